@@ -1,0 +1,13 @@
+"""walkfold in an ordinary backtrader script, with the stock feed and broker."""
+
+import backtrader as bt
+
+import walkfold
+
+cerebro = bt.Cerebro()
+cerebro.adddata(bt.feeds.PandasData(dataname=walkfold.load_bars("demo").to_frame()), name="NASDAQ")
+cerebro.broker.setcash(100_000)
+cerebro.broker.setcommission(commission=0.0003)
+cerebro.addstrategy(walkfold.ARStrategy, lags="1-5", refit="monthly")
+cerebro.addanalyzer(walkfold.PnLAnalyzer, _name="pnl")
+print(cerebro.run()[0].analyzers.pnl.result)

@@ -1,0 +1,84 @@
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+import walkfold
+from walkfold.config import Config, Order, read_toml
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "parsed"),
+    [
+        ("lags", ["1-3", "1,2,3", " 3, 1-2", [1, 2, 3], range(1, 4)], (1, 2, 3)),
+        ("lags", [5, "5"], (5,)),
+        ("refit", [21, "21"], 21),
+        ("start", ["2020-09-30", "20200930", date(2020, 9, 30)], "2020-09-30"),
+    ],
+)
+def test_text_and_python_values_mean_the_same(name, values, parsed):
+    assert {getattr(Config.parse({name: value}), name) for value in values} == {parsed}
+
+
+@pytest.mark.parametrize("order", ["0-1,1,2", "(0-1, 1, 2)", (range(2), 1, 2), ["0-1", "1", 2]])
+def test_orders(order):
+    assert Config.parse({"model": "arima", "order": order}).order == Order((0, 1), 1, (2,))
+
+
+def test_d_is_tested_for_by_default_only_on_prices():
+    assert [str(Config.parse({"model": "arima", "on": on}).order) for on in ("returns", "price")] == [
+        "0-2,0,0-2",
+        "0-2,auto,0-2",
+    ]
+
+
+def test_params_keep_their_types():
+    params = ["alpha=0.1,1", "kernel=rbf,linear", "depth=None", "sizes=(8,8),(4,)"]
+    assert Config.parse({"model": "a:B", "params": params}).params == {
+        "alpha": [0.1, 1],
+        "kernel": ["rbf", "linear"],
+        "depth": None,
+        "sizes": [(8, 8), (4,)],
+    }
+
+
+def test_toml_paths_count_from_the_file_and_keys_may_have_dashes():
+    Path("bench").mkdir()
+    text = 'data = "p.csv"\r\nmodel = "m.py:M"\r\ncv = "a.b:C"\r\nlong-only = true\r\nstart = 2020-01-02\r\n'
+    Path("bench/a.toml").write_text(text, encoding="utf-8-sig")
+    assert read_toml(Path("bench/a.toml")) == {
+        "data": str(Path("bench/p.csv")),
+        "model": str(Path("bench/m.py:M")),
+        "cv": "a.b:C",
+        "long_only": True,
+        "start": date(2020, 1, 2),
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("windw = 5", "a.toml: there is no option 'windw'. Did you mean window"),
+        ("lags = 1-10", "not valid TOML.*line 1"),
+        ("long_only = true\nlong-only = false", "set twice"),
+        ("window = 2.5", "--window cannot be 2.5"),
+        ("refit = true", "--refit cannot be True"),
+    ],
+)
+def test_bad_toml_is_explained(text, message):
+    Path("a.toml").write_text(text)
+    with pytest.raises(walkfold.ConfigError, match=message):
+        walkfold.backtest(config="a.toml")
+
+
+def test_an_unknown_argument_gets_a_suggestion():
+    with pytest.raises(walkfold.ConfigError, match="Did you mean commission_bps"):
+        walkfold.backtest(commission=1)
+
+
+def test_a_recorded_python_object_must_be_given_again():
+    frame = walkfold.load_bars().to_frame()[:60]
+    first = walkfold.backtest(frame, out="out", no_report=True)
+    with pytest.raises(walkfold.ConfigError, match="data was a Python object"):
+        walkfold.backtest(config="out/config.toml")
+    assert walkfold.backtest(frame, config="out/config.toml").summary == first.summary

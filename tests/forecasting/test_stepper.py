@@ -1,0 +1,120 @@
+import json
+
+import numpy as np
+import pytest
+
+import walkfold
+from walkfold.config import StrategyOptions
+from walkfold.forecasting import Forecaster, ForecastTables, Stepper
+from walkfold.predictors.baselines import Mean
+from walkfold.signals import make_rules, make_signal
+from walkfold.timing import wall_times
+
+from helpers import ROOT, prices
+
+
+def new_stepper(symbols="A", **options):
+    parsed = StrategyOptions.parse({"window": 60, "refit": 15, **options})
+    return Stepper({symbol: Forecaster(parsed) for symbol in symbols}, make_signal(parsed), make_rules(parsed, 0))
+
+
+def bars_of(frame):
+    return list(zip(wall_times(frame.index).tolist(), zip(frame["open"], frame["close"], strict=True), strict=True))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"lags": "1-3", "signal": "proportional"},
+        {"model": "arima", "order": "1,auto,1", "on": "price", "select": "aic", "refit": "never"},
+        {"model": "poly", "lags": 2, "expanding": True, "signal": "vol-target"},
+        {"model": "trend", "refit": "monthly", "start": "2015-04-15"},
+        {"model": "sklearn.tree:ExtraTreeRegressor", "refit": f"{ROOT}/validators/after_shock.py:AfterShock"},
+    ],
+)
+def test_state_round_trips_through_json(options):
+    steady, restarted, last = new_stepper(**options), new_stepper(**options), None
+    for number, (time, bar) in enumerate(bars_of(prices(110, [0.3]))):
+        if number % 13 == 0:
+            state = json.loads(json.dumps(restarted.to_state(), allow_nan=False))
+            restarted = new_stepper(**options)
+            restarted.restore(state)
+        last = steady.step(time, {"A": bar})
+        assert restarted.step(time, {"A": bar}) == last
+    assert last != [0]
+    assert json.dumps(restarted.to_state()) == json.dumps(steady.to_state())
+
+
+def test_symbols_share_the_account_and_stand_still_without_a_bar():
+    frames = {"A": prices(100, [0.4], seed=1), "B": prices(100, [0.4], seed=2)}
+    both, alone = new_stepper("AB", lags=1), new_stepper("B", lags=1)
+    for number, ((time, a), (_, b)) in enumerate(zip(*map(bars_of, frames.values()), strict=True)):
+        present = {"B": b} if number % 7 != 3 else {}
+        assert both.step(time, {"A": a} | present)[1] == alone.step(time, present)[0] / 2
+    times = {"A": frames["A"].index, "B": frames["B"].index[np.arange(100) % 7 != 3]}
+    forecasts = ForecastTables.of(both, times).forecasts
+    assert forecasts["time"].is_monotonic_increasing
+    assert forecasts["symbol"].value_counts().to_dict() == {"A": 39, "B": 25}
+
+
+def test_a_refit_depends_on_its_own_window_alone():
+    frame = prices(300, [0.3])
+    late = {"window": 100, "start": str(frame.index[250].date())}
+    whole, short = (walkfold.backtest(data, **late) for data in (frame, frame[130:]))
+    assert list(whole.forecasts["forecast"]) == list(short.forecasts["forecast"])
+
+
+class FailsOnSomeWindows(Mean):
+    def __init__(self, lengths):
+        self.lengths = lengths
+
+    def fit(self, sample, candidate):
+        if len(sample) in self.lengths:
+            raise np.linalg.LinAlgError("Singular matrix")
+        return super().fit(sample, candidate)
+
+
+def failing(*lengths):
+    return walkfold.backtest(
+        prices(100),
+        model=FailsOnSomeWindows(lengths),
+        window=61,
+        expanding=True,
+        refit=10,
+        **{"threshold_bps": 0},
+    )
+
+
+def test_a_failed_refit_keeps_the_previous_model_and_is_counted_by_name():
+    result = failing(71)
+    forecasts = result.forecasts["forecast"]
+    assert list(result.refits["error"]) == ["", "LinAlgError: Singular matrix", "", ""]
+    assert forecasts[0] == forecasts[19] != forecasts[20]
+    assert (result.summary.refits.total, result.summary.refits.failed) == (4, 1)
+    assert "LinAlgError" in result.summary.findings[0]
+
+
+def test_a_failed_first_refit_stays_flat():
+    table = failing(61).forecasts
+    assert table["forecast"][:10].isna().all()
+    assert (table["weight"][:10] == 0).all()
+    assert table["weight"][10] != 0
+
+
+def test_a_candidate_that_fails_loses_only_its_own_place():
+    class SecondFails(Mean):
+        def candidates(self):
+            return [walkfold.Candidate({"k": 1}), walkfold.Candidate({"k": 2})]
+
+        def fit(self, sample, candidate):
+            return super().fit(sample, candidate) if candidate.params["k"] == 2 else 1 / 0
+
+    result = walkfold.backtest(prices(100), model=SecondFails, window=90)
+    assert list(result.curves["status"]) == ["failed", "chosen"]
+    assert result.refits["note"][0] == "k=1 failed: ZeroDivisionError: division by zero"
+
+
+@pytest.mark.parametrize("signal", [lambda outlook, rules: float("nan"), lambda outlook, rules: 1 / 0])
+def test_a_broken_signal_names_the_bar(signal):
+    with pytest.raises(walkfold.ModelError, match="signal failed on 2015-03-30"):
+        walkfold.backtest(prices(100), model="mean", window=60, signal=signal)

@@ -1,0 +1,98 @@
+"""Generated prices and small tools shared by the tests."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import backtrader as bt
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+
+import walkfold
+from walkfold.predictors import Sample
+
+ROOT = Path(__file__).parent.parent
+FREE = {"commission_bps": 0, "slippage_bps": 0}
+
+
+def ar_returns(bars, phi=(), seed=0, sigma=0.01, drift=0.0):
+    shocks = np.random.default_rng(seed).normal(0, sigma, bars)
+    return drift + lfilter([1], [1, *(-np.array(phi, dtype=float))], shocks)
+
+
+def prices(bars=400, phi=(), seed=0, first=50.0, index=None, returns=None):
+    """Daily bars whose open takes a fifth of each return, and a little noise, overnight."""
+    returns = ar_returns(bars, phi, seed) if returns is None else returns
+    close = first * np.exp(returns.cumsum())
+    noise = np.random.default_rng(seed + 1000).normal(0, 0.001, len(close))
+    open_ = close * np.exp(noise - 0.8 * returns)
+    columns = {
+        "open": open_,
+        "high": np.maximum(open_, close) * 1.002,
+        "low": np.minimum(open_, close) * 0.998,
+        "close": close,
+        "volume": np.random.default_rng(seed + 2000).integers(1000, 900_000, len(close)),
+    }
+    return pd.DataFrame(columns, index=pd.bdate_range("2015-01-05", periods=len(close)) if index is None else index)
+
+
+def path_of(closes, opens=None):
+    """Daily bars with exactly these prices. By default each opens a hair above the previous close."""
+    closes = np.array(closes, dtype=float)
+    opens = np.r_[closes[0], closes[:-1]] * (1 + 1e-6) if opens is None else np.array(opens, dtype=float)
+    columns = {"open": opens, "high": np.fmax(opens, closes), "low": np.fmin(opens, closes), "close": closes}
+    return pd.DataFrame(columns, index=pd.bdate_range("2020-01-06", periods=len(closes)))
+
+
+def sample_of(values, lookback=0):
+    values = np.asarray(values, dtype=float)
+    return Sample(values, 18_000.0 + np.arange(len(values)), range(lookback, len(values)))
+
+
+def lag_matrix(values, lags):
+    """Each row's lags, newest first, and its target, built without the package's help."""
+    rows = range(lags, len(values))
+    return np.array([values[t - lags : t][::-1] for t in rows]), np.array(values[lags:])
+
+
+def scripted(*weights):
+    """Options under which the weights are these, from the fourth bar on; the last one stands."""
+    queue = list(weights)
+
+    def signal(outlook, rules):
+        return queue.pop(0) if queue else outlook.weight
+
+    return {"model": "naive", "window": 3, "signal": signal}
+
+
+def cerebro_with(frame, strategy, settings=None, **params):
+    cerebro = bt.Cerebro(**{"stdstats": False, **(settings or {})})
+    cerebro.adddata(bt.feeds.PandasData(dataname=frame) if isinstance(frame, pd.DataFrame) else frame)
+    cerebro.broker.setcash(100_000)
+    cerebro.addstrategy(strategy, **params)
+    cerebro.addanalyzer(walkfold.PnLAnalyzer)
+    return cerebro
+
+
+def result_of(cerebro):
+    return cerebro.run()[0].analyzers[0].result
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    def refused(self, *fragments):
+        assert self.status == 2, self.out
+        assert self.out == ""
+        assert "Traceback" not in self.err
+        for fragment in fragments:
+            assert fragment in self.err, self.err

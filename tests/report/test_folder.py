@@ -1,0 +1,111 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.image import imread
+
+import walkfold
+from walkfold.report import folder
+from walkfold.report.chart import thin
+from walkfold.report.record import TABLES
+
+from helpers import prices
+
+
+def contents(path):
+    return {file.name: file.read_bytes() for file in Path(path).iterdir()}
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        None,
+        pd.date_range("2021-03-12", periods=200, freq="37min", tz="America/New_York"),
+        pd.date_range("2021-03-12T00:00+05:30", periods=200, freq="1500ms"),
+    ],
+)
+@pytest.mark.parametrize("options", [{}, {"model": "arima", "order": "1,0,0", "on": "price"}, {"model": "naive"}])
+def test_a_saved_result_opens_whole(index, options):
+    result = walkfold.backtest({"=1+1": prices(200, index=index)}, refit=60, **options)
+    loaded = walkfold.Result.load(result.save("out", report=False))
+    assert loaded.summary == result.summary
+    for name in TABLES:
+        one, other = (getattr(side, name).replace("", np.nan).dropna(axis=1, how="all") for side in (loaded, result))
+        pd.testing.assert_frame_equal(one, other, check_exact=True, check_dtype=False, check_column_type=False)
+
+
+def test_a_newer_format_is_refused_by_name():
+    path = walkfold.backtest(prices(60)).save("out", report=False) / "summary.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
+    with pytest.raises(walkfold.DataError, match="newer walkfold"):
+        walkfold.Result.load("out")
+
+
+@pytest.mark.parametrize("symbol", ["=1+1", "<script>alert(1)</script>", "../../$x^$"])
+def test_a_symbol_stays_text_everywhere(symbol):
+    result = walkfold.backtest({symbol: prices(80)})
+    path = result.save()
+    assert path.parent == Path("results")
+    assert "<script>" not in (path / "report.html").read_text() + result._repr_html_()
+    assert set(pd.read_csv(path / "fills.csv")["symbol"]) == {"'=1+1" if symbol == "=1+1" else symbol}
+
+
+def test_the_default_folder_never_replaces_an_earlier_run():
+    result = walkfold.backtest(prices(60))
+    assert [result.save(report=False).name for _ in range(2)] == ["data-ar", "data-ar-2"]
+
+
+@pytest.mark.parametrize("stage", ["writing", "moving"])
+def test_a_failed_save_leaves_earlier_results_whole(monkeypatch, stage):
+    walkfold.backtest(prices(60), out="out")
+    before, replace = contents("out"), Path.replace
+
+    def full_disk(*arguments):
+        raise OSError(28, "No space left on device")
+
+    def locked(source, target):
+        return full_disk() if source.parent.name == "new" and source.name == "refits.csv" else replace(source, target)
+
+    monkeypatch.setattr(*((folder, "render_page", full_disk) if stage == "writing" else (Path, "replace", locked)))
+    with pytest.raises(walkfold.ConfigError, match="No space left"):
+        walkfold.backtest(prices(70), out="out")
+    assert contents("out") == before
+
+
+def test_a_rerun_replaces_its_own_files_and_no_others():
+    walkfold.backtest(prices(60), out="out")
+    Path("out/notes.txt").write_text("mine")
+    walkfold.backtest(prices(70), out="out", no_report=True)
+    assert {"notes.txt", "summary.json"} <= set(contents("out"))
+    assert not {"report.html", "equity.png"} & set(contents("out"))
+
+
+def test_files_that_are_not_a_runs_are_never_overwritten():
+    Path("config.toml").write_text("window = 30 # mine")
+    with pytest.raises(walkfold.ConfigError, match="would be overwritten"):
+        walkfold.backtest(prices(60), config="config.toml", out=".")
+    assert contents(".") == {"config.toml": b"window = 30 # mine"}
+
+
+def test_the_chart_shows_equity_and_drawdown(demo):
+    top, bottom = demo.plot().axes
+    assert list(top.lines[1].get_ydata()) == list(demo.equity["equity"])
+    assert bottom.lines[1].get_ydata().min() == demo.summary.performance.max_drawdown
+    assert imread(demo.save("out") / "equity.png").std() > 0.05
+
+
+def test_a_long_curve_is_thinned_without_losing_its_extremes():
+    values = np.random.default_rng(0).normal(size=200_003).cumsum()
+    kept = thin(values)
+    assert len(kept) < 4200
+    assert {0, values.argmin(), values.argmax(), 200_002} <= set(kept)
+
+
+def test_a_result_reads_as_one_screen(demo):
+    lines = repr(demo).splitlines()
+    assert len(lines) <= 30
+    assert max(map(len, lines)) <= 80
+    assert f"{demo.summary.pnl.net:,.2f}" in repr(demo)
+    assert f"{demo.summary.pnl.net:,.2f}" in demo._repr_html_()

@@ -1,0 +1,23 @@
+"""Every file in strategies/, validators/ and feeds/ runs, in the way that it says it does."""
+
+import re
+import runpy
+
+import pytest
+
+from helpers import ROOT
+
+FILES = sorted(file for folder in ("strategies", "validators", "feeds") for file in (ROOT / folder).glob("*.*"))
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.name}")
+def test_it_runs(file, cli, capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(ROOT)
+    commands = re.findall(r"walkfold (run [^`\n]+)", file.read_text())
+    for command in commands:
+        summary = cli(*command.split(), "--since", "2014", "--json", "--no-report", "--out", tmp_path).json
+        assert summary["forecast"]["n"] > 100
+        assert summary["refits"]["failed"] == 0
+    if file.suffix == ".py":
+        runpy.run_path(str(file), run_name="__main__")
+    assert commands or "Sharpe" in capsys.readouterr().out

@@ -1,0 +1,120 @@
+"""Changing or cutting off the future changes no earlier forecast, weight or fill."""
+
+from itertools import cycle, product
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import walkfold
+
+from helpers import ROOT, prices
+
+MODELS = {
+    "ar": {"model": "ar", "lags": "1-4"},
+    "ar on price": {"model": "ar", "lags": "1-3", "on": "price", "select": "bic"},
+    "arima": {"model": "arima", "order": "0-1,0,1", "cv": "holdout"},
+    "arima on price": {"model": "arima", "order": "0-1,auto,0", "on": "price", "select": "aic"},
+    "poly": {"model": "poly", "lags": 2, "degree": "1-2", "cv": "purged"},
+    "trend": {"model": "trend", "on": "price", "cv": "random"},
+    "naive": {"model": "naive"},
+    "mean": {"model": "mean"},
+    "regressor": {
+        "model": "sklearn.tree:ExtraTreeRegressor",
+        "lags": 2,
+        "params": {"max_depth": [1, 3]},
+        "folds": 2,
+    },
+    "own": {"model": f"{ROOT}/strategies/smoothing.py:Smoothing", "params": {"spans": [8, 3]}},
+}
+SCHEDULES = {
+    "bars": {"refit": 17},
+    "expanding": {"refit": 25, "expanding": True},
+    "weekly": {"refit": "weekly"},
+    "monthly": {"refit": "monthly", "start": "2015-06-01"},
+    "quarterly": {"refit": "quarterly"},
+    "never": {"refit": "never"},
+    "own": {"refit": f"{ROOT}/validators/after_shock.py:AfterShock"},
+}
+SIGNALS = [
+    {"signal": "sign"},
+    {"signal": "proportional", "borrow_bps": 300},
+    {"signal": "vol-target", "max_exposure": 2},
+    {"signal": "sign", "long_only": True, "lot": 10},
+    {"signal": "vol-target", "threshold_bps": 0},
+]
+CUT = 135
+# Every model meets every schedule, and over those every signal, with opens and without.
+CASES = [
+    (model, schedule, signal, closes_only)
+    for (model, schedule), signal, closes_only in zip(
+        product(MODELS, SCHEDULES), cycle(range(len(SIGNALS))), cycle([False, False, True])
+    )
+]
+
+
+def known_by(result, time):
+    """Everything that a run had decided or done by the close at `time`."""
+    tables = [
+        result.forecasts.drop(columns="actual"),
+        result.fills,
+        result.equity,
+        result.coefficients,
+        result.curves,
+    ]
+    return [table[table["time"] <= time].reset_index(drop=True) for table in tables]
+
+
+def assert_same_past(one, other, time):
+    for a, b in zip(known_by(one, time), known_by(other, time), strict=True):
+        pd.testing.assert_frame_equal(a, b, check_exact=True, check_dtype=False)
+
+
+@pytest.mark.parametrize(("model", "schedule", "signal", "closes_only"), CASES)
+def test_the_future_does_not_reach_back(model, schedule, signal, closes_only):
+    frame = prices(160, phi=[0.3], seed=3)
+    frame = frame[["close"]] if closes_only else frame
+    shaken = frame.astype(float)
+    shaken.iloc[CUT + 1 :] *= np.random.default_rng(1).uniform(1.05, 1.3, (len(frame) - CUT - 1, 1))
+    options = {"window": 90, **MODELS[model], **SCHEDULES[schedule], **SIGNALS[signal]}
+    whole, changed, cut = (walkfold.backtest(data, **options) for data in (frame, shaken, frame[: CUT + 1]))
+    assert cut.forecasts["forecast"].notna().sum() > 25
+    assert not whole.equity["benchmark"].equals(changed.equity["benchmark"])
+    assert_same_past(whole, changed, frame.index[CUT])
+    assert_same_past(whole, cut, frame.index[CUT])
+
+
+def test_the_comparison_notices_a_leak():
+    frame = prices(160, seed=3)
+    shaken = frame.astype(float)
+    shaken.iloc[CUT + 1 :] *= 1.2
+
+    def leaking(data):
+        moves = iter(np.diff(data["close"], append=0)[90:])
+        return walkfold.backtest(data, model="naive", window=90, signal=lambda outlook, rules: next(moves) / 100)
+
+    with pytest.raises(AssertionError, match="weight"):
+        assert_same_past(leaking(frame), leaking(shaken), frame.index[CUT])
+
+
+def test_later_bars_do_not_change_the_bars_per_year_that_sized_earlier_ones():
+    index = pd.bdate_range("2015-01-05", periods=150).append(pd.date_range("2015-08-03", periods=1500))
+    frame = prices(len(index), index=index)
+    options = {"model": "mean", "window": 60, "signal": "vol-target", "threshold_bps": 0}
+    whole, cut = walkfold.backtest(frame, **options), walkfold.backtest(frame[:150], **options)
+    assert (whole.summary.period.bars_per_year, cut.summary.period.bars_per_year) == (365, 252)
+    assert_same_past(whole, cut, index[149])
+
+
+def test_a_model_is_shown_only_the_past_and_cannot_change_it():
+    frame = prices(120)
+    seen = []
+
+    class Spy(walkfold.Predictor):
+        def fit(self, sample, candidate):
+            reachable = sample.values if sample.values.base is None else sample.values.base
+            seen.append((np.count_nonzero(reachable), sample.values.flags.writeable))
+            raise walkfold.FitError("only looking")
+
+    walkfold.backtest(frame, model=Spy, window=50, refit="never", cv="holdout")
+    assert set(seen) == {(50, False)}

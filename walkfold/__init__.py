@@ -1,0 +1,50 @@
+"""Walk-forward forecasting strategies for backtrader."""
+
+from walkfold.analyzers import PnLAnalyzer
+from walkfold.backtest import backtest
+from walkfold.bars import Bars
+from walkfold.engine import BarsFeed, Broker
+from walkfold.errors import ConfigError, DataError, FitError, ModelError, WalkfoldError
+from walkfold.feeds import load_bars
+from walkfold.predictors import Candidate, Model, Predictor, Sample, check_predictor
+from walkfold.result import Result
+from walkfold.signals import Outlook, Rules
+from walkfold.strategies import (
+    ARIMAStrategy,
+    ARStrategy,
+    ForecastIndicator,
+    PolynomialStrategy,
+    WalkForwardStrategy,
+)
+from walkfold.validators import Schedule, Status
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ARIMAStrategy",
+    "ARStrategy",
+    "Bars",
+    "BarsFeed",
+    "Broker",
+    "Candidate",
+    "ConfigError",
+    "DataError",
+    "FitError",
+    "ForecastIndicator",
+    "Model",
+    "ModelError",
+    "Outlook",
+    "PnLAnalyzer",
+    "PolynomialStrategy",
+    "Predictor",
+    "Result",
+    "Rules",
+    "Sample",
+    "Schedule",
+    "Status",
+    "WalkForwardStrategy",
+    "WalkfoldError",
+    "backtest",
+    "check_predictor",
+    "load_bars",
+]

@@ -1,0 +1,3 @@
+from walkfold.cli.main import main
+
+raise SystemExit(main())

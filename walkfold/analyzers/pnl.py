@@ -1,0 +1,146 @@
+"""The P&L analyzer: books kept from fills and checked against the broker's equity."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.analyzers.executions import hidden_interest, quote_before_slippage
+from walkfold.analyzers.outcome import Account, build_result
+from walkfold.arrays import Rows
+from walkfold.config import AccountOptions
+from walkfold.engine import bt, symbol_of, times_of
+from walkfold.errors import DataError
+from walkfold.result import Result
+from walkfold.stats import Books, Fill, Orders
+
+
+@dataclass(slots=True)
+class _Flows:
+    """Money that moved on the current bar without a fill."""
+
+    borrow: float = 0.0
+    deposit: float = 0.0
+
+
+class PnLAnalyzer(bt.Analyzer):
+    """Profit, costs, round trips and performance of any backtrader strategy.
+
+    The warm-up is left out: measuring starts at the strategy's first ``next``, or at the close before
+    its first fill if that comes earlier. Cash added to the broker is not counted as profit.
+
+    Parameters
+    ----------
+    risk_free : float
+        The yearly rate for Sharpe and Sortino.
+
+    Attributes
+    ----------
+    result : Result
+        Set when the run stops. It survives ``optstrategy``.
+    """
+
+    params = (("risk_free", 0.0),)
+
+    result: Result
+
+    def start(self) -> None:
+        self._risk_free = AccountOptions.parse({"risk_free": self.p.risk_free}).risk_free
+        self._symbols = [symbol_of(data, position) for position, data in enumerate(self.datas)]
+        self._positions = {id(data): position for position, data in enumerate(self.datas)}
+        self._books = Books(self._symbols)
+        self._marks = Rows("stamp", "cash", "equity", "invested", "borrow", "deposit", "close")
+        self._arrived: list[Fill] = []
+        self._filled = self._refused = self._length = 0
+        self._interest = [0.0] * len(self.datas)
+        self._hidden = [0.0] * len(self.datas)
+        self._flows = _Flows()
+        self._measuring = False
+        broker = self.strategy.broker
+        self._opening, self._fund = broker.getvalue(), (broker.fundshares, broker.fundvalue)
+
+    def notify_order(self, order: Any) -> None:
+        broker, symbol = self.strategy.broker, self._positions[id(order.data)]
+        if order.status in (order.Partial, order.Completed):
+            multiplier = broker.getcommissioninfo(order.data).p.mult
+            for part in order.executed.iterpending():
+                interest = hidden_interest(order, part, broker)
+                self._hidden[symbol] += interest
+                quote = quote_before_slippage(order, part.price, broker)
+                self._arrived.append(Fill(0, symbol, part.size, part.price, quote, part.comm - interest, multiplier))
+        self._filled += order.status == order.Completed
+        self._refused += order.status in (order.Margin, order.Rejected)
+
+    def prenext(self) -> None:
+        self._mark(warming_up=True)
+
+    def next(self) -> None:
+        self._mark(warming_up=False)
+
+    def _mark(self, warming_up: bool) -> None:
+        strategy = self.strategy
+        broker = strategy.broker
+        replayed, self._length = len(strategy) == self._length, len(strategy)
+        restart = not self._measuring and not self._arrived
+        if len(self._marks) and (replayed or restart):
+            self._marks.drop_last()
+        if not replayed:
+            self._flows = _Flows()
+        self._collect_flows(broker)
+        equity = broker.getvalue()
+        if restart:
+            self._opening, self._flows = equity, _Flows()
+        for fill in self._arrived:
+            self._books.record(fill._replace(bar=len(self._marks)))
+        self._measuring = not restart or not getattr(strategy, "warming_up", warming_up)
+        self._arrived.clear()
+        self._closes = closes = [data.close[0] if len(data) else np.nan for data in self.datas]
+        invested = sum(abs(size) * closes[symbol] for symbol, size in self._books.positions())
+        flows = self._flows
+        self._marks.add(
+            strategy.datetime[0], broker.getcash(), equity, invested, flows.borrow, flows.deposit, closes[0]
+        )
+
+    def _collect_flows(self, broker: Any) -> None:
+        for data, accrued in getattr(broker, "d_credit", {}).items():
+            self._charge(self._positions[id(data)], accrued)
+        for fill in self._arrived:
+            self._charge(fill.symbol, getattr(broker, "d_credit", {}).get(self.datas[fill.symbol], 0.0))
+        shares, value = self._fund
+        self._flows.deposit += (broker.fundshares - shares) * value
+        self._fund = (broker.fundshares, broker.fundvalue)
+
+    def _charge(self, symbol: int, accrued: float) -> None:
+        """Book the interest that has arisen since the last call, whether still accrued or already paid."""
+        total = accrued + self._hidden[symbol]
+        if total != self._interest[symbol]:
+            self._books.charge_borrow(symbol, total - self._interest[symbol])
+            self._flows.borrow += total - self._interest[symbol]
+            self._interest[symbol] = total
+
+    def stop(self) -> None:
+        marks = self._marks.columns()
+        if not len(self._marks):
+            raise DataError("The feed delivered no bars, so there is nothing to measure. Check its dates.")
+        times = times_of(self.data, marks.pop("stamp"))
+        account = Account(
+            symbols=self._symbols,
+            opening=self._opening,
+            marks=pd.DataFrame({"time": times, **marks}),
+            fills=self._books.fills(times),
+            trades=self._books.trades(times, self._closes),
+            orders=Orders(self._filled, self._refused, self._pending()),
+        )
+        # Only the result should travel back from an optstrategy worker.
+        del self._books, self._marks
+        self.result = build_result(account, self.strategy, self._risk_free)
+
+    def _pending(self) -> int:
+        broker = self.strategy.broker
+        waiting = [*getattr(broker, "pending", ()), *getattr(broker, "submitted", ())]
+        return sum(order.owner is self.strategy for order in waiting)
+
+    def get_analysis(self) -> dict[str, Any]:
+        """Return the figures as nested dictionaries, laid out as summary.json."""
+        return self.result.summary.to_dict() if hasattr(self, "result") else {}

@@ -1,0 +1,52 @@
+"""Command-line arguments, made from the options' one declaration."""
+
+import argparse
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from pydantic.fields import FieldInfo
+
+from walkfold.config import Options, flag
+from walkfold.errors import ConfigError, suggestion
+
+
+class Parser(argparse.ArgumentParser):
+    """A parser that raises one short message, and leaves unset options out of its result."""
+
+    def __init__(self, prog: str, description: str | None) -> None:
+        super().__init__(prog, description=description, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+
+    def error(self, message: str) -> NoReturn:
+        raise ConfigError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
+
+    def add_options(self, groups: Iterable[type[Options]]) -> None:
+        for group in groups:
+            section = self.add_argument_group(group.__doc__)
+            for name, field in group.declared().items():
+                text = describe_option(field).replace("%", "%%")
+                if name == "data":
+                    section.add_argument(name, nargs="?", metavar=field.title, help=text)
+                elif not field.title:
+                    section.add_argument(flag(name), action="store_true", help=text)
+                else:
+                    action = "append" if "Repeatable" in text else "store"
+                    section.add_argument(flag(name), action=action, metavar=field.title, help=text)
+
+    def read(self, arguments: list[str]) -> dict[str, Any]:
+        values, unknown = self.parse_known_args(arguments)
+        if stray := next((word.partition("=")[0] for word in unknown if word.startswith("-")), None):
+            raise ConfigError(f"There is no option {stray}.{suggestion(stray, self._option_string_actions)}")
+        if unknown:
+            self.error(f"unexpected argument {unknown[0]}: give one DATA, and quote values that hold spaces")
+        return vars(values)
+
+
+def describe_option(field: FieldInfo) -> str:
+    text = field.description or ""
+    if field.default is None or not field.title:
+        return text
+    return (
+        f"{text} Default: {field.default:g}."
+        if isinstance(field.default, float)
+        else f"{text} Default: {field.default}."
+    )

@@ -1,0 +1,56 @@
+"""Pick a command, and turn errors into one message and an exit status."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from walkfold import __version__
+from walkfold.cli import run
+from walkfold.errors import ConfigError, WalkfoldError, suggestion
+
+COMMANDS = {"run": run}
+
+
+def main(arguments: Sequence[str] | None = None, default: str | None = None) -> int:
+    """Run the command line and return its exit status. `default` is the command where none is named."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if default and not (words and words[0] in (*COMMANDS, "--version")):
+        words.insert(0, default)
+    # `python -m walkfold` finds modules in the working folder, so the installed command must as well.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    logger, handler = logging.getLogger("walkfold"), logging.StreamHandler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        return _dispatch(words)
+    except WalkfoldError as error:
+        print(error, file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    finally:
+        logger.removeHandler(handler)
+
+
+def _dispatch(words: list[str]) -> int:
+    if not words or words[0] in ("-h", "--help"):
+        lines = [f"  {name:10}{(module.__doc__ or '').splitlines()[0]}" for name, module in COMMANDS.items()]
+        print("usage: walkfold COMMAND [options]\n", *lines, "\nSee walkfold COMMAND --help.", sep="\n")
+        return 0
+    if words[0] == "--version":
+        print(f"walkfold {__version__}")
+        return 0
+    if words[0] not in COMMANDS:
+        raise ConfigError(
+            f"There is no command {words[0]!r}.{suggestion(words[0], COMMANDS)} Choose from {', '.join(COMMANDS)}."
+        )
+    status: int = COMMANDS[words[0]].main(words[1:])
+    return status

@@ -1,0 +1,63 @@
+"""What every group of options has in common: it is frozen, and its errors say how to mend them."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
+
+from walkfold.errors import ConfigError, suggestion
+
+
+def flag(name: str) -> str:
+    """Return an option's name as it is typed on the command line."""
+    return "--" + name.replace("_", "-")
+
+
+def option(default: Any, metavar: str, description: str, **limits: Any) -> Any:
+    """Declare an option. `metavar` stands for its value in help; it is empty for a switch."""
+    return Field(default, title=metavar, description=description, **limits)
+
+
+class Options(BaseModel):
+    """A validated, immutable group of options."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False, defer_build=True
+    )
+
+    @classmethod
+    def declared(cls) -> dict[str, FieldInfo]:
+        """Return each option's declaration, by the name that users write."""
+        return {field.alias or name: field for name, field in cls.model_fields.items()}
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Validate options given by name. ``None`` stands for the default.
+
+        Raises
+        ------
+        ConfigError
+            For an unknown name, with a suggestion, or for a bad value.
+        """
+        known = cls.declared()
+        for name in values:
+            if name not in known:
+                raise ConfigError(f"There is no option {name!r}.{suggestion(name, known)}")
+        try:
+            return cls(**{name: value for name, value in values.items() if value is not None})
+        except ValidationError as error:
+            raise ConfigError(_explain(error)) from None
+
+    def pick(self, group: type["Options"]) -> dict[str, Any]:
+        """Return the values of the options that belong to one group."""
+        return {name: getattr(self, name) for name in group.model_fields}
+
+
+def _explain(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+    cause = cause if cause.endswith((".", "?")) else cause + "."
+    if not problem["loc"]:
+        return cause
+    return f"{flag(str(problem['loc'][0]))} cannot be {problem['input']!r}: {cause}"

@@ -1,0 +1,202 @@
+"""Every option of a run, in groups. The command line and the strategies' params are made from these."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import PlainValidator, model_validator
+
+from walkfold.config.base import Options, flag, option
+from walkfold.config.values import (
+    Order,
+    name_or_own,
+    parse_columns,
+    parse_moment,
+    parse_order,
+    parse_params,
+    parse_refit,
+    parse_span,
+    parse_symbols,
+    parse_zone,
+)
+
+Moment = Annotated[str | None, PlainValidator(parse_moment)]
+Lags = Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_span, lowest=1, highest=500))]
+Degrees = Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_span, lowest=1, highest=10))]
+
+# The options that each built-in model takes, with their defaults.
+_MODEL_DEFAULTS: dict[str, dict[str, str]] = {
+    "ar": {"lags": "1-10"},
+    "arima": {"order": "0-2,{d},0-2", "search": "grid"},
+    "poly": {"lags": "5", "degree": "1-3"},
+    "trend": {"degree": "1-3"},
+    "naive": {},
+    "mean": {},
+}
+_OWN_MODEL_OPTIONS = ("lags", "params")
+_SIGNAL_DEFAULTS: dict[str, dict[str, float]] = {
+    "sign": {},
+    "proportional": {"full_weight_bps": 20.0},
+    "vol-target": {"target_vol": 0.1},
+}
+_SPLITTERS = ("forward", "kfold", "purged", "loo", "holdout", "random")
+
+
+def _refuse_stray(values: dict[str, Any], names: tuple[str, ...], allowed: Any, owner: str) -> None:
+    for name in names:
+        if name in values and name not in allowed:
+            raise ValueError(f"{flag(name)} does not apply to {owner}. Leave it out, or change that choice.")
+
+
+class DataOptions(Options):
+    """Data"""
+
+    data: Any = option("demo", "DATA", "A price file, demo, or your own source as path.py:name.")
+    symbols: Annotated[tuple[str, ...] | None, PlainValidator(parse_symbols)] = option(
+        None, "A,B", "The symbols to take from data that holds several."
+    )
+    since: Moment = option(None, "DATE", "Drop bars before this date or time.")
+    until: Moment = option(None, "DATE", "Drop bars after this date or time.")
+    columns: Annotated[dict[str, str] | None, PlainValidator(parse_columns)] = option(
+        None,
+        "ROLE=NAME",
+        "Name or number the date, time, symbol, open, high, low, close, adj_close or volume column, "
+        "as in date=Tag,close=5. Repeatable.",
+    )
+    date_format: str | None = option(
+        None, "FORMAT", "day-first, month-first, year-first, or a strptime pattern such as %d/%m/%Y."
+    )
+    decimal: Literal[".", ","] | None = option(None, "MARK", "The decimal mark: a point or a comma.")
+    tz: Annotated[str | None, PlainValidator(parse_zone)] = option(
+        None, "ZONE", "The market's time zone, such as Asia/Tokyo. Times with an offset are converted to it."
+    )
+
+
+class ForecastOptions(Options):
+    """Model and validation"""
+
+    model: Annotated[Any, PlainValidator(name_or_own(*_MODEL_DEFAULTS))] = option(
+        "ar",
+        "NAME",
+        "ar, arima, poly, trend, naive, mean, or a predictor or scikit-learn regressor as module:Name or path.py:Name.",
+    )
+    on: Literal["returns", "price"] = option("returns", "SERIES", "What models see: log returns or price.")
+    lags: Lags = option(
+        None, "N", "A value fixes it; a range lists candidates. Default: ar 1-10; poly and regressors 5."
+    )
+    degree: Degrees = option(None, "N", "Degree of poly or trend: a value or a range. Default: 1-3.")
+    order: Annotated[Order | None, PlainValidator(parse_order)] = option(
+        None, "P,D,Q", "ARIMA orders; d may be auto. Default: 0-2,0,0-2 on returns, 0-2,auto,0-2 on price."
+    )
+    search: Literal["grid", "stepwise"] | None = option(
+        None, "NAME", "How ARIMA orders are searched: grid (default) or stepwise."
+    )
+    params: Annotated[dict[str, Any] | None, PlainValidator(parse_params)] = option(
+        None, "NAME=A,B", "A regressor's grid, simplest first, or your predictor's arguments. Repeatable."
+    )
+    select: Literal["cv", "cv-1se", "aic", "bic"] = option(
+        "cv", "RULE", "How a candidate is chosen: cv, cv-1se, aic or bic."
+    )
+    cv: Annotated[Any, PlainValidator(name_or_own(*_SPLITTERS))] = option(
+        "forward", "NAME", "forward, kfold, purged, loo, holdout, random, or a splitter's import path."
+    )
+    folds: int = option(5, "N", "Number of folds, or of random halves.", ge=2, le=1000)
+    embargo: int | None = option(
+        None, "ROWS", "Extra rows that purged folds drop after a test block. Default: 1% of the rows.", ge=0
+    )
+    window: int | None = option(
+        None, "ROWS", "Training rows. Default: 1000 if that fits, else those before --start, else half.", ge=2
+    )
+    expanding: bool = option(False, "", "Train on all rows so far; --window then only sets the warm-up.")
+    refit: Annotated[Any, PlainValidator(parse_refit)] = option(
+        21, "WHEN", "A number of bars, weekly, monthly, quarterly, never, or a schedule's import path."
+    )
+    start: Moment = option(None, "DATE", "The first bar to be forecast and traded.")
+    seed: int = option(0, "N", "Seeds random splits and randomised models.", ge=0, lt=2**31)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_model_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
+        model = values.get("model", "ar")
+        defaults = _MODEL_DEFAULTS.get(model) if isinstance(model, str) else None
+        if defaults is None and isinstance(model, str) and ":" not in model:
+            return values
+        if values.get("search") == "grid" and model != "arima":
+            # Every other model searches its whole grid anyway.
+            values = {name: value for name, value in values.items() if name != "search"}
+        allowed = _OWN_MODEL_OPTIONS if defaults is None else defaults
+        _refuse_stray(values, ("lags", "degree", "order", "search", "params"), allowed, f"--model {model}")
+        cv = values.get("cv", "forward")
+        _refuse_stray(values, ("embargo",), ("embargo",) if cv == "purged" else (), f"--cv {cv}")
+        d = "auto" if values.get("on") == "price" else "0"
+        return {name: text.format(d=d) for name, text in (defaults or {}).items()} | values
+
+
+class SignalOptions(Options):
+    """Signal and sizing"""
+
+    signal: Annotated[Any, PlainValidator(name_or_own(*_SIGNAL_DEFAULTS))] = option(
+        "sign", "NAME", "sign, proportional, vol-target, or a function's import path."
+    )
+    threshold_bps: float | None = option(
+        None, "BPS", "The forecast needed to act. Default: commission + slippage.", ge=0
+    )
+    full_weight_bps: float | None = option(
+        None, "BPS", "The forecast at which proportional holds a weight of 1. Default: 20.", gt=0
+    )
+    target_vol: float | None = option(
+        None, "FRACTION", "The yearly volatility that vol-target aims at. Default: 0.1, or 10%.", gt=0, le=2
+    )
+    long_only: bool = option(False, "", "Stay flat instead of going short.")
+    max_exposure: float = option(1.0, "X", "Cap on position value over equity.", gt=0, le=100)
+    lot: float | None = option(
+        None,
+        "SHARES",
+        "Trade multiples of this. Default: whole shares, or fractions where a share is over 1% of equity.",
+        ge=1e-9,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_signal_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
+        signal = values.get("signal", "sign")
+        if not isinstance(signal, str) or signal not in _SIGNAL_DEFAULTS:
+            return values
+        defaults = _SIGNAL_DEFAULTS[signal]
+        _refuse_stray(values, ("full_weight_bps", "target_vol"), defaults, f"--signal {signal}")
+        return defaults | values
+
+
+class AccountOptions(Options):
+    """Account and costs"""
+
+    cash: float = option(100_000.0, "AMOUNT", "Starting equity.", gt=0, le=1e12)
+    commission_bps: float = option(1.0, "BPS", "Commission on the value of each fill.", ge=0, le=1000)
+    slippage_bps: float = option(2.0, "BPS", "How far each fill's price moves against it.", ge=0, le=1000)
+    borrow_bps: float = option(0.0, "BPS", "Yearly cost of holding a short.", ge=0, le=100_000)
+    risk_free: float = option(0.0, "FRACTION", "Yearly rate for Sharpe and Sortino; 0.02 is 2%.", gt=-1, lt=1)
+
+
+class OutputOptions(Options):
+    """Output"""
+
+    out: Path | None = option(None, "DIR", "The result folder. Default: a new one under results/.")
+    no_report: bool = option(False, "", "Skip report.html and the chart.")
+    # pydantic keeps the name `json` for a method of its own.
+    json_: bool = option(False, "", "Print summary.json alone on stdout.", alias="json")
+
+
+class StrategyOptions(SignalOptions, ForecastOptions):
+    """What a strategy decides by. Cash and costs belong to the broker."""
+
+
+class Config(OutputOptions, AccountOptions, StrategyOptions, DataOptions):
+    """Every option of a backtest."""
+
+    @model_validator(mode="after")
+    def _check_dates(self) -> Self:
+        for early, late in (("since", "until"), ("start", "until")):
+            first, last = getattr(self, early), getattr(self, late)
+            if first and last and first[:10][: len(last)] > last[:10]:
+                raise ValueError(f"{flag(early)} {first} is after {flag(late)} {last}. Swap or change them.")
+        return self

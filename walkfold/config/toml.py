@@ -1,0 +1,75 @@
+"""Options to and from TOML, where a relative path counts from the file's own folder."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from walkfold.config.options import Config
+from walkfold.config.values import Order, show_span
+from walkfold.errors import ConfigError, suggestion
+from walkfold.references import is_file_reference, is_reference
+
+_CODE_OPTIONS = ("data", "model", "cv", "refit", "signal")
+_OBJECT = "<Python object>"
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Read options from a file. Keys may be written with dashes or underscores."""
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}. Check the path given to --config.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ConfigError(
+            f"{path} is not valid TOML: {error}.\n"
+            "Save it as UTF-8 and put text in quotes, as in lags = \"1-10\" or data = 'C:\\prices.csv'."
+        ) from None
+    values: dict[str, Any] = {}
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        if name not in Config.declared():
+            raise ConfigError(f"{path}: there is no option {key!r}.{suggestion(name, Config.declared())}")
+        if name in values:
+            raise ConfigError(f"{path}: {name} is set twice. Remove one.")
+        values[name] = _anchor(name, value, path.parent)
+    return values
+
+
+def to_record(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return options as plain TOML and JSON values that mean the same from any folder."""
+    return {name: _anchor(name, _plain(name, value), Path.cwd()) for name, value in values.items() if value is not None}
+
+
+def refuse_objects(values: Mapping[str, Any]) -> None:
+    """Refuse the placeholder that a record holds where a run was given a Python object."""
+    for name, value in values.items():
+        if isinstance(value, str) and value.startswith(_OBJECT):
+            raise ConfigError(f"That run's {name} was a Python object, which a file cannot hold. Give {name} again.")
+
+
+def _anchor(name: str, value: Any, folder: Path) -> Any:
+    if not isinstance(value, str) or value.startswith(_OBJECT):
+        return value
+    is_file = name == "out" or (name == "data" and value != "demo" and not is_reference(value))
+    if is_file or (name in _CODE_OPTIONS and is_file_reference(value)):
+        return str(folder / Path(value).expanduser())
+    return value
+
+
+def _plain(name: str, value: Any) -> Any:
+    if name == "params":
+        return {key: _plain_param(values) for key, values in value.items()}
+    if isinstance(value, Order | Path):
+        return str(value)
+    if isinstance(value, tuple):
+        return show_span(value) if name in ("lags", "degree") else list(value)
+    if isinstance(value, str | int | float) or (isinstance(value, dict) and name != "data"):
+        return value
+    return f"{_OBJECT} {getattr(value, '__qualname__', type(value).__qualname__)}"
+
+
+def _plain_param(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_plain_param(one) for one in value]
+    return value if isinstance(value, str | int | float) else repr(value)

@@ -1,0 +1,191 @@
+"""Parsers for option values, which arrive as command-line text, TOML values or Python objects."""
+
+import ast
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime
+from itertools import islice
+from numbers import Integral
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+import numpy as np
+
+from walkfold.errors import suggestion
+from walkfold.references import is_reference
+
+MAX_ARMA_ORDER = 20
+COLUMN_ROLES = ("date", "time", "symbol", "open", "high", "low", "close", "adj_close", "volume")
+_YEARS = range(1678, 2262)
+
+
+@dataclass(frozen=True)
+class Order:
+    """The ARIMA orders to choose from. `d` is None where unit-root tests settle it."""
+
+    p: tuple[int, ...]
+    d: int | None
+    q: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"{show_span(self.p)},{'auto' if self.d is None else self.d},{show_span(self.q)}"
+
+
+def parse_span(value: Any, lowest: int, highest: int) -> tuple[int, ...]:
+    """Read ``5``, ``"1-10"``, ``"1,2,5"``, a list or a range as sorted whole numbers."""
+    advice = f"give a whole number from {lowest} to {highest}, a range such as 1-3, or a list such as 1,2,5"
+    parts = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
+    numbers: set[int] = set()
+    for part in parts:
+        match = re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", str(part))
+        if not match or not lowest <= int(match[1]) <= int(match[2] or match[1]) <= highest:
+            raise ValueError(advice)
+        numbers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    if not numbers:
+        raise ValueError(advice)
+    return tuple(sorted(numbers))
+
+
+def show_span(numbers: tuple[int, ...]) -> str:
+    if len(numbers) > 1 and _is_unbroken(numbers):
+        return f"{numbers[0]}-{numbers[-1]}"
+    return ",".join(map(str, numbers))
+
+
+def _is_unbroken(numbers: tuple[int, ...]) -> bool:
+    return numbers[-1] - numbers[0] + 1 == len(numbers)
+
+
+def parse_order(value: Any) -> Order:
+    """Read ``"3,1,1"``, ``"0-2,auto,0-2"`` or a tuple of the three parts."""
+    if isinstance(value, Order):
+        return value
+    if not isinstance(value, Iterable):
+        raise ValueError(
+            "an order has three parts, p,d,q. optstrategy splits a tuple into one run for each part, "
+            'so there write order="1,1,0" or order=[(1, 1, 0)]'
+        )
+    parts = value.strip("()[] ").split(",") if isinstance(value, str) else list(islice(value, 4))
+    if len(parts) != 3:
+        raise ValueError("an order has three parts, p,d,q, such as 3,1,1 or 0-2,auto,0-2")
+    d = str(parts[1]).strip()
+    if d not in ("0", "1", "2", "auto"):
+        raise ValueError("d must be 0, 1, 2 or auto")
+    p, q = (parse_span(part, 0, MAX_ARMA_ORDER) for part in (parts[0], parts[2]))
+    if not (_is_unbroken(p) and _is_unbroken(q)):
+        raise ValueError("p and q must each be one number or a range without gaps")
+    return Order(p, None if d == "auto" else int(d), q)
+
+
+def parse_moment(value: Any) -> str:
+    """Read a year, month, date or time as ISO 8601 text. Other forms could mean two dates."""
+    text = value.isoformat() if isinstance(value, date) else str(value).strip()
+    try:
+        if re.fullmatch(r"\d{4}(-\d\d)?", text):
+            moment = date.fromisoformat((text + "-01-01")[:10])
+        else:
+            moment = date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text)
+            text = moment.isoformat()
+    except ValueError:
+        raise ValueError("write a date as 2020-09-30, or a time as 2020-09-30T14:30") from None
+    if moment.year not in _YEARS:
+        raise ValueError(f"the year must be from {_YEARS[0]} to {_YEARS[-1]}")
+    return text
+
+
+def parse_symbols(value: Any) -> tuple[str, ...]:
+    symbols = tuple(dict.fromkeys(_listed(value)))
+    if not symbols:
+        raise ValueError("name at least one symbol")
+    return symbols
+
+
+def parse_columns(value: Any) -> dict[str, str]:
+    """Read a mapping, or ``ROLE=NAME`` texts, as the name or number of each role's column."""
+    columns = {role.lower().replace("-", "_"): name for role, name in _pairs(value, "close=Last").items()}
+    for role in columns:
+        if role not in COLUMN_ROLES:
+            raise ValueError(f"the roles are {', '.join(COLUMN_ROLES)}.{suggestion(role, COLUMN_ROLES)}")
+    return columns
+
+
+def parse_zone(value: Any) -> str:
+    try:
+        return ZoneInfo(str(value)).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        near = suggestion(str(value), available_timezones())
+        raise ValueError(f"name a time zone such as UTC or America/New_York.{near}") from None
+
+
+def _listed(value: Any) -> list[str]:
+    texts = value if isinstance(value, list | tuple) else [value]
+    return [part.strip() for text in texts for part in str(text).split(",") if part.strip()]
+
+
+def _pairs(value: Any, example: str) -> dict[str, str]:
+    if isinstance(value, Mapping):
+        return {str(key): str(one) for key, one in value.items()}
+    pairs = [text.partition("=") for text in _listed(value)]
+    if not all(key and one for key, _, one in pairs):
+        raise ValueError(f"write it as {example}")
+    return {key.strip(): one.strip() for key, _, one in pairs}
+
+
+def name_or_own(*names: str) -> Callable[[Any], Any]:
+    """Make a parser for a built-in name, a reference to the user's code, or a Python object."""
+
+    def parse(value: Any) -> Any:
+        if isinstance(value, str | int | float | list) and not (value in names or is_reference(str(value))):
+            raise ValueError(
+                f"choose from {', '.join(names)}, or name your own as path.py:Name or module:Name."
+                + suggestion(str(value), names)
+            )
+        return value
+
+    return parse
+
+
+def parse_refit(value: Any) -> Any:
+    """Read a number of bars, a calendar name, or the user's own schedule."""
+    if isinstance(value, Integral | float | str) and re.fullmatch(r"-?[\d.]+", str(value)):
+        if not str(value).isdigit() or int(value) < 1:
+            raise ValueError("a number of bars must be whole and at least 1; for a single fit use never")
+        return int(value)
+    return name_or_own("weekly", "monthly", "quarterly", "never")(value)
+
+
+def parse_params(value: Any) -> dict[str, Any]:
+    """Read a mapping, or ``NAME=VALUE,VALUE`` texts, as a value or a list of values for each name."""
+    if isinstance(value, Mapping):
+        return {str(name): _param_values(values) for name, values in value.items()}
+    texts = value if isinstance(value, list | tuple) else [value]
+    pairs = [str(text).partition("=") for text in texts]
+    if not all(name and values for name, _, values in pairs):
+        raise ValueError("write NAME=VALUE or NAME=VALUE,VALUE, such as alpha=1,10,100")
+    return {name.strip(): _typed_values(values) for name, _, values in pairs}
+
+
+def _typed_values(text: str) -> Any:
+    values = _literal(f"[{text}]")
+    if isinstance(values, str):
+        values = [_literal(part.strip()) for part in text.split(",")]
+    return values[0] if len(values) == 1 else values
+
+
+def _param_values(values: Any) -> Any:
+    if isinstance(values, list | tuple | range | np.ndarray):
+        return [_literal(value) for value in values]
+    return _literal(values)
+
+
+def _literal(value: Any) -> Any:
+    """Turn text such as ``"None"`` or ``"(8, 8)"``, which TOML has no type for, into its value."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if not isinstance(value, str):
+        return value
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
+    except (ValueError, SyntaxError):
+        return value

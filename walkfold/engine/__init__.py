@@ -1,0 +1,8 @@
+"""The parts of backtrader that walkfold mends or replaces: feeds, time stamps and the broker."""
+
+from walkfold.engine.broker import COST_OPTIONS, Broker
+from walkfold.engine.feed import BarsFeed
+from walkfold.engine.library import bt
+from walkfold.engine.reader import FeedReader, mend_opens, symbol_of, times_of
+
+__all__ = ["COST_OPTIONS", "BarsFeed", "Broker", "FeedReader", "bt", "mend_opens", "symbol_of", "times_of"]

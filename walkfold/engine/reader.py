@@ -1,0 +1,132 @@
+"""Read any backtrader feed safely: each real bar once, at its local time, and never a line itself."""
+
+import math
+from array import array
+from datetime import tzinfo
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.arrays import Floats, Ints
+from walkfold.engine.feed import BarsFeed
+from walkfold.engine.library import bt
+from walkfold.engine.stamps import to_times, to_wall_time
+from walkfold.errors import ConfigError, DataError
+from walkfold.timing import as_bar_times, show_time, wall_times
+
+
+def symbol_of(data: Any, position: int = 0) -> str:
+    return str(data._name or f"data{position or ''}")
+
+
+def zone_of(data: Any) -> tzinfo | None:
+    """Return the feed's time zone. backtrader drops that of a DataFrame, so it is looked up there."""
+    source = data.p.dataname
+    index = source.times if isinstance(data, BarsFeed) else getattr(source, "index", None)
+    zone: tzinfo | None = data._tz or getattr(index, "tz", None)
+    return zone
+
+
+def times_of(data: Any, stamps: Floats) -> pd.DatetimeIndex:
+    """Convert stamps to times, using the feed's original index where it has them all."""
+    if isinstance(data, BarsFeed) and data.is_whole:
+        found = np.minimum(np.searchsorted(data.stamps, stamps), len(data.stamps) - 1)
+        if np.array_equal(data.stamps[found], stamps):
+            return data.bars.times[found]
+    return to_times(stamps, zone_of(data))
+
+
+class FeedReader:
+    """Hands out the bars of one feed as they close.
+
+    Attributes
+    ----------
+    calendar : numpy.ndarray or None
+        The wall-clock times of all the feed's bars, if they can be known in advance.
+    """
+
+    def __init__(self, data: Any) -> None:
+        if not isinstance(data, bt.AbstractDataBase):
+            raise ConfigError("walkfold needs a data feed, which has times. Pass self.data, not one of its lines.")
+        if data.replaying:
+            raise ConfigError(
+                "walkfold decides once a bar has closed, and replaydata delivers unfinished bars. "
+                "Use cerebro.resampledata instead."
+            )
+        self.symbol = symbol_of(data)
+        self.zone = zone_of(data)
+        self._data = data
+        self._stamps = array("d")
+        self._exact = isinstance(data, BarsFeed) and data.is_whole
+        times = self._known_times()
+        if times is not None and not times.is_monotonic_increasing:
+            raise self._disorder(times[int(np.argmax(np.diff(times.asi8) < 0)) + 1])
+        self.calendar: Ints | None = None if times is None else wall_times(times)
+
+    def _known_times(self) -> pd.DatetimeIndex | None:
+        data = self._data
+        if self._exact:
+            return data.bars.times
+        if data.buflen():
+            return to_times(np.array(data.datetime.array[: data.buflen()]), self.zone)
+        index = getattr(data.p.dataname, "index", None)
+        if isinstance(index, pd.DatetimeIndex) and _delivers_every_row(data):
+            return as_bar_times(index)
+        return None
+
+    def _disorder(self, time: int | pd.Timestamp) -> DataError:
+        return DataError(
+            f"{self.symbol}: the bar at {show_time(time)} is not later than the one before it.\n"
+            "Sort the data oldest first and drop repeated times; walkfold.load_bars does both."
+        )
+
+    def read(self) -> tuple[int, float, float] | None:
+        """Return the time, open and close of a new bar, or None if the feed has not moved on."""
+        lines, count = self._data.lines, len(self._stamps)
+        if len(lines.close) <= count:
+            return None
+        stamp, close = lines.datetime[0], lines.close[0]
+        known = self.calendar if self._exact else None
+        time = to_wall_time(stamp, self.zone) if known is None else int(known[count])
+        if count and stamp <= self._stamps[-1]:
+            raise self._disorder(time)
+        if not 0 < close < math.inf:
+            raise DataError(
+                f"{self.symbol}: the close on {show_time(time)} is {close:g}, and returns need positive prices.\n"
+                "Drop that bar, or cut the feed with fromdate or todate."
+            )
+        self._stamps.append(stamp)
+        return time, lines.open[0], close
+
+    def times(self) -> pd.DatetimeIndex:
+        """Return the times of the bars read so far."""
+        return times_of(self._data, np.array(self._stamps))
+
+
+def _delivers_every_row(data: Any) -> bool:
+    filters = [entry for entry in data._filters if entry[0] is not _mend_bar]
+    return not (filters or data.p.fromdate or data.p.todate or data.p.tzinput)
+
+
+def mend_opens(data: Any) -> None:
+    """Put the close where a feed's open, high or low is missing or zero.
+
+    A market order would otherwise fill at NaN, which poisons the cash for good, or for free.
+    """
+    if isinstance(data, BarsFeed):
+        return
+    if data.buflen():
+        close = np.array(data.close.array)
+        for line in (data.open, data.high, data.low):
+            prices = np.array(line.array)
+            line.array[:] = array("d", np.where(prices > 0, prices, close).tobytes())
+    elif not any(entry[0] is _mend_bar for entry in data._filters):
+        data._filters.insert(0, (_mend_bar, (), {}))
+
+
+def _mend_bar(data: Any) -> bool:
+    for line in (data.lines.open, data.lines.high, data.lines.low):
+        if not line[0] > 0:
+            line[0] = data.lines.close[0]
+    return False

@@ -1,0 +1,146 @@
+"""From one symbol's rows to Bars: cut, order, judge and adjust. No price is ever invented."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from walkfold.bars import Bars
+from walkfold.config import DataOptions
+from walkfold.errors import DataError
+from walkfold.feeds.findings import Finding, counted
+from walkfold.feeds.names import PRICE_ROLES
+from walkfold.feeds.quotes import Quotes
+from walkfold.timing import DAY, as_bar_times, is_daily, moment_span, show_time, wall_times
+
+_CUT = "Correct it, or cut the data with --since or --until."
+
+
+def clean(quotes: Quotes, options: DataOptions) -> tuple[Bars | None, list[Finding]]:
+    """Return a symbol's bars, or None if it has none between the dates, and what was odd in its rows."""
+    rows = _cut(quotes.rows.assign(time=_localised(quotes, options.tz)), options)
+    if "problem" in rows and (bad := rows[rows["problem"].notna()]).size:
+        raise DataError(f"{quotes.where(bad.iloc[0])}: {bad['problem'].iloc[0]}, which is not a number.\n{_CUT}")
+    if not rows["time"].is_monotonic_increasing:
+        rows = rows.sort_values("time", kind="stable")
+    closes = [role for role in ("close", "adj_close") if role in rows and rows[role].notna().any()]
+    if not closes:
+        return None, []
+    findings = list(_missing(quotes, rows, closes))
+    rows, repeats = _without_repeats(quotes, _kept(rows, rows[closes].notna().all(axis=1)))
+    if rows.empty:
+        return None, []
+    _refuse_non_positive(quotes, rows, closes)
+    findings += [*repeats, *_unusable_prices(quotes, rows)]
+    return _bars(quotes.symbol, rows, closes), findings
+
+
+def _kept(rows: pd.DataFrame, keep: pd.Series | np.ndarray) -> pd.DataFrame:
+    return rows if keep.all() else rows[keep]
+
+
+def _localised(quotes: Quotes, zone: str | None) -> pd.DatetimeIndex:
+    times = pd.DatetimeIndex(quotes.rows["time"])
+    if zone is None or times.tz is not None:
+        return times if zone is None else times.tz_convert(zone)
+    if is_daily(np.unique(wall_times(times))):
+        return times
+    # When clocks go back an hour comes twice, and its first pass is the one in summer time.
+    summer = ~times.duplicated(keep="first" if times[0] <= times[-1] else "last")
+    local = times.tz_localize(zone, ambiguous=summer, nonexistent="NaT")
+    if local.hasnans:
+        row = quotes.rows.iloc[int(np.argmax(local.isna()))]
+        raise DataError(
+            f"{quotes.where(row)}: {row['time']} does not exist in {zone}, where clocks went forward.\n"
+            "Give the time zone that the file's times are written in."
+        )
+    return local
+
+
+def _cut(rows: pd.DataFrame, options: DataOptions) -> pd.DataFrame:
+    if not (options.since or options.until):
+        return rows
+    times = pd.DatetimeIndex(rows["time"])
+    wall = wall_times(times)
+    daily = is_daily(np.unique(wall))
+    keep = np.ones(len(rows), dtype=bool)
+    if options.since:
+        keep &= wall >= moment_span(options.since, times.tz, daily)[0]
+    if options.until:
+        keep &= wall <= moment_span(options.until, times.tz, daily)[1]
+    return _kept(rows, keep)
+
+
+def _missing(quotes: Quotes, rows: pd.DataFrame, closes: list[str]) -> Iterator[Finding]:
+    absent = rows[closes].isna().any(axis=1).to_numpy()
+    present = np.flatnonzero(~absent)
+    if not absent.any() or not len(present):
+        return
+    inside = absent[present[0] : present[-1]].sum()
+    first = rows.iloc[present[0] + int(absent[present[0] :].argmax()) if inside else int(absent.argmax())]
+    count = int(inside or absent.sum())
+    where = "" if inside else " before the first price or after the last"
+    message = f"{counted(count, 'row')} without a close{where} skipped; the first is {quotes.where(first)}."
+    yield Finding("missing_close", count, message, quotes.symbol, affects_run=bool(inside))
+
+
+def _without_repeats(quotes: Quotes, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
+    stamps = pd.DatetimeIndex(rows["time"]).asi8
+    again = np.flatnonzero(np.diff(stamps) == 0) + 1
+    if not len(again):
+        return rows, []
+    prices = rows[[role for role in PRICE_ROLES if role in rows]].fillna(0).to_numpy()
+    differs = again[np.any(prices[again] != prices[again - 1], axis=1)]
+    if len(differs):
+        one, other = rows.iloc[differs[0] - 1], rows.iloc[differs[0]]
+        intraday = np.any(stamps % DAY) and rows["time"].dt.tz is None
+        raise DataError(
+            f"{quotes.where(other)}: {show_time(other['time'])} also stands at {quotes.where(one)}, with other "
+            "prices.\nRemove one of them. If they are different symbols or times of day, name that column with "
+            "--columns symbol=NAME or time=NAME." + (" If clocks went back then, give --tz." if intraday else "")
+        )
+    message = f"{counted(len(again), 'repeated row')} dropped; the first is {quotes.where(rows.iloc[again[0]])}."
+    return rows[np.diff(stamps, prepend=stamps[0] - 1) != 0], [
+        Finding("duplicates", len(again), message, quotes.symbol)
+    ]
+
+
+def _refuse_non_positive(quotes: Quotes, rows: pd.DataFrame, closes: list[str]) -> None:
+    for role in (*closes, *(role for role in ("open", "high", "low") if role in rows)):
+        # Vendors write 0 for an open, high or low that they do not have.
+        bad = rows[rows[role] <= 0 if role in closes else rows[role] < 0]
+        if len(bad):
+            row = bad.iloc[0]
+            advice = "Cut the data with --since or --until."
+            if len(bad) == len(rows):
+                advice = "No bar has a positive one. Export unadjusted prices, or prices adjusted by ratio."
+            elif len(bad) > 1:
+                advice = f"So are {len(bad) - 1:,} more, up to {show_time(bad['time'].iloc[-1])}. {advice}"
+            raise DataError(
+                f"{quotes.where(row)}: the {role.replace('adj_', 'adjusted ')} on {show_time(row['time'])} is "
+                f"{row[role]:g}, and returns need positive prices.\n{advice}"
+            )
+
+
+def _unusable_prices(quotes: Quotes, rows: pd.DataFrame) -> Iterator[Finding]:
+    for role in (role for role in ("open", "high", "low") if role in rows):
+        for kind, word, bad in (("missing", "no", rows[role].isna()), ("zero", "a zero", rows[role] == 0)):
+            if count := int(bad.sum()):
+                effect = " Orders fill at the close on those bars." if role == "open" else ""
+                first = quotes.where(rows.iloc[int(bad.argmax())])
+                message = f"{counted(count, 'bar')} with {word} {role}; the first is {first}.{effect}"
+                yield Finding(f"{kind}_{role}", count, message, quotes.symbol, affects_run=role == "open")
+
+
+def _bars(symbol: str, rows: pd.DataFrame, closes: list[str]) -> Bars:
+    raw, close = rows[closes[0]].to_numpy(), rows[closes[-1]].to_numpy()
+    nothing = np.full(len(rows), np.nan)
+    open_, high, low = (
+        rows[role].where(rows[role] > 0).to_numpy() * (close / raw) if role in rows else nothing
+        for role in ("open", "high", "low")
+    )
+    if closes == ["adj_close"] and np.mean((low <= close * 1.001) & (close <= high * 1.001)) < 0.99:
+        # The other prices may be raw, and without a raw close there is no factor to scale them by.
+        open_ = high = low = nothing
+    volume = rows["volume"].to_numpy() if "volume" in rows else nothing
+    return Bars(symbol, as_bar_times(pd.DatetimeIndex(rows["time"])), open_, high, low, close, volume, raw)

@@ -1,0 +1,129 @@
+"""Open a path as tables: text, gzip, zip, xlsx, Parquet, or a folder of those."""
+
+import gzip
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path, PurePath
+from typing import IO
+
+import pandas as pd
+
+from walkfold.errors import DataError, describe, suggestion
+from walkfold.feeds.frame import read_frame
+from walkfold.feeds.limits import Budget
+from walkfold.feeds.table import NoTable, Table
+from walkfold.feeds.text import read_text
+from walkfold.feeds.workbook import sheets_as_csv
+
+_SUFFIXES = re.compile(r"(?i)(\.(csv|tsv|txt|dat|prn|xlsx|xlsm|parquet|pq|gz|zip))+$")
+_MAX_DEPTH = 3
+
+Opener = Callable[[], IO[bytes]]
+Member = tuple[str, Opener, int | None]
+
+
+def read_path(path: Path) -> Iterator[Table | NoTable]:
+    """Yield each table under a path. In a folder or archive, a file without one yields the reason instead."""
+    budget = Budget(str(path))
+    try:
+        if path.is_dir():
+            files = sorted(file for file in path.iterdir() if file.is_file())
+            yield from _members(str(path), [_member(file) for file in files], budget, 0)
+        elif path.exists():
+            yield from _read(*_member(path), budget, 0)
+        else:
+            near = suggestion(path.name, ["demo", *(one.name for one in path.parent.glob("*"))])
+            raise DataError(f"{path}: there is no such file.{near or ' Check the path.'}")
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or describe(error)
+        raise DataError(f"{path} cannot be read: {cause}. Check it, or download it again.") from error
+
+
+def _member(path: Path) -> Member:
+    if path.is_file():
+        return str(path), lambda: path.open("rb"), path.stat().st_size
+    # A pipe can be read only once.
+    with path.open("rb") as pipe:
+        return str(path), partial(io.BytesIO, Budget(str(path)).take(pipe)), None
+
+
+def _members(name: str, members: Iterable[Member], budget: Budget, depth: int) -> Iterator[Table | NoTable]:
+    wanted = [one for one in members if _SUFFIXES.search(one[0]) and PurePath(one[0]).name[0] not in ".~"]
+    if not wanted:
+        raise NoTable(f"{name} holds no CSV, text, xlsx or Parquet file.")
+    budget.expect(sum(size or 0 for _, _, size in wanted))
+    for member in wanted:
+        try:
+            yield from _read(*member, budget, depth)
+        except NoTable as reason:
+            yield reason
+
+
+def _read(name: str, opener: Opener, size: int | None, budget: Budget, depth: int) -> Iterator[Table | NoTable]:
+    if depth > _MAX_DEPTH:
+        raise DataError(f"{name}: archives are nested more than {_MAX_DEPTH} deep. Unpack it first.")
+    budget.expect(size or 0)
+    symbol = _SUFFIXES.sub("", PurePath(name).name) or "data"
+    with opener() as stream:
+        magic = stream.read(4)
+    if magic[:2] == b"\x1f\x8b":
+        with opener() as packed:
+            yield from _read(name, partial(_gunzip, packed), None, budget, depth + 1)
+    elif magic == b"PK\x03\x04":
+        with opener() as stream:
+            yield from _read_zip(name, symbol, stream, budget, depth + 1)
+    elif magic == b"PAR1":
+        with opener() as stream:
+            yield read_frame(_read_parquet(name, stream, budget), name, symbol)
+    elif magic == b"\xd0\xcf\x11\xe0":
+        raise DataError(f"{name} is an old or password-protected Excel workbook. Save it as plain xlsx or CSV.")
+    else:
+        with opener() as stream:
+            budget.measure(stream)
+        with opener() as stream:
+            yield read_text(stream.read(), name, symbol)
+
+
+def _gunzip(packed: IO[bytes]) -> IO[bytes]:
+    packed.seek(0)
+    return io.BufferedReader(gzip.GzipFile(fileobj=packed))
+
+
+def _read_zip(name: str, symbol: str, stream: IO[bytes], budget: Budget, depth: int) -> Iterator[Table | NoTable]:
+    with zipfile.ZipFile(stream) as archive:
+        entries = [entry for entry in archive.infolist() if not entry.is_dir()]
+        budget.expect(sum(entry.file_size for entry in entries))
+        if "xl/workbook.xml" not in archive.namelist():
+            members = [(f"{name}/{one.filename}", partial(archive.open, one), one.file_size) for one in entries]
+            yield from _members(name, members, budget, depth)
+            return
+    found: dict[str, Table | NoTable] = {}
+    sheets = sheets_as_csv(name, stream, budget)
+    for title, content in sheets.items():
+        try:
+            found[title] = read_text(content, f"{name}[{title}]" if len(sheets) > 1 else name, title, "row")
+        except NoTable as reason:
+            found[title] = reason
+    alone = sum(isinstance(table, Table) for table in found.values()) == 1
+    for title, table in found.items():
+        if isinstance(table, Table):
+            facts = {"sheet": title, "header": table.facts["header"]}
+            table = replace(table, symbol=symbol if alone else title, facts=facts)
+        yield table
+
+
+def _read_parquet(name: str, stream: IO[bytes], budget: Budget) -> pd.DataFrame:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        file = ParquetFile(stream)
+        budget.spend(rows=file.metadata.num_rows, size=4 * file.metadata.num_rows * file.metadata.num_columns)
+        return file.read(use_pandas_metadata=True).to_pandas()
+    except pa.ArrowException as error:
+        raise DataError(f"{name} is a damaged Parquet file ({describe(error)}). Export it again.") from error

@@ -1,0 +1,182 @@
+"""Columns of dates and times, as text, epochs or typed values."""
+
+import re
+from datetime import UTC, timedelta, timezone
+
+import numpy as np
+import pandas as pd
+
+from walkfold.arrays import Ints
+from walkfold.feeds.days import ORDERS, DateProblem, looks_like_day, parse_days
+from walkfold.timing import DAY, is_daily
+
+_SECOND = 10**9
+_CLOCK = re.compile(
+    r"(?i)(?:(\d{1,2}):(\d\d)(?::(\d\d))?|(\d\d)(\d\d)(\d\d)?)(?:[.,](\d{1,9}))?\s*(?:([ap])\.?m\.?)?"
+    r"\s*(?:(Z|UTC|GMT)?\s*(?:([-+])(\d\d?):?(\d\d)?)?|([ECMP][SD]T|CES?T))"
+)
+_ZONE_HOURS = {
+    "EST": -5,
+    "EDT": -4,
+    "CDT": -5,
+    "MST": -7,
+    "MDT": -6,
+    "PST": -8,
+    "PDT": -7,
+    "CET": 1,
+    "CEST": 2,
+}
+_DAY_PART = r"(?:T|,?\s+)(?:\d{1,2}:\d\d|\d{6}).*$"
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
+_EPOCH_UNITS = {"seconds": _SECOND, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
+_COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_NO_OFFSET = 1
+
+
+def looks_like_time(cell: str) -> bool:
+    """Tell whether a cell could be a date, with or without a time, or an epoch."""
+    cell = cell.strip()
+    if re.fullmatch(r"\d{9,19}(\.0+)?", cell):
+        return True
+    day = re.sub(_DAY_PART, "", cell)
+    return looks_like_day(day) and (day == cell or looks_like_clock(cell[len(day) :].lstrip("T, ")))
+
+
+def looks_like_clock(cell: str) -> bool:
+    return (":" in cell or len(cell) >= 6) and _CLOCK.fullmatch(cell.strip()) is not None
+
+
+def parse_times(dates: pd.Series, clocks: pd.Series | None, form: str | None) -> tuple[pd.DatetimeIndex, str]:
+    """Read a column of dates, and perhaps one of times of day. Returns the times and how they were read."""
+    if dates.dtype.kind == "M":
+        times, how = pd.DatetimeIndex(dates), "typed dates"
+    else:
+        dates = dates.astype(str).str.strip()
+        if form and form not in ORDERS:
+            both = clocks is not None and "%H" in form
+            times, how = (
+                _by_pattern(dates + " " + clocks.astype(str) if both and clocks is not None else dates, form),
+                form,
+            )
+            clocks = None if both else clocks
+        elif re.fullmatch(r"-?\d+([.,]\d+)?([eE]\+?\d+)?", dates.iloc[0]):
+            times, how = _from_numbers(dates)
+        else:
+            times, how = _from_text(dates, form)
+    if times.hasnans:
+        raise DateProblem(int(np.argmax(times.isna())), "is not a date.\nFill it in, or remove the row")
+    if outside := np.flatnonzero((times.year < 1678) | (times.year > 2261)).tolist():
+        raise DateProblem(outside[0], "lies outside the years 1678 to 2261.\nCorrect it")
+    times = times.as_unit("ns")
+    if clocks is None or times.tz is not None:
+        return times, how
+    return _combine(times.normalize().asi8, *_parse_clocks(_padded(clocks))), how
+
+
+def _by_pattern(texts: pd.Series, pattern: str) -> pd.DatetimeIndex:
+    try:
+        times = pd.DatetimeIndex(pd.to_datetime(texts, format=pattern, errors="coerce", utc="%z" in pattern))
+    except ValueError as error:
+        raise DateProblem(0, f"cannot be read with --date-format {pattern}: {error}") from None
+    if times.hasnans:
+        raise DateProblem(int(np.argmax(times.isna())), f"does not fit --date-format {pattern}.\nCorrect one of them")
+    if "%z" not in pattern:
+        return times
+    local = _by_pattern(texts.str.replace(r"(Z|[-+]\d\d:?\d\d)$", "", regex=True), pattern.replace("%z", ""))
+    wall = local.as_unit("ns").asi8
+    return _combine(wall, np.zeros_like(wall), wall - times.as_unit("ns").asi8)
+
+
+def _from_text(texts: pd.Series, order: str | None) -> tuple[pd.DatetimeIndex, str]:
+    if _ISO.fullmatch(texts.iloc[0]) and (texts.str.len() == len(texts.iloc[0])).all():
+        # The common case, in one pass. Anything that it does not take is diagnosed below.
+        pattern = "%Y-%m-%d" + texts.iloc[0][10:11] + ":".join(["%H", "%M", "%S"][: (len(texts.iloc[0]) - 10) // 3])
+        times = pd.to_datetime(texts, format=pattern + ".%f" * ("." in texts.iloc[0]), errors="coerce", cache=False)
+        if not times.hasnans:
+            return pd.DatetimeIndex(times), "year-first"
+    codes, distinct = texts.str.replace(_DAY_PART, "", regex=True).factorize()
+    try:
+        days, how = parse_days(distinct.tolist(), order)
+    except DateProblem as problem:
+        raise DateProblem(int(np.argmax(codes == problem.position)), str(problem)) from None
+    clocks = texts.str.replace(r"^.*?(?:(?:T|,?\s+)((?:\d{1,2}:\d\d|\d{6}).*))?$", r"\1", regex=True)
+    return _combine(np.array(days, dtype=np.int64)[codes] * DAY, *_parse_clocks(clocks)), how
+
+
+def _from_numbers(texts: pd.Series) -> tuple[pd.DatetimeIndex, str]:
+    rounded = texts.str.fullmatch(r"\d([.,]\d{1,6})?[eE]\+?\d+").to_numpy(dtype=bool)
+    if rounded.any():
+        raise DateProblem(int(rounded.argmax()), "is a time that a spreadsheet has rounded.\nExport the data again")
+    digits = texts.str.replace(r"[.,]0+$", "", regex=True)
+    numbers = pd.to_numeric(digits.str.replace(",", "."), errors="coerce")
+    if numbers.hasnans:
+        raise DateProblem(int(numbers.isna().argmax()), "is not a number, as the other dates are.\nCorrect it")
+    values = numbers.to_numpy()
+    typical = float(np.median(np.abs(values)))
+    width = len(str(int(typical)))
+    if width in _COMPACT and str(int(typical))[:2] in ("18", "19", "20"):
+        times = pd.DatetimeIndex(pd.to_datetime(digits, format=_COMPACT[width], errors="coerce"))
+        if width == 8 or not times.hasnans:
+            return times.where(digits.str.len().to_numpy() == width), "year-first"
+    if width == 5:
+        # Spreadsheets count days from 1899-12-30, with the time of day as a fraction.
+        seconds = np.round((np.where(values < 1e5, values, np.nan) - 25_569) * 86_400)
+        return pd.DatetimeIndex(pd.to_datetime(seconds, unit="s")), "spreadsheet day numbers"
+    if width < 9:
+        raise DateProblem(0, "is not a date.\nName the date column with --columns date=NAME")
+    name, size = next((unit for unit in _EPOCH_UNITS.items() if typical * unit[1] < 9e18), ("", 1))
+    wrong = (np.abs(values) >= 9e18 / size) | ((np.abs(values) < typical / 500) & (size < _SECOND))
+    if wrong.any():
+        raise DateProblem(int(wrong.argmax()), f"is not in {name or 'range'}, as the other times are.\nCorrect it")
+    whole = values * size if values.dtype.kind in "iu" else np.round(values * (size / 1000)).astype(np.int64) * 1000
+    return pd.DatetimeIndex(whole.astype("M8[ns]"), tz=UTC), f"{name} since 1970"
+
+
+def _padded(clocks: pd.Series) -> pd.Series:
+    """Put back the zeros that a time such as 093000 loses when it is stored as a number."""
+    clocks = clocks.astype(str).str.strip()
+    if not clocks.str.isdigit().all():
+        return clocks.str.replace(r"^(?:\d{4}-\d\d-\d\d[T ]|0 days )", "", regex=True)
+    longest = int(clocks.str.len().max())
+    return clocks.str.zfill(2) + "00" if longest <= 2 else clocks.str.zfill(4 if longest <= 4 else 6)
+
+
+def _parse_clocks(clocks: pd.Series) -> tuple[Ints, Ints]:
+    """Return each time of day and its offset from UTC, in nanoseconds."""
+    codes, distinct = clocks.factorize()
+    parsed = [_clock(text) for text in distinct]
+    if None in parsed:
+        raise DateProblem(int(np.argmax(codes == parsed.index(None))), "has no valid time of day.\nCorrect it")
+    table = np.array(parsed, dtype=np.int64)
+    return table[codes, 0], table[codes, 1]
+
+
+def _clock(text: str) -> tuple[int, int] | None:
+    match = _CLOCK.fullmatch(text or "00:00")
+    if match is None:
+        return None
+    hour, minute, second = (int(match[i] or match[i + 3] or 0) for i in (1, 2, 3))
+    fraction, half, utc, sign, hours, minutes, zone = match.groups("")[6:]
+    if half:
+        hour = hour % 12 + 12 * (half.lower() == "p")
+    if minute > 59 or second > 59 or hour * 3600 + minute * 60 + second > 86_400:
+        return None
+    offset = _NO_OFFSET
+    if utc or sign or zone.upper() in _ZONE_HOURS:
+        shift = int(f"{sign}{int(hours or 0) * 60 + int(minutes or 0)}") + 60 * _ZONE_HOURS.get(zone.upper(), 0)
+        offset = shift * 60 * _SECOND
+    return (hour * 3600 + minute * 60 + second) * _SECOND + int(fraction.ljust(9, "0")), offset
+
+
+def _combine(days: Ints, clocks: Ints, offsets: Ints) -> pd.DatetimeIndex:
+    """Join days, times of day and offsets. Daily bars keep the date that was written."""
+    wall = days + clocks
+    naive = offsets == _NO_OFFSET
+    if naive.all() or (np.ptp(offsets) and is_daily(np.unique(wall))):
+        return pd.DatetimeIndex(wall.astype("M8[ns]"))
+    if naive.any():
+        odd = int(np.argmax(naive != naive[0]))
+        raise DateProblem(odd, "differs from the times above in having a UTC offset or not.\nWrite them all alike")
+    # Offsets do not name a zone. That of the earliest bar serves, so that appending data changes nothing.
+    zone = timezone(timedelta(microseconds=int(offsets[np.argmin(wall)]) // 1000))
+    return pd.DatetimeIndex((wall - offsets).astype("M8[ns]"), tz=UTC).tz_convert(zone)

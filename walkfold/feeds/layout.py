@@ -1,0 +1,164 @@
+"""Find the table in the first lines of a text file: its separator, its header and its first row."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+
+from walkfold.feeds.dates import looks_like_clock, looks_like_time
+from walkfold.feeds.names import VALUE_ROLES, roles_of
+from walkfold.feeds.numbers import PLACEHOLDERS, looks_like_number
+
+SEPARATORS = (",", ";", "\t", "|", " ")
+_HEADER_ROWS = 8
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a table lies. `first` and `header_line` count lines from 0."""
+
+    separator: str
+    header: list[Row]
+    header_line: int | None
+    first: int
+    sample: list[Row]
+
+
+@lru_cache(maxsize=1 << 14)
+def _kind(cell: str) -> str:
+    """Tell a date, a number, a time of day and a blank from text."""
+    if cell in PLACEHOLDERS:
+        return "blank"
+    if re.fullmatch(r"-?\d*[.,]\d+|\d{1,7}", cell):
+        return "number"
+    if looks_like_time(cell):
+        return "epoch" if re.fullmatch(r"[\d.]{9,}", cell) and cell.count(".") < 2 else "date"
+    return "number" if looks_like_number(cell) else "clock" if looks_like_clock(cell) else "text"
+
+
+def split_line(line: str, separator: str) -> Row:
+    line = line.strip() if separator == " " else line
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+    except csv.Error:
+        return [line]
+
+
+def _is_data(row: Row) -> bool:
+    """Tell whether a row is mostly numbers, or has a date beside a number or a gap."""
+    kinds = Counter(map(_kind, row))
+    if kinds["date"] + kinds["epoch"]:
+        return kinds["number"] + kinds["epoch"] + kinds["date"] > 1 or (len(row) > 1 and not kinds["text"])
+    return kinds["number"] > 0 and len(row) > 1 and kinds["text"] <= max(1, kinds["number"] // 2)
+
+
+def _shape(row: Row) -> int:
+    """Return the column of a row's date, or -1 if it has none that is plain to see."""
+    kinds = [_kind(cell) for cell in row]
+    return next((kinds.index(kind) for kind in ("date", "epoch") if kind in kinds), -1)
+
+
+def find_layout(lines: list[str]) -> Layout | None:
+    """Return the layout of the table that these lines begin, or None if there is no such table."""
+    separator = max(SEPARATORS, key=lambda one: _fit([split_line(line, one) for line in _spread(lines)]))
+    rows = [split_line(line, separator) for line in lines]
+    shapes = {number: _shape(row) for number, row in enumerate(rows) if _is_data(row)}
+    if not shapes:
+        return None
+    usual = Counter(shapes.values()).most_common(1)[0][0]
+    # A volume can pass for an epoch in one row and not in the next.
+    dated = [n for n, shape in shapes.items() if shape == usual or not any(_kind(c) == "date" for c in rows[n])]
+    dated = [n for n in dated if shapes[n] == usual] if usual >= 0 else dated
+    named = _named_header(rows, dated)
+    start = next(n for n in dated if named is None or n > named) if named is not None else _first_row(rows, dated)
+    sample = [rows[n] for n in dated if n >= start]
+    top = named if named is not None else _unnamed_header(rows, start, sample)
+    if top is None:
+        first = next((n for n in range(start) if n in shapes and len(rows[n]) == len(rows[start])), start)
+        width = Counter(map(len, sample)).most_common(1)[0][0]
+        return Layout(separator, [], None, first, _padded(sample, width))
+    first = next(n for n in range(top + 1, start + 1) if n == start or _has_numbers(rows[n], sample))
+    names = _aligned(rows[top], sample, separator)
+    block = [rows[n] for n in range(max(top - 2, 0), first) if n != top and len(rows[n]) == len(names)]
+    return Layout(separator, [names, *block], top, first, _padded(sample, len(names)))
+
+
+def _spread(lines: list[str]) -> list[str]:
+    """Pick enough of the lines to judge a separator by."""
+    return [line[:2000] for line in lines[:: -max(1, len(lines) // 40)]]
+
+
+def _fit(rows: list[Row]) -> tuple[int, int, int]:
+    """Score a separator: by the rows of data that it yields, the dates in them, and the least stray text."""
+    data = [row for row in rows if _is_data(row)]
+    clean = [row for row in data if not any(_kind(cell) == "text" and re.search(r"\d[;|\t,]", cell) for cell in row)]
+    return len(clean), sum(_shape(row) >= 0 for row in clean), -sum(map(len, clean))
+
+
+def _named_header(rows: list[Row], dated: list[int]) -> int | None:
+    """Return the line with the most known column names among those that data follows closely."""
+    best, found = 0, None
+    for number, row in enumerate(rows[: dated[-1]]):
+        following = next(n for n in dated if n > number)
+        between = [rows[n] for n in range(number + 1, following) if any(rows[n])]
+        if number in dated or len(between) > _HEADER_ROWS or sum(map(bool, row)) < 1 or len(row) < 2:
+            continue
+        roles = {role[0] for role in roles_of(row) if role}
+        wide_enough = len(row) >= sum(map(bool, rows[following])) - 1 or roles >= {"date", "close"}
+        if len(roles) > best and roles & set(VALUE_ROLES) and wide_enough and not _is_data(row):
+            if found is None and number > dated[0] and len(roles) < 2:
+                continue
+            best, found = len(roles), number
+    return found
+
+
+def _first_row(rows: list[Row], dated: list[int]) -> int:
+    """Pass over dated lines above the table, such as an export date, which are narrower than its rows."""
+    width = Counter(len(rows[n]) for n in dated).most_common(1)[0][0]
+    return next(n for n in dated if len(rows[n]) >= width or n + 1 in dated)
+
+
+def _number_columns(sample: list[Row]) -> list[int]:
+    width = max(map(len, sample))
+    columns = zip(*_padded(sample, width), strict=True)
+    return [i for i, cells in enumerate(columns) if any(_kind(cell) == "number" for cell in cells)]
+
+
+def _has_numbers(row: Row, sample: list[Row]) -> bool:
+    return any(i < len(row) and _kind(row[i]) == "number" for i in _number_columns(sample[:5]))
+
+
+def _unnamed_header(rows: list[Row], start: int, sample: list[Row]) -> int | None:
+    """Return the nearest line above the data that has a label over most columns of numbers."""
+    numbers = _number_columns(sample)
+    for number in range(start - 1, max(start - 1 - _HEADER_ROWS, -1), -1):
+        row = rows[number]
+        labelled = [i for i in numbers if i < len(row) and row[i]]
+        # Tickers can be numbers, as 7203 is, but then the label over the dates has no digits.
+        first_is_label = bool(row) and not re.search(r"\d", row[max(min(_shape(sample[0]), len(row) - 1), 0)])
+        is_labels = not _has_numbers(row, sample) or (first_is_label and all(row[i].isdigit() for i in labelled))
+        if 2 * len(labelled) > len(numbers) and is_labels and _shape(row) < 0:
+            return number
+    return None
+
+
+def _aligned(names: Row, sample: list[Row], separator: str) -> Row:
+    """Mend a header that has a name too few, as R writes it, or names split at their spaces."""
+    width = Counter(map(len, sample)).most_common(1)[0][0]
+    if separator == " ":
+        names = re.sub(r"(?i)\b(adj\.?|adjusted) (close)", r"\1_\2", " ".join(names)).split()
+    if len(names) != width - 1 or not any(row[-1] for row in sample):
+        return names
+    date = _shape(sample[0])
+    roles = [role and role[0] for role in roles_of(names)]
+    if separator == " " and "time" not in roles and date + 1 < width and _kind(sample[0][date + 1]) == "clock":
+        return [*names[: date + 1], "time", *names[date + 1 :]]
+    unnamed_first = roles.index("date") == date - 1 if "date" in roles else date == 0 and roles[0] is not None
+    return ["", *names] if unnamed_first else names
+
+
+def _padded(rows: list[Row], width: int) -> list[Row]:
+    return [(row + [""] * width)[:width] for row in rows]

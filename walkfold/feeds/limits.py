@@ -1,0 +1,50 @@
+"""The most data that walkfold reads from one source. Past it, a source is refused before it is parsed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO
+
+from walkfold.errors import DataError
+
+MAX_ROWS = 30_000_000
+MAX_BYTES = 4 * 2**30
+_CHUNK = 2**22
+
+
+@dataclass
+class Budget:
+    """The rows and unpacked bytes read so far from the source called `name`."""
+
+    name: str
+    rows: int = 0
+    size: int = 0
+
+    def expect(self, size: int) -> None:
+        """Refuse now if this many more bytes would pass the limit."""
+        Budget(self.name, self.rows, self.size).spend(0, size)
+
+    def spend(self, rows: int, size: int) -> None:
+        self.rows += rows
+        self.size += size
+        if self.rows > MAX_ROWS or self.size > MAX_BYTES:
+            raise DataError(
+                f"{self.name} is past the limit of {MAX_ROWS:,} rows or {MAX_BYTES / 2**30:g} GiB unpacked.\n"
+                "Split it, or export fewer or coarser bars."
+            )
+
+    def measure(self, stream: IO[bytes]) -> None:
+        """Count a stream without keeping it, since a compressed file does not tell its true size."""
+        for _ in self._chunks(stream):
+            pass
+
+    def take(self, stream: IO[bytes]) -> bytes:
+        """Count a stream that cannot be read twice, and return it."""
+        return b"".join(self._chunks(stream))
+
+    def _chunks(self, stream: IO[bytes]) -> Iterator[bytes]:
+        while chunk := stream.read(_CHUNK):
+            lines = chunk.count(b"\n") or chunk.count(b"\r")
+            if not lines and len(chunk) == _CHUNK:
+                raise DataError(f"{self.name} has a line of over {_CHUNK >> 20} MiB, so it is no table of prices.")
+            self.spend(lines, len(chunk))
+            yield chunk

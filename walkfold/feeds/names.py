@@ -1,0 +1,127 @@
+"""What columns are called. Teaching walkfold a new name or language takes a word in this table."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import cache, lru_cache
+
+# For each role, groups of names from the most to the least certain.
+_NAMES = {
+    "date": (
+        "date, datetime, date time, trade date, trading date, trading day, exchange date, observation date, "
+        "price date, quote date, as of date, dates, gmt time, utc time, local time, datum, handelstag, fecha, "
+        "data, séance, tarih, дата, 日期, 交易日期, 交易日, 日付, 날짜, 일자",
+        "timestamp, open time, time period, start time, zeitstempel, day, tag, jour, día, dzień, month, period, "
+        "index, dt, ds, ts, 时间戳",
+        "unix, unix time, unix timestamp, epoch, close time",
+    ),
+    "time": ("time, hour, zeit, uhrzeit, heure, hora, ora, tijd, czas, godzina, время, 时间, 時間, 交易时间, 時刻",),
+    "symbol": (
+        "symbol, ticker, ts code, ric, símbolo, symbole, 代码, 股票代码, 证券代码, 代碼",
+        "stock, instrument, security, asset, code, código, pair, sym, isin, wkn, name, nombre, nome, nom, nazwa, "
+        "aktie, ativo, walor, unique id, 名称",
+    ),
+    "open": (
+        "open, opening, open price, opening price, px open, first, eröffnung, eroeffnung, eröffnungskurs, "
+        "eröffn, erster, anfang, ouverture, ouv, premier, apertura, abertura, otwarcie, kurs otwarcia, açılış, "
+        "откр, открытие, 开盘, 开盘价, 開盤, 開盤價, 今开, 始値, 시가",
+    ),
+    "high": (
+        "high, high price, highest, px high, day high, max, maximum, hoch, höchst, höchstkurs, tageshoch, haut, "
+        "plus haut, máximo, máxima, máx, alto, massimo, hoog, najwyższy, maksimum, kurs maksymalny, yüksek, "
+        "макс, максимум, 最高, 最高价, 最高價, 高, 高値, 고가",
+    ),
+    "low": (
+        "low, low price, lowest, px low, day low, min, minimum, tief, tiefst, tiefstkurs, tagestief, bas, "
+        "plus bas, mínimo, mínima, bajo, laag, najniższy, kurs minimalny, düşük, мин, минимум, 最低, 最低价, "
+        "最低價, 低, 安値, 저가",
+    ),
+    "close": (
+        "close, closing, close price, closing price, close last, px last, schluss, schlusskurs, clôture, "
+        "fermeture, cours de clôture, cierre, precio de cierre, cerrar, fechamento, fecho, fechar, chiusura, slot, "
+        "slotkoers, zamknięcie, kurs zamknięcia, kapanış, закрытие, 收盘, 收盘价, 收盤, 收盤價, 終値, 종가",
+        "last, last price, settle, settlement, zuletzt, letzter, dernier, último, ostatnio, ostatni, şimdi, 最新价",
+        "price, prices, ltp, nav, kurs, preis, cours, prix, precio, preço, cotação, prezzo, koers, cena, fiyat, "
+        "цена, 价格, 单位净值",
+        "value, values, rate, level, wert, valeur, valor, wartość",
+    ),
+    "adj_close": (
+        "adj close, adjusted close, close adj, close adjusted, adjusted, adj price, adjusted price, "
+        "adjusted closing price, adj schluss, bereinigter schlusskurs, schlusskurs bereinigt, "
+        "angepasster schlusskurs, clôture ajustée, cours de clôture ajusté, cierre ajustado, "
+        "precio de cierre ajustado, fechamento ajustado, fecho ajustado, chiusura aggiustata, "
+        "zamknięcie skorygowane, skorygowane zamknięcie, 复权收盘价, 复权收盘, 调整后收盘价, 調整後終値",
+    ),
+    "volume": (
+        "stuecke, stücke, stück, shares traded, tickvol, tick volume",
+        "volume, vol, px volume, total traded quantity, volumen, volumi, wolumen, wol, hacim, объём, объем, "
+        "成交量, 交易量, 出来高, 거래량",
+    ),
+}
+# Names that mean a role only beside one another, since each is also a ticker.
+_LETTERS = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
+# A column whose name holds one of these words is never one of the bar's prices, nor a symbol's.
+_DERIVED = re.compile(
+    r"(?i)%|\b(prev|previous|pre|prior|change|chg|pct|return|returns|ret|diff|log|ma|sma|ema|52w|dividends?|splits?)\b"
+)
+PRICE_ROLES = ("open", "high", "low", "close", "adj_close")
+VALUE_ROLES = (*PRICE_ROLES, "volume")
+
+
+def _key(name: str) -> str:
+    """Reduce a name to its letters. Accented ones go, since a wrong code page garbles just those."""
+    name = re.sub(r"(?<=.)[(\[][^)\]]*[)\]]|^\d+\.\s", "", unicodedata.normalize("NFKC", name).strip().lower())
+    letters = re.sub(r"[\W_]", "", name)
+    return re.sub(r"[^a-z0-9]", "", letters) if re.search("[a-z]", letters) else letters
+
+
+@cache
+def _table() -> dict[str, tuple[str, int]]:
+    table: dict[str, tuple[str, int]] = {}
+    for role, groups in _NAMES.items():
+        for rank, names in enumerate(groups):
+            for name in names.split(", "):
+                plain = unicodedata.normalize("NFKD", name.translate(str.maketrans("łı", "li")))
+                table[_key(name)] = table[_key(re.sub("[\u0300-\u036f]", "", plain))] = (role, rank)
+    return table
+
+
+def role_of(name: str) -> tuple[str, int] | None:
+    """Return a column's role and how doubtful the name is, 0 being certain."""
+    if "%" in name:
+        return None
+    found = _table().get(_key(name))
+    if found and found[0] == "close" and re.search(r"(?i)\(adj", name):
+        return ("adj_close", 0)
+    if found is None and re.match(r"(?i)\s*vol(ume)?[ _](?!ma\b)\w+\s*$", name):
+        return ("volume", 2)
+    return found
+
+
+def roles_of(names: Sequence[str]) -> tuple[tuple[str, int] | None, ...]:
+    """Return the role of each name in a header row."""
+    return _roles_of(tuple(names))
+
+
+@lru_cache(maxsize=16)
+def _roles_of(names: tuple[str, ...]) -> tuple[tuple[str, int] | None, ...]:
+    lettered = len(names) <= 12 and {"o", "h", "l", "c"} <= set(map(_key, names))
+    return tuple((_LETTERS[_key(name)], 0) if lettered and _key(name) in _LETTERS else role_of(name) for name in names)
+
+
+def is_derived(name: str) -> bool:
+    """Tell a change, return or average from a price. All-capital tickers such as MA are prices."""
+    return bool(_DERIVED.search(name.replace("_", " "))) and not re.fullmatch(r"[A-Z]{1,4}", name.strip())
+
+
+def split_symbol(name: str) -> tuple[str, str] | None:
+    """Split a name such as ``SPY.Close``, ``Close_SPY`` or ``('Close', 'SPY')`` into symbol and field."""
+    name = name.strip("() ").replace("'", "")
+    splits = []
+    for gap in re.finditer(r"[\s._,:|]+", name):
+        left, right = name[: gap.start()], name[gap.end() :]
+        for symbol, field in ((left, right), (right, left)):
+            role = _table().get(_key(field))
+            if symbol and role and role[0] in VALUE_ROLES and role[1] < 3 and not is_derived(symbol):
+                splits.append((symbol, field))
+    return max(splits, key=lambda split: len(split[1]), default=None)

@@ -1,0 +1,83 @@
+"""Numbers as people write them: with currency signs, grouped digits, decimal commas and K, M or B."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from walkfold.arrays import Floats
+
+_BLANKS = (
+    *("", ".", "..", "-", "--", "---", "\u2013", "\u2014", ":", "?", "null", "NULL", "None", "none", "<NA>"),
+    *("nan", "NaN", "NAN", "NaT", "NA", "na", "N/A", "n/a", "n.a.", "ND", "k.A.", "#N/A", "#N/A N/A", "#NV"),
+    *("#VALUE!", "#DIV/0!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
+)
+PLACEHOLDERS = frozenset(_BLANKS)
+
+_SPACE = "[ \u00a0\u202f\u2009]"
+_SIGN = "[$€£¥￥₹₩₽₺₪¢元円]"
+_CODES = "USD|EUR|GBP|GBX|GBp|CHF|JPY|CNY|HKD|CAD|AUD|BRL|PLN|SEK|NOK|DKK|INR|MXN"
+_CURRENCY = rf"{_SPACE}*(?:[A-Z]{{0,2}}{_SIGN}|{_CODES}|zł|kr\.?|Rs\.?){_SPACE}*"
+_GROUPING = rf"(?:{_SPACE}|['\u2019])(\d\d\d)".replace(r"\u2019", "\u2019")
+_SCALES = {"[kK]": "e3", r"M|m|Mio\.?": "e6", r"B|bn|Mrd\.?": "e9", "T": "e12", "万": "e4", "亿": "e8"}
+_EXPONENT = r"(?:[eE][-+]?\d+)?"
+
+
+def _style(mark: str, group: str) -> str:
+    """Match a number with this decimal mark. Groups of two, as in 57,77,575, are India's."""
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{group}]\d{{2,3}})*[{group}]\d{{3}}"
+    return rf"[-+]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+){_EXPONENT}"
+
+
+_STYLES = {".": _style(".", ","), ",": _style(",", ".")}
+_PLAIN = re.compile(rf"\s*[-+]?(\d+\.?\d*|\.\d+){_EXPONENT}\s*", re.ASCII)
+_LOOSE = re.compile(
+    rf"[-+\u2212(]?(?:{_CURRENCY})?-?[.,]?\d[\d.,'\u2019\s]*{_EXPONENT}(?:{_CURRENCY}|\s?[%kKmMBT万亿)])?"
+)
+
+
+def looks_like_number(cell: str) -> bool:
+    return _LOOSE.fullmatch(cell.strip()) is not None
+
+
+def is_plain(cell: str) -> bool:
+    """Tell whether pandas can read a cell as it stands."""
+    return cell in PLACEHOLDERS or _PLAIN.fullmatch(cell) is not None
+
+
+def bare(cells: pd.Series) -> pd.Series:
+    """Strip everything but digits, marks, a sign and an exponent. Placeholders become empty."""
+    cells = cells.str.strip()
+    cells = cells.where(~cells.isin(PLACEHOLDERS), "")
+    if not cells.str.contains(r"[^-+.,0-9]").any():
+        return cells
+    cells = cells.str.normalize("NFKC").str.replace("\u2212", "-").str.replace(_CURRENCY, "", regex=True)
+    cells = cells.str.replace(_GROUPING, r"\1", regex=True)
+    for suffix, exponent in _SCALES.items():
+        cells = cells.str.replace(rf"{_SPACE}?(?:{suffix})$", exponent, regex=True)
+    return cells
+
+
+def proven_mark(columns: Iterable[pd.Series]) -> str | None:
+    """Return the decimal mark that more bare cells prove, as 12.5 and 1,234,567 do and 1.234 does not."""
+    votes = dict.fromkeys(_STYLES, 0)
+    for cells in columns:
+        point, comma = (cells.str.removesuffix("%").str.fullmatch(style) for style in _STYLES.values())
+        votes["."] += int((point & ~comma).sum())
+        votes[","] += int((comma & ~point).sum())
+    return None if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
+
+
+def parse_numbers(cells: pd.Series, mark: str) -> tuple[Floats, np.ndarray]:
+    """Return a column's numbers, NaN where there is none, and which cells hold something else."""
+    if cells.dtype.kind in "fiu":
+        numbers = cells.to_numpy(dtype=np.float64, na_value=np.nan)
+        return np.where(np.isinf(numbers), np.nan, numbers), np.isinf(numbers)
+    cells = bare(cells)
+    valid = cells.str.fullmatch(_STYLES[mark]).to_numpy(dtype=bool)
+    digits = cells[valid].str.replace("," if mark == "." else ".", "", regex=False).str.replace(",", ".")
+    numbers = np.full(len(cells), np.nan)
+    numbers[valid] = digits.to_numpy(dtype=object).astype(np.float64)
+    numbers[np.isinf(numbers)] = np.nan
+    return numbers, np.isnan(numbers) & (cells != "").to_numpy(dtype=bool)

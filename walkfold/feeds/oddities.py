@@ -1,0 +1,57 @@
+"""What is odd in a symbol's bars, though each of them is valid."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from walkfold.bars import Bars
+from walkfold.feeds.findings import Finding, counted
+from walkfold.timing import DAY, Rhythm, show_time, wall_times
+
+_STALE_SPAN = 60
+_STALE_SHARE = 0.9
+_GAP_DAYS = 7
+
+
+def oddities(bars: Bars) -> Iterator[Finding]:
+    wall = wall_times(bars.times)
+    rhythm = Rhythm.of(wall[:50_000])
+    if np.isnan(bars.open).all():
+        message = "There are no opens, so orders fill at the next close, on the forecast of the bar after it."
+        yield Finding("closes_only", len(bars), message, bars.symbol, affects_run=True)
+    elif rhythm.daily and len(rhythm.weekdays) < 7:
+        # In a market that never shuts, or within a session, one bar really does open where the last closed.
+        yield from _stale_opens(bars)
+    gaps = np.diff(wall)
+    if len(long := np.flatnonzero(gaps > max(_GAP_DAYS * DAY, 3 * rhythm.step))):
+        worst = int(gaps.argmax())
+        message = (
+            f"{counted(len(long), 'long gap')} between bars, each taken as one return; the longest is "
+            f"{gaps[worst] // DAY} days, after {show_time(bars.times[worst])}."
+        )
+        yield Finding("gaps", len(long), message, bars.symbol, affects_run=True)
+    slack = 1 + 1e-6
+    outside = (np.fmax(bars.open, bars.close) > bars.high * slack) | (np.fmin(bars.open, bars.close) * slack < bars.low)
+    if count := int(outside.sum()):
+        first = show_time(bars.times[int(outside.argmax())])
+        message = f"{counted(count, 'bar')} with the open or close outside the high and low; the first is {first}."
+        yield Finding("outside_range", count, message, bars.symbol)
+
+
+def _stale_opens(bars: Bars) -> Iterator[Finding]:
+    """Find spans in which nearly every open is the previous close, as some index histories have."""
+    repeats = np.isclose((bars.open / bars.factor)[1:], bars.raw_close[:-1], rtol=1e-7, atol=0)
+    span = min(_STALE_SPAN, len(repeats))
+    if span < 20:
+        return
+    dense = np.convolve(repeats, np.ones(span), "valid") >= _STALE_SHARE * span
+    stale = np.flatnonzero((np.convolve(dense, np.ones(span)) > 0) & repeats) + 1
+    if not len(stale):
+        return
+    runs = np.split(stale, np.flatnonzero(np.diff(stale) > span) + 1)
+    spans = [f"{show_time(bars.times[run[0]])} to {show_time(bars.times[run[-1]])}" for run in runs]
+    message = (
+        f"The open merely repeats the previous close from {', '.join(spans[:3])}{' and more' * (len(spans) > 3)}. "
+        "Fills there are at the very close that was decided on, which flatters any result."
+    )
+    yield Finding("stale_opens", len(stale), message, bars.symbol, affects_run=True)

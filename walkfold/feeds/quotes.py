@@ -1,0 +1,146 @@
+"""From a table's cells to each symbol's times and numbers, not yet judged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from walkfold.config import DataOptions
+from walkfold.errors import DataError
+from walkfold.feeds.columns import Columns, Roles, find_columns
+from walkfold.feeds.dates import looks_like_clock, looks_like_time, parse_times
+from walkfold.feeds.days import DateProblem
+from walkfold.feeds.findings import Finding, counted
+from walkfold.feeds.marks import sample_mark, settle_mark
+from walkfold.feeds.numbers import is_plain, parse_numbers
+from walkfold.feeds.table import OVERFLOW, NoTable, Table
+
+
+@dataclass(frozen=True, eq=False)
+class Quotes:
+    """One symbol's rows, as the source had them.
+
+    `rows` has the columns ``time`` and ``line``, one for each price role that exists, ``table`` (a
+    position in `tables`) and, if some cell is not a number, ``problem``.
+    """
+
+    symbol: str
+    rows: pd.DataFrame
+    tables: tuple[str, ...]
+
+    def where(self, row: pd.Series) -> str:
+        return f"{self.tables[row['table']]} {row['line']}"
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """What one table held, and how it was understood."""
+
+    quotes: list[Quotes]
+    facts: dict[str, str]
+    findings: list[Finding]
+
+
+def read_sheet(table: Table, options: DataOptions) -> Sheet:
+    columns = find_columns(table, options.columns or {})
+    cells, mark = _load(table, columns, options.decimal)
+    positions = {position for roles in columns.series.values() for position in roles.values()}
+    parsed = {position: parse_numbers(cells[position], mark) for position in positions}
+    closes = [parsed[roles.get("close", roles.get("adj_close", 0))] for roles in columns.series.values()]
+    priced = np.any([np.isfinite(numbers) for numbers, _ in closes], axis=0)
+    dated, findings = _dated_rows(table, cells, columns.date, priced)
+    cells = cells if dated.all() else cells[dated]
+    _refuse_overflow(table, cells)
+    times, date_format = _times(table, cells, columns, options)
+    quotes = []
+    for symbol, roles in columns.series.items():
+        rows = pd.DataFrame({"time": times, "line": cells.index, "table": np.int32(0)}, copy=False)
+        for role, position in roles.items():
+            rows[role] = parsed[position][0][dated]
+            if role != "volume" and (bad := parsed[position][1][dated]).any():
+                rows.loc[bad, "problem"] = [f"the {role} is {str(cell)!r}" for cell in cells[position][bad]]
+        quotes += _by_symbol(table, symbol, rows, None if columns.symbol is None else cells[columns.symbol])
+    facts = {"name": table.name, **table.facts, "columns": _describe(table, columns), "dates": date_format}
+    return Sheet(quotes, facts | ({"decimal": mark} if table.separator else {}), findings)
+
+
+def _load(table: Table, columns: Columns, mark: str | None) -> tuple[pd.DataFrame, str]:
+    """Load the columns in use. pandas reads numbers far faster than text can be judged, so it gets the plain ones."""
+    labels = [i for i in (columns.date, columns.time, columns.symbol) if i is not None]
+    values = sorted({i for roles in columns.series.values() for i in roles.values()})
+    prices = sorted({i for roles in columns.series.values() for role, i in roles.items() if role != "volume"})
+    mark = mark or sample_mark(table, prices)
+    plain = [i for i in values if mark == "." and all(map(is_plain, table.column(i)))]
+    cells = table.load([*labels, *(i for i in values if i not in plain)], plain)
+    others = [i for i in range(table.width) if i not in labels and i not in prices]
+    return cells, mark or settle_mark(table, [cells[i] for i in prices], others)
+
+
+def _dated_rows(table: Table, cells: pd.DataFrame, date: int, priced: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
+    """Mark the rows that are bars, or placeholders for one. A price without a date is never dropped quietly."""
+    if not priced.any():
+        raise NoTable(f"{table.name} has no prices in its close column. Name another with --columns close=NAME.")
+    dates = cells[date]
+    if dates.dtype.kind == "M":
+        return np.asarray(priced | dates.notna().to_numpy()), []
+    dated = priced.copy()
+    bare = dates[~priced].astype(str).str.strip()
+    verdicts = {text: looks_like_time(text) for text in bare.unique()}
+    dated[~priced] = bare.map(verdicts).to_numpy(dtype=bool)
+    rows = np.flatnonzero(dated)
+    for end in (rows, rows[::-1]):
+        # Totals and live quotes stand at the ends, labelled with a word or a time of day.
+        for row in end[: min(10, len(rows) - 1)]:
+            label = str(dates.iloc[row]).strip()
+            if not (label and (not any(map(str.isdigit, label)) or (":" in label and looks_like_clock(label)))):
+                break
+            dated[row] = False
+    skipped = cells.index[~dated & (priced | (dates != "").to_numpy(dtype=bool))]
+    if not len(skipped):
+        return dated, []
+    message = (
+        f"{counted(len(skipped), table.unit)} without a date skipped, such as a total or a footer; the first is "
+        f"{table.where(skipped[0])}: {str(dates[skipped[0]])[:40]!r}."
+    )
+    return dated, [Finding("undated_rows", len(skipped), message)]
+
+
+def _refuse_overflow(table: Table, cells: pd.DataFrame) -> None:
+    if OVERFLOW in cells and (extra := cells.index[cells[OVERFLOW].str.strip() != ""]).size:
+        raise DataError(
+            f"{table.where(extra[0])} has more cells than the table's {table.width} columns.\n"
+            "If a number holds the separator, as 1,234.5 does, put it in quotes or save with semicolons."
+        )
+
+
+def _times(table: Table, cells: pd.DataFrame, columns: Columns, options: DataOptions) -> tuple[pd.DatetimeIndex, str]:
+    clocks = None if columns.time is None else cells[columns.time]
+    try:
+        return parse_times(cells[columns.date], clocks, options.date_format)
+    except DateProblem as problem:
+        shown = [
+            str(column.iloc[problem.position]).strip() for column in (cells[columns.date], clocks) if column is not None
+        ]
+        raise DataError(f"{table.where(cells.index[problem.position])}: {' '.join(shown)!r} {problem}.") from None
+
+
+def _by_symbol(table: Table, symbol: str, rows: pd.DataFrame, symbols: pd.Series | None) -> list[Quotes]:
+    place = (f"{table.name}, {table.unit}",)
+    if symbols is None:
+        return [Quotes(symbol, rows, place)]
+    codes, names = symbols.fillna("").astype(str).str.strip().factorize()
+    named = [name for name in names if name]
+    if len(named) <= 1:
+        return [Quotes(named[0] if named else symbol, rows, place)]
+    if len(named) < len(names):
+        line = symbols.index[np.argmax(codes == names.get_loc(""))]
+        raise DataError(f"{table.where(line)}: the symbol is missing. Fill it in, or remove the row.")
+    return [Quotes(names[code], group, place) for code, group in rows.groupby(codes)]
+
+
+def _describe(table: Table, columns: Columns) -> str:
+    first: Roles = next(iter(columns.series.values()))
+    roles = {"date": columns.date, "time": columns.time, "symbol": columns.symbol, **first}
+    names = table.header[0] if table.header else [""] * table.width
+    text = ", ".join(f"{role}={names[i].strip() or i + 1}" for role, i in roles.items() if i is not None)
+    return text + (f", and likewise for {len(columns.series) - 1} more" if len(columns.series) > 1 else "")

@@ -1,0 +1,60 @@
+"""From the `data` option to tables."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from walkfold.bars import Bars
+from walkfold.config import DataOptions
+from walkfold.errors import ConfigError, DataError, WalkfoldError, describe
+from walkfold.feeds.containers import read_path
+from walkfold.feeds.frame import read_frame
+from walkfold.feeds.limits import Budget
+from walkfold.feeds.table import NoTable, Table
+from walkfold.references import is_reference, load
+
+
+def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterable[Table | NoTable]:
+    """Return the tables of a frame, a mapping of frames, a path, the demo or the user's own source."""
+    if isinstance(data, Bars):
+        frame = data.to_frame()
+        prices = frame.iloc[:, :4].div(data.factor, axis=0).assign(close=data.raw_close, adj_close=data.close)
+        return open_source(prices.assign(volume=data.volume).dropna(axis=1, how="all"), options, data.symbol)
+    if isinstance(data, pd.DataFrame | pd.Series):
+        name = f"the {type(data).__name__}" + ("" if symbol == "data" else f" {symbol}")
+        Budget(name).spend(len(data), 0)
+        return [read_frame(data, name, symbol)]
+    if isinstance(data, Mapping):
+        return [table for key, one in data.items() for table in open_source(one, options, str(key))]
+    if not isinstance(data, str | PathLike):
+        raise ConfigError(f"data cannot be a {type(data).__name__}. Give a DataFrame or Series with dates, or a path.")
+    if data == "demo":
+        return _demo()
+    path = Path(data).expanduser()
+    if isinstance(data, str) and is_reference(data) and not path.exists():
+        return open_source(_call(data), options, data.rpartition(":")[2])
+    return read_path(path)
+
+
+def _demo() -> list[Table | NoTable]:
+    """The NASDAQ Composite from 1999 to 2018. Importing arch for it would take longer than the backtest."""
+    spec = find_spec("arch")
+    if spec is None or spec.origin is None:
+        raise DataError("The demo series comes with the arch package. Install it: pip install arch")
+    tables = read_path(Path(spec.origin).parent / "data" / "nasdaq" / "nasdaq.csv.gz")
+    return [replace(table, name="demo", symbol="NASDAQ") for table in tables if isinstance(table, Table)]
+
+
+def _call(reference: str) -> Any:
+    source = load(reference)
+    try:
+        return source() if callable(source) else source
+    except WalkfoldError:
+        raise
+    except Exception as error:
+        raise DataError(f"The source {reference} failed with {describe(error)}.") from error

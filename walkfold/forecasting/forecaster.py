@@ -1,0 +1,216 @@
+"""Walk one symbol forward: refit when the schedule says so, and forecast at every close."""
+
+import math
+from dataclasses import asdict
+from datetime import tzinfo
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from walkfold.arrays import Ints, read_only
+from walkfold.config import ForecastOptions
+from walkfold.errors import DataError, ModelError, WalkfoldError, describe
+from walkfold.forecasting.history import History
+from walkfold.forecasting.market import Market
+from walkfold.forecasting.outset import Outset, bars_without_row, outset_at, plan_outset, too_few_bars
+from walkfold.forecasting.refit import Fit, Refit, Refitter
+from walkfold.forecasting.status import RefitStatus
+from walkfold.predictors import Model, Sample, State
+from walkfold.timing import DAY, Rhythm, moment_span, show_time
+from walkfold.validators import make_schedule
+
+_RHYTHM_EVERY = 1024
+_RHYTHM_BARS = 16 * 1440
+# A price forecast at or below zero has no log return, so it counts as a fall to this share of the price.
+_PRICE_FLOOR = 0.01
+_ROUNDING_NOISE = 1e-14
+
+
+class Forecast(NamedTuple):
+    """What is expected at one close. Everything is NaN while no model has been fitted.
+
+    Attributes
+    ----------
+    change : float
+        The next bar's log return.
+    traded : float
+        The log return that a new position would hold: `change`, or the one after it if there are no opens.
+    std : float
+        The standard deviation of `change`, or NaN if the model has none.
+    level : float
+        The next value of the modelled series.
+    """
+
+    change: float = math.nan
+    traded: float = math.nan
+    std: float = math.nan
+    level: float = math.nan
+
+
+class Forecaster:
+    """Forecasts for one symbol, from bars handed over one at a time.
+
+    Parameters
+    ----------
+    options : ForecastOptions
+    calendar : numpy.ndarray, optional
+        The wall-clock times of all bars, where known. They place the first decision and are not kept.
+    zone : tzinfo, optional
+        The time zone of those clocks.
+    """
+
+    def __init__(self, options: ForecastOptions, calendar: Ints | None = None, zone: tzinfo | None = None):
+        self.options = options
+        self.market = Market()
+        self.rhythm = Rhythm()
+        self.refits: list[Refit] = []
+        self.outset: Outset | None = None
+        self._zone = zone
+        self._on_price = options.on == "price"
+        self._refitter = Refitter(options)
+        self._schedule = make_schedule(options.refit)
+        self._history = History()
+        self._fit: Fit | None = None
+        self._state: State = ()
+        self._expected = math.nan
+        self._last_refit: tuple[int, int] | None = None
+        self._adopt(plan_outset(options, self._refitter.lookback, calendar, zone))
+
+    @property
+    def volatility(self) -> float:
+        """Recent realised volatility, per year."""
+        return math.sqrt(self.market.variance * self.rhythm.bars_per_year)
+
+    def step(self, time: int, open_: float, close: float) -> Forecast | None:
+        """Take in a bar that has just closed, and forecast the next. Returns None during the warm-up."""
+        if self.outset is None and time >= self._start_time():
+            # A holiday hid that the previous bar was the last before the start. The schedule counts from it.
+            self._adopt(outset_at(self.options, len(self._history)))
+            self._begin()
+        try:
+            self._observe(time, open_, close)
+            if self._last_refit is None:
+                if not self._is_first_decision():
+                    return None
+                self._begin()
+            elif reason := self._schedule.due(self._status()):
+                self._refit(str(reason))
+            return Forecast() if self._fit is None else self._forecast(self._fit.model)
+        except WalkfoldError:
+            raise
+        except Exception as error:
+            raise ModelError(f"The model or schedule failed on {show_time(time)}: {describe(error)}") from error
+
+    def require_started(self) -> None:
+        """Raise if the data has ended before the first decision."""
+        if self._last_refit is not None:
+            return
+        if self.outset is None:
+            raise DataError(f"--start {self.options.start} is after the last bar. Choose an earlier start.")
+        raise too_few_bars(self.market.bars, self.outset.window, self._refitter.lookback, self.options)
+
+    def _observe(self, time: int, open_: float, close: float) -> None:
+        change = self.market.advance(time, open_, close)
+        bars = self.market.bars
+        if bars == 1 and not self._on_price:
+            return
+        value = close if self._on_price else change
+        self._history.add(time, value, value - self._expected)
+        if self._fit is not None:
+            self._state = self._fit.model.update(self._state, value)
+        if bars % _RHYTHM_EVERY == 0 or bars & (bars - 1) == 0:
+            self.rhythm = Rhythm.of(self._history.times(_RHYTHM_BARS))
+
+    def _start_time(self) -> int:
+        return moment_span(self.options.start or "", self._zone, self.rhythm.daily)[0]
+
+    def _is_first_decision(self) -> bool:
+        if self.outset is None and self.rhythm.next_time(self.market.time) >= self._start_time():
+            self._adopt(outset_at(self.options, len(self._history)))
+        return self.outset is not None and len(self._history) >= self.outset.rows
+
+    def _adopt(self, outset: Outset | None) -> None:
+        self.outset = outset
+        if outset is not None:
+            formed = outset.rows - self._refitter.lookback
+            self._refitter.check(formed if self.options.expanding else min(outset.window, formed))
+
+    def _begin(self) -> None:
+        self.rhythm = Rhythm.of(self._history.times(_RHYTHM_BARS))
+        self._refit("start")
+
+    def _window(self) -> int:
+        return len(self._history) if self.options.expanding or self.outset is None else self.outset.window
+
+    def _status(self) -> RefitStatus:
+        bars, time = self._last_refit or (self.market.bars, self.market.time)
+        return RefitStatus(self.market.bars - bars, self.market.time, time, self._history, self._window())
+
+    def _refit(self, reason: str) -> None:
+        wanted = self._schedule.rows(self._status())
+        rows = self._window() if wanted is None else min(max(int(wanted), 2), self._window())
+        sample = self._history.sample(rows, self._refitter.lookback, self.options.seed, self.rhythm.daily)
+        record, fit = self._refitter.refit(sample, reason)
+        self.refits.append(record)
+        self._last_refit = (self.market.bars, self.market.time)
+        if fit is not None:
+            self._fit, self._state = fit, fit.start()
+
+    def _forecast(self, model: Model) -> Forecast:
+        close = self.market.close
+        time = self.rhythm.next_time(self.market.time)
+        self._expected = level = float(model.forecast(self._state, time / DAY))
+        if not math.isfinite(level):
+            self._expected = math.nan
+            return Forecast()
+        change = traded = self._as_return(level, close)
+        if not self.market.has_opens:
+            after = model.forecast(model.update(self._state, level), self.rhythm.next_time(time) / DAY)
+            traded = self._as_return(after, level) if level > 0 or not self._on_price else change
+        std = model.std(self._state)
+        return Forecast(change, traded, math.nan if std is None else std / close if self._on_price else std, level)
+
+    def _as_return(self, level: float, before: float) -> float:
+        change = math.log(max(level / before, _PRICE_FLOOR)) if self._on_price else level
+        return 0.0 if abs(change) < _ROUNDING_NOISE else change
+
+    def bar_of(self, position: int) -> int:
+        """Return the number of the bar that gave the series its value at `position`."""
+        return position + bars_without_row(self.options)
+
+    def to_state(self) -> dict[str, Any]:
+        """Return everything needed to carry on, as JSON values. Unless expanding, its size is bounded."""
+        fit = self._fit
+        return {
+            "market": asdict(self.market),
+            "rhythm": asdict(self.rhythm),
+            "outset": self.outset and asdict(self.outset),
+            "history": self._history.to_state(max(self._window() + self._refitter.lookback, _RHYTHM_BARS)),
+            "last_refit": self._last_refit,
+            "expected": None if math.isnan(self._expected) else self._expected,
+            "state": list(self._state),
+            "fit": fit
+            and {
+                "values": fit.sample.values.tolist(),
+                "days": fit.sample.days.tolist(),
+                "first_row": int(fit.sample.rows[0]),
+                "offset": fit.sample.offset,
+                "position": fit.position,
+            },
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Carry on from `to_state`. The model is rebuilt by a seeded fit on its recorded window."""
+        rhythm: dict[str, Any] = {
+            name: tuple(part) if isinstance(part, list) else part for name, part in state["rhythm"].items()
+        }
+        self.market, self.rhythm = Market(**state["market"]), Rhythm(**rhythm)
+        self.outset = state["outset"] and Outset(**state["outset"])
+        self._history = History.from_state(state["history"])
+        self._last_refit = state["last_refit"] and tuple(state["last_refit"])
+        self._expected = math.nan if state["expected"] is None else state["expected"]
+        self._state = tuple(state["state"])
+        if fit := state["fit"]:
+            values, days = read_only(np.array(fit["values"])), read_only(np.array(fit["days"]))
+            sample = Sample(values, days, range(fit["first_row"], len(values)), self.options.seed, fit["offset"])
+            self._fit = self._refitter.rebuild(sample, fit["position"])

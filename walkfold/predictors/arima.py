@@ -1,0 +1,106 @@
+"""ARIMA(p, d, q) with a mean (d = 0) or a drift (d = 1)."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from walkfold.arrays import Floats
+from walkfold.config import Order
+from walkfold.predictors.arma import Arma, estimate
+from walkfold.predictors.base import Candidate, Model, Predictor, State
+from walkfold.predictors.sample import RowSet, Sample, take
+from walkfold.predictors.unit_roots import MAX_DIFFERENCES, differences_needed
+
+
+@dataclass(frozen=True, eq=False)
+class ARIMAModel(Model):
+    """An ARMA process of the d-th differences.
+
+    The state is the `d` latest values, newest first, followed by the Kalman filter's state.
+    """
+
+    arma: Arma
+    d: int
+
+    def _undifferenced(self, state: State) -> float:
+        """Return the next value if its d-th difference were zero."""
+        return (0.0, state[0], 2 * state[0] - state[1])[self.d]
+
+    def start(self, values: Floats, lookback: int) -> State:
+        filtered = self.arma.prior()
+        self.arma.advance(filtered, np.diff(values, self.d))
+        return super().start(values, self.d) + tuple(filtered.tolist())
+
+    def update(self, state: State, value: float) -> State:
+        filtered = np.array(state[self.d :])
+        self.arma.advance(filtered, np.array([value - self._undifferenced(state)]))
+        return (value, *state)[: self.d] + tuple(filtered.tolist())
+
+    def forecast(self, state: State, day: float) -> float:
+        return self._undifferenced(state) + self.arma.mean + state[self.d]
+
+    def std(self, state: State) -> float:
+        return math.sqrt(self.arma.variance * state[self.d + self.arma.size])
+
+    def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
+        first = int(sample.rows[0])
+        differences = np.diff(sample.values[first - self.d : int(rows[-1]) + 1], self.d)
+        errors = differences - self.arma.advance(self.arma.prior(), differences)
+        return take(sample.values, rows) - take(errors, rows, first)
+
+    def coefficients(self) -> Mapping[str, float]:
+        constant = {("mean", "drift")[self.d]: self.arma.mean} if self.d < 2 else {}
+        ar = {f"ar{lag}": value for lag, value in enumerate(self.arma.phi.tolist(), 1)}
+        ma = {f"ma{lag}": value for lag, value in enumerate(self.arma.theta.tolist(), 1)}
+        return {**constant, **ar, **ma, "variance": self.arma.variance}
+
+    def log_likelihood(self) -> float:
+        return self.arma.log_likelihood
+
+
+class ARIMA(Predictor):
+    """ARIMA for each order in `order`, searched in full or `stepwise`.
+
+    With d = 2 there is no constant, since one would extrapolate a parabola.
+    """
+
+    sequential = True
+
+    def __init__(self, order: Order, stepwise: bool = False) -> None:
+        self._order = order
+        self._stepwise = stepwise
+        self._pairs = sorted(product(order.p, order.q), key=lambda pair: (sum(pair), pair[1]))
+        # Until `settle` has fixed d, the candidates ask for the history that the largest d needs.
+        d = MAX_DIFFERENCES if order.d is None else order.d
+        self._candidates = tuple(Candidate({"order": (p, d, q)}, p + q + (d < 2), d) for p, q in self._pairs)
+
+    def candidates(self) -> Sequence[Candidate]:
+        return self._candidates
+
+    def settle(self, sample: Sample) -> "ARIMA":
+        if self._order.d is not None:
+            return self
+        return ARIMA(replace(self._order, d=differences_needed(sample.target)), self._stepwise)
+
+    def shortlist(self, best: int | None) -> Sequence[int]:
+        """Follow Hyndman and Khandakar: four starting orders, then the neighbours of the best."""
+        if not self._stepwise:
+            return super().shortlist(best)
+        if best is None:
+            wanted = {self._nearest(p, q) for p, q in ((2, 2), (0, 0), (1, 0), (0, 1))}
+        else:
+            p, q = self._pairs[best]
+            wanted = set(product((p - 1, p, p + 1), (q - 1, q, q + 1)))
+        return [position for position, pair in enumerate(self._pairs) if pair in wanted]
+
+    def _nearest(self, p: int, q: int) -> tuple[int, int]:
+        order = self._order
+        return min(max(p, order.p[0]), order.p[-1]), min(max(q, order.q[0]), order.q[-1])
+
+    def fit(self, sample: Sample, candidate: Candidate) -> ARIMAModel:
+        p, d, q = candidate.params["order"]
+        differences = np.diff(sample.values[int(sample.rows[0]) - d :], d)
+        return ARIMAModel(estimate(differences, p, q, has_mean=d < 2), d)

@@ -1,0 +1,175 @@
+"""The two classes behind every forecast: a predictor, and the fitted model that it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from walkfold.arrays import Floats
+from walkfold.errors import ConfigError, FitError, describe
+from walkfold.predictors.folds import Folds
+from walkfold.predictors.sample import RowSet, Sample, take
+
+State = tuple[float, ...]
+"""What a model remembers between bars. By default, the latest values, newest first."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One level of flexibility that selection may choose.
+
+    Attributes
+    ----------
+    params : mapping
+        What sets it apart, such as ``{"lags": 3}``. Each key becomes a column of the refit log.
+    terms : int
+        How many coefficients it fits, the intercept included.
+    lookback : int
+        How many values before a row it needs.
+    """
+
+    params: Mapping[str, Any] = field(default_factory=dict)
+    terms: int = 1
+    lookback: int = 0
+
+    def __str__(self) -> str:
+        return " ".join(f"{name}={value}" for name, value in self.params.items()) or "fixed"
+
+
+class Model(ABC):
+    """A fitted model. It never changes: whatever moves with new bars is in its state."""
+
+    @abstractmethod
+    def forecast(self, state: State, day: float) -> float:
+        """Return the next value of the series.
+
+        Parameters
+        ----------
+        state : tuple of float
+            Unless `start` and `update` are overridden, the candidate's `lookback` latest values,
+            so that ``state[0]`` is lag 1.
+        day : float
+            When the next bar is expected, in calendar days since 1970.
+        """
+
+    def std(self, state: State) -> float | None:
+        """Return the standard deviation of the next value about the forecast, if the model has one."""
+        return None
+
+    def start(self, values: Floats, lookback: int) -> State:
+        """Return the state after `values`, which run from the first training row's lags onward."""
+        return tuple(values[len(values) - lookback :][::-1].tolist())
+
+    def update(self, state: State, value: float) -> State:
+        """Return the state after one more value, with the parameters frozen."""
+        return (value, *state[:-1]) if state else state
+
+    def coefficients(self) -> Mapping[str, float]:
+        """Return the fitted numbers, by name, for the refit log."""
+        return {}
+
+    def log_likelihood(self) -> float | None:
+        """Return the log-likelihood of the training rows, which AIC and BIC need."""
+        return None
+
+    def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
+        """Forecast each of `rows` one step ahead from the true values before it."""
+        first = int(rows[0])
+        state = self.start(sample.values[int(sample.rows[0]) - lookback : first], lookback)
+        wanted = set(map(int, rows))
+        forecasts = []
+        for row in range(first, int(rows[-1]) + 1):
+            if row in wanted:
+                forecasts.append(self.forecast(state, float(sample.days[row])))
+            state = self.update(state, float(sample.values[row]))
+        return np.array(forecasts, dtype=np.float64)
+
+
+class Scores(NamedTuple):
+    """A line of numbers for each candidate, and why those that failed did, by position."""
+
+    values: Floats
+    failures: Mapping[int, str]
+
+
+class Predictor(ABC):
+    """A family of models, from simple to flexible. Subclasses write `fit`, and usually `candidates`.
+
+    Attributes
+    ----------
+    sequential : bool
+        True if the model must be trained on one unbroken block that ends before the test rows.
+    """
+
+    sequential = False
+
+    def candidates(self) -> Sequence[Candidate]:
+        """List the candidates, simplest first."""
+        return (Candidate(),)
+
+    @abstractmethod
+    def fit(self, sample: Sample, candidate: Candidate) -> Model:
+        """Fit one candidate to the sample's rows. The result may depend on nothing else."""
+
+    def settle(self, sample: Sample) -> "Predictor":
+        """Return the predictor to use on this window, once anything not cross-validated is decided."""
+        return self
+
+    def shortlist(self, best: int | None) -> Sequence[int]:
+        """List the positions of the candidates to try next, given that of the best so far."""
+        return range(len(self.candidates()))
+
+    def cross_validate(self, sample: Sample, candidates: Sequence[Candidate], folds: Folds) -> Scores:
+        """Return each candidate's mean squared one-step error on each fold."""
+
+        def errors(candidate: Candidate) -> list[float]:
+            return [self.fold_error(sample, candidate, train, test) for train, test in folds]
+
+        return score_each(candidates, len(folds), errors)
+
+    def fold_error(self, sample: Sample, candidate: Candidate, train: RowSet, test: RowSet) -> float:
+        """Fit on the `train` positions and return the mean squared error on the `test` positions."""
+        model = self.fit(sample.subset(train), candidate)
+        if self.sequential and train[0]:
+            # The model's state is built from its first training row on, as it is in a backtest.
+            sample = sample.subset(range(train[0], len(sample)))
+            test = np.asarray(test) - train[0]
+        rows = sample.pick(test)
+        errors = model.predict(sample, rows, candidate.lookback) - take(sample.values, rows)
+        return float(np.mean(errors**2))
+
+    def log_likelihoods(self, sample: Sample, candidates: Sequence[Candidate]) -> Scores:
+        """Return each candidate's log-likelihood on all of the sample's rows."""
+
+        def likelihood(candidate: Candidate) -> list[float]:
+            value = self.fit(sample, candidate).log_likelihood()
+            if value is None:
+                raise ConfigError("This model has no likelihood, which AIC and BIC need. Use --select cv.")
+            return [value]
+
+        return score_each(candidates, 1, likelihood)
+
+
+def score_each(candidates: Sequence[Candidate], width: int, score: Callable[[Candidate], Sequence[float]]) -> Scores:
+    """Score candidates one by one, so that a failure costs only its own candidate."""
+    values = np.full((len(candidates), width), np.nan)
+    failures = {}
+    for position, candidate in enumerate(candidates):
+        try:
+            values[position] = score(candidate)
+            if np.isnan(values[position]).any():
+                raise FitError("its forecasts are not numbers")
+        except ConfigError:
+            raise
+        except Exception as error:
+            failures[position] = describe(error)
+    return Scores(values, failures)
+
+
+def gaussian_log_likelihood(squared_error: float, rows: int) -> float:
+    """Return the normal log-likelihood of residuals with this sum of squares, at its best variance."""
+    if squared_error <= 0:
+        return float("inf")
+    return float(-rows / 2 * (np.log(2 * np.pi * squared_error / rows) + 1))

@@ -1,0 +1,124 @@
+"""Polynomial terms of the lags, in a form that keeps least squares well conditioned."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations_with_replacement, pairwise
+
+import numpy as np
+
+from walkfold.arrays import Floats
+from walkfold.predictors.base import State
+from walkfold.predictors.sample import RowSet, Sample, take
+
+Monomial = tuple[int, ...]
+
+
+@cache
+def monomials(lags: int, degree: int) -> tuple[Monomial, ...]:
+    """List the products of up to `degree` variables, lowest degree first, starting with the constant."""
+    return tuple(term for k in range(degree + 1) for term in combinations_with_replacement(range(lags), k))
+
+
+@cache
+def _products(lags: int, degree: int) -> tuple[tuple[int, int], ...]:
+    """For each term past the linear ones, the positions of two earlier terms whose product it is."""
+    terms = monomials(lags, degree)
+    position = {term: i for i, term in enumerate(terms)}
+    return tuple((position[term[:1]], position[term[1:]]) for term in terms[lags + 1 :])
+
+
+@dataclass(frozen=True)
+class LagBasis:
+    """Variables that span the same polynomials as the raw lags.
+
+    On returns they are the lags less `origin`. On price `levels`, whose lags are nearly collinear,
+    they are lag 1 less `origin` and then the differences between neighbouring lags, and the target is
+    the change from lag 1. Either way a model with fewer lags, or a lower degree, uses the first terms.
+    """
+
+    lags: int
+    degree: int
+    levels: bool
+    origin: float
+
+    @classmethod
+    def around(cls, sample: Sample, lags: int, degree: int, levels: bool) -> "LagBasis":
+        """Centre on a round number near the sample's values. For ordinary returns that is 0."""
+        target = sample.target
+        spread = target[:: max(1, len(target) // 32)].tolist()
+        low, high = min(spread), max(spread)
+        if low < 0 < high:
+            return cls(lags, degree, levels, 0.0)
+        if low == high:
+            return cls(lags, degree, levels, low)
+        grain = 2.0 ** math.floor(math.log2(high - low) - 1)
+        return cls(lags, degree, levels, round(sum(spread) / len(spread) / grain) * grain)
+
+    def table(self, values: Floats, rows: RowSet) -> Floats:
+        """Return a line for each term, then one for the target, with a column for each row."""
+        table = np.empty((len(monomials(self.lags, self.degree)) + 1, len(rows)))
+        table[0] = 1.0
+        for lag in range(1, self.lags + 1):
+            table[lag] = take(values, rows, lag)
+        table[-1] = take(values, rows)
+        if self.levels:
+            table[-1] -= table[1]
+            table[2 : self.lags + 1] = table[1 : self.lags] - table[2 : self.lags + 1]
+            table[1] -= self.origin
+        elif self.origin:
+            table[1 : self.lags + 1] -= self.origin
+            table[-1] -= self.origin
+        for term, (left, right) in enumerate(_products(self.lags, self.degree), self.lags + 1):
+            np.multiply(table[left], table[right], out=table[term])
+        return table
+
+    def evaluate(self, beta: Sequence[float], state: State) -> float:
+        """Return the forecast from the latest values, newest first."""
+        if self.levels:
+            base = state[0]
+            terms = [1.0, base - self.origin, *(newer - older for newer, older in pairwise(state))]
+        else:
+            base = self.origin
+            terms = [1.0, *(value - base for value in state)]
+        for left, right in _products(self.lags, self.degree):
+            terms.append(terms[left] * terms[right])
+        return base + sum(map(float.__mul__, terms, beta))
+
+    def raw_coefficients(self, beta: Sequence[float]) -> dict[str, float]:
+        """Rewrite a fitted polynomial in the raw lags, as ``intercept``, ``lag1``, ``lag1*lag2`` ..."""
+        names = _names(self.lags, self.degree)
+        if not self.levels and not self.origin:
+            return dict(zip(names, beta, strict=True))
+        terms = monomials(self.lags, self.degree)
+        total: dict[Monomial, float] = defaultdict(float, {(0,): 1.0} if self.levels else {(): self.origin})
+        for term, coefficient in zip(terms, beta, strict=True):
+            expanded: dict[Monomial, float] = {(): coefficient}
+            for variable in term:
+                expanded = _multiply(expanded, self._in_raw_lags(variable))
+            for raw_term, value in expanded.items():
+                total[raw_term] += value
+        return {name: total[term] for name, term in zip(names, terms, strict=True)}
+
+    def _in_raw_lags(self, variable: int) -> dict[Monomial, float]:
+        if self.levels and variable:
+            return {(variable - 1,): 1.0, (variable,): -1.0}
+        return {(variable,): 1.0, (): -self.origin}
+
+
+def _multiply(left: dict[Monomial, float], right: dict[Monomial, float]) -> dict[Monomial, float]:
+    product: dict[Monomial, float] = defaultdict(float)
+    for one, a in left.items():
+        for other, b in right.items():
+            product[tuple(sorted(one + other))] += a * b
+    return product
+
+
+@cache
+def _names(lags: int, degree: int) -> tuple[str, ...]:
+    def name(term: Monomial) -> str:
+        return "*".join(f"lag{i + 1}" + (f"^{k}" if k > 1 else "") for i, k in Counter(term).items())
+
+    return tuple(name(term) or "intercept" for term in monomials(lags, degree))

@@ -1,0 +1,58 @@
+"""From the `model` option to a predictor."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from walkfold.config import ForecastOptions
+from walkfold.errors import ConfigError, ModelError, describe
+from walkfold.predictors.arima import ARIMA
+from walkfold.predictors.base import Candidate, Predictor
+from walkfold.predictors.baselines import Mean, Naive
+from walkfold.predictors.regression import AR, Polynomial
+from walkfold.predictors.regressor import Regressor
+from walkfold.predictors.trend import Trend
+from walkfold.references import instantiate, load
+
+_REGRESSOR_LAGS = (5,)
+_BUILT_IN: dict[str, Callable[[Any], Predictor]] = {
+    "ar": lambda options: AR(options.lags, options.on == "price"),
+    "poly": lambda options: Polynomial(options.lags, options.degree, options.on == "price"),
+    "arima": lambda options: ARIMA(options.order, options.search == "stepwise"),
+    "trend": lambda options: Trend(options.degree),
+    "naive": lambda options: Naive(options.on == "price"),
+    "mean": lambda options: Mean(),
+}
+
+
+def make_predictor(options: ForecastOptions) -> Predictor:
+    """Build a predictor of this run's own, which shares nothing with any other run."""
+    model = options.model
+    if isinstance(model, str):
+        if model in _BUILT_IN:
+            return _BUILT_IN[model](options)
+        model = load(model)
+    if isinstance(model, Predictor) or (isinstance(model, type) and issubclass(model, Predictor)):
+        return _own_predictor(model, options)
+    if hasattr(model, "fit") and hasattr(model, "predict"):
+        return Regressor(instantiate(model, "--model"), options.lags or _REGRESSOR_LAGS, options.params or {})
+    raise ConfigError(
+        f"--model {options.model} is neither a walkfold.Predictor nor a scikit-learn regressor.\n"
+        "Derive it from walkfold.Predictor, or give it fit(X, y) and predict(X)."
+    )
+
+
+def _own_predictor(model: Predictor | type[Predictor], options: ForecastOptions) -> Predictor:
+    if options.lags:
+        raise ConfigError("--lags does not apply to your own predictor. Pass its arguments with --params.")
+    if options.params and not isinstance(model, type):
+        raise ConfigError("--params needs the predictor's class, and --model names an instance.")
+    predictor: Predictor = copy.deepcopy(instantiate(model, "--model", **(options.params or {})))
+    name = type(predictor).__name__
+    try:
+        candidates = list(predictor.candidates())
+    except Exception as error:
+        raise ModelError(f"{name}.candidates() failed with {describe(error)}.") from error
+    if not candidates or not all(isinstance(candidate, Candidate) for candidate in candidates):
+        raise ModelError(f"{name}.candidates() must return a list of walkfold.Candidate, simplest first.")
+    return predictor

@@ -1,0 +1,63 @@
+"""Load users' own code from a ``path.py:Name`` or ``module:Name`` reference."""
+
+import hashlib
+import importlib
+import re
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from walkfold.errors import ConfigError, describe, suggestion
+
+_REFERENCE = re.compile(r"(?P<home>.+\.py|[A-Za-z_][\w.]*):(?P<name>[A-Za-z_]\w*)")
+
+
+def is_reference(text: str) -> bool:
+    return _REFERENCE.fullmatch(text) is not None
+
+
+def is_file_reference(text: str) -> bool:
+    return is_reference(text) and text.rpartition(":")[0].endswith(".py")
+
+
+def load(reference: str) -> Any:
+    """Return the object that a reference names. A file is read afresh on every call."""
+    home, _, name = reference.rpartition(":")
+    if home.endswith(".py") and not Path(home).is_file():
+        raise ConfigError(f"{reference}: there is no file {home}. Check the path.")
+    try:
+        module = _run_file(Path(home)) if home.endswith(".py") else importlib.import_module(home)
+    except Exception as error:
+        raise ConfigError(
+            f"{reference}: importing {home} failed with {describe(error)}.\n"
+            "Mend that code, or name a file as path.py:Name."
+        ) from error
+    if not hasattr(module, name):
+        raise ConfigError(f"{reference}: {home} defines no {name}.{suggestion(name, dir(module))}")
+    return getattr(module, name)
+
+
+def instantiate(thing: Any, option: str, **arguments: Any) -> Any:
+    """Return a new instance of a class, or the thing itself if it is an instance already."""
+    if not isinstance(thing, type):
+        return thing
+    try:
+        return thing(**arguments)
+    except Exception as error:
+        raise ConfigError(
+            f"{option}: creating {thing.__name__} failed with {describe(error)}.\n"
+            "Name a ready-made instance instead, as path.py:name."
+        ) from error
+
+
+def _run_file(path: Path) -> ModuleType:
+    # Python's bytecode cache misses an edit that keeps the size within one second, so compile here.
+    source = path.read_bytes()
+    name = "walkfold_user_" + hashlib.sha256(bytes(path.resolve()) + source).hexdigest()[:16]
+    module = ModuleType(name)
+    module.__file__ = str(path.resolve())
+    # Dataclasses look their module up by name.
+    sys.modules[name] = module
+    exec(compile(source, module.__file__, "exec"), module.__dict__)
+    return module

@@ -1,0 +1,80 @@
+"""The figures of one run: what summary.json holds."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from walkfold.stats.accuracy import Accuracy
+from walkfold.stats.performance import Performance
+from walkfold.stats.trading import Profit, Trading
+
+RESULT_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Period:
+    """The bars that were measured: `bars` returns from the close at `start` to the close at `end`.
+
+    `daily` bars are stamped with dates. `zone` names the time zone of intraday bars that have one.
+    """
+
+    symbols: list[str]
+    start: str
+    end: str
+    bars: int
+    bars_per_year: float
+    opening_equity: float
+    daily: bool
+    zone: str | None
+
+
+@dataclass(frozen=True)
+class Orders:
+    """Orders by their fate. `pending` ones were sent too late to fill."""
+
+    filled: int
+    refused: int
+    pending: int
+
+
+@dataclass(frozen=True)
+class Refits:
+    total: int
+    failed: int
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The figures of one run.
+
+    Attributes
+    ----------
+    config : dict
+        The options that repeat the run, with every default filled in.
+    benchmark : Performance
+        Holding the first symbol over the same bars, close to close and free of costs.
+    forecast, refits
+        None for a strategy that is not one of walkfold's.
+    ruin : str or None
+        The first close at which equity was zero or less.
+    findings : list of str
+        Whatever a reader must know to trust the figures.
+    fingerprint : str or None
+        The digest of the bars, where walkfold loaded them.
+    """
+
+    config: dict[str, Any]
+    period: Period
+    performance: Performance
+    benchmark: Performance
+    pnl: Profit
+    trading: Trading
+    orders: Orders
+    forecast: Accuracy | None
+    refits: Refits | None
+    ruin: str | None
+    findings: list[str]
+    fingerprint: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what summary.json holds."""
+        return {"format": RESULT_FORMAT, **asdict(self)}

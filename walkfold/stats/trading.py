@@ -1,0 +1,64 @@
+"""Profit and trading activity, summed from the tables of a run."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from walkfold.stats.performance import ratio
+
+
+@dataclass(frozen=True)
+class Profit:
+    """Where the money went, in the account's currency.
+
+    ``gross = realised + unrealised`` and ``net = gross - commission - slippage - borrow``, all from the
+    fills. `unexplained` is the broker's change in equity less `net`: zero, to the cent, if the books balance.
+    """
+
+    gross: float
+    realised: float
+    unrealised: float
+    commission: float
+    slippage: float
+    borrow: float
+    net: float
+    unexplained: float
+
+    @classmethod
+    def of(cls, trades: pd.DataFrame, change_in_equity: float) -> "Profit":
+        names = ("realised", "unrealised", "commission", "slippage", "borrow", "net")
+        sums = {name: float(trades[name].sum()) for name in names}
+        gross = sums["realised"] + sums["unrealised"]
+        return cls(gross=gross, unexplained=change_in_equity - sums["net"], **sums)
+
+
+@dataclass(frozen=True)
+class Trading:
+    """How much was traded, and how the closed round trips fared after costs.
+
+    `turnover` is the value traded per year over mean equity. `exposure` is the mean of the positions'
+    absolute value over equity, and `time_in_market` the share of closes with a position.
+    """
+
+    round_trips: int
+    open_trades: int
+    win_rate: float | None
+    profit_factor: float | None
+    turnover: float | None
+    exposure: float | None
+    time_in_market: float | None
+
+    @classmethod
+    def of(cls, trades: pd.DataFrame, fills: pd.DataFrame, equity: pd.DataFrame, years: float) -> "Trading":
+        net = trades["net"][trades["exit_time"].notna()]
+        solvent = equity[equity["equity"] > 0]
+        exposure = solvent["exposure"].iloc[1:]
+        return cls(
+            round_trips=len(net),
+            open_trades=len(trades) - len(net),
+            win_rate=ratio((net > 0).sum(), len(net)),
+            profit_factor=ratio(net[net > 0].sum(), -net[net < 0].sum()),
+            turnover=ratio(fills["value"].sum(), solvent["equity"].mean() * years),
+            exposure=ratio(exposure.sum(), len(exposure)),
+            time_in_market=ratio((exposure > 0).sum(), len(exposure)),
+        )

@@ -1,0 +1,6 @@
+"""Strategies and an indicator for any Cerebro."""
+
+from walkfold.strategies.base import ARIMAStrategy, ARStrategy, PolynomialStrategy, WalkForwardStrategy
+from walkfold.strategies.indicator import ForecastIndicator
+
+__all__ = ["ARIMAStrategy", "ARStrategy", "ForecastIndicator", "PolynomialStrategy", "WalkForwardStrategy"]

@@ -1,0 +1,137 @@
+"""Choose a candidate from one window, by cross-validation or an information criterion."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from walkfold.arrays import Floats
+from walkfold.errors import ConfigError, DataError
+from walkfold.predictors import Candidate, Folds, Predictor, Sample
+from walkfold.validators.splitters import RowSplitter
+
+# Scores this close are a tie, which goes to the simpler candidate.
+_TIE = 1e-12
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Curve:
+    """Every candidate's score in one window, simplest first. Lower is better.
+
+    Attributes
+    ----------
+    candidates : sequence of Candidate
+    scores : numpy.ndarray
+        The mean of the folds' mean squared errors, or AIC or BIC. NaN where not scored.
+    errors : numpy.ndarray
+        The standard error of that mean, where there are several folds.
+    left_out : tuple of int
+        Positions of the candidates with too many terms for the rows.
+    failures : dict
+        Why each candidate that could not be scored failed, by position.
+    """
+
+    candidates: Sequence[Candidate]
+    scores: Floats
+    errors: Floats
+    left_out: tuple[int, ...]
+    failures: dict[int, str]
+
+    def lowest(self) -> int | None:
+        """Return the position of the simplest candidate with the lowest score, if any has one."""
+        scores = self.scores.tolist()
+        best = min((score for score in scores if score < math.inf), default=None)
+        if best is None:
+            return None
+        limit = best + _TIE * abs(best) if math.isfinite(best) else best
+        return next(position for position, score in enumerate(scores) if score <= limit)
+
+
+class Selector:
+    """Apply one selection rule, ``cv``, ``cv-1se``, ``aic`` or ``bic``, to window after window."""
+
+    def __init__(self, rule: str, splitter: RowSplitter) -> None:
+        self._rule = rule
+        self._splitter = splitter
+        self._folds: Folds | None = None
+
+    def check(self, predictor: Predictor, rows: int) -> None:
+        """Refuse a rule, splitter and number of comparable rows that cannot work together."""
+        needed = max(2, predictor.candidates()[0].terms + 1)
+        if rows < needed:
+            raise DataError(
+                f"Too little history: the window has {max(rows, 0)} usable rows, and the simplest candidate "
+                f"needs {needed}.\nGive more bars, a larger --window, a later --start or a simpler model."
+            )
+        if not self._rule.startswith("cv"):
+            return
+        folds = self._divide(rows)
+        if folds.has_empty_part:
+            if len(predictor.candidates()) == 1:
+                return
+            raise DataError(
+                f"Too little history: {rows} usable rows leave a cross-validation fold empty.\n"
+                "Give more bars, a larger --window, a later --start or fewer --folds."
+            )
+        if predictor.sequential and not folds.chronological:
+            raise ConfigError(
+                f"{type(predictor).__name__} must train on one unbroken block of earlier rows, which this "
+                "--cv does not give.\nUse --cv forward or --cv holdout, or --select aic."
+            )
+        if self._rule == "cv-1se" and len(folds) < 2:
+            raise ConfigError("--select cv-1se needs several folds, and this --cv gives one. Use --cv forward.")
+
+    def score(self, predictor: Predictor, sample: Sample) -> Curve:
+        """Score the candidates, all on the same rows: those that the longest lookback can form."""
+        candidates = predictor.candidates()
+        sample = sample.with_lags(max(candidate.lookback for candidate in candidates))
+        folds = self._divide(len(sample)) if self._rule.startswith("cv") else None
+        room = (folds.smallest_training if folds else len(sample)) / 2
+        left_out = tuple(i for i, candidate in enumerate(candidates) if i and candidate.terms > room)
+        curve = Curve(candidates, np.full(len(candidates), np.nan), np.full(len(candidates), np.nan), left_out, {})
+        if folds is not None and folds.has_empty_part:
+            curve.failures[0] = f"{len(sample)} rows leave a fold empty"
+            return curve
+        tried = set(left_out)
+        best = None
+        while positions := [i for i in predictor.shortlist(best) if i not in tried]:
+            self._fill(curve, positions, predictor, sample, folds)
+            tried.update(positions)
+            best = curve.lowest()
+        return curve
+
+    def choose(self, curve: Curve) -> int | None:
+        """Return the position of the winner, or None if no candidate could be scored."""
+        best = curve.lowest()
+        if best is None:
+            # With one candidate there is nothing to choose, so its fit may still be tried.
+            return 0 if len(curve.candidates) == 1 else None
+        if self._rule == "cv-1se":
+            return int(np.argmax(curve.scores <= curve.scores[best] + curve.errors[best]))
+        return best
+
+    def _fill(
+        self, curve: Curve, positions: list[int], predictor: Predictor, sample: Sample, folds: Folds | None
+    ) -> None:
+        candidates = [curve.candidates[i] for i in positions]
+        if folds is None:
+            values, failures = predictor.log_likelihoods(sample, candidates)
+            # The variance is a parameter too.
+            parameters = np.array([candidate.terms + 1 for candidate in candidates])
+            penalty = 2 if self._rule == "aic" else math.log(len(sample))
+            curve.scores[positions] = penalty * parameters - 2 * values[:, 0]
+        else:
+            values, failures = predictor.cross_validate(sample, candidates, folds)
+            count = len(folds)
+            curve.scores[positions] = means = values.sum(axis=1) / count
+            if count > 1:
+                with np.errstate(all="ignore"):
+                    spread = np.square(values - means[:, None]).sum(axis=1)
+                curve.errors[positions] = np.sqrt(spread / (count * (count - 1)))
+        curve.failures.update({positions[i]: why for i, why in failures.items()})
+
+    def _divide(self, rows: int) -> Folds:
+        if self._folds is None or self._folds.rows != rows:
+            self._folds = self._splitter.folds(rows)
+        return self._folds

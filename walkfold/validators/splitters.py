@@ -1,0 +1,167 @@
+"""Ways to divide a window's rows into training and test folds."""
+
+import copy
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sized
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Protocol
+
+import numpy as np
+
+from walkfold.arrays import Ints
+from walkfold.config import ForecastOptions
+from walkfold.errors import ConfigError, describe
+from walkfold.predictors import Folds, LeaveOneOutFolds, RowSet
+from walkfold.references import instantiate, load
+
+
+class Splitter(Protocol):
+    """scikit-learn's protocol: `split` yields pairs of training and test row numbers."""
+
+    def split(self, X: Any) -> Iterable[tuple[Any, Any]]: ...
+
+
+class RowSplitter(ABC):
+    """A splitter whose folds depend only on the number of rows. scikit-learn accepts it as ``cv``."""
+
+    @abstractmethod
+    def folds(self, rows: int) -> Folds:
+        """Divide this many rows."""
+
+    def split(self, X: Sized, y: Any = None, groups: Any = None) -> Iterator[tuple[Ints, Ints]]:
+        return ((np.asarray(train), np.asarray(test)) for train, test in self.folds(len(X)))
+
+    def get_n_splits(self, X: Sized, y: Any = None, groups: Any = None) -> int:
+        return len(self.folds(len(X)))
+
+
+@dataclass(frozen=True)
+class Forward(RowSplitter):
+    """Forward chaining, equal to scikit-learn's ``TimeSeriesSplit``: each test block follows its training."""
+
+    count: int = 5
+
+    def folds(self, rows: int) -> Folds:
+        size = rows // (self.count + 1)
+        starts = [rows - (self.count - fold) * size for fold in range(self.count)]
+        return Folds(rows, [(range(start), range(start, start + size)) for start in starts])
+
+
+@dataclass(frozen=True)
+class Holdout(RowSplitter):
+    """Train on the first two thirds and test on the rest."""
+
+    def folds(self, rows: int) -> Folds:
+        return Folds(rows, [(range(2 * rows // 3), range(2 * rows // 3, rows))])
+
+
+@dataclass(frozen=True)
+class KFold(RowSplitter):
+    """Unshuffled k-fold, optionally purged.
+
+    Attributes
+    ----------
+    count : int
+    purge : int
+        Rows dropped on each side of a test block, because they share values with it through lags.
+    embargo : int or None
+        Further rows dropped after it. None stands for 1% of the rows.
+    """
+
+    count: int = 5
+    purge: int = 0
+    embargo: int | None = 0
+
+    def folds(self, rows: int) -> Folds:
+        size, extra = divmod(rows, self.count)
+        edges = [fold * size + min(fold, extra) for fold in range(self.count + 1)]
+        after = self.purge + (rows // 100 if self.embargo is None else self.embargo)
+        splits = [
+            (
+                _row_set(np.r_[np.arange(start - self.purge), np.arange(min(stop + after, rows), rows)]),
+                range(start, stop),
+            )
+            for start, stop in pairwise(edges)
+        ]
+        return Folds(rows, splits)
+
+
+@dataclass(frozen=True)
+class LeaveOneOut(RowSplitter):
+    """Test on each row in turn, training on all the others."""
+
+    def folds(self, rows: int) -> Folds:
+        return LeaveOneOutFolds(rows)
+
+
+@dataclass(frozen=True)
+class RandomHalves(RowSplitter):
+    """Halves as scikit-learn's ``train_test_split`` draws them, with seeds from ``seed + 1`` on."""
+
+    count: int = 5
+    seed: int = 0
+
+    def folds(self, rows: int) -> Folds:
+        half = (rows + 1) // 2
+        orders = (np.random.RandomState(self.seed + 1 + draw).permutation(rows) for draw in range(self.count))
+        return Folds(rows, [(_row_set(order[half:]), _row_set(order[:half])) for order in orders])
+
+
+@dataclass(frozen=True)
+class Outside(RowSplitter):
+    """Someone else's splitter, seeded if it would otherwise shuffle differently on every run."""
+
+    splitter: Splitter
+    seed: int = 0
+
+    def folds(self, rows: int) -> Folds:
+        splitter: Any = copy.deepcopy(self.splitter)
+        if getattr(splitter, "random_state", 0) is None:
+            splitter.random_state = self.seed
+        name = type(splitter).__name__
+        if name == "LeaveOneOut" and type(splitter).__module__.startswith("sklearn."):
+            return LeaveOneOutFolds(rows)
+        try:
+            pairs = splitter.split(np.arange(rows)[:, None])
+            splits = [(_row_set(train), _row_set(test)) for train, test in pairs]
+        except Exception as error:
+            raise ConfigError(
+                f"--cv: {name} cannot split {rows} rows ({describe(error)}).\n"
+                "Use a longer --window, or a splitter that needs no labels or groups."
+            ) from error
+        for train, test in splits:
+            used = np.r_[train, test]
+            if len(np.intersect1d(train, test)) or np.any((used < 0) | (used >= rows)):
+                raise ConfigError(f"--cv: {name} must give separate training and test rows below {rows}.")
+        return Folds(rows, splits)
+
+
+def _row_set(positions: Any) -> RowSet:
+    positions = np.asarray(positions)
+    rows = np.flatnonzero(positions) if positions.dtype == bool else np.unique(positions.astype(np.int64))
+    unbroken = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
+    return range(int(rows[0]), int(rows[-1]) + 1) if unbroken else rows
+
+
+def make_splitter(options: ForecastOptions, lookback: int) -> RowSplitter:
+    """Build the splitter that the `cv` option names, for a model with this many lags."""
+    built_in = {
+        "forward": Forward(options.folds),
+        "kfold": KFold(options.folds),
+        "purged": KFold(options.folds, lookback, options.embargo),
+        "loo": LeaveOneOut(),
+        "holdout": Holdout(),
+        "random": RandomHalves(options.folds, options.seed),
+    }
+    splitter = options.cv
+    if isinstance(splitter, str):
+        if splitter in built_in:
+            return built_in[splitter]
+        splitter = load(splitter)
+    counted = isinstance(splitter, type) and "n_splits" in inspect.signature(splitter).parameters
+    splitter = instantiate(splitter, "--cv", **({"n_splits": options.folds} if counted else {}))
+    if not callable(getattr(splitter, "split", None)):
+        raise ConfigError(f"--cv {options.cv} has no split method. Name a scikit-learn style splitter.")
+    return Outside(splitter, options.seed)
