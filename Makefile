@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint bench clean
 
 demo: $(VENV)/.base
 	$(BIN)/walkfold run demo --out results/demo
@@ -17,8 +17,12 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The peers pin older libraries, so they get an environment of their own. ONLY="arima engine" picks groups.
+bench: $(VENV)-bench/.ready
+	$(VENV)-bench/bin/python benchmarks/run.py $(ONLY)
+
 clean:
-	rm -rf $(VENV) build dist *.egg-info
+	rm -rf $(VENV) $(VENV)-bench build dist *.egg-info
 
 $(VENV)/.base: setup.cfg
 	$(PYTHON) -m venv $(VENV)
@@ -27,4 +31,9 @@ $(VENV)/.base: setup.cfg
 
 $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.base
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+$(VENV)-bench/.ready: setup.cfg
+	$(PYTHON) -m venv $(VENV)-bench
+	$(VENV)-bench/bin/python -m pip install --quiet --editable ".[bench]"
 	touch $@

@@ -113,6 +113,7 @@ class ForecastOptions(Options):
     )
     start: Moment = option(None, "DATE", "The first bar to be forecast and traded.")
     seed: int = option(0, "N", "Seeds random splits and randomised models.", ge=0, lt=2**31)
+    jobs: int | None = option(None, "N", "Cores to use; results never depend on it. Default: all.", ge=1, le=1024)
 
     @model_validator(mode="before")
     @classmethod

@@ -38,7 +38,11 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def to_record(values: Mapping[str, Any]) -> dict[str, Any]:
     """Return options as plain TOML and JSON values that mean the same from any folder."""
-    return {name: _anchor(name, _plain(name, value), Path.cwd()) for name, value in values.items() if value is not None}
+    return {
+        name: _anchor(name, _plain(name, value), Path.cwd())
+        for name, value in values.items()
+        if value is not None and name != "jobs"
+    }
 
 
 def refuse_objects(values: Mapping[str, Any]) -> None:

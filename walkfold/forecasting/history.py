@@ -19,6 +19,7 @@ class History:
     def __init__(self) -> None:
         self._dropped = 0
         self._held = 0
+        self._memo: dict[Any, Any] = {}
         self._times: Ints = np.zeros(1024, dtype=np.int64)
         self._days, self._values, self._errors = (np.zeros(1024) for _ in range(3))
 
@@ -53,7 +54,7 @@ class History:
         size = span.stop - span.start
         days = np.floor(self._days[span]) if daily else self._days[span]
         window = range(max(size - rows, 0), size)
-        return Sample(read_only(self._values[span]), read_only(days), window, seed, len(self) - size)
+        return Sample(read_only(self._values[span]), read_only(days), window, seed, len(self) - size, self._memo)
 
     def to_state(self, count: int) -> dict[str, Any]:
         """Return the latest `count` entries as JSON values."""

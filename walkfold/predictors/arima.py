@@ -4,15 +4,18 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from walkfold.arrays import Floats
 from walkfold.config import Order
-from walkfold.predictors.arma import Arma, estimate
 from walkfold.predictors.base import Candidate, Model, Predictor, State
 from walkfold.predictors.sample import RowSet, Sample, take
 from walkfold.predictors.unit_roots import MAX_DIFFERENCES, differences_needed
+
+if TYPE_CHECKING:
+    from walkfold.predictors.arma import Arma
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +25,7 @@ class ARIMAModel(Model):
     The state is the `d` latest values, newest first, followed by the Kalman filter's state.
     """
 
-    arma: Arma
+    arma: "Arma"
     d: int
 
     def _undifferenced(self, state: State) -> float:
@@ -36,7 +39,7 @@ class ARIMAModel(Model):
 
     def update(self, state: State, value: float) -> State:
         filtered = np.array(state[self.d :])
-        self.arma.advance(filtered, np.array([value - self._undifferenced(state)]))
+        self.arma.advance(filtered, [value - self._undifferenced(state)])
         return (value, *state)[: self.d] + tuple(filtered.tolist())
 
     def forecast(self, state: State, day: float) -> float:
@@ -48,7 +51,7 @@ class ARIMAModel(Model):
     def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
         first = int(sample.rows[0])
         differences = np.diff(sample.values[first - self.d : int(rows[-1]) + 1], self.d)
-        errors = differences - self.arma.advance(self.arma.prior(), differences)
+        errors = self.arma.advance(self.arma.prior(), differences)
         return take(sample.values, rows) - take(errors, rows, first)
 
     def coefficients(self) -> Mapping[str, float]:
@@ -62,14 +65,19 @@ class ARIMAModel(Model):
 
 
 class ARIMA(Predictor):
-    """ARIMA for each order in `order`, searched in full or `stepwise`.
+    """ARIMA for each order in `order`, searched in full or `stepwise`, on `jobs` threads.
 
     With d = 2 there is no constant, since one would extrapolate a parabola.
     """
 
     sequential = True
 
-    def __init__(self, order: Order, stepwise: bool = False) -> None:
+    def __init__(self, order: Order, stepwise: bool = False, jobs: int = 1) -> None:
+        # Importing Numba and loading the kernels takes longer than a whole AR backtest.
+        from walkfold.predictors.arma import estimate
+
+        self._estimate = estimate
+        self._jobs = jobs
         self._order = order
         self._stepwise = stepwise
         self._pairs = sorted(product(order.p, order.q), key=lambda pair: (sum(pair), pair[1]))
@@ -83,7 +91,7 @@ class ARIMA(Predictor):
     def settle(self, sample: Sample) -> "ARIMA":
         if self._order.d is not None:
             return self
-        return ARIMA(replace(self._order, d=differences_needed(sample.target)), self._stepwise)
+        return ARIMA(replace(self._order, d=differences_needed(sample.target)), self._stepwise, self._jobs)
 
     def shortlist(self, best: int | None) -> Sequence[int]:
         """Follow Hyndman and Khandakar: four starting orders, then the neighbours of the best."""
@@ -103,4 +111,4 @@ class ARIMA(Predictor):
     def fit(self, sample: Sample, candidate: Candidate) -> ARIMAModel:
         p, d, q = candidate.params["order"]
         differences = np.diff(sample.values[int(sample.rows[0]) - d :], d)
-        return ARIMAModel(estimate(differences, p, q, has_mean=d < 2), d)
+        return ARIMAModel(self._estimate(differences, p, q, has_mean=d < 2), d)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from walkfold.arrays import Floats
-from walkfold.errors import ConfigError, FitError, describe
+from walkfold.errors import ConfigError, describe
+from walkfold.parallel import map_threads
 from walkfold.predictors.folds import Folds
 from walkfold.predictors.sample import RowSet, Sample, take
 
@@ -104,6 +105,7 @@ class Predictor(ABC):
     """
 
     sequential = False
+    _jobs = 1
 
     def candidates(self) -> Sequence[Candidate]:
         """List the candidates, simplest first."""
@@ -127,7 +129,7 @@ class Predictor(ABC):
         def errors(candidate: Candidate) -> list[float]:
             return [self.fold_error(sample, candidate, train, test) for train, test in folds]
 
-        return score_each(candidates, len(folds), errors)
+        return score_each(candidates, len(folds), errors, self._jobs)
 
     def fold_error(self, sample: Sample, candidate: Candidate, train: RowSet, test: RowSet) -> float:
         """Fit on the `train` positions and return the mean squared error on the `test` positions."""
@@ -149,23 +151,27 @@ class Predictor(ABC):
                 raise ConfigError("This model has no likelihood, which AIC and BIC need. Use --select cv.")
             return [value]
 
-        return score_each(candidates, 1, likelihood)
+        return score_each(candidates, 1, likelihood, self._jobs)
 
 
-def score_each(candidates: Sequence[Candidate], width: int, score: Callable[[Candidate], Sequence[float]]) -> Scores:
-    """Score candidates one by one, so that a failure costs only its own candidate."""
+def score_each(
+    candidates: Sequence[Candidate], width: int, score: Callable[[Candidate], Sequence[float]], jobs: int = 1
+) -> Scores:
+    """Score each candidate on its own, so that a failure costs no other its place."""
     values = np.full((len(candidates), width), np.nan)
-    failures = {}
-    for position, candidate in enumerate(candidates):
+
+    def attempt(position: int) -> str | None:
         try:
-            values[position] = score(candidate)
-            if np.isnan(values[position]).any():
-                raise FitError("its forecasts are not numbers")
+            values[position] = score(candidates[position])
         except ConfigError:
             raise
         except Exception as error:
-            failures[position] = describe(error)
-    return Scores(values, failures)
+            return describe(error)
+        return "its forecasts are not numbers" if np.isnan(values[position]).any() else None
+
+    # The most flexible candidates take longest, so threads finish together if those go first.
+    failures = map_threads(attempt, range(len(candidates))[::-1], jobs)[::-1]
+    return Scores(values, {position: why for position, why in enumerate(failures) if why})
 
 
 def gaussian_log_likelihood(squared_error: float, rows: int) -> float:

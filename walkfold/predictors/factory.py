@@ -6,6 +6,7 @@ from typing import Any
 
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, ModelError, describe
+from walkfold.parallel import available_cores
 from walkfold.predictors.arima import ARIMA
 from walkfold.predictors.base import Candidate, Predictor
 from walkfold.predictors.baselines import Mean, Naive
@@ -18,7 +19,7 @@ _REGRESSOR_LAGS = (5,)
 _BUILT_IN: dict[str, Callable[[Any], Predictor]] = {
     "ar": lambda options: AR(options.lags, options.on == "price"),
     "poly": lambda options: Polynomial(options.lags, options.degree, options.on == "price"),
-    "arima": lambda options: ARIMA(options.order, options.search == "stepwise"),
+    "arima": lambda options: ARIMA(options.order, options.search == "stepwise", options.jobs or available_cores()),
     "trend": lambda options: Trend(options.degree),
     "naive": lambda options: Naive(options.on == "price"),
     "mean": lambda options: Mean(),

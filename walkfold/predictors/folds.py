@@ -1,10 +1,12 @@
 """The training and test rows of one cross-validation, as positions among a sample's rows."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
+from walkfold.arrays import Floats
 from walkfold.predictors.sample import RowSet
 
 Split = tuple[RowSet, RowSet]
@@ -20,8 +22,28 @@ class Folds:
     def __len__(self) -> int:
         return len(self._splits)
 
+    def __getitem__(self, fold: int) -> Split:
+        return self._splits[fold]
+
     def __iter__(self) -> Iterator[Split]:
-        return iter(self._splits)
+        return (self[fold] for fold in range(len(self)))
+
+    @cached_property
+    def stretches(self) -> tuple[list[int], Floats] | None:
+        """Cut the rows into stretches that no fold divides, or return None if they are scattered.
+
+        Returns the stretches' edges, and a line of ones and zeros over them for each fold's training rows,
+        then for each fold's test rows.
+        """
+        runs = [_runs(split[part]) for part in (0, 1) for split in self]
+        edges = sorted({edge for part in runs for run in part for edge in run})
+        if len(edges) > 4 * len(self) + 4:
+            return None
+        membership = np.zeros((len(runs), len(edges) - 1))
+        for line, part in zip(membership, runs, strict=True):
+            for start, stop in part:
+                line[bisect_left(edges, start) : bisect_left(edges, stop)] = 1.0
+        return edges, membership
 
     @cached_property
     def smallest_training(self) -> int:
@@ -49,6 +71,13 @@ class LeaveOneOutFolds(Folds):
     def __len__(self) -> int:
         return self.rows
 
-    def __iter__(self) -> Iterator[Split]:
-        everything = np.arange(self.rows)
-        return ((np.delete(everything, row), range(row, row + 1)) for row in range(self.rows))
+    def __getitem__(self, fold: int) -> Split:
+        return np.delete(np.arange(self.rows), fold), range(fold, fold + 1)
+
+
+def _runs(rows: RowSet) -> list[tuple[int, int]]:
+    """Return the start and stop of each unbroken run of rows."""
+    if isinstance(rows, range):
+        return [(rows.start, rows.stop)]
+    breaks = np.flatnonzero(np.diff(rows) > 1)
+    return list(zip(rows[np.r_[0, breaks + 1]].tolist(), (rows[np.r_[breaks, -1]] + 1).tolist(), strict=True))

@@ -42,14 +42,27 @@ def solve(columns: Floats, target: Floats) -> Solution:
 
     Where columns are collinear, the solution of least norm is returned.
     """
-    if not np.isfinite(columns).all():
-        raise FitError("the regression's terms overflow")
-    means = columns.mean(axis=0)
-    centred = columns - means
-    scales = np.linalg.norm(centred, axis=0)
-    scales[scales <= _NOISE * np.linalg.norm(columns, axis=0)] = np.inf
-    level = target.mean()
+    means, scales = _standards(columns)
+    centred, level = columns - means, target.mean()
     slopes = np.linalg.lstsq(centred / scales, target - level, rcond=_NOISE)[0] / scales
     residuals = target - level - centred @ slopes
     beta = (float(level - means @ slopes), *slopes.tolist())
     return Solution(beta, float(residuals @ residuals), len(target))
+
+
+def project(columns: Floats, target: Floats) -> tuple[Floats, Floats]:
+    """Return the residuals of the regression that `solve` fits, and each row's leverage."""
+    means, scales = _standards(columns)
+    u, singular, _ = np.linalg.svd((columns - means) / scales, full_matrices=False)
+    u, centred = u[:, singular > _NOISE * singular[0]], target - target.mean()
+    return centred - u @ (centred @ u), 1 / len(target) + np.sum(u**2, axis=1)
+
+
+def _standards(columns: Floats) -> tuple[Floats, Floats]:
+    """Return each column's mean and spread. A constant's spread is infinite, which scales it to nothing."""
+    if not np.isfinite(columns).all():
+        raise FitError("the regression's terms overflow")
+    means = columns.mean(axis=0)
+    scales = np.linalg.norm(columns - means, axis=0)
+    scales[scales <= _NOISE * np.linalg.norm(columns, axis=0)] = np.inf
+    return means, scales

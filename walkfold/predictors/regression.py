@@ -1,16 +1,19 @@
 """AR and polynomial models: least squares on the lags of the series."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from walkfold.arrays import Floats
 from walkfold.errors import ConfigError
-from walkfold.predictors.base import Candidate, Predictor, State
+from walkfold.predictors import nested
+from walkfold.predictors.base import Candidate, Predictor, Scores, State, gaussian_log_likelihood, score_each
 from walkfold.predictors.basis import LagBasis
-from walkfold.predictors.least_squares import LinearModel, solve
+from walkfold.predictors.folds import Folds, LeaveOneOutFolds
+from walkfold.predictors.least_squares import LinearModel, project, solve
+from walkfold.predictors.products import CrossProducts
 from walkfold.predictors.sample import RowSet, Sample, take
 
 MAX_TERMS = 2000
@@ -42,9 +45,70 @@ class LagRegression(Predictor):
         return self._candidates
 
     def fit(self, sample: Sample, candidate: Candidate) -> LagModel:
-        basis = LagBasis.around(sample, candidate.lookback, candidate.params.get("degree", 1), self._levels)
-        table = basis.table(sample.values, sample.rows)
+        basis = self._basis(sample, candidate)
+        products = CrossProducts(basis, sample)
+        factors = nested.factorise(products.whole())
+        if factors is not None and factors.sound:
+            return LagModel(nested.largest_model(factors, len(sample)), basis)
+        table = products.table()
         return LagModel(solve(table[1:-1].T, table[-1]), basis)
+
+    def cross_validate(self, sample: Sample, candidates: Sequence[Candidate], folds: Folds) -> Scores:
+        errors = np.full((len(candidates), len(folds)), np.nan)
+        for positions, sizes, products in self._families(sample, candidates):
+            if isinstance(folds, LeaveOneOutFolds):
+                errors[positions] = _leave_one_out(products, sizes)
+                continue
+            trains, tests = products.of_folds(folds)
+            if factors := nested.factorise(trains):
+                values, sound = nested.fold_errors(factors, tests, sizes)
+                values[~sound] = np.nan
+                errors[positions] = values.T
+        if not np.isnan(errors.sum()):
+            return Scores(errors, {})
+
+        def mended(candidate: Candidate) -> list[float]:
+            """Fit on their own the folds that cross-products could not be trusted with."""
+            known = errors[candidates.index(candidate)].tolist()
+            return [self.fold_error(sample, candidate, *folds[i]) if math.isnan(e) else e for i, e in enumerate(known)]
+
+        return score_each(candidates, len(folds), mended)
+
+    def log_likelihoods(self, sample: Sample, candidates: Sequence[Candidate]) -> Scores:
+        values = np.empty((len(candidates), 1))
+        for positions, sizes, products in self._families(sample, candidates):
+            factors = nested.factorise(products.whole())
+            if factors is None or not factors.sound:
+                return super().log_likelihoods(sample, candidates)
+            squares = nested.squared_errors(factors, sizes).tolist()
+            values[positions, 0] = [gaussian_log_likelihood(one, len(sample)) for one in squares]
+        return Scores(values, {})
+
+    def _basis(self, sample: Sample, candidate: Candidate) -> LagBasis:
+        return LagBasis.around(sample, candidate.lookback, candidate.params.get("degree", 1), self._levels)
+
+    def _families(
+        self, sample: Sample, candidates: Sequence[Candidate]
+    ) -> Iterator[tuple[list[int], tuple[int, ...], CrossProducts]]:
+        """Group the candidates whose terms are the first of the same list: all ARs, or the degrees of some lags."""
+        families: dict[int, list[int]] = {}
+        for position, candidate in enumerate(candidates):
+            families.setdefault(candidate.lookback if "degree" in candidate.params else 0, []).append(position)
+        for positions in families.values():
+            sizes = tuple(candidates[position].terms for position in positions)
+            largest = candidates[positions[sizes.index(max(sizes))]]
+            yield positions, sizes, CrossProducts(self._basis(sample, largest), sample)
+
+
+def _leave_one_out(products: CrossProducts, sizes: tuple[int, ...]) -> Floats:
+    """Return each model's squared error on each row when fitted without it: (residual / (1 - leverage))²."""
+    table, factors = products.table(), nested.factorise(products.whole())
+    if factors is not None and factors.sound:
+        residuals, leverages = nested.leave_one_out(factors, table, sizes)
+    else:
+        residuals, leverages = np.array([project(table[1:size].T, table[-1]) for size in sizes]).transpose(1, 0, 2)
+    # A row that alone determines a coefficient has a leverage of 1, and must really be left out.
+    return np.asarray((residuals / np.where(leverages < 1 - 1e-5, 1 - leverages, np.nan)) ** 2)
 
 
 class AR(LagRegression):

@@ -1,6 +1,8 @@
 """The past as a predictor sees it."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +37,9 @@ class Sample:
         The seed for anything random in a fit.
     offset : int
         How many earlier values of the series lie before ``values[0]``.
+    memo : dict or None
+        Lasts from refit to refit of one series. It may hold only what could be worked out again from the
+        sample at hand, since a restart empties it.
     """
 
     values: Floats
@@ -42,6 +47,7 @@ class Sample:
     rows: RowSet
     seed: int = 0
     offset: int = 0
+    memo: dict[Any, Any] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -61,7 +67,7 @@ class Sample:
         """Keep the rows that have this many values before them."""
         if self.rows[0] >= lags:
             return self
-        return self.subset(range(int(np.searchsorted(self.rows, lags)), len(self)))
+        return self.subset(range(bisect_left(self.rows, lags), len(self)))
 
     def pick(self, positions: RowSet) -> RowSet:
         """Return the row numbers at these positions among the sample's rows."""
@@ -73,4 +79,4 @@ class Sample:
         """Keep the rows at these positions, and drop every value after the last of them."""
         rows = self.pick(positions)
         end = rows[-1] + 1
-        return Sample(self.values[:end], self.days[:end], rows, self.seed, self.offset)
+        return Sample(self.values[:end], self.days[:end], rows, self.seed, self.offset, self.memo)

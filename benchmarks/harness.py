@@ -1,0 +1,58 @@
+"""Timing and formatting shared by the benchmarks."""
+
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import walkfold
+
+WALKFOLD = [sys.executable, "-m", "walkfold"]
+
+
+def demo_closes():
+    return walkfold.load_bars("demo").close
+
+
+def windows(values, size, count):
+    """Return windows spread evenly over the whole series."""
+    return [values[start : start + size] for start in np.linspace(0, len(values) - size, count).astype(int)]
+
+
+def seconds_each(work, inputs, rounds=3):
+    """Return the mean time for one input, on one core, in the best of a few rounds after a warm-up."""
+    with threadpool_limits(1):
+        work(inputs[0])
+        times = []
+        for _ in range(rounds):
+            start = time.perf_counter()
+            for one in inputs:
+                work(one)
+            times.append((time.perf_counter() - start) / len(inputs))
+    return min(times)
+
+
+def process(command, rounds=1, **environment):
+    """Return a whole process's best wall time, and its peak memory in MB."""
+    outcomes = []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        child = subprocess.Popen(list(map(str, command)), env=os.environ | environment, **quiet)
+        _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            raise RuntimeError(f"{command} failed")
+        outcomes.append((time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)))
+    return min(outcomes)
+
+
+def duration(seconds):
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+
+
+def row(work, peer, theirs, ours):
+    ratio = theirs / ours
+    return f"| {work} | {peer} | {duration(theirs)} | {duration(ours)} | {ratio:,.{int(ratio < 20)}f}x |"

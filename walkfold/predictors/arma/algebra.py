@@ -1,0 +1,98 @@
+"""Small linear algebra as plain loops, which Numba compiles far faster than it does `np.linalg`."""
+
+import numpy as np
+
+from walkfold.arrays import Floats
+from walkfold.compiled import NO, YES, helper, vector_helper
+
+
+@vector_helper
+def cross(a: Floats, i: int, b: Floats, j: int, start: int, stop: int) -> float:
+    """Return the sum of ``a[t - i] * b[t - j]`` for t from `start` up to `stop`, where both exist."""
+    total = 0.0
+    for t in range(max(start, i, j), stop):
+        # Unsigned indices need no check for wrapping round, so the loop can be vectorised.
+        total += a[np.uint64(t - i)] * b[np.uint64(t - j)]
+    return total
+
+
+@helper
+def solve(system: Floats) -> float:
+    """Reduce ``[A | B]`` to ``[I | A⁻¹B]`` in place, by Gauss-Jordan with pivoting, and return |det A|."""
+    size, width = system.shape
+    determinant = 1.0
+    for k in range(size):
+        best = k
+        for i in range(k + 1, size):
+            if abs(system[i, k]) > abs(system[best, k]):
+                best = i
+        pivot = system[best, k]
+        determinant *= abs(pivot)
+        for j in range(k, width):
+            value = system[best, j] / pivot
+            system[best, j] = system[k, j]
+            system[k, j] = value
+        for i in range(size):
+            factor = system[i, k] * (i != k)
+            for j in range(k, width):
+                system[i, j] -= factor * system[k, j]
+    return determinant
+
+
+@helper
+def multiply(a: Floats, b: Floats, out: Floats, keep: float, flip: bool) -> None:
+    """Set `out` to ``keep * out + a @ b``, or with b transposed if `flip`. All are square."""
+    size = len(a)
+    for i in range(size):
+        for j in range(size):
+            total = keep * out[i, j]
+            for k in range(size):
+                total += a[i, k] * (b[j, k] if flip else b[k, j])
+            out[i, j] = total
+
+
+@helper
+def lyapunov(phi: Floats, x: Floats, dual: bool) -> None:
+    """Replace Q, held in `x`, by the X that solves X = T X T' + Q, or X = T' X T + Q if `dual`.
+
+    T is the companion matrix of `phi`. Each round of Smith's doubling adds twice as many terms of the sum.
+    """
+    size = len(x)
+    power, scratch = np.zeros((size, size)), np.zeros((size, size))
+    for i in range(size):
+        for j in range(size):
+            row, column = (j, i) if dual else (i, j)
+            power[i, j] = phi[row] if column == 0 and row < len(phi) else 1.0 * (column == row + 1)
+    for _ in range(48):
+        multiply(power, x, scratch, 0.0, NO)
+        multiply(scratch, power, x, 1.0, YES)
+        multiply(power, power, scratch, 0.0, NO)
+        power, scratch = scratch, power
+        largest = 0.0
+        for i in range(size):
+            for j in range(size):
+                largest = max(largest, abs(power[i, j]))
+        if largest < 1e-8:
+            break
+
+
+@helper
+def stationary_covariance(phi: Floats, shock: Floats) -> Floats:
+    """Return P, the covariance of the state of an ARMA process with unit innovations."""
+    size = len(shock)
+    covariance = np.zeros((size, size))
+    for i in range(size):
+        for j in range(size):
+            covariance[i, j] = shock[i] * shock[j]
+    lyapunov(phi, covariance, NO)
+    return covariance
+
+
+@helper
+def shock_vector(phi: Floats, theta: Floats) -> Floats:
+    """Return R = (1, theta), padded to the size of the state."""
+    shock = np.zeros(max(len(phi), len(theta) + 1))
+    shock[0] = 1.0
+    for j in range(len(theta)):
+        shock[j + 1] = theta[j]
+    return shock

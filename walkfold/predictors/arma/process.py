@@ -1,0 +1,86 @@
+"""A fitted ARMA process, and its estimation by exact Gaussian maximum likelihood."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from walkfold.arrays import Floats
+from walkfold.compiled import announcing
+from walkfold.errors import FitError
+from walkfold.predictors.arma import kalman
+from walkfold.predictors.arma.search import climb, regression_start
+
+_LONG_AR = 12
+# A later start wins only by more than rounding, so that equal peaks give the same answer in any units.
+_MARGIN = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Arma:
+    """``x - mean`` follows ARMA with coefficients `phi` and `theta` and innovation `variance`."""
+
+    mean: float
+    phi: Floats
+    theta: Floats
+    variance: float
+    log_likelihood: float
+
+    @property
+    def size(self) -> int:
+        """The length of the filter's predicted state. Its covariance, over `variance`, follows it."""
+        return max(len(self.phi), len(self.theta) + 1)
+
+    def prior(self) -> Floats:
+        return kalman.prior(self.phi, self.theta)
+
+    def advance(self, state: Floats, values: Floats | list[float]) -> Floats:
+        """Filter `values`, updating `state` in place, and return the error of the forecast of each."""
+        return kalman.advance(self.phi, self.theta, self.mean, state, np.array(values, dtype=np.float64))
+
+
+def estimate(values: Floats, p: int, q: int, has_mean: bool) -> Arma:
+    """Fit ARMA(p, q) to standardised values, so that the result does not depend on their units."""
+    n = len(values)
+    centre = float(values.sum()) / n if has_mean else 0.0
+    y = values - centre
+    scale = math.sqrt(float(y @ y) / n)
+    if scale <= 1e-12 * abs(centre):
+        return Arma(centre, np.zeros(p), np.zeros(q), 0.0, math.inf)
+    y /= scale
+    best, fitted = (math.inf, np.zeros(0)) if p + q else (0.0, np.array([0.0, 1.0]))
+    for angles in _starts(y, p, q):
+        peak = np.zeros(p + q + 2)
+        if (value := climb(angles, p, y, has_mean, peak)) < best - _MARGIN:
+            best, fitted = value, peak
+    if best == math.inf:
+        raise FitError("the search for the likelihood's peak did not converge")
+    mean, variance = fitted[-2:].tolist()
+    log_likelihood = -n / 2 * (best + math.log(2 * math.pi * scale**2) + 1)
+    return Arma(centre + scale * mean, fitted[:p], fitted[p:-2], variance * scale**2, log_likelihood)
+
+
+def _starts(y: Floats, p: int, q: int) -> Iterator[Floats]:
+    """A pure AR has one peak. With both parts there is a ridge, where they cancel, with peaks along it."""
+    if p + q:
+        yield regression_start(y, p, q, 2 * q)
+    if q and p + q > 1:
+        yield regression_start(y, p, q, max(_LONG_AR, 3 * q))
+    if p and q:
+        ridge = np.zeros(p + q)
+        if min(p, q) > 1:
+            # White noise written with a cancelling pair of complex roots.
+            ridge[1] = ridge[p + 1] = math.asin(-0.8)
+        yield ridge
+
+
+def _load_kernels() -> None:
+    """Load or compile every kernel now, before threads share them."""
+    with announcing("the ARIMA kernel"):
+        y = np.cos(np.arange(30.0) ** 2)
+        arma = estimate(y, 1, 0, has_mean=True)
+        arma.advance(arma.prior(), y)
+
+
+_load_kernels()
