@@ -34,6 +34,11 @@ def vector_helper(function: _Function) -> _Function:
     return helper(function, {"reassoc", "contract", "nsz"})
 
 
+def fused_helper(function: _Function) -> _Function:
+    """Compile a helper that may fuse a multiply with an add, but keeps the order of its operations."""
+    return helper(function, {"contract"})
+
+
 def inlined(function: _Function) -> _Function:
     """Compile a helper as part of its only caller. Each level of calls is otherwise optimised over again."""
     return cast(_Function, njit(error_model="numpy", inline="always")(function))

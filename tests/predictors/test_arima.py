@@ -99,3 +99,12 @@ def test_stepwise_search_tries_fewer_orders_and_ends_at_a_local_best():
     assert curve["status"]["order=(1, 0, 0)"] == "chosen"
     tried = set(curve.index[curve["status"] != "not tried"])
     assert tried == {f"order=({p}, 0, {q})" for p, q in [(2, 2), (0, 0), (1, 0), (2, 0), (0, 1), (1, 1), (2, 1)]}
+
+
+def test_stepwise_search_passes_over_spikes_where_roots_cancel_at_the_unit_circle():
+    options = {"model": "arima", "order": "0-3,1,0-3", "on": "price", "select": "aic", "refit": "never"}
+    grid, stepwise = (walkfold.backtest(until="2003-01", search=name, **options) for name in ("grid", "stepwise"))
+    ar = grid.coefficients.query("term.str.startswith('ar')")["value"]
+    assert np.abs(np.roots([*-ar[::-1], 1])).min() < 1.01
+    assert "unit circle" in stepwise.refits["note"][0]
+    assert stepwise.refits["order"][0] != grid.refits["order"][0]

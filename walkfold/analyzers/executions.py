@@ -9,7 +9,7 @@ def quote_before_slippage(order: Any, price: float, broker: Any) -> float:
     if not (getattr(settings, "slip_perc", 0) or getattr(settings, "slip_fixed", 0)):
         return price
     data = order.data
-    open_ = float(getattr(data, "tick_open", None) or data.open[0])
+    open_ = float(vars(data).get("tick_open") or data.lines.open[0])
     better, worse = (min, max) if order.isbuy() else (max, min)
     if order.exectype == order.Market:
         return float(order.created.pclose) if settings.coc and order.info.get("coc", True) else open_

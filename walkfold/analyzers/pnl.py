@@ -49,6 +49,7 @@ class PnLAnalyzer(bt.Analyzer):
         self._risk_free = AccountOptions.parse({"risk_free": self.p.risk_free}).risk_free
         self._symbols = [symbol_of(data, position) for position, data in enumerate(self.datas)]
         self._positions = {id(data): position for position, data in enumerate(self.datas)}
+        self._lines = [data.lines.close for data in self.datas]
         self._books = Books(self._symbols)
         self._marks = Rows("stamp", "cash", "equity", "invested", "borrow", "deposit", "close")
         self._arrived: list[Fill] = []
@@ -81,7 +82,8 @@ class PnLAnalyzer(bt.Analyzer):
     def _mark(self, warming_up: bool) -> None:
         strategy = self.strategy
         broker = strategy.broker
-        replayed, self._length = len(strategy) == self._length, len(strategy)
+        clock = strategy.lines.datetime
+        replayed, self._length = len(clock) == self._length, len(clock)
         restart = not self._measuring and not self._arrived
         if len(self._marks) and (replayed or restart):
             self._marks.drop_last()
@@ -95,12 +97,10 @@ class PnLAnalyzer(bt.Analyzer):
             self._books.record(fill._replace(bar=len(self._marks)))
         self._measuring = not restart or not getattr(strategy, "warming_up", warming_up)
         self._arrived.clear()
-        self._closes = closes = [data.close[0] if len(data) else np.nan for data in self.datas]
+        self._closes = closes = [line[0] if len(line) else np.nan for line in self._lines]
         invested = sum(abs(size) * closes[symbol] for symbol, size in self._books.positions())
         flows = self._flows
-        self._marks.add(
-            strategy.datetime[0], broker.getcash(), equity, invested, flows.borrow, flows.deposit, closes[0]
-        )
+        self._marks.add(clock[0], broker.getcash(), equity, invested, flows.borrow, flows.deposit, closes[0])
 
     def _collect_flows(self, broker: Any) -> None:
         for data, accrued in getattr(broker, "d_credit", {}).items():
@@ -133,7 +133,7 @@ class PnLAnalyzer(bt.Analyzer):
             orders=Orders(self._filled, self._refused, self._pending()),
         )
         # Only the result should travel back from an optstrategy worker.
-        del self._books, self._marks
+        del self._books, self._marks, self._lines
         self.result = build_result(account, self.strategy, self._risk_free)
 
     def _pending(self) -> int:

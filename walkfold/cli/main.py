@@ -1,5 +1,6 @@
 """Pick a command, and turn errors into one message and an exit status."""
 
+import gc
 import logging
 import os
 import sys
@@ -21,6 +22,8 @@ def main(arguments: Sequence[str] | None = None, default: str | None = None) -> 
     # `python -m walkfold` finds modules in the working folder, so the installed command must as well.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
+    # What the imports built lives until exit, so the collector need not walk it again and again.
+    gc.freeze()
     logger, handler = logging.getLogger("walkfold"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

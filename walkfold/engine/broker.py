@@ -37,14 +37,10 @@ class Broker(bt.brokers.BackBroker):
         self._borrow_rate = costs.borrow_bps * BPS
         self.set_cash(costs.cash)
         self.set_slippage_perc(costs.slippage_bps * BPS, slip_open=True, slip_out=True)
-        self.addcommissioninfo(
-            bt.CommInfoBase(
-                commission=costs.commission_bps * BPS,
-                commtype=bt.CommInfoBase.COMM_PERC,
-                stocklike=True,
-                percabs=True,
-            )
+        self._scheme = bt.CommInfoBase(
+            commission=costs.commission_bps * BPS, commtype=bt.CommInfoBase.COMM_PERC, stocklike=True, percabs=True
         )
+        self.addcommissioninfo(self._scheme)
 
     def init(self) -> None:
         super().init()
@@ -55,13 +51,21 @@ class Broker(bt.brokers.BackBroker):
             cost = borrow_cost(size, close, self._borrow_rate, data.datetime[0] - stamp)
             self.cash -= cost
             self.d_credit[data] += cost
-        super().next()
+        if self._is_idle():
+            self._get_value()
+        else:
+            super().next()
         if self._borrow_rate:
             self._shorts = [
                 (data, position.size, data.close[0], data.datetime[0])
                 for data, position in self.positions.items()
                 if position.size < 0
             ]
+
+    def _is_idle(self) -> bool:
+        """Tell whether the bar only revalues positions, as it does with no orders and no other scheme set."""
+        has_orders = self.pending or self.submitted or self._toactivate or self._userhist
+        return not has_orders and len(self.comminfo) == 1 and self.comminfo[None] is self._scheme
 
     def _execute(self, order: Any, ago: int | None = None, price: float | None = None, **rest: Any) -> Any:
         # backtrader refuses any fill that leaves cash below zero, so lend enough for the moment it looks.

@@ -1,5 +1,6 @@
 """A backtrader feed over `Bars`."""
 
+import math
 from array import array
 from typing import Any
 
@@ -61,6 +62,14 @@ class BarsFeed(bt.feed.DataBase):
             getattr(self.lines, name).array = array("d", column.tobytes())
         self._next_bar = len(self.bars)
         self.home()
+
+    def advance(self, size: int = 1, datamaster: Any = None, ticks: bool = True) -> None:
+        # Copying each bar into the tick_* attributes is a tenth of a run. Without them the broker reads the lines.
+        super().advance(size, datamaster, ticks=ticks and "tick_last" in vars(self))
+
+    def advance_peek(self) -> float:
+        stamps = self.lines.datetime
+        return float(stamps[1]) if len(stamps) < stamps.buflen() else math.inf
 
     def _load(self) -> bool:
         if self._next_bar == len(self.bars):

@@ -10,12 +10,15 @@ import numpy as np
 
 from walkfold.arrays import Floats
 from walkfold.config import Order
+from walkfold.errors import FitError
 from walkfold.predictors.base import Candidate, Model, Predictor, State
 from walkfold.predictors.sample import RowSet, Sample, take
 from walkfold.predictors.unit_roots import MAX_DIFFERENCES, differences_needed
 
 if TYPE_CHECKING:
     from walkfold.predictors.arma import Arma
+
+_ROOT_MARGIN = 1.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +106,17 @@ class ARIMA(Predictor):
             p, q = self._pairs[best]
             wanted = set(product((p - 1, p, p + 1), (q - 1, q, q + 1)))
         return [position for position, pair in enumerate(self._pairs) if pair in wanted]
+
+    def _likelihood_of(self, model: Model) -> float:
+        """Like Hyndman and Khandakar, pass over roots near the unit circle in a stepwise search.
+
+        Where AR and MA roots nearly cancel there, the likelihood has spikes that fit one wave in the noise.
+        """
+        if self._stepwise and isinstance(model, ARIMAModel) and len(self._pairs) > 1:
+            arma = model.arma
+            if len(arma.phi) and len(arma.theta) and arma.has_root_within(_ROOT_MARGIN):
+                raise FitError("a root lies within 1% of the unit circle")
+        return super()._likelihood_of(model)
 
     def _nearest(self, p: int, q: int) -> tuple[int, int]:
         order = self._order

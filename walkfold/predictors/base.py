@@ -145,13 +145,13 @@ class Predictor(ABC):
     def log_likelihoods(self, sample: Sample, candidates: Sequence[Candidate]) -> Scores:
         """Return each candidate's log-likelihood on all of the sample's rows."""
 
-        def likelihood(candidate: Candidate) -> list[float]:
-            value = self.fit(sample, candidate).log_likelihood()
-            if value is None:
-                raise ConfigError("This model has no likelihood, which AIC and BIC need. Use --select cv.")
-            return [value]
+        return score_each(candidates, 1, lambda one: [self._likelihood_of(self.fit(sample, one))], self._jobs)
 
-        return score_each(candidates, 1, likelihood, self._jobs)
+    def _likelihood_of(self, model: Model) -> float:
+        value = model.log_likelihood()
+        if value is None:
+            raise ConfigError("This model has no likelihood, which AIC and BIC need. Use --select cv.")
+        return value
 
 
 def score_each(

@@ -1,12 +1,17 @@
 """Tables to and from CSV, at full precision and safe to open in a spreadsheet."""
 
+import csv
+import re
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from walkfold.arrays import EXACT_FLOATS
 from walkfold.timing import iso_times
 
+_CHUNK = 20_000
 _TIMES = ("time", "train_start", "train_end", "entry_time", "exit_time")
 _TEXTS = ("symbol", "side", "reason", "error", "note", "candidate", "status", "term")
 # A spreadsheet runs a cell that starts with one of these. An apostrophe in front makes it text.
@@ -14,15 +19,24 @@ _FORMULA = r"^(?='*[=+\-@\t\r])"
 
 
 def write_table(table: pd.DataFrame, path: Path, daily: bool) -> None:
-    cells = {}
-    for name, column in table.items():
-        if name in _TIMES:
-            cells[name] = iso_times(pd.DatetimeIndex(column), daily)
-        elif column.dtype.kind == "O":
-            distinct = pd.Series(column.unique(), dtype=object)
-            safe = distinct.str.replace(_FORMULA, "'", regex=True)
-            cells[name] = column if safe.equals(distinct) else column.map(dict(zip(distinct, safe, strict=True)))
-    table.assign(**cells).to_csv(path, index=False, lineterminator="\n", encoding="utf-8")
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(_as_text, table.columns))
+        for start in range(0, len(table), _CHUNK):
+            columns = (_cells(column, daily) for _, column in table[start : start + _CHUNK].items())
+            writer.writerows(zip(*columns, strict=True))
+
+
+def _cells(column: pd.Series, daily: bool) -> list[Any]:
+    if column.dtype.kind == "M":
+        return iso_times(pd.DatetimeIndex(column), daily)
+    cells: list[Any] = column.to_numpy(dtype=object, na_value="").tolist()
+    return list(map(_as_text, cells)) if column.dtype.kind == "O" else cells
+
+
+@lru_cache(maxsize=4096)
+def _as_text(cell: object) -> str:
+    return re.sub(_FORMULA, "'", str(cell))
 
 
 def read_table(path: Path, zone: str | None) -> pd.DataFrame:
@@ -38,7 +52,7 @@ def read_table(path: Path, zone: str | None) -> pd.DataFrame:
             times = pd.to_datetime(table[name], format="ISO8601", utc=zone is not None).dt.as_unit("ns")
             table[name] = times.dt.tz_convert(zone) if zone else times
         elif table[name].dtype.kind == "O":
-            table[name] = table[name].fillna("").str.replace("^'" + _FORMULA[1:], "", regex=True)
+            table[name] = table[name].fillna("").str.replace(re.compile("^'" + _FORMULA[1:]), "", regex=True)
         elif name in ("lags", "degree", "order") and (table[name].dropna() % 1 == 0).all():
             table[name] = table[name].astype("Int64")
     return table

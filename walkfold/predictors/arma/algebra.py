@@ -17,6 +17,16 @@ def cross(a: Floats, i: int, b: Floats, j: int, start: int, stop: int) -> float:
 
 
 @helper
+def cross_table(a: Floats, lags_a: int, b: Floats, lags_b: int, stop: int) -> Floats:
+    """Return `cross` for every pair of lags. Along a diagonal, each sum is the one before less a term."""
+    table = np.zeros((lags_a, lags_b))
+    for i in range(min(lags_a, stop)):
+        for j in range(min(lags_b, stop)):
+            table[i, j] = table[i - 1, j - 1] - a[stop - i] * b[stop - j] if i and j else cross(a, i, b, j, i, stop)
+    return table
+
+
+@helper
 def solve(system: Floats) -> float:
     """Reduce ``[A | B]`` to ``[I | A⁻¹B]`` in place, by Gauss-Jordan with pivoting, and return |det A|."""
     size, width = system.shape

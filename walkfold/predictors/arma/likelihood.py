@@ -16,8 +16,8 @@ import math
 import numpy as np
 
 from walkfold.arrays import Floats
-from walkfold.compiled import NO, YES, ZERO, helper, inlined, vector_helper
-from walkfold.predictors.arma.algebra import cross, lyapunov, shock_vector, solve, stationary_covariance
+from walkfold.compiled import NO, YES, ZERO, fused_helper, helper, inlined, vector_helper
+from walkfold.predictors.arma.algebra import cross, cross_table, lyapunov, shock_vector, solve, stationary_covariance
 
 _NEGLIGIBLE = 1e-13
 
@@ -28,19 +28,22 @@ def _subtract(x: Floats, weight: float, source: Floats, lag: int, stop: int) -> 
         x[np.uint64(t)] -= weight * source[np.uint64(t - lag)]
 
 
-@helper
+@fused_helper
 def _unwind(theta: Floats, x: Floats, stop: int, backwards: bool, fading: bool) -> int:
     """Apply 1 / theta(B) to ``x[:stop]`` in place. If `fading`, end early once it has died away."""
-    q = len(theta)
-    # The three latest values stay in registers: the chain through them is what limits the speed.
-    t1, t2, t3 = theta[0] if q > 0 else 0.0, theta[1] if q > 1 else 0.0, theta[2] if q > 2 else 0.0
-    e1 = e2 = e3 = 0.0
+    q, near = len(theta), np.zeros(5)
+    for j in range(min(q, 5)):
+        near[j] = theta[j]
+    # The latest values stay in registers: the chain through them is what limits the speed.
+    t1, t2, t3, t4, t5 = near[0], near[1], near[2], near[3], near[4]
+    e1 = e2 = e3 = e4 = e5 = 0.0
     t, step, quiet = stop - 1 if backwards else 0, -1 if backwards else 1, 0
     for done in range(stop):
-        value = x[np.uint64(t)] - t3 * e3 - t2 * e2
-        for j in range(3, min(q, done)):
-            value -= theta[j] * x[np.uint64(t - (j + 1) * step)]
-        e1, e2, e3 = value - t1 * e1, e1, e2
+        value = x[np.uint64(t)] - t5 * e5 - t4 * e4 - t3 * e3 - t2 * e2
+        if q > 5:
+            for j in range(5, min(q, done)):
+                value -= theta[j] * x[np.uint64(t - (j + 1) * step)]
+        e1, e2, e3, e4, e5 = value - t1 * e1, e1, e2, e3, e4
         x[np.uint64(t)] = e1
         t += step
         if fading:
@@ -65,10 +68,7 @@ def _residuals(phi: Floats, theta: Floats, y: Floats) -> Floats:
 @helper
 def _correction(covariance: Floats, shock: Floats, pi: Floats, r: int, reach: int) -> tuple[Floats, Floats, float]:
     """Return [I | K], [I | A M⁻¹] and det M. Omega is P - R R'."""
-    a, left, right = np.zeros((r, r)), np.zeros((r, 2 * r)), np.zeros((r, 2 * r))
-    for i in range(r):
-        for j in range(i + 1):
-            a[i, j] = a[j, i] = cross(pi, i, pi, j, j, reach)
+    a, left, right = cross_table(pi, r, pi, r, reach), np.zeros((r, 2 * r)), np.zeros((r, 2 * r))
     for i in range(r):
         for j in range(r):
             m = 1.0 * (i == j)
@@ -135,10 +135,11 @@ def _add_impulse_gradient(theta: Floats, pi: Floats, k: Floats, reach: int, grad
     rho = np.zeros(reach)
     _subtract(rho, -1.0, pi, ZERO, reach)
     _unwind(theta, rho, reach, NO, NO)
+    sums = cross_table(pi, r, rho, r + q, reach)
     for lag in range(q):
         for i in range(r):
             for j in range(r):
-                gradient[len(gradient) - q + lag] -= 2 * k[i, r + j] * cross(pi, i, rho, j + lag + 1, ZERO, reach) / n
+                gradient[len(gradient) - q + lag] -= 2 * k[i, r + j] * sums[i, j + lag + 1] / n
 
 
 @helper

@@ -32,6 +32,10 @@ class Arma:
         """The length of the filter's predicted state. Its covariance, over `variance`, follows it."""
         return max(len(self.phi), len(self.theta) + 1)
 
+    def has_root_within(self, radius: float) -> bool:
+        """Tell whether the AR or the MA polynomial has a root this near to the origin."""
+        return not all(is_stable(c * radius ** np.arange(1, len(c) + 1)) for c in (self.phi, -self.theta))
+
     def prior(self) -> Floats:
         return kalman.prior(self.phi, self.theta)
 
@@ -73,6 +77,16 @@ def _starts(y: Floats, p: int, q: int) -> Iterator[Floats]:
             # White noise written with a cancelling pair of complex roots.
             ridge[1] = ridge[p + 1] = math.asin(-0.8)
         yield ridge
+
+
+def is_stable(coefficients: Floats) -> bool:
+    """Step the Durbin-Levinson recursion down: every partial autocorrelation must lie within ±1."""
+    c = coefficients.tolist()
+    while c:
+        if abs(r := c.pop()) >= 1:
+            return False
+        c = [(a + r * b) / (1 - r * r) for a, b in zip(c, reversed(c), strict=True)]
+    return True
 
 
 def _load_kernels() -> None:

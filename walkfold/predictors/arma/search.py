@@ -15,6 +15,8 @@ _LONGEST = 0.5
 # The search ends where the slope is this flat, or where a step could gain no more than rounding error.
 _FLAT = 1e-6
 _ROUNDING = 1e-14
+# It also ends once it crawls: when many steps in a row each add less than this to twice the log-likelihood.
+_STALL = 1e-4
 
 
 @inlined
@@ -64,6 +66,7 @@ def climb(x: Floats, p: int, y: Floats, has_mean: bool, fitted: Floats) -> float
     for i in range(size):
         h[i, i] = 0.5
     value, slope, step, low, high, limit = math.inf, 0.0, 0.0, 0.0, 0.0, 0.0
+    stalled = 0
     for evaluation in range(_MAX_EVALUATIONS):
         for i in range(size):
             trial[i] = x[i] + step * d[i]
@@ -82,8 +85,8 @@ def climb(x: Floats, p: int, y: Floats, has_mean: bool, fitted: Floats) -> float
             d[i], x[i] = trial[i] - x[i], trial[i]
         for i in range(size + 2):
             fitted[i] = trial_fit[i]
-        value = new_value
-        if cross(new_g, ZERO, new_g, ZERO, ZERO, size) < _FLAT**2:
+        value, stalled = new_value, (stalled + 1) * ((value - new_value) * len(y) < _STALL)
+        if cross(new_g, ZERO, new_g, ZERO, ZERO, size) < _FLAT**2 or stalled > 2 * size:
             return value
         _turn(h, d, g, new_g)
         slope, limit = cross(d, ZERO, g, ZERO, ZERO, size), _LONGEST / math.sqrt(cross(d, ZERO, d, ZERO, ZERO, size))
