@@ -4,19 +4,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-import pandas as pd
-
-from harness import WALKFOLD, duration, process, row
-
-
-def minute_bars(count):
-    returns = np.random.default_rng(0).normal(0, 3e-4, count)
-    close = 100 * np.exp(returns.cumsum())
-    open_ = close * np.exp(-0.9 * returns)
-    prices = {"open": open_, "high": np.maximum(open_, close), "low": np.minimum(open_, close), "close": close}
-    times = pd.date_range("2020-01-01", periods=count, freq="min", name="time")
-    return pd.DataFrame(prices, times).round(4).assign(volume=1000)
+from harness import WALKFOLD, duration, minute_bars, process, row
 
 
 def measure():

@@ -6,6 +6,7 @@ import sys
 import time
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import walkfold
@@ -15,6 +16,15 @@ WALKFOLD = [sys.executable, "-m", "walkfold"]
 
 def demo_closes():
     return walkfold.load_bars("demo").close
+
+
+def minute_bars(count):
+    returns = np.random.default_rng(0).normal(0, 3e-4, count)
+    close = 100 * np.exp(returns.cumsum())
+    open_ = close * np.exp(-0.9 * returns)
+    prices = {"open": open_, "high": np.maximum(open_, close), "low": np.minimum(open_, close), "close": close}
+    times = pd.date_range("2020-01-01", periods=count, freq="min", name="time")
+    return pd.DataFrame(prices, times).round(4).assign(volume=1000)
 
 
 def windows(values, size, count):

@@ -5,7 +5,7 @@ from walkfold.backtest import backtest
 from walkfold.bars import Bars
 from walkfold.engine import BarsFeed, Broker
 from walkfold.errors import ConfigError, DataError, FitError, ModelError, WalkfoldError
-from walkfold.feeds import load_bars
+from walkfold.feeds import inspect, load_bars
 from walkfold.predictors import Candidate, Model, Predictor, Sample, check_predictor
 from walkfold.result import Result
 from walkfold.signals import Outlook, Rules
@@ -46,5 +46,6 @@ __all__ = [
     "WalkfoldError",
     "backtest",
     "check_predictor",
+    "inspect",
     "load_bars",
 ]

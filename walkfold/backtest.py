@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from walkfold.analyzers import PnLAnalyzer
 from walkfold.bars import Bars
-from walkfold.config import Config, DataOptions, OutputOptions, StrategyOptions, read_toml, refuse_objects, to_record
+from walkfold.config import Config, DataOptions, OutputOptions, StrategyOptions, gather, to_record
 from walkfold.engine import COST_OPTIONS, BarsFeed, Broker, bt
 from walkfold.feeds import load_bars
 from walkfold.report import check_folder
@@ -50,19 +49,11 @@ def backtest(
     >>> result.summary.period.bars_per_year
     252.0
     """
-    settings = gather(config, {"data": data, **options})
+    settings = gather(Config, config, {"data": data, **options})
     result = run(settings, progress)
     if settings.out:
         result.save(settings.out, report=not settings.no_report)
     return result
-
-
-def gather(file: str | PathLike[str] | None, options: dict[str, Any]) -> Config:
-    """Validate options, over those of a TOML file if there is one."""
-    given = {name: value for name, value in options.items() if value is not None}
-    values = (read_toml(Path(file)) if file else {}) | given
-    refuse_objects(values)
-    return Config.parse(values)
 
 
 def run(config: Config, progress: Progress | None = None) -> Result:

@@ -45,7 +45,10 @@ class Bars:
 
     def __post_init__(self) -> None:
         for name in _COLUMNS:
-            column = read_only(np.array(getattr(self, name), dtype=np.float64))
+            column = np.asarray(getattr(self, name), dtype=np.float64)
+            if column.flags.writeable or column.base is not None:
+                # Whoever gave the array could still change it.
+                column = read_only(column.copy())
             if column.shape != (len(self.times),):
                 raise DataError(f"{self.symbol}: {name} needs one value for each of {len(self.times)} times.")
             object.__setattr__(self, name, column)

@@ -2,24 +2,31 @@
 
 import argparse
 from collections.abc import Iterable
-from typing import Any, NoReturn
+from typing import NoReturn, TypeVar
 
 from pydantic.fields import FieldInfo
 
-from walkfold.config import Options, flag
+from walkfold.config import Options, flag, gather
 from walkfold.errors import ConfigError, suggestion
+
+_Group = TypeVar("_Group", bound=Options)
 
 
 class Parser(argparse.ArgumentParser):
     """A parser that raises one short message, and leaves unset options out of its result."""
 
-    def __init__(self, prog: str, description: str | None) -> None:
-        super().__init__(prog, description=description, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+    def __init__(self, command: str, description: str | None, groups: Iterable[type[Options]]) -> None:
+        usage = f"walkfold {command} [DATA] [options]"
+        super().__init__(
+            f"walkfold {command}", usage, description, allow_abbrev=False, argument_default=argparse.SUPPRESS
+        )
+        self.add_argument("--config", metavar="FILE", help="A TOML file of options. The command line overrides it.")
+        self._add_options(groups)
 
     def error(self, message: str) -> NoReturn:
         raise ConfigError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
 
-    def add_options(self, groups: Iterable[type[Options]]) -> None:
+    def _add_options(self, groups: Iterable[type[Options]]) -> None:
         for group in groups:
             section = self.add_argument_group(group.__doc__)
             for name, field in group.declared().items():
@@ -32,13 +39,14 @@ class Parser(argparse.ArgumentParser):
                     action = "append" if "Repeatable" in text else "store"
                     section.add_argument(flag(name), action=action, metavar=field.title, help=text)
 
-    def read(self, arguments: list[str]) -> dict[str, Any]:
+    def read(self, arguments: list[str], group: type[_Group]) -> _Group:
         values, unknown = self.parse_known_args(arguments)
         if stray := next((word.partition("=")[0] for word in unknown if word.startswith("-")), None):
             raise ConfigError(f"There is no option {stray}.{suggestion(stray, self._option_string_actions)}")
         if unknown:
             self.error(f"unexpected argument {unknown[0]}: give one DATA, and quote values that hold spaces")
-        return vars(values)
+        options = vars(values)
+        return gather(group, options.pop("config", None), options)
 
 
 def describe_option(field: FieldInfo) -> str:

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from walkfold import __version__
-from walkfold.cli import run
+from walkfold.cli import inspect, run
 from walkfold.errors import ConfigError, WalkfoldError, suggestion
 
-COMMANDS = {"run": run}
+COMMANDS = {"run": run, "inspect": inspect}
 
 
 def main(arguments: Sequence[str] | None = None, default: str | None = None) -> int:

@@ -2,22 +2,17 @@
 
 import sys
 
-from walkfold.backtest import gather, run
+from walkfold.backtest import run
 from walkfold.cli.arguments import Parser
 from walkfold.cli.progress import progress_bar
-from walkfold.config import AccountOptions, DataOptions, ForecastOptions, OutputOptions, SignalOptions
+from walkfold.config import AccountOptions, Config, DataOptions, ForecastOptions, OutputOptions, SignalOptions
 from walkfold.report import summary_json
 
 GROUPS = (DataOptions, ForecastOptions, SignalOptions, AccountOptions, OutputOptions)
 
 
 def main(arguments: list[str]) -> int:
-    parser = Parser("walkfold run", __doc__)
-    parser.usage = "walkfold run [DATA] [options]"
-    parser.add_argument("--config", metavar="FILE", help="A TOML file of options. The command line overrides it.")
-    parser.add_options(GROUPS)
-    options = parser.read(arguments)
-    config = gather(options.pop("config", None), options)
+    config = Parser("run", __doc__, GROUPS).read(arguments, Config)
     with progress_bar("Backtest", "bars") as progress:
         result = run(config, progress)
     folder = result.save(config.out, report=not config.no_report)

@@ -6,25 +6,28 @@ from walkfold.config.options import (
     Config,
     DataOptions,
     ForecastOptions,
+    JsonOption,
     OutputOptions,
     SignalOptions,
     StrategyOptions,
 )
-from walkfold.config.toml import read_toml, refuse_objects, to_record
-from walkfold.config.values import Order
+from walkfold.config.toml import gather, read_toml, to_record
+from walkfold.config.values import Order, Span
 
 __all__ = [
     "AccountOptions",
     "Config",
     "DataOptions",
     "ForecastOptions",
+    "JsonOption",
     "Options",
     "Order",
     "OutputOptions",
     "SignalOptions",
+    "Span",
     "StrategyOptions",
     "flag",
+    "gather",
     "read_toml",
-    "refuse_objects",
     "to_record",
 ]

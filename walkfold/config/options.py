@@ -9,20 +9,23 @@ from pydantic import PlainValidator, model_validator
 from walkfold.config.base import Options, flag, option
 from walkfold.config.values import (
     Order,
+    Span,
     name_or_own,
     parse_columns,
     parse_moment,
     parse_order,
     parse_params,
+    parse_range,
     parse_refit,
-    parse_span,
+    parse_resample,
+    parse_splits,
     parse_symbols,
     parse_zone,
 )
 
 Moment = Annotated[str | None, PlainValidator(parse_moment)]
-Lags = Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_span, lowest=1, highest=500))]
-Degrees = Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_span, lowest=1, highest=10))]
+Lags = Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=1, highest=500))]
+Degrees = Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=1, highest=10))]
 
 # The options that each built-in model takes, with their defaults.
 _MODEL_DEFAULTS: dict[str, dict[str, str]] = {
@@ -51,7 +54,9 @@ def _refuse_stray(values: dict[str, Any], names: tuple[str, ...], allowed: Any, 
 class DataOptions(Options):
     """Data"""
 
-    data: Any = option("demo", "DATA", "A price file, demo, or your own source as path.py:name.")
+    data: Any = option(
+        "demo", "DATA", "A file or folder of prices, demo, yahoo:TICKER, or your own source as path.py:name."
+    )
     symbols: Annotated[tuple[str, ...] | None, PlainValidator(parse_symbols)] = option(
         None, "A,B", "The symbols to take from data that holds several."
     )
@@ -69,6 +74,16 @@ class DataOptions(Options):
     decimal: Literal[".", ","] | None = option(None, "MARK", "The decimal mark: a point or a comma.")
     tz: Annotated[str | None, PlainValidator(parse_zone)] = option(
         None, "ZONE", "The market's time zone, such as Asia/Tokyo. Times with an offset are converted to it."
+    )
+    splits: Annotated[dict[str, float] | None, PlainValidator(parse_splits)] = option(
+        None, "DATE=RATIO", "Adjust for a split, as in 2024-10-28=2:1 or SYMBOL@2024-10-28=1:10. Repeatable."
+    )
+    adjusted: bool = option(False, "", "The prices are already adjusted, so no jump in them is a split.")
+    resample: Annotated[Span | None, PlainValidator(parse_resample)] = option(
+        None, "SPAN", "Merge into coarser bars, such as 5min, 1h, 1d, 1w or 3mo."
+    )
+    interval: Literal["1m", "2m", "5m", "15m", "30m", "60m", "90m", "1h", "1d", "5d", "1wk", "1mo", "3mo"] | None = (
+        option(None, "BAR", "The bars to fetch by ticker: 1m to 90m, 1h, 1d (default), 5d, 1wk, 1mo or 3mo.")
     )
 
 
@@ -178,13 +193,18 @@ class AccountOptions(Options):
     risk_free: float = option(0.0, "FRACTION", "Yearly rate for Sharpe and Sortino; 0.02 is 2%.", gt=-1, lt=1)
 
 
-class OutputOptions(Options):
+class JsonOption(Options):
+    """Output"""
+
+    # pydantic keeps the name `json` for a method of its own.
+    json_: bool = option(False, "", "Print the figures alone on stdout, as JSON.", alias="json")
+
+
+class OutputOptions(JsonOption):
     """Output"""
 
     out: Path | None = option(None, "DIR", "The result folder. Default: a new one under results/.")
     no_report: bool = option(False, "", "Skip report.html and the chart.")
-    # pydantic keeps the name `json` for a method of its own.
-    json_: bool = option(False, "", "Print summary.json alone on stdout.", alias="json")
 
 
 class StrategyOptions(SignalOptions, ForecastOptions):

@@ -1,20 +1,24 @@
 """Options to and from TOML, where a relative path counts from the file's own folder."""
 
+import re
 import tomllib
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from walkfold.config.base import Options
 from walkfold.config.options import Config
-from walkfold.config.values import Order, show_span
+from walkfold.config.values import Order, Span, show_range
 from walkfold.errors import ConfigError, suggestion
 from walkfold.references import is_file_reference, is_reference
 
+_Group = TypeVar("_Group", bound=Options)
 _CODE_OPTIONS = ("data", "model", "cv", "refit", "signal")
 _OBJECT = "<Python object>"
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path, group: type[Options] = Config) -> dict[str, Any]:
     """Read options from a file. Keys may be written with dashes or underscores."""
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -25,15 +29,15 @@ def read_toml(path: Path) -> dict[str, Any]:
             f"{path} is not valid TOML: {error}.\n"
             "Save it as UTF-8 and put text in quotes, as in lags = \"1-10\" or data = 'C:\\prices.csv'."
         ) from None
-    values: dict[str, Any] = {}
+    known, values = Config.declared() | group.declared(), {}
     for key, value in table.items():
         name = key.replace("-", "_")
-        if name not in Config.declared():
-            raise ConfigError(f"{path}: there is no option {key!r}.{suggestion(name, Config.declared())}")
+        if name not in known:
+            raise ConfigError(f"{path}: there is no option {key!r}.{suggestion(name, known)}")
         if name in values:
             raise ConfigError(f"{path}: {name} is set twice. Remove one.")
         values[name] = _anchor(name, value, path.parent)
-    return values
+    return {name: value for name, value in values.items() if name in group.declared()}
 
 
 def to_record(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -45,7 +49,15 @@ def to_record(values: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def refuse_objects(values: Mapping[str, Any]) -> None:
+def gather(group: type[_Group], file: str | PathLike[str] | None, options: Mapping[str, Any]) -> _Group:
+    """Validate options over those of a TOML file. Of a file written for `run`, a group takes what it knows."""
+    stored = read_toml(Path(file), group) if file else {}
+    values = stored | {name: value for name, value in options.items() if value is not None}
+    _refuse_objects(values)
+    return group.parse(values)
+
+
+def _refuse_objects(values: Mapping[str, Any]) -> None:
     """Refuse the placeholder that a record holds where a run was given a Python object."""
     for name, value in values.items():
         if isinstance(value, str) and value.startswith(_OBJECT):
@@ -55,7 +67,7 @@ def refuse_objects(values: Mapping[str, Any]) -> None:
 def _anchor(name: str, value: Any, folder: Path) -> Any:
     if not isinstance(value, str) or value.startswith(_OBJECT):
         return value
-    is_file = name == "out" or (name == "data" and value != "demo" and not is_reference(value))
+    is_file = name == "out" or (name == "data" and not re.fullmatch("demo|yahoo:.*", value) and not is_reference(value))
     if is_file or (name in _CODE_OPTIONS and is_file_reference(value)):
         return str(folder / Path(value).expanduser())
     return value
@@ -64,10 +76,10 @@ def _anchor(name: str, value: Any, folder: Path) -> Any:
 def _plain(name: str, value: Any) -> Any:
     if name == "params":
         return {key: _plain_param(values) for key, values in value.items()}
-    if isinstance(value, Order | Path):
+    if isinstance(value, Order | Span | Path):
         return str(value)
     if isinstance(value, tuple):
-        return show_span(value) if name in ("lags", "degree") else list(value)
+        return show_range(value) if name in ("lags", "degree") else list(value)
     if isinstance(value, str | int | float) or (isinstance(value, dict) and name != "data"):
         return value
     return f"{_OBJECT} {getattr(value, '__qualname__', type(value).__qualname__)}"

@@ -17,6 +17,15 @@ from walkfold.references import is_reference
 
 MAX_ARMA_ORDER = 20
 COLUMN_ROLES = ("date", "time", "symbol", "open", "high", "low", "close", "adj_close", "volume")
+_SPAN_WORDS = {
+    (1, "s"): "s sec second seconds",
+    (1, "min"): "m min minute minutes",
+    (1, "h"): "h hour hours hourly",
+    (1, "d"): "d day days daily",
+    (1, "w"): "w wk week weeks weekly",
+    (1, "mo"): "mo me month months monthly",
+    (3, "mo"): "q qe quarter quarters quarterly",
+}
 _YEARS = range(1678, 2262)
 
 
@@ -29,10 +38,43 @@ class Order:
     q: tuple[int, ...]
 
     def __str__(self) -> str:
-        return f"{show_span(self.p)},{'auto' if self.d is None else self.d},{show_span(self.q)}"
+        return f"{show_range(self.p)},{'auto' if self.d is None else self.d},{show_range(self.q)}"
 
 
-def parse_span(value: Any, lowest: int, highest: int) -> tuple[int, ...]:
+@dataclass(frozen=True)
+class Span:
+    """A length of bar: `count` of ``s``, ``min``, ``h``, ``d``, ``w`` or ``mo``."""
+
+    count: int
+    unit: str
+
+    def __str__(self) -> str:
+        return f"{self.count}{self.unit}"
+
+
+def parse_resample(value: Any) -> Span:
+    """Read a span as it is written for yfinance, for pandas or in words. A capital M is a month."""
+    match = re.fullmatch(r"([1-9]\d{0,3})?\s*([A-Za-z]+)", str(value).strip())
+    word = match and ("mo" if match[2] == "M" else match[2].lower())
+    for (size, unit), words in _SPAN_WORDS.items():
+        if match and word in words.split():
+            return Span(int(match[1] or 1) * size, unit)
+    raise ValueError("give a number and a unit: s, min, h, d, w or mo, as in 15min or 1w")
+
+
+def parse_splits(value: Any) -> dict[str, float]:
+    """Read ``[SYMBOL@]DATE=NEW:OLD`` texts, or a mapping, as new shares for each old one."""
+    splits = {}
+    for key, ratio in _pairs(value, "2024-10-28=2:1").items():
+        symbol, at, day = key.rpartition("@")
+        match = re.fullmatch(r"(\d+\.?\d*)(?:[:/](\d+\.?\d*))?", ratio)
+        if not match or not float(match[1]) * float(match[2] or 1) or len(parse_moment(day)) < 10:
+            raise ValueError("give the first day that trades split, and new:old shares, as in 2024-10-28=2:1")
+        splits[symbol + at + parse_moment(day)[:10]] = float(match[1]) / float(match[2] or 1)
+    return splits
+
+
+def parse_range(value: Any, lowest: int, highest: int) -> tuple[int, ...]:
     """Read ``5``, ``"1-10"``, ``"1,2,5"``, a list or a range as sorted whole numbers."""
     advice = f"give a whole number from {lowest} to {highest}, a range such as 1-3, or a list such as 1,2,5"
     parts = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
@@ -47,7 +89,7 @@ def parse_span(value: Any, lowest: int, highest: int) -> tuple[int, ...]:
     return tuple(sorted(numbers))
 
 
-def show_span(numbers: tuple[int, ...]) -> str:
+def show_range(numbers: tuple[int, ...]) -> str:
     if len(numbers) > 1 and _is_unbroken(numbers):
         return f"{numbers[0]}-{numbers[-1]}"
     return ",".join(map(str, numbers))
@@ -72,7 +114,7 @@ def parse_order(value: Any) -> Order:
     d = str(parts[1]).strip()
     if d not in ("0", "1", "2", "auto"):
         raise ValueError("d must be 0, 1, 2 or auto")
-    p, q = (parse_span(part, 0, MAX_ARMA_ORDER) for part in (parts[0], parts[2]))
+    p, q = (parse_range(part, 0, MAX_ARMA_ORDER) for part in (parts[0], parts[2]))
     if not (_is_unbroken(p) and _is_unbroken(q)):
         raise ValueError("p and q must each be one number or a range without gaps")
     return Order(p, None if d == "auto" else int(d), q)

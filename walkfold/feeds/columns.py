@@ -9,7 +9,7 @@ from walkfold.errors import DataError, suggestion
 from walkfold.feeds.dates import looks_like_clock, looks_like_time
 from walkfold.feeds.names import VALUE_ROLES, is_derived, roles_of, split_symbol
 from walkfold.feeds.numbers import PLACEHOLDERS, looks_like_number
-from walkfold.feeds.table import Table
+from walkfold.feeds.table import NoTable, Table
 from walkfold.feeds.unnamed import guess_roles, refuse_hidden_bars
 
 Roles = dict[str, int]
@@ -89,7 +89,10 @@ def _mostly(table: Table, position: int, test: Callable[[str], object]) -> bool:
 def _date_column(table: Table, ranked: dict[str, list[tuple[int, int]]], chosen: Mapping[str, int]) -> int:
     named = [position for role in ("date", "time") for _, position in ranked.get(role, [])]
     values = {position for role in VALUE_ROLES for _, position in ranked.get(role, [])} | set(chosen.values())
-    others = [i for i in range(table.width) if i not in values and i not in named]
+    # yfinance writes "Price" above its dates, but a volume of nine digits is no epoch.
+    others = [
+        i for i in range(table.width) if i not in named and not (i in values and _mostly(table, i, looks_like_number))
+    ]
     dated = (i for i in (*named, *others) if _mostly(table, i, looks_like_time))
     # A column that is called a date may hold a form that only its name vouches for, such as day numbers.
     called = (position for doubt, position in ranked.get("date", []) if doubt == 0)
@@ -98,7 +101,7 @@ def _date_column(table: Table, ranked: dict[str, list[tuple[int, int]]], chosen:
     if vouched is not None and (date is None or (date in others and _mostly(table, date, str.isdigit))):
         return vouched
     if date is None:
-        raise DataError(
+        raise (DataError if values else NoTable)(
             f"{table.name}: no column holds dates. Name it with --columns date=NAME, and give its pattern with "
             "--date-format." + (" A DataFrame may have them as its index." if not table.separator else "")
         )

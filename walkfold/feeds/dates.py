@@ -27,7 +27,7 @@ _ZONE_HOURS = {
     "CEST": 2,
 }
 _DAY_PART = r"(?:T|,?\s+)(?:\d{1,2}:\d\d|\d{6}).*$"
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
+ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 _EPOCH_UNITS = {"seconds": _SECOND, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _NO_OFFSET = 1
@@ -65,8 +65,11 @@ def parse_times(dates: pd.Series, clocks: pd.Series | None, form: str | None) ->
             times, how = _from_text(dates, form)
     if times.hasnans:
         raise DateProblem(int(np.argmax(times.isna())), "is not a date.\nFill it in, or remove the row")
-    if outside := np.flatnonzero((times.year < 1678) | (times.year > 2261)).tolist():
-        raise DateProblem(outside[0], "lies outside the years 1678 to 2261.\nCorrect it")
+    if times.min().year < 1678 or times.max().year > 2261:
+        raise DateProblem(
+            int(times.argmin() if times.min().year < 1678 else times.argmax()),
+            "lies outside the years 1678 to 2261.\nCorrect it",
+        )
     times = times.as_unit("ns")
     if clocks is None or times.tz is not None:
         return times, how
@@ -88,12 +91,6 @@ def _by_pattern(texts: pd.Series, pattern: str) -> pd.DatetimeIndex:
 
 
 def _from_text(texts: pd.Series, order: str | None) -> tuple[pd.DatetimeIndex, str]:
-    if _ISO.fullmatch(texts.iloc[0]) and (texts.str.len() == len(texts.iloc[0])).all():
-        # The common case, in one pass. Anything that it does not take is diagnosed below.
-        pattern = "%Y-%m-%d" + texts.iloc[0][10:11] + ":".join(["%H", "%M", "%S"][: (len(texts.iloc[0]) - 10) // 3])
-        times = pd.to_datetime(texts, format=pattern + ".%f" * ("." in texts.iloc[0]), errors="coerce", cache=False)
-        if not times.hasnans:
-            return pd.DatetimeIndex(times), "year-first"
     codes, distinct = texts.str.replace(_DAY_PART, "", regex=True).factorize()
     try:
         days, how = parse_days(distinct.tolist(), order)

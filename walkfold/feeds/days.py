@@ -23,7 +23,7 @@ _MONTHS = (
     "december dezember décembre diciembre dezembro dicembre grudzień grudnia",
 )
 _FILLER = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+|(?<=\d)(st|nd|rd|th|er)\b|\bde\b")
-_PARTS = re.compile(r"(\d{1,4}|[^\W\d_]{3,})([-/.,\s年月]*)")
+_PARTS = re.compile(r"(\d{4}(?!\d)|\d{1,2}(?!\d)|[^\W\d_]{3,})([-/.,\s年月]*)")
 ORDERS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
 _EPOCH = date(1970, 1, 1).toordinal()
 # pandas counts nanoseconds, which reach only this far.

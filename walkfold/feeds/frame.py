@@ -38,7 +38,7 @@ def _label(label: Any) -> str:
 
 def _typed(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.PeriodDtype):
-        return column.dt.end_time.dt.normalize() if column.dt.freq.name[0] not in "hms" else column.dt.start_time
+        return column.dt.end_time.dt.normalize() if column.dt.freq.rule_code[0] not in "hms" else column.dt.start_time
     return column.infer_objects()
 
 

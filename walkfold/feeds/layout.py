@@ -63,12 +63,12 @@ def _shape(row: Row) -> int:
 
 def find_layout(lines: list[str]) -> Layout | None:
     """Return the layout of the table that these lines begin, or None if there is no such table."""
-    separator = max(SEPARATORS, key=lambda one: _fit([split_line(line, one) for line in _spread(lines)]))
+    separator = max(SEPARATORS, key=lambda one: _fit(lines, one))
     rows = [split_line(line, separator) for line in lines]
     shapes = {number: _shape(row) for number, row in enumerate(rows) if _is_data(row)}
     if not shapes:
         return None
-    usual = Counter(shapes.values()).most_common(1)[0][0]
+    usual = Counter(reversed(shapes.values())).most_common(1)[0][0]
     # A volume can pass for an epoch in one row and not in the next.
     dated = [n for n, shape in shapes.items() if shape == usual or not any(_kind(c) == "date" for c in rows[n])]
     dated = [n for n in dated if shapes[n] == usual] if usual >= 0 else dated
@@ -86,16 +86,23 @@ def find_layout(lines: list[str]) -> Layout | None:
     return Layout(separator, [names, *block], top, first, _padded(sample, len(names)))
 
 
-def _spread(lines: list[str]) -> list[str]:
-    """Pick enough of the lines to judge a separator by."""
-    return [line[:2000] for line in lines[:: -max(1, len(lines) // 40)]]
+def _fit(lines: list[str], separator: str) -> tuple[int, bool, int, int]:
+    """Score a separator on some of the lines: by the dated rows, the header and the rows of data that it yields.
+
+    Of two that fit as well, the one that cuts less wins, as a semicolon does among decimal commas.
+    """
+    rows = [split_line(line[:2000], separator) for line in lines[:: -max(1, len(lines) // 40)]]
+    clean = [
+        row
+        for row in rows
+        if _is_data(row) and not any(_kind(cell) == "text" and re.search(r"\d[;|\t,]", cell) for cell in row)
+    ]
+    headed = any(_known_roles(split_line(line[:2000], separator)) >= {"date", "close"} for line in lines[:5])
+    return sum(_shape(row) >= 0 for row in clean), headed, len(clean), -sum(map(len, clean))
 
 
-def _fit(rows: list[Row]) -> tuple[int, int, int]:
-    """Score a separator: by the rows of data that it yields, the dates in them, and the least stray text."""
-    data = [row for row in rows if _is_data(row)]
-    clean = [row for row in data if not any(_kind(cell) == "text" and re.search(r"\d[;|\t,]", cell) for cell in row)]
-    return len(clean), sum(_shape(row) >= 0 for row in clean), -sum(map(len, clean))
+def _known_roles(row: Row) -> set[str]:
+    return {role[0] for role in roles_of(row) if role} - {"symbol"}
 
 
 def _named_header(rows: list[Row], dated: list[int]) -> int | None:
@@ -106,7 +113,7 @@ def _named_header(rows: list[Row], dated: list[int]) -> int | None:
         between = [rows[n] for n in range(number + 1, following) if any(rows[n])]
         if number in dated or len(between) > _HEADER_ROWS or sum(map(bool, row)) < 1 or len(row) < 2:
             continue
-        roles = {role[0] for role in roles_of(row) if role}
+        roles = _known_roles(row)
         wide_enough = len(row) >= sum(map(bool, rows[following])) - 1 or roles >= {"date", "close"}
         if len(roles) > best and roles & set(VALUE_ROLES) and wide_enough and not _is_data(row):
             if found is None and number > dated[0] and len(roles) < 2:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
+import numpy as np
+
 from walkfold.errors import DataError
 
 MAX_ROWS = 30_000_000
@@ -43,7 +45,7 @@ class Budget:
 
     def _chunks(self, stream: IO[bytes]) -> Iterator[bytes]:
         while chunk := stream.read(_CHUNK):
-            lines = chunk.count(b"\n") or chunk.count(b"\r")
+            lines = int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n"))) or chunk.count(b"\r")
             if not lines and len(chunk) == _CHUNK:
                 raise DataError(f"{self.name} has a line of over {_CHUNK >> 20} MiB, so it is no table of prices.")
             self.spend(lines, len(chunk))

@@ -9,19 +9,23 @@ import pandas as pd
 
 from walkfold.bars import Bars
 from walkfold.config import DataOptions
-from walkfold.errors import DataError, suggestion
+from walkfold.errors import ConfigError, DataError, suggestion
+from walkfold.feeds import describe
 from walkfold.feeds.clean import clean
 from walkfold.feeds.findings import Finding
 from walkfold.feeds.oddities import oddities
 from walkfold.feeds.quotes import Quotes, Sheet, read_sheet
+from walkfold.feeds.resample import resample
 from walkfold.feeds.sources import open_source
+from walkfold.feeds.splits import SUSPECTED_SPLIT, apply_splits, declared_for, suspected_splits
 from walkfold.feeds.table import NoTable
 from walkfold.timing import show_time
 
+_READING_OPTIONS = [name for name in DataOptions.model_fields if name != "data"]
 _DATED_NAME = re.compile(r"[-_ ]+(19|20)\d\d([-_]?\d\d){0,2}$")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Reading:
     """A source as it was understood.
 
@@ -39,6 +43,18 @@ class Reading:
     tables: list[dict[str, str]]
     findings: list[Finding]
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return what ``walkfold inspect --json`` prints."""
+        return describe.as_dict(self.bars, self.tables, self.findings)
+
+    def __repr__(self) -> str:
+        return describe.as_text(self.to_dict())
+
+
+def inspect(data: Any = None, **options: Any) -> Reading:
+    """Read every symbol in a source, and report how it was understood. Takes what `load_bars` does."""
+    return read(DataOptions.parse({"data": data, **options}))
+
 
 def load_bars(data: Any = None, **options: Any) -> Bars:
     """Load one symbol's bars, oldest first and adjusted where the source has an adjusted close.
@@ -55,24 +71,37 @@ def load_bars(data: Any = None, **options: Any) -> Bars:
     DataError
         If the source is unreadable or ambiguous, naming the line and the way out.
     """
-    parsed = DataOptions.parse({"data": data, **options})
-    if isinstance(data, Bars) and parsed.model_fields_set == {"data"}:
-        return data
-    bars = read(parsed).bars
+    bars = load_all(DataOptions.parse({"data": data, **options}))
     if len(bars) > 1:
         raise DataError(f"The data holds {len(bars)} symbols: {_listing(bars)}. Pick one with --symbols.")
     return next(iter(bars.values()))
 
 
+def load_all(options: DataOptions) -> dict[str, Bars]:
+    """Load every symbol that the options ask for, and stop at a jump that may be a split."""
+    if isinstance(options.data, Bars) and not any(getattr(options, name) for name in _READING_OPTIONS):
+        return {options.data.symbol: options.data}
+    reading = read(options)
+    if suspects := [finding for finding in reading.findings if finding.kind == SUSPECTED_SPLIT]:
+        more = f"\nwalkfold inspect lists {len(suspects) - 1} more such jumps." if len(suspects) > 1 else ""
+        raise DataError(f"{suspects[0].symbol}: {suspects[0].message}{more}")
+    return reading.bars
+
+
 def read(options: DataOptions) -> Reading:
     """Read every symbol that the options ask for."""
+    if options.interval and not (isinstance(options.data, str) and options.data.startswith("yahoo:")):
+        raise ConfigError("--interval applies only to data fetched by ticker. For a file, use --resample.")
     sheets, findings = _read_sheets(options)
-    chosen = _choose(_merge([quotes for sheet in sheets for quotes in sheet.quotes]), options.symbols)
+    merged = _merge([quotes for sheet in sheets for quotes in sheet.quotes])
+    chosen = _choose(merged, options.symbols)
+    _check_splits(options, merged, len(chosen) > 1)
     bars = {}
     for quotes in chosen:
         one, found = clean(quotes, options)
         if one is not None:
-            found += oddities(one)
+            one, more = _finish(one, quotes, options, len(chosen) > 1)
+            found += more
             bars[one.symbol] = replace(one, findings=tuple(f.message for f in found if f.affects_run))
             findings += found
         elif options.symbols or len(chosen) == 1:
@@ -84,13 +113,38 @@ def read(options: DataOptions) -> Reading:
     return Reading(bars, [sheet.facts for sheet in sheets], findings)
 
 
+def _check_splits(options: DataOptions, symbols: dict[str, Quotes], several: bool) -> None:
+    for key in options.splits or ():
+        owner = key.rpartition("@")[0]
+        if (owner or several) and owner.lower() not in map(str.lower, symbols):
+            raise ConfigError(f"--splits {key}: write SYMBOL@DATE=RATIO, with one of {_listing(symbols)}.")
+
+
+def _finish(bars: Bars, quotes: Quotes, options: DataOptions, several: bool) -> tuple[Bars, list[Finding]]:
+    """Settle splits, then resample, and note what is odd in the bars that a backtest would get."""
+    declared = declared_for(bars.symbol, options.splits or {})
+    findings: list[Finding] = []
+    if "adj_close" not in quotes.rows or quotes.rows["adj_close"].isna().all():
+        bars = apply_splits(bars, declared) if declared else bars
+        findings += () if options.adjusted else suspected_splits(bars, declared, several)
+    elif any(ratio != 1 for ratio in declared.values()):
+        raise ConfigError(
+            f"--splits: {bars.symbol} has an adjusted close, which allows for splits already.\n"
+            "Leave --splits out, or use the raw prices with --columns close=NAME."
+        )
+    bars = resample(bars, options.resample) if options.resample else bars
+    return bars, [*findings, *oddities(bars)]
+
+
 def _read_sheets(options: DataOptions) -> tuple[list[Sheet], list[Finding]]:
     sheets, reasons = [], []
     for table in open_source(options.data, options):
-        if isinstance(table, NoTable):
-            reasons.append(table)
-        else:
+        try:
+            if isinstance(table, NoTable):
+                raise table
             sheets.append(read_sheet(table, options))
+        except NoTable as reason:
+            reasons.append(reason)
     if not sheets:
         raise reasons[0] if reasons else DataError("The data holds no tables.")
     skipped = [Finding("skipped_file", 1, "Skipped: " + str(reason).splitlines()[0]) for reason in reasons]

@@ -73,7 +73,8 @@ def parse_numbers(cells: pd.Series, mark: str) -> tuple[Floats, np.ndarray]:
     """Return a column's numbers, NaN where there is none, and which cells hold something else."""
     if cells.dtype.kind in "fiu":
         numbers = cells.to_numpy(dtype=np.float64, na_value=np.nan)
-        return np.where(np.isinf(numbers), np.nan, numbers), np.isinf(numbers)
+        infinite = np.isinf(numbers)
+        return np.where(infinite, np.nan, numbers) if infinite.any() else numbers, infinite
     cells = bare(cells)
     valid = cells.str.fullmatch(_STYLES[mark]).to_numpy(dtype=bool)
     digits = cells[valid].str.replace("," if mark == "." else ".", "", regex=False).str.replace(",", ".")

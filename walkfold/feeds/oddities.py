@@ -22,6 +22,9 @@ def oddities(bars: Bars) -> Iterator[Finding]:
     elif rhythm.daily and len(rhythm.weekdays) < 7:
         # In a market that never shuts, or within a session, one bar really does open where the last closed.
         yield from _stale_opens(bars)
+    if rhythm.daily and rhythm.weekdays == (0, 1, 2, 3, 6):
+        message = "The bars run Sunday to Thursday. If they are a day early, as UTC times can be, give --tz."
+        yield Finding("sundays", len(bars), message, bars.symbol)
     gaps = np.diff(wall)
     if len(long := np.flatnonzero(gaps > max(_GAP_DAYS * DAY, 3 * rhythm.step))):
         worst = int(gaps.argmax())

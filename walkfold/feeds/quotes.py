@@ -49,15 +49,16 @@ def read_sheet(table: Table, options: DataOptions) -> Sheet:
     closes = [parsed[roles.get("close", roles.get("adj_close", 0))] for roles in columns.series.values()]
     priced = np.any([np.isfinite(numbers) for numbers, _ in closes], axis=0)
     dated, findings = _dated_rows(table, cells, columns.date, priced)
-    cells = cells if dated.all() else cells[dated]
+    kept = slice(None) if dated.all() else dated
+    cells = cells[kept]
     _refuse_overflow(table, cells)
     times, date_format = _times(table, cells, columns, options)
     quotes = []
     for symbol, roles in columns.series.items():
         rows = pd.DataFrame({"time": times, "line": cells.index, "table": np.int32(0)}, copy=False)
         for role, position in roles.items():
-            rows[role] = parsed[position][0][dated]
-            if role != "volume" and (bad := parsed[position][1][dated]).any():
+            rows[role] = pd.Series(parsed[position][0][kept], copy=False)
+            if role != "volume" and (bad := parsed[position][1][kept]).any():
                 rows.loc[bad, "problem"] = [f"the {role} is {str(cell)!r}" for cell in cells[position][bad]]
         quotes += _by_symbol(table, symbol, rows, None if columns.symbol is None else cells[columns.symbol])
     facts = {"name": table.name, **table.facts, "columns": _describe(table, columns), "dates": date_format}

@@ -16,11 +16,12 @@ from walkfold.feeds.containers import read_path
 from walkfold.feeds.frame import read_frame
 from walkfold.feeds.limits import Budget
 from walkfold.feeds.table import NoTable, Table
+from walkfold.feeds.yahoo import fetch
 from walkfold.references import is_reference, load
 
 
 def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterable[Table | NoTable]:
-    """Return the tables of a frame, a mapping of frames, a path, the demo or the user's own source."""
+    """Return the tables of a frame, a mapping of frames, a path, a ticker, the demo or the user's own source."""
     if isinstance(data, Bars):
         frame = data.to_frame()
         prices = frame.iloc[:, :4].div(data.factor, axis=0).assign(close=data.raw_close, adj_close=data.close)
@@ -35,6 +36,10 @@ def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterab
         raise ConfigError(f"data cannot be a {type(data).__name__}. Give a DataFrame or Series with dates, or a path.")
     if data == "demo":
         return _demo()
+    if isinstance(data, str) and data.startswith("yahoo:"):
+        tickers = [ticker.strip() for ticker in data.removeprefix("yahoo:").split(",")]
+        frames = {ticker: fetch(ticker, options.interval or "1d", options.until) for ticker in tickers}
+        return [read_frame(frame, f"yahoo:{ticker}", ticker.upper()) for ticker, frame in frames.items()]
     path = Path(data).expanduser()
     if isinstance(data, str) and is_reference(data) and not path.exists():
         return open_source(_call(data), options, data.rpartition(":")[2])

@@ -1,17 +1,11 @@
 """A delimited text file as a table."""
 
-import io
 import re
-from collections.abc import Collection
 from functools import partial
 
-import pandas as pd
-
-from walkfold.arrays import EXACT_FLOATS
-from walkfold.errors import DataError
-from walkfold.feeds.layout import Layout, find_layout, split_line
-from walkfold.feeds.numbers import PLACEHOLDERS
-from walkfold.feeds.table import OVERFLOW, NoTable, Table
+from walkfold.feeds.cells import load_cells
+from walkfold.feeds.layout import find_layout
+from walkfold.feeds.table import NoTable, Table
 
 _HEAD_LINES = 300
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "cp1252", "cp1250", "cp1251", "gb18030"]
@@ -26,7 +20,7 @@ def read_text(content: bytes, name: str, symbol: str, unit: str = "line") -> Tab
     match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
     if match is None:
         raise NoTable(f"{name} is not text. Give a CSV, xlsx or Parquet file of prices.")
-    content = str(match).encode()
+    content = content if match.encoding == "ascii" else str(match).encode()
     lines, ends = [], [0]
     for line in _LINE.finditer(content):
         lines.append(line[1].decode())
@@ -45,50 +39,5 @@ def read_text(content: bytes, name: str, symbol: str, unit: str = "line") -> Tab
         "header": "none" if layout.header_line is None else f"{unit} {layout.header_line + 1}",
     }
     quoted = bool(re.search(r'"[\d.,]+"', "".join(lines[layout.first :])))
-    load = partial(_load, memoryview(content)[ends[layout.first] :], layout, name)
+    load = partial(load_cells, content, ends[layout.first], layout, name)
     return Table(name, symbol, layout.header, layout.sample, load, unit, layout.separator, quoted, facts)
-
-
-def _load(
-    body: memoryview, layout: Layout, name: str, texts: Collection[int], numbers: Collection[int]
-) -> pd.DataFrame:
-    width = len(layout.sample[0])
-    # A header of our own, one cell too long, lets short rows through and catches the overflow of long ones.
-    header = layout.separator.join(map(str, range(width + 1))).encode() + b"\n"
-    content = header + body
-    if b"\r\r\n" in content[:4096]:
-        content = content.replace(b"\r\r\n", b"\n")
-    read = partial(
-        pd.read_csv,
-        sep=r"\s+" if layout.separator == " " else layout.separator,
-        usecols=sorted({*texts, *numbers, width}),
-        index_col=False,
-        skipinitialspace=layout.separator != " ",
-        skip_blank_lines=False,
-        keep_default_na=False,
-        **EXACT_FLOATS,
-    )
-    try:
-        try:
-            types = {str(i): float if i in numbers else str for i in range(width + 1)}
-            cells = read(io.BytesIO(content), dtype=types, na_values={str(i): PLACEHOLDERS for i in numbers})
-        except ValueError:
-            # Some cell further down is not a plain number, and must be seen as text to be judged.
-            cells = read(io.BytesIO(content), dtype=str)
-    except pd.errors.ParserError as error:
-        row = re.search(r"starting at row (\d+)", str(error))
-        where = f"{name}, line {layout.first + int(row[1])}" if row else name
-        raise DataError(f"{where}: a quotation mark is never closed. Close or remove it.") from error
-    cells = cells.fillna({label: "" for label, kind in cells.dtypes.items() if kind.kind != "f"})
-    cells.columns = [OVERFLOW if label == str(width) else int(label) for label in cells.columns]
-    cells.index += layout.first + 1
-    _refuse_cut_off(content, layout, f"{name}, line {layout.first + len(cells)}")
-    return cells
-
-
-def _refuse_cut_off(content: bytes, layout: Layout, where: str) -> None:
-    """Refuse a last line that stops short, since its last number may have lost digits."""
-    *_, previous, last = (b"", *re.split(rb"\r\n|\r|\n", content[-(1 << 20) :])[-2:])
-    cut, whole = (split_line(line.decode(errors="ignore"), layout.separator) for line in (last, previous))
-    if 1 < len(cut) < len(whole) and re.sub(r"\d+", "0", cut[0]) == re.sub(r"\d+", "0", whole[0]):
-        raise DataError(f"{where}: the file ends in the middle of a row. Remove that line, or export it again.")
