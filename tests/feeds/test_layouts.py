@@ -72,6 +72,12 @@ def test_several_symbols(text):
         walkfold.load_bars("p.csv")
 
 
+def test_spellings_of_one_symbol_are_joined_unless_they_share_a_date():
+    rows = "date,symbol,close\n2021-01-04,tpc,1\n2021-01-05,TPC,1.1\n2021-01-06,TPC,1.2\n"
+    assert closes(rows) == {"TPC": [1, 1.1, 1.2]}
+    assert set(closes(rows + "2021-01-05,tpc,1.1\n")) == {"tpc", "TPC"}
+
+
 def test_symbols_that_look_like_numbers_or_gaps_stay_text():
     assert set(closes("date,symbol,close\n2021-01-04,000001,1\n2021-01-04,NA,2\n")) == {"000001", "NA"}
     assert set(closes("Date,7203,6758\n2021-01-04,1.5,2\n2021-01-05,1.6,2\n")) == {"7203", "6758"}
@@ -126,7 +132,7 @@ def test_numbers(cells, numbers):
 
 def test_volumes_with_a_scale_can_settle_the_decimal_mark():
     text = '"Data","Último","Vol."\n"13.01.2021","119.380","8,73M"\n"14.01.2021","119.508","1,5K"\n"15.01.2021","119.600","2B"\n'
-    bars = read(text).bars["p"]
+    bars = read(text + "Total,358.5,\n").bars["p"]
     assert (list(bars.close), list(bars.volume)) == ([119380, 119508, 119600], [8_730_000, 1500, 2e9])
 
 
@@ -243,6 +249,8 @@ ROWS = "Date,Close\n2021-01-04,1.5\n{}\n2021-01-06,1.7\n"
         (ROWS.format('2021-01-05,"1.6'), "line 3: a quotation mark"),
         (ROWS.format("2021-01-05 25:00,1.6"), "line 3.*no valid time of day"),
         ("Date,Close\n2021-13-45,1.4\n2021-01-05,1.5\n2021-01-06,1.6\n", "line 2"),
+        ("Date,Close\n2021-01-04,about 1.4\n2021-01-05,1.5\n2021-01-06,1.6\n", "line 2: the close is 'about 1.4'"),
+        ("2021-01-04,inf\n2021-01-05,1.5\n2021-01-06,1.6\n", "line 1: the close is 'inf'"),
         ("2021-13-45,1.4\n2021-01-05,1.5\n2021-01-06,1.6\n", "line 1"),
         (
             "Date,Close\n13/01/2021,1.5\n14/01/2021,1.5\n01/15/2021,1.6\n",

@@ -1,6 +1,7 @@
 """Pick a command, and turn errors into one message and an exit status."""
 
 import gc
+import io
 import logging
 import os
 import sys
@@ -22,6 +23,9 @@ def main(arguments: Sequence[str] | None = None, default: str | None = None) -> 
     # `python -m walkfold` finds modules in the working folder, so the installed command must as well.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A symbol may hold letters that the terminal lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # What the imports built lives until exit, so the collector need not walk it again and again.
     gc.freeze()
     logger, handler = logging.getLogger("walkfold"), logging.StreamHandler()

@@ -76,11 +76,16 @@ def find_layout(lines: list[str]) -> Layout | None:
     start = next(n for n in dated if named is None or n > named) if named is not None else _first_row(rows, dated)
     sample = [rows[n] for n in dated if n >= start]
     top = named if named is not None else _unnamed_header(rows, start, sample)
+
+    def is_row(number: int) -> bool:
+        """Tell a damaged first row, which must be judged as the others are, from a line of the header."""
+        return _has_numbers(rows[number], sample) or _shape(rows[number]) == usual >= 0
+
     if top is None:
-        first = next((n for n in range(start) if n in shapes and len(rows[n]) == len(rows[start])), start)
+        first = next((n for n in range(start) if len(rows[n]) == len(rows[start]) and is_row(n)), start)
         width = Counter(map(len, sample)).most_common(1)[0][0]
         return Layout(separator, [], None, first, _padded(sample, width))
-    first = next(n for n in range(top + 1, start + 1) if n == start or _has_numbers(rows[n], sample))
+    first = next(n for n in range(top + 1, start + 1) if n == start or is_row(n))
     names = _aligned(rows[top], sample, separator)
     block = [rows[n] for n in range(max(top - 2, 0), first) if n != top and len(rows[n]) == len(names)]
     return Layout(separator, [names, *block], top, first, _padded(sample, len(names)))

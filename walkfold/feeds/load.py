@@ -1,11 +1,7 @@
 """Read a source into Bars."""
 
-import re
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
-
-import pandas as pd
 
 from walkfold.bars import Bars
 from walkfold.config import DataOptions
@@ -13,6 +9,7 @@ from walkfold.errors import ConfigError, DataError, suggestion
 from walkfold.feeds import describe
 from walkfold.feeds.clean import clean
 from walkfold.feeds.findings import Finding
+from walkfold.feeds.merge import merge
 from walkfold.feeds.oddities import oddities
 from walkfold.feeds.quotes import Quotes, Sheet, read_sheet
 from walkfold.feeds.resample import resample
@@ -22,7 +19,6 @@ from walkfold.feeds.table import NoTable
 from walkfold.timing import show_time
 
 _READING_OPTIONS = [name for name in DataOptions.model_fields if name != "data"]
-_DATED_NAME = re.compile(r"[-_ ]+(19|20)\d\d([-_]?\d\d){0,2}$")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,7 +89,7 @@ def read(options: DataOptions) -> Reading:
     if options.interval and not (isinstance(options.data, str) and options.data.startswith("yahoo:")):
         raise ConfigError("--interval applies only to data fetched by ticker. For a file, use --resample.")
     sheets, findings = _read_sheets(options)
-    merged = _merge([quotes for sheet in sheets for quotes in sheet.quotes])
+    merged = merge([quotes for sheet in sheets for quotes in sheet.quotes])
     chosen = _choose(merged, options.symbols)
     _check_splits(options, merged, len(chosen) > 1)
     bars = {}
@@ -149,34 +145,6 @@ def _read_sheets(options: DataOptions) -> tuple[list[Sheet], list[Finding]]:
         raise reasons[0] if reasons else DataError("The data holds no tables.")
     skipped = [Finding("skipped_file", 1, "Skipped: " + str(reason).splitlines()[0]) for reason in reasons]
     return sheets, [*skipped, *(finding for sheet in sheets for finding in sheet.findings)]
-
-
-def _merge(pieces: list[Quotes]) -> dict[str, Quotes]:
-    """Join the pieces of each symbol. Files that differ only in a trailing date are pieces of one."""
-    stems = Counter(_DATED_NAME.sub("", name) for name in {piece.symbol for piece in pieces})
-    several_files = len({piece.tables for piece in pieces}) == len(pieces)
-    groups: dict[str, list[Quotes]] = {}
-    for piece in pieces:
-        stem = _DATED_NAME.sub("", piece.symbol)
-        groups.setdefault(stem if several_files and stems[stem] > 1 else piece.symbol, []).append(piece)
-    return {symbol: _join(symbol, group) for symbol, group in groups.items()}
-
-
-def _join(symbol: str, pieces: list[Quotes]) -> Quotes:
-    if len(pieces) == 1:
-        return pieces[0]
-    first = min(pieces, key=lambda piece: piece.rows["time"].min().value)
-    zone = first.rows["time"].dt.tz
-    frames = []
-    for position, piece in enumerate(pieces):
-        rows = piece.rows
-        if (rows["time"].dt.tz is None) != (zone is None) or ("adj_close" in rows) != ("adj_close" in first.rows):
-            names = " and ".join(one.tables[0].rpartition(",")[0] for one in (first, piece))
-            raise DataError(
-                f"{names} both hold {symbol}, but only one has UTC offsets or an adjusted close. Export them alike."
-            )
-        frames.append(rows.assign(table=position, time=rows["time"].dt.tz_convert(zone) if zone else rows["time"]))
-    return Quotes(symbol, pd.concat(frames, ignore_index=True), tuple(piece.tables[0] for piece in pieces))
 
 
 def _choose(found: dict[str, Quotes], symbols: tuple[str, ...] | None) -> list[Quotes]:

@@ -14,11 +14,11 @@ def sample_mark(table: Table, prices: list[int]) -> str | None:
 
 
 def settle_mark(table: Table, prices: list[pd.Series], others: list[int]) -> str:
-    """Judge whole price columns, then the first rows of the `others`, which are not dates."""
+    """Judge by whole price columns and, where those leave doubt, the first rows of the `others` too."""
     texts = [bare(column) for column in prices if column.dtype.kind not in "fiu"]
     rest = [bare(pd.Series(table.column(i), dtype=str)) for i in others] if table.separator else []
     doubtful = [found for column in texts if len(found := column[column.str.fullmatch(r"[-+]?\d+[.,]\d{3}")])]
-    if mark := proven_mark(texts) or (proven_mark(rest) if doubtful else "."):
+    if mark := proven_mark([*texts, *rest]) if doubtful else proven_mark(texts) or ".":
         return mark
     # Every number that has a mark is of the kind 1.234, which may be either one or a thousand.
     example = doubtful[0].iloc[0]
