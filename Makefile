@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint docs bench clean
 
 demo: $(VENV)/.base
 	$(BIN)/walkfold run demo --out results/demo
@@ -16,6 +16,9 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.base
+	$(BIN)/python docs/generate.py
 
 # The peers pin older libraries, so they get an environment of their own. ONLY="arima engine" picks groups.
 bench: $(VENV)-bench/.ready

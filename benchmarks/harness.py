@@ -12,6 +12,12 @@ from threadpoolctl import threadpool_limits
 import walkfold
 
 WALKFOLD = [sys.executable, "-m", "walkfold"]
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def demo_closes():
@@ -49,13 +55,11 @@ def process(command, rounds=1, **environment):
     """Return a whole process's best wall time, and its peak memory in MB."""
     outcomes = []
     for _ in range(rounds):
-        start = time.perf_counter()
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        child = subprocess.Popen(list(map(str, command)), env=os.environ | environment, **quiet)
-        _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            raise RuntimeError(f"{command} failed")
-        outcomes.append((time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)))
+        # A child starts with its parent's peak memory, so a small parent stands in between.
+        words = [sys.executable, "-c", _MEASURE, *map(str, command)]
+        report = subprocess.run(words, env=os.environ | environment, capture_output=True, text=True, check=True)
+        seconds, memory = map(float, report.stdout.split())
+        outcomes.append((seconds, memory / 1e6 * (1 if sys.platform == "darwin" else 1024)))
     return min(outcomes)
 
 

@@ -49,7 +49,7 @@ def looks_like_clock(cell: str) -> bool:
 def parse_times(dates: pd.Series, clocks: pd.Series | None, form: str | None) -> tuple[pd.DatetimeIndex, str]:
     """Read a column of dates, and perhaps one of times of day. Returns the times and how they were read."""
     if dates.dtype.kind == "M":
-        times, how = pd.DatetimeIndex(dates), "typed dates"
+        times, how = pd.DatetimeIndex(dates), "ISO 8601, or typed"
     else:
         dates = dates.astype(str).str.strip()
         if form and form not in ORDERS:

@@ -32,7 +32,7 @@ def _respelled(pieces: list[Quotes]) -> list[Quotes]:
         groups.setdefault(
             re.sub(r"[\s\x00]|\.$", "", unicodedata.normalize("NFKC", piece.symbol).casefold()), []
         ).append(piece)
-    names = {}
+    names: dict[str, str] = {}
     for group in groups.values():
         if len(group) > 1 and pd.concat([piece.rows["time"] for piece in group]).is_unique:
             usual = max(group, key=lambda piece: len(piece.rows)).symbol
