@@ -24,7 +24,8 @@ def options_page():
     for command, module in COMMANDS.items():
         for group in module.GROUPS:
             for name, field in group.declared().items():
-                users.setdefault((group.__doc__, name, describe_option(field), field.title), []).append(command)
+                if name not in getattr(module, "WITHOUT", ()):
+                    users.setdefault((group.__doc__, name, describe_option(field), field.title), []).append(command)
     lines = [INTRODUCTION]
     for title in dict.fromkeys(key[0] for key in users):
         lines += [f"## {title}\n", "| Option | Meaning | Commands |", "|---|---|---|"]

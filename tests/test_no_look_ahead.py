@@ -17,6 +17,7 @@ MODELS = {
     "arima on price": {"model": "arima", "order": "0-1,auto,0", "on": "price", "select": "aic"},
     "poly": {"model": "poly", "lags": 2, "degree": "1-2", "cv": "purged"},
     "trend": {"model": "trend", "on": "price", "cv": "random"},
+    "ensemble": {"model": "ensemble", "lags": "1-2", "weighting": "error"},
     "naive": {"model": "naive"},
     "mean": {"model": "mean"},
     "regressor": {
@@ -33,6 +34,9 @@ SCHEDULES = {
     "weekly": {"refit": "weekly"},
     "monthly": {"refit": "monthly", "start": "2015-06-01"},
     "quarterly": {"refit": "quarterly"},
+    "drift": {"refit": "drift"},
+    "auto": {"refit": "auto"},
+    "shifted": {"refit": 17, "refit_shift": 5},
     "never": {"refit": "never"},
     "own": {"refit": f"{ROOT}/validators/after_shock.py:AfterShock"},
 }
@@ -48,7 +52,7 @@ CUT = 135
 CASES = [
     (model, schedule, signal, closes_only)
     for (model, schedule), signal, closes_only in zip(
-        product(MODELS, SCHEDULES), cycle(range(len(SIGNALS))), cycle([False, False, True])
+        product(MODELS, SCHEDULES), cycle([0, 1, 2, 3, 4, 0, 1]), cycle([False, False, True])
     )
 ]
 

@@ -1,4 +1,4 @@
-"""Figures published by Peyton Pope (2025) for Microsoft, each reproduced through `run`."""
+"""Published figures, each reproduced through the command line. Those for Microsoft are Peyton Pope's (2025)."""
 
 import warnings
 
@@ -70,3 +70,38 @@ def test_stepwise_search_ends_at_the_published_order_or_a_better_one(msft, share
     assert refit["score"] == pytest.approx(2 * len(coefficients) - 2 * likelihood, abs=1e-4)
     assert order == (3, 1, 1) or refit["score"] < 5283.658
     assert (pd.read_csv("out/curves.csv")["status"] == "not tried").any()
+
+
+def test_one_command_reproduces_the_table(cli, shared):
+    options = ["--models", "trend,ar,arima", "--degree", 1, "--lags", "1-4", "--select", "bic", "--order", "3,1,1"]
+    report = cli("compare", shared / "reference/msft.csv", *SETUP, *options, "--json", "--no-report").json
+    table = pd.DataFrame(report["models"]).set_index("model")
+    assert list(table["mae"]) == pytest.approx([35.412981, 2.766754, 2.893799, 2.725952], rel=5e-4)
+    assert list(table["rmse"]) == pytest.approx([36.321492, 3.608069, 3.732627, 3.564797], rel=5e-4)
+    assert list(table["dm_pvalue"][["ar", "arima"]]) == pytest.approx([0.70, 0.17], abs=0.04)
+    assert list(table["in_confidence_set"]) == [False, True, True, True]
+
+
+def test_unit_roots(cli, shared):
+    report = cli("diagnose", shared / "reference/msft.csv", "--since", 2016, "--json", "--no-report").json
+    price, differences = (report["stationarity"][name] for name in ("price", "differences"))
+    assert (price["adf_pvalue"], price["kpss_pvalue"]) == pytest.approx((0.9949, 0.01), abs=1e-4)
+    assert (differences["adf_pvalue"], differences["kpss_pvalue"]) == pytest.approx((0, 0.1), abs=1e-4)
+    assert report["d"] == 1
+
+
+@pytest.mark.parametrize(
+    ("file", "cv", "rows", "errors"),
+    [
+        ("ftse_2015_vintage.csv", "random", 262, [0.4214, 0.5771, 1.8859]),
+        ("ftse_2015_vintage.csv", "kfold", 262, [0.4078, 0.4754, 0.8137]),
+        ("ftse.csv", "random", 254, [1.615]),
+        ("ftse.csv", "kfold", 254, [0.692]),
+    ],
+)
+def test_quantstarts_polynomial_degrees_on_the_ftse(cli, shared, file, cv, rows, errors):
+    options = f"--model poly --returns percent --start 2004-01-01 --until 2004-12-31 --cv {cv} --folds 10"
+    report = cli("cv", shared / "reference" / file, *options.split(), "--json", "--no-report").json
+    assert [one["mse"] for one in report["candidates"]][-len(errors) :] == pytest.approx(errors, abs=1e-3)
+    assert report["rows"] == rows
+    assert rows == 254 or report["zero_mse"] == pytest.approx(0.4099, abs=1e-4)

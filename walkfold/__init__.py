@@ -7,6 +7,7 @@ from walkfold.engine import BarsFeed, Broker
 from walkfold.errors import ConfigError, DataError, FitError, ModelError, WalkfoldError
 from walkfold.feeds import inspect, load_bars
 from walkfold.predictors import Candidate, Model, Predictor, Sample, check_predictor
+from walkfold.research import audit, compare, cross_validate, diagnose, forecast_ahead
 from walkfold.result import Result
 from walkfold.signals import Outlook, Rules
 from walkfold.strategies import (
@@ -44,8 +45,13 @@ __all__ = [
     "Status",
     "WalkForwardStrategy",
     "WalkfoldError",
+    "audit",
     "backtest",
     "check_predictor",
+    "compare",
+    "cross_validate",
+    "diagnose",
+    "forecast_ahead",
     "inspect",
     "load_bars",
 ]

@@ -1,7 +1,7 @@
 """Validated prices of one symbol."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -71,6 +71,10 @@ class Bars:
 
     def __len__(self) -> int:
         return len(self.times)
+
+    def take(self, part: slice) -> "Bars":
+        """Return some of the bars."""
+        return replace(self, times=self.times[part], **{name: getattr(self, name)[part] for name in _COLUMNS})
 
     @property
     def factor(self) -> Floats:

@@ -1,24 +1,24 @@
 """The outcome of a backtest."""
 
+import json
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Any, Self
 
-from walkfold.report import (
-    Record,
-    equity_chart,
-    new_folder,
-    read_folder,
-    render_fragment,
-    render_text,
-    write_folder,
-)
+import pandas as pd
+from pydantic import TypeAdapter
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from walkfold.errors import DataError, describe
+from walkfold.report import Opening, Part, Record, Report, Section, summary_tables
+from walkfold.report.charts.style import to_png
+from walkfold.report.record import TABLES
+from walkfold.report.run_page import run_parts
+from walkfold.report.tables import read_table
+from walkfold.stats import RESULT_FORMAT, Summary
 
 
-class Result(Record):
+class Result(Record, Report):
     """The figures and tables of one run. Printed, or shown in a notebook, it is one screen of results.
 
     Attributes
@@ -35,31 +35,44 @@ class Result(Record):
         Each refit's window and choice, every candidate's score, and the fitted numbers.
     """
 
-    def __repr__(self) -> str:
-        return render_text(self.summary)
-
-    def _repr_html_(self) -> str:
-        return render_fragment(self.summary)
-
-    def plot(self) -> "Figure":
-        """Return a matplotlib figure of equity and drawdown, beside holding."""
-        return equity_chart(self)
-
-    def save(self, folder: str | PathLike[str] | None = None, *, report: bool = True) -> Path:
-        """Write the run's files, replacing those of an earlier run in `folder`, and return the folder.
-
-        Parameters
-        ----------
-        folder : path, optional
-            By default, a new folder under ``results``.
-        report : bool
-            Whether to write report.html and equity.png too.
-        """
-        path = new_folder(self.summary) if folder is None else Path(folder).expanduser()
-        write_folder(self, path, report)
-        return path
+    kind = "run"
+    files = (*(f"{name}.csv" for name in TABLES), "config.toml", "equity.png")
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> Self:
         """Open a folder that `save` or the command line wrote."""
-        return cls(**read_folder(Path(folder).expanduser()))
+        path = Path(folder).expanduser()
+        try:
+            stored = json.loads((path / "summary.json").read_bytes())
+            if stored["format"] > RESULT_FORMAT:
+                raise DataError(f"it has format {stored['format']}, which needs a newer walkfold")
+            if stored["kind"] != cls.kind:
+                raise DataError(f"it is from walkfold {stored['kind']}")
+            summary = TypeAdapter(Summary).validate_python(stored)
+            wanted = TABLES if summary.refits else TABLES[:3]
+            tables = {name: read_table(path / f"{name}.csv", summary.period.zone) for name in wanted}
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise DataError(f"{folder} cannot be opened as the results of a run: {describe(error)}.") from error
+        return cls(summary, **{name: tables.get(name, pd.DataFrame()) for name in TABLES})
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.summary.to_dict()
+
+    def _name(self) -> str:
+        return f"{self.summary.period.symbols[0][:40]}-{summary_tables.model_name(self.summary.config)}"
+
+    def _opening(self) -> Opening:
+        return summary_tables.opening(self.summary)
+
+    def _sections(self) -> Sequence[Section]:
+        summary, tables = self.summary, summary_tables
+        errors = [tables.accuracy(summary.forecast)] if summary.forecast else []
+        return [tables.performance(summary), tables.profit(summary), *errors, tables.trading(summary)]
+
+    def _parts(self) -> Sequence[Part]:
+        return run_parts(self)
+
+    def _write(self, folder: Path, report: bool) -> None:
+        super()._write(folder, report)
+        if report:
+            (folder / "equity.png").write_bytes(to_png(self.plot("equity")))

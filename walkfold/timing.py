@@ -33,6 +33,11 @@ def is_daily(times: Ints) -> bool:
     return bool(np.all(np.diff(times // DAY) > 0))
 
 
+def are_dates(index: pd.DatetimeIndex) -> bool:
+    """Tell whether times are plain dates, as those of daily bars are."""
+    return index.tz is None and not np.any(wall_times(index) % DAY)
+
+
 def as_bar_times(index: pd.DatetimeIndex) -> pd.DatetimeIndex:
     """Reduce daily and slower bars to their local date; leave intraday bars as they are."""
     index = index.as_unit("ns").rename("time")

@@ -122,4 +122,4 @@ def test_the_three_ways_in_are_one_program():
 
 def test_a_terminal_gets_a_progress_bar(cli, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    assert "Backtest" in cli("run", "prices.csv", "--no-report").err
+    assert "walkfold run" in cli("run", "prices.csv", "--no-report").err

@@ -7,8 +7,8 @@ import pytest
 from matplotlib.image import imread
 
 import walkfold
-from walkfold.report import folder
-from walkfold.report.chart import thin
+from walkfold.report import base
+from walkfold.report.charts.style import thin
 from walkfold.report.record import TABLES
 
 from helpers import prices
@@ -68,7 +68,7 @@ def test_a_failed_save_leaves_earlier_results_whole(monkeypatch, stage):
     def locked(source, target):
         return full_disk() if source.parent.name == "new" and source.name == "refits.csv" else replace(source, target)
 
-    monkeypatch.setattr(*((folder, "render_page", full_disk) if stage == "writing" else (Path, "replace", locked)))
+    monkeypatch.setattr(*((base, "render_page", full_disk) if stage == "writing" else (Path, "replace", locked)))
     with pytest.raises(walkfold.ConfigError, match="No space left"):
         walkfold.backtest(prices(70), out="out")
     assert contents("out") == before
@@ -105,7 +105,7 @@ def test_a_long_curve_is_thinned_without_losing_its_extremes():
 
 def test_a_result_reads_as_one_screen(demo):
     lines = repr(demo).splitlines()
-    assert len(lines) <= 30
+    assert len(lines) <= 34
     assert max(map(len, lines)) <= 80
     assert f"{demo.summary.pnl.net:,.2f}" in repr(demo)
     assert f"{demo.summary.pnl.net:,.2f}" in demo._repr_html_()

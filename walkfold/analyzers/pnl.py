@@ -50,8 +50,9 @@ class PnLAnalyzer(bt.Analyzer):
         self._symbols = [symbol_of(data, position) for position, data in enumerate(self.datas)]
         self._positions = {id(data): position for position, data in enumerate(self.datas)}
         self._lines = [data.lines.close for data in self.datas]
+        self._closes = [np.nan] * len(self.datas)
         self._books = Books(self._symbols)
-        self._marks = Rows("stamp", "cash", "equity", "invested", "borrow", "deposit", "close")
+        self._marks = Rows("stamp", "cash", "equity", "invested", "net", "borrow", "deposit", "close")
         self._arrived: list[Fill] = []
         self._filled = self._refused = self._length = 0
         self._interest = [0.0] * len(self.datas)
@@ -69,7 +70,11 @@ class PnLAnalyzer(bt.Analyzer):
                 interest = hidden_interest(order, part, broker)
                 self._hidden[symbol] += interest
                 quote = quote_before_slippage(order, part.price, broker)
-                self._arrived.append(Fill(0, symbol, part.size, part.price, quote, part.comm - interest, multiplier))
+                self._arrived.append(
+                    Fill(
+                        0, symbol, part.size, part.price, quote, part.comm - interest, multiplier, self._closes[symbol]
+                    )
+                )
         self._filled += order.status == order.Completed
         self._refused += order.status in (order.Margin, order.Rejected)
 
@@ -98,9 +103,18 @@ class PnLAnalyzer(bt.Analyzer):
         self._measuring = not restart or not getattr(strategy, "warming_up", warming_up)
         self._arrived.clear()
         self._closes = closes = [line[0] if len(line) else np.nan for line in self._lines]
-        invested = sum(abs(size) * closes[symbol] for symbol, size in self._books.positions())
+        values = [size * closes[symbol] for symbol, size in self._books.positions()]
         flows = self._flows
-        self._marks.add(clock[0], broker.getcash(), equity, invested, flows.borrow, flows.deposit, closes[0])
+        self._marks.add(
+            clock[0],
+            broker.getcash(),
+            equity,
+            sum(map(abs, values)),
+            sum(values),
+            flows.borrow,
+            flows.deposit,
+            closes[0],
+        )
 
     def _collect_flows(self, broker: Any) -> None:
         for data, accrued in getattr(broker, "d_credit", {}).items():
@@ -127,7 +141,7 @@ class PnLAnalyzer(bt.Analyzer):
         account = Account(
             symbols=self._symbols,
             opening=self._opening,
-            marks=pd.DataFrame({"time": times, **marks}),
+            marks=pd.DataFrame({"time": times, **marks}, copy=False),
             fills=self._books.fills(times),
             trades=self._books.trades(times, self._closes),
             orders=Orders(self._filled, self._refused, self._pending()),

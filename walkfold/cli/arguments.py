@@ -1,35 +1,41 @@
 """Command-line arguments, made from the options' one declaration."""
 
 import argparse
-from collections.abc import Iterable
-from typing import NoReturn, TypeVar
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 from pydantic.fields import FieldInfo
 
-from walkfold.config import Options, flag, gather
+from walkfold.config import Options, flag
 from walkfold.errors import ConfigError, suggestion
-
-_Group = TypeVar("_Group", bound=Options)
 
 
 class Parser(argparse.ArgumentParser):
     """A parser that raises one short message, and leaves unset options out of its result."""
 
-    def __init__(self, command: str, description: str | None, groups: Iterable[type[Options]]) -> None:
+    def __init__(
+        self, command: str, description: str | None, groups: Sequence[type[Options]], without: Sequence[str] = ()
+    ) -> None:
         usage = f"walkfold {command} [DATA] [options]"
         super().__init__(
             f"walkfold {command}", usage, description, allow_abbrev=False, argument_default=argparse.SUPPRESS
         )
         self.add_argument("--config", metavar="FILE", help="A TOML file of options. The command line overrides it.")
-        self._add_options(groups)
+        self.groups = groups
+        self._add_options(without)
 
     def error(self, message: str) -> NoReturn:
         raise ConfigError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
 
-    def _add_options(self, groups: Iterable[type[Options]]) -> None:
-        for group in groups:
-            section = self.add_argument_group(group.__doc__)
+    def _add_options(self, without: Sequence[str]) -> None:
+        sections = {
+            title: self.add_argument_group(title) for title in dict.fromkeys(group.__doc__ for group in self.groups)
+        }
+        for group in self.groups:
+            section = sections[group.__doc__]
             for name, field in group.declared().items():
+                if name in without:
+                    continue
                 text = describe_option(field).replace("%", "%%")
                 if name == "data":
                     section.add_argument(name, nargs="?", metavar=field.title, help=text)
@@ -39,14 +45,13 @@ class Parser(argparse.ArgumentParser):
                     action = "append" if "Repeatable" in text else "store"
                     section.add_argument(flag(name), action=action, metavar=field.title, help=text)
 
-    def read(self, arguments: list[str], group: type[_Group]) -> _Group:
+    def read(self, arguments: list[str]) -> dict[str, Any]:
         values, unknown = self.parse_known_args(arguments)
         if stray := next((word.partition("=")[0] for word in unknown if word.startswith("-")), None):
             raise ConfigError(f"There is no option {stray}.{suggestion(stray, self._option_string_actions)}")
         if unknown:
             self.error(f"unexpected argument {unknown[0]}: give one DATA, and quote values that hold spaces")
-        options = vars(values)
-        return gather(group, options.pop("config", None), options)
+        return vars(values)
 
 
 def describe_option(field: FieldInfo) -> str:

@@ -3,18 +3,16 @@
 import json
 
 from walkfold.cli.arguments import Parser
-from walkfold.config import DataOptions, JsonOption
-from walkfold.feeds import read
+from walkfold.config import DataOptions, JsonOption, collect
+from walkfold.feeds import inspect
 
 GROUPS = (DataOptions, JsonOption)
 
 
-class InspectOptions(JsonOption, DataOptions):
-    pass
-
-
 def main(arguments: list[str]) -> int:
-    options = Parser("inspect", __doc__, GROUPS).read(arguments, InspectOptions)
-    reading = read(options)
-    print(json.dumps(reading.to_dict(), indent=2) if options.json_ else reading)
+    given = Parser("inspect", __doc__, GROUPS).read(arguments)
+    options = collect(GROUPS, given.pop("config", None), given)
+    as_json = options.pop("json", False)
+    reading = inspect(**options)
+    print(json.dumps(reading.to_dict(), indent=2) if as_json else reading)
     return 0

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from walkfold import __version__
-from walkfold.cli import inspect, run
+from walkfold.cli import audit, compare, cv, diagnose, inspect, run
 from walkfold.errors import ConfigError, WalkfoldError, suggestion
 
-COMMANDS = {"run": run, "inspect": inspect}
+COMMANDS = {"run": run, "inspect": inspect, "diagnose": diagnose, "cv": cv, "compare": compare, "audit": audit}
 
 
 def main(arguments: Sequence[str] | None = None, default: str | None = None) -> int:

@@ -8,8 +8,8 @@ from walkfold.backtest import Progress
 
 
 @contextmanager
-def progress_bar(label: str, unit: str) -> Iterator[Progress | None]:
-    if not sys.stderr.isatty():
+def progress_bar(label: str, unit: str | None) -> Iterator[Progress | None]:
+    if unit is None or not sys.stderr.isatty():
         yield None
         return
     from tqdm import tqdm

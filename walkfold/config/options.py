@@ -12,6 +12,7 @@ from walkfold.config.values import (
     Span,
     name_or_own,
     parse_columns,
+    parse_models,
     parse_moment,
     parse_order,
     parse_params,
@@ -35,14 +36,22 @@ _MODEL_DEFAULTS: dict[str, dict[str, str]] = {
     "trend": {"degree": "1-3"},
     "naive": {},
     "mean": {},
+    "ensemble": {"members": "ar,poly,mean", "weighting": "equal"},
 }
-_OWN_MODEL_OPTIONS = ("lags", "params")
+MODEL_OPTIONS = ("lags", "degree", "order", "search", "params", "members", "weighting")
 _SIGNAL_DEFAULTS: dict[str, dict[str, float]] = {
     "sign": {},
     "proportional": {"full_weight_bps": 20.0},
     "vol-target": {"target_vol": 0.1},
 }
 _SPLITTERS = ("forward", "kfold", "purged", "loo", "holdout", "random")
+
+
+def options_of_model(model: Any) -> tuple[str, ...]:
+    """Name the options in `MODEL_OPTIONS` that a model takes. An ensemble hands the others to its members."""
+    if not isinstance(model, str) or model not in _MODEL_DEFAULTS:
+        return ("lags", "params")
+    return MODEL_OPTIONS if model == "ensemble" else tuple(_MODEL_DEFAULTS[model])
 
 
 def _refuse_stray(values: dict[str, Any], names: tuple[str, ...], allowed: Any, owner: str) -> None:
@@ -93,7 +102,8 @@ class ForecastOptions(Options):
     model: Annotated[Any, PlainValidator(name_or_own(*_MODEL_DEFAULTS))] = option(
         "ar",
         "NAME",
-        "ar, arima, poly, trend, naive, mean, or a predictor or scikit-learn regressor as module:Name or path.py:Name.",
+        "ar, arima, poly, trend, naive, mean, ensemble, or a predictor or scikit-learn regressor "
+        "as module:Name or path.py:Name.",
     )
     on: Literal["returns", "price"] = option("returns", "SERIES", "What models see: log returns or price.")
     lags: Lags = option(
@@ -108,6 +118,12 @@ class ForecastOptions(Options):
     )
     params: Annotated[dict[str, Any] | None, PlainValidator(parse_params)] = option(
         None, "NAME=A,B", "A regressor's grid, simplest first, or your predictor's arguments. Repeatable."
+    )
+    members: Annotated[tuple[dict[str, Any], ...] | None, PlainValidator(parse_models)] = option(
+        None, "LIST", 'An ensemble\'s models, as in "ar lags=1-4; mean". Default: ar,poly,mean. Repeatable.'
+    )
+    weighting: Literal["equal", "error"] | None = option(
+        None, "RULE", "An ensemble's weights: equal (default), or inverse to each member's out-of-sample error."
     )
     select: Literal["cv", "cv-1se", "aic", "bic"] = option(
         "cv", "RULE", "How a candidate is chosen: cv, cv-1se, aic or bic."
@@ -124,8 +140,9 @@ class ForecastOptions(Options):
     )
     expanding: bool = option(False, "", "Train on all rows so far; --window then only sets the warm-up.")
     refit: Annotated[Any, PlainValidator(parse_refit)] = option(
-        21, "WHEN", "A number of bars, weekly, monthly, quarterly, never, or a schedule's import path."
+        21, "WHEN", "A number of bars, weekly, monthly, quarterly, never, drift, auto, or a schedule's import path."
     )
+    refit_shift: int = option(0, "N", "Move the refits after the first by this many bars, or calendar days.", ge=0)
     start: Moment = option(None, "DATE", "The first bar to be forecast and traded.")
     seed: int = option(0, "N", "Seeds random splits and randomised models.", ge=0, lt=2**31)
     jobs: int | None = option(None, "N", "Cores to use; results never depend on it. Default: all.", ge=1, le=1024)
@@ -140,8 +157,7 @@ class ForecastOptions(Options):
         if values.get("search") == "grid" and model != "arima":
             # Every other model searches its whole grid anyway.
             values = {name: value for name, value in values.items() if name != "search"}
-        allowed = _OWN_MODEL_OPTIONS if defaults is None else defaults
-        _refuse_stray(values, ("lags", "degree", "order", "search", "params"), allowed, f"--model {model}")
+        _refuse_stray(values, MODEL_OPTIONS, options_of_model(model), f"--model {model}")
         cv = values.get("cv", "forward")
         _refuse_stray(values, ("embargo",), ("embargo",) if cv == "purged" else (), f"--cv {cv}")
         d = "auto" if values.get("on") == "price" else "0"
@@ -207,12 +223,28 @@ class OutputOptions(JsonOption):
     no_report: bool = option(False, "", "Skip report.html and the chart.")
 
 
+class ShiftOptions(Options):
+    """Model and validation"""
+
+    shifts: int | None = option(
+        None, "N", "Also run with this many different refit days, to show how much of the result is luck.", ge=2, le=100
+    )
+
+
 class StrategyOptions(SignalOptions, ForecastOptions):
     """What a strategy decides by. Cash and costs belong to the broker."""
 
 
-class Config(OutputOptions, AccountOptions, StrategyOptions, DataOptions):
+class Config(OutputOptions, ShiftOptions, AccountOptions, StrategyOptions, DataOptions):
     """Every option of a backtest."""
+
+    def changed(self, **options: Any) -> Self:
+        """Return a validated copy with other values for some options."""
+        current = {field.alias or name: getattr(self, name) for name, field in type(self).model_fields.items()}
+        stale = (MODEL_OPTIONS if "model" in options else ()) + (
+            ("full_weight_bps", "target_vol") if "signal" in options else ()
+        )
+        return self.parse({name: value for name, value in current.items() if name not in stale} | options)
 
     @model_validator(mode="after")
     def _check_dates(self) -> Self:

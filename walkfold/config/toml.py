@@ -2,23 +2,24 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
 from walkfold.config.base import Options
-from walkfold.config.options import Config
-from walkfold.config.values import Order, Span, show_range
+from walkfold.config.options import Config, OutputOptions
+from walkfold.config.values import Order, Span, parse_models, parse_params, show_range
 from walkfold.errors import ConfigError, suggestion
 from walkfold.references import is_file_reference, is_reference
 
 _Group = TypeVar("_Group", bound=Options)
-_CODE_OPTIONS = ("data", "model", "cv", "refit", "signal")
+_CODE_OPTIONS = ("data", "model", "cv", "refit", "signal", "strategy", "prepare")
 _OBJECT = "<Python object>"
 
 
-def read_toml(path: Path, group: type[Options] = Config) -> dict[str, Any]:
+def read_toml(path: Path, wanted: Collection[str] = tuple(Config.declared())) -> dict[str, Any]:
     """Read options from a file. Keys may be written with dashes or underscores."""
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -29,7 +30,7 @@ def read_toml(path: Path, group: type[Options] = Config) -> dict[str, Any]:
             f"{path} is not valid TOML: {error}.\n"
             "Save it as UTF-8 and put text in quotes, as in lags = \"1-10\" or data = 'C:\\prices.csv'."
         ) from None
-    known, values = Config.declared() | group.declared(), {}
+    known, values = {*Config.declared(), *wanted}, {}
     for key, value in table.items():
         name = key.replace("-", "_")
         if name not in known:
@@ -37,7 +38,7 @@ def read_toml(path: Path, group: type[Options] = Config) -> dict[str, Any]:
         if name in values:
             raise ConfigError(f"{path}: {name} is set twice. Remove one.")
         values[name] = _anchor(name, value, path.parent)
-    return {name: value for name, value in values.items() if name in group.declared()}
+    return {name: value for name, value in values.items() if name in wanted}
 
 
 def to_record(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,12 +50,24 @@ def to_record(values: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def gather(group: type[_Group], file: str | PathLike[str] | None, options: Mapping[str, Any]) -> _Group:
-    """Validate options over those of a TOML file. Of a file written for `run`, a group takes what it knows."""
-    stored = read_toml(Path(file), group) if file else {}
+def collect(
+    groups: Iterable[type[Options]], file: str | PathLike[str] | None, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Lay options over those of a TOML file. Of a file written for `run`, other commands take what they know."""
+    stored = read_toml(Path(file), {name for group in groups for name in group.declared()}) if file else {}
     values = stored | {name: value for name, value in options.items() if value is not None}
     _refuse_objects(values)
-    return group.parse(values)
+    return values
+
+
+def gather(group: type[_Group], file: str | PathLike[str] | None, options: Mapping[str, Any]) -> _Group:
+    """Collect options, and validate them."""
+    return group.parse(collect([group], file, options))
+
+
+def recorded(options: Options) -> dict[str, Any]:
+    """Return the options that repeat a run: all but those for its output."""
+    return to_record({name: value for name, value in options if name not in OutputOptions.model_fields})
 
 
 def _refuse_objects(values: Mapping[str, Any]) -> None:
@@ -65,6 +78,9 @@ def _refuse_objects(values: Mapping[str, Any]) -> None:
 
 
 def _anchor(name: str, value: Any, folder: Path) -> Any:
+    if name in ("models", "members"):
+        with suppress(ValueError):
+            return [{key: _anchor(key, one, folder) for key, one in spec.items()} for spec in parse_models(value)]
     if not isinstance(value, str) or value.startswith(_OBJECT):
         return value
     is_file = name == "out" or (name == "data" and not re.fullmatch("demo|yahoo:.*", value) and not is_reference(value))
@@ -74,8 +90,12 @@ def _anchor(name: str, value: Any, folder: Path) -> Any:
 
 
 def _plain(name: str, value: Any) -> Any:
+    if name in ("models", "members"):
+        return [{key: _plain(key, one) for key, one in spec.items()} for spec in parse_models(value)]
     if name == "params":
-        return {key: _plain_param(values) for key, values in value.items()}
+        return {key: _plain_param(values) for key, values in parse_params(value).items()}
+    if isinstance(value, list | range) or (name == "order" and isinstance(value, tuple)):
+        return ",".join(map(str, value))
     if isinstance(value, Order | Span | Path):
         return str(value)
     if isinstance(value, tuple):

@@ -180,7 +180,8 @@ def name_or_own(*names: str) -> Callable[[Any], Any]:
     def parse(value: Any) -> Any:
         if isinstance(value, str | int | float | list) and not (value in names or is_reference(str(value))):
             raise ValueError(
-                f"choose from {', '.join(names)}, or name your own as path.py:Name or module:Name."
+                (f"choose from {', '.join(names)}, or " if names else "")
+                + "name your own as path.py:Name or module:Name."
                 + suggestion(str(value), names)
             )
         return value
@@ -194,7 +195,28 @@ def parse_refit(value: Any) -> Any:
         if not str(value).isdigit() or int(value) < 1:
             raise ValueError("a number of bars must be whole and at least 1; for a single fit use never")
         return int(value)
-    return name_or_own("weekly", "monthly", "quarterly", "never")(value)
+    return name_or_own("weekly", "monthly", "quarterly", "never", "drift", "auto")(value)
+
+
+def parse_models(value: Any) -> tuple[dict[str, Any], ...]:
+    """Read ``"ar,poly"``, ``"ar lags=1-4; arima"``, dicts of options or objects, as a dict for each model."""
+    specs: list[dict[str, Any]] = []
+    for item in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(item, str):
+            specs += [_model_spec(text) for text in re.split(";" if "=" in item else "[;,]", item) if text.strip()]
+        else:
+            specs.append(dict(item) if isinstance(item, Mapping) else {"model": item})
+    if not specs or not all("model" in spec for spec in specs):
+        raise ValueError('name each model, as in "ar,poly" or "ar lags=1-4; arima order=3,1,1"')
+    return tuple(specs)
+
+
+def _model_spec(text: str) -> dict[str, Any]:
+    model, *words = re.split(r"\s+(?=[\w-]+=)", text.strip())
+    spec: dict[str, Any] = {"model": model}
+    for key, _, value in (word.partition("=") for word in words):
+        spec[key.replace("-", "_")] = [*spec.get(key, ()), value] if key == "params" else value
+    return spec
 
 
 def parse_params(value: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from walkfold.bars import Bars
 from walkfold.feeds.findings import Finding
-from walkfold.timing import DAY, Rhythm, iso_times, wall_times
+from walkfold.timing import Rhythm, are_dates, iso_times, wall_times
 
 _TABLES_SHOWN = 3
 
@@ -23,7 +23,7 @@ def as_dict(bars: dict[str, Bars], tables: list[dict[str, str]], findings: list[
 
 def _facts(bars: Bars) -> dict[str, Any]:
     wall = wall_times(bars.times)
-    first, last = iso_times(bars.times[[0, -1]], daily=bars.times.tz is None and not np.any(wall % DAY))
+    first, last = iso_times(bars.times[[0, -1]], daily=are_dates(bars.times))
     return {
         "bars": len(bars),
         "first": first,

@@ -5,19 +5,19 @@ from dataclasses import asdict
 from datetime import tzinfo
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from walkfold.arrays import Ints, read_only
+from walkfold.arrays import Ints
 from walkfold.config import ForecastOptions
-from walkfold.errors import DataError, ModelError, WalkfoldError, describe
+from walkfold.errors import ConfigError, DataError, ModelError, WalkfoldError, describe
+from walkfold.forecasting.auto import Auto
 from walkfold.forecasting.history import History
 from walkfold.forecasting.market import Market
 from walkfold.forecasting.outset import Outset, bars_without_row, outset_at, plan_outset, too_few_bars
-from walkfold.forecasting.refit import Fit, Refit, Refitter
+from walkfold.forecasting.refit import Refit, Refitter
 from walkfold.forecasting.status import RefitStatus
-from walkfold.predictors import Model, Sample, State
+from walkfold.forecasting.tracker import Tracker
+from walkfold.predictors import Sample
 from walkfold.timing import DAY, Rhythm, moment_span, show_time
-from walkfold.validators import make_schedule
+from walkfold.validators import Drift, Schedule, make_schedule, refit_cycle
 
 _RHYTHM_EVERY = 1024
 _RHYTHM_BARS = 16 * 1440
@@ -39,12 +39,15 @@ class Forecast(NamedTuple):
         The standard deviation of `change`, or NaN if the model has none.
     level : float
         The next value of the modelled series.
+    window_mean : float
+        The mean log return over the window that the model was fitted on: the forecast that skill must beat.
     """
 
     change: float = math.nan
     traded: float = math.nan
     std: float = math.nan
     level: float = math.nan
+    window_mean: float = math.nan
 
 
 class Forecaster:
@@ -57,9 +60,17 @@ class Forecaster:
         The wall-clock times of all bars, where known. They place the first decision and are not kept.
     zone : tzinfo, optional
         The time zone of those clocks.
+    outset : Outset, optional
+        The first decision and window, where the caller has settled them.
     """
 
-    def __init__(self, options: ForecastOptions, calendar: Ints | None = None, zone: tzinfo | None = None):
+    def __init__(
+        self,
+        options: ForecastOptions,
+        calendar: Ints | None = None,
+        zone: tzinfo | None = None,
+        outset: Outset | None = None,
+    ):
         self.options = options
         self.market = Market()
         self.rhythm = Rhythm()
@@ -68,13 +79,13 @@ class Forecaster:
         self._zone = zone
         self._on_price = options.on == "price"
         self._refitter = Refitter(options)
-        self._schedule = make_schedule(options.refit)
+        self._schedule = _schedule_for(options, self._refitter)
         self._history = History()
-        self._fit: Fit | None = None
-        self._state: State = ()
-        self._expected = math.nan
+        self.tracker: Tracker | None = None
+        self._window_mean = 0.0
+        self._first_bar = 0
         self._last_refit: tuple[int, int] | None = None
-        self._adopt(plan_outset(options, self._refitter.lookback, calendar, zone))
+        self._adopt(outset or plan_outset(options, self._refitter.lookback, calendar, zone))
 
     @property
     def volatility(self) -> float:
@@ -95,7 +106,7 @@ class Forecaster:
                 self._begin()
             elif reason := self._schedule.due(self._status()):
                 self._refit(str(reason))
-            return Forecast() if self._fit is None else self._forecast(self._fit.model)
+            return Forecast() if self.tracker is None else self._forecast(self.tracker)
         except WalkfoldError:
             raise
         except Exception as error:
@@ -115,9 +126,9 @@ class Forecaster:
         if bars == 1 and not self._on_price:
             return
         value = close if self._on_price else change
-        self._history.add(time, value, value - self._expected)
-        if self._fit is not None:
-            self._state = self._fit.model.update(self._state, value)
+        self._history.add(time, value, value - self.tracker.expected if self.tracker else math.nan, close)
+        if self.tracker:
+            self.tracker.observe(value)
         if bars % _RHYTHM_EVERY == 0 or bars & (bars - 1) == 0:
             self.rhythm = Rhythm.of(self._history.times(_RHYTHM_BARS))
 
@@ -132,43 +143,51 @@ class Forecaster:
     def _adopt(self, outset: Outset | None) -> None:
         self.outset = outset
         if outset is not None:
+            self._history.keep = (
+                None if self.options.expanding else max(outset.window + self._refitter.lookback, _RHYTHM_BARS)
+            )
             formed = outset.rows - self._refitter.lookback
             self._refitter.check(formed if self.options.expanding else min(outset.window, formed))
 
     def _begin(self) -> None:
         self.rhythm = Rhythm.of(self._history.times(_RHYTHM_BARS))
+        self._first_bar = self.market.bars
         self._refit("start")
 
     def _window(self) -> int:
         return len(self._history) if self.options.expanding or self.outset is None else self.outset.window
 
     def _status(self) -> RefitStatus:
-        bars, time = self._last_refit or (self.market.bars, self.market.time)
-        return RefitStatus(self.market.bars - bars, self.market.time, time, self._history, self._window())
+        market = self.market
+        bars, time = self._last_refit or (market.bars, market.time)
+        since = (market.bars - bars, market.bars - self._first_bar)
+        return RefitStatus(*since, self._sample, market.time, time, self.rhythm, self._history, self._window())
+
+    def _sample(self, wanted: int | None) -> Sample:
+        rows = self._window() if wanted is None else min(max(int(wanted), 2), self._window())
+        return self._history.sample(rows, self._refitter.lookback, self.options.seed, self.rhythm.daily)
 
     def _refit(self, reason: str) -> None:
-        wanted = self._schedule.rows(self._status())
-        rows = self._window() if wanted is None else min(max(int(wanted), 2), self._window())
-        sample = self._history.sample(rows, self._refitter.lookback, self.options.seed, self.rhythm.daily)
+        sample = self._sample(self._schedule.rows(self._status()))
         record, fit = self._refitter.refit(sample, reason)
         self.refits.append(record)
         self._last_refit = (self.market.bars, self.market.time)
         if fit is not None:
-            self._fit, self._state = fit, fit.start()
+            self.tracker, self._window_mean = Tracker.of(fit), self._history.mean_return(len(sample), self._on_price)
 
-    def _forecast(self, model: Model) -> Forecast:
-        close = self.market.close
+    def _forecast(self, tracker: Tracker) -> Forecast:
+        close, model, state = self.market.close, tracker.fit.model, tracker.state
         time = self.rhythm.next_time(self.market.time)
-        self._expected = level = float(model.forecast(self._state, time / DAY))
-        if not math.isfinite(level):
-            self._expected = math.nan
+        level = tracker.expect(time / DAY)
+        if math.isnan(level):
             return Forecast()
         change = traded = self._as_return(level, close)
         if not self.market.has_opens:
-            after = model.forecast(model.update(self._state, level), self.rhythm.next_time(time) / DAY)
+            after = model.forecast(model.update(state, level), self.rhythm.next_time(time) / DAY)
             traded = self._as_return(after, level) if level > 0 or not self._on_price else change
-        std = model.std(self._state)
-        return Forecast(change, traded, math.nan if std is None else std / close if self._on_price else std, level)
+        std = model.std(state)
+        std = math.nan if std is None else std / close if self._on_price else std
+        return Forecast(change, traded, std, level, self._window_mean)
 
     def _as_return(self, level: float, before: float) -> float:
         change = math.log(max(level / before, _PRICE_FLOOR)) if self._on_price else level
@@ -180,23 +199,16 @@ class Forecaster:
 
     def to_state(self) -> dict[str, Any]:
         """Return everything needed to carry on, as JSON values. Unless expanding, its size is bounded."""
-        fit = self._fit
         return {
             "market": asdict(self.market),
             "rhythm": asdict(self.rhythm),
             "outset": self.outset and asdict(self.outset),
-            "history": self._history.to_state(max(self._window() + self._refitter.lookback, _RHYTHM_BARS)),
+            "history": self._history.to_state(),
+            "first_bar": self._first_bar,
             "last_refit": self._last_refit,
-            "expected": None if math.isnan(self._expected) else self._expected,
-            "state": list(self._state),
-            "fit": fit
-            and {
-                "values": fit.sample.values.tolist(),
-                "days": fit.sample.days.tolist(),
-                "first_row": int(fit.sample.rows[0]),
-                "offset": fit.sample.offset,
-                "position": fit.position,
-            },
+            "window_mean": self._window_mean,
+            "tracker": self.tracker and self.tracker.to_state(),
+            "schedule": self._schedule.to_state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -205,12 +217,17 @@ class Forecaster:
             name: tuple(part) if isinstance(part, list) else part for name, part in state["rhythm"].items()
         }
         self.market, self.rhythm = Market(**state["market"]), Rhythm(**rhythm)
-        self.outset = state["outset"] and Outset(**state["outset"])
         self._history = History.from_state(state["history"])
+        self._adopt(state["outset"] and Outset(**state["outset"]))
+        self._first_bar, self._window_mean = state["first_bar"], state["window_mean"]
         self._last_refit = state["last_refit"] and tuple(state["last_refit"])
-        self._expected = math.nan if state["expected"] is None else state["expected"]
-        self._state = tuple(state["state"])
-        if fit := state["fit"]:
-            values, days = read_only(np.array(fit["values"])), read_only(np.array(fit["days"]))
-            sample = Sample(values, days, range(fit["first_row"], len(values)), self.options.seed, fit["offset"])
-            self._fit = self._refitter.rebuild(sample, fit["position"])
+        self.tracker = state["tracker"] and Tracker.from_state(state["tracker"], self._refitter)
+        self._schedule.restore(state["schedule"])
+
+
+def _schedule_for(options: ForecastOptions, refitter: Refitter) -> Schedule:
+    if options.refit_shift and not refit_cycle(options.refit):
+        raise ConfigError("Only a --refit by bars or by the calendar has a day to shift. Choose one of those.")
+    if options.refit == "drift":
+        return Drift(levels=options.on == "price")
+    return Auto(refitter) if options.refit == "auto" else make_schedule(options.refit, options.refit_shift)

@@ -51,12 +51,12 @@ def plan_outset(options: ForecastOptions, lookback: int, calendar: Ints | None, 
 
 
 def outset_at(options: ForecastOptions, rows: int) -> Outset:
-    """Return the outset of a run that has this many rows before `start`."""
+    """Return the outset of a run that has this many rows at its first decision."""
     rows = max(rows, 0)
     needed = 2 if options.window is None or options.expanding else options.window
     if rows < needed:
         raise DataError(
-            f"Too little history: {rows} rows come before --start {options.start}, and training needs "
+            f"Too little history: {rows} rows come before the first forecast, and training needs "
             f"{needed}.\nChoose a later --start, a smaller --window, or data that begins earlier."
         )
     return Outset(options.window or min(DEFAULT_WINDOW, rows), rows)

@@ -8,8 +8,8 @@ import numpy as np
 
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, FitError, ModelError, describe
-from walkfold.predictors import Candidate, Model, Predictor, Sample, State, make_predictor
-from walkfold.validators import Curve, Selector, make_splitter
+from walkfold.predictors import Candidate, Model, Predictor, Sample, State
+from walkfold.validators import Curve, Selector, make_splitter, predictor_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +59,8 @@ class Refitter:
     """Selection and fitting for one set of options. A refit depends only on the sample that it is given."""
 
     def __init__(self, options: ForecastOptions) -> None:
-        self._predictor = make_predictor(options)
-        self.lookback = max(candidate.lookback for candidate in self._predictor.candidates())
+        self._predictor = predictor_for(options)
+        self.lookback = self._predictor.lookback
         self._selector = Selector(options.select, make_splitter(options, self.lookback))
 
     def check(self, rows: int) -> None:

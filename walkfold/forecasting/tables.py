@@ -53,11 +53,12 @@ def _forecasts(stepper: Stepper, symbol: str, times: pd.DatetimeIndex) -> pd.Dat
         "weight": log["weight"],
         "traded_forecast": log["traded"],
         "std": log["std"],
+        "window_mean": log["window_mean"],
         "close": close,
     }
     if stepper.forecasters[symbol].options.on == "price":
         table["price_forecast"] = log["level"]
-    return pd.DataFrame(table)
+    return pd.DataFrame(table, copy=False)
 
 
 def _refit_times(forecaster: Forecaster, times: pd.DatetimeIndex) -> pd.DatetimeIndex:

@@ -115,6 +115,14 @@ class Predictor(ABC):
     def fit(self, sample: Sample, candidate: Candidate) -> Model:
         """Fit one candidate to the sample's rows. The result may depend on nothing else."""
 
+    @property
+    def lookback(self) -> int:
+        """How many values before a row the most demanding candidate needs."""
+        return max(candidate.lookback for candidate in self.candidates())
+
+    def check(self, rows: int) -> None:  # noqa: B027
+        """Raise if the predictor cannot work on windows of this many rows. Called once, before a run."""
+
     def settle(self, sample: Sample) -> "Predictor":
         """Return the predictor to use on this window, once anything not cross-validated is decided."""
         return self

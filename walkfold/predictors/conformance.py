@@ -38,8 +38,7 @@ def check_predictor(model: Any, **options: Any) -> None:
     """
     parsed = ForecastOptions.parse({"model": model, **options})
     predictor = make_predictor(parsed)
-    lookback = max(candidate.lookback for candidate in predictor.candidates())
-    sample, other = (_generate(lookback, parsed.on == "price", seed) for seed in (1, 2))
+    sample, other = (_generate(predictor.lookback, parsed.on == "price", seed) for seed in (1, 2))
     predictor = predictor.settle(sample)
     name = type(predictor).__name__
     terms = [candidate.terms for candidate in predictor.candidates()]

@@ -13,7 +13,7 @@ from walkfold.predictors.baselines import Mean, Naive
 from walkfold.predictors.regression import AR, Polynomial
 from walkfold.predictors.regressor import Regressor
 from walkfold.predictors.trend import Trend
-from walkfold.references import instantiate, load
+from walkfold.references import instantiate, is_reference, load
 
 _REGRESSOR_LAGS = (5,)
 _BUILT_IN: dict[str, Callable[[Any], Predictor]] = {
@@ -32,6 +32,8 @@ def make_predictor(options: ForecastOptions) -> Predictor:
     if isinstance(model, str):
         if model in _BUILT_IN:
             return _BUILT_IN[model](options)
+        if not is_reference(model):
+            raise ConfigError(f"{model} cannot be used here, since it is made of other models.")
         model = load(model)
     if isinstance(model, Predictor) or (isinstance(model, type) and issubclass(model, Predictor)):
         return _own_predictor(model, options)

@@ -1,5 +1,6 @@
 """How many differences make a series stationary, by the ADF and KPSS tests."""
 
+import math
 import warnings
 
 import numpy as np
@@ -21,9 +22,22 @@ def differences_needed(values: Floats) -> int:
             return d
         if len(series) < _FEWEST_VALUES:
             return 1
-        if _is_stationary((series - series.mean()) / series.std()):
+        if _is_stationary(series):
             return d
     return MAX_DIFFERENCES
+
+
+def unit_root_tests(series: Floats) -> tuple[float, float]:
+    """Return the p-values of ADF, against a unit root, and of KPSS, against stationarity. NaN for a constant."""
+    from statsmodels.tsa.stattools import adfuller, kpss
+
+    if np.ptp(series) <= 1e-12 * np.max(np.abs(series)):
+        return math.nan, math.nan
+    series = (series - series.mean()) / series.std()
+    with warnings.catch_warnings():
+        # KPSS warns whenever its p-value lies beyond its table, which is the usual case.
+        warnings.simplefilter("ignore")
+        return float(adfuller(series, result_object=True).pvalue), float(kpss(series, result_object=True).pvalue)
 
 
 def _is_stationary(series: Floats) -> bool:
@@ -31,12 +45,5 @@ def _is_stationary(series: Floats) -> bool:
 
     Without that exception, KPSS's false alarms would difference one window of returns in twenty.
     """
-    from statsmodels.tsa.stattools import adfuller, kpss
-
-    with warnings.catch_warnings():
-        # KPSS warns whenever its p-value lies beyond its table, which is the usual case.
-        warnings.simplefilter("ignore")
-        unit_root = adfuller(series, result_object=True).pvalue
-        if unit_root < _OVERWHELMING:
-            return True
-        return bool(unit_root < _LEVEL and kpss(series, result_object=True).pvalue > _LEVEL)
+    adf, kpss = unit_root_tests(series)
+    return adf < _OVERWHELMING or (adf < _LEVEL and kpss > _LEVEL)

@@ -1,19 +1,7 @@
-"""A run as text, a chart, a page and a folder of files."""
+"""Outcomes as text, charts, pages and folders of files."""
 
-from walkfold.report.chart import equity_chart
-from walkfold.report.folder import check_folder, new_folder, read_folder, summary_json, write_folder
-from walkfold.report.page import render_fragment
+from walkfold.report.base import Report
 from walkfold.report.record import Record
-from walkfold.report.text import render_text
+from walkfold.report.sections import Chart, Opening, Part, Row, Section, show, show_p
 
-__all__ = [
-    "Record",
-    "check_folder",
-    "equity_chart",
-    "new_folder",
-    "read_folder",
-    "render_fragment",
-    "render_text",
-    "summary_json",
-    "write_folder",
-]
+__all__ = ["Chart", "Opening", "Part", "Record", "Report", "Row", "Section", "show", "show_p"]

@@ -1,38 +1,19 @@
-"""The result folder: written so that a failure leaves earlier results whole, and read back."""
+"""Result folders, written so that a failure leaves earlier results whole."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-import pandas as pd
-import tomli_w
-from pydantic import TypeAdapter
-
-from walkfold.errors import ConfigError, DataError, describe
-from walkfold.report.chart import equity_chart, to_png
-from walkfold.report.page import render_page
-from walkfold.report.record import TABLES, Record
-from walkfold.report.sections import model_name
-from walkfold.report.tables import read_table, write_table
-from walkfold.stats import RESULT_FORMAT, Summary
-
-_SUMMARY = "summary.json"
-# summary.json comes last: it is the last to arrive and the first to leave, so it marks a whole set.
-_FILES = (*(f"{name}.csv" for name in TABLES), "config.toml", "equity.png", "report.html", _SUMMARY)
+from walkfold.errors import ConfigError
 
 
-def summary_json(summary: Summary) -> str:
-    return json.dumps(summary.to_dict(), indent=2, allow_nan=False)
-
-
-def new_folder(summary: Summary, parent: Path = Path("results")) -> Path:
-    """Create a folder named for the symbol and model, numbered so that no earlier run is replaced."""
-    name = re.sub(r"[^\w-]+", "_", f"{summary.period.symbols[0][:40]}-{model_name(summary)[:40]}").strip("-_")
+def new_folder(name: str, parent: Path = Path("results")) -> Path:
+    """Create a folder with a safe form of this name, numbered so that no earlier one is replaced."""
+    name = re.sub(r"[^\w-]+", "_", name).strip("-_")[-80:]
     with _writing(parent):
         parent.mkdir(parents=True, exist_ok=True)
         for number in count(1):
@@ -45,51 +26,46 @@ def new_folder(summary: Summary, parent: Path = Path("results")) -> Path:
     return folder
 
 
-def check_folder(folder: Path) -> None:
-    """Refuse a folder in which saving would overwrite files that no walkfold run wrote."""
+def _with_standard(files: Sequence[str]) -> list[str]:
+    # summary.json is the last to arrive and the first to leave, so it marks a whole set.
+    return [*files, "report.html", "summary.json"]
+
+
+def check_folder(folder: Path, kind: str, files: Sequence[str]) -> None:
+    """Refuse a folder in which saving would overwrite files that the same command did not write."""
     with _writing(folder):
         if blocker := next((path for path in (folder, *folder.parents) if path.is_file()), None):
             raise ConfigError(f"--out {folder}: {blocker} is a file. Name a folder.")
-        present = [name for name in _FILES if (folder / name).exists()]
-    if present and not _is_result(folder):
+        present = [name for name in _with_standard(files) if (folder / name).exists()]
+    if present and _kind_of(folder) != kind:
         raise ConfigError(
-            f"--out {folder} holds {present[0]}, which is not from a walkfold run and would be overwritten.\n"
+            f"--out {folder} holds {present[0]}, which is not from walkfold {kind} and would be overwritten.\n"
             "Choose another folder, or move that file."
         )
 
 
-def write_folder(record: Record, folder: Path, report: bool) -> None:
-    check_folder(folder)
+@contextmanager
+def replacing(folder: Path, kind: str, files: Sequence[str]) -> Iterator[Path]:
+    """Yield a scratch folder. Once the block ends well, what it holds replaces the earlier set."""
+    check_folder(folder, kind, files)
+    names = _with_standard(files)
     with _writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".walkfold-", dir=folder) as scratch:
             new, old = Path(scratch, "new"), Path(scratch, "old")
             new.mkdir()
             old.mkdir()
-            _write_files(record, new, report)
-            leaving = [(folder / name, old / name) for name in reversed(_FILES)]
-            _move_all([*leaving, *((new / name, folder / name) for name in _FILES)])
+            yield new
+            leaving = [(folder / name, old / name) for name in reversed(names)]
+            _move_all([*leaving, *((new / name, folder / name) for name in names)])
 
 
-def read_folder(folder: Path) -> dict[str, Any]:
-    """Return the fields of the `Record` that a folder holds."""
+def _kind_of(folder: Path) -> object:
     try:
-        stored = json.loads((folder / _SUMMARY).read_bytes())
-        if stored["format"] > RESULT_FORMAT:
-            raise DataError(f"it has format {stored['format']}, which needs a newer walkfold")
-        summary = TypeAdapter(Summary).validate_python(stored)
-        wanted = TABLES if summary.refits else TABLES[:3]
-        tables = {name: read_table(folder / f"{name}.csv", summary.period.zone) for name in wanted}
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise DataError(f"{folder} cannot be opened as a result folder: {describe(error)}.") from error
-    return {"summary": summary, **{name: tables.get(name, pd.DataFrame()) for name in TABLES}}
-
-
-def _is_result(folder: Path) -> bool:
-    try:
-        return {"format", "config", "performance"} <= set(json.loads((folder / _SUMMARY).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return False
+        summary = json.loads((folder / "summary.json").read_bytes())
+        return summary["format"] and summary["kind"]
+    except (OSError, ValueError, TypeError, KeyError):
+        return None
 
 
 @contextmanager
@@ -101,21 +77,6 @@ def _writing(folder: Path) -> Iterator[None]:
             f"Cannot write results to {folder}: {error.strerror or error}. Earlier results are untouched.\n"
             "Mend that, or name another folder with --out."
         ) from error
-
-
-def _write_files(record: Record, folder: Path, report: bool) -> None:
-    summary = record.summary
-    for name in TABLES:
-        table = getattr(record, name)
-        if len(table.columns):
-            write_table(table, folder / f"{name}.csv", summary.period.daily)
-    (folder / _SUMMARY).write_text(summary_json(summary) + "\n", encoding="utf-8")
-    if summary.config:
-        (folder / "config.toml").write_text(tomli_w.dumps(summary.config), encoding="utf-8")
-    if report:
-        chart = to_png(equity_chart(record))
-        (folder / "equity.png").write_bytes(chart)
-        (folder / "report.html").write_text(render_page(summary, chart), encoding="utf-8")
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:

@@ -1,29 +1,27 @@
-"""A run as HTML: a self-contained page, or a fragment for a notebook."""
+"""A report as HTML: a self-contained page, or a fragment for a notebook."""
 
 import base64
+from collections.abc import Sequence
 from typing import Any
 
-from walkfold.report.sections import conclusion, preamble, sections, title
-from walkfold.stats import Summary
+from walkfold.report.charts.style import to_png
+from walkfold.report.sections import Chart, Opening, Part, Section
 
 
-def render_fragment(summary: Summary) -> str:
-    return _render("summary.html", summary)
+def render_fragment(opening: Opening, tables: Sequence[Section]) -> str:
+    return _render("fragment.html", opening=opening, tables=tables)
 
 
-def render_page(summary: Summary, chart: bytes) -> str:
-    return _render("page.html", summary, chart=base64.b64encode(chart).decode("ascii"))
+def render_page(opening: Opening, parts: Sequence[Part]) -> str:
+    return _render("page.html", opening=opening, parts=parts, picture=_picture)
 
 
-def _render(template: str, summary: Summary, **extra: Any) -> str:
+def _picture(chart: Chart) -> str:
+    return "data:image/png;base64," + base64.b64encode(to_png(chart.draw())).decode("ascii")
+
+
+def _render(template: str, **values: Any) -> str:
     from jinja2 import Environment, PackageLoader
 
     environment = Environment(loader=PackageLoader("walkfold", "report"), autoescape=True, trim_blocks=True)
-    return environment.get_template(template).render(
-        summary=summary,
-        title=title(summary),
-        preamble=preamble(summary),
-        conclusion=conclusion(summary),
-        sections=list(sections(summary)),
-        **extra,
-    )
+    return environment.get_template(template).render(**values)

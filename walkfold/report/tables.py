@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from walkfold.arrays import EXACT_FLOATS
-from walkfold.timing import iso_times
+from walkfold.timing import are_dates, iso_times
 
 _CHUNK = 20_000
 _TIMES = ("time", "train_start", "train_end", "entry_time", "exit_time")
@@ -18,7 +18,9 @@ _TEXTS = ("symbol", "side", "reason", "error", "note", "candidate", "status", "t
 _FORMULA = r"^(?='*[=+\-@\t\r])"
 
 
-def write_table(table: pd.DataFrame, path: Path, daily: bool) -> None:
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    times = [pd.DatetimeIndex(column).dropna() for _, column in table.items() if column.dtype.kind == "M"]
+    daily = all(map(are_dates, times))
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(_as_text, table.columns))

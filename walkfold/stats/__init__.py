@@ -2,20 +2,25 @@
 
 from walkfold.stats.accuracy import Accuracy
 from walkfold.stats.books import Books, Fill
+from walkfold.stats.evidence import LEVEL, Confidence, Skill
 from walkfold.stats.performance import Performance, drawdown
-from walkfold.stats.summary import RESULT_FORMAT, Orders, Period, Refits, Summary
+from walkfold.stats.summary import RESULT_FORMAT, Orders, Period, Refits, Shift, Summary
 from walkfold.stats.trading import Profit, Trading
 
 __all__ = [
+    "LEVEL",
     "RESULT_FORMAT",
     "Accuracy",
     "Books",
+    "Confidence",
     "Fill",
     "Orders",
     "Performance",
     "Period",
     "Profit",
     "Refits",
+    "Shift",
+    "Skill",
     "Summary",
     "Trading",
     "drawdown",

@@ -16,7 +16,9 @@ _REMAINDER = 1e-9
 
 
 class Fill(NamedTuple):
-    """One execution. `symbol` and `bar` are positions; `quote` is the price before slippage."""
+    """One execution. `symbol` and `bar` are positions; `quote` is the price before slippage, and
+    `decided` the symbol's previous close.
+    """
 
     bar: int
     symbol: int
@@ -24,7 +26,8 @@ class Fill(NamedTuple):
     price: float
     quote: float
     commission: float
-    multiplier: float = 1.0
+    multiplier: float
+    decided: float
 
 
 @dataclass(slots=True)
@@ -117,8 +120,10 @@ class Books:
                 "price": log["price"],
                 "commission": log["commission"],
                 "slippage": log["size"] * (log["price"] - log["quote"]) * log["multiplier"] + 0.0,
+                "delay": np.nan_to_num(log["size"] * (log["quote"] - log["decided"]) * log["multiplier"]) + 0.0,
                 "value": np.abs(log["size"]) * log["price"] * log["multiplier"],
-            }
+            },
+            copy=False,
         )
 
     def trades(self, times: pd.DatetimeIndex, closes: list[float]) -> pd.DataFrame:
@@ -143,5 +148,6 @@ class Books:
                 "exit_price": log["exit_value"] / np.where(log["exited"] > 0, log["exited"], np.nan),
                 **{name: log[name] for name in ("realised", "unrealised", "commission", "slippage", "borrow")},
                 "net": gross - log["commission"] - log["slippage"] - log["borrow"],
-            }
+            },
+            copy=False,
         )

@@ -1,9 +1,10 @@
 """The figures of one run: what summary.json holds."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from walkfold.stats.accuracy import Accuracy
+from walkfold.stats.evidence import Confidence, Skill
 from walkfold.stats.performance import Performance
 from walkfold.stats.trading import Profit, Trading
 
@@ -14,7 +15,7 @@ RESULT_FORMAT = 1
 class Period:
     """The bars that were measured: `bars` returns from the close at `start` to the close at `end`.
 
-    `daily` bars are stamped with dates. `zone` names the time zone of intraday bars that have one.
+    `zone` names the time zone of intraday bars that have one.
     """
 
     symbols: list[str]
@@ -23,7 +24,6 @@ class Period:
     bars: int
     bars_per_year: float
     opening_equity: float
-    daily: bool
     zone: str | None
 
 
@@ -43,6 +43,15 @@ class Refits:
 
 
 @dataclass(frozen=True)
+class Shift:
+    """The outcome of the same run with its refit day moved."""
+
+    shift: int
+    total_return: float
+    sharpe: float | None
+
+
+@dataclass(frozen=True)
 class Summary:
     """The figures of one run.
 
@@ -52,7 +61,7 @@ class Summary:
         The options that repeat the run, with every default filled in.
     benchmark : Performance
         Holding the first symbol over the same bars, close to close and free of costs.
-    forecast, refits
+    forecast, skill, refits
         None for a strategy that is not one of walkfold's.
     ruin : str or None
         The first close at which equity was zero or less.
@@ -70,11 +79,15 @@ class Summary:
     trading: Trading
     orders: Orders
     forecast: Accuracy | None
+    skill: Skill | None
+    confidence: Confidence
     refits: Refits | None
     ruin: str | None
     findings: list[str]
+    versions: dict[str, str]
     fingerprint: str | None = None
+    shifts: list[Shift] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what summary.json holds."""
-        return {"format": RESULT_FORMAT, **asdict(self)}
+        return {"format": RESULT_FORMAT, "kind": "run", **asdict(self)}

@@ -13,6 +13,9 @@ class Profit:
 
     ``gross = realised + unrealised`` and ``net = gross - commission - slippage - borrow``, all from the
     fills. `unexplained` is the broker's change in equity less `net`: zero, to the cent, if the books balance.
+
+    `close_to_close` is the gross had each order filled at the previous close, and `delay` the part of that
+    which was lost before the fill. `break_even_bps` is the cost of a fill that would leave no profit.
     """
 
     gross: float
@@ -23,13 +26,24 @@ class Profit:
     borrow: float
     net: float
     unexplained: float
+    close_to_close: float
+    delay: float
+    break_even_bps: float | None
 
     @classmethod
-    def of(cls, trades: pd.DataFrame, change_in_equity: float) -> "Profit":
+    def of(cls, trades: pd.DataFrame, fills: pd.DataFrame, change_in_equity: float) -> "Profit":
         names = ("realised", "unrealised", "commission", "slippage", "borrow", "net")
         sums = {name: float(trades[name].sum()) for name in names}
         gross = sums["realised"] + sums["unrealised"]
-        return cls(gross=gross, unexplained=change_in_equity - sums["net"], **sums)
+        delay = float(fills["delay"].sum())
+        return cls(
+            gross=gross,
+            unexplained=change_in_equity - sums["net"],
+            close_to_close=gross + delay,
+            delay=delay,
+            break_even_bps=ratio(1e4 * (gross - sums["borrow"]), fills["value"].sum()),
+            **sums,
+        )
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """When a model is refitted, how its rows are split, and how its flexibility is chosen."""
 
-from walkfold.validators.schedules import Schedule, Status, make_schedule
+from walkfold.validators.drift import Drift
+from walkfold.validators.ensemble import predictor_for
+from walkfold.validators.schedules import Schedule, Status, make_schedule, refit_cycle
 from walkfold.validators.selection import Curve, Selector
 from walkfold.validators.splitters import (
     Forward,
@@ -14,6 +16,7 @@ from walkfold.validators.splitters import (
 
 __all__ = [
     "Curve",
+    "Drift",
     "Forward",
     "Holdout",
     "KFold",
@@ -25,4 +28,6 @@ __all__ = [
     "Status",
     "make_schedule",
     "make_splitter",
+    "predictor_for",
+    "refit_cycle",
 ]

@@ -54,10 +54,11 @@ class Selector:
     def __init__(self, rule: str, splitter: RowSplitter) -> None:
         self._rule = rule
         self._splitter = splitter
-        self._folds: Folds | None = None
+        self._folds: dict[int, Folds] = {}
 
     def check(self, predictor: Predictor, rows: int) -> None:
         """Refuse a rule, splitter and number of comparable rows that cannot work together."""
+        predictor.check(rows)
         needed = max(2, predictor.candidates()[0].terms + 1)
         if rows < needed:
             raise DataError(
@@ -85,7 +86,7 @@ class Selector:
     def score(self, predictor: Predictor, sample: Sample) -> Curve:
         """Score the candidates, all on the same rows: those that the longest lookback can form."""
         candidates = predictor.candidates()
-        sample = sample.with_lags(max(candidate.lookback for candidate in candidates))
+        sample = sample.with_lags(predictor.lookback)
         folds = self._divide(len(sample)) if self._rule.startswith("cv") else None
         room = (folds.smallest_training if folds else len(sample)) / 2
         left_out = tuple(i for i, candidate in enumerate(candidates) if i and candidate.terms > room)
@@ -132,6 +133,7 @@ class Selector:
         curve.failures.update({positions[i]: why for i, why in failures.items()})
 
     def _divide(self, rows: int) -> Folds:
-        if self._folds is None or self._folds.rows != rows:
-            self._folds = self._splitter.folds(rows)
-        return self._folds
+        if rows not in self._folds:
+            # An expanding window never has the same size twice.
+            self._folds = dict(list(self._folds.items())[-4:]) | {rows: self._splitter.folds(rows)}
+        return self._folds[rows]

@@ -1,0 +1,82 @@
+"""Each kind of page, in headless Chromium, at desktop and phone widths."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from playwright.sync_api import sync_playwright
+
+import walkfold
+
+from helpers import path_of, prices, scripted
+
+SYMBOL = "<script>alert(1)</script>"
+PAGES = {
+    "run": lambda data: walkfold.backtest(data, refit="monthly", shifts=2),
+    "diagnose": walkfold.diagnose,
+    "cv": walkfold.cross_validate,
+    "compare": lambda data: walkfold.compare(data, models="ar,mean", horizon=20),
+    "audit": lambda data: walkfold.audit(data, cuts=1),
+}
+LAYOUT = """() => ({
+    overflow: document.documentElement.scrollWidth - window.innerWidth,
+    pictures: [...document.images].map(image => [image.naturalWidth, image.width]),
+    verdictTop: document.querySelector('.verdict').getBoundingClientRect().top,
+})"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not path:
+        pytest.skip("install Chromium to test the pages")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+
+
+@pytest.mark.parametrize("kind", PAGES)
+def test_a_page_stands_alone_fits_the_screen_and_keeps_text_as_text(browser, kind):
+    report = PAGES[kind]({SYMBOL: prices(400, [0.2])})
+    file = report.save("out").resolve() / "report.html"
+    assert file.stat().st_size < 1_500_000
+    for width in (1280, 360):
+        page, events = browser.new_page(viewport={"width": width, "height": 800}), []
+        page.on("request", lambda request, events=events: events.append(request.url))
+        page.on("console", lambda message, events=events: events.append(message.text))
+        page.goto(file.as_uri())
+        layout = page.evaluate(LAYOUT)
+        assert events == [file.as_uri()]
+        assert page.locator("script").count() == 0
+        assert page.locator("h1").inner_text().startswith(SYMBOL)
+        assert page.locator(".verdict li").all_inner_texts() == report.verdict
+        assert layout["overflow"] <= 0
+        assert layout["verdictTop"] < 400
+        assert len(layout["pictures"]) == len(report._charts())
+        assert all(natural > shown > 300 for natural, shown in layout["pictures"])
+        page.close()
+
+
+def test_a_formula_stays_text_in_every_csv():
+    walkfold.backtest({"=1+1": prices(100)}, out="run", no_report=True)
+    for file in Path("run").glob("*.csv"):
+        assert set(pd.read_csv(file).get("symbol", ["'=1+1"])) == {"'=1+1"}
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda: walkfold.backtest(path_of([50] * 30)),
+        lambda: walkfold.backtest(path_of([50] * 5), **scripted(1)),
+        lambda: walkfold.backtest(path_of([40] * 6 + [100] * 30), **scripted(-1)),
+        lambda: walkfold.backtest(
+            prices(200), model="sklearn.linear_model:Ridge", params={"alpha": [1, 2]}, lags="1-2"
+        ),
+        lambda: walkfold.backtest({"$x^$ 贵州": prices(200)}, model="arima", on="price", select="aic", refit="auto"),
+        lambda: walkfold.backtest(prices(300, index=pd.date_range("2021-01-04", periods=300, freq="min", tz="UTC"))),
+    ],
+    ids=["flat", "one bar", "ruin", "grid", "odd symbol", "minutes"],
+)
+@pytest.mark.filterwarnings("error")
+def test_unusual_runs_still_get_a_whole_report(run):
+    assert (run().save("out") / "report.html").read_text("utf-8").count("<img") >= 8

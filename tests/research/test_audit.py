@@ -1,0 +1,113 @@
+"""The audit on deliberately leaky code, and on sound code."""
+
+from pathlib import Path
+
+import pytest
+
+import walkfold
+
+from helpers import ROOT, prices
+
+FRAME = prices(300, [0.2])
+CODE = '''
+import sys
+import backtrader as bt
+import numpy as np
+import pandas as pd
+import walkfold
+
+class Constant(walkfold.Model):
+    def __init__(self, value): self.value = value
+    def forecast(self, state, day): return self.value
+
+class Unseeded(walkfold.Predictor):
+    def fit(self, sample, candidate): return Constant(np.random.normal(0, 0.01))
+
+class ReadsTheFile(walkfold.Predictor, walkfold.Model):
+    """Looks tomorrow's return up in the file."""
+    moves = np.log(pd.read_csv("p.csv", index_col=0, parse_dates=True)["close"]).diff()
+    def fit(self, sample, candidate): return self
+    def forecast(self, state, day): return self.moves.get(pd.Timestamp(day, unit="D"), 0.0)
+
+def feed():
+    frame = sys._getframe()
+    while not isinstance(frame.f_locals.get("self"), bt.Strategy):
+        frame = frame.f_back
+    return frame.f_locals["self"].data
+
+class ScalesByTheWholeSample(walkfold.Predictor):
+    def fit(self, sample, candidate): return Constant(sample.target.mean() / np.std(feed().close.array))
+
+def peeks_one_bar(outlook, rules):
+    closes = feed().close.array[len(feed()) - 1 :][:2]
+    return np.sign(closes[-1] - closes[0])
+
+class NextClose(bt.Strategy):
+    def next(self):
+        if len(self) < self.data.buflen():
+            self.order_target_size(target=10 * np.sign(self.data.close[1] - self.data.close[0]))
+
+class Crossover(bt.Strategy):
+    def __init__(self): self.average = bt.ind.SMA(period=10)
+    def next(self): self.order_target_size(target=10 * (self.data.close[0] > self.average[0]))
+
+def centred(frame): return frame.rolling(5, center=True, min_periods=1).mean()
+def trailing(frame): return frame.rolling(5, min_periods=1).mean()
+def tuned(frame): return {"threshold_bps": 1e3 * np.log(frame["close"]).diff().std() * len(frame) / 100}
+'''
+
+
+@pytest.fixture(autouse=True)
+def files(in_scratch_folder):
+    FRAME.to_csv("p.csv")
+    Path("mine.py").write_text(CODE)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--model arima --refit quarterly",
+        "--model sklearn.tree:ExtraTreeRegressor --refit never --signal vol-target",
+        f"--model {ROOT}/strategies/smoothing.py:Smoothing --refit {ROOT}/validators/after_shock.py:AfterShock",
+        "--model trend --on price --refit drift",
+        "--strategy mine.py:Crossover",
+        "--prepare mine.py:trailing",
+    ],
+)
+def test_sound_code_passes(cli, options):
+    report = cli("audit", "p.csv", *options.split(), "--cuts", 2, "--json").json
+    assert report["passed"]
+    assert len(report["checks"]) == 6
+    assert not Path("results").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "bar", "words"),
+    [
+        ("--model mine.py:Unseeded", 149, "two identical runs"),
+        ("--model mine.py:ScalesByTheWholeSample", 149, "forecast is"),
+        ("--model mean --signal mine.py:peeks_one_bar", 224, "weight is"),
+        ("--strategy mine.py:NextClose", 149, "order is"),
+        ("--model mean --prepare mine.py:centred", 223, "close is"),
+    ],
+)
+def test_a_leak_exits_1_naming_the_first_bar_that_differs(cli, options, bar, words):
+    outcome = cli("audit", "p.csv", *options.split(), "--cuts", 1)
+    verdict = " ".join(outcome.out.partition("Failed")[2].split())
+    assert outcome.status == 1
+    assert str(FRAME.index[bar].date()) in verdict
+    assert words in verdict
+
+
+def test_code_that_reads_the_file_for_itself_is_caught_on_decoy_prices():
+    report = walkfold.audit("p.csv", model="mine.py:ReadsTheFile", cuts=1)
+    assert [check.passed for check in report.checks] == [True, True, True, False]
+
+
+def test_options_tuned_on_the_whole_sample_are_caught():
+    assert not walkfold.audit("p.csv", prepare="mine.py:tuned", cuts=1).passed
+
+
+def test_bad_input_is_not_a_failed_audit(cli):
+    cli("audit", "p.csv", "--strategy", "mine.py:Unseeded").refused("not a subclass")
+    cli("audit", "p.csv", "--prepare", "mine.py:feed").refused("fails by itself")

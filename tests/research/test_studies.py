@@ -1,0 +1,152 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import KFold, cross_val_score
+from statsmodels.stats.diagnostic import acorr_ljungbox
+from statsmodels.tsa.ar_model import AutoReg
+from statsmodels.tsa.arima.model import ARIMA
+from statsmodels.tsa.stattools import pacf
+
+import walkfold
+
+from helpers import ROOT, ar_returns, lag_matrix, path_of, prices
+
+FRAME = prices(400, [0.4])
+RETURNS = np.diff(np.log(FRAME["close"]))
+
+
+def test_diagnose_suggests_the_orders_of_a_known_process():
+    shocks = ar_returns(3001)
+    assert walkfold.diagnose(prices(3000, [0.4, 0.3])).order[:2] == (2, 0)
+    assert walkfold.diagnose(prices(returns=shocks[1:] + 0.6 * shocks[:-1]), on="price").order[1:] == (1, 1)
+    assert "random walk" in walkfold.diagnose(prices(3000)).verdict[2]
+
+
+def test_autocorrelations_match_statsmodels():
+    table = walkfold.diagnose(FRAME, max_lag=12).autocorrelation
+    assert table["pacf"].to_numpy() == pytest.approx(pacf(RETURNS, 12, "ywm", result_object=False)[1:])
+    assert table["ljung_box"].to_numpy() == pytest.approx(acorr_ljungbox(RETURNS, 12)["lb_pvalue"].to_numpy())
+
+
+@pytest.mark.parametrize("kind", ["additive", "multiplicative"])
+def test_a_planted_season_of_any_period_is_recovered(kind):
+    wave, trend = np.tile(np.sin(2 * np.pi * np.arange(13) / 13), 30), np.linspace(100, 140, 390)
+    season = 3 * wave if kind == "additive" else 1 + 0.03 * wave
+    closes = path_of(trend + season if kind == "additive" else trend * season)["close"]
+    found = walkfold.diagnose(closes, decomposition=kind, period=13).decomposition
+    assert found["season"].to_numpy() == pytest.approx(season, abs=1e-3)
+
+
+@pytest.mark.parametrize(("frame", "options"), [(FRAME[:20], {}), (path_of([50] * 99), {}), (FRAME, {"period": 300})])
+def test_diagnose_explains_data_that_cannot_be_diagnosed(frame, options):
+    with pytest.raises(walkfold.DataError, match="need"):
+        walkfold.diagnose(frame, **options)
+
+
+def test_the_curve_equals_scikit_learns_for_each_split():
+    study = walkfold.cross_validate(FRAME, lags="1-3", cv="kfold", folds=4, returns="percent")
+    X, y = lag_matrix(100 * np.expm1(RETURNS), 3)
+    for p, one in enumerate(study.to_dict()["candidates"], 1):
+        theirs = -cross_val_score(LinearRegression(), X[:, :p], y, cv=KFold(4), scoring="neg_mean_squared_error")
+        fitted = LinearRegression().fit(X[:, :p], y).predict(X[:, :p])
+        assert (one["lags"], one["degree"], one["order"]) == (p, None, None)
+        assert one["splits"] == pytest.approx(theirs)
+        assert (one["mse"], one["train_mse"]) == pytest.approx((theirs.mean(), np.mean((y - fitted) ** 2)))
+    assert study.zero_mse == pytest.approx(np.mean(y**2))
+    assert study.curve["chosen"].idxmax() == study.curve["mse"].idxmin()
+
+
+@pytest.mark.parametrize("model", ["arima", "poly", "trend", "naive", "mean", "ensemble", "sklearn.svm:SVR"])
+@pytest.mark.parametrize("on", ["returns", "price"])
+def test_every_model_has_a_curve(model, on):
+    study = walkfold.cross_validate(FRAME, model=model, on=on, window=200)
+    assert study.curve["mse"].gt(0).all()
+    assert study.curve["chosen"].sum() == 1
+    assert len(study.times) == 200
+    assert model != "naive" or study.curve["mse"][0] == pytest.approx(study.zero_test_mse)
+
+
+def test_compare_scores_every_model_on_the_same_bars_beside_no_change():
+    study = walkfold.compare(FRAME, models=["ar lags=1-8", {"model": "trend", "degree": 1}, LinearRegression()])
+    table = study.models.set_index("model")
+    assert list(table.index) == ["ar lags=1-8", "trend degree=1", "LinearRegression", "naive"]
+    assert {result.summary.period.start for result in study.results.values()} == {str(FRAME.index[207].date())}
+    alone = walkfold.backtest(FRAME, model="trend", degree=1, window=199, start=FRAME.index[208]).summary
+    assert table.loc["trend degree=1", ["rmse", "net"]].tolist() == pytest.approx([alone.forecast.rmse, alone.pnl.net])
+    assert table["dm_pvalue"].isna().tolist() == [False, False, False, True]
+    assert len(study.plot("forecasts").axes[0].lines) == 5
+
+
+def test_compare_tells_a_real_gain_from_luck():
+    real, noise = (walkfold.compare(prices(1500, phi), models="ar,mean", window=300, refit=100) for phi in ([0.4], []))
+    assert list(real.models["in_confidence_set"]) == [True, False, False]
+    assert "unlikely to be luck" in real.verdict[0]
+    assert noise.models["in_confidence_set"].iloc[-1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"models": "ar on=price"}, "same for every model"),
+        ({"models": "mean", "lags": 2}, "applies to none"),
+        ({"models": "arma"}, "Did you mean arima"),
+    ],
+)
+def test_compare_refuses_what_it_cannot_compare(options, message):
+    with pytest.raises(walkfold.ConfigError, match=message):
+        walkfold.compare(FRAME, **options)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["diagnose", "--period", "5"],
+        ["cv", "--model", "poly", "--returns", "percent"],
+        [
+            "compare",
+            "--models",
+            f"ar; {ROOT}/strategies/smoothing.py:Smoothing params=spans=5",
+            "--lags",
+            "1-2",
+            "--horizon",
+            "5",
+        ],
+        ["audit", "--cuts", "1"],
+        ["run", "--model", "ensemble", "--members", "ar lags=1", "--members", "mean"],
+    ],
+    ids=lambda words: words[0],
+)
+def test_each_command_repeats_from_its_config_and_keeps_to_its_own_folder(cli, words):
+    FRAME.to_csv("p.csv")
+    first = cli(words[0], "p.csv", *words[1:], "--json", "--no-report", "--out", "one").json
+    assert cli(words[0], "--config", "one/config.toml", "--json", "--no-report").json == first
+    cli("cv" if words[0] != "cv" else "run", "p.csv", "--out", "one").refused("would be overwritten")
+    assert Path("one/summary.json").exists()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_static_arima_forecast_and_its_interval_match_statsmodels():
+    options = {"model": "arima", "order": "1,1,1", "on": "price", "start": FRAME.index[380], "expanding": True}
+    ours, params = (
+        walkfold.forecast_ahead(FRAME, 30, **options),
+        walkfold.backtest(FRAME, **options).coefficients["value"],
+    )
+    theirs = (
+        ARIMA(FRAME["close"].to_numpy()[:380], order=(1, 1, 1), trend="t").filter(params.to_numpy()).get_forecast(30)
+    )
+    assert ours["forecast"].to_numpy() == pytest.approx(theirs.predicted_mean, rel=1e-6)
+    assert ours[["low_95", "high_95"]].to_numpy() == pytest.approx(theirs.conf_int(), rel=1e-6)
+    assert list(ours["actual"].dropna()) == list(FRAME["close"][380:])
+    assert list(ours["time"]) == list(pd.bdate_range(FRAME.index[380], periods=30))
+
+
+def test_a_forecast_of_returns_is_compounded_from_the_last_bar():
+    ours = walkfold.forecast_ahead(FRAME, 10, lags=1, expanding=True)
+    theirs = AutoReg(RETURNS, 1).fit()
+    std = np.sqrt(theirs.ssr / 396) * np.sqrt(1 + (1 + theirs.params[1]) ** 2)
+    assert ours["forecast"].to_numpy() == pytest.approx(FRAME["close"].iloc[-1] * np.exp(theirs.forecast(10).cumsum()))
+    assert np.log(ours["high_95"][1] / ours["forecast"][1]) == pytest.approx(1.959964 * std)
+    assert ours["actual"].isna().all()

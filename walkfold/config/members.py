@@ -1,0 +1,33 @@
+"""Lists of models, each with options of its own, as `compare` and ensembles take them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from walkfold.config.base import Options, flag
+from walkfold.config.options import MODEL_OPTIONS, options_of_model
+from walkfold.errors import ConfigError
+
+
+def member_options(
+    specs: Sequence[Mapping[str, Any]], shared: Mapping[str, Any], group: type[Options]
+) -> dict[str, dict[str, Any]]:
+    """Return each model's options under a name of its own.
+
+    A shared option such as `lags` goes to the models that take it, and must suit at least one.
+    """
+    given = {name for name in MODEL_OPTIONS if shared.get(name) is not None}
+    members: dict[str, dict[str, Any]] = {}
+    for spec in specs:
+        stray = set(MODEL_OPTIONS) - set(options_of_model(spec["model"]))
+        given &= stray
+        options = {name: value for name, value in shared.items() if name not in stray} | dict(spec)
+        group.parse(options)
+        name = " ".join(_short(value) if key == "model" else f"{key}={value}" for key, value in spec.items())
+        members[f"{name} #{len(members) + 1}" if name in members else name] = options
+    if given:
+        raise ConfigError(f"{flag(min(given))} applies to none of {', '.join(members)}. Leave it out.")
+    return members
+
+
+def _short(model: Any) -> str:
+    return model.rpartition(":")[2] if isinstance(model, str) else getattr(model, "__name__", type(model).__name__)

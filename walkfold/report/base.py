@@ -1,0 +1,117 @@
+"""What the outcome of every command can do: print itself, draw its figures and write its folder."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import pandas as pd
+import tomli_w
+
+from walkfold.config import OutputOptions
+from walkfold.report.folder import check_folder, new_folder, replacing
+from walkfold.report.page import render_fragment, render_page
+from walkfold.report.sections import Chart, Opening, Part, Section
+from walkfold.report.tables import write_table
+from walkfold.report.text import render_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Report(ABC):
+    """An outcome that reads well in a terminal or a notebook, and saves as a folder with a page."""
+
+    kind: ClassVar[str]
+    """The command that makes it. A folder holds outcomes of one kind."""
+    files: ClassVar[tuple[str, ...]]
+    """Every file that it may write, besides summary.json and report.html."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """Return what summary.json holds."""
+
+    @abstractmethod
+    def _opening(self) -> Opening: ...
+
+    @abstractmethod
+    def _sections(self) -> Sequence[Section]:
+        """Return the tables that the terminal shows."""
+
+    @abstractmethod
+    def _parts(self) -> Sequence[Part]:
+        """Return the body of the page."""
+
+    @abstractmethod
+    def _name(self) -> str:
+        """Return the name of a new folder."""
+
+    def _tables(self) -> Mapping[str, pd.DataFrame]:
+        return {name[:-4]: getattr(self, name[:-4]) for name in self.files if name.endswith(".csv")}
+
+    def __repr__(self) -> str:
+        return render_text(self._opening(), self._sections())
+
+    def _repr_html_(self) -> str:
+        return render_fragment(self._opening(), self._sections())
+
+    @property
+    def verdict(self) -> list[str]:
+        """The plain sentences with which the report opens."""
+        return self._opening().verdict
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+    def figures(self) -> dict[str, "Figure"]:
+        """Draw every chart of the report, as matplotlib figures by name."""
+        return {name: chart.draw() for name, chart in self._charts().items()}
+
+    def plot(self, name: str | None = None) -> "Figure":
+        """Draw one of the report's charts: by default, the first."""
+        charts = self._charts()
+        if name is not None and name not in charts:
+            raise KeyError(f"There is no chart {name!r}. Choose from {', '.join(charts)}.")
+        return charts[name or next(iter(charts))].draw()
+
+    def _charts(self) -> dict[str, Chart]:
+        return {block.name: block for part in self._parts() for block in part.blocks if isinstance(block, Chart)}
+
+    def save(self, folder: str | PathLike[str] | None = None, *, report: bool = True) -> Path:
+        """Write the files, replacing those of an earlier outcome in `folder`, and return the folder.
+
+        Parameters
+        ----------
+        folder : path, optional
+            By default, a new folder under ``results``.
+        report : bool
+            Whether to write report.html too.
+        """
+        path = new_folder(self._name()) if folder is None else Path(folder).expanduser()
+        with replacing(path, self.kind, self.files) as scratch:
+            self._write(scratch, report)
+        return path
+
+    @classmethod
+    def check_out(cls, output: OutputOptions) -> None:
+        """Refuse an unusable `out` folder before the work is done, rather than after."""
+        if output.out:
+            check_folder(output.out.expanduser(), cls.kind, cls.files)
+
+    def saved_as(self, output: OutputOptions) -> Self:
+        """Save if the options name a folder."""
+        if output.out:
+            self.save(output.out, report=not output.no_report)
+        return self
+
+    def _write(self, folder: Path, report: bool) -> None:
+        for name, table in self._tables().items():
+            if len(table.columns):
+                write_table(table, folder / f"{name}.csv")
+        (folder / "summary.json").write_text(self.to_json() + "\n", encoding="utf-8")
+        if "config.toml" in self.files and (config := self.to_dict()["config"]):
+            (folder / "config.toml").write_text(tomli_w.dumps(config), encoding="utf-8")
+        if report:
+            (folder / "report.html").write_text(render_page(self._opening(), self._parts()), encoding="utf-8")

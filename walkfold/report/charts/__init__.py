@@ -1,0 +1,1 @@
+"""Charts. They need no screen, leave pyplot alone, and import matplotlib only when drawn."""

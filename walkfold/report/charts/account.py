@@ -1,0 +1,137 @@
+"""Charts of an account: equity, returns, positions, trades and costs."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from walkfold.report.charts import style
+from walkfold.report.charts.style import BLUE, GREY, INK, RED
+from walkfold.report.record import Record
+from walkfold.report.summary_tables import costs
+from walkfold.stats import drawdown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SIDES = (("benchmark", "Holding", GREY), ("equity", "Strategy", BLUE))
+
+
+def _returns(record: Record, column: str) -> pd.Series:
+    table = record.equity.set_index(style.wall_clock(record.equity["time"]))
+    before = table[column].shift()
+    deposits = table["deposit"] if column == "equity" and "deposit" in table else 0.0
+    return ((table[column] - deposits) / before.where(before > 0) - 1).iloc[1:]
+
+
+def equity(record: Record) -> "Figure":
+    figure, (top, bottom) = style.panels("Equity and drawdown", (2.2, 1), 3.9)
+    for column, label, colour in _SIDES:
+        curve = record.equity[column].to_numpy()
+        style.over_time(top, record.equity["time"], curve, color=colour, label=label)
+        style.over_time(bottom, record.equity["time"], drawdown(curve), color=colour)
+    style.amount_axis(top.yaxis)
+    style.percent_axis(bottom)
+    style.legend(top)
+    return figure
+
+
+def monthly_returns(record: Record) -> "Figure":
+    returns = _returns(record, "equity").dropna()
+    months = 100 * ((1 + returns).groupby([returns.index.year, returns.index.month]).prod() - 1)
+    years = returns.index.year.nunique()
+    figure, [axes] = style.panels("Monthly returns", height=min(max(0.9 + 0.19 * years, 1.8), 7))
+    if months.empty:
+        style.say(axes, "No returns")
+        return figure
+    grid = months.unstack().reindex(columns=range(1, 13))
+    limit = max(float(months.abs().quantile(0.98)), 1e-9)
+    axes.imshow(grid, cmap="RdBu", vmin=-1.5 * limit, vmax=1.5 * limit, aspect="auto")
+    axes.set_xticks(range(12), "JFMAMJJASOND")
+    every = years // 35 + 1
+    axes.set_yticks(range(0, years, every), grid.index[::every])
+    axes.grid(visible=False)
+    for (row, column), value in np.ndenumerate(grid.to_numpy()) if every == 1 else ():
+        if np.isfinite(value):
+            colour, text = "white" if abs(value) > limit else INK, f"{value:z.{int(abs(value) < 100)}f}"
+            axes.text(column, row, text, ha="center", va="center", fontsize=7.5, color=colour, in_layout=False)
+    return figure
+
+
+def rolling_sharpe(record: Record) -> "Figure":
+    period = record.summary.period
+    span = max(min(round(period.bars_per_year), period.bars // 4), 10)
+    figure, [axes] = style.panels(f"Sharpe ratio over the last {span:,} bars")
+    if period.bars <= span:
+        style.say(axes, "Too few bars")
+        return figure
+    rate = record.summary.config.get("risk_free", 0.0) / period.bars_per_year
+    for column, label, colour in _SIDES:
+        rolling = _returns(record, column).rolling(span)
+        sharpe = (rolling.mean() - rate) / rolling.std().where(lambda std: std > 1e-12) * period.bars_per_year**0.5
+        style.over_time(axes, sharpe.index[span - 1 :], sharpe.iloc[span - 1 :], color=colour, label=label)
+    axes.axhline(0, color=INK, linewidth=0.7)
+    style.legend(axes, 2)
+    return figure
+
+
+def positions(record: Record) -> "Figure":
+    table, span = record.equity, len(record.equity) // 200
+    figure, [axes] = style.panels("Position")
+    colour = "#c5d6ea" if span > 1 else BLUE
+    style.over_time(axes, table["time"], table["position"], color=colour, drawstyle="steps-pre", linewidth=0.7)
+    if span > 1:
+        mean = table["position"].rolling(span, min_periods=1).mean()
+        style.over_time(axes, table["time"], mean, color=BLUE, label=f"Mean of {span:,} bars")
+    if not np.allclose(table["exposure"], table["position"].abs(), equal_nan=True):
+        style.over_time(axes, table["time"], table["exposure"], color=GREY, label="Long and short together")
+    if axes.get_legend_handles_labels()[1]:
+        style.legend(axes)
+    style.percent_axis(axes)
+    return figure
+
+
+def trades(record: Record) -> "Figure":
+    closed = record.trades[record.trades["exit_time"].notna()]
+    figure, [axes] = style.panels("Round trips")
+    if closed.empty:
+        style.say(axes, "None was closed")
+        return figure
+    edges = np.histogram_bin_edges(closed["net"], 40)
+    for side, colour in (("long", BLUE), ("short", RED)):
+        net = closed["net"][closed["side"] == side]
+        axes.stairs(np.histogram(net, edges)[0], edges, color=colour, label=f"{len(net):,} {side}: {net.sum():z,.0f}")
+    axes.axvline(0, color=INK, linewidth=0.7)
+    axes.locator_params(axis="x", nbins=5)
+    axes.locator_params(axis="y", integer=True)
+    style.amount_axis(axes.xaxis)
+    style.legend(axes)
+    return figure
+
+
+def edge(record: Record) -> "Figure":
+    pnl = record.summary.pnl
+    steps = {"Close-to-close edge": pnl.close_to_close, "Before the fill": -pnl.delay, **costs(record.summary)}
+    sizes = np.array([*steps.values(), pnl.net])
+    starts = np.r_[0, sizes[:-2].cumsum(), 0]
+    figure, [axes] = style.panels("From edge to net profit")
+    colours = [GREY, *(BLUE if size > 0 else RED for size in sizes[1:-1]), INK]
+    labels = [f"{name}\n{size:z,.0f}" for name, size in zip([*steps, "Net"], sizes, strict=True)]
+    axes.barh(labels, sizes, left=starts, color=colours)
+    axes.axvline(0, color=INK, linewidth=0.7)
+    axes.invert_yaxis()
+    axes.use_sticky_edges = False
+    axes.locator_params(axis="x", nbins=4)
+    style.amount_axis(axes.xaxis)
+    return figure
+
+
+def shifts(record: Record) -> "Figure":
+    runs = record.summary.shifts
+    figure, [axes] = style.panels("Sharpe ratio by refit day")
+    colours = [BLUE if run.shift == record.summary.config.get("refit_shift", 0) else GREY for run in runs]
+    axes.bar([str(run.shift) for run in runs], [run.sharpe or 0 for run in runs], color=colours)
+    axes.axhline(0, color=INK, linewidth=0.7)
+    axes.set_xticks(range(0, len(runs), len(runs) // 12 + 1))
+    axes.set_xlabel("Shift")
+    return figure

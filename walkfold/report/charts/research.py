@@ -1,0 +1,96 @@
+"""Charts of the research commands."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.arrays import Floats
+from walkfold.report.charts import style
+from walkfold.report.charts.model import label_candidates
+from walkfold.report.charts.style import BLUE, GREY, INK, PALETTE, RED
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_SPLITS = 30
+
+
+def stacked(title: str, table: pd.DataFrame, height: float = 3.2) -> "Figure":
+    """Draw each column of a table, indexed by time, in a panel of its own."""
+    figure, stack = style.panels(title, [1] * table.shape[1], height)
+    for axes, (name, column) in zip(stack, table.items(), strict=True):
+        style.over_time(axes, table.index, column, color=BLUE, linewidth=0.8)
+        axes.set_ylabel(name, fontsize=9)
+    return figure
+
+
+def distribution(returns: Floats) -> "Figure":
+    figure, [axes] = style.panels("Distribution of log returns")
+    counts, edges = np.histogram(returns, 80)
+    axes.stairs(counts, edges, fill=True, color=BLUE, label="Returns")
+    if spread := returns.std():
+        z = ((edges[1:] + edges[:-1]) / 2 - returns.mean()) / spread
+        normal = len(returns) * (edges[1] - edges[0]) * np.exp(-z * z / 2) / (spread * np.sqrt(2 * np.pi))
+        axes.plot(returns.mean() + spread * z, normal, color=RED, label="Normal")
+    axes.set(yscale="log", ylim=(0.5, 3 * counts.max()), ylabel="Bars")
+    axes.locator_params(axis="x", nbins=6)
+    style.legend(axes)
+    return figure
+
+
+def correlogram(title: str, values: pd.Series, band: float) -> "Figure":
+    figure, [axes] = style.panels(title)
+    axes.axhspan(-band, band, color=GREY, alpha=0.2, linewidth=0)
+    axes.bar(values.index, values, width=0.6, color=[BLUE if abs(value) > band else GREY for value in values])
+    axes.axhline(0, color=INK, linewidth=0.7)
+    axes.set_xlabel("Lag")
+    axes.locator_params(axis="x", integer=True)
+    return figure
+
+
+def error_curve(table: pd.DataFrame, splits: Floats, zero: float, units: str, with_splits: bool) -> "Figure":
+    """Draw test error against flexibility, with a curve for each split or only their mean."""
+    figure, [axes] = style.panels("Error of each split" if with_splits else "Error against flexibility")
+    if with_splits:
+        lines = axes.plot(
+            splits[:, :: splits.shape[1] // _MOST_SPLITS + 1], ".-", color=GREY, linewidth=0.7, markersize=3
+        )
+        lines[0].set_label("One split")
+    else:
+        axes.plot(table["train_mse"].to_numpy(), "s-", color=GREY, markersize=3, label="Training error")
+    axes.plot(table["mse"].to_numpy(), "o-", color=BLUE, markersize=4, label="Mean test error")
+    axes.axhline(zero, color=INK, linestyle="--", linewidth=0.9, label="No change")
+    chosen = np.flatnonzero(table["chosen"])
+    axes.plot(chosen, table["mse"].iloc[chosen], "o", markersize=11, mfc="none", mec=RED, mew=1.5, label="Chosen")
+    if 0 < 50 * table["mse"].min() < table["mse"].max():
+        axes.set_yscale("log")
+    label_candidates(axes.xaxis, list(table["candidate"]))
+    axes.set_ylabel(f"MSE, {units}", fontsize=9)
+    style.legend(axes)
+    return figure
+
+
+def lines(title: str, table: pd.DataFrame, reference: str | None = None, **line: Any) -> "Figure":
+    """Draw each column of a table, indexed by time, with the `reference` column in black."""
+    figure, [axes] = style.panels(title, height=3.6)
+    for number, (name, column) in enumerate(table.items()):
+        colour = INK if name == reference else PALETTE[number % len(PALETTE)]
+        style.over_time(axes, table.index, column, color=colour, label=style.plain(name), **line)
+    if table.abs().max().max() >= 1000:
+        style.amount_axis(axes.yaxis)
+    figure.legend(loc="outside lower center", frameon=False, fontsize=8.5, ncols=2 if max(map(len, table)) > 14 else 4)
+    return figure
+
+
+def fan(name: str, ahead: pd.DataFrame, closes: pd.Series) -> "Figure":
+    """Draw a static forecast with its intervals, over the closes around its origin."""
+    figure, [axes] = style.panels(f"{name}, from one origin")
+    times = style.wall_clock(ahead["time"])
+    for level, alpha in ((95, 0.15), (80, 0.25)) if ahead["low_95"].notna().any() else ():
+        bounds = ahead[f"low_{level}"], ahead[f"high_{level}"]
+        axes.fill_between(times, *bounds, color=BLUE, alpha=alpha, linewidth=0, label=f"{level}% interval")
+    style.over_time(axes, closes.index, closes, color=INK, label="Actual")
+    style.over_time(axes, times, ahead["forecast"], color=BLUE, label="Forecast")
+    style.legend(axes)
+    return figure

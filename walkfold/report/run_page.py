@@ -1,0 +1,71 @@
+"""The body of a run's report."""
+
+from functools import partial
+
+from walkfold.report import summary_tables as tables
+from walkfold.report.charts import account, model
+from walkfold.report.definitions import DEFINITIONS
+from walkfold.report.record import Record
+from walkfold.report.sections import Chart, Part, Section
+
+
+def run_parts(record: Record) -> list[Part]:
+    parts = [_performance(record), _edge(record), _certainty(record)]
+    if record.summary.forecast:
+        parts.append(_model(record))
+    return [*parts, _settings(record)]
+
+
+def _performance(record: Record) -> Part:
+    summary = record.summary
+    charts = [
+        Chart("equity", partial(account.equity, record), "Equity after costs, and the fall from its last peak."),
+        Chart("monthly_returns", partial(account.monthly_returns, record), "Net return of each month, in percent."),
+        Chart(
+            "rolling_sharpe", partial(account.rolling_sharpe, record), "A real edge stays above zero most of the time."
+        ),
+        Chart("positions", partial(account.positions, record), "Position value over equity; below zero is short."),
+        Chart("trades", partial(account.trades, record), "Net result of each closed round trip."),
+    ]
+    return Part("Performance", [charts[0], tables.performance(summary), *charts[1:], tables.trading(summary)])
+
+
+def _edge(record: Record) -> Part:
+    caption = "From the profit at the deciding close, through the wait for the fill and each cost, to what is left."
+    return Part(
+        "Where the edge goes", [Chart("edge", partial(account.edge, record), caption), tables.profit(record.summary)]
+    )
+
+
+def _certainty(record: Record) -> Part:
+    caption = "The same run with later refits moved by some bars or days. The spread is pure luck."
+    shifts = [Chart("refit_shifts", partial(account.shifts, record), caption)] if record.summary.shifts else []
+    text = "A p-value below 0.05, or an interval that leaves out zero, is hard to put down to chance."
+    return Part("How sure can we be", [*tables.evidence(record.summary), *shifts], text)
+
+
+def _model(record: Record) -> Part:
+    blocks: list[Section | Chart] = [
+        Chart(
+            "rolling_error",
+            partial(model.rolling_error, record),
+            "Below zero, the model beats a forecast of no change.",
+        ),
+        *([tables.accuracy(record.summary.forecast)] if record.summary.forecast else []),
+        Chart("refits", partial(model.refits, record), "The candidate chosen at each refit, simplest at the bottom."),
+    ]
+    if record.curves["candidate"].nunique() > 1 and record.curves["score"].notna().any():
+        caption = "Each candidate's score above the best of its refit. Flat curves mean that the choice hardly matters."
+        blocks.append(Chart("selection_curves", partial(model.curves, record), caption))
+    return Part("The model", blocks)
+
+
+def _settings(record: Record) -> Part:
+    summary = record.summary
+    about = {
+        "data findings": "See the top of the page." if summary.findings else "None that affect the run.",
+        **({"data fingerprint": summary.fingerprint} if summary.fingerprint else {}),
+        "versions": ", ".join(f"{name} {version}" for name, version in summary.versions.items()),
+    }
+    blocks = [tables.listing("Settings", summary.config | about), tables.listing("Definitions", DEFINITIONS)]
+    return Part("Settings and definitions", blocks)

@@ -1,0 +1,106 @@
+"""A run's summary as tables of formatted text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from walkfold.report.sections import Opening, Row, Section, show, show_p
+from walkfold.report.verdict import verdict
+from walkfold.stats import Accuracy, Summary
+
+
+def model_name(config: Mapping[str, Any]) -> str:
+    return str(config.get("model", "strategy")).rpartition(":")[2].rpartition(" ")[2]
+
+
+def opening(summary: Summary) -> Opening:
+    period, config, symbols = summary.period, summary.config, ", ".join(summary.period.symbols)
+    lines = [f"{period.start} to {period.end}: {period.bars:,} bars, {period.bars_per_year:,.6g} a year"]
+    if summary.refits:
+        window = "an expanding window" if config["expanding"] else f"a rolling window of {config['window']:,} rows"
+        count = summary.refits.total
+        lines.append(f"{count:,} refit{'s' * (count != 1)} on {window}, selected by {config['select']}")
+    title = f"{symbols}: {model_name(config)} on {config['on']}" if config else symbols
+    return Opening(title, lines, verdict(summary), summary.findings)
+
+
+def performance(summary: Summary) -> Section:
+    lines = {
+        "final_equity": ("Final equity", ",.2f"),
+        "total_return": ("Total return", ",.1%"),
+        "cagr": ("CAGR", ",.1%"),
+        "volatility": ("Volatility", ",.1%"),
+        "sharpe": ("Sharpe", ",.2f"),
+        "sortino": ("Sortino", ",.2f"),
+        "calmar": ("Calmar", ",.2f"),
+        "max_drawdown": ("Max drawdown", ",.1%"),
+        "max_drawdown_bars": ("Its length, bars", ",d"),
+    }
+    sides = (summary.performance, summary.benchmark)
+    rows = [(label, *(show(getattr(side, name), form) for side in sides)) for name, (label, form) in lines.items()]
+    return Section(("Performance", "Strategy", "Holding"), rows)
+
+
+def profit(summary: Summary) -> Section:
+    pnl = summary.pnl
+    amounts = {
+        "Realised": pnl.realised,
+        "Unrealised": pnl.unrealised,
+        "Gross": pnl.gross,
+        **costs(summary),
+        "Net": pnl.net,
+    }
+    rows: list[Row] = [(label, show(amount, ",.2f")) for label, amount in amounts.items()]
+    return Section(("P&L", ""), [*rows, ("Break-even, bps", show(pnl.break_even_bps, ",.1f"))])
+
+
+def costs(summary: Summary) -> dict[str, float]:
+    return {"Commission": -summary.pnl.commission, "Slippage": -summary.pnl.slippage, "Borrow": -summary.pnl.borrow}
+
+
+def accuracy(errors: Accuracy) -> Section:
+    rows: list[Row] = [
+        (f"MAE, {errors.units}", show(errors.mae, ".5g"), show(errors.naive_mae, ".5g")),
+        (f"RMSE, {errors.units}", show(errors.rmse, ".5g"), show(errors.naive_rmse, ".5g")),
+        ("Hit rate", show(errors.hit_rate, ".1%"), ""),
+        ("Scored", show(errors.n, ",d"), ""),
+    ]
+    return Section(("Forecasts", "Model", "No change"), rows)
+
+
+def trading(summary: Summary) -> Section:
+    figures, orders = summary.trading, summary.orders
+    rows: list[Row] = [
+        ("Round trips", show(figures.round_trips, ",d")),
+        ("Win rate", show(figures.win_rate, ".1%")),
+        ("Profit factor", show(figures.profit_factor, ",.2f")),
+        ("Turnover a year", show(figures.turnover, ",.1f")),
+        ("Exposure", show(figures.exposure, ".0%")),
+        ("Orders filled", show(orders.filled, ",d")),
+        ("Refused, pending", f"{orders.refused:,}, {orders.pending:,}"),
+    ]
+    return Section(("Trading", ""), rows)
+
+
+def evidence(summary: Summary) -> list[Section]:
+    sure = summary.confidence
+    intervals = {"Sharpe, 95% interval": sure.sharpe_interval, "Less that of holding": sure.over_holding_interval}
+    rows: list[Row] = [
+        (name, "{:z.2f} to {:z.2f}".format(*ends) if ends else "n/a") for name, ends in intervals.items()
+    ]
+    sections = [Section(("Returns", ""), [*rows, ("Probabilistic Sharpe", show(sure.probabilistic_sharpe, ".1%"))])]
+    if skill := summary.skill:
+        tests = {
+            "Clark-West, against the window's mean": skill.clark_west,
+            "Clark-West, against no change": skill.clark_west_naive,
+            "Diebold-Mariano, against no change": skill.diebold_mariano,
+            "Pesaran-Timmermann": skill.pesaran_timmermann,
+        }
+        sections.append(Section(("Forecasts", "p-value"), [(name, show_p(p)) for name, p in tests.items()]))
+        if skill.coverage:
+            shares: list[Row] = [(level, show(share, ".1%")) for level, share in skill.coverage.items()]
+            sections.append(Section(("Forecast interval", "Outcomes within it"), shares))
+    return sections
+
+
+def listing(title: str, values: Mapping[str, Any]) -> Section:
+    return Section((title, ""), [(name, str(value)) for name, value in values.items()], prose=True)

@@ -1,0 +1,176 @@
+"""Check a configuration for look-ahead and for non-determinism."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.backtest import Progress
+from walkfold.bars import Bars
+from walkfold.config import AuditOptions, Config, DataOptions, gather, recorded
+from walkfold.engine import bt
+from walkfold.errors import ConfigError, ModelError, WalkfoldError, describe
+from walkfold.feeds import load_bars
+from walkfold.references import load
+from walkfold.report import Opening, Part, Section
+from walkfold.research import probes
+from walkfold.research.study import Study
+from walkfold.timing import show_time
+
+# Chance passes this on any bar of a run about once in a hundred thousand audits.
+_DECOY_LIMIT = 5.5
+
+
+class AuditConfig(AuditOptions, Config):
+    pass
+
+
+@dataclass(frozen=True)
+class Check:
+    """One altered run. If it failed, `time` is the first bar at fault and `detail` says how."""
+
+    name: str
+    passed: bool
+    time: str | None = None
+    detail: str = ""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit(Study):
+    """What `audit` found: a `Check` for each altered run."""
+
+    checks: list[Check]
+
+    kind = "audit"
+    files = ("config.toml",)
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+    @property
+    def first_failure(self) -> Check | None:
+        return min(
+            (check for check in self.checks if not check.passed), key=lambda check: check.time or "", default=None
+        )
+
+    def _figures(self) -> dict[str, Any]:
+        first = self.first_failure
+        return {"passed": self.passed, "first_bar": first and first.time, "checks": list(map(asdict, self.checks))}
+
+    def _opening(self) -> Opening:
+        if (first := self.first_failure) is None:
+            verdict = [
+                "Passed: no look-ahead or non-determinism was found.",
+                "Leaks already in the data cannot be seen.",
+            ]
+        elif not self.checks[0].passed:
+            verdict = [
+                f"Failed: two identical runs first differ on {first.time}, where {first.detail}.",
+                "Seed all randomness with sample.seed and keep nothing between runs; then look-ahead can be checked.",
+            ]
+        else:
+            verdict = [
+                f"Failed: it looks ahead. {first.name}, the first bar at fault is {first.time}, where {first.detail}."
+            ]
+        return self._open_with("audit", self.bars.times, verdict)
+
+    def _sections(self) -> Sequence[Section]:
+        rows: list[tuple[str, ...]] = [
+            (one.name, "passed" if one.passed else f"failed on {one.time}") for one in self.checks
+        ]
+        return [Section(("Check", ""), rows)]
+
+    def _parts(self) -> Sequence[Part]:
+        return [Part("Checks", self._sections()), self._settings()]
+
+
+def audit(
+    data: Any = None, *, config: str | PathLike[str] | None = None, progress: Progress | None = None, **options: Any
+) -> Audit:
+    """Rerun a backtest on the same past with other futures, and report the first bar that differs.
+
+    Takes the options of ``walkfold audit``. `prepare` is called on each run's bars, and returns the DataFrame
+    to trade or a dict of options. Files are written only if `out` is set.
+    """
+    settings = gather(AuditConfig, config, {"data": data, **options})
+    Audit.check_out(settings)
+    bars, checks = load_bars(**settings.pick(DataOptions)), []
+    for check in _checks(bars, settings):
+        checks.append(check)
+        if progress:
+            progress(len(checks), 2 * settings.cuts + 2)
+    return Audit(bars, recorded(settings), checks).saved_as(settings)
+
+
+def _run(config: AuditConfig, bars: Bars) -> probes.Trace:
+    """Load the user's code afresh, as a new process would."""
+    strategy, prepare = (load(one) if isinstance(one, str) else one for one in (config.strategy, config.prepare))
+    if strategy is not None and not (isinstance(strategy, type) and issubclass(strategy, bt.Strategy)):
+        raise ConfigError(f"--strategy {config.strategy} is not a subclass of backtrader's Strategy.")
+    return probes.trace(bars, config, strategy, prepare)
+
+
+def _checks(bars: Bars, config: AuditConfig) -> Iterator[Check]:
+    try:
+        baseline = _run(config, bars)
+    except WalkfoldError:
+        raise
+    except Exception as error:
+        raise ModelError(f"The run to be audited fails by itself, with {describe(error)}. Mend that first.") from error
+    # The default window depends on how much data there is, which the altered runs change.
+    run = partial(_run, config.changed(window=baseline.result.summary.config.get("window")))
+    same = partial(_same_past, baseline, run)
+    yield (repeat := same("Run again", bars, bars.times[-1]))
+    if not repeat.passed:
+        return
+    for last in _cut_bars(bars, baseline, config.cuts):
+        time = bars.times[last]
+        yield same(f"With the data cut after {show_time(time)}", probes.cut(bars, last), time)
+        yield same(f"With another future after {show_time(time)}", probes.mirrored(bars, last), time)
+    yield _knows_real_prices(bars, run(probes.decoy(bars, config.seed)))
+
+
+def _cut_bars(bars: Bars, baseline: probes.Trace, count: int) -> list[int]:
+    """Spread cuts over the run, moving every other one to a refit, where a fit could overreach its window."""
+    first = int(bars.times.searchsorted(baseline.result.equity["time"].iloc[0])) + 1
+    cuts = np.linspace(first, max(len(bars) - 2, first), count + 2)[1:-1].astype(int)
+    refits = bars.times.searchsorted(baseline.result.refits["time"][1:]) if len(baseline.result.refits) > 1 else cuts
+    cuts[1::2] = [refits[np.abs(refits - one).argmin()] for one in cuts[1::2]]
+    return sorted(set(cuts.tolist()))
+
+
+def _same_past(
+    baseline: probes.Trace, run: Callable[[Bars], probes.Trace], name: str, bars: Bars, until: pd.Timestamp
+) -> Check:
+    try:
+        found = probes.first_difference(baseline.table, run(bars).table, until)
+    except Exception as error:
+        return Check(name, False, show_time(until), f"the run fails with {describe(error).rstrip('.')}")
+    return Check(name, True) if found is None else Check(name, False, show_time(found[0]), found[1])
+
+
+def _knows_real_prices(bars: Bars, trace: probes.Trace) -> Check:
+    """Catch code that reads the real prices for itself, which no change to the bars that it is given would reach.
+
+    It is shown a random walk. Its calls must then be unrelated to the real returns that follow.
+    """
+    name, table = "On decoy prices", trace.table
+    position = trace.result.equity.set_index("time")["position"].shift(-1)
+    calls = [table["forecast"], table["weight"]] if "forecast" in table else [position]
+    moves = pd.Series(np.sign(np.diff(bars.close)), bars.times[:-1])
+    for call in calls:
+        for later in (moves, moves.shift(-1)):
+            pairs = pd.concat([call, later], axis=1, join="inner").dropna()
+            # Changes, rather than levels, so that a steady long position in a rising market is not a hit.
+            steps = np.sign(pairs.diff().dropna())
+            agreement = steps.iloc[:, 0] * (pairs.iloc[1:, 1] - pairs.iloc[:, 1].mean())
+            z = agreement.cumsum() / np.sqrt((agreement**2).cumsum().clip(lower=1))
+            if (z.abs() > _DECOY_LIMIT).any():
+                time = show_time(z.index[np.argmax(z.abs() > _DECOY_LIMIT)])
+                return Check(name, False, time, "its calls have matched real moves that it was never shown")
+    return Check(name, True)

@@ -1,0 +1,224 @@
+"""Several models over the same bars, beside the forecast of no change."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.arrays import Floats
+from walkfold.backtest import Progress, on_the_same_bars, run, share_of
+from walkfold.config import (
+    CompareOptions,
+    Config,
+    DataOptions,
+    OutputOptions,
+    collect,
+    member_options,
+    recorded,
+    to_record,
+)
+from walkfold.config.options import MODEL_OPTIONS
+from walkfold.config.values import parse_models
+from walkfold.errors import ConfigError
+from walkfold.feeds import load_bars
+from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
+from walkfold.report.charts import research as charts
+from walkfold.research.horizon import project
+from walkfold.research.study import Study
+from walkfold.result import Result
+from walkfold.stats import LEVEL
+from walkfold.stats.confidence_set import confidence_set
+from walkfold.stats.significance import diebold_mariano
+
+BASELINE = "naive"
+_DEFAULT_MODELS = "ar,arima,poly,trend,mean"
+_SHOWN_BARS = 126
+
+
+class CompareConfig(CompareOptions, Config):
+    pass
+
+
+class _Own(OutputOptions, CompareOptions):
+    pass
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Study):
+    """What `compare` found.
+
+    Attributes
+    ----------
+    models : pandas.DataFrame
+        A row for each model. Errors are in the units of `on`, over the bars that every model forecast.
+        ``dm_pvalue`` tests equal accuracy with no change, and ``in_confidence_set`` marks the models that
+        cannot be told from the best at 5%.
+    forecasts : pandas.DataFrame
+        Each model's forecast of the next bar and the ``actual`` value, stamped with the decision bar.
+    ahead : pandas.DataFrame
+        With `horizon`, each model's static forecast from the first decision.
+    results : dict
+        Each model's whole backtest.
+    """
+
+    models: pd.DataFrame
+    forecasts: pd.DataFrame
+    ahead: pd.DataFrame
+    results: dict[str, Result]
+
+    kind = "compare"
+    files = ("models.csv", "forecasts.csv", "ahead.csv", "config.toml")
+
+    def _figures(self) -> dict[str, Any]:
+        return {"n": len(self.forecasts), "models": self.models.to_dict("records")}
+
+    def _opening(self) -> Opening:
+        table = self.models.set_index("model")
+        best, richest = table["rmse"].idxmin(), table["net"].idxmax()
+        if best == BASELINE or table["rmse"][best] == table["rmse"][BASELINE]:
+            accuracy = "No model was more accurate than forecasting no change."
+        else:
+            gain = 1 - table["rmse"][best] / table["rmse"][BASELINE]
+            luck = "could be luck" if table["in_confidence_set"][BASELINE] else "is unlikely to be luck"
+            accuracy = f"{best} was the most accurate, with an RMSE {gain:.2%} below that of no change. That {luck}."
+        out = list(table.index[~table["in_confidence_set"]])
+        beaten = (
+            f"Clearly less accurate than the best: {', '.join(out)}." if out else "None is clearly worse than the rest."
+        )
+        holding = self.results[BASELINE].summary.benchmark.final_equity - self.config["cash"]
+        money = (
+            f"{richest} made the most after costs, {table['net'][richest]:,.0f}"
+            if table["net"].max() > 0
+            else "None made money after costs"
+        )
+        verdict = [accuracy, beaten, f"{money}; holding {'made' if holding > 0 else 'lost'} {abs(holding):,.0f}."]
+        failed = [
+            f"{name}: {one.summary.refits.failed} refits failed."
+            for name, one in self.results.items()
+            if one.summary.refits and one.summary.refits.failed
+        ]
+        units = "price" if self.config["on"] == "price" else "log returns"
+        times = pd.DatetimeIndex(self.forecasts["time"])
+        return self._open_with(f"{len(table)} models compared", times, [*verdict, *failed], f"Errors in {units}")
+
+    def _sections(self) -> Sequence[Section]:
+        rows: list[Row] = [
+            (
+                row.model,
+                *(show(error, "#.7g") for error in (row.mae, row.rmse)),
+                show(row.hit_rate, ".1%"),
+                show_p(row.dm_pvalue),
+                "yes" if row.in_confidence_set else "no",
+                show(row.net, ",.0f"),
+                show(row.sharpe, ".2f"),
+            )
+            for row in self.models.itertuples()
+        ]
+        return [Section(("Model", "MAE", "RMSE", "Hits", "DM p", "In set", "Net P&L", "Sharpe"), rows)]
+
+    def _parts(self) -> Sequence[Part]:
+        table = self.forecasts.set_index("time")
+        guesses, actual = table.drop(columns="actual"), table["actual"]
+        squares = guesses.sub(actual, axis=0) ** 2
+        gains = (-squares).add(squares[BASELINE], axis=0).cumsum()
+        curves = pd.DataFrame({name: one.equity.set_index("time")["equity"] for name, one in self.results.items()})
+        curves["holding"] = self.results[BASELINE].equity["benchmark"].to_numpy()
+        blocks = [
+            Chart(
+                "forecasts",
+                partial(charts.lines, "Forecasts and the actual series", table[-_SHOWN_BARS:], "actual", linewidth=0.9),
+                f"The last {min(len(table), _SHOWN_BARS)} forecasts, each one bar ahead. "
+                "On prices, even no change looks close.",
+            ),
+            Chart(
+                "error_saved",
+                partial(charts.lines, "Squared error saved, against no change", gains),
+                "A model with skill climbs steadily. A jump is one lucky bar.",
+            ),
+            Chart("equity", partial(charts.lines, "Equity after costs", curves, "holding"), "Each model traded alike."),
+        ]
+        text = (
+            "DM p is the Diebold-Mariano p-value for equal accuracy with no change (naive). The set is the 95% model "
+            "confidence set: the models that cannot be told from the most accurate."
+        )
+        return [Part("Accuracy and profit", [*self._sections(), *blocks], text), *self._fans(), self._settings()]
+
+    def _fans(self) -> list[Part]:
+        if self.ahead.empty:
+            return []
+        origin, horizon = self.bars.times.get_loc(self.results[BASELINE].equity["time"].iloc[0]), self.config["horizon"]
+        closes = pd.Series(self.bars.close, self.bars.times)[max(origin - horizon, 0) : origin + horizon + 1]
+        caption = "Fitted once, then fed its own forecasts."
+        fans = [
+            Chart(f"ahead {name}", partial(charts.fan, name, table, closes), caption)
+            for name, table in self.ahead.groupby("model", sort=False)
+        ]
+        return [Part(f"{horizon:,} bars ahead", fans, "Without new bars, a forecast soon fades into its drift.")]
+
+
+def compare(
+    data: Any = None, *, config: str | PathLike[str] | None = None, progress: Progress | None = None, **options: Any
+) -> Comparison:
+    """Backtest several `models` over the same bars, and test which differ in accuracy.
+
+    Takes the options of ``walkfold compare``. A model is a name, text such as ``"ar lags=1-4"``, a dict of
+    options with a ``model``, or an object. Files are written only if `out` is set.
+    """
+    values = collect([CompareConfig], config, {"data": data, **options})
+    own = _Own.parse({name: value for name, value in values.items() if name in _Own.declared()})
+    Comparison.check_out(own)
+    shared = {name: value for name, value in values.items() if name not in _Own.declared()}
+    specs = [*(own.models or parse_models(shared.get("model", _DEFAULT_MODELS)))]
+    specs += [] if {"model": BASELINE} in specs else [{"model": BASELINE}]
+    if fixed := {name for spec in specs for name in spec} & {"on", "start", "cash", *DataOptions.declared()}:
+        raise ConfigError(f"--models: {min(fixed)} must be the same for every model. Give it as an option of its own.")
+    members = {name: Config.parse(one) for name, one in member_options(specs, shared, Config).items()}
+    bars = load_bars(**members[BASELINE].pick(DataOptions))
+    configs = dict(zip(members, on_the_same_bars(list(members.values()), bars), strict=True))
+    results = {
+        name: run(one, share_of(progress, n, len(configs)), bars) for n, (name, one) in enumerate(configs.items())
+    }
+    baseline = configs[BASELINE]
+    forecasts = _forecasts(results, baseline.on == "price")
+    paths = [project(bars, one, own.horizon).assign(model=name) for name, one in configs.items()] if own.horizon else []
+    record = to_record({name: shared.get(name) for name in MODEL_OPTIONS}) | recorded(baseline) | recorded(own)
+    record = {name: value for name, value in record.items() if name != "model"} | to_record({"models": specs})
+    ahead = pd.concat(paths, ignore_index=True) if paths else pd.DataFrame()
+    return Comparison(bars, record, _table(results, forecasts, baseline.seed), forecasts, ahead, results).saved_as(own)
+
+
+def _forecasts(results: dict[str, Result], on_price: bool) -> pd.DataFrame:
+    baseline = results[BASELINE].forecasts
+    columns = {name: one.forecasts["price_forecast" if on_price else "forecast"] for name, one in results.items()}
+    actual = baseline["close"].shift(-1) if on_price else baseline["actual"]
+    table = pd.DataFrame({"time": baseline["time"], **columns, "actual": actual}).dropna(ignore_index=True)
+    if table.empty:
+        name = next(name for name, column in columns.items() if column[:-1].isna().any())
+        raise ConfigError(
+            f"{name} made no forecasts: {results[name].refits['error'].iloc[0]}\nMend it, or leave it out."
+        )
+    return table
+
+
+def _table(results: dict[str, Result], forecasts: pd.DataFrame, seed: int) -> pd.DataFrame:
+    actual, naive = forecasts["actual"].to_numpy(), forecasts[BASELINE].to_numpy()
+    guesses: Floats = forecasts[list(results)].to_numpy().T
+    errors, summaries = guesses - actual, [result.summary for result in results.values()]
+    in_set = confidence_set(errors**2, seed)
+    return pd.DataFrame(
+        {
+            "model": list(results),
+            "mae": np.abs(errors).mean(axis=1),
+            "rmse": np.sqrt(np.mean(errors**2, axis=1)),
+            "hit_rate": np.array([one.forecast and one.forecast.hit_rate for one in summaries], dtype=float),
+            "dm_pvalue": np.array([diebold_mariano(actual, guess, naive) for guess in guesses], dtype=float),
+            "mcs_pvalue": in_set,
+            "in_confidence_set": ~(in_set < LEVEL),
+            "net": [one.pnl.net for one in summaries],
+            "sharpe": np.array([one.performance.sharpe for one in summaries], dtype=float),
+        }
+    )

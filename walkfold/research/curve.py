@@ -1,0 +1,172 @@
+"""Test error against flexibility: one cross-validation over the whole of the data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.arrays import Floats, read_only
+from walkfold.bars import Bars
+from walkfold.config import CurveOptions, DataOptions, ForecastOptions, OutputOptions, gather, recorded
+from walkfold.errors import ConfigError, DataError, ModelError
+from walkfold.feeds import load_bars
+from walkfold.predictors import Candidate, Folds, Predictor, Sample
+from walkfold.predictors.base import score_each
+from walkfold.predictors.sample import take
+from walkfold.report import Chart, Opening, Part, Row, Section, show
+from walkfold.report.charts import research as charts
+from walkfold.report.summary_tables import model_name
+from walkfold.research.study import Study
+from walkfold.timing import DAY, is_daily, moment_span, wall_times
+from walkfold.validators import Curve, Selector, make_splitter, predictor_for
+
+
+class CurveConfig(OutputOptions, CurveOptions, ForecastOptions, DataOptions):
+    pass
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ErrorCurve(Study):
+    """What `cross_validate` found. Errors are mean squared errors, in squared `units`.
+
+    Attributes
+    ----------
+    curve : pandas.DataFrame
+        A row for each candidate: mean test error, its standard error, the error on its own training rows
+        when fitted to them all, and whether it is the choice.
+    splits : numpy.ndarray
+        The test error of each candidate on each split.
+    zero_mse, zero_test_mse : float
+        The error of forecasting no change: on all rows, and on the same splits.
+    """
+
+    times: pd.DatetimeIndex
+    units: str
+    candidates: Sequence[Candidate]
+    curve: pd.DataFrame
+    splits: Floats
+    zero_mse: float
+    zero_test_mse: float
+
+    kind = "cv"
+    files = ("curve.csv", "config.toml")
+
+    def _figures(self) -> dict[str, Any]:
+        rows = zip(self.candidates, self.curve.to_dict("records"), self.splits.tolist(), strict=True)
+        listed = [
+            {name: one.params.get(name) for name in ("lags", "degree", "order")} | row | {"splits": splits}
+            for one, row, splits in rows
+        ]
+        baselines = {"zero_mse": self.zero_mse, "zero_test_mse": self.zero_test_mse}
+        return {"rows": len(self.times), "units": self.units, "candidates": listed, **baselines}
+
+    def _opening(self) -> Opening:
+        chosen = self.curve[self.curve["chosen"]].iloc[0]
+        verdict = [f"Selection by {self.config['select']} chooses {chosen['candidate']}."]
+        if self.zero_test_mse > 0:
+            gap = chosen["mse"] / self.zero_test_mse - 1
+            size = f"{abs(gap):,.1%} {'above' if gap > 0 else 'below'}" if gap else "equal to"
+            verdict.append(f"Its test error is {size} that of forecasting no change.")
+            caveat = "The best of several looks better than it is, so confirm it with walkfold run."
+            verdict.append(caveat if gap < 0 else "On this evidence the model is not worth using.")
+        what = f"{model_name(self.config)}, by {self.config['cv']} cross-validation"
+        return self._open_with(
+            what, self.times, verdict, f"Mean squared errors in {self.units}, over {self.splits.shape[1]:,} splits"
+        )
+
+    def _sections(self) -> Sequence[Section]:
+        rows: list[Row] = [
+            (
+                row.candidate,
+                *(show(v, ".5g") for v in (row.mse, row.std_error, row.train_mse)),
+                "chosen" if row.chosen else row.error,
+            )
+            for row in self.curve.itertuples()
+        ]
+        rows.append(("no change", show(self.zero_test_mse, ".5g"), "", show(self.zero_mse, ".5g"), ""))
+        return [Section(("Candidate", "Test", "Std error", "Training", ""), rows)]
+
+    def _parts(self) -> Sequence[Part]:
+        draw = partial(charts.error_curve, self.curve, self.splits, self.zero_test_mse, self.units)
+        blocks: list[Chart | Section] = [
+            Chart("curve", partial(draw, False), "Training error always falls with flexibility; test error need not."),
+            Chart("splits", partial(draw, True), "Splits differ mostly in how calm their bars were."),
+        ]
+        return [Part("Error against flexibility", [*blocks, *self._sections()]), self._settings()]
+
+
+def cross_validate(data: Any = None, *, config: str | PathLike[str] | None = None, **options: Any) -> ErrorCurve:
+    """Score every candidate of a model on every split of the data.
+
+    Takes the options of ``walkfold cv``. It uses all rows from `start` on, or the latest `window` of them, and
+    leaves no candidate out. Files are written only if `out` is set.
+    """
+    settings = gather(CurveConfig, config, {"data": data, **options})
+    if settings.on == "price" and settings.returns != "log":
+        raise ConfigError("--returns does not apply to --on price. Leave one of them out.")
+    ErrorCurve.check_out(settings)
+    return _cross_validate(load_bars(**settings.pick(DataOptions)), settings).saved_as(settings)
+
+
+def _cross_validate(bars: Bars, config: CurveConfig) -> ErrorCurve:
+    predictor = predictor_for(config)
+    sample = _sample(bars, config, max(predictor.lookback, int(config.on == "price")))
+    splitter = make_splitter(config, predictor.lookback)
+    Selector("cv-1se" if config.select == "cv-1se" else "cv", splitter).check(predictor, len(sample))
+    predictor, folds = predictor.settle(sample), splitter.folds(len(sample))
+    if folds.has_empty_part:
+        raise DataError(f"Too little history: {len(sample)} rows leave a fold empty. Give more bars or fewer --folds.")
+    candidates = predictor.candidates()
+    splits, failures = predictor.cross_validate(sample, candidates, folds)
+    spread = splits.std(axis=1, ddof=1) / np.sqrt(len(folds)) if len(folds) > 1 else np.full(len(splits), np.nan)
+    curve, selector = (
+        Curve(candidates, splits.mean(axis=1), spread, (), dict(failures)),
+        Selector(config.select, splitter),
+    )
+    chosen = selector.choose(curve if config.select.startswith("cv") else selector.score(predictor, sample))
+    if chosen is None or len(failures) == len(candidates):
+        raise ModelError(f"No candidate could be scored: {next(iter(failures.values()), 'overflow')}")
+    table = {
+        "candidate": list(map(str, candidates)),
+        "mse": curve.scores,
+        "std_error": spread,
+        "train_mse": score_each(candidates, 1, partial(_training_error, predictor, sample)).values[:, 0],
+        "chosen": np.arange(len(candidates)) == chosen,
+        "error": [failures.get(position, "") for position in range(len(candidates))],
+    }
+    units = "price" if config.on == "price" else f"{config.returns} returns"
+    times = bars.times[-len(sample) :]
+    return ErrorCurve(
+        bars,
+        recorded(config),
+        times,
+        units,
+        candidates,
+        pd.DataFrame(table),
+        splits,
+        *_no_change(sample, folds, config),
+    )
+
+
+def _sample(bars: Bars, config: CurveConfig, lookback: int) -> Sample:
+    ratios, wall = bars.close[1:] / bars.close[:-1], wall_times(bars.times)
+    values = bars.close if config.on == "price" else np.log(ratios) if config.returns == "log" else 100 * (ratios - 1)
+    daily, wall = is_daily(wall), wall[len(wall) - len(values) :]
+    start = int(np.sum(wall < moment_span(config.start, bars.times.tz, daily)[0])) if config.start else 0
+    first = max(start, lookback, len(values) - (config.window or len(values)))
+    return Sample(read_only(values), read_only(wall / DAY), range(first, len(values)), config.seed)
+
+
+def _training_error(predictor: Predictor, sample: Sample, candidate: Candidate) -> list[float]:
+    forecasts = predictor.fit(sample, candidate).predict(sample, sample.rows, candidate.lookback)
+    return [float(np.mean((forecasts - sample.target) ** 2))]
+
+
+def _no_change(sample: Sample, folds: Folds, config: CurveConfig) -> tuple[float, float]:
+    squares = (sample.target - (take(sample.values, sample.rows, 1) if config.on == "price" else 0)) ** 2
+    by_fold = squares if len(folds) == folds.rows else [take(squares, test).mean() for _, test in folds]
+    return float(squares.mean()), float(np.mean(by_fold))

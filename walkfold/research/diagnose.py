@@ -1,0 +1,213 @@
+"""Look at a series before modelling it: its season, its unit root and its autocorrelation."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import takewhile
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.arrays import Floats
+from walkfold.bars import Bars
+from walkfold.config import DataOptions, DiagnoseOptions, OutputOptions, gather, recorded
+from walkfold.errors import DataError
+from walkfold.feeds import load_bars
+from walkfold.predictors.unit_roots import differences_needed, unit_root_tests
+from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
+from walkfold.report.charts import research as charts
+from walkfold.research.study import Study
+from walkfold.stats import LEVEL
+from walkfold.timing import Rhythm, wall_times
+
+_FEWEST_BARS = 30
+# ADF's search over lags grows faster than the series, and gains nothing from more than this.
+_TESTED_BARS = 20_000
+
+
+class DiagnoseConfig(OutputOptions, DiagnoseOptions, DataOptions):
+    pass
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis(Study):
+    """What `diagnose` found.
+
+    Attributes
+    ----------
+    stationarity : pandas.DataFrame
+        ADF and KPSS p-values of the price, its differences and the log returns.
+    order : tuple
+        The suggested p, d and q for the series that `on` names.
+    d : int
+        The differences that the price needs.
+    autocorrelation : pandas.DataFrame
+        By lag: ACF, PACF, and Ljung-Box p-values up to that lag for the series and for its squares.
+    decomposition : pandas.DataFrame
+        The price's trend, season and remainder. It uses the whole sample, so it is no forecast.
+    """
+
+    stationarity: pd.DataFrame
+    order: tuple[int, int, int]
+    d: int
+    autocorrelation: pd.DataFrame
+    decomposition: pd.DataFrame
+
+    kind = "diagnose"
+    files = ("stationarity.csv", "autocorrelation.csv", "decomposition.csv", "config.toml")
+
+    def _figures(self) -> dict[str, Any]:
+        return {
+            "stationarity": self.stationarity.set_index("series").to_dict("index"),
+            "d": self.d,
+            "order": self.order,
+            "autocorrelation": self.autocorrelation.to_dict("list"),
+        }
+
+    def _opening(self) -> Opening:
+        p, d, q = self.order
+        on, last = self.config["on"], self._ljung_box().iloc[min(1, len(self._ljung_box()) - 1)]
+        series = "The log returns" if on == "returns" else "The differences" if d else "The prices"
+        needs = ("looks stationary as it is", "needs differencing once", "needs differencing twice")[self.d]
+        memory = "show" if last["ljung_box"] < LEVEL else "show no"
+        verdict = [
+            f"The price {needs}, so d = {self.d}.",
+            f"{series} {memory} autocorrelation up to lag {last['lag']:.0f} (Ljung-Box p {show_p(last['ljung_box'])}).",
+            f"The PACF cuts off after lag {p} and the ACF after lag {q}: try --model arima --on {on} "
+            f"--order {f'0-{p}' if p else 0},{d},{f'0-{q}' if q else 0}."
+            if p or q
+            else "Neither the ACF nor the PACF stands out at lag 1, so expect no model to beat a random walk.",
+        ]
+        if last["ljung_box_squares"] < LEVEL:
+            verdict.append(
+                "Volatility comes in spells, which makes these tests see patterns more often than they should."
+            )
+        limit = [f"Unit roots are tested on the last {_TESTED_BARS:,}"] * (len(self.bars) > _TESTED_BARS)
+        return self._open_with("diagnostics", self.bars.times, verdict, *limit)
+
+    def _ljung_box(self) -> pd.DataFrame:
+        table = self.autocorrelation
+        return table[table["lag"].isin([5, 10, 20, len(table)])]
+
+    def _sections(self) -> Sequence[Section]:
+        roots: list[Row] = [(name, show_p(adf), _kpss(kpss)) for name, adf, kpss in self.stationarity.to_numpy()]
+        lags = self._ljung_box()[["lag", "ljung_box", "ljung_box_squares"]].to_numpy()
+        boxes: list[Row] = [(f"Up to lag {lag:.0f}", show_p(own), show_p(squares)) for lag, own, squares in lags]
+        return [Section(("Unit root", "ADF p", "KPSS p"), roots), Section(("Ljung-Box p", "Series", "Squares"), boxes)]
+
+    def _parts(self) -> Sequence[Part]:
+        bars, (roots, boxes), config = self.bars, self._sections(), self.config
+        returns = pd.DataFrame({"Log return": np.diff(np.log(bars.close))}, bars.times[1:])
+        levels = pd.DataFrame({"Price": bars.close, "Volume": bars.volume}, bars.times).dropna(axis=1, how="all")
+        pieces = self.decomposition.set_index("time").rename(columns=str.capitalize)
+        by_lag, band = self.autocorrelation.set_index("lag"), _band(len(bars) - 1)
+        season = f"{config['decomposition'].capitalize()} season of {config['period']:,} bars"
+        series = [
+            Chart("price", partial(charts.stacked, " and ".join(levels).capitalize(), levels), "The close in use."),
+            Chart(
+                "returns",
+                partial(charts.stacked, "Returns", returns),
+                "Calm and stormy spells show as a changing width.",
+            ),
+            Chart(
+                "distribution",
+                partial(charts.distribution, returns.to_numpy()[:, 0]),
+                "On a log scale. Bars outside the curve are moves that a normal model would not expect.",
+            ),
+            Chart(
+                "decomposition",
+                partial(charts.stacked, season, pieces, 4.2),
+                "Uses the whole sample. Any series yields some season, so compare its size with the remainder's.",
+            ),
+        ]
+        caption = "Bars outside the band differ from zero at 5%; one in twenty will by chance."
+        memory = [
+            Chart(name, partial(charts.correlogram, title, by_lag[name], band), caption)
+            for name, title in (("acf", "Autocorrelation"), ("pacf", "Partial autocorrelation"))
+        ]
+        text = "A low ADF p-value speaks for stationarity, and a low KPSS p-value against it."
+        return [Part("The series", series), Part("Memory", [roots, boxes, *memory], text), self._settings()]
+
+
+def diagnose(data: Any = None, *, config: str | PathLike[str] | None = None, **options: Any) -> Diagnosis:
+    """Decompose a price series, and test it for a unit root and for autocorrelation.
+
+    Takes the options of ``walkfold diagnose``. Files are written only if `out` is set.
+    """
+    settings = gather(DiagnoseConfig, config, {"data": data, **options})
+    Diagnosis.check_out(settings)
+    return _diagnose(load_bars(**settings.pick(DataOptions)), settings).saved_as(settings)
+
+
+def _diagnose(bars: Bars, config: DiagnoseConfig) -> Diagnosis:
+    if len(bars) < _FEWEST_BARS or np.ptp(np.diff(bars.close)) <= 1e-12 * bars.close.max():
+        raise DataError(
+            f"{bars.symbol}: diagnostics need at least {_FEWEST_BARS} bars, at prices that vary. Give more."
+        )
+    tested, returns = bars.close[-_TESTED_BARS:], np.diff(np.log(bars.close))
+    series = {"price": tested, "differences": np.diff(tested), "log returns": returns[-_TESTED_BARS:]}
+    rows = [(name, *unit_root_tests(values)) for name, values in series.items()]
+    d = differences_needed(tested)
+    table = _autocorrelation(np.diff(bars.close, d) if config.on == "price" else returns, config.max_lag)
+    band = _band(len(bars) - 1)
+    p, q = (min(len(list(takewhile(lambda value: abs(value) > band, table[name]))), 20) for name in ("pacf", "acf"))
+    period = config.period or _default_period(bars)
+    return Diagnosis(
+        bars,
+        recorded(config) | {"period": period},
+        pd.DataFrame(rows, columns=["series", "adf_pvalue", "kpss_pvalue"]),
+        (p, d if config.on == "price" else 0, q),
+        d,
+        table,
+        _decomposition(bars, config.decomposition, period),
+    )
+
+
+def _band(size: int) -> float:
+    return 1.96 / math.sqrt(size)
+
+
+def _kpss(p: float) -> str:
+    """KPSS p-values come from a table that runs only from 0.01 to 0.1."""
+    return "<0.01" if p <= 0.01 else ">0.1" if p >= 0.1 else show(p, ".3f")
+
+
+def _autocorrelation(values: Floats, longest: int) -> pd.DataFrame:
+    from statsmodels.tsa.stattools import acf, levinson_durbin
+
+    lags = min(longest, len(values) // 2 - 1)
+    correlations = acf(values, nlags=lags, result_object=True).acf
+    squares = (values - values.mean()) ** 2
+    columns = {
+        "lag": np.arange(1, lags + 1),
+        "acf": correlations[1:],
+        "pacf": levinson_durbin(correlations, lags, isacov=True)[2][1:],
+        "ljung_box": _ljung_box(values, lags),
+        "ljung_box_squares": _ljung_box(squares, lags) if np.ptp(squares) else np.nan,
+    }
+    return pd.DataFrame(columns)
+
+
+def _ljung_box(values: Floats, lags: int) -> Floats:
+    from statsmodels.tsa.stattools import acf
+
+    return np.asarray(acf(values, nlags=lags, qstat=True, result_object=True).pvalues)
+
+
+def _default_period(bars: Bars) -> int:
+    rhythm = Rhythm.of(wall_times(bars.times))
+    days = len(rhythm.weekdays)
+    wanted = rhythm.bars_per_year if rhythm.daily else rhythm.bars_per_year / (365 if days == 7 else 252)
+    return next(period for period in (round(wanted), days, 2) if 2 <= period <= len(bars) // 2)
+
+
+def _decomposition(bars: Bars, kind: str, period: int) -> pd.DataFrame:
+    from statsmodels.tsa.seasonal import seasonal_decompose
+
+    if len(bars) < 2 * period:
+        raise DataError(f"--period {period} needs two whole seasons, and there are {len(bars):,} bars. Shorten it.")
+    parts = seasonal_decompose(bars.close, kind, period=period)
+    return pd.DataFrame({"time": bars.times, "trend": parts.trend, "season": parts.seasonal, "remainder": parts.resid})

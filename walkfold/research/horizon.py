@@ -1,0 +1,94 @@
+"""A static forecast: many bars ahead from one origin, with nothing learned on the way."""
+
+import math
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.arrays import Floats
+from walkfold.bars import Bars
+from walkfold.config import DataOptions, ForecastOptions, gather
+from walkfold.errors import ConfigError, ModelError
+from walkfold.feeds import load_bars
+from walkfold.forecasting import Forecaster
+from walkfold.forecasting.outset import bars_without_row, outset_at
+from walkfold.predictors import Model, State
+from walkfold.stats.significance import NORMAL
+from walkfold.timing import DAY, Rhythm, wall_times
+
+_MOST_BARS = 10_000
+
+
+class _Config(ForecastOptions, DataOptions):
+    pass
+
+
+def forecast_ahead(
+    data: Any = None, horizon: int = 21, *, config: str | PathLike[str] | None = None, **options: Any
+) -> pd.DataFrame:
+    """Fit a model once, and forecast the price `horizon` bars ahead by feeding it its own forecasts.
+
+    The origin is the bar before `start`, or else the last bar. Takes the data and model options.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``time``, ``forecast``, the 80% and 95% bounds ``low_80`` to ``high_95``, and ``actual`` where it is
+        known. The bounds assume normal errors and known coefficients. They are exact for linear models,
+        first-order for others, and NaN for a model without a standard deviation.
+    """
+    if not isinstance(horizon, int) or not 1 <= horizon <= _MOST_BARS:
+        raise ConfigError(f"horizon cannot be {horizon!r}: give a whole number of bars from 1 to {_MOST_BARS:,}.")
+    settings = gather(_Config, config, {"data": data, **options})
+    return project(load_bars(**settings.pick(DataOptions)), settings, horizon)
+
+
+def project(bars: Bars, options: ForecastOptions, horizon: int) -> pd.DataFrame:
+    forecaster = _at_origin(bars, options)
+    if forecaster.tracker is None:
+        raise ModelError(f"The model could not be fitted: {forecaster.refits[-1].error}")
+    known = slice(forecaster.market.bars, forecaster.market.bars + horizon)
+    wall, days = wall_times(bars.times)[known].tolist(), _due(forecaster.rhythm, forecaster.market.time, horizon)
+    # Bars that have come are shown at their real times, though the model did not know those.
+    wall += _due(forecaster.rhythm, wall[-1] if wall else forecaster.market.time, horizon - len(wall))
+    model, state = forecaster.tracker.fit.model, forecaster.tracker.state
+    std = model.std(state)
+    path, shocked = (_iterate(model, state, days, shock) for shock in (0.0, std or 0.0))
+    # The response to a first shock of one standard deviation is that to every later one, delayed.
+    response = shocked - path if options.on == "price" else (shocked - path).cumsum()
+    spread = np.sqrt(np.cumsum(response**2)) * (math.nan if std is None else 1)
+    centre = path if options.on == "price" else math.log(forecaster.market.close) + path.cumsum()
+    table = {"forecast": centre}
+    for level in (80, 95):
+        width = NORMAL.inv_cdf(0.5 + level / 200) * spread
+        table |= {f"low_{level}": centre - width, f"high_{level}": centre + width}
+    prices = pd.DataFrame(table) if options.on == "price" else np.exp(pd.DataFrame(table).clip(-700, 700))
+    prices.insert(0, "time", pd.to_datetime(wall))
+    return prices.assign(actual=pd.Series(bars.close[known]))
+
+
+def _at_origin(bars: Bars, options: ForecastOptions) -> Forecaster:
+    wall = wall_times(bars.times)
+    outset = None if options.start else outset_at(options, len(bars) - bars_without_row(options))
+    forecaster = Forecaster(options, wall, bars.times.tz, outset)
+    for bar in zip(wall.tolist(), bars.open.tolist(), bars.close.tolist(), strict=True):
+        if forecaster.step(*bar):
+            break
+    return forecaster
+
+
+def _due(rhythm: Rhythm, time: int, count: int) -> list[int]:
+    return [time := rhythm.next_time(time) for _ in range(count)]
+
+
+def _iterate(model: Model, state: State, times: list[int], shock: float) -> Floats:
+    """Feed a model its own forecasts, the first moved by `shock`. Stop if they run away, as a polynomial's can."""
+    path = np.full(len(times), np.nan)
+    for step, time in enumerate(times):
+        value = model.forecast(state, time / DAY) + shock * (step == 0)
+        if not abs(value) < 1e15:
+            break
+        path[step], state = value, model.update(state, value)
+    return path

@@ -1,0 +1,90 @@
+"""Tests of forecasts and of Sharpe ratios. Each returns None where it is undefined.
+
+They are a few lines of NumPy each, because importing statsmodels would double the time of a run.
+"""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from walkfold.arrays import Floats
+
+NORMAL = NormalDist()
+FEWEST = 20
+"""Below this many observations, the normal approximations mean little."""
+_DRAWS = 2000
+
+
+def t_statistic(values: Floats) -> float | None:
+    """Return the mean over its Newey-West standard error, with Bartlett weights up to lag n^(1/3)."""
+    n = len(values)
+    if n < FEWEST or not np.isfinite(values).all():
+        return None
+    centred, lags = values - values.mean(), math.ceil(n ** (1 / 3))
+    sums = [float(centred[lag:] @ centred[: n - lag]) for lag in range(lags + 1)]
+    variance = sums[0] + 2 * sum((1 - lag / (lags + 1)) * sums[lag] for lag in range(1, lags + 1))
+    return float(values.sum()) / math.sqrt(variance) if variance > 0 else None
+
+
+def _differ(forecast: Floats, baseline: Floats, actual: Floats) -> bool:
+    return len(actual) > 0 and bool(np.abs(forecast - baseline).max() > 1e-9 * np.abs(actual).max())
+
+
+def clark_west(actual: Floats, forecast: Floats, baseline: Floats) -> float | None:
+    """Return the one-sided p-value of Clark and West (2007) that `forecast` adds nothing to `baseline`."""
+    t = t_statistic((actual - baseline) * (forecast - baseline)) if _differ(forecast, baseline, actual) else None
+    return None if t is None else NORMAL.cdf(-t)
+
+
+def diebold_mariano(actual: Floats, forecast: Floats, baseline: Floats) -> float | None:
+    """Return the two-sided p-value that two forecasts have the same mean squared error."""
+    gaps = (actual - forecast) ** 2 - (actual - baseline) ** 2
+    t = t_statistic(gaps) if _differ(forecast, baseline, actual) else None
+    return None if t is None else 2 * NORMAL.cdf(-abs(t))
+
+
+def pesaran_timmermann(actual: Floats, forecast: Floats) -> float | None:
+    """Return the one-sided p-value that signs agree no more often than independence would have them."""
+    moved = (actual != 0) & (forecast != 0)
+    up, called, n = actual[moved] > 0, forecast[moved] > 0, int(moved.sum())
+    if n < FEWEST:
+        return None
+    y, z = float(up.mean()), float(called.mean())
+    chance = y * z + (1 - y) * (1 - z)
+    variance = 4 * y * (1 - y) * z * (1 - z) / n
+    return NORMAL.cdf((chance - float(np.mean(up == called))) / math.sqrt(variance)) if variance > 0 else None
+
+
+def probabilistic_sharpe(sharpe: float, bars: int, skew: float, kurtosis: float, against: float = 0.0) -> float | None:
+    """Return Bailey and López de Prado's confidence that the true Sharpe ratio exceeds `against`.
+
+    Both ratios are per bar, and `kurtosis` is 3 for normal returns.
+    """
+    variance = 1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2
+    return NORMAL.cdf((sharpe - against) * math.sqrt((bars - 1) / variance)) if variance > 0 and bars > 1 else None
+
+
+def shape(returns: Floats) -> tuple[float, float]:
+    """Return skewness and kurtosis."""
+    z = (returns - returns.mean()) / returns.std()
+    squares = z * z
+    return float(np.mean(squares * z)), float(np.mean(squares * squares))
+
+
+def bootstrap_sharpes(returns: Floats, seed: int = 0) -> Floats:
+    """Draw Sharpe ratios per bar by the circular block bootstrap, with blocks of n^(1/3) bars.
+
+    `returns` has a line for each series. All are drawn on the same blocks, so their differences are paired.
+    """
+    count, n = returns.shape
+    length = math.ceil(n ** (1 / 3))
+    blocks = n // length
+    wrapped = np.concatenate([np.zeros((count, 1)), returns, returns[:, : length - 1]], axis=1)
+    running = np.concatenate([wrapped, wrapped**2]).cumsum(axis=1)
+    sums = np.ascontiguousarray((running[:, length:] - running[:, :-length]).T)
+    random, ones = np.random.default_rng(seed), np.full(blocks, 1 / (blocks * length))
+    moments = np.array([ones @ sums.take(random.integers(n, size=blocks), axis=0) for _ in range(_DRAWS)]).T
+    means, variances = moments[:count], moments[count:] - moments[:count] ** 2
+    # A draw in which nothing was held has earned nothing.
+    return np.asarray(means / np.sqrt(np.where(variances > 1e-24, variances, np.inf)))
