@@ -14,7 +14,7 @@ from walkfold.config import ForecastOptions
 from walkfold.forecasting.refit import Refitter
 from walkfold.predictors import make_predictor
 
-from harness import demo_closes, row, seconds_each, windows
+from harness import HEADER, demo_closes, row, seconds_each, windows
 
 ORDERS = [(p, 1, q) for p, q in product(range(4), range(3)) if p + q]
 
@@ -77,6 +77,7 @@ def peaks():
 
 
 def measure():
+    yield HEADER
     inputs = windows(demo_closes(), 1001, 12)
     yield from single_fits(inputs)
     yield from searches(inputs)

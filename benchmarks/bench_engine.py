@@ -4,10 +4,11 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness import WALKFOLD, duration, minute_bars, process, row
+from harness import HEADER, WALKFOLD, duration, minute_bars, process, row
 
 
 def measure():
+    yield HEADER
     with TemporaryDirectory() as scratch:
         run = [*WALKFOLD, "run", "--no-report", "--out", Path(scratch, "out")]
         script, _ = process([sys.executable, Path(__file__).with_name("peer_backtest.py")], 2)

@@ -10,10 +10,11 @@ import pandas as pd
 
 import walkfold
 
-from harness import duration, minute_bars, row, seconds_each
+from harness import HEADER, duration, minute_bars, row, seconds_each
 
 
 def measure():
+    yield HEADER
     with TemporaryDirectory() as scratch:
         file, bars = Path(scratch, "minutes.csv"), minute_bars(1_000_000)
         for label, form in (("ISO times", None), ("`%m/%d/%Y %H:%M`", "%m/%d/%Y %H:%M")):

@@ -9,7 +9,7 @@ from walkfold import Sample
 from walkfold.config import ForecastOptions
 from walkfold.forecasting.refit import Refitter
 
-from harness import demo_closes, row, seconds_each, windows
+from harness import HEADER, demo_closes, row, seconds_each, windows
 from peer_backtest import search, select_ar
 
 
@@ -25,6 +25,7 @@ def refit_with(model):
 
 
 def measure():
+    yield HEADER
     returns = np.diff(np.log(demo_closes()))
     jobs = [("AR, lags 1-10", "ar", 10, select_ar), ("Polynomial, 5 lags, degree 1-3", "poly", 5, select_polynomial)]
     for work, model, lags, theirs in jobs:

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 import walkfold
 
 WALKFOLD = [sys.executable, "-m", "walkfold"]
+HEADER = "| Work | Peer | Peer's time | walkfold | Ratio |\n|---|---|---|---|---|"
 _MEASURE = """
 import resource, subprocess, sys, time
 start = time.perf_counter()

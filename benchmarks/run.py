@@ -37,7 +37,7 @@ def main(groups):
     # The peers warn on nearly every ARIMA fit.
     warnings.showwarning = lambda *_, **__: None
     for group in groups or GROUPS:
-        print(f"\n## {group}\n\n| Work | Peer | Peer's time | walkfold | Ratio |\n|---|---|---|---|---|", flush=True)
+        print(f"\n## {group}\n", flush=True)
         for line in importlib.import_module(f"bench_{group}").measure():
             print(line, flush=True)
 

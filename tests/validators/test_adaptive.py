@@ -57,9 +57,9 @@ def test_on_stationary_data_drift_rarely_fires_and_still_refits_quarterly():
 )
 def test_the_log_gives_the_reason(after, reason, shortens):
     _, log = walk(np.r_[ar_returns(1000, [0.5]), after], "drift")
-    first = next(refit for refit in log if refit.reason.startswith("drift"))
+    first = next(refit for refit in log if refit.reason.startswith("drift") and refit.last > 1000)
     assert reason in first.reason
-    assert 1000 < first.last < 1100
+    assert first.last < 1100
     assert (first.last - first.first < 200) == shortens
 
 

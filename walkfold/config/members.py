@@ -6,6 +6,7 @@ from typing import Any
 from walkfold.config.base import Options, flag
 from walkfold.config.options import MODEL_OPTIONS, options_of_model
 from walkfold.errors import ConfigError
+from walkfold.references import is_reference, load
 
 
 def member_options(
@@ -18,7 +19,7 @@ def member_options(
     given = {name for name in MODEL_OPTIONS if shared.get(name) is not None}
     members: dict[str, dict[str, Any]] = {}
     for spec in specs:
-        stray = set(MODEL_OPTIONS) - set(options_of_model(spec["model"]))
+        stray = set(MODEL_OPTIONS) - _shared_with(spec["model"])
         given &= stray
         options = {name: value for name, value in shared.items() if name not in stray} | dict(spec)
         group.parse(options)
@@ -27,6 +28,12 @@ def member_options(
     if given:
         raise ConfigError(f"{flag(min(given))} applies to none of {', '.join(members)}. Leave it out.")
     return members
+
+
+def _shared_with(model: Any) -> set[str]:
+    """A predictor of the user's own lists its candidates itself, so the others' lags are not for it."""
+    thing = load(model) if isinstance(model, str) and is_reference(model) else model
+    return {"params"} if hasattr(thing, "candidates") else set(options_of_model(model))
 
 
 def _short(model: Any) -> str:

@@ -36,7 +36,7 @@ class CompareOptions(Options):
         None,
         "LIST",
         'Names with commas, or with options of their own: "ar lags=1-4; arima order=3,1,1". '
-        "Default: ar, arima, poly, trend, mean. naive is always added. Repeatable.",
+        "Default: ar, arima, poly, trend and, on returns, mean. naive is always added. Repeatable.",
     )
     horizon: int | None = option(
         None, "BARS", "Also forecast this far ahead from the first decision alone, with intervals.", ge=1, le=10_000

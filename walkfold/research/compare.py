@@ -35,7 +35,7 @@ from walkfold.stats.confidence_set import confidence_set
 from walkfold.stats.significance import diebold_mariano
 
 BASELINE = "naive"
-_DEFAULT_MODELS = "ar,arima,poly,trend,mean"
+_DEFAULT_MODELS = {"returns": "ar,arima,poly,trend,mean", "price": "ar,arima,poly,trend"}
 _SHOWN_BARS = 126
 
 
@@ -96,6 +96,8 @@ class Comparison(Study):
             else "None made money after costs"
         )
         verdict = [accuracy, beaten, f"{money}; holding {'made' if holding > 0 else 'lost'} {abs(holding):,.0f}."]
+        if table["net"].max() > 0 and len(table) > 2:
+            verdict.append("The best of several is flattered by luck; walkfold sweep --grid model=... tests for that.")
         failed = [
             f"{name}: {one.summary.refits.failed} refits failed."
             for name, one in self.results.items()
@@ -172,7 +174,7 @@ def compare(
     own = _Own.parse({name: value for name, value in values.items() if name in _Own.declared()})
     Comparison.check_out(own)
     shared = {name: value for name, value in values.items() if name not in _Own.declared()}
-    specs = [*(own.models or parse_models(shared.get("model", _DEFAULT_MODELS)))]
+    specs = [*(own.models or parse_models(shared.get("model", _DEFAULT_MODELS.get(shared.get("on", "returns"), "ar"))))]
     specs += [] if {"model": BASELINE} in specs else [{"model": BASELINE}]
     if fixed := {name for spec in specs for name in spec} & {"on", "start", "cash", *DataOptions.declared()}:
         raise ConfigError(f"--models: {min(fixed)} must be the same for every model. Give it as an option of its own.")

@@ -65,7 +65,7 @@ class Ensemble(Predictor):
     def __init__(self, options: ForecastOptions) -> None:
         self._by_error, self._forward = options.weighting == "error", Forward(options.folds)
         self._members: dict[str, tuple[Predictor, Selector]] = {}
-        shared = options.pick(ForecastOptions)
+        shared = options.pick(ForecastOptions) | {"members": None, "weighting": None}
         for name, values in member_options(options.members or (), shared, ForecastOptions).items():
             member = ForecastOptions.parse(values)
             predictor = make_predictor(member)
