@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,12 @@ start = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
+
+
+def real_file(name):
+    """Return one of the real price files, which are not part of the project, if WALKFOLD_SHARED leads to them."""
+    folder = os.environ.get("WALKFOLD_SHARED")
+    return folder and Path(folder, "data", name)
 
 
 def demo_closes():

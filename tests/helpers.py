@@ -96,3 +96,24 @@ class Outcome:
         assert "Traceback" not in self.err
         for fragment in fragments:
             assert fragment in self.err, self.err
+
+
+def ragged(seed=0, bars=260):
+    """Four symbols: one whole, one that lists late, one that misses days, and one that ends early."""
+    whole, late, holed, ended = (prices(bars, [0.3], seed * 4 + i, first=20.0 * (i + 1)) for i in range(4))
+    kept = np.random.default_rng(seed).random(bars) > 0.1
+    kept[-1] = True
+    return {"whole": whole, "late": late[bars // 4 :], "holed": holed[kept], "ended": ended[: 3 * bars // 4]}
+
+
+def pair(bars=1500, half_life=10, seed=0, levels=(50, 50)):
+    """A cointegrated pair whose beta drifts from 0.8 to 1.2. Without a half-life, two independent walks."""
+    x = ar_returns(bars, seed=seed + 500, sigma=0.012).cumsum()
+    beta = np.linspace(0.8, 1.2, bars)
+    y = (
+        beta * x + ar_returns(bars, [0.5 ** (1 / half_life)], seed, 0.008)
+        if half_life
+        else ar_returns(bars, seed=seed).cumsum()
+    )
+    legs = zip("YX", (y, x), levels, strict=True)
+    return {name: prices(returns=np.diff(logs, prepend=0), seed=seed, first=first) for name, logs, first in legs}

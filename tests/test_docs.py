@@ -20,6 +20,7 @@ EXAMPLES = [
 @pytest.mark.parametrize(("language", "code"), EXAMPLES)
 def test_the_example_runs(language, code, cli):
     prices(1250, [0.1]).rename_axis("Date").to_csv("prices.csv")
+    prices(1250, seed=1).rename_axis("Date").to_csv("other.csv")
     if language == "python":
         exec(compile(code, "example", "exec"), {"__name__": "__main__"})
     for line in re.findall(r"(?m)^walkfold (.*)", code):

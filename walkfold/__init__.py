@@ -14,6 +14,7 @@ from walkfold.strategies import (
     ARIMAStrategy,
     ARStrategy,
     ForecastIndicator,
+    PairsStrategy,
     PolynomialStrategy,
     WalkForwardStrategy,
 )
@@ -35,6 +36,7 @@ __all__ = [
     "Model",
     "ModelError",
     "Outlook",
+    "PairsStrategy",
     "PnLAnalyzer",
     "PolynomialStrategy",
     "Predictor",

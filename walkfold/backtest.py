@@ -1,25 +1,25 @@
 """A whole backtest in one call."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
 
+import pandas as pd
+
 from walkfold.analyzers import PnLAnalyzer
-from walkfold.bars import Bars
-from walkfold.config import Config, DataOptions, StrategyOptions, gather, recorded
+from walkfold.config import Config, StrategyOptions, gather, recorded
 from walkfold.engine import COST_OPTIONS, BarsFeed, Broker, bt
 from walkfold.errors import ConfigError
-from walkfold.feeds import load_bars
-from walkfold.forecasting import Forecaster
+from walkfold.feeds import load_panel
+from walkfold.forecasting import Playback, Recording, Stepper, make_stepper, record_all
+from walkfold.panel import Listing, Panel
+from walkfold.parallel import Progress, share_of
 from walkfold.result import Result
 from walkfold.stats import Shift
 from walkfold.strategies import WalkForwardStrategy
-from walkfold.timing import are_dates, iso_times, wall_times
+from walkfold.timing import iso_times
 from walkfold.validators import refit_cycle
-
-Progress = Callable[[int, int], object]
-"""Called with the number of bars done and the number in all."""
 
 
 def backtest(
@@ -34,7 +34,7 @@ def backtest(
     Parameters
     ----------
     data : DataFrame, Series, Bars or path, optional
-        The prices. By default, the demo series.
+        The prices; a list, or a dict by symbol, gives several. By default, the demo series.
     config : path, optional
         A TOML file of options. Those given as arguments override it.
     progress : callable, optional
@@ -58,22 +58,27 @@ def backtest(
     return run(settings, progress).saved_as(settings)
 
 
-def run(config: Config, progress: Progress | None = None, bars: Bars | None = None) -> Result:
-    """Run a backtest without writing anything. `bars` stands in for loading the config's data."""
-    bars = load_bars(**config.pick(DataOptions)) if bars is None else bars
+def run(
+    config: Config,
+    progress: Progress | None = None,
+    panel: Panel | None = None,
+    recordings: Sequence[Recording] | None = None,
+) -> Result:
+    """Run a backtest without writing anything. `panel` stands in for loading, and `recordings` for forecasting."""
+    panel = tradable(config, load_panel(config) if panel is None else panel)
     shifts = _other_shifts(config)
-    result, outcomes = _once(config, bars, share_of(progress, 0, len(shifts) + 1)), []
+    result, outcomes = _once(config, panel, share_of(progress, 0, len(shifts) + 1), recordings), []
     for number, shift in enumerate(shifts, 1):
         step = share_of(progress, number, len(shifts) + 1)
-        outcomes.append((shift, _once(config.changed(refit_shift=shift), bars, step).summary.performance))
+        outcomes.append((shift, _once(config.changed(refit_shift=shift), panel, step).summary.performance))
     summary = result.summary
     outcomes += [(config.refit_shift, summary.performance)] * bool(shifts)
     # The strategy cannot know where the data came from, or the account's options.
     summary = replace(
         summary,
         config=recorded(config) | {"window": summary.config["window"]},
-        findings=[*summary.findings, *bars.findings],
-        fingerprint=bars.fingerprint,
+        findings=[*summary.findings, *panel.findings],
+        fingerprint=panel.fingerprint,
         shifts=[
             Shift(shift, one.total_return, one.sharpe) for shift, one in sorted(outcomes, key=lambda pair: pair[0])
         ],
@@ -81,45 +86,66 @@ def run(config: Config, progress: Progress | None = None, bars: Bars | None = No
     return replace(result, summary=summary)
 
 
-def share_of(progress: Progress | None, number: int, count: int) -> Progress | None:
-    """Report one of `count` equal jobs as a share of them all."""
-    return progress and (lambda done, total: progress(number * total + done, count * total))
+def tradable(config: Config, panel: Panel) -> Panel:
+    """A pair trades only on the bars that both legs have, so that neither is ever held alone."""
+    return panel.common() if config.model == "pairs" and len(panel.members) == 2 else panel
 
 
-def build_cerebro(config: Config, bars: Bars, strategy: type | None = None) -> Any:
+def build_cerebro(
+    config: Config, panel: Panel, strategy: type | None = None, recordings: Sequence[Recording] | None = None
+) -> Any:
     """Set up a Cerebro whose first analyzer is the P&L. By default, the strategy is the one that `config` describes."""
     cerebro = bt.Cerebro(stdstats=False)
     cerebro.broker = Broker(**{name: getattr(config, name) for name in COST_OPTIONS})
-    cerebro.adddata(BarsFeed(dataname=bars))
+    for bars in panel.members:
+        cerebro.adddata(BarsFeed(dataname=bars))
     if strategy is None:
-        costs = {"threshold_bps": config.commission_bps + config.slippage_bps} if config.threshold_bps is None else {}
-        cerebro.addstrategy(WalkForwardStrategy, **config.pick(StrategyOptions) | costs)
+        costs = {"threshold_bps": config.cost_bps} if config.threshold_bps is None else {}
+        cerebro.addstrategy(_Strategy, recordings=recordings, **config.pick(StrategyOptions) | costs)
     else:
         cerebro.addstrategy(strategy)
     cerebro.addanalyzer(PnLAnalyzer, risk_free=config.risk_free)
     return cerebro
 
 
-def on_the_same_bars(configs: Sequence[Config], bars: Bars) -> list[Config]:
+def first_traded(config: Config, panel: Panel) -> tuple[pd.Timestamp, int | None]:
+    """Return the time of the first bar that a run could trade on, and the window that it settles on."""
+    stepper, times = make_stepper(config, panel.listings), {bars.symbol: bars.times for bars in panel.members}
+    firsts = [
+        times[symbol][bar]
+        for symbol, one in stepper.forecasters.items()
+        if one.outset and (bar := one.bar_of(one.outset.rows)) < len(times[symbol])
+    ]
+    return min(firsts), stepper.window
+
+
+def on_the_same_bars(configs: Sequence[Config], panel: Panel) -> list[Config]:
     """Give runs one first decision, the latest that any of them needs, and one window where they set none."""
-    wall = wall_times(bars.times)
-    firsts = [Forecaster(config, wall, bars.times.tz) for config in configs]
-    outsets = [(one, one.outset) for one in firsts if one.outset]
-    window = min((outset.window for one, outset in outsets if one.options.window is None), default=None)
+    window = min((first_traded(config, panel)[1] or 0 for config in configs if not config.window), default=None)
     configs = [config if config.window else config.changed(window=window) for config in configs]
-    last = max(
-        one.bar_of(one.outset.rows) for config in configs if (one := Forecaster(config, wall, bars.times.tz)).outset
-    )
-    [start] = iso_times(bars.times[[last]], are_dates(bars.times))
+    last = max(first_traded(config, panel)[0] for config in configs)
+    [start] = iso_times(pd.DatetimeIndex([last]), panel.daily)
     return [config.changed(start=config.start or start) for config in configs]
 
 
-def _once(config: Config, bars: Bars, progress: Progress | None) -> Result:
-    cerebro = build_cerebro(config, bars)
+def _once(
+    config: Config, panel: Panel, progress: Progress | None, recordings: Sequence[Recording] | None = None
+) -> Result:
+    if recordings is None and len(panel.members) > 1 and config.model != "pairs":
+        recordings = record_all(config, panel, share_of(progress, 0, 2))
+        progress = share_of(progress, 1, 2)
+    cerebro = build_cerebro(config, panel, recordings=recordings)
     if progress:
-        cerebro.addanalyzer(_ProgressAnalyzer, report=progress, total=len(bars))
+        cerebro.addanalyzer(_ProgressAnalyzer, report=progress, total=len(panel))
     result: Result = cerebro.run()[0].analyzers[0].result
     return result
+
+
+class _Strategy(WalkForwardStrategy):
+    params = (("recordings", None),)
+
+    def _make_stepper(self, listings: list[Listing]) -> Stepper:
+        return make_stepper(self.options, listings, [Playback(self.options, one) for one in self.p.recordings or ()])
 
 
 def _other_shifts(config: Config) -> list[int]:

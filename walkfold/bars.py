@@ -1,6 +1,7 @@
 """Validated prices of one symbol."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,9 +10,12 @@ import pandas as pd
 
 from walkfold.arrays import Floats, read_only
 from walkfold.errors import DataError
-from walkfold.timing import show_time
+from walkfold.timing import show_time, wall_times
 
 _COLUMNS = ("open", "high", "low", "close", "volume", "raw_close")
+
+Bar = tuple[int, float, float]
+"""A bar as the stepper takes it: local wall-clock nanoseconds since 1970, the open and the close."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +35,8 @@ class Bars:
         The close as it was quoted on the day.
     findings : tuple of str
         What was odd in the source and could affect a result.
+    utc_offset : float or None
+        The market's hours east of UTC, where the source gave them. They say whose daily bar closes first.
     """
 
     symbol: str
@@ -42,6 +48,7 @@ class Bars:
     volume: Floats
     raw_close: Floats
     findings: tuple[str, ...] = ()
+    utc_offset: float | None = None
 
     def __post_init__(self) -> None:
         for name in _COLUMNS:
@@ -72,9 +79,12 @@ class Bars:
     def __len__(self) -> int:
         return len(self.times)
 
-    def take(self, part: slice) -> "Bars":
+    def take(self, part: slice | np.ndarray) -> "Bars":
         """Return some of the bars."""
         return replace(self, times=self.times[part], **{name: getattr(self, name)[part] for name in _COLUMNS})
+
+    def each(self) -> Iterator[Bar]:
+        return zip(wall_times(self.times).tolist(), self.open.tolist(), self.close.tolist(), strict=True)
 
     @property
     def factor(self) -> Floats:

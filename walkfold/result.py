@@ -59,7 +59,8 @@ class Result(Record, Report):
         return self.summary.to_dict()
 
     def _name(self) -> str:
-        return f"{self.summary.period.symbols[0][:40]}-{summary_tables.model_name(self.summary.config)}"
+        symbols = summary_tables.name_of(self.summary.period.symbols)
+        return f"{symbols[:40]}-{summary_tables.model_name(self.summary.config)}"
 
     def _opening(self) -> Opening:
         return summary_tables.opening(self.summary)

@@ -44,6 +44,13 @@ def as_bar_times(index: pd.DatetimeIndex) -> pd.DatetimeIndex:
     return index.tz_localize(None).normalize() if is_daily(wall_times(index)) else index
 
 
+def utc_offset(zone: tzinfo | None) -> float | None:
+    """Return the zone's hours east of UTC, without summer time, or None for plain dates and times."""
+    if zone is None:
+        return None
+    return float(min(pd.Timestamp(2020, month, 15, tz=zone).utcoffset().total_seconds() for month in (1, 7))) / 3600
+
+
 def moment_span(text: str, zone: tzinfo | None, daily: bool) -> tuple[int, int]:
     """Return the first and last wall-clock nanosecond of an ISO year, month, date or time."""
     if len(text) <= len("2020-01-31"):

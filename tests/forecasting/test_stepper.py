@@ -5,21 +5,20 @@ import pytest
 
 import walkfold
 from walkfold.config import StrategyOptions
-from walkfold.forecasting import Forecaster, ForecastTables, Stepper
+from walkfold.forecasting import make_stepper
+from walkfold.panel import Listing
 from walkfold.predictors.baselines import Mean
-from walkfold.signals import make_rules, make_signal
-from walkfold.timing import wall_times
 
 from helpers import ROOT, prices
 
 
 def new_stepper(symbols="A", **options):
     parsed = StrategyOptions.parse({"window": 60, "refit": 15, **options})
-    return Stepper({symbol: Forecaster(parsed) for symbol in symbols}, make_signal(parsed), make_rules(parsed, 0))
+    return make_stepper(parsed, [Listing(symbol) for symbol in symbols])
 
 
 def bars_of(frame):
-    return list(zip(wall_times(frame.index).tolist(), zip(frame["open"], frame["close"], strict=True), strict=True))
+    return list(walkfold.load_bars(frame).each())
 
 
 @pytest.mark.parametrize(
@@ -37,27 +36,15 @@ def bars_of(frame):
 )
 def test_state_round_trips_through_json(options):
     steady, restarted, last = new_stepper(**options), new_stepper(**options), None
-    for number, (time, bar) in enumerate(bars_of(prices(110, [0.3]))):
+    for number, bar in enumerate(bars_of(prices(110, [0.3]))):
         if number % 13 == 0:
             state = json.loads(json.dumps(restarted.to_state(), allow_nan=False))
             restarted = new_stepper(**options)
             restarted.restore(state)
-        last = steady.step(time, {"A": bar})
-        assert restarted.step(time, {"A": bar}) == last
+        last = steady.step([bar])
+        assert restarted.step([bar]) == last
     assert last != [0]
     assert json.dumps(restarted.to_state()) == json.dumps(steady.to_state())
-
-
-def test_symbols_share_the_account_and_stand_still_without_a_bar():
-    frames = {"A": prices(100, [0.4], seed=1), "B": prices(100, [0.4], seed=2)}
-    both, alone = new_stepper("AB", lags=1), new_stepper("B", lags=1)
-    for number, ((time, a), (_, b)) in enumerate(zip(*map(bars_of, frames.values()), strict=True)):
-        present = {"B": b} if number % 7 != 3 else {}
-        assert both.step(time, {"A": a} | present)[1] == alone.step(time, present)[0] / 2
-    times = {"A": frames["A"].index, "B": frames["B"].index[np.arange(100) % 7 != 3]}
-    forecasts = ForecastTables.of(both, times).forecasts
-    assert forecasts["time"].is_monotonic_increasing
-    assert forecasts["symbol"].value_counts().to_dict() == {"A": 39, "B": 25}
 
 
 def test_a_refit_depends_on_its_own_window_alone():

@@ -15,6 +15,9 @@ SYMBOL = "<script>alert(1)</script>"
 PAGES = {
     "run": lambda data: walkfold.backtest(data, refit="monthly", shifts=2),
     "diagnose": walkfold.diagnose,
+    "portfolio": lambda data: walkfold.backtest(data | {"B": prices(300)}, lags=1),
+    "pairs": lambda data: walkfold.backtest(data | {"B": prices(400, seed=1)}, model="pairs"),
+    "relation": lambda data: walkfold.diagnose(data | {"B": prices(400, seed=1)}),
     "cv": walkfold.cross_validate,
     "compare": lambda data: walkfold.compare(data, models="ar,mean", horizon=20),
     "audit": lambda data: walkfold.audit(data, cuts=1),

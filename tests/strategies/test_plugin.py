@@ -153,7 +153,7 @@ def test_a_subclass_may_replace_the_usual_hooks():
 
 @pytest.mark.parametrize("settings", MODES[:3], ids=str)
 def test_other_feeds_neither_repeat_nor_withhold_bars(settings):
-    cerebro = cerebro_with(FRAME, walkfold.ARStrategy, settings, window=100)
+    cerebro = cerebro_with(FRAME, walkfold.ARStrategy, settings, window=100, symbols="data")
     cerebro.adddata(bt.feeds.PandasData(dataname=prices(200, index=pd.date_range("2015-08-01", periods=200))))
     result = result_of(cerebro)
     assert_same_forecasts(result, walkfold.backtest(FRAME, window=100))

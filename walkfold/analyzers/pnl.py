@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from walkfold.accounts import MARKS, Account, Decisions, build_result
 from walkfold.analyzers.executions import hidden_interest, quote_before_slippage
-from walkfold.analyzers.outcome import Account, build_result
 from walkfold.arrays import Rows
 from walkfold.config import AccountOptions
 from walkfold.engine import bt, symbol_of, times_of
 from walkfold.errors import DataError
 from walkfold.result import Result
 from walkfold.stats import Books, Fill, Orders
+from walkfold.strategies import WalkForwardStrategy
 
 
 @dataclass(slots=True)
@@ -52,7 +53,9 @@ class PnLAnalyzer(bt.Analyzer):
         self._lines = [data.lines.close for data in self.datas]
         self._closes = [np.nan] * len(self.datas)
         self._books = Books(self._symbols)
-        self._marks = Rows("stamp", "cash", "equity", "invested", "net", "borrow", "deposit", "close")
+        self._marks = Rows("stamp", *MARKS, *map(str, range(len(self.datas))))
+        self._settlements = self.strategy.desk.settlements if isinstance(self.strategy, WalkForwardStrategy) else []
+        self._settled: list[int] = []
         self._arrived: list[Fill] = []
         self._filled = self._refused = self._length = 0
         self._interest = [0.0] * len(self.datas)
@@ -89,6 +92,11 @@ class PnLAnalyzer(bt.Analyzer):
         broker = strategy.broker
         clock = strategy.lines.datetime
         replayed, self._length = len(clock) == self._length, len(clock)
+        for data, size, price in self._settlements[len(self._settled) :]:
+            self._settled.append(symbol := self._positions[id(data)])
+            self._arrived.append(
+                Fill(0, symbol, -size, price, price, 0.0, broker.getcommissioninfo(data).p.mult, price)
+            )
         restart = not self._measuring and not self._arrived
         if len(self._marks) and (replayed or restart):
             self._marks.drop_last()
@@ -113,7 +121,7 @@ class PnLAnalyzer(bt.Analyzer):
             sum(values),
             flows.borrow,
             flows.deposit,
-            closes[0],
+            *closes,
         )
 
     def _collect_flows(self, broker: Any) -> None:
@@ -137,18 +145,24 @@ class PnLAnalyzer(bt.Analyzer):
         marks = self._marks.columns()
         if not len(self._marks):
             raise DataError("The feed delivered no bars, so there is nothing to measure. Check its dates.")
-        times = times_of(self.data, marks.pop("stamp"))
+        strategy, decisions, traded = self.strategy, None, list(range(len(self.datas)))
+        if isinstance(strategy, WalkForwardStrategy):
+            decisions = Decisions(strategy.settings(), strategy.tables(), strategy.planner, strategy.bar_times())
+            traded = [self._positions[id(reader.data)] for reader in strategy.readers]
+        times = times_of(self.datas[traded[0]], marks.pop("stamp"))
         account = Account(
-            symbols=self._symbols,
+            symbols=[self._symbols[position] for position in traded],
             opening=self._opening,
-            marks=pd.DataFrame({"time": times, **marks}, copy=False),
+            marks=pd.DataFrame({"time": times, **{name: marks[name] for name in MARKS}}, copy=False),
+            closes=np.column_stack([marks.pop(str(position)) for position in traded]),
             fills=self._books.fills(times),
             trades=self._books.trades(times, self._closes),
             orders=Orders(self._filled, self._refused, self._pending()),
+            settled=tuple(self._symbols[position] for position in self._settled),
         )
         # Only the result should travel back from an optstrategy worker.
-        del self._books, self._marks, self._lines
-        self.result = build_result(account, self.strategy, self._risk_free)
+        del self._books, self._marks, self._lines, self._settlements
+        self.result = build_result(account, decisions, self._risk_free)
 
     def _pending(self) -> int:
         broker = self.strategy.broker

@@ -16,7 +16,7 @@ class Parser(argparse.ArgumentParser):
     def __init__(
         self, command: str, description: str | None, groups: Sequence[type[Options]], without: Sequence[str] = ()
     ) -> None:
-        usage = f"walkfold {command} [DATA] [options]"
+        usage = f"walkfold {command} [DATA ...] [options]"
         super().__init__(
             f"walkfold {command}", usage, description, allow_abbrev=False, argument_default=argparse.SUPPRESS
         )
@@ -38,7 +38,7 @@ class Parser(argparse.ArgumentParser):
                     continue
                 text = describe_option(field).replace("%", "%%")
                 if name == "data":
-                    section.add_argument(name, nargs="?", metavar=field.title, help=text)
+                    section.add_argument(name, nargs="*", metavar=field.title, help=text)
                 elif not field.title:
                     section.add_argument(flag(name), action="store_true", help=text)
                 else:
@@ -50,8 +50,11 @@ class Parser(argparse.ArgumentParser):
         if stray := next((word.partition("=")[0] for word in unknown if word.startswith("-")), None):
             raise ConfigError(f"There is no option {stray}.{suggestion(stray, self._option_string_actions)}")
         if unknown:
-            self.error(f"unexpected argument {unknown[0]}: give one DATA, and quote values that hold spaces")
-        return vars(values)
+            self.error(f"unexpected argument {unknown[0]}: put all DATA together, and quote values that hold spaces")
+        options = vars(values)
+        if len(options.get("data", ())) == 1:
+            [options["data"]] = options["data"]
+        return options
 
 
 def describe_option(field: FieldInfo) -> str:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from walkfold.backtest import Progress
+from walkfold.parallel import Progress
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from typing import Any
 
 from walkfold.config.base import Options, flag
 from walkfold.config.options import MODEL_OPTIONS, options_of_model
+from walkfold.config.toml import to_record
 from walkfold.errors import ConfigError
 from walkfold.references import is_reference, load
 
@@ -23,7 +24,9 @@ def member_options(
         given &= stray
         options = {name: value for name, value in shared.items() if name not in stray} | dict(spec)
         group.parse(options)
-        name = " ".join(_short(value) if key == "model" else f"{key}={value}" for key, value in spec.items())
+        [plain] = to_record({"models": [spec]})["models"]
+        plain |= plain.pop("params", {})
+        name = " ".join(_short(spec[key]) if key == "model" else f"{key}={value}" for key, value in plain.items())
         members[f"{name} #{len(members) + 1}" if name in members else name] = options
     if given:
         raise ConfigError(f"{flag(min(given))} applies to none of {', '.join(members)}. Leave it out.")

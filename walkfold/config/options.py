@@ -12,6 +12,7 @@ from walkfold.config.values import (
     Span,
     name_or_own,
     parse_columns,
+    parse_hedges,
     parse_models,
     parse_moment,
     parse_order,
@@ -37,8 +38,10 @@ _MODEL_DEFAULTS: dict[str, dict[str, str]] = {
     "naive": {},
     "mean": {},
     "ensemble": {"members": "ar,poly,mean", "weighting": "equal"},
+    "pairs": {"hedge": "static,rolling,random-walk", "entry": "2", "exit": "0.5", "stop": "4"},
 }
-MODEL_OPTIONS = ("lags", "degree", "order", "search", "params", "members", "weighting")
+_ENSEMBLE_OPTIONS = ("lags", "cross_lags", "degree", "order", "search", "params", "members", "weighting")
+MODEL_OPTIONS = (*_ENSEMBLE_OPTIONS, *_MODEL_DEFAULTS["pairs"])
 _SIGNAL_DEFAULTS: dict[str, dict[str, float]] = {
     "sign": {},
     "proportional": {"full_weight_bps": 20.0},
@@ -50,8 +53,10 @@ _SPLITTERS = ("forward", "kfold", "purged", "loo", "holdout", "random")
 def options_of_model(model: Any) -> tuple[str, ...]:
     """Name the options in `MODEL_OPTIONS` that a model takes. An ensemble hands the others to its members."""
     if not isinstance(model, str) or model not in _MODEL_DEFAULTS:
-        return ("lags", "params")
-    return MODEL_OPTIONS if model == "ensemble" else tuple(_MODEL_DEFAULTS[model])
+        return ("lags", "cross_lags", "params")
+    if model == "ensemble":
+        return _ENSEMBLE_OPTIONS
+    return (*_MODEL_DEFAULTS[model], *(["cross_lags"] if model in ("ar", "poly") else []))
 
 
 def _refuse_stray(values: dict[str, Any], names: tuple[str, ...], allowed: Any, owner: str) -> None:
@@ -64,7 +69,7 @@ class DataOptions(Options):
     """Data"""
 
     data: Any = option(
-        "demo", "DATA", "A file or folder of prices, demo, yahoo:TICKER, or your own source as path.py:name."
+        "demo", "DATA", "Files or folders of prices, demo, yahoo:TICKER, or your own source as path.py:name."
     )
     symbols: Annotated[tuple[str, ...] | None, PlainValidator(parse_symbols)] = option(
         None, "A,B", "The symbols to take from data that holds several."
@@ -102,12 +107,15 @@ class ForecastOptions(Options):
     model: Annotated[Any, PlainValidator(name_or_own(*_MODEL_DEFAULTS))] = option(
         "ar",
         "NAME",
-        "ar, arima, poly, trend, naive, mean, ensemble, or a predictor or scikit-learn regressor "
+        "ar, arima, poly, trend, naive, mean, ensemble, pairs, or a predictor or scikit-learn regressor "
         "as module:Name or path.py:Name.",
     )
     on: Literal["returns", "price"] = option("returns", "SERIES", "What models see: log returns or price.")
     lags: Lags = option(
         None, "N", "A value fixes it; a range lists candidates. Default: ar 1-10; poly and regressors 5."
+    )
+    cross_lags: Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=0, highest=20))] = option(
+        None, "N", "Lags of the other symbols' returns for ar, poly and regressors; 0-1 lets selection decide."
     )
     degree: Degrees = option(None, "N", "Degree of poly or trend: a value or a range. Default: 1-3.")
     order: Annotated[Order | None, PlainValidator(parse_order)] = option(
@@ -125,6 +133,14 @@ class ForecastOptions(Options):
     weighting: Literal["equal", "error"] | None = option(
         None, "RULE", "An ensemble's weights: equal (default), or inverse to each member's out-of-sample error."
     )
+    hedge: Annotated[tuple[str, ...] | None, PlainValidator(parse_hedges)] = option(
+        None, "LIST", "The hedges that pairs chooses from. Default: static,rolling,random-walk."
+    )
+    entry: float | None = option(
+        None, "Z", "The spread, in standard deviations, at which pairs enters. Default: 2.", gt=0
+    )
+    exit: float | None = option(None, "Z", "The spread at which it takes its profit. Default: 0.5.")
+    stop: float | None = option(None, "Z", "The spread at which it gives up. Default: 4.", gt=0)
     select: Literal["cv", "cv-1se", "aic", "bic"] = option(
         "cv", "RULE", "How a candidate is chosen: cv, cv-1se, aic or bic."
     )
@@ -163,6 +179,15 @@ class ForecastOptions(Options):
         d = "auto" if values.get("on") == "price" else "0"
         return {name: text.format(d=d) for name, text in (defaults or {}).items()} | values
 
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        if self.model == "pairs":
+            if not -(self.entry or 0) < (self.exit or 0) < (self.entry or 0) < (self.stop or 0):
+                raise ValueError("A pair needs --exit below --entry, and --entry below --stop. Change one of them.")
+            if not self.select.startswith("cv"):
+                raise ValueError("A hedge is chosen by its net P&L, not by a likelihood. Use --select cv.")
+        return self
+
 
 class SignalOptions(Options):
     """Signal and sizing"""
@@ -180,7 +205,20 @@ class SignalOptions(Options):
         None, "FRACTION", "The yearly volatility that vol-target aims at. Default: 0.1, or 10%.", gt=0, le=2
     )
     long_only: bool = option(False, "", "Stay flat instead of going short.")
-    max_exposure: float = option(1.0, "X", "Cap on position value over equity.", gt=0, le=100)
+    allocation: Literal["equal", "inverse-vol", "rank"] = option(
+        "equal", "RULE", "How symbols share the account: equal, inverse-vol, or rank (long the best, short the worst)."
+    )
+    top: int | None = option(None, "N", "How many symbols rank holds on each side. Default: a quarter.", ge=1)
+    max_exposure: float = option(
+        1.0, "X", "Cap on the value of all positions, long and short, over equity.", gt=0, le=100
+    )
+    max_weight: float | None = option(None, "X", "Cap on one symbol's position value over equity.", gt=0, le=100)
+    max_order: float | None = option(
+        None, "AMOUNT", "Cap on one order's value. What is left is ordered on later bars.", gt=0
+    )
+    drawdown_stop: float | None = option(
+        None, "FRACTION", "Close everything and halt once equity is this far below its peak; 0.2 is 20%.", gt=0, lt=1
+    )
     lot: float | None = option(
         None,
         "SHARES",
@@ -191,7 +229,10 @@ class SignalOptions(Options):
     @model_validator(mode="before")
     @classmethod
     def _fill_signal_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
-        signal = values.get("signal", "sign")
+        signal, allocation = values.get("signal", "sign"), values.get("allocation", "equal")
+        _refuse_stray(values, ("top",), ("top",) * (allocation == "rank"), f"--allocation {allocation}")
+        if allocation == "rank" and signal != "sign":
+            raise ValueError("--allocation rank takes the place of a --signal. Leave one of them out.")
         if not isinstance(signal, str) or signal not in _SIGNAL_DEFAULTS:
             return values
         defaults = _SIGNAL_DEFAULTS[signal]
@@ -234,9 +275,26 @@ class ShiftOptions(Options):
 class StrategyOptions(SignalOptions, ForecastOptions):
     """What a strategy decides by. Cash and costs belong to the broker."""
 
+    @property
+    def cost_bps(self) -> float:
+        """What a fill is known to cost before there is a broker to ask."""
+        return 0.0
+
+    @model_validator(mode="after")
+    def _check_pair_signal(self) -> Self:
+        if self.model == "pairs":
+            names = ("signal", "long_only", "allocation", "max_weight")
+            changed = {name: True for name in names if getattr(self, name) != SignalOptions.model_fields[name].default}
+            _refuse_stray(changed, names, (), "--model pairs")
+        return self
+
 
 class Config(OutputOptions, ShiftOptions, AccountOptions, StrategyOptions, DataOptions):
     """Every option of a backtest."""
+
+    @property
+    def cost_bps(self) -> float:
+        return self.commission_bps + self.slippage_bps
 
     def changed(self, **options: Any) -> Self:
         """Return a validated copy with other values for some options."""

@@ -78,6 +78,8 @@ def _refuse_objects(values: Mapping[str, Any]) -> None:
 
 
 def _anchor(name: str, value: Any, folder: Path) -> Any:
+    if name == "data" and isinstance(value, list):
+        return [_anchor(name, one, folder) for one in value]
     if name in ("models", "members"):
         with suppress(ValueError):
             return [{key: _anchor(key, one, folder) for key, one in spec.items()} for spec in parse_models(value)]
@@ -92,6 +94,10 @@ def _anchor(name: str, value: Any, folder: Path) -> Any:
 def _plain(name: str, value: Any) -> Any:
     if name in ("models", "members"):
         return [{key: _plain(key, one) for key, one in spec.items()} for spec in parse_models(value)]
+    if name == "data" and isinstance(value, list | tuple):
+        return [_plain(name, one) for one in value]
+    if name == "hedge" and isinstance(value, tuple):
+        return ",".join(value)
     if name == "params":
         return {key: _plain_param(values) for key, values in parse_params(value).items()}
     if isinstance(value, list | range) or (name == "order" and isinstance(value, tuple)):
@@ -99,7 +105,7 @@ def _plain(name: str, value: Any) -> Any:
     if isinstance(value, Order | Span | Path):
         return str(value)
     if isinstance(value, tuple):
-        return show_range(value) if name in ("lags", "degree") else list(value)
+        return show_range(value) if name in ("lags", "cross_lags", "degree") else list(value)
     if isinstance(value, str | int | float) or (isinstance(value, dict) and name != "data"):
         return value
     return f"{_OBJECT} {getattr(value, '__qualname__', type(value).__qualname__)}"

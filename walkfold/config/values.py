@@ -143,6 +143,13 @@ def parse_symbols(value: Any) -> tuple[str, ...]:
     return symbols
 
 
+def parse_hedges(value: Any) -> tuple[str, ...]:
+    hedges = tuple(_listed(value))
+    if not hedges or set(hedges) - {"static", "rolling", "random-walk"}:
+        raise ValueError("list some of static, rolling and random-walk")
+    return hedges
+
+
 def parse_columns(value: Any) -> dict[str, str]:
     """Read a mapping, or ``ROLE=NAME`` texts, as the name or number of each role's column."""
     columns = {role.lower().replace("-", "_"): name for role, name in _pairs(value, "close=Last").items()}

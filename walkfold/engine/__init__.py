@@ -4,5 +4,17 @@ from walkfold.engine.broker import COST_OPTIONS, Broker
 from walkfold.engine.feed import BarsFeed
 from walkfold.engine.library import bt
 from walkfold.engine.reader import FeedReader, mend_opens, symbol_of, times_of
+from walkfold.engine.settlement import Settlement, settle
 
-__all__ = ["COST_OPTIONS", "BarsFeed", "Broker", "FeedReader", "bt", "mend_opens", "symbol_of", "times_of"]
+__all__ = [
+    "COST_OPTIONS",
+    "BarsFeed",
+    "Broker",
+    "FeedReader",
+    "Settlement",
+    "bt",
+    "mend_opens",
+    "settle",
+    "symbol_of",
+    "times_of",
+]

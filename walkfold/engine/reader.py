@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from walkfold.arrays import Floats, Ints
+from walkfold.bars import Bar
 from walkfold.engine.feed import BarsFeed
 from walkfold.engine.library import bt
-from walkfold.engine.stamps import to_times, to_wall_time
+from walkfold.engine.stamps import to_stamps, to_times, to_wall_time
 from walkfold.errors import ConfigError, DataError
-from walkfold.timing import as_bar_times, show_time, wall_times
+from walkfold.panel import Listing
+from walkfold.timing import as_bar_times, show_time, utc_offset, wall_times
 
 
 def symbol_of(data: Any, position: int = 0) -> str:
@@ -42,11 +44,11 @@ class FeedReader:
 
     Attributes
     ----------
-    calendar : numpy.ndarray or None
-        The wall-clock times of all the feed's bars, if they can be known in advance.
+    listing : Listing
+        What is known of the feed in advance.
     """
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, position: int = 0) -> None:
         if not isinstance(data, bt.AbstractDataBase):
             raise ConfigError("walkfold needs a data feed, which has times. Pass self.data, not one of its lines.")
         if data.replaying:
@@ -54,18 +56,31 @@ class FeedReader:
                 "walkfold decides once a bar has closed, and replaydata delivers unfinished bars. "
                 "Use cerebro.resampledata instead."
             )
-        self.symbol = symbol_of(data)
+        self.symbol = symbol_of(data, position)
         self.zone = zone_of(data)
-        self._data = data
+        self.data = data
         self._stamps = array("d")
         self._exact = isinstance(data, BarsFeed) and data.is_whole
         times = self._known_times()
         if times is not None and not times.is_monotonic_increasing:
             raise self._disorder(times[int(np.argmax(np.diff(times.asi8) < 0)) + 1])
-        self.calendar: Ints | None = None if times is None else wall_times(times)
+        self._wall: Ints | None = wall_times(times) if self._exact else None
+        self.listing = Listing(self.symbol, times, data.bars.utc_offset if self._exact else utc_offset(self.zone))
+
+    def __len__(self) -> int:
+        return len(self._stamps)
+
+    def all_stamps(self) -> Floats | None:
+        """Return the stamp of every bar, if they can be known in advance."""
+        if self._exact:
+            return np.asarray(self.data.stamps)
+        if self.data.buflen():
+            return np.array(self.data.datetime.array[: self.data.buflen()])
+        known = self.listing.times is not None and len(self.listing.times)
+        return to_stamps(self.data.p.dataname.index) if known else None
 
     def _known_times(self) -> pd.DatetimeIndex | None:
-        data = self._data
+        data = self.data
         if self._exact:
             return data.bars.times
         if data.buflen():
@@ -81,14 +96,13 @@ class FeedReader:
             "Sort the data oldest first and drop repeated times; walkfold.load_bars does both."
         )
 
-    def read(self) -> tuple[int, float, float] | None:
+    def read(self) -> Bar | None:
         """Return the time, open and close of a new bar, or None if the feed has not moved on."""
-        lines, count = self._data.lines, len(self._stamps)
+        lines, count = self.data.lines, len(self._stamps)
         if len(lines.close) <= count:
             return None
         stamp, close = lines.datetime[0], lines.close[0]
-        known = self.calendar if self._exact else None
-        time = to_wall_time(stamp, self.zone) if known is None else int(known[count])
+        time = to_wall_time(stamp, self.zone) if self._wall is None else int(self._wall[count])
         if count and stamp <= self._stamps[-1]:
             raise self._disorder(time)
         if not 0 < close < math.inf:
@@ -101,7 +115,7 @@ class FeedReader:
 
     def times(self) -> pd.DatetimeIndex:
         """Return the times of the bars read so far."""
-        return times_of(self._data, np.array(self._stamps))
+        return times_of(self.data, np.array(self._stamps))
 
 
 def _delivers_every_row(data: Any) -> bool:

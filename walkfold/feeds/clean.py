@@ -11,7 +11,7 @@ from walkfold.errors import DataError
 from walkfold.feeds.findings import Finding, counted
 from walkfold.feeds.names import PRICE_ROLES
 from walkfold.feeds.quotes import Quotes
-from walkfold.timing import DAY, as_bar_times, is_daily, moment_span, show_time, wall_times
+from walkfold.timing import DAY, as_bar_times, is_daily, moment_span, show_time, utc_offset, wall_times
 
 _CUT = "Correct it, or cut the data with --since or --until."
 
@@ -143,4 +143,5 @@ def _bars(symbol: str, rows: pd.DataFrame, closes: list[str]) -> Bars:
         # The other prices may be raw, and without a raw close there is no factor to scale them by.
         open_ = high = low = nothing
     volume = rows["volume"].to_numpy() if "volume" in rows else nothing
-    return Bars(symbol, as_bar_times(pd.DatetimeIndex(rows["time"])), open_, high, low, close, volume, raw)
+    times = pd.DatetimeIndex(rows["time"])
+    return Bars(symbol, as_bar_times(times), open_, high, low, close, volume, raw, utc_offset=utc_offset(times.tz))

@@ -170,10 +170,15 @@ def _combine(days: Ints, clocks: Ints, offsets: Ints) -> pd.DatetimeIndex:
     wall = days + clocks
     naive = offsets == _NO_OFFSET
     if naive.all() or (np.ptp(offsets) and is_daily(np.unique(wall))):
-        return pd.DatetimeIndex(wall.astype("M8[ns]"))
+        written = pd.DatetimeIndex(wall.astype("M8[ns]"))
+        return written if naive.any() else written.tz_localize(_fixed_zone(offsets.min()))
     if naive.any():
         odd = int(np.argmax(naive != naive[0]))
         raise DateProblem(odd, "differs from the times above in having a UTC offset or not.\nWrite them all alike")
     # Offsets do not name a zone. That of the earliest bar serves, so that appending data changes nothing.
-    zone = timezone(timedelta(microseconds=int(offsets[np.argmin(wall)]) // 1000))
+    zone = _fixed_zone(offsets[np.argmin(wall)])
     return pd.DatetimeIndex((wall - offsets).astype("M8[ns]"), tz=UTC).tz_convert(zone)
+
+
+def _fixed_zone(offset: int) -> timezone:
+    return timezone(timedelta(microseconds=int(offset) // 1000))

@@ -16,6 +16,7 @@ from walkfold.feeds.resample import resample
 from walkfold.feeds.sources import open_source
 from walkfold.feeds.splits import SUSPECTED_SPLIT, apply_splits, declared_for, suspected_splits
 from walkfold.feeds.table import NoTable
+from walkfold.panel import Panel
 from walkfold.timing import show_time
 
 _READING_OPTIONS = [name for name in DataOptions.model_fields if name != "data"]
@@ -67,26 +68,39 @@ def load_bars(data: Any = None, **options: Any) -> Bars:
     DataError
         If the source is unreadable or ambiguous, naming the line and the way out.
     """
-    bars = load_all(DataOptions.parse({"data": data, **options}))
+    return load_one(DataOptions.parse({"data": data, **options}))
+
+
+def load_one(options: DataOptions) -> Bars:
+    bars = _trusted(options).bars
     if len(bars) > 1:
         raise DataError(f"The data holds {len(bars)} symbols: {_listing(bars)}. Pick one with --symbols.")
     return next(iter(bars.values()))
 
 
-def load_all(options: DataOptions) -> dict[str, Bars]:
-    """Load every symbol that the options ask for, and stop at a jump that may be a split."""
+def load_panel(options: DataOptions) -> Panel:
+    """Load every symbol that the options ask for, and say which files and symbols were passed over."""
+    reading = _trusted(options)
+    skipped = [one for one in reading.findings if one.kind in ("skipped_file", "no_bars")]
+    notes = tuple(f"{one.symbol}: {one.message}" if one.symbol else one.message for one in skipped)
+    return Panel(tuple(reading.bars.values()), notes)
+
+
+def _trusted(options: DataOptions) -> Reading:
+    """Read the data, and stop at a jump that may be a split."""
     if isinstance(options.data, Bars) and not any(getattr(options, name) for name in _READING_OPTIONS):
-        return {options.data.symbol: options.data}
+        return Reading({options.data.symbol: options.data}, [], [])
     reading = read(options)
     if suspects := [finding for finding in reading.findings if finding.kind == SUSPECTED_SPLIT]:
         more = f"\nwalkfold inspect lists {len(suspects) - 1} more such jumps." if len(suspects) > 1 else ""
         raise DataError(f"{suspects[0].symbol}: {suspects[0].message}{more}")
-    return reading.bars
+    return reading
 
 
 def read(options: DataOptions) -> Reading:
     """Read every symbol that the options ask for."""
-    if options.interval and not (isinstance(options.data, str) and options.data.startswith("yahoo:")):
+    sources = options.data if isinstance(options.data, list | tuple) else [options.data]
+    if options.interval and not any(isinstance(one, str) and one.startswith("yahoo:") for one in sources):
         raise ConfigError("--interval applies only to data fetched by ticker. For a file, use --resample.")
     sheets, findings = _read_sheets(options)
     merged = merge([quotes for sheet in sheets for quotes in sheet.quotes])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from datetime import timedelta, timezone
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -25,13 +26,16 @@ def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterab
     if isinstance(data, Bars):
         frame = data.to_frame()
         prices = frame.iloc[:, :4].div(data.factor, axis=0).assign(close=data.raw_close, adj_close=data.close)
-        return open_source(prices.assign(volume=data.volume).dropna(axis=1, how="all"), options, data.symbol)
+        return open_source(_in_its_zone(prices, data).dropna(axis=1, how="all"), options, data.symbol)
     if isinstance(data, pd.DataFrame | pd.Series):
         name = f"the {type(data).__name__}" + ("" if symbol == "data" else f" {symbol}")
         Budget(name).spend(len(data), 0)
         return [read_frame(data, name, symbol)]
     if isinstance(data, Mapping):
-        return [table for key, one in data.items() for table in open_source(one, options, str(key))]
+        return [table for key, one in data.items() for table in open_source(_named(one, str(key)), options, str(key))]
+    if isinstance(data, list | tuple):
+        names = (symbol if len(data) == 1 else f"{symbol}{number}" for number in range(1, len(data) + 1))
+        return [table for one, name in zip(data, names, strict=True) for table in open_source(one, options, name)]
     if not isinstance(data, str | PathLike):
         raise ConfigError(f"data cannot be a {type(data).__name__}. Give a DataFrame or Series with dates, or a path.")
     if data == "demo":
@@ -46,6 +50,12 @@ def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterab
     return read_path(path)
 
 
+def _in_its_zone(prices: pd.DataFrame, bars: Bars) -> pd.DataFrame:
+    known = bars.times.tz is None and bars.utc_offset is not None
+    prices = prices.assign(volume=bars.volume)
+    return prices.tz_localize(timezone(timedelta(hours=bars.utc_offset or 0))) if known else prices
+
+
 def _demo() -> list[Table | NoTable]:
     """The NASDAQ Composite from 1999 to 2018. Importing arch for it would take longer than the backtest."""
     spec = find_spec("arch")
@@ -53,6 +63,10 @@ def _demo() -> list[Table | NoTable]:
         raise DataError("The demo series comes with the arch package. Install it: pip install arch")
     tables = read_path(Path(spec.origin).parent / "data" / "nasdaq" / "nasdaq.csv.gz")
     return [replace(table, name="demo", symbol="NASDAQ") for table in tables if isinstance(table, Table)]
+
+
+def _named(data: Any, symbol: str) -> Any:
+    return replace(data, symbol=symbol) if isinstance(data, Bars) else data
 
 
 def _call(reference: str) -> Any:

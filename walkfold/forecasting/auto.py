@@ -42,7 +42,7 @@ class Auto(Schedule):
         return self._candidates[self._chosen][0]
 
     def due(self, status: Status) -> str | None:
-        self._score(float(status.values[-1]))
+        self._score(float(status.values[-1]), cast(RefitStatus, status).others)
         self._advance(cast(RefitStatus, status))
         before = self._chosen
         if status.bars_since_start % min(_INTERVALS) == 0:
@@ -52,12 +52,12 @@ class Auto(Schedule):
             return None
         return f"auto: {'the whole window' if rows is None else f'{rows} rows'} every {interval} bars"
 
-    def _score(self, value: float) -> None:
+    def _score(self, value: float, others: list[float]) -> None:
         losses = np.array([(value - shadow.expected) ** 2 if shadow else np.nan for shadow in self._shadows])
         gains = np.nan_to_num(losses[0] - losses)
         self._gains = self._gains * [[_DECAY], [_DECAY**2]] + [gains, gains**2]
         for shadow in filter(None, self._shadows):
-            shadow.observe(value)
+            shadow.observe(value, others)
 
     def _advance(self, status: RefitStatus) -> None:
         fits = {}

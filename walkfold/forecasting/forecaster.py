@@ -1,9 +1,11 @@
 """Walk one symbol forward: refit when the schedule says so, and forecast at every close."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict
-from datetime import tzinfo
 from typing import Any, NamedTuple
+
+import pandas as pd
 
 from walkfold.arrays import Ints
 from walkfold.config import ForecastOptions
@@ -11,12 +13,12 @@ from walkfold.errors import ConfigError, DataError, ModelError, WalkfoldError, d
 from walkfold.forecasting.auto import Auto
 from walkfold.forecasting.history import History
 from walkfold.forecasting.market import Market
-from walkfold.forecasting.outset import Outset, bars_without_row, outset_at, plan_outset, too_few_bars
+from walkfold.forecasting.outset import Outset, bars_without_row, outset_at, patient_outset, plan_outset, too_few_bars
 from walkfold.forecasting.refit import Refit, Refitter
 from walkfold.forecasting.status import RefitStatus
 from walkfold.forecasting.tracker import Tracker
-from walkfold.predictors import Sample
-from walkfold.timing import DAY, Rhythm, moment_span, show_time
+from walkfold.predictors import Frictions, Sample
+from walkfold.timing import DAY, Rhythm, is_daily, moment_span, show_time, wall_times
 from walkfold.validators import Drift, Schedule, make_schedule, refit_cycle
 
 _RHYTHM_EVERY = 1024
@@ -56,50 +58,75 @@ class Forecaster:
     Parameters
     ----------
     options : ForecastOptions
-    calendar : numpy.ndarray, optional
-        The wall-clock times of all bars, where known. They place the first decision and are not kept.
-    zone : tzinfo, optional
-        The time zone of those clocks.
+    times : pandas.DatetimeIndex, optional
+        The times of all bars, where known. They place the first decision and are not kept.
     outset : Outset, optional
         The first decision and window, where the caller has settled them.
+    peers : tuple of str
+        The other symbols whose returns come with each bar.
+    patient : bool
+        Whether to wait for a full window, as a late listing does, rather than refuse too little history.
+
+    Attributes
+    ----------
+    cost : float
+        What a fill costs, for a model that is selected by its profit.
     """
 
     def __init__(
         self,
         options: ForecastOptions,
-        calendar: Ints | None = None,
-        zone: tzinfo | None = None,
+        times: pd.DatetimeIndex | None = None,
         outset: Outset | None = None,
+        peers: tuple[str, ...] = (),
+        patient: bool = False,
     ):
         self.options = options
         self.market = Market()
         self.rhythm = Rhythm()
         self.refits: list[Refit] = []
         self.outset: Outset | None = None
-        self._zone = zone
+        self.peers, self.cost, self._patient = peers, 0.0, patient
+        self._zone = None if times is None else times.tz
         self._on_price = options.on == "price"
         self._refitter = Refitter(options)
         self._schedule = _schedule_for(options, self._refitter)
-        self._history = History()
+        self._history = History(peers)
         self.tracker: Tracker | None = None
         self._window_mean = 0.0
         self._first_bar = 0
         self._last_refit: tuple[int, int] | None = None
-        self._adopt(outset or plan_outset(options, self._refitter.lookback, calendar, zone))
+        self._adopt(outset or self._plan(None if times is None else wall_times(times)))
+
+    def _plan(self, calendar: Ints | None) -> Outset | None:
+        options, lookback = self.options, self._refitter.lookback
+        if not self._patient or (options.start and calendar is None):
+            return plan_outset(options, lookback, calendar, self._zone)
+        rows = 0
+        if options.start and calendar is not None:
+            before = calendar < moment_span(options.start, self._zone, is_daily(calendar))[0]
+            # A series that ends before the start never begins.
+            rows = int(before.sum() + before.all()) - bars_without_row(options)
+        return patient_outset(options, lookback, rows)
+
+    def _start_here(self) -> None:
+        rows, lookback = len(self._history), self._refitter.lookback
+        self._adopt(patient_outset(self.options, lookback, rows) if self._patient else outset_at(self.options, rows))
 
     @property
     def volatility(self) -> float:
         """Recent realised volatility, per year."""
         return math.sqrt(self.market.variance * self.rhythm.bars_per_year)
 
-    def step(self, time: int, open_: float, close: float) -> Forecast | None:
+    def step(self, time: int, open_: float, close: float, others: Sequence[float] = ()) -> Forecast | None:
         """Take in a bar that has just closed, and forecast the next. Returns None during the warm-up."""
         if self.outset is None and time >= self._start_time():
             # A holiday hid that the previous bar was the last before the start. The schedule counts from it.
-            self._adopt(outset_at(self.options, len(self._history)))
-            self._begin()
+            self._start_here()
+            if self._is_first_decision():
+                self._begin()
         try:
-            self._observe(time, open_, close)
+            self._observe(time, open_, close, others)
             if self._last_refit is None:
                 if not self._is_first_decision():
                     return None
@@ -120,15 +147,15 @@ class Forecaster:
             raise DataError(f"--start {self.options.start} is after the last bar. Choose an earlier start.")
         raise too_few_bars(self.market.bars, self.outset.window, self._refitter.lookback, self.options)
 
-    def _observe(self, time: int, open_: float, close: float) -> None:
+    def _observe(self, time: int, open_: float, close: float, others: Sequence[float]) -> None:
         change = self.market.advance(time, open_, close)
         bars = self.market.bars
         if bars == 1 and not self._on_price:
             return
         value = close if self._on_price else change
-        self._history.add(time, value, value - self.tracker.expected if self.tracker else math.nan, close)
+        self._history.add(time, value, value - self.tracker.expected if self.tracker else math.nan, close, others)
         if self.tracker:
-            self.tracker.observe(value)
+            self.tracker.observe(value, others)
         if bars % _RHYTHM_EVERY == 0 or bars & (bars - 1) == 0:
             self.rhythm = Rhythm.of(self._history.times(_RHYTHM_BARS))
 
@@ -137,7 +164,7 @@ class Forecaster:
 
     def _is_first_decision(self) -> bool:
         if self.outset is None and self.rhythm.next_time(self.market.time) >= self._start_time():
-            self._adopt(outset_at(self.options, len(self._history)))
+            self._start_here()
         return self.outset is not None and len(self._history) >= self.outset.rows
 
     def _adopt(self, outset: Outset | None) -> None:
@@ -165,7 +192,8 @@ class Forecaster:
 
     def _sample(self, wanted: int | None) -> Sample:
         rows = self._window() if wanted is None else min(max(int(wanted), 2), self._window())
-        return self._history.sample(rows, self._refitter.lookback, self.options.seed, self.rhythm.daily)
+        frictions = Frictions(self.cost, int(not self.market.has_opens))
+        return self._history.sample(rows, self._refitter.lookback, self.options.seed, self.rhythm.daily, frictions)
 
     def _refit(self, reason: str) -> None:
         sample = self._sample(self._schedule.rows(self._status()))
@@ -183,7 +211,7 @@ class Forecaster:
             return Forecast()
         change = traded = self._as_return(level, close)
         if not self.market.has_opens:
-            after = model.forecast(model.update(state, level), self.rhythm.next_time(time) / DAY)
+            after = model.forecast(model.advance(state, level, ()), self.rhythm.next_time(time) / DAY)
             traded = self._as_return(after, level) if level > 0 or not self._on_price else change
         std = model.std(state)
         std = math.nan if std is None else std / close if self._on_price else std
@@ -217,7 +245,7 @@ class Forecaster:
             name: tuple(part) if isinstance(part, list) else part for name, part in state["rhythm"].items()
         }
         self.market, self.rhythm = Market(**state["market"]), Rhythm(**rhythm)
-        self._history = History.from_state(state["history"])
+        self._history.restore(state["history"])
         self._adopt(state["outset"] and Outset(**state["outset"]))
         self._first_bar, self._window_mean = state["first_bar"], state["window_mean"]
         self._last_refit = state["last_refit"] and tuple(state["last_refit"])

@@ -50,6 +50,12 @@ def plan_outset(options: ForecastOptions, lookback: int, calendar: Ints | None, 
     return Outset(window, window + lookback)
 
 
+def patient_outset(options: ForecastOptions, lookback: int, rows: int) -> Outset:
+    """Return the outset of a symbol that has this many rows by the start, and waits if they fill no window."""
+    window = options.window or DEFAULT_WINDOW
+    return Outset(window, rows if rows >= window else window + lookback)
+
+
 def outset_at(options: ForecastOptions, rows: int) -> Outset:
     """Return the outset of a run that has this many rows at its first decision."""
     rows = max(rows, 0)

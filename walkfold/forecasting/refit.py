@@ -8,6 +8,7 @@ import numpy as np
 
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, FitError, ModelError, describe
+from walkfold.pairs import Hedges
 from walkfold.predictors import Candidate, Model, Predictor, Sample, State
 from walkfold.validators import Curve, Selector, make_splitter, predictor_for
 
@@ -23,8 +24,7 @@ class Fit:
 
     def start(self) -> State:
         """Return the model's state at the end of its window."""
-        first = self.sample.with_lags(self.lookback).rows[0]
-        return self.model.start(self.sample.values[first - self.lookback :], self.lookback)
+        return self.model.state_after(self.sample, self.lookback)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -59,7 +59,7 @@ class Refitter:
     """Selection and fitting for one set of options. A refit depends only on the sample that it is given."""
 
     def __init__(self, options: ForecastOptions) -> None:
-        self._predictor = predictor_for(options)
+        self._predictor = Hedges(options) if options.model == "pairs" else predictor_for(options)
         self.lookback = self._predictor.lookback
         self._selector = Selector(options.select, make_splitter(options, self.lookback))
 

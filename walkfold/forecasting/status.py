@@ -45,3 +45,7 @@ class RefitStatus:
     @property
     def errors(self) -> Floats:
         return self._history.errors(self._rows)
+
+    @property
+    def others(self) -> list[float]:
+        return self._history.latest_others()

@@ -1,87 +1,72 @@
 """The one path from bars to target weights."""
 
 import math
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pandas as pd
+
 from walkfold.arrays import Rows
-from walkfold.errors import ModelError, describe
+from walkfold.bars import Bar
+from walkfold.config import StrategyOptions
 from walkfold.forecasting.forecaster import Forecast, Forecaster
-from walkfold.signals import Outlook, Rules, Signal, limit
-from walkfold.timing import show_time
-
-STATE_FORMAT = 1
+from walkfold.forecasting.tables import ForecastTables
+from walkfold.signals import OUT, make_rules
 
 
-class Stepper:
+class Stepper(ABC):
     """Turn the bars that close at one time into a weight for every symbol. It is only handed the past.
-
-    Each symbol's signal commands an equal share of the account.
 
     Attributes
     ----------
     forecasters : dict
-        One for each symbol, in the order of the weights.
-    decisions : dict
+        By the symbol that each forecasts.
+    status : list of int
+        For each symbol at the latest close: ``OUT``, ``STALE`` or ``FRESH``. Only a fresh one may trade.
+    decisions : list of Rows
         For each symbol, a row for every decision made since this stepper was built.
-    halted : bool
-        Once set, every weight is zero. Forecasts go on.
+    started : bool
+        Whether the first decision has been made.
     """
 
-    def __init__(self, forecasters: Mapping[str, Forecaster], signal: Signal, rules: Rules) -> None:
+    def __init__(self, options: StrategyOptions, symbols: Sequence[str], forecasters: Mapping[str, Forecaster]):
+        self.options = options
+        self.symbols = list(symbols)
         self.forecasters = dict(forecasters)
-        self.decisions = {symbol: Rows("bar", "close", "weight", *Forecast._fields) for symbol in forecasters}
-        self.rules = rules
-        self.halted = False
-        self._signal = signal
-        self._weights = dict.fromkeys(forecasters, 0.0)
+        self.rules = make_rules(options)
+        self.status = [OUT] * len(symbols)
+        self.decisions = [Rows("bar", "close", "weight", *Forecast._fields) for _ in symbols]
+        self.started = False
 
-    def step(self, time: int, bars: Mapping[str, tuple[float, float]]) -> list[float]:
-        """Decide at one close.
+    @abstractmethod
+    def step(self, bars: Sequence[Bar | None], halted: bool = False) -> list[float]:
+        """Decide at one close, from each symbol's new bar or None. When `halted`, every weight is zero."""
 
-        Parameters
-        ----------
-        time : int
-            Local wall-clock nanoseconds since 1970.
-        bars : mapping
-            The open and close of each symbol that has a bar now. Other symbols' weights stand.
-        """
-        count = len(self._weights)
-        for symbol, (open_, close) in bars.items():
-            forecaster = self.forecasters[symbol]
-            forecast = forecaster.step(time, open_, close)
-            if forecast is not None:
-                self._weights[symbol] = weight = self._weigh(forecaster, forecast, self._weights[symbol])
-                self.decisions[symbol].add(forecaster.market.bars - 1, close, weight / count, *forecast)
-        return [weight / count for weight in self._weights.values()]
+    def tables(self, times: Sequence[pd.DatetimeIndex]) -> ForecastTables:
+        """Return the logs as tables. `times` holds each symbol's bar times, from its first bar on."""
+        return ForecastTables.of(self.symbols, self.decisions, self.forecasters, times)
 
-    def _weigh(self, forecaster: Forecaster, forecast: Forecast, standing: float) -> float:
-        if self.halted:
-            return 0.0
-        if not math.isfinite(forecast.traded):
-            return standing
-        outlook = Outlook(forecast.traded, forecast.std, forecaster.volatility, standing)
-        try:
-            weight = float(self._signal(outlook, self.rules))
-            if math.isnan(weight):
-                raise ModelError("it returned NaN. Return outlook.weight to let the weight stand.")
-        except Exception as error:
-            when = show_time(forecaster.market.time)
-            raise ModelError(f"The signal failed on {when}: {describe(error)}") from error
-        return limit(weight, self.rules)
+    def require_started(self) -> None:
+        """Raise if the data has ended before the first decision."""
+        if not self.started:
+            max(self.forecasters.values(), key=lambda one: one.market.bars).require_started()
+
+    @property
+    def window(self) -> int | None:
+        return next((one.outset.window for one in self.forecasters.values() if one.outset), self.options.window)
 
     def to_state(self) -> dict[str, Any]:
         """Return everything needed to carry on after a restart, as JSON values."""
-        return {
-            "format": STATE_FORMAT,
-            "halted": self.halted,
-            "weights": dict(self._weights),
-            "forecasters": {symbol: one.to_state() for symbol, one in self.forecasters.items()},
-        }
+        forecasters = [one.to_state() for one in self.forecasters.values()]
+        return {"started": self.started, "status": list(self.status), "forecasters": forecasters}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Carry on from the state of a stepper that had the same symbols and options."""
-        self.halted = state["halted"]
-        for symbol, forecaster in self.forecasters.items():
-            self._weights[symbol] = state["weights"][symbol]
-            forecaster.restore(state["forecasters"][symbol])
+        self.started, self.status = state["started"], list(state["status"])
+        for forecaster, own in zip(self.forecasters.values(), state["forecasters"], strict=True):
+            forecaster.restore(own)
+
+
+def to_json(numbers: Sequence[float]) -> list[float | None]:
+    return [None if math.isnan(number) else number for number in numbers]

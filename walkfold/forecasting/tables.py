@@ -1,15 +1,15 @@
 """A stepper's logs as tables, stamped with the bars' own times."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from walkfold.arrays import Rows
 from walkfold.forecasting.forecaster import Forecaster
 from walkfold.forecasting.refit import Refit
-from walkfold.forecasting.stepper import Stepper
 from walkfold.predictors import Candidate
 from walkfold.validators import Curve
 
@@ -24,27 +24,43 @@ class ForecastTables:
     coefficients: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @classmethod
-    def of(cls, stepper: Stepper, times: Mapping[str, pd.DatetimeIndex]) -> "ForecastTables":
-        """Build the tables. `times` holds each symbol's bar times, from its first bar on."""
-        makers = (_refits, _curves, _coefficients)
-        parts = [
-            [_forecasts(stepper, symbol, times[symbol]), *(make(one, times[symbol]) for make in makers)]
-            for symbol, one in stepper.forecasters.items()
-        ]
-        for symbol, tables in zip(stepper.forecasters, parts, strict=True):
-            for table in tables:
-                table.insert(1, "symbol", symbol)
-        return cls(*(_merge(list(tables)) for tables in zip(*parts, strict=True)))
+    def of(
+        cls,
+        symbols: Sequence[str],
+        decisions: Sequence[Rows],
+        forecasters: Mapping[str, Forecaster],
+        times: Sequence[pd.DatetimeIndex],
+    ) -> "ForecastTables":
+        """Build the tables, in the first symbol's time zone."""
+        zone, on_price = times[0].tz, next(iter(forecasters.values())).options.on == "price"
+        clocks = {symbol: one.tz_convert(zone) if zone else one for symbol, one in zip(symbols, times, strict=True)}
+        forecasts = {
+            symbol: _forecasts(log, clocks[symbol], on_price) for symbol, log in zip(symbols, decisions, strict=True)
+        }
+        logs = (
+            {symbol: make(one, clocks[symbol]) for symbol, one in forecasters.items()}
+            for make in (_refits, _curves, _coefficients)
+        )
+        return cls(_merge(forecasts), *map(_merge, logs))
+
+    def scored(self) -> pd.DataFrame:
+        """Return the forecasts that are judged: each symbol's or, for a pair, those of the hedged return."""
+        if "hedge" not in self.forecasts:
+            return self.forecasts
+        first, second = self.forecasts[0::2], self.forecasts[1::2]
+        hedged = first["actual"] - first["hedge"] * second["actual"].to_numpy()
+        return first.assign(actual=hedged).drop(columns="price_forecast", errors="ignore")
 
 
-def _merge(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    if len(tables) == 1:
-        return tables[0]
-    return pd.concat(tables).sort_values("time", kind="stable", ignore_index=True)
+def _merge(by_symbol: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    for symbol, table in by_symbol.items():
+        table.insert(1, "symbol", symbol)
+    tables = [table for table in by_symbol.values() if len(table)] or list(by_symbol.values())[:1]
+    return tables[0] if len(tables) == 1 else pd.concat(tables).sort_values("time", kind="stable", ignore_index=True)
 
 
-def _forecasts(stepper: Stepper, symbol: str, times: pd.DatetimeIndex) -> pd.DataFrame:
-    log = stepper.decisions[symbol].columns()
+def _forecasts(decisions: Rows, times: pd.DatetimeIndex, on_price: bool) -> pd.DataFrame:
+    log = decisions.columns()
     close = log["close"]
     table = {
         "time": times[log["bar"].astype(np.int64)],
@@ -56,7 +72,7 @@ def _forecasts(stepper: Stepper, symbol: str, times: pd.DatetimeIndex) -> pd.Dat
         "window_mean": log["window_mean"],
         "close": close,
     }
-    if stepper.forecasters[symbol].options.on == "price":
+    if on_price:
         table["price_forecast"] = log["level"]
     return pd.DataFrame(table, copy=False)
 

@@ -67,6 +67,14 @@ class Model(ABC):
         """Return the state after one more value, with the parameters frozen."""
         return (value, *state[:-1]) if state else state
 
+    def state_after(self, sample: Sample, lookback: int) -> State:
+        """Return the state at the end of the training window. Only a model of several symbols overrides it."""
+        return self.start(sample.values[sample.with_lags(lookback).rows[0] - lookback :], lookback)
+
+    def advance(self, state: State, value: float, others: Sequence[float]) -> State:
+        """Do as `update`, given the other symbols' returns too. They are empty when looking past the next bar."""
+        return self.update(state, value)
+
     def coefficients(self) -> Mapping[str, float]:
         """Return the fitted numbers, by name, for the refit log."""
         return {}

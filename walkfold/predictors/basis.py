@@ -11,6 +11,7 @@ import numpy as np
 
 from walkfold.arrays import Floats
 from walkfold.predictors.base import State
+from walkfold.predictors.peers import Peers
 from walkfold.predictors.sample import RowSet, Sample, take
 
 Monomial = tuple[int, ...]
@@ -37,12 +38,14 @@ class LagBasis:
     On returns they are the lags less `origin`. On price `levels`, whose lags are nearly collinear,
     they are lag 1 less `origin` and then the differences between neighbouring lags, and the target is
     the change from lag 1. Either way a model with fewer lags, or a lower degree, uses the first terms.
+    The `peers` enter linearly, straight after the constant, so that this still holds.
     """
 
     lags: int
     degree: int
     levels: bool
     origin: float
+    peers: Peers = Peers()  # noqa: RUF009
 
     @classmethod
     def around(cls, sample: Sample, lags: int, degree: int, levels: bool) -> "LagBasis":
@@ -57,8 +60,12 @@ class LagBasis:
         grain = 2.0 ** math.floor(math.log2(high - low) - 1)
         return cls(lags, degree, levels, round(sum(spread) / len(spread) / grain) * grain)
 
-    def table(self, values: Floats, rows: RowSet) -> Floats:
+    def table(self, sample: Sample, rows: RowSet) -> Floats:
         """Return a line for each term, then one for the target, with a column for each row."""
+        own = self._own_table(sample.values, rows)
+        return np.concatenate([own[:1], self.peers.table(sample, rows), own[1:]]) if self.peers.width else own
+
+    def _own_table(self, values: Floats, rows: RowSet) -> Floats:
         table = np.empty((len(monomials(self.lags, self.degree)) + 1, len(rows)))
         table[0] = 1.0
         for lag in range(1, self.lags + 1):
@@ -77,6 +84,7 @@ class LagBasis:
 
     def evaluate(self, beta: Sequence[float], state: State) -> float:
         """Return the forecast from the latest values, newest first."""
+        state, theirs = state[: self.lags], state[len(state) - self.peers.width :]
         if self.levels:
             base = state[0]
             terms = [1.0, base - self.origin, *(newer - older for newer, older in pairwise(state))]
@@ -85,10 +93,15 @@ class LagBasis:
             terms = [1.0, *(value - base for value in state)]
         for left, right in _products(self.lags, self.degree):
             terms.append(terms[left] * terms[right])
+        terms[1:1] = theirs
         return base + sum(map(float.__mul__, terms, beta))
 
     def raw_coefficients(self, beta: Sequence[float]) -> dict[str, float]:
         """Rewrite a fitted polynomial in the raw lags, as ``intercept``, ``lag1``, ``lag1*lag2`` ..."""
+        end = 1 + self.peers.width
+        return self._own_coefficients([beta[0], *beta[end:]]) | dict(zip(self.peers.terms, beta[1:end], strict=True))
+
+    def _own_coefficients(self, beta: Sequence[float]) -> dict[str, float]:
         names = _names(self.lags, self.degree)
         if not self.levels and not self.origin:
             return dict(zip(names, beta, strict=True))

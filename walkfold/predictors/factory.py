@@ -17,8 +17,8 @@ from walkfold.references import instantiate, is_reference, load
 
 _REGRESSOR_LAGS = (5,)
 _BUILT_IN: dict[str, Callable[[Any], Predictor]] = {
-    "ar": lambda options: AR(options.lags, options.on == "price"),
-    "poly": lambda options: Polynomial(options.lags, options.degree, options.on == "price"),
+    "ar": lambda options: AR(options.lags, options.on == "price", options.cross_lags or ()),
+    "poly": lambda options: Polynomial(options.lags, options.degree, options.on == "price", options.cross_lags or ()),
     "arima": lambda options: ARIMA(options.order, options.search == "stepwise", options.jobs or available_cores()),
     "trend": lambda options: Trend(options.degree),
     "naive": lambda options: Naive(options.on == "price"),
@@ -32,13 +32,16 @@ def make_predictor(options: ForecastOptions) -> Predictor:
     if isinstance(model, str):
         if model in _BUILT_IN:
             return _BUILT_IN[model](options)
+        if model == "pairs":
+            raise ConfigError("pairs cannot be used here, since it trades two symbols. Try run, sweep or diagnose.")
         if not is_reference(model):
             raise ConfigError(f"{model} cannot be used here, since it is made of other models.")
         model = load(model)
     if isinstance(model, Predictor) or (isinstance(model, type) and issubclass(model, Predictor)):
         return _own_predictor(model, options)
     if hasattr(model, "fit") and hasattr(model, "predict"):
-        return Regressor(instantiate(model, "--model"), options.lags or _REGRESSOR_LAGS, options.params or {})
+        lags, grid = options.lags or _REGRESSOR_LAGS, options.params or {}
+        return Regressor(instantiate(model, "--model"), lags, grid, options.cross_lags or ())
     raise ConfigError(
         f"--model {options.model} is neither a walkfold.Predictor nor a scikit-learn regressor.\n"
         "Derive it from walkfold.Predictor, or give it fit(X, y) and predict(X)."
@@ -48,6 +51,8 @@ def make_predictor(options: ForecastOptions) -> Predictor:
 def _own_predictor(model: Predictor | type[Predictor], options: ForecastOptions) -> Predictor:
     if options.lags:
         raise ConfigError("--lags does not apply to your own predictor. Pass its arguments with --params.")
+    if options.cross_lags:
+        raise ConfigError("--cross-lags applies to ar, poly and scikit-learn regressors. Leave it out.")
     if options.params and not isinstance(model, type):
         raise ConfigError("--params needs the predictor's class, and --model names an instance.")
     predictor: Predictor = copy.deepcopy(instantiate(model, "--model", **(options.params or {})))

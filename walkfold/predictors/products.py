@@ -25,16 +25,16 @@ class CrossProducts:
     def __init__(self, basis: LagBasis, sample: Sample) -> None:
         self._basis, self._sample = basis, sample
         self._is_long = len(sample) >= _LONG and isinstance(sample.rows, range)
-        self._table = None if self._is_long else basis.table(sample.values, sample.rows)
+        self._table = None if self._is_long else basis.table(sample, sample.rows)
         self._blocks: dict[tuple[int, int], Floats] = {}
         if self._is_long and sample.memo is not None:
-            key = (basis.lags, basis.degree, basis.levels)
+            key = (basis.lags, basis.degree, basis.levels, basis.peers)
             if sample.memo.get(key, (None,))[0] != basis.origin:
                 sample.memo[key] = (basis.origin, {})
             self._blocks = sample.memo[key][1]
 
     def table(self) -> Floats:
-        return self._basis.table(self._sample.values, self._sample.rows) if self._table is None else self._table
+        return self._basis.table(self._sample, self._sample.rows) if self._table is None else self._table
 
     def whole(self) -> Floats:
         return self._between(0, len(self._sample))
@@ -78,7 +78,7 @@ class CrossProducts:
 
     def _direct(self, start: int, stop: int) -> Floats:
         offset = self._sample.offset
-        return _square(self._basis.table(self._sample.values, range(start - offset, stop - offset)))
+        return _square(self._basis.table(self._sample, range(start - offset, stop - offset)))
 
 
 def _square(table: Floats) -> Floats:

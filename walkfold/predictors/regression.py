@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from walkfold.arrays import Floats
 from walkfold.errors import ConfigError
 from walkfold.predictors import nested
-from walkfold.predictors.base import Candidate, Predictor, Scores, State, gaussian_log_likelihood, score_each
+from walkfold.predictors.base import Candidate, Scores, State, gaussian_log_likelihood, score_each
 from walkfold.predictors.basis import LagBasis
 from walkfold.predictors.folds import Folds, LeaveOneOutFolds
 from walkfold.predictors.least_squares import LinearModel, project, solve
+from walkfold.predictors.peers import CrossPredictor
 from walkfold.predictors.products import CrossProducts
 from walkfold.predictors.sample import RowSet, Sample, take
 
@@ -31,18 +32,21 @@ class LagModel(LinearModel):
 
     def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
         base = take(sample.values, rows, 1) if self.basis.levels else self.basis.origin
-        return np.asarray(base + np.array(self.solution.beta) @ self.basis.table(sample.values, rows)[:-1])
+        return np.asarray(base + np.array(self.solution.beta) @ self.basis.table(sample, rows)[:-1])
+
+    def state_after(self, sample: Sample, lookback: int) -> State:
+        return super().state_after(sample, lookback) + self.basis.peers.latest(sample)
+
+    def advance(self, state: State, value: float, others: Sequence[float]) -> State:
+        return self.basis.peers.advance(state, value, others)
 
 
-class LagRegression(Predictor):
+class LagRegression(CrossPredictor):
     """Least squares, with an intercept, on polynomials of the lags."""
 
-    def __init__(self, candidates: Sequence[Candidate], levels: bool) -> None:
-        self._candidates = tuple(candidates)
+    def __init__(self, candidates: Sequence[Candidate], levels: bool, cross_lags: Sequence[int]) -> None:
+        super().__init__(candidates, cross_lags)
         self._levels = levels
-
-    def candidates(self) -> Sequence[Candidate]:
-        return self._candidates
 
     def fit(self, sample: Sample, candidate: Candidate) -> LagModel:
         basis = self._basis(sample, candidate)
@@ -85,15 +89,18 @@ class LagRegression(Predictor):
         return Scores(values, {})
 
     def _basis(self, sample: Sample, candidate: Candidate) -> LagBasis:
-        return LagBasis.around(sample, candidate.lookback, candidate.params.get("degree", 1), self._levels)
+        basis = LagBasis.around(sample, candidate.params["lags"], candidate.params.get("degree", 1), self._levels)
+        return replace(basis, peers=self._peers_of(candidate)) if "cross_lags" in candidate.params else basis
 
     def _families(
         self, sample: Sample, candidates: Sequence[Candidate]
     ) -> Iterator[tuple[list[int], tuple[int, ...], CrossProducts]]:
         """Group the candidates whose terms are the first of the same list: all ARs, or the degrees of some lags."""
-        families: dict[int, list[int]] = {}
+        families: dict[tuple[int, int], list[int]] = {}
         for position, candidate in enumerate(candidates):
-            families.setdefault(candidate.lookback if "degree" in candidate.params else 0, []).append(position)
+            params = candidate.params
+            key = (params["lags"] if "degree" in params else 0, params.get("cross_lags", 0))
+            families.setdefault(key, []).append(position)
         for positions in families.values():
             sizes = tuple(candidates[position].terms for position in positions)
             largest = candidates[positions[sizes.index(max(sizes))]]
@@ -114,14 +121,16 @@ def _leave_one_out(products: CrossProducts, sizes: tuple[int, ...]) -> Floats:
 class AR(LagRegression):
     """AR(p) for each p in `lags`. `levels` says that the series is a price."""
 
-    def __init__(self, lags: Sequence[int], levels: bool = False) -> None:
-        super().__init__([Candidate({"lags": p}, p + 1, p) for p in sorted(lags)], levels)
+    def __init__(self, lags: Sequence[int], levels: bool = False, cross_lags: Sequence[int] = ()) -> None:
+        super().__init__([Candidate({"lags": p}, p + 1, p) for p in sorted(lags)], levels, cross_lags)
 
 
 class Polynomial(LagRegression):
     """Polynomials in the lags, with every interaction term, for each number of lags and each degree."""
 
-    def __init__(self, lags: Sequence[int], degrees: Sequence[int], levels: bool = False) -> None:
+    def __init__(
+        self, lags: Sequence[int], degrees: Sequence[int], levels: bool = False, cross_lags: Sequence[int] = ()
+    ) -> None:
         candidates = [Candidate({"lags": p, "degree": d}, math.comb(p + d, d), p) for d in degrees for p in lags]
         candidates.sort(key=lambda candidate: (candidate.terms, candidate.params["degree"]))
         if candidates[-1].terms > MAX_TERMS:
@@ -129,4 +138,4 @@ class Polynomial(LagRegression):
                 f"The polynomial with {candidates[-1]} has {candidates[-1].terms:,} terms, and the limit is "
                 f"{MAX_TERMS:,}. Lower --lags or --degree."
             )
-        super().__init__(candidates, levels)
+        super().__init__(candidates, levels, cross_lags)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,20 @@ def take(values: Floats, rows: RowSet, lag: int = 0) -> Floats:
     if isinstance(rows, range):
         return values[rows.start - lag : rows.stop - lag]
     return values[rows - lag]
+
+
+class Others(NamedTuple):
+    """The other symbols' `names`, and their log `returns` over each value's bar, a column each."""
+
+    names: tuple[str, ...]
+    returns: Floats
+
+
+class Frictions(NamedTuple):
+    """What a fill costs, as a fraction, and the bars that pass between a decision and the return that it holds."""
+
+    cost: float = 0.0
+    delay: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +54,10 @@ class Sample:
     memo : dict or None
         Lasts from refit to refit of one series. It may hold only what could be worked out again from the
         sample at hand, since a restart empties it.
+    others : Others or None
+        With `cross_lags` or a pair, what the other symbols did.
+    frictions : Frictions
+        For selection by profit.
     """
 
     values: Floats
@@ -48,6 +66,8 @@ class Sample:
     seed: int = 0
     offset: int = 0
     memo: dict[Any, Any] | None = None
+    others: Others | None = None
+    frictions: Frictions = Frictions()  # noqa: RUF009
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -79,4 +99,7 @@ class Sample:
         """Keep the rows at these positions, and drop every value after the last of them."""
         rows = self.pick(positions)
         end = rows[-1] + 1
-        return Sample(self.values[:end], self.days[:end], rows, self.seed, self.offset, self.memo)
+        others = self.others and Others(self.others.names, self.others.returns[:end])
+        return Sample(
+            self.values[:end], self.days[:end], rows, self.seed, self.offset, self.memo, others, self.frictions
+        )

@@ -49,7 +49,8 @@ class Report(ABC):
         """Return the name of a new folder."""
 
     def _tables(self) -> Mapping[str, pd.DataFrame]:
-        return {name[:-4]: getattr(self, name[:-4]) for name in self.files if name.endswith(".csv")}
+        names = (name.removesuffix(".csv") for name in self.files if name.endswith(".csv"))
+        return {name: getattr(self, name) for name in names if hasattr(self, name)}
 
     def __repr__(self) -> str:
         return render_text(self._opening(), self._sections())

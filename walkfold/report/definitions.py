@@ -1,7 +1,7 @@
 """What a report's terms mean, for a reader who has only the page."""
 
 DEFINITIONS = {
-    "Holding": "Owning the symbol over the same bars, close to close, free of costs.",
+    "Holding": "Owning the symbols at equal weight over the same bars, close to close, free of costs.",
     "CAGR": "Growth per year.",
     "Sharpe": "The mean return per bar, less the risk-free rate, over its standard deviation, scaled to a year.",
     "Sortino": "The same, counting only returns below the risk-free rate as risk.",

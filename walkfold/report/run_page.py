@@ -3,14 +3,14 @@
 from functools import partial
 
 from walkfold.report import summary_tables as tables
-from walkfold.report.charts import account, model
+from walkfold.report.charts import account, model, symbols
 from walkfold.report.definitions import DEFINITIONS
 from walkfold.report.record import Record
 from walkfold.report.sections import Chart, Part, Section
 
 
 def run_parts(record: Record) -> list[Part]:
-    parts = [_performance(record), _edge(record), _certainty(record)]
+    parts = [_performance(record), *_symbols(record), _edge(record), _certainty(record)]
     if record.summary.forecast:
         parts.append(_model(record))
     return [*parts, _settings(record)]
@@ -28,6 +28,17 @@ def _performance(record: Record) -> Part:
         Chart("trades", partial(account.trades, record), "Net result of each closed round trip."),
     ]
     return Part("Performance", [charts[0], tables.performance(summary), *charts[1:], tables.trading(summary)])
+
+
+def _symbols(record: Record) -> list[Part]:
+    if len(record.summary.symbols) < 2:
+        return []
+    chart = Chart("attribution", partial(symbols.attribution, record), "After costs. Together they make the total.")
+    blocks: list[Section | Chart] = [chart, tables.by_symbol(record.summary)]
+    if "spread" in record.forecasts:
+        caption = "As known at each close. The hedge is the value of the second symbol held against 1 of the first."
+        blocks.insert(0, Chart("spread", partial(symbols.spread, record), caption))
+    return [Part("The symbols", blocks)]
 
 
 def _edge(record: Record) -> Part:

@@ -12,8 +12,12 @@ def model_name(config: Mapping[str, Any]) -> str:
     return str(config.get("model", "strategy")).rpartition(":")[2].rpartition(" ")[2]
 
 
+def name_of(symbols: list[str]) -> str:
+    return ", ".join(symbols) if len(symbols) < 5 else f"{len(symbols)} symbols"
+
+
 def opening(summary: Summary) -> Opening:
-    period, config, symbols = summary.period, summary.config, ", ".join(summary.period.symbols)
+    period, config, symbols = summary.period, summary.config, name_of(summary.period.symbols)
     lines = [f"{period.start} to {period.end}: {period.bars:,} bars, {period.bars_per_year:,.6g} a year"]
     if summary.refits:
         window = "an expanding window" if config["expanding"] else f"a rolling window of {config['window']:,} rows"
@@ -51,6 +55,14 @@ def profit(summary: Summary) -> Section:
     }
     rows: list[Row] = [(label, show(amount, ",.2f")) for label, amount in amounts.items()]
     return Section(("P&L", ""), [*rows, ("Break-even, bps", show(pnl.break_even_bps, ",.1f"))])
+
+
+def by_symbol(summary: Summary) -> Section:
+    rows: list[Row] = [
+        (part.symbol, *(show(amount, ",.2f") for amount in (part.gross, -part.costs, part.net)))
+        for part in summary.symbols
+    ]
+    return Section(("Symbol", "Gross", "Costs", "Net"), rows)
 
 
 def costs(summary: Summary) -> dict[str, float]:

@@ -5,12 +5,14 @@ from walkfold.research.compare import Comparison, compare
 from walkfold.research.curve import ErrorCurve, cross_validate
 from walkfold.research.diagnose import Diagnosis, diagnose
 from walkfold.research.horizon import forecast_ahead
+from walkfold.research.relation import Relation
 
 __all__ = [
     "Audit",
     "Comparison",
     "Diagnosis",
     "ErrorCurve",
+    "Relation",
     "audit",
     "compare",
     "cross_validate",

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.backtest import Progress
 from walkfold.bars import Bars
-from walkfold.config import AuditOptions, Config, DataOptions, gather, recorded
+from walkfold.config import AuditOptions, Config, gather, recorded
 from walkfold.engine import bt
 from walkfold.errors import ConfigError, ModelError, WalkfoldError, describe
-from walkfold.feeds import load_bars
+from walkfold.feeds import load_panel
+from walkfold.panel import Panel
+from walkfold.parallel import Progress
 from walkfold.references import load
 from walkfold.report import Opening, Part, Section
 from walkfold.research import probes
@@ -77,7 +78,7 @@ class Audit(Study):
             verdict = [
                 f"Failed: it looks ahead. {first.name}, the first bar at fault is {first.time}, where {first.detail}."
             ]
-        return self._open_with("audit", self.bars.times, verdict)
+        return self._open_with("audit", self.panel.times, verdict)
 
     def _sections(self) -> Sequence[Section]:
         rows: list[tuple[str, ...]] = [
@@ -99,25 +100,25 @@ def audit(
     """
     settings = gather(AuditConfig, config, {"data": data, **options})
     Audit.check_out(settings)
-    bars, checks = load_bars(**settings.pick(DataOptions)), []
-    for check in _checks(bars, settings):
+    panel, checks = load_panel(settings), []
+    for check in _checks(panel, settings):
         checks.append(check)
         if progress:
             progress(len(checks), 2 * settings.cuts + 2)
-    return Audit(bars, recorded(settings), checks).saved_as(settings)
+    return Audit(panel, recorded(settings), checks).saved_as(settings)
 
 
-def _run(config: AuditConfig, bars: Bars) -> probes.Trace:
+def _run(config: AuditConfig, panel: Panel) -> probes.Trace:
     """Load the user's code afresh, as a new process would."""
     strategy, prepare = (load(one) if isinstance(one, str) else one for one in (config.strategy, config.prepare))
     if strategy is not None and not (isinstance(strategy, type) and issubclass(strategy, bt.Strategy)):
         raise ConfigError(f"--strategy {config.strategy} is not a subclass of backtrader's Strategy.")
-    return probes.trace(bars, config, strategy, prepare)
+    return probes.trace(panel, config, strategy, prepare)
 
 
-def _checks(bars: Bars, config: AuditConfig) -> Iterator[Check]:
+def _checks(panel: Panel, config: AuditConfig) -> Iterator[Check]:
     try:
-        baseline = _run(config, bars)
+        baseline = _run(config, panel)
     except WalkfoldError:
         raise
     except Exception as error:
@@ -125,30 +126,32 @@ def _checks(bars: Bars, config: AuditConfig) -> Iterator[Check]:
     # The default window depends on how much data there is, which the altered runs change.
     run = partial(_run, config.changed(window=baseline.result.summary.config.get("window")))
     same = partial(_same_past, baseline, run)
-    yield (repeat := same("Run again", bars, bars.times[-1]))
+    yield (repeat := same("Run again", panel, panel.times[-1]))
     if not repeat.passed:
         return
-    for last in _cut_bars(bars, baseline, config.cuts):
-        time = bars.times[last]
-        yield same(f"With the data cut after {show_time(time)}", probes.cut(bars, last), time)
-        yield same(f"With another future after {show_time(time)}", probes.mirrored(bars, last), time)
-    yield _knows_real_prices(bars, run(probes.decoy(bars, config.seed)))
+    for last in _cut_bars(panel, baseline, config.cuts):
+        time = panel.times[last]
+        yield same(f"With the data cut after {show_time(time)}", probes.cut(panel, time), time)
+        yield same(f"With another future after {show_time(time)}", probes.mirrored(panel, time), time)
+    decoy = run(probes.decoy(panel, config.seed))
+    checks = [_knows_real_prices(one, decoy) for one in panel.members]
+    yield min(checks, key=lambda check: (check.passed, check.time))
 
 
-def _cut_bars(bars: Bars, baseline: probes.Trace, count: int) -> list[int]:
+def _cut_bars(panel: Panel, baseline: probes.Trace, count: int) -> list[int]:
     """Spread cuts over the run, moving every other one to a refit, where a fit could overreach its window."""
-    first = int(bars.times.searchsorted(baseline.result.equity["time"].iloc[0])) + 1
-    cuts = np.linspace(first, max(len(bars) - 2, first), count + 2)[1:-1].astype(int)
-    refits = bars.times.searchsorted(baseline.result.refits["time"][1:]) if len(baseline.result.refits) > 1 else cuts
+    first = int(panel.times.searchsorted(baseline.result.equity["time"].iloc[0])) + 1
+    cuts = np.linspace(first, max(len(panel) - 2, first), count + 2)[1:-1].astype(int)
+    refits = panel.times.searchsorted(baseline.result.refits["time"][1:]) if len(baseline.result.refits) > 1 else cuts
     cuts[1::2] = [refits[np.abs(refits - one).argmin()] for one in cuts[1::2]]
     return sorted(set(cuts.tolist()))
 
 
 def _same_past(
-    baseline: probes.Trace, run: Callable[[Bars], probes.Trace], name: str, bars: Bars, until: pd.Timestamp
+    baseline: probes.Trace, run: Callable[[Panel], probes.Trace], name: str, panel: Panel, until: pd.Timestamp
 ) -> Check:
     try:
-        found = probes.first_difference(baseline.table, run(bars).table, until)
+        found = probes.first_difference(baseline.table, run(panel).table, until)
     except Exception as error:
         return Check(name, False, show_time(until), f"the run fails with {describe(error).rstrip('.')}")
     return Check(name, True) if found is None else Check(name, False, show_time(found[0]), found[1])
@@ -159,7 +162,7 @@ def _knows_real_prices(bars: Bars, trace: probes.Trace) -> Check:
 
     It is shown a random walk. Its calls must then be unrelated to the real returns that follow.
     """
-    name, table = "On decoy prices", trace.table
+    name, table = "On decoy prices", trace.table[bars.symbol].dropna(subset="close")
     position = trace.result.equity.set_index("time")["position"].shift(-1)
     calls = [table["forecast"], table["weight"]] if "forecast" in table else [position]
     moves = pd.Series(np.sign(np.diff(bars.close)), bars.times[:-1])

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.arrays import Floats
-from walkfold.backtest import Progress, on_the_same_bars, run, share_of
+from walkfold.backtest import on_the_same_bars, run
 from walkfold.config import (
     CompareOptions,
     Config,
@@ -25,6 +25,8 @@ from walkfold.config.options import MODEL_OPTIONS
 from walkfold.config.values import parse_models
 from walkfold.errors import ConfigError
 from walkfold.feeds import load_bars
+from walkfold.panel import Panel
+from walkfold.parallel import Progress, share_of
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
 from walkfold.report.charts import research as charts
 from walkfold.research.horizon import project
@@ -180,9 +182,10 @@ def compare(
         raise ConfigError(f"--models: {min(fixed)} must be the same for every model. Give it as an option of its own.")
     members = {name: Config.parse(one) for name, one in member_options(specs, shared, Config).items()}
     bars = load_bars(**members[BASELINE].pick(DataOptions))
-    configs = dict(zip(members, on_the_same_bars(list(members.values()), bars), strict=True))
+    panel = Panel.of(bars)
+    configs = dict(zip(members, on_the_same_bars(list(members.values()), panel), strict=True))
     results = {
-        name: run(one, share_of(progress, n, len(configs)), bars) for n, (name, one) in enumerate(configs.items())
+        name: run(one, share_of(progress, n, len(configs)), panel) for n, (name, one) in enumerate(configs.items())
     }
     baseline = configs[BASELINE]
     forecasts = _forecasts(results, baseline.on == "price")
@@ -190,7 +193,7 @@ def compare(
     record = to_record({name: shared.get(name) for name in MODEL_OPTIONS}) | recorded(baseline) | recorded(own)
     record = {name: value for name, value in record.items() if name != "model"} | to_record({"models": specs})
     ahead = pd.concat(paths, ignore_index=True) if paths else pd.DataFrame()
-    return Comparison(bars, record, _table(results, forecasts, baseline.seed), forecasts, ahead, results).saved_as(own)
+    return Comparison(panel, record, _table(results, forecasts, baseline.seed), forecasts, ahead, results).saved_as(own)
 
 
 def _forecasts(results: dict[str, Result], on_price: bool) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from walkfold.bars import Bars
 from walkfold.config import CurveOptions, DataOptions, ForecastOptions, OutputOptions, gather, recorded
 from walkfold.errors import ConfigError, DataError, ModelError
 from walkfold.feeds import load_bars
+from walkfold.panel import Panel
 from walkfold.predictors import Candidate, Folds, Predictor, Sample
 from walkfold.predictors.base import score_each
 from walkfold.predictors.sample import take
@@ -141,7 +142,7 @@ def _cross_validate(bars: Bars, config: CurveConfig) -> ErrorCurve:
     units = "price" if config.on == "price" else f"{config.returns} returns"
     times = bars.times[-len(sample) :]
     return ErrorCurve(
-        bars,
+        Panel.of(bars),
         recorded(config),
         times,
         units,

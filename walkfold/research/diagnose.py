@@ -15,17 +15,15 @@ from walkfold.arrays import Floats
 from walkfold.bars import Bars
 from walkfold.config import DataOptions, DiagnoseOptions, OutputOptions, gather, recorded
 from walkfold.errors import DataError
-from walkfold.feeds import load_bars
+from walkfold.feeds import load_panel
+from walkfold.panel import Panel
 from walkfold.predictors.unit_roots import differences_needed, unit_root_tests
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
 from walkfold.report.charts import research as charts
-from walkfold.research.study import Study
+from walkfold.research.relation import Relation, relate
+from walkfold.research.study import DIAGNOSE_FILES, FEWEST_BARS, TESTED_BARS, Study
 from walkfold.stats import LEVEL
 from walkfold.timing import Rhythm, wall_times
-
-_FEWEST_BARS = 30
-# ADF's search over lags grows faster than the series, and gains nothing from more than this.
-_TESTED_BARS = 20_000
 
 
 class DiagnoseConfig(OutputOptions, DiagnoseOptions, DataOptions):
@@ -57,7 +55,7 @@ class Diagnosis(Study):
     decomposition: pd.DataFrame
 
     kind = "diagnose"
-    files = ("stationarity.csv", "autocorrelation.csv", "decomposition.csv", "config.toml")
+    files = DIAGNOSE_FILES
 
     def _figures(self) -> dict[str, Any]:
         return {
@@ -85,7 +83,7 @@ class Diagnosis(Study):
             verdict.append(
                 "Volatility comes in spells, which makes these tests see patterns more often than they should."
             )
-        limit = [f"Unit roots are tested on the last {_TESTED_BARS:,}"] * (len(self.bars) > _TESTED_BARS)
+        limit = [f"Unit roots are tested on the last {TESTED_BARS:,}"] * (len(self.bars) > TESTED_BARS)
         return self._open_with("diagnostics", self.bars.times, verdict, *limit)
 
     def _ljung_box(self) -> pd.DataFrame:
@@ -132,37 +130,40 @@ class Diagnosis(Study):
         return [Part("The series", series), Part("Memory", [roots, boxes, *memory], text), self._settings()]
 
 
-def diagnose(data: Any = None, *, config: str | PathLike[str] | None = None, **options: Any) -> Diagnosis:
-    """Decompose a price series, and test it for a unit root and for autocorrelation.
+def diagnose(data: Any = None, *, config: str | PathLike[str] | None = None, **options: Any) -> Diagnosis | Relation:
+    """Decompose one price series and test it for a unit root and autocorrelation, or regress one on a second.
 
     Takes the options of ``walkfold diagnose``. Files are written only if `out` is set.
     """
     settings = gather(DiagnoseConfig, config, {"data": data, **options})
     Diagnosis.check_out(settings)
-    return _diagnose(load_bars(**settings.pick(DataOptions)), settings).saved_as(settings)
+    panel = load_panel(settings)
+    if len(panel.members) > 2:
+        raise DataError(f"The data holds {len(panel.members)} symbols. Pick one, or a pair, with --symbols Y,X.")
+    settings = settings.for_symbols(len(panel.members))
+    return (relate(panel, settings) if len(panel.members) == 2 else _diagnose(panel, settings)).saved_as(settings)
 
 
-def _diagnose(bars: Bars, config: DiagnoseConfig) -> Diagnosis:
-    if len(bars) < _FEWEST_BARS or np.ptp(np.diff(bars.close)) <= 1e-12 * bars.close.max():
-        raise DataError(
-            f"{bars.symbol}: diagnostics need at least {_FEWEST_BARS} bars, at prices that vary. Give more."
-        )
-    tested, returns = bars.close[-_TESTED_BARS:], np.diff(np.log(bars.close))
-    series = {"price": tested, "differences": np.diff(tested), "log returns": returns[-_TESTED_BARS:]}
+def _diagnose(panel: Panel, config: DiagnoseConfig) -> Diagnosis:
+    [bars] = panel.members
+    if len(bars) < FEWEST_BARS or np.ptp(np.diff(bars.close)) <= 1e-12 * bars.close.max():
+        raise DataError(f"{bars.symbol}: diagnostics need at least {FEWEST_BARS} bars, at prices that vary. Give more.")
+    tested, returns = bars.close[-TESTED_BARS:], np.diff(np.log(bars.close))
+    series = {"price": tested, "differences": np.diff(tested), "log returns": returns[-TESTED_BARS:]}
     rows = [(name, *unit_root_tests(values)) for name, values in series.items()]
     d = differences_needed(tested)
-    table = _autocorrelation(np.diff(bars.close, d) if config.on == "price" else returns, config.max_lag)
+    table = _autocorrelation(np.diff(bars.close, d) if config.on == "price" else returns, config.max_lag or 0)
     band = _band(len(bars) - 1)
     p, q = (min(len(list(takewhile(lambda value: abs(value) > band, table[name]))), 20) for name in ("pacf", "acf"))
     period = config.period or _default_period(bars)
     return Diagnosis(
-        bars,
+        panel,
         recorded(config) | {"period": period},
         pd.DataFrame(rows, columns=["series", "adf_pvalue", "kpss_pvalue"]),
         (p, d if config.on == "price" else 0, q),
         d,
         table,
-        _decomposition(bars, config.decomposition, period),
+        _decomposition(bars, config.decomposition or "", period),
     )
 
 

@@ -70,10 +70,9 @@ def project(bars: Bars, options: ForecastOptions, horizon: int) -> pd.DataFrame:
 
 
 def _at_origin(bars: Bars, options: ForecastOptions) -> Forecaster:
-    wall = wall_times(bars.times)
     outset = None if options.start else outset_at(options, len(bars) - bars_without_row(options))
-    forecaster = Forecaster(options, wall, bars.times.tz, outset)
-    for bar in zip(wall.tolist(), bars.open.tolist(), bars.close.tolist(), strict=True):
+    forecaster = Forecaster(options, bars.times, outset)
+    for bar in bars.each():
         if forecaster.step(*bar):
             break
     return forecaster
@@ -90,5 +89,5 @@ def _iterate(model: Model, state: State, times: list[int], shock: float) -> Floa
         value = model.forecast(state, time / DAY) + shock * (step == 0)
         if not abs(value) < 1e15:
             break
-        path[step], state = value, model.update(state, value)
+        path[step], state = value, model.advance(state, value, ())
     return path

@@ -8,24 +8,33 @@ import numpy as np
 import pandas as pd
 
 from walkfold.arrays import Floats
-from walkfold.backtest import build_cerebro
+from walkfold.backtest import build_cerebro, tradable
 from walkfold.bars import Bars
 from walkfold.config import Config
 from walkfold.engine import bt
 from walkfold.feeds import load_bars
+from walkfold.panel import Panel
 from walkfold.result import Result
 
 _MIRRORED_BARS = 63
 
 
-def cut(bars: Bars, last: int) -> Bars:
-    """End the data at bar `last`."""
-    return bars.take(slice(last + 1))
+def cut(panel: Panel, until: pd.Timestamp) -> Panel:
+    """End the data at a time."""
+    return Panel(tuple(bars.take(slice(bars.times.searchsorted(until, "right"))) for bars in _begun(panel, until)))
 
 
-def mirrored(bars: Bars, last: int) -> Bars:
-    """Turn every move after bar `last` the other way, so that even a peek at the next bar's sign shows."""
-    bars = cut(bars, last + _MIRRORED_BARS)
+def _begun(panel: Panel, until: pd.Timestamp) -> list[Bars]:
+    return [bars for bars in panel.members if bars.times[0] <= until]
+
+
+def mirrored(panel: Panel, until: pd.Timestamp) -> Panel:
+    """Turn every move after a time the other way, so that even a peek at the next bar's sign shows."""
+    return Panel(tuple(_mirrored(bars, bars.times.searchsorted(until, "right") - 1) for bars in _begun(panel, until)))
+
+
+def _mirrored(bars: Bars, last: int) -> Bars:
+    bars = bars.take(slice(last + 1 + _MIRRORED_BARS))
     future, square = np.arange(len(bars)) > last, bars.close[last] ** 2
 
     def other(own: Floats, source: Floats) -> Floats:
@@ -42,9 +51,14 @@ def mirrored(bars: Bars, last: int) -> Bars:
 _OPPOSITES = {"open": "open", "high": "low", "low": "high", "close": "close"}
 
 
-def decoy(bars: Bars, seed: int) -> Bars:
-    """Give the same times a random walk that owes nothing to the real prices but their volatility."""
-    returns = np.random.default_rng([seed, 1]).normal(0, np.diff(np.log(bars.close)).std() or 0.01, len(bars))
+def decoy(panel: Panel, seed: int) -> Panel:
+    """Give the same times random walks that owe nothing to the real prices but their volatility."""
+    random = np.random.default_rng([seed, 1])
+    return Panel(tuple(_decoy(bars, random) for bars in panel.members))
+
+
+def _decoy(bars: Bars, random: np.random.Generator) -> Bars:
+    returns = random.normal(0, np.diff(np.log(bars.close)).std() or 0.01, len(bars))
     close = bars.close[0] * np.exp(returns.cumsum())
     open_ = np.where(np.isnan(bars.open), np.nan, close * np.exp(-0.8 * returns))
     prices = {"open": open_, "high": np.fmax(open_, close), "low": np.fmin(open_, close), "close": close}
@@ -63,36 +77,50 @@ class _Orders(bt.Analyzer):
     """Records orders when they are sent. A leak at the last shared bar reaches no fill."""
 
     def start(self) -> None:
-        self.wanted: list[float] = []
+        self.wanted: list[list[float]] = []
 
     def next(self) -> None:
-        self.wanted.append(sum(order.executed.remsize for order in self.strategy.broker.pending))
+        pending = self.strategy.broker.pending
+        self.wanted.append([sum(one.executed.remsize for one in pending if one.data is data) for data in self.datas])
 
 
-def trace(bars: Bars, config: Config, strategy: Any, prepare: Any) -> Trace:
+def trace(panel: Panel, config: Config, strategy: Any, prepare: Any) -> Trace:
     if prepare is not None:
-        prepared = prepare(bars.to_frame().dropna(axis=1, how="all"))
-        options = dict(prepared) if isinstance(prepared, Mapping) else {"data": prepared}
-        if "data" in options:
-            bars = load_bars({bars.symbol: options.pop("data")}, adjusted=True)
-        config = config.changed(**options)
-    cerebro = build_cerebro(config, bars, strategy)
+        members = []
+        for bars in panel.members:
+            prepared = prepare(bars.to_frame().dropna(axis=1, how="all"))
+            options = dict(prepared) if isinstance(prepared, Mapping) else {"data": prepared}
+            members.append(load_bars({bars.symbol: options.pop("data")}, adjusted=True) if "data" in options else bars)
+            config = config.changed(**options)
+        panel = Panel(tuple(members))
+    panel = tradable(config, panel)
+    cerebro = build_cerebro(config, panel, strategy)
     cerebro.addanalyzer(_Orders)
     pnl, orders = cerebro.run()[0].analyzers
     result: Result = pnl.result
-    table = pd.DataFrame({"close": bars.close, "open": bars.open, "order": orders.wanted}, bars.times)
-    if len(result.forecasts):
-        decided = result.forecasts.set_index("time")[["forecast", "traded_forecast", "std", "weight"]]
-        table = table[["close", "open"]].join(decided).assign(order=table["order"])
-    return Trace(result, table.join(result.equity.set_index("time")["equity"]))
+    tables = {}
+    for bars, rows, wanted in zip(panel.members, panel.rows, np.array(orders.wanted).T, strict=True):
+        table = pd.DataFrame({"close": bars.close, "open": bars.open}, panel.times[rows])
+        if len(result.forecasts):
+            own = result.forecasts[result.forecasts["symbol"] == bars.symbol].set_index("time")
+            table = table.join(own[["forecast", "traded_forecast", "std", "weight"]])
+        # No order follows the last bar of a series that ends before the others, which a cut can make of a gap.
+        ended = (rows == rows[-1]) & (rows[-1] < len(panel) - 1)
+        tables[bars.symbol] = table.assign(order=np.where(ended, np.inf, wanted[rows]))
+    equity = {"": result.equity.set_index("time")[["equity"]]}
+    return Trace(result, pd.concat(tables | equity, axis=1, sort=True))
 
 
 def first_difference(one: pd.DataFrame, other: pd.DataFrame, until: pd.Timestamp) -> tuple[pd.Timestamp, str] | None:
     """Return the first bar up to `until` at which two traces differ, and in what."""
-    one, other = one[:until].align(other[:until])
+    one, other = one[:until], other[:until]
+    one, other = (part[one.columns.union(other.columns, sort=False)] for part in one.align(other))
     # Sums may be taken in another order on another run; a leak changes far more than their last digits.
     differs = ~np.isclose(one.to_numpy(dtype=float), other.to_numpy(dtype=float), rtol=1e-9, atol=1e-13, equal_nan=True)
+    differs &= ~(np.isinf(one) | np.isinf(other)).to_numpy()
     if not differs.any():
         return None
     row, column = np.argwhere(differs)[0]
-    return one.index[row], f"{one.columns[column]} is {one.iat[row, column]:.8g} against {other.iat[row, column]:.8g}"
+    symbol, what = one.columns[column]
+    name = f"{symbol}'s {what}" if symbol and len(one.columns.unique(0)) > 2 else what
+    return one.index[row], f"{name} is {one.iat[row, column]:.8g} against {other.iat[row, column]:.8g}"

@@ -8,18 +8,32 @@ from typing import Any
 import pandas as pd
 
 from walkfold.bars import Bars
+from walkfold.panel import Panel
 from walkfold.report import Opening, Part, Report
-from walkfold.report.summary_tables import listing
+from walkfold.report.summary_tables import listing, name_of
 from walkfold.stats import RESULT_FORMAT
 from walkfold.timing import show_time
+
+FEWEST_BARS = 30
+# A unit-root test's search over lags grows faster than the series, and gains nothing from more than this.
+TESTED_BARS = 20_000
+DIAGNOSE_FILES = (
+    *("stationarity.csv", "autocorrelation.csv", "decomposition.csv"),
+    *("coefficients.csv", "rolling.csv", "config.toml"),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Report):
-    """An outcome on some `bars`, with the `config` that repeats it."""
+    """An outcome on a `panel` of bars, with the `config` that repeats it."""
 
-    bars: Bars
+    panel: Panel
     config: dict[str, Any]
+
+    @property
+    def bars(self) -> Bars:
+        """The first symbol's bars."""
+        return self.panel.members[0]
 
     @abstractmethod
     def _figures(self) -> dict[str, Any]:
@@ -28,14 +42,14 @@ class Study(Report):
     def to_dict(self) -> dict[str, Any]:
         head = {"format": RESULT_FORMAT, "kind": self.kind, "config": self.config}
         figures: dict[str, Any] = _finite(self._figures())
-        return head | figures | {"verdict": self.verdict, "findings": list(self.bars.findings)}
+        return head | figures | {"verdict": self.verdict, "findings": self.panel.findings}
 
     def _name(self) -> str:
-        return f"{self.bars.symbol[:40]}-{self.kind}"
+        return f"{name_of(self.panel.symbols)[:40]}-{self.kind}"
 
     def _open_with(self, what: str, times: pd.DatetimeIndex, verdict: list[str], *more: str) -> Opening:
         span = f"{show_time(times[0])} to {show_time(times[-1])}: {len(times):,} bars"
-        return Opening(f"{self.bars.symbol}: {what}", [span, *more], verdict, list(self.bars.findings))
+        return Opening(f"{name_of(self.panel.symbols)}: {what}", [span, *more], verdict, self.panel.findings)
 
     def _settings(self) -> Part:
         return Part("Settings", [listing("Option", self.config)])

@@ -1,28 +1,103 @@
 """From a target weight to an order, and what it costs. Numba can compile these functions as they are."""
 
 import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from walkfold.signals.allocation import FRESH, OUT
 
 BPS = 1e-4
 FINE_LOT = 1e-8
 
 
-def needs_order(weight: float, sized_for: float, value: float, equity: float, cap: float) -> bool:
-    """Tell whether the weight has changed, or the position's `value` has drifted a tenth past the cap."""
-    return weight != sized_for or abs(value) > 1.1 * cap * equity
+class Limits(NamedTuple):
+    """What orders must respect. A cap that is not set is infinite.
+
+    Attributes
+    ----------
+    gross, weight : float
+        Caps on the value of all positions, and of one, over equity.
+    lot : float
+        The lot size, or 0 to choose between whole shares and fractions.
+    order : float
+        The cap on one order's value.
+    drawdown : float
+        The fall from the peak at which trading halts; 1 is ruin.
+    buffer : float
+        The share of equity left uninvested, for brokers that lend nothing.
+    linked : bool
+        Whether orders are cut in proportion, as the legs of a pair must be.
+    """
+
+    gross: float
+    weight: float
+    lot: float
+    order: float
+    drawdown: float
+    buffer: float
+    linked: bool
+
+
+def must_halt(equity: float, peak: float, limits: Limits) -> bool:
+    return equity <= peak * (1 - limits.drawdown)
+
+
+def plan_orders(
+    limits: Limits, status: Any, weights: Any, sized_for: Any, positions: Any, closes: Any, equity: float, orders: Any
+) -> int:
+    """Fill in an order for each fresh symbol whose weight has changed, or when exposure is a tenth past a cap.
+
+    Returns how many of them came to less than one lot.
+    """
+    gross, largest, too_small = 0.0, 0.0, 0
+    for i in range(len(weights)):
+        if status[i] != OUT:
+            gross += abs(positions[i] * closes[i])
+    drifted = gross > 1.1 * limits.gross * equity
+    for i in range(len(weights)):
+        orders[i] = 0.0
+        too_large = drifted or abs(positions[i] * closes[i]) > 1.1 * limits.weight * equity
+        if status[i] == FRESH and (weights[i] != sized_for[i] or too_large):
+            sized_for[i] = weights[i]
+            target = target_size(weights[i] * (1 - limits.buffer), max(equity, 0.0), closes[i], limits.lot)
+            too_small += weights[i] != 0 and target == 0
+            orders[i] = order_size(target, positions[i])
+            largest = max(largest, abs(orders[i]) * closes[i])
+    if largest > limits.order:
+        too_small += cut_orders(limits, largest, sized_for, positions, closes, equity, orders)
+    return too_small
+
+
+def cut_orders(
+    limits: Limits, largest: float, sized_for: Any, positions: Any, closes: Any, equity: float, orders: Any
+) -> int:
+    """Cut orders to the cap, and have the rest planned again at the next bar."""
+    too_small = 0
+    for i in range(len(orders)):
+        value = orders[i] * closes[i] if orders[i] else 0.0
+        if value and (limits.linked or abs(value) > limits.order):
+            share = limits.order / (largest if limits.linked else abs(value))
+            orders[i] = order_size(positions[i] + in_lots(value * share, equity, closes[i], limits.lot), positions[i])
+            sized_for[i] = math.nan
+            too_small += orders[i] == 0
+    return too_small
 
 
 def target_size(weight: float, equity: float, price: float, lot: float) -> float:
-    """Return weight x equity / price, rounded toward zero to whole lots.
+    """Return weight x equity / price, rounded toward zero to whole lots."""
+    return in_lots(weight * equity, equity, price, lot)
 
-    A `lot` of 0 means whole shares, or fine fractions where one share exceeds 1% of equity.
-    """
+
+def in_lots(value: float, equity: float, price: float, lot: float) -> float:
+    """Return the whole lots that `value` buys. A `lot` of 0 is a share, or a fraction if over 1% of equity."""
     if lot == 0:
         lot = FINE_LOT if price > 0.01 * equity else 1.0
     # The nudge keeps an exact multiple from losing a lot to rounding in the division.
-    lots = abs(weight) * equity / price / lot * (1 + 1e-15) // 1
+    lots = float(np.floor(abs(value) / price / lot * (1 + 1e-15)))
     # Dividing by 1000 gives 0.003, where multiplying by 0.001 can give 0.0030000000000000005.
-    size = lots / round(1 / lot, 6) if lot < 1 else lots * lot
-    return math.copysign(size, weight) if lots else 0.0
+    size = lots / (np.rint(1e6 / lot) / 1e6) if lot < 1 else lots * lot
+    return math.copysign(size, value) if lots else 0.0
 
 
 def order_size(target: float, position: float) -> float:

@@ -1,43 +1,58 @@
-"""Turn one symbol's weights into orders, bar after bar."""
+"""Turn an account's weights into orders, bar after bar."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import Any
 
-from walkfold.signals.orders import needs_order, order_size, target_size
+from walkfold.signals.orders import Limits, must_halt, plan_orders
 
 
-@dataclass
 class Planner:
-    """Remembers which weight the position was last sized for.
+    """Remembers the account's peak, and which weight each position was last sized for.
 
     Attributes
     ----------
-    cap : float
-        The cap on exposure.
-    lot : float
-        The lot size, or 0 to choose between whole shares and fractions.
-    cash_buffer : float
-        The share of equity left uninvested, for brokers that lend nothing.
+    halted : bool
+        Whether ruin or the drawdown stop has ended the trading.
     too_small : int
         How often a weight other than zero came to less than one lot.
     """
 
-    cap: float
-    lot: float = 0.0
-    cash_buffer: float = 0.0
-    sized_for: float = 0.0
-    too_small: int = 0
+    def __init__(self, limits: Limits, count: int) -> None:
+        self.limits = limits
+        self.halted = False
+        self.too_small = 0
+        self.peak = 0.0
+        self._sized_for = [0.0] * count
 
-    def plan(self, weight: float, position: float, equity: float, price: float) -> float:
-        """Return the signed size to order at this bar's close, 0 for none."""
-        if not needs_order(weight, self.sized_for, position * price, equity, self.cap):
-            return 0.0
-        self.sized_for = weight
-        target = target_size(weight * (1 - self.cash_buffer), max(equity, 0.0), price, self.lot)
-        if weight and not target:
-            self.too_small += 1
-        return order_size(target, position)
+    def watch(self, equity: float) -> bool:
+        """Take in the equity at a close, and tell whether trading is halted."""
+        if equity > self.peak:
+            self.peak = equity
+        self.halted = self.halted or must_halt(equity, self.peak, self.limits)
+        return self.halted
 
-    def refused(self) -> None:
-        """Note that the last order did not fill, so that the next bar plans it again."""
-        self.sized_for = math.nan
+    def plan(
+        self,
+        status: Sequence[int],
+        weights: Sequence[float],
+        positions: Sequence[float],
+        closes: Sequence[float],
+        equity: float,
+    ) -> list[float]:
+        """Return the signed size to order of each symbol at this close, 0 for none."""
+        orders = [0.0] * len(weights)
+        self.too_small += plan_orders(self.limits, status, weights, self._sized_for, positions, closes, equity, orders)
+        return orders
+
+    def refused(self, symbol: int) -> None:
+        """Note that a symbol's last order did not fill, so that its next bar plans it again."""
+        self._sized_for[symbol] = math.nan
+
+    def to_state(self) -> dict[str, Any]:
+        sized_for = [None if math.isnan(weight) else weight for weight in self._sized_for]
+        return {"halted": self.halted, "too_small": self.too_small, "peak": self.peak, "sized_for": sized_for}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.halted, self.too_small, self.peak = state["halted"], state["too_small"], state["peak"]
+        self._sized_for = [math.nan if weight is None else weight for weight in state["sized_for"]]

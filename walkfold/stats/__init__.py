@@ -5,12 +5,13 @@ from walkfold.stats.books import Books, Fill
 from walkfold.stats.evidence import LEVEL, Confidence, Skill
 from walkfold.stats.performance import Performance, drawdown
 from walkfold.stats.summary import RESULT_FORMAT, Orders, Period, Refits, Shift, Summary
-from walkfold.stats.trading import Profit, Trading
+from walkfold.stats.trading import Attribution, Profit, Trading
 
 __all__ = [
     "LEVEL",
     "RESULT_FORMAT",
     "Accuracy",
+    "Attribution",
     "Books",
     "Confidence",
     "Fill",

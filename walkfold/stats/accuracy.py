@@ -35,7 +35,7 @@ class Accuracy:
         if on_price:
             close = forecasts["close"].to_numpy()[known]
             forecast, actual = forecasts["price_forecast"].to_numpy()[known] - close, close * np.expm1(actual)
-        units = "price" if on_price else "log return"
+        units = "price" if on_price else "spread" if "hedge" in forecasts else "log return"
         return cls(len(actual), units, *_sizes(actual - forecast), *_sizes(actual), hit_rate)
 
 

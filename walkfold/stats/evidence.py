@@ -29,6 +29,7 @@ class Skill:
     diebold_mariano : float or None
         Equal accuracy with no change. It is biased against larger models, so it does not judge skill.
     pesaran_timmermann : float or None
+        None for a portfolio, whose signs are not independent.
     coverage : dict
         The share of outcomes within the central 50%, 80% and 95% of the forecast's normal distribution.
     """
@@ -48,15 +49,16 @@ class Skill:
             forecasts[name].to_numpy()[known] for name in ("actual", "forecast", "window_mean", "std")
         )
         zero = np.zeros(len(actual))
-        tests = [significance.clark_west(actual, forecast, baseline) for baseline in (mean, zero)]
+        times = None if forecasts["time"].is_unique else pd.factorize(forecasts["time"][known])[0]
+        tests = [significance.clark_west(actual, forecast, baseline, times) for baseline in (mean, zero)]
         misses = np.abs(actual - forecast)[std > 0] / std[std > 0]
         shares = (50, 80, 95) if len(misses) else ()
         return cls(
             all(p is not None and p < LEVEL for p in tests),
             tests[0],
             tests[1],
-            significance.diebold_mariano(actual, forecast, zero),
-            significance.pesaran_timmermann(actual, forecast),
+            significance.diebold_mariano(actual, forecast, zero, times),
+            significance.pesaran_timmermann(actual, forecast) if times is None else None,
             {f"{share}%": float(np.mean(misses <= significance.NORMAL.inv_cdf(0.5 + share / 200))) for share in shares},
         )
 

@@ -8,7 +8,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from walkfold.arrays import Floats
+from walkfold.arrays import Floats, Ints
 
 NORMAL = NormalDist()
 FEWEST = 20
@@ -31,16 +31,22 @@ def _differ(forecast: Floats, baseline: Floats, actual: Floats) -> bool:
     return len(actual) > 0 and bool(np.abs(forecast - baseline).max() > 1e-9 * np.abs(actual).max())
 
 
-def clark_west(actual: Floats, forecast: Floats, baseline: Floats) -> float | None:
+def _by_time(values: Floats, times: Ints | None) -> Floats:
+    """Symbols that move together are not separate evidence, so the terms of one time are added up."""
+    return values if times is None else np.bincount(times, values).astype(np.float64)
+
+
+def clark_west(actual: Floats, forecast: Floats, baseline: Floats, times: Ints | None = None) -> float | None:
     """Return the one-sided p-value of Clark and West (2007) that `forecast` adds nothing to `baseline`."""
-    t = t_statistic((actual - baseline) * (forecast - baseline)) if _differ(forecast, baseline, actual) else None
+    terms = _by_time((actual - baseline) * (forecast - baseline), times)
+    t = t_statistic(terms) if _differ(forecast, baseline, actual) else None
     return None if t is None else NORMAL.cdf(-t)
 
 
-def diebold_mariano(actual: Floats, forecast: Floats, baseline: Floats) -> float | None:
+def diebold_mariano(actual: Floats, forecast: Floats, baseline: Floats, times: Ints | None = None) -> float | None:
     """Return the two-sided p-value that two forecasts have the same mean squared error."""
     gaps = (actual - forecast) ** 2 - (actual - baseline) ** 2
-    t = t_statistic(gaps) if _differ(forecast, baseline, actual) else None
+    t = t_statistic(_by_time(gaps, times)) if _differ(forecast, baseline, actual) else None
     return None if t is None else 2 * NORMAL.cdf(-abs(t))
 
 

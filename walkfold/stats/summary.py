@@ -6,7 +6,7 @@ from typing import Any
 from walkfold.stats.accuracy import Accuracy
 from walkfold.stats.evidence import Confidence, Skill
 from walkfold.stats.performance import Performance
-from walkfold.stats.trading import Profit, Trading
+from walkfold.stats.trading import Attribution, Profit, Trading
 
 RESULT_FORMAT = 1
 
@@ -60,7 +60,7 @@ class Summary:
     config : dict
         The options that repeat the run, with every default filled in.
     benchmark : Performance
-        Holding the first symbol over the same bars, close to close and free of costs.
+        Holding the symbols at equal weight over the same bars, close to close and free of costs.
     forecast, skill, refits
         None for a strategy that is not one of walkfold's.
     ruin : str or None
@@ -77,6 +77,7 @@ class Summary:
     benchmark: Performance
     pnl: Profit
     trading: Trading
+    symbols: list[Attribution]
     orders: Orders
     forecast: Accuracy | None
     skill: Skill | None

@@ -76,3 +76,23 @@ class Trading:
             exposure=ratio(exposure.sum(), len(exposure)),
             time_in_market=ratio((exposure > 0).sum(), len(exposure)),
         )
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """One symbol's part of the profit. Over all symbols, each figure sums to the account's."""
+
+    symbol: str
+    gross: float
+    costs: float
+    net: float
+    round_trips: int
+
+    @classmethod
+    def of(cls, symbols: list[str], trades: pd.DataFrame) -> list["Attribution"]:
+        amounts = {"gross": trades["realised"] + trades["unrealised"], "net": trades["net"]}
+        sums = pd.DataFrame({**amounts, "closed": trades["exit_time"].notna()}).groupby(trades["symbol"]).sum()
+        rows = sums.reindex(list(dict.fromkeys([*symbols, *sums.index])), fill_value=0).itertuples()
+        return [
+            cls(name, float(gross), float(gross - net), float(net), int(closed)) for name, gross, net, closed in rows
+        ]

@@ -1,6 +1,13 @@
 """Strategies and an indicator for any Cerebro."""
 
-from walkfold.strategies.base import ARIMAStrategy, ARStrategy, PolynomialStrategy, WalkForwardStrategy
+from walkfold.strategies.base import ARIMAStrategy, ARStrategy, PairsStrategy, PolynomialStrategy, WalkForwardStrategy
 from walkfold.strategies.indicator import ForecastIndicator
 
-__all__ = ["ARIMAStrategy", "ARStrategy", "ForecastIndicator", "PolynomialStrategy", "WalkForwardStrategy"]
+__all__ = [
+    "ARIMAStrategy",
+    "ARStrategy",
+    "ForecastIndicator",
+    "PairsStrategy",
+    "PolynomialStrategy",
+    "WalkForwardStrategy",
+]

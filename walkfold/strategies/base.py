@@ -6,12 +6,14 @@ from typing import Any
 import pandas as pd
 
 from walkfold.config import StrategyOptions
-from walkfold.engine import Broker, FeedReader, bt, mend_opens
-from walkfold.errors import ConfigError
-from walkfold.forecasting import Forecaster, ForecastTables, Stepper
-from walkfold.signals import BPS, Planner, make_rules, make_signal
+from walkfold.config.values import parse_symbols
+from walkfold.engine import Broker, FeedReader, bt, mend_opens, symbol_of
+from walkfold.errors import ConfigError, suggestion
+from walkfold.forecasting import ForecastTables, Stepper, make_stepper
+from walkfold.panel import Listing
+from walkfold.signals import BPS, Planner, make_limits
+from walkfold.strategies.desk import Desk
 from walkfold.strategies.params import as_params, from_params
-from walkfold.timing import show_time
 
 logger = logging.getLogger("walkfold")
 
@@ -19,26 +21,28 @@ _STOCK_BROKER_BUFFER = 0.02
 
 
 class WalkForwardStrategy(bt.Strategy):
-    """Trade the first data feed on walk-forward forecasts.
+    """Trade every data feed on walk-forward forecasts, from one account.
 
-    It decides at each close and sends a market order, which fills at the next open.
+    It decides at each close and sends market orders, which fill at the next open.
 
     Parameters
     ----------
     **options
         Any model, validation, signal or sizing option. `threshold_bps` defaults to what the broker
         charges for a fill, commission and slippage together.
+    symbols : str or list, optional
+        The names of the feeds to trade. A feed without a name is ``data``, ``data1`` and so on.
     cash_buffer : float, optional
         The share of equity left uninvested, so that a gap seldom makes an order unaffordable.
         Default: 0.02, or 0 with `walkfold.Broker`, which lends instead.
 
     Attributes
     ----------
-    weight : float
-        The target weight decided at the latest close.
+    weights : list of float
+        The target weight of each traded feed, as of the latest close.
     """
 
-    params = (*as_params(StrategyOptions), ("cash_buffer", None))
+    params = (*as_params(StrategyOptions), ("symbols", None), ("cash_buffer", None))
 
     _leftovers: dict[str, Any] = {}
 
@@ -48,17 +52,29 @@ class WalkForwardStrategy(bt.Strategy):
     def _start(self) -> None:
         # Not in `start` or `__init__`, which subclasses often replace without calling the original.
         self.options = from_params(StrategyOptions, self.p, self._leftovers)
-        self._reader = FeedReader(self.data)
-        mend_opens(self.data)
-        self.forecaster = Forecaster(self.options, self._reader.calendar, self._reader.zone)
-        rules = make_rules(self.options, cost_bps=0.0)
-        self._stepper = Stepper({self._reader.symbol: self.forecaster}, make_signal(self.options), rules)
-        self.planner = Planner(self.options.max_exposure, self.options.lot or 0.0, self._cash_buffer())
-        self.weight = 0.0
+        self.readers = [FeedReader(self.datas[position], position) for position in self._traded()]
+        for reader in self.readers:
+            mend_opens(reader.data)
+        self._stepper = self._make_stepper([reader.listing for reader in self.readers])
+        self.planner = Planner(make_limits(self.options, self._cash_buffer()), len(self.readers))
+        self.desk = Desk(self, self.readers, self.planner)
+        self.weights = [0.0] * len(self.readers)
         self.warming_up = True
-        self._multiplier = self.broker.getcommissioninfo(self.data).p.mult
-        self._order: Any = None
         super()._start()
+
+    def _make_stepper(self, listings: list[Listing]) -> Stepper:
+        return make_stepper(self.options, listings)
+
+    def _traded(self) -> list[int]:
+        names = [symbol_of(data, position) for position, data in enumerate(self.datas)]
+        wanted = parse_symbols(self.p.symbols) if self.p.symbols else names
+        for name in wanted:
+            if names.count(name) != 1:
+                raise ConfigError(
+                    f"{names.count(name)} feeds are named {name}.{suggestion(name, set(names) - {name})} "
+                    "Give each its own name in adddata, and list those to trade in symbols."
+                )
+        return [names.index(name) for name in wanted]
 
     def _cash_buffer(self) -> float:
         buffer = self.p.cash_buffer
@@ -73,83 +89,49 @@ class WalkForwardStrategy(bt.Strategy):
         WalkForwardStrategy.next(self)
 
     def next(self) -> None:
-        bar = self._reader.read()
-        if bar is None:
+        bars = [reader.read() for reader in self.readers]
+        first = next((i for i, bar in enumerate(bars) if bar), None)
+        if first is None:
             return
-        time, open_, close = bar
-        equity = self.broker.getvalue()
-        if equity <= 0:
-            self._stepper.halted = True
-        elif self.options.threshold_bps is None:
-            self._stepper.rules = self._stepper.rules._replace(threshold=self._cost_bps(equity, close) * BPS)
-        [self.weight] = self._stepper.step(time, {self._reader.symbol: (open_, close)})
-        self.warming_up = not self.forecaster.refits
-        if self._last_order_is_done(time):
-            position = self.broker.getposition(self.data).size
-            size = self.planner.plan(self.weight, position, equity, close * self._multiplier)
-            if size:
-                self._order = self.buy(size=size) if size > 0 else self.sell(size=-size)
-
-    def _cost_bps(self, equity: float, close: float) -> float:
-        """Return what the broker would take from a fill worth the whole account."""
-        size = equity / (close * self._multiplier)
-        commission = self.broker.getcommissioninfo(self.data).getcommission(size, close) / equity
-        settings = self.broker.p
-        slippage = getattr(settings, "slip_perc", 0.0) or getattr(settings, "slip_fixed", 0.0) / close
-        return round(float(commission + slippage * getattr(settings, "slip_open", True)) / BPS, 10)
-
-    def _last_order_is_done(self, time: int) -> bool:
-        """Ask the order itself, so that a subclass is free to replace `notify_order`."""
-        order = self._order
-        if order is None:
-            return True
-        if order.alive():
-            return False
-        if order.status != order.Completed:
-            logger.warning(
-                "%s, %s: the broker refused an order for %g (%s). It will be planned again.",
-                self._reader.symbol,
-                show_time(time),
-                order.created.size,
-                order.getstatusname(),
-            )
-            self.planner.refused()
-        self._order = None
-        return True
+        equity, stepper = self.broker.getvalue(), self._stepper
+        halted = self.planner.watch(equity)
+        if self.options.threshold_bps is None and equity > 0:
+            cost = self.desk.cost_bps(first, equity, self.readers[first].data.close[0])
+            stepper.rules = stepper.rules._replace(threshold=cost * BPS)
+        self.weights = stepper.step(bars, halted)
+        self.warming_up = not stepper.started
+        self.desk.trade(bars, stepper.status, self.weights, equity)
 
     def clear(self) -> None:
         super().clear()
         # backtrader keeps every notification and trade, at some 7 KB an order, and reads only the last trade.
-        if self._orders:
-            self._orders.clear()
-            for trades in self._trades[self.data].values():
+        for order in self._orders:
+            for trades in self._trades[order.data].values():
                 del trades[:-1]
+        self._orders.clear()
 
     def _stop(self) -> None:
-        self.forecaster.require_started()
+        self._stepper.require_started()
         super()._stop()
         if any(hasattr(analyzer, "result") for analyzer in self.analyzers):
             return
         # Without the P&L analyzer's findings, the log is the only place to say why trading stopped.
-        if self._stepper.halted:
-            logger.warning("%s: equity fell to zero or below, so trading stopped.", self._reader.symbol)
+        if self.planner.halted:
+            logger.warning("Equity fell to zero or to the drawdown stop, so trading stopped.")
         if self.planner.too_small:
-            logger.warning(
-                "%s: some targets were less than the lot size of %g.", self._reader.symbol, self.planner.lot or 1
-            )
+            logger.warning("Some targets were less than the lot size of %g.", self.planner.limits.lot or 1)
 
     def tables(self) -> ForecastTables:
         """Return the forecasts, refits, selection curves and coefficients so far."""
-        return ForecastTables.of(self._stepper, {self._reader.symbol: self.bar_times()})
+        return self._stepper.tables(self.bar_times())
 
-    def bar_times(self) -> pd.DatetimeIndex:
-        """Return the time of every bar so far, the warm-up included."""
-        return self._reader.times()
+    def bar_times(self) -> list[pd.DatetimeIndex]:
+        """Return the times of each traded feed's bars so far, the warm-up included."""
+        return [reader.times() for reader in self.readers]
 
     def settings(self) -> dict[str, Any]:
         """Return the options in force, with the window that was settled on."""
-        outset = self.forecaster.outset
-        return self.options.pick(StrategyOptions) | {"window": outset and outset.window}
+        return self.options.pick(StrategyOptions) | {"window": self._stepper.window}
 
 
 class ARStrategy(WalkForwardStrategy):
@@ -168,3 +150,9 @@ class PolynomialStrategy(WalkForwardStrategy):
     """Trade on polynomial regression on `lags`, choosing the `degree` at every refit."""
 
     params = (("model", "poly"),)
+
+
+class PairsStrategy(WalkForwardStrategy):
+    """Trade the spread between two feeds, choosing the `hedge` at every refit."""
+
+    params = (("model", "pairs"),)

@@ -28,7 +28,7 @@ class ForecastIndicator(bt.Indicator):
     def __init__(self, **leftovers: Any) -> None:
         self._reader = FeedReader(self.data)
         options = from_params(ForecastOptions, self.p, leftovers)
-        self._forecaster = Forecaster(options, self._reader.calendar, self._reader.zone)
+        self._forecaster = Forecaster(options, self._reader.listing.times)
         if outset := self._forecaster.outset:
             self.addminperiod(self._forecaster.bar_of(outset.rows))
 

@@ -9,7 +9,7 @@ from walkfold.arrays import Floats
 from walkfold.validators.schedules import ByCalendar, Schedule, Status
 
 _SPANS = np.array([20, 30, 45, 70, 100, 160])
-# These keep false alarms on stationary noise to about one in twenty years of daily bars.
+# These keep false alarms on stationary noise to about one in fifty years of daily bars.
 _ERROR_LIMIT = 3.7
 _VOLATILITY_BARS = 21
 _VOLATILITY_RATIO = 2.2

@@ -42,6 +42,12 @@ class EnsembleModel(Model):
     def update(self, state: State, value: float) -> State:
         return _joined([part.model.update(own, value) for part, own in self._states(state)])
 
+    def state_after(self, sample: Sample, lookback: int) -> State:
+        return _joined([part.model.state_after(sample.with_lags(lookback), part.lookback) for part in self.parts])
+
+    def advance(self, state: State, value: float, others: Sequence[float]) -> State:
+        return _joined([part.model.advance(own, value, others) for part, own in self._states(state)])
+
     def forecast(self, state: State, day: float) -> float:
         return sum(part.weight * part.model.forecast(own, day) for part, own in self._states(state))
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from walkfold.forecasting import ForecastTables
 from walkfold.report.charts import style
 from walkfold.report.charts.style import BLUE, GREY, INK, RED
 from walkfold.report.record import Record
@@ -16,7 +17,7 @@ _MOST_CURVES = 40
 
 
 def rolling_error(record: Record) -> "Figure":
-    table = record.forecasts.dropna(subset=["forecast", "actual"])
+    table = ForecastTables(record.forecasts).scored().dropna(subset=["forecast", "actual"])
     squares = table.assign(model=(table["actual"] - table["forecast"]) ** 2, naive=table["actual"] ** 2)
     by_time = squares.groupby("time")[["model", "naive"]].sum()
     span = max(min(round(record.summary.period.bars_per_year), len(by_time) // 4), 10)
@@ -33,7 +34,7 @@ def rolling_error(record: Record) -> "Figure":
 
 def refits(record: Record) -> "Figure":
     table, names = record.refits, list(record.curves["candidate"].unique())
-    varies = table["rows"].nunique() > 1
+    varies = table["rows"].nunique() > 1 and table["symbol"].nunique() == 1
     figure, stack = style.panels("Refits", (2.5, 1) if varies else (1,))
     chosen = record.curves[record.curves["status"] == "chosen"]
     chosen = chosen[:: len(chosen) // _MOST_MARKS + 1]
@@ -59,7 +60,8 @@ def curves(record: Record) -> "Figure":
     scores = record.curves.pivot(index=["time", "symbol"], columns="candidate", values="score")[names]
     scores = scores[np.isfinite(scores.min(axis=1))]
     best = scores.min(axis=1)
-    excess = scores.div(best.where(best > 0), axis=0) - 1 if rule.startswith("cv") else scores.sub(best, axis=0)
+    relative = rule.startswith("cv") and record.summary.config["model"] != "pairs"
+    excess = scores.div(best.where(best > 0), axis=0) - 1 if relative else scores.sub(best, axis=0)
     figure, [axes] = style.panels("Cross-validation curves" if rule.startswith("cv") else f"{rule.upper()} curves")
     axes.plot(excess[:: len(excess) // _MOST_CURVES + 1].to_numpy().T, color=GREY, linewidth=0.6, alpha=0.5)
     axes.plot(excess.median().to_numpy(), "o-", color=BLUE, markersize=4, label="Median of the refits")
@@ -75,9 +77,13 @@ def curves(record: Record) -> "Figure":
 def label_candidates(axis: Any, names: list[str]) -> None:
     """Label an axis with what sets the candidates apart, and name those parameters once."""
     parts = [dict(word.partition("=")[::2] for word in name.replace(", ", ",").split()) for name in names]
-    keys = [key for key in (parts[0] if parts else ()) if len({part.get(key) for part in parts}) > 1]
+    keys = [
+        key
+        for key in dict.fromkeys(key for part in parts for key in part)
+        if len({part.get(key) for part in parts}) > 1
+    ]
     keys = keys or list(parts[0] if parts else ())
-    labels = [style.plain(", ".join(part.get(key, "").strip("()") for key in keys)) for part in parts]
+    labels = [style.plain(", ".join(part[key].strip("()") for key in keys if key in part)) for part in parts]
     every = len(names) // 13 + 1
     crowded = axis.axis_name == "x" and sum(map(len, labels[::every])) > 48
     axis.set_ticks(range(0, len(names), every), labels[::every], rotation=45 * crowded)

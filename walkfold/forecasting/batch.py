@@ -1,0 +1,86 @@
+"""Forecasts made ahead of the trading, in other processes or once for many runs, and played back bar by bar."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from walkfold.arrays import Floats, Rows
+from walkfold.config import ForecastOptions
+from walkfold.forecasting.board import Board
+from walkfold.forecasting.factory import make_forecasters
+from walkfold.forecasting.forecaster import Forecast, Forecaster
+from walkfold.forecasting.market import Market
+from walkfold.forecasting.outset import Outset
+from walkfold.forecasting.refit import Refit
+from walkfold.panel import Panel
+from walkfold.parallel import Progress, available_cores, map_processes
+
+# Starting processes costs a second or two.
+_WORTH_PROCESSES = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """One symbol's walk: a line for each decision, of the `Forecast` and the volatility, and its refits."""
+
+    lines: Floats
+    first_bar: int
+    refits: list[Refit]
+    outset: Outset | None
+
+
+class Playback(Forecaster):
+    """Hands out a recording one bar at a time, as the forecaster that made it did."""
+
+    def __init__(self, options: ForecastOptions, recording: Recording) -> None:
+        self.options, self.market, self.peers = options, Market(), ()
+        self.refits, self.outset = recording.refits, recording.outset
+        self._recording, self._volatility = recording, 0.0
+
+    @property
+    def volatility(self) -> float:
+        return self._volatility
+
+    def step(self, time: int, open_: float, close: float, others: Sequence[float] = ()) -> Forecast | None:
+        market = self.market
+        line = market.bars - self._recording.first_bar
+        market.bars, market.time, market.close = market.bars + 1, time, close
+        if line < 0:
+            return None
+        *forecast, self._volatility = self._recording.lines[line].tolist()
+        return Forecast(*forecast)
+
+
+def record(options: ForecastOptions, panel: Panel, symbol: int, forecaster: Forecaster | None = None) -> Recording:
+    """Walk one symbol of a panel forward."""
+    forecaster = forecaster or make_forecasters(options, panel.listings)[symbol]
+    board, log = Board(panel.listings), Rows(*Forecast._fields, "volatility")
+    alone = ([bar] for bar in panel.members[symbol].each())
+    for bars in panel.closings() if forecaster.peers else alone:
+        if forecaster.peers:
+            board.post(bars)
+        bar = bars[symbol if forecaster.peers else 0]
+        if bar and (forecast := forecaster.step(*bar, board.moves(symbol) if forecaster.peers else ())):
+            log.add(*forecast, forecaster.volatility)
+    lines = np.column_stack(list(log.columns().values()))
+    return Recording(lines, forecaster.market.bars - len(lines), forecaster.refits, forecaster.outset)
+
+
+def record_all(options: ForecastOptions, panel: Panel, progress: Progress | None = None) -> list[Recording]:
+    """Walk every symbol forward, on all cores once the first has shown that to be worth it."""
+    forecasters, began = make_forecasters(options, panel.listings), time.perf_counter()
+    recordings, rest = [record(options, panel, 0, forecasters[0])], range(1, len(forecasters))
+    jobs = min(options.jobs or available_cores(), len(rest))
+    # Objects of the caller's may not survive the trip to another process.
+    portable = all(isinstance(value, str | int) for value in (options.model, options.cv, options.refit))
+    later: Iterator[Recording] = (record(options, panel, symbol, forecasters[symbol]) for symbol in rest)
+    if jobs > 1 and portable and (time.perf_counter() - began) * len(rest) > _WORTH_PROCESSES:
+        alone = ForecastOptions.parse(options.pick(ForecastOptions) | {"jobs": 1})
+        later = map_processes(record, [(alone, panel, symbol) for symbol in rest], jobs)
+    for recording in later:
+        recordings.append(recording)
+        if progress:
+            progress(len(recordings) * len(panel) // len(forecasters), len(panel))
+    return recordings

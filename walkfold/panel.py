@@ -1,0 +1,135 @@
+"""The bars of one or more symbols, in the order in which they close."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from walkfold.arrays import Ints
+from walkfold.bars import Bar, Bars
+from walkfold.errors import DataError
+from walkfold.timing import Rhythm, are_dates, wall_times
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """What may be known of a symbol in advance: its bars' `times`, and its market's hours east of UTC."""
+
+    symbol: str
+    times: pd.DatetimeIndex | None = None
+    utc_offset: float | None = None
+
+
+def check_alike(listings: Sequence[Listing]) -> None:
+    """Refuse symbols whose times do not say which bar closed first."""
+    known = [(one.symbol, one.times) for one in listings if one.times is not None and len(one.times) > 2]
+    for (first, own), (second, other) in pairwise(known):
+        short, long = sorted(_bar_length(times) for times in (own, other))
+        if long > 1.2 * short:
+            raise DataError(
+                f"{first} and {second} have bars of different lengths, so one could be seen before it has closed.\n"
+                "Bring them to one length with --resample, or pick some with --symbols."
+            )
+        if (own.tz is None) != (other.tz is None):
+            raise DataError(
+                f"Only one of {first} and {second} has a time zone, so their bars cannot be put in order.\n"
+                "Give the other's with --tz."
+            )
+
+
+def all_times(times: Sequence[pd.DatetimeIndex]) -> pd.DatetimeIndex:
+    """Return every time that any of these holds, in the first one's zone."""
+    zone = times[0].tz
+    return reduce(pd.Index.union, (one.tz_convert(zone) if zone else one for one in times if len(one)), times[0])
+
+
+def _bar_length(times: pd.DatetimeIndex) -> float:
+    """Take a low quantile of the gaps, which bars missing from a thin market do not lengthen."""
+    return float(np.quantile(np.diff(times[:2000].as_unit("ns").asi8), 0.1, method="lower"))
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Several symbols' bars. Their calendars may differ, but not the length of their bars."""
+
+    members: tuple[Bars, ...]
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_alike(self.listings)
+
+    @classmethod
+    def of(cls, bars: Bars | Mapping[str, Bars]) -> "Panel":
+        return cls((bars,) if isinstance(bars, Bars) else tuple(bars.values()))
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @property
+    def symbols(self) -> list[str]:
+        return [bars.symbol for bars in self.members]
+
+    @property
+    def listings(self) -> list[Listing]:
+        return [Listing(bars.symbol, bars.times, bars.utc_offset) for bars in self.members]
+
+    @cached_property
+    def times(self) -> pd.DatetimeIndex:
+        """Every time at which some symbol has a bar, in the first symbol's zone."""
+        return all_times([bars.times for bars in self.members])
+
+    @cached_property
+    def rows(self) -> list[Ints]:
+        """For each symbol, where its bars stand among `times`."""
+        return [self.times.get_indexer(bars.times) for bars in self.members]
+
+    @property
+    def bars_per_year(self) -> float:
+        return Rhythm.of(wall_times(self.times)).bars_per_year
+
+    @property
+    def daily(self) -> bool:
+        return are_dates(self.times)
+
+    @property
+    def fingerprint(self) -> str:
+        digests = [bars.fingerprint for bars in self.members]
+        return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+
+    @property
+    def findings(self) -> list[str]:
+        """Say each thing once, with the symbols that it is true of unless it is true of all."""
+        owners: dict[str, list[str]] = {}
+        for bars in self.members:
+            for finding in bars.findings:
+                owners.setdefault(finding, []).append(bars.symbol)
+        named = (text if len(own) == len(self.members) else f"{', '.join(own)}: {text}" for text, own in owners.items())
+        return [*self.notes, *named]
+
+    def column(self, name: str) -> np.ndarray:
+        """Return a price with a line for each time and a column for each symbol, NaN where there is no bar."""
+        table = np.full((len(self), len(self.members)), np.nan)
+        for position, (bars, rows) in enumerate(zip(self.members, self.rows, strict=True)):
+            table[rows, position] = getattr(bars, name)
+        return table
+
+    def closings(self) -> Iterator[list[Bar | None]]:
+        """Yield, for each time, every symbol's bar or None."""
+        streams = [bars.each() for bars in self.members]
+        for present in np.isfinite(self.column("close")).tolist():
+            yield [next(stream) if has else None for stream, has in zip(streams, present, strict=True)]
+
+    def common(self) -> "Panel":
+        """Keep the times at which every symbol has a bar."""
+        shared = np.isfinite(self.column("close")).all(axis=1)
+        if shared.all():
+            return self
+        if not shared.any():
+            raise DataError(f"{' and '.join(self.symbols)} have no bar at the same time. Check their dates and zones.")
+        members = tuple(bars.take(shared[rows]) for bars, rows in zip(self.members, self.rows, strict=True))
+        note = f"{np.sum(~shared):,} bars that only one of {' and '.join(self.symbols)} has are left out."
+        return replace(self, members=members, notes=(*self.notes, note))
