@@ -28,7 +28,7 @@ def nuts(y, x):
     with pm.Model():
         walks = [
             pm.GaussianRandomWalk(
-                name, sigma=pm.Exponential(f"sigma_{name}", 50), init_dist=pm.Normal.dist(0, 1000), shape=bins[-1] + 1
+                name, sigma=pm.Exponential(f"sigma_{name}", 50), init_dist=pm.Normal.dist(0, 1000), shape=BARS // BIN
             )
             for name in ("alpha", "beta")
         ]

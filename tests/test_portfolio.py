@@ -7,7 +7,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import walkfold
-from walkfold.forecasting import batch
+from walkfold import parallel
 
 from helpers import FREE, ar_returns, path_of, prices, ragged, result_of
 
@@ -222,7 +222,7 @@ def test_rotating_from_one_symbol_to_another_fills_both_legs_at_a_broker_that_le
 
 def test_other_processes_give_the_same_result(monkeypatch):
     alone = walkfold.backtest(ragged(), jobs=1, **QUICK)
-    monkeypatch.setattr(batch, "_WORTH_PROCESSES", 0)
+    monkeypatch.setattr(parallel, "WORTH_PROCESSES", 0)
     shared = walkfold.backtest(ragged(), jobs=2, **QUICK)
     assert shared.summary == alone.summary
     pd.testing.assert_frame_equal(shared.curves, alone.curves)

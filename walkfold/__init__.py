@@ -3,9 +3,11 @@
 from walkfold.analyzers import PnLAnalyzer
 from walkfold.backtest import backtest
 from walkfold.bars import Bars
+from walkfold.clock import Clock
 from walkfold.engine import BarsFeed, Broker
 from walkfold.errors import ConfigError, DataError, FitError, ModelError, WalkfoldError
 from walkfold.feeds import inspect, load_bars
+from walkfold.paper import PaperAccount
 from walkfold.predictors import Candidate, Model, Predictor, Sample, check_predictor
 from walkfold.research import audit, compare, cross_validate, diagnose, forecast_ahead
 from walkfold.result import Result
@@ -18,6 +20,7 @@ from walkfold.strategies import (
     PolynomialStrategy,
     WalkForwardStrategy,
 )
+from walkfold.sweep import sweep
 from walkfold.validators import Schedule, Status
 
 __version__ = "0.1.0"
@@ -29,6 +32,7 @@ __all__ = [
     "BarsFeed",
     "Broker",
     "Candidate",
+    "Clock",
     "ConfigError",
     "DataError",
     "FitError",
@@ -37,6 +41,7 @@ __all__ = [
     "ModelError",
     "Outlook",
     "PairsStrategy",
+    "PaperAccount",
     "PnLAnalyzer",
     "PolynomialStrategy",
     "Predictor",
@@ -56,4 +61,5 @@ __all__ = [
     "forecast_ahead",
     "inspect",
     "load_bars",
+    "sweep",
 ]

@@ -40,6 +40,11 @@ class Rows:
     def drop_last(self) -> None:
         del self._cells[-len(self._names) :]
 
+    def drain(self) -> list[list[float]]:
+        """Remove and return every row."""
+        cells, self._cells, width = self._cells.tolist(), array("d"), len(self._names)
+        return [cells[at : at + width] for at in range(0, len(cells), width)]
+
     def columns(self) -> dict[str, Floats]:
         """Return a copy of each column, by name."""
         table = np.frombuffer(self._cells).reshape(-1, len(self._names))

@@ -18,7 +18,7 @@ from walkfold.parallel import Progress, share_of
 from walkfold.result import Result
 from walkfold.stats import Shift
 from walkfold.strategies import WalkForwardStrategy
-from walkfold.timing import iso_times
+from walkfold.timing import iso_time
 from walkfold.validators import refit_cycle
 
 
@@ -124,7 +124,7 @@ def on_the_same_bars(configs: Sequence[Config], panel: Panel) -> list[Config]:
     window = min((first_traded(config, panel)[1] or 0 for config in configs if not config.window), default=None)
     configs = [config if config.window else config.changed(window=window) for config in configs]
     last = max(first_traded(config, panel)[0] for config in configs)
-    [start] = iso_times(pd.DatetimeIndex([last]), panel.daily)
+    start = iso_time(last, panel.daily)
     return [config.changed(start=config.start or start) for config in configs]
 
 

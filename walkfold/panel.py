@@ -87,7 +87,7 @@ class Panel:
         """For each symbol, where its bars stand among `times`."""
         return [self.times.get_indexer(bars.times) for bars in self.members]
 
-    @property
+    @cached_property
     def bars_per_year(self) -> float:
         return Rhythm.of(wall_times(self.times)).bars_per_year
 
@@ -95,7 +95,7 @@ class Panel:
     def daily(self) -> bool:
         return are_dates(self.times)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         digests = [bars.fingerprint for bars in self.members]
         return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
@@ -122,6 +122,11 @@ class Panel:
         streams = [bars.each() for bars in self.members]
         for present in np.isfinite(self.column("close")).tolist():
             yield [next(stream) if has else None for stream, has in zip(streams, present, strict=True)]
+
+    def until(self, time: pd.Timestamp) -> "Panel":
+        """End the data at a time, less any symbol that has not listed by then."""
+        members = (bars.take(slice(bars.times.searchsorted(time, "right"))) for bars in self.members)
+        return replace(self, members=tuple(bars for bars in members if len(bars)))
 
     def common(self) -> "Panel":
         """Keep the times at which every symbol has a bar."""

@@ -13,6 +13,8 @@ import pandas as pd
 from walkfold.arrays import Ints
 
 DAY = 86_400 * 10**9
+LAPSE = 14 * DAY
+"""Longer than any exchange's holidays: a symbol that is silent for longer has stopped trading."""
 _DAYS_A_YEAR = {7: 365, 6: 302, 5: 252}
 _MONTH_DAYS = 365.25 / 12
 _UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -66,6 +68,15 @@ def moment_span(text: str, zone: tzinfo | None, daily: bool) -> tuple[int, int]:
 def show_time(time: int | pd.Timestamp) -> str:
     """Write a time for people: the date alone at midnight."""
     return str(pd.Timestamp(time)).removesuffix(" 00:00:00")
+
+
+def zone_name(zone: tzinfo | None) -> str | None:
+    """Return a name by which pandas knows the zone."""
+    return None if zone is None else str(getattr(zone, "_filename", zone)).rpartition("zoneinfo/")[2]
+
+
+def iso_time(time: pd.Timestamp, daily: bool) -> str:
+    return iso_times(pd.DatetimeIndex([time]), daily)[0]
 
 
 def iso_times(times: pd.DatetimeIndex, daily: bool) -> list[str]:

@@ -27,7 +27,7 @@ from walkfold.stats import (
     Trading,
 )
 from walkfold.stats.holding import holding
-from walkfold.timing import Rhythm, are_dates, iso_times, wall_times
+from walkfold.timing import Rhythm, are_dates, iso_times, wall_times, zone_name
 
 
 def build_result(account: Account, decisions: Decisions | None, risk_free: float) -> Result:
@@ -79,9 +79,8 @@ def _period(account: Account, decisions: Decisions | None) -> Period:
     # The warm-up counts toward the rhythm where it is known, so that a short run is judged as a long one is.
     wall = wall_times(all_times(decisions.times) if decisions else times)
     start, end = iso_times(times[[0, -1]], are_dates(times))
-    zone = times.tz and str(getattr(times.tz, "_filename", times.tz)).rpartition("zoneinfo/")[2]
     per_year = Rhythm.of(wall).bars_per_year
-    return Period(account.symbols, start, end, len(times) - 1, per_year, account.opening, zone)
+    return Period(account.symbols, start, end, len(times) - 1, per_year, account.opening, zone_name(times.tz))
 
 
 def _equity_table(account: Account) -> pd.DataFrame:

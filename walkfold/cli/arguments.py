@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from pydantic.fields import FieldInfo
 
-from walkfold.config import Options, flag
+from walkfold.config import DataOptions, Options, flag
 from walkfold.errors import ConfigError, suggestion
 
 
@@ -16,7 +16,7 @@ class Parser(argparse.ArgumentParser):
     def __init__(
         self, command: str, description: str | None, groups: Sequence[type[Options]], without: Sequence[str] = ()
     ) -> None:
-        usage = f"walkfold {command} [DATA ...] [options]"
+        usage = f"walkfold {command}{' [DATA ...]' * (DataOptions in groups)} [options]"
         super().__init__(
             f"walkfold {command}", usage, description, allow_abbrev=False, argument_default=argparse.SUPPRESS
         )

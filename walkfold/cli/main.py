@@ -9,10 +9,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from walkfold import __version__
-from walkfold.cli import audit, compare, cv, diagnose, inspect, run
+from walkfold.cli import audit, compare, cv, diagnose, inspect, paper, run, sweep
 from walkfold.errors import ConfigError, WalkfoldError, suggestion
 
-COMMANDS = {"run": run, "inspect": inspect, "diagnose": diagnose, "cv": cv, "compare": compare, "audit": audit}
+COMMANDS = {
+    "run": run,
+    "inspect": inspect,
+    "diagnose": diagnose,
+    "cv": cv,
+    "compare": compare,
+    "audit": audit,
+    "sweep": sweep,
+    "paper": paper,
+}
 
 
 def main(arguments: Sequence[str] | None = None, default: str | None = None) -> int:

@@ -21,6 +21,12 @@ def deliver(
     output = OutputOptions.parse({name: known.get(name) for name in OutputOptions.declared()})
     with progress_bar(parser.prog, unit) as progress:
         report = job(**options, **({"progress": progress} if progress else {}))
+    present(report, output, keep)
+    return report
+
+
+def present(report: Report, output: OutputOptions, keep: bool) -> None:
+    """Print an outcome, and say where it is. Without `out`, `keep` saves it in a new folder."""
     folder = output.out or (report.save(report=not output.no_report) if keep else None)
     if output.json_:
         print(report.to_json())
@@ -31,4 +37,3 @@ def deliver(
     sys.stdout.flush()
     if folder:
         print(f"Results are in {folder}", file=sys.stderr)
-    return report

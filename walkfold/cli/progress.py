@@ -17,7 +17,8 @@ def progress_bar(label: str, unit: str | None) -> Iterator[Progress | None]:
     with tqdm(desc=label, unit=f" {unit}", leave=False, miniters=1, smoothing=0.05) as bar:
 
         def advance(done: int, total: int) -> None:
-            bar.total = total
+            if total != bar.total:
+                bar.reset(total)
             bar.update(done - bar.n)
 
         yield advance

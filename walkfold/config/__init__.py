@@ -12,9 +12,12 @@ from walkfold.config.options import (
     ShiftOptions,
     SignalOptions,
     StrategyOptions,
+    not_applying,
 )
+from walkfold.config.paper import PaperOptions, PollOptions, StateOption
 from walkfold.config.research import AuditOptions, CompareOptions, CurveOptions, DiagnoseOptions
-from walkfold.config.toml import collect, gather, read_toml, recorded, to_record
+from walkfold.config.sweep import SweepOptions
+from walkfold.config.toml import collect, gather, holds_object, read_toml, recorded, to_record
 from walkfold.config.values import Order, Span
 
 __all__ = [
@@ -30,14 +33,20 @@ __all__ = [
     "Options",
     "Order",
     "OutputOptions",
+    "PaperOptions",
+    "PollOptions",
     "ShiftOptions",
     "SignalOptions",
     "Span",
+    "StateOption",
     "StrategyOptions",
+    "SweepOptions",
     "collect",
     "flag",
     "gather",
+    "holds_object",
     "member_options",
+    "not_applying",
     "read_toml",
     "recorded",
     "to_record",

@@ -1,9 +1,10 @@
 """What every group of options has in common: it is frozen, and its errors say how to mend them."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from walkfold.errors import ConfigError, suggestion
@@ -49,15 +50,39 @@ class Options(BaseModel):
         except ValidationError as error:
             raise ConfigError(_explain(error)) from None
 
+    @classmethod
+    def check_all(cls, name: str, values: Sequence[Any]) -> list[Any]:
+        """Validate values of one option, each by itself. The word ``default`` and None become None."""
+        if name not in cls.declared():
+            raise ConfigError(f"There is no option {name!r}.{suggestion(name, cls.declared())}")
+        adapter = _adapter(cls, name)
+        try:
+            unset = (value is None or (isinstance(value, str) and value == "default") for value in values)
+            return [None if skip else adapter.validate_python(value) for value, skip in zip(values, unset, strict=True)]
+        except ValidationError as error:
+            raise ConfigError(_explain(error, name)) from None
+
     def pick(self, group: type["Options"]) -> dict[str, Any]:
         """Return the values of the options that belong to one group."""
         return {name: getattr(self, name) for name in group.model_fields}
 
 
-def _explain(error: ValidationError) -> str:
+@cache
+def _adapter(group: type[Options], name: str) -> TypeAdapter[Any]:
+    field = group.declared()[name]
+    annotated: Any = Annotated[field.annotation, None, *field.metadata]
+    return TypeAdapter(annotated, config=ConfigDict(allow_inf_nan=False))
+
+
+def _explain(error: ValidationError, name: str | None = None) -> str:
     problem = error.errors()[0]
     cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must")
     cause = cause if cause.endswith((".", "?")) else cause + "."
-    if not problem["loc"]:
+    if not (name or problem["loc"]):
         return cause
-    return f"{flag(str(problem['loc'][0]))} cannot be {problem['input']!r}: {cause}"
+    return f"{flag(name or str(problem['loc'][0]))} cannot be {_brief(problem['input'])}: {cause}"
+
+
+def _brief(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) < 200 else text[:197] + "..."

@@ -1,8 +1,9 @@
 """Every option of a run, in groups. The command line and the strategies' params are made from these."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import PlainValidator, model_validator
 
@@ -47,7 +48,9 @@ _SIGNAL_DEFAULTS: dict[str, dict[str, float]] = {
     "proportional": {"full_weight_bps": 20.0},
     "vol-target": {"target_vol": 0.1},
 }
-_SPLITTERS = ("forward", "kfold", "purged", "loo", "holdout", "random")
+_SPLITTERS = ("forward", "kfold", "purged", "combinatorial", "loo", "holdout", "random")
+_SPLITTER_OPTIONS = {"purged": ("embargo",), "combinatorial": ("embargo", "held_out")}
+_NOT_FOR_PAIRS = ("signal", "long_only", "allocation", "max_weight")
 
 
 def options_of_model(model: Any) -> tuple[str, ...]:
@@ -59,6 +62,16 @@ def options_of_model(model: Any) -> tuple[str, ...]:
     return (*_MODEL_DEFAULTS[model], *(["cross_lags"] if model in ("ar", "poly") else []))
 
 
+def not_applying(values: Mapping[str, Any]) -> set[str]:
+    """Name the options that the chosen model, splitter, signal and allocation have no use for."""
+    model, signal = values.get("model") or "ar", values.get("signal") or "sign"
+    names = set(MODEL_OPTIONS) - set(options_of_model(model))
+    if isinstance(signal, str) and signal in _SIGNAL_DEFAULTS:
+        names |= {"full_weight_bps", "target_vol"} - set(_SIGNAL_DEFAULTS[signal])
+    names |= {"embargo", "held_out"} - set(_SPLITTER_OPTIONS.get(str(values.get("cv")), ()))
+    return names | ({"top"} if values.get("allocation") != "rank" else set()) | set(_NOT_FOR_PAIRS * (model == "pairs"))
+
+
 def _refuse_stray(values: dict[str, Any], names: tuple[str, ...], allowed: Any, owner: str) -> None:
     for name in names:
         if name in values and name not in allowed:
@@ -68,8 +81,13 @@ def _refuse_stray(values: dict[str, Any], names: tuple[str, ...], allowed: Any, 
 class DataOptions(Options):
     """Data"""
 
+    growing: ClassVar[bool] = False
+    """Whether the source is still being written, so that its last line may be unfinished and a repeat is an update."""
+
     data: Any = option(
-        "demo", "DATA", "Files or folders of prices, demo, yahoo:TICKER, or your own source as path.py:name."
+        "demo",
+        "DATA",
+        "Files or folders of prices, demo, yahoo:TICKER, alpaca:TICKER, or your own source as path.py:name.",
     )
     symbols: Annotated[tuple[str, ...] | None, PlainValidator(parse_symbols)] = option(
         None, "A,B", "The symbols to take from data that holds several."
@@ -99,6 +117,12 @@ class DataOptions(Options):
     interval: Literal["1m", "2m", "5m", "15m", "30m", "60m", "90m", "1h", "1d", "5d", "1wk", "1mo", "3mo"] | None = (
         option(None, "BAR", "The bars to fetch by ticker: 1m to 90m, 1h, 1d (default), 5d, 1wk, 1mo or 3mo.")
     )
+
+    @property
+    def tickers(self) -> list[str]:
+        """The sources, if all of them are fetched by ticker."""
+        sources = list(self.data) if isinstance(self.data, list | tuple) else [self.data]
+        return sources if all(isinstance(one, str) and one.startswith(("yahoo:", "alpaca:")) for one in sources) else []
 
 
 class ForecastOptions(Options):
@@ -145,11 +169,14 @@ class ForecastOptions(Options):
         "cv", "RULE", "How a candidate is chosen: cv, cv-1se, aic or bic."
     )
     cv: Annotated[Any, PlainValidator(name_or_own(*_SPLITTERS))] = option(
-        "forward", "NAME", "forward, kfold, purged, loo, holdout, random, or a splitter's import path."
+        "forward", "NAME", "forward, kfold, purged, combinatorial, loo, holdout, random, or a splitter's import path."
     )
     folds: int = option(5, "N", "Number of folds, or of random halves.", ge=2, le=1000)
     embargo: int | None = option(
         None, "ROWS", "Extra rows that purged folds drop after a test block. Default: 1% of the rows.", ge=0
+    )
+    held_out: int | None = option(
+        None, "N", "How many of the --folds each combinatorial split tests on. Default: 2.", ge=1
     )
     window: int | None = option(
         None, "ROWS", "Training rows. Default: 1000 if that fits, else those before --start, else half.", ge=2
@@ -175,7 +202,7 @@ class ForecastOptions(Options):
             values = {name: value for name, value in values.items() if name != "search"}
         _refuse_stray(values, MODEL_OPTIONS, options_of_model(model), f"--model {model}")
         cv = values.get("cv", "forward")
-        _refuse_stray(values, ("embargo",), ("embargo",) if cv == "purged" else (), f"--cv {cv}")
+        _refuse_stray(values, ("embargo", "held_out"), _SPLITTER_OPTIONS.get(str(cv), ()), f"--cv {cv}")
         d = "auto" if values.get("on") == "price" else "0"
         return {name: text.format(d=d) for name, text in (defaults or {}).items()} | values
 
@@ -283,7 +310,7 @@ class StrategyOptions(SignalOptions, ForecastOptions):
     @model_validator(mode="after")
     def _check_pair_signal(self) -> Self:
         if self.model == "pairs":
-            names = ("signal", "long_only", "allocation", "max_weight")
+            names = _NOT_FOR_PAIRS
             changed = {name: True for name in names if getattr(self, name) != SignalOptions.model_fields[name].default}
             _refuse_stray(changed, names, (), "--model pairs")
         return self

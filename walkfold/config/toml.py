@@ -10,12 +10,15 @@ from typing import Any, TypeVar
 
 from walkfold.config.base import Options
 from walkfold.config.options import Config, OutputOptions
+from walkfold.config.paper import PaperOptions, PollOptions, StateOption
+from walkfold.config.sweep import parse_grid
 from walkfold.config.values import Order, Span, parse_models, parse_params, show_range
 from walkfold.errors import ConfigError, suggestion
 from walkfold.references import is_file_reference, is_reference
 
 _Group = TypeVar("_Group", bound=Options)
 _CODE_OPTIONS = ("data", "model", "cv", "refit", "signal", "strategy", "prepare")
+_PAPER = (*StateOption.declared(), *PaperOptions.declared(), *PollOptions.declared())
 _OBJECT = "<Python object>"
 
 
@@ -30,7 +33,7 @@ def read_toml(path: Path, wanted: Collection[str] = tuple(Config.declared())) ->
             f"{path} is not valid TOML: {error}.\n"
             "Save it as UTF-8 and put text in quotes, as in lags = \"1-10\" or data = 'C:\\prices.csv'."
         ) from None
-    known, values = {*Config.declared(), *wanted}, {}
+    known, values = {*Config.declared(), *_PAPER, *wanted}, {}
     for key, value in table.items():
         name = key.replace("-", "_")
         if name not in known:
@@ -70,14 +73,26 @@ def recorded(options: Options) -> dict[str, Any]:
     return to_record({name: value for name, value in options if name not in OutputOptions.model_fields})
 
 
+def holds_object(value: Any) -> bool:
+    """Tell whether a recorded value stands for a Python object, which it could not keep."""
+    return (
+        any(map(holds_object, value))
+        if isinstance(value, list)
+        else isinstance(value, str) and value.startswith(_OBJECT)
+    )
+
+
 def _refuse_objects(values: Mapping[str, Any]) -> None:
     """Refuse the placeholder that a record holds where a run was given a Python object."""
     for name, value in values.items():
-        if isinstance(value, str) and value.startswith(_OBJECT):
+        if holds_object(value):
             raise ConfigError(f"That run's {name} was a Python object, which a file cannot hold. Give {name} again.")
 
 
 def _anchor(name: str, value: Any, folder: Path) -> Any:
+    if name == "grid":
+        with suppress(ValueError, TypeError):
+            return {key: [_anchor(key, one, folder) for one in values] for key, values in parse_grid(value).items()}
     if name == "data" and isinstance(value, list):
         return [_anchor(name, one, folder) for one in value]
     if name in ("models", "members"):
@@ -85,7 +100,9 @@ def _anchor(name: str, value: Any, folder: Path) -> Any:
             return [{key: _anchor(key, one, folder) for key, one in spec.items()} for spec in parse_models(value)]
     if not isinstance(value, str) or value.startswith(_OBJECT):
         return value
-    is_file = name == "out" or (name == "data" and not re.fullmatch("demo|yahoo:.*", value) and not is_reference(value))
+    is_file = name in ("out", "store", "state") or (
+        name == "data" and not re.fullmatch("demo|(yahoo|alpaca):.*", value) and not is_reference(value)
+    )
     if is_file or (name in _CODE_OPTIONS and is_file_reference(value)):
         return str(folder / Path(value).expanduser())
     return value

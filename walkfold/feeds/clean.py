@@ -27,7 +27,10 @@ def clean(quotes: Quotes, options: DataOptions) -> tuple[Bars | None, list[Findi
     if not closes:
         return None, []
     findings = list(_missing(quotes, rows, closes))
-    rows, repeats = _without_repeats(quotes, _kept(rows, rows[closes].notna().all(axis=1)))
+    rows = _kept(rows, rows[closes].notna().all(axis=1))
+    rows, repeats = (
+        (rows.drop_duplicates("time", keep="last"), []) if options.growing else _without_repeats(quotes, rows)
+    )
     if rows.empty:
         return None, []
     _refuse_non_positive(quotes, rows, closes)

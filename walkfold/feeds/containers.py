@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import logging
 import re
 import zipfile
 import zlib
@@ -20,6 +21,8 @@ from walkfold.feeds.table import NoTable, Table
 from walkfold.feeds.text import read_text
 from walkfold.feeds.workbook import sheets_as_csv
 
+logger = logging.getLogger("walkfold")
+
 _SUFFIXES = re.compile(r"(?i)(\.(csv|tsv|txt|dat|prn|xlsx|xlsm|parquet|pq|gz|zip))+$")
 _MAX_DEPTH = 3
 
@@ -27,9 +30,9 @@ Opener = Callable[[], IO[bytes]]
 Member = tuple[str, Opener, int | None]
 
 
-def read_path(path: Path) -> Iterator[Table | NoTable]:
+def read_path(path: Path, growing: bool = False) -> Iterator[Table | NoTable]:
     """Yield each table under a path. In a folder or archive, a file without one yields the reason instead."""
-    budget = Budget(str(path))
+    budget = Budget(str(path), growing=growing)
     try:
         if path.is_dir():
             files = sorted(file for file in path.iterdir() if file.is_file())
@@ -86,7 +89,17 @@ def _read(name: str, opener: Opener, size: int | None, budget: Budget, depth: in
         with opener() as stream:
             budget.measure(stream)
         with opener() as stream:
-            yield read_text(stream.read(), name, symbol)
+            content = stream.read()
+            yield read_text(_whole_lines(content, name) if budget.growing and not depth else content, name, symbol)
+
+
+def _whole_lines(content: bytes, name: str) -> bytes:
+    """Leave out a last line that has no line break yet. In UTF-16, a zero byte follows the break."""
+    end = max(content.rfind(b"\n"), content.rfind(b"\r")) + 1
+    end += content[end : end + 1] == b"\0" and end % 2
+    if content[end:].strip():
+        logger.info("%s: its last line may be half written, and is left until it ends with a line break.", name)
+    return content[:end]
 
 
 def _gunzip(packed: IO[bytes]) -> IO[bytes]:

@@ -15,11 +15,12 @@ _CHUNK = 2**22
 
 @dataclass
 class Budget:
-    """The rows and unpacked bytes read so far from the source called `name`."""
+    """The rows and unpacked bytes read so far from the source called `name`, which may still be `growing`."""
 
     name: str
     rows: int = 0
     size: int = 0
+    growing: bool = False
 
     def expect(self, size: int) -> None:
         """Refuse now if this many more bytes would pass the limit."""

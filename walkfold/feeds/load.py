@@ -99,8 +99,7 @@ def _trusted(options: DataOptions) -> Reading:
 
 def read(options: DataOptions) -> Reading:
     """Read every symbol that the options ask for."""
-    sources = options.data if isinstance(options.data, list | tuple) else [options.data]
-    if options.interval and not any(isinstance(one, str) and one.startswith("yahoo:") for one in sources):
+    if options.interval and not options.tickers:
         raise ConfigError("--interval applies only to data fetched by ticker. For a file, use --resample.")
     sheets, findings = _read_sheets(options)
     merged = merge([quotes for sheet in sheets for quotes in sheet.quotes])

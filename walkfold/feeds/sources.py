@@ -13,6 +13,7 @@ import pandas as pd
 from walkfold.bars import Bars
 from walkfold.config import DataOptions
 from walkfold.errors import ConfigError, DataError, WalkfoldError, describe
+from walkfold.feeds import alpaca
 from walkfold.feeds.containers import read_path
 from walkfold.feeds.frame import read_frame
 from walkfold.feeds.limits import Budget
@@ -40,14 +41,22 @@ def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterab
         raise ConfigError(f"data cannot be a {type(data).__name__}. Give a DataFrame or Series with dates, or a path.")
     if data == "demo":
         return _demo()
-    if isinstance(data, str) and data.startswith("yahoo:"):
-        tickers = [ticker.strip() for ticker in data.removeprefix("yahoo:").split(",")]
-        frames = {ticker: fetch(ticker, options.interval or "1d", options.until) for ticker in tickers}
-        return [read_frame(frame, f"yahoo:{ticker}", ticker.upper()) for ticker, frame in frames.items()]
+    if isinstance(data, str) and data.startswith(("yahoo:", "alpaca:")):
+        return _by_ticker(data, options)
     path = Path(data).expanduser()
     if isinstance(data, str) and is_reference(data) and not path.exists():
         return open_source(_call(data), options, data.rpartition(":")[2])
-    return read_path(path)
+    return read_path(path, options.growing)
+
+
+def _by_ticker(source: str, options: DataOptions) -> list[Table | NoTable]:
+    vendor, _, names = source.partition(":")
+    tickers, interval = [ticker.strip() for ticker in names.split(",")], options.interval or "1d"
+    if vendor == "alpaca":
+        frames = alpaca.fetch([ticker.upper() for ticker in tickers], interval, options.since, options.until)
+    else:
+        frames = {ticker: fetch(ticker, interval, options.until, afresh=options.growing) for ticker in tickers}
+    return [read_frame(frame, f"{vendor}:{ticker}", ticker.upper()) for ticker, frame in frames.items()]
 
 
 def _in_its_zone(prices: pd.DataFrame, bars: Bars) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from urllib.parse import quote
 import pandas as pd
 from platformdirs import user_cache_path
 
+from walkfold.clock import current
 from walkfold.errors import ConfigError, DataError, describe
 from walkfold.timing import moment_span
 
@@ -39,15 +40,15 @@ class NoNetwork(DataError):
 
 
 def clock() -> pd.Timestamp:
-    return pd.Timestamp.now("UTC")
+    return current().now()
 
 
-def fetch(ticker: str, interval: str, until: str | None) -> pd.DataFrame:
+def fetch(ticker: str, interval: str, until: str | None, afresh: bool = False) -> pd.DataFrame:
     """Return all the finished bars that Yahoo has, from the cache if that is fresh or reaches `until`."""
     if not re.fullmatch(r"\^?[A-Za-z0-9][\w.=&-]{0,30}", ticker, re.ASCII):
         raise ConfigError(f"yahoo:{ticker} is not a ticker. Write it as yahoo:SPY or yahoo:^GSPC.")
     now, file = clock(), _cache_folder() / f"{quote(ticker.upper(), safe='')}@{interval}.parquet"
-    cached = _read_cache(file)
+    cached = None if afresh else _read_cache(file)
     if cached is not None and _serves(cached, interval, until, now):
         return cached
     logger.info("Fetching %s from Yahoo Finance.", ticker)

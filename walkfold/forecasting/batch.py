@@ -1,8 +1,8 @@
 """Forecasts made ahead of the trading, in other processes or once for many runs, and played back bar by bar."""
 
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -15,10 +15,7 @@ from walkfold.forecasting.market import Market
 from walkfold.forecasting.outset import Outset
 from walkfold.forecasting.refit import Refit
 from walkfold.panel import Panel
-from walkfold.parallel import Progress, available_cores, map_processes
-
-# Starting processes costs a second or two.
-_WORTH_PROCESSES = 5.0
+from walkfold.parallel import Progress, available_cores, spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +50,9 @@ class Playback(Forecaster):
         return Forecast(*forecast)
 
 
-def record(options: ForecastOptions, panel: Panel, symbol: int, forecaster: Forecaster | None = None) -> Recording:
+def record(options: ForecastOptions, panel: Panel, symbol: int) -> Recording:
     """Walk one symbol of a panel forward."""
-    forecaster = forecaster or make_forecasters(options, panel.listings)[symbol]
+    forecaster = make_forecasters(options, panel.listings, [symbol])[0]
     board, log = Board(panel.listings), Rows(*Forecast._fields, "volatility")
     alone = ([bar] for bar in panel.members[symbol].each())
     for bars in panel.closings() if forecaster.peers else alone:
@@ -70,17 +67,14 @@ def record(options: ForecastOptions, panel: Panel, symbol: int, forecaster: Fore
 
 def record_all(options: ForecastOptions, panel: Panel, progress: Progress | None = None) -> list[Recording]:
     """Walk every symbol forward, on all cores once the first has shown that to be worth it."""
-    forecasters, began = make_forecasters(options, panel.listings), time.perf_counter()
-    recordings, rest = [record(options, panel, 0, forecasters[0])], range(1, len(forecasters))
-    jobs = min(options.jobs or available_cores(), len(rest))
+    count, recordings = len(panel.members), {}
+    alone = ForecastOptions.parse(options.pick(ForecastOptions))
+    tasks = ((symbol, partial(record, alone, panel, symbol)) for symbol in range(count))
     # Objects of the caller's may not survive the trip to another process.
     portable = all(isinstance(value, str | int) for value in (options.model, options.cv, options.refit))
-    later: Iterator[Recording] = (record(options, panel, symbol, forecasters[symbol]) for symbol in rest)
-    if jobs > 1 and portable and (time.perf_counter() - began) * len(rest) > _WORTH_PROCESSES:
-        alone = ForecastOptions.parse(options.pick(ForecastOptions) | {"jobs": 1})
-        later = map_processes(record, [(alone, panel, symbol) for symbol in rest], jobs)
-    for recording in later:
-        recordings.append(recording)
+    pack = (lambda work: partial(record, alone.model_copy(update={"jobs": 1}), *work.args[1:])) if portable else None
+    for symbol, recording in spread(tasks, count, options.jobs or available_cores(), pack):
+        recordings[symbol] = recording
         if progress:
-            progress(len(recordings) * len(panel) // len(forecasters), len(panel))
-    return recordings
+            progress(len(recordings) * len(panel) // count, len(panel))
+    return [recordings[symbol] for symbol in range(count)]

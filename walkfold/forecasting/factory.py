@@ -24,7 +24,9 @@ def make_stepper(
     return PortfolioStepper(options, listings, forecasters or make_forecasters(options, listings))
 
 
-def make_forecasters(options: ForecastOptions, listings: Sequence[Listing]) -> list[Forecaster]:
+def make_forecasters(
+    options: ForecastOptions, listings: Sequence[Listing], only: Sequence[int] = ()
+) -> list[Forecaster]:
     """Let the symbol with the most history settle the window. The others join as soon as they can fill it."""
     symbols = [one.symbol for one in listings]
     crossed = options.cross_lags or any("cross_lags" in member for member in options.members or ())
@@ -36,7 +38,7 @@ def make_forecasters(options: ForecastOptions, listings: Sequence[Listing]) -> l
     lead = max(listings, key=lambda one: _history(one, options.start))
     first = make(lead, options, len(listings) > 1 and lead.times is None)
     settled = options.model_copy(update={"window": first.outset.window}) if first.outset else options
-    return [first if one is lead else make(one, settled, True) for one in listings]
+    return [first if one is lead else make(one, settled, True) for one in [listings[i] for i in only] or listings]
 
 
 def _history(listing: Listing, start: str | None) -> tuple[bool, int]:

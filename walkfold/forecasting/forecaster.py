@@ -221,6 +221,17 @@ class Forecaster:
         change = math.log(max(level / before, _PRICE_FLOOR)) if self._on_price else level
         return 0.0 if abs(change) < _ROUNDING_NOISE else change
 
+    def next_refit(self) -> str | None:
+        """Say when the next refit is due, or return None before the first."""
+        refit = self.options.refit
+        if self._last_refit is None:
+            return None
+        if isinstance(refit, int):
+            bars = refit - (self.market.bars - self._first_bar - self.options.refit_shift) % refit
+            return f"in {bars} bar{'s' * (bars > 1)}"
+        names = {"weekly": "next week", "monthly": "next month", "quarterly": "next quarter", "never": "never"}
+        return (names | {"drift": "by next quarter"}).get(str(refit), "when the schedule says")
+
     def bar_of(self, position: int) -> int:
         """Return the number of the bar that gave the series its value at `position`."""
         return position + bars_without_row(self.options)
@@ -231,7 +242,7 @@ class Forecaster:
             "market": asdict(self.market),
             "rhythm": asdict(self.rhythm),
             "outset": self.outset and asdict(self.outset),
-            "history": self._history.to_state(),
+            "history": self._history.to_state(self._window() + self._refitter.lookback + 1),
             "first_bar": self._first_bar,
             "last_refit": self._last_refit,
             "window_mean": self._window_mean,

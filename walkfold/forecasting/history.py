@@ -86,12 +86,12 @@ class History:
         values = read_only(self._values[span])
         return Sample(values, read_only(days), window, seed, len(self) - size, self._memo, others, frictions)
 
-    def to_state(self) -> dict[str, Any]:
-        """Return the entries that must stay, as JSON values."""
-        span = self._latest(self.keep or self._held)
+    def to_state(self, needed: int) -> dict[str, Any]:
+        """Return the entries that must stay, as JSON values. Of all but the latest `needed`, only the times matter."""
+        kept, span = self._latest(self.keep or self._held), self._latest(min(needed, self.keep or needed))
         return {
-            "dropped": self._dropped + span.start,
-            "times": self._times[span].tolist(),
+            "dropped": self._dropped + kept.start,
+            "gaps": np.diff(self._times[kept], prepend=0).tolist(),
             "values": self._values[span].tolist(),
             "errors": [None if math.isnan(error) else error for error in self._errors[span].tolist()],
             "closes": self._closes[span].tolist(),
@@ -99,11 +99,11 @@ class History:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._dropped, self._held = state["dropped"], len(state["times"])
-        room = (0, max(self._held, 1024))
-        self._times = np.pad(np.array(state["times"], dtype=np.int64), room)
-        self._days = np.pad(np.array([time / DAY for time in state["times"]], dtype=np.float64), room)
+        self._dropped, self._held, count = state["dropped"], len(state["gaps"]), len(state["values"])
+        room = (self._held - count, max(self._held, 1024))
+        self._times = np.pad(np.cumsum(state["gaps"], dtype=np.int64), (0, room[1]))
         self._values, self._errors, self._closes = (
             np.pad(np.array(state[name], dtype=np.float64), room) for name in ("values", "errors", "closes")
         )
-        self._others = np.pad(np.reshape(state["others"], (self._held, len(self._peers))), (room, (0, 0)))
+        self._days = np.pad(np.array([time / DAY for time in self._times[room[0] : self._held].tolist()]), room)
+        self._others = np.pad(np.reshape(state["others"], (count, len(self._peers))), (room, (0, 0)))

@@ -11,11 +11,8 @@ from walkfold.forecasting.board import Board
 from walkfold.forecasting.forecaster import Forecast, Forecaster
 from walkfold.forecasting.stepper import Stepper, to_json
 from walkfold.panel import Listing
-from walkfold.signals import FRESH, OUT, STALE, Book, Outlook, allocate, limit, make_sharing, make_signal
-from walkfold.timing import DAY, show_time
-
-# Longer than any exchange's holidays. It is judged from the past alone, so no end of a series is foreseen.
-_LAPSE = 14 * DAY
+from walkfold.signals import FRESH, OUT, STALE, Book, Outlook, Terms, allocate, limit, make_signal, sharing_of
+from walkfold.timing import LAPSE, show_time
 
 
 class PortfolioStepper(Stepper):
@@ -33,7 +30,7 @@ class PortfolioStepper(Stepper):
         symbols, count = [one.symbol for one in listings], len(listings)
         super().__init__(options, symbols, dict(zip(symbols, forecasters, strict=True)))
         self._members = list(forecasters)
-        self._signal, self._sharing = make_signal(options), make_sharing(options)
+        self._signal, self._sharing = make_signal(options), sharing_of(Terms.of(options))
         self._board = Board(listings) if any(one.peers for one in forecasters) else None
         self._book = Book([0.0] * count, [0.0] * count, [0.0] * count)
         self.forecasts, self.stds, self.volatilities = ([math.nan] * count for _ in range(3))
@@ -60,7 +57,7 @@ class PortfolioStepper(Stepper):
         return fresh
 
     def _wait(self, i: int, now: int) -> None:
-        lapsed = now - self._members[i].market.time > max(_LAPSE, 3 * self._gaps[i])
+        lapsed = now - self._members[i].market.time > max(LAPSE, 3 * self._gaps[i])
         self.status[i] = OUT if lapsed or self.status[i] == OUT else STALE
 
     def step(self, bars: Sequence[Bar | None], halted: bool = False) -> list[float]:

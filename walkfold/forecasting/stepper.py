@@ -12,7 +12,7 @@ from walkfold.bars import Bar
 from walkfold.config import StrategyOptions
 from walkfold.forecasting.forecaster import Forecast, Forecaster
 from walkfold.forecasting.tables import ForecastTables
-from walkfold.signals import OUT, make_rules
+from walkfold.signals import OUT, Terms, rules_of
 
 
 class Stepper(ABC):
@@ -34,7 +34,7 @@ class Stepper(ABC):
         self.options = options
         self.symbols = list(symbols)
         self.forecasters = dict(forecasters)
-        self.rules = make_rules(options)
+        self.rules = rules_of(Terms.of(options))
         self.status = [OUT] * len(symbols)
         self.decisions = [Rows("bar", "close", "weight", *Forecast._fields) for _ in symbols]
         self.started = False

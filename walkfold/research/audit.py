@@ -131,7 +131,7 @@ def _checks(panel: Panel, config: AuditConfig) -> Iterator[Check]:
         return
     for last in _cut_bars(panel, baseline, config.cuts):
         time = panel.times[last]
-        yield same(f"With the data cut after {show_time(time)}", probes.cut(panel, time), time)
+        yield same(f"With the data cut after {show_time(time)}", panel.until(time), time)
         yield same(f"With another future after {show_time(time)}", probes.mirrored(panel, time), time)
     decoy = run(probes.decoy(panel, config.seed))
     checks = [_knows_real_prices(one, decoy) for one in panel.members]

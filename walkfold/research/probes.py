@@ -19,18 +19,15 @@ from walkfold.result import Result
 _MIRRORED_BARS = 63
 
 
-def cut(panel: Panel, until: pd.Timestamp) -> Panel:
-    """End the data at a time."""
-    return Panel(tuple(bars.take(slice(bars.times.searchsorted(until, "right"))) for bars in _begun(panel, until)))
-
-
-def _begun(panel: Panel, until: pd.Timestamp) -> list[Bars]:
-    return [bars for bars in panel.members if bars.times[0] <= until]
-
-
 def mirrored(panel: Panel, until: pd.Timestamp) -> Panel:
     """Turn every move after a time the other way, so that even a peek at the next bar's sign shows."""
-    return Panel(tuple(_mirrored(bars, bars.times.searchsorted(until, "right") - 1) for bars in _begun(panel, until)))
+    return Panel(
+        tuple(
+            _mirrored(bars, bars.times.searchsorted(until, "right") - 1)
+            for bars in panel.members
+            if bars.times[0] <= until
+        )
+    )
 
 
 def _mirrored(bars: Bars, last: int) -> Bars:

@@ -42,7 +42,7 @@ class Study(Report):
     def to_dict(self) -> dict[str, Any]:
         head = {"format": RESULT_FORMAT, "kind": self.kind, "config": self.config}
         figures: dict[str, Any] = _finite(self._figures())
-        return head | figures | {"verdict": self.verdict, "findings": self.panel.findings}
+        return head | figures | {"verdict": self.verdict, "findings": self._opening().findings}
 
     def _name(self) -> str:
         return f"{name_of(self.panel.symbols)[:40]}-{self.kind}"

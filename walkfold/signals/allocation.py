@@ -12,7 +12,7 @@ from walkfold.signals.weights import Rules
 
 OUT, STALE, FRESH = 0, 1, 2
 """A symbol's status: warming up or lapsed; trading, but without a bar now; or just closed."""
-METHODS = EQUAL, INVERSE_VOL, RANK = 0, 1, 2
+EQUAL, INVERSE_VOL, RANK = 0, 1, 2
 
 
 class Sharing(NamedTuple):

@@ -43,6 +43,11 @@ def must_halt(equity: float, peak: float, limits: Limits) -> bool:
     return equity <= peak * (1 - limits.drawdown)
 
 
+def overgrown(value: float, cap: float, equity: float) -> bool:
+    """Tell whether exposure has drifted a tenth past its cap."""
+    return abs(value) > 1.1 * cap * equity
+
+
 def plan_orders(
     limits: Limits, status: Any, weights: Any, sized_for: Any, positions: Any, closes: Any, equity: float, orders: Any
 ) -> int:
@@ -54,10 +59,10 @@ def plan_orders(
     for i in range(len(weights)):
         if status[i] != OUT:
             gross += abs(positions[i] * closes[i])
-    drifted = gross > 1.1 * limits.gross * equity
+    drifted = overgrown(gross, limits.gross, equity)
     for i in range(len(weights)):
         orders[i] = 0.0
-        too_large = drifted or abs(positions[i] * closes[i]) > 1.1 * limits.weight * equity
+        too_large = drifted or overgrown(positions[i] * closes[i], limits.weight, equity)
         if status[i] == FRESH and (weights[i] != sized_for[i] or too_large):
             sized_for[i] = weights[i]
             target = target_size(weights[i] * (1 - limits.buffer), max(equity, 0.0), closes[i], limits.lot)

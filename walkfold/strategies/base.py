@@ -11,7 +11,7 @@ from walkfold.engine import Broker, FeedReader, bt, mend_opens, symbol_of
 from walkfold.errors import ConfigError, suggestion
 from walkfold.forecasting import ForecastTables, Stepper, make_stepper
 from walkfold.panel import Listing
-from walkfold.signals import BPS, Planner, make_limits
+from walkfold.signals import BPS, Planner, Terms, limits_of
 from walkfold.strategies.desk import Desk
 from walkfold.strategies.params import as_params, from_params
 
@@ -56,7 +56,7 @@ class WalkForwardStrategy(bt.Strategy):
         for reader in self.readers:
             mend_opens(reader.data)
         self._stepper = self._make_stepper([reader.listing for reader in self.readers])
-        self.planner = Planner(make_limits(self.options, self._cash_buffer()), len(self.readers))
+        self.planner = Planner(limits_of(Terms.of(self.options), self._cash_buffer()), len(self.readers))
         self.desk = Desk(self, self.readers, self.planner)
         self.weights = [0.0] * len(self.readers)
         self.warming_up = True

@@ -2,10 +2,11 @@
 
 import copy
 import inspect
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +16,8 @@ from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, describe
 from walkfold.predictors import Folds, LeaveOneOutFolds, RowSet
 from walkfold.references import instantiate, load
+
+_MOST_SPLITS = 5000
 
 
 class Splitter(Protocol):
@@ -59,7 +62,7 @@ class Holdout(RowSplitter):
 
 @dataclass(frozen=True)
 class KFold(RowSplitter):
-    """Unshuffled k-fold, optionally purged.
+    """Unshuffled k-fold, optionally purged, and optionally combinatorial, after López de Prado (2018).
 
     Attributes
     ----------
@@ -68,23 +71,34 @@ class KFold(RowSplitter):
         Rows dropped on each side of a test block, because they share values with it through lags.
     embargo : int or None
         Further rows dropped after it. None stands for 1% of the rows.
+    held_out : int
+        How many blocks each split tests on. Every combination of them makes a split.
     """
 
     count: int = 5
     purge: int = 0
     embargo: int | None = 0
+    held_out: int = 1
+
+    @property
+    def paths(self) -> int:
+        """How many times each row is tested, and so how many whole out-of-sample paths the splits make."""
+        return math.comb(self.count - 1, self.held_out - 1)
 
     def folds(self, rows: int) -> Folds:
+        if self.held_out >= self.count or math.comb(self.count, self.held_out) > _MOST_SPLITS:
+            raise ConfigError(
+                f"--held-out {self.held_out} must be below --folds {self.count}, and give at most {_MOST_SPLITS:,} "
+                "combinations. Change one of them."
+            )
         size, extra = divmod(rows, self.count)
         edges = [fold * size + min(fold, extra) for fold in range(self.count + 1)]
-        after = self.purge + (rows // 100 if self.embargo is None else self.embargo)
-        splits = [
-            (
-                _row_set(np.r_[np.arange(start - self.purge), np.arange(min(stop + after, rows), rows)]),
-                range(start, stop),
-            )
-            for start, stop in pairwise(edges)
-        ]
+        after, splits = self.purge + (rows // 100 if self.embargo is None else self.embargo), []
+        for blocks in combinations(pairwise(edges), self.held_out):
+            train, test = np.ones(rows, dtype=bool), np.zeros(rows, dtype=bool)
+            for start, stop in blocks:
+                train[max(start - self.purge, 0) : stop + after], test[start:stop] = False, True
+            splits.append((_row_set(train), _row_set(test)))
         return Folds(rows, splits)
 
 
@@ -151,6 +165,7 @@ def make_splitter(options: ForecastOptions, lookback: int) -> RowSplitter:
         "forward": Forward(options.folds),
         "kfold": KFold(options.folds),
         "purged": KFold(options.folds, lookback, options.embargo),
+        "combinatorial": KFold(options.folds, lookback, options.embargo, options.held_out or 2),
         "loo": LeaveOneOut(),
         "holdout": Holdout(),
         "random": RandomHalves(options.folds, options.seed),

@@ -1,0 +1,102 @@
+"""Trade forward on paper: step, run, status, export, diff or resume."""
+
+import json
+import signal
+import sys
+import threading
+from typing import Any
+
+from walkfold.cli.arguments import Parser
+from walkfold.cli.outcome import present
+from walkfold.config import (
+    AccountOptions,
+    DataOptions,
+    ForecastOptions,
+    JsonOption,
+    Options,
+    OutputOptions,
+    PaperOptions,
+    PollOptions,
+    SignalOptions,
+    StateOption,
+    collect,
+)
+from walkfold.errors import ConfigError, suggestion
+from walkfold.paper import PaperAccount
+from walkfold.paper.alpaca import Stopped
+
+_TRADING = (DataOptions, StateOption, PaperOptions, ForecastOptions, SignalOptions, AccountOptions, JsonOption)
+GROUPS = (*_TRADING, PollOptions, OutputOptions)
+ACTIONS: dict[str, tuple[str, tuple[type[Options], ...]]] = {
+    "step": ("Handle every newly closed bar and exit, as for cron.", _TRADING),
+    "run": ("Keep stepping as bars close, until Ctrl-C or SIGTERM.", (*_TRADING, PollOptions)),
+    "status": ("Show positions, P&L, orders, the model and the data's age.", (StateOption, JsonOption)),
+    "export": ("Write the account as the files and report of a run.", (StateOption, OutputOptions)),
+    "diff": ("Split the difference from a backtest by its cause.", (StateOption, JsonOption)),
+    "resume": ("Trade again after a drawdown stop, or take on Alpaca's positions.", (StateOption, JsonOption)),
+}
+
+
+def main(arguments: list[str]) -> int:
+    if not arguments or arguments[0] in ("-h", "--help"):
+        lines = [f"  {name:8}{text}" for name, (text, _) in ACTIONS.items()]
+        print(
+            "usage: walkfold paper ACTION --state DIR [options]\n",
+            *lines,
+            "\nSee walkfold paper ACTION --help.",
+            sep="\n",
+        )
+        return 0
+    action, *rest = arguments
+    if action not in ACTIONS:
+        raise ConfigError(
+            f"paper has no action {action!r}.{suggestion(action, ACTIONS)} Choose from {', '.join(ACTIONS)}."
+        )
+    text, groups = ACTIONS[action]
+    options = Parser(f"paper {action}", text, groups).read(rest)
+    known = collect(groups, options.get("config"), options)
+    if not known.get("state"):
+        raise ConfigError("Name the account's folder with --state DIR.")
+    output = OutputOptions.parse({name: known.get(name) for name in OutputOptions.declared()})
+    options = {name: value for name, value in options.items() if name not in ("state", *OutputOptions.declared())}
+    try:
+        outcome = _act(PaperAccount(known["state"]), action, options, known)
+    except Stopped as error:
+        print(error, file=sys.stderr)
+        return 1
+    if action == "export":
+        present(outcome.saved_as(output), output, keep=True)
+    elif outcome is not None:
+        print(json.dumps(outcome.to_dict(), indent=2) if output.json_ else outcome)
+    return 0
+
+
+def _act(account: PaperAccount, action: str, options: dict[str, Any], known: dict[str, Any]) -> Any:
+    if action == "step":
+        return account.step(**options)
+    if action == "export":
+        return account.result()
+    if action == "diff":
+        return account.diff()
+    if action == "resume":
+        account.resume()
+    if action == "run":
+        _run_until_signalled(account, options | {name: known.get(name) for name in PollOptions.declared()})
+        if not account.is_open:
+            return None
+    return account.status()
+
+
+def _run_until_signalled(account: PaperAccount, options: dict[str, Any]) -> None:
+    """The step in hand is finished first."""
+    stop = threading.Event()
+    # The handler may interrupt a wait that holds the event's lock, so another thread sets it.
+    before = {
+        number: signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        account.run(stop=stop, **options)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

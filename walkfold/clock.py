@@ -1,0 +1,36 @@
+"""The time, from a clock that a test or a simulation can replace."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import pandas as pd
+
+
+class Clock:
+    """The real clock. Subclass it to run a paper account in a time of your own."""
+
+    def now(self) -> pd.Timestamp:
+        """Return the time in UTC."""
+        return pd.Timestamp.now("UTC")
+
+    def sleep(self, seconds: float, unless: threading.Event | None = None) -> None:
+        """Wait that long, or until `unless` is set."""
+        (unless or threading.Event()).wait(seconds)
+
+
+_CURRENT: ContextVar[Clock | None] = ContextVar("clock", default=None)
+
+
+def current() -> Clock:
+    return _CURRENT.get() or Clock()
+
+
+@contextmanager
+def using(clock: Clock | None) -> Iterator[None]:
+    token = _CURRENT.set(clock)
+    try:
+        yield
+    finally:
+        _CURRENT.reset(token)

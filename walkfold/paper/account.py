@@ -1,0 +1,187 @@
+"""A paper account, as the command line and Python use it."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from walkfold import clock as clocks
+from walkfold.clock import Clock
+from walkfold.config import PollOptions, holds_object
+from walkfold.database import open_database
+from walkfold.errors import ConfigError, DataError
+from walkfold.paper.alpaca import AlpacaBroker, Stopped
+from walkfold.paper.closing import closed_bars
+from walkfold.paper.difference import Difference
+from walkfold.paper.export import to_result
+from walkfold.paper.freshness import seconds_to_sleep
+from walkfold.paper.journal import ACCOUNT, Journal
+from walkfold.paper.settings import PaperConfig, settle
+from walkfold.paper.status import AccountStatus
+from walkfold.paper.step import broker_of, step
+from walkfold.paper.trader import Trader
+from walkfold.result import Result
+from walkfold.timing import iso_time, moment_span, show_time, wall_times
+
+logger = logging.getLogger("walkfold")
+
+_REPLAYED_BARS = 250
+_File = str | PathLike[str] | None
+
+
+class PaperAccount:
+    """An account that lives in the folder `state`. It opens at its first step.
+
+    Every method takes the data and the options of ``walkfold paper step``. After the first, they may be left out,
+    unless they were Python objects, which the account cannot keep.
+
+    Parameters
+    ----------
+    state : path
+    clock : Clock, optional
+        By default, the real one.
+    """
+
+    def __init__(self, state: str | PathLike[str], clock: Clock | None = None) -> None:
+        self.file = Path(state).expanduser() / "account.sqlite"
+        self._clock = clock
+
+    @property
+    def is_open(self) -> bool:
+        if not self.file.is_file():
+            return False
+        with open_database(self.file, ACCOUNT) as connection:
+            return Journal(connection).state() is not None
+
+    def step(self, data: Any = None, *, config: _File = None, **options: Any) -> AccountStatus | None:
+        """Handle every bar that has closed since the last step. Returns None while `start` is still ahead."""
+        with self._writing() as journal:
+            settings = _settings(journal, config, {"data": data, **options})
+            trader = step(journal, settings, closed_bars(settings))
+            return AccountStatus.of(trader) if trader else None
+
+    def run(
+        self, data: Any = None, *, config: _File = None, stop: threading.Event | None = None, **options: Any
+    ) -> None:
+        """Step whenever a bar is due, through outages, until `stop` is set or a `replay` has reached the end."""
+        own = PollOptions.parse({name: options.pop(name, None) for name in PollOptions.declared()})
+        stop, given = stop or threading.Event(), {"data": data, **options}
+        with self._writing() as journal:
+            if own.replay:
+                _replay(journal, config, given, own.replay, stop)
+                return
+            while not stop.is_set():
+                pause = _poll(journal, _settings(journal, config, given), own.poll)
+                given["accept_changes"] = None
+                clocks.current().sleep(pause, stop)
+
+    def status(self, **options: Any) -> AccountStatus:
+        with self._reading(options) as trader:
+            return AccountStatus.of(trader)
+
+    def result(self, **options: Any) -> Result:
+        """Return the journal as the result of a run, which can be printed, plotted and saved."""
+        with self._reading(options) as trader:
+            return to_result(trader)
+
+    def diff(self, data: Any = None, **options: Any) -> Difference:
+        """Backtest the same options, and split the difference in equity by its cause."""
+        with self._reading({"data": data, **options}) as trader:
+            return Difference.of(trader, closed_bars(trader.config))
+
+    def resume(self, **options: Any) -> None:
+        """Trade again after the drawdown stop, and take on an outside broker's positions where they differ."""
+        self._require_account()
+        with self._writing() as journal:
+            trader = self._trader(journal, options)
+            if trader.equity <= 0:
+                raise ConfigError("The account has no equity left to trade. Name a new --state.")
+            if not (trader.planner.halted or "stopped" in trader.facts):
+                raise ConfigError("The account is neither halted nor stopped, so there is nothing to resume.")
+            if trader.planner.halted:
+                trader.planner.halted, trader.planner.peak = False, trader.equity
+                when = show_time(trader.instruments[0].times([trader.frontier])[0])
+                journal.note(f"Resumed after {when}, from a halt by the drawdown stop.")
+            with broker_of(trader) as broker:
+                if isinstance(broker, AlpacaBroker) and "stopped" in trader.facts:
+                    broker.adopt()
+            trader.commit()
+
+    def _require_account(self, found: bool = True) -> None:
+        if not (found and self.file.is_file()):
+            raise ConfigError(f"There is no account in {self.file.parent}. Open one with walkfold paper step.")
+
+    def _trader(self, journal: Journal, options: dict[str, Any]) -> Trader:
+        state = journal.state() or {}
+        self._require_account(bool(state))
+        # A frame of prices is not needed to look at the books.
+        unread = {"data": ()} if options.get("data") is None and holds_object(state["facts"]["options"]["data"]) else {}
+        return Trader.restore(settle(state["facts"], None, options | unread), journal, state)
+
+    @contextmanager
+    def _reading(self, options: dict[str, Any]) -> Iterator[Trader]:
+        self._require_account()
+        with clocks.using(self._clock), open_database(self.file, ACCOUNT) as connection:
+            # One read transaction, so that a step in another process cannot change the journal midway.
+            connection.execute("BEGIN")
+            yield self._trader(Journal(connection), options)
+
+    @contextmanager
+    def _writing(self) -> Iterator[Journal]:
+        from filelock import FileLock, Timeout
+
+        with clocks.using(self._clock), open_database(self.file, ACCOUNT) as connection:
+            try:
+                lock = FileLock(self.file.with_suffix(".lock"), timeout=0).acquire()
+            except Timeout:
+                raise ConfigError(
+                    f"Another process is using the account in {self.file.parent}. Stop it, or wait until it is done."
+                ) from None
+            with lock:
+                journal = Journal(connection)
+                journal.check()
+                yield journal
+
+
+def _settings(journal: Journal, file: _File, given: dict[str, Any]) -> PaperConfig:
+    state = journal.state()
+    return settle(state and state["facts"], file, given)
+
+
+def _poll(journal: Journal, config: PaperConfig, poll: float) -> float:
+    """Step once, and return how long to sleep. An open account outlasts a source or broker that fails."""
+    try:
+        trader = step(journal, config, closed_bars(config))
+    except (DataError, Stopped) as error:
+        journal.discard()
+        if journal.state() is None:
+            raise
+        logger.warning("%s\nTrying again in %g seconds.", error, poll)
+        return poll
+    pause = poll if trader is None else seconds_to_sleep(trader, poll)
+    if pause > 2 * poll:
+        logger.info("Nothing is due for %.1f hours.", pause / 3600)
+    return pause
+
+
+def _replay(journal: Journal, file: _File, given: dict[str, Any], speed: float, stop: threading.Event) -> None:
+    config, state = _settings(journal, file, given), journal.state()
+    if config.broker != "simulated":
+        raise ConfigError("--replay feeds old bars, which must not reach an outside broker. Leave one of them out.")
+    source, clock = closed_bars(config), clocks.current()
+    start = config.start or iso_time(source.times[-min(_REPLAYED_BARS, len(source) // 2)], source.daily)
+    done = int(wall_times(source.times).searchsorted(moment_span(start, source.times.tz, source.daily)[0]))
+    if state:
+        done = (
+            int(source.times.as_unit("ns").asi8.searchsorted(max(one["last"] or 0 for one in state["instruments"]))) + 1
+        )
+    began, shown = clock.now(), 0
+    while not stop.is_set() and shown < len(source):
+        shown = min(done + int((clock.now() - began).total_seconds() * speed), len(source))
+        step(journal, _settings(journal, file, given | {"start": start}), source.until(source.times[max(shown, 1) - 1]))
+        clock.sleep(
+            max((shown + 1 - done) / speed - (clock.now() - began).total_seconds(), 0) * (shown < len(source)), stop
+        )

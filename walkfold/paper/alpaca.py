@@ -1,0 +1,220 @@
+"""Alpaca's paper API as the broker. An order is committed as intended, and only then sent."""
+
+import logging
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from walkfold import clock
+from walkfold.alpaca import Client, Refused
+from walkfold.errors import WalkfoldError
+from walkfold.paper.broker import SimulatedBroker
+from walkfold.paper.freshness import overdue_bars
+from walkfold.paper.trader import Quote, Trader
+from walkfold.signals import STALE
+from walkfold.timing import show_time
+
+logger = logging.getLogger("walkfold")
+
+# Any other status, known or not, may still fill.
+_ENDED = ("filled", "canceled", "expired", "rejected", "replaced")
+_LOOKS = 4
+_DUST = 1e-7
+
+
+class Stopped(WalkfoldError):
+    """No orders are sent, because the broker's positions are not the account's. The command line exits 1."""
+
+
+@dataclass
+class _Order:
+    id: str
+    time: int
+    symbol: str
+    size: float
+    status: str
+    filled: float
+    value: float
+    note: str
+    remote: Any = None
+
+
+class AlpacaBroker(SimulatedBroker):
+    """Positions are valued at the quoted close, and fills are Alpaca's own, which pay no commission or dividend."""
+
+    def __init__(self, trader: Trader, client: Client) -> None:
+        super().__init__(trader)
+        self._client = client
+
+    def _waiting(self) -> list[_Order]:
+        query = "SELECT * FROM orders WHERE status IN ('intended', 'open') ORDER BY time, rowid"
+        return [_Order(*row) for row in self.trader.journal.rows(query)]
+
+    def prepare(self, moving_on: bool) -> None:
+        for order in self._waiting():
+            self._look(order)
+            if moving_on and order.status == "open":
+                self._cancel(order)
+            elif moving_on and order.status == "intended":
+                self._end(order, "dropped", "a newer bar came before it could be sent")
+
+    def _fill(self, i: int, time: int, quote: Quote) -> float:
+        trader, held, one = self.trader, self.trader.held, self.trader.instruments[i]
+        jump = quote.close / quote.raw_close / one.ratio
+        # No ordinary dividend is a tenth of the price.
+        if one.last is not None and abs(math.log(jump)) > 0.1:
+            one.split *= float(Fraction(max(jump, 1 / jump)).limit_denominator(4)) ** (1 if jump > 1 else -1)
+        close = quote.raw_close * one.split
+        opening = close if math.isnan(quote.open) else quote.open * close / quote.close
+        for shares, price in one.unbooked:
+            size = shares / one.split
+            trader.journal.add("fills", time, one.symbol, size, price * one.split, opening, 0.0, held.closes[i])
+            trader.cash -= shares * price
+            held.positions[i] = 0.0 if abs(held.positions[i] + size) < _DUST else held.positions[i] + size
+        one.unbooked, held.closes[i] = [], close
+        return 0.0
+
+    def _plan(self, time: int, weights: list[float], equity: float, newest: bool) -> None:
+        """Only the newest bar's target is ordered, so that downtime leaves no backlog."""
+        if not newest:
+            return
+        trader, busy = self.trader, {order.symbol for order in self._waiting()}
+        status = [
+            min(own, STALE) if one.symbol in busy else own
+            for own, one in zip(trader.stepper.status, trader.instruments, strict=True)
+        ]
+        closes = [close / one.split for close, one in zip(trader.held.closes, trader.instruments, strict=True)]
+        shares = self.shares()
+        sizes = trader.planner.plan(status, weights, shares, closes, equity)
+        # What reduces a position goes first, since it frees buying power.
+        for i in sorted(range(len(sizes)), key=lambda i: sizes[i] * shares[i] >= 0):
+            target = round(shares[i] + sizes[i], 9)
+            target = math.trunc(target) if target < 0 else target
+            legs = (-shares[i], target) if shares[i] * target < 0 else (target - shares[i],)
+            for leg, size in enumerate(legs if sizes[i] else ()):
+                if abs(size) > _DUST:
+                    self._record_order(time, i, round(size, 9), leg, "intended")
+
+    def shares(self) -> list[float]:
+        """Return what the account should hold at the broker."""
+        pairs = zip(self.trader.held.positions, self.trader.instruments, strict=True)
+        return [round(size * one.split + sum(fill[0] for fill in one.unbooked), 9) for size, one in pairs]
+
+    def differences(self) -> dict[int, float]:
+        """Return the broker's position in each symbol where it is not the account's, nor on the way to an order's."""
+        held = {
+            one["symbol"]: abs(float(one["qty"])) * (-1 if one["side"] == "short" else 1)
+            for one in self._client.request("GET", "/v2/positions")
+        }
+        found, waiting = {}, self._waiting()
+        for i, (symbol, ours) in enumerate(zip(self.trader.symbols, self.shares(), strict=True)):
+            coming = sum(one.size - one.filled for one in waiting if one.symbol == symbol and one.status == "open")
+            theirs = held.get(symbol.upper(), 0.0)
+            if not min(ours, ours + coming) - _DUST <= theirs <= max(ours, ours + coming) + _DUST:
+                found[i] = theirs
+        return found
+
+    def send(self) -> None:
+        trader = self.trader
+        if differences := self.differences():
+            ours = self.shares()
+            parts = (
+                f"{theirs:g} {trader.symbols[i]} where the account has {ours[i]:g}" for i, theirs in differences.items()
+            )
+            trader.facts["stopped"] = (
+                f"Trading has stopped: Alpaca holds {', and '.join(parts)}. An order from elsewhere or a split can "
+                "cause that.\nMend it at Alpaca, or take on its positions with walkfold paper resume."
+            )
+            trader.commit()
+            raise Stopped(trader.facts["stopped"])
+        stopped, waiting = trader.facts.pop("stopped", None), self._waiting()
+        if stopped:
+            trader.commit()
+        for order in waiting:
+            ahead = [other for other in self._waiting() if other.symbol == order.symbol]
+            if order.status == "intended" and ahead and ahead[0].id == order.id and self._is_fresh(order):
+                self._place(order, has_sequel=len(ahead) > 1)
+                trader.commit()
+
+    def _is_fresh(self, order: _Order) -> bool:
+        limit = self.trader.config.max_stale
+        if (overdue_bars(self.trader, order.symbol, limit + 1) or 0) <= limit:
+            return True
+        logger.warning("%s: no order is sent, since the data is stale. See --max-stale.", order.symbol)
+        return False
+
+    def _place(self, order: _Order, has_sequel: bool) -> None:
+        side, quantity = "buy" if order.size > 0 else "sell", f"{abs(order.size):.9f}".rstrip("0").rstrip(".")
+        body = {"symbol": order.symbol.upper(), "qty": quantity, "side": side, "type": "market", "time_in_force": "day"}
+        try:
+            self._update(order, self._client.place_order(body | {"client_order_id": order.id}))
+        except Refused as error:
+            self._end(order, "rejected", str(error))
+        # The second half of a reversal can follow at once if the market is open.
+        if has_sequel and order.status == "open" and order.remote.get("status") != "accepted":
+            self._await(order)
+
+    def _cancel(self, order: _Order) -> None:
+        try:
+            self._client.request("DELETE", f"/v2/orders/{order.remote['id']}")
+        except Refused:
+            logger.info("%s: an order could not be cancelled, perhaps because it has just filled.", order.symbol)
+        self._await(order)
+
+    def _await(self, order: _Order) -> None:
+        for look in range(_LOOKS):
+            clock.current().sleep(look)
+            self._look(order)
+            if order.status != "open":
+                return
+
+    def _look(self, order: _Order) -> None:
+        if remote := self._client.find_order(order.id):
+            self._update(order, remote)
+        elif order.status == "open":
+            self._end(order, "dropped", "Alpaca no longer knows it, as after a reset of the account")
+
+    def _update(self, order: _Order, remote: Any) -> None:
+        """Take in whatever more has filled since the last look."""
+        filled = math.copysign(float(remote.get("filled_qty") or 0), order.size)
+        if abs(filled) > abs(order.filled) + 1e-10:
+            value, one = filled * float(remote["filled_avg_price"]), self.trader.symbols.index(order.symbol)
+            self.trader.instruments[one].unbooked.append(
+                [filled - order.filled, (value - order.value) / (filled - order.filled)]
+            )
+            order.filled, order.value = filled, value
+        order.remote, status = remote, remote.get("status")
+        if status in _ENDED and status != "filled":
+            self._end(order, status, f"{abs(order.filled):g} had filled")
+        else:
+            self._save(order, "filled" if status == "filled" else "open")
+
+    def _end(self, order: _Order, status: str, why: str) -> None:
+        """Give up on an order, and on the second half of its reversal. The next bar plans afresh."""
+        trader, order.note = self.trader, why
+        self._save(order, status)
+        sequel = "UPDATE orders SET status = 'dropped' WHERE status IN ('intended', 'open') AND id = ?"
+        trader.journal.change(sequel, order.id[:-1] + "1")
+        i = trader.symbols.index(order.symbol)
+        trader.planner.refused(i)
+        when = show_time(trader.instruments[i].times([order.time])[0])
+        trader.journal.note(message := f"{order.symbol}: the order of {when} for {order.size:g} was {status}: {why}.")
+        logger.warning(message)
+
+    def _save(self, order: _Order, status: str) -> None:
+        order.status = status
+        statement = "UPDATE orders SET status = ?, filled = ?, value = ?, note = ? WHERE id = ?"
+        self.trader.journal.change(statement, status, order.filled, order.value, order.note, order.id)
+
+    def adopt(self) -> None:
+        """Take on the broker's positions, as fills at the latest close, and give up the orders not yet sent."""
+        trader = self.trader
+        self.prepare(moving_on=True)
+        ours = self.shares()
+        for i, theirs in self.differences().items():
+            one = trader.instruments[i]
+            one.unbooked.append([theirs - ours[i], trader.held.closes[i] / one.split])
+            trader.planner.refused(i)
+            trader.journal.note(f"{one.symbol}: took on Alpaca's position of {theirs:g}, in place of {ours[i]:g}.")
+        trader.facts.pop("stopped", None)

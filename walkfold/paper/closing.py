@@ -1,0 +1,75 @@
+"""Which of a source's bars have closed, and when the next one will. Instants are UTC nanoseconds."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from walkfold import clock
+from walkfold.arrays import Ints
+from walkfold.backtest import tradable
+from walkfold.bars import Bars
+from walkfold.errors import DataError
+from walkfold.feeds import load_panel
+from walkfold.feeds.resample import resample
+from walkfold.panel import Panel
+from walkfold.paper.settings import PaperConfig
+from walkfold.sessions import Sessions
+from walkfold.timing import DAY, Rhythm, show_time, wall_times
+
+logger = logging.getLogger("walkfold")
+
+HOUR = DAY // 24
+
+
+def now() -> int:
+    return int(clock.current().now().value)
+
+
+def step_of(times: pd.DatetimeIndex) -> int:
+    return Rhythm.of(wall_times(times[-2000:])).step
+
+
+def closed_bars(config: PaperConfig) -> Panel:
+    """Read the source, less every bar that may still change."""
+    panel = load_panel(config.model_copy(update={"resample": None}))
+    # Fetching by ticker has left those out already, by what the vendor says of the session.
+    members = panel.members if config.tickers else [_closed(bars, config.exchange) for bars in panel.members]
+    members = [resample(bars, config.resample) if config.resample else bars for bars in members if len(bars)]
+    if not members:
+        raise DataError("No bar of the data has closed yet. Check its dates, --tz and --calendar.")
+    return tradable(config, replace(panel, members=tuple(members)))
+
+
+def _closed(bars: Bars, exchange: str | None) -> Bars:
+    count = int(np.sum(ends_of(bars.times, step_of(bars.times), exchange, bars.utc_offset) <= now()))
+    if count < len(bars):
+        hint = "" if exchange else " With --calendar, it would be taken as soon as its session ends."
+        logger.info("%s: the bar of %s may not have closed yet.%s", bars.symbol, show_time(bars.times[count]), hint)
+    return bars.take(slice(count))
+
+
+def ends_of(times: pd.DatetimeIndex, step: int, exchange: str | None, utc_offset: float | None) -> Ints:
+    """Return when each bar is sure to have closed, taking its time for its start."""
+    starts = np.asarray(times.as_unit("ns").asi8)
+    if exchange:
+        ends = Sessions.around(exchange, now()).ends(times, step)
+    elif step >= DAY:
+        # Every exchange has shut by midnight UTC.
+        ends = starts + step - int((utc_offset or 0) * HOUR)
+    else:
+        ends = starts + step + (12 * HOUR if times.tz is None else 0)
+    ends = ends + 2 * DAY * (step >= 28 * DAY)
+    if step > DAY or (step < DAY and times.tz is None and not exchange):
+        # Its true end is a guess, but a later bar proves that it has come.
+        ends[:-1] = np.minimum(ends[:-1], now())
+    return ends
+
+
+def overdue(last_end: int, step: int, exchange: str, patience: int, most: int) -> int:
+    """Count, up to `most`, the later bars that should have closed `patience` ago."""
+    sessions, count = Sessions.around(exchange, now()), 0
+    while count < most and (last_end := sessions.next_end(last_end, step)) + patience <= now():
+        count += 1
+    return count

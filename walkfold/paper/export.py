@@ -1,0 +1,84 @@
+"""An account's journal as the Result of a run."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from walkfold.accounts import Account, Decisions, build_result
+from walkfold.config import recorded
+from walkfold.paper.logs import load_logs
+from walkfold.paper.trader import Trader
+from walkfold.result import Result
+from walkfold.stats import Books, Fill, Orders
+from walkfold.timing import DAY
+
+_MOST_EVENTS = 20
+
+
+def to_result(trader: Trader) -> Result:
+    journal, seen = trader.journal, trader.seen()
+    load_logs(trader.stepper, journal)
+    decisions = Decisions(
+        {}, trader.stepper.tables(times := [one.times for one in seen.members]), trader.planner, times
+    )
+    result = build_result(_account(trader), decisions, trader.config.risk_free)
+    events = [text for [text] in journal.rows("SELECT message FROM events ORDER BY rowid")]
+    more = [f"{len(events) - _MOST_EVENTS:,} earlier events are in the journal."] * (len(events) > _MOST_EVENTS)
+    findings = [*result.summary.findings, *more, *events[-_MOST_EVENTS:]]
+    config = recorded(trader.config.as_backtest()) | {"data": trader.facts["options"]["data"]}
+    return replace(result, summary=replace(result.summary, config=config, findings=findings))
+
+
+def _account(trader: Trader) -> Account:
+    journal, symbols = trader.journal, trader.symbols
+    marks, bars = journal.table("SELECT * FROM marks ORDER BY time"), journal.table("SELECT * FROM bars")
+    closes = (
+        bars.pivot(index="time", columns="symbol", values="mark").reindex(columns=symbols).ffill().loc[marks["time"]]
+    )
+    settlements = _settlements(trader)
+    for time, _, size, price, *_ in settlements:
+        later = marks["time"] >= time
+        marks.loc[later, ["cash", "invested", "net"]] += (-size * price, -abs(size * price), size * price)
+    books = _books(trader, marks["time"].tolist(), settlements)
+    times, counts = (
+        trader.instruments[0].times(marks["time"]),
+        dict(journal.rows("SELECT status, count(*) FROM orders GROUP BY status")),
+    )
+    filled, pending = counts.pop("filled", 0), counts.pop("open", 0) + counts.pop("intended", 0)
+    return Account(
+        symbols=symbols,
+        opening=trader.config.cash,
+        marks=marks.assign(time=times, deposit=0.0),
+        closes=closes.to_numpy(dtype=np.float64),
+        fills=books.fills(times),
+        trades=books.trades(times, trader.held.closes),
+        orders=Orders(filled, sum(counts.values()), pending),
+        settled=tuple(row[1] for row in settlements),
+    )
+
+
+def _books(trader: Trader, times: list[int], settlements: list[Any]) -> Books:
+    symbols, journal = trader.symbols, trader.journal
+    books, rows = Books(symbols), {time: row for row, time in enumerate(times)}
+    # The sort is stable, so borrow is charged on what was held before the same bar's fills.
+    entries = [
+        *journal.rows("SELECT time, symbol, borrow FROM bars WHERE borrow != 0"),
+        *journal.rows("SELECT * FROM fills"),
+    ]
+    for time, symbol, *amounts in sorted([*entries, *settlements], key=lambda entry: entry[0]):
+        if len(amounts) == 1:
+            books.charge_borrow(symbols.index(symbol), amounts[0])
+        else:
+            size, price, quote, commission, decided = amounts
+            books.record(Fill(rows[time], symbols.index(symbol), size, price, quote, commission, 1.0, decided))
+    return books
+
+
+def _settlements(trader: Trader) -> list[tuple[int, str, float, float, float, float, float]]:
+    """Show a position in a series that has fallen silent as a backtest on the same bars would. Equity is unchanged."""
+    return [
+        (one.last, one.symbol, -size, close, close, 0.0, close)
+        for one, size, close in zip(trader.instruments, trader.held.positions, trader.held.closes, strict=True)
+        if size and one.last and one.last + DAY <= (trader.frontier or 0) and trader.config.broker == "simulated"
+    ]

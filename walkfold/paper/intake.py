@@ -1,0 +1,80 @@
+"""From the source as it now stands to the bars that the account has not seen, on the account's own scale."""
+
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+
+from walkfold.bars import Bars
+from walkfold.errors import DataError
+from walkfold.panel import Panel
+from walkfold.paper.closing import HOUR, now
+from walkfold.paper.trader import Instrument, Quote, Trader
+from walkfold.timing import DAY, LAPSE, show_time, wall_times
+
+logger = logging.getLogger("walkfold")
+
+_COMPARED_BARS = 21
+# Vendors round adjusted prices afresh for each download.
+_ROUNDING = 2e-5
+
+
+def new_bars(trader: Trader, source: Panel) -> list[tuple[int, list[Quote | None]]]:
+    """Return each time past the frontier whose bars are all in, with every symbol's bar or None."""
+    by_time: dict[int, list[Quote | None]] = {}
+    frontier, until = trader.frontier, _complete_until(trader, source)
+    for bars in source.members:
+        i = trader.symbols.index(bars.symbol)
+        one, instants = trader.instruments[i], bars.times.as_unit("ns").asi8
+        if (bars.times.tz is None) != (one.zone is None):
+            raise DataError(f"{one.symbol}: the times have gained or lost a time zone. Write them as before.")
+        for message in _compare(trader, one, bars):
+            if trader.journal.note(message):
+                logger.warning(message)
+        new = (instants <= until) & (True if frontier is None else instants > frontier)
+        prices = (bars.open[new] * one.scale, bars.close[new] * one.scale, bars.raw_close[new])
+        lines = zip(wall_times(one.times(instants[new])).tolist(), *(price.tolist() for price in prices), strict=True)
+        for time, line in zip(instants[new].tolist(), lines, strict=True):
+            by_time.setdefault(time, [None] * len(trader.instruments))[i] = Quote(*line)
+    return sorted(by_time.items())
+
+
+def _complete_until(trader: Trader, source: Panel) -> int:
+    """Give a symbol that lags some time to catch up: an hour at most, and a daily bar until its date is over."""
+    lasts = {one.symbol: one.last for one in trader.instruments if one.last is not None}
+    lasts |= {bars.symbol: max(bars.times[-1].value, lasts.get(bars.symbol, -(2**63))) for bars in source.members}
+    newest, step = max(lasts.values()), trader.facts["step"]
+    complete = min(last for last in lasts.values() if newest - last <= max(LAPSE, 3 * step))
+    waited, deadline = trader.facts.pop("waiting", None) or (complete, 0)
+    if now() >= deadline:
+        complete = max(complete, waited)
+    if complete < newest:
+        if waited <= complete:
+            waited, deadline = newest, max(now() + min(HOUR, step // 2), (newest + DAY) * (step >= DAY))
+        trader.facts["waiting"] = [waited, deadline]
+        late = ", ".join(symbol for symbol, last in lasts.items() if complete <= last < newest)
+        logger.info("Waiting for %s to catch up, until %s UTC.", late, show_time(deadline // 10**9 * 10**9))
+    return int(complete)
+
+
+def _compare(trader: Trader, one: Instrument, bars: Bars) -> Iterator[str]:
+    """Tell an adjustment, which rescales most recent bars alike, from revised and late ones."""
+    query = "SELECT time, close FROM bars WHERE symbol = ? ORDER BY time DESC LIMIT ?"
+    seen, instants = dict(trader.journal.rows(query, one.symbol, _COMPARED_BARS)), bars.times.as_unit("ns").asi8
+    if not seen:
+        return
+    recent = np.flatnonzero((instants >= min(seen)) & (instants <= (trader.frontier or 0))).tolist()
+    ratios = {bar: seen[instants[bar]] / bars.close[bar] for bar in recent if instants[bar] in seen}
+    scale = float(np.median(list(ratios.values()))) if len(ratios) > 2 else one.scale
+    if abs(scale / one.scale - 1) > _ROUNDING:
+        yield (
+            f"{one.symbol}: after {show_time(one.times([max(seen)])[0])} its history was adjusted by "
+            f"{one.scale / scale:.6g}, as for a split or dividend. The account keeps its own scale of prices."
+        )
+        one.scale = scale
+    for bar in recent:
+        # An adjusted history may have been rounded to cents.
+        slack = max(_ROUNDING, 0.01 / bars.close[bar] * (one.scale != 1))
+        if bar not in ratios or abs(ratios[bar] / one.scale - 1) > slack:
+            what = "was revised" if bar in ratios else "came too late to be used"
+            yield f"{one.symbol}: the bar of {show_time(bars.times[bar])} {what}. Recorded decisions stand."

@@ -1,0 +1,73 @@
+"""An account's options: frozen when it opens, and changed only on purpose."""
+
+import re
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any, ClassVar
+
+from walkfold.config import Config, OutputOptions, PaperOptions, collect, flag, not_applying, recorded
+from walkfold.errors import ConfigError
+from walkfold.feeds.alpaca import CALENDAR
+from walkfold.usercode import Code
+
+# These say how to read or watch the data, and decide nothing.
+_FREE = ("until", "splits", "adjusted", "calendar", "max_stale")
+_FIXED = ("cash", "broker", "start", "resample", "interval", "tz")
+
+
+class PaperConfig(PaperOptions, Config):
+    growing: ClassVar[bool] = True
+
+    @property
+    def exchange(self) -> str | None:
+        us_ticker = any(re.fullmatch(r"alpaca:.*|yahoo:[A-Za-z, ]+", one) for one in self.tickers)
+        return self.calendar or (CALENDAR if us_ticker or self.broker == "alpaca" else None)
+
+    def as_backtest(self) -> Config:
+        return Config.parse({field.alias or name: getattr(self, name) for name, field in Config.model_fields.items()})
+
+    def record(self) -> dict[str, Any]:
+        """Return what the account keeps: the options, and a digest of any code that they name."""
+        options, code = recorded(self), Code()
+        resolved = code.resolved(self)
+        names = [name for name in ("model", "cv", "refit", "signal") if isinstance(getattr(self, name), str)]
+        things = [getattr(resolved, name) for name in names] + [one["model"] for one in resolved.members or ()]
+        options = {name: value for name, value in options.items() if name not in ("until", "accept_changes")}
+        return {"options": options, "code": code.digest([thing for thing in things if not isinstance(thing, str)])}
+
+
+def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, given: Mapping[str, Any]) -> PaperConfig:
+    """Lay the options given over those of the account. A file of options stands for the whole of them."""
+    for name in (*OutputOptions.declared(), "shifts"):
+        if given.get(name):
+            raise ConfigError(f"{flag(name)} does not apply to paper trading. Leave it out.")
+    values = collect([PaperConfig], file, given)
+    values = {name: value for name, value in values.items() if name not in (*OutputOptions.declared(), "shifts")}
+    if stored is None:
+        # Alpaca takes fractions only of some stocks, and never short.
+        return PaperConfig.parse(({"lot": 1} if values.get("broker") == "alpaca" else {}) | values)
+    kept = stored["options"]
+    if file:
+        kept = {name: kept[name] for name in ("data", "window", "start", "broker", "lot", *_FREE) if name in kept}
+    stale = not_applying(kept | values)
+    return PaperConfig.parse(collect([], None, {n: v for n, v in kept.items() if n not in stale} | values))
+
+
+def changes(stored: dict[str, Any], config: PaperConfig) -> list[str]:
+    """List what differs from the account's record, and refuse it unless that is meant and possible."""
+    record = config.record()
+    old, new = stored["options"], record["options"]
+    names = [name for name in {**old, **new} if name not in _FREE and old.get(name) != new.get(name)]
+    found = [f"{name} from {old.get(name, 'unset')} to {new.get(name, 'unset')}" for name in names]
+    if not found and record["code"] != stored["code"]:
+        found.append("the code of its model, schedule, splitter or signal")
+    if set(names) & set(_FIXED) or (old["model"] == "pairs") != (new["model"] == "pairs"):
+        raise ConfigError(
+            f"The options have changed: {'; '.join(found)}.\nThat needs a new account: name a new --state."
+        )
+    if found and not config.accept_changes:
+        raise ConfigError(
+            f"The options have changed since the account opened: {'; '.join(found)}.\n"
+            "Change that back, or pass --accept-changes once to carry on with it."
+        )
+    return found

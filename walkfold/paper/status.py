@@ -1,0 +1,142 @@
+"""Where an account stands."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pandas as pd
+
+from walkfold.paper.closing import now
+from walkfold.paper.errors_seen import SPAN, rolling_errors
+from walkfold.paper.freshness import last_end, overdue_bars
+from walkfold.paper.logs import load_logs
+from walkfold.paper.trader import Trader
+from walkfold.report import Opening, Row, Section, show
+from walkfold.report.summary_tables import model_name, name_of
+from walkfold.report.text import render_text
+from walkfold.timing import DAY, show_time
+
+_MOST_OVERDUE = 100
+
+
+@dataclass(frozen=True)
+class Position:
+    """One symbol. Sizes are shares as they are quoted today, and `orders` those still to fill.
+
+    `error` is the RMSE of the last 21 forecasts, and `error_range` its range in a backtest before the start.
+    """
+
+    symbol: str
+    size: float
+    value: float
+    orders: list[float]
+    last_bar: str | None
+    hours_old: float
+    overdue_bars: int | None
+    model: str | None
+    next_refit: str | None
+    error: float | None
+    error_range: list[float] | None
+
+    @property
+    def errors_out_of_range(self) -> bool | None:
+        if self.error is None or self.error_range is None:
+            return None
+        return not self.error_range[0] <= self.error <= self.error_range[1]
+
+
+@dataclass(frozen=True, repr=False)
+class AccountStatus:
+    """`halted` and `stopped` say why no orders are sent, if that is so. `events` holds the latest few."""
+
+    title: str
+    broker: str
+    equity: float
+    cash: float
+    pnl: float
+    drawdown: float
+    halted: bool
+    stopped: str | None
+    positions: list[Position]
+    events: list[str]
+
+    @classmethod
+    def of(cls, trader: Trader) -> "AccountStatus":
+        stepper, equity, config = trader.stepper, trader.equity, trader.config
+        load_logs(stepper, trader.journal, SPAN + 1)
+        # Only the order of the bars matters here, so they are numbered rather than read.
+        count = max(one.market.bars for one in stepper.forecasters.values())
+        errors = rolling_errors(stepper.tables([pd.date_range(0, periods=count, freq="s")] * len(trader.symbols)))
+        positions = [_position(trader, i, errors.get(symbol)) for i, symbol in enumerate(trader.symbols)]
+        events = [text for [text] in trader.journal.rows("SELECT message FROM events ORDER BY rowid DESC LIMIT 3")]
+        title = f"{name_of(trader.symbols)}: {model_name(trader.facts['options'])} on paper"
+        figures = (equity, trader.cash, equity - config.cash, equity / trader.planner.peak - 1)
+        return cls(
+            title, config.broker, *figures, trader.planner.halted, trader.facts.get("stopped"), positions, events[::-1]
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        positions = [asdict(one) | {"errors_out_of_range": one.errors_out_of_range} for one in self.positions]
+        return asdict(self) | {"positions": positions}
+
+    def __repr__(self) -> str:
+        money = f"Equity {self.equity:,.2f}, P&L {self.pnl:+z,.2f}, drawdown {self.drawdown:z.1%}, {self.broker} broker"
+        held: list[Row] = [
+            (
+                one.symbol,
+                f"{one.size:z,.6g}",
+                show(one.value, ",.2f"),
+                ", ".join(f"{size:+,.6g}" for size in one.orders) or "none",
+            )
+            for one in self.positions
+        ]
+        models: list[Row] = [
+            (one.symbol, one.model or "none yet", one.next_refit or "", one.last_bar or "none", _age(one))
+            for one in self.positions
+        ]
+        tables = [
+            Section(("Position", "Shares", "Value", "Next orders"), held),
+            Section(("Model", "In use", "Next refit", "Last bar", "Age"), models),
+        ]
+        return render_text(Opening(self.title, [money], self._verdict(), self.events), tables)
+
+    def _verdict(self) -> list[str]:
+        sentences = [" ".join(self.stopped.split())] if self.stopped else []
+        if self.halted:
+            sentences.append("Trading is halted by the drawdown stop or by ruin. To go on, run walkfold paper resume.")
+        if stale := [one.symbol for one in self.positions if one.overdue_bars]:
+            sentences.append(f"Bars are overdue for {', '.join(stale)}.")
+        judged = [one for one in self.positions if one.errors_out_of_range is not None]
+        if out := [one.symbol for one in judged if one.errors_out_of_range]:
+            return [*sentences, f"Recent forecast errors have left the backtest's range for {', '.join(out)}."]
+        within = "Recent forecast errors are within the backtest's range."
+        return [
+            *sentences,
+            within if judged else "There are too few forecasts yet to compare their errors with a backtest.",
+        ]
+
+
+def _age(one: Position) -> str:
+    return f"{one.hours_old:.1f} hours" if one.hours_old < 48 else f"{one.hours_old / 24:,.0f} days"
+
+
+def _position(trader: Trader, i: int, errors: pd.Series | None) -> Position:
+    one, held, journal = trader.instruments[i], trader.held, trader.journal
+    outside = trader.config.broker == "alpaca"
+    shares = one.split if outside else one.ratio
+    size = held.positions[i] * shares + sum(fill[0] for fill in one.unbooked)
+    query = "SELECT size - filled FROM orders WHERE status IN ('intended', 'open') AND symbol = ? ORDER BY rowid"
+    forecaster = trader.stepper.forecasters.get(one.symbol) or trader.stepper.forecasters[trader.symbols[0]]
+    chosen = next((refit.choice for refit in reversed(forecaster.refits) if refit.choice), None)
+    return Position(
+        symbol=one.symbol,
+        size=size,
+        value=size * held.closes[i] / shares,
+        orders=[left * (1 if outside else shares) for [left] in journal.rows(query, one.symbol)],
+        last_bar=None if one.last is None else show_time(one.times([one.last])[0]),
+        hours_old=max(now() - last_end(trader, one), 0) * 24 / DAY,
+        overdue_bars=overdue_bars(trader, one.symbol, _MOST_OVERDUE),
+        model=f"{model_name(trader.facts['options'])} {chosen if chosen.params else ''}".strip() if chosen else None,
+        next_refit=forecaster.next_refit(),
+        error=None if errors is None else float(errors.iloc[-1]),
+        error_range=trader.facts["error_ranges"].get(one.symbol),
+    )

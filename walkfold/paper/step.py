@@ -1,0 +1,95 @@
+"""One step: read the source, handle every bar that has closed since the last, commit, and only then send orders."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+
+from walkfold.alpaca import PAPER, Client
+from walkfold.errors import ConfigError
+from walkfold.panel import Panel
+from walkfold.paper.alpaca import AlpacaBroker
+from walkfold.paper.broker import SimulatedBroker
+from walkfold.paper.closing import step_of
+from walkfold.paper.errors_seen import backtest_ranges
+from walkfold.paper.intake import new_bars
+from walkfold.paper.journal import Journal
+from walkfold.paper.settings import PaperConfig, changes
+from walkfold.paper.trader import Trader
+from walkfold.timing import DAY, Rhythm, iso_time, moment_span, show_time, wall_times
+
+logger = logging.getLogger("walkfold")
+
+
+def step(journal: Journal, config: PaperConfig, source: Panel) -> Trader | None:
+    """Returns None while a new account's start is still ahead."""
+    state = journal.state()
+    trader = _open(journal, config, source) if state is None else _carry_on(journal, config, source, state)
+    if trader is None:
+        return None
+    trader.facts |= trader.config.record()
+    closings, was_halted = new_bars(trader, source), trader.planner.halted
+    with broker_of(trader) as broker:
+        broker.prepare(moving_on=bool(closings))
+        for time, quotes in closings:
+            broker.advance(time, quotes, newest=time == closings[-1][0])
+        trader.commit()
+        if closings:
+            when = show_time(trader.instruments[0].times([closings[-1][0]])[0])
+            logger.info("%s: equity %s", when, f"{trader.equity:,.2f}")
+        if trader.planner.halted and not was_halted:
+            logger.warning("Trading has halted, and every position is being closed. See walkfold paper status.")
+        broker.send()
+    return trader
+
+
+@contextmanager
+def broker_of(trader: Trader) -> Iterator[SimulatedBroker]:
+    if trader.config.broker == "simulated":
+        yield SimulatedBroker(trader)
+        return
+    with Client(PAPER) as client:
+        yield AlpacaBroker(trader, client)
+
+
+def _open(journal: Journal, config: PaperConfig, source: Panel) -> Trader | None:
+    times = source.times
+    config = config.changed(start=config.start or _just_after(source), until=None)
+    wall = wall_times(times[-2000:])
+    if Rhythm.of(wall).next_time(int(wall[-1])) < moment_span(config.start or "", times.tz, source.daily)[0]:
+        logger.info(
+            "The account opens with the last bar before %s. The newest is %s.", config.start, show_time(times[-1])
+        )
+        return None
+    trader = Trader.open(config, journal, source)
+    trader.facts |= {"step": step_of(source.members[0].times), "error_ranges": backtest_ranges(trader.config, source)}
+    return trader
+
+
+def _just_after(source: Panel) -> str:
+    return iso_time(source.times[-1] + pd.Timedelta(DAY if source.daily else 1000), source.daily)
+
+
+def _carry_on(journal: Journal, config: PaperConfig, source: Panel, state: dict[str, Any]) -> Trader:
+    changed, known = changes(state["facts"], config), [one["symbol"] for one in state["instruments"]]
+    joining = [bars for bars in source.members if bars.symbol not in known]
+    trader = Trader.restore(config, journal, state, models=not (changed or joining))
+    if (changed or joining) and (gone := [symbol for symbol in known if symbol not in source.symbols]):
+        raise ConfigError(f"The data no longer holds {', '.join(gone)}. Put that back, or name a new --state.")
+    added = [bars.symbol for bars in joining if bars.times[0].value <= (trader.frontier or 0)]
+    if added and not config.accept_changes:
+        raise ConfigError(
+            f"The data has gained {', '.join(added)}, with history that the account never saw.\n"
+            "Pick the others with --symbols, or pass --accept-changes once to trade it too."
+        )
+    if changed or added:
+        when = show_time(trader.instruments[0].times([trader.frontier])[0])
+        journal.note(f"Changed after {when}: {'; '.join([*changed, *(f'{symbol} added' for symbol in added)])}.")
+    if changed or joining:
+        trader.admit(source)
+        trader.rebuild()
+    if changed:
+        trader.facts["error_ranges"] = backtest_ranges(config, trader.seen())
+    return trader

@@ -1,0 +1,172 @@
+"""An account between two bars: its stepper, planner, cash and positions."""
+
+import math
+import secrets
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from walkfold.bars import Bars
+from walkfold.forecasting import Stepper, make_stepper
+from walkfold.panel import Listing, Panel
+from walkfold.paper.journal import Journal
+from walkfold.paper.logs import move_logs
+from walkfold.paper.settings import PaperConfig
+from walkfold.signals import Holdings, Planner, Terms, limits_of, worth
+from walkfold.timing import LAPSE, moment_span, wall_times, zone_name
+
+
+class Quote(NamedTuple):
+    """A new bar on the account's scale, with its local time and the close that was really quoted."""
+
+    wall: int
+    open: float
+    close: float
+    raw_close: float
+
+
+@dataclass
+class Instrument:
+    """What the account remembers of one symbol.
+
+    Attributes
+    ----------
+    last : int or None
+        The time of its latest bar.
+    scale : float
+        The account's prices over the source's. It grows when the vendor adjusts history, so that no jump shows.
+    ratio : float
+        The account's latest close over the one really quoted.
+    split : float
+        For an outside broker, the shares there for each one held when the account opened.
+    unbooked : list
+        The size and price of fills there that wait for their bar.
+    """
+
+    symbol: str
+    zone: str | None
+    utc_offset: float | None
+    last: int | None = None
+    scale: float = 1.0
+    ratio: float = 1.0
+    split: float = 1.0
+    unbooked: list[list[float]] = field(default_factory=list)
+
+    def times(self, instants: Any) -> pd.DatetimeIndex:
+        times = pd.DatetimeIndex(np.asarray(instants, dtype=np.int64).view("M8[ns]"), name="time")
+        return times.tz_localize("UTC").tz_convert(self.zone) if self.zone else times
+
+
+@dataclass(eq=False)
+class Trader:
+    """`facts` holds the rest of the state: the record of the options, and what intake and status keep."""
+
+    config: PaperConfig
+    journal: Journal
+    instruments: list[Instrument]
+    stepper: Stepper
+    planner: Planner
+    held: Holdings
+    cash: float
+    facts: dict[str, Any]
+
+    @classmethod
+    def open(cls, config: PaperConfig, journal: Journal, history: Panel) -> "Trader":
+        """Open an account whose `start` is set. Its window is settled now, for good."""
+        stepper = make_stepper(config, _expecting_start(history.listings, config))
+        config = config.changed(window=stepper.window)
+        instruments = [Instrument(one.symbol, zone_name(one.times.tz), one.utc_offset) for one in history.members]
+        planner, held = _planner(config, len(instruments)), Holdings(*([0.0] * len(instruments) for _ in range(3)))
+        return cls(config, journal, instruments, stepper, planner, held, config.cash, {"id": secrets.token_hex(6)})
+
+    @classmethod
+    def restore(cls, config: PaperConfig, journal: Journal, state: dict[str, Any], models: bool = True) -> "Trader":
+        """Carry on from a committed state. Without `models`, the stepper is a new one."""
+        instruments = [Instrument(**one) for one in state["instruments"]]
+        stepper, planner = make_stepper(config, [Listing(one.symbol) for one in instruments]), _planner(config, 0)
+        planner.restore(state["planner"])
+        if models:
+            stepper.restore(state["stepper"])
+        return cls(
+            config, journal, instruments, stepper, planner, Holdings(*state["held"]), state["cash"], state["facts"]
+        )
+
+    def commit(self) -> None:
+        move_logs(self.stepper, self.journal)
+        state = {"cash": self.cash, "held": self.held, "instruments": list(map(asdict, self.instruments))}
+        parts = {"stepper": self.stepper.to_state(), "planner": self.planner.to_state()}
+        self.journal.commit(state | parts | {"facts": self.facts})
+
+    @property
+    def symbols(self) -> list[str]:
+        return [one.symbol for one in self.instruments]
+
+    @property
+    def frontier(self) -> int | None:
+        """The time of the latest bar that has been handled."""
+        return max((one.last for one in self.instruments if one.last is not None), default=None)
+
+    @property
+    def equity(self) -> float:
+        return self.cash + worth(self.held)
+
+    def seen(self) -> Panel:
+        """Return the bars as they were journalled."""
+        members = []
+        for one in self.instruments:
+            table = self.journal.table("SELECT time, open, close FROM bars WHERE symbol = ? ORDER BY time", one.symbol)
+            opens, closes = (table[name].to_numpy(dtype=np.float64) for name in ("open", "close"))
+            unknown, times = np.full(len(table), math.nan), one.times(table["time"])
+            members.append(
+                Bars(one.symbol, times, opens, unknown, unknown, closes, unknown, closes, (), one.utc_offset)
+            )
+        return Panel(tuple(members))
+
+    def admit(self, source: Panel) -> None:
+        """Take on the source's new symbols, with their bars up to the frontier as warm-up, in the source's order."""
+        known, state = {one.symbol: i for i, one in enumerate(self.instruments)}, self.planner.to_state()
+        columns, frontier = [*self.held, state["sized_for"]], self.frontier or 0
+        for bars in source.members:
+            if bars.symbol not in known:
+                known[bars.symbol] = len(self.instruments)
+                self.instruments.append(one := Instrument(bars.symbol, zone_name(bars.times.tz), bars.utc_offset))
+                for column in columns:
+                    column.append(0.0)
+                for time, (_, open_, close) in zip(bars.times.as_unit("ns").asi8.tolist(), bars.each(), strict=True):
+                    if time <= frontier:
+                        self.journal.add("bars", bars.symbol, time, open_, close, close, 0.0)
+                        one.last = time
+        order = [known[symbol] for symbol in dict.fromkeys([*source.symbols, *known])]
+        for column in (*columns, self.instruments):
+            column[:] = [column[i] for i in order]
+        self.planner.restore(state)
+
+    def rebuild(self) -> None:
+        """Bring a new stepper up to date on the journalled bars. The decisions that were recorded stand."""
+        seen = self.seen()
+        self.stepper = make_stepper(self.config, _expecting_start(seen.listings, self.config))
+        for bars in seen.closings():
+            self.stepper.step(bars)
+        move_logs(self.stepper, None)
+
+
+def _planner(config: PaperConfig, count: int) -> Planner:
+    return Planner(limits_of(Terms.of(config)), count)
+
+
+def _expecting_start(listings: list[Listing], config: PaperConfig) -> list[Listing]:
+    """Give each symbol that is still trading a bar at the start, so that its latest counts as the last before."""
+    expecting = []
+    for one in listings:
+        times = one.times
+        if times is not None and len(times):
+            start = moment_span(config.start or "", times.tz, False)[0]
+            newest = max(
+                wall_times(other.times[-1:])[0] for other in listings if other.times is not None and len(other.times)
+            )
+            if newest - LAPSE <= (last := wall_times(times[-1:])[0]) < start:
+                times = times.append(times[-1:] + pd.Timedelta(start - last))
+        expecting.append(Listing(one.symbol, times, one.utc_offset))
+    return expecting

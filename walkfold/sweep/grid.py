@@ -1,0 +1,68 @@
+"""The cells of a grid, as positions along its axes, and the options that each stands for."""
+
+import math
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from walkfold.arrays import Ints
+from walkfold.config import Config, flag, not_applying
+from walkfold.config.sweep import MAX_CELLS
+from walkfold.errors import ConfigError
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The `fixed` options, the values along each of the `axes`, and a line of `positions` for each cell."""
+
+    fixed: dict[str, Any]
+    axes: dict[str, list[Any]]
+    positions: Ints
+
+    @classmethod
+    def of(cls, fixed: Mapping[str, Any], axes: Mapping[str, list[Any]] | None, samples: int | None) -> "Grid":
+        if not axes:
+            raise ConfigError("A sweep needs something to vary, as in --grid threshold-bps=0:10:2 --grid lags=1,2,5.")
+        sizes = [len(values) for values in axes.values()]
+        total = math.prod(sizes)
+        if min(total, samples or total) > MAX_CELLS:
+            raise ConfigError(
+                f"The grid has {total:,} cells, and the limit is {MAX_CELLS:,}.\n"
+                "Use coarser steps, or draw some of them with --samples N."
+            )
+        checked = {name: Config.check_all(name, values) for name, values in axes.items()}
+        others = {name: Config.check_all(name, [value])[0] for name, value in fixed.items() if name not in axes}
+        if samples and samples < total:
+            return cls(others, checked, _drawn(sizes, samples, others.get("seed", 0)))
+        return cls(others, checked, np.indices(sizes).reshape(len(sizes), -1).T)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def chosen(self, cell: int) -> dict[str, Any]:
+        """Return a cell's value on each axis."""
+        return {name: values[i] for (name, values), i in zip(self.axes.items(), self.positions[cell], strict=True)}
+
+    def options(self, cell: int) -> dict[str, Any]:
+        """Return a cell's options, less those that its model, signal, splitter or allocation has no use for."""
+        values = self.fixed | self.chosen(cell)
+        return {name: value for name, value in values.items() if name not in not_applying(values)}
+
+    def refuse_useless(self, cells: Ints) -> None:
+        """Refuse an option that none of these cells can use. They must hold every choice that others depend on."""
+        useless = {*self.fixed, *self.axes}
+        for cell in cells:
+            useless &= not_applying(self.fixed | self.chosen(cell))
+        if useless:
+            raise ConfigError(f"{flag(min(useless))} applies to no cell of this sweep. Leave it out.")
+
+
+def _drawn(sizes: list[int], count: int, seed: int) -> Ints:
+    """Draw distinct cells without listing the grid. A larger sample holds a smaller one."""
+    source, cells = random.Random(seed), set[tuple[int, ...]]()
+    while len(cells) < count:
+        cells.add(tuple(source.randrange(size) for size in sizes))
+    return np.array(sorted(cells))

@@ -1,0 +1,170 @@
+"""A whole sweep in one call."""
+
+import logging
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.arrays import Ints
+from walkfold.backtest import run
+from walkfold.config import Config, OutputOptions, SweepOptions, collect, to_record
+from walkfold.database import open_database
+from walkfold.errors import ModelError
+from walkfold.parallel import Progress, available_cores
+from walkfold.result import Result
+from walkfold.signals import Terms
+from walkfold.stats.holding import holding
+from walkfold.sweep.forward import choose, walk_forward
+from walkfold.sweep.grid import Grid
+from walkfold.sweep.luck import FEWEST_BARS, judge
+from walkfold.sweep.outcome import Sweep
+from walkfold.sweep.plan import Plan
+from walkfold.sweep.runner import Runner
+from walkfold.sweep.scores import BLOCKS, FIGURES, Scores, block_edges
+from walkfold.sweep.store import STORE, Store
+from walkfold.sweep.workers import workers_for
+
+logger = logging.getLogger("walkfold")
+
+STORE_NAME = "sweep.sqlite"
+
+
+class _Own(OutputOptions, SweepOptions):
+    pass
+
+
+def sweep(
+    data: Any = None, *, config: str | PathLike[str] | None = None, progress: Progress | None = None, **options: Any
+) -> Sweep:
+    """Backtest every cell of a `grid` on the same bars, and test whether the best is luck.
+
+    Takes the options of ``walkfold sweep``, with `grid` as a dict of each option's values. Finished cells are
+    kept, and count as trials in later sweeps, only if `out` or `store` is set.
+
+    Examples
+    --------
+    >>> len(sweep("demo", grid={"lags": [1, 2], "threshold_bps": range(5)}).cells)
+    10
+    """
+    values = collect([Config, SweepOptions], config, {"data": data, **options})
+    own = _Own.parse({name: values.pop(name, None) for name in _Own.declared()})
+    Sweep.check_out(own)
+    plan = Plan.of(Grid.of(values, own.grid, own.samples))
+    path = own.store or (own.out and own.out / STORE_NAME)
+    path = path and (path / STORE_NAME if path.expanduser().is_dir() else path).expanduser()
+    with open_database(path, STORE) as connection:
+        store = Store(connection, plan.bars_key)
+        cells = compute(plan, store, own.scheduler, progress)
+        record = to_record(plan.grid.fixed | {"samples": own.samples}) | {"grid": _plain_axes(plan.grid)}
+        return conclude(plan, store, cells, record).saved_as(own)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The `table` of a grid, and each cell's line among the store's `trials`, or -1 if it failed."""
+
+    table: pd.DataFrame
+    lines: Ints
+    trials: Scores
+    failed_trials: int
+
+
+def compute(plan: Plan, store: Store, scheduler: Any = None, progress: Progress | None = None) -> Cells:
+    """Run the cells that the store lacks, and read them all back."""
+    from walkfold.compiled import announcing
+
+    grid = plan.grid
+    with (
+        workers_for(scheduler, plan.code, grid.fixed.get("jobs") or available_cores()) as workers,
+        announcing("the ledger"),
+    ):
+        runner = Runner(plan, store, workers, progress)
+        if runner.stored:
+            logger.info("%s of %s cells are in the store already.", f"{runner.stored:,}", f"{len(grid):,}")
+        runner.run()
+    data = {batch.panel.fingerprint for batch in plan.batches}
+    where, trials = store.trials(data)
+    lines = np.full(len(grid), -1)
+    for batch in plan.batches:
+        lines[batch.cells] = [where.get(key, -1) for key in batch.keys]
+        for line in np.flatnonzero(lines[batch.cells] < 0):
+            plan.errors[int(batch.cells[line])] = runner.errors[batch.keys[line]]
+    plan.refuse_if_all_failed()
+    return Cells(_table(plan, lines, trials), lines, trials, len(store.failures(data) - set(where)))
+
+
+def conclude(plan: Plan, store: Store, cells: Cells, record: dict[str, Any]) -> Sweep:
+    sharpes = cells.table["sharpe"]
+    winner = int(sharpes.idxmax() if sharpes.notna().any() else np.argmax(cells.lines >= 0))
+    best = _rerun(plan, winner, cells.table["final_equity"][winner])
+    # The first of each set of identical cells stands for them all.
+    distinct = np.sort(np.unique(cells.lines, return_index=True)[1])
+    distinct = distinct[cells.lines[distinct] >= 0]
+    own, bars = cells.trials.take(cells.lines[distinct]), len(plan.times)
+    tested = best if sharpes.notna().any() else None
+    luck, ranks = judge(tested, own, _benchmarks(plan)[distinct], cells.trials, cells.failed_trials, bars)
+    forward = pd.DataFrame()
+    if tested and bars >= FEWEST_BARS:
+        choices = {time: int(distinct[line]) for time, line in choose(own, plan.times).items()}
+        forward = walk_forward(plan, store, choices)
+        later = best.equity.set_index("time")[["equity", "benchmark"]].reindex(forward["time"], method="ffill")
+        later = (later / later.iloc[0].where(later.iloc[0] > 0) * forward["equity"][0]).to_numpy()
+        forward = forward.assign(hindsight=later[:, 0], holding=later[:, 1])
+    panel = plan.panel_of(plan.config_of(winner))
+    return Sweep(panel, record, plan.times, cells.table, plan.grid.positions, winner, best, luck, forward, ranks, own)
+
+
+def _rerun(plan: Plan, cell: int, expected: float) -> Result:
+    config = plan.config_of(cell)
+    result = run(config, panel=plan.panel_of(config))
+    found = result.summary.performance.final_equity
+    if not abs(found - expected) < max(0.005, 1e-11 * abs(expected)):
+        raise ModelError(
+            f"The best cell ended with {expected:,.2f}, but run again in backtrader it ends with {found:,.2f}.\n"
+            "Its model or signal may be random, or read a file that has changed. Try walkfold audit, or a new --store."
+        )
+    return result
+
+
+def _benchmarks(plan: Plan) -> Any:
+    """Return what holding each cell's symbols made in each block, less the cell's risk-free rate."""
+    edges, made = block_edges(len(plan.times)), np.zeros((len(plan.grid), BLOCKS), dtype=np.float32)
+    by_panel = {}
+    for batch in plan.batches:
+        panel = batch.panel
+        if panel not in by_panel:
+            first = panel.times.searchsorted(plan.times[0]) - 1
+            curve = holding(pd.DataFrame(panel.column("close")).ffill().to_numpy()[first:], 1.0)
+            returns = pd.Series(curve[1:] / curve[:-1] - 1, panel.times[first + 1 :]).reindex(plan.times)
+            running = np.c_[returns.fillna(0), returns.notna() / panel.bars_per_year].cumsum(axis=0)
+            by_panel[panel] = np.diff(np.pad(running, ((1, 0), (0, 0)))[edges], axis=0).T.astype(np.float32)
+        sums, years = by_panel[panel]
+        rates = batch.terms[:, Terms._fields.index("risk_free")].astype(np.float32)
+        made[batch.cells] = sums - np.outer(rates, years)
+    return made
+
+
+def _plain_axes(grid: Grid) -> dict[str, list[Any]]:
+    return {
+        name: [to_record({name: value}).get(name, "default") for value in values] for name, values in grid.axes.items()
+    }
+
+
+def _table(plan: Plan, lines: Ints, trials: Scores) -> pd.DataFrame:
+    table = {}
+    for (name, values), positions in zip(_plain_axes(plan.grid).items(), plan.grid.positions.T, strict=True):
+        numeric = all(isinstance(value, int | float) for value in values)
+        table[name] = pd.Series(values if numeric else list(map(label, values))).to_numpy()[positions]
+    figures = pd.DataFrame(np.where(lines[:, None] < 0, np.nan, trials.figures[lines]), columns=FIGURES)
+    figures = figures.astype(dict.fromkeys(("max_drawdown_bars", "fills"), "Int64"))
+    errors = pd.Series(plan.errors, dtype=object).reindex(range(len(lines)), fill_value="")
+    return pd.concat([pd.DataFrame(table), figures], axis=1).assign(error=errors)
+
+
+def label(value: Any) -> str:
+    if isinstance(value, dict):
+        return " ".join(f"{name}={label(one)}" for name, one in value.items())
+    return ",".join(map(label, value)) if isinstance(value, list) else str(value)

@@ -1,0 +1,196 @@
+"""What a sweep found: its verdict, its tables and its page."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import combinations
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tomli_w
+
+from walkfold.arrays import Floats, Ints
+from walkfold.config import OutputOptions
+from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
+from walkfold.report.charts import research as line_charts
+from walkfold.report.charts import sweep as charts
+from walkfold.research.study import Study
+from walkfold.result import Result
+from walkfold.stats import LEVEL, Performance
+from walkfold.stats.luck import ranking
+from walkfold.sweep.luck import Luck
+from walkfold.sweep.scores import Scores
+
+_MOST_CHARTS = 6
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep(Study):
+    """What `sweep` found.
+
+    Attributes
+    ----------
+    cells : pandas.DataFrame
+        A row for each cell: its value of each grid option, its performance, its fills and any error.
+    winner : int
+        The row with the highest Sharpe ratio.
+    best : Result
+        That cell, run again in backtrader.
+    luck : Luck
+    walk_forward : pandas.DataFrame
+        The ``equity`` from trading the ``cell`` that was best until then, beside the ``hindsight`` winner.
+    """
+
+    times: pd.DatetimeIndex
+    cells: pd.DataFrame
+    _positions: Ints
+    winner: int
+    best: Result
+    luck: Luck
+    walk_forward: pd.DataFrame
+    _ranks: Floats
+    _scores: Scores
+
+    kind = "sweep"
+    files = ("cells.csv", "walk_forward.csv", "best.toml", "config.toml")
+
+    @property
+    def _axes(self) -> list[str]:
+        return list(self.config["grid"])
+
+    @property
+    def _varied(self) -> list[str]:
+        return [name for name in self._axes if self.cells[name].nunique() > 1]
+
+    def _choice(self) -> dict[str, Any]:
+        places = zip(self.config["grid"].items(), self._positions[self.winner], strict=True)
+        return {name: values[place] for (name, values), place in places}
+
+    def _later(self) -> dict[str, Performance]:
+        per_year, rate = self.best.summary.period.bars_per_year, self.best.summary.config["risk_free"]
+        curves = {name: column.to_numpy() for name, column in self.walk_forward.iloc[:, 2:].dropna(axis=1).items()}
+        return {name: Performance.of(curve, float(curve[-1]), per_year, rate) for name, curve in curves.items()}
+
+    def _neighbours(self) -> pd.Series:
+        """Return the Sharpe ratios of the cells one step from the winner or, in a sample, of the nearest ten."""
+        steps = np.abs(self._positions - self._positions[self.winner]).sum(axis=1)
+        near = np.flatnonzero(steps == 1) if "samples" not in self.config else np.argsort(steps, kind="stable")[1:11]
+        return self.cells["sharpe"].iloc[near].dropna()
+
+    def _figures(self) -> dict[str, Any]:
+        best = {"cell": self.winner, "options": self._choice(), "performance": asdict(self.best.summary.performance)}
+        later = {name: asdict(figures) for name, figures in self._later().items()}
+        counts = {"cells": len(self.cells), "failed": int((self.cells["error"] != "").sum())}
+        return counts | {"best": best, "luck": asdict(self.luck), "walk_forward": later}
+
+    def _opening(self) -> Opening:
+        opening = self._open_with(f"sweep of {len(self.cells):,} cells", self.times, self._sentences())
+        errors = self.cells["error"][self.cells["error"] != ""]
+        if len(errors):
+            opening.findings.append(f"{len(errors):,} of {len(self.cells):,} cells failed. The first: {errors.iloc[0]}")
+        return opening
+
+    def _sentences(self) -> list[str]:
+        luck, sharpe = self.luck, self.best.summary.performance.sharpe
+        if sharpe is None:
+            return ["No cell traded, so none is best."]
+        choice = ", ".join(f"{name} {self.cells[name][self.winner]}" for name in self._axes)
+        best = f"It has {choice}, and a Sharpe ratio of {sharpe:z.2f}"
+        if luck.spa_pvalue is None or luck.sharpe_by_luck is None:
+            return ["There are too few bars to tell the best cell from luck.", f"{best}."]
+        passed = (luck.spa_pvalue < LEVEL) + ((luck.deflated_sharpe or 0) > 1 - LEVEL)
+        lead = ("could well be luck", "may be luck: it passes one test of two", "is unlikely to be luck")[passed]
+        holding = (luck.spa_pvalue_holding or 1) < LEVEL
+        sentences = [
+            f"The best cell {lead if sharpe > 0 else 'lost money'}.",
+            f"{best}; the luckiest of {luck.trials:,} worthless trials would show about {luck.sharpe_by_luck:.2f}.",
+            f"{'Some' if holding else 'No'} cell clearly beats holding (p {show_p(luck.spa_pvalue_holding)}).",
+        ]
+        if luck.pbo is not None:
+            sentences.append(f"The best on half of the bars is below average on the rest {luck.pbo:.0%} of the time.")
+        later = self._later()
+        if len(later) == 3:
+            ours, hindsight = (show(later[name].total_return, ",.1%") for name in ("equity", "hindsight"))
+            sentences.append(f"Choosing on the past alone made {ours}, where hindsight made {hindsight}.")
+        advice = "It deserves a test on new data." if luck.found else "This sweep is no reason to trade it."
+        return [*sentences, advice]
+
+    def _sections(self) -> Sequence[Section]:
+        luck, top = self.luck, self.cells.nlargest(5, "sharpe").dropna(subset="sharpe")
+        cells: list[Row] = [
+            (
+                *(str(cell[name]) for name in self._axes),
+                *(show(cell[name], form) for name, form in (("sharpe", ".2f"), ("total_return", ",.1%"))),
+                show(cell["max_drawdown"], ".1%"),
+                show(cell["fills"], ",d"),
+            )
+            for cell in top.to_dict("records")
+        ]
+        tests: list[Row] = [
+            ("Deflated Sharpe", show(luck.deflated_sharpe, ".1%")),
+            ("Trials, and unlike ones", f"{luck.trials:,}, {luck.effective_trials:,}"),
+            ("SPA p, against cash", show_p(luck.spa_pvalue)),
+            ("SPA p, against holding", show_p(luck.spa_pvalue_holding)),
+            ("Probability of overfitting", show(luck.pbo, ".1%")),
+            ("Years needed to be sure", show(luck.years_needed, ",.1f")),
+            ("Neighbours' median Sharpe", show(self._neighbours().median(), ".2f")),
+        ]
+        return [Section((*self._axes, "Sharpe", "Return", "Drawdown", "Fills"), cells), Section(("Luck", ""), tests)]
+
+    def _parts(self) -> Sequence[Part]:
+        (top, tests), cells, winner = self._sections(), self.cells, self.winner
+        varied = sorted(self._varied, key=lambda name: -np.nan_to_num(cells.groupby(name)["sharpe"].median().std()))
+        caption = "Median over any other options. The ring marks the best cell."
+        maps = [
+            Chart(f"heatmap {a} {b}", partial(charts.heatmap, cells, a, b, winner), caption)
+            for a, b in combinations(varied[:4], 2)
+        ]
+        caption = "A real edge is a plateau. A lone peak is luck."
+        lines = [
+            Chart(f"stability {name}", partial(charts.stability, cells, name, self._axes, winner), caption)
+            for name in varied[:_MOST_CHARTS]
+        ]
+        text = "best.toml repeats the best cell, and best/report.html is its full report."
+        parts = [Part("The cells", [top, *maps], text), Part("Stability around the best", lines)]
+        text = (
+            "The deflated Sharpe ratio should be above 95%, and Hansen's SPA p-value against cash below 0.05. "
+            "Only the first counts the trials of earlier sweeps in the store."
+        )
+        return [
+            *(part for part in parts if part.blocks),
+            Part("Is it luck", [tests, *self._luck()], text),
+            self._settings(),
+        ]
+
+    def _luck(self) -> list[Chart]:
+        found = []
+        if len(self.walk_forward):
+            names = {"equity": "chosen on the past", "hindsight": "best in hindsight", "holding": "holding"}
+            curves = self.walk_forward.set_index("time")[list(names)].rename(columns=names)
+            draw = partial(line_charts.lines, "Walk-forward optimisation", curves, "holding")
+            found.append(Chart("walk_forward", draw, "Only the first could have been traded. It pays to switch."))
+        if len(self._ranks):
+            sums, squares = (np.split(table, 2, axis=1) for table in (self._scores.group_sums, self._scores.squares))
+            halves = [ranking(own.sum(axis=1), other.sum(axis=1)) for own, other in zip(sums, squares, strict=True)]
+            caption = "Where tuning finds something that lasts, the cells lie along the diagonal."
+            found.append(Chart("ranks", partial(charts.ranks, *halves), caption))
+            caption = "Over every way to split sixteen stretches of bars in two. Left of the line is overfitting."
+            found.append(Chart("overfitting", partial(charts.winners_ranks, self._ranks), caption))
+        return found
+
+    @classmethod
+    def check_out(cls, output: OutputOptions) -> None:
+        super().check_out(output)
+        Result.check_out(OutputOptions(out=output.out and output.out / "best"))
+
+    def save(self, folder: str | PathLike[str] | None = None, *, report: bool = True) -> Path:
+        path = super().save(folder, report=report)
+        self.best.save(path / "best", report=report)
+        return path
+
+    def _write(self, folder: Path, report: bool) -> None:
+        super()._write(folder, report)
+        (folder / "best.toml").write_text(tomli_w.dumps(self.best.summary.config), encoding="utf-8")

@@ -1,0 +1,178 @@
+"""Sort a grid's cells by the forecasts that they share, and put them all on the same bars."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.arrays import Floats, Ints
+from walkfold.backtest import first_traded, tradable
+from walkfold.config import Config, DataOptions, ForecastOptions, not_applying
+from walkfold.errors import WalkfoldError, describe
+from walkfold.feeds import load_panel
+from walkfold.panel import Panel, all_times
+from walkfold.signals import Terms
+from walkfold.sweep.grid import Grid
+from walkfold.timing import iso_time
+from walkfold.usercode import Code, own_digest
+
+# Cells that differ only in these are made together, as lines of one table.
+_NUMBERS = Terms._fields[: Terms._fields.index("long_only")]
+_COSTS = [Terms._fields.index(name) for name in ("commission_bps", "slippage_bps")]
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Cells with the same forecasts and signal. `model` identifies the forecasts, and `keys` each cell's outcome."""
+
+    config: Config
+    panel: Panel
+    model: str
+    cells: Ints
+    terms: Floats
+    keys: list[bytes]
+
+
+@dataclass(eq=False)
+class Plan:
+    """What a sweep will run.
+
+    Attributes
+    ----------
+    times : pandas.DatetimeIndex
+        The bars that are scored, those of every symbol together.
+    shared : dict
+        The options that put every cell on those bars.
+    errors : dict
+        Why a cell cannot run, by its number.
+    """
+
+    grid: Grid
+    code: Code = field(default_factory=Code)
+    times: pd.DatetimeIndex = field(default_factory=lambda: pd.DatetimeIndex([]))
+    shared: dict[str, Any] = field(default_factory=dict)
+    batches: list[Batch] = field(default_factory=list)
+    errors: dict[int, str] = field(default_factory=dict)
+    _panels: dict[tuple[str, ...], Panel] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, grid: Grid) -> "Plan":
+        plan, groups = cls(grid), _groups(grid)
+        grid.refuse_useless(np.array([cells[0] for cells in groups]))
+        groups = plan._align(groups)
+        for cells in groups:
+            with plan._recording(cells):
+                plan.batches += plan._batches(cells)
+        plan.refuse_if_all_failed()
+        return plan
+
+    @property
+    def bars_key(self) -> str:
+        return hashlib.sha256(self.times.as_unit("ns").asi8.tobytes()).hexdigest()
+
+    def config_of(self, cell: int) -> Config:
+        """Return the options that repeat one cell as a backtest."""
+        own = {name: value for name, value in self.grid.options(cell).items() if value is not None}
+        return Config.parse({"window": self.shared.get("window")} | own | _without(self.shared, "window"))
+
+    def panel_of(self, config: Config) -> Panel:
+        key = (*(self.code.digest(value) if name != "data" else _name(value) for name, value in _data(config)),)
+        key += (str(config.model == "pairs"),)
+        if key not in self._panels:
+            self._panels[key] = tradable(config, load_panel(config))
+        return self._panels[key]
+
+    def refuse_if_all_failed(self) -> None:
+        if len(self.errors) == len(self.grid):
+            raise WalkfoldError(f"Every cell failed. The first: {self.errors[0]}")
+
+    @contextmanager
+    def _recording(self, cells: Ints) -> Iterator[None]:
+        try:
+            yield
+        except WalkfoldError as error:
+            if len(cells) == len(self.grid):
+                raise
+            self.errors |= dict.fromkeys(cells.tolist(), describe(error))
+
+    def _align(self, groups: list[Ints]) -> list[Ints]:
+        """Settle one end, one window for cells that set none, and one start, in that order."""
+        for step in (self._share_end, self._share_window, self._share_start):
+            found = []
+            for cells in groups:
+                with self._recording(cells):
+                    config = self.config_of(cells[0])
+                    found.append((config, panel := self.panel_of(config), *first_traded(config, panel)))
+            groups = [cells for cells in groups if cells[0] not in self.errors]
+            self.refuse_if_all_failed()
+            step(found)
+        return groups
+
+    def _share_end(self, found: list[Any]) -> None:
+        ends = {panel.times[-1] for _, panel, _, _ in found}
+        if len(ends) > 1:
+            self.shared["until"] = iso_time(min(ends), found[0][1].daily)
+
+    def _share_window(self, found: list[Any]) -> None:
+        self.shared["window"] = min((window for config, _, _, window in found if not config.window), default=None)
+
+    def _share_start(self, found: list[Any]) -> None:
+        firsts = [first for _, _, first, _ in found]
+        start = min(firsts) if found[0][0].start else max(firsts)
+        self.shared["start"] = found[0][0].start or iso_time(start, found[0][1].daily)
+        times = all_times([panel.times for panel in dict.fromkeys(panel for _, panel, _, _ in found)])
+        self.times = times[times >= start]
+
+    def _batches(self, cells: Ints) -> Iterator[Batch]:
+        original = self.config_of(cells[0])
+        panel, terms, config = self.panel_of(original), self._terms(original, cells), self.code.resolved(original)
+        forecasting = [
+            self.code.digest(value) for name, value in config.pick(ForecastOptions).items() if name != "jobs"
+        ]
+        about = [own_digest(), panel.fingerprint, [bars.utc_offset for bars in panel.members], *forecasting]
+        # A pair's hedge is chosen after costs, so each cost has forecasts of its own.
+        costs = terms[:, 0] if config.model == "pairs" else np.zeros(len(cells))
+        for cost in np.unique(costs).tolist():
+            model, own = hashlib.sha256(repr([about, cost]).encode()).hexdigest(), terms[costs == cost]
+            salt, packed, size = (model + self.code.digest(config.signal)).encode(), own.tobytes(), own[0].nbytes
+            keys = [hashlib.sha256(salt + packed[at : at + size]).digest()[:16] for at in range(0, len(packed), size)]
+            paired = config.model_copy(update={"threshold_bps": cost}) if config.model == "pairs" else config
+            yield Batch(paired, panel, model, cells[costs == cost], own, keys)
+
+    def _terms(self, config: Config, cells: Ints) -> Floats:
+        grid, table = self.grid, np.tile(Terms.of(config), (len(cells), 1))
+        table[:, 0] = np.nan if config.threshold_bps is None else config.threshold_bps
+        unused = not_applying(grid.fixed | grid.chosen(cells[0]))
+        for axis, (name, values) in enumerate(grid.axes.items()):
+            if name in _NUMBERS and name not in unused:
+                unset = np.nan if name == "threshold_bps" else getattr(Terms.of(config.changed(**{name: None})), name)
+                numbers = np.array([unset if value is None else value for value in values], dtype=np.float64)
+                table[:, _NUMBERS.index(name)] = numbers[grid.positions[cells, axis]]
+        table[:, 0] = np.where(np.isnan(table[:, 0]), table[:, _COSTS].sum(axis=1), table[:, 0])
+        return table
+
+
+def _groups(grid: Grid) -> list[Ints]:
+    """List the cells that differ only in plain numbers of the trading."""
+    labels = np.zeros(len(grid), dtype=np.int64)
+    for axis, (name, values) in enumerate(grid.axes.items()):
+        if name not in _NUMBERS:
+            labels = np.unique(labels * len(values) + grid.positions[:, axis], return_inverse=True)[1]
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+
+
+def _data(config: Config) -> list[tuple[str, Any]]:
+    return list(config.pick(DataOptions).items())
+
+
+def _name(data: Any) -> str:
+    return data if isinstance(data, str) else str(id(data))
+
+
+def _without(values: dict[str, Any], name: str) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key != name}

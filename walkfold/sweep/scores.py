@@ -1,0 +1,118 @@
+"""Run cells on a tape, and keep of each what the table and the tests of luck need."""
+
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from walkfold.arrays import Floats, Ints
+from walkfold.backtest import build_cerebro
+from walkfold.config import Config
+from walkfold.panel import Panel
+from walkfold.signals import Terms
+from walkfold.signals.factory import BUILT_IN
+from walkfold.stats import Performance
+from walkfold.sweep.tape import Prices, Tape
+
+FIGURES = (*(field.name for field in fields(Performance)), "fills")
+BLOCKS, GROUPS = 256, 16
+# Curves are made a few at a time, so that they stay in the processor's cache.
+_CURVE_CELLS = 50_000
+
+
+class Scores(NamedTuple):
+    """A line for each cell: its `FIGURES`, its excess returns summed by block, and their squares summed by group."""
+
+    figures: Floats
+    sums: Any
+    squares: Any
+
+    @classmethod
+    def blank(cls, count: int) -> "Scores":
+        blocks = (np.zeros((count, width), dtype=np.float32) for width in (BLOCKS, GROUPS))
+        return cls(np.full((count, len(FIGURES)), np.nan), *blocks)
+
+    def take(self, cells: Any) -> "Scores":
+        return Scores(*(table[cells] for table in self))
+
+    def figure(self, name: str) -> Floats:
+        return self.figures[:, FIGURES.index(name)]
+
+    @property
+    def group_sums(self) -> Any:
+        return self.sums.reshape(len(self.sums), GROUPS, -1).sum(axis=2)
+
+
+def block_edges(bars: int) -> Ints:
+    """Return where each block starts among the scored bars, and their end. With few bars, some blocks are empty."""
+    return np.arange(BLOCKS + 1) * bars // BLOCKS
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A tape with all that scoring a cell on it needs."""
+
+    tape: Tape
+    prices: Prices
+    edges: Ints
+    bars_per_year: float
+
+    @classmethod
+    def of(cls, tape: Tape, panel: Panel, scored: pd.DatetimeIndex) -> "Stage":
+        times = panel.times[-len(tape.status) :]
+        edges = np.r_[1, times.searchsorted(scored[block_edges(len(scored))[1:-1]]), len(times)]
+        return cls(tape, Prices.of(panel).last(len(times)), np.maximum(edges, 1), panel.bars_per_year)
+
+    def replay(self, signal: str, terms: Floats) -> Scores:
+        """Score cells in the compiled ledger."""
+        from walkfold.sweep import kernels
+
+        replay = kernels.replay_one if kernels.is_plain(terms, self.tape.status.shape[1]) else kernels.replay
+        scores, step = Scores.blank(len(terms)), max(_CURVE_CELLS // len(self.tape.status), 1)
+        curves, (fills, finals) = np.empty((step, len(self.tape.status))), np.empty((2, len(terms)))
+        moments, rates = np.empty((len(terms), 6)), self._rates(terms)
+        for at in range(0, len(terms), step):
+            part, some = slice(at, at + step), curves[: len(terms) - at]
+            replay(self.tape, self.prices, list(BUILT_IN).index(signal), terms[part], some, fills[part])
+            kernels.measure(some, rates[part], self.edges, moments[part], scores.sums[part], scores.squares[part])
+            finals[part] = some[:, -1]
+        return scores._replace(figures=self._figures(terms, finals, moments, fills))
+
+    def through_cerebro(self, config: Config, panel: Panel, terms: Floats) -> Scores:
+        """Score one cell whose signal only Python can run."""
+        names = Terms._fields[: Terms._fields.index("long_only")]
+        values = {
+            name: value for name, value in zip(names, terms[0].tolist(), strict=False) if value or getattr(config, name)
+        }
+        unset = {
+            name: None for name, value in values.items() if not value and Config.model_fields[name].default is None
+        }
+        config = config.changed(**values | unset | {"threshold_bps": terms[0, 0]})
+        result = (
+            build_cerebro(config, panel, recordings=self.tape.recordings(config, panel)).run()[0].analyzers[0].result
+        )
+        return self.measure(result.equity["equity"].to_numpy(), terms, result.summary.orders.filled)
+
+    def measure(self, curve: Floats, terms: Floats, fills: int = 0) -> Scores:
+        from walkfold.sweep import kernels
+
+        scores, moments = Scores.blank(1), np.empty((1, 6))
+        kernels.measure(np.array([curve]), self._rates(terms), self.edges, moments, scores.sums, scores.squares)
+        return scores._replace(figures=self._figures(terms, curve[-1:], moments, np.array([fills])))
+
+    def _rates(self, terms: Floats) -> Floats:
+        return terms[:, Terms._fields.index("risk_free")] / self.bars_per_year
+
+    def _figures(self, terms: Floats, finals: Floats, moments: Floats, fills: Floats) -> Floats:
+        """Work out what `Performance.of` does, for many cells at once, with NaN for its None."""
+        n, total, squares, losses, depth, length = moments.T
+        growth, root = finals / terms[:, Terms._fields.index("cash")], np.sqrt(self.bars_per_year)
+        with np.errstate(all="ignore"):
+            variance = (squares - total**2 / n) / (n - 1)
+            spread = np.sqrt(np.where(variance < 1e-9 * squares / n, 0, variance))
+            mean = np.where(spread > 1e-14, total / n * root, np.nan)
+            cagr = np.expm1(np.log(np.where(growth > 0, growth, np.nan)) * root**2 / (len(self.tape.status) - 1))
+            ratios = (mean / spread, mean / np.sqrt(losses / n), cagr / -depth)
+            table = np.column_stack([finals, growth - 1, cagr, spread * root, *ratios, depth, length, fills])
+        return np.where(np.isfinite(table), table, np.nan)

@@ -1,0 +1,85 @@
+"""One model setting's forecasts beside the prices, as the tables that the ledger replays."""
+
+import io
+from typing import NamedTuple
+
+import numpy as np
+
+from walkfold.arrays import Floats
+from walkfold.config import Config
+from walkfold.errors import ModelError
+from walkfold.forecasting import Playback, PortfolioStepper, Recording, make_stepper
+from walkfold.forecasting.outset import Outset
+from walkfold.panel import Panel
+from walkfold.signals import FRESH
+from walkfold.timing import DAY
+
+
+class Prices(NamedTuple):
+    """A line for each time and a column for each symbol: the fill price, the close or NaN, and the days passed."""
+
+    quotes: Floats
+    closes: Floats
+    days: Floats
+
+    @classmethod
+    def of(cls, panel: Panel) -> "Prices":
+        opens, closes = panel.column("open"), panel.column("close")
+        days = np.zeros_like(closes)
+        for symbol, (bars, rows) in enumerate(zip(panel.members, panel.rows, strict=True)):
+            days[rows[1:], symbol] = np.diff(bars.times.as_unit("ns").asi8) / DAY
+        return cls(np.where(np.isnan(opens), closes, opens), closes, days)
+
+    def last(self, count: int) -> "Prices":
+        return Prices(*(table[len(table) - count :] for table in self))
+
+
+class Tape(NamedTuple):
+    """What each symbol's signal sees, from the first decision on. For a pair, `forecasts` are its weights."""
+
+    status: Floats
+    forecasts: Floats
+    stds: Floats
+    volatilities: Floats
+
+    @classmethod
+    def record(cls, config: Config, panel: Panel) -> "Tape":
+        stepper = make_stepper(config.model_copy(update={"max_exposure": 1.0}), panel.listings)
+        tables, first = np.full((4, len(panel), len(panel.members)), np.nan), 0
+        for time, bars in enumerate(panel.closings()):
+            if isinstance(stepper, PortfolioStepper):
+                stepper.observe(bars)
+                tables[1:, time] = stepper.forecasts, stepper.stds, stepper.volatilities
+            else:
+                tables[1, time] = stepper.step(bars)
+            tables[0, time], first = stepper.status, first + (not stepper.started)
+        stepper.require_started()
+        refits = [refit for one in stepper.forecasters.values() for refit in one.refits]
+        if all(refit.error for refit in refits):
+            raise ModelError(f"Every refit failed. The first: {refits[0].error}")
+        return cls(*np.ascontiguousarray(tables[:, first:]))
+
+    def to_bytes(self) -> bytes:
+        np.save(buffer := io.BytesIO(), np.array(self), allow_pickle=False)
+        return buffer.getvalue()
+
+    @classmethod
+    def from_bytes(cls, packed: bytes) -> "Tape":
+        return cls(*np.load(io.BytesIO(packed), allow_pickle=False))
+
+    def recordings(self, config: Config, panel: Panel) -> list[Recording]:
+        """Return as much of each symbol's recording as trading needs."""
+        recordings = []
+        for symbol, bars in enumerate(panel.members):
+            forecast, std, volatility = (table[self.status[:, symbol] == FRESH, symbol] for table in self[1:])
+            lines = np.column_stack([forecast, forecast, std, forecast, np.zeros(len(std)), volatility])
+            recordings.append(Recording(lines, len(bars) - len(lines), [], Outset(config.window or 0, 0)))
+        return recordings
+
+    def weights(self, config: Config, panel: Panel) -> Floats:
+        """Return the weights that these options would set, were they never halted."""
+        if config.model == "pairs":
+            return min(1.0, config.max_exposure) * self.forecasts
+        playbacks = [Playback(config, recording) for recording in self.recordings(config, panel)]
+        stepper = make_stepper(config, panel.listings, playbacks)
+        return np.array([stepper.step(bars) for bars in panel.closings()])[-len(self.status) :]

@@ -1,0 +1,119 @@
+"""Where a sweep's tasks run: on this machine's cores, or on a Dask cluster."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+from walkfold.errors import ConfigError, describe
+from walkfold.parallel import spread, stream_threads
+from walkfold.usercode import Code, own_digest
+
+Task = tuple[Any, Callable[[], Any]]
+"""A label, which stays here, and the work."""
+
+
+class Failure(NamedTuple):
+    message: str
+
+
+def _attempt(work: Callable[[], Any]) -> Any:
+    try:
+        return work()
+    except (Exception, SystemExit) as error:
+        return Failure(describe(error))
+
+
+def _unpack_and_attempt(packed: bytes) -> Any:
+    return _attempt(lambda: pickle.loads(packed)())
+
+
+class Cores:
+    """Compiled work runs in threads. Python work runs here, or in processes if there is enough of it."""
+
+    def __init__(self, code: Code, jobs: int) -> None:
+        self._code, self.jobs = code, jobs
+
+    def run(self, tasks: Iterable[Task], count: int, compiled: bool = False) -> Iterator[tuple[Any, Any]]:
+        """Yield each task's label with its outcome or `Failure`."""
+        attempts = ((label, partial(_attempt, work)) for label, work in tasks)
+        if compiled:
+            return stream_threads(attempts, self.jobs)
+        return spread(attempts, count, self.jobs, lambda work: partial(_unpack_and_attempt, self._code.pack(work)))
+
+
+class Cluster(Cores):
+    """Each task carries all that it needs, so that another worker can run it again if one dies."""
+
+    def __init__(self, code: Code, client: Any) -> None:
+        super().__init__(code, 1)
+        self._client = client
+
+    def run(self, tasks: Iterable[Task], count: int, compiled: bool = False) -> Iterator[tuple[Any, Any]]:
+        from distributed import KilledWorker, as_completed
+
+        labels: dict[str, Any] = {}
+        running = as_completed(loop=self._client.loop)
+        room = 2 * max(sum(self._client.nthreads().values()), 1)
+
+        def collect() -> tuple[Any, Any]:
+            future = next(running)
+            try:
+                return labels[future.key], future.result()
+            except KilledWorker:
+                return labels[future.key], Failure("It killed every worker that tried it.")
+            finally:
+                del labels[future.key]
+
+        for label, work in tasks:
+            packed = _attempt(partial(self._code.pack, work))
+            if isinstance(packed, Failure):
+                yield label, Failure(f"It cannot be sent to a worker: {packed.message}")
+                continue
+            running.add(future := self._client.submit(_unpack_and_attempt, packed, pure=False))
+            labels[future.key] = label
+            if len(labels) >= room:
+                yield collect()
+        while labels:
+            yield collect()
+
+
+@contextmanager
+def workers_for(scheduler: Any, code: Code, jobs: int) -> Iterator[Cores]:
+    if scheduler is None:
+        yield Cores(code, jobs)
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ConfigError('--scheduler needs Dask. In the walkfold folder, run: pip install ".[dask]"') from None
+    try:
+        client = scheduler if isinstance(scheduler, Client) else Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise ConfigError(
+            f"--scheduler {scheduler} cannot be reached: {describe(error)}.\nStart one with dask scheduler."
+        ) from error
+    try:
+        _check_workers(client)
+        yield Cluster(code, client)
+    finally:
+        if client is not scheduler:
+            client.close()
+
+
+def _check_workers(client: Any) -> None:
+    def digest() -> str:
+        from walkfold.usercode import own_digest
+
+        return own_digest()
+
+    try:
+        client.wait_for_workers(1, timeout=30)
+    except TimeoutError:
+        raise ConfigError(
+            "The Dask scheduler has had no workers for 30 seconds. Start some with dask worker."
+        ) from None
+    for worker, theirs in client.run(digest, on_error="return").items():
+        if theirs != own_digest() and not isinstance(theirs, OSError):
+            raise ConfigError(f"The worker {worker} lacks this version of walkfold. Install the same on every machine.")
