@@ -20,6 +20,7 @@ PAGES = {
     "relation": lambda data: walkfold.diagnose(data | {"B": prices(400, seed=1)}),
     "cv": walkfold.cross_validate,
     "compare": lambda data: walkfold.compare(data, models="ar,mean", horizon=20),
+    "sweep": lambda data: walkfold.sweep(data, grid={"lags": [1, 2], "threshold_bps": [0, 5]}),
     "audit": lambda data: walkfold.audit(data, cuts=1),
 }
 LAYOUT = """() => ({

@@ -122,7 +122,9 @@ def _plain(name: str, value: Any) -> Any:
     if isinstance(value, Order | Span | Path):
         return str(value)
     if isinstance(value, tuple):
-        return show_range(value) if name in ("lags", "cross_lags", "degree") else list(value)
+        if name not in ("lags", "cross_lags", "degree"):
+            return list(value)
+        return show_range(value) if len(value) > 1 else value[0]
     if isinstance(value, str | int | float) or (isinstance(value, dict) and name != "data"):
         return value
     return f"{_OBJECT} {getattr(value, '__qualname__', type(value).__qualname__)}"

@@ -39,7 +39,7 @@ def _account(trader: Trader) -> Account:
     settlements = _settlements(trader)
     for time, _, size, price, *_ in settlements:
         later = marks["time"] >= time
-        marks.loc[later, ["cash", "invested", "net"]] += (-size * price, -abs(size * price), size * price)
+        marks.loc[later, ["cash", "invested", "net"]] += np.array([-size, -abs(size), size]) * price
     books = _books(trader, marks["time"].tolist(), settlements)
     times, counts = (
         trader.instruments[0].times(marks["time"]),

@@ -115,4 +115,8 @@ def evidence(summary: Summary) -> list[Section]:
 
 
 def listing(title: str, values: Mapping[str, Any]) -> Section:
-    return Section((title, ""), [(name, str(value)) for name, value in values.items()], prose=True)
+    return Section((title, ""), [(name, _brief(str(value))) for name, value in values.items()], prose=True)
+
+
+def _brief(text: str) -> str:
+    return text if len(text) < 1000 else f"{text[:1000]}..."

@@ -58,7 +58,9 @@ def sweep(
     with open_database(path, STORE) as connection:
         store = Store(connection, plan.bars_key)
         cells = compute(plan, store, own.scheduler, progress)
-        record = to_record(plan.grid.fixed | {"samples": own.samples}) | {"grid": _plain_axes(plan.grid)}
+        record = to_record({"data": "demo"} | plan.grid.fixed | {"samples": own.samples}) | {
+            "grid": _plain_axes(plan.grid)
+        }
         return conclude(plan, store, cells, record).saved_as(own)
 
 

@@ -171,7 +171,11 @@ class Sweep(Study):
             names = {"equity": "chosen on the past", "hindsight": "best in hindsight", "holding": "holding"}
             curves = self.walk_forward.set_index("time")[list(names)].rename(columns=names)
             draw = partial(line_charts.lines, "Walk-forward optimisation", curves, "holding")
-            found.append(Chart("walk_forward", draw, "Only the first could have been traded. It pays to switch."))
+            found.append(
+                Chart(
+                    "walk_forward", draw, "Only the first could have been traded, and it bears the cost of each switch."
+                )
+            )
         if len(self._ranks):
             sums, squares = (np.split(table, 2, axis=1) for table in (self._scores.group_sums, self._scores.squares))
             halves = [ranking(own.sum(axis=1), other.sum(axis=1)) for own, other in zip(sums, squares, strict=True)]

@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from alpaca_server import Alpaca, Specification
+
+
+@pytest.fixture(scope="session")
+def specification():
+    """Alpaca's OpenAPI files, where they are at hand. Without them the stand-in server still runs."""
+    folder = os.environ.get("WALKFOLD_SHARED")
+    return folder and Specification(Path(folder, "specs"))
+
+
+@pytest.fixture
+def alpaca(specification, monkeypatch):
+    with Alpaca(specification) as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield server
+        server.shutdown()
+    assert server.violations == []

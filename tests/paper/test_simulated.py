@@ -1,0 +1,322 @@
+"""The built-in broker: it equals the backtest, and survives what data and disks do."""
+
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import walkfold
+from walkfold import PaperAccount
+from walkfold.paper.journal import Journal
+
+from alpaca_server import FakeClock
+from helpers import ROOT, pair, path_of, prices, ragged
+
+FRAME = prices(200, [0.3])
+OPTIONS = {"window": 60, "lags": 1, "start": "2015-06-01"}
+
+
+def assert_same(ours, expected):
+    for name in ("forecasts", "fills", "equity", "trades", "refits", "curves", "coefficients"):
+        one, other = getattr(ours, name), getattr(expected, name)
+        if name in ("fills", "trades"):
+            keys = ["time", "symbol"] if name == "fills" else ["symbol", "entry_time"]
+            one, other = (table.sort_values(keys, kind="stable", ignore_index=True) for table in (one, other))
+        pd.testing.assert_frame_equal(
+            one, other, check_exact=name == "forecasts", rtol=1e-9, atol=1e-6, check_dtype=False
+        )
+
+
+def in_batches(frames, seed=0, **options):
+    times = pd.DatetimeIndex(sorted({time for frame in frames.values() for time in frame.index}))
+    cuts = [*sorted(np.random.default_rng(seed).choice(times[len(times) // 3 :], 9)), times[-1]]
+    for cut in cuts:
+        PaperAccount("account").step({name: one[:cut] for name, one in frames.items() if len(one[:cut])}, **options)
+    return PaperAccount("account").result()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": "ar", "borrow_bps": 400},
+        {"model": "ar", "refit": "auto", "window": 90, "signal": "vol-target"},
+        {"model": "arima", "order": "0-1,auto,1", "on": "price", "refit": "drift"},
+        {"model": "poly", "lags": 2, "signal": "proportional", "expanding": True, "max_order": 30_000},
+        {"model": "trend", "on": "price", "refit": "monthly", "drawdown_stop": 0.03},
+        {"model": "mean", "refit": "weekly", "cash": 900},
+        {"model": "naive"},
+        {"model": "ensemble", "refit": "never"},
+        {"model": "sklearn.tree:ExtraTreeRegressor", "params": {"max_depth": [1, 2]}, "folds": 2},
+        {"model": f"{ROOT}/strategies/smoothing.py:Smoothing"},
+    ],
+    ids=lambda options: options["model"][-9:],
+)
+def test_batches_with_restarts_give_the_backtest(options):
+    options = {"window": 60, "start": "2015-06-01"} | options
+    frames = {"A": FRAME[["close"]] if options["model"] == "mean" else FRAME}
+    assert_same(in_batches(frames, **options), walkfold.backtest(frames, **options))
+
+
+@pytest.mark.parametrize("options", [{}, {"allocation": "rank", "borrow_bps": 300}, {"cross_lags": 1}], ids=str)
+def test_so_do_portfolios_with_late_listings_holes_and_endings(options):
+    frames = ragged() | {"later": prices(260, seed=9)[170:]}
+    assert_same(in_batches(frames, **OPTIONS | options), walkfold.backtest(frames, **OPTIONS | options))
+
+
+def test_so_do_pairs_and_intraday_bars():
+    minutes = pd.date_range("2021-03-12 15:00", periods=600, freq="15min", tz="America/New_York")
+    frames = {
+        name: frame.set_axis(minutes).drop(minutes[400 + i :: 9])
+        for i, (name, frame) in enumerate(pair(600, 5).items())
+    }
+    options = {"model": "pairs", "window": 250, "refit": 80, "entry": 1, "start": minutes[300].isoformat()}
+    ours = in_batches(frames, **options)
+    assert_same(ours, walkfold.backtest(frames, **options))
+    assert len(ours.fills) > 4
+
+
+def test_a_new_account_trades_from_the_newest_bar_and_its_export_repeats_as_a_run(cli):
+    FRAME[:150].to_csv("p.csv")
+    first = cli("paper", "step", "p.csv", "--state", "a", "--lags", 1, "--threshold-bps", 0, "--json").json
+    [position] = first["positions"]
+    assert (first["equity"], position["size"], position["model"], position["next_refit"]) == (
+        1e5,
+        0,
+        "ar lags=1",
+        "in 21 bars",
+    )
+    assert abs(position["orders"][0]) == 100_000 // FRAME["close"].iloc[149]
+    assert cli("paper", "export", "--state", "a", "--out", "early").status == 0
+    FRAME.to_csv("p.csv")
+    later = cli("paper", "step", "--state", "a", "--json").json
+    assert (
+        cli("paper", "step", "p.csv", "--state", "a", "--json").json["positions"][0]["size"]
+        == later["positions"][0]["size"]
+    )
+    exported = cli("paper", "export", "--state", "a", "--out", "out", "--json").json
+    assert exported["config"]["window"] == 149
+    assert exported["period"]["start"] == str(FRAME.index[149].date())
+    assert cli("run", "--config", "out/config.toml", "--out", "again", "--no-report").status == 0
+    assert_same(walkfold.Result.load("out"), walkfold.Result.load("again"))
+    assert "to the cent" in cli("paper", "diff", "--state", "a").out
+    assert f"Equity {later['equity']:,.2f}" in cli("paper", "status", "--state", "a").out
+
+
+def test_status_says_when_errors_leave_the_range_of_the_backtest():
+    frame, options = prices(900), {"window": 100, "start": "2018-04-02"}
+    stormy = prices(returns=np.log(frame["close"]).diff().fillna(0).to_numpy() * np.where(np.arange(900) > 870, 4, 1))
+    for name, data, expected in (("calm", frame, False), ("stormy", stormy, True)):
+        [position] = PaperAccount(name).step(data, **options).positions
+        table = walkfold.backtest(data, **options).forecasts.dropna()[-21:]
+        assert position.error == pytest.approx(np.sqrt(np.mean((table["actual"] - table["forecast"]) ** 2)))
+        assert position.errors_out_of_range is expected
+
+
+def last_bar(account, *data, **options):
+    return account.step(*data, **options).positions[0].last_bar
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_half_written_line_is_waited_for(encoding):
+    text = FRAME[["open", "close"]].to_csv()
+    Path("p.csv").write_text(text[:-15], encoding)
+    assert last_bar(PaperAccount("a"), "p.csv", **OPTIONS) == str(FRAME.index[-2].date())
+    Path("p.csv").write_text(text, encoding)
+    PaperAccount("a").step()
+    assert_same(PaperAccount("a").result(), walkfold.backtest("p.csv", **OPTIONS))
+
+
+@pytest.mark.parametrize(
+    ("options", "before", "after"),
+    [({"calendar": "XNYS"}, "2015-11-27 17:59", "2015-11-27 18:00"), ({}, "2015-11-27 23:59", "2015-11-28")],
+)
+def test_a_daily_bar_is_left_until_it_has_closed_early_closes_included(options, before, after):
+    frame = prices(300)[:"2015-11-27"].drop("2015-11-26")
+    assert last_bar(PaperAccount("a", FakeClock(before)), frame, **OPTIONS, **options) == "2015-11-25"
+    assert last_bar(PaperAccount("a", FakeClock(after)), frame) == "2015-11-27"
+
+
+def test_an_intraday_bar_is_left_until_it_has_closed():
+    frame = prices(100, index=pd.date_range("2021-06-01 08:00", periods=100, freq="5min", tz="UTC"))
+    assert last_bar(PaperAccount("a", FakeClock("2021-06-01 16:19:59")), frame).startswith("2021-06-01 16:10")
+    assert last_bar(PaperAccount("a", FakeClock("2021-06-01 16:20")), frame).startswith("2021-06-01 16:15")
+    assert last_bar(PaperAccount("b", FakeClock("2021-06-01 16:21")), frame.tz_localize(None)) == "2021-06-01 16:10:00"
+
+
+def test_run_sleeps_over_a_holiday_and_outlasts_an_outage():
+    frame, stop, clock = prices(300)[:"2015-11-27"].drop("2015-11-26"), threading.Event(), FakeClock("2015-11-25 22:00")
+    frame[:-1].to_csv("p.csv")
+    script = [Path("p.csv").unlink, lambda: frame.to_csv("p.csv"), stop.set]
+    clock.on_sleep = lambda: script.pop(0)()
+    PaperAccount("a", clock).run("p.csv", calendar="XNYS", stop=stop, poll=30, **OPTIONS)
+    assert clock.slept == [44 * 3600 + 1, 30, 75 * 3600 - 30]
+    assert PaperAccount("a", clock).status().positions[0].last_bar == "2015-11-27"
+
+
+def test_a_symbol_whose_bar_lags_is_waited_for_but_not_for_ever():
+    frames, clock = {"A": FRAME, "B": prices(200, seed=1)}, FakeClock()
+    account = PaperAccount("a", clock)
+    assert last_bar(account, {"A": FRAME[:151], "B": frames["B"][:150]}, **OPTIONS) == str(FRAME.index[149].date())
+    behind = {"A": FRAME[:160], "B": frames["B"][:158]}
+    assert last_bar(account, behind) == str(FRAME.index[157].date())
+    clock.sleep(3600)
+    assert last_bar(account, behind) == str(FRAME.index[159].date())
+    assert "came too late" in account.step(frames).events[-1]
+    gapped = frames | {"B": frames["B"].drop(FRAME.index[158:160])}
+    assert_same(account.result(), walkfold.backtest(gapped, **OPTIONS))
+
+
+def test_repeated_shuffled_and_revised_bars_leave_recorded_decisions_standing():
+    account = PaperAccount("a")
+    account.step(FRAME[:150], **OPTIONS)
+    revised = FRAME.astype(float)
+    revised.iloc[[140, 149], 3] *= 1.05
+    pd.concat([FRAME[145:155], revised.sample(frac=1, random_state=0)]).pipe(account.step)
+    assert_same(account.result(), walkfold.backtest(FRAME, **OPTIONS))
+    assert sum("was revised" in finding for finding in account.result().summary.findings) == 2
+    difference = account.diff(revised)
+    expected = walkfold.backtest(revised, **OPTIONS).summary.performance.final_equity
+    assert difference.backtest == pytest.approx(expected)
+    assert difference.data_revisions == pytest.approx(difference.paper - expected)
+    assert abs(difference.data_revisions) > 100
+    assert (difference.slippage, difference.missed_orders) == pytest.approx((0, 0), abs=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["split rewritten", "dividend in adj close", "split declared"])
+def test_an_adjustment_is_no_return_and_changes_no_value(kind):
+    factor, later = (0.98 if kind.startswith("dividend") else 0.5), np.arange(200) >= 150
+    quoted = FRAME.iloc[:, :4].mul(np.where(later, factor, 1), axis=0)
+    account, options = PaperAccount("a"), {}
+    before = account.step(FRAME[:150], **OPTIONS).equity
+    if kind == "split declared":
+        with pytest.raises(walkfold.DataError, match="split"):
+            account.step(quoted)
+        source, options = quoted, {"splits": f"{FRAME.index[150].date()}=2:1"}
+    else:
+        source = (
+            FRAME.iloc[:, :4] * factor
+            if kind == "split rewritten"
+            else quoted.assign(adj_close=FRAME["close"] * factor)
+        )
+        assert account.step(source[:150]).equity == before
+    status = account.step(source, **options)
+    expected = walkfold.backtest(FRAME, **OPTIONS)
+    for name in ("forecasts", "fills", "equity"):
+        pd.testing.assert_frame_equal(getattr(account.result(), name), getattr(expected, name), rtol=1e-7, atol=1e-7)
+    assert status.positions[0].size == pytest.approx(expected.fills["size"].sum() / factor)
+    assert account.diff(source).data_revisions == pytest.approx(0, abs=0.005)
+
+
+def test_changed_options_are_refused_by_name_until_accepted(cli):
+    FRAME[:150].to_csv("p.csv")
+    step = ["paper", "step", "p.csv", "--state", "a"]
+    assert cli(*step, "--window", 60, "--lags", 1, "--start", "2015-06-01").status == 0
+    FRAME.to_csv("p.csv")
+    cli(*step, "--model", "mean").refused("model from ar to mean", "--accept-changes")
+    cli(*step, "--cash", 5, "--accept-changes").refused("cash from", "new account")
+    Path("c.toml").write_text("window = 60\n")
+    cli(*step, "--config", "c.toml").refused("lags from 1 to 1-10")
+    assert cli(*step, "--model", "mean", "--accept-changes").status == cli(*step).status == 0
+    ours = PaperAccount("a").result().forecasts.set_index("time")["forecast"]
+    old, new = (
+        walkfold.backtest("p.csv", **OPTIONS | own).forecasts.set_index("time")["forecast"]
+        for own in ({}, {"model": "mean", "lags": None})
+    )
+    assert list(ours) == [*old[: FRAME.index[149]], *new[FRAME.index[150] :]]
+
+
+def test_edited_code_is_a_change_too():
+    Path("s.py").write_text("def mine(outlook, rules):\n    return 1\n")
+    PaperAccount("a").step(FRAME[:150], signal="s.py:mine", **OPTIONS)
+    PaperAccount("a").step(FRAME[:160])
+    Path("s.py").write_text("def mine(outlook, rules):\n    return 0\n")
+    with pytest.raises(walkfold.ConfigError, match="the code of"):
+        PaperAccount("a").step(FRAME)
+
+
+def test_the_drawdown_stop_holds_until_the_user_resumes(cli):
+    frame = path_of([48, 49, 50, 51, 52, 60, 55, 47, 46, 50, 56, 60, 65])
+    frame[:11].to_csv("p.csv")
+    options = ["--model", "mean", "--window", 3, "--start", "2020-01-10", "--long-only", "--refit", "never"]
+    halted = cli("paper", "step", "p.csv", "--state", "a", *options, "--drawdown-stop", 0.2, "--json").json
+    assert (halted["halted"], halted["positions"][0]["size"], halted["positions"][0]["orders"]) == (True, 0, [])
+    assert cli("paper", "resume", "--state", "a", "--json").json["halted"] is False
+    frame.to_csv("p.csv")
+    assert cli("paper", "step", "--state", "a", "--json").json["positions"][0]["size"] > 0
+    cli("paper", "resume", "--state", "a").refused("nothing to resume")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+def test_a_second_process_is_refused_and_the_first_stops_cleanly_on_a_signal(cli):
+    FRAME.to_csv("p.csv")
+    command = [sys.executable, "-m", "walkfold", "paper", "run", "p.csv", "--state", "a", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert "equity" in process.stderr.readline()
+            cli("paper", "step", "--state", "a").refused("Another process")
+            assert cli("paper", "status", "--state", "a").status == 0
+        finally:
+            process.send_signal(signal.SIGTERM)
+        assert json.loads(process.communicate(timeout=30)[0])["equity"] == 100_000
+    assert process.returncode == 0
+
+
+def test_a_replay_paces_itself_and_resumes():
+    clock, stop = FakeClock(), threading.Event()
+    clock.on_sleep = lambda: len(clock.slept) == 10 and stop.set()
+    PaperAccount("a", clock).run(FRAME[:140], replay=4, stop=stop, window=60, lags=1)
+    assert len(PaperAccount("a").result().equity) == 10
+    PaperAccount("a", clock).run(FRAME[:140], replay=4)
+    assert sum(clock.slept) == pytest.approx(70 / 4, abs=0.5)
+    assert_same(PaperAccount("a").result(), walkfold.backtest(FRAME[:140], window=60, lags=1, start=FRAME.index[70]))
+
+
+def test_a_full_disk_leaves_committed_data_alone(monkeypatch):
+    account, frame = PaperAccount("a"), prices(900)
+    account.step(frame[:150], **OPTIONS)
+    before = account.file.read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "check", lambda journal: journal.rows("PRAGMA max_page_count = 1"))
+        with pytest.raises(walkfold.DataError, match="disk may be full"):
+            account.step(frame)
+    assert account.file.read_bytes() == before
+    account.step(frame)
+    assert_same(account.result(), walkfold.backtest(frame, **OPTIONS))
+
+
+@pytest.mark.parametrize("damage", ["header", "page", "cut", "newer"])
+def test_a_damaged_or_newer_file_is_explained_and_left_alone(cli, damage):
+    FRAME.to_csv("p.csv")
+    PaperAccount("a").step("p.csv", **OPTIONS)
+    file = Path("a/account.sqlite")
+    if damage == "newer":
+        connection = sqlite3.connect(file)
+        connection.execute("PRAGMA user_version = 99")
+        connection.close()
+    whole = file.read_bytes()
+    spoilt = {"header": b"x" * 99 + whole[99:], "page": whole[:8192] + b"x" * 4096 + whole[12288:], "cut": whole[:9000]}
+    file.write_bytes(content := spoilt.get(damage, whole))
+    cli("paper", "step", "--state", "a").refused("newer walkfold" if damage == "newer" else "damaged")
+    assert file.read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["step"], "--state DIR"),
+        (["stats"], "Did you mean status"),
+        (["status", "--state", "a"], "no account"),
+        (["step", "--state", "a", "--calendar", "NYSX"], "unknown"),
+        (["run", "--state", "a", "--broker", "alpaca", "--replay", 5], "old bars"),
+    ],
+)
+def test_bad_commands_are_refused(cli, words, message):
+    cli("paper", *words).refused(message)

@@ -1,0 +1,100 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+from arch.bootstrap import SPA
+from scipy import stats
+
+import walkfold
+from walkfold.stats import luck
+from walkfold.stats.significance import probabilistic_sharpe
+from walkfold.validators import KFold
+
+from helpers import FREE, prices
+
+
+def test_the_published_examples():
+    assert luck.deflated_sharpe(2.5 / 250**0.5, 0.5 / 250, 100, 1250, -3, 10) == pytest.approx(0.9003968, abs=1e-7)
+    assert probabilistic_sharpe(1.585 / 12**0.5, 24, -2.448, 10.164) == pytest.approx(0.9132343, abs=1e-7)
+    assert luck.expected_maximum(100) == pytest.approx(2.5306029, abs=1e-7)
+    assert luck.minimum_track_record(2 / 250**0.5, 1 / 250**0.5, 0, 3) / 250 == pytest.approx(2.7311878, abs=1e-7)
+
+
+def test_combinatorial_purged_folds():
+    splitter = KFold(6, purge=2, embargo=3, held_out=2)
+    splits = list(splitter.split(np.zeros(120)))
+    assert (len(splits), splitter.paths) == (15, 5)
+    assert set(np.bincount(np.concatenate([test for _, test in splits]))) == {5}
+    for train, test in splits:
+        assert set(train) == {row for row in range(120) if not any(-2 <= row - one <= 5 for one in test)}
+    assert (
+        len(walkfold.cross_validate(prices(), cv="combinatorial", folds=6).to_dict()["candidates"][0]["splits"]) == 15
+    )
+    with pytest.raises(walkfold.ConfigError, match="below --folds"):
+        walkfold.backtest(prices(), cv="combinatorial", folds=2)
+
+
+def test_the_probability_of_overfitting_is_that_of_the_plain_definition():
+    returns = np.random.default_rng(0).normal(np.linspace(0, 0.1, 20)[:, None, None], 1, (20, 8, 30))
+    logits = []
+    for half in combinations(range(8), 4):
+        inside, outside = (part.reshape(20, -1) for part in (returns[:, half], np.delete(returns, half, axis=1)))
+        sharpes = [part.mean(axis=1) / part.std(axis=1) for part in (inside, outside)]
+        logits.append(stats.rankdata(sharpes[1])[sharpes[0].argmax()] / 21)
+    ranks = luck.out_of_sample_ranks(returns.sum(axis=2), (returns**2).sum(axis=2))
+    assert sorted(ranks) == pytest.approx(sorted(logits))
+    assert luck.overfitting(ranks) == np.mean(np.array(logits) <= 0.5)
+
+
+@pytest.mark.parametrize("edge", [0, 0.1, 0.2])
+def test_spa_agrees_with_arch(edge):
+    gains = np.random.default_rng(3).normal(0, 1, (12, 400))
+    gains = gains / gains.std(axis=1, keepdims=True) + np.r_[edge, [0] * 7, [-0.4] * 4][:, None]
+    test = SPA(np.zeros(400), -gains.T, block_size=2, reps=4000, seed=0)
+    test.compute()
+    assert luck.superior_ability(gains, 2) == pytest.approx(test.pvalues["consistent"], abs=0.04)
+
+
+def test_near_identical_trials_are_one_family():
+    random = np.random.default_rng(0)
+    labels = luck.families(random.normal(size=(7, 256)).repeat(100, axis=0) + random.normal(0, 0.1, (700, 256)))
+    assert list(labels) == list(np.arange(7).repeat(100))
+
+
+GRID = {"lags": [1, 4], "threshold_bps": range(0, 20, 2), "long_only": [False, True]}
+
+
+def test_noise_is_called_real_no_more_often_than_the_level_and_a_planted_edge_is_found():
+    def judged(phi, seed):
+        return walkfold.sweep(prices(800, phi, seed), grid=GRID, window=200, refit=150, **FREE).luck
+
+    noise, planted = [judged((), seed) for seed in range(30)], [judged([0.3], seed) for seed in range(6)]
+    assert sum(one.found for one in noise) <= 2
+    assert sum(one.spa_pvalue < 0.05 for one in noise) <= 4
+    assert 0.35 < np.mean([one.pbo for one in noise]) < 0.75
+    assert sum(one.found for one in planted) >= 5
+
+
+def test_the_deflated_sharpe_counts_the_store_and_allows_for_twins_and_idle_cells():
+    frame = prices(600, [0.1])
+
+    def run(store, **grid):
+        return walkfold.sweep(frame, grid=grid, window=200, start="2015-11-02", store=store)
+
+    first = run("a.db", lags=[1, 3, 9])
+    sharpes, returns = first.cells["sharpe"] / 252**0.5, first.best.equity["equity"].pct_change().dropna()
+    bar = sharpes.std() * (
+        (1 - np.euler_gamma) * stats.norm.ppf(2 / 3) + np.euler_gamma * stats.norm.isf(1 / (3 * np.e))
+    )
+    best, skew, kurtosis = sharpes.max(), stats.skew(returns), stats.kurtosis(returns, fisher=False)
+    z = (best - bar) * np.sqrt((len(returns) - 1) / (1 - skew * best + (kurtosis - 1) / 4 * best**2))
+    assert first.luck.deflated_sharpe == pytest.approx(stats.norm.cdf(z))
+    assert run("a.db", lags=[1, 3, 9]).luck == first.luck
+    twins = run("b.db", lags=[1, 3, 9], cash=[1e5, 2e5, 3e5]).luck
+    assert (twins.trials, twins.effective_trials) == (9, 3)
+    assert twins.deflated_sharpe == pytest.approx(first.luck.deflated_sharpe, abs=0.005)
+    assert run("a.db", threshold_bps=range(5000, 5020)).verdict == ["No cell traded, so none is best."]
+    again = run("a.db", lags=[1, 3, 9]).luck
+    assert (again.trials, again.effective_trials) == (23, 23)
+    assert again.sharpe_by_luck == pytest.approx(sharpes.std() * 252**0.5 * luck.expected_maximum(23))
+    assert walkfold.sweep(prices(600, seed=1), grid={"lags": [1]}, start="2015-11-02", store="a.db").luck.trials == 1

@@ -1,0 +1,223 @@
+"""The grid, the folder, the store and the workers."""
+
+import os
+import re
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import walkfold
+from walkfold import parallel
+
+from helpers import prices
+
+MODEL = """
+import os, time
+import walkfold
+from walkfold.predictors.regression import AR
+import {helper}
+
+class Mine(AR):
+    def __init__(self):
+        super().__init__([{helper}.LAGS])
+
+    def fit(self, sample, candidate):
+        if len(sample) == len(sample.values) - self.lookback and os.environ.get("FITS"):
+            with open(os.environ["FITS"], "a") as log:
+                print(len(sample), file=log)
+            time.sleep(float(os.environ.get("PAUSE", 0)))
+        return super().fit(sample, candidate)
+"""
+WORDS = ["sweep", "p.csv", "--model", "mine.py:Mine", "--refit", "never", "--select", "aic", "--no-report"]
+WINDOWS = ["--grid", "window=100:170:5", "--grid", "threshold-bps=0:8:2"]
+
+
+@pytest.fixture
+def mine(request, monkeypatch):
+    """A predictor by path, which needs a neighbouring module."""
+    helper = "helper_" + re.sub(r"\W", "", request.node.name)[-30:]
+    prices(300, [0.2]).to_csv("p.csv")
+    Path("mine.py").write_text(MODEL.format(helper=helper))
+    Path(f"{helper}.py").write_text("LAGS = 1\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setenv("FITS", str(Path("fits").resolve()))
+    Path("fits").touch()
+    return helper
+
+
+def fits():
+    return len(Path("fits").read_text().split())
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_the_folder_repeats_the_sweep_and_its_best_cell(cli):
+    prices(400, [0.2]).to_csv("p.csv")
+    grid = ["--grid", "threshold-bps=0.1:0.3:0.1", "--grid", "order=1,0,0;0,0,1", "--grid", "model=arima,mean"]
+    summary = cli("sweep", "p.csv", *grid, "--refit", "never", "--out", "out", "--json").json
+    cells = pd.read_csv("out/cells.csv")
+    assert list(cells["threshold_bps"].unique()) == [0.1, 0.2, 0.3]
+    assert (len(cells), summary["luck"]["trials"]) == (12, 9)
+    assert summary["best"]["performance"]["sharpe"] == pytest.approx(cells["sharpe"].max())
+    rerun = cli("run", "--config", "out/best.toml", "--json", "--no-report").json
+    assert rerun["performance"] == summary["best"]["performance"]
+    assert rerun == walkfold.Result.load("out/best").to_dict() | {"confidence": rerun["confidence"]}
+    assert cli("sweep", "--config", "out/config.toml", "--json", "--no-report").json == summary
+    assert cli("paper", "step", "--config", "out/best.toml", "--state", "account", "--json").json[
+        "equity"
+    ] == pytest.approx(rerun["performance"]["final_equity"])
+    assert Path("results/sweep.sqlite").exists()
+    assert Path("out/best/report.html").exists()
+
+
+def test_a_sample_is_seeded_and_needs_no_listing_of_the_grid():
+    grid = dict.fromkeys(("threshold_bps", "commission_bps", "slippage_bps", "borrow_bps"), "1:1000:1")
+    one, same, other = (walkfold.sweep(prices(200), grid=grid, samples=20, seed=seed).cells for seed in (1, 1, 2))
+    assert one.equals(same)
+    assert len(one.drop_duplicates(list(grid))) == 20
+    assert not one[list(grid)].equals(other[list(grid)])
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([], "needs something to vary"),
+        (["--grid", "widow=1,2"], "Did you mean window"),
+        (["--grid", "window=100,abc"], "--window cannot be 'abc'"),
+        (["--grid", "window=1:1e12:1"], "200,000"),
+        (["--grid", "window=5:1:1"], "from 1 to"),
+        (["--grid", "window=2:1000:1", "--grid", "threshold-bps=0:1000:1"], "999,999 cells"),
+        (["--grid", "until=2010,2011"], "same bars"),
+        (["--grid", "target-vol=0.1,0.2"], "applies to no cell"),
+        (["--grid", "window=9000,9001"], "Every cell failed"),
+        (["--grid", "lags=1,2", "--scheduler", "nonsense://127.0.0.1:1"], "cannot be reached"),
+    ],
+)
+def test_bad_sweeps_are_refused(cli, words, message):
+    cli("sweep", *words).refused(message)
+
+
+def test_a_failing_cell_is_recorded_while_the_rest_go_on():
+    class Broken(walkfold.Predictor):
+        def fit(self, sample, candidate):
+            raise ZeroDivisionError("no")
+
+    found = walkfold.sweep(prices(300), grid={"model": ["ar", Broken, "arima"], "window": [100, 900]}, cv="kfold")
+    expected = ["", "Too little history", "ZeroDivisionError", "Too little history", "unbroken", "Too little history"]
+    assert [bool(error) and word in error for error, word in zip(found.cells["error"], expected, strict=True)] == [
+        False,
+        *[True] * 5,
+    ]
+    assert "5 of 6 cells failed" in found.to_dict()["findings"][0]
+
+
+def test_a_winner_that_does_not_repeat_is_refused():
+    calls = iter(range(10**6))
+    with pytest.raises(walkfold.ModelError, match="run again in backtrader"):
+        walkfold.sweep(prices(200), grid={"cash": [1e5]}, signal=lambda *_: next(calls) % 11 / 11)
+
+
+def test_forecasts_are_made_once_and_afresh_when_code_or_data_change(cli, mine):
+    def new_fits(*grid):
+        before = fits()
+        assert cli(*WORDS, "--out", "out", *grid).status == 0
+        return fits() - before - 1
+
+    assert new_fits(*WINDOWS) == 15
+    assert new_fits(*WINDOWS, "--grid", "signal=sign,proportional") == 0
+    Path("mine.py").write_text(Path("mine.py").read_text().replace('"a"', '"a+"'))
+    assert new_fits(*WINDOWS) == 15
+    sys.modules[mine].LAGS = 2
+    assert new_fits(*WINDOWS) == 15
+    prices(300, [0.2], seed=1).to_csv("p.csv")
+    assert new_fits(*WINDOWS) == 15
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+@pytest.mark.parametrize(("name", "jobs"), [("SIGKILL", 1), ("SIGINT", 2)])
+def test_an_interrupted_sweep_resumes_to_the_same_result(cli, mine, name, jobs):
+    command = [sys.executable, "-m", "walkfold", *WORDS, *WINDOWS, "--out", "out", "--jobs", str(jobs)]
+    with subprocess.Popen(command, env=os.environ | {"PAUSE": "0.4"}, stderr=subprocess.PIPE) as process:
+        wait_for(lambda: fits() > 6)
+        process.send_signal(getattr(signal, name))
+        assert b"Traceback" not in process.communicate(timeout=30)[1]
+    before = fits()
+    resumed = cli(*WORDS, *WINDOWS, "--out", "out", "--json").json
+    assert fits() - before <= 12
+    assert resumed == cli(*WORDS, *WINDOWS, "--out", "whole", "--json").json
+    assert Path("out/cells.csv").read_bytes() == Path("whole/cells.csv").read_bytes()
+
+
+def test_processes_give_the_serial_result_and_what_cannot_travel_stays(monkeypatch):
+    grid = {"window": [60, 80, 100], "signal": ["sign", lambda outlook, rules: outlook.forecast * 100]}
+    serial = walkfold.sweep(prices(300), grid=grid, jobs=1)
+    monkeypatch.setattr(parallel, "WORTH_PROCESSES", 0)
+    assert walkfold.sweep(prices(300), grid=grid, jobs=2).cells.equals(serial.cells)
+    stuck = [(i, lambda i=i: i) for i in range(4)]
+    assert dict(parallel.spread(stuck, 4, 2, lambda work: 1 / 0)) == {i: i for i in range(4)}
+
+
+@pytest.mark.parametrize(
+    ("pragma", "message"), [("user_version = 2", "newer walkfold"), ("application_id = 1", "not a")]
+)
+def test_another_kind_of_store_is_left_alone(pragma, message):
+    walkfold.sweep(prices(200), grid={"lags": [1]}, store="s.db")
+    connection = sqlite3.connect("s.db")
+    connection.execute(f"PRAGMA {pragma}")
+    connection.close()
+    before = Path("s.db").read_bytes()
+    with pytest.raises(walkfold.DataError, match=message):
+        walkfold.sweep(prices(200), grid={"lags": [2]}, store="s.db")
+    assert Path("s.db").read_bytes() == before
+
+
+@pytest.fixture
+def cluster(tmp_path_factory, mine):
+    """A real scheduler and two workers on loopback, in a folder that holds none of the user's files."""
+    folder, dask = tmp_path_factory.mktemp("cluster"), [sys.executable, "-m", "dask"]
+    common = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    common += ["--scheduler-file", str(folder / "scheduler.json")]
+    settings = {"cwd": folder, "env": os.environ | {"PAUSE": "0.3"}, "stderr": subprocess.DEVNULL}
+    processes = [subprocess.Popen([*dask, "scheduler", "--port", "0", *common], **settings)]
+    processes += [
+        subprocess.Popen([*dask, "worker", "--no-nanny", "--nthreads", "1", *common], **settings) for _ in "ab"
+    ]
+    try:
+        from distributed import Client
+
+        with Client(scheduler_file=folder / "scheduler.json", timeout=60) as client:
+            client.wait_for_workers(2, timeout=60)
+            yield client, processes[1]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_serial_result(cli, cluster):
+    client, worker = cluster
+    assert set(client.run(os.path.exists, "mine.py").values()) == {False}
+    options = {"grid": WINDOWS[1::2], "model": "mine.py:Mine", "refit": "never", "select": "aic"}
+
+    def kill_midway(done, total):
+        if done == 4 and total == 15:
+            worker.kill()
+
+    found = walkfold.sweep("p.csv", scheduler=client, progress=kill_midway, **options)
+    assert worker.poll() is not None
+    serial = walkfold.sweep("p.csv", jobs=1, **options)
+    assert found.cells.equals(serial.cells)
+    assert found.luck == serial.luck
+    by_address = cli(*WORDS, "--grid", "window=100,120", "--scheduler", client.scheduler.address, "--json").json
+    assert by_address["failed"] == 0
