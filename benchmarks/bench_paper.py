@@ -11,7 +11,7 @@ from harness import WALKFOLD, duration, minute_bars, process, seconds_each
 
 def measure():
     logging.disable(logging.INFO)
-    yield "| Model | Bars journalled | One step, from a frame | Whole process, from a CSV | File |\n|---|---|---|---|---|"
+    yield "| Model | Bars journalled | A step, from a frame | Whole process, from CSV | File |\n|---|---|---|---|---|"
     for model in ("ar", "arima"):
         for count in (1000, 100_000):
             frame = minute_bars(500 + count + 20).tz_localize("UTC")

@@ -23,16 +23,18 @@ from harness import HEADER, WALKFOLD, duration, process, row
 AXES = {"threshold_bps": np.arange(100) / 5, "commission_bps": np.arange(10) / 2, "slippage_bps": np.arange(10) / 2}
 CELLS = np.array(list(product(*AXES.values()))) / 1e4
 FORECASTS = walkfold.backtest("demo").forecasts.set_index("time")["traded_forecast"]
-BARS = walkfold.load_bars("demo").to_frame()[-len(FORECASTS) :]
+# Neither peer trims a position that has drifted past a cap, so the cap is out of reach.
+FIXED = {"data": walkfold.load_bars("demo"), "max_exposure": 100}
+BARS = FIXED["data"].to_frame()[-len(FORECASTS) :]
 
 
 def ours():
     """Time everything from the grid to the table of stored cells, with the forecasts in the store already."""
     with TemporaryDirectory() as scratch, open_database(Path(scratch, "store"), STORE) as connection:
-        plan = Plan.of(Grid.of({}, {"cash": [1]}, None))
+        plan = Plan.of(Grid.of(FIXED, {"cash": [1]}, None))
         compute(plan, store := Store(connection, plan.bars_key))
         began = time.perf_counter()
-        plan = Plan.of(Grid.of({}, {name: values.tolist() for name, values in AXES.items()}, None))
+        plan = Plan.of(Grid.of(FIXED, {name: values.tolist() for name, values in AXES.items()}, None))
         cells, middle = compute(plan, store), time.perf_counter()
         conclude(plan, store, cells, {})
         return middle - began, time.perf_counter() - middle, cells.table["sharpe"].to_numpy()

@@ -72,6 +72,8 @@ def process(command, rounds=1, **environment):
 
 
 def duration(seconds):
+    if seconds >= 100:
+        return f"{seconds:,.0f} s"
     return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
 

@@ -18,7 +18,7 @@ from walkfold.sweep.tape import Prices, Tape
 FIGURES = (*(field.name for field in fields(Performance)), "fills")
 BLOCKS, GROUPS = 256, 16
 # Curves are made a few at a time, so that they stay in the processor's cache.
-_CURVE_CELLS = 50_000
+_CURVE_CELLS = 120_000
 
 
 class Scores(NamedTuple):
