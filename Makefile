@@ -17,8 +17,10 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: $(VENV)/.base
+docs: $(VENV)/.test
 	$(BIN)/python docs/generate.py
+	$(BIN)/python docs/picture.py
+	$(BIN)/jupyter execute --inplace docs/example.ipynb
 
 # The peers pin older libraries, so they get an environment of their own. ONLY="arima engine" picks groups.
 bench: $(VENV)-bench/.ready

@@ -1,4 +1,4 @@
-"""A data source of your own: a function that returns a DataFrame or Series.
+"""A data source of your own: a function that returns a DataFrame or Series, or a dict of them.
 
 walkfold run feeds/simulated.py:noise
 walkfold run feeds/simulated.py:planted
@@ -6,6 +6,7 @@ walkfold run feeds/simulated.py:planted
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 
 def noise():
@@ -18,10 +19,16 @@ def planted():
     return _prices(phi=0.3)
 
 
+def pair():
+    """Two symbols whose ratio keeps returning to 1, with a half-life of ten bars."""
+    x = _prices(phi=0.0)
+    spread = lfilter([1], [1, -(0.5 ** (1 / 10))], np.random.default_rng(1).normal(0, 0.005, len(x)))
+    return {"Y": x.mul(np.exp(spread), axis=0).assign(open=x["open"] * np.exp(np.r_[0, spread[:-1]])), "X": x}
+
+
 def _prices(phi, bars=3000):
     returns = np.random.default_rng(0).normal(0, 0.01, bars)
-    for t in range(1, bars):
-        returns[t] += phi * returns[t - 1]
+    returns = lfilter([1], [1, -phi], returns)
     # A tenth of each return comes overnight, before the open.
     close = 100 * np.exp(returns.cumsum())
     dates = pd.bdate_range("2010-01-04", periods=bars)

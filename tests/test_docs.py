@@ -3,29 +3,32 @@
 import re
 import runpy
 import shlex
+import shutil
+import subprocess
 
+import nbclient
+import nbformat
+import pandas as pd
 import pytest
+
+import walkfold
 
 from helpers import ROOT, prices
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = [
-    pytest.param(language, code, id=f"{page.name}-{number}")
-    for page in PAGES
-    for number, (language, code) in enumerate(re.findall(r"(?s)```(python|sh)\n(.*?)```", page.read_text("utf-8")))
-    if "walkfold" in code
-]
 
 
-@pytest.mark.parametrize(("language", "code"), EXAMPLES)
-def test_the_example_runs(language, code, cli):
-    prices(1250, [0.1]).rename_axis("Date").to_csv("prices.csv")
-    prices(1250, seed=1).rename_axis("Date").to_csv("other.csv")
-    if language == "python":
-        exec(compile(code, "example", "exec"), {"__name__": "__main__"})
-    for line in re.findall(r"(?m)^walkfold (.*)", code):
-        outcome = cli(*shlex.split(line, comments=True))
-        assert outcome.status == 0, outcome.err
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run_in_order(page, cli):
+    days = pd.bdate_range("2017-01-02", periods=750)
+    for seed, name in enumerate(("prices.csv", "other.csv")):
+        prices(750, [0.1], seed, index=days).rename_axis("Date").to_csv(name)
+    for language, code in re.findall(r"(?s)```(python|sh)\n(.*?)```", page.read_text("utf-8")):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
+        for line in re.findall(r"(?m)^walkfold (.*)", code):
+            outcome = cli(*shlex.split(line, comments=True))
+            assert outcome.status == 0, f"{line}: {outcome.err}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -42,3 +45,33 @@ def test_generated_docs_are_current(demo):
     generator = runpy.run_path(str(ROOT / "docs/generate.py"))
     assert generator["options_page"]() == (ROOT / "docs/options.md").read_text("utf-8"), "run make docs"
     assert generator["readme"](demo) == (ROOT / "README.md").read_text("utf-8"), "run make docs"
+
+
+def test_every_public_name_is_listed():
+    table = "".join(
+        line.split("|")[1] for line in (ROOT / "docs/api.md").read_text("utf-8").splitlines() if "|" in line
+    )
+    assert sorted(re.findall(r"`(\w+)`", table)) == sorted(walkfold.__all__)
+
+
+def test_the_notebook_runs_and_shows_what_it_would_now():
+    stored, fresh = (nbformat.read(ROOT / "docs/example.ipynb", as_version=4) for _ in range(2))
+    nbclient.execute(fresh, timeout=300)
+
+    def backtest_shown(book):
+        return next(cell for cell in book.cells if "walkfold.backtest" in cell.source).outputs[-1].data["text/plain"]
+
+    assert backtest_shown(fresh) == backtest_shown(stored), "run make docs"
+    assert sum("image/png" in output.get("data", {}) for cell in fresh.cells for output in cell.get("outputs", ())) == 3
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("sw", "sweep"), ("paper sta", "status"), ("run --thr", "--threshold-bps")]
+)
+def test_bash_completes(cli, typed, offered):
+    words = f"COMP_WORDS=(walkfold {typed}); COMP_CWORD={len(typed.split())}"
+    script = f'{cli("completion", "bash").out}\n{words}; _shtab_walkfold; echo "${{COMPREPLY[@]}}"'
+    assert subprocess.run(["bash"], input=script, capture_output=True, text=True, check=True).stdout.split() == [
+        offered
+    ]

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from walkfold import __version__
-from walkfold.cli import audit, compare, cv, diagnose, inspect, paper, run, sweep
+from walkfold.cli import audit, compare, completion, cv, diagnose, inspect, paper, run, sweep
 from walkfold.errors import ConfigError, WalkfoldError, suggestion
 
 COMMANDS = {
@@ -27,7 +27,7 @@ COMMANDS = {
 def main(arguments: Sequence[str] | None = None, default: str | None = None) -> int:
     """Run the command line and return its exit status. `default` is the command where none is named."""
     words = list(sys.argv[1:] if arguments is None else arguments)
-    if default and not (words and words[0] in (*COMMANDS, "--version")):
+    if default and not (words and words[0] in (*COMMANDS, "completion", "--version")):
         words.insert(0, default)
     # `python -m walkfold` finds modules in the working folder, so the installed command must as well.
     if str(Path.cwd()) not in sys.path:
@@ -58,11 +58,19 @@ def main(arguments: Sequence[str] | None = None, default: str | None = None) -> 
 
 def _dispatch(words: list[str]) -> int:
     if not words or words[0] in ("-h", "--help"):
-        lines = [f"  {name:10}{(module.__doc__ or '').splitlines()[0]}" for name, module in COMMANDS.items()]
-        print("usage: walkfold COMMAND [options]\n", *lines, "\nSee walkfold COMMAND --help.", sep="\n")
+        lines = [f"  {name:12}{module.__doc__}" for name, module in (COMMANDS | {"completion": completion}).items()]
+        print(
+            "usage: walkfold COMMAND [options]\n",
+            *lines,
+            "\nSee walkfold COMMAND --help, or walkfold --version.",
+            sep="\n",
+        )
         return 0
     if words[0] == "--version":
         print(f"walkfold {__version__}")
+        return 0
+    if words[0] == "completion":
+        print(completion.script(words[1:], COMMANDS))
         return 0
     if words[0] not in COMMANDS:
         raise ConfigError(

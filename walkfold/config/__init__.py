@@ -17,7 +17,7 @@ from walkfold.config.options import (
 from walkfold.config.paper import PaperOptions, PollOptions, StateOption
 from walkfold.config.research import AuditOptions, CompareOptions, CurveOptions, DiagnoseOptions
 from walkfold.config.sweep import SweepOptions
-from walkfold.config.toml import collect, gather, holds_object, read_toml, recorded, to_record
+from walkfold.config.toml import collect, gather, holds_object, read_toml, recorded, refuse_objects, to_record
 from walkfold.config.values import Order, Span
 
 __all__ = [
@@ -49,5 +49,6 @@ __all__ = [
     "not_applying",
     "read_toml",
     "recorded",
+    "refuse_objects",
     "to_record",
 ]

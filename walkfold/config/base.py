@@ -15,6 +15,11 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def is_default(value: Any) -> bool:
+    """Tell whether a value asks for the default, as None and the word ``default`` do."""
+    return value is None or (isinstance(value, str) and value == "default")
+
+
 def option(default: Any, metavar: str, description: str, **limits: Any) -> Any:
     """Declare an option. `metavar` stands for its value in help; it is empty for a switch."""
     return Field(default, title=metavar, description=description, **limits)
@@ -52,13 +57,12 @@ class Options(BaseModel):
 
     @classmethod
     def check_all(cls, name: str, values: Sequence[Any]) -> list[Any]:
-        """Validate values of one option, each by itself. The word ``default`` and None become None."""
+        """Validate values of one option, each by itself. One that asks for the default becomes None."""
         if name not in cls.declared():
             raise ConfigError(f"There is no option {name!r}.{suggestion(name, cls.declared())}")
         adapter = _adapter(cls, name)
         try:
-            unset = (value is None or (isinstance(value, str) and value == "default") for value in values)
-            return [None if skip else adapter.validate_python(value) for value, skip in zip(values, unset, strict=True)]
+            return [None if is_default(value) else adapter.validate_python(value) for value in values]
         except ValidationError as error:
             raise ConfigError(_explain(error, name)) from None
 

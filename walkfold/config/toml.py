@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
-from walkfold.config.base import Options
+from walkfold.config.base import Options, is_default
 from walkfold.config.options import Config, OutputOptions
 from walkfold.config.paper import PaperOptions, PollOptions, StateOption
 from walkfold.config.sweep import parse_grid
@@ -59,7 +59,8 @@ def collect(
     """Lay options over those of a TOML file. Of a file written for `run`, other commands take what they know."""
     stored = read_toml(Path(file), {name for group in groups for name in group.declared()}) if file else {}
     values = stored | {name: value for name, value in options.items() if value is not None}
-    _refuse_objects(values)
+    values = {name: None if is_default(value) else value for name, value in values.items()}
+    refuse_objects(values)
     return values
 
 
@@ -82,7 +83,7 @@ def holds_object(value: Any) -> bool:
     )
 
 
-def _refuse_objects(values: Mapping[str, Any]) -> None:
+def refuse_objects(values: Mapping[str, Any]) -> None:
     """Refuse the placeholder that a record holds where a run was given a Python object."""
     for name, value in values.items():
         if holds_object(value):
@@ -98,7 +99,7 @@ def _anchor(name: str, value: Any, folder: Path) -> Any:
     if name in ("models", "members"):
         with suppress(ValueError):
             return [{key: _anchor(key, one, folder) for key, one in spec.items()} for spec in parse_models(value)]
-    if not isinstance(value, str) or value.startswith(_OBJECT):
+    if not isinstance(value, str) or value.startswith(_OBJECT) or is_default(value):
         return value
     is_file = name in ("out", "store", "state") or (
         name == "data" and not re.fullmatch("demo|(yahoo|alpaca):.*", value) and not is_reference(value)

@@ -33,6 +33,8 @@ def step_of(times: pd.DatetimeIndex) -> int:
 
 def closed_bars(config: PaperConfig) -> Panel:
     """Read the source, less every bar that may still change."""
+    if config.until:
+        logger.info("Bars after --until %s are ignored.", config.until)
     panel = load_panel(config.model_copy(update={"resample": None}))
     # Fetching by ticker has left those out already, by what the vendor says of the session.
     members = panel.members if config.tickers else [_closed(bars, config.exchange) for bars in panel.members]

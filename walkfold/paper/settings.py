@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any, ClassVar
 
-from walkfold.config import Config, OutputOptions, PaperOptions, collect, flag, not_applying, recorded
+from walkfold.config import Config, OutputOptions, PaperOptions, collect, flag, not_applying, recorded, refuse_objects
 from walkfold.errors import ConfigError
 from walkfold.feeds.alpaca import CALENDAR
 from walkfold.usercode import Code
@@ -50,7 +50,8 @@ def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, give
     if file:
         kept = {name: kept[name] for name in ("data", "window", "start", "broker", "lot", *_FREE) if name in kept}
     stale = not_applying(kept | values)
-    return PaperConfig.parse(collect([], None, {n: v for n, v in kept.items() if n not in stale} | values))
+    refuse_objects({name: value for name, value in kept.items() if name not in (*stale, *values)})
+    return PaperConfig.parse({name: value for name, value in kept.items() if name not in stale} | values)
 
 
 def changes(stored: dict[str, Any], config: PaperConfig) -> list[str]:
