@@ -12,8 +12,9 @@ DOCS = Path(__file__).parent
 INTRODUCTION = """# Options
 
 Each option is a flag, a key of a TOML file given with `--config`, and a keyword argument in Python, where dashes become
-underscores. Flags and arguments override the file, and the value `default` undoes what it sets. A relative path in a file
-counts from that file's folder. An option that is unknown, or does not apply to the chosen model or signal, is an error.
+underscores. Flags and arguments override the file, and the value `default` undoes what it sets. A relative path in a
+file counts from that file's folder. An option that is unknown, or does not apply to the chosen model or signal, is an
+error.
 
 This page is written by `make docs`.
 """

@@ -91,7 +91,7 @@ class Panel:
     def bars_per_year(self) -> float:
         return Rhythm.of(wall_times(self.times)).bars_per_year
 
-    @property
+    @cached_property
     def daily(self) -> bool:
         return are_dates(self.times)
 

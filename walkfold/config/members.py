@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from walkfold.config.base import Options, flag
-from walkfold.config.options import MODEL_OPTIONS, options_of_model
+from walkfold.config.choices import MODEL_OPTIONS, options_of_model
 from walkfold.config.toml import to_record
 from walkfold.errors import ConfigError
 from walkfold.references import is_reference, load

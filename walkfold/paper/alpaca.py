@@ -9,7 +9,7 @@ from typing import Any
 from walkfold import clock
 from walkfold.alpaca import Client, Refused
 from walkfold.errors import WalkfoldError
-from walkfold.paper.broker import SimulatedBroker
+from walkfold.paper.broker import PaperBroker
 from walkfold.paper.freshness import overdue_bars
 from walkfold.paper.trader import Quote, Trader
 from walkfold.signals import STALE
@@ -40,7 +40,7 @@ class _Order:
     remote: Any = None
 
 
-class AlpacaBroker(SimulatedBroker):
+class AlpacaBroker(PaperBroker):
     """Positions are valued at the quoted close, and fills are Alpaca's own, which pay no commission or dividend."""
 
     def __init__(self, trader: Trader, client: Client) -> None:

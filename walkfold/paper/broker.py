@@ -1,25 +1,20 @@
-"""Take an account through a close, and the built-in broker, which is the sweep's ledger."""
+"""Take an account through a close, whichever broker fills its orders."""
 
 import hashlib
-import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from walkfold.paper.trader import Quote, Trader
-from walkfold.signals import Terms, borrow_cost, costs_of, execute, fill_terms
-from walkfold.timing import DAY
 
 
-class SimulatedBroker:
-    """Fills as a backtest does, on every bar, however late the bar is handled."""
-
+class PaperBroker(ABC):
     def __init__(self, trader: Trader) -> None:
         self.trader = trader
-        self._costs = costs_of(Terms.of(trader.config))
 
-    def prepare(self, moving_on: bool) -> None:
+    def prepare(self, moving_on: bool) -> None:  # noqa: B027
         """Learn what has become of earlier orders. `moving_on` says that newer bars have overtaken them."""
 
-    def send(self) -> None:
+    def send(self) -> None:  # noqa: B027
         """Act on the orders that have been committed."""
 
     def advance(self, time: int, quotes: Sequence[Quote | None], newest: bool) -> None:
@@ -37,30 +32,13 @@ class SimulatedBroker:
             trader.journal.add("marks", time, trader.cash, equity, sum(map(abs, values)), sum(values), borrowed)
             self._plan(time, weights, equity, newest)
 
+    @abstractmethod
     def _fill(self, i: int, time: int, quote: Quote) -> float:
-        """Move one symbol to its new close, and return the cost of having been short."""
-        trader, held, one = self.trader, self.trader.held, self.trader.instruments[i]
-        days, opening = (time - (one.last or time)) / DAY, quote.close if math.isnan(quote.open) else quote.open
-        if size := held.orders[i]:
-            price, commission = fill_terms(size, opening, self._costs)
-            trader.journal.add("fills", time, one.symbol, size, price, opening, commission, held.closes[i])
-            trader.journal.change(
-                "UPDATE orders SET status = 'filled', filled = size, value = size * ? "
-                "WHERE status IN ('intended', 'open') AND symbol = ?",
-                *(price, one.symbol),
-            )
-        borrow = borrow_cost(held.positions[i], held.closes[i], self._costs.borrow, days)
-        trader.cash -= execute(self._costs, held, i, opening, quote.close, days)
-        return borrow
+        """Book one symbol's fills, move it to its new close, and return the cost of having been short."""
 
+    @abstractmethod
     def _plan(self, time: int, weights: list[float], equity: float, newest: bool) -> None:
-        trader, held = self.trader, self.trader.held
-        for i, size in enumerate(
-            trader.planner.plan(trader.stepper.status, weights, held.positions, held.closes, equity)
-        ):
-            if size:
-                held.orders[i] = size
-                self._record_order(time, i, size, 0, "open")
+        """Record the orders that follow from the weights."""
 
     def _record_order(self, time: int, i: int, size: float, leg: int, status: str) -> None:
         """Journal an order under an id that follows from the account, the bar, the symbol and the leg."""

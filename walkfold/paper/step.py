@@ -11,12 +11,13 @@ from walkfold.alpaca import PAPER, Client
 from walkfold.errors import ConfigError
 from walkfold.panel import Panel
 from walkfold.paper.alpaca import AlpacaBroker
-from walkfold.paper.broker import SimulatedBroker
+from walkfold.paper.broker import PaperBroker
 from walkfold.paper.closing import step_of
 from walkfold.paper.errors_seen import backtest_ranges
 from walkfold.paper.intake import new_bars
 from walkfold.paper.journal import Journal
 from walkfold.paper.settings import PaperConfig, changes
+from walkfold.paper.simulated import SimulatedBroker
 from walkfold.paper.trader import Trader
 from walkfold.timing import DAY, Rhythm, iso_time, moment_span, show_time, wall_times
 
@@ -46,7 +47,7 @@ def step(journal: Journal, config: PaperConfig, source: Panel) -> Trader | None:
 
 
 @contextmanager
-def broker_of(trader: Trader) -> Iterator[SimulatedBroker]:
+def broker_of(trader: Trader) -> Iterator[PaperBroker]:
     if trader.config.broker == "simulated":
         yield SimulatedBroker(trader)
         return

@@ -21,7 +21,7 @@ from walkfold.config import (
     recorded,
     to_record,
 )
-from walkfold.config.options import MODEL_OPTIONS
+from walkfold.config.choices import MODEL_OPTIONS
 from walkfold.config.values import parse_models
 from walkfold.errors import ConfigError
 from walkfold.feeds import load_bars

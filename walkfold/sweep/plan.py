@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -37,6 +37,13 @@ class Batch:
     keys: list[bytes]
 
 
+class _Run(NamedTuple):
+    config: Config
+    panel: Panel
+    first: pd.Timestamp
+    window: int | None
+
+
 @dataclass(eq=False)
 class Plan:
     """What a sweep will run.
@@ -57,7 +64,7 @@ class Plan:
     shared: dict[str, Any] = field(default_factory=dict)
     batches: list[Batch] = field(default_factory=list)
     errors: dict[int, str] = field(default_factory=dict)
-    _panels: dict[tuple[str, ...], Panel] = field(default_factory=dict)
+    _panels: dict[str, Panel] = field(default_factory=dict)
 
     @classmethod
     def of(cls, grid: Grid) -> "Plan":
@@ -76,12 +83,13 @@ class Plan:
 
     def config_of(self, cell: int) -> Config:
         """Return the options that repeat one cell as a backtest."""
-        own = {name: value for name, value in self.grid.options(cell).items() if value is not None}
-        return Config.parse({"window": self.shared.get("window")} | own | _without(self.shared, "window"))
+        own = self.grid.options(cell)
+        return Config.parse(own | self.shared | {"window": own.get("window") or self.shared.get("window")})
 
     def panel_of(self, config: Config) -> Panel:
-        key = (*(self.code.digest(value) if name != "data" else _name(value) for name, value in _data(config)),)
-        key += (str(config.model == "pairs"),)
+        reading = config.pick(DataOptions)
+        data = reading.pop("data")
+        key = repr([data if isinstance(data, str) else id(data), reading, config.model == "pairs"])
         if key not in self._panels:
             self._panels[key] = tradable(config, load_panel(config))
         return self._panels[key]
@@ -106,25 +114,26 @@ class Plan:
             for cells in groups:
                 with self._recording(cells):
                     config = self.config_of(cells[0])
-                    found.append((config, panel := self.panel_of(config), *first_traded(config, panel)))
+                    panel = self.panel_of(config)
+                    found.append(_Run(config, panel, *first_traded(config, panel)))
             groups = [cells for cells in groups if cells[0] not in self.errors]
             self.refuse_if_all_failed()
             step(found)
         return groups
 
-    def _share_end(self, found: list[Any]) -> None:
-        ends = {panel.times[-1] for _, panel, _, _ in found}
+    def _share_end(self, runs: list[_Run]) -> None:
+        ends = {run.panel.times[-1] for run in runs}
         if len(ends) > 1:
-            self.shared["until"] = iso_time(min(ends), found[0][1].daily)
+            self.shared["until"] = iso_time(min(ends), runs[0].panel.daily)
 
-    def _share_window(self, found: list[Any]) -> None:
-        self.shared["window"] = min((window for config, _, _, window in found if not config.window), default=None)
+    def _share_window(self, runs: list[_Run]) -> None:
+        self.shared["window"] = min((run.window or 0 for run in runs if not run.config.window), default=None)
 
-    def _share_start(self, found: list[Any]) -> None:
-        firsts = [first for _, _, first, _ in found]
-        start = min(firsts) if found[0][0].start else max(firsts)
-        self.shared["start"] = found[0][0].start or iso_time(start, found[0][1].daily)
-        times = all_times([panel.times for panel in dict.fromkeys(panel for _, panel, _, _ in found)])
+    def _share_start(self, runs: list[_Run]) -> None:
+        given = runs[0].config.start
+        start = (min if given else max)(run.first for run in runs)
+        self.shared["start"] = given or iso_time(start, runs[0].panel.daily)
+        times = all_times([panel.times for panel in dict.fromkeys(run.panel for run in runs)])
         self.times = times[times >= start]
 
     def _batches(self, cells: Ints) -> Iterator[Batch]:
@@ -164,15 +173,3 @@ def _groups(grid: Grid) -> list[Ints]:
             labels = np.unique(labels * len(values) + grid.positions[:, axis], return_inverse=True)[1]
     order = np.argsort(labels, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
-
-
-def _data(config: Config) -> list[tuple[str, Any]]:
-    return list(config.pick(DataOptions).items())
-
-
-def _name(data: Any) -> str:
-    return data if isinstance(data, str) else str(id(data))
-
-
-def _without(values: dict[str, Any], name: str) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if key != name}

@@ -72,11 +72,12 @@ class Runner:
         stage, todo = Stage.of(self._store.tape(batch.model), batch.panel, self._plan.times), self._todo[batch]
         size = min(max(_TASK_BARS // stage.tape.status.size, 1), 2000) if _is_built_in(batch) else 1
         for at in range(0, len(todo), size):
-            terms = batch.terms[lines := todo[at : at + size]]
+            lines = todo[at : at + size]
             if _is_built_in(batch):
-                yield (batch, lines), partial(stage.replay, batch.config.signal, terms)
+                yield (batch, lines), partial(stage.replay, batch.config.signal, batch.terms[lines])
             else:
-                yield (batch, lines), partial(stage.through_cerebro, batch.config, batch.panel, terms)
+                config = self._plan.code.resolved(self._plan.config_of(batch.cells[lines[0]]))
+                yield (batch, lines), partial(stage.through_cerebro, config, batch.panel)
 
     def _finish(self, batch: Batch, lines: list[int], outcome: object) -> None:
         keys = [batch.keys[line] for line in lines]

@@ -79,27 +79,18 @@ class Stage:
             finals[part] = some[:, -1]
         return scores._replace(figures=self._figures(terms, finals, moments, fills))
 
-    def through_cerebro(self, config: Config, panel: Panel, terms: Floats) -> Scores:
+    def through_cerebro(self, config: Config, panel: Panel) -> Scores:
         """Score one cell whose signal only Python can run."""
-        names = Terms._fields[: Terms._fields.index("long_only")]
-        values = {
-            name: value for name, value in zip(names, terms[0].tolist(), strict=False) if value or getattr(config, name)
-        }
-        unset = {
-            name: None for name, value in values.items() if not value and Config.model_fields[name].default is None
-        }
-        config = config.changed(**values | unset | {"threshold_bps": terms[0, 0]})
+        from walkfold.sweep import kernels
+
         result = (
             build_cerebro(config, panel, recordings=self.tape.recordings(config, panel)).run()[0].analyzers[0].result
         )
-        return self.measure(result.equity["equity"].to_numpy(), terms, result.summary.orders.filled)
-
-    def measure(self, curve: Floats, terms: Floats, fills: int = 0) -> Scores:
-        from walkfold.sweep import kernels
-
+        curves, terms = np.array([result.equity["equity"]]), np.array([Terms.of(config)])
         scores, moments = Scores.blank(1), np.empty((1, 6))
-        kernels.measure(np.array([curve]), self._rates(terms), self.edges, moments, scores.sums, scores.squares)
-        return scores._replace(figures=self._figures(terms, curve[-1:], moments, np.array([fills])))
+        kernels.measure(curves, self._rates(terms), self.edges, moments, scores.sums, scores.squares)
+        fills = np.array([result.summary.orders.filled])
+        return scores._replace(figures=self._figures(terms, curves[:, -1], moments, fills))
 
     def _rates(self, terms: Floats) -> Floats:
         return terms[:, Terms._fields.index("risk_free")] / self.bars_per_year

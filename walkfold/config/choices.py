@@ -1,0 +1,52 @@
+"""The built-in models, signals and splitters, and which options each of them takes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from walkfold.config.base import flag
+
+# The options that each built-in model takes, with their defaults.
+MODEL_DEFAULTS: dict[str, dict[str, str]] = {
+    "ar": {"lags": "1-10"},
+    "arima": {"order": "0-2,{d},0-2", "search": "grid"},
+    "poly": {"lags": "5", "degree": "1-3"},
+    "trend": {"degree": "1-3"},
+    "naive": {},
+    "mean": {},
+    "ensemble": {"members": "ar,poly,mean", "weighting": "equal"},
+    "pairs": {"hedge": "static,rolling,random-walk", "entry": "2", "exit": "0.5", "stop": "4"},
+}
+_ENSEMBLE_OPTIONS = ("lags", "cross_lags", "degree", "order", "search", "params", "members", "weighting")
+MODEL_OPTIONS = (*_ENSEMBLE_OPTIONS, *MODEL_DEFAULTS["pairs"])
+SIGNAL_DEFAULTS: dict[str, dict[str, float]] = {
+    "sign": {},
+    "proportional": {"full_weight_bps": 20.0},
+    "vol-target": {"target_vol": 0.1},
+}
+SPLITTER_OPTIONS = {"purged": ("embargo",), "combinatorial": ("embargo", "held_out")}
+NOT_FOR_PAIRS = ("signal", "long_only", "allocation", "max_weight")
+
+
+def options_of_model(model: Any) -> tuple[str, ...]:
+    """Name the options in `MODEL_OPTIONS` that a model takes. An ensemble hands the others to its members."""
+    if not isinstance(model, str) or model not in MODEL_DEFAULTS:
+        return ("lags", "cross_lags", "params")
+    if model == "ensemble":
+        return _ENSEMBLE_OPTIONS
+    return (*MODEL_DEFAULTS[model], *(["cross_lags"] if model in ("ar", "poly") else []))
+
+
+def not_applying(values: Mapping[str, Any]) -> set[str]:
+    """Name the options that the chosen model, splitter, signal and allocation have no use for."""
+    model, signal = values.get("model") or "ar", values.get("signal") or "sign"
+    names = set(MODEL_OPTIONS) - set(options_of_model(model))
+    if isinstance(signal, str) and signal in SIGNAL_DEFAULTS:
+        names |= {"full_weight_bps", "target_vol"} - set(SIGNAL_DEFAULTS[signal])
+    names |= {"embargo", "held_out"} - set(SPLITTER_OPTIONS.get(str(values.get("cv")), ()))
+    return names | ({"top"} if values.get("allocation") != "rank" else set()) | set(NOT_FOR_PAIRS * (model == "pairs"))
+
+
+def refuse_stray(values: dict[str, Any], names: tuple[str, ...], allowed: Any, owner: str) -> None:
+    for name in names:
+        if name in values and name not in allowed:
+            raise ValueError(f"{flag(name)} does not apply to {owner}. Leave it out, or change that choice.")
