@@ -23,19 +23,19 @@ This page is written by `make docs`.
 def options_page():
     users = {}
     for command, module in COMMANDS.items():
-        for group in module.GROUPS:
-            for name, field in group.declared().items():
-                if name not in getattr(module, "WITHOUT", ()):
-                    users.setdefault((group.__doc__, name, describe_option(field), field.title), []).append(command)
+        actions = {f"{command} {action}": groups for action, (_, groups) in getattr(module, "ACTIONS", {}).items()}
+        for user, groups in (actions or {command: module.GROUPS}).items():
+            for group in groups:
+                for name, field in group.declared().items():
+                    if name not in getattr(module, "WITHOUT", ()):
+                        users.setdefault((group.__doc__, name, describe_option(field), field.title), []).append(user)
     lines = [INTRODUCTION]
     for title in dict.fromkeys(key[0] for key in users):
         lines += [f"## {title}\n", "| Option | Meaning | Commands |", "|---|---|---|"]
         for (group, name, text, value), commands in users.items():
             if group == title:
                 usage = value if name == "data" else f"{flag(name)} {value}".strip()
-                lines.append(
-                    f"| `{usage}` | {text} | {'all' if len(commands) == len(COMMANDS) else ', '.join(commands)} |"
-                )
+                lines.append(f"| `{usage}` | {text} | {', '.join(commands)} |")
         lines.append("")
     return "\n".join(lines)
 

@@ -47,7 +47,7 @@ def instantiate(thing: Any, option: str, **arguments: Any) -> Any:
     except Exception as error:
         raise ConfigError(
             f"{option}: creating {thing.__name__} failed with {describe(error)}.\n"
-            "Name a ready-made instance instead, as path.py:name."
+            + ("Check --params." if arguments else "Name a ready-made instance instead, as path.py:name.")
         ) from error
 
 

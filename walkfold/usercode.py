@@ -1,11 +1,14 @@
 """Users' own code: a digest that changes whenever it does, and a form in which it can travel to a worker."""
 
+import dis
 import hashlib
+import importlib
 import inspect
 import logging
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -59,6 +62,12 @@ class Code:
             self._digests[id(thing)] = thing, hashlib.sha256(repr(self._walk(thing, {})).encode()).hexdigest()
         return self._digests[id(thing)][1]
 
+    def sources(self, thing: Any) -> str:
+        """Digest only the files of the user's code that a value leads to, and nothing that changes as it runs."""
+        self.digest(thing)
+        files = {Path(module.__file__) for module in self._modules if module.__file__}
+        return hashlib.sha256(b"".join(sorted(file.read_bytes() for file in files if file.is_file()))).hexdigest()
+
     def pack(self, thing: Any) -> bytes:
         """Serialise for a worker that has none of the user's files. The bytes are sent, never stored."""
         import cloudpickle
@@ -90,9 +99,9 @@ class Code:
         if isinstance(thing, ModuleType | type | FunctionType):
             return self._code_parts(thing)
         if isinstance(thing, Mapping):
-            return [part for pair in thing.items() for part in pair]
+            return [type(thing), *(part for pair in thing.items() for part in pair)]
         if isinstance(thing, list | tuple | set | frozenset):
-            return list(thing)
+            return [type(thing), *thing]
         if isinstance(thing, CodeType):
             return [thing.co_code, thing.co_names, thing.co_consts]
         if isinstance(thing, partial | MethodType | property | staticmethod | classmethod):
@@ -104,7 +113,8 @@ class Code:
 
     def _code_parts(self, thing: Any) -> list[Any]:
         home = thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__)
-        file, name = getattr(home, "__file__", None), getattr(thing, "__qualname__", "")
+        file = getattr(home, "__file__", None) or next(iter(getattr(home, "__path__", ())), None)
+        name = getattr(thing, "__qualname__", "")
         if home is not None and (file.startswith(_INSTALLED) if file else home.__name__ != "__main__"):
             return [home.__name__, name, str(getattr(sys.modules[home.__name__.partition(".")[0]], "__version__", ""))]
         if home is not None and home.__name__ != "__main__":
@@ -116,14 +126,27 @@ class Code:
 
 
 def _function_parts(function: FunctionType) -> list[Any]:
-    names = sorted(_names(function.__code__))
+    codes = list(_with_inner(function.__code__))
+    names = sorted({name for code in codes for name in code.co_names})
     used = {name: function.__globals__[name] for name in names if name in function.__globals__}
-    # A neighbouring module that is imported inside the function is not among its globals.
-    neighbours = (Path(function.__code__.co_filename).with_name(f"{name}.py") for name in names if name.isidentifier())
+    imported = [module for code in codes for module in _imports(code, function.__globals__.get("__package__"))]
     cells = inspect.getclosurevars(function).nonlocals
-    files = [file.read_bytes() for file in neighbours if file.is_file()]
-    return [function.__code__, function.__defaults__, function.__kwdefaults__, cells, used, files]
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, cells, used, imported]
 
 
-def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+def _with_inner(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for inner in code.co_consts:
+        yield from _with_inner(inner) if isinstance(inner, CodeType) else ()
+
+
+def _imports(code: CodeType, package: str | None) -> Iterator[ModuleType]:
+    """Yield the modules that a function imports as it runs, which are not among its globals."""
+    steps = list(dis.get_instructions(code))
+    for at, step in enumerate(steps):
+        if step.opname == "IMPORT_NAME":
+            level, members = steps[at - 2].argval, steps[at - 1].argval
+            with suppress(Exception):
+                module = importlib.import_module("." * level + step.argval, package)
+                importlib.__import__(module.__name__, fromlist=members or ())
+                yield module

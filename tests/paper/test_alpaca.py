@@ -146,19 +146,28 @@ def test_a_difference_in_positions_stops_trading_until_it_is_taken_on(alpaca):
     market.account.resume()
     status = market.whole_day()
     assert market.sent == [("buy", status.equity // 52 - 7)]
-    assert (status.stopped, status.equity) == (None, 100_000 + 7 * 2)
+    assert (status.stopped, status.equity) == (None, 100_000 + 7 * 1.5)
 
 
-def test_a_split_at_the_broker_changes_neither_value_nor_trading(alpaca):
-    market = Market(alpaca, RISING)
+@pytest.mark.parametrize("resumed", [False, True])
+@pytest.mark.parametrize(("adjustment", "shares"), [(2, 4000), (1.2, 2400), (1.05, 2100), (0.1, 200), (1.15, 2000)])
+def test_a_split_or_dividend_does_not_change_the_value(alpaca, adjustment, shares, resumed):
+    market = Market(alpaca, [47, 48, 49, 50, 52, 54])
+    market.frame.iloc[-1, 0] = 54
     market.evening()
     market.whole_day()
-    market.morning(step=False)
-    alpaca.positions["SPY"] *= 2
-    market.frame /= 2
+    alpaca.positions["SPY"] = shares
+    if resumed and shares != 2000:
+        with pytest.raises(Stopped, match="After a split"):
+            market.morning()
+        market.account.resume()
+    else:
+        market.morning(step=False)
+    market.frame /= adjustment
     status = market.evening()
-    assert (status.positions[0].size, status.equity) == (4000, 100_000 + 2000 * (54 - 50.5))
-    assert market.sent == [("buy", 2000)]
+    assert (status.positions[0].size, status.equity) == pytest.approx((shares, 100_000 + 2000 * (54 - 50.5)))
+    assert market.sent == [("buy", 2000)] or resumed
+    assert abs(market.account.result().summary.pnl.unexplained) < 0.005
 
 
 def test_fractions_are_never_short(alpaca):

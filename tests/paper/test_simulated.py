@@ -174,6 +174,54 @@ def test_a_symbol_whose_bar_lags_is_waited_for_but_not_for_ever():
     assert_same(account.result(), walkfold.backtest(gapped, **OPTIONS))
 
 
+def test_a_market_that_closes_later_loses_no_bars_holidays_included():
+    zones = {"Tokyo": "Asia/Tokyo", "NewYork": "America/New_York"}
+    frames = {name: prices(130, [0.3], i).tz_localize(zone) for i, (name, zone) in enumerate(zones.items())}
+    frames["NewYork"] = frames["NewYork"].drop(frames["NewYork"].index[124])
+    for time in pd.date_range(FRAME.index[122], FRAME.index[129] + pd.Timedelta(days=2), freq="5h"):
+        PaperAccount("a", FakeClock(time)).step(frames, **OPTIONS)
+    assert_same(PaperAccount("a").result(), walkfold.backtest(frames, **OPTIONS))
+
+
+def test_a_suspended_symbol_delays_the_others_only_once():
+    seen = []
+    for day in range(150, 154):
+        clock = FakeClock(FRAME.index[day] + pd.Timedelta(hours=22))
+        frames = {"A": FRAME[: day + 1], "B": prices(151, seed=1)}
+        seen.append(last_bar(PaperAccount("a", clock), frames, calendar="XNYS", **OPTIONS))
+    assert seen == [str(FRAME.index[day].date()) for day in (150, 150, 152, 153)]
+
+
+def test_the_calendar_knows_that_a_holiday_ends_the_week_or_comes_before_the_start():
+    frame, clock = FRAME[:"2015-07-02"], FakeClock("2015-07-02 22:00")
+    assert last_bar(PaperAccount("a", clock), frame, resample="1w", calendar="XNYS", lags=1) == "2015-07-02"
+    assert last_bar(PaperAccount("b", clock), frame, start="2015-07-06", calendar="XNYS") == "2015-07-02"
+    assert PaperAccount("c", clock).step(frame, start="2015-07-07", calendar="XNYS") is None
+
+
+def test_a_finished_file_needs_no_last_line_break_and_a_files_until_is_ignored():
+    Path("volume.csv").write_text(FRAME.to_csv().rstrip())
+    Path("close.csv").write_text(FRAME[["close"]].round(3).to_csv(float_format="%.3f").rstrip())
+    Path("c.toml").write_text('until = "2015-07"\n')
+    assert last_bar(PaperAccount("a"), "volume.csv", config="c.toml") == str(FRAME.index[-1].date())
+    assert last_bar(PaperAccount("b"), "close.csv") == str(FRAME.index[-2].date())
+    os.utime("close.csv", (0, 0))
+    assert last_bar(PaperAccount("b")) == str(FRAME.index[-1].date())
+
+
+def test_a_failing_model_is_not_hidden_and_reading_needs_no_objects(cli, caplog):
+    class Broken(walkfold.Predictor):
+        def fit(self, sample, candidate):
+            raise TypeError("oops")
+
+    account = PaperAccount("a")
+    account.step(FRAME, model=Broken, start="2015-06-01", signal=lambda *_: 1)
+    assert "oops" in caplog.text
+    assert account.diff().missed_orders == 0
+    assert "failed with TypeError: oops" in cli("paper", "status", "--state", "a").out
+    assert cli("paper", "export", "--state", "a", "--no-report", "--json").json["refits"]["failed"] == 5
+
+
 def test_repeated_shuffled_and_revised_bars_leave_recorded_decisions_standing():
     account = PaperAccount("a")
     account.step(FRAME[:150], **OPTIONS)
@@ -233,9 +281,10 @@ def test_changed_options_are_refused_by_name_until_accepted(cli):
     assert list(ours) == [*old[: FRAME.index[149]], *new[FRAME.index[150] :]]
 
 
-def test_edited_code_is_a_change_too():
-    Path("s.py").write_text("def mine(outlook, rules):\n    return 1\n")
-    PaperAccount("a").step(FRAME[:150], signal="s.py:mine", **OPTIONS)
+def test_edited_code_is_a_change_too_but_not_what_it_remembers(monkeypatch):
+    Path("s.py").write_text("calls = []\ndef mine(outlook, rules):\n    calls.append(1)\n    return 1\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    PaperAccount("a").step(FRAME[:150], signal="s:mine", **OPTIONS)
     PaperAccount("a").step(FRAME[:160])
     Path("s.py").write_text("def mine(outlook, rules):\n    return 0\n")
     with pytest.raises(walkfold.ConfigError, match="the code of"):

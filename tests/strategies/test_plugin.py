@@ -258,3 +258,41 @@ def test_without_the_analyzer_a_lot_that_is_too_large_is_logged(caplog):
     cerebro.addstrategy(walkfold.WalkForwardStrategy, lot=1, **scripted(1))
     cerebro.run()
     assert "less than the lot size of 1" in caplog.text
+
+
+@pytest.mark.parametrize("options", [{}, {"signal": "vol-target", "target_vol": 0.5, "max_exposure": 2}], ids=str)
+def test_a_broker_that_lends_nothing_never_leaves_a_position_on_the_wrong_side(options):
+    cerebro = cerebro_with(prices(400, [0.3]), walkfold.ARStrategy, window=100, lags=1, cash_buffer=0.04, **options)
+    cerebro.adddata(bt.feeds.PandasData(dataname=prices(400, [0.3], seed=1)))
+    result = result_of(cerebro)
+    weights = result.forecasts.pivot(index="time", columns="symbol", values="weight").shift()
+    held = result.fills.pivot_table("size", "time", "symbol", "sum").reindex(weights.index).fillna(0).cumsum()
+    assert not (held * weights < -1e-6).any().any()
+    assert result.summary.orders.refused == 0
+    assert any("lends nothing" in finding for finding in result.summary.findings) == bool(options)
+
+
+def test_daily_feeds_that_stamp_a_date_differently_count_it_once():
+    def run(second):
+        cerebro = cerebro_with(FRAME, walkfold.ARStrategy, window=100)
+        cerebro.adddata(second)
+        return result_of(cerebro)
+
+    (other := prices(len(FRAME), seed=5)).to_csv("other.csv")
+    alike = run(bt.feeds.PandasData(dataname=other))
+    mixed = run(bt.feeds.GenericCSVData(dataname="other.csv", dtformat="%Y-%m-%d", openinterest=-1))
+    assert list(mixed.equity["time"]) == list(alike.equity["time"])
+    assert mixed.summary.benchmark.sharpe == pytest.approx(alike.summary.benchmark.sharpe)
+    assert abs(mixed.summary.pnl.unexplained) < 0.005
+
+
+def test_a_resampled_copy_is_not_traded_as_a_second_symbol():
+    cerebro = cerebro_with(FRAME, walkfold.ARStrategy)
+    cerebro.resampledata(cerebro.datas[0], timeframe=bt.TimeFrame.Weeks)
+    with pytest.raises(walkfold.ConfigError, match="different lengths"):
+        cerebro.run()
+
+
+def test_a_fill_at_a_missing_open_is_named():
+    with pytest.raises(walkfold.DataError, match="lacks an open"):
+        cerebro_with(FRAME[["close"]], bt.strategies.MA_CrossOver).run()

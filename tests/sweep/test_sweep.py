@@ -1,5 +1,6 @@
 """The grid, the folder, the store and the workers."""
 
+import importlib
 import os
 import re
 import signal
@@ -14,6 +15,8 @@ import pytest
 
 import walkfold
 from walkfold import parallel
+from walkfold.references import load
+from walkfold.usercode import Code
 
 from helpers import prices
 
@@ -221,3 +224,20 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_result(cli, cluster):
     assert found.luck == serial.luck
     by_address = cli(*WORDS, "--grid", "window=100,120", "--scheduler", client.scheduler.address, "--json").json
     assert by_address["failed"] == 0
+
+
+def test_the_digest_follows_imports_inside_functions_and_methods_of_tuples(monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    Path("inner_package").mkdir()
+    source = "from typing import NamedTuple\nclass T(NamedTuple):\n    def f(self):\n        return {}\n"
+    source += "def signal(outlook, rules, t=T()):\n    from inner_package import sub\n"
+    digests = []
+    for method, constant in ((1, 1), (1, 1), (2, 1), (1, 22)):
+        Path("inner_package/sub.py").write_text(f"K = {constant}")
+        Path("s.py").write_text(source.format(method))
+        for name in ("inner_package", "inner_package.sub"):
+            monkeypatch.delitem(sys.modules, name, raising=False)
+        importlib.invalidate_caches()
+        digests.append(Code().digest(load("s.py:signal")))
+    assert digests[0] == digests[1]
+    assert len(set(digests)) == 3

@@ -39,6 +39,11 @@ def strategy_findings(account: Account, decisions: Decisions, ruined: bool) -> I
         )
     if missing := int(tables.forecasts["forecast"].isna().sum()):
         yield f"{missing:,} of {len(tables.forecasts):,} bars have no forecast; the weight stood on them."
+    if planner.cut:
+        yield (
+            f"{planner.cut:,} purchases were cut well short of their target, since the broker lends nothing. "
+            "For leverage, use walkfold.Broker."
+        )
     if planner.too_small:
         yield (
             f"On {planner.too_small:,} bars the target was less than the lot size of {planner.limits.lot or 1:g}, so "

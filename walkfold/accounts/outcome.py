@@ -40,6 +40,8 @@ def build_result(account: Account, decisions: Decisions | None, risk_free: float
     ruin = next(iter(iso_times(times[marks["equity"].to_numpy() <= 0][:1], are_dates(times))), None)
     pnl = Profit.of(account.trades, account.fills, final - account.opening - float(marks["deposit"].sum()))
     findings = list(account_findings(ruin, account.orders, pnl, final))
+    if times[-1] - times[0] < pd.Timedelta(days=1) and len(times) > 1:
+        findings.append("The run spans less than a day, so its bars a year, and every yearly figure, are guesses.")
     tables, config, forecast, skill, refits = ForecastTables(), {}, None, None, None
     if decisions:
         tables, config = decisions.tables, to_record(decisions.settings)

@@ -1,6 +1,6 @@
 """What is recorded of an account, and of the strategy that traded it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -25,6 +25,14 @@ class Account:
     trades: pd.DataFrame
     orders: Orders
     settled: tuple[str, ...] = ()
+
+    def by_date(self) -> "Account":
+        """Merge the rows that share a time, so that each date counts as one bar."""
+        if len(self.symbols) == 1 and pd.Index(self.marks["time"]).is_unique:
+            return self
+        last = ~self.marks["time"].duplicated(keep="last").to_numpy()
+        flows = self.marks.groupby("time")[["borrow", "deposit"]].transform("sum")
+        return replace(self, marks=self.marks.assign(**flows)[last].reset_index(drop=True), closes=self.closes[last])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """The P&L analyzer: books kept from fills and checked against the broker's equity."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.accounts import MARKS, Account, Decisions, build_result
+from walkfold.analyzers.dates import DailyFeeds
 from walkfold.analyzers.executions import hidden_interest, quote_before_slippage
 from walkfold.arrays import Rows
 from walkfold.config import AccountOptions
@@ -56,6 +58,7 @@ class PnLAnalyzer(bt.Analyzer):
         self._marks = Rows("stamp", *MARKS, *map(str, range(len(self.datas))))
         self._settlements = self.strategy.desk.settlements if isinstance(self.strategy, WalkForwardStrategy) else []
         self._settled: list[int] = []
+        self._dates = DailyFeeds(self.datas) if len(self.datas) > 1 else None
         self._arrived: list[Fill] = []
         self._filled = self._refused = self._length = 0
         self._interest = [0.0] * len(self.datas)
@@ -70,6 +73,11 @@ class PnLAnalyzer(bt.Analyzer):
         if order.status in (order.Partial, order.Completed):
             multiplier = broker.getcommissioninfo(order.data).p.mult
             for part in order.executed.iterpending():
+                if not math.isfinite(part.price):
+                    raise DataError(
+                        f"{self._symbols[symbol]}: an order has filled at {part.price}, which spoils the cash.\n"
+                        "The feed lacks an open. Use walkfold.BarsFeed, which fills at the close instead."
+                    )
                 interest = hidden_interest(order, part, broker)
                 self._hidden[symbol] += interest
                 quote = quote_before_slippage(order, part.price, broker)
@@ -112,6 +120,8 @@ class PnLAnalyzer(bt.Analyzer):
         self._arrived.clear()
         self._closes = closes = [line[0] if len(line) else np.nan for line in self._lines]
         values = [size * closes[symbol] for symbol, size in self._books.positions()]
+        if self._dates:
+            self._dates.watch(clock[0])
         flows = self._flows
         self._marks.add(
             clock[0],
@@ -149,7 +159,9 @@ class PnLAnalyzer(bt.Analyzer):
         if isinstance(strategy, WalkForwardStrategy):
             decisions = Decisions(strategy.settings(), strategy.tables(), strategy.planner, strategy.bar_times())
             traded = [self._positions[id(reader.data)] for reader in strategy.readers]
-        times = times_of(self.datas[traded[0]], marks.pop("stamp"))
+        stamps = marks.pop("stamp")
+        times = self._dates.of(stamps) if self._dates else None
+        times = times_of(self.datas[traded[0]], stamps) if times is None else times
         account = Account(
             symbols=[self._symbols[position] for position in traded],
             opening=self._opening,
@@ -161,8 +173,8 @@ class PnLAnalyzer(bt.Analyzer):
             settled=tuple(self._symbols[position] for position in self._settled),
         )
         # Only the result should travel back from an optstrategy worker.
-        del self._books, self._marks, self._lines, self._settlements
-        self.result = build_result(account, decisions, self._risk_free)
+        del self._books, self._marks, self._lines, self._settlements, self._dates
+        self.result = build_result(account.by_date(), decisions, self._risk_free)
 
     def _pending(self) -> int:
         broker = self.strategy.broker

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from pydantic.fields import FieldInfo
 
-from walkfold.config import DataOptions, Options, flag
+from walkfold.config import Config, DataOptions, Options, flag
 from walkfold.errors import ConfigError, suggestion
 
 
@@ -48,6 +48,8 @@ class Parser(argparse.ArgumentParser):
     def read(self, arguments: list[str]) -> dict[str, Any]:
         values, unknown = self.parse_known_args(arguments)
         if stray := next((word.partition("=")[0] for word in unknown if word.startswith("-")), None):
+            if stray[2:].replace("-", "_") in Config.declared():
+                self.error(f"this command does not take {stray}")
             raise ConfigError(f"There is no option {stray}.{suggestion(stray, self._option_string_actions)}")
         if unknown:
             self.error(f"unexpected argument {unknown[0]}: put all DATA together, and quote values that hold spaces")

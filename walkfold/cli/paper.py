@@ -26,7 +26,6 @@ from walkfold.paper import PaperAccount
 from walkfold.paper.alpaca import Stopped
 
 _TRADING = (DataOptions, StateOption, PaperOptions, ForecastOptions, SignalOptions, AccountOptions, JsonOption)
-GROUPS = (*_TRADING, PollOptions, OutputOptions)
 ACTIONS: dict[str, tuple[str, tuple[type[Options], ...]]] = {
     "step": ("Handle every newly closed bar and exit, as for cron.", _TRADING),
     "run": ("Keep stepping as bars close, until Ctrl-C or SIGTERM.", (*_TRADING, PollOptions)),

@@ -49,4 +49,6 @@ def not_applying(values: Mapping[str, Any]) -> set[str]:
 def refuse_stray(values: dict[str, Any], names: tuple[str, ...], allowed: Any, owner: str) -> None:
     for name in names:
         if name in values and name not in allowed:
-            raise ValueError(f"{flag(name)} does not apply to {owner}. Leave it out, or change that choice.")
+            raise ValueError(
+                f"{flag(name)} does not apply to {owner}. Leave it out, or undo a file's with {flag(name)} default."
+            )

@@ -28,7 +28,8 @@ def parse_grid(value: Any) -> dict[str, list[Any]]:
     for key, values in pairs:
         name = str(key).strip().lstrip("-").replace("-", "_")
         if name not in Config.declared():
-            raise ValueError(f"run has no option {name}.{suggestion(name, Config.declared())}")
+            own = f' For an argument of your model, write "params={name}=1;{name}=2".'
+            raise ValueError(f"run has no option {name}.{suggestion(name, Config.declared()) or own}")
         if name in (*_SAME_BARS, "jobs", "shifts", *OutputOptions.declared()):
             why = "since all cells are scored on the same bars" if name in _SAME_BARS else "since it changes no cell"
             raise ValueError(f"{name} cannot vary, {why}")

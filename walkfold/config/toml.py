@@ -87,7 +87,9 @@ def refuse_objects(values: Mapping[str, Any]) -> None:
     """Refuse the placeholder that a record holds where a run was given a Python object."""
     for name, value in values.items():
         if holds_object(value):
-            raise ConfigError(f"That run's {name} was a Python object, which a file cannot hold. Give {name} again.")
+            raise ConfigError(
+                f"That {name} was a Python object, which a file cannot hold. Give {name} again, or do this from Python."
+            )
 
 
 def _anchor(name: str, value: Any, folder: Path) -> Any:

@@ -189,7 +189,11 @@ def name_or_own(*names: str) -> Callable[[Any], Any]:
             raise ValueError(
                 (f"choose from {', '.join(names)}, or " if names else "")
                 + "name your own as path.py:Name or module:Name."
-                + suggestion(str(value), names)
+                + (
+                    " For several, use compare --models or sweep --grid."
+                    if "," in str(value)
+                    else suggestion(str(value), names)
+                )
             )
         return value
 
@@ -202,7 +206,10 @@ def parse_refit(value: Any) -> Any:
         if not str(value).isdigit() or int(value) < 1:
             raise ValueError("a number of bars must be whole and at least 1; for a single fit use never")
         return int(value)
-    return name_or_own("weekly", "monthly", "quarterly", "never", "drift", "auto")(value)
+    try:
+        return name_or_own("weekly", "monthly", "quarterly", "never", "drift", "auto")(value)
+    except ValueError as error:
+        raise ValueError(f"give a number of bars, {error}") from None
 
 
 def parse_models(value: Any) -> tuple[dict[str, Any], ...]:

@@ -91,6 +91,11 @@ class FeedReader:
         return None
 
     def _disorder(self, time: int | pd.Timestamp) -> DataError:
+        if show_time(time).endswith("23:59:59.999000"):
+            return DataError(
+                f"{self.symbol}: there are several bars on {show_time(time)[:10]}, or its dates are out of order.\n"
+                "For intraday bars, give the feed timeframe=bt.TimeFrame.Minutes. Otherwise sort it oldest first."
+            )
         return DataError(
             f"{self.symbol}: the bar at {show_time(time)} is not later than the one before it.\n"
             "Sort the data oldest first and drop repeated times; walkfold.load_bars does both."

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import logging
 import re
 import zipfile
 import zlib
@@ -16,12 +15,11 @@ import pandas as pd
 
 from walkfold.errors import DataError, describe, suggestion
 from walkfold.feeds.frame import read_frame
+from walkfold.feeds.growing import whole_lines
 from walkfold.feeds.limits import Budget
 from walkfold.feeds.table import NoTable, Table
 from walkfold.feeds.text import read_text
 from walkfold.feeds.workbook import sheets_as_csv
-
-logger = logging.getLogger("walkfold")
 
 _SUFFIXES = re.compile(r"(?i)(\.(csv|tsv|txt|dat|prn|xlsx|xlsm|parquet|pq|gz|zip))+$")
 _MAX_DEPTH = 3
@@ -90,16 +88,7 @@ def _read(name: str, opener: Opener, size: int | None, budget: Budget, depth: in
             budget.measure(stream)
         with opener() as stream:
             content = stream.read()
-            yield read_text(_whole_lines(content, name) if budget.growing and not depth else content, name, symbol)
-
-
-def _whole_lines(content: bytes, name: str) -> bytes:
-    """Leave out a last line that has no line break yet. In UTF-16, a zero byte follows the break."""
-    end = max(content.rfind(b"\n"), content.rfind(b"\r")) + 1
-    end += content[end : end + 1] == b"\0" and end % 2
-    if content[end:].strip():
-        logger.info("%s: its last line may be half written, and is left until it ends with a line break.", name)
-    return content[:end]
+            yield read_text(whole_lines(content, Path(name)) if budget.growing and not depth else content, name, symbol)
 
 
 def _gunzip(packed: IO[bytes]) -> IO[bytes]:

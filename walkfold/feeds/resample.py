@@ -13,7 +13,7 @@ from walkfold.timing import DAY, Rhythm, as_bar_times, wall_times
 _LENGTHS = {"s": 10**9, "min": 60 * 10**9, "h": 3600 * 10**9, "d": DAY, "w": 7 * DAY, "mo": 31 * DAY}
 
 
-def resample(bars: Bars, span: Span) -> Bars:
+def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
     """Merge the bars within each span of the local clock or calendar.
 
     A merged bar takes the time of its last part, so it is never stamped before anything that it holds.
@@ -23,7 +23,7 @@ def resample(bars: Bars, span: Span) -> Bars:
     rhythm = Rhythm.of(wall[-50_000:])
     if span.count * _LENGTHS[span.unit] < rhythm.step:
         raise DataError(f"--resample {span} is finer than the bars of {bars.symbol}. Give a longer span.")
-    buckets = _buckets(np.append(wall, rhythm.next_time(int(wall[-1]))), span)
+    buckets = _buckets(np.append(wall, following or rhythm.next_time(int(wall[-1]))), span)
     ends = np.diff(buckets) != 0
     if _LENGTHS[span.unit] < DAY:
         # When clocks go back, the same hour comes twice.

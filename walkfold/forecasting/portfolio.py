@@ -79,7 +79,8 @@ class PortfolioStepper(Stepper):
         try:
             weight = float(self._signal(outlook, self.rules))
             if math.isnan(weight):
-                raise ModelError("it returned NaN. Return outlook.weight to let the weight stand.")
+                why = ", and outlook.std is NaN for this model" if math.isnan(outlook.std) else ""
+                raise ModelError(f"it returned NaN{why}. Return outlook.weight to let the weight stand.")
         except Exception as error:
             when = show_time(self._members[i].market.time)
             raise ModelError(f"The signal failed on {when}: {describe(error)}") from error

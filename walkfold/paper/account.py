@@ -10,7 +10,7 @@ from typing import Any
 
 from walkfold import clock as clocks
 from walkfold.clock import Clock
-from walkfold.config import PollOptions, holds_object
+from walkfold.config import PollOptions, holds_object, to_record
 from walkfold.database import open_database
 from walkfold.errors import ConfigError, DataError
 from walkfold.paper.alpaca import AlpacaBroker, Stopped
@@ -19,7 +19,7 @@ from walkfold.paper.difference import Difference
 from walkfold.paper.export import to_result
 from walkfold.paper.freshness import seconds_to_sleep
 from walkfold.paper.journal import ACCOUNT, Journal
-from walkfold.paper.settings import PaperConfig, settle
+from walkfold.paper.settings import PaperConfig, for_reading, settle
 from walkfold.paper.status import AccountStatus
 from walkfold.paper.step import broker_of, step
 from walkfold.paper.trader import Trader
@@ -35,8 +35,8 @@ _File = str | PathLike[str] | None
 class PaperAccount:
     """An account that lives in the folder `state`. It opens at its first step.
 
-    Every method takes the data and the options of ``walkfold paper step``. After the first, they may be left out,
-    unless they were Python objects, which the account cannot keep.
+    `step`, `run` and `diff` take the data and the options of ``walkfold paper step``. Once the account is open they may
+    be left out, except that a new process must be given any Python objects again.
 
     Parameters
     ----------
@@ -48,6 +48,7 @@ class PaperAccount:
     def __init__(self, state: str | PathLike[str], clock: Clock | None = None) -> None:
         self.file = Path(state).expanduser() / "account.sqlite"
         self._clock = clock
+        self._objects: dict[str, Any] = {}
 
     @property
     def is_open(self) -> bool:
@@ -59,7 +60,7 @@ class PaperAccount:
     def step(self, data: Any = None, *, config: _File = None, **options: Any) -> AccountStatus | None:
         """Handle every bar that has closed since the last step. Returns None while `start` is still ahead."""
         with self._writing() as journal:
-            settings = _settings(journal, config, {"data": data, **options})
+            settings = _settings(journal, config, self._with_objects(data, options))
             trader = step(journal, settings, closed_bars(settings))
             return AccountStatus.of(trader) if trader else None
 
@@ -68,7 +69,7 @@ class PaperAccount:
     ) -> None:
         """Step whenever a bar is due, through outages, until `stop` is set or a `replay` has reached the end."""
         own = PollOptions.parse({name: options.pop(name, None) for name in PollOptions.declared()})
-        stop, given = stop or threading.Event(), {"data": data, **options}
+        stop, given = stop or threading.Event(), self._with_objects(data, options)
         with self._writing() as journal:
             if own.replay:
                 _replay(journal, config, given, own.replay, stop)
@@ -78,25 +79,27 @@ class PaperAccount:
                 given["accept_changes"] = None
                 clocks.current().sleep(pause, stop)
 
-    def status(self, **options: Any) -> AccountStatus:
-        with self._reading(options) as trader:
-            return AccountStatus.of(trader)
+    def status(self) -> AccountStatus:
+        with self._reading() as journal:
+            return AccountStatus.of(self._trader(journal))
 
-    def result(self, **options: Any) -> Result:
-        """Return the journal as the result of a run, which can be printed, plotted and saved."""
-        with self._reading(options) as trader:
-            return to_result(trader)
+    def result(self) -> Result:
+        """Return the journal as the result of a run. Saving that is what ``walkfold paper export`` does."""
+        with self._reading() as journal:
+            return to_result(self._trader(journal))
 
     def diff(self, data: Any = None, **options: Any) -> Difference:
         """Backtest the same options, and split the difference in equity by its cause."""
-        with self._reading({"data": data, **options}) as trader:
+        with self._reading() as journal:
+            trader = self._trader(journal)
+            trader.config = _settings(journal, None, self._with_objects(data, options))
             return Difference.of(trader, closed_bars(trader.config))
 
-    def resume(self, **options: Any) -> None:
+    def resume(self) -> None:
         """Trade again after the drawdown stop, and take on an outside broker's positions where they differ."""
         self._require_account()
         with self._writing() as journal:
-            trader = self._trader(journal, options)
+            trader = self._trader(journal)
             if trader.equity <= 0:
                 raise ConfigError("The account has no equity left to trade. Name a new --state.")
             if not (trader.planner.halted or "stopped" in trader.facts):
@@ -114,20 +117,27 @@ class PaperAccount:
         if not (found and self.file.is_file()):
             raise ConfigError(f"There is no account in {self.file.parent}. Open one with walkfold paper step.")
 
-    def _trader(self, journal: Journal, options: dict[str, Any]) -> Trader:
+    def _with_objects(self, data: Any, options: dict[str, Any]) -> dict[str, Any]:
+        """Add the Python objects of earlier calls, which the file cannot keep, and remember those of this one."""
+        given = self._objects | {name: value for name, value in {"data": data, **options}.items() if value is not None}
+        names = ("data", "model", "cv", "refit", "signal")
+        self._objects = {
+            name: given[name] for name in names if holds_object(to_record({name: given.get(name)}).get(name))
+        }
+        return given
+
+    def _trader(self, journal: Journal) -> Trader:
         state = journal.state() or {}
         self._require_account(bool(state))
-        # A frame of prices is not needed to look at the books.
-        unread = {"data": ()} if options.get("data") is None and holds_object(state["facts"]["options"]["data"]) else {}
-        return Trader.restore(settle(state["facts"], None, options | unread), journal, state)
+        return Trader.restore(for_reading(state["facts"]), journal, state, models=False)
 
     @contextmanager
-    def _reading(self, options: dict[str, Any]) -> Iterator[Trader]:
+    def _reading(self) -> Iterator[Journal]:
         self._require_account()
         with clocks.using(self._clock), open_database(self.file, ACCOUNT) as connection:
             # One read transaction, so that a step in another process cannot change the journal midway.
             connection.execute("BEGIN")
-            yield self._trader(Journal(connection), options)
+            yield Journal(connection)
 
     @contextmanager
     def _writing(self) -> Iterator[Journal]:

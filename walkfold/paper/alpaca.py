@@ -3,7 +3,6 @@
 import logging
 import math
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 from walkfold import clock
@@ -41,7 +40,7 @@ class _Order:
 
 
 class AlpacaBroker(PaperBroker):
-    """Positions are valued at the quoted close, and fills are Alpaca's own, which pay no commission or dividend."""
+    """Positions are valued at the quoted close, and fills are Alpaca's own, which pay no commission."""
 
     def __init__(self, trader: Trader, client: Client) -> None:
         super().__init__(trader)
@@ -61,19 +60,35 @@ class AlpacaBroker(PaperBroker):
 
     def _fill(self, i: int, time: int, quote: Quote) -> float:
         trader, held, one = self.trader, self.trader.held, self.trader.instruments[i]
-        jump = quote.close / quote.raw_close / one.ratio
-        # No ordinary dividend is a tenth of the price.
-        if one.last is not None and abs(math.log(jump)) > 0.1:
-            one.split *= float(Fraction(max(jump, 1 / jump)).limit_denominator(4)) ** (1 if jump > 1 else -1)
+        dividend = self._adjust(i, quote) if held.positions[i] else 0.0
         close = quote.raw_close * one.split
         opening = close if math.isnan(quote.open) else quote.open * close / quote.close
-        for shares, price in one.unbooked:
-            size = shares / one.split
-            trader.journal.add("fills", time, one.symbol, size, price * one.split, opening, 0.0, held.closes[i])
-            trader.cash -= shares * price
+        for shares, paid in one.unbooked:
+            size, price = shares / one.split, paid * one.split or opening
+            trader.journal.add("fills", time, one.symbol, size, price, opening, 0.0, held.closes[i])
+            trader.cash -= size * price
             held.positions[i] = 0.0 if abs(held.positions[i] + size) < _DUST else held.positions[i] + size
         one.unbooked, held.closes[i] = [], close
-        return 0.0
+        return -dividend
+
+    def _adjust(self, i: int, quote: Quote) -> float:
+        """Keep a position's value through an adjustment: in Alpaca's shares if they have split, and else in cash."""
+        one = self.trader.instruments[i]
+        jump, shares = quote.close / quote.raw_close / one.ratio, self.trader.held.positions[i] * one.split
+        if abs(jump - 1) < 1e-9:
+            return 0.0
+        split = (self._positions().get(one.symbol.upper(), 0.0) - sum(fill[0] for fill in one.unbooked)) / shares
+        if abs(split - jump) > abs(1 - jump) / 3:
+            split = 1.0
+        one.split *= split
+        self.trader.cash += (dividend := shares * quote.raw_close * (jump - split))
+        return float(dividend)
+
+    def _positions(self) -> dict[str, float]:
+        return {
+            one["symbol"]: abs(float(one["qty"])) * (-1 if one["side"] == "short" else 1)
+            for one in self._client.request("GET", "/v2/positions")
+        }
 
     def _plan(self, time: int, weights: list[float], equity: float, newest: bool) -> None:
         """Only the newest bar's target is ordered, so that downtime leaves no backlog."""
@@ -103,11 +118,7 @@ class AlpacaBroker(PaperBroker):
 
     def differences(self) -> dict[int, float]:
         """Return the broker's position in each symbol where it is not the account's, nor on the way to an order's."""
-        held = {
-            one["symbol"]: abs(float(one["qty"])) * (-1 if one["side"] == "short" else 1)
-            for one in self._client.request("GET", "/v2/positions")
-        }
-        found, waiting = {}, self._waiting()
+        held, found, waiting = self._positions(), {}, self._waiting()
         for i, (symbol, ours) in enumerate(zip(self.trader.symbols, self.shares(), strict=True)):
             coming = sum(one.size - one.filled for one in waiting if one.symbol == symbol and one.status == "open")
             theirs = held.get(symbol.upper(), 0.0)
@@ -123,8 +134,8 @@ class AlpacaBroker(PaperBroker):
                 f"{theirs:g} {trader.symbols[i]} where the account has {ours[i]:g}" for i, theirs in differences.items()
             )
             trader.facts["stopped"] = (
-                f"Trading has stopped: Alpaca holds {', and '.join(parts)}. An order from elsewhere or a split can "
-                "cause that.\nMend it at Alpaca, or take on its positions with walkfold paper resume."
+                f"Trading has stopped: Alpaca holds {', and '.join(parts)}. After a split, it goes on once that day's "
+                "bar has come.\nOtherwise mend it at Alpaca, or take on its positions with walkfold paper resume."
             )
             trader.commit()
             raise Stopped(trader.facts["stopped"])
@@ -208,13 +219,13 @@ class AlpacaBroker(PaperBroker):
         self.trader.journal.change(statement, status, order.filled, order.value, order.note, order.id)
 
     def adopt(self) -> None:
-        """Take on the broker's positions, as fills at the latest close, and give up the orders not yet sent."""
+        """Take on the broker's positions, as fills at the next open, and give up the orders not yet sent."""
         trader = self.trader
         self.prepare(moving_on=True)
         ours = self.shares()
         for i, theirs in self.differences().items():
             one = trader.instruments[i]
-            one.unbooked.append([theirs - ours[i], trader.held.closes[i] / one.split])
+            one.unbooked.append([theirs - ours[i], 0.0])
             trader.planner.refused(i)
             trader.journal.note(f"{one.symbol}: took on Alpaca's position of {theirs:g}, in place of {ours[i]:g}.")
         trader.facts.pop("stopped", None)

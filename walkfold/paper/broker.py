@@ -34,7 +34,7 @@ class PaperBroker(ABC):
 
     @abstractmethod
     def _fill(self, i: int, time: int, quote: Quote) -> float:
-        """Book one symbol's fills, move it to its new close, and return the cost of having been short."""
+        """Book one symbol's fills, move it to its new close, and return the cost of having held it."""
 
     @abstractmethod
     def _plan(self, time: int, weights: list[float], equity: float, newest: bool) -> None:

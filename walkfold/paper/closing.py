@@ -31,14 +31,27 @@ def step_of(times: pd.DatetimeIndex) -> int:
     return Rhythm.of(wall_times(times[-2000:])).step
 
 
+def following(times: pd.DatetimeIndex, config: PaperConfig) -> int:
+    """Return the local time of the next bar: by the calendar for daily bars that have one, else by their rhythm."""
+    wall = wall_times(times[-2000:])
+    rhythm = Rhythm.of(wall)
+    if config.exchange and rhythm.step == DAY:
+        dates = Sessions.around(config.exchange, now()).dates
+        if dates[0] <= wall[-1] < dates[-1]:
+            return int(dates[dates > wall[-1]][0])
+    return rhythm.next_time(int(wall[-1]))
+
+
 def closed_bars(config: PaperConfig) -> Panel:
     """Read the source, less every bar that may still change."""
-    if config.until:
-        logger.info("Bars after --until %s are ignored.", config.until)
     panel = load_panel(config.model_copy(update={"resample": None}))
     # Fetching by ticker has left those out already, by what the vendor says of the session.
     members = panel.members if config.tickers else [_closed(bars, config.exchange) for bars in panel.members]
-    members = [resample(bars, config.resample) if config.resample else bars for bars in members if len(bars)]
+    members = [
+        resample(bars, config.resample, following(bars.times, config)) if config.resample else bars
+        for bars in members
+        if len(bars)
+    ]
     if not members:
         raise DataError("No bar of the data has closed yet. Check its dates, --tz and --calendar.")
     return tradable(config, replace(panel, members=tuple(members)))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from walkfold.accounts import Account, Decisions, build_result
-from walkfold.config import recorded
+from walkfold.config import Config
 from walkfold.paper.logs import load_logs
 from walkfold.paper.trader import Trader
 from walkfold.result import Result
@@ -26,7 +26,7 @@ def to_result(trader: Trader) -> Result:
     events = [text for [text] in journal.rows("SELECT message FROM events ORDER BY rowid")]
     more = [f"{len(events) - _MOST_EVENTS:,} earlier events are in the journal."] * (len(events) > _MOST_EVENTS)
     findings = [*result.summary.findings, *more, *events[-_MOST_EVENTS:]]
-    config = recorded(trader.config.as_backtest()) | {"data": trader.facts["options"]["data"]}
+    config = {name: value for name, value in trader.facts["options"].items() if name in Config.declared()}
     return replace(result, summary=replace(result.summary, config=config, findings=findings))
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from walkfold.bars import Bars
 from walkfold.errors import DataError
 from walkfold.panel import Panel
-from walkfold.paper.closing import HOUR, now
+from walkfold.paper.closing import HOUR, ends_of, now
 from walkfold.paper.trader import Instrument, Quote, Trader
-from walkfold.timing import DAY, LAPSE, show_time, wall_times
+from walkfold.timing import LAPSE, show_time, wall_times
 
 logger = logging.getLogger("walkfold")
 
@@ -40,21 +40,24 @@ def new_bars(trader: Trader, source: Panel) -> list[tuple[int, list[Quote | None
 
 
 def _complete_until(trader: Trader, source: Panel) -> int:
-    """Give a symbol that lags some time to catch up: an hour at most, and a daily bar until its date is over."""
+    """Hold bars back for a symbol that lags: until its own would have closed, and an hour from when it fell behind."""
     lasts = {one.symbol: one.last for one in trader.instruments if one.last is not None}
     lasts |= {bars.symbol: max(bars.times[-1].value, lasts.get(bars.symbol, -(2**63))) for bars in source.members}
-    newest, step = max(lasts.values()), trader.facts["step"]
-    complete = min(last for last in lasts.values() if newest - last <= max(LAPSE, 3 * step))
-    waited, deadline = trader.facts.pop("waiting", None) or (complete, 0)
-    if now() >= deadline:
-        complete = max(complete, waited)
-    if complete < newest:
-        if waited <= complete:
-            waited, deadline = newest, max(now() + min(HOUR, step // 2), (newest + DAY) * (step >= DAY))
-        trader.facts["waiting"] = [waited, deadline]
-        late = ", ".join(symbol for symbol, last in lasts.items() if complete <= last < newest)
-        logger.info("Waiting for %s to catch up, until %s UTC.", late, show_time(deadline // 10**9 * 10**9))
-    return int(complete)
+    newest, step, before = max(lasts.values()), trader.facts["step"], trader.facts.get("lagging", {})
+    instants, lagging, limits = source.times.as_unit("ns").asi8, {}, {}
+    for one in trader.instruments:
+        last = lasts.get(one.symbol, newest)
+        if 0 < newest - last <= max(LAPSE, 3 * step):
+            since = before[one.symbol][1] if before.get(one.symbol, [None])[0] == last else now()
+            lagging[one.symbol], missing = [last, since], instants[instants > last]
+            ends = ends_of(one.times(missing), step, trader.config.exchange, one.utc_offset)
+            given_up = missing[ends <= now()] if now() >= since + min(HOUR, step // 2) else missing[:0]
+            limits[one.symbol] = int(given_up.max(initial=last))
+    waited_for = [symbol for symbol, limit in limits.items() if limit < newest]
+    trader.facts |= {"lagging": lagging, "waiting": bool(waited_for)}
+    if waited_for:
+        logger.info("The newest bars wait for %s to catch up.", ", ".join(waited_for))
+    return min(limits.values(), default=newest)
 
 
 def _compare(trader: Trader, one: Instrument, bars: Bars) -> Iterator[str]:

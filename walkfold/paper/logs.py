@@ -1,6 +1,7 @@
 """A stepper's decisions and refits, into the journal and back."""
 
 import json
+import logging
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from walkfold.forecasting.refit import Refit
 from walkfold.paper.journal import Journal
 from walkfold.predictors import Candidate
 from walkfold.validators import Curve
+
+logger = logging.getLogger("walkfold")
 
 
 def move_logs(stepper: Stepper, journal: Journal | None) -> None:
@@ -23,6 +26,8 @@ def move_logs(stepper: Stepper, journal: Journal | None) -> None:
         for refit in forecaster.refits:
             if journal:
                 journal.add("refits", symbol, forecaster.bar_of(refit.last), _to_json(refit, forecaster))
+                if refit.error and refit is forecaster.refits[-1]:
+                    logger.warning("%s: the refit failed, so any earlier model stays. %s", symbol, refit.error)
         forecaster.refits.clear()
 
 

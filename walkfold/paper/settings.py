@@ -5,7 +5,19 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any, ClassVar
 
-from walkfold.config import Config, OutputOptions, PaperOptions, collect, flag, not_applying, recorded, refuse_objects
+from walkfold.config import (
+    Config,
+    OutputOptions,
+    PaperOptions,
+    collect,
+    flag,
+    holds_object,
+    not_applying,
+    recorded,
+    refuse_objects,
+)
+from walkfold.config.base import is_default
+from walkfold.config.choices import MODEL_OPTIONS
 from walkfold.errors import ConfigError
 from walkfold.feeds.alpaca import CALENDAR
 from walkfold.usercode import Code
@@ -33,7 +45,7 @@ class PaperConfig(PaperOptions, Config):
         names = [name for name in ("model", "cv", "refit", "signal") if isinstance(getattr(self, name), str)]
         things = [getattr(resolved, name) for name in names] + [one["model"] for one in resolved.members or ()]
         options = {name: value for name, value in options.items() if name not in ("until", "accept_changes")}
-        return {"options": options, "code": code.digest([thing for thing in things if not isinstance(thing, str)])}
+        return {"options": options, "code": code.sources([thing for thing in things if not isinstance(thing, str)])}
 
 
 def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, given: Mapping[str, Any]) -> PaperConfig:
@@ -43,6 +55,8 @@ def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, give
             raise ConfigError(f"{flag(name)} does not apply to paper trading. Leave it out.")
     values = collect([PaperConfig], file, given)
     values = {name: value for name, value in values.items() if name not in (*OutputOptions.declared(), "shifts")}
+    # A file's `until` ended some backtest, and would keep an account from ever seeing a new bar.
+    values["until"] = None if is_default(given.get("until")) else given["until"]
     if stored is None:
         # Alpaca takes fractions only of some stocks, and never short.
         return PaperConfig.parse(({"lot": 1} if values.get("broker") == "alpaca" else {}) | values)
@@ -52,6 +66,16 @@ def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, give
     stale = not_applying(kept | values)
     refuse_objects({name: value for name, value in kept.items() if name not in (*stale, *values)})
     return PaperConfig.parse({name: value for name, value in kept.items() if name not in stale} | values)
+
+
+def for_reading(stored: dict[str, Any]) -> PaperConfig:
+    """Return options that keep the same books without any of the user's code, which may not be at hand."""
+    options = stored["options"]
+    if options["model"] != "pairs":
+        options = {name: value for name, value in options.items() if name not in MODEL_OPTIONS} | {"model": "naive"}
+    own = ("cv", "embargo", "held_out", "refit", "refit_shift", "signal", "full_weight_bps", "target_vol", "select")
+    plain = {name: value for name, value in options.items() if name not in own}
+    return PaperConfig.parse(plain | ({"data": ()} if holds_object(options["data"]) else {}))
 
 
 def changes(stored: dict[str, Any], config: PaperConfig) -> list[str]:

@@ -34,6 +34,7 @@ class Position:
     overdue_bars: int | None
     model: str | None
     next_refit: str | None
+    refit_error: str | None
     error: float | None
     error_range: list[float] | None
 
@@ -64,7 +65,8 @@ class AccountStatus:
         stepper, equity, config = trader.stepper, trader.equity, trader.config
         load_logs(stepper, trader.journal, SPAN + 1)
         # Only the order of the bars matters here, so they are numbered rather than read.
-        count = max(one.market.bars for one in stepper.forecasters.values())
+        latest = "SELECT max(bar) FROM decisions WHERE symbol = ?"
+        count = 1 + max(trader.journal.rows(latest, symbol)[0][0] or 0 for symbol in trader.symbols)
         errors = rolling_errors(stepper.tables([pd.date_range(0, periods=count, freq="s")] * len(trader.symbols)))
         positions = [_position(trader, i, errors.get(symbol)) for i, symbol in enumerate(trader.symbols)]
         events = [text for [text] in trader.journal.rows("SELECT message FROM events ORDER BY rowid DESC LIMIT 3")]
@@ -103,6 +105,8 @@ class AccountStatus:
         sentences = [" ".join(self.stopped.split())] if self.stopped else []
         if self.halted:
             sentences.append("Trading is halted by the drawdown stop or by ruin. To go on, run walkfold paper resume.")
+        failed = [one for one in self.positions if one.refit_error]
+        sentences += [f"The last refit of {one.symbol} failed with {one.refit_error}." for one in failed[:3]]
         if stale := [one.symbol for one in self.positions if one.overdue_bars]:
             sentences.append(f"Bars are overdue for {', '.join(stale)}.")
         judged = [one for one in self.positions if one.errors_out_of_range is not None]
@@ -125,7 +129,8 @@ def _position(trader: Trader, i: int, errors: pd.Series | None) -> Position:
     shares = one.split if outside else one.ratio
     size = held.positions[i] * shares + sum(fill[0] for fill in one.unbooked)
     query = "SELECT size - filled FROM orders WHERE status IN ('intended', 'open') AND symbol = ? ORDER BY rowid"
-    forecaster = trader.stepper.forecasters.get(one.symbol) or trader.stepper.forecasters[trader.symbols[0]]
+    owner = one.symbol if one.symbol in trader.stepper.forecasters else trader.symbols[0]
+    forecaster = trader.stepper.forecasters[owner]
     chosen = next((refit.choice for refit in reversed(forecaster.refits) if refit.choice), None)
     return Position(
         symbol=one.symbol,
@@ -136,7 +141,8 @@ def _position(trader: Trader, i: int, errors: pd.Series | None) -> Position:
         hours_old=max(now() - last_end(trader, one), 0) * 24 / DAY,
         overdue_bars=overdue_bars(trader, one.symbol, _MOST_OVERDUE),
         model=f"{model_name(trader.facts['options'])} {chosen if chosen.params else ''}".strip() if chosen else None,
-        next_refit=forecaster.next_refit(),
+        next_refit=trader.facts["next_refits"][owner],
+        refit_error=next((refit.error for refit in forecaster.refits[-1:]), "") or None,
         error=None if errors is None else float(errors.iloc[-1]),
         error_range=trader.facts["error_ranges"].get(one.symbol),
     )

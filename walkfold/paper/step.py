@@ -12,14 +12,14 @@ from walkfold.errors import ConfigError
 from walkfold.panel import Panel
 from walkfold.paper.alpaca import AlpacaBroker
 from walkfold.paper.broker import PaperBroker
-from walkfold.paper.closing import step_of
+from walkfold.paper.closing import following, step_of
 from walkfold.paper.errors_seen import backtest_ranges
 from walkfold.paper.intake import new_bars
 from walkfold.paper.journal import Journal
 from walkfold.paper.settings import PaperConfig, changes
 from walkfold.paper.simulated import SimulatedBroker
 from walkfold.paper.trader import Trader
-from walkfold.timing import DAY, Rhythm, iso_time, moment_span, show_time, wall_times
+from walkfold.timing import DAY, iso_time, moment_span, show_time
 
 logger = logging.getLogger("walkfold")
 
@@ -58,8 +58,7 @@ def broker_of(trader: Trader) -> Iterator[PaperBroker]:
 def _open(journal: Journal, config: PaperConfig, source: Panel) -> Trader | None:
     times = source.times
     config = config.changed(start=config.start or _just_after(source), until=None)
-    wall = wall_times(times[-2000:])
-    if Rhythm.of(wall).next_time(int(wall[-1])) < moment_span(config.start or "", times.tz, source.daily)[0]:
+    if following(times, config) < moment_span(config.start or "", times.tz, source.daily)[0]:
         logger.info(
             "The account opens with the last bar before %s. The newest is %s.", config.start, show_time(times[-1])
         )

@@ -42,7 +42,7 @@ class Instrument:
     split : float
         For an outside broker, the shares there for each one held when the account opened.
     unbooked : list
-        The size and price of fills there that wait for their bar.
+        The size and price of fills there that wait for their bar. A price of 0 stands for its open.
     """
 
     symbol: str
@@ -61,7 +61,10 @@ class Instrument:
 
 @dataclass(eq=False)
 class Trader:
-    """`facts` holds the rest of the state: the record of the options, and what intake and status keep."""
+    """`facts` holds the rest of the state: the record of the options, and what intake and status keep.
+
+    `unread` is the stepper's committed state, where its models have not been rebuilt from it.
+    """
 
     config: PaperConfig
     journal: Journal
@@ -71,6 +74,7 @@ class Trader:
     held: Holdings
     cash: float
     facts: dict[str, Any]
+    unread: dict[str, Any] | None = None
 
     @classmethod
     def open(cls, config: PaperConfig, journal: Journal, history: Panel) -> "Trader":
@@ -90,13 +94,23 @@ class Trader:
         if models:
             stepper.restore(state["stepper"])
         return cls(
-            config, journal, instruments, stepper, planner, Holdings(*state["held"]), state["cash"], state["facts"]
+            config,
+            journal,
+            instruments,
+            stepper,
+            planner,
+            Holdings(*state["held"]),
+            state["cash"],
+            state["facts"],
+            None if models else state["stepper"],
         )
 
     def commit(self) -> None:
         move_logs(self.stepper, self.journal)
         state = {"cash": self.cash, "held": self.held, "instruments": list(map(asdict, self.instruments))}
-        parts = {"stepper": self.stepper.to_state(), "planner": self.planner.to_state()}
+        if self.unread is None:
+            self.facts["next_refits"] = {symbol: one.next_refit() for symbol, one in self.stepper.forecasters.items()}
+        parts = {"stepper": self.unread or self.stepper.to_state(), "planner": self.planner.to_state()}
         self.journal.commit(state | parts | {"facts": self.facts})
 
     @property
@@ -145,7 +159,7 @@ class Trader:
 
     def rebuild(self) -> None:
         """Bring a new stepper up to date on the journalled bars. The decisions that were recorded stand."""
-        seen = self.seen()
+        seen, self.unread = self.seen(), None
         self.stepper = make_stepper(self.config, _expecting_start(seen.listings, self.config))
         for bars in seen.closings():
             self.stepper.step(bars)

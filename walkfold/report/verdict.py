@@ -73,5 +73,5 @@ def _advice(summary: Summary) -> str:
     if interval is None or interval[0] <= 0 or summary.pnl.net <= 0 or summary.ruin:
         return "This run is no reason to trade it."
     if summary.skill and not summary.skill.found:
-        return "Without forecasting skill, the profit probably comes from the market's own drift."
+        return "Without forecasting skill, the profit probably comes from the market's own drift, or from luck."
     return "It deserves a test on new data, the more so if you tried other settings before this one."

@@ -106,7 +106,7 @@ class Comparison(Study):
             if one.summary.refits and one.summary.refits.failed
         ]
         units = "price" if self.config["on"] == "price" else "log returns"
-        times = pd.DatetimeIndex(self.forecasts["time"])
+        times = self.bars.times[self.bars.times.get_indexer(self.forecasts["time"]) + 1]
         return self._open_with(f"{len(table)} models compared", times, [*verdict, *failed], f"Errors in {units}")
 
     def _sections(self) -> Sequence[Section]:

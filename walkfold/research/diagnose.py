@@ -71,13 +71,14 @@ class Diagnosis(Study):
         series = "The log returns" if on == "returns" else "The differences" if d else "The prices"
         needs = ("looks stationary as it is", "needs differencing once", "needs differencing twice")[self.d]
         memory = "show" if last["ljung_box"] < LEVEL else "show no"
+        outlook = "they suggest no order" if memory == "show" else "expect no model to beat a random walk"
         verdict = [
             f"The price {needs}, so d = {self.d}.",
             f"{series} {memory} autocorrelation up to lag {last['lag']:.0f} (Ljung-Box p {show_p(last['ljung_box'])}).",
             f"The PACF cuts off after lag {p} and the ACF after lag {q}: try --model arima --on {on} "
             f"--order {f'0-{p}' if p else 0},{d},{f'0-{q}' if q else 0}."
             if p or q
-            else "Neither the ACF nor the PACF stands out at lag 1, so expect no model to beat a random walk.",
+            else f"Neither the ACF nor the PACF stands out at lag 1, so {outlook}.",
         ]
         if last["ljung_box_squares"] < LEVEL:
             verdict.append(

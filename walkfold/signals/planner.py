@@ -16,12 +16,14 @@ class Planner:
         Whether ruin or the drawdown stop has ended the trading.
     too_small : int
         How often a weight other than zero came to less than one lot.
+    cut : int
+        How often a purchase lost over a fifth of its size to a broker that lends nothing.
     """
 
     def __init__(self, limits: Limits, count: int) -> None:
         self.limits = limits
         self.halted = False
-        self.too_small = 0
+        self.too_small = self.cut = 0
         self.peak = 0.0
         self._sized_for = [0.0] * count
 

@@ -74,6 +74,11 @@ class WalkForwardStrategy(bt.Strategy):
                     f"{names.count(name)} feeds are named {name}.{suggestion(name, set(names) - {name})} "
                     "Give each its own name in adddata, and list those to trade in symbols."
                 )
+        feeds = [self.datas[names.index(name)] for name in wanted]
+        if any(data.resampling for data in feeds) and len({(one._timeframe, one._compression) for one in feeds}) > 1:
+            raise ConfigError(
+                f"The feeds {', '.join(wanted)} have bars of different lengths. List those to trade in symbols."
+            )
         return [names.index(name) for name in wanted]
 
     def _cash_buffer(self) -> float:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from walkfold.bars import Bar
-from walkfold.engine import FeedReader, Settlement, settle
+from walkfold.engine import Broker, FeedReader, Settlement, settle
 from walkfold.signals import BPS, STALE, Planner
+from walkfold.signals.orders import in_lots
 from walkfold.timing import show_time
 
 logger = logging.getLogger("walkfold")
@@ -25,7 +26,10 @@ class Desk:
 
     def __init__(self, strategy: Any, readers: Sequence[FeedReader], planner: Planner) -> None:
         self._strategy, self._readers, self._planner = strategy, readers, planner
-        self._multipliers = [strategy.broker.getcommissioninfo(one.data).p.mult for one in readers]
+        schemes = [strategy.broker.getcommissioninfo(one.data) for one in readers]
+        self._multipliers = [scheme.p.mult for scheme in schemes]
+        lends = isinstance(strategy.broker, Broker)
+        self._needs_cash = [not lends and one.stocklike and one.get_leverage() == 1 for one in schemes]
         self._orders: dict[int, Any] = {}
         self._waiting: dict[int, float] = {}
         # As of each feed's latest bar. A settled position counts on, so that foreseeing the end changes no order.
@@ -71,11 +75,27 @@ class Desk:
 
     def _send(self) -> None:
         """Sales go first and then covers, since a broker that lends nothing needs their cash for the rest."""
-        waiting = self._waiting
-        for i in sorted(waiting, key=lambda i: (waiting[i] > 0, self._positions[i] * waiting[i] >= 0)):
+        sizes, cash = [], self._strategy.broker.getcash()
+        for i in list(self._waiting):
             if not self._may_send or self._may_send[i][len(self._readers[i]) - 1]:
-                size, strategy = waiting.pop(i), self._strategy
-                self._orders[i] = (strategy.buy if size > 0 else strategy.sell)(self._readers[i].data, size=abs(size))
+                size, held = self._waiting.pop(i), self._positions[i]
+                # Were the two halves of a reversal one order, a refusal would keep the old position.
+                parts = (-held, size + held) if self._needs_cash[i] and held < 0 < size + held else (size,)
+                sizes += [(part > 0, part > 0 and part > -held * (n == 0), i, part) for n, part in enumerate(parts)]
+        for _, opens, i, size in sorted(sizes, key=lambda entry: entry[:2]):
+            size = self._affordable(i, size, cash) if opens and self._needs_cash[i] else size
+            cash -= size * self._prices[i]
+            if size:
+                send = self._strategy.buy if size > 0 else self._strategy.sell
+                self._orders[i] = send(self._readers[i].data, size=abs(size))
+
+    def _affordable(self, i: int, size: float, cash: float) -> float:
+        limits, price, equity = self._planner.limits, self._prices[i], self._strategy.broker.getvalue()
+        spare = max(cash - limits.buffer * equity, 0.0)
+        if size * price <= spare * (1 + 1e-9):
+            return size
+        self._planner.cut += size * price > 1.25 * spare
+        return in_lots(spare, equity, price, limits.lot)
 
     def _is_done(self, i: int, time: int) -> bool:
         """Ask the order itself, so that a subclass is free to replace `notify_order`."""

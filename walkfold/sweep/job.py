@@ -10,7 +10,7 @@ import pandas as pd
 
 from walkfold.arrays import Ints
 from walkfold.backtest import run
-from walkfold.config import Config, OutputOptions, SweepOptions, collect, to_record
+from walkfold.config import Config, OutputOptions, SweepOptions, collect, holds_object, to_record
 from walkfold.database import open_database
 from walkfold.errors import ModelError
 from walkfold.parallel import Progress, available_cores
@@ -159,7 +159,10 @@ def _table(plan: Plan, lines: Ints, trials: Scores) -> pd.DataFrame:
     table = {}
     for (name, values), positions in zip(_plain_axes(plan.grid).items(), plan.grid.positions.T, strict=True):
         numeric = all(isinstance(value, int | float) for value in values)
-        table[name] = pd.Series(values if numeric else list(map(label, values))).to_numpy()[positions]
+        labels = list(map(label, values))
+        # Objects of one class have nothing but their place to tell them apart.
+        labels = [f"{text} #{n}" if holds_object(text) else text for n, text in enumerate(labels, 1)]
+        table[name] = pd.Series(values if numeric else labels).to_numpy()[positions]
     figures = pd.DataFrame(np.where(lines[:, None] < 0, np.nan, trials.figures[lines]), columns=FIGURES)
     figures = figures.astype(dict.fromkeys(("max_drawdown_bars", "fills"), "Int64"))
     errors = pd.Series(plan.errors, dtype=object).reindex(range(len(lines)), fill_value="")

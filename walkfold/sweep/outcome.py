@@ -106,7 +106,9 @@ class Sweep(Study):
         holding = (luck.spa_pvalue_holding or 1) < LEVEL
         sentences = [
             f"The best cell {lead if sharpe > 0 else 'lost money'}.",
-            f"{best}; the luckiest of {luck.trials:,} worthless trials would show about {luck.sharpe_by_luck:.2f}.",
+            f"{best}; the luckiest of {luck.trials:,} worthless trials would show about {luck.sharpe_by_luck:.2f}."
+            if luck.trials > 1
+            else f"{best}. It is the only trial: list several values, as in lags=1,2,3.",
             f"{'Some' if holding else 'No'} cell clearly beats holding (p {show_p(luck.spa_pvalue_holding)}).",
         ]
         if luck.pbo is not None:
