@@ -9,7 +9,7 @@ demo: $(VENV)/.base
 	$(BIN)/walkfold run demo --out results/demo
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -31,11 +31,11 @@ clean:
 
 $(VENV)/.base: setup.cfg
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --editable .
 	touch $@
 
 $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.base
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --editable ".[$*]"
 	touch $@
 
 $(VENV)-bench/.ready: setup.cfg

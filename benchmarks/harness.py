@@ -65,7 +65,13 @@ def process(command, rounds=1, **environment):
     for _ in range(rounds):
         # A child starts with its parent's peak memory, so a small parent stands in between.
         words = [sys.executable, "-c", _MEASURE, *map(str, command)]
-        report = subprocess.run(words, env=os.environ | environment, capture_output=True, text=True, check=True)
+        report = subprocess.run(
+            words,
+            env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment,
+            capture_output=True,
+            text=True,
+            check=True,
+        )
         seconds, memory = map(float, report.stdout.split())
         outcomes.append((seconds, memory / 1e6 * (1 if sys.platform == "darwin" else 1024)))
     return min(outcomes)

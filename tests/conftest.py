@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from walkfold.cli.main import main  # noqa: E402
 
 from helpers import Outcome  # noqa: E402
 
+# With every library loaded, collecting at the usual pace takes a good share of the time.
+gc.set_threshold(50_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 SHARED = os.environ.get("WALKFOLD_SHARED") and Path(os.environ["WALKFOLD_SHARED"]).resolve()

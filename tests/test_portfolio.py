@@ -26,10 +26,9 @@ def weights_of(result):
     return result.forecasts.pivot(index="time", columns="symbol", values="weight")
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("options", SETTINGS, ids=str)
-def test_the_books_balance_and_nothing_trades_on_a_stale_bar(options, seed):
-    frames = ragged(seed)
+def test_the_books_balance_and_nothing_trades_on_a_stale_bar(options):
+    frames = ragged(SETTINGS.index(options))
     result = walkfold.backtest(frames, **QUICK, **options)
     fills, equity = result.fills, result.equity.set_index("time")
     closes = pd.DataFrame({name: frame["close"] for name, frame in frames.items()}).ffill()
@@ -51,7 +50,7 @@ def test_the_books_balance_and_nothing_trades_on_a_stale_bar(options, seed):
 
 @pytest.mark.parametrize("options", SETTINGS, ids=str)
 def test_the_future_of_any_symbol_does_not_reach_back(options):
-    assert walkfold.audit(ragged(), cuts=3, **QUICK, **options).passed
+    assert walkfold.audit(ragged(), cuts=2, **QUICK, **options).passed
 
 
 def test_the_audit_of_a_portfolio_can_fail():

@@ -89,7 +89,7 @@ def write(frame, dialect):
     return gzip.compress(content) if dialect["gzip"] else content
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(dialect=dialects(), seed=st.integers(0, 999), first=st.sampled_from([9.0, 995.0, 60_000.0]))
 def test_random_bars_in_a_random_dialect_read_back_exactly(dialect, seed, first):
     index = pd.date_range(

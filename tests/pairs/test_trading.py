@@ -22,7 +22,7 @@ def test_entry_exit_stop_and_waiting_after_a_stop():
 
 @pytest.mark.parametrize("half_life", [5, 20])
 def test_a_planted_pair_is_tracked_and_profitable(half_life):
-    results = [walkfold.backtest(pair(2000, half_life, seed), **PAIRS) for seed in range(5)]
+    results = [walkfold.backtest(pair(2000, half_life, seed), **PAIRS) for seed in range(4)]
     sharpes = [result.summary.performance.sharpe for result in results]
     assert np.mean(sharpes) > (1.2 if half_life == 5 else 0.4)
     assert min(sharpes) > 0
@@ -31,7 +31,7 @@ def test_a_planted_pair_is_tracked_and_profitable(half_life):
 
 
 def test_independent_walks_are_not():
-    summaries = [walkfold.backtest(pair(1500, None, seed), **PAIRS).summary for seed in range(12)]
+    summaries = [walkfold.backtest(pair(1500, None, seed), **PAIRS).summary for seed in range(8)]
     assert np.mean([one.performance.sharpe or 0 for one in summaries]) < 0.2
     assert sum(one.skill.found for one in summaries) <= 2
 

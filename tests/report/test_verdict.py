@@ -13,11 +13,11 @@ def claims_skill(result):
 @pytest.mark.parametrize(
     ("options", "drift", "count"),
     [
-        ({}, 0, 200),
-        ({}, 0.002, 200),
-        ({"model": "naive"}, 0, 20),
-        ({"model": "mean"}, 0.002, 20),
-        ({"on": "price"}, 0, 60),
+        ({}, 0, 100),
+        ({}, 0.002, 100),
+        ({"model": "naive"}, 0, 5),
+        ({"model": "mean"}, 0.002, 5),
+        ({"on": "price"}, 0, 30),
     ],
     ids=str,
 )

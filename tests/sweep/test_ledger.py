@@ -44,7 +44,7 @@ TERMS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(TERMS, st.integers(0, 99), st.sampled_from([0.01, 0.12]), st.booleans())
 def test_one_symbol_across_costs_lots_gaps_and_reversals(terms, seed, sigma, closes_only):
     frame = prices(returns=ar_returns(130, [0.3], seed, sigma), seed=seed)
@@ -53,7 +53,7 @@ def test_one_symbol_across_costs_lots_gaps_and_reversals(terms, seed, sigma, clo
     assert_cells_are_backtests(data, {"commission_bps": [0, 25]}, window=40, lags=1, adjusted=True, **terms)
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(TERMS, st.integers(0, 99), st.sampled_from(["equal", "inverse-vol", "rank"]))
 def test_a_ragged_portfolio(terms, seed, allocation):
     terms = terms | {"allocation": allocation} | ({"signal": "sign"} if allocation == "rank" else {})

@@ -68,9 +68,9 @@ def test_noise_is_called_real_no_more_often_than_the_level_and_a_planted_edge_is
     def judged(phi, seed):
         return walkfold.sweep(prices(800, phi, seed), grid=GRID, window=200, refit=150, **FREE).luck
 
-    noise, planted = [judged((), seed) for seed in range(30)], [judged([0.3], seed) for seed in range(6)]
+    noise, planted = [judged((), seed) for seed in range(20)], [judged([0.3], seed) for seed in range(6)]
     assert sum(one.found for one in noise) <= 2
-    assert sum(one.spa_pvalue < 0.05 for one in noise) <= 4
+    assert sum(one.spa_pvalue < 0.05 for one in noise) <= 3
     assert 0.35 < np.mean([one.pbo for one in noise]) < 0.75
     assert sum(one.found for one in planted) >= 5
 

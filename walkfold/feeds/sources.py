@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import timedelta, timezone
 from importlib.util import find_spec
+from numbers import Number
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,7 @@ def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterab
         return [read_frame(data, name, symbol)]
     if isinstance(data, Mapping):
         return [table for key, one in data.items() for table in open_source(_named(one, str(key)), options, str(key))]
-    if isinstance(data, list | tuple):
+    if isinstance(data, list | tuple) and not any(isinstance(one, Number) for one in data):
         names = (symbol if len(data) == 1 else f"{symbol}{number}" for number in range(1, len(data) + 1))
         return [table for one, name in zip(data, names, strict=True) for table in open_source(one, options, name)]
     if not isinstance(data, str | PathLike):

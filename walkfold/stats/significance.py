@@ -90,7 +90,9 @@ def bootstrap_sharpes(returns: Floats, seed: int = 0) -> Floats:
     running = np.concatenate([wrapped, wrapped**2]).cumsum(axis=1)
     sums = np.ascontiguousarray((running[:, length:] - running[:, :-length]).T)
     random, ones = np.random.default_rng(seed), np.full(blocks, 1 / (blocks * length))
-    moments = np.array([ones @ sums.take(random.integers(n, size=blocks), axis=0) for _ in range(_DRAWS)]).T
+    batches = np.array_split(range(_DRAWS), math.ceil(_DRAWS * blocks / 20_000))
+    picks = (random.integers(n, size=(len(batch), blocks)) for batch in batches)
+    moments = np.concatenate([ones @ sums.take(some, axis=0) for some in picks]).T
     means, variances = moments[:count], moments[count:] - moments[:count] ** 2
     # A draw in which nothing was held has earned nothing.
     return np.asarray(means / np.sqrt(np.where(variances > 1e-24, variances, np.inf)))
