@@ -42,6 +42,12 @@ def demo():
 
 
 @pytest.fixture
+def no_pictures(monkeypatch):
+    """Skip drawing a page's charts, which is slow and has tests of its own."""
+    monkeypatch.setattr("walkfold.report.page._picture", lambda chart: "")
+
+
+@pytest.fixture
 def cli(capsys):
     def run(*words):
         status = main([str(word) for word in words])

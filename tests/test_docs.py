@@ -19,7 +19,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run_in_order(page, cli):
+def test_the_examples_run_in_order(page, cli, no_pictures):
     days = pd.bdate_range("2017-01-02", periods=750)
     for seed, name in enumerate(("prices.csv", "other.csv")):
         prices(750, [0.1], seed, index=days).rename_axis("Date").to_csv(name)

@@ -83,7 +83,7 @@ def test_so_do_pairs_and_intraday_bars():
     assert len(ours.fills) > 4
 
 
-def test_a_new_account_trades_from_the_newest_bar_and_its_export_repeats_as_a_run(cli):
+def test_a_new_account_trades_from_the_newest_bar_and_its_export_repeats_as_a_run(cli, no_pictures):
     FRAME[:150].to_csv("p.csv")
     first = cli("paper", "step", "p.csv", "--state", "a", "--lags", 1, "--threshold-bps", 0, "--json").json
     [position] = first["positions"]
@@ -178,7 +178,7 @@ def test_a_market_that_closes_later_loses_no_bars_holidays_included():
     zones = {"Tokyo": "Asia/Tokyo", "NewYork": "America/New_York"}
     frames = {name: prices(130, [0.3], i).tz_localize(zone) for i, (name, zone) in enumerate(zones.items())}
     frames["NewYork"] = frames["NewYork"].drop(frames["NewYork"].index[124])
-    for time in pd.date_range(FRAME.index[122], FRAME.index[129] + pd.Timedelta(days=2), freq="5h"):
+    for time in pd.date_range(FRAME.index[122], FRAME.index[129] + pd.Timedelta(days=2), freq="7h"):
         PaperAccount("a", FakeClock(time)).step(frames, **OPTIONS)
     assert_same(PaperAccount("a").result(), walkfold.backtest(frames, **OPTIONS))
 

@@ -13,6 +13,8 @@ from walkfold.report.record import TABLES
 
 from helpers import prices
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 
 def contents(path):
     return {file.name: file.read_bytes() for file in Path(path).iterdir()}

@@ -65,7 +65,7 @@ def wait_for(condition):
         time.sleep(0.02)
 
 
-def test_the_folder_repeats_the_sweep_and_its_best_cell(cli):
+def test_the_folder_repeats_the_sweep_and_its_best_cell(cli, no_pictures):
     prices(400, [0.2]).to_csv("p.csv")
     grid = ["--grid", "threshold-bps=0.1:0.3:0.1", "--grid", "order=1,0,0;0,0,1", "--grid", "model=arima,mean"]
     summary = cli("sweep", "p.csv", *grid, "--refit", "never", "--out", "out", "--json").json

@@ -59,6 +59,7 @@ def read_sheet(table: Table, options: DataOptions) -> Sheet:
         for role, position in roles.items():
             rows[role] = pd.Series(parsed[position][0][kept], copy=False)
             if role != "volume" and (bad := parsed[position][1][kept]).any():
+                rows["problem"] = rows.get("problem")
                 rows.loc[bad, "problem"] = [f"the {role} is {str(cell)!r}" for cell in cells[position][bad]]
         quotes += _by_symbol(table, symbol, rows, None if columns.symbol is None else cells[columns.symbol])
     facts = {"name": table.name, **table.facts, "columns": _describe(table, columns), "dates": date_format}
