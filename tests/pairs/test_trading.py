@@ -125,3 +125,24 @@ def test_degenerate_pairs_run(second):
 def test_what_cannot_work_is_refused(data, options, message):
     with pytest.raises(walkfold.WalkfoldError, match=message):
         walkfold.backtest(data, **PAIRS | options)
+
+
+@pytest.mark.parametrize("delay", [0, 1])
+def test_a_folds_score_is_the_net_loss_per_bar_of_trading_what_was_known(delay):
+    frames = {name: frame[["close"]] if delay else frame for name, frame in pair(302, 5).items()}
+    options = {"hedge": "static", "cv": "holdout", "window": 300, "entry": 1, "threshold_bps": 10}
+    score = walkfold.backtest(frames, **PAIRS | options).refits["score"][0]
+    closes = np.column_stack([frame["close"][1:301] for frame in frames.values()])
+    y, x = np.log(closes).T
+    beta, alpha = np.polyfit(x[:200], y[:200], 1)
+    errors, stance = y - alpha - beta * x, Stance()
+    z = errors / np.sqrt(np.mean(errors[20:200] ** 2))
+    wanted = [(0, 0)] * delay + [
+        (stance := stance.after(Spread(one, beta), Levels(1, 0.5, 4))).weights for one in z[199:]
+    ]
+    held, loss = np.zeros(2), 0.0
+    for t, weights in zip(range(200, 300), np.array(wanted), strict=False):
+        loss += 0.001 * np.abs(weights - held).sum() - weights @ (closes[t] / closes[t - 1] - 1)
+        held = weights
+    assert score == pytest.approx((loss + 0.001 * np.abs(held).sum()) / 100)
+    assert score != 0

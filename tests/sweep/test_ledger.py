@@ -117,3 +117,13 @@ def test_walk_forward_optimisation_chooses_on_the_past_and_pays_to_switch():
     switch = int(dear.walk_forward["cell"].argmax())
     growth = [one.walk_forward["equity"][switch + 1] / one.walk_forward["equity"][switch] for one in (falling, dear)]
     assert growth[0] - growth[1] == pytest.approx(0.02, abs=0.002)
+
+
+def test_each_walk_forward_choice_is_the_best_of_a_sweep_that_ends_there():
+    frame, options = prices(420, seed=2), {"grid": {"threshold_bps": range(0, 12)}, "window": 60, "lags": 2}
+    found = walkfold.sweep(frame, **options)
+    cells = found.walk_forward.set_index("time")["cell"]
+    switches = cells[cells.diff() != 0]
+    assert len(switches) > 2
+    for time, cell in switches.items():
+        assert walkfold.sweep(frame[:time], **options).winner == cell
