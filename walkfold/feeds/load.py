@@ -19,6 +19,7 @@ from walkfold.feeds.table import NoTable
 from walkfold.panel import Panel
 from walkfold.timing import show_time
 
+_MANY_BARS = 200_000
 _READING_OPTIONS = [name for name in DataOptions.model_fields if name != "data"]
 
 
@@ -91,10 +92,23 @@ def _trusted(options: DataOptions) -> Reading:
     if isinstance(options.data, Bars) and not any(getattr(options, name) for name in _READING_OPTIONS):
         return Reading({options.data.symbol: options.data}, [], [])
     reading = read(options)
+    if sum(map(len, reading.bars.values())) > _MANY_BARS:
+        _release_memory()
     if suspects := [finding for finding in reading.findings if finding.kind == SUSPECTED_SPLIT]:
         more = f"\nwalkfold inspect lists {len(suspects) - 1} more such jumps." if len(suspects) > 1 else ""
         raise DataError(f"{suspects[0].symbol}: {suspects[0].message}{more}")
     return reading
+
+
+def _release_memory() -> None:
+    """Hand back what parsing has freed, several times the size of the bars, before a long run adds to it."""
+    import pyarrow as pa
+
+    # Whichever pool is asked, pyarrow releases the default one.
+    usual = pa.default_memory_pool()
+    pa.set_memory_pool(pa.system_memory_pool())
+    pa.system_memory_pool().release_unused()
+    pa.set_memory_pool(usual)
 
 
 def read(options: DataOptions) -> Reading:
