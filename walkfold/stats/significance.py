@@ -4,6 +4,7 @@ They are a few lines of NumPy each, because importing statsmodels would double t
 """
 
 import math
+from itertools import product
 from statistics import NormalDist
 
 import numpy as np
@@ -86,9 +87,10 @@ def bootstrap_sharpes(returns: Floats, seed: int = 0) -> Floats:
     count, n = returns.shape
     length = math.ceil(n ** (1 / 3))
     blocks = n // length
-    wrapped = np.concatenate([np.zeros((count, 1)), returns, returns[:, : length - 1]], axis=1)
-    running = np.concatenate([wrapped, wrapped**2]).cumsum(axis=1)
-    sums = np.ascontiguousarray((running[:, length:] - running[:, :-length]).T)
+    sums = np.empty((n, 2 * count))
+    for column, (power, line) in enumerate(product((1, 2), returns)):
+        running = np.cumsum(np.r_[0.0, line, line[: length - 1]] ** power)
+        sums[:, column] = running[length:] - running[:-length]
     random, ones = np.random.default_rng(seed), np.full(blocks, 1 / (blocks * length))
     batches = np.array_split(range(_DRAWS), math.ceil(_DRAWS * blocks / 20_000))
     picks = (random.integers(n, size=(len(batch), blocks)) for batch in batches)
