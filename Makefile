@@ -3,12 +3,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint docs bench clean
+.PHONY: demo test test-all lint docs bench clean
 
 demo: $(VENV)/.base
 	$(BIN)/walkfold run demo --out results/demo
 
 test: $(VENV)/.test
+	$(BIN)/python -m pytest -q -n auto --dist worksteal -m "not slow"
+
+test-all: $(VENV)/.test
 	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 lint: $(VENV)/.lint

@@ -34,6 +34,7 @@ def test_without_opens_the_signal_uses_the_forecast_of_the_return_it_will_hold()
     assert result.summary.pnl.net > 0
 
 
+@pytest.mark.slow
 def test_noise_shows_no_skill():
     summaries = [walkfold.backtest(prices(1000, seed=seed), window=400, **FREE).summary for seed in range(20)]
     ratios = [s.forecast.rmse / s.forecast.naive_rmse for s in summaries]

@@ -30,6 +30,7 @@ def test_a_planted_pair_is_tracked_and_profitable(half_life):
     assert np.abs(hedges - np.linspace(0.8, 1.2, 2000)[-len(hedges) :]).mean() < 0.06
 
 
+@pytest.mark.slow
 def test_independent_walks_are_not():
     summaries = [walkfold.backtest(pair(1500, None, seed), **PAIRS).summary for seed in range(8)]
     assert np.mean([one.performance.sharpe or 0 for one in summaries]) < 0.2

@@ -55,6 +55,7 @@ def test_likelihood_forecasts_and_gradient_at_given_parameters(ar, ma, size, has
         assert gradient[i] == pytest.approx((up - down) / 2e-5, rel=1e-3, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_the_fitted_likelihood_reaches_statsmodels_on_real_windows():
     from arch.data import nasdaq, sp500
 

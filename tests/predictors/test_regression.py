@@ -24,6 +24,7 @@ def sklearn_choice(designs, y):
 
 
 @pytest.mark.parametrize("model", ["ar", "poly"])
+@pytest.mark.slow
 def test_choices_and_forecasts_equal_scikit_learns_at_every_refit_of_the_demo(model):
     from arch.data import nasdaq
 

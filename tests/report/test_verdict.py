@@ -21,6 +21,7 @@ def claims_skill(result):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_noise_is_called_skill_no_more_often_than_the_level(options, drift, count):
     frames = (prices(returns=ar_returns(360, seed=seed, drift=drift)) for seed in range(count))
     claims = sum(claims_skill(walkfold.backtest(frame, window=120, refit=40, **options)) for frame in frames)

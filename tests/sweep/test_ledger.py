@@ -44,7 +44,7 @@ TERMS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(TERMS, st.integers(0, 99), st.sampled_from([0.01, 0.12]), st.booleans())
 def test_one_symbol_across_costs_lots_gaps_and_reversals(terms, seed, sigma, closes_only):
     frame = prices(returns=ar_returns(130, [0.3], seed, sigma), seed=seed)

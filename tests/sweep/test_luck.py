@@ -64,6 +64,7 @@ def test_near_identical_trials_are_one_family():
 GRID = {"lags": [1, 4], "threshold_bps": range(0, 20, 2), "long_only": [False, True]}
 
 
+@pytest.mark.slow
 def test_noise_is_called_real_no_more_often_than_the_level_and_a_planted_edge_is_found():
     def judged(phi, seed):
         return walkfold.sweep(prices(800, phi, seed), grid=GRID, window=200, refit=150, **FREE).luck

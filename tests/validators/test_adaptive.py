@@ -29,6 +29,7 @@ def ratios(series, refit):
 
 @pytest.mark.parametrize("refit", ["drift", "auto"])
 @pytest.mark.parametrize(("before", "after"), [(0.4, -0.4), (0, 0.5)])
+@pytest.mark.slow
 def test_after_a_change_of_regime_they_beat_quarterly_refits(refit, before, after):
     series = [np.r_[ar_returns(1000, [before], seed), ar_returns(600, [after], seed + 100)] for seed in range(12)]
     found = ratios(series, refit)
@@ -37,10 +38,12 @@ def test_after_a_change_of_regime_they_beat_quarterly_refits(refit, before, afte
 
 
 @pytest.mark.parametrize("refit", ["drift", "auto"])
+@pytest.mark.slow
 def test_on_stationary_data_they_cost_little(refit):
     assert ratios([ar_returns(1600, [0.2], seed) for seed in range(20)], refit).mean() < 1.005
 
 
+@pytest.mark.slow
 def test_on_stationary_data_drift_rarely_fires_and_still_refits_quarterly():
     logs = [walk(ar_returns(1600, [0.2], seed), "drift")[1] for seed in range(30)]
     years = 30 * 800 / 261
