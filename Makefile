@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-all lint docs bench clean
+.PHONY: demo test test-slow test-all lint docs bench clean
 
 demo: $(VENV)/.base
 	$(BIN)/walkfold run demo --out results/demo
@@ -11,8 +11,10 @@ demo: $(VENV)/.base
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -q -n auto --dist worksteal -m "not slow"
 
-test-all: $(VENV)/.test
-	$(BIN)/python -m pytest -q -n auto --dist worksteal
+test-slow: $(VENV)/.test
+	$(BIN)/python -m pytest -q -n auto --dist worksteal -m slow
+
+test-all: test test-slow
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -23,6 +23,9 @@ jobs:
           - { python: "3.13", check: .ci/packages }
     steps:
       - uses: actions/checkout@v4
+        with:
+          # Some tests run the released commit.
+          fetch-depth: 0
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}

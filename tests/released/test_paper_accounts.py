@@ -1,0 +1,115 @@
+"""A paper account of the release carries on exactly as the release itself would have carried it on."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import walkfold
+from walkfold import PaperAccount
+
+from helpers import pair, prices
+
+BARS, KNOWN = 300, 220
+
+
+def with_repeated_opens(frame):
+    return frame.assign(open=frame["close"].shift())[["open", "close"]]
+
+
+def every(frequency, seed=0):
+    return prices(BARS, [0.3], seed, index=pd.date_range("2015-01-02", periods=BARS, freq=frequency))
+
+
+def thin(frame):
+    days = pd.bdate_range("2015-01-05", periods=2 * len(frame))
+    return frame.set_axis(days[np.sort(np.random.default_rng(0).choice(len(days), len(frame), replace=False))])
+
+
+A, B = prices(BARS, [0.3]), prices(BARS, [0.3], 1)
+CASES = {
+    "plain": ({"A": A}, {"borrow_bps": 300}),
+    "closes only": ({"A": A[["close"]]}, {"refit": "auto", "window": 90}),
+    "repeated opens": ({"A": with_repeated_opens(A)}, {}),
+    "weekly": ({"A": every("W-FRI")}, {}),
+    "thin": ({"A": thin(A)}, {"signal": "vol-target"}),
+    "cross lags": ({"A": A, "B": B}, {"cross_lags": 1}),
+    "offsets": ({"A": A.tz_localize("Asia/Tokyo"), "B": B.tz_localize("America/New_York")}, {"cross_lags": 1}),
+    "one offset": ({"A": A, "B": B.tz_localize("America/New_York")}, {"cross_lags": 1}),
+    "coin": ({"A": A, "B": prices(417, index=pd.date_range("2015-01-05", periods=417))}, {"cross_lags": 1}),
+    "pair": (pair(BARS, 5), {"model": "pairs", "window": 120, "entry": 1}),
+}
+SCRIPT = """
+import shutil
+from pathlib import Path
+
+for case in Path().iterdir():
+    data, options = case / "data", eval((case / "options").read_text())
+    shutil.copytree(case / "early", data)
+    walkfold.PaperAccount(case / "account").step(data, config=case / "account.toml", **options)
+    walkfold.PaperAccount(case / "account").result().save(case / "then", report=False)
+    shutil.copytree(case / "account", case / "twin")
+    shutil.copytree(case / "whole", data, dirs_exist_ok=True)
+    walkfold.PaperAccount(case / "twin").step()
+    walkfold.PaperAccount(case / "twin").result().save(case / "now", report=False)
+"""
+
+
+@pytest.fixture(scope="module")
+def accounts(release, tmp_path_factory):
+    """For each case: an `account` whose data has since grown, its result `then`, and the release's result `now`."""
+    root = tmp_path_factory.mktemp("accounts")
+    for name, (frames, options) in CASES.items():
+        times = next(iter(frames.values())).index.tz_localize(None)
+        for part, last in (("early", times[KNOWN]), ("whole", times[-1])):
+            (root / name / part).mkdir(parents=True)
+            for symbol, frame in frames.items():
+                frame[frame.index.tz_localize(None) <= last].to_csv(root / name / part / f"{symbol}.csv")
+        (root / name / "options").write_text(repr(options))
+        (root / name / "account.toml").write_text(f'start = "{times[150].date()}"\nwindow = 60\n')
+    release(SCRIPT, root)
+    return root
+
+
+def assert_holds(result, folder):
+    expected = walkfold.Result.load(folder)
+    ours = walkfold.Result.load(result.save(report=False))
+    assert len(expected.fills) > 2
+    for name in ("forecasts", "fills", "equity", "trades", "refits", "curves", "coefficients"):
+        one, other = getattr(ours, name), getattr(expected, name)
+        if "symbol" in one:
+            one, other = (table.sort_values("symbol", kind="stable", ignore_index=True) for table in (one, other))
+        pd.testing.assert_frame_equal(one[other.columns], other, rtol=1e-9, atol=1e-9)
+
+
+def copy_of(case):
+    shutil.copytree(case / "account", "account")
+    return PaperAccount("account")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_opens_whole_and_reading_leaves_it_alone(accounts, name):
+    account = copy_of(accounts / name)
+    before = account.file.read_bytes()
+    assert_holds(account.result(), accounts / name / "then")
+    assert account.status().equity == pytest.approx(account.result().summary.performance.final_equity)
+    assert account.file.read_bytes() == before
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_carries_on_under_its_own_rules(accounts, name):
+    account = copy_of(accounts / name)
+    account.step()
+    assert_holds(account.result(), accounts / name / "now")
+    assert "to the cent" in str(account.diff())
+    folder = account.result().save("export", report=False)
+    assert_holds(walkfold.backtest(config=folder / "config.toml"), accounts / name / "now")
+
+
+@pytest.mark.parametrize("name", ["repeated opens", "weekly", "thin", "cross lags"])
+def test_the_command_that_opened_it_still_steps_it(accounts, name):
+    account, case = copy_of(accounts / name), accounts / name
+    account.step(Path(case, "data"), config=case / "account.toml", **CASES[name][1])
+    assert_holds(account.result(), case / "now")

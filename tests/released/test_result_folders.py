@@ -1,0 +1,69 @@
+"""Result folders that the release wrote open whole, and their options repeat the run."""
+
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+import walkfold
+
+from helpers import prices
+
+SCRIPT = """
+import backtrader as bt
+
+walkfold.backtest("a.csv", shifts=2, out="single", no_report=True)
+walkfold.backtest(["a.csv", "b.csv"], allocation="rank", on="price", window=80, out="portfolio", no_report=True)
+walkfold.backtest("hours.csv", window=80, out="hourly", no_report=True)
+
+class Hold(bt.Strategy):
+    def nextstart(self):
+        self.buy(size=10)
+
+cerebro = bt.Cerebro()
+cerebro.adddata(walkfold.BarsFeed(dataname=walkfold.load_bars("a.csv")))
+cerebro.addstrategy(Hold)
+cerebro.addanalyzer(walkfold.PnLAnalyzer)
+cerebro.run()[0].analyzers[0].result.save("analyzer", report=False)
+"""
+
+
+@pytest.fixture(scope="module")
+def folders(release, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("folders")
+    prices(1100, [0.3]).to_csv(folder / "a.csv")
+    prices(1100, seed=1).to_csv(folder / "b.csv")
+    hours = pd.date_range("2021-03-08", periods=300, freq="h", tz="America/New_York")
+    prices(300, [0.3], index=hours).to_csv(folder / "hours.csv")
+    release(SCRIPT, folder)
+    return folder
+
+
+def holds(whole, part):
+    """Tell whether every value in some JSON is in the same place in other JSON, which may have more."""
+    if isinstance(part, dict):
+        return all(name in whole and holds(whole[name], value) for name, value in part.items())
+    return whole == part
+
+
+@pytest.mark.parametrize("name", ["single", "portfolio", "hourly", "analyzer"])
+def test_every_figure_and_table_is_as_it_was_stored(folders, name, no_pictures):
+    result = walkfold.Result.load(folders / name)
+    assert holds(json.loads(result.to_json()), json.loads((folders / name / "summary.json").read_text()))
+    again = result.save("again")
+    for table in (folders / name).glob("*.csv"):
+        assert (again / table.name).read_text() == table.read_text()
+    assert f"{result.summary.performance.final_equity:,.2f}" in str(result)
+    assert result.verdict[-1] in (again / "report.html").read_text().replace("&#39;", "'")
+
+
+@pytest.mark.parametrize("name", ["single", "portfolio", "hourly"])
+def test_its_config_repeats_the_run_into_the_same_folder(folders, name):
+    shutil.copytree(folders / name, "out")
+    old = walkfold.Result.load("out")
+    walkfold.backtest(config="out/config.toml", out="out", no_report=True)
+    new = walkfold.Result.load("out")
+    assert holds(new.summary.config, old.summary.config)
+    pd.testing.assert_frame_equal(new.fills, old.fills)
+    pd.testing.assert_frame_equal(new.forecasts[old.forecasts.columns], old.forecasts)

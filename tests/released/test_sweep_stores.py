@@ -1,0 +1,41 @@
+"""A sweep store of the release takes new cells, and its own still count as trials."""
+
+import sqlite3
+from contextlib import closing
+
+import pandas as pd
+import pytest
+
+import walkfold
+
+from helpers import prices
+
+SCRIPT = """
+grid = {"lags": [1, 2], "threshold_bps": [0, 5, 10]}
+walkfold.sweep("p.csv", grid=grid, window=100, out="out", no_report=True)
+walkfold.sweep("repeats.csv", grid=grid, window=100, store="repeats.sqlite")
+"""
+
+
+def stored_cells(path):
+    with closing(sqlite3.connect(path)) as connection:
+        return set(connection.execute("SELECT * FROM cells"))
+
+
+def test_a_sweep_goes_on_in_the_store_and_the_folder_of_the_release(release, tmp_path):
+    frame = prices(400, [0.2])
+    frame.to_csv("p.csv")
+    frame.assign(open=frame["close"].shift()).to_csv("repeats.csv")
+    release(SCRIPT, tmp_path)
+    before, old = stored_cells("out/sweep.sqlite"), pd.read_csv("out/cells.csv")
+    old_best = walkfold.Result.load("out/best")
+    assert walkfold.backtest(config="out/best.toml").summary.pnl == old_best.summary.pnl
+
+    found = walkfold.sweep(config="out/config.toml", out="out", no_report=True)
+    assert found.cells["final_equity"].to_numpy() == pytest.approx(old["final_equity"], abs=0.005)
+    assert before < stored_cells("out/sweep.sqlite")
+    assert found.luck.trials == 12
+    assert found.luck.effective_trials == walkfold.sweep(config="out/config.toml").luck.effective_trials
+
+    # These opens no longer fill orders, but the prices are the same, and so the earlier trials were on this data.
+    assert walkfold.sweep("repeats.csv", grid={"lags": [2]}, window=100, store="repeats.sqlite").luck.trials == 7
