@@ -1,5 +1,7 @@
 """Whole runs: the books, the timing of fills, and situations that trip up similar tools."""
 
+from functools import partial
+
 import empyrical
 import numpy as np
 import pandas as pd
@@ -72,13 +74,14 @@ def test_the_books_always_balance(seed, first, lot, weights, costs, wildness):
 def test_metrics_match_empyrical(demo, column):
     returns = demo.equity[column].pct_change().dropna()
     ours = demo.summary.performance if column == "equity" else demo.summary.benchmark
+    by_calendar = len(returns) / (np.ptp(demo.equity["time"]).days / 365.25)
     theirs = {
         "total_return": empyrical.cum_returns_final,
-        "cagr": empyrical.cagr,
+        "cagr": partial(empyrical.cagr, annualization=by_calendar),
         "volatility": empyrical.annual_volatility,
         "sharpe": empyrical.sharpe_ratio,
         "sortino": empyrical.sortino_ratio,
-        "calmar": empyrical.calmar_ratio,
+        "calmar": partial(empyrical.calmar_ratio, annualization=by_calendar),
         "max_drawdown": empyrical.max_drawdown,
     }
     for name, metric in theirs.items():

@@ -66,6 +66,8 @@ def run(
 ) -> Result:
     """Run a backtest without writing anything. `panel` stands in for loading, and `recordings` for forecasting."""
     panel = tradable(config, load_panel(config) if panel is None else panel)
+    if config.shifts:
+        config = config.changed(refit=make_stepper(config, panel.listings).settled["refit"])
     shifts = _other_shifts(config)
     result, outcomes = _once(config, panel, share_of(progress, 0, len(shifts) + 1), recordings), []
     for number, shift in enumerate(shifts, 1):
@@ -76,7 +78,7 @@ def run(
     # The strategy cannot know where the data came from, or the account's options.
     summary = replace(
         summary,
-        config=recorded(config) | {"window": summary.config["window"]},
+        config=recorded(config) | {name: summary.config[name] for name in ("window", "refit")},
         findings=[*summary.findings, *panel.findings],
         fingerprint=panel.fingerprint,
         shifts=[
@@ -116,7 +118,7 @@ def first_traded(config: Config, panel: Panel) -> tuple[pd.Timestamp, int | None
         for symbol, one in stepper.forecasters.items()
         if one.outset and (bar := one.bar_of(one.outset.rows)) < len(times[symbol])
     ]
-    return min(firsts), stepper.window
+    return min(firsts), stepper.settled["window"]
 
 
 def on_the_same_bars(configs: Sequence[Config], panel: Panel) -> list[Config]:

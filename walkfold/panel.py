@@ -12,7 +12,7 @@ import pandas as pd
 from walkfold.arrays import Ints
 from walkfold.bars import Bar, Bars
 from walkfold.errors import DataError
-from walkfold.timing import Rhythm, are_dates, wall_times
+from walkfold.timing import are_dates
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +86,6 @@ class Panel:
     def rows(self) -> list[Ints]:
         """For each symbol, where its bars stand among `times`."""
         return [self.times.get_indexer(bars.times) for bars in self.members]
-
-    @cached_property
-    def bars_per_year(self) -> float:
-        return Rhythm.of(wall_times(self.times)).bars_per_year
 
     @cached_property
     def daily(self) -> bool:

@@ -13,10 +13,13 @@ import pandas as pd
 from walkfold.arrays import Ints
 
 DAY = 86_400 * 10**9
+YEAR = 36_525 * DAY // 100
 LAPSE = 14 * DAY
 """Longer than any exchange's holidays: a symbol that is silent for longer has stopped trading."""
 _DAYS_A_YEAR = {7: 365, 6: 302, 5: 252}
 _MONTH_DAYS = 365.25 / 12
+# Holidays move a year's count of bars by up to this share, and a long weekend moves a short run's by this long.
+_NEAR_SHARE, _NEAR_TIME = 0.05, 4 * DAY
 _UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
@@ -106,7 +109,8 @@ class Rhythm:
     session : tuple of int
         Time of day of the first and last intraday bar, in nanoseconds.
     bars_per_year : float
-        252 for exchange days, 365 for markets that never shut, times the bars in a day.
+        The count that is usual for such bars: 252 for exchange days and 365 for markets that never shut, times the
+        bars in a day; 52 for weeks and 12 for months. The function `bars_per_year` holds it against the calendar.
     """
 
     step: int = DAY
@@ -147,6 +151,25 @@ class Rhythm:
         while weekday(day) not in self.weekdays:
             day += 1
         return day * DAY + self.session[0]
+
+
+def years_between(first: int, last: int) -> float:
+    """Return the calendar years from one time to another."""
+    return (int(last) - int(first)) / YEAR
+
+
+def bars_per_year(times: Ints, first: int = 0) -> float:
+    """Return how many bars a year there are from bar `first` on: the usual count if they are near it, else their own.
+
+    The bars before `first` only help to tell what is usual, which a short run cannot show by itself.
+    """
+    measured = times[first:]
+    returns, years = len(measured) - 1, years_between(measured[0], measured[-1])
+    for sample in (times, measured):
+        usual = Rhythm.of(sample).bars_per_year
+        if years <= 0 or abs(returns / usual - years) <= _NEAR_SHARE * years + _NEAR_TIME / YEAR:
+            return usual
+    return returns / years
 
 
 def _slow_bars_per_year(days: int) -> float:

@@ -38,7 +38,7 @@ CASES = {
     "cross lags": ({"A": A, "B": B}, {"cross_lags": 1}),
     "offsets": ({"A": A.tz_localize("Asia/Tokyo"), "B": B.tz_localize("America/New_York")}, {"cross_lags": 1}),
     "one offset": ({"A": A, "B": B.tz_localize("America/New_York")}, {"cross_lags": 1}),
-    "coin": ({"A": A, "B": prices(417, index=pd.date_range("2015-01-05", periods=417))}, {"cross_lags": 1}),
+    "coin": ({"A": A, "B": prices(418, index=pd.date_range(A.index[0], A.index[-1]))}, {"cross_lags": 1}),
     "pair": (pair(BARS, 5), {"model": "pairs", "window": 120, "entry": 1}),
 }
 SCRIPT = """

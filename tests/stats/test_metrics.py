@@ -8,7 +8,7 @@ from helpers import FREE, path_of, scripted
 
 
 def measure(*curve):
-    return Performance.of(np.array(curve, dtype=float), curve[-1], 252, 0)
+    return Performance.of(np.array(curve, dtype=float), curve[-1], (len(curve) - 1) / 252, 252, 0)
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def test_what_is_undefined_is_none():
     assert (flat.sharpe, flat.sortino, flat.calmar, flat.cagr, flat.volatility) == (None, None, None, 0, 0)
     assert (rising.sortino, rising.calmar) == (None, None)
     assert (single.sharpe, single.volatility) == (None, None)
-    assert Performance.of(np.array([1.0, 2.0]), 2, 525_600, 0).cagr is None
+    assert Performance.of(np.array([1.0, 2.0]), 2, 1 / 525_600, 525_600, 0).cagr is None
 
 
 def test_round_trips_and_trading_figures_worked_by_hand():
@@ -45,5 +45,5 @@ def test_round_trips_and_trading_figures_worked_by_hand():
     assert trading.profit_factor == pytest.approx(10 / 11)
     assert trading.time_in_market == pytest.approx(4 / 6)
     traded = 1000 * 100 + 2000 * 110 + 1000 * 121 + 409 * 120
-    assert trading.turnover == pytest.approx(traded / result.equity["equity"].mean() / (6 / 252))
+    assert trading.turnover == pytest.approx(traded / result.equity["equity"].mean() / (8 / 365.25))
     assert trading.exposure == pytest.approx((3 + 409 * 121 / 99_409) / 6)

@@ -27,7 +27,7 @@ from walkfold.stats import (
     Trading,
 )
 from walkfold.stats.holding import holding
-from walkfold.timing import Rhythm, are_dates, iso_times, wall_times, zone_name
+from walkfold.timing import are_dates, bars_per_year, iso_times, wall_times, years_between, zone_name
 
 
 def build_result(account: Account, decisions: Decisions | None, risk_free: float) -> Result:
@@ -36,7 +36,7 @@ def build_result(account: Account, decisions: Decisions | None, risk_free: float
     times = pd.DatetimeIndex(marks["time"])
     final, held = float(equity["equity"].iloc[-1]), equity["benchmark"].to_numpy()
     period = _period(account, decisions)
-    per_year = period.bars_per_year
+    per_year, years = period.bars_per_year, years_between(times[0].value, times[-1].value)
     ruin = next(iter(iso_times(times[marks["equity"].to_numpy() <= 0][:1], are_dates(times))), None)
     pnl = Profit.of(account.trades, account.fills, final - account.opening - float(marks["deposit"].sum()))
     findings = list(account_findings(ruin, account.orders, pnl, final))
@@ -52,10 +52,10 @@ def build_result(account: Account, decisions: Decisions | None, risk_free: float
     summary = Summary(
         config=config,
         period=period,
-        performance=Performance.of(growth, final, per_year, risk_free),
-        benchmark=Performance.of(held, float(held[-1]), per_year, risk_free),
+        performance=Performance.of(growth, final, years, per_year, risk_free),
+        benchmark=Performance.of(held, float(held[-1]), years, per_year, risk_free),
         pnl=pnl,
-        trading=Trading.of(account.trades, account.fills, equity, period.bars / per_year),
+        trading=Trading.of(account.trades, account.fills, equity, years),
         symbols=Attribution.of(account.symbols, account.trades),
         orders=account.orders,
         forecast=forecast,
@@ -78,10 +78,12 @@ def _versions() -> dict[str, str]:
 
 def _period(account: Account, decisions: Decisions | None) -> Period:
     times = pd.DatetimeIndex(account.marks["time"])
-    # The warm-up counts toward the rhythm where it is known, so that a short run is judged as a long one is.
-    wall = wall_times(all_times(decisions.times) if decisions else times)
     start, end = iso_times(times[[0, -1]], are_dates(times))
-    per_year = Rhythm.of(wall).bars_per_year
+    wall, given = wall_times(times), None
+    if decisions:
+        known, given = wall_times(all_times(decisions.times)), decisions.settings.get("bars_per_year")
+        wall = np.r_[known[known < wall[0]], wall]
+    per_year = given or bars_per_year(wall, len(wall) - len(times))
     return Period(account.symbols, start, end, len(times) - 1, per_year, account.opening, zone_name(times.tz))
 
 

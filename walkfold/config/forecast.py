@@ -84,14 +84,20 @@ class ForecastOptions(Options):
         None, "N", "How many of the --folds each combinatorial split tests on. Default: 2.", ge=1
     )
     window: int | None = option(
-        None, "ROWS", "Training rows. Default: 1000 if that fits, else those before --start, else half.", ge=2
+        None, "ROWS", "Training rows. Default: 1000, or fewer: those before --start, or without it half.", ge=2
     )
     expanding: bool = option(False, "", "Train on all rows so far; --window then only sets the warm-up.")
     refit: Annotated[Any, PlainValidator(parse_refit)] = option(
-        21, "WHEN", "A number of bars, weekly, monthly, quarterly, never, drift, auto, or a schedule's import path."
+        None,
+        "WHEN",
+        "A number of bars, weekly, monthly, quarterly, never, drift, auto, or a schedule's import path. "
+        "Default: 21, or monthly on bars longer than a day.",
     )
     refit_shift: int = option(0, "N", "Move the refits after the first by this many bars, or calendar days.", ge=0)
     start: Moment = option(None, "DATE", "The first bar to be forecast and traded.")
+    bars_per_year: float | None = option(
+        None, "N", "What volatility and the Sharpe ratio are scaled by. Default: as many as the data has.", gt=0
+    )
     seed: int = option(0, "N", "Seeds random splits and randomised models.", ge=0, lt=2**31)
     jobs: int | None = option(None, "N", "Cores to use; results never depend on it. Default: all.", ge=1, le=1024)
 

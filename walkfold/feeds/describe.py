@@ -8,7 +8,7 @@ import numpy as np
 
 from walkfold.bars import Bars
 from walkfold.feeds.findings import Finding
-from walkfold.timing import Rhythm, are_dates, iso_times, wall_times
+from walkfold.timing import are_dates, bars_per_year, iso_times, wall_times
 
 _TABLES_SHOWN = 3
 
@@ -30,7 +30,7 @@ def _facts(bars: Bars) -> dict[str, Any]:
         "last": last,
         "first_close": float(bars.close[0]),
         "last_close": float(bars.close[-1]),
-        "bars_per_year": Rhythm.of(wall).bars_per_year,
+        "bars_per_year": bars_per_year(wall),
         "opens": bool(np.isfinite(bars.open).any()),
         "adjusted": bool(np.any(bars.close != bars.raw_close)),
         "fingerprint": bars.fingerprint,

@@ -20,12 +20,16 @@ from walkfold.parallel import Progress, available_cores, spread
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """One symbol's walk: a line for each decision, of the `Forecast` and the volatility, and its refits."""
+    """One symbol's walk: a line for each decision, of the `Forecast` and the volatility, and its refits.
+
+    `refit` is the schedule that the bars settled on, where the options left that open.
+    """
 
     lines: Floats
     first_bar: int
     refits: list[Refit]
     outset: Outset | None
+    refit: int | str | None = None
 
 
 class Playback(Forecaster):
@@ -34,6 +38,7 @@ class Playback(Forecaster):
     def __init__(self, options: ForecastOptions, recording: Recording) -> None:
         self.options, self.market, self.peers = options, Market(), ()
         self.refits, self.outset = recording.refits, recording.outset
+        self.refit = recording.refit or options.refit
         self._recording, self._volatility = recording, 0.0
 
     @property
@@ -62,7 +67,8 @@ def record(options: ForecastOptions, panel: Panel, symbol: int) -> Recording:
         if bar and (forecast := forecaster.step(*bar, board.moves(symbol) if forecaster.peers else ())):
             log.add(*forecast, forecaster.volatility)
     lines = np.column_stack(list(log.columns().values()))
-    return Recording(lines, forecaster.market.bars - len(lines), forecaster.refits, forecaster.outset)
+    refit = forecaster.refit if options.refit is None else None
+    return Recording(lines, forecaster.market.bars - len(lines), forecaster.refits, forecaster.outset, refit)
 
 
 def record_all(options: ForecastOptions, panel: Panel, progress: Progress | None = None) -> list[Recording]:
@@ -71,7 +77,7 @@ def record_all(options: ForecastOptions, panel: Panel, progress: Progress | None
     alone = ForecastOptions.parse(options.pick(ForecastOptions))
     tasks = ((symbol, partial(record, alone, panel, symbol)) for symbol in range(count))
     # Objects of the caller's may not survive the trip to another process.
-    portable = all(isinstance(value, str | int) for value in (options.model, options.cv, options.refit))
+    portable = all(isinstance(value, str | int | None) for value in (options.model, options.cv, options.refit))
     pack = (lambda work: partial(record, alone.model_copy(update={"jobs": 1}), *work.args[1:])) if portable else None
     for symbol, recording in spread(tasks, count, options.jobs or available_cores(), pack):
         recordings[symbol] = recording

@@ -27,7 +27,7 @@ def make_stepper(
 def make_forecasters(
     options: ForecastOptions, listings: Sequence[Listing], only: Sequence[int] = ()
 ) -> list[Forecaster]:
-    """Let the symbol with the most history settle the window. The others join as soon as they can fill it."""
+    """Let the symbol with the most history settle the window and schedule. The others join once they fill it."""
     symbols = [one.symbol for one in listings]
     crossed = options.cross_lags or any("cross_lags" in member for member in options.members or ())
 
@@ -37,7 +37,9 @@ def make_forecasters(
 
     lead = max(listings, key=lambda one: _history(one, options.start))
     first = make(lead, options, len(listings) > 1 and lead.times is None)
-    settled = options.model_copy(update={"window": first.outset.window}) if first.outset else options
+    settled = (
+        options.model_copy(update={"window": first.outset.window, "refit": first.refit}) if first.outset else options
+    )
     return [first if one is lead else make(one, settled, True) for one in [listings[i] for i in only] or listings]
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -13,16 +13,26 @@ from walkfold.errors import ConfigError, DataError, ModelError, WalkfoldError, d
 from walkfold.forecasting.auto import Auto
 from walkfold.forecasting.history import History
 from walkfold.forecasting.market import Market
-from walkfold.forecasting.outset import Outset, bars_without_row, outset_at, patient_outset, plan_outset, too_few_bars
+from walkfold.forecasting.outset import (
+    Outset,
+    bars_without_row,
+    default_refit,
+    outset_at,
+    patient_outset,
+    plan_outset,
+    too_few_bars,
+)
 from walkfold.forecasting.refit import Refit, Refitter
 from walkfold.forecasting.status import RefitStatus
 from walkfold.forecasting.tracker import Tracker
 from walkfold.predictors import Frictions, Sample
-from walkfold.timing import DAY, Rhythm, is_daily, moment_span, show_time, wall_times
-from walkfold.validators import Drift, Schedule, make_schedule, refit_cycle
+from walkfold.timing import DAY, Rhythm, bars_per_year, is_daily, moment_span, show_time, wall_times
+from walkfold.validators import Drift, Never, Schedule, make_schedule, refit_cycle
 
 _RHYTHM_EVERY = 1024
 _RHYTHM_BARS = 16 * 1440
+# Daily and longer bars are counted over the latest few, like the volatility that their count scales.
+_COUNT_EVERY, _COUNT_BARS = 64, 256
 # A price forecast at or below zero has no log return, so it counts as a fall to this share of the price.
 _PRICE_FLOOR = 0.01
 _ROUNDING_NOISE = 1e-14
@@ -71,6 +81,8 @@ class Forecaster:
     ----------
     cost : float
         What a fill costs, for a model that is selected by its profit.
+    refit
+        The option of that name, or its default once the bars have settled it.
     """
 
     def __init__(
@@ -90,13 +102,20 @@ class Forecaster:
         self._zone = None if times is None else times.tz
         self._on_price = options.on == "price"
         self._refitter = Refitter(options)
-        self._schedule = _schedule_for(options, self._refitter)
+        self._use_schedule(options.refit)
         self._history = History(peers)
         self.tracker: Tracker | None = None
         self._window_mean = 0.0
         self._first_bar = 0
         self._last_refit: tuple[int, int] | None = None
-        self._adopt(outset or self._plan(None if times is None else wall_times(times)))
+        calendar = None if times is None else wall_times(times)
+        self._adopt(outset or self._plan(calendar))
+        if self.refit is None and self.outset and calendar is not None:
+            self._use_schedule(default_refit(calendar[self.bar_of(0) : self.bar_of(self.outset.rows)]))
+
+    def _use_schedule(self, refit: Any) -> None:
+        self.refit = refit
+        self._schedule = Never() if refit is None else _schedule_for(refit, self.options, self._refitter)
 
     def _plan(self, calendar: Ints | None) -> Outset | None:
         options, lookback = self.options, self._refitter.lookback
@@ -116,7 +135,7 @@ class Forecaster:
     @property
     def volatility(self) -> float:
         """Recent realised volatility, per year."""
-        return math.sqrt(self.market.variance * self.rhythm.bars_per_year)
+        return math.sqrt(self.market.variance * (self.options.bars_per_year or self.rhythm.bars_per_year))
 
     def step(self, time: int, open_: float, close: float, others: Sequence[float] = ()) -> Forecast | None:
         """Take in a bar that has just closed, and forecast the next. Returns None during the warm-up."""
@@ -157,7 +176,17 @@ class Forecaster:
         if self.tracker:
             self.tracker.observe(value, others)
         if bars % _RHYTHM_EVERY == 0 or bars & (bars - 1) == 0:
-            self.rhythm = Rhythm.of(self._history.times(_RHYTHM_BARS))
+            self._judge_rhythm()
+        elif bars % _COUNT_EVERY == 0 and self.rhythm.daily:
+            self._count_bars()
+
+    def _judge_rhythm(self) -> None:
+        self.rhythm = Rhythm.of(self._history.times(_RHYTHM_BARS))
+        self._count_bars()
+
+    def _count_bars(self) -> None:
+        times = self._history.times(_COUNT_BARS if self.rhythm.daily else _RHYTHM_BARS)
+        self.rhythm = replace(self.rhythm, bars_per_year=bars_per_year(times))
 
     def _start_time(self) -> int:
         return moment_span(self.options.start or "", self._zone, self.rhythm.daily)[0]
@@ -177,7 +206,9 @@ class Forecaster:
             self._refitter.check(formed if self.options.expanding else min(outset.window, formed))
 
     def _begin(self) -> None:
-        self.rhythm = Rhythm.of(self._history.times(_RHYTHM_BARS))
+        self._judge_rhythm()
+        if self.refit is None:
+            self._use_schedule(default_refit(self._history.times(len(self._history))))
         self._first_bar = self.market.bars
         self._refit("start")
 
@@ -223,7 +254,7 @@ class Forecaster:
 
     def next_refit(self) -> str | None:
         """Say when the next refit is due, or return None before the first."""
-        refit = self.options.refit
+        refit = self.refit
         if self._last_refit is None:
             return None
         if isinstance(refit, int):
@@ -247,6 +278,7 @@ class Forecaster:
             "last_refit": self._last_refit,
             "window_mean": self._window_mean,
             "tracker": self.tracker and self.tracker.to_state(),
+            "default_refit": self.refit if self.options.refit is None else None,
             "schedule": self._schedule.to_state(),
         }
 
@@ -261,12 +293,14 @@ class Forecaster:
         self._first_bar, self._window_mean = state["first_bar"], state["window_mean"]
         self._last_refit = state["last_refit"] and tuple(state["last_refit"])
         self.tracker = state["tracker"] and Tracker.from_state(state["tracker"], self._refitter)
+        if self.options.refit is None:
+            self._use_schedule(state["default_refit"])
         self._schedule.restore(state["schedule"])
 
 
-def _schedule_for(options: ForecastOptions, refitter: Refitter) -> Schedule:
-    if options.refit_shift and not refit_cycle(options.refit):
+def _schedule_for(refit: Any, options: ForecastOptions, refitter: Refitter) -> Schedule:
+    if options.refit_shift and not refit_cycle(refit):
         raise ConfigError("Only a --refit by bars or by the calendar has a day to shift. Choose one of those.")
-    if options.refit == "drift":
+    if refit == "drift":
         return Drift(levels=options.on == "price")
-    return Auto(refitter) if options.refit == "auto" else make_schedule(options.refit, options.refit_shift)
+    return Auto(refitter) if refit == "auto" else make_schedule(refit, options.refit_shift)

@@ -1,4 +1,4 @@
-"""Where the first decision falls, and how long the window is."""
+"""Where the first decision falls, and the window and schedule of a run that sets none."""
 
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -8,9 +8,12 @@ import numpy as np
 from walkfold.arrays import Ints
 from walkfold.config import ForecastOptions
 from walkfold.errors import DataError
-from walkfold.timing import is_daily, moment_span, show_time
+from walkfold.timing import bars_per_year, is_daily, moment_span, show_time
 
 DEFAULT_WINDOW = 1000
+_TRADING_MONTH = 21
+# Daily bars come more often than this in a year, on any exchange. Bars of two days come less often.
+_FEWEST_DAYS = 200
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,15 @@ def plan_outset(options: ForecastOptions, lookback: int, calendar: Ints | None, 
     window = options.window or DEFAULT_WINDOW
     if calendar is not None:
         rows = len(calendar) - skipped
-        if options.window is None and window + lookback >= rows:
-            window = max(rows // 2, 2)
+        window = options.window or min(DEFAULT_WINDOW, max(rows // 2, 2))
         if window + lookback >= rows:
             raise too_few_bars(len(calendar), window, lookback, options)
     return Outset(window, window + lookback)
+
+
+def default_refit(times: Ints) -> int | str:
+    """Choose a schedule from the bars up to the first decision: 21 bars, or a month where those take much longer."""
+    return "monthly" if len(times) > 1 and bars_per_year(times) < _FEWEST_DAYS else _TRADING_MONTH
 
 
 def patient_outset(options: ForecastOptions, lookback: int, rows: int) -> Outset:

@@ -53,8 +53,11 @@ class Stepper(ABC):
             max(self.forecasters.values(), key=lambda one: one.market.bars).require_started()
 
     @property
-    def window(self) -> int | None:
-        return next((one.outset.window for one in self.forecasters.values() if one.outset), self.options.window)
+    def settled(self) -> dict[str, Any]:
+        """The `window` and `refit` in force, whose defaults depend on the data."""
+        forecasters = self.forecasters.values()
+        window = next((one.outset.window for one in forecasters if one.outset), self.options.window)
+        return {"window": window, "refit": next((one.refit for one in forecasters if one.refit is not None), None)}
 
     def to_state(self) -> dict[str, Any]:
         """Return everything needed to carry on after a restart, as JSON values."""

@@ -19,14 +19,13 @@ _MOST_EVENTS = 20
 def to_result(trader: Trader) -> Result:
     journal, seen = trader.journal, trader.seen()
     load_logs(trader.stepper, journal)
-    decisions = Decisions(
-        {}, trader.stepper.tables(times := [one.times for one in seen.members]), trader.planner, times
-    )
+    config = {name: value for name, value in trader.facts["options"].items() if name in Config.declared()}
+    times = [one.times for one in seen.members]
+    decisions = Decisions(config, trader.stepper.tables(times), trader.planner, times)
     result = build_result(_account(trader), decisions, trader.config.risk_free)
     events = [text for [text] in journal.rows("SELECT message FROM events ORDER BY rowid")]
     more = [f"{len(events) - _MOST_EVENTS:,} earlier events are in the journal."] * (len(events) > _MOST_EVENTS)
     findings = [*result.summary.findings, *more, *events[-_MOST_EVENTS:]]
-    config = {name: value for name, value in trader.facts["options"].items() if name in Config.declared()}
     return replace(result, summary=replace(result.summary, config=config, findings=findings))
 
 

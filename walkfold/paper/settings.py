@@ -24,6 +24,8 @@ from walkfold.usercode import Code
 
 # These say how to read or watch the data, and decide nothing.
 _FREE = ("until", "splits", "adjusted", "calendar", "max_stale")
+# These were settled when the account opened, so a file of options that leaves them out does not undo them.
+_SETTLED = ("data", "window", "refit", "start", "broker", "lot", "bars_per_year")
 _FIXED = ("cash", "broker", "start", "resample", "interval", "tz")
 
 
@@ -62,7 +64,7 @@ def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, give
         return PaperConfig.parse(({"lot": 1} if values.get("broker") == "alpaca" else {}) | values)
     kept = stored["options"]
     if file:
-        kept = {name: kept[name] for name in ("data", "window", "start", "broker", "lot", *_FREE) if name in kept}
+        kept = {name: kept[name] for name in (*_SETTLED, *_FREE) if name in kept}
     stale = not_applying(kept | values)
     refuse_objects({name: value for name, value in kept.items() if name not in (*stale, *values)})
     return PaperConfig.parse({name: value for name, value in kept.items() if name not in stale} | values)

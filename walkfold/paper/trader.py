@@ -78,9 +78,9 @@ class Trader:
 
     @classmethod
     def open(cls, config: PaperConfig, journal: Journal, history: Panel) -> "Trader":
-        """Open an account whose `start` is set. Its window is settled now, for good."""
+        """Open an account whose `start` is set. Its window and schedule are settled now, for good."""
         stepper = make_stepper(config, _expecting_start(history.listings, config))
-        config = config.changed(window=stepper.window)
+        config = config.changed(**stepper.settled)
         instruments = [Instrument(one.symbol, zone_name(one.times.tz), one.utc_offset) for one in history.members]
         planner, held = _planner(config, len(instruments)), Holdings(*([0.0] * len(instruments) for _ in range(3)))
         return cls(config, journal, instruments, stepper, planner, held, config.cash, {"id": secrets.token_hex(6)})

@@ -37,8 +37,10 @@ class Performance:
     max_drawdown_bars: int
 
     @classmethod
-    def of(cls, curve: Floats, final_equity: float, bars_per_year: float, risk_free: float) -> "Performance":
-        """Measure a curve that starts at the opening equity and has no deposits in it."""
+    def of(
+        cls, curve: Floats, final_equity: float, years: float, bars_per_year: float, risk_free: float
+    ) -> "Performance":
+        """Measure a curve that spans some calendar `years`, starts at the opening equity and has no deposits in it."""
         returns = returns_until_ruin(curve)
         excess = returns - risk_free / bars_per_year
         root = math.sqrt(bars_per_year)
@@ -46,7 +48,7 @@ class Performance:
         mean = float(excess.mean()) if spread is not None and spread > _FLAT else None
         downside = math.sqrt(np.mean(np.minimum(excess, 0) ** 2)) if len(returns) else None
         growth = float(curve[-1] / curve[0])
-        cagr = _cagr(growth, (len(curve) - 1) / bars_per_year)
+        cagr = _cagr(growth, years)
         depth, length = _deepest_drawdown(curve)
         return cls(
             final_equity=final_equity,

@@ -135,8 +135,8 @@ class WalkForwardStrategy(bt.Strategy):
         return [reader.times() for reader in self.readers]
 
     def settings(self) -> dict[str, Any]:
-        """Return the options in force, with the window that was settled on."""
-        return self.options.pick(StrategyOptions) | {"window": self._stepper.window}
+        """Return the options in force, with the window and schedule that were settled on."""
+        return self.options.pick(StrategyOptions) | self._stepper.settled
 
 
 class ARStrategy(WalkForwardStrategy):

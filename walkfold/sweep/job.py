@@ -107,7 +107,14 @@ def conclude(plan: Plan, store: Store, cells: Cells, record: dict[str, Any]) -> 
     distinct = distinct[cells.lines[distinct] >= 0]
     own, bars = cells.trials.take(cells.lines[distinct]), len(plan.times)
     tested = best if sharpes.notna().any() else None
-    luck, ranks = judge(tested, own, _benchmarks(plan)[distinct], cells.trials, cells.failed_trials, bars)
+    luck, ranks = judge(
+        tested,
+        own,
+        _benchmarks(plan, best.summary.period.bars_per_year)[distinct],
+        cells.trials,
+        cells.failed_trials,
+        bars,
+    )
     forward = pd.DataFrame()
     if tested and bars >= FEWEST_BARS:
         choices = {time: int(distinct[line]) for time, line in choose(own, plan.times).items()}
@@ -131,7 +138,7 @@ def _rerun(plan: Plan, cell: int, expected: float) -> Result:
     return result
 
 
-def _benchmarks(plan: Plan) -> Any:
+def _benchmarks(plan: Plan, bars_per_year: float) -> Any:
     """Return what holding each cell's symbols made in each block, less the cell's risk-free rate."""
     edges, made = block_edges(len(plan.times)), np.zeros((len(plan.grid), BLOCKS), dtype=np.float32)
     by_panel = {}
@@ -141,7 +148,7 @@ def _benchmarks(plan: Plan) -> Any:
             first = panel.times.searchsorted(plan.times[0]) - 1
             curve = holding(pd.DataFrame(panel.column("close")).ffill().to_numpy()[first:], 1.0)
             returns = pd.Series(curve[1:] / curve[:-1] - 1, panel.times[first + 1 :]).reindex(plan.times)
-            running = np.c_[returns.fillna(0), returns.notna() / panel.bars_per_year].cumsum(axis=0)
+            running = np.c_[returns.fillna(0), returns.notna() / bars_per_year].cumsum(axis=0)
             by_panel[panel] = np.diff(np.pad(running, ((1, 0), (0, 0)))[edges], axis=0).T.astype(np.float32)
         sums, years = by_panel[panel]
         rates = batch.terms[:, Terms._fields.index("risk_free")].astype(np.float32)

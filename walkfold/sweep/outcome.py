@@ -23,6 +23,7 @@ from walkfold.stats import LEVEL, Performance
 from walkfold.stats.luck import ranking
 from walkfold.sweep.luck import Luck
 from walkfold.sweep.scores import Scores
+from walkfold.timing import years_between
 
 _MOST_CHARTS = 6
 
@@ -70,9 +71,12 @@ class Sweep(Study):
         return {name: values[place] for (name, values), place in places}
 
     def _later(self) -> dict[str, Performance]:
+        if self.walk_forward.empty:
+            return {}
+        years = years_between(*(time.value for time in self.walk_forward["time"].iloc[[0, -1]]))
         per_year, rate = self.best.summary.period.bars_per_year, self.best.summary.config["risk_free"]
         curves = {name: column.to_numpy() for name, column in self.walk_forward.iloc[:, 2:].dropna(axis=1).items()}
-        return {name: Performance.of(curve, float(curve[-1]), per_year, rate) for name, curve in curves.items()}
+        return {name: Performance.of(curve, float(curve[-1]), years, per_year, rate) for name, curve in curves.items()}
 
     def _neighbours(self) -> pd.Series:
         """Return the Sharpe ratios of the cells one step from the winner or, in a sample, of the nearest ten."""

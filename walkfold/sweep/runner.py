@@ -69,7 +69,8 @@ class Runner:
         return failed
 
     def _tasks(self, batch: Batch) -> Iterator[Task]:
-        stage, todo = Stage.of(self._store.tape(batch.model), batch.panel, self._plan.times), self._todo[batch]
+        stage = Stage.of(self._store.tape(batch.model), batch.panel, self._plan.times, batch.config)
+        todo = self._todo[batch]
         size = min(max(_TASK_BARS // stage.tape.status.size, 1), 2000) if _is_built_in(batch) else 1
         for at in range(0, len(todo), size):
             lines = todo[at : at + size]

@@ -14,6 +14,7 @@ from walkfold.signals import Terms
 from walkfold.signals.factory import BUILT_IN
 from walkfold.stats import Performance
 from walkfold.sweep.tape import Prices, Tape
+from walkfold.timing import bars_per_year, wall_times, years_between
 
 FIGURES = (*(field.name for field in fields(Performance)), "fills")
 BLOCKS, GROUPS = 256, 16
@@ -56,13 +57,16 @@ class Stage:
     tape: Tape
     prices: Prices
     edges: Ints
+    years: float
     bars_per_year: float
 
     @classmethod
-    def of(cls, tape: Tape, panel: Panel, scored: pd.DatetimeIndex) -> "Stage":
+    def of(cls, tape: Tape, panel: Panel, scored: pd.DatetimeIndex, config: Config) -> "Stage":
         times = panel.times[-len(tape.status) :]
         edges = np.r_[1, times.searchsorted(scored[block_edges(len(scored))[1:-1]]), len(times)]
-        return cls(tape, Prices.of(panel).last(len(times)), np.maximum(edges, 1), panel.bars_per_year)
+        years = years_between(times[0].value, times[-1].value)
+        per_year = config.bars_per_year or bars_per_year(wall_times(panel.times), len(panel) - len(times))
+        return cls(tape, Prices.of(panel).last(len(times)), np.maximum(edges, 1), years, per_year)
 
     def replay(self, signal: str, terms: Floats) -> Scores:
         """Score cells in the compiled ledger."""
@@ -103,7 +107,7 @@ class Stage:
             variance = (squares - total**2 / n) / (n - 1)
             spread = np.sqrt(np.where(variance < 1e-9 * squares / n, 0, variance))
             mean = np.where(spread > 1e-14, total / n * root, np.nan)
-            cagr = np.expm1(np.log(np.where(growth > 0, growth, np.nan)) * root**2 / (len(self.tape.status) - 1))
+            cagr = np.expm1(np.log(np.where(growth > 0, growth, np.nan)) / self.years)
             ratios = (mean / spread, mean / np.sqrt(losses / n), cagr / -depth)
             table = np.column_stack([finals, growth - 1, cagr, spread * root, *ratios, depth, length, fills])
         return np.where(np.isfinite(table), table, np.nan)

@@ -2,7 +2,7 @@
 
 from walkfold.validators.drift import Drift
 from walkfold.validators.ensemble import predictor_for
-from walkfold.validators.schedules import Schedule, Status, make_schedule, refit_cycle
+from walkfold.validators.schedules import Never, Schedule, Status, make_schedule, refit_cycle
 from walkfold.validators.selection import Curve, Selector
 from walkfold.validators.splitters import (
     Forward,
@@ -21,6 +21,7 @@ __all__ = [
     "Holdout",
     "KFold",
     "LeaveOneOut",
+    "Never",
     "RandomHalves",
     "Schedule",
     "Selector",
