@@ -117,3 +117,12 @@ def pair(bars=1500, half_life=10, seed=0, levels=(50, 50)):
     )
     legs = zip("YX", (y, x), levels, strict=True)
     return {name: prices(returns=np.diff(logs, prepend=0), seed=seed, first=first) for name, logs, first in legs}
+
+
+def bouncing(bars=1500, seed=0, opens="repeat"):
+    """A random walk that trades at the bid or the ask. Its opens `repeat` the last close, or are `real` trades."""
+    middle = 50 * np.exp(ar_returns(bars, seed=seed).cumsum())
+    sides = np.random.default_rng(seed + 3000).choice([0.995, 1.005], (2, bars))
+    close = middle * sides[0]
+    before = np.r_[50, close[:-1] if opens == "repeat" else middle[:-1] * sides[1, 1:]]
+    return pd.DataFrame({"open": before, "close": close}, pd.bdate_range("2015-01-05", periods=bars))

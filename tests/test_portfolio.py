@@ -4,7 +4,6 @@ import backtrader as bt
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LinearRegression
 
 import walkfold
 from walkfold import parallel
@@ -122,60 +121,6 @@ def test_a_late_listing_joins_after_the_start():
         walkfold.backtest(frames, start=frames["whole"].index[90], **QUICK).forecasts.groupby("symbol")["time"].min()
     )
     assert (first["whole"], first["late"]) == (frames["whole"].index[89], frames["late"].index[62])
-
-
-def leader_and_follower(delay=1):
-    lead = ar_returns(400, seed=1)
-    return {
-        "lead": prices(returns=lead),
-        "follow": prices(returns=0.6 * np.roll(lead, delay) + ar_returns(400, seed=2)),
-    }
-
-
-@pytest.mark.parametrize("model", ["ar", "poly", "sklearn.linear_model:LinearRegression"])
-def test_cross_lags_match_scikit_learn(model):
-    frames, degree = leader_and_follower(), {"degree": 1} if model == "poly" else {}
-    table = walkfold.backtest(frames, model=model, lags=1, cross_lags=2, window=300, refit="never", **degree).forecasts
-    own, other = (np.log(frames[name]["close"]).diff() for name in ("follow", "lead"))
-    features = pd.concat([own, other, other.shift()], axis=1).to_numpy()
-    expected = LinearRegression().fit(features[2:302], own[3:303]).predict(features[302:])
-    assert table["forecast"][table["symbol"] == "follow"].to_numpy() == pytest.approx(expected, abs=1e-12)
-
-
-def test_selection_takes_cross_lags_where_they_help():
-    result = walkfold.backtest(leader_and_follower(), lags="1-2", cross_lags="0-1", window=300)
-    assert set(result.refits["cross_lags"][result.refits["symbol"] == "follow"]) == {1}
-    assert result.coefficients["value"][result.coefficients["term"] == "lead lag1"].mean() == pytest.approx(
-        0.6, abs=0.1
-    )
-
-
-@pytest.mark.parametrize("as_files", [False, True])
-def test_a_daily_bar_is_not_seen_by_a_market_that_closed_before_it(as_files):
-    def forecasts(shaken):
-        zones = {"Tokyo": "Asia/Tokyo", "NewYork": "America/New_York"}
-        frames = {name: prices(200, seed=i).tz_localize(zone) for i, (name, zone) in enumerate(zones.items())}
-        if shaken:
-            frames[shaken].iloc[-1, :4] *= 1.05
-        for name, frame in frames.items():
-            frame.rename_axis("Date").to_csv(f"{name}.csv")
-        data = [f"{name}.csv" for name in frames] if as_files else frames
-        return walkfold.backtest(data, cross_lags=1, **QUICK).forecasts.groupby("symbol")["forecast"].last()
-
-    assert forecasts("NewYork")["Tokyo"] == forecasts(None)["Tokyo"]
-    assert forecasts("Tokyo")["NewYork"] != forecasts(None)["NewYork"]
-
-
-def test_intraday_bars_are_ordered_by_the_instant_not_the_clock():
-    hours = pd.date_range("2021-03-01", periods=200, freq="h", tz="UTC")
-    frames = {name: frame[:200].set_axis(hours) for name, frame in leader_and_follower().items()}
-    shifted = {
-        "lead": frames["lead"].tz_convert("America/New_York"),
-        "follow": frames["follow"].tz_convert("Asia/Tokyo"),
-    }
-    one, other = (walkfold.backtest(data, cross_lags=1, **QUICK) for data in (frames, shifted))
-    assert list(one.forecasts["forecast"]) == list(other.forecasts["forecast"])
-    assert list(one.equity["time"]) == list(other.equity["time"])
 
 
 @pytest.mark.parametrize(

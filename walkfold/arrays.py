@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from packaging.version import Version
 
+Bools = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 

@@ -89,6 +89,11 @@ def run(
 
 
 def tradable(config: Config, panel: Panel) -> Panel:
+    """Return the bars that are traded, with the opens at which orders fill."""
+    return traded_bars(config, panel).filling_at(config.fill)
+
+
+def traded_bars(config: Config, panel: Panel) -> Panel:
     """A pair trades only on the bars that both legs have, so that neither is ever held alone."""
     return panel.common() if config.model == "pairs" and len(panel.members) == 2 else panel
 

@@ -1,7 +1,7 @@
 """SQLite files that carry a format version, and errors that say what is wrong with one."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,12 +11,19 @@ from walkfold.errors import DataError
 
 @dataclass(frozen=True)
 class Kind:
-    """A kind of file: what it is called, the number that marks it, its current format and its tables."""
+    """A kind of file: what it is called, the number that marks it, and its tables.
+
+    `migrations` lead from each earlier format to the next, beginning with 1.
+    """
 
     name: str
     mark: int
-    format: int
     schema: str
+    migrations: tuple[Callable[[sqlite3.Connection], None], ...] = ()
+
+    @property
+    def format(self) -> int:
+        return 1 + len(self.migrations)
 
 
 @contextmanager
@@ -38,6 +45,32 @@ def open_database(path: Path | None, kind: Kind) -> Iterator[sqlite3.Connection]
         elif version > kind.format:
             raise DataError(f"{path} is a {kind.name} of format {version}, which needs a newer walkfold. Upgrade it.")
         yield connection
+
+
+def migrate(connection: sqlite3.Connection, kind: Kind) -> None:
+    """Bring a database of an earlier format up to date, whole or not at all."""
+    if pending := _pending(connection, kind):
+        with connection:
+            connection.execute("BEGIN IMMEDIATE")
+            for migration in pending:
+                migration(connection)
+            connection.execute(f"PRAGMA user_version = {kind.format}")
+
+
+@contextmanager
+def up_to_date(connection: sqlite3.Connection, kind: Kind) -> Iterator[sqlite3.Connection]:
+    """Yield the database for reading or, if its format is an earlier one, a migrated copy in memory."""
+    if not _pending(connection, kind):
+        yield connection
+        return
+    with closing(sqlite3.connect(":memory:")) as copy:
+        connection.backup(copy)
+        migrate(copy, kind)
+        yield copy
+
+
+def _pending(connection: sqlite3.Connection, kind: Kind) -> tuple[Callable[[sqlite3.Connection], None], ...]:
+    return kind.migrations[connection.execute("PRAGMA user_version").fetchone()[0] - 1 :]
 
 
 @contextmanager

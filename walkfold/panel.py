@@ -12,16 +12,21 @@ import pandas as pd
 from walkfold.arrays import Ints
 from walkfold.bars import Bar, Bars
 from walkfold.errors import DataError
-from walkfold.timing import are_dates
+from walkfold.fills import opens_to_fill_at
+from walkfold.timing import are_dates, wall_times
 
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """What may be known of a symbol in advance: its bars' `times`, and its market's hours east of UTC."""
+    """What may be known of a symbol in advance: its bars' `times`, and its market's hours east of UTC.
+
+    Where the times are unknown, `stated_step` is how long the feed says that a bar is, in nanoseconds.
+    """
 
     symbol: str
     times: pd.DatetimeIndex | None = None
     utc_offset: float | None = None
+    stated_step: int = 0
 
 
 def check_alike(listings: Sequence[Listing]) -> None:
@@ -54,10 +59,14 @@ def _bar_length(times: pd.DatetimeIndex) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """Several symbols' bars. Their calendars may differ, but not the length of their bars."""
+    """Several symbols' bars. Their calendars may differ, but not the length of their bars.
+
+    `source` is the panel as it was loaded, where this one has other opens.
+    """
 
     members: tuple[Bars, ...]
     notes: tuple[str, ...] = ()
+    source: "Panel | None" = None
 
     def __post_init__(self) -> None:
         check_alike(self.listings)
@@ -93,6 +102,8 @@ class Panel:
 
     @cached_property
     def fingerprint(self) -> str:
+        if self.source is not None:
+            return self.source.fingerprint
         digests = [bars.fingerprint for bars in self.members]
         return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
@@ -122,7 +133,15 @@ class Panel:
     def until(self, time: pd.Timestamp) -> "Panel":
         """End the data at a time, less any symbol that has not listed by then."""
         members = (bars.take(slice(bars.times.searchsorted(time, "right"))) for bars in self.members)
-        return replace(self, members=tuple(bars for bars in members if len(bars)))
+        return Panel(tuple(bars for bars in members if len(bars)), self.notes)
+
+    def filling_at(self, fill: str | None) -> "Panel":
+        """Put in each open's place the price at which the `fill` option fills an order there, or NaN for the close."""
+        members = []
+        for bars in self.members:
+            opens = opens_to_fill_at(fill, wall_times(bars.times), bars.open, bars.close, bars.factor)
+            members.append(bars if np.array_equal(opens, bars.open, equal_nan=True) else replace(bars, open=opens))
+        return self if tuple(members) == self.members else Panel(tuple(members), self.notes, self)
 
     def common(self) -> "Panel":
         """Keep the times at which every symbol has a bar."""
@@ -133,4 +152,4 @@ class Panel:
             raise DataError(f"{' and '.join(self.symbols)} have no bar at the same time. Check their dates and zones.")
         members = tuple(bars.take(shared[rows]) for bars, rows in zip(self.members, self.rows, strict=True))
         note = f"{np.sum(~shared):,} bars that only one of {' and '.join(self.symbols)} has are left out."
-        return replace(self, members=members, notes=(*self.notes, note))
+        return Panel(members, (*self.notes, note))

@@ -4,7 +4,7 @@ Times here are local wall-clock times, as nanoseconds since 1970.
 """
 
 from dataclasses import dataclass
-from datetime import tzinfo
+from datetime import timedelta, timezone, tzinfo
 from typing import Any
 
 import numpy as np
@@ -49,11 +49,22 @@ def as_bar_times(index: pd.DatetimeIndex) -> pd.DatetimeIndex:
     return index.tz_localize(None).normalize() if is_daily(wall_times(index)) else index
 
 
-def utc_offset(zone: tzinfo | None) -> float | None:
-    """Return the zone's hours east of UTC, without summer time, or None for plain dates and times."""
+def market_offset(times: pd.DatetimeIndex, zone: tzinfo | None) -> float | None:
+    """Return the hours east of UTC, without summer time, of a market whose bars are stamped in `zone`, if that tells.
+
+    Vendors stamp any market's days in UTC, which places only one that never shuts.
+    """
     if zone is None:
         return None
+    first = wall_times(times[:30])
+    if str(zone) == "UTC" and is_daily(first) and np.any(np.diff(first // DAY) > 1):
+        return None
     return float(min(pd.Timestamp(2020, month, 15, tz=zone).utcoffset().total_seconds() for month in (1, 7))) / 3600
+
+
+def market_zone(hours: float) -> tzinfo:
+    """Return a zone from which `market_offset` reads these hours, even where they are 0."""
+    return timezone(timedelta(hours=hours), f"UTC{hours:+g}")
 
 
 def moment_span(text: str, zone: tzinfo | None, daily: bool) -> tuple[int, int]:

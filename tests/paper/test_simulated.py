@@ -110,6 +110,20 @@ def test_a_new_account_trades_from_the_newest_bar_and_its_export_repeats_as_a_ru
     assert f"Equity {later['equity']:,.2f}" in cli("paper", "status", "--state", "a").out
 
 
+def test_a_files_start_is_a_backtests_and_a_new_account_starts_today(cli):
+    FRAME[:180].to_csv("p.csv")
+    walkfold.sweep("p.csv", grid={"lags": [1, 2]}, window=60, out="tuned", no_report=True)
+    step = ["paper", "step", "--config", "tuned/best.toml", "--json", "--state"]
+    opened = cli(*step, "today")
+    assert (opened.json["pnl"], opened.json["positions"][0]["size"]) == (0, 0)
+    assert "pass --start" in opened.err
+    assert cli(*step, "replayed", "--start", "2015-06-01").json["pnl"] != 0
+    FRAME.to_csv("p.csv")
+    for state, first in (("today", FRAME.index[179]), ("replayed", pd.Timestamp("2015-05-29"))):
+        assert cli(*step, state).status == 0
+        assert list(PaperAccount(state).result().equity["time"]) == list(FRAME[first:].index)
+
+
 def test_status_says_when_errors_leave_the_range_of_the_backtest():
     frame, options = prices(900), {"window": 100, "start": "2018-04-02"}
     stormy = prices(returns=np.log(frame["close"]).diff().fillna(0).to_numpy() * np.where(np.arange(900) > 870, 4, 1))

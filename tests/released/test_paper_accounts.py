@@ -1,6 +1,8 @@
 """A paper account of the release carries on exactly as the release itself would have carried it on."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +98,25 @@ def test_it_opens_whole_and_reading_leaves_it_alone(accounts, name):
     assert_holds(account.result(), accounts / name / "then")
     assert account.status().equity == pytest.approx(account.result().summary.performance.final_equity)
     assert account.file.read_bytes() == before
+
+
+def test_a_migration_that_fails_changes_nothing(accounts):
+    account = copy_of(accounts / "plain")
+    with closing(sqlite3.connect(account.file)) as connection, connection:
+        connection.execute("UPDATE state SET body = substr(body, 1, 100)")
+    before = account.file.read_bytes()
+    for action in (account.step, account.status):
+        with pytest.raises(walkfold.DataError, match="damaged"):
+            action()
+    assert account.file.read_bytes() == before
+
+
+def test_it_can_take_on_the_new_defaults(accounts):
+    account = copy_of(accounts / "repeated opens")
+    account.step(fill="default", accept_changes=True)
+    account.step()
+    used = account.result().forecasts.set_index("time")["fill_price"]
+    assert list(used[A.index[KNOWN + 1] :]) == pytest.approx(list(A["close"][KNOWN + 1 :]))
 
 
 @pytest.mark.parametrize("name", CASES)

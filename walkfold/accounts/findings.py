@@ -30,6 +30,7 @@ def strategy_findings(account: Account, decisions: Decisions, ruined: bool) -> I
         when = f" on {show_time(fallen.iloc[0])}" if len(fallen) else ""
         yield f"The drawdown stop of {limit:.4g} was reached{when}, so everything was closed and trading halted."
     yield from _symbol_findings(account, tables)
+    yield from decisions.findings
     failed = tables.refits[tables.refits["error"] != ""]
     if len(failed):
         first = failed.iloc[0]

@@ -43,3 +43,4 @@ class Decisions:
     tables: ForecastTables
     planner: Planner
     times: list[pd.DatetimeIndex]
+    findings: tuple[str, ...] = ()

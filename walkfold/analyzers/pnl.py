@@ -14,6 +14,7 @@ from walkfold.arrays import Rows
 from walkfold.config import AccountOptions
 from walkfold.engine import bt, symbol_of, times_of
 from walkfold.errors import DataError
+from walkfold.forecasting import delay_findings
 from walkfold.result import Result
 from walkfold.stats import Books, Fill, Orders
 from walkfold.strategies import WalkForwardStrategy
@@ -157,7 +158,8 @@ class PnLAnalyzer(bt.Analyzer):
             raise DataError("The feed delivered no bars, so there is nothing to measure. Check its dates.")
         strategy, decisions, traded = self.strategy, None, list(range(len(self.datas)))
         if isinstance(strategy, WalkForwardStrategy):
-            decisions = Decisions(strategy.settings(), strategy.tables(), strategy.planner, strategy.bar_times())
+            notes = tuple(delay_findings(strategy.options, [reader.listing for reader in strategy.readers]))
+            decisions = Decisions(strategy.settings(), strategy.tables(), strategy.planner, strategy.bar_times(), notes)
             traded = [self._positions[id(reader.data)] for reader in strategy.readers]
         stamps = marks.pop("stamp")
         times = self._dates.of(stamps) if self._dates else None

@@ -6,7 +6,7 @@ from walkfold.config import CurveOptions, DataOptions, ForecastOptions, OutputOp
 from walkfold.research import cross_validate
 
 GROUPS = (DataOptions, ForecastOptions, CurveOptions, OutputOptions)
-WITHOUT = ("refit", "refit_shift", "expanding", "bars_per_year")
+WITHOUT = ("refit", "refit_shift", "expanding", "bars_per_year", "delay")
 
 
 def main(arguments: list[str]) -> int:

@@ -11,9 +11,10 @@ from walkfold.config.research import AuditOptions, CompareOptions, CurveOptions,
 from walkfold.config.sweep import SweepOptions
 from walkfold.config.toml import collect, gather, holds_object, read_toml, recorded, refuse_objects, to_record
 from walkfold.config.trading import AccountOptions, SignalOptions
-from walkfold.config.values import Order, Span
+from walkfold.config.values import EVERY_SERIES, Order, Span
 
 __all__ = [
+    "EVERY_SERIES",
     "AccountOptions",
     "AuditOptions",
     "CompareOptions",

@@ -17,6 +17,7 @@ from walkfold.config.data import Moment
 from walkfold.config.values import (
     Order,
     name_or_own,
+    parse_delay,
     parse_hedges,
     parse_models,
     parse_order,
@@ -45,6 +46,12 @@ class ForecastOptions(Options):
     )
     cross_lags: Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=0, highest=20))] = option(
         None, "N", "Lags of the other symbols' returns for ar, poly and regressors; 0-1 lets selection decide."
+    )
+    delay: Annotated[int | dict[str, int] | None, PlainValidator(parse_delay)] = option(
+        None,
+        "[NAME=]PERIODS",
+        "How many of its own bars late another symbol's return is seen; 0 says that the markets close together. "
+        "Default: 1 with plain dates, else as the times say. Repeatable.",
     )
     degree: Degrees = option(None, "N", "Degree of poly or trend: a value or a range. Default: 1-3.")
     order: Annotated[Order | None, PlainValidator(parse_order)] = option(
@@ -100,6 +107,11 @@ class ForecastOptions(Options):
     )
     seed: int = option(0, "N", "Seeds random splits and randomised models.", ge=0, lt=2**31)
     jobs: int | None = option(None, "N", "Cores to use; results never depend on it. Default: all.", ge=1, le=1024)
+
+    @property
+    def crossed(self) -> bool:
+        """Whether the model, or a member of it, sees other symbols' returns."""
+        return bool(self.cross_lags) or any("cross_lags" in member for member in self.members or ())
 
     @model_validator(mode="before")
     @classmethod

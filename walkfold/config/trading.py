@@ -29,6 +29,12 @@ class SignalOptions(Options):
     target_vol: float | None = option(
         None, "FRACTION", "The yearly volatility that vol-target aims at. Default: 0.1, or 10%.", gt=0, le=2
     )
+    fill: Literal["next-open", "next-close", "close"] | None = option(
+        None,
+        "WHEN",
+        "next-open, next-close, or close: the one that decided the order. Default: next-open where opens are real, "
+        "else next-close.",
+    )
     long_only: bool = option(False, "", "Stay flat instead of going short.")
     allocation: Literal["equal", "inverse-vol", "rank"] = option(
         "equal", "RULE", "How symbols share the account: equal, inverse-vol, or rank (long the best, short the worst)."

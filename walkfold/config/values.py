@@ -16,6 +16,7 @@ from walkfold.errors import suggestion
 from walkfold.references import is_reference
 
 MAX_ARMA_ORDER = 20
+EVERY_SERIES = "*"
 COLUMN_ROLES = ("date", "time", "symbol", "open", "high", "low", "close", "adj_close", "volume")
 _SPAN_WORDS = {
     (1, "s"): "s sec second seconds",
@@ -72,6 +73,18 @@ def parse_splits(value: Any) -> dict[str, float]:
             raise ValueError("give the first day that trades split, and new:old shares, as in 2024-10-28=2:1")
         splits[symbol + at + parse_moment(day)[:10]] = float(match[1]) / float(match[2] or 1)
     return splits
+
+
+def parse_delay(value: Any) -> int | dict[str, int]:
+    """Read ``[NAME=]PERIODS`` texts, or a mapping, as one number for every series or as a number for each name."""
+    # A name may hold an equals sign itself, as Yahoo's ES=F does.
+    pairs = value.items() if isinstance(value, Mapping) else [text.rpartition("=")[::2] for text in _listed(value)]
+    delays = {str(name).strip() or EVERY_SERIES: str(periods).strip() for name, periods in pairs}
+    if not delays or not all(re.fullmatch(r"[0-9]{1,3}", periods) for periods in delays.values()):
+        raise ValueError("give a whole number of periods from 0 to 999, for all series or as NAME=PERIODS")
+    if list(delays) == [EVERY_SERIES]:
+        return int(delays[EVERY_SERIES])
+    return {name: int(periods) for name, periods in delays.items()}
 
 
 def parse_range(value: Any, lowest: int, highest: int) -> tuple[int, ...]:

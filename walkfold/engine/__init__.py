@@ -3,6 +3,7 @@
 from walkfold.engine.broker import COST_OPTIONS, Broker
 from walkfold.engine.feed import BarsFeed
 from walkfold.engine.library import bt
+from walkfold.engine.opens import replace_opens, restore_opens
 from walkfold.engine.reader import FeedReader, mend_opens, symbol_of, times_of
 from walkfold.engine.settlement import Settlement, settle
 
@@ -14,6 +15,8 @@ __all__ = [
     "Settlement",
     "bt",
     "mend_opens",
+    "replace_opens",
+    "restore_opens",
     "settle",
     "symbol_of",
     "times_of",

@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from collections import deque
 from datetime import tzinfo
 from typing import Any
 
@@ -14,8 +15,9 @@ from walkfold.engine.feed import BarsFeed
 from walkfold.engine.library import bt
 from walkfold.engine.stamps import to_stamps, to_times, to_wall_time
 from walkfold.errors import ConfigError, DataError
+from walkfold.fills import JUDGED_BARS, opens_to_fill_at
 from walkfold.panel import Listing
-from walkfold.timing import as_bar_times, show_time, utc_offset, wall_times
+from walkfold.timing import DAY, as_bar_times, market_offset, show_time, wall_times
 
 
 def symbol_of(data: Any, position: int = 0) -> str:
@@ -42,13 +44,23 @@ def times_of(data: Any, stamps: Floats) -> pd.DatetimeIndex:
 class FeedReader:
     """Hands out the bars of one feed as they close.
 
+    Parameters
+    ----------
+    data : feed
+    position : int
+        Its place among the feeds, which names it if it has no name.
+    fill : str or None
+        The option that says which opens to hand out. By default, the feed's own.
+
     Attributes
     ----------
     listing : Listing
         What is known of the feed in advance.
+    changes_opens : bool
+        Whether `open` may differ from the feed's.
     """
 
-    def __init__(self, data: Any, position: int = 0) -> None:
+    def __init__(self, data: Any, position: int = 0, fill: str | None = "next-open") -> None:
         if not isinstance(data, bt.AbstractDataBase):
             raise ConfigError("walkfold needs a data feed, which has times. Pass self.data, not one of its lines.")
         if data.replaying:
@@ -65,7 +77,42 @@ class FeedReader:
         if times is not None and not times.is_monotonic_increasing:
             raise self._disorder(times[int(np.argmax(np.diff(times.asi8) < 0)) + 1])
         self._wall: Ints | None = wall_times(times) if self._exact else None
-        self.listing = Listing(self.symbol, times, data.bars.utc_offset if self._exact else utc_offset(self.zone))
+        offset = data.bars.utc_offset if self._exact else None if times is None else market_offset(times, self.zone)
+        self.listing = Listing(self.symbol, times, offset, _stated_step(data))
+        self._fill = fill
+        self._recent: deque[Bar] = deque(maxlen=JUDGED_BARS + 2)
+        self._opens = self._known_opens()
+
+    def _known_opens(self) -> Floats | None:
+        """Work out every bar's open at once where the prices are at hand. Each still depends on the past alone."""
+        data, times = self.data, self.listing.times
+        self.changes_opens = self._fill != "next-open"
+        if not self.changes_opens or times is None or not (self._exact or data.buflen()):
+            return None
+        if self._exact:
+            given, closes, factors = data.bars.open, data.bars.close, data.bars.factor
+        else:
+            given, closes, factors = (
+                np.array(data.open.array[: len(times)]),
+                np.array(data.close.array[: len(times)]),
+                1.0,
+            )
+        opens = opens_to_fill_at(self._fill, wall_times(times), given, closes, factors)
+        self.changes_opens = not np.array_equal(opens, given, equal_nan=True)
+        return opens if self.changes_opens else None
+
+    def open(self) -> float:
+        """Return the price at which the feed's current bar fills a market order, or NaN for its close."""
+        lines = self.data.lines
+        if not self.changes_opens:
+            return float(lines.open[0])
+        if self._opens is not None:
+            return float(self._opens[len(lines.close) - 1])
+        bars = list(self._recent)
+        if len(lines.close) > len(self._stamps):
+            bars.append((to_wall_time(lines.datetime[0], self.zone), lines.open[0], lines.close[0]))
+        times, opens, closes = (np.array(column) for column in zip(*bars, strict=True))
+        return float(opens_to_fill_at(self._fill, times, opens, closes, 1.0)[-1])
 
     def __len__(self) -> int:
         return len(self._stamps)
@@ -116,11 +163,21 @@ class FeedReader:
                 "Drop that bar, or cut the feed with fromdate or todate."
             )
         self._stamps.append(stamp)
-        return time, lines.open[0], close
+        if not self.changes_opens:
+            return time, lines.open[0], close
+        self._recent.append((time, lines.open[0], close))
+        return time, self.open(), close
 
     def times(self) -> pd.DatetimeIndex:
         """Return the times of the bars read so far."""
         return times_of(self.data, np.array(self._stamps))
+
+
+def _stated_step(data: Any) -> int:
+    """Tell days from longer and from shorter bars, by the feed's timeframe."""
+    if data._timeframe < bt.TimeFrame.Days:
+        return 0
+    return DAY if (data._timeframe, data._compression) == (bt.TimeFrame.Days, 1) else 7 * DAY
 
 
 def _delivers_every_row(data: Any) -> bool:

@@ -11,7 +11,7 @@ from walkfold.errors import DataError
 from walkfold.feeds.findings import Finding, counted
 from walkfold.feeds.names import PRICE_ROLES
 from walkfold.feeds.quotes import Quotes
-from walkfold.timing import DAY, as_bar_times, is_daily, moment_span, show_time, utc_offset, wall_times
+from walkfold.timing import DAY, as_bar_times, is_daily, market_offset, moment_span, show_time, wall_times
 
 _CUT = "Correct it, or cut the data with --since or --until."
 
@@ -147,4 +147,6 @@ def _bars(symbol: str, rows: pd.DataFrame, closes: list[str]) -> Bars:
         open_ = high = low = nothing
     volume = rows["volume"].to_numpy() if "volume" in rows else nothing
     times = pd.DatetimeIndex(rows["time"])
-    return Bars(symbol, as_bar_times(times), open_, high, low, close, volume, raw, utc_offset=utc_offset(times.tz))
+    return Bars(
+        symbol, as_bar_times(times), open_, high, low, close, volume, raw, utc_offset=market_offset(times, times.tz)
+    )

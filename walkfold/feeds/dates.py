@@ -8,7 +8,7 @@ import pandas as pd
 
 from walkfold.arrays import Ints
 from walkfold.feeds.days import ORDERS, DateProblem, looks_like_day, parse_days
-from walkfold.timing import DAY, is_daily
+from walkfold.timing import DAY, is_daily, market_zone
 
 _SECOND = 10**9
 _CLOCK = re.compile(
@@ -171,7 +171,7 @@ def _combine(days: Ints, clocks: Ints, offsets: Ints) -> pd.DatetimeIndex:
     naive = offsets == _NO_OFFSET
     if naive.all() or (np.ptp(offsets) and is_daily(np.unique(wall))):
         written = pd.DatetimeIndex(wall.astype("M8[ns]"))
-        return written if naive.any() else written.tz_localize(_fixed_zone(offsets.min()))
+        return written if naive.any() else written.tz_localize(market_zone(offsets.min() / (3600 * _SECOND)))
     if naive.any():
         odd = int(np.argmax(naive != naive[0]))
         raise DateProblem(odd, "differs from the times above in having a UTC offset or not.\nWrite them all alike")

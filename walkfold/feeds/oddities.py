@@ -6,10 +6,9 @@ import numpy as np
 
 from walkfold.bars import Bars
 from walkfold.feeds.findings import Finding, counted
+from walkfold.fills import JUDGED_BARS, repeats_close, stale
 from walkfold.timing import DAY, Rhythm, show_time, wall_times
 
-_STALE_SPAN = 60
-_STALE_SHARE = 0.9
 _GAP_DAYS = 7
 
 
@@ -17,10 +16,11 @@ def oddities(bars: Bars) -> Iterator[Finding]:
     wall = wall_times(bars.times)
     rhythm = Rhythm.of(wall[:50_000])
     if np.isnan(bars.open).all():
-        message = "There are no opens, so orders fill at the next close, on the forecast of the bar after it."
+        message = (
+            "There are no opens, so by default orders fill at the next close, on the forecast of the bar after it."
+        )
         yield Finding("closes_only", len(bars), message, bars.symbol, affects_run=True)
-    elif rhythm.daily and len(rhythm.weekdays) < 7:
-        # In a market that never shuts, or within a session, one bar really does open where the last closed.
+    else:
         yield from _stale_opens(bars)
     if rhythm.daily and rhythm.weekdays == (0, 1, 2, 3, 6):
         message = "The bars run Sunday to Thursday. If they are a day early, as UTC times can be, give --tz."
@@ -43,18 +43,17 @@ def oddities(bars: Bars) -> Iterator[Finding]:
 
 def _stale_opens(bars: Bars) -> Iterator[Finding]:
     """Find spans in which nearly every open is the previous close, as some index histories have."""
-    repeats = np.isclose((bars.open / bars.factor)[1:], bars.raw_close[:-1], rtol=1e-7, atol=0)
-    span = min(_STALE_SPAN, len(repeats))
-    if span < 20:
+    repeats = repeats_close(bars.open / bars.factor, bars.raw_close)
+    judged = stale(wall_times(bars.times), repeats)
+    # A span begins with the bars that showed it to be one.
+    spanned = np.convolve(judged, np.ones(JUDGED_BARS + 1))[JUDGED_BARS:] > 0
+    found = np.flatnonzero(spanned & repeats)
+    if not len(found):
         return
-    dense = np.convolve(repeats, np.ones(span), "valid") >= _STALE_SHARE * span
-    stale = np.flatnonzero((np.convolve(dense, np.ones(span)) > 0) & repeats) + 1
-    if not len(stale):
-        return
-    runs = np.split(stale, np.flatnonzero(np.diff(stale) > span) + 1)
+    runs = np.split(found, np.flatnonzero(np.diff(found) > 3 * JUDGED_BARS) + 1)
     spans = [f"{show_time(bars.times[run[0]])} to {show_time(bars.times[run[-1]])}" for run in runs]
     message = (
         f"The open merely repeats the previous close from {', '.join(spans[:3])}{' and more' * (len(spans) > 3)}. "
-        "Fills there are at the very close that was decided on, which flatters any result."
+        "Such opens count as missing, so orders there fill at the next close unless --fill says otherwise."
     )
-    yield Finding("stale_opens", len(stale), message, bars.symbol, affects_run=True)
+    yield Finding("stale_opens", len(found), message, bars.symbol, affects_run=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import timedelta, timezone
 from importlib.util import find_spec
 from numbers import Number
 from os import PathLike
@@ -21,6 +20,7 @@ from walkfold.feeds.limits import Budget
 from walkfold.feeds.table import NoTable, Table
 from walkfold.feeds.yahoo import fetch
 from walkfold.references import is_reference, load
+from walkfold.timing import is_daily, market_zone, wall_times
 
 
 def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterable[Table | NoTable]:
@@ -57,13 +57,17 @@ def _by_ticker(source: str, options: DataOptions) -> list[Table | NoTable]:
         frames = alpaca.fetch([ticker.upper() for ticker in tickers], interval, options.since, options.until)
     else:
         frames = {ticker: fetch(ticker, interval, options.until, afresh=options.growing) for ticker in tickers}
+    for ticker, frame in frames.items():
+        # Futures and currencies, such as ES=F and EURUSD=X, trade long past the close that their zone suggests.
+        if "=" in ticker and is_daily(wall_times(frame.index)):
+            frames[ticker] = frame.tz_localize(None)
     return [read_frame(frame, f"{vendor}:{ticker}", ticker.upper()) for ticker, frame in frames.items()]
 
 
 def _in_its_zone(prices: pd.DataFrame, bars: Bars) -> pd.DataFrame:
     known = bars.times.tz is None and bars.utc_offset is not None
     prices = prices.assign(volume=bars.volume)
-    return prices.tz_localize(timezone(timedelta(hours=bars.utc_offset or 0))) if known else prices
+    return prices.tz_localize(market_zone(bars.utc_offset or 0)) if known else prices
 
 
 def _demo() -> list[Table | NoTable]:

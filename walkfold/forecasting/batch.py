@@ -58,13 +58,14 @@ class Playback(Forecaster):
 def record(options: ForecastOptions, panel: Panel, symbol: int) -> Recording:
     """Walk one symbol of a panel forward."""
     forecaster = make_forecasters(options, panel.listings, [symbol])[0]
-    board, log = Board(panel.listings), Rows(*Forecast._fields, "volatility")
+    board = Board(panel.listings, options.delay) if forecaster.peers else None
+    log = Rows(*Forecast._fields, "volatility")
     alone = ([bar] for bar in panel.members[symbol].each())
-    for bars in panel.closings() if forecaster.peers else alone:
-        if forecaster.peers:
+    for bars in panel.closings() if board else alone:
+        if board:
             board.post(bars)
-        bar = bars[symbol if forecaster.peers else 0]
-        if bar and (forecast := forecaster.step(*bar, board.moves(symbol) if forecaster.peers else ())):
+        bar = bars[symbol if board else 0]
+        if bar and (forecast := forecaster.step(*bar, board.moves(symbol) if board else ())):
             log.add(*forecast, forecaster.volatility)
     lines = np.column_stack(list(log.columns().values()))
     refit = forecaster.refit if options.refit is None else None

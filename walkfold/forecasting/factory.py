@@ -29,10 +29,9 @@ def make_forecasters(
 ) -> list[Forecaster]:
     """Let the symbol with the most history settle the window and schedule. The others join once they fill it."""
     symbols = [one.symbol for one in listings]
-    crossed = options.cross_lags or any("cross_lags" in member for member in options.members or ())
 
     def make(listing: Listing, own: ForecastOptions, patient: bool) -> Forecaster:
-        peers = [symbol for symbol in symbols if symbol != listing.symbol] if crossed else []
+        peers = [symbol for symbol in symbols if symbol != listing.symbol] if options.crossed else []
         return Forecaster(own, listing.times, peers=tuple(peers), patient=patient)
 
     lead = max(listings, key=lambda one: _history(one, options.start))

@@ -60,8 +60,8 @@ class PairStepper(Stepper):
         self._stance = Stance() if halted else self._stance.after(spread, self._levels)
         self.spreads.add(*spread)
         bar, weights = self._forecaster.market.bars - 1, self._weights()
-        self.decisions[0].add(bar, y[2], weights[0], *forecast._replace(window_mean=0.0))
-        self.decisions[1].add(bar, x[2], weights[1], *Forecast(0.0, 0.0, math.nan, x[2], 0.0))
+        self._log(0, bar, y, weights[0], forecast._replace(window_mean=0.0))
+        self._log(1, bar, x, weights[1], Forecast(0.0, 0.0, math.nan, x[2], 0.0))
         return weights
 
     def _weights(self) -> list[float]:

@@ -31,7 +31,7 @@ class PortfolioStepper(Stepper):
         super().__init__(options, symbols, dict(zip(symbols, forecasters, strict=True)))
         self._members = list(forecasters)
         self._signal, self._sharing = make_signal(options), sharing_of(Terms.of(options))
-        self._board = Board(listings) if any(one.peers for one in forecasters) else None
+        self._board = Board(listings, options.delay) if any(one.peers for one in forecasters) else None
         self._book = Book([0.0] * count, [0.0] * count, [0.0] * count)
         self.forecasts, self.stds, self.volatilities = ([math.nan] * count for _ in range(3))
         self._gaps = [0] * count
@@ -70,8 +70,7 @@ class PortfolioStepper(Stepper):
                     book.signals[i] = self._ask_signal(i)
             allocate(self._sharing, self.rules, self.status, self.forecasts, self.volatilities, book)
         for i, forecast in fresh:
-            market = self._members[i].market
-            self.decisions[i].add(market.bars - 1, market.close, book.weights[i], *forecast)
+            self._log(i, self._members[i].market.bars - 1, bars[i], book.weights[i], forecast)
         return list(book.weights)
 
     def _ask_signal(self, i: int) -> float:

@@ -25,7 +25,8 @@ class Stepper(ABC):
     status : list of int
         For each symbol at the latest close: ``OUT``, ``STALE`` or ``FRESH``. Only a fresh one may trade.
     decisions : list of Rows
-        For each symbol, a row for every decision made since this stepper was built.
+        For each symbol, a row for every decision made since this stepper was built. Its ``quote`` is the price at
+        which that bar filled the orders of the one before.
     started : bool
         Whether the first decision has been made.
     """
@@ -36,12 +37,17 @@ class Stepper(ABC):
         self.forecasters = dict(forecasters)
         self.rules = rules_of(Terms.of(options))
         self.status = [OUT] * len(symbols)
-        self.decisions = [Rows("bar", "close", "weight", *Forecast._fields) for _ in symbols]
+        self.decisions = [Rows("bar", "close", "weight", *Forecast._fields, "quote") for _ in symbols]
         self.started = False
 
     @abstractmethod
     def step(self, bars: Sequence[Bar | None], halted: bool = False) -> list[float]:
         """Decide at one close, from each symbol's new bar or None. When `halted`, every weight is zero."""
+
+    def _log(self, symbol: int, number: int, bar: Bar | None, weight: float, forecast: Forecast) -> None:
+        if bar:
+            _, open_, close = bar
+            self.decisions[symbol].add(number, close, weight, *forecast, open_ if open_ > 0 else close)
 
     def tables(self, times: Sequence[pd.DatetimeIndex]) -> ForecastTables:
         """Return the logs as tables. `times` holds each symbol's bar times, from its first bar on."""

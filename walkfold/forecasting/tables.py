@@ -44,12 +44,20 @@ class ForecastTables:
         return cls(_merge(forecasts), *map(_merge, logs))
 
     def scored(self) -> pd.DataFrame:
-        """Return the forecasts that are judged: each symbol's or, for a pair, those of the hedged return."""
-        if "hedge" not in self.forecasts:
-            return self.forecasts
-        first, second = self.forecasts[0::2], self.forecasts[1::2]
-        hedged = first["actual"] - first["hedge"] * second["actual"].to_numpy()
-        return first.assign(actual=hedged).drop(columns="price_forecast", errors="ignore")
+        """Return the forecasts that are judged: each symbol's or, for a pair, those of the hedged return.
+
+        Where the fill prices are known, ``traded_actual`` is the log return from the fill of a decision to the next.
+        """
+        table = self.forecasts
+        if "fill_price" in table:
+            prices = table["fill_price"].groupby(table["symbol"], sort=False)
+            table = table.assign(traded_actual=np.log(prices.shift(-2) / prices.shift(-1)))
+        if "hedge" not in table:
+            return table
+        first, second = table[0::2], table[1::2]
+        outcomes = table.columns.intersection(["actual", "traded_actual"])
+        hedged = {name: first[name] - first["hedge"] * second[name].to_numpy() for name in outcomes}
+        return first.assign(**hedged).drop(columns="price_forecast", errors="ignore")
 
 
 def _merge(by_symbol: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
@@ -71,6 +79,7 @@ def _forecasts(decisions: Rows, times: pd.DatetimeIndex, on_price: bool) -> pd.D
         "std": log["std"],
         "window_mean": log["window_mean"],
         "close": close,
+        "fill_price": log["quote"],
     }
     if on_price:
         table["price_forecast"] = log["level"]

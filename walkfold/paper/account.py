@@ -11,14 +11,15 @@ from typing import Any
 from walkfold import clock as clocks
 from walkfold.clock import Clock
 from walkfold.config import PollOptions, holds_object, to_record
-from walkfold.database import open_database
+from walkfold.database import migrate, open_database, up_to_date
 from walkfold.errors import ConfigError, DataError
 from walkfold.paper.alpaca import AlpacaBroker, Stopped
 from walkfold.paper.closing import closed_bars
 from walkfold.paper.difference import Difference
 from walkfold.paper.export import to_result
+from walkfold.paper.formats import ACCOUNT
 from walkfold.paper.freshness import seconds_to_sleep
-from walkfold.paper.journal import ACCOUNT, Journal
+from walkfold.paper.journal import Journal
 from walkfold.paper.settings import PaperConfig, for_reading, settle
 from walkfold.paper.status import AccountStatus
 from walkfold.paper.step import broker_of, step
@@ -134,10 +135,10 @@ class PaperAccount:
     @contextmanager
     def _reading(self) -> Iterator[Journal]:
         self._require_account()
-        with clocks.using(self._clock), open_database(self.file, ACCOUNT) as connection:
+        with clocks.using(self._clock), open_database(self.file, ACCOUNT) as file, up_to_date(file, ACCOUNT) as current:
             # One read transaction, so that a step in another process cannot change the journal midway.
-            connection.execute("BEGIN")
-            yield Journal(connection)
+            current.execute("BEGIN")
+            yield Journal(current)
 
     @contextmanager
     def _writing(self) -> Iterator[Journal]:
@@ -153,6 +154,7 @@ class PaperAccount:
             with lock:
                 journal = Journal(connection)
                 journal.check()
+                migrate(connection, ACCOUNT)
                 yield journal
 
 

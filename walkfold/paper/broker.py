@@ -23,7 +23,9 @@ class PaperBroker(ABC):
         for i, quote in enumerate(quotes):
             if quote:
                 one, borrow = trader.instruments[i], self._fill(i, time, quote)
-                trader.journal.add("bars", one.symbol, time, quote.open, quote.close, trader.held.closes[i], borrow)
+                trader.journal.add(
+                    "bars", one.symbol, time, quote.given_open, quote.close, trader.held.closes[i], borrow
+                )
                 one.last, one.ratio, borrowed = time, quote.close / quote.raw_close, borrowed + borrow
         equity = trader.equity
         weights = trader.stepper.step([quote and quote[:3] for quote in quotes], trader.planner.watch(equity))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from walkfold import clock
 from walkfold.arrays import Ints
-from walkfold.backtest import tradable
+from walkfold.backtest import traded_bars
 from walkfold.bars import Bars
 from walkfold.errors import DataError
 from walkfold.feeds import load_panel
@@ -54,7 +54,7 @@ def closed_bars(config: PaperConfig) -> Panel:
     ]
     if not members:
         raise DataError("No bar of the data has closed yet. Check its dates, --tz and --calendar.")
-    return tradable(config, replace(panel, members=tuple(members)))
+    return traded_bars(config, replace(panel, members=tuple(members)))
 
 
 def _closed(bars: Bars, exchange: str | None) -> Bars:

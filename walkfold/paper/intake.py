@@ -5,8 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from walkfold.arrays import Floats, Ints
 from walkfold.bars import Bars
 from walkfold.errors import DataError
+from walkfold.fills import JUDGED_BARS, opens_to_fill_at
 from walkfold.panel import Panel
 from walkfold.paper.closing import HOUR, ends_of, now
 from walkfold.paper.trader import Instrument, Quote, Trader
@@ -32,11 +34,22 @@ def new_bars(trader: Trader, source: Panel) -> list[tuple[int, list[Quote | None
             if trader.journal.note(message):
                 logger.warning(message)
         new = (instants <= until) & (True if frontier is None else instants > frontier)
-        prices = (bars.open[new] * one.scale, bars.close[new] * one.scale, bars.raw_close[new])
+        opens, closes = bars.open[new] * one.scale, bars.close[new] * one.scale
+        prices = (_fill_opens(trader, one, bars, instants[new], opens, closes), closes, bars.raw_close[new], opens)
         lines = zip(wall_times(one.times(instants[new])).tolist(), *(price.tolist() for price in prices), strict=True)
         for time, line in zip(instants[new].tolist(), lines, strict=True):
             by_time.setdefault(time, [None] * len(trader.instruments))[i] = Quote(*line)
     return sorted(by_time.items())
+
+
+def _fill_opens(trader: Trader, one: Instrument, source: Bars, instants: Ints, opens: Floats, closes: Floats) -> Floats:
+    """Judge new bars' opens by the journalled bars before them, which the source may no longer hold."""
+    query = "SELECT time, open, close FROM bars WHERE symbol = ? ORDER BY time DESC LIMIT ?"
+    past = trader.journal.table(query, one.symbol, JUDGED_BARS + 1)[::-1]
+    instants = np.r_[past["time"].to_numpy(dtype=np.int64), instants]
+    opens, closes = np.r_[past["open"].to_numpy(dtype=float), opens], np.r_[past["close"].to_numpy(dtype=float), closes]
+    factors = source.factor[source.times.as_unit("ns").asi8.searchsorted(instants).clip(max=len(source) - 1)]
+    return opens_to_fill_at(trader.config.fill, wall_times(one.times(instants)), opens, closes, factors)[len(past) :]
 
 
 def _complete_until(trader: Trader, source: Panel) -> int:

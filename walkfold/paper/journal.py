@@ -7,38 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from walkfold.database import Kind
-
-# `time` is a bar's start in nanoseconds since 1970: in UTC if it has a zone, else as written. Prices are on the scale
-# that the account opened with. `mark` is the price that positions were valued at. The state is deflated JSON.
-ACCOUNT = Kind(
-    "paper account",
-    0x57465041,
-    1,
-    """
-    CREATE TABLE IF NOT EXISTS state (id INTEGER PRIMARY KEY, body BLOB);
-    CREATE TABLE IF NOT EXISTS bars (
-        symbol TEXT, time INTEGER, open REAL, close REAL, mark REAL, borrow REAL, PRIMARY KEY (symbol, time)
-    ) WITHOUT ROWID;
-    CREATE TABLE IF NOT EXISTS decisions (
-        symbol TEXT, bar INTEGER, close REAL, weight REAL, change REAL, traded REAL, std REAL, level REAL,
-        window_mean REAL, spread REAL, hedge REAL, PRIMARY KEY (symbol, bar)
-    ) WITHOUT ROWID;
-    CREATE TABLE IF NOT EXISTS refits (symbol TEXT, bar INTEGER, body TEXT, PRIMARY KEY (symbol, bar));
-    CREATE TABLE IF NOT EXISTS marks (
-        time INTEGER PRIMARY KEY, cash REAL, equity REAL, invested REAL, net REAL, borrow REAL
-    );
-    CREATE TABLE IF NOT EXISTS orders (
-        id TEXT PRIMARY KEY, time INTEGER, symbol TEXT, size REAL, status TEXT, filled REAL, value REAL, note TEXT
-    );
-    CREATE INDEX IF NOT EXISTS waiting ON orders (time) WHERE status IN ('intended', 'open');
-    CREATE TABLE IF NOT EXISTS fills (
-        time INTEGER, symbol TEXT, size REAL, price REAL, quote REAL, commission REAL, decided REAL
-    );
-    CREATE TABLE IF NOT EXISTS events (message TEXT PRIMARY KEY);
-    """,
-)
-
 
 class Journal:
     def __init__(self, connection: sqlite3.Connection) -> None:
@@ -60,7 +28,10 @@ class Journal:
 
     def commit(self, state: dict[str, Any]) -> None:
         with self._db:
-            self._db.execute("REPLACE INTO state VALUES (1, ?)", [zlib.compress(json.dumps(state).encode(), 1)])
+            self.put_state(state)
+
+    def put_state(self, state: dict[str, Any]) -> None:
+        self._db.execute("REPLACE INTO state VALUES (1, ?)", [zlib.compress(json.dumps(state).encode(), 1)])
 
     def discard(self) -> None:
         """Forget whatever has been added since the last commit."""

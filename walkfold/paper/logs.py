@@ -21,7 +21,7 @@ def move_logs(stepper: Stepper, journal: Journal | None) -> None:
     for symbol, log in zip(stepper.symbols, stepper.decisions, strict=True):
         for line, row in enumerate(log.drain()):
             if journal:
-                journal.add("decisions", symbol, *row, *(spreads[line] if spreads else (None, None)))
+                journal.add("decisions", symbol, *row[:-1], *(spreads[line] if spreads else (None, None)), row[-1])
     for symbol, forecaster in stepper.forecasters.items():
         for refit in forecaster.refits:
             if journal:
@@ -35,10 +35,10 @@ def load_logs(stepper: Stepper, journal: Journal, latest: int = -1) -> None:
     """Fill a stepper's logs from the journal: with everything, or each symbol's `latest` decisions."""
     for symbol, log in zip(stepper.symbols, stepper.decisions, strict=True):
         rows = journal.rows("SELECT * FROM decisions WHERE symbol = ? ORDER BY bar DESC LIMIT ?", symbol, latest)
-        for row in np.array([row[1:] for row in reversed(rows)], dtype=np.float64).tolist():
-            log.add(*row[:-2])
+        for *row, spread, hedge, quote in np.array([row[1:] for row in reversed(rows)], dtype=np.float64).tolist():
+            log.add(*row, quote)
             if isinstance(stepper, PairStepper) and symbol == stepper.symbols[0]:
-                stepper.spreads.add(*row[-2:])
+                stepper.spreads.add(spread, hedge)
     for symbol, forecaster in stepper.forecasters.items():
         rows = journal.rows("SELECT body FROM refits WHERE symbol = ? ORDER BY bar DESC LIMIT ?", symbol, latest)
         forecaster.refits = [_from_json(body, forecaster) for [body] in reversed(rows)]

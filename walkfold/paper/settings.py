@@ -1,9 +1,12 @@
 """An account's options: frozen when it opens, and changed only on purpose."""
 
+import logging
 import re
 from collections.abc import Mapping
 from os import PathLike
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
+
+from pydantic import model_validator
 
 from walkfold.config import (
     Config,
@@ -22,11 +25,15 @@ from walkfold.errors import ConfigError
 from walkfold.feeds.alpaca import CALENDAR
 from walkfold.usercode import Code
 
+logger = logging.getLogger("walkfold")
+
 # These say how to read or watch the data, and decide nothing.
 _FREE = ("until", "splits", "adjusted", "calendar", "max_stale")
 # These were settled when the account opened, so a file of options that leaves them out does not undo them.
-_SETTLED = ("data", "window", "refit", "start", "broker", "lot", "bars_per_year")
+_SETTLED = ("data", "window", "refit", "start", "broker", "lot", "fill", "delay", "bars_per_year")
 _FIXED = ("cash", "broker", "start", "resample", "interval", "tz")
+# Alpaca takes fractions only of some stocks, and never short. It fills at the real open, whatever the data shows.
+_AT_ALPACA = {"lot": 1, "fill": "next-open"}
 
 
 class PaperConfig(PaperOptions, Config):
@@ -36,6 +43,12 @@ class PaperConfig(PaperOptions, Config):
     def exchange(self) -> str | None:
         us_ticker = any(re.fullmatch(r"alpaca:.*|yahoo:[A-Za-z, ]+", one) for one in self.tickers)
         return self.calendar or (CALENDAR if us_ticker or self.broker == "alpaca" else None)
+
+    @model_validator(mode="after")
+    def _check_fill(self) -> Self:
+        if self.broker == "alpaca" and self.fill not in (None, "next-open"):
+            raise ValueError(f"--fill {self.fill} can only be simulated: Alpaca fills at the next open. Leave it out.")
+        return self
 
     def as_backtest(self) -> Config:
         return Config.parse({field.alias or name: getattr(self, name) for name, field in Config.model_fields.items()})
@@ -57,11 +70,13 @@ def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, give
             raise ConfigError(f"{flag(name)} does not apply to paper trading. Leave it out.")
     values = collect([PaperConfig], file, given)
     values = {name: value for name, value in values.items() if name not in (*OutputOptions.declared(), "shifts")}
-    # A file's `until` ended some backtest, and would keep an account from ever seeing a new bar.
+    # A file's dates are those of some backtest. Its `until` would keep an account from ever seeing a new bar, and its
+    # `start` would book as the account's own the very history that its options were chosen on.
     values["until"] = None if is_default(given.get("until")) else given["until"]
+    if given.get("start") is None and (start := values.pop("start", None)) and stored is None:
+        logger.info("The start in %s, %s, is a backtest's. To replay from there, pass --start.", file, start)
     if stored is None:
-        # Alpaca takes fractions only of some stocks, and never short.
-        return PaperConfig.parse(({"lot": 1} if values.get("broker") == "alpaca" else {}) | values)
+        return PaperConfig.parse((_AT_ALPACA if values.get("broker") == "alpaca" else {}) | values)
     kept = stored["options"]
     if file:
         kept = {name: kept[name] for name in (*_SETTLED, *_FREE) if name in kept}

@@ -19,12 +19,16 @@ from walkfold.timing import LAPSE, moment_span, wall_times, zone_name
 
 
 class Quote(NamedTuple):
-    """A new bar on the account's scale, with its local time and the close that was really quoted."""
+    """A new bar on the account's scale, with its local time and the close that was really quoted.
+
+    `open` is the price at which it fills an order, or NaN for its close. `given_open` is the source's.
+    """
 
     wall: int
     open: float
     close: float
     raw_close: float
+    given_open: float
 
 
 @dataclass
@@ -161,7 +165,7 @@ class Trader:
         """Bring a new stepper up to date on the journalled bars. The decisions that were recorded stand."""
         seen, self.unread = self.seen(), None
         self.stepper = make_stepper(self.config, _expecting_start(seen.listings, self.config))
-        for bars in seen.closings():
+        for bars in seen.filling_at(self.config.fill).closings():
             self.stepper.step(bars)
         move_logs(self.stepper, None)
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from walkfold.config import StrategyOptions
 from walkfold.config.values import parse_symbols
-from walkfold.engine import Broker, FeedReader, bt, mend_opens, symbol_of
+from walkfold.engine import Broker, FeedReader, bt, mend_opens, replace_opens, restore_opens, symbol_of
 from walkfold.errors import ConfigError, suggestion
 from walkfold.forecasting import ForecastTables, Stepper, make_stepper
 from walkfold.panel import Listing
@@ -23,7 +23,7 @@ _STOCK_BROKER_BUFFER = 0.02
 class WalkForwardStrategy(bt.Strategy):
     """Trade every data feed on walk-forward forecasts, from one account.
 
-    It decides at each close and sends market orders, which fill at the next open.
+    It decides at each close and sends market orders, which fill at the next open unless `fill` says otherwise.
 
     Parameters
     ----------
@@ -52,9 +52,11 @@ class WalkForwardStrategy(bt.Strategy):
     def _start(self) -> None:
         # Not in `start` or `__init__`, which subclasses often replace without calling the original.
         self.options = from_params(StrategyOptions, self.p, self._leftovers)
-        self.readers = [FeedReader(self.datas[position], position) for position in self._traded()]
+        self.readers = [FeedReader(self.datas[position], position, self.options.fill) for position in self._traded()]
         for reader in self.readers:
             mend_opens(reader.data)
+            if reader.changes_opens:
+                replace_opens(self.broker, reader.data, reader.open)
         self._stepper = self._make_stepper([reader.listing for reader in self.readers])
         self.planner = Planner(limits_of(Terms.of(self.options), self._cash_buffer()), len(self.readers))
         self.desk = Desk(self, self.readers, self.planner)
@@ -116,6 +118,7 @@ class WalkForwardStrategy(bt.Strategy):
         self._orders.clear()
 
     def _stop(self) -> None:
+        restore_opens(self.broker)
         self._stepper.require_started()
         super()._stop()
         if any(hasattr(analyzer, "result") for analyzer in self.analyzers):

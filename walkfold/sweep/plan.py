@@ -89,7 +89,7 @@ class Plan:
     def panel_of(self, config: Config) -> Panel:
         reading = config.pick(DataOptions)
         data = reading.pop("data")
-        key = repr([data if isinstance(data, str) else id(data), reading, config.model == "pairs"])
+        key = repr([data if isinstance(data, str) else id(data), reading, config.model == "pairs", config.fill])
         if key not in self._panels:
             self._panels[key] = tradable(config, load_panel(config))
         return self._panels[key]
@@ -142,7 +142,13 @@ class Plan:
         forecasting = [
             self.code.digest(value) for name, value in config.pick(ForecastOptions).items() if name != "jobs"
         ]
-        about = [own_digest(), panel.fingerprint, [bars.utc_offset for bars in panel.members], *forecasting]
+        about = [
+            own_digest(),
+            panel.fingerprint,
+            config.fill,
+            [bars.utc_offset for bars in panel.members],
+            *forecasting,
+        ]
         # A pair's hedge is chosen after costs, so each cost has forecasts of its own.
         costs = terms[:, 0] if config.model == "pairs" else np.zeros(len(cells))
         for cost in np.unique(costs).tolist():

@@ -14,7 +14,6 @@ from walkfold.sweep.tape import Tape
 STORE = Kind(
     "sweep store",
     0x57465357,
-    1,
     """
     CREATE TABLE IF NOT EXISTS cells (bars TEXT, data TEXT, keys BLOB, figures BLOB, sums BLOB, squares BLOB);
     CREATE TABLE IF NOT EXISTS failures (bars TEXT, data TEXT, key BLOB, error TEXT, PRIMARY KEY (bars, key));

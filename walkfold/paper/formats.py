@@ -1,0 +1,85 @@
+"""The tables of an account, and its migrations. A migrated one carries on under the rules that it was made with."""
+
+import sqlite3
+from typing import Any
+
+from walkfold.database import Kind
+from walkfold.paper.journal import Journal
+from walkfold.timing import DAY
+
+
+def _to_format_2(connection: sqlite3.Connection) -> None:
+    """Give each decision the price at which its bar filled orders, and write out the options whose defaults moved."""
+    connection.execute("ALTER TABLE decisions ADD COLUMN quote REAL")
+    quotes = connection.execute(
+        "SELECT coalesce(open, close), symbol, row_number() OVER (PARTITION BY symbol ORDER BY time) - 1 FROM bars"
+    ).fetchall()
+    connection.executemany("UPDATE decisions SET quote = ? WHERE symbol = ? AND bar = ?", quotes)
+    journal = Journal(connection)
+    if state := journal.state():
+        options, stepper = state["facts"]["options"], state["stepper"]
+        options["fill"] = "next-open"
+        _keep_bars_per_year(options, stepper["forecasters"])
+        if board := stepper.get("board"):
+            options["delay"] = _delay_option(board["sees"], state["instruments"])
+            stepper["board"] = _board_with_delays(board, state["facts"]["step"])
+        journal.put_state(state)
+
+
+def _keep_bars_per_year(options: dict[str, Any], forecasters: list[Any]) -> None:
+    """Format 1 guessed the count, which sized every position that goes by volatility."""
+    by_volatility = options["signal"] not in ("sign", "proportional") or options["allocation"] == "inverse-vol"
+    counts = {one["rhythm"]["bars_per_year"] for one in forecasters if one["last_refit"]}
+    if by_volatility and len(counts) == 1:
+        options["bars_per_year"] = float(counts.pop())
+
+
+def _delay_option(sees: list[list[bool]], instruments: list[Any]) -> int | dict[str, int]:
+    """`sees` says whether each symbol saw each other's bar of the same date. Offsets, where both have one, still do."""
+    placed = [one["utc_offset"] is not None for one in instruments]
+    delays = {
+        one["symbol"]: int(any(not row[i] for j, row in enumerate(sees) if not (placed[i] and placed[j])))
+        for i, one in enumerate(instruments)
+    }
+    return delays if any(delays.values()) else 0
+
+
+def _board_with_delays(board: dict[str, Any], step: int) -> dict[str, Any]:
+    return {
+        "delays": [[int(not sees) for sees in row] for row in board["sees"]],
+        "step": min(step, DAY),
+        "closes": [[close] if close else [] for close in board["latest"]],
+        "moments": [-(2**62)] * len(board["latest"]),
+        "seen": board["seen"],
+    }
+
+
+# `time` is a bar's start in nanoseconds since 1970: in UTC if it has a zone, else as written. Prices are on the scale
+# that the account opened with. `mark` is the price that positions were valued at. The state is deflated JSON.
+ACCOUNT = Kind(
+    "paper account",
+    0x57465041,
+    """
+    CREATE TABLE IF NOT EXISTS state (id INTEGER PRIMARY KEY, body BLOB);
+    CREATE TABLE IF NOT EXISTS bars (
+        symbol TEXT, time INTEGER, open REAL, close REAL, mark REAL, borrow REAL, PRIMARY KEY (symbol, time)
+    ) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS decisions (
+        symbol TEXT, bar INTEGER, close REAL, weight REAL, change REAL, traded REAL, std REAL, level REAL,
+        window_mean REAL, spread REAL, hedge REAL, quote REAL, PRIMARY KEY (symbol, bar)
+    ) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS refits (symbol TEXT, bar INTEGER, body TEXT, PRIMARY KEY (symbol, bar));
+    CREATE TABLE IF NOT EXISTS marks (
+        time INTEGER PRIMARY KEY, cash REAL, equity REAL, invested REAL, net REAL, borrow REAL
+    );
+    CREATE TABLE IF NOT EXISTS orders (
+        id TEXT PRIMARY KEY, time INTEGER, symbol TEXT, size REAL, status TEXT, filled REAL, value REAL, note TEXT
+    );
+    CREATE INDEX IF NOT EXISTS waiting ON orders (time) WHERE status IN ('intended', 'open');
+    CREATE TABLE IF NOT EXISTS fills (
+        time INTEGER, symbol TEXT, size REAL, price REAL, quote REAL, commission REAL, decided REAL
+    );
+    CREATE TABLE IF NOT EXISTS events (message TEXT PRIMARY KEY);
+    """,
+    (_to_format_2,),
+)
