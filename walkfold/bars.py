@@ -37,6 +37,8 @@ class Bars:
         What was odd in the source and could affect a result.
     utc_offset : float or None
         The market's hours east of UTC, where the source gave them. They say whose daily bar closes first.
+    written : pandas.DatetimeIndex or None
+        The clock times that the source wrote, where its UTC offsets change and so are not all those of `times`.
     """
 
     symbol: str
@@ -49,6 +51,7 @@ class Bars:
     raw_close: Floats
     findings: tuple[str, ...] = ()
     utc_offset: float | None = None
+    written: pd.DatetimeIndex | None = None
 
     def __post_init__(self) -> None:
         for name in _COLUMNS:
@@ -81,7 +84,15 @@ class Bars:
 
     def take(self, part: slice | np.ndarray) -> "Bars":
         """Return some of the bars."""
-        return replace(self, times=self.times[part], **{name: getattr(self, name)[part] for name in _COLUMNS})
+        columns = {name: getattr(self, name)[part] for name in _COLUMNS}
+        return replace(
+            self, times=self.times[part], written=None if self.written is None else self.written[part], **columns
+        )
+
+    @property
+    def local_times(self) -> pd.DatetimeIndex:
+        """The times on the source's own clock."""
+        return self.times if self.written is None else self.written
 
     def each(self) -> Iterator[Bar]:
         return zip(wall_times(self.times).tolist(), self.open.tolist(), self.close.tolist(), strict=True)

@@ -13,6 +13,7 @@ from walkfold.arrays import Ints
 from walkfold.bars import Bar, Bars
 from walkfold.errors import DataError
 from walkfold.fills import opens_to_fill_at
+from walkfold.periods import shared_stamps
 from walkfold.timing import are_dates, wall_times
 
 
@@ -134,6 +135,16 @@ class Panel:
         """End the data at a time, less any symbol that has not listed by then."""
         members = (bars.take(slice(bars.times.searchsorted(time, "right"))) for bars in self.members)
         return Panel(tuple(bars for bars in members if len(bars)), self.notes)
+
+    def on_shared_periods(self) -> "Panel":
+        """Stamp the same week, month or quarter alike for every symbol."""
+        return self.stamped(shared_stamps([bars.times for bars in self.members]))
+
+    def stamped(self, times: Sequence[pd.DatetimeIndex]) -> "Panel":
+        """Give each symbol's bars other times."""
+        pairs = zip(self.members, times, strict=True)
+        members = tuple(bars if own.equals(bars.times) else replace(bars, times=own) for bars, own in pairs)
+        return self if members == self.members else Panel(members, self.notes)
 
     def filling_at(self, fill: str | None) -> "Panel":
         """Put in each open's place the price at which the `fill` option fills an order there, or NaN for the close."""

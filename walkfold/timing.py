@@ -93,9 +93,9 @@ def iso_time(time: pd.Timestamp, daily: bool) -> str:
     return iso_times(pd.DatetimeIndex([time]), daily)[0]
 
 
-def iso_times(times: pd.DatetimeIndex, daily: bool) -> list[str]:
-    """Write times in ISO 8601, as dates if `daily`. A missing time is empty."""
-    wall = times.tz_localize(None).as_unit("ns").to_numpy()
+def iso_times(times: pd.DatetimeIndex, daily: bool, clock: pd.DatetimeIndex | None = None) -> list[str]:
+    """Write times in ISO 8601, as dates if `daily`, and as another `clock` showed them. A missing time is empty."""
+    wall = (times if clock is None else clock).tz_localize(None).as_unit("ns").to_numpy()
     known = ~np.isnat(wall)
     rest = wall[known].view(np.int64) % DAY
     unit: Any = "D" if daily else next(u for u, size in _UNITS.items() if not (rest % size).any())

@@ -33,7 +33,7 @@ class Yahoo:
     def answer(self, url, params=None, timeout=None):
         if self.failure:
             raise self.failure
-        if not url.endswith("/chart/SPY"):
+        if not url.endswith(("/chart/SPY", "/chart/ES=F")):
             body = {"chart": {"result": None, "error": {"code": "Not Found", "description": "No data found"}}}
         else:
             body = {"chart": {"result": [self.chart(params)], "error": None}}
@@ -94,6 +94,10 @@ def test_daily_bars_come_adjusted_on_their_local_dates(server, cli):
 def test_todays_bar_counts_only_once_the_session_has_shut(server, now, last):
     server.now = at(f"2024-03-08 {now}")
     assert walkfold.load_bars("yahoo:SPY").times[-1].day == last
+
+
+def test_a_futures_zone_does_not_say_when_its_day_closes(server):
+    assert [walkfold.load_bars(f"yahoo:{ticker}").utc_offset for ticker in ("SPY", "ES=F")] == [-5, None]
 
 
 def test_an_unfinished_week_is_dropped(server):

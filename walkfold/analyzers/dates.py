@@ -1,4 +1,4 @@
-"""Daily feeds that stamp one date with different times, which backtrader then delivers as separate bars."""
+"""Feeds that stamp one date, week or month differently, which backtrader then delivers as separate bars."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,8 @@ import pandas as pd
 from walkfold.arrays import Floats
 from walkfold.engine.reader import zone_of
 from walkfold.engine.stamps import to_wall_time
-from walkfold.timing import DAY
+from walkfold.periods import shared_stamps
+from walkfold.timing import DAY, wall_times
 
 
 class DailyFeeds:
@@ -17,25 +18,28 @@ class DailyFeeds:
 
     def __init__(self, feeds: Sequence[Any]) -> None:
         self._feeds = [(feed.lines.datetime, zone_of(feed)) for feed in feeds]
-        self._seen: list[tuple[int, int | None]] = [(0, None)] * len(feeds)
-        self._dates: dict[float, int] | None = {}
-        self._latest = -(2**62)
+        self._days: list[list[int]] = [[] for _ in feeds]
+        # For each stamp, how many bars each feed had delivered.
+        self._counts: dict[float, list[int]] | None = {}
 
     def watch(self, stamp: float) -> None:
-        if self._dates is None:
+        if self._counts is None:
             return
-        for i, (line, zone) in enumerate(self._feeds):
-            if len(line) > self._seen[i][0]:
+        for days, (line, zone) in zip(self._days, self._feeds, strict=True):
+            if len(line) > len(days):
                 day = to_wall_time(line[0], zone) // DAY
-                if day == self._seen[i][1]:
-                    self._dates = None
+                if days and day <= days[-1]:
+                    self._counts = None
                     return
-                self._seen[i], self._latest = (len(line), day), max(self._latest, day)
-        self._dates[stamp] = self._latest
+                days += [day] * (len(line) - len(days))
+        self._counts[stamp] = list(map(len, self._days))
 
     def of(self, stamps: Floats) -> pd.DatetimeIndex | None:
-        """Return the date of each stamp, or None if the feeds are not all daily."""
-        if self._dates is None:
+        """Return the date of each stamp, or None if the feeds are not all daily or slower."""
+        if self._counts is None:
             return None
-        days = np.array([self._dates[stamp] for stamp in stamps.tolist()], dtype=np.int64)
-        return pd.DatetimeIndex((days * DAY).view("M8[ns]"), name="time")
+        counts = np.array([self._counts[stamp] for stamp in stamps.tolist()])
+        dates = shared_stamps([pd.to_datetime(np.array(days, dtype=np.int64) * DAY) for days in self._days])
+        # Before its first bar, a feed has no date.
+        latest = [np.r_[-(2**62), wall_times(own)][count] for own, count in zip(dates, counts.T, strict=True)]
+        return pd.DatetimeIndex(np.max(latest, axis=0).view("M8[ns]"), name="time")

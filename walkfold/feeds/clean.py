@@ -18,7 +18,8 @@ _CUT = "Correct it, or cut the data with --since or --until."
 
 def clean(quotes: Quotes, options: DataOptions) -> tuple[Bars | None, list[Finding]]:
     """Return a symbol's bars, or None if it has none between the dates, and what was odd in its rows."""
-    rows = _cut(quotes.rows.assign(time=_localised(quotes, options.tz)), options)
+    rows = quotes.rows.assign(time=_localised(quotes, options.tz))
+    rows = _cut(rows.drop(columns="written", errors="ignore") if options.tz else rows, options)
     if "problem" in rows and (bad := rows[rows["problem"].notna()]).size:
         raise DataError(f"{quotes.where(bad.iloc[0])}: {bad['problem'].iloc[0]}, which is not a number.\n{_CUT}")
     if not rows["time"].is_monotonic_increasing:
@@ -64,13 +65,14 @@ def _cut(rows: pd.DataFrame, options: DataOptions) -> pd.DataFrame:
     if not (options.since or options.until):
         return rows
     times = pd.DatetimeIndex(rows["time"])
-    wall = wall_times(times)
-    daily = is_daily(np.unique(wall))
+    written = wall_times(pd.DatetimeIndex(rows.get("written", times)))
+    daily = is_daily(np.unique(written))
     keep = np.ones(len(rows), dtype=bool)
-    if options.since:
-        keep &= wall >= moment_span(options.since, times.tz, daily)[0]
-    if options.until:
-        keep &= wall <= moment_span(options.until, times.tz, daily)[1]
+    for moment, end, within in ((options.since, 0, np.greater_equal), (options.until, 1, np.less_equal)):
+        if moment:
+            # A moment with an offset is an instant. Any other is on the clock that was written.
+            wall = wall_times(times) if pd.Timestamp(moment).tz and not daily else written
+            keep &= within(wall, moment_span(moment, times.tz, daily)[end])
     return _kept(rows, keep)
 
 
@@ -147,6 +149,7 @@ def _bars(symbol: str, rows: pd.DataFrame, closes: list[str]) -> Bars:
         open_ = high = low = nothing
     volume = rows["volume"].to_numpy() if "volume" in rows else nothing
     times = pd.DatetimeIndex(rows["time"])
-    return Bars(
-        symbol, as_bar_times(times), open_, high, low, close, volume, raw, utc_offset=market_offset(times, times.tz)
-    )
+    offset, written = market_offset(times, times.tz), pd.DatetimeIndex(rows["written"]) if "written" in rows else None
+    if written is not None and is_daily(wall_times(written)):
+        times, written = written, None
+    return Bars(symbol, as_bar_times(times), open_, high, low, close, volume, raw, (), offset, written)

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, timedelta, timezone
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,13 @@ _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _NO_OFFSET = 1
 
 
+class Stamps(NamedTuple):
+    """A column's `times` and, where its UTC offsets change, the clock times that were `written`."""
+
+    times: pd.DatetimeIndex
+    written: pd.DatetimeIndex | None = None
+
+
 def looks_like_time(cell: str) -> bool:
     """Tell whether a cell could be a date, with or without a time, or an epoch."""
     cell = cell.strip()
@@ -46,23 +54,22 @@ def looks_like_clock(cell: str) -> bool:
     return (":" in cell or len(cell) >= 6) and _CLOCK.fullmatch(cell.strip()) is not None
 
 
-def parse_times(dates: pd.Series, clocks: pd.Series | None, form: str | None) -> tuple[pd.DatetimeIndex, str]:
+def parse_times(dates: pd.Series, clocks: pd.Series | None, form: str | None) -> tuple[Stamps, str]:
     """Read a column of dates, and perhaps one of times of day. Returns the times and how they were read."""
+    written = None
     if dates.dtype.kind == "M":
         times, how = pd.DatetimeIndex(dates), "ISO 8601, or typed"
     else:
         dates = dates.astype(str).str.strip()
         if form and form not in ORDERS:
             both = clocks is not None and "%H" in form
-            times, how = (
-                _by_pattern(dates + " " + clocks.astype(str) if both and clocks is not None else dates, form),
-                form,
-            )
+            texts = dates + " " + clocks.astype(str) if both and clocks is not None else dates
+            (times, written), how = _by_pattern(texts, form), form
             clocks = None if both else clocks
         elif re.fullmatch(r"-?\d+([.,]\d+)?([eE]\+?\d+)?", dates.iloc[0]):
             times, how = _from_numbers(dates)
         else:
-            times, how = _from_text(dates, form)
+            (times, written), how = _from_text(dates, form)
     if times.hasnans:
         raise DateProblem(int(np.argmax(times.isna())), "is not a date.\nFill it in, or remove the row")
     if times.min().year < 1678 or times.max().year > 2261:
@@ -72,11 +79,11 @@ def parse_times(dates: pd.Series, clocks: pd.Series | None, form: str | None) ->
         )
     times = times.as_unit("ns")
     if clocks is None or times.tz is not None:
-        return times, how
+        return Stamps(times, written), how
     return _combine(times.normalize().asi8, *_parse_clocks(_padded(clocks))), how
 
 
-def _by_pattern(texts: pd.Series, pattern: str) -> pd.DatetimeIndex:
+def _by_pattern(texts: pd.Series, pattern: str) -> Stamps:
     try:
         times = pd.DatetimeIndex(pd.to_datetime(texts, format=pattern, errors="coerce", utc="%z" in pattern))
     except ValueError as error:
@@ -84,13 +91,13 @@ def _by_pattern(texts: pd.Series, pattern: str) -> pd.DatetimeIndex:
     if times.hasnans:
         raise DateProblem(int(np.argmax(times.isna())), f"does not fit --date-format {pattern}.\nCorrect one of them")
     if "%z" not in pattern:
-        return times
+        return Stamps(times)
     local = _by_pattern(texts.str.replace(r"(Z|[-+]\d\d:?\d\d)$", "", regex=True), pattern.replace("%z", ""))
-    wall = local.as_unit("ns").asi8
+    wall = local.times.as_unit("ns").asi8
     return _combine(wall, np.zeros_like(wall), wall - times.as_unit("ns").asi8)
 
 
-def _from_text(texts: pd.Series, order: str | None) -> tuple[pd.DatetimeIndex, str]:
+def _from_text(texts: pd.Series, order: str | None) -> tuple[Stamps, str]:
     codes, distinct = texts.str.replace(_DAY_PART, "", regex=True).factorize()
     try:
         days, how = parse_days(distinct.tolist(), order)
@@ -165,19 +172,19 @@ def _clock(text: str) -> tuple[int, int] | None:
     return (hour * 3600 + minute * 60 + second) * _SECOND + int(fraction.ljust(9, "0")), offset
 
 
-def _combine(days: Ints, clocks: Ints, offsets: Ints) -> pd.DatetimeIndex:
+def _combine(days: Ints, clocks: Ints, offsets: Ints) -> Stamps:
     """Join days, times of day and offsets. Daily bars keep the date that was written."""
     wall = days + clocks
-    naive = offsets == _NO_OFFSET
+    naive, written = offsets == _NO_OFFSET, pd.DatetimeIndex(wall.astype("M8[ns]"))
     if naive.all() or (np.ptp(offsets) and is_daily(np.unique(wall))):
-        written = pd.DatetimeIndex(wall.astype("M8[ns]"))
-        return written if naive.any() else written.tz_localize(market_zone(offsets.min() / (3600 * _SECOND)))
+        return Stamps(written if naive.any() else written.tz_localize(market_zone(offsets.min() / (3600 * _SECOND))))
     if naive.any():
         odd = int(np.argmax(naive != naive[0]))
         raise DateProblem(odd, "differs from the times above in having a UTC offset or not.\nWrite them all alike")
     # Offsets do not name a zone. That of the earliest bar serves, so that appending data changes nothing.
     zone = _fixed_zone(offsets[np.argmin(wall)])
-    return pd.DatetimeIndex((wall - offsets).astype("M8[ns]"), tz=UTC).tz_convert(zone)
+    times = pd.DatetimeIndex((wall - offsets).astype("M8[ns]"), tz=UTC).tz_convert(zone)
+    return Stamps(times, written if np.ptp(offsets) else None)
 
 
 def _fixed_zone(offset: int) -> timezone:

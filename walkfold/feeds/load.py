@@ -12,7 +12,7 @@ from walkfold.feeds.findings import Finding
 from walkfold.feeds.merge import merge
 from walkfold.feeds.oddities import oddities
 from walkfold.feeds.quotes import Quotes, Sheet, read_sheet
-from walkfold.feeds.resample import resample
+from walkfold.feeds.resample import check_sessions, resample
 from walkfold.feeds.sources import open_source
 from walkfold.feeds.splits import SUSPECTED_SPLIT, apply_splits, declared_for, suspected_splits
 from walkfold.feeds.table import NoTable
@@ -84,7 +84,7 @@ def load_panel(options: DataOptions) -> Panel:
     reading = _trusted(options)
     skipped = [one for one in reading.findings if one.kind in ("skipped_file", "no_bars")]
     notes = tuple(f"{one.symbol}: {one.message}" if one.symbol else one.message for one in skipped)
-    return Panel(tuple(reading.bars.values()), notes)
+    return Panel(tuple(reading.bars.values()), notes).on_shared_periods()
 
 
 def _trusted(options: DataOptions) -> Reading:
@@ -155,7 +155,10 @@ def _finish(bars: Bars, quotes: Quotes, options: DataOptions, several: bool) -> 
             f"--splits: {bars.symbol} has an adjusted close, which allows for splits already.\n"
             "Leave --splits out, or use the raw prices with --columns close=NAME."
         )
-    bars = resample(bars, options.resample) if options.resample else bars
+    if options.resample:
+        if not options.tz:
+            check_sessions(bars, options.resample)
+        bars = resample(bars, options.resample)
     return bars, [*findings, *oddities(bars)]
 
 

@@ -45,6 +45,7 @@ def _join(symbol: str, pieces: list[Quotes]) -> Quotes:
         return pieces[0]
     first = min(pieces, key=lambda piece: piece.rows["time"].min().value)
     zone = first.rows["time"].dt.tz
+    offsets_change = any("written" in piece.rows or piece.rows["time"].dt.tz != zone for piece in pieces)
     frames = []
     for position, piece in enumerate(pieces):
         rows = piece.rows
@@ -53,5 +54,7 @@ def _join(symbol: str, pieces: list[Quotes]) -> Quotes:
             raise DataError(
                 f"{names} both hold {symbol}, but only one has UTC offsets or an adjusted close. Export them alike."
             )
+        if offsets_change and "written" not in rows:
+            rows = rows.assign(written=rows["time"].dt.tz_localize(None))
         frames.append(rows.assign(table=position, time=rows["time"].dt.tz_convert(zone) if zone else rows["time"]))
     return Quotes(symbol, pd.concat(frames, ignore_index=True), tuple(piece.tables[0] for piece in pieces))

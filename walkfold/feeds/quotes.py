@@ -8,7 +8,7 @@ import pandas as pd
 from walkfold.config import DataOptions
 from walkfold.errors import DataError
 from walkfold.feeds.columns import Columns, Roles, find_columns
-from walkfold.feeds.dates import looks_like_clock, looks_like_time, parse_times
+from walkfold.feeds.dates import Stamps, looks_like_clock, looks_like_time, parse_times
 from walkfold.feeds.days import DateProblem
 from walkfold.feeds.findings import Finding, counted
 from walkfold.feeds.marks import sample_mark, settle_mark
@@ -21,7 +21,8 @@ class Quotes:
     """One symbol's rows, as the source had them.
 
     `rows` has the columns ``time`` and ``line``, one for each price role that exists, ``table`` (a
-    position in `tables`) and, if some cell is not a number, ``problem``.
+    position in `tables`) and, if some cell is not a number, ``problem``. Where UTC offsets change,
+    ``written`` has the clock times.
     """
 
     symbol: str
@@ -52,10 +53,12 @@ def read_sheet(table: Table, options: DataOptions) -> Sheet:
     kept = slice(None) if dated.all() else dated
     cells = cells[kept]
     _refuse_overflow(table, cells)
-    times, date_format = _times(table, cells, columns, options)
+    (times, written), date_format = _times(table, cells, columns, options)
     quotes = []
     for symbol, roles in columns.series.items():
         rows = pd.DataFrame({"time": times, "line": cells.index, "table": np.int32(0)}, copy=False)
+        if written is not None:
+            rows["written"] = written
         for role, position in roles.items():
             rows[role] = pd.Series(parsed[position][0][kept], copy=False)
             if role != "volume" and (bad := parsed[position][1][kept]).any():
@@ -115,7 +118,7 @@ def _refuse_overflow(table: Table, cells: pd.DataFrame) -> None:
         )
 
 
-def _times(table: Table, cells: pd.DataFrame, columns: Columns, options: DataOptions) -> tuple[pd.DatetimeIndex, str]:
+def _times(table: Table, cells: pd.DataFrame, columns: Columns, options: DataOptions) -> tuple[Stamps, str]:
     clocks = None if columns.time is None else cells[columns.time]
     try:
         return parse_times(cells[columns.date], clocks, options.date_format)

@@ -8,9 +8,13 @@ from walkfold.arrays import Ints
 from walkfold.bars import Bars
 from walkfold.config import Span
 from walkfold.errors import DataError
-from walkfold.timing import DAY, Rhythm, as_bar_times, wall_times
+from walkfold.timing import DAY, Rhythm, as_bar_times, is_daily, show_time, wall_times
 
-_LENGTHS = {"s": 10**9, "min": 60 * 10**9, "h": 3600 * 10**9, "d": DAY, "w": 7 * DAY, "mo": 31 * DAY}
+_HOUR = DAY // 24
+_LENGTHS = {"s": 10**9, "min": 60 * 10**9, "h": _HOUR, "d": DAY, "w": 7 * DAY, "mo": 31 * DAY}
+# A market that pauses for less trades round the clock, and any hour may end its day.
+_SHORTEST_NIGHT = 5 * _HOUR
+_STRAY_SHARE = 0.1
 
 
 def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
@@ -19,7 +23,7 @@ def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
     A merged bar takes the time of its last part, so it is never stamped before anything that it holds.
     The final one is dropped if more parts are still due. Spans without bars stay empty.
     """
-    wall = wall_times(bars.times)
+    wall = wall_times(bars.local_times)
     rhythm = Rhythm.of(wall[-50_000:])
     if span.count * _LENGTHS[span.unit] < rhythm.step:
         raise DataError(f"--resample {span} is finer than the bars of {bars.symbol}. Give a longer span.")
@@ -32,9 +36,19 @@ def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
     if not len(lasts):
         raise DataError(f"--resample {span}: {bars.symbol} does not fill one such bar. Give a shorter span.")
     firsts, whole = np.r_[0, lasts[:-1] + 1], slice(lasts[-1] + 1)
+    last_parts, offset = bars.take(lasts), bars.utc_offset
+    if is_daily(wall[lasts]):
+        times, written = as_bar_times(last_parts.local_times), None
+        # A date with an offset is taken to close in the afternoon there. Without one, nothing is assumed.
+        if not (rhythm.daily or _shuts_as_usual(rhythm)):
+            offset = None
+    else:
+        times, written = last_parts.times, last_parts.written
     return replace(
         bars,
-        times=as_bar_times(bars.times[lasts]),
+        times=times,
+        written=written,
+        utc_offset=offset,
         open=bars.open[firsts],
         high=np.fmax.reduceat(bars.high[whole], firsts),
         low=np.fmin.reduceat(bars.low[whole], firsts),
@@ -42,6 +56,29 @@ def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
         volume=np.add.reduceat(bars.volume[whole], firsts),
         raw_close=bars.raw_close[lasts],
     )
+
+
+def _shuts_as_usual(rhythm: Rhythm) -> bool:
+    return len(rhythm.weekdays) == 7 or 14 * _HOUR <= rhythm.session[1] <= 18 * _HOUR
+
+
+def check_sessions(bars: Bars, span: Span) -> None:
+    """Refuse to merge into days, or longer bars, on a clock whose midnight falls within the market's session."""
+    if bars.times.tz is None or _LENGTHS[span.unit] * span.count < DAY or len(bars) < 2:
+        return
+    wall = wall_times(bars.local_times)
+    gaps, of_day = np.diff(wall), np.unique(wall % DAY)
+    night = np.diff(of_day, append=of_day[0] + DAY).max()
+    if night - np.median(gaps) < _SHORTEST_NIGHT:
+        return
+    cuts = np.flatnonzero(np.diff(_buckets(wall, span)))
+    split = cuts[gaps[cuts] < night]
+    if len(split) > _STRAY_SHARE * len(cuts):
+        before, after = (show_time(int(time)) for time in wall[split[0] : split[0] + 2])
+        raise DataError(
+            f"--resample {span}: {bars.symbol} trades through midnight on the clock of its times, as from {before} to "
+            f"{after}, so its sessions would be split in two.\nGive the market's own zone, as in --tz America/New_York."
+        )
 
 
 def _buckets(wall: Ints, span: Span) -> Ints:

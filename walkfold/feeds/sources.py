@@ -20,7 +20,7 @@ from walkfold.feeds.limits import Budget
 from walkfold.feeds.table import NoTable, Table
 from walkfold.feeds.yahoo import fetch
 from walkfold.references import is_reference, load
-from walkfold.timing import is_daily, market_zone, wall_times
+from walkfold.timing import is_daily, iso_times, market_zone, wall_times
 
 
 def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterable[Table | NoTable]:
@@ -67,6 +67,8 @@ def _by_ticker(source: str, options: DataOptions) -> list[Table | NoTable]:
 def _in_its_zone(prices: pd.DataFrame, bars: Bars) -> pd.DataFrame:
     known = bars.times.tz is None and bars.utc_offset is not None
     prices = prices.assign(volume=bars.volume)
+    if bars.written is not None:
+        return prices.set_axis(iso_times(bars.times, False, bars.written))
     return prices.tz_localize(market_zone(bars.utc_offset or 0)) if known else prices
 
 

@@ -26,7 +26,7 @@ def declared_for(symbol: str, splits: Mapping[str, float]) -> dict[int, float]:
 
 
 def apply_splits(bars: Bars, splits: Mapping[int, float]) -> Bars:
-    wall, divisor = wall_times(bars.times), np.ones(len(bars))
+    wall, divisor = wall_times(bars.local_times), np.ones(len(bars))
     for start, ratio in splits.items():
         divisor[wall < start] *= ratio
     return replace(
@@ -36,7 +36,7 @@ def apply_splits(bars: Bars, splits: Mapping[int, float]) -> Bars:
 
 def suspected_splits(bars: Bars, declared: Mapping[int, float], several: bool) -> Iterator[Finding]:
     """Find overnight jumps near a common ratio. One that was declared with a ratio of 1 is a real move."""
-    days = wall_times(bars.times) // DAY
+    days = wall_times(bars.local_times) // DAY
     # An open that repeats the previous close is no open, and would hide the jump.
     after = np.where(np.isnan(bars.open[1:]) | (bars.open[1:] == bars.close[:-1]), bars.close[1:], bars.open[1:])
     jumps = bars.close[:-1] / after
@@ -46,7 +46,7 @@ def suspected_splits(bars: Bars, declared: Mapping[int, float], several: bool) -
         if misses.min() > _TOLERANCE or declared.get(int(days[bar + 1]) * DAY) == 1:
             continue
         ratio = f"{_RATIOS[misses.argmin()]}:1" if jumps[bar] > 1 else f"1:{_RATIOS[misses.argmin()]}"
-        date = bars.times[bar + 1].date().isoformat()
+        date = bars.local_times[bar + 1].date().isoformat()
         key = f"{bars.symbol}@{date}" if several else date
         message = (
             f"On {date} the price goes overnight from {bars.close[bar]:.6g} to {after[bar]:.6g}, which may be a "

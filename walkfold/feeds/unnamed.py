@@ -52,7 +52,7 @@ def _newest_first(table: Table, date: int, time: int | None) -> bool:
     clocks = None if time is None else pd.Series(table.column(time), dtype=str)
     for form in (None, "day-first"):
         try:
-            times, _ = parse_times(dates, clocks, form)
+            (times, _), _ = parse_times(dates, clocks, form)
         except DateProblem:
             continue
         return bool(times[0] > times[-1])

@@ -19,6 +19,7 @@ from walkfold.paper.difference import Difference
 from walkfold.paper.export import to_result
 from walkfold.paper.formats import ACCOUNT
 from walkfold.paper.freshness import seconds_to_sleep
+from walkfold.paper.intake import as_journalled
 from walkfold.paper.journal import Journal
 from walkfold.paper.settings import PaperConfig, for_reading, settle
 from walkfold.paper.status import AccountStatus
@@ -56,13 +57,13 @@ class PaperAccount:
         if not self.file.is_file():
             return False
         with open_database(self.file, ACCOUNT) as connection:
-            return Journal(connection).state() is not None
+            return not Journal(connection).is_empty
 
     def step(self, data: Any = None, *, config: _File = None, **options: Any) -> AccountStatus | None:
         """Handle every bar that has closed since the last step. Returns None while `start` is still ahead."""
         with self._writing() as journal:
             settings = _settings(journal, config, self._with_objects(data, options))
-            trader = step(journal, settings, closed_bars(settings))
+            trader = step(journal, settings, closed_bars(settings, journal.is_empty))
             return AccountStatus.of(trader) if trader else None
 
     def run(
@@ -94,7 +95,7 @@ class PaperAccount:
         with self._reading() as journal:
             trader = self._trader(journal)
             trader.config = _settings(journal, None, self._with_objects(data, options))
-            return Difference.of(trader, closed_bars(trader.config))
+            return Difference.of(trader, as_journalled(trader, closed_bars(trader.config)))
 
     def resume(self) -> None:
         """Trade again after the drawdown stop, and take on an outside broker's positions where they differ."""
@@ -166,10 +167,10 @@ def _settings(journal: Journal, file: _File, given: dict[str, Any]) -> PaperConf
 def _poll(journal: Journal, config: PaperConfig, poll: float) -> float:
     """Step once, and return how long to sleep. An open account outlasts a source or broker that fails."""
     try:
-        trader = step(journal, config, closed_bars(config))
+        trader = step(journal, config, closed_bars(config, journal.is_empty))
     except (DataError, Stopped) as error:
         journal.discard()
-        if journal.state() is None:
+        if journal.is_empty:
             raise
         logger.warning("%s\nTrying again in %g seconds.", error, poll)
         return poll
@@ -183,7 +184,7 @@ def _replay(journal: Journal, file: _File, given: dict[str, Any], speed: float, 
     config, state = _settings(journal, file, given), journal.state()
     if config.broker != "simulated":
         raise ConfigError("--replay feeds old bars, which must not reach an outside broker. Leave one of them out.")
-    source, clock = closed_bars(config), clocks.current()
+    source, clock = closed_bars(config, journal.is_empty), clocks.current()
     start = config.start or iso_time(source.times[-min(_REPLAYED_BARS, len(source) // 2)], source.daily)
     done = int(wall_times(source.times).searchsorted(moment_span(start, source.times.tz, source.daily)[0]))
     if state:

@@ -1,7 +1,6 @@
 """Which of a source's bars have closed, and when the next one will. Instants are UTC nanoseconds."""
 
 import logging
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from walkfold.backtest import traded_bars
 from walkfold.bars import Bars
 from walkfold.errors import DataError
 from walkfold.feeds import load_panel
-from walkfold.feeds.resample import resample
+from walkfold.feeds.resample import check_sessions, resample
 from walkfold.panel import Panel
 from walkfold.paper.settings import PaperConfig
 from walkfold.sessions import Sessions
@@ -42,19 +41,20 @@ def following(times: pd.DatetimeIndex, config: PaperConfig) -> int:
     return rhythm.next_time(int(wall[-1]))
 
 
-def closed_bars(config: PaperConfig) -> Panel:
-    """Read the source, less every bar that may still change."""
+def closed_bars(config: PaperConfig, opening: bool = False) -> Panel:
+    """Read the source, less every bar that may still change. `opening` says that the account is a new one."""
     panel = load_panel(config.model_copy(update={"resample": None}))
     # Fetching by ticker has left those out already, by what the vendor says of the session.
     members = panel.members if config.tickers else [_closed(bars, config.exchange) for bars in panel.members]
-    members = [
-        resample(bars, config.resample, following(bars.times, config)) if config.resample else bars
-        for bars in members
-        if len(bars)
-    ]
+    members = [bars for bars in members if len(bars)]
     if not members:
         raise DataError("No bar of the data has closed yet. Check its dates, --tz and --calendar.")
-    return traded_bars(config, replace(panel, members=tuple(members)))
+    if span := config.resample:
+        # An open account cannot change its --tz, and keeps the days that it began with.
+        for bars in members if opening and not config.tz else ():
+            check_sessions(bars, span)
+        members = [resample(bars, span, following(bars.local_times, config)) for bars in members]
+    return traded_bars(config, Panel(tuple(members), panel.notes).on_shared_periods())
 
 
 def _closed(bars: Bars, exchange: str | None) -> Bars:

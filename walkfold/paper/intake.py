@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from walkfold.arrays import Floats, Ints
 from walkfold.bars import Bars
@@ -12,6 +13,7 @@ from walkfold.fills import JUDGED_BARS, opens_to_fill_at
 from walkfold.panel import Panel
 from walkfold.paper.closing import HOUR, ends_of, now
 from walkfold.paper.trader import Instrument, Quote, Trader
+from walkfold.periods import period_unit, restamped
 from walkfold.timing import LAPSE, show_time, wall_times
 
 logger = logging.getLogger("walkfold")
@@ -19,6 +21,17 @@ logger = logging.getLogger("walkfold")
 _COMPARED_BARS = 21
 # Vendors round adjusted prices afresh for each download.
 _ROUNDING = 2e-5
+
+
+def as_journalled(trader: Trader, source: Panel) -> Panel:
+    """Keep the journal's stamp for a week or month that it holds, which another symbol's later bar may have moved."""
+    times = []
+    for bars in source.members:
+        unit = period_unit(bars.times) if len(trader.instruments) > 1 else None
+        rows = trader.journal.rows("SELECT time FROM bars WHERE symbol = ? ORDER BY time", bars.symbol) if unit else []
+        stamps = pd.to_datetime([time for [time] in rows])
+        times.append(restamped(bars.times, stamps, unit) if unit and rows else bars.times)
+    return source.stamped(times)
 
 
 def new_bars(trader: Trader, source: Panel) -> list[tuple[int, list[Quote | None]]]:

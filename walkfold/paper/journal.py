@@ -18,6 +18,11 @@ class Journal:
         if verdict != "ok":
             raise _damaged(" ".join(verdict.split()))
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether the account has yet to open."""
+        return not self.rows("SELECT 1 FROM state")
+
     def state(self) -> dict[str, Any] | None:
         """Return what was last committed, or None for an account that has not opened."""
         row = self._db.execute("SELECT body FROM state").fetchone()

@@ -14,7 +14,7 @@ from walkfold.paper.alpaca import AlpacaBroker
 from walkfold.paper.broker import PaperBroker
 from walkfold.paper.closing import following, step_of
 from walkfold.paper.errors_seen import backtest_ranges
-from walkfold.paper.intake import new_bars
+from walkfold.paper.intake import as_journalled, new_bars
 from walkfold.paper.journal import Journal
 from walkfold.paper.settings import PaperConfig, changes
 from walkfold.paper.simulated import SimulatedBroker
@@ -31,7 +31,7 @@ def step(journal: Journal, config: PaperConfig, source: Panel) -> Trader | None:
     if trader is None:
         return None
     trader.facts |= trader.config.record()
-    closings, was_halted = new_bars(trader, source), trader.planner.halted
+    closings, was_halted = new_bars(trader, as_journalled(trader, source)), trader.planner.halted
     with broker_of(trader) as broker:
         broker.prepare(moving_on=bool(closings))
         for time, quotes in closings:
