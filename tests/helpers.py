@@ -126,3 +126,22 @@ def bouncing(bars=1500, seed=0, opens="repeat"):
     close = middle * sides[0]
     before = np.r_[50, close[:-1] if opens == "repeat" else middle[:-1] * sides[1, 1:]]
     return pd.DataFrame({"open": before, "close": close}, pd.bdate_range("2015-01-05", periods=bars))
+
+
+def garch_returns(bars, seed=0):
+    """GARCH(1,1) with t errors."""
+    returns, variance = np.random.default_rng(seed).standard_t(5, bars) * np.sqrt(3 / 5), 1e-4
+    for bar in range(bars):
+        returns[bar] *= np.sqrt(variance)
+        variance = 2e-6 + 0.1 * returns[bar] ** 2 + 0.88 * variance
+    return returns
+
+
+class Steady(walkfold.Predictor, walkfold.Model):
+    """Always expects 6 bps."""
+
+    def fit(self, sample, candidate):
+        return self
+
+    def forecast(self, state, day):
+        return 0.0006

@@ -120,5 +120,6 @@ def test_a_model_is_shown_only_the_past_and_cannot_change_it():
             seen.append((np.count_nonzero(reachable), sample.values.flags.writeable))
             raise walkfold.FitError("only looking")
 
-    walkfold.backtest(frame, model=Spy, window=50, refit="never", cv="holdout")
+    with pytest.raises(walkfold.ModelError, match="only looking"):
+        walkfold.backtest(frame, model=Spy, window=50, refit="never", cv="holdout")
     assert set(seen) == {(50, False)}

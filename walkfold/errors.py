@@ -20,6 +20,10 @@ class ModelError(WalkfoldError):
     """A predictor, schedule or signal broke its contract."""
 
 
+class NeverFitted(ModelError):
+    """Every refit of a run failed, so it has no result."""
+
+
 class FitError(WalkfoldError):
     """A model could not be fitted to one window. A backtest records it and goes on."""
 

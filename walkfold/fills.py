@@ -10,7 +10,7 @@ JUDGED_BARS = 20
 # A market that shuts only at weekends rightly repeats four opens in five.
 _MOST_REPEATS = 16
 # Vendors keep about seven digits.
-_ROUNDING = 5e-7
+ROUNDING = 5e-7
 _MONDAY, _SATURDAY, _SUNDAY = 0, 5, 6
 
 
@@ -42,7 +42,7 @@ def opens_to_fill_at(fill: str | None, times: Ints, opens: Floats, closes: Float
 def repeats_close(opens: Floats, closes: Floats) -> Bools:
     """Mark the bars that open at the previous close."""
     repeats = np.zeros(len(opens), dtype=bool)
-    repeats[1:] = np.abs(opens[1:] - closes[:-1]) <= _ROUNDING * closes[:-1]
+    repeats[1:] = np.abs(opens[1:] - closes[:-1]) <= ROUNDING * closes[:-1]
     return repeats
 
 

@@ -143,7 +143,9 @@ class Panel:
     def stamped(self, times: Sequence[pd.DatetimeIndex]) -> "Panel":
         """Give each symbol's bars other times."""
         pairs = zip(self.members, times, strict=True)
-        members = tuple(bars if own.equals(bars.times) else replace(bars, times=own) for bars, own in pairs)
+        members = tuple(
+            bars if own.equals(bars.times) else replace(bars, times=own, written=None) for bars, own in pairs
+        )
         return self if members == self.members else Panel(members, self.notes)
 
     def filling_at(self, fill: str | None) -> "Panel":

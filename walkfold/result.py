@@ -67,7 +67,7 @@ class Result(Record, Report):
 
     def _sections(self) -> Sequence[Section]:
         summary, tables = self.summary, summary_tables
-        errors = [tables.accuracy(summary.forecast)] if summary.forecast else []
+        errors = [tables.accuracy(summary.forecast, summary.skill)] if summary.forecast else []
         return [tables.performance(summary), tables.profit(summary), *errors, tables.trading(summary)]
 
     def _parts(self) -> Sequence[Part]:

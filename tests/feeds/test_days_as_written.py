@@ -45,7 +45,12 @@ def test_dates_cut_and_hours_merge_on_the_written_clock_too():
     cut = walkfold.load_bars("p.csv", resample="1d", since="2021-06-01", until="2021-06-30")
     assert_days_of(ALL_DAY["2021-06-01":"2021-06-30"], cut)
     assert walkfold.load_bars("p.csv", until="2021-06-30T16:00+00:00").times[-1] == pd.Timestamp("2021-06-30 16:00Z")
-    assert set(walkfold.load_bars("p.csv", resample="6h", until="2021-10").times.tz_convert(HOURS.tz).hour) == {5, 11, 17, 23}
+    assert set(walkfold.load_bars("p.csv", resample="6h", until="2021-10").times.tz_convert(HOURS.tz).hour) == {
+        5,
+        11,
+        17,
+        23,
+    }
 
 
 def test_daily_files_with_one_offset_each_keep_their_dates():

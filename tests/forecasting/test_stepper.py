@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from walkfold.forecasting import make_stepper
 from walkfold.panel import Listing
 from walkfold.predictors.baselines import Mean
 
-from helpers import ROOT, prices
+from helpers import ROOT, cerebro_with, prices
 
 
 def new_stepper(symbols="A", **options):
@@ -89,6 +90,29 @@ def test_a_failed_first_refit_stays_flat():
     assert table["forecast"][:10].isna().all()
     assert (table["weight"][:10] == 0).all()
     assert table["weight"][10] != 0
+
+
+BROKEN = """
+import walkfold
+
+class Broken(walkfold.Predictor):
+    def fit(self, sample, candidate):
+        raise TypeError("oops")
+"""
+
+
+def test_a_run_in_which_every_refit_fails_is_an_error(cli):
+    Path("mine.py").write_text(BROKEN)
+    for name in "ab":
+        prices(150).to_csv(f"{name}.csv")
+    model = ["--model", "mine.py:Broken", "--window", 60]
+    for words in (["run"], ["run", "b.csv"], ["audit"], ["sweep", "--grid", "threshold-bps=0,1"]):
+        cli(words[0], "a.csv", *words[1:], *model).refused("Every refit failed", "TypeError: oops")
+    cli("compare", "a.csv", "--models", "ar,mine.py:Broken").refused("Broken made no forecasts", "oops")
+    stepped = cli("paper", "step", "a.csv", "--state", "account", *model)
+    assert (stepped.status, "Every refit has failed" in stepped.err) == (1, True)
+    with pytest.raises(walkfold.ModelError, match="Every refit failed"):
+        cerebro_with(prices(150), walkfold.WalkForwardStrategy, model="mine.py:Broken").run()
 
 
 def test_a_candidate_that_fails_loses_only_its_own_place():

@@ -1,13 +1,19 @@
+import backtrader as bt
 import numpy as np
+import pandas as pd
 import pytest
 
 import walkfold
 
-from helpers import ar_returns, prices
+from helpers import FREE, Steady, ar_returns, bouncing, cerebro_with, garch_returns, pair, prices, result_of
 
 
 def claims_skill(result):
     return result.verdict[0].startswith("The model shows forecasting skill")
+
+
+def is_recommended(result):
+    return result.verdict[-1].startswith("It deserves a test")
 
 
 @pytest.mark.parametrize(
@@ -24,8 +30,25 @@ def claims_skill(result):
 @pytest.mark.slow
 def test_noise_is_called_skill_no_more_often_than_the_level(options, drift, count):
     frames = (prices(returns=ar_returns(360, seed=seed, drift=drift)) for seed in range(count))
-    claims = sum(claims_skill(walkfold.backtest(frame, window=120, refit=40, **options)) for frame in frames)
+    claims = sum(walkfold.backtest(frame, window=120, refit=40, **options).summary.skill.found for frame in frames)
     assert claims <= 0.05 * count + 2 * np.sqrt(0.05 * 0.95 * count)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("make", "options"),
+    [
+        (lambda seed: prices(returns=garch_returns(600, seed), seed=seed), {}),
+        (lambda seed: bouncing(600, seed), {}),
+        (lambda seed: bouncing(600, seed, "real"), {}),
+        (lambda seed: pair(600, None, seed), {"model": "pairs"}),
+    ],
+    ids=["garch", "bounce", "bounce with opens", "unrelated pair"],
+)
+def test_no_other_null_is_called_tradable_more_often_than_the_level(make, options):
+    results = [walkfold.backtest(make(seed), window=200, refit=100, adjusted=True, **options) for seed in range(60)]
+    assert sum(map(claims_skill, results)) <= 6
+    assert sum(map(is_recommended, results)) <= 2
 
 
 def test_a_planted_signal_is_found_and_worth_a_further_test():
@@ -37,8 +60,130 @@ def test_a_planted_signal_is_found_and_worth_a_further_test():
 def test_drift_is_not_skill():
     result = walkfold.backtest(prices(returns=ar_returns(1500, drift=0.003)), window=400, refit=100)
     assert not claims_skill(result)
-    assert "unlikely to be luck" in result.verdict[3]
+    assert "its profit is mostly the market's" in result.verdict[2]
+    assert result.verdict[3].endswith("unlikely to be luck, but it may all be the market's.")
     assert "drift" in result.verdict[-1]
+
+
+def test_a_constant_near_the_drift_has_no_timing():
+    frames = [prices(returns=ar_returns(1500, seed=seed, drift=0.0006)) for seed in range(6)]
+    results = [walkfold.backtest(frame, model=Steady, window=250) for frame in frames]
+    skills = [result.summary.skill for result in results]
+    fooled = [max(skill.clark_west, skill.clark_west_naive) < 0.05 for skill in skills]
+    assert any(fooled)
+    assert not any(skill.found or skill.tradable for skill in skills)
+    assert "never change" in results[fooled.index(True)].verdict[0]
+
+
+def test_drifts_that_differ_by_symbol_are_no_timing_either():
+    class RoundedMean(Steady):
+        def fit(self, sample, candidate):
+            model = RoundedMean()
+            model.drift = np.copysign(0.003, sample.target.mean())
+            return model
+
+        def forecast(self, state, day):
+            return self.drift
+
+    frames = {name: prices(returns=ar_returns(900, seed=i, drift=0.003 - 0.006 * i)) for i, name in enumerate("AB")}
+    skill = walkfold.backtest(frames, model=RoundedMean, window=200).summary.skill
+    assert max(skill.clark_west, skill.clark_west_naive) < 0.05
+    assert not skill.found
+
+
+@pytest.mark.parametrize("opens", ["repeat", "real", "none"])
+def test_bounce_is_gone_by_the_fill(opens):
+    frame = bouncing(opens=opens)
+    result = walkfold.backtest(frame[["close"]] if opens == "none" else frame, window=500, refit=100)
+    assert (result.summary.skill.found, result.summary.skill.tradable) == (True, False)
+    assert "gone by the fill" in result.verdict[0]
+    assert not is_recommended(result)
+
+
+def test_who_knows_that_the_opens_are_real_can_say_so():
+    result = walkfold.backtest(bouncing(), window=500, refit=100, fill="next-open")
+    assert result.summary.skill.tradable
+    assert is_recommended(result)
+
+
+def test_fills_at_the_deciding_close_are_named_and_never_recommended():
+    result = walkfold.backtest(bouncing(opens="real"), window=500, refit=100, fill="close")
+    assert result.summary.confidence.sharpe_interval[0] > 0
+    assert result.verdict[1].startswith("With fills at the very close that decided them, it made")
+    assert result.verdict[-1].startswith("No real order gets those prices")
+
+
+class Fade(bt.Strategy):
+    def next(self):
+        if len(self) > 1:
+            self.order_target_size(target=500 * np.sign(self.data.close[-1] - self.data.close[0]))
+
+
+@pytest.mark.parametrize(
+    ("opens", "cheat", "frequency", "named"),
+    [
+        ("repeat", False, "B", True),
+        ("real", True, "B", True),
+        ("real", False, "B", False),
+        ("repeat", False, "D", False),
+    ],
+)
+def test_the_analyzer_sees_such_fills_in_any_strategy(opens, cheat, frequency, named):
+    frame = bouncing(opens=opens).set_axis(pd.date_range("2015-01-05", periods=1500, freq=frequency))
+    cerebro = cerebro_with(frame, Fade)
+    cerebro.broker.set_coc(cheat)
+    result = result_of(cerebro)
+    assert result.summary.trading.at_deciding_close == named
+    assert is_recommended(result) == (frequency == "D")
+
+
+def test_holding_a_rising_market_is_no_reason_to_trade_a_strategy_of_ones_own():
+    class Hold(bt.Strategy):
+        def nextstart(self):
+            self.buy(size=1000)
+
+    result = result_of(cerebro_with(prices(returns=ar_returns(800, drift=0.002)), Hold))
+    assert result.summary.confidence.sharpe_interval[0] > 0
+    assert "mostly the market's" in result.verdict[1]
+    assert result.verdict[-1] == "This run is no reason to trade it."
+
+
+def test_a_skilled_model_may_still_be_less_accurate_than_the_mean():
+    class Overdone(Steady):
+        def candidates(self):
+            return [walkfold.Candidate(lookback=1)]
+
+        def forecast(self, state, day):
+            return state[0]
+
+    result = walkfold.backtest(prices(900, [0.3]), model=Overdone, window=100)
+    assert claims_skill(result)
+    assert result.summary.skill.r2_oos < 0
+    assert "still less accurate" in result.verdict[0]
+
+
+@pytest.mark.parametrize(
+    ("bars", "gain", "words"),
+    [
+        (slice(600, 750), 0.004, "from one year, 2017."),
+        ([400, 700, 1000], 0.2, "from just 2 bars."),
+        (slice(None), 0.001, None),
+    ],
+)
+def test_a_profit_from_a_small_part_of_the_run_is_named(bars, gain, words):
+    returns = ar_returns(1300, sigma=0.001)
+    returns[bars] += gain
+    sentences = walkfold.backtest(prices(returns=returns), model=Steady, window=20, adjusted=True, shifts=2).verdict
+    assert len(sentences) == 6
+    assert sentences[4].endswith(f"most of the profit came {words}") if words else "profit" not in sentences[4]
+
+
+@pytest.mark.parametrize("options", [{"model": "pairs"}, {"allocation": "rank", "lags": 1}], ids=str)
+def test_a_market_neutral_book_is_judged_against_cash(options):
+    result = walkfold.backtest(pair(700, 4), window=300, refit=200, risk_free=0.02, **FREE, **options)
+    assert result.summary.relative.market_neutral
+    assert result.verdict[2].endswith(f"cash, {result.summary.performance.total_return:.1%} against 3.2%.")
+    assert "holding" not in " ".join(result.verdict)
 
 
 def test_skill_that_costs_eat_is_no_reason_to_trade():

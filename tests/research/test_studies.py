@@ -12,7 +12,7 @@ from statsmodels.tsa.stattools import pacf
 
 import walkfold
 
-from helpers import ROOT, ar_returns, lag_matrix, path_of, prices
+from helpers import ROOT, ar_returns, bouncing, lag_matrix, path_of, prices
 
 FRAME = prices(400, [0.4])
 RETURNS = np.diff(np.log(FRAME["close"]))
@@ -150,3 +150,19 @@ def test_a_forecast_of_returns_is_compounded_from_the_last_bar():
     assert ours["forecast"].to_numpy() == pytest.approx(FRAME["close"].iloc[-1] * np.exp(theirs.forecast(10).cumsum()))
     assert np.log(ours["high_95"][1] / ours["forecast"][1]) == pytest.approx(1.959964 * std)
     assert ours["actual"].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("frame", "words", "skill", "tradable"),
+    [
+        (prices(1200, [0.4]), "That is unlikely to be luck", True, True),
+        (bouncing(2500), "gone by the fill", True, False),
+        (prices(returns=ar_returns(1200, drift=0.003)), "no more than the series' drift", False, False),
+    ],
+    ids=["edge", "bounce", "drift"],
+)
+def test_compare_says_where_a_gain_in_accuracy_comes_from(frame, words, skill, tradable):
+    found = walkfold.compare(frame, models="ar lags=1", window=300, refit=100)
+    assert words in found.verdict[0]
+    assert list(found.models[["skill", "tradable"]].iloc[0]) == [skill, tradable]
+    assert ("market's own move" in found.verdict[2]) == ("drift" in words)

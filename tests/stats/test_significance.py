@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from scipy import stats
+from sklearn.metrics import mean_squared_error
 from statsmodels.stats.diagnostic import pesaran_timmermann
 from statsmodels.tsa.stattools import diebold_mariano_test
 
@@ -20,7 +21,45 @@ def test_the_demos_tests_match_statsmodels(demo):
     assert skill.clark_west == pytest.approx(stats.norm.sf(t))
     assert skill.diebold_mariano == pytest.approx(diebold_mariano_test(y, model, 0 * y).pvalue)
     assert skill.pesaran_timmermann == pytest.approx(pesaran_timmermann(y[y != 0], model[y != 0], "larger").pvalue)
-    assert skill.coverage["80%"] == pytest.approx(((y - model).abs() <= 1.2815516 * table["std"]).mean())
+    assert skill.r2_oos == pytest.approx(1 - mean_squared_error(y, model) / mean_squared_error(y, mean))
+
+
+def test_timing_is_the_covariance_of_recursively_demeaned_forecasts_and_outcomes():
+    random = np.random.default_rng(0)
+    f = random.normal(1, 1, 60)
+    y = 0.3 * f + random.normal(2, 1, 60)
+
+    def covariance(outcomes):
+        return sum((f[t] - f[: t + 1].mean()) * (outcomes[t] - outcomes[t + 1 :].mean()) for t in range(59))
+
+    terms = np.array([covariance(unit) for unit in np.eye(60)]) * (y - y.mean())
+    assert terms.sum() == pytest.approx(covariance(y))
+    t = sm.OLS(terms, np.ones(60)).fit(cov_type="HAC", cov_kwds={"maxlags": 4}).tvalues[0]
+    assert significance.timing(y, f, [np.arange(60)]) == pytest.approx(stats.norm.sf(t))
+    assert significance.timing(y, np.full(60, 2.0), [np.arange(60)]) is None
+
+
+def test_timing_is_not_fooled_by_forecasts_that_lean_against_a_walk():
+    returns = np.random.default_rng(0).normal(size=(300, 500))
+    leaning = returns - returns.cumsum(axis=1)
+    plain = [stats.pearsonr(f, y, alternative="greater").pvalue for f, y in zip(leaning, returns, strict=True)]
+    ours = [significance.timing(y, f, [np.arange(500)]) for f, y in zip(leaning, returns, strict=True)]
+    assert np.mean(np.array(ours) < 0.05) < 0.12 < 0.35 < np.mean(np.array(plain) < 0.05)
+
+
+@pytest.mark.parametrize("fill", ["next-open", "next-close", "close"])
+def test_the_tradable_edge_is_judged_from_fill_to_fill(fill):
+    frame = prices(500, [0.2, 0.2])
+    result = walkfold.backtest(frame, lags=2, window=200, fill=fill)
+    table = result.forecasts.set_index("time")
+    fills = {"next-open": frame["open"].shift(-1), "next-close": frame["close"].shift(-1), "close": frame["close"]}[
+        fill
+    ]
+    held = np.log(fills.shift(-1) / fills)[table.index[:-2]].to_numpy()
+    forecast, mean = (table[name].to_numpy()[:-2] for name in ("traded_forecast", "window_mean"))
+    tests = [significance.clark_west(held, forecast, baseline) for baseline in (mean, 0 * mean)]
+    tests.append(significance.timing(held, forecast, [np.arange(len(held))]))
+    assert result.summary.skill.tradable_pvalue == pytest.approx(max(tests))
 
 
 @pytest.mark.parametrize("on", ["returns", "price"])

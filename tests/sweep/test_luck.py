@@ -10,7 +10,7 @@ from walkfold.stats import luck
 from walkfold.stats.significance import probabilistic_sharpe
 from walkfold.validators import KFold
 
-from helpers import FREE, prices
+from helpers import FREE, ar_returns, bouncing, prices
 
 
 def test_the_published_examples():
@@ -99,3 +99,47 @@ def test_the_deflated_sharpe_counts_the_store_and_allows_for_twins_and_idle_cell
     assert (again.trials, again.effective_trials) == (23, 23)
     assert again.sharpe_by_luck == pytest.approx(sharpes.std() * 252**0.5 * luck.expected_maximum(23))
     assert walkfold.sweep(prices(600, seed=1), grid={"lags": [1]}, start="2015-11-02", store="a.db").luck.trials == 1
+
+
+def drifting(seed, phi=()):
+    return prices(returns=ar_returns(1200, phi, seed, drift=0.002), seed=seed)
+
+
+def test_a_sweep_on_a_drifting_walk_owes_its_profit_to_the_market_and_its_best_folder_agrees():
+    found = walkfold.sweep(drifting(0), grid=GRID, window=300, refit=150, out="out", no_report=True)
+    luck = found.luck
+    assert luck.spa_pvalue_cash < 0.05 < luck.spa_pvalue
+    assert luck.deflated_sharpe > 0.95
+    assert not luck.found
+    assert "owes most of its profit to the market" in found.verdict[0]
+    best = walkfold.Result.load("out/best").verdict
+    assert best[-1] == found.verdict[-1] == "This sweep is no reason to trade it."
+    assert "unlikely to be luck" not in " ".join([*best, *found.verdict])
+
+
+def test_an_edge_on_top_of_the_drift_is_found_and_its_best_folder_agrees():
+    found = walkfold.sweep(drifting(0, [-0.4]), grid=GRID, window=300, refit=150, out="out", no_report=True)
+    best = walkfold.Result.load("out/best").verdict
+    assert found.verdict[0] == "The best cell is unlikely to be luck."
+    assert "as the best of 40 trials, what it made beyond the market is unlikely to be luck" in best[3]
+    assert best[-1] == found.verdict[-1] == "It deserves a test on new data."
+
+
+def test_a_best_cell_that_would_pass_alone_is_judged_as_one_of_many():
+    found = walkfold.sweep(prices(800, [0.15], 1), grid=GRID, window=200, refit=150, out="out", no_report=True, **FREE)
+    assert "deserves" in walkfold.backtest(prices(800, [0.15], 1), config="out/best.toml").verdict[-1]
+    assert found.best.verdict[-1] == found.verdict[-1] == "This sweep is no reason to trade it."
+
+
+def test_a_sweep_says_when_it_filled_at_the_deciding_close():
+    found = walkfold.sweep(bouncing(), grid={"lags": [1, 2]}, window=300, refit=150, fill="close")
+    assert "very close that decided them" in found.verdict[0]
+    assert found.best.verdict[-1] == found.verdict[-1]
+    assert found.verdict[-1].startswith("No real order")
+
+
+@pytest.mark.slow
+def test_drift_is_called_real_no_more_often_than_the_level():
+    judged = [walkfold.sweep(drifting(seed), grid=GRID, window=300, refit=150, **FREE).luck for seed in range(40)]
+    assert sum(one.spa_pvalue_cash < 0.05 for one in judged) >= 35
+    assert sum(one.found for one in judged) <= 3

@@ -77,9 +77,8 @@ def test_the_folder_repeats_the_sweep_and_its_best_cell(cli, no_pictures):
     assert rerun["performance"] == summary["best"]["performance"]
     assert rerun == walkfold.Result.load("out/best").to_dict() | {"confidence": rerun["confidence"]}
     assert cli("sweep", "--config", "out/config.toml", "--json", "--no-report").json == summary
-    assert cli("paper", "step", "--config", "out/best.toml", "--state", "account", "--json").json[
-        "equity"
-    ] == pytest.approx(rerun["performance"]["final_equity"])
+    replay = ["--config", "out/best.toml", "--start", rerun["config"]["start"], "--state", "account", "--json"]
+    assert cli("paper", "step", *replay).json["equity"] == pytest.approx(rerun["performance"]["final_equity"])
     assert Path("results/sweep.sqlite").exists()
     assert Path("out/best/report.html").exists()
 

@@ -11,23 +11,30 @@ from walkfold.accounts.findings import account_findings, strategy_findings
 from walkfold.accounts.records import Account, Decisions
 from walkfold.arrays import Floats
 from walkfold.config import to_record
+from walkfold.fills import JUDGED_BARS, ROUNDING, market_shuts
 from walkfold.forecasting import ForecastTables
 from walkfold.panel import all_times
 from walkfold.result import Result
 from walkfold.stats import (
     Accuracy,
     Attribution,
+    Concentration,
     Confidence,
     Performance,
     Period,
     Profit,
     Refits,
+    Relative,
     Skill,
     Summary,
     Trading,
 )
 from walkfold.stats.holding import holding
+from walkfold.stats.relative import is_market_neutral
 from walkfold.timing import are_dates, bars_per_year, iso_times, wall_times, years_between, zone_name
+
+# Fewer may all have met an open that happened to be the previous close.
+_FEWEST_FILLS = 5
 
 
 def build_result(account: Account, decisions: Decisions | None, risk_free: float) -> Result:
@@ -44,18 +51,22 @@ def build_result(account: Account, decisions: Decisions | None, risk_free: float
         findings.append("The run spans less than a day, so its bars a year, and every yearly figure, are guesses.")
     tables, config, forecast, skill, refits = ForecastTables(), {}, None, None, None
     if decisions:
-        tables, config = decisions.tables, to_record(decisions.settings)
-        forecast, skill = Accuracy.of(tables.scored()), Skill.of(tables.scored())
+        tables, config = decisions.tables.with_intervals(), to_record(decisions.settings)
+        scored = tables.scored()
+        forecast, skill = Accuracy.of(scored), Skill.of(scored)
         refits = Refits(len(tables.refits), int((tables.refits["error"] != "").sum()))
         findings += strategy_findings(account, decisions, ruin is not None)
     growth = _growth(account)
+    neutral = is_market_neutral(equity) or bool(decisions and decisions.planner.limits.linked)
     summary = Summary(
         config=config,
         period=period,
         performance=Performance.of(growth, final, years, per_year, risk_free),
         benchmark=Performance.of(held, float(held[-1]), years, per_year, risk_free),
         pnl=pnl,
-        trading=Trading.of(account.trades, account.fills, equity, years),
+        trading=Trading.of(
+            account.trades, account.fills, equity, years, _at_deciding_close(account, config.get("fill"))
+        ),
         symbols=Attribution.of(account.symbols, account.trades),
         orders=account.orders,
         forecast=forecast,
@@ -65,6 +76,8 @@ def build_result(account: Account, decisions: Decisions | None, risk_free: float
         ruin=ruin,
         findings=findings,
         versions=dict(_versions()),
+        relative=Relative.of(growth, held, per_year, risk_free, neutral),
+        concentration=Concentration.of(growth, times),
     )
     return Result(summary, equity, account.fills, account.trades, **vars(tables))
 
@@ -85,6 +98,20 @@ def _period(account: Account, decisions: Decisions | None) -> Period:
         wall = np.r_[known[known < wall[0]], wall]
     per_year = given or bars_per_year(wall, len(wall) - len(times))
     return Period(account.symbols, start, end, len(times) - 1, per_year, account.opening, zone_name(times.tz))
+
+
+def _at_deciding_close(account: Account, fill: str | None) -> bool:
+    """Unless the `fill` option says, look for stretches of fills at the previous close in a market that shuts.
+
+    That is what a strategy of the user's own gets from opens that repeat the close, or from a broker's cheat-on-close.
+    """
+    if fill is not None or account.fills.empty:
+        return fill == "close"
+    times, fills = pd.DatetimeIndex(account.marks["time"]), account.fills
+    shuts = market_shuts(wall_times(times))[times.searchsorted(fills["time"]).clip(min(JUDGED_BARS, len(times) - 1))]
+    at_close = (fills["delay"].abs() <= ROUNDING * fills["value"]) & shuts
+    in_a_stretch = at_close.rolling(min(JUDGED_BARS, len(fills))).mean().dropna() > 0.8
+    return bool(len(fills) >= _FEWEST_FILLS and in_a_stretch.mean() > 0.25)
 
 
 def _equity_table(account: Account) -> pd.DataFrame:

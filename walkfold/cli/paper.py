@@ -67,6 +67,9 @@ def main(arguments: list[str]) -> int:
         present(outcome.saved_as(output), output, keep=True)
     elif outcome is not None:
         print(json.dumps(outcome.to_dict(), indent=2) if output.json_ else outcome)
+        if action in ("step", "run") and outcome.has_no_model:
+            print("Every refit has failed, so the account has no model to trade on.", file=sys.stderr)
+            return 1
     return 0
 
 

@@ -73,10 +73,10 @@ class PairStepper(Stepper):
         columns = {name: column.repeat(2) for name, column in self.spreads.columns().items()}
         return replace(tables, forecasts=tables.forecasts.assign(**columns))
 
-    def require_started(self) -> None:
+    def require_forecasts(self) -> None:
         if not self._forecaster.market.bars:
             raise DataError(f"{' and '.join(self.symbols)} have no bar at the same time. Feed both through BarsFeed.")
-        super().require_started()
+        super().require_forecasts()
 
     def to_state(self) -> dict[str, Any]:
         return super().to_state() | {"stance": list(self._stance), "other_close": self._other_close}

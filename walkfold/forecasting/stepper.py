@@ -10,6 +10,7 @@ import pandas as pd
 from walkfold.arrays import Rows
 from walkfold.bars import Bar
 from walkfold.config import StrategyOptions
+from walkfold.errors import NeverFitted
 from walkfold.forecasting.forecaster import Forecast, Forecaster
 from walkfold.forecasting.tables import ForecastTables
 from walkfold.signals import OUT, Terms, rules_of
@@ -53,10 +54,13 @@ class Stepper(ABC):
         """Return the logs as tables. `times` holds each symbol's bar times, from its first bar on."""
         return ForecastTables.of(self.symbols, self.decisions, self.forecasters, times)
 
-    def require_started(self) -> None:
-        """Raise if the data has ended before the first decision."""
+    def require_forecasts(self) -> None:
+        """Raise if the data has ended before the first decision, or no model could ever be fitted."""
         if not self.started:
             max(self.forecasters.values(), key=lambda one: one.market.bars).require_started()
+        refits = [refit for one in self.forecasters.values() for refit in one.refits]
+        if refits and all(refit.error for refit in refits):
+            raise NeverFitted(f"Every refit failed. The first: {refits[0].error}\nMend the model, or choose another.")
 
     @property
     def settled(self) -> dict[str, Any]:

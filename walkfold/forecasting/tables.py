@@ -1,7 +1,7 @@
 """A stepper's logs as tables, stamped with the bars' own times."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from walkfold.arrays import Rows
 from walkfold.forecasting.forecaster import Forecaster
 from walkfold.forecasting.refit import Refit
 from walkfold.predictors import Candidate
+from walkfold.stats.intervals import forecast_intervals
 from walkfold.validators import Curve
 
 
@@ -42,6 +43,12 @@ class ForecastTables:
             for make in (_refits, _curves, _coefficients)
         )
         return cls(_merge(forecasts), *map(_merge, logs))
+
+    def with_intervals(self) -> "ForecastTables":
+        """Add the forecast intervals. A pair's are of the hedged return, and stand in its first symbol's rows."""
+        by_symbol = self.scored().groupby("symbol", sort=False)[["forecast", "actual", "std"]]
+        bounds = pd.concat([forecast_intervals(rows) for _, rows in by_symbol])
+        return replace(self, forecasts=self.forecasts.join(bounds))
 
     def scored(self) -> pd.DataFrame:
         """Return the forecasts that are judged: each symbol's or, for a pair, those of the hedged return.

@@ -9,7 +9,7 @@ import pandas as pd
 from walkfold.backtest import run
 from walkfold.bars import Bars
 from walkfold.config import Config
-from walkfold.errors import DataError
+from walkfold.errors import DataError, NeverFitted
 from walkfold.panel import Panel
 from walkfold.paper.trader import Trader
 from walkfold.report import Opening, Row, Section, show
@@ -73,7 +73,10 @@ class Difference:
 
 
 def _final_equity(config: Config, panel: Panel) -> float:
-    return run(config, panel=panel).summary.performance.final_equity
+    try:
+        return run(config, panel=panel).summary.performance.final_equity
+    except NeverFitted:
+        return config.cash
 
 
 def _revised(seen: Bars, current: Bars | None, until: pd.Timestamp) -> Bars:

@@ -76,6 +76,11 @@ class AccountStatus:
             title, config.broker, *figures, trader.planner.halted, trader.facts.get("stopped"), positions, events[::-1]
         )
 
+    @property
+    def has_no_model(self) -> bool:
+        """Whether refits have been tried, and none has given a model."""
+        return any(one.refit_error for one in self.positions) and not any(one.model for one in self.positions)
+
     def to_dict(self) -> dict[str, Any]:
         positions = [asdict(one) | {"errors_out_of_range": one.errors_out_of_range} for one in self.positions]
         return asdict(self) | {"positions": positions}

@@ -62,7 +62,7 @@ def _model(record: Record) -> Part:
             partial(model.rolling_error, record),
             "Below zero, the model beats a forecast of no change.",
         ),
-        *([tables.accuracy(record.summary.forecast)] if record.summary.forecast else []),
+        *([tables.accuracy(record.summary.forecast, record.summary.skill)] if record.summary.forecast else []),
         Chart("refits", partial(model.refits, record), "The candidate chosen at each refit, simplest at the bottom."),
     ]
     if record.curves["candidate"].nunique() > 1 and record.curves["score"].notna().any():

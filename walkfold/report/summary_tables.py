@@ -5,7 +5,7 @@ from typing import Any
 
 from walkfold.report.sections import Opening, Row, Section, show, show_p
 from walkfold.report.verdict import verdict
-from walkfold.stats import Accuracy, Summary
+from walkfold.stats import Accuracy, Relative, Skill, Summary
 
 
 def model_name(config: Mapping[str, Any]) -> str:
@@ -69,10 +69,11 @@ def costs(summary: Summary) -> dict[str, float]:
     return {"Commission": -summary.pnl.commission, "Slippage": -summary.pnl.slippage, "Borrow": -summary.pnl.borrow}
 
 
-def accuracy(errors: Accuracy) -> Section:
+def accuracy(errors: Accuracy, skill: Skill | None) -> Section:
     rows: list[Row] = [
         (f"MAE, {errors.units}", show(errors.mae, ".5g"), show(errors.naive_mae, ".5g")),
         (f"RMSE, {errors.units}", show(errors.rmse, ".5g"), show(errors.naive_rmse, ".5g")),
+        ("R2 over the mean", show(skill.r2_oos if skill else None, ".2%"), ""),
         ("Hit rate", show(errors.hit_rate, ".1%"), ""),
         ("Scored", show(errors.n, ",d"), ""),
     ]
@@ -100,10 +101,14 @@ def evidence(summary: Summary) -> list[Section]:
         (name, "{:z.2f} to {:z.2f}".format(*ends) if ends else "n/a") for name, ends in intervals.items()
     ]
     sections = [Section(("Returns", ""), [*rows, ("Probabilistic Sharpe", show(sure.probabilistic_sharpe, ".1%"))])]
+    if summary.relative:
+        sections.append(_against_holding(summary.relative))
     if skill := summary.skill:
         tests = {
             "Clark-West, against the window's mean": skill.clark_west,
             "Clark-West, against no change": skill.clark_west_naive,
+            "Timing": skill.timing,
+            "The worst of those three, from fill to fill": skill.tradable_pvalue,
             "Diebold-Mariano, against no change": skill.diebold_mariano,
             "Pesaran-Timmermann": skill.pesaran_timmermann,
         }
@@ -112,6 +117,16 @@ def evidence(summary: Summary) -> list[Section]:
             shares: list[Row] = [(level, show(share, ".1%")) for level, share in skill.coverage.items()]
             sections.append(Section(("Forecast interval", "Outcomes within it"), shares))
     return sections
+
+
+def _against_holding(relative: Relative) -> Section:
+    rows: list[Row] = [
+        ("Alpha a year", show(relative.alpha, ",.1%")),
+        ("Its p-value", show_p(relative.alpha_pvalue)),
+        ("Beta", show(relative.beta, ",.2f")),
+        ("Information ratio", show(relative.information_ratio, ",.2f")),
+    ]
+    return Section(("Against holding", ""), rows)
 
 
 def listing(title: str, values: Mapping[str, Any]) -> Section:

@@ -23,12 +23,13 @@ from walkfold.config import (
 )
 from walkfold.config.choices import MODEL_OPTIONS
 from walkfold.config.values import parse_models
-from walkfold.errors import ConfigError
+from walkfold.errors import ConfigError, NeverFitted
 from walkfold.feeds import load_bars
 from walkfold.panel import Panel
 from walkfold.parallel import Progress, share_of
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
 from walkfold.report.charts import research as charts
+from walkfold.report.verdict import profit_is_the_markets
 from walkfold.research.horizon import project
 from walkfold.research.study import Study
 from walkfold.result import Result
@@ -58,7 +59,7 @@ class Comparison(Study):
     models : pandas.DataFrame
         A row for each model. Errors are in the units of `on`, over the bars that every model forecast.
         ``dm_pvalue`` tests equal accuracy with no change, and ``in_confidence_set`` marks the models that
-        cannot be told from the best at 5%.
+        cannot be told from the best at 5%. ``r2_oos``, ``skill``, ``tradable`` and ``alpha`` are those of its backtest.
     forecasts : pandas.DataFrame
         Each model's forecast of the next bar and the ``actual`` value, stamped with the decision bar.
     ahead : pandas.DataFrame
@@ -85,7 +86,7 @@ class Comparison(Study):
             accuracy = "No model was more accurate than forecasting no change."
         else:
             gain = 1 - table["rmse"][best] / table["rmse"][BASELINE]
-            luck = "could be luck" if table["in_confidence_set"][BASELINE] else "is unlikely to be luck"
+            luck = "could be luck" if table["in_confidence_set"][BASELINE] else _source_of_gain(table.loc[best])
             accuracy = f"{best} was the most accurate, with an RMSE {gain:.2%} below that of no change. That {luck}."
         out = list(table.index[~table["in_confidence_set"]])
         beaten = (
@@ -97,6 +98,11 @@ class Comparison(Study):
             if table["net"].max() > 0
             else "None made money after costs"
         )
+        richest_run = self.results[richest].summary
+        if profit_is_the_markets(richest_run):
+            money += ", mostly from the market's own move"
+        if richest_run.trading.at_deciding_close:
+            money += ", with fills at the very close that decided them"
         verdict = [accuracy, beaten, f"{money}; holding {'made' if holding > 0 else 'lost'} {abs(holding):,.0f}."]
         if table["net"].max() > 0 and len(table) > 2:
             verdict.append("The best of several is flattered by luck; walkfold sweep --grid model=... tests for that.")
@@ -164,6 +170,13 @@ class Comparison(Study):
         return [Part(f"{horizon:,} bars ahead", fans, "Without new bars, a forecast soon fades into its drift.")]
 
 
+def _source_of_gain(model: pd.Series) -> str:
+    """Say what it means that a model is clearly more accurate than no change."""
+    if not model["skill"]:
+        return "may be no more than the series' drift: it shows no forecasting skill"
+    return "is unlikely to be luck" if model["tradable"] else "edge is real, but it is gone by the fill"
+
+
 def compare(
     data: Any = None, *, config: str | PathLike[str] | None = None, progress: Progress | None = None, **options: Any
 ) -> Comparison:
@@ -184,9 +197,12 @@ def compare(
     bars = load_bars(**members[BASELINE].pick(DataOptions))
     panel = Panel.of(bars)
     configs = dict(zip(members, on_the_same_bars(list(members.values()), panel), strict=True))
-    results = {
-        name: run(one, share_of(progress, n, len(configs)), panel) for n, (name, one) in enumerate(configs.items())
-    }
+    results = {}
+    for number, (name, member) in enumerate(configs.items()):
+        try:
+            results[name] = run(member, share_of(progress, number, len(configs)), panel)
+        except NeverFitted as error:
+            raise ConfigError(f"{name} made no forecasts. {error}") from error
     baseline = configs[BASELINE]
     forecasts = _forecasts(results, baseline.on == "price")
     paths = [project(bars, one, own.horizon).assign(model=name) for name, one in configs.items()] if own.horizon else []
@@ -225,5 +241,9 @@ def _table(results: dict[str, Result], forecasts: pd.DataFrame, seed: int) -> pd
             "in_confidence_set": ~(in_set < LEVEL),
             "net": [one.pnl.net for one in summaries],
             "sharpe": np.array([one.performance.sharpe for one in summaries], dtype=float),
+            "r2_oos": np.array([one.skill and one.skill.r2_oos for one in summaries], dtype=float),
+            "skill": [bool(one.skill and one.skill.found) for one in summaries],
+            "tradable": [bool(one.skill and one.skill.tradable) for one in summaries],
+            "alpha": np.array([one.relative and one.relative.alpha for one in summaries], dtype=float),
         }
     )

@@ -2,8 +2,10 @@
 
 from walkfold.stats.accuracy import Accuracy
 from walkfold.stats.books import Books, Fill
-from walkfold.stats.evidence import LEVEL, Confidence, Skill
+from walkfold.stats.evidence import Confidence, Selection, Skill
 from walkfold.stats.performance import Performance, drawdown
+from walkfold.stats.relative import Concentration, Relative
+from walkfold.stats.significance import LEVEL
 from walkfold.stats.summary import RESULT_FORMAT, Orders, Period, Refits, Shift, Summary
 from walkfold.stats.trading import Attribution, Profit, Trading
 
@@ -13,6 +15,7 @@ __all__ = [
     "Accuracy",
     "Attribution",
     "Books",
+    "Concentration",
     "Confidence",
     "Fill",
     "Orders",
@@ -20,6 +23,8 @@ __all__ = [
     "Period",
     "Profit",
     "Refits",
+    "Relative",
+    "Selection",
     "Shift",
     "Skill",
     "Summary",

@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from walkfold.arrays import Floats
+from walkfold.arrays import Floats, Ints
 from walkfold.stats import significance
-from walkfold.stats.performance import returns_until_ruin
+from walkfold.stats.intervals import coverage
+from walkfold.stats.performance import ratio, returns_until_ruin
+from walkfold.stats.significance import LEVEL
 
-LEVEL = 0.05
 Interval = tuple[float, float]
 
 
@@ -21,7 +23,7 @@ class Skill:
     Attributes
     ----------
     found : bool
-        Whether both Clark-West tests reject at 5%.
+        Whether both Clark-West tests and `timing` reject at 5%.
     clark_west : float or None
         Against the window's mean, so that drift is not skill.
     clark_west_naive : float or None
@@ -31,7 +33,15 @@ class Skill:
     pesaran_timmermann : float or None
         None for a portfolio, whose signs are not independent.
     coverage : dict
-        The share of outcomes within the central 50%, 80% and 95% of the forecast's normal distribution.
+        The share of outcomes within the 50%, 80% and 95% forecast intervals.
+    timing : float or None
+        That the forecasts do not move with the outcomes. A constant near the true drift passes both Clark-West tests.
+    r2_oos : float or None
+        One less the forecasts' squared error over that of the window's mean. Skill can come with a negative one.
+    tradable : bool or None
+        Whether skill is `found`, and holds for the traded forecast of the return from one fill to the next.
+    tradable_pvalue : float or None
+        The largest p-value of the three tests on that return.
     """
 
     found: bool
@@ -40,32 +50,77 @@ class Skill:
     diebold_mariano: float | None
     pesaran_timmermann: float | None
     coverage: dict[str, float]
+    timing: float | None = None
+    r2_oos: float | None = None
+    tradable: bool | None = None
+    tradable_pvalue: float | None = None
 
     @classmethod
     def of(cls, forecasts: pd.DataFrame) -> "Skill":
-        """Test a table laid out as forecasts.csv."""
-        known = (forecasts["forecast"].notna() & forecasts["actual"].notna()).to_numpy()
-        actual, forecast, mean, std = (
-            forecasts[name].to_numpy()[known] for name in ("actual", "forecast", "window_mean", "std")
+        """Test a table laid out as forecasts.csv, with the return from fill to fill as ``traded_actual``."""
+        at_close = _Record.of(forecasts, "forecast", "actual")
+        actual, forecast, mean, times, _ = at_close
+        against_mean, against_zero, timing = tests = at_close.pvalues()
+        worst, worst_traded = (
+            _largest(tests),
+            _largest(_Record.of(forecasts, "traded_forecast", "traded_actual").pvalues()),
         )
-        zero = np.zeros(len(actual))
-        times = None if forecasts["time"].is_unique else pd.factorize(forecasts["time"][known])[0]
-        tests = [significance.clark_west(actual, forecast, baseline, times) for baseline in (mean, zero)]
-        misses = np.abs(actual - forecast)[std > 0] / std[std > 0]
-        shares = (50, 80, 95) if len(misses) else ()
+        found = worst is not None and worst < LEVEL
+        error_ratio = ratio(float(np.sum((actual - forecast) ** 2)), float(np.sum((actual - mean) ** 2)))
         return cls(
-            all(p is not None and p < LEVEL for p in tests),
-            tests[0],
-            tests[1],
-            significance.diebold_mariano(actual, forecast, zero, times),
-            significance.pesaran_timmermann(actual, forecast) if times is None else None,
-            {f"{share}%": float(np.mean(misses <= significance.NORMAL.inv_cdf(0.5 + share / 200))) for share in shares},
+            found=found,
+            clark_west=against_mean,
+            clark_west_naive=against_zero,
+            diebold_mariano=significance.diebold_mariano(actual, forecast, np.zeros(len(actual)), times),
+            pesaran_timmermann=significance.pesaran_timmermann(actual, forecast) if times is None else None,
+            coverage=coverage(forecasts),
+            timing=timing,
+            r2_oos=None if error_ratio is None else 1 - error_ratio,
+            tradable=found and worst_traded is not None and worst_traded < LEVEL,
+            tradable_pvalue=worst_traded,
         )
+
+
+class _Record(NamedTuple):
+    """The forecasts whose outcome is known. `times` numbers them where symbols share one; `series` has each's rows."""
+
+    actual: Floats
+    forecast: Floats
+    window_mean: Floats
+    times: Ints | None
+    series: list[Ints]
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, forecast: str, actual: str) -> "_Record":
+        known = table[["time", "symbol", actual, forecast, "window_mean"]].dropna()
+        times = None if table["time"].is_unique else pd.factorize(known["time"])[0]
+        columns = (known[name].to_numpy() for name in (actual, forecast, "window_mean"))
+        return cls._make([*columns, times, list(known.groupby("symbol").indices.values())])
+
+    def pvalues(self) -> list[float | None]:
+        """Test against the window's mean, against no change, and for timing."""
+        baselines = (self.window_mean, np.zeros(len(self.actual)))
+        nested = [significance.clark_west(self.actual, self.forecast, baseline, self.times) for baseline in baselines]
+        return [*nested, significance.timing(self.actual, self.forecast, self.series, self.times)]
+
+
+def _largest(pvalues: list[float | None]) -> float | None:
+    """A claim that needs every test has the largest of their p-values, and none if one is undefined."""
+    defined = [p for p in pvalues if p is not None]
+    return max(defined) if len(defined) == len(pvalues) else None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A run was the best of a sweep's `trials`, whose tests of luck have or have not `found` it real."""
+
+    trials: int
+    found: bool
 
 
 @dataclass(frozen=True)
 class Confidence:
-    """The uncertainty of the yearly Sharpe ratio, for one strategy that was not picked from many.
+    """The uncertainty of the yearly Sharpe ratio. Only `selection` allows for its having been picked from many.
 
     Attributes
     ----------
@@ -73,11 +128,14 @@ class Confidence:
         95% bootstrap intervals for the Sharpe ratio, and for it less that of holding.
     probabilistic_sharpe : float or None
         The confidence that the true ratio is above zero, allowing for skew and fat tails.
+    selection : Selection or None
+        For the best cell of a sweep, what the sweep made of it.
     """
 
     sharpe_interval: Interval | None = None
     over_holding_interval: Interval | None = None
     probabilistic_sharpe: float | None = None
+    selection: Selection | None = None
 
     @classmethod
     def of(cls, curve: Floats, held: Floats, bars_per_year: float, risk_free: float) -> "Confidence":

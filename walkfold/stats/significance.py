@@ -4,6 +4,7 @@ They are a few lines of NumPy each, because importing statsmodels would double t
 """
 
 import math
+from collections.abc import Iterable
 from itertools import product
 from statistics import NormalDist
 
@@ -12,6 +13,7 @@ import numpy as np
 from walkfold.arrays import Floats, Ints
 
 NORMAL = NormalDist()
+LEVEL = 0.05
 FEWEST = 20
 """Below this many observations, the normal approximations mean little."""
 _DRAWS = 2000
@@ -41,6 +43,24 @@ def clark_west(actual: Floats, forecast: Floats, baseline: Floats, times: Ints |
     """Return the one-sided p-value of Clark and West (2007) that `forecast` adds nothing to `baseline`."""
     terms = _by_time((actual - baseline) * (forecast - baseline), times)
     t = t_statistic(terms) if _differ(forecast, baseline, actual) else None
+    return None if t is None else NORMAL.cdf(-t)
+
+
+def timing(actual: Floats, forecast: Floats, series: Iterable[Ints], times: Ints | None = None) -> float | None:
+    """Return the one-sided p-value that forecasts and outcomes have no covariance within each `series` of rows.
+
+    A plain covariance favours any forecast that leans against past moves, since the mean outcome holds those moves too.
+    So each forecast is taken less the mean of those so far, and each outcome less the mean of the later ones, which
+    is recursive demeaning. Gathered by outcome, that gives each a weight which was known before it.
+    """
+    terms, varies = np.zeros(len(actual)), False
+    for rows in series:
+        f, y, n = forecast[rows], actual[rows], len(rows)
+        if _differ(f, f[:1], y):
+            z = (f - f.cumsum() / np.arange(1, n + 1))[:-1]
+            weights = np.append(z, 0) - np.append(0, np.cumsum(z / np.arange(n - 1, 0, -1)))
+            terms[rows], varies = weights * (y - y.mean()), True
+    t = t_statistic(_by_time(terms, times)) if varies else None
     return None if t is None else NORMAL.cdf(-t)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from walkfold.stats.accuracy import Accuracy
 from walkfold.stats.evidence import Confidence, Skill
 from walkfold.stats.performance import Performance
+from walkfold.stats.relative import Concentration, Relative
 from walkfold.stats.trading import Attribution, Profit, Trading
 
 RESULT_FORMAT = 1
@@ -69,6 +70,8 @@ class Summary:
         Whatever a reader must know to trust the figures.
     fingerprint : str or None
         The digest of the bars, where walkfold loaded them.
+    relative, concentration
+        Where the profit came from. The second is None without one.
     """
 
     config: dict[str, Any]
@@ -88,6 +91,8 @@ class Summary:
     versions: dict[str, str]
     fingerprint: str | None = None
     shifts: list[Shift] = field(default_factory=list)
+    relative: Relative | None = None
+    concentration: Concentration | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return what summary.json holds."""

@@ -51,7 +51,8 @@ class Trading:
     """How much was traded, and how the closed round trips fared after costs.
 
     `turnover` is the value traded per year over mean equity. `exposure` is the mean of the positions'
-    absolute value over equity, and `time_in_market` the share of closes with a position.
+    absolute value over equity, and `time_in_market` the share of closes with a position. `at_deciding_close` says that
+    orders were filled at the close that decided them, which no real order is.
     """
 
     round_trips: int
@@ -61,9 +62,12 @@ class Trading:
     turnover: float | None
     exposure: float | None
     time_in_market: float | None
+    at_deciding_close: bool = False
 
     @classmethod
-    def of(cls, trades: pd.DataFrame, fills: pd.DataFrame, equity: pd.DataFrame, years: float) -> "Trading":
+    def of(
+        cls, trades: pd.DataFrame, fills: pd.DataFrame, equity: pd.DataFrame, years: float, at_deciding_close: bool
+    ) -> "Trading":
         net = trades["net"][trades["exit_time"].notna()]
         solvent = equity[equity["equity"] > 0]
         exposure = solvent["exposure"].iloc[1:]
@@ -75,6 +79,7 @@ class Trading:
             turnover=ratio(fills["value"].sum(), solvent["equity"].mean() * years),
             exposure=ratio(exposure.sum(), len(exposure)),
             time_in_market=ratio((exposure > 0).sum(), len(exposure)),
+            at_deciding_close=at_deciding_close,
         )
 
 

@@ -119,7 +119,7 @@ class WalkForwardStrategy(bt.Strategy):
 
     def _stop(self) -> None:
         restore_opens(self.broker)
-        self._stepper.require_started()
+        self._stepper.require_forecasts()
         super()._stop()
         if any(hasattr(analyzer, "result") for analyzer in self.analyzers):
             return

@@ -1,7 +1,7 @@
 """A whole sweep in one call."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
@@ -16,6 +16,7 @@ from walkfold.errors import ModelError
 from walkfold.parallel import Progress, available_cores
 from walkfold.result import Result
 from walkfold.signals import Terms
+from walkfold.stats import Selection
 from walkfold.stats.holding import holding
 from walkfold.sweep.forward import choose, walk_forward
 from walkfold.sweep.grid import Grid
@@ -115,6 +116,8 @@ def conclude(plan: Plan, store: Store, cells: Cells, record: dict[str, Any]) -> 
         cells.failed_trials,
         bars,
     )
+    confidence = replace(best.summary.confidence, selection=Selection(luck.trials, luck.found))
+    best = replace(best, summary=replace(best.summary, confidence=confidence))
     forward = pd.DataFrame()
     if tested and bars >= FEWEST_BARS:
         choices = {time: int(distinct[line]) for time, line in choose(own, plan.times).items()}

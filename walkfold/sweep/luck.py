@@ -1,7 +1,7 @@
 """Put a sweep's best cell to the tests of luck."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from walkfold.arrays import Floats
 from walkfold.result import Result
 from walkfold.stats import LEVEL, luck
 from walkfold.stats.performance import returns_until_ruin
+from walkfold.stats.relative import regress_on_market
 from walkfold.stats.significance import shape
 from walkfold.sweep.scores import BLOCKS, GROUPS, Scores, block_edges
 
@@ -22,15 +23,17 @@ class Luck:
     Attributes
     ----------
     found : bool
-        Whether the SPA test against cash rejects at 5%, and the deflated Sharpe ratio is above 95%.
+        Whether `spa_pvalue` is below 5%, the deflated Sharpe ratio above 95%, and the best cell has alpha of its own.
     deflated_sharpe : float
         The confidence that the best cell beats `sharpe_by_luck`, the yearly ratio expected of the luckiest trial.
     trials, effective_trials : int
         The distinct cells in the store on this data and these bars; and the same, with near-identical ones as one.
     pbo : float
         The probability of backtest overfitting.
-    spa_pvalue, spa_pvalue_holding : float
-        Hansen's test that no cell earns more than cash, or than holding.
+    spa_pvalue : float
+        Hansen's test that no cell has alpha: a mean return above its beta times that of holding.
+    spa_pvalue_cash, spa_pvalue_holding : float
+        The same test that no cell earns more than cash, or than holding.
     years_needed : float
         The track record that would show the best cell's Sharpe ratio to be above `sharpe_by_luck`.
     """
@@ -44,6 +47,7 @@ class Luck:
     pbo: float | None = None
     spa_pvalue: float | None = None
     spa_pvalue_holding: float | None = None
+    spa_pvalue_cash: float | None = None
 
 
 def judge(
@@ -64,9 +68,31 @@ def judge(
     deflated = luck.deflated_sharpe(sharpe, variance, effective, len(returns), *form)
     needed = luck.minimum_track_record(sharpe, by_luck, *form)
     used, block = np.diff(block_edges(bars)) > 0, max(bars ** (1 / 3) * min(BLOCKS / bars, 1), 1)
-    cash, holding = (luck.superior_ability(gains[:, used], block) for gains in (own.sums, own.sums - held))
+    made, held = own.sums[:, used], held[:, used]
+    spa = luck.superior_ability(_beyond_market(made, held), block)
     ranks = luck.out_of_sample_ranks(own.group_sums, own.squares) if len(own.sums) > 1 else np.zeros(0)
-    found = cash is not None and cash < LEVEL and (deflated or 0) > 1 - LEVEL
-    pbo = luck.overfitting(ranks) if len(ranks) else None
-    figures = (deflated, by_luck * math.sqrt(per_year), needed and needed / per_year, pbo, cash, holding)
-    return Luck(count, effective, found, *figures), ranks
+    outcome = Luck(
+        trials=count,
+        effective_trials=effective,
+        deflated_sharpe=deflated,
+        sharpe_by_luck=by_luck * math.sqrt(per_year),
+        years_needed=needed and needed / per_year,
+        pbo=luck.overfitting(ranks) if len(ranks) else None,
+        spa_pvalue=spa,
+        spa_pvalue_holding=luck.superior_ability(made - held, block),
+        spa_pvalue_cash=luck.superior_ability(made, block),
+    )
+    return replace(outcome, found=tests_passed(outcome, best) == 2), ranks
+
+
+def tests_passed(figures: Luck, best: Result) -> int:
+    """Count the tests of alpha and of the deflated Sharpe ratio. SPA speaks of any cell, the best or another."""
+    relative = best.summary.relative
+    has_alpha = (figures.spa_pvalue or 1) < LEVEL and not (relative and relative.owes_all_to_market)
+    return int(has_alpha) + int((figures.deflated_sharpe or 0) > 1 - LEVEL and not best.summary.ruin)
+
+
+def _beyond_market(made: Floats, held: Floats) -> Floats:
+    """Take the market's part out of each cell's returns, a few thousand cells at a time to spare memory."""
+    parts = (slice(first, first + 4096) for first in range(0, len(made), 4096))
+    return np.concatenate([regress_on_market(made[part], held[part])[1] for part in parts])

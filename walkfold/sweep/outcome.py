@@ -17,11 +17,12 @@ from walkfold.config import OutputOptions
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
 from walkfold.report.charts import research as line_charts
 from walkfold.report.charts import sweep as charts
+from walkfold.report.verdict import advice, profit_is_the_markets
 from walkfold.research.study import Study
 from walkfold.result import Result
 from walkfold.stats import LEVEL, Performance
 from walkfold.stats.luck import ranking
-from walkfold.sweep.luck import Luck
+from walkfold.sweep.luck import Luck, tests_passed
 from walkfold.sweep.scores import Scores
 from walkfold.timing import years_between
 
@@ -105,11 +106,9 @@ class Sweep(Study):
         best = f"It has {choice}, and a Sharpe ratio of {sharpe:z.2f}"
         if luck.spa_pvalue is None or luck.sharpe_by_luck is None:
             return ["There are too few bars to tell the best cell from luck.", f"{best}."]
-        passed = (luck.spa_pvalue < LEVEL) + ((luck.deflated_sharpe or 0) > 1 - LEVEL)
-        lead = ("could well be luck", "may be luck: it passes one test of two", "is unlikely to be luck")[passed]
         holding = (luck.spa_pvalue_holding or 1) < LEVEL
         sentences = [
-            f"The best cell {lead if sharpe > 0 else 'lost money'}.",
+            self._lead(sharpe),
             f"{best}; the luckiest of {luck.trials:,} worthless trials would show about {luck.sharpe_by_luck:.2f}."
             if luck.trials > 1
             else f"{best}. It is the only trial: list several values, as in lags=1,2,3.",
@@ -121,8 +120,19 @@ class Sweep(Study):
         if len(later) == 3:
             ours, hindsight = (show(later[name].total_return, ",.1%") for name in ("equity", "hindsight"))
             sentences.append(f"Choosing on the past alone made {ours}, where hindsight made {hindsight}.")
-        advice = "It deserves a test on new data." if luck.found else "This sweep is no reason to trade it."
-        return [*sentences, advice]
+        return [*sentences, advice(self.best.summary)]
+
+    def _lead(self, sharpe: float) -> str:
+        summary = self.best.summary
+        subject = "The best cell"
+        if summary.trading.at_deciding_close:
+            subject = "With fills at the very close that decided them, the best cell"
+        if sharpe <= 0:
+            return f"{subject} lost money."
+        if not self.luck.found and profit_is_the_markets(summary):
+            return f"{subject} owes most of its profit to the market, and the rest could be luck."
+        meanings = ("could well be luck", "may be luck: it passes one test of two", "is unlikely to be luck")
+        return f"{subject} {meanings[tests_passed(self.luck, self.best)]}."
 
     def _sections(self) -> Sequence[Section]:
         luck, top = self.luck, self.cells.nlargest(5, "sharpe").dropna(subset="sharpe")
@@ -138,7 +148,8 @@ class Sweep(Study):
         tests: list[Row] = [
             ("Deflated Sharpe", show(luck.deflated_sharpe, ".1%")),
             ("Trials, and unlike ones", f"{luck.trials:,}, {luck.effective_trials:,}"),
-            ("SPA p, against cash", show_p(luck.spa_pvalue)),
+            ("SPA p, for alpha", show_p(luck.spa_pvalue)),
+            ("SPA p, against cash", show_p(luck.spa_pvalue_cash)),
             ("SPA p, against holding", show_p(luck.spa_pvalue_holding)),
             ("Probability of overfitting", show(luck.pbo, ".1%")),
             ("Years needed to be sure", show(luck.years_needed, ",.1f")),
@@ -162,7 +173,8 @@ class Sweep(Study):
         text = "best.toml repeats the best cell, and best/report.html is its full report."
         parts = [Part("The cells", [top, *maps], text), Part("Stability around the best", lines)]
         text = (
-            "The deflated Sharpe ratio should be above 95%, and Hansen's SPA p-value against cash below 0.05. "
+            "The deflated Sharpe ratio should be above 95%, and Hansen's SPA p-value for alpha below 0.05. Alpha is "
+            "what remains of a cell's return after its beta times that of holding. "
             "Only the first counts the trials of earlier sweeps in the store."
         )
         return [

@@ -7,7 +7,6 @@ import numpy as np
 
 from walkfold.arrays import Floats
 from walkfold.config import Config
-from walkfold.errors import ModelError
 from walkfold.forecasting import Playback, PortfolioStepper, Recording, make_stepper
 from walkfold.forecasting.outset import Outset
 from walkfold.panel import Panel
@@ -53,10 +52,7 @@ class Tape(NamedTuple):
             else:
                 tables[1, time] = stepper.step(bars)
             tables[0, time], first = stepper.status, first + (not stepper.started)
-        stepper.require_started()
-        refits = [refit for one in stepper.forecasters.values() for refit in one.refits]
-        if all(refit.error for refit in refits):
-            raise ModelError(f"Every refit failed. The first: {refits[0].error}")
+        stepper.require_forecasts()
         return cls(*np.ascontiguousarray(tables[:, first:]))
 
     def to_bytes(self) -> bytes:
