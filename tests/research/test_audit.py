@@ -2,11 +2,14 @@
 
 from pathlib import Path
 
+import backtrader as bt
+import numpy as np
+import pandas as pd
 import pytest
 
 import walkfold
 
-from helpers import ROOT, prices
+from helpers import ROOT, ar_returns, prices
 
 FRAME = prices(300, [0.2])
 CODE = '''
@@ -111,3 +114,89 @@ def test_options_tuned_on_the_whole_sample_are_caught():
 def test_bad_input_is_not_a_failed_audit(cli):
     cli("audit", "p.csv", "--strategy", "mine.py:Unseeded").refused("not a subclass")
     cli("audit", "p.csv", "--prepare", "mine.py:feed").refused("fails by itself")
+
+
+def holding(side):
+    """Make a strategy that holds 100 shares on the side that a function of the date and the closes so far gives."""
+
+    class Strategy(bt.Strategy):
+        def next(self):
+            closes = self.data.close.get(size=min(len(self), 30))
+            self.order_target_size(target=100 * np.sign(side(pd.Timestamp(self.data.datetime.date()), closes)))
+
+    return Strategy
+
+
+def leaking(frame, seed, as_price):
+    """It reads the close five days on, blurred until its Sharpe ratio is about 2."""
+    future = frame["close"].shift(-5).ffill() * np.exp(ar_returns(len(frame), seed=seed + 77, sigma=0.059))
+    return holding(lambda date, closes: future[date] - (closes[-1] if as_price else frame["close"][date]))
+
+
+@pytest.mark.parametrize(("as_price", "words"), [(False, "never shown"), (True, "on other dates")])
+def test_a_weak_leak_from_a_file_of_ones_own_is_caught(as_price, words):
+    frame = prices(1000)
+    report = walkfold.audit(frame, strategy=leaking(frame, 0, as_price), cuts=1)
+    assert [check.passed for check in report.checks] == [True, True, True, False]
+    assert words in report.verdict[0]
+
+
+def test_a_leak_that_is_faint_in_each_symbol_is_caught_in_their_sum():
+    frames = {f"S{seed}": prices(1000, seed=seed) for seed in range(6)}
+    hints = {
+        name: (np.log(frame["close"]).diff().shift(-1).fillna(0) + ar_returns(1000, seed=99 + i, sigma=0.09)).to_numpy()
+        for i, (name, frame) in enumerate(frames.items())
+    }
+
+    class Faint(bt.Strategy):
+        def next(self):
+            for data in self.datas:
+                self.order_target_size(data, 100 * np.sign(hints[data._name][len(self) - 1]))
+
+    assert not walkfold.audit(frames, strategy=Faint, cuts=1).passed
+
+
+def test_a_real_edge_is_no_leak():
+    frame = prices(1000, [0.3])
+    assert walkfold.audit(frame, strategy=holding(lambda date, closes: closes[-1] - closes[-2:][0]), cuts=1).passed
+    assert walkfold.audit(frame, lags=1, start="2016-06", cuts=1).passed
+
+
+@pytest.mark.slow
+def test_nine_leaks_in_ten_fail_and_honest_strategies_pass():
+    frames = [prices(1000, seed=seed) for seed in range(20)]
+    leaks = [walkfold.audit(frame, strategy=leaking(frame, i, i % 2), cuts=1) for i, frame in enumerate(frames)]
+    honest = [
+        walkfold.audit(frame, strategy=holding(lambda _, closes: np.mean(closes) - closes[-1]), cuts=1)
+        for frame in frames
+    ]
+    assert sum(not report.passed for report in leaks) >= 18
+    assert all(report.passed for report in honest)
+
+
+def test_a_future_price_that_is_read_by_bar_number_is_caught():
+    frame = prices(1000)
+    future = frame["close"].shift(-30).ffill().to_numpy()
+
+    class ByNumber(bt.Strategy):
+        def next(self):
+            self.order_target_size(target=100 * np.sign(future[len(self) - 1] - self.data.close[0]))
+
+    assert "on other dates" in walkfold.audit(frame, strategy=ByNumber, cuts=1).verdict[0]
+
+
+def test_a_model_that_learns_from_a_leaky_file_is_caught():
+    frame = prices(1400)
+    hints = np.log(frame["close"]).diff().fillna(0) + ar_returns(1400, seed=5, sigma=0.04)
+    hints.index = (frame.index - pd.Timestamp(0)).days
+
+    class Learner(walkfold.Predictor, walkfold.Model):
+        def fit(self, sample, candidate):
+            model, known = Learner(), hints[sample.days[sample.rows]].to_numpy()
+            model.slope = known @ sample.target / (known @ known)
+            return model
+
+        def forecast(self, state, day):
+            return self.slope * hints.get(day, 0.0)
+
+    assert not walkfold.audit(frame, model=Learner, window=400, refit=50, cuts=1).passed

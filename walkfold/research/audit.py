@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.bars import Bars
 from walkfold.config import AuditOptions, Config, gather, recorded
 from walkfold.engine import bt
 from walkfold.errors import ConfigError, ModelError, WalkfoldError, describe
@@ -19,11 +18,9 @@ from walkfold.parallel import Progress
 from walkfold.references import load
 from walkfold.report import Opening, Part, Section
 from walkfold.research import probes
+from walkfold.research.decoys import find_leak
 from walkfold.research.study import Study
 from walkfold.timing import show_time
-
-# Chance passes this on any bar of a run about once in a hundred thousand audits.
-_DECOY_LIMIT = 5.5
 
 
 class AuditConfig(AuditOptions, Config):
@@ -133,9 +130,12 @@ def _checks(panel: Panel, config: AuditConfig) -> Iterator[Check]:
         time = panel.times[last]
         yield same(f"With the data cut after {show_time(time)}", panel.until(time), time)
         yield same(f"With another future after {show_time(time)}", probes.mirrored(panel, time), time)
-    decoy = run(probes.decoy(panel, config.seed))
-    checks = [_knows_real_prices(one, decoy) for one in panel.members]
-    yield min(checks, key=lambda check: (check.passed, check.time))
+    leak = find_leak(panel, baseline, run, config.seed)
+    yield (
+        Check("On decoy prices", True)
+        if leak is None
+        else Check("On decoy prices", False, show_time(leak.time), leak.detail)
+    )
 
 
 def _cut_bars(panel: Panel, baseline: probes.Trace, count: int) -> list[int]:
@@ -155,25 +155,3 @@ def _same_past(
     except Exception as error:
         return Check(name, False, show_time(until), f"the run fails with {describe(error).rstrip('.')}")
     return Check(name, True) if found is None else Check(name, False, show_time(found[0]), found[1])
-
-
-def _knows_real_prices(bars: Bars, trace: probes.Trace) -> Check:
-    """Catch code that reads the real prices for itself, which no change to the bars that it is given would reach.
-
-    It is shown a random walk. Its calls must then be unrelated to the real returns that follow.
-    """
-    name, table = "On decoy prices", trace.table[bars.symbol].dropna(subset="close")
-    position = trace.result.equity.set_index("time")["position"].shift(-1)
-    calls = [table["forecast"], table["weight"]] if "forecast" in table else [position]
-    moves = pd.Series(np.sign(np.diff(bars.close)), bars.times[:-1])
-    for call in calls:
-        for later in (moves, moves.shift(-1)):
-            pairs = pd.concat([call, later], axis=1, join="inner").dropna()
-            # Changes, rather than levels, so that a steady long position in a rising market is not a hit.
-            steps = np.sign(pairs.diff().dropna())
-            agreement = steps.iloc[:, 0] * (pairs.iloc[1:, 1] - pairs.iloc[:, 1].mean())
-            z = agreement.cumsum() / np.sqrt((agreement**2).cumsum().clip(lower=1))
-            if (z.abs() > _DECOY_LIMIT).any():
-                time = show_time(z.index[np.argmax(z.abs() > _DECOY_LIMIT)])
-                return Check(name, False, time, "its calls have matched real moves that it was never shown")
-    return Check(name, True)

@@ -48,36 +48,29 @@ def _mirrored(bars: Bars, last: int) -> Bars:
 _OPPOSITES = {"open": "open", "high": "low", "low": "high", "close": "close"}
 
 
-def decoy(panel: Panel, seed: int) -> Panel:
-    """Give the same times random walks that owe nothing to the real prices but their volatility."""
-    random = np.random.default_rng([seed, 1])
-    return Panel(tuple(_decoy(bars, random) for bars in panel.members))
-
-
-def _decoy(bars: Bars, random: np.random.Generator) -> Bars:
-    returns = random.normal(0, np.diff(np.log(bars.close)).std() or 0.01, len(bars))
-    close = bars.close[0] * np.exp(returns.cumsum())
-    open_ = np.where(np.isnan(bars.open), np.nan, close * np.exp(-0.8 * returns))
-    prices = {"open": open_, "high": np.fmax(open_, close), "low": np.fmin(open_, close), "close": close}
-    return replace(bars, raw_close=close, volume=np.full(len(bars), np.nanmax(bars.volume, initial=0)), **prices)
-
-
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """A run's result, and everything that it knew or did by each close, indexed by time."""
+    """A run's result, and everything that it knew or did by each close, indexed by time.
+
+    `positions` has each symbol's value over equity, and `returns` what such a position makes from its fill to the next.
+    """
 
     result: Result
     table: pd.DataFrame
+    positions: pd.DataFrame
+    returns: pd.DataFrame
 
 
 class _Orders(bt.Analyzer):
-    """Records orders when they are sent. A leak at the last shared bar reaches no fill."""
+    """Records positions, and orders when they are sent. A leak at the last shared bar reaches no fill."""
 
     def start(self) -> None:
         self.wanted: list[list[float]] = []
+        self.held: list[list[float]] = []
 
     def next(self) -> None:
         pending = self.strategy.broker.pending
+        self.held.append([self.strategy.getposition(data).size for data in self.datas])
         self.wanted.append([sum(one.executed.remsize for one in pending if one.data is data) for data in self.datas])
 
 
@@ -105,7 +98,12 @@ def trace(panel: Panel, config: Config, strategy: Any, prepare: Any) -> Trace:
         ended = (rows == rows[-1]) & (rows[-1] < len(panel) - 1)
         tables[bars.symbol] = table.assign(order=np.where(ended, np.inf, wanted[rows]))
     equity = {"": result.equity.set_index("time")[["equity"]]}
-    return Trace(result, pd.concat(tables | equity, axis=1, sort=True))
+    closes = pd.DataFrame(panel.column("close"), panel.times, panel.symbols)
+    solvent = equity[""]["equity"].where(lambda amount: amount > 0)
+    positions = (closes * np.array(orders.held)).div(solvent, axis=0).reindex(solvent.index)
+    quotes = np.log(pd.DataFrame(panel.column("open"), panel.times, panel.symbols).fillna(closes))
+    returns = quotes.apply(lambda own: own.dropna().diff().shift(-1)).reindex(panel.times)
+    return Trace(result, pd.concat(tables | equity, axis=1, sort=True), positions, returns)
 
 
 def first_difference(one: pd.DataFrame, other: pd.DataFrame, until: pd.Timestamp) -> tuple[pd.Timestamp, str] | None:
