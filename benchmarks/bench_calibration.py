@@ -1,66 +1,96 @@
-"""Not speed but error rates, over many seeds: the verdicts on noise, and the adaptive schedules."""
+"""Not speed but error rates, over many seeds: the verdicts on prices with and without an edge, and the intervals."""
 
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
-import pandas as pd
-from scipy.signal import lfilter
 
 import walkfold
 
+from generated import ar, bouncing, correlated, frame_of, garch_shocks, normal_shocks, pair
+
 SERIES = 200
-SEEDS = 50
+PHI = 0.15
+DRIFT = 0.001
 
 
-def ar_returns(bars, phi, seed, drift=0.0):
-    return drift + lfilter([1], [1, -phi], np.random.default_rng(seed).normal(0, 0.01, bars))
+class Constant(walkfold.Predictor, walkfold.Model):
+    def fit(self, sample, candidate):
+        return self
+
+    def forecast(self, state, day):
+        return 0.0006
 
 
-def closes(returns):
-    return pd.Series(100 * np.exp(returns.cumsum()), pd.bdate_range("2010-01-04", periods=len(returns)))
+def noise(seed, phi, drift=0.0):
+    return frame_of(ar(normal_shocks(seed), phi, drift))
 
 
-def run(returns, **options):
-    return walkfold.backtest(closes(returns), jobs=1, **options)
+def garch(seed, phi):
+    return frame_of(ar(garch_shocks(seed), phi))
 
 
-def luck_of_sweep(phi, seed):
-    """Trading is free and long or short, so that on noise no cell has an edge or a handicap."""
-    close = closes(ar_returns(1250, phi, seed))
-    frame = pd.DataFrame({"open": close.shift() * (1 + 1e-9), "close": close})
-    grid = {"lags": [1, 3, 8], "window": [100, 250], "threshold_bps": range(20), "signal": ["sign", "proportional"]}
-    luck = walkfold.sweep(frame, grid=grid, refit=63, commission_bps=0, slippage_bps=0, jobs=1).luck
-    return luck.found, luck.spa_pvalue < 0.05, luck.deflated_sharpe > 0.95, luck.pbo
+def bounce(seed, phi, repeat):
+    return bouncing(normal_shocks(seed), seed, repeat)
 
 
-def claims_skill(options, phi, drift, seed):
-    return run(ar_returns(1250, phi, seed, drift), window=500, refit=63, **options).summary.skill.found
+def unrelated(seed, phi):
+    return pair(seed, 10 if phi else None)
 
 
-def against_quarterly(before, after, seed):
-    returns = np.r_[ar_returns(1300, before, seed), ar_returns(750, after, seed + SEEDS)]
-    fixed, drift, auto = (run(returns, lags=1, refit=refit) for refit in ("quarterly", "drift", "auto"))
-    alarms = drift.refits["reason"].str.startswith("drift").sum() / (drift.summary.period.bars / 252)
-    return *((one.summary.forecast.rmse / fixed.summary.forecast.rmse) ** 2 for one in (drift, auto)), alarms
+drifting = partial(noise, drift=DRIFT)
+# Each has its prices, its options, and whether the prices can be given an edge that the model could find.
+RUNS = {
+    "Noise": (noise, {}, True),
+    "Noise, `poly`": (noise, {"model": "poly"}, True),
+    "Noise, `ar` on price": (noise, {"on": "price"}, True),
+    "Drift": (drifting, {}, True),
+    "Drift, a constant forecast": (partial(noise, drift=0.0006), {"model": Constant}, False),
+    "Drift, `trend` on price": (drifting, {"model": "trend", "on": "price"}, False),
+    "GARCH with t errors": (garch, {}, True),
+    "Bounce": (partial(bounce, repeat=False), {}, False),
+    "Bounce, with opens that repeat the close": (partial(bounce, repeat=True), {}, False),
+    "Five correlated symbols": (correlated, {}, True),
+    "Unrelated pairs": (unrelated, {"model": "pairs"}, True),
+}
+SWEEPS = {
+    "Noise": (noise, 0, {}),
+    "Drift": (drifting, 0, {}),
+    "Drift, on price": (drifting, 0, {"on": "price"}),
+    "Bounce, with opens that repeat the close": (partial(bounce, repeat=True), 0, {}),
+    f"AR(1) of {PHI}": (noise, PHI, {}),
+    f"AR(1) of {PHI}, with drift": (drifting, PHI, {}),
+    "AR(1) of 0.25": (noise, 0.25, {}),
+}
+GRID = {"lags": [1, 3, 8], "window": [100, 250], "threshold_bps": range(20), "signal": ["sign", "proportional"]}
+
+
+def claims_of_run(prices, options, phi, seed):
+    result = walkfold.backtest(prices(seed, phi), window=500, refit=63, jobs=1, adjusted=True, **options)
+    skill, relative = result.summary.skill, result.summary.relative
+    has_alpha = (relative.alpha_pvalue or 1) < 0.05 and relative.alpha > 0
+    return skill.found, skill.tradable, has_alpha, "deserves" in result.verdict[-1], *skill.coverage.values()
+
+
+def claims_of_sweep(prices, phi, options, seed):
+    """Trading is free and long or short, so that without an edge no cell has a handicap."""
+    free = {"commission_bps": 0, "slippage_bps": 0}
+    luck = walkfold.sweep(prices(seed, phi), grid=GRID, refit=63, jobs=1, **free, **options).luck
+    return luck.found, luck.spa_pvalue < 0.05, luck.spa_pvalue_cash < 0.05, luck.deflated_sharpe > 0.95, luck.pbo
 
 
 def measure():
+    def shares(claims):
+        return [f"{share:.1%}" for share in np.mean(list(pool.map(claims, range(SERIES))), axis=0)]
+
     with ProcessPoolExecutor() as pool:
-        yield f"| Skill claimed, of {SERIES} series | Noise | Noise with drift | AR(1) of 0.15 |\n|---|---|---|---|"
-        for options in ({"model": "ar"}, {"model": "poly"}, {"model": "ar", "on": "price"}):
-            cases = [partial(claims_skill, options, *case) for case in ((0, 0), (0, 0.001), (0.15, 0))]
-            shares = [f"{np.mean(list(pool.map(case, range(SERIES)))):.1%}" for case in cases]
-            yield f"| `{options['model']}` on {options.get('on', 'returns')} | {' | '.join(shares)} |"
-        yield f"\n| Sweep of 240 cells, {SERIES} series | Called real | SPA below 5% | Deflated over 95% | Mean PBO |"
-        yield "|---|---|---|---|---|"
-        for label, phi in (("Noise", 0), ("AR(1) of 0.15", 0.15), ("AR(1) of 0.25", 0.25)):
-            means = np.mean(list(pool.map(partial(luck_of_sweep, phi), range(SERIES))), axis=0)
-            yield f"| {label} | {' | '.join(f'{mean:.1%}' for mean in means)} |"
-        yield f"\n| AR(1) coefficient, {SEEDS} seeds | `drift` | `auto` | Early refits a year by `drift` |"
-        yield "|---|---|---|---|"
-        for before, after in ((0.4, -0.4), (0, 0.3), (0.2, 0.2), (0, 0)):
-            *ratios, alarms = np.array(list(pool.map(partial(against_quarterly, before, after), range(SEEDS)))).T
-            cells = [f"{one.mean() - 1:+.2%} (better on {(one < 1).mean():.0%})" for one in ratios]
-            label = f"{before} throughout" if before == after else f"{before}, then {after}"
-            yield f"| {label} | {' | '.join(cells)} | {alarms.mean():.2f} |"
+        yield f"| A run on {SERIES} series | Skill | Tradable | Alpha | Recommended | Coverage | Skill, given an edge |"
+        yield "|---|---|---|---|---|---|---|"
+        for label, (prices, options, can_have_edge) in RUNS.items():
+            null = shares(partial(claims_of_run, prices, options, 0))
+            power = shares(partial(claims_of_run, prices, options, PHI))[0] if can_have_edge else ""
+            yield f"| {label} | {' | '.join(null[:4])} | {', '.join(null[4:]).replace('%', '')} | {power} |"
+        yield "\n| A sweep of 240 cells | Called real | SPA, alpha | SPA, cash | Deflated Sharpe | Mean PBO |"
+        yield "|---|---|---|---|---|---|"
+        for label, case in SWEEPS.items():
+            yield f"| {label} | {' | '.join(shares(partial(claims_of_sweep, *case)))} |"
