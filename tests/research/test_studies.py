@@ -166,3 +166,14 @@ def test_compare_says_where_a_gain_in_accuracy_comes_from(frame, words, skill, t
     assert words in found.verdict[0]
     assert list(found.models[["skill", "tradable"]].iloc[0]) == [skill, tradable]
     assert ("market's own move" in found.verdict[2]) == ("drift" in words)
+
+
+def test_a_trends_fan_holds_a_walk_at_its_level():
+    close = prices(6000)["close"]
+    options = {"model": "trend", "on": "price", "degree": 2, "window": 150}
+    parts = (close[first : first + 171] for first in range(0, 5800, 29))
+    ends = pd.DataFrame(
+        [walkfold.forecast_ahead(part, 20, start=part.index[-20], **options).iloc[-1] for part in parts]
+    )
+    shares = [ends["actual"].between(ends[f"low_{level}"], ends[f"high_{level}"]).mean() for level in (80, 95)]
+    assert shares == pytest.approx([0.8, 0.95], abs=0.06)

@@ -10,7 +10,7 @@ from walkfold.stats import luck
 from walkfold.stats.significance import probabilistic_sharpe
 from walkfold.validators import KFold
 
-from helpers import FREE, ar_returns, bouncing, prices
+from helpers import FREE, ar_returns, bouncing, pair, prices
 
 
 def test_the_published_examples():
@@ -143,3 +143,8 @@ def test_drift_is_called_real_no_more_often_than_the_level():
     judged = [walkfold.sweep(drifting(seed), grid=GRID, window=300, refit=150, **FREE).luck for seed in range(40)]
     assert sum(one.spa_pvalue_cash < 0.05 for one in judged) >= 35
     assert sum(one.found for one in judged) <= 3
+
+
+def test_a_sweep_of_a_pair_is_judged_against_cash():
+    found = walkfold.sweep(pair(600, 4), grid={"entry": [1, 1.5]}, model="pairs", window=300, refit="never")
+    assert found.verdict[2].startswith("Some cell clearly beats cash")

@@ -37,10 +37,10 @@ def _skill(skill: Skill) -> str:
     p = _p(max(skill.clark_west, skill.clark_west_naive or 0, skill.timing or 0))
     less_accurate = skill.r2_oos is not None and skill.r2_oos < 0
     if skill.tradable is False:
-        accuracy = ", though less accurately than the average return does" if less_accurate else ""
+        accuracy = ", though it is less accurate than the average return" if less_accurate else ""
         return (
-            f"The model foresees the next close ({p}){accuracy}, but that edge is gone by the fill: "
-            "from one fill to the next it does no better than chance might."
+            f"The model forecasts the next close better than chance would ({p}){accuracy}, but that edge is gone by "
+            "the fill: from one fill to the next, what it adds could be chance."
         )
     accuracy = ", though it is still less accurate than that average" if less_accurate else ""
     return (
@@ -129,7 +129,7 @@ def _fragility(summary: Summary) -> str | None:
         if part.bars_for_half <= _FEW_BARS and period.bars >= _MANY_BARS:
             sources.append(f"just {part.bars_for_half} bar{'s' * (part.bars_for_half > 1)}")
     if sources:
-        clauses.append(f"most of the profit came from {', and as much from '.join(sources)}")
+        clauses.append(f"most of the profit came from {', and over half of it from '.join(sources)}")
     text = ", and ".join(clauses)
     return f"{text[0].upper()}{text[1:]}." if text else None
 

@@ -19,6 +19,7 @@ from walkfold.stats.significance import NORMAL
 from walkfold.timing import DAY, Rhythm, wall_times
 
 _MOST_BARS = 10_000
+_FAR_WORSE = 1.5
 
 
 class _Config(ForecastOptions, DataOptions):
@@ -37,7 +38,8 @@ def forecast_ahead(
     pandas.DataFrame
         ``time``, ``forecast``, the 80% and 95% bounds ``low_80`` to ``high_95``, and ``actual`` where it is
         known. The bounds assume normal errors and known coefficients. They are exact for linear models,
-        first-order for others, and NaN for a model without a standard deviation.
+        first-order for others, and NaN for a model without a standard deviation. Where a model of the price fits
+        far worse than no change, as a trend does, they are wide enough for a random walk from the last close.
     """
     if not isinstance(horizon, int) or not 1 <= horizon <= _MOST_BARS:
         raise ConfigError(f"horizon cannot be {horizon!r}: give a whole number of bars from 1 to {_MOST_BARS:,}.")
@@ -60,13 +62,29 @@ def project(bars: Bars, options: ForecastOptions, horizon: int) -> pd.DataFrame:
     response = shocked - path if options.on == "price" else (shocked - path).cumsum()
     spread = np.sqrt(np.cumsum(response**2)) * (math.nan if std is None else 1)
     centre = path if options.on == "price" else math.log(forecaster.market.close) + path.cumsum()
+    steps = np.diff(forecaster.tracker.fit.sample.target)
+    strays = options.on == "price" and steps.any() and (std or 0) > _FAR_WORSE * math.sqrt(np.mean(steps**2))
     table = {"forecast": centre}
     for level in (80, 95):
-        width = NORMAL.inv_cdf(0.5 + level / 200) * spread
+        width = _walk_margin(centre, forecaster, level / 100) if strays else NORMAL.inv_cdf(0.5 + level / 200) * spread
         table |= {f"low_{level}": centre - width, f"high_{level}": centre + width}
     prices = pd.DataFrame(table) if options.on == "price" else np.exp(pd.DataFrame(table).clip(-700, 700))
     prices.insert(0, "time", pd.to_datetime(wall))
     return prices.assign(actual=pd.Series(bars.close[known]))
+
+
+def _walk_margin(path: Floats, forecaster: Forecaster, share: float) -> Floats:
+    """Return how far from a path a random walk from the last close stays with this probability.
+
+    The errors of a model that the price strays from last for months, so its standard deviation says little of the next.
+    """
+    market = forecaster.market
+    spread = market.close * np.sqrt(market.variance * np.arange(1, len(path) + 1))
+    # A quantile of the folded normal. The further the path is from the close, the fewer misses fall on its far side.
+    far_side = np.geomspace((1 - share) / 2, 1e-9, 200)
+    far, near = (np.array([NORMAL.inv_cdf(1 - miss) for miss in side]) for side in (far_side, 1 - share - far_side))
+    offset = np.abs(path - market.close)
+    return np.asarray(offset + spread * np.interp(offset / spread, (far - near) / 2, near))
 
 
 def _at_origin(bars: Bars, options: ForecastOptions) -> Forecaster:

@@ -106,13 +106,16 @@ class Sweep(Study):
         best = f"It has {choice}, and a Sharpe ratio of {sharpe:z.2f}"
         if luck.spa_pvalue is None or luck.sharpe_by_luck is None:
             return ["There are too few bars to tell the best cell from luck.", f"{best}."]
-        holding = (luck.spa_pvalue_holding or 1) < LEVEL
+        relative = self.best.summary.relative
+        yardstick, p = "holding", luck.spa_pvalue_holding
+        if relative and relative.market_neutral:
+            yardstick, p = "cash", luck.spa_pvalue_cash
         sentences = [
             self._lead(sharpe),
             f"{best}; the luckiest of {luck.trials:,} worthless trials would show about {luck.sharpe_by_luck:.2f}."
             if luck.trials > 1
             else f"{best}. It is the only trial: list several values, as in lags=1,2,3.",
-            f"{'Some' if holding else 'No'} cell clearly beats holding (p {show_p(luck.spa_pvalue_holding)}).",
+            f"{'Some' if (p or 1) < LEVEL else 'No'} cell clearly beats {yardstick} (p {show_p(p)}).",
         ]
         if luck.pbo is not None:
             sentences.append(f"The best on half of the bars is below average on the rest {luck.pbo:.0%} of the time.")
@@ -173,9 +176,9 @@ class Sweep(Study):
         text = "best.toml repeats the best cell, and best/report.html is its full report."
         parts = [Part("The cells", [top, *maps], text), Part("Stability around the best", lines)]
         text = (
-            "The deflated Sharpe ratio should be above 95%, and Hansen's SPA p-value for alpha below 0.05. Alpha is "
-            "what remains of a cell's return after its beta times that of holding. "
-            "Only the first counts the trials of earlier sweeps in the store."
+            "The deflated Sharpe ratio should be above 95%, and Hansen's SPA p-value for alpha below 0.05. "
+            "Only the first counts the trials of earlier sweeps in the store. "
+            "Alpha is what remains of a cell's return after its beta times that of holding."
         )
         return [
             *(part for part in parts if part.blocks),
