@@ -72,6 +72,7 @@ def test_repeats_are_seen_through_an_adjusted_close_that_was_rounded():
         ("D", {}, "open"),
         ("W-MON", {}, "open"),
         ("W-SUN", {}, "open"),
+        ("W-WED", {}, "open"),
         ("MS", {}, "open"),
         ("h", {}, "open"),
     ],

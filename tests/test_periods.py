@@ -68,4 +68,24 @@ def test_a_paper_account_takes_a_month_once_though_its_stamp_moves():
     table = account.result().forecasts
     for name, frame in frames.items():
         assert list(table["close"][table["symbol"] == name]) == list(frame["close"][71:])
-    assert "to the cent" in str(account.diff(frames))
+    assert account.diff(frames).data_revisions == pytest.approx(0, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"cross_lags": 1, "delay": 0}, {"model": "pairs", "lags": None, "entry": 1}, {"stamps": "own"}],
+    ids=str,
+)
+@pytest.mark.parametrize("settings", [{}, {"preload": False}], ids=str)
+def test_a_cerebro_trades_them_as_a_run_does(options, settings):
+    frames, cerebro = stamped("MS", "ME"), bt.Cerebro(stdstats=False, **settings)
+    cerebro.broker = walkfold.Broker()
+    for name, frame in frames.items():
+        cerebro.adddata(bt.feeds.PandasData(dataname=frame), name=name)
+    cerebro.addstrategy(walkfold.WalkForwardStrategy, **OPTIONS | options)
+    cerebro.addanalyzer(walkfold.PnLAnalyzer)
+    ours, expected = result_of(cerebro), walkfold.backtest(frames, **OPTIONS | options)
+    assert ours.summary.period.bars_per_year == pytest.approx(24 if "stamps" in options else 12, rel=0.01)
+    for name in ("forecasts", "equity"):
+        pd.testing.assert_frame_equal(getattr(ours, name), getattr(expected, name))
+    assert ours.summary.findings == expected.summary.findings

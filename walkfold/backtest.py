@@ -70,6 +70,8 @@ def run(
         config = config.changed(refit=make_stepper(config, panel.listings).settled["refit"])
     shifts = _other_shifts(config)
     result, outcomes = _once(config, panel, share_of(progress, 0, len(shifts) + 1), recordings), []
+    if shifts and _refits_on_every_bar(result):
+        raise ConfigError(f"--shifts has no day to move: --refit {config.refit} is every bar here. Lengthen it.")
     for number, shift in enumerate(shifts, 1):
         step = share_of(progress, number, len(shifts) + 1)
         outcomes.append((shift, _once(config.changed(refit_shift=shift), panel, step).summary.performance))
@@ -94,8 +96,13 @@ def tradable(config: Config, panel: Panel) -> Panel:
 
 
 def traded_bars(config: Config, panel: Panel) -> Panel:
-    """A pair trades only on the bars that both legs have, so that neither is ever held alone."""
+    """Stamp shared periods alike. A pair trades only on bars that both legs have, so that neither is held alone."""
+    panel = on_shared_periods(config, panel)
     return panel.common() if config.model == "pairs" and len(panel.members) == 2 else panel
+
+
+def on_shared_periods(config: Config, panel: Panel) -> Panel:
+    return panel if config.stamps == "own" else panel.on_shared_periods()
 
 
 def build_cerebro(
@@ -163,6 +170,10 @@ def _other_shifts(config: Config) -> list[int]:
         raise ConfigError("--shifts needs a --refit of two or more bars, or by the calendar. Choose one of those.")
     count = min(config.shifts, cycle)
     return [(config.refit_shift + step * cycle // count) % cycle for step in range(1, count)]
+
+
+def _refits_on_every_bar(result: Result) -> bool:
+    return len(result.refits) == int(result.forecasts["symbol"].isin(result.refits["symbol"]).sum())
 
 
 class _ProgressAnalyzer(bt.Analyzer):

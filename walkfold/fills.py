@@ -11,7 +11,7 @@ JUDGED_BARS = 20
 _MOST_REPEATS = 16
 # Vendors keep about seven digits.
 ROUNDING = 5e-7
-_MONDAY, _SATURDAY, _SUNDAY = 0, 5, 6
+_FRIDAY, _SATURDAY, _SUNDAY = 4, 5, 6
 
 
 def opens_to_fill_at(fill: str | None, times: Ints, opens: Floats, closes: Floats, factors: Floats | float) -> Floats:
@@ -56,10 +56,10 @@ def market_shuts(times: Ints) -> Bools:
     """Mark the bars before which the dates show a market that shuts between one bar and the next."""
     days = times // DAY
     intraday = _count_before(np.diff(days, prepend=days[:1] - 1) == 0) > 0
-    mondays, saturdays, sundays = (_count_before((days + 3) % 7 == day) for day in (_MONDAY, _SATURDAY, _SUNDAY))
-    at_weekends = (saturdays > 0) & (sundays > 0)
-    # Every market's weeks are stamped with these days, whether it trades on them or not.
-    whole_weeks = np.maximum(mondays, sundays) > _MOST_REPEATS
+    on_weekday = np.array([_count_before((days + 3) % 7 == day) for day in range(7)])
+    at_weekends = (on_weekday[_SATURDAY] > 0) & (on_weekday[_SUNDAY] > 0)
+    # Any market's weeks may be stamped with any one day. Only a Friday is clearly the last on which it traded.
+    whole_weeks = np.delete(on_weekday, _FRIDAY, axis=0).max(axis=0) > _MOST_REPEATS
     return np.asarray(~(intraday | at_weekends | whole_weeks))
 
 

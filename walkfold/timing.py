@@ -13,6 +13,7 @@ import pandas as pd
 from walkfold.arrays import Ints
 
 DAY = 86_400 * 10**9
+HOUR = DAY // 24
 YEAR = 36_525 * DAY // 100
 LAPSE = 14 * DAY
 """Longer than any exchange's holidays: a symbol that is silent for longer has stopped trading."""
@@ -52,14 +53,22 @@ def as_bar_times(index: pd.DatetimeIndex) -> pd.DatetimeIndex:
 def market_offset(times: pd.DatetimeIndex, zone: tzinfo | None) -> float | None:
     """Return the hours east of UTC, without summer time, of a market whose bars are stamped in `zone`, if that tells.
 
-    Vendors stamp any market's days in UTC, which places only one that never shuts.
+    Vendors stamp any market's days in UTC, which places only one that never shuts. A day that is stamped neither at
+    midnight nor in the afternoon may be on another market's clock.
     """
     if zone is None:
         return None
     first = wall_times(times[:30])
-    if str(zone) == "UTC" and is_daily(first) and np.any(np.diff(first // DAY) > 1):
-        return None
+    if is_daily(first):
+        in_utc = str(zone) == "UTC" and np.any(np.diff(first // DAY) > 1)
+        if in_utc or not all(time == 0 or is_usual_close(time) for time in (first % DAY).tolist()):
+            return None
     return float(min(pd.Timestamp(2020, month, 15, tz=zone).utcoffset().total_seconds() for month in (1, 7))) / 3600
+
+
+def is_usual_close(time_of_day: int) -> bool:
+    """Tell whether an exchange could shut at this time on its own clock."""
+    return 14 * HOUR <= time_of_day <= 18 * HOUR
 
 
 def market_zone(hours: float) -> tzinfo:

@@ -127,6 +127,18 @@ def test_offsets_place_a_close_where_both_sides_have_their_own(zones, delay, see
     assert london_sees_the_same_date(["London.csv", "NewYork.csv"] if as_files else frames, delay=delay) == sees
 
 
+@pytest.mark.parametrize(
+    ("clock", "options"),
+    [(None, {}), ("Europe/Berlin", {}), (None, {"tz": "America/New_York"}), (None, {"tz": "Europe/London"})],
+)
+@pytest.mark.parametrize("hour", [9, 16])
+def test_stamps_on_one_clock_do_not_say_that_markets_close_together(clock, options, hour):
+    frames = london_and_new_york()
+    for name, zone in (("London", "Europe/London"), ("NewYork", "America/New_York")):
+        frames[name] = frames[name].shift(hour, "h").tz_localize(zone).tz_convert(clock or zone)
+    assert not london_sees_the_same_date(frames, **options)
+
+
 def test_a_holiday_is_a_period_that_has_passed():
     frames = london_and_new_york(100)
     frames["NewYork"] = frames["NewYork"].drop(frames["NewYork"].index[90])

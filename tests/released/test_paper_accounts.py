@@ -21,8 +21,8 @@ def with_repeated_opens(frame):
     return frame.assign(open=frame["close"].shift())[["open", "close"]]
 
 
-def every(frequency, seed=0):
-    return prices(BARS, [0.3], seed, index=pd.date_range("2015-01-02", periods=BARS, freq=frequency))
+def every(frequency, seed=0, first="2015-01-02"):
+    return prices(BARS, [0.3], seed, index=pd.date_range(first, periods=BARS, freq=frequency))
 
 
 def thin(frame):
@@ -41,6 +41,8 @@ CASES = {
     "offsets": ({"A": A.tz_localize("Asia/Tokyo"), "B": B.tz_localize("America/New_York")}, {"cross_lags": 1}),
     "one offset": ({"A": A, "B": B.tz_localize("America/New_York")}, {"cross_lags": 1}),
     "coin": ({"A": A, "B": prices(418, index=pd.date_range(A.index[0], A.index[-1]))}, {"cross_lags": 1}),
+    "months": ({"A": every("ME", 0, "1990"), "B": every("MS", 1, "1990")}, {}),
+    "warming up": ({"A": every("D"), "B": B["2015-06-01":"2015-10-28"]}, {"signal": "vol-target"}),
     "pair": (pair(BARS, 5), {"model": "pairs", "window": 120, "entry": 1}),
 }
 SCRIPT = """
@@ -126,7 +128,8 @@ def test_it_carries_on_under_its_own_rules(accounts, name):
     assert_holds(account.result(), accounts / name / "now")
     assert "to the cent" in str(account.diff())
     folder = account.result().save("export", report=False)
-    assert_holds(walkfold.backtest(config=folder / "config.toml"), accounts / name / "now")
+    again = walkfold.backtest(config=folder / "config.toml", until=account.result().summary.period.end)
+    assert_holds(again, accounts / name / "now")
 
 
 @pytest.mark.parametrize("name", ["repeated opens", "weekly", "thin", "cross lags"])

@@ -216,3 +216,14 @@ def test_a_calendar_schedule_shifts_by_days():
 def test_an_irregular_schedule_has_no_day_to_shift(options):
     with pytest.raises(walkfold.ConfigError, match="by the calendar"):
         walkfold.backtest(prices(), **options)
+
+
+def test_a_schedule_that_refits_on_every_bar_has_no_day_to_shift():
+    with pytest.raises(walkfold.ConfigError, match="every bar here"):
+        walkfold.backtest(prices(100, index=pd.date_range("2000", periods=100, freq="ME")), lags=1, shifts=3)
+
+
+def test_a_profit_below_the_risk_free_rate_is_not_called_a_loss():
+    frame, options = prices(returns=ar_returns(900, sigma=0.0005, drift=0.0001)), {"model": Steady, "risk_free": 0.08}
+    assert "shortfall against cash is unlikely" in walkfold.backtest(frame, **options).verdict[3]
+    assert walkfold.sweep(frame, grid={"cash": [1e5, 1e6]}, **options).verdict[0].endswith("earned less than cash.")

@@ -148,3 +148,11 @@ def test_drift_is_called_real_no_more_often_than_the_level():
 def test_a_sweep_of_a_pair_is_judged_against_cash():
     found = walkfold.sweep(pair(600, 4), grid={"entry": [1, 1.5]}, model="pairs", window=300, refit="never")
     assert found.verdict[2].startswith("Some cell clearly beats cash")
+
+
+def test_drifts_that_differ_by_symbol_are_not_an_edge():
+    frames = {name: prices(returns=ar_returns(1200, seed=i, drift=0.002 - 0.004 * i)) for i, name in enumerate("AB")}
+    found = walkfold.sweep(frames, grid={"lags": [1, 2]}, window=300, refit=150)
+    assert found.luck.spa_pvalue < 0.05 < 0.95 < found.luck.deflated_sharpe
+    assert not found.luck.found
+    assert found.best.verdict[-1] == found.verdict[-1] == "This sweep is no reason to trade it."

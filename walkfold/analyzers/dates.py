@@ -34,12 +34,14 @@ class DailyFeeds:
                 days += [day] * (len(line) - len(days))
         self._counts[stamp] = list(map(len, self._days))
 
-    def of(self, stamps: Floats) -> pd.DatetimeIndex | None:
+    def of(self, stamps: Floats, own_stamps: bool) -> pd.DatetimeIndex | None:
         """Return the date of each stamp, or None if the feeds are not all daily or slower."""
         if self._counts is None:
             return None
         counts = np.array([self._counts[stamp] for stamp in stamps.tolist()])
-        dates = shared_stamps([pd.to_datetime(np.array(days, dtype=np.int64) * DAY) for days in self._days])
+        dates = [pd.to_datetime(np.array(days, dtype=np.int64) * DAY) for days in self._days]
+        if not own_stamps:
+            dates = shared_stamps(dates)
         # Before its first bar, a feed has no date.
         latest = [np.r_[-(2**62), wall_times(own)][count] for own, count in zip(dates, counts.T, strict=True)]
         return pd.DatetimeIndex(np.max(latest, axis=0).view("M8[ns]"), name="time")

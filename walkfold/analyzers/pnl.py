@@ -162,7 +162,8 @@ class PnLAnalyzer(bt.Analyzer):
             decisions = Decisions(strategy.settings(), strategy.tables(), strategy.planner, strategy.bar_times(), notes)
             traded = [self._positions[id(reader.data)] for reader in strategy.readers]
         stamps = marks.pop("stamp")
-        times = self._dates.of(stamps) if self._dates else None
+        own_stamps = decisions is not None and decisions.settings["stamps"] == "own"
+        times = self._dates.of(stamps, own_stamps) if self._dates else None
         times = times_of(self.datas[traded[0]], stamps) if times is None else times
         account = Account(
             symbols=[self._symbols[position] for position in traded],

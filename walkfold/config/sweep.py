@@ -17,7 +17,7 @@ from walkfold.errors import suggestion
 
 MAX_CELLS = 200_000
 _NUMBER = r"\s*(-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*"
-_SAME_BARS = ("start", "until", "resample", "interval", "tz", "bars_per_year")
+_SAME_BARS = ("start", "until", "resample", "interval", "tz", "bars_per_year", "stamps")
 
 
 def parse_grid(value: Any) -> dict[str, list[Any]]:

@@ -35,6 +35,12 @@ class SignalOptions(Options):
         "next-open, next-close, or close: the one that decided the order. Default: next-open where opens are real, "
         "else next-close.",
     )
+    stamps: Literal["shared", "own"] | None = option(
+        None,
+        "WHOSE",
+        "shared (default) takes symbols that stamp a week or month with its first and its last day as one bar; "
+        "own keeps their dates.",
+    )
     long_only: bool = option(False, "", "Stay flat instead of going short.")
     allocation: Literal["equal", "inverse-vol", "rank"] = option(
         "equal", "RULE", "How symbols share the account: equal, inverse-vol, or rank (long the best, short the worst)."

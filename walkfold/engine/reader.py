@@ -3,6 +3,8 @@
 import math
 from array import array
 from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import tzinfo
 from typing import Any
 
@@ -10,13 +12,14 @@ import numpy as np
 import pandas as pd
 
 from walkfold.arrays import Floats, Ints
-from walkfold.bars import Bar
+from walkfold.bars import Bar, Bars
 from walkfold.engine.feed import BarsFeed
 from walkfold.engine.library import bt
 from walkfold.engine.stamps import to_stamps, to_times, to_wall_time
 from walkfold.errors import ConfigError, DataError
 from walkfold.fills import JUDGED_BARS, opens_to_fill_at
 from walkfold.panel import Listing
+from walkfold.periods import shared_stamps
 from walkfold.timing import DAY, as_bar_times, market_offset, show_time, wall_times
 
 
@@ -77,29 +80,43 @@ class FeedReader:
         if times is not None and not times.is_monotonic_increasing:
             raise self._disorder(times[int(np.argmax(np.diff(times.asi8) < 0)) + 1])
         self._wall: Ints | None = wall_times(times) if self._exact else None
-        offset = data.bars.utc_offset if self._exact else None if times is None else market_offset(times, self.zone)
-        self.listing = Listing(self.symbol, times, offset, _stated_step(data))
+        self.listing = Listing(self.symbol, times, self._market_offset(times), _stated_step(data))
+        self._own_times: Ints | None = None
         self._fill = fill
         self._recent: deque[Bar] = deque(maxlen=JUDGED_BARS + 2)
-        self._opens = self._known_opens()
+        self._opens: Floats | None = None
+        self.changes_opens = fill != "next-open"
+        if self.changes_opens and times is not None and (self._exact or data.buflen()):
+            self._settle_opens(times)
 
-    def _known_opens(self) -> Floats | None:
-        """Work out every bar's open at once where the prices are at hand. Each still depends on the past alone."""
-        data, times = self.data, self.listing.times
-        self.changes_opens = self._fill != "next-open"
-        if not self.changes_opens or times is None or not (self._exact or data.buflen()):
-            return None
+    def _market_offset(self, times: pd.DatetimeIndex | None) -> float | None:
+        source = self.data.p.dataname
+        if isinstance(source, Bars):
+            return source.utc_offset
+        # A frame's own index still has the time of day.
+        index = getattr(source, "index", None)
+        times = index if isinstance(index, pd.DatetimeIndex) and index.tz else times
+        return None if times is None else market_offset(times, self.zone)
+
+    def restamp(self, times: pd.DatetimeIndex) -> None:
+        """Hand the bars out under other dates, none of them earlier than its own."""
+        self._own_times, self._wall = wall_times(self.listing.times), wall_times(times)
+        self.listing = replace(self.listing, times=times)
+
+    def reached(self) -> int:
+        """Return the own date of the bar that a restamped feed is on, or before its first the earliest there is."""
+        return int(self._own_times[len(self.data) - 1]) if self._own_times is not None and len(self.data) else -(2**62)
+
+    def _settle_opens(self, times: pd.DatetimeIndex) -> None:
+        """Work out every bar's open at once, from prices that are at hand. Each still depends on the past alone."""
+        data, factors = self.data, 1.0
         if self._exact:
             given, closes, factors = data.bars.open, data.bars.close, data.bars.factor
         else:
-            given, closes, factors = (
-                np.array(data.open.array[: len(times)]),
-                np.array(data.close.array[: len(times)]),
-                1.0,
-            )
+            given, closes = (np.array(line.array[: len(times)]) for line in (data.open, data.close))
         opens = opens_to_fill_at(self._fill, wall_times(times), given, closes, factors)
         self.changes_opens = not np.array_equal(opens, given, equal_nan=True)
-        return opens if self.changes_opens else None
+        self._opens = opens if self.changes_opens else None
 
     def open(self) -> float:
         """Return the price at which the feed's current bar fills a market order, or NaN for its close."""
@@ -119,6 +136,8 @@ class FeedReader:
 
     def all_stamps(self) -> Floats | None:
         """Return the stamp of every bar, if they can be known in advance."""
+        if self._own_times is not None:
+            return to_stamps(self.listing.times)
         if self._exact:
             return np.asarray(self.data.stamps)
         if self.data.buflen():
@@ -148,13 +167,15 @@ class FeedReader:
             "Sort the data oldest first and drop repeated times; walkfold.load_bars does both."
         )
 
-    def read(self) -> Bar | None:
-        """Return the time, open and close of a new bar, or None if the feed has not moved on."""
+    def read(self, today: int | None = None) -> Bar | None:
+        """Return the time, open and close of a new bar, or None if there is none or it is stamped after `today`."""
         lines, count = self.data.lines, len(self._stamps)
         if len(lines.close) <= count:
             return None
         stamp, close = lines.datetime[0], lines.close[0]
         time = to_wall_time(stamp, self.zone) if self._wall is None else int(self._wall[count])
+        if today is not None and time > today:
+            return None
         if count and stamp <= self._stamps[-1]:
             raise self._disorder(time)
         if not 0 < close < math.inf:
@@ -170,7 +191,20 @@ class FeedReader:
 
     def times(self) -> pd.DatetimeIndex:
         """Return the times of the bars read so far."""
+        if self._own_times is not None and self.listing.times is not None:
+            return self.listing.times[: len(self)]
         return times_of(self.data, np.array(self._stamps))
+
+
+def share_periods(readers: Sequence[FeedReader]) -> bool:
+    """Have feeds that stamp a week or month with different days hand out its bars together. Tell whether any do."""
+    own = [one.listing.times for one in readers if one.listing.times is not None]
+    shared = shared_stamps(own)
+    if len(own) < len(readers) or all(map(pd.Index.equals, own, shared)):
+        return False
+    for reader, times in zip(readers, shared, strict=True):
+        reader.restamp(times)
+    return True
 
 
 def _stated_step(data: Any) -> int:

@@ -149,7 +149,8 @@ def _bars(symbol: str, rows: pd.DataFrame, closes: list[str]) -> Bars:
         open_ = high = low = nothing
     volume = rows["volume"].to_numpy() if "volume" in rows else nothing
     times = pd.DatetimeIndex(rows["time"])
-    offset, written = market_offset(times, times.tz), pd.DatetimeIndex(rows["written"]) if "written" in rows else None
+    written = pd.DatetimeIndex(rows["written"]) if "written" in rows else None
+    offset = market_offset(times if written is None else written, times.tz)
     if written is not None and is_daily(wall_times(written)):
         times, written = written, None
     return Bars(symbol, as_bar_times(times), open_, high, low, close, volume, raw, (), offset, written)

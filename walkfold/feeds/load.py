@@ -84,7 +84,7 @@ def load_panel(options: DataOptions) -> Panel:
     reading = _trusted(options)
     skipped = [one for one in reading.findings if one.kind in ("skipped_file", "no_bars")]
     notes = tuple(f"{one.symbol}: {one.message}" if one.symbol else one.message for one in skipped)
-    return Panel(tuple(reading.bars.values()), notes).on_shared_periods()
+    return Panel(tuple(reading.bars.values()), notes)
 
 
 def _trusted(options: DataOptions) -> Reading:

@@ -8,12 +8,11 @@ from walkfold.arrays import Ints
 from walkfold.bars import Bars
 from walkfold.config import Span
 from walkfold.errors import DataError
-from walkfold.timing import DAY, Rhythm, as_bar_times, is_daily, show_time, wall_times
+from walkfold.timing import DAY, HOUR, Rhythm, as_bar_times, is_daily, is_usual_close, show_time, wall_times
 
-_HOUR = DAY // 24
-_LENGTHS = {"s": 10**9, "min": 60 * 10**9, "h": _HOUR, "d": DAY, "w": 7 * DAY, "mo": 31 * DAY}
+_LENGTHS = {"s": 10**9, "min": 60 * 10**9, "h": HOUR, "d": DAY, "w": 7 * DAY, "mo": 31 * DAY}
 # A market that pauses for less trades round the clock, and any hour may end its day.
-_SHORTEST_NIGHT = 5 * _HOUR
+_SHORTEST_NIGHT = 5 * HOUR
 _STRAY_SHARE = 0.1
 
 
@@ -59,7 +58,7 @@ def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
 
 
 def _shuts_as_usual(rhythm: Rhythm) -> bool:
-    return len(rhythm.weekdays) == 7 or 14 * _HOUR <= rhythm.session[1] <= 18 * _HOUR
+    return len(rhythm.weekdays) == 7 or is_usual_close(rhythm.session[1])
 
 
 def check_sessions(bars: Bars, span: Span) -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from walkfold import clock
 from walkfold.arrays import Ints
-from walkfold.backtest import traded_bars
+from walkfold.backtest import on_shared_periods, traded_bars
 from walkfold.bars import Bars
 from walkfold.errors import DataError
 from walkfold.feeds import load_panel
@@ -15,11 +15,9 @@ from walkfold.feeds.resample import check_sessions, resample
 from walkfold.panel import Panel
 from walkfold.paper.settings import PaperConfig
 from walkfold.sessions import Sessions
-from walkfold.timing import DAY, Rhythm, show_time, wall_times
+from walkfold.timing import DAY, HOUR, Rhythm, show_time, wall_times
 
 logger = logging.getLogger("walkfold")
-
-HOUR = DAY // 24
 
 
 def now() -> int:
@@ -43,7 +41,7 @@ def following(times: pd.DatetimeIndex, config: PaperConfig) -> int:
 
 def closed_bars(config: PaperConfig, opening: bool = False) -> Panel:
     """Read the source, less every bar that may still change. `opening` says that the account is a new one."""
-    panel = load_panel(config.model_copy(update={"resample": None}))
+    panel = on_shared_periods(config, load_panel(config.model_copy(update={"resample": None})))
     # Fetching by ticker has left those out already, by what the vendor says of the session.
     members = panel.members if config.tickers else [_closed(bars, config.exchange) for bars in panel.members]
     members = [bars for bars in members if len(bars)]
@@ -54,7 +52,7 @@ def closed_bars(config: PaperConfig, opening: bool = False) -> Panel:
         for bars in members if opening and not config.tz else ():
             check_sessions(bars, span)
         members = [resample(bars, span, following(bars.local_times, config)) for bars in members]
-    return traded_bars(config, Panel(tuple(members), panel.notes).on_shared_periods())
+    return traded_bars(config, Panel(tuple(members), panel.notes))
 
 
 def _closed(bars: Bars, exchange: str | None) -> Bars:

@@ -19,6 +19,8 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
     if state := journal.state():
         options, stepper = state["facts"]["options"], state["stepper"]
         options["fill"] = "next-open"
+        if len(state["instruments"]) > 1 and state["facts"]["step"] > DAY:
+            options["stamps"] = "own"
         _keep_bars_per_year(options, stepper["forecasters"])
         if board := stepper.get("board"):
             options["delay"] = _delay_option(board["sees"], state["instruments"])
@@ -29,7 +31,7 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
 def _keep_bars_per_year(options: dict[str, Any], forecasters: list[Any]) -> None:
     """Format 1 guessed the count, which sized every position that goes by volatility."""
     by_volatility = options["signal"] not in ("sign", "proportional") or options["allocation"] == "inverse-vol"
-    counts = {one["rhythm"]["bars_per_year"] for one in forecasters if one["last_refit"]}
+    counts = {one["rhythm"]["bars_per_year"] for one in forecasters if one["market"]["bars"]}
     if by_volatility and len(counts) == 1:
         options["bars_per_year"] = float(counts.pop())
 

@@ -1,8 +1,9 @@
 """How far behind the clock an account's data is, and how long it can sleep."""
 
-from walkfold.paper.closing import HOUR, ends_of, now, overdue
+from walkfold.paper.closing import ends_of, now, overdue
 from walkfold.paper.trader import Instrument, Trader
 from walkfold.sessions import Sessions
+from walkfold.timing import HOUR
 
 # Vendors publish a bar up to this long after its close.
 _PATIENCE = HOUR // 3

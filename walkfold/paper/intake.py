@@ -11,10 +11,10 @@ from walkfold.bars import Bars
 from walkfold.errors import DataError
 from walkfold.fills import JUDGED_BARS, opens_to_fill_at
 from walkfold.panel import Panel
-from walkfold.paper.closing import HOUR, ends_of, now
+from walkfold.paper.closing import ends_of, now
 from walkfold.paper.trader import Instrument, Quote, Trader
 from walkfold.periods import period_unit, restamped
-from walkfold.timing import LAPSE, show_time, wall_times
+from walkfold.timing import HOUR, LAPSE, show_time, wall_times
 
 logger = logging.getLogger("walkfold")
 

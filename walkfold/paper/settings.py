@@ -30,8 +30,8 @@ logger = logging.getLogger("walkfold")
 # These say how to read or watch the data, and decide nothing.
 _FREE = ("until", "splits", "adjusted", "calendar", "max_stale")
 # These were settled when the account opened, so a file of options that leaves them out does not undo them.
-_SETTLED = ("data", "window", "refit", "start", "broker", "lot", "fill", "delay", "bars_per_year")
-_FIXED = ("cash", "broker", "start", "resample", "interval", "tz")
+_SETTLED = ("data", "window", "refit", "start", "broker", "lot", "fill", "stamps", "delay", "bars_per_year")
+_FIXED = ("cash", "broker", "start", "resample", "interval", "tz", "stamps")
 # Alpaca takes fractions only of some stocks, and never short. It fills at the real open, whatever the data shows.
 _AT_ALPACA = {"lot": 1, "fill": "next-open"}
 

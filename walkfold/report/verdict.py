@@ -25,6 +25,11 @@ def profit_is_the_markets(summary: Summary) -> bool:
     return mean_return > 0 and relative.alpha < mean_return / 2
 
 
+def lacks_skill(summary: Summary) -> bool:
+    """Tell whether the run has a model, and that has shown no skill that lasts until the fill."""
+    return summary.skill is not None and (not summary.skill.found or summary.skill.tradable is False)
+
+
 def _p(p: float) -> str:
     return "p " + (show_p(p).replace("<", "< ") if p < 0.001 else f"= {show_p(p)}")
 
@@ -107,14 +112,15 @@ def _certainty(summary: Summary) -> str:
     if confidence.selection and sharpe > 0:
         trials = confidence.selection.trials
         chosen = f"as the best of {trials:,} trials" if trials > 1 else "as the only trial"
-        luck = "is unlikely to be luck" if confidence.selection.found else "could be luck"
+        luck = "is unlikely to be luck" if confidence.selection.found else "could be drift or luck"
         return f"{text}; {chosen}, what it made beyond the market {luck}."
     if low > 0:
         whose = ", but it may all be the market's" if summary.relative and summary.relative.owes_all_to_market else ""
         return f"{text}, so the profit is unlikely to be luck{whose}."
-    if high < 0:
-        return f"{text}, so the loss is unlikely to be luck."
-    return f"{text}, so the {'profit' if summary.pnl.net > 0 else 'loss'} could be luck."
+    outcome = "loss"
+    if summary.pnl.net > 0:
+        outcome = "shortfall against cash" if sharpe < 0 else "profit"
+    return f"{text}, so the {outcome} {'is unlikely to be' if high < 0 else 'could be'} luck."
 
 
 def _fragility(summary: Summary) -> str | None:
@@ -154,6 +160,6 @@ def _objection(summary: Summary) -> str | None:
         return _NO_REASON
     if skill and not skill.found:
         return "Without forecasting skill, the profit probably comes from the market's own drift, or from luck."
-    if (skill and skill.tradable is False) or (summary.relative and summary.relative.owes_all_to_market):
+    if lacks_skill(summary) or (summary.relative and summary.relative.owes_all_to_market):
         return _NO_REASON
     return None

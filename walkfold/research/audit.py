@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from walkfold.backtest import on_shared_periods
 from walkfold.config import AuditOptions, Config, gather, recorded
 from walkfold.engine import bt
 from walkfold.errors import ConfigError, ModelError, WalkfoldError, describe
@@ -97,7 +98,7 @@ def audit(
     """
     settings = gather(AuditConfig, config, {"data": data, **options})
     Audit.check_out(settings)
-    panel, checks = load_panel(settings), []
+    panel, checks = on_shared_periods(settings, load_panel(settings)), []
     for check in _checks(panel, settings):
         checks.append(check)
         if progress:

@@ -120,7 +120,7 @@ class Relation(Study):
 def relate(panel: Panel, config: DiagnoseOptions) -> Relation:
     from walkfold.pairs.posterior import Priors, Regression, posterior
 
-    panel = panel.common()
+    panel = panel.on_shared_periods().common()
     closes = pd.DataFrame(panel.column("close"), panel.times, panel.symbols)
     series = {"price": closes, "log-price": np.log(closes), "returns": np.log(closes).diff()[1:]}[config.on or "price"]
     y, x = series.to_numpy().T

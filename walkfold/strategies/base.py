@@ -7,7 +7,7 @@ import pandas as pd
 
 from walkfold.config import StrategyOptions
 from walkfold.config.values import parse_symbols
-from walkfold.engine import Broker, FeedReader, bt, mend_opens, replace_opens, restore_opens, symbol_of
+from walkfold.engine import Broker, FeedReader, bt, mend_opens, replace_opens, restore_opens, share_periods, symbol_of
 from walkfold.errors import ConfigError, suggestion
 from walkfold.forecasting import ForecastTables, Stepper, make_stepper
 from walkfold.panel import Listing
@@ -57,6 +57,7 @@ class WalkForwardStrategy(bt.Strategy):
             mend_opens(reader.data)
             if reader.changes_opens:
                 replace_opens(self.broker, reader.data, reader.open)
+        self._restamped = self.options.stamps != "own" and share_periods(self.readers)
         self._stepper = self._make_stepper([reader.listing for reader in self.readers])
         self.planner = Planner(limits_of(Terms.of(self.options), self._cash_buffer()), len(self.readers))
         self.desk = Desk(self, self.readers, self.planner)
@@ -96,7 +97,8 @@ class WalkForwardStrategy(bt.Strategy):
         WalkForwardStrategy.next(self)
 
     def next(self) -> None:
-        bars = [reader.read() for reader in self.readers]
+        today = max(reader.reached() for reader in self.readers) if self._restamped else None
+        bars = [reader.read(today) for reader in self.readers]
         first = next((i for i, bar in enumerate(bars) if bar), None)
         if first is None:
             return

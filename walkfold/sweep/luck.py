@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from walkfold.arrays import Floats
+from walkfold.report.verdict import lacks_skill
 from walkfold.result import Result
 from walkfold.stats import LEVEL, luck
 from walkfold.stats.performance import returns_until_ruin
@@ -23,7 +24,8 @@ class Luck:
     Attributes
     ----------
     found : bool
-        Whether `spa_pvalue` is below 5%, the deflated Sharpe ratio above 95%, and the best cell has alpha of its own.
+        Whether `spa_pvalue` is below 5%, the deflated Sharpe ratio above 95%, and the best cell has alpha and
+        tradable skill of its own. Without skill, drifts that differ by symbol would pass for alpha.
     deflated_sharpe : float
         The confidence that the best cell beats `sharpe_by_luck`, the yearly ratio expected of the luckiest trial.
     trials, effective_trials : int
@@ -82,7 +84,7 @@ def judge(
         spa_pvalue_holding=luck.superior_ability(made - held, block),
         spa_pvalue_cash=luck.superior_ability(made, block),
     )
-    return replace(outcome, found=tests_passed(outcome, best) == 2), ranks
+    return replace(outcome, found=tests_passed(outcome, best) == 2 and not lacks_skill(best.summary)), ranks
 
 
 def tests_passed(figures: Luck, best: Result) -> int:

@@ -131,11 +131,14 @@ class Sweep(Study):
         if summary.trading.at_deciding_close:
             subject = "With fills at the very close that decided them, the best cell"
         if sharpe <= 0:
-            return f"{subject} lost money."
+            return f"{subject} {'earned less than cash' if summary.pnl.net > 0 else 'lost money'}."
         if not self.luck.found and profit_is_the_markets(summary):
             return f"{subject} owes most of its profit to the market, and the rest could be luck."
+        passed = tests_passed(self.luck, self.best)
+        if passed == 2 and not self.luck.found:
+            return f"{subject} shows no forecasting skill that lasts until the fill, so its profit may be mere drift."
         meanings = ("could well be luck", "may be luck: it passes one test of two", "is unlikely to be luck")
-        return f"{subject} {meanings[tests_passed(self.luck, self.best)]}."
+        return f"{subject} {meanings[passed]}."
 
     def _sections(self) -> Sequence[Section]:
         luck, top = self.luck, self.cells.nlargest(5, "sharpe").dropna(subset="sharpe")
