@@ -1,6 +1,7 @@
 """Forecast intervals from a model's own past errors, which hold their level where its standard deviation does not."""
 
 import math
+from array import array
 
 import numpy as np
 import pandas as pd
@@ -41,8 +42,8 @@ def _tracked_quantile(ratios: Floats, share: float) -> Floats:
     known = ~np.isnan(ratios)
     steps = np.maximum(_FIRST_STEP / np.sqrt(np.arange(1, known.sum() + 1)), _LEAST_STEP)
     quantile = NORMAL.inv_cdf(0.5 + share / 2)
-    path = [quantile]
-    for ratio, step in zip(ratios[known].tolist(), steps.tolist(), strict=True):
+    path = array("d", [quantile])
+    for ratio, step in zip(ratios[known].data, steps.data, strict=True):
         quantile *= math.exp(step * (share - (ratio <= quantile)))
         path.append(quantile)
     return np.asarray(np.array(path)[known.cumsum() - known])
