@@ -3,7 +3,7 @@
 import numpy as np
 
 from walkfold.arrays import Bools, Floats, Ints
-from walkfold.timing import DAY
+from walkfold.timing import DAY, weekday
 
 JUDGED_BARS = 20
 """How many past bars say whether the opens are real."""
@@ -56,7 +56,8 @@ def market_shuts(times: Ints) -> Bools:
     """Mark the bars before which the dates show a market that shuts between one bar and the next."""
     days = times // DAY
     intraday = _count_before(np.diff(days, prepend=days[:1] - 1) == 0) > 0
-    on_weekday = np.array([_count_before((days + 3) % 7 == day) for day in range(7)])
+    weekdays = weekday(days)
+    on_weekday = np.array([_count_before(weekdays == day) for day in range(7)])
     at_weekends = (on_weekday[_SATURDAY] > 0) & (on_weekday[_SUNDAY] > 0)
     # Any market's weeks may be stamped with any one day. Only a Friday is clearly the last on which it traded.
     whole_weeks = np.delete(on_weekday, _FRIDAY, axis=0).max(axis=0) > _MOST_REPEATS

@@ -24,8 +24,8 @@ _NEAR_SHARE, _NEAR_TIME = 0.05, 4 * DAY
 _UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
-def weekday(day: int) -> int:
-    """Return the weekday of a day number, Monday as 0. Day 0 was a Thursday."""
+def weekday(day: Any) -> Any:
+    """Return the weekday of a day number, or of each in an array, Monday as 0. Day 0 was a Thursday."""
     return (day + 3) % 7
 
 
@@ -204,8 +204,8 @@ def _days_per_year(weekdays: tuple[int, ...]) -> float:
 
 def _open_weekdays(days: Ints) -> tuple[int, ...]:
     """Find the weekdays with at least half the bars of a typical trading day."""
-    bars = np.bincount((days + 3) % 7, minlength=7)
-    passed = np.bincount((np.arange(days.min(), days.max() + 1) + 3) % 7, minlength=7)
+    bars = np.bincount(weekday(days), minlength=7)
+    passed = np.bincount(weekday(np.arange(days.min(), days.max() + 1)), minlength=7)
     rate = bars / np.maximum(passed, 1)
     busy = rate >= np.median(rate[rate > 0]) / 2
     # Until a whole week has passed, a Monday to Friday that has not come yet counts as open.

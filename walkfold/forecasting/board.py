@@ -67,8 +67,9 @@ class Board:
 
 def delay_findings(options: ForecastOptions, listings: Sequence[Listing]) -> Iterator[str]:
     """Say where the default has held other symbols' returns back."""
-    plain = [one.symbol for one in listings if _closing_hour(one) is None]
-    if options.crossed and options.delay is None and plain:
+    if not options.crossed or options.delay is not None:
+        return
+    if plain := [one.symbol for one in listings if _closing_hour(one) is None]:
         names = "The dates" if len(plain) == len(listings) else f"The dates of {', '.join(plain)}"
         yield (
             f"{names} do not say when the market closes, so returns cross between symbols one bar late. "

@@ -61,10 +61,8 @@ class Skill:
         at_close = _Record.of(forecasts, "forecast", "actual")
         actual, forecast, mean, times, _ = at_close
         against_mean, against_zero, timing = tests = at_close.pvalues()
-        worst, worst_traded = (
-            _largest(tests),
-            _largest(_Record.of(forecasts, "traded_forecast", "traded_actual").pvalues()),
-        )
+        worst = _largest(tests)
+        worst_traded = _largest(_Record.of(forecasts, "traded_forecast", "traded_actual").pvalues())
         found = worst is not None and worst < LEVEL
         error_ratio = ratio(float(np.sum((actual - forecast) ** 2)), float(np.sum((actual - mean) ** 2)))
         return cls(
