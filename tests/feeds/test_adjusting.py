@@ -1,5 +1,7 @@
 """Splits and resampling."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,9 +33,50 @@ def test_a_jump_near_a_split_ratio_stops_until_it_is_settled(ratio, written, col
         assert list(walkfold.load_bars(raw, **real).close) == list(raw["close"])
 
 
-@pytest.mark.parametrize("ratio", [1.5, 1.9, 2.1, 2.5])
+@pytest.mark.parametrize("columns", [["open", "high", "low", "close"], ["close"]])
+@pytest.mark.parametrize("move", [0.975, 1.03])
+@pytest.mark.parametrize(
+    ("ratio", "written"), [(2, "2:1"), (10, "10:1"), (0.1, "1:10"), (2.5, "5:2"), (35, None), (1 / 200, None)]
+)
+def test_a_split_is_found_though_the_price_moved_that_day(ratio, written, move, columns):
+    with pytest.raises(walkfold.DataError, match=f"--splits {DATE}={written or ''}"):
+        walkfold.load_bars(with_split(ratio * move)[columns])
+
+
+def test_three_for_two_is_asked_about_only_where_it_is_huge_for_the_symbol():
+    with pytest.raises(walkfold.DataError, match=f"--splits {DATE}=3:2"):
+        walkfold.load_bars(with_split(1.5))
+    wild = pd.Series(100 * np.exp(0.08 * (np.arange(60) % 2)), FRAME.index)
+    wild[:30] *= 1.5 * wild.iloc[30] / wild.iloc[29]
+    assert len(walkfold.load_bars(wild)) == 60
+    wild[:30] *= 2 / 1.5
+    with pytest.raises(walkfold.DataError, match="2:1"):
+        walkfold.load_bars(wild)
+
+
+@pytest.mark.parametrize("ratio", [1.3, 1.65, 1 / 1.65])
 def test_other_jumps_are_real(ratio):
     assert walkfold.inspect(with_split(ratio)).findings == []
+
+
+def test_a_split_within_a_weekly_bar_is_found():
+    raw = prices(200)
+    raw.iloc[:102, :4] *= 4
+    weeks = raw.resample("W").agg({"open": "first", "high": "max", "low": "min", "close": "last"})
+    assert (weeks["open"] > 3 * weeks["close"]).sum() == 1
+    with pytest.raises(walkfold.DataError, match="4:1"):
+        walkfold.load_bars(weeks)
+
+
+def test_every_jump_is_listed_at_once_with_the_options_that_settle_it():
+    raw = with_split(2.07)
+    raw.iloc[:35, :4] *= 1.5
+    data = {"A": raw, "B": with_split(0.1)}
+    with pytest.raises(walkfold.DataError, match="3 jumps") as stop:
+        walkfold.backtest(data)
+    splits = re.findall(r"--splits (\S+)", str(stop.value))
+    assert splits == [f"A@{DATE}=2:1", "A@2015-02-23=3:2", f"B@{DATE}=1:10"]
+    assert walkfold.inspect(data, splits=splits).findings == []
 
 
 def test_a_jump_within_a_day_or_under_an_adjusted_close_is_real():
@@ -42,9 +85,37 @@ def test_a_jump_within_a_day_or_under_an_adjusted_close_is_real():
     assert walkfold.inspect(raw.set_axis(pd.date_range("2021-01-04 10:00", periods=60, freq="min"))).findings == []
 
 
-def test_a_split_declared_on_the_wrong_day_is_still_caught():
-    with pytest.raises(walkfold.DataError, match="1 more such jumps"):
-        walkfold.load_bars(with_split(2), splits="2015-02-17=2")
+@pytest.mark.parametrize(("ratio", "written"), [(100, "100:1"), (0.001, "1:1000")])
+@pytest.mark.parametrize("claim", ["adjusted close", "option", "intraday"])
+def test_a_change_of_units_stops_whatever_the_adjustment(ratio, written, claim):
+    raw, options = with_split(ratio), {"adjusted": claim == "option"}
+    if claim == "intraday":
+        with pytest.raises(walkfold.DataError, match="change of units"):
+            walkfold.load_bars(raw.set_axis(pd.date_range("2021-01-04 10:00", periods=60, freq="min")))
+        return
+    if claim == "adjusted close":
+        raw["adj_close"] = raw["close"]
+    with pytest.raises(walkfold.DataError, match=f"On {DATE}.*change of units.*\n.*--splits {DATE}={written}"):
+        walkfold.load_bars(raw, **options)
+    assert walkfold.load_bars(raw, splits=f"{DATE}={written}").close == pytest.approx(FRAME["close"])
+    assert list(walkfold.load_bars(raw, splits=f"{DATE}=1").close) == list(raw["close"])
+
+
+def test_a_reverse_split_that_an_adjusted_close_missed_stops():
+    raw = with_split(0.1)
+    with pytest.raises(walkfold.DataError, match=f"--splits {DATE}=1:10"):
+        walkfold.load_bars(raw.assign(adj_close=raw["close"]))
+
+
+def test_bars_whose_jumps_were_settled_are_not_asked_again():
+    bars = walkfold.load_bars(with_split(10), adjusted=True)
+    assert walkfold.inspect({"A": bars}, since="2015-01-10").findings == []
+
+
+@pytest.mark.parametrize("ratio", [2, 10])
+def test_a_split_declared_on_the_wrong_day_is_still_caught(ratio):
+    with pytest.raises(walkfold.DataError, match="2 jumps"):
+        walkfold.load_bars(with_split(ratio), splits=f"2015-02-17={ratio}")
 
 
 def test_among_several_symbols_a_split_names_its_own():
@@ -58,6 +129,16 @@ def test_among_several_symbols_a_split_names_its_own():
 def test_a_split_is_never_applied_on_top_of_an_adjusted_close():
     with pytest.raises(walkfold.ConfigError, match="has an adjusted close"):
         walkfold.load_bars(with_split(2).assign(adj_close=FRAME["close"]), splits=f"{DATE}=2")
+
+
+def test_apples_four_splits_are_found_and_its_fall_of_2000_runs_once_adjusted(shared):
+    file = shared / "long/aapl_daily_1980_2014.csv"
+    splits = {"1987-06-16": "2:1", "2000-06-21": "2:1", "2005-02-28": "2:1", "2014-06-09": "7:1"}
+    for raw in (pd.read_csv(file).drop(columns="Adj Close"), pd.read_csv(file)[["Date", "Close"]]):
+        with pytest.raises(walkfold.DataError) as stop:
+            walkfold.load_bars(raw)
+        assert dict(re.findall(r"--splits (\S+)=(\S+)", str(stop.value))) == splits | {"2000-09-29": "2:1"}
+    assert walkfold.load_bars(file).to_frame()["close"].pct_change().min() == pytest.approx(-0.52, abs=0.005)
 
 
 MINUTES = prices(3000, index=pd.date_range("2021-11-06", periods=3000, freq="min", tz="America/New_York"))

@@ -1,4 +1,6 @@
 import gzip
+import os
+import sys
 import zipfile
 from pathlib import Path
 
@@ -45,7 +47,48 @@ def test_a_folder_or_zip_holds_a_symbol_for_each_file_and_joins_dated_pieces():
             archive.write(file)
     for source in ("d", "d.zip"):
         assert_holds(source, A=FRAME, B=OTHER)
-        assert [finding.kind for finding in walkfold.inspect(source).findings] == ["skipped_file", "duplicates"]
+        assert [finding.kind for finding in walkfold.inspect(source).findings] == [
+            "skipped_file",
+            "dated_files",
+            "duplicates",
+        ]
+
+
+@pytest.mark.parametrize(
+    ("names", "joined"),
+    [
+        (("CL-2015-01", "CL-2015-02"), True),
+        (("CL_201501", "CL_2015"), True),
+        (("CL-2015-02", "CL-2015-03"), False),
+        (("CL-2015-12", "CL-2016-12"), False),
+        (("CL_20150130", "CL_20150227"), False),
+        (("CL-2015-01", "CL"), False),
+        (("CL-2014-15", "CL-2015-16"), False),
+    ],
+)
+def test_dated_files_are_joined_only_where_each_holds_the_period_that_it_names(names, joined):
+    frame = prices(40)
+    frame[:"2015-01-31"].to_csv(f"{names[0]}.csv")
+    (frame["2015-02-01":"2015-02-28"] * 1.2).to_csv(f"{names[1]}.csv")
+    reading = walkfold.inspect(".")
+    assert set(reading.bars) == ({"CL"} if joined else set(names))
+    assert ("are joined as CL" if joined else "are separate symbols") in reading.panel().findings[0]
+
+
+def test_a_gzip_inside_a_gzip_is_read():
+    Path("A.csv.gz").write_bytes(gzip.compress(gzip.compress(FRAME.to_csv().encode())))
+    assert_holds("A.csv.gz", A=FRAME)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_that_is_not_utf_8_runs_and_saves(cli, no_pictures):
+    folder = Path(os.fsdecode(b"donn\xe9es"))
+    folder.mkdir()
+    prices(80).assign(open=np.nan).to_csv(folder / os.fsdecode(b"caf\xe9.csv"))
+    assert cli("run", folder, "--out", "out").status == 0
+    assert walkfold.Result.load("out").summary.period.symbols == ["caf\\xe9"]
+    assert cli("paper", "step", folder, "--state", "account").status == 0
+    assert cli("paper", "step", "--state", "account").status == 0
 
 
 def test_each_sheet_with_a_table_is_a_symbol():

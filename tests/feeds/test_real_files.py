@@ -68,7 +68,18 @@ def test_an_unadjusted_split_stops_a_run_until_it_is_declared(shared, cli):
         ("long/aapl_daily_1980_2014.csv", 1, []),
         ("long/eurusd_m1_2017h1.csv.gz", 1, []),
         ("long/multi12_ohlcv", 12, []),
-        ("long/multi19_adjclose_1990_2024.csv", 19, ["RRC@1990-04-10"]),
+        (
+            "long/multi19_adjclose_1990_2024.csv",
+            19,
+            [
+                "AAPL@2000-09-29",
+                "AMD@2002-10-03",
+                "AMD@2016-04-22",
+                "BBY@1991-12-19",
+                "RRC@1990-04-10",
+                "RRC@1998-10-19",
+            ],
+        ),
     ],
 )
 def test_the_reference_and_long_sets(shared, path, symbols, suspects):

@@ -48,7 +48,10 @@ class DataOptions(Options):
         None, "ZONE", "The market's time zone, such as Asia/Tokyo. Times with an offset are converted to it."
     )
     splits: Annotated[dict[str, float] | None, PlainValidator(parse_splits)] = option(
-        None, "DATE=RATIO", "Adjust for a split, as in 2024-10-28=2:1 or SYMBOL@2024-10-28=1:10. Repeatable."
+        None,
+        "DATE=RATIO",
+        "Adjust for a split, as in 2024-10-28=2:1 or SYMBOL@2024-10-28=1:10. A ratio of 1 says that the day's prices "
+        "are real. Repeatable.",
     )
     adjusted: bool = option(False, "", "The prices are already adjusted, so no jump in them is a split.")
     resample: Annotated[Span | None, PlainValidator(parse_resample)] = option(

@@ -36,7 +36,12 @@ def clean(quotes: Quotes, options: DataOptions) -> tuple[Bars | None, list[Findi
         return None, []
     _refuse_non_positive(quotes, rows, closes)
     findings += [*repeats, *_unusable_prices(quotes, rows)]
-    return _bars(quotes.symbol, rows, closes), findings
+    scaled_like = closes[0]
+    if len(closes) == 2 and _open_is_adjusted(rows):
+        scaled_like = "adj_close"
+        message = "The open, high and low are adjusted already, though the close is not. They are taken as they are."
+        findings.append(Finding("adjusted_open", len(rows), message, quotes.symbol, affects_run=True))
+    return _bars(quotes.symbol, rows, closes, scaled_like), findings
 
 
 def _kept(rows: pd.DataFrame, keep: pd.Series | np.ndarray) -> pd.DataFrame:
@@ -137,11 +142,25 @@ def _unusable_prices(quotes: Quotes, rows: pd.DataFrame) -> Iterator[Finding]:
                 yield Finding(f"{kind}_{role}", count, message, quotes.symbol, affects_run=role == "open")
 
 
-def _bars(symbol: str, rows: pd.DataFrame, closes: list[str]) -> Bars:
+def _open_is_adjusted(rows: pd.DataFrame) -> bool:
+    """Tell whether the bar's other prices go with the adjusted close, by a sign test where only one close fits them."""
+    if "open" not in rows:
+        return False
+    if "high" in rows and "low" in rows:
+        low, high = rows["low"], rows["high"]
+    else:
+        reach = 1 + 3 * rows["adj_close"].pct_change().abs().median()
+        low, high = rows["open"] / reach, rows["open"] * reach
+    raw_fits, adjusted_fits = (rows[role].between(low, high) for role in ("close", "adj_close"))
+    in_favour, against = (adjusted_fits & ~raw_fits).sum(), (raw_fits & ~adjusted_fits).sum()
+    return bool(in_favour - against > 3 * np.sqrt(in_favour + against))
+
+
+def _bars(symbol: str, rows: pd.DataFrame, closes: list[str], scaled_like: str) -> Bars:
     raw, close = rows[closes[0]].to_numpy(), rows[closes[-1]].to_numpy()
-    nothing = np.full(len(rows), np.nan)
+    nothing, factor = np.full(len(rows), np.nan), close / rows[scaled_like].to_numpy()
     open_, high, low = (
-        rows[role].where(rows[role] > 0).to_numpy() * (close / raw) if role in rows else nothing
+        rows[role].where(rows[role] > 0).to_numpy() * factor if role in rows else nothing
         for role in ("open", "high", "low")
     )
     if closes == ["adj_close"] and np.mean((low <= close * 1.001) & (close <= high * 1.001)) < 0.99:

@@ -2,10 +2,13 @@
 
 import gzip
 import io
+import os
 import re
+import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
@@ -24,7 +27,7 @@ from walkfold.feeds.workbook import sheets_as_csv
 _SUFFIXES = re.compile(r"(?i)(\.(csv|tsv|txt|dat|prn|xlsx|xlsm|parquet|pq|gz|zip))+$")
 _MAX_DEPTH = 3
 
-Opener = Callable[[], IO[bytes]]
+Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 Member = tuple[str, Opener, int | None]
 
 
@@ -46,11 +49,12 @@ def read_path(path: Path, growing: bool = False) -> Iterator[Table | NoTable]:
 
 
 def _member(path: Path) -> Member:
+    name = os.fsencode(path).decode(sys.getfilesystemencoding(), "backslashreplace")
     if path.is_file():
-        return str(path), lambda: path.open("rb"), path.stat().st_size
+        return name, lambda: path.open("rb"), path.stat().st_size
     # A pipe can be read only once.
     with path.open("rb") as pipe:
-        return str(path), partial(io.BytesIO, Budget(str(path)).take(pipe)), None
+        return name, partial(io.BytesIO, Budget(str(path)).take(pipe)), None
 
 
 def _members(name: str, members: Iterable[Member], budget: Budget, depth: int) -> Iterator[Table | NoTable]:
@@ -73,8 +77,7 @@ def _read(name: str, opener: Opener, size: int | None, budget: Budget, depth: in
     with opener() as stream:
         magic = stream.read(4)
     if magic[:2] == b"\x1f\x8b":
-        with opener() as packed:
-            yield from _read(name, partial(_gunzip, packed), None, budget, depth + 1)
+        yield from _read(name, partial(_gunzip, opener), None, budget, depth + 1)
     elif magic == b"PK\x03\x04":
         with opener() as stream:
             yield from _read_zip(name, symbol, stream, budget, depth + 1)
@@ -91,9 +94,10 @@ def _read(name: str, opener: Opener, size: int | None, budget: Budget, depth: in
             yield read_text(whole_lines(content, Path(name)) if budget.growing and not depth else content, name, symbol)
 
 
-def _gunzip(packed: IO[bytes]) -> IO[bytes]:
-    packed.seek(0)
-    return io.BufferedReader(gzip.GzipFile(fileobj=packed))
+@contextmanager
+def _gunzip(opener: Opener) -> Iterator[IO[bytes]]:
+    with opener() as packed, io.BufferedReader(gzip.GzipFile(fileobj=packed, mode="rb")) as stream:
+        yield stream
 
 
 def _read_zip(name: str, symbol: str, stream: IO[bytes], budget: Budget, depth: int) -> Iterator[Table | NoTable]:

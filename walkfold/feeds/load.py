@@ -1,6 +1,6 @@
 """Read a source into Bars."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from walkfold.bars import Bars
@@ -9,13 +9,15 @@ from walkfold.errors import ConfigError, DataError, suggestion
 from walkfold.feeds import describe
 from walkfold.feeds.clean import clean
 from walkfold.feeds.findings import Finding
+from walkfold.feeds.jumps import Adjustment, Jump, explain, find_jumps
 from walkfold.feeds.merge import merge
 from walkfold.feeds.oddities import oddities
 from walkfold.feeds.quotes import Quotes, Sheet, read_sheet
 from walkfold.feeds.resample import check_sessions, resample
 from walkfold.feeds.sources import open_source
-from walkfold.feeds.splits import SUSPECTED_SPLIT, apply_splits, declared_for, suspected_splits
+from walkfold.feeds.splits import allowed_for, apply_splits, declared_for
 from walkfold.feeds.table import NoTable
+from walkfold.feeds.ticks import without_bad_ticks
 from walkfold.panel import Panel
 from walkfold.timing import show_time
 
@@ -35,11 +37,23 @@ class Reading:
         For each file or sheet: its encoding, separator, header, columns, date format and decimal mark.
     findings : list of Finding
         Everything odd, whether or not it would affect a backtest.
+    adjustments : dict
+        What is known of each symbol's adjustment for splits.
+    jumps : list of Jump
+        The findings at which a run stops.
     """
 
     bars: dict[str, Bars]
     tables: list[dict[str, str]]
     findings: list[Finding]
+    adjustments: dict[str, Adjustment] = field(default_factory=dict)
+    jumps: list[Jump] = field(default_factory=list)
+
+    def panel(self) -> Panel:
+        """Return the bars, with notes on the files and symbols that were passed over, joined or kept apart."""
+        noted = [one for one in self.findings if one.kind in ("skipped_file", "no_bars", "dated_files")]
+        notes = tuple(f"{one.symbol}: {one.message}" if one.symbol else one.message for one in noted)
+        return Panel(tuple(self.bars.values()), notes)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``walkfold inspect --json`` prints."""
@@ -80,23 +94,19 @@ def load_one(options: DataOptions) -> Bars:
 
 
 def load_panel(options: DataOptions) -> Panel:
-    """Load every symbol that the options ask for, and say which files and symbols were passed over."""
-    reading = _trusted(options)
-    skipped = [one for one in reading.findings if one.kind in ("skipped_file", "no_bars")]
-    notes = tuple(f"{one.symbol}: {one.message}" if one.symbol else one.message for one in skipped)
-    return Panel(tuple(reading.bars.values()), notes)
+    """Load every symbol that the options ask for."""
+    return _trusted(options).panel()
 
 
 def _trusted(options: DataOptions) -> Reading:
-    """Read the data, and stop at a jump that may be a split."""
+    """Read the data, and stop at any jump that may not be a real move."""
     if isinstance(options.data, Bars) and not any(getattr(options, name) for name in _READING_OPTIONS):
         return Reading({options.data.symbol: options.data}, [], [])
     reading = read(options)
     if sum(map(len, reading.bars.values())) > _MANY_BARS:
         _release_memory()
-    if suspects := [finding for finding in reading.findings if finding.kind == SUSPECTED_SPLIT]:
-        more = f"\nwalkfold inspect lists {len(suspects) - 1} more such jumps." if len(suspects) > 1 else ""
-        raise DataError(f"{suspects[0].symbol}: {suspects[0].message}{more}")
+    if reading.jumps:
+        raise DataError(explain(reading.jumps, len(reading.bars) > 1))
     return reading
 
 
@@ -112,28 +122,40 @@ def _release_memory() -> None:
 
 
 def read(options: DataOptions) -> Reading:
-    """Read every symbol that the options ask for."""
+    """Read every symbol that the options ask for.
+
+    The bars of a growing source come back unchecked and not resampled, since the last of them may be unfinished.
+    """
     if options.interval and not options.tickers:
         raise ConfigError("--interval applies only to data fetched by ticker. For a file, use --resample.")
     sheets, findings = _read_sheets(options)
-    merged = merge([quotes for sheet in sheets for quotes in sheet.quotes])
+    merged, joins = merge([quotes for sheet in sheets for quotes in sheet.quotes])
     chosen = _choose(merged, options.symbols)
-    _check_splits(options, merged, len(chosen) > 1)
-    bars = {}
+    several = len(chosen) > 1
+    _check_splits(options, merged, several)
+    reading = Reading({}, [sheet.facts for sheet in sheets], findings + joins)
     for quotes in chosen:
-        one, found = clean(quotes, options)
-        if one is not None:
-            one, more = _finish(one, quotes, options, len(chosen) > 1)
-            found += more
-            bars[one.symbol] = replace(one, findings=tuple(f.message for f in found if f.affects_run))
-            findings += found
-        elif options.symbols or len(chosen) == 1:
-            raise _no_bars(quotes, options)
-        else:
-            findings.append(Finding("no_bars", 0, "There are no prices, so the symbol is left out.", quotes.symbol))
-    if not bars:
+        bars, found = clean(quotes, options)
+        if bars is None:
+            if options.symbols or not several:
+                raise _no_bars(quotes, options)
+            message = "There are no prices, so the symbol is left out."
+            reading.findings.append(Finding("no_bars", 0, message, quotes.symbol))
+            continue
+        adjustment = reading.adjustments[bars.symbol] = _adjustment(quotes, options)
+        splits = _splits_to_apply(bars, quotes, options)
+        bars = apply_splits(bars, splits)
+        if not options.growing:
+            bars, ticks = without_bad_ticks(bars, splits)
+            jumps = find_jumps(bars, adjustment, splits)
+            reading.jumps.extend(jumps)
+            bars = _resampled(bars, options)
+            found += [*ticks, *(jump.finding(several) for jump in jumps), *oddities(bars)]
+        reading.bars[bars.symbol] = replace(bars, findings=tuple(one.message for one in found if one.affects_run))
+        reading.findings.extend(found)
+    if not reading.bars:
         raise _no_bars(chosen[0], options)
-    return Reading(bars, [sheet.facts for sheet in sheets], findings)
+    return reading
 
 
 def _check_splits(options: DataOptions, symbols: dict[str, Quotes], several: bool) -> None:
@@ -143,23 +165,30 @@ def _check_splits(options: DataOptions, symbols: dict[str, Quotes], several: boo
             raise ConfigError(f"--splits {key}: write SYMBOL@DATE=RATIO, with one of {_listing(symbols)}.")
 
 
-def _finish(bars: Bars, quotes: Quotes, options: DataOptions, several: bool) -> tuple[Bars, list[Finding]]:
-    """Settle splits, then resample, and note what is odd in the bars that a backtest would get."""
-    declared = declared_for(bars.symbol, options.splits or {})
-    findings: list[Finding] = []
-    if "adj_close" not in quotes.rows or quotes.rows["adj_close"].isna().all():
-        bars = apply_splits(bars, declared) if declared else bars
-        findings += () if options.adjusted else suspected_splits(bars, declared, several)
-    elif any(ratio != 1 for ratio in declared.values()):
+def _adjustment(quotes: Quotes, options: DataOptions) -> Adjustment:
+    if options.adjusted or quotes.loaded:
+        return Adjustment.STATED
+    return Adjustment.CLOSE if quotes.has_adjusted_close else Adjustment.NONE
+
+
+def _splits_to_apply(bars: Bars, quotes: Quotes, options: DataOptions) -> dict[int, float]:
+    """Never adjust twice. An account keeps its splits, and a later export may have caught up with them."""
+    splits = declared_for(bars.symbol, options.splits)
+    done = allowed_for(bars, splits) if quotes.has_adjusted_close else []
+    if done and not options.growing:
         raise ConfigError(
-            f"--splits: {bars.symbol} has an adjusted close, which allows for splits already.\n"
-            "Leave --splits out, or use the raw prices with --columns close=NAME."
+            f"--splits: {bars.symbol} has an adjusted close, which shows no such jump on {show_time(done[0])}.\n"
+            "Leave that split out, or use the raw prices with --columns close=NAME."
         )
-    if options.resample:
-        if not options.tz:
-            check_sessions(bars, options.resample)
-        bars = resample(bars, options.resample)
-    return bars, [*findings, *oddities(bars)]
+    return {day: ratio for day, ratio in splits.items() if day not in done}
+
+
+def _resampled(bars: Bars, options: DataOptions) -> Bars:
+    if not options.resample:
+        return bars
+    if not options.tz:
+        check_sessions(bars, options.resample)
+    return resample(bars, options.resample)
 
 
 def _read_sheets(options: DataOptions) -> tuple[list[Sheet], list[Finding]]:

@@ -2,27 +2,80 @@
 
 import re
 import unicodedata
-from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
+from walkfold.arrays import Bools, Ints
 from walkfold.errors import DataError
+from walkfold.feeds.findings import Finding
 from walkfold.feeds.quotes import Quotes
+from walkfold.timing import HOUR, moment_span, wall_times
 
-_DATED_NAME = re.compile(r"[-_ ]+(19|20)\d\d([-_]?\d\d){0,2}$")
+_DATED_NAME = re.compile(r"[-_ ]+(?P<year>(?:19|20)\d\d)(?:[-_]?(?P<month>\d\d))?(?:[-_]?(?P<day>\d\d))?$")
+# A file may be cut on another clock than its times are written in, and may end with the first bar of the next.
+_SLACK = 14 * HOUR
 
 
-def merge(pieces: list[Quotes]) -> dict[str, Quotes]:
-    """Join the pieces of each symbol. Files that differ only in a trailing date are pieces of one."""
-    pieces = _respelled(pieces)
-    stems = Counter(_DATED_NAME.sub("", name) for name in {piece.symbol for piece in pieces})
-    several_files = len({piece.tables for piece in pieces}) == len(pieces)
+def merge(pieces: list[Quotes]) -> tuple[dict[str, Quotes], list[Finding]]:
+    """Join the pieces of each symbol, and say what became of files whose names differ only in a trailing date."""
+    pieces, findings = _respelled(pieces), []
+    alike: dict[str, list[Quotes]] = {}
+    if len({piece.tables for piece in pieces}) == len(pieces):
+        for piece in pieces:
+            alike.setdefault(_DATED_NAME.sub("", piece.symbol), []).append(piece)
+    stems: dict[str, str] = {}
+    for stem, group in alike.items():
+        names = sorted({piece.symbol for piece in group})
+        if len(names) < 2:
+            continue
+        files = f"The {len(names):,} files from {names[0]} to {names[-1]}"
+        if stray := _stray(group):
+            message = f"{files} are separate symbols, since {stray.symbol} does not name the period of its bars."
+        else:
+            message = f"{files} are joined as {stem}, since each holds the period that it names."
+            stems |= dict.fromkeys(names, stem)
+        findings.append(Finding("dated_files", len(names), message, affects_run=True))
     groups: dict[str, list[Quotes]] = {}
     for piece in pieces:
-        stem = _DATED_NAME.sub("", piece.symbol)
-        groups.setdefault(stem if several_files and stems[stem] > 1 else piece.symbol, []).append(piece)
-    return {symbol: _join(symbol, group) for symbol, group in groups.items()}
+        groups.setdefault(stems.get(piece.symbol, piece.symbol), []).append(piece)
+    return {symbol: _join(symbol, group) for symbol, group in groups.items()}, findings
+
+
+def _stray(pieces: list[Quotes]) -> Quotes | None:
+    """Return a piece with bars outside the period in its name, as a futures contract or a dated download has.
+
+    Exports may overlap, so a bar that the piece of its own period repeats does not count.
+    """
+    inside = [_in_named_period(piece) for piece in pieces]
+    if all(marks.all() for marks in inside):
+        return None
+    stamps = [pd.MultiIndex.from_frame(_time_and_close(piece)) for piece in pieces]
+    placed = stamps[0][:0].append([own[marks] for own, marks in zip(stamps, inside, strict=True)])
+    for piece, own, marks in zip(pieces, stamps, inside, strict=True):
+        if not marks.any() or (not marks.all() and not own[~marks].isin(placed).all()):
+            return piece
+    return None
+
+
+def _time_and_close(piece: Quotes) -> pd.DataFrame:
+    rows = piece.rows
+    return pd.DataFrame({"time": _written(piece), "close": rows.get("close", rows.get("adj_close")).to_numpy()})
+
+
+def _written(piece: Quotes) -> Ints:
+    return wall_times(pd.DatetimeIndex(piece.rows.get("written", piece.rows["time"])))
+
+
+def _in_named_period(piece: Quotes) -> Bools:
+    name, times = _DATED_NAME.search(piece.symbol), _written(piece)
+    with suppress(ValueError):
+        if name:
+            first, last = moment_span("-".join(part for part in name.groups() if part), None, True)
+            return (times >= first - _SLACK) & (times <= last + _SLACK)
+    return np.zeros(len(times), dtype=bool)
 
 
 def _respelled(pieces: list[Quotes]) -> list[Quotes]:

@@ -22,12 +22,17 @@ class Quotes:
 
     `rows` has the columns ``time`` and ``line``, one for each price role that exists, ``table`` (a
     position in `tables`) and, if some cell is not a number, ``problem``. Where UTC offsets change,
-    ``written`` has the clock times.
+    ``written`` has the clock times. `loaded` is the table's.
     """
 
     symbol: str
     rows: pd.DataFrame
     tables: tuple[str, ...]
+    loaded: bool = False
+
+    @property
+    def has_adjusted_close(self) -> bool:
+        return "adj_close" in self.rows and bool(self.rows["adj_close"].notna().any())
 
     def where(self, row: pd.Series) -> str:
         return f"{self.tables[row['table']]} {row['line']}"
@@ -132,15 +137,15 @@ def _times(table: Table, cells: pd.DataFrame, columns: Columns, options: DataOpt
 def _by_symbol(table: Table, symbol: str, rows: pd.DataFrame, symbols: pd.Series | None) -> list[Quotes]:
     place = (f"{table.name}, {table.unit}",)
     if symbols is None:
-        return [Quotes(symbol, rows, place)]
+        return [Quotes(symbol, rows, place, table.loaded)]
     codes, names = symbols.fillna("").astype(str).str.strip().factorize()
     named = [name for name in names if name]
     if len(named) <= 1:
-        return [Quotes(named[0] if named else symbol, rows, place)]
+        return [Quotes(named[0] if named else symbol, rows, place, table.loaded)]
     if len(named) < len(names):
         line = symbols.index[np.argmax(codes == names.get_loc(""))]
         raise DataError(f"{table.where(line)}: the symbol is missing. Fill it in, or remove the row.")
-    return [Quotes(names[code], group, place) for code, group in rows.groupby(codes)]
+    return [Quotes(names[code], group, place, table.loaded) for code, group in rows.groupby(codes)]
 
 
 def _describe(table: Table, columns: Columns) -> str:

@@ -28,7 +28,8 @@ def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterab
     if isinstance(data, Bars):
         frame = data.to_frame()
         prices = frame.iloc[:, :4].div(data.factor, axis=0).assign(close=data.raw_close, adj_close=data.close)
-        return open_source(_in_its_zone(prices, data).dropna(axis=1, how="all"), options, data.symbol)
+        tables = open_source(_in_its_zone(prices, data).dropna(axis=1, how="all"), options, data.symbol)
+        return [replace(table, loaded=True) for table in tables if isinstance(table, Table)]
     if isinstance(data, pd.DataFrame | pd.Series):
         name = f"the {type(data).__name__}" + ("" if symbol == "data" else f" {symbol}")
         Budget(name).spend(len(data), 0)

@@ -1,31 +1,31 @@
-"""Splits in prices that carry no adjustment: apply those declared, and find those suspected."""
+"""The splits that the user declares. A ratio of 1 vouches for that day's prices."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from walkfold.arrays import Bools
 from walkfold.bars import Bars
-from walkfold.feeds.findings import Finding
 from walkfold.timing import DAY, moment_span, wall_times
 
-SUSPECTED_SPLIT = "suspected_split"
-# Real moves land on 3:2 too often for it to count.
-_RATIOS = np.array([*range(2, 11), 12, 15, 20, 25, 30, 40, 50, 100])
-_TOLERANCE = 0.02
+Splits = Mapping[int, float]
+"""New shares for each old one, by the start of the first day that trades split, in wall-clock nanoseconds."""
 
 
-def declared_for(symbol: str, splits: Mapping[str, float]) -> dict[int, float]:
-    """Return the new shares for each old one, by the start of the first day that trades split."""
-    keys = {key: key.rpartition("@") for key in splits}
-    return {
-        moment_span(date, None, True)[0]: splits[key]
-        for key, (owner, _, date) in keys.items()
-        if owner.lower() in ("", symbol.lower())
-    }
+def declared_for(symbol: str, splits: Mapping[str, float] | None) -> dict[int, float]:
+    """Pick one symbol's splits from the option of that name."""
+    declared = {}
+    for key, ratio in (splits or {}).items():
+        owner, _, date = key.rpartition("@")
+        if owner.lower() in ("", symbol.lower()):
+            declared[moment_span(date, None, True)[0]] = ratio
+    return declared
 
 
-def apply_splits(bars: Bars, splits: Mapping[int, float]) -> Bars:
+def apply_splits(bars: Bars, splits: Splits) -> Bars:
+    if not splits:
+        return bars
     wall, divisor = wall_times(bars.local_times), np.ones(len(bars))
     for start, ratio in splits.items():
         divisor[wall < start] *= ratio
@@ -34,23 +34,21 @@ def apply_splits(bars: Bars, splits: Mapping[int, float]) -> Bars:
     )
 
 
-def suspected_splits(bars: Bars, declared: Mapping[int, float], several: bool) -> Iterator[Finding]:
-    """Find overnight jumps near a common ratio. One that was declared with a ratio of 1 is a real move."""
-    days = wall_times(bars.local_times) // DAY
-    # An open that repeats the previous close is no open, and would hide the jump.
-    after = np.where(np.isnan(bars.open[1:]) | (bars.open[1:] == bars.close[:-1]), bars.close[1:], bars.open[1:])
-    jumps = bars.close[:-1] / after
-    sizes = np.maximum(jumps, 1 / jumps)
-    for bar in np.flatnonzero((sizes > _RATIOS[0] * (1 - _TOLERANCE)) & (np.diff(days) > 0)):
-        misses = np.abs(sizes[bar] / _RATIOS - 1)
-        if misses.min() > _TOLERANCE or declared.get(int(days[bar + 1]) * DAY) == 1:
-            continue
-        ratio = f"{_RATIOS[misses.argmin()]}:1" if jumps[bar] > 1 else f"1:{_RATIOS[misses.argmin()]}"
-        date = bars.local_times[bar + 1].date().isoformat()
-        key = f"{bars.symbol}@{date}" if several else date
-        message = (
-            f"On {date} the price goes overnight from {bars.close[bar]:.6g} to {after[bar]:.6g}, which may be a "
-            f"{ratio} split or a real move.\nFor a split, pass --splits {key}={ratio}. If the prices are already "
-            f"adjusted, pass --adjusted, or --splits {key}=1 for this jump alone."
-        )
-        yield Finding(SUSPECTED_SPLIT, 1, message, bars.symbol, affects_run=True)
+def allowed_for(bars: Bars, splits: Splits) -> list[int]:
+    """Return the days of the splits that the closes do not show, and so have been adjusted for."""
+    wall, days = wall_times(bars.local_times), []
+    for day, ratio in splits.items():
+        bar = int(wall.searchsorted(day))
+        if ratio != 1 and 0 < bar < len(bars):
+            move = np.log(bars.close[bar] / bars.close[bar - 1])
+            if abs(move + np.log(ratio)) >= abs(move):
+                days.append(day)
+    return days
+
+
+def vouched_for(bars: Bars, splits: Splits) -> Bools:
+    """Mark the bars of the days that were declared with a ratio of 1."""
+    days = [day // DAY for day, ratio in splits.items() if ratio == 1]
+    if not days:
+        return np.zeros(len(bars), dtype=bool)
+    return np.isin(wall_times(bars.local_times) // DAY, days)

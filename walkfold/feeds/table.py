@@ -40,6 +40,8 @@ class Table:
         Whether numbers stand in quotes, as they must where they hold commas.
     facts : dict
         How the table was found, for `inspect`.
+    loaded : bool
+        Whether it was made from Bars, whose jumps were settled when they were loaded.
     """
 
     name: str
@@ -51,6 +53,7 @@ class Table:
     separator: str = ""
     quoted: bool = False
     facts: dict[str, str] = field(default_factory=dict)
+    loaded: bool = False
 
     @property
     def width(self) -> int:

@@ -10,7 +10,7 @@ from walkfold.arrays import Ints
 from walkfold.backtest import on_shared_periods, traded_bars
 from walkfold.bars import Bars
 from walkfold.errors import DataError
-from walkfold.feeds import load_panel
+from walkfold.feeds import read
 from walkfold.feeds.resample import check_sessions, resample
 from walkfold.panel import Panel
 from walkfold.paper.settings import PaperConfig
@@ -41,7 +41,7 @@ def following(times: pd.DatetimeIndex, config: PaperConfig) -> int:
 
 def closed_bars(config: PaperConfig, opening: bool = False) -> Panel:
     """Read the source, less every bar that may still change. `opening` says that the account is a new one."""
-    panel = on_shared_periods(config, load_panel(config.model_copy(update={"resample": None})))
+    panel = on_shared_periods(config, read(config).panel())
     # Fetching by ticker has left those out already, by what the vendor says of the session.
     members = panel.members if config.tickers else [_closed(bars, config.exchange) for bars in panel.members]
     members = [bars for bars in members if len(bars)]

@@ -1,0 +1,190 @@
+"""Jumps that may be a split, a change of units or a bad price. Only the user can tell them from real moves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+
+from walkfold.arrays import Floats, Ints
+from walkfold.bars import Bars
+from walkfold.feeds.findings import Finding
+from walkfold.feeds.splits import Splits, vouched_for
+from walkfold.fills import repeats_close
+from walkfold.timing import DAY, Rhythm, show_time, wall_times
+
+# Moves are sized as factors: a halving and a doubling are both 2.
+LARGE = 1.8
+_SMALLEST_SPLIT = 1.5 / 1.04
+_LARGEST_REAL_MOVE = 8
+OTHER_UNITS = 50
+_RATIOS = np.array([*range(2, 11), 12, 15, 20, 25, 30, 40, 50, 100])
+
+RECENT_BARS = 60
+_FEWEST_BARS = 20
+_DEVIATIONS = 8
+
+SPLIT, UNITS, SPIKE = "suspected_split", "suspected_units", "suspected_tick"
+_CAUSES = {SPLIT: "a {} split", UNITS: "a change of units, a {} split, a bad price", SPIKE: "a bad price"}
+
+
+class Adjustment(Enum):
+    """What is known of a series' adjustment for splits, which decides the jumps that are asked about."""
+
+    NONE = auto()
+    CLOSE = auto()
+    """It has an adjusted close."""
+    LAGGING = auto()
+    """It has one, but its earlier bars may have been written before the split."""
+    STATED = auto()
+    """The user says that it is adjusted."""
+
+
+@dataclass(frozen=True)
+class Jump:
+    """A move from the close `before` to the price `after`, which is of the bar at position `bar`, on `date`."""
+
+    symbol: str
+    kind: str
+    bar: int
+    date: str
+    before: float
+    after: float
+
+    @property
+    def size(self) -> float:
+        return max(self.before / self.after, self.after / self.before)
+
+    @property
+    def ratio(self) -> str:
+        """The likeliest split, as new:old shares."""
+        sizes = np.array([1.5, 2.5, *_RATIOS, 1000])
+        size = sizes[np.abs(np.log(sizes / self.size)).argmin()]
+        if abs(np.log(size / self.size)) > 0.15:
+            size = round(self.size)
+        more, fewer = (size, 1) if size % 1 == 0 else (2 * size, 2)
+        return f"{more:.0f}:{fewer}" if self.after < self.before else f"{fewer}:{more:.0f}"
+
+    def key(self, several: bool) -> str:
+        """Return how --splits names the day, among `several` symbols or alone."""
+        return f"{self.symbol}@{self.date}" if several else self.date
+
+    def finding(self, several: bool) -> Finding:
+        key, cause = self.key(several), _CAUSES[self.kind].format(self.ratio)
+        split = f"--splits {key}={self.ratio}"
+        if self.kind == SPLIT:
+            advice = (
+                f"For a split, pass {split}. If the prices are already adjusted, pass --adjusted, "
+                f"or --splits {key}=1 for this jump alone."
+            )
+        elif self.kind == UNITS:
+            advice = f"To rescale the earlier prices, pass {split}. Correct a bad price. {_if_real(key)}"
+        else:
+            advice = f"Correct the row, or remove it. {_if_real(key)}"
+        back = " and back" if self.kind == SPIKE else ""
+        what = f"On {self.date} the price goes from {self.before:.6g} to {self.after:.6g}{back}"
+        return Finding(self.kind, 1, f"{what}, which may be {cause} or a real move.\n{advice}", self.symbol, True)
+
+
+def _if_real(key: str) -> str:
+    return f"If the move is real, pass --splits {key}=1."
+
+
+def explain(jumps: Sequence[Jump], several: bool) -> str:
+    """Write the message of a run that stops at these jumps."""
+    if len(jumps) == 1:
+        return f"{jumps[0].symbol}: {jumps[0].finding(several).message}"
+    lines = [f"{len(jumps):,} jumps may not be real moves:"]
+    for jump in jumps:
+        remedy = f"--splits {jump.key(several)}={jump.ratio}"
+        if jump.kind == SPIKE:
+            remedy = f"and back: correct the row, or --splits {jump.key(several)}=1"
+        lines.append(f"  {jump.symbol}  {jump.date}  {jump.before:.6g} to {jump.after:.6g}  {remedy}")
+    lines.append("Pass each split or change of units as shown, and each real move with =1 for its ratio.")
+    if any(jump.kind == SPLIT for jump in jumps):
+        lines.append("If the prices are already adjusted for splits, pass --adjusted.")
+    return "\n".join(lines)
+
+
+def find_jumps(bars: Bars, adjustment: Adjustment, splits: Splits) -> list[Jump]:
+    """Return the jumps to ask about, in bars to which the declared `splits` have been applied."""
+    # An open that repeats the previous close is no open, and would hide the jump.
+    opens = np.where(np.isnan(bars.open) | repeats_close(bars.open, bars.close), bars.close, bars.open)[1:]
+    sizes = np.maximum(factor_between(bars.close[:-1], opens), factor_between(bars.close[:-1], bars.close[1:]))
+    candidates = (np.flatnonzero(sizes >= _SMALLEST_SPLIT) + 1).tolist()
+    if not candidates:
+        return []
+    wall, vouched = wall_times(bars.local_times), vouched_for(bars, splits)
+    spans_days = Rhythm.of(wall[:50_000]).step > DAY
+    jumps, settled = [], 0
+    for bar in candidates:
+        if bar <= settled:
+            continue
+        before, after, close = bars.close[bar - 1], opens[bar - 1], bars.close[bar]
+        # A split falls between two days, which in a weekly bar may be after its open.
+        if spans_days and factor_between(before, after) < _SMALLEST_SPLIT:
+            after = close
+        overnight = wall[bar] // DAY > wall[bar - 1] // DAY
+        back = end_of_spike(bars.close, bar, LARGE)
+        size = factor_between(before, close)
+        if back and (vouched[bar] or not near_declared(wall, bar, back, splits)):
+            kind, after, settled = (None if adjustment is Adjustment.STATED else SPIKE), close, back
+        elif overnight and size < OTHER_UNITS and _may_be_split(bars.close, bar, after, adjustment):
+            kind = SPLIT
+        elif size >= (OTHER_UNITS if adjustment is Adjustment.STATED else _LARGEST_REAL_MOVE):
+            kind, after = UNITS, close
+        else:
+            kind = None
+        if kind and not vouched[bar]:
+            jumps.append(Jump(bars.symbol, kind, bar, show_time(int(wall[bar]) // DAY * DAY), before, after))
+    return jumps
+
+
+def near_declared(wall: Ints, bar: int, back: int, splits: Splits) -> bool:
+    """A split that is declared a day or two off leaves what looks like a spike."""
+    return any(ratio != 1 and wall[bar - 1] < day <= wall[back] for day, ratio in splits.items())
+
+
+def _may_be_split(closes: Floats, bar: int, after: float, adjustment: Adjustment) -> bool:
+    if adjustment in (Adjustment.CLOSE, Adjustment.STATED):
+        return False
+    before = closes[bar - 1]
+    if factor_between(after, closes[bar]) > factor_between(before, closes[bar]):
+        # It was undone by the close.
+        return False
+    size = float(factor_between(before, after))
+    miss = np.abs(size / _RATIOS - 1).min()
+    if miss <= 0.02:
+        return True
+    near_a_ratio = miss <= 0.035 or abs(size / 1.5 - 1) <= 0.04
+    large = size >= LARGE and adjustment is Adjustment.NONE
+    return bool(near_a_ratio or large) and is_huge(closes, bar, size)
+
+
+def factor_between(one: Floats | float, other: Floats | float) -> Floats:
+    return np.maximum(one / other, other / one)
+
+
+def is_huge(closes: Floats, bar: int, size: float) -> bool:
+    """Tell whether a move by this factor is over eight standard deviations of the returns before a bar.
+
+    Other jumps are left out of those, or one split would hide the next. At the very start, later ones fill in.
+    """
+    first = max(bar - RECENT_BARS - 1, 0)
+    returns = np.delete(np.diff(np.log(closes[first : max(bar + 1, _FEWEST_BARS)])), bar - first - 1 if bar else [])
+    usual = returns[np.abs(returns) < np.log(_SMALLEST_SPLIT)]
+    return not len(usual) or bool(np.log(size) > _DEVIATIONS * np.sqrt(np.mean(usual**2)))
+
+
+def end_of_spike(closes: Floats, bar: int, least: float) -> int | None:
+    """Return the bar at which a huge move of at least this factor is undone at once, if that is within three bars."""
+    before = closes[bar - 1]
+    size = float(factor_between(before, closes[bar]))
+    if size < least:
+        return None
+    for back in range(bar + 1, min(bar + 4, len(closes))):
+        if factor_between(before, closes[back]) < size**0.25 and is_huge(closes, bar, size):
+            return back
+        if factor_between(closes[bar], closes[back]) > size**0.25:
+            break
+    return None
