@@ -2,12 +2,17 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
 from numba.core import event
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+from walkfold.source import own_digest
 
 logger = logging.getLogger("walkfold")
 
@@ -18,9 +23,44 @@ YES, NO = cast(bool, np.True_), cast(bool, np.False_)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+class _Cache(FunctionCache):
+    """Numba's cache on disk, which by itself notices a change only in the kernel's own file, and not in a helper's."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, own_digest())
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except (OSError, EOFError, UnpicklingError):
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except OSError:
+            # The index is written first, and would lead to what an earlier version left under the same name.
+            with suppress(OSError):
+                self.flush()
+            _warn_uncached()
+
+
+@cache
+def _warn_uncached() -> None:
+    logger.warning("Compiled code cannot be kept, so every run compiles it. Name a writable folder in NUMBA_CACHE_DIR.")
+
+
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls. It is cached on disk, and runs without the interpreter's lock."""
-    return cast(_Function, njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function))
+    compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    try:
+        compiled._cache = _Cache(function)
+    except RuntimeError:
+        _warn_uncached()
+    return cast(_Function, compiled)
 
 
 def helper(function: _Function, fastmath: Any = False) -> _Function:

@@ -9,7 +9,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -19,16 +19,9 @@ import pandas as pd
 
 from walkfold.config import Config
 from walkfold.references import is_reference, load
+from walkfold.source import PACKAGE
 
-_PACKAGE = Path(__file__).parent
-_INSTALLED = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(_PACKAGE))
-
-
-@cache
-def own_digest() -> str:
-    """Return a digest of walkfold's own source."""
-    sources = sorted(_PACKAGE.rglob("*.py"), key=Path.as_posix)
-    return hashlib.sha256(b"".join(file.read_bytes().replace(b"\r", b"") for file in sources)).hexdigest()
+_INSTALLED = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(PACKAGE))
 
 
 class Code:

@@ -16,9 +16,10 @@ from walkfold.errors import WalkfoldError, describe
 from walkfold.feeds import load_panel
 from walkfold.panel import Panel, all_times
 from walkfold.signals import Terms
+from walkfold.source import own_digest
 from walkfold.sweep.grid import Grid
 from walkfold.timing import iso_time
-from walkfold.usercode import Code, own_digest
+from walkfold.usercode import Code
 
 # Cells that differ only in these are made together, as lines of one table.
 _NUMBERS = Terms._fields[: Terms._fields.index("long_only")]
@@ -80,6 +81,10 @@ class Plan:
     @property
     def bars_key(self) -> str:
         return hashlib.sha256(self.times.as_unit("ns").asi8.tobytes()).hexdigest()
+
+    @property
+    def data_keys(self) -> set[str]:
+        return {batch.panel.fingerprint for batch in self.batches}
 
     def config_of(self, cell: int) -> Config:
         """Return the options that repeat one cell as a backtest."""

@@ -2,13 +2,15 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-from walkfold.errors import ConfigError, describe
+from walkfold.errors import ConfigError, WalkfoldError, describe
 from walkfold.parallel import spread, stream_threads
-from walkfold.usercode import Code, own_digest
+from walkfold.source import own_digest
+from walkfold.usercode import Code
 
 Task = tuple[Any, Callable[[], Any]]
 """A label, which stays here, and the work."""
@@ -86,6 +88,8 @@ def workers_for(scheduler: Any, code: Code, jobs: int) -> Iterator[Cores]:
         return
     try:
         from distributed import Client
+        from distributed.client import ClosedClientError
+        from distributed.comm import CommClosedError
     except ImportError:
         raise ConfigError('--scheduler needs Dask. In the walkfold folder, run: pip install ".[dask]"') from None
     try:
@@ -97,6 +101,11 @@ def workers_for(scheduler: Any, code: Code, jobs: int) -> Iterator[Cores]:
     try:
         _check_workers(client)
         yield Cluster(code, client)
+    except (CancelledError, ClosedClientError, CommClosedError) as error:
+        raise WalkfoldError(
+            f"The Dask scheduler was lost ({describe(error)}).\n"
+            "Start it again, and repeat the command. Finished cells are in the store, if the sweep has one."
+        ) from error
     finally:
         if client is not scheduler:
             client.close()
@@ -104,7 +113,7 @@ def workers_for(scheduler: Any, code: Code, jobs: int) -> Iterator[Cores]:
 
 def _check_workers(client: Any) -> None:
     def digest() -> str:
-        from walkfold.usercode import own_digest
+        from walkfold.source import own_digest
 
         return own_digest()
 
