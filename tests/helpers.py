@@ -1,12 +1,17 @@
 """Generated prices and small tools shared by the tests."""
 
 import json
+import os
+import shutil
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import backtrader as bt
 import numpy as np
 import pandas as pd
+import pytest
 from scipy.signal import lfilter
 
 import walkfold
@@ -96,6 +101,21 @@ class Outcome:
         assert "Traceback" not in self.err
         for fragment in fragments:
             assert fragment in self.err, self.err
+
+
+def unprivileged(*commands, **environment):
+    """Run walkfold's commands in a process that file permissions bind, as they do not bind root."""
+    prefix = []
+    if os.geteuid() == 0:
+        prefix = ["setpriv", "--bounding-set", "-dac_override", "--inh-caps", "-dac_override"]
+        if not shutil.which("setpriv") or subprocess.run([*prefix, "true"]).returncode:
+            pytest.skip("root needs setpriv to give up its rights")
+    outcomes = []
+    for command in commands:
+        words = [*prefix, sys.executable, "-m", "walkfold", *command.split()]
+        done = subprocess.run(words, capture_output=True, text=True, env=os.environ | environment)
+        outcomes.append(Outcome(done.returncode, done.stdout, done.stderr))
+    return outcomes
 
 
 def ragged(seed=0, bars=260):

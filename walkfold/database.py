@@ -1,12 +1,16 @@
 """SQLite files that carry a format version, and errors that say what is wrong with one."""
 
+import os
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from walkfold.errors import DataError
+
+_MOST_ROWS_A_PAGE = 32
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,14 @@ class Kind:
 
 
 @contextmanager
-def open_database(path: Path | None, kind: Kind) -> Iterator[sqlite3.Connection]:
-    """Open or create a file, or with no path a database in memory. Each ``with connection:`` block commits whole."""
+def open_database(path: Path | None, kind: Kind, reading: bool = False) -> Iterator[sqlite3.Connection]:
+    """Open or create a file, or with no path a database in memory. Each ``with connection:`` block commits whole.
+
+    A file that is only for `reading` need not be writable.
+    """
     with _explained(path, kind):
-        if path:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        connection = sqlite3.connect(path or ":memory:", timeout=60, check_same_thread=False)
+        address = _address(path, reading) if path else ":memory:"
+        connection = sqlite3.connect(address, timeout=60, check_same_thread=False, uri=True)
     with closing(connection), _explained(path, kind, sqlite3.Error):
         mark, version = (
             connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
@@ -47,12 +53,24 @@ def open_database(path: Path | None, kind: Kind) -> Iterator[sqlite3.Connection]
         yield connection
 
 
+def _address(path: Path, reading: bool) -> str:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    address = path.absolute().as_uri()
+    if not path.exists() or (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+        return address
+    if not reading:
+        raise PermissionError("it is read-only")
+    # SQLite would try to create a write-ahead log beside it. Where there is none, the file is whole.
+    return f"{address}?{'mode=ro' if Path(f'{path}-wal').exists() else 'immutable=1'}"
+
+
 def migrate(connection: sqlite3.Connection, kind: Kind) -> None:
     """Bring a database of an earlier format up to date, whole or not at all."""
-    if pending := _pending(connection, kind):
+    if _pending(connection, kind):
         with connection:
             connection.execute("BEGIN IMMEDIATE")
-            for migration in pending:
+            # Another process may have got there first.
+            for migration in _pending(connection, kind):
                 migration(connection)
             connection.execute(f"PRAGMA user_version = {kind.format}")
 
@@ -67,6 +85,39 @@ def up_to_date(connection: sqlite3.Connection, kind: Kind) -> Iterator[sqlite3.C
         connection.backup(copy)
         migrate(copy, kind)
         yield copy
+
+
+def salvage(connection: sqlite3.Connection, copy: Path) -> bool:
+    """If the database's structure is damaged, keep a `copy` of it, rebuild it from its readable rows, and say so."""
+    try:
+        if connection.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]:
+            return False
+    except sqlite3.DatabaseError as error:
+        if not error.sqlite_errorname.startswith("SQLITE_CORRUPT"):
+            raise
+    # An empty name makes a temporary file.
+    with closing(sqlite3.connect("")) as rebuilt, closing(sqlite3.connect(copy)) as kept:
+        connection.backup(kept)
+        for name in ("application_id", "user_version"):
+            rebuilt.execute(f"PRAGMA {name} = {connection.execute(f'PRAGMA {name}').fetchone()[0]}")
+        for table, schema in connection.execute("SELECT name, sql FROM sqlite_master WHERE type = 'table'").fetchall():
+            rebuilt.execute(schema)
+            for row in readable_rows(connection, table):
+                rebuilt.execute(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+        rebuilt.commit()
+        rebuilt.backup(connection)
+    return True
+
+
+def readable_rows(connection: sqlite3.Connection, table: str) -> Iterator[tuple[Any, ...]]:
+    """Yield a table's rows, each fetched by itself, so that a damaged page costs only those on it."""
+    try:
+        rowids: Iterable[int] = [rowid for [rowid] in connection.execute(f"SELECT rowid FROM {table} NOT INDEXED")]
+    except sqlite3.DatabaseError:
+        rowids = range(1, connection.execute("PRAGMA page_count").fetchone()[0] * _MOST_ROWS_A_PAGE)
+    for rowid in rowids:
+        with suppress(sqlite3.DatabaseError):
+            yield from connection.execute(f"SELECT * FROM {table} WHERE rowid = ?", [rowid]).fetchall()
 
 
 def _pending(connection: sqlite3.Connection, kind: Kind) -> tuple[Callable[[sqlite3.Connection], None], ...]:

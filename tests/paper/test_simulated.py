@@ -377,8 +377,8 @@ def test_a_damaged_or_newer_file_is_explained_and_left_alone(cli, damage):
         (["step"], "--state DIR"),
         (["stats"], "Did you mean status"),
         (["status", "--state", "a"], "no account"),
-        (["step", "--state", "a", "--calendar", "NYSX"], "unknown"),
-        (["run", "--state", "a", "--broker", "alpaca", "--replay", 5], "old bars"),
+        (["step", "demo", "--state", "a", "--calendar", "NYSX"], "unknown"),
+        (["run", "demo", "--state", "a", "--broker", "alpaca", "--replay", 5], "old bars"),
     ],
 )
 def test_bad_commands_are_refused(cli, words, message):

@@ -106,12 +106,15 @@ def explain(jumps: Sequence[Jump], several: bool) -> str:
     return "\n".join(lines)
 
 
-def find_jumps(bars: Bars, adjustment: Adjustment, splits: Splits) -> list[Jump]:
-    """Return the jumps to ask about, in bars to which the declared `splits` have been applied."""
+def find_jumps(bars: Bars, adjustment: Adjustment, splits: Splits, least_spike: float = LARGE) -> list[Jump]:
+    """Return the jumps to ask about, in bars to which the declared `splits` have been applied.
+
+    A move that is undone at once is asked about from a factor of `least_spike`.
+    """
     # An open that repeats the previous close is no open, and would hide the jump.
     opens = np.where(np.isnan(bars.open) | repeats_close(bars.open, bars.close), bars.close, bars.open)[1:]
     sizes = np.maximum(factor_between(bars.close[:-1], opens), factor_between(bars.close[:-1], bars.close[1:]))
-    candidates = (np.flatnonzero(sizes >= _SMALLEST_SPLIT) + 1).tolist()
+    candidates = (np.flatnonzero(sizes >= min(_SMALLEST_SPLIT, least_spike)) + 1).tolist()
     if not candidates:
         return []
     wall, vouched = wall_times(bars.local_times), vouched_for(bars, splits)
@@ -125,7 +128,7 @@ def find_jumps(bars: Bars, adjustment: Adjustment, splits: Splits) -> list[Jump]
         if spans_days and factor_between(before, after) < _SMALLEST_SPLIT:
             after = close
         overnight = wall[bar] // DAY > wall[bar - 1] // DAY
-        back = end_of_spike(bars.close, bar, LARGE)
+        back = end_of_spike(bars.close, bar, least_spike)
         size = factor_between(before, close)
         if back and (vouched[bar] or not near_declared(wall, bar, back, splits)):
             kind, after, settled = (None if adjustment is Adjustment.STATED else SPIKE), close, back

@@ -14,7 +14,7 @@ from walkfold.config import PollOptions, holds_object, to_record
 from walkfold.database import migrate, open_database, up_to_date
 from walkfold.errors import ConfigError, DataError
 from walkfold.paper.alpaca import AlpacaBroker, Stopped
-from walkfold.paper.closing import closed_bars
+from walkfold.paper.closing import Source, closed_bars
 from walkfold.paper.difference import Difference
 from walkfold.paper.export import to_result
 from walkfold.paper.formats import ACCOUNT
@@ -25,6 +25,7 @@ from walkfold.paper.settings import PaperConfig, for_reading, settle
 from walkfold.paper.status import AccountStatus
 from walkfold.paper.step import broker_of, step
 from walkfold.paper.trader import Trader
+from walkfold.paper.vetting import Vetting
 from walkfold.result import Result
 from walkfold.timing import iso_time, moment_span, show_time, wall_times
 
@@ -54,16 +55,27 @@ class PaperAccount:
 
     @property
     def is_open(self) -> bool:
-        if not self.file.is_file():
+        if not self._has_file:
             return False
-        with open_database(self.file, ACCOUNT) as connection:
+        with open_database(self.file, ACCOUNT, reading=True) as connection:
             return not Journal(connection).is_empty
+
+    @property
+    def _has_file(self) -> bool:
+        try:
+            return self.file.stat().st_size > 0
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        except OSError as error:
+            raise ConfigError(f"Cannot look in {self.file.parent}: {error.strerror}. Check --state.") from error
 
     def step(self, data: Any = None, *, config: _File = None, **options: Any) -> AccountStatus | None:
         """Handle every bar that has closed since the last step. Returns None while `start` is still ahead."""
+        given = self._with_objects(data, options)
+        self._check_opening(config, given)
         with self._writing() as journal:
-            settings = _settings(journal, config, self._with_objects(data, options))
-            trader = step(journal, settings, closed_bars(settings, journal.is_empty))
+            settings = _settings(journal, config, given)
+            trader = step(journal, settings, closed_bars(settings, journal.state()))
             return AccountStatus.of(trader) if trader else None
 
     def run(
@@ -72,13 +84,15 @@ class PaperAccount:
         """Step whenever a bar is due, through outages, until `stop` is set or a `replay` has reached the end."""
         own = PollOptions.parse({name: options.pop(name, None) for name in PollOptions.declared()})
         stop, given = stop or threading.Event(), self._with_objects(data, options)
+        self._check_opening(config, given)
         with self._writing() as journal:
             if own.replay:
                 _replay(journal, config, given, own.replay, stop)
                 return
             while not stop.is_set():
-                pause = _poll(journal, _settings(journal, config, given), own.poll)
-                given["accept_changes"] = None
+                trader, pause = _poll(journal, _settings(journal, config, given), own.poll)
+                if trader:
+                    given |= {"accept_changes": None, "adjusted": None}
                 clocks.current().sleep(pause, stop)
 
     def status(self) -> AccountStatus:
@@ -95,7 +109,8 @@ class PaperAccount:
         with self._reading() as journal:
             trader = self._trader(journal)
             trader.config = _settings(journal, None, self._with_objects(data, options))
-            return Difference.of(trader, as_journalled(trader, closed_bars(trader.config)))
+            source = closed_bars(trader.config, journal.state(), asking=False)
+            return Difference.of(trader, as_journalled(trader, source.panel))
 
     def resume(self) -> None:
         """Trade again after the drawdown stop, and take on an outside broker's positions where they differ."""
@@ -116,8 +131,15 @@ class PaperAccount:
             trader.commit()
 
     def _require_account(self, found: bool = True) -> None:
-        if not (found and self.file.is_file()):
+        if not (found and self._has_file):
             raise ConfigError(f"There is no account in {self.file.parent}. Open one with walkfold paper step.")
+
+    def _check_opening(self, config: _File, given: dict[str, Any]) -> None:
+        """Refuse the options of a new account before anything is created for it."""
+        if not self._has_file:
+            settle(None, config, given)
+            if self.file.exists():
+                logger.warning("%s is empty, so a new account opens in it.", self.file)
 
     def _with_objects(self, data: Any, options: dict[str, Any]) -> dict[str, Any]:
         """Add the Python objects of earlier calls, which the file cannot keep, and remember those of this one."""
@@ -136,7 +158,11 @@ class PaperAccount:
     @contextmanager
     def _reading(self) -> Iterator[Journal]:
         self._require_account()
-        with clocks.using(self._clock), open_database(self.file, ACCOUNT) as file, up_to_date(file, ACCOUNT) as current:
+        with (
+            clocks.using(self._clock),
+            open_database(self.file, ACCOUNT, reading=True) as file,
+            up_to_date(file, ACCOUNT) as current,
+        ):
             # One read transaction, so that a step in another process cannot change the journal midway.
             current.execute("BEGIN")
             yield Journal(current)
@@ -152,10 +178,13 @@ class PaperAccount:
                 raise ConfigError(
                     f"Another process is using the account in {self.file.parent}. Stop it, or wait until it is done."
                 ) from None
+            except OSError as error:
+                raise ConfigError(f"Cannot lock {error.filename}: {error.strerror}. Check its permissions.") from error
             with lock:
                 journal = Journal(connection)
                 journal.check()
                 migrate(connection, ACCOUNT)
+                journal.write_ahead()
                 yield journal
 
 
@@ -164,27 +193,27 @@ def _settings(journal: Journal, file: _File, given: dict[str, Any]) -> PaperConf
     return settle(state and state["facts"], file, given)
 
 
-def _poll(journal: Journal, config: PaperConfig, poll: float) -> float:
-    """Step once, and return how long to sleep. An open account outlasts a source or broker that fails."""
+def _poll(journal: Journal, config: PaperConfig, poll: float) -> tuple[Trader | None, float]:
+    """Step once, and say how long to sleep. An open account outlasts a source or broker that fails."""
     try:
-        trader = step(journal, config, closed_bars(config, journal.is_empty))
+        trader = step(journal, config, closed_bars(config, journal.state()))
     except (DataError, Stopped) as error:
         journal.discard()
         if journal.is_empty:
             raise
         logger.warning("%s\nTrying again in %g seconds.", error, poll)
-        return poll
+        return None, poll
     pause = poll if trader is None else seconds_to_sleep(trader, poll)
     if pause > 2 * poll:
         logger.info("Nothing is due for %.1f hours.", pause / 3600)
-    return pause
+    return trader, pause
 
 
 def _replay(journal: Journal, file: _File, given: dict[str, Any], speed: float, stop: threading.Event) -> None:
     config, state = _settings(journal, file, given), journal.state()
     if config.broker != "simulated":
         raise ConfigError("--replay feeds old bars, which must not reach an outside broker. Leave one of them out.")
-    source, clock = closed_bars(config, journal.is_empty), clocks.current()
+    (source, vetting), clock = closed_bars(config, state), clocks.current()
     start = config.start or iso_time(source.times[-min(_REPLAYED_BARS, len(source) // 2)], source.daily)
     done = int(wall_times(source.times).searchsorted(moment_span(start, source.times.tz, source.daily)[0]))
     if state:
@@ -194,7 +223,9 @@ def _replay(journal: Journal, file: _File, given: dict[str, Any], speed: float, 
     began, shown = clock.now(), 0
     while not stop.is_set() and shown < len(source):
         shown = min(done + int((clock.now() - began).total_seconds() * speed), len(source))
-        step(journal, _settings(journal, file, given | {"start": start}), source.until(source.times[max(shown, 1) - 1]))
+        found = vetting if shown == len(source) else Vetting(config, vetting.several)
+        fed = Source(source.until(source.times[max(shown, 1) - 1]), found)
+        step(journal, _settings(journal, file, given | {"start": start}), fed)
         clock.sleep(
             max((shown + 1 - done) / speed - (clock.now() - began).total_seconds(), 0) * (shown < len(source)), stop
         )

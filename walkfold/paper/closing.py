@@ -1,6 +1,7 @@
 """Which of a source's bars have closed, and when the next one will. Instants are UTC nanoseconds."""
 
 import logging
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,12 @@ from walkfold.backtest import on_shared_periods, traded_bars
 from walkfold.bars import Bars
 from walkfold.errors import DataError
 from walkfold.feeds import read
+from walkfold.feeds.jumps import Adjustment
 from walkfold.feeds.resample import check_sessions, resample
 from walkfold.panel import Panel
 from walkfold.paper.settings import PaperConfig
+from walkfold.paper.trader import Instrument
+from walkfold.paper.vetting import Vetting
 from walkfold.sessions import Sessions
 from walkfold.timing import DAY, HOUR, Rhythm, show_time, wall_times
 
@@ -39,20 +43,68 @@ def following(times: pd.DatetimeIndex, config: PaperConfig) -> int:
     return rhythm.next_time(int(wall[-1]))
 
 
-def closed_bars(config: PaperConfig, opening: bool = False) -> Panel:
-    """Read the source, less every bar that may still change. `opening` says that the account is a new one."""
-    panel = on_shared_periods(config, read(config).panel())
-    # Fetching by ticker has left those out already, by what the vendor says of the session.
-    members = panel.members if config.tickers else [_closed(bars, config.exchange) for bars in panel.members]
-    members = [bars for bars in members if len(bars)]
+class Source(NamedTuple):
+    """The bars that an account may take, and the checks that held others back."""
+
+    panel: Panel
+    vetting: Vetting
+
+
+def closed_bars(config: PaperConfig, state: dict[str, Any] | None, asking: bool = True) -> Source:
+    """Read the source, less every bar that may still change or is in doubt.
+
+    `state` is the account's, or None for a new one. Without `asking`, no bar stops the reading.
+    """
+    reading = read(config)
+    panel, vetting = on_shared_periods(config, reading.panel()), Vetting(config, len(reading.bars) > 1)
+    handled, members = _handled_until(state), []
+    for bars in _well_dated(panel, state, vetting):
+        # Fetching by ticker has left the unfinished bar out already, by what the vendor says of the session.
+        bars = bars if config.tickers else _closed(bars, config.exchange)
+        first_new, adjustment = _count_until(bars, handled.get(bars.symbol)), reading.adjustments[bars.symbol]
+        if bars.symbol in handled and adjustment is not Adjustment.NONE and not config.adjusted:
+            adjustment = Adjustment.LAGGING
+        if len(bars):
+            members.append(vetting.checked(bars, first_new if asking else len(bars), adjustment))
     if not members:
-        raise DataError("No bar of the data has closed yet. Check its dates, --tz and --calendar.")
+        raise DataError(
+            " ".join(vetting.waiting) or "No bar of the data has closed yet. Check its dates, --tz and --calendar."
+        )
     if span := config.resample:
         # An open account cannot change its --tz, and keeps the days that it began with.
-        for bars in members if opening and not config.tz else ():
+        for bars in members if state is None and not config.tz else ():
             check_sessions(bars, span)
         members = [resample(bars, span, following(bars.local_times, config)) for bars in members]
-    return traded_bars(config, Panel(tuple(members), panel.notes))
+    return Source(traded_bars(config, Panel(tuple(members), panel.notes)), vetting)
+
+
+def _handled_until(state: dict[str, Any] | None) -> dict[str, pd.Timestamp]:
+    """Return the end of each symbol's journalled bars. A date stands for the whole day."""
+    if state is None:
+        return {}
+    rest_of_day = pd.Timedelta(DAY - 1 if state["facts"]["step"] >= DAY else 0)
+    instruments = [Instrument(**one) for one in state["instruments"] if one["last"] is not None]
+    return {one.symbol: one.times([one.last])[0] + rest_of_day for one in instruments}
+
+
+def _count_until(bars: Bars, end: pd.Timestamp | None) -> int:
+    if end is None:
+        return 0
+    if end.tz and bars.times.tz:
+        return int(np.sum(bars.times <= end))
+    return int(np.sum(wall_times(bars.local_times) <= end.tz_localize(None).value))
+
+
+def _well_dated(panel: Panel, state: dict[str, Any] | None, vetting: Vetting) -> list[Bars]:
+    """Leave out the newest time, if it may be mistyped."""
+    members, newest, earlier = list(panel.members), panel.times[-1], panel.times[:-1]
+    known = [time.value for time in (*earlier[-1:], *_handled_until(state).values())]
+    if not known or (state is None and len(earlier) < 2):
+        return members
+    step = state["facts"]["step"] if state else step_of(earlier)
+    if not vetting.is_misdated(members, newest, newest.value - max(known), step):
+        return members
+    return [bars.take(bars.times < newest) for bars in members if bars.times[0] < newest]
 
 
 def _closed(bars: Bars, exchange: str | None) -> Bars:

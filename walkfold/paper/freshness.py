@@ -22,7 +22,7 @@ def overdue_bars(trader: Trader, symbol: str, most: int) -> int | None:
 def seconds_to_sleep(trader: Trader, poll: float) -> float:
     """Sleep until the next bar closes, or the market opens for orders that wait. Poll once either is due."""
     exchange = trader.config.exchange
-    if not exchange or trader.facts["waiting"] or trader.config.resample:
+    if not exchange or trader.facts["waiting"] or trader.facts["doubts"] or trader.config.resample:
         return poll
     sessions, present = Sessions.around(exchange, now()), now()
     wake = sessions.next_end(max(last_end(trader, one) for one in trader.instruments), trader.facts["step"])

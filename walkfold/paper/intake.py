@@ -1,7 +1,9 @@
 """From the source as it now stands to the bars that the account has not seen, on the account's own scale."""
 
 import logging
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,10 +11,13 @@ import pandas as pd
 from walkfold.arrays import Floats, Ints
 from walkfold.bars import Bars
 from walkfold.errors import DataError
+from walkfold.feeds.jumps import RECENT_BARS, factor_between
+from walkfold.feeds.splits import declared_for
 from walkfold.fills import JUDGED_BARS, opens_to_fill_at
 from walkfold.panel import Panel
 from walkfold.paper.closing import ends_of, now
 from walkfold.paper.trader import Instrument, Quote, Trader
+from walkfold.paper.vetting import Vetting
 from walkfold.periods import period_unit, restamped
 from walkfold.timing import HOUR, LAPSE, show_time, wall_times
 
@@ -21,6 +26,8 @@ logger = logging.getLogger("walkfold")
 _COMPARED_BARS = 21
 # Vendors round adjusted prices afresh for each download.
 _ROUNDING = 2e-5
+_SAME_CLOSE = 1.02
+_SMALLEST_SPLIT = 1.2
 
 
 def as_journalled(trader: Trader, source: Panel) -> Panel:
@@ -34,19 +41,31 @@ def as_journalled(trader: Trader, source: Panel) -> Panel:
     return source.stamped(times)
 
 
-def new_bars(trader: Trader, source: Panel) -> list[tuple[int, list[Quote | None]]]:
-    """Return each time past the frontier whose bars are all in, with every symbol's bar or None."""
+def new_bars(
+    trader: Trader, source: Panel, vetting: Vetting, earlier_splits: Mapping[str, float] | None
+) -> list[tuple[int, list[Quote | None]]]:
+    """Return each time past the frontier whose bars are all in and beyond doubt, with every symbol's bar or None."""
     by_time: dict[int, list[Quote | None]] = {}
-    frontier, until = trader.frontier, _complete_until(trader, source)
+    frontier, trusted = trader.frontier, []
     for bars in source.members:
-        i = trader.symbols.index(bars.symbol)
-        one, instants = trader.instruments[i], bars.times.as_unit("ns").asi8
+        one = trader.instruments[trader.symbols.index(bars.symbol)]
         if (bars.times.tz is None) != (one.zone is None):
             raise DataError(f"{one.symbol}: the times have gained or lost a time zone. Write them as before.")
-        for message in _compare(trader, one, bars):
+        declared = _splits_ahead(one, trader.config.splits) / _splits_ahead(one, earlier_splits)
+        for message in _compare(trader, one, bars, one.scale * declared):
             if trader.journal.note(message):
                 logger.warning(message)
+        trusted.append(bars.take(slice(-1)) if _waits_at_seam(trader, one, bars, vetting) else bars)
+    until = _complete_until(trader, source)
+    # The other symbols keep pace with a bar that waits, until they have a later one.
+    newest = max(bars.times[-1].value for bars in source.members)
+    until = min([until, *(time.value - 1 for time in vetting.held_times if time.value >= newest)])
+    for bars in trusted:
+        i = trader.symbols.index(bars.symbol)
+        one, instants = trader.instruments[i], bars.times.as_unit("ns").asi8
         new = (instants <= until) & (True if frontier is None else instants > frontier)
+        if not new.any():
+            continue
         opens, closes = bars.open[new] * one.scale, bars.close[new] * one.scale
         prices = (_fill_opens(trader, one, bars, instants[new], opens, closes), closes, bars.raw_close[new], opens)
         lines = zip(wall_times(one.times(instants[new])).tolist(), *(price.tolist() for price in prices), strict=True)
@@ -55,12 +74,32 @@ def new_bars(trader: Trader, source: Panel) -> list[tuple[int, list[Quote | None
     return sorted(by_time.items())
 
 
+def _splits_ahead(one: Instrument, splits: Mapping[str, float] | None) -> float:
+    """Return the shares that one share becomes through the declared splits after a symbol's last journalled bar."""
+    if one.last is None:
+        return 1.0
+    last = wall_times(one.times([one.last]))[0]
+    return math.prod(ratio for day, ratio in declared_for(one.symbol, splits).items() if day > last)
+
+
+def _waits_at_seam(trader: Trader, one: Instrument, bars: Bars, vetting: Vetting) -> bool:
+    """Check the step from the journal to the first new bar, unless the source has made the same step itself."""
+    instants = bars.times.as_unit("ns").asi8
+    first = int(instants.searchsorted(trader.frontier or 0, "right"))
+    if one.last is None or first == len(bars):
+        return False
+    journalled = trader.journalled(one, RECENT_BARS + 1)
+    if first and factor_between(journalled.close[-1], bars.close[first - 1] * one.scale) < _SAME_CLOSE:
+        return False
+    new = bars.take(slice(first, None))
+    return vetting.check_seam(journalled, replace(new, open=new.open * one.scale, close=new.close * one.scale))
+
+
 def _fill_opens(trader: Trader, one: Instrument, source: Bars, instants: Ints, opens: Floats, closes: Floats) -> Floats:
     """Judge new bars' opens by the journalled bars before them, which the source may no longer hold."""
-    query = "SELECT time, open, close FROM bars WHERE symbol = ? ORDER BY time DESC LIMIT ?"
-    past = trader.journal.table(query, one.symbol, JUDGED_BARS + 1)[::-1]
-    instants = np.r_[past["time"].to_numpy(dtype=np.int64), instants]
-    opens, closes = np.r_[past["open"].to_numpy(dtype=float), opens], np.r_[past["close"].to_numpy(dtype=float), closes]
+    past = trader.journalled(one, JUDGED_BARS + 1)
+    instants = np.r_[past.times.asi8, instants]
+    opens, closes = np.r_[past.open, opens], np.r_[past.close, closes]
     factors = source.factor[source.times.as_unit("ns").asi8.searchsorted(instants).clip(max=len(source) - 1)]
     return opens_to_fill_at(trader.config.fill, wall_times(one.times(instants)), opens, closes, factors)[len(past) :]
 
@@ -86,15 +125,21 @@ def _complete_until(trader: Trader, source: Panel) -> int:
     return min(limits.values(), default=newest)
 
 
-def _compare(trader: Trader, one: Instrument, bars: Bars) -> Iterator[str]:
-    """Tell an adjustment, which rescales most recent bars alike, from revised and late ones."""
+def _compare(trader: Trader, one: Instrument, bars: Bars, expected: float) -> Iterator[str]:
+    """Tell an adjustment, which rescales most recent bars alike, from revised and late ones.
+
+    Where the source shares too few bars with the journal to tell, the scale becomes the `expected` one.
+    """
     query = "SELECT time, close FROM bars WHERE symbol = ? ORDER BY time DESC LIMIT ?"
     seen, instants = dict(trader.journal.rows(query, one.symbol, _COMPARED_BARS)), bars.times.as_unit("ns").asi8
     if not seen:
         return
     recent = np.flatnonzero((instants >= min(seen)) & (instants <= (trader.frontier or 0))).tolist()
     ratios = {bar: seen[instants[bar]] / bars.close[bar] for bar in recent if instants[bar] in seen}
-    scale = float(np.median(list(ratios.values()))) if len(ratios) > 2 else one.scale
+    measured = np.array(list(ratios.values()))
+    # One or two bars cannot tell a dividend from a revision, but no revision is as large as a split.
+    is_split = len(measured) and np.all(factor_between(measured, expected) > _SMALLEST_SPLIT)
+    scale = float(np.median(measured)) if len(measured) > 2 or is_split else expected
     if abs(scale / one.scale - 1) > _ROUNDING:
         yield (
             f"{one.symbol}: after {show_time(one.times([max(seen)])[0])} its history was adjusted by "

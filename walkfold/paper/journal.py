@@ -18,6 +18,11 @@ class Journal:
         if verdict != "ok":
             raise _damaged(" ".join(verdict.split()))
 
+    def write_ahead(self) -> None:
+        """Keep a write-ahead log, with which no reader holds up a commit, and make each commit outlast a power cut."""
+        self._db.execute("PRAGMA journal_mode = WAL")
+        self._db.execute("PRAGMA synchronous = FULL")
+
     @property
     def is_empty(self) -> bool:
         """Whether the account has yet to open."""
@@ -34,6 +39,8 @@ class Journal:
     def commit(self, state: dict[str, Any]) -> None:
         with self._db:
             self.put_state(state)
+        # Unless a reader still needs the old pages, this leaves the file whole by itself, for whoever copies it.
+        self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def put_state(self, state: dict[str, Any]) -> None:
         self._db.execute("REPLACE INTO state VALUES (1, ?)", [zlib.compress(json.dumps(state).encode(), 1)])

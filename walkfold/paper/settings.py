@@ -76,10 +76,19 @@ def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, give
     if given.get("start") is None and (start := values.pop("start", None)) and stored is None:
         logger.info("The start in %s, %s, is a backtest's. To replay from there, pass --start.", file, start)
     if stored is None:
+        if values.get("data") is None:
+            raise ConfigError(
+                "There is no account in that --state, and a new one needs its data named.\n"
+                "Check the folder's name, or give the data, as in walkfold paper step prices.csv --state DIR."
+            )
         return PaperConfig.parse((_AT_ALPACA if values.get("broker") == "alpaca" else {}) | values)
     kept = stored["options"]
     if file:
         kept = {name: kept[name] for name in (*_SETTLED, *_FREE) if name in kept}
+    # What the account or a file says of adjustment was said of earlier bars.
+    values["adjusted"] = None if is_default(given.get("adjusted")) else given["adjusted"]
+    if values.get("splits"):
+        values["splits"] = kept.get("splits", {}) | PaperConfig.check_all("splits", [values["splits"]])[0]
     stale = not_applying(kept | values)
     refuse_objects({name: value for name, value in kept.items() if name not in (*stale, *values)})
     return PaperConfig.parse({name: value for name, value in kept.items() if name not in stale} | values)

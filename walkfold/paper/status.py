@@ -47,7 +47,10 @@ class Position:
 
 @dataclass(frozen=True, repr=False)
 class AccountStatus:
-    """`halted` and `stopped` say why no orders are sent, if that is so. `events` holds the latest few."""
+    """`halted` and `stopped` say why no orders are sent, if that is so.
+
+    `events` holds the latest few. `waiting` says why the newest bars have not been taken, if they are in doubt.
+    """
 
     title: str
     broker: str
@@ -59,6 +62,7 @@ class AccountStatus:
     stopped: str | None
     positions: list[Position]
     events: list[str]
+    waiting: list[str]
 
     @classmethod
     def of(cls, trader: Trader) -> "AccountStatus":
@@ -72,9 +76,8 @@ class AccountStatus:
         events = [text for [text] in trader.journal.rows("SELECT message FROM events ORDER BY rowid DESC LIMIT 3")]
         title = f"{name_of(trader.symbols)}: {model_name(trader.facts['options'])} on paper"
         figures = (equity, trader.cash, equity - config.cash, equity / trader.planner.peak - 1)
-        return cls(
-            title, config.broker, *figures, trader.planner.halted, trader.facts.get("stopped"), positions, events[::-1]
-        )
+        stopped, waiting = trader.facts.get("stopped"), trader.facts.get("doubts", [])
+        return cls(title, config.broker, *figures, trader.planner.halted, stopped, positions, events[::-1], waiting)
 
     @property
     def has_no_model(self) -> bool:
@@ -108,6 +111,7 @@ class AccountStatus:
 
     def _verdict(self) -> list[str]:
         sentences = [" ".join(self.stopped.split())] if self.stopped else []
+        sentences += self.waiting
         if self.halted:
             sentences.append("Trading is halted by the drawdown stop or by ruin. To go on, run walkfold paper resume.")
         failed = [one for one in self.positions if one.refit_error]

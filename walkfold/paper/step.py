@@ -12,26 +12,32 @@ from walkfold.errors import ConfigError
 from walkfold.panel import Panel
 from walkfold.paper.alpaca import AlpacaBroker
 from walkfold.paper.broker import PaperBroker
-from walkfold.paper.closing import following, step_of
+from walkfold.paper.closing import Source, following, step_of
 from walkfold.paper.errors_seen import backtest_ranges
 from walkfold.paper.intake import as_journalled, new_bars
 from walkfold.paper.journal import Journal
 from walkfold.paper.settings import PaperConfig, changes
 from walkfold.paper.simulated import SimulatedBroker
 from walkfold.paper.trader import Trader
+from walkfold.paper.vetting import Vetting
 from walkfold.timing import DAY, iso_time, moment_span, show_time
 
 logger = logging.getLogger("walkfold")
 
 
-def step(journal: Journal, config: PaperConfig, source: Panel) -> Trader | None:
+def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None:
     """Returns None while a new account's start is still ahead."""
-    state = journal.state()
-    trader = _open(journal, config, source) if state is None else _carry_on(journal, config, source, state)
+    state, (panel, vetting) = journal.state(), source
+    trader = _open(journal, config, panel) if state is None else _carry_on(journal, config, panel, state)
     if trader is None:
         return None
+    earlier = trader.facts.get("options", {})
     trader.facts |= trader.config.record()
-    closings, was_halted = new_bars(trader, as_journalled(trader, source)), trader.planner.halted
+    # It silences no later jump, but a run that repeats the account must get past the same ones.
+    trader.facts["options"]["adjusted"] |= earlier.get("adjusted", False)
+    closings = new_bars(trader, as_journalled(trader, panel), vetting, earlier.get("splits"))
+    _report(trader, vetting)
+    was_halted = trader.planner.halted
     with broker_of(trader) as broker:
         broker.prepare(moving_on=bool(closings))
         for time, quotes in closings:
@@ -44,6 +50,12 @@ def step(journal: Journal, config: PaperConfig, source: Panel) -> Trader | None:
             logger.warning("Trading has halted, and every position is being closed. See walkfold paper status.")
         broker.send()
     return trader
+
+
+def _report(trader: Trader, vetting: Vetting) -> None:
+    trader.facts["doubts"] = list(vetting.waiting)
+    for message in [*(note for note in vetting.notes if trader.journal.note(note)), *vetting.waiting]:
+        logger.warning(message)
 
 
 @contextmanager

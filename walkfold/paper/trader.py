@@ -132,15 +132,15 @@ class Trader:
 
     def seen(self) -> Panel:
         """Return the bars as they were journalled."""
-        members = []
-        for one in self.instruments:
-            table = self.journal.table("SELECT time, open, close FROM bars WHERE symbol = ? ORDER BY time", one.symbol)
-            opens, closes = (table[name].to_numpy(dtype=np.float64) for name in ("open", "close"))
-            unknown, times = np.full(len(table), math.nan), one.times(table["time"])
-            members.append(
-                Bars(one.symbol, times, opens, unknown, unknown, closes, unknown, closes, (), one.utc_offset)
-            )
-        return Panel(tuple(members))
+        return Panel(tuple(map(self.journalled, self.instruments)))
+
+    def journalled(self, one: Instrument, latest: int = -1) -> Bars:
+        """Return a symbol's journalled bars: all, or the `latest` so many."""
+        query = "SELECT time, open, close FROM bars WHERE symbol = ? ORDER BY time DESC LIMIT ?"
+        table = self.journal.table(query, one.symbol, latest)[::-1]
+        opens, closes = (table[name].to_numpy(dtype=np.float64) for name in ("open", "close"))
+        unknown, times = np.full(len(table), math.nan), one.times(table["time"])
+        return Bars(one.symbol, times, opens, unknown, unknown, closes, unknown, closes, (), one.utc_offset)
 
     def admit(self, source: Panel) -> None:
         """Take on the source's new symbols, with their bars up to the frontier as warm-up, in the source's order."""

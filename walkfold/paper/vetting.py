@@ -1,0 +1,124 @@
+"""Keep doubtful bars from an account. A jump stops the step as it stops a run, and a doubtful newest bar waits."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from walkfold.bars import Bars
+from walkfold.errors import DataError
+from walkfold.feeds.jumps import LARGE, OTHER_UNITS, SPLIT, Adjustment, explain, factor_between, find_jumps, is_huge
+from walkfold.feeds.splits import Splits, declared_for, vouched_for
+from walkfold.feeds.ticks import SPIKE_FACTOR, without_bad_ticks
+from walkfold.paper.settings import PaperConfig
+from walkfold.timing import DAY, LAPSE, show_time
+
+_IMPLAUSIBLE_MOVE = 1.3
+
+
+@dataclass(eq=False)
+class Vetting:
+    """The checks of one step, and what they found.
+
+    Attributes
+    ----------
+    several : bool
+        Whether the source holds several symbols.
+    waiting : list of str
+        Why bars wait.
+    held_times : list of pandas.Timestamp
+        The times of those whose price is in doubt.
+    notes : list of str
+        The bad prices that were left out of new bars.
+    """
+
+    config: PaperConfig
+    several: bool
+    waiting: list[str] = field(default_factory=list)
+    held_times: list[pd.Timestamp] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def is_misdated(self, members: list[Bars], newest: pd.Timestamp, gap: int, step: int) -> bool:
+        """Tell whether the newest time lies so far ahead that, were it mistyped, every true bar would come too late."""
+        owners = [bars for bars in members if bars.times[-1] == newest]
+        if gap <= max(LAPSE, 3 * step) or any(vouched_for(bars, self._splits(bars))[-1] for bars in owners):
+            return False
+        self._wait(owners[0], f"it comes {gap // DAY} days after the one before")
+        return True
+
+    def checked(self, bars: Bars, first_new: int, adjustment: Adjustment, is_newest: bool = True) -> Bars:
+        """Return the bars that can be trusted. Those before `first_new` are in the journal, and are not asked about."""
+        splits = self._splits(bars)
+        good, findings = without_bad_ticks(bars, splits)
+        if first_new == len(bars):
+            return good
+        start = int(good.times.searchsorted(bars.times[first_new]))
+        # A bar that had to wait is not borne out if the next one undoes it.
+        least_spike = _IMPLAUSIBLE_MOVE if first_new else LARGE
+        jumps = [jump for jump in find_jumps(good, adjustment, splits, least_spike) if jump.bar >= start]
+        last, doubt = len(good) - 1, None
+        if is_newest and good.times[last] != bars.times[-1]:
+            doubt = f"its close of {bars.raw_close[-1]:.6g} is far outside its high and low"
+        elif is_newest and not any(jump.kind == SPLIT and jump.bar == last for jump in jumps):
+            doubt = _implausible_move(good, adjustment, splits)
+            if doubt:
+                good, jumps = good.take(slice(last)), [jump for jump in jumps if jump.bar < last]
+        if jumps:
+            raise DataError(explain(jumps, self.several))
+        if doubt:
+            self._wait(bars, doubt)
+            self.held_times.append(bars.times[-1])
+        elif _count_prices(good, start) < _count_prices(bars, first_new):
+            self.notes += [f"{bars.symbol}: {finding.message}" for finding in findings]
+        return good
+
+    def check_seam(self, journalled: Bars, new: Bars) -> bool:
+        """Check the first of the `new` bars, on the account's scale, against the journal. Returns whether it waits."""
+        closes, unknown = np.r_[journalled.close, new.close[0]], np.full(len(journalled) + 1, np.nan)
+        joined = replace(
+            journalled,
+            times=journalled.times.append(
+                new.times[:1].tz_convert(journalled.times.tz) if new.times.tz else new.times[:1]
+            ),
+            open=np.r_[unknown[1:], new.open[0]],
+            high=unknown,
+            low=unknown,
+            close=closes,
+            raw_close=closes,
+            volume=unknown,
+        )
+        # No export has adjusted the one for the other, whatever its columns are called.
+        adjustment = Adjustment.STATED if self.config.adjusted else Adjustment.NONE
+        trusted = self.checked(joined, len(journalled), adjustment, is_newest=len(new) == 1)
+        return bool(trusted.times[-1] != joined.times[-1])
+
+    def _splits(self, bars: Bars) -> Splits:
+        return declared_for(bars.symbol, self.config.splits)
+
+    def _wait(self, bars: Bars, why: str) -> None:
+        time = bars.local_times[-1]
+        key = f"{bars.symbol}@{time.date()}" if self.several else time.date()
+        self.waiting.append(
+            f"{bars.symbol}: the bar of {show_time(time)} waits, since {why}. It is taken once it is corrected, or "
+            f"the next bar bears it out, or you confirm it with --splits {key}=1."
+        )
+
+
+def _count_prices(bars: Bars, first: int) -> int:
+    return len(bars) - first + int(np.isfinite(bars.open[first:]).sum())
+
+
+def _implausible_move(bars: Bars, adjustment: Adjustment, splits: Splits) -> str | None:
+    """Say why the last close is hard to believe, if it is."""
+    last = len(bars) - 1
+    if not last or vouched_for(bars, splits)[last]:
+        return None
+    size = float(factor_between(*bars.close[-2:]))
+    huge = size >= _IMPLAUSIBLE_MOVE and adjustment is not Adjustment.STATED and is_huge(bars.close, last, size)
+    if huge or size >= SPIKE_FACTOR:
+        before, after = bars.close[-2:]
+    elif factor_between(*bars.raw_close[-2:]) >= OTHER_UNITS:
+        before, after = bars.raw_close[-2:]
+    else:
+        return None
+    return f"its close is {after / before:.3g} times the one before"
