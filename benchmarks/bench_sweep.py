@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 
 import walkfold
-from walkfold.database import open_database
 from walkfold.parallel import available_cores
 from walkfold.sweep.grid import Grid
 from walkfold.sweep.job import compute, conclude
 from walkfold.sweep.plan import Plan
-from walkfold.sweep.store import STORE, Store
+from walkfold.sweep.store import open_store
 
 from harness import HEADER, WALKFOLD, duration, process, row
 
@@ -30,9 +29,9 @@ BARS = FIXED["data"].to_frame()[-len(FORECASTS) :]
 
 def ours():
     """Time everything from the grid to the table of stored cells, with the forecasts in the store already."""
-    with TemporaryDirectory() as scratch, open_database(Path(scratch, "store"), STORE) as connection:
-        plan = Plan.of(Grid.of(FIXED, {"cash": [1]}, None))
-        compute(plan, store := Store(connection, plan.bars_key))
+    plan = Plan.of(Grid.of(FIXED, {"cash": [1]}, None))
+    with TemporaryDirectory() as scratch, open_store(Path(scratch, "store"), plan.bars_key, plan.data_keys) as store:
+        compute(plan, store)
         began = time.perf_counter()
         plan = Plan.of(Grid.of(FIXED, {name: values.tolist() for name, values in AXES.items()}, None))
         cells, middle = compute(plan, store), time.perf_counter()

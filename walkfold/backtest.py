@@ -54,7 +54,7 @@ def backtest(
     252.0
     """
     settings = gather(Config, config, {"data": data, **options})
-    Result.check_out(settings)
+    Result.check_out(settings, settings.data)
     return run(settings, progress).saved_as(settings)
 
 

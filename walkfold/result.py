@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from walkfold.errors import DataError, describe
 from walkfold.report import Opening, Part, Record, Report, Section, summary_tables
 from walkfold.report.charts.style import to_png
+from walkfold.report.folder import settled
 from walkfold.report.record import TABLES
 from walkfold.report.run_page import run_parts
 from walkfold.report.tables import read_table
@@ -43,14 +44,15 @@ class Result(Record, Report):
         """Open a folder that `save` or the command line wrote."""
         path = Path(folder).expanduser()
         try:
-            stored = json.loads((path / "summary.json").read_bytes())
-            if stored["format"] > RESULT_FORMAT:
-                raise DataError(f"it has format {stored['format']}, which needs a newer walkfold")
-            if stored["kind"] != cls.kind:
-                raise DataError(f"it is from walkfold {stored['kind']}")
-            summary = TypeAdapter(Summary).validate_python(stored)
-            wanted = TABLES if summary.refits else TABLES[:3]
-            tables = {name: read_table(path / f"{name}.csv", summary.period.zone) for name in wanted}
+            with settled(path):
+                stored = json.loads((path / "summary.json").read_bytes())
+                if stored["format"] > RESULT_FORMAT:
+                    raise DataError(f"it has format {stored['format']}, which needs a newer walkfold")
+                if stored["kind"] != cls.kind:
+                    raise DataError(f"it is from walkfold {stored['kind']}")
+                summary = TypeAdapter(Summary).validate_python(stored)
+                wanted = TABLES if summary.refits else TABLES[:3]
+                tables = {name: read_table(path / f"{name}.csv", summary.period.zone) for name in wanted}
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise DataError(f"{folder} cannot be opened as the results of a run: {describe(error)}.") from error
         return cls(summary, **{name: tables.get(name, pd.DataFrame()) for name in TABLES})

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -123,3 +124,12 @@ def test_the_three_ways_in_are_one_program():
 def test_a_terminal_gets_a_progress_bar(cli, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert "walkfold run" in cli("run", "prices.csv", "--no-report").err
+
+
+@pytest.mark.parametrize("place", ["walkfold.feeds.load.merge", "walkfold.forecasting.refit._fit"])
+def test_running_out_of_memory_is_one_message_and_never_a_result(cli, monkeypatch, place):
+    def allocate(*arguments):
+        return np.empty(2**60, dtype=np.int8)
+
+    monkeypatch.setattr(place, allocate)
+    cli("run", "demo", "--since", 2018).refused("memory")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -26,6 +27,13 @@ cerebro.adddata(walkfold.BarsFeed(dataname=walkfold.load_bars("a.csv")))
 cerebro.addstrategy(Hold)
 cerebro.addanalyzer(walkfold.PnLAnalyzer)
 cerebro.run()[0].analyzers[0].result.save("analyzer", report=False)
+
+cerebro.runstrats[0][0].analyzers[0].result.save("page")
+prices = {"data": "a.csv", "until": "2016", "no_report": True}
+walkfold.compare(**prices, models="ar,mean", horizon=2, out="compare")
+walkfold.cross_validate(**prices, out="cv")
+walkfold.diagnose(**prices, out="diagnose")
+walkfold.diagnose(**prices | {"data": ["a.csv", "b.csv"]}, out="relation")
 """
 
 
@@ -67,3 +75,28 @@ def test_its_config_repeats_the_run_into_the_same_folder(folders, name):
     assert holds(new.summary.config, old.summary.config)
     pd.testing.assert_frame_equal(new.fills, old.fills)
     pd.testing.assert_frame_equal(new.forecasts[old.forecasts.columns], old.forecasts)
+
+
+@pytest.mark.parametrize("name", ["equity.csv", "trades.csv", "report.html", "equity.png", "config.toml"])
+def test_what_the_user_put_there_is_not_written_over(folders, name):
+    shutil.copytree(folders / "single", "out")
+    mine = Path("out", name)
+    mine.write_text(mine.read_text() + "# tuned by hand" if name == "config.toml" else "time,equity\n2020-01-02,5\n")
+    with pytest.raises(walkfold.ConfigError, match=f"overwritten: {name}"):
+        walkfold.backtest(prices(60), out="out")
+
+
+@pytest.mark.parametrize(
+    ("name", "job"),
+    [
+        ("page", "backtest"),
+        ("compare", "compare"),
+        ("cv", "cross_validate"),
+        ("diagnose", "diagnose"),
+        ("relation", "diagnose"),
+    ],
+)
+def test_each_command_can_write_over_its_own_folder(folders, name, job):
+    shutil.copytree(folders / name, "out")
+    getattr(walkfold, job)(prices(200), out="out", no_report=True)
+    assert json.loads(Path("out/summary.json").read_text())["config"]["data"].startswith("<Python object>")

@@ -28,14 +28,16 @@ def test_a_sweep_goes_on_in_the_store_and_the_folder_of_the_release(release, tmp
     frame.assign(open=frame["close"].shift()).to_csv("repeats.csv")
     release(SCRIPT, tmp_path)
     before, old = stored_cells("out/sweep.sqlite"), pd.read_csv("out/cells.csv")
+    repeats = stored_cells("repeats.sqlite")
     old_best = walkfold.Result.load("out/best")
     assert walkfold.backtest(config="out/best.toml").summary.pnl == old_best.summary.pnl
 
     found = walkfold.sweep(config="out/config.toml", out="out", no_report=True)
     assert found.cells["final_equity"].to_numpy() == pytest.approx(old["final_equity"], abs=0.005)
-    assert before < stored_cells("out/sweep.sqlite")
-    assert found.luck.trials == 12
+    assert before == stored_cells("out/sweep.sqlite")
+    assert (found.luck.trials, found.luck.earlier_trials) == (12, 6)
     assert found.luck.effective_trials == walkfold.sweep(config="out/config.toml").luck.effective_trials
 
     # These opens no longer fill orders, but the prices are the same, and so the earlier trials were on this data.
     assert walkfold.sweep("repeats.csv", grid={"lags": [2]}, window=100, store="repeats.sqlite").luck.trials == 7
+    assert repeats < {row[:6] for row in stored_cells("repeats.sqlite")}

@@ -7,17 +7,12 @@ import pytest
 from matplotlib.image import imread
 
 import walkfold
-from walkfold.report import base
 from walkfold.report.charts.style import thin
 from walkfold.report.record import TABLES
 
 from helpers import prices
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
-
-
-def contents(path):
-    return {file.name: file.read_bytes() for file in Path(path).iterdir()}
 
 
 @pytest.mark.parametrize(
@@ -45,50 +40,19 @@ def test_a_newer_format_is_refused_by_name():
         walkfold.Result.load("out")
 
 
-@pytest.mark.parametrize("symbol", ["=1+1", "<script>alert(1)</script>", "../../$x^$"])
+@pytest.mark.parametrize("symbol", ["=1+1", "<script>alert(1)</script>", "../../$x^$", "A\r=1+1", 'A\r\n"B'])
 def test_a_symbol_stays_text_everywhere(symbol):
     result = walkfold.backtest({symbol: prices(80)})
     path = result.save()
     assert path.parent == Path("results")
     assert "<script>" not in (path / "report.html").read_text() + result._repr_html_()
     assert set(pd.read_csv(path / "fills.csv")["symbol"]) == {"'=1+1" if symbol == "=1+1" else symbol}
+    assert set(walkfold.Result.load(path).fills["symbol"]) == {symbol}
 
 
 def test_the_default_folder_never_replaces_an_earlier_run():
     result = walkfold.backtest(prices(60))
     assert [result.save(report=False).name for _ in range(2)] == ["data-ar", "data-ar-2"]
-
-
-@pytest.mark.parametrize("stage", ["writing", "moving"])
-def test_a_failed_save_leaves_earlier_results_whole(monkeypatch, stage):
-    walkfold.backtest(prices(60), out="out")
-    before, replace = contents("out"), Path.replace
-
-    def full_disk(*arguments):
-        raise OSError(28, "No space left on device")
-
-    def locked(source, target):
-        return full_disk() if source.parent.name == "new" and source.name == "refits.csv" else replace(source, target)
-
-    monkeypatch.setattr(*((base, "render_page", full_disk) if stage == "writing" else (Path, "replace", locked)))
-    with pytest.raises(walkfold.ConfigError, match="No space left"):
-        walkfold.backtest(prices(70), out="out")
-    assert contents("out") == before
-
-
-def test_a_rerun_replaces_its_own_files_and_no_others():
-    walkfold.backtest(prices(60), out="out")
-    Path("out/notes.txt").write_text("mine")
-    walkfold.backtest(prices(70), out="out", no_report=True)
-    assert {"notes.txt", "summary.json"} <= set(contents("out"))
-    assert not {"report.html", "equity.png"} & set(contents("out"))
-
-
-def test_files_that_are_not_a_runs_are_never_overwritten():
-    Path("config.toml").write_text("window = 30 # mine")
-    with pytest.raises(walkfold.ConfigError, match="would be overwritten"):
-        walkfold.backtest(prices(60), config="config.toml", out=".")
-    assert contents(".") == {"config.toml": b"window = 30 # mine"}
 
 
 def test_the_chart_shows_equity_and_drawdown(demo):

@@ -171,7 +171,7 @@ def test_processes_give_the_serial_result_and_what_cannot_travel_stays(monkeypat
 
 
 @pytest.mark.parametrize(
-    ("pragma", "message"), [("user_version = 2", "newer walkfold"), ("application_id = 1", "not a")]
+    ("pragma", "message"), [("user_version = 3", "newer walkfold"), ("application_id = 1", "not a")]
 )
 def test_another_kind_of_store_is_left_alone(pragma, message):
     walkfold.sweep(prices(200), grid={"lags": [1]}, store="s.db")
@@ -200,7 +200,7 @@ def cluster(tmp_path_factory, mine):
 
         with Client(scheduler_file=folder / "scheduler.json", timeout=60) as client:
             client.wait_for_workers(2, timeout=60)
-            yield client, processes[1]
+            yield client, processes[1], processes[0]
     finally:
         for process in processes:
             process.kill()
@@ -208,7 +208,7 @@ def cluster(tmp_path_factory, mine):
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_serial_result(cli, cluster):
-    client, worker = cluster
+    client, worker, _ = cluster
     assert set(client.run(os.path.exists, "mine.py").values()) == {False}
     options = {"grid": WINDOWS[1::2], "model": "mine.py:Mine", "refit": "never", "select": "aic"}
 
@@ -223,6 +223,22 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_result(cli, cluster):
     assert found.luck == serial.luck
     by_address = cli(*WORDS, "--grid", "window=100,120", "--scheduler", client.scheduler.address, "--json").json
     assert by_address["failed"] == 0
+
+
+@pytest.mark.slow
+def test_a_lost_scheduler_is_explained_and_the_sweep_resumes(cluster):
+    client, _, scheduler = cluster
+    options = {"grid": WINDOWS[1::2], "model": "mine.py:Mine", "refit": "never", "select": "aic", "store": "s.db"}
+
+    def kill_midway(done, total):
+        if done == 4:
+            scheduler.kill()
+
+    with pytest.raises(walkfold.WalkfoldError, match="scheduler was lost"):
+        walkfold.sweep("p.csv", scheduler=client.scheduler.address, progress=kill_midway, **options)
+    before = fits()
+    assert len(walkfold.sweep("p.csv", jobs=1, **options).cells) == 75
+    assert fits() - before <= 12
 
 
 def test_the_digest_follows_imports_inside_functions_and_methods_of_tuples(monkeypatch):

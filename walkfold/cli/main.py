@@ -22,6 +22,10 @@ COMMANDS = {
     "sweep": sweep,
     "paper": paper,
 }
+_NO_MEMORY = (
+    "There is not enough memory for this job.\n"
+    "Use fewer bars (--since, --resample), symbols (--symbols), cells or --jobs. What was saved earlier is whole."
+)
 
 
 def main(arguments: Sequence[str] | None = None, default: str | None = None) -> int:
@@ -44,6 +48,9 @@ def main(arguments: Sequence[str] | None = None, default: str | None = None) -> 
         return _dispatch(words)
     except WalkfoldError as error:
         print(error, file=sys.stderr)
+        return 2
+    except MemoryError:
+        print(_NO_MEMORY, file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

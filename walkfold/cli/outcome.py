@@ -8,6 +8,7 @@ from walkfold.cli.arguments import Parser
 from walkfold.cli.progress import progress_bar
 from walkfold.config import OutputOptions, collect
 from walkfold.report import Report
+from walkfold.report.folder import RESULTS, check_writable
 
 _Report = TypeVar("_Report", bound=Report)
 
@@ -19,6 +20,8 @@ def deliver(
     options: dict[str, Any] = parser.read(arguments)
     known = collect(parser.groups, options.get("config"), {name: v for name, v in options.items() if name != "config"})
     output = OutputOptions.parse({name: known.get(name) for name in OutputOptions.declared()})
+    if keep and not output.out:
+        check_writable(RESULTS)
     with progress_bar(parser.prog, unit) as progress:
         report = job(**options, **({"progress": progress} if progress else {}))
     present(report, output, keep)

@@ -1,6 +1,5 @@
 """Backtest a grid of settings, and test whether the best is luck."""
 
-from pathlib import Path
 from typing import Any
 
 from walkfold.cli.arguments import Parser
@@ -15,7 +14,7 @@ from walkfold.config import (
     collect,
 )
 from walkfold.sweep import Sweep, sweep
-from walkfold.sweep.job import STORE_NAME
+from walkfold.sweep.job import SHARED_STORE
 
 GROUPS = (DataOptions, SweepOptions, ForecastOptions, SignalOptions, AccountOptions, OutputOptions)
 
@@ -26,8 +25,8 @@ def main(arguments: list[str]) -> int:
 
 
 def _sweep(**options: Any) -> Sweep:
-    """Keep the store in one place while each sweep gets a new folder, so that the same command resumes."""
+    """The command always saves its results, so it keeps its cells too."""
     known = collect(GROUPS, options.get("config"), options)
     if not (known.get("out") or known.get("store")):
-        options["store"] = Path("results", STORE_NAME)
+        options["store"] = SHARED_STORE
     return sweep(**options)

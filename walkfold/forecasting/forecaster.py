@@ -153,7 +153,7 @@ class Forecaster:
             elif reason := self._schedule.due(self._status()):
                 self._refit(str(reason))
             return Forecast() if self.tracker is None else self._forecast(self.tracker)
-        except WalkfoldError:
+        except (WalkfoldError, MemoryError):
             raise
         except Exception as error:
             raise ModelError(f"The model or schedule failed on {show_time(time)}: {describe(error)}") from error

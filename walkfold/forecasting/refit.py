@@ -81,7 +81,7 @@ class Refitter:
             if not np.isfinite(fit.model.forecast(fit.start(), float(sample.days[-1]))):
                 raise FitError("the fitted model's forecast is not a number")
             coefficients = fit.model.coefficients()
-        except (ConfigError, ModelError):
+        except (ConfigError, ModelError, MemoryError):
             raise
         except Exception as error:
             return Refit(reason, first, last, curve, error=describe(error)), None

@@ -179,7 +179,7 @@ def score_each(
     def attempt(position: int) -> str | None:
         try:
             values[position] = score(candidates[position])
-        except ConfigError:
+        except (ConfigError, MemoryError):
             raise
         except Exception as error:
             return describe(error)

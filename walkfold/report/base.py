@@ -11,7 +11,7 @@ import pandas as pd
 import tomli_w
 
 from walkfold.config import OutputOptions
-from walkfold.report.folder import check_folder, new_folder, replacing
+from walkfold.report.folder import Contents, Layout, check_folder, new_folder, replacing
 from walkfold.report.page import render_fragment, render_page
 from walkfold.report.sections import Chart, Opening, Part, Section
 from walkfold.report.tables import write_table
@@ -28,6 +28,8 @@ class Report(ABC):
     """The command that makes it. A folder holds outcomes of one kind."""
     files: ClassVar[tuple[str, ...]]
     """Every file that it may write, besides summary.json and report.html."""
+    subfolders: ClassVar[Mapping[str, type["Report"]]] = {}
+    """The outcomes that `_write` puts in folders within its own."""
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
@@ -91,15 +93,19 @@ class Report(ABC):
             Whether to write report.html too.
         """
         path = new_folder(self._name()) if folder is None else Path(folder).expanduser()
-        with replacing(path, self.kind, self.files) as scratch:
+        with replacing(path, self._layout(), self.to_dict()["config"].get("data")) as scratch:
             self._write(scratch, report)
         return path
 
     @classmethod
-    def check_out(cls, output: OutputOptions) -> None:
-        """Refuse an unusable `out` folder before the work is done, rather than after."""
+    def check_out(cls, output: OutputOptions, data: Any) -> None:
+        """Refuse an unusable `out` folder before the work on `data` is done, rather than after."""
         if output.out:
-            check_folder(output.out.expanduser(), cls.kind, cls.files)
+            check_folder(output.out.expanduser(), cls._layout(), data)
+
+    @classmethod
+    def _layout(cls) -> Layout:
+        return {name: Contents(one.kind, one.files) for name, one in {**cls.subfolders, "": cls}.items()}
 
     def saved_as(self, output: OutputOptions) -> Self:
         """Save if the options name a folder."""
@@ -111,8 +117,13 @@ class Report(ABC):
         for name, table in self._tables().items():
             if len(table.columns):
                 write_table(table, folder / f"{name}.csv")
-        (folder / "summary.json").write_text(self.to_json() + "\n", encoding="utf-8")
+        write_text(self.to_json() + "\n", folder / "summary.json")
         if "config.toml" in self.files and (config := self.to_dict()["config"]):
-            (folder / "config.toml").write_text(tomli_w.dumps(config), encoding="utf-8")
+            write_text(tomli_w.dumps(config), folder / "config.toml")
         if report:
-            (folder / "report.html").write_text(render_page(self._opening(), self._parts()), encoding="utf-8")
+            write_text(render_page(self._opening(), self._parts()), folder / "report.html")
+
+
+def write_text(text: str, path: Path) -> None:
+    """A path that is not valid in the system's encoding has no form in UTF-8, so its odd bytes become ``?``."""
+    path.write_text(text, encoding="utf-8", errors="replace")

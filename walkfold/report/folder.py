@@ -1,23 +1,50 @@
-"""Result folders, written so that a failure leaves earlier results whole."""
+"""Result folders. Each holds one whole result, whatever fails, is killed or saves there at the same time."""
 
-import json
+import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile, mkdtemp
+from typing import Any, NamedTuple
 
 from walkfold.errors import ConfigError
+from walkfold.report.ownership import CHECKSUMS, SUMMARY, foreign_files, unchanged, write_checksums
+
+RESULTS = Path("results")
+_LOCK = ".summary.lock"
+_SCRATCH = ".walkfold-"
 
 
-def new_folder(name: str, parent: Path = Path("results")) -> Path:
+class Contents(NamedTuple):
+    """The command that fills a folder, and the files that it may write besides summary.json and report.html."""
+
+    kind: str
+    files: Sequence[str]
+
+    @property
+    def names(self) -> list[str]:
+        """All files in their order of arrival. They leave in reverse, so summary.json marks a whole set."""
+        return [CHECKSUMS, *self.files, "report.html", SUMMARY]
+
+
+Layout = Mapping[str, Contents]
+"""What each subfolder holds and, last, under the empty name, what the folder itself does."""
+
+
+def new_folder(name: str) -> Path:
     """Create a folder with a safe form of this name, numbered so that no earlier one is replaced."""
     name = re.sub(r"[^\w-]+", "_", name).strip("-_")[-80:]
-    with _writing(parent):
-        parent.mkdir(parents=True, exist_ok=True)
+    with _writing(RESULTS):
+        RESULTS.mkdir(exist_ok=True)
+        # Nothing will be saved again where a killed run left these.
+        for scratch in list(RESULTS.glob(f"*/{_SCRATCH}*")):
+            with suppress(OSError), _locked(scratch.parent, wait=False):
+                pass
         for number in count(1):
-            folder = parent / (name if number == 1 else f"{name}-{number}")
+            folder = RESULTS / (name if number == 1 else f"{name}-{number}")
             try:
                 folder.mkdir()
             except FileExistsError:
@@ -26,46 +53,118 @@ def new_folder(name: str, parent: Path = Path("results")) -> Path:
     return folder
 
 
-def _with_standard(files: Sequence[str]) -> list[str]:
-    # summary.json is the last to arrive and the first to leave, so it marks a whole set.
-    return [*files, "report.html", "summary.json"]
-
-
-def check_folder(folder: Path, kind: str, files: Sequence[str]) -> None:
-    """Refuse a folder in which saving would overwrite files that the same command did not write."""
+def check_writable(folder: Path) -> None:
+    """Refuse a folder that cannot be made or written in, and leave no trace of the attempt."""
     with _writing(folder):
-        if blocker := next((path for path in (folder, *folder.parents) if path.is_file()), None):
-            raise ConfigError(f"--out {folder}: {blocker} is a file. Name a folder.")
-        present = [name for name in _with_standard(files) if (folder / name).exists()]
-    if present and _kind_of(folder) != kind:
-        raise ConfigError(
-            f"--out {folder} holds {present[0]}, which is not from walkfold {kind} and would be overwritten.\n"
-            "Choose another folder, or move that file."
-        )
+        with suppress(FileNotFoundError, NotADirectoryError):
+            # This finds a name that is too long.
+            folder.lstat()
+        nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+        if not nearest.is_dir():
+            raise ConfigError(f"--out {folder}: {nearest} is a file. Name a folder.")
+        TemporaryFile(dir=nearest).close()
+
+
+def check_folder(folder: Path, layout: Layout, data: Any) -> None:
+    """Refuse a folder that cannot be written, or where saving would harm the `data` or another file of the user's."""
+    check_writable(folder)
+    with _writing(folder), settled(folder):
+        _check_files(folder, layout, data)
+
+
+def _check_files(folder: Path, layout: Layout, data: Any) -> None:
+    listed = data if isinstance(data, list | tuple) else [data]
+    sources = {Path(one).expanduser().resolve() for one in listed if isinstance(one, str | Path) and one != "demo"}
+    for subfolder, contents in layout.items():
+        place = folder / subfolder
+        if place.is_file():
+            raise ConfigError(f"--out {folder}: {place} is a file, where a folder is to be written. Move it.")
+        if place.resolve() in sources:
+            raise ConfigError(
+                f"--out {place} is the folder of the data, where results would be read as prices.\n"
+                f"Name another, such as {place / 'results'}."
+            )
+        if read := [name for name in contents.names if (place / name).resolve() in sources]:
+            raise ConfigError(f"{place / read[0]} is the data, and would be overwritten. Name another --out.")
+        if foreign := foreign_files(place, contents.kind, contents.names):
+            shown = ", ".join(name for name in foreign if name != CHECKSUMS) or CHECKSUMS
+            raise ConfigError(
+                f"--out {place} holds what walkfold {contents.kind} did not write, or what has been changed since, "
+                f"and would be overwritten: {shown}.\nChoose another folder, or move that away."
+            )
 
 
 @contextmanager
-def replacing(folder: Path, kind: str, files: Sequence[str]) -> Iterator[Path]:
-    """Yield a scratch folder. Once the block ends well, what it holds replaces the earlier set."""
-    check_folder(folder, kind, files)
-    names = _with_standard(files)
+def replacing(folder: Path, layout: Layout, data: Any) -> Iterator[Path]:
+    """Yield a scratch folder. Once the block ends well, what it holds replaces the earlier result."""
+    check_folder(folder, layout, data)
     with _writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".walkfold-", dir=folder) as scratch:
-            new, old = Path(scratch, "new"), Path(scratch, "old")
-            new.mkdir()
-            old.mkdir()
-            yield new
-            leaving = [(folder / name, old / name) for name in reversed(names)]
-            _move_all([*leaving, *((new / name, folder / name) for name in names)])
+        with _locked(folder):
+            scratch = Path(mkdtemp(prefix=_SCRATCH, dir=folder))
+            try:
+                new, old = scratch / "new", scratch / "old"
+                for subfolder in layout:
+                    (new / subfolder).mkdir(parents=True, exist_ok=True)
+                yield new
+                for subfolder, contents in layout.items():
+                    write_checksums(new / subfolder, contents.names)
+                # The user may have saved a file meanwhile.
+                _check_files(folder, layout, data)
+                for subfolder in layout:
+                    (old / subfolder).mkdir(parents=True, exist_ok=True)
+                    (folder / subfolder).mkdir(exist_ok=True)
+                paths = [Path(subfolder, name) for subfolder, contents in layout.items() for name in contents.names]
+                _move(paths[::-1], folder, old)
+                _move(paths, new, folder)
+            finally:
+                _clear(scratch)
 
 
-def _kind_of(folder: Path) -> object:
-    try:
-        summary = json.loads((folder / "summary.json").read_bytes())
-        return summary["format"] and summary["kind"]
-    except (OSError, ValueError, TypeError, KeyError):
-        return None
+@contextmanager
+def settled(folder: Path) -> Iterator[None]:
+    """Keep a result from being replaced while it is read. The folder above may hold it as part of its own."""
+    with ExitStack() as stack:
+        for place in (folder.parent, folder):
+            if os.access(place, os.W_OK) and os.access(place / _LOCK, os.W_OK):
+                stack.enter_context(_locked(place))
+        yield
+
+
+@contextmanager
+def _locked(folder: Path, wait: bool = True) -> Iterator[None]:
+    """A save holds the lock throughout, so any scratch folder found with it in hand is that of a killed one."""
+    from filelock import FileLock
+
+    with FileLock(folder / _LOCK, timeout=-1 if wait else 0):
+        for scratch in folder.glob(f"{_SCRATCH}*"):
+            if scratch.is_dir() and {part.name for part in scratch.iterdir()} <= {"new", "old"}:
+                _clear(scratch)
+        yield
+
+
+def _move(paths: Sequence[Path], source: Path, target: Path) -> None:
+    for path in paths:
+        if (source / path).exists():
+            (source / path).replace(target / path)
+
+
+def _clear(scratch: Path) -> None:
+    """Remove a scratch folder. If its result had begun to move in and has not finished, put the earlier one back."""
+    folder, new, old = scratch.parent, scratch / "new", scratch / "old"
+    if old.is_dir() and (new / SUMMARY).exists():
+        subfolders = [path.name for path in old.iterdir() if path.is_dir()]
+        for subfolder in ("", *subfolders):
+            if not (new / subfolder / CHECKSUMS).exists():
+                arrived = [*unchanged(folder / subfolder), CHECKSUMS]
+                _move([Path(subfolder, name) for name in arrived], folder, new)
+        for subfolder in (*subfolders, ""):
+            left = [file.name for file in (old / subfolder).iterdir() if file.is_file()]
+            left.sort(key=lambda name: name == SUMMARY)
+            _move([Path(subfolder, name) for name in left if not (folder / subfolder / name).exists()], old, folder)
+    # While this is there, the save counts as unfinished.
+    (new / SUMMARY).unlink(missing_ok=True)
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextmanager
@@ -77,17 +176,3 @@ def _writing(folder: Path) -> Iterator[None]:
             f"Cannot write results to {folder}: {error.strerror or error}. Earlier results are untouched.\n"
             "Mend that, or name another folder with --out."
         ) from error
-
-
-def _move_all(moves: list[tuple[Path, Path]]) -> None:
-    """Make the moves whose source exists, or undo them all if one fails."""
-    done = []
-    try:
-        for source, target in moves:
-            if source.exists():
-                source.replace(target)
-                done.append((source, target))
-    except BaseException:
-        for source, target in reversed(done):
-            target.replace(source)
-        raise

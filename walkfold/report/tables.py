@@ -4,7 +4,7 @@ import csv
 import re
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TextIO
 
 import pandas as pd
 
@@ -18,11 +18,20 @@ _TEXTS = ("symbol", "side", "reason", "error", "note", "candidate", "status", "t
 _FORMULA = r"^(?='*[=+\-@\t\r])"
 
 
+class _Lines(NamedTuple):
+    """Ends each row with a line feed. `csv` is told to end them with a carriage return too, so that it quotes one."""
+
+    file: TextIO
+
+    def write(self, row: str) -> None:
+        self.file.write(row[:-2] + "\n")
+
+
 def write_table(table: pd.DataFrame, path: Path) -> None:
     times = [pd.DatetimeIndex(column).dropna() for _, column in table.items() if column.dtype.kind == "M"]
     daily = all(map(are_dates, times))
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
+        writer = csv.writer(_Lines(file), lineterminator="\r\n")
         writer.writerow(map(_as_text, table.columns))
         for start in range(0, len(table), _CHUNK):
             columns = (_cells(column, daily) for _, column in table[start : start + _CHUNK].items())

@@ -97,7 +97,7 @@ def audit(
     to trade or a dict of options. Files are written only if `out` is set.
     """
     settings = gather(AuditConfig, config, {"data": data, **options})
-    Audit.check_out(settings)
+    Audit.check_out(settings, settings.data)
     panel, checks = on_shared_periods(settings, load_panel(settings)), []
     for check in _checks(panel, settings):
         checks.append(check)

@@ -187,7 +187,7 @@ def compare(
     """
     values = collect([CompareConfig], config, {"data": data, **options})
     own = _Own.parse({name: value for name, value in values.items() if name in _Own.declared()})
-    Comparison.check_out(own)
+    Comparison.check_out(own, values.get("data"))
     shared = {name: value for name, value in values.items() if name not in _Own.declared()}
     specs = [*(own.models or parse_models(shared.get("model", _DEFAULT_MODELS.get(shared.get("on", "returns"), "ar"))))]
     specs += [] if {"model": BASELINE} in specs else [{"model": BASELINE}]

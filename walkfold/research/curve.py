@@ -109,7 +109,7 @@ def cross_validate(data: Any = None, *, config: str | PathLike[str] | None = Non
     settings = gather(CurveConfig, config, {"data": data, **options})
     if settings.on == "price" and settings.returns != "log":
         raise ConfigError("--returns does not apply to --on price. Leave one of them out.")
-    ErrorCurve.check_out(settings)
+    ErrorCurve.check_out(settings, settings.data)
     return _cross_validate(load_bars(**settings.pick(DataOptions)), settings).saved_as(settings)
 
 

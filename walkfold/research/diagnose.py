@@ -137,7 +137,7 @@ def diagnose(data: Any = None, *, config: str | PathLike[str] | None = None, **o
     Takes the options of ``walkfold diagnose``. Files are written only if `out` is set.
     """
     settings = gather(DiagnoseConfig, config, {"data": data, **options})
-    Diagnosis.check_out(settings)
+    Diagnosis.check_out(settings, settings.data)
     panel = load_panel(settings)
     if len(panel.members) > 2:
         raise DataError(f"The data holds {len(panel.members)} symbols. Pick one, or a pair, with --symbols Y,X.")

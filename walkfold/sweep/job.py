@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,26 +12,27 @@ import pandas as pd
 from walkfold.arrays import Ints
 from walkfold.backtest import run
 from walkfold.config import Config, OutputOptions, SweepOptions, collect, holds_object, to_record
-from walkfold.database import open_database
-from walkfold.errors import ModelError
+from walkfold.errors import ConfigError, ModelError
 from walkfold.parallel import Progress, available_cores
+from walkfold.report.folder import RESULTS, check_writable
 from walkfold.result import Result
 from walkfold.signals import Terms
 from walkfold.stats import Selection
 from walkfold.stats.holding import holding
 from walkfold.sweep.forward import choose, walk_forward
 from walkfold.sweep.grid import Grid
-from walkfold.sweep.luck import FEWEST_BARS, judge
+from walkfold.sweep.luck import FEWEST_BARS, Trials, judge
 from walkfold.sweep.outcome import Sweep
 from walkfold.sweep.plan import Plan
 from walkfold.sweep.runner import Runner
 from walkfold.sweep.scores import BLOCKS, FIGURES, Scores, block_edges
-from walkfold.sweep.store import STORE, Store
+from walkfold.sweep.store import Store, open_store
 from walkfold.sweep.workers import workers_for
 
 logger = logging.getLogger("walkfold")
 
 STORE_NAME = "sweep.sqlite"
+SHARED_STORE = RESULTS / STORE_NAME
 
 
 class _Own(OutputOptions, SweepOptions):
@@ -43,7 +45,7 @@ def sweep(
     """Backtest every cell of a `grid` on the same bars, and test whether the best is luck.
 
     Takes the options of ``walkfold sweep``, with `grid` as a dict of each option's values. Finished cells are
-    kept, and count as trials in later sweeps, only if `out` or `store` is set.
+    kept, and count as trials in later sweeps, only if `store` is set or, in results/sweep.sqlite, if `out` is.
 
     Examples
     --------
@@ -52,12 +54,10 @@ def sweep(
     """
     values = collect([Config, SweepOptions], config, {"data": data, **options})
     own = _Own.parse({name: values.pop(name, None) for name in _Own.declared()})
-    Sweep.check_out(own)
+    Sweep.check_out(own, values.get("data"))
     plan = Plan.of(Grid.of(values, own.grid, own.samples))
-    path = own.store or (own.out and own.out / STORE_NAME)
-    path = path and (path / STORE_NAME if path.expanduser().is_dir() else path).expanduser()
-    with open_database(path, STORE) as connection:
-        store = Store(connection, plan.bars_key)
+    path, earlier = _stores(own)
+    with open_store(path, plan.bars_key, plan.data_keys, earlier) as store:
         cells = compute(plan, store, own.scheduler, progress)
         record = to_record({"data": "demo"} | plan.grid.fixed | {"samples": own.samples}) | {
             "grid": _plain_axes(plan.grid)
@@ -65,14 +65,31 @@ def sweep(
         return conclude(plan, store, cells, record).saved_as(own)
 
 
+def _stores(options: _Own) -> tuple[Path | None, Path | None]:
+    """Return the store to work in, if any, and one in the result folder whose trials count too."""
+    if options.store:
+        path = options.store.expanduser()
+        return path / STORE_NAME if path.is_dir() else path, None
+    if not options.out:
+        return None, None
+    beside = options.out.expanduser() / STORE_NAME
+    try:
+        check_writable(RESULTS)
+    except ConfigError:
+        logger.warning("%s cannot be written, so only the trials in %s count.", RESULTS, beside)
+        return beside, None
+    has_trials = beside.is_file() and beside.stat().st_size and beside.resolve() != SHARED_STORE.resolve()
+    return SHARED_STORE, beside if has_trials else None
+
+
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """The `table` of a grid, and each cell's line among the store's `trials`, or -1 if it failed."""
+    """The `table` of a grid, and each cell's line among the `scores` of the store, or -1 if it failed."""
 
     table: pd.DataFrame
     lines: Ints
-    trials: Scores
-    failed_trials: int
+    scores: Scores
+    trials: Trials
 
 
 def compute(plan: Plan, store: Store, scheduler: Any = None, progress: Progress | None = None) -> Cells:
@@ -88,15 +105,22 @@ def compute(plan: Plan, store: Store, scheduler: Any = None, progress: Progress 
         if runner.stored:
             logger.info("%s of %s cells are in the store already.", f"{runner.stored:,}", f"{len(grid):,}")
         runner.run()
-    data = {batch.panel.fingerprint for batch in plan.batches}
-    where, trials = store.trials(data)
+    where, scores = store.trials()
     lines = np.full(len(grid), -1)
     for batch in plan.batches:
         lines[batch.cells] = [where.get(key, -1) for key in batch.keys]
         for line in np.flatnonzero(lines[batch.cells] < 0):
             plan.errors[int(batch.cells[line])] = runner.errors[batch.keys[line]]
     plan.refuse_if_all_failed()
-    return Cells(_table(plan, lines, trials), lines, trials, len(store.failures(data) - set(where)))
+    return Cells(_table(plan, lines, scores), lines, scores, _count_trials(plan, store, where, scores))
+
+
+def _count_trials(plan: Plan, store: Store, where: dict[bytes, int], scores: Scores) -> Trials:
+    trials = Trials.of(scores, failed=len(store.failures() - set(where)))
+    for part in store.on_other_bars():
+        keys, theirs = part.trials()
+        trials = trials.with_other_bars(Trials.of(theirs, failed=len(part.failures() - set(keys))))
+    return replace(trials, earlier=trials.count - len({key for batch in plan.batches for key in batch.keys}))
 
 
 def conclude(plan: Plan, store: Store, cells: Cells, record: dict[str, Any]) -> Sweep:
@@ -106,16 +130,10 @@ def conclude(plan: Plan, store: Store, cells: Cells, record: dict[str, Any]) -> 
     # The first of each set of identical cells stands for them all.
     distinct = np.sort(np.unique(cells.lines, return_index=True)[1])
     distinct = distinct[cells.lines[distinct] >= 0]
-    own, bars = cells.trials.take(cells.lines[distinct]), len(plan.times)
+    own, bars = cells.scores.take(cells.lines[distinct]), len(plan.times)
     tested = best if sharpes.notna().any() else None
-    luck, ranks = judge(
-        tested,
-        own,
-        _benchmarks(plan, best.summary.period.bars_per_year)[distinct],
-        cells.trials,
-        cells.failed_trials,
-        bars,
-    )
+    held = _benchmarks(plan, best.summary.period.bars_per_year)[distinct]
+    luck, ranks = judge(tested, own, held, cells.trials, bars)
     confidence = replace(best.summary.confidence, selection=Selection(luck.trials, luck.found))
     best = replace(best, summary=replace(best.summary, confidence=confidence))
     forward = pd.DataFrame()
@@ -165,7 +183,7 @@ def _plain_axes(grid: Grid) -> dict[str, list[Any]]:
     }
 
 
-def _table(plan: Plan, lines: Ints, trials: Scores) -> pd.DataFrame:
+def _table(plan: Plan, lines: Ints, scores: Scores) -> pd.DataFrame:
     table = {}
     for (name, values), positions in zip(_plain_axes(plan.grid).items(), plan.grid.positions.T, strict=True):
         numeric = all(isinstance(value, int | float) for value in values)
@@ -173,7 +191,7 @@ def _table(plan: Plan, lines: Ints, trials: Scores) -> pd.DataFrame:
         # Objects of one class have nothing but their place to tell them apart.
         labels = [f"{text} #{n}" if holds_object(text) else text for n, text in enumerate(labels, 1)]
         table[name] = pd.Series(values if numeric else labels).to_numpy()[positions]
-    figures = pd.DataFrame(np.where(lines[:, None] < 0, np.nan, trials.figures[lines]), columns=FIGURES)
+    figures = pd.DataFrame(np.where(lines[:, None] < 0, np.nan, scores.figures[lines]), columns=FIGURES)
     figures = figures.astype(dict.fromkeys(("max_drawdown_bars", "fills"), "Int64"))
     errors = pd.Series(plan.errors, dtype=object).reindex(range(len(lines)), fill_value="")
     return pd.concat([pd.DataFrame(table), figures], axis=1).assign(error=errors)

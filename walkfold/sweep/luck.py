@@ -29,7 +29,9 @@ class Luck:
     deflated_sharpe : float
         The confidence that the best cell beats `sharpe_by_luck`, the yearly ratio expected of the luckiest trial.
     trials, effective_trials : int
-        The distinct cells in the store on this data and these bars; and the same, with near-identical ones as one.
+        The distinct cells in the store on this data; and the same, with near-identical ones as one.
+    earlier_trials : int
+        How many of the trials are from earlier sweeps, and not in this one.
     pbo : float
         The probability of backtest overfitting.
     spa_pvalue : float
@@ -42,6 +44,7 @@ class Luck:
 
     trials: int
     effective_trials: int
+    earlier_trials: int
     found: bool = False
     deflated_sharpe: float | None = None
     sharpe_by_luck: float | None = None
@@ -52,20 +55,53 @@ class Luck:
     spa_pvalue_cash: float | None = None
 
 
-def judge(
-    best: Result | None, own: Scores, held: Floats, trials: Scores, failed: int, bars: int
-) -> tuple[Luck, Floats]:
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """Every cell that has been tried on the same prices.
+
+    Attributes
+    ----------
+    count, effective, earlier : int
+        How many there are; the same, with near-identical ones as one; and how many are not in this sweep.
+    sharpes : numpy.ndarray
+        The mean yearly Sharpe ratio of each family of near-identical cells on this sweep's bars.
+    other_families : int
+        The families that were scored on other bars, whose ratios cannot stand beside those.
+    """
+
+    count: int
+    effective: int
+    sharpes: Floats
+    other_families: int = 0
+    earlier: int = 0
+
+    @classmethod
+    def of(cls, scores: Scores, failed: int) -> "Trials":
+        sharpes = scores.figure("sharpe")
+        known = np.isfinite(sharpes)
+        labels = luck.families(scores.sums[known])
+        typical = np.bincount(labels, sharpes[known]) / np.bincount(labels)
+        return cls(len(sharpes) + failed, len(typical) + int(np.sum(~known)) + failed, typical)
+
+    def with_other_bars(self, other: "Trials") -> "Trials":
+        families = self.other_families + len(other.sharpes)
+        return Trials(self.count + other.count, self.effective + other.effective, self.sharpes, families)
+
+    def variance(self, bars_per_year: float, bars: int) -> float:
+        """Return the variance of the families' ratios per bar. One from other bars has that of a worthless trial."""
+        degrees = max(len(self.sharpes) - 1, 0)
+        squares = float(self.sharpes.var(ddof=1)) / bars_per_year * degrees if degrees else 0.0
+        return (squares + self.other_families / bars) / max(degrees + self.other_families, 1)
+
+
+def judge(best: Result | None, own: Scores, held: Floats, trials: Trials, bars: int) -> tuple[Luck, Floats]:
     """Test the sweep's `own` distinct cells, whose benchmarks made `held`. Also returns the ranks behind the PBO."""
-    sharpes = trials.figure("sharpe")
-    known = np.isfinite(sharpes)
-    labels = luck.families(trials.sums[known])
-    typical = np.bincount(labels, sharpes[known]) / np.bincount(labels)
-    count, effective = len(sharpes) + failed, len(typical) + int(np.sum(~known)) + failed
+    effective = trials.effective
     if best is None or bars < FEWEST_BARS:
-        return Luck(count, effective), np.zeros(0)
+        return Luck(trials.count, effective, trials.earlier), np.zeros(0)
     per_year, returns = best.summary.period.bars_per_year, returns_until_ruin(best.equity["equity"].to_numpy())
     sharpe, form = (best.summary.performance.sharpe or 0) / math.sqrt(per_year), shape(returns)
-    variance = float(typical.var(ddof=1)) / per_year if len(typical) > 1 else 0.0
+    variance = trials.variance(per_year, bars)
     by_luck = math.sqrt(variance) * luck.expected_maximum(effective)
     deflated = luck.deflated_sharpe(sharpe, variance, effective, len(returns), *form)
     needed = luck.minimum_track_record(sharpe, by_luck, *form)
@@ -74,8 +110,9 @@ def judge(
     spa = luck.superior_ability(_beyond_market(made, held), block)
     ranks = luck.out_of_sample_ranks(own.group_sums, own.squares) if len(own.sums) > 1 else np.zeros(0)
     outcome = Luck(
-        trials=count,
+        trials=trials.count,
         effective_trials=effective,
+        earlier_trials=trials.earlier,
         deflated_sharpe=deflated,
         sharpe_by_luck=by_luck * math.sqrt(per_year),
         years_needed=needed and needed / per_year,

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import combinations
-from os import PathLike
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,8 @@ import pandas as pd
 import tomli_w
 
 from walkfold.arrays import Floats, Ints
-from walkfold.config import OutputOptions
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
+from walkfold.report.base import write_text
 from walkfold.report.charts import research as line_charts
 from walkfold.report.charts import sweep as charts
 from walkfold.report.verdict import advice, profit_is_the_markets
@@ -58,6 +58,7 @@ class Sweep(Study):
 
     kind = "sweep"
     files = ("cells.csv", "walk_forward.csv", "best.toml", "config.toml")
+    subfolders = MappingProxyType({"best": Result})
 
     @property
     def _axes(self) -> list[str]:
@@ -104,8 +105,13 @@ class Sweep(Study):
             return ["No cell traded, so none is best."]
         choice = ", ".join(f"{name} {self.cells[name][self.winner]}" for name in self._axes)
         best = f"It has {choice}, and a Sharpe ratio of {sharpe:z.2f}"
+        earlier = []
+        if luck.earlier_trials:
+            earlier.append(
+                f"{luck.earlier_trials:,} of the {luck.trials:,} trials came from earlier sweeps of this data."
+            )
         if luck.spa_pvalue is None or luck.sharpe_by_luck is None:
-            return ["There are too few bars to tell the best cell from luck.", f"{best}."]
+            return ["There are too few bars to tell the best cell from luck.", f"{best}.", *earlier]
         relative = self.best.summary.relative
         yardstick, p = "holding", luck.spa_pvalue_holding
         if relative and relative.market_neutral:
@@ -117,6 +123,7 @@ class Sweep(Study):
             else f"{best}. It is the only trial: list several values, as in lags=1,2,3.",
             f"{'Some' if (p or 1) < LEVEL else 'No'} cell clearly beats {yardstick} (p {show_p(p)}).",
         ]
+        sentences[2:2] = earlier
         if luck.pbo is not None:
             sentences.append(f"The best on half of the bars is below average on the rest {luck.pbo:.0%} of the time.")
         later = self._later()
@@ -209,16 +216,7 @@ class Sweep(Study):
             found.append(Chart("overfitting", partial(charts.winners_ranks, self._ranks), caption))
         return found
 
-    @classmethod
-    def check_out(cls, output: OutputOptions) -> None:
-        super().check_out(output)
-        Result.check_out(OutputOptions(out=output.out and output.out / "best"))
-
-    def save(self, folder: str | PathLike[str] | None = None, *, report: bool = True) -> Path:
-        path = super().save(folder, report=report)
-        self.best.save(path / "best", report=report)
-        return path
-
     def _write(self, folder: Path, report: bool) -> None:
         super()._write(folder, report)
-        (folder / "best.toml").write_text(tomli_w.dumps(self.best.summary.config), encoding="utf-8")
+        self.best._write(folder / "best", report)
+        write_text(tomli_w.dumps(self.best.summary.config), folder / "best.toml")

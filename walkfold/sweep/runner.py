@@ -30,7 +30,7 @@ class Runner:
     def __init__(self, plan: Plan, store: Store, workers: Cores, progress: Progress | None) -> None:
         self._plan, self._store, self._workers, self._progress = plan, store, workers, progress
         self.errors: dict[bytes, str] = {}
-        taken = store.finished({batch.panel.fingerprint for batch in plan.batches})
+        taken = store.finished()
         self.stored = sum(key in taken for batch in plan.batches for key in batch.keys) if taken else 0
         self._done = len(plan.grid)
         self._todo: dict[Batch, list[int]] = {}
@@ -52,7 +52,9 @@ class Runner:
                 self._finish(batch, lines, outcome)
 
     def _record_tapes(self) -> dict[str, Failure]:
-        models = {batch.model: batch for batch in self._todo if not self._store.has_tape(batch.model)}
+        # Walk-forward optimisation needs the tapes of finished cells too.
+        models = {batch.model: batch for batch in self._plan.batches}
+        models = {model: batch for model, batch in models.items() if not self._store.has_tape(model)}
         own_cores = {"jobs": 1} if len(models) > 1 else {}
         tasks = (
             (model, partial(Tape.record, batch.config.model_copy(update=own_cores), batch.panel))

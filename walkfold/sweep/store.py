@@ -1,72 +1,180 @@
-"""The store of a sweep: every finished cell and tape, committed as it arrives."""
+"""The store of a sweep: every finished cell and tape, committed as it arrives and checked before it is used."""
 
+import logging
 import sqlite3
+import zlib
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from walkfold.database import Kind
+from walkfold.database import Kind, migrate, open_database, readable_rows, salvage
+from walkfold.errors import DataError
 from walkfold.sweep.scores import Scores
 from walkfold.sweep.tape import Tape
 
+logger = logging.getLogger("walkfold")
+
+_TYPES = ("<f8", "<f4", "<f4")
+_KEY_BYTES = 16
+
+
+def _checksum(*values: Any) -> int:
+    checksum = 0
+    for value in values:
+        checksum = zlib.crc32(value if isinstance(value, bytes) else str(value).encode(), checksum)
+    return checksum
+
+
+def _with_checksums(row: Sequence[Any]) -> tuple[Any, ...]:
+    """The keys have a checksum of their own, so that cells whose figures are lost still count as trials."""
+    return (*row, _checksum(*row[:3]), _checksum(*row))
+
+
+def _to_format_2(connection: sqlite3.Connection) -> None:
+    """Give every entry its checksum."""
+    connection.create_function("checksum", -1, _checksum)
+    connection.execute("ALTER TABLE cells ADD COLUMN keys_checksum INTEGER")
+    connection.execute("ALTER TABLE cells ADD COLUMN checksum INTEGER")
+    connection.execute("ALTER TABLE tapes ADD COLUMN checksum INTEGER")
+    connection.execute(
+        "UPDATE cells SET keys_checksum = checksum(bars, data, keys), "
+        "checksum = checksum(bars, data, keys, figures, sums, squares)"
+    )
+    connection.execute("UPDATE tapes SET checksum = checksum(model, tape)")
+
+
 # `bars` and `data` are digests of the scored times and of the prices. A row of `cells` holds many: 16-byte keys,
-# then a line for each of little-endian figures (doubles), sums and squares (singles).
+# then a line for each of little-endian figures (doubles), sums and squares (singles). Checksums are CRC-32.
 STORE = Kind(
     "sweep store",
     0x57465357,
     """
-    CREATE TABLE IF NOT EXISTS cells (bars TEXT, data TEXT, keys BLOB, figures BLOB, sums BLOB, squares BLOB);
+    CREATE TABLE IF NOT EXISTS cells (
+        bars TEXT, data TEXT, keys BLOB, figures BLOB, sums BLOB, squares BLOB, keys_checksum INTEGER, checksum INTEGER
+    );
     CREATE TABLE IF NOT EXISTS failures (bars TEXT, data TEXT, key BLOB, error TEXT, PRIMARY KEY (bars, key));
-    CREATE TABLE IF NOT EXISTS tapes (model TEXT PRIMARY KEY, tape BLOB);
+    CREATE TABLE IF NOT EXISTS tapes (model TEXT PRIMARY KEY, tape BLOB, checksum INTEGER);
     """,
+    (_to_format_2,),
 )
-_TYPES = ("<f8", "<f4", "<f4")
+_ADD_CELLS = "INSERT INTO cells VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_ADD_FAILURE = "INSERT OR REPLACE INTO failures VALUES (?, ?, ?, ?)"
+
+
+@contextmanager
+def open_store(path: Path | None, bars: str, data: Collection[str], also: Path | None = None) -> Iterator["Store"]:
+    """Open a store, or with no path one in memory. It takes in the trials of the store `also`, which stays as it is."""
+    with open_database(path, STORE) as connection:
+        # Damaged text must not stop the reading of what is whole.
+        connection.text_factory = _as_text
+        if path and salvage(connection, copy := path.with_name(f"{path.name}.damaged")):
+            logger.warning("%s was damaged, and is rebuilt from what can be read. The old file is %s.", path, copy)
+        migrate(connection, STORE)
+        if also:
+            with open_database(also, STORE, reading=True) as other:
+                _take_in(other, connection)
+        _drop_damaged_cells(connection, data)
+        yield Store(connection, bars, data)
+
+
+def _as_text(stored: bytes) -> str:
+    return stored.decode(errors="replace")
+
+
+def _take_in(source: sqlite3.Connection, store: sqlite3.Connection) -> None:
+    with store:
+        known = set(store.execute("SELECT bars, keys FROM cells"))
+        for row in readable_rows(source, "cells"):
+            if (row[0], row[2]) not in known:
+                store.execute(_ADD_CELLS, row if len(row) > 6 else _with_checksums(row))
+        store.executemany("INSERT OR IGNORE INTO failures VALUES (?, ?, ?, ?)", readable_rows(source, "failures"))
+
+
+def _drop_damaged_cells(store: sqlite3.Connection, data: Collection[str]) -> None:
+    damaged = []
+    for rowid in _rowids(store, data):
+        for *row, keys_checksum, checksum in store.execute("SELECT * FROM cells WHERE rowid = ?", [rowid]).fetchall():
+            if _checksum(*row) != checksum:
+                keys = _split(row[2]) if _checksum(*row[:3]) == keys_checksum else []
+                damaged.append((rowid, [(*row[:2], key, "Its entry was damaged.") for key in keys]))
+    if not damaged:
+        return
+    with store:
+        for rowid, failures in damaged:
+            store.execute("DELETE FROM cells WHERE rowid = ?", [rowid])
+            store.executemany(_ADD_FAILURE, failures)
+    logger.warning("Some cells in the store were damaged. Those of this sweep are computed again.")
+
+
+def _rowids(store: sqlite3.Connection, data: Collection[str]) -> list[int]:
+    return [rowid for rowid, owner in store.execute("SELECT rowid, data FROM cells") if owner in data]
+
+
+def _split(keys: bytes) -> list[bytes]:
+    return [keys[at : at + _KEY_BYTES] for at in range(0, len(keys), _KEY_BYTES)]
 
 
 class Store:
-    """The part of a store that is about one stretch of `bars`."""
+    """The part of a store that is about some prices, by their digests `data`, scored on one stretch of `bars`."""
 
-    def __init__(self, connection: sqlite3.Connection, bars: str) -> None:
-        self._db, self._bars = connection, bars
+    def __init__(self, connection: sqlite3.Connection, bars: str, data: Collection[str]) -> None:
+        self._db, self._bars, self._data = connection, bars, data
 
     def has_tape(self, model: str) -> bool:
-        return bool(self._db.execute("SELECT count(*) FROM tapes WHERE model = ?", [model]).fetchone()[0])
+        return self._packed_tape(model) is not None
 
     def tape(self, model: str) -> Tape:
-        return Tape.from_bytes(self._db.execute("SELECT tape FROM tapes WHERE model = ?", [model]).fetchone()[0])
+        packed = self._packed_tape(model)
+        if packed is None:
+            raise DataError("The store has lost a model's forecasts, and they could not be made again. Run it again.")
+        return Tape.from_bytes(packed)
+
+    def _packed_tape(self, model: str) -> bytes | None:
+        rows = self._db.execute("SELECT tape, checksum FROM tapes WHERE model = ?", [model]).fetchall()
+        return next((packed for packed, checksum in rows if _checksum(model, packed) == checksum), None)
 
     def add_tape(self, model: str, tape: Tape) -> None:
+        packed = tape.to_bytes()
         with self._db:
-            self._db.execute("INSERT OR IGNORE INTO tapes VALUES (?, ?)", [model, tape.to_bytes()])
+            self._db.execute("REPLACE INTO tapes VALUES (?, ?, ?)", [model, packed, _checksum(model, packed)])
 
     def add_cells(self, data: str, keys: Sequence[bytes], scores: Scores) -> None:
         tables = [table.astype(kind, copy=False).tobytes() for table, kind in zip(scores, _TYPES, strict=True)]
         with self._db:
-            self._db.execute("INSERT INTO cells VALUES (?, ?, ?, ?, ?, ?)", [self._bars, data, b"".join(keys), *tables])
+            self._db.execute(_ADD_CELLS, _with_checksums([self._bars, data, b"".join(keys), *tables]))
 
     def add_failures(self, data: str, keys: Sequence[bytes], error: str) -> None:
         with self._db:
-            rows = ((self._bars, data, key, error) for key in keys)
-            self._db.executemany("INSERT OR REPLACE INTO failures VALUES (?, ?, ?, ?)", rows)
+            self._db.executemany(_ADD_FAILURE, ((self._bars, data, key, error) for key in keys))
 
-    def failures(self, data: Collection[str]) -> set[bytes]:
+    def failures(self) -> set[bytes]:
         rows = self._db.execute("SELECT data, key FROM failures WHERE bars = ?", [self._bars])
-        return {key for owner, key in rows if owner in data}
+        return {key for owner, key in rows if owner in self._data}
 
-    def finished(self, data: Collection[str]) -> set[bytes]:
-        return {key for keys, _ in self._rows(data, "") for key in keys}
+    def finished(self) -> set[bytes]:
+        return {key for keys, _ in self._rows("") for key in keys}
 
-    def trials(self, data: Collection[str]) -> tuple[dict[bytes, int], Scores]:
-        """Return every distinct cell on this data, in an order that does not depend on when it was run."""
-        lines = {key: line for line, key in enumerate(sorted(self.finished(data)))}
+    def trials(self) -> tuple[dict[bytes, int], Scores]:
+        """Return every distinct cell, in an order that does not depend on when it was run."""
+        lines = {key: line for line, key in enumerate(sorted(self.finished()))}
         scores = Scores.blank(len(lines))
-        for keys, blobs in self._rows(data, ", figures, sums, squares"):
+        for keys, blobs in self._rows(", figures, sums, squares"):
             at = [lines[key] for key in keys if key in lines]
             for table, blob, kind in zip(scores, blobs, _TYPES, strict=True):
                 table[at] = np.frombuffer(blob, kind).reshape(len(keys), -1)[[key in lines for key in keys]]
         return lines, scores
 
-    def _rows(self, data: Collection[str], more: str) -> Iterator[tuple[list[bytes], list[bytes]]]:
-        for owner, keys, *blobs in self._db.execute(f"SELECT data, keys{more} FROM cells WHERE bars = ?", [self._bars]):
-            if owner in data:
-                yield [keys[at : at + 16] for at in range(0, len(keys), 16)], blobs
+    def on_other_bars(self) -> list["Store"]:
+        """Return the parts that scored the same prices on other stretches."""
+        rows = self._db.execute("SELECT bars, data FROM cells UNION SELECT bars, data FROM failures").fetchall()
+        stretches = {bars for bars, owner in rows if owner in self._data and bars != self._bars}
+        return [Store(self._db, bars, self._data) for bars in stretches]
+
+    def _rows(self, more: str) -> Iterator[tuple[list[bytes], list[bytes]]]:
+        query = f"SELECT keys{more} FROM cells WHERE bars = ? AND data = ?"
+        for data in self._data:
+            for keys, *blobs in self._db.execute(query, [self._bars, data]):
+                yield _split(keys), blobs
