@@ -15,6 +15,8 @@ from walkfold.arrays import Ints
 DAY = 86_400 * 10**9
 HOUR = DAY // 24
 YEAR = 36_525 * DAY // 100
+# A market that pauses for less trades round the clock, and any hour may end its day.
+SHORTEST_NIGHT = 5 * HOUR
 LAPSE = 14 * DAY
 """Longer than any exchange's holidays: a symbol that is silent for longer has stopped trading."""
 _DAYS_A_YEAR = {7: 365, 6: 302, 5: 252}

@@ -12,6 +12,7 @@ from helpers import prices
 
 FRAME = prices(60).astype(float)
 DATE = "2015-02-16"
+MERGE_PRICES = {"open": "first", "high": "max", "low": "min", "close": "last"}
 
 
 def with_split(ratio):
@@ -62,10 +63,41 @@ def test_other_jumps_are_real(ratio):
 def test_a_split_within_a_weekly_bar_is_found():
     raw = prices(200)
     raw.iloc[:102, :4] *= 4
-    weeks = raw.resample("W").agg({"open": "first", "high": "max", "low": "min", "close": "last"})
+    weeks = raw.resample("W").agg(MERGE_PRICES)
     assert (weeks["open"] > 3 * weeks["close"]).sum() == 1
     with pytest.raises(walkfold.DataError, match="4:1"):
         walkfold.load_bars(weeks)
+
+
+@pytest.mark.parametrize("stamp", ["first day", "last day"])
+@pytest.mark.parametrize("declared", ["as printed", "on its day"])
+def test_the_open_of_the_week_of_a_declared_split_is_rescaled(stamp, declared):
+    true = prices(200)
+    raw = true.copy()
+    raw.iloc[:102, :4] *= 1.5
+    true, weeks = (one.resample("W").agg(MERGE_PRICES) for one in (true, raw))
+    weeks.index -= pd.Timedelta(days=6 if stamp == "first day" else 2)
+    day = (weeks["open"] / weeks["close"]).idxmax() if declared == "as printed" else raw.index[102]
+    bars = walkfold.load_bars(weeks, splits=f"{day.date()}=3:2")
+    np.testing.assert_allclose(bars.to_frame()[["open", "close"]], true[["open", "close"]])
+
+
+def test_a_split_between_sessions_that_run_through_midnight():
+    hours = [day + pd.Timedelta(hours=21.5 + hour) for day in FRAME.index[:20] for hour in range(7)]
+    true = prices(140, index=pd.DatetimeIndex(hours))
+    raw = true.copy()
+    raw.iloc[:77, :4] *= 2
+    assert hours[76].date() == hours[77].date()
+    with pytest.raises(walkfold.DataError, match=f"--splits {hours[77].date()}=2:1"):
+        walkfold.load_bars(raw)
+    assert walkfold.load_bars(raw, splits=f"{hours[77].date()}=2").close == pytest.approx(true["close"])
+
+
+@pytest.mark.parametrize(("factor", "adjusted"), [(5, False), (0.2, False), (10, True)])
+def test_a_last_close_that_nothing_bears_out_is_asked_about(factor, adjusted):
+    closes = FRAME["close"] * np.r_[np.ones(59), factor]
+    with pytest.raises(walkfold.DataError, match="a bad price"):
+        walkfold.load_bars(closes.to_frame("adj_close"), adjusted=adjusted)
 
 
 def test_every_jump_is_listed_at_once_with_the_options_that_settle_it():
@@ -143,7 +175,7 @@ def test_apples_four_splits_are_found_and_its_fall_of_2000_runs_once_adjusted(sh
 
 MINUTES = prices(3000, index=pd.date_range("2021-11-06", periods=3000, freq="min", tz="America/New_York"))
 DAYS = prices(300)
-MERGE = {"open": "first", "high": "max", "low": "min", "close": "last", "volume": "sum", "time": "last"}
+MERGE = MERGE_PRICES | {"volume": "sum", "time": "last"}
 
 
 @pytest.mark.parametrize(

@@ -97,9 +97,10 @@ def test_an_open_that_is_adjusted_already_is_not_adjusted_again(kept, factor):
     assert (kinds(mixed), kinds(raw)) == (["adjusted_open"], [])
 
 
-@pytest.mark.parametrize("factor", [0.5, 0.95])
-def test_without_the_adjusted_close_such_opens_count_as_missing(factor):
-    bars = walkfold.load_bars(spoiled(PRICES[:3], factor, slice(60)))
+@pytest.mark.parametrize("kept", [PRICES, ["open", "close"]])
+@pytest.mark.parametrize("factor", [0.5, 2 / 3, 0.95])
+def test_without_the_adjusted_close_such_opens_count_as_missing(factor, kept):
+    bars = walkfold.load_bars(spoiled(PRICES[:3], factor, slice(60))[kept])
     assert np.isnan(bars.open[5:60]).all()
     assert list(bars.open[80:]) == list(FRAME["open"][80:])
     assert list(bars.close) == list(FRAME["close"])

@@ -63,10 +63,60 @@ def test_an_adjustment_that_reached_only_the_last_journalled_bar_is_caught():
         step(scaled(0.5, slice(149, None)), True)
 
 
-def test_a_declared_split_is_not_applied_again_once_the_export_has_caught_up():
+@pytest.mark.parametrize("adjusted_close", [False, True])
+def test_a_declared_split_is_not_applied_again_once_the_export_has_caught_up(adjusted_close):
+    step(FRAME[:150], adjusted_close)
+    step(scaled(0.5, slice(150, None))[:151], adjusted_close, splits=f"{date(150)}=2")
+    assert step(scaled(0.5, slice(None)), adjusted_close).equity == equity_of(FRAME)
+
+
+@pytest.mark.parametrize("move", [0.94, 1.06])
+def test_an_adjusted_close_that_lags_is_asked_about_though_the_price_moved(move):
     step(FRAME[:150], True)
-    step(scaled(0.5, slice(150, None))[:153], True, splits=f"{date(150)}=2")
-    assert step(scaled(0.5, slice(None)), True).equity == equity_of(FRAME)
+    with pytest.raises(walkfold.DataError, match="2:1"):
+        step(scaled(0.5 * move, slice(150, None)), True)
+
+
+def test_apples_fall_of_2000_is_borne_out_by_the_next_day(shared):
+    account, file = PaperAccount("account"), shared / "long/aapl_daily_1980_2014.csv"
+    account.step(file, since="2000", until="2000-09-28", lags=1)
+    assert account.step(until="2000-09-29").waiting
+    assert account.step(until="2000-10-02").positions[0].last_bar == "2000-10-02"
+
+
+def test_a_confirmation_does_not_cover_the_rest_of_the_day():
+    hours = prices(200, index=pd.date_range("2015-05-26", periods=200, freq="h", tz="UTC"))
+    gapped = scaled(1.35, slice(170, None), hours)
+    step(gapped[:170])
+    assert step(gapped[:171]).waiting
+    assert not step(gapped[:171], splits=f"{hours.index[170].date()}=1").waiting
+    assert step(scaled(100, slice(173, 174), gapped)[:174]).waiting
+    assert PaperAccount("account").result().summary.config["splits"] == {str(hours.index[170].date()): 1}
+
+
+@pytest.mark.parametrize("way", [{"adjusted": True}, {"splits": f"{date(153)}=1"}])
+def test_a_confirmation_lasts_until_the_merged_bar_has_closed(way):
+    options, crashed = {"resample": "1w", "window": 15, "folds": 2}, scaled(0.5, slice(153, None))
+    step(FRAME[:152], **options)
+    assert step(crashed[:154], **options, **way).positions[0].last_bar < date(153)
+    assert step(crashed, **options).equity == equity_of(crashed, adjusted=True, **options)
+
+
+def test_exports_of_one_row_bear_each_other_out():
+    risen = scaled(1.36, slice(150, None))
+    step(FRAME[:150])
+    for _ in range(2):
+        assert step(risen[150:151]).waiting
+    assert step(risen[151:152]).positions[0].last_bar == date(151)
+
+
+def test_an_account_keeps_the_dated_files_of_its_symbol_joined():
+    Path("d").mkdir()
+    FRAME[:"2015-06"].to_csv("d/A-2015.csv")
+    FRAME["2015-07":"2015-07"].to_csv("d/A-2015-07.csv")
+    PaperAccount("account").step("d", **OPTIONS)
+    FRAME.to_csv("d/A-2015-10-09.csv")
+    assert PaperAccount("account").step().equity == equity_of(FRAME)
 
 
 def test_a_second_split_needs_only_its_own_declaration():

@@ -158,6 +158,12 @@ def test_neither_the_data_file_nor_the_data_folder_is_written_to(cli):
     cli("run", "data/results/equity.csv", "--columns", "close=equity", "--out", "data/results").refused("is the data")
 
 
+def test_results_that_were_saved_beside_a_price_file_are_not_read_as_prices():
+    prices(100).to_csv("A.csv")
+    walkfold.backtest("A.csv", out=".", no_report=True)
+    assert list(walkfold.inspect(".").bars) == ["A"]
+
+
 @pytest.mark.parametrize("out", ["file/out", "x" * 300, "dangling/out"])
 def test_an_out_that_cannot_be_made_is_refused_before_the_work(out):
     Path("file").touch()

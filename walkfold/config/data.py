@@ -27,7 +27,8 @@ class DataOptions(Options):
     data: Any = option(
         "demo",
         "DATA",
-        "Files or folders of prices, demo, yahoo:TICKER, alpaca:TICKER, or your own source as path.py:name.",
+        "Files or folders of prices, demo, yahoo:TICKER, alpaca:TICKER, or your own source as path.py:name. "
+        "A new paper account must name it.",
     )
     symbols: Annotated[tuple[str, ...] | None, PlainValidator(parse_symbols)] = option(
         None, "A,B", "The symbols to take from data that holds several."

@@ -16,6 +16,7 @@ from typing import IO
 
 import pandas as pd
 
+from walkfold.checksums import unchanged
 from walkfold.errors import DataError, describe, suggestion
 from walkfold.feeds.frame import read_frame
 from walkfold.feeds.growing import whole_lines
@@ -36,7 +37,8 @@ def read_path(path: Path, growing: bool = False) -> Iterator[Table | NoTable]:
     budget = Budget(str(path), growing=growing)
     try:
         if path.is_dir():
-            files = sorted(file for file in path.iterdir() if file.is_file())
+            results = unchanged(path)
+            files = sorted(file for file in path.iterdir() if file.is_file() and file.name not in results)
             yield from _members(str(path), [_member(file) for file in files], budget, 0)
         elif path.exists():
             yield from _read(*_member(path), budget, 0)

@@ -6,16 +6,16 @@ from enum import Enum, auto
 
 import numpy as np
 
-from walkfold.arrays import Floats, Ints
+from walkfold.arrays import Floats
 from walkfold.bars import Bars
 from walkfold.feeds.findings import Finding
-from walkfold.feeds.splits import Splits, vouched_for
+from walkfold.feeds.splits import SMALLEST_SPLIT, Splits, first_bars, spans_days, vouched_for
 from walkfold.fills import repeats_close
-from walkfold.timing import DAY, Rhythm, show_time, wall_times
+from walkfold.timing import DAY, SHORTEST_NIGHT, show_time, wall_times
 
 # Moves are sized as factors: a halving and a doubling are both 2.
 LARGE = 1.8
-_SMALLEST_SPLIT = 1.5 / 1.04
+SPIKE_FACTOR = 4
 _LARGEST_REAL_MOVE = 8
 OTHER_UNITS = 50
 _RATIOS = np.array([*range(2, 11), 12, 15, 20, 25, 30, 40, 50, 100])
@@ -114,27 +114,27 @@ def find_jumps(bars: Bars, adjustment: Adjustment, splits: Splits, least_spike: 
     # An open that repeats the previous close is no open, and would hide the jump.
     opens = np.where(np.isnan(bars.open) | repeats_close(bars.open, bars.close), bars.close, bars.open)[1:]
     sizes = np.maximum(factor_between(bars.close[:-1], opens), factor_between(bars.close[:-1], bars.close[1:]))
-    candidates = (np.flatnonzero(sizes >= min(_SMALLEST_SPLIT, least_spike)) + 1).tolist()
+    candidates = (np.flatnonzero(sizes >= min(SMALLEST_SPLIT, least_spike)) + 1).tolist()
     if not candidates:
         return []
     wall, vouched = wall_times(bars.local_times), vouched_for(bars, splits)
-    spans_days = Rhythm.of(wall[:50_000]).step > DAY
+    long_bars = spans_days(wall)
     jumps, settled = [], 0
     for bar in candidates:
         if bar <= settled:
             continue
         before, after, close = bars.close[bar - 1], opens[bar - 1], bars.close[bar]
         # A split falls between two days, which in a weekly bar may be after its open.
-        if spans_days and factor_between(before, after) < _SMALLEST_SPLIT:
+        if long_bars and factor_between(before, after) < SMALLEST_SPLIT:
             after = close
-        overnight = wall[bar] // DAY > wall[bar - 1] // DAY
+        overnight = wall[bar] // DAY > wall[bar - 1] // DAY or wall[bar] - wall[bar - 1] >= SHORTEST_NIGHT
         back = end_of_spike(bars.close, bar, least_spike)
         size = factor_between(before, close)
-        if back and (vouched[bar] or not near_declared(wall, bar, back, splits)):
+        if back and (vouched[bar] or not near_declared(bars, bar, back, splits)):
             kind, after, settled = (None if adjustment is Adjustment.STATED else SPIKE), close, back
-        elif overnight and size < OTHER_UNITS and _may_be_split(bars.close, bar, after, adjustment):
+        elif overnight and size < OTHER_UNITS and _may_be_split(bars, bar, after, adjustment):
             kind = SPLIT
-        elif size >= (OTHER_UNITS if adjustment is Adjustment.STATED else _LARGEST_REAL_MOVE):
+        elif size >= _least_unreal_move(bars, bar, adjustment):
             kind, after = UNITS, close
         else:
             kind = None
@@ -143,15 +143,23 @@ def find_jumps(bars: Bars, adjustment: Adjustment, splits: Splits, least_spike: 
     return jumps
 
 
-def near_declared(wall: Ints, bar: int, back: int, splits: Splits) -> bool:
+def near_declared(bars: Bars, bar: int, back: int, splits: Splits) -> bool:
     """A split that is declared a day or two off leaves what looks like a spike."""
-    return any(ratio != 1 and wall[bar - 1] < day <= wall[back] for day, ratio in splits.items())
+    return any(bar <= first <= back for first in first_bars(bars, splits).values())
 
 
-def _may_be_split(closes: Floats, bar: int, after: float, adjustment: Adjustment) -> bool:
+def _least_unreal_move(bars: Bars, bar: int, adjustment: Adjustment) -> float:
+    """The last close has no next one to bear it out, though a stock that is delisted may well end in a collapse."""
+    is_last, stated = bar == len(bars) - 1, adjustment is Adjustment.STATED
+    if is_last and (not stated or bars.close[bar] > bars.close[bar - 1]):
+        return SPIKE_FACTOR
+    return OTHER_UNITS if stated else _LARGEST_REAL_MOVE
+
+
+def _may_be_split(bars: Bars, bar: int, after: float, adjustment: Adjustment) -> bool:
     if adjustment in (Adjustment.CLOSE, Adjustment.STATED):
         return False
-    before = closes[bar - 1]
+    closes, before = bars.close, bars.close[bar - 1]
     if factor_between(after, closes[bar]) > factor_between(before, closes[bar]):
         # It was undone by the close.
         return False
@@ -159,7 +167,9 @@ def _may_be_split(closes: Floats, bar: int, after: float, adjustment: Adjustment
     miss = np.abs(size / _RATIOS - 1).min()
     if miss <= 0.02:
         return True
-    near_a_ratio = miss <= 0.035 or abs(size / 1.5 - 1) <= 0.04
+    # A bar that has been rescaled was exported again after a later dividend or split, and so after its own.
+    tolerance = 0.1 if closes[bar] == bars.raw_close[bar] else 0.035
+    near_a_ratio = miss <= tolerance or abs(size / 1.5 - 1) <= 0.04
     large = size >= LARGE and adjustment is Adjustment.NONE
     return bool(near_a_ratio or large) and is_huge(closes, bar, size)
 
@@ -175,7 +185,7 @@ def is_huge(closes: Floats, bar: int, size: float) -> bool:
     """
     first = max(bar - RECENT_BARS - 1, 0)
     returns = np.delete(np.diff(np.log(closes[first : max(bar + 1, _FEWEST_BARS)])), bar - first - 1 if bar else [])
-    usual = returns[np.abs(returns) < np.log(_SMALLEST_SPLIT)]
+    usual = returns[np.abs(returns) < np.log(SMALLEST_SPLIT)]
     return not len(usual) or bool(np.log(size) > _DEVIATIONS * np.sqrt(np.mean(usual**2)))
 
 

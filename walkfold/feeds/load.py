@@ -1,5 +1,6 @@
 """Read a source into Bars."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -121,15 +122,16 @@ def _release_memory() -> None:
     pa.set_memory_pool(usual)
 
 
-def read(options: DataOptions) -> Reading:
+def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
     """Read every symbol that the options ask for.
 
     The bars of a growing source come back unchecked and not resampled, since the last of them may be unfinished.
+    Dated files stay joined under a symbol that is `known` already.
     """
     if options.interval and not options.tickers:
         raise ConfigError("--interval applies only to data fetched by ticker. For a file, use --resample.")
     sheets, findings = _read_sheets(options)
-    merged, joins = merge([quotes for sheet in sheets for quotes in sheet.quotes])
+    merged, joins = merge([quotes for sheet in sheets for quotes in sheet.quotes], known)
     chosen = _choose(merged, options.symbols)
     several = len(chosen) > 1
     _check_splits(options, merged, several)
@@ -174,7 +176,10 @@ def _adjustment(quotes: Quotes, options: DataOptions) -> Adjustment:
 def _splits_to_apply(bars: Bars, quotes: Quotes, options: DataOptions) -> dict[int, float]:
     """Never adjust twice. An account keeps its splits, and a later export may have caught up with them."""
     splits = declared_for(bars.symbol, options.splits)
-    done = allowed_for(bars, splits) if quotes.has_adjusted_close else []
+    done = allowed_for(bars, splits, quotes.has_adjusted_close)
+    if not options.growing and not quotes.has_adjusted_close:
+        # If the date is wrong, the jump that this leaves will say so.
+        return splits
     if done and not options.growing:
         raise ConfigError(
             f"--splits: {bars.symbol} has an adjusted close, which shows no such jump on {show_time(done[0])}.\n"

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,7 +20,7 @@ _DATED_NAME = re.compile(r"[-_ ]+(?P<year>(?:19|20)\d\d)(?:[-_]?(?P<month>\d\d))
 _SLACK = 14 * HOUR
 
 
-def merge(pieces: list[Quotes]) -> tuple[dict[str, Quotes], list[Finding]]:
+def merge(pieces: list[Quotes], known: Collection[str]) -> tuple[dict[str, Quotes], list[Finding]]:
     """Join the pieces of each symbol, and say what became of files whose names differ only in a trailing date."""
     pieces, findings = _respelled(pieces), []
     alike: dict[str, list[Quotes]] = {}
@@ -32,10 +33,10 @@ def merge(pieces: list[Quotes]) -> tuple[dict[str, Quotes], list[Finding]]:
         if len(names) < 2:
             continue
         files = f"The {len(names):,} files from {names[0]} to {names[-1]}"
-        if stray := _stray(group):
+        if stem not in known and (stray := _stray(group)):
             message = f"{files} are separate symbols, since {stray.symbol} does not name the period of its bars."
         else:
-            message = f"{files} are joined as {stem}, since each holds the period that it names."
+            message = f"{files} are joined as {stem}."
             stems |= dict.fromkeys(names, stem)
         findings.append(Finding("dated_files", len(names), message, affects_run=True))
     groups: dict[str, list[Quotes]] = {}

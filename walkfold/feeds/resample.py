@@ -8,11 +8,19 @@ from walkfold.arrays import Ints
 from walkfold.bars import Bars
 from walkfold.config import Span
 from walkfold.errors import DataError
-from walkfold.timing import DAY, HOUR, Rhythm, as_bar_times, is_daily, is_usual_close, show_time, wall_times
+from walkfold.timing import (
+    DAY,
+    HOUR,
+    SHORTEST_NIGHT,
+    Rhythm,
+    as_bar_times,
+    is_daily,
+    is_usual_close,
+    show_time,
+    wall_times,
+)
 
 _LENGTHS = {"s": 10**9, "min": 60 * 10**9, "h": HOUR, "d": DAY, "w": 7 * DAY, "mo": 31 * DAY}
-# A market that pauses for less trades round the clock, and any hour may end its day.
-_SHORTEST_NIGHT = 5 * HOUR
 _STRAY_SHARE = 0.1
 
 
@@ -68,7 +76,7 @@ def check_sessions(bars: Bars, span: Span) -> None:
     wall = wall_times(bars.local_times)
     gaps, of_day = np.diff(wall), np.unique(wall % DAY)
     night = np.diff(of_day, append=of_day[0] + DAY).max()
-    if night - np.median(gaps) < _SHORTEST_NIGHT:
+    if night - np.median(gaps) < SHORTEST_NIGHT:
         return
     cuts = np.flatnonzero(np.diff(_buckets(wall, span)))
     split = cuts[gaps[cuts] < night]

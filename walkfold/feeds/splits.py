@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from walkfold.arrays import Bools
+from walkfold.arrays import Bools, Ints
 from walkfold.bars import Bars
-from walkfold.timing import DAY, moment_span, wall_times
+from walkfold.timing import DAY, SHORTEST_NIGHT, Rhythm, moment_span, wall_times
 
 Splits = Mapping[int, float]
 """New shares for each old one, by the start of the first day that trades split, in wall-clock nanoseconds."""
+SMALLEST_SPLIT = 1.5 / 1.04
+"""The least factor of a move that may be taken for a split."""
 
 
 def declared_for(symbol: str, splits: Mapping[str, float] | None) -> dict[int, float]:
@@ -23,26 +25,67 @@ def declared_for(symbol: str, splits: Mapping[str, float] | None) -> dict[int, f
     return declared
 
 
+def first_bars(bars: Bars, splits: Splits) -> dict[int, int]:
+    """Return, by its day, the position of the first bar that closes after each real split."""
+    real = {day: ratio for day, ratio in splits.items() if ratio != 1}
+    if not real:
+        return {}
+    wall, found = wall_times(bars.local_times), {}
+    long_bars = spans_days(wall)
+    for day, ratio in real.items():
+        bar, end = wall.searchsorted([day, day + DAY]).tolist()
+        pauses = np.diff(wall[max(bar - 1, 0) : end])
+        if long_bars and _shows(bars, bar - 1, ratio) and not _shows(bars, bar, ratio):
+            # A week may be stamped with its first day.
+            bar -= 1
+        elif bar and pauses.max(initial=0) >= SHORTEST_NIGHT:
+            # The day's session may begin after the end of another, where sessions run through midnight.
+            bar += int(pauses.argmax())
+        found[day] = bar
+    return found
+
+
+def spans_days(wall: Ints) -> bool:
+    return Rhythm.of(wall[:50_000]).step > DAY
+
+
+def _shows(bars: Bars, bar: int, ratio: float) -> bool:
+    """Tell whether a split would make the move to this bar's close a smaller one."""
+    if not 0 < bar < len(bars):
+        return False
+    move = np.log(bars.close[bar] / bars.close[bar - 1])
+    return bool(abs(move + np.log(ratio)) < abs(move))
+
+
 def apply_splits(bars: Bars, splits: Splits) -> Bars:
-    if not splits:
+    firsts = first_bars(bars, splits)
+    if not firsts:
         return bars
-    wall, divisor = wall_times(bars.local_times), np.ones(len(bars))
-    for start, ratio in splits.items():
-        divisor[wall < start] *= ratio
-    return replace(
-        bars, open=bars.open / divisor, high=bars.high / divisor, low=bars.low / divisor, close=bars.close / divisor
-    )
+    prices = {name: getattr(bars, name).copy() for name in ("open", "high", "low", "close")}
+    long_bars = spans_days(wall_times(bars.local_times))
+    for day, bar in firsts.items():
+        for column in prices.values():
+            column[:bar] /= splits[day]
+        if long_bars and bar < len(bars):
+            move = np.log(bars.close[bar] / bars.open[bar])
+            if abs(move + np.log(splits[day])) < abs(move):
+                # The split fell within the bar, whose high and low may each be from either side of it.
+                prices["open"][bar] /= splits[day]
+                prices["high"][bar] = prices["low"][bar] = np.nan
+    return replace(bars, **prices)
 
 
-def allowed_for(bars: Bars, splits: Splits) -> list[int]:
-    """Return the days of the splits that the closes do not show, and so have been adjusted for."""
-    wall, days = wall_times(bars.local_times), []
-    for day, ratio in splits.items():
-        bar = int(wall.searchsorted(day))
-        if ratio != 1 and 0 < bar < len(bars):
-            move = np.log(bars.close[bar] / bars.close[bar - 1])
-            if abs(move + np.log(ratio)) >= abs(move):
-                days.append(day)
+def allowed_for(bars: Bars, splits: Splits, has_adjusted_close: bool) -> list[int]:
+    """Return the days of the splits that the closes have been adjusted for already."""
+    days = []
+    for day, bar in first_bars(bars, splits).items():
+        if max(splits[day], 1 / splits[day]) < SMALLEST_SPLIT:
+            # The closes cannot tell so small a one from a real move.
+            is_adjusted = has_adjusted_close
+        else:
+            is_adjusted = 0 < bar < len(bars) and not _shows(bars, bar, splits[day])
+        if is_adjusted:
+            days.append(day)
     return days
 
 

@@ -8,16 +8,15 @@ import pandas as pd
 from walkfold.arrays import Bools, Floats
 from walkfold.bars import Bars
 from walkfold.feeds.findings import Finding, counted
-from walkfold.feeds.jumps import LARGE, end_of_spike, factor_between, is_huge, near_declared
+from walkfold.feeds.jumps import LARGE, SPIKE_FACTOR, end_of_spike, factor_between, is_huge, near_declared
 from walkfold.feeds.splits import Splits, vouched_for
 from walkfold.fills import JUDGED_BARS
-from walkfold.timing import show_time, wall_times
+from walkfold.timing import show_time
 
-SPIKE_FACTOR = 4
-"""A close this many times its neighbours, or this fraction of them, is a bad tick whatever the series."""
 # A settlement price or a repeated open can lie a little outside the day's trades.
 _FAR_OUTSIDE = 1.1
 _ROUNDING = 1.001
+_APART = 1.03
 
 
 def without_bad_ticks(bars: Bars, splits: Splits) -> tuple[Bars, list[Finding]]:
@@ -53,10 +52,10 @@ def _spikes(bars: Bars, closes: Floats, splits: Splits) -> Bools:
     starts = np.flatnonzero(factor_between(closes[:-1], closes[1:]) >= SPIKE_FACTOR) + 1
     if not len(starts):
         return bad
-    wall, vouched, settled = wall_times(bars.local_times), vouched_for(bars, splits), 0
+    vouched, settled = vouched_for(bars, splits), 0
     for bar in starts.tolist():
         if bar > settled and (back := end_of_spike(closes, bar, SPIKE_FACTOR)):
-            bad[bar:back] = not (vouched[bar] or near_declared(wall, bar, back, splits))
+            bad[bar:back] = not (vouched[bar] or near_declared(bars, bar, back, splits))
             settled = back
     return bad
 
@@ -80,7 +79,11 @@ def _bad_opens(bars: Bars) -> Bools:
     for bar in np.flatnonzero(beyond & (sizes >= LARGE)).tolist():
         bad[bar] |= sizes[bar] >= SPIKE_FACTOR or is_huge(bars.close, bar, sizes[bar])
     # An adjustment that the close lacks may be of a few percent, and shows only by putting it outside bar after bar.
-    for outside in (bars.close > edges * _ROUNDING, bars.close < edges / _ROUNDING):
+    apart = beyond & (sizes > _APART)
+    for outside in (
+        (bars.close > edges * _ROUNDING) | (apart & (bars.close > bars.open)),
+        (bars.close < edges / _ROUNDING) | (apart & (bars.close < bars.open)),
+    ):
         if outside.any():
             bad |= pd.Series(outside).rolling(JUDGED_BARS, min_periods=5).mean().to_numpy() > 0.5
     return np.asarray(bad & ~np.isnan(bars.open))

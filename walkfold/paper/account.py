@@ -92,7 +92,7 @@ class PaperAccount:
             while not stop.is_set():
                 trader, pause = _poll(journal, _settings(journal, config, given), own.poll)
                 if trader:
-                    given |= {"accept_changes": None, "adjusted": None}
+                    given |= {"accept_changes": None, "adjusted": None, "splits": None}
                 clocks.current().sleep(pause, stop)
 
     def status(self) -> AccountStatus:
@@ -108,7 +108,8 @@ class PaperAccount:
         """Backtest the same options, and split the difference in equity by its cause."""
         with self._reading() as journal:
             trader = self._trader(journal)
-            trader.config = _settings(journal, None, self._with_objects(data, options))
+            splits = {"splits": trader.facts["options"].get("splits")}
+            trader.config = _settings(journal, None, splits | self._with_objects(data, options))
             source = closed_bars(trader.config, journal.state(), asking=False)
             return Difference.of(trader, as_journalled(trader, source.panel))
 

@@ -55,13 +55,16 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, asking: bool 
 
     `state` is the account's, or None for a new one. Without `asking`, no bar stops the reading.
     """
-    reading = read(config)
-    panel, vetting = on_shared_periods(config, reading.panel()), Vetting(config, len(reading.bars) > 1)
-    handled, members = _handled_until(state), []
+    handled, facts, members = _handled_until(state), state["facts"] if state else {}, []
+    reading = read(config, known=handled)
+    panel = on_shared_periods(config, reading.panel())
+    vetting = Vetting(config, len(reading.bars) > 1, facts.get("held", {}))
     for bars in _well_dated(panel, state, vetting):
         # Fetching by ticker has left the unfinished bar out already, by what the vendor says of the session.
         bars = bars if config.tickers else _closed(bars, config.exchange)
-        first_new, adjustment = _count_until(bars, handled.get(bars.symbol)), reading.adjustments[bars.symbol]
+        ends = (handled.get(bars.symbol), facts.get("vouched_until", {}).get(bars.symbol))
+        first_new = max((_count_until(bars, pd.Timestamp(end)) for end in ends if end), default=0)
+        adjustment = reading.adjustments[bars.symbol]
         if bars.symbol in handled and adjustment is not Adjustment.NONE and not config.adjusted:
             adjustment = Adjustment.LAGGING
         if len(bars):
@@ -87,9 +90,7 @@ def _handled_until(state: dict[str, Any] | None) -> dict[str, pd.Timestamp]:
     return {one.symbol: one.times([one.last])[0] + rest_of_day for one in instruments}
 
 
-def _count_until(bars: Bars, end: pd.Timestamp | None) -> int:
-    if end is None:
-        return 0
+def _count_until(bars: Bars, end: pd.Timestamp) -> int:
     if end.tz and bars.times.tz:
         return int(np.sum(bars.times <= end))
     return int(np.sum(wall_times(bars.local_times) <= end.tz_localize(None).value))

@@ -19,7 +19,7 @@ from walkfold.paper.closing import ends_of, now
 from walkfold.paper.trader import Instrument, Quote, Trader
 from walkfold.paper.vetting import Vetting
 from walkfold.periods import period_unit, restamped
-from walkfold.timing import HOUR, LAPSE, show_time, wall_times
+from walkfold.timing import DAY, HOUR, LAPSE, show_time, wall_times
 
 logger = logging.getLogger("walkfold")
 
@@ -59,7 +59,7 @@ def new_bars(
     until = _complete_until(trader, source)
     # The other symbols keep pace with a bar that waits, until they have a later one.
     newest = max(bars.times[-1].value for bars in source.members)
-    until = min([until, *(time.value - 1 for time in vetting.held_times if time.value >= newest)])
+    until = min([until, *(time - 1 for time in vetting.held.values() if time >= newest)])
     for bars in trusted:
         i = trader.symbols.index(bars.symbol)
         one, instants = trader.instruments[i], bars.times.as_unit("ns").asi8
@@ -78,8 +78,10 @@ def _splits_ahead(one: Instrument, splits: Mapping[str, float] | None) -> float:
     """Return the shares that one share becomes through the declared splits after a symbol's last journalled bar."""
     if one.last is None:
         return 1.0
+    # A session that began before midnight may have left bars on the day of the split.
     last = wall_times(one.times([one.last]))[0]
-    return math.prod(ratio for day, ratio in declared_for(one.symbol, splits).items() if day > last)
+    first_day = last // DAY * DAY if last % DAY else last + DAY
+    return math.prod(ratio for day, ratio in declared_for(one.symbol, splits).items() if day >= first_day)
 
 
 def _waits_at_seam(trader: Trader, one: Instrument, bars: Bars, vetting: Vetting) -> bool:

@@ -85,10 +85,14 @@ def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, give
     kept = stored["options"]
     if file:
         kept = {name: kept[name] for name in (*_SETTLED, *_FREE) if name in kept}
-    # What the account or a file says of adjustment was said of earlier bars.
+    # What the account or a file says of adjustment, and the account of real moves, was said of earlier bars.
     values["adjusted"] = None if is_default(given.get("adjusted")) else given["adjusted"]
+    splits = {key: ratio for key, ratio in kept.get("splits", {}).items() if ratio != 1}
     if values.get("splits"):
-        values["splits"] = kept.get("splits", {}) | PaperConfig.check_all("splits", [values["splits"]])[0]
+        splits |= PaperConfig.check_all("splits", [values["splits"]])[0]
+    elif "splits" in values:
+        splits = {}
+    values["splits"] = splits or None
     stale = not_applying(kept | values)
     refuse_objects({name: value for name, value in kept.items() if name not in (*stale, *values)})
     return PaperConfig.parse({name: value for name, value in kept.items() if name not in stale} | values)

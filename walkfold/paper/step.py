@@ -33,8 +33,11 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
         return None
     earlier = trader.facts.get("options", {})
     trader.facts |= trader.config.record()
-    # It silences no later jump, but a run that repeats the account must get past the same ones.
-    trader.facts["options"]["adjusted"] |= earlier.get("adjusted", False)
+    # Neither silences a later jump, but a run that repeats the account must get past the same ones.
+    options = trader.facts["options"]
+    options["adjusted"] |= earlier.get("adjusted", False)
+    if splits := _confirmed(earlier) | options.get("splits", {}):
+        options["splits"] = splits
     closings = new_bars(trader, as_journalled(trader, panel), vetting, earlier.get("splits"))
     _report(trader, vetting)
     was_halted = trader.planner.halted
@@ -52,8 +55,13 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
     return trader
 
 
+def _confirmed(options: dict[str, Any]) -> dict[str, float]:
+    return {key: ratio for key, ratio in options.get("splits", {}).items() if ratio == 1}
+
+
 def _report(trader: Trader, vetting: Vetting) -> None:
-    trader.facts["doubts"] = list(vetting.waiting)
+    vouched_until = trader.facts.get("vouched_until", {}) | vetting.vouched_until
+    trader.facts |= {"doubts": list(vetting.waiting), "held": dict(vetting.held), "vouched_until": vouched_until}
     for message in [*(note for note in vetting.notes if trader.journal.note(note)), *vetting.waiting]:
         logger.warning(message)
 

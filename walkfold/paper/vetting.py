@@ -7,9 +7,19 @@ import pandas as pd
 
 from walkfold.bars import Bars
 from walkfold.errors import DataError
-from walkfold.feeds.jumps import LARGE, OTHER_UNITS, SPLIT, Adjustment, explain, factor_between, find_jumps, is_huge
+from walkfold.feeds.jumps import (
+    LARGE,
+    OTHER_UNITS,
+    SPIKE_FACTOR,
+    SPLIT,
+    Adjustment,
+    explain,
+    factor_between,
+    find_jumps,
+    is_huge,
+)
 from walkfold.feeds.splits import Splits, declared_for, vouched_for
-from walkfold.feeds.ticks import SPIKE_FACTOR, without_bad_ticks
+from walkfold.feeds.ticks import without_bad_ticks
 from walkfold.paper.settings import PaperConfig
 from walkfold.timing import DAY, LAPSE, show_time
 
@@ -24,18 +34,24 @@ class Vetting:
     ----------
     several : bool
         Whether the source holds several symbols.
+    held_before : dict
+        The time of each symbol's bar that waited at the last step, which a short export may no longer hold.
     waiting : list of str
         Why bars wait.
-    held_times : list of pandas.Timestamp
-        The times of those whose price is in doubt.
+    held : dict
+        The time of each symbol's bar whose price is in doubt.
+    vouched_until : dict
+        The time, in ISO 8601, up to which this step's --adjusted or --splits DATE=1 has passed each symbol's bars.
     notes : list of str
         The bad prices that were left out of new bars.
     """
 
     config: PaperConfig
     several: bool
+    held_before: dict[str, int] = field(default_factory=dict)
     waiting: list[str] = field(default_factory=list)
-    held_times: list[pd.Timestamp] = field(default_factory=list)
+    held: dict[str, int] = field(default_factory=dict)
+    vouched_until: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def is_misdated(self, members: list[Bars], newest: pd.Timestamp, gap: int, step: int) -> bool:
@@ -67,9 +83,11 @@ class Vetting:
             raise DataError(explain(jumps, self.several))
         if doubt:
             self._wait(bars, doubt)
-            self.held_times.append(bars.times[-1])
+            self.held[bars.symbol] = bars.times[-1].value
         elif _count_prices(good, start) < _count_prices(bars, first_new):
             self.notes += [f"{bars.symbol}: {finding.message}" for finding in findings]
+        if self.config.adjusted or 1 in splits.values():
+            self.vouched_until.setdefault(bars.symbol, good.times[-1].isoformat())
         return good
 
     def check_seam(self, journalled: Bars, new: Bars) -> bool:
@@ -89,7 +107,8 @@ class Vetting:
         )
         # No export has adjusted the one for the other, whatever its columns are called.
         adjustment = Adjustment.STATED if self.config.adjusted else Adjustment.NONE
-        trusted = self.checked(joined, len(journalled), adjustment, is_newest=len(new) == 1)
+        follows_one_held = journalled.times[-1].value < self.held_before.get(new.symbol, 0) < new.times[0].value
+        trusted = self.checked(joined, len(journalled), adjustment, len(new) == 1 and not follows_one_held)
         return bool(trusted.times[-1] != joined.times[-1])
 
     def _splits(self, bars: Bars) -> Splits:

@@ -10,8 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryFile, mkdtemp
 from typing import Any, NamedTuple
 
+from walkfold.checksums import CHECKSUMS, SUMMARY, unchanged, write_checksums
 from walkfold.errors import ConfigError
-from walkfold.report.ownership import CHECKSUMS, SUMMARY, foreign_files, unchanged, write_checksums
+from walkfold.report.ownership import foreign_files
 
 RESULTS = Path("results")
 _LOCK = ".summary.lock"
@@ -81,7 +82,7 @@ def _check_files(folder: Path, layout: Layout, data: Any) -> None:
             raise ConfigError(f"--out {folder}: {place} is a file, where a folder is to be written. Move it.")
         if place.resolve() in sources:
             raise ConfigError(
-                f"--out {place} is the folder of the data, where results would be read as prices.\n"
+                f"--out {place} is the folder of the data, where results could be taken for prices.\n"
                 f"Name another, such as {place / 'results'}."
             )
         if read := [name for name in contents.names if (place / name).resolve() in sources]:

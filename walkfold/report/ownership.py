@@ -1,6 +1,5 @@
 """Tell the files that walkfold wrote, and that nobody has changed since, from the user's."""
 
-import hashlib
 import json
 import re
 import tomllib
@@ -10,8 +9,7 @@ from typing import Any
 
 import tomli_w
 
-CHECKSUMS = "checksums.sha256"
-SUMMARY = "summary.json"
+from walkfold.checksums import CHECKSUMS, SUMMARY, listed, unchanged
 
 # How the files of a folder without checksums begin. The first release wrote none.
 _BEGINNINGS = {
@@ -37,20 +35,6 @@ _BEGINNINGS = {
 }
 
 
-def write_checksums(folder: Path, names: Iterable[str]) -> None:
-    """List the files as ``sha256sum`` does, so that it can check them too."""
-    lines = [f"{_checksum(folder / name)}  {name}\n" for name in sorted(names) if (folder / name).is_file()]
-    (folder / CHECKSUMS).write_bytes("".join(lines).encode())
-
-
-def unchanged(folder: Path) -> set[str]:
-    """Return the names of the files that still have the checksum that was written for them."""
-    listed = folder / CHECKSUMS
-    lines = re.findall(rb"(?m)^([0-9a-f]{64})  (\w+\.\w+)\r?$", listed.read_bytes()) if listed.is_file() else []
-    checksums = {name.decode(): checksum.decode() for checksum, name in lines}
-    return {name for name, old in checksums.items() if (folder / name).is_file() and _checksum(folder / name) == old}
-
-
 def foreign_files(folder: Path, kind: str, names: Iterable[str]) -> list[str]:
     """Return those of the named files that exist, and are not as walkfold's command `kind` left them."""
     present = [name for name in names if (folder / name).is_symlink() or (folder / name).exists()]
@@ -59,19 +43,8 @@ def foreign_files(folder: Path, kind: str, names: Iterable[str]) -> list[str]:
         return present
     if CHECKSUMS not in present:
         return [name for name in present if not (summary and _is_recognisable(folder / name, summary))]
-    own = unchanged(folder)
-    if own or _lists_a_summary(folder / CHECKSUMS):
-        own.add(CHECKSUMS)
+    own = {CHECKSUMS, *unchanged(folder)} if listed(folder) else set()
     return [name for name in present if name not in own]
-
-
-def _lists_a_summary(file: Path) -> bool:
-    return file.is_file() and f"  {SUMMARY}\n".encode() in file.read_bytes()
-
-
-def _checksum(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _summary(folder: Path) -> dict[str, Any]:
