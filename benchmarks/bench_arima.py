@@ -11,8 +11,8 @@ from statsmodels.tsa.arima.model import ARIMA
 
 from walkfold import Sample
 from walkfold.config import ForecastOptions
-from walkfold.forecasting.refit import Refitter
 from walkfold.predictors import make_predictor
+from walkfold.validators.refit import Refitter
 
 from harness import HEADER, demo_closes, row, seconds_each, windows
 

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import numpy as np
 
 import walkfold
-from walkfold.pairs.posterior import Priors, Regression, posterior
+from walkfold.predictors.pairs.posterior import Priors, Regression, posterior
 
 from harness import HEADER, duration, real_file, row, seconds_each
 

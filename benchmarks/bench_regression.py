@@ -7,7 +7,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from walkfold import Sample
 from walkfold.config import ForecastOptions
-from walkfold.forecasting.refit import Refitter
+from walkfold.validators.refit import Refitter
 
 from harness import HEADER, demo_closes, row, seconds_each, windows
 from peer_backtest import search, select_ar

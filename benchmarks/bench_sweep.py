@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 import walkfold
-from walkfold.parallel import available_cores
 from walkfold.sweep.grid import Grid
 from walkfold.sweep.job import compute, conclude
 from walkfold.sweep.plan import Plan
 from walkfold.sweep.store import open_store
+from walkfold.utils.parallel import available_cores
 
 from harness import HEADER, WALKFOLD, duration, process, row
 

@@ -15,7 +15,7 @@ import pytest
 from scipy.signal import lfilter
 
 import walkfold
-from walkfold.predictors import Sample
+from walkfold.features import Sample
 
 ROOT = Path(__file__).parent.parent
 FREE = {"commission_bps": 0, "slippage_bps": 0}

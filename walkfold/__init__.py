@@ -1,26 +1,27 @@
 """Walk-forward forecasting strategies for backtrader."""
 
-from walkfold.analyzers import PnLAnalyzer
 from walkfold.backtest import backtest
-from walkfold.bars import Bars
-from walkfold.clock import Clock
-from walkfold.engine import BarsFeed, Broker
 from walkfold.errors import ConfigError, DataError, FitError, ModelError, WalkfoldError
-from walkfold.feeds import inspect, load_bars
+from walkfold.features import Sample
+from walkfold.feeds import Bars, inspect, load_bars
 from walkfold.paper import PaperAccount
-from walkfold.predictors import Candidate, Model, Predictor, Sample, check_predictor
+from walkfold.portfolio import Outlook, Rules
+from walkfold.predictors import Candidate, Model, Predictor, check_predictor
 from walkfold.research import audit, compare, cross_validate, diagnose, forecast_ahead
 from walkfold.result import Result
-from walkfold.signals import Outlook, Rules
 from walkfold.strategies import (
     ARIMAStrategy,
     ARStrategy,
+    BarsFeed,
+    Broker,
     ForecastIndicator,
     PairsStrategy,
+    PnLAnalyzer,
     PolynomialStrategy,
     WalkForwardStrategy,
 )
 from walkfold.sweep import sweep
+from walkfold.utils.clock import Clock
 from walkfold.validators import Schedule, Status
 
 __version__ = "0.1.0"

@@ -7,19 +7,18 @@ from typing import Any
 
 import pandas as pd
 
-from walkfold.analyzers import PnLAnalyzer
 from walkfold.config import Config, StrategyOptions, gather, recorded
-from walkfold.engine import COST_OPTIONS, BarsFeed, Broker, bt
 from walkfold.errors import ConfigError
-from walkfold.feeds import load_panel
-from walkfold.forecasting import Playback, Recording, Stepper, make_stepper, record_all
-from walkfold.panel import Listing, Panel
-from walkfold.parallel import Progress, share_of
+from walkfold.feeds import Listing, Panel, load_panel
+from walkfold.feeds.times import iso_time
+from walkfold.metrics import Shift
+from walkfold.portfolio import Stepper, make_stepper
 from walkfold.result import Result
-from walkfold.stats import Shift
-from walkfold.strategies import WalkForwardStrategy
-from walkfold.timing import iso_time
-from walkfold.validators import refit_cycle
+from walkfold.strategies import BarsFeed, Broker, PnLAnalyzer, WalkForwardStrategy
+from walkfold.strategies.broker import COST_OPTIONS
+from walkfold.strategies.internals import bt
+from walkfold.utils.parallel import Progress, share_of
+from walkfold.validators import Playback, Recording, record_all, refit_cycle
 
 
 def backtest(

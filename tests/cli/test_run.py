@@ -126,7 +126,7 @@ def test_a_terminal_gets_a_progress_bar(cli, monkeypatch):
     assert "walkfold run" in cli("run", "prices.csv", "--no-report").err
 
 
-@pytest.mark.parametrize("place", ["walkfold.feeds.load.merge", "walkfold.forecasting.refit._fit"])
+@pytest.mark.parametrize("place", ["walkfold.feeds.load.merge", "walkfold.validators.refit._fit"])
 def test_running_out_of_memory_is_one_message_and_never_a_result(cli, monkeypatch, place):
     def allocate(*arguments):
         return np.empty(2**60, dtype=np.int8)

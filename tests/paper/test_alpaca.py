@@ -9,9 +9,9 @@ import pytest
 
 import walkfold
 from walkfold import PaperAccount
-from walkfold.alpaca import PAPER, Client
-from walkfold.clock import using
+from walkfold.feeds.alpaca_client import PAPER, Client
 from walkfold.paper.alpaca import Stopped
+from walkfold.utils.clock import using
 
 from helpers import prices
 

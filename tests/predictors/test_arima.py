@@ -7,8 +7,7 @@ from statsmodels.tsa.arima.model import ARIMA as TheirARIMA
 
 import walkfold
 from walkfold.config.values import parse_order
-from walkfold.predictors.arima import ARIMA
-from walkfold.predictors.unit_roots import differences_needed
+from walkfold.predictors.arima import ARIMA, differences_needed
 
 from helpers import ar_returns, prices, sample_of
 

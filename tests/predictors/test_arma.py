@@ -13,9 +13,9 @@ from scipy.signal import lfilter
 from statsmodels.tsa.arima.model import ARIMA
 
 import walkfold
-from walkfold.compiled import announcing
 from walkfold.predictors.arma import Arma, estimate
 from walkfold.predictors.arma.search import _evaluate
+from walkfold.utils.compiled import announcing
 
 from helpers import prices
 

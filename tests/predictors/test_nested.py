@@ -13,10 +13,10 @@ from scipy.linalg import lstsq
 from sklearn.preprocessing import PolynomialFeatures
 
 from walkfold.config import ForecastOptions
-from walkfold.forecasting import Forecaster
-from walkfold.predictors import nested, products
+from walkfold.predictors import nested
+from walkfold.predictors import regression as products
 from walkfold.predictors.regression import AR, Polynomial
-from walkfold.validators import Forward, Holdout, KFold, LeaveOneOut, RandomHalves
+from walkfold.validators import Forecaster, Forward, Holdout, KFold, LeaveOneOut, RandomHalves
 
 from helpers import ar_returns, lag_matrix, sample_of
 

@@ -7,8 +7,8 @@ from sklearn.preprocessing import PolynomialFeatures
 from statsmodels.tsa.ar_model import AutoReg
 
 import walkfold
+from walkfold.predictors.baselines import Trend
 from walkfold.predictors.regression import AR, Polynomial
-from walkfold.predictors.trend import Trend
 
 from helpers import ar_returns, lag_matrix, prices, sample_of
 

@@ -6,8 +6,8 @@ from arch.bootstrap import SPA
 from scipy import stats
 
 import walkfold
-from walkfold.stats import luck
-from walkfold.stats.significance import probabilistic_sharpe
+from walkfold.metrics import luck
+from walkfold.metrics.significance import probabilistic_sharpe
 from walkfold.validators import KFold
 
 from helpers import FREE, ar_returns, bouncing, pair, prices

@@ -14,9 +14,9 @@ import pandas as pd
 import pytest
 
 import walkfold
-from walkfold import parallel
-from walkfold.references import load
-from walkfold.usercode import Code
+from walkfold.config.references import load
+from walkfold.config.usercode import Code
+from walkfold.utils import parallel
 
 from helpers import prices
 

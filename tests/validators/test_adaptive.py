@@ -6,8 +6,8 @@ import pytest
 
 import walkfold
 from walkfold.config import ForecastOptions
-from walkfold.forecasting import Forecaster
-from walkfold.timing import wall_times
+from walkfold.feeds.times import wall_times
+from walkfold.validators import Forecaster
 
 from helpers import ar_returns, prices
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from walkfold.parallel import Progress
+from walkfold.utils.parallel import Progress
 
 
 @contextmanager

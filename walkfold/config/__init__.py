@@ -2,15 +2,29 @@
 
 from walkfold.config.base import Options, flag
 from walkfold.config.choices import not_applying
-from walkfold.config.data import DataOptions
-from walkfold.config.forecast import ForecastOptions
+from walkfold.config.commands import (
+    AuditOptions,
+    CompareOptions,
+    CurveOptions,
+    DiagnoseOptions,
+    PaperOptions,
+    PollOptions,
+    StateOption,
+    SweepOptions,
+)
 from walkfold.config.members import member_options
-from walkfold.config.options import Config, JsonOption, OutputOptions, ShiftOptions, StrategyOptions
-from walkfold.config.paper import PaperOptions, PollOptions, StateOption
-from walkfold.config.research import AuditOptions, CompareOptions, CurveOptions, DiagnoseOptions
-from walkfold.config.sweep import SweepOptions
+from walkfold.config.options import (
+    AccountOptions,
+    Config,
+    DataOptions,
+    ForecastOptions,
+    JsonOption,
+    OutputOptions,
+    ShiftOptions,
+    SignalOptions,
+    StrategyOptions,
+)
 from walkfold.config.toml import collect, gather, holds_object, read_toml, recorded, refuse_objects, to_record
-from walkfold.config.trading import AccountOptions, SignalOptions
 from walkfold.config.values import EVERY_SERIES, Order, Span
 
 __all__ = [

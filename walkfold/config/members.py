@@ -5,9 +5,9 @@ from typing import Any
 
 from walkfold.config.base import Options, flag
 from walkfold.config.choices import MODEL_OPTIONS, options_of_model
+from walkfold.config.references import is_reference, load
 from walkfold.config.toml import to_record
 from walkfold.errors import ConfigError
-from walkfold.references import is_reference, load
 
 
 def member_options(

@@ -1,19 +1,276 @@
-"""The options of a whole run. The command line and the strategies' params are made from these."""
+"""The options of a run, in the order of its stages. The command line and the strategies' params are made from these."""
 
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import model_validator
+from pydantic import PlainValidator, model_validator
 
 from walkfold.config.base import Options, flag, option
 from walkfold.config.choices import (
+    MODEL_DEFAULTS,
     MODEL_OPTIONS,
     NOT_FOR_PAIRS,
+    SIGNAL_DEFAULTS,
+    SPLITTER_OPTIONS,
+    options_of_model,
     refuse_stray,
 )
-from walkfold.config.data import DataOptions
-from walkfold.config.forecast import ForecastOptions
-from walkfold.config.trading import AccountOptions, SignalOptions
+from walkfold.config.values import (
+    Order,
+    Span,
+    name_or_own,
+    parse_columns,
+    parse_delay,
+    parse_hedges,
+    parse_models,
+    parse_moment,
+    parse_order,
+    parse_params,
+    parse_range,
+    parse_refit,
+    parse_resample,
+    parse_splits,
+    parse_symbols,
+    parse_zone,
+)
+
+Moment = Annotated[str | None, PlainValidator(parse_moment)]
+Lags = Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=1, highest=500))]
+Degrees = Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=1, highest=10))]
+_SPLITTERS = ("forward", "kfold", "purged", "combinatorial", "loo", "holdout", "random")
+
+
+class DataOptions(Options):
+    """Data"""
+
+    growing: ClassVar[bool] = False
+    """Whether the source is still being written, so that its last line may be unfinished and a repeat is an update."""
+
+    data: Any = option(
+        "demo",
+        "DATA",
+        "Files or folders of prices, demo, yahoo:TICKER, alpaca:TICKER, or your own source as path.py:name. "
+        "A new paper account must name it.",
+    )
+    symbols: Annotated[tuple[str, ...] | None, PlainValidator(parse_symbols)] = option(
+        None, "A,B", "The symbols to take from data that holds several."
+    )
+    since: Moment = option(None, "DATE", "Drop bars before this date or time.")
+    until: Moment = option(None, "DATE", "Drop bars after this date or time.")
+    columns: Annotated[dict[str, str] | None, PlainValidator(parse_columns)] = option(
+        None,
+        "ROLE=NAME",
+        "Name or number the date, time, symbol, open, high, low, close, adj_close or volume column, "
+        "as in date=Tag,close=5. Repeatable.",
+    )
+    date_format: str | None = option(
+        None, "FORMAT", "day-first, month-first, year-first, or a strptime pattern such as %d/%m/%Y."
+    )
+    decimal: Literal[".", ","] | None = option(None, "MARK", "The decimal mark: a point or a comma.")
+    tz: Annotated[str | None, PlainValidator(parse_zone)] = option(
+        None, "ZONE", "The market's time zone, such as Asia/Tokyo. Times with an offset are converted to it."
+    )
+    splits: Annotated[dict[str, float] | None, PlainValidator(parse_splits)] = option(
+        None,
+        "DATE=RATIO",
+        "Adjust for a split, as in 2024-10-28=2:1 or SYMBOL@2024-10-28=1:10. A ratio of 1 says that the day's prices "
+        "are real. Repeatable.",
+    )
+    adjusted: bool = option(False, "", "The prices are already adjusted, so no jump in them is a split.")
+    resample: Annotated[Span | None, PlainValidator(parse_resample)] = option(
+        None, "SPAN", "Merge into coarser bars, such as 5min, 1h, 1d, 1w or 3mo."
+    )
+    interval: Literal["1m", "2m", "5m", "15m", "30m", "60m", "90m", "1h", "1d", "5d", "1wk", "1mo", "3mo"] | None = (
+        option(None, "BAR", "The bars to fetch by ticker: 1m to 90m, 1h, 1d (default), 5d, 1wk, 1mo or 3mo.")
+    )
+
+    @property
+    def tickers(self) -> list[str]:
+        """The sources, if all of them are fetched by ticker."""
+        sources = list(self.data) if isinstance(self.data, list | tuple) else [self.data]
+        return sources if all(isinstance(one, str) and one.startswith(("yahoo:", "alpaca:")) for one in sources) else []
+
+
+class ForecastOptions(Options):
+    """Model and validation"""
+
+    model: Annotated[Any, PlainValidator(name_or_own(*MODEL_DEFAULTS))] = option(
+        "ar",
+        "NAME",
+        "ar, arima, poly, trend, naive, mean, ensemble, pairs, or a predictor or scikit-learn regressor "
+        "as module:Name or path.py:Name.",
+    )
+    on: Literal["returns", "price"] = option("returns", "SERIES", "What models see: log returns or price.")
+    lags: Lags = option(
+        None, "N", "A value fixes it; a range lists candidates. Default: ar 1-10; poly and regressors 5."
+    )
+    cross_lags: Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=0, highest=20))] = option(
+        None, "N", "Lags of the other symbols' returns for ar, poly and regressors; 0-1 lets selection decide."
+    )
+    delay: Annotated[int | dict[str, int] | None, PlainValidator(parse_delay)] = option(
+        None,
+        "[NAME=]PERIODS",
+        "How many of its own bars late another symbol's return is seen; 0 says that the markets close together. "
+        "Default: 1 with plain dates, else as the times say. Repeatable.",
+    )
+    degree: Degrees = option(None, "N", "Degree of poly or trend: a value or a range. Default: 1-3.")
+    order: Annotated[Order | None, PlainValidator(parse_order)] = option(
+        None, "P,D,Q", "ARIMA orders; d may be auto. Default: 0-2,0,0-2 on returns, 0-2,auto,0-2 on price."
+    )
+    search: Literal["grid", "stepwise"] | None = option(
+        None, "NAME", "How ARIMA orders are searched: grid (default) or stepwise."
+    )
+    params: Annotated[dict[str, Any] | None, PlainValidator(parse_params)] = option(
+        None, "NAME=A,B", "A regressor's grid, simplest first, or your predictor's arguments. Repeatable."
+    )
+    members: Annotated[tuple[dict[str, Any], ...] | None, PlainValidator(parse_models)] = option(
+        None, "LIST", 'An ensemble\'s models, as in "ar lags=1-4; mean". Default: ar,poly,mean. Repeatable.'
+    )
+    weighting: Literal["equal", "error"] | None = option(
+        None, "RULE", "An ensemble's weights: equal (default), or inverse to each member's out-of-sample error."
+    )
+    hedge: Annotated[tuple[str, ...] | None, PlainValidator(parse_hedges)] = option(
+        None, "LIST", "The hedges that pairs chooses from. Default: static,rolling,random-walk."
+    )
+    entry: float | None = option(
+        None, "Z", "The spread, in standard deviations, at which pairs enters. Default: 2.", gt=0
+    )
+    exit: float | None = option(None, "Z", "The spread at which it takes its profit. Default: 0.5.")
+    stop: float | None = option(None, "Z", "The spread at which it gives up. Default: 4.", gt=0)
+    select: Literal["cv", "cv-1se", "aic", "bic"] = option(
+        "cv", "RULE", "How a candidate is chosen: cv, cv-1se, aic or bic."
+    )
+    cv: Annotated[Any, PlainValidator(name_or_own(*_SPLITTERS))] = option(
+        "forward", "NAME", "forward, kfold, purged, combinatorial, loo, holdout, random, or a splitter's import path."
+    )
+    folds: int = option(5, "N", "Number of folds, or of random halves.", ge=2, le=1000)
+    embargo: int | None = option(
+        None, "ROWS", "Extra rows that purged folds drop after a test block. Default: 1% of the rows.", ge=0
+    )
+    held_out: int | None = option(
+        None, "N", "How many of the --folds each combinatorial split tests on. Default: 2.", ge=1
+    )
+    window: int | None = option(
+        None, "ROWS", "Training rows. Default: 1000, or fewer: those before --start, or without it half.", ge=2
+    )
+    expanding: bool = option(False, "", "Train on all rows so far; --window then only sets the warm-up.")
+    refit: Annotated[Any, PlainValidator(parse_refit)] = option(
+        None,
+        "WHEN",
+        "A number of bars, weekly, monthly, quarterly, never, drift, auto, or a schedule's import path. "
+        "Default: 21, or monthly on bars longer than a day.",
+    )
+    refit_shift: int = option(0, "N", "Move the refits after the first by this many bars, or calendar days.", ge=0)
+    start: Moment = option(None, "DATE", "The first bar to be forecast and traded.")
+    bars_per_year: float | None = option(
+        None, "N", "What volatility and the Sharpe ratio are scaled by. Default: as many as the data has.", gt=0
+    )
+    seed: int = option(0, "N", "Seeds random splits and randomised models.", ge=0, lt=2**31)
+    jobs: int | None = option(None, "N", "Cores to use; results never depend on it. Default: all.", ge=1, le=1024)
+
+    @property
+    def crossed(self) -> bool:
+        """Whether the model, or a member of it, sees other symbols' returns."""
+        return bool(self.cross_lags) or any("cross_lags" in member for member in self.members or ())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_model_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
+        model = values.get("model", "ar")
+        defaults = MODEL_DEFAULTS.get(model) if isinstance(model, str) else None
+        if defaults is None and isinstance(model, str) and ":" not in model:
+            return values
+        if values.get("search") == "grid" and model != "arima":
+            # Every other model searches its whole grid anyway.
+            values = {name: value for name, value in values.items() if name != "search"}
+        refuse_stray(values, MODEL_OPTIONS, options_of_model(model), f"--model {model}")
+        cv = values.get("cv", "forward")
+        refuse_stray(values, ("embargo", "held_out"), SPLITTER_OPTIONS.get(str(cv), ()), f"--cv {cv}")
+        d = "auto" if values.get("on") == "price" else "0"
+        return {name: text.format(d=d) for name, text in (defaults or {}).items()} | values
+
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        if self.model == "pairs":
+            if not -(self.entry or 0) < (self.exit or 0) < (self.entry or 0) < (self.stop or 0):
+                raise ValueError("A pair needs --exit below --entry, and --entry below --stop. Change one of them.")
+            if not self.select.startswith("cv"):
+                raise ValueError("A hedge is chosen by its net P&L, not by a likelihood. Use --select cv.")
+        return self
+
+
+class SignalOptions(Options):
+    """Signal and sizing"""
+
+    signal: Annotated[Any, PlainValidator(name_or_own(*SIGNAL_DEFAULTS))] = option(
+        "sign", "NAME", "sign, proportional, vol-target, or a function's import path."
+    )
+    threshold_bps: float | None = option(
+        None, "BPS", "The forecast needed to act. Default: commission + slippage.", ge=0
+    )
+    full_weight_bps: float | None = option(
+        None, "BPS", "The forecast at which proportional holds a weight of 1. Default: 20.", gt=0
+    )
+    target_vol: float | None = option(
+        None, "FRACTION", "The yearly volatility that vol-target aims at. Default: 0.1, or 10%.", gt=0, le=2
+    )
+    fill: Literal["next-open", "next-close", "close"] | None = option(
+        None,
+        "WHEN",
+        "next-open, next-close, or close: the one that decided the order. Default: next-open where opens are real, "
+        "else next-close.",
+    )
+    stamps: Literal["shared", "own"] | None = option(
+        None,
+        "WHOSE",
+        "shared (default) takes symbols that stamp a week or month with its first and its last day as one bar; "
+        "own keeps their dates.",
+    )
+    long_only: bool = option(False, "", "Stay flat instead of going short.")
+    allocation: Literal["equal", "inverse-vol", "rank"] = option(
+        "equal", "RULE", "How symbols share the account: equal, inverse-vol, or rank (long the best, short the worst)."
+    )
+    top: int | None = option(None, "N", "How many symbols rank holds on each side. Default: a quarter.", ge=1)
+    max_exposure: float = option(
+        1.0, "X", "Cap on the value of all positions, long and short, over equity.", gt=0, le=100
+    )
+    max_weight: float | None = option(None, "X", "Cap on one symbol's position value over equity.", gt=0, le=100)
+    max_order: float | None = option(
+        None, "AMOUNT", "Cap on one order's value. What is left is ordered on later bars.", gt=0
+    )
+    drawdown_stop: float | None = option(
+        None, "FRACTION", "Close everything and halt once equity is this far below its peak; 0.2 is 20%.", gt=0, lt=1
+    )
+    lot: float | None = option(
+        None,
+        "SHARES",
+        "Trade multiples of this. Default: whole shares, or fractions where a share is over 1% of equity.",
+        ge=1e-9,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_signal_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
+        signal, allocation = values.get("signal", "sign"), values.get("allocation", "equal")
+        refuse_stray(values, ("top",), ("top",) * (allocation == "rank"), f"--allocation {allocation}")
+        if allocation == "rank" and signal != "sign":
+            raise ValueError("--allocation rank takes the place of a --signal. Leave one of them out.")
+        if not isinstance(signal, str) or signal not in SIGNAL_DEFAULTS:
+            return values
+        defaults = SIGNAL_DEFAULTS[signal]
+        refuse_stray(values, ("full_weight_bps", "target_vol"), defaults, f"--signal {signal}")
+        return defaults | values
+
+
+class AccountOptions(Options):
+    """Account and costs"""
+
+    cash: float = option(100_000.0, "AMOUNT", "Starting equity.", gt=0, le=1e12)
+    commission_bps: float = option(1.0, "BPS", "Commission on the value of each fill.", ge=0, le=1000)
+    slippage_bps: float = option(2.0, "BPS", "How far each fill's price moves against it.", ge=0, le=1000)
+    borrow_bps: float = option(0.0, "BPS", "Yearly cost of holding a short.", ge=0, le=100_000)
+    risk_free: float = option(0.0, "FRACTION", "Yearly rate for Sharpe and Sortino; 0.02 is 2%.", gt=-1, lt=1)
 
 
 class JsonOption(Options):

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from walkfold.config.base import Options, is_default
+from walkfold.config.commands import PaperOptions, PollOptions, StateOption, parse_grid
 from walkfold.config.options import Config, OutputOptions
-from walkfold.config.paper import PaperOptions, PollOptions, StateOption
-from walkfold.config.sweep import parse_grid
+from walkfold.config.references import is_file_reference, is_reference
 from walkfold.config.values import Order, Span, parse_models, parse_params, show_range
 from walkfold.errors import ConfigError, suggestion
-from walkfold.references import is_file_reference, is_reference
 
 _Group = TypeVar("_Group", bound=Options)
 _CODE_OPTIONS = ("data", "model", "cv", "refit", "signal", "strategy", "prepare")

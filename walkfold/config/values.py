@@ -12,8 +12,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 import numpy as np
 
+from walkfold.config.references import is_reference
 from walkfold.errors import suggestion
-from walkfold.references import is_reference
 
 MAX_ARMA_ORDER = 20
 EVERY_SERIES = "*"

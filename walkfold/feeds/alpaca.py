@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from walkfold import clock
-from walkfold.alpaca import DATA, Client
 from walkfold.errors import ConfigError, DataError
-from walkfold.sessions import Sessions
-from walkfold.timing import DAY, moment_span
+from walkfold.feeds.alpaca_client import DATA, Client
+from walkfold.feeds.sessions import Sessions
+from walkfold.feeds.times import DAY, moment_span
+from walkfold.utils import clock
 
 CALENDAR = "XNYS"
 # The free plan refuses the latest 15 minutes.

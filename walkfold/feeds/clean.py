@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from walkfold.bars import Bars
 from walkfold.config import DataOptions
 from walkfold.errors import DataError
+from walkfold.feeds.bars import Bars
 from walkfold.feeds.findings import Finding, counted
 from walkfold.feeds.names import PRICE_ROLES
 from walkfold.feeds.quotes import Quotes
-from walkfold.timing import DAY, as_bar_times, is_daily, market_offset, moment_span, show_time, wall_times
+from walkfold.feeds.times import DAY, as_bar_times, is_daily, market_offset, moment_span, show_time, wall_times
 
 _CUT = "Correct it, or cut the data with --since or --until."
 

@@ -1,10 +1,12 @@
 """Open a path as tables: text, gzip, zip, xlsx, Parquet, or a folder of those."""
 
+import csv
 import gzip
 import io
 import os
 import re
 import sys
+import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -12,22 +14,18 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
-from typing import IO
+from typing import IO, Any
 
 import pandas as pd
 
-from walkfold.checksums import unchanged
-from walkfold.errors import DataError, describe, suggestion
-from walkfold.feeds.frame import read_frame
-from walkfold.feeds.growing import whole_lines
+from walkfold.errors import DataError, WalkfoldError, describe, suggestion
 from walkfold.feeds.limits import Budget
-from walkfold.feeds.table import NoTable, Table
-from walkfold.feeds.text import read_text
-from walkfold.feeds.workbook import sheets_as_csv
+from walkfold.feeds.table import NoTable, Table, read_frame
+from walkfold.feeds.text import read_text, whole_lines
+from walkfold.utils.checksums import unchanged
 
 _SUFFIXES = re.compile(r"(?i)(\.(csv|tsv|txt|dat|prn|xlsx|xlsm|parquet|pq|gz|zip))+$")
 _MAX_DEPTH = 3
-
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 Member = tuple[str, Opener, int | None]
 
@@ -135,3 +133,33 @@ def _read_parquet(name: str, stream: IO[bytes], budget: Budget) -> pd.DataFrame:
         return file.read(use_pandas_metadata=True).to_pandas()
     except pa.ArrowException as error:
         raise DataError(f"{name} is a damaged Parquet file ({describe(error)}). Export it again.") from error
+
+
+def sheets_as_csv(name: str, stream: IO[bytes], budget: Budget) -> dict[str, bytes]:
+    """Return each visible sheet by its title. A formula gives the value that was saved with it."""
+    from openpyxl import load_workbook
+
+    try:
+        with warnings.catch_warnings():
+            # openpyxl warns of styles and extensions, which have no bearing on values.
+            warnings.simplefilter("ignore")
+            workbook = load_workbook(stream, read_only=True, data_only=True)
+            return {one.title: _as_csv(one, budget) for one in workbook.worksheets if one.sheet_state == "visible"}
+    except WalkfoldError:
+        raise
+    except Exception as error:
+        raise DataError(f"{name} is a damaged workbook ({describe(error)}). Save it again.") from error
+
+
+def _as_csv(sheet: Any, budget: Budget) -> bytes:
+    # The size that a sheet declares is often wrong.
+    sheet.reset_dimensions()
+    rows = []
+    for row in sheet.iter_rows(values_only=True):
+        rows.append(["" if cell is None else " ".join(str(cell).split()) for cell in row])
+        budget.spend(1, 8 * len(row))
+    width = max(map(len, rows), default=0)
+    budget.expect(width * len(rows))
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(row + [""] * (width - len(row)) for row in rows)
+    return text.getvalue().encode("utf-8-sig")

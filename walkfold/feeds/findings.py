@@ -1,6 +1,15 @@
-"""What was odd in a source."""
+"""What was odd in a source, and in bars that are each valid."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+
+import numpy as np
+
+from walkfold.feeds.bars import Bars
+from walkfold.feeds.opens import JUDGED_BARS, repeats_close, stale
+from walkfold.feeds.times import DAY, Rhythm, show_time, wall_times
+
+_GAP_DAYS = 7
 
 
 @dataclass(frozen=True)
@@ -16,3 +25,50 @@ class Finding:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def oddities(bars: Bars) -> Iterator[Finding]:
+    wall = wall_times(bars.times)
+    rhythm = Rhythm.of(wall[:50_000])
+    if np.isnan(bars.open).all():
+        message = (
+            "There are no opens, so by default orders fill at the next close, on the forecast of the bar after it."
+        )
+        yield Finding("closes_only", len(bars), message, bars.symbol, affects_run=True)
+    else:
+        yield from _stale_opens(bars)
+    if rhythm.daily and rhythm.weekdays == (0, 1, 2, 3, 6):
+        message = "The bars run Sunday to Thursday. If they are a day early, as UTC times can be, give --tz."
+        yield Finding("sundays", len(bars), message, bars.symbol)
+    gaps = np.diff(wall)
+    if len(long := np.flatnonzero(gaps > max(_GAP_DAYS * DAY, 3 * rhythm.step))):
+        worst = int(gaps.argmax())
+        message = (
+            f"{counted(len(long), 'long gap')} between bars, each taken as one return; the longest is "
+            f"{gaps[worst] // DAY} days, after {show_time(bars.times[worst])}."
+        )
+        yield Finding("gaps", len(long), message, bars.symbol, affects_run=True)
+    slack = 1 + 1e-6
+    outside = (np.fmax(bars.open, bars.close) > bars.high * slack) | (np.fmin(bars.open, bars.close) * slack < bars.low)
+    if count := int(outside.sum()):
+        first = show_time(bars.times[int(outside.argmax())])
+        message = f"{counted(count, 'bar')} with the open or close outside the high and low; the first is {first}."
+        yield Finding("outside_range", count, message, bars.symbol)
+
+
+def _stale_opens(bars: Bars) -> Iterator[Finding]:
+    """Find spans in which nearly every open is the previous close, as some index histories have."""
+    repeats = repeats_close(bars.open / bars.factor, bars.raw_close)
+    judged = stale(wall_times(bars.times), repeats)
+    # A span begins with the bars that showed it to be one.
+    spanned = np.convolve(judged, np.ones(JUDGED_BARS + 1))[JUDGED_BARS:] > 0
+    found = np.flatnonzero(spanned & repeats)
+    if not len(found):
+        return
+    runs = np.split(found, np.flatnonzero(np.diff(found) > 3 * JUDGED_BARS) + 1)
+    spans = [f"{show_time(bars.times[run[0]])} to {show_time(bars.times[run[-1]])}" for run in runs]
+    message = (
+        f"The open merely repeats the previous close from {', '.join(spans[:3])}{' and more' * (len(spans) > 3)}. "
+        "Such opens count as missing, so orders there fill at the next close unless --fill says otherwise."
+    )
+    yield Finding("stale_opens", len(found), message, bars.symbol, affects_run=True)

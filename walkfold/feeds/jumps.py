@@ -6,12 +6,12 @@ from enum import Enum, auto
 
 import numpy as np
 
-from walkfold.arrays import Floats
-from walkfold.bars import Bars
+from walkfold.feeds.bars import Bars
 from walkfold.feeds.findings import Finding
+from walkfold.feeds.opens import repeats_close
 from walkfold.feeds.splits import SMALLEST_SPLIT, Splits, first_bars, spans_days, vouched_for
-from walkfold.fills import repeats_close
-from walkfold.timing import DAY, SHORTEST_NIGHT, show_time, wall_times
+from walkfold.feeds.times import DAY, SHORTEST_NIGHT, show_time, wall_times
+from walkfold.utils.arrays import Floats
 
 # Moves are sized as factors: a halving and a doubling are both 2.
 LARGE = 1.8

@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from walkfold.arrays import Bools, Ints
 from walkfold.errors import DataError
 from walkfold.feeds.findings import Finding
 from walkfold.feeds.quotes import Quotes
-from walkfold.timing import HOUR, moment_span, wall_times
+from walkfold.feeds.times import HOUR, moment_span, wall_times
+from walkfold.utils.arrays import Bools, Ints
 
 _DATED_NAME = re.compile(r"[-_ ]+(?P<year>(?:19|20)\d\d)(?:[-_]?(?P<month>\d\d))?(?:[-_]?(?P<day>\d\d))?$")
 # A file may be cut on another clock than its times are written in, and may end with the first bar of the next.

@@ -6,7 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from walkfold.arrays import Floats
+from walkfold.errors import DataError
+from walkfold.feeds.table import Table
+from walkfold.utils.arrays import Floats
 
 _BLANKS = (
     *("", ".", "..", "-", "--", "---", "\u2013", "\u2014", ":", "?", "null", "NULL", "None", "none", "<NA>"),
@@ -14,7 +16,6 @@ _BLANKS = (
     *("#VALUE!", "#DIV/0!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
 )
 PLACEHOLDERS = frozenset(_BLANKS)
-
 _SPACE = "[ \u00a0\u202f\u2009]"
 _SIGN = "[$€£¥￥₹₩₽₺₪¢元円]"
 _CODES = "USD|EUR|GBP|GBX|GBp|CHF|JPY|CNY|HKD|CAD|AUD|BRL|PLN|SEK|NOK|DKK|INR|MXN"
@@ -22,6 +23,10 @@ _CURRENCY = rf"{_SPACE}*(?:[A-Z]{{0,2}}{_SIGN}|{_CODES}|zł|kr\.?|Rs\.?){_SPACE}
 _GROUPING = rf"(?:{_SPACE}|['\u2019])(\d\d\d)".replace(r"\u2019", "\u2019")
 _SCALES = {"[kK]": "e3", r"M|m|Mio\.?": "e6", r"B|bn|Mrd\.?": "e9", "T": "e12", "万": "e4", "亿": "e8"}
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
+_PLAIN = re.compile(rf"\s*[-+]?(\d+\.?\d*|\.\d+){_EXPONENT}\s*", re.ASCII)
+_LOOSE = re.compile(
+    rf"[-+\u2212(]?(?:{_CURRENCY})?-?[.,]?\d[\d.,'\u2019\s]*{_EXPONENT}(?:{_CURRENCY}|\s?[%kKmMBT万亿)])?"
+)
 
 
 def _style(mark: str, group: str) -> str:
@@ -31,10 +36,6 @@ def _style(mark: str, group: str) -> str:
 
 
 _STYLES = {".": _style(".", ","), ",": _style(",", ".")}
-_PLAIN = re.compile(rf"\s*[-+]?(\d+\.?\d*|\.\d+){_EXPONENT}\s*", re.ASCII)
-_LOOSE = re.compile(
-    rf"[-+\u2212(]?(?:{_CURRENCY})?-?[.,]?\d[\d.,'\u2019\s]*{_EXPONENT}(?:{_CURRENCY}|\s?[%kKmMBT万亿)])?"
-)
 
 
 def looks_like_number(cell: str) -> bool:
@@ -82,3 +83,39 @@ def parse_numbers(cells: pd.Series, mark: str) -> tuple[Floats, np.ndarray]:
     numbers[valid] = digits.to_numpy(dtype=object).astype(np.float64)
     numbers[np.isinf(numbers)] = np.nan
     return numbers, np.isnan(numbers) & (cells != "").to_numpy(dtype=bool)
+
+
+def sample_mark(table: Table, prices: list[int]) -> str | None:
+    """Return the mark that the first rows' prices prove, if they do."""
+    return proven_mark([bare(pd.Series([row[i] for row in table.sample for i in prices[:50]], dtype=str))])
+
+
+def settle_mark(table: Table, prices: list[pd.Series], others: list[int]) -> str:
+    """Judge by whole price columns and, where those leave doubt, the first rows of the `others` too."""
+    texts = [bare(column) for column in prices if column.dtype.kind not in "fiu"]
+    rest = [bare(pd.Series(table.column(i), dtype=str)) for i in others] if table.separator else []
+    doubtful = [found for column in texts if len(found := column[column.str.fullmatch(r"[-+]?\d+[.,]\d{3}")])]
+    if mark := proven_mark([*texts, *rest]) if doubtful else proven_mark(texts) or ".":
+        return mark
+    # Every number that has a mark is of the kind 1.234, which may be either one or a thousand.
+    example = doubtful[0].iloc[0]
+    seen, unseen = (".", ",") if "." in example else (",", ".")
+    column = next(column for column in texts if (column == example).any())
+    if column.str.fullmatch(r"\d+").any():
+        return min((seen, unseen), key=lambda mark: _roughness(column, mark))
+    ungrouped = any(cells.str.fullmatch(r"[1-9]\d{3,7}").any() for cells in rest)
+    if seen == "." and (ungrouped or not (table.quoted or table.separator == ";")):
+        return seen
+    if seen == "," and ungrouped and table.separator != ",":
+        return seen
+    raise DataError(
+        f"{table.where(doubtful[0].index[0])}: {example} could have a decimal mark or a thousands separator, "
+        f"and no other number settles it.\nPass --decimal {seen} if it is about {example.split(seen)[0]}, "
+        f"or --decimal {unseen} if it is {example.replace(seen, '')}."
+    )
+
+
+def _roughness(column: pd.Series, mark: str) -> float:
+    """Measure jumps between neighbours, which the wrong reading makes a thousandfold where 998 meets 1.002."""
+    numbers = parse_numbers(column, mark)[0]
+    return float(np.abs(np.diff(np.log(numbers[numbers > 0]))).sum())

@@ -8,11 +8,9 @@ import pandas as pd
 from walkfold.config import DataOptions
 from walkfold.errors import DataError
 from walkfold.feeds.columns import Columns, Roles, find_columns
-from walkfold.feeds.dates import Stamps, looks_like_clock, looks_like_time, parse_times
-from walkfold.feeds.days import DateProblem
+from walkfold.feeds.dates import DateProblem, Stamps, looks_like_clock, looks_like_time, parse_times
 from walkfold.feeds.findings import Finding, counted
-from walkfold.feeds.marks import sample_mark, settle_mark
-from walkfold.feeds.numbers import is_plain, parse_numbers
+from walkfold.feeds.numbers import is_plain, parse_numbers, sample_mark, settle_mark
 from walkfold.feeds.table import OVERFLOW, NoTable, Table
 
 

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from walkfold.arrays import Ints
-from walkfold.bars import Bars
 from walkfold.config import Span
 from walkfold.errors import DataError
-from walkfold.timing import (
+from walkfold.feeds.bars import Bars
+from walkfold.feeds.times import (
     DAY,
     HOUR,
     SHORTEST_NIGHT,
@@ -19,6 +18,7 @@ from walkfold.timing import (
     show_time,
     wall_times,
 )
+from walkfold.utils.arrays import Ints
 
 _LENGTHS = {"s": 10**9, "min": 60 * 10**9, "h": HOUR, "d": DAY, "w": 7 * DAY, "mo": 31 * DAY}
 _STRAY_SHARE = 0.1

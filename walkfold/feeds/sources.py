@@ -10,17 +10,16 @@ from typing import Any
 
 import pandas as pd
 
-from walkfold.bars import Bars
 from walkfold.config import DataOptions
+from walkfold.config.references import is_reference, load
 from walkfold.errors import ConfigError, DataError, WalkfoldError, describe
 from walkfold.feeds import alpaca
+from walkfold.feeds.bars import Bars
 from walkfold.feeds.containers import read_path
-from walkfold.feeds.frame import read_frame
 from walkfold.feeds.limits import Budget
-from walkfold.feeds.table import NoTable, Table
+from walkfold.feeds.table import NoTable, Table, read_frame
+from walkfold.feeds.times import is_daily, iso_times, market_zone, wall_times
 from walkfold.feeds.yahoo import fetch
-from walkfold.references import is_reference, load
-from walkfold.timing import is_daily, iso_times, market_zone, wall_times
 
 
 def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterable[Table | NoTable]:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from walkfold.arrays import Bools, Ints
-from walkfold.bars import Bars
-from walkfold.timing import DAY, SHORTEST_NIGHT, Rhythm, moment_span, wall_times
+from walkfold.feeds.bars import Bars
+from walkfold.feeds.times import DAY, SHORTEST_NIGHT, Rhythm, moment_span, wall_times
+from walkfold.utils.arrays import Bools, Ints
 
 Splits = Mapping[int, float]
 """New shares for each old one, by the start of the first day that trades split, in wall-clock nanoseconds."""

@@ -1,16 +1,28 @@
 """A delimited text file as a table."""
 
+import io
+import logging
 import re
+import time
+from collections.abc import Collection
 from functools import partial
+from pathlib import Path
 
-from walkfold.feeds.cells import load_cells
-from walkfold.feeds.layout import find_layout
-from walkfold.feeds.table import NoTable, Table
+import pandas as pd
+
+from walkfold.errors import DataError
+from walkfold.feeds.dates import ISO
+from walkfold.feeds.layout import Layout, find_layout, split_line
+from walkfold.feeds.numbers import PLACEHOLDERS
+from walkfold.feeds.table import OVERFLOW, NoTable, Table
+from walkfold.utils.arrays import EXACT_FLOATS
 
 _HEAD_LINES = 300
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "cp1252", "cp1250", "cp1251", "gb18030"]
 _LINE = re.compile(rb"([^\r\n]*)(?:\r*\n|\r|$)")
 _SEPARATOR_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "spaces"}
+logger = logging.getLogger("walkfold")
+_QUIET_SECONDS = 3600
 
 
 def read_text(content: bytes, name: str, symbol: str, unit: str = "line") -> Table:
@@ -41,3 +53,113 @@ def read_text(content: bytes, name: str, symbol: str, unit: str = "line") -> Tab
     quoted = bool(re.search(r'"[\d.,]+"', "".join(lines[layout.first :])))
     load = partial(load_cells, content, ends[layout.first], layout, name)
     return Table(name, symbol, layout.header, layout.sample, load, unit, layout.separator, quoted, facts)
+
+
+def whole_lines(content: bytes, path: Path) -> bytes:
+    """Leave out a last line that has no line break, unless its prices are surely whole."""
+    end = max(content.rfind(b"\n"), content.rfind(b"\r")) + 1
+    # In UTF-16, a zero byte follows the break.
+    end += content[end : end + 1] == b"\0" and end % 2
+    if not content[end:].strip() or _is_whole(content, path):
+        return content
+    logger.info("%s: its last line may be half written, and is left until it ends with a line break.", path)
+    return content[:end]
+
+
+def _is_whole(content: bytes, path: Path) -> bool:
+    """It must have every field. The last must be the volume, or look like those above in a file long left alone."""
+    *above, last = (re.split(rb"[,;\t|]", line) for line in content[-4000:].splitlines()[-20:] if line)
+    if not above or len(last) != len(above[-1]) or not last[-1]:
+        return False
+    if re.match(rb"(?i)[^\r\n]*[,;\t|]\W?volume\W?[\r\n]", content):
+        return True
+    quiet = time.time() - path.stat().st_mtime > _QUIET_SECONDS
+    return quiet and len(last[-1]) >= min(len(fields[-1]) for fields in above)
+
+
+def load_cells(
+    content: bytes, start: int, layout: Layout, name: str, texts: Collection[int], numbers: Collection[int]
+) -> pd.DataFrame:
+    """Load some columns of the UTF-8 rows that begin at byte `start`, indexed by line number."""
+    cells = _load_clean(content, start, layout, texts, numbers)
+    if cells is None:
+        cells = _load_any(memoryview(content)[start:], layout, name, texts, numbers)
+    cells.index += layout.first + 1
+    return cells
+
+
+def _load_clean(
+    content: bytes, start: int, layout: Layout, texts: Collection[int], numbers: Collection[int]
+) -> pd.DataFrame | None:
+    """Let Arrow read numbers and ISO times in one pass. Returns None unless every row is whole and plain."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    if layout.separator == " " or content.find(b'"', start) >= 0:
+        return None
+    types = {i: pa.timestamp("ns") if ISO.fullmatch(layout.sample[0][i]) else pa.string() for i in texts}
+    types |= dict.fromkeys(numbers, pa.float64())
+    tail = content[-1000:]
+    end = len(content) - len(tail) + len(tail.rstrip(b"\r\n"))
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(pa.py_buffer(content).slice(start, end - start)),
+            csv.ReadOptions(column_names=[str(i) for i in range(len(layout.sample[0]))]),
+            csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
+            csv.ConvertOptions(
+                column_types={str(i): kind for i, kind in types.items()},
+                include_columns=[str(i) for i in types],
+                null_values=list(PLACEHOLDERS),
+            ),
+            # Arrow's own pool would hold on to this memory for the rest of the run.
+            memory_pool=pa.system_memory_pool(),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if any(column.null_count for column in table.columns if pa.types.is_timestamp(column.type)):
+        return None
+    return table.to_pandas(memory_pool=pa.system_memory_pool(), split_blocks=True).set_axis(list(types), axis=1)
+
+
+def _load_any(
+    body: memoryview, layout: Layout, name: str, texts: Collection[int], numbers: Collection[int]
+) -> pd.DataFrame:
+    width = len(layout.sample[0])
+    # A header of our own, one cell too long, lets short rows through and catches the overflow of long ones.
+    header = layout.separator.join(map(str, range(width + 1))).encode() + b"\n"
+    content = header + body
+    if b"\r\r\n" in content[:4096]:
+        content = content.replace(b"\r\r\n", b"\n")
+    read = partial(
+        pd.read_csv,
+        sep=r"\s+" if layout.separator == " " else layout.separator,
+        usecols=sorted({*texts, *numbers, width}),
+        index_col=False,
+        skipinitialspace=layout.separator != " ",
+        skip_blank_lines=False,
+        keep_default_na=False,
+        **EXACT_FLOATS,
+    )
+    try:
+        try:
+            types = {str(i): float if i in numbers else str for i in range(width + 1)}
+            cells = read(io.BytesIO(content), dtype=types, na_values={str(i): PLACEHOLDERS for i in numbers})
+        except ValueError:
+            # Some cell further down is not a plain number, and must be seen as text to be judged.
+            cells = read(io.BytesIO(content), dtype=str)
+    except pd.errors.ParserError as error:
+        row = re.search(r"starting at row (\d+)", str(error))
+        where = f"{name}, line {layout.first + int(row[1])}" if row else name
+        raise DataError(f"{where}: a quotation mark is never closed. Close or remove it.") from error
+    cells = cells.fillna({label: "" for label, kind in cells.dtypes.items() if kind.kind != "f"})
+    cells.columns = [OVERFLOW if label == str(width) else int(label) for label in cells.columns]
+    _refuse_cut_off(content, layout, f"{name}, line {layout.first + len(cells)}")
+    return cells
+
+
+def _refuse_cut_off(content: bytes, layout: Layout, where: str) -> None:
+    """Refuse a last line that stops short, since its last number may have lost digits."""
+    *_, previous, last = (b"", *re.split(rb"\r\n|\r|\n", content[-(1 << 20) :])[-2:])
+    cut, whole = (split_line(line.decode(errors="ignore"), layout.separator) for line in (last, previous))
+    if 1 < len(cut) < len(whole) and re.sub(r"\d+", "0", cut[0]) == re.sub(r"\d+", "0", whole[0]):
+        raise DataError(f"{where}: the file ends in the middle of a row. Remove that line, or export it again.")

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from walkfold.arrays import Bools, Floats
-from walkfold.bars import Bars
+from walkfold.feeds.bars import Bars
 from walkfold.feeds.findings import Finding, counted
 from walkfold.feeds.jumps import LARGE, SPIKE_FACTOR, end_of_spike, factor_between, is_huge, near_declared
+from walkfold.feeds.opens import JUDGED_BARS
 from walkfold.feeds.splits import Splits, vouched_for
-from walkfold.fills import JUDGED_BARS
-from walkfold.timing import show_time
+from walkfold.feeds.times import show_time
+from walkfold.utils.arrays import Bools, Floats
 
 # A settlement price or a repeated open can lie a little outside the day's trades.
 _FAR_OUTSIDE = 1.1

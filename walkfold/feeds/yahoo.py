@@ -12,9 +12,9 @@ from urllib.parse import quote
 import pandas as pd
 from platformdirs import user_cache_path
 
-from walkfold.clock import current
 from walkfold.errors import ConfigError, DataError, describe
-from walkfold.timing import moment_span
+from walkfold.feeds.times import moment_span
+from walkfold.utils.clock import current
 
 logger = logging.getLogger("walkfold")
 

@@ -8,26 +8,25 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from walkfold import clock as clocks
-from walkfold.clock import Clock
 from walkfold.config import PollOptions, holds_object, to_record
-from walkfold.database import migrate, open_database, up_to_date
 from walkfold.errors import ConfigError, DataError
+from walkfold.feeds.times import iso_time, moment_span, show_time, wall_times
 from walkfold.paper.alpaca import AlpacaBroker, Stopped
 from walkfold.paper.closing import Source, closed_bars
 from walkfold.paper.difference import Difference
 from walkfold.paper.export import to_result
 from walkfold.paper.formats import ACCOUNT
-from walkfold.paper.freshness import seconds_to_sleep
 from walkfold.paper.intake import as_journalled
 from walkfold.paper.journal import Journal
 from walkfold.paper.settings import PaperConfig, for_reading, settle
-from walkfold.paper.status import AccountStatus
+from walkfold.paper.status import AccountStatus, seconds_to_sleep
 from walkfold.paper.step import broker_of, step
 from walkfold.paper.trader import Trader
 from walkfold.paper.vetting import Vetting
 from walkfold.result import Result
-from walkfold.timing import iso_time, moment_span, show_time, wall_times
+from walkfold.utils import clock as clocks
+from walkfold.utils.clock import Clock
+from walkfold.utils.database import migrate, open_database, up_to_date
 
 logger = logging.getLogger("walkfold")
 

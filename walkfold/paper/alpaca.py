@@ -5,14 +5,14 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from walkfold import clock
-from walkfold.alpaca import Client, Refused
 from walkfold.errors import WalkfoldError
+from walkfold.feeds.alpaca_client import Client, Refused
+from walkfold.feeds.times import show_time
 from walkfold.paper.broker import PaperBroker
-from walkfold.paper.freshness import overdue_bars
+from walkfold.paper.status import overdue_bars
 from walkfold.paper.trader import Quote, Trader
-from walkfold.signals import STALE
-from walkfold.timing import show_time
+from walkfold.portfolio import STALE
+from walkfold.utils import clock
 
 logger = logging.getLogger("walkfold")
 

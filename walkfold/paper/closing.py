@@ -6,20 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from walkfold import clock
-from walkfold.arrays import Ints
 from walkfold.backtest import on_shared_periods, traded_bars
-from walkfold.bars import Bars
 from walkfold.errors import DataError
-from walkfold.feeds import read
+from walkfold.feeds import Bars, Panel, Rhythm, read
 from walkfold.feeds.jumps import Adjustment
 from walkfold.feeds.resample import check_sessions, resample
-from walkfold.panel import Panel
+from walkfold.feeds.sessions import Sessions
+from walkfold.feeds.times import DAY, HOUR, show_time, wall_times
 from walkfold.paper.settings import PaperConfig
 from walkfold.paper.trader import Instrument
 from walkfold.paper.vetting import Vetting
-from walkfold.sessions import Sessions
-from walkfold.timing import DAY, HOUR, Rhythm, show_time, wall_times
+from walkfold.utils import clock
+from walkfold.utils.arrays import Ints
 
 logger = logging.getLogger("walkfold")
 

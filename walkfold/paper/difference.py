@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 
 from walkfold.backtest import run
-from walkfold.bars import Bars
 from walkfold.config import Config
 from walkfold.errors import DataError, NeverFitted
-from walkfold.panel import Panel
+from walkfold.feeds import Bars, Panel
 from walkfold.paper.trader import Trader
+from walkfold.portfolio import Terms
+from walkfold.portfolio.ledger import fill_terms
+from walkfold.portfolio.terms import costs_of
 from walkfold.report import Opening, Row, Section, show
+from walkfold.report.sections import render_text
 from walkfold.report.summary_tables import name_of
-from walkfold.report.text import render_text
-from walkfold.signals import Terms, costs_of, fill_terms
 
 
 @dataclass(frozen=True, repr=False)

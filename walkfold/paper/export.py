@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from walkfold.accounts import Account, Decisions, build_result
 from walkfold.config import Config
-from walkfold.paper.logs import load_logs
+from walkfold.execution import Books, Fill
+from walkfold.feeds.times import DAY
+from walkfold.metrics import Account, Decisions, Orders
+from walkfold.paper.journal import load_logs
 from walkfold.paper.trader import Trader
-from walkfold.result import Result
-from walkfold.stats import Books, Fill, Orders
-from walkfold.timing import DAY
+from walkfold.result import Result, build_result
 
 _MOST_EVENTS = 20
 

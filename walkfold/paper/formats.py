@@ -3,9 +3,9 @@
 import sqlite3
 from typing import Any
 
-from walkfold.database import Kind
+from walkfold.feeds.times import DAY
 from walkfold.paper.journal import Journal
-from walkfold.timing import DAY
+from walkfold.utils.database import Kind
 
 
 def _to_format_2(connection: sqlite3.Connection) -> None:

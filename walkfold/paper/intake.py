@@ -8,18 +8,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from walkfold.arrays import Floats, Ints
-from walkfold.bars import Bars
 from walkfold.errors import DataError
+from walkfold.feeds import Bars, Panel
 from walkfold.feeds.jumps import RECENT_BARS, factor_between
+from walkfold.feeds.market import period_unit, restamped
+from walkfold.feeds.opens import JUDGED_BARS, opens_to_fill_at
 from walkfold.feeds.splits import declared_for
-from walkfold.fills import JUDGED_BARS, opens_to_fill_at
-from walkfold.panel import Panel
+from walkfold.feeds.times import DAY, HOUR, LAPSE, show_time, wall_times
 from walkfold.paper.closing import ends_of, now
 from walkfold.paper.trader import Instrument, Quote, Trader
 from walkfold.paper.vetting import Vetting
-from walkfold.periods import period_unit, restamped
-from walkfold.timing import DAY, HOUR, LAPSE, show_time, wall_times
+from walkfold.utils.arrays import Floats, Ints
 
 logger = logging.getLogger("walkfold")
 

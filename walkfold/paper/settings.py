@@ -21,9 +21,9 @@ from walkfold.config import (
 )
 from walkfold.config.base import is_default
 from walkfold.config.choices import MODEL_OPTIONS
+from walkfold.config.usercode import Code
 from walkfold.errors import ConfigError
 from walkfold.feeds.alpaca import CALENDAR
-from walkfold.usercode import Code
 
 logger = logging.getLogger("walkfold")
 

@@ -1,21 +1,29 @@
-"""Where an account stands."""
+"""Where an account stands: its positions, how late its data is, and its forecast errors beside a backtest's."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import pandas as pd
 
-from walkfold.paper.closing import now
-from walkfold.paper.errors_seen import SPAN, rolling_errors
-from walkfold.paper.freshness import last_end, overdue_bars
-from walkfold.paper.logs import load_logs
-from walkfold.paper.trader import Trader
+from walkfold.errors import WalkfoldError
+from walkfold.feeds import Panel
+from walkfold.feeds.sessions import Sessions
+from walkfold.feeds.times import DAY, HOUR, moment_span, show_time, wall_times
+from walkfold.paper.closing import ends_of, now, overdue
+from walkfold.paper.journal import load_logs
+from walkfold.paper.settings import PaperConfig
+from walkfold.paper.trader import Instrument, Trader
+from walkfold.portfolio import make_stepper
 from walkfold.report import Opening, Row, Section, show
+from walkfold.report.sections import render_text
 from walkfold.report.summary_tables import model_name, name_of
-from walkfold.report.text import render_text
-from walkfold.timing import DAY, show_time
+from walkfold.validators import ForecastTables
 
 _MOST_OVERDUE = 100
+SPAN = 21
+_BACKTEST_BARS = 1000
+# Vendors publish a bar up to this long after its close.
+_PATIENCE = HOUR // 3
 
 
 @dataclass(frozen=True)
@@ -155,3 +163,54 @@ def _position(trader: Trader, i: int, errors: pd.Series | None) -> Position:
         error=None if errors is None else float(errors.iloc[-1]),
         error_range=trader.facts["error_ranges"].get(one.symbol),
     )
+
+
+def rolling_errors(tables: ForecastTables) -> dict[str, pd.Series]:
+    """Return each symbol's root mean squared error over every 21 forecasts in a row."""
+    table = tables.scored()
+    squares = ((table["actual"] - table["forecast"]) ** 2).groupby(table["symbol"])
+    errors = {symbol: own.dropna().rolling(SPAN).mean().dropna().clip(lower=0) ** 0.5 for symbol, own in squares}
+    return {symbol: own for symbol, own in errors.items() if len(own)}
+
+
+def backtest_ranges(config: PaperConfig, history: Panel) -> dict[str, list[float]]:
+    """Return the lowest and highest of those errors in the last 1,000 bars before the start, where there are enough."""
+    members = []
+    for bars in history.members:
+        end = int(wall_times(bars.times).searchsorted(moment_span(config.start or "", bars.times.tz, False)[0]))
+        members.append(bars.take(slice(max(end - _BACKTEST_BARS - (config.window or 0), 0), end)))
+    panel = Panel(tuple(members))
+    # Where the window takes up nearly all of the history, a shorter one has to stand in.
+    options = config.changed(start=None, window=min(config.window or 0, max(2 * len(panel) // 3, 2)))
+    try:
+        stepper = make_stepper(options, panel.listings)
+        for bars_now in panel.closings():
+            stepper.step(bars_now, halted=True)
+    except WalkfoldError:
+        return {}
+    errors = rolling_errors(stepper.tables([bars.times for bars in members]))
+    return {symbol: [float(own.min()), float(own.max())] for symbol, own in errors.items() if len(own) > SPAN}
+
+
+def last_end(trader: Trader, one: Instrument) -> int:
+    return int(ends_of(one.times([one.last or 0]), trader.facts["step"], trader.config.exchange, one.utc_offset)[0])
+
+
+def overdue_bars(trader: Trader, symbol: str, most: int) -> int | None:
+    """Count a symbol's bars that should have come by now, or return None if there is no calendar to say."""
+    exchange, end = trader.config.exchange, last_end(trader, trader.instruments[trader.symbols.index(symbol)])
+    return overdue(end, trader.facts["step"], exchange, _PATIENCE, most) if exchange else None
+
+
+def seconds_to_sleep(trader: Trader, poll: float) -> float:
+    """Sleep until the next bar closes, or the market opens for orders that wait. Poll once either is due."""
+    exchange = trader.config.exchange
+    if not exchange or trader.facts["waiting"] or trader.facts["doubts"] or trader.config.resample:
+        return poll
+    sessions, present = Sessions.around(exchange, now()), now()
+    wake = sessions.next_end(max(last_end(trader, one) for one in trader.instruments), trader.facts["step"])
+    if trader.config.broker == "alpaca" and trader.journal.rows(
+        "SELECT 1 FROM orders WHERE status IN ('intended', 'open')"
+    ):
+        wake = min(wake, sessions.next_open(present))
+    return (wake - present) / 1e9 + 1 if wake > present else poll

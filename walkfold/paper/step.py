@@ -7,20 +7,19 @@ from typing import Any
 
 import pandas as pd
 
-from walkfold.alpaca import PAPER, Client
 from walkfold.errors import ConfigError
-from walkfold.panel import Panel
+from walkfold.feeds import Panel
+from walkfold.feeds.alpaca_client import PAPER, Client
+from walkfold.feeds.times import DAY, iso_time, moment_span, show_time
 from walkfold.paper.alpaca import AlpacaBroker
-from walkfold.paper.broker import PaperBroker
+from walkfold.paper.broker import PaperBroker, SimulatedBroker
 from walkfold.paper.closing import Source, following, step_of
-from walkfold.paper.errors_seen import backtest_ranges
 from walkfold.paper.intake import as_journalled, new_bars
 from walkfold.paper.journal import Journal
 from walkfold.paper.settings import PaperConfig, changes
-from walkfold.paper.simulated import SimulatedBroker
+from walkfold.paper.status import backtest_ranges
 from walkfold.paper.trader import Trader
 from walkfold.paper.vetting import Vetting
-from walkfold.timing import DAY, iso_time, moment_span, show_time
 
 logger = logging.getLogger("walkfold")
 

@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from walkfold.bars import Bars
-from walkfold.forecasting import Stepper, make_stepper
-from walkfold.panel import Listing, Panel
-from walkfold.paper.journal import Journal
-from walkfold.paper.logs import move_logs
+from walkfold.feeds import Bars, Listing, Panel
+from walkfold.feeds.times import LAPSE, moment_span, wall_times, zone_name
+from walkfold.paper.journal import Journal, move_logs
 from walkfold.paper.settings import PaperConfig
-from walkfold.signals import Holdings, Planner, Terms, limits_of, worth
-from walkfold.timing import LAPSE, moment_span, wall_times, zone_name
+from walkfold.portfolio import Planner, Stepper, Terms, make_stepper
+from walkfold.portfolio.ledger import Holdings, worth
+from walkfold.portfolio.terms import limits_of
 
 
 class Quote(NamedTuple):

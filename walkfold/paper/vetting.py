@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from walkfold.bars import Bars
 from walkfold.errors import DataError
+from walkfold.feeds import Bars
 from walkfold.feeds.jumps import (
     LARGE,
     OTHER_UNITS,
@@ -20,8 +20,8 @@ from walkfold.feeds.jumps import (
 )
 from walkfold.feeds.splits import Splits, declared_for, vouched_for
 from walkfold.feeds.ticks import without_bad_ticks
+from walkfold.feeds.times import DAY, LAPSE, show_time
 from walkfold.paper.settings import PaperConfig
-from walkfold.timing import DAY, LAPSE, show_time
 
 _IMPLAUSIBLE_MOVE = 1.3
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from walkfold.arrays import Floats
 from walkfold.errors import ConfigError, describe
-from walkfold.parallel import map_threads
+from walkfold.features import RowSet, Sample, take
 from walkfold.predictors.folds import Folds
-from walkfold.predictors.sample import RowSet, Sample, take
+from walkfold.utils.arrays import Floats
+from walkfold.utils.parallel import map_threads
 
 State = tuple[float, ...]
 """What a model remembers between bars. By default, the latest values, newest first."""

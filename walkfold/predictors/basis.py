@@ -9,10 +9,10 @@ from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 
-from walkfold.arrays import Floats
+from walkfold.features import RowSet, Sample, take
 from walkfold.predictors.base import State
 from walkfold.predictors.peers import Peers
-from walkfold.predictors.sample import RowSet, Sample, take
+from walkfold.utils.arrays import Floats
 
 Monomial = tuple[int, ...]
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from walkfold.arrays import Floats, read_only
 from walkfold.config import ForecastOptions
 from walkfold.errors import ModelError, describe
+from walkfold.features import Sample
 from walkfold.predictors.base import Candidate, Model, Predictor
 from walkfold.predictors.factory import make_predictor
-from walkfold.predictors.sample import Sample
+from walkfold.utils.arrays import Floats, read_only
 
 _TRAINING_ROWS = 300
 _TEST_ROWS = 12

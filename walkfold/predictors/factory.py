@@ -5,15 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 from walkfold.config import ForecastOptions
+from walkfold.config.references import instantiate, is_reference, load
 from walkfold.errors import ConfigError, ModelError, describe
-from walkfold.parallel import available_cores
 from walkfold.predictors.arima import ARIMA
 from walkfold.predictors.base import Candidate, Predictor
-from walkfold.predictors.baselines import Mean, Naive
+from walkfold.predictors.baselines import Mean, Naive, Trend
 from walkfold.predictors.regression import AR, Polynomial
 from walkfold.predictors.regressor import Regressor
-from walkfold.predictors.trend import Trend
-from walkfold.references import instantiate, is_reference, load
+from walkfold.utils.parallel import available_cores
 
 _REGRESSOR_LAGS = (5,)
 _BUILT_IN: dict[str, Callable[[Any], Predictor]] = {

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from walkfold.arrays import Floats
-from walkfold.predictors.sample import RowSet
+from walkfold.features import RowSet
+from walkfold.utils.arrays import Floats
 
 Split = tuple[RowSet, RowSet]
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from walkfold.arrays import Floats
 from walkfold.errors import FitError
 from walkfold.predictors.base import Model, State, gaussian_log_likelihood
+from walkfold.utils.arrays import Floats
 
 # Below this share of its own size, the variation in a column or a direction is rounding noise.
 _NOISE = 1e-11

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from walkfold.arrays import Floats
 from walkfold.predictors.least_squares import Solution
+from walkfold.utils.arrays import Floats
 
 _MAX_INFLATION = 1e6
 

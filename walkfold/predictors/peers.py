@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from walkfold.arrays import Floats
 from walkfold.errors import ConfigError
+from walkfold.features import RowSet, Sample, take
 from walkfold.predictors.base import Candidate, Predictor, State
-from walkfold.predictors.sample import RowSet, Sample, take
+from walkfold.utils.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from walkfold.arrays import Floats
 from walkfold.errors import ConfigError, describe, suggestion
+from walkfold.features import RowSet, Sample
 from walkfold.predictors.base import Candidate, Model, State
 from walkfold.predictors.peers import CrossPredictor, Peers
-from walkfold.predictors.sample import RowSet, Sample
+from walkfold.utils.arrays import Floats
 
 MAX_CANDIDATES = 10_000
 

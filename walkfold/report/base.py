@@ -12,10 +12,8 @@ import tomli_w
 
 from walkfold.config import OutputOptions
 from walkfold.report.folder import Contents, Layout, check_folder, new_folder, replacing
-from walkfold.report.page import render_fragment, render_page
-from walkfold.report.sections import Chart, Opening, Part, Section
+from walkfold.report.sections import Chart, Opening, Part, Section, render_fragment, render_page, render_text
 from walkfold.report.tables import write_table
-from walkfold.report.text import render_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

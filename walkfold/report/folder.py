@@ -10,9 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryFile, mkdtemp
 from typing import Any, NamedTuple
 
-from walkfold.checksums import CHECKSUMS, SUMMARY, unchanged, write_checksums
 from walkfold.errors import ConfigError
 from walkfold.report.ownership import foreign_files
+from walkfold.utils.checksums import CHECKSUMS, SUMMARY, unchanged, write_checksums
 
 RESULTS = Path("results")
 _LOCK = ".summary.lock"

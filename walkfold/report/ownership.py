@@ -9,7 +9,7 @@ from typing import Any
 
 import tomli_w
 
-from walkfold.checksums import CHECKSUMS, SUMMARY, listed, unchanged
+from walkfold.utils.checksums import CHECKSUMS, SUMMARY, listed, unchanged
 
 # How the files of a folder without checksums begin. The first release wrote none.
 _BEGINNINGS = {

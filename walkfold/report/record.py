@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 import pandas as pd
 
-from walkfold.stats import Summary
+from walkfold.metrics import Summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)

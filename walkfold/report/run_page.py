@@ -3,10 +3,39 @@
 from functools import partial
 
 from walkfold.report import summary_tables as tables
-from walkfold.report.charts import account, model, symbols
-from walkfold.report.definitions import DEFINITIONS
+from walkfold.report.charts import account, model
+from walkfold.report.charts import account as symbols
 from walkfold.report.record import Record
 from walkfold.report.sections import Chart, Part, Section
+
+DEFINITIONS = {
+    "Holding": "Owning the symbols at equal weight over the same bars, close to close, free of costs.",
+    "CAGR": "Growth per calendar year.",
+    "Sharpe": "The mean return per bar, less the risk-free rate, over its standard deviation, scaled to a year.",
+    "Sortino": "The same, counting only returns below the risk-free rate as risk.",
+    "Max drawdown": "The deepest fall from a peak. Its length runs from that peak to the recovery, or to the end.",
+    "Calmar": "CAGR over the size of that drawdown.",
+    "Alpha, beta": "Beta times holding's return is the market's part of the strategy's. Alpha is the rest.",
+    "Information ratio": "The mean return over holding's, divided by how much that difference varies, for a year.",
+    "Close-to-close edge": "The profit had every order filled, free of costs, at the close on which it was decided.",
+    "Gross": "The profit at the prices really available, before any cost.",
+    "Break-even": "The commission and slippage per fill, in hundredths of a percent, that would leave no profit.",
+    "Round trip": "From flat, or a reversal, to the next. Win rate and profit factor count closed ones, after costs.",
+    "Turnover": "Value traded per year, over mean equity.",
+    "Exposure": "The mean value of positions, long or short, over equity.",
+    "MAE, RMSE": "The mean absolute and the root mean squared error of the forecasts.",
+    "R2 over the mean": "The share of squared error saved, out of sample, against the training window's mean return.",
+    "Hit rate": "The share of right signs, skipping zero forecasts and zero returns.",
+    "p-value": "How often chance alone would give evidence this strong. Below 0.05 counts as evidence here.",
+    "Clark-West": "Tests whether the forecasts add anything to a simpler one. Skill needs both, and timing.",
+    "Timing": "Tests whether the forecasts rise and fall with the outcomes, as a lucky constant does not.",
+    "From fill to fill": "The return that a position really holds. An edge that is gone by then cannot be traded.",
+    "Forecast interval": "A range about each forecast, from the size and spread of the model's earlier errors.",
+    "Diebold-Mariano": "Tests whether two forecasts differ in accuracy. It is biased against the larger model.",
+    "Pesaran-Timmermann": "Tests whether the signs are right more often than chance.",
+    "95% interval": "From resampling blocks of the returns. It does not allow for having tried other settings.",
+    "Probabilistic Sharpe": "The confidence that the true Sharpe ratio is above zero, allowing for skew and fat tails.",
+}
 
 
 def run_parts(record: Record) -> list[Part]:

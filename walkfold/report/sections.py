@@ -1,13 +1,20 @@
-"""What a report is made of: tables of formatted text and charts, which the terminal and the page lay out."""
+"""What a report is made of, and how the terminal and the page lay that out."""
 
+import base64
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from itertools import zip_longest
+from textwrap import fill
+from typing import TYPE_CHECKING, Any
+
+from walkfold.report.charts.style import to_png
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Row = tuple[str, ...]
+_WIDTH = 80
+_GAP = " " * 5
 
 
 @dataclass(frozen=True)
@@ -53,3 +60,56 @@ def show(value: float | None, form: str) -> str:
 
 def show_p(p: float | None) -> str:
     return "<0.001" if p is not None and p < 0.001 else show(p, ".3f")
+
+
+def render_text(opening: Opening, tables: Sequence[Section]) -> str:
+    """Lay tables out two abreast if they all fit, and end with the verdict, where the eye comes to rest."""
+    left, right = _stack(tables[0::2]), _stack(tables[1::2])
+    if right and len(left[0][0] + _GAP + right[0][0]) <= _WIDTH + 8:
+        blank = " " * len(left[0][0])
+        pairs = zip(left, [*right, []], strict=False)
+        blocks = [[(a or blank) + _GAP + (b or "") for a, b in zip_longest(one, other)] for one, other in pairs]
+    else:
+        blocks = [_stack([table])[0] for table in tables]
+    notes = [_wrap(finding, "! ") for finding in opening.findings]
+    closing = [_wrap(" ".join(opening.verdict), ""), *notes]
+    parts = [[opening.title, *opening.preamble], *blocks, closing]
+    return "\n\n".join("\n".join(line.rstrip() for line in part) for part in parts)
+
+
+def _wrap(text: str, lead: str) -> str:
+    hanging = " " * len(lead)
+    return fill(
+        text, _WIDTH, initial_indent=lead, subsequent_indent=hanging, break_on_hyphens=False, break_long_words=False
+    )
+
+
+def _stack(tables: Sequence[Section]) -> list[list[str]]:
+    """Lay out tables that stand one above the other, with their columns aligned."""
+    rows = [row for table in tables for row in (table.header, *table.rows)]
+    widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
+
+    def line(row: tuple[str, ...]) -> str:
+        cells = [cell.rjust(width) for cell, width in zip(row[1:], widths[1:], strict=False)]
+        return "  ".join([row[0].ljust(widths[0]), *cells]).ljust(sum(widths) + 2 * len(widths[1:]))
+
+    return [[line(t.header), "-" * len(line(t.header)), *map(line, t.rows)] for t in tables]
+
+
+def render_fragment(opening: Opening, tables: Sequence[Section]) -> str:
+    return _render("fragment.html", opening=opening, tables=tables)
+
+
+def render_page(opening: Opening, parts: Sequence[Part]) -> str:
+    return _render("page.html", opening=opening, parts=parts, picture=_picture)
+
+
+def _picture(chart: Chart) -> str:
+    return "data:image/png;base64," + base64.b64encode(to_png(chart.draw())).decode("ascii")
+
+
+def _render(template: str, **values: Any) -> str:
+    from jinja2 import Environment, PackageLoader
+
+    environment = Environment(loader=PackageLoader("walkfold", "report"), autoescape=True, trim_blocks=True)
+    return environment.get_template(template).render(**values)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from walkfold.metrics import Accuracy, Relative, Skill, Summary
 from walkfold.report.sections import Opening, Row, Section, show, show_p
 from walkfold.report.verdict import verdict
-from walkfold.stats import Accuracy, Relative, Skill, Summary
 
 
 def model_name(config: Mapping[str, Any]) -> str:

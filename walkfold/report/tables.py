@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TextIO
 
 import pandas as pd
 
-from walkfold.arrays import EXACT_FLOATS
-from walkfold.timing import are_dates, iso_times
+from walkfold.feeds.times import are_dates, iso_times
+from walkfold.utils.arrays import EXACT_FLOATS
 
 _CHUNK = 20_000
 _TIMES = ("time", "train_start", "train_end", "entry_time", "exit_time")

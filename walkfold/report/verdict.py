@@ -1,7 +1,7 @@
 """A run's outcome in sentences that someone without statistics can act on. Every word follows from its figures."""
 
+from walkfold.metrics import LEVEL, Skill, Summary
 from walkfold.report.sections import show_p
-from walkfold.stats import LEVEL, Skill, Summary
 
 _NO_REASON = "This run is no reason to trade it."
 _FEW_BARS = 5

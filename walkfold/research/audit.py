@@ -11,17 +11,16 @@ import pandas as pd
 
 from walkfold.backtest import on_shared_periods
 from walkfold.config import AuditOptions, Config, gather, recorded
-from walkfold.engine import bt
+from walkfold.config.references import load
 from walkfold.errors import ConfigError, ModelError, WalkfoldError, describe
-from walkfold.feeds import load_panel
-from walkfold.panel import Panel
-from walkfold.parallel import Progress
-from walkfold.references import load
+from walkfold.feeds import Panel, load_panel
+from walkfold.feeds.times import show_time
 from walkfold.report import Opening, Part, Section
 from walkfold.research import probes
-from walkfold.research.decoys import find_leak
+from walkfold.research.probes import find_leak
 from walkfold.research.study import Study
-from walkfold.timing import show_time
+from walkfold.strategies.internals import bt
+from walkfold.utils.parallel import Progress
 
 
 class AuditConfig(AuditOptions, Config):

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.arrays import Floats
 from walkfold.backtest import on_the_same_bars, run
 from walkfold.config import (
     CompareOptions,
@@ -24,18 +23,17 @@ from walkfold.config import (
 from walkfold.config.choices import MODEL_OPTIONS
 from walkfold.config.values import parse_models
 from walkfold.errors import ConfigError, NeverFitted
-from walkfold.feeds import load_bars
-from walkfold.panel import Panel
-from walkfold.parallel import Progress, share_of
+from walkfold.feeds import Panel, load_bars
+from walkfold.metrics import LEVEL
+from walkfold.metrics.significance import confidence_set, diebold_mariano
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
 from walkfold.report.charts import research as charts
 from walkfold.report.verdict import profit_is_the_markets
 from walkfold.research.horizon import project
 from walkfold.research.study import Study
 from walkfold.result import Result
-from walkfold.stats import LEVEL
-from walkfold.stats.confidence_set import confidence_set
-from walkfold.stats.significance import diebold_mariano
+from walkfold.utils.arrays import Floats
+from walkfold.utils.parallel import Progress, share_of
 
 BASELINE = "naive"
 _DEFAULT_MODELS = {"returns": "ar,arima,poly,trend,mean", "price": "ar,arima,poly,trend"}

@@ -9,20 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.arrays import Floats, read_only
-from walkfold.bars import Bars
 from walkfold.config import CurveOptions, DataOptions, ForecastOptions, OutputOptions, gather, recorded
 from walkfold.errors import ConfigError, DataError, ModelError
-from walkfold.feeds import load_bars
-from walkfold.panel import Panel
-from walkfold.predictors import Candidate, Folds, Predictor, Sample
+from walkfold.features import Sample, take
+from walkfold.feeds import Bars, Panel, load_bars
+from walkfold.feeds.times import DAY, is_daily, moment_span, wall_times
+from walkfold.predictors import Candidate, Folds, Predictor
 from walkfold.predictors.base import score_each
-from walkfold.predictors.sample import take
 from walkfold.report import Chart, Opening, Part, Row, Section, show
 from walkfold.report.charts import research as charts
 from walkfold.report.summary_tables import model_name
 from walkfold.research.study import Study
-from walkfold.timing import DAY, is_daily, moment_span, wall_times
+from walkfold.utils.arrays import Floats, read_only
 from walkfold.validators import Curve, Selector, make_splitter, predictor_for
 
 

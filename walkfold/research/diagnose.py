@@ -11,19 +11,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.arrays import Floats
-from walkfold.bars import Bars
 from walkfold.config import DataOptions, DiagnoseOptions, OutputOptions, gather, recorded
 from walkfold.errors import DataError
-from walkfold.feeds import load_panel
-from walkfold.panel import Panel
-from walkfold.predictors.unit_roots import differences_needed, unit_root_tests
+from walkfold.feeds import Bars, Panel, Rhythm, load_panel
+from walkfold.feeds.times import wall_times
+from walkfold.metrics import LEVEL
+from walkfold.predictors.arima import differences_needed, unit_root_tests
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
 from walkfold.report.charts import research as charts
 from walkfold.research.relation import Relation, relate
 from walkfold.research.study import DIAGNOSE_FILES, FEWEST_BARS, TESTED_BARS, Study
-from walkfold.stats import LEVEL
-from walkfold.timing import Rhythm, wall_times
+from walkfold.utils.arrays import Floats
 
 
 class DiagnoseConfig(OutputOptions, DiagnoseOptions, DataOptions):

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.arrays import Floats
-from walkfold.bars import Bars
 from walkfold.config import DataOptions, ForecastOptions, gather
 from walkfold.errors import ConfigError, ModelError
-from walkfold.feeds import load_bars
-from walkfold.forecasting import Forecaster
-from walkfold.forecasting.outset import bars_without_row, outset_at
+from walkfold.feeds import Bars, Rhythm, load_bars
+from walkfold.feeds.times import DAY, wall_times
+from walkfold.metrics.significance import NORMAL
 from walkfold.predictors import Model, State
-from walkfold.stats.significance import NORMAL
-from walkfold.timing import DAY, Rhythm, wall_times
+from walkfold.utils.arrays import Floats
+from walkfold.validators import Forecaster
+from walkfold.validators.warmup import bars_without_row, outset_at
 
 _MOST_BARS = 10_000
 _FAR_WORSE = 1.5

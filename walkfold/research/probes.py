@@ -1,22 +1,31 @@
-"""The altered runs of an audit: other futures for the same past, and a record of what each run did."""
+"""The altered runs of an audit: other futures for the same past, and a record of what each run did.
 
-from collections.abc import Mapping
+It is shown other prices on the same dates. Honest code can then do well only on the prices that it is shown.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from walkfold.arrays import Floats
 from walkfold.backtest import build_cerebro, tradable
-from walkfold.bars import Bars
 from walkfold.config import Config
-from walkfold.engine import bt
-from walkfold.feeds import load_bars
-from walkfold.panel import Panel
+from walkfold.errors import WalkfoldError
+from walkfold.feeds import Bars, Panel, load_bars
+from walkfold.metrics.significance import t_statistic
 from walkfold.result import Result
+from walkfold.strategies.internals import bt
+from walkfold.utils.arrays import Floats
 
 _MIRRORED_BARS = 63
+_OPPOSITES = {"open": "open", "high": "low", "low": "high", "close": "close"}
+# Chance passes this on any bar of a run about once in a hundred thousand audits.
+_AGREEMENT_LIMIT = 5.5
+# Chance passes this t-value once in 160 runs. A Sharpe ratio of 2 over 1,000 daily bars is a t-value of 4.
+_EDGE_LIMIT = 2.5
+_MOST_MOVED_BARS = 126
 
 
 def mirrored(panel: Panel, until: pd.Timestamp) -> Panel:
@@ -43,9 +52,6 @@ def _mirrored(bars: Bars, last: int) -> Bars:
     }
     volume = np.where(future, 2 * bars.volume + 1, bars.volume)
     return replace(bars, raw_close=np.where(future, prices["close"], bars.raw_close), volume=volume, **prices)
-
-
-_OPPOSITES = {"open": "open", "high": "low", "low": "high", "close": "close"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,3 +125,119 @@ def first_difference(one: pd.DataFrame, other: pd.DataFrame, until: pd.Timestamp
     symbol, what = one.columns[column]
     name = f"{symbol}'s {what}" if symbol and len(one.columns.unique(0)) > 2 else what
     return one.index[row], f"{name} is {one.iat[row, column]:.8g} against {other.iat[row, column]:.8g}"
+
+
+Run = Callable[[Panel], Trace]
+
+
+class Leak(NamedTuple):
+    """The bar by which the evidence was in, and what it is."""
+
+    time: pd.Timestamp
+    detail: str
+
+
+def find_leak(panel: Panel, baseline: Trace, run: Run, seed: int) -> Leak | None:
+    """Look for knowledge of the real prices in runs on decoys. `baseline` is the run on the real ones."""
+    first = run(_random_walks(panel, [seed, 1]))
+    leaks = [leak for bars in panel.members if (leak := _calls_match(bars, first))]
+    if leaks:
+        return min(leaks)
+    gains = _gains(baseline.positions, baseline.returns)
+    if _edge(gains) < _EDGE_LIMIT:
+        return None
+    running = gains.cumsum() / np.sqrt((gains**2).cumsum())
+    time = (running >= min(_EDGE_LIMIT, running.iloc[-1])).idxmax()
+
+    def earns_on_real_prices(decoy: Trace) -> bool:
+        return _edge(_gains(decoy.positions, baseline.returns)) >= _EDGE_LIMIT
+
+    if earns_on_real_prices(first) and earns_on_real_prices(run(_random_walks(panel, [seed, 2]))):
+        return Leak(time, "its positions have earned on real moves that it was never shown")
+    if _loses_edge_when_moved(panel, baseline, run):
+        return Leak(time, "it has shown an edge that is gone when the same prices come on other dates")
+    return None
+
+
+def _random_walks(panel: Panel, seed: list[int]) -> Panel:
+    """Give the same times random walks that owe nothing to the real prices but their volatility."""
+    random = np.random.default_rng(seed)
+    return Panel(tuple(_random_walk(bars, random) for bars in panel.members))
+
+
+def _random_walk(bars: Bars, random: np.random.Generator) -> Bars:
+    returns = random.normal(0, np.diff(np.log(bars.close)).std() or 0.01, len(bars))
+    close = bars.close[0] * np.exp(returns.cumsum())
+    open_ = np.where(np.isnan(bars.open), np.nan, close * np.exp(-0.8 * returns))
+    prices = {"open": open_, "high": np.fmax(open_, close), "low": np.fmin(open_, close), "close": close}
+    return replace(bars, raw_close=close, volume=np.full(len(bars), np.nanmax(bars.volume, initial=0)), **prices)
+
+
+def _calls_match(bars: Bars, decoy: Trace) -> Leak | None:
+    """Find calls that follow the next real moves closely. That shows within a few dozen bars, traded or not."""
+    table = decoy.table[bars.symbol].dropna(subset="close")
+    calls = [table["forecast"], table["weight"]] if "forecast" in table else [decoy.positions[bars.symbol].shift(-1)]
+    moves = pd.Series(np.sign(np.diff(bars.close)), bars.times[:-1])
+    for call in calls:
+        for later in (moves, moves.shift(-1)):
+            pairs = pd.concat([call, later], axis=1, join="inner").dropna()
+            # Changes, rather than levels, so that a steady long position in a rising market is not a hit.
+            steps = np.sign(pairs.diff().dropna())
+            agreement = steps.iloc[:, 0] * (pairs.iloc[1:, 1] - pairs.iloc[:, 1].mean())
+            beyond = (agreement.cumsum() / np.sqrt((agreement**2).cumsum().clip(lower=1))).abs() > _AGREEMENT_LIMIT
+            if beyond.any():
+                return Leak(beyond.idxmax(), "its calls have matched real moves that it was never shown")
+    return None
+
+
+def _gains(positions: pd.DataFrame, returns: pd.DataFrame) -> pd.Series:
+    """Return what timing made on each bar. The means are taken out, so that holding a rising market makes nothing."""
+    positions, returns = positions.align(returns, join="inner")
+    return ((positions - positions.mean()) * (returns - returns.mean())).sum(axis=1)
+
+
+def _edge(gains: pd.Series) -> float:
+    return t_statistic(gains.to_numpy()) or 0.0
+
+
+def _keeps_edge(altered: Trace, edge: float) -> bool:
+    return _edge(_gains(altered.positions, altered.returns)) > edge / 2
+
+
+def _loses_edge_when_moved(panel: Panel, baseline: Trace, run: Run) -> bool:
+    """Show the real prices some months early. An edge that comes from them goes along, and one from a file does not.
+
+    That finds code which does nothing of note on a walk: it compares a future price with the one at hand, or learns
+    how much to trust its file.
+    """
+    bars = min(len(panel) // 10, _MOST_MOVED_BARS)
+    kept = [(one, rows) for one, rows in zip(panel.members, panel.rows, strict=True) if rows[-1] >= bars]
+    cut = Panel(tuple(one.take(rows >= bars) for one, rows in kept))
+    early = cut.stamped([panel.times[rows[rows >= bars] - bars] for _, rows in kept])
+    edge = _edge(_gains(baseline.positions, baseline.returns))
+    try:
+        moved = run(early)
+        if _keeps_edge(moved, edge):
+            return False
+        control = run(cut)
+    except WalkfoldError:
+        # The bars that are left may be too few for its window or its start.
+        return False
+    # Honest code can lose an edge merely by starting on another bar, but it then acts alike on the real dates.
+    on_real_dates = control.positions.set_axis(panel.times[panel.times.get_indexer(control.positions.index) - bars])
+    if _keeps_edge(control, edge) and _likeness(moved.positions, on_real_dates) < 0.5:
+        return True
+    # A file that is read by bar number is out of step in both of those runs.
+    return not _keeps_edge(run(Panel(tuple(map(_doubled, panel.members)))), edge)
+
+
+def _likeness(one: pd.DataFrame, other: pd.DataFrame) -> float:
+    """Return the correlation of two runs' positions, or 0 if either never changes."""
+    one, other = (table - table.mean() for table in one.align(other, join="inner"))
+    spread = np.sqrt((one**2).sum().sum() * (other**2).sum().sum())
+    return float((one * other).sum().sum() / spread) if spread else 0.0
+
+
+def _doubled(bars: Bars) -> Bars:
+    """Doubling leaves every return as it is, to the last bit."""
+    return replace(bars, **{name: 2 * getattr(bars, name) for name in ("open", "high", "low", "close", "raw_close")})

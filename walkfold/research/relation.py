@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from walkfold.arrays import Floats
 from walkfold.config import DiagnoseOptions, recorded
 from walkfold.errors import DataError
-from walkfold.panel import Panel
+from walkfold.feeds import Panel
+from walkfold.metrics import LEVEL
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
-from walkfold.report.charts import pair as charts
+from walkfold.report.charts import research as charts
 from walkfold.research.study import DIAGNOSE_FILES, FEWEST_BARS, TESTED_BARS, Study
-from walkfold.stats import LEVEL
+from walkfold.utils.arrays import Floats
 
 if TYPE_CHECKING:
-    from walkfold.pairs.posterior import Posterior
+    from walkfold.predictors.pairs.posterior import Posterior
 
 _SIGMAS = ("sigma_alpha", "sigma_beta", "sigma_noise")
 _ROLLING = 120
@@ -118,7 +118,7 @@ class Relation(Study):
 
 
 def relate(panel: Panel, config: DiagnoseOptions) -> Relation:
-    from walkfold.pairs.posterior import Priors, Regression, posterior
+    from walkfold.predictors.pairs.posterior import Priors, Regression, posterior
 
     panel = panel.on_shared_periods().common()
     closes = pd.DataFrame(panel.column("close"), panel.times, panel.symbols)

@@ -7,12 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from walkfold.bars import Bars
-from walkfold.panel import Panel
+from walkfold.feeds import Bars, Panel
+from walkfold.feeds.times import show_time
+from walkfold.metrics import RESULT_FORMAT
 from walkfold.report import Opening, Part, Report
 from walkfold.report.summary_tables import listing, name_of
-from walkfold.stats import RESULT_FORMAT
-from walkfold.timing import show_time
 
 FEWEST_BARS = 30
 # A unit-root test's search over lags grows faster than the series, and gains nothing from more than this.

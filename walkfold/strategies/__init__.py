@@ -1,13 +1,25 @@
-"""Strategies and an indicator for any Cerebro."""
+"""Everything that imports backtrader: strategies, indicator, analyzer, feed and broker."""
 
-from walkfold.strategies.base import ARIMAStrategy, ARStrategy, PairsStrategy, PolynomialStrategy, WalkForwardStrategy
-from walkfold.strategies.indicator import ForecastIndicator
+from walkfold.strategies.analyzer import PnLAnalyzer
+from walkfold.strategies.broker import Broker
+from walkfold.strategies.feed import BarsFeed
+from walkfold.strategies.strategy import (
+    ARIMAStrategy,
+    ARStrategy,
+    ForecastIndicator,
+    PairsStrategy,
+    PolynomialStrategy,
+    WalkForwardStrategy,
+)
 
 __all__ = [
     "ARIMAStrategy",
     "ARStrategy",
+    "BarsFeed",
+    "Broker",
     "ForecastIndicator",
     "PairsStrategy",
+    "PnLAnalyzer",
     "PolynomialStrategy",
     "WalkForwardStrategy",
 ]

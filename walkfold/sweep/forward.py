@@ -5,14 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from walkfold.arrays import Floats
-from walkfold.panel import Panel
-from walkfold.signals import FRESH, STALE, Holdings, Planner, Terms, costs_of, execute, limits_of, worth
-from walkfold.stats.luck import ranking
+from walkfold.feeds import Panel
+from walkfold.metrics.luck import ranking
+from walkfold.portfolio import FRESH, STALE, Planner, Terms
+from walkfold.portfolio.ledger import Holdings, execute, worth
+from walkfold.portfolio.terms import costs_of, limits_of
 from walkfold.sweep.plan import Plan
 from walkfold.sweep.scores import BLOCKS, GROUPS, Scores, block_edges
 from walkfold.sweep.store import Store
 from walkfold.sweep.tape import Prices
+from walkfold.utils.arrays import Floats
 
 # The first quarter of the bars only serves to choose.
 _FIRST_GROUP = GROUPS // 4

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from walkfold.arrays import Ints
 from walkfold.config import Config, flag, not_applying
-from walkfold.config.sweep import MAX_CELLS
+from walkfold.config.commands import MAX_CELLS
 from walkfold.errors import ConfigError
+from walkfold.utils.arrays import Ints
 
 
 @dataclass(frozen=True, eq=False)

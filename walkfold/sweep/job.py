@@ -9,16 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.arrays import Ints
 from walkfold.backtest import run
 from walkfold.config import Config, OutputOptions, SweepOptions, collect, holds_object, to_record
 from walkfold.errors import ConfigError, ModelError
-from walkfold.parallel import Progress, available_cores
+from walkfold.metrics import Selection
+from walkfold.metrics.performance import holding
+from walkfold.portfolio import Terms
 from walkfold.report.folder import RESULTS, check_writable
 from walkfold.result import Result
-from walkfold.signals import Terms
-from walkfold.stats import Selection
-from walkfold.stats.holding import holding
 from walkfold.sweep.forward import choose, walk_forward
 from walkfold.sweep.grid import Grid
 from walkfold.sweep.luck import FEWEST_BARS, Trials, judge
@@ -28,6 +26,8 @@ from walkfold.sweep.runner import Runner
 from walkfold.sweep.scores import BLOCKS, FIGURES, Scores, block_edges
 from walkfold.sweep.store import Store, open_store
 from walkfold.sweep.workers import workers_for
+from walkfold.utils.arrays import Ints
+from walkfold.utils.parallel import Progress, available_cores
 
 logger = logging.getLogger("walkfold")
 
@@ -94,7 +94,7 @@ class Cells:
 
 def compute(plan: Plan, store: Store, scheduler: Any = None, progress: Progress | None = None) -> Cells:
     """Run the cells that the store lacks, and read them all back."""
-    from walkfold.compiled import announcing
+    from walkfold.utils.compiled import announcing
 
     grid = plan.grid
     with (

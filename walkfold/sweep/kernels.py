@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from walkfold.arrays import Floats, Ints
-from walkfold.compiled import helper, kernel
-from walkfold.signals import allocation, ledger, orders, terms, weights
-from walkfold.signals.allocation import EQUAL, FRESH, Book, allocate, capped
-from walkfold.signals.ledger import Holdings, execute, fill_terms, worth
-from walkfold.signals.orders import borrow_cost, must_halt, order_size, overgrown, plan_orders, target_size
-from walkfold.signals.terms import Terms, costs_of, limits_of, rules_of, sharing_of
-from walkfold.signals.weights import Outlook, Rules, limit, proportional, sign, vol_target
+from walkfold.portfolio import FRESH, Outlook, Rules, Terms, allocation, ledger, terms
+from walkfold.portfolio import rebalancer as orders
+from walkfold.portfolio import signals as weights
+from walkfold.portfolio.allocation import EQUAL, Book, allocate, capped
+from walkfold.portfolio.ledger import Holdings, execute, fill_terms, worth
+from walkfold.portfolio.rebalancer import borrow_cost, must_halt, order_size, overgrown, plan_orders, target_size
+from walkfold.portfolio.signals import limit, proportional, sign, vol_target
+from walkfold.portfolio.terms import costs_of, limits_of, rules_of, sharing_of
+from walkfold.utils.arrays import Floats, Ints
+from walkfold.utils.compiled import helper, kernel
 
 for _module in (allocation, ledger, orders, terms, weights):
     for _function in vars(_module).values():

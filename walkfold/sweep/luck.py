@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from walkfold.arrays import Floats
+from walkfold.metrics import LEVEL, luck
+from walkfold.metrics.performance import regress_on_market, returns_until_ruin
+from walkfold.metrics.significance import shape
 from walkfold.report.verdict import lacks_skill
 from walkfold.result import Result
-from walkfold.stats import LEVEL, luck
-from walkfold.stats.performance import returns_until_ruin
-from walkfold.stats.relative import regress_on_market
-from walkfold.stats.significance import shape
 from walkfold.sweep.scores import BLOCKS, GROUPS, Scores, block_edges
+from walkfold.utils.arrays import Floats
 
 FEWEST_BARS = 2 * GROUPS
 

@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 import tomli_w
 
-from walkfold.arrays import Floats, Ints
+from walkfold.feeds.times import years_between
+from walkfold.metrics import LEVEL, Performance
+from walkfold.metrics.luck import ranking
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
 from walkfold.report.base import write_text
 from walkfold.report.charts import research as line_charts
@@ -20,11 +22,9 @@ from walkfold.report.charts import sweep as charts
 from walkfold.report.verdict import advice, profit_is_the_markets
 from walkfold.research.study import Study
 from walkfold.result import Result
-from walkfold.stats import LEVEL, Performance
-from walkfold.stats.luck import ranking
 from walkfold.sweep.luck import Luck, tests_passed
 from walkfold.sweep.scores import Scores
-from walkfold.timing import years_between
+from walkfold.utils.arrays import Floats, Ints
 
 _MOST_CHARTS = 6
 

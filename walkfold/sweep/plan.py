@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from walkfold.arrays import Floats, Ints
 from walkfold.backtest import first_traded, tradable
 from walkfold.config import Config, DataOptions, ForecastOptions, not_applying
+from walkfold.config.usercode import Code
 from walkfold.errors import WalkfoldError, describe
-from walkfold.feeds import load_panel
-from walkfold.panel import Panel, all_times
-from walkfold.signals import Terms
-from walkfold.source import own_digest
+from walkfold.feeds import Panel, load_panel
+from walkfold.feeds.market import all_times
+from walkfold.feeds.times import iso_time
+from walkfold.portfolio import Terms
 from walkfold.sweep.grid import Grid
-from walkfold.timing import iso_time
-from walkfold.usercode import Code
+from walkfold.utils.arrays import Floats, Ints
+from walkfold.utils.checksums import own_digest
 
 # Cells that differ only in these are made together, as lines of one table.
 _NUMBERS = Terms._fields[: Terms._fields.index("long_only")]

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import cast
 
-from walkfold.parallel import Progress
-from walkfold.signals.factory import BUILT_IN
+from walkfold.portfolio.signals import BUILT_IN
 from walkfold.sweep.plan import Batch, Plan
 from walkfold.sweep.scores import Scores, Stage
 from walkfold.sweep.store import Store
 from walkfold.sweep.tape import Tape
 from walkfold.sweep.workers import Cores, Failure, Task
+from walkfold.utils.parallel import Progress
 
 # About how many bars of ledger go into one task and one commit.
 _TASK_BARS = 4_000_000

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from walkfold.arrays import Floats, Ints
 from walkfold.backtest import build_cerebro
 from walkfold.config import Config
-from walkfold.panel import Panel
-from walkfold.signals import Terms
-from walkfold.signals.factory import BUILT_IN
-from walkfold.stats import Performance
+from walkfold.feeds import Panel
+from walkfold.feeds.times import bars_per_year, wall_times, years_between
+from walkfold.metrics import Performance
+from walkfold.portfolio import Terms
+from walkfold.portfolio.signals import BUILT_IN
 from walkfold.sweep.tape import Prices, Tape
-from walkfold.timing import bars_per_year, wall_times, years_between
+from walkfold.utils.arrays import Floats, Ints
 
 FIGURES = (*(field.name for field in fields(Performance)), "fills")
 BLOCKS, GROUPS = 256, 16

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from walkfold.database import Kind, migrate, open_database, readable_rows, salvage
 from walkfold.errors import DataError
 from walkfold.sweep.scores import Scores
 from walkfold.sweep.tape import Tape
+from walkfold.utils.database import Kind, migrate, open_database, readable_rows, salvage
 
 logger = logging.getLogger("walkfold")
 

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from walkfold.arrays import Floats
 from walkfold.config import Config
-from walkfold.forecasting import Playback, PortfolioStepper, Recording, make_stepper
-from walkfold.forecasting.outset import Outset
-from walkfold.panel import Panel
-from walkfold.signals import FRESH
-from walkfold.timing import DAY
+from walkfold.feeds import Panel
+from walkfold.feeds.times import DAY
+from walkfold.portfolio import FRESH, make_stepper
+from walkfold.portfolio.policy import PortfolioStepper
+from walkfold.utils.arrays import Floats
+from walkfold.validators import Playback, Recording
+from walkfold.validators.warmup import Outset
 
 
 class Prices(NamedTuple):

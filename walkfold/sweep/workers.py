@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
+from walkfold.config.usercode import Code
 from walkfold.errors import ConfigError, WalkfoldError, describe
-from walkfold.parallel import spread, stream_threads
-from walkfold.source import own_digest
-from walkfold.usercode import Code
+from walkfold.utils.checksums import own_digest
+from walkfold.utils.parallel import spread, stream_threads
 
 Task = tuple[Any, Callable[[], Any]]
 """A label, which stays here, and the work."""
@@ -113,7 +113,7 @@ def workers_for(scheduler: Any, code: Code, jobs: int) -> Iterator[Cores]:
 
 def _check_workers(client: Any) -> None:
     def digest() -> str:
-        from walkfold.source import own_digest
+        from walkfold.utils.checksums import own_digest
 
         return own_digest()
 

@@ -1,34 +1,33 @@
-"""When a model is refitted, how its rows are split, and how its flexibility is chosen."""
+"""The walk forward: when to refit, how rows are split, which candidate is chosen, and the forecasts that follow."""
 
-from walkfold.validators.drift import Drift
 from walkfold.validators.ensemble import predictor_for
-from walkfold.validators.schedules import Never, Schedule, Status, make_schedule, refit_cycle
+from walkfold.validators.forecaster import Forecast, Forecaster, make_forecasters
+from walkfold.validators.forecasts import Playback, Recording, record_all
+from walkfold.validators.refit import Refit
+from walkfold.validators.schedules import Schedule, Status, refit_cycle
 from walkfold.validators.selection import Curve, Selector
-from walkfold.validators.splitters import (
-    Forward,
-    Holdout,
-    KFold,
-    LeaveOneOut,
-    RandomHalves,
-    Splitter,
-    make_splitter,
-)
+from walkfold.validators.splitters import Forward, Holdout, KFold, LeaveOneOut, RandomHalves, make_splitter
+from walkfold.validators.tables import ForecastTables
 
 __all__ = [
     "Curve",
-    "Drift",
+    "Forecast",
+    "ForecastTables",
+    "Forecaster",
     "Forward",
     "Holdout",
     "KFold",
     "LeaveOneOut",
-    "Never",
+    "Playback",
     "RandomHalves",
+    "Recording",
+    "Refit",
     "Schedule",
     "Selector",
-    "Splitter",
     "Status",
-    "make_schedule",
+    "make_forecasters",
     "make_splitter",
     "predictor_for",
+    "record_all",
     "refit_cycle",
 ]

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from walkfold.arrays import Floats
 from walkfold.config import ForecastOptions, member_options
 from walkfold.errors import FitError
-from walkfold.predictors import Candidate, Model, Predictor, Sample, State, make_predictor
+from walkfold.features import Sample
+from walkfold.predictors import Candidate, Model, Predictor, State, make_predictor
+from walkfold.utils.arrays import Floats
 from walkfold.validators.selection import Selector
 from walkfold.validators.splitters import Forward, make_splitter
 

@@ -2,15 +2,24 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any, Protocol
 
-from walkfold.arrays import Floats
+import numpy as np
+
+from walkfold.config.references import instantiate, load
 from walkfold.errors import ConfigError
-from walkfold.references import instantiate, load
+from walkfold.utils.arrays import Floats
 
 _CYCLE_DAYS = {"weekly": 7, "monthly": 30, "quarterly": 91}
+_SPANS = np.array([20, 30, 45, 70, 100, 160])
+# These keep false alarms on stationary noise to about one in fifty years of daily bars.
+_ERROR_LIMIT = 3.7
+_VOLATILITY_BARS = 21
+_VOLATILITY_RATIO = 2.2
+_SYMPTOMS = ("have been biased", "have run against the forecasts", "have followed the previous move")
 
 
 class Status(Protocol):
@@ -107,3 +116,81 @@ def make_schedule(refit: Any, shift: int) -> Schedule:
     if not isinstance(schedule, Schedule):
         raise ConfigError(f"--refit {refit} is not a schedule. Derive it from walkfold.Schedule.")
     return copy.deepcopy(schedule)
+
+
+_QUARTERLY = ByCalendar("quarterly")
+
+
+class Drift(Schedule):
+    """Refit quarterly, and early when recent errors or volatility break from the window's.
+
+    A sound model's errors are unrelated to anything known beforehand. When they are not, the old rows
+    describe another regime, so the window restarts where the trouble began and grows back from there.
+    A change in volatility says nothing of the coefficients, and leaves the window whole.
+    """
+
+    def __init__(self, levels: bool) -> None:
+        self._levels = levels
+        # Bars since the errors last broke, and the rows that the window kept then.
+        self._since_break: int | None = None
+        self._kept = 0
+
+    def due(self, status: Status) -> str | None:
+        if self._since_break is not None:
+            self._since_break += 1
+        recent = status.values[-_SPANS[-1] - 2 :]
+        moves = np.diff(recent) if self._levels else recent
+        reasons: tuple[Callable[[], str | None], ...] = (
+            lambda: self._errors_broke(status, moves),
+            lambda: self._volatility_broke(status, moves),
+            lambda: self._has_regrown(status),
+        )
+        return next(filter(None, (reason() for reason in reasons)), None) or _QUARTERLY.due(status)
+
+    def rows(self, status: Status) -> int | None:
+        return None if self._since_break is None else self._kept + self._since_break
+
+    def _errors_broke(self, status: Status, moves: Floats) -> str | None:
+        """Test, over several recent spans, three sums that have mean zero under a sound model."""
+        count = min(len(moves) - 1, _SPANS[-1] if self._since_break is None else self._since_break)
+        errors = status.errors[len(status.errors) - count :]
+        spans = _SPANS[np.count_nonzero(np.isfinite(errors)) >= _SPANS]
+        if not len(spans):
+            return None
+        known = np.array([np.ones(count), moves[-count:] - errors, moves[-count - 1 : -1]])
+        terms = np.nan_to_num(known * errors)[:, ::-1]
+        # Each sum is scaled by its own terms, so that a stormy spell alone sets nothing off. A short window's
+        # errors of estimation add to its variance.
+        fitted = min(self.rows(status) or len(status.values), len(status.values))
+        variances = (terms**2).cumsum(axis=1)[:, spans - 1] * (1 + spans / fitted)
+        sizes = np.abs(terms.cumsum(axis=1)[:, spans - 1]) / np.sqrt(np.where(variances > 0, variances, np.inf))
+        symptom, span = np.unravel_index(sizes.argmax(), sizes.shape)
+        if sizes[symptom, span] < _ERROR_LIMIT:
+            return None
+        self._since_break, self._kept = 0, int(spans[span])
+        return f"drift: the last {spans[span]} errors {_SYMPTOMS[symptom]} (t = {sizes[symptom, span]:.1f})"
+
+    def _volatility_broke(self, status: Status, moves: Floats) -> str | None:
+        if status.bars_since_refit < _VOLATILITY_BARS:
+            return None
+        rows = min(self.rows(status) or len(status.values), 5000)
+        trained = status.values[-rows : -status.bars_since_refit]
+        trained = np.diff(trained) if self._levels else trained
+        if len(trained) < _VOLATILITY_BARS or not trained.std():
+            return None
+        ratio = float(moves[-_VOLATILITY_BARS:].std() / trained.std())
+        if 1 / _VOLATILITY_RATIO < ratio < _VOLATILITY_RATIO:
+            return None
+        return f"drift: volatility is {ratio:.2f} times the window's"
+
+    def _has_regrown(self, status: Status) -> str | None:
+        rows = self.rows(status)
+        if rows is not None and rows <= len(status.values) and 3 * status.bars_since_refit >= rows:
+            return "the window has grown by half since the last refit"
+        return None
+
+    def to_state(self) -> Any:
+        return [self._since_break, self._kept]
+
+    def restore(self, state: Any) -> None:
+        self._since_break, self._kept = state

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from walkfold.arrays import Floats
 from walkfold.errors import ConfigError, DataError
-from walkfold.predictors import Candidate, Folds, Predictor, Sample
+from walkfold.features import Sample
+from walkfold.predictors import Candidate, Folds, Predictor
+from walkfold.utils.arrays import Floats
 from walkfold.validators.splitters import RowSplitter
 
 # Scores this close are a tie, which goes to the simpler candidate.

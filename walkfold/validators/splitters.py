@@ -11,11 +11,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from walkfold.arrays import Ints
 from walkfold.config import ForecastOptions
+from walkfold.config.references import instantiate, load
 from walkfold.errors import ConfigError, describe
-from walkfold.predictors import Folds, LeaveOneOutFolds, RowSet
-from walkfold.references import instantiate, load
+from walkfold.features import RowSet
+from walkfold.predictors import Folds, LeaveOneOutFolds
+from walkfold.utils.arrays import Ints
 
 _MOST_SPLITS = 5000
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from walkfold.arrays import Floats
-from walkfold.compiled import NO, YES, helper, vector_helper
+from walkfold.utils.arrays import Floats
+from walkfold.utils.compiled import NO, YES, helper, vector_helper
 
 
 @vector_helper

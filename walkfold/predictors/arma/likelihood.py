@@ -15,9 +15,9 @@ import math
 
 import numpy as np
 
-from walkfold.arrays import Floats
-from walkfold.compiled import NO, YES, ZERO, fused_helper, helper, inlined, vector_helper
 from walkfold.predictors.arma.algebra import cross, cross_table, lyapunov, shock_vector, solve, stationary_covariance
+from walkfold.utils.arrays import Floats
+from walkfold.utils.compiled import NO, YES, ZERO, fused_helper, helper, inlined, vector_helper
 
 _NEGLIGIBLE = 1e-13
 

@@ -1,4 +1,7 @@
-"""A fitted ARMA process, and its estimation by exact Gaussian maximum likelihood."""
+"""A fitted ARMA process, and its estimation by exact Gaussian maximum likelihood.
+
+Its state is one vector: the predicted state a, whose first entry is the forecast, then its covariance P.
+"""
 
 import math
 from collections.abc import Iterator
@@ -6,15 +9,51 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from walkfold.arrays import Floats
-from walkfold.compiled import announcing
 from walkfold.errors import FitError
-from walkfold.predictors.arma import kalman
+from walkfold.predictors.arma.algebra import shock_vector, stationary_covariance
 from walkfold.predictors.arma.search import climb, regression_start
+from walkfold.utils.arrays import Floats
+from walkfold.utils.compiled import announcing, kernel
 
 _LONG_AR = 12
 # A later start wins only by more than rounding, so that equal peaks give the same answer in any units.
 _MARGIN = 1e-9
+
+
+@kernel
+def prior(phi: Floats, theta: Floats) -> Floats:
+    """Return the state before any value has been seen."""
+    covariance = stationary_covariance(phi, shock_vector(phi, theta))
+    r = len(covariance)
+    state = np.zeros(r + r * r)
+    for i in range(r):
+        for j in range(r):
+            state[r + i * r + j] = covariance[i, j]
+    return state
+
+
+@kernel
+def advance(phi: Floats, theta: Floats, mean: float, state: Floats, values: Floats) -> Floats:
+    """Filter `values`, updating `state` in place, and return the error of the forecast of each."""
+    shock = shock_vector(phi, theta)
+    r = len(shock)
+    errors, first = np.zeros(len(values)), np.zeros(r + 1)
+    for t in range(len(values)):
+        x = values[t] - mean
+        errors[t] = error = x - state[0]
+        for i in range(r):
+            first[i] = state[r + i]
+        for i in range(r):
+            shifted = state[i + 1] + first[i + 1] / first[0] * error if i + 1 < r else 0.0
+            state[i] = shifted + (phi[i] * x if i < len(phi) else 0.0)
+        # In the steady state the forecast's variance is the innovation's, and P no longer changes.
+        if first[0] > 1 + 1e-14:
+            for i in range(r):
+                for j in range(r):
+                    inner = i + 1 < r and j + 1 < r
+                    kept = state[r + (i + 1) * r + j + 1] - first[i + 1] * first[j + 1] / first[0] if inner else 0.0
+                    state[r + i * r + j] = kept + shock[i] * shock[j]
+    return errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +76,11 @@ class Arma:
         return not all(is_stable(c * radius ** np.arange(1, len(c) + 1)) for c in (self.phi, -self.theta))
 
     def prior(self) -> Floats:
-        return kalman.prior(self.phi, self.theta)
+        return prior(self.phi, self.theta)
 
     def advance(self, state: Floats, values: Floats | list[float]) -> Floats:
         """Filter `values`, updating `state` in place, and return the error of the forecast of each."""
-        return kalman.advance(self.phi, self.theta, self.mean, state, np.array(values, dtype=np.float64))
+        return advance(self.phi, self.theta, self.mean, state, np.array(values, dtype=np.float64))
 
 
 def estimate(values: Floats, p: int, q: int, has_mean: bool) -> Arma:

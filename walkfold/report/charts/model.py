@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from walkfold.forecasting import ForecastTables
 from walkfold.report.charts import style
 from walkfold.report.charts.style import BLUE, GREY, INK, RED
 from walkfold.report.record import Record
+from walkfold.validators import ForecastTables
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

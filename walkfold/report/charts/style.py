@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from walkfold.arrays import Floats, Ints
+from walkfold.utils.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

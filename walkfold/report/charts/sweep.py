@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from walkfold.arrays import Floats
 from walkfold.report.charts import style
 from walkfold.report.charts.style import BLUE, GREY, INK, RED
+from walkfold.utils.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy import stats
+from sklearn.metrics import mean_squared_error
+from statsmodels.stats.diagnostic import pesaran_timmermann
+from statsmodels.tsa.stattools import diebold_mariano_test
+
+import walkfold
+from walkfold.metrics import Confidence, significance
+from walkfold.metrics.significance import confidence_set
+
+from helpers import FREE, ar_returns, path_of, prices, scripted
+
+
+def test_the_demos_tests_match_statsmodels(demo):
+    table, skill = demo.forecasts.dropna(subset="actual"), demo.summary.skill
+    y, model, mean = table["actual"], table["forecast"], table["window_mean"]
+    adjusted = (y - mean) ** 2 - ((y - model) ** 2 - (mean - model) ** 2)
+    t = sm.OLS(adjusted.to_numpy(), np.ones(len(y))).fit(cov_type="HAC", cov_kwds={"maxlags": 16}).tvalues[0]
+    assert skill.clark_west == pytest.approx(stats.norm.sf(t))
+    assert skill.diebold_mariano == pytest.approx(diebold_mariano_test(y, model, 0 * y).pvalue)
+    assert skill.pesaran_timmermann == pytest.approx(pesaran_timmermann(y[y != 0], model[y != 0], "larger").pvalue)
+    assert skill.r2_oos == pytest.approx(1 - mean_squared_error(y, model) / mean_squared_error(y, mean))
+
+
+def test_timing_is_the_covariance_of_recursively_demeaned_forecasts_and_outcomes():
+    random = np.random.default_rng(0)
+    f = random.normal(1, 1, 60)
+    y = 0.3 * f + random.normal(2, 1, 60)
+
+    def covariance(outcomes):
+        return sum((f[t] - f[: t + 1].mean()) * (outcomes[t] - outcomes[t + 1 :].mean()) for t in range(59))
+
+    terms = np.array([covariance(unit) for unit in np.eye(60)]) * (y - y.mean())
+    assert terms.sum() == pytest.approx(covariance(y))
+    t = sm.OLS(terms, np.ones(60)).fit(cov_type="HAC", cov_kwds={"maxlags": 4}).tvalues[0]
+    assert significance.timing(y, f, [np.arange(60)]) == pytest.approx(stats.norm.sf(t))
+    assert significance.timing(y, np.full(60, 2.0), [np.arange(60)]) is None
+
+
+def test_timing_is_not_fooled_by_forecasts_that_lean_against_a_walk():
+    returns = np.random.default_rng(0).normal(size=(300, 500))
+    leaning = returns - returns.cumsum(axis=1)
+    plain = [stats.pearsonr(f, y, alternative="greater").pvalue for f, y in zip(leaning, returns, strict=True)]
+    ours = [significance.timing(y, f, [np.arange(500)]) for f, y in zip(leaning, returns, strict=True)]
+    assert np.mean(np.array(ours) < 0.05) < 0.12 < 0.35 < np.mean(np.array(plain) < 0.05)
+
+
+@pytest.mark.parametrize("fill", ["next-open", "next-close", "close"])
+def test_the_tradable_edge_is_judged_from_fill_to_fill(fill):
+    frame = prices(500, [0.2, 0.2])
+    result = walkfold.backtest(frame, lags=2, window=200, fill=fill)
+    table = result.forecasts.set_index("time")
+    fills = {"next-open": frame["open"].shift(-1), "next-close": frame["close"].shift(-1), "close": frame["close"]}[
+        fill
+    ]
+    held = np.log(fills.shift(-1) / fills)[table.index[:-2]].to_numpy()
+    forecast, mean = (table[name].to_numpy()[:-2] for name in ("traded_forecast", "window_mean"))
+    tests = [significance.clark_west(held, forecast, baseline) for baseline in (mean, 0 * mean)]
+    tests.append(significance.timing(held, forecast, [np.arange(len(held))]))
+    assert result.summary.skill.tradable_pvalue == pytest.approx(max(tests))
+
+
+@pytest.mark.parametrize("on", ["returns", "price"])
+def test_the_window_mean_is_that_of_the_latest_refit(on):
+    frame = prices(200)
+    table = walkfold.backtest(frame, lags=1, window=100, refit=30, on=on).forecasts.set_index("time")
+    means = np.log(frame["close"]).diff().rolling(100 - (on == "price")).mean()[table.index[::30]]
+    assert table["window_mean"].to_numpy() == pytest.approx(means.reindex(table.index).ffill().to_numpy())
+
+
+def test_bailey_and_lopez_de_prados_probabilistic_sharpe():
+    assert significance.probabilistic_sharpe(1.585 / 12**0.5, 24, -2.448, 10.164) == pytest.approx(0.9132343)
+
+
+def test_a_runs_probabilistic_sharpe_uses_its_own_moments(demo):
+    r = demo.equity["equity"].pct_change().dropna()
+    expected = significance.probabilistic_sharpe(r.mean() / r.std(), len(r), stats.skew(r), stats.kurtosis(r) + 3)
+    assert demo.summary.confidence.probabilistic_sharpe == pytest.approx(expected)
+
+
+def test_the_sharpe_interval_covers_the_truth_about_as_often_as_it_says():
+    covered = []
+    for seed in range(100):
+        curve = np.cumprod(1 + ar_returns(600, seed=seed, drift=0.0005))
+        low, high = Confidence.of(curve, curve, 252, 0).sharpe_interval
+        covered.append(low < 0.05 * 252**0.5 < high)
+    assert 0.88 <= np.mean(covered) <= 0.99
+
+
+def test_the_confidence_set_drops_the_worse_model_and_keeps_twins():
+    noise = np.random.default_rng(0).normal(size=(3, 12_000))
+    losses = np.array([noise[0], noise[0], noise[1], 1.2 * noise[2]]) ** 2
+    pvalues = confidence_set(losses, 0)
+    assert pvalues[0] == pvalues[1]
+    assert list(pvalues > 0.05) == [True, True, True, False]
+
+
+def test_the_edge_is_split_into_the_wait_for_the_open_and_each_cost():
+    frame = path_of([50, 50, 50, 50, 52, 55], opens=[50.1, 50.1, 50.1, 50.1, 51, 53])
+    pnl = walkfold.backtest(frame, **scripted(1), **FREE).summary.pnl
+    assert (pnl.close_to_close, pnl.delay, pnl.gross) == pytest.approx((2000 * 5, 2000 * 1, 2000 * 4))
+
+
+def test_at_the_break_even_cost_little_is_left():
+    options = {"window": 200, "threshold_bps": 0, "slippage_bps": 0, "max_exposure": 0.05}
+    free = walkfold.backtest(prices(600, [0.3]), commission_bps=0, **options).summary.pnl
+    paid = walkfold.backtest(prices(600, [0.3]), commission_bps=free.break_even_bps, **options).summary.pnl
+    assert abs(paid.net) < 0.05 * free.net

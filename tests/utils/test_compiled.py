@@ -1,0 +1,57 @@
+"""Numba's cache never serves another version's code, and a run does not depend on it."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from helpers import ROOT
+
+KERNEL = """
+from walkfold.inner import one
+from walkfold.utils.compiled import kernel
+
+@kernel
+def outer():
+    return one()
+"""
+HELPER = "from walkfold.utils.compiled import helper\n\n@helper\ndef one():\n    return {}\n"
+
+
+@pytest.fixture
+def call():
+    """Return a function that runs a kernel of a small copy of the package, and says whether it came from the cache."""
+    Path("walkfold/utils").mkdir(parents=True)
+    for name in ("compiled.py", "checksums.py"):
+        shutil.copy(ROOT / "walkfold/utils" / name, "walkfold/utils")
+    for name, text in {"__init__": "", "outer": KERNEL, "inner": HELPER.format(1)}.items():
+        Path(f"walkfold/{name}.py").write_text(text)
+
+    def run(**environment):
+        script = "from walkfold.outer import outer; print(outer(), len(outer.stats.cache_hits))"
+        environment = os.environ | {"NUMBA_CACHE_DIR": "cache"} | environment
+        done = subprocess.run([sys.executable, "-Bc", script], capture_output=True, text=True, env=environment)
+        assert done.returncode == 0, done.stderr
+        return tuple(map(int, done.stdout.split())), done.stderr
+
+    return run
+
+
+def test_a_change_to_a_helper_alone_or_a_damaged_cache_compiles_the_kernel_again(call):
+    assert [call()[0], call()[0]] == [(1, 0), (1, 1)]
+    Path("walkfold/inner.py").write_text(HELPER.format(2))
+    assert call()[0] == (2, 0)
+    for file in Path("cache").rglob("*.nb?"):
+        file.write_bytes(file.read_bytes()[:30])
+    assert [call()[0], call()[0]] == [(2, 0), (2, 1)]
+
+
+def test_a_kernel_runs_where_no_cache_can_be_written(call):
+    for name in ("cache", "walkfold/__pycache__", "home"):
+        Path(name).touch()
+    outcome, warning = call(HOME=str(Path("home").absolute()), XDG_CACHE_HOME="home")
+    assert outcome == (1, 0)
+    assert "NUMBA_CACHE_DIR" in warning

@@ -1,0 +1,145 @@
+"""Users' own code: a digest that changes whenever it does, and a form in which it can travel to a worker."""
+
+import dis
+import hashlib
+import importlib
+import inspect
+import logging
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.config.options import Config
+from walkfold.config.references import is_reference, load
+from walkfold.utils.checksums import PACKAGE
+
+_INSTALLED = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(PACKAGE))
+
+
+class Code:
+    """Loads each reference once for a sweep, and remembers which of the user's modules it has met."""
+
+    def __init__(self) -> None:
+        self._loaded: dict[str, Any] = {}
+        self._digests: dict[int, tuple[Any, str]] = {}
+        self._modules: set[ModuleType] = set()
+
+    def resolved(self, config: Config) -> Config:
+        """Put the objects in the place of references, and leave out the data, which travels as bars."""
+        changes = {name: self._object(getattr(config, name)) for name in ("model", "cv", "refit", "signal")}
+        members = config.members and tuple(
+            {name: self._object(value) for name, value in member.items()} for member in config.members
+        )
+        return config.model_copy(update=changes | {"members": members, "data": "demo"})
+
+    def _object(self, value: Any) -> Any:
+        if not (isinstance(value, str) and is_reference(value)):
+            return value
+        if value not in self._loaded:
+            self._loaded[value] = load(value)
+        return self._loaded[value]
+
+    def digest(self, thing: Any) -> str:
+        """Digest a value with all that it leads to: the user's own code in full, and libraries by their version."""
+        if thing is None or isinstance(thing, str | int | float):
+            return repr(thing)
+        if id(thing) not in self._digests:
+            self._digests[id(thing)] = thing, hashlib.sha256(repr(self._walk(thing, {})).encode()).hexdigest()
+        return self._digests[id(thing)][1]
+
+    def sources(self, thing: Any) -> str:
+        """Digest only the files of the user's code that a value leads to, and nothing that changes as it runs."""
+        self.digest(thing)
+        files = {Path(module.__file__) for module in self._modules if module.__file__}
+        return hashlib.sha256(b"".join(sorted(file.read_bytes() for file in files if file.is_file()))).hexdigest()
+
+    def pack(self, thing: Any) -> bytes:
+        """Serialise for a worker that has none of the user's files. The bytes are sent, never stored."""
+        import cloudpickle
+
+        added = [one for one in self._modules if one.__name__ not in cloudpickle.list_registry_pickle_by_value()]
+        added = [one for one in added if sys.modules.get(one.__name__) is one]
+        for module in added:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            return bytes(cloudpickle.dumps(thing))
+        finally:
+            for module in added:
+                cloudpickle.unregister_pickle_by_value(module)
+
+    def _walk(self, thing: Any, seen: dict[int, Any]) -> Any:
+        if thing is None or isinstance(thing, str | bytes | int | float | logging.Logger | Path | np.generic):
+            return repr(thing)
+        if id(thing) in seen:
+            return "again"
+        seen[id(thing)] = thing
+        if isinstance(thing, np.ndarray | pd.DataFrame | pd.Series):
+            from joblib import hash as content_hash
+
+            return content_hash(thing)
+        parts = [self._walk(part, seen) for part in self._parts(thing)]
+        return sorted(map(repr, parts)) if isinstance(thing, set | frozenset) else parts
+
+    def _parts(self, thing: Any) -> list[Any]:
+        if isinstance(thing, ModuleType | type | FunctionType):
+            return self._code_parts(thing)
+        if isinstance(thing, Mapping):
+            return [type(thing), *(part for pair in thing.items() for part in pair)]
+        if isinstance(thing, list | tuple | set | frozenset):
+            return [type(thing), *thing]
+        if isinstance(thing, CodeType):
+            return [thing.co_code, thing.co_names, thing.co_consts]
+        if isinstance(thing, partial | MethodType | property | staticmethod | classmethod):
+            return [getattr(thing, name, None) for name in ("func", "args", "keywords", "__func__", "__self__", "fget")]
+        if hasattr(thing, "py_func"):
+            return [thing.py_func]
+        slots = [getattr(thing, name, None) for name in getattr(type(thing), "__slots__", ())]
+        return [type(thing), getattr(thing, "__dict__", None) or slots or repr(thing).partition(" at 0x")[0]]
+
+    def _code_parts(self, thing: Any) -> list[Any]:
+        home = thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__)
+        file = getattr(home, "__file__", None) or next(iter(getattr(home, "__path__", ())), None)
+        name = getattr(thing, "__qualname__", "")
+        if home is not None and (file.startswith(_INSTALLED) if file else home.__name__ != "__main__"):
+            return [home.__name__, name, str(getattr(sys.modules[home.__name__.partition(".")[0]], "__version__", ""))]
+        if home is not None and home.__name__ != "__main__":
+            self._modules.add(home)
+        if isinstance(thing, FunctionType):
+            return _function_parts(thing)
+        members = {key: one for key, one in vars(thing).items() if not key.startswith(("__", "_abc_")) or callable(one)}
+        return [name, members, getattr(thing, "__bases__", ())]
+
+
+def _function_parts(function: FunctionType) -> list[Any]:
+    codes = list(_with_inner(function.__code__))
+    names = sorted({name for code in codes for name in code.co_names})
+    used = {name: function.__globals__[name] for name in names if name in function.__globals__}
+    imported = [module for code in codes for module in _imports(code, function.__globals__.get("__package__"))]
+    cells = inspect.getclosurevars(function).nonlocals
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, cells, used, imported]
+
+
+def _with_inner(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for inner in code.co_consts:
+        yield from _with_inner(inner) if isinstance(inner, CodeType) else ()
+
+
+def _imports(code: CodeType, package: str | None) -> Iterator[ModuleType]:
+    """Yield the modules that a function imports as it runs, which are not among its globals."""
+    steps = list(dis.get_instructions(code))
+    for at, step in enumerate(steps):
+        if step.opname == "IMPORT_NAME":
+            level, members = steps[at - 2].argval, steps[at - 1].argval
+            with suppress(Exception):
+                module = importlib.import_module("." * level + step.argval, package)
+                importlib.__import__(module.__name__, fromlist=members or ())
+                yield module

@@ -1,0 +1,109 @@
+"""What each symbol may know of the others at its own close."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from walkfold.config import EVERY_SERIES, ForecastOptions
+from walkfold.errors import ConfigError, suggestion
+from walkfold.feeds import Bar, Listing, Rhythm
+from walkfold.feeds.times import DAY, are_dates, wall_times
+
+_FIRST_BARS = 10
+
+
+class Board:
+    """The latest closes, each shown to another symbol only once it is known there.
+
+    Where both sides' times say which closes first, a bar is known at its end. With plain dates it is known one of its
+    own periods later. `delay` sets that number of periods, but shows no bar before a known end.
+    """
+
+    def __init__(self, listings: Sequence[Listing], delay: int | Mapping[str, int] | None) -> None:
+        given, hours = _delay_of_each(listings, delay), [_closing_hour(one) for one in listings]
+        self._delays = [[_delay(own, *source) for source in zip(hours, given, strict=True)] for own in hours]
+        self._step = max(map(_step_of, listings))
+        self._closes: list[list[float]] = [[] for _ in listings]
+        # The date of each symbol's latest bar or, within a day, its turn: local clocks cannot be compared.
+        self._moments = [-(2**62)] * len(listings)
+        self._seen = [[0.0] * len(listings) for _ in listings]
+        self._depth = 1 + max(map(max, self._delays))
+
+    def post(self, bars: Sequence[Bar | None]) -> None:
+        turn = max(self._moments) + 1
+        for symbol, bar in enumerate(bars):
+            if bar:
+                self._moments[symbol] = bar[0] // DAY if self._step >= DAY else turn
+                self._closes[symbol].append(bar[2])
+                del self._closes[symbol][: -self._depth]
+
+    def moves(self, symbol: int) -> list[float]:
+        """Return the other symbols' log returns since this one last asked; 0 where one had no price yet."""
+        now, known = self._moments[symbol], []
+        for closes, moment, delay in zip(self._closes, self._moments, self._delays[symbol], strict=True):
+            # A day without a bar is a period that has passed. A longer bar may be stamped with its start.
+            if delay and moment < now and self._step <= DAY:
+                delay -= 1
+            known.append(closes[-1 - delay] if delay < len(closes) else 0.0)
+        moves = [math.log(new / old) if old else 0.0 for new, old in zip(known, self._seen[symbol], strict=True)]
+        self._seen[symbol] = known
+        return moves[:symbol] + moves[symbol + 1 :]
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "delays": self._delays,
+            "step": self._step,
+            "closes": list(map(list, self._closes)),
+            "moments": list(self._moments),
+            "seen": list(self._seen),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._delays, self._step, self._depth = state["delays"], state["step"], 1 + max(map(max, state["delays"]))
+        self._closes = list(map(list, state["closes"]))
+        self._moments, self._seen = list(state["moments"]), list(state["seen"])
+
+
+def delay_findings(options: ForecastOptions, listings: Sequence[Listing]) -> Iterator[str]:
+    """Say where the default has held other symbols' returns back."""
+    if not options.crossed or options.delay is not None:
+        return
+    if plain := [one.symbol for one in listings if _closing_hour(one) is None]:
+        names = "The dates" if len(plain) == len(listings) else f"The dates of {', '.join(plain)}"
+        yield (
+            f"{names} do not say when the market closes, so returns cross between symbols one bar late. "
+            "If the markets close together, pass --delay 0."
+        )
+
+
+def _delay_of_each(listings: Sequence[Listing], delay: int | Mapping[str, int] | None) -> list[int | None]:
+    if not isinstance(delay, Mapping):
+        return [delay] * len(listings)
+    symbols = [one.symbol for one in listings]
+    for name in delay:
+        if name != EVERY_SERIES and name.casefold() not in map(str.casefold, symbols):
+            raise ConfigError(f"--delay: the data has no {name}.{suggestion(name, symbols)}")
+    by_name = {name.casefold(): periods for name, periods in delay.items()}
+    return [by_name.get(symbol.casefold(), delay.get(EVERY_SERIES)) for symbol in symbols]
+
+
+def _delay(own_hour: float | None, hour: float | None, given: int | None) -> int:
+    if own_hour is None or hour is None:
+        return 1 if given is None else given
+    return max(int(hour > own_hour), given or 0)
+
+
+def _step_of(listing: Listing) -> int:
+    if listing.times is None:
+        return listing.stated_step
+    return Rhythm.of(wall_times(listing.times[:_FIRST_BARS])).step if are_dates(listing.times) else 0
+
+
+def _closing_hour(listing: Listing) -> float | None:
+    """Return about when a bar closes, in UTC hours after its stamp, or None if nothing says."""
+    if _step_of(listing) < DAY:
+        return 0.0
+    if listing.times is None or listing.utc_offset is None:
+        return None
+    never_shuts = len(Rhythm.of(wall_times(listing.times[:_FIRST_BARS])).weekdays) == 7
+    return (24 if never_shuts else 16) - listing.utc_offset

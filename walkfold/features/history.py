@@ -1,0 +1,109 @@
+"""The stepper's own buffer of the past. Nothing else is ever shown to a model."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from walkfold.features.dataset import Frictions, Others, Sample
+from walkfold.feeds.times import DAY
+from walkfold.utils.arrays import Floats, Ints, read_only
+
+
+class History:
+    """One symbol's modelled series, with each value's time and close and the error of its forecast.
+
+    Positions count from the first value ever added, even after old ones have been dropped.
+
+    Attributes
+    ----------
+    keep : int or None
+        How many of the latest entries must stay, or None for all.
+    """
+
+    def __init__(self, peers: tuple[str, ...] = ()) -> None:
+        self._peers = peers
+        self._others = np.zeros((1024, len(peers)))
+        self.keep: int | None = None
+        self._dropped = 0
+        self._held = 0
+        self._memo: dict[Any, Any] = {}
+        self._times: Ints = np.zeros(1024, dtype=np.int64)
+        self._days, self._values, self._errors, self._closes = (np.zeros(1024) for _ in range(4))
+
+    def __len__(self) -> int:
+        return self._dropped + self._held
+
+    def add(self, time: int, value: float, error: float, close: float, others: Sequence[float]) -> None:
+        if self._held == len(self._times):
+            self._make_room()
+        at = self._held
+        self._times[at], self._days[at], self._closes[at] = time, time / DAY, close
+        self._values[at], self._errors[at] = value, error
+        if self._peers:
+            self._others[at] = others
+        self._held = at + 1
+
+    def _make_room(self) -> None:
+        """Move to new arrays, so that the windows of earlier fits stay as they were."""
+        kept = self._latest(self.keep or self._held)
+        self._dropped, self._held = self._dropped + kept.start, kept.stop - kept.start
+        self._others = np.pad(self._others[kept], ((0, self._held), (0, 0)))
+        self._times = np.pad(self._times[kept], (0, self._held))
+        self._days, self._values, self._errors, self._closes = (
+            np.pad(column[kept], (0, self._held)) for column in (self._days, self._values, self._errors, self._closes)
+        )
+
+    def _latest(self, count: int) -> slice:
+        return slice(max(self._held - count, 0), self._held)
+
+    def times(self, count: int) -> Ints:
+        return read_only(self._times[self._latest(count)])
+
+    def values(self, count: int) -> Floats:
+        return read_only(self._values[self._latest(count)])
+
+    def errors(self, count: int) -> Floats:
+        return read_only(self._errors[self._latest(count)])
+
+    def latest_others(self) -> list[float]:
+        return list(self._others[self._held - 1].tolist())
+
+    def mean_return(self, rows: int, levels: bool) -> float:
+        """Return the mean log return over the latest `rows` rows, from the closes at their ends."""
+        first = self._held - rows
+        growth = math.log(self._closes[self._held - 1] / self._closes[first])
+        return growth / (rows - 1) if levels else (growth + float(self._values[first])) / rows
+
+    def sample(self, rows: int, lookback: int, seed: int, daily: bool, frictions: Frictions) -> Sample:
+        """Return the latest `rows` rows, after as many of their lags as there are."""
+        span = self._latest(rows + lookback)
+        size = span.stop - span.start
+        days = np.floor(self._days[span]) if daily else self._days[span]
+        window = range(max(size - rows, 0), size)
+        others = Others(self._peers, read_only(self._others[span])) if self._peers else None
+        values = read_only(self._values[span])
+        return Sample(values, read_only(days), window, seed, len(self) - size, self._memo, others, frictions)
+
+    def to_state(self, needed: int) -> dict[str, Any]:
+        """Return the entries that must stay, as JSON values. Of all but the latest `needed`, only the times matter."""
+        kept, span = self._latest(self.keep or self._held), self._latest(min(needed, self.keep or needed))
+        return {
+            "dropped": self._dropped + kept.start,
+            "gaps": np.diff(self._times[kept], prepend=0).tolist(),
+            "values": self._values[span].tolist(),
+            "errors": [None if math.isnan(error) else error for error in self._errors[span].tolist()],
+            "closes": self._closes[span].tolist(),
+            "others": self._others[span].ravel().tolist(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._dropped, self._held, count = state["dropped"], len(state["gaps"]), len(state["values"])
+        room = (self._held - count, max(self._held, 1024))
+        self._times = np.pad(np.cumsum(state["gaps"], dtype=np.int64), (0, room[1]))
+        self._values, self._errors, self._closes = (
+            np.pad(np.array(state[name], dtype=np.float64), room) for name in ("values", "errors", "closes")
+        )
+        self._days = np.pad(np.array([time / DAY for time in self._times[room[0] : self._held].tolist()]), room)
+        self._others = np.pad(np.reshape(state["others"], (count, len(self._peers))), (room, (0, 0)))

@@ -1,0 +1,131 @@
+"""A thin client for Alpaca's paper trading and market data APIs. It cannot be pointed at the live trading host."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeVar
+
+from walkfold.errors import ConfigError, DataError, describe
+from walkfold.utils import clock
+
+PAPER = ("APCA_API_BASE_URL", "https://paper-api.alpaca.markets")
+DATA = ("APCA_API_DATA_URL", "https://data.alpaca.markets")
+_KEYS = {"APCA-API-KEY-ID": "APCA_API_KEY_ID", "APCA-API-SECRET-KEY": "APCA_API_SECRET_KEY"}
+_ATTEMPTS = 6
+_LONGEST_WAIT = 65.0
+
+_Outcome = TypeVar("_Outcome")
+
+
+class Unavailable(DataError):
+    """Alpaca gave no answer, or one that says to try later. A request may still have taken effect."""
+
+
+class Refused(DataError):
+    """Alpaca has declined the request itself."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(f"Alpaca answered {status}: {message}")
+        self.status = status
+
+
+def address(variable: str, usual: str) -> str:
+    """Return the usual host, or a test server on this machine. Nothing else is accepted."""
+    given = os.environ.get(variable, "").strip().rstrip("/").removesuffix("/v2") or usual
+    if given != usual and not re.fullmatch(r"http://(127\.0\.0\.1|\[::1\]):[0-9]{1,5}", given):
+        raise ConfigError(f"{variable} may only be {usual}, or a test server at http://127.0.0.1:PORT. Unset it.")
+    return given
+
+
+class Client:
+    """Every request has a timeout, is tried at most six times, and keeps to the rate limit."""
+
+    def __init__(self, service: tuple[str, str]) -> None:
+        import httpx
+
+        base, keys = address(*service), {header: os.environ.get(name, "").strip() for header, name in _KEYS.items()}
+        if not all(re.fullmatch(r"[!-~]+", key) for key in keys.values()):
+            raise ConfigError(f"Alpaca needs your paper account's keys. Set {' and '.join(_KEYS.values())}.")
+        remote = base == service[1]
+        self._http = httpx.Client(base_url=base, headers=keys, timeout=20, trust_env=remote, verify=remote)
+        self._secrets, self._pause = list(keys.values()), 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._http.close()
+
+    def request(self, method: str, path: str, **parts: Any) -> Any:
+        """Make a request that is safe to repeat."""
+        return _retried(lambda: self._once(method, path, **parts))
+
+    def pages(self, path: str, params: dict[str, Any]) -> Iterator[Any]:
+        tokens: list[str] = []
+        while True:
+            yield (page := self.request("GET", path, params=params | ({"page_token": tokens[-1]} if tokens else {})))
+            if not (token := page.get("next_page_token")):
+                return
+            if token in tokens:
+                raise Unavailable("Alpaca keeps sending the same page. Try later.")
+            tokens.append(token)
+
+    def find_order(self, client_id: str) -> Any:
+        try:
+            return self.request("GET", "/v2/orders:by_client_order_id", params={"client_order_id": client_id})
+        except Refused as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def place_order(self, order: dict[str, str]) -> Any:
+        """Send an order at most once. After any failure, ask whether it arrived before sending it again."""
+
+        def attempt() -> Any:
+            try:
+                return self._once("POST", "/v2/orders", json=order)
+            except (Unavailable, Refused) as error:
+                # A duplicate shares its status with other errors, so only a look-up can tell.
+                if found := self.find_order(order["client_order_id"]):
+                    return found
+                raise error from None
+
+        return _retried(attempt)
+
+    def _once(self, method: str, path: str, **parts: Any) -> Any:
+        import httpx
+
+        if self._pause:
+            clock.current().sleep(self._pause)
+        try:
+            self._pause, reply = 0.0, self._http.request(method, path, **parts)
+            status = reply.status_code
+            if status == 429 or reply.headers.get("X-RateLimit-Remaining") == "0":
+                self._pause = _until_reset(reply.headers)
+            if reply.is_success:
+                return reply.json() if reply.content else None
+        except (httpx.HTTPError, ValueError) as error:
+            raise Unavailable(f"Alpaca cannot be reached ({describe(error)}). Check the network.") from None
+        if status == 429 or status >= 500:
+            raise Unavailable(f"Alpaca keeps answering {status}. Try later.")
+        if status == 401 or (status == 403 and method == "GET" and path != "/v2/stocks/bars"):
+            raise ConfigError(f"Alpaca does not accept the keys. Check {' and '.join(_KEYS.values())}.")
+        message = re.sub("|".join(map(re.escape, self._secrets)), "...", " ".join(reply.text.split()))
+        raise Refused(status, message[:200])
+
+
+def _until_reset(headers: Any) -> float:
+    reset = headers.get("X-RateLimit-Reset", "")
+    return min(max(int(reset) - clock.current().now().timestamp(), 1.0), _LONGEST_WAIT) if reset.isdigit() else 0.0
+
+
+def _retried(work: Callable[[], _Outcome]) -> _Outcome:
+    from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+
+    return Retrying(
+        sleep=clock.current().sleep,
+        stop=stop_after_attempt(_ATTEMPTS),
+        wait=wait_exponential(multiplier=0.5),
+        retry=retry_if_exception_type(Unavailable),
+        reraise=True,
+    )(work)

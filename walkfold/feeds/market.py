@@ -1,0 +1,201 @@
+"""The bars of all symbols on one clock. This is the one place that aligns symbols in time."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from walkfold.errors import DataError
+from walkfold.feeds.bars import Bar, Bars
+from walkfold.feeds.opens import opens_to_fill_at
+from walkfold.feeds.times import DAY, are_dates, wall_times
+from walkfold.utils.arrays import Ints
+
+# Each unit, with how many days from its first and from its last day a stamp may usually lie. A week that is stamped
+# with a Sunday may be the one that ends or the one that begins, so only Mondays and Fridays tell.
+_UNITS = {"W": ((0, 0), (2, 2)), "M": ((0, 4), (0, 4)), "Q": ((0, 4), (0, 4)), "Y": ((0, 4), (0, 4))}
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """What may be known of a symbol in advance: its bars' `times`, and its market's hours east of UTC.
+
+    Where the times are unknown, `stated_step` is how long the feed says that a bar is, in nanoseconds.
+    """
+
+    symbol: str
+    times: pd.DatetimeIndex | None = None
+    utc_offset: float | None = None
+    stated_step: int = 0
+
+
+def check_alike(listings: Sequence[Listing]) -> None:
+    """Refuse symbols whose times do not say which bar closed first."""
+    known = [(one.symbol, one.times) for one in listings if one.times is not None and len(one.times) > 2]
+    for (first, own), (second, other) in pairwise(known):
+        short, long = sorted(_bar_length(times) for times in (own, other))
+        if long > 1.2 * short:
+            raise DataError(
+                f"{first} and {second} have bars of different lengths, so one could be seen before it has closed.\n"
+                "Bring them to one length with --resample, or pick some with --symbols."
+            )
+        if (own.tz is None) != (other.tz is None):
+            raise DataError(
+                f"Only one of {first} and {second} has a time zone, so their bars cannot be put in order.\n"
+                "Give the other's with --tz."
+            )
+
+
+def all_times(times: Sequence[pd.DatetimeIndex]) -> pd.DatetimeIndex:
+    """Return every time that any of these holds, in the first one's zone."""
+    zone = times[0].tz
+    return reduce(pd.Index.union, (one.tz_convert(zone) if zone else one for one in times if len(one)), times[0])
+
+
+def _bar_length(times: pd.DatetimeIndex) -> float:
+    """Take a low quantile of the gaps, which bars missing from a thin market do not lengthen."""
+    return float(np.quantile(np.diff(times[:2000].as_unit("ns").asi8), 0.1, method="lower"))
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Several symbols' bars. Their calendars may differ, but not the length of their bars.
+
+    `source` is the panel as it was loaded, where this one has other opens.
+    """
+
+    members: tuple[Bars, ...]
+    notes: tuple[str, ...] = ()
+    source: "Panel | None" = None
+
+    def __post_init__(self) -> None:
+        check_alike(self.listings)
+
+    @classmethod
+    def of(cls, bars: Bars | Mapping[str, Bars]) -> "Panel":
+        return cls((bars,) if isinstance(bars, Bars) else tuple(bars.values()))
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @property
+    def symbols(self) -> list[str]:
+        return [bars.symbol for bars in self.members]
+
+    @property
+    def listings(self) -> list[Listing]:
+        return [Listing(bars.symbol, bars.times, bars.utc_offset) for bars in self.members]
+
+    @cached_property
+    def times(self) -> pd.DatetimeIndex:
+        """Every time at which some symbol has a bar, in the first symbol's zone."""
+        return all_times([bars.times for bars in self.members])
+
+    @cached_property
+    def rows(self) -> list[Ints]:
+        """For each symbol, where its bars stand among `times`."""
+        return [self.times.get_indexer(bars.times) for bars in self.members]
+
+    @cached_property
+    def daily(self) -> bool:
+        return are_dates(self.times)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        if self.source is not None:
+            return self.source.fingerprint
+        digests = [bars.fingerprint for bars in self.members]
+        return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+
+    @property
+    def findings(self) -> list[str]:
+        """Say each thing once, with the symbols that it is true of unless it is true of all."""
+        owners: dict[str, list[str]] = {}
+        for bars in self.members:
+            for finding in bars.findings:
+                owners.setdefault(finding, []).append(bars.symbol)
+        named = (text if len(own) == len(self.members) else f"{', '.join(own)}: {text}" for text, own in owners.items())
+        return [*self.notes, *named]
+
+    def column(self, name: str) -> np.ndarray:
+        """Return a price with a line for each time and a column for each symbol, NaN where there is no bar."""
+        table = np.full((len(self), len(self.members)), np.nan)
+        for position, (bars, rows) in enumerate(zip(self.members, self.rows, strict=True)):
+            table[rows, position] = getattr(bars, name)
+        return table
+
+    def closings(self) -> Iterator[list[Bar | None]]:
+        """Yield, for each time, every symbol's bar or None."""
+        streams = [bars.each() for bars in self.members]
+        for present in np.isfinite(self.column("close")).tolist():
+            yield [next(stream) if has else None for stream, has in zip(streams, present, strict=True)]
+
+    def until(self, time: pd.Timestamp) -> "Panel":
+        """End the data at a time, less any symbol that has not listed by then."""
+        members = (bars.take(slice(bars.times.searchsorted(time, "right"))) for bars in self.members)
+        return Panel(tuple(bars for bars in members if len(bars)), self.notes)
+
+    def on_shared_periods(self) -> "Panel":
+        """Stamp the same week, month or quarter alike for every symbol."""
+        return self.stamped(shared_stamps([bars.times for bars in self.members]))
+
+    def stamped(self, times: Sequence[pd.DatetimeIndex]) -> "Panel":
+        """Give each symbol's bars other times."""
+        pairs = zip(self.members, times, strict=True)
+        members = tuple(
+            bars if own.equals(bars.times) else replace(bars, times=own, written=None) for bars, own in pairs
+        )
+        return self if members == self.members else Panel(members, self.notes)
+
+    def filling_at(self, fill: str | None) -> "Panel":
+        """Put in each open's place the price at which the `fill` option fills an order there, or NaN for the close."""
+        members = []
+        for bars in self.members:
+            opens = opens_to_fill_at(fill, wall_times(bars.times), bars.open, bars.close, bars.factor)
+            members.append(bars if np.array_equal(opens, bars.open, equal_nan=True) else replace(bars, open=opens))
+        return self if tuple(members) == self.members else Panel(tuple(members), self.notes, self)
+
+    def common(self) -> "Panel":
+        """Keep the times at which every symbol has a bar."""
+        shared = np.isfinite(self.column("close")).all(axis=1)
+        if shared.all():
+            return self
+        if not shared.any():
+            raise DataError(f"{' and '.join(self.symbols)} have no bar at the same time. Check their dates and zones.")
+        members = tuple(bars.take(shared[rows]) for bars, rows in zip(self.members, self.rows, strict=True))
+        note = f"{np.sum(~shared):,} bars that only one of {' and '.join(self.symbols)} has are left out."
+        return Panel(members, (*self.notes, note))
+
+
+def period_unit(times: pd.DatetimeIndex) -> str | None:
+    """Return the pandas unit of bars that are each one calendar period, stamped at its start or its end."""
+    if len(times) < 3 or not are_dates(times) or np.median(np.diff(wall_times(times))) < 7 * DAY:
+        return None
+    for unit, slacks in _UNITS.items():
+        periods = times.to_period(unit)
+        if periods.is_unique and np.median(np.diff(periods.asi8)) == 1:
+            distances = ((times - periods.start_time).days, (periods.end_time - times).days)
+            at_an_end = (low <= np.median(days) <= high for days, (low, high) in zip(distances, slacks, strict=True))
+            return unit if any(at_an_end) else None
+    return None
+
+
+def shared_stamps(times: Sequence[pd.DatetimeIndex]) -> list[pd.DatetimeIndex]:
+    """Give the bars of one period, in series that all have that unit, the latest stamp that any of them has for it."""
+    units = {period_unit(one) for one in times if len(one) > 2} if len(times) > 1 else set()
+    unit = units.pop() if len(units) == 1 else None
+    if unit is None or not all(are_dates(one) and one.to_period(unit).is_unique for one in times):
+        return list(times)
+    every = times[0].append(list(times[1:])).sort_values()
+    return [restamped(one, every, unit) for one in times]
+
+
+def restamped(times: pd.DatetimeIndex, stamps: pd.DatetimeIndex, unit: str) -> pd.DatetimeIndex:
+    """Move each time to the last of these sorted `stamps` in its period, where there is one."""
+    latest = pd.Series(stamps, stamps.to_period(unit)).groupby(level=0).last()
+    moved = pd.DatetimeIndex(latest.reindex(times.to_period(unit)), name=times.name)
+    return moved.where(moved.notna(), times)

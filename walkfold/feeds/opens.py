@@ -1,0 +1,70 @@
+"""The price at which an order that waits for a bar is filled, before slippage."""
+
+import numpy as np
+
+from walkfold.feeds.times import DAY, weekday
+from walkfold.utils.arrays import Bools, Floats, Ints
+
+JUDGED_BARS = 20
+"""How many past bars say whether the opens are real."""
+# A market that shuts only at weekends rightly repeats four opens in five.
+_MOST_REPEATS = 16
+# Vendors keep about seven digits.
+ROUNDING = 5e-7
+_FRIDAY, _SATURDAY, _SUNDAY = 4, 5, 6
+
+
+def opens_to_fill_at(fill: str | None, times: Ints, opens: Floats, closes: Floats, factors: Floats | float) -> Floats:
+    """Return, for each bar, the open that an order sent at the previous close gets, or NaN where it gets the close.
+
+    Nothing later than a bar plays a part in its price, and applying this to its own result changes nothing.
+
+    Parameters
+    ----------
+    fill : str or None
+        The option of that name. None takes the opens that are real.
+    times : numpy.ndarray
+        Local wall-clock nanoseconds.
+    opens, closes : numpy.ndarray
+        Adjusted prices.
+    factors : numpy.ndarray or float
+        The adjustment of each bar, or 1 where it is unknown.
+    """
+    if fill == "next-open":
+        return opens
+    if fill == "next-close":
+        return np.full(len(opens), np.nan)
+    if fill == "close":
+        return np.append(np.nan, closes)[:-1]
+    return np.where(stale(times, repeats_close(opens / factors, closes / factors)), np.nan, opens)
+
+
+def repeats_close(opens: Floats, closes: Floats) -> Bools:
+    """Mark the bars that open at the previous close."""
+    repeats = np.zeros(len(opens), dtype=bool)
+    repeats[1:] = np.abs(opens[1:] - closes[:-1]) <= ROUNDING * closes[:-1]
+    return repeats
+
+
+def stale(times: Ints, repeats: Bools) -> Bools:
+    """Mark the bars before which nearly every open repeated the close, though the market had shut in between."""
+    mostly = _count_before(repeats) > _MOST_REPEATS
+    return mostly & market_shuts(times) if mostly.any() else mostly
+
+
+def market_shuts(times: Ints) -> Bools:
+    """Mark the bars before which the dates show a market that shuts between one bar and the next."""
+    days = times // DAY
+    intraday = _count_before(np.diff(days, prepend=days[:1] - 1) == 0) > 0
+    weekdays = weekday(days)
+    on_weekday = np.array([_count_before(weekdays == day) for day in range(7)])
+    at_weekends = (on_weekday[_SATURDAY] > 0) & (on_weekday[_SUNDAY] > 0)
+    # Any market's weeks may be stamped with any one day. Only a Friday is clearly the last on which it traded.
+    whole_weeks = np.delete(on_weekday, _FRIDAY, axis=0).max(axis=0) > _MOST_REPEATS
+    return np.asarray(~(intraday | at_weekends | whole_weeks))
+
+
+def _count_before(marks: Bools) -> Ints:
+    """Count the marks among the `JUDGED_BARS` bars before each."""
+    totals = np.cumsum(np.concatenate([np.zeros(JUDGED_BARS + 1, dtype=bool), marks]))
+    return np.asarray(totals[JUDGED_BARS:-1] - totals[: len(marks)])

@@ -1,0 +1,76 @@
+"""When an exchange is open, from exchange_calendars, and so when its bars close. Instants are UTC nanoseconds."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.errors import ConfigError, describe, suggestion
+from walkfold.feeds.times import DAY, wall_times
+from walkfold.utils.arrays import Ints
+
+# Longer than any exchange's holidays.
+_MARGIN = 30 * DAY
+
+
+@dataclass(frozen=True, eq=False)
+class Sessions:
+    """An exchange's trading `dates`, each with the instants at which it `opens` and `closes`."""
+
+    zone: Any
+    dates: Ints
+    opens: Ints
+    closes: Ints
+
+    @classmethod
+    def around(cls, name: str, first: int, last: int | None = None) -> "Sessions":
+        """Return the sessions from a month before one instant to a month after another."""
+        return _load(name, first // DAY * DAY - _MARGIN, (last or first) // DAY * DAY + _MARGIN)
+
+    def instants(self, times: pd.DatetimeIndex) -> Ints:
+        if times.tz is None:
+            times = times.tz_localize(self.zone, ambiguous=np.zeros(len(times), bool), nonexistent="shift_forward")
+        return np.asarray(times.as_unit("ns").asi8)
+
+    def ends(self, times: pd.DatetimeIndex, step: int) -> Ints:
+        """Return when bars that start at these times close. One on no session's date closes at midnight."""
+        starts = self.instants(times)
+        if step == DAY:
+            at = np.minimum(self.dates.searchsorted(wall_times(times)), len(self.dates) - 1)
+            return np.where(self.dates[at] == wall_times(times), self.closes[at], starts + DAY)
+        shuts = self.closes[np.minimum(self.closes.searchsorted(starts, "right"), len(self.closes) - 1)]
+        return np.where((starts < shuts) & (step < DAY), np.minimum(starts + step, shuts), starts + step)
+
+    def overlap(self, times: pd.DatetimeIndex, step: int) -> Any:
+        """Mark the intraday bars that lie at least partly in a session."""
+        starts = self.instants(times)
+        at = np.minimum(self.closes.searchsorted(starts, "right"), len(self.closes) - 1)
+        return (starts + step > self.opens[at]) & (starts < self.closes[at])
+
+    def next_end(self, end: int, step: int) -> int:
+        """Return when the bar after one that closed at `end` will close."""
+        at = int(self.closes.searchsorted(end, "right"))
+        if step > DAY or at == len(self.closes) or end < self.opens[0] - DAY:
+            return end + step
+        return min(max(end, int(self.opens[at])) + step, int(self.closes[at]))
+
+    def next_open(self, instant: int) -> int:
+        """Return the instant itself while the exchange is open, and else when it next opens."""
+        return max(instant, int(self.opens[self.closes.searchsorted(instant, "right")]))
+
+
+@lru_cache(maxsize=8)
+def _load(name: str, first: int, last: int) -> Sessions:
+    import exchange_calendars
+
+    known = exchange_calendars.get_calendar_names()
+    if name not in known:
+        raise ConfigError(f"--calendar {name} is unknown.{suggestion(name.upper(), known)} Try XNYS, XLON or 24/7.")
+    try:
+        calendar = exchange_calendars.get_calendar(name, start=pd.Timestamp(first), end=pd.Timestamp(last))
+    except ValueError as error:
+        raise ConfigError(f"--calendar {name}: {describe(error)} Try upgrading exchange_calendars.") from error
+    columns = (calendar.sessions, calendar.opens, calendar.closes)
+    return Sessions(calendar.tz, *(pd.DatetimeIndex(column).as_unit("ns").asi8 for column in columns))

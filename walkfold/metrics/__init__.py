@@ -1,0 +1,27 @@
+"""From fills and forecasts to figures, and tests of whether they are luck."""
+
+from walkfold.metrics.account import MARKS, Account, Decisions
+from walkfold.metrics.evidence import Confidence, Selection, Skill
+from walkfold.metrics.forecasts import Accuracy
+from walkfold.metrics.performance import Concentration, Performance, Relative, drawdown
+from walkfold.metrics.significance import LEVEL
+from walkfold.metrics.summary import RESULT_FORMAT, Orders, Shift, Summary
+
+__all__ = [
+    "LEVEL",
+    "MARKS",
+    "RESULT_FORMAT",
+    "Account",
+    "Accuracy",
+    "Concentration",
+    "Confidence",
+    "Decisions",
+    "Orders",
+    "Performance",
+    "Relative",
+    "Selection",
+    "Shift",
+    "Skill",
+    "Summary",
+    "drawdown",
+]

@@ -1,0 +1,152 @@
+"""How far a run's figures can be told from luck."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from walkfold.metrics import significance
+from walkfold.metrics.forecasts import coverage
+from walkfold.metrics.performance import ratio, returns_until_ruin
+from walkfold.metrics.significance import LEVEL
+from walkfold.utils.arrays import Floats, Ints
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Skill:
+    """Tests of the forecasts of the next bar's log return, as p-values.
+
+    Attributes
+    ----------
+    found : bool
+        Whether both Clark-West tests and `timing` reject at 5%.
+    clark_west : float or None
+        Against the window's mean, so that drift is not skill.
+    clark_west_naive : float or None
+        Against no change. A model that does not nest the mean can beat it merely by being less noisy.
+    diebold_mariano : float or None
+        Equal accuracy with no change. It is biased against larger models, so it does not judge skill.
+    pesaran_timmermann : float or None
+        None for a portfolio, whose signs are not independent.
+    coverage : dict
+        The share of outcomes within the 50%, 80% and 95% forecast intervals.
+    timing : float or None
+        That the forecasts do not move with the outcomes. A constant near the true drift passes both Clark-West tests.
+    r2_oos : float or None
+        One less the forecasts' squared error over that of the window's mean. Skill can come with a negative one.
+    tradable : bool or None
+        Whether skill is `found`, and holds for the traded forecast of the return from one fill to the next.
+    tradable_pvalue : float or None
+        The largest p-value of the three tests on that return.
+    """
+
+    found: bool
+    clark_west: float | None
+    clark_west_naive: float | None
+    diebold_mariano: float | None
+    pesaran_timmermann: float | None
+    coverage: dict[str, float]
+    timing: float | None = None
+    r2_oos: float | None = None
+    tradable: bool | None = None
+    tradable_pvalue: float | None = None
+
+    @classmethod
+    def of(cls, forecasts: pd.DataFrame) -> "Skill":
+        """Test a table laid out as forecasts.csv, with the return from fill to fill as ``traded_actual``."""
+        at_close = _Record.of(forecasts, "forecast", "actual")
+        actual, forecast, mean, times, _ = at_close
+        against_mean, against_zero, timing = tests = at_close.pvalues()
+        worst = _largest(tests)
+        worst_traded = _largest(_Record.of(forecasts, "traded_forecast", "traded_actual").pvalues())
+        found = worst is not None and worst < LEVEL
+        error_ratio = ratio(float(np.sum((actual - forecast) ** 2)), float(np.sum((actual - mean) ** 2)))
+        return cls(
+            found=found,
+            clark_west=against_mean,
+            clark_west_naive=against_zero,
+            diebold_mariano=significance.diebold_mariano(actual, forecast, np.zeros(len(actual)), times),
+            pesaran_timmermann=significance.pesaran_timmermann(actual, forecast) if times is None else None,
+            coverage=coverage(forecasts),
+            timing=timing,
+            r2_oos=None if error_ratio is None else 1 - error_ratio,
+            tradable=found and worst_traded is not None and worst_traded < LEVEL,
+            tradable_pvalue=worst_traded,
+        )
+
+
+class _Record(NamedTuple):
+    """The forecasts whose outcome is known. `times` numbers them where symbols share one; `series` has each's rows."""
+
+    actual: Floats
+    forecast: Floats
+    window_mean: Floats
+    times: Ints | None
+    series: list[Ints]
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, forecast: str, actual: str) -> "_Record":
+        known = table[["time", "symbol", actual, forecast, "window_mean"]].dropna()
+        times = None if table["time"].is_unique else pd.factorize(known["time"])[0]
+        columns = (known[name].to_numpy() for name in (actual, forecast, "window_mean"))
+        return cls._make([*columns, times, list(known.groupby("symbol").indices.values())])
+
+    def pvalues(self) -> list[float | None]:
+        """Test against the window's mean, against no change, and for timing."""
+        baselines = (self.window_mean, np.zeros(len(self.actual)))
+        nested = [significance.clark_west(self.actual, self.forecast, baseline, self.times) for baseline in baselines]
+        return [*nested, significance.timing(self.actual, self.forecast, self.series, self.times)]
+
+
+def _largest(pvalues: list[float | None]) -> float | None:
+    """A claim that needs every test has the largest of their p-values, and none if one is undefined."""
+    defined = [p for p in pvalues if p is not None]
+    return max(defined) if len(defined) == len(pvalues) else None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A run was the best of a sweep's `trials`, whose tests of luck have or have not `found` it real."""
+
+    trials: int
+    found: bool
+
+
+@dataclass(frozen=True)
+class Confidence:
+    """The uncertainty of the yearly Sharpe ratio. Only `selection` allows for its having been picked from many.
+
+    Attributes
+    ----------
+    sharpe_interval, over_holding_interval : tuple or None
+        95% bootstrap intervals for the Sharpe ratio, and for it less that of holding.
+    probabilistic_sharpe : float or None
+        The confidence that the true ratio is above zero, allowing for skew and fat tails.
+    selection : Selection or None
+        For the best cell of a sweep, what the sweep made of it.
+    """
+
+    sharpe_interval: Interval | None = None
+    over_holding_interval: Interval | None = None
+    probabilistic_sharpe: float | None = None
+    selection: Selection | None = None
+
+    @classmethod
+    def of(cls, curve: Floats, held: Floats, bars_per_year: float, risk_free: float) -> "Confidence":
+        returns = returns_until_ruin(curve)[-(len(held) - 1) :] - risk_free / bars_per_year
+        if len(returns) < significance.FEWEST or returns.std() < 1e-14:
+            return cls()
+        holding = returns_until_ruin(held)[: len(returns)] - risk_free / bars_per_year
+        own, other = significance.bootstrap_sharpes(np.array([returns, holding])) * math.sqrt(bars_per_year)
+        sharpe = float(returns.mean() / returns.std(ddof=1))
+        confidence = significance.probabilistic_sharpe(sharpe, len(returns), *significance.shape(returns))
+        return cls(_central(own), _central(own - other), confidence)
+
+
+def _central(draws: Floats) -> Interval:
+    low, high = np.quantile(draws, [LEVEL / 2, 1 - LEVEL / 2])
+    return float(low), float(high)

@@ -1,0 +1,98 @@
+"""Forecast errors, and intervals from a model's own past errors, which hold where its standard deviation does not."""
+
+import math
+from array import array
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from walkfold.metrics.performance import ratio
+from walkfold.metrics.significance import NORMAL
+from walkfold.utils.arrays import Floats
+
+LEVELS = (50, 80, 95)
+# RiskMetrics' decay for daily variances.
+_DECAY = 0.94
+_FEWEST_ERRORS = 10
+# The first steps find the quantile quickly, and the later ones are large enough to follow it when it moves.
+_FIRST_STEP, _LEAST_STEP = 0.5, 0.03
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Errors over the `n` forecasts whose outcome is known, in the `units` that the model saw.
+
+    The hit rate is the share of right signs, skipping zero forecasts and zero returns.
+    """
+
+    n: int
+    units: str
+    mae: float | None
+    rmse: float | None
+    naive_mae: float | None
+    naive_rmse: float | None
+    hit_rate: float | None
+
+    @classmethod
+    def of(cls, forecasts: pd.DataFrame) -> "Accuracy":
+        """Measure a table laid out as forecasts.csv."""
+        known = (forecasts["forecast"].notna() & forecasts["actual"].notna()).to_numpy()
+        forecast, actual = (forecasts[name].to_numpy()[known] for name in ("forecast", "actual"))
+        signs = np.sign(forecast) * np.sign(actual)
+        hit_rate = ratio(int((signs > 0).sum()), int((signs != 0).sum()))
+        on_price = "price_forecast" in forecasts
+        if on_price:
+            close = forecasts["close"].to_numpy()[known]
+            forecast, actual = forecasts["price_forecast"].to_numpy()[known] - close, close * np.expm1(actual)
+        units = "price" if on_price else "spread" if "hedge" in forecasts else "log return"
+        return cls(len(actual), units, *_sizes(actual - forecast), *_sizes(actual), hit_rate)
+
+
+def _sizes(errors: Floats) -> tuple[float | None, float | None]:
+    if not len(errors):
+        return None, None
+    return float(np.abs(errors).mean()), float(np.sqrt(np.mean(errors**2)))
+
+
+def forecast_intervals(forecasts: pd.DataFrame) -> pd.DataFrame:
+    """Return ``low_50``, ``high_50`` and so on for one symbol's rows of forecasts.csv, each from earlier rows alone.
+
+    An interval is a multiple of the exponentially weighted size of the errors so far or, before there are ten, of the
+    model's ``std``.
+    """
+    errors = (forecasts["actual"] - forecasts["forecast"]).abs()
+    variance = (errors**2).ewm(alpha=1 - _DECAY, min_periods=_FEWEST_ERRORS, ignore_na=True).mean().shift()
+    scale = np.sqrt(variance).fillna(forecasts["std"])
+    ratios = (errors / scale.where(scale > 0)).to_numpy()
+    bounds: dict[str, pd.Series] = {}
+    for level in LEVELS:
+        margin = scale * _tracked_quantile(ratios, level / 100)
+        bounds |= {f"low_{level}": forecasts["forecast"] - margin, f"high_{level}": forecasts["forecast"] + margin}
+    return pd.DataFrame(bounds, copy=False)
+
+
+def _tracked_quantile(ratios: Floats, share: float) -> Floats:
+    """Return, before each ratio, an estimate of their quantile: the quantile tracking of online conformal prediction.
+
+    It starts at the normal's, rises on a miss and falls on a hit. The steps balance only when `share` are hits.
+    """
+    known = ~np.isnan(ratios)
+    steps = np.maximum(_FIRST_STEP / np.sqrt(np.arange(1, known.sum() + 1)), _LEAST_STEP)
+    quantile = NORMAL.inv_cdf(0.5 + share / 2)
+    path = array("d", [quantile])
+    for observed, step in zip(ratios[known].data, steps.data, strict=True):
+        quantile *= math.exp(step * (share - (observed <= quantile)))
+        path.append(quantile)
+    return np.asarray(np.array(path)[known.cumsum() - known])
+
+
+def coverage(forecasts: pd.DataFrame) -> dict[str, float]:
+    """Return the share of outcomes within each interval, over the rows that have both."""
+    shares = {}
+    for level in LEVELS:
+        low, actual, high = forecasts[f"low_{level}"], forecasts["actual"], forecasts[f"high_{level}"]
+        judged = (low < high) & actual.notna()
+        if judged.any():
+            shares[f"{level}%"] = float(actual.between(low, high)[judged].mean())
+    return shares

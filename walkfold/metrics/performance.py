@@ -1,0 +1,217 @@
+"""Return and risk of an equity curve, by itself and against buy and hold. Whatever is undefined is None, never 0."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.metrics.significance import LEVEL, NORMAL, t_statistic
+from walkfold.utils.arrays import Floats
+
+# Returns that vary less than this are constant but for rounding.
+_FLAT = 1e-14
+# Returns that vary less than this are constant but for rounding.
+_FLAT_MARKET = 1e-12
+# The smaller side of such a book is at least half of the larger.
+_MOST_NET_SHARE = 1 / 3
+
+
+def ratio(top: float | None, bottom: float | None) -> float | None:
+    """Return top / bottom, or None where that is not a finite number."""
+    if top is None or not bottom:
+        return None
+    return float(top / bottom) if math.isfinite(top / bottom) else None
+
+
+@dataclass(frozen=True)
+class Performance:
+    """Figures from net simple returns per bar. Rates are yearly fractions.
+
+    `max_drawdown` is zero or negative. `max_drawdown_bars` runs from the peak before it to the
+    recovery, or to the last bar.
+    """
+
+    final_equity: float
+    total_return: float
+    cagr: float | None
+    volatility: float | None
+    sharpe: float | None
+    sortino: float | None
+    calmar: float | None
+    max_drawdown: float
+    max_drawdown_bars: int
+
+    @classmethod
+    def of(
+        cls, curve: Floats, final_equity: float, years: float, bars_per_year: float, risk_free: float
+    ) -> "Performance":
+        """Measure a curve that spans some calendar `years`, starts at the opening equity and has no deposits in it."""
+        returns = returns_until_ruin(curve)
+        excess = returns - risk_free / bars_per_year
+        root = math.sqrt(bars_per_year)
+        spread = float(returns.std(ddof=1)) if len(returns) > 1 else None
+        mean = float(excess.mean()) if spread is not None and spread > _FLAT else None
+        downside = math.sqrt(np.mean(np.minimum(excess, 0) ** 2)) if len(returns) else None
+        growth = float(curve[-1] / curve[0])
+        cagr = _cagr(growth, years)
+        depth, length = _deepest_drawdown(curve)
+        return cls(
+            final_equity=final_equity,
+            total_return=growth - 1,
+            cagr=cagr,
+            volatility=None if spread is None else spread * root,
+            sharpe=ratio(mean and mean * root, spread),
+            sortino=ratio(mean and mean * root, downside),
+            calmar=ratio(cagr, -depth),
+            max_drawdown=depth,
+            max_drawdown_bars=length,
+        )
+
+
+def returns_until_ruin(curve: Floats) -> Floats:
+    """Return simple returns up to the first bar with no equity, after which they mean nothing."""
+    ruined = np.flatnonzero(curve <= 0)
+    curve = curve[: ruined[0] + 1] if len(ruined) else curve
+    return np.asarray(curve[1:] / curve[:-1] - 1)
+
+
+def drawdown(curve: Floats) -> Floats:
+    """Return the fall from the highest value so far, as a fraction of it."""
+    return np.asarray(curve / np.maximum.accumulate(curve) - 1)
+
+
+def _cagr(growth: float, years: float) -> float | None:
+    if growth <= 0 or years <= 0 or math.log(growth) / years > 700:
+        return None
+    return math.expm1(math.log(growth) / years)
+
+
+def _deepest_drawdown(curve: Floats) -> tuple[float, int]:
+    falls = drawdown(curve)
+    trough = int(falls.argmin())
+    peaks = np.flatnonzero(falls == 0)
+    later = peaks[peaks >= trough]
+    recovery = later[0] if len(later) else len(curve) - 1
+    return float(falls[trough]), int(recovery - peaks[peaks <= trough][-1])
+
+
+def holding(closes: Floats, opening: float) -> Floats:
+    """Return the value of equal holdings, free of costs, which are shared out afresh only when a symbol lists.
+
+    `closes` has a column for each symbol, NaN where it has no bar. One that ends stays at its last close.
+    """
+    closes = pd.DataFrame(closes, copy=False).ffill().to_numpy()
+    listed = np.isfinite(closes)
+    curve = np.full(len(closes), opening)
+    changes = np.flatnonzero(np.diff(listed.sum(axis=1), prepend=0))
+    for first, last in pairwise([*changes, len(closes) - 1]):
+        held = closes[first : last + 1, listed[first]]
+        curve[first : last + 1] = curve[first] * (held / held[0]).mean(axis=1)
+    return curve
+
+
+def regress_on_market(returns: Any, market: Any) -> tuple[Any, Any]:
+    """Fit returns = alpha + beta x market by least squares, along the last axis.
+
+    Returns beta, and a term for each bar whose mean is alpha. The terms are alpha's influence function, so the error
+    of their mean includes that which comes from estimating beta.
+    """
+    mean = market.mean(axis=-1, keepdims=True)
+    centred = market - mean
+    variance = np.mean(centred**2, axis=-1, keepdims=True)
+    leverage = centred / np.where(variance > _FLAT_MARKET**2, variance, np.inf)
+    beta = np.mean(returns * leverage, axis=-1, keepdims=True)
+    rest = returns - beta * market
+    alpha = rest.mean(axis=-1, keepdims=True)
+    return beta[..., 0], alpha + (rest - alpha) * (1 - mean * leverage)
+
+
+def is_market_neutral(equity: pd.DataFrame) -> bool:
+    """Tell from a table laid out as equity.csv whether longs and shorts have mostly offset each other."""
+    return bool(equity["position"].abs().sum() < _MOST_NET_SHARE * equity["exposure"].sum())
+
+
+@dataclass(frozen=True)
+class Relative:
+    """The strategy against the benchmark, from returns per bar less the risk-free rate.
+
+    Attributes
+    ----------
+    alpha, beta : float or None
+        The intercept of a regression on the benchmark, times the bars in a year, and its slope.
+    alpha_pvalue : float or None
+        Two-sided, with a Newey-West standard error.
+    information_ratio : float or None
+        The mean return over the benchmark's, divided by the standard deviation of that difference, per year.
+    market_neutral : bool
+        Whether it holds longs against shorts, so that its yardstick is `cash_return` and not the benchmark.
+    cash_return : float
+        What the risk-free rate would have made over the same bars.
+    """
+
+    alpha: float | None
+    alpha_pvalue: float | None
+    beta: float | None
+    information_ratio: float | None
+    market_neutral: bool
+    cash_return: float
+
+    @classmethod
+    def of(cls, curve: Floats, held: Floats, bars_per_year: float, risk_free: float, neutral: bool) -> "Relative":
+        rate = risk_free / bars_per_year
+        cash_return = (1 + rate) ** (len(held) - 1) - 1
+        returns = returns_until_ruin(curve[-len(held) :]) - rate
+        if len(returns) < 3:
+            return cls(None, None, None, None, neutral, cash_return)
+        market = returns_until_ruin(held)[: len(returns)] - rate
+        beta, terms = regress_on_market(returns, market)
+        t = t_statistic(terms) if terms.std() > _FLAT_MARKET else None
+        active = returns - market
+        tracking_error = float(active.std(ddof=1))
+        return cls(
+            alpha=float(terms.mean()) * bars_per_year,
+            alpha_pvalue=None if t is None else 2 * NORMAL.cdf(-abs(t)),
+            beta=float(beta) if market.std() > _FLAT_MARKET else None,
+            information_ratio=ratio(
+                active.mean() * math.sqrt(bars_per_year), tracking_error * (tracking_error > _FLAT_MARKET)
+            ),
+            market_neutral=neutral,
+            cash_return=cash_return,
+        )
+
+    @property
+    def owes_all_to_market(self) -> bool:
+        """Whether a book that is exposed to the market shows nothing beyond it that chance would not."""
+        has_alpha = self.alpha_pvalue is not None and self.alpha_pvalue < LEVEL and (self.alpha or 0) > 0
+        return not (self.market_neutral or has_alpha)
+
+
+@dataclass(frozen=True)
+class Concentration:
+    """How much of a profit came from a small part of the run. It is counted in log returns, so every year weighs alike.
+
+    Attributes
+    ----------
+    best_year : int
+        The calendar year that gained most, and `best_year_share` its gain over that of the whole run.
+    bars_for_half : int
+        The fewest bars whose gains come to over half of the whole run's.
+    """
+
+    best_year: int
+    best_year_share: float
+    bars_for_half: int
+
+    @classmethod
+    def of(cls, curve: Floats, times: pd.DatetimeIndex) -> "Concentration | None":
+        """Measure a curve that ends with these times. One that made no profit has nothing to measure."""
+        curve = curve[-len(times) :]
+        if curve.min() <= 0 or curve[-1] <= curve[0] * (1 + _FLAT_MARKET):
+            return None
+        gains = np.diff(np.log(curve))
+        total, by_year = gains.sum(), pd.Series(gains).groupby(times.year[1:].to_numpy()).sum()
+        best_first = np.sort(gains)[::-1].cumsum()
+        return cls(int(by_year.idxmax()), float(by_year.max() / total), int(np.argmax(best_first > total / 2)) + 1)

@@ -1,0 +1,142 @@
+"""Tests of forecasts and of Sharpe ratios. Each returns None where it is undefined.
+
+They are a few lines of NumPy each, because importing statsmodels would double the time of a run.
+"""
+
+import math
+from collections.abc import Iterable
+from itertools import product
+from statistics import NormalDist
+
+import numpy as np
+
+from walkfold.utils.arrays import Floats, Ints
+
+NORMAL = NormalDist()
+LEVEL = 0.05
+FEWEST = 20
+"""Below this many observations, the normal approximations mean little."""
+_DRAWS = 2000
+_MOST_POINTS = 5000
+
+
+def t_statistic(values: Floats) -> float | None:
+    """Return the mean over its Newey-West standard error, with Bartlett weights up to lag n^(1/3)."""
+    n = len(values)
+    if n < FEWEST or not np.isfinite(values).all():
+        return None
+    centred, lags = values - values.mean(), math.ceil(n ** (1 / 3))
+    sums = [float(centred[lag:] @ centred[: n - lag]) for lag in range(lags + 1)]
+    variance = sums[0] + 2 * sum((1 - lag / (lags + 1)) * sums[lag] for lag in range(1, lags + 1))
+    return float(values.sum()) / math.sqrt(variance) if variance > 0 else None
+
+
+def _differ(forecast: Floats, baseline: Floats, actual: Floats) -> bool:
+    return len(actual) > 0 and bool(np.abs(forecast - baseline).max() > 1e-9 * np.abs(actual).max())
+
+
+def _by_time(values: Floats, times: Ints | None) -> Floats:
+    """Symbols that move together are not separate evidence, so the terms of one time are added up."""
+    return values if times is None else np.bincount(times, values).astype(np.float64)
+
+
+def clark_west(actual: Floats, forecast: Floats, baseline: Floats, times: Ints | None = None) -> float | None:
+    """Return the one-sided p-value of Clark and West (2007) that `forecast` adds nothing to `baseline`."""
+    terms = _by_time((actual - baseline) * (forecast - baseline), times)
+    t = t_statistic(terms) if _differ(forecast, baseline, actual) else None
+    return None if t is None else NORMAL.cdf(-t)
+
+
+def timing(actual: Floats, forecast: Floats, series: Iterable[Ints], times: Ints | None = None) -> float | None:
+    """Return the one-sided p-value that forecasts and outcomes have no covariance within each `series` of rows.
+
+    A plain covariance favours any forecast that leans against past moves, since the mean outcome holds those moves too.
+    So each forecast is taken less the mean of those so far, and each outcome less the mean of the later ones, which
+    is recursive demeaning. Gathered by outcome, that gives each a weight which was known before it.
+    """
+    terms, varies = np.zeros(len(actual)), False
+    for rows in series:
+        f, y, n = forecast[rows], actual[rows], len(rows)
+        if _differ(f, f[:1], y):
+            z = (f - f.cumsum() / np.arange(1, n + 1))[:-1]
+            weights = np.append(z, 0) - np.append(0, np.cumsum(z / np.arange(n - 1, 0, -1)))
+            terms[rows], varies = weights * (y - y.mean()), True
+    t = t_statistic(_by_time(terms, times)) if varies else None
+    return None if t is None else NORMAL.cdf(-t)
+
+
+def diebold_mariano(actual: Floats, forecast: Floats, baseline: Floats, times: Ints | None = None) -> float | None:
+    """Return the two-sided p-value that two forecasts have the same mean squared error."""
+    gaps = (actual - forecast) ** 2 - (actual - baseline) ** 2
+    t = t_statistic(_by_time(gaps, times)) if _differ(forecast, baseline, actual) else None
+    return None if t is None else 2 * NORMAL.cdf(-abs(t))
+
+
+def pesaran_timmermann(actual: Floats, forecast: Floats) -> float | None:
+    """Return the one-sided p-value that signs agree no more often than independence would have them."""
+    moved = (actual != 0) & (forecast != 0)
+    up, called, n = actual[moved] > 0, forecast[moved] > 0, int(moved.sum())
+    if n < FEWEST:
+        return None
+    y, z = float(up.mean()), float(called.mean())
+    chance = y * z + (1 - y) * (1 - z)
+    variance = 4 * y * (1 - y) * z * (1 - z) / n
+    return NORMAL.cdf((chance - float(np.mean(up == called))) / math.sqrt(variance)) if variance > 0 else None
+
+
+def probabilistic_sharpe(sharpe: float, bars: int, skew: float, kurtosis: float, against: float = 0.0) -> float | None:
+    """Return Bailey and López de Prado's confidence that the true Sharpe ratio exceeds `against`.
+
+    Both ratios are per bar, and `kurtosis` is 3 for normal returns.
+    """
+    variance = 1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2
+    return NORMAL.cdf((sharpe - against) * math.sqrt((bars - 1) / variance)) if variance > 0 and bars > 1 else None
+
+
+def shape(returns: Floats) -> tuple[float, float]:
+    """Return skewness and kurtosis."""
+    z = (returns - returns.mean()) / returns.std()
+    squares = z * z
+    return float(np.mean(squares * z)), float(np.mean(squares * squares))
+
+
+def bootstrap_sharpes(returns: Floats, seed: int = 0) -> Floats:
+    """Draw Sharpe ratios per bar by the circular block bootstrap, with blocks of n^(1/3) bars.
+
+    `returns` has a line for each series. All are drawn on the same blocks, so their differences are paired.
+    """
+    count, n = returns.shape
+    length = math.ceil(n ** (1 / 3))
+    blocks = n // length
+    sums = np.empty((n, 2 * count))
+    for column, (power, line) in enumerate(product((1, 2), returns)):
+        running = np.cumsum(np.r_[0.0, line, line[: length - 1]] ** power)
+        sums[:, column] = running[length:] - running[:-length]
+    random, ones = np.random.default_rng(seed), np.full(blocks, 1 / (blocks * length))
+    batches = np.array_split(range(_DRAWS), math.ceil(_DRAWS * blocks / 20_000))
+    picks = (random.integers(n, size=(len(batch), blocks)) for batch in batches)
+    moments = np.concatenate([ones @ sums.take(some, axis=0) for some in picks]).T
+    means, variances = moments[:count], moments[count:] - moments[:count] ** 2
+    # A draw in which nothing was held has earned nothing.
+    return np.asarray(means / np.sqrt(np.where(variances > 1e-24, variances, np.inf)))
+
+
+def confidence_set(losses: Floats, seed: int) -> Floats:
+    """Return each model's p-value for being among the best. `losses` has a line for each model."""
+    from arch.bootstrap import MCS
+
+    count, n = losses.shape
+    if n < FEWEST:
+        return np.full(count, np.nan)
+    # arch keeps every resampled index, so a long run is first averaged over neighbouring bars.
+    size = math.ceil(n / _MOST_POINTS)
+    losses = losses[:, : n // size * size].reshape(count, -1, size).mean(axis=2)
+    # Models with the same losses would make it divide zero by zero.
+    twins = [next(j for j in range(count) if np.allclose(one, losses[j], rtol=1e-9, atol=0)) for one in losses]
+    distinct = sorted(set(twins))
+    if len(distinct) == 1:
+        return np.ones(count)
+    test = MCS(losses[distinct].T, size=0.05, block_size=math.ceil(losses.shape[1] ** (1 / 3)), seed=seed)
+    test.compute()
+    pvalues = test.pvalues.iloc[:, 0]
+    return np.array([pvalues[distinct.index(twin)] for twin in twins], dtype=np.float64)

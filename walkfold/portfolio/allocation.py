@@ -1,0 +1,110 @@
+"""From each symbol's signal to its share of one account. Numba can compile these functions as they are.
+
+They fill in sequences with an entry for each symbol, which may be lists or arrays.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from walkfold.portfolio.signals import Rules
+
+OUT, STALE, FRESH = 0, 1, 2
+"""A symbol's status: warming up or lapsed; trading, but without a bar now; or just closed."""
+EQUAL, INVERSE_VOL, RANK = 0, 1, 2
+
+
+class Sharing(NamedTuple):
+    """The allocation's `method`, how many symbols `rank` takes (0 for a quarter), and the `cap` on each weight."""
+
+    method: int
+    top: int
+    cap: float
+
+
+class Book(NamedTuple):
+    """What allocation remembers for each symbol: its signal's weight, its share, and their capped product."""
+
+    signals: Any
+    shares: Any
+    weights: Any
+
+
+def allocate(sharing: Sharing, rules: Rules, status: Any, forecasts: Any, volatilities: Any, book: Book) -> None:
+    """Set the weights of the fresh symbols. Those of stale ones stand, since they cannot trade."""
+    weights = book.weights
+    if len(weights) == 1 and sharing.method == EQUAL:
+        weights[0] = capped(book.signals[0], sharing.cap)
+        return
+    if sharing.method == RANK:
+        rank(sharing.top, rules, status, forecasts, book)
+    else:
+        share_out(sharing.method, status, volatilities, book.shares)
+    held = wanted = 0.0
+    for i in range(len(weights)):
+        if status[i] == FRESH:
+            weights[i] = capped(book.signals[i] * book.shares[i], sharing.cap)
+            wanted += abs(weights[i])
+        elif status[i] == STALE:
+            held += abs(weights[i])
+        else:
+            weights[i] = book.signals[i] = 0.0
+    if wanted and held + wanted > rules.highest * (1 + 1e-9):
+        for i in range(len(weights)):
+            if status[i] == FRESH:
+                weights[i] *= max(rules.highest - held, 0.0) / wanted
+
+
+def capped(weight: float, cap: float) -> float:
+    return min(cap, max(-cap, weight))
+
+
+def share_out(method: int, status: Any, volatilities: Any, shares: Any) -> None:
+    """Divide the account among the trading symbols. Shares by volatility stand until one is a tenth off."""
+    total, slack, moved = 0.0, 0.1 if method == INVERSE_VOL else 0.0, False
+    for i in range(len(shares)):
+        total += claim(method, status[i], volatilities[i])
+    total = total or 1.0
+    for i in range(len(shares)):
+        target = claim(method, status[i], volatilities[i]) / total
+        moved = moved or abs(shares[i] - target) > slack * target
+    if moved:
+        for i in range(len(shares)):
+            shares[i] = claim(method, status[i], volatilities[i]) / total
+
+
+def claim(method: int, status: int, volatility: float) -> float:
+    if status == OUT:
+        return 0.0
+    if method == EQUAL:
+        return 1.0
+    return 1 / volatility if volatility > 0 else 0.0
+
+
+def rank(top: int, rules: Rules, status: Any, forecasts: Any, book: Book) -> None:
+    """Go long the best forecasts and short the worst. A symbol keeps its place until beaten by the threshold."""
+    live, lowest, highest, sides = 0, math.inf, -math.inf, 2 if rules.lowest < 0 else 1
+    for i in range(len(status)):
+        live += status[i] != OUT
+        if status[i] != OUT and math.isfinite(forecasts[i]):
+            lowest, highest = min(lowest, forecasts[i]), max(highest, forecasts[i])
+    count = min(top or max(live // 4, 1), live // sides) if highest > lowest else 0
+    for i in range(len(status)):
+        book.shares[i] = min(1.0, rules.highest) / max(count * sides, 1)
+        if status[i] == FRESH:
+            book.signals[i] = 0.0
+    for side in range(sides):
+        fill_side(1.0 - 2 * side, count, rules.threshold, status, forecasts, book)
+
+
+def fill_side(side: float, places: int, threshold: float, status: Any, forecasts: Any, book: Book) -> None:
+    scores = np.full(len(status), math.inf)
+    for i in range(len(status)):
+        holds = side * book.weights[i] > 0
+        places -= status[i] == STALE and holds
+        if status[i] == FRESH and book.signals[i] == 0 and math.isfinite(forecasts[i]):
+            scores[i] = -side * forecasts[i] - threshold * holds
+    for best in np.argsort(scores, kind="mergesort")[: max(places, 0)]:
+        if scores[best] < math.inf:
+            book.signals[best] = side

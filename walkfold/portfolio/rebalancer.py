@@ -1,0 +1,176 @@
+"""From a target weight to an order, and what it costs. Numba can compile these functions as they are."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from walkfold.portfolio.allocation import FRESH, OUT
+
+BPS = 1e-4
+FINE_LOT = 1e-8
+
+
+class Limits(NamedTuple):
+    """What orders must respect. A cap that is not set is infinite.
+
+    Attributes
+    ----------
+    gross, weight : float
+        Caps on the value of all positions, and of one, over equity.
+    lot : float
+        The lot size, or 0 to choose between whole shares and fractions.
+    order : float
+        The cap on one order's value.
+    drawdown : float
+        The fall from the peak at which trading halts; 1 is ruin.
+    buffer : float
+        The share of equity left uninvested, for brokers that lend nothing.
+    linked : bool
+        Whether orders are cut in proportion, as the legs of a pair must be.
+    """
+
+    gross: float
+    weight: float
+    lot: float
+    order: float
+    drawdown: float
+    buffer: float
+    linked: bool
+
+
+def must_halt(equity: float, peak: float, limits: Limits) -> bool:
+    return equity <= peak * (1 - limits.drawdown)
+
+
+def overgrown(value: float, cap: float, equity: float) -> bool:
+    """Tell whether exposure has drifted a tenth past its cap."""
+    return abs(value) > 1.1 * cap * equity
+
+
+def plan_orders(
+    limits: Limits, status: Any, weights: Any, sized_for: Any, positions: Any, closes: Any, equity: float, orders: Any
+) -> int:
+    """Fill in an order for each fresh symbol whose weight has changed, or when exposure is a tenth past a cap.
+
+    Returns how many of them came to less than one lot.
+    """
+    gross, largest, too_small = 0.0, 0.0, 0
+    for i in range(len(weights)):
+        if status[i] != OUT:
+            gross += abs(positions[i] * closes[i])
+    drifted = overgrown(gross, limits.gross, equity)
+    for i in range(len(weights)):
+        orders[i] = 0.0
+        too_large = drifted or overgrown(positions[i] * closes[i], limits.weight, equity)
+        if status[i] == FRESH and (weights[i] != sized_for[i] or too_large):
+            sized_for[i] = weights[i]
+            target = target_size(weights[i] * (1 - limits.buffer), max(equity, 0.0), closes[i], limits.lot)
+            too_small += weights[i] != 0 and target == 0
+            orders[i] = order_size(target, positions[i])
+            largest = max(largest, abs(orders[i]) * closes[i])
+    if largest > limits.order:
+        too_small += cut_orders(limits, largest, sized_for, positions, closes, equity, orders)
+    return too_small
+
+
+def cut_orders(
+    limits: Limits, largest: float, sized_for: Any, positions: Any, closes: Any, equity: float, orders: Any
+) -> int:
+    """Cut orders to the cap, and have the rest planned again at the next bar."""
+    too_small = 0
+    for i in range(len(orders)):
+        value = orders[i] * closes[i] if orders[i] else 0.0
+        if value and (limits.linked or abs(value) > limits.order):
+            share = limits.order / (largest if limits.linked else abs(value))
+            orders[i] = order_size(positions[i] + in_lots(value * share, equity, closes[i], limits.lot), positions[i])
+            sized_for[i] = math.nan
+            too_small += orders[i] == 0
+    return too_small
+
+
+def target_size(weight: float, equity: float, price: float, lot: float) -> float:
+    """Return weight x equity / price, rounded toward zero to whole lots."""
+    return in_lots(weight * equity, equity, price, lot)
+
+
+def in_lots(value: float, equity: float, price: float, lot: float) -> float:
+    """Return the whole lots that `value` buys. A `lot` of 0 is a share, or a fraction if over 1% of equity."""
+    if lot == 0:
+        lot = FINE_LOT if price > 0.01 * equity else 1.0
+    # The nudge keeps an exact multiple from losing a lot to rounding in the division.
+    lots = float(np.floor(abs(value) / price / lot * (1 + 1e-15)))
+    # Dividing by 1000 gives 0.003, where multiplying by 0.001 can give 0.0030000000000000005.
+    size = lots / (np.rint(1e6 / lot) / 1e6) if lot < 1 else lots * lot
+    return math.copysign(size, value) if lots else 0.0
+
+
+def order_size(target: float, position: float) -> float:
+    """Return the order that takes `position` to `target`, exactly so when that closes it.
+
+    A broker splits a reversal into a closing and an opening part. The size returned equals their
+    floating-point sum, so that no remainder of 1e-17 stays unfilled.
+    """
+    size = target - position
+    if abs(size) <= 1e-12 * abs(position):
+        return 0.0
+    return (position + size) - position
+
+
+def borrow_cost(position: float, close: float, yearly_rate: float, days: float) -> float:
+    """Return the cost of holding a short, valued at `close`, for this many calendar days."""
+    return max(-position, 0.0) * close * yearly_rate * days / 365
+
+
+class Planner:
+    """Remembers the account's peak, and which weight each position was last sized for.
+
+    Attributes
+    ----------
+    halted : bool
+        Whether ruin or the drawdown stop has ended the trading.
+    too_small : int
+        How often a weight other than zero came to less than one lot.
+    cut : int
+        How often a purchase lost over a fifth of its size to a broker that lends nothing.
+    """
+
+    def __init__(self, limits: Limits, count: int) -> None:
+        self.limits = limits
+        self.halted = False
+        self.too_small = self.cut = 0
+        self.peak = 0.0
+        self._sized_for = [0.0] * count
+
+    def watch(self, equity: float) -> bool:
+        """Take in the equity at a close, and tell whether trading is halted."""
+        if equity > self.peak:
+            self.peak = equity
+        self.halted = self.halted or must_halt(equity, self.peak, self.limits)
+        return self.halted
+
+    def plan(
+        self,
+        status: Sequence[int],
+        weights: Sequence[float],
+        positions: Sequence[float],
+        closes: Sequence[float],
+        equity: float,
+    ) -> list[float]:
+        """Return the signed size to order of each symbol at this close, 0 for none."""
+        orders = [0.0] * len(weights)
+        self.too_small += plan_orders(self.limits, status, weights, self._sized_for, positions, closes, equity, orders)
+        return orders
+
+    def refused(self, symbol: int) -> None:
+        """Note that a symbol's last order did not fill, so that its next bar plans it again."""
+        self._sized_for[symbol] = math.nan
+
+    def to_state(self) -> dict[str, Any]:
+        sized_for = [None if math.isnan(weight) else weight for weight in self._sized_for]
+        return {"halted": self.halted, "too_small": self.too_small, "peak": self.peak, "sized_for": sized_for}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.halted, self.too_small, self.peak = state["halted"], state["too_small"], state["peak"]
+        self._sized_for = [math.nan if weight is None else weight for weight in state["sized_for"]]

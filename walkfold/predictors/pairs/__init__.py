@@ -1,0 +1,1 @@
+"""Two symbols: hedges of their spread for trading, and random-walk regression for research."""

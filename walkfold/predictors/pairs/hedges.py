@@ -1,0 +1,190 @@
+"""Three ways to hedge one symbol with another. Each uses only filtered estimates: those known at the bar.
+
+Both series are measured from the start of the window, so the levels of the prices play no part.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Self
+
+import numpy as np
+
+from walkfold.config import ForecastOptions
+from walkfold.errors import ConfigError, FitError
+from walkfold.features import RowSet, Sample
+from walkfold.predictors.base import Candidate, Model, Predictor, State
+from walkfold.predictors.pairs.stance import Levels, Spread, Stance
+from walkfold.utils.arrays import Floats
+
+_HALF_LIVES = (2, 4, 7, 12, 20, 35)
+# Steps as a share of the spread's shocks. Larger ones would let the hedge absorb the spread that is to be traded.
+_ALPHA_STEPS = (0.01, 0.05, 0.12, 0.25, 0.5)
+_BETA_STEPS = (0.02, 0.15, 0.6)
+_FLAT = 1e-10
+_LENGTHS = (250, 120, 60)
+
+
+def spread_of(state: State) -> Spread:
+    """Read the spread from a hedge's state, which starts with z, the hedge, e and the levels of y and x."""
+    return Spread(state[0], state[1])
+
+
+def levels_of(sample: Sample, unit: float | None) -> tuple[Floats, Floats]:
+    """Return y and x from the window's first row on: as log growth or, given y's first price, as plain growth."""
+    first = int(sample.rows[0])
+    if sample.others is None:
+        raise FitError("a hedge needs a second symbol")
+    x = np.r_[0.0, sample.others.returns[first + 1 :, 0].cumsum()]
+    if unit is None:
+        return np.r_[0.0, sample.values[first + 1 :].cumsum()], x
+    return sample.values[first:] / unit - 1, np.expm1(x)
+
+
+@dataclass(frozen=True)
+class Hedge(Model):
+    """`unit` is y's first price, or None on logs. `phi` and `scale` are the spread's AR(1) coefficient and size."""
+
+    unit: float | None
+    phi: float = 0.0
+    scale: float = 0.0
+    beta: float = 0.0
+
+    @abstractmethod
+    def track(self, y: Floats, x: Floats, memory: State | None = None) -> tuple[Floats, State]:
+        """Follow more bars. Returns a line for each, of e, its scale and beta, and what to remember."""
+
+    def fitted(self, y: Floats, x: Floats) -> Self:
+        """Measure the spread that this hedge leaves on the training rows, once it has settled."""
+        lines = self.track(y, x)[0]
+        e = lines[min(20, len(y) // 4) :, 0]
+        phi = float(e[1:] @ e[:-1]) / max(float(e[:-1] @ e[:-1]), _FLAT**2)
+        return replace(self, phi=min(phi, 1.0), scale=math.sqrt(e @ e / len(e)), beta=float(lines[-1, 2]))
+
+    def spreads(self, y: Floats, x: Floats, lines: Floats) -> tuple[Floats, Floats]:
+        """Return z and the hedge for each line."""
+        e, scale, beta = lines.T
+        return e / np.where(scale > _FLAT, scale, np.inf), beta if self.unit is None else beta * (1 + x) / (1 + y)
+
+    def _state(self, y: Floats, x: Floats, memory: State | None) -> State:
+        lines, memory = self.track(y, x, memory)
+        z, hedge = self.spreads(y[-1:], x[-1:], lines[-1:])
+        return (*(float(one) for one in (z[0], hedge[0], lines[-1, 0], y[-1], x[-1])), *memory)
+
+    def state_after(self, sample: Sample, lookback: int) -> State:
+        return self._state(*levels_of(sample, self.unit), None)
+
+    def advance(self, state: State, value: float, others: Sequence[float]) -> State:
+        move, (y, x) = others[0] if len(others) else 0.0, state[3:5]
+        y, x = (y + value, x + move) if self.unit is None else (value / self.unit - 1, (1 + x) * math.exp(move) - 1)
+        return self._state(np.array([y]), np.array([x]), state[5:])
+
+    def forecast(self, state: State, day: float) -> float:
+        pull = (self.phi - 1) * state[2]
+        return pull if self.unit is None else (1 + state[3] + pull) * self.unit
+
+    def std(self, state: State) -> float | None:
+        return self.scale * math.sqrt(max(1 - self.phi**2, 0.0)) * (self.unit or 1.0) or None
+
+    def coefficients(self) -> Mapping[str, float]:
+        half_life = {"half_life": math.log(0.5) / math.log(self.phi)} if 0 < self.phi < 1 else {}
+        return {"beta": self.beta, "spread_std": self.scale, **half_life}
+
+
+@dataclass(frozen=True)
+class Static(Hedge):
+    """Least squares on the window, frozen until the next refit."""
+
+    alpha: float = 0.0
+
+    @classmethod
+    def fit(cls, y: Floats, x: Floats, unit: float | None) -> "Static":
+        beta = float(np.mean((x - x.mean()) * y) / x.var()) if x.std() > _FLAT else 0.0
+        return cls(unit, beta=beta, alpha=float(y.mean() - beta * x.mean())).fitted(y, x)
+
+    def track(self, y: Floats, x: Floats, memory: State | None = None) -> tuple[Floats, State]:
+        return np.column_stack(np.broadcast_arrays(y - self.alpha - self.beta * x, self.scale, self.beta)), ()
+
+
+@dataclass(frozen=True)
+class Rolling(Hedge):
+    """Least squares on the latest `length` bars, fitted again at every bar."""
+
+    length: int = 0
+
+    def track(self, y: Floats, x: Floats, memory: State | None = None) -> tuple[Floats, State]:
+        from walkfold.predictors.pairs.trackers import rolling
+
+        lines, (old_y, old_x) = np.empty((len(y), 3)), np.array(memory or ()).reshape(2, -1)
+        y, x = np.concatenate([old_y, y]), np.concatenate([old_x, x])
+        rolling(y, x, self.length, lines)
+        return lines, (*y[-self.length :].tolist(), *x[-self.length :].tolist())
+
+
+@dataclass(frozen=True)
+class RandomWalk(Hedge):
+    """Alpha and beta walk, and the residual is an AR(1) state. `system` holds its phi and their step variances."""
+
+    system: tuple[float, float, float] = (0.0, 0.0, 0.0)
+
+    @classmethod
+    def fit(cls, y: Floats, x: Floats, unit: float | None) -> "RandomWalk":
+        """Take the likeliest system on a grid."""
+        from walkfold.predictors.pairs.trackers import kalman, kalman_start
+
+        grid = [(0.5 ** (1 / life), a * a, b * b) for life, a, b in product(_HALF_LIVES, _ALPHA_STEPS, _BETA_STEPS)]
+        lines = np.empty((len(y), 3))
+        best = max(grid, key=lambda system: kalman(y, x, system, kalman_start(system[0]), lines))
+        return cls(unit, system=best).fitted(y, x)
+
+    def track(self, y: Floats, x: Floats, memory: State | None = None) -> tuple[Floats, State]:
+        from walkfold.predictors.pairs.trackers import kalman, kalman_start
+
+        lines, moved = np.full((len(y), 3), self.scale), np.array(memory) if memory else kalman_start(self.system[0])
+        kalman(y, x, self.system, moved, lines)
+        return lines, tuple(moved.tolist())
+
+
+class Hedges(Predictor):
+    """The static, rolling and random-walk hedges. A fold's score is the net loss per bar, so lower is better."""
+
+    sequential = True
+
+    def __init__(self, options: ForecastOptions) -> None:
+        kinds = {
+            "static": [Candidate({"hedge": "static"}, 2)],
+            "rolling": [Candidate({"hedge": "rolling", "length": length}, 2) for length in _LENGTHS],
+            "random-walk": [Candidate({"hedge": "random-walk"}, 4)],
+        }
+        self._candidates = [one for kind, ones in kinds.items() if kind in (options.hedge or ()) for one in ones]
+        self._levels, self._on_price = Levels.of(options), options.on == "price"
+
+    def candidates(self) -> Sequence[Candidate]:
+        return self._candidates
+
+    def fit(self, sample: Sample, candidate: Candidate) -> Hedge:
+        if sample.others is None:
+            raise ConfigError("--model pairs needs two symbols. Use it in run, audit, sweep, paper or PairsStrategy.")
+        unit = float(sample.target[0]) if self._on_price else None
+        y, x = levels_of(sample, unit)
+        if candidate.params["hedge"] == "rolling":
+            return Rolling(unit, length=candidate.params["length"]).fitted(y, x)
+        return (Static if candidate.params["hedge"] == "static" else RandomWalk).fit(y, x, unit)
+
+    def fold_error(self, sample: Sample, candidate: Candidate, train: RowSet, test: RowSet) -> float:
+        """Start flat, trade the test rows close to close, and pay for every change of weight, the last one too."""
+        hedge = self.fit(sample.subset(train), candidate)
+        y, x = levels_of(sample.subset(range(int(train[0]), int(test[-1]) + 1)), hedge.unit)
+        deciding = slice(int(test[0] - train[0]) - 1, None)
+        z, ratio = (one[deciding][:-1].tolist() for one in hedge.spreads(y, x, hedge.track(y, x)[0]))
+        stance = Stance()
+        weights = np.array(
+            [(stance := stance.after(Spread(*one), self._levels)).weights for one in zip(z, ratio, strict=True)]
+        )
+        held = np.r_[np.zeros((sample.frictions.delay, 2)), weights][: len(weights)]
+        growth = np.column_stack([y, x])[deciding]
+        returns = np.expm1(np.diff(growth if hedge.unit is None else np.log1p(growth), axis=0))
+        traded = np.abs(np.diff(held, axis=0, prepend=0, append=0)).sum()
+        return float(sample.frictions.cost * traded - np.sum(held * returns)) / len(held)

@@ -1,0 +1,111 @@
+"""A backtrader feed over `Bars`, and backtrader's time stamps: floats that count UTC days from the year 1."""
+
+import math
+from array import array
+from datetime import tzinfo
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.errors import ConfigError
+from walkfold.feeds import Bars, Rhythm
+from walkfold.feeds.times import DAY, as_bar_times, wall_times
+from walkfold.strategies.internals import bt
+from walkfold.utils.arrays import Floats
+
+_EPOCH = 719_163
+_MS_A_DAY = 86_400_000
+# Just over half a stamp's resolution. Whole milliseconds come back exactly, while the 23:59:59.99999
+# that CSV feeds give to daily bars stays on its own day.
+_TOLERANCE_MS = 0.00505
+
+
+def to_stamps(times: pd.DatetimeIndex) -> Floats:
+    """Convert times, nudging apart any that would collide: an order fills only at a later stamp."""
+    days, rest = np.divmod(times.as_unit("ns").asi8, DAY)
+    bits = (days + _EPOCH + rest / DAY).view(np.int64)
+    steps = np.arange(len(bits))
+    return np.asarray((np.maximum.accumulate(bits - steps) + steps).view(np.float64))
+
+
+def to_wall_time(stamp: float, zone: tzinfo | None) -> int:
+    """Convert one stamp to local wall-clock nanoseconds."""
+    day, part = divmod(stamp, 1)
+    time = (int(day) - _EPOCH) * DAY + int(part * _MS_A_DAY + _TOLERANCE_MS) * 10**6
+    return time if zone is None else int(pd.Timestamp(time, tz="UTC").tz_convert(zone).tz_localize(None).value)
+
+
+def to_times(stamps: Floats, zone: tzinfo | None) -> pd.DatetimeIndex:
+    """Convert stamps to an index in `zone`. Daily bars get their local date."""
+    days, parts = np.divmod(stamps, 1)
+    milliseconds = (parts * _MS_A_DAY + _TOLERANCE_MS).astype(np.int64)
+    index = pd.DatetimeIndex(((days.astype(np.int64) - _EPOCH) * DAY + milliseconds * 10**6).view("M8[ns]"))
+    return as_bar_times(index if zone is None else index.tz_localize("UTC").tz_convert(zone))
+
+
+class BarsFeed(bt.feed.DataBase):
+    """Feed `Bars` to a Cerebro, as in ``BarsFeed(dataname=walkfold.load_bars("prices.csv"))``.
+
+    Where a bar has no open, its close stands in, so that an order fills at that close.
+    """
+
+    def __init__(self, **unknown: Any) -> None:
+        if unknown or not isinstance(self.p.dataname, Bars):
+            raise ConfigError("BarsFeed takes dataname=walkfold.load_bars(...) and backtrader's usual feed params.")
+        self.bars: Bars = self.p.dataname
+        self.stamps = to_stamps(self.bars.times)
+        self.p.name = self.p.name or self.bars.symbol
+        step = Rhythm.of(wall_times(self.bars.times[:1000])).step
+        if step < DAY:
+            unit, length = ("Minutes", 60 * 10**9) if step >= 60 * 10**9 else ("Seconds", 10**9)
+            self.p.timeframe, self.p.compression = getattr(bt.TimeFrame, unit), max(step // length, 1)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the feed delivers each of its bars as it is, so that bar numbers match."""
+        return not (self._filters or self.p.fromdate or self.p.todate or self.p.tzinput)
+
+    def _columns(self) -> dict[str, Floats]:
+        bars = self.bars
+        open_ = np.where(np.isnan(bars.open), bars.close, bars.open)
+        return {
+            "datetime": self.stamps,
+            "open": open_,
+            "high": np.fmax(bars.high, np.maximum(open_, bars.close)),
+            "low": np.fmin(bars.low, np.minimum(open_, bars.close)),
+            "close": bars.close,
+            "volume": bars.volume,
+            "openinterest": np.zeros(len(bars)),
+        }
+
+    def start(self) -> None:
+        super().start()
+        self._next_bar = 0
+        self._source: dict[str, Floats] = {}
+
+    def preload(self) -> None:
+        if not self.is_whole:
+            super().preload()
+            return
+        for name, column in self._columns().items():
+            getattr(self.lines, name).array = array("d", column.tobytes())
+        self._next_bar = len(self.bars)
+        self.home()
+
+    def advance(self, size: int = 1, datamaster: Any = None, ticks: bool = True) -> None:
+        # Copying each bar into the tick_* attributes is a tenth of a run. Without them the broker reads the lines.
+        super().advance(size, datamaster, ticks=ticks and "tick_last" in vars(self))
+
+    def advance_peek(self) -> float:
+        stamps = self.lines.datetime
+        return float(stamps[1]) if len(stamps) < stamps.buflen() else math.inf
+
+    def _load(self) -> bool:
+        if self._next_bar == len(self.bars):
+            return False
+        self._source = self._source or self._columns()
+        for name, column in self._source.items():
+            getattr(self.lines, name)[0] = float(column[self._next_bar])
+        self._next_bar += 1
+        return True

@@ -1,0 +1,240 @@
+"""Read any backtrader feed safely: each real bar once, at its local time, and never a line itself."""
+
+import math
+from array import array
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import tzinfo
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.errors import ConfigError, DataError
+from walkfold.feeds import Bar, Bars, Listing
+from walkfold.feeds.market import shared_stamps
+from walkfold.feeds.opens import JUDGED_BARS, opens_to_fill_at
+from walkfold.feeds.times import DAY, as_bar_times, market_offset, show_time, wall_times
+from walkfold.strategies.feed import BarsFeed, to_stamps, to_times, to_wall_time
+from walkfold.strategies.internals import bt
+from walkfold.utils.arrays import Floats, Ints
+
+
+def symbol_of(data: Any, position: int = 0) -> str:
+    return str(data._name or f"data{position or ''}")
+
+
+def zone_of(data: Any) -> tzinfo | None:
+    """Return the feed's time zone. backtrader drops that of a DataFrame, so it is looked up there."""
+    source = data.p.dataname
+    index = source.times if isinstance(data, BarsFeed) else getattr(source, "index", None)
+    zone: tzinfo | None = data._tz or getattr(index, "tz", None)
+    return zone
+
+
+def times_of(data: Any, stamps: Floats) -> pd.DatetimeIndex:
+    """Convert stamps to times, using the feed's original index where it has them all."""
+    if isinstance(data, BarsFeed) and data.is_whole:
+        found = np.minimum(np.searchsorted(data.stamps, stamps), len(data.stamps) - 1)
+        if np.array_equal(data.stamps[found], stamps):
+            return data.bars.times[found]
+    return to_times(stamps, zone_of(data))
+
+
+class FeedReader:
+    """Hands out the bars of one feed as they close.
+
+    Parameters
+    ----------
+    data : feed
+    position : int
+        Its place among the feeds, which names it if it has no name.
+    fill : str or None
+        The option that says which opens to hand out. By default, the feed's own.
+
+    Attributes
+    ----------
+    listing : Listing
+        What is known of the feed in advance.
+    changes_opens : bool
+        Whether `open` may differ from the feed's.
+    """
+
+    def __init__(self, data: Any, position: int = 0, fill: str | None = "next-open") -> None:
+        if not isinstance(data, bt.AbstractDataBase):
+            raise ConfigError("walkfold needs a data feed, which has times. Pass self.data, not one of its lines.")
+        if data.replaying:
+            raise ConfigError(
+                "walkfold decides once a bar has closed, and replaydata delivers unfinished bars. "
+                "Use cerebro.resampledata instead."
+            )
+        self.symbol = symbol_of(data, position)
+        self.zone = zone_of(data)
+        self.data = data
+        self._stamps = array("d")
+        self._exact = isinstance(data, BarsFeed) and data.is_whole
+        times = self._known_times()
+        if times is not None and not times.is_monotonic_increasing:
+            raise self._disorder(times[int(np.argmax(np.diff(times.asi8) < 0)) + 1])
+        self._wall: Ints | None = wall_times(times) if self._exact else None
+        self.listing = Listing(self.symbol, times, self._market_offset(times), _stated_step(data))
+        self._own_times: Ints | None = None
+        self._fill = fill
+        self._recent: deque[Bar] = deque(maxlen=JUDGED_BARS + 2)
+        self._opens: Floats | None = None
+        self.changes_opens = fill != "next-open"
+        if self.changes_opens and times is not None and (self._exact or data.buflen()):
+            self._settle_opens(times)
+
+    def _market_offset(self, times: pd.DatetimeIndex | None) -> float | None:
+        source = self.data.p.dataname
+        if isinstance(source, Bars):
+            return source.utc_offset
+        # A frame's own index still has the time of day.
+        index = getattr(source, "index", None)
+        times = index if isinstance(index, pd.DatetimeIndex) and index.tz else times
+        return None if times is None else market_offset(times, self.zone)
+
+    def restamp(self, times: pd.DatetimeIndex) -> None:
+        """Hand the bars out under other dates, none of them earlier than its own."""
+        self._own_times, self._wall = wall_times(self.listing.times), wall_times(times)
+        self.listing = replace(self.listing, times=times)
+
+    def reached(self) -> int:
+        """Return the own date of the bar that a restamped feed is on, or before its first the earliest there is."""
+        return int(self._own_times[len(self.data) - 1]) if self._own_times is not None and len(self.data) else -(2**62)
+
+    def _settle_opens(self, times: pd.DatetimeIndex) -> None:
+        """Work out every bar's open at once, from prices that are at hand. Each still depends on the past alone."""
+        data, factors = self.data, 1.0
+        if self._exact:
+            given, closes, factors = data.bars.open, data.bars.close, data.bars.factor
+        else:
+            given, closes = (np.array(line.array[: len(times)]) for line in (data.open, data.close))
+        opens = opens_to_fill_at(self._fill, wall_times(times), given, closes, factors)
+        self.changes_opens = not np.array_equal(opens, given, equal_nan=True)
+        self._opens = opens if self.changes_opens else None
+
+    def open(self) -> float:
+        """Return the price at which the feed's current bar fills a market order, or NaN for its close."""
+        lines = self.data.lines
+        if not self.changes_opens:
+            return float(lines.open[0])
+        if self._opens is not None:
+            return float(self._opens[len(lines.close) - 1])
+        bars = list(self._recent)
+        if len(lines.close) > len(self._stamps):
+            bars.append((to_wall_time(lines.datetime[0], self.zone), lines.open[0], lines.close[0]))
+        times, opens, closes = (np.array(column) for column in zip(*bars, strict=True))
+        return float(opens_to_fill_at(self._fill, times, opens, closes, 1.0)[-1])
+
+    def __len__(self) -> int:
+        return len(self._stamps)
+
+    def all_stamps(self) -> Floats | None:
+        """Return the stamp of every bar, if they can be known in advance."""
+        if self._own_times is not None:
+            return to_stamps(self.listing.times)
+        if self._exact:
+            return np.asarray(self.data.stamps)
+        if self.data.buflen():
+            return np.array(self.data.datetime.array[: self.data.buflen()])
+        known = self.listing.times is not None and len(self.listing.times)
+        return to_stamps(self.data.p.dataname.index) if known else None
+
+    def _known_times(self) -> pd.DatetimeIndex | None:
+        data = self.data
+        if self._exact:
+            return data.bars.times
+        if data.buflen():
+            return to_times(np.array(data.datetime.array[: data.buflen()]), self.zone)
+        index = getattr(data.p.dataname, "index", None)
+        if isinstance(index, pd.DatetimeIndex) and _delivers_every_row(data):
+            return as_bar_times(index)
+        return None
+
+    def _disorder(self, time: int | pd.Timestamp) -> DataError:
+        if show_time(time).endswith("23:59:59.999000"):
+            return DataError(
+                f"{self.symbol}: there are several bars on {show_time(time)[:10]}, or its dates are out of order.\n"
+                "For intraday bars, give the feed timeframe=bt.TimeFrame.Minutes. Otherwise sort it oldest first."
+            )
+        return DataError(
+            f"{self.symbol}: the bar at {show_time(time)} is not later than the one before it.\n"
+            "Sort the data oldest first and drop repeated times; walkfold.load_bars does both."
+        )
+
+    def read(self, today: int | None = None) -> Bar | None:
+        """Return the time, open and close of a new bar, or None if there is none or it is stamped after `today`."""
+        lines, count = self.data.lines, len(self._stamps)
+        if len(lines.close) <= count:
+            return None
+        stamp, close = lines.datetime[0], lines.close[0]
+        time = to_wall_time(stamp, self.zone) if self._wall is None else int(self._wall[count])
+        if today is not None and time > today:
+            return None
+        if count and stamp <= self._stamps[-1]:
+            raise self._disorder(time)
+        if not 0 < close < math.inf:
+            raise DataError(
+                f"{self.symbol}: the close on {show_time(time)} is {close:g}, and returns need positive prices.\n"
+                "Drop that bar, or cut the feed with fromdate or todate."
+            )
+        self._stamps.append(stamp)
+        if not self.changes_opens:
+            return time, lines.open[0], close
+        self._recent.append((time, lines.open[0], close))
+        return time, self.open(), close
+
+    def times(self) -> pd.DatetimeIndex:
+        """Return the times of the bars read so far."""
+        if self._own_times is not None and self.listing.times is not None:
+            return self.listing.times[: len(self)]
+        return times_of(self.data, np.array(self._stamps))
+
+
+def share_periods(readers: Sequence[FeedReader]) -> bool:
+    """Have feeds that stamp a week or month with different days hand out its bars together. Tell whether any do."""
+    own = [one.listing.times for one in readers if one.listing.times is not None]
+    shared = shared_stamps(own)
+    if len(own) < len(readers) or all(map(pd.Index.equals, own, shared)):
+        return False
+    for reader, times in zip(readers, shared, strict=True):
+        reader.restamp(times)
+    return True
+
+
+def _stated_step(data: Any) -> int:
+    """Tell days from longer and from shorter bars, by the feed's timeframe."""
+    if data._timeframe < bt.TimeFrame.Days:
+        return 0
+    return DAY if (data._timeframe, data._compression) == (bt.TimeFrame.Days, 1) else 7 * DAY
+
+
+def _delivers_every_row(data: Any) -> bool:
+    filters = [entry for entry in data._filters if entry[0] is not _mend_bar]
+    return not (filters or data.p.fromdate or data.p.todate or data.p.tzinput)
+
+
+def mend_opens(data: Any) -> None:
+    """Put the close where a feed's open, high or low is missing or zero.
+
+    A market order would otherwise fill at NaN, which poisons the cash for good, or for free.
+    """
+    if isinstance(data, BarsFeed):
+        return
+    if data.buflen():
+        close = np.array(data.close.array)
+        for line in (data.open, data.high, data.low):
+            prices = np.array(line.array)
+            line.array[:] = array("d", np.where(prices > 0, prices, close).tobytes())
+    elif not any(entry[0] is _mend_bar for entry in data._filters):
+        data._filters.insert(0, (_mend_bar, (), {}))
+
+
+def _mend_bar(data: Any) -> bool:
+    for line in (data.lines.open, data.lines.high, data.lines.low):
+        if not line[0] > 0:
+            line[0] = data.lines.close[0]
+    return False

@@ -1,0 +1,223 @@
+"""The strategies and the indicator: thin adapters between a Cerebro and the stages before it."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from walkfold.config import ForecastOptions, Options, StrategyOptions
+from walkfold.config.values import parse_symbols
+from walkfold.errors import ConfigError, suggestion
+from walkfold.feeds import Listing
+from walkfold.portfolio import BPS, Planner, Stepper, Terms, make_stepper
+from walkfold.portfolio.terms import limits_of
+from walkfold.strategies.broker import COST_OPTIONS, Broker
+from walkfold.strategies.internals import bt, replace_opens, restore_opens
+from walkfold.strategies.reader import FeedReader, mend_opens, share_periods, symbol_of
+from walkfold.strategies.router import Desk
+from walkfold.validators import Forecaster, ForecastTables
+
+_Group = TypeVar("_Group", bound=Options)
+logger = logging.getLogger("walkfold")
+_STOCK_BROKER_BUFFER = 0.02
+
+
+def as_params(group: type[Options]) -> tuple[tuple[str, Any], ...]:
+    return tuple((name, field.default) for name, field in group.declared().items())
+
+
+def from_params(group: type[_Group], params: Any, leftovers: Mapping[str, Any]) -> _Group:
+    """Validate an object's params. `leftovers` are the arguments that backtrader did not know."""
+    for name in leftovers:
+        if name in COST_OPTIONS:
+            raise ConfigError(
+                f"{name} belongs to the broker, which walkfold leaves as it is. Set it there, or use "
+                f"cerebro.broker = walkfold.Broker({name}=...)."
+            )
+    return group.parse({name: getattr(params, name) for name in group.declared()} | dict(leftovers))
+
+
+class WalkForwardStrategy(bt.Strategy):
+    """Trade every data feed on walk-forward forecasts, from one account.
+
+    It decides at each close and sends market orders, which fill at the next open unless `fill` says otherwise.
+
+    Parameters
+    ----------
+    **options
+        Any model, validation, signal or sizing option. `threshold_bps` defaults to what the broker
+        charges for a fill, commission and slippage together.
+    symbols : str or list, optional
+        The names of the feeds to trade. A feed without a name is ``data``, ``data1`` and so on.
+    cash_buffer : float, optional
+        The share of equity left uninvested, so that a gap seldom makes an order unaffordable.
+        Default: 0.02, or 0 with `walkfold.Broker`, which lends instead.
+
+    Attributes
+    ----------
+    weights : list of float
+        The target weight of each traded feed, as of the latest close.
+    """
+
+    params = (*as_params(StrategyOptions), ("symbols", None), ("cash_buffer", None))
+
+    _leftovers: dict[str, Any] = {}
+
+    def __init__(self, **leftovers: Any) -> None:
+        self._leftovers = leftovers
+
+    def _start(self) -> None:
+        # Not in `start` or `__init__`, which subclasses often replace without calling the original.
+        self.options = from_params(StrategyOptions, self.p, self._leftovers)
+        self.readers = [FeedReader(self.datas[position], position, self.options.fill) for position in self._traded()]
+        for reader in self.readers:
+            mend_opens(reader.data)
+            if reader.changes_opens:
+                replace_opens(self.broker, reader.data, reader.open)
+        self._restamped = self.options.stamps != "own" and share_periods(self.readers)
+        self._stepper = self._make_stepper([reader.listing for reader in self.readers])
+        self.planner = Planner(limits_of(Terms.of(self.options), self._cash_buffer()), len(self.readers))
+        self.desk = Desk(self, self.readers, self.planner)
+        self.weights = [0.0] * len(self.readers)
+        self.warming_up = True
+        super()._start()
+
+    def _make_stepper(self, listings: list[Listing]) -> Stepper:
+        return make_stepper(self.options, listings)
+
+    def _traded(self) -> list[int]:
+        names = [symbol_of(data, position) for position, data in enumerate(self.datas)]
+        wanted = parse_symbols(self.p.symbols) if self.p.symbols else names
+        for name in wanted:
+            if names.count(name) != 1:
+                raise ConfigError(
+                    f"{names.count(name)} feeds are named {name}.{suggestion(name, set(names) - {name})} "
+                    "Give each its own name in adddata, and list those to trade in symbols."
+                )
+        feeds = [self.datas[names.index(name)] for name in wanted]
+        if any(data.resampling for data in feeds) and len({(one._timeframe, one._compression) for one in feeds}) > 1:
+            raise ConfigError(
+                f"The feeds {', '.join(wanted)} have bars of different lengths. List those to trade in symbols."
+            )
+        return [names.index(name) for name in wanted]
+
+    def _cash_buffer(self) -> float:
+        buffer = self.p.cash_buffer
+        if buffer is None:
+            return 0.0 if isinstance(self.broker, Broker) else _STOCK_BROKER_BUFFER
+        if not isinstance(buffer, int | float) or not 0 <= buffer < 1:
+            raise ConfigError(f"cash_buffer cannot be {buffer!r}: give a fraction from 0 up to 1, such as 0.02.")
+        return float(buffer)
+
+    def prenext(self) -> None:
+        # backtrader withholds `next` until every feed has begun, and the model must not miss those bars.
+        WalkForwardStrategy.next(self)
+
+    def next(self) -> None:
+        today = max(reader.reached() for reader in self.readers) if self._restamped else None
+        bars = [reader.read(today) for reader in self.readers]
+        first = next((i for i, bar in enumerate(bars) if bar), None)
+        if first is None:
+            return
+        equity, stepper = self.broker.getvalue(), self._stepper
+        halted = self.planner.watch(equity)
+        if self.options.threshold_bps is None and equity > 0:
+            cost = self.desk.cost_bps(first, equity, self.readers[first].data.close[0])
+            stepper.rules = stepper.rules._replace(threshold=cost * BPS)
+        self.weights = stepper.step(bars, halted)
+        self.warming_up = not stepper.started
+        self.desk.trade(bars, stepper.status, self.weights, equity)
+
+    def clear(self) -> None:
+        super().clear()
+        # backtrader keeps every notification and trade, at some 7 KB an order, and reads only the last trade.
+        for order in self._orders:
+            for trades in self._trades[order.data].values():
+                del trades[:-1]
+        self._orders.clear()
+
+    def _stop(self) -> None:
+        restore_opens(self.broker)
+        self._stepper.require_forecasts()
+        super()._stop()
+        if any(hasattr(analyzer, "result") for analyzer in self.analyzers):
+            return
+        # Without the P&L analyzer's findings, the log is the only place to say why trading stopped.
+        if self.planner.halted:
+            logger.warning("Equity fell to zero or to the drawdown stop, so trading stopped.")
+        if self.planner.too_small:
+            logger.warning("Some targets were less than the lot size of %g.", self.planner.limits.lot or 1)
+
+    def tables(self) -> ForecastTables:
+        """Return the forecasts, refits, selection curves and coefficients so far."""
+        return self._stepper.tables(self.bar_times())
+
+    def bar_times(self) -> list[pd.DatetimeIndex]:
+        """Return the times of each traded feed's bars so far, the warm-up included."""
+        return [reader.times() for reader in self.readers]
+
+    def settings(self) -> dict[str, Any]:
+        """Return the options in force, with the window and schedule that were settled on."""
+        return self.options.pick(StrategyOptions) | self._stepper.settled
+
+
+class ARStrategy(WalkForwardStrategy):
+    """Trade on AR(p) forecasts, choosing p from `lags` at every refit."""
+
+    params = (("model", "ar"),)
+
+
+class ARIMAStrategy(WalkForwardStrategy):
+    """Trade on ARIMA forecasts, choosing from `order` at every refit."""
+
+    params = (("model", "arima"),)
+
+
+class PolynomialStrategy(WalkForwardStrategy):
+    """Trade on polynomial regression on `lags`, choosing the `degree` at every refit."""
+
+    params = (("model", "poly"),)
+
+
+class PairsStrategy(WalkForwardStrategy):
+    """Trade the spread between two feeds, choosing the `hedge` at every refit."""
+
+    params = (("model", "pairs"),)
+
+
+class ForecastIndicator(bt.Indicator):
+    """The forecast made at each close, for use in your own strategy.
+
+    Its lines are ``forecast`` (the next bar's log return), ``traded`` (the log return that an order sent
+    now would hold) and ``std``. Everything that it knows is in them: under ``runonce`` an indicator's
+    attributes would hold the state at the end of the data.
+
+    Parameters
+    ----------
+    **options
+        Any model or validation option.
+    """
+
+    lines: Any = ("forecast", "traded", "std")
+    params = as_params(ForecastOptions)
+    plotlines = {"traded": {"_plotskip": True}, "std": {"_plotskip": True}}
+
+    def __init__(self, **leftovers: Any) -> None:
+        self._reader = FeedReader(self.data)
+        options = from_params(ForecastOptions, self.p, leftovers)
+        self._forecaster = Forecaster(options, self._reader.listing.times)
+        if outset := self._forecaster.outset:
+            self.addminperiod(self._forecaster.bar_of(outset.rows))
+
+    def _plotlabel(self) -> list[Any]:
+        return [self.p.model]
+
+    def prenext(self) -> None:
+        self.next()
+
+    def next(self) -> None:
+        bar = self._reader.read()
+        forecast = bar and self._forecaster.step(*bar)
+        if forecast:
+            self.lines.forecast[0], self.lines.traded[0], self.lines.std[0] = forecast[:3]

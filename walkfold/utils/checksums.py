@@ -1,0 +1,42 @@
+"""Digests: of walkfold's own source, and of the files in a result folder, listed as ``sha256sum`` does."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+PACKAGE = Path(__file__).parent.parent
+CHECKSUMS = "checksums.sha256"
+SUMMARY = "summary.json"
+
+
+@cache
+def own_digest() -> str:
+    """Return a digest of walkfold's own source."""
+    sources = sorted(PACKAGE.rglob("*.py"), key=Path.as_posix)
+    return hashlib.sha256(b"".join(file.read_bytes().replace(b"\r", b"") for file in sources)).hexdigest()
+
+
+def write_checksums(folder: Path, names: Iterable[str]) -> None:
+    lines = [f"{_checksum(folder / name)}  {name}\n" for name in sorted(names) if (folder / name).is_file()]
+    (folder / CHECKSUMS).write_bytes("".join(lines).encode())
+
+
+def listed(folder: Path) -> dict[str, str]:
+    """Return each result file's checksum. A list without summary.json is someone else's."""
+    file = folder / CHECKSUMS
+    lines = re.findall(rb"(?m)^([0-9a-f]{64})  (\w+\.\w+)\r?$", file.read_bytes()) if file.is_file() else []
+    checksums = {name.decode(): checksum.decode() for checksum, name in lines}
+    return checksums if SUMMARY in checksums else {}
+
+
+def unchanged(folder: Path) -> set[str]:
+    """Return the names of the files that still have the checksum that was written for them."""
+    checksums = listed(folder).items()
+    return {name for name, old in checksums if (folder / name).is_file() and _checksum(folder / name) == old}
+
+
+def _checksum(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,0 +1,104 @@
+"""Numba kernels: how they are declared, and telling the user of the one wait for their compilation."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pickle import UnpicklingError
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numba import njit
+from numba.core import event
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+from walkfold.utils.checksums import own_digest
+
+logger = logging.getLogger("walkfold")
+
+# Numba compiles a helper anew for each literal passed to it. These constants have ordinary types.
+ZERO = cast(int, np.int64(0))
+YES, NO = cast(bool, np.True_), cast(bool, np.False_)
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class _Cache(FunctionCache):
+    """Numba's cache on disk, which by itself notices a change only in the kernel's own file, and not in a helper's."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, own_digest())
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except (OSError, EOFError, UnpicklingError):
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except OSError:
+            # The index is written first, and would lead to what an earlier version left under the same name.
+            with suppress(OSError):
+                self.flush()
+            _warn_uncached()
+
+
+@cache
+def _warn_uncached() -> None:
+    logger.warning("Compiled code cannot be kept, so every run compiles it. Name a writable folder in NUMBA_CACHE_DIR.")
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls. It is cached on disk, and runs without the interpreter's lock."""
+    compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    try:
+        compiled._cache = _Cache(function)
+    except RuntimeError:
+        _warn_uncached()
+    return cast(_Function, compiled)
+
+
+def helper(function: _Function, fastmath: Any = False) -> _Function:
+    """Compile a function that only kernels call. Leaving out its Python wrapper saves compile time."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "fastmath": fastmath}
+    return cast(_Function, njit(error_model="numpy", **options)(function))
+
+
+def vector_helper(function: _Function) -> _Function:
+    """Compile a helper whose sums may be regrouped into vector and fused multiply-add instructions."""
+    return helper(function, {"reassoc", "contract", "nsz"})
+
+
+def fused_helper(function: _Function) -> _Function:
+    """Compile a helper that may fuse a multiply with an add, but keeps the order of its operations."""
+    return helper(function, {"contract"})
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile a helper as part of its only caller. Each level of calls is otherwise optimised over again."""
+    return cast(_Function, njit(error_model="numpy", inline="always")(function))
+
+
+class _Announcer(event.Listener):
+    def __init__(self, what: str) -> None:
+        self._what: str | None = what
+
+    def on_start(self, _: Any) -> None:
+        if self._what:
+            logger.info("Compiling %s. This takes a few seconds, once; later runs load it from a cache.", self._what)
+        self._what = None
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+@contextmanager
+def announcing(what: str) -> Iterator[None]:
+    """Log one message if anything in the block has to be compiled rather than loaded."""
+    with event.install_listener("numba:compile", _Announcer(what)):
+        yield

@@ -1,0 +1,364 @@
+"""Walk one symbol forward: refit when the schedule says so, and forecast at every close."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from walkfold.config import ForecastOptions
+from walkfold.errors import ConfigError, DataError, ModelError, WalkfoldError, describe
+from walkfold.features import Frictions, History, Sample
+from walkfold.feeds import Listing, Rhythm
+from walkfold.feeds.times import DAY, bars_per_year, is_daily, moment_span, show_time, wall_times
+from walkfold.utils.arrays import Ints
+from walkfold.validators.auto import Auto, RefitStatus
+from walkfold.validators.refit import Refit, Refitter, Tracker
+from walkfold.validators.schedules import Drift, Never, Schedule, make_schedule, refit_cycle
+from walkfold.validators.warmup import (
+    Outset,
+    bars_without_row,
+    default_refit,
+    outset_at,
+    patient_outset,
+    plan_outset,
+    too_few_bars,
+)
+
+_VOLATILITY_DECAY = 1 - 2 / (60 + 1)
+_BARS_WITHOUT_OPEN = 20
+_RHYTHM_EVERY = 1024
+_RHYTHM_BARS = 16 * 1440
+# Daily and longer bars are counted over the latest few, like the volatility that their count scales.
+_COUNT_EVERY, _COUNT_BARS = 64, 256
+# A price forecast at or below zero has no log return, so it counts as a fall to this share of the price.
+_PRICE_FLOOR = 0.01
+_ROUNDING_NOISE = 1e-14
+
+
+@dataclass(slots=True)
+class Market:
+    """The latest bar, a running variance, and whether the data has opens."""
+
+    bars: int = 0
+    time: int = 0
+    close: float = 0.0
+    squares: float = 0.0
+    mass: float = 0.0
+    since_open: int = _BARS_WITHOUT_OPEN
+
+    def advance(self, time: int, open_: float, close: float) -> float:
+        """Take in a bar, and return its log return, or 0 for the first."""
+        change = 0.0
+        if self.bars:
+            change = math.log(close / self.close)
+            self.squares = _VOLATILITY_DECAY * self.squares + change * change
+            self.mass = _VOLATILITY_DECAY * self.mass + 1
+        # An open that only ever copies the bar's close is no open.
+        self.since_open = 0 if open_ > 0 and open_ != close else self.since_open + 1
+        self.bars += 1
+        self.time, self.close = time, close
+        return change
+
+    @property
+    def has_opens(self) -> bool:
+        return self.since_open < _BARS_WITHOUT_OPEN
+
+    @property
+    def variance(self) -> float:
+        """The mean squared log return per bar, exponentially weighted with a span of 60 bars."""
+        return self.squares / self.mass if self.mass else 0.0
+
+
+class Forecast(NamedTuple):
+    """What is expected at one close. Everything is NaN while no model has been fitted.
+
+    Attributes
+    ----------
+    change : float
+        The next bar's log return.
+    traded : float
+        The log return that a new position would hold: `change`, or the one after it if there are no opens.
+    std : float
+        The standard deviation of `change`, or NaN if the model has none.
+    level : float
+        The next value of the modelled series.
+    window_mean : float
+        The mean log return over the window that the model was fitted on: the forecast that skill must beat.
+    """
+
+    change: float = math.nan
+    traded: float = math.nan
+    std: float = math.nan
+    level: float = math.nan
+    window_mean: float = math.nan
+
+
+class Forecaster:
+    """Forecasts for one symbol, from bars handed over one at a time.
+
+    Parameters
+    ----------
+    options : ForecastOptions
+    times : pandas.DatetimeIndex, optional
+        The times of all bars, where known. They place the first decision and are not kept.
+    outset : Outset, optional
+        The first decision and window, where the caller has settled them.
+    peers : tuple of str
+        The other symbols whose returns come with each bar.
+    patient : bool
+        Whether to wait for a full window, as a late listing does, rather than refuse too little history.
+
+    Attributes
+    ----------
+    cost : float
+        What a fill costs, for a model that is selected by its profit.
+    refit
+        The option of that name, or its default once the bars have settled it.
+    """
+
+    def __init__(
+        self,
+        options: ForecastOptions,
+        times: pd.DatetimeIndex | None = None,
+        outset: Outset | None = None,
+        peers: tuple[str, ...] = (),
+        patient: bool = False,
+    ):
+        self.options = options
+        self.market = Market()
+        self.rhythm = Rhythm()
+        self.refits: list[Refit] = []
+        self.outset: Outset | None = None
+        self.peers, self.cost, self._patient = peers, 0.0, patient
+        self._zone = None if times is None else times.tz
+        self._on_price = options.on == "price"
+        self._refitter = Refitter(options)
+        self._use_schedule(options.refit)
+        self._history = History(peers)
+        self.tracker: Tracker | None = None
+        self._window_mean = 0.0
+        self._first_bar = 0
+        self._last_refit: tuple[int, int] | None = None
+        calendar = None if times is None else wall_times(times)
+        self._adopt(outset or self._plan(calendar))
+        if self.refit is None and self.outset and calendar is not None:
+            self._use_schedule(default_refit(calendar[self.bar_of(0) : self.bar_of(self.outset.rows)]))
+
+    def _use_schedule(self, refit: Any) -> None:
+        self.refit = refit
+        self._schedule = Never() if refit is None else _schedule_for(refit, self.options, self._refitter)
+
+    def _plan(self, calendar: Ints | None) -> Outset | None:
+        options, lookback = self.options, self._refitter.lookback
+        if not self._patient or (options.start and calendar is None):
+            return plan_outset(options, lookback, calendar, self._zone)
+        rows = 0
+        if options.start and calendar is not None:
+            before = calendar < moment_span(options.start, self._zone, is_daily(calendar))[0]
+            # A series that ends before the start never begins.
+            rows = int(before.sum() + before.all()) - bars_without_row(options)
+        return patient_outset(options, lookback, rows)
+
+    def _start_here(self) -> None:
+        rows, lookback = len(self._history), self._refitter.lookback
+        self._adopt(patient_outset(self.options, lookback, rows) if self._patient else outset_at(self.options, rows))
+
+    @property
+    def volatility(self) -> float:
+        """Recent realised volatility, per year."""
+        return math.sqrt(self.market.variance * (self.options.bars_per_year or self.rhythm.bars_per_year))
+
+    def step(self, time: int, open_: float, close: float, others: Sequence[float] = ()) -> Forecast | None:
+        """Take in a bar that has just closed, and forecast the next. Returns None during the warm-up."""
+        if self.outset is None and time >= self._start_time():
+            # A holiday hid that the previous bar was the last before the start. The schedule counts from it.
+            self._start_here()
+            if self._is_first_decision():
+                self._begin()
+        try:
+            self._observe(time, open_, close, others)
+            if self._last_refit is None:
+                if not self._is_first_decision():
+                    return None
+                self._begin()
+            elif reason := self._schedule.due(self._status()):
+                self._refit(str(reason))
+            return Forecast() if self.tracker is None else self._forecast(self.tracker)
+        except (WalkfoldError, MemoryError):
+            raise
+        except Exception as error:
+            raise ModelError(f"The model or schedule failed on {show_time(time)}: {describe(error)}") from error
+
+    def require_started(self) -> None:
+        """Raise if the data has ended before the first decision."""
+        if self._last_refit is not None:
+            return
+        if self.outset is None:
+            raise DataError(f"--start {self.options.start} is after the last bar. Choose an earlier start.")
+        raise too_few_bars(self.market.bars, self.outset.window, self._refitter.lookback, self.options)
+
+    def _observe(self, time: int, open_: float, close: float, others: Sequence[float]) -> None:
+        change = self.market.advance(time, open_, close)
+        bars = self.market.bars
+        if bars == 1 and not self._on_price:
+            return
+        value = close if self._on_price else change
+        self._history.add(time, value, value - self.tracker.expected if self.tracker else math.nan, close, others)
+        if self.tracker:
+            self.tracker.observe(value, others)
+        if bars % _RHYTHM_EVERY == 0 or bars & (bars - 1) == 0:
+            self._judge_rhythm()
+        elif bars % _COUNT_EVERY == 0 and self.rhythm.daily:
+            self._count_bars()
+
+    def _judge_rhythm(self) -> None:
+        self.rhythm = Rhythm.of(self._history.times(_RHYTHM_BARS))
+        self._count_bars()
+
+    def _count_bars(self) -> None:
+        times = self._history.times(_COUNT_BARS if self.rhythm.daily else _RHYTHM_BARS)
+        self.rhythm = replace(self.rhythm, bars_per_year=bars_per_year(times))
+
+    def _start_time(self) -> int:
+        return moment_span(self.options.start or "", self._zone, self.rhythm.daily)[0]
+
+    def _is_first_decision(self) -> bool:
+        if self.outset is None and self.rhythm.next_time(self.market.time) >= self._start_time():
+            self._start_here()
+        return self.outset is not None and len(self._history) >= self.outset.rows
+
+    def _adopt(self, outset: Outset | None) -> None:
+        self.outset = outset
+        if outset is not None:
+            self._history.keep = (
+                None if self.options.expanding else max(outset.window + self._refitter.lookback, _RHYTHM_BARS)
+            )
+            formed = outset.rows - self._refitter.lookback
+            self._refitter.check(formed if self.options.expanding else min(outset.window, formed))
+
+    def _begin(self) -> None:
+        self._judge_rhythm()
+        if self.refit is None:
+            self._use_schedule(default_refit(self._history.times(len(self._history))))
+        self._first_bar = self.market.bars
+        self._refit("start")
+
+    def _window(self) -> int:
+        return len(self._history) if self.options.expanding or self.outset is None else self.outset.window
+
+    def _status(self) -> RefitStatus:
+        market = self.market
+        bars, time = self._last_refit or (market.bars, market.time)
+        since = (market.bars - bars, market.bars - self._first_bar)
+        return RefitStatus(*since, self._sample, market.time, time, self.rhythm, self._history, self._window())
+
+    def _sample(self, wanted: int | None) -> Sample:
+        rows = self._window() if wanted is None else min(max(int(wanted), 2), self._window())
+        frictions = Frictions(self.cost, int(not self.market.has_opens))
+        return self._history.sample(rows, self._refitter.lookback, self.options.seed, self.rhythm.daily, frictions)
+
+    def _refit(self, reason: str) -> None:
+        sample = self._sample(self._schedule.rows(self._status()))
+        record, fit = self._refitter.refit(sample, reason)
+        self.refits.append(record)
+        self._last_refit = (self.market.bars, self.market.time)
+        if fit is not None:
+            self.tracker, self._window_mean = Tracker.of(fit), self._history.mean_return(len(sample), self._on_price)
+
+    def _forecast(self, tracker: Tracker) -> Forecast:
+        close, model, state = self.market.close, tracker.fit.model, tracker.state
+        time = self.rhythm.next_time(self.market.time)
+        level = tracker.expect(time / DAY)
+        if math.isnan(level):
+            return Forecast()
+        change = traded = self._as_return(level, close)
+        if not self.market.has_opens:
+            after = model.forecast(model.advance(state, level, ()), self.rhythm.next_time(time) / DAY)
+            traded = self._as_return(after, level) if level > 0 or not self._on_price else change
+        std = model.std(state)
+        std = math.nan if std is None else std / close if self._on_price else std
+        return Forecast(change, traded, std, level, self._window_mean)
+
+    def _as_return(self, level: float, before: float) -> float:
+        change = math.log(max(level / before, _PRICE_FLOOR)) if self._on_price else level
+        return 0.0 if abs(change) < _ROUNDING_NOISE else change
+
+    def next_refit(self) -> str | None:
+        """Say when the next refit is due, or return None before the first."""
+        refit = self.refit
+        if self._last_refit is None:
+            return None
+        if isinstance(refit, int):
+            bars = refit - (self.market.bars - self._first_bar - self.options.refit_shift) % refit
+            return f"in {bars} bar{'s' * (bars > 1)}"
+        names = {"weekly": "next week", "monthly": "next month", "quarterly": "next quarter", "never": "never"}
+        return (names | {"drift": "by next quarter"}).get(str(refit), "when the schedule says")
+
+    def bar_of(self, position: int) -> int:
+        """Return the number of the bar that gave the series its value at `position`."""
+        return position + bars_without_row(self.options)
+
+    def to_state(self) -> dict[str, Any]:
+        """Return everything needed to carry on, as JSON values. Unless expanding, its size is bounded."""
+        return {
+            "market": asdict(self.market),
+            "rhythm": asdict(self.rhythm),
+            "outset": self.outset and asdict(self.outset),
+            "history": self._history.to_state(self._window() + self._refitter.lookback + 1),
+            "first_bar": self._first_bar,
+            "last_refit": self._last_refit,
+            "window_mean": self._window_mean,
+            "tracker": self.tracker and self.tracker.to_state(),
+            "default_refit": self.refit if self.options.refit is None else None,
+            "schedule": self._schedule.to_state(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Carry on from `to_state`. The model is rebuilt by a seeded fit on its recorded window."""
+        rhythm: dict[str, Any] = {
+            name: tuple(part) if isinstance(part, list) else part for name, part in state["rhythm"].items()
+        }
+        self.market, self.rhythm = Market(**state["market"]), Rhythm(**rhythm)
+        self._history.restore(state["history"])
+        self._adopt(state["outset"] and Outset(**state["outset"]))
+        self._first_bar, self._window_mean = state["first_bar"], state["window_mean"]
+        self._last_refit = state["last_refit"] and tuple(state["last_refit"])
+        self.tracker = state["tracker"] and Tracker.from_state(state["tracker"], self._refitter)
+        if self.options.refit is None:
+            self._use_schedule(state["default_refit"])
+        self._schedule.restore(state["schedule"])
+
+
+def _schedule_for(refit: Any, options: ForecastOptions, refitter: Refitter) -> Schedule:
+    if options.refit_shift and not refit_cycle(refit):
+        raise ConfigError("Only a --refit by bars or by the calendar has a day to shift. Choose one of those.")
+    if refit == "drift":
+        return Drift(levels=options.on == "price")
+    return Auto(refitter) if refit == "auto" else make_schedule(refit, options.refit_shift)
+
+
+def make_forecasters(
+    options: ForecastOptions, listings: Sequence[Listing], only: Sequence[int] = ()
+) -> list[Forecaster]:
+    """Let the symbol with the most history settle the window and schedule. The others join once they fill it."""
+    symbols = [one.symbol for one in listings]
+
+    def make(listing: Listing, own: ForecastOptions, patient: bool) -> Forecaster:
+        peers = [symbol for symbol in symbols if symbol != listing.symbol] if options.crossed else []
+        return Forecaster(own, listing.times, peers=tuple(peers), patient=patient)
+
+    lead = max(listings, key=lambda one: _history(one, options.start))
+    first = make(lead, options, len(listings) > 1 and lead.times is None)
+    settled = (
+        options.model_copy(update={"window": first.outset.window, "refit": first.refit}) if first.outset else options
+    )
+    return [first if one is lead else make(one, settled, True) for one in [listings[i] for i in only] or listings]
+
+
+def _history(listing: Listing, start: str | None) -> tuple[bool, int]:
+    if listing.times is None or start is None:
+        return True, 0 if listing.times is None else len(listing.times)
+    before = wall_times(listing.times) < moment_span(start, listing.times.tz, False)[0]
+    return not before.all(), int(before.sum())

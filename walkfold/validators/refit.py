@@ -1,0 +1,152 @@
+"""One refit: choose a candidate inside the window, fit it, and keep the model up to date bar by bar."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from walkfold.config import ForecastOptions
+from walkfold.errors import ConfigError, FitError, ModelError, describe
+from walkfold.features import Others, Sample
+from walkfold.predictors import Candidate, Model, Predictor, State
+from walkfold.predictors.pairs.hedges import Hedges
+from walkfold.utils.arrays import read_only
+from walkfold.validators.ensemble import predictor_for
+from walkfold.validators.selection import Curve, Selector
+from walkfold.validators.splitters import make_splitter
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A fitted model, with the window and the position of the candidate that rebuild it."""
+
+    model: Model
+    sample: Sample
+    position: int
+    lookback: int
+
+    def start(self) -> State:
+        """Return the model's state at the end of its window."""
+        return self.model.state_after(self.sample, self.lookback)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Refit:
+    """The record of one refit.
+
+    Attributes
+    ----------
+    reason : str
+    first, last : int
+        The window's first and last target, counted from the start of the series.
+    curve : Curve or None
+    choice : Candidate or None
+        None if the refit failed.
+    score : float
+    coefficients : mapping
+    error : str
+        Why it failed; empty if it did not.
+    """
+
+    reason: str
+    first: int
+    last: int
+    curve: Curve | None = None
+    choice: Candidate | None = None
+    score: float = math.nan
+    coefficients: Mapping[str, float] = field(default_factory=dict)
+    error: str = ""
+
+
+class Refitter:
+    """Selection and fitting for one set of options. A refit depends only on the sample that it is given."""
+
+    def __init__(self, options: ForecastOptions) -> None:
+        self._predictor = Hedges(options) if options.model == "pairs" else predictor_for(options)
+        self.lookback = self._predictor.lookback
+        self._selector = Selector(options.select, make_splitter(options, self.lookback))
+
+    def check(self, rows: int) -> None:
+        """Refuse options that cannot work on this many comparable rows."""
+        self._selector.check(self._predictor, rows)
+
+    def refit(self, sample: Sample, reason: str) -> tuple[Refit, Fit | None]:
+        """Select and fit. A failure is returned in the record, unless the options themselves are at fault."""
+        first, last = sample.offset + int(sample.rows[0]), sample.offset + int(sample.rows[-1])
+        curve = None
+        try:
+            predictor = self._predictor.settle(sample)
+            curve = self._selector.score(predictor, sample)
+            position = self._selector.choose(curve)
+            if position is None:
+                raise FitError("no candidate could be scored: " + next(iter(curve.failures.values()), "overflow"))
+            fit = _fit(predictor, sample, position)
+            if not np.isfinite(fit.model.forecast(fit.start(), float(sample.days[-1]))):
+                raise FitError("the fitted model's forecast is not a number")
+            coefficients = fit.model.coefficients()
+        except (ConfigError, ModelError, MemoryError):
+            raise
+        except Exception as error:
+            return Refit(reason, first, last, curve, error=describe(error)), None
+        choice, score = curve.candidates[position], float(curve.scores[position])
+        return Refit(reason, first, last, curve, choice, score, coefficients), fit
+
+    def rebuild(self, sample: Sample, position: int) -> Fit:
+        """Fit an earlier choice again, on its recorded window."""
+        return _fit(self._predictor.settle(sample), sample, position)
+
+
+def _fit(predictor: Predictor, sample: Sample, position: int) -> Fit:
+    candidate = predictor.candidates()[position]
+    model = predictor.fit(sample.with_lags(candidate.lookback), candidate)
+    if not isinstance(model, Model):
+        raise ModelError(f"{type(predictor).__name__}.fit must return a walkfold.Model, not {model!r}.")
+    return Fit(model, sample, position, candidate.lookback)
+
+
+@dataclass(slots=True)
+class Tracker:
+    """A fit, its state after the latest value, and what it `expected` the next to be."""
+
+    fit: Fit
+    state: State
+    expected: float = math.nan
+
+    @classmethod
+    def of(cls, fit: Fit) -> "Tracker":
+        return cls(fit, fit.start())
+
+    def observe(self, value: float, others: Sequence[float]) -> None:
+        self.state = self.fit.model.advance(self.state, value, others)
+
+    def expect(self, day: float) -> float:
+        """Forecast the next value, which is due on `day`. Anything but a finite number becomes NaN."""
+        level = float(self.fit.model.forecast(self.state, day))
+        self.expected = level if math.isfinite(level) else math.nan
+        return self.expected
+
+    def to_state(self) -> dict[str, Any]:
+        sample = self.fit.sample
+        return {
+            "state": list(self.state),
+            "expected": None if math.isnan(self.expected) else self.expected,
+            "values": sample.values.tolist(),
+            "days": sample.days.tolist(),
+            "others": sample.others and [sample.others.names, sample.others.returns.tolist()],
+            "first_row": int(sample.rows[0]),
+            "seed": sample.seed,
+            "offset": sample.offset,
+            "position": self.fit.position,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], refitter: Refitter) -> "Tracker":
+        """Rebuild the model by a seeded fit on its recorded window."""
+        values, days = read_only(np.array(state["values"])), read_only(np.array(state["days"]))
+        others = state["others"] and Others(tuple(state["others"][0]), read_only(np.array(state["others"][1])))
+        rows = range(state["first_row"], len(values))
+        sample = Sample(values, days, rows, state["seed"], state["offset"], others=others)
+        expected = math.nan if state["expected"] is None else state["expected"]
+        return cls(refitter.rebuild(sample, state["position"]), tuple(state["state"]), expected)

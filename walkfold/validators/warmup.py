@@ -1,0 +1,84 @@
+"""Where the first decision falls, and the window and schedule of a run that sets none."""
+
+from dataclasses import dataclass
+from datetime import tzinfo
+
+import numpy as np
+
+from walkfold.config import ForecastOptions
+from walkfold.errors import DataError
+from walkfold.feeds.times import bars_per_year, is_daily, moment_span, show_time
+from walkfold.utils.arrays import Ints
+
+DEFAULT_WINDOW = 1000
+_TRADING_MONTH = 21
+# Daily bars come more often than this in a year, on any exchange. Bars of two days come less often.
+_FEWEST_DAYS = 200
+
+
+@dataclass(frozen=True)
+class Outset:
+    """The training `window`, and the number of `rows` known at the first decision."""
+
+    window: int
+    rows: int
+
+
+def bars_without_row(options: ForecastOptions) -> int:
+    """Return 1 on returns, where the first bar yields no value, and 0 on price."""
+    return int(options.on == "returns")
+
+
+def plan_outset(options: ForecastOptions, lookback: int, calendar: Ints | None, zone: tzinfo | None) -> Outset | None:
+    """Settle the outset from the times of the bars alone, if they are known in advance.
+
+    Returns None where only the arriving bars can show which is the last before `start`.
+    """
+    skipped = bars_without_row(options)
+    if options.start is not None:
+        if calendar is None:
+            return None
+        start, _ = moment_span(options.start, zone, is_daily(calendar))
+        if not len(calendar) or calendar[-1] < start:
+            last = f", {show_time(int(calendar[-1]))}" if len(calendar) else ""
+            raise DataError(f"--start {options.start} is after the last bar{last}. Choose an earlier start.")
+        return outset_at(options, int(np.argmax(calendar >= start)) - skipped)
+    window = options.window or DEFAULT_WINDOW
+    if calendar is not None:
+        rows = len(calendar) - skipped
+        window = options.window or min(DEFAULT_WINDOW, max(rows // 2, 2))
+        if window + lookback >= rows:
+            raise too_few_bars(len(calendar), window, lookback, options)
+    return Outset(window, window + lookback)
+
+
+def default_refit(times: Ints) -> int | str:
+    """Choose a schedule from the bars up to the first decision: 21 bars, or a month where those take much longer."""
+    return "monthly" if len(times) > 1 and bars_per_year(times) < _FEWEST_DAYS else _TRADING_MONTH
+
+
+def patient_outset(options: ForecastOptions, lookback: int, rows: int) -> Outset:
+    """Return the outset of a symbol that has this many rows by the start, and waits if they fill no window."""
+    window = options.window or DEFAULT_WINDOW
+    return Outset(window, rows if rows >= window else window + lookback)
+
+
+def outset_at(options: ForecastOptions, rows: int) -> Outset:
+    """Return the outset of a run that has this many rows at its first decision."""
+    rows = max(rows, 0)
+    needed = 2 if options.window is None or options.expanding else options.window
+    if rows < needed:
+        raise DataError(
+            f"Too little history: {rows} rows come before the first forecast, and training needs "
+            f"{needed}.\nChoose a later --start, a smaller --window, or data that begins earlier."
+        )
+    return Outset(options.window or min(DEFAULT_WINDOW, rows), rows)
+
+
+def too_few_bars(bars: int, window: int, lookback: int, options: ForecastOptions) -> DataError:
+    needed = window + lookback + bars_without_row(options) + 1
+    lags = f" with {lookback} lags" if lookback else ""
+    return DataError(
+        f"Too little history: there are {bars} bars, and a window of {window} rows{lags} needs {needed} "
+        f"to make one forecast.\nGive more bars, or a smaller --window{' or fewer --lags' if lookback else ''}."
+    )
