@@ -9,16 +9,16 @@ import pandas as pd
 
 from walkfold.config import Config, StrategyOptions, gather, recorded
 from walkfold.errors import ConfigError
-from walkfold.feeds import Listing, Panel, load_panel
+from walkfold.feeds import Listing, MarketData, load_market
 from walkfold.feeds.times import iso_time
 from walkfold.metrics import Shift
-from walkfold.portfolio import Stepper, make_stepper
+from walkfold.portfolio import Policy, make_policy
 from walkfold.result import Result
 from walkfold.strategies import BarsFeed, Broker, PnLAnalyzer, WalkForwardStrategy
 from walkfold.strategies.broker import COST_OPTIONS
 from walkfold.strategies.internals import bt
 from walkfold.utils.parallel import Progress, share_of
-from walkfold.validators import Playback, Recording, record_all, refit_cycle
+from walkfold.validators import Forecasts, Playback, forecast_all, refit_cycle
 
 
 def backtest(
@@ -60,28 +60,28 @@ def backtest(
 def run(
     config: Config,
     progress: Progress | None = None,
-    panel: Panel | None = None,
-    recordings: Sequence[Recording] | None = None,
+    market: MarketData | None = None,
+    recordings: Sequence[Forecasts] | None = None,
 ) -> Result:
-    """Run a backtest without writing anything. `panel` stands in for loading, and `recordings` for forecasting."""
-    panel = tradable(config, load_panel(config) if panel is None else panel)
+    """Run a backtest without writing anything. `market` stands in for loading, and `recordings` for forecasting."""
+    market = tradable(config, load_market(config) if market is None else market)
     if config.shifts:
-        config = config.changed(refit=make_stepper(config, panel.listings).settled["refit"])
+        config = config.changed(refit=make_policy(config, market.listings).settled["refit"])
     shifts = _other_shifts(config)
-    result, outcomes = _once(config, panel, share_of(progress, 0, len(shifts) + 1), recordings), []
+    result, outcomes = _once(config, market, share_of(progress, 0, len(shifts) + 1), recordings), []
     if shifts and _refits_on_every_bar(result):
         raise ConfigError(f"--shifts has no day to move: --refit {config.refit} is every bar here. Lengthen it.")
     for number, shift in enumerate(shifts, 1):
         step = share_of(progress, number, len(shifts) + 1)
-        outcomes.append((shift, _once(config.changed(refit_shift=shift), panel, step).summary.performance))
+        outcomes.append((shift, _once(config.changed(refit_shift=shift), market, step).summary.performance))
     summary = result.summary
     outcomes += [(config.refit_shift, summary.performance)] * bool(shifts)
     # The strategy cannot know where the data came from, or the account's options.
     summary = replace(
         summary,
         config=recorded(config) | {name: summary.config[name] for name in ("window", "refit")},
-        findings=[*summary.findings, *panel.findings],
-        fingerprint=panel.fingerprint,
+        findings=[*summary.findings, *market.findings],
+        fingerprint=market.fingerprint,
         shifts=[
             Shift(shift, one.total_return, one.sharpe) for shift, one in sorted(outcomes, key=lambda pair: pair[0])
         ],
@@ -89,28 +89,28 @@ def run(
     return replace(result, summary=summary)
 
 
-def tradable(config: Config, panel: Panel) -> Panel:
+def tradable(config: Config, market: MarketData) -> MarketData:
     """Return the bars that are traded, with the opens at which orders fill."""
-    return traded_bars(config, panel).filling_at(config.fill)
+    return traded_bars(config, market).filling_at(config.fill)
 
 
-def traded_bars(config: Config, panel: Panel) -> Panel:
+def traded_bars(config: Config, market: MarketData) -> MarketData:
     """Stamp shared periods alike. A pair trades only on bars that both legs have, so that neither is held alone."""
-    panel = on_shared_periods(config, panel)
-    return panel.common() if config.model == "pairs" and len(panel.members) == 2 else panel
+    market = on_shared_periods(config, market)
+    return market.common() if config.model == "pairs" and len(market.members) == 2 else market
 
 
-def on_shared_periods(config: Config, panel: Panel) -> Panel:
-    return panel if config.stamps == "own" else panel.on_shared_periods()
+def on_shared_periods(config: Config, market: MarketData) -> MarketData:
+    return market if config.stamps == "own" else market.on_shared_periods()
 
 
 def build_cerebro(
-    config: Config, panel: Panel, strategy: type | None = None, recordings: Sequence[Recording] | None = None
+    config: Config, market: MarketData, strategy: type | None = None, recordings: Sequence[Forecasts] | None = None
 ) -> Any:
     """Set up a Cerebro whose first analyzer is the P&L. By default, the strategy is the one that `config` describes."""
     cerebro = bt.Cerebro(stdstats=False)
     cerebro.broker = Broker(**{name: getattr(config, name) for name in COST_OPTIONS})
-    for bars in panel.members:
+    for bars in market.members:
         cerebro.adddata(BarsFeed(dataname=bars))
     if strategy is None:
         costs = {"threshold_bps": config.cost_bps} if config.threshold_bps is None else {}
@@ -121,35 +121,35 @@ def build_cerebro(
     return cerebro
 
 
-def first_traded(config: Config, panel: Panel) -> tuple[pd.Timestamp, int | None]:
+def first_traded(config: Config, market: MarketData) -> tuple[pd.Timestamp, int | None]:
     """Return the time of the first bar that a run could trade on, and the window that it settles on."""
-    stepper, times = make_stepper(config, panel.listings), {bars.symbol: bars.times for bars in panel.members}
+    policy, times = make_policy(config, market.listings), {bars.symbol: bars.times for bars in market.members}
     firsts = [
         times[symbol][bar]
-        for symbol, one in stepper.forecasters.items()
-        if one.outset and (bar := one.bar_of(one.outset.rows)) < len(times[symbol])
+        for symbol, one in policy.forecasters.items()
+        if one.warmup and (bar := one.bar_of(one.warmup.rows)) < len(times[symbol])
     ]
-    return min(firsts), stepper.settled["window"]
+    return min(firsts), policy.settled["window"]
 
 
-def on_the_same_bars(configs: Sequence[Config], panel: Panel) -> list[Config]:
+def on_the_same_bars(configs: Sequence[Config], market: MarketData) -> list[Config]:
     """Give runs one first decision, the latest that any of them needs, and one window where they set none."""
-    window = min((first_traded(config, panel)[1] or 0 for config in configs if not config.window), default=None)
+    window = min((first_traded(config, market)[1] or 0 for config in configs if not config.window), default=None)
     configs = [config if config.window else config.changed(window=window) for config in configs]
-    last = max(first_traded(config, panel)[0] for config in configs)
-    start = iso_time(last, panel.daily)
+    last = max(first_traded(config, market)[0] for config in configs)
+    start = iso_time(last, market.daily)
     return [config.changed(start=config.start or start) for config in configs]
 
 
 def _once(
-    config: Config, panel: Panel, progress: Progress | None, recordings: Sequence[Recording] | None = None
+    config: Config, market: MarketData, progress: Progress | None, recordings: Sequence[Forecasts] | None = None
 ) -> Result:
-    if recordings is None and len(panel.members) > 1 and config.model != "pairs":
-        recordings = record_all(config, panel, share_of(progress, 0, 2))
+    if recordings is None and len(market.members) > 1 and config.model != "pairs":
+        recordings = forecast_all(config, market, share_of(progress, 0, 2))
         progress = share_of(progress, 1, 2)
-    cerebro = build_cerebro(config, panel, recordings=recordings)
+    cerebro = build_cerebro(config, market, recordings=recordings)
     if progress:
-        cerebro.addanalyzer(_ProgressAnalyzer, report=progress, total=len(panel))
+        cerebro.addanalyzer(_ProgressAnalyzer, report=progress, total=len(market))
     result: Result = cerebro.run()[0].analyzers[0].result
     return result
 
@@ -157,8 +157,8 @@ def _once(
 class _Strategy(WalkForwardStrategy):
     params = (("recordings", None),)
 
-    def _make_stepper(self, listings: list[Listing]) -> Stepper:
-        return make_stepper(self.options, listings, [Playback(self.options, one) for one in self.p.recordings or ()])
+    def _make_policy(self, listings: list[Listing]) -> Policy:
+        return make_policy(self.options, listings, [Playback(self.options, one) for one in self.p.recordings or ()])
 
 
 def _other_shifts(config: Config) -> list[int]:

@@ -33,7 +33,7 @@ from walkfold.metrics import (
 )
 from walkfold.metrics.account import account_findings, strategy_findings
 from walkfold.metrics.forecasts import forecast_intervals
-from walkfold.metrics.performance import holding, is_market_neutral
+from walkfold.metrics.performance import buy_and_hold, is_market_neutral
 from walkfold.metrics.summary import Attribution, Period, Profit, Refits, Trading
 from walkfold.report import Opening, Part, Record, Report, Section, summary_tables
 from walkfold.report.charts.style import to_png
@@ -111,14 +111,14 @@ class Result(Record, Report):
 
 
 def build_result(account: Account, decisions: Decisions | None, risk_free: float) -> Result:
-    marks = account.marks
+    valuations = account.valuations
     equity = _equity_table(account)
-    times = pd.DatetimeIndex(marks["time"])
+    times = pd.DatetimeIndex(valuations["time"])
     final, held = float(equity["equity"].iloc[-1]), equity["benchmark"].to_numpy()
     period = _period(account, decisions)
     per_year, years = period.bars_per_year, years_between(times[0].value, times[-1].value)
-    ruin = next(iter(iso_times(times[marks["equity"].to_numpy() <= 0][:1], are_dates(times))), None)
-    pnl = Profit.of(account.trades, account.fills, final - account.opening - float(marks["deposit"].sum()))
+    ruin = next(iter(iso_times(times[valuations["equity"].to_numpy() <= 0][:1], are_dates(times))), None)
+    pnl = Profit.of(account.trades, account.fills, final - account.opening - float(valuations["deposit"].sum()))
     findings = list(account_findings(ruin, account.orders, pnl, final))
     if times[-1] - times[0] < pd.Timedelta(days=1) and len(times) > 1:
         findings.append("The run spans less than a day, so its bars a year, and every yearly figure, are guesses.")
@@ -130,7 +130,7 @@ def build_result(account: Account, decisions: Decisions | None, risk_free: float
         refits = Refits(len(tables.refits), int((tables.refits["error"] != "").sum()))
         findings += strategy_findings(account, decisions, ruin is not None)
     growth = _growth(account)
-    neutral = is_market_neutral(equity) or bool(decisions and decisions.planner.limits.linked)
+    neutral = is_market_neutral(equity) or bool(decisions and decisions.rebalancer.limits.linked)
     summary = Summary(
         config=config,
         period=period,
@@ -170,7 +170,7 @@ def _versions() -> dict[str, str]:
 
 
 def _period(account: Account, decisions: Decisions | None) -> Period:
-    times = pd.DatetimeIndex(account.marks["time"])
+    times = pd.DatetimeIndex(account.valuations["time"])
     start, end = iso_times(times[[0, -1]], are_dates(times))
     wall, given = wall_times(times), None
     if decisions:
@@ -187,7 +187,7 @@ def _at_deciding_close(account: Account, fill: str | None) -> bool:
     """
     if fill is not None or account.fills.empty:
         return fill == "close"
-    times, fills = pd.DatetimeIndex(account.marks["time"]), account.fills
+    times, fills = pd.DatetimeIndex(account.valuations["time"]), account.fills
     shuts = market_shuts(wall_times(times))[times.searchsorted(fills["time"]).clip(min(JUDGED_BARS, len(times) - 1))]
     at_close = (fills["delay"].abs() <= ROUNDING * fills["value"]) & shuts
     in_a_stretch = at_close.rolling(min(JUDGED_BARS, len(fills))).mean().dropna() > 0.8
@@ -195,19 +195,19 @@ def _at_deciding_close(account: Account, fill: str | None) -> bool:
 
 
 def _equity_table(account: Account) -> pd.DataFrame:
-    marks = account.marks
-    table = marks[["time", "cash", "equity"]].assign(
-        exposure=marks["invested"] / marks["equity"].where(marks["equity"] > 0),
-        position=marks["net"] / marks["equity"].where(marks["equity"] > 0),
-        borrow=marks["borrow"],
-        benchmark=holding(account.closes, account.opening),
+    valuations = account.valuations
+    table = valuations[["time", "cash", "equity"]].assign(
+        exposure=valuations["invested"] / valuations["equity"].where(valuations["equity"] > 0),
+        position=valuations["net"] / valuations["equity"].where(valuations["equity"] > 0),
+        borrow=valuations["borrow"],
+        benchmark=buy_and_hold(account.closes, account.opening),
     )
-    return table.assign(deposit=marks["deposit"]) if marks["deposit"].any() else table
+    return table.assign(deposit=valuations["deposit"]) if valuations["deposit"].any() else table
 
 
 def _growth(account: Account) -> Floats:
     """Return equity as it would have grown from the opening without deposits or withdrawals."""
-    equity, deposit = (account.marks[name].to_numpy() for name in ("equity", "deposit"))
+    equity, deposit = (account.valuations[name].to_numpy() for name in ("equity", "deposit"))
     if deposit.any():
         equity = equity[0] * np.cumprod(np.r_[1.0, (equity[1:] - deposit[1:]) / equity[:-1]])
     return np.asarray(equity if equity[0] == account.opening else np.r_[account.opening, equity])

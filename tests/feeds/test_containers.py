@@ -72,7 +72,7 @@ def test_dated_files_are_joined_only_where_each_holds_the_period_that_it_names(n
     (frame["2015-02-01":"2015-02-28"] * 1.2).to_csv(f"{names[1]}.csv")
     reading = walkfold.inspect(".")
     assert set(reading.bars) == ({"CL"} if joined else set(names))
-    assert ("are joined as CL" if joined else "are separate symbols") in reading.panel().findings[0]
+    assert ("are joined as CL" if joined else "are separate symbols") in reading.market().findings[0]
 
 
 def test_a_gzip_inside_a_gzip_is_read():

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from walkfold.feeds import Rhythm
+from walkfold.feeds import BarFrequency
 from walkfold.feeds.times import iso_times, wall_times
 
 
@@ -40,9 +40,9 @@ FOREX = HOURS[(HOURS + pd.Timedelta(hours=2)).day_of_week < 5]
 )
 def test_bars_per_year_and_the_next_bar_come_from_the_data(index, per_year, following):
     times = wall_times(index)
-    rhythm = Rhythm.of(times)
-    assert rhythm.bars_per_year == per_year
-    assert pd.Timestamp(rhythm.next_time(int(times[-1]))) == pd.Timestamp(following)
+    frequency = BarFrequency.of(times)
+    assert frequency.bars_per_year == per_year
+    assert pd.Timestamp(frequency.next_time(int(times[-1]))) == pd.Timestamp(following)
 
 
 @pytest.mark.parametrize("zone", [None, "UTC", "America/St_Johns", "Asia/Kolkata"])

@@ -18,7 +18,7 @@ from helpers import prices
 DAYS = exchange_calendars.get_calendar("XNYS", start="2021-01-04", end="2021-12-31").sessions
 
 
-class Market:
+class PriceState:
     """One stock, day by day. With a window of two, the mean model is long after a rise and short after a fall."""
 
     def __init__(self, server, closes, **options):
@@ -54,7 +54,7 @@ RISING, TURNING = [47, 48, 49, 50, 52, 54, 55, 56], [47, 48, 49, 50, 52, 44, 43,
 
 
 def test_a_reversal_goes_in_two_steps_and_the_account_matches_a_free_backtest(alpaca):
-    market = Market(alpaca, TURNING, commission_bps=0, slippage_bps=0)
+    market = PriceState(alpaca, TURNING, commission_bps=0, slippage_bps=0)
     market.evening()
     for _ in range(2):
         status = market.whole_day()
@@ -71,7 +71,7 @@ def test_a_reversal_goes_in_two_steps_and_the_account_matches_a_free_backtest(al
 @pytest.mark.parametrize("faults", [["lost"], ["504 late"], [504, 504], [429], [504, "lost"]], ids=str)
 def test_an_order_arrives_once_whatever_happens_to_the_reply(alpaca, faults):
     alpaca.faults |= {"POST": list(faults), "GET": [429, 504, "lost"]}
-    market = Market(alpaca, RISING)
+    market = PriceState(alpaca, RISING)
     market.evening()
     market.evening()
     assert market.whole_day().positions[0].size == 2000
@@ -81,7 +81,7 @@ def test_an_order_arrives_once_whatever_happens_to_the_reply(alpaca, faults):
 
 def test_retries_are_bounded_and_the_committed_intent_is_sent_later_under_the_same_id(alpaca):
     alpaca.faults["POST"] = [504] * 6
-    market = Market(alpaca, RISING)
+    market = PriceState(alpaca, RISING)
     with pytest.raises(walkfold.DataError, match="keeps answering 504"):
         market.evening()
     assert market.account.status().positions[0].orders == [2000]
@@ -91,7 +91,7 @@ def test_retries_are_bounded_and_the_committed_intent_is_sent_later_under_the_sa
 
 
 def test_a_partial_fill_that_expires_is_booked_and_the_rest_is_planned_again(alpaca):
-    market, alpaca.fill_share = Market(alpaca, RISING, commission_bps=0, slippage_bps=0), 0.25
+    market, alpaca.fill_share = PriceState(alpaca, RISING, commission_bps=0, slippage_bps=0), 0.25
     market.evening()
     assert market.morning(slip=0.1).positions[0].size == 500
     alpaca.fill_share = 0.5
@@ -105,7 +105,7 @@ def test_a_partial_fill_that_expires_is_booked_and_the_rest_is_planned_again(alp
 
 
 def test_a_rejection_is_recorded_and_tried_at_the_next_bar(alpaca):
-    market, alpaca.rejecting = Market(alpaca, RISING), True
+    market, alpaca.rejecting = PriceState(alpaca, RISING), True
     assert "buying power" in market.evening().events[0]
     alpaca.rejecting = False
     market.morning()
@@ -116,7 +116,7 @@ def test_a_rejection_is_recorded_and_tried_at_the_next_bar(alpaca):
 
 
 def test_after_downtime_only_the_current_target_is_ordered(alpaca):
-    market = Market(alpaca, [47, 48, 49, 50, 40, 38, 45, 50, 41, 39, 50])
+    market = PriceState(alpaca, [47, 48, 49, 50, 40, 38, 45, 50, 41, 39, 50])
     market.evening()
     market.day = 10
     market.evening()
@@ -128,7 +128,7 @@ def test_after_downtime_only_the_current_target_is_ordered(alpaca):
 
 
 def test_stale_data_sends_nothing(alpaca):
-    market = Market(alpaca, RISING)
+    market = PriceState(alpaca, RISING)
     market.day = 5
     assert market.step(22, 3).positions[0].overdue_bars == 2
     assert market.sent == []
@@ -138,7 +138,7 @@ def test_stale_data_sends_nothing(alpaca):
 
 
 def test_a_difference_in_positions_stops_trading_until_it_is_taken_on(alpaca):
-    market, alpaca.positions = Market(alpaca, RISING), {"SPY": 7, "OTHER": 3}
+    market, alpaca.positions = PriceState(alpaca, RISING), {"SPY": 7, "OTHER": 3}
     with pytest.raises(Stopped, match="holds 7 SPY where the account has 0"):
         market.evening()
     assert "Trading has stopped" in repr(market.account.status())
@@ -152,7 +152,7 @@ def test_a_difference_in_positions_stops_trading_until_it_is_taken_on(alpaca):
 @pytest.mark.parametrize("resumed", [False, True])
 @pytest.mark.parametrize(("adjustment", "shares"), [(2, 4000), (1.2, 2400), (1.05, 2100), (0.1, 200), (1.15, 2000)])
 def test_a_split_or_dividend_does_not_change_the_value(alpaca, adjustment, shares, resumed):
-    market = Market(alpaca, [47, 48, 49, 50, 52, 54])
+    market = PriceState(alpaca, [47, 48, 49, 50, 52, 54])
     market.frame.iloc[-1, 0] = 54
     market.evening()
     market.whole_day()
@@ -171,7 +171,7 @@ def test_a_split_or_dividend_does_not_change_the_value(alpaca, adjustment, share
 
 
 def test_fractions_are_never_short(alpaca):
-    market = Market(alpaca, TURNING, lot=0.001, cash=1234)
+    market = PriceState(alpaca, TURNING, lot=0.001, cash=1234)
     market.evening()
     for _ in range(3):
         market.whole_day()
@@ -197,7 +197,7 @@ def test_no_other_host_can_be_configured(url, monkeypatch):
 
 
 def test_keys_come_from_the_environment_and_are_never_written(alpaca, monkeypatch):
-    market = Market(alpaca, RISING)
+    market = PriceState(alpaca, RISING)
     market.evening()
     market.account.result().save("out", report=False)
     assert not any(b"very-secret" in file.read_bytes() for file in Path().rglob("*.*"))

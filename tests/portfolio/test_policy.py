@@ -7,7 +7,7 @@ import pytest
 import walkfold
 from walkfold.config import StrategyOptions
 from walkfold.feeds import Listing
-from walkfold.portfolio import make_stepper
+from walkfold.portfolio import make_policy
 from walkfold.predictors.baselines import Mean
 
 from helpers import ROOT, cerebro_with, prices
@@ -15,7 +15,7 @@ from helpers import ROOT, cerebro_with, prices
 
 def new_stepper(symbols="A", **options):
     parsed = StrategyOptions.parse({"window": 60, "refit": 15, **options})
-    return make_stepper(parsed, [Listing(symbol) for symbol in symbols])
+    return make_policy(parsed, [Listing(symbol) for symbol in symbols])
 
 
 def bars_of(frame):

@@ -52,7 +52,7 @@ def test_spa_agrees_with_arch(edge):
     gains = gains / gains.std(axis=1, keepdims=True) + np.r_[edge, [0] * 7, [-0.4] * 4][:, None]
     test = SPA(np.zeros(400), -gains.T, block_size=2, reps=4000, seed=0)
     test.compute()
-    assert luck.superior_ability(gains, 2) == pytest.approx(test.pvalues["consistent"], abs=0.04)
+    assert luck.spa_pvalue(gains, 2) == pytest.approx(test.pvalues["consistent"], abs=0.04)
 
 
 def test_near_identical_trials_are_one_family():

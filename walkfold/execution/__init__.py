@@ -1,5 +1,5 @@
 """From orders to fills, cash and positions."""
 
-from walkfold.execution.books import Books, Fill
+from walkfold.execution.blotter import Blotter, Fill
 
-__all__ = ["Books", "Fill"]
+__all__ = ["Blotter", "Fill"]

@@ -6,13 +6,13 @@ from typing import Any
 
 from walkfold.config import EVERY_SERIES, ForecastOptions
 from walkfold.errors import ConfigError, suggestion
-from walkfold.feeds import Bar, Listing, Rhythm
+from walkfold.feeds import Bar, BarFrequency, Listing
 from walkfold.feeds.times import DAY, are_dates, wall_times
 
 _FIRST_BARS = 10
 
 
-class Board:
+class CrossReturns:
     """The latest closes, each shown to another symbol only once it is known there.
 
     Where both sides' times say which closes first, a bar is known at its end. With plain dates it is known one of its
@@ -96,7 +96,7 @@ def _delay(own_hour: float | None, hour: float | None, given: int | None) -> int
 def _step_of(listing: Listing) -> int:
     if listing.times is None:
         return listing.stated_step
-    return Rhythm.of(wall_times(listing.times[:_FIRST_BARS])).step if are_dates(listing.times) else 0
+    return BarFrequency.of(wall_times(listing.times[:_FIRST_BARS])).step if are_dates(listing.times) else 0
 
 
 def _closing_hour(listing: Listing) -> float | None:
@@ -105,5 +105,5 @@ def _closing_hour(listing: Listing) -> float | None:
         return 0.0
     if listing.times is None or listing.utc_offset is None:
         return None
-    never_shuts = len(Rhythm.of(wall_times(listing.times[:_FIRST_BARS])).weekdays) == 7
+    never_shuts = len(BarFrequency.of(wall_times(listing.times[:_FIRST_BARS])).weekdays) == 7
     return (24 if never_shuts else 16) - listing.utc_offset

@@ -1,4 +1,4 @@
-"""The stepper's own buffer of the past. Nothing else is ever shown to a model."""
+"""The policy's own buffer of the past. Nothing else is ever shown to a model."""
 
 import math
 from collections.abc import Sequence

@@ -2,21 +2,21 @@
 
 from walkfold.feeds.bars import Bar, Bars
 from walkfold.feeds.findings import Finding
-from walkfold.feeds.load import Reading, inspect, load_bars, load_one, load_panel, read
-from walkfold.feeds.market import Listing, Panel
-from walkfold.feeds.times import Rhythm
+from walkfold.feeds.load import Reading, inspect, load_bars, load_market, load_one, read
+from walkfold.feeds.market import Listing, MarketData
+from walkfold.feeds.times import BarFrequency
 
 __all__ = [
     "Bar",
+    "BarFrequency",
     "Bars",
     "Finding",
     "Listing",
-    "Panel",
+    "MarketData",
     "Reading",
-    "Rhythm",
     "inspect",
     "load_bars",
+    "load_market",
     "load_one",
-    "load_panel",
     "read",
 ]

@@ -15,7 +15,7 @@ from walkfold.utils.arrays import Floats, read_only
 _COLUMNS = ("open", "high", "low", "close", "volume", "raw_close")
 
 Bar = tuple[int, float, float]
-"""A bar as the stepper takes it: local wall-clock nanoseconds since 1970, the open and the close."""
+"""A bar as the policy takes it: local wall-clock nanoseconds since 1970, the open and the close."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.opens import JUDGED_BARS, repeats_close, stale
-from walkfold.feeds.times import DAY, Rhythm, show_time, wall_times
+from walkfold.feeds.times import DAY, BarFrequency, show_time, wall_times
 
 _GAP_DAYS = 7
 
@@ -27,9 +27,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def oddities(bars: Bars) -> Iterator[Finding]:
+def bar_findings(bars: Bars) -> Iterator[Finding]:
     wall = wall_times(bars.times)
-    rhythm = Rhythm.of(wall[:50_000])
+    frequency = BarFrequency.of(wall[:50_000])
     if np.isnan(bars.open).all():
         message = (
             "There are no opens, so by default orders fill at the next close, on the forecast of the bar after it."
@@ -37,11 +37,11 @@ def oddities(bars: Bars) -> Iterator[Finding]:
         yield Finding("closes_only", len(bars), message, bars.symbol, affects_run=True)
     else:
         yield from _stale_opens(bars)
-    if rhythm.daily and rhythm.weekdays == (0, 1, 2, 3, 6):
+    if frequency.daily and frequency.weekdays == (0, 1, 2, 3, 6):
         message = "The bars run Sunday to Thursday. If they are a day early, as UTC times can be, give --tz."
         yield Finding("sundays", len(bars), message, bars.symbol)
     gaps = np.diff(wall)
-    if len(long := np.flatnonzero(gaps > max(_GAP_DAYS * DAY, 3 * rhythm.step))):
+    if len(long := np.flatnonzero(gaps > max(_GAP_DAYS * DAY, 3 * frequency.step))):
         worst = int(gaps.argmax())
         message = (
             f"{counted(len(long), 'long gap')} between bars, each taken as one return; the longest is "

@@ -11,9 +11,9 @@ from walkfold.config import DataOptions
 from walkfold.errors import ConfigError, DataError, suggestion
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.clean import clean
-from walkfold.feeds.findings import Finding, oddities
+from walkfold.feeds.findings import Finding, bar_findings
 from walkfold.feeds.jumps import Adjustment, Jump, explain, find_jumps
-from walkfold.feeds.market import Panel
+from walkfold.feeds.market import MarketData
 from walkfold.feeds.merge import merge
 from walkfold.feeds.quotes import Quotes, Sheet, read_sheet
 from walkfold.feeds.resample import check_sessions, resample
@@ -52,11 +52,11 @@ class Reading:
     adjustments: dict[str, Adjustment] = field(default_factory=dict)
     jumps: list[Jump] = field(default_factory=list)
 
-    def panel(self) -> Panel:
+    def market(self) -> MarketData:
         """Return the bars, with notes on the files and symbols that were passed over, joined or kept apart."""
         noted = [one for one in self.findings if one.kind in ("skipped_file", "no_bars", "dated_files")]
         notes = tuple(f"{one.symbol}: {one.message}" if one.symbol else one.message for one in noted)
-        return Panel(tuple(self.bars.values()), notes)
+        return MarketData(tuple(self.bars.values()), notes)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``walkfold inspect --json`` prints."""
@@ -96,9 +96,9 @@ def load_one(options: DataOptions) -> Bars:
     return next(iter(bars.values()))
 
 
-def load_panel(options: DataOptions) -> Panel:
+def load_market(options: DataOptions) -> MarketData:
     """Load every symbol that the options ask for."""
-    return _trusted(options).panel()
+    return _trusted(options).market()
 
 
 def _trusted(options: DataOptions) -> Reading:
@@ -154,7 +154,7 @@ def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
             jumps = find_jumps(bars, adjustment, splits)
             reading.jumps.extend(jumps)
             bars = _resampled(bars, options)
-            found += [*ticks, *(jump.finding(several) for jump in jumps), *oddities(bars)]
+            found += [*ticks, *(jump.finding(several) for jump in jumps), *bar_findings(bars)]
         reading.bars[bars.symbol] = replace(bars, findings=tuple(one.message for one in found if one.affects_run))
         reading.findings.extend(found)
     if not reading.bars:

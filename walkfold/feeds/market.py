@@ -62,21 +62,21 @@ def _bar_length(times: pd.DatetimeIndex) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
+class MarketData:
     """Several symbols' bars. Their calendars may differ, but not the length of their bars.
 
-    `source` is the panel as it was loaded, where this one has other opens.
+    `source` is the data as it was loaded, where this one has other opens.
     """
 
     members: tuple[Bars, ...]
     notes: tuple[str, ...] = ()
-    source: "Panel | None" = None
+    source: "MarketData | None" = None
 
     def __post_init__(self) -> None:
         check_alike(self.listings)
 
     @classmethod
-    def of(cls, bars: Bars | Mapping[str, Bars]) -> "Panel":
+    def of(cls, bars: Bars | Mapping[str, Bars]) -> "MarketData":
         return cls((bars,) if isinstance(bars, Bars) else tuple(bars.values()))
 
     def __len__(self) -> int:
@@ -134,32 +134,32 @@ class Panel:
         for present in np.isfinite(self.column("close")).tolist():
             yield [next(stream) if has else None for stream, has in zip(streams, present, strict=True)]
 
-    def until(self, time: pd.Timestamp) -> "Panel":
+    def until(self, time: pd.Timestamp) -> "MarketData":
         """End the data at a time, less any symbol that has not listed by then."""
         members = (bars.take(slice(bars.times.searchsorted(time, "right"))) for bars in self.members)
-        return Panel(tuple(bars for bars in members if len(bars)), self.notes)
+        return MarketData(tuple(bars for bars in members if len(bars)), self.notes)
 
-    def on_shared_periods(self) -> "Panel":
+    def on_shared_periods(self) -> "MarketData":
         """Stamp the same week, month or quarter alike for every symbol."""
         return self.stamped(shared_stamps([bars.times for bars in self.members]))
 
-    def stamped(self, times: Sequence[pd.DatetimeIndex]) -> "Panel":
+    def stamped(self, times: Sequence[pd.DatetimeIndex]) -> "MarketData":
         """Give each symbol's bars other times."""
         pairs = zip(self.members, times, strict=True)
         members = tuple(
             bars if own.equals(bars.times) else replace(bars, times=own, written=None) for bars, own in pairs
         )
-        return self if members == self.members else Panel(members, self.notes)
+        return self if members == self.members else MarketData(members, self.notes)
 
-    def filling_at(self, fill: str | None) -> "Panel":
+    def filling_at(self, fill: str | None) -> "MarketData":
         """Put in each open's place the price at which the `fill` option fills an order there, or NaN for the close."""
         members = []
         for bars in self.members:
             opens = opens_to_fill_at(fill, wall_times(bars.times), bars.open, bars.close, bars.factor)
             members.append(bars if np.array_equal(opens, bars.open, equal_nan=True) else replace(bars, open=opens))
-        return self if tuple(members) == self.members else Panel(tuple(members), self.notes, self)
+        return self if tuple(members) == self.members else MarketData(tuple(members), self.notes, self)
 
-    def common(self) -> "Panel":
+    def common(self) -> "MarketData":
         """Keep the times at which every symbol has a bar."""
         shared = np.isfinite(self.column("close")).all(axis=1)
         if shared.all():
@@ -168,7 +168,7 @@ class Panel:
             raise DataError(f"{' and '.join(self.symbols)} have no bar at the same time. Check their dates and zones.")
         members = tuple(bars.take(shared[rows]) for bars, rows in zip(self.members, self.rows, strict=True))
         note = f"{np.sum(~shared):,} bars that only one of {' and '.join(self.symbols)} has are left out."
-        return Panel(members, (*self.notes, note))
+        return MarketData(members, (*self.notes, note))
 
 
 def period_unit(times: pd.DatetimeIndex) -> str | None:

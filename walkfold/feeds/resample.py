@@ -11,7 +11,7 @@ from walkfold.feeds.times import (
     DAY,
     HOUR,
     SHORTEST_NIGHT,
-    Rhythm,
+    BarFrequency,
     as_bar_times,
     is_daily,
     is_usual_close,
@@ -31,10 +31,10 @@ def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
     The final one is dropped if more parts are still due. Spans without bars stay empty.
     """
     wall = wall_times(bars.local_times)
-    rhythm = Rhythm.of(wall[-50_000:])
-    if span.count * _LENGTHS[span.unit] < rhythm.step:
+    frequency = BarFrequency.of(wall[-50_000:])
+    if span.count * _LENGTHS[span.unit] < frequency.step:
         raise DataError(f"--resample {span} is finer than the bars of {bars.symbol}. Give a longer span.")
-    buckets = _buckets(np.append(wall, following or rhythm.next_time(int(wall[-1]))), span)
+    buckets = _buckets(np.append(wall, following or frequency.next_time(int(wall[-1]))), span)
     ends = np.diff(buckets) != 0
     if _LENGTHS[span.unit] < DAY:
         # When clocks go back, the same hour comes twice.
@@ -47,7 +47,7 @@ def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
     if is_daily(wall[lasts]):
         times, written = as_bar_times(last_parts.local_times), None
         # A date with an offset is taken to close in the afternoon there. Without one, nothing is assumed.
-        if not (rhythm.daily or _shuts_as_usual(rhythm)):
+        if not (frequency.daily or _shuts_as_usual(frequency)):
             offset = None
     else:
         times, written = last_parts.times, last_parts.written
@@ -65,8 +65,8 @@ def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
     )
 
 
-def _shuts_as_usual(rhythm: Rhythm) -> bool:
-    return len(rhythm.weekdays) == 7 or is_usual_close(rhythm.session[1])
+def _shuts_as_usual(frequency: BarFrequency) -> bool:
+    return len(frequency.weekdays) == 7 or is_usual_close(frequency.session[1])
 
 
 def check_sessions(bars: Bars, span: Span) -> None:

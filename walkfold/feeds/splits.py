@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from walkfold.feeds.bars import Bars
-from walkfold.feeds.times import DAY, SHORTEST_NIGHT, Rhythm, moment_span, wall_times
+from walkfold.feeds.times import DAY, SHORTEST_NIGHT, BarFrequency, moment_span, wall_times
 from walkfold.utils.arrays import Bools, Ints
 
 Splits = Mapping[int, float]
@@ -46,7 +46,7 @@ def first_bars(bars: Bars, splits: Splits) -> dict[int, int]:
 
 
 def spans_days(wall: Ints) -> bool:
-    return Rhythm.of(wall[:50_000]).step > DAY
+    return BarFrequency.of(wall[:50_000]).step > DAY
 
 
 def _shows(bars: Bars, bar: int, ratio: float) -> bool:

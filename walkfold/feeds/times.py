@@ -1,4 +1,4 @@
-"""The rhythm of a series: how often its bars come, and when the next is due.
+"""The frequency of a series: how often its bars come, and when the next is due.
 
 Times here are local wall-clock times, as nanoseconds since 1970.
 """
@@ -119,7 +119,7 @@ def iso_times(times: pd.DatetimeIndex, daily: bool, clock: pd.DatetimeIndex | No
 
 
 @dataclass(frozen=True)
-class Rhythm:
+class BarFrequency:
     """What past bars say about future ones.
 
     Attributes
@@ -141,13 +141,13 @@ class Rhythm:
     bars_per_year: float = 252.0
 
     @classmethod
-    def of(cls, times: Ints) -> "Rhythm":
-        """Judge the rhythm of bars at these times."""
+    def of(cls, times: Ints) -> "BarFrequency":
+        """Judge the frequency of bars at these times."""
         if len(times) < 2:
             return cls()
         step = int(np.median(np.diff(times)))
         if step < DAY * 0.8:
-            return _intraday_rhythm(times, max(step, 1))
+            return _intraday_frequency(times, max(step, 1))
         days = round(step / DAY)
         if days > 4:
             return cls(days * DAY, tuple(range(7)), bars_per_year=_slow_bars_per_year(days))
@@ -188,7 +188,7 @@ def bars_per_year(times: Ints, first: int = 0) -> float:
     measured = times[first:]
     returns, years = len(measured) - 1, years_between(measured[0], measured[-1])
     for sample in (times, measured):
-        usual = Rhythm.of(sample).bars_per_year
+        usual = BarFrequency.of(sample).bars_per_year
         if years <= 0 or abs(returns / usual - years) <= _NEAR_SHARE * years + _NEAR_TIME / YEAR:
             return usual
     return returns / years
@@ -214,10 +214,10 @@ def _open_weekdays(days: Ints) -> tuple[int, ...]:
     return tuple(day for day in range(7) if busy[day] or (day < 5 and not passed[day]))
 
 
-def _intraday_rhythm(times: Ints, step: int) -> Rhythm:
+def _intraday_frequency(times: Ints, step: int) -> BarFrequency:
     if np.max(np.diff(times)) <= step and times[-1] - times[0] >= DAY * 0.6:
         # Longer without a pause than any exchange session.
-        return Rhythm(step, tuple(range(7)), (int(times[0] % step), DAY - 1), 365 * DAY / step)
+        return BarFrequency(step, tuple(range(7)), (int(times[0] % step), DAY - 1), 365 * DAY / step)
     days = times // DAY
     firsts = np.flatnonzero(np.diff(days, prepend=days[0] - 1))
     lasts = np.append(firsts[1:], len(times)) - 1
@@ -228,4 +228,4 @@ def _intraday_rhythm(times: Ints, step: int) -> Rhythm:
     opens = int(np.quantile(times[firsts] % DAY, 0.5, method="lower"))
     shuts = int(np.quantile(times[lasts] % DAY, 0.5, method="higher")) if days[-1] > days[0] else DAY - 1
     weekdays = _open_weekdays(days)
-    return Rhythm(step, weekdays, (opens, shuts), per_day * _days_per_year(weekdays))
+    return BarFrequency(step, weekdays, (opens, shuts), per_day * _days_per_year(weekdays))

@@ -1,6 +1,6 @@
 """From fills and forecasts to figures, and tests of whether they are luck."""
 
-from walkfold.metrics.account import MARKS, Account, Decisions
+from walkfold.metrics.account import VALUATIONS, Account, Decisions
 from walkfold.metrics.evidence import Confidence, Selection, Skill
 from walkfold.metrics.forecasts import Accuracy
 from walkfold.metrics.performance import Concentration, Performance, Relative, drawdown
@@ -9,8 +9,8 @@ from walkfold.metrics.summary import RESULT_FORMAT, Orders, Shift, Summary
 
 __all__ = [
     "LEVEL",
-    "MARKS",
     "RESULT_FORMAT",
+    "VALUATIONS",
     "Account",
     "Accuracy",
     "Concentration",

@@ -8,20 +8,36 @@ import pandas as pd
 
 from walkfold.feeds.times import show_time
 from walkfold.metrics.summary import Orders, Profit
-from walkfold.portfolio import Planner
+from walkfold.portfolio import Rebalancer
 from walkfold.utils.arrays import Floats
 from walkfold.validators import ForecastTables
 
-MARKS = ("cash", "equity", "invested", "net", "borrow", "deposit")
+VALUATIONS = ("cash", "equity", "invested", "net", "borrow", "deposit")
 
 
 @dataclass(frozen=True, eq=False)
 class Account:
-    """`marks` and `closes` have a row for each close from the first decision on. `settled` symbols ended while held."""
+    """What an account did, from the first decision on.
+
+    Attributes
+    ----------
+    symbols : list of str
+    opening : float
+        The equity before the first fill.
+    valuations : pandas.DataFrame
+        The ``time`` of each close, with the `VALUATIONS`.
+    closes : numpy.ndarray
+        A row for each of those, and a column for each symbol.
+    fills, trades : pandas.DataFrame
+        As the `Blotter` lists them.
+    orders : Orders
+    settled : tuple of str
+        The symbols that ended while they were held.
+    """
 
     symbols: list[str]
     opening: float
-    marks: pd.DataFrame
+    valuations: pd.DataFrame
     closes: Floats
     fills: pd.DataFrame
     trades: pd.DataFrame
@@ -30,11 +46,13 @@ class Account:
 
     def by_date(self) -> "Account":
         """Merge the rows that share a time, so that each date counts as one bar."""
-        if len(self.symbols) == 1 and pd.Index(self.marks["time"]).is_unique:
+        if len(self.symbols) == 1 and pd.Index(self.valuations["time"]).is_unique:
             return self
-        last = ~self.marks["time"].duplicated(keep="last").to_numpy()
-        flows = self.marks.groupby("time")[["borrow", "deposit"]].transform("sum")
-        return replace(self, marks=self.marks.assign(**flows)[last].reset_index(drop=True), closes=self.closes[last])
+        last = ~self.valuations["time"].duplicated(keep="last").to_numpy()
+        flows = self.valuations.groupby("time")[["borrow", "deposit"]].transform("sum")
+        return replace(
+            self, valuations=self.valuations.assign(**flows)[last].reset_index(drop=True), closes=self.closes[last]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +61,7 @@ class Decisions:
 
     settings: dict[str, Any]
     tables: ForecastTables
-    planner: Planner
+    rebalancer: Rebalancer
     times: list[pd.DatetimeIndex]
     findings: tuple[str, ...] = ()
 
@@ -61,12 +79,12 @@ def account_findings(ruin: str | None, orders: Orders, pnl: Profit, equity: floa
 
 
 def strategy_findings(account: Account, decisions: Decisions, ruined: bool) -> Iterator[str]:
-    tables, planner = decisions.tables, decisions.planner
+    tables, rebalancer = decisions.tables, decisions.rebalancer
     if ruined:
         yield "The strategy ordered its position closed at that point, and traded no more."
-    elif planner.halted:
-        equity, limit = account.marks["equity"], planner.limits.drawdown
-        fallen = account.marks["time"][equity <= equity.cummax() * (1 - limit)]
+    elif rebalancer.halted:
+        equity, limit = account.valuations["equity"], rebalancer.limits.drawdown
+        fallen = account.valuations["time"][equity <= equity.cummax() * (1 - limit)]
         when = f" on {show_time(fallen.iloc[0])}" if len(fallen) else ""
         yield f"The drawdown stop of {limit:.4g} was reached{when}, so everything was closed and trading halted."
     yield from _symbol_findings(account, tables)
@@ -80,15 +98,15 @@ def strategy_findings(account: Account, decisions: Decisions, ruined: bool) -> I
         )
     if missing := int(tables.forecasts["forecast"].isna().sum()):
         yield f"{missing:,} of {len(tables.forecasts):,} bars have no forecast; the weight stood on them."
-    if planner.cut:
+    if rebalancer.cut:
         yield (
-            f"{planner.cut:,} purchases were cut well short of their target, since the broker lends nothing. "
+            f"{rebalancer.cut:,} purchases were cut well short of their target, since the broker lends nothing. "
             "For leverage, use walkfold.Broker."
         )
-    if planner.too_small:
+    if rebalancer.too_small:
         yield (
-            f"On {planner.too_small:,} bars the target was less than the lot size of {planner.limits.lot or 1:g}, so "
-            "nothing was held. Lower --lot, or raise --cash or --max-order."
+            f"On {rebalancer.too_small:,} bars the target was less than the lot size of {rebalancer.limits.lot or 1:g}, "
+            "so nothing was held. Lower --lot, or raise --cash or --max-order."
         )
     elif account.fills.empty and not tables.forecasts["weight"].any():
         yield "Nothing was traded, because no forecast called for a position."

@@ -89,7 +89,7 @@ def overfitting(ranks: Floats) -> float:
     return float(np.mean(ranks < 0.5) + np.mean(ranks == 0.5) / 2)
 
 
-def superior_ability(gains: Any, mean_block: float, seed: int = 0) -> float | None:
+def spa_pvalue(gains: Any, mean_block: float, seed: int = 0) -> float | None:
     """Return the consistent p-value of Hansen's (2005) test that no trial's mean gain over the benchmark is above 0."""
     n = gains.shape[1]
     weights = (_stationary_counts(n, mean_block, seed) - 1).astype(np.float32) / n

@@ -98,7 +98,7 @@ def _deepest_drawdown(curve: Floats) -> tuple[float, int]:
     return float(falls[trough]), int(recovery - peaks[peaks <= trough][-1])
 
 
-def holding(closes: Floats, opening: float) -> Floats:
+def buy_and_hold(closes: Floats, opening: float) -> Floats:
     """Return the value of equal holdings, free of costs, which are shared out afresh only when a symbol lists.
 
     `closes` has a column for each symbol, NaN where it has no bar. One that ends stays at its last close.

@@ -1,4 +1,4 @@
-"""Trade forward on bars as they close, through the stepper and the planner that a backtest uses."""
+"""Trade forward on bars as they close, through the policy and the rebalancer that a backtest uses."""
 
 from walkfold.paper.account import PaperAccount
 

@@ -16,8 +16,8 @@ from walkfold.paper.closing import Source, closed_bars
 from walkfold.paper.difference import Difference
 from walkfold.paper.export import to_result
 from walkfold.paper.formats import ACCOUNT
-from walkfold.paper.intake import as_journalled
 from walkfold.paper.journal import Journal
+from walkfold.paper.new_bars import as_journalled
 from walkfold.paper.settings import PaperConfig, for_reading, settle
 from walkfold.paper.status import AccountStatus, seconds_to_sleep
 from walkfold.paper.step import broker_of, step
@@ -110,7 +110,7 @@ class PaperAccount:
             splits = {"splits": trader.facts["options"].get("splits")}
             trader.config = _settings(journal, None, splits | self._with_objects(data, options))
             source = closed_bars(trader.config, journal.state(), asking=False)
-            return Difference.of(trader, as_journalled(trader, source.panel))
+            return Difference.of(trader, as_journalled(trader, source.market))
 
     def resume(self) -> None:
         """Trade again after the drawdown stop, and take on an outside broker's positions where they differ."""
@@ -119,10 +119,10 @@ class PaperAccount:
             trader = self._trader(journal)
             if trader.equity <= 0:
                 raise ConfigError("The account has no equity left to trade. Name a new --state.")
-            if not (trader.planner.halted or "stopped" in trader.facts):
+            if not (trader.rebalancer.halted or "stopped" in trader.facts):
                 raise ConfigError("The account is neither halted nor stopped, so there is nothing to resume.")
-            if trader.planner.halted:
-                trader.planner.halted, trader.planner.peak = False, trader.equity
+            if trader.rebalancer.halted:
+                trader.rebalancer.halted, trader.rebalancer.peak = False, trader.equity
                 when = show_time(trader.instruments[0].times([trader.frontier])[0])
                 journal.note(f"Resumed after {when}, from a halt by the drawdown stop.")
             with broker_of(trader) as broker:

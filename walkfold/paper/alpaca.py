@@ -97,11 +97,11 @@ class AlpacaBroker(PaperBroker):
         trader, busy = self.trader, {order.symbol for order in self._waiting()}
         status = [
             min(own, STALE) if one.symbol in busy else own
-            for own, one in zip(trader.stepper.status, trader.instruments, strict=True)
+            for own, one in zip(trader.policy.status, trader.instruments, strict=True)
         ]
         closes = [close / one.split for close, one in zip(trader.held.closes, trader.instruments, strict=True)]
         shares = self.shares()
-        sizes = trader.planner.plan(status, weights, shares, closes, equity)
+        sizes = trader.rebalancer.plan(status, weights, shares, closes, equity)
         # What reduces a position goes first, since it frees buying power.
         for i in sorted(range(len(sizes)), key=lambda i: sizes[i] * shares[i] >= 0):
             target = round(shares[i] + sizes[i], 9)
@@ -208,7 +208,7 @@ class AlpacaBroker(PaperBroker):
         sequel = "UPDATE orders SET status = 'dropped' WHERE status IN ('intended', 'open') AND id = ?"
         trader.journal.change(sequel, order.id[:-1] + "1")
         i = trader.symbols.index(order.symbol)
-        trader.planner.refused(i)
+        trader.rebalancer.refused(i)
         when = show_time(trader.instruments[i].times([order.time])[0])
         trader.journal.note(message := f"{order.symbol}: the order of {when} for {order.size:g} was {status}: {why}.")
         logger.warning(message)
@@ -226,6 +226,6 @@ class AlpacaBroker(PaperBroker):
         for i, theirs in self.differences().items():
             one = trader.instruments[i]
             one.unbooked.append([theirs - ours[i], 0.0])
-            trader.planner.refused(i)
+            trader.rebalancer.refused(i)
             trader.journal.note(f"{one.symbol}: took on Alpaca's position of {theirs:g}, in place of {ours[i]:g}.")
         trader.facts.pop("stopped", None)

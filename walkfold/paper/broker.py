@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from walkfold.feeds.times import DAY
 from walkfold.paper.trader import Quote, Trader
-from walkfold.portfolio import Terms
+from walkfold.portfolio import TradingParams
 from walkfold.portfolio.ledger import execute, fill_terms
+from walkfold.portfolio.params import costs_of
 from walkfold.portfolio.rebalancer import borrow_cost
-from walkfold.portfolio.terms import costs_of
 
 
 class PaperBroker(ABC):
@@ -34,8 +34,8 @@ class PaperBroker(ABC):
                 )
                 one.last, one.ratio, borrowed = time, quote.close / quote.raw_close, borrowed + borrow
         equity = trader.equity
-        weights = trader.stepper.step([quote and quote[:3] for quote in quotes], trader.planner.watch(equity))
-        if trader.stepper.started:
+        weights = trader.policy.step([quote and quote[:3] for quote in quotes], trader.rebalancer.watch(equity))
+        if trader.policy.started:
             values = [size * close for size, close in zip(trader.held.positions, trader.held.closes, strict=True)]
             trader.journal.add("marks", time, trader.cash, equity, sum(map(abs, values)), sum(values), borrowed)
             self._plan(time, weights, equity, newest)
@@ -60,7 +60,7 @@ class SimulatedBroker(PaperBroker):
 
     def __init__(self, trader: Trader) -> None:
         super().__init__(trader)
-        self._costs = costs_of(Terms.of(trader.config))
+        self._costs = costs_of(TradingParams.of(trader.config))
 
     def _fill(self, i: int, time: int, quote: Quote) -> float:
         trader, held, one = self.trader, self.trader.held, self.trader.instruments[i]
@@ -80,7 +80,7 @@ class SimulatedBroker(PaperBroker):
     def _plan(self, time: int, weights: list[float], equity: float, newest: bool) -> None:
         trader, held = self.trader, self.trader.held
         for i, size in enumerate(
-            trader.planner.plan(trader.stepper.status, weights, held.positions, held.closes, equity)
+            trader.rebalancer.plan(trader.policy.status, weights, held.positions, held.closes, equity)
         ):
             if size:
                 held.orders[i] = size

@@ -8,7 +8,7 @@ import pandas as pd
 
 from walkfold.backtest import on_shared_periods, traded_bars
 from walkfold.errors import DataError
-from walkfold.feeds import Bars, Panel, Rhythm, read
+from walkfold.feeds import BarFrequency, Bars, MarketData, read
 from walkfold.feeds.jumps import Adjustment
 from walkfold.feeds.resample import check_sessions, resample
 from walkfold.feeds.sessions import Sessions
@@ -27,24 +27,24 @@ def now() -> int:
 
 
 def step_of(times: pd.DatetimeIndex) -> int:
-    return Rhythm.of(wall_times(times[-2000:])).step
+    return BarFrequency.of(wall_times(times[-2000:])).step
 
 
 def following(times: pd.DatetimeIndex, config: PaperConfig) -> int:
-    """Return the local time of the next bar: by the calendar for daily bars that have one, else by their rhythm."""
+    """Return the local time of the next bar: by the calendar for daily bars that have one, else by their frequency."""
     wall = wall_times(times[-2000:])
-    rhythm = Rhythm.of(wall)
-    if config.exchange and rhythm.step == DAY:
+    frequency = BarFrequency.of(wall)
+    if config.exchange and frequency.step == DAY:
         dates = Sessions.around(config.exchange, now()).dates
         if dates[0] <= wall[-1] < dates[-1]:
             return int(dates[dates > wall[-1]][0])
-    return rhythm.next_time(int(wall[-1]))
+    return frequency.next_time(int(wall[-1]))
 
 
 class Source(NamedTuple):
     """The bars that an account may take, and the checks that held others back."""
 
-    panel: Panel
+    market: MarketData
     vetting: Vetting
 
 
@@ -55,9 +55,9 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, asking: bool 
     """
     handled, facts, members = _handled_until(state), state["facts"] if state else {}, []
     reading = read(config, known=handled)
-    panel = on_shared_periods(config, reading.panel())
+    market = on_shared_periods(config, reading.market())
     vetting = Vetting(config, len(reading.bars) > 1, facts.get("held", {}))
-    for bars in _well_dated(panel, state, vetting):
+    for bars in _well_dated(market, state, vetting):
         # Fetching by ticker has left the unfinished bar out already, by what the vendor says of the session.
         bars = bars if config.tickers else _closed(bars, config.exchange)
         ends = (handled.get(bars.symbol), facts.get("vouched_until", {}).get(bars.symbol))
@@ -76,7 +76,7 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, asking: bool 
         for bars in members if state is None and not config.tz else ():
             check_sessions(bars, span)
         members = [resample(bars, span, following(bars.local_times, config)) for bars in members]
-    return Source(traded_bars(config, Panel(tuple(members), panel.notes)), vetting)
+    return Source(traded_bars(config, MarketData(tuple(members), market.notes)), vetting)
 
 
 def _handled_until(state: dict[str, Any] | None) -> dict[str, pd.Timestamp]:
@@ -94,9 +94,9 @@ def _count_until(bars: Bars, end: pd.Timestamp) -> int:
     return int(np.sum(wall_times(bars.local_times) <= end.tz_localize(None).value))
 
 
-def _well_dated(panel: Panel, state: dict[str, Any] | None, vetting: Vetting) -> list[Bars]:
+def _well_dated(market: MarketData, state: dict[str, Any] | None, vetting: Vetting) -> list[Bars]:
     """Leave out the newest time, if it may be mistyped."""
-    members, newest, earlier = list(panel.members), panel.times[-1], panel.times[:-1]
+    members, newest, earlier = list(market.members), market.times[-1], market.times[:-1]
     known = [time.value for time in (*earlier[-1:], *_handled_until(state).values())]
     if not known or (state is None and len(earlier) < 2):
         return members

@@ -9,11 +9,11 @@ import pandas as pd
 from walkfold.backtest import run
 from walkfold.config import Config
 from walkfold.errors import DataError, NeverFitted
-from walkfold.feeds import Bars, Panel
+from walkfold.feeds import Bars, MarketData
 from walkfold.paper.trader import Trader
-from walkfold.portfolio import Terms
+from walkfold.portfolio import TradingParams
 from walkfold.portfolio.ledger import fill_terms
-from walkfold.portfolio.terms import costs_of
+from walkfold.portfolio.params import costs_of
 from walkfold.report import Opening, Row, Section, show
 from walkfold.report.sections import render_text
 from walkfold.report.summary_tables import name_of
@@ -43,14 +43,14 @@ class Difference:
     paper: float
 
     @classmethod
-    def of(cls, trader: Trader, source: Panel) -> "Difference":
+    def of(cls, trader: Trader, source: MarketData) -> "Difference":
         seen, config = trader.seen(), trader.config.as_backtest()
         if not trader.journal.rows("SELECT 1 FROM marks LIMIT 1 OFFSET 1"):
             raise DataError("The account has not traded a bar yet, so there is nothing to compare. Try after the next.")
         current = {bars.symbol: bars for bars in source.members}
-        revised = Panel(tuple(_revised(bars, current.get(bars.symbol), seen.times[-1]) for bars in seen.members))
-        today, then = (_final_equity(config, panel) for panel in (revised, seen))
-        costs, slippage = costs_of(Terms.of(config)), 0.0
+        revised = MarketData(tuple(_revised(bars, current.get(bars.symbol), seen.times[-1]) for bars in seen.members))
+        today, then = (_final_equity(config, market) for market in (revised, seen))
+        costs, slippage = costs_of(TradingParams.of(config)), 0.0
         for size, price, quote, commission in trader.journal.rows("SELECT size, price, quote, commission FROM fills"):
             expected, charged = fill_terms(size, quote, costs)
             slippage += size * (expected - price) + charged - commission
@@ -73,9 +73,9 @@ class Difference:
         return render_text(opening, [Section(("Equity", ""), rows)])
 
 
-def _final_equity(config: Config, panel: Panel) -> float:
+def _final_equity(config: Config, market: MarketData) -> float:
     try:
-        return run(config, panel=panel).summary.performance.final_equity
+        return run(config, market=market).summary.performance.final_equity
     except NeverFitted:
         return config.cash
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from walkfold.config import Config
-from walkfold.execution import Books, Fill
+from walkfold.execution import Blotter, Fill
 from walkfold.feeds.times import DAY
 from walkfold.metrics import Account, Decisions, Orders
 from walkfold.paper.journal import load_logs
@@ -18,10 +18,10 @@ _MOST_EVENTS = 20
 
 def to_result(trader: Trader) -> Result:
     journal, seen = trader.journal, trader.seen()
-    load_logs(trader.stepper, journal)
+    load_logs(trader.policy, journal)
     config = {name: value for name, value in trader.facts["options"].items() if name in Config.declared()}
     times = [one.times for one in seen.members]
-    decisions = Decisions(config, trader.stepper.tables(times), trader.planner, times)
+    decisions = Decisions(config, trader.policy.tables(times), trader.rebalancer, times)
     result = build_result(_account(trader), decisions, trader.config.risk_free)
     events = [text for [text] in journal.rows("SELECT message FROM events ORDER BY rowid")]
     more = [f"{len(events) - _MOST_EVENTS:,} earlier events are in the journal."] * (len(events) > _MOST_EVENTS)
@@ -31,35 +31,38 @@ def to_result(trader: Trader) -> Result:
 
 def _account(trader: Trader) -> Account:
     journal, symbols = trader.journal, trader.symbols
-    marks, bars = journal.table("SELECT * FROM marks ORDER BY time"), journal.table("SELECT * FROM bars")
+    valuations, bars = journal.table("SELECT * FROM marks ORDER BY time"), journal.table("SELECT * FROM bars")
     closes = (
-        bars.pivot(index="time", columns="symbol", values="mark").reindex(columns=symbols).ffill().loc[marks["time"]]
+        bars.pivot(index="time", columns="symbol", values="mark")
+        .reindex(columns=symbols)
+        .ffill()
+        .loc[valuations["time"]]
     )
     settlements = _settlements(trader)
     for time, _, size, price, *_ in settlements:
-        later = marks["time"] >= time
-        marks.loc[later, ["cash", "invested", "net"]] += np.array([-size, -abs(size), size]) * price
-    books = _books(trader, marks["time"].tolist(), settlements)
+        later = valuations["time"] >= time
+        valuations.loc[later, ["cash", "invested", "net"]] += np.array([-size, -abs(size), size]) * price
+    blotter = _blotter(trader, valuations["time"].tolist(), settlements)
     times, counts = (
-        trader.instruments[0].times(marks["time"]),
+        trader.instruments[0].times(valuations["time"]),
         dict(journal.rows("SELECT status, count(*) FROM orders GROUP BY status")),
     )
     filled, pending = counts.pop("filled", 0), counts.pop("open", 0) + counts.pop("intended", 0)
     return Account(
         symbols=symbols,
         opening=trader.config.cash,
-        marks=marks.assign(time=times, deposit=0.0),
+        valuations=valuations.assign(time=times, deposit=0.0),
         closes=closes.to_numpy(dtype=np.float64),
-        fills=books.fills(times),
-        trades=books.trades(times, trader.held.closes),
+        fills=blotter.fills(times),
+        trades=blotter.trades(times, trader.held.closes),
         orders=Orders(filled, sum(counts.values()), pending),
         settled=tuple(row[1] for row in settlements),
     )
 
 
-def _books(trader: Trader, times: list[int], settlements: list[Any]) -> Books:
+def _blotter(trader: Trader, times: list[int], settlements: list[Any]) -> Blotter:
     symbols, journal = trader.symbols, trader.journal
-    books, rows = Books(symbols), {time: row for row, time in enumerate(times)}
+    blotter, rows = Blotter(symbols), {time: row for row, time in enumerate(times)}
     # The sort is stable, so borrow is charged on what was held before the same bar's fills.
     entries = [
         *journal.rows("SELECT time, symbol, borrow FROM bars WHERE borrow != 0"),
@@ -67,11 +70,11 @@ def _books(trader: Trader, times: list[int], settlements: list[Any]) -> Books:
     ]
     for time, symbol, *amounts in sorted([*entries, *settlements], key=lambda entry: entry[0]):
         if len(amounts) == 1:
-            books.charge_borrow(symbols.index(symbol), amounts[0])
+            blotter.charge_borrow(symbols.index(symbol), amounts[0])
         else:
             size, price, quote, commission, decided = amounts
-            books.record(Fill(rows[time], symbols.index(symbol), size, price, quote, commission, 1.0, decided))
-    return books
+            blotter.record(Fill(rows[time], symbols.index(symbol), size, price, quote, commission, 1.0, decided))
+    return blotter
 
 
 def _settlements(trader: Trader) -> list[tuple[int, str, float, float, float, float, float]]:

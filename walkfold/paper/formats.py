@@ -17,14 +17,14 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
     connection.executemany("UPDATE decisions SET quote = ? WHERE symbol = ? AND bar = ?", quotes)
     journal = Journal(connection)
     if state := journal.state():
-        options, stepper = state["facts"]["options"], state["stepper"]
+        options, policy = state["facts"]["options"], state["stepper"]
         options["fill"] = "next-open"
         if len(state["instruments"]) > 1 and state["facts"]["step"] > DAY:
             options["stamps"] = "own"
-        _keep_bars_per_year(options, stepper["forecasters"])
-        if board := stepper.get("board"):
-            options["delay"] = _delay_option(board["sees"], state["instruments"])
-            stepper["board"] = _board_with_delays(board, state["facts"]["step"])
+        _keep_bars_per_year(options, policy["forecasters"])
+        if cross := policy.get("board"):
+            options["delay"] = _delay_option(cross["sees"], state["instruments"])
+            policy["board"] = _board_with_delays(cross, state["facts"]["step"])
         journal.put_state(state)
 
 
@@ -46,13 +46,13 @@ def _delay_option(sees: list[list[bool]], instruments: list[Any]) -> int | dict[
     return delays if any(delays.values()) else 0
 
 
-def _board_with_delays(board: dict[str, Any], step: int) -> dict[str, Any]:
+def _board_with_delays(cross: dict[str, Any], step: int) -> dict[str, Any]:
     return {
-        "delays": [[int(not sees) for sees in row] for row in board["sees"]],
+        "delays": [[int(not sees) for sees in row] for row in cross["sees"]],
         "step": min(step, DAY),
-        "closes": [[close] if close else [] for close in board["latest"]],
-        "moments": [-(2**62)] * len(board["latest"]),
-        "seen": board["seen"],
+        "closes": [[close] if close else [] for close in cross["latest"]],
+        "moments": [-(2**62)] * len(cross["latest"]),
+        "seen": cross["seen"],
     }
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.portfolio import Stepper
-from walkfold.portfolio.policy import PairStepper
+from walkfold.portfolio import Policy
+from walkfold.portfolio.policy import SpreadPolicy
 from walkfold.predictors import Candidate
 from walkfold.validators import Curve, Forecaster, Refit
 
@@ -82,14 +82,14 @@ def _damaged(why: str) -> sqlite3.DatabaseError:
     return error
 
 
-def move_logs(stepper: Stepper, journal: Journal | None) -> None:
-    """Empty the stepper's logs into the journal, or nowhere."""
-    spreads = stepper.spreads.drain() if isinstance(stepper, PairStepper) else None
-    for symbol, log in zip(stepper.symbols, stepper.decisions, strict=True):
+def move_logs(policy: Policy, journal: Journal | None) -> None:
+    """Empty the policy's logs into the journal, or nowhere."""
+    spreads = policy.spreads.drain() if isinstance(policy, SpreadPolicy) else None
+    for symbol, log in zip(policy.symbols, policy.decisions, strict=True):
         for line, row in enumerate(log.drain()):
             if journal:
                 journal.add("decisions", symbol, *row[:-1], *(spreads[line] if spreads else (None, None)), row[-1])
-    for symbol, forecaster in stepper.forecasters.items():
+    for symbol, forecaster in policy.forecasters.items():
         for refit in forecaster.refits:
             if journal:
                 journal.add("refits", symbol, forecaster.bar_of(refit.last), _to_json(refit, forecaster))
@@ -98,15 +98,15 @@ def move_logs(stepper: Stepper, journal: Journal | None) -> None:
         forecaster.refits.clear()
 
 
-def load_logs(stepper: Stepper, journal: Journal, latest: int = -1) -> None:
-    """Fill a stepper's logs from the journal: with everything, or each symbol's `latest` decisions."""
-    for symbol, log in zip(stepper.symbols, stepper.decisions, strict=True):
+def load_logs(policy: Policy, journal: Journal, latest: int = -1) -> None:
+    """Fill a policy's logs from the journal: with everything, or each symbol's `latest` decisions."""
+    for symbol, log in zip(policy.symbols, policy.decisions, strict=True):
         rows = journal.rows("SELECT * FROM decisions WHERE symbol = ? ORDER BY bar DESC LIMIT ?", symbol, latest)
         for *row, spread, hedge, quote in np.array([row[1:] for row in reversed(rows)], dtype=np.float64).tolist():
             log.add(*row, quote)
-            if isinstance(stepper, PairStepper) and symbol == stepper.symbols[0]:
-                stepper.spreads.add(spread, hedge)
-    for symbol, forecaster in stepper.forecasters.items():
+            if isinstance(policy, SpreadPolicy) and symbol == policy.symbols[0]:
+                policy.spreads.add(spread, hedge)
+    for symbol, forecaster in policy.forecasters.items():
         rows = journal.rows("SELECT body FROM refits WHERE symbol = ? ORDER BY bar DESC LIMIT ?", symbol, latest)
         forecaster.refits = [_from_json(body, forecaster) for [body] in reversed(rows)]
 

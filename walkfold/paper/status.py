@@ -6,14 +6,14 @@ from typing import Any
 import pandas as pd
 
 from walkfold.errors import WalkfoldError
-from walkfold.feeds import Panel
+from walkfold.feeds import MarketData
 from walkfold.feeds.sessions import Sessions
 from walkfold.feeds.times import DAY, HOUR, moment_span, show_time, wall_times
 from walkfold.paper.closing import ends_of, now, overdue
 from walkfold.paper.journal import load_logs
 from walkfold.paper.settings import PaperConfig
 from walkfold.paper.trader import Instrument, Trader
-from walkfold.portfolio import make_stepper
+from walkfold.portfolio import make_policy
 from walkfold.report import Opening, Row, Section, show
 from walkfold.report.sections import render_text
 from walkfold.report.summary_tables import model_name, name_of
@@ -74,18 +74,18 @@ class AccountStatus:
 
     @classmethod
     def of(cls, trader: Trader) -> "AccountStatus":
-        stepper, equity, config = trader.stepper, trader.equity, trader.config
-        load_logs(stepper, trader.journal, SPAN + 1)
+        policy, equity, config = trader.policy, trader.equity, trader.config
+        load_logs(policy, trader.journal, SPAN + 1)
         # Only the order of the bars matters here, so they are numbered rather than read.
         latest = "SELECT max(bar) FROM decisions WHERE symbol = ?"
         count = 1 + max(trader.journal.rows(latest, symbol)[0][0] or 0 for symbol in trader.symbols)
-        errors = rolling_errors(stepper.tables([pd.date_range(0, periods=count, freq="s")] * len(trader.symbols)))
+        errors = rolling_errors(policy.tables([pd.date_range(0, periods=count, freq="s")] * len(trader.symbols)))
         positions = [_position(trader, i, errors.get(symbol)) for i, symbol in enumerate(trader.symbols)]
         events = [text for [text] in trader.journal.rows("SELECT message FROM events ORDER BY rowid DESC LIMIT 3")]
         title = f"{name_of(trader.symbols)}: {model_name(trader.facts['options'])} on paper"
-        figures = (equity, trader.cash, equity - config.cash, equity / trader.planner.peak - 1)
+        figures = (equity, trader.cash, equity - config.cash, equity / trader.rebalancer.peak - 1)
         stopped, waiting = trader.facts.get("stopped"), trader.facts.get("doubts", [])
-        return cls(title, config.broker, *figures, trader.planner.halted, stopped, positions, events[::-1], waiting)
+        return cls(title, config.broker, *figures, trader.rebalancer.halted, stopped, positions, events[::-1], waiting)
 
     @property
     def has_no_model(self) -> bool:
@@ -146,8 +146,8 @@ def _position(trader: Trader, i: int, errors: pd.Series | None) -> Position:
     shares = one.split if outside else one.ratio
     size = held.positions[i] * shares + sum(fill[0] for fill in one.unbooked)
     query = "SELECT size - filled FROM orders WHERE status IN ('intended', 'open') AND symbol = ? ORDER BY rowid"
-    owner = one.symbol if one.symbol in trader.stepper.forecasters else trader.symbols[0]
-    forecaster = trader.stepper.forecasters[owner]
+    owner = one.symbol if one.symbol in trader.policy.forecasters else trader.symbols[0]
+    forecaster = trader.policy.forecasters[owner]
     chosen = next((refit.choice for refit in reversed(forecaster.refits) if refit.choice), None)
     return Position(
         symbol=one.symbol,
@@ -173,22 +173,22 @@ def rolling_errors(tables: ForecastTables) -> dict[str, pd.Series]:
     return {symbol: own for symbol, own in errors.items() if len(own)}
 
 
-def backtest_ranges(config: PaperConfig, history: Panel) -> dict[str, list[float]]:
+def backtest_ranges(config: PaperConfig, history: MarketData) -> dict[str, list[float]]:
     """Return the lowest and highest of those errors in the last 1,000 bars before the start, where there are enough."""
     members = []
     for bars in history.members:
         end = int(wall_times(bars.times).searchsorted(moment_span(config.start or "", bars.times.tz, False)[0]))
         members.append(bars.take(slice(max(end - _BACKTEST_BARS - (config.window or 0), 0), end)))
-    panel = Panel(tuple(members))
+    market = MarketData(tuple(members))
     # Where the window takes up nearly all of the history, a shorter one has to stand in.
-    options = config.changed(start=None, window=min(config.window or 0, max(2 * len(panel) // 3, 2)))
+    options = config.changed(start=None, window=min(config.window or 0, max(2 * len(market) // 3, 2)))
     try:
-        stepper = make_stepper(options, panel.listings)
-        for bars_now in panel.closings():
-            stepper.step(bars_now, halted=True)
+        policy = make_policy(options, market.listings)
+        for bars_now in market.closings():
+            policy.step(bars_now, halted=True)
     except WalkfoldError:
         return {}
-    errors = rolling_errors(stepper.tables([bars.times for bars in members]))
+    errors = rolling_errors(policy.tables([bars.times for bars in members]))
     return {symbol: [float(own.min()), float(own.max())] for symbol, own in errors.items() if len(own) > SPAN}
 
 

@@ -8,14 +8,14 @@ from typing import Any
 import pandas as pd
 
 from walkfold.errors import ConfigError
-from walkfold.feeds import Panel
+from walkfold.feeds import MarketData
 from walkfold.feeds.alpaca_client import PAPER, Client
 from walkfold.feeds.times import DAY, iso_time, moment_span, show_time
 from walkfold.paper.alpaca import AlpacaBroker
 from walkfold.paper.broker import PaperBroker, SimulatedBroker
 from walkfold.paper.closing import Source, following, step_of
-from walkfold.paper.intake import as_journalled, new_bars
 from walkfold.paper.journal import Journal
+from walkfold.paper.new_bars import as_journalled, new_bars
 from walkfold.paper.settings import PaperConfig, changes
 from walkfold.paper.status import backtest_ranges
 from walkfold.paper.trader import Trader
@@ -26,8 +26,8 @@ logger = logging.getLogger("walkfold")
 
 def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None:
     """Returns None while a new account's start is still ahead."""
-    state, (panel, vetting) = journal.state(), source
-    trader = _open(journal, config, panel) if state is None else _carry_on(journal, config, panel, state)
+    state, (market, vetting) = journal.state(), source
+    trader = _open(journal, config, market) if state is None else _carry_on(journal, config, market, state)
     if trader is None:
         return None
     earlier = trader.facts.get("options", {})
@@ -37,9 +37,9 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
     options["adjusted"] |= earlier.get("adjusted", False)
     if splits := _confirmed(earlier) | options.get("splits", {}):
         options["splits"] = splits
-    closings = new_bars(trader, as_journalled(trader, panel), vetting, earlier.get("splits"))
+    closings = new_bars(trader, as_journalled(trader, market), vetting, earlier.get("splits"))
     _report(trader, vetting)
-    was_halted = trader.planner.halted
+    was_halted = trader.rebalancer.halted
     with broker_of(trader) as broker:
         broker.prepare(moving_on=bool(closings))
         for time, quotes in closings:
@@ -48,7 +48,7 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
         if closings:
             when = show_time(trader.instruments[0].times([closings[-1][0]])[0])
             logger.info("%s: equity %s", when, f"{trader.equity:,.2f}")
-        if trader.planner.halted and not was_halted:
+        if trader.rebalancer.halted and not was_halted:
             logger.warning("Trading has halted, and every position is being closed. See walkfold paper status.")
         broker.send()
     return trader
@@ -74,7 +74,7 @@ def broker_of(trader: Trader) -> Iterator[PaperBroker]:
         yield AlpacaBroker(trader, client)
 
 
-def _open(journal: Journal, config: PaperConfig, source: Panel) -> Trader | None:
+def _open(journal: Journal, config: PaperConfig, source: MarketData) -> Trader | None:
     times = source.times
     config = config.changed(start=config.start or _just_after(source), until=None)
     if following(times, config) < moment_span(config.start or "", times.tz, source.daily)[0]:
@@ -87,11 +87,11 @@ def _open(journal: Journal, config: PaperConfig, source: Panel) -> Trader | None
     return trader
 
 
-def _just_after(source: Panel) -> str:
+def _just_after(source: MarketData) -> str:
     return iso_time(source.times[-1] + pd.Timedelta(DAY if source.daily else 1000), source.daily)
 
 
-def _carry_on(journal: Journal, config: PaperConfig, source: Panel, state: dict[str, Any]) -> Trader:
+def _carry_on(journal: Journal, config: PaperConfig, source: MarketData, state: dict[str, Any]) -> Trader:
     changed, known = changes(state["facts"], config), [one["symbol"] for one in state["instruments"]]
     joining = [bars for bars in source.members if bars.symbol not in known]
     trader = Trader.restore(config, journal, state, models=not (changed or joining))

@@ -1,4 +1,4 @@
-"""An account between two bars: its stepper, planner, cash and positions."""
+"""An account between two bars: its policy, planner, cash and positions."""
 
 import math
 import secrets
@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from walkfold.feeds import Bars, Listing, Panel
+from walkfold.feeds import Bars, Listing, MarketData
 from walkfold.feeds.times import LAPSE, moment_span, wall_times, zone_name
 from walkfold.paper.journal import Journal, move_logs
 from walkfold.paper.settings import PaperConfig
-from walkfold.portfolio import Planner, Stepper, Terms, make_stepper
+from walkfold.portfolio import Policy, Rebalancer, TradingParams, make_policy
 from walkfold.portfolio.ledger import Holdings, worth
-from walkfold.portfolio.terms import limits_of
+from walkfold.portfolio.params import limits_of
 
 
 class Quote(NamedTuple):
@@ -66,42 +66,45 @@ class Instrument:
 class Trader:
     """`facts` holds the rest of the state: the record of the options, and what intake and status keep.
 
-    `unread` is the stepper's committed state, where its models have not been rebuilt from it.
+    `unread` is the policy's committed state, where its models have not been rebuilt from it.
     """
 
     config: PaperConfig
     journal: Journal
     instruments: list[Instrument]
-    stepper: Stepper
-    planner: Planner
+    policy: Policy
+    rebalancer: Rebalancer
     held: Holdings
     cash: float
     facts: dict[str, Any]
     unread: dict[str, Any] | None = None
 
     @classmethod
-    def open(cls, config: PaperConfig, journal: Journal, history: Panel) -> "Trader":
+    def open(cls, config: PaperConfig, journal: Journal, history: MarketData) -> "Trader":
         """Open an account whose `start` is set. Its window and schedule are settled now, for good."""
-        stepper = make_stepper(config, _expecting_start(history.listings, config))
-        config = config.changed(**stepper.settled)
+        policy = make_policy(config, _expecting_start(history.listings, config))
+        config = config.changed(**policy.settled)
         instruments = [Instrument(one.symbol, zone_name(one.times.tz), one.utc_offset) for one in history.members]
-        planner, held = _planner(config, len(instruments)), Holdings(*([0.0] * len(instruments) for _ in range(3)))
-        return cls(config, journal, instruments, stepper, planner, held, config.cash, {"id": secrets.token_hex(6)})
+        rebalancer, held = (
+            _rebalancer(config, len(instruments)),
+            Holdings(*([0.0] * len(instruments) for _ in range(3))),
+        )
+        return cls(config, journal, instruments, policy, rebalancer, held, config.cash, {"id": secrets.token_hex(6)})
 
     @classmethod
     def restore(cls, config: PaperConfig, journal: Journal, state: dict[str, Any], models: bool = True) -> "Trader":
-        """Carry on from a committed state. Without `models`, the stepper is a new one."""
+        """Carry on from a committed state. Without `models`, the policy is a new one."""
         instruments = [Instrument(**one) for one in state["instruments"]]
-        stepper, planner = make_stepper(config, [Listing(one.symbol) for one in instruments]), _planner(config, 0)
-        planner.restore(state["planner"])
+        policy, rebalancer = make_policy(config, [Listing(one.symbol) for one in instruments]), _rebalancer(config, 0)
+        rebalancer.restore(state["planner"])
         if models:
-            stepper.restore(state["stepper"])
+            policy.restore(state["stepper"])
         return cls(
             config,
             journal,
             instruments,
-            stepper,
-            planner,
+            policy,
+            rebalancer,
             Holdings(*state["held"]),
             state["cash"],
             state["facts"],
@@ -109,11 +112,11 @@ class Trader:
         )
 
     def commit(self) -> None:
-        move_logs(self.stepper, self.journal)
+        move_logs(self.policy, self.journal)
         state = {"cash": self.cash, "held": self.held, "instruments": list(map(asdict, self.instruments))}
         if self.unread is None:
-            self.facts["next_refits"] = {symbol: one.next_refit() for symbol, one in self.stepper.forecasters.items()}
-        parts = {"stepper": self.unread or self.stepper.to_state(), "planner": self.planner.to_state()}
+            self.facts["next_refits"] = {symbol: one.next_refit() for symbol, one in self.policy.forecasters.items()}
+        parts = {"stepper": self.unread or self.policy.to_state(), "planner": self.rebalancer.to_state()}
         self.journal.commit(state | parts | {"facts": self.facts})
 
     @property
@@ -129,9 +132,9 @@ class Trader:
     def equity(self) -> float:
         return self.cash + worth(self.held)
 
-    def seen(self) -> Panel:
+    def seen(self) -> MarketData:
         """Return the bars as they were journalled."""
-        return Panel(tuple(map(self.journalled, self.instruments)))
+        return MarketData(tuple(map(self.journalled, self.instruments)))
 
     def journalled(self, one: Instrument, latest: int = -1) -> Bars:
         """Return a symbol's journalled bars: all, or the `latest` so many."""
@@ -141,9 +144,9 @@ class Trader:
         unknown, times = np.full(len(table), math.nan), one.times(table["time"])
         return Bars(one.symbol, times, opens, unknown, unknown, closes, unknown, closes, (), one.utc_offset)
 
-    def admit(self, source: Panel) -> None:
+    def admit(self, source: MarketData) -> None:
         """Take on the source's new symbols, with their bars up to the frontier as warm-up, in the source's order."""
-        known, state = {one.symbol: i for i, one in enumerate(self.instruments)}, self.planner.to_state()
+        known, state = {one.symbol: i for i, one in enumerate(self.instruments)}, self.rebalancer.to_state()
         columns, frontier = [*self.held, state["sized_for"]], self.frontier or 0
         for bars in source.members:
             if bars.symbol not in known:
@@ -158,19 +161,19 @@ class Trader:
         order = [known[symbol] for symbol in dict.fromkeys([*source.symbols, *known])]
         for column in (*columns, self.instruments):
             column[:] = [column[i] for i in order]
-        self.planner.restore(state)
+        self.rebalancer.restore(state)
 
     def rebuild(self) -> None:
-        """Bring a new stepper up to date on the journalled bars. The decisions that were recorded stand."""
+        """Bring a new policy up to date on the journalled bars. The decisions that were recorded stand."""
         seen, self.unread = self.seen(), None
-        self.stepper = make_stepper(self.config, _expecting_start(seen.listings, self.config))
+        self.policy = make_policy(self.config, _expecting_start(seen.listings, self.config))
         for bars in seen.filling_at(self.config.fill).closings():
-            self.stepper.step(bars)
-        move_logs(self.stepper, None)
+            self.policy.step(bars)
+        move_logs(self.policy, None)
 
 
-def _planner(config: PaperConfig, count: int) -> Planner:
-    return Planner(limits_of(Terms.of(config)), count)
+def _rebalancer(config: PaperConfig, count: int) -> Rebalancer:
+    return Rebalancer(limits_of(TradingParams.of(config)), count)
 
 
 def _expecting_start(listings: list[Listing], config: PaperConfig) -> list[Listing]:

@@ -15,7 +15,7 @@ OUT, STALE, FRESH = 0, 1, 2
 EQUAL, INVERSE_VOL, RANK = 0, 1, 2
 
 
-class Sharing(NamedTuple):
+class AllocationRule(NamedTuple):
     """The allocation's `method`, how many symbols `rank` takes (0 for a quarter), and the `cap` on each weight."""
 
     method: int
@@ -23,7 +23,7 @@ class Sharing(NamedTuple):
     cap: float
 
 
-class Book(NamedTuple):
+class Allocation(NamedTuple):
     """What allocation remembers for each symbol: its signal's weight, its share, and their capped product."""
 
     signals: Any
@@ -31,20 +31,22 @@ class Book(NamedTuple):
     weights: Any
 
 
-def allocate(sharing: Sharing, rules: Rules, status: Any, forecasts: Any, volatilities: Any, book: Book) -> None:
+def allocate(
+    rule: AllocationRule, rules: Rules, status: Any, forecasts: Any, volatilities: Any, book: Allocation
+) -> None:
     """Set the weights of the fresh symbols. Those of stale ones stand, since they cannot trade."""
     weights = book.weights
-    if len(weights) == 1 and sharing.method == EQUAL:
-        weights[0] = capped(book.signals[0], sharing.cap)
+    if len(weights) == 1 and rule.method == EQUAL:
+        weights[0] = capped(book.signals[0], rule.cap)
         return
-    if sharing.method == RANK:
-        rank(sharing.top, rules, status, forecasts, book)
+    if rule.method == RANK:
+        rank(rule.top, rules, status, forecasts, book)
     else:
-        share_out(sharing.method, status, volatilities, book.shares)
+        share_out(rule.method, status, volatilities, book.shares)
     held = wanted = 0.0
     for i in range(len(weights)):
         if status[i] == FRESH:
-            weights[i] = capped(book.signals[i] * book.shares[i], sharing.cap)
+            weights[i] = capped(book.signals[i] * book.shares[i], rule.cap)
             wanted += abs(weights[i])
         elif status[i] == STALE:
             held += abs(weights[i])
@@ -82,7 +84,7 @@ def claim(method: int, status: int, volatility: float) -> float:
     return 1 / volatility if volatility > 0 else 0.0
 
 
-def rank(top: int, rules: Rules, status: Any, forecasts: Any, book: Book) -> None:
+def rank(top: int, rules: Rules, status: Any, forecasts: Any, book: Allocation) -> None:
     """Go long the best forecasts and short the worst. A symbol keeps its place until beaten by the threshold."""
     live, lowest, highest, sides = 0, math.inf, -math.inf, 2 if rules.lowest < 0 else 1
     for i in range(len(status)):
@@ -98,7 +100,7 @@ def rank(top: int, rules: Rules, status: Any, forecasts: Any, book: Book) -> Non
         fill_side(1.0 - 2 * side, count, rules.threshold, status, forecasts, book)
 
 
-def fill_side(side: float, places: int, threshold: float, status: Any, forecasts: Any, book: Book) -> None:
+def fill_side(side: float, places: int, threshold: float, status: Any, forecasts: Any, book: Allocation) -> None:
     scores = np.full(len(status), math.inf)
     for i in range(len(status)):
         holds = side * book.weights[i] > 0

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from walkfold.portfolio.rebalancer import borrow_cost
 
 
-class Costs(NamedTuple):
+class CostModel(NamedTuple):
     """Fractions of a fill's value, and the yearly rate on shorts."""
 
     commission: float
@@ -21,13 +21,13 @@ class Holdings(NamedTuple):
     closes: Any
 
 
-def fill_terms(size: float, quote: float, costs: Costs) -> tuple[float, float]:
+def fill_terms(size: float, quote: float, costs: CostModel) -> tuple[float, float]:
     """Return a market order's price after slippage, and its commission."""
     price = quote * (1 + costs.slippage if size > 0 else 1 - costs.slippage)
     return price, abs(size) * costs.commission * price
 
 
-def execute(costs: Costs, held: Holdings, i: int, quote: float, close: float, days: float) -> float:
+def execute(costs: CostModel, held: Holdings, i: int, quote: float, close: float, days: float) -> float:
     """Take one symbol through a bar that opens at `quote`, `days` after its last, and return the cash paid."""
     paid = borrow_cost(held.positions[i], held.closes[i], costs.borrow, days)
     size = held.orders[i]

@@ -12,7 +12,7 @@ BPS = 1e-4
 FINE_LOT = 1e-8
 
 
-class Limits(NamedTuple):
+class RiskLimits(NamedTuple):
     """What orders must respect. A cap that is not set is infinite.
 
     Attributes
@@ -40,7 +40,7 @@ class Limits(NamedTuple):
     linked: bool
 
 
-def must_halt(equity: float, peak: float, limits: Limits) -> bool:
+def must_halt(equity: float, peak: float, limits: RiskLimits) -> bool:
     return equity <= peak * (1 - limits.drawdown)
 
 
@@ -50,7 +50,14 @@ def overgrown(value: float, cap: float, equity: float) -> bool:
 
 
 def plan_orders(
-    limits: Limits, status: Any, weights: Any, sized_for: Any, positions: Any, closes: Any, equity: float, orders: Any
+    limits: RiskLimits,
+    status: Any,
+    weights: Any,
+    sized_for: Any,
+    positions: Any,
+    closes: Any,
+    equity: float,
+    orders: Any,
 ) -> int:
     """Fill in an order for each fresh symbol whose weight has changed, or when exposure is a tenth past a cap.
 
@@ -76,7 +83,7 @@ def plan_orders(
 
 
 def cut_orders(
-    limits: Limits, largest: float, sized_for: Any, positions: Any, closes: Any, equity: float, orders: Any
+    limits: RiskLimits, largest: float, sized_for: Any, positions: Any, closes: Any, equity: float, orders: Any
 ) -> int:
     """Cut orders to the cap, and have the rest planned again at the next bar."""
     too_small = 0
@@ -123,7 +130,7 @@ def borrow_cost(position: float, close: float, yearly_rate: float, days: float) 
     return max(-position, 0.0) * close * yearly_rate * days / 365
 
 
-class Planner:
+class Rebalancer:
     """Remembers the account's peak, and which weight each position was last sized for.
 
     Attributes
@@ -136,7 +143,7 @@ class Planner:
         How often a purchase lost over a fifth of its size to a broker that lends nothing.
     """
 
-    def __init__(self, limits: Limits, count: int) -> None:
+    def __init__(self, limits: RiskLimits, count: int) -> None:
         self.limits = limits
         self.halted = False
         self.too_small = self.cut = 0

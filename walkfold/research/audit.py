@@ -13,7 +13,7 @@ from walkfold.backtest import on_shared_periods
 from walkfold.config import AuditOptions, Config, gather, recorded
 from walkfold.config.references import load
 from walkfold.errors import ConfigError, ModelError, WalkfoldError, describe
-from walkfold.feeds import Panel, load_panel
+from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.times import show_time
 from walkfold.report import Opening, Part, Section
 from walkfold.research import probes
@@ -75,7 +75,7 @@ class Audit(Study):
             verdict = [
                 f"Failed: it looks ahead. {first.name}, the first bar at fault is {first.time}, where {first.detail}."
             ]
-        return self._open_with("audit", self.panel.times, verdict)
+        return self._open_with("audit", self.market.times, verdict)
 
     def _sections(self) -> Sequence[Section]:
         rows: list[tuple[str, ...]] = [
@@ -97,25 +97,25 @@ def audit(
     """
     settings = gather(AuditConfig, config, {"data": data, **options})
     Audit.check_out(settings, settings.data)
-    panel, checks = on_shared_periods(settings, load_panel(settings)), []
-    for check in _checks(panel, settings):
+    market, checks = on_shared_periods(settings, load_market(settings)), []
+    for check in _checks(market, settings):
         checks.append(check)
         if progress:
             progress(len(checks), 2 * settings.cuts + 2)
-    return Audit(panel, recorded(settings), checks).saved_as(settings)
+    return Audit(market, recorded(settings), checks).saved_as(settings)
 
 
-def _run(config: AuditConfig, panel: Panel) -> probes.Trace:
+def _run(config: AuditConfig, market: MarketData) -> probes.Trace:
     """Load the user's code afresh, as a new process would."""
     strategy, prepare = (load(one) if isinstance(one, str) else one for one in (config.strategy, config.prepare))
     if strategy is not None and not (isinstance(strategy, type) and issubclass(strategy, bt.Strategy)):
         raise ConfigError(f"--strategy {config.strategy} is not a subclass of backtrader's Strategy.")
-    return probes.trace(panel, config, strategy, prepare)
+    return probes.trace(market, config, strategy, prepare)
 
 
-def _checks(panel: Panel, config: AuditConfig) -> Iterator[Check]:
+def _checks(market: MarketData, config: AuditConfig) -> Iterator[Check]:
     try:
-        baseline = _run(config, panel)
+        baseline = _run(config, market)
     except WalkfoldError:
         raise
     except Exception as error:
@@ -123,14 +123,14 @@ def _checks(panel: Panel, config: AuditConfig) -> Iterator[Check]:
     # The default window depends on how much data there is, which the altered runs change.
     run = partial(_run, config.changed(window=baseline.result.summary.config.get("window")))
     same = partial(_same_past, baseline, run)
-    yield (repeat := same("Run again", panel, panel.times[-1]))
+    yield (repeat := same("Run again", market, market.times[-1]))
     if not repeat.passed:
         return
-    for last in _cut_bars(panel, baseline, config.cuts):
-        time = panel.times[last]
-        yield same(f"With the data cut after {show_time(time)}", panel.until(time), time)
-        yield same(f"With another future after {show_time(time)}", probes.mirrored(panel, time), time)
-    leak = find_leak(panel, baseline, run, config.seed)
+    for last in _cut_bars(market, baseline, config.cuts):
+        time = market.times[last]
+        yield same(f"With the data cut after {show_time(time)}", market.until(time), time)
+        yield same(f"With another future after {show_time(time)}", probes.mirrored(market, time), time)
+    leak = find_leak(market, baseline, run, config.seed)
     yield (
         Check("On decoy prices", True)
         if leak is None
@@ -138,20 +138,24 @@ def _checks(panel: Panel, config: AuditConfig) -> Iterator[Check]:
     )
 
 
-def _cut_bars(panel: Panel, baseline: probes.Trace, count: int) -> list[int]:
+def _cut_bars(market: MarketData, baseline: probes.Trace, count: int) -> list[int]:
     """Spread cuts over the run, moving every other one to a refit, where a fit could overreach its window."""
-    first = int(panel.times.searchsorted(baseline.result.equity["time"].iloc[0])) + 1
-    cuts = np.linspace(first, max(len(panel) - 2, first), count + 2)[1:-1].astype(int)
-    refits = panel.times.searchsorted(baseline.result.refits["time"][1:]) if len(baseline.result.refits) > 1 else cuts
+    first = int(market.times.searchsorted(baseline.result.equity["time"].iloc[0])) + 1
+    cuts = np.linspace(first, max(len(market) - 2, first), count + 2)[1:-1].astype(int)
+    refits = market.times.searchsorted(baseline.result.refits["time"][1:]) if len(baseline.result.refits) > 1 else cuts
     cuts[1::2] = [refits[np.abs(refits - one).argmin()] for one in cuts[1::2]]
     return sorted(set(cuts.tolist()))
 
 
 def _same_past(
-    baseline: probes.Trace, run: Callable[[Panel], probes.Trace], name: str, panel: Panel, until: pd.Timestamp
+    baseline: probes.Trace,
+    run: Callable[[MarketData], probes.Trace],
+    name: str,
+    market: MarketData,
+    until: pd.Timestamp,
 ) -> Check:
     try:
-        found = probes.first_difference(baseline.table, run(panel).table, until)
+        found = probes.first_difference(baseline.table, run(market).table, until)
     except Exception as error:
         return Check(name, False, show_time(until), f"the run fails with {describe(error).rstrip('.')}")
     return Check(name, True) if found is None else Check(name, False, show_time(found[0]), found[1])

@@ -23,7 +23,7 @@ from walkfold.config import (
 from walkfold.config.choices import MODEL_OPTIONS
 from walkfold.config.values import parse_models
 from walkfold.errors import ConfigError, NeverFitted
-from walkfold.feeds import Panel, load_bars
+from walkfold.feeds import MarketData, load_bars
 from walkfold.metrics import LEVEL
 from walkfold.metrics.significance import confidence_set, diebold_mariano
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
@@ -193,12 +193,12 @@ def compare(
         raise ConfigError(f"--models: {min(fixed)} must be the same for every model. Give it as an option of its own.")
     members = {name: Config.parse(one) for name, one in member_options(specs, shared, Config).items()}
     bars = load_bars(**members[BASELINE].pick(DataOptions))
-    panel = Panel.of(bars)
-    configs = dict(zip(members, on_the_same_bars(list(members.values()), panel), strict=True))
+    market = MarketData.of(bars)
+    configs = dict(zip(members, on_the_same_bars(list(members.values()), market), strict=True))
     results = {}
     for number, (name, member) in enumerate(configs.items()):
         try:
-            results[name] = run(member, share_of(progress, number, len(configs)), panel)
+            results[name] = run(member, share_of(progress, number, len(configs)), market)
         except NeverFitted as error:
             raise ConfigError(f"{name} made no forecasts. {error}") from error
     baseline = configs[BASELINE]
@@ -207,7 +207,9 @@ def compare(
     record = to_record({name: shared.get(name) for name in MODEL_OPTIONS}) | recorded(baseline) | recorded(own)
     record = {name: value for name, value in record.items() if name != "model"} | to_record({"models": specs})
     ahead = pd.concat(paths, ignore_index=True) if paths else pd.DataFrame()
-    return Comparison(panel, record, _table(results, forecasts, baseline.seed), forecasts, ahead, results).saved_as(own)
+    return Comparison(market, record, _table(results, forecasts, baseline.seed), forecasts, ahead, results).saved_as(
+        own
+    )
 
 
 def _forecasts(results: dict[str, Result], on_price: bool) -> pd.DataFrame:

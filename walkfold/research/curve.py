@@ -12,7 +12,7 @@ import pandas as pd
 from walkfold.config import CurveOptions, DataOptions, ForecastOptions, OutputOptions, gather, recorded
 from walkfold.errors import ConfigError, DataError, ModelError
 from walkfold.features import Sample, take
-from walkfold.feeds import Bars, Panel, load_bars
+from walkfold.feeds import Bars, MarketData, load_bars
 from walkfold.feeds.times import DAY, is_daily, moment_span, wall_times
 from walkfold.predictors import Candidate, Folds, Predictor
 from walkfold.predictors.base import score_each
@@ -140,7 +140,7 @@ def _cross_validate(bars: Bars, config: CurveConfig) -> ErrorCurve:
     units = "price" if config.on == "price" else f"{config.returns} returns"
     times = bars.times[-len(sample) :]
     return ErrorCurve(
-        Panel.of(bars),
+        MarketData.of(bars),
         recorded(config),
         times,
         units,

@@ -13,7 +13,7 @@ import pandas as pd
 
 from walkfold.config import DataOptions, DiagnoseOptions, OutputOptions, gather, recorded
 from walkfold.errors import DataError
-from walkfold.feeds import Bars, Panel, Rhythm, load_panel
+from walkfold.feeds import BarFrequency, Bars, MarketData, load_market
 from walkfold.feeds.times import wall_times
 from walkfold.metrics import LEVEL
 from walkfold.predictors.arima import differences_needed, unit_root_tests
@@ -136,15 +136,15 @@ def diagnose(data: Any = None, *, config: str | PathLike[str] | None = None, **o
     """
     settings = gather(DiagnoseConfig, config, {"data": data, **options})
     Diagnosis.check_out(settings, settings.data)
-    panel = load_panel(settings)
-    if len(panel.members) > 2:
-        raise DataError(f"The data holds {len(panel.members)} symbols. Pick one, or a pair, with --symbols Y,X.")
-    settings = settings.for_symbols(len(panel.members))
-    return (relate(panel, settings) if len(panel.members) == 2 else _diagnose(panel, settings)).saved_as(settings)
+    market = load_market(settings)
+    if len(market.members) > 2:
+        raise DataError(f"The data holds {len(market.members)} symbols. Pick one, or a pair, with --symbols Y,X.")
+    settings = settings.for_symbols(len(market.members))
+    return (relate(market, settings) if len(market.members) == 2 else _diagnose(market, settings)).saved_as(settings)
 
 
-def _diagnose(panel: Panel, config: DiagnoseConfig) -> Diagnosis:
-    [bars] = panel.members
+def _diagnose(market: MarketData, config: DiagnoseConfig) -> Diagnosis:
+    [bars] = market.members
     if len(bars) < FEWEST_BARS or np.ptp(np.diff(bars.close)) <= 1e-12 * bars.close.max():
         raise DataError(f"{bars.symbol}: diagnostics need at least {FEWEST_BARS} bars, at prices that vary. Give more.")
     tested, returns = bars.close[-TESTED_BARS:], np.diff(np.log(bars.close))
@@ -156,7 +156,7 @@ def _diagnose(panel: Panel, config: DiagnoseConfig) -> Diagnosis:
     p, q = (min(len(list(takewhile(lambda value: abs(value) > band, table[name]))), 20) for name in ("pacf", "acf"))
     period = config.period or _default_period(bars)
     return Diagnosis(
-        panel,
+        market,
         recorded(config) | {"period": period},
         pd.DataFrame(rows, columns=["series", "adf_pvalue", "kpss_pvalue"]),
         (p, d if config.on == "price" else 0, q),
@@ -198,9 +198,9 @@ def _ljung_box(values: Floats, lags: int) -> Floats:
 
 
 def _default_period(bars: Bars) -> int:
-    rhythm = Rhythm.of(wall_times(bars.times))
-    days = len(rhythm.weekdays)
-    wanted = rhythm.bars_per_year if rhythm.daily else rhythm.bars_per_year / (365 if days == 7 else 252)
+    frequency = BarFrequency.of(wall_times(bars.times))
+    days = len(frequency.weekdays)
+    wanted = frequency.bars_per_year if frequency.daily else frequency.bars_per_year / (365 if days == 7 else 252)
     return next(period for period in (round(wanted), days, 2) if 2 <= period <= len(bars) // 2)
 
 

@@ -9,13 +9,13 @@ import pandas as pd
 
 from walkfold.config import DataOptions, ForecastOptions, gather
 from walkfold.errors import ConfigError, ModelError
-from walkfold.feeds import Bars, Rhythm, load_bars
+from walkfold.feeds import BarFrequency, Bars, load_bars
 from walkfold.feeds.times import DAY, wall_times
 from walkfold.metrics.significance import NORMAL
 from walkfold.predictors import Model, State
 from walkfold.utils.arrays import Floats
 from walkfold.validators import Forecaster
-from walkfold.validators.warmup import bars_without_row, outset_at
+from walkfold.validators.warmup import bars_without_row, warmup_at
 
 _MOST_BARS = 10_000
 _FAR_WORSE = 1.5
@@ -50,17 +50,17 @@ def project(bars: Bars, options: ForecastOptions, horizon: int) -> pd.DataFrame:
     forecaster = _at_origin(bars, options)
     if forecaster.tracker is None:
         raise ModelError(f"The model could not be fitted: {forecaster.refits[-1].error}")
-    known = slice(forecaster.market.bars, forecaster.market.bars + horizon)
-    wall, days = wall_times(bars.times)[known].tolist(), _due(forecaster.rhythm, forecaster.market.time, horizon)
+    known = slice(forecaster.latest.bars, forecaster.latest.bars + horizon)
+    wall, days = wall_times(bars.times)[known].tolist(), _due(forecaster.frequency, forecaster.latest.time, horizon)
     # Bars that have come are shown at their real times, though the model did not know those.
-    wall += _due(forecaster.rhythm, wall[-1] if wall else forecaster.market.time, horizon - len(wall))
+    wall += _due(forecaster.frequency, wall[-1] if wall else forecaster.latest.time, horizon - len(wall))
     model, state = forecaster.tracker.fit.model, forecaster.tracker.state
     std = model.std(state)
     path, shocked = (_iterate(model, state, days, shock) for shock in (0.0, std or 0.0))
     # The response to a first shock of one standard deviation is that to every later one, delayed.
     response = shocked - path if options.on == "price" else (shocked - path).cumsum()
     spread = np.sqrt(np.cumsum(response**2)) * (math.nan if std is None else 1)
-    centre = path if options.on == "price" else math.log(forecaster.market.close) + path.cumsum()
+    centre = path if options.on == "price" else math.log(forecaster.latest.close) + path.cumsum()
     steps = np.diff(forecaster.tracker.fit.sample.target)
     strays = options.on == "price" and steps.any() and (std or 0) > _FAR_WORSE * math.sqrt(np.mean(steps**2))
     table = {"forecast": centre}
@@ -77,26 +77,26 @@ def _walk_margin(path: Floats, forecaster: Forecaster, share: float) -> Floats:
 
     The errors of a model that the price strays from last for months, so its standard deviation says little of the next.
     """
-    market = forecaster.market
-    spread = market.close * np.sqrt(market.variance * np.arange(1, len(path) + 1))
+    latest = forecaster.latest
+    spread = latest.close * np.sqrt(latest.variance * np.arange(1, len(path) + 1))
     # A quantile of the folded normal. The further the path is from the close, the fewer misses fall on its far side.
     far_side = np.geomspace((1 - share) / 2, 1e-9, 200)
     far, near = (np.array([NORMAL.inv_cdf(1 - miss) for miss in side]) for side in (far_side, 1 - share - far_side))
-    offset = np.abs(path - market.close)
+    offset = np.abs(path - latest.close)
     return np.asarray(offset + spread * np.interp(offset / spread, (far - near) / 2, near))
 
 
 def _at_origin(bars: Bars, options: ForecastOptions) -> Forecaster:
-    outset = None if options.start else outset_at(options, len(bars) - bars_without_row(options))
-    forecaster = Forecaster(options, bars.times, outset)
+    warmup = None if options.start else warmup_at(options, len(bars) - bars_without_row(options))
+    forecaster = Forecaster(options, bars.times, warmup)
     for bar in bars.each():
         if forecaster.step(*bar):
             break
     return forecaster
 
 
-def _due(rhythm: Rhythm, time: int, count: int) -> list[int]:
-    return [time := rhythm.next_time(time) for _ in range(count)]
+def _due(frequency: BarFrequency, time: int, count: int) -> list[int]:
+    return [time := frequency.next_time(time) for _ in range(count)]
 
 
 def _iterate(model: Model, state: State, times: list[int], shock: float) -> Floats:

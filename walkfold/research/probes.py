@@ -13,7 +13,7 @@ import pandas as pd
 from walkfold.backtest import build_cerebro, tradable
 from walkfold.config import Config
 from walkfold.errors import WalkfoldError
-from walkfold.feeds import Bars, Panel, load_bars
+from walkfold.feeds import Bars, MarketData, load_bars
 from walkfold.metrics.significance import t_statistic
 from walkfold.result import Result
 from walkfold.strategies.internals import bt
@@ -28,12 +28,12 @@ _EDGE_LIMIT = 2.5
 _MOST_MOVED_BARS = 126
 
 
-def mirrored(panel: Panel, until: pd.Timestamp) -> Panel:
+def mirrored(market: MarketData, until: pd.Timestamp) -> MarketData:
     """Turn every move after a time the other way, so that even a peek at the next bar's sign shows."""
-    return Panel(
+    return MarketData(
         tuple(
             _mirrored(bars, bars.times.searchsorted(until, "right") - 1)
-            for bars in panel.members
+            for bars in market.members
             if bars.times[0] <= until
         )
     )
@@ -80,35 +80,35 @@ class _Orders(bt.Analyzer):
         self.wanted.append([sum(one.executed.remsize for one in pending if one.data is data) for data in self.datas])
 
 
-def trace(panel: Panel, config: Config, strategy: Any, prepare: Any) -> Trace:
+def trace(market: MarketData, config: Config, strategy: Any, prepare: Any) -> Trace:
     if prepare is not None:
         members = []
-        for bars in panel.members:
+        for bars in market.members:
             prepared = prepare(bars.to_frame().dropna(axis=1, how="all"))
             options = dict(prepared) if isinstance(prepared, Mapping) else {"data": prepared}
             members.append(load_bars({bars.symbol: options.pop("data")}, adjusted=True) if "data" in options else bars)
             config = config.changed(**options)
-        panel = Panel(tuple(members))
-    panel = tradable(config, panel)
-    cerebro = build_cerebro(config, panel, strategy)
+        market = MarketData(tuple(members))
+    market = tradable(config, market)
+    cerebro = build_cerebro(config, market, strategy)
     cerebro.addanalyzer(_Orders)
     pnl, orders = cerebro.run()[0].analyzers
     result: Result = pnl.result
     tables = {}
-    for bars, rows, wanted in zip(panel.members, panel.rows, np.array(orders.wanted).T, strict=True):
-        table = pd.DataFrame({"close": bars.close, "open": bars.open}, panel.times[rows])
+    for bars, rows, wanted in zip(market.members, market.rows, np.array(orders.wanted).T, strict=True):
+        table = pd.DataFrame({"close": bars.close, "open": bars.open}, market.times[rows])
         if len(result.forecasts):
             own = result.forecasts[result.forecasts["symbol"] == bars.symbol].set_index("time")
             table = table.join(own[["forecast", "traded_forecast", "std", "weight"]])
         # No order follows the last bar of a series that ends before the others, which a cut can make of a gap.
-        ended = (rows == rows[-1]) & (rows[-1] < len(panel) - 1)
+        ended = (rows == rows[-1]) & (rows[-1] < len(market) - 1)
         tables[bars.symbol] = table.assign(order=np.where(ended, np.inf, wanted[rows]))
     equity = {"": result.equity.set_index("time")[["equity"]]}
-    closes = pd.DataFrame(panel.column("close"), panel.times, panel.symbols)
+    closes = pd.DataFrame(market.column("close"), market.times, market.symbols)
     solvent = equity[""]["equity"].where(lambda amount: amount > 0)
     positions = (closes * np.array(orders.held)).div(solvent, axis=0).reindex(solvent.index)
-    quotes = np.log(pd.DataFrame(panel.column("open"), panel.times, panel.symbols).fillna(closes))
-    returns = quotes.apply(lambda own: own.dropna().diff().shift(-1)).reindex(panel.times)
+    quotes = np.log(pd.DataFrame(market.column("open"), market.times, market.symbols).fillna(closes))
+    returns = quotes.apply(lambda own: own.dropna().diff().shift(-1)).reindex(market.times)
     return Trace(result, pd.concat(tables | equity, axis=1, sort=True), positions, returns)
 
 
@@ -127,7 +127,7 @@ def first_difference(one: pd.DataFrame, other: pd.DataFrame, until: pd.Timestamp
     return one.index[row], f"{name} is {one.iat[row, column]:.8g} against {other.iat[row, column]:.8g}"
 
 
-Run = Callable[[Panel], Trace]
+Run = Callable[[MarketData], Trace]
 
 
 class Leak(NamedTuple):
@@ -137,10 +137,10 @@ class Leak(NamedTuple):
     detail: str
 
 
-def find_leak(panel: Panel, baseline: Trace, run: Run, seed: int) -> Leak | None:
+def find_leak(market: MarketData, baseline: Trace, run: Run, seed: int) -> Leak | None:
     """Look for knowledge of the real prices in runs on decoys. `baseline` is the run on the real ones."""
-    first = run(_random_walks(panel, [seed, 1]))
-    leaks = [leak for bars in panel.members if (leak := _calls_match(bars, first))]
+    first = run(_random_walks(market, [seed, 1]))
+    leaks = [leak for bars in market.members if (leak := _calls_match(bars, first))]
     if leaks:
         return min(leaks)
     gains = _gains(baseline.positions, baseline.returns)
@@ -152,17 +152,17 @@ def find_leak(panel: Panel, baseline: Trace, run: Run, seed: int) -> Leak | None
     def earns_on_real_prices(decoy: Trace) -> bool:
         return _edge(_gains(decoy.positions, baseline.returns)) >= _EDGE_LIMIT
 
-    if earns_on_real_prices(first) and earns_on_real_prices(run(_random_walks(panel, [seed, 2]))):
+    if earns_on_real_prices(first) and earns_on_real_prices(run(_random_walks(market, [seed, 2]))):
         return Leak(time, "its positions have earned on real moves that it was never shown")
-    if _loses_edge_when_moved(panel, baseline, run):
+    if _loses_edge_when_moved(market, baseline, run):
         return Leak(time, "it has shown an edge that is gone when the same prices come on other dates")
     return None
 
 
-def _random_walks(panel: Panel, seed: list[int]) -> Panel:
+def _random_walks(market: MarketData, seed: list[int]) -> MarketData:
     """Give the same times random walks that owe nothing to the real prices but their volatility."""
     random = np.random.default_rng(seed)
-    return Panel(tuple(_random_walk(bars, random) for bars in panel.members))
+    return MarketData(tuple(_random_walk(bars, random) for bars in market.members))
 
 
 def _random_walk(bars: Bars, random: np.random.Generator) -> Bars:
@@ -204,16 +204,16 @@ def _keeps_edge(altered: Trace, edge: float) -> bool:
     return _edge(_gains(altered.positions, altered.returns)) > edge / 2
 
 
-def _loses_edge_when_moved(panel: Panel, baseline: Trace, run: Run) -> bool:
+def _loses_edge_when_moved(market: MarketData, baseline: Trace, run: Run) -> bool:
     """Show the real prices some months early. An edge that comes from them goes along, and one from a file does not.
 
     That finds code which does nothing of note on a walk: it compares a future price with the one at hand, or learns
     how much to trust its file.
     """
-    bars = min(len(panel) // 10, _MOST_MOVED_BARS)
-    kept = [(one, rows) for one, rows in zip(panel.members, panel.rows, strict=True) if rows[-1] >= bars]
-    cut = Panel(tuple(one.take(rows >= bars) for one, rows in kept))
-    early = cut.stamped([panel.times[rows[rows >= bars] - bars] for _, rows in kept])
+    bars = min(len(market) // 10, _MOST_MOVED_BARS)
+    kept = [(one, rows) for one, rows in zip(market.members, market.rows, strict=True) if rows[-1] >= bars]
+    cut = MarketData(tuple(one.take(rows >= bars) for one, rows in kept))
+    early = cut.stamped([market.times[rows[rows >= bars] - bars] for _, rows in kept])
     edge = _edge(_gains(baseline.positions, baseline.returns))
     try:
         moved = run(early)
@@ -224,11 +224,11 @@ def _loses_edge_when_moved(panel: Panel, baseline: Trace, run: Run) -> bool:
         # The bars that are left may be too few for its window or its start.
         return False
     # Honest code can lose an edge merely by starting on another bar, but it then acts alike on the real dates.
-    on_real_dates = control.positions.set_axis(panel.times[panel.times.get_indexer(control.positions.index) - bars])
+    on_real_dates = control.positions.set_axis(market.times[market.times.get_indexer(control.positions.index) - bars])
     if _keeps_edge(control, edge) and _likeness(moved.positions, on_real_dates) < 0.5:
         return True
     # A file that is read by bar number is out of step in both of those runs.
-    return not _keeps_edge(run(Panel(tuple(map(_doubled, panel.members)))), edge)
+    return not _keeps_edge(run(MarketData(tuple(map(_doubled, market.members)))), edge)
 
 
 def _likeness(one: pd.DataFrame, other: pd.DataFrame) -> float:

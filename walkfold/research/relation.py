@@ -11,7 +11,7 @@ import pandas as pd
 
 from walkfold.config import DiagnoseOptions, recorded
 from walkfold.errors import DataError
-from walkfold.feeds import Panel
+from walkfold.feeds import MarketData
 from walkfold.metrics import LEVEL
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
 from walkfold.report.charts import research as charts
@@ -117,18 +117,18 @@ class Relation(Study):
         return [Part("The regression", [*blocks, *self._sections()]), self._settings()]
 
 
-def relate(panel: Panel, config: DiagnoseOptions) -> Relation:
+def relate(market: MarketData, config: DiagnoseOptions) -> Relation:
     from walkfold.predictors.pairs.posterior import Priors, Regression, posterior
 
-    panel = panel.on_shared_periods().common()
-    closes = pd.DataFrame(panel.column("close"), panel.times, panel.symbols)
+    market = market.on_shared_periods().common()
+    closes = pd.DataFrame(market.column("close"), market.times, market.symbols)
     series = {"price": closes, "log-price": np.log(closes), "returns": np.log(closes).diff()[1:]}[config.on or "price"]
     y, x = series.to_numpy().T
     per_bin = config.bin or 1
     if len(y) < max(FEWEST_BARS, per_bin + 1) or not np.ptp(y) * np.ptp(x) or abs(np.corrcoef(y, x)[0, 1]) > 1 - 1e-12:
         raise DataError(
-            f"{' and '.join(panel.symbols)}: a regression needs {FEWEST_BARS} shared bars and two bins, at prices that "
-            "vary and are not exactly in line. Give more bars, a smaller --bin or another pair."
+            f"{' and '.join(market.symbols)}: a regression needs {FEWEST_BARS} shared bars and two bins, at prices "
+            "that vary and are not exactly in line. Give more bars, a smaller --bin or another pair."
         )
     priors = Priors(config.alpha_step or 0, config.beta_step or 0, config.max_noise or 0)
     found = posterior(Regression.of(y, x, per_bin), priors, config.seed or 0)
@@ -139,7 +139,7 @@ def relate(panel: Panel, config: DiagnoseOptions) -> Relation:
         table |= {name: found.mean[:, i], f"{name}_std": paths.std(axis=0), f"{name}_low": low, f"{name}_high": high}
     levels = closes if config.on == "price" else np.log(closes)
     fits = (_static(y, x, config.seed or 0), _rolling(series), pd.DataFrame(table), found, _engle_granger(levels))
-    return Relation(panel, recorded(config), series, *fits)
+    return Relation(market, recorded(config), series, *fits)
 
 
 def _static(y: Floats, x: Floats, seed: int) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from walkfold.feeds import Bars, Panel
+from walkfold.feeds import Bars, MarketData
 from walkfold.feeds.times import show_time
 from walkfold.metrics import RESULT_FORMAT
 from walkfold.report import Opening, Part, Report
@@ -24,15 +24,15 @@ DIAGNOSE_FILES = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Report):
-    """An outcome on a `panel` of bars, with the `config` that repeats it."""
+    """An outcome on a `market` of bars, with the `config` that repeats it."""
 
-    panel: Panel
+    market: MarketData
     config: dict[str, Any]
 
     @property
     def bars(self) -> Bars:
         """The first symbol's bars."""
-        return self.panel.members[0]
+        return self.market.members[0]
 
     @abstractmethod
     def _figures(self) -> dict[str, Any]:
@@ -44,11 +44,11 @@ class Study(Report):
         return head | figures | {"verdict": self.verdict, "findings": self._opening().findings}
 
     def _name(self) -> str:
-        return f"{name_of(self.panel.symbols)[:40]}-{self.kind}"
+        return f"{name_of(self.market.symbols)[:40]}-{self.kind}"
 
     def _open_with(self, what: str, times: pd.DatetimeIndex, verdict: list[str], *more: str) -> Opening:
         span = f"{show_time(times[0])} to {show_time(times[-1])}: {len(times):,} bars"
-        return Opening(f"{name_of(self.panel.symbols)}: {what}", [span, *more], verdict, self.panel.findings)
+        return Opening(f"{name_of(self.market.symbols)}: {what}", [span, *more], verdict, self.market.findings)
 
     def _settings(self) -> Part:
         return Part("Settings", [listing("Option", self.config)])

@@ -10,11 +10,11 @@ import pandas as pd
 
 from walkfold.config import AccountOptions
 from walkfold.errors import DataError
-from walkfold.execution import Books, Fill
+from walkfold.execution import Blotter, Fill
 from walkfold.features.cross import delay_findings
 from walkfold.feeds.market import shared_stamps
 from walkfold.feeds.times import DAY, wall_times
-from walkfold.metrics import MARKS, Account, Decisions, Orders
+from walkfold.metrics import VALUATIONS, Account, Decisions, Orders
 from walkfold.result import Result, build_result
 from walkfold.strategies.feed import to_wall_time
 from walkfold.strategies.internals import bt
@@ -58,9 +58,9 @@ class PnLAnalyzer(bt.Analyzer):
         self._positions = {id(data): position for position, data in enumerate(self.datas)}
         self._lines = [data.lines.close for data in self.datas]
         self._closes = [np.nan] * len(self.datas)
-        self._books = Books(self._symbols)
-        self._marks = Rows("stamp", *MARKS, *map(str, range(len(self.datas))))
-        self._settlements = self.strategy.desk.settlements if isinstance(self.strategy, WalkForwardStrategy) else []
+        self._blotter = Blotter(self._symbols)
+        self._valuations = Rows("stamp", *VALUATIONS, *map(str, range(len(self.datas))))
+        self._settlements = self.strategy.router.settlements if isinstance(self.strategy, WalkForwardStrategy) else []
         self._settled: list[int] = []
         self._dates = DailyFeeds(self.datas) if len(self.datas) > 1 else None
         self._arrived: list[Fill] = []
@@ -110,8 +110,8 @@ class PnLAnalyzer(bt.Analyzer):
                 Fill(0, symbol, -size, price, price, 0.0, broker.getcommissioninfo(data).p.mult, price)
             )
         restart = not self._measuring and not self._arrived
-        if len(self._marks) and (replayed or restart):
-            self._marks.drop_last()
+        if len(self._valuations) and (replayed or restart):
+            self._valuations.drop_last()
         if not replayed:
             self._flows = _Flows()
         self._collect_flows(broker)
@@ -119,15 +119,15 @@ class PnLAnalyzer(bt.Analyzer):
         if restart:
             self._opening, self._flows = equity, _Flows()
         for fill in self._arrived:
-            self._books.record(fill._replace(bar=len(self._marks)))
+            self._blotter.record(fill._replace(bar=len(self._valuations)))
         self._measuring = not restart or not getattr(strategy, "warming_up", warming_up)
         self._arrived.clear()
         self._closes = closes = [line[0] if len(line) else np.nan for line in self._lines]
-        values = [size * closes[symbol] for symbol, size in self._books.positions()]
+        values = [size * closes[symbol] for symbol, size in self._blotter.positions()]
         if self._dates:
             self._dates.watch(clock[0])
         flows = self._flows
-        self._marks.add(
+        self._valuations.add(
             clock[0],
             broker.getcash(),
             equity,
@@ -151,35 +151,37 @@ class PnLAnalyzer(bt.Analyzer):
         """Book the interest that has arisen since the last call, whether still accrued or already paid."""
         total = accrued + self._hidden[symbol]
         if total != self._interest[symbol]:
-            self._books.charge_borrow(symbol, total - self._interest[symbol])
+            self._blotter.charge_borrow(symbol, total - self._interest[symbol])
             self._flows.borrow += total - self._interest[symbol]
             self._interest[symbol] = total
 
     def stop(self) -> None:
-        marks = self._marks.columns()
-        if not len(self._marks):
+        valuations = self._valuations.columns()
+        if not len(self._valuations):
             raise DataError("The feed delivered no bars, so there is nothing to measure. Check its dates.")
         strategy, decisions, traded = self.strategy, None, list(range(len(self.datas)))
         if isinstance(strategy, WalkForwardStrategy):
             notes = tuple(delay_findings(strategy.options, [reader.listing for reader in strategy.readers]))
-            decisions = Decisions(strategy.settings(), strategy.tables(), strategy.planner, strategy.bar_times(), notes)
+            decisions = Decisions(
+                strategy.settings(), strategy.tables(), strategy.rebalancer, strategy.bar_times(), notes
+            )
             traded = [self._positions[id(reader.data)] for reader in strategy.readers]
-        stamps = marks.pop("stamp")
+        stamps = valuations.pop("stamp")
         own_stamps = decisions is not None and decisions.settings["stamps"] == "own"
         times = self._dates.of(stamps, own_stamps) if self._dates else None
         times = times_of(self.datas[traded[0]], stamps) if times is None else times
         account = Account(
             symbols=[self._symbols[position] for position in traded],
             opening=self._opening,
-            marks=pd.DataFrame({"time": times, **{name: marks[name] for name in MARKS}}, copy=False),
-            closes=np.column_stack([marks.pop(str(position)) for position in traded]),
-            fills=self._books.fills(times),
-            trades=self._books.trades(times, self._closes),
+            valuations=pd.DataFrame({"time": times, **{name: valuations[name] for name in VALUATIONS}}, copy=False),
+            closes=np.column_stack([valuations.pop(str(position)) for position in traded]),
+            fills=self._blotter.fills(times),
+            trades=self._blotter.trades(times, self._closes),
             orders=Orders(self._filled, self._refused, self._pending()),
             settled=tuple(self._symbols[position] for position in self._settled),
         )
         # Only the result should travel back from an optstrategy worker.
-        del self._books, self._marks, self._lines, self._settlements, self._dates
+        del self._blotter, self._valuations, self._lines, self._settlements, self._dates
         self.result = build_result(account.by_date(), decisions, self._risk_free)
 
     def _pending(self) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.errors import ConfigError
-from walkfold.feeds import Bars, Rhythm
+from walkfold.feeds import BarFrequency, Bars
 from walkfold.feeds.times import DAY, as_bar_times, wall_times
 from walkfold.strategies.internals import bt
 from walkfold.utils.arrays import Floats
@@ -56,7 +56,7 @@ class BarsFeed(bt.feed.DataBase):
         self.bars: Bars = self.p.dataname
         self.stamps = to_stamps(self.bars.times)
         self.p.name = self.p.name or self.bars.symbol
-        step = Rhythm.of(wall_times(self.bars.times[:1000])).step
+        step = BarFrequency.of(wall_times(self.bars.times[:1000])).step
         if step < DAY:
             unit, length = ("Minutes", 60 * 10**9) if step >= 60 * 10**9 else ("Seconds", 10**9)
             self.p.timeframe, self.p.compression = getattr(bt.TimeFrame, unit), max(step // length, 1)

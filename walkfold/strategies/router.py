@@ -8,7 +8,7 @@ import numpy as np
 
 from walkfold.feeds import Bar
 from walkfold.feeds.times import show_time
-from walkfold.portfolio import BPS, STALE, Planner
+from walkfold.portfolio import BPS, STALE, Rebalancer
 from walkfold.portfolio.rebalancer import in_lots
 from walkfold.strategies.broker import Broker
 from walkfold.strategies.internals import Settlement, settle
@@ -17,7 +17,7 @@ from walkfold.strategies.reader import FeedReader
 logger = logging.getLogger("walkfold")
 
 
-class Desk:
+class OrderRouter:
     """One order at a time for each feed, and none on a stale bar.
 
     Attributes
@@ -26,8 +26,8 @@ class Desk:
         The positions that were closed because their feed ended.
     """
 
-    def __init__(self, strategy: Any, readers: Sequence[FeedReader], planner: Planner) -> None:
-        self._strategy, self._readers, self._planner = strategy, readers, planner
+    def __init__(self, strategy: Any, readers: Sequence[FeedReader], rebalancer: Rebalancer) -> None:
+        self._strategy, self._readers, self._rebalancer = strategy, readers, rebalancer
         schemes = [strategy.broker.getcommissioninfo(one.data) for one in readers]
         self._multipliers = [scheme.p.mult for scheme in schemes]
         lends = isinstance(strategy.broker, Broker)
@@ -41,7 +41,7 @@ class Desk:
         last = max((stamps[-1] for stamps in known), default=0.0)
         self._ends = [len(one) if one[-1] + 1 <= last else 0 for one in known] if len(known) == len(readers) else []
         # A pair's order waits until its feed's next bar is one that both legs have.
-        linked = planner.limits.linked and self._ends
+        linked = rebalancer.limits.linked and self._ends
         self._may_send = [np.r_[np.isin(one, known[1 - i])[1:], True] for i, one in enumerate(known)] if linked else []
 
     def cost_bps(self, symbol: int, equity: float, close: float) -> float:
@@ -59,7 +59,7 @@ class Desk:
                 self._prices[i] = bar[2] * self._multipliers[i]
                 if i in self._orders and not self._is_done(i, bar[0]):
                     ready[i] = min(ready[i], STALE)
-        for i, size in enumerate(self._planner.plan(ready, weights, self._positions, self._prices, equity)):
+        for i, size in enumerate(self._rebalancer.plan(ready, weights, self._positions, self._prices, equity)):
             if size:
                 self._waiting[i] = size
         for i, end in enumerate(self._ends):
@@ -92,11 +92,11 @@ class Desk:
                 self._orders[i] = send(self._readers[i].data, size=abs(size))
 
     def _affordable(self, i: int, size: float, cash: float) -> float:
-        limits, price, equity = self._planner.limits, self._prices[i], self._strategy.broker.getvalue()
+        limits, price, equity = self._rebalancer.limits, self._prices[i], self._strategy.broker.getvalue()
         spare = max(cash - limits.buffer * equity, 0.0)
         if size * price <= spare * (1 + 1e-9):
             return size
-        self._planner.cut += size * price > 1.25 * spare
+        self._rebalancer.cut += size * price > 1.25 * spare
         return in_lots(spare, equity, price, limits.lot)
 
     def _is_done(self, i: int, time: int) -> bool:
@@ -112,6 +112,6 @@ class Desk:
                 order.created.size,
                 order.getstatusname(),
             )
-            self._planner.refused(i)
+            self._rebalancer.refused(i)
         del self._orders[i]
         return True

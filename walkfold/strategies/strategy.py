@@ -10,12 +10,12 @@ from walkfold.config import ForecastOptions, Options, StrategyOptions
 from walkfold.config.values import parse_symbols
 from walkfold.errors import ConfigError, suggestion
 from walkfold.feeds import Listing
-from walkfold.portfolio import BPS, Planner, Stepper, Terms, make_stepper
-from walkfold.portfolio.terms import limits_of
+from walkfold.portfolio import BPS, Policy, Rebalancer, TradingParams, make_policy
+from walkfold.portfolio.params import limits_of
 from walkfold.strategies.broker import COST_OPTIONS, Broker
 from walkfold.strategies.internals import bt, replace_opens, restore_opens
 from walkfold.strategies.reader import FeedReader, mend_opens, share_periods, symbol_of
-from walkfold.strategies.router import Desk
+from walkfold.strategies.router import OrderRouter
 from walkfold.validators import Forecaster, ForecastTables
 
 _Group = TypeVar("_Group", bound=Options)
@@ -76,15 +76,15 @@ class WalkForwardStrategy(bt.Strategy):
             if reader.changes_opens:
                 replace_opens(self.broker, reader.data, reader.open)
         self._restamped = self.options.stamps != "own" and share_periods(self.readers)
-        self._stepper = self._make_stepper([reader.listing for reader in self.readers])
-        self.planner = Planner(limits_of(Terms.of(self.options), self._cash_buffer()), len(self.readers))
-        self.desk = Desk(self, self.readers, self.planner)
+        self._policy = self._make_policy([reader.listing for reader in self.readers])
+        self.rebalancer = Rebalancer(limits_of(TradingParams.of(self.options), self._cash_buffer()), len(self.readers))
+        self.router = OrderRouter(self, self.readers, self.rebalancer)
         self.weights = [0.0] * len(self.readers)
         self.warming_up = True
         super()._start()
 
-    def _make_stepper(self, listings: list[Listing]) -> Stepper:
-        return make_stepper(self.options, listings)
+    def _make_policy(self, listings: list[Listing]) -> Policy:
+        return make_policy(self.options, listings)
 
     def _traded(self) -> list[int]:
         names = [symbol_of(data, position) for position, data in enumerate(self.datas)]
@@ -120,14 +120,14 @@ class WalkForwardStrategy(bt.Strategy):
         first = next((i for i, bar in enumerate(bars) if bar), None)
         if first is None:
             return
-        equity, stepper = self.broker.getvalue(), self._stepper
-        halted = self.planner.watch(equity)
+        equity, policy = self.broker.getvalue(), self._policy
+        halted = self.rebalancer.watch(equity)
         if self.options.threshold_bps is None and equity > 0:
-            cost = self.desk.cost_bps(first, equity, self.readers[first].data.close[0])
-            stepper.rules = stepper.rules._replace(threshold=cost * BPS)
-        self.weights = stepper.step(bars, halted)
-        self.warming_up = not stepper.started
-        self.desk.trade(bars, stepper.status, self.weights, equity)
+            cost = self.router.cost_bps(first, equity, self.readers[first].data.close[0])
+            policy.rules = policy.rules._replace(threshold=cost * BPS)
+        self.weights = policy.step(bars, halted)
+        self.warming_up = not policy.started
+        self.router.trade(bars, policy.status, self.weights, equity)
 
     def clear(self) -> None:
         super().clear()
@@ -139,19 +139,19 @@ class WalkForwardStrategy(bt.Strategy):
 
     def _stop(self) -> None:
         restore_opens(self.broker)
-        self._stepper.require_forecasts()
+        self._policy.require_forecasts()
         super()._stop()
         if any(hasattr(analyzer, "result") for analyzer in self.analyzers):
             return
         # Without the P&L analyzer's findings, the log is the only place to say why trading stopped.
-        if self.planner.halted:
+        if self.rebalancer.halted:
             logger.warning("Equity fell to zero or to the drawdown stop, so trading stopped.")
-        if self.planner.too_small:
-            logger.warning("Some targets were less than the lot size of %g.", self.planner.limits.lot or 1)
+        if self.rebalancer.too_small:
+            logger.warning("Some targets were less than the lot size of %g.", self.rebalancer.limits.lot or 1)
 
     def tables(self) -> ForecastTables:
         """Return the forecasts, refits, selection curves and coefficients so far."""
-        return self._stepper.tables(self.bar_times())
+        return self._policy.tables(self.bar_times())
 
     def bar_times(self) -> list[pd.DatetimeIndex]:
         """Return the times of each traded feed's bars so far, the warm-up included."""
@@ -159,7 +159,7 @@ class WalkForwardStrategy(bt.Strategy):
 
     def settings(self) -> dict[str, Any]:
         """Return the options in force, with the window and schedule that were settled on."""
-        return self.options.pick(StrategyOptions) | self._stepper.settled
+        return self.options.pick(StrategyOptions) | self._policy.settled
 
 
 class ARStrategy(WalkForwardStrategy):
@@ -207,8 +207,8 @@ class ForecastIndicator(bt.Indicator):
         self._reader = FeedReader(self.data)
         options = from_params(ForecastOptions, self.p, leftovers)
         self._forecaster = Forecaster(options, self._reader.listing.times)
-        if outset := self._forecaster.outset:
-            self.addminperiod(self._forecaster.bar_of(outset.rows))
+        if warmup := self._forecaster.warmup:
+            self.addminperiod(self._forecaster.bar_of(warmup.rows))
 
     def _plotlabel(self) -> list[Any]:
         return [self.p.model]

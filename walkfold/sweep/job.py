@@ -13,8 +13,8 @@ from walkfold.backtest import run
 from walkfold.config import Config, OutputOptions, SweepOptions, collect, holds_object, to_record
 from walkfold.errors import ConfigError, ModelError
 from walkfold.metrics import Selection
-from walkfold.metrics.performance import holding
-from walkfold.portfolio import Terms
+from walkfold.metrics.performance import buy_and_hold
+from walkfold.portfolio import TradingParams
 from walkfold.report.folder import RESULTS, check_writable
 from walkfold.result import Result
 from walkfold.sweep.forward import choose, walk_forward
@@ -143,13 +143,13 @@ def conclude(plan: Plan, store: Store, cells: Cells, record: dict[str, Any]) -> 
         later = best.equity.set_index("time")[["equity", "benchmark"]].reindex(forward["time"], method="ffill")
         later = (later / later.iloc[0].where(later.iloc[0] > 0) * forward["equity"][0]).to_numpy()
         forward = forward.assign(hindsight=later[:, 0], holding=later[:, 1])
-    panel = plan.panel_of(plan.config_of(winner))
-    return Sweep(panel, record, plan.times, cells.table, plan.grid.positions, winner, best, luck, forward, ranks, own)
+    market = plan.market_of(plan.config_of(winner))
+    return Sweep(market, record, plan.times, cells.table, plan.grid.positions, winner, best, luck, forward, ranks, own)
 
 
 def _rerun(plan: Plan, cell: int, expected: float) -> Result:
     config = plan.config_of(cell)
-    result = run(config, panel=plan.panel_of(config))
+    result = run(config, market=plan.market_of(config))
     found = result.summary.performance.final_equity
     if not abs(found - expected) < max(0.005, 1e-11 * abs(expected)):
         raise ModelError(
@@ -162,17 +162,17 @@ def _rerun(plan: Plan, cell: int, expected: float) -> Result:
 def _benchmarks(plan: Plan, bars_per_year: float) -> Any:
     """Return what holding each cell's symbols made in each block, less the cell's risk-free rate."""
     edges, made = block_edges(len(plan.times)), np.zeros((len(plan.grid), BLOCKS), dtype=np.float32)
-    by_panel = {}
+    by_market = {}
     for batch in plan.batches:
-        panel = batch.panel
-        if panel not in by_panel:
-            first = panel.times.searchsorted(plan.times[0]) - 1
-            curve = holding(pd.DataFrame(panel.column("close")).ffill().to_numpy()[first:], 1.0)
-            returns = pd.Series(curve[1:] / curve[:-1] - 1, panel.times[first + 1 :]).reindex(plan.times)
+        market = batch.market
+        if market not in by_market:
+            first = market.times.searchsorted(plan.times[0]) - 1
+            curve = buy_and_hold(pd.DataFrame(market.column("close")).ffill().to_numpy()[first:], 1.0)
+            returns = pd.Series(curve[1:] / curve[:-1] - 1, market.times[first + 1 :]).reindex(plan.times)
             running = np.c_[returns.fillna(0), returns.notna() / bars_per_year].cumsum(axis=0)
-            by_panel[panel] = np.diff(np.pad(running, ((1, 0), (0, 0)))[edges], axis=0).T.astype(np.float32)
-        sums, years = by_panel[panel]
-        rates = batch.terms[:, Terms._fields.index("risk_free")].astype(np.float32)
+            by_market[market] = np.diff(np.pad(running, ((1, 0), (0, 0)))[edges], axis=0).T.astype(np.float32)
+        sums, years = by_market[market]
+        rates = batch.terms[:, TradingParams._fields.index("risk_free")].astype(np.float32)
         made[batch.cells] = sums - np.outer(rates, years)
     return made
 

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from walkfold.portfolio import FRESH, Outlook, Rules, Terms, allocation, ledger, terms
+from walkfold.portfolio import FRESH, Outlook, Rules, TradingParams, allocation, ledger
+from walkfold.portfolio import params as terms
 from walkfold.portfolio import rebalancer as orders
 from walkfold.portfolio import signals as weights
-from walkfold.portfolio.allocation import EQUAL, Book, allocate, capped
+from walkfold.portfolio.allocation import EQUAL, Allocation, allocate, capped
 from walkfold.portfolio.ledger import Holdings, execute, fill_terms, worth
+from walkfold.portfolio.params import allocation_rule_of, costs_of, limits_of, rules_of
 from walkfold.portfolio.rebalancer import borrow_cost, must_halt, order_size, overgrown, plan_orders, target_size
 from walkfold.portfolio.signals import limit, proportional, sign, vol_target
-from walkfold.portfolio.terms import costs_of, limits_of, rules_of, sharing_of
 from walkfold.utils.arrays import Floats, Ints
 from walkfold.utils.compiled import helper, kernel
 
@@ -25,9 +26,9 @@ for _module in (allocation, ledger, orders, terms, weights):
 
 
 @helper
-def _terms(line: Floats) -> Terms:
+def _terms(line: Floats) -> TradingParams:
     a, b, c, d, e, f, g, h, i, j, k, m, n, o, p, q, r = line
-    return Terms(a, b, c, d, e, f, g, h, i, j, k, m, n, o, p, q, r)
+    return TradingParams(a, b, c, d, e, f, g, h, i, j, k, m, n, o, p, q, r)
 
 
 @helper
@@ -69,12 +70,12 @@ def replay_one(tape: Any, prices: Any, kind: int, lines: Floats, curves: Floats,
 
 @kernel
 def replay(tape: Any, prices: Any, kind: int, lines: Floats, curves: Floats, fills: Floats) -> None:
-    """Write each cell's equity at every close, and its number of fills. `lines` holds each cell's `Terms`."""
+    """Write each cell's equity at every close, and its number of fills. `lines` holds each cell's `TradingParams`."""
     count = prices.closes.shape[1]
     for cell in range(len(lines)):
         own, space = _terms(lines[cell]), np.zeros((8, count))
-        rules, sharing, limits, costs = rules_of(own), sharing_of(own), limits_of(own), costs_of(own)
-        book, held = Book(space[0], space[1], space[2]), Holdings(space[3], space[4], space[5])
+        rules, rule, limits, costs = rules_of(own), allocation_rule_of(own), limits_of(own), costs_of(own)
+        book, held = Allocation(space[0], space[1], space[2]), Holdings(space[3], space[4], space[5])
         sized_for, planned, cash, peak, halted, fills[cell] = space[6], space[7], own.cash, 0.0, False, 0
         for t in range(curves.shape[1]):
             status = tape.status[t]
@@ -92,7 +93,7 @@ def replay(tape: Any, prices: Any, kind: int, lines: Floats, curves: Floats, fil
                     outlook = Outlook(tape.forecasts[t, i], tape.stds[t, i], tape.volatilities[t, i], book.signals[i])
                     book.signals[i] = _signal(kind, outlook, rules)
             if not (halted or limits.linked):
-                allocate(sharing, rules, status, tape.forecasts[t], tape.volatilities[t], book)
+                allocate(rule, rules, status, tape.forecasts[t], tape.volatilities[t], book)
             plan_orders(limits, status, book.weights, sized_for, held.positions, held.closes, equity, planned)
             for i in range(count):
                 held.orders[i] += planned[i]
@@ -100,7 +101,7 @@ def replay(tape: Any, prices: Any, kind: int, lines: Floats, curves: Floats, fil
 
 def is_plain(lines: Floats, symbols: int) -> bool:
     """Tell whether `replay_one` can run these cells."""
-    columns = Terms(*lines.T)
+    columns = TradingParams(*lines.T)
     return symbols == 1 and not np.any(columns.max_order) and bool(np.all(columns.allocation == EQUAL))
 
 

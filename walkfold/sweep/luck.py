@@ -106,7 +106,7 @@ def judge(best: Result | None, own: Scores, held: Floats, trials: Trials, bars: 
     needed = luck.minimum_track_record(sharpe, by_luck, *form)
     used, block = np.diff(block_edges(bars)) > 0, max(bars ** (1 / 3) * min(BLOCKS / bars, 1), 1)
     made, held = own.sums[:, used], held[:, used]
-    spa = luck.superior_ability(_beyond_market(made, held), block)
+    spa = luck.spa_pvalue(_beyond_market(made, held), block)
     ranks = luck.out_of_sample_ranks(own.group_sums, own.squares) if len(own.sums) > 1 else np.zeros(0)
     outcome = Luck(
         trials=trials.count,
@@ -117,8 +117,8 @@ def judge(best: Result | None, own: Scores, held: Floats, trials: Trials, bars: 
         years_needed=needed and needed / per_year,
         pbo=luck.overfitting(ranks) if len(ranks) else None,
         spa_pvalue=spa,
-        spa_pvalue_holding=luck.superior_ability(made - held, block),
-        spa_pvalue_cash=luck.superior_ability(made, block),
+        spa_pvalue_holding=luck.spa_pvalue(made - held, block),
+        spa_pvalue_cash=luck.spa_pvalue(made, block),
     )
     return replace(outcome, found=tests_passed(outcome, best) == 2 and not lacks_skill(best.summary)), ranks
 

@@ -13,17 +13,17 @@ from walkfold.backtest import first_traded, tradable
 from walkfold.config import Config, DataOptions, ForecastOptions, not_applying
 from walkfold.config.usercode import Code
 from walkfold.errors import WalkfoldError, describe
-from walkfold.feeds import Panel, load_panel
+from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.market import all_times
 from walkfold.feeds.times import iso_time
-from walkfold.portfolio import Terms
+from walkfold.portfolio import TradingParams
 from walkfold.sweep.grid import Grid
 from walkfold.utils.arrays import Floats, Ints
 from walkfold.utils.checksums import own_digest
 
 # Cells that differ only in these are made together, as lines of one table.
-_NUMBERS = Terms._fields[: Terms._fields.index("long_only")]
-_COSTS = [Terms._fields.index(name) for name in ("commission_bps", "slippage_bps")]
+_NUMBERS = TradingParams._fields[: TradingParams._fields.index("long_only")]
+_COSTS = [TradingParams._fields.index(name) for name in ("commission_bps", "slippage_bps")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Batch:
     """Cells with the same forecasts and signal. `model` identifies the forecasts, and `keys` each cell's outcome."""
 
     config: Config
-    panel: Panel
+    market: MarketData
     model: str
     cells: Ints
     terms: Floats
@@ -40,7 +40,7 @@ class Batch:
 
 class _Run(NamedTuple):
     config: Config
-    panel: Panel
+    market: MarketData
     first: pd.Timestamp
     window: int | None
 
@@ -65,7 +65,7 @@ class Plan:
     shared: dict[str, Any] = field(default_factory=dict)
     batches: list[Batch] = field(default_factory=list)
     errors: dict[int, str] = field(default_factory=dict)
-    _panels: dict[str, Panel] = field(default_factory=dict)
+    _markets: dict[str, MarketData] = field(default_factory=dict)
 
     @classmethod
     def of(cls, grid: Grid) -> "Plan":
@@ -84,20 +84,20 @@ class Plan:
 
     @property
     def data_keys(self) -> set[str]:
-        return {batch.panel.fingerprint for batch in self.batches}
+        return {batch.market.fingerprint for batch in self.batches}
 
     def config_of(self, cell: int) -> Config:
         """Return the options that repeat one cell as a backtest."""
         own = self.grid.options(cell)
         return Config.parse(own | self.shared | {"window": own.get("window") or self.shared.get("window")})
 
-    def panel_of(self, config: Config) -> Panel:
+    def market_of(self, config: Config) -> MarketData:
         reading = config.pick(DataOptions)
         data = reading.pop("data")
         key = repr([data if isinstance(data, str) else id(data), reading, config.model == "pairs", config.fill])
-        if key not in self._panels:
-            self._panels[key] = tradable(config, load_panel(config))
-        return self._panels[key]
+        if key not in self._markets:
+            self._markets[key] = tradable(config, load_market(config))
+        return self._markets[key]
 
     def refuse_if_all_failed(self) -> None:
         if len(self.errors) == len(self.grid):
@@ -119,17 +119,17 @@ class Plan:
             for cells in groups:
                 with self._recording(cells):
                     config = self.config_of(cells[0])
-                    panel = self.panel_of(config)
-                    found.append(_Run(config, panel, *first_traded(config, panel)))
+                    market = self.market_of(config)
+                    found.append(_Run(config, market, *first_traded(config, market)))
             groups = [cells for cells in groups if cells[0] not in self.errors]
             self.refuse_if_all_failed()
             step(found)
         return groups
 
     def _share_end(self, runs: list[_Run]) -> None:
-        ends = {run.panel.times[-1] for run in runs}
+        ends = {run.market.times[-1] for run in runs}
         if len(ends) > 1:
-            self.shared["until"] = iso_time(min(ends), runs[0].panel.daily)
+            self.shared["until"] = iso_time(min(ends), runs[0].market.daily)
 
     def _share_window(self, runs: list[_Run]) -> None:
         self.shared["window"] = min((run.window or 0 for run in runs if not run.config.window), default=None)
@@ -137,21 +137,21 @@ class Plan:
     def _share_start(self, runs: list[_Run]) -> None:
         given = runs[0].config.start
         start = (min if given else max)(run.first for run in runs)
-        self.shared["start"] = given or iso_time(start, runs[0].panel.daily)
-        times = all_times([panel.times for panel in dict.fromkeys(run.panel for run in runs)])
+        self.shared["start"] = given or iso_time(start, runs[0].market.daily)
+        times = all_times([market.times for market in dict.fromkeys(run.market for run in runs)])
         self.times = times[times >= start]
 
     def _batches(self, cells: Ints) -> Iterator[Batch]:
         original = self.config_of(cells[0])
-        panel, terms, config = self.panel_of(original), self._terms(original, cells), self.code.resolved(original)
+        market, terms, config = self.market_of(original), self._terms(original, cells), self.code.resolved(original)
         forecasting = [
             self.code.digest(value) for name, value in config.pick(ForecastOptions).items() if name != "jobs"
         ]
         about = [
             own_digest(),
-            panel.fingerprint,
+            market.fingerprint,
             config.fill,
-            [bars.utc_offset for bars in panel.members],
+            [bars.utc_offset for bars in market.members],
             *forecasting,
         ]
         # A pair's hedge is chosen after costs, so each cost has forecasts of its own.
@@ -161,15 +161,19 @@ class Plan:
             salt, packed, size = (model + self.code.digest(config.signal)).encode(), own.tobytes(), own[0].nbytes
             keys = [hashlib.sha256(salt + packed[at : at + size]).digest()[:16] for at in range(0, len(packed), size)]
             paired = config.model_copy(update={"threshold_bps": cost}) if config.model == "pairs" else config
-            yield Batch(paired, panel, model, cells[costs == cost], own, keys)
+            yield Batch(paired, market, model, cells[costs == cost], own, keys)
 
     def _terms(self, config: Config, cells: Ints) -> Floats:
-        grid, table = self.grid, np.tile(Terms.of(config), (len(cells), 1))
+        grid, table = self.grid, np.tile(TradingParams.of(config), (len(cells), 1))
         table[:, 0] = np.nan if config.threshold_bps is None else config.threshold_bps
         unused = not_applying(grid.fixed | grid.chosen(cells[0]))
         for axis, (name, values) in enumerate(grid.axes.items()):
             if name in _NUMBERS and name not in unused:
-                unset = np.nan if name == "threshold_bps" else getattr(Terms.of(config.changed(**{name: None})), name)
+                unset = (
+                    np.nan
+                    if name == "threshold_bps"
+                    else getattr(TradingParams.of(config.changed(**{name: None})), name)
+                )
                 numbers = np.array([unset if value is None else value for value in values], dtype=np.float64)
                 table[:, _NUMBERS.index(name)] = numbers[grid.positions[cells, axis]]
         table[:, 0] = np.where(np.isnan(table[:, 0]), table[:, _COSTS].sum(axis=1), table[:, 0])

@@ -57,7 +57,7 @@ class Runner:
         models = {model: batch for model, batch in models.items() if not self._store.has_tape(model)}
         own_cores = {"jobs": 1} if len(models) > 1 else {}
         tasks = (
-            (model, partial(Tape.record, batch.config.model_copy(update=own_cores), batch.panel))
+            (model, partial(Tape.record, batch.config.model_copy(update=own_cores), batch.market))
             for model, batch in models.items()
         )
         failed = {}
@@ -71,7 +71,7 @@ class Runner:
         return failed
 
     def _tasks(self, batch: Batch) -> Iterator[Task]:
-        stage = Stage.of(self._store.tape(batch.model), batch.panel, self._plan.times, batch.config)
+        stage = Stage.of(self._store.tape(batch.model), batch.market, self._plan.times, batch.config)
         todo = self._todo[batch]
         size = min(max(_TASK_BARS // stage.tape.status.size, 1), 2000) if _is_built_in(batch) else 1
         for at in range(0, len(todo), size):
@@ -80,15 +80,15 @@ class Runner:
                 yield (batch, lines), partial(stage.replay, batch.config.signal, batch.terms[lines])
             else:
                 config = self._plan.code.resolved(self._plan.config_of(batch.cells[lines[0]]))
-                yield (batch, lines), partial(stage.through_cerebro, config, batch.panel)
+                yield (batch, lines), partial(stage.through_cerebro, config, batch.market)
 
     def _finish(self, batch: Batch, lines: list[int], outcome: object) -> None:
         keys = [batch.keys[line] for line in lines]
         if isinstance(outcome, Failure):
-            self._store.add_failures(batch.panel.fingerprint, keys, outcome.message)
+            self._store.add_failures(batch.market.fingerprint, keys, outcome.message)
             self.errors |= dict.fromkeys(keys, outcome.message)
         else:
-            self._store.add_cells(batch.panel.fingerprint, keys, cast(Scores, outcome))
+            self._store.add_cells(batch.market.fingerprint, keys, cast(Scores, outcome))
         self._done += len(lines)
         if self._progress:
             self._progress(self._done, len(self._plan.grid))

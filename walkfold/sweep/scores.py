@@ -8,10 +8,10 @@ import pandas as pd
 
 from walkfold.backtest import build_cerebro
 from walkfold.config import Config
-from walkfold.feeds import Panel
+from walkfold.feeds import MarketData
 from walkfold.feeds.times import bars_per_year, wall_times, years_between
 from walkfold.metrics import Performance
-from walkfold.portfolio import Terms
+from walkfold.portfolio import TradingParams
 from walkfold.portfolio.signals import BUILT_IN
 from walkfold.sweep.tape import Prices, Tape
 from walkfold.utils.arrays import Floats, Ints
@@ -61,12 +61,12 @@ class Stage:
     bars_per_year: float
 
     @classmethod
-    def of(cls, tape: Tape, panel: Panel, scored: pd.DatetimeIndex, config: Config) -> "Stage":
-        times = panel.times[-len(tape.status) :]
+    def of(cls, tape: Tape, market: MarketData, scored: pd.DatetimeIndex, config: Config) -> "Stage":
+        times = market.times[-len(tape.status) :]
         edges = np.r_[1, times.searchsorted(scored[block_edges(len(scored))[1:-1]]), len(times)]
         years = years_between(times[0].value, times[-1].value)
-        per_year = config.bars_per_year or bars_per_year(wall_times(panel.times), len(panel) - len(times))
-        return cls(tape, Prices.of(panel).last(len(times)), np.maximum(edges, 1), years, per_year)
+        per_year = config.bars_per_year or bars_per_year(wall_times(market.times), len(market) - len(times))
+        return cls(tape, Prices.of(market).last(len(times)), np.maximum(edges, 1), years, per_year)
 
     def replay(self, signal: str, terms: Floats) -> Scores:
         """Score cells in the compiled ledger."""
@@ -83,26 +83,26 @@ class Stage:
             finals[part] = some[:, -1]
         return scores._replace(figures=self._figures(terms, finals, moments, fills))
 
-    def through_cerebro(self, config: Config, panel: Panel) -> Scores:
+    def through_cerebro(self, config: Config, market: MarketData) -> Scores:
         """Score one cell whose signal only Python can run."""
         from walkfold.sweep import kernels
 
         result = (
-            build_cerebro(config, panel, recordings=self.tape.recordings(config, panel)).run()[0].analyzers[0].result
+            build_cerebro(config, market, recordings=self.tape.recordings(config, market)).run()[0].analyzers[0].result
         )
-        curves, terms = np.array([result.equity["equity"]]), np.array([Terms.of(config)])
+        curves, terms = np.array([result.equity["equity"]]), np.array([TradingParams.of(config)])
         scores, moments = Scores.blank(1), np.empty((1, 6))
         kernels.measure(curves, self._rates(terms), self.edges, moments, scores.sums, scores.squares)
         fills = np.array([result.summary.orders.filled])
         return scores._replace(figures=self._figures(terms, curves[:, -1], moments, fills))
 
     def _rates(self, terms: Floats) -> Floats:
-        return terms[:, Terms._fields.index("risk_free")] / self.bars_per_year
+        return terms[:, TradingParams._fields.index("risk_free")] / self.bars_per_year
 
     def _figures(self, terms: Floats, finals: Floats, moments: Floats, fills: Floats) -> Floats:
         """Work out what `Performance.of` does, for many cells at once, with NaN for its None."""
         n, total, squares, losses, depth, length = moments.T
-        growth, root = finals / terms[:, Terms._fields.index("cash")], np.sqrt(self.bars_per_year)
+        growth, root = finals / terms[:, TradingParams._fields.index("cash")], np.sqrt(self.bars_per_year)
         with np.errstate(all="ignore"):
             variance = (squares - total**2 / n) / (n - 1)
             spread = np.sqrt(np.where(variance < 1e-9 * squares / n, 0, variance))

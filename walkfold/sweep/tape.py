@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from walkfold.config import Config
-from walkfold.feeds import Panel
+from walkfold.feeds import MarketData
 from walkfold.feeds.times import DAY
-from walkfold.portfolio import FRESH, make_stepper
-from walkfold.portfolio.policy import PortfolioStepper
+from walkfold.portfolio import FRESH, make_policy
+from walkfold.portfolio.policy import SymbolPolicy
 from walkfold.utils.arrays import Floats
-from walkfold.validators import Playback, Recording
-from walkfold.validators.warmup import Outset
+from walkfold.validators import Forecasts, Playback
+from walkfold.validators.warmup import Warmup
 
 
 class Prices(NamedTuple):
@@ -23,10 +23,10 @@ class Prices(NamedTuple):
     days: Floats
 
     @classmethod
-    def of(cls, panel: Panel) -> "Prices":
-        opens, closes = panel.column("open"), panel.column("close")
+    def of(cls, market: MarketData) -> "Prices":
+        opens, closes = market.column("open"), market.column("close")
         days = np.zeros_like(closes)
-        for symbol, (bars, rows) in enumerate(zip(panel.members, panel.rows, strict=True)):
+        for symbol, (bars, rows) in enumerate(zip(market.members, market.rows, strict=True)):
             days[rows[1:], symbol] = np.diff(bars.times.as_unit("ns").asi8) / DAY
         return cls(np.where(np.isnan(opens), closes, opens), closes, days)
 
@@ -43,17 +43,17 @@ class Tape(NamedTuple):
     volatilities: Floats
 
     @classmethod
-    def record(cls, config: Config, panel: Panel) -> "Tape":
-        stepper = make_stepper(config.model_copy(update={"max_exposure": 1.0}), panel.listings)
-        tables, first = np.full((4, len(panel), len(panel.members)), np.nan), 0
-        for time, bars in enumerate(panel.closings()):
-            if isinstance(stepper, PortfolioStepper):
-                stepper.observe(bars)
-                tables[1:, time] = stepper.forecasts, stepper.stds, stepper.volatilities
+    def record(cls, config: Config, market: MarketData) -> "Tape":
+        policy = make_policy(config.model_copy(update={"max_exposure": 1.0}), market.listings)
+        tables, first = np.full((4, len(market), len(market.members)), np.nan), 0
+        for time, bars in enumerate(market.closings()):
+            if isinstance(policy, SymbolPolicy):
+                policy.observe(bars)
+                tables[1:, time] = policy.forecasts, policy.stds, policy.volatilities
             else:
-                tables[1, time] = stepper.step(bars)
-            tables[0, time], first = stepper.status, first + (not stepper.started)
-        stepper.require_forecasts()
+                tables[1, time] = policy.step(bars)
+            tables[0, time], first = policy.status, first + (not policy.started)
+        policy.require_forecasts()
         return cls(*np.ascontiguousarray(tables[:, first:]))
 
     def to_bytes(self) -> bytes:
@@ -64,19 +64,19 @@ class Tape(NamedTuple):
     def from_bytes(cls, packed: bytes) -> "Tape":
         return cls(*np.load(io.BytesIO(packed), allow_pickle=False))
 
-    def recordings(self, config: Config, panel: Panel) -> list[Recording]:
+    def recordings(self, config: Config, market: MarketData) -> list[Forecasts]:
         """Return as much of each symbol's recording as trading needs."""
         recordings = []
-        for symbol, bars in enumerate(panel.members):
+        for symbol, bars in enumerate(market.members):
             forecast, std, volatility = (table[self.status[:, symbol] == FRESH, symbol] for table in self[1:])
             lines = np.column_stack([forecast, forecast, std, forecast, np.zeros(len(std)), volatility])
-            recordings.append(Recording(lines, len(bars) - len(lines), [], Outset(config.window or 0, 0)))
+            recordings.append(Forecasts(lines, len(bars) - len(lines), [], Warmup(config.window or 0, 0)))
         return recordings
 
-    def weights(self, config: Config, panel: Panel) -> Floats:
+    def weights(self, config: Config, market: MarketData) -> Floats:
         """Return the weights that these options would set, were they never halted."""
         if config.model == "pairs":
             return min(1.0, config.max_exposure) * self.forecasts
-        playbacks = [Playback(config, recording) for recording in self.recordings(config, panel)]
-        stepper = make_stepper(config, panel.listings, playbacks)
-        return np.array([stepper.step(bars) for bars in panel.closings()])[-len(self.status) :]
+        playbacks = [Playback(config, recording) for recording in self.recordings(config, market)]
+        policy = make_policy(config, market.listings, playbacks)
+        return np.array([policy.step(bars) for bars in market.closings()])[-len(self.status) :]

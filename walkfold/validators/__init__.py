@@ -2,7 +2,7 @@
 
 from walkfold.validators.ensemble import predictor_for
 from walkfold.validators.forecaster import Forecast, Forecaster, make_forecasters
-from walkfold.validators.forecasts import Playback, Recording, record_all
+from walkfold.validators.forecasts import Forecasts, Playback, forecast_all
 from walkfold.validators.refit import Refit
 from walkfold.validators.schedules import Schedule, Status, refit_cycle
 from walkfold.validators.selection import Curve, Selector
@@ -14,20 +14,20 @@ __all__ = [
     "Forecast",
     "ForecastTables",
     "Forecaster",
+    "Forecasts",
     "Forward",
     "Holdout",
     "KFold",
     "LeaveOneOut",
     "Playback",
     "RandomHalves",
-    "Recording",
     "Refit",
     "Schedule",
     "Selector",
     "Status",
+    "forecast_all",
     "make_forecasters",
     "make_splitter",
     "predictor_for",
-    "record_all",
     "refit_cycle",
 ]

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from walkfold.features import History, Sample
-from walkfold.feeds import Rhythm
+from walkfold.feeds import BarFrequency
 from walkfold.feeds.times import DAY
 from walkfold.utils.arrays import Floats
 from walkfold.validators.refit import Refitter, Tracker
@@ -35,7 +35,7 @@ class RefitStatus:
     sample: Callable[[int | None], Sample]
     _time: int
     _refit_time: int
-    _rhythm: Rhythm
+    _frequency: BarFrequency
     _history: History
     _rows: int
 
@@ -49,7 +49,7 @@ class RefitStatus:
 
     @property
     def next_day(self) -> float:
-        return self._rhythm.next_time(self._time) / DAY
+        return self._frequency.next_time(self._time) / DAY
 
     @property
     def values(self) -> Floats:

@@ -10,26 +10,26 @@ import pandas as pd
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, DataError, ModelError, WalkfoldError, describe
 from walkfold.features import Frictions, History, Sample
-from walkfold.feeds import Listing, Rhythm
+from walkfold.feeds import BarFrequency, Listing
 from walkfold.feeds.times import DAY, bars_per_year, is_daily, moment_span, show_time, wall_times
 from walkfold.utils.arrays import Ints
 from walkfold.validators.auto import Auto, RefitStatus
 from walkfold.validators.refit import Refit, Refitter, Tracker
 from walkfold.validators.schedules import Drift, Never, Schedule, make_schedule, refit_cycle
 from walkfold.validators.warmup import (
-    Outset,
+    Warmup,
     bars_without_row,
     default_refit,
-    outset_at,
-    patient_outset,
-    plan_outset,
+    patient_warmup,
+    plan_warmup,
     too_few_bars,
+    warmup_at,
 )
 
 _VOLATILITY_DECAY = 1 - 2 / (60 + 1)
 _BARS_WITHOUT_OPEN = 20
-_RHYTHM_EVERY = 1024
-_RHYTHM_BARS = 16 * 1440
+_FREQUENCY_EVERY = 1024
+_FREQUENCY_BARS = 16 * 1440
 # Daily and longer bars are counted over the latest few, like the volatility that their count scales.
 _COUNT_EVERY, _COUNT_BARS = 64, 256
 # A price forecast at or below zero has no log return, so it counts as a fall to this share of the price.
@@ -38,7 +38,7 @@ _ROUNDING_NOISE = 1e-14
 
 
 @dataclass(slots=True)
-class Market:
+class PriceState:
     """The latest bar, a running variance, and whether the data has opens."""
 
     bars: int = 0
@@ -103,7 +103,7 @@ class Forecaster:
     options : ForecastOptions
     times : pandas.DatetimeIndex, optional
         The times of all bars, where known. They place the first decision and are not kept.
-    outset : Outset, optional
+    warm-up : Outset, optional
         The first decision and window, where the caller has settled them.
     peers : tuple of str
         The other symbols whose returns come with each bar.
@@ -122,15 +122,15 @@ class Forecaster:
         self,
         options: ForecastOptions,
         times: pd.DatetimeIndex | None = None,
-        outset: Outset | None = None,
+        warmup: Warmup | None = None,
         peers: tuple[str, ...] = (),
         patient: bool = False,
     ):
         self.options = options
-        self.market = Market()
-        self.rhythm = Rhythm()
+        self.latest = PriceState()
+        self.frequency = BarFrequency()
         self.refits: list[Refit] = []
-        self.outset: Outset | None = None
+        self.warmup: Warmup | None = None
         self.peers, self.cost, self._patient = peers, 0.0, patient
         self._zone = None if times is None else times.tz
         self._on_price = options.on == "price"
@@ -142,37 +142,37 @@ class Forecaster:
         self._first_bar = 0
         self._last_refit: tuple[int, int] | None = None
         calendar = None if times is None else wall_times(times)
-        self._adopt(outset or self._plan(calendar))
-        if self.refit is None and self.outset and calendar is not None:
-            self._use_schedule(default_refit(calendar[self.bar_of(0) : self.bar_of(self.outset.rows)]))
+        self._adopt(warmup or self._plan(calendar))
+        if self.refit is None and self.warmup and calendar is not None:
+            self._use_schedule(default_refit(calendar[self.bar_of(0) : self.bar_of(self.warmup.rows)]))
 
     def _use_schedule(self, refit: Any) -> None:
         self.refit = refit
         self._schedule = Never() if refit is None else _schedule_for(refit, self.options, self._refitter)
 
-    def _plan(self, calendar: Ints | None) -> Outset | None:
+    def _plan(self, calendar: Ints | None) -> Warmup | None:
         options, lookback = self.options, self._refitter.lookback
         if not self._patient or (options.start and calendar is None):
-            return plan_outset(options, lookback, calendar, self._zone)
+            return plan_warmup(options, lookback, calendar, self._zone)
         rows = 0
         if options.start and calendar is not None:
             before = calendar < moment_span(options.start, self._zone, is_daily(calendar))[0]
             # A series that ends before the start never begins.
             rows = int(before.sum() + before.all()) - bars_without_row(options)
-        return patient_outset(options, lookback, rows)
+        return patient_warmup(options, lookback, rows)
 
     def _start_here(self) -> None:
         rows, lookback = len(self._history), self._refitter.lookback
-        self._adopt(patient_outset(self.options, lookback, rows) if self._patient else outset_at(self.options, rows))
+        self._adopt(patient_warmup(self.options, lookback, rows) if self._patient else warmup_at(self.options, rows))
 
     @property
     def volatility(self) -> float:
         """Recent realised volatility, per year."""
-        return math.sqrt(self.market.variance * (self.options.bars_per_year or self.rhythm.bars_per_year))
+        return math.sqrt(self.latest.variance * (self.options.bars_per_year or self.frequency.bars_per_year))
 
     def step(self, time: int, open_: float, close: float, others: Sequence[float] = ()) -> Forecast | None:
         """Take in a bar that has just closed, and forecast the next. Returns None during the warm-up."""
-        if self.outset is None and time >= self._start_time():
+        if self.warmup is None and time >= self._start_time():
             # A holiday hid that the previous bar was the last before the start. The schedule counts from it.
             self._start_here()
             if self._is_first_decision():
@@ -195,87 +195,87 @@ class Forecaster:
         """Raise if the data has ended before the first decision."""
         if self._last_refit is not None:
             return
-        if self.outset is None:
+        if self.warmup is None:
             raise DataError(f"--start {self.options.start} is after the last bar. Choose an earlier start.")
-        raise too_few_bars(self.market.bars, self.outset.window, self._refitter.lookback, self.options)
+        raise too_few_bars(self.latest.bars, self.warmup.window, self._refitter.lookback, self.options)
 
     def _observe(self, time: int, open_: float, close: float, others: Sequence[float]) -> None:
-        change = self.market.advance(time, open_, close)
-        bars = self.market.bars
+        change = self.latest.advance(time, open_, close)
+        bars = self.latest.bars
         if bars == 1 and not self._on_price:
             return
         value = close if self._on_price else change
         self._history.add(time, value, value - self.tracker.expected if self.tracker else math.nan, close, others)
         if self.tracker:
             self.tracker.observe(value, others)
-        if bars % _RHYTHM_EVERY == 0 or bars & (bars - 1) == 0:
-            self._judge_rhythm()
-        elif bars % _COUNT_EVERY == 0 and self.rhythm.daily:
+        if bars % _FREQUENCY_EVERY == 0 or bars & (bars - 1) == 0:
+            self._judge_frequency()
+        elif bars % _COUNT_EVERY == 0 and self.frequency.daily:
             self._count_bars()
 
-    def _judge_rhythm(self) -> None:
-        self.rhythm = Rhythm.of(self._history.times(_RHYTHM_BARS))
+    def _judge_frequency(self) -> None:
+        self.frequency = BarFrequency.of(self._history.times(_FREQUENCY_BARS))
         self._count_bars()
 
     def _count_bars(self) -> None:
-        times = self._history.times(_COUNT_BARS if self.rhythm.daily else _RHYTHM_BARS)
-        self.rhythm = replace(self.rhythm, bars_per_year=bars_per_year(times))
+        times = self._history.times(_COUNT_BARS if self.frequency.daily else _FREQUENCY_BARS)
+        self.frequency = replace(self.frequency, bars_per_year=bars_per_year(times))
 
     def _start_time(self) -> int:
-        return moment_span(self.options.start or "", self._zone, self.rhythm.daily)[0]
+        return moment_span(self.options.start or "", self._zone, self.frequency.daily)[0]
 
     def _is_first_decision(self) -> bool:
-        if self.outset is None and self.rhythm.next_time(self.market.time) >= self._start_time():
+        if self.warmup is None and self.frequency.next_time(self.latest.time) >= self._start_time():
             self._start_here()
-        return self.outset is not None and len(self._history) >= self.outset.rows
+        return self.warmup is not None and len(self._history) >= self.warmup.rows
 
-    def _adopt(self, outset: Outset | None) -> None:
-        self.outset = outset
-        if outset is not None:
+    def _adopt(self, warmup: Warmup | None) -> None:
+        self.warmup = warmup
+        if warmup is not None:
             self._history.keep = (
-                None if self.options.expanding else max(outset.window + self._refitter.lookback, _RHYTHM_BARS)
+                None if self.options.expanding else max(warmup.window + self._refitter.lookback, _FREQUENCY_BARS)
             )
-            formed = outset.rows - self._refitter.lookback
-            self._refitter.check(formed if self.options.expanding else min(outset.window, formed))
+            formed = warmup.rows - self._refitter.lookback
+            self._refitter.check(formed if self.options.expanding else min(warmup.window, formed))
 
     def _begin(self) -> None:
-        self._judge_rhythm()
+        self._judge_frequency()
         if self.refit is None:
             self._use_schedule(default_refit(self._history.times(len(self._history))))
-        self._first_bar = self.market.bars
+        self._first_bar = self.latest.bars
         self._refit("start")
 
     def _window(self) -> int:
-        return len(self._history) if self.options.expanding or self.outset is None else self.outset.window
+        return len(self._history) if self.options.expanding or self.warmup is None else self.warmup.window
 
     def _status(self) -> RefitStatus:
-        market = self.market
-        bars, time = self._last_refit or (market.bars, market.time)
-        since = (market.bars - bars, market.bars - self._first_bar)
-        return RefitStatus(*since, self._sample, market.time, time, self.rhythm, self._history, self._window())
+        latest = self.latest
+        bars, time = self._last_refit or (latest.bars, latest.time)
+        since = (latest.bars - bars, latest.bars - self._first_bar)
+        return RefitStatus(*since, self._sample, latest.time, time, self.frequency, self._history, self._window())
 
     def _sample(self, wanted: int | None) -> Sample:
         rows = self._window() if wanted is None else min(max(int(wanted), 2), self._window())
-        frictions = Frictions(self.cost, int(not self.market.has_opens))
-        return self._history.sample(rows, self._refitter.lookback, self.options.seed, self.rhythm.daily, frictions)
+        frictions = Frictions(self.cost, int(not self.latest.has_opens))
+        return self._history.sample(rows, self._refitter.lookback, self.options.seed, self.frequency.daily, frictions)
 
     def _refit(self, reason: str) -> None:
         sample = self._sample(self._schedule.rows(self._status()))
         record, fit = self._refitter.refit(sample, reason)
         self.refits.append(record)
-        self._last_refit = (self.market.bars, self.market.time)
+        self._last_refit = (self.latest.bars, self.latest.time)
         if fit is not None:
             self.tracker, self._window_mean = Tracker.of(fit), self._history.mean_return(len(sample), self._on_price)
 
     def _forecast(self, tracker: Tracker) -> Forecast:
-        close, model, state = self.market.close, tracker.fit.model, tracker.state
-        time = self.rhythm.next_time(self.market.time)
+        close, model, state = self.latest.close, tracker.fit.model, tracker.state
+        time = self.frequency.next_time(self.latest.time)
         level = tracker.expect(time / DAY)
         if math.isnan(level):
             return Forecast()
         change = traded = self._as_return(level, close)
-        if not self.market.has_opens:
-            after = model.forecast(model.advance(state, level, ()), self.rhythm.next_time(time) / DAY)
+        if not self.latest.has_opens:
+            after = model.forecast(model.advance(state, level, ()), self.frequency.next_time(time) / DAY)
             traded = self._as_return(after, level) if level > 0 or not self._on_price else change
         std = model.std(state)
         std = math.nan if std is None else std / close if self._on_price else std
@@ -291,7 +291,7 @@ class Forecaster:
         if self._last_refit is None:
             return None
         if isinstance(refit, int):
-            bars = refit - (self.market.bars - self._first_bar - self.options.refit_shift) % refit
+            bars = refit - (self.latest.bars - self._first_bar - self.options.refit_shift) % refit
             return f"in {bars} bar{'s' * (bars > 1)}"
         names = {"weekly": "next week", "monthly": "next month", "quarterly": "next quarter", "never": "never"}
         return (names | {"drift": "by next quarter"}).get(str(refit), "when the schedule says")
@@ -303,9 +303,9 @@ class Forecaster:
     def to_state(self) -> dict[str, Any]:
         """Return everything needed to carry on, as JSON values. Unless expanding, its size is bounded."""
         return {
-            "market": asdict(self.market),
-            "rhythm": asdict(self.rhythm),
-            "outset": self.outset and asdict(self.outset),
+            "market": asdict(self.latest),
+            "rhythm": asdict(self.frequency),
+            "outset": self.warmup and asdict(self.warmup),
             "history": self._history.to_state(self._window() + self._refitter.lookback + 1),
             "first_bar": self._first_bar,
             "last_refit": self._last_refit,
@@ -317,12 +317,12 @@ class Forecaster:
 
     def restore(self, state: dict[str, Any]) -> None:
         """Carry on from `to_state`. The model is rebuilt by a seeded fit on its recorded window."""
-        rhythm: dict[str, Any] = {
+        frequency: dict[str, Any] = {
             name: tuple(part) if isinstance(part, list) else part for name, part in state["rhythm"].items()
         }
-        self.market, self.rhythm = Market(**state["market"]), Rhythm(**rhythm)
+        self.latest, self.frequency = PriceState(**state["market"]), BarFrequency(**frequency)
         self._history.restore(state["history"])
-        self._adopt(state["outset"] and Outset(**state["outset"]))
+        self._adopt(state["outset"] and Warmup(**state["outset"]))
         self._first_bar, self._window_mean = state["first_bar"], state["window_mean"]
         self._last_refit = state["last_refit"] and tuple(state["last_refit"])
         self.tracker = state["tracker"] and Tracker.from_state(state["tracker"], self._refitter)
@@ -352,7 +352,7 @@ def make_forecasters(
     lead = max(listings, key=lambda one: _history(one, options.start))
     first = make(lead, options, len(listings) > 1 and lead.times is None)
     settled = (
-        options.model_copy(update={"window": first.outset.window, "refit": first.refit}) if first.outset else options
+        options.model_copy(update={"window": first.warmup.window, "refit": first.refit}) if first.warmup else options
     )
     return [first if one is lead else make(one, settled, True) for one in [listings[i] for i in only] or listings]
 

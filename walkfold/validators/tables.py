@@ -1,4 +1,4 @@
-"""A stepper's logs as tables, stamped with the bars' own times."""
+"""A policy's logs as tables, stamped with the bars' own times."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

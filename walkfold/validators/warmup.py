@@ -17,7 +17,7 @@ _FEWEST_DAYS = 200
 
 
 @dataclass(frozen=True)
-class Outset:
+class Warmup:
     """The training `window`, and the number of `rows` known at the first decision."""
 
     window: int
@@ -29,8 +29,8 @@ def bars_without_row(options: ForecastOptions) -> int:
     return int(options.on == "returns")
 
 
-def plan_outset(options: ForecastOptions, lookback: int, calendar: Ints | None, zone: tzinfo | None) -> Outset | None:
-    """Settle the outset from the times of the bars alone, if they are known in advance.
+def plan_warmup(options: ForecastOptions, lookback: int, calendar: Ints | None, zone: tzinfo | None) -> Warmup | None:
+    """Settle the warm-up from the times of the bars alone, if they are known in advance.
 
     Returns None where only the arriving bars can show which is the last before `start`.
     """
@@ -42,14 +42,14 @@ def plan_outset(options: ForecastOptions, lookback: int, calendar: Ints | None, 
         if not len(calendar) or calendar[-1] < start:
             last = f", {show_time(int(calendar[-1]))}" if len(calendar) else ""
             raise DataError(f"--start {options.start} is after the last bar{last}. Choose an earlier start.")
-        return outset_at(options, int(np.argmax(calendar >= start)) - skipped)
+        return warmup_at(options, int(np.argmax(calendar >= start)) - skipped)
     window = options.window or DEFAULT_WINDOW
     if calendar is not None:
         rows = len(calendar) - skipped
         window = options.window or min(DEFAULT_WINDOW, max(rows // 2, 2))
         if window + lookback >= rows:
             raise too_few_bars(len(calendar), window, lookback, options)
-    return Outset(window, window + lookback)
+    return Warmup(window, window + lookback)
 
 
 def default_refit(times: Ints) -> int | str:
@@ -57,14 +57,14 @@ def default_refit(times: Ints) -> int | str:
     return "monthly" if len(times) > 1 and bars_per_year(times) < _FEWEST_DAYS else _TRADING_MONTH
 
 
-def patient_outset(options: ForecastOptions, lookback: int, rows: int) -> Outset:
-    """Return the outset of a symbol that has this many rows by the start, and waits if they fill no window."""
+def patient_warmup(options: ForecastOptions, lookback: int, rows: int) -> Warmup:
+    """Return the warm-up of a symbol that has this many rows by the start, and waits if they fill no window."""
     window = options.window or DEFAULT_WINDOW
-    return Outset(window, rows if rows >= window else window + lookback)
+    return Warmup(window, rows if rows >= window else window + lookback)
 
 
-def outset_at(options: ForecastOptions, rows: int) -> Outset:
-    """Return the outset of a run that has this many rows at its first decision."""
+def warmup_at(options: ForecastOptions, rows: int) -> Warmup:
+    """Return the warm-up of a run that has this many rows at its first decision."""
     rows = max(rows, 0)
     needed = 2 if options.window is None or options.expanding else options.window
     if rows < needed:
@@ -72,7 +72,7 @@ def outset_at(options: ForecastOptions, rows: int) -> Outset:
             f"Too little history: {rows} rows come before the first forecast, and training needs "
             f"{needed}.\nChoose a later --start, a smaller --window, or data that begins earlier."
         )
-    return Outset(options.window or min(DEFAULT_WINDOW, rows), rows)
+    return Warmup(options.window or min(DEFAULT_WINDOW, rows), rows)
 
 
 def too_few_bars(bars: int, window: int, lookback: int, options: ForecastOptions) -> DataError:

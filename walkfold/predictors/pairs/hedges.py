@@ -16,7 +16,7 @@ from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, FitError
 from walkfold.features import RowSet, Sample
 from walkfold.predictors.base import Candidate, Model, Predictor, State
-from walkfold.predictors.pairs.stance import Levels, Spread, Stance
+from walkfold.predictors.pairs.position import Bands, Spread, SpreadPosition
 from walkfold.utils.arrays import Floats
 
 _HALF_LIVES = (2, 4, 7, 12, 20, 35)
@@ -159,7 +159,7 @@ class Hedges(Predictor):
             "random-walk": [Candidate({"hedge": "random-walk"}, 4)],
         }
         self._candidates = [one for kind, ones in kinds.items() if kind in (options.hedge or ()) for one in ones]
-        self._levels, self._on_price = Levels.of(options), options.on == "price"
+        self._levels, self._on_price = Bands.of(options), options.on == "price"
 
     def candidates(self) -> Sequence[Candidate]:
         return self._candidates
@@ -179,9 +179,9 @@ class Hedges(Predictor):
         y, x = levels_of(sample.subset(range(int(train[0]), int(test[-1]) + 1)), hedge.unit)
         deciding = slice(int(test[0] - train[0]) - 1, None)
         z, ratio = (one[deciding][:-1].tolist() for one in hedge.spreads(y, x, hedge.track(y, x)[0]))
-        stance = Stance()
+        position = SpreadPosition()
         weights = np.array(
-            [(stance := stance.after(Spread(*one), self._levels)).weights for one in zip(z, ratio, strict=True)]
+            [(position := position.after(Spread(*one), self._levels)).weights for one in zip(z, ratio, strict=True)]
         )
         held = np.r_[np.zeros((sample.frictions.delay, 2)), weights][: len(weights)]
         growth = np.column_stack([y, x])[deciding]

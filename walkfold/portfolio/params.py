@@ -1,21 +1,21 @@
 """The signal, sizing and cost options as plain numbers, and the rules that follow from them.
 
-Numba can compile all but `Terms.of`.
+Numba can compile all but `TradingParams.of`.
 """
 
 import math
 from typing import NamedTuple
 
 from walkfold.config import StrategyOptions
-from walkfold.portfolio.allocation import Sharing
-from walkfold.portfolio.ledger import Costs
-from walkfold.portfolio.rebalancer import BPS, Limits
+from walkfold.portfolio.allocation import AllocationRule
+from walkfold.portfolio.ledger import CostModel
+from walkfold.portfolio.rebalancer import BPS, RiskLimits
 from walkfold.portfolio.signals import Rules
 
 _METHODS = ("equal", "inverse-vol", "rank")
 
 
-class Terms(NamedTuple):
+class TradingParams(NamedTuple):
     """The options of the same names, 0 where unset. `linked` is 1 for a pair."""
 
     threshold_bps: float
@@ -37,7 +37,7 @@ class Terms(NamedTuple):
     linked: float
 
     @classmethod
-    def of(cls, options: StrategyOptions) -> "Terms":
+    def of(cls, options: StrategyOptions) -> "TradingParams":
         """The cost of one fill is the threshold, unless one is set."""
         derived = {
             "threshold_bps": options.cost_bps if options.threshold_bps is None else options.threshold_bps,
@@ -47,7 +47,7 @@ class Terms(NamedTuple):
         return cls(*(float(derived.get(name, getattr(options, name, 0)) or 0) for name in cls._fields))
 
 
-def rules_of(terms: Terms) -> Rules:
+def rules_of(terms: TradingParams) -> Rules:
     return Rules(
         terms.threshold_bps * BPS,
         (terms.full_weight_bps or math.nan) * BPS,
@@ -57,14 +57,16 @@ def rules_of(terms: Terms) -> Rules:
     )
 
 
-def sharing_of(terms: Terms) -> Sharing:
-    return Sharing(int(terms.allocation), int(terms.top), terms.max_weight or math.inf)
+def allocation_rule_of(terms: TradingParams) -> AllocationRule:
+    return AllocationRule(int(terms.allocation), int(terms.top), terms.max_weight or math.inf)
 
 
-def limits_of(terms: Terms, buffer: float = 0.0) -> Limits:
+def limits_of(terms: TradingParams, buffer: float = 0.0) -> RiskLimits:
     weight, order = terms.max_weight or math.inf, terms.max_order or math.inf
-    return Limits(terms.max_exposure, weight, terms.lot, order, terms.drawdown_stop or 1.0, buffer, terms.linked > 0)
+    return RiskLimits(
+        terms.max_exposure, weight, terms.lot, order, terms.drawdown_stop or 1.0, buffer, terms.linked > 0
+    )
 
 
-def costs_of(terms: Terms) -> Costs:
-    return Costs(terms.commission_bps * BPS, terms.slippage_bps * BPS, terms.borrow_bps * BPS)
+def costs_of(terms: TradingParams) -> CostModel:
+    return CostModel(terms.commission_bps * BPS, terms.slippage_bps * BPS, terms.borrow_bps * BPS)

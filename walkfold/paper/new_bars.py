@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.errors import DataError
-from walkfold.feeds import Bars, Panel
+from walkfold.feeds import Bars, MarketData
 from walkfold.feeds.jumps import RECENT_BARS, factor_between
 from walkfold.feeds.market import period_unit, restamped
 from walkfold.feeds.opens import JUDGED_BARS, opens_to_fill_at
@@ -29,7 +29,7 @@ _SAME_CLOSE = 1.02
 _SMALLEST_SPLIT = 1.2
 
 
-def as_journalled(trader: Trader, source: Panel) -> Panel:
+def as_journalled(trader: Trader, source: MarketData) -> MarketData:
     """Keep the journal's stamp for a week or month that it holds, which another symbol's later bar may have moved."""
     times = []
     for bars in source.members:
@@ -41,7 +41,7 @@ def as_journalled(trader: Trader, source: Panel) -> Panel:
 
 
 def new_bars(
-    trader: Trader, source: Panel, vetting: Vetting, earlier_splits: Mapping[str, float] | None
+    trader: Trader, source: MarketData, vetting: Vetting, earlier_splits: Mapping[str, float] | None
 ) -> list[tuple[int, list[Quote | None]]]:
     """Return each time past the frontier whose bars are all in and beyond doubt, with every symbol's bar or None."""
     by_time: dict[int, list[Quote | None]] = {}
@@ -105,7 +105,7 @@ def _fill_opens(trader: Trader, one: Instrument, source: Bars, instants: Ints, o
     return opens_to_fill_at(trader.config.fill, wall_times(one.times(instants)), opens, closes, factors)[len(past) :]
 
 
-def _complete_until(trader: Trader, source: Panel) -> int:
+def _complete_until(trader: Trader, source: MarketData) -> int:
     """Hold bars back for a symbol that lags: until its own would have closed, and an hour from when it fell behind."""
     lasts = {one.symbol: one.last for one in trader.instruments if one.last is not None}
     lasts |= {bars.symbol: max(bars.times[-1].value, lasts.get(bars.symbol, -(2**63))) for bars in source.members}

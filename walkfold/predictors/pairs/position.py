@@ -13,17 +13,17 @@ class Spread(NamedTuple):
     hedge: float
 
 
-class Levels(NamedTuple):
+class Bands(NamedTuple):
     entry: float
     exit: float
     stop: float
 
     @classmethod
-    def of(cls, options: ForecastOptions) -> "Levels":
+    def of(cls, options: ForecastOptions) -> "Bands":
         return cls(options.entry or 0.0, options.exit or 0.0, options.stop or math.inf)
 
 
-class Stance(NamedTuple):
+class SpreadPosition(NamedTuple):
     """Long (`side` 1) or short (-1) of the spread at some `hedge`, or flat, perhaps because it was `stopped` out."""
 
     side: float = 0.0
@@ -36,13 +36,13 @@ class Stance(NamedTuple):
         first = self.side / (1 + abs(self.hedge))
         return first, -first * self.hedge
 
-    def after(self, spread: Spread, levels: Levels) -> "Stance":
+    def after(self, spread: Spread, levels: Bands) -> "SpreadPosition":
         """Enter beyond `entry`, leave within `exit`, and after a stop wait until the spread is inside `entry`."""
         z, hedge = spread
         if not math.isfinite(z + hedge):
             return self
         if abs(z) > levels.stop or (self.stopped and abs(z) >= levels.entry):
-            return Stance(stopped=True)
+            return SpreadPosition(stopped=True)
         if self.side and -self.side * z > levels.exit:
-            return self if abs(hedge - self.hedge) <= 0.1 * abs(self.hedge) else Stance(self.side, hedge)
-        return Stance(-math.copysign(1.0, z), hedge) if abs(z) > levels.entry else Stance()
+            return self if abs(hedge - self.hedge) <= 0.1 * abs(self.hedge) else SpreadPosition(self.side, hedge)
+        return SpreadPosition(-math.copysign(1.0, z), hedge) if abs(z) > levels.entry else SpreadPosition()

@@ -74,7 +74,7 @@ class _Trip:
 _TRIP_FIELDS = tuple(field.name for field in fields(_Trip))
 
 
-class Books:
+class Blotter:
     """Fills and round trips for several symbols in one account."""
 
     def __init__(self, symbols: list[str]) -> None:
