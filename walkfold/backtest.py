@@ -7,18 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from walkfold.config import Config, StrategyOptions, gather, recorded
+from walkfold.config import Config, gather, recorded
 from walkfold.errors import ConfigError
-from walkfold.feeds import Listing, MarketData, load_market
+from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.times import iso_time
 from walkfold.metrics import Shift
-from walkfold.portfolio import Policy, make_policy
+from walkfold.portfolio import make_forecasts, make_policy
 from walkfold.result import Result
-from walkfold.strategies import BarsFeed, Broker, PnLAnalyzer, WalkForwardStrategy
-from walkfold.strategies.broker import COST_OPTIONS
-from walkfold.strategies.internals import bt
+from walkfold.strategies import run_cerebro
 from walkfold.utils.parallel import Progress, share_of
-from walkfold.validators import Forecasts, Playback, forecast_all, refit_cycle
+from walkfold.validators import refit_cycle
 
 
 def backtest(
@@ -57,18 +55,21 @@ def backtest(
     return run(settings, progress).saved_as(settings)
 
 
-def run(
-    config: Config,
-    progress: Progress | None = None,
-    market: MarketData | None = None,
-    recordings: Sequence[Forecasts] | None = None,
-) -> Result:
-    """Run a backtest without writing anything. `market` stands in for loading, and `recordings` for forecasting."""
+def run(config: Config, progress: Progress | None = None, market: MarketData | None = None) -> Result:
+    """Run a backtest without writing anything.
+
+    Parameters
+    ----------
+    config : Config
+    progress : callable, optional
+    market : MarketData, optional
+        Stands in for loading the data.
+    """
     market = tradable(config, load_market(config) if market is None else market)
     if config.shifts:
         config = config.changed(refit=make_policy(config, market.listings).settled["refit"])
     shifts = _other_shifts(config)
-    result, outcomes = _once(config, market, share_of(progress, 0, len(shifts) + 1), recordings), []
+    result, outcomes = _once(config, market, share_of(progress, 0, len(shifts) + 1)), []
     if shifts and _refits_on_every_bar(result):
         raise ConfigError(f"--shifts has no day to move: --refit {config.refit} is every bar here. Lengthen it.")
     for number, shift in enumerate(shifts, 1):
@@ -97,28 +98,11 @@ def tradable(config: Config, market: MarketData) -> MarketData:
 def traded_bars(config: Config, market: MarketData) -> MarketData:
     """Stamp shared periods alike. A pair trades only on bars that both legs have, so that neither is held alone."""
     market = on_shared_periods(config, market)
-    return market.common() if config.model == "pairs" and len(market.members) == 2 else market
+    return market.common() if config.trades_spread and len(market.members) == 2 else market
 
 
 def on_shared_periods(config: Config, market: MarketData) -> MarketData:
     return market if config.stamps == "own" else market.on_shared_periods()
-
-
-def build_cerebro(
-    config: Config, market: MarketData, strategy: type | None = None, recordings: Sequence[Forecasts] | None = None
-) -> Any:
-    """Set up a Cerebro whose first analyzer is the P&L. By default, the strategy is the one that `config` describes."""
-    cerebro = bt.Cerebro(stdstats=False)
-    cerebro.broker = Broker(**{name: getattr(config, name) for name in COST_OPTIONS})
-    for bars in market.members:
-        cerebro.adddata(BarsFeed(dataname=bars))
-    if strategy is None:
-        costs = {"threshold_bps": config.cost_bps} if config.threshold_bps is None else {}
-        cerebro.addstrategy(_Strategy, recordings=recordings, **config.pick(StrategyOptions) | costs)
-    else:
-        cerebro.addstrategy(strategy)
-    cerebro.addanalyzer(PnLAnalyzer, risk_free=config.risk_free)
-    return cerebro
 
 
 def first_traded(config: Config, market: MarketData) -> tuple[pd.Timestamp, int | None]:
@@ -141,24 +125,14 @@ def on_the_same_bars(configs: Sequence[Config], market: MarketData) -> list[Conf
     return [config.changed(start=config.start or start) for config in configs]
 
 
-def _once(
-    config: Config, market: MarketData, progress: Progress | None, recordings: Sequence[Forecasts] | None = None
-) -> Result:
-    if recordings is None and len(market.members) > 1 and config.model != "pairs":
-        recordings = forecast_all(config, market, share_of(progress, 0, 2))
+def _once(config: Config, market: MarketData, progress: Progress | None) -> Result:
+    forecasts = []
+    if len(market.members) > 1:
+        forecasts = make_forecasts(config, market, share_of(progress, 0, 2))
         progress = share_of(progress, 1, 2)
-    cerebro = build_cerebro(config, market, recordings=recordings)
-    if progress:
-        cerebro.addanalyzer(_ProgressAnalyzer, report=progress, total=len(market))
-    result: Result = cerebro.run()[0].analyzers[0].result
-    return result
-
-
-class _Strategy(WalkForwardStrategy):
-    params = (("recordings", None),)
-
-    def _make_policy(self, listings: list[Listing]) -> Policy:
-        return make_policy(self.options, listings, [Playback(self.options, one) for one in self.p.recordings or ()])
+    if progress is None:
+        return run_cerebro(config, market, forecasts)
+    return run_cerebro(config, market, forecasts, watcher=lambda strategy: progress(len(strategy), len(market)))
 
 
 def _other_shifts(config: Config) -> list[int]:
@@ -173,10 +147,3 @@ def _other_shifts(config: Config) -> list[int]:
 
 def _refits_on_every_bar(result: Result) -> bool:
     return len(result.refits) == int(result.forecasts["symbol"].isin(result.refits["symbol"]).sum())
-
-
-class _ProgressAnalyzer(bt.Analyzer):
-    params = (("report", None), ("total", 0))
-
-    def next(self) -> None:
-        self.p.report(len(self.strategy), self.p.total)

@@ -7,8 +7,8 @@ import pytest
 from matplotlib.image import imread
 
 import walkfold
+from walkfold.metrics.summary import TABLES
 from walkfold.report.charts.style import thin
-from walkfold.report.record import TABLES
 
 from helpers import prices
 

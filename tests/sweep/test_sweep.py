@@ -167,7 +167,7 @@ def test_processes_give_the_serial_result_and_what_cannot_travel_stays(monkeypat
     monkeypatch.setattr(parallel, "WORTH_PROCESSES", 0)
     assert walkfold.sweep(prices(300), grid=grid, jobs=2).cells.equals(serial.cells)
     stuck = [(i, lambda i=i: i) for i in range(4)]
-    assert dict(parallel.spread(stuck, 4, 2, lambda work: 1 / 0)) == {i: i for i in range(4)}
+    assert dict(parallel.run_tasks(stuck, 4, 2, lambda work: None)) == {i: i for i in range(4)}
 
 
 @pytest.mark.parametrize(

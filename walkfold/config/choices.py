@@ -36,6 +36,11 @@ def options_of_model(model: Any) -> tuple[str, ...]:
     return (*MODEL_DEFAULTS[model], *(["cross_lags"] if model in ("ar", "poly") else []))
 
 
+def trades_spread(model: Any) -> bool:
+    """Tell whether a `model` holds one symbol against another, and so needs two, on the bars that both have."""
+    return "hedge" in options_of_model(model)
+
+
 def not_applying(values: Mapping[str, Any]) -> set[str]:
     """Name the options that the chosen model, splitter, signal and allocation have no use for."""
     model, signal = values.get("model") or "ar", values.get("signal") or "sign"
@@ -43,7 +48,11 @@ def not_applying(values: Mapping[str, Any]) -> set[str]:
     if isinstance(signal, str) and signal in SIGNAL_DEFAULTS:
         names |= {"full_weight_bps", "target_vol"} - set(SIGNAL_DEFAULTS[signal])
     names |= {"embargo", "held_out"} - set(SPLITTER_OPTIONS.get(str(values.get("cv")), ()))
-    return names | ({"top"} if values.get("allocation") != "rank" else set()) | set(NOT_FOR_PAIRS * (model == "pairs"))
+    if values.get("allocation") != "rank":
+        names.add("top")
+    if trades_spread(model):
+        names.update(NOT_FOR_PAIRS)
+    return names
 
 
 def refuse_stray(values: dict[str, Any], names: tuple[str, ...], allowed: Any, owner: str) -> None:

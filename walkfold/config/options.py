@@ -15,6 +15,7 @@ from walkfold.config.choices import (
     SPLITTER_OPTIONS,
     options_of_model,
     refuse_stray,
+    trades_spread,
 )
 from walkfold.config.values import (
     Order,
@@ -170,6 +171,11 @@ class ForecastOptions(Options):
     jobs: int | None = option(None, "N", "Cores to use; results never depend on it. Default: all.", ge=1, le=1024)
 
     @property
+    def trades_spread(self) -> bool:
+        """Whether the model holds one symbol against another."""
+        return trades_spread(self.model)
+
+    @property
     def crossed(self) -> bool:
         """Whether the model, or a member of it, sees other symbols' returns."""
         return bool(self.cross_lags) or any("cross_lags" in member for member in self.members or ())
@@ -192,7 +198,7 @@ class ForecastOptions(Options):
 
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:
-        if self.model == "pairs":
+        if self.trades_spread:
             if not -(self.entry or 0) < (self.exit or 0) < (self.entry or 0) < (self.stop or 0):
                 raise ValueError("A pair needs --exit below --entry, and --entry below --stop. Change one of them.")
             if not self.select.startswith("cv"):
@@ -305,7 +311,7 @@ class StrategyOptions(SignalOptions, ForecastOptions):
 
     @model_validator(mode="after")
     def _check_pair_signal(self) -> Self:
-        if self.model == "pairs":
+        if self.trades_spread:
             names = NOT_FOR_PAIRS
             changed = {name: True for name in names if getattr(self, name) != SignalOptions.model_fields[name].default}
             refuse_stray(changed, names, (), "--model pairs")

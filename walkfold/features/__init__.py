@@ -1,7 +1,7 @@
 """From bars to the rows that a model learns from."""
 
 from walkfold.features.cross import CrossReturns
-from walkfold.features.dataset import Frictions, Others, RowSet, Sample, take
+from walkfold.features.dataset import Dataset, Features, Others, RowSet, Sample, Scorer, take
 from walkfold.features.history import History
 
-__all__ = ["CrossReturns", "Frictions", "History", "Others", "RowSet", "Sample", "take"]
+__all__ = ["CrossReturns", "Dataset", "Features", "History", "Others", "RowSet", "Sample", "Scorer", "take"]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from walkfold.config import EVERY_SERIES, ForecastOptions
@@ -27,7 +28,10 @@ class CrossReturns:
         # The date of each symbol's latest bar or, within a day, its turn: local clocks cannot be compared.
         self._moments = [-(2**62)] * len(listings)
         self._seen = [[0.0] * len(listings) for _ in listings]
-        self._depth = 1 + max(map(max, self._delays))
+
+    @cached_property
+    def _longest_delay(self) -> int:
+        return max(map(max, self._delays))
 
     def post(self, bars: Sequence[Bar | None]) -> None:
         turn = max(self._moments) + 1
@@ -35,7 +39,7 @@ class CrossReturns:
             if bar:
                 self._moments[symbol] = bar[0] // DAY if self._step >= DAY else turn
                 self._closes[symbol].append(bar[2])
-                del self._closes[symbol][: -self._depth]
+                del self._closes[symbol][: -1 - self._longest_delay]
 
     def moves(self, symbol: int) -> list[float]:
         """Return the other symbols' log returns since this one last asked; 0 where one had no price yet."""
@@ -59,7 +63,7 @@ class CrossReturns:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._delays, self._step, self._depth = state["delays"], state["step"], 1 + max(map(max, state["delays"]))
+        self._delays, self._step = state["delays"], state["step"]
         self._closes = list(map(list, state["closes"]))
         self._moments, self._seen = list(state["moments"]), list(state["seen"])
 

@@ -1,105 +1,242 @@
-"""The past as a predictor sees it."""
+"""The rows that a model learns from: their features, their labels, and when each of those is known."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from walkfold.errors import ConfigError
 from walkfold.utils.arrays import Floats, Ints
 
 RowSet = range | Ints
 """Rising row numbers. An unbroken block is a range, which costs nothing however long it is."""
 
+Scorer = Callable[[Floats, Floats], float]
+"""Takes a spread and its hedge at each close, and two symbols' returns after it. Returns the net loss per bar."""
+
 
 def take(values: Floats, rows: RowSet, lag: int = 0) -> Floats:
-    """Return the values `lag` places before each row."""
+    """Return the values a number of places before each row.
+
+    Parameters
+    ----------
+    values : numpy.ndarray
+    rows : range or numpy.ndarray
+    lag : int
+    """
     if isinstance(rows, range):
         return values[rows.start - lag : rows.stop - lag]
     return values[rows - lag]
 
 
 class Others(NamedTuple):
-    """The other symbols' `names`, and their log `returns` over each value's bar, a column each."""
+    """What the other symbols did.
+
+    Attributes
+    ----------
+    names : tuple of str
+    returns : numpy.ndarray
+        The log returns that became known over each value's bar, with a column for each name.
+    """
 
     names: tuple[str, ...]
     returns: Floats
 
 
-class Frictions(NamedTuple):
-    """What a fill costs, as a fraction, and the bars that pass between a decision and the return that it holds."""
+@dataclass(frozen=True)
+class Features:
+    """The columns of a dataset's `X`: lags of the series itself, then lags of other symbols' returns.
 
-    cost: float = 0.0
-    delay: int = 0
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """A read-only stretch of the modelled series, and the rows of it to learn from.
-
-    Row ``i`` has the target ``values[i]`` and the lags ``values[i - 1]``, ``values[i - 2]`` and so on.
+    The methods that take `rows` build those columns in bulk, and `advance` does the same bar by bar.
 
     Attributes
     ----------
+    lags, cross_lags : int
+    columns : tuple of int
+        Which of the dataset's `others` are used.
+    symbols : tuple of str
+        Their names.
+    """
+
+    lags: int = 0
+    cross_lags: int = 0
+    columns: tuple[int, ...] = ()
+    symbols: tuple[str, ...] = ()
+
+    @classmethod
+    def of_moving_symbols(cls, dataset: "Dataset") -> Self:
+        """Take the other symbols that moved in a `dataset`. One not yet listed, or long ended, explains nothing."""
+        if dataset.others is None:
+            raise ConfigError("--cross-lags needs several symbols in one run. Give more, or leave it out.")
+        columns = np.flatnonzero(take(dataset.others.returns, dataset.rows).any(axis=0)).tolist()
+        return cls(columns=tuple(columns), symbols=tuple(dataset.others.names[column] for column in columns))
+
+    @property
+    def outside_count(self) -> int:
+        """How many of the columns come from outside the series."""
+        return self.cross_lags * len(self.columns)
+
+    @property
+    def outside_names(self) -> list[str]:
+        return [f"{symbol} lag{lag}" for lag in range(1, self.cross_lags + 1) for symbol in self.symbols]
+
+    @property
+    def names(self) -> list[str]:
+        return [*(f"lag{lag}" for lag in range(1, self.lags + 1)), *self.outside_names]
+
+    def own(self, dataset: "Dataset", rows: RowSet) -> list[Floats]:
+        """Return each lag of the series, for some `rows` of a `dataset`."""
+        return [take(dataset.values, rows, dataset.overlap + lag) for lag in range(1, self.lags + 1)]
+
+    def outside(self, dataset: "Dataset", rows: RowSet) -> Floats:
+        """Return a line for each outside feature, with a column for each of some `rows` of a `dataset`."""
+        if not self.outside_count or dataset.others is None:
+            return np.empty((0, len(rows)))
+        lags = range(dataset.overlap + 1, dataset.overlap + self.cross_lags + 1)
+        return np.concatenate([take(dataset.others.returns, rows, lag)[:, self.columns].T for lag in lags])
+
+    def matrix(self, dataset: "Dataset", rows: RowSet) -> Floats:
+        """Return a line for each of some `rows` of a `dataset`, with a column for each feature."""
+        return np.column_stack([*self.own(dataset, rows), self.outside(dataset, rows).T])
+
+    def latest_outside(self, dataset: "Dataset") -> tuple[float, ...]:
+        """Return the outside features of the row that would follow a `dataset`."""
+        following = len(dataset.values) + dataset.overlap
+        return tuple(self.outside(dataset, range(following, following + 1))[:, 0].tolist())
+
+    def advance(self, state: tuple[float, ...], value: float, others: Sequence[float]) -> tuple[float, ...]:
+        """Return the features after one more bar.
+
+        Parameters
+        ----------
+        state : tuple of float
+            The latest values of the series, newest first, followed by the outside features.
+        value : float
+        others : sequence of float
+            The other symbols' returns. It is empty when looking past the next bar, and they then count as zero.
+        """
+        if not self.outside_count:
+            return (value, *state[:-1])
+        end = len(state) - self.outside_count
+        moves = (others[column] if len(others) else 0.0 for column in self.columns)
+        return (value, *state[: end - 1], *moves, *state[end : -len(self.columns)])
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Rows to learn from, as read-only views of a series. Nothing after the last row's label is present.
+
+    Row ``i`` has the label ``values[i]``. Its features are known at its `time`, and its label at its `label_end`.
+
+    Parameters
+    ----------
     values : numpy.ndarray
-        Log returns or prices, oldest first. Nothing after the last row is present.
+        Log returns or prices, oldest first.
     days : numpy.ndarray
         The time of each value's bar, in calendar days since 1970.
     rows : range or numpy.ndarray
         The rows to learn from. Values outside them only supply lags.
-    seed : int
-        The seed for anything random in a fit.
-    offset : int
-        How many earlier values of the series lie before ``values[0]``.
-    memo : dict or None
-        Lasts from refit to refit of one series. It may hold only what could be worked out again from the
-        sample at hand, since a restart empties it.
-    others : Others or None
+    symbol : str
+        Whose rows they are.
+    features : Features
+        The columns of `X`.
+    others : Others, optional
         With `cross_lags` or a pair, what the other symbols did.
-    frictions : Frictions
-        For selection by profit.
+    overlap : int
+        How many later rows are decided before a row's label has ended. It is 0 for labels of one bar.
     """
 
     values: Floats
     days: Floats
     rows: RowSet
-    seed: int = 0
-    offset: int = 0
-    memo: dict[Any, Any] | None = None
+    _: KW_ONLY
+    symbol: str = ""
+    features: Features = Features()
     others: Others | None = None
-    frictions: Frictions = Frictions()  # noqa: RUF009
+    overlap: int = 0
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
-    def target(self) -> Floats:
+    def X(self) -> Floats:
+        """A line for each row, and a column for each of the `features`."""
+        return self.features.matrix(self, self.rows)
+
+    @property
+    def y(self) -> Floats:
         """The value to be forecast in each row."""
         return take(self.values, self.rows)
 
-    def lagged(self, lags: int) -> Floats:
-        """Return a matrix with a line for each row: lag 1, lag 2, ... up to `lags`."""
-        if lags > self.rows[0]:
-            raise ValueError(f"{lags} lags reach before the sample; declare them as the candidate's lookback")
-        return np.stack([take(self.values, self.rows, lag) for lag in range(1, lags + 1)], axis=1)
+    @property
+    def time(self) -> Floats:
+        """When each row's forecast is made, in the units of `days`. It is NaN where that is before the first value."""
+        bars = np.asarray(self.rows) - 1 - self.overlap
+        return np.where(bars >= 0, self.days[bars], np.nan)
 
-    def with_lags(self, lags: int) -> "Sample":
-        """Keep the rows that have this many values before them."""
-        if self.rows[0] >= lags:
+    @property
+    def label_end(self) -> Floats:
+        """When each row's label is known, in the units of `days`."""
+        return take(self.days, self.rows)
+
+    def with_lags(self, lags: int) -> Self:
+        """Take this many `lags` as the features, and keep the rows that have them."""
+        if self.rows[0] >= lags + self.overlap and self.features.lags == lags:
             return self
-        return self.subset(range(bisect_left(self.rows, lags), len(self)))
+        return replace(self, rows=self.rows[bisect_left(self.rows, lags + self.overlap) :], features=Features(lags))
 
     def pick(self, positions: RowSet) -> RowSet:
-        """Return the row numbers at these positions among the sample's rows."""
+        """Return the row numbers at some `positions` among the rows."""
         if isinstance(positions, range):
             return self.rows[positions.start : positions.stop]
-        return positions + self.rows.start if isinstance(self.rows, range) else self.rows[positions]
+        if isinstance(self.rows, range):
+            return positions + self.rows.start
+        return self.rows[positions]
 
-    def subset(self, positions: RowSet) -> "Sample":
-        """Keep the rows at these positions, and drop every value after the last of them."""
+    def subset(self, positions: RowSet) -> Self:
+        """Keep the rows at some `positions`, and drop every value after the last of them."""
         rows = self.pick(positions)
         end = rows[-1] + 1
         others = self.others and Others(self.others.names, self.others.returns[:end])
-        return Sample(
-            self.values[:end], self.days[:end], rows, self.seed, self.offset, self.memo, others, self.frictions
-        )
+        return replace(self, values=self.values[:end], days=self.days[:end], rows=rows, others=others)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample(Dataset):
+    """The dataset that one fit is given. Its `X` holds the candidate's `lookback` lags, lag 1 first.
+
+    Parameters
+    ----------
+    values, days, rows, symbol, features, others, overlap
+        As for a `Dataset`: the series, its times in calendar days since 1970, and the rows to learn from.
+    seed : int
+        The seed for anything random in a fit.
+    offset : int
+        How many earlier values of the series lie before ``values[0]``.
+    memo : dict, optional
+        Lasts from refit to refit of one series. It may hold only what could be worked out again from the
+        sample at hand, since a restart empties it.
+    scorer : callable, optional
+        For a model that is selected by its profit.
+    """
+
+    seed: int = 0
+    offset: int = 0
+    memo: dict[Any, Any] | None = None
+    scorer: Scorer | None = None
+
+    target = Dataset.y
+
+    def lagged(self, lags: int) -> Floats:
+        """Return a matrix with a line for each row: lag 1, lag 2 and so on.
+
+        Parameters
+        ----------
+        lags : int
+            At most the candidate's `lookback`.
+        """
+        if lags > self.rows[0]:
+            raise ValueError(f"{lags} lags reach before the sample; declare them as the candidate's lookback")
+        return Features(lags).matrix(self, self.rows)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from walkfold.features.dataset import Frictions, Others, Sample
+from walkfold.features.dataset import Others, Sample, Scorer
 from walkfold.feeds.times import DAY
-from walkfold.utils.arrays import Floats, Ints, read_only
+from walkfold.utils.arrays import Floats, Ints, read_only, to_json
 
 
 class History:
@@ -16,14 +16,20 @@ class History:
 
     Positions count from the first value ever added, even after old ones have been dropped.
 
+    Parameters
+    ----------
+    symbol : str
+    peers : tuple of str
+        The other symbols whose returns come with each value.
+
     Attributes
     ----------
     keep : int or None
         How many of the latest entries must stay, or None for all.
     """
 
-    def __init__(self, peers: tuple[str, ...] = ()) -> None:
-        self._peers = peers
+    def __init__(self, symbol: str, peers: tuple[str, ...]) -> None:
+        self._symbol, self._peers = symbol, peers
         self._others = np.zeros((1024, len(peers)))
         self.keep: int | None = None
         self._dropped = 0
@@ -76,15 +82,32 @@ class History:
         growth = math.log(self._closes[self._held - 1] / self._closes[first])
         return growth / (rows - 1) if levels else (growth + float(self._values[first])) / rows
 
-    def sample(self, rows: int, lookback: int, seed: int, daily: bool, frictions: Frictions) -> Sample:
-        """Return the latest `rows` rows, after as many of their lags as there are."""
+    def sample(self, rows: int, lookback: int, daily: bool, seed: int, scorer: Scorer | None) -> Sample:
+        """Return the latest rows, after as many of their lags as there are.
+
+        Parameters
+        ----------
+        rows, lookback : int
+        daily : bool
+            Whether only the dates of the bars matter.
+        seed, scorer
+            For the fit.
+        """
         span = self._latest(rows + lookback)
         size = span.stop - span.start
         days = np.floor(self._days[span]) if daily else self._days[span]
-        window = range(max(size - rows, 0), size)
         others = Others(self._peers, read_only(self._others[span])) if self._peers else None
-        values = read_only(self._values[span])
-        return Sample(values, read_only(days), window, seed, len(self) - size, self._memo, others, frictions)
+        return Sample(
+            read_only(self._values[span]),
+            read_only(days),
+            range(max(size - rows, 0), size),
+            seed=seed,
+            offset=len(self) - size,
+            memo=self._memo,
+            scorer=scorer,
+            symbol=self._symbol,
+            others=others,
+        )
 
     def to_state(self, needed: int) -> dict[str, Any]:
         """Return the entries that must stay, as JSON values. Of all but the latest `needed`, only the times matter."""
@@ -93,7 +116,7 @@ class History:
             "dropped": self._dropped + kept.start,
             "gaps": np.diff(self._times[kept], prepend=0).tolist(),
             "values": self._values[span].tolist(),
-            "errors": [None if math.isnan(error) else error for error in self._errors[span].tolist()],
+            "errors": to_json(self._errors[span].tolist()),
             "closes": self._closes[span].tolist(),
             "others": self._others[span].ravel().tolist(),
         }

@@ -1,10 +1,11 @@
 """The bars of all symbols on one clock. This is the one place that aligns symbols in time."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from walkfold.errors import DataError
 from walkfold.feeds.bars import Bar, Bars
 from walkfold.feeds.opens import opens_to_fill_at
 from walkfold.feeds.times import DAY, are_dates, wall_times
-from walkfold.utils.arrays import Ints
+from walkfold.utils.arrays import Floats, Ints
 
 # Each unit, with how many days from its first and from its last day a stamp may usually lie. A week that is stamped
 # with a Sunday may be the one that ends or the one that begins, so only Mondays and Fridays tell.
@@ -56,9 +57,32 @@ def all_times(times: Sequence[pd.DatetimeIndex]) -> pd.DatetimeIndex:
     return reduce(pd.Index.union, (one.tz_convert(zone) if zone else one for one in times if len(one)), times[0])
 
 
+def common_times(times: Sequence[pd.DatetimeIndex]) -> pd.DatetimeIndex:
+    """Return the `times` of the first symbol that every other has too."""
+    return reduce(lambda kept, other: kept[kept.isin(other)], times)
+
+
 def _bar_length(times: pd.DatetimeIndex) -> float:
     """Take a low quantile of the gaps, which bars missing from a thin market do not lengthen."""
     return float(np.quantile(np.diff(times[:2000].as_unit("ns").asi8), 0.1, method="lower"))
+
+
+class Prices(NamedTuple):
+    """What the ledger trades at, with a line for each time and a column for each symbol.
+
+    Attributes
+    ----------
+    quotes : numpy.ndarray
+        The price at which an order fills, before slippage.
+    closes : numpy.ndarray
+        NaN where the symbol has no bar.
+    days : numpy.ndarray
+        Calendar days since its bar before.
+    """
+
+    quotes: Floats
+    closes: Floats
+    days: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,12 +145,25 @@ class MarketData:
         named = (text if len(own) == len(self.members) else f"{', '.join(own)}: {text}" for text, own in owners.items())
         return [*self.notes, *named]
 
-    def column(self, name: str) -> np.ndarray:
-        """Return a price with a line for each time and a column for each symbol, NaN where there is no bar."""
+    def align(self, columns: Iterable[Floats]) -> Floats:
+        """Put `columns`, a value for each bar of each symbol, in a table with a line for each time, NaN elsewhere."""
         table = np.full((len(self), len(self.members)), np.nan)
-        for position, (bars, rows) in enumerate(zip(self.members, self.rows, strict=True)):
-            table[rows, position] = getattr(bars, name)
+        for position, (column, rows) in enumerate(zip(columns, self.rows, strict=True)):
+            table[rows, position] = column
         return table
+
+    def column(self, name: str) -> Floats:
+        """Align the price with this `name`, such as ``close``."""
+        return self.align(getattr(bars, name) for bars in self.members)
+
+    def prices(self, times: pd.DatetimeIndex) -> Prices:
+        """Return the prices at some `times`, which need not all be the data's own."""
+        opens, closes = self.column("open"), self.column("close")
+        instants = (bars.times.as_unit("ns").asi8 for bars in self.members)
+        days = self.align(np.diff(own, prepend=own[:1]) / DAY for own in instants)
+        tables = (np.where(np.isnan(opens), closes, opens), closes, days)
+        rows = self.times.get_indexer(times)[:, None]
+        return Prices(*(np.where(rows < 0, np.nan, table[rows[:, 0]]) for table in tables))
 
     def closings(self) -> Iterator[list[Bar | None]]:
         """Yield, for each time, every symbol's bar or None."""
@@ -161,7 +198,7 @@ class MarketData:
 
     def common(self) -> "MarketData":
         """Keep the times at which every symbol has a bar."""
-        shared = np.isfinite(self.column("close")).all(axis=1)
+        shared = self.times.isin(common_times([bars.times for bars in self.members]))
         if shared.all():
             return self
         if not shared.any():

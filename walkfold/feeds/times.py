@@ -31,6 +31,11 @@ def weekday(day: Any) -> Any:
     return (day + 3) % 7
 
 
+def has_lapsed(silence: Any, step: Any) -> Any:
+    """Tell whether a `silence` is longer than 14 days, and than three bars of one `step`. Both may be arrays."""
+    return (silence > LAPSE) & (silence > 3 * step)
+
+
 def wall_times(index: pd.DatetimeIndex) -> Ints:
     """Return an index as local wall-clock nanoseconds."""
     return np.asarray(index.tz_localize(None).as_unit("ns").asi8, dtype=np.int64)

@@ -1,11 +1,11 @@
 """From fills and forecasts to figures, and tests of whether they are luck."""
 
-from walkfold.metrics.account import VALUATIONS, Account, Decisions
+from walkfold.metrics.account import VALUATIONS, Account, Decisions, summarise
 from walkfold.metrics.evidence import Confidence, Selection, Skill
 from walkfold.metrics.forecasts import Accuracy
 from walkfold.metrics.performance import Concentration, Performance, Relative, drawdown
 from walkfold.metrics.significance import LEVEL
-from walkfold.metrics.summary import RESULT_FORMAT, Orders, Shift, Summary
+from walkfold.metrics.summary import RESULT_FORMAT, Orders, Record, Shift, Summary
 
 __all__ = [
     "LEVEL",
@@ -18,10 +18,12 @@ __all__ = [
     "Decisions",
     "Orders",
     "Performance",
+    "Record",
     "Relative",
     "Selection",
     "Shift",
     "Skill",
     "Summary",
     "drawdown",
+    "summarise",
 ]

@@ -1,18 +1,31 @@
 """What is recorded of an account, and the summary that follows from it."""
 
+import platform
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import distributions
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from walkfold.feeds.times import show_time
-from walkfold.metrics.summary import Orders, Profit
+from walkfold.config import to_record
+from walkfold.feeds.market import all_times
+from walkfold.feeds.opens import JUDGED_BARS, ROUNDING, market_shuts
+from walkfold.feeds.times import are_dates, bars_per_year, iso_times, show_time, wall_times, years_between, zone_name
+from walkfold.metrics.evidence import Confidence, Skill
+from walkfold.metrics.forecasts import Accuracy, forecast_intervals
+from walkfold.metrics.performance import Concentration, Performance, Relative, buy_and_hold, is_market_neutral
+from walkfold.metrics.summary import Attribution, Orders, Period, Profit, Record, Refits, Summary, Trading
 from walkfold.portfolio import Rebalancer
 from walkfold.utils.arrays import Floats
 from walkfold.validators import ForecastTables
 
 VALUATIONS = ("cash", "equity", "invested", "net", "borrow", "deposit")
+
+# Fewer may all have met an open that happened to be the previous close.
+_FEWEST_FILLS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +79,119 @@ class Decisions:
     findings: tuple[str, ...] = ()
 
 
-def account_findings(ruin: str | None, orders: Orders, pnl: Profit, equity: float) -> Iterator[str]:
+def summarise(account: Account, decisions: Decisions | None, risk_free: float) -> Record:
+    """Work out every figure and table of a run.
+
+    Parameters
+    ----------
+    account : Account
+    decisions : Decisions or None
+        None for a strategy that is not one of walkfold's.
+    risk_free : float
+    """
+    valuations = account.valuations
+    equity = _equity_table(account)
+    times = pd.DatetimeIndex(valuations["time"])
+    final, held = float(equity["equity"].iloc[-1]), equity["benchmark"].to_numpy()
+    period = _period(account, decisions)
+    per_year, years = period.bars_per_year, years_between(times[0].value, times[-1].value)
+    ruin = next(iter(iso_times(times[valuations["equity"].to_numpy() <= 0][:1], are_dates(times))), None)
+    pnl = Profit.of(account.trades, account.fills, final - account.opening - float(valuations["deposit"].sum()))
+    findings = list(_account_findings(ruin, account.orders, pnl, final))
+    if times[-1] - times[0] < pd.Timedelta(days=1) and len(times) > 1:
+        findings.append("The run spans less than a day, so its bars a year, and every yearly figure, are guesses.")
+    tables, config, forecast, skill, refits = ForecastTables(), {}, None, None, None
+    if decisions:
+        tables, config = _with_intervals(decisions.tables), to_record(decisions.settings)
+        scored = tables.scored()
+        forecast, skill = Accuracy.of(scored), Skill.of(scored)
+        refits = Refits(len(tables.refits), int((tables.refits["error"] != "").sum()))
+        findings += _strategy_findings(account, decisions, ruin is not None)
+    growth = _growth(account)
+    neutral = is_market_neutral(equity) or bool(decisions and decisions.rebalancer.limits.linked)
+    summary = Summary(
+        config=config,
+        period=period,
+        performance=Performance.of(growth, final, years, per_year, risk_free),
+        benchmark=Performance.of(held, float(held[-1]), years, per_year, risk_free),
+        pnl=pnl,
+        trading=Trading.of(
+            account.trades, account.fills, equity, years, _at_deciding_close(account, config.get("fill"))
+        ),
+        symbols=Attribution.of(account.symbols, account.trades),
+        orders=account.orders,
+        forecast=forecast,
+        skill=skill,
+        confidence=Confidence.of(growth, held, per_year, risk_free),
+        refits=refits,
+        ruin=ruin,
+        findings=findings,
+        versions=dict(_versions()),
+        relative=Relative.of(growth, held, per_year, risk_free, neutral),
+        concentration=Concentration.of(growth, times),
+    )
+    return Record(summary, equity, account.fills, account.trades, **vars(tables))
+
+
+def _with_intervals(tables: ForecastTables) -> ForecastTables:
+    """Add the forecast intervals. A pair's are of the hedged return, and stand in its first symbol's rows."""
+    by_symbol = tables.scored().groupby("symbol", sort=False)[["forecast", "actual", "std"]]
+    bounds = pd.concat([forecast_intervals(rows) for _, rows in by_symbol])
+    return replace(tables, forecasts=tables.forecasts.join(bounds))
+
+
+@cache
+def _versions() -> dict[str, str]:
+    packages = ("walkfold", "backtrader", "numpy", "pandas", "numba", "scikit-learn", "statsmodels")
+    found = {name: next((one.version for one in distributions(name=name)), "unknown") for name in packages}
+    return {"python": platform.python_version(), **found}
+
+
+def _period(account: Account, decisions: Decisions | None) -> Period:
+    times = pd.DatetimeIndex(account.valuations["time"])
+    start, end = iso_times(times[[0, -1]], are_dates(times))
+    wall, given = wall_times(times), None
+    if decisions:
+        known, given = wall_times(all_times(decisions.times)), decisions.settings.get("bars_per_year")
+        wall = np.r_[known[known < wall[0]], wall]
+    per_year = given or bars_per_year(wall, len(wall) - len(times))
+    return Period(account.symbols, start, end, len(times) - 1, per_year, account.opening, zone_name(times.tz))
+
+
+def _at_deciding_close(account: Account, fill: str | None) -> bool:
+    """Unless the `fill` option says, look for stretches of fills at the previous close in a market that shuts.
+
+    That is what a strategy of the user's own gets from opens that repeat the close, or from a broker's cheat-on-close.
+    """
+    if fill is not None or account.fills.empty:
+        return fill == "close"
+    times, fills = pd.DatetimeIndex(account.valuations["time"]), account.fills
+    shuts = market_shuts(wall_times(times))[times.searchsorted(fills["time"]).clip(min(JUDGED_BARS, len(times) - 1))]
+    at_close = (fills["delay"].abs() <= ROUNDING * fills["value"]) & shuts
+    in_a_stretch = at_close.rolling(min(JUDGED_BARS, len(fills))).mean().dropna() > 0.8
+    return bool(len(fills) >= _FEWEST_FILLS and in_a_stretch.mean() > 0.25)
+
+
+def _equity_table(account: Account) -> pd.DataFrame:
+    valuations = account.valuations
+    table = valuations[["time", "cash", "equity"]].assign(
+        exposure=valuations["invested"] / valuations["equity"].where(valuations["equity"] > 0),
+        position=valuations["net"] / valuations["equity"].where(valuations["equity"] > 0),
+        borrow=valuations["borrow"],
+        benchmark=buy_and_hold(account.closes, account.opening),
+    )
+    return table.assign(deposit=valuations["deposit"]) if valuations["deposit"].any() else table
+
+
+def _growth(account: Account) -> Floats:
+    """Return equity as it would have grown from the opening without deposits or withdrawals."""
+    equity, deposit = (account.valuations[name].to_numpy() for name in ("equity", "deposit"))
+    if deposit.any():
+        equity = equity[0] * np.cumprod(np.r_[1.0, (equity[1:] - deposit[1:]) / equity[:-1]])
+    return np.asarray(equity if equity[0] == account.opening else np.r_[account.opening, equity])
+
+
+def _account_findings(ruin: str | None, orders: Orders, pnl: Profit, equity: float) -> Iterator[str]:
     if ruin:
         yield f"Ruin: equity fell to zero or below on {ruin}."
     if orders.refused:
@@ -78,7 +203,7 @@ def account_findings(ruin: str | None, orders: Orders, pnl: Profit, equity: floa
         )
 
 
-def strategy_findings(account: Account, decisions: Decisions, ruined: bool) -> Iterator[str]:
+def _strategy_findings(account: Account, decisions: Decisions, ruined: bool) -> Iterator[str]:
     tables, rebalancer = decisions.tables, decisions.rebalancer
     if ruined:
         yield "The strategy ordered its position closed at that point, and traded no more."
@@ -105,8 +230,8 @@ def strategy_findings(account: Account, decisions: Decisions, ruined: bool) -> I
         )
     if rebalancer.too_small:
         yield (
-            f"On {rebalancer.too_small:,} bars the target was less than the lot size of {rebalancer.limits.lot or 1:g}, "
-            "so nothing was held. Lower --lot, or raise --cash or --max-order."
+            f"On {rebalancer.too_small:,} bars the target was less than the lot size of "
+            f"{rebalancer.limits.lot or 1:g}, so nothing was held. Lower --lot, or raise --cash or --max-order."
         )
     elif account.fills.empty and not tables.forecasts["weight"].any():
         yield "Nothing was traded, because no forecast called for a position."

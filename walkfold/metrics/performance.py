@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.metrics.significance import LEVEL, NORMAL, t_statistic
-from walkfold.utils.arrays import Floats
+from walkfold.utils.arrays import Floats, Records
 
 # Returns that vary less than this are constant but for rounding.
 _FLAT = 1e-14
@@ -17,6 +17,11 @@ _FLAT = 1e-14
 _FLAT_MARKET = 1e-12
 # The smaller side of such a book is at least half of the larger.
 _MOST_NET_SHARE = 1 / 3
+
+MOMENTS = np.dtype(
+    [(name, np.float64) for name in ("returns", "total", "squares", "squared_losses", "drawdown", "drawdown_bars")]
+)
+"""All that a curve's figures need: the number of its returns, what `sum_returns` gives, and its deepest drawdown."""
 
 
 def ratio(top: float | None, bottom: float | None) -> float | None:
@@ -48,27 +53,85 @@ class Performance:
     def of(
         cls, curve: Floats, final_equity: float, years: float, bars_per_year: float, risk_free: float
     ) -> "Performance":
-        """Measure a curve that spans some calendar `years`, starts at the opening equity and has no deposits in it."""
-        returns = returns_until_ruin(curve)
-        excess = returns - risk_free / bars_per_year
-        root = math.sqrt(bars_per_year)
-        spread = float(returns.std(ddof=1)) if len(returns) > 1 else None
-        mean = float(excess.mean()) if spread is not None and spread > _FLAT else None
-        downside = math.sqrt(np.mean(np.minimum(excess, 0) ** 2)) if len(returns) else None
-        growth = float(curve[-1] / curve[0])
-        cagr = _cagr(growth, years)
-        depth, length = _deepest_drawdown(curve)
-        return cls(
-            final_equity=final_equity,
-            total_return=growth - 1,
-            cagr=cagr,
-            volatility=None if spread is None else spread * root,
-            sharpe=ratio(mean and mean * root, spread),
-            sortino=ratio(mean and mean * root, downside),
-            calmar=ratio(cagr, -depth),
-            max_drawdown=depth,
-            max_drawdown_bars=length,
-        )
+        """Measure an equity curve.
+
+        Parameters
+        ----------
+        curve : numpy.ndarray
+            It starts at the opening equity, and has no deposits in it.
+        final_equity : float
+            With any deposits.
+        years : float
+            Calendar years from its first value to its last.
+        bars_per_year, risk_free : float
+        """
+        values = curve.tolist()
+        depth, length, end = deepest_drawdown(values)
+        moments = np.array((end - 1, *sum_returns(values[:end], risk_free / bars_per_year), depth, length), MOMENTS)
+        figures = performance_figures(moments, curve[-1] / curve[0], years, bars_per_year)
+        defined: dict[str, Any] = {name: None if np.isnan(value) else float(value) for name, value in figures.items()}
+        return cls(final_equity, **defined | {"max_drawdown_bars": length})
+
+
+def performance_figures(moments: Records, growth: Floats, years: float, bars_per_year: float) -> dict[str, Floats]:
+    """Return the fields of `Performance` but the first, for any number of curves, with NaN where undefined.
+
+    Parameters
+    ----------
+    moments : numpy.ndarray
+        Records of `MOMENTS`.
+    growth : numpy.ndarray
+        Each curve's last value over its first.
+    years, bars_per_year : float
+    """
+    n, total, squares, root = moments["returns"], moments["total"], moments["squares"], math.sqrt(bars_per_year)
+    with np.errstate(all="ignore"):
+        variance = (squares - total**2 / n) / (n - 1)
+        # Below this, it is the rounding of that difference.
+        std = np.sqrt(np.where(variance < 1e-9 * squares / n, 0, variance))
+        mean = np.where(std > _FLAT, total / n * root, np.nan)
+        cagr = np.expm1(np.log(np.where(growth > 0, growth, np.nan)) / (years or np.nan))
+        figures = {
+            "total_return": growth - 1,
+            "cagr": cagr,
+            "volatility": std * root,
+            "sharpe": mean / std,
+            "sortino": mean / np.sqrt(moments["squared_losses"] / n),
+            "calmar": cagr / -moments["drawdown"],
+            "max_drawdown": moments["drawdown"],
+            "max_drawdown_bars": moments["drawdown_bars"],
+        }
+    return {name: np.where(np.isfinite(values), values, np.nan) for name, values in figures.items()}
+
+
+def sum_returns(curve: Any, rate: float) -> tuple[float, float, float]:
+    """Return the sums of a `curve`'s returns less a `rate`, of their squares, and of the losses' squares."""
+    total = squares = losses = 0.0
+    for t in range(len(curve) - 1):
+        excess = curve[t + 1] / curve[t] - 1 - rate
+        total += excess
+        squares += excess * excess
+        losses += min(excess, 0.0) ** 2
+    return total, squares, losses
+
+
+def deepest_drawdown(curve: Any) -> tuple[float, int, int]:
+    """Return a `curve`'s deepest fall, the bars that it lasted, and the count of its values until ruin."""
+    peak = floor = curve[0]
+    lowest, at_peak, began, recovered = 1.0, 0, 0, 0
+    end = len(curve) if peak > 0 else 1
+    for t in range(len(curve)):
+        if curve[t] >= peak:
+            peak, floor, at_peak = curve[t], curve[t] * lowest, t
+            if recovered < 0:
+                recovered = t
+        elif curve[t] < floor and peak > 0:
+            floor, lowest, began, recovered = curve[t], curve[t] / peak, at_peak, -1
+            if curve[t] <= 0:
+                end = min(end, t + 1)
+    if recovered < 0:
+        recovered = len(curve) - 1
+    return lowest - 1, recovered - began, end
 
 
 def returns_until_ruin(curve: Floats) -> Floats:
@@ -81,21 +144,6 @@ def returns_until_ruin(curve: Floats) -> Floats:
 def drawdown(curve: Floats) -> Floats:
     """Return the fall from the highest value so far, as a fraction of it."""
     return np.asarray(curve / np.maximum.accumulate(curve) - 1)
-
-
-def _cagr(growth: float, years: float) -> float | None:
-    if growth <= 0 or years <= 0 or math.log(growth) / years > 700:
-        return None
-    return math.expm1(math.log(growth) / years)
-
-
-def _deepest_drawdown(curve: Floats) -> tuple[float, int]:
-    falls = drawdown(curve)
-    trough = int(falls.argmin())
-    peaks = np.flatnonzero(falls == 0)
-    later = peaks[peaks >= trough]
-    recovery = later[0] if len(later) else len(curve) - 1
-    return float(falls[trough]), int(recovery - peaks[peaks <= trough][-1])
 
 
 def buy_and_hold(closes: Floats, opening: float) -> Floats:

@@ -1,6 +1,6 @@
 """The figures of one run: what summary.json holds."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import pandas as pd
@@ -190,6 +190,28 @@ class Summary:
     relative: Relative | None = None
     concentration: Concentration | None = None
 
+    @property
+    def lacks_skill(self) -> bool:
+        """Whether the run has a model, and that has shown no skill that lasts until the fill."""
+        return self.skill is not None and (not self.skill.found or self.skill.tradable is False)
+
     def to_dict(self) -> dict[str, Any]:
         """Return what summary.json holds."""
         return {"format": RESULT_FORMAT, "kind": "run", **asdict(self)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Record:
+    """Everything that one run produced: its `summary`, and the tables that a `Result` describes."""
+
+    summary: Summary
+    equity: pd.DataFrame
+    fills: pd.DataFrame
+    trades: pd.DataFrame
+    forecasts: pd.DataFrame
+    refits: pd.DataFrame
+    curves: pd.DataFrame
+    coefficients: pd.DataFrame
+
+
+TABLES = tuple(field.name for field in fields(Record) if field.name != "summary")

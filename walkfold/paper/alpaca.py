@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from walkfold.errors import WalkfoldError
+from walkfold.execution import book_fill
 from walkfold.feeds.alpaca_client import Client, Refused
 from walkfold.feeds.times import show_time
 from walkfold.paper.broker import PaperBroker
@@ -59,29 +60,31 @@ class AlpacaBroker(PaperBroker):
                 self._end(order, "dropped", "a newer bar came before it could be sent")
 
     def _fill(self, i: int, time: int, quote: Quote) -> float:
-        trader, held, one = self.trader, self.trader.held, self.trader.instruments[i]
-        dividend = self._adjust(i, quote) if held.positions[i] else 0.0
+        trader, ledger, one = self.trader, self.trader.ledger, self.trader.instruments[i]
+        dividend = self._adjust(i, quote) if ledger.positions[i] else 0.0
         close = quote.raw_close * one.split
         opening = close if math.isnan(quote.open) else quote.open * close / quote.close
         for shares, paid in one.unbooked:
             size, price = shares / one.split, paid * one.split or opening
-            trader.journal.add("fills", time, one.symbol, size, price, opening, 0.0, held.closes[i])
-            trader.cash -= size * price
-            held.positions[i] = 0.0 if abs(held.positions[i] + size) < _DUST else held.positions[i] + size
-        one.unbooked, held.closes[i] = [], close
+            trader.journal.add("fills", time, one.symbol, size, price, opening, 0.0, ledger.closes[i])
+            book_fill(ledger, i, size, price, 0.0)
+            if abs(ledger.positions[i]) < _DUST:
+                ledger.positions[i] = 0.0
+        one.unbooked, ledger.closes[i] = [], close
         return -dividend
 
     def _adjust(self, i: int, quote: Quote) -> float:
         """Keep a position's value through an adjustment: in Alpaca's shares if they have split, and else in cash."""
         one = self.trader.instruments[i]
-        jump, shares = quote.close / quote.raw_close / one.ratio, self.trader.held.positions[i] * one.split
+        jump, shares = quote.close / quote.raw_close / one.ratio, self.trader.ledger.positions[i] * one.split
         if abs(jump - 1) < 1e-9:
             return 0.0
         split = (self._positions().get(one.symbol.upper(), 0.0) - sum(fill[0] for fill in one.unbooked)) / shares
         if abs(split - jump) > abs(1 - jump) / 3:
             split = 1.0
         one.split *= split
-        self.trader.cash += (dividend := shares * quote.raw_close * (jump - split))
+        dividend = shares * quote.raw_close * (jump - split)
+        self.trader.ledger.cash[0] += dividend
         return float(dividend)
 
     def _positions(self) -> dict[str, float]:
@@ -99,7 +102,7 @@ class AlpacaBroker(PaperBroker):
             min(own, STALE) if one.symbol in busy else own
             for own, one in zip(trader.policy.status, trader.instruments, strict=True)
         ]
-        closes = [close / one.split for close, one in zip(trader.held.closes, trader.instruments, strict=True)]
+        closes = [close / one.split for close, one in zip(trader.ledger.closes, trader.instruments, strict=True)]
         shares = self.shares()
         sizes = trader.rebalancer.plan(status, weights, shares, closes, equity)
         # What reduces a position goes first, since it frees buying power.
@@ -113,7 +116,7 @@ class AlpacaBroker(PaperBroker):
 
     def shares(self) -> list[float]:
         """Return what the account should hold at the broker."""
-        pairs = zip(self.trader.held.positions, self.trader.instruments, strict=True)
+        pairs = zip(self.trader.ledger.positions, self.trader.instruments, strict=True)
         return [round(size * one.split + sum(fill[0] for fill in one.unbooked), 9) for size, one in pairs]
 
     def differences(self) -> dict[int, float]:

@@ -5,12 +5,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from walkfold.execution import execute
 from walkfold.feeds.times import DAY
 from walkfold.paper.trader import Quote, Trader
 from walkfold.portfolio import TradingParams
-from walkfold.portfolio.ledger import execute, fill_terms
 from walkfold.portfolio.params import costs_of
-from walkfold.portfolio.rebalancer import borrow_cost
 
 
 class PaperBroker(ABC):
@@ -30,13 +29,13 @@ class PaperBroker(ABC):
             if quote:
                 one, borrow = trader.instruments[i], self._fill(i, time, quote)
                 trader.journal.add(
-                    "bars", one.symbol, time, quote.given_open, quote.close, trader.held.closes[i], borrow
+                    "bars", one.symbol, time, quote.given_open, quote.close, trader.ledger.closes[i], borrow
                 )
                 one.last, one.ratio, borrowed = time, quote.close / quote.raw_close, borrowed + borrow
         equity = trader.equity
         weights = trader.policy.step([quote and quote[:3] for quote in quotes], trader.rebalancer.watch(equity))
         if trader.policy.started:
-            values = [size * close for size, close in zip(trader.held.positions, trader.held.closes, strict=True)]
+            values = [size * close for size, close in zip(trader.ledger.positions, trader.ledger.closes, strict=True)]
             trader.journal.add("marks", time, trader.cash, equity, sum(map(abs, values)), sum(values), borrowed)
             self._plan(time, weights, equity, newest)
 
@@ -63,25 +62,24 @@ class SimulatedBroker(PaperBroker):
         self._costs = costs_of(TradingParams.of(trader.config))
 
     def _fill(self, i: int, time: int, quote: Quote) -> float:
-        trader, held, one = self.trader, self.trader.held, self.trader.instruments[i]
-        days, opening = (time - (one.last or time)) / DAY, quote.close if math.isnan(quote.open) else quote.open
-        if size := held.orders[i]:
-            price, commission = fill_terms(size, opening, self._costs)
-            trader.journal.add("fills", time, one.symbol, size, price, opening, commission, held.closes[i])
+        trader, ledger, instrument = self.trader, self.trader.ledger, self.trader.instruments[i]
+        size, decided, days = ledger.orders[i], ledger.closes[i], (time - (instrument.last or time)) / DAY
+        opening = quote.close if math.isnan(quote.open) else quote.open
+        price, commission, borrow = execute(ledger, self._costs, i, opening, quote.close, days)
+        if size:
+            trader.journal.add("fills", time, instrument.symbol, size, price, opening, commission, decided)
             trader.journal.change(
                 "UPDATE orders SET status = 'filled', filled = size, value = size * ? "
                 "WHERE status IN ('intended', 'open') AND symbol = ?",
-                *(price, one.symbol),
+                *(price, instrument.symbol),
             )
-        borrow = borrow_cost(held.positions[i], held.closes[i], self._costs.borrow, days)
-        trader.cash -= execute(self._costs, held, i, opening, quote.close, days)
         return borrow
 
     def _plan(self, time: int, weights: list[float], equity: float, newest: bool) -> None:
-        trader, held = self.trader, self.trader.held
+        trader, ledger = self.trader, self.trader.ledger
         for i, size in enumerate(
-            trader.rebalancer.plan(trader.policy.status, weights, held.positions, held.closes, equity)
+            trader.rebalancer.plan(trader.policy.status, weights, ledger.positions, ledger.closes, equity)
         ):
             if size:
-                held.orders[i] = size
+                ledger.orders[i] = size
                 self._record_order(time, i, size, 0, "open")

@@ -12,7 +12,7 @@ from walkfold.errors import DataError, NeverFitted
 from walkfold.feeds import Bars, MarketData
 from walkfold.paper.trader import Trader
 from walkfold.portfolio import TradingParams
-from walkfold.portfolio.ledger import fill_terms
+from walkfold.portfolio.costs import commission_of, fill_price
 from walkfold.portfolio.params import costs_of
 from walkfold.report import Opening, Row, Section, show
 from walkfold.report.sections import render_text
@@ -52,8 +52,8 @@ class Difference:
         today, then = (_final_equity(config, market) for market in (revised, seen))
         costs, slippage = costs_of(TradingParams.of(config)), 0.0
         for size, price, quote, commission in trader.journal.rows("SELECT size, price, quote, commission FROM fills"):
-            expected, charged = fill_terms(size, quote, costs)
-            slippage += size * (expected - price) + charged - commission
+            expected = fill_price(costs, size, quote)
+            slippage += size * (expected - price) + commission_of(costs, size, expected) - commission
         paper = trader.equity
         return cls(name_of(trader.symbols), today, then - today, slippage, paper - then - slippage, paper)
 

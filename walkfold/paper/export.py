@@ -11,7 +11,7 @@ from walkfold.feeds.times import DAY
 from walkfold.metrics import Account, Decisions, Orders
 from walkfold.paper.journal import load_logs
 from walkfold.paper.trader import Trader
-from walkfold.result import Result, build_result
+from walkfold.result import Result
 
 _MOST_EVENTS = 20
 
@@ -22,7 +22,7 @@ def to_result(trader: Trader) -> Result:
     config = {name: value for name, value in trader.facts["options"].items() if name in Config.declared()}
     times = [one.times for one in seen.members]
     decisions = Decisions(config, trader.policy.tables(times), trader.rebalancer, times)
-    result = build_result(_account(trader), decisions, trader.config.risk_free)
+    result = Result.of(_account(trader), decisions, trader.config.risk_free)
     events = [text for [text] in journal.rows("SELECT message FROM events ORDER BY rowid")]
     more = [f"{len(events) - _MOST_EVENTS:,} earlier events are in the journal."] * (len(events) > _MOST_EVENTS)
     findings = [*result.summary.findings, *more, *events[-_MOST_EVENTS:]]
@@ -54,7 +54,7 @@ def _account(trader: Trader) -> Account:
         valuations=valuations.assign(time=times, deposit=0.0),
         closes=closes.to_numpy(dtype=np.float64),
         fills=blotter.fills(times),
-        trades=blotter.trades(times, trader.held.closes),
+        trades=blotter.trades(times, trader.ledger.closes),
         orders=Orders(filled, sum(counts.values()), pending),
         settled=tuple(row[1] for row in settlements),
     )
@@ -81,6 +81,6 @@ def _settlements(trader: Trader) -> list[tuple[int, str, float, float, float, fl
     """Show a position in a series that has fallen silent as a backtest on the same bars would. Equity is unchanged."""
     return [
         (one.last, one.symbol, -size, close, close, 0.0, close)
-        for one, size, close in zip(trader.instruments, trader.held.positions, trader.held.closes, strict=True)
+        for one, size, close in zip(trader.instruments, trader.ledger.positions, trader.ledger.closes, strict=True)
         if size and one.last and one.last + DAY <= (trader.frontier or 0) and trader.config.broker == "simulated"
     ]

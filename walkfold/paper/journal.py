@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from walkfold.portfolio import Policy
-from walkfold.portfolio.policy import SpreadPolicy
 from walkfold.predictors import Candidate
 from walkfold.validators import Curve, Forecaster, Refit
 
@@ -84,11 +83,10 @@ def _damaged(why: str) -> sqlite3.DatabaseError:
 
 def move_logs(policy: Policy, journal: Journal | None) -> None:
     """Empty the policy's logs into the journal, or nowhere."""
-    spreads = policy.spreads.drain() if isinstance(policy, SpreadPolicy) else None
     for symbol, log in zip(policy.symbols, policy.decisions, strict=True):
-        for line, row in enumerate(log.drain()):
+        for row in log.drain():
             if journal:
-                journal.add("decisions", symbol, *row[:-1], *(spreads[line] if spreads else (None, None)), row[-1])
+                journal.add("decisions", symbol, *row)
     for symbol, forecaster in policy.forecasters.items():
         for refit in forecaster.refits:
             if journal:
@@ -102,10 +100,8 @@ def load_logs(policy: Policy, journal: Journal, latest: int = -1) -> None:
     """Fill a policy's logs from the journal: with everything, or each symbol's `latest` decisions."""
     for symbol, log in zip(policy.symbols, policy.decisions, strict=True):
         rows = journal.rows("SELECT * FROM decisions WHERE symbol = ? ORDER BY bar DESC LIMIT ?", symbol, latest)
-        for *row, spread, hedge, quote in np.array([row[1:] for row in reversed(rows)], dtype=np.float64).tolist():
-            log.add(*row, quote)
-            if isinstance(policy, SpreadPolicy) and symbol == policy.symbols[0]:
-                policy.spreads.add(spread, hedge)
+        for row in np.array([row[1:] for row in reversed(rows)], dtype=np.float64).tolist():
+            log.add(*row)
     for symbol, forecaster in policy.forecasters.items():
         rows = journal.rows("SELECT body FROM refits WHERE symbol = ? ORDER BY bar DESC LIMIT ?", symbol, latest)
         forecaster.refits = [_from_json(body, forecaster) for [body] in reversed(rows)]

@@ -14,7 +14,7 @@ from walkfold.feeds.jumps import RECENT_BARS, factor_between
 from walkfold.feeds.market import period_unit, restamped
 from walkfold.feeds.opens import JUDGED_BARS, opens_to_fill_at
 from walkfold.feeds.splits import declared_for
-from walkfold.feeds.times import DAY, HOUR, LAPSE, show_time, wall_times
+from walkfold.feeds.times import DAY, HOUR, has_lapsed, show_time, wall_times
 from walkfold.paper.closing import ends_of, now
 from walkfold.paper.trader import Instrument, Quote, Trader
 from walkfold.paper.vetting import Vetting
@@ -113,7 +113,7 @@ def _complete_until(trader: Trader, source: MarketData) -> int:
     instants, lagging, limits = source.times.as_unit("ns").asi8, {}, {}
     for one in trader.instruments:
         last = lasts.get(one.symbol, newest)
-        if 0 < newest - last <= max(LAPSE, 3 * step):
+        if newest > last and not has_lapsed(newest - last, step):
             since = before[one.symbol][1] if before.get(one.symbol, [None])[0] == last else now()
             lagging[one.symbol], missing = [last, since], instants[instants > last]
             ends = ends_of(one.times(missing), step, trader.config.exchange, one.utc_offset)

@@ -20,7 +20,7 @@ from walkfold.config import (
     refuse_objects,
 )
 from walkfold.config.base import is_default
-from walkfold.config.choices import MODEL_OPTIONS
+from walkfold.config.choices import MODEL_OPTIONS, trades_spread
 from walkfold.config.usercode import Code
 from walkfold.errors import ConfigError
 from walkfold.feeds.alpaca import CALENDAR
@@ -101,7 +101,7 @@ def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, give
 def for_reading(stored: dict[str, Any]) -> PaperConfig:
     """Return options that keep the same books without any of the user's code, which may not be at hand."""
     options = stored["options"]
-    if options["model"] != "pairs":
+    if not trades_spread(options["model"]):
         options = {name: value for name, value in options.items() if name not in MODEL_OPTIONS} | {"model": "naive"}
     own = ("cv", "embargo", "held_out", "refit", "refit_shift", "signal", "full_weight_bps", "target_vol", "select")
     plain = {name: value for name, value in options.items() if name not in own}
@@ -116,7 +116,7 @@ def changes(stored: dict[str, Any], config: PaperConfig) -> list[str]:
     found = [f"{name} from {old.get(name, 'unset')} to {new.get(name, 'unset')}" for name in names]
     if not found and record["code"] != stored["code"]:
         found.append("the code of its model, schedule, splitter or signal")
-    if set(names) & set(_FIXED) or (old["model"] == "pairs") != (new["model"] == "pairs"):
+    if set(names) & set(_FIXED) or trades_spread(old["model"]) != trades_spread(new["model"]):
         raise ConfigError(
             f"The options have changed: {'; '.join(found)}.\nThat needs a new account: name a new --state."
         )

@@ -141,13 +141,12 @@ def _age(one: Position) -> str:
 
 
 def _position(trader: Trader, i: int, errors: pd.Series | None) -> Position:
-    one, held, journal = trader.instruments[i], trader.held, trader.journal
+    one, held, journal = trader.instruments[i], trader.ledger, trader.journal
     outside = trader.config.broker == "alpaca"
     shares = one.split if outside else one.ratio
     size = held.positions[i] * shares + sum(fill[0] for fill in one.unbooked)
     query = "SELECT size - filled FROM orders WHERE status IN ('intended', 'open') AND symbol = ? ORDER BY rowid"
-    owner = one.symbol if one.symbol in trader.policy.forecasters else trader.symbols[0]
-    forecaster = trader.policy.forecasters[owner]
+    forecaster = trader.policy.forecaster_of(one.symbol)
     chosen = next((refit.choice for refit in reversed(forecaster.refits) if refit.choice), None)
     return Position(
         symbol=one.symbol,
@@ -158,7 +157,7 @@ def _position(trader: Trader, i: int, errors: pd.Series | None) -> Position:
         hours_old=max(now() - last_end(trader, one), 0) * 24 / DAY,
         overdue_bars=overdue_bars(trader, one.symbol, _MOST_OVERDUE),
         model=f"{model_name(trader.facts['options'])} {chosen if chosen.params else ''}".strip() if chosen else None,
-        next_refit=trader.facts["next_refits"][owner],
+        next_refit=trader.facts["next_refits"][forecaster.symbol],
         refit_error=next((refit.error for refit in forecaster.refits[-1:]), "") or None,
         error=None if errors is None else float(errors.iloc[-1]),
         error_range=trader.facts["error_ranges"].get(one.symbol),

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from walkfold.execution import Ledger, equity_of
 from walkfold.feeds import Bars, Listing, MarketData
 from walkfold.feeds.times import LAPSE, moment_span, wall_times, zone_name
 from walkfold.paper.journal import Journal, move_logs
 from walkfold.paper.settings import PaperConfig
 from walkfold.portfolio import Policy, Rebalancer, TradingParams, make_policy
-from walkfold.portfolio.ledger import Holdings, worth
 from walkfold.portfolio.params import limits_of
 
 
@@ -74,8 +74,7 @@ class Trader:
     instruments: list[Instrument]
     policy: Policy
     rebalancer: Rebalancer
-    held: Holdings
-    cash: float
+    ledger: Ledger
     facts: dict[str, Any]
     unread: dict[str, Any] | None = None
 
@@ -85,11 +84,9 @@ class Trader:
         policy = make_policy(config, _expecting_start(history.listings, config))
         config = config.changed(**policy.settled)
         instruments = [Instrument(one.symbol, zone_name(one.times.tz), one.utc_offset) for one in history.members]
-        rebalancer, held = (
-            _rebalancer(config, len(instruments)),
-            Holdings(*([0.0] * len(instruments) for _ in range(3))),
-        )
-        return cls(config, journal, instruments, policy, rebalancer, held, config.cash, {"id": secrets.token_hex(6)})
+        ledger = Ledger([config.cash], *([0.0] * len(instruments) for _ in range(3)))
+        rebalancer = _rebalancer(config, len(instruments))
+        return cls(config, journal, instruments, policy, rebalancer, ledger, {"id": secrets.token_hex(6)})
 
     @classmethod
     def restore(cls, config: PaperConfig, journal: Journal, state: dict[str, Any], models: bool = True) -> "Trader":
@@ -105,15 +102,14 @@ class Trader:
             instruments,
             policy,
             rebalancer,
-            Holdings(*state["held"]),
-            state["cash"],
+            Ledger([state["cash"]], *state["held"]),
             state["facts"],
             None if models else state["stepper"],
         )
 
     def commit(self) -> None:
         move_logs(self.policy, self.journal)
-        state = {"cash": self.cash, "held": self.held, "instruments": list(map(asdict, self.instruments))}
+        state = {"cash": self.cash, "held": self.ledger[1:], "instruments": list(map(asdict, self.instruments))}
         if self.unread is None:
             self.facts["next_refits"] = {symbol: one.next_refit() for symbol, one in self.policy.forecasters.items()}
         parts = {"stepper": self.unread or self.policy.to_state(), "planner": self.rebalancer.to_state()}
@@ -129,8 +125,12 @@ class Trader:
         return max((one.last for one in self.instruments if one.last is not None), default=None)
 
     @property
+    def cash(self) -> float:
+        return float(self.ledger.cash[0])
+
+    @property
     def equity(self) -> float:
-        return self.cash + worth(self.held)
+        return equity_of(self.ledger)
 
     def seen(self) -> MarketData:
         """Return the bars as they were journalled."""
@@ -147,7 +147,7 @@ class Trader:
     def admit(self, source: MarketData) -> None:
         """Take on the source's new symbols, with their bars up to the frontier as warm-up, in the source's order."""
         known, state = {one.symbol: i for i, one in enumerate(self.instruments)}, self.rebalancer.to_state()
-        columns, frontier = [*self.held, state["sized_for"]], self.frontier or 0
+        columns, frontier = [*self.ledger[1:], state["sized_for"]], self.frontier or 0
         for bars in source.members:
             if bars.symbol not in known:
                 known[bars.symbol] = len(self.instruments)

@@ -20,7 +20,7 @@ from walkfold.feeds.jumps import (
 )
 from walkfold.feeds.splits import Splits, declared_for, vouched_for
 from walkfold.feeds.ticks import without_bad_ticks
-from walkfold.feeds.times import DAY, LAPSE, show_time
+from walkfold.feeds.times import DAY, has_lapsed, show_time
 from walkfold.paper.settings import PaperConfig
 
 _IMPLAUSIBLE_MOVE = 1.3
@@ -57,7 +57,7 @@ class Vetting:
     def is_misdated(self, members: list[Bars], newest: pd.Timestamp, gap: int, step: int) -> bool:
         """Tell whether the newest time lies so far ahead that, were it mistyped, every true bar would come too late."""
         owners = [bars for bars in members if bars.times[-1] == newest]
-        if gap <= max(LAPSE, 3 * step) or any(vouched_for(bars, self._splits(bars))[-1] for bars in owners):
+        if not has_lapsed(gap, step) or any(vouched_for(bars, self._splits(bars))[-1] for bars in owners):
             return False
         self._wait(owners[0], f"it comes {gap // DAY} days after the one before")
         return True

@@ -1,9 +1,23 @@
-"""From forecasts to target weights, and from those to orders."""
+"""From forecasts to target weights, and from those to orders. `batch` is left out, since it imports Numba."""
 
 from walkfold.portfolio.allocation import FRESH, OUT, STALE
+from walkfold.portfolio.costs import BPS, CostModel
 from walkfold.portfolio.params import TradingParams
-from walkfold.portfolio.policy import Policy, make_policy
-from walkfold.portfolio.rebalancer import BPS, Rebalancer
+from walkfold.portfolio.policy import Policy, make_forecasts, make_policy
+from walkfold.portfolio.rebalancer import Rebalancer
 from walkfold.portfolio.signals import Outlook, Rules
 
-__all__ = ["BPS", "FRESH", "OUT", "STALE", "Outlook", "Policy", "Rebalancer", "Rules", "TradingParams", "make_policy"]
+__all__ = [
+    "BPS",
+    "FRESH",
+    "OUT",
+    "STALE",
+    "CostModel",
+    "Outlook",
+    "Policy",
+    "Rebalancer",
+    "Rules",
+    "TradingParams",
+    "make_forecasts",
+    "make_policy",
+]

@@ -12,7 +12,8 @@ from walkfold.portfolio.signals import Rules
 
 OUT, STALE, FRESH = 0, 1, 2
 """A symbol's status: warming up or lapsed; trading, but without a bar now; or just closed."""
-EQUAL, INVERSE_VOL, RANK = 0, 1, 2
+METHODS = ("equal", "inverse-vol", "rank")
+EQUAL, INVERSE_VOL, RANK = range(3)
 
 
 class AllocationRule(NamedTuple):
@@ -32,26 +33,26 @@ class Allocation(NamedTuple):
 
 
 def allocate(
-    rule: AllocationRule, rules: Rules, status: Any, forecasts: Any, volatilities: Any, book: Allocation
+    rule: AllocationRule, rules: Rules, status: Any, forecasts: Any, volatilities: Any, allocation: Allocation
 ) -> None:
     """Set the weights of the fresh symbols. Those of stale ones stand, since they cannot trade."""
-    weights = book.weights
+    weights = allocation.weights
     if len(weights) == 1 and rule.method == EQUAL:
-        weights[0] = capped(book.signals[0], rule.cap)
+        weights[0] = capped(allocation.signals[0], rule.cap)
         return
     if rule.method == RANK:
-        rank(rule.top, rules, status, forecasts, book)
+        rank(rule.top, rules, status, forecasts, allocation)
     else:
-        share_out(rule.method, status, volatilities, book.shares)
+        share_out(rule.method, status, volatilities, allocation.shares)
     held = wanted = 0.0
     for i in range(len(weights)):
         if status[i] == FRESH:
-            weights[i] = capped(book.signals[i] * book.shares[i], rule.cap)
+            weights[i] = capped(allocation.signals[i] * allocation.shares[i], rule.cap)
             wanted += abs(weights[i])
         elif status[i] == STALE:
             held += abs(weights[i])
         else:
-            weights[i] = book.signals[i] = 0.0
+            weights[i] = allocation.signals[i] = 0.0
     if wanted and held + wanted > rules.highest * (1 + 1e-9):
         for i in range(len(weights)):
             if status[i] == FRESH:
@@ -84,7 +85,7 @@ def claim(method: int, status: int, volatility: float) -> float:
     return 1 / volatility if volatility > 0 else 0.0
 
 
-def rank(top: int, rules: Rules, status: Any, forecasts: Any, book: Allocation) -> None:
+def rank(top: int, rules: Rules, status: Any, forecasts: Any, allocation: Allocation) -> None:
     """Go long the best forecasts and short the worst. A symbol keeps its place until beaten by the threshold."""
     live, lowest, highest, sides = 0, math.inf, -math.inf, 2 if rules.lowest < 0 else 1
     for i in range(len(status)):
@@ -93,20 +94,20 @@ def rank(top: int, rules: Rules, status: Any, forecasts: Any, book: Allocation) 
             lowest, highest = min(lowest, forecasts[i]), max(highest, forecasts[i])
     count = min(top or max(live // 4, 1), live // sides) if highest > lowest else 0
     for i in range(len(status)):
-        book.shares[i] = min(1.0, rules.highest) / max(count * sides, 1)
+        allocation.shares[i] = min(1.0, rules.highest) / max(count * sides, 1)
         if status[i] == FRESH:
-            book.signals[i] = 0.0
+            allocation.signals[i] = 0.0
     for side in range(sides):
-        fill_side(1.0 - 2 * side, count, rules.threshold, status, forecasts, book)
+        fill_side(1.0 - 2 * side, count, rules.threshold, status, forecasts, allocation)
 
 
-def fill_side(side: float, places: int, threshold: float, status: Any, forecasts: Any, book: Allocation) -> None:
+def fill_side(side: float, places: int, threshold: float, status: Any, forecasts: Any, allocation: Allocation) -> None:
     scores = np.full(len(status), math.inf)
     for i in range(len(status)):
-        holds = side * book.weights[i] > 0
+        holds = side * allocation.weights[i] > 0
         places -= status[i] == STALE and holds
-        if status[i] == FRESH and book.signals[i] == 0 and math.isfinite(forecasts[i]):
+        if status[i] == FRESH and allocation.signals[i] == 0 and math.isfinite(forecasts[i]):
             scores[i] = -side * forecasts[i] - threshold * holds
     for best in np.argsort(scores, kind="mergesort")[: max(places, 0)]:
         if scores[best] < math.inf:
-            book.signals[best] = side
+            allocation.signals[best] = side

@@ -1,35 +1,48 @@
-"""The one path from bars to target weights."""
+"""The one path from the bars that close at a time to a target weight for every symbol."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
 from walkfold.config import StrategyOptions
-from walkfold.errors import ConfigError, DataError, ModelError, NeverFitted, describe
+from walkfold.errors import ConfigError, DataError, ModelError, describe
 from walkfold.features import CrossReturns
-from walkfold.feeds import Bar, Listing
-from walkfold.feeds.market import check_alike
-from walkfold.feeds.times import LAPSE, show_time
+from walkfold.feeds import Bar, Listing, MarketData
+from walkfold.feeds.market import check_alike, common_times
+from walkfold.feeds.times import has_lapsed, show_time
 from walkfold.portfolio.allocation import FRESH, OUT, STALE, Allocation, allocate
 from walkfold.portfolio.params import TradingParams, allocation_rule_of, rules_of
 from walkfold.portfolio.signals import Outlook, limit, make_signal
-from walkfold.predictors.pairs.hedges import spread_of
-from walkfold.predictors.pairs.position import Bands, Spread, SpreadPosition
-from walkfold.utils.arrays import Rows
-from walkfold.validators import Forecast, Forecaster, ForecastTables, make_forecasters
+from walkfold.portfolio.spread import Bands, SpreadPosition, SpreadScorer
+from walkfold.utils.arrays import Rows, from_json, to_json
+from walkfold.utils.parallel import Progress
+from walkfold.validators import (
+    Forecast,
+    Forecaster,
+    Forecasts,
+    ForecastTables,
+    Playback,
+    forecast_all,
+    make_forecasters,
+)
+from walkfold.validators.refit import require_fitted
 
 
 class Policy(ABC):
     """Turn the bars that close at one time into a weight for every symbol. It is only handed the past.
 
+    Parameters
+    ----------
+    options : StrategyOptions
+    listings : sequence of Listing
+    forecasters : sequence of Forecaster
+        Those of the first symbols.
+
     Attributes
     ----------
-    forecasters : dict
-        By the symbol that each forecasts.
     status : list of int
         For each symbol at the latest close: ``OUT``, ``STALE`` or ``FRESH``. Only a fresh one may trade.
     decisions : list of Rows
@@ -39,23 +52,43 @@ class Policy(ABC):
         Whether the first decision has been made.
     """
 
-    def __init__(self, options: StrategyOptions, symbols: Sequence[str], forecasters: Mapping[str, Forecaster]):
+    def __init__(self, options: StrategyOptions, listings: Sequence[Listing], forecasters: Sequence[Forecaster]):
         self.options = options
-        self.symbols = list(symbols)
-        self.forecasters = dict(forecasters)
+        self.symbols = [listing.symbol for listing in listings]
+        self.forecasters = dict(zip(self.symbols, forecasters, strict=False))
         self.rules = rules_of(TradingParams.of(options))
-        self.status = [OUT] * len(symbols)
-        self.decisions = [Rows("bar", "close", "weight", *Forecast._fields, "quote") for _ in symbols]
+        self.status = [OUT] * len(listings)
+        self.decisions = [Rows("bar", "close", "weight", *Forecast._fields, "quote") for _ in listings]
         self.started = False
 
     @abstractmethod
-    def step(self, bars: Sequence[Bar | None], halted: bool = False) -> list[float]:
-        """Decide at one close, from each symbol's new bar or None. When `halted`, every weight is zero."""
+    def observe(self, bars: Sequence[Bar | None]) -> list[tuple[int, Forecast]]:
+        """Take in each symbol's new bar, or None, from `bars`. List the symbols that have a decision to make."""
 
-    def _log(self, symbol: int, number: int, bar: Bar | None, weight: float, forecast: Forecast) -> None:
-        if bar:
-            _, open_, close = bar
-            self.decisions[symbol].add(number, close, weight, *forecast, open_ if open_ > 0 else close)
+    @abstractmethod
+    def _weigh(self, fresh: list[tuple[int, Forecast]], halted: bool) -> list[float]: ...
+
+    def step(self, bars: Sequence[Bar | None], halted: bool = False) -> list[float]:
+        """Decide at one close, and return the target weights.
+
+        Parameters
+        ----------
+        bars : sequence of Bar or None
+            Each symbol's new bar, if it has one.
+        halted : bool
+            Whether every weight must be zero.
+        """
+        fresh = self.observe(bars)
+        weights = self._weigh(fresh, halted)
+        for i, forecast in fresh:
+            _, open_, close = bars[i] or (0, 0.0, 0.0)
+            number = self.forecaster_of(self.symbols[i]).latest.bars - 1
+            self.decisions[i].add(number, close, weights[i], *forecast, open_ if open_ > 0 else close)
+        return weights
+
+    def forecaster_of(self, symbol: str) -> Forecaster:
+        """Return the forecaster on which a `symbol` is traded."""
+        return self.forecasters.get(symbol) or self.forecasters[self.symbols[0]]
 
     def tables(self, times: Sequence[pd.DatetimeIndex]) -> ForecastTables:
         """Return the logs as tables. `times` holds each symbol's bar times, from its first bar on."""
@@ -64,57 +97,47 @@ class Policy(ABC):
     def require_forecasts(self) -> None:
         """Raise if the data has ended before the first decision, or no model could ever be fitted."""
         if not self.started:
-            max(self.forecasters.values(), key=lambda one: one.latest.bars).require_started()
-        refits = [refit for one in self.forecasters.values() for refit in one.refits]
-        if refits and all(refit.error for refit in refits):
-            raise NeverFitted(f"Every refit failed. The first: {refits[0].error}\nMend the model, or choose another.")
+            max(self.forecasters.values(), key=lambda forecaster: forecaster.latest.bars).require_started()
+        require_fitted([refit for forecaster in self.forecasters.values() for refit in forecaster.refits])
 
     @property
     def settled(self) -> dict[str, Any]:
         """The `window` and `refit` in force, whose defaults depend on the data."""
-        forecasters = self.forecasters.values()
-        window = next((one.warmup.window for one in forecasters if one.warmup), self.options.window)
-        return {"window": window, "refit": next((one.refit for one in forecasters if one.refit is not None), None)}
+        windows = (forecaster.warmup.window for forecaster in self.forecasters.values() if forecaster.warmup)
+        refits = (forecaster.refit for forecaster in self.forecasters.values() if forecaster.refit is not None)
+        return {"window": next(windows, self.options.window), "refit": next(refits, None)}
 
     def to_state(self) -> dict[str, Any]:
         """Return everything needed to carry on after a restart, as JSON values."""
-        forecasters = [one.to_state() for one in self.forecasters.values()]
+        forecasters = [forecaster.to_state() for forecaster in self.forecasters.values()]
         return {"started": self.started, "status": list(self.status), "forecasters": forecasters}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Carry on from the state of a policy that had the same symbols and options."""
+        """Carry on from the `state` of a policy that had the same symbols and options."""
         self.started, self.status = state["started"], list(state["status"])
-        for forecaster, own in zip(self.forecasters.values(), state["forecasters"], strict=True):
-            forecaster.restore(own)
-
-
-def to_json(numbers: Sequence[float]) -> list[float | None]:
-    return [None if math.isnan(number) else number for number in numbers]
+        for forecaster, stored in zip(self.forecasters.values(), state["forecasters"], strict=True):
+            forecaster.restore(stored)
 
 
 class SymbolPolicy(Policy):
     """Forecast each symbol, turn that into a signal, and share out the account.
 
-    A symbol without a bar for 14 days, and three of its bars, gives up its share until it has one again.
-
-    Attributes
-    ----------
-    forecasts, stds, volatilities : list of float
-        What each symbol's signal saw at its latest bar.
+    A symbol that has lapsed gives up its share until it has one again.
     """
 
     def __init__(self, options: StrategyOptions, listings: Sequence[Listing], forecasters: Sequence[Forecaster]):
-        symbols, count = [one.symbol for one in listings], len(listings)
-        super().__init__(options, symbols, dict(zip(symbols, forecasters, strict=True)))
+        super().__init__(options, listings, forecasters)
         self._members = list(forecasters)
         self._signal, self._rule = make_signal(options), allocation_rule_of(TradingParams.of(options))
-        self._cross = CrossReturns(listings, options.delay) if any(one.peers for one in forecasters) else None
-        self._book = Allocation([0.0] * count, [0.0] * count, [0.0] * count)
-        self.forecasts, self.stds, self.volatilities = ([math.nan] * count for _ in range(3))
-        self._gaps = [0] * count
+        self._cross = None
+        if any(forecaster.peers for forecaster in forecasters):
+            self._cross = CrossReturns(listings, options.delay)
+        self._allocation = Allocation(*([0.0] * len(listings) for _ in Allocation._fields))
+        # What each symbol's signal saw at its latest bar.
+        self.forecasts, self.stds, self.volatilities = ([math.nan] * len(listings) for _ in range(3))
+        self._shortest_gaps = [0] * len(listings)
 
     def observe(self, bars: Sequence[Bar | None]) -> list[tuple[int, Forecast]]:
-        """Bring the forecasts and the status up to date, and list the symbols that have a decision to make."""
         fresh = []
         if self._cross:
             self._cross.post(bars)
@@ -123,8 +146,9 @@ class SymbolPolicy(Policy):
             if bar is None:
                 self._wait(i, next(filter(None, bars))[0])
                 continue
-            if forecaster.latest.bars and not 0 < self._gaps[i] <= bar[0] - forecaster.latest.time:
-                self._gaps[i] = bar[0] - forecaster.latest.time
+            gap = bar[0] - forecaster.latest.time
+            if forecaster.latest.bars and not 0 < self._shortest_gaps[i] <= gap:
+                self._shortest_gaps[i] = gap
             forecast = forecaster.step(*bar, self._cross.moves(i) if self._cross else ())
             if forecast is not None:
                 self.status[i], self.started = FRESH, True
@@ -134,24 +158,22 @@ class SymbolPolicy(Policy):
         return fresh
 
     def _wait(self, i: int, now: int) -> None:
-        lapsed = now - self._members[i].latest.time > max(LAPSE, 3 * self._gaps[i])
-        self.status[i] = OUT if lapsed or self.status[i] == OUT else STALE
+        lapsed = has_lapsed(now - self._members[i].latest.time, self._shortest_gaps[i])
+        self.status[i] = OUT if lapsed else min(self.status[i], STALE)
 
-    def step(self, bars: Sequence[Bar | None], halted: bool = False) -> list[float]:
-        fresh, book = self.observe(bars), self._book
+    def _weigh(self, fresh: list[tuple[int, Forecast]], halted: bool) -> list[float]:
+        allocation = self._allocation
         if halted:
-            book.signals[:] = book.weights[:] = [0.0] * len(bars)
+            allocation.signals[:] = allocation.weights[:] = [0.0] * len(self.symbols)
         else:
-            for i, _ in fresh:
-                if math.isfinite(self.forecasts[i]):
-                    book.signals[i] = self._ask_signal(i)
-            allocate(self._rule, self.rules, self.status, self.forecasts, self.volatilities, book)
-        for i, forecast in fresh:
-            self._log(i, self._members[i].latest.bars - 1, bars[i], book.weights[i], forecast)
-        return list(book.weights)
+            for i, forecast in fresh:
+                if math.isfinite(forecast.traded):
+                    allocation.signals[i] = self._ask_signal(i)
+            allocate(self._rule, self.rules, self.status, self.forecasts, self.volatilities, allocation)
+        return list(allocation.weights)
 
     def _ask_signal(self, i: int) -> float:
-        outlook = Outlook(self.forecasts[i], self.stds[i], self.volatilities[i], self._book.signals[i])
+        outlook = Outlook(self.forecasts[i], self.stds[i], self.volatilities[i], self._allocation.signals[i])
         try:
             weight = float(self._signal(outlook, self.rules))
             if math.isnan(weight):
@@ -164,18 +186,16 @@ class SymbolPolicy(Policy):
 
     def to_state(self) -> dict[str, Any]:
         return super().to_state() | {
-            "book": list(map(list, self._book)),
+            "book": list(map(list, self._allocation)),
             "outlooks": list(map(to_json, (self.forecasts, self.stds, self.volatilities))),
-            "gaps": list(self._gaps),
+            "gaps": list(self._shortest_gaps),
             "board": self._cross and self._cross.to_state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
-        self._book, self._gaps = Allocation(*map(list, state["book"])), list(state["gaps"])
-        self.forecasts, self.stds, self.volatilities = (
-            [math.nan if number is None else number for number in numbers] for numbers in state["outlooks"]
-        )
+        self._allocation, self._shortest_gaps = Allocation(*map(list, state["book"])), list(state["gaps"])
+        self.forecasts, self.stds, self.volatilities = map(from_json, state["outlooks"])
         if self._cross:
             self._cross.restore(state["board"])
 
@@ -184,55 +204,37 @@ class SpreadPolicy(Policy):
     """Trade the first symbol against the second, on the bars that both have.
 
     The first symbol's forecast is the expected change in the spread. The second is taken for a random walk.
-
-    Attributes
-    ----------
-    spreads : Rows
-        The standardised spread and the hedge at each decision.
     """
 
-    def __init__(self, options: StrategyOptions, listings: Sequence[Listing]) -> None:
-        if len(listings) != 2:
-            raise ConfigError(
-                f"--model pairs trades two symbols, and the data has {len(listings)}.\n"
-                "Give two files, or pick two with --symbols Y,X."
-            )
-        y, x = listings
-        times = None if y.times is None or x.times is None else y.times[y.times.isin(x.times)]
-        self._forecaster = Forecaster(options, times, peers=(x.symbol,))
-        super().__init__(options, [y.symbol, x.symbol], {y.symbol: self._forecaster})
-        self.spreads = Rows("spread", "hedge")
-        self._levels, self._position = Bands.of(options), SpreadPosition()
+    def __init__(self, options: StrategyOptions, listings: Sequence[Listing], forecasters: Sequence[Forecaster]):
+        super().__init__(options, listings, forecasters)
+        [self._forecaster] = forecasters
+        self._bands, self._position = Bands.of(options), SpreadPosition()
         self._other_close = 0.0
 
-    def step(self, bars: Sequence[Bar | None], halted: bool = False) -> list[float]:
+    def observe(self, bars: Sequence[Bar | None]) -> list[tuple[int, Forecast]]:
         y, x = bars
         if y is None or x is None:
             self.status = [min(status, STALE) for status in self.status]
-            return self._weights()
+            return []
         move, self._other_close = math.log(x[2] / (self._other_close or x[2])), x[2]
-        self._forecaster.cost = self.rules.threshold
+        self._forecaster.scorer = SpreadScorer(self._bands, self.rules.threshold)
         forecast = self._forecaster.step(*y, (move,))
         if forecast is None:
-            return self._weights()
+            return []
         self.status, self.started = [FRESH, FRESH], True
-        tracker = self._forecaster.tracker
-        spread = spread_of(tracker.state) if tracker else Spread(math.nan, math.nan)
-        self._position = SpreadPosition() if halted else self._position.after(spread, self._levels)
-        self.spreads.add(*spread)
-        bar, weights = self._forecaster.latest.bars - 1, self._weights()
-        self._log(0, bar, y, weights[0], forecast._replace(window_mean=0.0))
-        self._log(1, bar, x, weights[1], Forecast(0.0, 0.0, math.nan, x[2], 0.0))
-        return weights
+        self._position = self._position.after(forecast.spread, forecast.hedge, self._bands)
+        forecast = forecast._replace(window_mean=0.0)
+        return [(0, forecast), (1, forecast._replace(change=0.0, traded=0.0, std=math.nan, level=x[2]))]
 
-    def _weights(self) -> list[float]:
+    def _weigh(self, fresh: list[tuple[int, Forecast]], halted: bool) -> list[float]:
+        if halted and fresh:
+            self._position = SpreadPosition()
+        # Adding 0 turns -0 into 0.
         return [min(1.0, self.rules.highest) * weight + 0.0 for weight in self._position.weights]
 
     def tables(self, times: Sequence[pd.DatetimeIndex]) -> ForecastTables:
-        shared = times[0][times[0].isin(times[1])]
-        tables = super().tables([shared, shared])
-        columns = {name: column.repeat(2) for name, column in self.spreads.columns().items()}
-        return replace(tables, forecasts=tables.forecasts.assign(**columns))
+        return super().tables([common_times(times)] * 2)
 
     def require_forecasts(self) -> None:
         if not self._forecaster.latest.bars:
@@ -247,13 +249,33 @@ class SpreadPolicy(Policy):
         self._position, self._other_close = SpreadPosition(*state["stance"]), state["other_close"]
 
 
-def make_policy(
-    options: StrategyOptions, listings: Sequence[Listing], forecasters: Sequence[Forecaster] | None = None
-) -> Policy:
-    """Build the policy that the options describe. `forecasters` stand in for new ones."""
+def make_policy(options: StrategyOptions, listings: Sequence[Listing], forecasts: Sequence[Forecasts] = ()) -> Policy:
+    """Build the policy that the options describe.
+
+    Parameters
+    ----------
+    options : StrategyOptions
+    listings : sequence of Listing
+    forecasts : sequence of Forecasts
+        Made in advance by `make_forecasts`. Without them, the policy makes its own bar by bar.
+    """
     check_alike(listings)
-    if options.model == "pairs":
-        return SpreadPolicy(options, listings)
+    forecasters = [Playback(options, made) for made in forecasts] or make_forecasters(options, listings)
+    if options.trades_spread:
+        return SpreadPolicy(options, listings, forecasters)
     if options.allocation == "rank" and len(listings) < 2:
         raise ConfigError("--allocation rank compares symbols, and the data has one. Give more, or leave it out.")
-    return SymbolPolicy(options, listings, forecasters or make_forecasters(options, listings))
+    return SymbolPolicy(options, listings, forecasters)
+
+
+def make_forecasts(options: StrategyOptions, market: MarketData, progress: Progress | None = None) -> list[Forecasts]:
+    """Make all at once the forecasts that a policy would make bar by bar.
+
+    Parameters
+    ----------
+    options : StrategyOptions
+    market : MarketData
+    progress : callable, optional
+    """
+    scorer = SpreadScorer(Bands.of(options), rules_of(TradingParams.of(options)).threshold)
+    return forecast_all(options, market, scorer, progress)

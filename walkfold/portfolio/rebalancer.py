@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from walkfold.portfolio.allocation import FRESH, OUT
+from walkfold.utils.arrays import from_json, to_json
 
-BPS = 1e-4
 FINE_LOT = 1e-8
 
 
@@ -125,11 +125,6 @@ def order_size(target: float, position: float) -> float:
     return (position + size) - position
 
 
-def borrow_cost(position: float, close: float, yearly_rate: float, days: float) -> float:
-    """Return the cost of holding a short, valued at `close`, for this many calendar days."""
-    return max(-position, 0.0) * close * yearly_rate * days / 365
-
-
 class Rebalancer:
     """Remembers the account's peak, and which weight each position was last sized for.
 
@@ -175,9 +170,9 @@ class Rebalancer:
         self._sized_for[symbol] = math.nan
 
     def to_state(self) -> dict[str, Any]:
-        sized_for = [None if math.isnan(weight) else weight for weight in self._sized_for]
+        sized_for = to_json(self._sized_for)
         return {"halted": self.halted, "too_small": self.too_small, "peak": self.peak, "sized_for": sized_for}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.halted, self.too_small, self.peak = state["halted"], state["too_small"], state["peak"]
-        self._sized_for = [math.nan if weight is None else weight for weight in state["sized_for"]]
+        self._sized_for = from_json(state["sized_for"])

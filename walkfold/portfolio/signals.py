@@ -81,6 +81,15 @@ def limit(weight: float, rules: Rules) -> float:
 BUILT_IN: dict[str, Signal] = {"sign": sign, "proportional": proportional, "vol-target": vol_target}
 
 
+def built_in_signal(position: int, outlook: Outlook, rules: Rules) -> float:
+    """Apply the signal at a `position` in `BUILT_IN` to an `outlook`, within the `rules`, for compiled code."""
+    if position == 0:
+        return limit(sign(outlook, rules), rules)
+    if position == 1:
+        return limit(proportional(outlook, rules), rules)
+    return limit(vol_target(outlook, rules), rules)
+
+
 def make_signal(options: SignalOptions) -> Signal:
     signal = options.signal
     if isinstance(signal, str):

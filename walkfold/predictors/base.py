@@ -1,5 +1,6 @@
 """The two classes behind every forecast: a predictor, and the fitted model that it returns."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from walkfold.errors import ConfigError, describe
-from walkfold.features import RowSet, Sample, take
+from walkfold.features import Features, RowSet, Sample, take
 from walkfold.predictors.folds import Folds
 from walkfold.utils.arrays import Floats
 from walkfold.utils.parallel import map_threads
@@ -149,7 +150,7 @@ class Predictor(ABC):
 
     def fold_error(self, sample: Sample, candidate: Candidate, train: RowSet, test: RowSet) -> float:
         """Fit on the `train` positions and return the mean squared error on the `test` positions."""
-        model = self.fit(sample.subset(train), candidate)
+        model = self.fit(sample.subset(train).with_lags(candidate.lookback), candidate)
         if self.sequential and train[0]:
             # The model's state is built from its first training row on, as it is in a backtest.
             sample = sample.subset(range(train[0], len(sample)))
@@ -161,13 +162,71 @@ class Predictor(ABC):
     def log_likelihoods(self, sample: Sample, candidates: Sequence[Candidate]) -> Scores:
         """Return each candidate's log-likelihood on all of the sample's rows."""
 
-        return score_each(candidates, 1, lambda one: [self._likelihood_of(self.fit(sample, one))], self._jobs)
+        def likelihood(candidate: Candidate) -> list[float]:
+            return [self._likelihood_of(self.fit(sample.with_lags(candidate.lookback), candidate))]
+
+        return score_each(candidates, 1, likelihood, self._jobs)
 
     def _likelihood_of(self, model: Model) -> float:
         value = model.log_likelihood()
         if value is None:
             raise ConfigError("This model has no likelihood, which AIC and BIC need. Use --select cv.")
         return value
+
+
+class FeatureModel(Model):
+    """A model whose state is the latest values of the series, followed by its outside `features`."""
+
+    features: Features
+
+    def state_after(self, sample: Sample, lookback: int) -> State:
+        return super().state_after(sample, lookback) + self.features.latest_outside(sample)
+
+    def advance(self, state: State, value: float, others: Sequence[float]) -> State:
+        return self.features.advance(state, value, others)
+
+
+class FeaturePredictor(Predictor):
+    """A regression on features.
+
+    Parameters
+    ----------
+    candidates : sequence of Candidate
+        Each has ``lags`` among its params.
+    cross_lags : sequence of int
+        Each candidate is tried with each of these numbers of lags of the other symbols.
+    """
+
+    def __init__(self, candidates: Sequence[Candidate], cross_lags: Sequence[int]) -> None:
+        self._plain, self._cross_lags = tuple(candidates), cross_lags
+        self._outside = Features()
+        self._candidates = self._crossed() if cross_lags else self._plain
+        self._settled: dict[Features, Predictor] = {}
+
+    def _crossed(self) -> tuple[Candidate, ...]:
+        count = len(self._outside.columns)
+        return tuple(
+            Candidate({**plain.params, "cross_lags": lags}, plain.terms + lags * count, max(plain.lookback, lags))
+            for lags in self._cross_lags
+            for plain in self._plain
+        )
+
+    def candidates(self) -> Sequence[Candidate]:
+        return self._candidates
+
+    def settle(self, sample: Sample) -> Predictor:
+        if not self._cross_lags:
+            return self
+        outside = Features.of_moving_symbols(sample)
+        if outside not in self._settled:
+            self._settled[outside] = settled = copy.copy(self)
+            settled._outside = outside
+            settled._candidates = settled._crossed()
+        return self._settled[outside]
+
+    def _features_of(self, candidate: Candidate) -> Features:
+        lags, cross_lags = candidate.params["lags"], candidate.params.get("cross_lags", 0)
+        return Features(lags, cross_lags, self._outside.columns, self._outside.symbols)
 
 
 def score_each(

@@ -82,7 +82,7 @@ class Trend(Predictor):
         return self._candidates
 
     def fit(self, sample: Sample, candidate: Candidate) -> TrendModel:
-        days = take(sample.days, sample.rows)
+        days = sample.label_end
         origin = float(days[0] + days[-1]) / 2
         powers = np.vander(days - origin, candidate.terms, increasing=True)[:, 1:]
         return TrendModel(solve(powers, sample.target), origin)

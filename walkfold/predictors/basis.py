@@ -4,14 +4,13 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 
-from walkfold.features import RowSet, Sample, take
+from walkfold.features import Features, RowSet, Sample, take
 from walkfold.predictors.base import State
-from walkfold.predictors.peers import Peers
 from walkfold.utils.arrays import Floats
 
 Monomial = tuple[int, ...]
@@ -38,39 +37,51 @@ class LagBasis:
     On returns they are the lags less `origin`. On price `levels`, whose lags are nearly collinear,
     they are lag 1 less `origin` and then the differences between neighbouring lags, and the target is
     the change from lag 1. Either way a model with fewer lags, or a lower degree, uses the first terms.
-    The `peers` enter linearly, straight after the constant, so that this still holds.
+    Outside features enter linearly, straight after the constant, so that this still holds.
+
+    Parameters
+    ----------
+    features : Features
+    degree : int
+    levels : bool
+    origin : float
     """
 
-    lags: int
+    features: Features
     degree: int
     levels: bool
     origin: float
-    peers: Peers = Peers()  # noqa: RUF009
+
+    @cached_property
+    def lags(self) -> int:
+        return self.features.lags
 
     @classmethod
-    def around(cls, sample: Sample, lags: int, degree: int, levels: bool) -> "LagBasis":
-        """Centre on a round number near the sample's values. For ordinary returns that is 0."""
+    def around(cls, sample: Sample, features: Features, degree: int, levels: bool) -> "LagBasis":
+        """Centre on a round number near the values of a `sample`. For ordinary returns that is 0."""
         target = sample.target
         spread = target[:: max(1, len(target) // 32)].tolist()
         low, high = min(spread), max(spread)
         if low < 0 < high:
-            return cls(lags, degree, levels, 0.0)
+            return cls(features, degree, levels, 0.0)
         if low == high:
-            return cls(lags, degree, levels, low)
+            return cls(features, degree, levels, low)
         grain = 2.0 ** math.floor(math.log2(high - low) - 1)
-        return cls(lags, degree, levels, round(sum(spread) / len(spread) / grain) * grain)
+        return cls(features, degree, levels, round(sum(spread) / len(spread) / grain) * grain)
 
     def table(self, sample: Sample, rows: RowSet) -> Floats:
         """Return a line for each term, then one for the target, with a column for each row."""
-        own = self._own_table(sample.values, rows)
-        return np.concatenate([own[:1], self.peers.table(sample, rows), own[1:]]) if self.peers.width else own
+        table = self._polynomial_table(sample, rows)
+        if not self.features.outside_count:
+            return table
+        return np.concatenate([table[:1], self.features.outside(sample, rows), table[1:]])
 
-    def _own_table(self, values: Floats, rows: RowSet) -> Floats:
+    def _polynomial_table(self, sample: Sample, rows: RowSet) -> Floats:
         table = np.empty((len(monomials(self.lags, self.degree)) + 1, len(rows)))
         table[0] = 1.0
-        for lag in range(1, self.lags + 1):
-            table[lag] = take(values, rows, lag)
-        table[-1] = take(values, rows)
+        for lag, column in enumerate(self.features.own(sample, rows), 1):
+            table[lag] = column
+        table[-1] = take(sample.values, rows)
         if self.levels:
             table[-1] -= table[1]
             table[2 : self.lags + 1] = table[1 : self.lags] - table[2 : self.lags + 1]
@@ -84,7 +95,7 @@ class LagBasis:
 
     def evaluate(self, beta: Sequence[float], state: State) -> float:
         """Return the forecast from the latest values, newest first."""
-        state, theirs = state[: self.lags], state[len(state) - self.peers.width :]
+        state, outside = state[: self.lags], state[len(state) - self.features.outside_count :]
         if self.levels:
             base = state[0]
             terms = [1.0, base - self.origin, *(newer - older for newer, older in pairwise(state))]
@@ -93,13 +104,15 @@ class LagBasis:
             terms = [1.0, *(value - base for value in state)]
         for left, right in _products(self.lags, self.degree):
             terms.append(terms[left] * terms[right])
-        terms[1:1] = theirs
+        terms[1:1] = outside
         return base + sum(map(float.__mul__, terms, beta))
 
     def raw_coefficients(self, beta: Sequence[float]) -> dict[str, float]:
         """Rewrite a fitted polynomial in the raw lags, as ``intercept``, ``lag1``, ``lag1*lag2`` ..."""
-        end = 1 + self.peers.width
-        return self._own_coefficients([beta[0], *beta[end:]]) | dict(zip(self.peers.terms, beta[1:end], strict=True))
+        end = 1 + self.features.outside_count
+        return self._own_coefficients([beta[0], *beta[end:]]) | dict(
+            zip(self.features.outside_names, beta[1:end], strict=True)
+        )
 
     def _own_coefficients(self, beta: Sequence[float]) -> dict[str, float]:
         names = _names(self.lags, self.degree)

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ def check_predictor(model: Any, **options: Any) -> None:
         raise ModelError(f"{name}: candidates must be listed simplest first, but their terms run {terms}.")
     for candidate in predictor.candidates():
         try:
-            _check_candidate(predictor, candidate, sample, other)
+            _check_candidate(predictor, candidate, *(data.with_lags(candidate.lookback) for data in (sample, other)))
         except Exception as error:
             raise ModelError(f"{name} ({candidate}): {describe(error)}") from error
 
@@ -86,7 +87,7 @@ def _check_candidate(predictor: Predictor, candidate: Candidate, sample: Sample,
 def _check_rows_respected(predictor: Predictor, candidate: Candidate, sample: Sample, other: Sample) -> None:
     later = range(_TRAINING_ROWS // 3, _TRAINING_ROWS)
     unused = sample.rows[later.start] - candidate.lookback
-    changed = Sample(np.r_[other.values[:unused], sample.values[unused:]], sample.days, sample.rows)
+    changed = replace(sample, values=np.r_[other.values[:unused], sample.values[unused:]])
     one, two = (predictor.fit(source.subset(later), candidate) for source in (sample, changed))
     _require(
         _close(_walk(one, sample, candidate), _walk(two, sample, candidate)),

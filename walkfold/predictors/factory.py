@@ -4,12 +4,14 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from walkfold.config import ForecastOptions
-from walkfold.config.references import instantiate, is_reference, load
+from walkfold.config import ForecastOptions, member_options
+from walkfold.config.references import instantiate, load
 from walkfold.errors import ConfigError, ModelError, describe
 from walkfold.predictors.arima import ARIMA
 from walkfold.predictors.base import Candidate, Predictor
 from walkfold.predictors.baselines import Mean, Naive, Trend
+from walkfold.predictors.ensemble import Chooser, Ensemble
+from walkfold.predictors.pairs.hedges import Hedges
 from walkfold.predictors.regression import AR, Polynomial
 from walkfold.predictors.regressor import Regressor
 from walkfold.utils.parallel import available_cores
@@ -22,19 +24,29 @@ _BUILT_IN: dict[str, Callable[[Any], Predictor]] = {
     "trend": lambda options: Trend(options.degree),
     "naive": lambda options: Naive(options.on == "price"),
     "mean": lambda options: Mean(),
+    "pairs": Hedges,
 }
 
 
-def make_predictor(options: ForecastOptions) -> Predictor:
-    """Build a predictor of this run's own, which shares nothing with any other run."""
+def make_predictor(
+    options: ForecastOptions, chooser_for: Callable[[ForecastOptions, Predictor], Chooser] | None = None
+) -> Predictor:
+    """Build a predictor of this run's own, which shares nothing with any other run.
+
+    Parameters
+    ----------
+    options : ForecastOptions
+    chooser_for : callable, optional
+        Takes the options and the predictor of an ensemble's member, and returns what chooses its candidate.
+    """
     model = options.model
+    if options.members:
+        if chooser_for is None:
+            raise ConfigError(f"{model} cannot be used here, since it is made of other models.")
+        return _ensemble(options, chooser_for)
     if isinstance(model, str):
         if model in _BUILT_IN:
             return _BUILT_IN[model](options)
-        if model == "pairs":
-            raise ConfigError("pairs cannot be used here, since it trades two symbols. Try run, sweep or diagnose.")
-        if not is_reference(model):
-            raise ConfigError(f"{model} cannot be used here, since it is made of other models.")
         model = load(model)
     if isinstance(model, Predictor) or (isinstance(model, type) and issubclass(model, Predictor)):
         return _own_predictor(model, options)
@@ -45,6 +57,17 @@ def make_predictor(options: ForecastOptions) -> Predictor:
         f"--model {options.model} is neither a walkfold.Predictor nor a scikit-learn regressor.\n"
         "Derive it from walkfold.Predictor, or give it fit(X, y) and predict(X)."
     )
+
+
+def _ensemble(options: ForecastOptions, chooser_for: Callable[[ForecastOptions, Predictor], Chooser]) -> Ensemble:
+    shared, members = options.pick(ForecastOptions) | {"members": None, "weighting": None}, {}
+    for name, values in member_options(options.members or (), shared, ForecastOptions).items():
+        member = ForecastOptions.parse(values)
+        if member.trades_spread:
+            raise ConfigError(f"{name} cannot be used here, since it trades two symbols. Try run, sweep or diagnose.")
+        predictor = make_predictor(member)
+        members[name] = predictor, chooser_for(member, predictor)
+    return Ensemble(members, options.weighting == "error")
 
 
 def _own_predictor(model: Predictor | type[Predictor], options: ForecastOptions) -> Predictor:

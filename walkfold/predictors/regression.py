@@ -2,19 +2,26 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from walkfold.errors import ConfigError
-from walkfold.features import RowSet, Sample, take
+from walkfold.features import Features, RowSet, Sample, take
 from walkfold.predictors import nested
-from walkfold.predictors.base import Candidate, Scores, State, gaussian_log_likelihood, score_each
+from walkfold.predictors.base import (
+    Candidate,
+    FeatureModel,
+    FeaturePredictor,
+    Scores,
+    State,
+    gaussian_log_likelihood,
+    score_each,
+)
 from walkfold.predictors.basis import LagBasis
 from walkfold.predictors.folds import Folds, LeaveOneOutFolds
 from walkfold.predictors.least_squares import LinearModel, project, solve
-from walkfold.predictors.peers import CrossPredictor
 from walkfold.utils.arrays import Floats
 
 MAX_TERMS = 2000
@@ -37,7 +44,7 @@ class CrossProducts:
         self._table = None if self._is_long else basis.table(sample, sample.rows)
         self._blocks: dict[tuple[int, int], Floats] = {}
         if self._is_long and sample.memo is not None:
-            key = (basis.lags, basis.degree, basis.levels, basis.peers)
+            key = (basis.features, basis.degree, basis.levels)
             if sample.memo.get(key, (None,))[0] != basis.origin:
                 sample.memo[key] = (basis.origin, {})
             self._blocks = sample.memo[key][1]
@@ -95,8 +102,9 @@ def _square(table: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class LagModel(LinearModel):
+class LagModel(LinearModel, FeatureModel):
     basis: LagBasis
+    features: Features
 
     def forecast(self, state: State, day: float) -> float:
         return self.basis.evaluate(self.solution.beta, state)
@@ -108,14 +116,8 @@ class LagModel(LinearModel):
         base = take(sample.values, rows, 1) if self.basis.levels else self.basis.origin
         return np.asarray(base + np.array(self.solution.beta) @ self.basis.table(sample, rows)[:-1])
 
-    def state_after(self, sample: Sample, lookback: int) -> State:
-        return super().state_after(sample, lookback) + self.basis.peers.latest(sample)
 
-    def advance(self, state: State, value: float, others: Sequence[float]) -> State:
-        return self.basis.peers.advance(state, value, others)
-
-
-class LagRegression(CrossPredictor):
+class LagRegression(FeaturePredictor):
     """Least squares, with an intercept, on polynomials of the lags."""
 
     def __init__(self, candidates: Sequence[Candidate], levels: bool, cross_lags: Sequence[int]) -> None:
@@ -127,9 +129,9 @@ class LagRegression(CrossPredictor):
         products = CrossProducts(basis, sample)
         factors = nested.factorise(products.whole())
         if factors is not None and factors.sound:
-            return LagModel(nested.largest_model(factors, len(sample)), basis)
+            return LagModel(nested.largest_model(factors, len(sample)), basis, basis.features)
         table = products.table()
-        return LagModel(solve(table[1:-1].T, table[-1]), basis)
+        return LagModel(solve(table[1:-1].T, table[-1]), basis, basis.features)
 
     def cross_validate(self, sample: Sample, candidates: Sequence[Candidate], folds: Folds) -> Scores:
         errors = np.full((len(candidates), len(folds)), np.nan)
@@ -163,8 +165,7 @@ class LagRegression(CrossPredictor):
         return Scores(values, {})
 
     def _basis(self, sample: Sample, candidate: Candidate) -> LagBasis:
-        basis = LagBasis.around(sample, candidate.params["lags"], candidate.params.get("degree", 1), self._levels)
-        return replace(basis, peers=self._peers_of(candidate)) if "cross_lags" in candidate.params else basis
+        return LagBasis.around(sample, self._features_of(candidate), candidate.params.get("degree", 1), self._levels)
 
     def _families(
         self, sample: Sample, candidates: Sequence[Candidate]

@@ -3,73 +3,63 @@
 import inspect
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from walkfold.errors import ConfigError, describe, suggestion
-from walkfold.features import RowSet, Sample
-from walkfold.predictors.base import Candidate, Model, State
-from walkfold.predictors.peers import CrossPredictor, Peers
+from walkfold.features import Features, RowSet, Sample
+from walkfold.predictors.base import Candidate, FeatureModel, FeaturePredictor, State
 from walkfold.utils.arrays import Floats
 
 MAX_CANDIDATES = 10_000
 
 
 @dataclass(frozen=True, eq=False)
-class RegressorModel(Model):
-    """A fitted estimator that sees the series as ``(value - centre) / scale``."""
+class RegressorModel(FeatureModel):
+    """A fitted estimator that sees the series as ``(value - centre) / scale``, and the rest over `outside_scale`."""
 
     estimator: Any
+    features: Features
     centre: float
     scale: float
+    outside_scale: float
     has_std: bool
-    lags: int
-    peers: Peers
-    peer_scale: float
 
-    def features(self, sample: Sample, rows: RowSet) -> Floats:
-        return np.hstack([Sample(sample.values, sample.days, rows).lagged(self.lags), self.peers.table(sample, rows).T])
+    def standardised(self, X: Any) -> Floats:
+        """Scale the lines of `X`, or of states, which may hold more lags than the features do."""
+        X = np.asarray(X)
+        lags, outside = X[:, : self.features.lags], X[:, X.shape[1] - self.features.outside_count :]
+        return np.hstack([(lags - self.centre) / self.scale, outside / self.outside_scale])
 
-    def inputs(self, features: Any) -> Floats:
-        table = np.asarray(features)
-        own, theirs = table[:, : self.lags], table[:, table.shape[1] - self.peers.width :]
-        return np.hstack([(own - self.centre) / self.scale, theirs / self.peer_scale])
-
-    def state_after(self, sample: Sample, lookback: int) -> State:
-        return super().state_after(sample, lookback) + self.peers.latest(sample)
-
-    def advance(self, state: State, value: float, others: Sequence[float]) -> State:
-        return self.peers.advance(state, value, others)
-
-    def _outputs(self, lags: Any) -> Floats:
-        return np.asarray(self.centre + self.scale * np.ravel(self.estimator.predict(self.inputs(lags))))
+    def _outputs(self, X: Any) -> Floats:
+        return np.asarray(self.centre + self.scale * np.ravel(self.estimator.predict(self.standardised(X))))
 
     def forecast(self, state: State, day: float) -> float:
         return float(self._outputs([state])[0])
 
     def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
-        return self._outputs(self.features(sample, rows))
+        return self._outputs(self.features.matrix(sample, rows))
 
     def std(self, state: State) -> float | None:
         if not self.has_std:
             return None
-        return self.scale * float(self.estimator.predict(self.inputs([state]), return_std=True)[1][0])
+        return self.scale * float(self.estimator.predict(self.standardised([state]), return_std=True)[1][0])
 
     def coefficients(self) -> Mapping[str, float]:
         """Return a linear estimator's coefficients in the units of the series."""
         if not hasattr(self.estimator, "coef_"):
             return {}
-        slopes, theirs = np.split(np.ravel(self.estimator.coef_), [self.lags])
+        slopes, outside = np.split(np.ravel(self.estimator.coef_), [self.features.lags])
         intercept = float(np.ravel(getattr(self.estimator, "intercept_", 0.0))[0])
-        named = {f"lag{lag}": float(slope) for lag, slope in enumerate(slopes, 1)}
-        named |= dict(zip(self.peers.terms, (theirs * self.scale / self.peer_scale).tolist(), strict=False))
+        values = [*slopes.tolist(), *(outside * self.scale / self.outside_scale).tolist()]
+        named = dict(zip(self.features.names, values, strict=False))
         return {"intercept": self.centre * (1 - float(slopes.sum())) + self.scale * intercept, **named}
 
 
-class Regressor(CrossPredictor):
+class Regressor(FeaturePredictor):
     """Try an estimator with each number of `lags` and each combination in `grid`.
 
     Lags and target are standardised by the mean and standard deviation of the training targets, so a
@@ -92,15 +82,15 @@ class Regressor(CrossPredictor):
 
     def fit(self, sample: Sample, candidate: Candidate) -> RegressorModel:
         estimator = self._new_estimator(candidate, sample.seed)
-        target = sample.target
-        centre = float(target.mean())
-        scale = float(target.std()) if np.ptp(target) else 0.0
-        unit = scale or abs(centre) or 1.0
-        has_std, peers = "return_std" in inspect.signature(estimator.predict).parameters, self._peers_of(candidate)
-        peer_scale = float(peers.table(sample, sample.rows).std()) if peers.width else 1.0
-        model = RegressorModel(estimator, centre, unit, has_std, candidate.params["lags"], peers, peer_scale or 1.0)
+        sample = replace(sample, features=self._features_of(candidate))
+        centre = float(sample.y.mean())
+        scale = float(sample.y.std()) if np.ptp(sample.y) else abs(centre) or 1.0
+        outside = sample.features.outside(sample, sample.rows)
+        outside_scale = float(outside.std()) if outside.size else 0.0
+        has_std = "return_std" in inspect.signature(estimator.predict).parameters
+        model = RegressorModel(estimator, sample.features, centre, scale, outside_scale or 1.0, has_std)
         try:
-            estimator.fit(model.inputs(model.features(sample, sample.rows)), (target - centre) / unit)
+            estimator.fit(model.standardised(sample.X), (sample.y - centre) / scale)
         except ValueError as error:
             if type(error).__name__ == "InvalidParameterError":
                 raise ConfigError(f"--params: {error}") from None

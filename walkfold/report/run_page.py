@@ -2,10 +2,10 @@
 
 from functools import partial
 
+from walkfold.metrics import Record
 from walkfold.report import summary_tables as tables
 from walkfold.report.charts import account, model
 from walkfold.report.charts import account as symbols
-from walkfold.report.record import Record
 from walkfold.report.sections import Chart, Part, Section
 
 DEFINITIONS = {

@@ -25,11 +25,6 @@ def profit_is_the_markets(summary: Summary) -> bool:
     return mean_return > 0 and relative.alpha < mean_return / 2
 
 
-def lacks_skill(summary: Summary) -> bool:
-    """Tell whether the run has a model, and that has shown no skill that lasts until the fill."""
-    return summary.skill is not None and (not summary.skill.found or summary.skill.tradable is False)
-
-
 def _p(p: float) -> str:
     return "p " + (show_p(p).replace("<", "< ") if p < 0.001 else f"= {show_p(p)}")
 
@@ -160,6 +155,6 @@ def _objection(summary: Summary) -> str | None:
         return _NO_REASON
     if skill and not skill.found:
         return "Without forecasting skill, the profit probably comes from the market's own drift, or from luck."
-    if lacks_skill(summary) or (summary.relative and summary.relative.owes_all_to_market):
+    if summary.lacks_skill or (summary.relative and summary.relative.owes_all_to_market):
         return _NO_REASON
     return None

@@ -12,14 +12,13 @@ import pandas as pd
 from walkfold.backtest import on_shared_periods
 from walkfold.config import AuditOptions, Config, gather, recorded
 from walkfold.config.references import load
-from walkfold.errors import ConfigError, ModelError, WalkfoldError, describe
+from walkfold.errors import ModelError, WalkfoldError, describe
 from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.times import show_time
 from walkfold.report import Opening, Part, Section
 from walkfold.research import probes
 from walkfold.research.probes import find_leak
 from walkfold.research.study import Study
-from walkfold.strategies.internals import bt
 from walkfold.utils.parallel import Progress
 
 
@@ -108,8 +107,6 @@ def audit(
 def _run(config: AuditConfig, market: MarketData) -> probes.Trace:
     """Load the user's code afresh, as a new process would."""
     strategy, prepare = (load(one) if isinstance(one, str) else one for one in (config.strategy, config.prepare))
-    if strategy is not None and not (isinstance(strategy, type) and issubclass(strategy, bt.Strategy)):
-        raise ConfigError(f"--strategy {config.strategy} is not a subclass of backtrader's Strategy.")
     return probes.trace(market, config, strategy, prepare)
 
 

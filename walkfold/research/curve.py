@@ -14,14 +14,14 @@ from walkfold.errors import ConfigError, DataError, ModelError
 from walkfold.features import Sample, take
 from walkfold.feeds import Bars, MarketData, load_bars
 from walkfold.feeds.times import DAY, is_daily, moment_span, wall_times
-from walkfold.predictors import Candidate, Folds, Predictor
+from walkfold.predictors import Candidate, Folds, Predictor, make_predictor
 from walkfold.predictors.base import score_each
 from walkfold.report import Chart, Opening, Part, Row, Section, show
 from walkfold.report.charts import research as charts
 from walkfold.report.summary_tables import model_name
 from walkfold.research.study import Study
 from walkfold.utils.arrays import Floats, read_only
-from walkfold.validators import Curve, Selector, make_splitter, predictor_for
+from walkfold.validators import Curve, Selector
 
 
 class CurveConfig(OutputOptions, CurveOptions, ForecastOptions, DataOptions):
@@ -112,21 +112,21 @@ def cross_validate(data: Any = None, *, config: str | PathLike[str] | None = Non
 
 
 def _cross_validate(bars: Bars, config: CurveConfig) -> ErrorCurve:
-    predictor = predictor_for(config)
+    predictor = make_predictor(config, Selector)
     sample = _sample(bars, config, max(predictor.lookback, int(config.on == "price")))
-    splitter = make_splitter(config, predictor.lookback)
-    Selector("cv-1se" if config.select == "cv-1se" else "cv", splitter).check(predictor, len(sample))
-    predictor, folds = predictor.settle(sample), splitter.folds(len(sample))
+    by_folds = config.select.startswith("cv")
+    Selector(config if by_folds else config.model_copy(update={"select": "cv"}), predictor).check(
+        predictor, len(sample)
+    )
+    selector = Selector(config, predictor)
+    predictor, folds = predictor.settle(sample), selector.folds(len(sample), sample.overlap)
     if folds.has_empty_part:
         raise DataError(f"Too little history: {len(sample)} rows leave a fold empty. Give more bars or fewer --folds.")
     candidates = predictor.candidates()
     splits, failures = predictor.cross_validate(sample, candidates, folds)
     spread = splits.std(axis=1, ddof=1) / np.sqrt(len(folds)) if len(folds) > 1 else np.full(len(splits), np.nan)
-    curve, selector = (
-        Curve(candidates, splits.mean(axis=1), spread, (), dict(failures)),
-        Selector(config.select, splitter),
-    )
-    chosen = selector.choose(curve if config.select.startswith("cv") else selector.score(predictor, sample))
+    curve = Curve(candidates, splits.mean(axis=1), spread, (), dict(failures))
+    chosen = selector.choose(curve) if by_folds else selector.select(predictor, sample)
     if chosen is None or len(failures) == len(candidates):
         raise ModelError(f"No candidate could be scored: {next(iter(failures.values()), 'overflow')}")
     table = {
@@ -157,11 +157,13 @@ def _sample(bars: Bars, config: CurveConfig, lookback: int) -> Sample:
     daily, wall = is_daily(wall), wall[len(wall) - len(values) :]
     start = int(np.sum(wall < moment_span(config.start, bars.times.tz, daily)[0])) if config.start else 0
     first = max(start, lookback, len(values) - (config.window or len(values)))
-    return Sample(read_only(values), read_only(wall / DAY), range(first, len(values)), config.seed)
+    return Sample(read_only(values), read_only(wall / DAY), range(first, len(values)), config.seed, symbol=bars.symbol)
 
 
 def _training_error(predictor: Predictor, sample: Sample, candidate: Candidate) -> list[float]:
-    forecasts = predictor.fit(sample, candidate).predict(sample, sample.rows, candidate.lookback)
+    forecasts = predictor.fit(sample.with_lags(candidate.lookback), candidate).predict(
+        sample, sample.rows, candidate.lookback
+    )
     return [float(np.mean((forecasts - sample.target) ** 2))]
 
 

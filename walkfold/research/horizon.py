@@ -9,7 +9,7 @@ import pandas as pd
 
 from walkfold.config import DataOptions, ForecastOptions, gather
 from walkfold.errors import ConfigError, ModelError
-from walkfold.feeds import BarFrequency, Bars, load_bars
+from walkfold.feeds import BarFrequency, Bars, Listing, load_bars
 from walkfold.feeds.times import DAY, wall_times
 from walkfold.metrics.significance import NORMAL
 from walkfold.predictors import Model, State
@@ -88,7 +88,7 @@ def _walk_margin(path: Floats, forecaster: Forecaster, share: float) -> Floats:
 
 def _at_origin(bars: Bars, options: ForecastOptions) -> Forecaster:
     warmup = None if options.start else warmup_at(options, len(bars) - bars_without_row(options))
-    forecaster = Forecaster(options, bars.times, warmup)
+    forecaster = Forecaster(options, Listing(bars.symbol, bars.times), warmup)
     for bar in bars.each():
         if forecaster.step(*bar):
             break

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from walkfold.backtest import build_cerebro, tradable
+from walkfold.backtest import tradable
 from walkfold.config import Config
 from walkfold.errors import WalkfoldError
 from walkfold.feeds import Bars, MarketData, load_bars
 from walkfold.metrics.significance import t_statistic
 from walkfold.result import Result
-from walkfold.strategies.internals import bt
+from walkfold.strategies import run_cerebro
 from walkfold.utils.arrays import Floats
 
 _MIRRORED_BARS = 63
@@ -67,19 +67,6 @@ class Trace:
     returns: pd.DataFrame
 
 
-class _Orders(bt.Analyzer):
-    """Records positions, and orders when they are sent. A leak at the last shared bar reaches no fill."""
-
-    def start(self) -> None:
-        self.wanted: list[list[float]] = []
-        self.held: list[list[float]] = []
-
-    def next(self) -> None:
-        pending = self.strategy.broker.pending
-        self.held.append([self.strategy.getposition(data).size for data in self.datas])
-        self.wanted.append([sum(one.executed.remsize for one in pending if one.data is data) for data in self.datas])
-
-
 def trace(market: MarketData, config: Config, strategy: Any, prepare: Any) -> Trace:
     if prepare is not None:
         members = []
@@ -90,12 +77,17 @@ def trace(market: MarketData, config: Config, strategy: Any, prepare: Any) -> Tr
             config = config.changed(**options)
         market = MarketData(tuple(members))
     market = tradable(config, market)
-    cerebro = build_cerebro(config, market, strategy)
-    cerebro.addanalyzer(_Orders)
-    pnl, orders = cerebro.run()[0].analyzers
-    result: Result = pnl.result
+    held, ordered = [], []
+
+    def watch(strategy: Any) -> None:
+        """Record orders when they are sent, since a leak at the last shared bar reaches no fill."""
+        feeds, pending = strategy.datas, strategy.broker.pending
+        held.append([strategy.getposition(feed).size for feed in feeds])
+        ordered.append([sum(order.executed.remsize for order in pending if order.data is feed) for feed in feeds])
+
+    result = run_cerebro(config, market, strategy=strategy, watcher=watch)
     tables = {}
-    for bars, rows, wanted in zip(market.members, market.rows, np.array(orders.wanted).T, strict=True):
+    for bars, rows, wanted in zip(market.members, market.rows, np.array(ordered).T, strict=True):
         table = pd.DataFrame({"close": bars.close, "open": bars.open}, market.times[rows])
         if len(result.forecasts):
             own = result.forecasts[result.forecasts["symbol"] == bars.symbol].set_index("time")
@@ -106,7 +98,7 @@ def trace(market: MarketData, config: Config, strategy: Any, prepare: Any) -> Tr
     equity = {"": result.equity.set_index("time")[["equity"]]}
     closes = pd.DataFrame(market.column("close"), market.times, market.symbols)
     solvent = equity[""]["equity"].where(lambda amount: amount > 0)
-    positions = (closes * np.array(orders.held)).div(solvent, axis=0).reindex(solvent.index)
+    positions = (closes * np.array(held)).div(solvent, axis=0).reindex(solvent.index)
     quotes = np.log(pd.DataFrame(market.column("open"), market.times, market.symbols).fillna(closes))
     returns = quotes.apply(lambda own: own.dropna().diff().shift(-1)).reindex(market.times)
     return Trace(result, pd.concat(tables | equity, axis=1, sort=True), positions, returns)

@@ -2,6 +2,7 @@
 
 from walkfold.strategies.analyzer import PnLAnalyzer
 from walkfold.strategies.broker import Broker
+from walkfold.strategies.cerebro import run_cerebro
 from walkfold.strategies.feed import BarsFeed
 from walkfold.strategies.strategy import (
     ARIMAStrategy,
@@ -22,4 +23,5 @@ __all__ = [
     "PnLAnalyzer",
     "PolynomialStrategy",
     "WalkForwardStrategy",
+    "run_cerebro",
 ]

@@ -15,10 +15,10 @@ from walkfold.features.cross import delay_findings
 from walkfold.feeds.market import shared_stamps
 from walkfold.feeds.times import DAY, wall_times
 from walkfold.metrics import VALUATIONS, Account, Decisions, Orders
-from walkfold.result import Result, build_result
+from walkfold.result import Result
 from walkfold.strategies.feed import to_wall_time
-from walkfold.strategies.internals import bt
-from walkfold.strategies.reader import symbol_of, times_of, zone_of
+from walkfold.strategies.internals import bt, open_in_use, symbol_of
+from walkfold.strategies.reader import times_of, zone_of
 from walkfold.strategies.strategy import WalkForwardStrategy
 from walkfold.utils.arrays import Floats, Rows
 
@@ -182,7 +182,7 @@ class PnLAnalyzer(bt.Analyzer):
         )
         # Only the result should travel back from an optstrategy worker.
         del self._blotter, self._valuations, self._lines, self._settlements, self._dates
-        self.result = build_result(account.by_date(), decisions, self._risk_free)
+        self.result = Result.of(account.by_date(), decisions, self._risk_free)
 
     def _pending(self) -> int:
         broker = self.strategy.broker
@@ -233,8 +233,7 @@ def quote_before_slippage(order: Any, price: float, broker: Any) -> float:
     settings = broker.p
     if not (getattr(settings, "slip_perc", 0) or getattr(settings, "slip_fixed", 0)):
         return price
-    data = order.data
-    open_ = float(vars(data).get("tick_open") or data.lines.open[0])
+    open_ = open_in_use(order.data)
     better, worse = (min, max) if order.isbuy() else (max, min)
     if order.exectype == order.Market:
         return float(order.created.pclose) if settings.coc and order.info.get("coc", True) else open_

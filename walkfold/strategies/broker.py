@@ -1,16 +1,18 @@
 """The simulated broker of a walkfold backtest."""
 
+from functools import partial
 from typing import Any
 
 from walkfold.config import AccountOptions
-from walkfold.portfolio import BPS
-from walkfold.portfolio.rebalancer import borrow_cost
-from walkfold.strategies.internals import bt
+from walkfold.portfolio import TradingParams
+from walkfold.portfolio.costs import borrow_cost, commission_of
+from walkfold.portfolio.params import costs_of
+from walkfold.strategies.internals import FunctionCommission, LendingBroker
 
 COST_OPTIONS = ("cash", "commission_bps", "slippage_bps", "borrow_bps")
 
 
-class Broker(bt.brokers.BackBroker):
+class Broker(LendingBroker):
     """backtrader's broker, set up so that costs are exact and no gap can refuse an order.
 
     Cash goes negative when a fill needs more than there is, and no interest is charged on that.
@@ -34,12 +36,12 @@ class Broker(bt.brokers.BackBroker):
 
     def __init__(self) -> None:
         super().__init__()
-        costs = AccountOptions.parse({name: getattr(self.p, name) for name in COST_OPTIONS})
-        self._borrow_rate = costs.borrow_bps * BPS
-        self.set_cash(costs.cash)
-        self.set_slippage_perc(costs.slippage_bps * BPS, slip_open=True, slip_out=True)
-        self._scheme = bt.CommInfoBase(
-            commission=costs.commission_bps * BPS, commtype=bt.CommInfoBase.COMM_PERC, stocklike=True, percabs=True
+        options = AccountOptions.parse({name: getattr(self.p, name) for name in COST_OPTIONS})
+        self._costs = costs_of(TradingParams.of(options))
+        self.set_cash(options.cash)
+        self.set_slippage_perc(self._costs.slippage, slip_open=True, slip_out=True)
+        self._scheme = FunctionCommission(
+            commission=self._costs.commission, function=partial(commission_of, self._costs)
         )
         self.addcommissioninfo(self._scheme)
 
@@ -49,36 +51,16 @@ class Broker(bt.brokers.BackBroker):
 
     def next(self) -> None:
         for data, size, close, stamp in self._shorts:
-            cost = borrow_cost(size, close, self._borrow_rate, data.datetime[0] - stamp)
+            cost = borrow_cost(self._costs, size, close, data.datetime[0] - stamp)
             self.cash -= cost
             self.d_credit[data] += cost
-        if self._is_idle():
-            self._get_value()
-        else:
+        # Another scheme may charge interest, or settle a future, on any bar.
+        is_plain = len(self.comminfo) == 1 and self.comminfo[None] is self._scheme
+        if not (is_plain and self.revalue_if_idle()):
             super().next()
-        if self._borrow_rate:
+        if self._costs.borrow:
             self._shorts = [
                 (data, position.size, data.close[0], data.datetime[0])
                 for data, position in self.positions.items()
                 if position.size < 0
             ]
-
-    def _is_idle(self) -> bool:
-        """Tell whether the bar only revalues positions, as it does with no orders and no other scheme set."""
-        has_orders = self.pending or self.submitted or self._toactivate or self._userhist
-        return not has_orders and len(self.comminfo) == 1 and self.comminfo[None] is self._scheme
-
-    def _execute(self, order: Any, ago: int | None = None, price: float | None = None, **rest: Any) -> Any:
-        # backtrader refuses any fill that leaves cash below zero, so lend enough for the moment it looks.
-        loan: float = max(-self.cash, 0.0) + 2 * abs(order.executed.remsize) * (price or 0.0)
-        self.cash += loan
-        try:
-            return super()._execute(order, ago, price, **rest)
-        finally:
-            self.cash -= loan
-
-    def _bracketize(self, order: Any, cancel: bool = False) -> None:
-        super()._bracketize(order, cancel)
-        # backtrader keeps these for every order for ever.
-        if not self._pchildren.get(order.ref):
-            self._pchildren.pop(order.ref, None)

@@ -11,7 +11,7 @@ import pandas as pd
 from walkfold.errors import ConfigError
 from walkfold.feeds import BarFrequency, Bars
 from walkfold.feeds.times import DAY, as_bar_times, wall_times
-from walkfold.strategies.internals import bt
+from walkfold.strategies.internals import Feed, bt, filters_of
 from walkfold.utils.arrays import Floats
 
 _EPOCH = 719_163
@@ -44,10 +44,16 @@ def to_times(stamps: Floats, zone: tzinfo | None) -> pd.DatetimeIndex:
     return as_bar_times(index if zone is None else index.tz_localize("UTC").tz_convert(zone))
 
 
-class BarsFeed(bt.feed.DataBase):
+class BarsFeed(Feed):
     """Feed `Bars` to a Cerebro, as in ``BarsFeed(dataname=walkfold.load_bars("prices.csv"))``.
 
     Where a bar has no open, its close stands in, so that an order fills at that close.
+
+    Parameters
+    ----------
+    dataname : Bars
+    **params
+        Those of any backtrader feed, such as `name` and `fromdate`.
     """
 
     def __init__(self, **unknown: Any) -> None:
@@ -64,7 +70,7 @@ class BarsFeed(bt.feed.DataBase):
     @property
     def is_whole(self) -> bool:
         """Whether the feed delivers each of its bars as it is, so that bar numbers match."""
-        return not (self._filters or self.p.fromdate or self.p.todate or self.p.tzinput)
+        return not (filters_of(self) or self.p.fromdate or self.p.todate or self.p.tzinput)
 
     def _columns(self) -> dict[str, Floats]:
         bars = self.bars
@@ -93,15 +99,12 @@ class BarsFeed(bt.feed.DataBase):
         self._next_bar = len(self.bars)
         self.home()
 
-    def advance(self, size: int = 1, datamaster: Any = None, ticks: bool = True) -> None:
-        # Copying each bar into the tick_* attributes is a tenth of a run. Without them the broker reads the lines.
-        super().advance(size, datamaster, ticks=ticks and "tick_last" in vars(self))
-
     def advance_peek(self) -> float:
         stamps = self.lines.datetime
         return float(stamps[1]) if len(stamps) < stamps.buflen() else math.inf
 
-    def _load(self) -> bool:
+    def load_bar(self) -> bool:
+        """Put the next bar in the lines, and say whether there was one."""
         if self._next_bar == len(self.bars):
             return False
         self._source = self._source or self._columns()

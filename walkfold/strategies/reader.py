@@ -17,19 +17,15 @@ from walkfold.feeds.market import shared_stamps
 from walkfold.feeds.opens import JUDGED_BARS, opens_to_fill_at
 from walkfold.feeds.times import DAY, as_bar_times, market_offset, show_time, wall_times
 from walkfold.strategies.feed import BarsFeed, to_stamps, to_times, to_wall_time
-from walkfold.strategies.internals import bt
+from walkfold.strategies.internals import add_first_filter, bt, filters_of, stated_zone, symbol_of, timeframe_of
 from walkfold.utils.arrays import Floats, Ints
-
-
-def symbol_of(data: Any, position: int = 0) -> str:
-    return str(data._name or f"data{position or ''}")
 
 
 def zone_of(data: Any) -> tzinfo | None:
     """Return the feed's time zone. backtrader drops that of a DataFrame, so it is looked up there."""
     source = data.p.dataname
     index = source.times if isinstance(data, BarsFeed) else getattr(source, "index", None)
-    zone: tzinfo | None = data._tz or getattr(index, "tz", None)
+    zone: tzinfo | None = stated_zone(data) or getattr(index, "tz", None)
     return zone
 
 
@@ -207,13 +203,13 @@ def share_periods(readers: Sequence[FeedReader]) -> bool:
 
 def _stated_step(data: Any) -> int:
     """Tell days from longer and from shorter bars, by the feed's timeframe."""
-    if data._timeframe < bt.TimeFrame.Days:
+    if timeframe_of(data)[0] < bt.TimeFrame.Days:
         return 0
-    return DAY if (data._timeframe, data._compression) == (bt.TimeFrame.Days, 1) else 7 * DAY
+    return DAY if timeframe_of(data) == (bt.TimeFrame.Days, 1) else 7 * DAY
 
 
 def _delivers_every_row(data: Any) -> bool:
-    filters = [entry for entry in data._filters if entry[0] is not _mend_bar]
+    filters = [function for function in filters_of(data) if function is not _mend_bar]
     return not (filters or data.p.fromdate or data.p.todate or data.p.tzinput)
 
 
@@ -229,8 +225,8 @@ def mend_opens(data: Any) -> None:
         for line in (data.open, data.high, data.low):
             prices = np.array(line.array)
             line.array[:] = array("d", np.where(prices > 0, prices, close).tobytes())
-    elif not any(entry[0] is _mend_bar for entry in data._filters):
-        data._filters.insert(0, (_mend_bar, (), {}))
+    elif _mend_bar not in filters_of(data):
+        add_first_filter(data, _mend_bar)
 
 
 def _mend_bar(data: Any) -> bool:

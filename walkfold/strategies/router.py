@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,18 @@ from walkfold.feeds.times import show_time
 from walkfold.portfolio import BPS, STALE, Rebalancer
 from walkfold.portfolio.rebalancer import in_lots
 from walkfold.strategies.broker import Broker
-from walkfold.strategies.internals import Settlement, settle
+from walkfold.strategies.internals import settle
 from walkfold.strategies.reader import FeedReader
 
 logger = logging.getLogger("walkfold")
+
+
+class Settlement(NamedTuple):
+    """A position of `size` in a `feed`, turned into cash at `price`."""
+
+    feed: Any
+    size: float
+    price: float
 
 
 class OrderRouter:
@@ -70,7 +78,9 @@ class OrderRouter:
 
     def _settle(self, i: int) -> None:
         self._waiting.pop(i, None)
-        self.settlements += filter(None, [settle(self._strategy.broker, self._readers[i].data)])
+        feed = self._readers[i].data
+        if size := settle(self._strategy.broker, feed):
+            self.settlements.append(Settlement(feed, size, feed.close[0]))
         if self._may_send:
             # The other leg must not stay unhedged.
             self._may_send, self._waiting = [], {1 - i: -self._positions[1 - i]} if self._positions[1 - i] else {}

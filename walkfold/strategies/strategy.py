@@ -13,8 +13,15 @@ from walkfold.feeds import Listing
 from walkfold.portfolio import BPS, Policy, Rebalancer, TradingParams, make_policy
 from walkfold.portfolio.params import limits_of
 from walkfold.strategies.broker import COST_OPTIONS, Broker
-from walkfold.strategies.internals import bt, replace_opens, restore_opens
-from walkfold.strategies.reader import FeedReader, mend_opens, share_periods, symbol_of
+from walkfold.strategies.internals import (
+    ModelIndicator,
+    Strategy,
+    replace_opens,
+    restore_opens,
+    symbol_of,
+    timeframe_of,
+)
+from walkfold.strategies.reader import FeedReader, mend_opens, share_periods
 from walkfold.strategies.router import OrderRouter
 from walkfold.validators import Forecaster, ForecastTables
 
@@ -38,7 +45,7 @@ def from_params(group: type[_Group], params: Any, leftovers: Mapping[str, Any]) 
     return group.parse({name: getattr(params, name) for name in group.declared()} | dict(leftovers))
 
 
-class WalkForwardStrategy(bt.Strategy):
+class WalkForwardStrategy(Strategy):
     """Trade every data feed on walk-forward forecasts, from one account.
 
     It decides at each close and sends market orders, which fill at the next open unless `fill` says otherwise.
@@ -67,8 +74,7 @@ class WalkForwardStrategy(bt.Strategy):
     def __init__(self, **leftovers: Any) -> None:
         self._leftovers = leftovers
 
-    def _start(self) -> None:
-        # Not in `start` or `__init__`, which subclasses often replace without calling the original.
+    def _before_start(self) -> None:
         self.options = from_params(StrategyOptions, self.p, self._leftovers)
         self.readers = [FeedReader(self.datas[position], position, self.options.fill) for position in self._traded()]
         for reader in self.readers:
@@ -81,7 +87,6 @@ class WalkForwardStrategy(bt.Strategy):
         self.router = OrderRouter(self, self.readers, self.rebalancer)
         self.weights = [0.0] * len(self.readers)
         self.warming_up = True
-        super()._start()
 
     def _make_policy(self, listings: list[Listing]) -> Policy:
         return make_policy(self.options, listings)
@@ -96,7 +101,7 @@ class WalkForwardStrategy(bt.Strategy):
                     "Give each its own name in adddata, and list those to trade in symbols."
                 )
         feeds = [self.datas[names.index(name)] for name in wanted]
-        if any(data.resampling for data in feeds) and len({(one._timeframe, one._compression) for one in feeds}) > 1:
+        if any(data.resampling for data in feeds) and len(set(map(timeframe_of, feeds))) > 1:
             raise ConfigError(
                 f"The feeds {', '.join(wanted)} have bars of different lengths. List those to trade in symbols."
             )
@@ -129,18 +134,11 @@ class WalkForwardStrategy(bt.Strategy):
         self.warming_up = not policy.started
         self.router.trade(bars, policy.status, self.weights, equity)
 
-    def clear(self) -> None:
-        super().clear()
-        # backtrader keeps every notification and trade, at some 7 KB an order, and reads only the last trade.
-        for order in self._orders:
-            for trades in self._trades[order.data].values():
-                del trades[:-1]
-        self._orders.clear()
-
-    def _stop(self) -> None:
+    def _before_stop(self) -> None:
         restore_opens(self.broker)
         self._policy.require_forecasts()
-        super()._stop()
+
+    def _after_stop(self) -> None:
         if any(hasattr(analyzer, "result") for analyzer in self.analyzers):
             return
         # Without the P&L analyzer's findings, the log is the only place to say why trading stopped.
@@ -186,7 +184,7 @@ class PairsStrategy(WalkForwardStrategy):
     params = (("model", "pairs"),)
 
 
-class ForecastIndicator(bt.Indicator):
+class ForecastIndicator(ModelIndicator):
     """The forecast made at each close, for use in your own strategy.
 
     Its lines are ``forecast`` (the next bar's log return), ``traded`` (the log return that an order sent
@@ -206,12 +204,9 @@ class ForecastIndicator(bt.Indicator):
     def __init__(self, **leftovers: Any) -> None:
         self._reader = FeedReader(self.data)
         options = from_params(ForecastOptions, self.p, leftovers)
-        self._forecaster = Forecaster(options, self._reader.listing.times)
+        self._forecaster = Forecaster(options, self._reader.listing)
         if warmup := self._forecaster.warmup:
             self.addminperiod(self._forecaster.bar_of(warmup.rows))
-
-    def _plotlabel(self) -> list[Any]:
-        return [self.p.model]
 
     def prenext(self) -> None:
         self.next()

@@ -14,7 +14,6 @@ from walkfold.config import Config, OutputOptions, SweepOptions, collect, holds_
 from walkfold.errors import ConfigError, ModelError
 from walkfold.metrics import Selection
 from walkfold.metrics.performance import buy_and_hold
-from walkfold.portfolio import TradingParams
 from walkfold.report.folder import RESULTS, check_writable
 from walkfold.result import Result
 from walkfold.sweep.forward import choose, walk_forward
@@ -172,7 +171,7 @@ def _benchmarks(plan: Plan, bars_per_year: float) -> Any:
             running = np.c_[returns.fillna(0), returns.notna() / bars_per_year].cumsum(axis=0)
             by_market[market] = np.diff(np.pad(running, ((1, 0), (0, 0)))[edges], axis=0).T.astype(np.float32)
         sums, years = by_market[market]
-        rates = batch.terms[:, TradingParams._fields.index("risk_free")].astype(np.float32)
+        rates = batch.settings["risk_free"].astype(np.float32)
         made[batch.cells] = sums - np.outer(rates, years)
     return made
 

@@ -8,7 +8,6 @@ import numpy as np
 from walkfold.metrics import LEVEL, luck
 from walkfold.metrics.performance import regress_on_market, returns_until_ruin
 from walkfold.metrics.significance import shape
-from walkfold.report.verdict import lacks_skill
 from walkfold.result import Result
 from walkfold.sweep.scores import BLOCKS, GROUPS, Scores, block_edges
 from walkfold.utils.arrays import Floats
@@ -78,8 +77,10 @@ class Trials:
     def of(cls, scores: Scores, failed: int) -> "Trials":
         sharpes = scores.figure("sharpe")
         known = np.isfinite(sharpes)
-        labels = luck.families(scores.sums[known])
-        typical = np.bincount(labels, sharpes[known]) / np.bincount(labels)
+        # Families depend on the order of the trials. This one is as good as random, and owes nothing to their keys.
+        order = np.flatnonzero(known)[np.argsort(sharpes[known] * 1e4 % 1, kind="stable")]
+        labels = luck.families(scores.sums[order])
+        typical = np.bincount(labels, sharpes[order]) / np.bincount(labels)
         return cls(len(sharpes) + failed, len(typical) + int(np.sum(~known)) + failed, typical)
 
     def with_other_bars(self, other: "Trials") -> "Trials":
@@ -120,7 +121,7 @@ def judge(best: Result | None, own: Scores, held: Floats, trials: Trials, bars: 
         spa_pvalue_holding=luck.spa_pvalue(made - held, block),
         spa_pvalue_cash=luck.spa_pvalue(made, block),
     )
-    return replace(outcome, found=tests_passed(outcome, best) == 2 and not lacks_skill(best.summary)), ranks
+    return replace(outcome, found=tests_passed(outcome, best) == 2 and not best.summary.lacks_skill), ranks
 
 
 def tests_passed(figures: Luck, best: Result) -> int:

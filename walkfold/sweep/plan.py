@@ -17,13 +17,13 @@ from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.market import all_times
 from walkfold.feeds.times import iso_time
 from walkfold.portfolio import TradingParams
+from walkfold.portfolio.params import as_records
 from walkfold.sweep.grid import Grid
-from walkfold.utils.arrays import Floats, Ints
+from walkfold.utils.arrays import Ints, Records
 from walkfold.utils.checksums import own_digest
 
 # Cells that differ only in these are made together, as lines of one table.
-_NUMBERS = TradingParams._fields[: TradingParams._fields.index("long_only")]
-_COSTS = [TradingParams._fields.index(name) for name in ("commission_bps", "slippage_bps")]
+_NUMBERS = set(TradingParams._fields) - {"long_only", "allocation"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Batch:
     market: MarketData
     model: str
     cells: Ints
-    terms: Floats
+    settings: Records
     keys: list[bytes]
 
 
@@ -94,7 +94,7 @@ class Plan:
     def market_of(self, config: Config) -> MarketData:
         reading = config.pick(DataOptions)
         data = reading.pop("data")
-        key = repr([data if isinstance(data, str) else id(data), reading, config.model == "pairs", config.fill])
+        key = repr([data if isinstance(data, str) else id(data), reading, config.trades_spread, config.fill])
         if key not in self._markets:
             self._markets[key] = tradable(config, load_market(config))
         return self._markets[key]
@@ -143,40 +143,35 @@ class Plan:
 
     def _batches(self, cells: Ints) -> Iterator[Batch]:
         original = self.config_of(cells[0])
-        market, terms, config = self.market_of(original), self._terms(original, cells), self.code.resolved(original)
-        forecasting = [
-            self.code.digest(value) for name, value in config.pick(ForecastOptions).items() if name != "jobs"
-        ]
-        about = [
-            own_digest(),
-            market.fingerprint,
-            config.fill,
-            [bars.utc_offset for bars in market.members],
-            *forecasting,
-        ]
-        # A pair's hedge is chosen after costs, so each cost has forecasts of its own.
-        costs = terms[:, 0] if config.model == "pairs" else np.zeros(len(cells))
+        market, settings = self.market_of(original), self._settings(original, cells)
+        config = self.code.resolved(original)
+        options = [self.code.digest(value) for name, value in config.pick(ForecastOptions).items() if name != "jobs"]
+        listings = [(listing.symbol, listing.utc_offset) for listing in market.listings]
+        about = [own_digest(), market.fingerprint, config.fill, listings, *options]
+        # A hedge is chosen after costs, so each cost has forecasts of its own.
+        costs = settings["threshold_bps"] * config.trades_spread
         for cost in np.unique(costs).tolist():
-            model, own = hashlib.sha256(repr([about, cost]).encode()).hexdigest(), terms[costs == cost]
-            salt, packed, size = (model + self.code.digest(config.signal)).encode(), own.tobytes(), own[0].nbytes
+            model, chosen = hashlib.sha256(repr([about, cost]).encode()).hexdigest(), settings[costs == cost]
+            salt, packed, size = (model + self.code.digest(config.signal)).encode(), chosen.tobytes(), chosen.itemsize
             keys = [hashlib.sha256(salt + packed[at : at + size]).digest()[:16] for at in range(0, len(packed), size)]
-            paired = config.model_copy(update={"threshold_bps": cost}) if config.model == "pairs" else config
-            yield Batch(paired, market, model, cells[costs == cost], own, keys)
+            yield Batch(
+                config.model_copy(update={"threshold_bps": cost}), market, model, cells[costs == cost], chosen, keys
+            )
 
-    def _terms(self, config: Config, cells: Ints) -> Floats:
-        grid, table = self.grid, np.tile(TradingParams.of(config), (len(cells), 1))
-        table[:, 0] = np.nan if config.threshold_bps is None else config.threshold_bps
+    def _settings(self, config: Config, cells: Ints) -> Records:
+        """Return each cell's `TradingParams`, where the first cell has this config."""
+        grid, table = self.grid, as_records([TradingParams.of(config)]).repeat(len(cells))
+        table["threshold_bps"] = np.nan if config.threshold_bps is None else config.threshold_bps
         unused = not_applying(grid.fixed | grid.chosen(cells[0]))
         for axis, (name, values) in enumerate(grid.axes.items()):
             if name in _NUMBERS and name not in unused:
-                unset = (
-                    np.nan
-                    if name == "threshold_bps"
-                    else getattr(TradingParams.of(config.changed(**{name: None})), name)
-                )
+                unset = np.nan
+                if name != "threshold_bps":
+                    unset = getattr(TradingParams.of(config.changed(**{name: None})), name)
                 numbers = np.array([unset if value is None else value for value in values], dtype=np.float64)
-                table[:, _NUMBERS.index(name)] = numbers[grid.positions[cells, axis]]
-        table[:, 0] = np.where(np.isnan(table[:, 0]), table[:, _COSTS].sum(axis=1), table[:, 0])
+                table[name] = numbers[grid.positions[cells, axis]]
+        by_cost = np.isnan(table["threshold_bps"])
+        table["threshold_bps"][by_cost] = (table["commission_bps"] + table["slippage_bps"])[by_cost]
         return table
 
 

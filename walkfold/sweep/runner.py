@@ -1,16 +1,20 @@
-"""Compute what the store lacks: first each model's tape, then the cells on it."""
+"""Compute what the store lacks: first each model setting's forecasts, then the cells on them."""
 
 from collections.abc import Iterator
 from functools import partial
 from typing import cast
 
+from walkfold.config import Config
+from walkfold.feeds import MarketData
+from walkfold.portfolio import make_forecasts
 from walkfold.portfolio.signals import BUILT_IN
 from walkfold.sweep.plan import Batch, Plan
 from walkfold.sweep.scores import Scores, Stage
 from walkfold.sweep.store import Store
-from walkfold.sweep.tape import Tape
-from walkfold.sweep.workers import Cores, Failure, Task
-from walkfold.utils.parallel import Progress
+from walkfold.sweep.workers import Cores, Failure
+from walkfold.utils.parallel import Progress, Task
+from walkfold.validators.forecasts import pack
+from walkfold.validators.refit import require_fitted
 
 # About how many bars of ledger go into one task and one commit.
 _TASK_BARS = 4_000_000
@@ -41,7 +45,7 @@ class Runner:
             self._todo |= {batch: list(lines.values())} if lines else {}
 
     def run(self) -> None:
-        failed = self._record_tapes()
+        failed = self._make_forecasts()
         for batch in [batch for batch in self._todo if batch.model in failed]:
             self._finish(batch, self._todo.pop(batch), failed[batch.model])
         for compiled in (True, False):
@@ -51,13 +55,13 @@ class Runner:
             for (batch, lines), outcome in self._workers.run(tasks, count, compiled):
                 self._finish(batch, lines, outcome)
 
-    def _record_tapes(self) -> dict[str, Failure]:
-        # Walk-forward optimisation needs the tapes of finished cells too.
+    def _make_forecasts(self) -> dict[str, Failure]:
+        # Walk-forward optimisation needs the forecasts of finished cells too.
         models = {batch.model: batch for batch in self._plan.batches}
-        models = {model: batch for model, batch in models.items() if not self._store.has_tape(model)}
-        own_cores = {"jobs": 1} if len(models) > 1 else {}
+        models = {model: batch for model, batch in models.items() if model not in self._store.forecasts}
+        cores = {"jobs": self._workers.jobs if len(models) == 1 else 1}
         tasks = (
-            (model, partial(Tape.record, batch.config.model_copy(update=own_cores), batch.market))
+            (model, partial(_packed_forecasts, batch.config.model_copy(update=cores), batch.market))
             for model, batch in models.items()
         )
         failed = {}
@@ -65,22 +69,24 @@ class Runner:
             if isinstance(outcome, Failure):
                 failed[model] = outcome
             else:
-                self._store.add_tape(model, outcome)
+                self._store.forecasts.add(model, outcome)
             if self._progress:
                 self._progress(count, len(models))
         return failed
 
     def _tasks(self, batch: Batch) -> Iterator[Task]:
-        stage = Stage.of(self._store.tape(batch.model), batch.market, self._plan.times, batch.config)
-        todo = self._todo[batch]
-        size = min(max(_TASK_BARS // stage.tape.status.size, 1), 2000) if _is_built_in(batch) else 1
-        for at in range(0, len(todo), size):
-            lines = todo[at : at + size]
-            if _is_built_in(batch):
-                yield (batch, lines), partial(stage.replay, batch.config.signal, batch.terms[lines])
-            else:
-                config = self._plan.code.resolved(self._plan.config_of(batch.cells[lines[0]]))
-                yield (batch, lines), partial(stage.through_cerebro, config, batch.market)
+        forecasts, todo = self._store.forecasts[batch.model], self._todo[batch]
+        stage = Stage.of(batch.config, batch.market, forecasts, self._plan.times)
+        if not _is_built_in(batch):
+            for line in todo:
+                config = self._plan.code.resolved(self._plan.config_of(batch.cells[line]))
+                yield (batch, [line]), partial(stage.through_cerebro, config, batch.market, forecasts)
+            return
+        signal = list(BUILT_IN).index(batch.config.signal)
+        size = min(max(_TASK_BARS // stage.inputs.status.size, 1), 2000)
+        for first in range(0, len(todo), size):
+            lines = todo[first : first + size]
+            yield (batch, lines), partial(stage.replay, signal, batch.settings[lines])
 
     def _finish(self, batch: Batch, lines: list[int], outcome: object) -> None:
         keys = [batch.keys[line] for line in lines]
@@ -92,6 +98,12 @@ class Runner:
         self._done += len(lines)
         if self._progress:
             self._progress(self._done, len(self._plan.grid))
+
+
+def _packed_forecasts(config: Config, market: MarketData) -> bytes:
+    forecasts = make_forecasts(config, market)
+    require_fitted([refit for made in forecasts for refit in made.refits])
+    return pack(forecasts)
 
 
 def _is_built_in(batch: Batch) -> bool:

@@ -1,25 +1,32 @@
-"""Run cells on a tape, and keep of each what the table and the tests of luck need."""
+"""Trade cells on forecasts that are made already, and keep of each what the table and the tests of luck need."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from walkfold.backtest import build_cerebro
-from walkfold.config import Config
+from walkfold.config import AccountOptions, Config
 from walkfold.feeds import MarketData
+from walkfold.feeds.market import Prices
 from walkfold.feeds.times import bars_per_year, wall_times, years_between
 from walkfold.metrics import Performance
+from walkfold.metrics.performance import MOMENTS, performance_figures
 from walkfold.portfolio import TradingParams
-from walkfold.portfolio.signals import BUILT_IN
-from walkfold.sweep.tape import Prices, Tape
-from walkfold.utils.arrays import Floats, Ints
+from walkfold.portfolio.params import as_records
+from walkfold.strategies import run_cerebro
+from walkfold.utils.arrays import Floats, Ints, Records
+from walkfold.validators import Forecasts
+
+if TYPE_CHECKING:
+    from walkfold.portfolio.batch import SignalInputs
 
 FIGURES = (*(field.name for field in fields(Performance)), "fills")
 BLOCKS, GROUPS = 256, 16
 # Curves are made a few at a time, so that they stay in the processor's cache.
 _CURVE_CELLS = 120_000
+_WEIGHT_PARAMS = [name for name in TradingParams._fields if name not in (*AccountOptions.model_fields, "lot")]
 
 
 class Scores(NamedTuple):
@@ -52,62 +59,69 @@ def block_edges(bars: int) -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """A tape with all that scoring a cell on it needs."""
+    """One model setting's forecasts, with all that scoring a cell on them needs.
 
-    tape: Tape
+    Attributes
+    ----------
+    inputs : SignalInputs
+    prices : Prices
+    edges : numpy.ndarray
+        Where each block of the scored bars starts among those.
+    years, bars_per_year : float
+    """
+
+    inputs: "SignalInputs"
     prices: Prices
     edges: Ints
     years: float
     bars_per_year: float
 
     @classmethod
-    def of(cls, tape: Tape, market: MarketData, scored: pd.DatetimeIndex, config: Config) -> "Stage":
-        times = market.times[-len(tape.status) :]
+    def of(cls, config: Config, market: MarketData, forecasts: list[Forecasts], scored: pd.DatetimeIndex) -> "Stage":
+        """Line up the `forecasts` that a `config` made of a `market` with the times that are `scored`."""
+        from walkfold.portfolio.batch import SignalInputs
+
+        inputs = SignalInputs.of(config, market, forecasts)
+        times = market.times[-len(inputs.status) :]
         edges = np.r_[1, times.searchsorted(scored[block_edges(len(scored))[1:-1]]), len(times)]
         years = years_between(times[0].value, times[-1].value)
         per_year = config.bars_per_year or bars_per_year(wall_times(market.times), len(market) - len(times))
-        return cls(tape, Prices.of(market).last(len(times)), np.maximum(edges, 1), years, per_year)
+        return cls(inputs, market.prices(times), np.maximum(edges, 1), years, per_year)
 
-    def replay(self, signal: str, terms: Floats) -> Scores:
-        """Score cells in the compiled ledger."""
-        from walkfold.sweep import kernels
+    def replay(self, signal: int, settings: Records) -> Scores:
+        """Score cells that have one built-in `signal`, and each its own `settings`, in the compiled ledger."""
+        from walkfold.execution.replay import replay
+        from walkfold.portfolio.batch import Targets, target_weights
 
-        replay = kernels.replay_one if kernels.is_plain(terms, self.tape.status.shape[1]) else kernels.replay
-        scores, step = Scores.blank(len(terms)), max(_CURVE_CELLS // len(self.tape.status), 1)
-        curves, (fills, finals) = np.empty((step, len(self.tape.status))), np.empty((2, len(terms)))
-        moments, rates = np.empty((len(terms), 6)), self._rates(terms)
-        for at in range(0, len(terms), step):
-            part, some = slice(at, at + step), curves[: len(terms) - at]
-            replay(self.tape, self.prices, list(BUILT_IN).index(signal), terms[part], some, fills[part])
-            kernels.measure(some, rates[part], self.edges, moments[part], scores.sums[part], scores.squares[part])
-            finals[part] = some[:, -1]
-        return scores._replace(figures=self._figures(terms, finals, moments, fills))
+        status = self.inputs.status
+        curves, starts = np.empty((max(_CURVE_CELLS // status.size, 1), len(status))), np.array([0, len(status)])
+        # Cells with the same weights are put side by side.
+        keys = np.array([settings[name] for name in _WEIGHT_PARAMS])
+        order = np.lexsort(keys)
+        settings, differs = settings[order], np.count_nonzero(np.diff(keys[:, order], prepend=0), axis=0) > 0
 
-    def through_cerebro(self, config: Config, market: MarketData) -> Scores:
-        """Score one cell whose signal only Python can run."""
-        from walkfold.sweep import kernels
+        def trade(part: slice) -> tuple[Floats, Floats]:
+            is_new = np.r_[True, differs[part][1:]]
+            targets = Targets(target_weights(self.inputs, signal, settings[part][is_new]), is_new.cumsum() - 1, status)
+            return curves[: len(is_new)], replay(targets, self.prices, settings[part].reshape(-1, 1), starts, curves)
 
-        result = (
-            build_cerebro(config, market, recordings=self.tape.recordings(config, market)).run()[0].analyzers[0].result
-        )
-        curves, terms = np.array([result.equity["equity"]]), np.array([TradingParams.of(config)])
-        scores, moments = Scores.blank(1), np.empty((1, 6))
-        kernels.measure(curves, self._rates(terms), self.edges, moments, scores.sums, scores.squares)
-        fills = np.array([result.summary.orders.filled])
-        return scores._replace(figures=self._figures(terms, curves[:, -1], moments, fills))
+        return self._score(settings, len(curves), trade).take(np.argsort(order))
 
-    def _rates(self, terms: Floats) -> Floats:
-        return terms[:, TradingParams._fields.index("risk_free")] / self.bars_per_year
+    def through_cerebro(self, config: Config, market: MarketData, forecasts: list[Forecasts]) -> Scores:
+        """Score one cell whose signal only Python can run, from its `config`, `market` and `forecasts`."""
+        result = run_cerebro(config, market, forecasts)
+        traded = np.array([result.equity["equity"]]), np.array([result.summary.orders.filled])
+        return self._score(as_records([TradingParams.of(config)]), 1, lambda _: traded)
 
-    def _figures(self, terms: Floats, finals: Floats, moments: Floats, fills: Floats) -> Floats:
-        """Work out what `Performance.of` does, for many cells at once, with NaN for its None."""
-        n, total, squares, losses, depth, length = moments.T
-        growth, root = finals / terms[:, TradingParams._fields.index("cash")], np.sqrt(self.bars_per_year)
-        with np.errstate(all="ignore"):
-            variance = (squares - total**2 / n) / (n - 1)
-            spread = np.sqrt(np.where(variance < 1e-9 * squares / n, 0, variance))
-            mean = np.where(spread > 1e-14, total / n * root, np.nan)
-            cagr = np.expm1(np.log(np.where(growth > 0, growth, np.nan)) / self.years)
-            ratios = (mean / spread, mean / np.sqrt(losses / n), cagr / -depth)
-            table = np.column_stack([finals, growth - 1, cagr, spread * root, *ratios, depth, length, fills])
-        return np.where(np.isfinite(table), table, np.nan)
+    def _score(self, settings: Records, step: int, trade: Callable[[slice], tuple[Floats, Floats]]) -> Scores:
+        from walkfold.sweep.kernels import measure
+
+        scores, moments = Scores.blank(len(settings)), np.zeros(len(settings), MOMENTS)
+        (fills, finals), rates = np.empty((2, len(settings))), settings["risk_free"] / self.bars_per_year
+        for first in range(0, len(settings), step):
+            part = slice(first, first + step)
+            curves, fills[part] = trade(part)
+            measure(curves, rates[part], self.edges, moments[part], scores.sums[part], scores.squares[part])
+            finals[part] = curves[:, -1]
+        figures = performance_figures(moments, finals / settings["cash"], self.years, self.bars_per_year)
+        return scores._replace(figures=np.column_stack([finals, *figures.values(), fills]))

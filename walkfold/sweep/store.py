@@ -1,4 +1,4 @@
-"""The store of a sweep: every finished cell and tape, committed as it arrives and checked before it is used."""
+"""The store of a sweep: finished cells and forecasts, committed as they arrive and checked before they are used."""
 
 import logging
 import sqlite3
@@ -12,8 +12,9 @@ import numpy as np
 
 from walkfold.errors import DataError
 from walkfold.sweep.scores import Scores
-from walkfold.sweep.tape import Tape
 from walkfold.utils.database import Kind, migrate, open_database, readable_rows, salvage
+from walkfold.validators import Forecasts
+from walkfold.validators.forecasts import unpack
 
 logger = logging.getLogger("walkfold")
 
@@ -34,16 +35,16 @@ def _with_checksums(row: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def _to_format_2(connection: sqlite3.Connection) -> None:
-    """Give every entry its checksum."""
+    """Give every cell its checksum. The forecasts go, since their keys hold the digest of another version's source."""
     connection.create_function("checksum", -1, _checksum)
     connection.execute("ALTER TABLE cells ADD COLUMN keys_checksum INTEGER")
     connection.execute("ALTER TABLE cells ADD COLUMN checksum INTEGER")
-    connection.execute("ALTER TABLE tapes ADD COLUMN checksum INTEGER")
     connection.execute(
         "UPDATE cells SET keys_checksum = checksum(bars, data, keys), "
         "checksum = checksum(bars, data, keys, figures, sums, squares)"
     )
-    connection.execute("UPDATE tapes SET checksum = checksum(model, tape)")
+    connection.execute("DROP TABLE tapes")
+    connection.execute("CREATE TABLE forecasts (model TEXT PRIMARY KEY, packed BLOB, checksum INTEGER)")
 
 
 # `bars` and `data` are digests of the scored times and of the prices. A row of `cells` holds many: 16-byte keys,
@@ -56,7 +57,7 @@ STORE = Kind(
         bars TEXT, data TEXT, keys BLOB, figures BLOB, sums BLOB, squares BLOB, keys_checksum INTEGER, checksum INTEGER
     );
     CREATE TABLE IF NOT EXISTS failures (bars TEXT, data TEXT, key BLOB, error TEXT, PRIMARY KEY (bars, key));
-    CREATE TABLE IF NOT EXISTS tapes (model TEXT PRIMARY KEY, tape BLOB, checksum INTEGER);
+    CREATE TABLE IF NOT EXISTS forecasts (model TEXT PRIMARY KEY, packed BLOB, checksum INTEGER);
     """,
     (_to_format_2,),
 )
@@ -117,29 +118,36 @@ def _split(keys: bytes) -> list[bytes]:
     return [keys[at : at + _KEY_BYTES] for at in range(0, len(keys), _KEY_BYTES)]
 
 
+class ForecastCache:
+    """The forecasts of each model setting, by its key, in a store's `connection`."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._db = connection
+
+    def __contains__(self, key: str) -> bool:
+        return self._packed(key) is not None
+
+    def __getitem__(self, key: str) -> list[Forecasts]:
+        packed = self._packed(key)
+        if packed is None:
+            raise DataError("The store has lost a model's forecasts, and they could not be made again. Run it again.")
+        return unpack(packed)
+
+    def _packed(self, key: str) -> bytes | None:
+        rows = self._db.execute("SELECT packed, checksum FROM forecasts WHERE model = ?", [key]).fetchall()
+        return next((packed for packed, checksum in rows if _checksum(key, packed) == checksum), None)
+
+    def add(self, key: str, packed: bytes) -> None:
+        with self._db:
+            self._db.execute("REPLACE INTO forecasts VALUES (?, ?, ?)", [key, packed, _checksum(key, packed)])
+
+
 class Store:
     """The part of a store that is about some prices, by their digests `data`, scored on one stretch of `bars`."""
 
     def __init__(self, connection: sqlite3.Connection, bars: str, data: Collection[str]) -> None:
         self._db, self._bars, self._data = connection, bars, data
-
-    def has_tape(self, model: str) -> bool:
-        return self._packed_tape(model) is not None
-
-    def tape(self, model: str) -> Tape:
-        packed = self._packed_tape(model)
-        if packed is None:
-            raise DataError("The store has lost a model's forecasts, and they could not be made again. Run it again.")
-        return Tape.from_bytes(packed)
-
-    def _packed_tape(self, model: str) -> bytes | None:
-        rows = self._db.execute("SELECT tape, checksum FROM tapes WHERE model = ?", [model]).fetchall()
-        return next((packed for packed, checksum in rows if _checksum(model, packed) == checksum), None)
-
-    def add_tape(self, model: str, tape: Tape) -> None:
-        packed = tape.to_bytes()
-        with self._db:
-            self._db.execute("REPLACE INTO tapes VALUES (?, ?, ?)", [model, packed, _checksum(model, packed)])
+        self.forecasts = ForecastCache(connection)
 
     def add_cells(self, data: str, keys: Sequence[bytes], scores: Scores) -> None:
         tables = [table.astype(kind, copy=False).tobytes() for table, kind in zip(scores, _TYPES, strict=True)]

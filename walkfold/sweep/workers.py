@@ -10,10 +10,7 @@ from typing import Any, NamedTuple
 from walkfold.config.usercode import Code
 from walkfold.errors import ConfigError, WalkfoldError, describe
 from walkfold.utils.checksums import own_digest
-from walkfold.utils.parallel import spread, stream_threads
-
-Task = tuple[Any, Callable[[], Any]]
-"""A label, which stays here, and the work."""
+from walkfold.utils.parallel import Task, run_tasks, stream
 
 
 class Failure(NamedTuple):
@@ -41,8 +38,12 @@ class Cores:
         """Yield each task's label with its outcome or `Failure`."""
         attempts = ((label, partial(_attempt, work)) for label, work in tasks)
         if compiled:
-            return stream_threads(attempts, self.jobs)
-        return spread(attempts, count, self.jobs, lambda work: partial(_unpack_and_attempt, self._code.pack(work)))
+            return stream(attempts, self.jobs, "threading")
+        return run_tasks(attempts, count, self.jobs, self._for_travel)
+
+    def _for_travel(self, work: Callable[[], Any]) -> Callable[[], Any] | None:
+        packed = _attempt(partial(self._code.pack, work))
+        return None if isinstance(packed, Failure) else partial(_unpack_and_attempt, packed)
 
 
 class Cluster(Cores):

@@ -1,16 +1,18 @@
 """Array types and containers shared by every layer."""
 
+import math
 from array import array
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from packaging.version import Version
 
 Bools = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Records = NDArray[Any]
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 
@@ -22,7 +24,16 @@ def read_only(values: _Array) -> _Array:
 
 
 # Before 3.1, pandas can misread a float's last digit unless asked not to. Since then, asking is deprecated.
-EXACT_FLOATS = {"float_precision": "round_trip"} if Version(pd.__version__) < Version("3.1") else {}
+EXACT_FLOATS = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
+
+
+def to_json(numbers: Sequence[float]) -> list[float | None]:
+    """Write each NaN among some `numbers` as None, which JSON has a word for."""
+    return [None if math.isnan(number) else number for number in numbers]
+
+
+def from_json(numbers: Sequence[float | None]) -> list[float]:
+    return [math.nan if number is None else number for number in numbers]
 
 
 class Rows:
@@ -43,10 +54,14 @@ class Rows:
 
     def drain(self) -> list[list[float]]:
         """Remove and return every row."""
-        cells, self._cells, width = self._cells.tolist(), array("d"), len(self._names)
-        return [cells[at : at + width] for at in range(0, len(cells), width)]
+        rows: list[list[float]] = self.table().tolist()
+        self._cells = array("d")
+        return rows
+
+    def table(self) -> Floats:
+        """Return a view of the rows. None can be added while it lasts."""
+        return np.frombuffer(self._cells).reshape(-1, len(self._names))
 
     def columns(self) -> dict[str, Floats]:
         """Return a copy of each column, by name."""
-        table = np.frombuffer(self._cells).reshape(-1, len(self._names))
-        return {name: table[:, i].copy() for i, name in enumerate(self._names)}
+        return {name: column.copy() for name, column in zip(self._names, self.table().T, strict=True)}

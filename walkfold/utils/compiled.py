@@ -1,16 +1,19 @@
 """Numba kernels: how they are declared, and telling the user of the one wait for their compilation."""
 
+import inspect
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pickle import UnpicklingError
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
-from numba.core import event
+from numba.core import cgutils, event, types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.extending import intrinsic, register_jitable
 
 from walkfold.utils.checksums import own_digest
 
@@ -82,6 +85,39 @@ def fused_helper(function: _Function) -> _Function:
 def inlined(function: _Function) -> _Function:
     """Compile a helper as part of its only caller. Each level of calls is otherwise optimised over again."""
     return cast(_Function, njit(error_model="numpy", inline="always")(function))
+
+
+def allow_in_kernels(
+    *sources: ModuleType | Callable[..., Any], allocating: Collection[Callable[..., Any]] = ()
+) -> None:
+    """Let kernels call plain functions, which Python goes on calling as they are.
+
+    Parameters
+    ----------
+    *sources : module or function
+        Of a module, every function that it defines.
+    allocating : collection of function
+        Those that make arrays. The others are inlined, and count no references, which would cost more than they do.
+    """
+    for source in sources:
+        members = vars(source).values() if isinstance(source, ModuleType) else [source]
+        for function in members:
+            if isinstance(function, FunctionType) and source in (function, inspect.getmodule(function)):
+                is_light = function not in allocating
+                register_jitable(error_model="numpy", forceinline=is_light, _nrt=not is_light)(function)
+
+
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def zeros_on_stack(_: Any, size: Any) -> Any:
+    """In a kernel, return a pointer to a constant number of zeros, which last until it returns."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        double = context.get_data_type(types.float64)
+        pointer = cgutils.alloca_once(builder, double, size=size.literal_value)
+        cgutils.memset(builder, pointer, context.get_constant(types.intp, 8 * size.literal_value), 0)
+        return pointer
+
+    return cast(Any, types).CPointer(types.float64)(size), generate
 
 
 class _Announcer(event.Listener):

@@ -1,12 +1,11 @@
 """The walk forward: when to refit, how rows are split, which candidate is chosen, and the forecasts that follow."""
 
-from walkfold.validators.ensemble import predictor_for
 from walkfold.validators.forecaster import Forecast, Forecaster, make_forecasters
 from walkfold.validators.forecasts import Forecasts, Playback, forecast_all
 from walkfold.validators.refit import Refit
 from walkfold.validators.schedules import Schedule, Status, refit_cycle
 from walkfold.validators.selection import Curve, Selector
-from walkfold.validators.splitters import Forward, Holdout, KFold, LeaveOneOut, RandomHalves, make_splitter
+from walkfold.validators.splitters import Forward, Holdout, KFold, LeaveOneOut, RandomHalves
 from walkfold.validators.tables import ForecastTables
 
 __all__ = [
@@ -27,7 +26,5 @@ __all__ = [
     "Status",
     "forecast_all",
     "make_forecasters",
-    "make_splitter",
-    "predictor_for",
     "refit_cycle",
 ]

@@ -1,16 +1,16 @@
 """Walk one symbol forward: refit when the schedule says so, and forecast at every close."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
-
-import pandas as pd
 
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, DataError, ModelError, WalkfoldError, describe
-from walkfold.features import Frictions, History, Sample
+from walkfold.features import History, Sample
 from walkfold.feeds import BarFrequency, Listing
+from walkfold.feeds.market import common_times
 from walkfold.feeds.times import DAY, bars_per_year, is_daily, moment_span, show_time, wall_times
 from walkfold.utils.arrays import Ints
 from walkfold.validators.auto import Auto, RefitStatus
@@ -86,6 +86,8 @@ class Forecast(NamedTuple):
         The next value of the modelled series.
     window_mean : float
         The mean log return over the window that the model was fitted on: the forecast that skill must beat.
+    spread, hedge : float
+        For a pair: the spread in standard deviations, and the value of the second symbol that hedges 1 of the first.
     """
 
     change: float = math.nan
@@ -93,6 +95,8 @@ class Forecast(NamedTuple):
     std: float = math.nan
     level: float = math.nan
     window_mean: float = math.nan
+    spread: float = math.nan
+    hedge: float = math.nan
 
 
 class Forecaster:
@@ -101,9 +105,9 @@ class Forecaster:
     Parameters
     ----------
     options : ForecastOptions
-    times : pandas.DatetimeIndex, optional
-        The times of all bars, where known. They place the first decision and are not kept.
-    warm-up : Outset, optional
+    listing : Listing, optional
+        The symbol and, where they are known, the times of all its bars. Those only place the first decision.
+    warmup : Warmup, optional
         The first decision and window, where the caller has settled them.
     peers : tuple of str
         The other symbols whose returns come with each bar.
@@ -112,8 +116,8 @@ class Forecaster:
 
     Attributes
     ----------
-    cost : float
-        What a fill costs, for a model that is selected by its profit.
+    scorer : callable or None
+        For a model that is selected by its profit.
     refit
         The option of that name, or its default once the bars have settled it.
     """
@@ -121,22 +125,23 @@ class Forecaster:
     def __init__(
         self,
         options: ForecastOptions,
-        times: pd.DatetimeIndex | None = None,
+        listing: Listing = Listing(""),  # noqa: B008
         warmup: Warmup | None = None,
         peers: tuple[str, ...] = (),
         patient: bool = False,
     ):
-        self.options = options
+        self.options, self.symbol = options, listing.symbol
         self.latest = PriceState()
         self.frequency = BarFrequency()
         self.refits: list[Refit] = []
         self.warmup: Warmup | None = None
-        self.peers, self.cost, self._patient = peers, 0.0, patient
+        self.scorer: Callable[..., float] | None = None
+        self.peers, self._patient, times = peers, patient, listing.times
         self._zone = None if times is None else times.tz
-        self._on_price = options.on == "price"
-        self._refitter = Refitter(options)
+        self._on_price, self._is_spread = options.on == "price", options.trades_spread
+        self._refitter = Refitter(options, listing.symbol)
         self._use_schedule(options.refit)
-        self._history = History(peers)
+        self._history = History(listing.symbol, peers)
         self.tracker: Tracker | None = None
         self._window_mean = 0.0
         self._first_bar = 0
@@ -256,8 +261,8 @@ class Forecaster:
 
     def _sample(self, wanted: int | None) -> Sample:
         rows = self._window() if wanted is None else min(max(int(wanted), 2), self._window())
-        frictions = Frictions(self.cost, int(not self.latest.has_opens))
-        return self._history.sample(rows, self._refitter.lookback, self.options.seed, self.frequency.daily, frictions)
+        scorer = self.scorer and partial(self.scorer, delay=int(not self.latest.has_opens))
+        return self._history.sample(rows, self._refitter.lookback, self.frequency.daily, self.options.seed, scorer)
 
     def _refit(self, reason: str) -> None:
         sample = self._sample(self._schedule.rows(self._status()))
@@ -271,15 +276,19 @@ class Forecaster:
         close, model, state = self.latest.close, tracker.fit.model, tracker.state
         time = self.frequency.next_time(self.latest.time)
         level = tracker.expect(time / DAY)
+        spread, hedge = state[:2] if self._is_spread else (math.nan, math.nan)
         if math.isnan(level):
-            return Forecast()
+            return Forecast(spread=spread, hedge=hedge)
         change = traded = self._as_return(level, close)
         if not self.latest.has_opens:
             after = model.forecast(model.advance(state, level, ()), self.frequency.next_time(time) / DAY)
             traded = self._as_return(after, level) if level > 0 or not self._on_price else change
         std = model.std(state)
-        std = math.nan if std is None else std / close if self._on_price else std
-        return Forecast(change, traded, std, level, self._window_mean)
+        if std is None:
+            std = math.nan
+        elif self._on_price:
+            std /= close
+        return Forecast(change, traded, std, level, self._window_mean, spread, hedge)
 
     def _as_return(self, level: float, before: float) -> float:
         change = math.log(max(level / before, _PRICE_FLOOR)) if self._on_price else level
@@ -342,19 +351,42 @@ def _schedule_for(refit: Any, options: ForecastOptions, refitter: Refitter) -> S
 def make_forecasters(
     options: ForecastOptions, listings: Sequence[Listing], only: Sequence[int] = ()
 ) -> list[Forecaster]:
-    """Let the symbol with the most history settle the window and schedule. The others join once they fill it."""
-    symbols = [one.symbol for one in listings]
+    """Build a forecaster for each symbol, or one for a spread.
 
-    def make(listing: Listing, own: ForecastOptions, patient: bool) -> Forecaster:
-        peers = [symbol for symbol in symbols if symbol != listing.symbol] if options.crossed else []
-        return Forecaster(own, listing.times, peers=tuple(peers), patient=patient)
+    The symbol with the most history settles the window and the schedule. The others join once they fill that window.
 
-    lead = max(listings, key=lambda one: _history(one, options.start))
+    Parameters
+    ----------
+    options : ForecastOptions
+    listings : sequence of Listing
+    only : sequence of int
+        The positions of the symbols that are wanted. By default, all.
+    """
+    if options.trades_spread:
+        return [_spread_forecaster(options, listings)]
+    crossed = options.crossed
+
+    def make(listing: Listing, settled: ForecastOptions, patient: bool) -> Forecaster:
+        peers = [other.symbol for other in listings if other.symbol != listing.symbol] if crossed else []
+        return Forecaster(settled, listing, peers=tuple(peers), patient=patient)
+
+    lead = max(listings, key=lambda listing: _history(listing, options.start))
     first = make(lead, options, len(listings) > 1 and lead.times is None)
-    settled = (
-        options.model_copy(update={"window": first.warmup.window, "refit": first.refit}) if first.warmup else options
-    )
-    return [first if one is lead else make(one, settled, True) for one in [listings[i] for i in only] or listings]
+    if first.warmup:
+        options = options.model_copy(update={"window": first.warmup.window, "refit": first.refit})
+    wanted = [listings[position] for position in only] or listings
+    return [first if listing is lead else make(listing, options, True) for listing in wanted]
+
+
+def _spread_forecaster(options: ForecastOptions, listings: Sequence[Listing]) -> Forecaster:
+    if len(listings) != 2:
+        raise ConfigError(
+            f"--model {options.model} trades two symbols, and the data has {len(listings)}.\n"
+            "Give two files, or pick two with --symbols Y,X."
+        )
+    y, x = listings
+    times = None if y.times is None or x.times is None else common_times([y.times, x.times])
+    return Forecaster(options, Listing(y.symbol, times), peers=(x.symbol,))
 
 
 def _history(listing: Listing, start: str | None) -> tuple[bool, int]:

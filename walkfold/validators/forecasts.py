@@ -1,43 +1,77 @@
-"""Forecasts made ahead of the trading, in other processes or once for many runs, and played back bar by bar."""
+"""Forecasts made all at once, in other processes or for many runs, and played back bar by bar."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from walkfold.config import ForecastOptions
-from walkfold.features import CrossReturns
-from walkfold.feeds import MarketData
+from walkfold.features import CrossReturns, Scorer
+from walkfold.feeds import Bar, Listing, MarketData
 from walkfold.utils.arrays import Floats, Rows
-from walkfold.utils.parallel import Progress, available_cores, spread
+from walkfold.utils.parallel import Progress, available_cores, run_tasks
 from walkfold.validators.forecaster import Forecast, Forecaster, PriceState, make_forecasters
 from walkfold.validators.refit import Refit
 from walkfold.validators.warmup import Warmup
 
+_COLUMNS = (*Forecast._fields, "volatility")
+
 
 @dataclass(frozen=True, eq=False)
 class Forecasts:
-    """One symbol's walk: a line for each decision, of the `Forecast` and the volatility, and its refits.
+    """One symbol's walk forward.
 
-    `refit` is the schedule that the bars settled on, where the options left that open.
+    Attributes
+    ----------
+    lines : numpy.ndarray
+        For each decision, the fields of its `Forecast` and then the volatility.
+    first_bar : int
+        The bar of the first decision.
+    warmup : Warmup or None
+    refits : list of Refit
+    refit : int, str or None
+        The schedule that the bars settled on, where the options left that open.
     """
 
     lines: Floats
     first_bar: int
-    refits: list[Refit]
-    warmup: Warmup | None
+    warmup: Warmup | None = None
+    refits: list[Refit] = field(default_factory=list)
     refit: int | str | None = None
+
+    def column(self, name: str) -> Floats:
+        """Return the column of `lines` with this `name`, for every bar: NaN during the warm-up."""
+        return np.concatenate([np.full(self.first_bar, np.nan), self.lines[:, _COLUMNS.index(name)]])
+
+
+def pack(forecasts: Sequence[Forecasts]) -> bytes:
+    """Write as much of some symbols' `forecasts` as trading needs."""
+    np.savez(buffer := io.BytesIO(), [made.first_bar for made in forecasts], *(made.lines for made in forecasts))
+    return buffer.getvalue()
+
+
+def unpack(packed: bytes) -> list[Forecasts]:
+    """Read what `pack` has `packed`."""
+    first_bars, *tables = np.load(io.BytesIO(packed), allow_pickle=False).values()
+    return [Forecasts(lines, first_bar) for lines, first_bar in zip(tables, first_bars.tolist(), strict=True)]
 
 
 class Playback(Forecaster):
-    """Hands out a recording one bar at a time, as the forecaster that made it did."""
+    """Hands out forecasts one bar at a time, as the forecaster that made them did.
 
-    def __init__(self, options: ForecastOptions, recording: Forecasts) -> None:
+    Parameters
+    ----------
+    options : ForecastOptions
+    forecasts : Forecasts
+    """
+
+    def __init__(self, options: ForecastOptions, forecasts: Forecasts) -> None:
         self.options, self.latest, self.peers = options, PriceState(), ()
-        self.refits, self.warmup = recording.refits, recording.warmup
-        self.refit = recording.refit or options.refit
-        self._recording, self._volatility = recording, 0.0
+        self.refits, self.warmup = forecasts.refits, forecasts.warmup
+        self.refit = forecasts.refit or options.refit
+        self._forecasts, self._volatility = forecasts, 0.0
 
     @property
     def volatility(self) -> float:
@@ -45,41 +79,65 @@ class Playback(Forecaster):
 
     def step(self, time: int, open_: float, close: float, others: Sequence[float] = ()) -> Forecast | None:
         latest = self.latest
-        line = latest.bars - self._recording.first_bar
+        line = latest.bars - self._forecasts.first_bar
         latest.bars, latest.time, latest.close = latest.bars + 1, time, close
         if line < 0:
             return None
-        *forecast, self._volatility = self._recording.lines[line].tolist()
+        *forecast, self._volatility = self._forecasts.lines[line].tolist()
         return Forecast(*forecast)
 
 
-def record(options: ForecastOptions, market: MarketData, symbol: int) -> Forecasts:
-    """Walk one symbol of a panel forward."""
-    forecaster = make_forecasters(options, market.listings, [symbol])[0]
-    cross = CrossReturns(market.listings, options.delay) if forecaster.peers else None
-    log = Rows(*Forecast._fields, "volatility")
-    alone = ([bar] for bar in market.members[symbol].each())
-    for bars in market.closings() if cross else alone:
-        if cross:
-            cross.post(bars)
-        bar = bars[symbol if cross else 0]
-        if bar and (forecast := forecaster.step(*bar, cross.moves(symbol) if cross else ())):
-            log.add(*forecast, forecaster.volatility)
-    lines = np.column_stack(list(log.columns().values()))
-    refit = forecaster.refit if options.refit is None else None
-    return Forecasts(lines, forecaster.latest.bars - len(lines), forecaster.refits, forecaster.warmup, refit)
+def forecast_all(
+    options: ForecastOptions, market: MarketData, scorer: Scorer, progress: Progress | None = None
+) -> list[Forecasts]:
+    """Walk every symbol forward, on all cores once the first has shown that to be worth it.
 
-
-def forecast_all(options: ForecastOptions, market: MarketData, progress: Progress | None = None) -> list[Forecasts]:
-    """Walk every symbol forward, on all cores once the first has shown that to be worth it."""
-    count, recordings = len(market.members), {}
-    alone = ForecastOptions.parse(options.pick(ForecastOptions))
-    tasks = ((symbol, partial(record, alone, market, symbol)) for symbol in range(count))
+    Parameters
+    ----------
+    options : ForecastOptions
+    market : MarketData
+        For a spread, on the bars that both symbols have.
+    scorer : callable
+        For a model that is selected by its profit.
+    progress : callable, optional
+    """
+    count, made = 1 if options.trades_spread else len(market.members), {}
+    options = ForecastOptions.parse(options.pick(ForecastOptions))
+    tasks = ((symbol, partial(_walk, options, market, scorer, symbol)) for symbol in range(count))
     # Objects of the caller's may not survive the trip to another process.
-    portable = all(isinstance(value, str | int | None) for value in (options.model, options.cv, options.refit))
-    pack = (lambda work: partial(record, alone.model_copy(update={"jobs": 1}), *work.args[1:])) if portable else None
-    for symbol, recording in spread(tasks, count, options.jobs or available_cores(), pack):
-        recordings[symbol] = recording
+    code = [options.model, options.cv, options.refit, *(member["model"] for member in options.members or ())]
+    portable = all(isinstance(value, str | int | None) for value in code)
+    jobs = options.jobs or available_cores()
+    on_one_core = options.model_copy(update={"jobs": 1})
+    for symbol, forecasts in run_tasks(
+        tasks, count, jobs if portable else 1, lambda work: partial(_walk, on_one_core, *work.args[1:])
+    ):
+        made[symbol] = forecasts
         if progress:
-            progress(len(recordings) * len(market) // count, len(market))
-    return [recordings[symbol] for symbol in range(count)]
+            progress(len(made) * len(market) // count, len(market))
+    return [made[symbol] for symbol in range(count)]
+
+
+def _walk(options: ForecastOptions, market: MarketData, scorer: Scorer, symbol: int) -> Forecasts:
+    [forecaster] = make_forecasters(options, market.listings, [symbol])
+    forecaster.scorer, log = scorer, Rows(*_COLUMNS)
+    for bar, others in _bars_and_others(options, market, symbol, bool(forecaster.peers)):
+        if forecast := forecaster.step(*bar, others):
+            log.add(*forecast, forecaster.volatility)
+    refit = forecaster.refit if options.refit is None else None
+    return Forecasts(log.table(), forecaster.latest.bars - len(log), forecaster.warmup, forecaster.refits, refit)
+
+
+def _bars_and_others(
+    options: ForecastOptions, market: MarketData, symbol: int, crossed: bool
+) -> Iterator[tuple[Bar, Sequence[float]]]:
+    if not crossed:
+        yield from ((bar, ()) for bar in market.members[symbol].each())
+        return
+    # The legs of a spread join on the date, whenever their markets close.
+    listings = list(map(Listing, market.symbols)) if options.trades_spread else market.listings
+    cross = CrossReturns(listings, None if options.trades_spread else options.delay)
+    for bars in market.closings():
+        cross.post(bars)
+        if bar := bars[symbol]:
+            yield bar, cross.moves(symbol)

@@ -2,20 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from walkfold.config import ForecastOptions
-from walkfold.errors import ConfigError, FitError, ModelError, describe
+from walkfold.errors import ConfigError, FitError, ModelError, NeverFitted, describe
 from walkfold.features import Others, Sample
-from walkfold.predictors import Candidate, Model, Predictor, State
-from walkfold.predictors.pairs.hedges import Hedges
+from walkfold.predictors import Candidate, Model, Predictor, State, make_predictor
 from walkfold.utils.arrays import read_only
-from walkfold.validators.ensemble import predictor_for
 from walkfold.validators.selection import Curve, Selector
-from walkfold.validators.splitters import make_splitter
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +58,18 @@ class Refit:
 
 
 class Refitter:
-    """Selection and fitting for one set of options. A refit depends only on the sample that it is given."""
+    """Selection and fitting. A refit depends only on the sample that it is given.
 
-    def __init__(self, options: ForecastOptions) -> None:
-        self._predictor = Hedges(options) if options.model == "pairs" else predictor_for(options)
+    Parameters
+    ----------
+    options : ForecastOptions
+    symbol : str
+    """
+
+    def __init__(self, options: ForecastOptions, symbol: str = "") -> None:
+        self._predictor, self._symbol = make_predictor(options, Selector), symbol
         self.lookback = self._predictor.lookback
-        self._selector = Selector(options.select, make_splitter(options, self.lookback))
+        self._selector = Selector(options, self._predictor)
 
     def check(self, rows: int) -> None:
         """Refuse options that cannot work on this many comparable rows."""
@@ -95,7 +98,14 @@ class Refitter:
 
     def rebuild(self, sample: Sample, position: int) -> Fit:
         """Fit an earlier choice again, on its recorded window."""
+        sample = replace(sample, symbol=self._symbol)
         return _fit(self._predictor.settle(sample), sample, position)
+
+
+def require_fitted(refits: Sequence[Refit]) -> None:
+    """Raise if there were `refits`, and all of them failed."""
+    if refits and all(refit.error for refit in refits):
+        raise NeverFitted(f"Every refit failed. The first: {refits[0].error}\nMend the model, or choose another.")
 
 
 def _fit(predictor: Predictor, sample: Sample, position: int) -> Fit:

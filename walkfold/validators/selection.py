@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, DataError
 from walkfold.features import Sample
 from walkfold.predictors import Candidate, Folds, Predictor
 from walkfold.utils.arrays import Floats
-from walkfold.validators.splitters import RowSplitter
+from walkfold.validators.splitters import Forward, make_splitter
 
 # Scores this close are a tie, which goes to the simpler candidate.
 _TIE = 1e-12
@@ -50,12 +51,27 @@ class Curve:
 
 
 class Selector:
-    """Apply one selection rule, ``cv``, ``cv-1se``, ``aic`` or ``bic``, to window after window."""
+    """Apply one selection rule to window after window.
 
-    def __init__(self, rule: str, splitter: RowSplitter) -> None:
-        self._rule = rule
-        self._splitter = splitter
-        self._folds: dict[int, Folds] = {}
+    Parameters
+    ----------
+    options : ForecastOptions
+        Those that count are `select`, `cv` and the splitter's own.
+    predictor : Predictor
+        Its lookback is what purged folds drop.
+    """
+
+    def __init__(self, options: ForecastOptions, predictor: Predictor) -> None:
+        self._rule, self._forward = options.select, Forward(options.folds)
+        self._splitter = make_splitter(options, predictor.lookback)
+        self._folds: dict[tuple[int, int], Folds] = {}
+
+    def folds(self, rows: int, overlap: int) -> Folds:
+        """Return the folds of a dataset with this many `rows` and this `overlap`."""
+        if (rows, overlap) not in self._folds:
+            # An expanding window never has the same size twice, so only the latest few are kept.
+            self._folds = dict(list(self._folds.items())[-4:]) | {(rows, overlap): self._splitter.folds(rows, overlap)}
+        return self._folds[rows, overlap]
 
     def check(self, predictor: Predictor, rows: int) -> None:
         """Refuse a rule, splitter and number of comparable rows that cannot work together."""
@@ -68,7 +84,7 @@ class Selector:
             )
         if not self._rule.startswith("cv"):
             return
-        folds = self._divide(rows)
+        folds = self.folds(rows, 0)
         if folds.has_empty_part:
             if len(predictor.candidates()) == 1:
                 return
@@ -88,7 +104,7 @@ class Selector:
         """Score the candidates, all on the same rows: those that the longest lookback can form."""
         candidates = predictor.candidates()
         sample = sample.with_lags(predictor.lookback)
-        folds = self._divide(len(sample)) if self._rule.startswith("cv") else None
+        folds = self.folds(len(sample), sample.overlap) if self._rule.startswith("cv") else None
         room = (folds.smallest_training if folds else len(sample)) / 2
         left_out = tuple(i for i, candidate in enumerate(candidates) if i and candidate.terms > room)
         curve = Curve(candidates, np.full(len(candidates), np.nan), np.full(len(candidates), np.nan), left_out, {})
@@ -113,6 +129,15 @@ class Selector:
             return int(np.argmax(curve.scores <= curve.scores[best] + curve.errors[best]))
         return best
 
+    def select(self, predictor: Predictor, sample: Sample) -> int | None:
+        """Score the candidates of a `predictor` on a `sample`, and choose."""
+        return self.choose(self.score(predictor, sample))
+
+    def forward_error(self, predictor: Predictor, sample: Sample, candidate: Candidate) -> float:
+        """Return the mean error of one `candidate` of a `predictor` on forward folds of a `sample`."""
+        folds = self._forward.folds(len(sample), sample.overlap)
+        return float(predictor.cross_validate(sample, [candidate], folds).values.mean())
+
     def _fill(
         self, curve: Curve, positions: list[int], predictor: Predictor, sample: Sample, folds: Folds | None
     ) -> None:
@@ -132,9 +157,3 @@ class Selector:
                     spread = np.square(values - means[:, None]).sum(axis=1)
                 curve.errors[positions] = np.sqrt(spread / (count * (count - 1)))
         curve.failures.update({positions[i]: why for i, why in failures.items()})
-
-    def _divide(self, rows: int) -> Folds:
-        if rows not in self._folds:
-            # An expanding window never has the same size twice.
-            self._folds = dict(list(self._folds.items())[-4:]) | {rows: self._splitter.folds(rows)}
-        return self._folds[rows]

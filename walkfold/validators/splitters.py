@@ -14,7 +14,7 @@ import numpy as np
 from walkfold.config import ForecastOptions
 from walkfold.config.references import instantiate, load
 from walkfold.errors import ConfigError, describe
-from walkfold.features import RowSet
+from walkfold.features import Dataset, RowSet
 from walkfold.predictors import Folds, LeaveOneOutFolds
 from walkfold.utils.arrays import Ints
 
@@ -28,14 +28,29 @@ class Splitter(Protocol):
 
 
 class RowSplitter(ABC):
-    """A splitter whose folds depend only on the number of rows. scikit-learn accepts it as ``cv``."""
+    """Divides the rows of a `Dataset`. scikit-learn accepts it as ``cv``."""
 
     @abstractmethod
-    def folds(self, rows: int) -> Folds:
-        """Divide this many rows."""
+    def _divide(self, rows: int) -> Folds: ...
+
+    def folds(self, rows: int, overlap: int = 0) -> Folds:
+        """Divide some rows, and purge each training row whose label overlaps a test row's.
+
+        Parameters
+        ----------
+        rows, overlap : int
+            The length and the `overlap` of a dataset, which are all that its folds depend on.
+        """
+        folds = self._divide(rows)
+        if not overlap:
+            return folds
+        reach = np.arange(-overlap, overlap + 1)
+        return Folds(rows, [(_row_set(np.setdiff1d(train, np.add.outer(test, reach))), test) for train, test in folds])
 
     def split(self, X: Sized, y: Any = None, groups: Any = None) -> Iterator[tuple[Ints, Ints]]:
-        return ((np.asarray(train), np.asarray(test)) for train, test in self.folds(len(X)))
+        """Yield the training and test positions among the rows of `X`, a dataset or an array."""
+        folds = self.folds(len(X), X.overlap if isinstance(X, Dataset) else 0)
+        return ((np.asarray(train), np.asarray(test)) for train, test in folds)
 
     def get_n_splits(self, X: Sized, y: Any = None, groups: Any = None) -> int:
         return len(self.folds(len(X)))
@@ -47,7 +62,7 @@ class Forward(RowSplitter):
 
     count: int = 5
 
-    def folds(self, rows: int) -> Folds:
+    def _divide(self, rows: int) -> Folds:
         size = rows // (self.count + 1)
         starts = [rows - (self.count - fold) * size for fold in range(self.count)]
         return Folds(rows, [(range(start), range(start, start + size)) for start in starts])
@@ -57,7 +72,7 @@ class Forward(RowSplitter):
 class Holdout(RowSplitter):
     """Train on the first two thirds and test on the rest."""
 
-    def folds(self, rows: int) -> Folds:
+    def _divide(self, rows: int) -> Folds:
         return Folds(rows, [(range(2 * rows // 3), range(2 * rows // 3, rows))])
 
 
@@ -86,7 +101,7 @@ class KFold(RowSplitter):
         """How many times each row is tested, and so how many whole out-of-sample paths the splits make."""
         return math.comb(self.count - 1, self.held_out - 1)
 
-    def folds(self, rows: int) -> Folds:
+    def _divide(self, rows: int) -> Folds:
         if self.held_out >= self.count or math.comb(self.count, self.held_out) > _MOST_SPLITS:
             raise ConfigError(
                 f"--held-out {self.held_out} must be below --folds {self.count}, and give at most {_MOST_SPLITS:,} "
@@ -107,7 +122,7 @@ class KFold(RowSplitter):
 class LeaveOneOut(RowSplitter):
     """Test on each row in turn, training on all the others."""
 
-    def folds(self, rows: int) -> Folds:
+    def _divide(self, rows: int) -> Folds:
         return LeaveOneOutFolds(rows)
 
 
@@ -118,7 +133,7 @@ class RandomHalves(RowSplitter):
     count: int = 5
     seed: int = 0
 
-    def folds(self, rows: int) -> Folds:
+    def _divide(self, rows: int) -> Folds:
         half = (rows + 1) // 2
         orders = (np.random.RandomState(self.seed + 1 + draw).permutation(rows) for draw in range(self.count))
         return Folds(rows, [(_row_set(order[half:]), _row_set(order[:half])) for order in orders])
@@ -131,7 +146,7 @@ class Outside(RowSplitter):
     splitter: Splitter
     seed: int = 0
 
-    def folds(self, rows: int) -> Folds:
+    def _divide(self, rows: int) -> Folds:
         splitter: Any = copy.deepcopy(self.splitter)
         if getattr(splitter, "random_state", 0) is None:
             splitter.random_state = self.seed

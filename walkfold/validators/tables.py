@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from walkfold.config import ForecastOptions
 from walkfold.predictors import Candidate
 from walkfold.utils.arrays import Rows
 from walkfold.validators.forecaster import Forecaster
@@ -32,10 +33,10 @@ class ForecastTables:
         times: Sequence[pd.DatetimeIndex],
     ) -> "ForecastTables":
         """Build the tables, in the first symbol's time zone."""
-        zone, on_price = times[0].tz, next(iter(forecasters.values())).options.on == "price"
+        zone, options = times[0].tz, next(iter(forecasters.values())).options
         clocks = {symbol: one.tz_convert(zone) if zone else one for symbol, one in zip(symbols, times, strict=True)}
         forecasts = {
-            symbol: _forecasts(log, clocks[symbol], on_price) for symbol, log in zip(symbols, decisions, strict=True)
+            symbol: _forecasts(log, clocks[symbol], options) for symbol, log in zip(symbols, decisions, strict=True)
         }
         logs = (
             {symbol: make(one, clocks[symbol]) for symbol, one in forecasters.items()}
@@ -67,7 +68,7 @@ def _merge(by_symbol: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return tables[0] if len(tables) == 1 else pd.concat(tables).sort_values("time", kind="stable", ignore_index=True)
 
 
-def _forecasts(decisions: Rows, times: pd.DatetimeIndex, on_price: bool) -> pd.DataFrame:
+def _forecasts(decisions: Rows, times: pd.DatetimeIndex, options: ForecastOptions) -> pd.DataFrame:
     log = decisions.columns()
     close = log["close"]
     table = {
@@ -81,8 +82,10 @@ def _forecasts(decisions: Rows, times: pd.DatetimeIndex, on_price: bool) -> pd.D
         "close": close,
         "fill_price": log["quote"],
     }
-    if on_price:
+    if options.on == "price":
         table["price_forecast"] = log["level"]
+    if options.trades_spread:
+        table |= {"spread": log["spread"], "hedge": log["hedge"]}
     return pd.DataFrame(table, copy=False)
 
 

@@ -16,7 +16,6 @@ from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, FitError
 from walkfold.features import RowSet, Sample
 from walkfold.predictors.base import Candidate, Model, Predictor, State
-from walkfold.predictors.pairs.position import Bands, Spread, SpreadPosition
 from walkfold.utils.arrays import Floats
 
 _HALF_LIVES = (2, 4, 7, 12, 20, 35)
@@ -24,12 +23,8 @@ _HALF_LIVES = (2, 4, 7, 12, 20, 35)
 _ALPHA_STEPS = (0.01, 0.05, 0.12, 0.25, 0.5)
 _BETA_STEPS = (0.02, 0.15, 0.6)
 _FLAT = 1e-10
+_NEEDS_TWO = "--model pairs needs two symbols. Use it in run, audit, sweep, paper or PairsStrategy."
 _LENGTHS = (250, 120, 60)
-
-
-def spread_of(state: State) -> Spread:
-    """Read the spread from a hedge's state, which starts with z, the hedge, e and the levels of y and x."""
-    return Spread(state[0], state[1])
 
 
 def levels_of(sample: Sample, unit: float | None) -> tuple[Floats, Floats]:
@@ -45,7 +40,16 @@ def levels_of(sample: Sample, unit: float | None) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True)
 class Hedge(Model):
-    """`unit` is y's first price, or None on logs. `phi` and `scale` are the spread's AR(1) coefficient and size."""
+    """A hedge, whose state starts with z, the hedge, the residual e, and the levels of y and x.
+
+    Attributes
+    ----------
+    unit : float or None
+        y's first price, or None on logs.
+    phi, scale : float
+        The spread's AR(1) coefficient and size.
+    beta : float
+    """
 
     unit: float | None
     phi: float = 0.0
@@ -159,14 +163,14 @@ class Hedges(Predictor):
             "random-walk": [Candidate({"hedge": "random-walk"}, 4)],
         }
         self._candidates = [one for kind, ones in kinds.items() if kind in (options.hedge or ()) for one in ones]
-        self._levels, self._on_price = Bands.of(options), options.on == "price"
+        self._on_price = options.on == "price"
 
     def candidates(self) -> Sequence[Candidate]:
         return self._candidates
 
     def fit(self, sample: Sample, candidate: Candidate) -> Hedge:
         if sample.others is None:
-            raise ConfigError("--model pairs needs two symbols. Use it in run, audit, sweep, paper or PairsStrategy.")
+            raise ConfigError(_NEEDS_TWO)
         unit = float(sample.target[0]) if self._on_price else None
         y, x = levels_of(sample, unit)
         if candidate.params["hedge"] == "rolling":
@@ -174,17 +178,13 @@ class Hedges(Predictor):
         return (Static if candidate.params["hedge"] == "static" else RandomWalk).fit(y, x, unit)
 
     def fold_error(self, sample: Sample, candidate: Candidate, train: RowSet, test: RowSet) -> float:
-        """Start flat, trade the test rows close to close, and pay for every change of weight, the last one too."""
+        """Have the sample's scorer trade the test rows, close to close."""
+        if sample.scorer is None:
+            raise ConfigError(_NEEDS_TWO)
         hedge = self.fit(sample.subset(train), candidate)
         y, x = levels_of(sample.subset(range(int(train[0]), int(test[-1]) + 1)), hedge.unit)
         deciding = slice(int(test[0] - train[0]) - 1, None)
-        z, ratio = (one[deciding][:-1].tolist() for one in hedge.spreads(y, x, hedge.track(y, x)[0]))
-        position = SpreadPosition()
-        weights = np.array(
-            [(position := position.after(Spread(*one), self._levels)).weights for one in zip(z, ratio, strict=True)]
-        )
-        held = np.r_[np.zeros((sample.frictions.delay, 2)), weights][: len(weights)]
+        spreads = np.column_stack(hedge.spreads(y, x, hedge.track(y, x)[0]))[deciding]
         growth = np.column_stack([y, x])[deciding]
-        returns = np.expm1(np.diff(growth if hedge.unit is None else np.log1p(growth), axis=0))
-        traded = np.abs(np.diff(held, axis=0, prepend=0, append=0)).sum()
-        return float(sample.frictions.cost * traded - np.sum(held * returns)) / len(held)
+        log_growth = growth if hedge.unit is None else np.log1p(growth)
+        return sample.scorer(spreads[:-1], np.expm1(np.diff(log_growth, axis=0)))

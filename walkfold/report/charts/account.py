@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from walkfold.metrics import drawdown
+from walkfold.metrics import Record, drawdown
 from walkfold.report.charts import style
 from walkfold.report.charts.style import BLUE, GREY, INK, RED
-from walkfold.report.record import Record
 from walkfold.report.summary_tables import costs
 
 if TYPE_CHECKING:

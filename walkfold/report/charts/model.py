@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from walkfold.metrics import Record
 from walkfold.report.charts import style
 from walkfold.report.charts.style import BLUE, GREY, INK, RED
-from walkfold.report.record import Record
 from walkfold.validators import ForecastTables
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def curves(record: Record) -> "Figure":
     scores = record.curves.pivot(index=["time", "symbol"], columns="candidate", values="score")[names]
     scores = scores[np.isfinite(scores.min(axis=1))]
     best = scores.min(axis=1)
-    relative = rule.startswith("cv") and record.summary.config["model"] != "pairs"
+    relative = rule.startswith("cv") and "hedge" not in record.forecasts
     excess = scores.div(best.where(best > 0), axis=0) - 1 if relative else scores.sub(best, axis=0)
     figure, [axes] = style.panels("Cross-validation curves" if rule.startswith("cv") else f"{rule.upper()} curves")
     axes.plot(excess[:: len(excess) // _MOST_CURVES + 1].to_numpy().T, color=GREY, linewidth=0.6, alpha=0.5)

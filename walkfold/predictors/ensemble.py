@@ -3,16 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from walkfold.config import ForecastOptions, member_options
 from walkfold.errors import FitError
 from walkfold.features import Sample
-from walkfold.predictors import Candidate, Model, Predictor, State, make_predictor
+from walkfold.predictors.base import Candidate, Model, Predictor, State
 from walkfold.utils.arrays import Floats
-from walkfold.validators.selection import Selector
-from walkfold.validators.splitters import Forward, make_splitter
 
 
 @dataclass(frozen=True)
@@ -66,24 +64,36 @@ def _joined(states: Sequence[State]) -> State:
     return tuple(value for state in states for value in (float(len(state)), *state))
 
 
-class Ensemble(Predictor):
-    """Members weigh the same or, after Bates and Granger, inversely to their error on forward folds."""
+class Chooser(Protocol):
+    """What an ensemble needs of a validator's `Selector`."""
 
-    def __init__(self, options: ForecastOptions) -> None:
-        self._by_error, self._forward = options.weighting == "error", Forward(options.folds)
-        self._members: dict[str, tuple[Predictor, Selector]] = {}
-        shared = options.pick(ForecastOptions) | {"members": None, "weighting": None}
-        for name, values in member_options(options.members or (), shared, ForecastOptions).items():
-            member = ForecastOptions.parse(values)
-            predictor = make_predictor(member)
-            self._members[name] = predictor, Selector(member.select, make_splitter(member, predictor.lookback))
-        lookback = max(predictor.lookback for predictor, _ in self._members.values())
-        self._candidates = (Candidate({}, len(self._members), lookback),)
-        self.sequential = any(predictor.sequential for predictor, _ in self._members.values())
+    def check(self, predictor: Predictor, rows: int) -> None: ...
+
+    def select(self, predictor: Predictor, sample: Sample) -> int | None: ...
+
+    def forward_error(self, predictor: Predictor, sample: Sample, candidate: Candidate) -> float: ...
+
+
+class Ensemble(Predictor):
+    """A weighted mean of predictors.
+
+    Parameters
+    ----------
+    members : mapping
+        By name, each predictor with what chooses its candidate.
+    by_error : bool
+        Whether members weigh inversely to their error on forward folds, after Bates and Granger, or all the same.
+    """
+
+    def __init__(self, members: Mapping[str, tuple[Predictor, Chooser]], by_error: bool) -> None:
+        self._members, self._by_error = members, by_error
+        lookback = max(predictor.lookback for predictor, _ in members.values())
+        self._candidates = (Candidate({}, len(members), lookback),)
+        self.sequential = any(predictor.sequential for predictor, _ in members.values())
 
     def check(self, rows: int) -> None:
-        for predictor, selector in self._members.values():
-            selector.check(predictor, rows)
+        for predictor, chooser in self._members.values():
+            chooser.check(predictor, rows)
 
     def candidates(self) -> Sequence[Candidate]:
         return self._candidates
@@ -94,23 +104,15 @@ class Ensemble(Predictor):
 
     def fit(self, sample: Sample, candidate: Candidate) -> EnsembleModel:
         fitted, errors = [], []
-        for name, (member, selector) in self._members.items():
+        for name, (member, chooser) in self._members.items():
             predictor = member.settle(sample)
-            position = selector.choose(selector.score(predictor, sample))
+            position = chooser.select(predictor, sample)
             if position is None:
                 raise FitError(f"no candidate of {name} could be scored")
             choice = predictor.candidates()[position]
-            fitted.append((name, predictor.fit(sample, choice), choice.lookback))
-            if self._by_error:
-                errors.append(
-                    predictor.cross_validate(sample, [choice], self._forward.folds(len(sample))).values.mean()
-                )
-        weights = 1 / (np.array(errors) + 1e-300) if errors else np.ones(len(fitted))
-        weights = weights / weights.max()
+            fitted.append((name, predictor.fit(sample.with_lags(choice.lookback), choice), choice.lookback))
+            errors.append(chooser.forward_error(predictor, sample, choice) if self._by_error else 1.0)
+        weights = 1 / (np.array(errors) + 1e-300)
+        weights /= weights.max()
         shares = (weights / weights.sum()).tolist()
-        return EnsembleModel(tuple(_Part(*one, share) for one, share in zip(fitted, shares, strict=True)))
-
-
-def predictor_for(options: ForecastOptions) -> Predictor:
-    """Build the predictor that the options name, an ensemble included."""
-    return Ensemble(options) if options.model == "ensemble" else make_predictor(options)
+        return EnsembleModel(tuple(_Part(*part, share) for part, share in zip(fitted, shares, strict=True)))

@@ -1,0 +1,127 @@
+"""Target weights for many settings at once, compiled from the very functions that a policy calls.
+
+Until trading halts, weights owe nothing to the account, so accounts that differ only in cash or costs share them.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from walkfold.config import ForecastOptions
+from walkfold.feeds import MarketData
+from walkfold.feeds.times import has_lapsed, wall_times
+from walkfold.portfolio import allocation, params, signals
+from walkfold.portfolio.allocation import FRESH, OUT, STALE, Allocation, allocate
+from walkfold.portfolio.params import allocation_rule_of, rules_of
+from walkfold.portfolio.signals import Outlook, built_in_signal
+from walkfold.portfolio.spread import Bands, spread_weights
+from walkfold.utils.arrays import Floats, Ints, Records
+from walkfold.utils.compiled import allow_in_kernels, kernel
+from walkfold.validators import Forecasts
+
+allow_in_kernels(allocation, params, signals, allocating=[allocation.fill_side])
+
+
+class SignalInputs(NamedTuple):
+    """What the signals see, with a line for each time from the first decision on and a column for each symbol.
+
+    Attributes
+    ----------
+    status : numpy.ndarray
+        ``OUT``, ``STALE`` or ``FRESH``.
+    forecasts : numpy.ndarray
+        The traded forecast or, for a spread, the weight at an exposure of 1.
+    stds, volatilities : numpy.ndarray
+    """
+
+    status: Floats
+    forecasts: Floats
+    stds: Floats
+    volatilities: Floats
+
+    @classmethod
+    def of(cls, options: ForecastOptions, market: MarketData, forecasts: Sequence[Forecasts]) -> "SignalInputs":
+        """Line up the `forecasts` that some `options` made of a `market`, as a policy would bar by bar."""
+        if options.trades_spread:
+            [made] = forecasts
+            spreads = np.column_stack([made.column("spread"), made.column("hedge")])
+            weights = np.array(spread_weights(spreads, Bands.of(options))[made.first_bar :])
+            return cls(np.full_like(weights, FRESH), weights, weights, weights)
+
+        def latest(columns: Iterable[Floats]) -> Floats:
+            """Give each time the value of every symbol's latest bar."""
+            return np.column_stack(
+                [np.r_[np.nan, column][count] for column, count in zip(columns, counts, strict=True)]
+            )
+
+        counts = [rows.searchsorted(np.arange(len(market)), "right") for rows in market.rows]
+        times = [wall_times(bars.times).astype(np.float64) for bars in market.members]
+        own_times = market.align(times)
+        has_bar = np.isfinite(own_times)
+        silence = own_times[np.arange(len(market)), has_bar.argmax(axis=1), None] - latest(times)
+        shortest_gap = np.nan_to_num(latest(np.fmin.accumulate(np.diff(own, prepend=np.nan)) for own in times))
+        status = np.where(has_bar, FRESH, np.where(has_lapsed(silence, shortest_gap), OUT, STALE))
+        started = np.column_stack(counts) > [made.first_bar for made in forecasts]
+        first = int(started.any(axis=1).argmax())
+        seen = (latest(made.column(name) for made in forecasts) for name in ("traded", "std", "volatility"))
+        return cls(*(np.ascontiguousarray(table[first:], np.float64) for table in (status * started, *seen)))
+
+
+class Targets(NamedTuple):
+    """What some accounts are to hold.
+
+    Attributes
+    ----------
+    weights : numpy.ndarray
+        Tables with a line for each time and a column for each symbol.
+    table_of : numpy.ndarray
+        Which of those each account follows.
+    status : numpy.ndarray
+        One such table, of ``OUT``, ``STALE`` and ``FRESH``.
+    """
+
+    weights: Floats
+    table_of: Ints
+    status: Floats
+
+
+@kernel
+def target_weights(inputs: SignalInputs, signal: int, settings: Records) -> Floats:
+    """Return a table of weights for each setting.
+
+    Parameters
+    ----------
+    inputs : SignalInputs
+    signal : int
+        A position in `BUILT_IN`.
+    settings : numpy.ndarray
+        Records of `TradingParams`.
+    """
+    bars, count = inputs.status.shape
+    tables = np.empty((len(settings), bars, count))
+    for line in range(len(settings)):
+        _weigh(np.zeros((3, count)), inputs, signal, settings[line], tables[line])
+    return tables
+
+
+def _weigh(space: Floats, inputs: SignalInputs, signal: int, setting: params.TradingParams, table: Floats) -> None:
+    held, rules, rule = Allocation(space[0], space[1], space[2]), rules_of(setting), allocation_rule_of(setting)
+    symbols = range(space.shape[1])
+    for t in range(len(table)):
+        status, forecasts, volatilities = inputs.status[t], inputs.forecasts[t], inputs.volatilities[t]
+        if setting.trades_spread:
+            for i in symbols:
+                table[t, i] = min(1.0, rules.highest) * forecasts[i]
+            continue
+        for i in symbols:
+            if status[i] == FRESH and math.isfinite(forecasts[i]):
+                outlook = Outlook(forecasts[i], inputs.stds[t, i], volatilities[i], held.signals[i])
+                held.signals[i] = built_in_signal(signal, outlook, rules)
+        allocate(rule, rules, status, forecasts, volatilities, held)
+        for i in symbols:
+            table[t, i] = held.weights[i]
+
+
+allow_in_kernels(_weigh)
