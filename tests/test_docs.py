@@ -45,6 +45,7 @@ def test_generated_docs_are_current(demo):
     generator = runpy.run_path(str(ROOT / "docs/generate.py"))
     assert generator["options_page"]() == (ROOT / "docs/options.md").read_text("utf-8"), "run make docs"
     assert generator["readme"](demo) == (ROOT / "README.md").read_text("utf-8"), "run make docs"
+    assert generator["keywords_stub"]() == (ROOT / "walkfold/config/keywords.pyi").read_text("utf-8"), "run make docs"
 
 
 def test_every_public_name_is_listed():

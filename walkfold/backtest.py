@@ -3,11 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from walkfold.config import Config, gather, recorded
+from walkfold.config import (
+    AccountOptions,
+    Config,
+    DataOptions,
+    ForecastOptions,
+    OutputOptions,
+    ShiftOptions,
+    SignalOptions,
+    gather,
+    recorded,
+    takes,
+)
 from walkfold.errors import ConfigError
 from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.times import iso_time
@@ -18,15 +29,19 @@ from walkfold.strategies import run_cerebro
 from walkfold.utils.parallel import Progress, share_of
 from walkfold.validators import refit_cycle
 
+if TYPE_CHECKING:
+    from walkfold.config import keywords
 
+
+@takes(DataOptions, ForecastOptions, SignalOptions, AccountOptions, ShiftOptions, OutputOptions)
 def backtest(
     data: Any = None,
     *,
     config: str | PathLike[str] | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack["keywords.Backtest"],
 ) -> Result:
-    """Run a walk-forward backtest.
+    """Run a walk-forward backtest, as ``walkfold run`` does. Files are written only if `out` is set.
 
     Parameters
     ----------
@@ -36,8 +51,6 @@ def backtest(
         A TOML file of options. Those given as arguments override it.
     progress : callable, optional
         Called after each bar with the number of bars done and the number in all.
-    **options
-        Any option of ``walkfold run``, with underscores for dashes. Files are written only if `out` is set.
 
     Raises
     ------

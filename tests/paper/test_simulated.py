@@ -332,6 +332,14 @@ def test_a_second_process_is_refused_and_the_first_stops_cleanly_on_a_signal(cli
     assert process.returncode == 0
 
 
+def test_run_takes_a_pairs_stop(cli):
+    for name, frame in pair(120).items():
+        frame.to_csv(f"{name}.csv")
+    options = ["--model", "pairs", "--hedge", "static", "--stop", 3, "--window", 50, "--replay", 1e6]
+    assert cli("paper", "run", "Y.csv", "X.csv", "--state", "a", *options).status == 0
+    assert PaperAccount("a").result().summary.config["stop"] == 3
+
+
 def test_a_replay_paces_itself_and_resumes():
     clock, stop = FakeClock(), threading.Event()
     clock.on_sleep = lambda: len(clock.slept) == 10 and stop.set()

@@ -1,1 +1,1 @@
-"""The command line: parsing and printing only, a module for each command."""
+"""The command line: parsing and printing only."""

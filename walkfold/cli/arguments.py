@@ -4,9 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from pydantic.fields import FieldInfo
-
 from walkfold.config import Config, DataOptions, Options, flag
+from walkfold.config.base import describe_option, is_repeatable
 from walkfold.errors import ConfigError, suggestion
 
 
@@ -42,7 +41,7 @@ class Parser(argparse.ArgumentParser):
                 elif not field.title:
                     section.add_argument(flag(name), action="store_true", help=text)
                 else:
-                    action = "append" if "Repeatable" in text else "store"
+                    action = "append" if is_repeatable(field) else "store"
                     section.add_argument(flag(name), action=action, metavar=field.title, help=text)
 
     def read(self, arguments: list[str]) -> dict[str, Any]:
@@ -57,14 +56,3 @@ class Parser(argparse.ArgumentParser):
         if len(options.get("data", ())) == 1:
             [options["data"]] = options["data"]
         return options
-
-
-def describe_option(field: FieldInfo) -> str:
-    text = field.description or ""
-    if field.default is None or not field.title:
-        return text
-    return (
-        f"{text} Default: {field.default:g}."
-        if isinstance(field.default, float)
-        else f"{text} Default: {field.default}."
-    )

@@ -1,5 +1,6 @@
 """Pick a command, and turn errors into one message and an exit status."""
 
+import argparse
 import gc
 import io
 import logging
@@ -7,20 +8,16 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, cast
 
 from walkfold import __version__
-from walkfold.cli import audit, compare, completion, cv, diagnose, inspect, paper, run, sweep
+from walkfold.cli.commands import COMMANDS
+from walkfold.cli.paper import ACTIONS
 from walkfold.errors import ConfigError, WalkfoldError, suggestion
 
-COMMANDS = {
-    "run": run,
-    "inspect": inspect,
-    "diagnose": diagnose,
-    "cv": cv,
-    "compare": compare,
-    "audit": audit,
-    "sweep": sweep,
-    "paper": paper,
+_SUMMARIES = {name: command.summary for name, command in COMMANDS.items()} | {
+    "paper": "Trade forward on paper: step, run, status, export, diff or resume.",
+    "completion": "Print a script that completes commands and options in bash, zsh or tcsh.",
 }
 _NO_MEMORY = (
     "There is not enough memory for this job.\n"
@@ -31,7 +28,7 @@ _NO_MEMORY = (
 def main(arguments: Sequence[str] | None = None, default: str | None = None) -> int:
     """Run the command line and return its exit status. `default` is the command where none is named."""
     words = list(sys.argv[1:] if arguments is None else arguments)
-    if default and not (words and words[0] in (*COMMANDS, "completion", "--version")):
+    if default and not (words and words[0] in (*_SUMMARIES, "--version")):
         words.insert(0, default)
     # `python -m walkfold` finds modules in the working folder, so the installed command must as well.
     if str(Path.cwd()) not in sys.path:
@@ -64,24 +61,51 @@ def main(arguments: Sequence[str] | None = None, default: str | None = None) -> 
 
 
 def _dispatch(words: list[str]) -> int:
-    if not words or words[0] in ("-h", "--help"):
-        lines = [f"  {name:12}{module.__doc__}" for name, module in (COMMANDS | {"completion": completion}).items()]
-        print(
-            "usage: walkfold COMMAND [options]\n",
-            *lines,
-            "\nSee walkfold COMMAND --help, or walkfold --version.",
-            sep="\n",
-        )
-        return 0
-    if words[0] == "--version":
+    name, *rest = words or ["--help"]
+    if name in COMMANDS:
+        return COMMANDS[name].run(name, rest)
+    if name == "paper":
+        return _paper(*rest)
+    if name in ("-h", "--help"):
+        _list("walkfold COMMAND [options]", _SUMMARIES, "See walkfold COMMAND --help, or walkfold --version.")
+    elif name == "--version":
         print(f"walkfold {__version__}")
-        return 0
-    if words[0] == "completion":
-        print(completion.script(words[1:], COMMANDS))
-        return 0
-    if words[0] not in COMMANDS:
-        raise ConfigError(
-            f"There is no command {words[0]!r}.{suggestion(words[0], COMMANDS)} Choose from {', '.join(COMMANDS)}."
-        )
-    status: int = COMMANDS[words[0]].main(words[1:])
-    return status
+    elif name == "completion":
+        print(_completion(rest))
+    else:
+        choices = [*COMMANDS, "paper"]
+        raise ConfigError(f"There is no command {name!r}.{suggestion(name, choices)} Choose from {', '.join(choices)}.")
+    return 0
+
+
+def _paper(name: str = "--help", *rest: str) -> int:
+    if name in ACTIONS:
+        return ACTIONS[name].run(f"paper {name}", list(rest))
+    if name not in ("-h", "--help"):
+        raise ConfigError(f"paper has no action {name!r}.{suggestion(name, ACTIONS)} Choose from {', '.join(ACTIONS)}.")
+    summaries = {name: action.summary for name, action in ACTIONS.items()}
+    _list("walkfold paper ACTION --state DIR [options]", summaries, "See walkfold paper ACTION --help.")
+    return 0
+
+
+def _list(usage: str, summaries: dict[str, str], more: str) -> None:
+    width = max(map(len, summaries)) + 2
+    print(f"usage: {usage}\n", *(f"  {name:{width}}{text}" for name, text in summaries.items()), f"\n{more}", sep="\n")
+
+
+def _completion(arguments: list[str]) -> str:
+    import shtab
+
+    if len(arguments) != 1 or arguments[0] not in shtab.SUPPORTED_SHELLS:
+        raise ConfigError(f"Name the shell, as in walkfold completion bash: {', '.join(shtab.SUPPORTED_SHELLS)}.")
+    root = argparse.ArgumentParser("walkfold")
+    root.add_argument("--version", action="store_true", help="Print the version.")
+    top = root.add_subparsers()
+    paper = top.add_parser("paper", help=_SUMMARIES["paper"]).add_subparsers()
+    for branches, commands in ((top, COMMANDS), (paper, ACTIONS)):
+        for name, command in commands.items():
+            parser = branches.add_parser(name, help=command.summary, parents=[command.parser(name)], add_help=False)
+            for action in parser._actions:
+                if action.metavar in ("DATA", "FILE", "DIR"):
+                    cast(Any, action).complete = shtab.FILE
+    return str(shtab.complete(root, arguments[0]))

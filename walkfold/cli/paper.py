@@ -4,60 +4,33 @@ import json
 import signal
 import sys
 import threading
+from functools import partial
 from typing import Any
 
-from walkfold.cli.arguments import Parser
-from walkfold.cli.outcome import present
+from walkfold.cli.commands import Command, output_options, present
 from walkfold.config import (
     AccountOptions,
     DataOptions,
     ForecastOptions,
     JsonOption,
-    Options,
     OutputOptions,
     PaperOptions,
     PollOptions,
     SignalOptions,
     StateOption,
-    collect,
 )
-from walkfold.errors import ConfigError, suggestion
+from walkfold.errors import ConfigError
 from walkfold.paper import PaperAccount
 from walkfold.paper.alpaca import Stopped
 
 _TRADING = (DataOptions, StateOption, PaperOptions, ForecastOptions, SignalOptions, AccountOptions, JsonOption)
-ACTIONS: dict[str, tuple[str, tuple[type[Options], ...]]] = {
-    "step": ("Handle every newly closed bar and exit, as for cron.", _TRADING),
-    "run": ("Keep stepping as bars close, until Ctrl-C or SIGTERM.", (*_TRADING, PollOptions)),
-    "status": ("Show positions, P&L, orders, the model and the data's age.", (StateOption, JsonOption)),
-    "export": ("Write the account as the files and report of a run.", (StateOption, OutputOptions)),
-    "diff": ("Split the difference from a backtest by its cause.", (StateOption, JsonOption)),
-    "resume": ("Trade again after a drawdown stop, or take on Alpaca's positions.", (StateOption, JsonOption)),
-}
 
 
-def main(arguments: list[str]) -> int:
-    if not arguments or arguments[0] in ("-h", "--help"):
-        lines = [f"  {name:8}{text}" for name, (text, _) in ACTIONS.items()]
-        print(
-            "usage: walkfold paper ACTION --state DIR [options]\n",
-            *lines,
-            "\nSee walkfold paper ACTION --help.",
-            sep="\n",
-        )
-        return 0
-    action, *rest = arguments
-    if action not in ACTIONS:
-        raise ConfigError(
-            f"paper has no action {action!r}.{suggestion(action, ACTIONS)} Choose from {', '.join(ACTIONS)}."
-        )
-    text, groups = ACTIONS[action]
-    options = Parser(f"paper {action}", text, groups).read(rest)
-    known = collect(groups, options.get("config"), options)
+def _main(action: str, typed: dict[str, Any], known: dict[str, Any]) -> int:
     if not known.get("state"):
         raise ConfigError("Name the account's folder with --state DIR.")
-    output = OutputOptions.parse({name: known.get(name) for name in OutputOptions.declared()})
-    options = {name: value for name, value in options.items() if name not in ("state", *OutputOptions.declared())}
+    output = output_options(known)
+    options = {name: value for name, value in typed.items() if name not in ("state", *OutputOptions.declared())}
     try:
         outcome = _act(PaperAccount(known["state"]), action, options, known)
     except Stopped as error:
@@ -98,7 +71,20 @@ def _run_until_signalled(account: PaperAccount, options: dict[str, Any]) -> None
         for number in (signal.SIGINT, signal.SIGTERM)
     }
     try:
-        account.run(stop=stop, **options)
+        account.run_until(stop, options)
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+ACTIONS = {
+    name: Command(summary, groups, partial(_main, name))
+    for name, summary, groups in (
+        ("step", "Handle every newly closed bar and exit, as for cron.", _TRADING),
+        ("run", "Keep stepping as bars close, until Ctrl-C or SIGTERM.", (*_TRADING, PollOptions)),
+        ("status", "Show positions, P&L, orders, the model and the data's age.", (StateOption, JsonOption)),
+        ("export", "Write the account as the files and report of a run.", (StateOption, OutputOptions)),
+        ("diff", "Split the difference from a backtest by its cause.", (StateOption, JsonOption)),
+        ("resume", "Trade again after a drawdown stop, or take on Alpaca's positions.", (StateOption, JsonOption)),
+    )
+}

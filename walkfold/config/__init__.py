@@ -24,6 +24,7 @@ from walkfold.config.options import (
     SignalOptions,
     StrategyOptions,
 )
+from walkfold.config.signatures import takes
 from walkfold.config.toml import collect, gather, holds_object, read_toml, recorded, refuse_objects, to_record
 from walkfold.config.values import EVERY_SERIES, Order, Span
 
@@ -58,5 +59,6 @@ __all__ = [
     "read_toml",
     "recorded",
     "refuse_objects",
+    "takes",
     "to_record",
 ]

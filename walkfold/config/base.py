@@ -20,9 +20,37 @@ def is_default(value: Any) -> bool:
     return value is None or (isinstance(value, str) and value == "default")
 
 
-def option(default: Any, metavar: str, description: str, **limits: Any) -> Any:
-    """Declare an option. `metavar` stands for its value in help; it is empty for a switch."""
-    return Field(default, title=metavar, description=description, **limits)
+def option(default: Any, metavar: str, description: str, repeatable: bool = False, **limits: Any) -> Any:
+    """Declare an option.
+
+    Parameters
+    ----------
+    default
+    metavar : str
+        Stands for its value in help. It is empty for a switch.
+    description : str
+    repeatable : bool
+        Whether the flag may be given several times, which makes a list of its values.
+    **limits
+        As pydantic's ``Field`` takes them.
+    """
+    return Field(
+        default, title=metavar, description=description, json_schema_extra={"repeatable": repeatable}, **limits
+    )
+
+
+def is_repeatable(field: FieldInfo) -> bool:
+    return field.json_schema_extra == {"repeatable": True}
+
+
+def describe_option(field: FieldInfo, in_python: bool = False) -> str:
+    """Return the help of an option's `field`, for the command line or `in_python`."""
+    text = field.description or ""
+    if is_repeatable(field):
+        text += " It may be a list." if in_python else " Repeatable."
+    if field.default is not None and field.title:
+        text += f" Default: {field.default:{'g' if isinstance(field.default, float) else ''}}."
+    return text
 
 
 class Options(BaseModel):

@@ -68,7 +68,8 @@ class CompareOptions(Options):
         None,
         "LIST",
         'Names with commas, or with options of their own: "ar lags=1-4; arima order=3,1,1". '
-        "Default: ar, arima, poly, trend and, on returns, mean. naive is always added. Repeatable.",
+        "Default: ar, arima, poly, trend and, on returns, mean. naive is always added.",
+        repeatable=True,
     )
     horizon: int | None = option(
         None, "BARS", "Also forecast this far ahead from the first decision alone, with intervals.", ge=1, le=10_000
@@ -131,7 +132,8 @@ class SweepOptions(Options):
         None,
         "OPTION=VALUES",
         "Vary an option over a,b,c or from:to:step. Use ; between values that hold commas, and default for "
-        "an option left unset. Repeatable.",
+        "an option left unset.",
+        repeatable=True,
     )
     samples: int | None = option(
         None, "N", "Run this many cells, drawn from the grid by --seed, instead of all.", ge=1, le=MAX_CELLS

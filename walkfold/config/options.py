@@ -63,7 +63,8 @@ class DataOptions(Options):
         None,
         "ROLE=NAME",
         "Name or number the date, time, symbol, open, high, low, close, adj_close or volume column, "
-        "as in date=Tag,close=5. Repeatable.",
+        "as in date=Tag,close=5.",
+        repeatable=True,
     )
     date_format: str | None = option(
         None, "FORMAT", "day-first, month-first, year-first, or a strptime pattern such as %d/%m/%Y."
@@ -76,7 +77,8 @@ class DataOptions(Options):
         None,
         "DATE=RATIO",
         "Adjust for a split, as in 2024-10-28=2:1 or SYMBOL@2024-10-28=1:10. A ratio of 1 says that the day's prices "
-        "are real. Repeatable.",
+        "are real.",
+        repeatable=True,
     )
     adjusted: bool = option(False, "", "The prices are already adjusted, so no jump in them is a split.")
     resample: Annotated[Span | None, PlainValidator(parse_resample)] = option(
@@ -113,7 +115,8 @@ class ForecastOptions(Options):
         None,
         "[NAME=]PERIODS",
         "How many of its own bars late another symbol's return is seen; 0 says that the markets close together. "
-        "Default: 1 with plain dates, else as the times say. Repeatable.",
+        "Default: 1 with plain dates, else as the times say.",
+        repeatable=True,
     )
     degree: Degrees = option(None, "N", "Degree of poly or trend: a value or a range. Default: 1-3.")
     order: Annotated[Order | None, PlainValidator(parse_order)] = option(
@@ -123,10 +126,16 @@ class ForecastOptions(Options):
         None, "NAME", "How ARIMA orders are searched: grid (default) or stepwise."
     )
     params: Annotated[dict[str, Any] | None, PlainValidator(parse_params)] = option(
-        None, "NAME=A,B", "A regressor's grid, simplest first, or your predictor's arguments. Repeatable."
+        None,
+        "NAME=A,B",
+        "A regressor's grid, simplest first, or your predictor's arguments.",
+        repeatable=True,
     )
     members: Annotated[tuple[dict[str, Any], ...] | None, PlainValidator(parse_models)] = option(
-        None, "LIST", 'An ensemble\'s models, as in "ar lags=1-4; mean". Default: ar,poly,mean. Repeatable.'
+        None,
+        "LIST",
+        'An ensemble\'s models, as in "ar lags=1-4; mean". Default: ar,poly,mean.',
+        repeatable=True,
     )
     weighting: Literal["equal", "error"] | None = option(
         None, "RULE", "An ensemble's weights: equal (default), or inverse to each member's out-of-sample error."

@@ -1,12 +1,13 @@
 """Users' own code: a digest that changes whenever it does, and a form in which it can travel to a worker."""
 
-import dis
+import ast
 import hashlib
 import importlib
 import inspect
 import logging
 import sys
 import sysconfig
+import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -119,27 +120,25 @@ class Code:
 
 
 def _function_parts(function: FunctionType) -> list[Any]:
-    codes = list(_with_inner(function.__code__))
-    names = sorted({name for code in codes for name in code.co_names})
-    used = {name: function.__globals__[name] for name in names if name in function.__globals__}
-    imported = [module for code in codes for module in _imports(code, function.__globals__.get("__package__"))]
+    """A function that has no file, as in a notebook, is known by these too. So is one whose settings have changed."""
+    used = {
+        name: function.__globals__[name] for name in sorted(_names(function.__code__) & function.__globals__.keys())
+    }
     cells = inspect.getclosurevars(function).nonlocals
-    return [function.__code__, function.__defaults__, function.__kwdefaults__, cells, used, imported]
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, cells, used, list(_imports(function))]
 
 
-def _with_inner(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for inner in code.co_consts:
-        yield from _with_inner(inner) if isinstance(inner, CodeType) else ()
+def _names(code: CodeType) -> set[str]:
+    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
-def _imports(code: CodeType, package: str | None) -> Iterator[ModuleType]:
-    """Yield the modules that a function imports as it runs, which are not among its globals."""
-    steps = list(dis.get_instructions(code))
-    for at, step in enumerate(steps):
-        if step.opname == "IMPORT_NAME":
-            level, members = steps[at - 2].argval, steps[at - 1].argval
+def _imports(function: FunctionType) -> Iterator[ModuleType]:
+    """Yield the modules that a function's source imports as it runs, which are not among its globals."""
+    with suppress(OSError, SyntaxError):
+        for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import | ast.ImportFrom) else []
             with suppress(Exception):
-                module = importlib.import_module("." * level + step.argval, package)
-                importlib.__import__(module.__name__, fromlist=members or ())
-                yield module
+                if isinstance(node, ast.ImportFrom):
+                    yield __import__(node.module or "", function.__globals__, None, names, node.level)
+                else:
+                    yield from map(importlib.import_module, names)

@@ -21,7 +21,7 @@ import pandas as pd
 from walkfold.errors import DataError, WalkfoldError, describe, suggestion
 from walkfold.feeds.limits import Budget
 from walkfold.feeds.table import NoTable, Table, read_frame
-from walkfold.feeds.text import read_text, whole_lines
+from walkfold.feeds.text import read_text
 from walkfold.utils.checksums import unchanged
 
 _SUFFIXES = re.compile(r"(?i)(\.(csv|tsv|txt|dat|prn|xlsx|xlsm|parquet|pq|gz|zip))+$")
@@ -49,12 +49,11 @@ def read_path(path: Path, growing: bool = False) -> Iterator[Table | NoTable]:
 
 
 def _member(path: Path) -> Member:
-    name = os.fsencode(path).decode(sys.getfilesystemencoding(), "backslashreplace")
     if path.is_file():
-        return name, lambda: path.open("rb"), path.stat().st_size
+        return str(path), lambda: path.open("rb"), path.stat().st_size
     # A pipe can be read only once.
     with path.open("rb") as pipe:
-        return name, partial(io.BytesIO, Budget(str(path)).take(pipe)), None
+        return str(path), partial(io.BytesIO, Budget(str(path)).take(pipe)), None
 
 
 def _members(name: str, members: Iterable[Member], budget: Budget, depth: int) -> Iterator[Table | NoTable]:
@@ -73,6 +72,8 @@ def _read(name: str, opener: Opener, size: int | None, budget: Budget, depth: in
     if depth > _MAX_DEPTH:
         raise DataError(f"{name}: archives are nested more than {_MAX_DEPTH} deep. Unpack it first.")
     budget.expect(size or 0)
+    # Bytes of a file's name that are not text in the system's encoding could be written nowhere.
+    path, name = Path(name), os.fsencode(name).decode(sys.getfilesystemencoding(), "backslashreplace")
     symbol = _SUFFIXES.sub("", PurePath(name).name) or "data"
     with opener() as stream:
         magic = stream.read(4)
@@ -90,8 +91,7 @@ def _read(name: str, opener: Opener, size: int | None, budget: Budget, depth: in
         with opener() as stream:
             budget.measure(stream)
         with opener() as stream:
-            content = stream.read()
-            yield read_text(whole_lines(content, Path(name)) if budget.growing and not depth else content, name, symbol)
+            yield read_text(stream.read(), name, symbol, growing=path if budget.growing and not depth else None)
 
 
 @contextmanager

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from textwrap import fill
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from walkfold.config import DataOptions
+from walkfold.config import DataOptions, takes
 from walkfold.errors import ConfigError, DataError, suggestion
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.clean import clean
@@ -22,6 +22,9 @@ from walkfold.feeds.splits import allowed_for, apply_splits, declared_for
 from walkfold.feeds.table import NoTable
 from walkfold.feeds.ticks import without_bad_ticks
 from walkfold.feeds.times import are_dates, bars_per_year, iso_times, show_time, wall_times
+
+if TYPE_CHECKING:
+    from walkfold.config import keywords
 
 _MANY_BARS = 200_000
 _READING_OPTIONS = [name for name in DataOptions.model_fields if name != "data"]
@@ -66,20 +69,26 @@ class Reading:
         return as_text(self.to_dict())
 
 
-def inspect(data: Any = None, **options: Any) -> Reading:
-    """Read every symbol in a source, and report how it was understood. Takes what `load_bars` does."""
+@takes(DataOptions)
+def inspect(data: Any = None, **options: Unpack["keywords.Inspect"]) -> Reading:
+    """Read every symbol in a source, and report how it was understood.
+
+    Parameters
+    ----------
+    data : DataFrame, Series, Bars, path or str, optional
+        The prices; a list, or a dict by symbol, gives several. By default, the demo series.
+    """
     return read(DataOptions.parse({"data": data, **options}))
 
 
-def load_bars(data: Any = None, **options: Any) -> Bars:
+@takes(DataOptions)
+def load_bars(data: Any = None, **options: Unpack["keywords.LoadBars"]) -> Bars:
     """Load one symbol's bars, oldest first and adjusted where the source has an adjusted close.
 
     Parameters
     ----------
     data : DataFrame, Series, path or str, optional
         By default, the demo series.
-    **options
-        Any data option, such as `since`, `symbols` or `date_format`.
 
     Raises
     ------

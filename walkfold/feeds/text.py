@@ -25,14 +25,25 @@ logger = logging.getLogger("walkfold")
 _QUIET_SECONDS = 3600
 
 
-def read_text(content: bytes, name: str, symbol: str, unit: str = "line") -> Table:
-    """Find the table in a file's bytes."""
+def read_text(content: bytes, name: str, symbol: str, unit: str = "line", growing: Path | None = None) -> Table:
+    """Find the table in a file's bytes.
+
+    Parameters
+    ----------
+    content : bytes
+    name, symbol, unit : str
+        As in the `Table`.
+    growing : path, optional
+        The file, if it is still being written.
+    """
     from charset_normalizer import from_bytes
 
     match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
     if match is None:
         raise NoTable(f"{name} is not text. Give a CSV, xlsx or Parquet file of prices.")
     content = content if match.encoding == "ascii" else str(match).encode()
+    if growing:
+        content = _whole_lines(content, growing)
     lines, ends = [], [0]
     for line in _LINE.finditer(content):
         lines.append(line[1].decode())
@@ -55,11 +66,9 @@ def read_text(content: bytes, name: str, symbol: str, unit: str = "line") -> Tab
     return Table(name, symbol, layout.header, layout.sample, load, unit, layout.separator, quoted, facts)
 
 
-def whole_lines(content: bytes, path: Path) -> bytes:
+def _whole_lines(content: bytes, path: Path) -> bytes:
     """Leave out a last line that has no line break, unless its prices are surely whole."""
     end = max(content.rfind(b"\n"), content.rfind(b"\r")) + 1
-    # In UTF-16, a zero byte follows the break.
-    end += content[end : end + 1] == b"\0" and end % 2
     if not content[end:].strip() or _is_whole(content, path):
         return content
     logger.info("%s: its last line may be half written, and is left until it ends with a line break.", path)
@@ -159,7 +168,9 @@ def _load_any(
 
 def _refuse_cut_off(content: bytes, layout: Layout, where: str) -> None:
     """Refuse a last line that stops short, since its last number may have lost digits."""
-    *_, previous, last = (b"", *re.split(rb"\r\n|\r|\n", content[-(1 << 20) :])[-2:])
-    cut, whole = (split_line(line.decode(errors="ignore"), layout.separator) for line in (last, previous))
+    start = max(content.rfind(b"\n"), content.rfind(b"\r")) + 1
+    end = start - 1 - content.endswith(b"\r\n", 0, start)
+    before = max(content.rfind(b"\n", 0, end), content.rfind(b"\r", 0, end)) + 1
+    cut, whole = (split_line(line.decode(), layout.separator) for line in (content[start:], content[before:end]))
     if 1 < len(cut) < len(whole) and re.sub(r"\d+", "0", cut[0]) == re.sub(r"\d+", "0", whole[0]):
         raise DataError(f"{where}: the file ends in the middle of a row. Remove that line, or export it again.")

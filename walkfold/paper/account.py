@@ -2,13 +2,23 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
-from walkfold.config import PollOptions, holds_object, to_record
+from walkfold.config import (
+    AccountOptions,
+    DataOptions,
+    ForecastOptions,
+    PaperOptions,
+    PollOptions,
+    SignalOptions,
+    holds_object,
+    takes,
+    to_record,
+)
 from walkfold.errors import ConfigError, DataError
 from walkfold.feeds.times import iso_time, moment_span, show_time, wall_times
 from walkfold.paper.alpaca import AlpacaBroker, Stopped
@@ -27,6 +37,9 @@ from walkfold.result import Result
 from walkfold.utils import clock as clocks
 from walkfold.utils.clock import Clock
 from walkfold.utils.database import migrate, open_database, up_to_date
+
+if TYPE_CHECKING:
+    from walkfold.config import keywords
 
 logger = logging.getLogger("walkfold")
 
@@ -68,8 +81,19 @@ class PaperAccount:
         except OSError as error:
             raise ConfigError(f"Cannot look in {self.file.parent}: {error.strerror}. Check --state.") from error
 
-    def step(self, data: Any = None, *, config: _File = None, **options: Any) -> AccountStatus | None:
-        """Handle every bar that has closed since the last step. Returns None while `start` is still ahead."""
+    @takes(DataOptions, PaperOptions, ForecastOptions, SignalOptions, AccountOptions)
+    def step(
+        self, data: Any = None, *, config: _File = None, **options: Unpack["keywords.Step"]
+    ) -> AccountStatus | None:
+        """Handle every bar that has closed since the last step. Returns None while `start` is still ahead.
+
+        Parameters
+        ----------
+        data : DataFrame, Series, Bars, path or str, optional
+            The prices. An open account remembers a path or a ticker.
+        config : path, optional
+            A TOML file of options. Those given as arguments override it.
+        """
         given = self._with_objects(data, options)
         self._check_opening(config, given)
         with self._writing() as journal:
@@ -77,12 +101,40 @@ class PaperAccount:
             trader = step(journal, settings, closed_bars(settings, journal.state()))
             return AccountStatus.of(trader) if trader else None
 
+    @takes(DataOptions, PaperOptions, PollOptions, ForecastOptions, SignalOptions, AccountOptions)
     def run(
-        self, data: Any = None, *, config: _File = None, stop: threading.Event | None = None, **options: Any
+        self,
+        data: Any = None,
+        *,
+        config: _File = None,
+        stop: threading.Event | None = None,
+        **options: Unpack["keywords.Run"],
     ) -> None:
-        """Step whenever a bar is due, through outages, until `stop` is set or a `replay` has reached the end."""
-        own = PollOptions.parse({name: options.pop(name, None) for name in PollOptions.declared()})
-        stop, given = stop or threading.Event(), self._with_objects(data, options)
+        """Step whenever a bar is due, through outages, until `stop` is set or a `replay` has reached the end.
+
+        Parameters
+        ----------
+        data : DataFrame, Series, Bars, path or str, optional
+            The prices. An open account remembers a path or a ticker.
+        config : path, optional
+            A TOML file of options. Those given as arguments override it.
+        stop : threading.Event, optional
+            Set it from another thread. The step in hand is finished first.
+        """
+        self.run_until(stop or threading.Event(), {"data": data, "config": config, **options})
+
+    def run_until(self, stop: threading.Event, options: Mapping[str, Any]) -> None:
+        """Do as `run`, for options that include a pair's own ``stop``.
+
+        Parameters
+        ----------
+        stop : threading.Event
+        options : mapping
+            By name, with ``data`` and ``config`` among them.
+        """
+        given = self._with_objects(None, options)
+        config = given.pop("config", None)
+        own = PollOptions.parse({name: given.pop(name, None) for name in PollOptions.declared()})
         self._check_opening(config, given)
         with self._writing() as journal:
             if own.replay:
@@ -103,8 +155,15 @@ class PaperAccount:
         with self._reading() as journal:
             return to_result(self._trader(journal))
 
-    def diff(self, data: Any = None, **options: Any) -> Difference:
-        """Backtest the same options, and split the difference in equity by its cause."""
+    @takes(DataOptions, PaperOptions, ForecastOptions, SignalOptions, AccountOptions)
+    def diff(self, data: Any = None, **options: Unpack["keywords.Diff"]) -> Difference:
+        """Backtest the same options, and split the difference in equity by its cause.
+
+        Parameters
+        ----------
+        data : DataFrame, Series, Bars, path or str, optional
+            The prices. An open account remembers a path or a ticker.
+        """
         with self._reading() as journal:
             trader = self._trader(journal)
             splits = {"splits": trader.facts["options"].get("splits")}
@@ -141,7 +200,7 @@ class PaperAccount:
             if self.file.exists():
                 logger.warning("%s is empty, so a new account opens in it.", self.file)
 
-    def _with_objects(self, data: Any, options: dict[str, Any]) -> dict[str, Any]:
+    def _with_objects(self, data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
         """Add the Python objects of earlier calls, which the file cannot keep, and remember those of this one."""
         given = self._objects | {name: value for name, value in {"data": data, **options}.items() if value is not None}
         names = ("data", "model", "cv", "refit", "signal")

@@ -3,22 +3,26 @@
 import json
 import math
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from walkfold.config import ForecastOptions
+from walkfold.config import ForecastOptions, takes
 from walkfold.errors import ModelError, describe
 from walkfold.features import Sample
 from walkfold.predictors.base import Candidate, Model, Predictor
 from walkfold.predictors.factory import make_predictor
 from walkfold.utils.arrays import Floats, read_only
 
+if TYPE_CHECKING:
+    from walkfold.config import keywords
+
 _TRAINING_ROWS = 300
 _TEST_ROWS = 12
 
 
-def check_predictor(model: Any, **options: Any) -> None:
+@takes(ForecastOptions)
+def check_predictor(model: Any, **options: Unpack["keywords.CheckPredictor"]) -> None:
     """Try a predictor on generated data, and raise if it breaks a rule.
 
     Every candidate must fit; give finite forecasts and a standard deviation that is not negative; keep
@@ -29,8 +33,6 @@ def check_predictor(model: Any, **options: Any) -> None:
     ----------
     model
         Anything that the `model` option takes.
-    **options
-        Other model options, such as `params` or `on`.
 
     Raises
     ------

@@ -9,14 +9,15 @@ from walkfold.report.charts import account as symbols
 from walkfold.report.sections import Chart, Part, Section
 
 DEFINITIONS = {
-    "Holding": "Owning the symbols at equal weight over the same bars, close to close, free of costs.",
+    "Buy and hold": "Owning the symbols at equal weight over the same bars, close to close, free of costs.",
     "CAGR": "Growth per calendar year.",
     "Sharpe": "The mean return per bar, less the risk-free rate, over its standard deviation, scaled to a year.",
     "Sortino": "The same, counting only returns below the risk-free rate as risk.",
-    "Max drawdown": "The deepest fall from a peak. Its length runs from that peak to the recovery, or to the end.",
+    "Max drawdown": "The deepest fall from a peak.",
+    "Drawdown duration": "The bars from that peak to the recovery, or to the end.",
     "Calmar": "CAGR over the size of that drawdown.",
-    "Alpha, beta": "Beta times holding's return is the market's part of the strategy's. Alpha is the rest.",
-    "Information ratio": "The mean return over holding's, divided by how much that difference varies, for a year.",
+    "Alpha, beta": "Beta times the return of buy and hold is the market's part. Alpha is the rest.",
+    "Information ratio": "The mean return over that of buy and hold, divided by how much it varies, for a year.",
     "Close-to-close edge": "The profit had every order filled, free of costs, at the close on which it was decided.",
     "Gross": "The profit at the prices really available, before any cost.",
     "Break-even": "The commission and slippage per fill, in hundredths of a percent, that would leave no profit.",
@@ -24,7 +25,7 @@ DEFINITIONS = {
     "Turnover": "Value traded per year, over mean equity.",
     "Exposure": "The mean value of positions, long or short, over equity.",
     "MAE, RMSE": "The mean absolute and the root mean squared error of the forecasts.",
-    "R2 over the mean": "The share of squared error saved, out of sample, against the training window's mean return.",
+    "Out-of-sample R2": "The share of squared error saved, out of sample, against the training window's mean return.",
     "Hit rate": "The share of right signs, skipping zero forecasts and zero returns.",
     "p-value": "How often chance alone would give evidence this strong. Below 0.05 counts as evidence here.",
     "Clark-West": "Tests whether the forecasts add anything to a simpler one. Skill needs both, and timing.",

@@ -37,11 +37,11 @@ def performance(summary: Summary) -> Section:
         "sortino": ("Sortino", ",.2f"),
         "calmar": ("Calmar", ",.2f"),
         "max_drawdown": ("Max drawdown", ",.1%"),
-        "max_drawdown_bars": ("Its length, bars", ",d"),
+        "max_drawdown_bars": ("Drawdown duration", ",d"),
     }
     sides = (summary.performance, summary.benchmark)
     rows = [(label, *(show(getattr(side, name), form) for side in sides)) for name, (label, form) in lines.items()]
-    return Section(("Performance", "Strategy", "Holding"), rows)
+    return Section(("Performance", "Strategy", "Buy and hold"), rows)
 
 
 def profit(summary: Summary) -> Section:
@@ -73,9 +73,9 @@ def accuracy(errors: Accuracy, skill: Skill | None) -> Section:
     rows: list[Row] = [
         (f"MAE, {errors.units}", show(errors.mae, ".5g"), show(errors.naive_mae, ".5g")),
         (f"RMSE, {errors.units}", show(errors.rmse, ".5g"), show(errors.naive_rmse, ".5g")),
-        ("R2 over the mean", show(skill.r2_oos if skill else None, ".2%"), ""),
+        ("Out-of-sample R2", show(skill.r2_oos if skill else None, ".2%"), ""),
         ("Hit rate", show(errors.hit_rate, ".1%"), ""),
-        ("Scored", show(errors.n, ",d"), ""),
+        ("Forecasts scored", show(errors.n, ",d"), ""),
     ]
     return Section(("Forecasts", "Model", "No change"), rows)
 
@@ -86,7 +86,7 @@ def trading(summary: Summary) -> Section:
         ("Round trips", show(figures.round_trips, ",d")),
         ("Win rate", show(figures.win_rate, ".1%")),
         ("Profit factor", show(figures.profit_factor, ",.2f")),
-        ("Turnover a year", show(figures.turnover, ",.1f")),
+        ("Annual turnover", show(figures.turnover, ",.1f")),
         ("Exposure", show(figures.exposure, ".0%")),
         ("Orders filled", show(orders.filled, ",d")),
         ("Refused, pending", f"{orders.refused:,}, {orders.pending:,}"),
@@ -96,7 +96,7 @@ def trading(summary: Summary) -> Section:
 
 def evidence(summary: Summary) -> list[Section]:
     sure = summary.confidence
-    intervals = {"Sharpe, 95% interval": sure.sharpe_interval, "Less that of holding": sure.over_holding_interval}
+    intervals = {"Sharpe, 95% interval": sure.sharpe_interval, "Less that of buy and hold": sure.over_holding_interval}
     rows: list[Row] = [
         (name, "{:z.2f} to {:z.2f}".format(*ends) if ends else "n/a") for name, ends in intervals.items()
     ]
@@ -121,12 +121,12 @@ def evidence(summary: Summary) -> list[Section]:
 
 def _against_holding(relative: Relative) -> Section:
     rows: list[Row] = [
-        ("Alpha a year", show(relative.alpha, ",.1%")),
-        ("Its p-value", show_p(relative.alpha_pvalue)),
+        ("Annual alpha", show(relative.alpha, ",.1%")),
+        ("p-value of alpha", show_p(relative.alpha_pvalue)),
         ("Beta", show(relative.beta, ",.2f")),
         ("Information ratio", show(relative.information_ratio, ",.2f")),
     ]
-    return Section(("Against holding", ""), rows)
+    return Section(("Against buy and hold", ""), rows)
 
 
 def listing(title: str, values: Mapping[str, Any]) -> Section:

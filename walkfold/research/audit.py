@@ -4,13 +4,24 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from walkfold.backtest import on_shared_periods
-from walkfold.config import AuditOptions, Config, gather, recorded
+from walkfold.config import (
+    AccountOptions,
+    AuditOptions,
+    Config,
+    DataOptions,
+    ForecastOptions,
+    OutputOptions,
+    SignalOptions,
+    gather,
+    recorded,
+    takes,
+)
 from walkfold.config.references import load
 from walkfold.errors import ModelError, WalkfoldError, describe
 from walkfold.feeds import MarketData, load_market
@@ -20,6 +31,9 @@ from walkfold.research import probes
 from walkfold.research.probes import find_leak
 from walkfold.research.study import Study
 from walkfold.utils.parallel import Progress
+
+if TYPE_CHECKING:
+    from walkfold.config import keywords
 
 
 class AuditConfig(AuditOptions, Config):
@@ -86,13 +100,27 @@ class Audit(Study):
         return [Part("Checks", self._sections()), self._settings()]
 
 
+@takes(DataOptions, AuditOptions, ForecastOptions, SignalOptions, AccountOptions, OutputOptions)
 def audit(
-    data: Any = None, *, config: str | PathLike[str] | None = None, progress: Progress | None = None, **options: Any
+    data: Any = None,
+    *,
+    config: str | PathLike[str] | None = None,
+    progress: Progress | None = None,
+    **options: Unpack["keywords.Audit"],
 ) -> Audit:
     """Rerun a backtest on the same past with other futures, and report the first bar that differs.
 
     Takes the options of ``walkfold audit``. `prepare` is called on each run's bars, and returns the DataFrame
     to trade or a dict of options. Files are written only if `out` is set.
+
+    Parameters
+    ----------
+    data : DataFrame, Series, Bars, path or str, optional
+        The prices; a list, or a dict by symbol, gives several. By default, the demo series.
+    config : path, optional
+        A TOML file of options. Those given as arguments override it.
+    progress : callable, optional
+        Called with the amount of work done and the amount in all.
     """
     settings = gather(AuditConfig, config, {"data": data, **options})
     Audit.check_out(settings, settings.data)

@@ -4,20 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from walkfold.backtest import on_the_same_bars, run
 from walkfold.config import (
+    AccountOptions,
     CompareOptions,
     Config,
     DataOptions,
+    ForecastOptions,
     OutputOptions,
+    SignalOptions,
     collect,
     member_options,
     recorded,
+    takes,
     to_record,
 )
 from walkfold.config.choices import MODEL_OPTIONS
@@ -34,6 +38,9 @@ from walkfold.research.study import Study
 from walkfold.result import Result
 from walkfold.utils.arrays import Floats
 from walkfold.utils.parallel import Progress, share_of
+
+if TYPE_CHECKING:
+    from walkfold.config import keywords
 
 BASELINE = "naive"
 _DEFAULT_MODELS = {"returns": "ar,arima,poly,trend,mean", "price": "ar,arima,poly,trend"}
@@ -134,7 +141,7 @@ class Comparison(Study):
         squares = guesses.sub(actual, axis=0) ** 2
         gains = (-squares).add(squares[BASELINE], axis=0).cumsum()
         curves = pd.DataFrame({name: one.equity.set_index("time")["equity"] for name, one in self.results.items()})
-        curves["holding"] = self.results[BASELINE].equity["benchmark"].to_numpy()
+        curves["buy and hold"] = self.results[BASELINE].equity["benchmark"].to_numpy()
         blocks = [
             Chart(
                 "forecasts",
@@ -147,7 +154,11 @@ class Comparison(Study):
                 partial(charts.lines, "Squared error saved, against no change", gains),
                 "A model with skill climbs steadily. A jump is one lucky bar.",
             ),
-            Chart("equity", partial(charts.lines, "Equity after costs", curves, "holding"), "Each model traded alike."),
+            Chart(
+                "equity",
+                partial(charts.lines, "Equity after costs", curves, "buy and hold"),
+                "Each model traded alike.",
+            ),
         ]
         text = (
             "DM p is the Diebold-Mariano p-value for equal accuracy with no change (naive). The set is the 95% model "
@@ -175,13 +186,27 @@ def _source_of_gain(model: pd.Series) -> str:
     return "is unlikely to be luck" if model["tradable"] else "edge is real, but it is gone by the fill"
 
 
+@takes(DataOptions, CompareOptions, ForecastOptions, SignalOptions, AccountOptions, OutputOptions)
 def compare(
-    data: Any = None, *, config: str | PathLike[str] | None = None, progress: Progress | None = None, **options: Any
+    data: Any = None,
+    *,
+    config: str | PathLike[str] | None = None,
+    progress: Progress | None = None,
+    **options: Unpack["keywords.Compare"],
 ) -> Comparison:
     """Backtest several `models` over the same bars, and test which differ in accuracy.
 
     Takes the options of ``walkfold compare``. A model is a name, text such as ``"ar lags=1-4"``, a dict of
     options with a ``model``, or an object. Files are written only if `out` is set.
+
+    Parameters
+    ----------
+    data : DataFrame, Series, Bars, path or str, optional
+        The prices; a list, or a dict by symbol, gives several. By default, the demo series.
+    config : path, optional
+        A TOML file of options. Those given as arguments override it.
+    progress : callable, optional
+        Called with the amount of work done and the amount in all.
     """
     values = collect([CompareConfig], config, {"data": data, **options})
     own = _Own.parse({name: value for name, value in values.items() if name in _Own.declared()})

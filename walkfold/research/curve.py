@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from walkfold.config import CurveOptions, DataOptions, ForecastOptions, OutputOptions, gather, recorded
+from walkfold.config import CurveOptions, DataOptions, ForecastOptions, OutputOptions, gather, recorded, takes
 from walkfold.errors import ConfigError, DataError, ModelError
 from walkfold.features import Sample, take
 from walkfold.feeds import Bars, MarketData, load_bars
@@ -22,6 +22,9 @@ from walkfold.report.summary_tables import model_name
 from walkfold.research.study import Study
 from walkfold.utils.arrays import Floats, read_only
 from walkfold.validators import Curve, Selector
+
+if TYPE_CHECKING:
+    from walkfold.config import keywords
 
 
 class CurveConfig(OutputOptions, CurveOptions, ForecastOptions, DataOptions):
@@ -98,11 +101,21 @@ class ErrorCurve(Study):
         return [Part("Error against flexibility", [*blocks, *self._sections()]), self._settings()]
 
 
-def cross_validate(data: Any = None, *, config: str | PathLike[str] | None = None, **options: Any) -> ErrorCurve:
+@takes(DataOptions, ForecastOptions, CurveOptions, OutputOptions)
+def cross_validate(
+    data: Any = None, *, config: str | PathLike[str] | None = None, **options: Unpack["keywords.CrossValidate"]
+) -> ErrorCurve:
     """Score every candidate of a model on every split of the data.
 
     Takes the options of ``walkfold cv``. It uses all rows from `start` on, or the latest `window` of them, and
     leaves no candidate out. Files are written only if `out` is set.
+
+    Parameters
+    ----------
+    data : DataFrame, Series, Bars, path or str, optional
+        The prices; a list, or a dict by symbol, gives several. By default, the demo series.
+    config : path, optional
+        A TOML file of options. Those given as arguments override it.
     """
     settings = gather(CurveConfig, config, {"data": data, **options})
     if settings.on == "price" and settings.returns != "log":

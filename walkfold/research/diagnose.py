@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from walkfold.config import DataOptions, DiagnoseOptions, OutputOptions, gather, recorded
+from walkfold.config import DataOptions, DiagnoseOptions, OutputOptions, gather, recorded, takes
 from walkfold.errors import DataError
 from walkfold.feeds import BarFrequency, Bars, MarketData, load_market
 from walkfold.feeds.times import wall_times
@@ -22,6 +22,9 @@ from walkfold.report.charts import research as charts
 from walkfold.research.relation import Relation, relate
 from walkfold.research.study import DIAGNOSE_FILES, FEWEST_BARS, TESTED_BARS, Study
 from walkfold.utils.arrays import Floats
+
+if TYPE_CHECKING:
+    from walkfold.config import keywords
 
 
 class DiagnoseConfig(OutputOptions, DiagnoseOptions, DataOptions):
@@ -129,10 +132,20 @@ class Diagnosis(Study):
         return [Part("The series", series), Part("Memory", [roots, boxes, *memory], text), self._settings()]
 
 
-def diagnose(data: Any = None, *, config: str | PathLike[str] | None = None, **options: Any) -> Diagnosis | Relation:
+@takes(DataOptions, DiagnoseOptions, OutputOptions)
+def diagnose(
+    data: Any = None, *, config: str | PathLike[str] | None = None, **options: Unpack["keywords.Diagnose"]
+) -> Diagnosis | Relation:
     """Decompose one price series and test it for a unit root and autocorrelation, or regress one on a second.
 
     Takes the options of ``walkfold diagnose``. Files are written only if `out` is set.
+
+    Parameters
+    ----------
+    data : DataFrame, Series, Bars, path or str, optional
+        The prices; a list, or a dict by symbol, gives several. By default, the demo series.
+    config : path, optional
+        A TOML file of options. Those given as arguments override it.
     """
     settings = gather(DiagnoseConfig, config, {"data": data, **options})
     Diagnosis.check_out(settings, settings.data)

@@ -2,12 +2,12 @@
 
 import math
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from walkfold.config import DataOptions, ForecastOptions, gather
+from walkfold.config import DataOptions, ForecastOptions, gather, takes
 from walkfold.errors import ConfigError, ModelError
 from walkfold.feeds import BarFrequency, Bars, Listing, load_bars
 from walkfold.feeds.times import DAY, wall_times
@@ -17,6 +17,9 @@ from walkfold.utils.arrays import Floats
 from walkfold.validators import Forecaster
 from walkfold.validators.warmup import bars_without_row, warmup_at
 
+if TYPE_CHECKING:
+    from walkfold.config import keywords
+
 _MOST_BARS = 10_000
 _FAR_WORSE = 1.5
 
@@ -25,12 +28,26 @@ class _Config(ForecastOptions, DataOptions):
     pass
 
 
+@takes(DataOptions, ForecastOptions)
 def forecast_ahead(
-    data: Any = None, horizon: int = 21, *, config: str | PathLike[str] | None = None, **options: Any
+    data: Any = None,
+    horizon: int = 21,
+    *,
+    config: str | PathLike[str] | None = None,
+    **options: Unpack["keywords.ForecastAhead"],
 ) -> pd.DataFrame:
     """Fit a model once, and forecast the price `horizon` bars ahead by feeding it its own forecasts.
 
-    The origin is the bar before `start`, or else the last bar. Takes the data and model options.
+    The origin is the bar before `start`, or else the last bar.
+
+    Parameters
+    ----------
+    data : DataFrame, Series, Bars, path or str, optional
+        The prices; a list, or a dict by symbol, gives several. By default, the demo series.
+    horizon : int
+        How many bars, up to 10,000.
+    config : path, optional
+        A TOML file of options. Those given as arguments override it.
 
     Returns
     -------

@@ -40,7 +40,7 @@ class OrderRouter:
         self._multipliers = [scheme.p.mult for scheme in schemes]
         lends = isinstance(strategy.broker, Broker)
         self._needs_cash = [not lends and one.stocklike and one.get_leverage() == 1 for one in schemes]
-        self._orders: dict[int, Any] = {}
+        self._sent: dict[int, Any] = {}
         self._waiting: dict[int, float] = {}
         # As of each feed's latest bar. A settled position counts on, so that foreseeing the end changes no order.
         self._positions, self._prices = [0.0] * len(readers), [0.0] * len(readers)
@@ -65,7 +65,7 @@ class OrderRouter:
             if bar:
                 self._positions[i] = self._strategy.broker.getposition(self._readers[i].data).size
                 self._prices[i] = bar[2] * self._multipliers[i]
-                if i in self._orders and not self._is_done(i, bar[0]):
+                if i in self._sent and not self._is_done(i, bar[0]):
                     ready[i] = min(ready[i], STALE)
         for i, size in enumerate(self._rebalancer.plan(ready, weights, self._positions, self._prices, equity)):
             if size:
@@ -99,7 +99,7 @@ class OrderRouter:
             cash -= size * self._prices[i]
             if size:
                 send = self._strategy.buy if size > 0 else self._strategy.sell
-                self._orders[i] = send(self._readers[i].data, size=abs(size))
+                self._sent[i] = send(self._readers[i].data, size=abs(size))
 
     def _affordable(self, i: int, size: float, cash: float) -> float:
         limits, price, equity = self._rebalancer.limits, self._prices[i], self._strategy.broker.getvalue()
@@ -111,7 +111,7 @@ class OrderRouter:
 
     def _is_done(self, i: int, time: int) -> bool:
         """Ask the order itself, so that a subclass is free to replace `notify_order`."""
-        order = self._orders[i]
+        order = self._sent[i]
         if order.alive():
             return False
         if order.status != order.Completed:
@@ -123,5 +123,5 @@ class OrderRouter:
                 order.getstatusname(),
             )
             self._rebalancer.refused(i)
-        del self._orders[i]
+        del self._sent[i]
         return True

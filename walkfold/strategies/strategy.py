@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from walkfold.config import ForecastOptions, Options, StrategyOptions
+from walkfold.config import ForecastOptions, Options, SignalOptions, StrategyOptions, takes
 from walkfold.config.values import parse_symbols
 from walkfold.errors import ConfigError, suggestion
 from walkfold.feeds import Listing
@@ -45,16 +45,15 @@ def from_params(group: type[_Group], params: Any, leftovers: Mapping[str, Any]) 
     return group.parse({name: getattr(params, name) for name in group.declared()} | dict(leftovers))
 
 
+@takes(ForecastOptions, SignalOptions)
 class WalkForwardStrategy(Strategy):
     """Trade every data feed on walk-forward forecasts, from one account.
 
     It decides at each close and sends market orders, which fill at the next open unless `fill` says otherwise.
+    `threshold_bps` defaults to what the broker charges for a fill, commission and slippage together.
 
     Parameters
     ----------
-    **options
-        Any model, validation, signal or sizing option. `threshold_bps` defaults to what the broker
-        charges for a fill, commission and slippage together.
     symbols : str or list, optional
         The names of the feeds to trade. A feed without a name is ``data``, ``data1`` and so on.
     cash_buffer : float, optional
@@ -160,41 +159,53 @@ class WalkForwardStrategy(Strategy):
         return self.options.pick(StrategyOptions) | self._policy.settled
 
 
+@takes(ForecastOptions, SignalOptions)
 class ARStrategy(WalkForwardStrategy):
-    """Trade on AR(p) forecasts, choosing p from `lags` at every refit."""
+    """Trade on AR(p) forecasts, choosing p from `lags` at every refit.
+
+    It is a `WalkForwardStrategy`, whose `symbols` and `cash_buffer` it takes too.
+    """
 
     params = (("model", "ar"),)
 
 
+@takes(ForecastOptions, SignalOptions)
 class ARIMAStrategy(WalkForwardStrategy):
-    """Trade on ARIMA forecasts, choosing from `order` at every refit."""
+    """Trade on ARIMA forecasts, choosing from `order` at every refit.
+
+    It is a `WalkForwardStrategy`, whose `symbols` and `cash_buffer` it takes too.
+    """
 
     params = (("model", "arima"),)
 
 
+@takes(ForecastOptions, SignalOptions)
 class PolynomialStrategy(WalkForwardStrategy):
-    """Trade on polynomial regression on `lags`, choosing the `degree` at every refit."""
+    """Trade on polynomial regression on `lags`, choosing the `degree` at every refit.
+
+    It is a `WalkForwardStrategy`, whose `symbols` and `cash_buffer` it takes too.
+    """
 
     params = (("model", "poly"),)
 
 
+@takes(ForecastOptions, SignalOptions)
 class PairsStrategy(WalkForwardStrategy):
-    """Trade the spread between two feeds, choosing the `hedge` at every refit."""
+    """Trade the spread between two feeds, choosing the `hedge` at every refit.
+
+    It is a `WalkForwardStrategy`, whose `symbols` and `cash_buffer` it takes too.
+    """
 
     params = (("model", "pairs"),)
 
 
+@takes(ForecastOptions)
 class ForecastIndicator(ModelIndicator):
     """The forecast made at each close, for use in your own strategy.
 
     Its lines are ``forecast`` (the next bar's log return), ``traded`` (the log return that an order sent
     now would hold) and ``std``. Everything that it knows is in them: under ``runonce`` an indicator's
     attributes would hold the state at the end of the data.
-
-    Parameters
-    ----------
-    **options
-        Any model or validation option.
     """
 
     lines: Any = ("forecast", "traded", "std")

@@ -4,13 +4,25 @@ import logging
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from walkfold.backtest import run
-from walkfold.config import Config, OutputOptions, SweepOptions, collect, holds_object, to_record
+from walkfold.config import (
+    AccountOptions,
+    Config,
+    DataOptions,
+    ForecastOptions,
+    OutputOptions,
+    SignalOptions,
+    SweepOptions,
+    collect,
+    holds_object,
+    takes,
+    to_record,
+)
 from walkfold.errors import ConfigError, ModelError
 from walkfold.metrics import Selection
 from walkfold.metrics.performance import buy_and_hold
@@ -28,6 +40,9 @@ from walkfold.sweep.workers import workers_for
 from walkfold.utils.arrays import Ints
 from walkfold.utils.parallel import Progress, available_cores
 
+if TYPE_CHECKING:
+    from walkfold.config import keywords
+
 logger = logging.getLogger("walkfold")
 
 STORE_NAME = "sweep.sqlite"
@@ -38,13 +53,27 @@ class _Own(OutputOptions, SweepOptions):
     pass
 
 
+@takes(DataOptions, SweepOptions, ForecastOptions, SignalOptions, AccountOptions, OutputOptions)
 def sweep(
-    data: Any = None, *, config: str | PathLike[str] | None = None, progress: Progress | None = None, **options: Any
+    data: Any = None,
+    *,
+    config: str | PathLike[str] | None = None,
+    progress: Progress | None = None,
+    **options: Unpack["keywords.Sweep"],
 ) -> Sweep:
     """Backtest every cell of a `grid` on the same bars, and test whether the best is luck.
 
     Takes the options of ``walkfold sweep``, with `grid` as a dict of each option's values. Finished cells are
     kept, and count as trials in later sweeps, only if `store` is set or, in results/sweep.sqlite, if `out` is.
+
+    Parameters
+    ----------
+    data : DataFrame, Series, Bars, path or str, optional
+        The prices; a list, or a dict by symbol, gives several. By default, the demo series.
+    config : path, optional
+        A TOML file of options. Those given as arguments override it.
+    progress : callable, optional
+        Called with the amount of work done and the amount in all.
 
     Examples
     --------

@@ -160,12 +160,12 @@ class Sweep(Study):
         ]
         tests: list[Row] = [
             ("Deflated Sharpe", show(luck.deflated_sharpe, ".1%")),
-            ("Trials, and unlike ones", f"{luck.trials:,}, {luck.effective_trials:,}"),
+            ("Trials, effective", f"{luck.trials:,}, {luck.effective_trials:,}"),
             ("SPA p, for alpha", show_p(luck.spa_pvalue)),
             ("SPA p, against cash", show_p(luck.spa_pvalue_cash)),
-            ("SPA p, against holding", show_p(luck.spa_pvalue_holding)),
+            ("SPA p, against buy and hold", show_p(luck.spa_pvalue_holding)),
             ("Probability of overfitting", show(luck.pbo, ".1%")),
-            ("Years needed to be sure", show(luck.years_needed, ",.1f")),
+            ("Minimum track record, years", show(luck.years_needed, ",.1f")),
             ("Neighbours' median Sharpe", show(self._neighbours().median(), ".2f")),
         ]
         return [Section((*self._axes, "Sharpe", "Return", "Drawdown", "Fills"), cells), Section(("Luck", ""), tests)]
@@ -199,9 +199,9 @@ class Sweep(Study):
     def _luck(self) -> list[Chart]:
         found = []
         if len(self.walk_forward):
-            names = {"equity": "chosen on the past", "hindsight": "best in hindsight", "holding": "holding"}
+            names = {"equity": "chosen on the past", "hindsight": "best in hindsight", "holding": "buy and hold"}
             curves = self.walk_forward.set_index("time")[list(names)].rename(columns=names)
-            draw = partial(line_charts.lines, "Walk-forward optimisation", curves, "holding")
+            draw = partial(line_charts.lines, "Walk-forward optimisation", curves, "buy and hold")
             found.append(
                 Chart(
                     "walk_forward", draw, "Only the first could have been traded, and it bears the cost of each switch."

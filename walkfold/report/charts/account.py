@@ -13,7 +13,7 @@ from walkfold.report.summary_tables import costs
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SIDES = (("benchmark", "Holding", GREY), ("equity", "Strategy", BLUE))
+_SIDES = (("benchmark", "Buy and hold", GREY), ("equity", "Strategy", BLUE))
 _MOST_BARS = 30
 
 

@@ -1,0 +1,128 @@
+"""The commands. Each calls the Python function of the same name, and prints or saves what that returns."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from walkfold.backtest import backtest
+from walkfold.cli.arguments import Parser
+from walkfold.config import DataOptions, JsonOption, Options, OutputOptions, collect
+from walkfold.feeds import inspect
+from walkfold.report import Report
+from walkfold.report.folder import RESULTS, check_writable
+from walkfold.research import audit, compare, cross_validate, diagnose
+from walkfold.sweep import sweep
+from walkfold.sweep.job import SHARED_STORE
+from walkfold.utils.parallel import Progress
+
+
+class Command(NamedTuple):
+    """A command.
+
+    Attributes
+    ----------
+    summary : str
+    groups : tuple
+        Its groups of options, less those named in `without`.
+    act : callable
+        Takes the options that were typed, and those together with a file's. Returns the exit status.
+    """
+
+    summary: str
+    groups: tuple[type[Options], ...]
+    act: Callable[[dict[str, Any], dict[str, Any]], int]
+    without: tuple[str, ...] = ()
+
+    def parser(self, name: str) -> Parser:
+        return Parser(name, self.summary, self.groups, self.without)
+
+    def run(self, name: str, arguments: list[str]) -> int:
+        """Parse the `arguments` that follow the command's `name`, and act on them."""
+        typed = self.parser(name).read(arguments)
+        known = collect(self.groups, typed.get("config"), typed)
+        known.pop("config", None)
+        return self.act(typed, known)
+
+
+def _reporting(function: Any, summary: str, unit: str | None = None, without: tuple[str, ...] = ()) -> Command:
+    """Make the command for a function that returns a report. `unit` is what its progress counts."""
+
+    def act(typed: dict[str, Any], known: dict[str, Any]) -> int:
+        output, keep = output_options(known), function is not audit
+        if keep and not output.out:
+            check_writable(RESULTS)
+            if function is sweep and not known.get("store"):
+                # The command always saves its results, so it keeps its cells too.
+                typed["store"] = SHARED_STORE
+        with _progress_bar(unit) as progress:
+            report = function(**typed, **progress)
+        present(report, output, keep)
+        return 0 if getattr(report, "passed", True) else 1
+
+    return Command(summary, function.option_groups, act, without)
+
+
+def _inspect(_: dict[str, Any], known: dict[str, Any]) -> int:
+    as_json = known.pop("json", False)
+    reading = inspect(**known)
+    print(json.dumps(reading.to_dict(), indent=2) if as_json else reading)
+    return 0
+
+
+def output_options(known: dict[str, Any]) -> OutputOptions:
+    return OutputOptions.parse({name: known.get(name) for name in OutputOptions.declared()})
+
+
+def present(report: Report, output: OutputOptions, keep: bool) -> None:
+    """Print a `report` as the `output` options say, and say where it is. Without `out`, `keep` saves it anew."""
+    folder = output.out
+    if keep and not folder:
+        folder = report.save(report=not output.no_report)
+    if output.json_:
+        print(report.to_json())
+        for finding in report.to_dict()["findings"]:
+            print(finding, file=sys.stderr)
+    else:
+        print(report, end="\n\n" if folder else "\n")
+    sys.stdout.flush()
+    if folder:
+        print(f"Results are in {folder}", file=sys.stderr)
+
+
+@contextmanager
+def _progress_bar(unit: str | None) -> Iterator[dict[str, Progress]]:
+    """Yield the argument that shows a bar on stderr, or none where that is a file or a pipe."""
+    if unit is None or not sys.stderr.isatty():
+        yield {}
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc="walkfold", unit=f" {unit}", leave=False, miniters=1, smoothing=0.05) as bar:
+
+        def advance(done: int, total: int) -> None:
+            if total != bar.total:
+                bar.reset(total)
+            bar.update(done - bar.n)
+
+        yield {"progress": advance}
+
+
+COMMANDS = {
+    "run": _reporting(backtest, "Run a walk-forward backtest, print its results and write its files.", "bars"),
+    "inspect": Command(
+        "Show how price data is understood, and what is odd in it.", (DataOptions, JsonOption), _inspect
+    ),
+    "diagnose": _reporting(diagnose, "Show a series' season, unit root and autocorrelation, and suggest orders."),
+    "cv": _reporting(
+        cross_validate,
+        "Show a model's test error against its flexibility.",
+        without=("refit", "refit_shift", "expanding", "bars_per_year", "delay"),
+    ),
+    "compare": _reporting(compare, "Backtest several models over the same bars, beside no change.", "bars"),
+    "audit": _reporting(
+        audit, "Check a configuration for look-ahead and non-determinism; exit 1 if it fails.", "checks"
+    ),
+    "sweep": _reporting(sweep, "Backtest a grid of settings, and test whether the best is luck.", "tasks"),
+}

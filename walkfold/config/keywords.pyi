@@ -1,0 +1,418 @@
+"""The keyword arguments of the public functions, for editors. It is written by ``make docs``."""
+
+from typing import Any, TypedDict
+
+class _DataOptions(TypedDict, total=False):
+    symbols: Any
+    """The symbols to take from data that holds several."""
+    since: Any
+    """Drop bars before this date or time."""
+    until: Any
+    """Drop bars after this date or time."""
+    columns: Any
+    """Name or number the date, time, symbol, open, high, low, close, adj_close or volume column, as in
+    date=Tag,close=5. It may be a list."""
+    date_format: Any
+    """day-first, month-first, year-first, or a strptime pattern such as %d/%m/%Y."""
+    decimal: Any
+    """The decimal mark: a point or a comma."""
+    tz: Any
+    """The market's time zone, such as Asia/Tokyo. Times with an offset are converted to it."""
+    splits: Any
+    """Adjust for a split, as in 2024-10-28=2:1 or SYMBOL@2024-10-28=1:10. A ratio of 1 says that the day's prices
+    are real. It may be a list."""
+    adjusted: Any
+    """The prices are already adjusted, so no jump in them is a split."""
+    resample: Any
+    """Merge into coarser bars, such as 5min, 1h, 1d, 1w or 3mo."""
+    interval: Any
+    """The bars to fetch by ticker: 1m to 90m, 1h, 1d (default), 5d, 1wk, 1mo or 3mo."""
+
+class _AuditOptions(TypedDict, total=False):
+    cuts: Any
+    """How many bars to cut and perturb the future at. Default: 4."""
+    strategy: Any
+    """Audit a backtrader strategy of your own, as path.py:Name, instead of the model options."""
+    prepare: Any
+    """Audit a function of your own that turns a DataFrame of bars into the one to trade."""
+
+class _ForecastOptions(TypedDict, total=False):
+    model: Any
+    """ar, arima, poly, trend, naive, mean, ensemble, pairs, or a predictor or scikit-learn regressor as module:Name
+    or path.py:Name. Default: ar."""
+    on: Any
+    """What models see: log returns or price. Default: returns."""
+    lags: Any
+    """A value fixes it; a range lists candidates. Default: ar 1-10; poly and regressors 5."""
+    cross_lags: Any
+    """Lags of the other symbols' returns for ar, poly and regressors; 0-1 lets selection decide."""
+    delay: Any
+    """How many of its own bars late another symbol's return is seen; 0 says that the markets close together.
+    Default: 1 with plain dates, else as the times say. It may be a list."""
+    degree: Any
+    """Degree of poly or trend: a value or a range. Default: 1-3."""
+    order: Any
+    """ARIMA orders; d may be auto. Default: 0-2,0,0-2 on returns, 0-2,auto,0-2 on price."""
+    search: Any
+    """How ARIMA orders are searched: grid (default) or stepwise."""
+    params: Any
+    """A regressor's grid, simplest first, or your predictor's arguments. It may be a list."""
+    members: Any
+    """An ensemble's models, as in "ar lags=1-4; mean". Default: ar,poly,mean. It may be a list."""
+    weighting: Any
+    """An ensemble's weights: equal (default), or inverse to each member's out-of-sample error."""
+    hedge: Any
+    """The hedges that pairs chooses from. Default: static,rolling,random-walk."""
+    entry: Any
+    """The spread, in standard deviations, at which pairs enters. Default: 2."""
+    exit: Any
+    """The spread at which it takes its profit. Default: 0.5."""
+    stop: Any
+    """The spread at which it gives up. Default: 4."""
+    select: Any
+    """How a candidate is chosen: cv, cv-1se, aic or bic. Default: cv."""
+    cv: Any
+    """forward, kfold, purged, combinatorial, loo, holdout, random, or a splitter's import path. Default: forward."""
+    folds: Any
+    """Number of folds, or of random halves. Default: 5."""
+    embargo: Any
+    """Extra rows that purged folds drop after a test block. Default: 1% of the rows."""
+    held_out: Any
+    """How many of the --folds each combinatorial split tests on. Default: 2."""
+    window: Any
+    """Training rows. Default: 1000, or fewer: those before --start, or without it half."""
+    expanding: Any
+    """Train on all rows so far; --window then only sets the warm-up."""
+    refit: Any
+    """A number of bars, weekly, monthly, quarterly, never, drift, auto, or a schedule's import path. Default: 21, or
+    monthly on bars longer than a day."""
+    refit_shift: Any
+    """Move the refits after the first by this many bars, or calendar days. Default: 0."""
+    start: Any
+    """The first bar to be forecast and traded."""
+    bars_per_year: Any
+    """What volatility and the Sharpe ratio are scaled by. Default: as many as the data has."""
+    seed: Any
+    """Seeds random splits and randomised models. Default: 0."""
+    jobs: Any
+    """Cores to use; results never depend on it. Default: all."""
+
+class _SignalOptions(TypedDict, total=False):
+    signal: Any
+    """sign, proportional, vol-target, or a function's import path. Default: sign."""
+    threshold_bps: Any
+    """The forecast needed to act. Default: commission + slippage."""
+    full_weight_bps: Any
+    """The forecast at which proportional holds a weight of 1. Default: 20."""
+    target_vol: Any
+    """The yearly volatility that vol-target aims at. Default: 0.1, or 10%."""
+    fill: Any
+    """next-open, next-close, or close: the one that decided the order. Default: next-open where opens are real, else
+    next-close."""
+    stamps: Any
+    """shared (default) takes symbols that stamp a week or month with its first and its last day as one bar; own
+    keeps their dates."""
+    long_only: Any
+    """Stay flat instead of going short."""
+    allocation: Any
+    """How symbols share the account: equal, inverse-vol, or rank (long the best, short the worst). Default: equal."""
+    top: Any
+    """How many symbols rank holds on each side. Default: a quarter."""
+    max_exposure: Any
+    """Cap on the value of all positions, long and short, over equity. Default: 1."""
+    max_weight: Any
+    """Cap on one symbol's position value over equity."""
+    max_order: Any
+    """Cap on one order's value. What is left is ordered on later bars."""
+    drawdown_stop: Any
+    """Close everything and halt once equity is this far below its peak; 0.2 is 20%."""
+    lot: Any
+    """Trade multiples of this. Default: whole shares, or fractions where a share is over 1% of equity."""
+
+class _AccountOptions(TypedDict, total=False):
+    cash: Any
+    """Starting equity. Default: 100000."""
+    commission_bps: Any
+    """Commission on the value of each fill. Default: 1."""
+    slippage_bps: Any
+    """How far each fill's price moves against it. Default: 2."""
+    borrow_bps: Any
+    """Yearly cost of holding a short. Default: 0."""
+    risk_free: Any
+    """Yearly rate for Sharpe and Sortino; 0.02 is 2%. Default: 0."""
+
+class _OutputOptions(TypedDict, total=False):
+    out: Any
+    """The result folder. Default: a new one under results/."""
+    no_report: Any
+    """Skip report.html and the chart."""
+
+class _ShiftOptions(TypedDict, total=False):
+    shifts: Any
+    """Also run with this many different refit days, to show how much of the result is luck."""
+
+class _ForecastOptionsButModel(TypedDict, total=False):
+    on: Any
+    """What models see: log returns or price. Default: returns."""
+    lags: Any
+    """A value fixes it; a range lists candidates. Default: ar 1-10; poly and regressors 5."""
+    cross_lags: Any
+    """Lags of the other symbols' returns for ar, poly and regressors; 0-1 lets selection decide."""
+    delay: Any
+    """How many of its own bars late another symbol's return is seen; 0 says that the markets close together.
+    Default: 1 with plain dates, else as the times say. It may be a list."""
+    degree: Any
+    """Degree of poly or trend: a value or a range. Default: 1-3."""
+    order: Any
+    """ARIMA orders; d may be auto. Default: 0-2,0,0-2 on returns, 0-2,auto,0-2 on price."""
+    search: Any
+    """How ARIMA orders are searched: grid (default) or stepwise."""
+    params: Any
+    """A regressor's grid, simplest first, or your predictor's arguments. It may be a list."""
+    members: Any
+    """An ensemble's models, as in "ar lags=1-4; mean". Default: ar,poly,mean. It may be a list."""
+    weighting: Any
+    """An ensemble's weights: equal (default), or inverse to each member's out-of-sample error."""
+    hedge: Any
+    """The hedges that pairs chooses from. Default: static,rolling,random-walk."""
+    entry: Any
+    """The spread, in standard deviations, at which pairs enters. Default: 2."""
+    exit: Any
+    """The spread at which it takes its profit. Default: 0.5."""
+    stop: Any
+    """The spread at which it gives up. Default: 4."""
+    select: Any
+    """How a candidate is chosen: cv, cv-1se, aic or bic. Default: cv."""
+    cv: Any
+    """forward, kfold, purged, combinatorial, loo, holdout, random, or a splitter's import path. Default: forward."""
+    folds: Any
+    """Number of folds, or of random halves. Default: 5."""
+    embargo: Any
+    """Extra rows that purged folds drop after a test block. Default: 1% of the rows."""
+    held_out: Any
+    """How many of the --folds each combinatorial split tests on. Default: 2."""
+    window: Any
+    """Training rows. Default: 1000, or fewer: those before --start, or without it half."""
+    expanding: Any
+    """Train on all rows so far; --window then only sets the warm-up."""
+    refit: Any
+    """A number of bars, weekly, monthly, quarterly, never, drift, auto, or a schedule's import path. Default: 21, or
+    monthly on bars longer than a day."""
+    refit_shift: Any
+    """Move the refits after the first by this many bars, or calendar days. Default: 0."""
+    start: Any
+    """The first bar to be forecast and traded."""
+    bars_per_year: Any
+    """What volatility and the Sharpe ratio are scaled by. Default: as many as the data has."""
+    seed: Any
+    """Seeds random splits and randomised models. Default: 0."""
+    jobs: Any
+    """Cores to use; results never depend on it. Default: all."""
+
+class _CompareOptions(TypedDict, total=False):
+    models: Any
+    """Names with commas, or with options of their own: "ar lags=1-4; arima order=3,1,1". Default: ar, arima, poly,
+    trend and, on returns, mean. naive is always added. It may be a list."""
+    horizon: Any
+    """Also forecast this far ahead from the first decision alone, with intervals."""
+
+class _CurveOptions(TypedDict, total=False):
+    returns: Any
+    """log returns, or percent: 100 x the simple return. Default: log."""
+
+class _DiagnoseOptions(TypedDict, total=False):
+    on: Any
+    """What to study: returns (default) or price; for a pair, price (default), log-price or returns."""
+    decomposition: Any
+    """How trend, season and remainder combine: additive or multiplicative (default)."""
+    period: Any
+    """The length of a season. Default: a day of intraday bars, else a year, else a week."""
+    max_lag: Any
+    """The longest lag of the autocorrelations. Default: 30."""
+    bin: Any
+    """A pair's coefficients are shared by this many bars. Default: 1."""
+    alpha_step: Any
+    """The prior mean of alpha's step size. Default: 0.02."""
+    beta_step: Any
+    """The prior mean of beta's step size. Default: 0.02."""
+    max_noise: Any
+    """The top of the noise's uniform prior. Default: 20."""
+    seed: Any
+    """Seeds a pair's sampled paths. Default: 0."""
+
+class _SweepOptions(TypedDict, total=False):
+    grid: Any
+    """Vary an option over a,b,c or from:to:step. Use ; between values that hold commas, and default for an option
+    left unset. It may be a list."""
+    samples: Any
+    """Run this many cells, drawn from the grid by --seed, instead of all."""
+    store: Any
+    """A store of finished cells, whose trials count by themselves. Default: results/sweep.sqlite."""
+    scheduler: Any
+    """A Dask scheduler, as tcp://host:8786. In Python, also a Client."""
+
+class _PaperOptions(TypedDict, total=False):
+    broker: Any
+    """simulated, or Alpaca's paper API: alpaca. Default: simulated."""
+    calendar: Any
+    """The exchange, such as XNYS, XLON or 24/7. Default: XNYS for Alpaca and US tickers, else none."""
+    max_stale: Any
+    """How many bars may be overdue before Alpaca is sent no orders. Default: 0."""
+    accept_changes: Any
+    """Carry on with changed options or code. Recorded decisions stand."""
+
+class _PollOptions(TypedDict, total=False):
+    poll: Any
+    """The pause between looks at the data while a bar is due. Default: 60."""
+    replay: Any
+    """Feed the data at this many bars a second, from --start or for its last 250, and stop."""
+
+class _ForecastOptionsButStop(TypedDict, total=False):
+    model: Any
+    """ar, arima, poly, trend, naive, mean, ensemble, pairs, or a predictor or scikit-learn regressor as module:Name
+    or path.py:Name. Default: ar."""
+    on: Any
+    """What models see: log returns or price. Default: returns."""
+    lags: Any
+    """A value fixes it; a range lists candidates. Default: ar 1-10; poly and regressors 5."""
+    cross_lags: Any
+    """Lags of the other symbols' returns for ar, poly and regressors; 0-1 lets selection decide."""
+    delay: Any
+    """How many of its own bars late another symbol's return is seen; 0 says that the markets close together.
+    Default: 1 with plain dates, else as the times say. It may be a list."""
+    degree: Any
+    """Degree of poly or trend: a value or a range. Default: 1-3."""
+    order: Any
+    """ARIMA orders; d may be auto. Default: 0-2,0,0-2 on returns, 0-2,auto,0-2 on price."""
+    search: Any
+    """How ARIMA orders are searched: grid (default) or stepwise."""
+    params: Any
+    """A regressor's grid, simplest first, or your predictor's arguments. It may be a list."""
+    members: Any
+    """An ensemble's models, as in "ar lags=1-4; mean". Default: ar,poly,mean. It may be a list."""
+    weighting: Any
+    """An ensemble's weights: equal (default), or inverse to each member's out-of-sample error."""
+    hedge: Any
+    """The hedges that pairs chooses from. Default: static,rolling,random-walk."""
+    entry: Any
+    """The spread, in standard deviations, at which pairs enters. Default: 2."""
+    exit: Any
+    """The spread at which it takes its profit. Default: 0.5."""
+    select: Any
+    """How a candidate is chosen: cv, cv-1se, aic or bic. Default: cv."""
+    cv: Any
+    """forward, kfold, purged, combinatorial, loo, holdout, random, or a splitter's import path. Default: forward."""
+    folds: Any
+    """Number of folds, or of random halves. Default: 5."""
+    embargo: Any
+    """Extra rows that purged folds drop after a test block. Default: 1% of the rows."""
+    held_out: Any
+    """How many of the --folds each combinatorial split tests on. Default: 2."""
+    window: Any
+    """Training rows. Default: 1000, or fewer: those before --start, or without it half."""
+    expanding: Any
+    """Train on all rows so far; --window then only sets the warm-up."""
+    refit: Any
+    """A number of bars, weekly, monthly, quarterly, never, drift, auto, or a schedule's import path. Default: 21, or
+    monthly on bars longer than a day."""
+    refit_shift: Any
+    """Move the refits after the first by this many bars, or calendar days. Default: 0."""
+    start: Any
+    """The first bar to be forecast and traded."""
+    bars_per_year: Any
+    """What volatility and the Sharpe ratio are scaled by. Default: as many as the data has."""
+    seed: Any
+    """Seeds random splits and randomised models. Default: 0."""
+    jobs: Any
+    """Cores to use; results never depend on it. Default: all."""
+
+class Audit(
+    _DataOptions,
+    _AuditOptions,
+    _ForecastOptions,
+    _SignalOptions,
+    _AccountOptions,
+    _OutputOptions,
+): ...
+
+class Backtest(
+    _DataOptions,
+    _ForecastOptions,
+    _SignalOptions,
+    _AccountOptions,
+    _ShiftOptions,
+    _OutputOptions,
+): ...
+
+class CheckPredictor(
+    _ForecastOptionsButModel,
+): ...
+
+class Compare(
+    _DataOptions,
+    _CompareOptions,
+    _ForecastOptions,
+    _SignalOptions,
+    _AccountOptions,
+    _OutputOptions,
+): ...
+
+class CrossValidate(
+    _DataOptions,
+    _ForecastOptions,
+    _CurveOptions,
+    _OutputOptions,
+): ...
+
+class Diagnose(
+    _DataOptions,
+    _DiagnoseOptions,
+    _OutputOptions,
+): ...
+
+class ForecastAhead(
+    _DataOptions,
+    _ForecastOptions,
+): ...
+
+class Inspect(
+    _DataOptions,
+): ...
+
+class LoadBars(
+    _DataOptions,
+): ...
+
+class Sweep(
+    _DataOptions,
+    _SweepOptions,
+    _ForecastOptions,
+    _SignalOptions,
+    _AccountOptions,
+    _OutputOptions,
+): ...
+
+class Step(
+    _DataOptions,
+    _PaperOptions,
+    _ForecastOptions,
+    _SignalOptions,
+    _AccountOptions,
+): ...
+
+class Run(
+    _DataOptions,
+    _PaperOptions,
+    _PollOptions,
+    _ForecastOptionsButStop,
+    _SignalOptions,
+    _AccountOptions,
+): ...
+
+class Diff(
+    _DataOptions,
+    _PaperOptions,
+    _ForecastOptions,
+    _SignalOptions,
+    _AccountOptions,
+): ...
