@@ -18,7 +18,15 @@ _FIRST_GROUP = GROUPS // 4
 
 
 def choose(scores: Scores, times: pd.DatetimeIndex) -> dict[pd.Timestamp, int]:
-    """At the close that ends each sixteenth of the bars, pick the cell with the best Sharpe ratio until then."""
+    """At the close that ends each sixteenth of the bars, pick the cell with the best Sharpe ratio until then.
+
+    Parameters
+    ----------
+    scores : Scores
+        A line for each cell to choose from. The choices are numbers of these lines.
+    times : pandas.DatetimeIndex
+        The bars that were scored.
+    """
     past = ranking(scores.group_sums.cumsum(axis=1), scores.squares.cumsum(axis=1))
     ends = block_edges(len(times))[:: BLOCKS // GROUPS]
     return {times[ends[g] - 1]: int(past[:, g - 1].argmax()) for g in range(_FIRST_GROUP, GROUPS)}
@@ -30,7 +38,9 @@ def walk_forward(plan: Plan, store: Store, choices: dict[pd.Timestamp, int]) -> 
     Parameters
     ----------
     plan : Plan
+        Gives each cell's options and prices.
     store : Store
+        Holds the forecasts of the chosen cells.
     choices : dict
         The cell to trade from each time on.
     """

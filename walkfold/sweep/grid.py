@@ -16,7 +16,17 @@ from walkfold.utils.arrays import Ints
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """The `fixed` options, the values along each of the `axes`, and a line of `positions` for each cell."""
+    """The settings that a sweep tries.
+
+    Attributes
+    ----------
+    fixed : dict
+        The options that are the same in every cell.
+    axes : dict
+        The values of each option that varies.
+    positions : numpy.ndarray
+        Cells by axes: the index of the cell's value on that axis.
+    """
 
     fixed: dict[str, Any]
     axes: dict[str, list[Any]]
@@ -24,6 +34,17 @@ class Grid:
 
     @classmethod
     def of(cls, fixed: Mapping[str, Any], axes: Mapping[str, list[Any]] | None, samples: int | None) -> "Grid":
+        """Validate the options, and list the cells.
+
+        Parameters
+        ----------
+        fixed : mapping
+            Options for every cell. An axis of the same name overrides one.
+        axes : mapping or None
+            The values to try, by option. None or empty is refused.
+        samples : int or None
+            How many cells to draw at random, by the fixed ``seed``. None takes them all.
+        """
         if not axes:
             raise ConfigError("A sweep needs something to vary, as in --grid threshold-bps=0:10:2 --grid lags=1,2,5.")
         sizes = [len(values) for values in axes.values()]
@@ -43,16 +64,34 @@ class Grid:
         return len(self.positions)
 
     def chosen(self, cell: int) -> dict[str, Any]:
-        """Return a cell's value on each axis."""
+        """Return a cell's value on each axis.
+
+        Parameters
+        ----------
+        cell : int
+            Its row in `positions`.
+        """
         return {name: values[i] for (name, values), i in zip(self.axes.items(), self.positions[cell], strict=True)}
 
     def options(self, cell: int) -> dict[str, Any]:
-        """Return a cell's options, less those that its model, signal, splitter or allocation has no use for."""
+        """Return a cell's options, less those that its model, signal, splitter or allocation has no use for.
+
+        Parameters
+        ----------
+        cell : int
+            Its row in `positions`.
+        """
         values = self.fixed | self.chosen(cell)
         return {name: value for name, value in values.items() if name not in not_applying(values)}
 
     def refuse_useless(self, cells: Ints) -> None:
-        """Refuse an option that none of these cells can use. They must hold every choice that others depend on."""
+        """Refuse an option that none of these cells can use.
+
+        Parameters
+        ----------
+        cells : numpy.ndarray
+            Rows of `positions`. They must hold every choice that other options depend on.
+        """
         useless = {*self.fixed, *self.axes}
         for cell in cells:
             useless &= not_applying(self.fixed | self.chosen(cell))

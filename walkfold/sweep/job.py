@@ -49,7 +49,7 @@ STORE_NAME = "sweep.sqlite"
 SHARED_STORE = RESULTS / STORE_NAME
 
 
-class _Own(OutputOptions, SweepOptions):
+class _JobOptions(OutputOptions, SweepOptions):
     pass
 
 
@@ -81,19 +81,18 @@ def sweep(
     10
     """
     values = collect([Config, SweepOptions], config, {"data": data, **options})
-    own = _Own.parse({name: values.pop(name, None) for name in _Own.declared()})
-    Sweep.check_out(own, values.get("data"))
-    plan = Plan.of(Grid.of(values, own.grid, own.samples))
-    path, earlier = _stores(own)
+    job = _JobOptions.parse({name: values.pop(name, None) for name in _JobOptions.declared()})
+    Sweep.check_out(job, values.get("data"))
+    plan = Plan.of(Grid.of(values, job.grid, job.samples))
+    path, earlier = _stores(job)
     with open_store(path, plan.bars_key, plan.data_keys, earlier) as store:
-        cells = compute(plan, store, own.scheduler, progress)
-        record = to_record({"data": "demo"} | plan.grid.fixed | {"samples": own.samples}) | {
-            "grid": _plain_axes(plan.grid)
-        }
-        return conclude(plan, store, cells, record).saved_as(own)
+        cells = compute(plan, store, job.scheduler, progress)
+        record = to_record({"data": "demo"} | plan.grid.fixed | {"samples": job.samples})
+        record["grid"] = _plain_axes(plan.grid)
+        return conclude(plan, store, cells, record).saved_as(job)
 
 
-def _stores(options: _Own) -> tuple[Path | None, Path | None]:
+def _stores(options: _JobOptions) -> tuple[Path | None, Path | None]:
     """Return the store to work in, if any, and one in the result folder whose trials count too."""
     if options.store:
         path = options.store.expanduser()
@@ -112,7 +111,19 @@ def _stores(options: _Own) -> tuple[Path | None, Path | None]:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """The `table` of a grid, and each cell's line among the `scores` of the store, or -1 if it failed."""
+    """A grid's cells, read back from the store.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        A row for each cell: its value on each axis, its figures and any error.
+    lines : numpy.ndarray
+        Each cell's line in `scores`, or -1 if it failed.
+    scores : Scores
+        Every finished cell in the store on these prices and bars, with those of earlier sweeps.
+    trials : Trials
+        All that has been tried on these prices, on any bars.
+    """
 
     table: pd.DataFrame
     lines: Ints
@@ -121,7 +132,19 @@ class Cells:
 
 
 def compute(plan: Plan, store: Store, scheduler: Any = None, progress: Progress | None = None) -> Cells:
-    """Run the cells that the store lacks, and read them all back."""
+    """Run the cells that the store lacks, and read them all back.
+
+    Parameters
+    ----------
+    plan : Plan
+        What to run. Its `errors` gain the cells that fail.
+    store : Store
+        Gets forecasts and cells as they finish.
+    scheduler : str or distributed.Client, optional
+        A Dask scheduler's address, or a client. By default, this machine's cores do the work.
+    progress : callable, optional
+        Called with the number done and the number in all: first of model settings, then of cells.
+    """
     from walkfold.utils.compiled import announcing
 
     grid = plan.grid
@@ -146,33 +169,48 @@ def compute(plan: Plan, store: Store, scheduler: Any = None, progress: Progress 
 def _count_trials(plan: Plan, store: Store, where: dict[bytes, int], scores: Scores) -> Trials:
     trials = Trials.of(scores, failed=len(store.failures() - set(where)))
     for part in store.on_other_bars():
-        keys, theirs = part.trials()
-        trials = trials.with_other_bars(Trials.of(theirs, failed=len(part.failures() - set(keys))))
+        keys, other_scores = part.trials()
+        trials = trials.with_other_bars(Trials.of(other_scores, failed=len(part.failures() - set(keys))))
     return replace(trials, earlier=trials.count - len({key for batch in plan.batches for key in batch.keys}))
 
 
 def conclude(plan: Plan, store: Store, cells: Cells, record: dict[str, Any]) -> Sweep:
+    """Run the best cell again in backtrader, test it for luck, and trade the cells that were best so far.
+
+    Parameters
+    ----------
+    plan : Plan
+        The plan that was computed.
+    store : Store
+        Holds its forecasts.
+    cells : Cells
+        What `compute` returned.
+    record : dict
+        The options that repeat the sweep, which become the outcome's `config`.
+    """
     sharpes = cells.table["sharpe"]
     winner = int(sharpes.idxmax() if sharpes.notna().any() else np.argmax(cells.lines >= 0))
     best = _rerun(plan, winner, cells.table["final_equity"][winner])
     # The first of each set of identical cells stands for them all.
     distinct = np.sort(np.unique(cells.lines, return_index=True)[1])
     distinct = distinct[cells.lines[distinct] >= 0]
-    own, bars = cells.scores.take(cells.lines[distinct]), len(plan.times)
+    scores, bars = cells.scores.take(cells.lines[distinct]), len(plan.times)
     tested = best if sharpes.notna().any() else None
     held = _benchmarks(plan, best.summary.period.bars_per_year)[distinct]
-    luck, ranks = judge(tested, own, held, cells.trials, bars)
+    luck, ranks = judge(tested, scores, held, cells.trials, bars)
     confidence = replace(best.summary.confidence, selection=Selection(luck.trials, luck.found))
     best = replace(best, summary=replace(best.summary, confidence=confidence))
     forward = pd.DataFrame()
     if tested and bars >= FEWEST_BARS:
-        choices = {time: int(distinct[line]) for time, line in choose(own, plan.times).items()}
+        choices = {time: int(distinct[line]) for time, line in choose(scores, plan.times).items()}
         forward = walk_forward(plan, store, choices)
         later = best.equity.set_index("time")[["equity", "benchmark"]].reindex(forward["time"], method="ffill")
         later = (later / later.iloc[0].where(later.iloc[0] > 0) * forward["equity"][0]).to_numpy()
         forward = forward.assign(hindsight=later[:, 0], holding=later[:, 1])
     market = plan.market_of(plan.config_of(winner))
-    return Sweep(market, record, plan.times, cells.table, plan.grid.positions, winner, best, luck, forward, ranks, own)
+    return Sweep(
+        market, record, plan.times, cells.table, plan.grid.positions, winner, best, luck, forward, ranks, scores
+    )
 
 
 def _rerun(plan: Plan, cell: int, expected: float) -> Result:
@@ -215,7 +253,7 @@ def _table(plan: Plan, lines: Ints, scores: Scores) -> pd.DataFrame:
     table = {}
     for (name, values), positions in zip(_plain_axes(plan.grid).items(), plan.grid.positions.T, strict=True):
         numeric = all(isinstance(value, int | float) for value in values)
-        labels = list(map(label, values))
+        labels = list(map(_label, values))
         # Objects of one class have nothing but their place to tell them apart.
         labels = [f"{text} #{n}" if holds_object(text) else text for n, text in enumerate(labels, 1)]
         table[name] = pd.Series(values if numeric else labels).to_numpy()[positions]
@@ -225,7 +263,7 @@ def _table(plan: Plan, lines: Ints, scores: Scores) -> pd.DataFrame:
     return pd.concat([pd.DataFrame(table), figures], axis=1).assign(error=errors)
 
 
-def label(value: Any) -> str:
+def _label(value: Any) -> str:
     if isinstance(value, dict):
-        return " ".join(f"{name}={label(one)}" for name, one in value.items())
-    return ",".join(map(label, value)) if isinstance(value, list) else str(value)
+        return " ".join(f"{name}={_label(part)}" for name, part in value.items())
+    return ",".join(map(_label, value)) if isinstance(value, list) else str(value)

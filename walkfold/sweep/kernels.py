@@ -17,6 +17,7 @@ def measure(curves: Floats, rates: Floats, edges: Ints, moments: Records, sums: 
     Parameters
     ----------
     curves : numpy.ndarray
+        Equity, cells by bars.
     rates : numpy.ndarray
         Each curve's risk-free rate per bar.
     edges : numpy.ndarray

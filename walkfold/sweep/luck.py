@@ -17,7 +17,7 @@ FEWEST_BARS = 2 * GROUPS
 
 @dataclass(frozen=True)
 class Luck:
-    """Whatever is undefined is None.
+    """The tests of whether the best cell is luck. Whatever is undefined is None.
 
     Attributes
     ----------
@@ -25,7 +25,9 @@ class Luck:
         Whether `spa_pvalue` is below 5%, the deflated Sharpe ratio above 95%, and the best cell has alpha and
         tradable skill of its own. Without skill, drifts that differ by symbol would pass for alpha.
     deflated_sharpe : float
-        The confidence that the best cell beats `sharpe_by_luck`, the yearly ratio expected of the luckiest trial.
+        The confidence that the best cell beats `sharpe_by_luck`.
+    sharpe_by_luck : float
+        The yearly Sharpe ratio expected of the luckiest trial.
     trials, effective_trials : int
         The distinct cells in the store on this data; and the same, with near-identical ones as one.
     earlier_trials : int
@@ -75,6 +77,15 @@ class Trials:
 
     @classmethod
     def of(cls, scores: Scores, failed: int) -> "Trials":
+        """Count the trials on one stretch of bars, and group the near-identical ones.
+
+        Parameters
+        ----------
+        scores : Scores
+            A line for each distinct cell that finished.
+        failed : int
+            How many more were tried and failed. Each counts as an effective trial.
+        """
         sharpes = scores.figure("sharpe")
         known = np.isfinite(sharpes)
         # Families depend on the order of the trials. This one is as good as random, and owes nothing to their keys.
@@ -84,34 +95,63 @@ class Trials:
         return cls(len(sharpes) + failed, len(typical) + int(np.sum(~known)) + failed, typical)
 
     def with_other_bars(self, other: "Trials") -> "Trials":
+        """Add trials that count, though their Sharpe ratios cannot stand beside these.
+
+        Parameters
+        ----------
+        other : Trials
+            Those scored on another stretch of the same prices.
+        """
         families = self.other_families + len(other.sharpes)
         return Trials(self.count + other.count, self.effective + other.effective, self.sharpes, families)
 
     def variance(self, bars_per_year: float, bars: int) -> float:
-        """Return the variance of the families' ratios per bar. One from other bars has that of a worthless trial."""
+        """Return the variance of the families' ratios per bar. One from other bars has that of a worthless trial.
+
+        Parameters
+        ----------
+        bars_per_year : float
+            Turns the yearly ratios into ratios per bar.
+        bars : int
+            How many were scored. A worthless trial's ratio has a variance of one over this.
+        """
         degrees = max(len(self.sharpes) - 1, 0)
         squares = float(self.sharpes.var(ddof=1)) / bars_per_year * degrees if degrees else 0.0
         return (squares + self.other_families / bars) / max(degrees + self.other_families, 1)
 
 
-def judge(best: Result | None, own: Scores, held: Floats, trials: Trials, bars: int) -> tuple[Luck, Floats]:
-    """Test the sweep's `own` distinct cells, whose benchmarks made `held`. Also returns the ranks behind the PBO."""
-    effective = trials.effective
+def judge(best: Result | None, scores: Scores, held: Floats, trials: Trials, bars: int) -> tuple[Luck, Floats]:
+    """Test whether a sweep's best cell is luck. Also returns the ranks behind the PBO.
+
+    Parameters
+    ----------
+    best : Result or None
+        The best cell's backtest, or None if no cell traded.
+    scores : Scores
+        This sweep's distinct cells.
+    held : numpy.ndarray
+        Cells by blocks: the excess return of holding each of those cells' symbols.
+    trials : Trials
+        All that has been tried on these prices, in earlier sweeps too.
+    bars : int
+        How many were scored. With fewer than `FEWEST_BARS`, the trials are only counted.
+    """
     if best is None or bars < FEWEST_BARS:
-        return Luck(trials.count, effective, trials.earlier), np.zeros(0)
+        return Luck(trials.count, trials.effective, trials.earlier), np.zeros(0)
     per_year, returns = best.summary.period.bars_per_year, returns_until_ruin(best.equity["equity"].to_numpy())
     sharpe, form = (best.summary.performance.sharpe or 0) / math.sqrt(per_year), shape(returns)
     variance = trials.variance(per_year, bars)
-    by_luck = math.sqrt(variance) * luck.expected_maximum(effective)
-    deflated = luck.deflated_sharpe(sharpe, variance, effective, len(returns), *form)
+    by_luck = math.sqrt(variance) * luck.expected_maximum(trials.effective)
+    deflated = luck.deflated_sharpe(sharpe, variance, trials.effective, len(returns), *form)
     needed = luck.minimum_track_record(sharpe, by_luck, *form)
-    used, block = np.diff(block_edges(bars)) > 0, max(bars ** (1 / 3) * min(BLOCKS / bars, 1), 1)
-    made, held = own.sums[:, used], held[:, used]
+    used = np.diff(block_edges(bars)) > 0
+    block = max(bars ** (1 / 3) * min(BLOCKS / bars, 1), 1)
+    made, held = scores.sums[:, used], held[:, used]
     spa = luck.spa_pvalue(_beyond_market(made, held), block)
-    ranks = luck.out_of_sample_ranks(own.group_sums, own.squares) if len(own.sums) > 1 else np.zeros(0)
+    ranks = luck.out_of_sample_ranks(scores.group_sums, scores.squares) if len(scores.sums) > 1 else np.zeros(0)
     outcome = Luck(
         trials=trials.count,
-        effective_trials=effective,
+        effective_trials=trials.effective,
         earlier_trials=trials.earlier,
         deflated_sharpe=deflated,
         sharpe_by_luck=by_luck * math.sqrt(per_year),
@@ -125,7 +165,15 @@ def judge(best: Result | None, own: Scores, held: Floats, trials: Trials, bars: 
 
 
 def tests_passed(figures: Luck, best: Result) -> int:
-    """Count the tests of alpha and of the deflated Sharpe ratio. SPA speaks of any cell, the best or another."""
+    """Count the tests of alpha and of the deflated Sharpe ratio. SPA speaks of any cell, the best or another.
+
+    Parameters
+    ----------
+    figures : Luck
+        Gives the SPA p-value and the deflated Sharpe ratio.
+    best : Result
+        The best cell. It fails the first test if it owes all to the market, and the second if it was ruined.
+    """
     relative = best.summary.relative
     has_alpha = (figures.spa_pvalue or 1) < LEVEL and not (relative and relative.owes_all_to_market)
     return int(has_alpha) + int((figures.deflated_sharpe or 0) > 1 - LEVEL and not best.summary.ruin)

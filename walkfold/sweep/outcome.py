@@ -35,6 +35,8 @@ class Sweep(Study):
 
     Attributes
     ----------
+    times : pandas.DatetimeIndex
+        The bars on which every cell was scored.
     cells : pandas.DataFrame
         A row for each cell: its value of each grid option, its performance, its fills and any error.
     winner : int
@@ -42,6 +44,7 @@ class Sweep(Study):
     best : Result
         That cell, run again in backtrader.
     luck : Luck
+        The tests of whether it won by chance.
     walk_forward : pandas.DataFrame
         The ``equity`` from trading the ``cell`` that was best until then, beside the ``hindsight`` winner.
     """
@@ -64,14 +67,6 @@ class Sweep(Study):
     def _axes(self) -> list[str]:
         return list(self.config["grid"])
 
-    @property
-    def _varied(self) -> list[str]:
-        return [name for name in self._axes if self.cells[name].nunique() > 1]
-
-    def _choice(self) -> dict[str, Any]:
-        places = zip(self.config["grid"].items(), self._positions[self.winner], strict=True)
-        return {name: values[place] for (name, values), place in places}
-
     def _later(self) -> dict[str, Performance]:
         if self.walk_forward.empty:
             return {}
@@ -87,7 +82,9 @@ class Sweep(Study):
         return self.cells["sharpe"].iloc[near].dropna()
 
     def _figures(self) -> dict[str, Any]:
-        best = {"cell": self.winner, "options": self._choice(), "performance": asdict(self.best.summary.performance)}
+        places = zip(self.config["grid"].items(), self._positions[self.winner], strict=True)
+        options = {name: values[place] for (name, values), place in places}
+        best = {"cell": self.winner, "options": options, "performance": asdict(self.best.summary.performance)}
         later = {name: asdict(figures) for name, figures in self._later().items()}
         counts = {"cells": len(self.cells), "failed": int((self.cells["error"] != "").sum())}
         return counts | {"best": best, "luck": asdict(self.luck), "walk_forward": later}
@@ -121,9 +118,9 @@ class Sweep(Study):
             f"{best}; the luckiest of {luck.trials:,} worthless trials would show about {luck.sharpe_by_luck:.2f}."
             if luck.trials > 1
             else f"{best}. It is the only trial: list several values, as in lags=1,2,3.",
+            *earlier,
             f"{'Some' if (p or 1) < LEVEL else 'No'} cell clearly beats {yardstick} (p {show_p(p)}).",
         ]
-        sentences[2:2] = earlier
         if luck.pbo is not None:
             sentences.append(f"The best on half of the bars is below average on the rest {luck.pbo:.0%} of the time.")
         later = self._later()
@@ -172,7 +169,8 @@ class Sweep(Study):
 
     def _parts(self) -> Sequence[Part]:
         (top, tests), cells, winner = self._sections(), self.cells, self.winner
-        varied = sorted(self._varied, key=lambda name: -np.nan_to_num(cells.groupby(name)["sharpe"].median().std()))
+        varied = [name for name in self._axes if cells[name].nunique() > 1]
+        varied.sort(key=lambda name: -np.nan_to_num(cells.groupby(name)["sharpe"].median().std()))
         caption = "Median over any other options. The ring marks the best cell."
         maps = [
             Chart(f"heatmap {a} {b}", partial(charts.heatmap, cells, a, b, winner), caption)
@@ -209,7 +207,9 @@ class Sweep(Study):
             )
         if len(self._ranks):
             sums, squares = (np.split(table, 2, axis=1) for table in (self._scores.group_sums, self._scores.squares))
-            halves = [ranking(own.sum(axis=1), other.sum(axis=1)) for own, other in zip(sums, squares, strict=True)]
+            halves = [
+                ranking(total.sum(axis=1), square.sum(axis=1)) for total, square in zip(sums, squares, strict=True)
+            ]
             caption = "Where tuning finds something that lasts, the cells lie along the diagonal."
             found.append(Chart("ranks", partial(charts.ranks, *halves), caption))
             caption = "Over every way to split sixteen stretches of bars in two. Left of the line is overfitting."

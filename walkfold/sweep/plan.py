@@ -28,7 +28,23 @@ _NUMBERS = set(TradingParams._fields) - {"long_only", "allocation"}
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Cells with the same forecasts and signal. `model` identifies the forecasts, and `keys` each cell's outcome."""
+    """Cells with the same forecasts and signal.
+
+    Attributes
+    ----------
+    config : Config
+        The options that make those forecasts, with the user's code loaded.
+    market : MarketData
+        The prices that the cells trade.
+    model : str
+        The digest under which the store keeps the forecasts.
+    cells : numpy.ndarray
+        The cells' numbers in the grid.
+    settings : numpy.ndarray
+        A record of `TradingParams` for each cell.
+    keys : list of bytes
+        The digest under which the store keeps each cell's outcome. Identical cells share one.
+    """
 
     config: Config
     market: MarketData
@@ -51,10 +67,16 @@ class Plan:
 
     Attributes
     ----------
+    grid : Grid
+        The cells that were asked for.
+    code : Code
+        Loads the user's code that the options name, and packs it for workers.
     times : pandas.DatetimeIndex
         The bars that are scored, those of every symbol together.
     shared : dict
         The options that put every cell on those bars.
+    batches : list of Batch
+        The cells that can run, by the forecasts and signal that they share.
     errors : dict
         Why a cell cannot run, by its number.
     """
@@ -69,10 +91,16 @@ class Plan:
 
     @classmethod
     def of(cls, grid: Grid) -> "Plan":
+        """Load the data, put the cells on the same bars, and sort them into batches.
+
+        Parameters
+        ----------
+        grid : Grid
+            A cell that cannot run goes into `errors`, unless none can.
+        """
         plan, groups = cls(grid), _groups(grid)
         grid.refuse_useless(np.array([cells[0] for cells in groups]))
-        groups = plan._align(groups)
-        for cells in groups:
+        for cells in plan._align(groups):
             with plan._recording(cells):
                 plan.batches += plan._batches(cells)
         plan.refuse_if_all_failed()
@@ -87,11 +115,24 @@ class Plan:
         return {batch.market.fingerprint for batch in self.batches}
 
     def config_of(self, cell: int) -> Config:
-        """Return the options that repeat one cell as a backtest."""
-        own = self.grid.options(cell)
-        return Config.parse(own | self.shared | {"window": own.get("window") or self.shared.get("window")})
+        """Return the options that repeat one cell as a backtest.
+
+        Parameters
+        ----------
+        cell : int
+            Its number in the grid.
+        """
+        options = self.grid.options(cell)
+        return Config.parse(options | self.shared | {"window": options.get("window") or self.shared.get("window")})
 
     def market_of(self, config: Config) -> MarketData:
+        """Return the prices that a cell trades, loading them once for all cells that read them alike.
+
+        Parameters
+        ----------
+        config : Config
+            The cell's options, from `config_of`.
+        """
         reading = config.pick(DataOptions)
         data = reading.pop("data")
         key = repr([data if isinstance(data, str) else id(data), reading, config.trades_spread, config.fill])
@@ -151,8 +192,10 @@ class Plan:
         # A hedge is chosen after costs, so each cost has forecasts of its own.
         costs = settings["threshold_bps"] * config.trades_spread
         for cost in np.unique(costs).tolist():
-            model, chosen = hashlib.sha256(repr([about, cost]).encode()).hexdigest(), settings[costs == cost]
-            salt, packed, size = (model + self.code.digest(config.signal)).encode(), chosen.tobytes(), chosen.itemsize
+            model = hashlib.sha256(repr([about, cost]).encode()).hexdigest()
+            salt = (model + self.code.digest(config.signal)).encode()
+            chosen = settings[costs == cost]
+            packed, size = chosen.tobytes(), chosen.itemsize
             keys = [hashlib.sha256(salt + packed[at : at + size]).digest()[:16] for at in range(0, len(packed), size)]
             yield Batch(
                 config.model_copy(update={"threshold_bps": cost}), market, model, cells[costs == cost], chosen, keys

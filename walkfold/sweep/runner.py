@@ -21,7 +21,18 @@ _TASK_BARS = 4_000_000
 
 
 class Runner:
-    """Cells that failed before are tried again, since the cause may have been mended.
+    """Fills a store. Cells that failed before are tried again, since the cause may have been mended.
+
+    Parameters
+    ----------
+    plan : Plan
+        The batches to run.
+    store : Store
+        Says which cells are finished, and gets the rest as they finish.
+    workers : Cores
+        Where the tasks run.
+    progress : callable or None
+        Called with the number done and the number in all: first of model settings, then of cells.
 
     Attributes
     ----------
@@ -42,7 +53,8 @@ class Runner:
             lines = {key: line for line, key in enumerate(batch.keys) if key not in taken}
             taken.update(lines)
             self._done -= len(lines)
-            self._todo |= {batch: list(lines.values())} if lines else {}
+            if lines:
+                self._todo[batch] = list(lines.values())
 
     def run(self) -> None:
         failed = self._make_forecasts()

@@ -30,7 +30,17 @@ _WEIGHT_PARAMS = [name for name in TradingParams._fields if name not in (*Accoun
 
 
 class Scores(NamedTuple):
-    """A line for each cell: its `FIGURES`, its excess returns summed by block, and their squares summed by group."""
+    """What is kept of each cell's run, a line to a cell.
+
+    Attributes
+    ----------
+    figures : numpy.ndarray
+        A column for each of `FIGURES`.
+    sums : numpy.ndarray
+        The excess returns, summed over each of `BLOCKS` stretches of bars.
+    squares : numpy.ndarray
+        Their squares, summed over each of `GROUPS` longer stretches.
+    """
 
     figures: Floats
     sums: Any
@@ -38,13 +48,34 @@ class Scores(NamedTuple):
 
     @classmethod
     def blank(cls, count: int) -> "Scores":
+        """Return scores to fill in: NaN figures, and sums of zero.
+
+        Parameters
+        ----------
+        count : int
+            The number of lines.
+        """
         blocks = (np.zeros((count, width), dtype=np.float32) for width in (BLOCKS, GROUPS))
         return cls(np.full((count, len(FIGURES)), np.nan), *blocks)
 
     def take(self, cells: Any) -> "Scores":
+        """Return some of the lines.
+
+        Parameters
+        ----------
+        cells : numpy.ndarray
+            Their numbers, in the order wanted.
+        """
         return Scores(*(table[cells] for table in self))
 
     def figure(self, name: str) -> Floats:
+        """Return one figure of every cell.
+
+        Parameters
+        ----------
+        name : str
+            One of `FIGURES`.
+        """
         return self.figures[:, FIGURES.index(name)]
 
     @property
@@ -53,7 +84,13 @@ class Scores(NamedTuple):
 
 
 def block_edges(bars: int) -> Ints:
-    """Return where each block starts among the scored bars, and their end. With few bars, some blocks are empty."""
+    """Return where each block starts among the scored bars, and their end. With few bars, some blocks are empty.
+
+    Parameters
+    ----------
+    bars : int
+        How many bars are scored.
+    """
     return np.arange(BLOCKS + 1) * bars // BLOCKS
 
 
@@ -64,10 +101,15 @@ class Stage:
     Attributes
     ----------
     inputs : SignalInputs
+        What the built-in signals read at each close, from the first decision on.
     prices : Prices
+        The prices on those bars.
     edges : numpy.ndarray
         Where each block of the scored bars starts among those.
-    years, bars_per_year : float
+    years : float
+        The time from the first of those bars to the last.
+    bars_per_year : float
+        Turns figures per bar into yearly ones.
     """
 
     inputs: "SignalInputs"
@@ -78,7 +120,19 @@ class Stage:
 
     @classmethod
     def of(cls, config: Config, market: MarketData, forecasts: list[Forecasts], scored: pd.DatetimeIndex) -> "Stage":
-        """Line up the `forecasts` that a `config` made of a `market` with the times that are `scored`."""
+        """Line up forecasts with the bars that are scored.
+
+        Parameters
+        ----------
+        config : Config
+            The options that made the forecasts.
+        market : MarketData
+            The prices that they were made from, warm-up included.
+        forecasts : list of Forecasts
+            As `make_forecasts` returns them.
+        scored : pandas.DatetimeIndex
+            The bars on which every cell of the sweep is scored.
+        """
         from walkfold.portfolio.batch import SignalInputs
 
         inputs = SignalInputs.of(config, market, forecasts)
@@ -89,7 +143,15 @@ class Stage:
         return cls(inputs, market.prices(times), np.maximum(edges, 1), years, per_year)
 
     def replay(self, signal: int, settings: Records) -> Scores:
-        """Score cells that have one built-in `signal`, and each its own `settings`, in the compiled ledger."""
+        """Score cells that share a built-in signal, in the compiled ledger.
+
+        Parameters
+        ----------
+        signal : int
+            Its position in `BUILT_IN`.
+        settings : numpy.ndarray
+            A record of `TradingParams` for each cell.
+        """
         from walkfold.execution.replay import replay
         from walkfold.portfolio.batch import Targets, target_weights
 
@@ -98,7 +160,8 @@ class Stage:
         # Cells with the same weights are put side by side.
         keys = np.array([settings[name] for name in _WEIGHT_PARAMS])
         order = np.lexsort(keys)
-        settings, differs = settings[order], np.count_nonzero(np.diff(keys[:, order], prepend=0), axis=0) > 0
+        settings = settings[order]
+        differs = np.count_nonzero(np.diff(keys[:, order], prepend=0), axis=0) > 0
 
         def trade(part: slice) -> tuple[Floats, Floats]:
             is_new = np.r_[True, differs[part][1:]]
@@ -108,7 +171,17 @@ class Stage:
         return self._score(settings, len(curves), trade).take(np.argsort(order))
 
     def through_cerebro(self, config: Config, market: MarketData, forecasts: list[Forecasts]) -> Scores:
-        """Score one cell whose signal only Python can run, from its `config`, `market` and `forecasts`."""
+        """Score one cell whose signal only Python can run.
+
+        Parameters
+        ----------
+        config : Config
+            The cell's options, with the user's code loaded.
+        market : MarketData
+            The prices that this stage was made from.
+        forecasts : list of Forecasts
+            The forecasts that this stage was made from.
+        """
         result = run_cerebro(config, market, forecasts)
         traded = np.array([result.equity["equity"]]), np.array([result.summary.orders.filled])
         return self._score(as_records([TradingParams.of(config)]), 1, lambda _: traded)
@@ -117,7 +190,8 @@ class Stage:
         from walkfold.sweep.kernels import measure
 
         scores, moments = Scores.blank(len(settings)), np.zeros(len(settings), MOMENTS)
-        (fills, finals), rates = np.empty((2, len(settings))), settings["risk_free"] / self.bars_per_year
+        fills, finals = np.empty((2, len(settings)))
+        rates = settings["risk_free"] / self.bars_per_year
         for first in range(0, len(settings), step):
             part = slice(first, first + step)
             curves, fills[part] = trade(part)

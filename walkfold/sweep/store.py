@@ -67,7 +67,19 @@ _ADD_FAILURE = "INSERT OR REPLACE INTO failures VALUES (?, ?, ?, ?)"
 
 @contextmanager
 def open_store(path: Path | None, bars: str, data: Collection[str], also: Path | None = None) -> Iterator["Store"]:
-    """Open a store, or with no path one in memory. It takes in the trials of the store `also`, which stays as it is."""
+    """Open a store, and repair it if it is damaged.
+
+    Parameters
+    ----------
+    path : Path or None
+        Its SQLite file. None keeps it in memory.
+    bars : str
+        The digest of the scored times.
+    data : collection of str
+        The digests of the prices that the sweep trades.
+    also : Path, optional
+        Another store, whose trials are copied in. It stays as it is.
+    """
     with open_database(path, STORE) as connection:
         # Damaged text must not stop the reading of what is whole.
         connection.text_factory = _as_text
@@ -95,8 +107,9 @@ def _take_in(source: sqlite3.Connection, store: sqlite3.Connection) -> None:
 
 
 def _drop_damaged_cells(store: sqlite3.Connection, data: Collection[str]) -> None:
+    rowids = [rowid for rowid, owner in store.execute("SELECT rowid, data FROM cells") if owner in data]
     damaged = []
-    for rowid in _rowids(store, data):
+    for rowid in rowids:
         for *row, keys_checksum, checksum in store.execute("SELECT * FROM cells WHERE rowid = ?", [rowid]).fetchall():
             if _checksum(*row) != checksum:
                 keys = _split(row[2]) if _checksum(*row[:3]) == keys_checksum else []
@@ -110,16 +123,12 @@ def _drop_damaged_cells(store: sqlite3.Connection, data: Collection[str]) -> Non
     logger.warning("Some cells in the store were damaged. Those of this sweep are computed again.")
 
 
-def _rowids(store: sqlite3.Connection, data: Collection[str]) -> list[int]:
-    return [rowid for rowid, owner in store.execute("SELECT rowid, data FROM cells") if owner in data]
-
-
 def _split(keys: bytes) -> list[bytes]:
     return [keys[at : at + _KEY_BYTES] for at in range(0, len(keys), _KEY_BYTES)]
 
 
-class ForecastCache:
-    """The forecasts of each model setting, by its key, in a store's `connection`."""
+class _ForecastCache:
+    """The forecasts of each model setting, by its key."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._db = connection
@@ -143,18 +152,50 @@ class ForecastCache:
 
 
 class Store:
-    """The part of a store that is about some prices, by their digests `data`, scored on one stretch of `bars`."""
+    """The part of a store that is about some prices, scored on one stretch of bars.
+
+    Parameters
+    ----------
+    connection : sqlite3.Connection
+        To a database in the current format.
+    bars : str
+        The digest of the scored times.
+    data : collection of str
+        The digests of the prices.
+    """
 
     def __init__(self, connection: sqlite3.Connection, bars: str, data: Collection[str]) -> None:
         self._db, self._bars, self._data = connection, bars, data
-        self.forecasts = ForecastCache(connection)
+        self.forecasts = _ForecastCache(connection)
 
     def add_cells(self, data: str, keys: Sequence[bytes], scores: Scores) -> None:
+        """Commit finished cells.
+
+        Parameters
+        ----------
+        data : str
+            The digest of the prices that they traded.
+        keys : sequence of bytes
+            Each cell's 16-byte key.
+        scores : Scores
+            A line for each key.
+        """
         tables = [table.astype(kind, copy=False).tobytes() for table, kind in zip(scores, _TYPES, strict=True)]
         with self._db:
             self._db.execute(_ADD_CELLS, _with_checksums([self._bars, data, b"".join(keys), *tables]))
 
     def add_failures(self, data: str, keys: Sequence[bytes], error: str) -> None:
+        """Commit cells that failed, so that they count as trials.
+
+        Parameters
+        ----------
+        data : str
+            The digest of the prices that they were to trade.
+        keys : sequence of bytes
+            Each cell's 16-byte key.
+        error : str
+            Why they failed.
+        """
         with self._db:
             self._db.executemany(_ADD_FAILURE, ((self._bars, data, key, error) for key in keys))
 

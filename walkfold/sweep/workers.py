@@ -14,6 +14,14 @@ from walkfold.utils.parallel import Task, run_tasks, stream
 
 
 class Failure(NamedTuple):
+    """The outcome of a task that raised, or could not run.
+
+    Attributes
+    ----------
+    message : str
+        The cause, as the table of cells shows it.
+    """
+
     message: str
 
 
@@ -29,13 +37,31 @@ def _unpack_and_attempt(packed: bytes) -> Any:
 
 
 class Cores:
-    """Compiled work runs in threads. Python work runs here, or in processes if there is enough of it."""
+    """Compiled work runs in threads. Python work runs here, or in processes if there is enough of it.
+
+    Parameters
+    ----------
+    code : Code
+        Packs work, with the user's code, for another process.
+    jobs : int
+        The most threads or processes to use.
+    """
 
     def __init__(self, code: Code, jobs: int) -> None:
         self._code, self.jobs = code, jobs
 
     def run(self, tasks: Iterable[Task], count: int, compiled: bool = False) -> Iterator[tuple[Any, Any]]:
-        """Yield each task's label with its outcome or `Failure`."""
+        """Yield each task's label with its outcome or `Failure`.
+
+        Parameters
+        ----------
+        tasks : iterable of Task
+            Pairs of a label and the work to call. Outcomes may come in another order.
+        count : int
+            How much work there is, to judge whether processes would pay.
+        compiled : bool
+            Whether the work releases the GIL, so that threads can share it.
+        """
         attempts = ((label, partial(_attempt, work)) for label, work in tasks)
         if compiled:
             return stream(attempts, self.jobs, "threading")
@@ -46,7 +72,7 @@ class Cores:
         return None if isinstance(packed, Failure) else partial(_unpack_and_attempt, packed)
 
 
-class Cluster(Cores):
+class _Cluster(Cores):
     """Each task carries all that it needs, so that another worker can run it again if one dies."""
 
     def __init__(self, code: Code, client: Any) -> None:
@@ -74,7 +100,8 @@ class Cluster(Cores):
             if isinstance(packed, Failure):
                 yield label, Failure(f"It cannot be sent to a worker: {packed.message}")
                 continue
-            running.add(future := self._client.submit(_unpack_and_attempt, packed, pure=False))
+            future = self._client.submit(_unpack_and_attempt, packed, pure=False)
+            running.add(future)
             labels[future.key] = label
             if len(labels) >= room:
                 yield collect()
@@ -84,6 +111,17 @@ class Cluster(Cores):
 
 @contextmanager
 def workers_for(scheduler: Any, code: Code, jobs: int) -> Iterator[Cores]:
+    """Yield the workers of a sweep. A Dask client that is opened here is closed afterwards.
+
+    Parameters
+    ----------
+    scheduler : str, distributed.Client or None
+        A Dask scheduler's address, or a client. None means this machine's cores.
+    code : Code
+        Packs work, with the user's code, for another process.
+    jobs : int
+        The most cores to use here. A cluster ignores it.
+    """
     if scheduler is None:
         yield Cores(code, jobs)
         return
@@ -101,7 +139,7 @@ def workers_for(scheduler: Any, code: Code, jobs: int) -> Iterator[Cores]:
         ) from error
     try:
         _check_workers(client)
-        yield Cluster(code, client)
+        yield _Cluster(code, client)
     except (CancelledError, ClosedClientError, CommClosedError) as error:
         raise WalkfoldError(
             f"The Dask scheduler was lost ({describe(error)}).\n"
@@ -124,6 +162,6 @@ def _check_workers(client: Any) -> None:
         raise ConfigError(
             "The Dask scheduler has had no workers for 30 seconds. Start some with dask worker."
         ) from None
-    for worker, theirs in client.run(digest, on_error="return").items():
-        if theirs != own_digest() and not isinstance(theirs, OSError):
+    for worker, worker_digest in client.run(digest, on_error="return").items():
+        if worker_digest != own_digest() and not isinstance(worker_digest, OSError):
             raise ConfigError(f"The worker {worker} lacks this version of walkfold. Install the same on every machine.")
