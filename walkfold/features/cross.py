@@ -17,12 +17,20 @@ class CrossReturns:
     """The latest closes, each shown to another symbol only once it is known there.
 
     Where both sides' times say which closes first, a bar is known at its end. With plain dates it is known one of its
-    own periods later. `delay` sets that number of periods, but shows no bar before a known end.
+    own periods later.
+
+    Parameters
+    ----------
+    listings : sequence of Listing
+        The symbols, in the order in which their bars are posted.
+    delay : int, mapping or None
+        Sets that number of periods, for all symbols or by name, but shows no bar before a known end.
     """
 
     def __init__(self, listings: Sequence[Listing], delay: int | Mapping[str, int] | None) -> None:
-        given, hours = _delay_of_each(listings, delay), [_closing_hour(one) for one in listings]
-        self._delays = [[_delay(own, *source) for source in zip(hours, given, strict=True)] for own in hours]
+        hours = [_closing_hour(listing) for listing in listings]
+        sources = list(zip(hours, _given_delays(listings, delay), strict=True))
+        self._delays = [[_delay(reader_hour, hour, given) for hour, given in sources] for reader_hour in hours]
         self._step = max(map(_step_of, listings))
         self._closes: list[list[float]] = [[] for _ in listings]
         # The date of each symbol's latest bar or, within a day, its turn: local clocks cannot be compared.
@@ -34,6 +42,13 @@ class CrossReturns:
         return max(map(max, self._delays))
 
     def post(self, bars: Sequence[Bar | None]) -> None:
+        """Take in the bars that have just closed together.
+
+        Parameters
+        ----------
+        bars : sequence of Bar or None
+            An entry for each symbol, which is None if it has no bar now.
+        """
         turn = max(self._moments) + 1
         for symbol, bar in enumerate(bars):
             if bar:
@@ -42,7 +57,13 @@ class CrossReturns:
                 del self._closes[symbol][: -1 - self._longest_delay]
 
     def moves(self, symbol: int) -> list[float]:
-        """Return the other symbols' log returns since this one last asked; 0 where one had no price yet."""
+        """Return the other symbols' log returns since this one last asked; 0 where one had no price yet.
+
+        Parameters
+        ----------
+        symbol : int
+            The position of the symbol that asks. It is left out of the result.
+        """
         now, known = self._moments[symbol], []
         for closes, moment, delay in zip(self._closes, self._moments, self._delays[symbol], strict=True):
             # A day without a bar is a period that has passed. A longer bar may be stamped with its start.
@@ -63,16 +84,31 @@ class CrossReturns:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
+        """Carry on from a saved state.
+
+        Parameters
+        ----------
+        state : dict
+            What `to_state` returned.
+        """
         self._delays, self._step = state["delays"], state["step"]
         self._closes = list(map(list, state["closes"]))
         self._moments, self._seen = list(state["moments"]), list(state["seen"])
 
 
 def delay_findings(options: ForecastOptions, listings: Sequence[Listing]) -> Iterator[str]:
-    """Say where the default has held other symbols' returns back."""
+    """Say where the default has held other symbols' returns back.
+
+    Parameters
+    ----------
+    options : ForecastOptions
+        Nothing is said unless they use cross lags and leave `delay` unset.
+    listings : sequence of Listing
+        Every symbol of the run.
+    """
     if not options.crossed or options.delay is not None:
         return
-    if plain := [one.symbol for one in listings if _closing_hour(one) is None]:
+    if plain := [listing.symbol for listing in listings if _closing_hour(listing) is None]:
         names = "The dates" if len(plain) == len(listings) else f"The dates of {', '.join(plain)}"
         yield (
             f"{names} do not say when the market closes, so returns cross between symbols one bar late. "
@@ -80,10 +116,10 @@ def delay_findings(options: ForecastOptions, listings: Sequence[Listing]) -> Ite
         )
 
 
-def _delay_of_each(listings: Sequence[Listing], delay: int | Mapping[str, int] | None) -> list[int | None]:
+def _given_delays(listings: Sequence[Listing], delay: int | Mapping[str, int] | None) -> list[int | None]:
     if not isinstance(delay, Mapping):
         return [delay] * len(listings)
-    symbols = [one.symbol for one in listings]
+    symbols = [listing.symbol for listing in listings]
     for name in delay:
         if name != EVERY_SERIES and name.casefold() not in map(str.casefold, symbols):
             raise ConfigError(f"--delay: the data has no {name}.{suggestion(name, symbols)}")
@@ -91,10 +127,10 @@ def _delay_of_each(listings: Sequence[Listing], delay: int | Mapping[str, int] |
     return [by_name.get(symbol.casefold(), delay.get(EVERY_SERIES)) for symbol in symbols]
 
 
-def _delay(own_hour: float | None, hour: float | None, given: int | None) -> int:
-    if own_hour is None or hour is None:
+def _delay(reader_hour: float | None, hour: float | None, given: int | None) -> int:
+    if reader_hour is None or hour is None:
         return 1 if given is None else given
-    return max(int(hour > own_hour), given or 0)
+    return max(int(hour > reader_hour), given or 0)
 
 
 def _step_of(listing: Listing) -> int:

@@ -23,8 +23,11 @@ def take(values: Floats, rows: RowSet, lag: int = 0) -> Floats:
     Parameters
     ----------
     values : numpy.ndarray
+        Indexed by row number along its first axis.
     rows : range or numpy.ndarray
+        Rising row numbers, none below `lag`. A range gives a view, and an array a copy.
     lag : int
+        How many places back to look. With 0, the rows' own values are returned.
     """
     if isinstance(rows, range):
         return values[rows.start - lag : rows.stop - lag]
@@ -37,6 +40,7 @@ class Others(NamedTuple):
     Attributes
     ----------
     names : tuple of str
+        The symbols, in the order of the columns.
     returns : numpy.ndarray
         The log returns that became known over each value's bar, with a column for each name.
     """
@@ -53,7 +57,10 @@ class Features:
 
     Attributes
     ----------
-    lags, cross_lags : int
+    lags : int
+        How many of the latest values of the series are used.
+    cross_lags : int
+        How many of the latest returns of each other symbol are used.
     columns : tuple of int
         Which of the dataset's `others` are used.
     symbols : tuple of str
@@ -67,7 +74,13 @@ class Features:
 
     @classmethod
     def of_moving_symbols(cls, dataset: "Dataset") -> Self:
-        """Take the other symbols that moved in a `dataset`. One not yet listed, or long ended, explains nothing."""
+        """Take the other symbols that moved, with no lags as yet. One not yet listed, or long ended, explains nothing.
+
+        Parameters
+        ----------
+        dataset : Dataset
+            Must have `others`. Only the returns in its rows count.
+        """
         if dataset.others is None:
             raise ConfigError("--cross-lags needs several symbols in one run. Give more, or leave it out.")
         columns = np.flatnonzero(take(dataset.others.returns, dataset.rows).any(axis=0)).tolist()
@@ -86,23 +99,53 @@ class Features:
     def names(self) -> list[str]:
         return [*(f"lag{lag}" for lag in range(1, self.lags + 1)), *self.outside_names]
 
-    def own(self, dataset: "Dataset", rows: RowSet) -> list[Floats]:
-        """Return each lag of the series, for some `rows` of a `dataset`."""
+    def series_lags(self, dataset: "Dataset", rows: RowSet) -> list[Floats]:
+        """Return an array for each lag of the series, lag 1 first.
+
+        Parameters
+        ----------
+        dataset : Dataset
+            Supplies the values, and the `overlap` by which every lag is moved back.
+        rows : range or numpy.ndarray
+            Positions in its `values`.
+        """
         return [take(dataset.values, rows, dataset.overlap + lag) for lag in range(1, self.lags + 1)]
 
     def outside(self, dataset: "Dataset", rows: RowSet) -> Floats:
-        """Return a line for each outside feature, with a column for each of some `rows` of a `dataset`."""
+        """Return a line for each outside feature, with a column for each row.
+
+        Parameters
+        ----------
+        dataset : Dataset
+            Supplies the other symbols' returns. Without any, the result has no lines.
+        rows : range or numpy.ndarray
+            Positions in its `values`.
+        """
         if not self.outside_count or dataset.others is None:
             return np.empty((0, len(rows)))
         lags = range(dataset.overlap + 1, dataset.overlap + self.cross_lags + 1)
         return np.concatenate([take(dataset.others.returns, rows, lag)[:, self.columns].T for lag in lags])
 
     def matrix(self, dataset: "Dataset", rows: RowSet) -> Floats:
-        """Return a line for each of some `rows` of a `dataset`, with a column for each feature."""
-        return np.column_stack([*self.own(dataset, rows), self.outside(dataset, rows).T])
+        """Return a line for each row, with a column for each feature in the order of `names`.
+
+        Parameters
+        ----------
+        dataset : Dataset
+            Supplies the values and the other symbols' returns. Its own `features` play no part.
+        rows : range or numpy.ndarray
+            Positions in its `values`.
+        """
+        return np.column_stack([*self.series_lags(dataset, rows), self.outside(dataset, rows).T])
 
     def latest_outside(self, dataset: "Dataset") -> tuple[float, ...]:
-        """Return the outside features of the row that would follow a `dataset`."""
+        """Return the outside features of the next row to be forecast.
+
+        Parameters
+        ----------
+        dataset : Dataset
+            Ends with the bar at whose close that forecast is made.
+        """
         following = len(dataset.values) + dataset.overlap
         return tuple(self.outside(dataset, range(following, following + 1))[:, 0].tolist())
 
@@ -114,6 +157,7 @@ class Features:
         state : tuple of float
             The latest values of the series, newest first, followed by the outside features.
         value : float
+            The series' value on the new bar.
         others : sequence of float
             The other symbols' returns. It is empty when looking past the next bar, and they then count as zero.
         """
@@ -182,13 +226,25 @@ class Dataset:
         return take(self.days, self.rows)
 
     def with_lags(self, lags: int) -> Self:
-        """Take this many `lags` as the features, and keep the rows that have them."""
+        """Take lags of the series as the features, and keep the rows that have them.
+
+        Parameters
+        ----------
+        lags : int
+            How many values before a row must be present.
+        """
         if self.rows[0] >= lags + self.overlap and self.features.lags == lags:
             return self
         return replace(self, rows=self.rows[bisect_left(self.rows, lags + self.overlap) :], features=Features(lags))
 
     def pick(self, positions: RowSet) -> RowSet:
-        """Return the row numbers at some `positions` among the rows."""
+        """Return the numbers of some rows, which index `values`.
+
+        Parameters
+        ----------
+        positions : range or numpy.ndarray
+            Places among the `rows`, as folds give them: 0 is the first row.
+        """
         if isinstance(positions, range):
             return self.rows[positions.start : positions.stop]
         if isinstance(self.rows, range):
@@ -196,7 +252,13 @@ class Dataset:
         return self.rows[positions]
 
     def subset(self, positions: RowSet) -> Self:
-        """Keep the rows at some `positions`, and drop every value after the last of them."""
+        """Keep some rows, and drop every value after the last of them.
+
+        Parameters
+        ----------
+        positions : range or numpy.ndarray
+            Rising places among the `rows`, at least one: 0 is the first row.
+        """
         rows = self.pick(positions)
         end = rows[-1] + 1
         others = self.others and Others(self.others.names, self.others.returns[:end])
@@ -207,19 +269,34 @@ class Dataset:
 class Sample(Dataset):
     """The dataset that one fit is given. Its `X` holds the candidate's `lookback` lags, lag 1 first.
 
+    Learn from `X` and `y`, or from `lagged` and `target`, which is another name for `y`. In cross-validation the rows
+    may have gaps, and `values` then holds test rows too, which a fit must not learn from.
+
     Parameters
     ----------
-    values, days, rows, symbol, features, others, overlap
-        As for a `Dataset`: the series, its times in calendar days since 1970, and the rows to learn from.
+    values : numpy.ndarray
+        Log returns or prices, oldest first, read-only. Row ``i`` has the label ``values[i]``.
+    days : numpy.ndarray
+        The time of each value's bar, in calendar days since 1970.
+    rows : range or numpy.ndarray
+        The rising positions in `values` to learn from. Values outside them only supply lags.
+    symbol : str
+        Whose rows they are.
+    features : Features
+        The columns of `X`.
+    others : Others, optional
+        With `cross_lags` or a pair, what the other symbols did.
+    overlap : int
+        How many later rows are decided before a row's label has ended. It is 0 for labels of one bar.
     seed : int
         The seed for anything random in a fit.
     offset : int
         How many earlier values of the series lie before ``values[0]``.
     memo : dict, optional
-        Lasts from refit to refit of one series. It may hold only what could be worked out again from the
-        sample at hand, since a restart empties it.
+        Lasts from refit to refit of one series. It may hold only what could be worked out again from the sample at
+        hand, since a restart empties it.
     scorer : callable, optional
-        For a model that is selected by its profit.
+        For a model that is selected by its profit: trades a spread, and returns the net loss per bar.
     """
 
     seed: int = 0
@@ -235,7 +312,7 @@ class Sample(Dataset):
         Parameters
         ----------
         lags : int
-            At most the candidate's `lookback`.
+            The number of columns: at most the candidate's `lookback`.
         """
         if lags > self.rows[0]:
             raise ValueError(f"{lags} lags reach before the sample; declare them as the candidate's lookback")

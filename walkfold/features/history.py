@@ -1,4 +1,4 @@
-"""The policy's own buffer of the past. Nothing else is ever shown to a model."""
+"""A forecaster's own buffer of the past. Nothing else is ever shown to a model."""
 
 import math
 from collections.abc import Sequence
@@ -19,6 +19,7 @@ class History:
     Parameters
     ----------
     symbol : str
+        The name that its samples carry.
     peers : tuple of str
         The other symbols whose returns come with each value.
 
@@ -42,6 +43,21 @@ class History:
         return self._dropped + self._held
 
     def add(self, time: int, value: float, error: float, close: float, others: Sequence[float]) -> None:
+        """Append the entry of a bar that has just closed.
+
+        Parameters
+        ----------
+        time : int
+            Local wall-clock nanoseconds since 1970.
+        value : float
+            The bar's log return, or its price.
+        error : float
+            The value less its forecast, or NaN if none was made.
+        close : float
+            The closing price, from which `mean_return` works.
+        others : sequence of float
+            A log return for each of the peers.
+        """
         if self._held == len(self._times):
             self._make_room()
         at = self._held
@@ -65,19 +81,48 @@ class History:
         return slice(max(self._held - count, 0), self._held)
 
     def times(self, count: int) -> Ints:
+        """Return the latest times, in local wall-clock nanoseconds, oldest first and read-only.
+
+        Parameters
+        ----------
+        count : int
+            How many are wanted. Fewer come back if fewer are held.
+        """
         return read_only(self._times[self._latest(count)])
 
     def values(self, count: int) -> Floats:
+        """Return the latest values, oldest first and read-only.
+
+        Parameters
+        ----------
+        count : int
+            How many are wanted. Fewer come back if fewer are held.
+        """
         return read_only(self._values[self._latest(count)])
 
     def errors(self, count: int) -> Floats:
+        """Return the latest values less their forecasts, oldest first and read-only.
+
+        Parameters
+        ----------
+        count : int
+            How many are wanted. Fewer come back if fewer are held.
+        """
         return read_only(self._errors[self._latest(count)])
 
     def latest_others(self) -> list[float]:
         return list(self._others[self._held - 1].tolist())
 
     def mean_return(self, rows: int, levels: bool) -> float:
-        """Return the mean log return over the latest `rows` rows, from the closes at their ends."""
+        """Return the mean log return over the latest rows, from the closes at their ends.
+
+        Parameters
+        ----------
+        rows : int
+            How many rows, which must all be held.
+        levels : bool
+            Whether the values are prices, so that the rows span one return fewer.
+        """
         first = self._held - rows
         growth = math.log(self._closes[self._held - 1] / self._closes[first])
         return growth / (rows - 1) if levels else (growth + float(self._values[first])) / rows
@@ -87,11 +132,16 @@ class History:
 
         Parameters
         ----------
-        rows, lookback : int
+        rows : int
+            The most rows to learn from.
+        lookback : int
+            How many values to include before the first row.
         daily : bool
             Whether only the dates of the bars matter.
-        seed, scorer
-            For the fit.
+        seed : int
+            The seed for anything random in the fit.
+        scorer : callable or None
+            For a model that is selected by its profit.
         """
         span = self._latest(rows + lookback)
         size = span.stop - span.start
@@ -110,7 +160,13 @@ class History:
         )
 
     def to_state(self, needed: int) -> dict[str, Any]:
-        """Return the entries that must stay, as JSON values. Of all but the latest `needed`, only the times matter."""
+        """Return the entries that must stay, as JSON values.
+
+        Parameters
+        ----------
+        needed : int
+            How many of the latest are saved whole. Of the earlier ones, only the times matter.
+        """
         kept, span = self._latest(self.keep or self._held), self._latest(min(needed, self.keep or needed))
         return {
             "dropped": self._dropped + kept.start,
@@ -122,6 +178,13 @@ class History:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
+        """Replace every entry with the saved ones.
+
+        Parameters
+        ----------
+        state : dict
+            What `to_state` returned.
+        """
         self._dropped, self._held, count = state["dropped"], len(state["gaps"]), len(state["values"])
         room = (self._held - count, max(self._held, 1024))
         self._times = np.pad(np.cumsum(state["gaps"], dtype=np.int64), (0, room[1]))

@@ -12,7 +12,7 @@ import numpy as np
 from walkfold.config import Order
 from walkfold.errors import FitError
 from walkfold.features import RowSet, Sample, take
-from walkfold.predictors.base import Candidate, Model, Predictor, State
+from walkfold.predictors.base import Candidate, ListedPredictor, Model, State
 from walkfold.utils.arrays import Floats
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _FEWEST_VALUES = 10
 
 
 @dataclass(frozen=True, eq=False)
-class ARIMAModel(Model):
+class _ARIMAModel(Model):
     """An ARMA process of the d-th differences.
 
     The state is the `d` latest values, newest first, followed by the Kalman filter's state.
@@ -71,10 +71,19 @@ class ARIMAModel(Model):
         return self.arma.log_likelihood
 
 
-class ARIMA(Predictor):
-    """ARIMA for each order in `order`, searched in full or `stepwise`, on `jobs` threads.
+class ARIMA(ListedPredictor):
+    """ARIMA for each of several orders.
 
     With d = 2 there is no constant, since one would extrapolate a parabola.
+
+    Parameters
+    ----------
+    order : Order
+        The values of p and q to choose from, and d, which unit-root tests settle in each window if it is None.
+    stepwise : bool
+        Whether to search from neighbour to neighbour, rather than try every order.
+    jobs : int
+        How many threads score the orders.
     """
 
     sequential = True
@@ -91,9 +100,6 @@ class ARIMA(Predictor):
         # Until `settle` has fixed d, the candidates ask for the history that the largest d needs.
         d = MAX_DIFFERENCES if order.d is None else order.d
         self._candidates = tuple(Candidate({"order": (p, d, q)}, p + q + (d < 2), d) for p, q in self._pairs)
-
-    def candidates(self) -> Sequence[Candidate]:
-        return self._candidates
 
     def settle(self, sample: Sample) -> "ARIMA":
         if self._order.d is not None:
@@ -116,7 +122,7 @@ class ARIMA(Predictor):
 
         Where AR and MA roots nearly cancel there, the likelihood has spikes that fit one wave in the noise.
         """
-        if self._stepwise and isinstance(model, ARIMAModel) and len(self._pairs) > 1:
+        if self._stepwise and isinstance(model, _ARIMAModel) and len(self._pairs) > 1:
             arma = model.arma
             if len(arma.phi) and len(arma.theta) and arma.has_root_within(_ROOT_MARGIN):
                 raise FitError("a root lies within 1% of the unit circle")
@@ -126,14 +132,20 @@ class ARIMA(Predictor):
         order = self._order
         return min(max(p, order.p[0]), order.p[-1]), min(max(q, order.q[0]), order.q[-1])
 
-    def fit(self, sample: Sample, candidate: Candidate) -> ARIMAModel:
+    def fit(self, sample: Sample, candidate: Candidate) -> _ARIMAModel:
         p, d, q = candidate.params["order"]
         differences = np.diff(sample.values[int(sample.rows[0]) - d :], d)
-        return ARIMAModel(self._estimate(differences, p, q, has_mean=d < 2), d)
+        return _ARIMAModel(self._estimate(differences, p, q, has_mean=d < 2), d)
 
 
 def differences_needed(values: Floats) -> int:
-    """Return the smallest d, up to 2, at which the differenced series looks stationary."""
+    """Return the smallest d, up to 2, at which the differenced series looks stationary.
+
+    Parameters
+    ----------
+    values : numpy.ndarray
+        The series before any differencing, oldest first.
+    """
     for d in range(MAX_DIFFERENCES):
         series = np.diff(values, d)
         if np.ptp(series) <= 1e-12 * np.max(np.abs(values)):
@@ -147,7 +159,13 @@ def differences_needed(values: Floats) -> int:
 
 
 def unit_root_tests(series: Floats) -> tuple[float, float]:
-    """Return the p-values of ADF, against a unit root, and of KPSS, against stationarity. NaN for a constant."""
+    """Return the p-values of ADF, against a unit root, and of KPSS, against stationarity. NaN for a constant.
+
+    Parameters
+    ----------
+    series : numpy.ndarray
+        Oldest first, in any units: it is standardised here.
+    """
     from statsmodels.tsa.stattools import adfuller, kpss
 
     if np.ptp(series) <= 1e-12 * np.max(np.abs(series)):

@@ -27,9 +27,10 @@ class Candidate:
     params : mapping
         What sets it apart, such as ``{"lags": 3}``. Each key becomes a column of the refit log.
     terms : int
-        How many coefficients it fits, the intercept included.
+        How many coefficients it fits, the intercept included. AIC and BIC charge for them, and any candidate but
+        the first is left out where they exceed half the training rows.
     lookback : int
-        How many values before a row it needs.
+        How many values before a row it needs. By default, that is also the length of its model's state.
     """
 
     params: Mapping[str, Any] = field(default_factory=dict)
@@ -41,7 +42,11 @@ class Candidate:
 
 
 class Model(ABC):
-    """A fitted model. It never changes: whatever moves with new bars is in its state."""
+    """A fitted model. It never changes: whatever moves with new bars is in its state.
+
+    Subclasses write `forecast`. One that remembers more than the latest values also overrides `start` and `update`.
+    The state must be a tuple of plain floats, so that it can be saved as JSON.
+    """
 
     @abstractmethod
     def forecast(self, state: State, day: float) -> float:
@@ -57,23 +62,64 @@ class Model(ABC):
         """
 
     def std(self, state: State) -> float | None:
-        """Return the standard deviation of the next value about the forecast, if the model has one."""
+        """Return the standard deviation of the next value about the forecast, in the series' units, or None if unknown.
+
+        Parameters
+        ----------
+        state : tuple of float
+            The one from which `forecast` gives that value.
+        """
         return None
 
     def start(self, values: Floats, lookback: int) -> State:
-        """Return the state after `values`, which run from the first training row's lags onward."""
+        """Return the state after a stretch of the series. By default, its latest values, newest first.
+
+        Parameters
+        ----------
+        values : numpy.ndarray
+            The series from the first training row's lags onward, oldest first. It may run past the training rows.
+        lookback : int
+            The candidate's: how many of the values come before the first training row.
+        """
         return tuple(values[len(values) - lookback :][::-1].tolist())
 
     def update(self, state: State, value: float) -> State:
-        """Return the state after one more value, with the parameters frozen."""
+        """Return the state after one more value, with the parameters frozen.
+
+        Parameters
+        ----------
+        state : tuple of float
+            The state before the value, from `start` or an earlier update.
+        value : float
+            The next value of the series or, when looking past the next bar, its forecast.
+        """
         return (value, *state[:-1]) if state else state
 
     def state_after(self, sample: Sample, lookback: int) -> State:
-        """Return the state at the end of the training window. Only a model of several symbols overrides it."""
+        """Return the state at the end of the training window. Only a model of several symbols overrides it.
+
+        Parameters
+        ----------
+        sample : Sample
+            The window that the model was fitted on.
+        lookback : int
+            The candidate's: how many values before a row it needs.
+        """
         return self.start(sample.values[sample.with_lags(lookback).rows[0] - lookback :], lookback)
 
     def advance(self, state: State, value: float, others: Sequence[float]) -> State:
-        """Do as `update`, given the other symbols' returns too. They are empty when looking past the next bar."""
+        """Do as `update`, given the other symbols' returns too. Only a model of several symbols overrides it.
+
+        Parameters
+        ----------
+        state : tuple of float
+            The state before the value.
+        value : float
+            The next value of the series or, when looking past the next bar, its forecast.
+        others : sequence of float
+            The log returns that became known over its bar, in the order of ``sample.others.names``. It is empty
+            when looking past the next bar.
+        """
         return self.update(state, value)
 
     def coefficients(self) -> Mapping[str, float]:
@@ -85,7 +131,25 @@ class Model(ABC):
         return None
 
     def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
-        """Forecast each of `rows` one step ahead from the true values before it."""
+        """Forecast test rows, each one step ahead from the true values before it.
+
+        The default steps through `start`, `forecast` and `update`. A faster override must give the same numbers.
+
+        Parameters
+        ----------
+        sample : Sample
+            Holds the test rows' own values too, which their forecasts must not use. The state is built from its
+            first row on.
+        rows : range or numpy.ndarray
+            The rising positions in ``sample.values`` to forecast.
+        lookback : int
+            The candidate's: how many values before a row it needs.
+
+        Returns
+        -------
+        numpy.ndarray
+            A forecast for each of the rows.
+        """
         first = int(rows[0])
         state = self.start(sample.values[int(sample.rows[0]) - lookback : first], lookback)
         wanted = set(map(int, rows))
@@ -98,7 +162,15 @@ class Model(ABC):
 
 
 class Scores(NamedTuple):
-    """A line of numbers for each candidate, and why those that failed did, by position."""
+    """The result of scoring several candidates.
+
+    Attributes
+    ----------
+    values : numpy.ndarray
+        A line for each candidate, with a column for each fold, or a single one for a log-likelihood.
+    failures : mapping
+        Why those that failed did, by position. Their lines hold NaN.
+    """
 
     values: Floats
     failures: Mapping[int, str]
@@ -106,6 +178,9 @@ class Scores(NamedTuple):
 
 class Predictor(ABC):
     """A family of models, from simple to flexible. Subclasses write `fit`, and usually `candidates`.
+
+    Each refit calls `settle`, scores the candidates that `shortlist` names with `cross_validate` or
+    `log_likelihoods`, and fits the winner to the whole window.
 
     Attributes
     ----------
@@ -122,7 +197,20 @@ class Predictor(ABC):
 
     @abstractmethod
     def fit(self, sample: Sample, candidate: Candidate) -> Model:
-        """Fit one candidate to the sample's rows. The result may depend on nothing else."""
+        """Fit one candidate to the sample's rows. The result may depend on nothing else.
+
+        Parameters
+        ----------
+        sample : Sample
+            The whole window, or the training rows of one fold. Each row has the candidate's `lookback` lags.
+        candidate : Candidate
+            One of those that `candidates` lists.
+
+        Returns
+        -------
+        Model
+            A new object, which no later fit may change.
+        """
 
     @property
     def lookback(self) -> int:
@@ -130,18 +218,51 @@ class Predictor(ABC):
         return max(candidate.lookback for candidate in self.candidates())
 
     def check(self, rows: int) -> None:  # noqa: B027
-        """Raise if the predictor cannot work on windows of this many rows. Called once, before a run."""
+        """Raise if the predictor cannot work on windows of some size. Called before the first fit, and on a restart.
+
+        Parameters
+        ----------
+        rows : int
+            How many rows of the first window have the lags that every candidate needs.
+        """
 
     def settle(self, sample: Sample) -> "Predictor":
-        """Return the predictor to use on this window, once anything not cross-validated is decided."""
+        """Return the predictor to use on one window, once anything not cross-validated is decided.
+
+        Parameters
+        ----------
+        sample : Sample
+            The whole window of a refit, before it is split into folds.
+
+        Returns
+        -------
+        Predictor
+            This one or a new one. This one must stay as it is, since every refit starts from it.
+        """
         return self
 
     def shortlist(self, best: int | None) -> Sequence[int]:
-        """List the positions of the candidates to try next, given that of the best so far."""
+        """List the positions of the candidates to try next. It is asked again until it names none that is untried.
+
+        Parameters
+        ----------
+        best : int or None
+            The position of the best candidate so far, or None while none has a score.
+        """
         return range(len(self.candidates()))
 
     def cross_validate(self, sample: Sample, candidates: Sequence[Candidate], folds: Folds) -> Scores:
-        """Return each candidate's mean squared one-step error on each fold."""
+        """Return each candidate's mean squared one-step error on each fold.
+
+        Parameters
+        ----------
+        sample : Sample
+            The rows of the window that every candidate can form.
+        candidates : sequence of Candidate
+            Those to score, in the order of the result's lines.
+        folds : Folds
+            Training and test positions among the sample's rows.
+        """
 
         def errors(candidate: Candidate) -> list[float]:
             return [self.fold_error(sample, candidate, train, test) for train, test in folds]
@@ -149,7 +270,17 @@ class Predictor(ABC):
         return score_each(candidates, len(folds), errors, self._jobs)
 
     def fold_error(self, sample: Sample, candidate: Candidate, train: RowSet, test: RowSet) -> float:
-        """Fit on the `train` positions and return the mean squared error on the `test` positions."""
+        """Fit on one fold's training rows, and return the mean squared error on its test rows.
+
+        Parameters
+        ----------
+        sample : Sample
+            The rows of the window that every candidate can form.
+        candidate : Candidate
+            The one to fit.
+        train, test : range or numpy.ndarray
+            Rising positions among the sample's rows: 0 is its first row.
+        """
         model = self.fit(sample.subset(train).with_lags(candidate.lookback), candidate)
         if self.sequential and train[0]:
             # The model's state is built from its first training row on, as it is in a backtest.
@@ -160,7 +291,15 @@ class Predictor(ABC):
         return float(np.mean(errors**2))
 
     def log_likelihoods(self, sample: Sample, candidates: Sequence[Candidate]) -> Scores:
-        """Return each candidate's log-likelihood on all of the sample's rows."""
+        """Return each candidate's log-likelihood on all of the sample's rows.
+
+        Parameters
+        ----------
+        sample : Sample
+            The rows of the window that every candidate can form, so that their likelihoods compare.
+        candidates : sequence of Candidate
+            Those to fit, in the order of the result's lines.
+        """
 
         def likelihood(candidate: Candidate) -> list[float]:
             return [self._likelihood_of(self.fit(sample.with_lags(candidate.lookback), candidate))]
@@ -174,8 +313,23 @@ class Predictor(ABC):
         return value
 
 
+class ListedPredictor(Predictor):
+    """A predictor that lists its candidates when it is built."""
+
+    _candidates: Sequence[Candidate]
+
+    def candidates(self) -> Sequence[Candidate]:
+        return self._candidates
+
+
 class FeatureModel(Model):
-    """A model whose state is the latest values of the series, followed by its outside `features`."""
+    """A model whose state is the latest values of the series, followed by its outside features.
+
+    Attributes
+    ----------
+    features : Features
+        The columns that it was fitted on.
+    """
 
     features: Features
 
@@ -186,7 +340,7 @@ class FeatureModel(Model):
         return self.features.advance(state, value, others)
 
 
-class FeaturePredictor(Predictor):
+class FeaturePredictor(ListedPredictor):
     """A regression on features.
 
     Parameters
@@ -211,9 +365,6 @@ class FeaturePredictor(Predictor):
             for plain in self._plain
         )
 
-    def candidates(self) -> Sequence[Candidate]:
-        return self._candidates
-
     def settle(self, sample: Sample) -> Predictor:
         if not self._cross_lags:
             return self
@@ -232,7 +383,19 @@ class FeaturePredictor(Predictor):
 def score_each(
     candidates: Sequence[Candidate], width: int, score: Callable[[Candidate], Sequence[float]], jobs: int = 1
 ) -> Scores:
-    """Score each candidate on its own, so that a failure costs no other its place."""
+    """Score each candidate on its own, so that a failure costs no other its place.
+
+    Parameters
+    ----------
+    candidates : sequence of Candidate
+        Simplest first. Each gets a line of the result.
+    width : int
+        How many numbers each line has.
+    score : callable
+        Takes a candidate and returns its line. A `ConfigError` or `MemoryError` from it stops everything.
+    jobs : int
+        How many threads share the candidates.
+    """
     values = np.full((len(candidates), width), np.nan)
 
     def attempt(position: int) -> str | None:
@@ -250,7 +413,15 @@ def score_each(
 
 
 def gaussian_log_likelihood(squared_error: float, rows: int) -> float:
-    """Return the normal log-likelihood of residuals with this sum of squares, at its best variance."""
+    """Return the normal log-likelihood of some residuals, at its best variance.
+
+    Parameters
+    ----------
+    squared_error : float
+        Their sum of squares. A perfect fit has an infinite likelihood.
+    rows : int
+        How many residuals there are.
+    """
     if squared_error <= 0:
         return float("inf")
     return float(-rows / 2 * (np.log(2 * np.pi * squared_error / rows) + 1))

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 
 from walkfold.features import RowSet, Sample, take
-from walkfold.predictors.base import Candidate, Predictor, State
+from walkfold.predictors.base import Candidate, ListedPredictor, Predictor, State
 from walkfold.predictors.least_squares import LinearModel, Solution, solve
 from walkfold.utils.arrays import Floats
 
 
 @dataclass(frozen=True)
-class NaiveModel(LinearModel):
+class _NaiveModel(LinearModel):
     def forecast(self, state: State, day: float) -> float:
         return state[0] if state else 0.0
 
@@ -21,22 +21,25 @@ class NaiveModel(LinearModel):
         return take(sample.values, rows, 1) if lookback else np.zeros(len(rows))
 
 
-class Naive(Predictor):
-    """No change: a return of zero or, where the series is a price (`levels`), the last price."""
+class Naive(ListedPredictor):
+    """No change: a return of zero, or the last price.
+
+    Parameters
+    ----------
+    levels : bool
+        Whether the series is a price.
+    """
 
     def __init__(self, levels: bool = False) -> None:
         self._candidates = (Candidate(terms=0, lookback=int(levels)),)
 
-    def candidates(self) -> Sequence[Candidate]:
-        return self._candidates
-
-    def fit(self, sample: Sample, candidate: Candidate) -> NaiveModel:
+    def fit(self, sample: Sample, candidate: Candidate) -> _NaiveModel:
         changes = sample.target - sample.lagged(1)[:, 0] if candidate.lookback else sample.target
-        return NaiveModel(Solution((), float(changes @ changes), len(changes)))
+        return _NaiveModel(Solution((), float(changes @ changes), len(changes)))
 
 
 @dataclass(frozen=True)
-class MeanModel(LinearModel):
+class _MeanModel(LinearModel):
     def forecast(self, state: State, day: float) -> float:
         return self.solution.beta[0]
 
@@ -50,13 +53,13 @@ class MeanModel(LinearModel):
 class Mean(Predictor):
     """The mean of the series over the window."""
 
-    def fit(self, sample: Sample, candidate: Candidate) -> MeanModel:
+    def fit(self, sample: Sample, candidate: Candidate) -> _MeanModel:
         target = sample.target
-        return MeanModel(Solution((float(target.mean()),), float(target.var()) * len(target), len(target)))
+        return _MeanModel(Solution((float(target.mean()),), float(target.var()) * len(target), len(target)))
 
 
 @dataclass(frozen=True)
-class TrendModel(LinearModel):
+class _TrendModel(LinearModel):
     """A polynomial in ``t``, the days since `origin`, the middle of the training rows."""
 
     origin: float
@@ -72,17 +75,20 @@ class TrendModel(LinearModel):
         return {"origin_day": self.origin, "intercept": self.solution.beta[0], **powers}
 
 
-class Trend(Predictor):
-    """Least squares on powers of the calendar day number, for each of `degrees`."""
+class Trend(ListedPredictor):
+    """Least squares on powers of the calendar day number.
+
+    Parameters
+    ----------
+    degrees : sequence of int
+        The highest power of each candidate.
+    """
 
     def __init__(self, degrees: Sequence[int]) -> None:
         self._candidates = tuple(Candidate({"degree": degree}, degree + 1) for degree in sorted(degrees))
 
-    def candidates(self) -> Sequence[Candidate]:
-        return self._candidates
-
-    def fit(self, sample: Sample, candidate: Candidate) -> TrendModel:
+    def fit(self, sample: Sample, candidate: Candidate) -> _TrendModel:
         days = sample.label_end
         origin = float(days[0] + days[-1]) / 2
         powers = np.vander(days - origin, candidate.terms, increasing=True)[:, 1:]
-        return TrendModel(solve(powers, sample.target), origin)
+        return _TrendModel(solve(powers, sample.target), origin)

@@ -17,7 +17,7 @@ Monomial = tuple[int, ...]
 
 
 @cache
-def monomials(lags: int, degree: int) -> tuple[Monomial, ...]:
+def _monomials(lags: int, degree: int) -> tuple[Monomial, ...]:
     """List the products of up to `degree` variables, lowest degree first, starting with the constant."""
     return tuple(term for k in range(degree + 1) for term in combinations_with_replacement(range(lags), k))
 
@@ -25,7 +25,7 @@ def monomials(lags: int, degree: int) -> tuple[Monomial, ...]:
 @cache
 def _products(lags: int, degree: int) -> tuple[tuple[int, int], ...]:
     """For each term past the linear ones, the positions of two earlier terms whose product it is."""
-    terms = monomials(lags, degree)
+    terms = _monomials(lags, degree)
     position = {term: i for i, term in enumerate(terms)}
     return tuple((position[term[:1]], position[term[1:]]) for term in terms[lags + 1 :])
 
@@ -42,9 +42,13 @@ class LagBasis:
     Parameters
     ----------
     features : Features
+        The lags of the series, and the outside features.
     degree : int
+        The most lags that one term multiplies together.
     levels : bool
+        Whether the series is a price.
     origin : float
+        The value that the series is centred on, in its own units.
     """
 
     features: Features
@@ -58,7 +62,15 @@ class LagBasis:
 
     @classmethod
     def around(cls, sample: Sample, features: Features, degree: int, levels: bool) -> "LagBasis":
-        """Centre on a round number near the values of a `sample`. For ordinary returns that is 0."""
+        """Centre on a round number near the values of the series. For ordinary returns that is 0.
+
+        Parameters
+        ----------
+        sample : Sample
+            Its targets place the origin.
+        features, degree, levels
+            As for the class.
+        """
         target = sample.target
         spread = target[:: max(1, len(target) // 32)].tolist()
         low, high = min(spread), max(spread)
@@ -70,16 +82,18 @@ class LagBasis:
         return cls(features, degree, levels, round(sum(spread) / len(spread) / grain) * grain)
 
     def table(self, sample: Sample, rows: RowSet) -> Floats:
-        """Return a line for each term, then one for the target, with a column for each row."""
-        table = self._polynomial_table(sample, rows)
-        if not self.features.outside_count:
-            return table
-        return np.concatenate([table[:1], self.features.outside(sample, rows), table[1:]])
+        """Return a line for each term, then one for the target, with a column for each row.
 
-    def _polynomial_table(self, sample: Sample, rows: RowSet) -> Floats:
-        table = np.empty((len(monomials(self.lags, self.degree)) + 1, len(rows)))
+        Parameters
+        ----------
+        sample : Sample
+            Supplies the values and the other symbols' returns.
+        rows : range or numpy.ndarray
+            Positions in its `values`.
+        """
+        table = np.empty((len(_monomials(self.lags, self.degree)) + 1, len(rows)))
         table[0] = 1.0
-        for lag, column in enumerate(self.features.own(sample, rows), 1):
+        for lag, column in enumerate(self.features.series_lags(sample, rows), 1):
             table[lag] = column
         table[-1] = take(sample.values, rows)
         if self.levels:
@@ -91,10 +105,20 @@ class LagBasis:
             table[-1] -= self.origin
         for term, (left, right) in enumerate(_products(self.lags, self.degree), self.lags + 1):
             np.multiply(table[left], table[right], out=table[term])
-        return table
+        if not self.features.outside_count:
+            return table
+        return np.concatenate([table[:1], self.features.outside(sample, rows), table[1:]])
 
     def evaluate(self, beta: Sequence[float], state: State) -> float:
-        """Return the forecast from the latest values, newest first."""
+        """Return the forecast of the next value.
+
+        Parameters
+        ----------
+        beta : sequence of float
+            A coefficient for each term, in the order of the lines of `table`.
+        state : tuple of float
+            The latest values, newest first, followed by the outside features.
+        """
         state, outside = state[: self.lags], state[len(state) - self.features.outside_count :]
         if self.levels:
             base = state[0]
@@ -108,25 +132,28 @@ class LagBasis:
         return base + sum(map(float.__mul__, terms, beta))
 
     def raw_coefficients(self, beta: Sequence[float]) -> dict[str, float]:
-        """Rewrite a fitted polynomial in the raw lags, as ``intercept``, ``lag1``, ``lag1*lag2`` ..."""
-        end = 1 + self.features.outside_count
-        return self._own_coefficients([beta[0], *beta[end:]]) | dict(
-            zip(self.features.outside_names, beta[1:end], strict=True)
-        )
+        """Rewrite a fitted polynomial in the raw lags, as ``intercept``, ``lag1``, ``lag1*lag2`` ...
 
-    def _own_coefficients(self, beta: Sequence[float]) -> dict[str, float]:
+        Parameters
+        ----------
+        beta : sequence of float
+            A coefficient for each term, in the order of the lines of `table`.
+        """
+        end = 1 + self.features.outside_count
+        outside = dict(zip(self.features.outside_names, beta[1:end], strict=True))
+        polynomial = [beta[0], *beta[end:]]
         names = _names(self.lags, self.degree)
         if not self.levels and not self.origin:
-            return dict(zip(names, beta, strict=True))
-        terms = monomials(self.lags, self.degree)
+            return dict(zip(names, polynomial, strict=True)) | outside
+        terms = _monomials(self.lags, self.degree)
         total: dict[Monomial, float] = defaultdict(float, {(0,): 1.0} if self.levels else {(): self.origin})
-        for term, coefficient in zip(terms, beta, strict=True):
+        for term, coefficient in zip(terms, polynomial, strict=True):
             expanded: dict[Monomial, float] = {(): coefficient}
             for variable in term:
                 expanded = _multiply(expanded, self._in_raw_lags(variable))
             for raw_term, value in expanded.items():
                 total[raw_term] += value
-        return {name: total[term] for name, term in zip(names, terms, strict=True)}
+        return {name: total[term] for name, term in zip(names, terms, strict=True)} | outside
 
     def _in_raw_lags(self, variable: int) -> dict[Monomial, float]:
         if self.levels and variable:
@@ -136,9 +163,9 @@ class LagBasis:
 
 def _multiply(left: dict[Monomial, float], right: dict[Monomial, float]) -> dict[Monomial, float]:
     product: dict[Monomial, float] = defaultdict(float)
-    for one, a in left.items():
-        for other, b in right.items():
-            product[tuple(sorted(one + other))] += a * b
+    for left_term, a in left.items():
+        for right_term, b in right.items():
+            product[tuple(sorted(left_term + right_term))] += a * b
     return product
 
 
@@ -147,4 +174,4 @@ def _names(lags: int, degree: int) -> tuple[str, ...]:
     def name(term: Monomial) -> str:
         return "*".join(f"lag{i + 1}" + (f"^{k}" if k > 1 else "") for i, k in Counter(term).items())
 
-    return tuple(name(term) or "intercept" for term in monomials(lags, degree))
+    return tuple(name(term) or "intercept" for term in _monomials(lags, degree))

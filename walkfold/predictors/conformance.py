@@ -25,14 +25,18 @@ _TEST_ROWS = 12
 def check_predictor(model: Any, **options: Unpack["keywords.CheckPredictor"]) -> None:
     """Try a predictor on generated data, and raise if it breaks a rule.
 
-    Every candidate must fit; give finite forecasts and a standard deviation that is not negative; keep
-    a state of plain floats; give the same answers when fitted again, whatever was fitted in between;
-    learn from its training rows alone; and forecast in bulk what it forecasts bar by bar.
+    The candidates must be listed simplest first, by their `terms`. Every candidate must fit; give finite forecasts
+    and coefficients, and a standard deviation that is not negative; keep a state of plain floats; give the same
+    answers when fitted again, whatever was fitted in between; learn from its training rows alone; and forecast in
+    bulk what it forecasts bar by bar.
+
+    Each is fitted on 300 rows of one seeded series, of returns or of prices as `on` says, and forecasts the next 12.
 
     Parameters
     ----------
-    model
-        Anything that the `model` option takes.
+    model : Predictor, regressor, type or str
+        What the `model` option takes: an instance, its class, or a name. Ensembles and models of several symbols
+        cannot be checked.
 
     Raises
     ------
@@ -90,9 +94,9 @@ def _check_rows_respected(predictor: Predictor, candidate: Candidate, sample: Sa
     later = range(_TRAINING_ROWS // 3, _TRAINING_ROWS)
     unused = sample.rows[later.start] - candidate.lookback
     changed = replace(sample, values=np.r_[other.values[:unused], sample.values[unused:]])
-    one, two = (predictor.fit(source.subset(later), candidate) for source in (sample, changed))
+    original, altered = (predictor.fit(source.subset(later), candidate) for source in (sample, changed))
     _require(
-        _close(_walk(one, sample, candidate), _walk(two, sample, candidate)),
+        _close(_walk(original, sample, candidate), _walk(altered, sample, candidate)),
         "fit uses values outside its rows and their lags, which spoils cross-validation. "
         "Use sample.target and sample.lagged().",
     )
@@ -115,8 +119,8 @@ def _walk(model: Model, sample: Sample, candidate: Candidate) -> Floats:
     return np.array(forecasts)
 
 
-def _close(one: Floats, other: Floats) -> bool:
-    return bool(np.allclose(one, other, rtol=1e-9, atol=1e-12))
+def _close(first: Floats, second: Floats) -> bool:
+    return bool(np.allclose(first, second, rtol=1e-9, atol=1e-12))
 
 
 def _require(condition: bool, rule: str) -> None:

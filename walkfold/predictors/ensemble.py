@@ -9,7 +9,7 @@ import numpy as np
 
 from walkfold.errors import FitError
 from walkfold.features import Sample
-from walkfold.predictors.base import Candidate, Model, Predictor, State
+from walkfold.predictors.base import Candidate, ListedPredictor, Model, Predictor, State
 from walkfold.utils.arrays import Floats
 
 
@@ -22,7 +22,7 @@ class _Part:
 
 
 @dataclass(frozen=True)
-class EnsembleModel(Model):
+class _EnsembleModel(Model):
     """The state is each member's state in turn, with its length in front."""
 
     parts: tuple[_Part, ...]
@@ -39,20 +39,21 @@ class EnsembleModel(Model):
         return _joined([part.model.start(values[lookback - part.lookback :], part.lookback) for part in self.parts])
 
     def update(self, state: State, value: float) -> State:
-        return _joined([part.model.update(own, value) for part, own in self._states(state)])
+        return _joined([part.model.update(substate, value) for part, substate in self._states(state)])
 
     def state_after(self, sample: Sample, lookback: int) -> State:
         return _joined([part.model.state_after(sample.with_lags(lookback), part.lookback) for part in self.parts])
 
     def advance(self, state: State, value: float, others: Sequence[float]) -> State:
-        return _joined([part.model.advance(own, value, others) for part, own in self._states(state)])
+        return _joined([part.model.advance(substate, value, others) for part, substate in self._states(state)])
 
     def forecast(self, state: State, day: float) -> float:
-        return sum(part.weight * part.model.forecast(own, day) for part, own in self._states(state))
+        return sum(part.weight * part.model.forecast(substate, day) for part, substate in self._states(state))
 
     def std(self, state: State) -> float | None:
         """Return the root of the weighted variances of the members that have one."""
-        known = [(part.weight, std) for part, own in self._states(state) if (std := part.model.std(own)) is not None]
+        stds = [(part.weight, part.model.std(substate)) for part, substate in self._states(state)]
+        known = [(weight, std) for weight, std in stds if std is not None]
         total = sum(weight for weight, _ in known)
         return math.sqrt(sum(weight * std**2 for weight, std in known) / total) if total else None
 
@@ -67,14 +68,43 @@ def _joined(states: Sequence[State]) -> State:
 class Chooser(Protocol):
     """What an ensemble needs of a validator's `Selector`."""
 
-    def check(self, predictor: Predictor, rows: int) -> None: ...
+    def check(self, predictor: Predictor, rows: int) -> None:
+        """Raise if a member cannot be selected and fitted on windows of some size.
 
-    def select(self, predictor: Predictor, sample: Sample) -> int | None: ...
+        Parameters
+        ----------
+        predictor : Predictor
+            The member.
+        rows : int
+            How many rows of the first window every candidate can form.
+        """
 
-    def forward_error(self, predictor: Predictor, sample: Sample, candidate: Candidate) -> float: ...
+    def select(self, predictor: Predictor, sample: Sample) -> int | None:
+        """Return the position of a member's best candidate, or None if none could be scored.
+
+        Parameters
+        ----------
+        predictor : Predictor
+            The member, settled on the sample.
+        sample : Sample
+            The rows that the ensemble is being fitted to.
+        """
+
+    def forward_error(self, predictor: Predictor, sample: Sample, candidate: Candidate) -> float:
+        """Return the mean squared error on forward folds, by which a member is weighed.
+
+        Parameters
+        ----------
+        predictor : Predictor
+            The member, settled on the sample.
+        sample : Sample
+            The rows that the ensemble is being fitted to.
+        candidate : Candidate
+            The one that was selected.
+        """
 
 
-class Ensemble(Predictor):
+class Ensemble(ListedPredictor):
     """A weighted mean of predictors.
 
     Parameters
@@ -95,14 +125,11 @@ class Ensemble(Predictor):
         for predictor, chooser in self._members.values():
             chooser.check(predictor, rows)
 
-    def candidates(self) -> Sequence[Candidate]:
-        return self._candidates
-
     def shortlist(self, best: int | None) -> Sequence[int]:
         """There is nothing to choose, and scoring would repeat every member's selection on every fold."""
         return ()
 
-    def fit(self, sample: Sample, candidate: Candidate) -> EnsembleModel:
+    def fit(self, sample: Sample, candidate: Candidate) -> _EnsembleModel:
         fitted, errors = [], []
         for name, (member, chooser) in self._members.items():
             predictor = member.settle(sample)
@@ -115,4 +142,4 @@ class Ensemble(Predictor):
         weights = 1 / (np.array(errors) + 1e-300)
         weights /= weights.max()
         shares = (weights / weights.sum()).tolist()
-        return EnsembleModel(tuple(_Part(*part, share) for part, share in zip(fitted, shares, strict=True)))
+        return _EnsembleModel(tuple(_Part(*part, share) for part, share in zip(fitted, shares, strict=True)))

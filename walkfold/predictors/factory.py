@@ -36,8 +36,10 @@ def make_predictor(
     Parameters
     ----------
     options : ForecastOptions
+        Their `model` names the predictor, and the rest give its candidates.
     chooser_for : callable, optional
-        Takes the options and the predictor of an ensemble's member, and returns what chooses its candidate.
+        Takes the options and the predictor of an ensemble's member, and returns what chooses its candidate. Without
+        it, an ensemble is refused.
     """
     model = options.model
     if options.members:
@@ -49,7 +51,7 @@ def make_predictor(
             return _BUILT_IN[model](options)
         model = load(model)
     if isinstance(model, Predictor) or (isinstance(model, type) and issubclass(model, Predictor)):
-        return _own_predictor(model, options)
+        return _user_predictor(model, options)
     if hasattr(model, "fit") and hasattr(model, "predict"):
         lags, grid = options.lags or _REGRESSOR_LAGS, options.params or {}
         return Regressor(instantiate(model, "--model"), lags, grid, options.cross_lags or ())
@@ -60,7 +62,8 @@ def make_predictor(
 
 
 def _ensemble(options: ForecastOptions, chooser_for: Callable[[ForecastOptions, Predictor], Chooser]) -> Ensemble:
-    shared, members = options.pick(ForecastOptions) | {"members": None, "weighting": None}, {}
+    shared = options.pick(ForecastOptions) | {"members": None, "weighting": None}
+    members = {}
     for name, values in member_options(options.members or (), shared, ForecastOptions).items():
         member = ForecastOptions.parse(values)
         if member.trades_spread:
@@ -70,7 +73,7 @@ def _ensemble(options: ForecastOptions, chooser_for: Callable[[ForecastOptions, 
     return Ensemble(members, options.weighting == "error")
 
 
-def _own_predictor(model: Predictor | type[Predictor], options: ForecastOptions) -> Predictor:
+def _user_predictor(model: Predictor | type[Predictor], options: ForecastOptions) -> Predictor:
     if options.lags:
         raise ConfigError("--lags does not apply to your own predictor. Pass its arguments with --params.")
     if options.cross_lags:

@@ -13,7 +13,15 @@ Split = tuple[RowSet, RowSet]
 
 
 class Folds:
-    """Pairs of training and test positions over `rows` rows."""
+    """Pairs of training and test positions.
+
+    Parameters
+    ----------
+    rows : int
+        How many rows are divided. Positions run from 0 to one less.
+    splits : sequence of tuple
+        For each fold, its rising training positions and then its test positions.
+    """
 
     def __init__(self, rows: int, splits: Sequence[Split]) -> None:
         self.rows = rows

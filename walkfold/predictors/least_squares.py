@@ -15,7 +15,17 @@ _NOISE = 1e-11
 
 @dataclass(frozen=True)
 class Solution:
-    """Coefficients, the intercept first, with the sum of squared residuals over `rows` rows."""
+    """The result of a least-squares fit.
+
+    Attributes
+    ----------
+    beta : tuple of float
+        The coefficients, the intercept first.
+    squared_error : float
+        The sum of squared residuals.
+    rows : int
+        How many residuals that sum has.
+    """
 
     beta: tuple[float, ...]
     squared_error: float
@@ -24,7 +34,13 @@ class Solution:
 
 @dataclass(frozen=True)
 class LinearModel(Model):
-    """A model whose uncertainty is that of a least-squares fit."""
+    """A model whose uncertainty is that of a least-squares fit.
+
+    Attributes
+    ----------
+    solution : Solution
+        The fit to the training rows, which gives `std` and `log_likelihood`.
+    """
 
     solution: Solution
 
@@ -38,9 +54,16 @@ class LinearModel(Model):
 
 
 def solve(columns: Floats, target: Floats) -> Solution:
-    """Regress `target` on an intercept and `columns`, by SVD of the centred and scaled columns.
+    """Regress on an intercept and some columns, by SVD of the centred and scaled columns.
 
     Where columns are collinear, the solution of least norm is returned.
+
+    Parameters
+    ----------
+    columns : numpy.ndarray
+        A line for each row and a column for each term, without the constant.
+    target : numpy.ndarray
+        The value to explain in each row.
     """
     means, scales = _standards(columns)
     centred, level = columns - means, target.mean()
@@ -51,7 +74,15 @@ def solve(columns: Floats, target: Floats) -> Solution:
 
 
 def project(columns: Floats, target: Floats) -> tuple[Floats, Floats]:
-    """Return the residuals of the regression that `solve` fits, and each row's leverage."""
+    """Return the residuals of the regression that `solve` fits, and each row's leverage.
+
+    Parameters
+    ----------
+    columns : numpy.ndarray
+        A line for each row and a column for each term, without the constant.
+    target : numpy.ndarray
+        The value to explain in each row.
+    """
     means, scales = _standards(columns)
     u, singular, _ = np.linalg.svd((columns - means) / scales, full_matrices=False)
     u, centred = u[:, singular > _NOISE * singular[0]], target - target.mean()

@@ -22,7 +22,17 @@ _MAX_INFLATION = 1e6
 
 
 class Factors(NamedTuple):
-    """q and W for each matrix in a stack, and whether they can be trusted."""
+    """The factorisation of one matrix, or of each in a stack.
+
+    Attributes
+    ----------
+    q : numpy.ndarray
+        The last line of L: the target's coordinates in the orthonormal variables.
+    w : numpy.ndarray
+        W, the inverse of L.
+    sound : numpy.ndarray
+        Whether they can be trusted, for each matrix.
+    """
 
     q: Floats
     w: Floats
@@ -30,7 +40,13 @@ class Factors(NamedTuple):
 
 
 def factorise(products: Floats) -> Factors | None:
-    """Factorise one matrix or a stack of them. Returns None if one of them is singular."""
+    """Factorise one matrix or a stack of them. Returns None if one of them is singular.
+
+    Parameters
+    ----------
+    products : numpy.ndarray
+        G, over the last two axes.
+    """
     try:
         lower = np.asarray(np.linalg.cholesky(products), dtype=np.float64)
     except np.linalg.LinAlgError:
@@ -60,7 +76,17 @@ def _beyond(sizes: tuple[int, ...], lines: int) -> Floats:
 
 
 def fold_errors(factors: Factors, tests: Floats, sizes: tuple[int, ...]) -> tuple[Floats, NDArray[np.bool_]]:
-    """Return the mean squared test error of each fold and model, and which folds are sound."""
+    """Return the mean squared test error of each fold and model, and which folds are sound.
+
+    Parameters
+    ----------
+    factors : Factors
+        Those of each fold's training rows.
+    tests : numpy.ndarray
+        T for each fold: the products of its test rows.
+    sizes : tuple of int
+        How many of the first terms each model uses.
+    """
     v = (_beyond(sizes, tests.shape[-1]) * factors.q[:, None]) @ factors.w
     squares = np.einsum("fsj,fsj->fs", v @ tests, v)
     # A sum that is tiny beside its own terms has cancelled.
@@ -69,16 +95,43 @@ def fold_errors(factors: Factors, tests: Floats, sizes: tuple[int, ...]) -> tupl
 
 
 def leave_one_out(factors: Factors, table: Floats, sizes: tuple[int, ...]) -> tuple[Floats, Floats]:
-    """Return each model's residuals and leverages, the diagonal of its hat matrix."""
+    """Return each model's residuals and leverages, the diagonal of its hat matrix.
+
+    Parameters
+    ----------
+    factors : Factors
+        Those of all the rows.
+    table : numpy.ndarray
+        Z: a line for each term and one for the target, with a column for each row.
+    sizes : tuple of int
+        How many of the first terms each model uses.
+    """
     beyond, orthonormal = _beyond(sizes, len(table)), factors.w @ table
     return (beyond * factors.q) @ orthonormal, (1 - beyond) @ orthonormal**2
 
 
 def squared_errors(factors: Factors, sizes: tuple[int, ...]) -> Floats:
-    """Return each model's sum of squared residuals on its own rows."""
+    """Return each model's sum of squared residuals on its own rows.
+
+    Parameters
+    ----------
+    factors : Factors
+        Those of one matrix, not a stack.
+    sizes : tuple of int
+        How many of the first terms each model uses.
+    """
     return _beyond(sizes, len(factors.q)) @ factors.q**2
 
 
 def largest_model(factors: Factors, rows: int) -> Solution:
+    """Return the fit of the model that uses every term.
+
+    Parameters
+    ----------
+    factors : Factors
+        Those of one matrix, not a stack.
+    rows : int
+        How many rows its products were summed over.
+    """
     spread = float(factors.q[-1])
     return Solution(tuple((-spread * factors.w[-1, :-1]).tolist()), spread**2, rows)

@@ -30,7 +30,7 @@ _BLOCK = 512
 _LONG = 16 * _BLOCK
 
 
-class CrossProducts:
+class _CrossProducts:
     """Z Z' for a sample, where Z has a line for each term and one for the target.
 
     A long window is pieced together from blocks that are aligned to the start of the series and summed in
@@ -102,7 +102,7 @@ def _square(table: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class LagModel(LinearModel, FeatureModel):
+class _LagModel(LinearModel, FeatureModel):
     basis: LagBasis
     features: Features
 
@@ -117,21 +117,21 @@ class LagModel(LinearModel, FeatureModel):
         return np.asarray(base + np.array(self.solution.beta) @ self.basis.table(sample, rows)[:-1])
 
 
-class LagRegression(FeaturePredictor):
+class _LagRegression(FeaturePredictor):
     """Least squares, with an intercept, on polynomials of the lags."""
 
     def __init__(self, candidates: Sequence[Candidate], levels: bool, cross_lags: Sequence[int]) -> None:
         super().__init__(candidates, cross_lags)
         self._levels = levels
 
-    def fit(self, sample: Sample, candidate: Candidate) -> LagModel:
+    def fit(self, sample: Sample, candidate: Candidate) -> _LagModel:
         basis = self._basis(sample, candidate)
-        products = CrossProducts(basis, sample)
+        products = _CrossProducts(basis, sample)
         factors = nested.factorise(products.whole())
         if factors is not None and factors.sound:
-            return LagModel(nested.largest_model(factors, len(sample)), basis, basis.features)
+            return _LagModel(nested.largest_model(factors, len(sample)), basis, basis.features)
         table = products.table()
-        return LagModel(solve(table[1:-1].T, table[-1]), basis, basis.features)
+        return _LagModel(solve(table[1:-1].T, table[-1]), basis, basis.features)
 
     def cross_validate(self, sample: Sample, candidates: Sequence[Candidate], folds: Folds) -> Scores:
         errors = np.full((len(candidates), len(folds)), np.nan)
@@ -161,7 +161,7 @@ class LagRegression(FeaturePredictor):
             if factors is None or not factors.sound:
                 return super().log_likelihoods(sample, candidates)
             squares = nested.squared_errors(factors, sizes).tolist()
-            values[positions, 0] = [gaussian_log_likelihood(one, len(sample)) for one in squares]
+            values[positions, 0] = [gaussian_log_likelihood(total, len(sample)) for total in squares]
         return Scores(values, {})
 
     def _basis(self, sample: Sample, candidate: Candidate) -> LagBasis:
@@ -169,7 +169,7 @@ class LagRegression(FeaturePredictor):
 
     def _families(
         self, sample: Sample, candidates: Sequence[Candidate]
-    ) -> Iterator[tuple[list[int], tuple[int, ...], CrossProducts]]:
+    ) -> Iterator[tuple[list[int], tuple[int, ...], _CrossProducts]]:
         """Group the candidates whose terms are the first of the same list: all ARs, or the degrees of some lags."""
         families: dict[tuple[int, int], list[int]] = {}
         for position, candidate in enumerate(candidates):
@@ -179,10 +179,10 @@ class LagRegression(FeaturePredictor):
         for positions in families.values():
             sizes = tuple(candidates[position].terms for position in positions)
             largest = candidates[positions[sizes.index(max(sizes))]]
-            yield positions, sizes, CrossProducts(self._basis(sample, largest), sample)
+            yield positions, sizes, _CrossProducts(self._basis(sample, largest), sample)
 
 
-def _leave_one_out(products: CrossProducts, sizes: tuple[int, ...]) -> Floats:
+def _leave_one_out(products: _CrossProducts, sizes: tuple[int, ...]) -> Floats:
     """Return each model's squared error on each row when fitted without it: (residual / (1 - leverage))²."""
     table, factors = products.table(), nested.factorise(products.whole())
     if factors is not None and factors.sound:
@@ -193,15 +193,35 @@ def _leave_one_out(products: CrossProducts, sizes: tuple[int, ...]) -> Floats:
     return np.asarray((residuals / np.where(leverages < 1 - 1e-5, 1 - leverages, np.nan)) ** 2)
 
 
-class AR(LagRegression):
-    """AR(p) for each p in `lags`. `levels` says that the series is a price."""
+class AR(_LagRegression):
+    """Autoregression with an intercept, by least squares.
+
+    Parameters
+    ----------
+    lags : sequence of int
+        The order p of each candidate.
+    levels : bool
+        Whether the series is a price.
+    cross_lags : sequence of int
+        Each order is tried with each of these numbers of lags of the other symbols.
+    """
 
     def __init__(self, lags: Sequence[int], levels: bool = False, cross_lags: Sequence[int] = ()) -> None:
         super().__init__([Candidate({"lags": p}, p + 1, p) for p in sorted(lags)], levels, cross_lags)
 
 
-class Polynomial(LagRegression):
-    """Polynomials in the lags, with every interaction term, for each number of lags and each degree."""
+class Polynomial(_LagRegression):
+    """Polynomials in the lags, with every interaction term.
+
+    Parameters
+    ----------
+    lags, degrees : sequence of int
+        Each number of lags makes a candidate with each degree.
+    levels : bool
+        Whether the series is a price.
+    cross_lags : sequence of int
+        Each candidate is tried with each of these numbers of lags of the other symbols, which enter linearly.
+    """
 
     def __init__(
         self, lags: Sequence[int], degrees: Sequence[int], levels: bool = False, cross_lags: Sequence[int] = ()

@@ -18,7 +18,7 @@ MAX_CANDIDATES = 10_000
 
 
 @dataclass(frozen=True, eq=False)
-class RegressorModel(FeatureModel):
+class _RegressorModel(FeatureModel):
     """A fitted estimator that sees the series as ``(value - centre) / scale``, and the rest over `outside_scale`."""
 
     estimator: Any
@@ -60,10 +60,21 @@ class RegressorModel(FeatureModel):
 
 
 class Regressor(FeaturePredictor):
-    """Try an estimator with each number of `lags` and each combination in `grid`.
+    """Try an estimator with each number of lags and each combination of its parameters.
 
     Lags and target are standardised by the mean and standard deviation of the training targets, so a
-    penalty means the same on any series. Values listed earlier count as simpler.
+    penalty means the same on any series.
+
+    Parameters
+    ----------
+    estimator : scikit-learn regressor
+        Cloned for every fit, and seeded wherever its ``random_state`` is None.
+    lags : sequence of int
+        The numbers of lags of the series to try.
+    grid : mapping
+        For each parameter, one value or a list of values to try. Values listed earlier count as simpler.
+    cross_lags : sequence of int
+        Each candidate is tried with each of these numbers of lags of the other symbols.
     """
 
     def __init__(
@@ -80,15 +91,16 @@ class Regressor(FeaturePredictor):
 
         super().__init__(candidates, cross_lags)
 
-    def fit(self, sample: Sample, candidate: Candidate) -> RegressorModel:
+    def fit(self, sample: Sample, candidate: Candidate) -> _RegressorModel:
         estimator = self._new_estimator(candidate, sample.seed)
         sample = replace(sample, features=self._features_of(candidate))
         centre = float(sample.y.mean())
-        scale = float(sample.y.std()) if np.ptp(sample.y) else abs(centre) or 1.0
+        constant_scale = abs(centre) or 1.0
+        scale = float(sample.y.std()) if np.ptp(sample.y) else constant_scale
         outside = sample.features.outside(sample, sample.rows)
         outside_scale = float(outside.std()) if outside.size else 0.0
         has_std = "return_std" in inspect.signature(estimator.predict).parameters
-        model = RegressorModel(estimator, sample.features, centre, scale, outside_scale or 1.0, has_std)
+        model = _RegressorModel(estimator, sample.features, centre, scale, outside_scale or 1.0, has_std)
         try:
             estimator.fit(model.standardised(sample.X), (sample.y - centre) / scale)
         except ValueError as error:

@@ -27,7 +27,12 @@ _CONVINCING = 2.0
 class RefitStatus:
     """A `walkfold.validators.Status` that works out only what the schedule asks for.
 
-    `sample` returns the latest rows, or the whole window for None, as a refit would get them.
+    Attributes
+    ----------
+    bars_since_refit, bars_since_start : int
+        Bars since the last refit was tried, and since the first decision.
+    sample : callable
+        Returns that many of the latest rows, or the whole window for None, as a refit would get them.
     """
 
     bars_since_refit: int
@@ -69,6 +74,11 @@ class Auto(Schedule):
 
     The candidates are the whole window, and a half, a quarter and an eighth of it, each refitted every 21, 63
     or 252 bars. The whole window every 63 bars stands until another's gain over it is two standard errors.
+
+    Parameters
+    ----------
+    refitter : Refitter
+        Selects and fits the shadows' models, as it does the one in use.
     """
 
     def __init__(self, refitter: Refitter) -> None:
@@ -112,7 +122,7 @@ class Auto(Schedule):
                 if rows not in fits:
                     fits[rows] = self._refitter.refit(status.sample(rows), "")[1]
                 if fit := fits[rows]:
-                    self._shadows[position] = Tracker.of(fit)
+                    self._shadows[position] = fit.track()
         day = status.next_day
         for shadow in filter(None, self._shadows):
             shadow.expect(day)

@@ -39,7 +39,21 @@ _ROUNDING_NOISE = 1e-14
 
 @dataclass(slots=True)
 class PriceState:
-    """The latest bar, a running variance, and whether the data has opens."""
+    """The latest bar, a running variance, and whether the data has opens.
+
+    Attributes
+    ----------
+    bars : int
+        How many have been taken in.
+    time : int
+        That of the latest bar, in local wall-clock nanoseconds since 1970.
+    close : float
+        Its closing price.
+    squares, mass : float
+        The discounted sums of the squared log returns, and of their weights.
+    since_open : int
+        Bars since the last one whose open was positive and differed from its close.
+    """
 
     bars: int = 0
     time: int = 0
@@ -49,7 +63,15 @@ class PriceState:
     since_open: int = _BARS_WITHOUT_OPEN
 
     def advance(self, time: int, open_: float, close: float) -> float:
-        """Take in a bar, and return its log return, or 0 for the first."""
+        """Take in a bar, and return its log return, or 0 for the first.
+
+        Parameters
+        ----------
+        time : int
+            Local wall-clock nanoseconds since 1970.
+        open_, close : float
+            The bar's prices. An open that is NaN or not positive counts as missing.
+        """
         change = 0.0
         if self.bars:
             change = math.log(close / self.close)
@@ -105,6 +127,7 @@ class Forecaster:
     Parameters
     ----------
     options : ForecastOptions
+        The model, and how it is selected and refitted.
     listing : Listing, optional
         The symbol and, where they are known, the times of all its bars. Those only place the first decision.
     warmup : Warmup, optional
@@ -136,7 +159,8 @@ class Forecaster:
         self.refits: list[Refit] = []
         self.warmup: Warmup | None = None
         self.scorer: Callable[..., float] | None = None
-        self.peers, self._patient, times = peers, patient, listing.times
+        self.peers, self._patient = peers, patient
+        times = listing.times
         self._zone = None if times is None else times.tz
         self._on_price, self._is_spread = options.on == "price", options.trades_spread
         self._refitter = Refitter(options, listing.symbol)
@@ -176,7 +200,17 @@ class Forecaster:
         return math.sqrt(self.latest.variance * (self.options.bars_per_year or self.frequency.bars_per_year))
 
     def step(self, time: int, open_: float, close: float, others: Sequence[float] = ()) -> Forecast | None:
-        """Take in a bar that has just closed, and forecast the next. Returns None during the warm-up."""
+        """Take in a bar that has just closed, and forecast the next. Returns None during the warm-up.
+
+        Parameters
+        ----------
+        time : int
+            Local wall-clock nanoseconds since 1970.
+        open_, close : float
+            The bar's prices. The open only tells whether the data has opens to trade at.
+        others : sequence of float
+            For each of the `peers`, the log return that has become known since the bar before.
+        """
         if self.warmup is None and time >= self._start_time():
             # A holiday hid that the previous bar was the last before the start. The schedule counts from it.
             self._start_here()
@@ -270,7 +304,7 @@ class Forecaster:
         self.refits.append(record)
         self._last_refit = (self.latest.bars, self.latest.time)
         if fit is not None:
-            self.tracker, self._window_mean = Tracker.of(fit), self._history.mean_return(len(sample), self._on_price)
+            self.tracker, self._window_mean = fit.track(), self._history.mean_return(len(sample), self._on_price)
 
     def _forecast(self, tracker: Tracker) -> Forecast:
         close, model, state = self.latest.close, tracker.fit.model, tracker.state
@@ -301,12 +335,24 @@ class Forecaster:
             return None
         if isinstance(refit, int):
             bars = refit - (self.latest.bars - self._first_bar - self.options.refit_shift) % refit
-            return f"in {bars} bar{'s' * (bars > 1)}"
-        names = {"weekly": "next week", "monthly": "next month", "quarterly": "next quarter", "never": "never"}
-        return (names | {"drift": "by next quarter"}).get(str(refit), "when the schedule says")
+            return f"in {bars} bars" if bars > 1 else f"in {bars} bar"
+        names = {
+            "weekly": "next week",
+            "monthly": "next month",
+            "quarterly": "next quarter",
+            "drift": "by next quarter",
+            "never": "never",
+        }
+        return names.get(str(refit), "when the schedule says")
 
     def bar_of(self, position: int) -> int:
-        """Return the number of the bar that gave the series its value at `position`."""
+        """Return the number of the bar that gave the series one of its values.
+
+        Parameters
+        ----------
+        position : int
+            The value's place in the series, counted from 0 like the bars.
+        """
         return position + bars_without_row(self.options)
 
     def to_state(self) -> dict[str, Any]:
@@ -325,7 +371,13 @@ class Forecaster:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Carry on from `to_state`. The model is rebuilt by a seeded fit on its recorded window."""
+        """Carry on from a saved state. The model is rebuilt by a seeded fit on its recorded window.
+
+        Parameters
+        ----------
+        state : dict
+            What `to_state` returned, under the same options.
+        """
         frequency: dict[str, Any] = {
             name: tuple(part) if isinstance(part, list) else part for name, part in state["rhythm"].items()
         }
@@ -358,19 +410,20 @@ def make_forecasters(
     Parameters
     ----------
     options : ForecastOptions
+        Shared by every symbol.
     listings : sequence of Listing
+        Every symbol of the run, wanted or not. For a spread, y and then x.
     only : sequence of int
         The positions of the symbols that are wanted. By default, all.
     """
     if options.trades_spread:
         return [_spread_forecaster(options, listings)]
-    crossed = options.crossed
 
     def make(listing: Listing, settled: ForecastOptions, patient: bool) -> Forecaster:
-        peers = [other.symbol for other in listings if other.symbol != listing.symbol] if crossed else []
+        peers = [other.symbol for other in listings if other.symbol != listing.symbol] if settled.crossed else []
         return Forecaster(settled, listing, peers=tuple(peers), patient=patient)
 
-    lead = max(listings, key=lambda listing: _history(listing, options.start))
+    lead = max(listings, key=lambda listing: _seniority(listing, options.start))
     first = make(lead, options, len(listings) > 1 and lead.times is None)
     if first.warmup:
         options = options.model_copy(update={"window": first.warmup.window, "refit": first.refit})
@@ -389,7 +442,8 @@ def _spread_forecaster(options: ForecastOptions, listings: Sequence[Listing]) ->
     return Forecaster(options, Listing(y.symbol, times), peers=(x.symbol,))
 
 
-def _history(listing: Listing, start: str | None) -> tuple[bool, int]:
+def _seniority(listing: Listing, start: str | None) -> tuple[bool, int]:
+    """Return whether a symbol reaches the start, and how many bars it has before then, or in all without a start."""
     if listing.times is None or start is None:
         return True, 0 if listing.times is None else len(listing.times)
     before = wall_times(listing.times) < moment_span(start, listing.times.tz, False)[0]

@@ -30,7 +30,9 @@ class Forecasts:
     first_bar : int
         The bar of the first decision.
     warmup : Warmup or None
+        The window and first decision that were settled on. None if the start was never reached, or after `unpack`.
     refits : list of Refit
+        The record of every refit, oldest first. It is empty after `unpack`.
     refit : int, str or None
         The schedule that the bars settled on, where the options left that open.
     """
@@ -42,18 +44,37 @@ class Forecasts:
     refit: int | str | None = None
 
     def column(self, name: str) -> Floats:
-        """Return the column of `lines` with this `name`, for every bar: NaN during the warm-up."""
+        """Return one column of `lines`, for every bar: NaN during the warm-up.
+
+        Parameters
+        ----------
+        name : str
+            A field of `Forecast`, or ``"volatility"``.
+        """
         return np.concatenate([np.full(self.first_bar, np.nan), self.lines[:, _COLUMNS.index(name)]])
 
 
 def pack(forecasts: Sequence[Forecasts]) -> bytes:
-    """Write as much of some symbols' `forecasts` as trading needs."""
-    np.savez(buffer := io.BytesIO(), [made.first_bar for made in forecasts], *(made.lines for made in forecasts))
+    """Write as much of some forecasts as trading needs, in NumPy's npz format.
+
+    Parameters
+    ----------
+    forecasts : sequence of Forecasts
+        One for each symbol. Only `lines` and `first_bar` are kept.
+    """
+    buffer = io.BytesIO()
+    np.savez(buffer, [made.first_bar for made in forecasts], *(made.lines for made in forecasts))
     return buffer.getvalue()
 
 
 def unpack(packed: bytes) -> list[Forecasts]:
-    """Read what `pack` has `packed`."""
+    """Read each symbol's forecasts back, without their refits.
+
+    Parameters
+    ----------
+    packed : bytes
+        What `pack` returned.
+    """
     first_bars, *tables = np.load(io.BytesIO(packed), allow_pickle=False).values()
     return [Forecasts(lines, first_bar) for lines, first_bar in zip(tables, first_bars.tolist(), strict=True)]
 
@@ -64,7 +85,9 @@ class Playback(Forecaster):
     Parameters
     ----------
     options : ForecastOptions
+        Those under which the forecasts were made.
     forecasts : Forecasts
+        One symbol's. `step` must be given the same bars again, from the first.
     """
 
     def __init__(self, options: ForecastOptions, forecasts: Forecasts) -> None:
@@ -95,13 +118,15 @@ def forecast_all(
     Parameters
     ----------
     options : ForecastOptions
+        The model, how it is selected and refitted, and in `jobs` the most processes to use.
     market : MarketData
         For a spread, on the bars that both symbols have.
     scorer : callable
         For a model that is selected by its profit.
     progress : callable, optional
+        Called as each symbol ends, with the share of the bars that is done, as a count, and their total.
     """
-    count, made = 1 if options.trades_spread else len(market.members), {}
+    count = 1 if options.trades_spread else len(market.members)
     options = ForecastOptions.parse(options.pick(ForecastOptions))
     tasks = ((symbol, partial(_walk, options, market, scorer, symbol)) for symbol in range(count))
     # Objects of the caller's may not survive the trip to another process.
@@ -109,6 +134,7 @@ def forecast_all(
     portable = all(isinstance(value, str | int | None) for value in code)
     jobs = options.jobs or available_cores()
     on_one_core = options.model_copy(update={"jobs": 1})
+    made = {}
     for symbol, forecasts in run_tasks(
         tasks, count, jobs if portable else 1, lambda work: partial(_walk, on_one_core, *work.args[1:])
     ):

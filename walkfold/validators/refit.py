@@ -17,16 +17,28 @@ from walkfold.validators.selection import Curve, Selector
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A fitted model, with the window and the position of the candidate that rebuild it."""
+    """A fitted model, with what it takes to rebuild it.
+
+    Attributes
+    ----------
+    model : Model
+        What the predictor's `fit` returned.
+    sample : Sample
+        The whole window, with any rows that lack the candidate's lags.
+    position : int
+        The candidate's place among those of the predictor, once settled on that window.
+    lookback : int
+        How many values before a row that candidate needs.
+    """
 
     model: Model
     sample: Sample
     position: int
     lookback: int
 
-    def start(self) -> State:
-        """Return the model's state at the end of its window."""
-        return self.model.state_after(self.sample, self.lookback)
+    def track(self) -> "Tracker":
+        """Return a new tracker, in the model's state at the end of its window."""
+        return Tracker(self, self.model.state_after(self.sample, self.lookback))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,13 +48,17 @@ class Refit:
     Attributes
     ----------
     reason : str
+        What the schedule gave as its reason, or ``"start"`` for the first.
     first, last : int
         The window's first and last target, counted from the start of the series.
     curve : Curve or None
+        Every candidate's score. None if the refit failed before they were scored.
     choice : Candidate or None
-        None if the refit failed.
+        The one that was fitted. None if the refit failed.
     score : float
+        The choice's score on the curve, or NaN if it has none.
     coefficients : mapping
+        The fitted numbers, by name.
     error : str
         Why it failed; empty if it did not.
     """
@@ -63,7 +79,9 @@ class Refitter:
     Parameters
     ----------
     options : ForecastOptions
+        The model, and the rule and folds that choose among its candidates.
     symbol : str
+        The name that `rebuild` gives a recorded window, which is saved without one.
     """
 
     def __init__(self, options: ForecastOptions, symbol: str = "") -> None:
@@ -72,11 +90,25 @@ class Refitter:
         self._selector = Selector(options, self._predictor)
 
     def check(self, rows: int) -> None:
-        """Refuse options that cannot work on this many comparable rows."""
+        """Refuse options that cannot work on windows of some size.
+
+        Parameters
+        ----------
+        rows : int
+            How many rows of the first window every candidate can form.
+        """
         self._selector.check(self._predictor, rows)
 
     def refit(self, sample: Sample, reason: str) -> tuple[Refit, Fit | None]:
-        """Select and fit. A failure is returned in the record, unless the options themselves are at fault."""
+        """Select and fit. A failure is returned in the record, unless the options themselves are at fault.
+
+        Parameters
+        ----------
+        sample : Sample
+            The window, after as many of its lags as there are.
+        reason : str
+            Why the refit is made. It only goes into the record.
+        """
         first, last = sample.offset + int(sample.rows[0]), sample.offset + int(sample.rows[-1])
         curve = None
         try:
@@ -86,7 +118,7 @@ class Refitter:
             if position is None:
                 raise FitError("no candidate could be scored: " + next(iter(curve.failures.values()), "overflow"))
             fit = _fit(predictor, sample, position)
-            if not np.isfinite(fit.model.forecast(fit.start(), float(sample.days[-1]))):
+            if not np.isfinite(fit.model.forecast(fit.track().state, float(sample.days[-1]))):
                 raise FitError("the fitted model's forecast is not a number")
             coefficients = fit.model.coefficients()
         except (ConfigError, ModelError, MemoryError):
@@ -97,13 +129,27 @@ class Refitter:
         return Refit(reason, first, last, curve, choice, score, coefficients), fit
 
     def rebuild(self, sample: Sample, position: int) -> Fit:
-        """Fit an earlier choice again, on its recorded window."""
+        """Fit an earlier choice again, with no selection.
+
+        Parameters
+        ----------
+        sample : Sample
+            Its recorded window.
+        position : int
+            Its place among the candidates.
+        """
         sample = replace(sample, symbol=self._symbol)
         return _fit(self._predictor.settle(sample), sample, position)
 
 
 def require_fitted(refits: Sequence[Refit]) -> None:
-    """Raise if there were `refits`, and all of them failed."""
+    """Raise if there were refits, and all of them failed.
+
+    Parameters
+    ----------
+    refits : sequence of Refit
+        The message quotes the error of the first.
+    """
     if refits and all(refit.error for refit in refits):
         raise NeverFitted(f"Every refit failed. The first: {refits[0].error}\nMend the model, or choose another.")
 
@@ -118,21 +164,42 @@ def _fit(predictor: Predictor, sample: Sample, position: int) -> Fit:
 
 @dataclass(slots=True)
 class Tracker:
-    """A fit, its state after the latest value, and what it `expected` the next to be."""
+    """A fit that is kept up to date bar by bar.
+
+    Attributes
+    ----------
+    fit : Fit
+        Never changes, so several trackers may share it.
+    state : tuple of float
+        The model's state after the latest value.
+    expected : float
+        What `expect` last forecast, or NaN before that.
+    """
 
     fit: Fit
     state: State
     expected: float = math.nan
 
-    @classmethod
-    def of(cls, fit: Fit) -> "Tracker":
-        return cls(fit, fit.start())
-
     def observe(self, value: float, others: Sequence[float]) -> None:
+        """Move the state on by one bar.
+
+        Parameters
+        ----------
+        value : float
+            The series' value on the bar that has just closed.
+        others : sequence of float
+            The other symbols' log returns that became known over it.
+        """
         self.state = self.fit.model.advance(self.state, value, others)
 
     def expect(self, day: float) -> float:
-        """Forecast the next value, which is due on `day`. Anything but a finite number becomes NaN."""
+        """Forecast the next value, and remember it. Anything but a finite number becomes NaN.
+
+        Parameters
+        ----------
+        day : float
+            When it is due, in calendar days since 1970.
+        """
         level = float(self.fit.model.forecast(self.state, day))
         self.expected = level if math.isfinite(level) else math.nan
         return self.expected
@@ -153,7 +220,15 @@ class Tracker:
 
     @classmethod
     def from_state(cls, state: dict[str, Any], refitter: Refitter) -> "Tracker":
-        """Rebuild the model by a seeded fit on its recorded window."""
+        """Rebuild the model by a seeded fit on its recorded window.
+
+        Parameters
+        ----------
+        state : dict
+            What `to_state` returned.
+        refitter : Refitter
+            Built from the options under which the state was saved.
+        """
         values, days = read_only(np.array(state["values"])), read_only(np.array(state["days"]))
         others = state["others"] and Others(tuple(state["others"][0]), read_only(np.array(state["others"][1])))
         rows = range(state["first_row"], len(values))

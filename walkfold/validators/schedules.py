@@ -2,7 +2,6 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any, Protocol
@@ -23,7 +22,11 @@ _SYMPTOMS = ("have been biased", "have run against the forecasts", "have followe
 
 
 class Status(Protocol):
-    """What a schedule may look at, at the close of a bar. It holds nothing of the future."""
+    """What a schedule may look at, at the close of a bar. It holds nothing of the future.
+
+    The bar that has just closed is the last of `values`. Read a status during the call that it is given to: one
+    that is kept does not stay as it was.
+    """
 
     @property
     def bars_since_refit(self) -> int:
@@ -51,14 +54,34 @@ class Status(Protocol):
 
 
 class Schedule(ABC):
-    """Decides the refits after the first. `due` is asked once at every close, and `rows` at every refit."""
+    """Decides the refits after the first.
+
+    `due` is asked once at every close after the first decision, and `rows` at every refit, the first included.
+    Subclasses write `due`. One that remembers anything between bars also writes `to_state` and `restore`.
+    Each symbol gets its own copy.
+    """
 
     @abstractmethod
     def due(self, status: Status) -> str | None:
-        """Return the reason to refit at this bar's close, or None to keep the model."""
+        """Return the reason to refit at this bar's close, which goes into the refit log, or None to keep the model.
+
+        Parameters
+        ----------
+        status : Status
+            What is known once the bar has closed, before the next is forecast.
+        """
 
     def rows(self, status: Status) -> int | None:
-        """Return how many of the latest rows a refit should use, or None for the whole window."""
+        """Return how many of the latest rows a refit should use, or None for the whole window.
+
+        A number is raised to 2 if it is lower, and cut to the window if it is higher.
+
+        Parameters
+        ----------
+        status : Status
+            What is known just before the refit, so its last refit is the one before. At the first, both counts are
+            0.
+        """
         return None
 
     def to_state(self) -> Any:
@@ -66,11 +89,17 @@ class Schedule(ABC):
         return None
 
     def restore(self, state: Any) -> None:  # noqa: B027
-        """Take back what `to_state` returned."""
+        """Carry on after a restart.
+
+        Parameters
+        ----------
+        state : JSON value
+            What `to_state` returned. It may have been through JSON, which turns tuples into lists.
+        """
 
 
 @dataclass(frozen=True)
-class EveryBars(Schedule):
+class _EveryBars(Schedule):
     bars: int
     shift: int = 0
 
@@ -79,7 +108,7 @@ class EveryBars(Schedule):
 
 
 @dataclass(frozen=True)
-class ByCalendar(Schedule):
+class _ByCalendar(Schedule):
     """Refit on the first bar of each week, month or quarter: the last is known only afterwards."""
 
     period: str
@@ -102,14 +131,31 @@ class Never(Schedule):
 
 
 def refit_cycle(refit: Any) -> int | None:
-    """Return how many different shifts a regular schedule has, or None for any other schedule."""
-    return refit if isinstance(refit, int) else _CYCLE_DAYS.get(refit) if isinstance(refit, str) else None
+    """Return how many different shifts a regular schedule has, or None for any other schedule.
+
+    Parameters
+    ----------
+    refit : int, str or Schedule
+        The option of that name. A number of bars has that many shifts, and a calendar period one for each day.
+    """
+    if isinstance(refit, str):
+        return _CYCLE_DAYS.get(refit)
+    return refit if isinstance(refit, int) else None
 
 
 def make_schedule(refit: Any, shift: int) -> Schedule:
-    """Build a regular schedule, or the user's own."""
+    """Build a regular schedule, or the user's own.
+
+    Parameters
+    ----------
+    refit : int, str or Schedule
+        A number of bars, a calendar period, ``"never"``, or the user's schedule: an instance, its class or its
+        name.
+    shift : int
+        How far a regular schedule's refits are moved: in bars, or in days for a calendar period.
+    """
     if cycle := refit_cycle(refit):
-        return EveryBars(refit, shift) if isinstance(refit, int) else ByCalendar(refit, shift % cycle)
+        return _EveryBars(refit, shift) if isinstance(refit, int) else _ByCalendar(refit, shift % cycle)
     if refit == "never":
         return Never()
     schedule = instantiate(load(refit) if isinstance(refit, str) else refit, "--refit")
@@ -118,7 +164,7 @@ def make_schedule(refit: Any, shift: int) -> Schedule:
     return copy.deepcopy(schedule)
 
 
-_QUARTERLY = ByCalendar("quarterly")
+_QUARTERLY = _ByCalendar("quarterly")
 
 
 class Drift(Schedule):
@@ -127,6 +173,11 @@ class Drift(Schedule):
     A sound model's errors are unrelated to anything known beforehand. When they are not, the old rows
     describe another regime, so the window restarts where the trouble began and grows back from there.
     A change in volatility says nothing of the coefficients, and leaves the window whole.
+
+    Parameters
+    ----------
+    levels : bool
+        Whether the series is a price, whose moves are then its differences.
     """
 
     def __init__(self, levels: bool) -> None:
@@ -140,12 +191,12 @@ class Drift(Schedule):
             self._since_break += 1
         recent = status.values[-_SPANS[-1] - 2 :]
         moves = np.diff(recent) if self._levels else recent
-        reasons: tuple[Callable[[], str | None], ...] = (
-            lambda: self._errors_broke(status, moves),
-            lambda: self._volatility_broke(status, moves),
-            lambda: self._has_regrown(status),
+        return (
+            self._errors_broke(status, moves)
+            or self._volatility_broke(status, moves)
+            or self._has_regrown(status)
+            or _QUARTERLY.due(status)
         )
-        return next(filter(None, (reason() for reason in reasons)), None) or _QUARTERLY.due(status)
 
     def rows(self, status: Status) -> int | None:
         return None if self._since_break is None else self._kept + self._since_break

@@ -24,6 +24,7 @@ class Curve:
     Attributes
     ----------
     candidates : sequence of Candidate
+        All that the predictor lists, scored or not. The other fields follow their order.
     scores : numpy.ndarray
         The mean of the folds' mean squared errors, or AIC or BIC. NaN where not scored.
     errors : numpy.ndarray
@@ -67,14 +68,28 @@ class Selector:
         self._folds: dict[tuple[int, int], Folds] = {}
 
     def folds(self, rows: int, overlap: int) -> Folds:
-        """Return the folds of a dataset with this many `rows` and this `overlap`."""
+        """Return the folds of a dataset, which are kept for the next of the same shape.
+
+        Parameters
+        ----------
+        rows, overlap : int
+            Its length and its `overlap`.
+        """
         if (rows, overlap) not in self._folds:
             # An expanding window never has the same size twice, so only the latest few are kept.
             self._folds = dict(list(self._folds.items())[-4:]) | {(rows, overlap): self._splitter.folds(rows, overlap)}
         return self._folds[rows, overlap]
 
     def check(self, predictor: Predictor, rows: int) -> None:
-        """Refuse a rule, splitter and number of comparable rows that cannot work together."""
+        """Refuse a rule, splitter and number of comparable rows that cannot work together.
+
+        Parameters
+        ----------
+        predictor : Predictor
+            Its simplest candidate must fit in the rows, and its own `check` must pass.
+        rows : int
+            How many rows of the first window every candidate can form.
+        """
         predictor.check(rows)
         needed = max(2, predictor.candidates()[0].terms + 1)
         if rows < needed:
@@ -101,7 +116,15 @@ class Selector:
             raise ConfigError("--select cv-1se needs several folds, and this --cv gives one. Use --cv forward.")
 
     def score(self, predictor: Predictor, sample: Sample) -> Curve:
-        """Score the candidates, all on the same rows: those that the longest lookback can form."""
+        """Score the candidates, all on the same rows: those that the longest lookback can form.
+
+        Parameters
+        ----------
+        predictor : Predictor
+            Already settled on the sample.
+        sample : Sample
+            The whole window.
+        """
         candidates = predictor.candidates()
         sample = sample.with_lags(predictor.lookback)
         folds = self.folds(len(sample), sample.overlap) if self._rule.startswith("cv") else None
@@ -120,7 +143,13 @@ class Selector:
         return curve
 
     def choose(self, curve: Curve) -> int | None:
-        """Return the position of the winner, or None if no candidate could be scored."""
+        """Return the position of the winner, or None if no candidate could be scored.
+
+        Parameters
+        ----------
+        curve : Curve
+            The scores of one window. Under ``cv-1se``, the simplest within a standard error of the lowest wins.
+        """
         best = curve.lowest()
         if best is None:
             # With one candidate there is nothing to choose, so its fit may still be tried.
@@ -130,11 +159,29 @@ class Selector:
         return best
 
     def select(self, predictor: Predictor, sample: Sample) -> int | None:
-        """Score the candidates of a `predictor` on a `sample`, and choose."""
+        """Score the candidates, and return the position of the winner, or None if none could be scored.
+
+        Parameters
+        ----------
+        predictor : Predictor
+            Already settled on the sample.
+        sample : Sample
+            The whole window.
+        """
         return self.choose(self.score(predictor, sample))
 
     def forward_error(self, predictor: Predictor, sample: Sample, candidate: Candidate) -> float:
-        """Return the mean error of one `candidate` of a `predictor` on forward folds of a `sample`."""
+        """Return one candidate's mean error on forward folds, whatever the rule and the splitter are.
+
+        Parameters
+        ----------
+        predictor : Predictor
+            Already settled on the sample.
+        sample : Sample
+            The rows to split.
+        candidate : Candidate
+            One of the predictor's.
+        """
         folds = self._forward.folds(len(sample), sample.overlap)
         return float(predictor.cross_validate(sample, [candidate], folds).values.mean())
 

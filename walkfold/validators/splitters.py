@@ -4,10 +4,10 @@ import copy
 import inspect
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 from itertools import combinations, pairwise
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +19,6 @@ from walkfold.predictors import Folds, LeaveOneOutFolds
 from walkfold.utils.arrays import Ints
 
 _MOST_SPLITS = 5000
-
-
-class Splitter(Protocol):
-    """scikit-learn's protocol: `split` yields pairs of training and test row numbers."""
-
-    def split(self, X: Any) -> Iterable[tuple[Any, Any]]: ...
 
 
 class RowSplitter(ABC):
@@ -48,17 +42,40 @@ class RowSplitter(ABC):
         return Folds(rows, [(_row_set(np.setdiff1d(train, np.add.outer(test, reach))), test) for train, test in folds])
 
     def split(self, X: Sized, y: Any = None, groups: Any = None) -> Iterator[tuple[Ints, Ints]]:
-        """Yield the training and test positions among the rows of `X`, a dataset or an array."""
+        """Yield each fold's training and test positions.
+
+        Parameters
+        ----------
+        X : Dataset or array
+            Only its length counts, and a dataset's `overlap`.
+        y, groups
+            Ignored. scikit-learn passes them.
+        """
         folds = self.folds(len(X), X.overlap if isinstance(X, Dataset) else 0)
         return ((np.asarray(train), np.asarray(test)) for train, test in folds)
 
     def get_n_splits(self, X: Sized, y: Any = None, groups: Any = None) -> int:
+        """Return the number of folds.
+
+        Parameters
+        ----------
+        X : Dataset or array
+            Only its length counts.
+        y, groups
+            Ignored. scikit-learn passes them.
+        """
         return len(self.folds(len(X)))
 
 
 @dataclass(frozen=True)
 class Forward(RowSplitter):
-    """Forward chaining, equal to scikit-learn's ``TimeSeriesSplit``: each test block follows its training."""
+    """Forward chaining, equal to scikit-learn's ``TimeSeriesSplit``: each test block follows its training.
+
+    Attributes
+    ----------
+    count : int
+        How many folds. Each tests on ``rows // (count + 1)`` rows, and trains on all before them.
+    """
 
     count: int = 5
 
@@ -83,6 +100,7 @@ class KFold(RowSplitter):
     Attributes
     ----------
     count : int
+        How many blocks the rows are cut into.
     purge : int
         Rows dropped on each side of a test block, because they share values with it through lags.
     embargo : int or None
@@ -109,11 +127,12 @@ class KFold(RowSplitter):
             )
         size, extra = divmod(rows, self.count)
         edges = [fold * size + min(fold, extra) for fold in range(self.count + 1)]
-        after, splits = self.purge + (rows // 100 if self.embargo is None else self.embargo), []
+        embargo = rows // 100 if self.embargo is None else self.embargo
+        splits = []
         for blocks in combinations(pairwise(edges), self.held_out):
             train, test = np.ones(rows, dtype=bool), np.zeros(rows, dtype=bool)
             for start, stop in blocks:
-                train[max(start - self.purge, 0) : stop + after], test[start:stop] = False, True
+                train[max(start - self.purge, 0) : stop + self.purge + embargo], test[start:stop] = False, True
             splits.append((_row_set(train), _row_set(test)))
         return Folds(rows, splits)
 
@@ -128,7 +147,15 @@ class LeaveOneOut(RowSplitter):
 
 @dataclass(frozen=True)
 class RandomHalves(RowSplitter):
-    """Halves as scikit-learn's ``train_test_split`` draws them, with seeds from ``seed + 1`` on."""
+    """Halves as scikit-learn's ``train_test_split`` draws them.
+
+    Attributes
+    ----------
+    count : int
+        How many times the rows are shuffled and halved.
+    seed : int
+        The shuffles take their seeds from ``seed + 1`` on.
+    """
 
     count: int = 5
     seed: int = 0
@@ -140,14 +167,17 @@ class RandomHalves(RowSplitter):
 
 
 @dataclass(frozen=True)
-class Outside(RowSplitter):
-    """Someone else's splitter, seeded if it would otherwise shuffle differently on every run."""
+class _Outside(RowSplitter):
+    """Someone else's splitter, seeded if it would otherwise shuffle differently on every run.
 
-    splitter: Splitter
+    It follows scikit-learn's protocol: its `split` yields pairs of training and test row numbers.
+    """
+
+    splitter: Any
     seed: int = 0
 
     def _divide(self, rows: int) -> Folds:
-        splitter: Any = copy.deepcopy(self.splitter)
+        splitter = copy.deepcopy(self.splitter)
         if getattr(splitter, "random_state", 0) is None:
             splitter.random_state = self.seed
         name = type(splitter).__name__
@@ -176,7 +206,15 @@ def _row_set(positions: Any) -> RowSet:
 
 
 def make_splitter(options: ForecastOptions, lookback: int) -> RowSplitter:
-    """Build the splitter that the `cv` option names, for a model with this many lags."""
+    """Build the splitter that the `cv` option names.
+
+    Parameters
+    ----------
+    options : ForecastOptions
+        Besides `cv`, those that count are `folds`, `embargo`, `held_out` and `seed`.
+    lookback : int
+        The model's most lags, which purged folds drop on each side of a test block.
+    """
     built_in = {
         "forward": Forward(options.folds),
         "kfold": KFold(options.folds),
@@ -195,4 +233,4 @@ def make_splitter(options: ForecastOptions, lookback: int) -> RowSplitter:
     splitter = instantiate(splitter, "--cv", **({"n_splits": options.folds} if counted else {}))
     if not callable(getattr(splitter, "split", None)):
         raise ConfigError(f"--cv {options.cv} has no split method. Name a scikit-learn style splitter.")
-    return Outside(splitter, options.seed)
+    return _Outside(splitter, options.seed)

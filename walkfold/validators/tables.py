@@ -17,7 +17,19 @@ from walkfold.validators.selection import Curve
 
 @dataclass(frozen=True, eq=False)
 class ForecastTables:
-    """What was forecast, and every refit with its selection curve and coefficients."""
+    """What was forecast, and every refit with its selection curve and coefficients.
+
+    Attributes
+    ----------
+    forecasts : pandas.DataFrame
+        A row for each symbol and decision, with the log return that was forecast and the one that followed.
+    refits : pandas.DataFrame
+        A row for each refit: its window, its reason, and what it chose or why it failed.
+    curves : pandas.DataFrame
+        A row for each candidate of each refit, with its score and status.
+    coefficients : pandas.DataFrame
+        A row for each fitted number of each refit.
+    """
 
     forecasts: pd.DataFrame = field(default_factory=pd.DataFrame)
     refits: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -32,14 +44,28 @@ class ForecastTables:
         forecasters: Mapping[str, Forecaster],
         times: Sequence[pd.DatetimeIndex],
     ) -> "ForecastTables":
-        """Build the tables, in the first symbol's time zone."""
+        """Build the tables, in the first symbol's time zone.
+
+        Parameters
+        ----------
+        symbols : sequence of str
+            The names, in the order of `decisions` and `times`.
+        decisions : sequence of Rows
+            Each symbol's log, with a row for each close at which it decided.
+        forecasters : mapping
+            By symbol, what holds its refits. A pair has only one.
+        times : sequence of pandas.DatetimeIndex
+            Each symbol's bar times, from its first bar on.
+        """
         zone, options = times[0].tz, next(iter(forecasters.values())).options
-        clocks = {symbol: one.tz_convert(zone) if zone else one for symbol, one in zip(symbols, times, strict=True)}
+        clocks = {
+            symbol: index.tz_convert(zone) if zone else index for symbol, index in zip(symbols, times, strict=True)
+        }
         forecasts = {
             symbol: _forecasts(log, clocks[symbol], options) for symbol, log in zip(symbols, decisions, strict=True)
         }
         logs = (
-            {symbol: make(one, clocks[symbol]) for symbol, one in forecasters.items()}
+            {symbol: make(forecaster, clocks[symbol]) for symbol, forecaster in forecasters.items()}
             for make in (_refits, _curves, _coefficients)
         )
         return cls(_merge(forecasts), *map(_merge, logs))
@@ -155,10 +181,11 @@ def _curves(forecaster: Forecaster, times: pd.DatetimeIndex) -> pd.DataFrame:
 
 
 def _statuses(curve: Curve, choice: Candidate | None) -> list[str]:
-    marks = dict.fromkeys(curve.left_out, "left out") | dict.fromkeys(curve.failures, "failed")
+    outcomes = ["not tried" if missing else "scored" for missing in np.isnan(curve.scores).tolist()]
+    setbacks = dict.fromkeys(curve.left_out, "left out") | dict.fromkeys(curve.failures, "failed")
     return [
-        "chosen" if candidate is choice else marks.get(i, "scored" if score == score else "not tried")
-        for i, (candidate, score) in enumerate(zip(curve.candidates, curve.scores.tolist(), strict=True))
+        "chosen" if candidate is choice else setbacks.get(i, outcome)
+        for i, (candidate, outcome) in enumerate(zip(curve.candidates, outcomes, strict=True))
     ]
 
 
@@ -166,8 +193,8 @@ def _coefficients(forecaster: Forecaster, times: pd.DatetimeIndex) -> pd.DataFra
     fitted = [refit.coefficients for refit in forecaster.refits]
     return pd.DataFrame(
         {
-            "time": _refit_times(forecaster, times).repeat([len(one) for one in fitted]),
-            "term": [name for one in fitted for name in one],
-            "value": np.array([value for one in fitted for value in one.values()], dtype=np.float64),
+            "time": _refit_times(forecaster, times).repeat([len(named) for named in fitted]),
+            "term": [name for named in fitted for name in named],
+            "value": np.array([value for named in fitted for value in named.values()], dtype=np.float64),
         }
     )

@@ -18,14 +18,28 @@ _FEWEST_DAYS = 200
 
 @dataclass(frozen=True)
 class Warmup:
-    """The training `window`, and the number of `rows` known at the first decision."""
+    """The size of the training window, and where the first decision falls.
+
+    Attributes
+    ----------
+    window : int
+        How many rows a refit trains on, unless the window expands.
+    rows : int
+        How many values of the series are known at the first decision, those that only supply lags included.
+    """
 
     window: int
     rows: int
 
 
 def bars_without_row(options: ForecastOptions) -> int:
-    """Return 1 on returns, where the first bar yields no value, and 0 on price."""
+    """Return 1 on returns, where the first bar yields no value, and 0 on price.
+
+    Parameters
+    ----------
+    options : ForecastOptions
+        Only `on` counts.
+    """
     return int(options.on == "returns")
 
 
@@ -33,6 +47,17 @@ def plan_warmup(options: ForecastOptions, lookback: int, calendar: Ints | None, 
     """Settle the warm-up from the times of the bars alone, if they are known in advance.
 
     Returns None where only the arriving bars can show which is the last before `start`.
+
+    Parameters
+    ----------
+    options : ForecastOptions
+        Their `start` places the first decision. Without one, it comes once a window and its lags are known.
+    lookback : int
+        How many values before a row the most demanding candidate needs.
+    calendar : numpy.ndarray or None
+        The time of every bar in local wall-clock nanoseconds, or None if they are not known in advance.
+    zone : tzinfo or None
+        The bars' time zone, in which `start` is read.
     """
     skipped = bars_without_row(options)
     if options.start is not None:
@@ -53,18 +78,42 @@ def plan_warmup(options: ForecastOptions, lookback: int, calendar: Ints | None, 
 
 
 def default_refit(times: Ints) -> int | str:
-    """Choose a schedule from the bars up to the first decision: 21 bars, or a month where those take much longer."""
+    """Choose a schedule from the bars up to the first decision: 21 bars, or a month where those take much longer.
+
+    Parameters
+    ----------
+    times : numpy.ndarray
+        Those of the bars, in local wall-clock nanoseconds.
+    """
     return "monthly" if len(times) > 1 and bars_per_year(times) < _FEWEST_DAYS else _TRADING_MONTH
 
 
 def patient_warmup(options: ForecastOptions, lookback: int, rows: int) -> Warmup:
-    """Return the warm-up of a symbol that has this many rows by the start, and waits if they fill no window."""
+    """Return the warm-up of a symbol that waits for a full window if it has none by the start.
+
+    Parameters
+    ----------
+    options : ForecastOptions
+        Only `window` counts.
+    lookback : int
+        How many more values it waits for, as the lags of that window.
+    rows : int
+        How many values it has by the start.
+    """
     window = options.window or DEFAULT_WINDOW
     return Warmup(window, rows if rows >= window else window + lookback)
 
 
 def warmup_at(options: ForecastOptions, rows: int) -> Warmup:
-    """Return the warm-up of a run that has this many rows at its first decision."""
+    """Return the warm-up of a run whose first decision is fixed, or raise if too little comes before it.
+
+    Parameters
+    ----------
+    options : ForecastOptions
+        A `window` that they set must be filled by then, unless it is `expanding`.
+    rows : int
+        How many values are known at the first decision.
+    """
     rows = max(rows, 0)
     needed = 2 if options.window is None or options.expanding else options.window
     if rows < needed:
@@ -76,6 +125,17 @@ def warmup_at(options: ForecastOptions, rows: int) -> Warmup:
 
 
 def too_few_bars(bars: int, window: int, lookback: int, options: ForecastOptions) -> DataError:
+    """Return the error, for the caller to raise, for data that ends before one forecast can be made.
+
+    Parameters
+    ----------
+    bars : int
+        How many the data has.
+    window, lookback : int
+        The rows that training needs, and the values before them that their lags need.
+    options : ForecastOptions
+        Only `on` counts: returns need one bar more.
+    """
     needed = window + lookback + bars_without_row(options) + 1
     lags = f" with {lookback} lags" if lookback else ""
     return DataError(

@@ -8,7 +8,17 @@ from walkfold.utils.compiled import NO, YES, helper, vector_helper
 
 @vector_helper
 def cross(a: Floats, i: int, b: Floats, j: int, start: int, stop: int) -> float:
-    """Return the sum of ``a[t - i] * b[t - j]`` for t from `start` up to `stop`, where both exist."""
+    """Return the sum of ``a[t - i] * b[t - j]`` over a span of t, where both exist.
+
+    Parameters
+    ----------
+    a, b : numpy.ndarray
+        Two series, of at least ``stop - i`` and ``stop - j`` values.
+    i, j : int
+        Their lags, which are not negative.
+    start, stop : int
+        The first t, and one past the last.
+    """
     total = 0.0
     for t in range(max(start, i, j), stop):
         # Unsigned indices need no check for wrapping round, so the loop can be vectorised.
@@ -18,7 +28,17 @@ def cross(a: Floats, i: int, b: Floats, j: int, start: int, stop: int) -> float:
 
 @helper
 def cross_table(a: Floats, lags_a: int, b: Floats, lags_b: int, stop: int) -> Floats:
-    """Return `cross` for every pair of lags. Along a diagonal, each sum is the one before less a term."""
+    """Return `cross` for every pair of lags. Along a diagonal, each sum is the one before less a term.
+
+    Parameters
+    ----------
+    a, b : numpy.ndarray
+        The series whose lags make the lines, and the one whose lags make the columns.
+    lags_a, lags_b : int
+        How many lags of each, counting from lag 0.
+    stop : int
+        One past the last t of every sum.
+    """
     table = np.zeros((lags_a, lags_b))
     for i in range(min(lags_a, stop)):
         for j in range(min(lags_b, stop)):
@@ -28,7 +48,13 @@ def cross_table(a: Floats, lags_a: int, b: Floats, lags_b: int, stop: int) -> Fl
 
 @helper
 def solve(system: Floats) -> float:
-    """Reduce ``[A | B]`` to ``[I | A⁻¹B]`` in place, by Gauss-Jordan with pivoting, and return |det A|."""
+    """Reduce ``[A | B]`` to ``[I | A⁻¹B]`` in place, by Gauss-Jordan with pivoting, and return |det A|.
+
+    Parameters
+    ----------
+    system : numpy.ndarray
+        The square matrix A, with the right-hand sides B as further columns.
+    """
     size, width = system.shape
     determinant = 1.0
     for k in range(size):
@@ -50,7 +76,7 @@ def solve(system: Floats) -> float:
 
 
 @helper
-def multiply(a: Floats, b: Floats, out: Floats, keep: float, flip: bool) -> None:
+def _multiply(a: Floats, b: Floats, out: Floats, keep: float, flip: bool) -> None:
     """Set `out` to ``keep * out + a @ b``, or with b transposed if `flip`. All are square."""
     size = len(a)
     for i in range(size):
@@ -63,9 +89,16 @@ def multiply(a: Floats, b: Floats, out: Floats, keep: float, flip: bool) -> None
 
 @helper
 def lyapunov(phi: Floats, x: Floats, dual: bool) -> None:
-    """Replace Q, held in `x`, by the X that solves X = T X T' + Q, or X = T' X T + Q if `dual`.
+    """Solve X = T X T' + Q in place. Each round of Smith's doubling adds twice as many terms of the sum.
 
-    T is the companion matrix of `phi`. Each round of Smith's doubling adds twice as many terms of the sum.
+    Parameters
+    ----------
+    phi : numpy.ndarray
+        The AR coefficients, whose companion matrix is T.
+    x : numpy.ndarray
+        Holds Q, and is replaced by X.
+    dual : bool
+        Whether to solve X = T' X T + Q instead.
     """
     size = len(x)
     power, scratch = np.zeros((size, size)), np.zeros((size, size))
@@ -74,9 +107,9 @@ def lyapunov(phi: Floats, x: Floats, dual: bool) -> None:
             row, column = (j, i) if dual else (i, j)
             power[i, j] = phi[row] if column == 0 and row < len(phi) else 1.0 * (column == row + 1)
     for _ in range(48):
-        multiply(power, x, scratch, 0.0, NO)
-        multiply(scratch, power, x, 1.0, YES)
-        multiply(power, power, scratch, 0.0, NO)
+        _multiply(power, x, scratch, 0.0, NO)
+        _multiply(scratch, power, x, 1.0, YES)
+        _multiply(power, power, scratch, 0.0, NO)
         power, scratch = scratch, power
         largest = 0.0
         for i in range(size):
@@ -88,7 +121,15 @@ def lyapunov(phi: Floats, x: Floats, dual: bool) -> None:
 
 @helper
 def stationary_covariance(phi: Floats, shock: Floats) -> Floats:
-    """Return P, the covariance of the state of an ARMA process with unit innovations."""
+    """Return P, the covariance of the state of an ARMA process with unit innovations.
+
+    Parameters
+    ----------
+    phi : numpy.ndarray
+        The AR coefficients, lag 1 first. They must be stationary.
+    shock : numpy.ndarray
+        R, from `shock_vector`.
+    """
     size = len(shock)
     covariance = np.zeros((size, size))
     for i in range(size):
@@ -100,7 +141,13 @@ def stationary_covariance(phi: Floats, shock: Floats) -> Floats:
 
 @helper
 def shock_vector(phi: Floats, theta: Floats) -> Floats:
-    """Return R = (1, theta), padded to the size of the state."""
+    """Return R = (1, theta), padded to the size of the state.
+
+    Parameters
+    ----------
+    phi, theta : numpy.ndarray
+        The AR and the MA coefficients, lag 1 first. Of `phi`, only the length matters.
+    """
     shock = np.zeros(max(len(phi), len(theta) + 1))
     shock[0] = 1.0
     for j in range(len(theta)):

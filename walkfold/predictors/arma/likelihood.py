@@ -82,7 +82,19 @@ def _correction(covariance: Floats, shock: Floats, pi: Floats, r: int, reach: in
 
 @inlined
 def deviance(phi: Floats, theta: Floats, y: Floats, has_mean: bool, gradient: Floats) -> tuple[float, float, float]:
-    """Return log(S / n) + log(det M) / n, the mean and the variance; fill `gradient` for phi, then theta."""
+    """Return log(S / n) + log(det M) / n, the mean and the variance. The first is infinite where it breaks down.
+
+    Parameters
+    ----------
+    phi, theta : numpy.ndarray
+        The AR and the MA coefficients, lag 1 first.
+    y : numpy.ndarray
+        The series, oldest first.
+    has_mean : bool
+        Whether to estimate the mean, rather than hold it at 0.
+    gradient : numpy.ndarray
+        Receives the derivatives of the first result, by phi and then by theta.
+    """
     n, p, q = len(y), len(phi), len(theta)
     r, shock = max(p, q), shock_vector(phi, theta)
     covariance = stationary_covariance(phi, shock)

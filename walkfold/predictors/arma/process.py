@@ -21,7 +21,7 @@ _MARGIN = 1e-9
 
 
 @kernel
-def prior(phi: Floats, theta: Floats) -> Floats:
+def _prior(phi: Floats, theta: Floats) -> Floats:
     """Return the state before any value has been seen."""
     covariance = stationary_covariance(phi, shock_vector(phi, theta))
     r = len(covariance)
@@ -33,7 +33,7 @@ def prior(phi: Floats, theta: Floats) -> Floats:
 
 
 @kernel
-def advance(phi: Floats, theta: Floats, mean: float, state: Floats, values: Floats) -> Floats:
+def _advance(phi: Floats, theta: Floats, mean: float, state: Floats, values: Floats) -> Floats:
     """Filter `values`, updating `state` in place, and return the error of the forecast of each."""
     shock = shock_vector(phi, theta)
     r = len(shock)
@@ -58,7 +58,19 @@ def advance(phi: Floats, theta: Floats, mean: float, state: Floats, values: Floa
 
 @dataclass(frozen=True, eq=False)
 class Arma:
-    """``x - mean`` follows ARMA with coefficients `phi` and `theta` and innovation `variance`."""
+    """A fitted ARMA process.
+
+    Attributes
+    ----------
+    mean : float
+        The level about which the series follows it.
+    phi, theta : numpy.ndarray
+        The AR and the MA coefficients, lag 1 first. Both enter the forecast with a plus sign.
+    variance : float
+        That of the innovations, in the series' units squared.
+    log_likelihood : float
+        That of the values that it was fitted to. It is infinite for a constant series.
+    """
 
     mean: float
     phi: Floats
@@ -72,19 +84,43 @@ class Arma:
         return max(len(self.phi), len(self.theta) + 1)
 
     def has_root_within(self, radius: float) -> bool:
-        """Tell whether the AR or the MA polynomial has a root this near to the origin."""
-        return not all(is_stable(c * radius ** np.arange(1, len(c) + 1)) for c in (self.phi, -self.theta))
+        """Tell whether the AR or the MA polynomial has a root near the origin.
+
+        Parameters
+        ----------
+        radius : float
+            The largest modulus that counts: 1 is the unit circle.
+        """
+        return not all(_is_stable(c * radius ** np.arange(1, len(c) + 1)) for c in (self.phi, -self.theta))
 
     def prior(self) -> Floats:
-        return prior(self.phi, self.theta)
+        return _prior(self.phi, self.theta)
 
     def advance(self, state: Floats, values: Floats | list[float]) -> Floats:
-        """Filter `values`, updating `state` in place, and return the error of the forecast of each."""
-        return advance(self.phi, self.theta, self.mean, state, np.array(values, dtype=np.float64))
+        """Filter more values, and return the error of the forecast of each.
+
+        Parameters
+        ----------
+        state : numpy.ndarray
+            The filter's state, first from `prior`. It is updated in place.
+        values : numpy.ndarray or list of float
+            Those that follow the state, oldest first.
+        """
+        return _advance(self.phi, self.theta, self.mean, state, np.array(values, dtype=np.float64))
 
 
 def estimate(values: Floats, p: int, q: int, has_mean: bool) -> Arma:
-    """Fit ARMA(p, q) to standardised values, so that the result does not depend on their units."""
+    """Fit ARMA(p, q) to standardised values, so that the result does not depend on their units.
+
+    Parameters
+    ----------
+    values : numpy.ndarray
+        The series after any differencing, oldest first. It is standardised here.
+    p, q : int
+        The numbers of AR and of MA coefficients.
+    has_mean : bool
+        Whether to estimate the mean, rather than hold it at 0.
+    """
     n = len(values)
     centre = float(values.sum()) / n if has_mean else 0.0
     y = values - centre
@@ -118,7 +154,7 @@ def _starts(y: Floats, p: int, q: int) -> Iterator[Floats]:
         yield ridge
 
 
-def is_stable(coefficients: Floats) -> bool:
+def _is_stable(coefficients: Floats) -> bool:
     """Step the Durbin-Levinson recursion down: every partial autocorrelation must lie within ±1."""
     c = coefficients.tolist()
     while c:

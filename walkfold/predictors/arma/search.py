@@ -26,7 +26,7 @@ _STALL = 1e-4
 
 
 @helper
-def to_coefficients(angles: Floats, first: int, order: int, sign: float) -> tuple[Floats, Floats]:
+def _to_coefficients(angles: Floats, first: int, order: int, sign: float) -> tuple[Floats, Floats]:
     """Run the Durbin-Levinson recursion on `order` angles. `sign` is 1 for AR and -1 for MA.
 
     Returns the coefficients, and their derivatives with a line for each angle.
@@ -45,7 +45,7 @@ def to_coefficients(angles: Floats, first: int, order: int, sign: float) -> tupl
 
 
 @helper
-def set_angles(angles: Floats, first: int, order: int, sign: float) -> None:
+def _set_angles(angles: Floats, first: int, order: int, sign: float) -> None:
     """Turn the coefficients held in a stretch of `angles` into angles, or into zeros if they are unstable."""
     for k in range(order - 1, -1, -1):
         r = sign * angles[first + k]
@@ -63,8 +63,8 @@ def set_angles(angles: Floats, first: int, order: int, sign: float) -> None:
 def _evaluate(angles: Floats, p: int, y: Floats, has_mean: bool, gradient: Floats, fitted: Floats) -> float:
     """Return the deviance. Fill its `gradient` by the angles, and `fitted` with phi, theta, mean and variance."""
     q = len(angles) - p
-    phi, phi_slopes = to_coefficients(angles, ZERO, p, 1.0)
-    theta, theta_slopes = to_coefficients(angles, p, q, -1.0)
+    phi, phi_slopes = _to_coefficients(angles, ZERO, p, 1.0)
+    theta, theta_slopes = _to_coefficients(angles, p, q, -1.0)
     inner = np.zeros(p + q)
     value, fitted[p + q], fitted[p + q + 1] = deviance(phi, theta, y, has_mean, inner)
     for i in range(p + q):
@@ -96,9 +96,20 @@ def _turn(h: Floats, s: Floats, g: Floats, new_g: Floats) -> None:
 
 @kernel
 def climb(x: Floats, p: int, y: Floats, has_mean: bool, fitted: Floats) -> float:
-    """Move the angles `x` to the nearest peak, and return its deviance, or infinity if none is reached.
+    """Move to the nearest peak, and return its deviance, or infinity if none is reached.
 
-    `fitted` receives phi, theta, the mean and the variance there.
+    Parameters
+    ----------
+    x : numpy.ndarray
+        The angles to start from, AR and then MA. They are moved in place.
+    p : int
+        How many of them are AR.
+    y : numpy.ndarray
+        The standardised series.
+    has_mean : bool
+        Whether to estimate the mean, rather than hold it at 0.
+    fitted : numpy.ndarray
+        Receives phi, theta, the mean and the variance at the peak.
     """
     size = len(x)
     h, g, new_g = np.zeros((size, size)), np.zeros(size), np.zeros(size)
@@ -152,7 +163,17 @@ def _regress(y: Floats, p: int, e: Floats, q: int, start: int) -> Floats:
 
 @kernel
 def regression_start(y: Floats, p: int, q: int, long_order: int) -> Floats:
-    """Return Hannan and Rissanen's start: a long AR's residuals stand in for the innovations."""
+    """Return Hannan and Rissanen's start, as angles: a long AR's residuals stand in for the innovations.
+
+    Parameters
+    ----------
+    y : numpy.ndarray
+        The standardised series.
+    p, q : int
+        The numbers of AR and of MA coefficients.
+    long_order : int
+        How many lags the long AR has.
+    """
     n = len(y)
     ar, e = _regress(y, long_order, y, ZERO, long_order), np.zeros(n)
     for t in range(long_order, n):
@@ -160,6 +181,6 @@ def regression_start(y: Floats, p: int, q: int, long_order: int) -> Floats:
         for i in range(long_order):
             e[t] -= ar[i] * y[t - 1 - i]
     angles = _regress(y, p, e, q, max(long_order + q, p))
-    set_angles(angles, ZERO, p, 1.0)
-    set_angles(angles, p, q, -1.0)
+    _set_angles(angles, ZERO, p, 1.0)
+    _set_angles(angles, p, q, -1.0)
     return angles

@@ -15,7 +15,7 @@ import numpy as np
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, FitError
 from walkfold.features import RowSet, Sample
-from walkfold.predictors.base import Candidate, Model, Predictor, State
+from walkfold.predictors.base import Candidate, ListedPredictor, Model, State
 from walkfold.utils.arrays import Floats
 
 _HALF_LIVES = (2, 4, 7, 12, 20, 35)
@@ -27,7 +27,7 @@ _NEEDS_TWO = "--model pairs needs two symbols. Use it in run, audit, sweep, pape
 _LENGTHS = (250, 120, 60)
 
 
-def levels_of(sample: Sample, unit: float | None) -> tuple[Floats, Floats]:
+def _levels_of(sample: Sample, unit: float | None) -> tuple[Floats, Floats]:
     """Return y and x from the window's first row on: as log growth or, given y's first price, as plain growth."""
     first = int(sample.rows[0])
     if sample.others is None:
@@ -39,7 +39,7 @@ def levels_of(sample: Sample, unit: float | None) -> tuple[Floats, Floats]:
 
 
 @dataclass(frozen=True)
-class Hedge(Model):
+class _Hedge(Model):
     """A hedge, whose state starts with z, the hedge, the residual e, and the levels of y and x.
 
     Attributes
@@ -49,6 +49,7 @@ class Hedge(Model):
     phi, scale : float
         The spread's AR(1) coefficient and size.
     beta : float
+        The slope of y on x at the end of the training rows.
     """
 
     unit: float | None
@@ -75,10 +76,10 @@ class Hedge(Model):
     def _state(self, y: Floats, x: Floats, memory: State | None) -> State:
         lines, memory = self.track(y, x, memory)
         z, hedge = self.spreads(y[-1:], x[-1:], lines[-1:])
-        return (*(float(one) for one in (z[0], hedge[0], lines[-1, 0], y[-1], x[-1])), *memory)
+        return (*(float(number) for number in (z[0], hedge[0], lines[-1, 0], y[-1], x[-1])), *memory)
 
     def state_after(self, sample: Sample, lookback: int) -> State:
-        return self._state(*levels_of(sample, self.unit), None)
+        return self._state(*_levels_of(sample, self.unit), None)
 
     def advance(self, state: State, value: float, others: Sequence[float]) -> State:
         move, (y, x) = others[0] if len(others) else 0.0, state[3:5]
@@ -98,13 +99,13 @@ class Hedge(Model):
 
 
 @dataclass(frozen=True)
-class Static(Hedge):
+class _Static(_Hedge):
     """Least squares on the window, frozen until the next refit."""
 
     alpha: float = 0.0
 
     @classmethod
-    def fit(cls, y: Floats, x: Floats, unit: float | None) -> "Static":
+    def fit(cls, y: Floats, x: Floats, unit: float | None) -> "_Static":
         beta = float(np.mean((x - x.mean()) * y) / x.var()) if x.std() > _FLAT else 0.0
         return cls(unit, beta=beta, alpha=float(y.mean() - beta * x.mean())).fitted(y, x)
 
@@ -113,7 +114,7 @@ class Static(Hedge):
 
 
 @dataclass(frozen=True)
-class Rolling(Hedge):
+class _Rolling(_Hedge):
     """Least squares on the latest `length` bars, fitted again at every bar."""
 
     length: int = 0
@@ -128,13 +129,13 @@ class Rolling(Hedge):
 
 
 @dataclass(frozen=True)
-class RandomWalk(Hedge):
+class _RandomWalk(_Hedge):
     """Alpha and beta walk, and the residual is an AR(1) state. `system` holds its phi and their step variances."""
 
     system: tuple[float, float, float] = (0.0, 0.0, 0.0)
 
     @classmethod
-    def fit(cls, y: Floats, x: Floats, unit: float | None) -> "RandomWalk":
+    def fit(cls, y: Floats, x: Floats, unit: float | None) -> "_RandomWalk":
         """Take the likeliest system on a grid."""
         from walkfold.predictors.pairs.trackers import kalman, kalman_start
 
@@ -146,43 +147,47 @@ class RandomWalk(Hedge):
     def track(self, y: Floats, x: Floats, memory: State | None = None) -> tuple[Floats, State]:
         from walkfold.predictors.pairs.trackers import kalman, kalman_start
 
-        lines, moved = np.full((len(y), 3), self.scale), np.array(memory) if memory else kalman_start(self.system[0])
+        lines = np.full((len(y), 3), self.scale)
+        moved = np.array(memory) if memory else kalman_start(self.system[0])
         kalman(y, x, self.system, moved, lines)
         return lines, tuple(moved.tolist())
 
 
-class Hedges(Predictor):
-    """The static, rolling and random-walk hedges. A fold's score is the net loss per bar, so lower is better."""
+class Hedges(ListedPredictor):
+    """The static, rolling and random-walk hedges. A fold's score is the net loss per bar, so lower is better.
+
+    Parameters
+    ----------
+    options : ForecastOptions
+        Their `hedge` lists the kinds to choose from, and `on` says whether prices or their logs are hedged.
+    """
 
     sequential = True
 
     def __init__(self, options: ForecastOptions) -> None:
-        kinds = {
-            "static": [Candidate({"hedge": "static"}, 2)],
-            "rolling": [Candidate({"hedge": "rolling", "length": length}, 2) for length in _LENGTHS],
-            "random-walk": [Candidate({"hedge": "random-walk"}, 4)],
-        }
-        self._candidates = [one for kind, ones in kinds.items() if kind in (options.hedge or ()) for one in ones]
+        offered = [
+            Candidate({"hedge": "static"}, 2),
+            *(Candidate({"hedge": "rolling", "length": length}, 2) for length in _LENGTHS),
+            Candidate({"hedge": "random-walk"}, 4),
+        ]
+        self._candidates = [candidate for candidate in offered if candidate.params["hedge"] in (options.hedge or ())]
         self._on_price = options.on == "price"
 
-    def candidates(self) -> Sequence[Candidate]:
-        return self._candidates
-
-    def fit(self, sample: Sample, candidate: Candidate) -> Hedge:
+    def fit(self, sample: Sample, candidate: Candidate) -> _Hedge:
         if sample.others is None:
             raise ConfigError(_NEEDS_TWO)
         unit = float(sample.target[0]) if self._on_price else None
-        y, x = levels_of(sample, unit)
+        y, x = _levels_of(sample, unit)
         if candidate.params["hedge"] == "rolling":
-            return Rolling(unit, length=candidate.params["length"]).fitted(y, x)
-        return (Static if candidate.params["hedge"] == "static" else RandomWalk).fit(y, x, unit)
+            return _Rolling(unit, length=candidate.params["length"]).fitted(y, x)
+        return (_Static if candidate.params["hedge"] == "static" else _RandomWalk).fit(y, x, unit)
 
     def fold_error(self, sample: Sample, candidate: Candidate, train: RowSet, test: RowSet) -> float:
         """Have the sample's scorer trade the test rows, close to close."""
         if sample.scorer is None:
             raise ConfigError(_NEEDS_TWO)
         hedge = self.fit(sample.subset(train), candidate)
-        y, x = levels_of(sample.subset(range(int(train[0]), int(test[-1]) + 1)), hedge.unit)
+        y, x = _levels_of(sample.subset(range(int(train[0]), int(test[-1]) + 1)), hedge.unit)
         deciding = slice(int(test[0] - train[0]) - 1, None)
         spreads = np.column_stack(hedge.spreads(y, x, hedge.track(y, x)[0]))[deciding]
         growth = np.column_stack([y, x])[deciding]

@@ -26,7 +26,15 @@ _PATH_CELLS = 5_000_000
 
 
 class Priors(NamedTuple):
-    """The means of the exponential priors on the two step sizes, and the top of the noise's uniform prior."""
+    """The priors on the three standard deviations.
+
+    Attributes
+    ----------
+    alpha_step, beta_step : float
+        The means of the exponential priors on the size of a step from one bin to the next.
+    noise : float
+        The top of the noise's uniform prior, in the units of y.
+    """
 
     alpha_step: float
     beta_step: float
@@ -35,9 +43,18 @@ class Priors(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Means and standard deviations of the three `sigmas`, and draws of them with a path each.
+    """What the data says of the three standard deviations, and of the paths of alpha and beta.
 
-    `paths` is indexed by draw, bin, and then alpha or beta. `mean` is the posterior mean path.
+    Attributes
+    ----------
+    sigmas, sigma_stds : numpy.ndarray
+        The posterior means and standard deviations of the three: alpha's step, beta's step and the noise.
+    draws : numpy.ndarray
+        A line of those three for each draw.
+    paths : numpy.ndarray
+        A path for each draw, indexed by draw, bin, and then alpha or beta.
+    mean : numpy.ndarray
+        The posterior mean path, indexed by bin and then alpha or beta.
     """
 
     sigmas: Floats
@@ -49,7 +66,19 @@ class Posterior:
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """The data, with each bin reduced by QR to at most two rows. `rest` is the sum of squares that this sets aside."""
+    """The data, with each bin reduced by QR to at most two rows.
+
+    Attributes
+    ----------
+    rows : numpy.ndarray
+        A line for each row that is left: its bin, the two regressors, and y.
+    rest : float
+        The sum of squares that the reduction sets aside.
+    count : int
+        How many observations there were before it.
+    size_of_x : float
+        The root mean square of x, which turns a step of beta into the units of y.
+    """
 
     rows: Floats
     rest: float
@@ -58,6 +87,15 @@ class Regression:
 
     @classmethod
     def of(cls, y: Floats, x: Floats, per_bin: int = 1) -> "Regression":
+        """Prepare the regression of y on a constant and x.
+
+        Parameters
+        ----------
+        y, x : numpy.ndarray
+            The two series on the same bars, oldest first.
+        per_bin : int
+            How many bars in a row share one alpha and one beta.
+        """
         table, bins = np.column_stack([np.ones(len(x)), x, y]), np.arange(len(x)) // per_bin
         if bins[-1] >= MOST_BINS:
             needed = math.ceil(len(x) / MOST_BINS)
@@ -75,23 +113,56 @@ class Regression:
         return int(self.rows[-1, 0]) + 1
 
     def parts(self, sigmas: Floats) -> tuple[Floats, Floats]:
-        """Return the log-determinant and the sum of squares for each line of standard deviations."""
-        logs, squares = likelihood_parts(self.rows, sigmas**2).T
+        """Return the log-determinant and the sum of squares for each line of standard deviations.
+
+        Parameters
+        ----------
+        sigmas : numpy.ndarray
+            Lines of three standard deviations: alpha's step, beta's step and the noise.
+        """
+        logs, squares = _likelihood_parts(self.rows, sigmas**2).T
         if extra := self.count - len(self.rows):
             logs = logs + 2 * extra * np.log(sigmas[:, 2])
-        return logs, squares + self.rest / sigmas[:, 2] ** 2 if self.rest else squares
+        if self.rest:
+            squares = squares + self.rest / sigmas[:, 2] ** 2
+        return logs, squares
 
     def log_likelihood(self, sigmas: Floats) -> Floats:
-        """Return the exact diffuse log-likelihood of Durbin and Koopman for each line."""
+        """Return the exact diffuse log-likelihood of Durbin and Koopman for each line.
+
+        Parameters
+        ----------
+        sigmas : numpy.ndarray
+            Lines of three standard deviations: alpha's step, beta's step and the noise.
+        """
         return np.asarray(-0.5 * (self.count * math.log(2 * math.pi) + np.sum(self.parts(sigmas), axis=0)))
 
     def smooth(self, sigmas: Floats, random: np.random.Generator | None = None) -> Floats:
-        """Return the smoothed mean path for each line or, given `random`, a draw."""
+        """Return a path for each line, indexed by line, bin, and then alpha or beta.
+
+        Parameters
+        ----------
+        sigmas : numpy.ndarray
+            Lines of three standard deviations: alpha's step, beta's step and the noise.
+        random : numpy.random.Generator, optional
+            Makes each path a draw. Without it, each is the smoothed mean.
+        """
         shape = (len(sigmas), self.bins + 1, 2)
-        return backward(self.rows, sigmas**2, random.standard_normal(shape) if random else np.zeros(shape))
+        return _backward(self.rows, sigmas**2, random.standard_normal(shape) if random else np.zeros(shape))
 
 
 def posterior(data: Regression, priors: Priors, seed: int = 0) -> Posterior:
+    """Integrate over the three standard deviations, and draw from 100 to 2,000 paths: fewer where there are many bins.
+
+    Parameters
+    ----------
+    data : Regression
+        The two series, in bins.
+    priors : Priors
+        What is believed of the three before the data.
+    seed : int
+        Fixes the draws, and so the mean path. The moments of the three do not depend on it.
+    """
     with announcing("the Kalman filter"):
         sigmas, density = _grid(data, priors, _box(data, priors), _FINE)
         mass = np.exp(density - density.max()).ravel()
@@ -190,7 +261,7 @@ def _filter(rows: Floats, qa: float, qb: float, noise: float, log: Floats) -> tu
 
 
 @kernel
-def likelihood_parts(rows: Floats, variances: Floats) -> Floats:
+def _likelihood_parts(rows: Floats, variances: Floats) -> Floats:
     """Return, for each line of variances, the log-determinant and the sum of squares of the diffuse likelihood."""
     parts, no_log = np.empty((len(variances), 2)), np.empty((0, 9))
     for i in range(len(variances)):
@@ -210,7 +281,7 @@ def _correlated(v00: float, v01: float, v11: float, n0: float, n1: float) -> tup
 
 
 @kernel
-def backward(rows: Floats, variances: Floats, normals: Floats) -> Floats:
+def _backward(rows: Floats, variances: Floats, normals: Floats) -> Floats:
     """Draw a path of alpha and beta for each line of variances, by forward filtering and backward sampling.
 
     `normals` has two for each bin, and two for the start. With zeros, the path is the smoothed mean.

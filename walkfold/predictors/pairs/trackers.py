@@ -14,7 +14,17 @@ FEWEST_BARS = 10
 
 @kernel
 def rolling(y: Floats, x: Floats, length: int, out: Floats) -> None:
-    """Fit least squares on the latest `length` bars, at each of the last ``len(out)`` bars."""
+    """Fit least squares on a moving window, at each of the last ``len(out)`` bars.
+
+    Parameters
+    ----------
+    y, x : numpy.ndarray
+        The levels of the two symbols, oldest first.
+    length : int
+        The most bars in a window, which ends with the bar itself.
+    out : numpy.ndarray
+        Receives e, its scale and beta for each of those bars. The scale is 0 until there are `FEWEST_BARS`.
+    """
     for line in range(len(out)):
         end = len(y) - len(out) + line + 1
         start = max(end - length, 0)
@@ -31,7 +41,13 @@ def rolling(y: Floats, x: Floats, length: int, out: Floats) -> None:
 
 
 def kalman_start(phi: float) -> Floats:
-    """Return the means of alpha, beta and e, then the upper triangle of their covariance, before any bar."""
+    """Return the means of alpha, beta and e, then the upper triangle of their covariance, before any bar.
+
+    Parameters
+    ----------
+    phi : float
+        The AR(1) coefficient of e, which sets its stationary variance. It must lie within ±1.
+    """
     return np.array([0, 0, 0, VAGUE, 0, 0, VAGUE, 0, 1 / (1 - phi * phi)], dtype=np.float64)
 
 
@@ -39,7 +55,18 @@ def kalman_start(phi: float) -> Floats:
 def kalman(y: Floats, x: Floats, system: tuple[float, float, float], memory: Floats, out: Floats) -> float:
     """Filter y = alpha + beta x + e, where alpha and beta walk and e is AR(1) with shocks of variance 1.
 
-    Moves `memory` on, and returns the log-likelihood after the first two bars, at the best common scale.
+    Returns the log-likelihood after the first two bars, at the best common scale.
+
+    Parameters
+    ----------
+    y, x : numpy.ndarray
+        The levels of the two symbols, oldest first.
+    system : tuple of float
+        The AR(1) coefficient of e, and the variances of alpha's and beta's steps.
+    memory : numpy.ndarray
+        The filter's state, laid out as by `kalman_start`. It is moved on in place.
+    out : numpy.ndarray
+        Receives e and beta for each bar, in columns 0 and 2. The scale between them is left as it is.
     """
     phi, q_alpha, q_beta = system
     a, b, e = memory[0], memory[1], memory[2]
