@@ -41,12 +41,28 @@ class Result(Record, Report):
 
     @classmethod
     def of(cls, account: Account, decisions: Decisions | None, risk_free: float) -> Self:
-        """Measure an `account`, with the `decisions` behind it if they were walkfold's, against a `risk_free` rate."""
+        """Measure a run.
+
+        Parameters
+        ----------
+        account : Account
+            Its valuations and fills, from the first decision on.
+        decisions : Decisions or None
+            None for a strategy that is not one of walkfold's.
+        risk_free : float
+            A yearly rate, as a fraction.
+        """
         return cls(**vars(summarise(account, decisions, risk_free)))
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> Self:
-        """Open a folder that `save` or the command line wrote."""
+        """Open a folder that `save` or the command line wrote.
+
+        Parameters
+        ----------
+        folder : path
+            It must hold a single run. That of a sweep's best cell is in the sweep's ``best`` folder.
+        """
         path = Path(folder).expanduser()
         try:
             with settled(path):
@@ -73,9 +89,14 @@ class Result(Record, Report):
         return summary_tables.opening(self.summary)
 
     def _sections(self) -> Sequence[Section]:
-        summary, tables = self.summary, summary_tables
-        errors = [tables.accuracy(summary.forecast, summary.skill)] if summary.forecast else []
-        return [tables.performance(summary), tables.profit(summary), *errors, tables.trading(summary)]
+        summary = self.summary
+        errors = [summary_tables.accuracy(summary.forecast, summary.skill)] if summary.forecast else []
+        return [
+            summary_tables.performance(summary),
+            summary_tables.profit(summary),
+            *errors,
+            summary_tables.trading(summary),
+        ]
 
     def _parts(self) -> Sequence[Part]:
         return run_parts(self)

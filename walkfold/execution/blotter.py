@@ -16,8 +16,22 @@ _REMAINDER = 1e-9
 
 
 class Fill(NamedTuple):
-    """One execution. `symbol` and `bar` are positions; `quote` is the price before slippage, and
-    `decided` the symbol's previous close.
+    """One execution.
+
+    Attributes
+    ----------
+    bar, symbol : int
+        Positions among the account's closes, and among its symbols.
+    size : float
+        Negative for a sale.
+    price, quote : float
+        The price after slippage, and before it.
+    commission : float
+        For the whole fill, in the account's currency.
+    multiplier : float
+        What one unit gains when the price rises by 1. It is 1 for shares.
+    decided : float
+        The symbol's previous close.
     """
 
     bar: int
@@ -75,7 +89,13 @@ _TRIP_FIELDS = tuple(field.name for field in fields(_Trip))
 
 
 class Blotter:
-    """Fills and round trips for several symbols in one account."""
+    """Fills and round trips for several symbols in one account.
+
+    Parameters
+    ----------
+    symbols : list of str
+        The names, to which a fill refers by position.
+    """
 
     def __init__(self, symbols: list[str]) -> None:
         self._symbols = np.array(symbols, dtype=object)
@@ -83,10 +103,14 @@ class Blotter:
         self._closed = Rows(*_TRIP_FIELDS)
         self._open: dict[int, _Trip] = {}
 
-    def __len__(self) -> int:
-        return len(self._fills)
-
     def record(self, fill: Fill) -> None:
+        """Log a fill, and open, change, close or reverse its symbol's round trip.
+
+        Parameters
+        ----------
+        fill : Fill
+            The next in time. A reversal shares its costs between the two round trips by size.
+        """
         self._fills.add(*fill)
         left = fill.size
         trip = self._open.get(fill.symbol)
@@ -102,7 +126,15 @@ class Blotter:
         self._open[fill.symbol].trade(left, fill)
 
     def charge_borrow(self, symbol: int, amount: float) -> None:
-        """Charge the position that was held into this bar. Call it before recording the bar's fills."""
+        """Charge the position that was held into this bar. Call it before recording the bar's fills.
+
+        Parameters
+        ----------
+        symbol : int
+            Its position among the symbols. Nothing is charged if it is not held.
+        amount : float
+            The cost, in the account's currency.
+        """
         if symbol in self._open:
             self._open[symbol].borrow += amount
 
@@ -111,6 +143,13 @@ class Blotter:
         return [(symbol, trip.position * trip.multiplier) for symbol, trip in self._open.items()]
 
     def fills(self, times: pd.DatetimeIndex) -> pd.DataFrame:
+        """Return the fills, laid out as fills.csv.
+
+        Parameters
+        ----------
+        times : pandas.DatetimeIndex
+            The time of each bar to which a fill may refer.
+        """
         log = self._fills.columns()
         return pd.DataFrame(
             {
@@ -127,7 +166,15 @@ class Blotter:
         )
 
     def trades(self, times: pd.DatetimeIndex, closes: list[float]) -> pd.DataFrame:
-        """Return the round trips, then those still open, valued at each symbol's last close."""
+        """Return the round trips, then those still open, valued at each symbol's last close.
+
+        Parameters
+        ----------
+        times : pandas.DatetimeIndex
+            The time of each bar. An open round trip counts its bars up to the last.
+        closes : list of float
+            The last close of each symbol.
+        """
         still_open = Rows(*_TRIP_FIELDS)
         for symbol, trip in self._open.items():
             trip.unrealised = trip.position * (closes[symbol] - trip.average_quote) * trip.multiplier

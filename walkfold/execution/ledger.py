@@ -5,8 +5,7 @@ A paper account calls these functions on lists, and `replay` compiles them for a
 
 from typing import Any, NamedTuple
 
-from walkfold.portfolio import CostModel
-from walkfold.portfolio.costs import borrow_cost, commission_of, fill_price
+from walkfold.portfolio.costs import CostModel, borrow_cost, commission_of, fill_price
 
 
 class Ledger(NamedTuple):
@@ -32,10 +31,13 @@ def book_fill(ledger: Ledger, symbol: int, size: float, price: float, commission
     Parameters
     ----------
     ledger : Ledger
+        Changed in place.
     symbol : int
+        Its position in the ledger's sequences.
     size : float
         Negative for a sale.
     price, commission : float
+        The price after slippage, and the charge for the whole fill.
     """
     ledger.cash[0] -= size * price + commission
     ledger.positions[symbol] += size
@@ -49,11 +51,15 @@ def execute(
     Parameters
     ----------
     ledger : Ledger
+        Changed in place.
     costs : CostModel
+        The rates for both the fill and the short.
     symbol : int
+        Its position in the ledger's sequences.
     quote : float
         The price at which the bar fills an order, before slippage.
     close : float
+        The price at which the position is valued from now on.
     days : float
         Calendar days since the symbol's last bar.
 
@@ -77,7 +83,13 @@ def execute(
 
 
 def equity_of(ledger: Ledger) -> float:
-    """Return a `ledger`'s cash plus its positions at their latest closes."""
+    """Return the cash plus the positions at their latest closes.
+
+    Parameters
+    ----------
+    ledger : Ledger
+        Its waiting orders do not count.
+    """
     value = 0.0
     for symbol in range(len(ledger.positions)):
         value += ledger.positions[symbol] * ledger.closes[symbol]

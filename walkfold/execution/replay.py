@@ -22,7 +22,9 @@ def replay(targets: Targets, prices: Prices, settings: Records, starts: Ints, cu
     Parameters
     ----------
     targets : Targets
+        The weights that each account follows until it halts.
     prices : Prices
+        On the same times and symbols as the targets.
     settings : numpy.ndarray
         Records of `TradingParams`, with a line for each account and a column for each stretch of bars.
     starts : numpy.ndarray

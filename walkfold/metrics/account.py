@@ -35,6 +35,7 @@ class Account:
     Attributes
     ----------
     symbols : list of str
+        In the order of the columns of `closes`.
     opening : float
         The equity before the first fill.
     valuations : pandas.DataFrame
@@ -44,6 +45,7 @@ class Account:
     fills, trades : pandas.DataFrame
         As the `Blotter` lists them.
     orders : Orders
+        How many were filled, refused and left pending.
     settled : tuple of str
         The symbols that ended while they were held.
     """
@@ -70,7 +72,21 @@ class Account:
 
 @dataclass(frozen=True, eq=False)
 class Decisions:
-    """What one of walkfold's strategies did. `times` holds each symbol's bar times, the warm-up included."""
+    """What one of walkfold's strategies did.
+
+    Attributes
+    ----------
+    settings : dict
+        The options that repeat the run.
+    tables : ForecastTables
+        Its forecasts and refits.
+    rebalancer : Rebalancer
+        As it was at the end, which tells of a halt and of orders that were cut or too small.
+    times : list of pandas.DatetimeIndex
+        Each symbol's bar times, the warm-up included.
+    findings : tuple of str
+        Further warnings for the report.
+    """
 
     settings: dict[str, Any]
     tables: ForecastTables
@@ -85,9 +101,11 @@ def summarise(account: Account, decisions: Decisions | None, risk_free: float) -
     Parameters
     ----------
     account : Account
+        Its valuations and fills, from the first decision on.
     decisions : Decisions or None
         None for a strategy that is not one of walkfold's.
     risk_free : float
+        A yearly rate, as a fraction.
     """
     valuations = account.valuations
     equity = _equity_table(account)
@@ -100,7 +118,8 @@ def summarise(account: Account, decisions: Decisions | None, risk_free: float) -
     findings = list(_account_findings(ruin, account.orders, pnl, final))
     if times[-1] - times[0] < pd.Timedelta(days=1) and len(times) > 1:
         findings.append("The run spans less than a day, so its bars a year, and every yearly figure, are guesses.")
-    tables, config, forecast, skill, refits = ForecastTables(), {}, None, None, None
+    tables, config = ForecastTables(), {}
+    forecast = skill = refits = None
     if decisions:
         tables, config = _with_intervals(decisions.tables), to_record(decisions.settings)
         scored = tables.scored()
@@ -143,7 +162,7 @@ def _with_intervals(tables: ForecastTables) -> ForecastTables:
 @cache
 def _versions() -> dict[str, str]:
     packages = ("walkfold", "backtrader", "numpy", "pandas", "numba", "scikit-learn", "statsmodels")
-    found = {name: next((one.version for one in distributions(name=name)), "unknown") for name in packages}
+    found = {name: next((package.version for package in distributions(name=name)), "unknown") for name in packages}
     return {"python": platform.python_version(), **found}
 
 

@@ -57,7 +57,13 @@ class Skill:
 
     @classmethod
     def of(cls, forecasts: pd.DataFrame) -> "Skill":
-        """Test a table laid out as forecasts.csv, with the return from fill to fill as ``traded_actual``."""
+        """Test the forecasts whose outcome is known.
+
+        Parameters
+        ----------
+        forecasts : pandas.DataFrame
+            Laid out as forecasts.csv, with the return from fill to fill as ``traded_actual``.
+        """
         at_close = _Record.of(forecasts, "forecast", "actual")
         actual, forecast, mean, times, _ = at_close
         against_mean, against_zero, timing = tests = at_close.pvalues()
@@ -80,7 +86,7 @@ class Skill:
 
 
 class _Record(NamedTuple):
-    """The forecasts whose outcome is known. `times` numbers them where symbols share one; `series` has each's rows."""
+    """The forecasts whose outcome is known. `times` numbers times that symbols share; `series` has rows by symbol."""
 
     actual: Floats
     forecast: Floats
@@ -110,7 +116,15 @@ def _largest(pvalues: list[float | None]) -> float | None:
 
 @dataclass(frozen=True)
 class Selection:
-    """A run was the best of a sweep's `trials`, whose tests of luck have or have not `found` it real."""
+    """What a sweep made of the run that was its best.
+
+    Attributes
+    ----------
+    trials : int
+        How many trials it was picked from.
+    found : bool
+        Whether the sweep's tests of luck have found it real.
+    """
 
     trials: int
     found: bool
@@ -137,14 +151,27 @@ class Confidence:
 
     @classmethod
     def of(cls, curve: Floats, held: Floats, bars_per_year: float, risk_free: float) -> "Confidence":
+        """Resample a run's returns. Every figure is None if they are too few, or constant.
+
+        Parameters
+        ----------
+        curve : numpy.ndarray
+            Equity without deposits. It ends with `held`, and may start earlier.
+        held : numpy.ndarray
+            The value of buy and hold at each close.
+        bars_per_year : float
+            Scales the ratios to a year.
+        risk_free : float
+            A yearly rate, as a fraction.
+        """
         returns = returns_until_ruin(curve)[-(len(held) - 1) :] - risk_free / bars_per_year
         if len(returns) < significance.FEWEST or returns.std() < 1e-14:
             return cls()
         holding = returns_until_ruin(held)[: len(returns)] - risk_free / bars_per_year
-        own, other = significance.bootstrap_sharpes(np.array([returns, holding])) * math.sqrt(bars_per_year)
+        strategy, benchmark = significance.bootstrap_sharpes(np.array([returns, holding])) * math.sqrt(bars_per_year)
         sharpe = float(returns.mean() / returns.std(ddof=1))
         confidence = significance.probabilistic_sharpe(sharpe, len(returns), *significance.shape(returns))
-        return cls(_central(own), _central(own - other), confidence)
+        return cls(_central(strategy), _central(strategy - benchmark), confidence)
 
 
 def _central(draws: Floats) -> Interval:

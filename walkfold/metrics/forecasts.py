@@ -21,9 +21,20 @@ _FIRST_STEP, _LEAST_STEP = 0.5, 0.03
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Errors over the `n` forecasts whose outcome is known, in the `units` that the model saw.
+    """The errors of the forecasts whose outcome is known. A figure is None if there is nothing to measure.
 
-    The hit rate is the share of right signs, skipping zero forecasts and zero returns.
+    Attributes
+    ----------
+    n : int
+        How many there are.
+    units : str
+        What the model saw: ``log return``, ``price`` or ``spread``.
+    mae, rmse : float or None
+        The mean absolute and the root mean squared error, in those units.
+    naive_mae, naive_rmse : float or None
+        The same for a forecast of no change.
+    hit_rate : float or None
+        The share of right signs, skipping zero forecasts and zero returns.
     """
 
     n: int
@@ -36,16 +47,22 @@ class Accuracy:
 
     @classmethod
     def of(cls, forecasts: pd.DataFrame) -> "Accuracy":
-        """Measure a table laid out as forecasts.csv."""
+        """Measure the errors.
+
+        Parameters
+        ----------
+        forecasts : pandas.DataFrame
+            Laid out as forecasts.csv. With a ``price_forecast`` column, errors are in price.
+        """
         known = (forecasts["forecast"].notna() & forecasts["actual"].notna()).to_numpy()
         forecast, actual = (forecasts[name].to_numpy()[known] for name in ("forecast", "actual"))
         signs = np.sign(forecast) * np.sign(actual)
         hit_rate = ratio(int((signs > 0).sum()), int((signs != 0).sum()))
-        on_price = "price_forecast" in forecasts
-        if on_price:
+        units = "spread" if "hedge" in forecasts else "log return"
+        if "price_forecast" in forecasts:
+            units = "price"
             close = forecasts["close"].to_numpy()[known]
             forecast, actual = forecasts["price_forecast"].to_numpy()[known] - close, close * np.expm1(actual)
-        units = "price" if on_price else "spread" if "hedge" in forecasts else "log return"
         return cls(len(actual), units, *_sizes(actual - forecast), *_sizes(actual), hit_rate)
 
 
@@ -56,10 +73,15 @@ def _sizes(errors: Floats) -> tuple[float | None, float | None]:
 
 
 def forecast_intervals(forecasts: pd.DataFrame) -> pd.DataFrame:
-    """Return ``low_50``, ``high_50`` and so on for one symbol's rows of forecasts.csv, each from earlier rows alone.
+    """Return ``low_50``, ``high_50`` and so on for each forecast, from earlier rows alone.
 
     An interval is a multiple of the exponentially weighted size of the errors so far or, before there are ten, of the
     model's ``std``.
+
+    Parameters
+    ----------
+    forecasts : pandas.DataFrame
+        One symbol's rows of forecasts.csv, oldest first.
     """
     errors = (forecasts["actual"] - forecasts["forecast"]).abs()
     variance = (errors**2).ewm(alpha=1 - _DECAY, min_periods=_FEWEST_ERRORS, ignore_na=True).mean().shift()
@@ -88,7 +110,13 @@ def _tracked_quantile(ratios: Floats, share: float) -> Floats:
 
 
 def coverage(forecasts: pd.DataFrame) -> dict[str, float]:
-    """Return the share of outcomes within each interval, over the rows that have both."""
+    """Return the share of outcomes within each interval, over the rows that have both.
+
+    Parameters
+    ----------
+    forecasts : pandas.DataFrame
+        Has ``actual`` and the columns of `forecast_intervals`.
+    """
     shares = {}
     for level in LEVELS:
         low, actual, high = forecasts[f"low_{level}"], forecasts["actual"], forecasts[f"high_{level}"]

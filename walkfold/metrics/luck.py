@@ -16,7 +16,13 @@ _DRAWS = 1000
 
 
 def expected_maximum(trials: float) -> float:
-    """Return the expected largest of this many standard normal draws, after Bailey and López de Prado (2014)."""
+    """Return the expected largest of some standard normal draws, after Bailey and López de Prado (2014).
+
+    Parameters
+    ----------
+    trials : float
+        The number of independent draws. Fewer than 2 give 0.
+    """
     if trials < 2:
         return 0.0
     first, second = (NORMAL.inv_cdf(1 - 1 / count) for count in (trials, trials * math.e))
@@ -26,12 +32,34 @@ def expected_maximum(trials: float) -> float:
 def deflated_sharpe(
     sharpe: float, variance: float, trials: float, bars: int, skew: float, kurtosis: float
 ) -> float | None:
-    """Return the confidence that a Sharpe ratio per bar beats the best that luck would give among the trials."""
+    """Return the confidence that a Sharpe ratio per bar beats the best that luck would give among the trials.
+
+    Parameters
+    ----------
+    sharpe : float
+        The best trial's ratio, per bar.
+    variance : float
+        Of the ratios per bar, across the trials.
+    trials : float
+        How many of them count as independent.
+    bars : int
+        The number of returns behind `sharpe`.
+    skew, kurtosis : float
+        Of those returns. Normal ones have 0 and 3.
+    """
     return probabilistic_sharpe(sharpe, bars, skew, kurtosis, math.sqrt(variance) * expected_maximum(trials))
 
 
 def minimum_track_record(sharpe: float, against: float, skew: float, kurtosis: float) -> float | None:
-    """Return the bars needed to be 95% sure that a Sharpe ratio per bar is above `against`."""
+    """Return the bars needed to be 95% sure that a Sharpe ratio is above another, or None if it is not above it.
+
+    Parameters
+    ----------
+    sharpe, against : float
+        The observed ratio and the one to beat, both per bar.
+    skew, kurtosis : float
+        Of the returns. Normal ones have 0 and 3.
+    """
     variance = 1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2
     return 1 + variance * (NORMAL.inv_cdf(0.95) / (sharpe - against)) ** 2 if sharpe > against else None
 
@@ -43,26 +71,39 @@ def _slices(count: int, size: int) -> Iterator[slice]:
 def families(sums: Any) -> Any:
     """Number the trials so that each shares its number with a first one that it follows with a correlation of 0.95.
 
-    Past 4,000 families, a trial that fits none of them counts as its own, which errs toward more trials.
+    Past 4,000 families, a trial that fits none of them counts as its family, which errs toward more trials.
+
+    Parameters
+    ----------
+    sums : numpy.ndarray
+        A line for each trial and a column for each block of bars. The families depend on the order of the lines.
     """
-    labels, leaders, count = np.empty(len(sums), dtype=np.int64), np.zeros((1, sums.shape[1]), dtype=np.float32), 0
+    labels = np.empty(len(sums), dtype=np.int64)
+    leaders, count = np.zeros((1, sums.shape[1]), dtype=np.float32), 0
     for part in _slices(len(sums), 512):
         lines = sums[part] - sums[part].mean(axis=1, keepdims=True)
         lines = (lines / np.maximum(np.linalg.norm(lines, axis=1, keepdims=True), 1e-30)).astype(np.float32)
         fits = lines @ leaders.T
-        own = np.where(fits.max(axis=1) >= _ALIKE, fits.argmax(axis=1) - 1, -1)
+        family = np.where(fits.max(axis=1) >= _ALIKE, fits.argmax(axis=1) - 1, -1)
         new = []
-        for i in np.flatnonzero(own < 0):
-            if own[i] < 0:
-                own[(own < 0) & (lines @ lines[i] >= _ALIKE)] = own[i] = count
+        for i in np.flatnonzero(family < 0):
+            if family[i] < 0:
+                family[(family < 0) & (lines @ lines[i] >= _ALIKE)] = family[i] = count
                 count += 1
                 new.append(i)
-        labels[part], leaders = own, np.concatenate([leaders, lines[new]])[: _MOST_LEADERS + 1]
+        labels[part] = family
+        leaders = np.concatenate([leaders, lines[new]])[: _MOST_LEADERS + 1]
     return labels
 
 
 def ranking(sums: Any, squares: Any) -> Any:
-    """Return a figure that orders trials on the same bars as their Sharpe ratios do. Never trading scores 0."""
+    """Return a figure that orders trials on the same bars as their Sharpe ratios do. Never trading scores 0.
+
+    Parameters
+    ----------
+    sums, squares : numpy.ndarray
+        The sums of each trial's returns and of their squares, in any one shape.
+    """
     return sums * np.abs(sums) / (squares + np.float32(1e-30))
 
 
@@ -70,6 +111,11 @@ def out_of_sample_ranks(sums: Any, squares: Any) -> Floats:
     """Run combinatorially symmetric cross-validation, after Bailey, Borwein, López de Prado and Zhu (2017).
 
     Returns, for each way to take half of the groups, where that half's best trial ranks on the other: 0 to 1.
+
+    Parameters
+    ----------
+    sums, squares : numpy.ndarray
+        Sums of returns and of their squares, with a line for each trial and a column for each group of bars.
     """
     count, groups = sums.shape
     halves = np.array([np.isin(range(groups), half) for half in combinations(range(1, groups), groups // 2)])
@@ -85,12 +131,28 @@ def out_of_sample_ranks(sums: Any, squares: Any) -> Floats:
 
 
 def overfitting(ranks: Floats) -> float:
-    """Return the probability of backtest overfitting: how often the best in sample is in the worse half out of it."""
+    """Return the probability of backtest overfitting: how often the best in sample is in the worse half out of it.
+
+    Parameters
+    ----------
+    ranks : numpy.ndarray
+        From `out_of_sample_ranks`. One of exactly 0.5 counts half.
+    """
     return float(np.mean(ranks < 0.5) + np.mean(ranks == 0.5) / 2)
 
 
 def spa_pvalue(gains: Any, mean_block: float, seed: int = 0) -> float | None:
-    """Return the consistent p-value of Hansen's (2005) test that no trial's mean gain over the benchmark is above 0."""
+    """Return the consistent p-value of Hansen's (2005) test that no trial's mean gain over the benchmark is above 0.
+
+    Parameters
+    ----------
+    gains : numpy.ndarray
+        A line for each trial and a column for each block of bars. If no line varies, the p-value is None.
+    mean_block : float
+        The mean length of the runs that the stationary bootstrap draws, in columns.
+    seed : int
+        Fixes the bootstrap's draws.
+    """
     n = gains.shape[1]
     weights = (_stationary_counts(n, mean_block, seed) - 1).astype(np.float32) / n
     observed, simulated, tested = 0.0, np.zeros(_DRAWS), 0

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.metrics.significance import LEVEL, NORMAL, t_statistic
+from walkfold.metrics.significance import LEVEL, mean_pvalue
 from walkfold.utils.arrays import Floats, Records
 
 # Returns that vary less than this are constant but for rounding.
 _FLAT = 1e-14
-# Returns that vary less than this are constant but for rounding.
+# The same, for comparisons with the market and for a run's growth.
 _FLAT_MARKET = 1e-12
 # The smaller side of such a book is at least half of the larger.
 _MOST_NET_SHARE = 1 / 3
@@ -25,7 +25,13 @@ MOMENTS = np.dtype(
 
 
 def ratio(top: float | None, bottom: float | None) -> float | None:
-    """Return top / bottom, or None where that is not a finite number."""
+    """Return top / bottom, or None where that is not a finite number.
+
+    Parameters
+    ----------
+    top, bottom : float or None
+        None stands for a figure that is itself undefined.
+    """
     if top is None or not bottom:
         return None
     return float(top / bottom) if math.isfinite(top / bottom) else None
@@ -35,8 +41,24 @@ def ratio(top: float | None, bottom: float | None) -> float | None:
 class Performance:
     """Figures from net simple returns per bar. Rates are yearly fractions.
 
-    `max_drawdown` is zero or negative. `max_drawdown_bars` runs from the peak before it to the
-    recovery, or to the last bar.
+    Attributes
+    ----------
+    final_equity : float
+        The last value, with any deposits.
+    total_return : float
+        Growth over the whole run, without deposits.
+    cagr : float or None
+        Growth per calendar year.
+    volatility : float or None
+        The standard deviation of the returns, scaled to a year.
+    sharpe, sortino : float or None
+        The mean return less the risk-free rate, over the volatility or over that of the shortfalls alone.
+    calmar : float or None
+        `cagr` over the size of the deepest drawdown.
+    max_drawdown : float
+        The deepest fall from a peak, as a fraction of it: zero or negative.
+    max_drawdown_bars : int
+        From the peak before that fall to the recovery, or to the last bar.
     """
 
     final_equity: float
@@ -63,7 +85,10 @@ class Performance:
             With any deposits.
         years : float
             Calendar years from its first value to its last.
-        bars_per_year, risk_free : float
+        bars_per_year : float
+            Scales the volatility, Sharpe and Sortino to a year.
+        risk_free : float
+            A yearly rate, as a fraction.
         """
         values = curve.tolist()
         depth, length, end = deepest_drawdown(values)
@@ -82,7 +107,10 @@ def performance_figures(moments: Records, growth: Floats, years: float, bars_per
         Records of `MOMENTS`.
     growth : numpy.ndarray
         Each curve's last value over its first.
-    years, bars_per_year : float
+    years : float
+        Calendar years between those two values.
+    bars_per_year : float
+        Scales the volatility, Sharpe and Sortino to a year.
     """
     n, total, squares, root = moments["returns"], moments["total"], moments["squares"], math.sqrt(bars_per_year)
     with np.errstate(all="ignore"):
@@ -105,7 +133,15 @@ def performance_figures(moments: Records, growth: Floats, years: float, bars_per
 
 
 def sum_returns(curve: Any, rate: float) -> tuple[float, float, float]:
-    """Return the sums of a `curve`'s returns less a `rate`, of their squares, and of the losses' squares."""
+    """Return the sums of the excess returns, of their squares, and of the losses' squares.
+
+    Parameters
+    ----------
+    curve : sequence of float
+        Equity at each close, positive until the last.
+    rate : float
+        The risk-free return per bar, which is taken off each return.
+    """
     total = squares = losses = 0.0
     for t in range(len(curve) - 1):
         excess = curve[t + 1] / curve[t] - 1 - rate
@@ -116,7 +152,13 @@ def sum_returns(curve: Any, rate: float) -> tuple[float, float, float]:
 
 
 def deepest_drawdown(curve: Any) -> tuple[float, int, int]:
-    """Return a `curve`'s deepest fall, the bars that it lasted, and the count of its values until ruin."""
+    """Return the deepest fall, the bars that it lasted, and the count of values until ruin.
+
+    Parameters
+    ----------
+    curve : sequence of float
+        Equity at each close. The first value of zero or less is ruin, and is still counted.
+    """
     peak = floor = curve[0]
     lowest, at_peak, began, recovered = 1.0, 0, 0, 0
     end = len(curve) if peak > 0 else 1
@@ -135,21 +177,38 @@ def deepest_drawdown(curve: Any) -> tuple[float, int, int]:
 
 
 def returns_until_ruin(curve: Floats) -> Floats:
-    """Return simple returns up to the first bar with no equity, after which they mean nothing."""
+    """Return simple returns up to the first bar with no equity, after which they mean nothing.
+
+    Parameters
+    ----------
+    curve : numpy.ndarray
+        Equity at each close.
+    """
     ruined = np.flatnonzero(curve <= 0)
     curve = curve[: ruined[0] + 1] if len(ruined) else curve
     return np.asarray(curve[1:] / curve[:-1] - 1)
 
 
 def drawdown(curve: Floats) -> Floats:
-    """Return the fall from the highest value so far, as a fraction of it."""
+    """Return the fall from the highest value so far, as a fraction of it.
+
+    Parameters
+    ----------
+    curve : numpy.ndarray
+        Equity at each close, starting above zero.
+    """
     return np.asarray(curve / np.maximum.accumulate(curve) - 1)
 
 
 def buy_and_hold(closes: Floats, opening: float) -> Floats:
     """Return the value of equal holdings, free of costs, which are shared out afresh only when a symbol lists.
 
-    `closes` has a column for each symbol, NaN where it has no bar. One that ends stays at its last close.
+    Parameters
+    ----------
+    closes : numpy.ndarray
+        A column for each symbol, NaN where it has no bar. One that ends stays at its last close.
+    opening : float
+        The value at the first close.
     """
     closes = pd.DataFrame(closes, copy=False).ffill().to_numpy()
     listed = np.isfinite(closes)
@@ -166,6 +225,11 @@ def regress_on_market(returns: Any, market: Any) -> tuple[Any, Any]:
 
     Returns beta, and a term for each bar whose mean is alpha. The terms are alpha's influence function, so the error
     of their mean includes that which comes from estimating beta.
+
+    Parameters
+    ----------
+    returns, market : numpy.ndarray
+        Returns over the same bars, in shapes that broadcast. A constant market gives a beta of 0.
     """
     mean = market.mean(axis=-1, keepdims=True)
     centred = market - mean
@@ -178,7 +242,13 @@ def regress_on_market(returns: Any, market: Any) -> tuple[Any, Any]:
 
 
 def is_market_neutral(equity: pd.DataFrame) -> bool:
-    """Tell from a table laid out as equity.csv whether longs and shorts have mostly offset each other."""
+    """Tell whether longs and shorts have mostly offset each other.
+
+    Parameters
+    ----------
+    equity : pandas.DataFrame
+        Laid out as equity.csv.
+    """
     return bool(equity["position"].abs().sum() < _MOST_NET_SHARE * equity["exposure"].sum())
 
 
@@ -209,6 +279,21 @@ class Relative:
 
     @classmethod
     def of(cls, curve: Floats, held: Floats, bars_per_year: float, risk_free: float, neutral: bool) -> "Relative":
+        """Regress a run on buy and hold. With fewer than three returns, the estimates are None.
+
+        Parameters
+        ----------
+        curve : numpy.ndarray
+            Equity without deposits. It ends with `held`, and may start earlier.
+        held : numpy.ndarray
+            The value of buy and hold at each close.
+        bars_per_year : float
+            Scales alpha and the information ratio to a year.
+        risk_free : float
+            A yearly rate, as a fraction.
+        neutral : bool
+            Whether the run held longs against shorts.
+        """
         rate = risk_free / bars_per_year
         cash_return = (1 + rate) ** (len(held) - 1) - 1
         returns = returns_until_ruin(curve[-len(held) :]) - rate
@@ -216,15 +301,14 @@ class Relative:
             return cls(None, None, None, None, neutral, cash_return)
         market = returns_until_ruin(held)[: len(returns)] - rate
         beta, terms = regress_on_market(returns, market)
-        t = t_statistic(terms) if terms.std() > _FLAT_MARKET else None
         active = returns - market
         tracking_error = float(active.std(ddof=1))
         return cls(
             alpha=float(terms.mean()) * bars_per_year,
-            alpha_pvalue=None if t is None else 2 * NORMAL.cdf(-abs(t)),
+            alpha_pvalue=mean_pvalue(terms, two_sided=True) if terms.std() > _FLAT_MARKET else None,
             beta=float(beta) if market.std() > _FLAT_MARKET else None,
             information_ratio=ratio(
-                active.mean() * math.sqrt(bars_per_year), tracking_error * (tracking_error > _FLAT_MARKET)
+                active.mean() * math.sqrt(bars_per_year), tracking_error if tracking_error > _FLAT_MARKET else None
             ),
             market_neutral=neutral,
             cash_return=cash_return,
@@ -244,7 +328,9 @@ class Concentration:
     Attributes
     ----------
     best_year : int
-        The calendar year that gained most, and `best_year_share` its gain over that of the whole run.
+        The calendar year that gained most.
+    best_year_share : float
+        Its gain over that of the whole run, which may be above 1.
     bars_for_half : int
         The fewest bars whose gains come to over half of the whole run's.
     """
@@ -255,7 +341,15 @@ class Concentration:
 
     @classmethod
     def of(cls, curve: Floats, times: pd.DatetimeIndex) -> "Concentration | None":
-        """Measure a curve that ends with these times. One that made no profit has nothing to measure."""
+        """Measure a curve. One that made no profit has nothing to measure, and gives None.
+
+        Parameters
+        ----------
+        curve : numpy.ndarray
+            Equity without deposits.
+        times : pandas.DatetimeIndex
+            The times of its last values. Any earlier value is left out.
+        """
         curve = curve[-len(times) :]
         if curve.min() <= 0 or curve[-1] <= curve[0] * (1 + _FLAT_MARKET):
             return None

@@ -21,7 +21,13 @@ _MOST_POINTS = 5000
 
 
 def t_statistic(values: Floats) -> float | None:
-    """Return the mean over its Newey-West standard error, with Bartlett weights up to lag n^(1/3)."""
+    """Return the mean over its Newey-West standard error, with Bartlett weights up to lag n^(1/3).
+
+    Parameters
+    ----------
+    values : numpy.ndarray
+        In order of time. Fewer than `FEWEST`, or one that is not finite, give None.
+    """
     n = len(values)
     if n < FEWEST or not np.isfinite(values).all():
         return None
@@ -29,6 +35,22 @@ def t_statistic(values: Floats) -> float | None:
     sums = [float(centred[lag:] @ centred[: n - lag]) for lag in range(lags + 1)]
     variance = sums[0] + 2 * sum((1 - lag / (lags + 1)) * sums[lag] for lag in range(1, lags + 1))
     return float(values.sum()) / math.sqrt(variance) if variance > 0 else None
+
+
+def mean_pvalue(values: Floats, two_sided: bool = False) -> float | None:
+    """Return the p-value of `t_statistic`, for a true mean of zero.
+
+    Parameters
+    ----------
+    values : numpy.ndarray
+        In order of time.
+    two_sided : bool
+        Whether a mean below zero is evidence too, and not only one above it.
+    """
+    t = t_statistic(values)
+    if t is None:
+        return None
+    return 2 * NORMAL.cdf(-abs(t)) if two_sided else NORMAL.cdf(-t)
 
 
 def _differ(forecast: Floats, baseline: Floats, actual: Floats) -> bool:
@@ -41,18 +63,34 @@ def _by_time(values: Floats, times: Ints | None) -> Floats:
 
 
 def clark_west(actual: Floats, forecast: Floats, baseline: Floats, times: Ints | None = None) -> float | None:
-    """Return the one-sided p-value of Clark and West (2007) that `forecast` adds nothing to `baseline`."""
+    """Return the one-sided p-value of Clark and West (2007) that a forecast adds nothing to a simpler one.
+
+    Parameters
+    ----------
+    actual, forecast, baseline : numpy.ndarray
+        The outcomes, the forecasts under test and the simpler ones, in order of time.
+    times : numpy.ndarray, optional
+        The number of each row's time, where symbols share times. Rows of one time count as one observation.
+    """
     terms = _by_time((actual - baseline) * (forecast - baseline), times)
-    t = t_statistic(terms) if _differ(forecast, baseline, actual) else None
-    return None if t is None else NORMAL.cdf(-t)
+    return mean_pvalue(terms) if _differ(forecast, baseline, actual) else None
 
 
 def timing(actual: Floats, forecast: Floats, series: Iterable[Ints], times: Ints | None = None) -> float | None:
-    """Return the one-sided p-value that forecasts and outcomes have no covariance within each `series` of rows.
+    """Return the one-sided p-value that forecasts and outcomes have no covariance within each series.
 
     A plain covariance favours any forecast that leans against past moves, since the mean outcome holds those moves too.
     So each forecast is taken less the mean of those so far, and each outcome less the mean of the later ones, which
     is recursive demeaning. Gathered by outcome, that gives each a weight which was known before it.
+
+    Parameters
+    ----------
+    actual, forecast : numpy.ndarray
+        The outcomes and their forecasts, in order of time.
+    series : iterable of numpy.ndarray
+        The row numbers of each symbol.
+    times : numpy.ndarray, optional
+        The number of each row's time, where symbols share times. Rows of one time count as one observation.
     """
     terms, varies = np.zeros(len(actual)), False
     for rows in series:
@@ -61,19 +99,31 @@ def timing(actual: Floats, forecast: Floats, series: Iterable[Ints], times: Ints
             z = (f - f.cumsum() / np.arange(1, n + 1))[:-1]
             weights = np.append(z, 0) - np.append(0, np.cumsum(z / np.arange(n - 1, 0, -1)))
             terms[rows], varies = weights * (y - y.mean()), True
-    t = t_statistic(_by_time(terms, times)) if varies else None
-    return None if t is None else NORMAL.cdf(-t)
+    return mean_pvalue(_by_time(terms, times)) if varies else None
 
 
 def diebold_mariano(actual: Floats, forecast: Floats, baseline: Floats, times: Ints | None = None) -> float | None:
-    """Return the two-sided p-value that two forecasts have the same mean squared error."""
+    """Return the two-sided p-value that two forecasts have the same mean squared error.
+
+    Parameters
+    ----------
+    actual, forecast, baseline : numpy.ndarray
+        The outcomes and the two forecasts of them, in order of time.
+    times : numpy.ndarray, optional
+        The number of each row's time, where symbols share times. Rows of one time count as one observation.
+    """
     gaps = (actual - forecast) ** 2 - (actual - baseline) ** 2
-    t = t_statistic(_by_time(gaps, times)) if _differ(forecast, baseline, actual) else None
-    return None if t is None else 2 * NORMAL.cdf(-abs(t))
+    return mean_pvalue(_by_time(gaps, times), two_sided=True) if _differ(forecast, baseline, actual) else None
 
 
 def pesaran_timmermann(actual: Floats, forecast: Floats) -> float | None:
-    """Return the one-sided p-value that signs agree no more often than independence would have them."""
+    """Return the one-sided p-value that signs agree no more often than independence would have them.
+
+    Parameters
+    ----------
+    actual, forecast : numpy.ndarray
+        Returns and their forecasts. A row in which either is zero is skipped.
+    """
     moved = (actual != 0) & (forecast != 0)
     up, called, n = actual[moved] > 0, forecast[moved] > 0, int(moved.sum())
     if n < FEWEST:
@@ -85,16 +135,31 @@ def pesaran_timmermann(actual: Floats, forecast: Floats) -> float | None:
 
 
 def probabilistic_sharpe(sharpe: float, bars: int, skew: float, kurtosis: float, against: float = 0.0) -> float | None:
-    """Return Bailey and López de Prado's confidence that the true Sharpe ratio exceeds `against`.
+    """Return Bailey and López de Prado's confidence that the true Sharpe ratio exceeds another.
 
-    Both ratios are per bar, and `kurtosis` is 3 for normal returns.
+    Parameters
+    ----------
+    sharpe : float
+        The observed ratio, per bar.
+    bars : int
+        The number of returns behind it.
+    skew, kurtosis : float
+        Of those returns. Normal ones have 0 and 3.
+    against : float
+        The ratio to beat, per bar.
     """
     variance = 1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2
     return NORMAL.cdf((sharpe - against) * math.sqrt((bars - 1) / variance)) if variance > 0 and bars > 1 else None
 
 
 def shape(returns: Floats) -> tuple[float, float]:
-    """Return skewness and kurtosis."""
+    """Return skewness and kurtosis, which are 0 and 3 for a normal distribution.
+
+    Parameters
+    ----------
+    returns : numpy.ndarray
+        One series, which must not be constant.
+    """
     z = (returns - returns.mean()) / returns.std()
     squares = z * z
     return float(np.mean(squares * z)), float(np.mean(squares * squares))
@@ -103,7 +168,12 @@ def shape(returns: Floats) -> tuple[float, float]:
 def bootstrap_sharpes(returns: Floats, seed: int = 0) -> Floats:
     """Draw Sharpe ratios per bar by the circular block bootstrap, with blocks of n^(1/3) bars.
 
-    `returns` has a line for each series. All are drawn on the same blocks, so their differences are paired.
+    Parameters
+    ----------
+    returns : numpy.ndarray
+        A line for each series. All are drawn on the same blocks, so their differences are paired.
+    seed : int
+        Fixes the draws.
     """
     count, n = returns.shape
     length = math.ceil(n ** (1 / 3))
@@ -112,17 +182,25 @@ def bootstrap_sharpes(returns: Floats, seed: int = 0) -> Floats:
     for column, (power, line) in enumerate(product((1, 2), returns)):
         running = np.cumsum(np.r_[0.0, line, line[: length - 1]] ** power)
         sums[:, column] = running[length:] - running[:-length]
-    random, ones = np.random.default_rng(seed), np.full(blocks, 1 / (blocks * length))
+    random, weights = np.random.default_rng(seed), np.full(blocks, 1 / (blocks * length))
     batches = np.array_split(range(_DRAWS), math.ceil(_DRAWS * blocks / 20_000))
     picks = (random.integers(n, size=(len(batch), blocks)) for batch in batches)
-    moments = np.concatenate([ones @ sums.take(some, axis=0) for some in picks]).T
+    moments = np.concatenate([weights @ sums.take(starts, axis=0) for starts in picks]).T
     means, variances = moments[:count], moments[count:] - moments[:count] ** 2
     # A draw in which nothing was held has earned nothing.
     return np.asarray(means / np.sqrt(np.where(variances > 1e-24, variances, np.inf)))
 
 
 def confidence_set(losses: Floats, seed: int) -> Floats:
-    """Return each model's p-value for being among the best. `losses` has a line for each model."""
+    """Return each model's p-value for being among the best, or NaN if the bars are too few.
+
+    Parameters
+    ----------
+    losses : numpy.ndarray
+        A line for each model and a column for each bar.
+    seed : int
+        Fixes the bootstrap's draws.
+    """
     from arch.bootstrap import MCS
 
     count, n = losses.shape
@@ -132,7 +210,7 @@ def confidence_set(losses: Floats, seed: int) -> Floats:
     size = math.ceil(n / _MOST_POINTS)
     losses = losses[:, : n // size * size].reshape(count, -1, size).mean(axis=2)
     # Models with the same losses would make it divide zero by zero.
-    twins = [next(j for j in range(count) if np.allclose(one, losses[j], rtol=1e-9, atol=0)) for one in losses]
+    twins = [next(j for j in range(count) if np.allclose(line, losses[j], rtol=1e-9, atol=0)) for line in losses]
     distinct = sorted(set(twins))
     if len(distinct) == 1:
         return np.ones(count)

@@ -14,13 +14,26 @@ RESULT_FORMAT = 1
 
 @dataclass(frozen=True)
 class Profit:
-    """Where the money went, in the account's currency.
+    """Where the money went, in the account's currency, worked out from the fills.
 
-    ``gross = realised + unrealised`` and ``net = gross - commission - slippage - borrow``, all from the
-    fills. `unexplained` is the broker's change in equity less `net`: zero, to the cent, if the books balance.
-
-    `close_to_close` is the gross had each order filled at the previous close, and `delay` the part of that
-    which was lost before the fill. `break_even_bps` is the cost of a fill that would leave no profit.
+    Attributes
+    ----------
+    gross : float
+        ``realised + unrealised``, at prices before slippage.
+    realised, unrealised : float
+        The gross on what has been closed, and on what is still held.
+    commission, slippage, borrow : float
+        Each cost, positive when it was paid.
+    net : float
+        ``gross - commission - slippage - borrow``.
+    unexplained : float
+        The broker's change in equity less `net`: zero, to the cent, if the books balance.
+    close_to_close : float
+        The gross had each order filled at the previous close.
+    delay : float
+        The part of that which was lost before the fill.
+    break_even_bps : float or None
+        The cost of a fill that would leave no profit. None if nothing was traded.
     """
 
     gross: float
@@ -37,6 +50,15 @@ class Profit:
 
     @classmethod
     def of(cls, trades: pd.DataFrame, fills: pd.DataFrame, change_in_equity: float) -> "Profit":
+        """Add up an account's round trips, closed and open.
+
+        Parameters
+        ----------
+        trades, fills : pandas.DataFrame
+            As the `Blotter` lists them.
+        change_in_equity : float
+            As the broker has it, less any deposits.
+        """
         names = ("realised", "unrealised", "commission", "slippage", "borrow", "net")
         sums = {name: float(trades[name].sum()) for name in names}
         gross = sums["realised"] + sums["unrealised"]
@@ -55,9 +77,22 @@ class Profit:
 class Trading:
     """How much was traded, and how the closed round trips fared after costs.
 
-    `turnover` is the value traded per year over mean equity. `exposure` is the mean of the positions'
-    absolute value over equity, and `time_in_market` the share of closes with a position. `at_deciding_close` says that
-    orders were filled at the close that decided them, which no real order is.
+    Attributes
+    ----------
+    round_trips, open_trades : int
+        How many were closed, and how many are still open.
+    win_rate : float or None
+        The share of the closed ones that made money.
+    profit_factor : float or None
+        The winners' gains over the losers' losses. None without a loser.
+    turnover : float or None
+        The value traded per year over mean equity.
+    exposure : float or None
+        The mean of the positions' absolute value over equity.
+    time_in_market : float or None
+        The share of closes with a position.
+    at_deciding_close : bool
+        Whether orders were filled at the close that decided them, which no real order is.
     """
 
     round_trips: int
@@ -73,6 +108,19 @@ class Trading:
     def of(
         cls, trades: pd.DataFrame, fills: pd.DataFrame, equity: pd.DataFrame, years: float, at_deciding_close: bool
     ) -> "Trading":
+        """Measure an account's trading.
+
+        Parameters
+        ----------
+        trades, fills : pandas.DataFrame
+            As the `Blotter` lists them.
+        equity : pandas.DataFrame
+            Laid out as equity.csv. Closes with no equity left are skipped.
+        years : float
+            Calendar years from its first close to its last.
+        at_deciding_close : bool
+            Whether orders were filled at the close that decided them.
+        """
         net = trades["net"][trades["exit_time"].notna()]
         solvent = equity[equity["equity"] > 0]
         exposure = solvent["exposure"].iloc[1:]
@@ -90,7 +138,17 @@ class Trading:
 
 @dataclass(frozen=True)
 class Attribution:
-    """One symbol's part of the profit. Over all symbols, each figure sums to the account's."""
+    """One symbol's part of the profit. Over all symbols, each figure sums to the account's.
+
+    Attributes
+    ----------
+    symbol : str
+        The name that it has in the fills.
+    gross, costs, net : float
+        Its profit before costs; its commission, slippage and borrow; and what is left.
+    round_trips : int
+        Only the closed ones count.
+    """
 
     symbol: str
     gross: float
@@ -100,6 +158,15 @@ class Attribution:
 
     @classmethod
     def of(cls, symbols: list[str], trades: pd.DataFrame) -> list["Attribution"]:
+        """Split the profit by symbol.
+
+        Parameters
+        ----------
+        symbols : list of str
+            These come first, in this order, even if never traded. Any other that was traded follows.
+        trades : pandas.DataFrame
+            As the `Blotter` lists them.
+        """
         amounts = {"gross": trades["realised"] + trades["unrealised"], "net": trades["net"]}
         sums = pd.DataFrame({**amounts, "closed": trades["exit_time"].notna()}).groupby(trades["symbol"]).sum()
         rows = sums.reindex(list(dict.fromkeys([*symbols, *sums.index])), fill_value=0).itertuples()
@@ -110,9 +177,22 @@ class Attribution:
 
 @dataclass(frozen=True)
 class Period:
-    """The bars that were measured: `bars` returns from the close at `start` to the close at `end`.
+    """The bars that were measured.
 
-    `zone` names the time zone of intraday bars that have one.
+    Attributes
+    ----------
+    symbols : list of str
+        Those that the strategy could trade.
+    start, end : str
+        The first and the last close, as ISO dates or times.
+    bars : int
+        The number of returns between them.
+    bars_per_year : float
+        What yearly figures are scaled by: the option if it was given, or else measured from the times.
+    opening_equity : float
+        Before the first fill.
+    zone : str or None
+        The time zone of intraday bars that have one.
     """
 
     symbols: list[str]
@@ -126,7 +206,15 @@ class Period:
 
 @dataclass(frozen=True)
 class Orders:
-    """Orders by their fate. `pending` ones were sent too late to fill."""
+    """Orders by their fate.
+
+    Attributes
+    ----------
+    filled, refused : int
+        How many the broker carried out, and how many it did not.
+    pending : int
+        How many were sent too late to fill.
+    """
 
     filled: int
     refused: int
@@ -135,13 +223,31 @@ class Orders:
 
 @dataclass(frozen=True)
 class Refits:
+    """How often a model was fitted.
+
+    Attributes
+    ----------
+    total : int
+        The attempts, over all symbols.
+    failed : int
+        Those that gave no model.
+    """
+
     total: int
     failed: int
 
 
 @dataclass(frozen=True)
 class Shift:
-    """The outcome of the same run with its refit day moved."""
+    """The outcome of the same run with its refit day moved.
+
+    Attributes
+    ----------
+    shift : int
+        By how many bars, or calendar days, the refits after the first were moved.
+    total_return, sharpe : float
+        As in that run's `Performance`, so `sharpe` may be None.
+    """
 
     shift: int
     total_return: float
@@ -156,16 +262,34 @@ class Summary:
     ----------
     config : dict
         The options that repeat the run, with every default filled in.
+    period : Period
+        The bars that were measured.
+    performance : Performance
+        The strategy's return and risk, after costs.
     benchmark : Performance
         Holding the symbols at equal weight over the same bars, close to close and free of costs.
+    pnl : Profit
+        From gross to net, in money.
+    trading : Trading
+        Round trips, turnover and exposure.
+    symbols : list of Attribution
+        Each symbol's part of the profit.
+    orders : Orders
+        How many were filled, refused and left pending.
     forecast, skill, refits
-        None for a strategy that is not one of walkfold's.
+        The model's errors, tests and fits. None for a strategy that is not one of walkfold's.
+    confidence : Confidence
+        How uncertain the Sharpe ratio is.
     ruin : str or None
         The first close at which equity was zero or less.
     findings : list of str
         Whatever a reader must know to trust the figures.
+    versions : dict
+        Of Python and of the packages that made the run, by name.
     fingerprint : str or None
         The digest of the bars, where walkfold loaded them.
+    shifts : list of Shift
+        The same run on other refit days, if those were asked for.
     relative, concentration
         Where the profit came from. The second is None without one.
     """
@@ -202,7 +326,17 @@ class Summary:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Record:
-    """Everything that one run produced: its `summary`, and the tables that a `Result` describes."""
+    """Everything that one run produced.
+
+    Attributes
+    ----------
+    summary : Summary
+        What summary.json holds.
+    equity, fills, trades : pandas.DataFrame
+        The account's tables, which `Result` describes.
+    forecasts, refits, curves, coefficients : pandas.DataFrame
+        The model's tables, which are empty for a strategy that is not one of walkfold's.
+    """
 
     summary: Summary
     equity: pd.DataFrame

@@ -17,7 +17,17 @@ EQUAL, INVERSE_VOL, RANK = range(3)
 
 
 class AllocationRule(NamedTuple):
-    """The allocation's `method`, how many symbols `rank` takes (0 for a quarter), and the `cap` on each weight."""
+    """How the symbols share one account.
+
+    Attributes
+    ----------
+    method : int
+        A position in `METHODS`.
+    top : int
+        How many symbols ``rank`` holds on each side, or 0 for a quarter of those that trade.
+    cap : float
+        The largest size of one weight, infinite if there is no cap.
+    """
 
     method: int
     top: int
@@ -25,7 +35,17 @@ class AllocationRule(NamedTuple):
 
 
 class Allocation(NamedTuple):
-    """What allocation remembers for each symbol: its signal's weight, its share, and their capped product."""
+    """What allocation remembers for each symbol.
+
+    Attributes
+    ----------
+    signals : sequence of float
+        The weight that its signal would give it if it had the whole account.
+    shares : sequence of float
+        Its part of the account.
+    weights : sequence of float
+        The capped product of those two, which is the target.
+    """
 
     signals: Any
     shares: Any
@@ -35,19 +55,33 @@ class Allocation(NamedTuple):
 def allocate(
     rule: AllocationRule, rules: Rules, status: Any, forecasts: Any, volatilities: Any, allocation: Allocation
 ) -> None:
-    """Set the weights of the fresh symbols. Those of stale ones stand, since they cannot trade."""
+    """Set the weights of the fresh symbols. Those of stale ones stand, since they cannot trade.
+
+    Parameters
+    ----------
+    rule : AllocationRule
+        How the account is shared out.
+    rules : Rules
+        Gives the cap on all weights together and, for ``rank``, the threshold and whether to go short.
+    status : sequence of int
+        ``OUT``, ``STALE`` or ``FRESH``.
+    forecasts, volatilities : sequence of float
+        The traded forecast and the yearly volatility at each symbol's latest bar.
+    allocation : Allocation
+        Holds the signals at this close and the standing weights. It is changed in place.
+    """
     weights = allocation.weights
     if len(weights) == 1 and rule.method == EQUAL:
-        weights[0] = capped(allocation.signals[0], rule.cap)
+        weights[0] = _capped(allocation.signals[0], rule.cap)
         return
     if rule.method == RANK:
-        rank(rule.top, rules, status, forecasts, allocation)
+        _rank(rule.top, rules, status, forecasts, allocation)
     else:
-        share_out(rule.method, status, volatilities, allocation.shares)
+        _share_out(rule.method, status, volatilities, allocation.shares)
     held = wanted = 0.0
     for i in range(len(weights)):
         if status[i] == FRESH:
-            weights[i] = capped(allocation.signals[i] * allocation.shares[i], rule.cap)
+            weights[i] = _capped(allocation.signals[i] * allocation.shares[i], rule.cap)
             wanted += abs(weights[i])
         elif status[i] == STALE:
             held += abs(weights[i])
@@ -59,25 +93,25 @@ def allocate(
                 weights[i] *= max(rules.highest - held, 0.0) / wanted
 
 
-def capped(weight: float, cap: float) -> float:
+def _capped(weight: float, cap: float) -> float:
     return min(cap, max(-cap, weight))
 
 
-def share_out(method: int, status: Any, volatilities: Any, shares: Any) -> None:
+def _share_out(method: int, status: Any, volatilities: Any, shares: Any) -> None:
     """Divide the account among the trading symbols. Shares by volatility stand until one is a tenth off."""
     total, slack, moved = 0.0, 0.1 if method == INVERSE_VOL else 0.0, False
     for i in range(len(shares)):
-        total += claim(method, status[i], volatilities[i])
+        total += _claim(method, status[i], volatilities[i])
     total = total or 1.0
     for i in range(len(shares)):
-        target = claim(method, status[i], volatilities[i]) / total
+        target = _claim(method, status[i], volatilities[i]) / total
         moved = moved or abs(shares[i] - target) > slack * target
     if moved:
         for i in range(len(shares)):
-            shares[i] = claim(method, status[i], volatilities[i]) / total
+            shares[i] = _claim(method, status[i], volatilities[i]) / total
 
 
-def claim(method: int, status: int, volatility: float) -> float:
+def _claim(method: int, status: int, volatility: float) -> float:
     if status == OUT:
         return 0.0
     if method == EQUAL:
@@ -85,7 +119,7 @@ def claim(method: int, status: int, volatility: float) -> float:
     return 1 / volatility if volatility > 0 else 0.0
 
 
-def rank(top: int, rules: Rules, status: Any, forecasts: Any, allocation: Allocation) -> None:
+def _rank(top: int, rules: Rules, status: Any, forecasts: Any, allocation: Allocation) -> None:
     """Go long the best forecasts and short the worst. A symbol keeps its place until beaten by the threshold."""
     live, lowest, highest, sides = 0, math.inf, -math.inf, 2 if rules.lowest < 0 else 1
     for i in range(len(status)):
@@ -102,6 +136,23 @@ def rank(top: int, rules: Rules, status: Any, forecasts: Any, allocation: Alloca
 
 
 def fill_side(side: float, places: int, threshold: float, status: Any, forecasts: Any, allocation: Allocation) -> None:
+    """Give one side's places to the fresh symbols whose forecasts suit it best.
+
+    Parameters
+    ----------
+    side : float
+        1 for long and -1 for short.
+    places : int
+        How many symbols the side holds, counting stale ones that are already on it.
+    threshold : float
+        The head start of a symbol that is already on this side, as a log return.
+    status : sequence of int
+        ``OUT``, ``STALE`` or ``FRESH``.
+    forecasts : sequence of float
+        Log returns. A symbol with NaN gets no place.
+    allocation : Allocation
+        The signals of the chosen symbols are set to `side`.
+    """
     scores = np.full(len(status), math.inf)
     for i in range(len(status)):
         holds = side * allocation.weights[i] > 0

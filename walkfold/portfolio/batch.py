@@ -34,6 +34,7 @@ class SignalInputs(NamedTuple):
     forecasts : numpy.ndarray
         The traded forecast or, for a spread, the weight at an exposure of 1.
     stds, volatilities : numpy.ndarray
+        The model's one-step standard deviation, and the yearly volatility. A spread uses neither.
     """
 
     status: Floats
@@ -43,7 +44,17 @@ class SignalInputs(NamedTuple):
 
     @classmethod
     def of(cls, options: ForecastOptions, market: MarketData, forecasts: Sequence[Forecasts]) -> "SignalInputs":
-        """Line up the `forecasts` that some `options` made of a `market`, as a policy would bar by bar."""
+        """Line up forecasts in time, as a policy would bar by bar.
+
+        Parameters
+        ----------
+        options : ForecastOptions
+            Those that made the forecasts.
+        market : MarketData
+            The bars from which they were made.
+        forecasts : sequence of Forecasts
+            One for each symbol, or a single one for a spread.
+        """
         if options.trades_spread:
             [made] = forecasts
             spreads = np.column_stack([made.column("spread"), made.column("hedge")])
@@ -58,10 +69,10 @@ class SignalInputs(NamedTuple):
 
         counts = [rows.searchsorted(np.arange(len(market)), "right") for rows in market.rows]
         times = [wall_times(bars.times).astype(np.float64) for bars in market.members]
-        own_times = market.align(times)
-        has_bar = np.isfinite(own_times)
-        silence = own_times[np.arange(len(market)), has_bar.argmax(axis=1), None] - latest(times)
-        shortest_gap = np.nan_to_num(latest(np.fmin.accumulate(np.diff(own, prepend=np.nan)) for own in times))
+        bar_times = market.align(times)
+        has_bar = np.isfinite(bar_times)
+        silence = bar_times[np.arange(len(market)), has_bar.argmax(axis=1), None] - latest(times)
+        shortest_gap = np.nan_to_num(latest(np.fmin.accumulate(np.diff(wall, prepend=np.nan)) for wall in times))
         status = np.where(has_bar, FRESH, np.where(has_lapsed(silence, shortest_gap), OUT, STALE))
         started = np.column_stack(counts) > [made.first_bar for made in forecasts]
         first = int(started.any(axis=1).argmax())
@@ -94,6 +105,7 @@ def target_weights(inputs: SignalInputs, signal: int, settings: Records) -> Floa
     Parameters
     ----------
     inputs : SignalInputs
+        Shared by all settings. Each table has the shape of its arrays.
     signal : int
         A position in `BUILT_IN`.
     settings : numpy.ndarray

@@ -27,6 +27,7 @@ def fill_price(costs: CostModel, size: float, quote: float) -> float:
     Parameters
     ----------
     costs : CostModel
+        Its slippage moves the price against the order.
     size : float
         Negative for a sale.
     quote : float
@@ -43,7 +44,9 @@ def commission_of(costs: CostModel, size: float, price: float) -> float:
     Parameters
     ----------
     costs : CostModel
+        Gives the rate, as a fraction of the fill's value.
     size, price : float
+        The shares bought or sold, and the price after slippage.
     """
     return abs(size) * costs.commission * price
 
@@ -54,7 +57,9 @@ def borrow_cost(costs: CostModel, position: float, close: float, days: float) ->
     Parameters
     ----------
     costs : CostModel
+        Gives the rate, for a year of 365 days.
     position : float
+        In shares, negative when short.
     close : float
         The price at which it is valued.
     days : float

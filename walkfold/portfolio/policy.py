@@ -37,7 +37,9 @@ class Policy(ABC):
     Parameters
     ----------
     options : StrategyOptions
+        How to forecast, signal and allocate.
     listings : sequence of Listing
+        The symbols, in the order of every list of bars and weights.
     forecasters : sequence of Forecaster
         Those of the first symbols.
 
@@ -63,7 +65,18 @@ class Policy(ABC):
 
     @abstractmethod
     def observe(self, bars: Sequence[Bar | None]) -> list[tuple[int, Forecast]]:
-        """Take in each symbol's new bar, or None, from `bars`. List the symbols that have a decision to make."""
+        """Take in the bars that close at one time, and list the symbols that have a decision to make.
+
+        Parameters
+        ----------
+        bars : sequence of Bar or None
+            Each symbol's new bar, if it has one.
+
+        Returns
+        -------
+        list of (int, Forecast)
+            The position of each such symbol, with its forecast.
+        """
 
     @abstractmethod
     def _weigh(self, fresh: list[tuple[int, Forecast]], halted: bool) -> list[float]: ...
@@ -87,11 +100,23 @@ class Policy(ABC):
         return weights
 
     def forecaster_of(self, symbol: str) -> Forecaster:
-        """Return the forecaster on which a `symbol` is traded."""
+        """Return the forecaster on which a symbol is traded.
+
+        Parameters
+        ----------
+        symbol : str
+            The second of a pair has none of its own, and gets the first's.
+        """
         return self.forecasters.get(symbol) or self.forecasters[self.symbols[0]]
 
     def tables(self, times: Sequence[pd.DatetimeIndex]) -> ForecastTables:
-        """Return the logs as tables. `times` holds each symbol's bar times, from its first bar on."""
+        """Return the logs as tables.
+
+        Parameters
+        ----------
+        times : sequence of pandas.DatetimeIndex
+            Each symbol's bar times, from its first bar on.
+        """
         return ForecastTables.of(self.symbols, self.decisions, self.forecasters, times)
 
     def require_forecasts(self) -> None:
@@ -113,16 +138,22 @@ class Policy(ABC):
         return {"started": self.started, "status": list(self.status), "forecasters": forecasters}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Carry on from the `state` of a policy that had the same symbols and options."""
+        """Carry on after a restart.
+
+        Parameters
+        ----------
+        state : dict
+            From `to_state` of a policy that had the same symbols and options.
+        """
         self.started, self.status = state["started"], list(state["status"])
         for forecaster, stored in zip(self.forecasters.values(), state["forecasters"], strict=True):
             forecaster.restore(stored)
 
 
-class SymbolPolicy(Policy):
+class _SymbolPolicy(Policy):
     """Forecast each symbol, turn that into a signal, and share out the account.
 
-    A symbol that has lapsed gives up its share until it has one again.
+    A symbol that has lapsed gives up its share until it has a bar again.
     """
 
     def __init__(self, options: StrategyOptions, listings: Sequence[Listing], forecasters: Sequence[Forecaster]):
@@ -200,7 +231,7 @@ class SymbolPolicy(Policy):
             self._cross.restore(state["board"])
 
 
-class SpreadPolicy(Policy):
+class _SpreadPolicy(Policy):
     """Trade the first symbol against the second, on the bars that both have.
 
     The first symbol's forecast is the expected change in the spread. The second is taken for a random walk.
@@ -255,17 +286,19 @@ def make_policy(options: StrategyOptions, listings: Sequence[Listing], forecasts
     Parameters
     ----------
     options : StrategyOptions
+        They decide whether the symbols are traded each by itself, or as a spread.
     listings : sequence of Listing
+        The symbols, in the order of every list of bars and weights.
     forecasts : sequence of Forecasts
         Made in advance by `make_forecasts`. Without them, the policy makes its own bar by bar.
     """
     check_alike(listings)
     forecasters = [Playback(options, made) for made in forecasts] or make_forecasters(options, listings)
     if options.trades_spread:
-        return SpreadPolicy(options, listings, forecasters)
+        return _SpreadPolicy(options, listings, forecasters)
     if options.allocation == "rank" and len(listings) < 2:
         raise ConfigError("--allocation rank compares symbols, and the data has one. Give more, or leave it out.")
-    return SymbolPolicy(options, listings, forecasters)
+    return _SymbolPolicy(options, listings, forecasters)
 
 
 def make_forecasts(options: StrategyOptions, market: MarketData, progress: Progress | None = None) -> list[Forecasts]:
@@ -274,8 +307,11 @@ def make_forecasts(options: StrategyOptions, market: MarketData, progress: Progr
     Parameters
     ----------
     options : StrategyOptions
+        The model and its refits. For a pair, the bands and the threshold also score the candidates.
     market : MarketData
+        All of the bars, the warm-up included.
     progress : callable, optional
+        Called with the amount of work done and the amount in all.
     """
     scorer = SpreadScorer(Bands.of(options), rules_of(TradingParams.of(options)).threshold)
     return forecast_all(options, market, scorer, progress)

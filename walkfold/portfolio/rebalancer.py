@@ -1,4 +1,4 @@
-"""From a target weight to an order, and what it costs. Numba can compile these functions as they are."""
+"""From a target weight to an order. Numba can compile these functions as they are."""
 
 import math
 from collections.abc import Sequence
@@ -41,10 +41,19 @@ class RiskLimits(NamedTuple):
 
 
 def must_halt(equity: float, peak: float, limits: RiskLimits) -> bool:
+    """Tell whether equity has fallen to the drawdown stop or, without one, to zero.
+
+    Parameters
+    ----------
+    equity, peak : float
+        The equity at this close, and the highest so far.
+    limits : RiskLimits
+        Gives the fall that is allowed.
+    """
     return equity <= peak * (1 - limits.drawdown)
 
 
-def overgrown(value: float, cap: float, equity: float) -> bool:
+def _overgrown(value: float, cap: float, equity: float) -> bool:
     """Tell whether exposure has drifted a tenth past its cap."""
     return abs(value) > 1.1 * cap * equity
 
@@ -62,15 +71,32 @@ def plan_orders(
     """Fill in an order for each fresh symbol whose weight has changed, or when exposure is a tenth past a cap.
 
     Returns how many of them came to less than one lot.
+
+    Parameters
+    ----------
+    limits : RiskLimits
+        The caps and the lot size.
+    status : sequence of int
+        ``OUT``, ``STALE`` or ``FRESH``, for each symbol.
+    weights : sequence of float
+        The targets, as position value over equity.
+    sized_for : sequence of float
+        The weight that each position was last sized for, or NaN to size it again. It is updated in place.
+    positions, closes : sequence of float
+        Each symbol's signed shares, and its latest close.
+    equity : float
+        The account's value at those closes.
+    orders : sequence of float
+        Gets the signed shares to order, 0 for none.
     """
     gross, largest, too_small = 0.0, 0.0, 0
     for i in range(len(weights)):
         if status[i] != OUT:
             gross += abs(positions[i] * closes[i])
-    drifted = overgrown(gross, limits.gross, equity)
+    drifted = _overgrown(gross, limits.gross, equity)
     for i in range(len(weights)):
         orders[i] = 0.0
-        too_large = drifted or overgrown(positions[i] * closes[i], limits.weight, equity)
+        too_large = drifted or _overgrown(positions[i] * closes[i], limits.weight, equity)
         if status[i] == FRESH and (weights[i] != sized_for[i] or too_large):
             sized_for[i] = weights[i]
             target = target_size(weights[i] * (1 - limits.buffer), max(equity, 0.0), closes[i], limits.lot)
@@ -78,11 +104,11 @@ def plan_orders(
             orders[i] = order_size(target, positions[i])
             largest = max(largest, abs(orders[i]) * closes[i])
     if largest > limits.order:
-        too_small += cut_orders(limits, largest, sized_for, positions, closes, equity, orders)
+        too_small += _cut_orders(limits, largest, sized_for, positions, closes, equity, orders)
     return too_small
 
 
-def cut_orders(
+def _cut_orders(
     limits: RiskLimits, largest: float, sized_for: Any, positions: Any, closes: Any, equity: float, orders: Any
 ) -> int:
     """Cut orders to the cap, and have the rest planned again at the next bar."""
@@ -98,12 +124,32 @@ def cut_orders(
 
 
 def target_size(weight: float, equity: float, price: float, lot: float) -> float:
-    """Return weight x equity / price, rounded toward zero to whole lots."""
+    """Return weight x equity / price, rounded toward zero to whole lots.
+
+    Parameters
+    ----------
+    weight : float
+        Position value over equity, negative when short.
+    equity, price : float
+        The account's value, and the price of one share.
+    lot : float
+        In shares, or 0 to let `in_lots` choose.
+    """
     return in_lots(weight * equity, equity, price, lot)
 
 
 def in_lots(value: float, equity: float, price: float, lot: float) -> float:
-    """Return the whole lots that `value` buys. A `lot` of 0 is a share, or a fraction if over 1% of equity."""
+    """Return the shares that an amount buys, rounded toward zero to whole lots.
+
+    Parameters
+    ----------
+    value : float
+        The amount of money. The shares take its sign.
+    equity, price : float
+        The account's value, and the price of one share.
+    lot : float
+        In shares. 0 means one share, or a fine fraction of one that costs over 1% of equity.
+    """
     if lot == 0:
         lot = FINE_LOT if price > 0.01 * equity else 1.0
     # The nudge keeps an exact multiple from losing a lot to rounding in the division.
@@ -114,10 +160,15 @@ def in_lots(value: float, equity: float, price: float, lot: float) -> float:
 
 
 def order_size(target: float, position: float) -> float:
-    """Return the order that takes `position` to `target`, exactly so when that closes it.
+    """Return the order that takes a position to its target, exactly so when that closes it.
 
     A broker splits a reversal into a closing and an opening part. The size returned equals their
     floating-point sum, so that no remainder of 1e-17 stays unfilled.
+
+    Parameters
+    ----------
+    target, position : float
+        The signed shares that are wanted, and that are held.
     """
     size = target - position
     if abs(size) <= 1e-12 * abs(position):
@@ -127,6 +178,13 @@ def order_size(target: float, position: float) -> float:
 
 class Rebalancer:
     """Remembers the account's peak, and which weight each position was last sized for.
+
+    Parameters
+    ----------
+    limits : RiskLimits
+        What its orders must respect, and when it halts.
+    count : int
+        The number of symbols.
 
     Attributes
     ----------
@@ -146,7 +204,13 @@ class Rebalancer:
         self._sized_for = [0.0] * count
 
     def watch(self, equity: float) -> bool:
-        """Take in the equity at a close, and tell whether trading is halted."""
+        """Take in the equity at a close, and tell whether trading is halted.
+
+        Parameters
+        ----------
+        equity : float
+            The account's value. Give it at every close, or a peak may be missed.
+        """
         if equity > self.peak:
             self.peak = equity
         self.halted = self.halted or must_halt(equity, self.peak, self.limits)
@@ -160,13 +224,31 @@ class Rebalancer:
         closes: Sequence[float],
         equity: float,
     ) -> list[float]:
-        """Return the signed size to order of each symbol at this close, 0 for none."""
+        """Return the signed size to order of each symbol at this close, 0 for none.
+
+        Parameters
+        ----------
+        status : sequence of int
+            ``OUT``, ``STALE`` or ``FRESH``. Only a fresh symbol gets an order.
+        weights : sequence of float
+            The targets, as position value over equity.
+        positions, closes : sequence of float
+            Each symbol's signed shares, and its latest close.
+        equity : float
+            The account's value at those closes.
+        """
         orders = [0.0] * len(weights)
         self.too_small += plan_orders(self.limits, status, weights, self._sized_for, positions, closes, equity, orders)
         return orders
 
     def refused(self, symbol: int) -> None:
-        """Note that a symbol's last order did not fill, so that its next bar plans it again."""
+        """Note that a symbol's last order did not fill, so that its next bar plans it again.
+
+        Parameters
+        ----------
+        symbol : int
+            Its position among the symbols.
+        """
         self._sized_for[symbol] = math.nan
 
     def to_state(self) -> dict[str, Any]:
@@ -174,5 +256,12 @@ class Rebalancer:
         return {"halted": self.halted, "too_small": self.too_small, "peak": self.peak, "sized_for": sized_for}
 
     def restore(self, state: dict[str, Any]) -> None:
+        """Carry on after a restart.
+
+        Parameters
+        ----------
+        state : dict
+            From `to_state` of a rebalancer with the same symbols.
+        """
         self.halted, self.too_small, self.peak = state["halted"], state["too_small"], state["peak"]
         self._sized_for = from_json(state["sized_for"])

@@ -34,7 +34,19 @@ class Outlook(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """The signal options, as fractions rather than basis points. Those that do not apply are NaN."""
+    """The signal options, as fractions rather than basis points. Those that do not apply are NaN.
+
+    Attributes
+    ----------
+    threshold : float
+        The forecast needed to act.
+    full_weight : float
+        The forecast at which `proportional` holds a weight of 1.
+    target_vol : float
+        The yearly volatility that `vol_target` aims at.
+    lowest, highest : float
+        The bounds of a weight. The lower is 0 when long-only.
+    """
 
     threshold: float
     full_weight: float
@@ -48,14 +60,30 @@ Signal = Callable[[Outlook, Rules], float]
 
 
 def sign(outlook: Outlook, rules: Rules) -> float:
-    """Go fully with a forecast that is larger than the threshold; otherwise let the weight stand."""
+    """Go fully with a forecast that is larger than the threshold; otherwise let the weight stand.
+
+    Parameters
+    ----------
+    outlook : Outlook
+        Gives the forecast and the standing weight.
+    rules : Rules
+        Only the threshold is used.
+    """
     if abs(outlook.forecast) > rules.threshold:
         return math.copysign(1.0, outlook.forecast)
     return outlook.weight
 
 
 def proportional(outlook: Outlook, rules: Rules) -> float:
-    """Hold forecast / full_weight, moving once the forecast is over a threshold from the one held."""
+    """Hold forecast / full_weight, moving once the forecast is over a threshold from the one held.
+
+    Parameters
+    ----------
+    outlook : Outlook
+        Its standing weight times `full_weight` is the forecast that is held.
+    rules : Rules
+        Gives the threshold and `full_weight`.
+    """
     if abs(outlook.forecast - outlook.weight * rules.full_weight) > rules.threshold:
         return outlook.forecast / rules.full_weight
     return outlook.weight
@@ -65,6 +93,13 @@ def vol_target(outlook: Outlook, rules: Rules) -> float:
     """Take the direction as `sign` does, and size it to the target volatility.
 
     The size is left alone while it is within a tenth of its target, since volatility moves on every bar.
+
+    Parameters
+    ----------
+    outlook : Outlook
+        A volatility of zero gives no position.
+    rules : Rules
+        Gives the threshold, the target and the largest size.
     """
     direction = outlook.forecast if abs(outlook.forecast) > rules.threshold else outlook.weight
     if direction == 0 or outlook.volatility <= 0:
@@ -74,7 +109,15 @@ def vol_target(outlook: Outlook, rules: Rules) -> float:
 
 
 def limit(weight: float, rules: Rules) -> float:
-    """Hold a weight within the exposure cap, and at or above zero when long-only."""
+    """Hold a weight within the exposure cap, and at or above zero when long-only.
+
+    Parameters
+    ----------
+    weight : float
+        What a signal returned.
+    rules : Rules
+        Gives the bounds, `lowest` and `highest`.
+    """
     return min(rules.highest, max(rules.lowest, weight))
 
 
@@ -82,7 +125,17 @@ BUILT_IN: dict[str, Signal] = {"sign": sign, "proportional": proportional, "vol-
 
 
 def built_in_signal(position: int, outlook: Outlook, rules: Rules) -> float:
-    """Apply the signal at a `position` in `BUILT_IN` to an `outlook`, within the `rules`, for compiled code."""
+    """Apply a built-in signal by its number, for compiled code.
+
+    Parameters
+    ----------
+    position : int
+        Its place in `BUILT_IN`.
+    outlook : Outlook
+        What the signal sees.
+    rules : Rules
+        Passed to the signal, whose weight is then held within their bounds.
+    """
     if position == 0:
         return limit(sign(outlook, rules), rules)
     if position == 1:
@@ -91,6 +144,13 @@ def built_in_signal(position: int, outlook: Outlook, rules: Rules) -> float:
 
 
 def make_signal(options: SignalOptions) -> Signal:
+    """Return the function that turns a forecast into a weight.
+
+    Parameters
+    ----------
+    options : SignalOptions
+        Its `signal` is a built-in name, an import path or the thing itself.
+    """
     signal = options.signal
     if isinstance(signal, str):
         signal = BUILT_IN.get(signal) or load(signal)

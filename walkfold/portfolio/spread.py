@@ -11,7 +11,17 @@ from walkfold.utils.arrays import Floats
 
 
 class Bands(NamedTuple):
-    """The options `entry`, `exit` and `stop`, in standard deviations of the spread."""
+    """The options of the same names, in standard deviations of the spread.
+
+    Attributes
+    ----------
+    entry : float
+        A position is opened beyond this.
+    exit : float
+        It takes its profit within this.
+    stop : float
+        It is given up beyond this.
+    """
 
     entry: float
     exit: float
@@ -19,6 +29,13 @@ class Bands(NamedTuple):
 
     @classmethod
     def of(cls, options: ForecastOptions) -> "Bands":
+        """Read the bands from options.
+
+        Parameters
+        ----------
+        options : ForecastOptions
+            An unset `entry` or `exit` becomes 0, and an unset `stop` infinite.
+        """
         return cls(options.entry or 0.0, options.exit or 0.0, options.stop or math.inf)
 
 
@@ -55,6 +72,7 @@ class SpreadPosition(NamedTuple):
         hedge : float
             The latest estimate. The position follows it once it has moved by a tenth.
         bands : Bands
+            Gives `entry`, `exit` and the stop.
         """
         if not math.isfinite(z + hedge):
             return self
@@ -68,9 +86,21 @@ class SpreadPosition(NamedTuple):
 
 
 def spread_weights(spreads: Floats, bands: Bands) -> list[tuple[float, float]]:
-    """Start flat, and return the two legs' weights by some `bands` after each z and hedge in `spreads`."""
+    """Start flat, and return the two legs' weights after each close.
+
+    Parameters
+    ----------
+    spreads : numpy.ndarray
+        A line for each close, with z and the hedge.
+    bands : Bands
+        Where to enter, leave and give up.
+    """
     position = SpreadPosition()
-    return [(position := position.after(z, hedge, bands)).weights for z, hedge in spreads.tolist()]
+    weights = []
+    for z, hedge in spreads.tolist():
+        position = position.after(z, hedge, bands)
+        weights.append(position.weights)
+    return weights
 
 
 @dataclass(frozen=True)
@@ -80,6 +110,7 @@ class SpreadScorer:
     Attributes
     ----------
     bands : Bands
+        Where that trading enters, leaves and gives up.
     cost : float
         What a fill costs, as a fraction of its value.
     """

@@ -12,7 +12,7 @@ import tomli_w
 
 from walkfold.config import OutputOptions
 from walkfold.report.folder import Contents, Layout, check_folder, new_folder, replacing
-from walkfold.report.sections import Chart, Opening, Part, Section, render_fragment, render_page, render_text
+from walkfold.report.sections import Chart, Opening, Part, Section, render_page, render_template, render_text
 from walkfold.report.tables import write_table
 
 if TYPE_CHECKING:
@@ -20,14 +20,21 @@ if TYPE_CHECKING:
 
 
 class Report(ABC):
-    """An outcome that reads well in a terminal or a notebook, and saves as a folder with a page."""
+    """An outcome that reads well in a terminal or a notebook, and saves as a folder with a page.
+
+    Attributes
+    ----------
+    kind : str
+        The command that makes it. A folder holds outcomes of one kind.
+    files : tuple of str
+        Every file that it may write, besides summary.json and report.html.
+    subfolders : mapping
+        The outcomes that `_write` puts in folders within its own, by the name of the folder.
+    """
 
     kind: ClassVar[str]
-    """The command that makes it. A folder holds outcomes of one kind."""
     files: ClassVar[tuple[str, ...]]
-    """Every file that it may write, besides summary.json and report.html."""
     subfolders: ClassVar[Mapping[str, type["Report"]]] = {}
-    """The outcomes that `_write` puts in folders within its own."""
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
@@ -56,7 +63,7 @@ class Report(ABC):
         return render_text(self._opening(), self._sections())
 
     def _repr_html_(self) -> str:
-        return render_fragment(self._opening(), self._sections())
+        return render_template("fragment.html", opening=self._opening(), tables=self._sections())
 
     @property
     def verdict(self) -> list[str]:
@@ -71,7 +78,13 @@ class Report(ABC):
         return {name: chart.draw() for name, chart in self._charts().items()}
 
     def plot(self, name: str | None = None) -> "Figure":
-        """Draw one of the report's charts: by default, the first."""
+        """Draw one of the report's charts.
+
+        Parameters
+        ----------
+        name : str, optional
+            A key of `figures`. By default, the first.
+        """
         charts = self._charts()
         if name is not None and name not in charts:
             raise KeyError(f"There is no chart {name!r}. Choose from {', '.join(charts)}.")
@@ -97,16 +110,30 @@ class Report(ABC):
 
     @classmethod
     def check_out(cls, output: OutputOptions, data: Any) -> None:
-        """Refuse an unusable `out` folder before the work on `data` is done, rather than after."""
+        """Refuse an unusable folder before the work is done, rather than after.
+
+        Parameters
+        ----------
+        output : OutputOptions
+            Its `out` is the folder. Without one, there is nothing to check.
+        data : object
+            The `data` option. Saving must not harm a path that it names.
+        """
         if output.out:
             check_folder(output.out.expanduser(), cls._layout(), data)
 
     @classmethod
     def _layout(cls) -> Layout:
-        return {name: Contents(one.kind, one.files) for name, one in {**cls.subfolders, "": cls}.items()}
+        return {name: Contents(report.kind, report.files) for name, report in {**cls.subfolders, "": cls}.items()}
 
     def saved_as(self, output: OutputOptions) -> Self:
-        """Save if the options name a folder."""
+        """Save if the options name a folder, and return this outcome.
+
+        Parameters
+        ----------
+        output : OutputOptions
+            Its `out` is the folder, and `no_report` leaves out the page.
+        """
         if output.out:
             self.save(output.out, report=not output.no_report)
         return self
@@ -123,5 +150,13 @@ class Report(ABC):
 
 
 def write_text(text: str, path: Path) -> None:
-    """A path that is not valid in the system's encoding has no form in UTF-8, so its odd bytes become ``?``."""
+    """Write a file in UTF-8.
+
+    Parameters
+    ----------
+    text : str
+        A path in it that is not valid in the system's encoding has no form in UTF-8, so its odd bytes become ``?``.
+    path : Path
+        Replaced if it exists.
+    """
     path.write_text(text, encoding="utf-8", errors="replace")

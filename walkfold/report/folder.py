@@ -20,7 +20,15 @@ _SCRATCH = ".walkfold-"
 
 
 class Contents(NamedTuple):
-    """The command that fills a folder, and the files that it may write besides summary.json and report.html."""
+    """What one folder holds.
+
+    Attributes
+    ----------
+    kind : str
+        The command that fills it.
+    files : sequence of str
+        Those that it may write besides summary.json and report.html.
+    """
 
     kind: str
     files: Sequence[str]
@@ -36,7 +44,13 @@ Layout = Mapping[str, Contents]
 
 
 def new_folder(name: str) -> Path:
-    """Create a folder with a safe form of this name, numbered so that no earlier one is replaced."""
+    """Create a folder under ``results``, numbered so that no earlier one is replaced.
+
+    Parameters
+    ----------
+    name : str
+        Any text. The folder gets a safe form of it, cut to its last 80 characters.
+    """
     name = re.sub(r"[^\w-]+", "_", name).strip("-_")[-80:]
     with _writing(RESULTS):
         RESULTS.mkdir(exist_ok=True)
@@ -46,16 +60,20 @@ def new_folder(name: str) -> Path:
                 pass
         for number in count(1):
             folder = RESULTS / (name if number == 1 else f"{name}-{number}")
-            try:
+            with suppress(FileExistsError):
                 folder.mkdir()
-            except FileExistsError:
-                continue
-            break
+                break
     return folder
 
 
 def check_writable(folder: Path) -> None:
-    """Refuse a folder that cannot be made or written in, and leave no trace of the attempt."""
+    """Refuse a folder that cannot be made or written in, and leave no trace of the attempt.
+
+    Parameters
+    ----------
+    folder : Path
+        Neither it nor its parents need exist yet.
+    """
     with _writing(folder):
         with suppress(FileNotFoundError, NotADirectoryError):
             # This finds a name that is too long.
@@ -67,7 +85,17 @@ def check_writable(folder: Path) -> None:
 
 
 def check_folder(folder: Path, layout: Layout, data: Any) -> None:
-    """Refuse a folder that cannot be written, or where saving would harm the `data` or another file of the user's."""
+    """Refuse a folder that cannot be written, or where saving would harm the data or another file of the user's.
+
+    Parameters
+    ----------
+    folder : Path
+        It need not exist yet.
+    layout : Layout
+        What saving would write in it and in its subfolders.
+    data : object
+        The `data` option. Only paths in it matter, alone or in a list.
+    """
     check_writable(folder)
     with _writing(folder), settled(folder):
         _check_files(folder, layout, data)
@@ -75,7 +103,7 @@ def check_folder(folder: Path, layout: Layout, data: Any) -> None:
 
 def _check_files(folder: Path, layout: Layout, data: Any) -> None:
     listed = data if isinstance(data, list | tuple) else [data]
-    sources = {Path(one).expanduser().resolve() for one in listed if isinstance(one, str | Path) and one != "demo"}
+    sources = {Path(item).expanduser().resolve() for item in listed if isinstance(item, str | Path) and item != "demo"}
     for subfolder, contents in layout.items():
         place = folder / subfolder
         if place.is_file():
@@ -97,7 +125,17 @@ def _check_files(folder: Path, layout: Layout, data: Any) -> None:
 
 @contextmanager
 def replacing(folder: Path, layout: Layout, data: Any) -> Iterator[Path]:
-    """Yield a scratch folder. Once the block ends well, what it holds replaces the earlier result."""
+    """Yield a scratch folder. Once the block ends well, what it holds replaces the earlier result.
+
+    Parameters
+    ----------
+    folder : Path
+        Where the result ends up. It is made if need be, and locked throughout.
+    layout : Layout
+        The files that may be written. Any other is dropped with the scratch folder.
+    data : object
+        The `data` option. Saving must not harm a path that it names.
+    """
     check_folder(folder, layout, data)
     with _writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -124,7 +162,13 @@ def replacing(folder: Path, layout: Layout, data: Any) -> Iterator[Path]:
 
 @contextmanager
 def settled(folder: Path) -> Iterator[None]:
-    """Keep a result from being replaced while it is read. The folder above may hold it as part of its own."""
+    """Keep a result from being replaced while it is read. The folder above may hold it as part of its own.
+
+    Parameters
+    ----------
+    folder : Path
+        It is read without a lock if it has no lock file, or cannot be written.
+    """
     with ExitStack() as stack:
         for place in (folder.parent, folder):
             if os.access(place, os.W_OK) and os.access(place / _LOCK, os.W_OK):

@@ -36,15 +36,25 @@ _BEGINNINGS = {
 
 
 def foreign_files(folder: Path, kind: str, names: Iterable[str]) -> list[str]:
-    """Return those of the named files that exist, and are not as walkfold's command `kind` left them."""
+    """Return the files that exist, and are not as walkfold left them.
+
+    Parameters
+    ----------
+    folder : Path
+        It need not exist.
+    kind : str
+        The command that is about to write. The files of any other command are foreign.
+    names : iterable of str
+        The files to look at.
+    """
     present = [name for name in names if (folder / name).is_symlink() or (folder / name).exists()]
     summary = _summary(folder)
     if summary.get("kind", kind) != kind:
         return present
     if CHECKSUMS not in present:
         return [name for name in present if not (summary and _is_recognisable(folder / name, summary))]
-    own = {CHECKSUMS, *unchanged(folder)} if listed(folder) else set()
-    return [name for name in present if name not in own]
+    written = {CHECKSUMS, *unchanged(folder)} if listed(folder) else set()
+    return [name for name in present if name not in written]
 
 
 def _summary(folder: Path) -> dict[str, Any]:

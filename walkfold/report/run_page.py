@@ -2,10 +2,9 @@
 
 from functools import partial
 
-from walkfold.metrics import Record
+from walkfold.metrics import Accuracy, Record
 from walkfold.report import summary_tables as tables
 from walkfold.report.charts import account, model
-from walkfold.report.charts import account as symbols
 from walkfold.report.sections import Chart, Part, Section
 
 DEFINITIONS = {
@@ -40,9 +39,16 @@ DEFINITIONS = {
 
 
 def run_parts(record: Record) -> list[Part]:
+    """Return the parts of the page, whose charts are not drawn yet.
+
+    Parameters
+    ----------
+    record : Record
+        A single symbol gets no part on the symbols, and a run without forecasts none on the model.
+    """
     parts = [_performance(record), *_symbols(record), _edge(record), _certainty(record)]
     if record.summary.forecast:
-        parts.append(_model(record))
+        parts.append(_model(record, record.summary.forecast))
     return [*parts, _settings(record)]
 
 
@@ -63,11 +69,11 @@ def _performance(record: Record) -> Part:
 def _symbols(record: Record) -> list[Part]:
     if len(record.summary.symbols) < 2:
         return []
-    chart = Chart("attribution", partial(symbols.attribution, record), "After costs. Together they make the total.")
+    chart = Chart("attribution", partial(account.attribution, record), "After costs. Together they make the total.")
     blocks: list[Section | Chart] = [chart, tables.by_symbol(record.summary)]
     if "spread" in record.forecasts:
         caption = "As known at each close. The hedge is the value of the second symbol held against 1 of the first."
-        blocks.insert(0, Chart("spread", partial(symbols.spread, record), caption))
+        blocks.insert(0, Chart("spread", partial(account.spread, record), caption))
     return [Part("The symbols", blocks)]
 
 
@@ -85,14 +91,14 @@ def _certainty(record: Record) -> Part:
     return Part("How sure can we be", [*tables.evidence(record.summary), *shifts], text)
 
 
-def _model(record: Record) -> Part:
+def _model(record: Record, errors: Accuracy) -> Part:
     blocks: list[Section | Chart] = [
         Chart(
             "rolling_error",
             partial(model.rolling_error, record),
             "Below zero, the model beats a forecast of no change.",
         ),
-        *([tables.accuracy(record.summary.forecast, record.summary.skill)] if record.summary.forecast else []),
+        tables.accuracy(errors, record.summary.skill),
         Chart("refits", partial(model.refits, record), "The candidate chosen at each refit, simplest at the bottom."),
     ]
     if record.curves["candidate"].nunique() > 1 and record.curves["score"].notna().any():

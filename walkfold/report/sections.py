@@ -19,7 +19,17 @@ _GAP = " " * 5
 
 @dataclass(frozen=True)
 class Section:
-    """A small table. The first cell of the header is its title, and of each row its label."""
+    """A small table.
+
+    Attributes
+    ----------
+    header : tuple of str
+        The table's title, then the headings of the other columns.
+    rows : list of tuple of str
+        Each has its label, then its formatted cells.
+    prose : bool
+        Whether the cells are running text, which the page sets wide, aligns left and wraps.
+    """
 
     header: Row
     rows: list[Row]
@@ -28,7 +38,17 @@ class Section:
 
 @dataclass(frozen=True)
 class Chart:
-    """A figure, drawn on demand. `caption` says how to read it."""
+    """A figure, drawn on demand.
+
+    Attributes
+    ----------
+    name : str
+        What `Report.plot` knows it by, and its anchor on the page.
+    draw : callable
+        Takes no arguments, and returns a new matplotlib figure.
+    caption : str
+        How to read it.
+    """
 
     name: str
     draw: Callable[[], "Figure"]
@@ -37,6 +57,18 @@ class Chart:
 
 @dataclass(frozen=True)
 class Part:
+    """A stretch of the page under one heading.
+
+    Attributes
+    ----------
+    title : str
+        The heading, as plain text.
+    blocks : sequence of Section or Chart
+        In the order in which they are shown.
+    text : str
+        A paragraph before them, or empty for none.
+    """
+
     title: str
     blocks: Sequence[Section | Chart]
     text: str = ""
@@ -44,7 +76,19 @@ class Part:
 
 @dataclass(frozen=True)
 class Opening:
-    """What every report starts with: what was run, what to make of it, and what to beware of."""
+    """What every report starts with: what was run, what to make of it, and what to beware of.
+
+    Attributes
+    ----------
+    title : str
+        One line that names the run.
+    preamble : list of str
+        The lines under the title, without full stops.
+    verdict : list of str
+        Whole sentences on what to make of it.
+    findings : list of str
+        Warnings, each shown by itself.
+    """
 
     title: str
     preamble: list[str]
@@ -53,22 +97,46 @@ class Opening:
 
 
 def show(value: float | None, form: str) -> str:
+    """Format a figure, never as a negative zero.
+
+    Parameters
+    ----------
+    value : float or None
+        None and NaN are shown as ``n/a``.
+    form : str
+        A format specification, such as ``,.2f``.
+    """
     if value is None or value != value:
         return "n/a"
     return format(value, form if "d" in form else "z" + form)
 
 
 def show_p(p: float | None) -> str:
+    """Format a p-value to three decimals, or as ``<0.001``.
+
+    Parameters
+    ----------
+    p : float or None
+        None and NaN are shown as ``n/a``.
+    """
     return "<0.001" if p is not None and p < 0.001 else show(p, ".3f")
 
 
 def render_text(opening: Opening, tables: Sequence[Section]) -> str:
-    """Lay tables out two abreast if they all fit, and end with the verdict, where the eye comes to rest."""
+    """Lay tables out two abreast if they all fit, and end with the verdict, where the eye comes to rest.
+
+    Parameters
+    ----------
+    opening : Opening
+        Its title and preamble go above the tables, and its verdict and findings below.
+    tables : sequence of Section
+        In reading order: left, right, then the next pair.
+    """
     left, right = _stack(tables[0::2]), _stack(tables[1::2])
     if right and len(left[0][0] + _GAP + right[0][0]) <= _WIDTH + 8:
         blank = " " * len(left[0][0])
         pairs = zip(left, [*right, []], strict=False)
-        blocks = [[(a or blank) + _GAP + (b or "") for a, b in zip_longest(one, other)] for one, other in pairs]
+        blocks = [[(a or blank) + _GAP + (b or "") for a, b in zip_longest(first, second)] for first, second in pairs]
     else:
         blocks = [_stack([table])[0] for table in tables]
     notes = [_wrap(finding, "! ") for finding in opening.findings]
@@ -96,19 +164,33 @@ def _stack(tables: Sequence[Section]) -> list[list[str]]:
     return [[line(t.header), "-" * len(line(t.header)), *map(line, t.rows)] for t in tables]
 
 
-def render_fragment(opening: Opening, tables: Sequence[Section]) -> str:
-    return _render("fragment.html", opening=opening, tables=tables)
-
-
 def render_page(opening: Opening, parts: Sequence[Part]) -> str:
-    return _render("page.html", opening=opening, parts=parts, picture=_picture)
+    """Return report.html, with every chart drawn and embedded.
+
+    Parameters
+    ----------
+    opening : Opening
+        Shown at the top.
+    parts : sequence of Part
+        The body, in order.
+    """
+    return render_template("page.html", opening=opening, parts=parts, picture=_picture)
 
 
 def _picture(chart: Chart) -> str:
     return "data:image/png;base64," + base64.b64encode(to_png(chart.draw())).decode("ascii")
 
 
-def _render(template: str, **values: Any) -> str:
+def render_template(template: str, **values: Any) -> str:
+    """Fill in an HTML template.
+
+    Parameters
+    ----------
+    template : str
+        The name of a file in this package.
+    **values
+        The template's variables. Text in them is escaped.
+    """
     from jinja2 import Environment, PackageLoader
 
     environment = Environment(loader=PackageLoader("walkfold", "report"), autoescape=True, trim_blocks=True)

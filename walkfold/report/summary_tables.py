@@ -9,25 +9,53 @@ from walkfold.report.verdict import verdict
 
 
 def model_name(config: Mapping[str, Any]) -> str:
+    """Return the model's name without its module or file.
+
+    Parameters
+    ----------
+    config : mapping
+        A run's options. Without a model, the name is ``strategy``.
+    """
     return str(config.get("model", "strategy")).rpartition(":")[2].rpartition(" ")[2]
 
 
 def name_of(symbols: list[str]) -> str:
+    """Name some symbols for a title.
+
+    Parameters
+    ----------
+    symbols : list of str
+        Up to four are listed, and more are only counted.
+    """
     return ", ".join(symbols) if len(symbols) < 5 else f"{len(symbols)} symbols"
 
 
 def opening(summary: Summary) -> Opening:
+    """Say what was run, and give the verdict on it.
+
+    Parameters
+    ----------
+    summary : Summary
+        Without options, as for a strategy of the user's own, the title has only the symbols.
+    """
     period, config, symbols = summary.period, summary.config, name_of(summary.period.symbols)
     lines = [f"{period.start} to {period.end}: {period.bars:,} bars, {period.bars_per_year:,.6g} a year"]
     if summary.refits:
         window = "an expanding window" if config["expanding"] else f"a rolling window of {config['window']:,} rows"
-        count = summary.refits.total
-        lines.append(f"{count:,} refit{'s' * (count != 1)} on {window}, selected by {config['select']}")
+        refits = "1 refit" if summary.refits.total == 1 else f"{summary.refits.total:,} refits"
+        lines.append(f"{refits} on {window}, selected by {config['select']}")
     title = f"{symbols}: {model_name(config)} on {config['on']}" if config else symbols
     return Opening(title, lines, verdict(summary), summary.findings)
 
 
 def performance(summary: Summary) -> Section:
+    """Tabulate return and risk beside those of buy and hold.
+
+    Parameters
+    ----------
+    summary : Summary
+        Its `performance` and `benchmark` make the two columns.
+    """
     lines = {
         "final_equity": ("Final equity", ",.2f"),
         "total_return": ("Total return", ",.1%"),
@@ -45,6 +73,13 @@ def performance(summary: Summary) -> Section:
 
 
 def profit(summary: Summary) -> Section:
+    """Tabulate the way from gross to net profit.
+
+    Parameters
+    ----------
+    summary : Summary
+        Its `pnl` is shown, with the costs negative.
+    """
     pnl = summary.pnl
     amounts = {
         "Realised": pnl.realised,
@@ -58,6 +93,13 @@ def profit(summary: Summary) -> Section:
 
 
 def by_symbol(summary: Summary) -> Section:
+    """Tabulate each symbol's gross, costs and net.
+
+    Parameters
+    ----------
+    summary : Summary
+        Each of its `symbols` gets a row.
+    """
     rows: list[Row] = [
         (part.symbol, *(show(amount, ",.2f") for amount in (part.gross, -part.costs, part.net)))
         for part in summary.symbols
@@ -66,10 +108,26 @@ def by_symbol(summary: Summary) -> Section:
 
 
 def costs(summary: Summary) -> dict[str, float]:
+    """Return each cost by its label, negative when it was paid.
+
+    Parameters
+    ----------
+    summary : Summary
+        The amounts come from its `pnl`.
+    """
     return {"Commission": -summary.pnl.commission, "Slippage": -summary.pnl.slippage, "Borrow": -summary.pnl.borrow}
 
 
 def accuracy(errors: Accuracy, skill: Skill | None) -> Section:
+    """Tabulate the model's errors beside those of a forecast of no change.
+
+    Parameters
+    ----------
+    errors : Accuracy
+        Its units go into the labels.
+    skill : Skill or None
+        Gives the out-of-sample R2, which is otherwise ``n/a``.
+    """
     rows: list[Row] = [
         (f"MAE, {errors.units}", show(errors.mae, ".5g"), show(errors.naive_mae, ".5g")),
         (f"RMSE, {errors.units}", show(errors.rmse, ".5g"), show(errors.naive_rmse, ".5g")),
@@ -81,6 +139,13 @@ def accuracy(errors: Accuracy, skill: Skill | None) -> Section:
 
 
 def trading(summary: Summary) -> Section:
+    """Tabulate the round trips, turnover and orders.
+
+    Parameters
+    ----------
+    summary : Summary
+        Its `trading` and `orders` are shown.
+    """
     figures, orders = summary.trading, summary.orders
     rows: list[Row] = [
         ("Round trips", show(figures.round_trips, ",d")),
@@ -95,6 +160,13 @@ def trading(summary: Summary) -> Section:
 
 
 def evidence(summary: Summary) -> list[Section]:
+    """Tabulate the intervals and tests that tell a result from luck.
+
+    Parameters
+    ----------
+    summary : Summary
+        Without `relative` or `skill`, their tables are left out.
+    """
     sure = summary.confidence
     intervals = {"Sharpe, 95% interval": sure.sharpe_interval, "Less that of buy and hold": sure.over_holding_interval}
     rows: list[Row] = [
@@ -130,6 +202,15 @@ def _against_holding(relative: Relative) -> Section:
 
 
 def listing(title: str, values: Mapping[str, Any]) -> Section:
+    """Tabulate names against running text.
+
+    Parameters
+    ----------
+    title : str
+        Heads the column of names.
+    values : mapping
+        Each is shown as text, cut to 1,000 characters.
+    """
     return Section((title, ""), [(name, _brief(str(value))) for name, value in values.items()], prose=True)
 
 

@@ -28,6 +28,15 @@ class _Lines(NamedTuple):
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
+    """Write a table as CSV in UTF-8, without its index.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        Its times are written as dates if all of them are, and missing values as empty cells.
+    path : Path
+        Replaced if it exists.
+    """
     times = [pd.DatetimeIndex(column).dropna() for _, column in table.items() if column.dtype.kind == "M"]
     daily = all(map(are_dates, times))
     with path.open("w", encoding="utf-8", newline="") as file:
@@ -51,6 +60,15 @@ def _as_text(cell: object) -> str:
 
 
 def read_table(path: Path, zone: str | None) -> pd.DataFrame:
+    """Read a table back, with its times, text and whole numbers restored.
+
+    Parameters
+    ----------
+    path : Path
+        A file from `write_table`.
+    zone : str or None
+        The time zone to give its times, or None if they were written without one.
+    """
     table = pd.read_csv(
         path,
         dtype=dict.fromkeys(_TEXTS, str),

@@ -10,23 +10,35 @@ _MANY_YEARS, _MANY_BARS = 3, 100
 
 
 def verdict(summary: Summary) -> list[str]:
-    """Return at most six sentences: skill, money, the yardstick, luck, what the result hangs on, and advice."""
+    """Return at most six sentences: skill, money, the yardstick, luck, what the result hangs on, and advice.
+
+    Parameters
+    ----------
+    summary : Summary
+        A run without a model gets no sentence on skill.
+    """
     skill = _skill(summary.skill) if summary.skill else None
     sentences = (skill, _money(summary), _yardstick(summary), _certainty(summary), _fragility(summary), advice(summary))
     return [sentence for sentence in sentences if sentence]
 
 
 def profit_is_the_markets(summary: Summary) -> bool:
-    """Tell whether beta times the benchmark's return is most of a mean return that is above the risk-free rate."""
-    relative, own = summary.relative, summary.performance
-    if relative is None or relative.market_neutral or relative.alpha is None or own.total_return <= 0:
+    """Tell whether beta times the benchmark's return is most of a mean return that is above the risk-free rate.
+
+    Parameters
+    ----------
+    summary : Summary
+        The answer is no for a run that is market-neutral, or made no profit.
+    """
+    relative, performance = summary.relative, summary.performance
+    if relative is None or relative.market_neutral or relative.alpha is None or performance.total_return <= 0:
         return False
-    mean_return = (own.sharpe or 0) * (own.volatility or 0)
+    mean_return = (performance.sharpe or 0) * (performance.volatility or 0)
     return mean_return > 0 and relative.alpha < mean_return / 2
 
 
 def _p(p: float) -> str:
-    return "p " + (show_p(p).replace("<", "< ") if p < 0.001 else f"= {show_p(p)}")
+    return "p < 0.001" if p < 0.001 else f"p = {show_p(p)}"
 
 
 def _skill(skill: Skill) -> str:
@@ -73,18 +85,18 @@ def _money(summary: Summary) -> str:
     return f"{outcome}, and would break even at {pnl.break_even_bps:,.1f} bps a fill."
 
 
-def _compared(own: float, name: str, other: float) -> str:
+def _compared(total_return: float, name: str, other: float) -> str:
     word = "matched"
-    if abs(own - other) > 1e-9:
-        word = "beat" if own > other else "trailed"
-    return f"{word} {name}, {own:z,.1%} against {other:z,.1%}"
+    if abs(total_return - other) > 1e-9:
+        word = "beat" if total_return > other else "trailed"
+    return f"{word} {name}, {total_return:z,.1%} against {other:z,.1%}"
 
 
 def _yardstick(summary: Summary) -> str:
-    own, relative = summary.performance.total_return, summary.relative
+    total_return, relative = summary.performance.total_return, summary.relative
     if relative and relative.market_neutral:
-        return f"It is market-neutral, and it {_compared(own, 'cash', relative.cash_return)}."
-    text = f"It {_compared(own, 'holding', summary.benchmark.total_return)}"
+        return f"It is market-neutral, and it {_compared(total_return, 'cash', relative.cash_return)}."
+    text = f"It {_compared(total_return, 'holding', summary.benchmark.total_return)}"
     if relative and profit_is_the_markets(summary):
         return (
             f"{text}, and its profit is mostly the market's: a beta of {relative.beta:z.2f} leaves an alpha of "
@@ -128,7 +140,7 @@ def _fragility(summary: Summary) -> str | None:
         if part.best_year_share > 0.5 and period.bars >= _MANY_YEARS * period.bars_per_year:
             sources.append(f"one year, {part.best_year}")
         if part.bars_for_half <= _FEW_BARS and period.bars >= _MANY_BARS:
-            sources.append(f"just {part.bars_for_half} bar{'s' * (part.bars_for_half > 1)}")
+            sources.append(f"just {part.bars_for_half} bars" if part.bars_for_half > 1 else "just 1 bar")
     if sources:
         clauses.append(f"most of the profit came from {', and over half of it from '.join(sources)}")
     text = ", and ".join(clauses)
@@ -136,7 +148,13 @@ def _fragility(summary: Summary) -> str | None:
 
 
 def advice(summary: Summary) -> str:
-    """Say what to do. For a sweep's best cell this follows the sweep's tests, which count the other trials."""
+    """Say what to do. For a sweep's best cell this follows the sweep's tests, which count the other trials.
+
+    Parameters
+    ----------
+    summary : Summary
+        That of a sweep's best cell has a ``confidence.selection``.
+    """
     if selection := summary.confidence.selection:
         if not selection.found:
             return "This sweep is no reason to trade it."

@@ -1,6 +1,6 @@
 """Charts of an account: equity, returns, positions, trades and costs."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,21 @@ def _returns(record: Record, column: str) -> pd.Series:
     return ((table[column] - deposits) / before.where(before > 0) - 1).iloc[1:]
 
 
+def _profit_axis(axes: Any, ticks: int) -> None:
+    """Show amounts of money along the x axis, with a line between loss and profit."""
+    axes.axvline(0, color=INK, linewidth=0.7)
+    axes.locator_params(axis="x", nbins=ticks)
+    style.amount_axis(axes.xaxis)
+
+
 def equity(record: Record) -> "Figure":
+    """Draw equity and its drawdown, beside those of buy and hold.
+
+    Parameters
+    ----------
+    record : Record
+        Its `equity` table is drawn as it is, with any deposits.
+    """
     figure, (top, bottom) = style.panels("Equity and drawdown", (2.2, 1), 3.9)
     for column, label, colour in _SIDES:
         curve = record.equity[column].to_numpy()
@@ -37,13 +51,19 @@ def equity(record: Record) -> "Figure":
 
 
 def monthly_returns(record: Record) -> "Figure":
+    """Draw each month's net return, in a grid with a row for each year.
+
+    Parameters
+    ----------
+    record : Record
+        The returns come from its `equity` table, less any deposits.
+    """
     returns = _returns(record, "equity").dropna()
     months = 100 * ((1 + returns).groupby([returns.index.year, returns.index.month]).prod() - 1)
     years = returns.index.year.nunique()
     figure, [axes] = style.panels("Monthly returns", height=min(max(0.9 + 0.19 * years, 1.8), 7))
     if months.empty:
-        style.say(axes, "No returns")
-        return figure
+        return style.empty(figure, "No returns")
     grid = months.unstack().reindex(columns=range(1, 13))
     limit = max(float(months.abs().quantile(0.98)), 1e-9)
     axes.imshow(grid, cmap="RdBu", vmin=-1.5 * limit, vmax=1.5 * limit, aspect="auto")
@@ -51,20 +71,27 @@ def monthly_returns(record: Record) -> "Figure":
     every = years // 35 + 1
     axes.set_yticks(range(0, years, every), grid.index[::every])
     axes.grid(visible=False)
-    for (row, column), value in np.ndenumerate(grid.to_numpy()) if every == 1 else ():
-        if np.isfinite(value):
-            colour, text = "white" if abs(value) > limit else INK, f"{value:z.{int(abs(value) < 100)}f}"
+    for (row, column), value in np.ndenumerate(grid.to_numpy()):
+        if every == 1 and np.isfinite(value):
+            colour = "white" if abs(value) > limit else INK
+            text = f"{value:z.1f}" if abs(value) < 100 else f"{value:z.0f}"
             axes.text(column, row, text, ha="center", va="center", fontsize=7.5, color=colour, in_layout=False)
     return figure
 
 
 def rolling_sharpe(record: Record) -> "Figure":
+    """Draw the Sharpe ratio of the strategy and of buy and hold over a moving span.
+
+    Parameters
+    ----------
+    record : Record
+        The span is a year of its bars, or a quarter of them if that is less, and at least 10.
+    """
     period = record.summary.period
     span = max(min(round(period.bars_per_year), period.bars // 4), 10)
     figure, [axes] = style.panels(f"Sharpe ratio over the last {span:,} bars")
     if period.bars <= span:
-        style.say(axes, "Too few bars")
-        return figure
+        return style.empty(figure, "Too few bars")
     rate = record.summary.config.get("risk_free", 0.0) / period.bars_per_year
     for column, label, colour in _SIDES:
         rolling = _returns(record, column).rolling(span)
@@ -76,6 +103,13 @@ def rolling_sharpe(record: Record) -> "Figure":
 
 
 def positions(record: Record) -> "Figure":
+    """Draw the net position over equity, and the gross one where it differs.
+
+    Parameters
+    ----------
+    record : Record
+        With 400 closes or more, a moving mean is drawn too.
+    """
     table, span = record.equity, len(record.equity) // 200
     figure, [axes] = style.panels("Position")
     colour = "#c5d6ea" if span > 1 else BLUE
@@ -92,24 +126,35 @@ def positions(record: Record) -> "Figure":
 
 
 def trades(record: Record) -> "Figure":
+    """Draw histograms of the net result of long and of short round trips.
+
+    Parameters
+    ----------
+    record : Record
+        Only its closed round trips count.
+    """
     closed = record.trades[record.trades["exit_time"].notna()]
     figure, [axes] = style.panels("Round trips")
     if closed.empty:
-        style.say(axes, "None was closed")
-        return figure
+        return style.empty(figure, "None was closed")
     edges = np.histogram_bin_edges(closed["net"], 40)
     for side, colour in (("long", BLUE), ("short", RED)):
         net = closed["net"][closed["side"] == side]
         axes.stairs(np.histogram(net, edges)[0], edges, color=colour, label=f"{len(net):,} {side}: {net.sum():z,.0f}")
-    axes.axvline(0, color=INK, linewidth=0.7)
-    axes.locator_params(axis="x", nbins=5)
+    _profit_axis(axes, ticks=5)
     axes.locator_params(axis="y", integer=True)
-    style.amount_axis(axes.xaxis)
     style.legend(axes)
     return figure
 
 
 def edge(record: Record) -> "Figure":
+    """Draw a waterfall from the close-to-close edge, through the delay and each cost, to the net profit.
+
+    Parameters
+    ----------
+    record : Record
+        The amounts come from ``summary.pnl``.
+    """
     pnl = record.summary.pnl
     steps = {"Close-to-close edge": pnl.close_to_close, "Before the fill": -pnl.delay, **costs(record.summary)}
     sizes = np.array([*steps.values(), pnl.net])
@@ -118,15 +163,20 @@ def edge(record: Record) -> "Figure":
     colours = [GREY, *(BLUE if size > 0 else RED for size in sizes[1:-1]), INK]
     labels = [f"{name}\n{size:z,.0f}" for name, size in zip([*steps, "Net"], sizes, strict=True)]
     axes.barh(labels, sizes, left=starts, color=colours)
-    axes.axvline(0, color=INK, linewidth=0.7)
     axes.invert_yaxis()
     axes.use_sticky_edges = False
-    axes.locator_params(axis="x", nbins=4)
-    style.amount_axis(axes.xaxis)
+    _profit_axis(axes, ticks=4)
     return figure
 
 
 def shifts(record: Record) -> "Figure":
+    """Draw the Sharpe ratio for each refit day, with the run's own in blue.
+
+    Parameters
+    ----------
+    record : Record
+        Each of ``summary.shifts`` gets a bar.
+    """
     runs = record.summary.shifts
     figure, [axes] = style.panels("Sharpe ratio by refit day")
     colours = [BLUE if run.shift == record.summary.config.get("refit_shift", 0) else GREY for run in runs]
@@ -138,18 +188,30 @@ def shifts(record: Record) -> "Figure":
 
 
 def attribution(record: Record) -> "Figure":
+    """Draw each symbol's net profit.
+
+    Parameters
+    ----------
+    record : Record
+        Of its symbols, the 30 with the largest gains or losses are shown.
+    """
     parts = sorted(record.summary.symbols, key=lambda part: -abs(part.net))[:_MOST_BARS]
     parts.sort(key=lambda part: part.net)
     figure, [axes] = style.panels("Net profit by symbol", height=max(1.8, 0.8 + 0.2 * len(parts)))
     axes.barh(range(len(parts)), [part.net for part in parts], color=[BLUE if p.net > 0 else RED for p in parts])
     axes.set_yticks(range(len(parts)), [style.plain(part.symbol[:20]) for part in parts])
-    axes.axvline(0, color=INK, linewidth=0.7)
-    axes.locator_params(axis="x", nbins=5)
-    style.amount_axis(axes.xaxis)
+    _profit_axis(axes, ticks=5)
     return figure
 
 
 def spread(record: Record) -> "Figure":
+    """Draw the spread within its bands, and the hedge under it.
+
+    Parameters
+    ----------
+    record : Record
+        The run of a pair, whose forecasts have ``spread`` and ``hedge``.
+    """
     table, config = record.forecasts[0::2], record.summary.config
     figure, (top, bottom) = style.panels("Spread and hedge", (2, 1), 3.9)
     style.over_time(top, table["time"], table["spread"], color=BLUE, linewidth=0.7)

@@ -12,19 +12,25 @@ from walkfold.validators import ForecastTables
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_MARKS = 2000
+_MOST_MARKERS = 2000
 _MOST_CURVES = 40
 
 
 def rolling_error(record: Record) -> "Figure":
+    """Draw how far the model's RMSE is above that of no change, over a moving span.
+
+    Parameters
+    ----------
+    record : Record
+        A run with forecasts. The errors of all its symbols are pooled.
+    """
     table = ForecastTables(record.forecasts).scored().dropna(subset=["forecast", "actual"])
     squares = table.assign(model=(table["actual"] - table["forecast"]) ** 2, naive=table["actual"] ** 2)
     by_time = squares.groupby("time")[["model", "naive"]].sum()
     span = max(min(round(record.summary.period.bars_per_year), len(by_time) // 4), 10)
     figure, [axes] = style.panels(f"RMSE against no change, last {span:,} bars")
     if len(by_time) <= span:
-        style.say(axes, "Too few forecasts")
-        return figure
+        return style.empty(figure, "Too few forecasts")
     sums = by_time.rolling(span).sum().iloc[span - 1 :].clip(lower=0)
     style.over_time(axes, sums.index, np.sqrt(sums["model"] / sums["naive"].where(sums["naive"] > 0)) - 1, color=BLUE)
     axes.axhline(0, color=INK, linewidth=0.7)
@@ -33,14 +39,21 @@ def rolling_error(record: Record) -> "Figure":
 
 
 def refits(record: Record) -> "Figure":
+    """Draw the candidate chosen at each refit, and the refits that failed.
+
+    Parameters
+    ----------
+    record : Record
+        If it refitted one symbol on a varying number of rows, that number is drawn too.
+    """
     table, names = record.refits, list(record.curves["candidate"].unique())
     varies = table["rows"].nunique() > 1 and table["symbol"].nunique() == 1
     figure, stack = style.panels("Refits", (2.5, 1) if varies else (1,))
     chosen = record.curves[record.curves["status"] == "chosen"]
-    chosen = chosen[:: len(chosen) // _MOST_MARKS + 1]
+    chosen = chosen[:: len(chosen) // _MOST_MARKERS + 1]
     levels = chosen["candidate"].map({name: level for level, name in enumerate(names)})
     stack[0].plot(style.wall_clock(chosen["time"]), levels, "o", color=BLUE, markersize=3, alpha=0.7)
-    if len(failed := table[table["error"] != ""][:_MOST_MARKS]):
+    if len(failed := table[table["error"] != ""][:_MOST_MARKERS]):
         stack[0].plot(style.wall_clock(failed["time"]), np.full(len(failed), -1), "x", color=RED, label="Failed")
         style.legend(stack[0])
     label_candidates(stack[0].yaxis, names)
@@ -56,6 +69,13 @@ def refits(record: Record) -> "Figure":
 
 
 def curves(record: Record) -> "Figure":
+    """Draw each candidate's score above the best of its refit, for some refits and as the median of all.
+
+    Parameters
+    ----------
+    record : Record
+        Its `curves` table must hold at least one score.
+    """
     names, rule = list(record.curves["candidate"].unique()), record.summary.config["select"]
     scores = record.curves.pivot(index=["time", "symbol"], columns="candidate", values="score")[names]
     scores = scores[np.isfinite(scores.min(axis=1))]
@@ -75,7 +95,15 @@ def curves(record: Record) -> "Figure":
 
 
 def label_candidates(axis: Any, names: list[str]) -> None:
-    """Label an axis with what sets the candidates apart, and name those parameters once."""
+    """Label an axis with what sets the candidates apart, and name those parameters once.
+
+    Parameters
+    ----------
+    axis : matplotlib.axis.Axis
+        The x or y axis on which the candidates stand at 0, 1, 2 and so on.
+    names : list of str
+        In that order, each as words such as ``lags=2 degree=3``.
+    """
     parts = [dict(word.partition("=")[::2] for word in name.replace(", ", ",").split()) for name in names]
     keys = [
         key
@@ -84,7 +112,4 @@ def label_candidates(axis: Any, names: list[str]) -> None:
     ]
     keys = keys or list(parts[0] if parts else ())
     labels = [style.plain(", ".join(part[key].strip("()") for key in keys if key in part)) for part in parts]
-    every = len(names) // 13 + 1
-    crowded = axis.axis_name == "x" and sum(map(len, labels[::every])) > 48
-    axis.set_ticks(range(0, len(names), every), labels[::every], rotation=45 * crowded)
-    axis.set_label_text(style.plain(", ".join(keys)))
+    style.label_steps(axis, style.plain(", ".join(keys)), labels, most=13, room=48, slant=45)

@@ -18,7 +18,17 @@ _MOST_POINTS = 4000
 
 
 def stacked(title: str, table: pd.DataFrame, height: float = 3.2) -> "Figure":
-    """Draw each column of a table, indexed by time, in a panel of its own."""
+    """Draw each column of a table on axes of its own, one above the other.
+
+    Parameters
+    ----------
+    title : str
+        Shown over the top axes.
+    table : pandas.DataFrame
+        Indexed by time. The names of its columns label the axes.
+    height : float
+        Of the whole figure, in inches.
+    """
     figure, stack = style.panels(title, [1] * table.shape[1], height)
     for axes, (name, column) in zip(stack, table.items(), strict=True):
         style.over_time(axes, table.index, column, color=BLUE, linewidth=0.8)
@@ -27,6 +37,13 @@ def stacked(title: str, table: pd.DataFrame, height: float = 3.2) -> "Figure":
 
 
 def distribution(returns: Floats) -> "Figure":
+    """Draw a histogram on a log scale, with the normal curve of the same mean and variance.
+
+    Parameters
+    ----------
+    returns : numpy.ndarray
+        The log return of each bar, without NaN.
+    """
     figure, [axes] = style.panels("Distribution of log returns")
     counts, edges = np.histogram(returns, 80)
     axes.stairs(counts, edges, fill=True, color=BLUE, label="Returns")
@@ -41,6 +58,17 @@ def distribution(returns: Floats) -> "Figure":
 
 
 def correlogram(title: str, values: pd.Series, band: float) -> "Figure":
+    """Draw a bar for the correlation at each lag.
+
+    Parameters
+    ----------
+    title : str
+        Says which kind of correlation it is.
+    values : pandas.Series
+        Indexed by lag.
+    band : float
+        Half the width of the shaded band around zero. Bars that leave it are blue.
+    """
     figure, [axes] = style.panels(title)
     axes.axhspan(-band, band, color=GREY, alpha=0.2, linewidth=0)
     axes.bar(values.index, values, width=0.6, color=[BLUE if abs(value) > band else GREY for value in values])
@@ -51,7 +79,21 @@ def correlogram(title: str, values: pd.Series, band: float) -> "Figure":
 
 
 def error_curve(table: pd.DataFrame, splits: Floats, zero: float, units: str, with_splits: bool) -> "Figure":
-    """Draw test error against flexibility, with a curve for each split or only their mean."""
+    """Draw test error against flexibility, with a curve for each split or only their mean.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        A row for each ``candidate``, simplest first, with ``mse``, ``train_mse`` and ``chosen``.
+    splits : numpy.ndarray
+        Test errors, with a line for each candidate and a column for each split.
+    zero : float
+        The test error of a forecast of no change.
+    units : str
+        What was forecast, for the label of the axis.
+    with_splits : bool
+        Whether to draw up to 30 single splits, in place of the training error.
+    """
     figure, [axes] = style.panels("Error of each split" if with_splits else "Error against flexibility")
     if with_splits:
         lines = axes.plot(
@@ -73,7 +115,19 @@ def error_curve(table: pd.DataFrame, splits: Floats, zero: float, units: str, wi
 
 
 def lines(title: str, table: pd.DataFrame, reference: str | None = None, **line: Any) -> "Figure":
-    """Draw each column of a table, indexed by time, with the `reference` column in black."""
+    """Draw each column of a table as a line, on the same axes.
+
+    Parameters
+    ----------
+    title : str
+        Shown over the axes.
+    table : pandas.DataFrame
+        Indexed by time. The names of its columns make the legend.
+    reference : str, optional
+        The column to draw in black.
+    **line
+        Matplotlib's properties for every line.
+    """
     figure, [axes] = style.panels(title, height=3.6)
     for number, (name, column) in enumerate(table.items()):
         colour = INK if name == reference else PALETTE[number % len(PALETTE)]
@@ -85,12 +139,23 @@ def lines(title: str, table: pd.DataFrame, reference: str | None = None, **line:
 
 
 def fan(name: str, ahead: pd.DataFrame, closes: pd.Series) -> "Figure":
-    """Draw a static forecast with its intervals, over the closes around its origin."""
+    """Draw a static forecast with its intervals, over the closes around its origin.
+
+    Parameters
+    ----------
+    name : str
+        The model's, for the title.
+    ahead : pandas.DataFrame
+        Its rows of ahead.csv. The intervals are left out if they are all NaN.
+    closes : pandas.Series
+        The actual prices, indexed by time.
+    """
     figure, [axes] = style.panels(f"{name}, from one origin")
     times = style.wall_clock(ahead["time"])
-    for level, alpha in ((95, 0.15), (80, 0.25)) if ahead["low_95"].notna().any() else ():
-        bounds = ahead[f"low_{level}"], ahead[f"high_{level}"]
-        axes.fill_between(times, *bounds, color=BLUE, alpha=alpha, linewidth=0, label=f"{level}% interval")
+    if ahead["low_95"].notna().any():
+        for level, alpha in ((95, 0.15), (80, 0.25)):
+            bounds = ahead[f"low_{level}"], ahead[f"high_{level}"]
+            axes.fill_between(times, *bounds, color=BLUE, alpha=alpha, linewidth=0, label=f"{level}% interval")
     style.over_time(axes, closes.index, closes, color=INK, label="Actual")
     style.over_time(axes, times, ahead["forecast"], color=BLUE, label="Forecast")
     style.legend(axes)
@@ -100,7 +165,19 @@ def fan(name: str, ahead: pd.DataFrame, closes: pd.Series) -> "Figure":
 def scatter(
     title: str, data: pd.DataFrame, static: Floats | None = None, moving: pd.DataFrame | None = None
 ) -> "Figure":
-    """Draw the first column against the second, coloured by date, with lines given as alpha and beta."""
+    """Draw one series against another, coloured by date, with fitted lines.
+
+    Parameters
+    ----------
+    title : str
+        Shown over the axes.
+    data : pandas.DataFrame
+        Indexed by time. The first column is y, and the second x.
+    static : numpy.ndarray, optional
+        Rows of alpha and beta. The first is the fit, in red, and the rest are drawn faintly.
+    moving : pandas.DataFrame, optional
+        Rows of ``time``, ``alpha`` and ``beta``, of which up to 30 are drawn in the colour of their date.
+    """
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 
     shown = data[:: len(data) // _MOST_POINTS + 1]
@@ -113,18 +190,32 @@ def scatter(
     for number, (alpha, beta) in enumerate(() if static is None else static):
         line = {"color": RED, "label": "Static fit", "zorder": 3} if number == 0 else {"color": GREY, "alpha": 0.25}
         axes.plot(ends, alpha + beta * ends, linewidth=0.6 if number else 1.5, **line)
-    for row in () if moving is None else moving[:: len(moving) // 30 + 1].itertuples():
-        colour = points.to_rgba(date2num(style.wall_clock([row.time]))[0])
-        axes.plot(ends, row.alpha + row.beta * ends, color=colour, linewidth=0.7, zorder=1)
-    bar = figure.colorbar(
-        points, ticks=(locator := AutoDateLocator(minticks=3, maxticks=8)), format=ConciseDateFormatter(locator)
-    )
-    bar.ax.tick_params(labelsize=9)
+    if moving is not None:
+        for row in moving[:: len(moving) // 30 + 1].itertuples():
+            colour = points.to_rgba(date2num(style.wall_clock([row.time]))[0])
+            axes.plot(ends, row.alpha + row.beta * ends, color=colour, linewidth=0.7, zorder=1)
+    locator = AutoDateLocator(minticks=3, maxticks=8)
+    figure.colorbar(points, ticks=locator, format=ConciseDateFormatter(locator)).ax.tick_params(labelsize=9)
     style.legend(axes)
     return figure
 
 
 def coefficient(name: str, table: pd.DataFrame, paths: Floats, static: float, rolling: Any) -> "Figure":
+    """Draw a coefficient that moves over time, beside its static and rolling estimates.
+
+    Parameters
+    ----------
+    name : str
+        ``alpha`` or ``beta``.
+    table : pandas.DataFrame
+        Has ``time``, the posterior mean under `name`, and its band under that with ``_low`` and ``_high``.
+    paths : numpy.ndarray
+        Draws from the posterior, with a line for each and a column for each row of `table`.
+    static : float
+        The estimate from the whole sample.
+    rolling : pandas.Series
+        The estimate from a trailing window, indexed by time.
+    """
     figure, [axes] = style.panels(f"{name.capitalize()}, smoothed over the whole sample")
     shown = table[:: len(table) // _MOST_POINTS + 1]
     band = (style.wall_clock(shown["time"]), shown[f"{name}_low"], shown[f"{name}_high"])
@@ -133,7 +224,6 @@ def coefficient(name: str, table: pd.DataFrame, paths: Floats, static: float, ro
         style.over_time(axes, table["time"], path, color=GREY, linewidth=0.4, label=None if number else "Sampled paths")
     style.over_time(axes, table["time"], table[name], color=BLUE, linewidth=1.5, label="Posterior mean")
     axes.axhline(static, color=INK, linestyle="--", linewidth=0.9, label="Static")
-    if rolling is not None:
-        style.over_time(axes, rolling.index, rolling, color=PALETTE[1], linewidth=0.8, label="Rolling")
+    style.over_time(axes, rolling.index, rolling, color=PALETTE[1], linewidth=0.8, label="Rolling")
     figure.legend(loc="outside lower center", frameon=False, fontsize=8.5, ncols=3)
     return figure

@@ -19,7 +19,17 @@ _POINTS = 1000
 
 
 def panels(title: str, heights: Sequence[float] = (1,), height: float = 3.2) -> tuple["Figure", Any]:
-    """Return a figure, and its axes one above the other."""
+    """Return a figure, and its axes one above the other.
+
+    Parameters
+    ----------
+    title : str
+        Shown over the top axes.
+    heights : sequence of float
+        The relative height of each axes, from the top. They share their x axis.
+    height : float
+        Of the whole figure, in inches.
+    """
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(5.4, height), layout="constrained")
@@ -34,12 +44,28 @@ def panels(title: str, heights: Sequence[float] = (1,), height: float = 3.2) -> 
 
 
 def plain(text: str) -> str:
-    """Keep matplotlib from reading users' text as mathematics, or as a label to hide."""
+    """Keep matplotlib from reading users' text as mathematics, or as a label to hide.
+
+    Parameters
+    ----------
+    text : str
+        Its dollar signs are escaped, and its leading underscores dropped.
+    """
     return text.replace("$", r"\$").lstrip("_")
 
 
 def over_time(axes: Any, times: Any, values: Any, **style: Any) -> None:
-    """Draw a line against time, with no more points than can be seen."""
+    """Draw a line against time, with no more points than can be seen.
+
+    Parameters
+    ----------
+    axes : matplotlib.axes.Axes
+        Its x axis gets date labels.
+    times, values : array-like
+        Of the same length, in order of time.
+    **style
+        Matplotlib's properties for the line.
+    """
     values = np.asarray(values, dtype=np.float64)
     kept = thin(values)
     axes.plot(wall_clock(times)[kept], values[kept], **{"linewidth": 1.1, **style})
@@ -47,10 +73,24 @@ def over_time(axes: Any, times: Any, values: Any, **style: Any) -> None:
 
 
 def wall_clock(times: Any) -> Any:
+    """Return times as an array without a zone, so that charts show the local clock.
+
+    Parameters
+    ----------
+    times : array-like
+        With or without a time zone.
+    """
     return pd.DatetimeIndex(times).tz_localize(None).to_numpy()
 
 
 def date_axis(axes: Any) -> None:
+    """Mark a few dates, with short labels.
+
+    Parameters
+    ----------
+    axes : matplotlib.axes.Axes
+        Its x axis holds times.
+    """
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
     locator = AutoDateLocator(minticks=3, maxticks=8)
@@ -59,25 +99,86 @@ def date_axis(axes: Any) -> None:
 
 
 def percent_axis(axes: Any) -> None:
+    """Label fractions as percentages.
+
+    Parameters
+    ----------
+    axes : matplotlib.axes.Axes
+        Its y axis is the one that changes.
+    """
     axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:z,.6g}%")
 
 
 def amount_axis(axis: Any) -> None:
+    """Label amounts in full, with commas between the thousands.
+
+    Parameters
+    ----------
+    axis : matplotlib.axis.Axis
+        The ``xaxis`` or ``yaxis`` of some axes.
+    """
     axis.set_major_formatter("{x:z,.10g}")
 
 
+def label_steps(axis: Any, name: str, labels: list[str], most: int = 9, room: int = 44, slant: int = 40) -> None:
+    """Label the positions 0, 1, 2 and so on of an axis, skipping some where there are many.
+
+    Parameters
+    ----------
+    axis : matplotlib.axis.Axis
+        The ``xaxis`` or ``yaxis`` of some axes.
+    name : str
+        The title of the axis.
+    labels : list of str
+        One for each position.
+    most : int
+        No more than this many are shown.
+    room, slant : int
+        On an x axis, labels of over `room` characters in all are turned by `slant` degrees.
+    """
+    every = len(labels) // most + 1
+    crowded = axis.axis_name == "x" and sum(map(len, labels[::every])) > room
+    axis.set_ticks(range(0, len(labels), every), labels[::every], rotation=slant if crowded else 0)
+    axis.set_label_text(name)
+
+
 def legend(axes: Any, columns: int = 1) -> None:
+    """Add a small legend, through which the data still shows.
+
+    Parameters
+    ----------
+    axes : matplotlib.axes.Axes
+        Whatever was drawn on it with a label gets an entry.
+    columns : int
+        How many entries stand side by side.
+    """
     axes.legend(frameon=True, framealpha=0.8, edgecolor="none", fontsize=8.5, ncols=columns)
 
 
-def say(axes: Any, text: str) -> None:
-    """Fill axes that have nothing to show."""
+def empty(figure: "Figure", text: str) -> "Figure":
+    """Return a figure that has nothing to show, with the reason across its only axes.
+
+    Parameters
+    ----------
+    figure : matplotlib.figure.Figure
+        From `panels`. Its ticks are removed.
+    text : str
+        The reason, in a few words.
+    """
+    [axes] = figure.axes
     axes.text(0.5, 0.5, text, ha="center", va="center", color=GREY, transform=axes.transAxes)
     axes.set(xticks=[], yticks=[])
+    return figure
 
 
 def thin(values: Floats) -> Ints:
-    """Pick a few thousand points that keep both ends and every stretch's high and low."""
+    """Pick a few thousand points that keep both ends and every stretch's high and low.
+
+    Parameters
+    ----------
+    values : numpy.ndarray
+        The points of a line, whose positions are returned. Fewer than 5,000 are all kept.
+    """
     size = len(values) // _POINTS
     if size < 5:
         return np.arange(len(values))
@@ -88,6 +189,13 @@ def thin(values: Floats) -> Ints:
 
 
 def to_png(figure: "Figure") -> bytes:
+    """Return the bytes of a PNG file.
+
+    Parameters
+    ----------
+    figure : matplotlib.figure.Figure
+        Drawn at 160 dots an inch.
+    """
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         # A symbol in a script that the font lacks is drawn as boxes; the page's own text has it right.

@@ -20,18 +20,24 @@ def _steps(column: pd.Series, most: int = _MOST_STEPS) -> tuple[Any, list[str]]:
     """Number a column's values, neighbours together where there are too many, and label each number."""
     codes, values = pd.factorize(column, sort=column.dtype.kind in "if")
     size = -(-len(values) // most)
-    labels = [f"{one:.6g}" if isinstance(one, float) else str(one).rpartition(":")[2][-18:] for one in values[::size]]
+    labels = [
+        f"{value:.6g}" if isinstance(value, float) else str(value).rpartition(":")[2][-18:] for value in values[::size]
+    ]
     return codes // size, list(map(style.plain, labels))
 
 
-def _label(axis: Any, name: str, labels: list[str]) -> None:
-    every = len(labels) // 9 + 1
-    crowded = axis.axis_name == "x" and sum(map(len, labels[::every])) > 44
-    axis.set_ticks(range(0, len(labels), every), labels[::every], rotation=40 * crowded)
-    axis.set_label_text(name)
-
-
 def heatmap(cells: pd.DataFrame, across: str, up: str, winner: int) -> "Figure":
+    """Draw the median Sharpe ratio over the values of two options.
+
+    Parameters
+    ----------
+    cells : pandas.DataFrame
+        A row for each cell, with its options and its ``sharpe``.
+    across, up : str
+        The options on the x and the y axis.
+    winner : int
+        The row of the best cell, which gets a ring.
+    """
     # A sample fills only a coarse map.
     most = _MOST_STEPS if cells[across].nunique() * cells[up].nunique() <= len(cells) else int(len(cells) ** 0.4) + 2
     (x, x_labels), (y, y_labels) = _steps(cells[across], most), _steps(cells[up], most)
@@ -43,12 +49,25 @@ def heatmap(cells: pd.DataFrame, across: str, up: str, winner: int) -> "Figure":
     axes.plot(x[winner], y[winner], clip_on=False, **_RING)
     axes.set_facecolor("#d8dadd")
     axes.grid(visible=False)
-    _label(axes.xaxis, across, x_labels)
-    _label(axes.yaxis, up, y_labels)
+    style.label_steps(axes.xaxis, across, x_labels)
+    style.label_steps(axes.yaxis, up, y_labels)
     return figure
 
 
 def stability(cells: pd.DataFrame, name: str, axes_names: list[str], winner: int) -> "Figure":
+    """Draw the Sharpe ratio against one option, with the others as in the best cell.
+
+    Parameters
+    ----------
+    cells : pandas.DataFrame
+        A row for each cell, with its options and its ``sharpe``.
+    name : str
+        The option on the x axis.
+    axes_names : list of str
+        All options of the grid.
+    winner : int
+        The row of the best cell, which gets a ring.
+    """
     (steps, labels), sharpe = _steps(cells[name]), cells["sharpe"]
     others = cells[[other for other in axes_names if other != name]]
     alike = (others == others.iloc[winner]).all(axis=1).to_numpy()
@@ -59,12 +78,19 @@ def stability(cells: pd.DataFrame, name: str, axes_names: list[str], winner: int
     axes.plot(sharpe[alike].groupby(steps[alike]).median(), ".-", color=BLUE, label="Otherwise as the best")
     axes.plot(steps[winner], sharpe[winner], label="Best", **_RING)
     axes.axhline(0, color=INK, linewidth=0.7)
-    _label(axes.xaxis, name, labels)
+    style.label_steps(axes.xaxis, name, labels)
     style.legend(axes)
     return figure
 
 
 def ranks(first: Floats, second: Floats) -> "Figure":
+    """Draw each cell's rank on the second half of the bars against that on the first.
+
+    Parameters
+    ----------
+    first, second : numpy.ndarray
+        Each cell's score on that half. Higher is better.
+    """
     table = pd.DataFrame({"first": first, "second": second}).rank(pct=True)
     figure, [axes] = style.panels("Rank in and out of sample", height=3.6)
     shown = table.sample(min(len(table), 3000), random_state=0)
@@ -76,6 +102,13 @@ def ranks(first: Floats, second: Floats) -> "Figure":
 
 
 def winners_ranks(found: Floats) -> "Figure":
+    """Draw a histogram of where the best cell of one half of the bars ranks on the other.
+
+    Parameters
+    ----------
+    found : numpy.ndarray
+        A rank for each way to split the bars, from 0 for the worst to 1 for the best.
+    """
     figure, [axes] = style.panels("The best of one half, ranked on the other")
     counts, edges = np.histogram(found, 20, (0, 1))
     axes.bar(edges[:-1], counts / len(found), 0.046, align="edge", color=[RED] * 10 + [BLUE] * 10)
