@@ -29,11 +29,25 @@ class FitError(WalkfoldError):
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """Return `` Did you mean X?`` for the nearest known word, or nothing if none is near."""
+    """Return `` Did you mean X?`` for the nearest known word, or nothing if none is near.
+
+    Parameters
+    ----------
+    word : str
+        What the user typed.
+    known : iterable of str
+        The words that would have been accepted.
+    """
     return "".join(f" Did you mean {match}?" for match in get_close_matches(word, list(known), n=1))
 
 
 def describe(error: BaseException) -> str:
-    """Return an exception on one line, with its type unless it is one of walkfold's own."""
+    """Return an exception on one line, with its type unless it is one of walkfold's own.
+
+    Parameters
+    ----------
+    error : BaseException
+        Any exception. Runs of white space in its message become one space.
+    """
     text = " ".join(str(error).split())
     return text if isinstance(error, WalkfoldError) else f"{type(error).__name__}: {text}"

@@ -11,12 +11,24 @@ from walkfold.errors import ConfigError, suggestion
 
 
 def flag(name: str) -> str:
-    """Return an option's name as it is typed on the command line."""
+    """Return an option's name as it is typed on the command line.
+
+    Parameters
+    ----------
+    name : str
+        The name in Python, with underscores.
+    """
     return "--" + name.replace("_", "-")
 
 
 def is_default(value: Any) -> bool:
-    """Tell whether a value asks for the default, as None and the word ``default`` do."""
+    """Tell whether a value asks for the default, as None and the word ``default`` do.
+
+    Parameters
+    ----------
+    value : object
+        An option's value as it was given, before validation.
+    """
     return value is None or (isinstance(value, str) and value == "default")
 
 
@@ -25,10 +37,12 @@ def option(default: Any, metavar: str, description: str, repeatable: bool = Fals
 
     Parameters
     ----------
-    default
+    default : object
+        The value when none is given. It is not validated.
     metavar : str
         Stands for its value in help. It is empty for a switch.
     description : str
+        Its help. `describe_option` adds the default, unless that is None or the option is a switch.
     repeatable : bool
         Whether the flag may be given several times, which makes a list of its values.
     **limits
@@ -40,11 +54,26 @@ def option(default: Any, metavar: str, description: str, repeatable: bool = Fals
 
 
 def is_repeatable(field: FieldInfo) -> bool:
+    """Tell whether an option's flag may be given several times.
+
+    Parameters
+    ----------
+    field : FieldInfo
+        The declaration that `option` made.
+    """
     return field.json_schema_extra == {"repeatable": True}
 
 
 def describe_option(field: FieldInfo, in_python: bool = False) -> str:
-    """Return the help of an option's `field`, for the command line or `in_python`."""
+    """Return an option's help.
+
+    Parameters
+    ----------
+    field : FieldInfo
+        The declaration that `option` made.
+    in_python : bool
+        Whether to word it for a docstring rather than the command line.
+    """
     text = field.description or ""
     if is_repeatable(field):
         text += " It may be a list." if in_python else " Repeatable."
@@ -67,7 +96,12 @@ class Options(BaseModel):
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
-        """Validate options given by name. ``None`` stands for the default.
+        """Validate options given by name.
+
+        Parameters
+        ----------
+        values : mapping
+            By the names that users write, with underscores. None stands for the default.
 
         Raises
         ------
@@ -85,7 +119,15 @@ class Options(BaseModel):
 
     @classmethod
     def check_all(cls, name: str, values: Sequence[Any]) -> list[Any]:
-        """Validate values of one option, each by itself. One that asks for the default becomes None."""
+        """Validate values of one option, each by itself. One that asks for the default becomes None.
+
+        Parameters
+        ----------
+        name : str
+            The option, as users write it, with underscores.
+        values : sequence
+            Its alternatives. Rules that span several options are not checked.
+        """
         if name not in cls.declared():
             raise ConfigError(f"There is no option {name!r}.{suggestion(name, cls.declared())}")
         adapter = _adapter(cls, name)
@@ -95,7 +137,13 @@ class Options(BaseModel):
             raise ConfigError(_explain(error, name)) from None
 
     def pick(self, group: type["Options"]) -> dict[str, Any]:
-        """Return the values of the options that belong to one group."""
+        """Return the values of the options that belong to one group.
+
+        Parameters
+        ----------
+        group : type
+            This class, or one that it inherits from.
+        """
         return {name: getattr(self, name) for name in group.model_fields}
 
 

@@ -1,6 +1,6 @@
 """The built-in models, signals and splitters, and which options each of them takes."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from walkfold.config.base import flag
@@ -28,7 +28,13 @@ NOT_FOR_PAIRS = ("signal", "long_only", "allocation", "max_weight")
 
 
 def options_of_model(model: Any) -> tuple[str, ...]:
-    """Name the options in `MODEL_OPTIONS` that a model takes. An ensemble hands the others to its members."""
+    """Name the options in `MODEL_OPTIONS` that a model takes. An ensemble hands the others to its members.
+
+    Parameters
+    ----------
+    model : str or object
+        A built-in name. Anything else counts as the user's own predictor or regressor.
+    """
     if not isinstance(model, str) or model not in MODEL_DEFAULTS:
         return ("lags", "cross_lags", "params")
     if model == "ensemble":
@@ -37,12 +43,24 @@ def options_of_model(model: Any) -> tuple[str, ...]:
 
 
 def trades_spread(model: Any) -> bool:
-    """Tell whether a `model` holds one symbol against another, and so needs two, on the bars that both have."""
+    """Tell whether a model holds one symbol against another, and so needs two, on the bars that both have.
+
+    Parameters
+    ----------
+    model : str or object
+        The value of the `model` option.
+    """
     return "hedge" in options_of_model(model)
 
 
 def not_applying(values: Mapping[str, Any]) -> set[str]:
-    """Name the options that the chosen model, splitter, signal and allocation have no use for."""
+    """Name the options that the chosen model, splitter, signal and allocation have no use for.
+
+    Parameters
+    ----------
+    values : mapping
+        Options by name. A choice that is missing or None counts as its default.
+    """
     model, signal = values.get("model") or "ar", values.get("signal") or "sign"
     names = set(MODEL_OPTIONS) - set(options_of_model(model))
     if isinstance(signal, str) and signal in SIGNAL_DEFAULTS:
@@ -55,7 +73,20 @@ def not_applying(values: Mapping[str, Any]) -> set[str]:
     return names
 
 
-def refuse_stray(values: dict[str, Any], names: tuple[str, ...], allowed: Any, owner: str) -> None:
+def refuse_stray(values: Collection[str], names: tuple[str, ...], allowed: Any, owner: str) -> None:
+    """Raise ValueError for an option that was given but does not apply.
+
+    Parameters
+    ----------
+    values : collection of str
+        The names of the options that were given.
+    names : tuple of str
+        The options to check.
+    allowed : collection of str
+        Those of them that apply.
+    owner : str
+        The choice that rules the others out, as the message shows it: ``--model ar``.
+    """
     for name in names:
         if name in values and name not in allowed:
             raise ValueError(

@@ -45,10 +45,18 @@ class DiagnoseOptions(Options):
     seed: int | None = option(None, "N", "Seeds a pair's sampled paths. Default: 0.", ge=0)
 
     def for_symbols(self, count: int) -> Self:
-        """Fill in the defaults for one symbol or for a pair, and refuse what is for the other."""
+        """Fill in the defaults for one symbol or for a pair, and refuse what is for the other.
+
+        Parameters
+        ----------
+        count : int
+            How many symbols are studied: 1 or 2.
+        """
         defaults = _DIAGNOSE_DEFAULTS[count]
         given = {name: value for name, value in self.pick(DiagnoseOptions).items() if value is not None}
-        stray = sorted(set(given) - {*defaults, "seed"}) or ["on"] * (count == 1 and self.on == "log-price")
+        stray = sorted(set(given) - {*defaults, "seed"})
+        if count == 1 and self.on == "log-price":
+            stray.append("on")
         if stray:
             other = "two symbols" if count == 1 else "one symbol"
             raise ConfigError(f"{flag(stray[0])} {given[stray[0]]} applies only to {other}. Leave it out.")
@@ -89,15 +97,21 @@ class AuditOptions(Options):
 
 
 def parse_grid(value: Any) -> dict[str, list[Any]]:
-    """Read a mapping, or ``OPTION=VALUES`` texts, as the values that each option takes."""
+    """Read a mapping, or ``OPTION=VALUES`` texts, as the values that each option takes.
+
+    Parameters
+    ----------
+    value : str, list of str or mapping
+        Values are written ``a,b,c``, ``a;b`` or ``from:to:step``. In a mapping they may also be objects.
+    """
     texts = [value] if isinstance(value, str) else value
     pairs = value.items() if isinstance(value, Mapping) else [str(text).partition("=")[::2] for text in texts]
     grid: dict[str, list[Any]] = {}
     for key, values in pairs:
         name = str(key).strip().lstrip("-").replace("-", "_")
         if name not in Config.declared():
-            own = f' For an argument of your model, write "params={name}=1;{name}=2".'
-            raise ValueError(f"run has no option {name}.{suggestion(name, Config.declared()) or own}")
+            hint = f' For an argument of your model, write "params={name}=1;{name}=2".'
+            raise ValueError(f"run has no option {name}.{suggestion(name, Config.declared()) or hint}")
         if name in (*_SAME_BARS, "jobs", "shifts", *OutputOptions.declared()):
             why = "since all cells are scored on the same bars" if name in _SAME_BARS else "since it changes no cell"
             raise ValueError(f"{name} cannot vary, {why}")
@@ -122,7 +136,7 @@ def _from_text(text: str) -> list[Any]:
 def _from_objects(values: Any) -> list[Any]:
     if not isinstance(values, Iterable) or (isinstance(values, Sized) and len(values) > MAX_CELLS):
         return [] if isinstance(values, Sized) else [values]
-    return [one.item() if isinstance(one, np.generic) else one for one in islice(values, MAX_CELLS + 1)]
+    return [value.item() if isinstance(value, np.generic) else value for value in islice(values, MAX_CELLS + 1)]
 
 
 class SweepOptions(Options):

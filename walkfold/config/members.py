@@ -15,7 +15,14 @@ def member_options(
 ) -> dict[str, dict[str, Any]]:
     """Return each model's options under a name of its own.
 
-    A shared option such as `lags` goes to the models that take it, and must suit at least one.
+    Parameters
+    ----------
+    specs : sequence of mapping
+        For each model, ``model`` and the options that it alone has. These win over the shared ones.
+    shared : mapping
+        Options for all. One such as `lags` goes to the models that take it, and must suit at least one.
+    group : type
+        The class of options that validates each model's.
     """
     given = {name for name in MODEL_OPTIONS if shared.get(name) is not None}
     members: dict[str, dict[str, Any]] = {}

@@ -37,8 +37,6 @@ from walkfold.config.values import (
 )
 
 Moment = Annotated[str | None, PlainValidator(parse_moment)]
-Lags = Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=1, highest=500))]
-Degrees = Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=1, highest=10))]
 _SPLITTERS = ("forward", "kfold", "purged", "combinatorial", "loo", "holdout", "random")
 
 
@@ -92,7 +90,11 @@ class DataOptions(Options):
     def tickers(self) -> list[str]:
         """The sources, if all of them are fetched by ticker."""
         sources = list(self.data) if isinstance(self.data, list | tuple) else [self.data]
-        return sources if all(isinstance(one, str) and one.startswith(("yahoo:", "alpaca:")) for one in sources) else []
+        return (
+            sources
+            if all(isinstance(source, str) and source.startswith(("yahoo:", "alpaca:")) for source in sources)
+            else []
+        )
 
 
 class ForecastOptions(Options):
@@ -105,7 +107,7 @@ class ForecastOptions(Options):
         "as module:Name or path.py:Name.",
     )
     on: Literal["returns", "price"] = option("returns", "SERIES", "What models see: log returns or price.")
-    lags: Lags = option(
+    lags: Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=1, highest=500))] = option(
         None, "N", "A value fixes it; a range lists candidates. Default: ar 1-10; poly and regressors 5."
     )
     cross_lags: Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=0, highest=20))] = option(
@@ -118,7 +120,9 @@ class ForecastOptions(Options):
         "Default: 1 with plain dates, else as the times say.",
         repeatable=True,
     )
-    degree: Degrees = option(None, "N", "Degree of poly or trend: a value or a range. Default: 1-3.")
+    degree: Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=1, highest=10))] = option(
+        None, "N", "Degree of poly or trend: a value or a range. Default: 1-3."
+    )
     order: Annotated[Order | None, PlainValidator(parse_order)] = option(
         None, "P,D,Q", "ARIMA orders; d may be auto. Default: 0-2,0,0-2 on returns, 0-2,auto,0-2 on price."
     )
@@ -268,8 +272,9 @@ class SignalOptions(Options):
     @classmethod
     def _fill_signal_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
         signal, allocation = values.get("signal", "sign"), values.get("allocation", "equal")
-        refuse_stray(values, ("top",), ("top",) * (allocation == "rank"), f"--allocation {allocation}")
-        if allocation == "rank" and signal != "sign":
+        if allocation != "rank":
+            refuse_stray(values, ("top",), (), f"--allocation {allocation}")
+        elif signal != "sign":
             raise ValueError("--allocation rank takes the place of a --signal. Leave one of them out.")
         if not isinstance(signal, str) or signal not in SIGNAL_DEFAULTS:
             return values
@@ -321,9 +326,10 @@ class StrategyOptions(SignalOptions, ForecastOptions):
     @model_validator(mode="after")
     def _check_pair_signal(self) -> Self:
         if self.trades_spread:
-            names = NOT_FOR_PAIRS
-            changed = {name: True for name in names if getattr(self, name) != SignalOptions.model_fields[name].default}
-            refuse_stray(changed, names, (), "--model pairs")
+            changed = [
+                name for name in NOT_FOR_PAIRS if getattr(self, name) != SignalOptions.model_fields[name].default
+            ]
+            refuse_stray(changed, NOT_FOR_PAIRS, (), "--model pairs")
         return self
 
 
@@ -335,11 +341,17 @@ class Config(OutputOptions, ShiftOptions, AccountOptions, StrategyOptions, DataO
         return self.commission_bps + self.slippage_bps
 
     def changed(self, **options: Any) -> Self:
-        """Return a validated copy with other values for some options."""
+        """Return a validated copy with other values for some options.
+
+        Parameters
+        ----------
+        **options
+            None restores a default. Giving `model` or `signal` also drops the options of the old one.
+        """
         current = {field.alias or name: getattr(self, name) for name, field in type(self).model_fields.items()}
-        stale = (MODEL_OPTIONS if "model" in options else ()) + (
-            ("full_weight_bps", "target_vol") if "signal" in options else ()
-        )
+        stale = list(MODEL_OPTIONS) if "model" in options else []
+        if "signal" in options:
+            stale += ["full_weight_bps", "target_vol"]
         return self.parse({name: value for name, value in current.items() if name not in stale} | options)
 
     @model_validator(mode="after")

@@ -14,15 +14,35 @@ _REFERENCE = re.compile(r"(?P<home>.+\.py|[A-Za-z_][\w.]*):(?P<name>[A-Za-z_]\w*
 
 
 def is_reference(text: str) -> bool:
+    """Tell whether a text has the form ``path.py:Name`` or ``module:Name``.
+
+    Parameters
+    ----------
+    text : str
+        Only its form is judged; nothing is imported.
+    """
     return _REFERENCE.fullmatch(text) is not None
 
 
 def is_file_reference(text: str) -> bool:
+    """Tell whether a text has the form ``path.py:Name``.
+
+    Parameters
+    ----------
+    text : str
+        Only its form is judged; the file need not exist.
+    """
     return is_reference(text) and text.rpartition(":")[0].endswith(".py")
 
 
 def load(reference: str) -> Any:
-    """Return the object that a reference names. A file is read afresh on every call."""
+    """Return the object that a reference names. A file is read afresh on every call.
+
+    Parameters
+    ----------
+    reference : str
+        ``module:Name``, or ``path.py:Name`` with a path from the working folder.
+    """
     home, _, name = reference.rpartition(":")
     if home.endswith(".py") and not Path(home).is_file():
         raise ConfigError(f"{reference}: there is no file {home}. Check the path.")
@@ -39,7 +59,17 @@ def load(reference: str) -> Any:
 
 
 def instantiate(thing: Any, option: str, **arguments: Any) -> Any:
-    """Return a new instance of a class, or the thing itself if it is an instance already."""
+    """Return a new instance of a class, or the thing itself if it is an instance already.
+
+    Parameters
+    ----------
+    thing : type or object
+        What the user gave, or what their reference named.
+    option : str
+        The flag that an error message blames, such as ``--model``.
+    **arguments
+        For the constructor. An instance ignores them.
+    """
     if not isinstance(thing, type):
         return thing
     try:

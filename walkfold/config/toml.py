@@ -22,7 +22,15 @@ _OBJECT = "<Python object>"
 
 
 def read_toml(path: Path, wanted: Collection[str] = tuple(Config.declared())) -> dict[str, Any]:
-    """Read options from a file. Keys may be written with dashes or underscores."""
+    """Read options from a file. Keys may be written with dashes or underscores.
+
+    Parameters
+    ----------
+    path : pathlib.Path
+        A UTF-8 TOML file. Relative paths in it count from its folder.
+    wanted : collection of str
+        The options to return. Others of a run or a paper account are passed over, and the rest refused.
+    """
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -44,7 +52,13 @@ def read_toml(path: Path, wanted: Collection[str] = tuple(Config.declared())) ->
 
 
 def to_record(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Return options as plain TOML and JSON values that mean the same from any folder."""
+    """Return options as plain TOML and JSON values that mean the same from any folder.
+
+    Parameters
+    ----------
+    values : mapping
+        Options by name. `jobs` and those that are None are left out, and objects become placeholders.
+    """
     return {
         name: _anchor(name, _plain(name, value), Path.cwd())
         for name, value in values.items()
@@ -55,7 +69,17 @@ def to_record(values: Mapping[str, Any]) -> dict[str, Any]:
 def collect(
     groups: Iterable[type[Options]], file: str | PathLike[str] | None, options: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Lay options over those of a TOML file. Of a file written for `run`, other commands take what they know."""
+    """Lay options over those of a TOML file. Of a file written for `run`, other commands take what they know.
+
+    Parameters
+    ----------
+    groups : iterable of type
+        The classes of options that are wanted from the file.
+    file : path or None
+        The TOML file, if there is one.
+    options : mapping
+        Given directly. None leaves the file's value, and the word ``default`` undoes it.
+    """
     stored = read_toml(Path(file), {name for group in groups for name in group.declared()}) if file else {}
     values = stored | {name: value for name, value in options.items() if value is not None}
     values = {name: None if is_default(value) else value for name, value in values.items()}
@@ -64,26 +88,50 @@ def collect(
 
 
 def gather(group: type[_Group], file: str | PathLike[str] | None, options: Mapping[str, Any]) -> _Group:
-    """Collect options, and validate them."""
+    """Collect options, and validate them.
+
+    Parameters
+    ----------
+    group : type
+        The class of options to return.
+    file, options
+        As `collect` takes them.
+    """
     return group.parse(collect([group], file, options))
 
 
 def recorded(options: Options) -> dict[str, Any]:
-    """Return the options that repeat a run: all but those for its output."""
+    """Return the options that repeat a run: all but those for its output.
+
+    Parameters
+    ----------
+    options : Options
+        Validated options, which come back as `to_record` writes them.
+    """
     return to_record({name: value for name, value in options if name not in OutputOptions.model_fields})
 
 
 def holds_object(value: Any) -> bool:
-    """Tell whether a recorded value stands for a Python object, which it could not keep."""
-    return (
-        any(map(holds_object, value))
-        if isinstance(value, list)
-        else isinstance(value, str) and value.startswith(_OBJECT)
-    )
+    """Tell whether a recorded value stands for a Python object, which it could not keep.
+
+    Parameters
+    ----------
+    value : object
+        One value from `to_record`. A list counts if any of its items does.
+    """
+    if isinstance(value, list):
+        return any(map(holds_object, value))
+    return isinstance(value, str) and value.startswith(_OBJECT)
 
 
 def refuse_objects(values: Mapping[str, Any]) -> None:
-    """Refuse the placeholder that a record holds where a run was given a Python object."""
+    """Refuse the placeholder that a record holds where a run was given a Python object.
+
+    Parameters
+    ----------
+    values : mapping
+        Options by name, some perhaps read from a record.
+    """
     for name, value in values.items():
         if holds_object(value):
             raise ConfigError(
@@ -94,12 +142,16 @@ def refuse_objects(values: Mapping[str, Any]) -> None:
 def _anchor(name: str, value: Any, folder: Path) -> Any:
     if name == "grid":
         with suppress(ValueError, TypeError):
-            return {key: [_anchor(key, one, folder) for one in values] for key, values in parse_grid(value).items()}
+            return {
+                key: [_anchor(key, choice, folder) for choice in values] for key, values in parse_grid(value).items()
+            }
     if name == "data" and isinstance(value, list):
-        return [_anchor(name, one, folder) for one in value]
+        return [_anchor(name, source, folder) for source in value]
     if name in ("models", "members"):
         with suppress(ValueError):
-            return [{key: _anchor(key, one, folder) for key, one in spec.items()} for spec in parse_models(value)]
+            return [
+                {key: _anchor(key, setting, folder) for key, setting in spec.items()} for spec in parse_models(value)
+            ]
     if not isinstance(value, str) or value.startswith(_OBJECT) or is_default(value):
         return value
     is_file = name in ("out", "store", "state") or (
@@ -112,14 +164,12 @@ def _anchor(name: str, value: Any, folder: Path) -> Any:
 
 def _plain(name: str, value: Any) -> Any:
     if name in ("models", "members"):
-        return [{key: _plain(key, one) for key, one in spec.items()} for spec in parse_models(value)]
+        return [{key: _plain(key, setting) for key, setting in spec.items()} for spec in parse_models(value)]
     if name == "data" and isinstance(value, list | tuple):
-        return [_plain(name, one) for one in value]
-    if name == "hedge" and isinstance(value, tuple):
-        return ",".join(value)
+        return [_plain(name, source) for source in value]
     if name == "params":
         return {key: _plain_param(values) for key, values in parse_params(value).items()}
-    if isinstance(value, list | range) or (name == "order" and isinstance(value, tuple)):
+    if isinstance(value, list | range) or (name in ("order", "hedge") and isinstance(value, tuple)):
         return ",".join(map(str, value))
     if isinstance(value, Order | Span | Path):
         return str(value)
@@ -134,5 +184,5 @@ def _plain(name: str, value: Any) -> Any:
 
 def _plain_param(value: Any) -> Any:
     if isinstance(value, list):
-        return [_plain_param(one) for one in value]
+        return [_plain_param(item) for item in value]
     return value if isinstance(value, str | int | float) else repr(value)

@@ -34,7 +34,13 @@ class Code:
         self._modules: set[ModuleType] = set()
 
     def resolved(self, config: Config) -> Config:
-        """Put the objects in the place of references, and leave out the data, which travels as bars."""
+        """Put the objects in the place of references, and leave out the data, which travels as bars.
+
+        Parameters
+        ----------
+        config : Config
+            Its model, splitter, schedule, signal and members are resolved in a copy.
+        """
         changes = {name: self._object(getattr(config, name)) for name in ("model", "cv", "refit", "signal")}
         members = config.members and tuple(
             {name: self._object(value) for name, value in member.items()} for member in config.members
@@ -49,7 +55,13 @@ class Code:
         return self._loaded[value]
 
     def digest(self, thing: Any) -> str:
-        """Digest a value with all that it leads to: the user's own code in full, and libraries by their version."""
+        """Digest a value with all that it leads to: the user's own code in full, and libraries by their version.
+
+        Parameters
+        ----------
+        thing : object
+            Its digest is remembered by identity, so later changes to it go unseen.
+        """
         if thing is None or isinstance(thing, str | int | float):
             return repr(thing)
         if id(thing) not in self._digests:
@@ -57,17 +69,31 @@ class Code:
         return self._digests[id(thing)][1]
 
     def sources(self, thing: Any) -> str:
-        """Digest only the files of the user's code that a value leads to, and nothing that changes as it runs."""
+        """Digest only the files of the user's code that a value leads to, and nothing that changes as it runs.
+
+        Parameters
+        ----------
+        thing : object
+            Its modules join those that were met before, and the files of all of them count.
+        """
         self.digest(thing)
         files = {Path(module.__file__) for module in self._modules if module.__file__}
         return hashlib.sha256(b"".join(sorted(file.read_bytes() for file in files if file.is_file()))).hexdigest()
 
     def pack(self, thing: Any) -> bytes:
-        """Serialise for a worker that has none of the user's files. The bytes are sent, never stored."""
+        """Serialise for a worker that has none of the user's files. The bytes are sent, never stored.
+
+        Parameters
+        ----------
+        thing : object
+            Of the user's modules that it needs, those that `digest` has met travel with it.
+        """
         import cloudpickle
 
-        added = [one for one in self._modules if one.__name__ not in cloudpickle.list_registry_pickle_by_value()]
-        added = [one for one in added if sys.modules.get(one.__name__) is one]
+        added = [
+            module for module in self._modules if module.__name__ not in cloudpickle.list_registry_pickle_by_value()
+        ]
+        added = [module for module in added if sys.modules.get(module.__name__) is module]
         for module in added:
             cloudpickle.register_pickle_by_value(module)
         try:
@@ -115,7 +141,9 @@ class Code:
             self._modules.add(home)
         if isinstance(thing, FunctionType):
             return _function_parts(thing)
-        members = {key: one for key, one in vars(thing).items() if not key.startswith(("__", "_abc_")) or callable(one)}
+        members = {
+            key: value for key, value in vars(thing).items() if not key.startswith(("__", "_abc_")) or callable(value)
+        }
         return [name, members, getattr(thing, "__bases__", ())]
 
 

@@ -32,7 +32,15 @@ _YEARS = range(1678, 2262)
 
 @dataclass(frozen=True)
 class Order:
-    """The ARIMA orders to choose from. `d` is None where unit-root tests settle it."""
+    """The ARIMA orders to choose from.
+
+    Attributes
+    ----------
+    p, q : tuple of int
+        The autoregressive and moving-average orders, each rising without gaps.
+    d : int or None
+        How many times to difference. None where unit-root tests settle it.
+    """
 
     p: tuple[int, ...]
     d: int | None
@@ -44,7 +52,15 @@ class Order:
 
 @dataclass(frozen=True)
 class Span:
-    """A length of bar: `count` of ``s``, ``min``, ``h``, ``d``, ``w`` or ``mo``."""
+    """A length of bar.
+
+    Attributes
+    ----------
+    count : int
+        How many units, at least 1.
+    unit : str
+        ``s``, ``min``, ``h``, ``d``, ``w`` or ``mo``.
+    """
 
     count: int
     unit: str
@@ -54,17 +70,30 @@ class Span:
 
 
 def parse_resample(value: Any) -> Span:
-    """Read a span as it is written for yfinance, for pandas or in words. A capital M is a month."""
+    """Read a span as it is written for yfinance, for pandas or in words. A capital M is a month.
+
+    Parameters
+    ----------
+    value : str or Span
+        Such as ``15min``, ``1wk`` or ``quarterly``.
+    """
     match = re.fullmatch(r"([1-9]\d{0,3})?\s*([A-Za-z]+)", str(value).strip())
-    word = match and ("mo" if match[2] == "M" else match[2].lower())
-    for (size, unit), words in _SPAN_WORDS.items():
-        if match and word in words.split():
-            return Span(int(match[1] or 1) * size, unit)
+    if match:
+        word = "mo" if match[2] == "M" else match[2].lower()
+        for (size, unit), words in _SPAN_WORDS.items():
+            if word in words.split():
+                return Span(int(match[1] or 1) * size, unit)
     raise ValueError("give a number and a unit: s, min, h, d, w or mo, as in 15min or 1w")
 
 
 def parse_splits(value: Any) -> dict[str, float]:
-    """Read ``[SYMBOL@]DATE=NEW:OLD`` texts, or a mapping, as new shares for each old one."""
+    """Read splits as new shares for each old one, by ``[SYMBOL@]DATE``.
+
+    Parameters
+    ----------
+    value : str, list of str or mapping
+        ``[SYMBOL@]DATE=NEW:OLD`` texts, or a mapping of their two sides. OLD is 1 if it is left out.
+    """
     splits = {}
     for key, ratio in _pairs(value, "2024-10-28=2:1").items():
         symbol, at, day = key.rpartition("@")
@@ -76,7 +105,13 @@ def parse_splits(value: Any) -> dict[str, float]:
 
 
 def parse_delay(value: Any) -> int | dict[str, int]:
-    """Read ``[NAME=]PERIODS`` texts, or a mapping, as one number for every series or as a number for each name."""
+    """Read delays as one number for every series, or as a number for each name.
+
+    Parameters
+    ----------
+    value : int, str, list or mapping
+        ``[NAME=]PERIODS`` texts, or a mapping of their two sides. Periods run from 0 to 999.
+    """
     # A name may hold an equals sign itself, as Yahoo's ES=F does.
     pairs = value.items() if isinstance(value, Mapping) else [text.rpartition("=")[::2] for text in _listed(value)]
     delays = {str(name).strip() or EVERY_SERIES: str(periods).strip() for name, periods in pairs}
@@ -88,9 +123,19 @@ def parse_delay(value: Any) -> int | dict[str, int]:
 
 
 def parse_range(value: Any, lowest: int, highest: int) -> tuple[int, ...]:
-    """Read ``5``, ``"1-10"``, ``"1,2,5"``, a list or a range as sorted whole numbers."""
+    """Read whole numbers, and return them sorted and without repeats.
+
+    Parameters
+    ----------
+    value : int, str or iterable
+        Such as ``5``, ``"1-10"``, ``"1,2,5"``, a list or a range.
+    lowest, highest : int
+        The limits, both allowed.
+    """
     advice = f"give a whole number from {lowest} to {highest}, a range such as 1-3, or a list such as 1,2,5"
-    parts = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
+    if isinstance(value, str):
+        value = value.split(",")
+    parts = value if isinstance(value, Iterable) else [value]
     numbers: set[int] = set()
     for part in parts:
         match = re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", str(part))
@@ -103,6 +148,13 @@ def parse_range(value: Any, lowest: int, highest: int) -> tuple[int, ...]:
 
 
 def show_range(numbers: tuple[int, ...]) -> str:
+    """Write numbers as `parse_range` reads them: ``1-3``, or with gaps ``1,2,5``.
+
+    Parameters
+    ----------
+    numbers : tuple of int
+        Sorted, and without repeats.
+    """
     if len(numbers) > 1 and _is_unbroken(numbers):
         return f"{numbers[0]}-{numbers[-1]}"
     return ",".join(map(str, numbers))
@@ -113,7 +165,13 @@ def _is_unbroken(numbers: tuple[int, ...]) -> bool:
 
 
 def parse_order(value: Any) -> Order:
-    """Read ``"3,1,1"``, ``"0-2,auto,0-2"`` or a tuple of the three parts."""
+    """Read the ARIMA orders to choose from.
+
+    Parameters
+    ----------
+    value : str, iterable or Order
+        ``"3,1,1"``, ``"0-2,auto,0-2"`` or a tuple of the three parts.
+    """
     if isinstance(value, Order):
         return value
     if not isinstance(value, Iterable):
@@ -134,7 +192,13 @@ def parse_order(value: Any) -> Order:
 
 
 def parse_moment(value: Any) -> str:
-    """Read a year, month, date or time as ISO 8601 text. Other forms could mean two dates."""
+    """Read a year, month, date or time as ISO 8601 text. Other forms could mean two dates.
+
+    Parameters
+    ----------
+    value : str, int, date or datetime
+        Such as ``2020``, ``2020-09``, ``2020-09-30`` or ``2020-09-30T14:30``, in the years 1678 to 2261.
+    """
     text = value.isoformat() if isinstance(value, date) else str(value).strip()
     try:
         if re.fullmatch(r"\d{4}(-\d\d)?", text):
@@ -150,6 +214,13 @@ def parse_moment(value: Any) -> str:
 
 
 def parse_symbols(value: Any) -> tuple[str, ...]:
+    """Read symbols in the order given, without repeats.
+
+    Parameters
+    ----------
+    value : str or list of str
+        At least one name. A text may hold several, with commas between them.
+    """
     symbols = tuple(dict.fromkeys(_listed(value)))
     if not symbols:
         raise ValueError("name at least one symbol")
@@ -157,6 +228,13 @@ def parse_symbols(value: Any) -> tuple[str, ...]:
 
 
 def parse_hedges(value: Any) -> tuple[str, ...]:
+    """Read the hedges that a pair chooses from.
+
+    Parameters
+    ----------
+    value : str or list of str
+        Some of ``static``, ``rolling`` and ``random-walk``, listed or with commas between them.
+    """
     hedges = tuple(_listed(value))
     if not hedges or set(hedges) - {"static", "rolling", "random-walk"}:
         raise ValueError("list some of static, rolling and random-walk")
@@ -164,7 +242,13 @@ def parse_hedges(value: Any) -> tuple[str, ...]:
 
 
 def parse_columns(value: Any) -> dict[str, str]:
-    """Read a mapping, or ``ROLE=NAME`` texts, as the name or number of each role's column."""
+    """Read the name or number of each role's column.
+
+    Parameters
+    ----------
+    value : str, list of str or mapping
+        ``ROLE=NAME`` texts, or a mapping of their two sides. The roles are in `COLUMN_ROLES`.
+    """
     columns = {role.lower().replace("-", "_"): name for role, name in _pairs(value, "close=Last").items()}
     for role in columns:
         if role not in COLUMN_ROLES:
@@ -173,6 +257,13 @@ def parse_columns(value: Any) -> dict[str, str]:
 
 
 def parse_zone(value: Any) -> str:
+    """Check that a time zone is known, and return its name.
+
+    Parameters
+    ----------
+    value : str or ZoneInfo
+        An IANA zone, such as ``America/New_York``.
+    """
     try:
         return ZoneInfo(str(value)).key
     except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -187,34 +278,44 @@ def _listed(value: Any) -> list[str]:
 
 def _pairs(value: Any, example: str) -> dict[str, str]:
     if isinstance(value, Mapping):
-        return {str(key): str(one) for key, one in value.items()}
+        return {str(key): str(setting) for key, setting in value.items()}
     pairs = [text.partition("=") for text in _listed(value)]
-    if not all(key and one for key, _, one in pairs):
+    if not all(key and setting for key, _, setting in pairs):
         raise ValueError(f"write it as {example}")
-    return {key.strip(): one.strip() for key, _, one in pairs}
+    return {key.strip(): setting.strip() for key, _, setting in pairs}
 
 
 def name_or_own(*names: str) -> Callable[[Any], Any]:
-    """Make a parser for a built-in name, a reference to the user's code, or a Python object."""
+    """Make a parser for a built-in name, a reference to the user's code, or a Python object.
+
+    Parameters
+    ----------
+    *names : str
+        The built-in names, if there are any.
+    """
 
     def parse(value: Any) -> Any:
         if isinstance(value, str | int | float | list) and not (value in names or is_reference(str(value))):
-            raise ValueError(
-                (f"choose from {', '.join(names)}, or " if names else "")
-                + "name your own as path.py:Name or module:Name."
-                + (
-                    " For several, use compare --models or sweep --grid."
-                    if "," in str(value)
-                    else suggestion(str(value), names)
-                )
+            choices = f"choose from {', '.join(names)}, or " if names else ""
+            hint = (
+                " For several, use compare --models or sweep --grid."
+                if "," in str(value)
+                else suggestion(str(value), names)
             )
+            raise ValueError(f"{choices}name your own as path.py:Name or module:Name.{hint}")
         return value
 
     return parse
 
 
 def parse_refit(value: Any) -> Any:
-    """Read a number of bars, a calendar name, or the user's own schedule."""
+    """Read a number of bars, a calendar name, or the user's own schedule.
+
+    Parameters
+    ----------
+    value : int, str or object
+        A whole number from 1; weekly, monthly, quarterly, never, drift or auto; a reference; or a schedule.
+    """
     if isinstance(value, Integral | float | str) and re.fullmatch(r"-?[\d.]+", str(value)):
         if not str(value).isdigit() or int(value) < 1:
             raise ValueError("a number of bars must be whole and at least 1; for a single fit use never")
@@ -226,7 +327,13 @@ def parse_refit(value: Any) -> Any:
 
 
 def parse_models(value: Any) -> tuple[dict[str, Any], ...]:
-    """Read ``"ar,poly"``, ``"ar lags=1-4; arima"``, dicts of options or objects, as a dict for each model."""
+    """Read a list of models as a dict of options for each.
+
+    Parameters
+    ----------
+    value : str, mapping, object or list of those
+        ``"ar,poly"``, ``"ar lags=1-4; arima"``, dicts of options that have ``model``, or the models themselves.
+    """
     specs: list[dict[str, Any]] = []
     for item in value if isinstance(value, list | tuple) else [value]:
         if isinstance(item, str):
@@ -247,7 +354,13 @@ def _model_spec(text: str) -> dict[str, Any]:
 
 
 def parse_params(value: Any) -> dict[str, Any]:
-    """Read a mapping, or ``NAME=VALUE,VALUE`` texts, as a value or a list of values for each name."""
+    """Read a value, or a list of values, for each name.
+
+    Parameters
+    ----------
+    value : str, list of str or mapping
+        ``NAME=VALUE,VALUE`` texts, or a mapping. Text that is a Python literal becomes its value.
+    """
     if isinstance(value, Mapping):
         return {str(name): _param_values(values) for name, values in value.items()}
     texts = value if isinstance(value, list | tuple) else [value]

@@ -2,7 +2,7 @@
 
 from walkfold.feeds.bars import Bar, Bars
 from walkfold.feeds.findings import Finding
-from walkfold.feeds.load import Reading, inspect, load_bars, load_market, load_one, read
+from walkfold.feeds.load import Reading, inspect, load_bars, load_market, read
 from walkfold.feeds.market import Listing, MarketData
 from walkfold.feeds.times import BarFrequency
 
@@ -17,6 +17,5 @@ __all__ = [
     "inspect",
     "load_bars",
     "load_market",
-    "load_one",
     "read",
 ]

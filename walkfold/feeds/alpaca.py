@@ -10,6 +10,7 @@ from walkfold.feeds.alpaca_client import DATA, Client
 from walkfold.feeds.sessions import Sessions
 from walkfold.feeds.times import DAY, moment_span
 from walkfold.utils import clock
+from walkfold.utils.arrays import grouped
 
 CALENDAR = "XNYS"
 # The free plan refuses the latest 15 minutes.
@@ -21,7 +22,19 @@ _ZONE = "America/New_York"
 
 
 def fetch(tickers: Sequence[str], interval: str, since: str | None, until: str | None) -> dict[str, pd.DataFrame]:
-    """Return each ticker's raw bars of regular hours, with a close adjusted for splits and dividends."""
+    """Return each ticker's raw bars of regular hours, with a close adjusted for splits and dividends.
+
+    Parameters
+    ----------
+    tickers : sequence of str
+        US stocks, in capitals.
+    interval : str
+        The length of a bar, from ``1m`` to ``1d``.
+    since : str or None
+        An ISO date or time. None starts daily bars in 2016, and intraday ones 60 days before the end.
+    until : str or None
+        An ISO date or time, or None for the latest bars. Those of the day after may come too.
+    """
     if interval not in _MINUTES:
         raise ConfigError(f"alpaca: serves --interval {', '.join(_MINUTES)}. For longer bars, add --resample.")
     for ticker in tickers:
@@ -50,13 +63,11 @@ def _stamp(instant: int) -> str:
 
 
 def _download(client: Client, params: dict[str, object], tickers: Sequence[str]) -> dict[str, pd.DataFrame]:
-    pieces: dict[str, list[pd.DataFrame]] = {}
-    for page in client.pages("/v2/stocks/bars", params):
-        for ticker, bars in (page.get("bars") or {}).items():
-            pieces.setdefault(ticker, []).extend([pd.DataFrame(bars, columns=["t", *_COLUMNS])] if bars else [])
+    received = (pair for page in client.pages("/v2/stocks/bars", params) for pair in (page.get("bars") or {}).items())
+    pieces = grouped((ticker, pd.DataFrame(bars, columns=["t", *_COLUMNS])) for ticker, bars in received if bars)
     frames = {}
     for ticker in tickers:
-        if not pieces.get(ticker):
+        if ticker not in pieces:
             raise DataError(f"alpaca:{ticker}: Alpaca has no bars for those dates. Check the ticker and --since.")
         frame = pd.concat(pieces[ticker]).drop_duplicates("t", keep="last").rename(columns=_COLUMNS)
         times = pd.DatetimeIndex(pd.to_datetime(frame.pop("t"), utc=True, format="ISO8601"), name="Date")

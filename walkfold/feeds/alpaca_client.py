@@ -22,14 +22,22 @@ class Unavailable(DataError):
 
 
 class Refused(DataError):
-    """Alpaca has declined the request itself."""
+    """Alpaca has declined the request itself.
+
+    Parameters
+    ----------
+    status : int
+        The HTTP status of the reply.
+    message : str
+        The start of its body, with the keys taken out.
+    """
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(f"Alpaca answered {status}: {message}")
         self.status = status
 
 
-def address(variable: str, usual: str) -> str:
+def _address(variable: str, usual: str) -> str:
     """Return the usual host, or a test server on this machine. Nothing else is accepted."""
     given = os.environ.get(variable, "").strip().rstrip("/").removesuffix("/v2") or usual
     if given != usual and not re.fullmatch(r"http://(127\.0\.0\.1|\[::1\]):[0-9]{1,5}", given):
@@ -38,12 +46,19 @@ def address(variable: str, usual: str) -> str:
 
 
 class Client:
-    """Every request has a timeout, is tried at most six times, and keeps to the rate limit."""
+    """Every request has a timeout, is tried at most six times, and keeps to the rate limit.
+
+    Parameters
+    ----------
+    service : tuple of str
+        `PAPER` or `DATA`: the environment variable that may name a test server, and the usual address.
+    """
 
     def __init__(self, service: tuple[str, str]) -> None:
         import httpx
 
-        base, keys = address(*service), {header: os.environ.get(name, "").strip() for header, name in _KEYS.items()}
+        base = _address(*service)
+        keys = {header: os.environ.get(name, "").strip() for header, name in _KEYS.items()}
         if not all(re.fullmatch(r"[!-~]+", key) for key in keys.values()):
             raise ConfigError(f"Alpaca needs your paper account's keys. Set {' and '.join(_KEYS.values())}.")
         remote = base == service[1]
@@ -57,13 +72,31 @@ class Client:
         self._http.close()
 
     def request(self, method: str, path: str, **parts: Any) -> Any:
-        """Make a request that is safe to repeat."""
+        """Make a request that is safe to repeat. Returns the decoded JSON, or None for an empty reply.
+
+        Parameters
+        ----------
+        method, path : str
+            The HTTP method, and the path on the service's host.
+        **parts
+            As httpx's ``request`` takes them, such as ``params``.
+        """
         return _retried(lambda: self._once(method, path, **parts))
 
     def pages(self, path: str, params: dict[str, Any]) -> Iterator[Any]:
+        """Yield each page of a long answer, as decoded JSON.
+
+        Parameters
+        ----------
+        path : str
+            The path to GET on the service's host.
+        params : dict
+            The query, to which each page's token is added.
+        """
         tokens: list[str] = []
         while True:
-            yield (page := self.request("GET", path, params=params | ({"page_token": tokens[-1]} if tokens else {})))
+            page = self.request("GET", path, params=params | ({"page_token": tokens[-1]} if tokens else {}))
+            yield page
             if not (token := page.get("next_page_token")):
                 return
             if token in tokens:
@@ -71,6 +104,13 @@ class Client:
             tokens.append(token)
 
     def find_order(self, client_id: str) -> Any:
+        """Return an order as Alpaca has it, or None if it has none.
+
+        Parameters
+        ----------
+        client_id : str
+            The ``client_order_id`` that it was sent with.
+        """
         try:
             return self.request("GET", "/v2/orders:by_client_order_id", params={"client_order_id": client_id})
         except Refused as error:
@@ -79,7 +119,13 @@ class Client:
             return None
 
     def place_order(self, order: dict[str, str]) -> Any:
-        """Send an order at most once. After any failure, ask whether it arrived before sending it again."""
+        """Send an order at most once. After any failure, ask whether it arrived before sending it again.
+
+        Parameters
+        ----------
+        order : dict
+            The body of the request. It needs a unique ``client_order_id``.
+        """
 
         def attempt() -> Any:
             try:
@@ -98,7 +144,8 @@ class Client:
         if self._pause:
             clock.current().sleep(self._pause)
         try:
-            self._pause, reply = 0.0, self._http.request(method, path, **parts)
+            self._pause = 0.0
+            reply = self._http.request(method, path, **parts)
             status = reply.status_code
             if status == 429 or reply.headers.get("X-RateLimit-Remaining") == "0":
                 self._pause = _until_reset(reply.headers)

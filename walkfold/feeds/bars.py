@@ -25,6 +25,7 @@ class Bars:
     Attributes
     ----------
     symbol : str
+        What results and messages call it.
     times : pandas.DatetimeIndex
         Strictly increasing. Daily bars carry their local date; intraday bars may carry a time zone.
     open, high, low, close : numpy.ndarray
@@ -83,7 +84,13 @@ class Bars:
         return len(self.times)
 
     def take(self, part: slice | np.ndarray) -> "Bars":
-        """Return some of the bars."""
+        """Return some of the bars.
+
+        Parameters
+        ----------
+        part : slice or numpy.ndarray
+            A slice, a mask or rising positions.
+        """
         columns = {name: getattr(self, name)[part] for name in _COLUMNS}
         return replace(
             self, times=self.times[part], written=None if self.written is None else self.written[part], **columns

@@ -13,15 +13,24 @@ from walkfold.feeds.names import PRICE_ROLES
 from walkfold.feeds.quotes import Quotes
 from walkfold.feeds.times import DAY, as_bar_times, is_daily, market_offset, moment_span, show_time, wall_times
 
-_CUT = "Correct it, or cut the data with --since or --until."
-
 
 def clean(quotes: Quotes, options: DataOptions) -> tuple[Bars | None, list[Finding]]:
-    """Return a symbol's bars, or None if it has none between the dates, and what was odd in its rows."""
+    """Return a symbol's bars, or None if it has none between the dates, and what was odd in its rows.
+
+    Parameters
+    ----------
+    quotes : Quotes
+        The symbol's rows, in any order.
+    options : DataOptions
+        Of these, `tz`, `since`, `until` and `growing` apply.
+    """
     rows = quotes.rows.assign(time=_localised(quotes, options.tz))
     rows = _cut(rows.drop(columns="written", errors="ignore") if options.tz else rows, options)
     if "problem" in rows and (bad := rows[rows["problem"].notna()]).size:
-        raise DataError(f"{quotes.where(bad.iloc[0])}: {bad['problem'].iloc[0]}, which is not a number.\n{_CUT}")
+        raise DataError(
+            f"{quotes.where(bad.iloc[0])}: {bad['problem'].iloc[0]}, which is not a number.\n"
+            "Correct it, or cut the data with --since or --until."
+        )
     if not rows["time"].is_monotonic_increasing:
         rows = rows.sort_values("time", kind="stable")
     closes = [role for role in ("close", "adj_close") if role in rows and rows[role].notna().any()]
@@ -29,13 +38,15 @@ def clean(quotes: Quotes, options: DataOptions) -> tuple[Bars | None, list[Findi
         return None, []
     findings = list(_missing(quotes, rows, closes))
     rows = _kept(rows, rows[closes].notna().all(axis=1))
-    rows, repeats = (
-        (rows.drop_duplicates("time", keep="last"), []) if options.growing else _without_repeats(quotes, rows)
-    )
+    if options.growing:
+        rows = rows.drop_duplicates("time", keep="last")
+    else:
+        rows, repeats = _without_repeats(quotes, rows)
+        findings += repeats
     if rows.empty:
         return None, []
     _refuse_non_positive(quotes, rows, closes)
-    findings += [*repeats, *_unusable_prices(quotes, rows)]
+    findings += _unusable_prices(quotes, rows)
     scaled_like = closes[0]
     if len(closes) == 2 and _open_is_adjusted(rows):
         scaled_like = "adj_close"
@@ -50,9 +61,9 @@ def _kept(rows: pd.DataFrame, keep: pd.Series | np.ndarray) -> pd.DataFrame:
 
 def _localised(quotes: Quotes, zone: str | None) -> pd.DatetimeIndex:
     times = pd.DatetimeIndex(quotes.rows["time"])
-    if zone is None or times.tz is not None:
-        return times if zone is None else times.tz_convert(zone)
-    if is_daily(np.unique(wall_times(times))):
+    if zone is not None and times.tz is not None:
+        return times.tz_convert(zone)
+    if zone is None or is_daily(np.unique(wall_times(times))):
         return times
     # When clocks go back an hour comes twice, and its first pass is the one in summer time.
     summer = ~times.duplicated(keep="first" if times[0] <= times[-1] else "last")
@@ -102,10 +113,10 @@ def _without_repeats(quotes: Quotes, rows: pd.DataFrame) -> tuple[pd.DataFrame, 
     prices = rows[[role for role in PRICE_ROLES if role in rows]].fillna(0).to_numpy()
     differs = again[np.any(prices[again] != prices[again - 1], axis=1)]
     if len(differs):
-        one, other = rows.iloc[differs[0] - 1], rows.iloc[differs[0]]
+        earlier, later = rows.iloc[differs[0] - 1], rows.iloc[differs[0]]
         intraday = np.any(stamps % DAY) and rows["time"].dt.tz is None
         raise DataError(
-            f"{quotes.where(other)}: {show_time(other['time'])} also stands at {quotes.where(one)}, with other "
+            f"{quotes.where(later)}: {show_time(later['time'])} also stands at {quotes.where(earlier)}, with other "
             "prices.\nRemove one of them. If they are different symbols or times of day, name that column with "
             "--columns symbol=NAME or time=NAME." + (" If clocks went back then, give --tz." if intraday else "")
         )

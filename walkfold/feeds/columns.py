@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -14,14 +14,24 @@ from walkfold.feeds.dates import DateProblem, looks_like_clock, looks_like_time,
 from walkfold.feeds.names import VALUE_ROLES, is_derived, roles_of, split_symbol
 from walkfold.feeds.numbers import PLACEHOLDERS, bare, looks_like_number, parse_numbers, proven_mark
 from walkfold.feeds.table import NoTable, Table
-from walkfold.utils.arrays import Floats
+from walkfold.utils.arrays import Floats, grouped
 
 Roles = dict[str, int]
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The positions of the date, time and symbol columns, and of each symbol's prices and volume."""
+    """The positions of a table's columns, from 0.
+
+    Attributes
+    ----------
+    date : int
+        The dates, with or without times of day.
+    time, symbol : int or None
+        The times of day and the symbols, where they have columns of their own.
+    series : dict
+        For each symbol, the position of each price and of the volume, by role.
+    """
 
     date: int
     time: int | None
@@ -30,7 +40,15 @@ class Columns:
 
 
 def find_columns(table: Table, given: Mapping[str, str]) -> Columns:
-    """Match columns to roles: as the user named them, else by their names, else by what they hold."""
+    """Match columns to roles: as the user named them, else by their names, else by what they hold.
+
+    Parameters
+    ----------
+    table : Table
+        Only its header and sample are looked at.
+    given : mapping
+        The `columns` option: for some roles, a column's name or its number from 1.
+    """
     names = table.header[0] if table.header else [""] * table.width
     chosen = {role: _position(table, names, role, name) for role, name in given.items()}
     ranked = _ranked(names, range(table.width), chosen)
@@ -40,7 +58,7 @@ def find_columns(table: Table, given: Mapping[str, str]) -> Columns:
     rest = [i for i in range(table.width) if i not in (date, time, symbol)]
     values = {role: position for role, position in chosen.items() if role in VALUE_ROLES}
     if not table.header:
-        series = {table.symbol: values if _has_close(values) else guess_roles(table, rest, date, time) | values}
+        series = {table.symbol: values if _has_close(values) else _guess_roles(table, rest, date, time) | values}
     elif _has_close(values):
         series = {table.symbol: _roles(table, names, rest, values)}
     else:
@@ -62,7 +80,7 @@ def _listing(names: list[str]) -> str:
 
 
 def _position(table: Table, names: list[str], role: str, name: str) -> int:
-    lowered = [one.strip().lower() for one in names]
+    lowered = [label.strip().lower() for label in names]
     if name.lower() in lowered:
         return lowered.index(name.lower())
     if name.isdigit() and 1 <= int(name) <= table.width:
@@ -97,11 +115,9 @@ def _date_column(table: Table, ranked: dict[str, list[tuple[int, int]]], chosen:
     others = [
         i for i in range(table.width) if i not in named and not (i in values and _mostly(table, i, looks_like_number))
     ]
-    dated = (i for i in (*named, *others) if _mostly(table, i, looks_like_time))
+    date = next((i for i in (*named, *others) if _mostly(table, i, looks_like_time)), None)
     # A column that is called a date may hold a form that only its name vouches for, such as day numbers.
-    called = (position for doubt, position in ranked.get("date", []) if doubt == 0)
-    date = next(dated, None)
-    vouched = next(called, None)
+    vouched = next((position for doubt, position in ranked.get("date", []) if doubt == 0), None)
     if vouched is not None and (date is None or (date in others and _mostly(table, date, str.isdigit))):
         return vouched
     if date is None:
@@ -144,9 +160,9 @@ def _roles(table: Table, names: list[str], positions: list[int], chosen: Mapping
     for role in ("close", "adj_close"):
         found = [] if role in chosen else ranked.get(role, [])
         if len(found) > 1 and found[0][0] == found[1][0] and table.column(found[0][1]) != table.column(found[1][1]):
-            one, other = (f"{position + 1} ({names[position]})" for _, position in found[:2])
+            first, second = (f"{position + 1} ({names[position]})" for _, position in found[:2])
             raise DataError(
-                f"{table.name}: columns {one} and {other} could each be the {role}. "
+                f"{table.name}: columns {first} and {second} could each be the {role}. "
                 f"Say which with --columns {role}=NUMBER."
             )
     roles = {role: ranked[role][0][1] for role in VALUE_ROLES if role in ranked}
@@ -159,42 +175,41 @@ def _roles(table: Table, names: list[str], positions: list[int], chosen: Mapping
 def _series(table: Table, names: list[str], positions: list[int], chosen: Roles) -> dict[str, Roles]:
     """Find each symbol's columns: under a row of symbols, with the symbol in their names, or one each."""
     found = roles_of(names)
-    valued = [i for i in positions if (role := found[i]) and role[0] in VALUE_ROLES]
-    closes = [i for i in valued if (found[i] or ("",))[0] in ("close", "adj_close")]
-    if closes:
-        symbols = _symbol_row(table, valued) or dict.fromkeys(valued, table.symbol)
-        return _grouped(table, names, symbols, chosen)
+    roles = [match[0] if match else "" for match in found]
+    valued = [i for i in positions if roles[i] in VALUE_ROLES]
+    if any(roles[i] in ("close", "adj_close") for i in valued):
+        symbols = _symbol_row(table, valued, found) or dict.fromkeys(valued, table.symbol)
+        return _roles_by_symbol(table, names, symbols, chosen)
     splits = {i: split for i in positions if (split := split_symbol(names[i]))}
     fields = [splits[i][1] if i in splits else "" for i in range(table.width)]
-    if series := _grouped(table, fields, {i: symbol for i, (symbol, _) in splits.items()}, chosen):
+    if series := _roles_by_symbol(table, fields, {i: symbol for i, (symbol, _) in splits.items()}, chosen):
         return series
     numeric = [
-        i for i in positions if names[i].strip() and not is_derived(names[i]) and not _is_other(table, i, found[i])
+        i for i in positions if names[i].strip() and not is_derived(names[i]) and not _is_other(table, i, roles[i])
     ]
-    prices = {(found[i] or ("",))[0] for i in numeric} & {"open", "high", "low"}
+    prices = {roles[i] for i in numeric} & {"open", "high", "low"}
     if not numeric or len(prices) == 3 or (prices and len(numeric) < 5 and not names[numeric[0]].isupper()):
         raise DataError(
             f"{table.name}: no column is named as a close; it has {_listing(names)}.\n"
             "Name one with --columns close=NAME."
         )
-    refuse_hidden_bars(table, numeric, _listing(names))
+    _refuse_hidden_bars(table, numeric, _listing(names))
     if repeated := [name for name, count in Counter(names[i] for i in numeric).items() if count > 1]:
         raise DataError(f"{table.name}: two columns are called {repeated[0]}. Rename or remove one.")
     return {names[i].strip(): {"close": i} for i in numeric}
 
 
-def _is_other(table: Table, position: int, role: tuple[str, int] | None) -> bool:
+def _is_other(table: Table, position: int, role: str) -> bool:
     """Tell whether a column of a wide table is no symbol's price: text, a volume or a row number."""
     cells = [cell for cell in table.column(position) if cell not in PLACEHOLDERS]
-    if role and role[0] in ("volume", "date") and all(map(str.isdigit, cells)):
+    if role in ("volume", "date") and all(map(str.isdigit, cells)):
         return True
     counts = len(cells) > 2 and all(map(str.isdigit, cells)) and int(cells[-1]) - int(cells[0]) == len(cells) - 1
     return bool(cells) and ((counts and int(cells[0]) < 2) or not _mostly(table, position, looks_like_number))
 
 
-def _symbol_row(table: Table, valued: list[int]) -> dict[int, str] | None:
+def _symbol_row(table: Table, valued: list[int], found: Sequence[tuple[str, int] | None]) -> dict[int, str] | None:
     """Return each column's symbol, if another header row holds them. Merged cells name only their first."""
-    found = roles_of(table.header[0])
     repeats = len({found[i] for i in valued}) < len(valued)
     for row in table.header[1:]:
         symbols, current = {}, ""
@@ -207,15 +222,13 @@ def _symbol_row(table: Table, valued: list[int]) -> dict[int, str] | None:
     return None
 
 
-def _grouped(table: Table, names: list[str], symbols: Mapping[int, str], chosen: Roles) -> dict[str, Roles]:
-    groups: dict[str, list[int]] = {}
-    for position, symbol in symbols.items():
-        groups.setdefault(symbol, []).append(position)
+def _roles_by_symbol(table: Table, names: list[str], symbols: Mapping[int, str], chosen: Roles) -> dict[str, Roles]:
+    groups = grouped((symbol, position) for position, symbol in symbols.items())
     series = {symbol: _roles(table, names, group, chosen) for symbol, group in groups.items()}
     return {symbol: roles for symbol, roles in series.items() if _has_close(roles)}
 
 
-def guess_roles(table: Table, positions: list[int], date: int, time: int | None) -> dict[str, int]:
+def _guess_roles(table: Table, positions: list[int], date: int, time: int | None) -> dict[str, int]:
     """Assign the columns of a table without a header: closes alone, or a whole bar and what follows it."""
     columns = {i: values for i, values in _numbers(table, positions).items() if np.isfinite(values).any()}
     order = [i for i, values in columns.items() if i > date or not np.all(np.abs(np.diff(values)) == 1)]
@@ -232,7 +245,7 @@ def guess_roles(table: Table, positions: list[int], date: int, time: int | None)
     )
 
 
-def refuse_hidden_bars(table: Table, positions: list[int], names: str) -> None:
+def _refuse_hidden_bars(table: Table, positions: list[int], names: str) -> None:
     """Refuse to take an open, high, low and close with unknown names for four symbols."""
     columns = _numbers(table, positions[:8])
     for start in range(len(columns) - 3):

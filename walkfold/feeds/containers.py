@@ -31,7 +31,15 @@ Member = tuple[str, Opener, int | None]
 
 
 def read_path(path: Path, growing: bool = False) -> Iterator[Table | NoTable]:
-    """Yield each table under a path. In a folder or archive, a file without one yields the reason instead."""
+    """Yield each table under a path. In a folder or archive, a file without one yields the reason instead.
+
+    Parameters
+    ----------
+    path : pathlib.Path
+        A file, pipe or folder. A folder's subfolders, and walkfold's own results in it, are passed over.
+    growing : bool
+        Whether plain text files are still being written, so that their last line may be unfinished.
+    """
     budget = Budget(str(path), growing=growing)
     try:
         if path.is_dir():
@@ -41,7 +49,7 @@ def read_path(path: Path, growing: bool = False) -> Iterator[Table | NoTable]:
         elif path.exists():
             yield from _read(*_member(path), budget, 0)
         else:
-            near = suggestion(path.name, ["demo", *(one.name for one in path.parent.glob("*"))])
+            near = suggestion(path.name, ["demo", *(file.name for file in path.parent.glob("*"))])
             raise DataError(f"{path}: there is no such file.{near or ' Check the path.'}")
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or describe(error)
@@ -57,7 +65,7 @@ def _member(path: Path) -> Member:
 
 
 def _members(name: str, members: Iterable[Member], budget: Budget, depth: int) -> Iterator[Table | NoTable]:
-    wanted = [one for one in members if _SUFFIXES.search(one[0]) and PurePath(one[0]).name[0] not in ".~"]
+    wanted = [member for member in members if _SUFFIXES.search(member[0]) and PurePath(member[0]).name[0] not in ".~"]
     if not wanted:
         raise NoTable(f"{name} holds no CSV, text, xlsx or Parquet file.")
     budget.expect(sum(size or 0 for _, _, size in wanted))
@@ -105,11 +113,11 @@ def _read_zip(name: str, symbol: str, stream: IO[bytes], budget: Budget, depth: 
         entries = [entry for entry in archive.infolist() if not entry.is_dir()]
         budget.expect(sum(entry.file_size for entry in entries))
         if "xl/workbook.xml" not in archive.namelist():
-            members = [(f"{name}/{one.filename}", partial(archive.open, one), one.file_size) for one in entries]
+            members = [(f"{name}/{entry.filename}", partial(archive.open, entry), entry.file_size) for entry in entries]
             yield from _members(name, members, budget, depth)
             return
     found: dict[str, Table | NoTable] = {}
-    sheets = sheets_as_csv(name, stream, budget)
+    sheets = _sheets_as_csv(name, stream, budget)
     for title, content in sheets.items():
         try:
             found[title] = read_text(content, f"{name}[{title}]" if len(sheets) > 1 else name, title, "row")
@@ -135,7 +143,7 @@ def _read_parquet(name: str, stream: IO[bytes], budget: Budget) -> pd.DataFrame:
         raise DataError(f"{name} is a damaged Parquet file ({describe(error)}). Export it again.") from error
 
 
-def sheets_as_csv(name: str, stream: IO[bytes], budget: Budget) -> dict[str, bytes]:
+def _sheets_as_csv(name: str, stream: IO[bytes], budget: Budget) -> dict[str, bytes]:
     """Return each visible sheet by its title. A formula gives the value that was saved with it."""
     from openpyxl import load_workbook
 
@@ -144,7 +152,9 @@ def sheets_as_csv(name: str, stream: IO[bytes], budget: Budget) -> dict[str, byt
             # openpyxl warns of styles and extensions, which have no bearing on values.
             warnings.simplefilter("ignore")
             workbook = load_workbook(stream, read_only=True, data_only=True)
-            return {one.title: _as_csv(one, budget) for one in workbook.worksheets if one.sheet_state == "visible"}
+            return {
+                sheet.title: _as_csv(sheet, budget) for sheet in workbook.worksheets if sheet.sheet_state == "visible"
+            }
     except WalkfoldError:
         raise
     except Exception as error:

@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, date, timedelta, timezone
 from functools import cache
 from itertools import pairwise
+from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +59,15 @@ _NO_OFFSET = 1
 
 
 class DateProblem(Exception):
-    """A column of dates cannot be read. `position` is that of the text to blame."""
+    """A column of dates cannot be read.
+
+    Parameters
+    ----------
+    position : int
+        That of the text to blame, from 0.
+    cause : str
+        The rest of a sentence that begins with that text, without the last full stop.
+    """
 
     def __init__(self, position: int, cause: str) -> None:
         super().__init__(cause)
@@ -110,7 +118,7 @@ def _written(text: str) -> _Written | None:
     return _Written(tuple(numbers), tuple(orders), form) if orders else None
 
 
-def looks_like_day(text: str) -> bool:
+def _looks_like_day(text: str) -> bool:
     written = _written(text)
     return written is not None and any(_day(written, order, 50) is not None for order in written.orders)
 
@@ -130,10 +138,12 @@ def _pivot(dates: list[_Written], order: str) -> int:
     """Put the turn of the century where it keeps the years together, and no year past 2049."""
     years = sorted({written.numbers[order.index("y")] % 100 for written in dates})
     _, first = max([(years[0] + 100 - years[-1], years[0]), *((b - a, b) for a, b in pairwise(years))])
-    return first if first > years[0] else 0 if years[-1] >= 50 else 100
+    if first > years[0]:
+        return first
+    return 0 if years[-1] >= 50 else 100
 
 
-def parse_days(texts: list[str], order: str | None) -> tuple[list[int], str]:
+def _parse_days(texts: list[str], order: str | None) -> tuple[list[int], str]:
     """Read distinct dates, in the order of the file, as days since 1970.
 
     Returns them with the name of the order that fits. `order` is a key of `ORDERS`, if the user gave one.
@@ -141,17 +151,19 @@ def parse_days(texts: list[str], order: str | None) -> tuple[list[int], str]:
     dates = _in_one_form(texts)
     orders = dates[0].orders
     if order and len(orders) > 1:
-        orders = tuple(one for one in orders if one == ORDERS[order]) or orders
-    pivots = {one: _pivot(dates, one) for one in orders}
-    readings = {one: [_day(written, one, pivots[one]) for written in dates] for one in orders}
-    fitting = {one: [day for day in days if day is not None] for one, days in readings.items() if None not in days}
+        orders = tuple(candidate for candidate in orders if candidate == ORDERS[order]) or orders
+    pivots = {candidate: _pivot(dates, candidate) for candidate in orders}
+    readings = {candidate: [_day(written, candidate, pivots[candidate]) for written in dates] for candidate in orders}
+    fitting = {
+        candidate: [day for day in days if day is not None] for candidate, days in readings.items() if None not in days
+    }
     if not fitting:
-        best = min(readings, key=lambda one: readings[one].count(None))
+        best = min(readings, key=lambda candidate: readings[candidate].count(None))
         raise DateProblem(readings[best].index(None), f"is no valid date, read {_name(best)} as the others are")
     if "ymd" in fitting and len(fitting) > 1:
         # With two-digit years, the wrong end for the year scatters the dates over decades.
-        tidiest = min(fitting, key=lambda one: _scatter(fitting[one]))
-        fitting = {one: days for one, days in fitting.items() if (one == "ymd") == (tidiest == "ymd")}
+        tidiest = min(fitting, key=lambda candidate: _scatter(fitting[candidate]))
+        fitting = {candidate: days for candidate, days in fitting.items() if (candidate == "ymd") == (tidiest == "ymd")}
     (chosen, days), *others = fitting.items()
     if others and others[0][1] != days:
         position = next(i for i, (a, b) in enumerate(zip(days, others[0][1], strict=True)) if a != b)
@@ -169,7 +181,7 @@ def _in_one_form(texts: list[str]) -> list[_Written]:
     if len(dates) < len(found):
         raise DateProblem(found.index(None), "is not a date.\nCorrect it, or give its pattern with --date-format")
     forms = [written.form for written in dates]
-    usual = Counter(forms).most_common(1)[0][0]
+    usual = mode(forms)
     if (odd := next((i for i, form in enumerate(forms) if form != usual), None)) is not None:
         example = texts[forms.index(usual)]
         raise DateProblem(odd, f"is not written like {example!r}.\nOne date format must fit the whole column")
@@ -185,37 +197,68 @@ def _name(order: str) -> str:
 
 
 class Stamps(NamedTuple):
-    """A column's `times` and, where its UTC offsets change, the clock times that were `written`."""
+    """A column of times, as it was read.
+
+    Attributes
+    ----------
+    times : pandas.DatetimeIndex
+        In the order of the rows, and with a zone if the source gave offsets.
+    written : pandas.DatetimeIndex or None
+        The clock times that were written, where the UTC offsets change.
+    """
 
     times: pd.DatetimeIndex
     written: pd.DatetimeIndex | None = None
 
 
 def looks_like_time(cell: str) -> bool:
-    """Tell whether a cell could be a date, with or without a time, or an epoch."""
+    """Tell whether a cell could be a date, with or without a time, or an epoch.
+
+    Parameters
+    ----------
+    cell : str
+        White space around it is ignored.
+    """
     cell = cell.strip()
     if re.fullmatch(r"\d{9,19}(\.0+)?", cell):
         return True
     day = re.sub(_DAY_PART, "", cell)
-    return looks_like_day(day) and (day == cell or looks_like_clock(cell[len(day) :].lstrip("T, ")))
+    return _looks_like_day(day) and (day == cell or looks_like_clock(cell[len(day) :].lstrip("T, ")))
 
 
 def looks_like_clock(cell: str) -> bool:
+    """Tell whether a cell could be a time of day, with or without an offset.
+
+    Parameters
+    ----------
+    cell : str
+        Without a colon it needs six characters, so that 0930 is not taken for one.
+    """
     return (":" in cell or len(cell) >= 6) and _CLOCK.fullmatch(cell.strip()) is not None
 
 
 def parse_times(dates: pd.Series, clocks: pd.Series | None, form: str | None) -> tuple[Stamps, str]:
-    """Read a column of dates, and perhaps one of times of day. Returns the times and how they were read."""
+    """Read a column of dates, and perhaps one of times of day. Returns the times and how they were read.
+
+    Parameters
+    ----------
+    dates : pandas.Series
+        Text, numbers or typed times.
+    clocks : pandas.Series or None
+        The times of day, where they have a column of their own.
+    form : str or None
+        A key of `ORDERS` or a strptime pattern. With None, the dates must show their own form.
+    """
     written = None
     if dates.dtype.kind == "M":
         times, how = pd.DatetimeIndex(dates), "ISO 8601, or typed"
     else:
         dates = dates.astype(str).str.strip()
         if form and form not in ORDERS:
-            both = clocks is not None and "%H" in form
-            texts = dates + " " + clocks.astype(str) if both and clocks is not None else dates
-            (times, written), how = _by_pattern(texts, form), form
-            clocks = None if both else clocks
+            if clocks is not None and "%H" in form:
+                dates = dates + " " + clocks.astype(str)
+                clocks = None
+            (times, written), how = _by_pattern(dates, form), form
         elif re.fullmatch(r"-?\d+([.,]\d+)?([eE]\+?\d+)?", dates.iloc[0]):
             times, how = _from_numbers(dates)
         else:
@@ -250,7 +293,7 @@ def _by_pattern(texts: pd.Series, pattern: str) -> Stamps:
 def _from_text(texts: pd.Series, order: str | None) -> tuple[Stamps, str]:
     codes, distinct = texts.str.replace(_DAY_PART, "", regex=True).factorize()
     try:
-        days, how = parse_days(distinct.tolist(), order)
+        days, how = _parse_days(distinct.tolist(), order)
     except DateProblem as problem:
         raise DateProblem(int(np.argmax(codes == problem.position)), str(problem)) from None
     clocks = texts.str.replace(r"^.*?(?:(?:T|,?\s+)((?:\d{1,2}:\d\d|\d{6}).*))?$", r"\1", regex=True)
@@ -332,10 +375,6 @@ def _combine(days: Ints, clocks: Ints, offsets: Ints) -> Stamps:
         odd = int(np.argmax(naive != naive[0]))
         raise DateProblem(odd, "differs from the times above in having a UTC offset or not.\nWrite them all alike")
     # Offsets do not name a zone. That of the earliest bar serves, so that appending data changes nothing.
-    zone = _fixed_zone(offsets[np.argmin(wall)])
+    zone = timezone(timedelta(microseconds=int(offsets[np.argmin(wall)]) // 1000))
     times = pd.DatetimeIndex((wall - offsets).astype("M8[ns]"), tz=UTC).tz_convert(zone)
     return Stamps(times, written if np.ptp(offsets) else None)
-
-
-def _fixed_zone(offset: int) -> timezone:
-    return timezone(timedelta(microseconds=int(offset) // 1000))

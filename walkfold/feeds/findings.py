@@ -14,7 +14,21 @@ _GAP_DAYS = 7
 
 @dataclass(frozen=True)
 class Finding:
-    """One oddity. `kind` is for programs, and `affects_run` puts it in a backtest's summary."""
+    """One thing that was odd in the data.
+
+    Attributes
+    ----------
+    kind : str
+        A fixed name for programs, such as ``gaps``.
+    count : int
+        How many rows, bars or files it concerns.
+    message : str
+        What people are told.
+    symbol : str or None
+        None where it concerns a whole file, or several.
+    affects_run : bool
+        Whether it goes in a backtest's summary.
+    """
 
     kind: str
     count: int
@@ -24,10 +38,26 @@ class Finding:
 
 
 def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, as in ``1 bar`` or ``1,200 bars``.
+
+    Parameters
+    ----------
+    count : int
+        Any but 1 makes the noun plural.
+    noun : str
+        In the singular. Its plural must only add an s.
+    """
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def bar_findings(bars: Bars) -> Iterator[Finding]:
+    """Yield what is odd in valid bars: missing or stale opens, Sundays, long gaps, and prices outside the range.
+
+    Parameters
+    ----------
+    bars : Bars
+        As they will be traded: adjusted, and resampled if that was asked for.
+    """
     wall = wall_times(bars.times)
     frequency = BarFrequency.of(wall[:50_000])
     if np.isnan(bars.open).all():
@@ -67,8 +97,9 @@ def _stale_opens(bars: Bars) -> Iterator[Finding]:
         return
     runs = np.split(found, np.flatnonzero(np.diff(found) > 3 * JUDGED_BARS) + 1)
     spans = [f"{show_time(bars.times[run[0]])} to {show_time(bars.times[run[-1]])}" for run in runs]
+    more = " and more" if len(spans) > 3 else ""
     message = (
-        f"The open merely repeats the previous close from {', '.join(spans[:3])}{' and more' * (len(spans) > 3)}. "
+        f"The open merely repeats the previous close from {', '.join(spans[:3])}{more}. "
         "Such opens count as missing, so orders there fill at the next close unless --fill says otherwise."
     )
     yield Finding("stale_opens", len(found), message, bars.symbol, affects_run=True)

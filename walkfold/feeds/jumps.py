@@ -42,7 +42,21 @@ class Adjustment(Enum):
 
 @dataclass(frozen=True)
 class Jump:
-    """A move from the close `before` to the price `after`, which is of the bar at position `bar`, on `date`."""
+    """A move that may not be a real one.
+
+    Attributes
+    ----------
+    symbol : str
+        Whose price moved.
+    kind : str
+        What it may be instead: `SPLIT`, `UNITS` or `SPIKE`.
+    bar : int
+        The position of the bar that the price jumped to.
+    date : str
+        That bar's local date, in ISO 8601.
+    before, after : float
+        The previous close, and that bar's open or close.
+    """
 
     symbol: str
     kind: str
@@ -52,46 +66,61 @@ class Jump:
     after: float
 
     @property
-    def size(self) -> float:
-        return max(self.before / self.after, self.after / self.before)
-
-    @property
     def ratio(self) -> str:
         """The likeliest split, as new:old shares."""
+        move = max(self.before / self.after, self.after / self.before)
         sizes = np.array([1.5, 2.5, *_RATIOS, 1000])
-        size = sizes[np.abs(np.log(sizes / self.size)).argmin()]
-        if abs(np.log(size / self.size)) > 0.15:
-            size = round(self.size)
+        size = sizes[np.abs(np.log(sizes / move)).argmin()]
+        if abs(np.log(size / move)) > 0.15:
+            size = round(move)
         more, fewer = (size, 1) if size % 1 == 0 else (2 * size, 2)
         return f"{more:.0f}:{fewer}" if self.after < self.before else f"{fewer}:{more:.0f}"
 
     def key(self, several: bool) -> str:
-        """Return how --splits names the day, among `several` symbols or alone."""
+        """Return how --splits names the day.
+
+        Parameters
+        ----------
+        several : bool
+            Whether the data has several symbols, so that this one must be named.
+        """
         return f"{self.symbol}@{self.date}" if several else self.date
 
     def finding(self, several: bool) -> Finding:
+        """Describe the jump, with the ways to settle it.
+
+        Parameters
+        ----------
+        several : bool
+            Whether the data has several symbols, so that the advice must name this one.
+        """
         key, cause = self.key(several), _CAUSES[self.kind].format(self.ratio)
         split = f"--splits {key}={self.ratio}"
+        if_real = f"If the move is real, pass --splits {key}=1."
         if self.kind == SPLIT:
             advice = (
                 f"For a split, pass {split}. If the prices are already adjusted, pass --adjusted, "
                 f"or --splits {key}=1 for this jump alone."
             )
         elif self.kind == UNITS:
-            advice = f"To rescale the earlier prices, pass {split}. Correct a bad price. {_if_real(key)}"
+            advice = f"To rescale the earlier prices, pass {split}. Correct a bad price. {if_real}"
         else:
-            advice = f"Correct the row, or remove it. {_if_real(key)}"
+            advice = f"Correct the row, or remove it. {if_real}"
         back = " and back" if self.kind == SPIKE else ""
         what = f"On {self.date} the price goes from {self.before:.6g} to {self.after:.6g}{back}"
         return Finding(self.kind, 1, f"{what}, which may be {cause} or a real move.\n{advice}", self.symbol, True)
 
 
-def _if_real(key: str) -> str:
-    return f"If the move is real, pass --splits {key}=1."
-
-
 def explain(jumps: Sequence[Jump], several: bool) -> str:
-    """Write the message of a run that stops at these jumps."""
+    """Write the message of a run that stops at these jumps.
+
+    Parameters
+    ----------
+    jumps : sequence of Jump
+        At least one. Several are listed a line each.
+    several : bool
+        Whether the data has several symbols, so that the advice must name them.
+    """
     if len(jumps) == 1:
         return f"{jumps[0].symbol}: {jumps[0].finding(several).message}"
     lines = [f"{len(jumps):,} jumps may not be real moves:"]
@@ -107,9 +136,18 @@ def explain(jumps: Sequence[Jump], several: bool) -> str:
 
 
 def find_jumps(bars: Bars, adjustment: Adjustment, splits: Splits, least_spike: float = LARGE) -> list[Jump]:
-    """Return the jumps to ask about, in bars to which the declared `splits` have been applied.
+    """Return the jumps to ask about.
 
-    A move that is undone at once is asked about from a factor of `least_spike`.
+    Parameters
+    ----------
+    bars : Bars
+        With the declared splits applied already.
+    adjustment : Adjustment
+        The more that is known, the fewer jumps are suspect.
+    splits : mapping
+        The declared ones. No jump is returned for a day with a ratio of 1.
+    least_spike : float
+        The factor from which a move that is undone at once is asked about.
     """
     # An open that repeats the previous close is no open, and would hide the jump.
     opens = np.where(np.isnan(bars.open) | repeats_close(bars.open, bars.close), bars.close, bars.open)[1:]
@@ -144,7 +182,17 @@ def find_jumps(bars: Bars, adjustment: Adjustment, splits: Splits, least_spike: 
 
 
 def near_declared(bars: Bars, bar: int, back: int, splits: Splits) -> bool:
-    """A split that is declared a day or two off leaves what looks like a spike."""
+    """Tell whether a declared split falls within a spike, as one that is a day or two off leaves what looks like one.
+
+    Parameters
+    ----------
+    bars : Bars
+        With the declared splits applied already.
+    bar, back : int
+        The positions at which the spike begins and at which it is undone. Both count as within it.
+    splits : mapping
+        The declared ones.
+    """
     return any(bar <= first <= back for first in first_bars(bars, splits).values())
 
 
@@ -174,14 +222,30 @@ def _may_be_split(bars: Bars, bar: int, after: float, adjustment: Adjustment) ->
     return bool(near_a_ratio or large) and is_huge(closes, bar, size)
 
 
-def factor_between(one: Floats | float, other: Floats | float) -> Floats:
-    return np.maximum(one / other, other / one)
+def factor_between(first: Floats | float, second: Floats | float) -> Floats:
+    """Return the larger price over the smaller, so that a halving and a doubling are both 2.
+
+    Parameters
+    ----------
+    first, second : float or numpy.ndarray
+        Positive prices, in either order. NaN gives NaN.
+    """
+    return np.maximum(first / second, second / first)
 
 
 def is_huge(closes: Floats, bar: int, size: float) -> bool:
-    """Tell whether a move by this factor is over eight standard deviations of the returns before a bar.
+    """Tell whether a move is over eight standard deviations of the returns before it.
 
     Other jumps are left out of those, or one split would hide the next. At the very start, later ones fill in.
+
+    Parameters
+    ----------
+    closes : numpy.ndarray
+        One symbol's, oldest first.
+    bar : int
+        The position of the bar that moved. Up to `RECENT_BARS` returns before it count.
+    size : float
+        The move, as a factor of at least 1.
     """
     first = max(bar - RECENT_BARS - 1, 0)
     returns = np.delete(np.diff(np.log(closes[first : max(bar + 1, _FEWEST_BARS)])), bar - first - 1 if bar else [])
@@ -190,7 +254,17 @@ def is_huge(closes: Floats, bar: int, size: float) -> bool:
 
 
 def end_of_spike(closes: Floats, bar: int, least: float) -> int | None:
-    """Return the bar at which a huge move of at least this factor is undone at once, if that is within three bars."""
+    """Return the bar at which a huge move is undone at once, if that is within three bars.
+
+    Parameters
+    ----------
+    closes : numpy.ndarray
+        One symbol's, oldest first.
+    bar : int
+        The position of the close that moved, at least 1.
+    least : float
+        The smallest factor that counts.
+    """
     before = closes[bar - 1]
     size = float(factor_between(before, closes[bar]))
     if size < least:

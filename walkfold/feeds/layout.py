@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
+from statistics import mode
 
 from walkfold.feeds.dates import looks_like_clock, looks_like_time
 from walkfold.feeds.names import VALUE_ROLES, roles_of
@@ -18,7 +19,21 @@ Row = list[str]
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a table lies. `first` and `header_line` count lines from 0."""
+    """Where a table lies.
+
+    Attributes
+    ----------
+    separator : str
+        One of `SEPARATORS`. A space stands for any run of them.
+    header : list of list of str
+        The row of names, then any rows near it that are as wide. There may be none.
+    header_line : int or None
+        The line of the names, from 0.
+    first : int
+        The line of the first row of data, from 0.
+    sample : list of list of str
+        The first rows of data, cut or padded to one width.
+    """
 
     separator: str
     header: list[Row]
@@ -36,10 +51,21 @@ def _kind(cell: str) -> str:
         return "number"
     if looks_like_time(cell):
         return "epoch" if re.fullmatch(r"[\d.]{9,}", cell) and cell.count(".") < 2 else "date"
-    return "number" if looks_like_number(cell) else "clock" if looks_like_clock(cell) else "text"
+    if looks_like_number(cell):
+        return "number"
+    return "clock" if looks_like_clock(cell) else "text"
 
 
 def split_line(line: str, separator: str) -> Row:
+    """Return a line's cells, stripped. A line that cannot be parsed is one cell.
+
+    Parameters
+    ----------
+    line : str
+        Without its line break. Cells may be quoted.
+    separator : str
+        One character. A space stands for any run of them.
+    """
     line = line.strip() if separator == " " else line
     try:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
@@ -62,20 +88,29 @@ def _shape(row: Row) -> int:
 
 
 def find_layout(lines: list[str]) -> Layout | None:
-    """Return the layout of the table that these lines begin, or None if there is no such table."""
-    separator = max(SEPARATORS, key=lambda one: _fit(lines, one))
+    """Return the layout of the table that these lines begin, or None if there is no such table.
+
+    Parameters
+    ----------
+    lines : list of str
+        The first lines of a file, without their line breaks.
+    """
+    separator = max(SEPARATORS, key=lambda candidate: _fit(lines, candidate))
     rows = [split_line(line, separator) for line in lines]
     shapes = {number: _shape(row) for number, row in enumerate(rows) if _is_data(row)}
     if not shapes:
         return None
-    usual = Counter(reversed(shapes.values())).most_common(1)[0][0]
-    # A volume can pass for an epoch in one row and not in the next.
-    dated = [n for n, shape in shapes.items() if shape == usual or not any(_kind(c) == "date" for c in rows[n])]
-    dated = [n for n in dated if shapes[n] == usual] if usual >= 0 else dated
+    usual = mode(reversed(shapes.values()))
+    if usual >= 0:
+        dated = [n for n, shape in shapes.items() if shape == usual]
+    else:
+        # A volume can pass for an epoch in one row and not in the next.
+        dated = [n for n in shapes if not any(_kind(cell) == "date" for cell in rows[n])]
     named = _named_header(rows, dated)
-    start = next(n for n in dated if named is None or n > named) if named is not None else _first_row(rows, dated)
+    start = _first_row(rows, dated) if named is None else next(n for n in dated if n > named)
     sample = [rows[n] for n in dated if n >= start]
-    top = named if named is not None else _unnamed_header(rows, start, sample)
+    top = _unnamed_header(rows, start, sample) if named is None else named
+    width = mode(map(len, sample))
 
     def is_row(number: int) -> bool:
         """Tell a damaged first row, which must be judged as the others are, from a line of the header."""
@@ -83,10 +118,9 @@ def find_layout(lines: list[str]) -> Layout | None:
 
     if top is None:
         first = next((n for n in range(start) if len(rows[n]) == len(rows[start]) and is_row(n)), start)
-        width = Counter(map(len, sample)).most_common(1)[0][0]
         return Layout(separator, [], None, first, _padded(sample, width))
     first = next(n for n in range(top + 1, start + 1) if n == start or is_row(n))
-    names = _aligned(rows[top], sample, separator)
+    names = _aligned(rows[top], sample, width, separator)
     block = [rows[n] for n in range(max(top - 2, 0), first) if n != top and len(rows[n]) == len(names)]
     return Layout(separator, [names, *block], top, first, _padded(sample, len(names)))
 
@@ -116,7 +150,7 @@ def _named_header(rows: list[Row], dated: list[int]) -> int | None:
     for number, row in enumerate(rows[: dated[-1]]):
         following = next(n for n in dated if n > number)
         between = [rows[n] for n in range(number + 1, following) if any(rows[n])]
-        if number in dated or len(between) > _HEADER_ROWS or sum(map(bool, row)) < 1 or len(row) < 2:
+        if number in dated or len(between) > _HEADER_ROWS or not any(row) or len(row) < 2:
             continue
         roles = _known_roles(row)
         wide_enough = len(row) >= sum(map(bool, rows[following])) - 1 or roles >= {"date", "close"}
@@ -129,7 +163,7 @@ def _named_header(rows: list[Row], dated: list[int]) -> int | None:
 
 def _first_row(rows: list[Row], dated: list[int]) -> int:
     """Pass over dated lines above the table, such as an export date, which are narrower than its rows."""
-    width = Counter(len(rows[n]) for n in dated).most_common(1)[0][0]
+    width = mode(len(rows[n]) for n in dated)
     return next(n for n in dated if len(rows[n]) >= width or n + 1 in dated)
 
 
@@ -157,9 +191,8 @@ def _unnamed_header(rows: list[Row], start: int, sample: list[Row]) -> int | Non
     return None
 
 
-def _aligned(names: Row, sample: list[Row], separator: str) -> Row:
+def _aligned(names: Row, sample: list[Row], width: int, separator: str) -> Row:
     """Mend a header that has a name too few, as R writes it, or names split at their spaces."""
-    width = Counter(map(len, sample)).most_common(1)[0][0]
     if separator == " ":
         names = re.sub(r"(?i)\b(adj\.?|adjusted) (close)", r"\1_\2", " ".join(names)).split()
     if len(names) != width - 1 or not any(row[-1] for row in sample):

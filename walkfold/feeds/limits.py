@@ -15,7 +15,17 @@ _CHUNK = 2**22
 
 @dataclass
 class Budget:
-    """The rows and unpacked bytes read so far from the source called `name`, which may still be `growing`."""
+    """How much has been read from one source.
+
+    Attributes
+    ----------
+    name : str
+        What messages call the source.
+    rows, size : int
+        The rows and the unpacked bytes so far.
+    growing : bool
+        Whether the source is still being written.
+    """
 
     name: str
     rows: int = 0
@@ -23,10 +33,23 @@ class Budget:
     growing: bool = False
 
     def expect(self, size: int) -> None:
-        """Refuse now if this many more bytes would pass the limit."""
+        """Refuse now if more bytes would pass the limit.
+
+        Parameters
+        ----------
+        size : int
+            The bytes to come. They are not counted as read.
+        """
         Budget(self.name, self.rows, self.size).spend(0, size)
 
     def spend(self, rows: int, size: int) -> None:
+        """Count what has been read, and refuse the source once it is past a limit.
+
+        Parameters
+        ----------
+        rows, size : int
+            The further rows and unpacked bytes.
+        """
         self.rows += rows
         self.size += size
         if self.rows > MAX_ROWS or self.size > MAX_BYTES:
@@ -36,12 +59,24 @@ class Budget:
             )
 
     def measure(self, stream: IO[bytes]) -> None:
-        """Count a stream without keeping it, since a compressed file does not tell its true size."""
+        """Count a stream without keeping it, since a compressed file does not tell its true size.
+
+        Parameters
+        ----------
+        stream : binary file
+            Read to its end. Each line counts as a row.
+        """
         for _ in self._chunks(stream):
             pass
 
     def take(self, stream: IO[bytes]) -> bytes:
-        """Count a stream that cannot be read twice, and return it."""
+        """Count a stream that cannot be read twice, and return it.
+
+        Parameters
+        ----------
+        stream : binary file
+            Read to its end. Each line counts as a row.
+        """
         return b"".join(self._chunks(stream))
 
     def _chunks(self, stream: IO[bytes]) -> Iterator[bytes]:

@@ -22,6 +22,7 @@ from walkfold.feeds.splits import allowed_for, apply_splits, declared_for
 from walkfold.feeds.table import NoTable
 from walkfold.feeds.ticks import without_bad_ticks
 from walkfold.feeds.times import are_dates, bars_per_year, iso_times, show_time, wall_times
+from walkfold.utils.arrays import grouped
 
 if TYPE_CHECKING:
     from walkfold.config import keywords
@@ -57,16 +58,20 @@ class Reading:
 
     def market(self) -> MarketData:
         """Return the bars, with notes on the files and symbols that were passed over, joined or kept apart."""
-        noted = [one for one in self.findings if one.kind in ("skipped_file", "no_bars", "dated_files")]
-        notes = tuple(f"{one.symbol}: {one.message}" if one.symbol else one.message for one in noted)
+        noted = [finding for finding in self.findings if finding.kind in ("skipped_file", "no_bars", "dated_files")]
+        notes = tuple(f"{note.symbol}: {note.message}" if note.symbol else note.message for note in noted)
         return MarketData(tuple(self.bars.values()), notes)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``walkfold inspect --json`` prints."""
-        return as_dict(self.bars, self.tables, self.findings)
+        return {
+            "symbols": {symbol: _facts(bars) for symbol, bars in self.bars.items()},
+            "tables": self.tables,
+            "findings": [asdict(finding) for finding in self.findings],
+        }
 
     def __repr__(self) -> str:
-        return as_text(self.to_dict())
+        return _as_text(self.to_dict())
 
 
 @takes(DataOptions)
@@ -95,18 +100,20 @@ def load_bars(data: Any = None, **options: Unpack["keywords.LoadBars"]) -> Bars:
     DataError
         If the source is unreadable or ambiguous, naming the line and the way out.
     """
-    return load_one(DataOptions.parse({"data": data, **options}))
-
-
-def load_one(options: DataOptions) -> Bars:
-    bars = _trusted(options).bars
+    bars = _trusted(DataOptions.parse({"data": data, **options})).bars
     if len(bars) > 1:
         raise DataError(f"The data holds {len(bars)} symbols: {_listing(bars)}. Pick one with --symbols.")
     return next(iter(bars.values()))
 
 
 def load_market(options: DataOptions) -> MarketData:
-    """Load every symbol that the options ask for."""
+    """Load every symbol that the options ask for.
+
+    Parameters
+    ----------
+    options : DataOptions
+        The source and how to read it. A jump that they do not settle raises DataError.
+    """
     return _trusted(options).market()
 
 
@@ -137,7 +144,13 @@ def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
     """Read every symbol that the options ask for.
 
     The bars of a growing source come back unchecked and not resampled, since the last of them may be unfinished.
-    Dated files stay joined under a symbol that is `known` already.
+
+    Parameters
+    ----------
+    options : DataOptions
+        The source and how to read it. Jumps that they do not settle are reported, not raised.
+    known : collection of str
+        Symbols that are in use already. Dated files stay joined under such a one.
     """
     if options.interval and not options.tickers:
         raise ConfigError("--interval applies only to data fetched by ticker. For a file, use --resample.")
@@ -164,7 +177,9 @@ def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
             reading.jumps.extend(jumps)
             bars = _resampled(bars, options)
             found += [*ticks, *(jump.finding(several) for jump in jumps), *bar_findings(bars)]
-        reading.bars[bars.symbol] = replace(bars, findings=tuple(one.message for one in found if one.affects_run))
+        reading.bars[bars.symbol] = replace(
+            bars, findings=tuple(finding.message for finding in found if finding.affects_run)
+        )
         reading.findings.extend(found)
     if not reading.bars:
         raise _no_bars(chosen[0], options)
@@ -248,16 +263,7 @@ def _no_bars(quotes: Quotes, options: DataOptions) -> DataError:
     )
 
 
-def as_dict(bars: dict[str, Bars], tables: list[dict[str, str]], findings: list[Finding]) -> dict[str, Any]:
-    return {
-        "symbols": {symbol: _facts(one) for symbol, one in bars.items()},
-        "tables": tables,
-        "findings": [asdict(finding) for finding in findings],
-    }
-
-
 def _facts(bars: Bars) -> dict[str, Any]:
-    wall = wall_times(bars.times)
     first, last = iso_times(bars.times[[0, -1]], daily=are_dates(bars.times))
     return {
         "bars": len(bars),
@@ -265,14 +271,14 @@ def _facts(bars: Bars) -> dict[str, Any]:
         "last": last,
         "first_close": float(bars.close[0]),
         "last_close": float(bars.close[-1]),
-        "bars_per_year": bars_per_year(wall),
+        "bars_per_year": bars_per_year(wall_times(bars.times)),
         "opens": bool(np.isfinite(bars.open).any()),
         "adjusted": bool(np.any(bars.close != bars.raw_close)),
         "fingerprint": bars.fingerprint,
     }
 
 
-def as_text(report: dict[str, Any]) -> str:
+def _as_text(report: dict[str, Any]) -> str:
     blocks = [
         "\n".join([table["name"], *(_wrap(f"  {key:11}", text) for key, text in table.items() if key != "name")])
         for table in report["tables"][:_TABLES_SHOWN]
@@ -291,9 +297,7 @@ def as_text(report: dict[str, Any]) -> str:
 
 def _findings(findings: list[dict[str, Any]], several: bool) -> str:
     """List the findings, naming together the symbols that share one."""
-    shared: dict[tuple[str, bool], list[str]] = {}
-    for finding in findings:
-        shared.setdefault((finding["message"], finding["affects_run"]), []).append(finding["symbol"] or "")
+    shared = grouped(((finding["message"], finding["affects_run"]), finding["symbol"] or "") for finding in findings)
     lines = [
         _wrap("! " if affects else "- ", f"{', '.join(symbols)}: {message}" if several and symbols[0] else message)
         for (message, affects), symbols in shared.items()

@@ -14,7 +14,7 @@ from walkfold.errors import DataError
 from walkfold.feeds.bars import Bar, Bars
 from walkfold.feeds.opens import opens_to_fill_at
 from walkfold.feeds.times import DAY, are_dates, wall_times
-from walkfold.utils.arrays import Floats, Ints
+from walkfold.utils.arrays import Floats, Ints, grouped
 
 # Each unit, with how many days from its first and from its last day a stamp may usually lie. A week that is stamped
 # with a Sunday may be the one that ends or the one that begins, so only Mondays and Fridays tell.
@@ -23,9 +23,18 @@ _UNITS = {"W": ((0, 0), (2, 2)), "M": ((0, 4), (0, 4)), "Q": ((0, 4), (0, 4)), "
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """What may be known of a symbol in advance: its bars' `times`, and its market's hours east of UTC.
+    """What may be known of a symbol in advance.
 
-    Where the times are unknown, `stated_step` is how long the feed says that a bar is, in nanoseconds.
+    Attributes
+    ----------
+    symbol : str
+        Its name in messages and options.
+    times : pandas.DatetimeIndex or None
+        Those of its bars, or None where they are unknown.
+    utc_offset : float or None
+        Its market's hours east of UTC, where they are known.
+    stated_step : int
+        Where the times are unknown, how long the feed says that a bar is, in nanoseconds.
     """
 
     symbol: str
@@ -35,16 +44,24 @@ class Listing:
 
 
 def check_alike(listings: Sequence[Listing]) -> None:
-    """Refuse symbols whose times do not say which bar closed first."""
-    known = [(one.symbol, one.times) for one in listings if one.times is not None and len(one.times) > 2]
-    for (first, own), (second, other) in pairwise(known):
-        short, long = sorted(_bar_length(times) for times in (own, other))
+    """Refuse symbols whose times do not say which bar closed first.
+
+    Parameters
+    ----------
+    listings : sequence of Listing
+        Those with fewer than three known times are not judged.
+    """
+    known = [
+        (listing.symbol, listing.times) for listing in listings if listing.times is not None and len(listing.times) > 2
+    ]
+    for (first, first_times), (second, second_times) in pairwise(known):
+        short, long = sorted(_bar_length(times) for times in (first_times, second_times))
         if long > 1.2 * short:
             raise DataError(
                 f"{first} and {second} have bars of different lengths, so one could be seen before it has closed.\n"
                 "Bring them to one length with --resample, or pick some with --symbols."
             )
-        if (own.tz is None) != (other.tz is None):
+        if (first_times.tz is None) != (second_times.tz is None):
             raise DataError(
                 f"Only one of {first} and {second} has a time zone, so their bars cannot be put in order.\n"
                 "Give the other's with --tz."
@@ -52,13 +69,27 @@ def check_alike(listings: Sequence[Listing]) -> None:
 
 
 def all_times(times: Sequence[pd.DatetimeIndex]) -> pd.DatetimeIndex:
-    """Return every time that any of these holds, in the first one's zone."""
+    """Return every time that any of these holds, in the first one's zone.
+
+    Parameters
+    ----------
+    times : sequence of pandas.DatetimeIndex
+        One for each symbol. Either all have a zone or none has.
+    """
     zone = times[0].tz
-    return reduce(pd.Index.union, (one.tz_convert(zone) if zone else one for one in times if len(one)), times[0])
+    return reduce(
+        pd.Index.union, (index.tz_convert(zone) if zone else index for index in times if len(index)), times[0]
+    )
 
 
 def common_times(times: Sequence[pd.DatetimeIndex]) -> pd.DatetimeIndex:
-    """Return the `times` of the first symbol that every other has too."""
+    """Return the times of the first symbol that every other has too.
+
+    Parameters
+    ----------
+    times : sequence of pandas.DatetimeIndex
+        One for each symbol.
+    """
     return reduce(lambda kept, other: kept[kept.isin(other)], times)
 
 
@@ -89,7 +120,14 @@ class Prices(NamedTuple):
 class MarketData:
     """Several symbols' bars. Their calendars may differ, but not the length of their bars.
 
-    `source` is the data as it was loaded, where this one has other opens.
+    Attributes
+    ----------
+    members : tuple of Bars
+        One for each symbol, in the order of the columns of every table.
+    notes : tuple of str
+        Findings about the data as a whole, such as files and bars that were left out.
+    source : MarketData or None
+        The data as it was loaded, where this one has other opens.
     """
 
     members: tuple[Bars, ...]
@@ -101,6 +139,13 @@ class MarketData:
 
     @classmethod
     def of(cls, bars: Bars | Mapping[str, Bars]) -> "MarketData":
+        """Wrap bars that are loaded already.
+
+        Parameters
+        ----------
+        bars : Bars or mapping
+            One symbol's, or several. The keys are ignored, since each Bars has its symbol.
+        """
         return cls((bars,) if isinstance(bars, Bars) else tuple(bars.values()))
 
     def __len__(self) -> int:
@@ -138,29 +183,47 @@ class MarketData:
     @property
     def findings(self) -> list[str]:
         """Say each thing once, with the symbols that it is true of unless it is true of all."""
-        owners: dict[str, list[str]] = {}
-        for bars in self.members:
-            for finding in bars.findings:
-                owners.setdefault(finding, []).append(bars.symbol)
-        named = (text if len(own) == len(self.members) else f"{', '.join(own)}: {text}" for text, own in owners.items())
+        owners = grouped((finding, bars.symbol) for bars in self.members for finding in bars.findings)
+        named = (
+            text if len(symbols) == len(self.members) else f"{', '.join(symbols)}: {text}"
+            for text, symbols in owners.items()
+        )
         return [*self.notes, *named]
 
     def align(self, columns: Iterable[Floats]) -> Floats:
-        """Put `columns`, a value for each bar of each symbol, in a table with a line for each time, NaN elsewhere."""
+        """Return a table with a line for each time and a column for each symbol, NaN where it has no bar.
+
+        Parameters
+        ----------
+        columns : iterable of numpy.ndarray
+            For each symbol in order, a value for each of its bars.
+        """
         table = np.full((len(self), len(self.members)), np.nan)
         for position, (column, rows) in enumerate(zip(columns, self.rows, strict=True)):
             table[rows, position] = column
         return table
 
     def column(self, name: str) -> Floats:
-        """Align the price with this `name`, such as ``close``."""
+        """Align one field of every symbol's bars.
+
+        Parameters
+        ----------
+        name : str
+            An array attribute of `Bars`, such as ``close``.
+        """
         return self.align(getattr(bars, name) for bars in self.members)
 
     def prices(self, times: pd.DatetimeIndex) -> Prices:
-        """Return the prices at some `times`, which need not all be the data's own."""
+        """Return what the ledger trades at.
+
+        Parameters
+        ----------
+        times : pandas.DatetimeIndex
+            The lines wanted. One that the data does not have is all NaN.
+        """
         opens, closes = self.column("open"), self.column("close")
         instants = (bars.times.as_unit("ns").asi8 for bars in self.members)
-        days = self.align(np.diff(own, prepend=own[:1]) / DAY for own in instants)
+        days = self.align(np.diff(stamps, prepend=stamps[:1]) / DAY for stamps in instants)
         tables = (np.where(np.isnan(opens), closes, opens), closes, days)
         rows = self.times.get_indexer(times)[:, None]
         return Prices(*(np.where(rows < 0, np.nan, table[rows[:, 0]]) for table in tables))
@@ -172,7 +235,13 @@ class MarketData:
             yield [next(stream) if has else None for stream, has in zip(streams, present, strict=True)]
 
     def until(self, time: pd.Timestamp) -> "MarketData":
-        """End the data at a time, less any symbol that has not listed by then."""
+        """End the data at a time, less any symbol that has not listed by then.
+
+        Parameters
+        ----------
+        time : pandas.Timestamp
+            The last time to keep. It has a zone if the bars do.
+        """
         members = (bars.take(slice(bars.times.searchsorted(time, "right"))) for bars in self.members)
         return MarketData(tuple(bars for bars in members if len(bars)), self.notes)
 
@@ -181,15 +250,27 @@ class MarketData:
         return self.stamped(shared_stamps([bars.times for bars in self.members]))
 
     def stamped(self, times: Sequence[pd.DatetimeIndex]) -> "MarketData":
-        """Give each symbol's bars other times."""
+        """Give each symbol's bars other times.
+
+        Parameters
+        ----------
+        times : sequence of pandas.DatetimeIndex
+            For each symbol in order, a time for each of its bars.
+        """
         pairs = zip(self.members, times, strict=True)
         members = tuple(
-            bars if own.equals(bars.times) else replace(bars, times=own, written=None) for bars, own in pairs
+            bars if stamps.equals(bars.times) else replace(bars, times=stamps, written=None) for bars, stamps in pairs
         )
         return self if members == self.members else MarketData(members, self.notes)
 
     def filling_at(self, fill: str | None) -> "MarketData":
-        """Put in each open's place the price at which the `fill` option fills an order there, or NaN for the close."""
+        """Put in each open's place the price at which an order fills there, or NaN for the close.
+
+        Parameters
+        ----------
+        fill : str or None
+            The option of that name. None takes the opens that are real.
+        """
         members = []
         for bars in self.members:
             opens = opens_to_fill_at(fill, wall_times(bars.times), bars.open, bars.close, bars.factor)
@@ -209,7 +290,13 @@ class MarketData:
 
 
 def period_unit(times: pd.DatetimeIndex) -> str | None:
-    """Return the pandas unit of bars that are each one calendar period, stamped at its start or its end."""
+    """Return the pandas unit of bars that are each one calendar period, stamped at its start or its end.
+
+    Parameters
+    ----------
+    times : pandas.DatetimeIndex
+        One symbol's. Only three or more dates, a week or more apart, can have a unit.
+    """
     if len(times) < 3 or not are_dates(times) or np.median(np.diff(wall_times(times))) < 7 * DAY:
         return None
     for unit, slacks in _UNITS.items():
@@ -222,17 +309,33 @@ def period_unit(times: pd.DatetimeIndex) -> str | None:
 
 
 def shared_stamps(times: Sequence[pd.DatetimeIndex]) -> list[pd.DatetimeIndex]:
-    """Give the bars of one period, in series that all have that unit, the latest stamp that any of them has for it."""
-    units = {period_unit(one) for one in times if len(one) > 2} if len(times) > 1 else set()
+    """Give the bars of one period, in series that all have that unit, the latest stamp that any of them has for it.
+
+    Parameters
+    ----------
+    times : sequence of pandas.DatetimeIndex
+        One for each symbol. Without a unit in common, they come back as they are.
+    """
+    units = {period_unit(index) for index in times if len(index) > 2} if len(times) > 1 else set()
     unit = units.pop() if len(units) == 1 else None
-    if unit is None or not all(are_dates(one) and one.to_period(unit).is_unique for one in times):
+    if unit is None or not all(are_dates(index) and index.to_period(unit).is_unique for index in times):
         return list(times)
     every = times[0].append(list(times[1:])).sort_values()
-    return [restamped(one, every, unit) for one in times]
+    return [restamped(index, every, unit) for index in times]
 
 
 def restamped(times: pd.DatetimeIndex, stamps: pd.DatetimeIndex, unit: str) -> pd.DatetimeIndex:
-    """Move each time to the last of these sorted `stamps` in its period, where there is one."""
+    """Move each time to the last stamp in its period, where there is one.
+
+    Parameters
+    ----------
+    times : pandas.DatetimeIndex
+        The dates to move.
+    stamps : pandas.DatetimeIndex
+        The dates to move them to, sorted.
+    unit : str
+        The period, as `period_unit` names it.
+    """
     latest = pd.Series(stamps, stamps.to_period(unit)).groupby(level=0).last()
     moved = pd.DatetimeIndex(latest.reindex(times.to_period(unit)), name=times.name)
     return moved.where(moved.notna(), times)

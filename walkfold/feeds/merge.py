@@ -13,7 +13,7 @@ from walkfold.errors import DataError
 from walkfold.feeds.findings import Finding
 from walkfold.feeds.quotes import Quotes
 from walkfold.feeds.times import HOUR, moment_span, wall_times
-from walkfold.utils.arrays import Bools, Ints
+from walkfold.utils.arrays import Bools, Ints, grouped
 
 _DATED_NAME = re.compile(r"[-_ ]+(?P<year>(?:19|20)\d\d)(?:[-_]?(?P<month>\d\d))?(?:[-_]?(?P<day>\d\d))?$")
 # A file may be cut on another clock than its times are written in, and may end with the first bar of the next.
@@ -21,12 +21,19 @@ _SLACK = 14 * HOUR
 
 
 def merge(pieces: list[Quotes], known: Collection[str]) -> tuple[dict[str, Quotes], list[Finding]]:
-    """Join the pieces of each symbol, and say what became of files whose names differ only in a trailing date."""
+    """Join the pieces of each symbol, and say what became of files whose names differ only in a trailing date.
+
+    Parameters
+    ----------
+    pieces : list of Quotes
+        One for each symbol of each table.
+    known : collection of str
+        Symbols under which dated files are joined even if their bars lie outside the periods in their names.
+    """
     pieces, findings = _respelled(pieces), []
     alike: dict[str, list[Quotes]] = {}
     if len({piece.tables for piece in pieces}) == len(pieces):
-        for piece in pieces:
-            alike.setdefault(_DATED_NAME.sub("", piece.symbol), []).append(piece)
+        alike = grouped((_DATED_NAME.sub("", piece.symbol), piece) for piece in pieces)
     stems: dict[str, str] = {}
     for stem, group in alike.items():
         names = sorted({piece.symbol for piece in group})
@@ -39,9 +46,7 @@ def merge(pieces: list[Quotes], known: Collection[str]) -> tuple[dict[str, Quote
             message = f"{files} are joined as {stem}."
             stems |= dict.fromkeys(names, stem)
         findings.append(Finding("dated_files", len(names), message, affects_run=True))
-    groups: dict[str, list[Quotes]] = {}
-    for piece in pieces:
-        groups.setdefault(stems.get(piece.symbol, piece.symbol), []).append(piece)
+    groups = grouped((stems.get(piece.symbol, piece.symbol), piece) for piece in pieces)
     return {symbol: _join(symbol, group) for symbol, group in groups.items()}, findings
 
 
@@ -51,12 +56,12 @@ def _stray(pieces: list[Quotes]) -> Quotes | None:
     Exports may overlap, so a bar that the piece of its own period repeats does not count.
     """
     inside = [_in_named_period(piece) for piece in pieces]
-    if all(marks.all() for marks in inside):
+    if all(in_period.all() for in_period in inside):
         return None
     stamps = [pd.MultiIndex.from_frame(_time_and_close(piece)) for piece in pieces]
-    placed = stamps[0][:0].append([own[marks] for own, marks in zip(stamps, inside, strict=True)])
-    for piece, own, marks in zip(pieces, stamps, inside, strict=True):
-        if not marks.any() or (not marks.all() and not own[~marks].isin(placed).all()):
+    placed = stamps[0][:0].append([keys[in_period] for keys, in_period in zip(stamps, inside, strict=True)])
+    for piece, keys, in_period in zip(pieces, stamps, inside, strict=True):
+        if not in_period.any() or (not in_period.all() and not keys[~in_period].isin(placed).all()):
             return piece
     return None
 
@@ -81,11 +86,8 @@ def _in_named_period(piece: Quotes) -> Bools:
 
 def _respelled(pieces: list[Quotes]) -> list[Quotes]:
     """Give msft and MSFT the commoner spelling, unless they share a time and so are two symbols."""
-    groups: dict[str, list[Quotes]] = {}
-    for piece in pieces:
-        groups.setdefault(
-            re.sub(r"[\s\x00]|\.$", "", unicodedata.normalize("NFKC", piece.symbol).casefold()), []
-        ).append(piece)
+    spellings = (unicodedata.normalize("NFKC", piece.symbol).casefold() for piece in pieces)
+    groups = grouped((re.sub(r"[\s\x00]|\.$", "", name), piece) for name, piece in zip(spellings, pieces, strict=True))
     names: dict[str, str] = {}
     for group in groups.values():
         if len(group) > 1 and pd.concat([piece.rows["time"] for piece in group]).is_unique:
@@ -104,7 +106,7 @@ def _join(symbol: str, pieces: list[Quotes]) -> Quotes:
     for position, piece in enumerate(pieces):
         rows = piece.rows
         if (rows["time"].dt.tz is None) != (zone is None) or ("adj_close" in rows) != ("adj_close" in first.rows):
-            names = " and ".join(one.tables[0].rpartition(",")[0] for one in (first, piece))
+            names = " and ".join(source.tables[0].rpartition(",")[0] for source in (first, piece))
             raise DataError(
                 f"{names} both hold {symbol}, but only one has UTC offsets or an adjusted close. Export them alike."
             )

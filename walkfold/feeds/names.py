@@ -87,7 +87,13 @@ def _table() -> dict[str, tuple[str, int]]:
 
 
 def role_of(name: str) -> tuple[str, int] | None:
-    """Return a column's role and how doubtful the name is, 0 being certain."""
+    """Return a column's role and how doubtful the name is, 0 being certain.
+
+    Parameters
+    ----------
+    name : str
+        A header cell. Case and punctuation do not matter. An unknown one gives None.
+    """
     if "%" in name:
         return None
     found = _table().get(_key(name))
@@ -99,7 +105,13 @@ def role_of(name: str) -> tuple[str, int] | None:
 
 
 def roles_of(names: Sequence[str]) -> tuple[tuple[str, int] | None, ...]:
-    """Return the role of each name in a header row."""
+    """Return the role of each name in a header row.
+
+    Parameters
+    ----------
+    names : sequence of str
+        The whole row, since letters such as o, h, l and c mean a role only beside one another.
+    """
     return _roles_of(tuple(names))
 
 
@@ -110,12 +122,24 @@ def _roles_of(names: tuple[str, ...]) -> tuple[tuple[str, int] | None, ...]:
 
 
 def is_derived(name: str) -> bool:
-    """Tell a change, return or average from a price. All-capital tickers such as MA are prices."""
+    """Tell a change, return or average from a price. All-capital tickers such as MA are prices.
+
+    Parameters
+    ----------
+    name : str
+        A header cell, or the part of one that may be a symbol.
+    """
     return bool(_DERIVED.search(name.replace("_", " "))) and not re.fullmatch(r"[A-Z]{1,4}", name.strip())
 
 
 def split_symbol(name: str) -> tuple[str, str] | None:
-    """Split a name such as ``SPY.Close``, ``Close_SPY`` or ``('Close', 'SPY')`` into symbol and field."""
+    """Split a name such as ``SPY.Close``, ``Close_SPY`` or ``('Close', 'SPY')`` into symbol and field.
+
+    Parameters
+    ----------
+    name : str
+        A header cell. One without both parts gives None.
+    """
     name = name.strip("() ").replace("'", "")
     splits = []
     for gap in re.finditer(r"[\s._,:|]+", name):

@@ -10,12 +10,13 @@ from walkfold.errors import DataError
 from walkfold.feeds.table import Table
 from walkfold.utils.arrays import Floats
 
-_BLANKS = (
-    *("", ".", "..", "-", "--", "---", "\u2013", "\u2014", ":", "?", "null", "NULL", "None", "none", "<NA>"),
-    *("nan", "NaN", "NAN", "NaT", "NA", "na", "N/A", "n/a", "n.a.", "ND", "k.A.", "#N/A", "#N/A N/A", "#NV"),
-    *("#VALUE!", "#DIV/0!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
+PLACEHOLDERS = frozenset(
+    (
+        *("", ".", "..", "-", "--", "---", "\u2013", "\u2014", ":", "?", "null", "NULL", "None", "none", "<NA>"),
+        *("nan", "NaN", "NAN", "NaT", "NA", "na", "N/A", "n/a", "n.a.", "ND", "k.A.", "#N/A", "#N/A N/A", "#NV"),
+        *("#VALUE!", "#DIV/0!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
+    )
 )
-PLACEHOLDERS = frozenset(_BLANKS)
 _SPACE = "[ \u00a0\u202f\u2009]"
 _SIGN = "[$€£¥￥₹₩₽₺₪¢元円]"
 _CODES = "USD|EUR|GBP|GBX|GBp|CHF|JPY|CNY|HKD|CAD|AUD|BRL|PLN|SEK|NOK|DKK|INR|MXN"
@@ -39,16 +40,35 @@ _STYLES = {".": _style(".", ","), ",": _style(",", ".")}
 
 
 def looks_like_number(cell: str) -> bool:
+    """Tell whether a cell could be a number, with either decimal mark.
+
+    Parameters
+    ----------
+    cell : str
+        It may have a currency, grouped digits, a percent sign or a scale such as K.
+    """
     return _LOOSE.fullmatch(cell.strip()) is not None
 
 
 def is_plain(cell: str) -> bool:
-    """Tell whether pandas can read a cell as it stands."""
+    """Tell whether pandas can read a cell as it stands.
+
+    Parameters
+    ----------
+    cell : str
+        It passes if it is a placeholder, or a number without grouping or a decimal comma.
+    """
     return cell in PLACEHOLDERS or _PLAIN.fullmatch(cell) is not None
 
 
 def bare(cells: pd.Series) -> pd.Series:
-    """Strip everything but digits, marks, a sign and an exponent. Placeholders become empty."""
+    """Strip everything but digits, marks, a sign and an exponent. Placeholders become empty.
+
+    Parameters
+    ----------
+    cells : pandas.Series
+        Text. A scale such as K becomes an exponent, and what is not understood stays.
+    """
     cells = cells.str.strip()
     cells = cells.where(~cells.isin(PLACEHOLDERS), "")
     if not cells.str.contains(r"[^-+.,0-9]").any():
@@ -61,7 +81,13 @@ def bare(cells: pd.Series) -> pd.Series:
 
 
 def proven_mark(columns: Iterable[pd.Series]) -> str | None:
-    """Return the decimal mark that more bare cells prove, as 12.5 and 1,234,567 do and 1.234 does not."""
+    """Return the decimal mark that more bare cells prove, as 12.5 and 1,234,567 do and 1.234 does not.
+
+    Parameters
+    ----------
+    columns : iterable of pandas.Series
+        Each as `bare` returns it. A tie among all their cells gives None.
+    """
     votes = dict.fromkeys(_STYLES, 0)
     for cells in columns:
         point, comma = (cells.str.removesuffix("%").str.fullmatch(style) for style in _STYLES.values())
@@ -71,7 +97,15 @@ def proven_mark(columns: Iterable[pd.Series]) -> str | None:
 
 
 def parse_numbers(cells: pd.Series, mark: str) -> tuple[Floats, np.ndarray]:
-    """Return a column's numbers, NaN where there is none, and which cells hold something else."""
+    """Return a column's numbers, NaN where there is none, and which cells hold something else.
+
+    Parameters
+    ----------
+    cells : pandas.Series
+        Text, or numbers that are typed already.
+    mark : str
+        The decimal mark of text: a point or a comma. The other one groups digits.
+    """
     if cells.dtype.kind in "fiu":
         numbers = cells.to_numpy(dtype=np.float64, na_value=np.nan)
         infinite = np.isinf(numbers)
@@ -86,16 +120,36 @@ def parse_numbers(cells: pd.Series, mark: str) -> tuple[Floats, np.ndarray]:
 
 
 def sample_mark(table: Table, prices: list[int]) -> str | None:
-    """Return the mark that the first rows' prices prove, if they do."""
+    """Return the mark that the first rows' prices prove, if they do.
+
+    Parameters
+    ----------
+    table : Table
+        Only its sample is looked at.
+    prices : list of int
+        The positions of the price columns, of which the first 50 count.
+    """
     return proven_mark([bare(pd.Series([row[i] for row in table.sample for i in prices[:50]], dtype=str))])
 
 
 def settle_mark(table: Table, prices: list[pd.Series], others: list[int]) -> str:
-    """Judge by whole price columns and, where those leave doubt, the first rows of the `others` too."""
+    """Return the decimal mark, or raise DataError if nothing settles it.
+
+    Parameters
+    ----------
+    table : Table
+        Its separator and quoting are the last evidence.
+    prices : list of pandas.Series
+        The whole price columns, which are judged first.
+    others : list of int
+        The positions of further columns, whose first rows count where the prices leave doubt.
+    """
     texts = [bare(column) for column in prices if column.dtype.kind not in "fiu"]
     rest = [bare(pd.Series(table.column(i), dtype=str)) for i in others] if table.separator else []
     doubtful = [found for column in texts if len(found := column[column.str.fullmatch(r"[-+]?\d+[.,]\d{3}")])]
-    if mark := proven_mark([*texts, *rest]) if doubtful else proven_mark(texts) or ".":
+    if not doubtful:
+        return proven_mark(texts) or "."
+    if mark := proven_mark([*texts, *rest]):
         return mark
     # Every number that has a mark is of the kind 1.234, which may be either one or a thousand.
     example = doubtful[0].iloc[0]

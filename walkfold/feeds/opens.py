@@ -40,20 +40,40 @@ def opens_to_fill_at(fill: str | None, times: Ints, opens: Floats, closes: Float
 
 
 def repeats_close(opens: Floats, closes: Floats) -> Bools:
-    """Mark the bars that open at the previous close."""
+    """Mark the bars that open at the previous close.
+
+    Parameters
+    ----------
+    opens, closes : numpy.ndarray
+        One symbol's, on one scale. They count as equal within the share `ROUNDING`.
+    """
     repeats = np.zeros(len(opens), dtype=bool)
     repeats[1:] = np.abs(opens[1:] - closes[:-1]) <= ROUNDING * closes[:-1]
     return repeats
 
 
 def stale(times: Ints, repeats: Bools) -> Bools:
-    """Mark the bars before which nearly every open repeated the close, though the market had shut in between."""
+    """Mark the bars before which nearly every open repeated the close, though the market had shut in between.
+
+    Parameters
+    ----------
+    times : numpy.ndarray
+        Local wall-clock nanoseconds.
+    repeats : numpy.ndarray
+        For each bar, whether it opened at the previous close.
+    """
     mostly = _count_before(repeats) > _MOST_REPEATS
     return mostly & market_shuts(times) if mostly.any() else mostly
 
 
 def market_shuts(times: Ints) -> Bools:
-    """Mark the bars before which the dates show a market that shuts between one bar and the next."""
+    """Mark the bars before which the dates show a market that shuts between one bar and the next.
+
+    Parameters
+    ----------
+    times : numpy.ndarray
+        Local wall-clock nanoseconds. Each bar is judged by the `JUDGED_BARS` before it.
+    """
     days = times // DAY
     intraday = _count_before(np.diff(days, prepend=days[:1] - 1) == 0) > 0
     weekdays = weekday(days)
@@ -64,7 +84,7 @@ def market_shuts(times: Ints) -> Bools:
     return np.asarray(~(intraday | at_weekends | whole_weeks))
 
 
-def _count_before(marks: Bools) -> Ints:
-    """Count the marks among the `JUDGED_BARS` bars before each."""
-    totals = np.cumsum(np.concatenate([np.zeros(JUDGED_BARS + 1, dtype=bool), marks]))
-    return np.asarray(totals[JUDGED_BARS:-1] - totals[: len(marks)])
+def _count_before(flags: Bools) -> Ints:
+    """Count the flags that are set among the `JUDGED_BARS` bars before each."""
+    totals = np.cumsum(np.concatenate([np.zeros(JUDGED_BARS + 1, dtype=bool), flags]))
+    return np.asarray(totals[JUDGED_BARS:-1] - totals[: len(flags)])

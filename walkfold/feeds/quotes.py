@@ -18,9 +18,17 @@ from walkfold.feeds.table import OVERFLOW, NoTable, Table
 class Quotes:
     """One symbol's rows, as the source had them.
 
-    `rows` has the columns ``time`` and ``line``, one for each price role that exists, ``table`` (a
-    position in `tables`) and, if some cell is not a number, ``problem``. Where UTC offsets change,
-    ``written`` has the clock times. `loaded` is the table's.
+    Attributes
+    ----------
+    symbol : str
+        From the table, or else from the name of its file.
+    rows : pandas.DataFrame
+        The columns ``time`` and ``line``, one for each price role that exists, ``table`` (a position in `tables`)
+        and, if some cell is not a number, ``problem``. Where UTC offsets change, ``written`` has the clock times.
+    tables : tuple of str
+        How a message begins to name a row of each table, as in ``prices.csv, line``.
+    loaded : bool
+        Whether the table was made from Bars, whose jumps were settled when they were loaded.
     """
 
     symbol: str
@@ -33,12 +41,29 @@ class Quotes:
         return "adj_close" in self.rows and bool(self.rows["adj_close"].notna().any())
 
     def where(self, row: pd.Series) -> str:
+        """Name a row's place for a message, as in ``prices.csv, line 412``.
+
+        Parameters
+        ----------
+        row : pandas.Series
+            One of `rows`.
+        """
         return f"{self.tables[row['table']]} {row['line']}"
 
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """What one table held, and how it was understood."""
+    """What one table held, and how it was understood.
+
+    Attributes
+    ----------
+    quotes : list of Quotes
+        One for each symbol.
+    facts : dict
+        Its name, layout, columns, date format and decimal mark, for `inspect`.
+    findings : list of Finding
+        Rows that were skipped for want of a date.
+    """
 
     quotes: list[Quotes]
     facts: dict[str, str]
@@ -46,6 +71,15 @@ class Sheet:
 
 
 def read_sheet(table: Table, options: DataOptions) -> Sheet:
+    """Parse a table's times and numbers, and divide its rows among its symbols.
+
+    Parameters
+    ----------
+    table : Table
+        One without any close raises NoTable.
+    options : DataOptions
+        Of these, `columns`, `decimal` and `date_format` apply.
+    """
     columns = find_columns(table, options.columns or {})
     cells, mark = _load(table, columns, options.decimal)
     positions = {position for roles in columns.series.values() for position in roles.values()}

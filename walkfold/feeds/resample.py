@@ -29,6 +29,15 @@ def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
 
     A merged bar takes the time of its last part, so it is never stamped before anything that it holds.
     The final one is dropped if more parts are still due. Spans without bars stay empty.
+
+    Parameters
+    ----------
+    bars : Bars
+        One symbol's finished bars.
+    span : Span
+        The new length of a bar, no shorter than the present one.
+    following : int, optional
+        When the next bar is due, in local wall-clock nanoseconds. By default, their frequency says.
     """
     wall = wall_times(bars.local_times)
     frequency = BarFrequency.of(wall[-50_000:])
@@ -46,8 +55,9 @@ def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
     last_parts, offset = bars.take(lasts), bars.utc_offset
     if is_daily(wall[lasts]):
         times, written = as_bar_times(last_parts.local_times), None
+        shuts_as_usual = len(frequency.weekdays) == 7 or is_usual_close(frequency.session[1])
         # A date with an offset is taken to close in the afternoon there. Without one, nothing is assumed.
-        if not (frequency.daily or _shuts_as_usual(frequency)):
+        if not (frequency.daily or shuts_as_usual):
             offset = None
     else:
         times, written = last_parts.times, last_parts.written
@@ -65,12 +75,16 @@ def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
     )
 
 
-def _shuts_as_usual(frequency: BarFrequency) -> bool:
-    return len(frequency.weekdays) == 7 or is_usual_close(frequency.session[1])
-
-
 def check_sessions(bars: Bars, span: Span) -> None:
-    """Refuse to merge into days, or longer bars, on a clock whose midnight falls within the market's session."""
+    """Refuse to merge into days, or longer bars, on a clock whose midnight falls within the market's session.
+
+    Parameters
+    ----------
+    bars : Bars
+        Before they are merged. Those without a time zone always pass.
+    span : Span
+        The new length of a bar. Any under a day passes.
+    """
     if bars.times.tz is None or _LENGTHS[span.unit] * span.count < DAY or len(bars) < 2:
         return
     wall = wall_times(bars.local_times)
@@ -92,4 +106,5 @@ def _buckets(wall: Ints, span: Span) -> Ints:
     if span.unit == "mo":
         return wall.astype("M8[ns]").astype("M8[M]").astype(np.int64) // span.count
     # Weeks start on Monday, and 1970 began on a Thursday.
-    return (wall + 3 * DAY * (span.unit == "w")) // (span.count * _LENGTHS[span.unit])
+    shift = 3 * DAY if span.unit == "w" else 0
+    return (wall + shift) // (span.count * _LENGTHS[span.unit])

@@ -17,7 +17,17 @@ _MARGIN = 30 * DAY
 
 @dataclass(frozen=True, eq=False)
 class Sessions:
-    """An exchange's trading `dates`, each with the instants at which it `opens` and `closes`."""
+    """An exchange's trading days.
+
+    Attributes
+    ----------
+    zone : tzinfo
+        The exchange's own, in which times without a zone are read.
+    dates : numpy.ndarray
+        Each session's date, as wall-clock nanoseconds at midnight.
+    opens, closes : numpy.ndarray
+        The instants at which each session begins and ends.
+    """
 
     zone: Any
     dates: Ints
@@ -26,17 +36,33 @@ class Sessions:
 
     @classmethod
     def around(cls, name: str, first: int, last: int | None = None) -> "Sessions":
-        """Return the sessions from a month before one instant to a month after another."""
+        """Return the sessions from a month before one instant to a month after another.
+
+        Parameters
+        ----------
+        name : str
+            A calendar of exchange_calendars, such as ``XNYS``.
+        first, last : int
+            The instants. By default, the last is the first.
+        """
         return _load(name, first // DAY * DAY - _MARGIN, (last or first) // DAY * DAY + _MARGIN)
 
-    def instants(self, times: pd.DatetimeIndex) -> Ints:
+    def _instants(self, times: pd.DatetimeIndex) -> Ints:
         if times.tz is None:
             times = times.tz_localize(self.zone, ambiguous=np.zeros(len(times), bool), nonexistent="shift_forward")
         return np.asarray(times.as_unit("ns").asi8)
 
     def ends(self, times: pd.DatetimeIndex, step: int) -> Ints:
-        """Return when bars that start at these times close. One on no session's date closes at midnight."""
-        starts = self.instants(times)
+        """Return when bars close. One on no session's date closes at midnight.
+
+        Parameters
+        ----------
+        times : pandas.DatetimeIndex
+            When the bars start.
+        step : int
+            Their length in nanoseconds. An intraday bar ends early if its session does.
+        """
+        starts = self._instants(times)
         if step == DAY:
             at = np.minimum(self.dates.searchsorted(wall_times(times)), len(self.dates) - 1)
             return np.where(self.dates[at] == wall_times(times), self.closes[at], starts + DAY)
@@ -44,20 +70,42 @@ class Sessions:
         return np.where((starts < shuts) & (step < DAY), np.minimum(starts + step, shuts), starts + step)
 
     def overlap(self, times: pd.DatetimeIndex, step: int) -> Any:
-        """Mark the intraday bars that lie at least partly in a session."""
-        starts = self.instants(times)
+        """Mark the intraday bars that lie at least partly in a session.
+
+        Parameters
+        ----------
+        times : pandas.DatetimeIndex
+            When the bars start.
+        step : int
+            Their length in nanoseconds.
+        """
+        starts = self._instants(times)
         at = np.minimum(self.closes.searchsorted(starts, "right"), len(self.closes) - 1)
         return (starts + step > self.opens[at]) & (starts < self.closes[at])
 
     def next_end(self, end: int, step: int) -> int:
-        """Return when the bar after one that closed at `end` will close."""
+        """Return when the next bar will close.
+
+        Parameters
+        ----------
+        end : int
+            The instant at which the bar before it closed.
+        step : int
+            The length of a bar in nanoseconds.
+        """
         at = int(self.closes.searchsorted(end, "right"))
         if step > DAY or at == len(self.closes) or end < self.opens[0] - DAY:
             return end + step
         return min(max(end, int(self.opens[at])) + step, int(self.closes[at]))
 
     def next_open(self, instant: int) -> int:
-        """Return the instant itself while the exchange is open, and else when it next opens."""
+        """Return the instant itself while the exchange is open, and else when it next opens.
+
+        Parameters
+        ----------
+        instant : int
+            UTC nanoseconds, before the last of `closes`.
+        """
         return max(instant, int(self.opens[self.closes.searchsorted(instant, "right")]))
 
 

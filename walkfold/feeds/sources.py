@@ -13,17 +13,26 @@ import pandas as pd
 from walkfold.config import DataOptions
 from walkfold.config.references import is_reference, load
 from walkfold.errors import ConfigError, DataError, WalkfoldError, describe
-from walkfold.feeds import alpaca
+from walkfold.feeds import alpaca, yahoo
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.containers import read_path
 from walkfold.feeds.limits import Budget
 from walkfold.feeds.table import NoTable, Table, read_frame
 from walkfold.feeds.times import is_daily, iso_times, market_zone, wall_times
-from walkfold.feeds.yahoo import fetch
 
 
 def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterable[Table | NoTable]:
-    """Return the tables of a frame, a mapping of frames, a path, a ticker, the demo or the user's own source."""
+    """Return the tables of a frame, a mapping of frames, a path, a ticker, the demo or the user's own source.
+
+    Parameters
+    ----------
+    data : object
+        The option of that name, or one item of it.
+    options : DataOptions
+        They say which bars to fetch by ticker, and whether the source is still growing.
+    symbol : str
+        The name for a frame's prices. The items of a longer list get it with a number.
+    """
     if isinstance(data, Bars):
         frame = data.to_frame()
         prices = frame.iloc[:, :4].div(data.factor, axis=0).assign(close=data.raw_close, adj_close=data.close)
@@ -34,10 +43,12 @@ def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterab
         Budget(name).spend(len(data), 0)
         return [read_frame(data, name, symbol)]
     if isinstance(data, Mapping):
-        return [table for key, one in data.items() for table in open_source(_named(one, str(key)), options, str(key))]
-    if isinstance(data, list | tuple) and not any(isinstance(one, Number) for one in data):
+        return [
+            table for key, source in data.items() for table in open_source(_named(source, str(key)), options, str(key))
+        ]
+    if isinstance(data, list | tuple) and not any(isinstance(source, Number) for source in data):
         names = (symbol if len(data) == 1 else f"{symbol}{number}" for number in range(1, len(data) + 1))
-        return [table for one, name in zip(data, names, strict=True) for table in open_source(one, options, name)]
+        return [table for source, name in zip(data, names, strict=True) for table in open_source(source, options, name)]
     if not isinstance(data, str | PathLike):
         raise ConfigError(f"data cannot be a {type(data).__name__}. Give a DataFrame or Series with dates, or a path.")
     if data == "demo":
@@ -56,7 +67,7 @@ def _by_ticker(source: str, options: DataOptions) -> list[Table | NoTable]:
     if vendor == "alpaca":
         frames = alpaca.fetch([ticker.upper() for ticker in tickers], interval, options.since, options.until)
     else:
-        frames = {ticker: fetch(ticker, interval, options.until, afresh=options.growing) for ticker in tickers}
+        frames = {ticker: yahoo.fetch(ticker, interval, options.until, afresh=options.growing) for ticker in tickers}
     for ticker, frame in frames.items():
         # Futures and currencies, such as ES=F and EURUSD=X, trade long past the close that their zone suggests.
         if "=" in ticker and is_daily(wall_times(frame.index)):

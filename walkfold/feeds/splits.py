@@ -16,7 +16,15 @@ SMALLEST_SPLIT = 1.5 / 1.04
 
 
 def declared_for(symbol: str, splits: Mapping[str, float] | None) -> dict[int, float]:
-    """Pick one symbol's splits from the option of that name."""
+    """Pick one symbol's splits from the option of that name.
+
+    Parameters
+    ----------
+    symbol : str
+        Matched in any case. A split that names no symbol applies too.
+    splits : mapping or None
+        Ratios by ``[SYMBOL@]DATE``.
+    """
     declared = {}
     for key, ratio in (splits or {}).items():
         owner, _, date = key.rpartition("@")
@@ -26,7 +34,15 @@ def declared_for(symbol: str, splits: Mapping[str, float] | None) -> dict[int, f
 
 
 def first_bars(bars: Bars, splits: Splits) -> dict[int, int]:
-    """Return, by its day, the position of the first bar that closes after each real split."""
+    """Return, by its day, the position of the first bar that closes after each real split.
+
+    Parameters
+    ----------
+    bars : Bars
+        One symbol's. A split after the last of them gets the position past the end.
+    splits : mapping
+        Ratios by day, as `declared_for` returns them. Those of 1 are left out.
+    """
     real = {day: ratio for day, ratio in splits.items() if ratio != 1}
     if not real:
         return {}
@@ -46,6 +62,13 @@ def first_bars(bars: Bars, splits: Splits) -> dict[int, int]:
 
 
 def spans_days(wall: Ints) -> bool:
+    """Tell whether bars are longer than a day.
+
+    Parameters
+    ----------
+    wall : numpy.ndarray
+        Their local wall-clock nanoseconds, of which the first 50,000 count.
+    """
     return BarFrequency.of(wall[:50_000]).step > DAY
 
 
@@ -58,6 +81,15 @@ def _shows(bars: Bars, bar: int, ratio: float) -> bool:
 
 
 def apply_splits(bars: Bars, splits: Splits) -> Bars:
+    """Divide the prices before each split by its ratio.
+
+    Parameters
+    ----------
+    bars : Bars
+        Not yet adjusted for these splits. Their raw close and volume stay as they are.
+    splits : mapping
+        Ratios by day, as `declared_for` returns them.
+    """
     firsts = first_bars(bars, splits)
     if not firsts:
         return bars
@@ -76,7 +108,17 @@ def apply_splits(bars: Bars, splits: Splits) -> Bars:
 
 
 def allowed_for(bars: Bars, splits: Splits, has_adjusted_close: bool) -> list[int]:
-    """Return the days of the splits that the closes have been adjusted for already."""
+    """Return the days of the splits that the closes have been adjusted for already.
+
+    Parameters
+    ----------
+    bars : Bars
+        Before the splits are applied.
+    splits : mapping
+        Ratios by day, as `declared_for` returns them.
+    has_adjusted_close : bool
+        Whether the source has one. That decides for splits too small to show in the closes.
+    """
     days = []
     for day, bar in first_bars(bars, splits).items():
         if max(splits[day], 1 / splits[day]) < SMALLEST_SPLIT:
@@ -90,7 +132,15 @@ def allowed_for(bars: Bars, splits: Splits, has_adjusted_close: bool) -> list[in
 
 
 def vouched_for(bars: Bars, splits: Splits) -> Bools:
-    """Mark the bars of the days that were declared with a ratio of 1."""
+    """Mark the bars of the days that were declared with a ratio of 1.
+
+    Parameters
+    ----------
+    bars : Bars
+        Their days are those of the source's own clock.
+    splits : mapping
+        Ratios by day, as `declared_for` returns them.
+    """
     days = [day // DAY for day, ratio in splits.items() if ratio == 1]
     if not days:
         return np.zeros(len(bars), dtype=bool)

@@ -64,14 +64,36 @@ class Table:
         return len(self.sample[0])
 
     def column(self, position: int) -> list[str]:
+        """Return one column of the sample.
+
+        Parameters
+        ----------
+        position : int
+            Counted from 0.
+        """
         return [row[position] for row in self.sample]
 
     def where(self, number: int) -> str:
+        """Name a row's place for a message, as in ``prices.csv, line 412``.
+
+        Parameters
+        ----------
+        number : int
+            Its line or row, from 1, as `load` indexes it.
+        """
         return f"{self.name}, {self.unit} {number}"
 
 
 def read_frame(frame: pd.DataFrame | pd.Series, name: str, symbol: str) -> Table:
-    """Lay a frame's index out beside its columns, and each level of column names as a header row."""
+    """Lay a frame's index out beside its columns, and each level of column names as a header row.
+
+    Parameters
+    ----------
+    frame : pandas.DataFrame or pandas.Series
+        A Series without a name is taken for closes.
+    name, symbol : str
+        As in the `Table`.
+    """
     if isinstance(frame, pd.Series):
         frame = frame.to_frame("close" if frame.name is None else frame.name)
     if frame.empty:
@@ -107,6 +129,8 @@ def _as_text(column: pd.Series) -> pd.Series:
 def _load(columns: list[pd.Series], texts: Collection[int], numbers: Collection[int]) -> pd.DataFrame:
     """Keep typed numbers and times as they are, and turn the rest into text."""
     wanted = {i: columns[i] for i in (*texts, *numbers)}
-    cells = pd.DataFrame({i: one if one.dtype.kind in "fiuM" else _as_text(one) for i, one in wanted.items()})
+    cells = pd.DataFrame(
+        {i: column if column.dtype.kind in "fiuM" else _as_text(column) for i, column in wanted.items()}
+    )
     cells.index += 1
     return cells

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Collection
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -31,6 +32,7 @@ def read_text(content: bytes, name: str, symbol: str, unit: str = "line", growin
     Parameters
     ----------
     content : bytes
+        The whole file, unpacked. Its encoding is detected.
     name, symbol, unit : str
         As in the `Table`.
     growing : path, optional
@@ -44,12 +46,8 @@ def read_text(content: bytes, name: str, symbol: str, unit: str = "line", growin
     content = content if match.encoding == "ascii" else str(match).encode()
     if growing:
         content = _whole_lines(content, growing)
-    lines, ends = [], [0]
-    for line in _LINE.finditer(content):
-        lines.append(line[1].decode())
-        ends.append(line.end())
-        if len(lines) == _HEAD_LINES:
-            break
+    head = list(islice(_LINE.finditer(content), _HEAD_LINES))
+    lines = [line[1].decode() for line in head]
     layout = find_layout(lines)
     if layout is None:
         raise NoTable(
@@ -62,7 +60,7 @@ def read_text(content: bytes, name: str, symbol: str, unit: str = "line", growin
         "header": "none" if layout.header_line is None else f"{unit} {layout.header_line + 1}",
     }
     quoted = bool(re.search(r'"[\d.,]+"', "".join(lines[layout.first :])))
-    load = partial(load_cells, content, ends[layout.first], layout, name)
+    load = partial(_load_cells, content, head[layout.first].start(), layout, name)
     return Table(name, symbol, layout.header, layout.sample, load, unit, layout.separator, quoted, facts)
 
 
@@ -86,7 +84,7 @@ def _is_whole(content: bytes, path: Path) -> bool:
     return quiet and len(last[-1]) >= min(len(fields[-1]) for fields in above)
 
 
-def load_cells(
+def _load_cells(
     content: bytes, start: int, layout: Layout, name: str, texts: Collection[int], numbers: Collection[int]
 ) -> pd.DataFrame:
     """Load some columns of the UTF-8 rows that begin at byte `start`, indexed by line number."""

@@ -20,7 +20,15 @@ _APART = 1.03
 
 
 def without_bad_ticks(bars: Bars, splits: Splits) -> tuple[Bars, list[Finding]]:
-    """Skip each bar whose close is bad, and blank the open, high and low of each where they are."""
+    """Skip each bar whose close is bad, and blank the open, high and low of each where they are.
+
+    Parameters
+    ----------
+    bars : Bars
+        With the declared splits applied already.
+    splits : mapping
+        The declared ones. A day with a ratio of 1 is left as it is.
+    """
     findings = []
     bad = _spikes(bars, bars.close, splits) | _stray_closes(bars)
     if not np.array_equal(bars.close, bars.raw_close):
@@ -50,8 +58,6 @@ def _finding(bars: Bars, role: str, bad: Bools, effect: str) -> Finding:
 def _spikes(bars: Bars, closes: Floats, splits: Splits) -> Bools:
     bad = np.zeros(len(bars), dtype=bool)
     starts = np.flatnonzero(factor_between(closes[:-1], closes[1:]) >= SPIKE_FACTOR) + 1
-    if not len(starts):
-        return bad
     vouched, settled = vouched_for(bars, splits), 0
     for bar in starts.tolist():
         if bar > settled and (back := end_of_spike(closes, bar, SPIKE_FACTOR)):

@@ -27,41 +27,84 @@ _UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 def weekday(day: Any) -> Any:
-    """Return the weekday of a day number, or of each in an array, Monday as 0. Day 0 was a Thursday."""
+    """Return the weekday, Monday as 0.
+
+    Parameters
+    ----------
+    day : int or numpy.ndarray
+        Days since 1970. Day 0 was a Thursday.
+    """
     return (day + 3) % 7
 
 
 def has_lapsed(silence: Any, step: Any) -> Any:
-    """Tell whether a `silence` is longer than 14 days, and than three bars of one `step`. Both may be arrays."""
+    """Tell whether a silence is longer than 14 days, and than three bars.
+
+    Parameters
+    ----------
+    silence, step : int or numpy.ndarray
+        The time since the last bar, and the length of a bar, in nanoseconds.
+    """
     return (silence > LAPSE) & (silence > 3 * step)
 
 
 def wall_times(index: pd.DatetimeIndex) -> Ints:
-    """Return an index as local wall-clock nanoseconds."""
+    """Return an index as local wall-clock nanoseconds.
+
+    Parameters
+    ----------
+    index : pandas.DatetimeIndex
+        Any zone is dropped, not converted, so the result can step back when clocks do.
+    """
     return np.asarray(index.tz_localize(None).as_unit("ns").asi8, dtype=np.int64)
 
 
 def is_daily(times: Ints) -> bool:
-    """Tell whether bars are a day or more apart, going by their dates."""
+    """Tell whether bars are a day or more apart, going by their dates.
+
+    Parameters
+    ----------
+    times : numpy.ndarray
+        Wall-clock nanoseconds, oldest first. Fewer than two count as daily.
+    """
     return bool(np.all(np.diff(times // DAY) > 0))
 
 
 def are_dates(index: pd.DatetimeIndex) -> bool:
-    """Tell whether times are plain dates, as those of daily bars are."""
+    """Tell whether times are plain dates, as those of daily bars are.
+
+    Parameters
+    ----------
+    index : pandas.DatetimeIndex
+        It passes if it has no zone, and every time is midnight.
+    """
     return index.tz is None and not np.any(wall_times(index) % DAY)
 
 
 def as_bar_times(index: pd.DatetimeIndex) -> pd.DatetimeIndex:
-    """Reduce daily and slower bars to their local date; leave intraday bars as they are."""
+    """Reduce daily and slower bars to their local date; leave intraday bars as they are.
+
+    Parameters
+    ----------
+    index : pandas.DatetimeIndex
+        Oldest first, in any unit. It comes back in nanoseconds, named ``time``.
+    """
     index = index.as_unit("ns").rename("time")
     return index.tz_localize(None).normalize() if is_daily(wall_times(index)) else index
 
 
 def market_offset(times: pd.DatetimeIndex, zone: tzinfo | None) -> float | None:
-    """Return the hours east of UTC, without summer time, of a market whose bars are stamped in `zone`, if that tells.
+    """Return a market's hours east of UTC, without summer time, if the stamps of its bars tell.
 
     Vendors stamp any market's days in UTC, which places only one that never shuts. A day that is stamped neither at
     midnight nor in the afternoon may be on another market's clock.
+
+    Parameters
+    ----------
+    times : pandas.DatetimeIndex
+        The stamps, oldest first, of which the first 30 count.
+    zone : tzinfo or None
+        The zone that they are stamped in. None tells nothing.
     """
     if zone is None:
         return None
@@ -74,17 +117,39 @@ def market_offset(times: pd.DatetimeIndex, zone: tzinfo | None) -> float | None:
 
 
 def is_usual_close(time_of_day: int) -> bool:
-    """Tell whether an exchange could shut at this time on its own clock."""
+    """Tell whether an exchange could shut at this time on its own clock.
+
+    Parameters
+    ----------
+    time_of_day : int
+        Nanoseconds since midnight. From 14:00 to 18:00 passes.
+    """
     return 14 * HOUR <= time_of_day <= 18 * HOUR
 
 
 def market_zone(hours: float) -> tzinfo:
-    """Return a zone from which `market_offset` reads these hours, even where they are 0."""
+    """Return a zone from which `market_offset` reads these hours, even where they are 0.
+
+    Parameters
+    ----------
+    hours : float
+        East of UTC.
+    """
     return timezone(timedelta(hours=hours), f"UTC{hours:+g}")
 
 
 def moment_span(text: str, zone: tzinfo | None, daily: bool) -> tuple[int, int]:
-    """Return the first and last wall-clock nanosecond of an ISO year, month, date or time."""
+    """Return the first and last wall-clock nanosecond of an ISO year, month, date or time.
+
+    Parameters
+    ----------
+    text : str
+        As `parse_moment` returns it.
+    zone : tzinfo or None
+        The clock to convert a time with an offset to. With None, the offset is dropped.
+    daily : bool
+        Whether a time stands for its whole day.
+    """
     if len(text) <= len("2020-01-31"):
         period = pd.Period(text)
         return period.start_time.value, (period + 1).start_time.value - 1
@@ -96,21 +161,52 @@ def moment_span(text: str, zone: tzinfo | None, daily: bool) -> tuple[int, int]:
 
 
 def show_time(time: int | pd.Timestamp) -> str:
-    """Write a time for people: the date alone at midnight."""
+    """Write a time for people: the date alone at midnight.
+
+    Parameters
+    ----------
+    time : int or pandas.Timestamp
+        A number is wall-clock nanoseconds. A time with a zone is always written in full.
+    """
     return str(pd.Timestamp(time)).removesuffix(" 00:00:00")
 
 
 def zone_name(zone: tzinfo | None) -> str | None:
-    """Return a name by which pandas knows the zone."""
+    """Return a name by which pandas knows the zone.
+
+    Parameters
+    ----------
+    zone : tzinfo or None
+        From zoneinfo, dateutil or pytz, or a fixed offset. None gives None.
+    """
     return None if zone is None else str(getattr(zone, "_filename", zone)).rpartition("zoneinfo/")[2]
 
 
 def iso_time(time: pd.Timestamp, daily: bool) -> str:
+    """Write one time in ISO 8601.
+
+    Parameters
+    ----------
+    time : pandas.Timestamp
+        If it has a zone, its offset is written too.
+    daily : bool
+        Whether to write the date alone.
+    """
     return iso_times(pd.DatetimeIndex([time]), daily)[0]
 
 
 def iso_times(times: pd.DatetimeIndex, daily: bool, clock: pd.DatetimeIndex | None = None) -> list[str]:
-    """Write times in ISO 8601, as dates if `daily`, and as another `clock` showed them. A missing time is empty."""
+    """Write times in ISO 8601.
+
+    Parameters
+    ----------
+    times : pandas.DatetimeIndex
+        If they have a zone, their offsets are written too. A missing time is empty.
+    daily : bool
+        Whether to write the dates alone.
+    clock : pandas.DatetimeIndex, optional
+        The same instants as another clock showed them, to be written instead, with that clock's offsets.
+    """
     wall = (times if clock is None else clock).tz_localize(None).as_unit("ns").to_numpy()
     known = ~np.isnat(wall)
     rest = wall[known].view(np.int64) % DAY
@@ -147,7 +243,13 @@ class BarFrequency:
 
     @classmethod
     def of(cls, times: Ints) -> "BarFrequency":
-        """Judge the frequency of bars at these times."""
+        """Judge the frequency of bars at these times.
+
+        Parameters
+        ----------
+        times : numpy.ndarray
+            Wall-clock nanoseconds, oldest first. Fewer than two are taken for exchange days.
+        """
         if len(times) < 2:
             return cls()
         step = int(np.median(np.diff(times)))
@@ -165,7 +267,13 @@ class BarFrequency:
         return self.step >= DAY
 
     def next_time(self, time: int) -> int:
-        """Return when the bar after the one at `time` is expected. Holidays cannot be foreseen."""
+        """Return when the next bar is expected. Holidays cannot be foreseen.
+
+        Parameters
+        ----------
+        time : int
+            That of the bar before it, in wall-clock nanoseconds.
+        """
         day = time // DAY
         if self.step >= 28 * DAY:
             months = pd.DateOffset(months=round(self.step / DAY / _MONTH_DAYS))
@@ -181,14 +289,26 @@ class BarFrequency:
 
 
 def years_between(first: int, last: int) -> float:
-    """Return the calendar years from one time to another."""
+    """Return the calendar years from one time to another.
+
+    Parameters
+    ----------
+    first, last : int
+        Nanoseconds on one clock. A year is 365.25 days.
+    """
     return (int(last) - int(first)) / YEAR
 
 
 def bars_per_year(times: Ints, first: int = 0) -> float:
-    """Return how many bars a year there are from bar `first` on: the usual count if they are near it, else their own.
+    """Return how many bars a year there are: the usual count if they are near it, else their own.
 
-    The bars before `first` only help to tell what is usual, which a short run cannot show by itself.
+    Parameters
+    ----------
+    times : numpy.ndarray
+        Wall-clock nanoseconds, oldest first.
+    first : int
+        The first bar to count. Those before it only help to tell what is usual, which a short run cannot show by
+        itself.
     """
     measured = times[first:]
     returns, years = len(measured) - 1, years_between(measured[0], measured[-1])

@@ -44,10 +44,24 @@ def clock() -> pd.Timestamp:
 
 
 def fetch(ticker: str, interval: str, until: str | None, afresh: bool = False) -> pd.DataFrame:
-    """Return all the finished bars that Yahoo has, from the cache if that is fresh or reaches `until`."""
+    """Return all the finished bars that Yahoo has, from the cache if that is fresh or reaches far enough.
+
+    Parameters
+    ----------
+    ticker : str
+        As Yahoo writes it, such as ``SPY`` or ``^GSPC``.
+    interval : str
+        The length of a bar, from ``1m`` to ``3mo``.
+    until : str or None
+        An ISO date or time. A cached copy that goes past it serves however old it is. No bars are cut.
+    afresh : bool
+        Whether to download even if the cache would serve.
+    """
     if not re.fullmatch(r"\^?[A-Za-z0-9][\w.=&-]{0,30}", ticker, re.ASCII):
         raise ConfigError(f"yahoo:{ticker} is not a ticker. Write it as yahoo:SPY or yahoo:^GSPC.")
-    now, file = clock(), _cache_folder() / f"{quote(ticker.upper(), safe='')}@{interval}.parquet"
+    now = clock()
+    folder = Path(os.environ.get("WALKFOLD_CACHE") or user_cache_path("walkfold"))
+    file = folder / "yahoo" / f"{quote(ticker.upper(), safe='')}@{interval}.parquet"
     cached = None if afresh else _read_cache(file)
     if cached is not None and _serves(cached, interval, until, now):
         return cached
@@ -62,10 +76,6 @@ def fetch(ticker: str, interval: str, until: str | None, afresh: bool = False) -
     frame.attrs = {"fetched": now.isoformat()}
     _write_cache(frame, file)
     return frame
-
-
-def _cache_folder() -> Path:
-    return Path(os.environ.get("WALKFOLD_CACHE") or user_cache_path("walkfold")) / "yahoo"
 
 
 def _read_cache(file: Path) -> pd.DataFrame | None:

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,10 +15,17 @@ Ints = NDArray[np.int64]
 Records = NDArray[Any]
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
+_Value = TypeVar("_Value")
 
 
 def read_only(values: _Array) -> _Array:
-    """Forbid writes through this array or view, and return it."""
+    """Forbid writes through this array or view, and return it.
+
+    Parameters
+    ----------
+    values : numpy.ndarray
+        Changed in place, not copied. The base of a view stays writable.
+    """
     values.flags.writeable = False
     return values
 
@@ -28,16 +35,49 @@ EXACT_FLOATS = {"float_precision": "round_trip"} if tuple(map(int, pd.__version_
 
 
 def to_json(numbers: Sequence[float]) -> list[float | None]:
-    """Write each NaN among some `numbers` as None, which JSON has a word for."""
+    """Write each NaN as None, which JSON has a word for.
+
+    Parameters
+    ----------
+    numbers : sequence of float
+        All but the NaNs pass through as they are.
+    """
     return [None if math.isnan(number) else number for number in numbers]
 
 
 def from_json(numbers: Sequence[float | None]) -> list[float]:
+    """Undo `to_json`.
+
+    Parameters
+    ----------
+    numbers : sequence of float or None
+        None stands for NaN.
+    """
     return [math.nan if number is None else number for number in numbers]
 
 
+def grouped(pairs: Iterable[tuple[Any, _Value]]) -> dict[Any, list[_Value]]:
+    """Collect the values that share a key, keeping the order of both.
+
+    Parameters
+    ----------
+    pairs : iterable of tuple
+        Each a hashable key and a value.
+    """
+    groups: dict[Any, list[_Value]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups
+
+
 class Rows:
-    """A growing table of floats at eight bytes a cell, for logs with a row per bar or fill."""
+    """A growing table of floats at eight bytes a cell, for logs with a row per bar or fill.
+
+    Parameters
+    ----------
+    *names : str
+        A name for each column.
+    """
 
     def __init__(self, *names: str) -> None:
         self._names = names
@@ -47,6 +87,13 @@ class Rows:
         return len(self._cells) // len(self._names)
 
     def add(self, *row: float) -> None:
+        """Append a row.
+
+        Parameters
+        ----------
+        *row : float
+            One value for each column, in order. The count is not checked.
+        """
         self._cells.extend(row)
 
     def drop_last(self) -> None:

@@ -19,12 +19,27 @@ def own_digest() -> str:
 
 
 def write_checksums(folder: Path, names: Iterable[str]) -> None:
+    """Write the list of a folder's checksums, in place of any earlier one.
+
+    Parameters
+    ----------
+    folder : pathlib.Path
+        Holds the files, and gets the list.
+    names : iterable of str
+        The files to list. Those that do not exist are left out.
+    """
     lines = [f"{_checksum(folder / name)}  {name}\n" for name in sorted(names) if (folder / name).is_file()]
     (folder / CHECKSUMS).write_bytes("".join(lines).encode())
 
 
 def listed(folder: Path) -> dict[str, str]:
-    """Return each result file's checksum. A list without summary.json is someone else's."""
+    """Return each result file's checksum. A list without summary.json is someone else's.
+
+    Parameters
+    ----------
+    folder : pathlib.Path
+        Any folder. One without a list has no result files.
+    """
     file = folder / CHECKSUMS
     lines = re.findall(rb"(?m)^([0-9a-f]{64})  (\w+\.\w+)\r?$", file.read_bytes()) if file.is_file() else []
     checksums = {name.decode(): checksum.decode() for checksum, name in lines}
@@ -32,7 +47,13 @@ def listed(folder: Path) -> dict[str, str]:
 
 
 def unchanged(folder: Path) -> set[str]:
-    """Return the names of the files that still have the checksum that was written for them."""
+    """Return the names of the files that still have the checksum that was written for them.
+
+    Parameters
+    ----------
+    folder : pathlib.Path
+        Any folder. Only the files in its list of checksums are read.
+    """
     checksums = listed(folder).items()
     return {name for name, old in checksums if (folder / name).is_file() and _checksum(folder / name) == old}
 

@@ -16,7 +16,15 @@ class Clock:
         return pd.Timestamp.now("UTC")
 
     def sleep(self, seconds: float, unless: threading.Event | None = None) -> None:
-        """Wait that long, or until `unless` is set."""
+        """Wait for a while.
+
+        Parameters
+        ----------
+        seconds : float
+            The longest wait.
+        unless : threading.Event, optional
+            Ends the wait as soon as it is set.
+        """
         (unless or threading.Event()).wait(seconds)
 
 
@@ -29,6 +37,13 @@ def current() -> Clock:
 
 @contextmanager
 def using(clock: Clock | None) -> Iterator[None]:
+    """Make a clock the current one within the block.
+
+    Parameters
+    ----------
+    clock : Clock or None
+        None means the real clock.
+    """
     token = _CURRENT.set(clock)
     try:
         yield

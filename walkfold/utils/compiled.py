@@ -2,8 +2,8 @@
 
 import inspect
 import logging
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pickle import UnpicklingError
 from types import FunctionType, ModuleType
@@ -57,7 +57,13 @@ def _warn_uncached() -> None:
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile a function that Python calls. It is cached on disk, and runs without the interpreter's lock."""
+    """Compile a function that Python calls. It is cached on disk, and runs without the interpreter's lock.
+
+    Parameters
+    ----------
+    function : callable
+        In Numba's subset of Python. Division by zero gives inf or NaN, as in NumPy.
+    """
     compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     try:
         compiled._cache = _Cache(function)
@@ -67,23 +73,49 @@ def kernel(function: _Function) -> _Function:
 
 
 def helper(function: _Function, fastmath: Any = False) -> _Function:
-    """Compile a function that only kernels call. Leaving out its Python wrapper saves compile time."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "fastmath": fastmath}
-    return cast(_Function, njit(error_model="numpy", **options)(function))
+    """Compile a function that only kernels call. Leaving out its Python wrapper saves compile time.
+
+    Parameters
+    ----------
+    function : callable
+        In Numba's subset of Python.
+    fastmath : bool or set of str
+        The LLVM fast-math flags to allow, as ``njit`` takes them.
+    """
+    compiler = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath=fastmath)
+    return cast(_Function, compiler(function))
 
 
 def vector_helper(function: _Function) -> _Function:
-    """Compile a helper whose sums may be regrouped into vector and fused multiply-add instructions."""
+    """Compile a helper whose sums may be regrouped into vector and fused multiply-add instructions.
+
+    Parameters
+    ----------
+    function : callable
+        In Numba's subset of Python. Its last digits may differ from one processor to another.
+    """
     return helper(function, {"reassoc", "contract", "nsz"})
 
 
 def fused_helper(function: _Function) -> _Function:
-    """Compile a helper that may fuse a multiply with an add, but keeps the order of its operations."""
+    """Compile a helper that may fuse a multiply with an add, but keeps the order of its operations.
+
+    Parameters
+    ----------
+    function : callable
+        In Numba's subset of Python.
+    """
     return helper(function, {"contract"})
 
 
 def inlined(function: _Function) -> _Function:
-    """Compile a helper as part of its only caller. Each level of calls is otherwise optimised over again."""
+    """Compile a helper as part of its only caller. Each level of calls is otherwise optimised over again.
+
+    Parameters
+    ----------
+    function : callable
+        In Numba's subset of Python.
+    """
     return cast(_Function, njit(error_model="numpy", inline="always")(function))
 
 
@@ -109,7 +141,13 @@ def allow_in_kernels(
 
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
 def zeros_on_stack(_: Any, size: Any) -> Any:
-    """In a kernel, return a pointer to a constant number of zeros, which last until it returns."""
+    """In a kernel, return a pointer to a constant number of zeros, which last until it returns.
+
+    Parameters
+    ----------
+    size : int
+        How many float64 zeros. It must be known at compile time.
+    """
 
     def generate(context: Any, builder: Any, *_: Any) -> Any:
         double = context.get_data_type(types.float64)
@@ -133,8 +171,12 @@ class _Announcer(event.Listener):
         pass
 
 
-@contextmanager
-def announcing(what: str) -> Iterator[None]:
-    """Log one message if anything in the block has to be compiled rather than loaded."""
-    with event.install_listener("numba:compile", _Announcer(what)):
-        yield
+def announcing(what: str) -> AbstractContextManager[None]:
+    """Log one message if anything in the block has to be compiled rather than loaded.
+
+    Parameters
+    ----------
+    what : str
+        Completes "Compiling ...", as "the ledger" does.
+    """
+    return cast(AbstractContextManager[None], event.install_listener("numba:compile", _Announcer(what)))

@@ -15,9 +15,18 @@ _MOST_ROWS_A_PAGE = 32
 
 @dataclass(frozen=True)
 class Kind:
-    """A kind of file: what it is called, the number that marks it, and its tables.
+    """A kind of SQLite file.
 
-    `migrations` lead from each earlier format to the next, beginning with 1.
+    Attributes
+    ----------
+    name : str
+        What messages call such a file.
+    mark : int
+        Its ``application_id``, which tells it from other SQLite files.
+    schema : str
+        The SQL script that creates the tables of the latest format.
+    migrations : tuple of callable
+        They lead from each earlier format to the next, beginning with 1.
     """
 
     name: str
@@ -32,9 +41,16 @@ class Kind:
 
 @contextmanager
 def open_database(path: Path | None, kind: Kind, reading: bool = False) -> Iterator[sqlite3.Connection]:
-    """Open or create a file, or with no path a database in memory. Each ``with connection:`` block commits whole.
+    """Open or create a database. Each ``with connection:`` block commits whole.
 
-    A file that is only for `reading` need not be writable.
+    Parameters
+    ----------
+    path : pathlib.Path or None
+        Missing folders are created. None gives a database in memory.
+    kind : Kind
+        A file of another kind, or of a newer format, is refused. An older one is not migrated here.
+    reading : bool
+        Whether the file is only to be read, and so need not be writable.
     """
     with _explained(path, kind):
         address = _address(path, reading) if path else ":memory:"
@@ -44,8 +60,8 @@ def open_database(path: Path | None, kind: Kind, reading: bool = False) -> Itera
             connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
         )
         if not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
-            marks = f"PRAGMA application_id = {kind.mark}; PRAGMA user_version = {kind.format};"
-            connection.executescript(f"BEGIN IMMEDIATE; {marks} {kind.schema} COMMIT;")
+            pragmas = f"PRAGMA application_id = {kind.mark}; PRAGMA user_version = {kind.format};"
+            connection.executescript(f"BEGIN IMMEDIATE; {pragmas} {kind.schema} COMMIT;")
         elif mark != kind.mark:
             raise DataError(f"{path} is not a walkfold {kind.name}, and has been left alone. Name another place.")
         elif version > kind.format:
@@ -65,7 +81,15 @@ def _address(path: Path, reading: bool) -> str:
 
 
 def migrate(connection: sqlite3.Connection, kind: Kind) -> None:
-    """Bring a database of an earlier format up to date, whole or not at all."""
+    """Bring a database of an earlier format up to date, whole or not at all.
+
+    Parameters
+    ----------
+    connection : sqlite3.Connection
+        Writable, and with no transaction open.
+    kind : Kind
+        Holds the migrations.
+    """
     if _pending(connection, kind):
         with connection:
             connection.execute("BEGIN IMMEDIATE")
@@ -77,7 +101,15 @@ def migrate(connection: sqlite3.Connection, kind: Kind) -> None:
 
 @contextmanager
 def up_to_date(connection: sqlite3.Connection, kind: Kind) -> Iterator[sqlite3.Connection]:
-    """Yield the database for reading or, if its format is an earlier one, a migrated copy in memory."""
+    """Yield the database for reading or, if its format is an earlier one, a migrated copy in memory.
+
+    Parameters
+    ----------
+    connection : sqlite3.Connection
+        It is never written to.
+    kind : Kind
+        Holds the migrations.
+    """
     if not _pending(connection, kind):
         yield connection
         return
@@ -88,7 +120,15 @@ def up_to_date(connection: sqlite3.Connection, kind: Kind) -> Iterator[sqlite3.C
 
 
 def salvage(connection: sqlite3.Connection, copy: Path) -> bool:
-    """If the database's structure is damaged, keep a `copy` of it, rebuild it from its readable rows, and say so."""
+    """If the database's structure is damaged, rebuild it from its readable rows. Returns whether it was.
+
+    Parameters
+    ----------
+    connection : sqlite3.Connection
+        The database, which is rebuilt in place.
+    copy : pathlib.Path
+        Where the damaged database is kept.
+    """
     try:
         if connection.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]:
             return False
@@ -110,7 +150,15 @@ def salvage(connection: sqlite3.Connection, copy: Path) -> bool:
 
 
 def readable_rows(connection: sqlite3.Connection, table: str) -> Iterator[tuple[Any, ...]]:
-    """Yield a table's rows, each fetched by itself, so that a damaged page costs only those on it."""
+    """Yield a table's rows, each fetched by itself, so that a damaged page costs only those on it.
+
+    Parameters
+    ----------
+    connection : sqlite3.Connection
+        A database that may be damaged.
+    table : str
+        The name of a table with rowids. It goes into the SQL unquoted.
+    """
     try:
         rowids: Iterable[int] = [rowid for [rowid] in connection.execute(f"SELECT rowid FROM {table} NOT INDEXED")]
     except sqlite3.DatabaseError:

@@ -22,7 +22,15 @@ Progress = Callable[[int, int], object]
 
 
 def share_of(progress: Progress | None, number: int, count: int) -> Progress | None:
-    """Report job `number` of `count` equal ones as a share of the `progress` of them all."""
+    """Return a callback that reports one of several equal jobs as a share of them all.
+
+    Parameters
+    ----------
+    progress : callable or None
+        Told of the whole. With None, the result is None too.
+    number, count : int
+        Which job this is, from 0, and how many there are.
+    """
     return progress and (lambda done, total: progress(number * total + done, count * total))
 
 
@@ -31,7 +39,17 @@ def available_cores() -> int:
 
 
 def map_threads(work: Callable[[_Task], _Outcome], tasks: Sequence[_Task], jobs: int) -> list[_Outcome]:
-    """Return the outcomes of `work` in the order of the `tasks`, on up to `jobs` threads."""
+    """Return the outcome of each task, in the order of the tasks.
+
+    Parameters
+    ----------
+    work : callable
+        Takes one task. Threads help only if it releases the interpreter's lock.
+    tasks : sequence
+        The argument of each call.
+    jobs : int
+        The most threads to use. With one, or one task, the work is done in this thread.
+    """
     if min(jobs, len(tasks)) < 2:
         return [work(task) for task in tasks]
     # joblib polls for outcomes, which would take longer than a whole ARIMA refit.
@@ -47,6 +65,7 @@ def run_tasks(
     Parameters
     ----------
     tasks : iterable of Task
+        Each a label and work that takes no arguments.
     count, jobs : int
         How many tasks there are, and the most processes to use.
     pack : callable
@@ -57,7 +76,8 @@ def run_tasks(
     label, outcome
         As each is ready.
     """
-    tasks, began, staying = iter(tasks), time.perf_counter(), []
+    tasks, staying = iter(tasks), []
+    began = time.perf_counter()
     for done, (label, work) in enumerate(tasks, 1):
         yield label, work()
         if min(jobs, count - done) > 1 and (time.perf_counter() - began) / done * (count - done) > WORTH_PROCESSES:
@@ -91,6 +111,7 @@ def stream(tasks: Iterable[Task], jobs: int, backend: str, **settings: Any) -> I
     tasks : iterable of Task
         It is read only a few tasks ahead, and perhaps from another thread.
     jobs : int
+        How many tasks may run at once.
     backend, **settings
         As joblib's ``parallel_config`` takes them.
     """
