@@ -9,7 +9,7 @@ from walkfold.metrics import LEVEL, luck
 from walkfold.metrics.performance import regress_on_market, returns_until_ruin
 from walkfold.metrics.significance import shape
 from walkfold.result import Result
-from walkfold.sweep.scores import BLOCKS, GROUPS, Scores, block_edges
+from walkfold.sweep.scores import BLOCKS, FIGURES, GROUPS, Scores, block_edges
 from walkfold.utils.arrays import Floats
 
 FEWEST_BARS = 2 * GROUPS
@@ -86,7 +86,7 @@ class Trials:
         failed : int
             How many more were tried and failed. Each counts as an effective trial.
         """
-        sharpes = scores.figure("sharpe")
+        sharpes = scores.figures[:, FIGURES.index("sharpe")]
         known = np.isfinite(sharpes)
         # Families depend on the order of the trials. This one is as good as random, and owes nothing to their keys.
         order = np.flatnonzero(known)[np.argsort(sharpes[known] * 1e4 % 1, kind="stable")]
@@ -142,22 +142,20 @@ def judge(best: Result | None, scores: Scores, held: Floats, trials: Trials, bar
     sharpe, form = (best.summary.performance.sharpe or 0) / math.sqrt(per_year), shape(returns)
     variance = trials.variance(per_year, bars)
     by_luck = math.sqrt(variance) * luck.expected_maximum(trials.effective)
-    deflated = luck.deflated_sharpe(sharpe, variance, trials.effective, len(returns), *form)
     needed = luck.minimum_track_record(sharpe, by_luck, *form)
     used = np.diff(block_edges(bars)) > 0
     block = max(bars ** (1 / 3) * min(BLOCKS / bars, 1), 1)
     made, held = scores.sums[:, used], held[:, used]
-    spa = luck.spa_pvalue(_beyond_market(made, held), block)
     ranks = luck.out_of_sample_ranks(scores.group_sums, scores.squares) if len(scores.sums) > 1 else np.zeros(0)
     outcome = Luck(
         trials=trials.count,
         effective_trials=trials.effective,
         earlier_trials=trials.earlier,
-        deflated_sharpe=deflated,
+        deflated_sharpe=luck.deflated_sharpe(sharpe, variance, trials.effective, len(returns), *form),
         sharpe_by_luck=by_luck * math.sqrt(per_year),
         years_needed=needed and needed / per_year,
         pbo=luck.overfitting(ranks) if len(ranks) else None,
-        spa_pvalue=spa,
+        spa_pvalue=luck.spa_pvalue(_beyond_market(made, held), block),
         spa_pvalue_holding=luck.spa_pvalue(made - held, block),
         spa_pvalue_cash=luck.spa_pvalue(made, block),
     )

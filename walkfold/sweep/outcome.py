@@ -125,8 +125,8 @@ class Sweep(Study):
             sentences.append(f"The best on half of the bars is below average on the rest {luck.pbo:.0%} of the time.")
         later = self._later()
         if len(later) == 3:
-            ours, hindsight = (show(later[name].total_return, ",.1%") for name in ("equity", "hindsight"))
-            sentences.append(f"Choosing on the past alone made {ours}, where hindsight made {hindsight}.")
+            forward, hindsight = (show(later[name].total_return, ",.1%") for name in ("equity", "hindsight"))
+            sentences.append(f"Choosing on the past alone made {forward}, where hindsight made {hindsight}.")
         return [*sentences, advice(self.best.summary)]
 
     def _lead(self, sharpe: float) -> str:

@@ -68,16 +68,6 @@ class Scores(NamedTuple):
         """
         return Scores(*(table[cells] for table in self))
 
-    def figure(self, name: str) -> Floats:
-        """Return one figure of every cell.
-
-        Parameters
-        ----------
-        name : str
-            One of `FIGURES`.
-        """
-        return self.figures[:, FIGURES.index(name)]
-
     @property
     def group_sums(self) -> Any:
         return self.sums.reshape(len(self.sums), GROUPS, -1).sum(axis=2)
