@@ -10,27 +10,30 @@ from walkfold.errors import ConfigError, suggestion
 
 
 class Parser(argparse.ArgumentParser):
-    """A parser that raises one short message, and leaves unset options out of its result."""
+    """A parser that raises one short message, and leaves unset options out of its result.
+
+    Parameters
+    ----------
+    command : str
+        The words after ``walkfold``, such as ``paper step``.
+    description : str or None
+        What its help opens with.
+    groups : sequence of type
+        The groups of options that it takes. Those with the same docstring share a section of the help.
+    without : sequence of str
+        The names of options in those groups to leave out.
+    """
 
     def __init__(
         self, command: str, description: str | None, groups: Sequence[type[Options]], without: Sequence[str] = ()
     ) -> None:
-        usage = f"walkfold {command}{' [DATA ...]' * (DataOptions in groups)} [options]"
+        usage = "%(prog)s [DATA ...] [options]" if DataOptions in groups else "%(prog)s [options]"
         super().__init__(
             f"walkfold {command}", usage, description, allow_abbrev=False, argument_default=argparse.SUPPRESS
         )
         self.add_argument("--config", metavar="FILE", help="A TOML file of options. The command line overrides it.")
-        self.groups = groups
-        self._add_options(without)
-
-    def error(self, message: str) -> NoReturn:
-        raise ConfigError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
-
-    def _add_options(self, without: Sequence[str]) -> None:
-        sections = {
-            title: self.add_argument_group(title) for title in dict.fromkeys(group.__doc__ for group in self.groups)
-        }
-        for group in self.groups:
+        sections = {title: self.add_argument_group(title) for title in dict.fromkeys(group.__doc__ for group in groups)}
+        for group in groups:
             section = sections[group.__doc__]
             for name, field in group.declared().items():
                 if name in without:
@@ -44,7 +47,24 @@ class Parser(argparse.ArgumentParser):
                     action = "append" if is_repeatable(field) else "store"
                     section.add_argument(flag(name), action=action, metavar=field.title, help=text)
 
+    def error(self, message: str) -> NoReturn:
+        """Raise a `ConfigError`, where argparse would print the usage and exit.
+
+        Parameters
+        ----------
+        message : str
+            What is wrong, without a full stop.
+        """
+        raise ConfigError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
+
     def read(self, arguments: list[str]) -> dict[str, Any]:
+        """Return the options that were typed, by name and not yet validated.
+
+        Parameters
+        ----------
+        arguments : list of str
+            The words that follow the command.
+        """
         values, unknown = self.parse_known_args(arguments)
         if stray := next((word.partition("=")[0] for word in unknown if word.startswith("-")), None):
             if stray[2:].replace("-", "_") in Config.declared():

@@ -24,10 +24,13 @@ class Command(NamedTuple):
     Attributes
     ----------
     summary : str
+        Its line in the list of commands, which also opens its help.
     groups : tuple
-        Its groups of options, less those named in `without`.
+        Its groups of options.
     act : callable
         Takes the options that were typed, and those together with a file's. Returns the exit status.
+    without : tuple of str
+        The names of options in those groups that it does not take.
     """
 
     summary: str
@@ -36,10 +39,25 @@ class Command(NamedTuple):
     without: tuple[str, ...] = ()
 
     def parser(self, name: str) -> Parser:
+        """Make the parser of its options.
+
+        Parameters
+        ----------
+        name : str
+            The words after ``walkfold`` that call it.
+        """
         return Parser(name, self.summary, self.groups, self.without)
 
     def run(self, name: str, arguments: list[str]) -> int:
-        """Parse the `arguments` that follow the command's `name`, and act on them."""
+        """Parse the arguments, act on them and return the exit status.
+
+        Parameters
+        ----------
+        name : str
+            The words after ``walkfold`` that called it.
+        arguments : list of str
+            The words that follow those.
+        """
         typed = self.parser(name).read(arguments)
         known = collect(self.groups, typed.get("config"), typed)
         known.pop("config", None)
@@ -72,11 +90,28 @@ def _inspect(_: dict[str, Any], known: dict[str, Any]) -> int:
 
 
 def output_options(known: dict[str, Any]) -> OutputOptions:
+    """Pick out and validate the options that say where results go.
+
+    Parameters
+    ----------
+    known : dict
+        The options that were typed, together with a file's.
+    """
     return OutputOptions.parse({name: known.get(name) for name in OutputOptions.declared()})
 
 
 def present(report: Report, output: OutputOptions, keep: bool) -> None:
-    """Print a `report` as the `output` options say, and say where it is. Without `out`, `keep` saves it anew."""
+    """Print a report, and say where it is saved.
+
+    Parameters
+    ----------
+    report : Report
+        It must be saved already if `output` names a folder.
+    output : OutputOptions
+        Chooses text or JSON, and names any folder.
+    keep : bool
+        Whether to save it in a new folder if `output` names none.
+    """
     folder = output.out
     if keep and not folder:
         folder = report.save(report=not output.no_report)

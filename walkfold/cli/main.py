@@ -26,7 +26,15 @@ _NO_MEMORY = (
 
 
 def main(arguments: Sequence[str] | None = None, default: str | None = None) -> int:
-    """Run the command line and return its exit status. `default` is the command where none is named."""
+    """Run the command line and return its exit status.
+
+    Parameters
+    ----------
+    arguments : sequence of str, optional
+        The words after the program's name. By default, those of this process.
+    default : str, optional
+        The command to run where none is named. Without it, no arguments show the help.
+    """
     words = list(sys.argv[1:] if arguments is None else arguments)
     if default and not (words and words[0] in (*_SUMMARIES, "--version")):
         words.insert(0, default)

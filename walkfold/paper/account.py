@@ -20,7 +20,7 @@ from walkfold.config import (
     to_record,
 )
 from walkfold.errors import ConfigError, DataError
-from walkfold.feeds.times import iso_time, moment_span, show_time, wall_times
+from walkfold.feeds.times import iso_time, moment_span, wall_times
 from walkfold.paper.alpaca import AlpacaBroker, Stopped
 from walkfold.paper.closing import Source, closed_bars
 from walkfold.paper.difference import Difference
@@ -35,7 +35,6 @@ from walkfold.paper.trader import Trader
 from walkfold.paper.vetting import Vetting
 from walkfold.result import Result
 from walkfold.utils import clock as clocks
-from walkfold.utils.clock import Clock
 from walkfold.utils.database import migrate, open_database, up_to_date
 
 if TYPE_CHECKING:
@@ -56,11 +55,12 @@ class PaperAccount:
     Parameters
     ----------
     state : path
+        The folder for its SQLite file and its lock.
     clock : Clock, optional
         By default, the real one.
     """
 
-    def __init__(self, state: str | PathLike[str], clock: Clock | None = None) -> None:
+    def __init__(self, state: str | PathLike[str], clock: clocks.Clock | None = None) -> None:
         self.file = Path(state).expanduser() / "account.sqlite"
         self._clock = clock
         self._objects: dict[str, Any] = {}
@@ -129,19 +129,20 @@ class PaperAccount:
         Parameters
         ----------
         stop : threading.Event
+            Ends the run once it is set. The step in hand is finished first.
         options : mapping
             By name, with ``data`` and ``config`` among them.
         """
         given = self._with_objects(None, options)
         config = given.pop("config", None)
-        own = PollOptions.parse({name: given.pop(name, None) for name in PollOptions.declared()})
+        polling = PollOptions.parse({name: given.pop(name, None) for name in PollOptions.declared()})
         self._check_opening(config, given)
         with self._writing() as journal:
-            if own.replay:
-                _replay(journal, config, given, own.replay, stop)
+            if polling.replay:
+                _replay(journal, config, given, polling.replay, stop)
                 return
             while not stop.is_set():
-                trader, pause = _poll(journal, _settings(journal, config, given), own.poll)
+                trader, pause = _poll(journal, _settings(journal, config, given), polling.poll)
                 if trader:
                     given |= {"accept_changes": None, "adjusted": None, "splits": None}
                 clocks.current().sleep(pause, stop)
@@ -182,7 +183,7 @@ class PaperAccount:
                 raise ConfigError("The account is neither halted nor stopped, so there is nothing to resume.")
             if trader.rebalancer.halted:
                 trader.rebalancer.halted, trader.rebalancer.peak = False, trader.equity
-                when = show_time(trader.instruments[0].times([trader.frontier])[0])
+                when = trader.instruments[0].show_time(trader.frontier)
                 journal.note(f"Resumed after {when}, from a halt by the drawdown stop.")
             with broker_of(trader) as broker:
                 if isinstance(broker, AlpacaBroker) and "stopped" in trader.facts:
@@ -276,15 +277,13 @@ def _replay(journal: Journal, file: _File, given: dict[str, Any], speed: float, 
     start = config.start or iso_time(source.times[-min(_REPLAYED_BARS, len(source) // 2)], source.daily)
     done = int(wall_times(source.times).searchsorted(moment_span(start, source.times.tz, source.daily)[0]))
     if state:
-        done = (
-            int(source.times.as_unit("ns").asi8.searchsorted(max(one["last"] or 0 for one in state["instruments"]))) + 1
-        )
+        frontier = max(instrument["last"] or 0 for instrument in state["instruments"])
+        done = int(source.times.as_unit("ns").asi8.searchsorted(frontier)) + 1
     began, shown = clock.now(), 0
     while not stop.is_set() and shown < len(source):
         shown = min(done + int((clock.now() - began).total_seconds() * speed), len(source))
         found = vetting if shown == len(source) else Vetting(config, vetting.several)
         fed = Source(source.until(source.times[max(shown, 1) - 1]), found)
         step(journal, _settings(journal, file, given | {"start": start}), fed)
-        clock.sleep(
-            max((shown + 1 - done) / speed - (clock.now() - began).total_seconds(), 0) * (shown < len(source)), stop
-        )
+        until_next = (shown + 1 - done) / speed - (clock.now() - began).total_seconds()
+        clock.sleep(max(until_next, 0) if shown < len(source) else 0, stop)

@@ -8,7 +8,6 @@ from typing import Any
 from walkfold.errors import WalkfoldError
 from walkfold.execution import book_fill
 from walkfold.feeds.alpaca_client import Client, Refused
-from walkfold.feeds.times import show_time
 from walkfold.paper.broker import PaperBroker
 from walkfold.paper.status import overdue_bars
 from walkfold.paper.trader import Quote, Trader
@@ -41,7 +40,15 @@ class _Order:
 
 
 class AlpacaBroker(PaperBroker):
-    """Positions are valued at the quoted close, and fills are Alpaca's own, which pay no commission."""
+    """Positions are valued at the quoted close, and fills are Alpaca's own, which pay no commission.
+
+    Parameters
+    ----------
+    trader : Trader
+        The account whose orders it sends.
+    client : Client
+        An open client of the paper API, which the caller closes.
+    """
 
     def __init__(self, trader: Trader, client: Client) -> None:
         super().__init__(trader)
@@ -60,37 +67,42 @@ class AlpacaBroker(PaperBroker):
                 self._end(order, "dropped", "a newer bar came before it could be sent")
 
     def _fill(self, i: int, time: int, quote: Quote) -> float:
-        trader, ledger, one = self.trader, self.trader.ledger, self.trader.instruments[i]
+        trader, ledger, instrument = self.trader, self.trader.ledger, self.trader.instruments[i]
         dividend = self._adjust(i, quote) if ledger.positions[i] else 0.0
-        close = quote.raw_close * one.split
+        close = quote.raw_close * instrument.split
         opening = close if math.isnan(quote.open) else quote.open * close / quote.close
-        for shares, paid in one.unbooked:
-            size, price = shares / one.split, paid * one.split or opening
-            trader.journal.add("fills", time, one.symbol, size, price, opening, 0.0, ledger.closes[i])
+        for shares, paid in instrument.unbooked:
+            size, price = shares / instrument.split, paid * instrument.split or opening
+            trader.journal.add("fills", time, instrument.symbol, size, price, opening, 0.0, ledger.closes[i])
             book_fill(ledger, i, size, price, 0.0)
             if abs(ledger.positions[i]) < _DUST:
                 ledger.positions[i] = 0.0
-        one.unbooked, ledger.closes[i] = [], close
+        instrument.unbooked, ledger.closes[i] = [], close
         return -dividend
 
     def _adjust(self, i: int, quote: Quote) -> float:
         """Keep a position's value through an adjustment: in Alpaca's shares if they have split, and else in cash."""
-        one = self.trader.instruments[i]
-        jump, shares = quote.close / quote.raw_close / one.ratio, self.trader.ledger.positions[i] * one.split
+        instrument = self.trader.instruments[i]
+        jump, shares = (
+            quote.close / quote.raw_close / instrument.ratio,
+            self.trader.ledger.positions[i] * instrument.split,
+        )
         if abs(jump - 1) < 1e-9:
             return 0.0
-        split = (self._positions().get(one.symbol.upper(), 0.0) - sum(fill[0] for fill in one.unbooked)) / shares
+        split = (
+            self._positions().get(instrument.symbol.upper(), 0.0) - sum(fill[0] for fill in instrument.unbooked)
+        ) / shares
         if abs(split - jump) > abs(1 - jump) / 3:
             split = 1.0
-        one.split *= split
+        instrument.split *= split
         dividend = shares * quote.raw_close * (jump - split)
         self.trader.ledger.cash[0] += dividend
         return float(dividend)
 
     def _positions(self) -> dict[str, float]:
         return {
-            one["symbol"]: abs(float(one["qty"])) * (-1 if one["side"] == "short" else 1)
-            for one in self._client.request("GET", "/v2/positions")
+            position["symbol"]: abs(float(position["qty"])) * (-1 if position["side"] == "short" else 1)
+            for position in self._client.request("GET", "/v2/positions")
         }
 
     def _plan(self, time: int, weights: list[float], equity: float, newest: bool) -> None:
@@ -99,10 +111,12 @@ class AlpacaBroker(PaperBroker):
             return
         trader, busy = self.trader, {order.symbol for order in self._waiting()}
         status = [
-            min(own, STALE) if one.symbol in busy else own
-            for own, one in zip(trader.policy.status, trader.instruments, strict=True)
+            min(state, STALE) if instrument.symbol in busy else state
+            for state, instrument in zip(trader.policy.status, trader.instruments, strict=True)
         ]
-        closes = [close / one.split for close, one in zip(trader.ledger.closes, trader.instruments, strict=True)]
+        closes = [
+            close / instrument.split for close, instrument in zip(trader.ledger.closes, trader.instruments, strict=True)
+        ]
         shares = self.shares()
         sizes = trader.rebalancer.plan(status, weights, shares, closes, equity)
         # What reduces a position goes first, since it frees buying power.
@@ -110,31 +124,37 @@ class AlpacaBroker(PaperBroker):
             target = round(shares[i] + sizes[i], 9)
             target = math.trunc(target) if target < 0 else target
             legs = (-shares[i], target) if shares[i] * target < 0 else (target - shares[i],)
-            for leg, size in enumerate(legs if sizes[i] else ()):
-                if abs(size) > _DUST:
+            for leg, size in enumerate(legs):
+                if sizes[i] and abs(size) > _DUST:
                     self._record_order(time, i, round(size, 9), leg, "intended")
 
     def shares(self) -> list[float]:
         """Return what the account should hold at the broker."""
         pairs = zip(self.trader.ledger.positions, self.trader.instruments, strict=True)
-        return [round(size * one.split + sum(fill[0] for fill in one.unbooked), 9) for size, one in pairs]
+        return [
+            round(size * instrument.split + sum(fill[0] for fill in instrument.unbooked), 9)
+            for size, instrument in pairs
+        ]
 
     def differences(self) -> dict[int, float]:
         """Return the broker's position in each symbol where it is not the account's, nor on the way to an order's."""
         held, found, waiting = self._positions(), {}, self._waiting()
-        for i, (symbol, ours) in enumerate(zip(self.trader.symbols, self.shares(), strict=True)):
-            coming = sum(one.size - one.filled for one in waiting if one.symbol == symbol and one.status == "open")
-            theirs = held.get(symbol.upper(), 0.0)
-            if not min(ours, ours + coming) - _DUST <= theirs <= max(ours, ours + coming) + _DUST:
-                found[i] = theirs
+        for i, (symbol, expected) in enumerate(zip(self.trader.symbols, self.shares(), strict=True)):
+            coming = sum(
+                order.size - order.filled for order in waiting if order.symbol == symbol and order.status == "open"
+            )
+            at_broker = held.get(symbol.upper(), 0.0)
+            if not min(expected, expected + coming) - _DUST <= at_broker <= max(expected, expected + coming) + _DUST:
+                found[i] = at_broker
         return found
 
     def send(self) -> None:
         trader = self.trader
         if differences := self.differences():
-            ours = self.shares()
+            expected = self.shares()
             parts = (
-                f"{theirs:g} {trader.symbols[i]} where the account has {ours[i]:g}" for i, theirs in differences.items()
+                f"{at_broker:g} {trader.symbols[i]} where the account has {expected[i]:g}"
+                for i, at_broker in differences.items()
             )
             trader.facts["stopped"] = (
                 f"Trading has stopped: Alpaca holds {', and '.join(parts)}. After a split, it goes on once that day's "
@@ -142,10 +162,9 @@ class AlpacaBroker(PaperBroker):
             )
             trader.commit()
             raise Stopped(trader.facts["stopped"])
-        stopped, waiting = trader.facts.pop("stopped", None), self._waiting()
-        if stopped:
+        if trader.facts.pop("stopped", None):
             trader.commit()
-        for order in waiting:
+        for order in self._waiting():
             ahead = [other for other in self._waiting() if other.symbol == order.symbol]
             if order.status == "intended" and ahead and ahead[0].id == order.id and self._is_fresh(order):
                 self._place(order, has_sequel=len(ahead) > 1)
@@ -193,8 +212,8 @@ class AlpacaBroker(PaperBroker):
         """Take in whatever more has filled since the last look."""
         filled = math.copysign(float(remote.get("filled_qty") or 0), order.size)
         if abs(filled) > abs(order.filled) + 1e-10:
-            value, one = filled * float(remote["filled_avg_price"]), self.trader.symbols.index(order.symbol)
-            self.trader.instruments[one].unbooked.append(
+            value = filled * float(remote["filled_avg_price"])
+            self.trader.instruments[self.trader.symbols.index(order.symbol)].unbooked.append(
                 [filled - order.filled, (value - order.value) / (filled - order.filled)]
             )
             order.filled, order.value = filled, value
@@ -212,8 +231,9 @@ class AlpacaBroker(PaperBroker):
         trader.journal.change(sequel, order.id[:-1] + "1")
         i = trader.symbols.index(order.symbol)
         trader.rebalancer.refused(i)
-        when = show_time(trader.instruments[i].times([order.time])[0])
-        trader.journal.note(message := f"{order.symbol}: the order of {when} for {order.size:g} was {status}: {why}.")
+        when = trader.instruments[i].show_time(order.time)
+        message = f"{order.symbol}: the order of {when} for {order.size:g} was {status}: {why}."
+        trader.journal.note(message)
         logger.warning(message)
 
     def _save(self, order: _Order, status: str) -> None:
@@ -225,10 +245,12 @@ class AlpacaBroker(PaperBroker):
         """Take on the broker's positions, as fills at the next open, and give up the orders not yet sent."""
         trader = self.trader
         self.prepare(moving_on=True)
-        ours = self.shares()
-        for i, theirs in self.differences().items():
-            one = trader.instruments[i]
-            one.unbooked.append([theirs - ours[i], 0.0])
+        expected = self.shares()
+        for i, at_broker in self.differences().items():
+            instrument = trader.instruments[i]
+            instrument.unbooked.append([at_broker - expected[i], 0.0])
             trader.rebalancer.refused(i)
-            trader.journal.note(f"{one.symbol}: took on Alpaca's position of {theirs:g}, in place of {ours[i]:g}.")
+            trader.journal.note(
+                f"{instrument.symbol}: took on Alpaca's position of {at_broker:g}, in place of {expected[i]:g}."
+            )
         trader.facts.pop("stopped", None)

@@ -13,25 +13,50 @@ from walkfold.portfolio.params import costs_of
 
 
 class PaperBroker(ABC):
+    """What fills an account's orders.
+
+    Parameters
+    ----------
+    trader : Trader
+        The account, whose ledger and journal it changes.
+    """
+
     def __init__(self, trader: Trader) -> None:
         self.trader = trader
 
     def prepare(self, moving_on: bool) -> None:  # noqa: B027
-        """Learn what has become of earlier orders. `moving_on` says that newer bars have overtaken them."""
+        """Learn what has become of earlier orders.
+
+        Parameters
+        ----------
+        moving_on : bool
+            Whether newer bars have overtaken them.
+        """
 
     def send(self) -> None:  # noqa: B027
         """Act on the orders that have been committed."""
 
     def advance(self, time: int, quotes: Sequence[Quote | None], newest: bool) -> None:
-        """Fill what waited for these bars, then decide and plan at their close."""
+        """Fill what waited for these bars, then decide and plan at their close.
+
+        Parameters
+        ----------
+        time : int
+            The bars' time, in nanoseconds as the journal keeps it.
+        quotes : sequence of Quote or None
+            Each instrument's bar, or None if it has none at that time.
+        newest : bool
+            Whether this is the step's last close. An outside broker gets orders only for that.
+        """
         trader, borrowed = self.trader, 0.0
         for i, quote in enumerate(quotes):
             if quote:
-                one, borrow = trader.instruments[i], self._fill(i, time, quote)
+                instrument, borrow = trader.instruments[i], self._fill(i, time, quote)
                 trader.journal.add(
-                    "bars", one.symbol, time, quote.given_open, quote.close, trader.ledger.closes[i], borrow
+                    "bars", instrument.symbol, time, quote.given_open, quote.close, trader.ledger.closes[i], borrow
                 )
-                one.last, one.ratio, borrowed = time, quote.close / quote.raw_close, borrowed + borrow
+                instrument.last, instrument.ratio = time, quote.close / quote.raw_close
+                borrowed += borrow
         equity = trader.equity
         weights = trader.policy.step([quote and quote[:3] for quote in quotes], trader.rebalancer.watch(equity))
         if trader.policy.started:

@@ -27,11 +27,26 @@ def now() -> int:
 
 
 def step_of(times: pd.DatetimeIndex) -> int:
+    """Return the usual gap between bars, in nanoseconds.
+
+    Parameters
+    ----------
+    times : pandas.DatetimeIndex
+        The bars' times, of which the latest 2,000 count.
+    """
     return BarFrequency.of(wall_times(times[-2000:])).step
 
 
 def following(times: pd.DatetimeIndex, config: PaperConfig) -> int:
-    """Return the local time of the next bar: by the calendar for daily bars that have one, else by their frequency."""
+    """Return the local time of the next bar: by the calendar for daily bars that have one, else by their frequency.
+
+    Parameters
+    ----------
+    times : pandas.DatetimeIndex
+        The times of the bars so far.
+    config : PaperConfig
+        Its `exchange` names the calendar, if there is one.
+    """
     wall = wall_times(times[-2000:])
     frequency = BarFrequency.of(wall)
     if config.exchange and frequency.step == DAY:
@@ -42,7 +57,15 @@ def following(times: pd.DatetimeIndex, config: PaperConfig) -> int:
 
 
 class Source(NamedTuple):
-    """The bars that an account may take, and the checks that held others back."""
+    """One reading of an account's data.
+
+    Attributes
+    ----------
+    market : MarketData
+        The bars that the account may take.
+    vetting : Vetting
+        The checks that held others back.
+    """
 
     market: MarketData
     vetting: Vetting
@@ -51,9 +74,17 @@ class Source(NamedTuple):
 def closed_bars(config: PaperConfig, state: dict[str, Any] | None, asking: bool = True) -> Source:
     """Read the source, less every bar that may still change or is in doubt.
 
-    `state` is the account's, or None for a new one. Without `asking`, no bar stops the reading.
+    Parameters
+    ----------
+    config : PaperConfig
+        Names the data, and says how to read it.
+    state : dict or None
+        The account's committed state, or None for a new one.
+    asking : bool
+        Whether new bars are checked for jumps. Without it, no bar stops the reading.
     """
-    handled, facts, members = _handled_until(state), state["facts"] if state else {}, []
+    handled, members = _handled_until(state), []
+    facts = state["facts"] if state else {}
     reading = read(config, known=handled)
     market = on_shared_periods(config, reading.market())
     vetting = Vetting(config, len(reading.bars) > 1, facts.get("held", {}))
@@ -73,8 +104,9 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, asking: bool 
         )
     if span := config.resample:
         # An open account cannot change its --tz, and keeps the days that it began with.
-        for bars in members if state is None and not config.tz else ():
-            check_sessions(bars, span)
+        if state is None and not config.tz:
+            for bars in members:
+                check_sessions(bars, span)
         members = [resample(bars, span, following(bars.local_times, config)) for bars in members]
     return Source(traded_bars(config, MarketData(tuple(members), market.notes)), vetting)
 
@@ -84,8 +116,8 @@ def _handled_until(state: dict[str, Any] | None) -> dict[str, pd.Timestamp]:
     if state is None:
         return {}
     rest_of_day = pd.Timedelta(DAY - 1 if state["facts"]["step"] >= DAY else 0)
-    instruments = [Instrument(**one) for one in state["instruments"] if one["last"] is not None]
-    return {one.symbol: one.times([one.last])[0] + rest_of_day for one in instruments}
+    instruments = [Instrument(**stored) for stored in state["instruments"] if stored["last"] is not None]
+    return {instrument.symbol: instrument.times([instrument.last])[0] + rest_of_day for instrument in instruments}
 
 
 def _count_until(bars: Bars, end: pd.Timestamp) -> int:
@@ -115,7 +147,19 @@ def _closed(bars: Bars, exchange: str | None) -> Bars:
 
 
 def ends_of(times: pd.DatetimeIndex, step: int, exchange: str | None, utc_offset: float | None) -> Ints:
-    """Return when each bar is sure to have closed, taking its time for its start."""
+    """Return when each bar is sure to have closed, taking its time for its start.
+
+    Parameters
+    ----------
+    times : pandas.DatetimeIndex
+        The bars' times, oldest first.
+    step : int
+        The length of a bar, in nanoseconds.
+    exchange : str or None
+        The calendar of sessions. With None, the ends err on the late side.
+    utc_offset : float or None
+        The market's hours east of UTC, for daily or longer bars without a calendar.
+    """
     starts = np.asarray(times.as_unit("ns").asi8)
     if exchange:
         ends = Sessions.around(exchange, now()).ends(times, step)
@@ -132,7 +176,21 @@ def ends_of(times: pd.DatetimeIndex, step: int, exchange: str | None, utc_offset
 
 
 def overdue(last_end: int, step: int, exchange: str, patience: int, most: int) -> int:
-    """Count, up to `most`, the later bars that should have closed `patience` ago."""
+    """Count the later bars that should have come by now.
+
+    Parameters
+    ----------
+    last_end : int
+        When the latest known bar closed.
+    step : int
+        The length of a bar, in nanoseconds.
+    exchange : str
+        The calendar of sessions.
+    patience : int
+        How long after its close a bar may take to come, in nanoseconds.
+    most : int
+        The count at which to stop.
+    """
     sessions, count = Sessions.around(exchange, now()), 0
     while count < most and (last_end := sessions.next_end(last_end, step)) + patience <= now():
         count += 1

@@ -25,6 +25,8 @@ class Difference:
 
     Attributes
     ----------
+    title : str
+        The name of the symbols traded.
     backtest : float
         On the data as the source has it now.
     data_revisions : float
@@ -33,6 +35,8 @@ class Difference:
         What the real fills gained over the prices and commission that a backtest gives the same orders.
     missed_orders : float
         The rest: what came of holding other positions, through orders that were late, cut or never filled.
+    paper : float
+        The account's equity at its latest close.
     """
 
     title: str
@@ -44,6 +48,15 @@ class Difference:
 
     @classmethod
     def of(cls, trader: Trader, source: MarketData) -> "Difference":
+        """Backtest an account's options on its journalled bars and on today's, and compare.
+
+        Parameters
+        ----------
+        trader : Trader
+            The account, which must have traded at least one bar.
+        source : MarketData
+            The bars as the source has them now.
+        """
         seen, config = trader.seen(), trader.config.as_backtest()
         if not trader.journal.rows("SELECT 1 FROM marks LIMIT 1 OFFSET 1"):
             raise DataError("The account has not traded a bar yet, so there is nothing to compare. Try after the next.")
@@ -54,8 +67,14 @@ class Difference:
         for size, price, quote, commission in trader.journal.rows("SELECT size, price, quote, commission FROM fills"):
             expected = fill_price(costs, size, quote)
             slippage += size * (expected - price) + commission_of(costs, size, expected) - commission
-        paper = trader.equity
-        return cls(name_of(trader.symbols), today, then - today, slippage, paper - then - slippage, paper)
+        return cls(
+            title=name_of(trader.symbols),
+            backtest=today,
+            data_revisions=then - today,
+            slippage=slippage,
+            missed_orders=trader.equity - then - slippage,
+            paper=trader.equity,
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -87,11 +106,8 @@ def _revised(seen: Bars, current: Bars | None, until: pd.Timestamp) -> Bars:
     scale = np.median(seen.close[seen.times.isin(current.times)] / current.close[current.times.isin(seen.times)])
     old, new = seen.take(seen.times < current.times[0]), current.take(current.times <= until)
     times = old.times.append(new.times.tz_convert(seen.times.tz) if seen.times.tz else new.times)
-    opens, closes, unknown = (
-        np.r_[old.open, new.open * scale],
-        np.r_[old.close, new.close * scale],
-        np.full(len(times), np.nan),
-    )
+    opens, closes = np.r_[old.open, new.open * scale], np.r_[old.close, new.close * scale]
+    unknown = np.full(len(times), np.nan)
     return replace(
         seen, times=times, open=opens, close=closes, raw_close=closes, high=unknown, low=unknown, volume=unknown
     )

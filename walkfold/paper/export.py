@@ -17,15 +17,23 @@ _MOST_EVENTS = 20
 
 
 def to_result(trader: Trader) -> Result:
+    """Return an account's history as a `Result`, with its latest events among the findings.
+
+    Parameters
+    ----------
+    trader : Trader
+        A newly restored account. Its policy's logs are filled from the journal.
+    """
     journal, seen = trader.journal, trader.seen()
     load_logs(trader.policy, journal)
     config = {name: value for name, value in trader.facts["options"].items() if name in Config.declared()}
-    times = [one.times for one in seen.members]
+    times = [bars.times for bars in seen.members]
     decisions = Decisions(config, trader.policy.tables(times), trader.rebalancer, times)
     result = Result.of(_account(trader), decisions, trader.config.risk_free)
     events = [text for [text] in journal.rows("SELECT message FROM events ORDER BY rowid")]
-    more = [f"{len(events) - _MOST_EVENTS:,} earlier events are in the journal."] * (len(events) > _MOST_EVENTS)
-    findings = [*result.summary.findings, *more, *events[-_MOST_EVENTS:]]
+    if len(events) > _MOST_EVENTS:
+        events = [f"{len(events) - _MOST_EVENTS:,} earlier events are in the journal.", *events[-_MOST_EVENTS:]]
+    findings = [*result.summary.findings, *events]
     return replace(result, summary=replace(result.summary, config=config, findings=findings))
 
 
@@ -43,10 +51,8 @@ def _account(trader: Trader) -> Account:
         later = valuations["time"] >= time
         valuations.loc[later, ["cash", "invested", "net"]] += np.array([-size, -abs(size), size]) * price
     blotter = _blotter(trader, valuations["time"].tolist(), settlements)
-    times, counts = (
-        trader.instruments[0].times(valuations["time"]),
-        dict(journal.rows("SELECT status, count(*) FROM orders GROUP BY status")),
-    )
+    times = trader.instruments[0].times(valuations["time"])
+    counts = dict(journal.rows("SELECT status, count(*) FROM orders GROUP BY status"))
     filled, pending = counts.pop("filled", 0), counts.pop("open", 0) + counts.pop("intended", 0)
     return Account(
         symbols=symbols,
@@ -80,7 +86,12 @@ def _blotter(trader: Trader, times: list[int], settlements: list[Any]) -> Blotte
 def _settlements(trader: Trader) -> list[tuple[int, str, float, float, float, float, float]]:
     """Show a position in a series that has fallen silent as a backtest on the same bars would. Equity is unchanged."""
     return [
-        (one.last, one.symbol, -size, close, close, 0.0, close)
-        for one, size, close in zip(trader.instruments, trader.ledger.positions, trader.ledger.closes, strict=True)
-        if size and one.last and one.last + DAY <= (trader.frontier or 0) and trader.config.broker == "simulated"
+        (instrument.last, instrument.symbol, -size, close, close, 0.0, close)
+        for instrument, size, close in zip(
+            trader.instruments, trader.ledger.positions, trader.ledger.closes, strict=True
+        )
+        if size
+        and instrument.last
+        and instrument.last + DAY <= (trader.frontier or 0)
+        and trader.config.broker == "simulated"
     ]

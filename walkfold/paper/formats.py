@@ -24,29 +24,29 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
         _keep_bars_per_year(options, policy["forecasters"])
         if cross := policy.get("board"):
             options["delay"] = _delay_option(cross["sees"], state["instruments"])
-            policy["board"] = _board_with_delays(cross, state["facts"]["step"])
+            policy["board"] = _cross_with_delays(cross, state["facts"]["step"])
         journal.put_state(state)
 
 
 def _keep_bars_per_year(options: dict[str, Any], forecasters: list[Any]) -> None:
     """Format 1 guessed the count, which sized every position that goes by volatility."""
     by_volatility = options["signal"] not in ("sign", "proportional") or options["allocation"] == "inverse-vol"
-    counts = {one["rhythm"]["bars_per_year"] for one in forecasters if one["market"]["bars"]}
+    counts = {forecaster["rhythm"]["bars_per_year"] for forecaster in forecasters if forecaster["market"]["bars"]}
     if by_volatility and len(counts) == 1:
         options["bars_per_year"] = float(counts.pop())
 
 
 def _delay_option(sees: list[list[bool]], instruments: list[Any]) -> int | dict[str, int]:
     """`sees` says whether each symbol saw each other's bar of the same date. Offsets, where both have one, still do."""
-    placed = [one["utc_offset"] is not None for one in instruments]
+    placed = [instrument["utc_offset"] is not None for instrument in instruments]
     delays = {
-        one["symbol"]: int(any(not row[i] for j, row in enumerate(sees) if not (placed[i] and placed[j])))
-        for i, one in enumerate(instruments)
+        instrument["symbol"]: int(any(not row[i] for j, row in enumerate(sees) if not (placed[i] and placed[j])))
+        for i, instrument in enumerate(instruments)
     }
     return delays if any(delays.values()) else 0
 
 
-def _board_with_delays(cross: dict[str, Any], step: int) -> dict[str, Any]:
+def _cross_with_delays(cross: dict[str, Any], step: int) -> dict[str, Any]:
     return {
         "delays": [[int(not sees) for sees in row] for row in cross["sees"]],
         "step": min(step, DAY),

@@ -17,6 +17,14 @@ logger = logging.getLogger("walkfold")
 
 
 class Journal:
+    """An account's tables and state. Nothing that is written lasts until `commit`.
+
+    Parameters
+    ----------
+    connection : sqlite3.Connection
+        To the account's database. The caller closes it.
+    """
+
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._db = connection
 
@@ -45,12 +53,26 @@ class Journal:
             raise _damaged("its state fails its checksum") from error
 
     def commit(self, state: dict[str, Any]) -> None:
+        """Make everything since the last commit durable, in one transaction.
+
+        Parameters
+        ----------
+        state : dict
+            The account after those changes, as values that JSON can hold.
+        """
         with self._db:
             self.put_state(state)
         # Unless a reader still needs the old pages, this leaves the file whole by itself, for whoever copies it.
         self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def put_state(self, state: dict[str, Any]) -> None:
+        """Replace the state, without committing.
+
+        Parameters
+        ----------
+        state : dict
+            The whole account, as values that JSON can hold.
+        """
         self._db.execute("REPLACE INTO state VALUES (1, ?)", [zlib.compress(json.dumps(state).encode(), 1)])
 
     def discard(self) -> None:
@@ -58,19 +80,61 @@ class Journal:
         self._db.rollback()
 
     def add(self, table: str, *row: Any) -> None:
+        """Insert a row.
+
+        Parameters
+        ----------
+        table : str
+            Its name in the schema of `ACCOUNT`.
+        *row
+            A value for each column, in order.
+        """
         self._db.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
 
     def note(self, message: str) -> bool:
-        """Record something that a reader must know, and tell whether it is new."""
+        """Record something that a reader must know, and tell whether it is new.
+
+        Parameters
+        ----------
+        message : str
+            The event's text. The same text is kept only once.
+        """
         return bool(self._db.execute("INSERT OR IGNORE INTO events VALUES (?)", [message]).rowcount)
 
     def change(self, statement: str, *values: Any) -> None:
+        """Run SQL that writes, without committing.
+
+        Parameters
+        ----------
+        statement : str
+            SQL with ``?`` placeholders.
+        *values
+            What fills them.
+        """
         self._db.execute(statement, values)
 
     def rows(self, query: str, *values: Any) -> list[Any]:
+        """Return a query's rows as tuples.
+
+        Parameters
+        ----------
+        query : str
+            SQL with ``?`` placeholders.
+        *values
+            What fills them.
+        """
         return self._db.execute(query, values).fetchall()
 
     def table(self, query: str, *values: Any) -> pd.DataFrame:
+        """Return a query's rows under the names of its columns.
+
+        Parameters
+        ----------
+        query : str
+            SQL with ``?`` placeholders.
+        *values
+            What fills them.
+        """
         cursor = self._db.execute(query, values)
         return pd.DataFrame(cursor.fetchall(), columns=[column[0] for column in cursor.description])
 
@@ -82,7 +146,15 @@ def _damaged(why: str) -> sqlite3.DatabaseError:
 
 
 def move_logs(policy: Policy, journal: Journal | None) -> None:
-    """Empty the policy's logs into the journal, or nowhere."""
+    """Empty a policy's logs into the journal.
+
+    Parameters
+    ----------
+    policy : Policy
+        Loses the decisions and refits that it has logged.
+    journal : Journal or None
+        Gets them, uncommitted. None throws them away.
+    """
     for symbol, log in zip(policy.symbols, policy.decisions, strict=True):
         for row in log.drain():
             if journal:
@@ -97,7 +169,17 @@ def move_logs(policy: Policy, journal: Journal | None) -> None:
 
 
 def load_logs(policy: Policy, journal: Journal, latest: int = -1) -> None:
-    """Fill a policy's logs from the journal: with everything, or each symbol's `latest` decisions."""
+    """Fill a policy's logs from the journal.
+
+    Parameters
+    ----------
+    policy : Policy
+        Its decisions are added to, and its refits replaced.
+    journal : Journal
+        The account's, with the same symbols.
+    latest : int
+        How many of each symbol's latest decisions and refits to load. -1 loads all.
+    """
     for symbol, log in zip(policy.symbols, policy.decisions, strict=True):
         rows = journal.rows("SELECT * FROM decisions WHERE symbol = ? ORDER BY bar DESC LIMIT ?", symbol, latest)
         for row in np.array([row[1:] for row in reversed(rows)], dtype=np.float64).tolist():
@@ -112,8 +194,8 @@ def _to_json(refit: Refit, forecaster: Forecaster) -> str:
     body: dict[str, Any] = {"reason": refit.reason, "bars": bars, "score": refit.score, "error": refit.error}
     body["coefficients"] = {name: float(value) for name, value in refit.coefficients.items()}
     if curve:
-        body["choice"] = next((i for i, one in enumerate(curve.candidates) if one is refit.choice), None)
-        body["candidates"] = [dict(one.params) for one in curve.candidates]
+        body["choice"] = next((i for i, candidate in enumerate(curve.candidates) if candidate is refit.choice), None)
+        body["candidates"] = [dict(candidate.params) for candidate in curve.candidates]
         body["curve"] = [curve.scores.tolist(), curve.errors.tolist(), curve.left_out, list(curve.failures.items())]
     return json.dumps(body, default=str)
 

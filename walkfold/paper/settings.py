@@ -41,7 +41,7 @@ class PaperConfig(PaperOptions, Config):
 
     @property
     def exchange(self) -> str | None:
-        us_ticker = any(re.fullmatch(r"alpaca:.*|yahoo:[A-Za-z, ]+", one) for one in self.tickers)
+        us_ticker = any(re.fullmatch(r"alpaca:.*|yahoo:[A-Za-z, ]+", ticker) for ticker in self.tickers)
         return self.calendar or (CALENDAR if us_ticker or self.broker == "alpaca" else None)
 
     @model_validator(mode="after")
@@ -58,13 +58,23 @@ class PaperConfig(PaperOptions, Config):
         options, code = recorded(self), Code()
         resolved = code.resolved(self)
         names = [name for name in ("model", "cv", "refit", "signal") if isinstance(getattr(self, name), str)]
-        things = [getattr(resolved, name) for name in names] + [one["model"] for one in resolved.members or ()]
+        things = [getattr(resolved, name) for name in names] + [member["model"] for member in resolved.members or ()]
         options = {name: value for name, value in options.items() if name not in ("until", "accept_changes")}
         return {"options": options, "code": code.sources([thing for thing in things if not isinstance(thing, str)])}
 
 
 def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, given: Mapping[str, Any]) -> PaperConfig:
-    """Lay the options given over those of the account. A file of options stands for the whole of them."""
+    """Lay the options given over those of the account.
+
+    Parameters
+    ----------
+    stored : dict or None
+        The account's record, as `PaperConfig.record` makes it. None for a new account.
+    file : path or None
+        A TOML file of options, which stands for the whole of them.
+    given : mapping
+        Options by name. They override the file's.
+    """
     for name in (*OutputOptions.declared(), "shifts"):
         if given.get(name):
             raise ConfigError(f"{flag(name)} does not apply to paper trading. Leave it out.")
@@ -99,17 +109,41 @@ def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, give
 
 
 def for_reading(stored: dict[str, Any]) -> PaperConfig:
-    """Return options that keep the same books without any of the user's code, which may not be at hand."""
+    """Return options that keep the same books without any of the user's code, which may not be at hand.
+
+    Parameters
+    ----------
+    stored : dict
+        The account's record, as `PaperConfig.record` makes it.
+    """
     options = stored["options"]
     if not trades_spread(options["model"]):
         options = {name: value for name, value in options.items() if name not in MODEL_OPTIONS} | {"model": "naive"}
-    own = ("cv", "embargo", "held_out", "refit", "refit_shift", "signal", "full_weight_bps", "target_vol", "select")
-    plain = {name: value for name, value in options.items() if name not in own}
+    tied_to_code = (
+        "cv",
+        "embargo",
+        "held_out",
+        "refit",
+        "refit_shift",
+        "signal",
+        "full_weight_bps",
+        "target_vol",
+        "select",
+    )
+    plain = {name: value for name, value in options.items() if name not in tied_to_code}
     return PaperConfig.parse(plain | ({"data": ()} if holds_object(options["data"]) else {}))
 
 
 def changes(stored: dict[str, Any], config: PaperConfig) -> list[str]:
-    """List what differs from the account's record, and refuse it unless that is meant and possible."""
+    """List what differs from the account's record, and refuse it unless that is meant and possible.
+
+    Parameters
+    ----------
+    stored : dict
+        The account's record, as `PaperConfig.record` makes it.
+    config : PaperConfig
+        This step's options. Its `accept_changes` says that a change is meant.
+    """
     record = config.record()
     old, new = stored["options"], record["options"]
     names = [name for name in {**old, **new} if name not in _FREE and old.get(name) != new.get(name)]

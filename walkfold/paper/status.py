@@ -8,7 +8,7 @@ import pandas as pd
 from walkfold.errors import WalkfoldError
 from walkfold.feeds import MarketData
 from walkfold.feeds.sessions import Sessions
-from walkfold.feeds.times import DAY, HOUR, moment_span, show_time, wall_times
+from walkfold.feeds.times import DAY, HOUR, moment_span, wall_times
 from walkfold.paper.closing import ends_of, now, overdue
 from walkfold.paper.journal import load_logs
 from walkfold.paper.settings import PaperConfig
@@ -28,9 +28,34 @@ _PATIENCE = HOUR // 3
 
 @dataclass(frozen=True)
 class Position:
-    """One symbol. Sizes are shares as they are quoted today, and `orders` those still to fill.
+    """Where one symbol stands.
 
-    `error` is the RMSE of the last 21 forecasts, and `error_range` its range in a backtest before the start.
+    Attributes
+    ----------
+    symbol : str
+        Its name in the data.
+    size : float
+        Shares as they are quoted today, negative if short.
+    value : float
+        What they are worth at the latest close.
+    orders : list of float
+        The signed shares still to fill, for each order that waits.
+    last_bar : str or None
+        The time of its latest journalled bar, if it has one.
+    hours_old : float
+        How long ago that bar closed.
+    overdue_bars : int or None
+        The later bars that should have come by now, up to 100. None without a calendar.
+    model : str or None
+        The model in use, with its chosen parameters. None if no recent refit chose one.
+    next_refit : str or None
+        When the next refit is due, in words. None before the first.
+    refit_error : str or None
+        Why the last refit failed, if it did.
+    error : float or None
+        The RMSE of the last 21 forecasts, once there are so many.
+    error_range : list of float or None
+        Its lowest and highest in a backtest before the start, where there was enough history.
     """
 
     symbol: str
@@ -55,9 +80,30 @@ class Position:
 
 @dataclass(frozen=True, repr=False)
 class AccountStatus:
-    """`halted` and `stopped` say why no orders are sent, if that is so.
+    """Where an account stands after its latest bar.
 
-    `events` holds the latest few. `waiting` says why the newest bars have not been taken, if they are in doubt.
+    Attributes
+    ----------
+    title : str
+        A heading that names the symbols and the model.
+    broker : str
+        ``simulated`` or ``alpaca``.
+    equity, cash : float
+        The account's worth at the latest closes, and the part of it that is cash.
+    pnl : float
+        Equity less the opening cash.
+    drawdown : float
+        Equity over its peak, less one.
+    halted : bool
+        Whether the drawdown stop or ruin has halted trading.
+    stopped : str or None
+        Why no orders are sent, if the broker's positions are not the account's.
+    positions : list of Position
+        One for each symbol, held or not.
+    events : list of str
+        The latest three, oldest first.
+    waiting : list of str
+        Why the newest bars have not been taken, if they are in doubt.
     """
 
     title: str
@@ -74,42 +120,68 @@ class AccountStatus:
 
     @classmethod
     def of(cls, trader: Trader) -> "AccountStatus":
+        """Read an account's status.
+
+        Parameters
+        ----------
+        trader : Trader
+            The account as committed. Its policy's logs are filled from the journal.
+        """
         policy, equity, config = trader.policy, trader.equity, trader.config
         load_logs(policy, trader.journal, SPAN + 1)
         # Only the order of the bars matters here, so they are numbered rather than read.
         latest = "SELECT max(bar) FROM decisions WHERE symbol = ?"
         count = 1 + max(trader.journal.rows(latest, symbol)[0][0] or 0 for symbol in trader.symbols)
-        errors = rolling_errors(policy.tables([pd.date_range(0, periods=count, freq="s")] * len(trader.symbols)))
+        errors = _rolling_errors(policy.tables([pd.date_range(0, periods=count, freq="s")] * len(trader.symbols)))
         positions = [_position(trader, i, errors.get(symbol)) for i, symbol in enumerate(trader.symbols)]
         events = [text for [text] in trader.journal.rows("SELECT message FROM events ORDER BY rowid DESC LIMIT 3")]
-        title = f"{name_of(trader.symbols)}: {model_name(trader.facts['options'])} on paper"
-        figures = (equity, trader.cash, equity - config.cash, equity / trader.rebalancer.peak - 1)
-        stopped, waiting = trader.facts.get("stopped"), trader.facts.get("doubts", [])
-        return cls(title, config.broker, *figures, trader.rebalancer.halted, stopped, positions, events[::-1], waiting)
+        return cls(
+            title=f"{name_of(trader.symbols)}: {model_name(trader.facts['options'])} on paper",
+            broker=config.broker,
+            equity=equity,
+            cash=trader.cash,
+            pnl=equity - config.cash,
+            drawdown=equity / trader.rebalancer.peak - 1,
+            halted=trader.rebalancer.halted,
+            stopped=trader.facts.get("stopped"),
+            positions=positions,
+            events=events[::-1],
+            waiting=trader.facts.get("doubts", []),
+        )
 
     @property
     def has_no_model(self) -> bool:
         """Whether refits have been tried, and none has given a model."""
-        return any(one.refit_error for one in self.positions) and not any(one.model for one in self.positions)
+        return any(position.refit_error for position in self.positions) and not any(
+            position.model for position in self.positions
+        )
 
     def to_dict(self) -> dict[str, Any]:
-        positions = [asdict(one) | {"errors_out_of_range": one.errors_out_of_range} for one in self.positions]
+        positions = [
+            asdict(position) | {"errors_out_of_range": position.errors_out_of_range} for position in self.positions
+        ]
         return asdict(self) | {"positions": positions}
 
     def __repr__(self) -> str:
         money = f"Equity {self.equity:,.2f}, P&L {self.pnl:+z,.2f}, drawdown {self.drawdown:z.1%}, {self.broker} broker"
         held: list[Row] = [
             (
-                one.symbol,
-                f"{one.size:z,.6g}",
-                show(one.value, ",.2f"),
-                ", ".join(f"{size:+,.6g}" for size in one.orders) or "none",
+                position.symbol,
+                f"{position.size:z,.6g}",
+                show(position.value, ",.2f"),
+                ", ".join(f"{size:+,.6g}" for size in position.orders) or "none",
             )
-            for one in self.positions
+            for position in self.positions
         ]
         models: list[Row] = [
-            (one.symbol, one.model or "none yet", one.next_refit or "", one.last_bar or "none", _age(one))
-            for one in self.positions
+            (
+                position.symbol,
+                position.model or "none yet",
+                position.next_refit or "",
+                position.last_bar or "none",
+                _age(position),
+            )
+            for position in self.positions
         ]
         tables = [
             Section(("Position", "Shares", "Value", "Next orders"), held),
@@ -122,12 +194,14 @@ class AccountStatus:
         sentences += self.waiting
         if self.halted:
             sentences.append("Trading is halted by the drawdown stop or by ruin. To go on, run walkfold paper resume.")
-        failed = [one for one in self.positions if one.refit_error]
-        sentences += [f"The last refit of {one.symbol} failed with {one.refit_error}." for one in failed[:3]]
-        if stale := [one.symbol for one in self.positions if one.overdue_bars]:
+        failed = [position for position in self.positions if position.refit_error]
+        sentences += [
+            f"The last refit of {position.symbol} failed with {position.refit_error}." for position in failed[:3]
+        ]
+        if stale := [position.symbol for position in self.positions if position.overdue_bars]:
             sentences.append(f"Bars are overdue for {', '.join(stale)}.")
-        judged = [one for one in self.positions if one.errors_out_of_range is not None]
-        if out := [one.symbol for one in judged if one.errors_out_of_range]:
+        judged = [position for position in self.positions if position.errors_out_of_range is not None]
+        if out := [position.symbol for position in judged if position.errors_out_of_range]:
             return [*sentences, f"Recent forecast errors have left the backtest's range for {', '.join(out)}."]
         within = "Recent forecast errors are within the backtest's range."
         return [
@@ -136,44 +210,53 @@ class AccountStatus:
         ]
 
 
-def _age(one: Position) -> str:
-    return f"{one.hours_old:.1f} hours" if one.hours_old < 48 else f"{one.hours_old / 24:,.0f} days"
+def _age(position: Position) -> str:
+    return f"{position.hours_old:.1f} hours" if position.hours_old < 48 else f"{position.hours_old / 24:,.0f} days"
 
 
 def _position(trader: Trader, i: int, errors: pd.Series | None) -> Position:
-    one, held, journal = trader.instruments[i], trader.ledger, trader.journal
+    instrument, held, journal = trader.instruments[i], trader.ledger, trader.journal
     outside = trader.config.broker == "alpaca"
-    shares = one.split if outside else one.ratio
-    size = held.positions[i] * shares + sum(fill[0] for fill in one.unbooked)
+    shares = instrument.split if outside else instrument.ratio
+    size = held.positions[i] * shares + sum(fill[0] for fill in instrument.unbooked)
     query = "SELECT size - filled FROM orders WHERE status IN ('intended', 'open') AND symbol = ? ORDER BY rowid"
-    forecaster = trader.policy.forecaster_of(one.symbol)
+    forecaster = trader.policy.forecaster_of(instrument.symbol)
     chosen = next((refit.choice for refit in reversed(forecaster.refits) if refit.choice), None)
+    model = f"{model_name(trader.facts['options'])} {chosen if chosen and chosen.params else ''}".strip()
     return Position(
-        symbol=one.symbol,
+        symbol=instrument.symbol,
         size=size,
         value=size * held.closes[i] / shares,
-        orders=[left * (1 if outside else shares) for [left] in journal.rows(query, one.symbol)],
-        last_bar=None if one.last is None else show_time(one.times([one.last])[0]),
-        hours_old=max(now() - last_end(trader, one), 0) * 24 / DAY,
-        overdue_bars=overdue_bars(trader, one.symbol, _MOST_OVERDUE),
-        model=f"{model_name(trader.facts['options'])} {chosen if chosen.params else ''}".strip() if chosen else None,
+        orders=[left * (1 if outside else shares) for [left] in journal.rows(query, instrument.symbol)],
+        last_bar=None if instrument.last is None else instrument.show_time(instrument.last),
+        hours_old=max(now() - _last_end(trader, instrument), 0) * 24 / DAY,
+        overdue_bars=overdue_bars(trader, instrument.symbol, _MOST_OVERDUE),
+        model=model if chosen else None,
         next_refit=trader.facts["next_refits"][forecaster.symbol],
         refit_error=next((refit.error for refit in forecaster.refits[-1:]), "") or None,
         error=None if errors is None else float(errors.iloc[-1]),
-        error_range=trader.facts["error_ranges"].get(one.symbol),
+        error_range=trader.facts["error_ranges"].get(instrument.symbol),
     )
 
 
-def rolling_errors(tables: ForecastTables) -> dict[str, pd.Series]:
+def _rolling_errors(tables: ForecastTables) -> dict[str, pd.Series]:
     """Return each symbol's root mean squared error over every 21 forecasts in a row."""
     table = tables.scored()
     squares = ((table["actual"] - table["forecast"]) ** 2).groupby(table["symbol"])
-    errors = {symbol: own.dropna().rolling(SPAN).mean().dropna().clip(lower=0) ** 0.5 for symbol, own in squares}
-    return {symbol: own for symbol, own in errors.items() if len(own)}
+    errors = {symbol: series.dropna().rolling(SPAN).mean().dropna().clip(lower=0) ** 0.5 for symbol, series in squares}
+    return {symbol: series for symbol, series in errors.items() if len(series)}
 
 
 def backtest_ranges(config: PaperConfig, history: MarketData) -> dict[str, list[float]]:
-    """Return the lowest and highest of those errors in the last 1,000 bars before the start, where there are enough."""
+    """Return each symbol's lowest and highest RMSE over 21 forecasts in a row, where there are enough of them.
+
+    Parameters
+    ----------
+    config : PaperConfig
+        The account's options, with `start` set.
+    history : MarketData
+        The last 1,000 bars before the start are forecast, after a window of earlier ones.
+    """
     members = []
     for bars in history.members:
         end = int(wall_times(bars.times).searchsorted(moment_span(config.start or "", bars.times.tz, False)[0]))
@@ -187,27 +270,56 @@ def backtest_ranges(config: PaperConfig, history: MarketData) -> dict[str, list[
             policy.step(bars_now, halted=True)
     except WalkfoldError:
         return {}
-    errors = rolling_errors(policy.tables([bars.times for bars in members]))
-    return {symbol: [float(own.min()), float(own.max())] for symbol, own in errors.items() if len(own) > SPAN}
+    errors = _rolling_errors(policy.tables([bars.times for bars in members]))
+    return {
+        symbol: [float(series.min()), float(series.max())] for symbol, series in errors.items() if len(series) > SPAN
+    }
 
 
-def last_end(trader: Trader, one: Instrument) -> int:
-    return int(ends_of(one.times([one.last or 0]), trader.facts["step"], trader.config.exchange, one.utc_offset)[0])
+def _last_end(trader: Trader, instrument: Instrument) -> int:
+    return int(
+        ends_of(
+            instrument.times([instrument.last or 0]),
+            trader.facts["step"],
+            trader.config.exchange,
+            instrument.utc_offset,
+        )[0]
+    )
 
 
 def overdue_bars(trader: Trader, symbol: str, most: int) -> int | None:
-    """Count a symbol's bars that should have come by now, or return None if there is no calendar to say."""
-    exchange, end = trader.config.exchange, last_end(trader, trader.instruments[trader.symbols.index(symbol)])
+    """Count a symbol's bars that should have come by now, or return None if there is no calendar to say.
+
+    Parameters
+    ----------
+    trader : Trader
+        The account, whose options name the calendar.
+    symbol : str
+        One of its symbols.
+    most : int
+        The count at which to stop.
+    """
+    exchange, end = trader.config.exchange, _last_end(trader, trader.instruments[trader.symbols.index(symbol)])
     return overdue(end, trader.facts["step"], exchange, _PATIENCE, most) if exchange else None
 
 
 def seconds_to_sleep(trader: Trader, poll: float) -> float:
-    """Sleep until the next bar closes, or the market opens for orders that wait. Poll once either is due."""
+    """Sleep until the next bar closes, or the market opens for orders that wait. Poll once either is due.
+
+    Parameters
+    ----------
+    trader : Trader
+        The account, just after a step.
+    poll : float
+        The seconds between tries while something is due, or if no calendar says when it will be.
+    """
     exchange = trader.config.exchange
     if not exchange or trader.facts["waiting"] or trader.facts["doubts"] or trader.config.resample:
         return poll
     sessions, present = Sessions.around(exchange, now()), now()
-    wake = sessions.next_end(max(last_end(trader, one) for one in trader.instruments), trader.facts["step"])
+    wake = sessions.next_end(
+        max(_last_end(trader, instrument) for instrument in trader.instruments), trader.facts["step"]
+    )
     if trader.config.broker == "alpaca" and trader.journal.rows(
         "SELECT 1 FROM orders WHERE status IN ('intended', 'open')"
     ):

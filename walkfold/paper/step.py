@@ -25,7 +25,17 @@ logger = logging.getLogger("walkfold")
 
 
 def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None:
-    """Returns None while a new account's start is still ahead."""
+    """Take an account through its new bars, opening it if need be. Returns None while its start is still ahead.
+
+    Parameters
+    ----------
+    journal : Journal
+        The account's, locked for writing. An empty one opens a new account.
+    config : PaperConfig
+        This step's options, from `settle`.
+    source : Source
+        The closed bars, with those that are journalled already.
+    """
     state, (market, vetting) = journal.state(), source
     trader = _open(journal, config, market) if state is None else _carry_on(journal, config, market, state)
     if trader is None:
@@ -35,7 +45,8 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
     # Neither silences a later jump, but a run that repeats the account must get past the same ones.
     options = trader.facts["options"]
     options["adjusted"] |= earlier.get("adjusted", False)
-    if splits := _confirmed(earlier) | options.get("splits", {}):
+    confirmed = {key: ratio for key, ratio in earlier.get("splits", {}).items() if ratio == 1}
+    if splits := confirmed | options.get("splits", {}):
         options["splits"] = splits
     closings = new_bars(trader, as_journalled(trader, market), vetting, earlier.get("splits"))
     _report(trader, vetting)
@@ -46,16 +57,11 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
             broker.advance(time, quotes, newest=time == closings[-1][0])
         trader.commit()
         if closings:
-            when = show_time(trader.instruments[0].times([closings[-1][0]])[0])
-            logger.info("%s: equity %s", when, f"{trader.equity:,.2f}")
+            logger.info("%s: equity %s", trader.instruments[0].show_time(closings[-1][0]), f"{trader.equity:,.2f}")
         if trader.rebalancer.halted and not was_halted:
             logger.warning("Trading has halted, and every position is being closed. See walkfold paper status.")
         broker.send()
     return trader
-
-
-def _confirmed(options: dict[str, Any]) -> dict[str, float]:
-    return {key: ratio for key, ratio in options.get("splits", {}).items() if ratio == 1}
 
 
 def _report(trader: Trader, vetting: Vetting) -> None:
@@ -67,6 +73,13 @@ def _report(trader: Trader, vetting: Vetting) -> None:
 
 @contextmanager
 def broker_of(trader: Trader) -> Iterator[PaperBroker]:
+    """Yield an account's broker, and close any connection to it afterwards.
+
+    Parameters
+    ----------
+    trader : Trader
+        The account, whose `broker` option chooses.
+    """
     if trader.config.broker == "simulated":
         yield SimulatedBroker(trader)
         return
@@ -76,7 +89,8 @@ def broker_of(trader: Trader) -> Iterator[PaperBroker]:
 
 def _open(journal: Journal, config: PaperConfig, source: MarketData) -> Trader | None:
     times = source.times
-    config = config.changed(start=config.start or _just_after(source), until=None)
+    just_after = times[-1] + pd.Timedelta(DAY if source.daily else 1000)
+    config = config.changed(start=config.start or iso_time(just_after, source.daily), until=None)
     if following(times, config) < moment_span(config.start or "", times.tz, source.daily)[0]:
         logger.info(
             "The account opens with the last bar before %s. The newest is %s.", config.start, show_time(times[-1])
@@ -87,12 +101,8 @@ def _open(journal: Journal, config: PaperConfig, source: MarketData) -> Trader |
     return trader
 
 
-def _just_after(source: MarketData) -> str:
-    return iso_time(source.times[-1] + pd.Timedelta(DAY if source.daily else 1000), source.daily)
-
-
 def _carry_on(journal: Journal, config: PaperConfig, source: MarketData, state: dict[str, Any]) -> Trader:
-    changed, known = changes(state["facts"], config), [one["symbol"] for one in state["instruments"]]
+    changed, known = changes(state["facts"], config), [instrument["symbol"] for instrument in state["instruments"]]
     joining = [bars for bars in source.members if bars.symbol not in known]
     trader = Trader.restore(config, journal, state, models=not (changed or joining))
     if (changed or joining) and (gone := [symbol for symbol in known if symbol not in source.symbols]):
@@ -104,7 +114,7 @@ def _carry_on(journal: Journal, config: PaperConfig, source: MarketData, state: 
             "Pick the others with --symbols, or pass --accept-changes once to trade it too."
         )
     if changed or added:
-        when = show_time(trader.instruments[0].times([trader.frontier])[0])
+        when = trader.instruments[0].show_time(trader.frontier)
         journal.note(f"Changed after {when}: {'; '.join([*changed, *(f'{symbol} added' for symbol in added)])}.")
     if changed or joining:
         trader.admit(source)

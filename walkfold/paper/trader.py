@@ -1,4 +1,4 @@
-"""An account between two bars: its policy, planner, cash and positions."""
+"""An account between two bars: its policy, rebalancer, cash and positions."""
 
 import math
 import secrets
@@ -10,7 +10,7 @@ import pandas as pd
 
 from walkfold.execution import Ledger, equity_of
 from walkfold.feeds import Bars, Listing, MarketData
-from walkfold.feeds.times import LAPSE, moment_span, wall_times, zone_name
+from walkfold.feeds.times import LAPSE, moment_span, show_time, wall_times, zone_name
 from walkfold.paper.journal import Journal, move_logs
 from walkfold.paper.settings import PaperConfig
 from walkfold.portfolio import Policy, Rebalancer, TradingParams, make_policy
@@ -18,9 +18,20 @@ from walkfold.portfolio.params import limits_of
 
 
 class Quote(NamedTuple):
-    """A new bar on the account's scale, with its local time and the close that was really quoted.
+    """A new bar on the account's scale.
 
-    `open` is the price at which it fills an order, or NaN for its close. `given_open` is the source's.
+    Attributes
+    ----------
+    wall : int
+        Its local time, in nanoseconds.
+    open : float
+        The price at which it fills an order, or NaN for its close.
+    close : float
+        The close that the policy sees.
+    raw_close : float
+        The close that was really quoted, which is not rescaled.
+    given_open : float
+        The source's open, whether or not orders fill at it.
     """
 
     wall: int
@@ -36,6 +47,12 @@ class Instrument:
 
     Attributes
     ----------
+    symbol : str
+        Its name in the data.
+    zone : str or None
+        The time zone of its bars, or None if they have none.
+    utc_offset : float or None
+        Its market's hours east of UTC, where the source gave them.
     last : int or None
         The time of its latest bar.
     scale : float
@@ -58,15 +75,49 @@ class Instrument:
     unbooked: list[list[float]] = field(default_factory=list)
 
     def times(self, instants: Any) -> pd.DatetimeIndex:
+        """Return journalled times in this symbol's zone.
+
+        Parameters
+        ----------
+        instants : array-like of int
+            Nanoseconds since 1970: in UTC if it has a zone, else as written.
+        """
         times = pd.DatetimeIndex(np.asarray(instants, dtype=np.int64).view("M8[ns]"), name="time")
         return times.tz_localize("UTC").tz_convert(self.zone) if self.zone else times
+
+    def show_time(self, instant: int | None) -> str:
+        """Write a journalled time for people, in this symbol's zone.
+
+        Parameters
+        ----------
+        instant : int or None
+            Nanoseconds since 1970, as for `times`. None, as before the first bar, is an error.
+        """
+        return show_time(self.times([instant])[0])
 
 
 @dataclass(eq=False)
 class Trader:
-    """`facts` holds the rest of the state: the record of the options, and what intake and status keep.
+    """An open account, in memory.
 
-    `unread` is the policy's committed state, where its models have not been rebuilt from it.
+    Attributes
+    ----------
+    config : PaperConfig
+        The options in force.
+    journal : Journal
+        Where its history and state are kept.
+    instruments : list of Instrument
+        Its symbols, in the order that the policy and the ledger use.
+    policy : Policy
+        Turns each close into target weights.
+    rebalancer : Rebalancer
+        Turns those into orders, and keeps the drawdown stop.
+    ledger : Ledger
+        Cash, positions, closes and simulated orders, on the account's scale.
+    facts : dict
+        The rest of the state: the record of the options, and what the checks of new bars and the status keep.
+    unread : dict or None
+        The policy's committed state, where its models have not been rebuilt from it.
     """
 
     config: PaperConfig
@@ -80,19 +131,42 @@ class Trader:
 
     @classmethod
     def open(cls, config: PaperConfig, journal: Journal, history: MarketData) -> "Trader":
-        """Open an account whose `start` is set. Its window and schedule are settled now, for good."""
+        """Open an account. Its window and schedule are settled now, for good.
+
+        Parameters
+        ----------
+        config : PaperConfig
+            Its options, with `start` set.
+        journal : Journal
+            An empty one. Nothing is written until `commit`.
+        history : MarketData
+            The bars so far, which give the symbols and settle the window. None is handled yet.
+        """
         policy = make_policy(config, _expecting_start(history.listings, config))
         config = config.changed(**policy.settled)
-        instruments = [Instrument(one.symbol, zone_name(one.times.tz), one.utc_offset) for one in history.members]
+        instruments = [Instrument(bars.symbol, zone_name(bars.times.tz), bars.utc_offset) for bars in history.members]
         ledger = Ledger([config.cash], *([0.0] * len(instruments) for _ in range(3)))
         rebalancer = _rebalancer(config, len(instruments))
         return cls(config, journal, instruments, policy, rebalancer, ledger, {"id": secrets.token_hex(6)})
 
     @classmethod
     def restore(cls, config: PaperConfig, journal: Journal, state: dict[str, Any], models: bool = True) -> "Trader":
-        """Carry on from a committed state. Without `models`, the policy is a new one."""
-        instruments = [Instrument(**one) for one in state["instruments"]]
-        policy, rebalancer = make_policy(config, [Listing(one.symbol) for one in instruments]), _rebalancer(config, 0)
+        """Carry on from a committed state.
+
+        Parameters
+        ----------
+        config : PaperConfig
+            The options to carry on with.
+        journal : Journal
+            The account's history.
+        state : dict
+            What `Journal.state` returned.
+        models : bool
+            Whether to restore the policy too. Otherwise it is a new one, and its state is kept in `unread`.
+        """
+        instruments = [Instrument(**stored) for stored in state["instruments"]]
+        policy = make_policy(config, [Listing(instrument.symbol) for instrument in instruments])
+        rebalancer = _rebalancer(config, 0)
         rebalancer.restore(state["planner"])
         if models:
             policy.restore(state["stepper"])
@@ -111,18 +185,20 @@ class Trader:
         move_logs(self.policy, self.journal)
         state = {"cash": self.cash, "held": self.ledger[1:], "instruments": list(map(asdict, self.instruments))}
         if self.unread is None:
-            self.facts["next_refits"] = {symbol: one.next_refit() for symbol, one in self.policy.forecasters.items()}
+            self.facts["next_refits"] = {
+                symbol: forecaster.next_refit() for symbol, forecaster in self.policy.forecasters.items()
+            }
         parts = {"stepper": self.unread or self.policy.to_state(), "planner": self.rebalancer.to_state()}
         self.journal.commit(state | parts | {"facts": self.facts})
 
     @property
     def symbols(self) -> list[str]:
-        return [one.symbol for one in self.instruments]
+        return [instrument.symbol for instrument in self.instruments]
 
     @property
     def frontier(self) -> int | None:
         """The time of the latest bar that has been handled."""
-        return max((one.last for one in self.instruments if one.last is not None), default=None)
+        return max((instrument.last for instrument in self.instruments if instrument.last is not None), default=None)
 
     @property
     def cash(self) -> float:
@@ -136,28 +212,48 @@ class Trader:
         """Return the bars as they were journalled."""
         return MarketData(tuple(map(self.journalled, self.instruments)))
 
-    def journalled(self, one: Instrument, latest: int = -1) -> Bars:
-        """Return a symbol's journalled bars: all, or the `latest` so many."""
+    def journalled(self, instrument: Instrument, latest: int = -1) -> Bars:
+        """Return a symbol's journalled bars, which have only opens and closes.
+
+        Parameters
+        ----------
+        instrument : Instrument
+            One of `instruments`.
+        latest : int
+            How many of the latest to return. -1 returns all.
+        """
         query = "SELECT time, open, close FROM bars WHERE symbol = ? ORDER BY time DESC LIMIT ?"
-        table = self.journal.table(query, one.symbol, latest)[::-1]
+        table = self.journal.table(query, instrument.symbol, latest)[::-1]
         opens, closes = (table[name].to_numpy(dtype=np.float64) for name in ("open", "close"))
-        unknown, times = np.full(len(table), math.nan), one.times(table["time"])
-        return Bars(one.symbol, times, opens, unknown, unknown, closes, unknown, closes, (), one.utc_offset)
+        unknown, times = np.full(len(table), math.nan), instrument.times(table["time"])
+        return Bars(
+            instrument.symbol, times, opens, unknown, unknown, closes, unknown, closes, (), instrument.utc_offset
+        )
 
     def admit(self, source: MarketData) -> None:
-        """Take on the source's new symbols, with their bars up to the frontier as warm-up, in the source's order."""
-        known, state = {one.symbol: i for i, one in enumerate(self.instruments)}, self.rebalancer.to_state()
+        """Take on the source's new symbols, with their bars up to the frontier as warm-up, in the source's order.
+
+        Parameters
+        ----------
+        source : MarketData
+            The closed bars of every symbol, known and new.
+        """
+        known, state = (
+            {instrument.symbol: i for i, instrument in enumerate(self.instruments)},
+            self.rebalancer.to_state(),
+        )
         columns, frontier = [*self.ledger[1:], state["sized_for"]], self.frontier or 0
         for bars in source.members:
             if bars.symbol not in known:
                 known[bars.symbol] = len(self.instruments)
-                self.instruments.append(one := Instrument(bars.symbol, zone_name(bars.times.tz), bars.utc_offset))
+                instrument = Instrument(bars.symbol, zone_name(bars.times.tz), bars.utc_offset)
+                self.instruments.append(instrument)
                 for column in columns:
                     column.append(0.0)
                 for time, (_, open_, close) in zip(bars.times.as_unit("ns").asi8.tolist(), bars.each(), strict=True):
                     if time <= frontier:
                         self.journal.add("bars", bars.symbol, time, open_, close, close, 0.0)
-                        one.last = time
+                        instrument.last = time
         order = [known[symbol] for symbol in dict.fromkeys([*source.symbols, *known])]
         for column in (*columns, self.instruments):
             column[:] = [column[i] for i in order]
@@ -179,8 +275,8 @@ def _rebalancer(config: PaperConfig, count: int) -> Rebalancer:
 def _expecting_start(listings: list[Listing], config: PaperConfig) -> list[Listing]:
     """Give each symbol that is still trading a bar at the start, so that its latest counts as the last before."""
     expecting = []
-    for one in listings:
-        times = one.times
+    for listing in listings:
+        times = listing.times
         if times is not None and len(times):
             start = moment_span(config.start or "", times.tz, False)[0]
             newest = max(
@@ -188,5 +284,5 @@ def _expecting_start(listings: list[Listing], config: PaperConfig) -> list[Listi
             )
             if newest - LAPSE <= (last := wall_times(times[-1:])[0]) < start:
                 times = times.append(times[-1:] + pd.Timedelta(start - last))
-        expecting.append(Listing(one.symbol, times, one.utc_offset))
+        expecting.append(Listing(listing.symbol, times, listing.utc_offset))
     return expecting

@@ -32,6 +32,8 @@ class Vetting:
 
     Attributes
     ----------
+    config : PaperConfig
+        Its `splits` and `adjusted` say which moves the user vouches for.
     several : bool
         Whether the source holds several symbols.
     held_before : dict
@@ -55,7 +57,17 @@ class Vetting:
     notes: list[str] = field(default_factory=list)
 
     def is_misdated(self, members: list[Bars], newest: pd.Timestamp, gap: int, step: int) -> bool:
-        """Tell whether the newest time lies so far ahead that, were it mistyped, every true bar would come too late."""
+        """Tell whether the newest time lies so far ahead that, were it mistyped, every true bar would come too late.
+
+        Parameters
+        ----------
+        members : list of Bars
+            Every symbol's bars.
+        newest : pandas.Timestamp
+            The latest time among them.
+        gap, step : int
+            The nanoseconds since the time before it, and the usual number between bars.
+        """
         owners = [bars for bars in members if bars.times[-1] == newest]
         if not has_lapsed(gap, step) or any(vouched_for(bars, self._splits(bars))[-1] for bars in owners):
             return False
@@ -63,7 +75,19 @@ class Vetting:
         return True
 
     def checked(self, bars: Bars, first_new: int, adjustment: Adjustment, is_newest: bool = True) -> Bars:
-        """Return the bars that can be trusted. Those before `first_new` are in the journal, and are not asked about."""
+        """Return the bars that can be trusted.
+
+        Parameters
+        ----------
+        bars : Bars
+            One symbol's closed bars.
+        first_new : int
+            The position of the first to check. Those before it are in the journal, and are not asked about.
+        adjustment : Adjustment
+            How far the source is known to have adjusted for splits.
+        is_newest : bool
+            Whether the last bar has none after it to bear it out, so that it waits if in doubt.
+        """
         splits = self._splits(bars)
         good, findings = without_bad_ticks(bars, splits)
         if first_new == len(bars):
@@ -91,7 +115,15 @@ class Vetting:
         return good
 
     def check_seam(self, journalled: Bars, new: Bars) -> bool:
-        """Check the first of the `new` bars, on the account's scale, against the journal. Returns whether it waits."""
+        """Check the first new bar against the journal. Returns whether it waits.
+
+        Parameters
+        ----------
+        journalled : Bars
+            The symbol's latest bars in the journal.
+        new : Bars
+            Those that follow, on the account's scale.
+        """
         closes, unknown = np.r_[journalled.close, new.close[0]], np.full(len(journalled) + 1, np.nan)
         joined = replace(
             journalled,

@@ -1,6 +1,6 @@
 """Check a configuration for look-ahead and for non-determinism."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from os import PathLike
@@ -28,7 +28,6 @@ from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.times import show_time
 from walkfold.report import Opening, Part, Section
 from walkfold.research import probes
-from walkfold.research.probes import find_leak
 from walkfold.research.study import Study
 from walkfold.utils.parallel import Progress
 
@@ -36,13 +35,25 @@ if TYPE_CHECKING:
     from walkfold.config import keywords
 
 
-class AuditConfig(AuditOptions, Config):
+class _AuditConfig(AuditOptions, Config):
     pass
 
 
 @dataclass(frozen=True)
 class Check:
-    """One altered run. If it failed, `time` is the first bar at fault and `detail` says how."""
+    """One altered run.
+
+    Attributes
+    ----------
+    name : str
+        How it was altered.
+    passed : bool
+        Whether it showed no look-ahead or non-determinism.
+    time : str or None
+        The first bar at fault, if it failed.
+    detail : str
+        How it failed, or empty.
+    """
 
     name: str
     passed: bool
@@ -52,7 +63,13 @@ class Check:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit(Study):
-    """What `audit` found: a `Check` for each altered run."""
+    """What `audit` found.
+
+    Attributes
+    ----------
+    checks : list of Check
+        One for each altered run. The first is a plain repeat, and if that fails there are no others.
+    """
 
     checks: list[Check]
 
@@ -92,7 +109,7 @@ class Audit(Study):
 
     def _sections(self) -> Sequence[Section]:
         rows: list[tuple[str, ...]] = [
-            (one.name, "passed" if one.passed else f"failed on {one.time}") for one in self.checks
+            (check.name, "passed" if check.passed else f"failed on {check.time}") for check in self.checks
         ]
         return [Section(("Check", ""), rows)]
 
@@ -122,7 +139,7 @@ def audit(
     progress : callable, optional
         Called with the amount of work done and the amount in all.
     """
-    settings = gather(AuditConfig, config, {"data": data, **options})
+    settings = gather(_AuditConfig, config, {"data": data, **options})
     Audit.check_out(settings, settings.data)
     market, checks = on_shared_periods(settings, load_market(settings)), []
     for check in _checks(market, settings):
@@ -132,13 +149,13 @@ def audit(
     return Audit(market, recorded(settings), checks).saved_as(settings)
 
 
-def _run(config: AuditConfig, market: MarketData) -> probes.Trace:
+def _run(config: _AuditConfig, market: MarketData) -> probes.Trace:
     """Load the user's code afresh, as a new process would."""
-    strategy, prepare = (load(one) if isinstance(one, str) else one for one in (config.strategy, config.prepare))
+    strategy, prepare = (load(code) if isinstance(code, str) else code for code in (config.strategy, config.prepare))
     return probes.trace(market, config, strategy, prepare)
 
 
-def _checks(market: MarketData, config: AuditConfig) -> Iterator[Check]:
+def _checks(market: MarketData, config: _AuditConfig) -> Iterator[Check]:
     try:
         baseline = _run(config, market)
     except WalkfoldError:
@@ -147,15 +164,23 @@ def _checks(market: MarketData, config: AuditConfig) -> Iterator[Check]:
         raise ModelError(f"The run to be audited fails by itself, with {describe(error)}. Mend that first.") from error
     # The default window depends on how much data there is, which the altered runs change.
     run = partial(_run, config.changed(window=baseline.result.summary.config.get("window")))
-    same = partial(_same_past, baseline, run)
-    yield (repeat := same("Run again", market, market.times[-1]))
+
+    def same_past(name: str, altered: MarketData, until: pd.Timestamp) -> Check:
+        try:
+            found = probes.first_difference(baseline.table, run(altered).table, until)
+        except Exception as error:
+            return Check(name, False, show_time(until), f"the run fails with {describe(error).rstrip('.')}")
+        return Check(name, True) if found is None else Check(name, False, show_time(found[0]), found[1])
+
+    repeat = same_past("Run again", market, market.times[-1])
+    yield repeat
     if not repeat.passed:
         return
     for last in _cut_bars(market, baseline, config.cuts):
         time = market.times[last]
-        yield same(f"With the data cut after {show_time(time)}", market.until(time), time)
-        yield same(f"With another future after {show_time(time)}", probes.mirrored(market, time), time)
-    leak = find_leak(market, baseline, run, config.seed)
+        yield same_past(f"With the data cut after {show_time(time)}", market.until(time), time)
+        yield same_past(f"With another future after {show_time(time)}", probes.mirrored(market, time), time)
+    leak = probes.find_leak(market, baseline, run, config.seed)
     yield (
         Check("On decoy prices", True)
         if leak is None
@@ -168,19 +193,5 @@ def _cut_bars(market: MarketData, baseline: probes.Trace, count: int) -> list[in
     first = int(market.times.searchsorted(baseline.result.equity["time"].iloc[0])) + 1
     cuts = np.linspace(first, max(len(market) - 2, first), count + 2)[1:-1].astype(int)
     refits = market.times.searchsorted(baseline.result.refits["time"][1:]) if len(baseline.result.refits) > 1 else cuts
-    cuts[1::2] = [refits[np.abs(refits - one).argmin()] for one in cuts[1::2]]
+    cuts[1::2] = [refits[np.abs(refits - cut).argmin()] for cut in cuts[1::2]]
     return sorted(set(cuts.tolist()))
-
-
-def _same_past(
-    baseline: probes.Trace,
-    run: Callable[[MarketData], probes.Trace],
-    name: str,
-    market: MarketData,
-    until: pd.Timestamp,
-) -> Check:
-    try:
-        found = probes.first_difference(baseline.table, run(market).table, until)
-    except Exception as error:
-        return Check(name, False, show_time(until), f"the run fails with {describe(error).rstrip('.')}")
-    return Check(name, True) if found is None else Check(name, False, show_time(found[0]), found[1])

@@ -47,11 +47,7 @@ _DEFAULT_MODELS = {"returns": "ar,arima,poly,trend,mean", "price": "ar,arima,pol
 _SHOWN_BARS = 126
 
 
-class CompareConfig(CompareOptions, Config):
-    pass
-
-
-class _Own(OutputOptions, CompareOptions):
+class _JobOptions(OutputOptions, CompareOptions):
     pass
 
 
@@ -112,9 +108,9 @@ class Comparison(Study):
         if table["net"].max() > 0 and len(table) > 2:
             verdict.append("The best of several is flattered by luck; walkfold sweep --grid model=... tests for that.")
         failed = [
-            f"{name}: {one.summary.refits.failed} refits failed."
-            for name, one in self.results.items()
-            if one.summary.refits and one.summary.refits.failed
+            f"{name}: {result.summary.refits.failed} refits failed."
+            for name, result in self.results.items()
+            if result.summary.refits and result.summary.refits.failed
         ]
         units = "price" if self.config["on"] == "price" else "log returns"
         times = self.bars.times[self.bars.times.get_indexer(self.forecasts["time"]) + 1]
@@ -140,7 +136,9 @@ class Comparison(Study):
         guesses, actual = table.drop(columns="actual"), table["actual"]
         squares = guesses.sub(actual, axis=0) ** 2
         gains = (-squares).add(squares[BASELINE], axis=0).cumsum()
-        curves = pd.DataFrame({name: one.equity.set_index("time")["equity"] for name, one in self.results.items()})
+        curves = pd.DataFrame(
+            {name: result.equity.set_index("time")["equity"] for name, result in self.results.items()}
+        )
         curves["buy and hold"] = self.results[BASELINE].equity["benchmark"].to_numpy()
         blocks = [
             Chart(
@@ -202,21 +200,23 @@ def compare(
     Parameters
     ----------
     data : DataFrame, Series, Bars, path or str, optional
-        The prices; a list, or a dict by symbol, gives several. By default, the demo series.
+        One symbol's prices. By default, the demo series.
     config : path, optional
         A TOML file of options. Those given as arguments override it.
     progress : callable, optional
         Called with the amount of work done and the amount in all.
     """
-    values = collect([CompareConfig], config, {"data": data, **options})
-    own = _Own.parse({name: value for name, value in values.items() if name in _Own.declared()})
-    Comparison.check_out(own, values.get("data"))
-    shared = {name: value for name, value in values.items() if name not in _Own.declared()}
-    specs = [*(own.models or parse_models(shared.get("model", _DEFAULT_MODELS.get(shared.get("on", "returns"), "ar"))))]
-    specs += [] if {"model": BASELINE} in specs else [{"model": BASELINE}]
+    shared = collect([CompareOptions, Config], config, {"data": data, **options})
+    job = _JobOptions.parse({name: shared.pop(name, None) for name in _JobOptions.declared()})
+    Comparison.check_out(job, shared.get("data"))
+    specs = list(
+        job.models or parse_models(shared.get("model", _DEFAULT_MODELS.get(shared.get("on", "returns"), "ar")))
+    )
+    if {"model": BASELINE} not in specs:
+        specs.append({"model": BASELINE})
     if fixed := {name for spec in specs for name in spec} & {"on", "start", "cash", *DataOptions.declared()}:
         raise ConfigError(f"--models: {min(fixed)} must be the same for every model. Give it as an option of its own.")
-    members = {name: Config.parse(one) for name, one in member_options(specs, shared, Config).items()}
+    members = {name: Config.parse(chosen) for name, chosen in member_options(specs, shared, Config).items()}
     bars = load_bars(**members[BASELINE].pick(DataOptions))
     market = MarketData.of(bars)
     configs = dict(zip(members, on_the_same_bars(list(members.values()), market), strict=True))
@@ -228,18 +228,22 @@ def compare(
             raise ConfigError(f"{name} made no forecasts. {error}") from error
     baseline = configs[BASELINE]
     forecasts = _forecasts(results, baseline.on == "price")
-    paths = [project(bars, one, own.horizon).assign(model=name) for name, one in configs.items()] if own.horizon else []
-    record = to_record({name: shared.get(name) for name in MODEL_OPTIONS}) | recorded(baseline) | recorded(own)
+    paths = (
+        [project(bars, member, job.horizon).assign(model=name) for name, member in configs.items()]
+        if job.horizon
+        else []
+    )
+    record = to_record({name: shared.get(name) for name in MODEL_OPTIONS}) | recorded(baseline) | recorded(job)
     record = {name: value for name, value in record.items() if name != "model"} | to_record({"models": specs})
     ahead = pd.concat(paths, ignore_index=True) if paths else pd.DataFrame()
     return Comparison(market, record, _table(results, forecasts, baseline.seed), forecasts, ahead, results).saved_as(
-        own
+        job
     )
 
 
 def _forecasts(results: dict[str, Result], on_price: bool) -> pd.DataFrame:
     baseline = results[BASELINE].forecasts
-    columns = {name: one.forecasts["price_forecast" if on_price else "forecast"] for name, one in results.items()}
+    columns = {name: result.forecasts["price_forecast" if on_price else "forecast"] for name, result in results.items()}
     actual = baseline["close"].shift(-1) if on_price else baseline["actual"]
     table = pd.DataFrame({"time": baseline["time"], **columns, "actual": actual}).dropna(ignore_index=True)
     if table.empty:
@@ -260,15 +264,17 @@ def _table(results: dict[str, Result], forecasts: pd.DataFrame, seed: int) -> pd
             "model": list(results),
             "mae": np.abs(errors).mean(axis=1),
             "rmse": np.sqrt(np.mean(errors**2, axis=1)),
-            "hit_rate": np.array([one.forecast and one.forecast.hit_rate for one in summaries], dtype=float),
+            "hit_rate": np.array(
+                [summary.forecast and summary.forecast.hit_rate for summary in summaries], dtype=float
+            ),
             "dm_pvalue": np.array([diebold_mariano(actual, guess, naive) for guess in guesses], dtype=float),
             "mcs_pvalue": in_set,
             "in_confidence_set": ~(in_set < LEVEL),
-            "net": [one.pnl.net for one in summaries],
-            "sharpe": np.array([one.performance.sharpe for one in summaries], dtype=float),
-            "r2_oos": np.array([one.skill and one.skill.r2_oos for one in summaries], dtype=float),
-            "skill": [bool(one.skill and one.skill.found) for one in summaries],
-            "tradable": [bool(one.skill and one.skill.tradable) for one in summaries],
-            "alpha": np.array([one.relative and one.relative.alpha for one in summaries], dtype=float),
+            "net": [summary.pnl.net for summary in summaries],
+            "sharpe": np.array([summary.performance.sharpe for summary in summaries], dtype=float),
+            "r2_oos": np.array([summary.skill and summary.skill.r2_oos for summary in summaries], dtype=float),
+            "skill": [bool(summary.skill and summary.skill.found) for summary in summaries],
+            "tradable": [bool(summary.skill and summary.skill.tradable) for summary in summaries],
+            "alpha": np.array([summary.relative and summary.relative.alpha for summary in summaries], dtype=float),
         }
     )

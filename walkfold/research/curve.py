@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from walkfold.config import keywords
 
 
-class CurveConfig(OutputOptions, CurveOptions, ForecastOptions, DataOptions):
+class _CurveConfig(OutputOptions, CurveOptions, ForecastOptions, DataOptions):
     pass
 
 
@@ -37,6 +37,12 @@ class ErrorCurve(Study):
 
     Attributes
     ----------
+    times : pandas.DatetimeIndex
+        The bar of each row that was used.
+    units : str
+        What was forecast: the price, or which kind of returns.
+    candidates : sequence of Candidate
+        The model's settings, in the order of the rows of `curve` and `splits`.
     curve : pandas.DataFrame
         A row for each candidate: mean test error, its standard error, the error on its own training rows
         when fitted to them all, and whether it is the choice.
@@ -60,8 +66,8 @@ class ErrorCurve(Study):
     def _figures(self) -> dict[str, Any]:
         rows = zip(self.candidates, self.curve.to_dict("records"), self.splits.tolist(), strict=True)
         listed = [
-            {name: one.params.get(name) for name in ("lags", "degree", "order")} | row | {"splits": splits}
-            for one, row, splits in rows
+            {name: candidate.params.get(name) for name in ("lags", "degree", "order")} | row | {"splits": splits}
+            for candidate, row, splits in rows
         ]
         baselines = {"zero_mse": self.zero_mse, "zero_test_mse": self.zero_test_mse}
         return {"rows": len(self.times), "units": self.units, "candidates": listed, **baselines}
@@ -113,18 +119,18 @@ def cross_validate(
     Parameters
     ----------
     data : DataFrame, Series, Bars, path or str, optional
-        The prices; a list, or a dict by symbol, gives several. By default, the demo series.
+        One symbol's prices. By default, the demo series.
     config : path, optional
         A TOML file of options. Those given as arguments override it.
     """
-    settings = gather(CurveConfig, config, {"data": data, **options})
+    settings = gather(_CurveConfig, config, {"data": data, **options})
     if settings.on == "price" and settings.returns != "log":
         raise ConfigError("--returns does not apply to --on price. Leave one of them out.")
     ErrorCurve.check_out(settings, settings.data)
     return _cross_validate(load_bars(**settings.pick(DataOptions)), settings).saved_as(settings)
 
 
-def _cross_validate(bars: Bars, config: CurveConfig) -> ErrorCurve:
+def _cross_validate(bars: Bars, config: _CurveConfig) -> ErrorCurve:
     predictor = make_predictor(config, Selector)
     sample = _sample(bars, config, max(predictor.lookback, int(config.on == "price")))
     by_folds = config.select.startswith("cv")
@@ -150,23 +156,24 @@ def _cross_validate(bars: Bars, config: CurveConfig) -> ErrorCurve:
         "chosen": np.arange(len(candidates)) == chosen,
         "error": [failures.get(position, "") for position in range(len(candidates))],
     }
-    units = "price" if config.on == "price" else f"{config.returns} returns"
-    times = bars.times[-len(sample) :]
+    zero_mse, zero_test_mse = _no_change(sample, folds, config)
     return ErrorCurve(
-        MarketData.of(bars),
-        recorded(config),
-        times,
-        units,
-        candidates,
-        pd.DataFrame(table),
-        splits,
-        *_no_change(sample, folds, config),
+        market=MarketData.of(bars),
+        config=recorded(config),
+        times=bars.times[-len(sample) :],
+        units="price" if config.on == "price" else f"{config.returns} returns",
+        candidates=candidates,
+        curve=pd.DataFrame(table),
+        splits=splits,
+        zero_mse=zero_mse,
+        zero_test_mse=zero_test_mse,
     )
 
 
-def _sample(bars: Bars, config: CurveConfig, lookback: int) -> Sample:
+def _sample(bars: Bars, config: _CurveConfig, lookback: int) -> Sample:
     ratios, wall = bars.close[1:] / bars.close[:-1], wall_times(bars.times)
-    values = bars.close if config.on == "price" else np.log(ratios) if config.returns == "log" else 100 * (ratios - 1)
+    returns = np.log(ratios) if config.returns == "log" else 100 * (ratios - 1)
+    values = bars.close if config.on == "price" else returns
     daily, wall = is_daily(wall), wall[len(wall) - len(values) :]
     start = int(np.sum(wall < moment_span(config.start, bars.times.tz, daily)[0])) if config.start else 0
     first = max(start, lookback, len(values) - (config.window or len(values)))
@@ -180,7 +187,7 @@ def _training_error(predictor: Predictor, sample: Sample, candidate: Candidate) 
     return [float(np.mean((forecasts - sample.target) ** 2))]
 
 
-def _no_change(sample: Sample, folds: Folds, config: CurveConfig) -> tuple[float, float]:
+def _no_change(sample: Sample, folds: Folds, config: _CurveConfig) -> tuple[float, float]:
     squares = (sample.target - (take(sample.values, sample.rows, 1) if config.on == "price" else 0)) ** 2
     by_fold = squares if len(folds) == folds.rows else [take(squares, test).mean() for _, test in folds]
     return float(squares.mean()), float(np.mean(by_fold))

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from walkfold.config import keywords
 
 
-class DiagnoseConfig(OutputOptions, DiagnoseOptions, DataOptions):
+class _DiagnoseConfig(OutputOptions, DiagnoseOptions, DataOptions):
     pass
 
 
@@ -69,7 +69,8 @@ class Diagnosis(Study):
     def _opening(self) -> Opening:
         p, d, q = self.order
         on, last = self.config["on"], self._ljung_box().iloc[min(1, len(self._ljung_box()) - 1)]
-        series = "The log returns" if on == "returns" else "The differences" if d else "The prices"
+        of_price = "The differences" if d else "The prices"
+        series = "The log returns" if on == "returns" else of_price
         needs = ("looks stationary as it is", "needs differencing once", "needs differencing twice")[self.d]
         memory = "show" if last["ljung_box"] < LEVEL else "show no"
         outlook = "they suggest no order" if memory == "show" else "expect no model to beat a random walk"
@@ -85,7 +86,7 @@ class Diagnosis(Study):
             verdict.append(
                 "Volatility comes in spells, which makes these tests see patterns more often than they should."
             )
-        limit = [f"Unit roots are tested on the last {TESTED_BARS:,}"] * (len(self.bars) > TESTED_BARS)
+        limit = [f"Unit roots are tested on the last {TESTED_BARS:,}"] if len(self.bars) > TESTED_BARS else []
         return self._open_with("diagnostics", self.bars.times, verdict, *limit)
 
     def _ljung_box(self) -> pd.DataFrame:
@@ -95,7 +96,7 @@ class Diagnosis(Study):
     def _sections(self) -> Sequence[Section]:
         roots: list[Row] = [(name, show_p(adf), _kpss(kpss)) for name, adf, kpss in self.stationarity.to_numpy()]
         lags = self._ljung_box()[["lag", "ljung_box", "ljung_box_squares"]].to_numpy()
-        boxes: list[Row] = [(f"Up to lag {lag:.0f}", show_p(own), show_p(squares)) for lag, own, squares in lags]
+        boxes: list[Row] = [(f"Up to lag {lag:.0f}", show_p(plain), show_p(squares)) for lag, plain, squares in lags]
         return [Section(("Unit root", "ADF p", "KPSS p"), roots), Section(("Ljung-Box p", "Series", "Squares"), boxes)]
 
     def _parts(self) -> Sequence[Part]:
@@ -147,7 +148,7 @@ def diagnose(
     config : path, optional
         A TOML file of options. Those given as arguments override it.
     """
-    settings = gather(DiagnoseConfig, config, {"data": data, **options})
+    settings = gather(_DiagnoseConfig, config, {"data": data, **options})
     Diagnosis.check_out(settings, settings.data)
     market = load_market(settings)
     if len(market.members) > 2:
@@ -156,7 +157,7 @@ def diagnose(
     return (relate(market, settings) if len(market.members) == 2 else _diagnose(market, settings)).saved_as(settings)
 
 
-def _diagnose(market: MarketData, config: DiagnoseConfig) -> Diagnosis:
+def _diagnose(market: MarketData, config: _DiagnoseConfig) -> Diagnosis:
     [bars] = market.members
     if len(bars) < FEWEST_BARS or np.ptp(np.diff(bars.close)) <= 1e-12 * bars.close.max():
         raise DataError(f"{bars.symbol}: diagnostics need at least {FEWEST_BARS} bars, at prices that vary. Give more.")
@@ -185,29 +186,26 @@ def _band(size: int) -> float:
 
 def _kpss(p: float) -> str:
     """KPSS p-values come from a table that runs only from 0.01 to 0.1."""
-    return "<0.01" if p <= 0.01 else ">0.1" if p >= 0.1 else show(p, ".3f")
+    if p <= 0.01:
+        return "<0.01"
+    return ">0.1" if p >= 0.1 else show(p, ".3f")
 
 
 def _autocorrelation(values: Floats, longest: int) -> pd.DataFrame:
     from statsmodels.tsa.stattools import acf, levinson_durbin
 
     lags = min(longest, len(values) // 2 - 1)
-    correlations = acf(values, nlags=lags, result_object=True).acf
+    correlate = partial(acf, nlags=lags, qstat=True, result_object=True)
+    found = correlate(values)
     squares = (values - values.mean()) ** 2
     columns = {
         "lag": np.arange(1, lags + 1),
-        "acf": correlations[1:],
-        "pacf": levinson_durbin(correlations, lags, isacov=True)[2][1:],
-        "ljung_box": _ljung_box(values, lags),
-        "ljung_box_squares": _ljung_box(squares, lags) if np.ptp(squares) else np.nan,
+        "acf": found.acf[1:],
+        "pacf": levinson_durbin(found.acf, lags, isacov=True)[2][1:],
+        "ljung_box": found.pvalues,
+        "ljung_box_squares": correlate(squares).pvalues if np.ptp(squares) else np.nan,
     }
     return pd.DataFrame(columns)
-
-
-def _ljung_box(values: Floats, lags: int) -> Floats:
-    from statsmodels.tsa.stattools import acf
-
-    return np.asarray(acf(values, nlags=lags, qstat=True, result_object=True).pvalues)
 
 
 def _default_period(bars: Bars) -> int:

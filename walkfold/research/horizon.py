@@ -43,7 +43,7 @@ def forecast_ahead(
     Parameters
     ----------
     data : DataFrame, Series, Bars, path or str, optional
-        The prices; a list, or a dict by symbol, gives several. By default, the demo series.
+        One symbol's prices. By default, the demo series.
     horizon : int
         How many bars, up to 10,000.
     config : path, optional
@@ -64,6 +64,17 @@ def forecast_ahead(
 
 
 def project(bars: Bars, options: ForecastOptions, horizon: int) -> pd.DataFrame:
+    """Make the table of `forecast_ahead` from bars that are loaded already.
+
+    Parameters
+    ----------
+    bars : Bars
+        The history, and any later bars to show as ``actual``.
+    options : ForecastOptions
+        The model. The origin is the bar before `start`, or else the last bar.
+    horizon : int
+        How many bars ahead.
+    """
     forecaster = _at_origin(bars, options)
     if forecaster.tracker is None:
         raise ModelError(f"The model could not be fitted: {forecaster.refits[-1].error}")
@@ -113,7 +124,10 @@ def _at_origin(bars: Bars, options: ForecastOptions) -> Forecaster:
 
 
 def _due(frequency: BarFrequency, time: int, count: int) -> list[int]:
-    return [time := frequency.next_time(time) for _ in range(count)]
+    times = [time]
+    for _ in range(count):
+        times.append(frequency.next_time(times[-1]))
+    return times[1:]
 
 
 def _iterate(model: Model, state: State, times: list[int], shock: float) -> Floats:

@@ -17,7 +17,6 @@ from walkfold.feeds import Bars, MarketData, load_bars
 from walkfold.metrics.significance import t_statistic
 from walkfold.result import Result
 from walkfold.strategies import run_cerebro
-from walkfold.utils.arrays import Floats
 
 _MIRRORED_BARS = 63
 _OPPOSITES = {"open": "open", "high": "low", "low": "high", "close": "close"}
@@ -29,7 +28,15 @@ _MOST_MOVED_BARS = 126
 
 
 def mirrored(market: MarketData, until: pd.Timestamp) -> MarketData:
-    """Turn every move after a time the other way, so that even a peek at the next bar's sign shows."""
+    """Turn every move after a time the other way, so that even a peek at the next bar's sign shows.
+
+    Parameters
+    ----------
+    market : MarketData
+        The real prices. Each symbol keeps at most 63 later bars, and one that starts later is left out.
+    until : pandas.Timestamp
+        The last time whose bars stay as they are.
+    """
     return MarketData(
         tuple(
             _mirrored(bars, bars.times.searchsorted(until, "right") - 1)
@@ -42,13 +49,10 @@ def mirrored(market: MarketData, until: pd.Timestamp) -> MarketData:
 def _mirrored(bars: Bars, last: int) -> Bars:
     bars = bars.take(slice(last + 1 + _MIRRORED_BARS))
     future, square = np.arange(len(bars)) > last, bars.close[last] ** 2
-
-    def other(own: Floats, source: Floats) -> Floats:
-        # The nudge changes a future that stands still.
-        return np.where(future, 1.0001 * square / source, own)
-
+    # The nudge changes a future that stands still.
     prices: dict[str, Any] = {
-        name: other(getattr(bars, name), getattr(bars, source)) for name, source in _OPPOSITES.items()
+        name: np.where(future, 1.0001 * square / getattr(bars, opposite), getattr(bars, name))
+        for name, opposite in _OPPOSITES.items()
     }
     volume = np.where(future, 2 * bars.volume + 1, bars.volume)
     return replace(bars, raw_close=np.where(future, prices["close"], bars.raw_close), volume=volume, **prices)
@@ -56,9 +60,18 @@ def _mirrored(bars: Bars, last: int) -> Bars:
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """A run's result, and everything that it knew or did by each close, indexed by time.
+    """A run, and everything that it knew or did by each close. The tables are indexed by time.
 
-    `positions` has each symbol's value over equity, and `returns` what such a position makes from its fill to the next.
+    Attributes
+    ----------
+    result : Result
+        The run's ordinary outcome.
+    table : pandas.DataFrame
+        Each symbol's prices, forecasts, weight and orders, and the equity, in columns of (symbol, what).
+    positions : pandas.DataFrame
+        Each symbol's value over equity.
+    returns : pandas.DataFrame
+        The log return that such a position makes from its fill to the next.
     """
 
     result: Result
@@ -68,6 +81,19 @@ class Trace:
 
 
 def trace(market: MarketData, config: Config, strategy: Any, prepare: Any) -> Trace:
+    """Run a backtest, and record it bar by bar.
+
+    Parameters
+    ----------
+    market : MarketData
+        The prices to show it, real or altered.
+    config : Config
+        The options of the run.
+    strategy : type or None
+        A backtrader strategy to run in place of the one that `config` describes.
+    prepare : callable or None
+        Called with each symbol's bars as a DataFrame. Returns the DataFrame to trade, or a dict of options.
+    """
     if prepare is not None:
         members = []
         for bars in market.members:
@@ -90,8 +116,8 @@ def trace(market: MarketData, config: Config, strategy: Any, prepare: Any) -> Tr
     for bars, rows, wanted in zip(market.members, market.rows, np.array(ordered).T, strict=True):
         table = pd.DataFrame({"close": bars.close, "open": bars.open}, market.times[rows])
         if len(result.forecasts):
-            own = result.forecasts[result.forecasts["symbol"] == bars.symbol].set_index("time")
-            table = table.join(own[["forecast", "traded_forecast", "std", "weight"]])
+            forecasts = result.forecasts[result.forecasts["symbol"] == bars.symbol].set_index("time")
+            table = table.join(forecasts[["forecast", "traded_forecast", "std", "weight"]])
         # No order follows the last bar of a series that ends before the others, which a cut can make of a gap.
         ended = (rows == rows[-1]) & (rows[-1] < len(market) - 1)
         tables[bars.symbol] = table.assign(order=np.where(ended, np.inf, wanted[rows]))
@@ -100,37 +126,67 @@ def trace(market: MarketData, config: Config, strategy: Any, prepare: Any) -> Tr
     solvent = equity[""]["equity"].where(lambda amount: amount > 0)
     positions = (closes * np.array(held)).div(solvent, axis=0).reindex(solvent.index)
     quotes = np.log(pd.DataFrame(market.column("open"), market.times, market.symbols).fillna(closes))
-    returns = quotes.apply(lambda own: own.dropna().diff().shift(-1)).reindex(market.times)
+    returns = quotes.apply(lambda column: column.dropna().diff().shift(-1)).reindex(market.times)
     return Trace(result, pd.concat(tables | equity, axis=1, sort=True), positions, returns)
 
 
-def first_difference(one: pd.DataFrame, other: pd.DataFrame, until: pd.Timestamp) -> tuple[pd.Timestamp, str] | None:
-    """Return the first bar up to `until` at which two traces differ, and in what."""
-    one, other = one[:until], other[:until]
-    one, other = (part[one.columns.union(other.columns, sort=False)] for part in one.align(other))
+def first_difference(first: pd.DataFrame, second: pd.DataFrame, until: pd.Timestamp) -> tuple[pd.Timestamp, str] | None:
+    """Return the first bar at which two traces differ, and in what.
+
+    Parameters
+    ----------
+    first, second : pandas.DataFrame
+        The `table` of each.
+    until : pandas.Timestamp
+        The last time to compare.
+    """
+    first, second = first[:until], second[:until]
+    first, second = (part[first.columns.union(second.columns, sort=False)] for part in first.align(second))
     # Sums may be taken in another order on another run; a leak changes far more than their last digits.
-    differs = ~np.isclose(one.to_numpy(dtype=float), other.to_numpy(dtype=float), rtol=1e-9, atol=1e-13, equal_nan=True)
-    differs &= ~(np.isinf(one) | np.isinf(other)).to_numpy()
+    differs = ~np.isclose(
+        first.to_numpy(dtype=float), second.to_numpy(dtype=float), rtol=1e-9, atol=1e-13, equal_nan=True
+    )
+    differs &= ~(np.isinf(first) | np.isinf(second)).to_numpy()
     if not differs.any():
         return None
     row, column = np.argwhere(differs)[0]
-    symbol, what = one.columns[column]
-    name = f"{symbol}'s {what}" if symbol and len(one.columns.unique(0)) > 2 else what
-    return one.index[row], f"{name} is {one.iat[row, column]:.8g} against {other.iat[row, column]:.8g}"
+    symbol, what = first.columns[column]
+    name = f"{symbol}'s {what}" if symbol and len(first.columns.unique(0)) > 2 else what
+    return first.index[row], f"{name} is {first.iat[row, column]:.8g} against {second.iat[row, column]:.8g}"
 
 
 Run = Callable[[MarketData], Trace]
 
 
 class Leak(NamedTuple):
-    """The bar by which the evidence was in, and what it is."""
+    """Evidence that a run knew the real prices.
+
+    Attributes
+    ----------
+    time : pandas.Timestamp
+        The bar by which the evidence was in.
+    detail : str
+        What it is, as a clause for the verdict.
+    """
 
     time: pd.Timestamp
     detail: str
 
 
 def find_leak(market: MarketData, baseline: Trace, run: Run, seed: int) -> Leak | None:
-    """Look for knowledge of the real prices in runs on decoys. `baseline` is the run on the real ones."""
+    """Look for knowledge of the real prices in runs on decoys.
+
+    Parameters
+    ----------
+    market : MarketData
+        The real prices.
+    baseline : Trace
+        The run on those.
+    run : callable
+        Traces the same configuration on other prices.
+    seed : int
+        Seeds the decoys' random walks.
+    """
     first = run(_random_walks(market, [seed, 1]))
     leaks = [leak for bars in market.members if (leak := _calls_match(bars, first))]
     if leaks:
@@ -146,7 +202,7 @@ def find_leak(market: MarketData, baseline: Trace, run: Run, seed: int) -> Leak 
 
     if earns_on_real_prices(first) and earns_on_real_prices(run(_random_walks(market, [seed, 2]))):
         return Leak(time, "its positions have earned on real moves that it was never shown")
-    if _loses_edge_when_moved(market, baseline, run):
+    if _loses_edge_when_moved(market, _edge(gains), run):
         return Leak(time, "it has shown an edge that is gone when the same prices come on other dates")
     return None
 
@@ -196,17 +252,16 @@ def _keeps_edge(altered: Trace, edge: float) -> bool:
     return _edge(_gains(altered.positions, altered.returns)) > edge / 2
 
 
-def _loses_edge_when_moved(market: MarketData, baseline: Trace, run: Run) -> bool:
+def _loses_edge_when_moved(market: MarketData, edge: float, run: Run) -> bool:
     """Show the real prices some months early. An edge that comes from them goes along, and one from a file does not.
 
     That finds code which does nothing of note on a walk: it compares a future price with the one at hand, or learns
     how much to trust its file.
     """
-    bars = min(len(market) // 10, _MOST_MOVED_BARS)
-    kept = [(one, rows) for one, rows in zip(market.members, market.rows, strict=True) if rows[-1] >= bars]
-    cut = MarketData(tuple(one.take(rows >= bars) for one, rows in kept))
-    early = cut.stamped([market.times[rows[rows >= bars] - bars] for _, rows in kept])
-    edge = _edge(_gains(baseline.positions, baseline.returns))
+    shift = min(len(market) // 10, _MOST_MOVED_BARS)
+    kept = [(bars, rows) for bars, rows in zip(market.members, market.rows, strict=True) if rows[-1] >= shift]
+    cut = MarketData(tuple(bars.take(rows >= shift) for bars, rows in kept))
+    early = cut.stamped([market.times[rows[rows >= shift] - shift] for _, rows in kept])
     try:
         moved = run(early)
         if _keeps_edge(moved, edge):
@@ -216,18 +271,18 @@ def _loses_edge_when_moved(market: MarketData, baseline: Trace, run: Run) -> boo
         # The bars that are left may be too few for its window or its start.
         return False
     # Honest code can lose an edge merely by starting on another bar, but it then acts alike on the real dates.
-    on_real_dates = control.positions.set_axis(market.times[market.times.get_indexer(control.positions.index) - bars])
+    on_real_dates = control.positions.set_axis(market.times[market.times.get_indexer(control.positions.index) - shift])
     if _keeps_edge(control, edge) and _likeness(moved.positions, on_real_dates) < 0.5:
         return True
     # A file that is read by bar number is out of step in both of those runs.
     return not _keeps_edge(run(MarketData(tuple(map(_doubled, market.members)))), edge)
 
 
-def _likeness(one: pd.DataFrame, other: pd.DataFrame) -> float:
+def _likeness(first: pd.DataFrame, second: pd.DataFrame) -> float:
     """Return the correlation of two runs' positions, or 0 if either never changes."""
-    one, other = (table - table.mean() for table in one.align(other, join="inner"))
-    spread = np.sqrt((one**2).sum().sum() * (other**2).sum().sum())
-    return float((one * other).sum().sum() / spread) if spread else 0.0
+    first, second = (table - table.mean() for table in first.align(second, join="inner"))
+    spread = np.sqrt((first**2).sum().sum() * (second**2).sum().sum())
+    return float((first * second).sum().sum() / spread) if spread else 0.0
 
 
 def _doubled(bars: Bars) -> Bars:

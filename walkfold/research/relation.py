@@ -118,6 +118,15 @@ class Relation(Study):
 
 
 def relate(market: MarketData, config: DiagnoseOptions) -> Relation:
+    """Regress one symbol on another, on the bars that both have.
+
+    Parameters
+    ----------
+    market : MarketData
+        Two symbols: y, then x.
+    config : DiagnoseOptions
+        With the defaults for a pair filled in by `for_symbols`.
+    """
     from walkfold.predictors.pairs.posterior import Priors, Regression, posterior
 
     market = market.on_shared_periods().common()
@@ -138,8 +147,16 @@ def relate(market: MarketData, config: DiagnoseOptions) -> Relation:
         low, high = np.quantile(paths, [LEVEL / 2, 1 - LEVEL / 2], axis=0)
         table |= {name: found.mean[:, i], f"{name}_std": paths.std(axis=0), f"{name}_low": low, f"{name}_high": high}
     levels = closes if config.on == "price" else np.log(closes)
-    fits = (_static(y, x, config.seed or 0), _rolling(series), pd.DataFrame(table), found, _engle_granger(levels))
-    return Relation(market, recorded(config), series, *fits)
+    return Relation(
+        market=market,
+        config=recorded(config),
+        series=series,
+        static=_static(y, x, config.seed or 0),
+        rolling=_rolling(series),
+        coefficients=pd.DataFrame(table),
+        posterior=found,
+        cointegration=_engle_granger(levels),
+    )
 
 
 def _static(y: Floats, x: Floats, seed: int) -> Floats:

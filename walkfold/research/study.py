@@ -24,7 +24,15 @@ DIAGNOSE_FILES = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Report):
-    """An outcome on a `market` of bars, with the `config` that repeats it."""
+    """The outcome of a research command.
+
+    Attributes
+    ----------
+    market : MarketData
+        The bars that were studied.
+    config : dict
+        The options that repeat it.
+    """
 
     market: MarketData
     config: dict[str, Any]
@@ -57,7 +65,7 @@ class Study(Report):
 def _finite(value: Any) -> Any:
     """Replace what JSON has no number for by null."""
     if isinstance(value, dict):
-        return {key: _finite(one) for key, one in value.items()}
+        return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_finite(one) for one in value]
+        return [_finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
