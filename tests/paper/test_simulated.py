@@ -18,7 +18,7 @@ from walkfold import PaperAccount
 from walkfold.paper.journal import Journal
 
 from alpaca_server import FakeClock
-from helpers import ROOT, pair, path_of, prices, ragged
+from helpers import ROOT, Steady, pair, path_of, prices, ragged
 
 FRAME = prices(200, [0.3])
 OPTIONS = {"window": 60, "lags": 1, "start": "2015-06-01"}
@@ -391,3 +391,15 @@ def test_a_damaged_or_newer_file_is_explained_and_left_alone(cli, damage):
 )
 def test_bad_commands_are_refused(cli, words, message):
     cli("paper", *words).refused(message)
+
+
+def test_an_old_model_still_counts_after_many_failed_refits():
+    class Tiring(Steady):
+        def fit(self, sample, candidate):
+            return self if sample.offset < 5 else 1 / 0
+
+    frame = prices(100)
+    account = walkfold.PaperAccount("account")
+    status = account.step(frame, model=Tiring, window=40, refit=1, start=frame.index[42].date())
+    assert status.positions[0].refit_error
+    assert not status.has_no_model

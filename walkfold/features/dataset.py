@@ -314,6 +314,6 @@ class Sample(Dataset):
         lags : int
             The number of columns: at most the candidate's `lookback`.
         """
-        if lags > self.rows[0]:
+        if lags + self.overlap > self.rows[0]:
             raise ValueError(f"{lags} lags reach before the sample; declare them as the candidate's lookback")
         return Features(lags).matrix(self, self.rows)

@@ -178,15 +178,18 @@ def load_logs(policy: Policy, journal: Journal, latest: int = -1) -> None:
     journal : Journal
         The account's, with the same symbols.
     latest : int
-        How many of each symbol's latest decisions and refits to load. -1 loads all.
+        How many of each symbol's latest decisions and refits to load, beside the last refit that gave a model.
+        -1 loads all.
     """
     for symbol, log in zip(policy.symbols, policy.decisions, strict=True):
         rows = journal.rows("SELECT * FROM decisions WHERE symbol = ? ORDER BY bar DESC LIMIT ?", symbol, latest)
         for row in np.array([row[1:] for row in reversed(rows)], dtype=np.float64).tolist():
             log.add(*row)
     for symbol, forecaster in policy.forecasters.items():
-        rows = journal.rows("SELECT body FROM refits WHERE symbol = ? ORDER BY bar DESC LIMIT ?", symbol, latest)
-        forecaster.refits = [_from_json(body, forecaster) for [body] in reversed(rows)]
+        newest = "SELECT * FROM (SELECT bar, body FROM refits WHERE symbol = ? {} ORDER BY bar DESC LIMIT ?)"
+        query = f"{newest.format('')} UNION {newest.format('AND instr(body, ?)')} ORDER BY bar"
+        rows = journal.rows(query, symbol, latest, symbol, '"error": ""', 1)
+        forecaster.refits = [_from_json(body, forecaster) for _, body in rows]
 
 
 def _to_json(refit: Refit, forecaster: Forecaster) -> str:

@@ -1,6 +1,6 @@
 """The altered runs of an audit: other futures for the same past, and a record of what each run did.
 
-It is shown other prices on the same dates. Honest code can then do well only on the prices that it is shown.
+Decoys are other prices on the same dates. Honest code can then do well only on the prices that it is shown.
 """
 
 from collections.abc import Callable, Mapping

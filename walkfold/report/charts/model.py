@@ -86,7 +86,7 @@ def curves(record: Record) -> "Figure":
     axes.plot(excess[:: len(excess) // _MOST_CURVES + 1].to_numpy().T, color=GREY, linewidth=0.6, alpha=0.5)
     axes.plot(excess.median().to_numpy(), "o-", color=BLUE, markersize=4, label="Median of the refits")
     label_candidates(axes.xaxis, names)
-    if rule.startswith("cv"):
+    if relative:
         style.percent_axis(axes)
     if (top := 4 * excess.median().max()) > 0 and excess.max().max() > top:
         axes.set_ylim(-top / 20, top)
