@@ -74,63 +74,104 @@ def run(config: Config, progress: Progress | None = None, market: MarketData | N
     Parameters
     ----------
     config : Config
+        Every option of the run.
     progress : callable, optional
+        Called with the number of bars done and the number in all.
     market : MarketData, optional
         Stands in for loading the data.
     """
     market = tradable(config, load_market(config) if market is None else market)
     if config.shifts:
         config = config.changed(refit=make_policy(config, market.listings).settled["refit"])
-    shifts = _other_shifts(config)
-    result, outcomes = _once(config, market, share_of(progress, 0, len(shifts) + 1)), []
-    if shifts and _refits_on_every_bar(result):
+    shifts = [config.refit_shift, *_other_shifts(config)]
+    result = _once(config, market, share_of(progress, 0, len(shifts)))
+    if config.shifts and _refits_on_every_bar(result):
         raise ConfigError(f"--shifts has no day to move: --refit {config.refit} is every bar here. Lengthen it.")
-    for number, shift in enumerate(shifts, 1):
-        step = share_of(progress, number, len(shifts) + 1)
-        outcomes.append((shift, _once(config.changed(refit_shift=shift), market, step).summary.performance))
     summary = result.summary
-    outcomes += [(config.refit_shift, summary.performance)] * bool(shifts)
+    outcomes = {config.refit_shift: summary.performance} if config.shifts else {}
+    for number, shift in enumerate(shifts[1:], 1):
+        step = share_of(progress, number, len(shifts))
+        outcomes[shift] = _once(config.changed(refit_shift=shift), market, step).summary.performance
     # The strategy cannot know where the data came from, or the account's options.
     summary = replace(
         summary,
         config=recorded(config) | {name: summary.config[name] for name in ("window", "refit")},
         findings=[*summary.findings, *market.findings],
         fingerprint=market.fingerprint,
-        shifts=[
-            Shift(shift, one.total_return, one.sharpe) for shift, one in sorted(outcomes, key=lambda pair: pair[0])
-        ],
+        shifts=[Shift(shift, outcomes[shift].total_return, outcomes[shift].sharpe) for shift in sorted(outcomes)],
     )
     return replace(result, summary=summary)
 
 
 def tradable(config: Config, market: MarketData) -> MarketData:
-    """Return the bars that are traded, with the opens at which orders fill."""
+    """Return the bars that are traded, with the opens at which orders fill.
+
+    Parameters
+    ----------
+    config : Config
+        Its `fill`, `stamps` and `model` decide.
+    market : MarketData
+        The bars as they were loaded.
+    """
     return traded_bars(config, market).filling_at(config.fill)
 
 
 def traded_bars(config: Config, market: MarketData) -> MarketData:
-    """Stamp shared periods alike. A pair trades only on bars that both legs have, so that neither is held alone."""
+    """Stamp shared periods alike. A pair trades only on bars that both legs have, so that neither is held alone.
+
+    Parameters
+    ----------
+    config : Config
+        Its `stamps` and `model` decide.
+    market : MarketData
+        The bars as they were loaded.
+    """
     market = on_shared_periods(config, market)
     return market.common() if config.trades_spread and len(market.members) == 2 else market
 
 
 def on_shared_periods(config: Config, market: MarketData) -> MarketData:
+    """Give one date to bars of the same week or month.
+
+    Parameters
+    ----------
+    config : Config
+        With ``stamps="own"``, nothing changes.
+    market : MarketData
+        The bars as they were loaded.
+    """
     return market if config.stamps == "own" else market.on_shared_periods()
 
 
 def first_traded(config: Config, market: MarketData) -> tuple[pd.Timestamp, int | None]:
-    """Return the time of the first bar that a run could trade on, and the window that it settles on."""
+    """Return the time of the first bar that a run could trade on, and the window that it settles on.
+
+    Parameters
+    ----------
+    config : Config
+        The options of the run.
+    market : MarketData
+        The bars that it trades.
+    """
     policy, times = make_policy(config, market.listings), {bars.symbol: bars.times for bars in market.members}
     firsts = [
         times[symbol][bar]
-        for symbol, one in policy.forecasters.items()
-        if one.warmup and (bar := one.bar_of(one.warmup.rows)) < len(times[symbol])
+        for symbol, forecaster in policy.forecasters.items()
+        if forecaster.warmup and (bar := forecaster.bar_of(forecaster.warmup.rows)) < len(times[symbol])
     ]
     return min(firsts), policy.settled["window"]
 
 
 def on_the_same_bars(configs: Sequence[Config], market: MarketData) -> list[Config]:
-    """Give runs one first decision, the latest that any of them needs, and one window where they set none."""
+    """Give runs one first decision, the latest that any of them needs, and one window where they set none.
+
+    Parameters
+    ----------
+    configs : sequence of Config
+        The runs to compare.
+    market : MarketData
+        The bars that they all trade.
+    """
     window = min((first_traded(config, market)[1] or 0 for config in configs if not config.window), default=None)
     configs = [config if config.window else config.changed(window=window) for config in configs]
     last = max(first_traded(config, market)[0] for config in configs)

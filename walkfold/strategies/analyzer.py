@@ -62,7 +62,7 @@ class PnLAnalyzer(bt.Analyzer):
         self._valuations = Rows("stamp", *VALUATIONS, *map(str, range(len(self.datas))))
         self._settlements = self.strategy.router.settlements if isinstance(self.strategy, WalkForwardStrategy) else []
         self._settled: list[int] = []
-        self._dates = DailyFeeds(self.datas) if len(self.datas) > 1 else None
+        self._dates = _DailyFeeds(self.datas) if len(self.datas) > 1 else None
         self._arrived: list[Fill] = []
         self._filled = self._refused = self._length = 0
         self._interest = [0.0] * len(self.datas)
@@ -73,6 +73,13 @@ class PnLAnalyzer(bt.Analyzer):
         self._opening, self._fund = broker.getvalue(), (broker.fundshares, broker.fundvalue)
 
     def notify_order(self, order: Any) -> None:
+        """Take note of an order's new fills, which are booked at the close.
+
+        Parameters
+        ----------
+        order : backtrader.Order
+            One whose status has changed.
+        """
         broker, symbol = self.strategy.broker, self._positions[id(order.data)]
         if order.status in (order.Partial, order.Completed):
             multiplier = broker.getcommissioninfo(order.data).p.mult
@@ -82,9 +89,9 @@ class PnLAnalyzer(bt.Analyzer):
                         f"{self._symbols[symbol]}: an order has filled at {part.price}, which spoils the cash.\n"
                         "The feed lacks an open. Use walkfold.BarsFeed, which fills at the close instead."
                     )
-                interest = hidden_interest(order, part, broker)
+                interest = _hidden_interest(order, part, broker)
                 self._hidden[symbol] += interest
-                quote = quote_before_slippage(order, part.price, broker)
+                quote = _quote_before_slippage(order, part.price, broker)
                 self._arrived.append(
                     Fill(
                         0, symbol, part.size, part.price, quote, part.comm - interest, multiplier, self._closes[symbol]
@@ -194,7 +201,7 @@ class PnLAnalyzer(bt.Analyzer):
         return self.result.summary.to_dict() if hasattr(self, "result") else {}
 
 
-class DailyFeeds:
+class _DailyFeeds:
     """Remembers the local date behind each of the strategy's stamps, until some feed has two bars on one date."""
 
     def __init__(self, feeds: Sequence[Any]) -> None:
@@ -224,11 +231,11 @@ class DailyFeeds:
         if not own_stamps:
             dates = shared_stamps(dates)
         # Before its first bar, a feed has no date.
-        latest = [np.r_[-(2**62), wall_times(own)][count] for own, count in zip(dates, counts.T, strict=True)]
+        latest = [np.r_[-(2**62), wall_times(days)][count] for days, count in zip(dates, counts.T, strict=True)]
         return pd.DatetimeIndex(np.max(latest, axis=0).view("M8[ns]"), name="time")
 
 
-def quote_before_slippage(order: Any, price: float, broker: Any) -> float:
+def _quote_before_slippage(order: Any, price: float, broker: Any) -> float:
     """Return the price at which a simulated broker would have filled the order without slippage."""
     settings = broker.p
     if not (getattr(settings, "slip_perc", 0) or getattr(settings, "slip_fixed", 0)):
@@ -244,7 +251,7 @@ def quote_before_slippage(order: Any, price: float, broker: Any) -> float:
     return price
 
 
-def hidden_interest(order: Any, part: Any, broker: Any) -> float:
+def _hidden_interest(order: Any, part: Any, broker: Any) -> float:
     """Return the borrow interest that the broker has added to a closing commission."""
     scheme = broker.getcommissioninfo(order.data)
     if not (part.closed and scheme.p.interest and getattr(broker.p, "int2pnl", False)):

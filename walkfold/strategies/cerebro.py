@@ -28,7 +28,9 @@ def run_cerebro(
     Parameters
     ----------
     config : Config
+        Gives the broker its cash and costs, and the strategy its params.
     market : MarketData
+        Each of its symbols becomes a feed.
     forecasts : sequence of Forecasts
         Made in advance. Without them, the strategy makes its own bar by bar.
     strategy : type, optional

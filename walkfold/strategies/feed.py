@@ -22,7 +22,13 @@ _TOLERANCE_MS = 0.00505
 
 
 def to_stamps(times: pd.DatetimeIndex) -> Floats:
-    """Convert times, nudging apart any that would collide: an order fills only at a later stamp."""
+    """Convert times, nudging apart any that would collide: an order fills only at a later stamp.
+
+    Parameters
+    ----------
+    times : pandas.DatetimeIndex
+        In order. Times without a zone count as UTC.
+    """
     days, rest = np.divmod(times.as_unit("ns").asi8, DAY)
     bits = (days + _EPOCH + rest / DAY).view(np.int64)
     steps = np.arange(len(bits))
@@ -30,14 +36,30 @@ def to_stamps(times: pd.DatetimeIndex) -> Floats:
 
 
 def to_wall_time(stamp: float, zone: tzinfo | None) -> int:
-    """Convert one stamp to local wall-clock nanoseconds."""
+    """Convert one stamp to local wall-clock nanoseconds.
+
+    Parameters
+    ----------
+    stamp : float
+        A value of a feed's ``datetime`` line.
+    zone : tzinfo or None
+        The market's. Without one, the stamp is local already.
+    """
     day, part = divmod(stamp, 1)
     time = (int(day) - _EPOCH) * DAY + int(part * _MS_A_DAY + _TOLERANCE_MS) * 10**6
     return time if zone is None else int(pd.Timestamp(time, tz="UTC").tz_convert(zone).tz_localize(None).value)
 
 
 def to_times(stamps: Floats, zone: tzinfo | None) -> pd.DatetimeIndex:
-    """Convert stamps to an index in `zone`. Daily bars get their local date."""
+    """Convert stamps to an index. Daily bars get their local date.
+
+    Parameters
+    ----------
+    stamps : numpy.ndarray
+        Values of a feed's ``datetime`` line.
+    zone : tzinfo or None
+        The market's. Without one, the index is naive.
+    """
     days, parts = np.divmod(stamps, 1)
     milliseconds = (parts * _MS_A_DAY + _TOLERANCE_MS).astype(np.int64)
     index = pd.DatetimeIndex(((days.astype(np.int64) - _EPOCH) * DAY + milliseconds * 10**6).view("M8[ns]"))
@@ -52,8 +74,9 @@ class BarsFeed(Feed):
     Parameters
     ----------
     dataname : Bars
-    **params
-        Those of any backtrader feed, such as `name` and `fromdate`.
+        The prices of one symbol. The params of any backtrader feed work too, such as `name` and `fromdate`.
+    **unknown
+        Anything else is refused.
     """
 
     def __init__(self, **unknown: Any) -> None:

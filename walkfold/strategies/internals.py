@@ -15,31 +15,73 @@ __all__ = ["bt"]
 
 
 def symbol_of(feed: Any, position: int = 0) -> str:
-    """Return the name of a `feed`, or else one made from its `position` among the feeds."""
+    """Return a feed's name.
+
+    Parameters
+    ----------
+    feed : backtrader feed
+        Named in ``adddata``, or not at all.
+    position : int
+        Its place among the feeds, which gives ``data``, ``data1`` and so on to those without a name.
+    """
     return str(feed._name or f"data{position or ''}")
 
 
 def stated_zone(feed: Any) -> tzinfo | None:
+    """Return the time zone that a feed was given, if any.
+
+    Parameters
+    ----------
+    feed : backtrader feed
+        One that has been started.
+    """
     zone: tzinfo | None = feed._tz
     return zone
 
 
 def timeframe_of(feed: Any) -> tuple[int, int]:
-    """Return the timeframe and compression of a `feed`, after any resampling."""
+    """Return a feed's timeframe and compression.
+
+    Parameters
+    ----------
+    feed : backtrader feed
+        If it is resampled, those of the bars that it delivers.
+    """
     return feed._timeframe, feed._compression
 
 
 def filters_of(feed: Any) -> list[Any]:
+    """Return the filters that a feed's bars go through.
+
+    Parameters
+    ----------
+    feed : backtrader feed
+        Resampling counts as a filter.
+    """
     return [entry[0] for entry in feed._filters]
 
 
 def add_first_filter(feed: Any, function: Callable[[Any], bool]) -> None:
-    """Have a `function` see each bar of a `feed` before any other filter does."""
+    """Have a function see each bar before any other filter does.
+
+    Parameters
+    ----------
+    feed : backtrader feed
+        One that is not preloaded.
+    function : callable
+        Takes the feed, and returns whether it has removed the bar.
+    """
     feed._filters.insert(0, (function, (), {}))
 
 
 def open_in_use(feed: Any) -> float:
-    """Return the open at which a simulated broker fills on a `feed`. It prefers the ``tick_`` prices to the lines."""
+    """Return the open at which a simulated broker fills.
+
+    Parameters
+    ----------
+    feed : backtrader feed
+        The broker prefers its ``tick_`` prices to its lines.
+    """
     return float(vars(feed).get("tick_open") or feed.lines.open[0])
 
 
@@ -65,7 +107,10 @@ def replace_opens(broker: Any, feed: Any, open_of_bar: Callable[[], float]) -> N
 
     Parameters
     ----------
-    broker, feed
+    broker : backtrader broker
+        Its ``next`` is wrapped.
+    feed : backtrader feed
+        Its ``tick_`` prices are set before each bar's orders fill.
     open_of_bar : callable
         Returns the open of the feed's current bar, or NaN for its close.
     """
@@ -73,15 +118,27 @@ def replace_opens(broker: Any, feed: Any, open_of_bar: Callable[[], float]) -> N
 
 
 def restore_opens(broker: Any) -> None:
+    """Undo `replace_opens` for every feed.
+
+    Parameters
+    ----------
+    broker : backtrader broker
+        One that was left alone stays so.
+    """
     if isinstance(vars(broker).get("next"), _NextAtOtherOpens):
         for feed, _ in vars(broker).pop("next").opens.values():
             feed.tick_open = feed.tick_high = feed.tick_low = None
 
 
 def settle(broker: Any, feed: Any) -> float:
-    """Close the position in a `feed` that has ended, which no market order can do, and return its size.
+    """Close a position that no market order can close, and return its size.
 
-    The `broker` turns it into cash at the last close, free of costs, so that its equity does not change.
+    Parameters
+    ----------
+    broker : backtrader broker
+        It turns the position into cash at the last close, free of costs, so that its equity does not change.
+    feed : backtrader feed
+        One that is on its last bar.
     """
     position = broker.getposition(feed)
     if not position.size or not hasattr(broker, "_get_value"):
@@ -134,6 +191,13 @@ class Feed(bt.feed.DataBase):
         return bool(self.load_bar())
 
     def advance(self, size: int = 1, datamaster: Any = None, ticks: bool = True) -> None:
+        """Move on without copying the bar into the ``tick_`` prices, unless those are in use.
+
+        Parameters
+        ----------
+        size, datamaster, ticks
+            As for any backtrader feed.
+        """
         # Copying each bar into the tick_* attributes is a tenth of a run. Without them the broker reads the lines.
         super().advance(size, datamaster, ticks=ticks and "tick_last" in vars(self))
 

@@ -22,7 +22,13 @@ from walkfold.utils.arrays import Floats, Ints
 
 
 def zone_of(data: Any) -> tzinfo | None:
-    """Return the feed's time zone. backtrader drops that of a DataFrame, so it is looked up there."""
+    """Return a feed's time zone.
+
+    Parameters
+    ----------
+    data : backtrader feed
+        backtrader drops the zone of a DataFrame, so it is looked up there.
+    """
     source = data.p.dataname
     index = source.times if isinstance(data, BarsFeed) else getattr(source, "index", None)
     zone: tzinfo | None = stated_zone(data) or getattr(index, "tz", None)
@@ -30,7 +36,15 @@ def zone_of(data: Any) -> tzinfo | None:
 
 
 def times_of(data: Any, stamps: Floats) -> pd.DatetimeIndex:
-    """Convert stamps to times, using the feed's original index where it has them all."""
+    """Convert stamps to times.
+
+    Parameters
+    ----------
+    data : backtrader feed
+        Its original index is used, where that has them all.
+    stamps : numpy.ndarray
+        Values of a ``datetime`` line.
+    """
     if isinstance(data, BarsFeed) and data.is_whole:
         found = np.minimum(np.searchsorted(data.stamps, stamps), len(data.stamps) - 1)
         if np.array_equal(data.stamps[found], stamps):
@@ -43,7 +57,8 @@ class FeedReader:
 
     Parameters
     ----------
-    data : feed
+    data : backtrader feed
+        It must not replay its bars.
     position : int
         Its place among the feeds, which names it if it has no name.
     fill : str or None
@@ -93,7 +108,13 @@ class FeedReader:
         return None if times is None else market_offset(times, self.zone)
 
     def restamp(self, times: pd.DatetimeIndex) -> None:
-        """Hand the bars out under other dates, none of them earlier than its own."""
+        """Hand the bars out under other dates.
+
+        Parameters
+        ----------
+        times : pandas.DatetimeIndex
+            One for each bar, and none earlier than its own.
+        """
         self._own_times, self._wall = wall_times(self.listing.times), wall_times(times)
         self.listing = replace(self.listing, times=times)
 
@@ -162,7 +183,13 @@ class FeedReader:
         )
 
     def read(self, today: int | None = None) -> Bar | None:
-        """Return the time, open and close of a new bar, or None if there is none or it is stamped after `today`."""
+        """Return the time, open and close of a new bar, or None if there is none.
+
+        Parameters
+        ----------
+        today : int, optional
+            A bar stamped after this time, in local nanoseconds, is held back.
+        """
         lines, count = self.data.lines, len(self._stamps)
         if len(lines.close) <= count:
             return None
@@ -191,10 +218,16 @@ class FeedReader:
 
 
 def share_periods(readers: Sequence[FeedReader]) -> bool:
-    """Have feeds that stamp a week or month with different days hand out its bars together. Tell whether any do."""
-    own = [one.listing.times for one in readers if one.listing.times is not None]
-    shared = shared_stamps(own)
-    if len(own) < len(readers) or all(map(pd.Index.equals, own, shared)):
+    """Have feeds that stamp a week or month with different days hand out its bars together. Tell whether any do.
+
+    Parameters
+    ----------
+    readers : sequence of FeedReader
+        They are restamped only if all of their times are known in advance.
+    """
+    known = [reader.listing.times for reader in readers if reader.listing.times is not None]
+    shared = shared_stamps(known)
+    if len(known) < len(readers) or all(map(pd.Index.equals, known, shared)):
         return False
     for reader, times in zip(readers, shared, strict=True):
         reader.restamp(times)
@@ -217,6 +250,11 @@ def mend_opens(data: Any) -> None:
     """Put the close where a feed's open, high or low is missing or zero.
 
     A market order would otherwise fill at NaN, which poisons the cash for good, or for free.
+
+    Parameters
+    ----------
+    data : backtrader feed
+        Its lines are changed: at once if it is preloaded, or else by a filter.
     """
     if isinstance(data, BarsFeed):
         return

@@ -18,7 +18,15 @@ logger = logging.getLogger("walkfold")
 
 
 class Settlement(NamedTuple):
-    """A position of `size` in a `feed`, turned into cash at `price`."""
+    """A position that was turned into cash without an order.
+
+    Attributes
+    ----------
+    feed : backtrader feed
+        The one that ended.
+    size, price : float
+        The signed position, and the last close.
+    """
 
     feed: Any
     size: float
@@ -28,6 +36,15 @@ class Settlement(NamedTuple):
 class OrderRouter:
     """One order at a time for each feed, and none on a stale bar.
 
+    Parameters
+    ----------
+    strategy : backtrader.Strategy
+        Owns the orders.
+    readers : sequence of FeedReader
+        One for each traded feed.
+    rebalancer : Rebalancer
+        Sizes the orders.
+
     Attributes
     ----------
     settlements : list of Settlement
@@ -36,30 +53,52 @@ class OrderRouter:
 
     def __init__(self, strategy: Any, readers: Sequence[FeedReader], rebalancer: Rebalancer) -> None:
         self._strategy, self._readers, self._rebalancer = strategy, readers, rebalancer
-        schemes = [strategy.broker.getcommissioninfo(one.data) for one in readers]
+        schemes = [strategy.broker.getcommissioninfo(reader.data) for reader in readers]
         self._multipliers = [scheme.p.mult for scheme in schemes]
         lends = isinstance(strategy.broker, Broker)
-        self._needs_cash = [not lends and one.stocklike and one.get_leverage() == 1 for one in schemes]
+        self._needs_cash = [not lends and scheme.stocklike and scheme.get_leverage() == 1 for scheme in schemes]
         self._sent: dict[int, Any] = {}
         self._waiting: dict[int, float] = {}
         # As of each feed's latest bar. A settled position counts on, so that foreseeing the end changes no order.
         self._positions, self._prices = [0.0] * len(readers), [0.0] * len(readers)
         self.settlements: list[Settlement] = []
-        known = [stamps for one in readers if (stamps := one.all_stamps()) is not None] if len(readers) > 1 else []
-        last = max((stamps[-1] for stamps in known), default=0.0)
-        self._ends = [len(one) if one[-1] + 1 <= last else 0 for one in known] if len(known) == len(readers) else []
-        # A pair's order waits until its feed's next bar is one that both legs have.
-        linked = rebalancer.limits.linked and self._ends
-        self._may_send = [np.r_[np.isin(one, known[1 - i])[1:], True] for i, one in enumerate(known)] if linked else []
+        self._ends: list[int] = []
+        self._may_send: list[Any] = []
+        known = [stamps for reader in readers if len(readers) > 1 and (stamps := reader.all_stamps()) is not None]
+        if len(known) == len(readers):
+            last = max(stamps[-1] for stamps in known)
+            self._ends = [len(stamps) if stamps[-1] + 1 <= last else 0 for stamps in known]
+            if rebalancer.limits.linked:
+                # A pair's order waits until its feed's next bar is one that both legs have.
+                self._may_send = [np.r_[np.isin(stamps, known[1 - i])[1:], True] for i, stamps in enumerate(known)]
 
     def cost_bps(self, symbol: int, equity: float, close: float) -> float:
-        """Return what the broker would take from a fill worth the whole account."""
+        """Return what the broker would take from a fill worth the whole account.
+
+        Parameters
+        ----------
+        symbol : int
+            A position among the readers.
+        equity, close : float
+            The account's value, and the symbol's price.
+        """
         broker, size = self._strategy.broker, equity / (close * self._multipliers[symbol])
         commission = broker.getcommissioninfo(self._readers[symbol].data).getcommission(size, close) / equity
         slippage = getattr(broker.p, "slip_perc", 0.0) or getattr(broker.p, "slip_fixed", 0.0) / close
         return round(float(commission + slippage * getattr(broker.p, "slip_open", True)) / BPS, 10)
 
     def trade(self, bars: Sequence[Bar | None], status: Sequence[int], weights: Sequence[float], equity: float) -> None:
+        """Send the orders of one close.
+
+        Parameters
+        ----------
+        bars : sequence of Bar or None
+            Each symbol's new bar, if it has one.
+        status, weights : sequence
+            The policy's, for each symbol.
+        equity : float
+            The account's value at this close.
+        """
         ready = list(status)
         for i, bar in enumerate(bars):
             if bar:

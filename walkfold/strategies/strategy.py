@@ -30,11 +30,11 @@ logger = logging.getLogger("walkfold")
 _STOCK_BROKER_BUFFER = 0.02
 
 
-def as_params(group: type[Options]) -> tuple[tuple[str, Any], ...]:
+def _as_params(group: type[Options]) -> tuple[tuple[str, Any], ...]:
     return tuple((name, field.default) for name, field in group.declared().items())
 
 
-def from_params(group: type[_Group], params: Any, leftovers: Mapping[str, Any]) -> _Group:
+def _from_params(group: type[_Group], params: Any, leftovers: Mapping[str, Any]) -> _Group:
     """Validate an object's params. `leftovers` are the arguments that backtrader did not know."""
     for name in leftovers:
         if name in COST_OPTIONS:
@@ -57,8 +57,10 @@ class WalkForwardStrategy(Strategy):
     symbols : str or list, optional
         The names of the feeds to trade. A feed without a name is ``data``, ``data1`` and so on.
     cash_buffer : float, optional
-        The share of equity left uninvested, so that a gap seldom makes an order unaffordable.
-        Default: 0.02, or 0 with `walkfold.Broker`, which lends instead.
+        The share of equity left uninvested, so that a gap seldom makes an order unaffordable. Default: 0.02, or 0
+        with `walkfold.Broker`, which lends instead.
+    **leftovers
+        Anything that is not listed here is refused.
 
     Attributes
     ----------
@@ -66,7 +68,7 @@ class WalkForwardStrategy(Strategy):
         The target weight of each traded feed, as of the latest close.
     """
 
-    params = (*as_params(StrategyOptions), ("symbols", None), ("cash_buffer", None))
+    params = (*_as_params(StrategyOptions), ("symbols", None), ("cash_buffer", None))
 
     _leftovers: dict[str, Any] = {}
 
@@ -74,7 +76,7 @@ class WalkForwardStrategy(Strategy):
         self._leftovers = leftovers
 
     def _before_start(self) -> None:
-        self.options = from_params(StrategyOptions, self.p, self._leftovers)
+        self.options = _from_params(StrategyOptions, self.p, self._leftovers)
         self.readers = [FeedReader(self.datas[position], position, self.options.fill) for position in self._traded()]
         for reader in self.readers:
             mend_opens(reader.data)
@@ -203,18 +205,28 @@ class PairsStrategy(WalkForwardStrategy):
 class ForecastIndicator(ModelIndicator):
     """The forecast made at each close, for use in your own strategy.
 
-    Its lines are ``forecast`` (the next bar's log return), ``traded`` (the log return that an order sent
-    now would hold) and ``std``. Everything that it knows is in them: under ``runonce`` an indicator's
-    attributes would hold the state at the end of the data.
+    Everything that it knows is in its lines: under ``runonce`` an indicator's attributes would hold the state at the
+    end of the data.
+
+    Parameters
+    ----------
+    **leftovers
+        Anything that is not listed here is refused.
+
+    Attributes
+    ----------
+    lines
+        ``forecast`` (the next bar's log return), ``traded`` (the log return that an order sent now would hold)
+        and ``std``.
     """
 
     lines: Any = ("forecast", "traded", "std")
-    params = as_params(ForecastOptions)
+    params = _as_params(ForecastOptions)
     plotlines = {"traded": {"_plotskip": True}, "std": {"_plotskip": True}}
 
     def __init__(self, **leftovers: Any) -> None:
         self._reader = FeedReader(self.data)
-        options = from_params(ForecastOptions, self.p, leftovers)
+        options = _from_params(ForecastOptions, self.p, leftovers)
         self._forecaster = Forecaster(options, self._reader.listing)
         if warmup := self._forecaster.warmup:
             self.addminperiod(self._forecaster.bar_of(warmup.rows))
