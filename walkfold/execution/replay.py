@@ -13,7 +13,7 @@ from walkfold.portfolio.rebalancer import must_halt, plan_orders
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.utils.compiled import allow_in_kernels, kernel, zeros_on_stack
 
-_SPACE = 7
+_SPACE = 6
 
 
 def replay(targets: Targets, prices: Prices, settings: Records, starts: Ints, curves: Floats) -> Floats:
@@ -60,28 +60,28 @@ def _with_many_symbols(
 
 def _trade(
     space: Floats, account: int, targets: Targets, prices: Prices, settings: Records, starts: Ints, curve: Floats
-) -> float:
-    ledger, weights, sized_for, planned = Ledger(space[0], space[1], space[2], space[3]), space[4], space[5], space[6]
+) -> int:
+    ledger, weights, sized_for = Ledger(space[0], space[1], space[2], space[3]), space[4], space[5]
     wanted, symbols = targets.weights[targets.table_of[account]], range(space.shape[1])
-    ledger.cash[0], cost_model = settings[0].cash, costs_of(settings[0])
-    peak, halted, fills = 0.0, False, 0.0
+    curve[0] = ledger.cash[0] = equity = settings[0].cash
+    for i in symbols:
+        ledger.closes[i] = prices.closes[0, i] if prices.closes[0, i] > 0 else 0.0
+    peak, halted, fills = 0.0, False, 0
     for stretch in range(len(settings)):
-        limits, order_costs = limits_of(settings[stretch]), costs_of(settings[stretch])
-        for t in range(starts[stretch], starts[stretch + 1]):
-            for i in symbols:
-                if prices.closes[t, i] > 0:
-                    fills += ledger.orders[i] != 0
-                    execute(ledger, cost_model, i, prices.quotes[t, i], prices.closes[t, i], prices.days[t, i])
-            curve[t] = equity = equity_of(ledger)
+        limits, cost_model = limits_of(settings[stretch]), costs_of(settings[stretch])
+        # Each turn decides at one close and fills on the next bar, at the costs of the stretch that decided.
+        for t in range(starts[stretch], min(starts[stretch + 1], np.uint64(len(curve) - 1))):
             peak = max(peak, equity)
             halted = halted or must_halt(equity, peak, limits)
             for i in symbols:
                 weights[i] = 0.0 if halted else wanted[t, i]
-            plan_orders(limits, targets.status[t], weights, sized_for, ledger.positions, ledger.closes, equity, planned)
+            status, bar = targets.status[t], t + np.uint64(1)
+            plan_orders(limits, status, weights, sized_for, ledger.positions, ledger.closes, equity, ledger.orders)
             for i in symbols:
-                ledger.orders[i] += planned[i]
-            # An order pays the costs of the stretch in which it was sent.
-            cost_model = order_costs
+                if prices.closes[bar, i] > 0:
+                    fills += ledger.orders[i] != 0
+                    execute(ledger, cost_model, i, prices.quotes[bar, i], prices.closes[bar, i], prices.days[bar, i])
+            curve[bar] = equity = equity_of(ledger)
     return fills
 
 

@@ -49,8 +49,7 @@ class Others(NamedTuple):
     returns: Floats
 
 
-@dataclass(frozen=True)
-class Features:
+class Features(NamedTuple):
     """The columns of a dataset's `X`: lags of the series itself, then lags of other symbols' returns.
 
     The methods that take `rows` build those columns in bulk, and `advance` does the same bar by bar.
@@ -73,7 +72,7 @@ class Features:
     symbols: tuple[str, ...] = ()
 
     @classmethod
-    def of_moving_symbols(cls, dataset: "Dataset") -> Self:
+    def of_moving_symbols(cls, dataset: "Dataset") -> "Features":
         """Take the other symbols that moved, with no lags as yet. One not yet listed, or long ended, explains nothing.
 
         Parameters
@@ -146,6 +145,8 @@ class Features:
         dataset : Dataset
             Ends with the bar at whose close that forecast is made.
         """
+        if not self.cross_lags:
+            return ()
         following = len(dataset.values) + dataset.overlap
         return tuple(self.outside(dataset, range(following, following + 1))[:, 0].tolist())
 
@@ -197,7 +198,7 @@ class Dataset:
     rows: RowSet
     _: KW_ONLY
     symbol: str = ""
-    features: Features = Features()
+    features: Features = Features()  # noqa: RUF009
     others: Others | None = None
     overlap: int = 0
 
@@ -235,7 +236,11 @@ class Dataset:
         """
         if self.rows[0] >= lags + self.overlap and self.features.lags == lags:
             return self
-        return replace(self, rows=self.rows[bisect_left(self.rows, lags + self.overlap) :], features=Features(lags))
+        # Every refit comes here several times, and `replace` would take a tenth of it.
+        lagged = object.__new__(type(self))
+        rows = self.rows[bisect_left(self.rows, lags + self.overlap) :]
+        vars(lagged).update(vars(self), rows=rows, features=Features(lags))
+        return lagged
 
     def pick(self, positions: RowSet) -> RowSet:
         """Return the numbers of some rows, which index `values`.

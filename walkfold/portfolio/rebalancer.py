@@ -87,7 +87,7 @@ def plan_orders(
     equity : float
         The account's value at those closes.
     orders : sequence of float
-        Gets the signed shares to order, 0 for none.
+        Gets the signed shares to order. A symbol that is not fresh keeps the order that it waits with.
     """
     gross, largest, too_small = 0.0, 0.0, 0
     for i in range(len(weights)):
@@ -95,7 +95,6 @@ def plan_orders(
             gross += abs(positions[i] * closes[i])
     drifted = _overgrown(gross, limits.gross, equity)
     for i in range(len(weights)):
-        orders[i] = 0.0
         too_large = drifted or _overgrown(positions[i] * closes[i], limits.weight, equity)
         if status[i] == FRESH and (weights[i] != sized_for[i] or too_large):
             sized_for[i] = weights[i]
@@ -104,17 +103,24 @@ def plan_orders(
             orders[i] = order_size(target, positions[i])
             largest = max(largest, abs(orders[i]) * closes[i])
     if largest > limits.order:
-        too_small += _cut_orders(limits, largest, sized_for, positions, closes, equity, orders)
+        too_small += _cut_orders(limits, largest, status, sized_for, positions, closes, equity, orders)
     return too_small
 
 
 def _cut_orders(
-    limits: RiskLimits, largest: float, sized_for: Any, positions: Any, closes: Any, equity: float, orders: Any
+    limits: RiskLimits,
+    largest: float,
+    status: Any,
+    sized_for: Any,
+    positions: Any,
+    closes: Any,
+    equity: float,
+    orders: Any,
 ) -> int:
     """Cut orders to the cap, and have the rest planned again at the next bar."""
     too_small = 0
     for i in range(len(orders)):
-        value = orders[i] * closes[i] if orders[i] else 0.0
+        value = orders[i] * closes[i] if status[i] == FRESH else 0.0
         if value and (limits.linked or abs(value) > limits.order):
             share = limits.order / (largest if limits.linked else abs(value))
             orders[i] = order_size(positions[i] + in_lots(value * share, equity, closes[i], limits.lot), positions[i])

@@ -105,7 +105,7 @@ class Model(ABC):
         lookback : int
             The candidate's: how many values before a row it needs.
         """
-        return self.start(sample.values[sample.with_lags(lookback).rows[0] - lookback :], lookback)
+        return self.start(sample.values[max(sample.rows[0] - lookback, 0) :], lookback)
 
     def advance(self, state: State, value: float, others: Sequence[float]) -> State:
         """Do as `update`, given the other symbols' returns too. Only a model of several symbols overrides it.

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
@@ -56,7 +56,7 @@ class LagBasis:
     levels: bool
     origin: float
 
-    @cached_property
+    @property
     def lags(self) -> int:
         return self.features.lags
 

@@ -154,7 +154,8 @@ class Stage:
         differs = np.count_nonzero(np.diff(keys[:, order], prepend=0), axis=0) > 0
 
         def trade(part: slice) -> tuple[Floats, Floats]:
-            is_new = np.r_[True, differs[part][1:]]
+            is_new = differs[part].copy()
+            is_new[0] = True
             targets = Targets(target_weights(self.inputs, signal, settings[part][is_new]), is_new.cumsum() - 1, status)
             return curves[: len(is_new)], replay(targets, self.prices, settings[part].reshape(-1, 1), starts, curves)
 
