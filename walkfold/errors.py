@@ -1,11 +1,44 @@
 """The errors that walkfold raises on purpose. Each names the thing, the cause and the way out."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+SWITCHES = ("accept_changes", "adjusted", "expanding", "long_only", "no_report")
+"""The options that take no value on the command line."""
+
+PROSE = "and|applies|below|by|cannot|does|each|feeds|gives|has|is|lists|may|names|needs|of|once|or|says|then"
+"""The words that follow a flag in a message without being its value."""
+
+_COMMAND = r"walkfold(?: [a-z]+){1,2}(?: --[a-z-]+(?: [A-Z]+)?)+"
+_FLAG = rf"(?<![^\s(])--([a-z][a-z-]*)(?: (?!(?:{PROSE})\b[^\w/\\.-])([^\s(-]\S*?)(?=[.,:;)]*(?:\s|$)))?"
+
 
 class WalkfoldError(Exception):
-    """Base of every error that the user can mend. The command line exits 2 on it."""
+    """Base of every error that the user can mend. The command line exits 2 on it.
+
+    Messages are written with flags, such as ``--long-only``. In Python they read as keywords.
+    """
+
+    @property
+    def with_flags(self) -> str:
+        """The message for the command line."""
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return re.sub(f"{_COMMAND}|{_FLAG}", _as_keyword, self.with_flags)
+
+
+def _as_keyword(match: re.Match[str]) -> str:
+    flag, value = match.groups()
+    if flag is None:
+        return match[0]
+    name = flag.replace("-", "_")
+    if name in SWITCHES:
+        return f"{name}=True {value or ''}".strip()
+    if value is None:
+        return f"`{name}`"
+    return f"{name}={value}" if re.fullmatch(r"\d[\d.]*|N", value) else f'{name}="{value}"'
 
 
 class ConfigError(WalkfoldError, ValueError):
@@ -49,5 +82,5 @@ def describe(error: BaseException) -> str:
     error : BaseException
         Any exception. Runs of white space in its message become one space.
     """
-    text = " ".join(str(error).split())
-    return text if isinstance(error, WalkfoldError) else f"{type(error).__name__}: {text}"
+    text = error.with_flags if isinstance(error, WalkfoldError) else f"{type(error).__name__}: {error}"
+    return " ".join(text.split())

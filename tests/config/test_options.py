@@ -61,8 +61,8 @@ def test_toml_paths_count_from_the_file_and_keys_may_have_dashes():
         ("windw = 5", "a.toml: there is no option 'windw'. Did you mean window"),
         ("lags = 1-10", "not valid TOML.*line 1"),
         ("long_only = true\nlong-only = false", "set twice"),
-        ("window = 2.5", "--window cannot be 2.5"),
-        ("refit = true", "--refit cannot be True"),
+        ("window = 2.5", "`window` cannot be 2.5"),
+        ("refit = true", "`refit` cannot be True"),
     ],
 )
 def test_bad_toml_is_explained(text, message):

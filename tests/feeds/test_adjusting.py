@@ -25,7 +25,7 @@ def with_split(ratio):
 @pytest.mark.parametrize(("ratio", "written"), [(2, "2:1"), (7, "7:1"), (0.1, "1:10")])
 def test_a_jump_near_a_split_ratio_stops_until_it_is_settled(ratio, written, columns):
     raw = with_split(ratio)[columns]
-    with pytest.raises(walkfold.DataError, match=f"On {DATE}.*\n.*--splits {DATE}={written}.*--adjusted"):
+    with pytest.raises(walkfold.DataError, match=f"On {DATE}.*\n.*splits=.{DATE}={written}.*adjusted=True"):
         walkfold.backtest(raw)
     declared = walkfold.load_bars(raw, splits=f"{DATE}={written}")
     assert declared.to_frame()[columns].to_numpy() == pytest.approx(FRAME[columns].to_numpy())
@@ -40,12 +40,12 @@ def test_a_jump_near_a_split_ratio_stops_until_it_is_settled(ratio, written, col
     ("ratio", "written"), [(2, "2:1"), (10, "10:1"), (0.1, "1:10"), (2.5, "5:2"), (35, None), (1 / 200, None)]
 )
 def test_a_split_is_found_though_the_price_moved_that_day(ratio, written, move, columns):
-    with pytest.raises(walkfold.DataError, match=f"--splits {DATE}={written or ''}"):
+    with pytest.raises(walkfold.DataError, match=f"splits=.{DATE}={written or ''}"):
         walkfold.load_bars(with_split(ratio * move)[columns])
 
 
 def test_three_for_two_is_asked_about_only_where_it_is_huge_for_the_symbol():
-    with pytest.raises(walkfold.DataError, match=f"--splits {DATE}=3:2"):
+    with pytest.raises(walkfold.DataError, match=f"splits=.{DATE}=3:2"):
         walkfold.load_bars(with_split(1.5))
     wild = pd.Series(100 * np.exp(0.08 * (np.arange(60) % 2)), FRAME.index)
     wild[:30] *= 1.5 * wild.iloc[30] / wild.iloc[29]
@@ -88,7 +88,7 @@ def test_a_split_between_sessions_that_run_through_midnight():
     raw = true.copy()
     raw.iloc[:77, :4] *= 2
     assert hours[76].date() == hours[77].date()
-    with pytest.raises(walkfold.DataError, match=f"--splits {hours[77].date()}=2:1"):
+    with pytest.raises(walkfold.DataError, match=f"splits=.{hours[77].date()}=2:1"):
         walkfold.load_bars(raw)
     assert walkfold.load_bars(raw, splits=f"{hours[77].date()}=2").close == pytest.approx(true["close"])
 
@@ -106,7 +106,7 @@ def test_every_jump_is_listed_at_once_with_the_options_that_settle_it():
     data = {"A": raw, "B": with_split(0.1)}
     with pytest.raises(walkfold.DataError, match="3 jumps") as stop:
         walkfold.backtest(data)
-    splits = re.findall(r"--splits (\S+)", str(stop.value))
+    splits = re.findall(r"--splits (\S+)", stop.value.with_flags)
     assert splits == [f"A@{DATE}=2:1", "A@2015-02-23=3:2", f"B@{DATE}=1:10"]
     assert walkfold.inspect(data, splits=splits).findings == []
 
@@ -127,7 +127,7 @@ def test_a_change_of_units_stops_whatever_the_adjustment(ratio, written, claim):
         return
     if claim == "adjusted close":
         raw["adj_close"] = raw["close"]
-    with pytest.raises(walkfold.DataError, match=f"On {DATE}.*change of units.*\n.*--splits {DATE}={written}"):
+    with pytest.raises(walkfold.DataError, match=f"On {DATE}.*change of units.*\n.*splits=.{DATE}={written}"):
         walkfold.load_bars(raw, **options)
     assert walkfold.load_bars(raw, splits=f"{DATE}={written}").close == pytest.approx(FRAME["close"])
     assert list(walkfold.load_bars(raw, splits=f"{DATE}=1").close) == list(raw["close"])
@@ -135,7 +135,7 @@ def test_a_change_of_units_stops_whatever_the_adjustment(ratio, written, claim):
 
 def test_a_reverse_split_that_an_adjusted_close_missed_stops():
     raw = with_split(0.1)
-    with pytest.raises(walkfold.DataError, match=f"--splits {DATE}=1:10"):
+    with pytest.raises(walkfold.DataError, match=f"splits=.{DATE}=1:10"):
         walkfold.load_bars(raw.assign(adj_close=raw["close"]))
 
 
@@ -169,7 +169,7 @@ def test_apples_four_splits_are_found_and_its_fall_of_2000_runs_once_adjusted(sh
     for raw in (pd.read_csv(file).drop(columns="Adj Close"), pd.read_csv(file)[["Date", "Close"]]):
         with pytest.raises(walkfold.DataError) as stop:
             walkfold.load_bars(raw)
-        assert dict(re.findall(r"--splits (\S+)=(\S+)", str(stop.value))) == splits | {"2000-09-29": "2:1"}
+        assert dict(re.findall(r"--splits (\S+)=(\S+)", stop.value.with_flags)) == splits | {"2000-09-29": "2:1"}
     assert walkfold.load_bars(file).to_frame()["close"].pct_change().min() == pytest.approx(-0.52, abs=0.005)
 
 

@@ -68,7 +68,7 @@ def test_one_symbol(text):
 def test_several_symbols(text):
     assert closes(text) == {"LOW": [1.5, 1.6], "C": [20, 21]}
     assert closes(text, symbols="c") == {"C": [20, 21]}
-    with pytest.raises(walkfold.DataError, match="2 symbols.*--symbols"):
+    with pytest.raises(walkfold.DataError, match="2 symbols.*symbols"):
         walkfold.load_bars("p.csv")
 
 
@@ -102,7 +102,7 @@ def test_without_a_header_the_values_show_which_column_is_which(columns, step):
 
 def test_columns_can_be_named_or_numbered():
     text = FRAME.rename(columns=dict(zip(FRAME, "WXYZQ", strict=True))).to_csv()
-    with pytest.raises(walkfold.DataError, match="look like one symbol's.*\n.*--columns"):
+    with pytest.raises(walkfold.DataError, match="look like one symbol's.*\n.*columns"):
         read(text)
     assert np.array_equal(read(text, columns="open=w,high=X,low=4,close=Z,volume=Q").bars["p"].to_frame(), FRAME)
 
@@ -138,7 +138,7 @@ def test_volumes_with_a_scale_can_settle_the_decimal_mark():
 
 def test_a_mark_that_cannot_be_told_is_asked_for():
     text = "Date;Close\n2021-01-04;7,629\n2021-01-05;7,570\n"
-    with pytest.raises(walkfold.DataError, match="line 2: 7,629 could have.*\n.*--decimal ,"):
+    with pytest.raises(walkfold.DataError, match="line 2: 7,629 could have.*\n.*decimal=.,"):
         read(text)
     assert closes(text, decimal=",") == {"p": [7.629, 7.57]}
     assert closes(text, decimal=".") == {"p": [7629, 7570]}
@@ -260,7 +260,7 @@ ROWS = "Date,Close\n2021-01-04,1.5\n{}\n2021-01-06,1.7\n"
         ("Date,Open,Close,Volume\n2021-01-04,10,10.5,7\n2021-01-05,10,1", "line 3: the file ends in the middle"),
         ("Date,Close,Close\n2021-01-04,1.5,2.5\n", "columns 2 .* and 3 .* could each be the close"),
         ("Date,Open,High,Low\n2021-01-04,2,3,1\n", "no column is named as a close"),
-        ("2021-01-04,1.5,2.5\n2021-01-05,1.6,2.6\n", "no header.*\n.*--columns close=5"),
+        ("2021-01-04,1.5,2.5\n2021-01-05,1.6,2.6\n", "no header.*\n.*columns=.close=5"),
         ("Date,Close\n", "no rows with a date and a price"),
         ("", "no rows with a date and a price"),
         ("<html><body>Too many requests</body></html>", "no rows with a date and a price"),

@@ -116,7 +116,7 @@ def test_a_bad_tick_is_left_out_of_a_merged_bar():
 
 def test_the_vendors_faults(shared):
     for name in ("split_4for1_with_2pct_gap", "yahoo_pence_to_pounds"):
-        with pytest.raises(walkfold.DataError, match="--splits 2021-03-17="):
+        with pytest.raises(walkfold.DataError, match="splits=.2021-03-17="):
             walkfold.load_bars(shared / f"failing/{name}.csv")
     for name in ("open_high_low_in_wrong_unit", "yahoo_2017_ohl_adjusted"):
         bars = walkfold.load_bars(shared / f"failing/{name}.csv")

@@ -131,7 +131,7 @@ def test_the_cache_serves_while_fresh_and_is_then_replaced_whole(server):
 def test_without_a_network_old_bars_are_used_only_when_asked_for(server):
     walkfold.load_bars("yahoo:SPY")
     server.now, server.failure = at("2024-03-20"), requests.exceptions.ConnectionError("Could not resolve host")
-    with pytest.raises(yahoo.NoNetwork, match="--until 2024-03-07"):
+    with pytest.raises(yahoo.NoNetwork, match="until=.2024-03-07"):
         walkfold.load_bars("yahoo:SPY")
     assert len(walkfold.load_bars("yahoo:SPY", until="2024-03-07")) == 59
 

@@ -42,7 +42,7 @@ def equity_of(frame, **options):
 def test_a_split_stops_the_step_until_it_is_declared(first, end, adjusted_close):
     before = step(FRAME[:150], adjusted_close)
     export = scaled(0.5, slice(150, None))[first:end]
-    with pytest.raises(walkfold.DataError, match=f"--splits {date(150)}=2:1"):
+    with pytest.raises(walkfold.DataError, match=f"splits=.{date(150)}=2:1"):
         step(export, adjusted_close)
     assert PaperAccount("account").status().equity == before.equity
     assert step(export, adjusted_close, splits=f"{date(150)}=2:1").equity == equity_of(FRAME[:end])
@@ -130,7 +130,7 @@ def test_a_second_split_needs_only_its_own_declaration():
 def test_a_split_within_a_merged_bar_stops_the_step():
     options = {"resample": "1w", "window": 15, "folds": 2}
     step(FRAME[:150], **options)
-    with pytest.raises(walkfold.DataError, match=f"--splits {date(152)}=2:1"):
+    with pytest.raises(walkfold.DataError, match=f"splits=.{date(152)}=2:1"):
         step(scaled(0.5, slice(152, None)), **options)
 
 

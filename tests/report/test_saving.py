@@ -168,7 +168,7 @@ def test_results_that_were_saved_beside_a_price_file_are_not_read_as_prices():
 def test_an_out_that_cannot_be_made_is_refused_before_the_work(out):
     Path("file").touch()
     Path("dangling").symlink_to("nowhere")
-    with pytest.raises(walkfold.ConfigError, match="--out"):
+    with pytest.raises(walkfold.ConfigError, match="out"):
         walkfold.backtest(prices(60), out=out, progress=full_disk)
 
 

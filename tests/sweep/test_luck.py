@@ -30,7 +30,7 @@ def test_combinatorial_purged_folds():
     assert (
         len(walkfold.cross_validate(prices(), cv="combinatorial", folds=6).to_dict()["candidates"][0]["splits"]) == 15
     )
-    with pytest.raises(walkfold.ConfigError, match="below --folds"):
+    with pytest.raises(walkfold.ConfigError, match="below folds"):
         walkfold.backtest(prices(), cv="combinatorial", folds=2)
 
 

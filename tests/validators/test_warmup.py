@@ -37,7 +37,7 @@ def test_the_window_and_the_first_decision(bars, options, window, first):
         (300, {"start": "2001-01-01"}, "0 rows come before"),
         (300, {"start": "2015-01-20"}, "usable rows"),
         (300, {"start": "2030-01-01"}, "after the last bar, 2016-02-26"),
-        (300, {"window": 20, "folds": 25}, "fewer --folds"),
+        (300, {"window": 20, "folds": 25}, "fewer `folds`"),
     ],
 )
 def test_too_little_history_is_explained(bars, options, message):

@@ -52,7 +52,7 @@ def main(arguments: Sequence[str] | None = None, default: str | None = None) -> 
     try:
         return _dispatch(words)
     except WalkfoldError as error:
-        print(error, file=sys.stderr)
+        print(error.with_flags, file=sys.stderr)
         return 2
     except MemoryError:
         print(_NO_MEMORY, file=sys.stderr)

@@ -72,7 +72,7 @@ def fetch(ticker: str, interval: str, until: str | None, afresh: bool = False) -
         if cached is None:
             raise
         last = (cached.index[-1] - pd.Timedelta(days=1)).date()
-        raise type(error)(f"{error} To use the cached copy, pass --until {last} or earlier.") from error
+        raise type(error)(f"{error.with_flags} To use the cached copy, pass --until {last} or earlier.") from error
     frame.attrs = {"fetched": now.isoformat()}
     _write_cache(frame, file)
     return frame

@@ -261,7 +261,7 @@ def _poll(journal: Journal, config: PaperConfig, poll: float) -> tuple[Trader | 
         journal.discard()
         if journal.is_empty:
             raise
-        logger.warning("%s\nTrying again in %g seconds.", error, poll)
+        logger.warning("%s\nTrying again in %g seconds.", error.with_flags, poll)
         return None, poll
     pause = poll if trader is None else seconds_to_sleep(trader, poll)
     if pause > 2 * poll:

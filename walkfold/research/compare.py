@@ -225,7 +225,7 @@ def compare(
         try:
             results[name] = run(member, share_of(progress, number, len(configs)), market)
         except NeverFitted as error:
-            raise ConfigError(f"{name} made no forecasts. {error}") from error
+            raise ConfigError(f"{name} made no forecasts. {error.with_flags}") from error
     baseline = configs[BASELINE]
     forecasts = _forecasts(results, baseline.on == "price")
     paths = (
