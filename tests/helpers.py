@@ -80,6 +80,11 @@ def cerebro_with(frame, strategy, settings=None, **params):
     return cerebro
 
 
+def csv_feed(frame):
+    frame.to_csv("feed.csv")
+    return bt.feeds.GenericCSVData(dataname="feed.csv", dtformat="%Y-%m-%d", openinterest=-1)
+
+
 def result_of(cerebro):
     return cerebro.run()[0].analyzers[0].result
 

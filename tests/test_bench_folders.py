@@ -13,11 +13,17 @@ FILES = sorted(file for folder in ("strategies", "validators", "feeds") for file
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.name}")
 def test_it_runs(file, cli, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(ROOT)
-    commands = re.findall(r"walkfold (run [^`\n]+)", file.read_text())
+    commands = re.findall(r"walkfold ((?:run|sweep) [^`\n]+)", file.read_text())
     for command in commands:
-        summary = cli(*command.split(), "--since", "2014", "--json", "--no-report", "--out", tmp_path).json
-        assert summary["forecast"]["n"] > 100
-        assert summary["refits"]["failed"] == 0
+        words = [*command.split(), "--since", "2014", "--json", "--no-report", "--out", tmp_path / command[:3]]
+        if command.startswith("sweep"):
+            assert cli(*words, "--store", tmp_path / "store").json["failed"] == 0
+        elif "--strategy" in command:
+            assert cli(*words).json["orders"]["filled"] > 5
+        else:
+            summary = cli(*words).json
+            assert summary["forecast"]["n"] > 100
+            assert summary["refits"]["failed"] == 0
     if file.suffix == ".py":
         runpy.run_path(str(file), run_name="__main__")
     assert commands or "Sharpe" in capsys.readouterr().out

@@ -5,17 +5,18 @@ from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
 
-import pandas as pd
-
 from walkfold.config import (
     AccountOptions,
     Config,
     DataOptions,
     ForecastOptions,
     OutputOptions,
+    OwnStrategyOption,
     ShiftOptions,
     SignalOptions,
+    StrategyOptions,
     gather,
+    holds_object,
     recorded,
     takes,
 )
@@ -25,15 +26,18 @@ from walkfold.feeds.times import iso_time
 from walkfold.metrics import Shift
 from walkfold.portfolio import make_forecasts, make_policy
 from walkfold.result import Result
-from walkfold.strategies import run_cerebro
+from walkfold.strategies import first_traded, run_cerebro
 from walkfold.utils.parallel import Progress, share_of
 from walkfold.validators import refit_cycle
 
 if TYPE_CHECKING:
     from walkfold.config import keywords
 
+# What a report says of a model.
+_SHOWN = ("on", "window", "expanding", "refit", "select", "entry", "exit", "stop")
 
-@takes(DataOptions, ForecastOptions, SignalOptions, AccountOptions, ShiftOptions, OutputOptions)
+
+@takes(DataOptions, OwnStrategyOption, ForecastOptions, SignalOptions, AccountOptions, ShiftOptions, OutputOptions)
 def backtest(
     data: Any = None,
     *,
@@ -95,12 +99,22 @@ def run(config: Config, progress: Progress | None = None, market: MarketData | N
     # The strategy cannot know where the data came from, or the account's options.
     summary = replace(
         summary,
-        config=recorded(config) | {name: summary.config[name] for name in ("window", "refit")},
+        config=_settings(config, summary.config),
         findings=[*summary.findings, *market.findings],
         fingerprint=market.fingerprint,
         shifts=[Shift(shift, outcomes[shift].total_return, outcomes[shift].sharpe) for shift in sorted(outcomes)],
     )
     return replace(result, summary=summary)
+
+
+def _settings(config: Config, of_model: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that repeat a run, with what its model settled on."""
+    if config.strategy is None:
+        return recorded(config) | {name: of_model[name] for name in ("window", "refit")}
+    # A strategy has defaults of its own, for which walkfold's must not be written.
+    unset = StrategyOptions.declared().keys() - {*config.given_for_model, "params"}
+    shown = {name: value for name, value in of_model.items() if name in _SHOWN and not holds_object(value)}
+    return {name: value for name, value in recorded(config).items() if name not in unset} | shown
 
 
 def tradable(config: Config, market: MarketData) -> MarketData:
@@ -113,7 +127,9 @@ def tradable(config: Config, market: MarketData) -> MarketData:
     market : MarketData
         The bars as they were loaded.
     """
-    return traded_bars(config, market).filling_at(config.fill)
+    market = traded_bars(config, market)
+    # A strategy of the user's may read the opens, so they stay as they are and its broker is told instead.
+    return market if config.strategy else market.filling_at(config.fill)
 
 
 def traded_bars(config: Config, market: MarketData) -> MarketData:
@@ -143,25 +159,6 @@ def on_shared_periods(config: Config, market: MarketData) -> MarketData:
     return market if config.stamps == "own" else market.on_shared_periods()
 
 
-def first_traded(config: Config, market: MarketData) -> tuple[pd.Timestamp, int | None]:
-    """Return the time of the first bar that a run could trade on, and the window that it settles on.
-
-    Parameters
-    ----------
-    config : Config
-        The options of the run.
-    market : MarketData
-        The bars that it trades.
-    """
-    policy, times = make_policy(config, market.listings), {bars.symbol: bars.times for bars in market.members}
-    firsts = [
-        times[symbol][bar]
-        for symbol, forecaster in policy.forecasters.items()
-        if forecaster.warmup and (bar := forecaster.bar_of(forecaster.warmup.rows)) < len(times[symbol])
-    ]
-    return min(firsts), policy.settled["window"]
-
-
 def on_the_same_bars(configs: Sequence[Config], market: MarketData) -> list[Config]:
     """Give runs one first decision, the latest that any of them needs, and one window where they set none.
 
@@ -181,7 +178,7 @@ def on_the_same_bars(configs: Sequence[Config], market: MarketData) -> list[Conf
 
 def _once(config: Config, market: MarketData, progress: Progress | None) -> Result:
     forecasts = []
-    if len(market.members) > 1:
+    if len(market.members) > 1 and config.strategy is None:
         forecasts = make_forecasts(config, market, share_of(progress, 0, 2))
         progress = share_of(progress, 1, 2)
     if progress is None:

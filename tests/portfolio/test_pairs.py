@@ -116,7 +116,7 @@ def test_degenerate_pairs_run(second):
     ("data", "options", "message"),
     [
         (prices(), {}, "trades two symbols"),
-        (pair(500), {"entry": 5}, "--entry below --stop"),
+        (pair(500), {"entry": 5}, "`entry` below `stop`"),
         (pair(500), {"select": "aic"}, "net P&L"),
         (pair(500), {"cv": "kfold"}, "unbroken"),
         (pair(500), {"long_only": True}, "does not apply"),

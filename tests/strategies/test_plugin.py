@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 
 import walkfold
 
-from helpers import cerebro_with, path_of, prices, result_of, scripted
+from helpers import cerebro_with, csv_feed, path_of, prices, result_of, scripted
 
 FRAME = prices(260, [0.3])
 MODES = [
@@ -49,11 +49,6 @@ def test_with_walkfolds_broker_the_fills_are_the_same_too():
     cerebro.broker = walkfold.Broker(commission_bps=4)
     theirs = walkfold.backtest(FRAME, window=100, commission_bps=4)
     pd.testing.assert_frame_equal(result_of(cerebro).fills, theirs.fills)
-
-
-def csv_feed(frame):
-    frame.to_csv("feed.csv")
-    return bt.feeds.GenericCSVData(dataname="feed.csv", dtformat="%Y-%m-%d", openinterest=-1)
 
 
 @pytest.mark.parametrize("preload", [True, False])
@@ -241,15 +236,6 @@ def test_the_indicator_gives_each_bar_its_own_forecast(settings):
     expected = walkfold.backtest(FRAME, lags="1-3", window=100).forecasts
     np.testing.assert_array_equal(strategy.seen, np.c_[expected[["forecast", "std"]], expected["forecast"] > 0])
     assert list(strategy.analyzers[0].result.equity["time"]) == list(expected["time"])
-
-
-def test_the_indicator_needs_a_feed():
-    class OnALine(bt.Strategy):
-        def __init__(self):
-            walkfold.ForecastIndicator(self.data.close)
-
-    with pytest.raises(walkfold.ConfigError, match="Pass self.data"):
-        cerebro_with(FRAME, OnALine).run()
 
 
 def test_without_the_analyzer_a_lot_that_is_too_large_is_logged(caplog):

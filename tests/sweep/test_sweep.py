@@ -18,7 +18,7 @@ from walkfold.config.references import load
 from walkfold.config.usercode import Code
 from walkfold.utils import parallel
 
-from helpers import prices
+from helpers import ROOT, prices
 
 MODEL = """
 import os, time
@@ -205,6 +205,12 @@ def cluster(tmp_path_factory, mine):
         for process in processes:
             process.kill()
             process.wait()
+
+
+def test_a_cluster_runs_a_strategy_whose_file_it_lacks(cluster):
+    options = {"strategy": f"{ROOT}/strategies/crossover.py:Crossover", "grid": {"params.fast": [3, 5, 8]}}
+    there, here = (walkfold.sweep(prices(200), scheduler=scheduler, **options) for scheduler in (cluster[0], None))
+    pd.testing.assert_frame_equal(there.cells, here.cells)
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_serial_result(cli, cluster):

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Any, NamedTuple
 
 from walkfold.backtest import backtest
@@ -74,7 +74,8 @@ def _reporting(function: Any, summary: str, unit: str | None = None, without: tu
             if function is sweep and not known.get("store"):
                 # The command always saves its results, so it keeps its cells too.
                 typed["store"] = SHARED_STORE
-        with _progress_bar(unit) as progress:
+        # What the user's own code prints must not spoil the JSON.
+        with _progress_bar(unit) as progress, redirect_stdout(sys.stderr if output.json_ else sys.stdout):
             report = function(**typed, **progress)
         present(report, output, keep)
         return 0 if getattr(report, "passed", True) else 1

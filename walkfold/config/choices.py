@@ -24,6 +24,9 @@ SIGNAL_DEFAULTS: dict[str, dict[str, float]] = {
     "vol-target": {"target_vol": 0.1},
 }
 SPLITTER_OPTIONS = {"purged": ("embargo",), "combinatorial": ("embargo", "held_out")}
+FOR_ANY_STRATEGY = ("start", "fill", "stamps", "bars_per_year", "seed", "max_exposure")
+"""The options of a model or a signal that hold for a plain backtrader strategy too."""
+
 NOT_FOR_PAIRS = ("signal", "long_only", "allocation", "max_weight")
 
 
@@ -59,8 +62,10 @@ def not_applying(values: Mapping[str, Any]) -> set[str]:
     Parameters
     ----------
     values : mapping
-        Options by name. A choice that is missing or None counts as its default.
+        Options by name. A choice that is missing or None counts as its default. A `strategy` judges its options itself.
     """
+    if values.get("strategy"):
+        return set()
     model, signal = values.get("model") or "ar", values.get("signal") or "sign"
     names = set(MODEL_OPTIONS) - set(options_of_model(model))
     if isinstance(signal, str) and signal in SIGNAL_DEFAULTS:

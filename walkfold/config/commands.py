@@ -21,6 +21,9 @@ _DIAGNOSE_DEFAULTS: dict[int, dict[str, Any]] = {
     2: {"on": "price", "bin": 1, "alpha_step": 0.02, "beta_step": 0.02, "max_noise": 20.0, "seed": 0},
 }
 MAX_CELLS = 200_000
+PARAM = "params."
+"""An axis whose name starts so varies one entry of `params`."""
+
 _NUMBER = r"\s*(-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*"
 _SAME_BARS = ("start", "until", "resample", "interval", "tz", "bars_per_year", "stamps")
 
@@ -88,9 +91,6 @@ class AuditOptions(Options):
     """Audit"""
 
     cuts: int = option(4, "N", "How many bars to cut and perturb the future at.", ge=1, le=1000)
-    strategy: Annotated[Any, PlainValidator(name_or_own())] = option(
-        None, "NAME", "Audit a backtrader strategy of your own, as path.py:Name, instead of the model options."
-    )
     prepare: Annotated[Any, PlainValidator(name_or_own())] = option(
         None, "NAME", "Audit a function of your own that turns a DataFrame of bars into the one to trade."
     )
@@ -106,12 +106,16 @@ def parse_grid(value: Any) -> dict[str, list[Any]]:
     """
     texts = [value] if isinstance(value, str) else value
     pairs = value.items() if isinstance(value, Mapping) else [str(text).partition("=")[::2] for text in texts]
+    if isinstance(value, Mapping) and isinstance(value.get("params"), Mapping):
+        # TOML reads a dotted key as a table.
+        pairs = [pair for pair in pairs if pair[0] != "params"]
+        pairs += [(f"{PARAM}{name}", values) for name, values in value["params"].items()]
     grid: dict[str, list[Any]] = {}
     for key, values in pairs:
         name = str(key).strip().lstrip("-").replace("-", "_")
-        if name not in Config.declared():
-            hint = f' For an argument of your model, write "params={name}=1;{name}=2".'
-            raise ValueError(f"run has no option {name}.{suggestion(name, Config.declared()) or hint}")
+        if name not in Config.declared() and not (name.startswith(PARAM) and name.removeprefix(PARAM).isidentifier()):
+            hint = f" For a param of your strategy or model, write {PARAM}{name}."
+            raise ValueError(f"run has no option {name}.{suggestion(name, Config.declared())}{hint}")
         if name in (*_SAME_BARS, "jobs", "shifts", *OutputOptions.declared()):
             why = "since all cells are scored on the same bars" if name in _SAME_BARS else "since it changes no cell"
             raise ValueError(f"{name} cannot vary, {why}")
@@ -145,8 +149,8 @@ class SweepOptions(Options):
     grid: Annotated[dict[str, list[Any]] | None, PlainValidator(parse_grid)] = option(
         None,
         "OPTION=VALUES",
-        "Vary an option over a,b,c or from:to:step. Use ; between values that hold commas, and default for "
-        "an option left unset.",
+        "Vary an option, or params.NAME, over a,b,c or from:to:step. Use ; between values that hold commas, and "
+        "default for an option left unset.",
         repeatable=True,
     )
     samples: int | None = option(

@@ -132,7 +132,7 @@ class ForecastOptions(Options):
     params: Annotated[dict[str, Any] | None, PlainValidator(parse_params)] = option(
         None,
         "NAME=A,B",
-        "A regressor's grid, simplest first, or your predictor's arguments.",
+        "A regressor's grid, simplest first, your predictor's arguments, or the params of a --strategy.",
         repeatable=True,
     )
     members: Annotated[tuple[dict[str, Any], ...] | None, PlainValidator(parse_models)] = option(
@@ -196,6 +196,8 @@ class ForecastOptions(Options):
     @model_validator(mode="before")
     @classmethod
     def _fill_model_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values.get("strategy"):
+            return values
         model = values.get("model", "ar")
         defaults = MODEL_DEFAULTS.get(model) if isinstance(model, str) else None
         if defaults is None and isinstance(model, str) and ":" not in model:
@@ -211,7 +213,7 @@ class ForecastOptions(Options):
 
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:
-        if self.trades_spread:
+        if self.trades_spread and not getattr(self, "strategy", None):
             if not -(self.entry or 0) < (self.exit or 0) < (self.entry or 0) < (self.stop or 0):
                 raise ValueError("A pair needs --exit below --entry, and --entry below --stop. Change one of them.")
             if not self.select.startswith("cv"):
@@ -271,6 +273,8 @@ class SignalOptions(Options):
     @model_validator(mode="before")
     @classmethod
     def _fill_signal_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values.get("strategy"):
+            return values
         signal, allocation = values.get("signal", "sign"), values.get("allocation", "equal")
         if allocation != "rank":
             refuse_stray(values, ("top",), (), f"--allocation {allocation}")
@@ -315,6 +319,14 @@ class ShiftOptions(Options):
     )
 
 
+class OwnStrategyOption(Options):
+    """Your own strategy"""
+
+    strategy: Annotated[Any, PlainValidator(name_or_own())] = option(
+        None, "NAME", "A backtrader strategy to run in place of the model, as path.py:Name or module:Name."
+    )
+
+
 class StrategyOptions(SignalOptions, ForecastOptions):
     """What a strategy decides by. Cash and costs belong to the broker."""
 
@@ -333,12 +345,18 @@ class StrategyOptions(SignalOptions, ForecastOptions):
         return self
 
 
-class Config(OutputOptions, ShiftOptions, AccountOptions, StrategyOptions, DataOptions):
+class Config(OutputOptions, OwnStrategyOption, ShiftOptions, AccountOptions, StrategyOptions, DataOptions):
     """Every option of a backtest."""
 
     @property
     def cost_bps(self) -> float:
         return self.commission_bps + self.slippage_bps
+
+    @property
+    def given_for_model(self) -> dict[str, Any]:
+        """The model, validation, signal and sizing options that were given, other than `params` and `jobs`."""
+        names = self.model_fields_set - {"params", "jobs"}
+        return {name: value for name, value in self.pick(StrategyOptions).items() if name in names}
 
     def changed(self, **options: Any) -> Self:
         """Return a validated copy with other values for some options.
@@ -348,11 +366,21 @@ class Config(OutputOptions, ShiftOptions, AccountOptions, StrategyOptions, DataO
         **options
             None restores a default. Giving `model` or `signal` also drops the options of the old one.
         """
-        current = {field.alias or name: getattr(self, name) for name, field in type(self).model_fields.items()}
+        current = {
+            field.alias or name: getattr(self, name)
+            for name, field in type(self).model_fields.items()
+            if name in self.model_fields_set
+        }
         stale = list(MODEL_OPTIONS) if "model" in options else []
         if "signal" in options:
             stale += ["full_weight_bps", "target_vol"]
         return self.parse({name: value for name, value in current.items() if name not in stale} | options)
+
+    @model_validator(mode="after")
+    def _check_shifts(self) -> Self:
+        if self.strategy and self.shifts:
+            raise ValueError("--shifts does not apply to a --strategy. Leave it out.")
+        return self
 
     @model_validator(mode="after")
     def _check_dates(self) -> Self:

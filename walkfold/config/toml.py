@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from walkfold.config.base import Options, is_default
-from walkfold.config.commands import PaperOptions, PollOptions, StateOption, parse_grid
+from walkfold.config.commands import PARAM, PaperOptions, PollOptions, StateOption, parse_grid
 from walkfold.config.options import Config, OutputOptions
 from walkfold.config.references import is_file_reference, is_reference
 from walkfold.config.values import Order, Span, parse_models, parse_params, show_range
@@ -119,8 +119,8 @@ def holds_object(value: Any) -> bool:
     value : object
         One value from `to_record`. A list counts if any of its items does.
     """
-    if isinstance(value, list):
-        return any(map(holds_object, value))
+    if isinstance(value, list | dict):
+        return any(map(holds_object, value.values() if isinstance(value, dict) else value))
     return isinstance(value, str) and value.startswith(_OBJECT)
 
 
@@ -169,6 +169,8 @@ def _plain(name: str, value: Any) -> Any:
         return [_plain(name, source) for source in value]
     if name == "params":
         return {key: _plain_param(values) for key, values in parse_params(value).items()}
+    if name.startswith(PARAM) and not callable(value):
+        return _plain_param(value)
     if isinstance(value, list | range) or (name in ("order", "hedge") and isinstance(value, tuple)):
         return ",".join(map(str, value))
     if isinstance(value, Order | Span | Path):
@@ -185,4 +187,6 @@ def _plain(name: str, value: Any) -> Any:
 def _plain_param(value: Any) -> Any:
     if isinstance(value, list):
         return [_plain_param(item) for item in value]
+    if isinstance(value, type):
+        return f"{_OBJECT} {value.__qualname__}"
     return value if isinstance(value, str | int | float) else repr(value)

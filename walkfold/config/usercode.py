@@ -4,13 +4,14 @@ import ast
 import hashlib
 import importlib
 import inspect
+import io
 import logging
 import sys
 import sysconfig
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -24,11 +25,20 @@ from walkfold.utils.checksums import PACKAGE
 
 _INSTALLED = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(PACKAGE))
 
+ClassBody = Callable[[type], tuple[dict[str, Any], dict[str, Any]] | None]
+
 
 class Code:
-    """Loads each reference once for a sweep, and remembers which of the user's modules it has met."""
+    """Loads each reference once for a sweep, and remembers which of the user's modules it has met.
 
-    def __init__(self) -> None:
+    Parameters
+    ----------
+    class_body : callable, optional
+        For a class whose metaclass rewrites it, returns what it declared and its other members. For others, None.
+    """
+
+    def __init__(self, class_body: ClassBody = lambda _: None) -> None:
+        self._class_body = class_body
         self._loaded: dict[str, Any] = {}
         self._digests: dict[int, tuple[Any, str]] = {}
         self._modules: set[ModuleType] = set()
@@ -39,13 +49,15 @@ class Code:
         Parameters
         ----------
         config : Config
-            Its model, splitter, schedule, signal and members are resolved in a copy.
+            Its strategy, model, splitter, schedule, signal and members are resolved in a copy.
         """
-        changes = {name: self._object(getattr(config, name)) for name in ("model", "cv", "refit", "signal")}
-        members = config.members and tuple(
-            {name: self._object(value) for name, value in member.items()} for member in config.members
-        )
-        return config.model_copy(update=changes | {"members": members, "data": "demo"})
+        names = config.model_fields_set & {"strategy", "model", "cv", "refit", "signal"}
+        changes = {name: self._object(getattr(config, name)) for name in names}
+        if config.members:
+            changes["members"] = tuple(
+                {name: self._object(value) for name, value in member.items()} for member in config.members
+            )
+        return config.model_copy(update=changes | {"data": "demo"})
 
     def _object(self, value: Any) -> Any:
         if not (isinstance(value, str) and is_reference(value)):
@@ -97,10 +109,22 @@ class Code:
         for module in added:
             cloudpickle.register_pickle_by_value(module)
         try:
-            return bytes(cloudpickle.dumps(thing))
+            _pickler()(packed := io.BytesIO(), self._rebuilding).dump(thing)
+            return packed.getvalue()
         finally:
             for module in added:
                 cloudpickle.unregister_pickle_by_value(module)
+
+    def _rebuilding(self, thing: Any) -> tuple[Any, ...] | None:
+        """Say how a worker makes again a class of the user's that its metaclass rewrites."""
+        body = self._class_body(thing) if isinstance(thing, type) and not _is_installed(_home_of(thing)) else None
+        if body is None:
+            return None
+        declared, members = body[0] | {"__module__": thing.__module__}, body[1]
+        arguments = (f"{self.digest(thing)} {id(thing)}", type(thing), thing.__name__, thing.__bases__, declared)
+        members = {name: member for name, member in members.items() if name not in ("__dict__", "__weakref__")}
+        # The members follow the class, since its methods may refer to it.
+        return _rebuilt, arguments, members, None, None, _set_members
 
     def _walk(self, thing: Any, seen: dict[int, Any]) -> Any:
         if thing is None or isinstance(thing, str | bytes | int | float | logging.Logger | Path | np.generic):
@@ -132,19 +156,59 @@ class Code:
         return [type(thing), getattr(thing, "__dict__", None) or slots or repr(thing).partition(" at 0x")[0]]
 
     def _code_parts(self, thing: Any) -> list[Any]:
-        home = thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__)
-        file = getattr(home, "__file__", None) or next(iter(getattr(home, "__path__", ())), None)
-        name = getattr(thing, "__qualname__", "")
-        if home is not None and (file.startswith(_INSTALLED) if file else home.__name__ != "__main__"):
+        home, name = _home_of(thing), getattr(thing, "__qualname__", "")
+        if _is_installed(home):
             return [home.__name__, name, str(getattr(sys.modules[home.__name__.partition(".")[0]], "__version__", ""))]
         if home is not None and home.__name__ != "__main__":
             self._modules.add(home)
         if isinstance(thing, FunctionType):
             return _function_parts(thing)
+        declared, members = (isinstance(thing, type) and self._class_body(thing)) or ({}, vars(thing))
         members = {
-            key: value for key, value in vars(thing).items() if not key.startswith(("__", "_abc_")) or callable(value)
+            key: value for key, value in members.items() if not key.startswith(("__", "_abc_")) or callable(value)
         }
-        return [name, members, getattr(thing, "__bases__", ())]
+        return [name, declared | members, getattr(thing, "__bases__", ())]
+
+
+def _home_of(thing: Any) -> Any:
+    return thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__)
+
+
+def _is_installed(module: ModuleType | None) -> bool:
+    file = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
+    return module is not None and (file.startswith(_INSTALLED) if file else module.__name__ != "__main__")
+
+
+@cache
+def _pickler() -> Any:
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):
+        def __init__(self, file: io.BytesIO, reduce: Callable[[Any], Any]) -> None:
+            super().__init__(file)
+            self._reduce = reduce
+
+        def reducer_override(self, thing: Any) -> Any:
+            return self._reduce(thing) or super().reducer_override(thing)
+
+    return Pickler
+
+
+_REBUILT: dict[str, type] = {}
+
+
+def _rebuilt(key: str, metaclass: Any, name: str, bases: tuple[type, ...], declared: dict[str, Any]) -> type:
+    """Make each class once in a worker, since a metaclass may keep all that it makes."""
+    if key not in _REBUILT:
+        # backtrader looks up the module of each class that it creates an object of.
+        sys.modules.setdefault(declared["__module__"], ModuleType(declared["__module__"]))
+        _REBUILT[key] = metaclass(name, bases, declared)
+    return _REBUILT[key]
+
+
+def _set_members(cls: type, members: dict[str, Any]) -> None:
+    for name, member in members.items():
+        setattr(cls, name, member)
 
 
 def _function_parts(function: FunctionType) -> list[Any]:

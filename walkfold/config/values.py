@@ -359,12 +359,13 @@ def parse_params(value: Any) -> dict[str, Any]:
     Parameters
     ----------
     value : str, list of str or mapping
-        ``NAME=VALUE,VALUE`` texts, or a mapping. Text that is a Python literal becomes its value.
+        ``NAME=VALUE,VALUE`` or ``A=1,B=2`` texts, or a mapping. Text that is a Python literal becomes its value.
     """
     if isinstance(value, Mapping):
         return {str(name): _param_values(values) for name, values in value.items()}
     texts = value if isinstance(value, list | tuple) else [value]
-    pairs = [str(text).partition("=") for text in texts]
+    parts = (part for text in texts for part in re.split(r"[,\s]\s*(?=[A-Za-z_]\w*=)(?![^(]*\))", str(text).strip()))
+    pairs = [part.partition("=") for part in parts]
     if not all(name and values for name, _, values in pairs):
         raise ValueError("write NAME=VALUE or NAME=VALUE,VALUE, such as alpha=1,10,100")
     return {name.strip(): _typed_values(values) for name, _, values in pairs}

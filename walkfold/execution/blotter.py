@@ -3,7 +3,7 @@
 Gross figures use each fill's price before slippage, so that every cost is counted once, by name.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -171,25 +171,26 @@ class Blotter:
         Parameters
         ----------
         times : pandas.DatetimeIndex
-            The time of each bar. An open round trip counts its bars up to the last.
+            The time of each bar. Those that share a time count as one, and an open round trip counts up to the last.
         closes : list of float
             The last close of each symbol.
         """
         still_open = Rows(*_TRIP_FIELDS)
         for symbol, trip in self._open.items():
-            trip.unrealised = trip.position * (closes[symbol] - trip.average_quote) * trip.multiplier
-            still_open.add(*trip.row())
+            unrealised = trip.position * (closes[symbol] - trip.average_quote) * trip.multiplier
+            still_open.add(*replace(trip, unrealised=unrealised).row())
         closed, held = self._closed.columns(), still_open.columns()
         log = {name: np.concatenate([closed[name], held[name]]) for name in _TRIP_FIELDS}
         entry, exit_ = log["entry_bar"].astype(np.int64), log["exit_bar"].astype(np.int64)
         gross = log["realised"] + log["unrealised"]
+        numbers = times.factorize()[0]
         return pd.DataFrame(
             {
                 "symbol": self._symbols[log["symbol"].astype(np.int64)],
                 "side": np.array(["short", "long"], dtype=object)[(log["side"] > 0).astype(np.int64)],
                 "entry_time": times[entry],
                 "exit_time": times[exit_].where(exit_ >= 0),
-                "bars": np.where(exit_ >= 0, exit_, len(times) - 1) - entry,
+                "bars": numbers[exit_] - numbers[entry],
                 "size": log["size"],
                 "entry_price": log["entry_value"] / log["entered"],
                 "exit_price": log["exit_value"] / np.where(log["exited"] > 0, log["exited"], np.nan),

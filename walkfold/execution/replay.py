@@ -13,7 +13,7 @@ from walkfold.portfolio.rebalancer import must_halt, plan_orders
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.utils.compiled import allow_in_kernels, kernel, zeros_on_stack
 
-_SPACE = 6
+_SPACE = 7
 
 
 def replay(targets: Targets, prices: Prices, settings: Records, starts: Ints, curves: Floats) -> Floats:
@@ -61,7 +61,7 @@ def _with_many_symbols(
 def _trade(
     space: Floats, account: int, targets: Targets, prices: Prices, settings: Records, starts: Ints, curve: Floats
 ) -> int:
-    ledger, weights, sized_for = Ledger(space[0], space[1], space[2], space[3]), space[4], space[5]
+    ledger, weights, sized_for, lots = Ledger(space[0], space[1], space[2], space[3]), space[4], space[5], space[6]
     wanted, symbols = targets.weights[targets.table_of[account]], range(space.shape[1])
     curve[0] = ledger.cash[0] = equity = settings[0].cash
     for i in symbols:
@@ -69,6 +69,8 @@ def _trade(
     peak, halted, fills = 0.0, False, 0
     for stretch in range(len(settings)):
         limits, cost_model = limits_of(settings[stretch]), costs_of(settings[stretch])
+        for i in symbols:
+            lots[i] = limits.lot
         # Each turn decides at one close and fills on the next bar, at the costs of the stretch that decided.
         for t in range(starts[stretch], min(starts[stretch + 1], np.uint64(len(curve) - 1))):
             peak = max(peak, equity)
@@ -76,7 +78,9 @@ def _trade(
             for i in symbols:
                 weights[i] = 0.0 if halted else wanted[t, i]
             status, bar = targets.status[t], t + np.uint64(1)
-            plan_orders(limits, status, weights, sized_for, ledger.positions, ledger.closes, equity, ledger.orders)
+            plan_orders(
+                limits, status, weights, sized_for, ledger.positions, ledger.closes, lots, equity, ledger.orders
+            )
             for i in symbols:
                 if prices.closes[bar, i] > 0:
                     fills += ledger.orders[i] != 0

@@ -48,6 +48,8 @@ class Account:
         How many were filled, refused and left pending.
     settled : tuple of str
         The symbols that ended while they were held.
+    bars_per_year : float or None
+        For a strategy that is not one of walkfold's. By default they are counted.
     """
 
     symbols: list[str]
@@ -58,6 +60,7 @@ class Account:
     trades: pd.DataFrame
     orders: Orders
     settled: tuple[str, ...] = ()
+    bars_per_year: float | None = None
 
     def by_date(self) -> "Account":
         """Merge the rows that share a time, so that each date counts as one bar."""
@@ -169,7 +172,7 @@ def _versions() -> dict[str, str]:
 def _period(account: Account, decisions: Decisions | None) -> Period:
     times = pd.DatetimeIndex(account.valuations["time"])
     start, end = iso_times(times[[0, -1]], are_dates(times))
-    wall, given = wall_times(times), None
+    wall, given = wall_times(times), account.bars_per_year
     if decisions:
         known, given = wall_times(all_times(decisions.times)), decisions.settings.get("bars_per_year")
         wall = np.r_[known[known < wall[0]], wall]
@@ -202,11 +205,21 @@ def _equity_table(account: Account) -> pd.DataFrame:
     return table.assign(deposit=valuations["deposit"]) if valuations["deposit"].any() else table
 
 
+def without_deposits(equity: Floats, deposits: Floats) -> Floats:
+    """Return equity as it would have grown without deposits or withdrawals.
+
+    Parameters
+    ----------
+    equity, deposits : numpy.ndarray
+        The account's value at each close, and the cash that had been added since the one before.
+    """
+    if not deposits.any():
+        return equity
+    return np.asarray(equity[0] * np.cumprod(np.r_[1.0, (equity[1:] - deposits[1:]) / equity[:-1]]))
+
+
 def _growth(account: Account) -> Floats:
-    """Return equity as it would have grown from the opening without deposits or withdrawals."""
-    equity, deposit = (account.valuations[name].to_numpy() for name in ("equity", "deposit"))
-    if deposit.any():
-        equity = equity[0] * np.cumprod(np.r_[1.0, (equity[1:] - deposit[1:]) / equity[:-1]])
+    equity = without_deposits(*(account.valuations[name].to_numpy() for name in ("equity", "deposit")))
     return np.asarray(equity if equity[0] == account.opening else np.r_[account.opening, equity])
 
 

@@ -230,7 +230,7 @@ class AlpacaBroker(PaperBroker):
         sequel = "UPDATE orders SET status = 'dropped' WHERE status IN ('intended', 'open') AND id = ?"
         trader.journal.change(sequel, order.id[:-1] + "1")
         i = trader.symbols.index(order.symbol)
-        trader.rebalancer.refused(i)
+        trader.rebalancer.replan(i)
         when = trader.instruments[i].show_time(order.time)
         message = f"{order.symbol}: the order of {when} for {order.size:g} was {status}: {why}."
         trader.journal.note(message)
@@ -249,7 +249,7 @@ class AlpacaBroker(PaperBroker):
         for i, at_broker in self.differences().items():
             instrument = trader.instruments[i]
             instrument.unbooked.append([at_broker - expected[i], 0.0])
-            trader.rebalancer.refused(i)
+            trader.rebalancer.replan(i)
             trader.journal.note(
                 f"{instrument.symbol}: took on Alpaca's position of {at_broker:g}, in place of {expected[i]:g}."
             )

@@ -79,6 +79,8 @@ def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, give
         if given.get(name):
             raise ConfigError(f"{flag(name)} does not apply to paper trading. Leave it out.")
     values = collect([PaperConfig], file, given)
+    if values.get("strategy"):
+        raise ConfigError("A paper account trades a model, and cannot run a --strategy. Use that in run or sweep.")
     values = {name: value for name, value in values.items() if name not in (*OutputOptions.declared(), "shifts")}
     # A file's dates are those of some backtest. Its `until` would keep an account from ever seeing a new bar, and its
     # `start` would book as the account's own the very history that its options were chosen on.

@@ -4,6 +4,7 @@ They fill in sequences with an entry for each symbol, which may be lists or arra
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,6 +92,25 @@ def allocate(
         for i in range(len(weights)):
             if status[i] == FRESH:
                 weights[i] *= max(rules.highest - held, 0.0) / wanted
+
+
+def within_caps(weights: Sequence[float], rules: Rules, cap: float) -> list[float]:
+    """Hold weights that come from outside to what an allocation could have given.
+
+    Parameters
+    ----------
+    weights : sequence of float
+        One for each symbol.
+    rules : Rules
+        Say whether shorts are allowed, and cap all the weights together. Those are cut in proportion.
+    cap : float
+        The cap on one weight.
+    """
+    allowed = [_capped(weight if rules.lowest < 0 else max(weight, 0.0), cap) for weight in weights]
+    gross = sum(map(abs, allowed))
+    if gross > rules.highest * (1 + 1e-9):
+        return [weight * rules.highest / gross for weight in allowed]
+    return allowed
 
 
 def _capped(weight: float, cap: float) -> float:

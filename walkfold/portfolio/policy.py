@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -50,6 +50,8 @@ class Policy(ABC):
     decisions : list of Rows
         For each symbol, a row for every decision made since this policy was built. Its ``quote`` is the price at
         which that bar filled the orders of the one before.
+    forecasts : list of float
+        For each symbol, the log return that an order sent at its latest close was expected to hold.
     started : bool
         Whether the first decision has been made.
     """
@@ -61,7 +63,22 @@ class Policy(ABC):
         self.rules = rules_of(TradingParams.of(options))
         self.status = [OUT] * len(listings)
         self.decisions = [Rows("bar", "close", "weight", *Forecast._fields, "quote") for _ in listings]
+        self.forecasts = [math.nan] * len(listings)
         self.started = False
+        self._symbol_rules = [self.rules] * len(listings)
+
+    def set_thresholds(self, thresholds: Mapping[int, float]) -> None:
+        """Give each symbol a threshold of its own. Ranks and spreads, which weigh symbols together, take their mean.
+
+        Parameters
+        ----------
+        thresholds : mapping
+            Fractions, by the positions of the symbols that have had a bar.
+        """
+        for i, threshold in thresholds.items():
+            if threshold != self._symbol_rules[i].threshold:
+                self._symbol_rules[i] = self.rules._replace(threshold=threshold)
+        self.rules = self.rules._replace(threshold=math.fsum(thresholds.values()) / len(thresholds))
 
     @abstractmethod
     def observe(self, bars: Sequence[Bar | None]) -> list[tuple[int, Forecast]]:
@@ -98,6 +115,18 @@ class Policy(ABC):
             number = self.forecaster_of(self.symbols[i]).latest.bars - 1
             self.decisions[i].add(number, close, weights[i], *forecast, open_ if open_ > 0 else close)
         return weights
+
+    def amend(self, weights: Sequence[float]) -> None:
+        """Log other weights for the latest close than `step` gave. Later decisions do not depend on them.
+
+        Parameters
+        ----------
+        weights : sequence of float
+            One for each symbol.
+        """
+        for log, status, weight in zip(self.decisions, self.status, weights, strict=True):
+            if status == FRESH:
+                log.change_last("weight", weight)
 
     def forecaster_of(self, symbol: str) -> Forecaster:
         """Return the forecaster on which a symbol is traded.
@@ -165,7 +194,7 @@ class _SymbolPolicy(Policy):
             self._cross = CrossReturns(listings, options.delay)
         self._allocation = Allocation(*([0.0] * len(listings) for _ in Allocation._fields))
         # What each symbol's signal saw at its latest bar.
-        self.forecasts, self.stds, self.volatilities = ([math.nan] * len(listings) for _ in range(3))
+        self.stds, self.volatilities = [math.nan] * len(listings), [math.nan] * len(listings)
         self._shortest_gaps = [0] * len(listings)
 
     def observe(self, bars: Sequence[Bar | None]) -> list[tuple[int, Forecast]]:
@@ -206,7 +235,7 @@ class _SymbolPolicy(Policy):
     def _ask_signal(self, i: int) -> float:
         outlook = Outlook(self.forecasts[i], self.stds[i], self.volatilities[i], self._allocation.signals[i])
         try:
-            weight = float(self._signal(outlook, self.rules))
+            weight = float(self._signal(outlook, self._symbol_rules[i]))
             if math.isnan(weight):
                 why = ", and outlook.std is NaN for this model" if math.isnan(outlook.std) else ""
                 raise ModelError(f"it returned NaN{why}. Return outlook.weight to let the weight stand.")
@@ -254,6 +283,7 @@ class _SpreadPolicy(Policy):
         if forecast is None:
             return []
         self.status, self.started = [FRESH, FRESH], True
+        self.forecasts = [forecast.traded, 0.0]
         self._position = self._position.after(forecast.spread, forecast.hedge, self._bands)
         forecast = forecast._replace(window_mean=0.0)
         return [(0, forecast), (1, forecast._replace(change=0.0, traded=0.0, std=math.nan, level=x[2]))]

@@ -65,6 +65,7 @@ def plan_orders(
     sized_for: Any,
     positions: Any,
     closes: Any,
+    lots: Any,
     equity: float,
     orders: Any,
 ) -> int:
@@ -75,7 +76,7 @@ def plan_orders(
     Parameters
     ----------
     limits : RiskLimits
-        The caps and the lot size.
+        The caps.
     status : sequence of int
         ``OUT``, ``STALE`` or ``FRESH``, for each symbol.
     weights : sequence of float
@@ -84,6 +85,8 @@ def plan_orders(
         The weight that each position was last sized for, or NaN to size it again. It is updated in place.
     positions, closes : sequence of float
         Each symbol's signed shares, and its latest close.
+    lots : sequence of float
+        Each symbol's lot size, or 0 to choose between whole shares and fractions.
     equity : float
         The account's value at those closes.
     orders : sequence of float
@@ -98,12 +101,12 @@ def plan_orders(
         too_large = drifted or _overgrown(positions[i] * closes[i], limits.weight, equity)
         if status[i] == FRESH and (weights[i] != sized_for[i] or too_large):
             sized_for[i] = weights[i]
-            target = target_size(weights[i] * (1 - limits.buffer), max(equity, 0.0), closes[i], limits.lot)
+            target = target_size(weights[i] * (1 - limits.buffer), max(equity, 0.0), closes[i], lots[i])
             too_small += weights[i] != 0 and target == 0
             orders[i] = order_size(target, positions[i])
             largest = max(largest, abs(orders[i]) * closes[i])
     if largest > limits.order:
-        too_small += _cut_orders(limits, largest, status, sized_for, positions, closes, equity, orders)
+        too_small += _cut_orders(limits, largest, status, sized_for, positions, closes, lots, equity, orders)
     return too_small
 
 
@@ -114,6 +117,7 @@ def _cut_orders(
     sized_for: Any,
     positions: Any,
     closes: Any,
+    lots: Any,
     equity: float,
     orders: Any,
 ) -> int:
@@ -123,7 +127,7 @@ def _cut_orders(
         value = orders[i] * closes[i] if status[i] == FRESH else 0.0
         if value and (limits.linked or abs(value) > limits.order):
             share = limits.order / (largest if limits.linked else abs(value))
-            orders[i] = order_size(positions[i] + in_lots(value * share, equity, closes[i], limits.lot), positions[i])
+            orders[i] = order_size(positions[i] + in_lots(value * share, equity, closes[i], lots[i]), positions[i])
             sized_for[i] = math.nan
             too_small += orders[i] == 0
     return too_small
@@ -194,6 +198,8 @@ class Rebalancer:
 
     Attributes
     ----------
+    sized_for : list of float
+        The weight that each position was last sized for, or NaN if it is to be sized again.
     halted : bool
         Whether ruin or the drawdown stop has ended the trading.
     too_small : int
@@ -207,7 +213,7 @@ class Rebalancer:
         self.halted = False
         self.too_small = self.cut = 0
         self.peak = 0.0
-        self._sized_for = [0.0] * count
+        self.sized_for = [0.0] * count
 
     def watch(self, equity: float) -> bool:
         """Take in the equity at a close, and tell whether trading is halted.
@@ -229,6 +235,7 @@ class Rebalancer:
         positions: Sequence[float],
         closes: Sequence[float],
         equity: float,
+        lots: Sequence[float] = (),
     ) -> list[float]:
         """Return the signed size to order of each symbol at this close, 0 for none.
 
@@ -242,23 +249,28 @@ class Rebalancer:
             Each symbol's signed shares, and its latest close.
         equity : float
             The account's value at those closes.
+        lots : sequence of float, optional
+            Each symbol's lot size, where that of the limits does not suit them all.
         """
         orders = [0.0] * len(weights)
-        self.too_small += plan_orders(self.limits, status, weights, self._sized_for, positions, closes, equity, orders)
+        lots = lots or [self.limits.lot] * len(weights)
+        self.too_small += plan_orders(
+            self.limits, status, weights, self.sized_for, positions, closes, lots, equity, orders
+        )
         return orders
 
-    def refused(self, symbol: int) -> None:
-        """Note that a symbol's last order did not fill, so that its next bar plans it again.
+    def replan(self, symbol: int) -> None:
+        """Note that a position is not what was planned, so that the symbol's next bar sizes it again.
 
         Parameters
         ----------
         symbol : int
             Its position among the symbols.
         """
-        self._sized_for[symbol] = math.nan
+        self.sized_for[symbol] = math.nan
 
     def to_state(self) -> dict[str, Any]:
-        sized_for = to_json(self._sized_for)
+        sized_for = to_json(self.sized_for)
         return {"halted": self.halted, "too_small": self.too_small, "peak": self.peak, "sized_for": sized_for}
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -270,4 +282,4 @@ class Rebalancer:
             From `to_state` of a rebalancer with the same symbols.
         """
         self.halted, self.too_small, self.peak = state["halted"], state["too_small"], state["peak"]
-        self._sized_for = from_json(state["sized_for"])
+        self.sized_for = from_json(state["sized_for"])

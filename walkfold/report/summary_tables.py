@@ -16,7 +16,7 @@ def model_name(config: Mapping[str, Any]) -> str:
     config : mapping
         A run's options. Without a model, the name is ``strategy``.
     """
-    return str(config.get("model", "strategy")).rpartition(":")[2].rpartition(" ")[2]
+    return str(config.get("strategy") or config.get("model", "strategy")).rpartition(":")[2].rpartition(" ")[2]
 
 
 def name_of(symbols: list[str]) -> str:
@@ -44,7 +44,12 @@ def opening(summary: Summary) -> Opening:
         window = "an expanding window" if config["expanding"] else f"a rolling window of {config['window']:,} rows"
         refits = "1 refit" if summary.refits.total == 1 else f"{summary.refits.total:,} refits"
         lines.append(f"{refits} on {window}, selected by {config['select']}")
-    title = f"{symbols}: {model_name(config)} on {config['on']}" if config else symbols
+    title = symbols
+    if "strategy" in config:
+        params = (f"{name}={value}" for name, value in config.get("params", {}).items())
+        title = " ".join([f"{symbols}: {model_name(config)}", *params])
+    elif config:
+        title = f"{symbols}: {model_name(config)} on {config['on']}"
     return Opening(title, lines, verdict(summary), summary.findings)
 
 

@@ -17,6 +17,7 @@ from walkfold.config import (
     DataOptions,
     ForecastOptions,
     OutputOptions,
+    OwnStrategyOption,
     SignalOptions,
     gather,
     recorded,
@@ -29,6 +30,8 @@ from walkfold.feeds.times import show_time
 from walkfold.report import Opening, Part, Section
 from walkfold.research import probes
 from walkfold.research.study import Study
+from walkfold.strategies import WalkForwardStrategy
+from walkfold.strategies.custom import strategy_class, unused_options
 from walkfold.utils.parallel import Progress
 
 if TYPE_CHECKING:
@@ -117,7 +120,7 @@ class Audit(Study):
         return [Part("Checks", self._sections()), self._settings()]
 
 
-@takes(DataOptions, AuditOptions, ForecastOptions, SignalOptions, AccountOptions, OutputOptions)
+@takes(DataOptions, AuditOptions, OwnStrategyOption, ForecastOptions, SignalOptions, AccountOptions, OutputOptions)
 def audit(
     data: Any = None,
     *,
@@ -151,8 +154,12 @@ def audit(
 
 def _run(config: _AuditConfig, market: MarketData) -> probes.Trace:
     """Load the user's code afresh, as a new process would."""
-    strategy, prepare = (load(code) if isinstance(code, str) else code for code in (config.strategy, config.prepare))
-    return probes.trace(market, config, strategy, prepare)
+    if config.strategy:
+        cls = strategy_class(config)
+        # Audit takes a run's TOML file as it is. Orders that are refused for margin would hide what they show.
+        lending = {} if issubclass(cls, WalkForwardStrategy) else {"max_exposure": 100}
+        config = config.changed(strategy=cls, **dict.fromkeys(unused_options(config, cls)) | lending)
+    return probes.trace(market, config, load(config.prepare) if isinstance(config.prepare, str) else config.prepare)
 
 
 def _checks(market: MarketData, config: _AuditConfig) -> Iterator[Check]:

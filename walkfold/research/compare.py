@@ -207,6 +207,8 @@ def compare(
         Called with the amount of work done and the amount in all.
     """
     shared = collect([CompareOptions, Config], config, {"data": data, **options})
+    if shared.get("strategy"):
+        raise ConfigError("compare is for models. For strategies, use sweep with --grid strategy=a.py:A,b.py:B.")
     job = _JobOptions.parse({name: shared.pop(name, None) for name in _JobOptions.declared()})
     Comparison.check_out(job, shared.get("data"))
     specs = list(

@@ -80,7 +80,7 @@ class Trace:
     returns: pd.DataFrame
 
 
-def trace(market: MarketData, config: Config, strategy: Any, prepare: Any) -> Trace:
+def trace(market: MarketData, config: Config, prepare: Any) -> Trace:
     """Run a backtest, and record it bar by bar.
 
     Parameters
@@ -89,8 +89,6 @@ def trace(market: MarketData, config: Config, strategy: Any, prepare: Any) -> Tr
         The prices to show it, real or altered.
     config : Config
         The options of the run.
-    strategy : type or None
-        A backtrader strategy to run in place of the one that `config` describes.
     prepare : callable or None
         Called with each symbol's bars as a DataFrame. Returns the DataFrame to trade, or a dict of options.
     """
@@ -107,11 +105,12 @@ def trace(market: MarketData, config: Config, strategy: Any, prepare: Any) -> Tr
 
     def watch(strategy: Any) -> None:
         """Record orders when they are sent, since a leak at the last shared bar reaches no fill."""
-        feeds, pending = strategy.datas, strategy.broker.pending
+        feeds, pending = strategy.datas, [*strategy.broker.submitted, *strategy.broker.pending]
         held.append([strategy.getposition(feed).size for feed in feeds])
         ordered.append([sum(order.executed.remsize for order in pending if order.data is feed) for feed in feeds])
 
-    result = run_cerebro(config, market, strategy=strategy, watcher=watch)
+    result = run_cerebro(config, market, watcher=watch)
+    market = market.filling_at(config.fill) if config.strategy else market
     tables = {}
     for bars, rows, wanted in zip(market.members, market.rows, np.array(ordered).T, strict=True):
         table = pd.DataFrame({"close": bars.close, "open": bars.open}, market.times[rows])

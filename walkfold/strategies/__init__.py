@@ -2,12 +2,12 @@
 
 from walkfold.strategies.analyzer import PnLAnalyzer
 from walkfold.strategies.broker import Broker
-from walkfold.strategies.cerebro import run_cerebro
+from walkfold.strategies.cerebro import first_traded, run_cerebro
 from walkfold.strategies.feed import BarsFeed
+from walkfold.strategies.indicator import ForecastIndicator
 from walkfold.strategies.strategy import (
     ARIMAStrategy,
     ARStrategy,
-    ForecastIndicator,
     PairsStrategy,
     PolynomialStrategy,
     WalkForwardStrategy,
@@ -23,5 +23,6 @@ __all__ = [
     "PnLAnalyzer",
     "PolynomialStrategy",
     "WalkForwardStrategy",
+    "first_traded",
     "run_cerebro",
 ]

@@ -1,7 +1,6 @@
 """The P&L analyzer: books kept from fills and checked against the broker's equity."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,18 +8,15 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import AccountOptions
-from walkfold.errors import DataError
+from walkfold.config.values import parse_symbols
+from walkfold.errors import ConfigError, DataError, suggestion
 from walkfold.execution import Blotter, Fill
-from walkfold.features.cross import delay_findings
-from walkfold.feeds.market import shared_stamps
-from walkfold.feeds.times import DAY, wall_times
-from walkfold.metrics import VALUATIONS, Account, Decisions, Orders
+from walkfold.metrics import VALUATIONS, Account, Orders
 from walkfold.result import Result
-from walkfold.strategies.feed import to_wall_time
-from walkfold.strategies.internals import bt, open_in_use, symbol_of
-from walkfold.strategies.reader import times_of, zone_of
+from walkfold.strategies.internals import bt, is_backfilling, open_in_use, position_feed, symbol_of
 from walkfold.strategies.strategy import WalkForwardStrategy
-from walkfold.utils.arrays import Floats, Rows
+from walkfold.strategies.timeline import FeedLog, valuation_times
+from walkfold.utils.arrays import Rows
 
 
 @dataclass(slots=True)
@@ -34,43 +30,63 @@ class _Flows:
 class PnLAnalyzer(bt.Analyzer):
     """Profit, costs, round trips and performance of any backtrader strategy.
 
-    The warm-up is left out: measuring starts at the strategy's first ``next``, or at the close before
-    its first fill if that comes earlier. Cash added to the broker is not counted as profit.
+    The warm-up is left out: measuring starts at the strategy's first ``next`` on a bar that is not a live feed's
+    backfill, or at the close before its first fill if that comes earlier. Cash added to the broker is not counted as
+    profit. Only the bars of traded feeds count.
 
     Parameters
     ----------
     risk_free : float
         The yearly rate for Sharpe and Sortino.
+    symbols : str or list, optional
+        The names of the feeds that the benchmark holds. By default, those that the strategy trades.
 
     Attributes
     ----------
-    result : Result
-        Set when the run stops. It survives ``optstrategy``.
+    params
+        Those above, as ``p.risk_free`` and ``p.symbols``.
+    keeps_books : bool
+        Tells a strategy that it need not log what the findings will say.
     """
 
-    params = (("risk_free", 0.0),)
+    params: Any = (("risk_free", 0.0), ("symbols", None))
 
-    result: Result
+    keeps_books = True
+    _result: Result | None = None
+    _length = 0
 
     def start(self) -> None:
+        strategy = self.strategy
         self._risk_free = AccountOptions.parse({"risk_free": self.p.risk_free}).risk_free
         self._symbols = [symbol_of(data, position) for position, data in enumerate(self.datas)]
         self._positions = {id(data): position for position, data in enumerate(self.datas)}
-        self._lines = [data.lines.close for data in self.datas]
-        self._closes = [np.nan] * len(self.datas)
+        self._logs = [FeedLog(data) for data in self.datas]
         self._blotter = Blotter(self._symbols)
-        self._valuations = Rows("stamp", *VALUATIONS, *map(str, range(len(self.datas))))
-        self._settlements = self.strategy.router.settlements if isinstance(self.strategy, WalkForwardStrategy) else []
+        self._valuations = Rows(*VALUATIONS)
+        self._is_walkfolds = isinstance(strategy, WalkForwardStrategy)
+        self._settlements = strategy._router.settlements if self._is_walkfolds else []
+        self._held = self._benchmark_feeds()
+        self._ordered: set[int] = set()
         self._settled: list[int] = []
-        self._dates = _DailyFeeds(self.datas) if len(self.datas) > 1 else None
         self._arrived: list[Fill] = []
-        self._filled = self._refused = self._length = 0
+        self._filled = self._refused = 0
         self._interest = [0.0] * len(self.datas)
         self._hidden = [0.0] * len(self.datas)
         self._flows = _Flows()
         self._measuring = False
-        broker = self.strategy.broker
+        broker = strategy.broker
         self._opening, self._fund = broker.getvalue(), (broker.fundshares, broker.fundvalue)
+
+    def _benchmark_feeds(self) -> list[int]:
+        """List the feeds that the benchmark holds, if that is known before any order."""
+        if not self.p.symbols:
+            return [self._positions[id(feed)] for feed in self.strategy.traded_feeds] if self._is_walkfolds else []
+        names = [self.p.symbols] if self.p.symbols in self._symbols else self.p.symbols
+        names = parse_symbols(names) if isinstance(names, str) else names
+        for name in names:
+            if name not in self._symbols:
+                raise ConfigError(f"No feed is named {name}.{suggestion(name, self._symbols)} Name it in adddata.")
+        return [self._symbols.index(name) for name in names]
 
     def notify_order(self, order: Any) -> None:
         """Take note of an order's new fills, which are booked at the close.
@@ -80,36 +96,39 @@ class PnLAnalyzer(bt.Analyzer):
         order : backtrader.Order
             One whose status has changed.
         """
-        broker, symbol = self.strategy.broker, self._positions[id(order.data)]
+        self._ordered.add(self._positions[id(order.data)])
         if order.status in (order.Partial, order.Completed):
-            multiplier = broker.getcommissioninfo(order.data).p.mult
-            for part in order.executed.iterpending():
-                if not math.isfinite(part.price):
-                    raise DataError(
-                        f"{self._symbols[symbol]}: an order has filled at {part.price}, which spoils the cash.\n"
-                        "The feed lacks an open. Use walkfold.BarsFeed, which fills at the close instead."
-                    )
-                interest = _hidden_interest(order, part, broker)
-                self._hidden[symbol] += interest
-                quote = _quote_before_slippage(order, part.price, broker)
-                self._arrived.append(
-                    Fill(
-                        0, symbol, part.size, part.price, quote, part.comm - interest, multiplier, self._closes[symbol]
-                    )
-                )
+            self._arrived += [self._fill(order, part) for part in order.executed.iterpending()]
         self._filled += order.status == order.Completed
         self._refused += order.status in (order.Margin, order.Rejected)
 
+    def _fill(self, order: Any, part: Any) -> Fill:
+        broker, feed = self.strategy.broker, position_feed(order.data)
+        symbol = self._positions[id(feed)]
+        if not math.isfinite(part.price):
+            raise DataError(
+                f"{self._symbols[symbol]}: an order has filled at {part.price}, which spoils the cash.\n"
+                "The feed lacks an open. Use walkfold.BarsFeed, which fills at the close instead."
+            )
+        interest = _hidden_interest(order, part, broker)
+        self._hidden[symbol] += interest
+        quote, multiplier = _quote_before_slippage(order, part.price, broker), broker.getcommissioninfo(feed).p.mult
+        decided = self._logs[self._positions[id(order.data)]].close
+        return Fill(0, symbol, part.size, part.price, quote, part.comm - interest, multiplier, decided)
+
     def prenext(self) -> None:
-        self._mark(warming_up=True)
+        self._mark(reached_next=False)
 
     def next(self) -> None:
-        self._mark(warming_up=False)
+        self._mark(reached_next=True)
 
-    def _mark(self, warming_up: bool) -> None:
-        strategy = self.strategy
-        broker = strategy.broker
-        clock = strategy.lines.datetime
+    def _is_warming_up(self, reached_next: bool) -> bool:
+        if self._is_walkfolds:
+            return bool(self.strategy._warming_up)
+        return not reached_next or all(map(is_backfilling, self.datas))
+
+    def _mark(self, reached_next: bool) -> None:
+        broker, clock = self.strategy.broker, self.strategy.lines.datetime
         replayed, self._length = len(clock) == self._length, len(clock)
         for data, size, price in self._settlements[len(self._settled) :]:
             self._settled.append(symbol := self._positions[id(data)])
@@ -117,33 +136,24 @@ class PnLAnalyzer(bt.Analyzer):
                 Fill(0, symbol, -size, price, price, 0.0, broker.getcommissioninfo(data).p.mult, price)
             )
         restart = not self._measuring and not self._arrived
-        if len(self._valuations) and (replayed or restart):
+        if (replayed or restart) and len(self._valuations):
             self._valuations.drop_last()
         if not replayed:
             self._flows = _Flows()
         self._collect_flows(broker)
-        equity = broker.getvalue()
+        equity, number = broker.getvalue(), len(self._valuations)
         if restart:
             self._opening, self._flows = equity, _Flows()
         for fill in self._arrived:
-            self._blotter.record(fill._replace(bar=len(self._valuations)))
-        self._measuring = not restart or not getattr(strategy, "warming_up", warming_up)
+            self._blotter.record(fill._replace(bar=number))
+        self._measuring = not restart or not self._is_warming_up(reached_next)
         self._arrived.clear()
-        self._closes = closes = [line[0] if len(line) else np.nan for line in self._lines]
-        values = [size * closes[symbol] for symbol, size in self._blotter.positions()]
-        if self._dates:
-            self._dates.watch(clock[0])
+        for log in self._logs:
+            log.update(number)
+        values = [size * self._logs[symbol].close for symbol, size in self._blotter.positions()]
         flows = self._flows
-        self._valuations.add(
-            clock[0],
-            broker.getcash(),
-            equity,
-            sum(map(abs, values)),
-            sum(values),
-            flows.borrow,
-            flows.deposit,
-            *closes,
-        )
+        self._valuations.add(broker.getcash(), equity, sum(map(abs, values)), sum(values), flows.borrow, flows.deposit)
+        self._result = None
 
     def _collect_flows(self, broker: Any) -> None:
         for data, accrued in getattr(broker, "d_credit", {}).items():
@@ -162,77 +172,59 @@ class PnLAnalyzer(bt.Analyzer):
             self._flows.borrow += total - self._interest[symbol]
             self._interest[symbol] = total
 
-    def stop(self) -> None:
-        valuations = self._valuations.columns()
-        if not len(self._valuations):
+    @property
+    def result(self) -> Result:
+        """The figures and tables up to the latest close. Once the run has stopped, they survive ``optstrategy``."""
+        if self._result is None:
+            self._result = self._measure()
+        return self._result
+
+    def _measure(self) -> Result:
+        decisions = self.strategy._decisions() if self._is_walkfolds else None
+        account = self._account(decisions is not None and decisions.settings["stamps"] == "own")
+        return Result.of(account, decisions, self._risk_free)
+
+    def _account(self, own_stamps: bool) -> Account:
+        count = len(self._valuations)
+        held = self._held or self._default_benchmark()
+        traded = [self._logs[position] for position in dict.fromkeys([*held, *sorted(self._ordered)])]
+        if not any(traded):
             raise DataError("The feed delivered no bars, so there is nothing to measure. Check its dates.")
-        strategy, decisions, traded = self.strategy, None, list(range(len(self.datas)))
-        if isinstance(strategy, WalkForwardStrategy):
-            notes = tuple(delay_findings(strategy.options, [reader.listing for reader in strategy.readers]))
-            decisions = Decisions(
-                strategy.settings(), strategy.tables(), strategy.rebalancer, strategy.bar_times(), notes
-            )
-            traded = [self._positions[id(reader.data)] for reader in strategy.readers]
-        stamps = valuations.pop("stamp")
-        own_stamps = decisions is not None and decisions.settings["stamps"] == "own"
-        times = self._dates.of(stamps, own_stamps) if self._dates else None
-        times = times_of(self.datas[traded[0]], stamps) if times is None else times
-        account = Account(
-            symbols=[self._symbols[position] for position in traded],
+        times = valuation_times(list(filter(None, traded)), count, own_stamps)
+        closes = [self._logs[position].latest("close", count) for position in held if self._logs[position].holds_prices]
+        return Account(
+            symbols=[self._symbols[position] for position in held],
             opening=self._opening,
-            valuations=pd.DataFrame({"time": times, **{name: valuations[name] for name in VALUATIONS}}, copy=False),
-            closes=np.column_stack([valuations.pop(str(position)) for position in traded]),
+            valuations=pd.DataFrame({"time": times, **self._valuations.columns()}, copy=False),
+            closes=np.column_stack(closes or [np.ones(count)]),
             fills=self._blotter.fills(times),
-            trades=self._blotter.trades(times, self._closes),
+            trades=self._blotter.trades(times, [log.close for log in self._logs]),
             orders=Orders(self._filled, self._refused, self._pending()),
             settled=tuple(self._symbols[position] for position in self._settled),
-        )
-        # Only the result should travel back from an optstrategy worker.
-        del self._blotter, self._valuations, self._lines, self._settlements, self._dates
-        self.result = Result.of(account.by_date(), decisions, self._risk_free)
+        ).by_date()
+
+    def _default_benchmark(self) -> list[int]:
+        """List the feeds in which the strategy has ordered or, if it has not, the first that holds prices."""
+        ordered = sorted({self._positions[id(position_feed(self.datas[position]))] for position in self._ordered})
+        return ordered or [next((position for position, log in enumerate(self._logs) if log.holds_prices), 0)]
 
     def _pending(self) -> int:
         broker = self.strategy.broker
         waiting = [*getattr(broker, "pending", ()), *getattr(broker, "submitted", ())]
         return sum(order.owner is self.strategy for order in waiting)
 
+    def stop(self) -> None:
+        # The strategy's own `stop` may have sent orders since it asked for the result.
+        if self._result is None or self._result.summary.orders.pending != self._pending():
+            self._result = self._measure()
+        # Only the result should travel back from an optstrategy worker.
+        del self._blotter, self._valuations, self._logs, self._settlements
+
     def get_analysis(self) -> dict[str, Any]:
-        """Return the figures as nested dictionaries, laid out as summary.json."""
-        return self.result.summary.to_dict() if hasattr(self, "result") else {}
-
-
-class _DailyFeeds:
-    """Remembers the local date behind each of the strategy's stamps, until some feed has two bars on one date."""
-
-    def __init__(self, feeds: Sequence[Any]) -> None:
-        self._feeds = [(feed.lines.datetime, zone_of(feed)) for feed in feeds]
-        self._days: list[list[int]] = [[] for _ in feeds]
-        # For each stamp, how many bars each feed had delivered.
-        self._counts: dict[float, list[int]] | None = {}
-
-    def watch(self, stamp: float) -> None:
-        if self._counts is None:
-            return
-        for days, (line, zone) in zip(self._days, self._feeds, strict=True):
-            if len(line) > len(days):
-                day = to_wall_time(line[0], zone) // DAY
-                if days and day <= days[-1]:
-                    self._counts = None
-                    return
-                days += [day] * (len(line) - len(days))
-        self._counts[stamp] = list(map(len, self._days))
-
-    def of(self, stamps: Floats, own_stamps: bool) -> pd.DatetimeIndex | None:
-        """Return the date of each stamp, or None if the feeds are not all daily or slower."""
-        if self._counts is None:
-            return None
-        counts = np.array([self._counts[stamp] for stamp in stamps.tolist()])
-        dates = [pd.to_datetime(np.array(days, dtype=np.int64) * DAY) for days in self._days]
-        if not own_stamps:
-            dates = shared_stamps(dates)
-        # Before its first bar, a feed has no date.
-        latest = [np.r_[-(2**62), wall_times(days)][count] for days, count in zip(dates, counts.T, strict=True)]
-        return pd.DatetimeIndex(np.max(latest, axis=0).view("M8[ns]"), name="time")
+        """Return the figures so far as nested dictionaries, laid out as summary.json. In the warm-up there are none."""
+        if self._result is None and not (self._length and (not self._is_walkfolds or self.strategy._policy.started)):
+            return {}
+        return self.result.summary.to_dict()
 
 
 def _quote_before_slippage(order: Any, price: float, broker: Any) -> float:
@@ -240,7 +232,7 @@ def _quote_before_slippage(order: Any, price: float, broker: Any) -> float:
     settings = broker.p
     if not (getattr(settings, "slip_perc", 0) or getattr(settings, "slip_fixed", 0)):
         return price
-    open_ = open_in_use(order.data)
+    open_ = open_in_use(broker, order)
     better, worse = (min, max) if order.isbuy() else (max, min)
     if order.exectype == order.Market:
         return float(order.created.pclose) if settings.coc and order.info.get("coc", True) else open_

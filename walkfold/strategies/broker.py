@@ -64,3 +64,48 @@ class Broker(LendingBroker):
                 for data, position in self.positions.items()
                 if position.size < 0
             ]
+
+
+class MarginBroker(Broker):
+    """The broker for a strategy that does not limit its own exposure.
+
+    Like backtrader's, it refuses an order for which there is no cash at the price at which it was sent. It does lend
+    for the commission, and for a gap before the fill.
+
+    Parameters
+    ----------
+    max_exposure : float
+        What the cash and a loan may buy together, over equity.
+
+    Attributes
+    ----------
+    first_close : int
+        Orders are rejected until their strategy has seen this many closes.
+    """
+
+    params = (("max_exposure", 1.0), ("checksubmit", True))
+
+    first_close = 0
+
+    def submit(self, order: Any, check: bool = True) -> Any:
+        """Take an order, unless it comes before the first close.
+
+        Parameters
+        ----------
+        order, check
+            As for backtrader's broker.
+        """
+        if len(order.owner) >= self.first_close:
+            return super().submit(order, check)
+        order.status = order.Rejected
+        self.notify(order)
+        return order
+
+    def check_submitted(self) -> None:
+        cash, equity, limit = self.getcash(), self.getvalue(), self.p.max_exposure
+        # A debt must not stand in the way of a sale, nor ruin in the way of a cover.
+        loan = max((limit - 1) * equity, -cash) + max(-equity, 0.0) + 2 * limit * abs(equity) * self._costs.commission
+        self.cash = cash + loan
+        super().check_submitted()
+        self.cash = cash
+        self.orders.clear()

@@ -1,18 +1,29 @@
 """Run market data through a Cerebro of walkfold's own."""
 
+import io
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import redirect_stdout
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
 
 from walkfold.config import Config, StrategyOptions
 from walkfold.errors import ConfigError
 from walkfold.feeds import Listing, MarketData
+from walkfold.feeds.times import bars_per_year, wall_times
+from walkfold.metrics import Account
+from walkfold.metrics.account import without_deposits
 from walkfold.portfolio import Policy, make_policy
 from walkfold.result import Result
+from walkfold.strategies import custom
 from walkfold.strategies.analyzer import PnLAnalyzer
-from walkfold.strategies.broker import COST_OPTIONS, Broker
+from walkfold.strategies.broker import COST_OPTIONS, Broker, MarginBroker
 from walkfold.strategies.feed import BarsFeed
 from walkfold.strategies.internals import bt
 from walkfold.strategies.strategy import WalkForwardStrategy
+from walkfold.utils.arrays import Floats, Rows
 from walkfold.validators import Forecasts
 
 
@@ -20,7 +31,6 @@ def run_cerebro(
     config: Config,
     market: MarketData,
     forecasts: Sequence[Forecasts] = (),
-    strategy: Any = None,
     watcher: Callable[[Any], object] | None = None,
 ) -> Result:
     """Trade in backtrader, and return what the P&L analyzer makes of it.
@@ -28,41 +38,151 @@ def run_cerebro(
     Parameters
     ----------
     config : Config
-        Gives the broker its cash and costs, and the strategy its params.
+        Gives the broker its cash and costs, and says which strategy runs with which params.
     market : MarketData
         Each of its symbols becomes a feed.
     forecasts : sequence of Forecasts
         Made in advance. Without them, the strategy makes its own bar by bar.
-    strategy : type, optional
-        A backtrader strategy to run in place of the one that `config` describes.
     watcher : callable, optional
         Called with the strategy after each bar.
     """
-    cerebro = bt.Cerebro(stdstats=False)
-    cerebro.broker = Broker(**{name: getattr(config, name) for name in COST_OPTIONS})
-    for bars in market.members:
-        cerebro.adddata(BarsFeed(dataname=bars))
-    if strategy is None:
-        costs = {"threshold_bps": config.cost_bps} if config.threshold_bps is None else {}
-        cerebro.addstrategy(_Strategy, forecasts=forecasts, **config.pick(StrategyOptions) | costs)
-    elif isinstance(strategy, type) and issubclass(strategy, bt.Strategy):
-        cerebro.addstrategy(strategy)
-    else:
-        raise ConfigError(
-            f"--strategy {getattr(strategy, '__name__', strategy)} is not a subclass of backtrader's Strategy."
-        )
-    cerebro.addanalyzer(PnLAnalyzer, risk_free=config.risk_free)
+    analyzers = [(_Books, {"risk_free": config.risk_free, "config": config, "market": market})]
     if watcher:
-        cerebro.addanalyzer(_Watcher, watcher=watcher)
-    result: Result = cerebro.run()[0].analyzers[0].result
+        analyzers.append((_Watcher, {"watcher": watcher}))
+    result: Result = _run(config, market, forecasts, analyzers).result
     return result
 
 
+class Track(NamedTuple):
+    """The least that is needed of a run to score it, at each of its market's times.
+
+    Attributes
+    ----------
+    equity, growth : numpy.ndarray
+        The account's value, and the same without any deposits.
+    fills : numpy.ndarray
+        A line for each execution: its time's position, its symbol's, and its signed size times its multiplier.
+    orders : int
+        How many were filled.
+    """
+
+    equity: Floats
+    growth: Floats
+    fills: Floats
+    orders: int
+
+
+def track(config: Config, market: MarketData, forecasts: Sequence[Forecasts] = ()) -> Track:
+    """Trade as `run_cerebro` does, but faster: keep no books, and drop what the strategy prints.
+
+    Parameters
+    ----------
+    config : Config
+        The options of the run.
+    market : MarketData
+        The bars to trade.
+    forecasts : sequence of Forecasts
+        Made in advance, for a model.
+    """
+    with redirect_stdout(io.StringIO()):
+        tracker = _run(config, market, forecasts, [(_Tracker, {})])
+    # A strategy may stop the run early.
+    equity, shares = np.pad(tracker.values.table(), ((0, len(market) - len(tracker.values)), (0, 0)), "edge").T
+    deposits = np.r_[0.0, np.diff(shares) * equity[:-1] / shares[:-1]]
+    return Track(equity, without_deposits(equity, deposits), tracker.fills.table(), tracker.orders)
+
+
+def first_traded(config: Config, market: MarketData) -> tuple[pd.Timestamp, int | None]:
+    """Return the time of the first bar that a run could trade on, and the window that its model settles on.
+
+    Parameters
+    ----------
+    config : Config
+        The options of the run. A strategy of the user's is created, and not run.
+    market : MarketData
+        The bars that it trades.
+    """
+    if config.strategy is None:
+        policy = make_policy(config, market.listings)
+        return _first_forecast(policy, market), policy.settled["window"]
+    with redirect_stdout(io.StringIO()):
+        try:
+            _run(config, market, (), [(_Probe, {})])
+        except _Started as started:
+            strategy = started.strategy
+    start = custom.start_row(config, market)
+    if start is not None:
+        return market.times[start + 1], None
+    if not isinstance(strategy, WalkForwardStrategy):
+        return market.times[custom.ready_row(strategy, market) + 1], None
+    ready = custom.ready_row(strategy, market) if custom.waits_for_next(strategy) else 0
+    traded = market.common() if strategy._options.trades_spread else market
+    return max(market.times[ready + 1], _first_forecast(strategy._policy, traded)), None
+
+
+def _first_forecast(policy: Policy, market: MarketData) -> pd.Timestamp:
+    times = {bars.symbol: bars.times for bars in market.members}
+    return min(
+        times[symbol][bar]
+        for symbol, forecaster in policy.forecasters.items()
+        if forecaster.warmup and (bar := forecaster.bar_of(forecaster.warmup.rows)) < len(times[symbol])
+    )
+
+
+def _run(config: Config, market: MarketData, forecasts: Sequence[Forecasts], analyzers: Sequence[Any]) -> Any:
+    """Run with some analyzers, each a class and its params, and return the first of them."""
+    cerebro, costs = bt.Cerebro(stdstats=False), {name: getattr(config, name) for name in COST_OPTIONS}
+    for bars in market.members:
+        cerebro.adddata(BarsFeed(dataname=bars))
+    for analyzer, params in analyzers:
+        cerebro.addanalyzer(analyzer, **params)
+    cerebro.broker = Broker(**costs)
+    if config.strategy is None:
+        threshold = {"threshold_bps": config.cost_bps} if config.threshold_bps is None else {}
+        cerebro.addstrategy(_Strategy, made=forecasts, **config.pick(StrategyOptions) | threshold)
+        return cerebro.run()[0].analyzers[0]
+    cls = custom.strategy_class(config)
+    if not issubclass(cls, WalkForwardStrategy):
+        cerebro.broker = MarginBroker(**costs | {"max_exposure": config.max_exposure})
+    cerebro.addstrategy(cls, **custom.strategy_params(config, cls))
+    cerebro.addanalyzer(custom.Starter, config=config, market=market)
+    with custom.naming_errors(cerebro, cls, market):
+        strategies = cerebro.run()
+    if not strategies:
+        raise ConfigError(f"{cls.__name__} skips these params, by raising StrategySkipError.")
+    return strategies[0].analyzers[0]
+
+
 class _Strategy(WalkForwardStrategy):
-    params = (("forecasts", ()),)
+    params = (("made", ()),)
 
     def _make_policy(self, listings: list[Listing]) -> Policy:
-        return make_policy(self.options, listings, self.p.forecasts)
+        return make_policy(self._options, listings, self.p.made)
+
+
+class _Books(PnLAnalyzer):
+    """For a plain strategy, it measures what a run with a model would: every symbol, from `start` on."""
+
+    params = (("config", None), ("market", None))
+
+    def start(self) -> None:
+        super().start()
+        self._first = None if self._is_walkfolds else custom.start_row(self.p.config, self.p.market)
+        self._held = self._held or list(range(len(self.datas)))
+
+    def _is_warming_up(self, reached_next: bool) -> bool:
+        if self._first is None:
+            return super()._is_warming_up(reached_next)
+        # The broker turns away what is ordered before the start.
+        self._refused = 0
+        return len(self.strategy) <= self._first
+
+    def _account(self, own_stamps: bool) -> Account:
+        if self._is_walkfolds:
+            return super()._account(own_stamps)
+        account, times = super()._account(self.p.config.stamps == "own"), self.p.market.times
+        earlier = int(times.searchsorted(account.valuations["time"].iloc[0]))
+        return replace(account, bars_per_year=self.p.config.bars_per_year or bars_per_year(wall_times(times), earlier))
 
 
 class _Watcher(bt.Analyzer):
@@ -70,3 +190,32 @@ class _Watcher(bt.Analyzer):
 
     def next(self) -> None:
         self.p.watcher(self.strategy)
+
+
+class _Tracker(bt.Analyzer):
+    keeps_books = True
+
+    def start(self) -> None:
+        self.values, self.fills, self.orders = Rows("equity", "shares"), Rows("bar", "symbol", "size"), 0
+        self._symbols = {id(feed): symbol for symbol, feed in enumerate(self.datas)}
+
+    def notify_fund(self, cash: float, value: float, fundvalue: float, shares: float) -> None:
+        self.values.add(value, shares)
+
+    def notify_order(self, order: Any) -> None:
+        if order.status in (order.Partial, order.Completed):
+            self.orders += order.status == order.Completed
+            for part in order.executed.iterpending():
+                self.fills.add(len(self.values), self._symbols[id(order.data)], part.size * order.comminfo.p.mult)
+
+
+class _Started(BaseException):
+    """Ends a run before its first bar. It is no error, so nothing that handles those may catch it."""
+
+    def __init__(self, strategy: Any) -> None:
+        self.strategy = strategy
+
+
+class _Probe(bt.Analyzer):
+    def start(self) -> None:
+        raise _Started(self.strategy)

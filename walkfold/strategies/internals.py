@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from datetime import tzinfo
+from functools import partialmethod
 from typing import Any
 
 with warnings.catch_warnings():
@@ -74,47 +75,94 @@ def add_first_filter(feed: Any, function: Callable[[Any], bool]) -> None:
     feed._filters.insert(0, (function, (), {}))
 
 
-def open_in_use(feed: Any) -> float:
-    """Return the open at which a simulated broker fills.
+def position_feed(feed: Any) -> Any:
+    """Return the feed in which a broker keeps the position of a feed's orders.
 
     Parameters
     ----------
     feed : backtrader feed
-        The broker prefers its ``tick_`` prices to its lines.
+        It is its own, unless it was told to ``compensate`` another.
     """
-    return float(vars(feed).get("tick_open") or feed.lines.open[0])
+    return feed if feed._compensate is None else feed._compensate
 
 
-class _NextAtOtherOpens:
-    """Stands in for a broker's ``next``."""
+def is_backfilling(feed: Any) -> bool:
+    """Tell whether a live feed's current bar is history, on which no order can fill.
 
-    def __init__(self, broker: Any) -> None:
-        self._broker = broker
-        self.opens: dict[int, tuple[Any, Callable[[], float]]] = {}
+    Parameters
+    ----------
+    feed : backtrader feed
+        One that is not live never backfills, though a broker's history calls itself ``DELAYED`` throughout.
+    """
+    while feed._clone:
+        feed = feed.data
+    if feed._laststatus == feed.LIVE or not (feed.islive() or feed._env.p.live):
+        return False
+    # The bars of `backfill_from` come before any notification.
+    return bool(feed._laststatus == feed.DELAYED or getattr(feed.p, "backfill_from", None) is not None)
 
-    def __call__(self) -> None:
-        for feed, open_of_bar in self.opens.values():
-            lines = feed.lines
-            if len(lines.close):
-                open_ = open_of_bar()
-                feed.tick_open = open_ = open_ if open_ > 0 else lines.close[0]
-                feed.tick_high, feed.tick_low = max(lines.high[0], open_), min(lines.low[0], open_)
-        type(self._broker).next(self._broker)
+
+def has_traded(strategy: Any, feed: Any) -> bool:
+    """Tell whether a strategy has had a fill in a feed.
+
+    Parameters
+    ----------
+    strategy : backtrader.Strategy
+        One that is running.
+    feed : backtrader feed
+        The feed that holds the position.
+    """
+    return any(traded is feed for traded in strategy._trades)
 
 
-def replace_opens(broker: Any, feed: Any, open_of_bar: Callable[[], float]) -> None:
-    """Until `restore_opens`, have a simulated broker fill market orders at another open. The lines are left alone.
+def order_group(broker: Any, order: Any) -> int:
+    """Return a number that orders share if a fill of one cancels the others.
 
     Parameters
     ----------
     broker : backtrader broker
-        Its ``next`` is wrapped.
+        Only a simulated one shows its OCO groups.
+    order : backtrader.Order
+        The stop and the limit of a bracket share their parent's number.
+    """
+    return int(order.parent.ref if order.parent else getattr(broker, "_ocos", {}).get(order.ref, order.ref))
+
+
+class _OtherOpens:
+    """Stands in for the method by which a simulated broker tries to fill an order."""
+
+    def __init__(self, broker: Any) -> None:
+        self._broker = broker
+        self.opens: dict[int, Callable[[], float]] = {}
+
+    def of(self, order: Any) -> float | None:
+        if order.exectype != order.Market or id(order.data) not in self.opens:
+            return None
+        open_ = self.opens[id(order.data)]()
+        return open_ if open_ > 0 else float(order.data.close[0])
+
+    def __call__(self, order: Any) -> None:
+        open_, feed = self.of(order), order.data
+        if open_ is None:
+            type(self._broker)._try_exec(self._broker, order)
+        else:
+            self._broker._try_exec_market(order, open_, max(feed.high[0], open_), min(feed.low[0], open_))
+
+
+def replace_opens(broker: Any, feed: Any, open_of_bar: Callable[[], float]) -> None:
+    """Until `restore_opens`, have a simulated broker fill market orders at another open.
+
+    Parameters
+    ----------
+    broker : backtrader broker
+        A real one is left alone.
     feed : backtrader feed
-        Its ``tick_`` prices are set before each bar's orders fill.
+        Its lines are left alone, and stops and limits go on filling by them.
     open_of_bar : callable
         Returns the open of the feed's current bar, or NaN for its close.
     """
-    vars(broker).setdefault("next", _NextAtOtherOpens(broker)).opens[id(feed)] = (feed, open_of_bar)
+    if isinstance(broker, bt.brokers.BackBroker):
+        vars(broker).setdefault("_try_exec", _OtherOpens(broker)).opens[id(feed)] = open_of_bar
 
 
 def restore_opens(broker: Any) -> None:
@@ -125,9 +173,21 @@ def restore_opens(broker: Any) -> None:
     broker : backtrader broker
         One that was left alone stays so.
     """
-    if isinstance(vars(broker).get("next"), _NextAtOtherOpens):
-        for feed, _ in vars(broker).pop("next").opens.values():
-            feed.tick_open = feed.tick_high = feed.tick_low = None
+    vars(broker).pop("_try_exec", None)
+
+
+def open_in_use(broker: Any, order: Any) -> float:
+    """Return the open by which a simulated broker fills an order on the current bar.
+
+    Parameters
+    ----------
+    broker : backtrader broker
+        It prefers a replaced open to the feed's ``tick_open``, and that to the line.
+    order : backtrader.Order
+        One that has just filled.
+    """
+    replaced = vars(broker).get("_try_exec")
+    return float((replaced and replaced.of(order)) or vars(order.data).get("tick_open") or order.data.lines.open[0])
 
 
 def settle(broker: Any, feed: Any) -> float:
@@ -203,11 +263,40 @@ class Feed(bt.feed.DataBase):
 
 
 class Strategy(bt.Strategy):
-    """A strategy whose hooks run though a subclass replaces ``__init__``, ``start`` and ``stop``."""
+    """A strategy whose hooks run whichever of backtrader's methods a subclass replaces."""
+
+    _sizer_was_set = False
+
+    def setsizer(self, sizer: Any) -> Any:
+        """Take a sizer, and remember that it is not the default.
+
+        Parameters
+        ----------
+        sizer : backtrader.Sizer
+            From ``addsizer``, or from the strategy itself.
+        """
+        self._sizer_was_set = True
+        return super().setsizer(sizer)
+
+    sizer = property(bt.Strategy.getsizer, setsizer)
+
+    def _has_own_sizer(self) -> bool:
+        return self._sizer_was_set or self._sizer.p.stake != 1
 
     def _start(self) -> None:
         self._before_start()
         super()._start()
+        self._after_start()
+
+    def _notify(self, qorders: Any = (), qtrades: Any = ()) -> None:
+        # With `quicknotify` this is called for single orders too.
+        if not qorders:
+            self._before_next()
+        super()._notify(qorders, qtrades)
+
+    def _next_analyzers(self, minperstatus: int, once: bool = False) -> None:
+        self._after_next(minperstatus <= 0)
+        super()._next_analyzers(minperstatus, once)
 
     def _stop(self) -> None:
         self._before_stop()
@@ -224,7 +313,136 @@ class Strategy(bt.Strategy):
 
 
 class ModelIndicator(bt.Indicator):
-    """An indicator that a plot labels with its `model` alone, and not with every param."""
+    """An indicator that steps through its input under ``runonce`` too. A plot labels it with its `model` alone."""
+
+    def _step_through(self, start: int, end: int, step: str) -> None:
+        # backtrader's own loop moves an input that is an indicator no further than the feed behind that has moved.
+        for _ in range(start, min(end, self.buflen())):
+            self.data.lines.advance()
+            for indicator in self.getindicators():
+                indicator.advance()
+            self.lines.advance()
+            getattr(self, step)()
+
+    preonce = partialmethod(_step_through, step="prenext")
+    oncestart = partialmethod(_step_through, step="nextstart")
+    once = partialmethod(_step_through, step="next")
 
     def _plotlabel(self) -> list[Any]:
         return [self.p.model]
+
+
+def declared_params(cls: type, base: type) -> set[str]:
+    """Name the params that a class declares anew.
+
+    Parameters
+    ----------
+    cls : type
+        A strategy or indicator.
+    base : type
+        What this ancestor and those above it declare is left out.
+    """
+    return {name for owner in cls.__mro__[: cls.__mro__.index(base)] for name in vars(getattr(owner, "params", object))}
+
+
+def params_of(cls: Any) -> dict[str, Any]:
+    """Return the default of each param.
+
+    Parameters
+    ----------
+    cls : type
+        Any of backtrader's classes.
+    """
+    return dict(cls.params._getpairs())
+
+
+def class_body(cls: type) -> tuple[dict[str, Any], dict[str, Any]] | None:
+    """Return what a backtrader class declares, as its author wrote it, and its other members.
+
+    Parameters
+    ----------
+    cls : type
+        Its metaclass has turned each declaration into a class that exists in this process alone. For a class that is
+        not backtrader's, None is returned.
+    """
+    if not isinstance(cls, bt.MetaParams):
+        return None
+    members = dict(vars(cls))
+    declared: dict[str, Any] = {
+        name: dict(members.pop(name)._getpairs()) for name in ("params", "linealias") if name in members
+    }
+    if "lines" in members:
+        inherited = {name for base in cls.__bases__ if hasattr(base, "lines") for name in base.lines._getlines()}
+        declared["lines"] = tuple(name for name in members.pop("lines")._getlines() if name not in inherited)
+    return declared, {name: member for name, member in members.items() if name not in ("plotinfo", "plotlines")}
+
+
+def minimum_periods(strategy: Any) -> list[int]:
+    """Return how many bars of each feed a strategy waits for. Changing the list changes the wait.
+
+    Parameters
+    ----------
+    strategy : backtrader.Strategy
+        One whose analyzers are starting, or have started.
+    """
+    periods: list[int] = strategy._minperiods
+    return periods
+
+
+def minimum_period(lines: Any) -> int:
+    """Return the number of the first bar with a value, counted from 1.
+
+    Parameters
+    ----------
+    lines : feed, line or indicator
+        An indicator's input, say.
+    """
+    return int(lines._minperiod)
+
+
+def _maker_of(lines: Any) -> Any:
+    """Return the feed, indicator or operation that fills some lines."""
+    if isinstance(lines, bt.LineSeriesStub):
+        lines = lines.lines[0]
+    return lines._owner if type(lines) is bt.LineBuffer else lines
+
+
+def feed_behind(lines: Any) -> Any:
+    """Return the feed whose bars some lines follow.
+
+    Parameters
+    ----------
+    lines : feed, line or indicator
+        An indicator's input.
+    """
+    lines = _maker_of(lines)
+    while not isinstance(lines, bt.AbstractDataBase):
+        lines = _maker_of(lines._clock)
+    return lines
+
+
+def postpone(indicator: Any) -> None:
+    """Lengthen a minimum period by one bar in mid-run, with those of all that depends on it.
+
+    Parameters
+    ----------
+    indicator : backtrader.Indicator
+        One that is on the first bar of its minimum period, and has no value yet.
+    """
+    before: dict[int, int] = {}
+
+    def update(node: Any) -> int:
+        inputs = [_maker_of(lines) for lines in vars(node).get("datas") or node._datas]
+        was = max((before.get(id(lines), lines._minperiod) for lines in inputs), default=0)
+        delay = max((lines._minperiod for lines in inputs), default=0) - was + (node is indicator)
+        parts = [update(part) for part in vars(node).get("_lineiterators", {}).get(node.IndType, ())]
+        before[id(node)] = node._minperiod
+        node._minperiod = max([node._minperiod + delay, *parts])
+        return int(node._minperiod)
+
+    strategy = indicator._owner
+    while not isinstance(strategy, bt.Strategy):
+        strategy = strategy._owner
+    for node in strategy.getindicators():
+        update(node)
+    strategy._periodset()

@@ -73,8 +73,6 @@ class FeedReader:
     """
 
     def __init__(self, data: Any, position: int = 0, fill: str | None = "next-open") -> None:
-        if not isinstance(data, bt.AbstractDataBase):
-            raise ConfigError("walkfold needs a data feed, which has times. Pass self.data, not one of its lines.")
         if data.replaying:
             raise ConfigError(
                 "walkfold decides once a bar has closed, and replaydata delivers unfinished bars. "
@@ -87,14 +85,14 @@ class FeedReader:
         self._exact = isinstance(data, BarsFeed) and data.is_whole
         times = self._known_times()
         if times is not None and not times.is_monotonic_increasing:
-            raise self._disorder(times[int(np.argmax(np.diff(times.asi8) < 0)) + 1])
+            raise self.disorder(times[int(np.argmax(np.diff(times.asi8) < 0)) + 1])
         self._wall: Ints | None = wall_times(times) if self._exact else None
         self.listing = Listing(self.symbol, times, self._market_offset(times), _stated_step(data))
         self._own_times: Ints | None = None
         self._fill = fill
         self._recent: deque[Bar] = deque(maxlen=JUDGED_BARS + 2)
         self._opens: Floats | None = None
-        self.changes_opens = fill != "next-open"
+        self.changes_opens = fill != "next-open" and hasattr(data.lines, "open")
         if self.changes_opens and times is not None and (self._exact or data.buflen()):
             self._settle_opens(times)
 
@@ -171,7 +169,14 @@ class FeedReader:
             return as_bar_times(index)
         return None
 
-    def _disorder(self, time: int | pd.Timestamp) -> DataError:
+    def disorder(self, time: int | pd.Timestamp) -> DataError:
+        """Return the error for a bar that is out of order.
+
+        Parameters
+        ----------
+        time : int or pandas.Timestamp
+            The bar's local time.
+        """
         if show_time(time).endswith("23:59:59.999000"):
             return DataError(
                 f"{self.symbol}: there are several bars on {show_time(time)[:10]}, or its dates are out of order.\n"
@@ -181,6 +186,18 @@ class FeedReader:
             f"{self.symbol}: the bar at {show_time(time)} is not later than the one before it.\n"
             "Sort the data oldest first and drop repeated times; walkfold.load_bars does both."
         )
+
+    def time_of(self, number: int, stamp: float) -> int:
+        """Return a bar's local time, in nanoseconds.
+
+        Parameters
+        ----------
+        number : int
+            Its place in the feed, from 0.
+        stamp : float
+            Its value in the ``datetime`` line.
+        """
+        return to_wall_time(stamp, self.zone) if self._wall is None else int(self._wall[number])
 
     def read(self, today: int | None = None) -> Bar | None:
         """Return the time, open and close of a new bar, or None if there is none.
@@ -194,15 +211,15 @@ class FeedReader:
         if len(lines.close) <= count:
             return None
         stamp, close = lines.datetime[0], lines.close[0]
-        time = to_wall_time(stamp, self.zone) if self._wall is None else int(self._wall[count])
+        time = self.time_of(count, stamp)
         if today is not None and time > today:
             return None
         if count and stamp <= self._stamps[-1]:
-            raise self._disorder(time)
+            raise self.disorder(time)
         if not 0 < close < math.inf:
             raise DataError(
                 f"{self.symbol}: the close on {show_time(time)} is {close:g}, and returns need positive prices.\n"
-                "Drop that bar, or cut the feed with fromdate or todate."
+                "Drop that bar, or cut the feed with fromdate or todate. If it is not a price, leave it out of symbols."
             )
         self._stamps.append(stamp)
         if not self.changes_opens:

@@ -1,18 +1,21 @@
-"""Send a strategy's orders to its broker, and follow what becomes of them."""
+"""Send a strategy's orders to its broker, and follow what becomes of them and of those that its subclass sends."""
 
 import logging
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from walkfold.errors import ConfigError
 from walkfold.feeds import Bar
 from walkfold.feeds.times import show_time
-from walkfold.portfolio import BPS, STALE, Rebalancer
-from walkfold.portfolio.rebalancer import in_lots
-from walkfold.strategies.broker import Broker
-from walkfold.strategies.internals import settle
+from walkfold.portfolio import BPS, FRESH, STALE, Rebalancer
+from walkfold.portfolio.rebalancer import FINE_LOT, order_size
+from walkfold.strategies.cash import CashPlanner
+from walkfold.strategies.internals import has_traded, is_backfilling, order_group, position_feed, settle
 from walkfold.strategies.reader import FeedReader
+from walkfold.strategies.sizer import opening_size
 
 logger = logging.getLogger("walkfold")
 
@@ -34,7 +37,7 @@ class Settlement(NamedTuple):
 
 
 class OrderRouter:
-    """One order at a time for each feed, and none on a stale bar.
+    """One order at a time for each feed, from the broker's real position, and none on a stale bar.
 
     Parameters
     ----------
@@ -49,18 +52,24 @@ class OrderRouter:
     ----------
     settlements : list of Settlement
         The positions that were closed because their feed ended.
+    new_orders : list
+        The strategy adds every order that it makes.
     """
 
     def __init__(self, strategy: Any, readers: Sequence[FeedReader], rebalancer: Rebalancer) -> None:
         self._strategy, self._readers, self._rebalancer = strategy, readers, rebalancer
-        schemes = [strategy.broker.getcommissioninfo(reader.data) for reader in readers]
-        self._multipliers = [scheme.p.mult for scheme in schemes]
-        lends = isinstance(strategy.broker, Broker)
-        self._needs_cash = [not lends and scheme.stocklike and scheme.get_leverage() == 1 for scheme in schemes]
+        self._feeds = [reader.data for reader in readers]
+        self._symbols = {id(feed): symbol for symbol, feed in enumerate(self._feeds)}
+        self._may_backfill = bool(strategy.cerebro.p.live) or any(feed.islive() for feed in strategy.datas)
         self._sent: dict[int, Any] = {}
         self._waiting: dict[int, float] = {}
+        self.new_orders: list[Any] = []
+        self._theirs: list[Any] = []
+        # For a position that stopped short of its target: its side, and the size of the open orders that held it back.
+        self._held_back: dict[int, tuple[float, float]] = {}
         # As of each feed's latest bar. A settled position counts on, so that foreseeing the end changes no order.
         self._positions, self._prices = [0.0] * len(readers), [0.0] * len(readers)
+        self._expected = [0.0] * len(readers)
         self.settlements: list[Settlement] = []
         self._ends: list[int] = []
         self._may_send: list[Any] = []
@@ -72,8 +81,13 @@ class OrderRouter:
                 # A pair's order waits until its feed's next bar is one that both legs have.
                 self._may_send = [np.r_[np.isin(stamps, known[1 - i])[1:], True] for i, stamps in enumerate(known)]
 
-    def cost_bps(self, symbol: int, equity: float, close: float) -> float:
-        """Return what the broker would take from a fill worth the whole account.
+    def read_schemes(self) -> None:
+        """Take each symbol's multiplier, margin and lot size from the broker. Call it before the first bar."""
+        self._cash = CashPlanner(self._strategy.broker, self._feeds, self._rebalancer)
+        self._lots = list(self._cash.lots)
+
+    def cost(self, symbol: int, equity: float, close: float) -> float:
+        """Return the fraction that the broker would take from a fill worth the whole account.
 
         Parameters
         ----------
@@ -82,78 +96,43 @@ class OrderRouter:
         equity, close : float
             The account's value, and the symbol's price.
         """
-        broker, size = self._strategy.broker, equity / (close * self._multipliers[symbol])
-        commission = broker.getcommissioninfo(self._readers[symbol].data).getcommission(size, close) / equity
+        broker, size = self._strategy.broker, equity / (close * self._cash.multipliers[symbol])
+        commission = broker.getcommissioninfo(self._feeds[symbol]).getcommission(size, close) / equity
         slippage = getattr(broker.p, "slip_perc", 0.0) or getattr(broker.p, "slip_fixed", 0.0) / close
-        return round(float(commission + slippage * getattr(broker.p, "slip_open", True)) / BPS, 10)
+        return round(float(commission + slippage * getattr(broker.p, "slip_open", True)) / BPS, 10) * BPS
 
-    def trade(self, bars: Sequence[Bar | None], status: Sequence[int], weights: Sequence[float], equity: float) -> None:
-        """Send the orders of one close.
+    def observe(self, bars: Sequence[Bar | None]) -> None:
+        """Take in the positions and prices of one close. A position that is not as planned will be planned again.
 
         Parameters
         ----------
         bars : sequence of Bar or None
             Each symbol's new bar, if it has one.
-        status, weights : sequence
-            The policy's, for each symbol.
-        equity : float
-            The account's value at this close.
         """
-        ready = list(status)
         for i, bar in enumerate(bars):
-            if bar:
-                self._positions[i] = self._strategy.broker.getposition(self._readers[i].data).size
-                self._prices[i] = bar[2] * self._multipliers[i]
-                if i in self._sent and not self._is_done(i, bar[0]):
-                    ready[i] = min(ready[i], STALE)
-        for i, size in enumerate(self._rebalancer.plan(ready, weights, self._positions, self._prices, equity)):
-            if size:
-                self._waiting[i] = size
-        for i, end in enumerate(self._ends):
-            if bars[i] and end == len(self._readers[i]):
-                self._settle(i)
-        if self._waiting:
-            self._send()
+            if not bar:
+                continue
+            self._positions[i] = position = self._strategy.broker.getposition(self._feeds[i]).size
+            self._prices[i] = bar[2] * self._cash.multipliers[i]
+            if i in self._sent and not self._is_done(i, bar[0]):
+                continue
+            if not math.isclose(position, self._expected[i]):
+                self._refuse_rivals(i)
+                self._rebalancer.replan(i)
+                self._waiting.pop(i, None)
+            self._expected[i] = position
 
-    def _settle(self, i: int) -> None:
-        self._waiting.pop(i, None)
-        feed = self._readers[i].data
-        if size := settle(self._strategy.broker, feed):
-            self.settlements.append(Settlement(feed, size, feed.close[0]))
-        if self._may_send:
-            # The other leg must not stay unhedged.
-            self._may_send, self._waiting = [], {1 - i: -self._positions[1 - i]} if self._positions[1 - i] else {}
-
-    def _send(self) -> None:
-        """Sales go first and then covers, since a broker that lends nothing needs their cash for the rest."""
-        sizes, cash = [], self._strategy.broker.getcash()
-        for i in list(self._waiting):
-            if not self._may_send or self._may_send[i][len(self._readers[i]) - 1]:
-                size, held = self._waiting.pop(i), self._positions[i]
-                # Were the two halves of a reversal one order, a refusal would keep the old position.
-                parts = (-held, size + held) if self._needs_cash[i] and held < 0 < size + held else (size,)
-                sizes += [(part > 0, part > 0 and part > -held * (n == 0), i, part) for n, part in enumerate(parts)]
-        for _, opens, i, size in sorted(sizes, key=lambda entry: entry[:2]):
-            size = self._affordable(i, size, cash) if opens and self._needs_cash[i] else size
-            cash -= size * self._prices[i]
-            if size:
-                send = self._strategy.buy if size > 0 else self._strategy.sell
-                self._sent[i] = send(self._readers[i].data, size=abs(size))
-
-    def _affordable(self, i: int, size: float, cash: float) -> float:
-        limits, price, equity = self._rebalancer.limits, self._prices[i], self._strategy.broker.getvalue()
-        spare = max(cash - limits.buffer * equity, 0.0)
-        if size * price <= spare * (1 + 1e-9):
-            return size
-        self._rebalancer.cut += size * price > 1.25 * spare
-        return in_lots(spare, equity, price, limits.lot)
+    def _refuse_rivals(self, i: int) -> None:
+        for other in self._strategy.cerebro.runningstrats:
+            if other is not self._strategy and has_traded(other, self._feeds[i]):
+                raise shared_feed(self._strategy, other, self._readers[i].symbol)
 
     def _is_done(self, i: int, time: int) -> bool:
         """Ask the order itself, so that a subclass is free to replace `notify_order`."""
         order = self._sent[i]
         if order.alive():
             return False
-        if order.status != order.Completed:
+        if order.status not in (order.Completed, order.Canceled):
             logger.warning(
                 "%s, %s: the broker refused an order for %g (%s). It will be planned again.",
                 self._readers[i].symbol,
@@ -161,6 +140,138 @@ class OrderRouter:
                 order.created.size,
                 order.getstatusname(),
             )
-            self._rebalancer.refused(i)
         del self._sent[i]
         return True
+
+    def sized_weights(self, status: Sequence[int], weights: Sequence[float], equity: float) -> list[float]:
+        """Keep the side of each weight, and let the strategy's sizer say how much. That stands until the side changes.
+
+        Parameters
+        ----------
+        status, weights : sequence
+            For each symbol.
+        equity : float
+            The account's value at this close.
+        """
+        sized = []
+        for i, (weight, standing) in enumerate(zip(weights, self._rebalancer.sized_for, strict=True)):
+            if weight * standing > 0:
+                sized.append(standing)
+            elif weight and status[i] == FRESH and equity > 0:
+                cash = self._strategy.broker.getcash() + self._cash.released(i, self._positions[i])[1]
+                size = opening_size(self._strategy, self._feeds[i], weight > 0, cash)
+                self._lots[i] = self._cash.lots[i] or (1.0 if size.is_integer() else FINE_LOT)
+                # The nudge keeps the size whole on its way to a weight and back.
+                value = size * self._prices[i] * (1 + 1e-14) / (1 - self._rebalancer.limits.buffer)
+                sized.append(math.copysign(value / equity, weight))
+            else:
+                sized.append(0.0)
+        return sized
+
+    def trade(self, status: Sequence[int], weights: Sequence[float], equity: float) -> None:
+        """Plan the orders of one close.
+
+        Parameters
+        ----------
+        status, weights : sequence
+            The policy's status and the target, for each symbol.
+        equity : float
+            The account's value at this close.
+        """
+        busy = self._busy()
+        ready = [min(state, STALE) if i in busy else state for i, state in enumerate(status)] if busy else status
+        for i, (side, resting) in list(self._held_back.items()):
+            if self._resting(i, side) < resting:
+                self._rebalancer.replan(i)
+                del self._held_back[i]
+        sizes = self._rebalancer.plan(ready, weights, self._positions, self._prices, equity, self._lots)
+        for i, size in enumerate(sizes):
+            if size:
+                self._waiting[i] = self._leaving_room(i, size) if self._theirs else size
+
+    def _busy(self) -> set[int]:
+        """List the symbols that get no order now: those with one on its way, or on a bar that is long past."""
+        busy = set(self._sent)
+        if self.new_orders or self._theirs:
+            certain = [order for order in self._theirs if order.exectype in (order.Market, order.Close)]
+            busy.update(self._symbol_of(order) for order in (*self.new_orders, *certain) if order.alive())
+            busy.discard(-1)
+        if self._may_backfill:
+            busy.update(i for i, feed in enumerate(self._feeds) if is_backfilling(feed))
+        return {0, 1} if busy and self._rebalancer.limits.linked else busy
+
+    def _symbol_of(self, order: Any) -> int:
+        return self._symbols.get(id(position_feed(order.data)), -1)
+
+    def _resting(self, i: int, side: float) -> float:
+        """Return how far the subclass's open stops and limits could move a position toward one side."""
+        groups: dict[int, float] = {}
+        for order in self._theirs:
+            # A bracket's exits can only undo its entry, until that has filled.
+            if self._symbol_of(order) == i and order.alive() and not (order.parent and order.parent.alive()):
+                group = order_group(self._strategy.broker, order)
+                groups[group] = max(groups.get(group, 0.0), side * order.executed.remsize)
+        return sum(groups.values())
+
+    def _leaving_room(self, i: int, size: float) -> float:
+        """Open only so much that the position would be within its target if those orders filled too."""
+        side, held = math.copysign(1.0, size), self._positions[i]
+        target, resting = side * (held + size), self._resting(i, side)
+        if target <= 0 or not resting:
+            return size
+        self._held_back[i] = (side, resting)
+        return order_size(side * max(target - resting, side * held, 0.0), held)
+
+    def finish(self, bars: Sequence[Bar | None], may_order: bool) -> None:
+        """End a close: settle the feeds that end with it, and send what has been planned.
+
+        Parameters
+        ----------
+        bars : sequence of Bar or None
+            Each symbol's new bar, if it has one.
+        may_order : bool
+            Whether the strategy asked to trade at this close.
+        """
+        for i, end in enumerate(self._ends):
+            if bars[i] and end == len(self._readers[i]):
+                self._settle(i)
+        if self.new_orders or self._theirs:
+            self._theirs = [order for order in (*self._theirs, *self.new_orders) if order.alive()]
+        if may_order and self._waiting:
+            self._send()
+        self.new_orders.clear()
+
+    def _settle(self, i: int) -> None:
+        self._waiting.pop(i, None)
+        feed = self._feeds[i]
+        if size := settle(self._strategy.broker, feed):
+            self.settlements.append(Settlement(feed, size, feed.close[0]))
+        if self._may_send:
+            # The other leg must not stay unhedged.
+            self._may_send, self._waiting = [], {1 - i: -self._positions[1 - i]} if self._positions[1 - i] else {}
+
+    def _send(self) -> None:
+        theirs = {self._symbol_of(order) for order in self.new_orders if order.alive()}
+        due = [i for i in self._waiting if not self._may_send or self._may_send[i][len(self._readers[i]) - 1]]
+        sizes = {i: self._waiting.pop(i) for i in due if i not in theirs}
+        for i, size in self._cash.arrange(sizes, self._positions):
+            send = self._strategy.buy if size > 0 else self._strategy.sell
+            if size and (order := send(self._feeds[i], size=abs(size))):
+                self._sent[i] = order
+            self._expected[i] += size
+
+
+def shared_feed(strategy: Any, other: Any, symbol: str) -> ConfigError:
+    """Return the error for two strategies that trade one feed.
+
+    Parameters
+    ----------
+    strategy, other : backtrader.Strategy
+        The two.
+    symbol : str
+        The feed's name.
+    """
+    return ConfigError(
+        f"{type(other).__name__} and {type(strategy).__name__} both trade {symbol}, in which the broker keeps one "
+        "position.\nGive each a feed of its own and name it in symbols, or run them in separate Cerebros."
+    )

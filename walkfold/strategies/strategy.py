@@ -1,48 +1,38 @@
-"""The strategies and the indicator: thin adapters between a Cerebro and the stages before it."""
+"""The strategies: thin adapters between a Cerebro and the stages before it."""
 
 import logging
-from collections.abc import Mapping
-from typing import Any, TypeVar
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
-import pandas as pd
-
-from walkfold.config import ForecastOptions, Options, SignalOptions, StrategyOptions, takes
+from walkfold.config import ForecastOptions, SignalOptions, StrategyOptions, takes
 from walkfold.config.values import parse_symbols
-from walkfold.errors import ConfigError, suggestion
-from walkfold.feeds import Listing
-from walkfold.portfolio import BPS, Policy, Rebalancer, TradingParams, make_policy
+from walkfold.errors import ConfigError, ModelError, suggestion
+from walkfold.features.cross import delay_findings
+from walkfold.feeds import Bar, Listing
+from walkfold.feeds.times import show_time
+from walkfold.metrics import Decisions
+from walkfold.portfolio import Policy, Rebalancer, TradingParams, make_policy
+from walkfold.portfolio.allocation import within_caps
 from walkfold.portfolio.params import limits_of
-from walkfold.strategies.broker import COST_OPTIONS, Broker
+from walkfold.strategies.broker import Broker
 from walkfold.strategies.internals import (
-    ModelIndicator,
     Strategy,
+    is_backfilling,
+    position_feed,
     replace_opens,
     restore_opens,
     symbol_of,
     timeframe_of,
 )
+from walkfold.strategies.params import as_params, from_params
 from walkfold.strategies.reader import FeedReader, mend_opens, share_periods
-from walkfold.strategies.router import OrderRouter
-from walkfold.validators import Forecaster, ForecastTables
+from walkfold.strategies.router import OrderRouter, shared_feed
+from walkfold.strategies.sizer import refuse_other_sizing
 
-_Group = TypeVar("_Group", bound=Options)
 logger = logging.getLogger("walkfold")
 _STOCK_BROKER_BUFFER = 0.02
-
-
-def _as_params(group: type[Options]) -> tuple[tuple[str, Any], ...]:
-    return tuple((name, field.default) for name, field in group.declared().items())
-
-
-def _from_params(group: type[_Group], params: Any, leftovers: Mapping[str, Any]) -> _Group:
-    """Validate an object's params. `leftovers` are the arguments that backtrader did not know."""
-    for name in leftovers:
-        if name in COST_OPTIONS:
-            raise ConfigError(
-                f"{name} belongs to the broker, which walkfold leaves as it is. Set it there, or use "
-                f"cerebro.broker = walkfold.Broker({name}=...)."
-            )
-    return group.parse({name: getattr(params, name) for name in group.declared()} | dict(leftovers))
 
 
 @takes(ForecastOptions, SignalOptions)
@@ -50,47 +40,111 @@ class WalkForwardStrategy(Strategy):
     """Trade every data feed on walk-forward forecasts, from one account.
 
     It decides at each close and sends market orders, which fill at the next open unless `fill` says otherwise.
-    `threshold_bps` defaults to what the broker charges for a fill, commission and slippage together.
+    Each symbol's `threshold_bps` defaults to what the broker charges for a fill, commission and slippage together.
+
+    The model sees every bar. It trades on those where a subclass's ``next`` calls ``super().next()``, once that
+    ``next`` has returned. Override `adjust_weights` to filter or resize what it holds.
 
     Parameters
     ----------
     symbols : str or list, optional
         The names of the feeds to trade. A feed without a name is ``data``, ``data1`` and so on.
     cash_buffer : float, optional
-        The share of equity left uninvested, so that a gap seldom makes an order unaffordable. Default: 0.02, or 0
-        with `walkfold.Broker`, which lends instead.
+        The share of equity left uninvested, so that a gap seldom makes an order unaffordable. Default: 0.02, or 0 with
+        `walkfold.Broker`, which lends instead.
     **leftovers
         Anything that is not listed here is refused.
 
     Attributes
     ----------
+    traded_feeds : list
+        The feeds that it trades, in the order of the next two lists.
+    forecasts : list of float
+        The log return that an order sent at each feed's latest close is expected to hold. It is NaN in the warm-up.
     weights : list of float
-        The target weight of each traded feed, as of the latest close.
+        The target weight of each feed, as of the latest close.
     """
 
-    params = (*_as_params(StrategyOptions), ("symbols", None), ("cash_buffer", None))
+    # `max_exposure` is left unset, since its default does not hold for a sizer.
+    params = (*as_params(StrategyOptions), ("max_exposure", None), ("symbols", None), ("cash_buffer", None))
 
     _leftovers: dict[str, Any] = {}
 
     def __init__(self, **leftovers: Any) -> None:
         self._leftovers = leftovers
 
+    def adjust_weights(self, weights: list[float]) -> Sequence[float]:
+        """Return the weights to trade. `max_exposure`, `max_weight` and `long_only` apply to what it returns.
+
+        Parameters
+        ----------
+        weights : list of float
+            What the signal and the allocation call for: the value to hold of each of `traded_feeds`, over equity.
+        """
+        return weights
+
+    def prenext(self) -> None:
+        # backtrader withholds `next` until every feed and indicator has begun. Only a subclass's code needs them.
+        if not self._waits_for_next:
+            self.next()
+
+    def next(self) -> None:
+        self._may_order = True
+        if self._policy.started:
+            self.weights = self.adjust_weights(list(self._model_weights))
+
+    def buy(self, *args: Any, **kwargs: Any) -> Any:
+        """Send a buy order, which the strategy then allows for in its own.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            As for any backtrader strategy.
+        """
+        return self._noted(super().buy(*args, **kwargs))
+
+    def sell(self, *args: Any, **kwargs: Any) -> Any:
+        """Send a sell order, which the strategy then allows for in its own.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            As for any backtrader strategy.
+        """
+        return self._noted(super().sell(*args, **kwargs))
+
+    def _noted(self, order: Any) -> Any:
+        if order is not None:
+            self._router.new_orders.append(order)
+        return order
+
     def _before_start(self) -> None:
-        self.options = _from_params(StrategyOptions, self.p, self._leftovers)
-        self.readers = [FeedReader(self.datas[position], position, self.options.fill) for position in self._traded()]
-        for reader in self.readers:
+        self._options = options = from_params(StrategyOptions, self, WalkForwardStrategy, self._leftovers)
+        self._readers = [FeedReader(self.datas[position], position, options.fill) for position in self._traded()]
+        self.traded_feeds = [reader.data for reader in self._readers]
+        self._refuse_shared_positions()
+        for reader in self._readers:
             mend_opens(reader.data)
             if reader.changes_opens:
                 replace_opens(self.broker, reader.data, reader.open)
-        self._restamped = self.options.stamps != "own" and share_periods(self.readers)
-        self._policy = self._make_policy([reader.listing for reader in self.readers])
-        self.rebalancer = Rebalancer(limits_of(TradingParams.of(self.options), self._cash_buffer()), len(self.readers))
-        self.router = OrderRouter(self, self.readers, self.rebalancer)
-        self.weights = [0.0] * len(self.readers)
-        self.warming_up = True
+        self._restamped = options.stamps != "own" and share_periods(self._readers)
+        self._policy = self._make_policy([reader.listing for reader in self._readers])
+        self._rebalancer = Rebalancer(limits_of(TradingParams.of(options), self._cash_buffer()), len(self._readers))
+        self._router = OrderRouter(self, self._readers, self._rebalancer)
+        self._model_weights = [0.0] * len(self._readers)
+        self.weights = list(self._model_weights)
+        self.forecasts = list(self._policy.forecasts)
+        self._thresholds: dict[int, float] = {}
+        self._bars: list[Bar | None] = []
+        self._may_order = self._uses_sizer = False
+        self._warming_up = True
+        overridable = ("next", "nextstart", "adjust_weights")
+        self._waits_for_next = any(
+            getattr(type(self), name) is not getattr(WalkForwardStrategy, name) for name in overridable
+        )
 
     def _make_policy(self, listings: list[Listing]) -> Policy:
-        return make_policy(self.options, listings)
+        return make_policy(self._options, listings)
 
     def _traded(self) -> list[int]:
         names = [symbol_of(data, position) for position, data in enumerate(self.datas)]
@@ -108,6 +162,18 @@ class WalkForwardStrategy(Strategy):
             )
         return [names.index(name) for name in wanted]
 
+    def _refuse_shared_positions(self) -> None:
+        for reader in self._readers:
+            if not hasattr(reader.data.lines, "close"):
+                raise ConfigError(f"{reader.symbol} has no close. List the feeds to trade in symbols.")
+            if position_feed(reader.data) is not reader.data:
+                raise ConfigError(
+                    f"{reader.symbol} compensates another feed, so it has no position. Leave it out of symbols."
+                )
+            for other in self.cerebro.runningstrats:
+                if other is not self and any(feed is reader.data for feed in vars(other).get("traded_feeds", ())):
+                    raise shared_feed(self, other, reader.symbol)
+
     def _cash_buffer(self) -> float:
         buffer = self.p.cash_buffer
         if buffer is None:
@@ -116,49 +182,83 @@ class WalkForwardStrategy(Strategy):
             raise ConfigError(f"cash_buffer cannot be {buffer!r}: give a fraction from 0 up to 1, such as 0.02.")
         return float(buffer)
 
-    def prenext(self) -> None:
-        # backtrader withholds `next` until every feed has begun, and the model must not miss those bars.
-        WalkForwardStrategy.next(self)
+    def _after_start(self) -> None:
+        """A subclass may set its sizer or its broker's costs as late as ``start``."""
+        self._uses_sizer = self._has_own_sizer()
+        if self._uses_sizer:
+            refuse_other_sizing(self._options, self.getsizer())
+            if self.p.max_exposure is None:
+                self._rebalancer.limits = self._rebalancer.limits._replace(gross=math.inf)
+        self._router.read_schemes()
 
-    def next(self) -> None:
-        today = max(reader.reached() for reader in self.readers) if self._restamped else None
-        bars = [reader.read(today) for reader in self.readers]
-        first = next((i for i, bar in enumerate(bars) if bar), None)
-        if first is None:
+    def _before_next(self) -> None:
+        """Show the model the bars that have just closed."""
+        today = max(reader.reached() for reader in self._readers) if self._restamped else None
+        bars = [reader.read(today) for reader in self._readers]
+        if not any(bars):
             return
-        equity, policy = self.broker.getvalue(), self._policy
-        halted = self.rebalancer.watch(equity)
-        if self.options.threshold_bps is None and equity > 0:
-            cost = self.router.cost_bps(first, equity, self.readers[first].data.close[0])
-            policy.rules = policy.rules._replace(threshold=cost * BPS)
-        self.weights = policy.step(bars, halted)
-        self.warming_up = not policy.started
-        self.router.trade(bars, policy.status, self.weights, equity)
+        self._bars, policy = bars, self._policy
+        self._equity = equity = self.broker.getvalue()
+        if self._options.threshold_bps is None and equity > 0:
+            self._thresholds |= {i: self._router.cost(i, equity, bar[2]) for i, bar in enumerate(bars) if bar}
+            policy.set_thresholds(self._thresholds)
+        self._model_weights = policy.step(bars, self._rebalancer.watch(equity))
+        self.weights, self.forecasts = list(self._model_weights), list(policy.forecasts)
+        self._router.observe(bars)
+
+    def _after_next(self, reached_next: bool) -> None:
+        """Trade, now that the subclass has had its say."""
+        if self._bars:
+            if self._warming_up and self._policy.started and (reached_next or self._may_order):
+                self._warming_up = all(map(is_backfilling, self.traded_feeds))
+            if self._may_order:
+                self._router.trade(self._policy.status, self._targets(), self._equity)
+            self._router.finish(self._bars, self._may_order)
+        self._bars, self._may_order = [], False
+
+    def _targets(self) -> Sequence[float]:
+        weights, limits = self._model_weights, self._rebalancer.limits
+        is_same = isinstance(self.weights, list) and self.weights == weights
+        if not (is_same or self._rebalancer.halted):
+            weights = within_caps(self._checked(self.weights), self._policy.rules, limits.weight)
+            self._policy.amend(weights)
+        self.weights = list(weights)
+        if not self._uses_sizer:
+            return weights
+        sized = self._router.sized_weights(self._policy.status, weights, self._equity)
+        return within_caps(sized, self._policy.rules._replace(highest=limits.gross), limits.weight)
+
+    def _checked(self, weights: Any) -> list[float]:
+        numbers: list[float] = []
+        with suppress(TypeError, ValueError):
+            numbers = [] if isinstance(weights, Mapping) else [float(weight) for weight in weights]
+        if len(numbers) != len(self._readers) or not all(map(math.isfinite, numbers)):
+            when = show_time(next(filter(None, self._bars))[0])
+            raise ModelError(
+                f"On {when}, {type(self).__name__} made the weights {weights!r}. They must be a list with a finite "
+                f"number for each of {', '.join(self._policy.symbols)}."
+            )
+        return numbers
 
     def _before_stop(self) -> None:
         restore_opens(self.broker)
         self._policy.require_forecasts()
 
     def _after_stop(self) -> None:
-        if any(hasattr(analyzer, "result") for analyzer in self.analyzers):
+        if any(getattr(analyzer, "keeps_books", False) for analyzer in self.analyzers):
             return
         # Without the P&L analyzer's findings, the log is the only place to say why trading stopped.
-        if self.rebalancer.halted:
+        if self._rebalancer.halted:
             logger.warning("Equity fell to zero or to the drawdown stop, so trading stopped.")
-        if self.rebalancer.too_small:
-            logger.warning("Some targets were less than the lot size of %g.", self.rebalancer.limits.lot or 1)
+        if self._rebalancer.too_small:
+            logger.warning("Some targets were less than the lot size of %g.", self._rebalancer.limits.lot or 1)
 
-    def tables(self) -> ForecastTables:
-        """Return the forecasts, refits, selection curves and coefficients so far."""
-        return self._policy.tables(self.bar_times())
-
-    def bar_times(self) -> list[pd.DatetimeIndex]:
-        """Return the times of each traded feed's bars so far, the warm-up included."""
-        return [reader.times() for reader in self.readers]
-
-    def settings(self) -> dict[str, Any]:
-        """Return the options in force, with the window and schedule that were settled on."""
-        return self.options.pick(StrategyOptions) | self._policy.settled
+    def _decisions(self) -> Decisions:
+        """Return what it has decided so far, under the options in force."""
+        times = [reader.times() for reader in self._readers]
+        settings = self._options.pick(StrategyOptions) | self._policy.settled
+        notes = tuple(delay_findings(self._options, [reader.listing for reader in self._readers]))
+        return Decisions(settings, self._policy.tables(times), self._rebalancer, times, notes)
 
 
 @takes(ForecastOptions, SignalOptions)
@@ -199,43 +299,3 @@ class PairsStrategy(WalkForwardStrategy):
     """
 
     params = (("model", "pairs"),)
-
-
-@takes(ForecastOptions)
-class ForecastIndicator(ModelIndicator):
-    """The forecast made at each close, for use in your own strategy.
-
-    Everything that it knows is in its lines: under ``runonce`` an indicator's attributes would hold the state at the
-    end of the data.
-
-    Parameters
-    ----------
-    **leftovers
-        Anything that is not listed here is refused.
-
-    Attributes
-    ----------
-    lines
-        ``forecast`` (the next bar's log return), ``traded`` (the log return that an order sent now would hold)
-        and ``std``.
-    """
-
-    lines: Any = ("forecast", "traded", "std")
-    params = _as_params(ForecastOptions)
-    plotlines = {"traded": {"_plotskip": True}, "std": {"_plotskip": True}}
-
-    def __init__(self, **leftovers: Any) -> None:
-        self._reader = FeedReader(self.data)
-        options = _from_params(ForecastOptions, self.p, leftovers)
-        self._forecaster = Forecaster(options, self._reader.listing)
-        if warmup := self._forecaster.warmup:
-            self.addminperiod(self._forecaster.bar_of(warmup.rows))
-
-    def prenext(self) -> None:
-        self.next()
-
-    def next(self) -> None:
-        bar = self._reader.read()
-        forecast = bar and self._forecaster.step(*bar)
-        if forecast:
-            self.lines.forecast[0], self.lines.traded[0], self.lines.std[0] = forecast[:3]

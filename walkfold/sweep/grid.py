@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from walkfold.config import Config, flag, not_applying
-from walkfold.config.commands import MAX_CELLS
+from walkfold.config.base import is_default
+from walkfold.config.commands import MAX_CELLS, PARAM
+from walkfold.config.values import parse_params
 from walkfold.errors import ConfigError
 from walkfold.utils.arrays import Ints
 
@@ -54,7 +56,7 @@ class Grid:
                 f"The grid has {total:,} cells, and the limit is {MAX_CELLS:,}.\n"
                 "Use coarser steps, or draw some of them with --samples N."
             )
-        checked = {name: Config.check_all(name, values) for name, values in axes.items()}
+        checked = {name: _checked(name, values) for name, values in axes.items()}
         others = {name: Config.check_all(name, [value])[0] for name, value in fixed.items() if name not in axes}
         if samples and samples < total:
             return cls(others, checked, _drawn(sizes, samples, others.get("seed", 0)))
@@ -82,7 +84,12 @@ class Grid:
             Its row in `positions`.
         """
         values = self.fixed | self.chosen(cell)
-        return {name: value for name, value in values.items() if name not in not_applying(values)}
+        for axis in [axis for axis in self.axes if axis.startswith(PARAM)]:
+            name, value = axis.removeprefix(PARAM), values.pop(axis)
+            params = {key: setting for key, setting in (values.get("params") or {}).items() if key != name}
+            values["params"] = params if value is None else params | {name: value}
+        unused = not_applying(values)
+        return {name: value for name, value in values.items() if name not in unused}
 
     def refuse_useless(self, cells: Ints) -> None:
         """Refuse an option that none of these cells can use.
@@ -92,11 +99,17 @@ class Grid:
         cells : numpy.ndarray
             Rows of `positions`. They must hold every choice that other options depend on.
         """
-        useless = {*self.fixed, *self.axes}
+        useless = {*self.fixed, *(axis.partition(".")[0] for axis in self.axes)}
         for cell in cells:
             useless &= not_applying(self.fixed | self.chosen(cell))
         if useless:
             raise ConfigError(f"{flag(min(useless))} applies to no cell of this sweep. Leave it out.")
+
+
+def _checked(axis: str, values: list[Any]) -> list[Any]:
+    if not axis.startswith(PARAM):
+        return Config.check_all(axis, values)
+    return [None if is_default(value) else parse_params({axis: value})[axis] for value in values]
 
 
 def _drawn(sizes: list[int], count: int, seed: int) -> Ints:

@@ -1,6 +1,8 @@
 """A whole sweep in one call."""
 
+import io
 import logging
+from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -16,6 +18,7 @@ from walkfold.config import (
     DataOptions,
     ForecastOptions,
     OutputOptions,
+    OwnStrategyOption,
     SignalOptions,
     SweepOptions,
     collect,
@@ -53,7 +56,7 @@ class _JobOptions(OutputOptions, SweepOptions):
     pass
 
 
-@takes(DataOptions, SweepOptions, ForecastOptions, SignalOptions, AccountOptions, OutputOptions)
+@takes(DataOptions, SweepOptions, OwnStrategyOption, ForecastOptions, SignalOptions, AccountOptions, OutputOptions)
 def sweep(
     data: Any = None,
     *,
@@ -215,12 +218,13 @@ def conclude(plan: Plan, store: Store, cells: Cells, record: dict[str, Any]) -> 
 
 def _rerun(plan: Plan, cell: int, expected: float) -> Result:
     config = plan.config_of(cell)
-    result = run(config, market=plan.market_of(config))
+    with redirect_stdout(io.StringIO()):
+        result = run(config, market=plan.market_of(config))
     found = result.summary.performance.final_equity
     if not abs(found - expected) < max(0.005, 1e-11 * abs(expected)):
         raise ModelError(
             f"The best cell ended with {expected:,.2f}, but run again in backtrader it ends with {found:,.2f}.\n"
-            "Its model or signal may be random, or read a file that has changed. Try walkfold audit, or a new --store."
+            "Its code may be random, or read a file that has changed. Try walkfold audit, or a new --store."
         )
     return result
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from walkfold.backtest import first_traded, tradable
+from walkfold.backtest import tradable
 from walkfold.config import Config, DataOptions, ForecastOptions, not_applying
 from walkfold.config.usercode import Code
 from walkfold.errors import WalkfoldError, describe
@@ -18,6 +18,8 @@ from walkfold.feeds.market import all_times
 from walkfold.feeds.times import iso_time
 from walkfold.portfolio import TradingParams
 from walkfold.portfolio.params import as_records
+from walkfold.strategies import first_traded
+from walkfold.strategies.internals import class_body
 from walkfold.sweep.grid import Grid
 from walkfold.utils.arrays import Ints, Records
 from walkfold.utils.checksums import own_digest
@@ -82,7 +84,7 @@ class Plan:
     """
 
     grid: Grid
-    code: Code = field(default_factory=Code)
+    code: Code = field(default_factory=lambda: Code(class_body))
     times: pd.DatetimeIndex = field(default_factory=lambda: pd.DatetimeIndex([]))
     shared: dict[str, Any] = field(default_factory=dict)
     batches: list[Batch] = field(default_factory=list)
@@ -123,7 +125,8 @@ class Plan:
             Its number in the grid.
         """
         options = self.grid.options(cell)
-        return Config.parse(options | self.shared | {"window": options.get("window") or self.shared.get("window")})
+        window = options.get("window") or (None if options.get("strategy") else self.shared.get("window"))
+        return Config.parse(options | self.shared | {"window": window})
 
     def market_of(self, config: Config) -> MarketData:
         """Return the prices that a cell trades, loading them once for all cells that read them alike.
@@ -135,7 +138,15 @@ class Plan:
         """
         reading = config.pick(DataOptions)
         data = reading.pop("data")
-        key = repr([data if isinstance(data, str) else id(data), reading, config.trades_spread, config.fill])
+        key = repr(
+            [
+                data if isinstance(data, str) else id(data),
+                reading,
+                config.trades_spread,
+                config.fill,
+                not config.strategy,
+            ]
+        )
         if key not in self._markets:
             self._markets[key] = tradable(config, load_market(config))
         return self._markets[key]
@@ -155,13 +166,21 @@ class Plan:
 
     def _align(self, groups: list[Ints]) -> list[Ints]:
         """Settle one end, one window for cells that set none, and one start, in that order."""
+        # A strategy has no window, so it need not be created again unless its bars have changed.
+        of_strategies: dict[tuple[int, MarketData], _Run] = {}
         for step in (self._share_end, self._share_window, self._share_start):
             found = []
             for cells in groups:
                 with self._recording(cells):
                     config = self.config_of(cells[0])
                     market = self.market_of(config)
-                    found.append(_Run(config, market, *first_traded(config, market)))
+                    key = (int(cells[0]), market)
+                    run = of_strategies.get(key) or _Run(
+                        config, market, *first_traded(self.code.resolved(config), market)
+                    )
+                    if config.strategy:
+                        of_strategies[key] = run
+                    found.append(run)
             groups = [cells for cells in groups if cells[0] not in self.errors]
             self.refuse_if_all_failed()
             step(found)
@@ -173,7 +192,7 @@ class Plan:
             self.shared["until"] = iso_time(min(ends), runs[0].market.daily)
 
     def _share_window(self, runs: list[_Run]) -> None:
-        self.shared["window"] = min((run.window or 0 for run in runs if not run.config.window), default=None)
+        self.shared["window"] = min((run.window for run in runs if run.window and not run.config.window), default=None)
 
     def _share_start(self, runs: list[_Run]) -> None:
         given = runs[0].config.start
@@ -188,7 +207,9 @@ class Plan:
         config = self.code.resolved(original)
         options = [self.code.digest(value) for name, value in config.pick(ForecastOptions).items() if name != "jobs"]
         listings = [(listing.symbol, listing.utc_offset) for listing in market.listings]
-        about = [own_digest(), market.fingerprint, config.fill, listings, *options]
+        about: list[Any] = [own_digest(), market.fingerprint, config.fill, listings, *options]
+        if config.strategy:
+            about += [self.code.digest(config.strategy), sorted(config.given_for_model)]
         # A hedge is chosen after costs, so each cost has forecasts of its own.
         costs = settings["threshold_bps"] * config.trades_spread
         for cost in np.unique(costs).tolist():

@@ -8,8 +8,9 @@ from walkfold.config import Config
 from walkfold.feeds import MarketData
 from walkfold.portfolio import make_forecasts
 from walkfold.portfolio.signals import BUILT_IN
+from walkfold.strategies.cerebro import Track, track
 from walkfold.sweep.plan import Batch, Plan
-from walkfold.sweep.scores import Scores, Stage
+from walkfold.sweep.scores import Scores, Stage, score_track
 from walkfold.sweep.store import Store
 from walkfold.sweep.workers import Cores, Failure
 from walkfold.utils.parallel import Progress, Task
@@ -69,7 +70,7 @@ class Runner:
 
     def _make_forecasts(self) -> dict[str, Failure]:
         # Walk-forward optimisation needs the forecasts of finished cells too.
-        models = {batch.model: batch for batch in self._plan.batches}
+        models = {batch.model: batch for batch in self._plan.batches if not batch.config.strategy}
         models = {model: batch for model, batch in models.items() if model not in self._store.forecasts}
         cores = {"jobs": self._workers.jobs if len(models) == 1 else 1}
         tasks = (
@@ -87,13 +88,13 @@ class Runner:
         return failed
 
     def _tasks(self, batch: Batch) -> Iterator[Task]:
-        forecasts, todo = self._store.forecasts[batch.model], self._todo[batch]
-        stage = Stage.of(batch.config, batch.market, forecasts, self._plan.times)
+        forecasts, todo = [] if batch.config.strategy else self._store.forecasts[batch.model], self._todo[batch]
         if not _is_built_in(batch):
             for line in todo:
                 config = self._plan.code.resolved(self._plan.config_of(batch.cells[line]))
-                yield (batch, [line]), partial(stage.through_cerebro, config, batch.market, forecasts)
+                yield (batch, [line]), partial(track, config, batch.market, forecasts)
             return
+        stage = Stage.of(batch.config, batch.market, forecasts, self._plan.times)
         signal = list(BUILT_IN).index(batch.config.signal)
         size = min(max(_TASK_BARS // stage.inputs.status.size, 1), 2000)
         for first in range(0, len(todo), size):
@@ -102,6 +103,8 @@ class Runner:
 
     def _finish(self, batch: Batch, lines: list[int], outcome: object) -> None:
         keys = [batch.keys[line] for line in lines]
+        if isinstance(outcome, Track):
+            outcome = score_track(outcome, batch.config, batch.market, batch.settings[lines], self._plan.times)
         if isinstance(outcome, Failure):
             self._store.add_failures(batch.market.fingerprint, keys, outcome.message)
             self.errors |= dict.fromkeys(keys, outcome.message)
@@ -119,4 +122,4 @@ def _packed_forecasts(config: Config, market: MarketData) -> bytes:
 
 
 def _is_built_in(batch: Batch) -> bool:
-    return isinstance(batch.config.signal, str) and batch.config.signal in BUILT_IN
+    return not batch.config.strategy and isinstance(batch.config.signal, str) and batch.config.signal in BUILT_IN

@@ -14,8 +14,7 @@ from walkfold.feeds.times import bars_per_year, wall_times, years_between
 from walkfold.metrics import Performance
 from walkfold.metrics.performance import MOMENTS, performance_figures
 from walkfold.portfolio import TradingParams
-from walkfold.portfolio.params import as_records
-from walkfold.strategies import run_cerebro
+from walkfold.strategies.cerebro import Track, first_traded
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.validators import Forecasts
 
@@ -84,6 +83,36 @@ def block_edges(bars: int) -> Ints:
     return np.arange(BLOCKS + 1) * bars // BLOCKS
 
 
+class _Span(NamedTuple):
+    """The closes from a cell's first decision on, and where each block of the scored bars starts among them."""
+
+    edges: Ints
+    years: float
+    bars_per_year: float
+
+    @classmethod
+    def of(cls, config: Config, market: MarketData, closes: int, scored: pd.DatetimeIndex) -> "_Span":
+        times = market.times[-closes:]
+        edges = np.r_[1, times.searchsorted(scored[block_edges(len(scored))[1:-1]]), len(times)]
+        per_year = config.bars_per_year or bars_per_year(wall_times(market.times), len(market) - len(times))
+        return cls(np.maximum(edges, 1), years_between(times[0].value, times[-1].value), per_year)
+
+    def score(self, settings: Records, step: int, trade: Callable[[slice], tuple[Floats, Floats]]) -> Scores:
+        """Score cells, `step` at a time. For a slice of them, `trade` returns the curves and the numbers of fills."""
+        from walkfold.sweep.kernels import measure
+
+        scores, moments = Scores.blank(len(settings)), np.zeros(len(settings), MOMENTS)
+        fills, openings, finals = np.empty((3, len(settings)))
+        rates = settings["risk_free"] / self.bars_per_year
+        for first in range(0, len(settings), step):
+            part = slice(first, first + step)
+            curves, fills[part] = trade(part)
+            measure(curves, rates[part], self.edges, moments[part], scores.sums[part], scores.squares[part])
+            openings[part], finals[part] = curves[:, 0], curves[:, -1]
+        figures = performance_figures(moments, finals / openings, self.years, self.bars_per_year)
+        return scores._replace(figures=np.column_stack([finals, *figures.values(), fills]))
+
+
 @dataclass(frozen=True, eq=False)
 class Stage:
     """One model setting's forecasts, with all that scoring a cell on them needs.
@@ -94,19 +123,11 @@ class Stage:
         What the built-in signals read at each close, from the first decision on.
     prices : Prices
         The prices on those bars.
-    edges : numpy.ndarray
-        Where each block of the scored bars starts among those.
-    years : float
-        The time from the first of those bars to the last.
-    bars_per_year : float
-        Turns figures per bar into yearly ones.
     """
 
     inputs: "SignalInputs"
     prices: Prices
-    edges: Ints
-    years: float
-    bars_per_year: float
+    _span: _Span
 
     @classmethod
     def of(cls, config: Config, market: MarketData, forecasts: list[Forecasts], scored: pd.DatetimeIndex) -> "Stage":
@@ -126,11 +147,8 @@ class Stage:
         from walkfold.portfolio.batch import SignalInputs
 
         inputs = SignalInputs.of(config, market, forecasts)
-        times = market.times[-len(inputs.status) :]
-        edges = np.r_[1, times.searchsorted(scored[block_edges(len(scored))[1:-1]]), len(times)]
-        years = years_between(times[0].value, times[-1].value)
-        per_year = config.bars_per_year or bars_per_year(wall_times(market.times), len(market) - len(times))
-        return cls(inputs, market.prices(times), np.maximum(edges, 1), years, per_year)
+        closes = len(inputs.status)
+        return cls(inputs, market.prices(market.times[-closes:]), _Span.of(config, market, closes, scored))
 
     def replay(self, signal: int, settings: Records) -> Scores:
         """Score cells that share a built-in signal, in the compiled ledger.
@@ -159,34 +177,30 @@ class Stage:
             targets = Targets(target_weights(self.inputs, signal, settings[part][is_new]), is_new.cumsum() - 1, status)
             return curves[: len(is_new)], replay(targets, self.prices, settings[part].reshape(-1, 1), starts, curves)
 
-        return self._score(settings, len(curves), trade).take(np.argsort(order))
+        return self._span.score(settings, len(curves), trade).take(np.argsort(order))
 
-    def through_cerebro(self, config: Config, market: MarketData, forecasts: list[Forecasts]) -> Scores:
-        """Score one cell whose signal only Python can run.
 
-        Parameters
-        ----------
-        config : Config
-            The cell's options, with the user's code loaded.
-        market : MarketData
-            The prices that this stage was made from.
-        forecasts : list of Forecasts
-            The forecasts that this stage was made from.
-        """
-        result = run_cerebro(config, market, forecasts)
-        traded = np.array([result.equity["equity"]]), np.array([result.summary.orders.filled])
-        return self._score(as_records([TradingParams.of(config)]), 1, lambda _: traded)
+def score_track(
+    track: Track, config: Config, market: MarketData, settings: Records, scored: pd.DatetimeIndex
+) -> Scores:
+    """Score one cell that only backtrader can run.
 
-    def _score(self, settings: Records, step: int, trade: Callable[[slice], tuple[Floats, Floats]]) -> Scores:
-        from walkfold.sweep.kernels import measure
-
-        scores, moments = Scores.blank(len(settings)), np.zeros(len(settings), MOMENTS)
-        fills, finals = np.empty((2, len(settings)))
-        rates = settings["risk_free"] / self.bars_per_year
-        for first in range(0, len(settings), step):
-            part = slice(first, first + step)
-            curves, fills[part] = trade(part)
-            measure(curves, rates[part], self.edges, moments[part], scores.sums[part], scores.squares[part])
-            finals[part] = curves[:, -1]
-        figures = performance_figures(moments, finals / settings["cash"], self.years, self.bars_per_year)
-        return scores._replace(figures=np.column_stack([finals, *figures.values(), fills]))
+    Parameters
+    ----------
+    track : Track
+        Its run.
+    config : Config
+        The options of its batch.
+    market : MarketData
+        The prices that it traded.
+    settings : numpy.ndarray
+        Its one record of `TradingParams`.
+    scored : pandas.DatetimeIndex
+        The bars on which every cell of the sweep is scored.
+    """
+    start = scored[0] if config.strategy else first_traded(config, market)[0]
+    growth = track.growth[max(market.times.searchsorted(start) - 1, 0) :]
+    traded = np.array([growth]), np.array([track.orders])
+    scores = _Span.of(config, market, len(growth), scored).score(settings, 1, lambda _: traded)
+    scores.figures[0, FIGURES.index("final_equity")] = track.equity[-1]
+    return scores

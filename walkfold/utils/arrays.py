@@ -96,6 +96,18 @@ class Rows:
         """
         self._cells.extend(row)
 
+    def change_last(self, name: str, value: float) -> None:
+        """Change one cell of the last row.
+
+        Parameters
+        ----------
+        name : str
+            Its column.
+        value : float
+            What it is to hold.
+        """
+        self._cells[self._names.index(name) - len(self._names)] = value
+
     def drop_last(self) -> None:
         del self._cells[-len(self._names) :]
 

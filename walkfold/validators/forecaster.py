@@ -62,7 +62,7 @@ class PriceState:
     mass: float = 0.0
     since_open: int = _BARS_WITHOUT_OPEN
 
-    def advance(self, time: int, open_: float, close: float) -> float:
+    def advance(self, time: int, open_: float, close: float, differences: bool = False) -> float:
         """Take in a bar, and return its log return, or 0 for the first.
 
         Parameters
@@ -71,10 +71,12 @@ class PriceState:
             Local wall-clock nanoseconds since 1970.
         open_, close : float
             The bar's prices. An open that is NaN or not positive counts as missing.
+        differences : bool
+            Whether the plain change stands in for the log return.
         """
         change = 0.0
         if self.bars:
-            change = math.log(close / self.close)
+            change = close - self.close if differences else math.log(close / self.close)
             self.squares = _VOLATILITY_DECAY * self.squares + change * change
             self.mass = _VOLATILITY_DECAY * self.mass + 1
         # An open that only ever copies the bar's close is no open.
@@ -139,6 +141,8 @@ class Forecaster:
 
     Attributes
     ----------
+    differences : bool
+        Whether plain changes stand in for log returns, for a series that is not a price. Set it before the first bar.
     scorer : callable or None
         For a model that is selected by its profit.
     refit
@@ -159,6 +163,7 @@ class Forecaster:
         self.refits: list[Refit] = []
         self.warmup: Warmup | None = None
         self.scorer: Callable[..., float] | None = None
+        self.differences = False
         self.peers, self._patient = peers, patient
         times = listing.times
         self._zone = None if times is None else times.tz
@@ -239,7 +244,7 @@ class Forecaster:
         raise too_few_bars(self.latest.bars, self.warmup.window, self._refitter.lookback, self.options)
 
     def _observe(self, time: int, open_: float, close: float, others: Sequence[float]) -> None:
-        change = self.latest.advance(time, open_, close)
+        change = self.latest.advance(time, open_, close, self.differences)
         bars = self.latest.bars
         if bars == 1 and not self._on_price:
             return
@@ -304,7 +309,8 @@ class Forecaster:
         self.refits.append(record)
         self._last_refit = (self.latest.bars, self.latest.time)
         if fit is not None:
-            self.tracker, self._window_mean = fit.track(), self._history.mean_return(len(sample), self._on_price)
+            self.tracker = fit.track()
+            self._window_mean = math.nan if self.differences else self._history.mean_return(len(sample), self._on_price)
 
     def _forecast(self, tracker: Tracker) -> Forecast:
         close, model, state = self.latest.close, tracker.fit.model, tracker.state
@@ -320,12 +326,14 @@ class Forecaster:
         std = model.std(state)
         if std is None:
             std = math.nan
-        elif self._on_price:
+        elif self._on_price and not self.differences:
             std /= close
         return Forecast(change, traded, std, level, self._window_mean, spread, hedge)
 
     def _as_return(self, level: float, before: float) -> float:
-        change = math.log(max(level / before, _PRICE_FLOOR)) if self._on_price else level
+        change = level
+        if self._on_price:
+            change = level - before if self.differences else math.log(max(level / before, _PRICE_FLOOR))
         return 0.0 if abs(change) < _ROUNDING_NOISE else change
 
     def next_refit(self) -> str | None:

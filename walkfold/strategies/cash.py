@@ -1,0 +1,127 @@
+"""What orders take from the cash of a backtrader broker, so that one which lends nothing refuses none of them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from walkfold.portfolio import Rebalancer
+from walkfold.portfolio.rebalancer import in_lots
+from walkfold.strategies.broker import Broker
+
+
+class _Leg(NamedTuple):
+    """An order, as the signed sizes by which it closes a position and opens one."""
+
+    symbol: int
+    closing: float
+    opening: float
+
+
+class CashPlanner:
+    """Puts orders in the sequence in which their cash arrives, and cuts them to what there will be.
+
+    Parameters
+    ----------
+    broker : backtrader broker
+        Its commission schemes and ``shortcash`` say what a position ties up.
+    feeds : sequence of backtrader feeds
+        One for each symbol.
+    rebalancer : Rebalancer
+        Gives the lot size and the cash buffer, and counts the cuts.
+
+    Attributes
+    ----------
+    lots : list of float
+        Each symbol's lot size. Without one of the user's, a future's is one contract.
+    multipliers : list of float
+        The money that one point of each symbol's price is worth.
+    """
+
+    def __init__(self, broker: Any, feeds: Sequence[Any], rebalancer: Rebalancer) -> None:
+        self._account, self._feeds, self._rebalancer = broker, feeds, rebalancer
+        self._schemes = [broker.getcommissioninfo(feed) for feed in feeds]
+        self._lends = isinstance(broker, Broker)
+        self.multipliers = [scheme.p.mult for scheme in self._schemes]
+        self.lots = [
+            rebalancer.limits.lot or float(not scheme.stocklike or scheme.p.mult != 1) for scheme in self._schemes
+        ]
+
+    def _tied_up(self, symbol: int, size: float, price: float) -> float:
+        """Return the cash that opening a position takes. A short sale that brings its proceeds takes less than none."""
+        scheme = self._schemes[symbol]
+        value_of = scheme.getvaluesize if getattr(self._account.p, "shortcash", True) else scheme.getoperationcost
+        value = float(value_of(size, price))
+        return value / scheme.get_leverage() if value > 0 else value
+
+    def released(self, symbol: int, size: float) -> tuple[float, float]:
+        """Return the cash that closing a position brings: as the broker's check of an order reckons it, and in truth.
+
+        Parameters
+        ----------
+        symbol : int
+            A position among the feeds.
+        size : float
+            The part of the position to close, with the position's sign.
+        """
+        feed, scheme = self._feeds[symbol], self._schemes[symbol]
+        reckoned = self._tied_up(symbol, size, feed.close[0])
+        if not (size and scheme.stocklike):
+            return reckoned, reckoned
+        entry = self._account.getposition(feed).price
+        return reckoned, self._tied_up(symbol, size, entry) + scheme.profitandloss(size, entry, feed.close[0])
+
+    def arrange(self, sizes: Mapping[int, float], positions: Sequence[float]) -> list[tuple[int, float]]:
+        """Return the orders to send, as pairs of a symbol and a signed size, in the sequence to send them.
+
+        Parameters
+        ----------
+        sizes : mapping
+            The change wanted in each symbol's position.
+        positions : sequence of float
+            What is held now.
+        """
+        if self._lends and len(sizes) == 1:
+            return list(sizes.items())
+        legs = [leg for symbol, size in sizes.items() for leg in self._legs(symbol, size, positions[symbol])]
+        orders, cash, uncounted = [], self._account.getcash(), 0.0
+        for symbol, closing, opening in sorted(legs, key=self._turn):
+            if not self._lends:
+                reckoned, real = self.released(symbol, -closing)
+                cash += min(reckoned, real)
+                uncounted += max(real - reckoned, 0.0)
+                opening = self._affordable(symbol, opening, cash, uncounted)
+                cash -= self._cost(symbol, opening)
+            if closing + opening:
+                orders.append((symbol, closing + opening))
+        return orders
+
+    def _cost(self, symbol: int, opening: float) -> float:
+        return self._tied_up(symbol, opening, self._feeds[symbol].close[0])
+
+    def _legs(self, symbol: int, size: float, held: float) -> list[_Leg]:
+        if size * held >= 0:
+            return [_Leg(symbol, 0.0, size)]
+        if abs(size) <= abs(held):
+            return [_Leg(symbol, size, 0.0)]
+        if self._lends or self._cost(symbol, size + held) <= 0:
+            return [_Leg(symbol, -held, size + held)]
+        # Were the two halves of this reversal one order, a refusal would keep the old position.
+        return [_Leg(symbol, -held, 0.0), _Leg(symbol, 0.0, size + held)]
+
+    def _turn(self, leg: _Leg) -> int:
+        """Orders that bring cash go first, then covers, and last those that open a position with it."""
+        if self._cost(leg.symbol, leg.opening) > 0:
+            return 2
+        return int(self._cost(leg.symbol, -leg.closing) < 0)
+
+    def _affordable(self, symbol: int, size: float, cash: float, uncounted: float) -> float:
+        rebalancer, equity, cost = self._rebalancer, self._account.getvalue(), self._cost(symbol, size)
+        spare = max(cash - rebalancer.limits.buffer * equity, 0.0)
+        if cost <= spare * (1 + 1e-9):
+            return size
+        if uncounted > 1e-3 * cost:
+            # The broker's check overlooks the profit of a position that is being closed. It is there on the next bar.
+            rebalancer.replan(symbol)
+        else:
+            rebalancer.cut += cost > 1.25 * spare
+        affordable = in_lots(spare, equity, cost / abs(size), self.lots[symbol])
+        return affordable if size > 0 else -affordable

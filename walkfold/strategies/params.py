@@ -1,0 +1,55 @@
+"""Options as the params of a strategy or an indicator."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from walkfold.config import Options, flag, not_applying
+from walkfold.errors import ConfigError
+from walkfold.strategies.broker import COST_OPTIONS
+from walkfold.strategies.internals import declared_params
+
+_Group = TypeVar("_Group", bound=Options)
+
+
+def as_params(group: type[Options]) -> tuple[tuple[str, Any], ...]:
+    """Return options in the form of a class's ``params``.
+
+    Parameters
+    ----------
+    group : type
+        Gives the names and the defaults.
+    """
+    return tuple((name, field.default) for name, field in group.declared().items())
+
+
+def from_params(group: type[_Group], owner: Any, base: type, leftovers: Mapping[str, Any]) -> _Group:
+    """Validate the params of a strategy or an indicator.
+
+    Parameters
+    ----------
+    group : type
+        The options to read.
+    owner : strategy or indicator
+        A param that its class declares, and that its model or signal has no use for, is its own and not an option.
+    base : type
+        The class of walkfold's that the owner's derives from.
+    leftovers : mapping
+        The arguments that backtrader did not know. They are refused.
+    """
+    for name in leftovers:
+        if name in COST_OPTIONS:
+            raise ConfigError(
+                f"{name} belongs to the broker, which walkfold leaves as it is. Set it there, or use "
+                f"cerebro.broker = walkfold.Broker({name}=...)."
+            )
+    values = {name: getattr(owner.p, name) for name in group.declared()}
+    declared = declared_params(type(owner), base)
+    theirs = not_applying(values) & declared
+    try:
+        return group.parse({name: value for name, value in values.items() if name not in theirs} | dict(leftovers))
+    except ConfigError as error:
+        if clashes := sorted(name for name in declared & set(values) if flag(name) in error.with_flags.split()):
+            raise ConfigError(
+                f"{error.with_flags}\nIf {clashes[0]} is a param of {type(owner).__name__}'s own, give it another name."
+            ) from None
+        raise
