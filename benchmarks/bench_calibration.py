@@ -4,6 +4,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
+from bench_strategy import CROSSOVER
 
 import walkfold
 
@@ -79,6 +80,12 @@ def claims_of_sweep(prices, phi, options, seed):
     return luck.found, luck.spa_pvalue < 0.05, luck.spa_pvalue_cash < 0.05, luck.deflated_sharpe > 0.95, luck.pbo
 
 
+def claims_of_crossover(prices, seed):
+    grid = {"params.fast": [3, 6, 12, 24], "params.slow": [30, 60, 120]}
+    luck = walkfold.sweep(prices(seed, 0), strategy=CROSSOVER, grid=grid, jobs=1, commission_bps=0, slippage_bps=0).luck
+    return luck.found, luck.spa_pvalue < 0.05, luck.spa_pvalue_cash < 0.05, luck.deflated_sharpe > 0.95, luck.pbo
+
+
 def measure():
     def shares(claims):
         return [f"{share:.1%}" for share in np.mean(list(pool.map(claims, range(SERIES))), axis=0)]
@@ -94,3 +101,5 @@ def measure():
         yield "|---|---|---|---|---|---|"
         for label, case in SWEEPS.items():
             yield f"| {label} | {' | '.join(shares(partial(claims_of_sweep, *case)))} |"
+        for label, prices in (("noise", noise), ("drift", drifting)):
+            yield f"| Crossovers on {label} | {' | '.join(shares(partial(claims_of_crossover, prices)))} |"

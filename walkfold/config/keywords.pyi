@@ -31,10 +31,12 @@ class _DataOptions(TypedDict, total=False):
 class _AuditOptions(TypedDict, total=False):
     cuts: Any
     """How many bars to cut and perturb the future at. Default: 4."""
-    strategy: Any
-    """Audit a backtrader strategy of your own, as path.py:Name, instead of the model options."""
     prepare: Any
     """Audit a function of your own that turns a DataFrame of bars into the one to trade."""
+
+class _OwnStrategyOption(TypedDict, total=False):
+    strategy: Any
+    """A backtrader strategy to run in place of the model, as path.py:Name or module:Name."""
 
 class _ForecastOptions(TypedDict, total=False):
     model: Any
@@ -56,7 +58,8 @@ class _ForecastOptions(TypedDict, total=False):
     search: Any
     """How ARIMA orders are searched: grid (default) or stepwise."""
     params: Any
-    """A regressor's grid, simplest first, or your predictor's arguments. It may be a list."""
+    """A regressor's grid, simplest first, your predictor's arguments, or the params of a --strategy. It may be a
+    list."""
     members: Any
     """An ensemble's models, as in "ar lags=1-4; mean". Default: ar,poly,mean. It may be a list."""
     weighting: Any
@@ -168,7 +171,8 @@ class _ForecastOptionsButModel(TypedDict, total=False):
     search: Any
     """How ARIMA orders are searched: grid (default) or stepwise."""
     params: Any
-    """A regressor's grid, simplest first, or your predictor's arguments. It may be a list."""
+    """A regressor's grid, simplest first, your predictor's arguments, or the params of a --strategy. It may be a
+    list."""
     members: Any
     """An ensemble's models, as in "ar lags=1-4; mean". Default: ar,poly,mean. It may be a list."""
     weighting: Any
@@ -242,8 +246,8 @@ class _DiagnoseOptions(TypedDict, total=False):
 
 class _SweepOptions(TypedDict, total=False):
     grid: Any
-    """Vary an option over a,b,c or from:to:step. Use ; between values that hold commas, and default for an option
-    left unset. It may be a list."""
+    """Vary an option, or params.NAME, over a,b,c or from:to:step. Use ; between values that hold commas, and default
+    for an option left unset. It may be a list."""
     samples: Any
     """Run this many cells, drawn from the grid by --seed, instead of all."""
     store: Any
@@ -287,7 +291,8 @@ class _ForecastOptionsButStop(TypedDict, total=False):
     search: Any
     """How ARIMA orders are searched: grid (default) or stepwise."""
     params: Any
-    """A regressor's grid, simplest first, or your predictor's arguments. It may be a list."""
+    """A regressor's grid, simplest first, your predictor's arguments, or the params of a --strategy. It may be a
+    list."""
     members: Any
     """An ensemble's models, as in "ar lags=1-4; mean". Default: ar,poly,mean. It may be a list."""
     weighting: Any
@@ -329,6 +334,7 @@ class _ForecastOptionsButStop(TypedDict, total=False):
 class Audit(
     _DataOptions,
     _AuditOptions,
+    _OwnStrategyOption,
     _ForecastOptions,
     _SignalOptions,
     _AccountOptions,
@@ -337,6 +343,7 @@ class Audit(
 
 class Backtest(
     _DataOptions,
+    _OwnStrategyOption,
     _ForecastOptions,
     _SignalOptions,
     _AccountOptions,
@@ -386,6 +393,7 @@ class LoadBars(
 class Sweep(
     _DataOptions,
     _SweepOptions,
+    _OwnStrategyOption,
     _ForecastOptions,
     _SignalOptions,
     _AccountOptions,

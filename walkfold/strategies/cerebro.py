@@ -46,10 +46,7 @@ def run_cerebro(
     watcher : callable, optional
         Called with the strategy after each bar.
     """
-    analyzers = [(_Books, {"risk_free": config.risk_free, "config": config, "market": market})]
-    if watcher:
-        analyzers.append((_Watcher, {"watcher": watcher}))
-    result: Result = _run(config, market, forecasts, analyzers).result
+    result: Result = _run(config, market, forecasts, _Books, watcher).result
     return result
 
 
@@ -85,7 +82,7 @@ def track(config: Config, market: MarketData, forecasts: Sequence[Forecasts] = (
         Made in advance, for a model.
     """
     with redirect_stdout(io.StringIO()):
-        tracker = _run(config, market, forecasts, [(_Tracker, {})])
+        tracker = _run(config, market, forecasts, _Tracker)
     # A strategy may stop the run early.
     equity, shares = np.pad(tracker.values.table(), ((0, len(market) - len(tracker.values)), (0, 0)), "edge").T
     deposits = np.r_[0.0, np.diff(shares) * equity[:-1] / shares[:-1]]
@@ -107,7 +104,7 @@ def first_traded(config: Config, market: MarketData) -> tuple[pd.Timestamp, int 
         return _first_forecast(policy, market), policy.settled["window"]
     with redirect_stdout(io.StringIO()):
         try:
-            _run(config, market, (), [(_Probe, {})])
+            _run(config, market, (), _Probe)
         except _Started as started:
             strategy = started.strategy
     start = custom.start_row(config, market)
@@ -129,13 +126,16 @@ def _first_forecast(policy: Policy, market: MarketData) -> pd.Timestamp:
     )
 
 
-def _run(config: Config, market: MarketData, forecasts: Sequence[Forecasts], analyzers: Sequence[Any]) -> Any:
-    """Run with some analyzers, each a class and its params, and return the first of them."""
+def _run(
+    config: Config, market: MarketData, forecasts: Sequence[Forecasts], analyzer: type, watcher: Any = None
+) -> Any:
+    """Run with one kind of `_Analyzer`, and return it."""
     cerebro, costs = bt.Cerebro(stdstats=False), {name: getattr(config, name) for name in COST_OPTIONS}
     for bars in market.members:
         cerebro.adddata(BarsFeed(dataname=bars))
-    for analyzer, params in analyzers:
-        cerebro.addanalyzer(analyzer, **params)
+    cerebro.addanalyzer(analyzer, config=config, market=market)
+    if watcher:
+        cerebro.addanalyzer(_Watcher, watcher=watcher)
     cerebro.broker = Broker(**costs)
     if config.strategy is None:
         threshold = {"threshold_bps": config.cost_bps} if config.threshold_bps is None else {}
@@ -145,7 +145,6 @@ def _run(config: Config, market: MarketData, forecasts: Sequence[Forecasts], ana
     if not issubclass(cls, WalkForwardStrategy):
         cerebro.broker = MarginBroker(**costs | {"max_exposure": config.max_exposure})
     cerebro.addstrategy(cls, **custom.strategy_params(config, cls))
-    cerebro.addanalyzer(custom.Starter, config=config, market=market)
     with custom.naming_errors(cerebro, cls, market):
         strategies = cerebro.run()
     if not strategies:
@@ -160,12 +159,22 @@ class _Strategy(WalkForwardStrategy):
         return make_policy(self._options, listings, self.p.made)
 
 
-class _Books(PnLAnalyzer):
-    """For a plain strategy, it measures what a run with a model would: every symbol, from `start` on."""
+class _Analyzer(bt.Analyzer):
+    """An analyzer's start is the first moment at which a strategy's minimum periods are known."""
 
-    params = (("config", None), ("market", None))
+    params: Any = (("config", None), ("market", None))
 
     def start(self) -> None:
+        if self.p.config.strategy:
+            custom.prepare(self.strategy, self.p.config, self.p.market)
+
+
+class _Books(PnLAnalyzer, _Analyzer):
+    """For a plain strategy, it measures what a run with a model would: every symbol, from `start` on."""
+
+    def start(self) -> None:
+        _Analyzer.start(self)
+        self.p.risk_free = self.p.config.risk_free
         super().start()
         self._first = None if self._is_walkfolds else custom.start_row(self.p.config, self.p.market)
         self._held = self._held or list(range(len(self.datas)))
@@ -192,10 +201,11 @@ class _Watcher(bt.Analyzer):
         self.p.watcher(self.strategy)
 
 
-class _Tracker(bt.Analyzer):
+class _Tracker(_Analyzer):
     keeps_books = True
 
     def start(self) -> None:
+        super().start()
         self.values, self.fills, self.orders = Rows("equity", "shares"), Rows("bar", "symbol", "size"), 0
         self._symbols = {id(feed): symbol for symbol, feed in enumerate(self.datas)}
 
@@ -216,6 +226,7 @@ class _Started(BaseException):
         self.strategy = strategy
 
 
-class _Probe(bt.Analyzer):
+class _Probe(_Analyzer):
     def start(self) -> None:
+        super().start()
         raise _Started(self.strategy)

@@ -127,31 +127,36 @@ def waits_for_next(strategy: Any) -> bool:
     return type(strategy).prenext is bt.Strategy.prenext
 
 
-class Starter(bt.Analyzer):
-    """Gives a strategy the `fill` and the `start` of a run. Its params are the `config` and the `market`."""
+def prepare(strategy: Any, config: Config, market: MarketData) -> None:
+    """Give a strategy the `start` and the `fill` of a run.
 
-    params = (("config", None), ("market", None))
-
-    def start(self) -> None:
-        strategy, config, market = self.strategy, self.p.config, self.p.market
-        first = start_row(config, market)
-        ready = ready_row(strategy, market) if waits_for_next(strategy) else 0
-        if first is not None and ready > first:
-            earliest = iso_time(market.times[ready + 1], market.daily)
-            raise DataError(
-                f"Too little history: {type(strategy).__name__} cannot trade before {earliest}.\n"
-                "Choose a later --start, or data that begins earlier."
-            )
-        if isinstance(strategy, WalkForwardStrategy):
-            return
-        for position, feed in enumerate(self.datas):
-            reader = FeedReader(feed, position, config.fill)
-            if reader.changes_opens:
-                replace_opens(strategy.broker, feed, reader.open)
-        if first is not None:
-            strategy.broker.first_close = first + 1
-            periods = minimum_periods(strategy)
-            periods[:] = map(max, periods, (int(rows.searchsorted(first, "right")) for rows in market.rows))
+    Parameters
+    ----------
+    strategy : backtrader.Strategy
+        One whose analyzers are starting. Until the close before the start, backtrader will call its ``prenext``.
+    config : Config
+        The options of the run.
+    market : MarketData
+        Its symbols are the strategy's feeds.
+    """
+    first = start_row(config, market)
+    ready = ready_row(strategy, market) if waits_for_next(strategy) else 0
+    if first is not None and ready > first:
+        earliest = iso_time(market.times[ready + 1], market.daily)
+        raise DataError(
+            f"Too little history: {type(strategy).__name__} cannot trade before {earliest}.\n"
+            "Choose a later --start, or data that begins earlier."
+        )
+    if isinstance(strategy, WalkForwardStrategy):
+        return
+    for position, feed in enumerate(strategy.datas):
+        reader = FeedReader(feed, position, config.fill)
+        if reader.changes_opens:
+            replace_opens(strategy.broker, feed, reader.open)
+    if first is not None:
+        strategy.broker.first_close = first + 1
+        periods = minimum_periods(strategy)
+        periods[:] = map(max, periods, (int(rows.searchsorted(first, "right")) for rows in market.rows))
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """A backtrader feed over `Bars`, and backtrader's time stamps: floats that count UTC days from the year 1."""
 
-import math
 from array import array
 from datetime import tzinfo
 from typing import Any
@@ -121,10 +120,6 @@ class BarsFeed(Feed):
             getattr(self.lines, name).array = array("d", column.tobytes())
         self._next_bar = len(self.bars)
         self.home()
-
-    def advance_peek(self) -> float:
-        stamps = self.lines.datetime
-        return float(stamps[1]) if len(stamps) < stamps.buflen() else math.inf
 
     def load_bar(self) -> bool:
         """Put the next bar in the lines, and say whether there was one."""

@@ -1,5 +1,6 @@
 """The import of backtrader, and every use of its private names. What is here follows backtrader 1.9.78.123."""
 
+import math
 import warnings
 from collections.abc import Callable
 from datetime import tzinfo
@@ -258,8 +259,23 @@ class Feed(bt.feed.DataBase):
         size, datamaster, ticks
             As for any backtrader feed.
         """
-        # Copying each bar into the tick_* attributes is a tenth of a run. Without them the broker reads the lines.
-        super().advance(size, datamaster, ticks=ticks and "tick_last" in vars(self))
+        if datamaster is not None or self.lines.lines[0].mode != bt.LineBuffer.UnBounded or "tick_last" in vars(self):
+            super().advance(size, datamaster, ticks)
+            return
+        # backtrader's way is a quarter of a run. Without the tick_* attributes, the broker reads the lines.
+        for line in self.lines.lines:
+            line._idx += size
+            line.lencount += size
+
+    def __len__(self) -> int:
+        count: int = self.lines.lines[0].lencount
+        return count
+
+    def advance_peek(self) -> float:
+        stamps = self.lines.datetime
+        is_last = stamps.lencount >= len(stamps.array) - stamps.extension
+        stamp: float = math.inf if is_last else stamps.array[stamps._idx + 1]
+        return stamp
 
 
 class Strategy(bt.Strategy):

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from walkfold.errors import WalkfoldError
 
 # Starting processes costs a second or two, so they take only work of more seconds than this.
-WORTH_PROCESSES = 5.0
+WORTH_PROCESSES = 3.0
 
 _Task = TypeVar("_Task")
 _Outcome = TypeVar("_Outcome")
