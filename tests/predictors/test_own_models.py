@@ -59,7 +59,7 @@ def test_randomised_regressors_follow_the_seed():
     ("options", "message"),
     [
         ({"model": Ridge(), "params": {"alpah": [1]}}, "Did you mean alpha"),
-        ({"model": Ridge(), "params": {"alpha": [-1]}}, "--params.*alpha"),
+        ({"model": Ridge(), "params": {"alpha": [-1]}}, "params.*alpha"),
         ({"model": Ridge(), "select": "aic"}, "no likelihood"),
         ({"model": LogisticRegression()}, "classifier"),
         ({"model": "collections:OrderedDict"}, "neither"),

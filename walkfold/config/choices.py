@@ -66,7 +66,9 @@ def not_applying(values: Mapping[str, Any]) -> set[str]:
     """
     if values.get("strategy"):
         return set()
-    model, signal = values.get("model") or "ar", values.get("signal") or "sign"
+    # An ensemble of scikit-learn's has a length only once it is fitted, so it has no truth value.
+    model = "ar" if values.get("model") is None else values["model"]
+    signal = values.get("signal") or "sign"
     names = set(MODEL_OPTIONS) - set(options_of_model(model))
     if isinstance(signal, str) and signal in SIGNAL_DEFAULTS:
         names |= {"full_weight_bps", "target_vol"} - set(SIGNAL_DEFAULTS[signal])
