@@ -184,3 +184,14 @@ def test_a_feed_that_cannot_be_traded_is_refused_by_name():
     cerebro.adddata(bt.feeds.PandasData(dataname=FRAME), name="spot").compensate(cerebro.datas[0])
     with pytest.raises(walkfold.ConfigError, match="spot compensates another feed"):
         cerebro.run()
+
+
+def test_a_cap_cuts_a_sizers_positions_alike():
+    cerebro = cerebro_with(FRAME, walkfold.ARStrategy, window=60, max_exposure=0.5)
+    for seed in (1, 2):
+        cerebro.adddata(bt.feeds.PandasData(dataname=prices(300, [0.3], seed)))
+    cerebro.addsizer(bt.sizers.FixedSize, stake=900)
+    result = result_of(cerebro)
+    sizes = result.fills.pivot_table("size", "time", "symbol", "sum").fillna(0).cumsum().abs()
+    assert (sizes.max(axis=1) / sizes.min(axis=1)).max() < 1.25
+    assert result.equity["exposure"].iloc[1:].between(0.4, 0.57).all()

@@ -1,7 +1,9 @@
 """A plain backtrader strategy in `run` and `sweep`."""
 
+import datetime
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import backtrader as bt
@@ -291,3 +293,74 @@ def test_worker_processes_give_the_same_cells(monkeypatch, in_a_file):
     monkeypatch.setattr(Code, "pack", lambda code, work: sent.append(pack(code, work)) or sent[-1])
     pd.testing.assert_frame_equal(walkfold.sweep(FRAME, jobs=2, **options).cells, here)
     assert len(sent) == 5
+
+
+def test_stops_that_wait_cannot_all_spend_the_same_cash():
+    class Breakouts(bt.Strategy):
+        def next(self):
+            if len(self) < 4:
+                self.buy(size=1700, exectype=bt.Order.Stop, price=52)
+
+    frame = path_of([50] * 5 + [55] * 2)
+    result = walkfold.backtest(frame, strategy=Breakouts)
+    assert (list(result.fills["size"]), result.summary.orders.refused) == ([1700], 2)
+    assert len(walkfold.backtest(frame, strategy=Breakouts, max_exposure=2).fills) == 2
+
+
+def test_a_subclasss_own_orders_wait_for_the_start_too():
+    class Dips(walkfold.ARStrategy):
+        def prenext(self):
+            self.next()
+
+        def next(self):
+            super().next()
+            if len(self) % 20 == 0:
+                self.buy(size=100)
+
+    found = walkfold.sweep(FRAME, strategy=Dips, grid={"window": [60, 90]})
+    assert found.best.fills["time"][0] >= found.times[0] == found.best.equity["time"][1]
+    assert found.cells["sharpe"][found.winner] == pytest.approx(found.best.summary.performance.sharpe)
+    assert found.best.summary.orders.refused == 0
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Tokyo", "+05:30"])
+def test_a_strategy_and_its_timers_read_the_markets_own_clock(zone):
+    class Midday(bt.Strategy):
+        def start(self):
+            self.add_timer(when=datetime.time(14), tzdata=self.data)
+
+        def notify_timer(self, timer, when):
+            self.close()
+
+        def next(self):
+            if self.data.datetime.time() == self.datetime.time() == datetime.time(10):
+                self.buy()
+
+    hours = [
+        day + pd.Timedelta(hours=hour) for day in pd.bdate_range("2021-03-08", periods=10) for hour in range(9, 17)
+    ]
+    fills = walkfold.backtest(prices(80, index=pd.DatetimeIndex(hours).tz_localize(zone)), strategy=Midday).fills
+    assert list(fills["time"].dt.hour) == [11, 15] * 10
+
+
+def test_params_keep_their_kind_and_a_file_says_what_it_cannot_hold(cli):
+    class Kinds(bt.Strategy):
+        params = (("size", 5), ("pair", (1, 2)), ("day", None))
+
+        def next(self):
+            assert self.p.pair == (3, 4)
+            self.order_target_size(target=self.p.size or 0)
+
+    params = {"pair": (3, 4), "day": datetime.date(2020, 1, 2)}
+    found = walkfold.sweep(FRAME, strategy=Kinds, params=params, grid={"params.size": [None, "default"]}, out="a")
+    assert found.cells[["params.size", "fills"]].to_numpy().tolist() == [["None", 0], ["default", 1]]
+    with pytest.raises(walkfold.ConfigError, match="params was a Python object"):
+        walkfold.backtest(FRAME, config="a/best.toml", strategy=Kinds)
+
+
+def test_a_strategys_file_may_import_its_neighbour(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("ideas").mkdir()
+    Path("ideas/neighbouring.py").write_text(OWN)
+    Path("ideas/idea.py").write_text("from neighbouring import Talking")
+    assert len(walkfold.backtest(FRAME, strategy="ideas/idea.py:Talking").fills)

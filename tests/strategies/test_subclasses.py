@@ -236,3 +236,18 @@ def test_a_clash_with_an_option_in_use_is_named():
 
     with pytest.raises(walkfold.ConfigError, match="If signal is a param of MACD's own, give it another name"):
         run(MACD)
+
+
+@pytest.mark.parametrize("lends", [False, True])
+def test_a_close_at_the_open_takes_the_place_of_the_order_that_waits(lends):
+    class FlatOnMondays(walkfold.ARStrategy):
+        def next_open(self):
+            if self.data.datetime.date().weekday() == 0:
+                self.close()
+
+    cerebro = cerebro_with(FRAME, FlatOnMondays, {"cheat_on_open": True}, window=60, long_only=True)
+    if lends:
+        cerebro.broker = walkfold.Broker()
+    position = result_of(cerebro).equity["position"]
+    assert position.between(0, 1.05).all()
+    assert (position > 0).sum() > 50

@@ -87,6 +87,9 @@ def _run_file(path: Path) -> ModuleType:
     name = "walkfold_user_" + hashlib.sha256(bytes(path.resolve()) + source).hexdigest()[:16]
     module = ModuleType(name)
     module.__file__ = str(path.resolve())
+    # The file may import its neighbours, as it could if it were run.
+    if str(path.resolve().parent) not in sys.path:
+        sys.path.append(str(path.resolve().parent))
     # Dataclasses look their module up by name.
     sys.modules[name] = module
     exec(compile(source, module.__file__, "exec"), module.__dict__)

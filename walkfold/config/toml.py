@@ -62,7 +62,7 @@ def to_record(values: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: _anchor(name, _plain(name, value), Path.cwd())
         for name, value in values.items()
-        if value is not None and name != "jobs"
+        if (value is not None or name.startswith(PARAM)) and name != "jobs"
     }
 
 
@@ -169,7 +169,7 @@ def _plain(name: str, value: Any) -> Any:
         return [_plain(name, source) for source in value]
     if name == "params":
         return {key: _plain_param(values) for key, values in parse_params(value).items()}
-    if name.startswith(PARAM) and not callable(value):
+    if name.startswith(PARAM):
         return _plain_param(value)
     if isinstance(value, list | range) or (name in ("order", "hedge") and isinstance(value, tuple)):
         return ",".join(map(str, value))
@@ -187,6 +187,8 @@ def _plain(name: str, value: Any) -> Any:
 def _plain_param(value: Any) -> Any:
     if isinstance(value, list):
         return [_plain_param(item) for item in value]
-    if isinstance(value, type):
-        return f"{_OBJECT} {value.__qualname__}"
-    return value if isinstance(value, str | int | float) else repr(value)
+    if isinstance(value, str | int | float):
+        return value
+    # Text that is a Python literal is read back as its value.
+    text = getattr(value, "__qualname__", None) or repr(value)
+    return text if parse_params({"": text})[""] != text else f"{_OBJECT} {text}"

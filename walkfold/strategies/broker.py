@@ -66,24 +66,14 @@ class Broker(LendingBroker):
             ]
 
 
-class MarginBroker(Broker):
-    """The broker for a strategy that does not limit its own exposure.
-
-    Like backtrader's, it refuses an order for which there is no cash at the price at which it was sent. It does lend
-    for the commission, and for a gap before the fill.
-
-    Parameters
-    ----------
-    max_exposure : float
-        What the cash and a loan may buy together, over equity.
+class GatedBroker(Broker):
+    """The broker for a strategy that sends orders of its own, and might do so before the run's start.
 
     Attributes
     ----------
     first_close : int
         Orders are rejected until their strategy has seen this many closes.
     """
-
-    params = (("max_exposure", 1.0), ("checksubmit", True))
 
     first_close = 0
 
@@ -101,11 +91,35 @@ class MarginBroker(Broker):
         self.notify(order)
         return order
 
-    def check_submitted(self) -> None:
+
+class MarginBroker(GatedBroker):
+    """The broker for a strategy that does not limit its own exposure.
+
+    Like backtrader's, it refuses an order for which there is no cash, when it is sent and again when a stop or a limit
+    is reached. It does lend for the commission, and for the gap before a market order's fill.
+
+    Parameters
+    ----------
+    max_exposure : float
+        What the cash and a loan may buy together, over equity.
+    """
+
+    params = (("max_exposure", 1.0), ("checksubmit", True))
+
+    def _credit(self) -> float:
         cash, equity, limit = self.getcash(), self.getvalue(), self.p.max_exposure
         # A debt must not stand in the way of a sale, nor ruin in the way of a cover.
-        loan = max((limit - 1) * equity, -cash) + max(-equity, 0.0) + 2 * limit * abs(equity) * self._costs.commission
-        self.cash = cash + loan
+        loan = max((limit - 1) * equity, -cash) + max(-equity, 0.0)
+        return float(loan + 2 * limit * abs(equity) * self._costs.commission)
+
+    def _loan_for(self, order: Any, price: float) -> float:
+        # An order that has waited may find that its cash has gone to another.
+        is_prompt = order.exectype in (order.Market, order.Close)
+        return super()._loan_for(order, price) if is_prompt else self._credit()
+
+    def check_submitted(self) -> None:
+        cash = self.getcash()
+        self.cash = cash + self._credit()
         super().check_submitted()
         self.cash = cash
         self.orders.clear()

@@ -19,8 +19,8 @@ from walkfold.portfolio import Policy, make_policy
 from walkfold.result import Result
 from walkfold.strategies import custom
 from walkfold.strategies.analyzer import PnLAnalyzer
-from walkfold.strategies.broker import COST_OPTIONS, Broker, MarginBroker
-from walkfold.strategies.feed import BarsFeed
+from walkfold.strategies.broker import COST_OPTIONS, Broker, GatedBroker, MarginBroker
+from walkfold.strategies.feed import BarsFeed, LocalZone
 from walkfold.strategies.internals import bt
 from walkfold.strategies.strategy import WalkForwardStrategy
 from walkfold.utils.arrays import Floats, Rows
@@ -130,19 +130,23 @@ def _run(
     config: Config, market: MarketData, forecasts: Sequence[Forecasts], analyzer: type, watcher: Any = None
 ) -> Any:
     """Run with one kind of `_Analyzer`, and return it."""
-    cerebro, costs = bt.Cerebro(stdstats=False), {name: getattr(config, name) for name in COST_OPTIONS}
+    cerebro, costs = bt.Cerebro(stdstats=False, tz=0), {name: getattr(config, name) for name in COST_OPTIONS}
     for bars in market.members:
-        cerebro.adddata(BarsFeed(dataname=bars))
+        # A strategy of the user's may look at the clock, which backtrader otherwise shows in UTC.
+        zone = LocalZone(bars.times.tz) if config.strategy and bars.times.tz else None
+        cerebro.adddata(BarsFeed(dataname=bars, tz=zone))
     cerebro.addanalyzer(analyzer, config=config, market=market)
     if watcher:
         cerebro.addanalyzer(_Watcher, watcher=watcher)
-    cerebro.broker = Broker(**costs)
     if config.strategy is None:
+        cerebro.broker = Broker(**costs)
         threshold = {"threshold_bps": config.cost_bps} if config.threshold_bps is None else {}
         cerebro.addstrategy(_Strategy, made=forecasts, **config.pick(StrategyOptions) | threshold)
         return cerebro.run()[0].analyzers[0]
     cls = custom.strategy_class(config)
-    if not issubclass(cls, WalkForwardStrategy):
+    if issubclass(cls, WalkForwardStrategy):
+        cerebro.broker = GatedBroker(**costs)
+    else:
         cerebro.broker = MarginBroker(**costs | {"max_exposure": config.max_exposure})
     cerebro.addstrategy(cls, **custom.strategy_params(config, cls))
     with custom.naming_errors(cerebro, cls, market):
@@ -176,7 +180,7 @@ class _Books(PnLAnalyzer, _Analyzer):
         _Analyzer.start(self)
         self.p.risk_free = self.p.config.risk_free
         super().start()
-        self._first = None if self._is_walkfolds else custom.start_row(self.p.config, self.p.market)
+        self._first = custom.start_row(self.p.config, self.p.market) if self.p.config.strategy else None
         self._held = self._held or list(range(len(self.datas)))
 
     def _is_warming_up(self, reached_next: bool) -> bool:

@@ -58,7 +58,7 @@ def strategy_params(config: Config, cls: Any) -> dict[str, Any]:
     cls : type
         The strategy.
     """
-    known, params = params_of(cls), config.params or {}
+    known, params = params_of(cls), dict(config.params or {})
     for name in unused_options(config, cls):
         advice = f"For its own param, write --params {name}=VALUE." if name in known else "Leave it out."
         raise ConfigError(f"{flag(name)} does not apply to --strategy {cls.__name__}. {advice}")
@@ -69,6 +69,10 @@ def strategy_params(config: Config, cls: Any) -> dict[str, Any]:
         if name not in names and (is_walkfolds or not arguments.varkw):
             listing = f" Its params are {', '.join(names)}." if 0 < len(names) < 20 else ""
             raise ConfigError(f"{cls.__name__} has no param {name}.{suggestion(name, names) or listing}")
+    # Options hold several values as a list.
+    params |= {
+        name: tuple(params[name]) for name in known if type(known[name]) is tuple and type(params.get(name)) is list
+    }
     return config.given_for_model | params if is_walkfolds else params
 
 
@@ -147,16 +151,15 @@ def prepare(strategy: Any, config: Config, market: MarketData) -> None:
             f"Too little history: {type(strategy).__name__} cannot trade before {earliest}.\n"
             "Choose a later --start, or data that begins earlier."
         )
-    if isinstance(strategy, WalkForwardStrategy):
-        return
-    for position, feed in enumerate(strategy.datas):
-        reader = FeedReader(feed, position, config.fill)
-        if reader.changes_opens:
-            replace_opens(strategy.broker, feed, reader.open)
     if first is not None:
         strategy.broker.first_close = first + 1
         periods = minimum_periods(strategy)
         periods[:] = map(max, periods, (int(rows.searchsorted(first, "right")) for rows in market.rows))
+    if not isinstance(strategy, WalkForwardStrategy):
+        for position, feed in enumerate(strategy.datas):
+            reader = FeedReader(feed, position, config.fill)
+            if reader.changes_opens:
+                replace_opens(strategy.broker, feed, reader.open)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """A backtrader feed over `Bars`, and backtrader's time stamps: floats that count UTC days from the year 1."""
 
 from array import array
-from datetime import tzinfo
+from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,49 @@ def to_times(stamps: Floats, zone: tzinfo | None) -> pd.DatetimeIndex:
     milliseconds = (parts * _MS_A_DAY + _TOLERANCE_MS).astype(np.int64)
     index = pd.DatetimeIndex(((days.astype(np.int64) - _EPOCH) * DAY + milliseconds * 10**6).view("M8[ns]"))
     return as_bar_times(index if zone is None else index.tz_localize("UTC").tz_convert(zone))
+
+
+class LocalZone(tzinfo):
+    """A time zone in the form that backtrader needs for a feed's ``tz``, which is that of pytz.
+
+    Parameters
+    ----------
+    zone : tzinfo
+        Any other.
+    """
+
+    def __init__(self, zone: tzinfo) -> None:
+        self.zone = zone
+
+    def localize(self, time: datetime) -> datetime:
+        """Put a local time in the zone.
+
+        Parameters
+        ----------
+        time : datetime
+            One without a zone.
+        """
+        local: datetime = pd.Timestamp(time).tz_localize(self.zone, True, "shift_forward").to_pydatetime()
+        return local
+
+    def fromutc(self, time: datetime) -> datetime:
+        """Return the local time.
+
+        Parameters
+        ----------
+        time : datetime
+            One whose figures are those of UTC.
+        """
+        return self.zone.fromutc(time.replace(tzinfo=self.zone))
+
+    def utcoffset(self, _: datetime | None) -> timedelta:
+        """No time stays in this form of the zone, so it has no offset of its own."""
+        return timedelta()
+
+    dst = utcoffset
+
+    def tzname(self, _: datetime | None) -> str:
+        return str(self.zone)
 
 
 class BarsFeed(Feed):

@@ -129,6 +129,22 @@ def order_group(broker: Any, order: Any) -> int:
     return int(order.parent.ref if order.parent else getattr(broker, "_ocos", {}).get(order.ref, order.ref))
 
 
+def withdraw(broker: Any, order: Any) -> None:
+    """Cancel an order, even one that a simulated broker has not looked at yet.
+
+    Parameters
+    ----------
+    broker : backtrader broker
+        The one that has it.
+    order : backtrader.Order
+        One that is alive.
+    """
+    if order in getattr(broker, "submitted", ()):
+        broker.submitted.remove(order)
+        broker.pending.append(order)
+    broker.cancel(order)
+
+
 class _OtherOpens:
     """Stands in for the method by which a simulated broker tries to fill an order."""
 
@@ -221,9 +237,13 @@ class LendingBroker(bt.brokers.BackBroker):
         self._get_value()
         return True
 
+    def _loan_for(self, order: Any, price: float) -> float:
+        cash: float = self.cash
+        return max(-cash, 0.0) + 2 * abs(float(order.executed.remsize)) * price
+
     def _execute(self, order: Any, ago: int | None = None, price: float | None = None, **rest: Any) -> Any:
         # backtrader refuses any fill that leaves cash below zero, so lend enough for the moment it looks.
-        loan: float = max(-self.cash, 0.0) + 2 * abs(order.executed.remsize) * (price or 0.0)
+        loan = 0.0 if ago is None else self._loan_for(order, price or 0.0)
         self.cash += loan
         try:
             return super()._execute(order, ago, price, **rest)

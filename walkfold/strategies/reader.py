@@ -16,7 +16,7 @@ from walkfold.feeds import Bar, Bars, Listing
 from walkfold.feeds.market import shared_stamps
 from walkfold.feeds.opens import JUDGED_BARS, opens_to_fill_at
 from walkfold.feeds.times import DAY, as_bar_times, market_offset, show_time, wall_times
-from walkfold.strategies.feed import BarsFeed, to_stamps, to_times, to_wall_time
+from walkfold.strategies.feed import BarsFeed, LocalZone, to_stamps, to_times, to_wall_time
 from walkfold.strategies.internals import add_first_filter, bt, filters_of, stated_zone, symbol_of, timeframe_of
 from walkfold.utils.arrays import Floats, Ints
 
@@ -32,7 +32,7 @@ def zone_of(data: Any) -> tzinfo | None:
     source = data.p.dataname
     index = source.times if isinstance(data, BarsFeed) else getattr(source, "index", None)
     zone: tzinfo | None = stated_zone(data) or getattr(index, "tz", None)
-    return zone
+    return zone.zone if isinstance(zone, LocalZone) else zone
 
 
 def times_of(data: Any, stamps: Floats) -> pd.DatetimeIndex:

@@ -10,12 +10,11 @@ import numpy as np
 from walkfold.errors import ConfigError
 from walkfold.feeds import Bar
 from walkfold.feeds.times import show_time
-from walkfold.portfolio import BPS, FRESH, STALE, Rebalancer
-from walkfold.portfolio.rebalancer import FINE_LOT, order_size
+from walkfold.portfolio import BPS, STALE, Rebalancer
+from walkfold.portfolio.rebalancer import order_size
 from walkfold.strategies.cash import CashPlanner
-from walkfold.strategies.internals import has_traded, is_backfilling, order_group, position_feed, settle
+from walkfold.strategies.internals import has_traded, is_backfilling, order_group, position_feed, settle, withdraw
 from walkfold.strategies.reader import FeedReader
-from walkfold.strategies.sizer import opening_size
 
 logger = logging.getLogger("walkfold")
 
@@ -52,8 +51,10 @@ class OrderRouter:
     ----------
     settlements : list of Settlement
         The positions that were closed because their feed ended.
-    new_orders : list
-        The strategy adds every order that it makes.
+    positions, prices, lots : list of float
+        As of each feed's latest bar: what is held, what one unit is worth, and the lot size.
+    cash : CashPlanner
+        Knows what each position ties up.
     """
 
     def __init__(self, strategy: Any, readers: Sequence[FeedReader], rebalancer: Rebalancer) -> None:
@@ -61,14 +62,15 @@ class OrderRouter:
         self._feeds = [reader.data for reader in readers]
         self._symbols = {id(feed): symbol for symbol, feed in enumerate(self._feeds)}
         self._may_backfill = bool(strategy.cerebro.p.live) or any(feed.islive() for feed in strategy.datas)
-        self._sent: dict[int, Any] = {}
+        self._sent: dict[int, list[Any]] = {}
+        self._is_sending = False
         self._waiting: dict[int, float] = {}
-        self.new_orders: list[Any] = []
+        self._new: list[Any] = []
         self._theirs: list[Any] = []
         # For a position that stopped short of its target: its side, and the size of the open orders that held it back.
         self._held_back: dict[int, tuple[float, float]] = {}
         # As of each feed's latest bar. A settled position counts on, so that foreseeing the end changes no order.
-        self._positions, self._prices = [0.0] * len(readers), [0.0] * len(readers)
+        self.positions, self.prices = [0.0] * len(readers), [0.0] * len(readers)
         self._expected = [0.0] * len(readers)
         self.settlements: list[Settlement] = []
         self._ends: list[int] = []
@@ -83,8 +85,8 @@ class OrderRouter:
 
     def read_schemes(self) -> None:
         """Take each symbol's multiplier, margin and lot size from the broker. Call it before the first bar."""
-        self._cash = CashPlanner(self._strategy.broker, self._feeds, self._rebalancer)
-        self._lots = list(self._cash.lots)
+        self.cash = CashPlanner(self._strategy.broker, self._feeds, self._rebalancer)
+        self.lots = list(self.cash.lots)
 
     def cost(self, symbol: int, equity: float, close: float) -> float:
         """Return the fraction that the broker would take from a fill worth the whole account.
@@ -96,10 +98,25 @@ class OrderRouter:
         equity, close : float
             The account's value, and the symbol's price.
         """
-        broker, size = self._strategy.broker, equity / (close * self._cash.multipliers[symbol])
+        broker, size = self._strategy.broker, equity / (close * self.cash.multipliers[symbol])
         commission = broker.getcommissioninfo(self._feeds[symbol]).getcommission(size, close) / equity
         slippage = getattr(broker.p, "slip_perc", 0.0) or getattr(broker.p, "slip_fixed", 0.0) / close
         return round(float(commission + slippage * getattr(broker.p, "slip_open", True)) / BPS, 10) * BPS
+
+    def note(self, order: Any) -> None:
+        """Take note of an order that the strategy has made. One of a subclass's takes the place of any of ours.
+
+        Parameters
+        ----------
+        order : backtrader.Order
+            A new one. Its size was worked out from the position as it is, without what ours would change.
+        """
+        if self._is_sending:
+            return
+        self._new.append(order)
+        for ours in self._sent.get(self._symbol_of(order), ()):
+            if ours.alive():
+                withdraw(self._strategy.broker, ours)
 
     def observe(self, bars: Sequence[Bar | None]) -> None:
         """Take in the positions and prices of one close. A position that is not as planned will be planned again.
@@ -112,8 +129,8 @@ class OrderRouter:
         for i, bar in enumerate(bars):
             if not bar:
                 continue
-            self._positions[i] = position = self._strategy.broker.getposition(self._feeds[i]).size
-            self._prices[i] = bar[2] * self._cash.multipliers[i]
+            self.positions[i] = position = self._strategy.broker.getposition(self._feeds[i]).size
+            self.prices[i] = bar[2] * self.cash.multipliers[i]
             if i in self._sent and not self._is_done(i, bar[0]):
                 continue
             if not math.isclose(position, self._expected[i]):
@@ -129,44 +146,18 @@ class OrderRouter:
 
     def _is_done(self, i: int, time: int) -> bool:
         """Ask the order itself, so that a subclass is free to replace `notify_order`."""
-        order = self._sent[i]
-        if order.alive():
+        if any(order.alive() for order in self._sent[i]):
             return False
-        if order.status not in (order.Completed, order.Canceled):
-            logger.warning(
-                "%s, %s: the broker refused an order for %g (%s). It will be planned again.",
-                self._readers[i].symbol,
-                show_time(time),
-                order.created.size,
-                order.getstatusname(),
-            )
-        del self._sent[i]
+        for order in self._sent.pop(i):
+            if order.status not in (order.Completed, order.Canceled):
+                logger.warning(
+                    "%s, %s: the broker refused an order for %g (%s). It will be planned again.",
+                    self._readers[i].symbol,
+                    show_time(time),
+                    order.created.size,
+                    order.getstatusname(),
+                )
         return True
-
-    def sized_weights(self, status: Sequence[int], weights: Sequence[float], equity: float) -> list[float]:
-        """Keep the side of each weight, and let the strategy's sizer say how much. That stands until the side changes.
-
-        Parameters
-        ----------
-        status, weights : sequence
-            For each symbol.
-        equity : float
-            The account's value at this close.
-        """
-        sized = []
-        for i, (weight, standing) in enumerate(zip(weights, self._rebalancer.sized_for, strict=True)):
-            if weight * standing > 0:
-                sized.append(standing)
-            elif weight and status[i] == FRESH and equity > 0:
-                cash = self._strategy.broker.getcash() + self._cash.released(i, self._positions[i])[1]
-                size = opening_size(self._strategy, self._feeds[i], weight > 0, cash)
-                self._lots[i] = self._cash.lots[i] or (1.0 if size.is_integer() else FINE_LOT)
-                # The nudge keeps the size whole on its way to a weight and back.
-                value = size * self._prices[i] * (1 + 1e-14) / (1 - self._rebalancer.limits.buffer)
-                sized.append(math.copysign(value / equity, weight))
-            else:
-                sized.append(0.0)
-        return sized
 
     def trade(self, status: Sequence[int], weights: Sequence[float], equity: float) -> None:
         """Plan the orders of one close.
@@ -184,7 +175,7 @@ class OrderRouter:
             if self._resting(i, side) < resting:
                 self._rebalancer.replan(i)
                 del self._held_back[i]
-        sizes = self._rebalancer.plan(ready, weights, self._positions, self._prices, equity, self._lots)
+        sizes = self._rebalancer.plan(ready, weights, self.positions, self.prices, equity, self.lots)
         for i, size in enumerate(sizes):
             if size:
                 self._waiting[i] = self._leaving_room(i, size) if self._theirs else size
@@ -192,9 +183,9 @@ class OrderRouter:
     def _busy(self) -> set[int]:
         """List the symbols that get no order now: those with one on its way, or on a bar that is long past."""
         busy = set(self._sent)
-        if self.new_orders or self._theirs:
+        if self._new or self._theirs:
             certain = [order for order in self._theirs if order.exectype in (order.Market, order.Close)]
-            busy.update(self._symbol_of(order) for order in (*self.new_orders, *certain) if order.alive())
+            busy.update(self._symbol_of(order) for order in (*self._new, *certain) if order.alive())
             busy.discard(-1)
         if self._may_backfill:
             busy.update(i for i, feed in enumerate(self._feeds) if is_backfilling(feed))
@@ -215,7 +206,7 @@ class OrderRouter:
 
     def _leaving_room(self, i: int, size: float) -> float:
         """Open only so much that the position would be within its target if those orders filled too."""
-        side, held = math.copysign(1.0, size), self._positions[i]
+        side, held = math.copysign(1.0, size), self.positions[i]
         target, resting = side * (held + size), self._resting(i, side)
         if target <= 0 or not resting:
             return size
@@ -235,11 +226,11 @@ class OrderRouter:
         for i, end in enumerate(self._ends):
             if bars[i] and end == len(self._readers[i]):
                 self._settle(i)
-        if self.new_orders or self._theirs:
-            self._theirs = [order for order in (*self._theirs, *self.new_orders) if order.alive()]
+        if self._new or self._theirs:
+            self._theirs = [order for order in (*self._theirs, *self._new) if order.alive()]
         if may_order and self._waiting:
             self._send()
-        self.new_orders.clear()
+        self._new.clear()
 
     def _settle(self, i: int) -> None:
         self._waiting.pop(i, None)
@@ -248,17 +239,19 @@ class OrderRouter:
             self.settlements.append(Settlement(feed, size, feed.close[0]))
         if self._may_send:
             # The other leg must not stay unhedged.
-            self._may_send, self._waiting = [], {1 - i: -self._positions[1 - i]} if self._positions[1 - i] else {}
+            self._may_send, self._waiting = [], {1 - i: -self.positions[1 - i]} if self.positions[1 - i] else {}
 
     def _send(self) -> None:
-        theirs = {self._symbol_of(order) for order in self.new_orders if order.alive()}
+        theirs = {self._symbol_of(order) for order in self._new if order.alive()}
         due = [i for i in self._waiting if not self._may_send or self._may_send[i][len(self._readers[i]) - 1]]
         sizes = {i: self._waiting.pop(i) for i in due if i not in theirs}
-        for i, size in self._cash.arrange(sizes, self._positions):
+        self._is_sending = True
+        for i, size in self.cash.arrange(sizes, self.positions):
             send = self._strategy.buy if size > 0 else self._strategy.sell
-            if size and (order := send(self._feeds[i], size=abs(size))):
-                self._sent[i] = order
+            if order := send(self._feeds[i], size=abs(size)):
+                self._sent.setdefault(i, []).append(order)
             self._expected[i] += size
+        self._is_sending = False
 
 
 def shared_feed(strategy: Any, other: Any, symbol: str) -> ConfigError:

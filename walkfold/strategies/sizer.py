@@ -1,10 +1,16 @@
 """Let a backtrader sizer say how large positions are."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 from walkfold.config import StrategyOptions
 from walkfold.errors import ConfigError
+from walkfold.portfolio import FRESH, Policy, Rebalancer
+from walkfold.portfolio.allocation import within_caps
+from walkfold.portfolio.rebalancer import FINE_LOT
 from walkfold.strategies.internals import bt
+from walkfold.strategies.router import OrderRouter
 
 
 class _AsIfFlat:
@@ -28,21 +34,10 @@ class _AsIfFlat:
     get_cash = getcash
 
 
-def opening_size(strategy: Any, feed: Any, is_buy: bool, cash: float) -> float:
+def _opening_size(strategy: Any, feed: Any, is_buy: bool, cash: float) -> float:
     """Ask a strategy's sizer what it would open from flat.
 
     With a position, some sizers give the size that closes it and some the size that reverses it.
-
-    Parameters
-    ----------
-    strategy : backtrader.Strategy
-        Has the sizer.
-    feed : backtrader feed
-        The one to trade.
-    is_buy : bool
-        Whether the position is to be long.
-    cash : float
-        What the broker would hold with the feed's position closed.
     """
     sizer, broker = strategy.getsizer(), strategy.broker
     sizer.set(_AsIfFlat(strategy, feed, cash), _AsIfFlat(broker, feed, cash))
@@ -50,6 +45,62 @@ def opening_size(strategy: Any, feed: Any, is_buy: bool, cash: float) -> float:
         return abs(float(sizer.getsizing(feed, is_buy) or 0))
     finally:
         sizer.set(strategy, broker)
+
+
+class Stakes:
+    """Keeps the side of each weight, and lets a strategy's sizer say how much. That stands until the side changes.
+
+    Parameters
+    ----------
+    strategy : backtrader.Strategy
+        Has the sizer, and the `traded_feeds`.
+    router : OrderRouter
+        Knows the positions and prices, and is told each symbol's lot size.
+    rebalancer : Rebalancer
+        Its caps apply to the sizes, which are cut alike.
+    """
+
+    def __init__(self, strategy: Any, router: OrderRouter, rebalancer: Rebalancer) -> None:
+        self._strategy, self._router, self._rebalancer = strategy, router, rebalancer
+        # The signed sizes that the sizer asked for, and those that were last planned within the caps.
+        self._asked, self._planned = [0.0] * len(router.prices), [0.0] * len(router.prices)
+
+    def weights(self, policy: Policy, sides: Sequence[float], equity: float) -> list[float]:
+        """Return the weights that come to the sizer's sizes.
+
+        Parameters
+        ----------
+        policy : Policy
+            Gives each symbol's status.
+        sides : sequence of float
+            The targets, of which only the signs count.
+        equity : float
+            The account's value at this close.
+        """
+        limits, standing, prices = self._rebalancer.limits, self._rebalancer.sized_for, self._router.prices
+        if equity <= 0:
+            return [0.0] * len(sides)
+        for i, side in enumerate(sides):
+            if side * self._asked[i] <= 0:
+                self._asked[i] = self._ask(i, side) if side and policy.status[i] == FRESH else 0.0
+        # The nudge keeps a size whole on its way to a weight and back.
+        per_value = (1 + 1e-14) / (equity * (1 - limits.buffer))
+        asked = [size * price * per_value for size, price in zip(self._asked, prices, strict=True)]
+        weights = within_caps(asked, policy.rules._replace(highest=limits.gross), limits.weight)
+        for i, weight in enumerate(weights):
+            size = weight and weight / (prices[i] * per_value)
+            if weight * standing[i] > 0 and math.isclose(size, self._planned[i], rel_tol=0.1):
+                weights[i] = standing[i]
+            elif policy.status[i] == FRESH:
+                self._planned[i] = size
+        return weights
+
+    def _ask(self, i: int, side: float) -> float:
+        router, strategy = self._router, self._strategy
+        cash = strategy.broker.getcash() + router.cash.released(i, router.positions[i])[1]
+        size = _opening_size(strategy, strategy.traded_feeds[i], side > 0, cash)
+        router.lots[i] = router.cash.lots[i] or (1.0 if size.is_integer() else FINE_LOT)
+        return math.copysign(size, side)
 
 
 def refuse_other_sizing(options: StrategyOptions, sizer: Any) -> None:

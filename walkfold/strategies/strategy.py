@@ -29,7 +29,7 @@ from walkfold.strategies.internals import (
 from walkfold.strategies.params import as_params, from_params
 from walkfold.strategies.reader import FeedReader, mend_opens, share_periods
 from walkfold.strategies.router import OrderRouter, shared_feed
-from walkfold.strategies.sizer import refuse_other_sizing
+from walkfold.strategies.sizer import Stakes, refuse_other_sizing
 
 logger = logging.getLogger("walkfold")
 _STOCK_BROKER_BUFFER = 0.02
@@ -115,7 +115,7 @@ class WalkForwardStrategy(Strategy):
 
     def _noted(self, order: Any) -> Any:
         if order is not None:
-            self._router.new_orders.append(order)
+            self._router.note(order)
         return order
 
     def _before_start(self) -> None:
@@ -136,7 +136,8 @@ class WalkForwardStrategy(Strategy):
         self.forecasts = list(self._policy.forecasts)
         self._thresholds: dict[int, float] = {}
         self._bars: list[Bar | None] = []
-        self._may_order = self._uses_sizer = False
+        self._may_order = False
+        self._stakes: Stakes | None = None
         self._warming_up = True
         overridable = ("next", "nextstart", "adjust_weights")
         self._waits_for_next = any(
@@ -184,8 +185,8 @@ class WalkForwardStrategy(Strategy):
 
     def _after_start(self) -> None:
         """A subclass may set its sizer or its broker's costs as late as ``start``."""
-        self._uses_sizer = self._has_own_sizer()
-        if self._uses_sizer:
+        if self._has_own_sizer():
+            self._stakes = Stakes(self, self._router, self._rebalancer)
             refuse_other_sizing(self._options, self.getsizer())
             if self.p.max_exposure is None:
                 self._rebalancer.limits = self._rebalancer.limits._replace(gross=math.inf)
@@ -223,10 +224,7 @@ class WalkForwardStrategy(Strategy):
             weights = within_caps(self._checked(self.weights), self._policy.rules, limits.weight)
             self._policy.amend(weights)
         self.weights = list(weights)
-        if not self._uses_sizer:
-            return weights
-        sized = self._router.sized_weights(self._policy.status, weights, self._equity)
-        return within_caps(sized, self._policy.rules._replace(highest=limits.gross), limits.weight)
+        return self._stakes.weights(self._policy, weights, self._equity) if self._stakes else weights
 
     def _checked(self, weights: Any) -> list[float]:
         numbers: list[float] = []

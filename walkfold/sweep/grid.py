@@ -87,7 +87,7 @@ class Grid:
         for axis in [axis for axis in self.axes if axis.startswith(PARAM)]:
             name, value = axis.removeprefix(PARAM), values.pop(axis)
             params = {key: setting for key, setting in (values.get("params") or {}).items() if key != name}
-            values["params"] = params if value is None else params | {name: value}
+            values["params"] = params if value is not None and is_default(value) else params | {name: value}
         unused = not_applying(values)
         return {name: value for name, value in values.items() if name not in unused}
 
@@ -109,7 +109,7 @@ class Grid:
 def _checked(axis: str, values: list[Any]) -> list[Any]:
     if not axis.startswith(PARAM):
         return Config.check_all(axis, values)
-    return [None if is_default(value) else parse_params({axis: value})[axis] for value in values]
+    return [parse_params({axis: value})[axis] for value in values]
 
 
 def _drawn(sizes: list[int], count: int, seed: int) -> Ints:
