@@ -88,6 +88,40 @@ def test_the_future_does_not_reach_back(model, schedule, signal, closes_only):
     assert_same_past(whole, cut, frame.index[CUT])
 
 
+@pytest.mark.parametrize("closes_only", [False, True])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": "ar", "lags": "0-2", "ahead": 5, "refit": "auto", "rebalance": "weekly"},
+        {"model": "poly", "lags": 1, "on": "price", "ahead": 3, "cv": "combinatorial", "refit": "drift"},
+        {"model": "arima", "order": "1,0,0-1", "ahead": 2, "cv": "holdout"},
+        {"model": "logistic", "lags": 1, "ahead": 4, "cv": "kfold", "folds": 2},
+        {"model": "forest", "params": "n_estimators=3", "folds": 2},
+        {"model": "ensemble", "members": "ar features=weekly:change; ridge; mean", "weighting": "error", "ahead": 2},
+    ],
+    ids=lambda options: options["model"],
+)
+def test_nor_does_the_future_of_an_input_or_a_column(options, closes_only):
+    frame = prices(160, phi=[0.3], seed=3).assign(pe=prices(160, seed=4)["close"])
+    frame = frame[["close", "pe"]] if closes_only else frame
+    daily = prices(160, seed=5)["close"]
+    inputs = {"daily": daily, "weekly": daily.resample("W-FRI").last(), "monthly": daily.resample("MS").last()}
+    today = frame.index[CUT]
+    # These are the first values that are not known yet: today's, last week's and last month's.
+    unknown = {"daily": today, "weekly": today - pd.Timedelta(days=6), "monthly": today.replace(month=6, day=1)}
+    other = {name: series.mask(series.index >= unknown[name], 2 * series) for name, series in inputs.items()}
+    shaken = frame.astype(float).mul(np.where(frame.index > today, 1.2, 1), axis=0)
+    features = ["daily:return,weekly:change,monthly,pe:zscore:5", lambda bars: bars["daily"] / bars["pe"].cummax()]
+    whole, changed, short = (
+        walkfold.backtest(data, inputs=series, features=features, window=90, **options)
+        for data, series in ((frame, inputs), (shaken, other), (frame[:today], inputs))
+    )
+    assert short.forecasts["forecast"].notna().sum() > 25
+    assert not whole.forecasts["forecast"].equals(changed.forecasts["forecast"])
+    assert_same_past(whole, changed, today)
+    assert_same_past(whole, short, today)
+
+
 def test_the_comparison_notices_a_leak():
     frame = prices(160, seed=3)
     shaken = frame.astype(float)

@@ -21,6 +21,7 @@ from walkfold.config import (
     takes,
 )
 from walkfold.errors import ConfigError
+from walkfold.features.table import with_features
 from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.times import iso_time
 from walkfold.metrics import Shift
@@ -127,7 +128,7 @@ def tradable(config: Config, market: MarketData) -> MarketData:
     market : MarketData
         The bars as they were loaded.
     """
-    market = traded_bars(config, market)
+    market = with_features(config, traded_bars(config, market))
     # A strategy of the user's may read the opens, so they stay as they are and its broker is told instead.
     return market if config.strategy else market.filling_at(config.fill)
 

@@ -90,7 +90,11 @@ class Result(Record, Report):
 
     def _sections(self) -> Sequence[Section]:
         summary = self.summary
-        errors = [summary_tables.accuracy(summary.forecast, summary.skill)] if summary.forecast else []
+        errors = (
+            [summary_tables.accuracy(summary.forecast, summary.skill, "probability" in self.forecasts)]
+            if summary.forecast
+            else []
+        )
         return [
             summary_tables.performance(summary),
             summary_tables.profit(summary),

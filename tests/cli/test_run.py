@@ -71,7 +71,7 @@ def test_the_command_line_overrides_the_file(cli):
         ("--modle ar", ["no option --modle", "Did you mean --model"]),
         ("--model arma", ["--model cannot be 'arma'", "Did you mean arima"]),
         ("--lags 5-2", ["--lags", "range such as"]),
-        ("--lags 1-99999999", ["from 1 to 500"]),
+        ("--lags 1-99999999", ["from 0 to 500"]),
         ("--order 1,1,1", ["--order does not apply to --model ar"]),
         ("--model arima --order 1,1", ["three parts"]),
         ("--model arima --order 1,3,1", ["d must be"]),

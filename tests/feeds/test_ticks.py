@@ -107,7 +107,7 @@ def test_without_the_adjusted_close_such_opens_count_as_missing(factor, kept):
 
 
 def test_a_bad_tick_is_left_out_of_a_merged_bar():
-    friday = FRAME.index[FRAME.index.weekday == 4][10]
+    friday = FRAME.index[FRAME.index.day_of_week == 4][10]
     data = FRAME.copy()
     data.loc[friday, "close"] *= 100
     ours, clean = (walkfold.load_bars(frame, resample="1w").to_frame() for frame in (data, FRAME.drop(friday)))

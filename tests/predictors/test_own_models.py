@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import BayesianRidge, LinearRegression, LogisticRegression, Ridge
+from sklearn.linear_model import BayesianRidge, LinearRegression, Ridge
 
 import walkfold
 
@@ -61,7 +61,6 @@ def test_randomised_regressors_follow_the_seed():
         ({"model": Ridge(), "params": {"alpah": [1]}}, "Did you mean alpha"),
         ({"model": Ridge(), "params": {"alpha": [-1]}}, "params.*alpha"),
         ({"model": Ridge(), "select": "aic"}, "no likelihood"),
-        ({"model": LogisticRegression()}, "classifier"),
         ({"model": "collections:OrderedDict"}, "neither"),
         ({"model": "sklearn.linear_model:Rigde"}, "Did you mean Ridge"),
         ({"model": "absent.py:Model"}, "no file absent.py"),

@@ -53,7 +53,7 @@ def test_the_model_sees_every_bar_though_it_trades_on_mondays(settings):
 
     mondays = run(Mondays, settings=settings)
     pd.testing.assert_frame_equal(mondays.forecasts, run(walkfold.ARStrategy).forecasts)
-    assert set(deciding_days(mondays).weekday) == {0}
+    assert set(deciding_days(mondays).day_of_week) == {0}
     wanted = mondays.forecasts.set_index("time")["weight"][deciding_days(mondays)]
     assert list(np.sign(positions(mondays))) == list(wanted)
 
@@ -108,7 +108,7 @@ def test_a_close_of_its_own_is_not_doubled_and_the_target_is_taken_up_again(firs
     result = run(FlatAtWeekends)
     equity = result.equity.set_index("time")
     wanted = result.forecasts.set_index("time")["weight"].shift().fillna(0)
-    assert list(np.sign(equity["position"])) == list(wanted.mask(wanted.index.weekday == 0, 0))
+    assert list(np.sign(equity["position"])) == list(wanted.mask(wanted.index.day_of_week == 0, 0))
     assert equity["exposure"].max() < 1.1
 
 

@@ -5,6 +5,9 @@ from typing import Any
 
 from walkfold.config.base import flag
 
+ESTIMATORS = ("ridge", "logistic", "forest", "boosting")
+"""The models of scikit-learn's that have a short name."""
+
 # The options that each built-in model takes, with their defaults.
 MODEL_DEFAULTS: dict[str, dict[str, str]] = {
     "ar": {"lags": "1-10"},
@@ -13,10 +16,13 @@ MODEL_DEFAULTS: dict[str, dict[str, str]] = {
     "trend": {"degree": "1-3"},
     "naive": {},
     "mean": {},
+    **{name: {"lags": "5"} for name in ESTIMATORS},
     "ensemble": {"members": "ar,poly,mean", "weighting": "equal"},
     "pairs": {"hedge": "static,rolling,random-walk", "entry": "2", "exit": "0.5", "stop": "4"},
 }
-_ENSEMBLE_OPTIONS = ("lags", "cross_lags", "degree", "order", "search", "params", "members", "weighting")
+_ESTIMATOR_OPTIONS = ("lags", "cross_lags", "features", "params")
+_ENSEMBLE_OPTIONS = (*_ESTIMATOR_OPTIONS, "degree", "order", "seasonal", "search", "members", "weighting")
+_ALSO_TAKEN = {"ar": ("cross_lags", "features"), "poly": ("cross_lags", "features"), "arima": ("seasonal", "features")}
 MODEL_OPTIONS = (*_ENSEMBLE_OPTIONS, *MODEL_DEFAULTS["pairs"])
 SIGNAL_DEFAULTS: dict[str, dict[str, float]] = {
     "sign": {},
@@ -27,7 +33,7 @@ SPLITTER_OPTIONS = {"purged": ("embargo",), "combinatorial": ("embargo", "held_o
 FOR_ANY_STRATEGY = ("start", "fill", "stamps", "bars_per_year", "seed", "max_exposure")
 """The options of a model or a signal that hold for a plain backtrader strategy too."""
 
-NOT_FOR_PAIRS = ("signal", "long_only", "allocation", "max_weight")
+NOT_FOR_PAIRS = ("signal", "long_only", "allocation", "max_weight", "rebalance", "patience")
 
 
 def options_of_model(model: Any) -> tuple[str, ...]:
@@ -38,11 +44,11 @@ def options_of_model(model: Any) -> tuple[str, ...]:
     model : str or object
         A built-in name. Anything else counts as the user's own predictor or regressor.
     """
-    if not isinstance(model, str) or model not in MODEL_DEFAULTS:
-        return ("lags", "cross_lags", "params")
+    if not isinstance(model, str) or model not in MODEL_DEFAULTS or model in ESTIMATORS:
+        return _ESTIMATOR_OPTIONS
     if model == "ensemble":
         return _ENSEMBLE_OPTIONS
-    return (*MODEL_DEFAULTS[model], *(["cross_lags"] if model in ("ar", "poly") else []))
+    return (*MODEL_DEFAULTS[model], *_ALSO_TAKEN.get(model, ()))
 
 
 def trades_spread(model: Any) -> bool:

@@ -40,21 +40,30 @@ class _OwnStrategyOption(TypedDict, total=False):
 
 class _ForecastOptions(TypedDict, total=False):
     model: Any
-    """ar, arima, poly, trend, naive, mean, ensemble, pairs, or a predictor or scikit-learn regressor as module:Name
-    or path.py:Name. Default: ar."""
+    """ar, arima, poly, trend, naive, mean, ridge, logistic, forest, boosting, ensemble, pairs, or a predictor or
+    scikit-learn estimator as module:Name or path.py:Name. Default: ar."""
     on: Any
     """What models see: log returns or price. Default: returns."""
     lags: Any
-    """A value fixes it; a range lists candidates. Default: ar 1-10; poly and regressors 5."""
+    """A value fixes it; a range lists candidates. 0 is none. Default: ar 1-10; others 5."""
+    inputs: Any
+    """Series that models see and that are never traded, from any source of data. It may be a list."""
+    features: Any
+    """What else a model sees, as NAME[:TRANSFORM[:N]] or path.py:name, as in vix:change,volume:zscore:20. Default:
+    each input's change. It may be a list."""
+    ahead: Any
+    """Forecast the log return over this many bars. Default: 1."""
     cross_lags: Any
     """Lags of the other symbols' returns for ar, poly and regressors; 0-1 lets selection decide."""
     delay: Any
-    """How many of its own bars late another symbol's return is seen; 0 says that the markets close together.
-    Default: 1 with plain dates, else as the times say. It may be a list."""
+    """How many of its own periods late an input or another symbol is seen; 0 says that they close together. Default:
+    1 with plain dates, else as the times say. It may be a list."""
     degree: Any
     """Degree of poly or trend: a value or a range. Default: 1-3."""
     order: Any
     """ARIMA orders; d may be auto. Default: 0-2,0,0-2 on returns, 0-2,auto,0-2 on price."""
+    seasonal: Any
+    """ARIMA's seasonal orders, and the bars in a season."""
     search: Any
     """How ARIMA orders are searched: grid (default) or stepwise."""
     params: Any
@@ -115,6 +124,10 @@ class _SignalOptions(TypedDict, total=False):
     stamps: Any
     """shared (default) takes symbols that stamp a week or month with its first and its last day as one bar; own
     keeps their dates."""
+    rebalance: Any
+    """Change weights only every so many bars, weekly or monthly. Default: on every bar."""
+    patience: Any
+    """How long a weight stands without a forecast, or never to let it stand. Default: 10."""
     long_only: Any
     """Stay flat instead of going short."""
     allocation: Any
@@ -158,16 +171,25 @@ class _ForecastOptionsButModel(TypedDict, total=False):
     on: Any
     """What models see: log returns or price. Default: returns."""
     lags: Any
-    """A value fixes it; a range lists candidates. Default: ar 1-10; poly and regressors 5."""
+    """A value fixes it; a range lists candidates. 0 is none. Default: ar 1-10; others 5."""
+    inputs: Any
+    """Series that models see and that are never traded, from any source of data. It may be a list."""
+    features: Any
+    """What else a model sees, as NAME[:TRANSFORM[:N]] or path.py:name, as in vix:change,volume:zscore:20. Default:
+    each input's change. It may be a list."""
+    ahead: Any
+    """Forecast the log return over this many bars. Default: 1."""
     cross_lags: Any
     """Lags of the other symbols' returns for ar, poly and regressors; 0-1 lets selection decide."""
     delay: Any
-    """How many of its own bars late another symbol's return is seen; 0 says that the markets close together.
-    Default: 1 with plain dates, else as the times say. It may be a list."""
+    """How many of its own periods late an input or another symbol is seen; 0 says that they close together. Default:
+    1 with plain dates, else as the times say. It may be a list."""
     degree: Any
     """Degree of poly or trend: a value or a range. Default: 1-3."""
     order: Any
     """ARIMA orders; d may be auto. Default: 0-2,0,0-2 on returns, 0-2,auto,0-2 on price."""
+    seasonal: Any
+    """ARIMA's seasonal orders, and the bars in a season."""
     search: Any
     """How ARIMA orders are searched: grid (default) or stepwise."""
     params: Any
@@ -273,21 +295,30 @@ class _PollOptions(TypedDict, total=False):
 
 class _ForecastOptionsButStop(TypedDict, total=False):
     model: Any
-    """ar, arima, poly, trend, naive, mean, ensemble, pairs, or a predictor or scikit-learn regressor as module:Name
-    or path.py:Name. Default: ar."""
+    """ar, arima, poly, trend, naive, mean, ridge, logistic, forest, boosting, ensemble, pairs, or a predictor or
+    scikit-learn estimator as module:Name or path.py:Name. Default: ar."""
     on: Any
     """What models see: log returns or price. Default: returns."""
     lags: Any
-    """A value fixes it; a range lists candidates. Default: ar 1-10; poly and regressors 5."""
+    """A value fixes it; a range lists candidates. 0 is none. Default: ar 1-10; others 5."""
+    inputs: Any
+    """Series that models see and that are never traded, from any source of data. It may be a list."""
+    features: Any
+    """What else a model sees, as NAME[:TRANSFORM[:N]] or path.py:name, as in vix:change,volume:zscore:20. Default:
+    each input's change. It may be a list."""
+    ahead: Any
+    """Forecast the log return over this many bars. Default: 1."""
     cross_lags: Any
     """Lags of the other symbols' returns for ar, poly and regressors; 0-1 lets selection decide."""
     delay: Any
-    """How many of its own bars late another symbol's return is seen; 0 says that the markets close together.
-    Default: 1 with plain dates, else as the times say. It may be a list."""
+    """How many of its own periods late an input or another symbol is seen; 0 says that they close together. Default:
+    1 with plain dates, else as the times say. It may be a list."""
     degree: Any
     """Degree of poly or trend: a value or a range. Default: 1-3."""
     order: Any
     """ARIMA orders; d may be auto. Default: 0-2,0,0-2 on returns, 0-2,auto,0-2 on price."""
+    seasonal: Any
+    """ARIMA's seasonal orders, and the bars in a season."""
     search: Any
     """How ARIMA orders are searched: grid (default) or stepwise."""
     params: Any

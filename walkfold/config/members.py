@@ -33,7 +33,9 @@ def member_options(
         group.parse(options)
         [plain] = to_record({"models": [spec]})["models"]
         plain |= plain.pop("params", {})
-        name = " ".join(_short(spec[key]) if key == "model" else f"{key}={value}" for key, value in plain.items())
+        name = " ".join(
+            _short(spec[key]) if key == "model" else f"{key}={_text(value)}" for key, value in plain.items()
+        )
         members[f"{name} #{len(members) + 1}" if name in members else name] = options
     if given:
         raise ConfigError(f"{flag(min(given))} applies to none of {', '.join(members)}. Leave it out.")
@@ -43,8 +45,12 @@ def member_options(
 def _shared_with(model: Any) -> set[str]:
     """A predictor of the user's own lists its candidates itself, so the others' lags are not for it."""
     thing = load(model) if isinstance(model, str) and is_reference(model) else model
-    return {"params"} if hasattr(thing, "candidates") else set(options_of_model(model))
+    return {"params", "features"} if hasattr(thing, "candidates") else set(options_of_model(model))
 
 
 def _short(model: Any) -> str:
     return model.rpartition(":")[2] if isinstance(model, str) else getattr(model, "__name__", type(model).__name__)
+
+
+def _text(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) and value and isinstance(value[0], str) else str(value)

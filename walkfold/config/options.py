@@ -23,14 +23,18 @@ from walkfold.config.values import (
     name_or_own,
     parse_columns,
     parse_delay,
+    parse_features,
     parse_hedges,
     parse_models,
     parse_moment,
     parse_order,
     parse_params,
+    parse_patience,
     parse_range,
+    parse_rebalance,
     parse_refit,
     parse_resample,
+    parse_seasonal,
     parse_splits,
     parse_symbols,
     parse_zone,
@@ -45,6 +49,9 @@ class DataOptions(Options):
 
     growing: ClassVar[bool] = False
     """Whether the source is still being written, so that its last line may be unfinished and a repeat is an update."""
+
+    untraded: ClassVar[bool] = False
+    """Whether the source holds inputs, so that each numeric column of a table that is not of prices is a series."""
 
     data: Any = option(
         "demo",
@@ -103,20 +110,34 @@ class ForecastOptions(Options):
     model: Annotated[Any, PlainValidator(name_or_own(*MODEL_DEFAULTS))] = option(
         "ar",
         "NAME",
-        "ar, arima, poly, trend, naive, mean, ensemble, pairs, or a predictor or scikit-learn regressor "
-        "as module:Name or path.py:Name.",
+        "ar, arima, poly, trend, naive, mean, ridge, logistic, forest, boosting, ensemble, pairs, or a predictor or "
+        "scikit-learn estimator as module:Name or path.py:Name.",
     )
     on: Literal["returns", "price"] = option("returns", "SERIES", "What models see: log returns or price.")
-    lags: Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=1, highest=500))] = option(
-        None, "N", "A value fixes it; a range lists candidates. Default: ar 1-10; poly and regressors 5."
+    lags: Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=0, highest=500))] = option(
+        None, "N", "A value fixes it; a range lists candidates. 0 is none. Default: ar 1-10; others 5."
     )
+    inputs: Any = option(
+        None,
+        "DATA",
+        "Series that models see and that are never traded, from any source of data.",
+        repeatable=True,
+    )
+    features: Annotated[tuple[Any, ...] | None, PlainValidator(parse_features)] = option(
+        None,
+        "LIST",
+        "What else a model sees, as NAME[:TRANSFORM[:N]] or path.py:name, as in vix:change,volume:zscore:20. "
+        "Default: each input's change.",
+        repeatable=True,
+    )
+    ahead: int | None = option(None, "BARS", "Forecast the log return over this many bars. Default: 1.", ge=1, le=1000)
     cross_lags: Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=0, highest=20))] = option(
         None, "N", "Lags of the other symbols' returns for ar, poly and regressors; 0-1 lets selection decide."
     )
     delay: Annotated[int | dict[str, int] | None, PlainValidator(parse_delay)] = option(
         None,
         "[NAME=]PERIODS",
-        "How many of its own bars late another symbol's return is seen; 0 says that the markets close together. "
+        "How many of its own periods late an input or another symbol is seen; 0 says that they close together. "
         "Default: 1 with plain dates, else as the times say.",
         repeatable=True,
     )
@@ -125,6 +146,9 @@ class ForecastOptions(Options):
     )
     order: Annotated[Order | None, PlainValidator(parse_order)] = option(
         None, "P,D,Q", "ARIMA orders; d may be auto. Default: 0-2,0,0-2 on returns, 0-2,auto,0-2 on price."
+    )
+    seasonal: Annotated[tuple[int, int, int, int] | None, PlainValidator(parse_seasonal)] = option(
+        None, "P,D,Q,S", "ARIMA's seasonal orders, and the bars in a season."
     )
     search: Literal["grid", "stepwise"] | None = option(
         None, "NAME", "How ARIMA orders are searched: grid (default) or stepwise."
@@ -189,6 +213,22 @@ class ForecastOptions(Options):
         return trades_spread(self.model)
 
     @property
+    def bars_ahead(self) -> int:
+        """How many bars each forecast covers."""
+        return self.ahead or 1
+
+    @property
+    def all_features(self) -> tuple[Any, ...] | None:
+        """The features of the model and of its members. None stands for the default, which follows from `inputs`."""
+        if "features" not in options_of_model(self.model):
+            return ()
+        lists = [parse_features(member["features"]) for member in self.members or () if "features" in member]
+        if self.features is None and not lists:
+            return None if self.inputs is not None else ()
+        every = (feature for features in (self.features or (), *lists) for feature in features)
+        return tuple({feature if isinstance(feature, str) else id(feature): feature for feature in every}.values())
+
+    @property
     def crossed(self) -> bool:
         """Whether the model, or a member of it, sees other symbols' returns."""
         return bool(self.cross_lags) or any("cross_lags" in member for member in self.members or ())
@@ -216,6 +256,8 @@ class ForecastOptions(Options):
         if self.trades_spread and not getattr(self, "strategy", None):
             if not -(self.entry or 0) < (self.exit or 0) < (self.entry or 0) < (self.stop or 0):
                 raise ValueError("A pair needs --exit below --entry, and --entry below --stop. Change one of them.")
+            if self.bars_ahead > 1:
+                raise ValueError("--ahead does not apply to --model pairs, which trades by the spread. Leave it out.")
             if not self.select.startswith("cv"):
                 raise ValueError("A hedge is chosen by its net P&L, not by a likelihood. Use --select cv.")
         return self
@@ -247,6 +289,12 @@ class SignalOptions(Options):
         "WHOSE",
         "shared (default) takes symbols that stamp a week or month with its first and its last day as one bar; "
         "own keeps their dates.",
+    )
+    rebalance: Annotated[int | str | None, PlainValidator(parse_rebalance)] = option(
+        None, "WHEN", "Change weights only every so many bars, weekly or monthly. Default: on every bar."
+    )
+    patience: Annotated[int | None, PlainValidator(parse_patience)] = option(
+        None, "BARS", "How long a weight stands without a forecast, or never to let it stand. Default: 10."
     )
     long_only: bool = option(False, "", "Stay flat instead of going short.")
     allocation: Literal["equal", "inverse-vol", "rank"] = option(

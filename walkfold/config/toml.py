@@ -12,12 +12,13 @@ from walkfold.config.base import Options, is_default
 from walkfold.config.commands import PARAM, PaperOptions, PollOptions, StateOption, parse_grid
 from walkfold.config.options import Config, OutputOptions
 from walkfold.config.references import is_file_reference, is_reference
-from walkfold.config.values import Order, Span, parse_models, parse_params, show_range
+from walkfold.config.values import Order, Span, parse_features, parse_models, parse_params, show_range
 from walkfold.errors import ConfigError, suggestion
 
 _Group = TypeVar("_Group", bound=Options)
-_CODE_OPTIONS = ("data", "model", "cv", "refit", "signal", "strategy", "prepare")
+_CODE_OPTIONS = ("data", "inputs", "model", "cv", "refit", "signal", "strategy", "prepare")
 _PAPER = (*StateOption.declared(), *PaperOptions.declared(), *PollOptions.declared())
+_SOURCES = ("data", "inputs")
 _OBJECT = "<Python object>"
 
 
@@ -145,7 +146,9 @@ def _anchor(name: str, value: Any, folder: Path) -> Any:
             return {
                 key: [_anchor(key, choice, folder) for choice in values] for key, values in parse_grid(value).items()
             }
-    if name == "data" and isinstance(value, list):
+    if name == "features" and not is_default(value):
+        return [_anchor("model", feature, folder) for feature in parse_features(value)] or ["none"]
+    if name in _SOURCES and isinstance(value, list):
         return [_anchor(name, source, folder) for source in value]
     if name in ("models", "members"):
         with suppress(ValueError):
@@ -155,7 +158,7 @@ def _anchor(name: str, value: Any, folder: Path) -> Any:
     if not isinstance(value, str) or value.startswith(_OBJECT) or is_default(value):
         return value
     is_file = name in ("out", "store", "state") or (
-        name == "data" and not re.fullmatch("demo|(yahoo|alpaca):.*", value) and not is_reference(value)
+        name in _SOURCES and not re.fullmatch("demo|(yahoo|alpaca):.*", value) and not is_reference(value)
     )
     if is_file or (name in _CODE_OPTIONS and is_file_reference(value)):
         return str(folder / Path(value).expanduser())
@@ -165,13 +168,13 @@ def _anchor(name: str, value: Any, folder: Path) -> Any:
 def _plain(name: str, value: Any) -> Any:
     if name in ("models", "members"):
         return [{key: _plain(key, setting) for key, setting in spec.items()} for spec in parse_models(value)]
-    if name == "data" and isinstance(value, list | tuple):
+    if name in (*_SOURCES, "features") and isinstance(value, list | tuple):
         return [_plain(name, source) for source in value]
     if name == "params":
         return {key: _plain_param(values) for key, values in parse_params(value).items()}
     if name.startswith(PARAM):
         return _plain_param(value)
-    if isinstance(value, list | range) or (name in ("order", "hedge") and isinstance(value, tuple)):
+    if isinstance(value, list | range) or (name in ("order", "seasonal", "hedge") and isinstance(value, tuple)):
         return ",".join(map(str, value))
     if isinstance(value, Order | Span | Path):
         return str(value)
@@ -179,7 +182,7 @@ def _plain(name: str, value: Any) -> Any:
         if name not in ("lags", "cross_lags", "degree"):
             return list(value)
         return show_range(value) if len(value) > 1 else value[0]
-    if isinstance(value, str | int | float) or (isinstance(value, dict) and name != "data"):
+    if isinstance(value, str | int | float) or (isinstance(value, dict) and name not in _SOURCES):
         return value
     return f"{_OBJECT} {getattr(value, '__qualname__', type(value).__qualname__)}"
 

@@ -24,6 +24,7 @@ from walkfold.config.references import is_reference, load
 from walkfold.utils.checksums import PACKAGE
 
 _INSTALLED = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(PACKAGE))
+_CODE = {"strategy", "model", "cv", "refit", "signal"}
 
 ClassBody = Callable[[type], tuple[dict[str, Any], dict[str, Any]] | None]
 
@@ -51,11 +52,12 @@ class Code:
         config : Config
             Its strategy, model, splitter, schedule, signal and members are resolved in a copy.
         """
-        names = config.model_fields_set & {"strategy", "model", "cv", "refit", "signal"}
+        names = config.model_fields_set & _CODE
         changes = {name: self._object(getattr(config, name)) for name in names}
         if config.members:
             changes["members"] = tuple(
-                {name: self._object(value) for name, value in member.items()} for member in config.members
+                {name: self._object(value) if name in _CODE else value for name, value in member.items()}
+                for member in config.members
             )
         return config.model_copy(update=changes | {"data": "demo"})
 

@@ -17,6 +17,9 @@ from walkfold.errors import suggestion
 
 MAX_ARMA_ORDER = 20
 EVERY_SERIES = "*"
+NEVER = 10**9
+"""More bars than any run has."""
+
 COLUMN_ROLES = ("date", "time", "symbol", "open", "high", "low", "close", "adj_close", "volume")
 _SPAN_WORDS = {
     (1, "s"): "s sec second seconds",
@@ -225,6 +228,63 @@ def parse_symbols(value: Any) -> tuple[str, ...]:
     if not symbols:
         raise ValueError("name at least one symbol")
     return symbols
+
+
+def parse_features(value: Any) -> tuple[Any, ...]:
+    """Read a list of features. The word ``none`` is an empty one.
+
+    Parameters
+    ----------
+    value : str, object or list
+        Texts may hold several, with commas between. Functions and backtrader's lines stay as they are.
+    """
+    features: list[Any] = []
+    for item in value if isinstance(value, list | tuple) else [value]:
+        features += [text for text in _listed(item) if text != "none"] if isinstance(item, str) else [item]
+    return tuple(features)
+
+
+def parse_seasonal(value: Any) -> tuple[int, int, int, int]:
+    """Read ARIMA's seasonal part.
+
+    Parameters
+    ----------
+    value : str or sequence
+        P, D, Q and the bars in a season.
+    """
+    text = value.strip("()[] ") if isinstance(value, str) else ",".join(_listed(value))
+    match = re.fullmatch(r"([0-2]), *([01]), *([0-2]), *(\d{1,2})", text)
+    if not match or not 2 <= int(match[4]) <= 60:
+        raise ValueError("write P,D,Q,S, as in 0,1,1,12, with P and Q up to 2, D up to 1 and S from 2 to 60")
+    return int(match[1]), int(match[2]), int(match[3]), int(match[4])
+
+
+def parse_rebalance(value: Any) -> int | str:
+    """Read how often weights may change.
+
+    Parameters
+    ----------
+    value : int or str
+        A number of bars, ``weekly`` or ``monthly``.
+    """
+    if re.fullmatch(r"[1-9]\d{0,8}", str(value)):
+        return int(value)
+    if value not in ("weekly", "monthly"):
+        raise ValueError("give a number of bars, weekly or monthly")
+    return str(value)
+
+
+def parse_patience(value: Any) -> int:
+    """Read how long a weight may stand.
+
+    Parameters
+    ----------
+    value : int or str
+        A number of bars. ``never`` becomes `NEVER`.
+    """
+    if value != "never" and not re.fullmatch(r"\d{1,10}", str(value)):
+        raise ValueError("give a number of bars, or never")
+    return NEVER if value == "never" else int(value)
 
 
 def parse_hedges(value: Any) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """From bars to the rows that a model learns from."""
 
 from walkfold.features.cross import CrossReturns
-from walkfold.features.dataset import Dataset, Features, Others, RowSet, Sample, Scorer, take
+from walkfold.features.dataset import Dataset, Features, Known, Others, RowSet, Sample, Scorer, take
 from walkfold.features.history import History
 
-__all__ = ["CrossReturns", "Dataset", "Features", "History", "Others", "RowSet", "Sample", "Scorer", "take"]
+__all__ = ["CrossReturns", "Dataset", "Features", "History", "Known", "Others", "RowSet", "Sample", "Scorer", "take"]

@@ -96,6 +96,22 @@ class CrossReturns:
         self._moments, self._seen = list(state["moments"]), list(state["seen"])
 
 
+def delay_between(options: ForecastOptions, listings: Sequence[Listing]) -> int | Mapping[str, int] | None:
+    """Return as much of the `delay` option as concerns symbols, and not inputs.
+
+    Parameters
+    ----------
+    options : ForecastOptions
+        With inputs, its names are checked where those are loaded.
+    listings : sequence of Listing
+        The symbols.
+    """
+    if options.inputs is None or not isinstance(options.delay, Mapping):
+        return options.delay
+    names = {EVERY_SERIES, *(listing.symbol.casefold() for listing in listings)}
+    return {name: periods for name, periods in options.delay.items() if name.casefold() in names}
+
+
 def delay_findings(options: ForecastOptions, listings: Sequence[Listing]) -> Iterator[str]:
     """Say where the default has held other symbols' returns back.
 

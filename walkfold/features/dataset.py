@@ -49,8 +49,35 @@ class Others(NamedTuple):
     returns: Floats
 
 
+class Known(NamedTuple):
+    """The features that come from outside the series' own past.
+
+    Attributes
+    ----------
+    names, origins : tuple of str
+        Each column's name, and the entry of the `features` option that made it.
+    table : numpy.ndarray
+        Line ``i`` was known at the close before value ``i``, so there is one more line than there are values.
+    """
+
+    names: tuple[str, ...]
+    origins: tuple[str, ...]
+    table: Floats
+
+    def columns(self, kept: list[int]) -> "Known | None":
+        """Return some of the columns, or None for none.
+
+        Parameters
+        ----------
+        kept : list of int
+            Their positions.
+        """
+        names, origins = (tuple(labels[column] for column in kept) for labels in (self.names, self.origins))
+        return Known(names, origins, self.table[:, kept]) if kept else None
+
+
 class Features(NamedTuple):
-    """The columns of a dataset's `X`: lags of the series itself, then lags of other symbols' returns.
+    """The columns of a dataset's `X`: lags of the series itself, lags of other symbols' returns, and the rest.
 
     The methods that take `rows` build those columns in bulk, and `advance` does the same bar by bar.
 
@@ -64,12 +91,15 @@ class Features(NamedTuple):
         Which of the dataset's `others` are used.
     symbols : tuple of str
         Their names.
+    known : tuple of str
+        The names of the dataset's `known` features.
     """
 
     lags: int = 0
     cross_lags: int = 0
     columns: tuple[int, ...] = ()
     symbols: tuple[str, ...] = ()
+    known: tuple[str, ...] = ()
 
     @classmethod
     def of_moving_symbols(cls, dataset: "Dataset") -> "Features":
@@ -88,11 +118,13 @@ class Features(NamedTuple):
     @property
     def outside_count(self) -> int:
         """How many of the columns come from outside the series."""
-        return self.cross_lags * len(self.columns)
+        return self.cross_lags * len(self.columns) + len(self.known)
 
     @property
     def outside_names(self) -> list[str]:
-        return [f"{symbol} lag{lag}" for lag in range(1, self.cross_lags + 1) for symbol in self.symbols]
+        return [f"{symbol} lag{lag}" for lag in range(1, self.cross_lags + 1) for symbol in self.symbols] + list(
+            self.known
+        )
 
     @property
     def names(self) -> list[str]:
@@ -120,10 +152,13 @@ class Features(NamedTuple):
         rows : range or numpy.ndarray
             Positions in its `values`.
         """
-        if not self.outside_count or dataset.others is None:
-            return np.empty((0, len(rows)))
-        lags = range(dataset.overlap + 1, dataset.overlap + self.cross_lags + 1)
-        return np.concatenate([take(dataset.others.returns, rows, lag)[:, self.columns].T for lag in lags])
+        parts = []
+        if self.cross_lags and dataset.others is not None:
+            lags = range(dataset.overlap + 1, dataset.overlap + self.cross_lags + 1)
+            parts += [take(dataset.others.returns, rows, lag)[:, self.columns].T for lag in lags]
+        if self.known and dataset.known is not None:
+            parts.append(take(dataset.known.table, rows, dataset.overlap).T)
+        return np.concatenate(parts) if parts else np.empty((0, len(rows)))
 
     def matrix(self, dataset: "Dataset", rows: RowSet) -> Floats:
         """Return a line for each row, with a column for each feature in the order of `names`.
@@ -137,8 +172,8 @@ class Features(NamedTuple):
         """
         return np.column_stack([*self.series_lags(dataset, rows), self.outside(dataset, rows).T])
 
-    def latest_outside(self, dataset: "Dataset") -> tuple[float, ...]:
-        """Return the outside features of the next row to be forecast.
+    def latest_cross(self, dataset: "Dataset") -> tuple[float, ...]:
+        """Return the lags of other symbols for the next row to be forecast.
 
         Parameters
         ----------
@@ -148,7 +183,7 @@ class Features(NamedTuple):
         if not self.cross_lags:
             return ()
         following = len(dataset.values) + dataset.overlap
-        return tuple(self.outside(dataset, range(following, following + 1))[:, 0].tolist())
+        return tuple(self._replace(known=()).outside(dataset, range(following, following + 1))[:, 0].tolist())
 
     def advance(self, state: tuple[float, ...], value: float, others: Sequence[float]) -> tuple[float, ...]:
         """Return the features after one more bar.
@@ -156,24 +191,24 @@ class Features(NamedTuple):
         Parameters
         ----------
         state : tuple of float
-            The latest values of the series, newest first, followed by the outside features.
+            The latest values of the series, newest first, followed by the lags of other symbols.
         value : float
             The series' value on the new bar.
         others : sequence of float
             The other symbols' returns. It is empty when looking past the next bar, and they then count as zero.
         """
-        if not self.outside_count:
-            return (value, *state[:-1])
-        end = len(state) - self.outside_count
+        end = len(state) - self.cross_lags * len(self.columns)
+        if end == len(state):
+            return (value, *state)[:end]
         moves = (others[column] if len(others) else 0.0 for column in self.columns)
-        return (value, *state[: end - 1], *moves, *state[end : -len(self.columns)])
+        return (*(value, *state)[:end], *moves, *state[end : -len(self.columns)])
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Rows to learn from, as read-only views of a series. Nothing after the last row's label is present.
 
-    Row ``i`` has the label ``values[i]``. Its features are known at its `time`, and its label at its `label_end`.
+    Row ``i`` has the label ``labels[i]``. Its features are known at its `time`, and its label at its `label_end`.
 
     Parameters
     ----------
@@ -191,6 +226,10 @@ class Dataset:
         With `cross_lags` or a pair, what the other symbols did.
     overlap : int
         How many later rows are decided before a row's label has ended. It is 0 for labels of one bar.
+    span : int
+        How many values a label is the sum of: the bars ahead on returns, and 1 on price.
+    known : Known, optional
+        With `features` or `inputs`, what else was known at each close.
     """
 
     values: Floats
@@ -201,6 +240,8 @@ class Dataset:
     features: Features = Features()  # noqa: RUF009
     others: Others | None = None
     overlap: int = 0
+    span: int = 1
+    known: Known | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -213,7 +254,38 @@ class Dataset:
     @property
     def y(self) -> Floats:
         """The value to be forecast in each row."""
-        return take(self.values, self.rows)
+        return take(self.labels, self.rows)
+
+    @property
+    def labels(self) -> Floats:
+        """For each value, the sum of the `span` that end with it."""
+        if self.span == 1:
+            return self.values
+        if "_labels" not in vars(self):
+            vars(self)["_labels"] = np.convolve(self.values, np.ones(self.span))[: len(self.values)]
+        labels: Floats = vars(self)["_labels"]
+        return labels
+
+    def known_for(self, row: int) -> tuple[float, ...]:
+        """Return the `known` features of one row.
+
+        Parameters
+        ----------
+        row : int
+            It may be up to ``overlap + 1`` past the last value, which is the row being forecast now.
+        """
+        return () if self.known is None else tuple(self.known.table[row - self.overlap].tolist())
+
+    def complete(self) -> Self:
+        """Keep the rows whose label has begun within the values, and that lack no `known` feature."""
+        if self.known is None and not self.overlap:
+            return self
+        rows = self.rows[bisect_left(self.rows, self.overlap) :]
+        if self.known is not None and len(rows):
+            rows = np.asarray(rows)[np.isfinite(take(self.known.table, rows, self.overlap)).all(axis=1)]
+            if len(rows) and rows[-1] - rows[0] + 1 == len(rows):
+                rows = range(int(rows[0]), int(rows[-1]) + 1)
+        return replace(self, rows=rows)
 
     @property
     def time(self) -> Floats:
@@ -234,12 +306,13 @@ class Dataset:
         lags : int
             How many values before a row must be present.
         """
-        if self.rows[0] >= lags + self.overlap and self.features.lags == lags:
+        features = Features(lags) if self.known is None else Features(lags, known=self.known.names)
+        if self.rows[0] >= lags + self.overlap and self.features == features:
             return self
         # Every refit comes here several times, and `replace` would take a tenth of it.
         lagged = object.__new__(type(self))
         rows = self.rows[bisect_left(self.rows, lags + self.overlap) :]
-        vars(lagged).update(vars(self), rows=rows, features=Features(lags))
+        vars(lagged).update(vars(self), rows=rows, features=features)
         return lagged
 
     def pick(self, positions: RowSet) -> RowSet:
@@ -267,12 +340,13 @@ class Dataset:
         rows = self.pick(positions)
         end = rows[-1] + 1
         others = self.others and Others(self.others.names, self.others.returns[:end])
-        return replace(self, values=self.values[:end], days=self.days[:end], rows=rows, others=others)
+        known = self.known and self.known._replace(table=self.known.table[: end + 1])
+        return replace(self, values=self.values[:end], days=self.days[:end], rows=rows, others=others, known=known)
 
 
 @dataclass(frozen=True, eq=False)
 class Sample(Dataset):
-    """The dataset that one fit is given. Its `X` holds the candidate's `lookback` lags, lag 1 first.
+    """The dataset that one fit is given. Its `X` holds the candidate's `lookback` lags, lag 1 first, then features.
 
     Learn from `X` and `y`, or from `lagged` and `target`, which is another name for `y`. In cross-validation the rows
     may have gaps, and `values` then holds test rows too, which a fit must not learn from.

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from walkfold.features.dataset import Others, Sample, Scorer
+from walkfold.errors import ModelError
+from walkfold.features.dataset import Known, Others, Sample, Scorer
 from walkfold.feeds.times import DAY
 from walkfold.utils.arrays import Floats, Ints, read_only, to_json
 
@@ -32,6 +33,7 @@ class History:
     def __init__(self, symbol: str, peers: tuple[str, ...]) -> None:
         self._symbol, self._peers = symbol, peers
         self._others = np.zeros((1024, len(peers)))
+        self._known: Known | None = None
         self.keep: int | None = None
         self._dropped = 0
         self._held = 0
@@ -67,15 +69,38 @@ class History:
             self._others[at] = others
         self._held = at + 1
 
+    def know(self, names: tuple[str, ...], origins: tuple[str, ...], features: Sequence[float]) -> None:
+        """Record what is known at the latest close, after its value has been added.
+
+        Parameters
+        ----------
+        names, origins : tuple of str
+            Those of the features. They must be the same on every bar.
+        features : sequence of float
+            NaN where one is missing.
+        """
+        if self._known is None:
+            self._known = Known(names, origins, np.full((len(self._times) + 1, len(names)), np.nan))
+        if names != self._known.names:
+            raise ModelError(f"The features were {', '.join(self._known.names)}, and are now {', '.join(names)}.")
+        self._known.table[self._held] = features
+
     def _make_room(self) -> None:
         """Move to new arrays, so that the windows of earlier fits stay as they were."""
         kept = self._latest(self.keep or self._held)
         self._dropped, self._held = self._dropped + kept.start, kept.stop - kept.start
         self._others = np.pad(self._others[kept], ((0, self._held), (0, 0)))
+        self._known = self._known_within(kept, (0, self._held))
         self._times = np.pad(self._times[kept], (0, self._held))
         self._days, self._values, self._errors, self._closes = (
             np.pad(column[kept], (0, self._held)) for column in (self._days, self._values, self._errors, self._closes)
         )
+
+    def _known_within(self, span: slice, padding: tuple[int, int] | None = None) -> Known | None:
+        if self._known is None:
+            return None
+        table = self._known.table[span.start : span.stop + 1]
+        return self._known._replace(table=np.pad(table, (padding, (0, 0))) if padding else read_only(table))
 
     def _latest(self, count: int) -> slice:
         return slice(max(self._held - count, 0), self._held)
@@ -109,6 +134,10 @@ class History:
             How many are wanted. Fewer come back if fewer are held.
         """
         return read_only(self._errors[self._latest(count)])
+
+    def latest_known(self) -> tuple[float, ...]:
+        """Return the features that are known at the latest close."""
+        return () if self._known is None else tuple(self._known.table[self._held].tolist())
 
     def latest_others(self) -> list[float]:
         return list(self._others[self._held - 1].tolist())
@@ -157,6 +186,7 @@ class History:
             scorer=scorer,
             symbol=self._symbol,
             others=others,
+            known=self._known_within(span),
         )
 
     def to_state(self, needed: int) -> dict[str, Any]:
@@ -175,6 +205,7 @@ class History:
             "errors": to_json(self._errors[span].tolist()),
             "closes": self._closes[span].tolist(),
             "others": self._others[span].ravel().tolist(),
+            "known": known_to_state(self._known_within(span)),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -193,3 +224,30 @@ class History:
         )
         self._days = np.pad(np.array([time / DAY for time in self._times[room[0] : self._held].tolist()]), room)
         self._others = np.pad(np.reshape(state["others"], (count, len(self._peers))), (room, (0, 0)))
+        known = known_from_state(state["known"])
+        self._known = known and known._replace(table=np.pad(known.table, (room, (0, 0))))
+
+
+def known_to_state(known: Known | None) -> Any:
+    """Return features as JSON values.
+
+    Parameters
+    ----------
+    known : Known or None
+        None stays so.
+    """
+    return known and [known.names, known.origins, to_json(known.table.ravel().tolist())]
+
+
+def known_from_state(state: Any) -> Known | None:
+    """Undo `known_to_state`.
+
+    Parameters
+    ----------
+    state : list or None
+        What that returned.
+    """
+    if not state:
+        return None
+    names, origins, values = state
+    return Known(tuple(names), tuple(origins), np.array(values, dtype=np.float64).reshape(-1, len(names)))

@@ -1,6 +1,6 @@
 """From files, frames, tickers and users' own sources to the bars of all symbols on one clock."""
 
-from walkfold.feeds.bars import Bar, Bars
+from walkfold.feeds.bars import Bar, Bars, FeatureTable
 from walkfold.feeds.findings import Finding
 from walkfold.feeds.load import Reading, inspect, load_bars, load_market, read
 from walkfold.feeds.market import Listing, MarketData
@@ -10,6 +10,7 @@ __all__ = [
     "Bar",
     "BarFrequency",
     "Bars",
+    "FeatureTable",
     "Finding",
     "Listing",
     "MarketData",

@@ -1,8 +1,8 @@
 """Validated prices of one symbol."""
 
 import hashlib
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,41 @@ _COLUMNS = ("open", "high", "low", "close", "volume", "raw_close")
 
 Bar = tuple[int, float, float]
 """A bar as the policy takes it: local wall-clock nanoseconds since 1970, the open and the close."""
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureTable:
+    """What a model may know of one symbol at each of its closes, beside the closes themselves.
+
+    Attributes
+    ----------
+    names : tuple of str
+        Those of the columns.
+    origins : tuple of str
+        For each column, the entry of the `features` option that made it, or nothing for a default.
+    values : numpy.ndarray
+        A line for each bar, with NaN where a feature is missing.
+    notes : tuple of str
+        When each input counts as known, and where one is missing.
+    first : int
+        The number of the bar of the first line.
+    """
+
+    names: tuple[str, ...]
+    origins: tuple[str, ...]
+    values: Floats
+    notes: tuple[str, ...] = ()
+    first: int = 0
+
+    def row(self, bar: int) -> Sequence[float]:
+        """Return what is known at one close.
+
+        Parameters
+        ----------
+        bar : int
+            Its number among the symbol's bars, from 0.
+        """
+        return tuple(self.values[bar - self.first].tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +75,12 @@ class Bars:
         The market's hours east of UTC, where the source gave them. They say whose daily bar closes first.
     written : pandas.DatetimeIndex or None
         The clock times that the source wrote, where its UTC offsets change and so are not all those of `times`.
+    extra : mapping
+        The source's other numeric columns, by name.
+    has_raw_prices : bool
+        Whether `raw_close` is known to be as traded. Where it is not, its level may reflect later splits.
+    features : FeatureTable or None
+        Those of a run, once they have been worked out.
     """
 
     symbol: str
@@ -53,6 +94,9 @@ class Bars:
     findings: tuple[str, ...] = ()
     utc_offset: float | None = None
     written: pd.DatetimeIndex | None = None
+    extra: Mapping[str, Floats] = field(default_factory=dict)
+    has_raw_prices: bool = True
+    features: FeatureTable | None = None
 
     def __post_init__(self) -> None:
         for name in _COLUMNS:
@@ -91,9 +135,13 @@ class Bars:
         part : slice or numpy.ndarray
             A slice, a mask or rising positions.
         """
-        columns = {name: getattr(self, name)[part] for name in _COLUMNS}
         return replace(
-            self, times=self.times[part], written=None if self.written is None else self.written[part], **columns
+            self,
+            times=self.times[part],
+            written=None if self.written is None else self.written[part],
+            extra={name: column[part] for name, column in self.extra.items()},
+            features=self.features and replace(self.features, values=self.features.values[part]),
+            **{name: getattr(self, name)[part] for name in _COLUMNS},
         )
 
     @property

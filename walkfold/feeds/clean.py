@@ -10,7 +10,7 @@ from walkfold.errors import DataError
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.findings import Finding, counted
 from walkfold.feeds.names import PRICE_ROLES
-from walkfold.feeds.quotes import Quotes
+from walkfold.feeds.quotes import EXTRA, Quotes
 from walkfold.feeds.times import DAY, as_bar_times, is_daily, market_offset, moment_span, show_time, wall_times
 
 
@@ -183,4 +183,7 @@ def _bars(symbol: str, rows: pd.DataFrame, closes: list[str], scaled_like: str) 
     offset = market_offset(times if written is None else written, times.tz)
     if written is not None and is_daily(wall_times(written)):
         times, written = written, None
-    return Bars(symbol, as_bar_times(times), open_, high, low, close, volume, raw, (), offset, written)
+    numbers = (name for name in rows if name.startswith(EXTRA) and rows[name].notna().any())
+    extra = {name.removeprefix(EXTRA): rows[name].to_numpy(dtype=np.float64) for name in numbers}
+    times = as_bar_times(times)
+    return Bars(symbol, times, open_, high, low, close, volume, raw, (), offset, written, extra, "close" in closes)

@@ -70,6 +70,34 @@ def find_columns(table: Table, given: Mapping[str, str]) -> Columns:
     return Columns(date, time, symbol, series)
 
 
+def extra_columns(table: Table, columns: Columns) -> dict[str, int]:
+    """Return, by name, the positions of the numeric columns that have no role and belong to the symbol of their row.
+
+    Parameters
+    ----------
+    table : Table
+        One without a header, or with several symbols side by side, has none.
+    columns : Columns
+        Its columns that have roles.
+    """
+    if not table.header or len(columns.series) > 1:
+        return {}
+    [roles] = columns.series.values()
+    taken = {columns.date, columns.time, columns.symbol, *roles.values()}
+    names = [name.strip() for name in table.header[0]]
+    return {
+        name: position
+        for position, name in enumerate(names[: table.width])
+        if name and position not in taken and names.count(name) == 1 and _may_be_numbers(table, position)
+    }
+
+
+def _may_be_numbers(table: Table, position: int) -> bool:
+    """A column may begin long after the prices do."""
+    cells = table.column(position)
+    return all(cell in PLACEHOLDERS for cell in cells[:40]) or _mostly(table, position, looks_like_number)
+
+
 def _has_close(roles: Mapping[str, int]) -> bool:
     return "close" in roles or "adj_close" in roles
 

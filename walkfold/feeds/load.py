@@ -154,7 +154,7 @@ def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
     """
     if options.interval and not options.tickers:
         raise ConfigError("--interval applies only to data fetched by ticker. For a file, use --resample.")
-    sheets, findings = _read_sheets(options)
+    sheets, findings = read_sheets(options)
     merged, joins = merge([quotes for sheet in sheets for quotes in sheet.quotes], known)
     chosen = _choose(merged, options.symbols)
     several = len(chosen) > 1
@@ -177,8 +177,11 @@ def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
             reading.jumps.extend(jumps)
             bars = _resampled(bars, options)
             found += [*ticks, *(jump.finding(several) for jump in jumps), *bar_findings(bars)]
+        has_raw_prices = bars.has_raw_prices and not (options.adjusted or quotes.adjusted)
         reading.bars[bars.symbol] = replace(
-            bars, findings=tuple(finding.message for finding in found if finding.affects_run)
+            bars,
+            has_raw_prices=has_raw_prices,
+            findings=tuple(finding.message for finding in found if finding.affects_run),
         )
         reading.findings.extend(found)
     if not reading.bars:
@@ -222,7 +225,14 @@ def _resampled(bars: Bars, options: DataOptions) -> Bars:
     return resample(bars, options.resample)
 
 
-def _read_sheets(options: DataOptions) -> tuple[list[Sheet], list[Finding]]:
+def read_sheets(options: DataOptions) -> tuple[list[Sheet], list[Finding]]:
+    """Parse every table of a source, and say which files and rows were passed over.
+
+    Parameters
+    ----------
+    options : DataOptions
+        The source, and how to read it.
+    """
     sheets, reasons = [], []
     for table in open_source(options.data, options):
         try:
@@ -275,6 +285,10 @@ def _facts(bars: Bars) -> dict[str, Any]:
         "opens": bool(np.isfinite(bars.open).any()),
         "adjusted": bool(np.any(bars.close != bars.raw_close)),
         "fingerprint": bars.fingerprint,
+        "features": [
+            *(name for name in ("open", "high", "low", "close", "volume") if np.isfinite(getattr(bars, name)).any()),
+            *bars.extra,
+        ],
     }
 
 
@@ -292,6 +306,8 @@ def _as_text(report: dict[str, Any]) -> str:
         rows.append((symbol, *figures, f"{facts['bars_per_year']:,.6g}", *switches))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     blocks.append("\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows))
+    columns = dict.fromkeys(name for facts in report["symbols"].values() for name in facts["features"])
+    blocks.append(_wrap("Columns for --features: ", ", ".join(columns)))
     return "\n\n".join([*blocks, _findings(report["findings"], len(rows) > 2)])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,12 +35,15 @@ class Listing:
         Its market's hours east of UTC, where they are known.
     stated_step : int
         Where the times are unknown, how long the feed says that a bar is, in nanoseconds.
+    features : FeatureTable or None
+        Hands out its features bar by bar. Anything with the same `names`, `origins`, `notes` and `row` will do.
     """
 
     symbol: str
     times: pd.DatetimeIndex | None = None
     utc_offset: float | None = None
     stated_step: int = 0
+    features: Any = None
 
 
 def check_alike(listings: Sequence[Listing]) -> None:
@@ -157,7 +160,7 @@ class MarketData:
 
     @property
     def listings(self) -> list[Listing]:
-        return [Listing(bars.symbol, bars.times, bars.utc_offset) for bars in self.members]
+        return [Listing(bars.symbol, bars.times, bars.utc_offset, features=bars.features) for bars in self.members]
 
     @cached_property
     def times(self) -> pd.DatetimeIndex:

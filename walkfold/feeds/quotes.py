@@ -1,17 +1,20 @@
 """From a table's cells to each symbol's times and numbers, not yet judged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from walkfold.config import DataOptions
 from walkfold.errors import DataError
-from walkfold.feeds.columns import Columns, Roles, find_columns
+from walkfold.feeds.columns import Columns, Roles, extra_columns, find_columns
 from walkfold.feeds.dates import DateProblem, Stamps, looks_like_clock, looks_like_time, parse_times
 from walkfold.feeds.findings import Finding, counted
 from walkfold.feeds.numbers import is_plain, parse_numbers, sample_mark, settle_mark
 from walkfold.feeds.table import OVERFLOW, NoTable, Table
+
+EXTRA = "extra "
+"""Starts the name of each column of `Quotes.rows` that has no role."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,18 +26,21 @@ class Quotes:
     symbol : str
         From the table, or else from the name of its file.
     rows : pandas.DataFrame
-        The columns ``time`` and ``line``, one for each price role that exists, ``table`` (a position in `tables`)
+        The columns ``time`` and ``line``, one for each price role or `EXTRA` column, ``table`` (a position in `tables`)
         and, if some cell is not a number, ``problem``. Where UTC offsets change, ``written`` has the clock times.
     tables : tuple of str
         How a message begins to name a row of each table, as in ``prices.csv, line``.
     loaded : bool
         Whether the table was made from Bars, whose jumps were settled when they were loaded.
+    adjusted : bool
+        Whether its source adjusts even the plain close for splits.
     """
 
     symbol: str
     rows: pd.DataFrame
     tables: tuple[str, ...]
     loaded: bool = False
+    adjusted: bool = False
 
     @property
     def has_adjusted_close(self) -> bool:
@@ -81,7 +87,10 @@ def read_sheet(table: Table, options: DataOptions) -> Sheet:
         Of these, `columns`, `decimal` and `date_format` apply.
     """
     columns = find_columns(table, options.columns or {})
-    cells, mark = _load(table, columns, options.decimal)
+    extra = extra_columns(table, columns)
+    if options.untraded:
+        columns, extra = _each_a_series(table, columns, extra), {}
+    cells, mark = _load(table, columns, list(extra.values()), options.decimal)
     positions = {position for roles in columns.series.values() for position in roles.values()}
     parsed = {position: parse_numbers(cells[position], mark) for position in positions}
     closes = [parsed[roles.get("close", roles.get("adj_close", 0))] for roles in columns.series.values()]
@@ -101,15 +110,29 @@ def read_sheet(table: Table, options: DataOptions) -> Sheet:
             if role != "volume" and (bad := parsed[position][1][kept]).any():
                 rows["problem"] = rows.get("problem")
                 rows.loc[bad, "problem"] = [f"the {role} is {str(cell)!r}" for cell in cells[position][bad]]
+        for name, position in extra.items():
+            rows[EXTRA + name] = parse_numbers(cells[position], mark)[0]
         quotes += _by_symbol(table, symbol, rows, None if columns.symbol is None else cells[columns.symbol])
     facts = {"name": table.name, **table.facts, "columns": _describe(table, columns), "dates": date_format}
     return Sheet(quotes, facts | ({"decimal": mark} if table.separator else {}), findings)
 
 
-def _load(table: Table, columns: Columns, mark: str | None) -> tuple[pd.DataFrame, str]:
+def _each_a_series(table: Table, columns: Columns, extra: dict[str, int]) -> Columns:
+    """A heading such as "rate" or "value" passes for a close, but beside other numbers it makes no table of prices."""
+    if not extra or columns.symbol is not None:
+        return columns
+    [roles] = columns.series.values()
+    if set(roles) - {"close", "volume"}:
+        return columns
+    names = {position: table.header[0][position].strip() for position in sorted([*roles.values(), *extra.values()])}
+    named = {table.symbol if name.lower() == "close" else name: position for position, name in names.items()}
+    return replace(columns, series={name: {"close": position} for name, position in named.items()})
+
+
+def _load(table: Table, columns: Columns, extra: list[int], mark: str | None) -> tuple[pd.DataFrame, str]:
     """Load the columns in use. pandas reads numbers far faster than text can be judged, so it gets the plain ones."""
     labels = [i for i in (columns.date, columns.time, columns.symbol) if i is not None]
-    values = sorted({i for roles in columns.series.values() for i in roles.values()})
+    values = sorted({i for roles in columns.series.values() for i in roles.values()} | set(extra))
     prices = sorted({i for roles in columns.series.values() for role, i in roles.items() if role != "volume"})
     mark = mark or sample_mark(table, prices)
     plain = [i for i in values if mark == "." and all(map(is_plain, table.column(i)))]
@@ -169,15 +192,15 @@ def _times(table: Table, cells: pd.DataFrame, columns: Columns, options: DataOpt
 def _by_symbol(table: Table, symbol: str, rows: pd.DataFrame, symbols: pd.Series | None) -> list[Quotes]:
     place = (f"{table.name}, {table.unit}",)
     if symbols is None:
-        return [Quotes(symbol, rows, place, table.loaded)]
+        return [Quotes(symbol, rows, place, table.loaded, table.adjusted)]
     codes, names = symbols.fillna("").astype(str).str.strip().factorize()
     named = [name for name in names if name]
     if len(named) <= 1:
-        return [Quotes(named[0] if named else symbol, rows, place, table.loaded)]
+        return [Quotes(named[0] if named else symbol, rows, place, table.loaded, table.adjusted)]
     if len(named) < len(names):
         line = symbols.index[np.argmax(codes == names.get_loc(""))]
         raise DataError(f"{table.where(line)}: the symbol is missing. Fill it in, or remove the row.")
-    return [Quotes(names[code], group, place, table.loaded) for code, group in rows.groupby(codes)]
+    return [Quotes(names[code], group, place, table.loaded, table.adjusted) for code, group in rows.groupby(codes)]
 
 
 def _describe(table: Table, columns: Columns) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from walkfold.config import Span
 from walkfold.errors import DataError
@@ -72,6 +73,7 @@ def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
         close=bars.close[lasts],
         volume=np.add.reduceat(bars.volume[whole], firsts),
         raw_close=bars.raw_close[lasts],
+        extra={name: pd.Series(column).ffill().to_numpy()[lasts] for name, column in bars.extra.items()},
     )
 
 

@@ -36,8 +36,13 @@ def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterab
     if isinstance(data, Bars):
         frame = data.to_frame()
         prices = frame.iloc[:, :4].div(data.factor, axis=0).assign(close=data.raw_close, adj_close=data.close)
+        prices = prices.assign(**data.extra)
         tables = open_source(_in_its_zone(prices, data).dropna(axis=1, how="all"), options, data.symbol)
-        return [replace(table, loaded=True) for table in tables if isinstance(table, Table)]
+        return [
+            replace(table, loaded=True, adjusted=not data.has_raw_prices)
+            for table in tables
+            if isinstance(table, Table)
+        ]
     if isinstance(data, pd.DataFrame | pd.Series):
         name = f"the {type(data).__name__}" + ("" if symbol == "data" else f" {symbol}")
         Budget(name).spend(len(data), 0)
@@ -72,7 +77,11 @@ def _by_ticker(source: str, options: DataOptions) -> list[Table | NoTable]:
         # Futures and currencies, such as ES=F and EURUSD=X, trade long past the close that their zone suggests.
         if "=" in ticker and is_daily(wall_times(frame.index)):
             frames[ticker] = frame.tz_localize(None)
-    return [read_frame(frame, f"{vendor}:{ticker}", ticker.upper()) for ticker, frame in frames.items()]
+    # Even their plain closes are adjusted for splits, of which indices, futures and currencies have none.
+    return [
+        replace(read_frame(frame, f"{vendor}:{ticker}", ticker.upper()), adjusted=not {"^", "="} & set(ticker))
+        for ticker, frame in frames.items()
+    ]
 
 
 def _in_its_zone(prices: pd.DataFrame, bars: Bars) -> pd.DataFrame:

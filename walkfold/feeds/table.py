@@ -46,6 +46,8 @@ class Table:
         How the table was found, for `inspect`.
     loaded : bool
         Whether it was made from Bars, whose jumps were settled when they were loaded.
+    adjusted : bool
+        Whether its source adjusts even the plain close for splits.
     """
 
     name: str
@@ -58,6 +60,7 @@ class Table:
     quoted: bool = False
     facts: dict[str, str] = field(default_factory=dict)
     loaded: bool = False
+    adjusted: bool = False
 
     @property
     def width(self) -> int:

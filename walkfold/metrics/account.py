@@ -19,6 +19,7 @@ from walkfold.metrics.forecasts import Accuracy, forecast_intervals
 from walkfold.metrics.performance import Concentration, Performance, Relative, buy_and_hold, is_market_neutral
 from walkfold.metrics.summary import Attribution, Orders, Period, Profit, Record, Refits, Summary, Trading
 from walkfold.portfolio import Rebalancer
+from walkfold.portfolio.params import PATIENCE
 from walkfold.utils.arrays import Floats
 from walkfold.validators import ForecastTables
 
@@ -123,10 +124,11 @@ def summarise(account: Account, decisions: Decisions | None, risk_free: float) -
         findings.append("The run spans less than a day, so its bars a year, and every yearly figure, are guesses.")
     tables, config = ForecastTables(), {}
     forecast = skill = refits = None
+    ahead = (decisions and decisions.settings.get("ahead")) or 1
     if decisions:
-        tables, config = _with_intervals(decisions.tables), to_record(decisions.settings)
+        tables, config = _with_intervals(decisions.tables, ahead), to_record(decisions.settings)
         scored = tables.scored()
-        forecast, skill = Accuracy.of(scored), Skill.of(scored)
+        forecast, skill = Accuracy.of(scored), Skill.of(scored, ahead)
         refits = Refits(len(tables.refits), int((tables.refits["error"] != "").sum()))
         findings += _strategy_findings(account, decisions, ruin is not None)
     growth = _growth(account)
@@ -144,21 +146,21 @@ def summarise(account: Account, decisions: Decisions | None, risk_free: float) -
         orders=account.orders,
         forecast=forecast,
         skill=skill,
-        confidence=Confidence.of(growth, held, per_year, risk_free),
+        confidence=Confidence.of(growth, held, per_year, risk_free, ahead),
         refits=refits,
         ruin=ruin,
         findings=findings,
         versions=dict(_versions()),
-        relative=Relative.of(growth, held, per_year, risk_free, neutral),
+        relative=Relative.of(growth, held, per_year, risk_free, neutral, ahead),
         concentration=Concentration.of(growth, times),
     )
     return Record(summary, equity, account.fills, account.trades, **vars(tables))
 
 
-def _with_intervals(tables: ForecastTables) -> ForecastTables:
+def _with_intervals(tables: ForecastTables, ahead: int) -> ForecastTables:
     """Add the forecast intervals. A pair's are of the hedged return, and stand in its first symbol's rows."""
     by_symbol = tables.scored().groupby("symbol", sort=False)[["forecast", "actual", "std"]]
-    bounds = pd.concat([forecast_intervals(rows) for _, rows in by_symbol])
+    bounds = pd.concat([forecast_intervals(rows, ahead) for _, rows in by_symbol])
     return replace(tables, forecasts=tables.forecasts.join(bounds))
 
 
@@ -254,7 +256,12 @@ def _strategy_findings(account: Account, decisions: Decisions, ruined: bool) -> 
             f"position was taken. The first, on {show_time(first['time'])}: {first['error']}"
         )
     if missing := int(tables.forecasts["forecast"].isna().sum()):
-        yield f"{missing:,} of {len(tables.forecasts):,} bars have no forecast; the weight stood on them."
+        patience = PATIENCE if decisions.settings.get("patience") is None else decisions.settings["patience"]
+        is_missing, symbols = tables.forecasts["forecast"].isna(), tables.forecasts["symbol"]
+        silences = is_missing.groupby([symbols, (~is_missing).groupby(symbols).cumsum()]).cumsum()
+        closed = (silences > patience) & (tables.forecasts["weight"].groupby(symbols).shift().fillna(0) != 0)
+        until = f", until it was closed after {patience:,} in a row" if closed.any() else ""
+        yield f"{missing:,} of {len(tables.forecasts):,} bars have no forecast; the weight stood on them{until}."
     if rebalancer.cut:
         yield (
             f"{rebalancer.cut:,} purchases were cut well short of their target, since the broker lends nothing. "

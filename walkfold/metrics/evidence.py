@@ -42,6 +42,8 @@ class Skill:
         Whether skill is `found`, and holds for the traded forecast of the return from one fill to the next.
     tradable_pvalue : float or None
         The largest p-value of the three tests on that return.
+    rank_ic : float or None
+        With several symbols, the mean over dates of the Spearman correlation of their forecasts with their outcomes.
     """
 
     found: bool
@@ -54,34 +56,40 @@ class Skill:
     r2_oos: float | None = None
     tradable: bool | None = None
     tradable_pvalue: float | None = None
+    rank_ic: float | None = None
 
     @classmethod
-    def of(cls, forecasts: pd.DataFrame) -> "Skill":
+    def of(cls, forecasts: pd.DataFrame, ahead: int = 1) -> "Skill":
         """Test the forecasts whose outcome is known.
 
         Parameters
         ----------
         forecasts : pandas.DataFrame
             Laid out as forecasts.csv, with the return from fill to fill as ``traded_actual``.
+        ahead : int
+            The bars that each forecast covers.
         """
-        at_close = _Record.of(forecasts, "forecast", "actual")
-        actual, forecast, mean, times, _ = at_close
-        against_mean, against_zero, timing = tests = at_close.pvalues()
+        actual, forecast, mean, times, _ = _Record.of(forecasts, "forecast", "actual")
+        by_bar = _bar_by_bar(forecasts, ahead)
+        against_mean, against_zero, timing = tests = _Record.of(by_bar, "forecast", "actual").pvalues(ahead)
         worst = _largest(tests)
-        worst_traded = _largest(_Record.of(forecasts, "traded_forecast", "traded_actual").pvalues())
+        worst_traded = _largest(_Record.of(by_bar, "traded_forecast", "traded_actual").pvalues(ahead))
         found = worst is not None and worst < LEVEL
         error_ratio = ratio(float(np.sum((actual - forecast) ** 2)), float(np.sum((actual - mean) ** 2)))
         return cls(
             found=found,
             clark_west=against_mean,
             clark_west_naive=against_zero,
-            diebold_mariano=significance.diebold_mariano(actual, forecast, np.zeros(len(actual)), times),
-            pesaran_timmermann=significance.pesaran_timmermann(actual, forecast) if times is None else None,
+            diebold_mariano=significance.diebold_mariano(actual, forecast, np.zeros(len(actual)), times, 2 * ahead),
+            pesaran_timmermann=significance.pesaran_timmermann(actual, forecast)
+            if times is None and ahead == 1
+            else None,
             coverage=coverage(forecasts),
             timing=timing,
             r2_oos=None if error_ratio is None else 1 - error_ratio,
             tradable=found and worst_traded is not None and worst_traded < LEVEL,
             tradable_pvalue=worst_traded,
+            rank_ic=None if times is None else _rank_ic(forecast, actual, times),
         )
 
 
@@ -101,11 +109,34 @@ class _Record(NamedTuple):
         columns = (known[name].to_numpy() for name in (actual, forecast, "window_mean"))
         return cls._make([*columns, times, list(known.groupby("symbol").indices.values())])
 
-    def pvalues(self) -> list[float | None]:
+    def pvalues(self, reach: int) -> list[float | None]:
         """Test against the window's mean, against no change, and for timing."""
         baselines = (self.window_mean, np.zeros(len(self.actual)))
-        nested = [significance.clark_west(self.actual, self.forecast, baseline, self.times) for baseline in baselines]
-        return [*nested, significance.timing(self.actual, self.forecast, self.series, self.times)]
+        nested = [
+            significance.clark_west(self.actual, self.forecast, baseline, self.times, reach) for baseline in baselines
+        ]
+        return [*nested, significance.timing(self.actual, self.forecast, self.series, self.times, reach)]
+
+
+def _rank_ic(forecast: Floats, actual: Floats, times: Ints) -> float | None:
+    """Dates on which the forecasts, or the outcomes, are all the same have no correlation, and are left out."""
+    ranks = pd.DataFrame({"forecast": forecast, "actual": actual}).groupby(times).rank()
+    f, y = (ranks - ranks.groupby(times).transform("mean")).to_numpy().T
+    spreads = np.sqrt(np.bincount(times, f * f) * np.bincount(times, y * y))
+    return ratio(float((np.bincount(times, f * y)[spreads > 0] / spreads[spreads > 0]).sum()), int((spreads > 0).sum()))
+
+
+def _bar_by_bar(forecasts: pd.DataFrame, ahead: int) -> pd.DataFrame:
+    """Set each bar's return against the mean of the forecasts that cover it, as Hodrick (1992) does.
+
+    The sums that the tests take are the same, but their terms no longer overlap, so their standard errors hold.
+    """
+    if ahead == 1:
+        return forecasts
+    by_symbol = forecasts.groupby("symbol", sort=False)
+    expected = by_symbol[["forecast", "traded_forecast", "window_mean"]]
+    covering = expected.transform(lambda column: column.rolling(ahead, min_periods=1).mean() / ahead)
+    return forecasts.assign(**covering, actual=np.log(by_symbol["close"].shift(-1) / forecasts["close"]))
 
 
 def _largest(pvalues: list[float | None]) -> float | None:
@@ -150,7 +181,7 @@ class Confidence:
     selection: Selection | None = None
 
     @classmethod
-    def of(cls, curve: Floats, held: Floats, bars_per_year: float, risk_free: float) -> "Confidence":
+    def of(cls, curve: Floats, held: Floats, bars_per_year: float, risk_free: float, ahead: int = 1) -> "Confidence":
         """Resample a run's returns. Every figure is None if they are too few, or constant.
 
         Parameters
@@ -163,12 +194,16 @@ class Confidence:
             Scales the ratios to a year.
         risk_free : float
             A yearly rate, as a fraction.
+        ahead : int
+            The bars that each forecast covers, which no block is shorter than.
         """
         returns = returns_until_ruin(curve)[-(len(held) - 1) :] - risk_free / bars_per_year
         if len(returns) < significance.FEWEST or returns.std() < 1e-14:
             return cls()
         holding = returns_until_ruin(held)[: len(returns)] - risk_free / bars_per_year
-        strategy, benchmark = significance.bootstrap_sharpes(np.array([returns, holding])) * math.sqrt(bars_per_year)
+        strategy, benchmark = significance.bootstrap_sharpes(np.array([returns, holding]), reach=ahead) * math.sqrt(
+            bars_per_year
+        )
         sharpe = float(returns.mean() / returns.std(ddof=1))
         confidence = significance.probabilistic_sharpe(sharpe, len(returns), *significance.shape(returns))
         return cls(_central(strategy), _central(strategy - benchmark), confidence)

@@ -35,6 +35,8 @@ class Accuracy:
         The same for a forecast of no change.
     hit_rate : float or None
         The share of right signs, skipping zero forecasts and zero returns.
+    up_rate : float or None
+        The hit rate of always saying "up", on the same bars.
     """
 
     n: int
@@ -44,6 +46,7 @@ class Accuracy:
     naive_mae: float | None
     naive_rmse: float | None
     hit_rate: float | None
+    up_rate: float | None = None
 
     @classmethod
     def of(cls, forecasts: pd.DataFrame) -> "Accuracy":
@@ -58,12 +61,13 @@ class Accuracy:
         forecast, actual = (forecasts[name].to_numpy()[known] for name in ("forecast", "actual"))
         signs = np.sign(forecast) * np.sign(actual)
         hit_rate = ratio(int((signs > 0).sum()), int((signs != 0).sum()))
+        up_rate = ratio(int((actual[signs != 0] > 0).sum()), int((signs != 0).sum()))
         units = "spread" if "hedge" in forecasts else "log return"
         if "price_forecast" in forecasts:
             units = "price"
             close = forecasts["close"].to_numpy()[known]
             forecast, actual = forecasts["price_forecast"].to_numpy()[known] - close, close * np.expm1(actual)
-        return cls(len(actual), units, *_sizes(actual - forecast), *_sizes(actual), hit_rate)
+        return cls(len(actual), units, *_sizes(actual - forecast), *_sizes(actual), hit_rate, up_rate)
 
 
 def _sizes(errors: Floats) -> tuple[float | None, float | None]:
@@ -72,7 +76,7 @@ def _sizes(errors: Floats) -> tuple[float | None, float | None]:
     return float(np.abs(errors).mean()), float(np.sqrt(np.mean(errors**2)))
 
 
-def forecast_intervals(forecasts: pd.DataFrame) -> pd.DataFrame:
+def forecast_intervals(forecasts: pd.DataFrame, ahead: int = 1) -> pd.DataFrame:
     """Return ``low_50``, ``high_50`` and so on for each forecast, from earlier rows alone.
 
     An interval is a multiple of the exponentially weighted size of the errors so far or, before there are ten, of the
@@ -82,28 +86,37 @@ def forecast_intervals(forecasts: pd.DataFrame) -> pd.DataFrame:
     ----------
     forecasts : pandas.DataFrame
         One symbol's rows of forecasts.csv, oldest first.
+    ahead : int
+        The bars that each forecast covers, and so how much later its error is known.
     """
     errors = (forecasts["actual"] - forecasts["forecast"]).abs()
-    variance = (errors**2).ewm(alpha=1 - _DECAY, min_periods=_FEWEST_ERRORS, ignore_na=True).mean().shift()
+    variance = (
+        (errors**2)
+        .ewm(alpha=(1 - _DECAY) / math.sqrt(ahead), min_periods=_FEWEST_ERRORS, ignore_na=True)
+        .mean()
+        .shift(ahead)
+    )
     scale = np.sqrt(variance).fillna(forecasts["std"])
     ratios = (errors / scale.where(scale > 0)).to_numpy()
     bounds: dict[str, pd.Series] = {}
     for level in LEVELS:
-        margin = scale * _tracked_quantile(ratios, level / 100)
+        margin = scale * _tracked_quantile(ratios, level / 100, ahead)
         bounds |= {f"low_{level}": forecasts["forecast"] - margin, f"high_{level}": forecasts["forecast"] + margin}
     return pd.DataFrame(bounds, copy=False)
 
 
-def _tracked_quantile(ratios: Floats, share: float) -> Floats:
+def _tracked_quantile(ratios: Floats, share: float, ahead: int) -> Floats:
     """Return, before each ratio, an estimate of their quantile: the quantile tracking of online conformal prediction.
 
     It starts at the normal's, rises on a miss and falls on a hit. The steps balance only when `share` are hits.
     """
-    known = ~np.isnan(ratios)
-    steps = np.maximum(_FIRST_STEP / np.sqrt(np.arange(1, known.sum() + 1)), _LEAST_STEP)
+    # A ratio is seen once its label has ended. Those that overlap say much the same, so they share one step.
+    seen = np.r_[np.full(ahead - 1, np.nan), ratios][: len(ratios)]
+    known = ~np.isnan(seen)
+    steps = np.maximum(_FIRST_STEP / np.sqrt(np.arange(ahead, known.sum() + ahead) / ahead), _LEAST_STEP) / ahead
     quantile = NORMAL.inv_cdf(0.5 + share / 2)
     path = array("d", [quantile])
-    for observed, step in zip(ratios[known].data, steps.data, strict=True):
+    for observed, step in zip(seen[known].data, steps.data, strict=True):
         quantile *= math.exp(step * (share - (observed <= quantile)))
         path.append(quantile)
     return np.asarray(np.array(path)[known.cumsum() - known])

@@ -278,7 +278,9 @@ class Relative:
     cash_return: float
 
     @classmethod
-    def of(cls, curve: Floats, held: Floats, bars_per_year: float, risk_free: float, neutral: bool) -> "Relative":
+    def of(
+        cls, curve: Floats, held: Floats, bars_per_year: float, risk_free: float, neutral: bool, ahead: int = 1
+    ) -> "Relative":
         """Regress a run on buy and hold. With fewer than three returns, the estimates are None.
 
         Parameters
@@ -293,6 +295,8 @@ class Relative:
             A yearly rate, as a fraction.
         neutral : bool
             Whether the run held longs against shorts.
+        ahead : int
+            The bars that each forecast covers, which the standard error spans.
         """
         rate = risk_free / bars_per_year
         cash_return = (1 + rate) ** (len(held) - 1) - 1
@@ -305,7 +309,7 @@ class Relative:
         tracking_error = float(active.std(ddof=1))
         return cls(
             alpha=float(terms.mean()) * bars_per_year,
-            alpha_pvalue=mean_pvalue(terms, two_sided=True) if terms.std() > _FLAT_MARKET else None,
+            alpha_pvalue=mean_pvalue(terms, two_sided=True, reach=ahead) if terms.std() > _FLAT_MARKET else None,
             beta=float(beta) if market.std() > _FLAT_MARKET else None,
             information_ratio=ratio(
                 active.mean() * math.sqrt(bars_per_year), tracking_error if tracking_error > _FLAT_MARKET else None

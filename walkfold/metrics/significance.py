@@ -20,24 +20,31 @@ _DRAWS = 2000
 _MOST_POINTS = 5000
 
 
-def t_statistic(values: Floats) -> float | None:
+def _length(count: int, reach: int) -> int:
+    """Return how far a standard error or a block reaches: n^(1/3), or further for forecasts that overlap."""
+    return max(math.ceil(count ** (1 / 3)), min(reach, count // 2))
+
+
+def t_statistic(values: Floats, reach: int = 1) -> float | None:
     """Return the mean over its Newey-West standard error, with Bartlett weights up to lag n^(1/3).
 
     Parameters
     ----------
     values : numpy.ndarray
         In order of time. Fewer than `FEWEST`, or one that is not finite, give None.
+    reach : int
+        The fewest bars that its standard errors or blocks must span.
     """
     n = len(values)
     if n < FEWEST or not np.isfinite(values).all():
         return None
-    centred, lags = values - values.mean(), math.ceil(n ** (1 / 3))
+    centred, lags = values - values.mean(), _length(n, reach)
     sums = [float(centred[lag:] @ centred[: n - lag]) for lag in range(lags + 1)]
     variance = sums[0] + 2 * sum((1 - lag / (lags + 1)) * sums[lag] for lag in range(1, lags + 1))
     return float(values.sum()) / math.sqrt(variance) if variance > 0 else None
 
 
-def mean_pvalue(values: Floats, two_sided: bool = False) -> float | None:
+def mean_pvalue(values: Floats, two_sided: bool = False, reach: int = 1) -> float | None:
     """Return the p-value of `t_statistic`, for a true mean of zero.
 
     Parameters
@@ -46,8 +53,10 @@ def mean_pvalue(values: Floats, two_sided: bool = False) -> float | None:
         In order of time.
     two_sided : bool
         Whether a mean below zero is evidence too, and not only one above it.
+    reach : int
+        The fewest bars that its standard errors or blocks must span.
     """
-    t = t_statistic(values)
+    t = t_statistic(values, reach)
     if t is None:
         return None
     return 2 * NORMAL.cdf(-abs(t)) if two_sided else NORMAL.cdf(-t)
@@ -62,7 +71,9 @@ def _by_time(values: Floats, times: Ints | None) -> Floats:
     return values if times is None else np.bincount(times, values).astype(np.float64)
 
 
-def clark_west(actual: Floats, forecast: Floats, baseline: Floats, times: Ints | None = None) -> float | None:
+def clark_west(
+    actual: Floats, forecast: Floats, baseline: Floats, times: Ints | None = None, reach: int = 1
+) -> float | None:
     """Return the one-sided p-value of Clark and West (2007) that a forecast adds nothing to a simpler one.
 
     Parameters
@@ -71,12 +82,16 @@ def clark_west(actual: Floats, forecast: Floats, baseline: Floats, times: Ints |
         The outcomes, the forecasts under test and the simpler ones, in order of time.
     times : numpy.ndarray, optional
         The number of each row's time, where symbols share times. Rows of one time count as one observation.
+    reach : int
+        The fewest bars that its standard errors or blocks must span.
     """
     terms = _by_time((actual - baseline) * (forecast - baseline), times)
-    return mean_pvalue(terms) if _differ(forecast, baseline, actual) else None
+    return mean_pvalue(terms, reach=reach) if _differ(forecast, baseline, actual) else None
 
 
-def timing(actual: Floats, forecast: Floats, series: Iterable[Ints], times: Ints | None = None) -> float | None:
+def timing(
+    actual: Floats, forecast: Floats, series: Iterable[Ints], times: Ints | None = None, reach: int = 1
+) -> float | None:
     """Return the one-sided p-value that forecasts and outcomes have no covariance within each series.
 
     A plain covariance favours any forecast that leans against past moves, since the mean outcome holds those moves too.
@@ -91,6 +106,8 @@ def timing(actual: Floats, forecast: Floats, series: Iterable[Ints], times: Ints
         The row numbers of each symbol.
     times : numpy.ndarray, optional
         The number of each row's time, where symbols share times. Rows of one time count as one observation.
+    reach : int
+        The fewest bars that its standard errors or blocks must span.
     """
     terms, varies = np.zeros(len(actual)), False
     for rows in series:
@@ -99,10 +116,12 @@ def timing(actual: Floats, forecast: Floats, series: Iterable[Ints], times: Ints
             z = (f - f.cumsum() / np.arange(1, n + 1))[:-1]
             weights = np.append(z, 0) - np.append(0, np.cumsum(z / np.arange(n - 1, 0, -1)))
             terms[rows], varies = weights * (y - y.mean()), True
-    return mean_pvalue(_by_time(terms, times)) if varies else None
+    return mean_pvalue(_by_time(terms, times), reach=reach) if varies else None
 
 
-def diebold_mariano(actual: Floats, forecast: Floats, baseline: Floats, times: Ints | None = None) -> float | None:
+def diebold_mariano(
+    actual: Floats, forecast: Floats, baseline: Floats, times: Ints | None = None, reach: int = 1
+) -> float | None:
     """Return the two-sided p-value that two forecasts have the same mean squared error.
 
     Parameters
@@ -111,9 +130,13 @@ def diebold_mariano(actual: Floats, forecast: Floats, baseline: Floats, times: I
         The outcomes and the two forecasts of them, in order of time.
     times : numpy.ndarray, optional
         The number of each row's time, where symbols share times. Rows of one time count as one observation.
+    reach : int
+        The fewest bars that its standard errors or blocks must span.
     """
     gaps = (actual - forecast) ** 2 - (actual - baseline) ** 2
-    return mean_pvalue(_by_time(gaps, times), two_sided=True) if _differ(forecast, baseline, actual) else None
+    return (
+        mean_pvalue(_by_time(gaps, times), two_sided=True, reach=reach) if _differ(forecast, baseline, actual) else None
+    )
 
 
 def pesaran_timmermann(actual: Floats, forecast: Floats) -> float | None:
@@ -165,7 +188,7 @@ def shape(returns: Floats) -> tuple[float, float]:
     return float(np.mean(squares * z)), float(np.mean(squares * squares))
 
 
-def bootstrap_sharpes(returns: Floats, seed: int = 0) -> Floats:
+def bootstrap_sharpes(returns: Floats, seed: int = 0, reach: int = 1) -> Floats:
     """Draw Sharpe ratios per bar by the circular block bootstrap, with blocks of n^(1/3) bars.
 
     Parameters
@@ -174,9 +197,11 @@ def bootstrap_sharpes(returns: Floats, seed: int = 0) -> Floats:
         A line for each series. All are drawn on the same blocks, so their differences are paired.
     seed : int
         Fixes the draws.
+    reach : int
+        The fewest bars that its standard errors or blocks must span.
     """
     count, n = returns.shape
-    length = math.ceil(n ** (1 / 3))
+    length = _length(n, reach)
     blocks = n // length
     sums = np.empty((n, 2 * count))
     for column, (power, line) in enumerate(product((1, 2), returns)):
@@ -191,7 +216,7 @@ def bootstrap_sharpes(returns: Floats, seed: int = 0) -> Floats:
     return np.asarray(means / np.sqrt(np.where(variances > 1e-24, variances, np.inf)))
 
 
-def confidence_set(losses: Floats, seed: int) -> Floats:
+def confidence_set(losses: Floats, seed: int, reach: int = 1) -> Floats:
     """Return each model's p-value for being among the best, or NaN if the bars are too few.
 
     Parameters
@@ -200,6 +225,8 @@ def confidence_set(losses: Floats, seed: int) -> Floats:
         A line for each model and a column for each bar.
     seed : int
         Fixes the bootstrap's draws.
+    reach : int
+        The fewest bars that its standard errors or blocks must span.
     """
     from arch.bootstrap import MCS
 
@@ -214,7 +241,7 @@ def confidence_set(losses: Floats, seed: int) -> Floats:
     distinct = sorted(set(twins))
     if len(distinct) == 1:
         return np.ones(count)
-    test = MCS(losses[distinct].T, size=0.05, block_size=math.ceil(losses.shape[1] ** (1 / 3)), seed=seed)
+    test = MCS(losses[distinct].T, size=0.05, block_size=_length(losses.shape[1], math.ceil(reach / size)), seed=seed)
     test.compute()
     pvalues = test.pvalues.iloc[:, 0]
     return np.array([pvalues[distinct.index(twin)] for twin in twins], dtype=np.float64)

@@ -9,6 +9,7 @@ import pandas as pd
 from walkfold.backtest import run
 from walkfold.config import Config
 from walkfold.errors import DataError, NeverFitted
+from walkfold.features.table import with_features
 from walkfold.feeds import Bars, MarketData
 from walkfold.paper.trader import Trader
 from walkfold.portfolio import TradingParams
@@ -60,7 +61,7 @@ class Difference:
         seen, config = trader.seen(), trader.config.as_backtest()
         if not trader.journal.rows("SELECT 1 FROM marks LIMIT 1 OFFSET 1"):
             raise DataError("The account has not traded a bar yet, so there is nothing to compare. Try after the next.")
-        current = {bars.symbol: bars for bars in source.members}
+        current = {bars.symbol: bars for bars in with_features(config, source).members}
         revised = MarketData(tuple(_revised(bars, current.get(bars.symbol), seen.times[-1]) for bars in seen.members))
         today, then = (_final_equity(config, market) for market in (revised, seen))
         costs, slippage = costs_of(TradingParams.of(config)), 0.0
@@ -107,7 +108,17 @@ def _revised(seen: Bars, current: Bars | None, until: pd.Timestamp) -> Bars:
     old, new = seen.take(seen.times < current.times[0]), current.take(current.times <= until)
     times = old.times.append(new.times.tz_convert(seen.times.tz) if seen.times.tz else new.times)
     opens, closes = np.r_[old.open, new.open * scale], np.r_[old.close, new.close * scale]
-    unknown = np.full(len(times), np.nan)
+    unknown, features = np.full(len(times), np.nan), None
+    if old.features and new.features:
+        features = replace(old.features, values=np.concatenate([old.features.values, new.features.values]))
     return replace(
-        seen, times=times, open=opens, close=closes, raw_close=closes, high=unknown, low=unknown, volume=unknown
+        seen,
+        times=times,
+        open=opens,
+        close=closes,
+        raw_close=closes,
+        high=unknown,
+        low=unknown,
+        volume=unknown,
+        features=features,
     )

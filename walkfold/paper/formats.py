@@ -7,10 +7,18 @@ from walkfold.feeds.times import DAY
 from walkfold.paper.journal import Journal
 from walkfold.utils.database import Kind
 
+_FEATURES = """
+    CREATE TABLE IF NOT EXISTS features (
+        symbol TEXT, name TEXT, time INTEGER, value REAL, PRIMARY KEY (symbol, name, time)
+    ) WITHOUT ROWID;
+"""
+
 
 def _to_format_2(connection: sqlite3.Connection) -> None:
     """Give each decision the price at which its bar filled orders, and write out the options whose defaults moved."""
     connection.execute("ALTER TABLE decisions ADD COLUMN quote REAL")
+    connection.execute("ALTER TABLE decisions ADD COLUMN probability REAL")
+    connection.execute(_FEATURES)
     quotes = connection.execute(
         "SELECT coalesce(open, close), symbol, row_number() OVER (PARTITION BY symbol ORDER BY time) - 1 FROM bars"
     ).fetchall()
@@ -22,10 +30,27 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
         if len(state["instruments"]) > 1 and state["facts"]["step"] > DAY:
             options["stamps"] = "own"
         _keep_bars_per_year(options, policy["forecasters"])
+        _add_horizons(policy, options)
         if cross := policy.get("board"):
             options["delay"] = _delay_option(cross["sees"], state["instruments"])
             policy["board"] = _cross_with_delays(cross, state["facts"]["step"])
         journal.put_state(state)
+
+
+def _add_horizons(policy: dict[str, Any], options: dict[str, Any]) -> None:
+    """Format 1 looked one bar ahead without features."""
+    if "book" in policy:
+        count = len(policy["status"])
+        policy["book"].append([0.0] * count)
+        policy["periods"] = [0, [0] * count]
+    for forecaster in policy["forecasters"]:
+        forecaster["kept"], forecaster["history"]["known"] = [None], None
+        schedule = forecaster["schedule"]
+        shadows = schedule["shadows"] if options.get("refit") == "auto" else []
+        if options.get("refit") == "auto":
+            schedule["expected"] = [shadow and shadow["expected"] for shadow in shadows]
+        for tracker in filter(None, [forecaster["tracker"], *shadows]):
+            tracker |= {"held": [], "latest": [], "known": None, "label": [0, 1]}
 
 
 def _keep_bars_per_year(options: dict[str, Any], forecasters: list[Any]) -> None:
@@ -68,7 +93,7 @@ ACCOUNT = Kind(
     ) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS decisions (
         symbol TEXT, bar INTEGER, close REAL, weight REAL, change REAL, traded REAL, std REAL, level REAL,
-        window_mean REAL, spread REAL, hedge REAL, quote REAL, PRIMARY KEY (symbol, bar)
+        window_mean REAL, spread REAL, hedge REAL, quote REAL, probability REAL, PRIMARY KEY (symbol, bar)
     ) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS refits (symbol TEXT, bar INTEGER, body TEXT, PRIMARY KEY (symbol, bar));
     CREATE TABLE IF NOT EXISTS marks (
@@ -82,6 +107,7 @@ ACCOUNT = Kind(
         time INTEGER, symbol TEXT, size REAL, price REAL, quote REAL, commission REAL, decided REAL
     );
     CREATE TABLE IF NOT EXISTS events (message TEXT PRIMARY KEY);
-    """,
+    """
+    + _FEATURES,
     (_to_format_2,),
 )

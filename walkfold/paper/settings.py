@@ -21,6 +21,7 @@ from walkfold.config import (
 )
 from walkfold.config.base import is_default
 from walkfold.config.choices import MODEL_OPTIONS, trades_spread
+from walkfold.config.references import is_file_reference, load
 from walkfold.config.usercode import Code
 from walkfold.errors import ConfigError
 from walkfold.feeds.alpaca import CALENDAR
@@ -59,6 +60,9 @@ class PaperConfig(PaperOptions, Config):
         resolved = code.resolved(self)
         names = [name for name in ("model", "cv", "refit", "signal") if isinstance(getattr(self, name), str)]
         things = [getattr(resolved, name) for name in names] + [member["model"] for member in resolved.members or ()]
+        things += [
+            load(entry) for entry in self.all_features or () if isinstance(entry, str) and is_file_reference(entry)
+        ]
         options = {name: value for name, value in options.items() if name not in ("until", "accept_changes")}
         return {"options": options, "code": code.sources([thing for thing in things if not isinstance(thing, str)])}
 

@@ -8,12 +8,14 @@ from typing import Any
 import pandas as pd
 
 from walkfold.errors import ConfigError
+from walkfold.features.table import with_features
 from walkfold.feeds import MarketData
 from walkfold.feeds.alpaca_client import PAPER, Client
 from walkfold.feeds.times import DAY, iso_time, moment_span, show_time
 from walkfold.paper.alpaca import AlpacaBroker
 from walkfold.paper.broker import PaperBroker, SimulatedBroker
 from walkfold.paper.closing import Source, following, step_of
+from walkfold.paper.features import backfill_features, journal_features
 from walkfold.paper.journal import Journal
 from walkfold.paper.new_bars import as_journalled, new_bars
 from walkfold.paper.settings import PaperConfig, changes
@@ -37,6 +39,7 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
         The closed bars, with those that are journalled already.
     """
     state, (market, vetting) = journal.state(), source
+    market = with_features(config, market)
     trader = _open(journal, config, market) if state is None else _carry_on(journal, config, market, state)
     if trader is None:
         return None
@@ -48,7 +51,9 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
     confirmed = {key: ratio for key, ratio in earlier.get("splits", {}).items() if ratio == 1}
     if splits := confirmed | options.get("splits", {}):
         options["splits"] = splits
-    closings = new_bars(trader, as_journalled(trader, market), vetting, earlier.get("splits"))
+    market = as_journalled(trader, market)
+    closings = new_bars(trader, market, vetting, earlier.get("splits"))
+    journal_features(trader, market, closings)
     _report(trader, vetting)
     was_halted = trader.rebalancer.halted
     with broker_of(trader) as broker:
@@ -118,6 +123,7 @@ def _carry_on(journal: Journal, config: PaperConfig, source: MarketData, state: 
         journal.note(f"Changed after {when}: {'; '.join([*changed, *(f'{symbol} added' for symbol in added)])}.")
     if changed or joining:
         trader.admit(source)
+        backfill_features(trader, source)
         trader.rebuild()
     if changed:
         trader.facts["error_ranges"] = backtest_ranges(config, trader.seen())

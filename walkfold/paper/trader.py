@@ -2,14 +2,14 @@
 
 import math
 import secrets
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from walkfold.execution import Ledger, equity_of
-from walkfold.feeds import Bars, Listing, MarketData
+from walkfold.feeds import Bars, FeatureTable, Listing, MarketData
 from walkfold.feeds.times import LAPSE, moment_span, show_time, wall_times, zone_name
 from walkfold.paper.journal import Journal, move_logs
 from walkfold.paper.settings import PaperConfig
@@ -210,7 +210,15 @@ class Trader:
 
     def seen(self) -> MarketData:
         """Return the bars as they were journalled."""
-        return MarketData(tuple(map(self.journalled, self.instruments)))
+        return MarketData(tuple(self._with_features(self.journalled(instrument)) for instrument in self.instruments))
+
+    def _with_features(self, bars: Bars) -> Bars:
+        names, origins = self.facts.get("features") or ((), ())
+        if not names:
+            return bars
+        rows = self.journal.table("SELECT time, name, value FROM features WHERE symbol = ?", bars.symbol)
+        table = rows.pivot(index="time", columns="name", values="value").reindex(index=bars.times.asi8, columns=names)
+        return replace(bars, features=FeatureTable(tuple(names), tuple(origins), table.to_numpy(dtype=np.float64)))
 
     def journalled(self, instrument: Instrument, latest: int = -1) -> Bars:
         """Return a symbol's journalled bars, which have only opens and closes.
@@ -284,5 +292,5 @@ def _expecting_start(listings: list[Listing], config: PaperConfig) -> list[Listi
             )
             if newest - LAPSE <= (last := wall_times(times[-1:])[0]) < start:
                 times = times.append(times[-1:] + pd.Timedelta(start - last))
-        expecting.append(Listing(listing.symbol, times, listing.utc_offset))
+        expecting.append(replace(listing, times=times))
     return expecting

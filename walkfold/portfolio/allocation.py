@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from walkfold.feeds.times import DAY
 from walkfold.portfolio.signals import Rules
 
 OUT, STALE, FRESH = 0, 1, 2
@@ -46,11 +47,49 @@ class Allocation(NamedTuple):
         Its part of the account.
     weights : sequence of float
         The capped product of those two, which is the target.
+    silences : sequence of float
+        For how many of its bars in a row it has had no forecast.
     """
 
     signals: Any
     shares: Any
     weights: Any
+    silences: Any
+
+
+def is_silent(allocation: Allocation, symbol: int, forecast: float, patience: float) -> bool:
+    """Count one more bar of a symbol, and tell whether it has gone without a forecast for too long.
+
+    Parameters
+    ----------
+    allocation : Allocation
+        Keeps the count.
+    symbol : int
+        Its position.
+    forecast : float
+        That of this bar, or NaN.
+    patience : float
+        For how many bars a signal stands without one.
+    """
+    allocation.silences[symbol] = 0.0 if math.isfinite(forecast) else allocation.silences[symbol] + 1
+    return bool(allocation.silences[symbol] > patience)
+
+
+def period_of(rebalance: int | str, time: Any, count: Any) -> Any:
+    """Return a number that changes whenever weights may. It works on numbers and on arrays.
+
+    Parameters
+    ----------
+    rebalance : int or str
+        The option of that name.
+    time, count : int or numpy.ndarray
+        The local time of a close in nanoseconds, and how many closes of any symbol have passed since the first
+        decision.
+    """
+    if rebalance == "monthly":
+        return np.asarray(time).astype("M8[ns]").astype("M8[M]").astype(np.int64)
+    # Weeks start on Monday, and 1970 began on a Thursday.
+    return (time // DAY + 3) // 7 if rebalance == "weekly" else count // rebalance
 
 
 def allocate(

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from walkfold.config import ForecastOptions
+from walkfold.config import StrategyOptions
 from walkfold.feeds import MarketData
 from walkfold.feeds.times import has_lapsed, wall_times
 from walkfold.portfolio import allocation, params, signals
-from walkfold.portfolio.allocation import FRESH, OUT, STALE, Allocation, allocate
+from walkfold.portfolio.allocation import FRESH, OUT, STALE, Allocation, allocate, is_silent, period_of
 from walkfold.portfolio.params import allocation_rule_of, rules_of
 from walkfold.portfolio.signals import Outlook, built_in_signal
 from walkfold.portfolio.spread import Bands, spread_weights
@@ -35,20 +35,23 @@ class SignalInputs(NamedTuple):
         The traded forecast or, for a spread, the weight at an exposure of 1.
     stds, volatilities : numpy.ndarray
         The model's one-step standard deviation, and the yearly volatility. A spread uses neither.
+    due : numpy.ndarray
+        The status by which weights are set: with `rebalance`, a symbol is fresh only on its first bar of each period.
     """
 
     status: Floats
     forecasts: Floats
     stds: Floats
     volatilities: Floats
+    due: Floats
 
     @classmethod
-    def of(cls, options: ForecastOptions, market: MarketData, forecasts: Sequence[Forecasts]) -> "SignalInputs":
+    def of(cls, options: StrategyOptions, market: MarketData, forecasts: Sequence[Forecasts]) -> "SignalInputs":
         """Line up forecasts in time, as a policy would bar by bar.
 
         Parameters
         ----------
-        options : ForecastOptions
+        options : StrategyOptions
             Those that made the forecasts.
         market : MarketData
             The bars from which they were made.
@@ -59,7 +62,8 @@ class SignalInputs(NamedTuple):
             [made] = forecasts
             spreads = np.column_stack([made.column("spread"), made.column("hedge")])
             weights = np.array(spread_weights(spreads, Bands.of(options))[made.first_bar :])
-            return cls(np.full_like(weights, FRESH), weights, weights, weights)
+            fresh = np.full_like(weights, FRESH)
+            return cls(fresh, weights, weights, weights, fresh)
 
         def latest(columns: Iterable[Floats]) -> Floats:
             """Give each time the value of every symbol's latest bar."""
@@ -77,7 +81,15 @@ class SignalInputs(NamedTuple):
         started = np.column_stack(counts) > [made.first_bar for made in forecasts]
         first = int(started.any(axis=1).argmax())
         seen = (latest(made.column(name) for made in forecasts) for name in ("traded", "std", "volatility"))
-        return cls(*(np.ascontiguousarray(table[first:], np.float64) for table in (status * started, *seen)))
+        status = status * started
+        due = status.copy()
+        for column, (rows, bars) in enumerate(
+            zip(market.rows, market.members, strict=True) if options.rebalance else ()
+        ):
+            deciding = started[rows, column]
+            periods = period_of(options.rebalance or 1, wall_times(bars.times)[deciding], rows[deciding] - first)
+            due[rows[deciding][1:][np.diff(periods) == 0], column] = STALE
+        return cls(*(np.ascontiguousarray(table[first:], np.float64) for table in (status, *seen, due)))
 
 
 class Targets(NamedTuple):
@@ -114,23 +126,30 @@ def target_weights(inputs: SignalInputs, signal: int, settings: Records) -> Floa
     bars, count = inputs.status.shape
     tables = np.empty((len(settings), bars, count))
     for line in range(len(settings)):
-        _weigh(np.zeros((3, count)), inputs, signal, settings[line], tables[line])
+        _weigh(np.zeros((4, count)), inputs, signal, settings[line], tables[line])
     return tables
 
 
 def _weigh(space: Floats, inputs: SignalInputs, signal: int, setting: params.TradingParams, table: Floats) -> None:
-    held, rules, rule = Allocation(space[0], space[1], space[2]), rules_of(setting), allocation_rule_of(setting)
+    held, rules, rule = (
+        Allocation(space[0], space[1], space[2], space[3]),
+        rules_of(setting),
+        allocation_rule_of(setting),
+    )
     symbols = range(space.shape[1])
     for t in range(len(table)):
-        status, forecasts, volatilities = inputs.status[t], inputs.forecasts[t], inputs.volatilities[t]
+        status, forecasts, volatilities = inputs.due[t], inputs.forecasts[t], inputs.volatilities[t]
         if setting.trades_spread:
             for i in symbols:
                 table[t, i] = min(1.0, rules.highest) * forecasts[i]
             continue
         for i in symbols:
+            is_overdue = inputs.status[t, i] == FRESH and is_silent(held, i, forecasts[i], setting.patience)
             if status[i] == FRESH and math.isfinite(forecasts[i]):
                 outlook = Outlook(forecasts[i], inputs.stds[t, i], volatilities[i], held.signals[i])
                 held.signals[i] = built_in_signal(signal, outlook, rules)
+            elif status[i] == FRESH and is_overdue:
+                held.signals[i] = 0.0
         allocate(rule, rules, status, forecasts, volatilities, held)
         for i in symbols:
             table[t, i] = held.weights[i]

@@ -15,6 +15,8 @@ from walkfold.portfolio.rebalancer import RiskLimits
 from walkfold.portfolio.signals import Rules
 from walkfold.utils.arrays import Records
 
+PATIENCE = 10
+
 
 class TradingParams(NamedTuple):
     """The options of the same names, 0 where unset.
@@ -51,6 +53,8 @@ class TradingParams(NamedTuple):
         A position in `METHODS`.
     trades_spread : float
         1 if the symbols are the two legs of a pair.
+    patience : float
+        For how many bars a weight stands without a forecast.
     """
 
     threshold_bps: float
@@ -70,6 +74,7 @@ class TradingParams(NamedTuple):
     long_only: float
     allocation: float
     trades_spread: float
+    patience: float
 
     @classmethod
     def of(cls, options: Options) -> "TradingParams":
@@ -83,6 +88,8 @@ class TradingParams(NamedTuple):
         values = {name: getattr(options, name, None) for name in cls._fields}
         if values["threshold_bps"] is None:
             values["threshold_bps"] = getattr(options, "cost_bps", None)
+        if values["patience"] is None:
+            values["patience"] = PATIENCE
         values["allocation"] = METHODS.index(values["allocation"] or "equal")
         return cls(**{name: float(value or 0) for name, value in values.items()})
 

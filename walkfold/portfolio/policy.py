@@ -10,10 +10,11 @@ import pandas as pd
 from walkfold.config import StrategyOptions
 from walkfold.errors import ConfigError, DataError, ModelError, describe
 from walkfold.features import CrossReturns
+from walkfold.features.cross import delay_between
 from walkfold.feeds import Bar, Listing, MarketData
 from walkfold.feeds.market import check_alike, common_times
 from walkfold.feeds.times import has_lapsed, show_time
-from walkfold.portfolio.allocation import FRESH, OUT, STALE, Allocation, allocate
+from walkfold.portfolio.allocation import FRESH, OUT, STALE, Allocation, allocate, is_silent, period_of
 from walkfold.portfolio.params import TradingParams, allocation_rule_of, rules_of
 from walkfold.portfolio.signals import Outlook, limit, make_signal
 from walkfold.portfolio.spread import Bands, SpreadPosition, SpreadScorer
@@ -62,7 +63,9 @@ class Policy(ABC):
         self.forecasters = dict(zip(self.symbols, forecasters, strict=False))
         self.rules = rules_of(TradingParams.of(options))
         self.status = [OUT] * len(listings)
-        self.decisions = [Rows("bar", "close", "weight", *Forecast._fields, "quote") for _ in listings]
+        self.decisions = [
+            Rows("bar", "close", "weight", *Forecast._fields[:-1], "quote", "probability") for _ in listings
+        ]
         self.forecasts = [math.nan] * len(listings)
         self.started = False
         self._symbol_rules = [self.rules] * len(listings)
@@ -113,7 +116,9 @@ class Policy(ABC):
         for i, forecast in fresh:
             _, open_, close = bars[i] or (0, 0.0, 0.0)
             number = self.forecaster_of(self.symbols[i]).latest.bars - 1
-            self.decisions[i].add(number, close, weights[i], *forecast, open_ if open_ > 0 else close)
+            self.decisions[i].add(
+                number, close, weights[i], *forecast[:-1], open_ if open_ > 0 else close, forecast.probability
+            )
         return weights
 
     def amend(self, weights: Sequence[float]) -> None:
@@ -191,11 +196,14 @@ class _SymbolPolicy(Policy):
         self._signal, self._rule = make_signal(options), allocation_rule_of(TradingParams.of(options))
         self._cross = None
         if any(forecaster.peers for forecaster in forecasters):
-            self._cross = CrossReturns(listings, options.delay)
+            self._cross = CrossReturns(listings, delay_between(options, listings))
         self._allocation = Allocation(*([0.0] * len(listings) for _ in Allocation._fields))
         # What each symbol's signal saw at its latest bar.
         self.stds, self.volatilities = [math.nan] * len(listings), [math.nan] * len(listings)
         self._shortest_gaps = [0] * len(listings)
+        self._patience = TradingParams.of(options).patience
+        # The closes since the first decision, and the period in which each symbol's weight was last set.
+        self._closes, self._periods = 0, [-(2**62)] * len(listings)
 
     def observe(self, bars: Sequence[Bar | None]) -> list[tuple[int, Forecast]]:
         fresh = []
@@ -226,11 +234,25 @@ class _SymbolPolicy(Policy):
         if halted:
             allocation.signals[:] = allocation.weights[:] = [0.0] * len(self.symbols)
         else:
+            status = self._due() if self.options.rebalance else self.status
             for i, forecast in fresh:
-                if math.isfinite(forecast.traded):
+                is_overdue = is_silent(allocation, i, forecast.traded, self._patience)
+                if status[i] == FRESH and math.isfinite(forecast.traded):
                     allocation.signals[i] = self._ask_signal(i)
-            allocate(self._rule, self.rules, self.status, self.forecasts, self.volatilities, allocation)
+                elif status[i] == FRESH and is_overdue:
+                    allocation.signals[i] = 0.0
+            allocate(self._rule, self.rules, status, self.forecasts, self.volatilities, allocation)
         return list(allocation.weights)
+
+    def _due(self) -> list[int]:
+        """Return the status by which weights are set: a symbol is fresh only on its first bar of each period."""
+        status = list(self.status)
+        for i, forecaster in enumerate(self._members):
+            if status[i] == FRESH:
+                period = int(period_of(self.options.rebalance or 1, forecaster.latest.time, self._closes))
+                status[i], self._periods[i] = STALE if period == self._periods[i] else FRESH, period
+        self._closes += self.started
+        return status
 
     def _ask_signal(self, i: int) -> float:
         outlook = Outlook(self.forecasts[i], self.stds[i], self.volatilities[i], self._allocation.signals[i])
@@ -249,12 +271,14 @@ class _SymbolPolicy(Policy):
             "book": list(map(list, self._allocation)),
             "outlooks": list(map(to_json, (self.forecasts, self.stds, self.volatilities))),
             "gaps": list(self._shortest_gaps),
+            "periods": [self._closes, list(self._periods)],
             "board": self._cross and self._cross.to_state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         self._allocation, self._shortest_gaps = Allocation(*map(list, state["book"])), list(state["gaps"])
+        self._closes, self._periods = state["periods"][0], list(state["periods"][1])
         self.forecasts, self.stds, self.volatilities = map(from_json, state["outlooks"])
         if self._cross:
             self._cross.restore(state["board"])

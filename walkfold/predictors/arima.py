@@ -1,5 +1,6 @@
 """ARIMA(p, d, q) with a mean (d = 0) or a drift (d = 1)."""
 
+import copy
 import math
 import warnings
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,8 @@ from walkfold.utils.arrays import Floats
 
 if TYPE_CHECKING:
     from walkfold.predictors.arma import Arma
+
+Seasonal = tuple[int, int, int, int]
 
 _ROOT_MARGIN = 1.01
 MAX_DIFFERENCES = 2
@@ -84,11 +87,13 @@ class ARIMA(ListedPredictor):
         Whether to search from neighbour to neighbour, rather than try every order.
     jobs : int
         How many threads score the orders.
+    seasonal : tuple of int, optional
+        P, D, Q and the bars in a season. With D above 0 there is no constant.
     """
 
     sequential = True
 
-    def __init__(self, order: Order, stepwise: bool = False, jobs: int = 1) -> None:
+    def __init__(self, order: Order, stepwise: bool = False, jobs: int = 1, seasonal: Seasonal | None = None) -> None:
         # Importing Numba and loading the kernels takes longer than a whole AR backtest.
         from walkfold.predictors.arma import estimate
 
@@ -99,12 +104,25 @@ class ARIMA(ListedPredictor):
         self._pairs = sorted(product(order.p, order.q), key=lambda pair: (sum(pair), pair[1]))
         # Until `settle` has fixed d, the candidates ask for the history that the largest d needs.
         d = MAX_DIFFERENCES if order.d is None else order.d
-        self._candidates = tuple(Candidate({"order": (p, d, q)}, p + q + (d < 2), d) for p, q in self._pairs)
+        self._seasonal = seasonal
+        P, D, Q, season = seasonal or (0, 0, 0, 0)
+        self._candidates = tuple(
+            Candidate({"order": (p, d, q)}, p + q + P + Q + (d < 2 and not D), d + D * season) for p, q in self._pairs
+        )
 
     def settle(self, sample: Sample) -> "ARIMA":
-        if self._order.d is not None:
-            return self
-        return ARIMA(replace(self._order, d=differences_needed(sample.target)), self._stepwise, self._jobs)
+        settled = self
+        if self._order.d is None:
+            series = take(sample.values, sample.rows)
+            if self._seasonal and self._seasonal[1]:
+                series = series[self._seasonal[3] :] - series[: -self._seasonal[3]]
+            settled = ARIMA(
+                replace(self._order, d=differences_needed(series)), self._stepwise, self._jobs, self._seasonal
+            )
+        if sample.known is not None:
+            settled, count = copy.copy(settled), len(sample.known.names)
+            settled._candidates = tuple(replace(plain, terms=plain.terms + count) for plain in settled._candidates)
+        return settled
 
     def shortlist(self, best: int | None) -> Sequence[int]:
         """Follow Hyndman and Khandakar: four starting orders, then the neighbours of the best."""
@@ -132,8 +150,12 @@ class ARIMA(ListedPredictor):
         order = self._order
         return min(max(p, order.p[0]), order.p[-1]), min(max(q, order.q[0]), order.q[-1])
 
-    def fit(self, sample: Sample, candidate: Candidate) -> _ARIMAModel:
+    def fit(self, sample: Sample, candidate: Candidate) -> Model:
         p, d, q = candidate.params["order"]
+        if self._seasonal or sample.known is not None or sample.overlap:
+            from walkfold.predictors.arimax import fit_arimax
+
+            return fit_arimax(sample, (p, d, q), self._seasonal)
         differences = np.diff(sample.values[int(sample.rows[0]) - d :], d)
         return _ARIMAModel(self._estimate(differences, p, q, has_mean=d < 2), d)
 

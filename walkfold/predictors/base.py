@@ -3,13 +3,13 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from walkfold.errors import ConfigError, describe
-from walkfold.features import Features, RowSet, Sample, take
+from walkfold.features import Features, Known, RowSet, Sample, take
 from walkfold.predictors.folds import Folds
 from walkfold.utils.arrays import Floats
 from walkfold.utils.parallel import map_threads
@@ -50,13 +50,14 @@ class Model(ABC):
 
     @abstractmethod
     def forecast(self, state: State, day: float) -> float:
-        """Return the next value of the series.
+        """Return the next label: the next value of the series or, with `ahead`, the return over that many bars.
 
         Parameters
         ----------
         state : tuple of float
             Unless `start` and `update` are overridden, the candidate's `lookback` latest values,
             so that ``state[0]`` is lag 1.
+            Any features follow, in the order of the sample's `X`.
         day : float
             When the next bar is expected, in calendar days since 1970.
         """
@@ -68,6 +69,16 @@ class Model(ABC):
         ----------
         state : tuple of float
             The one from which `forecast` gives that value.
+        """
+        return None
+
+    def probability(self, forecast: float) -> float | None:
+        """Return the chance that the return is at least zero, if the model is a classifier.
+
+        Parameters
+        ----------
+        forecast : float
+            What its `forecast` has just given.
         """
         return None
 
@@ -105,9 +116,9 @@ class Model(ABC):
         lookback : int
             The candidate's: how many values before a row it needs.
         """
-        return self.start(sample.values[max(sample.rows[0] - lookback, 0) :], lookback)
+        return self.start(sample.values[max(sample.rows[0] - sample.overlap - lookback, 0) :], lookback)
 
-    def advance(self, state: State, value: float, others: Sequence[float]) -> State:
+    def advance(self, state: State, value: float, others: Sequence[float], known: State = ()) -> State:
         """Do as `update`, given the other symbols' returns too. Only a model of several symbols overrides it.
 
         Parameters
@@ -119,6 +130,8 @@ class Model(ABC):
         others : sequence of float
             The log returns that became known over its bar, in the order of ``sample.others.names``. It is empty
             when looking past the next bar.
+        known : tuple of float
+            The features as of the close before.
         """
         return self.update(state, value)
 
@@ -150,14 +163,14 @@ class Model(ABC):
         numpy.ndarray
             A forecast for each of the rows.
         """
-        first = int(rows[0])
-        state = self.start(sample.values[int(sample.rows[0]) - lookback : first], lookback)
+        first, overlap = int(rows[0]), sample.overlap
+        state = self.start(sample.values[int(sample.rows[0]) - overlap - lookback : first - overlap], lookback)
         wanted = set(map(int, rows))
         forecasts = []
         for row in range(first, int(rows[-1]) + 1):
             if row in wanted:
-                forecasts.append(self.forecast(state, float(sample.days[row])))
-            state = self.update(state, float(sample.values[row]))
+                forecasts.append(self.forecast(state + sample.known_for(row), float(sample.days[row])))
+            state = self.update(state, float(sample.values[row - overlap]))
         return np.array(forecasts, dtype=np.float64)
 
 
@@ -186,9 +199,12 @@ class Predictor(ABC):
     ----------
     sequential : bool
         True if the model must be trained on one unbroken block that ends before the test rows.
+    classifies : bool
+        True if its models give a `probability`, and so cannot be fed their own forecasts.
     """
 
     sequential = False
+    classifies = False
     _jobs = 1
 
     def candidates(self) -> Sequence[Candidate]:
@@ -286,9 +302,44 @@ class Predictor(ABC):
             # The model's state is built from its first training row on, as it is in a backtest.
             sample = sample.subset(range(train[0], len(sample)))
             test = np.asarray(test) - train[0]
-        rows = sample.pick(test)
-        errors = model.predict(sample, rows, candidate.lookback) - take(sample.values, rows)
-        return float(np.mean(errors**2))
+        return self.loss(model, sample, sample.pick(test), candidate.lookback)
+
+    def loss(self, model: Model, sample: Sample, rows: RowSet, lookback: int) -> float:
+        """Return what selection minimises: the mean squared error, unless the model is a classifier.
+
+        Parameters
+        ----------
+        model : Model
+            One that this predictor has fitted.
+        sample, rows, lookback
+            As for the model's `predict`.
+        """
+        return float(np.mean((model.predict(sample, rows, lookback) - take(sample.labels, rows)) ** 2))
+
+    def importances(self, sample: Sample, candidate: Candidate, train: RowSet, test: RowSet) -> dict[str, float]:
+        """Return, for each feature, the share by which shuffling it raises the loss on rows that the fit never saw.
+
+        Parameters
+        ----------
+        sample : Sample
+            It has `known` features. A feature's values on the test rows are drawn from all of its rows.
+        candidate : Candidate
+            The one to fit.
+        train, test : range or numpy.ndarray
+            Positions among the sample's rows, the test after the training.
+        """
+        model, rows = self.fit(sample.subset(train).with_lags(candidate.lookback), candidate), sample.pick(test)
+        known, loss = cast(Known, sample.known), self.loss(model, sample, rows, candidate.lookback)
+        # Each refit draws afresh, so that the luck of one shuffle averages out over a run.
+        random, lines = np.random.default_rng([sample.seed, sample.offset + len(sample)]), np.asarray(sample.rows)
+        rises = {}
+        for column, name in enumerate(known.names):
+            table = known.table.copy()
+            drawn = random.choice(lines, len(rows), replace=False)
+            table[np.asarray(rows) - sample.overlap, column] = known.table[drawn - sample.overlap, column]
+            shuffled = replace(sample, known=known._replace(table=table))
+            rises[name] = self.loss(model, shuffled, rows, candidate.lookback) / loss - 1 if loss else 0.0
+        return rises
 
     def log_likelihoods(self, sample: Sample, candidates: Sequence[Candidate]) -> Scores:
         """Return each candidate's log-likelihood on all of the sample's rows.
@@ -334,9 +385,9 @@ class FeatureModel(Model):
     features: Features
 
     def state_after(self, sample: Sample, lookback: int) -> State:
-        return super().state_after(sample, lookback) + self.features.latest_outside(sample)
+        return super().state_after(sample, lookback) + self.features.latest_cross(sample)
 
-    def advance(self, state: State, value: float, others: Sequence[float]) -> State:
+    def advance(self, state: State, value: float, others: Sequence[float], known: State = ()) -> State:
         return self.features.advance(state, value, others)
 
 
@@ -358,17 +409,21 @@ class FeaturePredictor(ListedPredictor):
         self._settled: dict[Features, Predictor] = {}
 
     def _crossed(self) -> tuple[Candidate, ...]:
-        count = len(self._outside.columns)
-        return tuple(
-            Candidate({**plain.params, "cross_lags": lags}, plain.terms + lags * count, max(plain.lookback, lags))
+        count, plain = len(self._outside.columns), self._plain
+        if known := len(self._outside.known):
+            plain = tuple(replace(candidate, terms=candidate.terms + known) for candidate in plain)
+        crossed = (
+            Candidate({**base.params, "cross_lags": lags}, base.terms + lags * count, max(base.lookback, lags))
             for lags in self._cross_lags
-            for plain in self._plain
+            for base in plain
         )
+        return tuple(crossed) or plain
 
     def settle(self, sample: Sample) -> Predictor:
-        if not self._cross_lags:
+        if not self._cross_lags and sample.known is None:
             return self
-        outside = Features.of_moving_symbols(sample)
+        outside = Features.of_moving_symbols(sample) if self._cross_lags else Features()
+        outside = outside._replace(known=sample.known.names if sample.known else ())
         if outside not in self._settled:
             self._settled[outside] = settled = copy.copy(self)
             settled._outside = outside
@@ -377,7 +432,7 @@ class FeaturePredictor(ListedPredictor):
 
     def _features_of(self, candidate: Candidate) -> Features:
         lags, cross_lags = candidate.params["lags"], candidate.params.get("cross_lags", 0)
-        return Features(lags, cross_lags, self._outside.columns, self._outside.symbols)
+        return Features(lags, cross_lags, *self._outside[2:])
 
 
 def score_each(

@@ -18,7 +18,7 @@ class _NaiveModel(LinearModel):
         return state[0] if state else 0.0
 
     def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
-        return take(sample.values, rows, 1) if lookback else np.zeros(len(rows))
+        return take(sample.values, rows, sample.overlap + 1) if lookback else np.zeros(len(rows))
 
 
 class Naive(ListedPredictor):

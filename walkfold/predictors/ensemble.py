@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from walkfold.errors import FitError
-from walkfold.features import Sample
+from walkfold.features import RowSet, Sample
 from walkfold.predictors.base import Candidate, ListedPredictor, Model, Predictor, State
 from walkfold.utils.arrays import Floats
 
@@ -18,22 +18,27 @@ class _Part:
     name: str
     model: Model
     lookback: int
+    columns: list[int]
     weight: float
+
+    def known(self, known: State) -> State:
+        return tuple(known[column] for column in self.columns)
 
 
 @dataclass(frozen=True)
 class _EnsembleModel(Model):
-    """The state is each member's state in turn, with its length in front."""
+    """The state is each member's state in turn, with its length in front. The features follow the last."""
 
     parts: tuple[_Part, ...]
 
     def _states(self, state: State) -> list[tuple[_Part, State]]:
+        """Give each member its own state, followed by its own share of any features."""
         states, at = [], 0
         for part in self.parts:
             end = at + 1 + int(state[at])
             states.append((part, state[at + 1 : end]))
             at = end
-        return states
+        return [(part, substate + part.known(state[at:])) for part, substate in states] if state[at:] else states
 
     def start(self, values: Floats, lookback: int) -> State:
         return _joined([part.model.start(values[lookback - part.lookback :], part.lookback) for part in self.parts])
@@ -42,10 +47,20 @@ class _EnsembleModel(Model):
         return _joined([part.model.update(substate, value) for part, substate in self._states(state)])
 
     def state_after(self, sample: Sample, lookback: int) -> State:
-        return _joined([part.model.state_after(sample.with_lags(lookback), part.lookback) for part in self.parts])
+        sample = sample.with_lags(lookback)
+        return _joined(
+            [part.model.state_after(_with_columns(sample, part.columns), part.lookback) for part in self.parts]
+        )
 
-    def advance(self, state: State, value: float, others: Sequence[float]) -> State:
-        return _joined([part.model.advance(substate, value, others) for part, substate in self._states(state)])
+    def advance(self, state: State, value: float, others: Sequence[float], known: State = ()) -> State:
+        states = self._states(state)
+        return _joined([part.model.advance(substate, value, others, part.known(known)) for part, substate in states])
+
+    def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
+        forecasts = [
+            part.model.predict(_with_columns(sample, part.columns), rows, part.lookback) for part in self.parts
+        ]
+        return np.asarray(np.array([part.weight for part in self.parts]) @ np.array(forecasts))
 
     def forecast(self, state: State, day: float) -> float:
         return sum(part.weight * part.model.forecast(substate, day) for part, substate in self._states(state))
@@ -59,6 +74,10 @@ class _EnsembleModel(Model):
 
     def coefficients(self) -> Mapping[str, float]:
         return {f"weight of {part.name}": part.weight for part in self.parts}
+
+
+def _with_columns(sample: Sample, columns: list[int]) -> Sample:
+    return sample if sample.known is None else replace(sample, known=sample.known.columns(columns))
 
 
 def _joined(states: Sequence[State]) -> State:
@@ -104,6 +123,24 @@ class Chooser(Protocol):
         """
 
 
+class Member(NamedTuple):
+    """One of the models in an ensemble.
+
+    Attributes
+    ----------
+    predictor : Predictor
+        Its family of models.
+    chooser : Chooser
+        Selects its candidate.
+    origins : tuple of str
+        The entries of the `features` option whose columns it sees.
+    """
+
+    predictor: Predictor
+    chooser: Chooser
+    origins: tuple[str, ...]
+
+
 class Ensemble(ListedPredictor):
     """A weighted mean of predictors.
 
@@ -115,14 +152,15 @@ class Ensemble(ListedPredictor):
         Whether members weigh inversely to their error on forward folds, after Bates and Granger, or all the same.
     """
 
-    def __init__(self, members: Mapping[str, tuple[Predictor, Chooser]], by_error: bool) -> None:
+    def __init__(self, members: Mapping[str, Member], by_error: bool) -> None:
         self._members, self._by_error = members, by_error
-        lookback = max(predictor.lookback for predictor, _ in members.values())
+        lookback = max(member.predictor.lookback for member in members.values())
         self._candidates = (Candidate({}, len(members), lookback),)
-        self.sequential = any(predictor.sequential for predictor, _ in members.values())
+        self.sequential = any(member.predictor.sequential for member in members.values())
+        self.classifies = any(member.predictor.classifies for member in members.values())
 
     def check(self, rows: int) -> None:
-        for predictor, chooser in self._members.values():
+        for predictor, chooser, _ in self._members.values():
             chooser.check(predictor, rows)
 
     def shortlist(self, best: int | None) -> Sequence[int]:
@@ -131,14 +169,16 @@ class Ensemble(ListedPredictor):
 
     def fit(self, sample: Sample, candidate: Candidate) -> _EnsembleModel:
         fitted, errors = [], []
-        for name, (member, chooser) in self._members.items():
-            predictor = member.settle(sample)
-            position = chooser.select(predictor, sample)
+        for name, (member, chooser, origins) in self._members.items():
+            columns = [i for i, origin in enumerate(sample.known.origins if sample.known else ()) if origin in origins]
+            seen = _with_columns(sample, columns)
+            predictor = member.settle(seen)
+            position = chooser.select(predictor, seen)
             if position is None:
                 raise FitError(f"no candidate of {name} could be scored")
             choice = predictor.candidates()[position]
-            fitted.append((name, predictor.fit(sample.with_lags(choice.lookback), choice), choice.lookback))
-            errors.append(chooser.forward_error(predictor, sample, choice) if self._by_error else 1.0)
+            fitted.append((name, predictor.fit(seen.with_lags(choice.lookback), choice), choice.lookback, columns))
+            errors.append(chooser.forward_error(predictor, seen, choice) if self._by_error else 1.0)
         weights = 1 / (np.array(errors) + 1e-300)
         weights /= weights.max()
         shares = (weights / weights.sum()).tolist()

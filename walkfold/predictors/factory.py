@@ -5,12 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 from walkfold.config import ForecastOptions, member_options
+from walkfold.config.choices import ESTIMATORS
 from walkfold.config.references import instantiate, load
 from walkfold.errors import ConfigError, ModelError, describe
+from walkfold.features.table import origin_of
 from walkfold.predictors.arima import ARIMA
 from walkfold.predictors.base import Candidate, Predictor
 from walkfold.predictors.baselines import Mean, Naive, Trend
-from walkfold.predictors.ensemble import Chooser, Ensemble
+from walkfold.predictors.ensemble import Chooser, Ensemble, Member
 from walkfold.predictors.pairs.hedges import Hedges
 from walkfold.predictors.regression import AR, Polynomial
 from walkfold.predictors.regressor import Regressor
@@ -20,7 +22,9 @@ _REGRESSOR_LAGS = (5,)
 _BUILT_IN: dict[str, Callable[[Any], Predictor]] = {
     "ar": lambda options: AR(options.lags, options.on == "price", options.cross_lags or ()),
     "poly": lambda options: Polynomial(options.lags, options.degree, options.on == "price", options.cross_lags or ()),
-    "arima": lambda options: ARIMA(options.order, options.search == "stepwise", options.jobs or available_cores()),
+    "arima": lambda options: ARIMA(
+        options.order, options.search == "stepwise", options.jobs or available_cores(), options.seasonal
+    ),
     "trend": lambda options: Trend(options.degree),
     "naive": lambda options: Naive(options.on == "price"),
     "mean": lambda options: Mean(),
@@ -46,17 +50,27 @@ def make_predictor(
         if chooser_for is None:
             raise ConfigError(f"{model} cannot be used here, since it is made of other models.")
         return _ensemble(options, chooser_for)
+    grid = options.params or {}
     if isinstance(model, str):
         if model in _BUILT_IN:
             return _BUILT_IN[model](options)
-        model = load(model)
+        if model in ESTIMATORS:
+            from walkfold.predictors.named import NAMED
+
+            model, usual = NAMED[model]
+            grid = usual | grid
+        else:
+            model = load(model)
     if isinstance(model, Predictor) or (isinstance(model, type) and issubclass(model, Predictor)):
         return _user_predictor(model, options)
     if hasattr(model, "fit") and hasattr(model, "predict"):
-        lags, grid = options.lags or _REGRESSOR_LAGS, options.params or {}
-        return Regressor(instantiate(model, "--model"), lags, grid, options.cross_lags or ())
+        lags = options.lags or _REGRESSOR_LAGS
+        estimator = Regressor(instantiate(model, "--model"), lags, grid, options.cross_lags or ())
+        if estimator.classifies and options.on == "price":
+            raise ConfigError("A classifier learns the sign of a return, so it cannot take --on price. Leave that out.")
+        return estimator
     raise ConfigError(
-        f"--model {options.model} is neither a walkfold.Predictor nor a scikit-learn regressor.\n"
+        f"--model {options.model} is neither a walkfold.Predictor nor a scikit-learn estimator.\n"
         "Derive it from walkfold.Predictor, or give it fit(X, y) and predict(X)."
     )
 
@@ -69,7 +83,9 @@ def _ensemble(options: ForecastOptions, chooser_for: Callable[[ForecastOptions, 
         if member.trades_spread:
             raise ConfigError(f"{name} cannot be used here, since it trades two symbols. Try run, sweep or diagnose.")
         predictor = make_predictor(member)
-        members[name] = predictor, chooser_for(member, predictor)
+        features = member.all_features
+        origins = ("",) if features is None else tuple(map(origin_of, features))
+        members[name] = Member(predictor, chooser_for(member, predictor), origins)
     return Ensemble(members, options.weighting == "error")
 
 

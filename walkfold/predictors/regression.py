@@ -44,7 +44,7 @@ class _CrossProducts:
         self._table = None if self._is_long else basis.table(sample, sample.rows)
         self._blocks: dict[tuple[int, int], Floats] = {}
         if self._is_long and sample.memo is not None:
-            key = (basis.features, basis.degree, basis.levels)
+            key = (basis.features, basis.degree, basis.levels, sample.overlap)
             if sample.memo.get(key, (None,))[0] != basis.origin:
                 sample.memo[key] = (basis.origin, {})
             self._blocks = sample.memo[key][1]
@@ -113,7 +113,7 @@ class _LagModel(LinearModel, FeatureModel):
         return self.basis.raw_coefficients(self.solution.beta)
 
     def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
-        base = take(sample.values, rows, 1) if self.basis.levels else self.basis.origin
+        base = take(sample.values, rows, sample.overlap + 1) if self.basis.levels else self.basis.origin
         return np.asarray(base + np.array(self.solution.beta) @ self.basis.table(sample, rows)[:-1])
 
 
@@ -165,7 +165,8 @@ class _LagRegression(FeaturePredictor):
         return Scores(values, {})
 
     def _basis(self, sample: Sample, candidate: Candidate) -> LagBasis:
-        return LagBasis.around(sample, self._features_of(candidate), candidate.params.get("degree", 1), self._levels)
+        features = self._features_of(candidate)
+        return LagBasis.around(sample, features, candidate.params.get("degree", 1), self._levels and features.lags > 0)
 
     def _families(
         self, sample: Sample, candidates: Sequence[Candidate]
@@ -174,7 +175,10 @@ class _LagRegression(FeaturePredictor):
         families: dict[tuple[int, int], list[int]] = {}
         for position, candidate in enumerate(candidates):
             params = candidate.params
-            key = (params["lags"] if "degree" in params else 0, params.get("cross_lags", 0))
+            key = (
+                params["lags"] if "degree" in params else -(self._levels and not params["lags"]),
+                params.get("cross_lags", 0),
+            )
             families.setdefault(key, []).append(position)
         for positions in families.values():
             sizes = tuple(candidates[position].terms for position in positions)
@@ -227,6 +231,8 @@ class Polynomial(_LagRegression):
         self, lags: Sequence[int], degrees: Sequence[int], levels: bool = False, cross_lags: Sequence[int] = ()
     ) -> None:
         candidates = [Candidate({"lags": p, "degree": d}, math.comb(p + d, d), p) for d in degrees for p in lags]
+        # Without lags, every degree is the same model.
+        candidates = [made for made in candidates if made.lookback or made.params["degree"] == min(degrees)]
         candidates.sort(key=lambda candidate: (candidate.terms, candidate.params["degree"]))
         if candidates[-1].terms > MAX_TERMS:
             raise ConfigError(

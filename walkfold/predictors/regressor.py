@@ -1,41 +1,42 @@
-"""Any scikit-learn regressor, trained on standardised lags."""
+"""Any scikit-learn regressor or classifier, trained on standardised lags and features."""
 
 import inspect
 import math
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from walkfold.errors import ConfigError, describe, suggestion
-from walkfold.features import Features, RowSet, Sample
-from walkfold.predictors.base import Candidate, FeatureModel, FeaturePredictor, State
+from walkfold.features import Features, RowSet, Sample, take
+from walkfold.predictors.base import Candidate, FeatureModel, FeaturePredictor, Model, State
 from walkfold.utils.arrays import Floats
 
 MAX_CANDIDATES = 10_000
+_SUREST = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
-class _RegressorModel(FeatureModel):
-    """A fitted estimator that sees the series as ``(value - centre) / scale``, and the rest over `outside_scale`."""
+class _EstimatorModel(FeatureModel):
+    """A fitted estimator that sees each column of `X` as ``(value - centre) / scale``."""
 
     estimator: Any
     features: Features
-    centre: float
-    scale: float
-    outside_scale: float
-    has_std: bool
+    centres: Floats
+    scales: Floats
 
     def standardised(self, X: Any) -> Floats:
         """Scale the lines of `X`, or of states, which may hold more lags than the features do."""
         X = np.asarray(X)
-        lags, outside = X[:, : self.features.lags], X[:, X.shape[1] - self.features.outside_count :]
-        return np.hstack([(lags - self.centre) / self.scale, outside / self.outside_scale])
+        columns = np.hstack([X[:, : self.features.lags], X[:, X.shape[1] - self.features.outside_count :]])
+        return np.asarray((columns - self.centres) / self.scales)
 
-    def _outputs(self, X: Any) -> Floats:
-        return np.asarray(self.centre + self.scale * np.ravel(self.estimator.predict(self.standardised(X))))
+    @abstractmethod
+    def _outputs(self, X: Any) -> Floats: ...
 
     def forecast(self, state: State, day: float) -> float:
         return float(self._outputs([state])[0])
@@ -43,20 +44,65 @@ class _RegressorModel(FeatureModel):
     def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
         return self._outputs(self.features.matrix(sample, rows))
 
+    def _linear_terms(self, centre: float, scale: float) -> Mapping[str, float]:
+        """Return a linear estimator's coefficients for the columns as they were, and an output scaled like this."""
+        weights = np.ravel(getattr(self.estimator, "coef_", ()))
+        if len(weights) != len(self.scales):
+            return {}
+        slopes = weights * scale / self.scales
+        intercept = centre + scale * float(np.ravel(getattr(self.estimator, "intercept_", 0.0))[0])
+        named = dict(zip(self.features.names, slopes.tolist(), strict=True))
+        return {"intercept": intercept - float(slopes @ self.centres), **named}
+
+
+@dataclass(frozen=True, eq=False)
+class _RegressorModel(_EstimatorModel):
+    """Its target was ``(label - centre) / scale``."""
+
+    centre: float
+    scale: float
+
+    def _outputs(self, X: Any) -> Floats:
+        return np.asarray(self.centre + self.scale * np.ravel(self.estimator.predict(self.standardised(X))))
+
+    @cached_property
+    def _has_std(self) -> bool:
+        return "return_std" in inspect.signature(self.estimator.predict).parameters
+
     def std(self, state: State) -> float | None:
-        if not self.has_std:
+        if not self._has_std:
             return None
         return self.scale * float(self.estimator.predict(self.standardised([state]), return_std=True)[1][0])
 
     def coefficients(self) -> Mapping[str, float]:
         """Return a linear estimator's coefficients in the units of the series."""
-        if not hasattr(self.estimator, "coef_"):
-            return {}
-        slopes, outside = np.split(np.ravel(self.estimator.coef_), [self.features.lags])
-        intercept = float(np.ravel(getattr(self.estimator, "intercept_", 0.0))[0])
-        values = [*slopes.tolist(), *(outside * self.scale / self.outside_scale).tolist()]
-        named = dict(zip(self.features.names, values, strict=False))
-        return {"intercept": self.centre * (1 - float(slopes.sum())) + self.scale * intercept, **named}
+        return self._linear_terms(self.centre, self.scale)
+
+
+@dataclass(frozen=True, eq=False)
+class _ClassifierModel(_EstimatorModel):
+    """It has learnt whether a label is at least zero. `size` is the mean absolute label."""
+
+    size: float
+
+    def probabilities(self, X: Any) -> Floats:
+        estimator, X = self.estimator, self.standardised(X)
+        if hasattr(estimator, "predict_proba"):
+            return np.asarray(estimator.predict_proba(X) @ (np.asarray(estimator.classes_) == 1))
+        if hasattr(estimator, "decision_function"):
+            # A score is read as log odds.
+            return np.asarray(0.5 + np.tanh(np.ravel(estimator.decision_function(X)) / 2) / 2)
+        return np.asarray(estimator.predict(X), dtype=np.float64)
+
+    def _outputs(self, X: Any) -> Floats:
+        return (2 * self.probabilities(X) - 1) * self.size
+
+    def probability(self, forecast: float) -> float:
+        return 0.5 + forecast / self.size / 2 if self.size else 0.5
+
+    def coefficients(self) -> Mapping[str, float]:
+        """Return a linear estimator's coefficients, which are of log odds."""
+        return self._linear_terms(0.0, 1.0)
 
 
 class Regressor(FeaturePredictor):
@@ -82,6 +128,9 @@ class Regressor(FeaturePredictor):
     ) -> None:
         choices = {name: values if isinstance(values, list) else [values] for name, values in grid.items()}
         _check_grid(estimator, choices, len(lags))
+        from sklearn.base import is_classifier
+
+        self.classifies = is_classifier(estimator)
         self._estimator = estimator
         candidates = tuple(
             Candidate({"lags": p, **dict(zip(choices, values, strict=True))}, p + 1, p)
@@ -91,23 +140,36 @@ class Regressor(FeaturePredictor):
 
         super().__init__(candidates, cross_lags)
 
-    def fit(self, sample: Sample, candidate: Candidate) -> _RegressorModel:
+    def fit(self, sample: Sample, candidate: Candidate) -> _EstimatorModel:
         estimator = self._new_estimator(candidate, sample.seed)
         sample = replace(sample, features=self._features_of(candidate))
-        centre = float(sample.y.mean())
-        constant_scale = abs(centre) or 1.0
-        scale = float(sample.y.std()) if np.ptp(sample.y) else constant_scale
-        outside = sample.features.outside(sample, sample.rows)
-        outside_scale = float(outside.std()) if outside.size else 0.0
-        has_std = "return_std" in inspect.signature(estimator.predict).parameters
-        model = _RegressorModel(estimator, sample.features, centre, scale, outside_scale or 1.0, has_std)
+        X, y, features = sample.X, sample.y, sample.features
+        if not X.shape[1]:
+            raise ConfigError("With --lags 0 the model has nothing to learn from. Give it --features or --inputs.")
+        # Lags are scaled as the series is, and other symbols' returns alike, so that a penalty treats them evenly.
+        crossed, known = np.hsplit(X[:, features.lags :], [features.outside_count - len(features.known)])
+        standards = [_standards(take(sample.values, sample.rows))] * features.lags
+        standards += [(0.0, float(crossed.std()) or 1.0)] * crossed.shape[1] if crossed.size else []
+        centres, scales = np.array([*standards, *map(_standards, known.T)]).T
+        centre, scale = _standards(y)
+        model: _EstimatorModel = _RegressorModel(estimator, features, centres, scales, centre, scale)
+        target: Any = (y - centre) / scale
+        if self.classifies:
+            model = _ClassifierModel(estimator, features, centres, scales, float(np.abs(y).mean()))
+            target = (y >= 0).astype(np.int64)
         try:
-            estimator.fit(model.standardised(sample.X), (sample.y - centre) / scale)
+            estimator.fit(model.standardised(X), target)
         except ValueError as error:
             if type(error).__name__ == "InvalidParameterError":
                 raise ConfigError(f"--params: {error}") from None
             raise
         return model
+
+    def loss(self, model: Model, sample: Sample, rows: RowSet, lookback: int) -> float:
+        if not isinstance(model, _ClassifierModel):
+            return super().loss(model, sample, rows, lookback)
+        up = model.probabilities(model.features.matrix(sample, rows)).clip(_SUREST, 1 - _SUREST)
+        return float(-np.mean(np.log(np.where(take(sample.labels, rows) >= 0, up, 1 - up))))
 
     def _new_estimator(self, candidate: Candidate, seed: int) -> Any:
         from sklearn.base import clone
@@ -120,19 +182,23 @@ class Regressor(FeaturePredictor):
         return estimator.set_params(**dict.fromkeys(unseeded, seed))
 
 
+def _standards(values: Floats) -> tuple[float, float]:
+    """Return the mean and the standard deviation. A constant is scaled by its size."""
+    centre = float(values.mean())
+    return centre, float(values.std()) if np.ptp(values) else abs(centre) or 1.0
+
+
 def _check_grid(estimator: Any, choices: Mapping[str, list[Any]], lags: int) -> None:
-    from sklearn.base import clone, is_classifier
+    from sklearn.base import clone
 
     name = type(estimator).__name__
     try:
-        known, classifies = clone(estimator).get_params(), is_classifier(estimator)
+        known = clone(estimator).get_params()
     except Exception as error:
         raise ConfigError(
             f"--model: scikit-learn cannot copy {name} ({describe(error)}).\n"
             "Derive it from sklearn.base.BaseEstimator, or from walkfold.Predictor."
         ) from error
-    if classifies:
-        raise ConfigError(f"--model: {name} is a classifier. Use a regressor, which forecasts a number.")
     for key in choices:
         if key not in known:
             raise ConfigError(f"--params: {name} has no parameter {key!r}.{suggestion(key, known)}")

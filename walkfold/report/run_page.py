@@ -4,8 +4,9 @@ from functools import partial
 
 from walkfold.metrics import Accuracy, Record
 from walkfold.report import summary_tables as tables
-from walkfold.report.charts import account, model
+from walkfold.report.charts import account, features, model
 from walkfold.report.sections import Chart, Part, Section
+from walkfold.validators.refit import IMPORTANCE
 
 DEFINITIONS = {
     "Buy and hold": "Owning the symbols at equal weight over the same bars, close to close, free of costs.",
@@ -26,6 +27,8 @@ DEFINITIONS = {
     "MAE, RMSE": "The mean absolute and the root mean squared error of the forecasts.",
     "Out-of-sample R2": "The share of squared error saved, out of sample, against the training window's mean return.",
     "Hit rate": "The share of right signs, skipping zero forecasts and zero returns.",
+    "Rank IC": "The correlation, on a date, of the symbols' ranks by forecast and by outcome; the mean of all dates.",
+    "Importance": "How much a model's loss on rows that it never saw rises when one feature is shuffled.",
     "p-value": "How often chance alone would give evidence this strong. Below 0.05 counts as evidence here.",
     "Clark-West": "Tests whether the forecasts add anything to a simpler one. Skill needs both, and timing.",
     "Timing": "Tests whether the forecasts rise and fall with the outcomes, as a lucky constant does not.",
@@ -48,7 +51,7 @@ def run_parts(record: Record) -> list[Part]:
     """
     parts = [_performance(record), *_symbols(record), _edge(record), _certainty(record)]
     if record.summary.forecast:
-        parts.append(_model(record, record.summary.forecast))
+        parts += [_model(record, record.summary.forecast), *_what_mattered(record)]
     return [*parts, _settings(record)]
 
 
@@ -98,13 +101,32 @@ def _model(record: Record, errors: Accuracy) -> Part:
             partial(model.rolling_error, record),
             "Below zero, the model beats a forecast of no change.",
         ),
-        tables.accuracy(errors, record.summary.skill),
+        tables.accuracy(errors, record.summary.skill, "probability" in record.forecasts),
         Chart("refits", partial(model.refits, record), "The candidate chosen at each refit, simplest at the bottom."),
     ]
     if record.curves["candidate"].nunique() > 1 and record.curves["score"].notna().any():
         caption = "Each candidate's score above the best of its refit. Flat curves mean that the choice hardly matters."
         blocks.append(Chart("selection_curves", partial(model.curves, record), caption))
     return Part("The model", blocks)
+
+
+def _what_mattered(record: Record) -> list[Part]:
+    blocks: list[Section | Chart] = []
+    terms = list(record.coefficients["term"].unique())
+    if any(term.startswith(IMPORTANCE) for term in terms):
+        caption = "The mean over the refits, with their middle half. Near zero, the model gains nothing from a feature."
+        blocks.append(Chart("importance", partial(features.importance, record), caption))
+    elif named := features.coefficient_names(record):
+        caption = "As fitted at each refit. One that keeps changing its sign has found nothing that lasts."
+        for first in range(0, len(named), features.MOST_PANELS):
+            draw = partial(features.coefficients, record, named[first : first + features.MOST_PANELS])
+            blocks.append(
+                Chart(f"coefficients {first // features.MOST_PANELS + 1}" if first else "coefficients", draw, caption)
+            )
+    if "probability" in record.forecasts:
+        caption = "Forecasts in ten groups of equal size. Probabilities that can be trusted lie on the diagonal."
+        blocks.append(Chart("calibration", partial(features.calibration, record), caption))
+    return [Part("What mattered", blocks)] if blocks else []
 
 
 def _settings(record: Record) -> Part:

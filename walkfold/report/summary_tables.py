@@ -44,6 +44,8 @@ def opening(summary: Summary) -> Opening:
         window = "an expanding window" if config["expanding"] else f"a rolling window of {config['window']:,} rows"
         refits = "1 refit" if summary.refits.total == 1 else f"{summary.refits.total:,} refits"
         lines.append(f"{refits} on {window}, selected by {config['select']}")
+    if config.get("ahead", 1) > 1:
+        lines.append(f"Each forecast covers {config['ahead']:,} bars")
     title = symbols
     if "strategy" in config:
         params = (f"{name}={value}" for name, value in config.get("params", {}).items())
@@ -123,7 +125,7 @@ def costs(summary: Summary) -> dict[str, float]:
     return {"Commission": -summary.pnl.commission, "Slippage": -summary.pnl.slippage, "Borrow": -summary.pnl.borrow}
 
 
-def accuracy(errors: Accuracy, skill: Skill | None) -> Section:
+def accuracy(errors: Accuracy, skill: Skill | None, classifies: bool) -> Section:
     """Tabulate the model's errors beside those of a forecast of no change.
 
     Parameters
@@ -132,12 +134,16 @@ def accuracy(errors: Accuracy, skill: Skill | None) -> Section:
         Its units go into the labels.
     skill : Skill or None
         Gives the out-of-sample R2, which is otherwise ``n/a``.
+    classifies : bool
+        Whether the model forecasts a direction, so that its hit rate needs a yardstick.
     """
     rows: list[Row] = [
         (f"MAE, {errors.units}", show(errors.mae, ".5g"), show(errors.naive_mae, ".5g")),
         (f"RMSE, {errors.units}", show(errors.rmse, ".5g"), show(errors.naive_rmse, ".5g")),
         ("Out-of-sample R2", show(skill.r2_oos if skill else None, ".2%"), ""),
+        *([("Rank IC", show(skill.rank_ic, ".3f"), "")] if skill and skill.rank_ic is not None else []),
         ("Hit rate", show(errors.hit_rate, ".1%"), ""),
+        *([('Always saying "up"', show(errors.up_rate, ".1%"), "")] if classifies else []),
         ("Forecasts scored", show(errors.n, ",d"), ""),
     ]
     return Section(("Forecasts", "Model", "No change"), rows)

@@ -26,6 +26,7 @@ from walkfold.config import (
 from walkfold.config.references import load
 from walkfold.errors import ModelError, WalkfoldError, describe
 from walkfold.feeds import MarketData, load_market
+from walkfold.feeds.inputs import Input, load_inputs
 from walkfold.feeds.times import show_time
 from walkfold.report import Opening, Part, Section
 from walkfold.research import probes
@@ -152,8 +153,9 @@ def audit(
     return Audit(market, recorded(settings), checks).saved_as(settings)
 
 
-def _run(config: _AuditConfig, market: MarketData) -> probes.Trace:
-    """Load the user's code afresh, as a new process would."""
+def _run(config: _AuditConfig, market: MarketData, inputs: list[Input] | None = None) -> probes.Trace:
+    """Load the user's code afresh, as a new process would. `inputs` stand in for the real ones."""
+    config = config.changed(inputs=inputs) if inputs else config
     if config.strategy:
         cls = strategy_class(config)
         # Audit takes a run's TOML file as it is. Orders that are refused for margin would hide what they show.
@@ -172,22 +174,35 @@ def _checks(market: MarketData, config: _AuditConfig) -> Iterator[Check]:
     # The default window depends on how much data there is, which the altered runs change.
     run = partial(_run, config.changed(window=baseline.result.summary.config.get("window")))
 
-    def same_past(name: str, altered: MarketData, until: pd.Timestamp) -> Check:
+    inputs = load_inputs(config.inputs, config)
+
+    def same_past(name: str, altered: MarketData, until: pd.Timestamp, shown: list[Input]) -> Check:
         try:
-            found = probes.first_difference(baseline.table, run(altered).table, until)
+            found = probes.first_difference(baseline.table, run(altered, shown).table, until)
         except Exception as error:
             return Check(name, False, show_time(until), f"the run fails with {describe(error).rstrip('.')}")
         return Check(name, True) if found is None else Check(name, False, show_time(found[0]), found[1])
 
-    repeat = same_past("Run again", market, market.times[-1])
+    repeat = same_past("Run again", market, market.times[-1], inputs)
     yield repeat
     if not repeat.passed:
         return
     for last in _cut_bars(market, baseline, config.cuts):
         time = market.times[last]
-        yield same_past(f"With the data cut after {show_time(time)}", market.until(time), time)
-        yield same_past(f"With another future after {show_time(time)}", probes.mirrored(market, time), time)
-    leak = probes.find_leak(market, baseline, run, config.seed)
+        yield same_past(
+            f"With the data cut after {show_time(time)}",
+            market.until(time),
+            time,
+            probes.inputs_after(inputs, time, cut=True),
+        )
+        yield same_past(
+            f"With another future after {show_time(time)}",
+            probes.mirrored(market, time),
+            time,
+            probes.inputs_after(inputs, time, cut=False),
+        )
+    decoys = probes.decoy_inputs(inputs, config.seed)
+    leak = probes.find_leak(market, baseline, run, config.seed, decoys)
     yield (
         Check("On decoy prices", True)
         if leak is None

@@ -1,7 +1,7 @@
 """Several models over the same bars, beside the forecast of no change."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
@@ -216,7 +216,7 @@ def compare(
     )
     if {"model": BASELINE} not in specs:
         specs.append({"model": BASELINE})
-    if fixed := {name for spec in specs for name in spec} & {"on", "start", "cash", *DataOptions.declared()}:
+    if fixed := {name for spec in specs for name in spec} & {"on", "start", "ahead", "cash", *DataOptions.declared()}:
         raise ConfigError(f"--models: {min(fixed)} must be the same for every model. Give it as an option of its own.")
     members = {name: Config.parse(chosen) for name, chosen in member_options(specs, shared, Config).items()}
     bars = load_bars(**members[BASELINE].pick(DataOptions))
@@ -229,7 +229,7 @@ def compare(
         except NeverFitted as error:
             raise ConfigError(f"{name} made no forecasts. {error.with_flags}") from error
     baseline = configs[BASELINE]
-    forecasts = _forecasts(results, baseline.on == "price")
+    forecasts = _forecasts(results, baseline.on == "price", baseline.bars_ahead)
     paths = (
         [project(bars, member, job.horizon).assign(model=name) for name, member in configs.items()]
         if job.horizon
@@ -238,15 +238,17 @@ def compare(
     record = to_record({name: shared.get(name) for name in MODEL_OPTIONS}) | recorded(baseline) | recorded(job)
     record = {name: value for name, value in record.items() if name != "model"} | to_record({"models": specs})
     ahead = pd.concat(paths, ignore_index=True) if paths else pd.DataFrame()
-    return Comparison(market, record, _table(results, forecasts, baseline.seed), forecasts, ahead, results).saved_as(
-        job
-    )
+    notes = (note for result in results.values() for note in result.summary.findings if "counts as known" in note)
+    market = replace(market, notes=tuple(dict.fromkeys(notes)))
+    return Comparison(
+        market, record, _table(results, forecasts, baseline.seed, baseline.bars_ahead), forecasts, ahead, results
+    ).saved_as(job)
 
 
-def _forecasts(results: dict[str, Result], on_price: bool) -> pd.DataFrame:
+def _forecasts(results: dict[str, Result], on_price: bool, ahead: int) -> pd.DataFrame:
     baseline = results[BASELINE].forecasts
     columns = {name: result.forecasts["price_forecast" if on_price else "forecast"] for name, result in results.items()}
-    actual = baseline["close"].shift(-1) if on_price else baseline["actual"]
+    actual = baseline["close"].shift(-ahead) if on_price else baseline["actual"]
     table = pd.DataFrame({"time": baseline["time"], **columns, "actual": actual}).dropna(ignore_index=True)
     if table.empty:
         name = next(name for name, column in columns.items() if column[:-1].isna().any())
@@ -256,11 +258,11 @@ def _forecasts(results: dict[str, Result], on_price: bool) -> pd.DataFrame:
     return table
 
 
-def _table(results: dict[str, Result], forecasts: pd.DataFrame, seed: int) -> pd.DataFrame:
+def _table(results: dict[str, Result], forecasts: pd.DataFrame, seed: int, ahead: int) -> pd.DataFrame:
     actual, naive = forecasts["actual"].to_numpy(), forecasts[BASELINE].to_numpy()
     guesses: Floats = forecasts[list(results)].to_numpy().T
     errors, summaries = guesses - actual, [result.summary for result in results.values()]
-    in_set = confidence_set(errors**2, seed)
+    in_set = confidence_set(errors**2, seed, 2 * ahead)
     return pd.DataFrame(
         {
             "model": list(results),
@@ -269,7 +271,9 @@ def _table(results: dict[str, Result], forecasts: pd.DataFrame, seed: int) -> pd
             "hit_rate": np.array(
                 [summary.forecast and summary.forecast.hit_rate for summary in summaries], dtype=float
             ),
-            "dm_pvalue": np.array([diebold_mariano(actual, guess, naive) for guess in guesses], dtype=float),
+            "dm_pvalue": np.array(
+                [diebold_mariano(actual, guess, naive, reach=2 * ahead) for guess in guesses], dtype=float
+            ),
             "mcs_pvalue": in_set,
             "in_confidence_set": ~(in_set < LEVEL),
             "net": [summary.pnl.net for summary in summaries],

@@ -1,5 +1,6 @@
 """Test error against flexibility: one cross-validation over the whole of the data."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,13 +12,15 @@ import pandas as pd
 
 from walkfold.config import CurveOptions, DataOptions, ForecastOptions, OutputOptions, gather, recorded, takes
 from walkfold.errors import ConfigError, DataError, ModelError
-from walkfold.features import Sample, take
+from walkfold.features import Known, Sample, take
+from walkfold.features.table import with_features
 from walkfold.feeds import Bars, MarketData, load_bars
 from walkfold.feeds.times import DAY, is_daily, moment_span, wall_times
 from walkfold.predictors import Candidate, Folds, Predictor, make_predictor
 from walkfold.predictors.base import score_each
 from walkfold.report import Chart, Opening, Part, Row, Section, show
 from walkfold.report.charts import research as charts
+from walkfold.report.charts.research import LOG_LOSS
 from walkfold.report.summary_tables import model_name
 from walkfold.research.study import Study
 from walkfold.utils.arrays import Floats, read_only
@@ -33,7 +36,7 @@ class _CurveConfig(OutputOptions, CurveOptions, ForecastOptions, DataOptions):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ErrorCurve(Study):
-    """What `cross_validate` found. Errors are mean squared errors, in squared `units`.
+    """What `cross_validate` found. Errors are mean squared errors, in squared `units`, or a log loss.
 
     Attributes
     ----------
@@ -82,9 +85,10 @@ class ErrorCurve(Study):
             caveat = "The best of several looks better than it is, so confirm it with walkfold run."
             verdict.append(caveat if gap < 0 else "On this evidence the model is not worth using.")
         what = f"{model_name(self.config)}, by {self.config['cv']} cross-validation"
-        return self._open_with(
-            what, self.times, verdict, f"Mean squared errors in {self.units}, over {self.splits.shape[1]:,} splits"
-        )
+        loss = "Log loss" if self.units == LOG_LOSS else f"Mean squared errors in {self.units}"
+        opening = self._open_with(what, self.times, verdict, f"{loss}, over {self.splits.shape[1]:,} splits")
+        opening.findings.extend(note for bars in self.market.members if bars.features for note in bars.features.notes)
+        return opening
 
     def _sections(self) -> Sequence[Section]:
         rows: list[Row] = [
@@ -131,7 +135,7 @@ def cross_validate(
 
 
 def _cross_validate(bars: Bars, config: _CurveConfig) -> ErrorCurve:
-    predictor = make_predictor(config, Selector)
+    predictor, [bars] = make_predictor(config, Selector), with_features(config, MarketData.of(bars)).members
     sample = _sample(bars, config, max(predictor.lookback, int(config.on == "price")))
     by_folds = config.select.startswith("cv")
     Selector(config if by_folds else config.model_copy(update={"select": "cv"}), predictor).check(
@@ -156,12 +160,16 @@ def _cross_validate(bars: Bars, config: _CurveConfig) -> ErrorCurve:
         "chosen": np.arange(len(candidates)) == chosen,
         "error": [failures.get(position, "") for position in range(len(candidates))],
     }
+    units = "price" if config.on == "price" else f"{config.returns} returns"
     zero_mse, zero_test_mse = _no_change(sample, folds, config)
+    if predictor.classifies and not config.members:
+        # A chance of a half is a classifier's forecast of no change.
+        units, zero_mse, zero_test_mse = LOG_LOSS, math.log(2), math.log(2)
     return ErrorCurve(
         market=MarketData.of(bars),
         config=recorded(config),
-        times=bars.times[-len(sample) :],
-        units="price" if config.on == "price" else f"{config.returns} returns",
+        times=bars.times[np.asarray(sample.rows) + len(bars) - len(sample.values)],
+        units=units,
         candidates=candidates,
         curve=pd.DataFrame(table),
         splits=splits,
@@ -176,18 +184,33 @@ def _sample(bars: Bars, config: _CurveConfig, lookback: int) -> Sample:
     values = bars.close if config.on == "price" else returns
     daily, wall = is_daily(wall), wall[len(wall) - len(values) :]
     start = int(np.sum(wall < moment_span(config.start, bars.times.tz, daily)[0])) if config.start else 0
-    first = max(start, lookback, len(values) - (config.window or len(values)))
-    return Sample(read_only(values), read_only(wall / DAY), range(first, len(values)), config.seed, symbol=bars.symbol)
+    overlap, known = config.bars_ahead - 1, None
+    first = max(start, lookback + overlap, len(values) - (config.window or len(values)))
+    if bars.features:
+        # On price, the first value has no close before it.
+        table = np.pad(bars.features.values, ((int(config.on == "price"), 0), (0, 0)), constant_values=np.nan)
+        known = Known(bars.features.names, bars.features.origins, read_only(table))
+    rows, span = range(first, len(values)), 1 if config.on == "price" else overlap + 1
+    return Sample(
+        read_only(values),
+        read_only(wall / DAY),
+        rows,
+        config.seed,
+        symbol=bars.symbol,
+        known=known,
+        overlap=overlap,
+        span=span,
+    ).complete()
 
 
 def _training_error(predictor: Predictor, sample: Sample, candidate: Candidate) -> list[float]:
-    forecasts = predictor.fit(sample.with_lags(candidate.lookback), candidate).predict(
-        sample, sample.rows, candidate.lookback
-    )
-    return [float(np.mean((forecasts - sample.target) ** 2))]
+    model = predictor.fit(sample.with_lags(candidate.lookback), candidate)
+    return [predictor.loss(model, sample, sample.rows, candidate.lookback)]
 
 
 def _no_change(sample: Sample, folds: Folds, config: _CurveConfig) -> tuple[float, float]:
-    squares = (sample.target - (take(sample.values, sample.rows, 1) if config.on == "price" else 0)) ** 2
+    squares = (
+        sample.target - (take(sample.values, sample.rows, sample.overlap + 1) if config.on == "price" else 0)
+    ) ** 2
     by_fold = squares if len(folds) == folds.rows else [take(squares, test).mean() for _, test in folds]
     return float(squares.mean()), float(np.mean(by_fold))

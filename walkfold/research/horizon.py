@@ -9,7 +9,8 @@ import pandas as pd
 
 from walkfold.config import DataOptions, ForecastOptions, gather, takes
 from walkfold.errors import ConfigError, ModelError
-from walkfold.feeds import BarFrequency, Bars, Listing, load_bars
+from walkfold.features.table import with_features
+from walkfold.feeds import BarFrequency, Bars, Listing, MarketData, load_bars
 from walkfold.feeds.times import DAY, wall_times
 from walkfold.metrics.significance import NORMAL
 from walkfold.predictors import Model, State
@@ -75,6 +76,12 @@ def project(bars: Bars, options: ForecastOptions, horizon: int) -> pd.DataFrame:
     horizon : int
         How many bars ahead.
     """
+    [bars] = with_features(options, MarketData.of(bars)).members
+    if options.bars_ahead > 1 or (bars.features and horizon > 1):
+        raise ConfigError(
+            "A path feeds a model its own forecasts one bar at a time, so it cannot take --ahead, or features past "
+            "the next bar.\nUse --horizon 1, or run a backtest of the longer forecast."
+        )
     forecaster = _at_origin(bars, options)
     if forecaster.tracker is None:
         raise ModelError(f"The model could not be fitted: {forecaster.refits[-1].error}")
@@ -83,8 +90,9 @@ def project(bars: Bars, options: ForecastOptions, horizon: int) -> pd.DataFrame:
     # Bars that have come are shown at their real times, though the model did not know those.
     wall += _due(forecaster.frequency, wall[-1] if wall else forecaster.latest.time, horizon - len(wall))
     model, state = forecaster.tracker.fit.model, forecaster.tracker.state
-    std = model.std(state)
-    path, shocked = (_iterate(model, state, days, shock) for shock in (0.0, std or 0.0))
+    features = forecaster.tracker.known
+    std = model.std(state + features)
+    path, shocked = (_iterate(model, state, features, days, shock) for shock in (0.0, std or 0.0))
     # The response to a first shock of one standard deviation is that to every later one, delayed.
     response = shocked - path if options.on == "price" else (shocked - path).cumsum()
     spread = np.sqrt(np.cumsum(response**2)) * (math.nan if std is None else 1)
@@ -116,7 +124,7 @@ def _walk_margin(path: Floats, forecaster: Forecaster, share: float) -> Floats:
 
 def _at_origin(bars: Bars, options: ForecastOptions) -> Forecaster:
     warmup = None if options.start else warmup_at(options, len(bars) - bars_without_row(options))
-    forecaster = Forecaster(options, Listing(bars.symbol, bars.times), warmup)
+    forecaster = Forecaster(options, Listing(bars.symbol, bars.times, features=bars.features), warmup)
     for bar in bars.each():
         if forecaster.step(*bar):
             break
@@ -130,12 +138,12 @@ def _due(frequency: BarFrequency, time: int, count: int) -> list[int]:
     return times[1:]
 
 
-def _iterate(model: Model, state: State, times: list[int], shock: float) -> Floats:
+def _iterate(model: Model, state: State, known: State, times: list[int], shock: float) -> Floats:
     """Feed a model its own forecasts, the first moved by `shock`. Stop if they run away, as a polynomial's can."""
     path = np.full(len(times), np.nan)
     for step, time in enumerate(times):
-        value = model.forecast(state, time / DAY) + shock * (step == 0)
+        value = model.forecast(state + known, time / DAY) + shock * (step == 0)
         if not abs(value) < 1e15:
             break
-        path[step], state = value, model.advance(state, value, ())
+        path[step], state = value, model.advance(state, value, (), known)
     return path

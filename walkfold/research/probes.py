@@ -14,11 +14,14 @@ from walkfold.backtest import tradable
 from walkfold.config import Config
 from walkfold.errors import WalkfoldError
 from walkfold.feeds import Bars, MarketData, load_bars
+from walkfold.feeds.inputs import Input
 from walkfold.metrics.significance import t_statistic
 from walkfold.result import Result
 from walkfold.strategies import run_cerebro
+from walkfold.utils.arrays import Bools, Floats
 
 _MIRRORED_BARS = 63
+_SETTLING_VALUES = 64
 _OPPOSITES = {"open": "open", "high": "low", "low": "high", "close": "close"}
 # Chance passes this on any bar of a run about once in a hundred thousand audits.
 _AGREEMENT_LIMIT = 5.5
@@ -55,7 +58,52 @@ def _mirrored(bars: Bars, last: int) -> Bars:
         for name, opposite in _OPPOSITES.items()
     }
     volume = np.where(future, 2 * bars.volume + 1, bars.volume)
-    return replace(bars, raw_close=np.where(future, prices["close"], bars.raw_close), volume=volume, **prices)
+    extra = {name: _disturbed(column, future) for name, column in bars.extra.items()}
+    raw_close = np.where(future, prices["close"], bars.raw_close)
+    return replace(bars, raw_close=raw_close, volume=volume, extra=extra, **prices)
+
+
+def _disturbed(values: Floats, future: Bools) -> Floats:
+    """Give later values in reverse order, and larger, which keeps their sign."""
+    changed = values.copy()
+    changed[future] = 1.5 * values[future][::-1] + 1e-6
+    return changed
+
+
+def inputs_after(inputs: list[Input], until: pd.Timestamp, cut: bool) -> list[Input]:
+    """Return inputs with another future. On another clock, that begins a day later.
+
+    Parameters
+    ----------
+    inputs : list of Input
+        The real ones.
+    until : pandas.Timestamp
+        The last close at which nothing may change.
+    cut : bool
+        Whether to drop the later values, or else to change them.
+    """
+    altered = []
+    for series in inputs:
+        same_clock = (series.times.tz is None) == (until.tz is None)
+        times = series.times if same_clock else series.times.tz_localize(None)
+        future = np.asarray(times > (until if same_clock else until.tz_localize(None) + pd.Timedelta(days=1)))
+        # The first values say how often a series comes.
+        future[:_SETTLING_VALUES] &= not cut
+        altered.append(series.take(~future) if cut else replace(series, values=_disturbed(series.values, future)))
+    return altered
+
+
+def decoy_inputs(inputs: list[Input], seed: int) -> list[Input]:
+    """Return inputs whose values are shuffled, so that they say nothing of the real prices.
+
+    Parameters
+    ----------
+    inputs : list of Input
+        The real ones.
+    seed : int
+        Seeds the shuffle.
+    """
+    return [replace(series, values=np.random.default_rng(seed).permutation(series.values)) for series in inputs]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,9 +143,13 @@ def trace(market: MarketData, config: Config, prepare: Any) -> Trace:
     if prepare is not None:
         members = []
         for bars in market.members:
-            prepared = prepare(bars.to_frame().dropna(axis=1, how="all"))
+            prepared = prepare(bars.to_frame().assign(**bars.extra).dropna(axis=1, how="all"))
             options = dict(prepared) if isinstance(prepared, Mapping) else {"data": prepared}
-            members.append(load_bars({bars.symbol: options.pop("data")}, adjusted=True) if "data" in options else bars)
+            if "data" in options:
+                bars = replace(
+                    load_bars({bars.symbol: options.pop("data")}, adjusted=True), has_raw_prices=bars.has_raw_prices
+                )
+            members.append(bars)
             config = config.changed(**options)
         market = MarketData(tuple(members))
     market = tradable(config, market)
@@ -154,7 +206,7 @@ def first_difference(first: pd.DataFrame, second: pd.DataFrame, until: pd.Timest
     return first.index[row], f"{name} is {first.iat[row, column]:.8g} against {second.iat[row, column]:.8g}"
 
 
-Run = Callable[[MarketData], Trace]
+Run = Callable[..., Trace]
 
 
 class Leak(NamedTuple):
@@ -172,7 +224,7 @@ class Leak(NamedTuple):
     detail: str
 
 
-def find_leak(market: MarketData, baseline: Trace, run: Run, seed: int) -> Leak | None:
+def find_leak(market: MarketData, baseline: Trace, run: Run, seed: int, decoys: list[Input]) -> Leak | None:
     """Look for knowledge of the real prices in runs on decoys.
 
     Parameters
@@ -185,8 +237,10 @@ def find_leak(market: MarketData, baseline: Trace, run: Run, seed: int) -> Leak 
         Traces the same configuration on other prices.
     seed : int
         Seeds the decoys' random walks.
+    decoys : list of Input
+        Shown beside the decoy prices, in place of the real inputs.
     """
-    first = run(_random_walks(market, [seed, 1]))
+    first = run(_random_walks(market, [seed, 1]), decoys)
     leaks = [leak for bars in market.members if (leak := _calls_match(bars, first))]
     if leaks:
         return min(leaks)
@@ -199,9 +253,10 @@ def find_leak(market: MarketData, baseline: Trace, run: Run, seed: int) -> Leak 
     def earns_on_real_prices(decoy: Trace) -> bool:
         return _edge(_gains(decoy.positions, baseline.returns)) >= _EDGE_LIMIT
 
-    if earns_on_real_prices(first) and earns_on_real_prices(run(_random_walks(market, [seed, 2]))):
+    if earns_on_real_prices(first) and earns_on_real_prices(run(_random_walks(market, [seed, 2]), decoys)):
         return Leak(time, "its positions have earned on real moves that it was never shown")
-    if _loses_edge_when_moved(market, _edge(gains), run):
+    # An edge from an input belongs to its dates, as one from a file would.
+    if not decoys and _loses_edge_when_moved(market, _edge(gains), run):
         return Leak(time, "it has shown an edge that is gone when the same prices come on other dates")
     return None
 
@@ -217,7 +272,8 @@ def _random_walk(bars: Bars, random: np.random.Generator) -> Bars:
     close = bars.close[0] * np.exp(returns.cumsum())
     open_ = np.where(np.isnan(bars.open), np.nan, close * np.exp(-0.8 * returns))
     prices = {"open": open_, "high": np.fmax(open_, close), "low": np.fmin(open_, close), "close": close}
-    return replace(bars, raw_close=close, volume=np.full(len(bars), np.nanmax(bars.volume, initial=0)), **prices)
+    extra = {name: random.permutation(column) for name, column in bars.extra.items()}
+    return replace(bars, raw_close=close, volume=random.permutation(np.nan_to_num(bars.volume)), extra=extra, **prices)
 
 
 def _calls_match(bars: Bars, decoy: Trace) -> Leak | None:

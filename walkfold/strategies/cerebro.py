@@ -159,6 +159,11 @@ def _run(
 class _Strategy(WalkForwardStrategy):
     params = (("made", ()),)
 
+    def _attach_features(self) -> None:
+        """The run has worked them out, from the bars' own opens."""
+        for reader in self._readers:
+            reader.listing = replace(reader.listing, features=reader.data.bars.features)
+
     def _make_policy(self, listings: list[Listing]) -> Policy:
         return make_policy(self._options, listings, self.p.made)
 

@@ -1,6 +1,7 @@
 """Forecasts as an indicator, on a feed, a line or another indicator."""
 
 import math
+from array import array
 from dataclasses import replace
 from typing import Any
 
@@ -8,10 +9,28 @@ from walkfold.config import ForecastOptions, takes
 from walkfold.errors import DataError
 from walkfold.feeds import Bar
 from walkfold.feeds.times import show_time
+from walkfold.strategies.features import feed_features
 from walkfold.strategies.internals import ModelIndicator, feed_behind, minimum_period, postpone
 from walkfold.strategies.params import as_params, from_params
 from walkfold.strategies.reader import FeedReader
 from walkfold.validators import Forecaster
+
+
+class _Shown:
+    """The features of the bars on which an input had a value, which are the only ones that its model counts."""
+
+    def __init__(self, source: Any) -> None:
+        self._source, self._cells = source, array("d")
+        self.names, self.origins = (), ()
+
+    def read(self, bar: int, is_shown: bool) -> None:
+        row = self._source.row(bar)
+        if is_shown:
+            self._cells.extend(row)
+        self.names, self.origins = self._source.names, self._source.origins
+
+    def row(self, number: int) -> tuple[float, ...]:
+        return tuple(self._cells[number * len(self.names) : (number + 1) * len(self.names)])
 
 
 @takes(ForecastOptions)
@@ -47,9 +66,11 @@ class ForecastIndicator(ModelIndicator):
         self._reader = FeedReader(feed)
         self._is_price = self.data.lines[0] is getattr(feed.lines, "close", None)
         self._is_preloaded = bool(feed.buflen())
-        self._seen = minimum_period(self.data) - 1
-        listing = self._reader.listing
-        self._listing = listing if listing.times is None else replace(listing, times=listing.times[self._seen :])
+        self._seen, self._skipped = 0, minimum_period(self.data) - 1
+        [source] = feed_features(self._options, [self._reader])
+        self._known = source and _Shown(source)
+        listing = replace(self._reader.listing, features=self._known)
+        self._listing = listing if listing.times is None else replace(listing, times=listing.times[self._skipped :])
         self._restart(bool(self.p.differences))
         # The bars before the first forecast, and None from then on.
         self._early: list[Bar] | None = []
@@ -69,7 +90,9 @@ class ForecastIndicator(ModelIndicator):
         if len(self) <= self._seen:
             return
         self._seen = len(self)
-        bar = self._read()
+        bar = self._read() if len(self) > self._skipped else None
+        if self._known:
+            self._known.read(len(self) - 1, is_shown=bool(bar))
         forecast = bar and self._forecaster.step(*bar)
         if forecast:
             self._early = None
@@ -78,7 +101,7 @@ class ForecastIndicator(ModelIndicator):
         elif self._early is not None:
             if bar:
                 self._early.append(bar)
-            if not self._knows_start:
+            if not self._knows_start and len(self) > self._skipped:
                 postpone(self)
 
     def _current(self, line: Any) -> float:

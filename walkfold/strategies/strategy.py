@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from walkfold.config import ForecastOptions, SignalOptions, StrategyOptions, takes
@@ -17,6 +18,7 @@ from walkfold.portfolio import Policy, Rebalancer, TradingParams, make_policy
 from walkfold.portfolio.allocation import within_caps
 from walkfold.portfolio.params import limits_of
 from walkfold.strategies.broker import Broker
+from walkfold.strategies.features import feed_features
 from walkfold.strategies.internals import (
     Strategy,
     is_backfilling,
@@ -128,6 +130,7 @@ class WalkForwardStrategy(Strategy):
             if reader.changes_opens:
                 replace_opens(self.broker, reader.data, reader.open)
         self._restamped = options.stamps != "own" and share_periods(self._readers)
+        self._attach_features()
         self._policy = self._make_policy([reader.listing for reader in self._readers])
         self._rebalancer = Rebalancer(limits_of(TradingParams.of(options), self._cash_buffer()), len(self._readers))
         self._router = OrderRouter(self, self._readers, self._rebalancer)
@@ -143,6 +146,10 @@ class WalkForwardStrategy(Strategy):
         self._waits_for_next = any(
             getattr(type(self), name) is not getattr(WalkForwardStrategy, name) for name in overridable
         )
+
+    def _attach_features(self) -> None:
+        for reader, features in zip(self._readers, feed_features(self._options, self._readers), strict=True):
+            reader.listing = replace(reader.listing, features=features)
 
     def _make_policy(self, listings: list[Listing]) -> Policy:
         return make_policy(self._options, listings)
@@ -255,7 +262,9 @@ class WalkForwardStrategy(Strategy):
         """Return what it has decided so far, under the options in force."""
         times = [reader.times() for reader in self._readers]
         settings = self._options.pick(StrategyOptions) | self._policy.settled
-        notes = tuple(delay_findings(self._options, [reader.listing for reader in self._readers]))
+        listings = [reader.listing for reader in self._readers]
+        about_inputs = (note for listing in listings if listing.features for note in listing.features.notes)
+        notes = (*delay_findings(self._options, listings), *dict.fromkeys(about_inputs))
         return Decisions(settings, self._policy.tables(times), self._rebalancer, times, notes)
 
 

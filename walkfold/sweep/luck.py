@@ -144,7 +144,7 @@ def judge(best: Result | None, scores: Scores, held: Floats, trials: Trials, bar
     by_luck = math.sqrt(variance) * luck.expected_maximum(trials.effective)
     needed = luck.minimum_track_record(sharpe, by_luck, *form)
     used = np.diff(block_edges(bars)) > 0
-    block = max(bars ** (1 / 3) * min(BLOCKS / bars, 1), 1)
+    block = max(max(bars ** (1 / 3), best.summary.config.get("ahead", 1)) * min(BLOCKS / bars, 1), 1)
     made, held = scores.sums[:, used], held[:, used]
     ranks = luck.out_of_sample_ranks(scores.group_sums, scores.squares) if len(scores.sums) > 1 else np.zeros(0)
     outcome = Luck(

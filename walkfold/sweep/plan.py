@@ -138,6 +138,8 @@ class Plan:
         """
         reading = config.pick(DataOptions)
         data = reading.pop("data")
+        if config.all_features != ():
+            reading["features"] = list(map(self.code.digest, (config.all_features, config.inputs, config.delay)))
         key = repr(
             [
                 data if isinstance(data, str) else id(data),
@@ -208,13 +210,16 @@ class Plan:
         options = [self.code.digest(value) for name, value in config.pick(ForecastOptions).items() if name != "jobs"]
         listings = [(listing.symbol, listing.utc_offset) for listing in market.listings]
         about: list[Any] = [own_digest(), market.fingerprint, config.fill, listings, *options]
+        about += [
+            hashlib.sha256(bars.features.values.tobytes()).hexdigest() for bars in market.members if bars.features
+        ]
         if config.strategy:
             about += [self.code.digest(config.strategy), sorted(config.given_for_model)]
         # A hedge is chosen after costs, so each cost has forecasts of its own.
         costs = settings["threshold_bps"] * config.trades_spread
         for cost in np.unique(costs).tolist():
             model = hashlib.sha256(repr([about, cost]).encode()).hexdigest()
-            salt = (model + self.code.digest(config.signal)).encode()
+            salt = f"{model} {self.code.digest(config.signal)} {config.rebalance}".encode()
             chosen = settings[costs == cost]
             packed, size = chosen.tobytes(), chosen.itemsize
             keys = [hashlib.sha256(salt + packed[at : at + size]).digest()[:16] for at in range(0, len(packed), size)]

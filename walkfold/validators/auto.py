@@ -1,5 +1,6 @@
 """What a schedule is shown at each close, and the schedule that picks its own window and interval."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -11,7 +12,7 @@ import numpy as np
 from walkfold.features import History, Sample
 from walkfold.feeds import BarFrequency
 from walkfold.feeds.times import DAY
-from walkfold.utils.arrays import Floats
+from walkfold.utils.arrays import Floats, from_json, to_json
 from walkfold.validators.refit import Refitter, Tracker
 from walkfold.validators.schedules import Schedule, Status
 
@@ -52,9 +53,18 @@ class RefitStatus:
     def last_refit(self) -> date:
         return date(1970, 1, 1) + timedelta(self._refit_time // DAY)
 
-    @property
-    def next_day(self) -> float:
-        return self._frequency.next_time(self._time) / DAY
+    def day_after(self, bars: int) -> float:
+        """Return when a later bar is expected, in days since 1970.
+
+        Parameters
+        ----------
+        bars : int
+            1 for the next.
+        """
+        time = self._time
+        for _ in range(bars):
+            time = self._frequency.next_time(time)
+        return time / DAY
 
     @property
     def values(self) -> Floats:
@@ -68,6 +78,10 @@ class RefitStatus:
     def others(self) -> list[float]:
         return self._history.latest_others()
 
+    @property
+    def known(self) -> tuple[float, ...]:
+        return self._history.latest_known()
+
 
 class Auto(Schedule):
     """Run every candidate schedule in the shadows, and follow the one that has lately forecast best.
@@ -79,10 +93,15 @@ class Auto(Schedule):
     ----------
     refitter : Refitter
         Selects and fits the shadows' models, as it does the one in use.
+    ahead : int
+        The bars in a label. Only forecasts that do not overlap are scored.
+    levels : bool
+        Whether the series is of prices, so that a label is its last value and not a sum.
     """
 
-    def __init__(self, refitter: Refitter) -> None:
-        self._refitter = refitter
+    def __init__(self, refitter: Refitter, ahead: int = 1, levels: bool = False) -> None:
+        self._refitter, self._ahead, self._span = refitter, ahead, 1 if levels else ahead
+        self._expected: list[float] = []
         self._candidates: list[tuple[int | None, int]] = []
         self._shadows: list[Tracker | None] = []
         # For each candidate, the discounted sums of its gain in squared error over the default, and of its square.
@@ -98,7 +117,7 @@ class Auto(Schedule):
         return self._candidates[self._chosen][0]
 
     def due(self, status: Status) -> str | None:
-        self._score(float(status.values[-1]), cast(RefitStatus, status).others)
+        self._score(cast(RefitStatus, status))
         self._advance(cast(RefitStatus, status))
         before = self._chosen
         if status.bars_since_start % min(_INTERVALS) == 0:
@@ -108,12 +127,14 @@ class Auto(Schedule):
             return None
         return f"auto: {'the whole window' if rows is None else f'{rows} rows'} every {interval} bars"
 
-    def _score(self, value: float, others: list[float]) -> None:
-        losses = np.array([(value - shadow.expected) ** 2 if shadow else np.nan for shadow in self._shadows])
-        gains = np.nan_to_num(losses[0] - losses)
-        self._gains = self._gains * [[_DECAY], [_DECAY**2]] + [gains, gains**2]
+    def _score(self, status: RefitStatus) -> None:
+        if status.bars_since_start % self._ahead == 0:
+            losses = (float(status.values[-self._span :].sum()) - np.array(self._expected)) ** 2
+            gains = np.nan_to_num(losses[0] - losses)
+            self._gains = self._gains * [[_DECAY], [_DECAY**2]] + [gains, gains**2]
+        value, others, known = float(status.values[-1]), status.others, status.known
         for shadow in filter(None, self._shadows):
-            shadow.observe(value, others)
+            shadow.observe(value, others, known)
 
     def _advance(self, status: RefitStatus) -> None:
         fits = {}
@@ -123,9 +144,9 @@ class Auto(Schedule):
                     fits[rows] = self._refitter.refit(status.sample(rows), "")[1]
                 if fit := fits[rows]:
                     self._shadows[position] = fit.track()
-        day = status.next_day
-        for shadow in filter(None, self._shadows):
-            shadow.expect(day)
+        if status.bars_since_start % self._ahead == 0:
+            day = status.day_after(self._ahead)
+            self._expected = [shadow.expect(day) if shadow else math.nan for shadow in self._shadows]
 
     def _best(self) -> int:
         """The one in use keeps its place while it is ahead at all; another must be convincingly so."""
@@ -141,9 +162,11 @@ class Auto(Schedule):
             "shadows": shadows,
             "gains": self._gains.tolist(),
             "chosen": self._chosen,
+            "expected": to_json(self._expected),
         }
 
     def restore(self, state: Any) -> None:
         self._candidates = [(rows, interval) for rows, interval in state["candidates"]]
         self._shadows = [shadow and Tracker.from_state(shadow, self._refitter) for shadow in state["shadows"]]
         self._gains, self._chosen = np.array(state["gains"]), state["chosen"]
+        self._expected = from_json(state["expected"])

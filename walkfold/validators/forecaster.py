@@ -12,7 +12,7 @@ from walkfold.features import History, Sample
 from walkfold.feeds import BarFrequency, Listing
 from walkfold.feeds.market import common_times
 from walkfold.feeds.times import DAY, bars_per_year, is_daily, moment_span, show_time, wall_times
-from walkfold.utils.arrays import Ints
+from walkfold.utils.arrays import Ints, from_json, to_json
 from walkfold.validators.auto import Auto, RefitStatus
 from walkfold.validators.refit import Refit, Refitter, Tracker
 from walkfold.validators.schedules import Drift, Never, Schedule, make_schedule, refit_cycle
@@ -112,6 +112,8 @@ class Forecast(NamedTuple):
         The mean log return over the window that the model was fitted on: the forecast that skill must beat.
     spread, hedge : float
         For a pair: the spread in standard deviations, and the value of the second symbol that hedges 1 of the first.
+    probability : float
+        A classifier's chance that the return is at least zero.
     """
 
     change: float = math.nan
@@ -121,6 +123,7 @@ class Forecast(NamedTuple):
     window_mean: float = math.nan
     spread: float = math.nan
     hedge: float = math.nan
+    probability: float = math.nan
 
 
 class Forecaster:
@@ -143,6 +146,8 @@ class Forecaster:
     ----------
     differences : bool
         Whether plain changes stand in for log returns, for a series that is not a price. Set it before the first bar.
+    features : FeatureTable or None
+        Hands out what else is known at each close.
     scorer : callable or None
         For a model that is selected by its profit.
     refit
@@ -164,11 +169,16 @@ class Forecaster:
         self.warmup: Warmup | None = None
         self.scorer: Callable[..., float] | None = None
         self.differences = False
+        self.features, self._ahead = listing.features, options.bars_ahead
+        # The forecast that is being kept for its error. Those of the bars between would overlap it.
+        self._kept = math.nan
         self.peers, self._patient = peers, patient
         times = listing.times
         self._zone = None if times is None else times.tz
         self._on_price, self._is_spread = options.on == "price", options.trades_spread
         self._refitter = Refitter(options, listing.symbol)
+        # How many values come before the first row that has its lags and its whole label.
+        self._reach = self._refitter.lookback + self._ahead - 1
         self._use_schedule(options.refit)
         self._history = History(listing.symbol, peers)
         self.tracker: Tracker | None = None
@@ -185,7 +195,7 @@ class Forecaster:
         self._schedule = Never() if refit is None else _schedule_for(refit, self.options, self._refitter)
 
     def _plan(self, calendar: Ints | None) -> Warmup | None:
-        options, lookback = self.options, self._refitter.lookback
+        options, lookback = self.options, self._reach
         if not self._patient or (options.start and calendar is None):
             return plan_warmup(options, lookback, calendar, self._zone)
         rows = 0
@@ -196,7 +206,7 @@ class Forecaster:
         return patient_warmup(options, lookback, rows)
 
     def _start_here(self) -> None:
-        rows, lookback = len(self._history), self._refitter.lookback
+        rows, lookback = len(self._history), self._reach
         self._adopt(patient_warmup(self.options, lookback, rows) if self._patient else warmup_at(self.options, rows))
 
     @property
@@ -227,7 +237,7 @@ class Forecaster:
                 if not self._is_first_decision():
                     return None
                 self._begin()
-            elif reason := self._schedule.due(self._status()):
+            elif reason := self._schedule.due(self._status()) or self._lacks_second_fit():
                 self._refit(str(reason))
             return Forecast() if self.tracker is None else self._forecast(self.tracker)
         except (WalkfoldError, MemoryError):
@@ -235,27 +245,44 @@ class Forecaster:
         except Exception as error:
             raise ModelError(f"The model or schedule failed on {show_time(time)}: {describe(error)}") from error
 
+    def _lacks_second_fit(self) -> str | None:
+        just_ceased = self.latest.since_open == _BARS_WITHOUT_OPEN and not self._refitter.iterates
+        return "orders now fill at the close" if just_ceased and self.tracker and not self.tracker.held else None
+
     def require_started(self) -> None:
         """Raise if the data has ended before the first decision."""
         if self._last_refit is not None:
             return
         if self.warmup is None:
             raise DataError(f"--start {self.options.start} is after the last bar. Choose an earlier start.")
-        raise too_few_bars(self.latest.bars, self.warmup.window, self._refitter.lookback, self.options)
+        raise too_few_bars(self.latest.bars, self.warmup.window, self._reach, self.options)
 
     def _observe(self, time: int, open_: float, close: float, others: Sequence[float]) -> None:
         change = self.latest.advance(time, open_, close, self.differences)
         bars = self.latest.bars
-        if bars == 1 and not self._on_price:
+        has_value, value = bars > 1 or self._on_price, close if self._on_price else change
+        if has_value:
+            self._history.add(time, value, self._error(value), close, others)
+        known: tuple[float, ...] = ()
+        if self.features:
+            known = self.features.row(bars - 1)
+            self._history.know(self.features.names, self.features.origins, known)
+        if not has_value:
             return
-        value = close if self._on_price else change
-        self._history.add(time, value, value - self.tracker.expected if self.tracker else math.nan, close, others)
         if self.tracker:
-            self.tracker.observe(value, others)
+            self.tracker.observe(value, others, known)
         if bars % _FREQUENCY_EVERY == 0 or bars & (bars - 1) == 0:
             self._judge_frequency()
         elif bars % _COUNT_EVERY == 0 and self.frequency.daily:
             self._count_bars()
+
+    def _error(self, value: float) -> float:
+        """Return the error of the forecast whose label this value ends. Of those that overlap, only one counts."""
+        if self._ahead == 1:
+            return value - self.tracker.expected if self.tracker else math.nan
+        if (self.latest.bars - self._first_bar) % self._ahead:
+            return math.nan
+        return value + (0.0 if self._on_price else float(self._history.values(self._ahead - 1).sum())) - self._kept
 
     def _judge_frequency(self) -> None:
         self.frequency = BarFrequency.of(self._history.times(_FREQUENCY_BARS))
@@ -277,9 +304,9 @@ class Forecaster:
         self.warmup = warmup
         if warmup is not None:
             self._history.keep = (
-                None if self.options.expanding else max(warmup.window + self._refitter.lookback, _FREQUENCY_BARS)
+                None if self.options.expanding else max(warmup.window + self._reach + 1, _FREQUENCY_BARS)
             )
-            formed = warmup.rows - self._refitter.lookback
+            formed = warmup.rows - self._reach
             self._refitter.check(formed if self.options.expanding else min(warmup.window, formed))
 
     def _begin(self) -> None:
@@ -301,34 +328,58 @@ class Forecaster:
     def _sample(self, wanted: int | None) -> Sample:
         rows = self._window() if wanted is None else min(max(int(wanted), 2), self._window())
         scorer = self.scorer and partial(self.scorer, delay=int(not self.latest.has_opens))
-        return self._history.sample(rows, self._refitter.lookback, self.frequency.daily, self.options.seed, scorer)
+        # A second fit, on the return held, takes its lags from one bar earlier.
+        reach = self._reach + (not self._refitter.iterates)
+        sample = self._history.sample(rows, reach, self.frequency.daily, self.options.seed, scorer)
+        if self._ahead == 1:
+            return sample
+        return replace(sample, overlap=self._ahead - 1, span=1 if self._on_price else self._ahead)
 
     def _refit(self, reason: str) -> None:
         sample = self._sample(self._schedule.rows(self._status()))
-        record, fit = self._refitter.refit(sample, reason)
+        record, fit = self._refitter.refit(sample, reason, held=not self.latest.has_opens)
         self.refits.append(record)
         self._last_refit = (self.latest.bars, self.latest.time)
         if fit is not None:
             self.tracker = fit.track()
-            self._window_mean = math.nan if self.differences else self._history.mean_return(len(sample), self._on_price)
+            self._window_mean = (
+                math.nan if self.differences else self._ahead * self._history.mean_return(len(sample), self._on_price)
+            )
 
     def _forecast(self, tracker: Tracker) -> Forecast:
         close, model, state = self.latest.close, tracker.fit.model, tracker.state
         time = self.frequency.next_time(self.latest.time)
+        for _ in range(self._ahead - 1):
+            time = self.frequency.next_time(time)
         level = tracker.expect(time / DAY)
+        if (self.latest.bars - self._first_bar) % self._ahead == 0:
+            self._kept = level
         spread, hedge = state[:2] if self._is_spread else (math.nan, math.nan)
         if math.isnan(level):
             return Forecast(spread=spread, hedge=hedge)
         change = traded = self._as_return(level, close)
         if not self.latest.has_opens:
-            after = model.forecast(model.advance(state, level, ()), self.frequency.next_time(time) / DAY)
-            traded = self._as_return(after, level) if level > 0 or not self._on_price else change
-        std = model.std(state)
+            traded = self._return_held(tracker, level, time) if level > 0 or not self._on_price else change
+        std = model.std(state + tracker.known)
         if std is None:
             std = math.nan
         elif self._on_price and not self.differences:
             std /= close
-        return Forecast(change, traded, std, level, self._window_mean, spread, hedge)
+        chance = model.probability(level)
+        return Forecast(
+            change, traded, std, level, self._window_mean, spread, hedge, math.nan if chance is None else chance
+        )
+
+    def _return_held(self, tracker: Tracker, level: float, time: int) -> float:
+        """Forecast the return from the next close on, for an order that fills there."""
+        model, later = tracker.fit.model, self.frequency.next_time(time) / DAY
+        if self._refitter.iterates:
+            return self._as_return(model.forecast(model.advance(tracker.state, level, ()), later), level)
+        if not tracker.held:
+            # The refit that the end of the opens called for has failed.
+            return math.nan
+        entry = tracker.held[1].expect(self.frequency.next_time(self.latest.time) / DAY) if self._on_price else level
+        return self._as_return(tracker.held[0].expect(later), entry) if entry > 0 or not self._on_price else math.nan
 
     def _as_return(self, level: float, before: float) -> float:
         change = level
@@ -369,8 +420,9 @@ class Forecaster:
             "market": asdict(self.latest),
             "rhythm": asdict(self.frequency),
             "outset": self.warmup and asdict(self.warmup),
-            "history": self._history.to_state(self._window() + self._refitter.lookback + 1),
+            "history": self._history.to_state(self._window() + self._reach + 1),
             "first_bar": self._first_bar,
+            "kept": to_json([self._kept]),
             "last_refit": self._last_refit,
             "window_mean": self._window_mean,
             "tracker": self.tracker and self.tracker.to_state(),
@@ -393,6 +445,7 @@ class Forecaster:
         self._history.restore(state["history"])
         self._adopt(state["outset"] and Warmup(**state["outset"]))
         self._first_bar, self._window_mean = state["first_bar"], state["window_mean"]
+        [self._kept] = from_json(state["kept"])
         self._last_refit = state["last_refit"] and tuple(state["last_refit"])
         self.tracker = state["tracker"] and Tracker.from_state(state["tracker"], self._refitter)
         if self.options.refit is None:
@@ -405,7 +458,11 @@ def _schedule_for(refit: Any, options: ForecastOptions, refitter: Refitter) -> S
         raise ConfigError("Only a --refit by bars or by the calendar has a day to shift. Choose one of those.")
     if refit == "drift":
         return Drift(levels=options.on == "price")
-    return Auto(refitter) if refit == "auto" else make_schedule(refit, options.refit_shift)
+    return (
+        Auto(refitter, options.bars_ahead, options.on == "price")
+        if refit == "auto"
+        else make_schedule(refit, options.refit_shift)
+    )
 
 
 def make_forecasters(

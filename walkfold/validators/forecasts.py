@@ -9,6 +9,7 @@ import numpy as np
 
 from walkfold.config import ForecastOptions
 from walkfold.features import CrossReturns, Scorer
+from walkfold.features.cross import delay_between
 from walkfold.feeds import Bar, Listing, MarketData
 from walkfold.utils.arrays import Floats, Rows
 from walkfold.utils.parallel import Progress, available_cores, run_tasks
@@ -130,7 +131,13 @@ def forecast_all(
     options = ForecastOptions.parse(options.pick(ForecastOptions))
     tasks = ((symbol, partial(_walk, options, market, scorer, symbol)) for symbol in range(count))
     # Objects of the caller's may not survive the trip to another process.
-    code = [options.model, options.cv, options.refit, *(member["model"] for member in options.members or ())]
+    code = [
+        *(options.features or ()),
+        options.model,
+        options.cv,
+        options.refit,
+        *(member["model"] for member in options.members or ()),
+    ]
     portable = all(isinstance(value, str | int | None) for value in code)
     jobs = options.jobs or available_cores()
     on_one_core = options.model_copy(update={"jobs": 1})
@@ -162,7 +169,7 @@ def _bars_and_others(
         return
     # The legs of a spread join on the date, whenever their markets close.
     listings = list(map(Listing, market.symbols)) if options.trades_spread else market.listings
-    cross = CrossReturns(listings, None if options.trades_spread else options.delay)
+    cross = CrossReturns(listings, None if options.trades_spread else delay_between(options, listings))
     for bars in market.closings():
         cross.post(bars)
         if bar := bars[symbol]:

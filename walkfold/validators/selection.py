@@ -64,7 +64,7 @@ class Selector:
 
     def __init__(self, options: ForecastOptions, predictor: Predictor) -> None:
         self._rule, self._forward = options.select, Forward(options.folds)
-        self._splitter = make_splitter(options, predictor.lookback)
+        self._splitter, self._overlap = make_splitter(options, predictor.lookback), options.bars_ahead - 1
         self._folds: dict[tuple[int, int], Folds] = {}
 
     def folds(self, rows: int, overlap: int) -> Folds:
@@ -99,7 +99,7 @@ class Selector:
             )
         if not self._rule.startswith("cv"):
             return
-        folds = self.folds(rows, 0)
+        folds = self.folds(rows, self._overlap)
         if folds.has_empty_part:
             if len(predictor.candidates()) == 1:
                 return
@@ -183,7 +183,31 @@ class Selector:
             One of the predictor's.
         """
         folds = self._forward.folds(len(sample), sample.overlap)
-        return float(predictor.cross_validate(sample, [candidate], folds).values.mean())
+        if not predictor.classifies:
+            return float(predictor.cross_validate(sample, [candidate], folds).values.mean())
+        # A log loss cannot be weighed against squared errors.
+        errors = []
+        for train, test in folds:
+            model = predictor.fit(sample.subset(train).with_lags(candidate.lookback), candidate)
+            errors.append(Predictor.loss(predictor, model, sample, sample.pick(test), candidate.lookback))
+        return float(np.mean(errors))
+
+    def importances(self, predictor: Predictor, sample: Sample, candidate: Candidate) -> dict[str, float]:
+        """Return each feature's permutation importance on the last forward fold, or nothing if that is empty.
+
+        Parameters
+        ----------
+        predictor : Predictor
+            One that is settled on the sample.
+        sample : Sample
+            A window with features.
+        candidate : Candidate
+            The one that was chosen.
+        """
+        sample = sample.with_lags(predictor.lookback)
+        folds = self._forward.folds(len(sample), sample.overlap)
+        train, test = folds[len(folds) - 1]
+        return predictor.importances(sample, candidate, train, test) if len(train) and len(test) else {}
 
     def _fill(
         self, curve: Curve, positions: list[int], predictor: Predictor, sample: Sample, folds: Folds | None

@@ -38,8 +38,7 @@ class RowSplitter(ABC):
         folds = self._divide(rows)
         if not overlap:
             return folds
-        reach = np.arange(-overlap, overlap + 1)
-        return Folds(rows, [(_row_set(np.setdiff1d(train, np.add.outer(test, reach))), test) for train, test in folds])
+        return Folds(rows, [(_purged(train, test, rows, overlap), test) for train, test in folds])
 
     def split(self, X: Sized, y: Any = None, groups: Any = None) -> Iterator[tuple[Ints, Ints]]:
         """Yield each fold's training and test positions.
@@ -196,6 +195,13 @@ class _Outside(RowSplitter):
             if len(np.intersect1d(train, test)) or np.any((used < 0) | (used >= rows)):
                 raise ConfigError(f"--cv: {name} must give separate training and test rows below {rows}.")
         return Folds(rows, splits)
+
+
+def _purged(train: RowSet, test: RowSet, rows: int, overlap: int) -> RowSet:
+    tested = np.zeros(rows + 1, dtype=np.int64)
+    tested[np.asarray(test, dtype=np.int64) + 1] = 1
+    before, kept = tested.cumsum(), np.asarray(train, dtype=np.int64)
+    return _row_set(kept[before[(kept + overlap + 1).clip(max=rows)] == before[(kept - overlap).clip(0)]])
 
 
 def _row_set(positions: Any) -> RowSet:

@@ -96,11 +96,11 @@ def _merge(by_symbol: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 
 def _forecasts(decisions: Rows, times: pd.DatetimeIndex, options: ForecastOptions) -> pd.DataFrame:
     log = decisions.columns()
-    close = log["close"]
+    close, ahead = log["close"], options.bars_ahead
     table = {
         "time": times[log["bar"].astype(np.int64)],
         "forecast": log["change"],
-        "actual": np.append(np.log(close[1:] / close[:-1]), np.nan)[: len(close)],
+        "actual": np.append(np.log(close[ahead:] / close[:-ahead]), np.full(ahead, np.nan))[: len(close)],
         "weight": log["weight"],
         "traded_forecast": log["traded"],
         "std": log["std"],
@@ -108,6 +108,8 @@ def _forecasts(decisions: Rows, times: pd.DatetimeIndex, options: ForecastOption
         "close": close,
         "fill_price": log["quote"],
     }
+    if np.isfinite(log["probability"]).any():
+        table["probability"] = log["probability"]
     if options.on == "price":
         table["price_forecast"] = log["level"]
     if options.trades_spread:

@@ -137,7 +137,8 @@ def too_few_bars(bars: int, window: int, lookback: int, options: ForecastOptions
         Only `on` counts: returns need one bar more.
     """
     needed = window + lookback + bars_without_row(options) + 1
-    lags = f" with {lookback} lags" if lookback else ""
+    what = "lags" if options.bars_ahead == 1 else "bars for its lags and labels"
+    lags = f" with {lookback} {what}" if lookback else ""
     return DataError(
         f"Too little history: there are {bars} bars, and a window of {window} rows{lags} needs {needed} "
         f"to make one forecast.\nGive more bars, or a smaller --window{' or fewer --lags' if lookback else ''}."

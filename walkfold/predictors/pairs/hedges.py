@@ -81,7 +81,7 @@ class _Hedge(Model):
     def state_after(self, sample: Sample, lookback: int) -> State:
         return self._state(*_levels_of(sample, self.unit), None)
 
-    def advance(self, state: State, value: float, others: Sequence[float]) -> State:
+    def advance(self, state: State, value: float, others: Sequence[float], known: State = ()) -> State:
         move, (y, x) = others[0] if len(others) else 0.0, state[3:5]
         y, x = (y + value, x + move) if self.unit is None else (value / self.unit - 1, (1 + x) * math.exp(move) - 1)
         return self._state(np.array([y]), np.array([x]), state[5:])

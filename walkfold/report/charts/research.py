@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 _MOST_SPLITS = 30
 _MOST_POINTS = 4000
 
+LOG_LOSS = "log loss"
+"""Stands for the units of a classifier's errors."""
+
 
 def stacked(title: str, table: pd.DataFrame, height: float = 3.2) -> "Figure":
     """Draw each column of a table on axes of its own, one above the other.
@@ -109,7 +112,7 @@ def error_curve(table: pd.DataFrame, splits: Floats, zero: float, units: str, wi
     if 0 < 50 * table["mse"].min() < table["mse"].max():
         axes.set_yscale("log")
     label_candidates(axes.xaxis, list(table["candidate"]))
-    axes.set_ylabel(f"MSE, {units}", fontsize=9)
+    axes.set_ylabel("Log loss" if units == LOG_LOSS else f"MSE, {units}", fontsize=9)
     style.legend(axes)
     return figure
 

@@ -1,0 +1,213 @@
+"""From the `features` and `inputs` options to what each symbol's model may know at each close."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.config import EVERY_SERIES, ForecastOptions
+from walkfold.config.references import is_file_reference, load
+from walkfold.errors import ConfigError, DataError, suggestion
+from walkfold.features.functions import columns_of
+from walkfold.features.timing import Timing, timing
+from walkfold.features.transforms import Feature, Series, own_series
+from walkfold.feeds import Bars, FeatureTable, MarketData
+from walkfold.feeds.inputs import Input, load_inputs
+from walkfold.feeds.times import show_time
+from walkfold.utils.arrays import Floats
+
+MOST_FEATURES = 500
+# An input that is first known within a few bars has not begun late.
+_SLACK = 5
+_BAR = ("open", "high", "low", "close", "volume")
+
+
+def origin_of(feature: Any) -> str:
+    """Return the text by which a column remembers the entry of `features` that made it.
+
+    Parameters
+    ----------
+    feature : str or object
+        The entry.
+    """
+    return feature if isinstance(feature, str) else getattr(feature, "__name__", type(feature).__name__)
+
+
+def with_features(options: ForecastOptions, market: MarketData) -> MarketData:
+    """Give each symbol the features that the options ask for, unless it has them already.
+
+    Parameters
+    ----------
+    options : ForecastOptions
+        Their inputs are loaded here.
+    market : MarketData
+        The bars with their own opens, and not those at which orders fill.
+    """
+    if options.all_features == () or market.members[0].features:
+        return market
+    tables = feature_tables(options, options.all_features, load_inputs(options.inputs, options), market.members)
+    members = (replace(bars, features=table) for bars, table in zip(market.members, tables, strict=True))
+    return MarketData(tuple(members), market.notes, market)
+
+
+def feature_tables(
+    options: ForecastOptions,
+    features: Sequence[Any] | None,
+    inputs: Sequence[Input],
+    members: Sequence[Bars],
+    whole: bool = True,
+    check: bool = True,
+) -> list[FeatureTable]:
+    """Work out the features of some symbols.
+
+    Parameters
+    ----------
+    options : ForecastOptions
+        Give the delays.
+    features : sequence or None
+        Texts and functions. None stands for each input's change.
+    inputs : sequence of Input
+        The series that are not traded.
+    members : sequence of Bars
+        The symbols.
+    whole : bool
+        Whether these are all of the bars, so that a feature that is never there can be refused.
+    check : bool
+        Whether to test functions for peeking.
+    """
+    delays = _delays(options.delay, inputs, members)
+    sources = [_Sources(bars, inputs, delays, whole) for bars in members]
+    columns: list[dict[str, Floats]] = [{} for _ in members]
+    origins: dict[str, str] = {}
+    for entry in inputs if features is None else features:
+        for named, made in zip(columns, _columns(entry, sources, check), strict=True):
+            if clash := set(made) & set(named):
+                raise ConfigError(f"--features: two are called {min(clash)}. Give each its own name.")
+            named |= made
+            origins |= dict.fromkeys(made, "" if features is None else origin_of(entry))
+    if not 0 < len(origins) <= MOST_FEATURES:
+        raise ConfigError(f"There are {len(origins):,} features, and a model takes from 1 to {MOST_FEATURES}.")
+    tables = []
+    for source, named in zip(sources, columns, strict=True):
+        values = pd.DataFrame(named).reindex(columns=list(origins)).to_numpy()
+        notes = tuple(source.notes(values, list(origins)))
+        tables.append(FeatureTable(tuple(origins), tuple(origins.values()), values, notes))
+    return tables
+
+
+def _delays(
+    delay: int | Mapping[str, int] | None, inputs: Sequence[Input], members: Sequence[Bars]
+) -> list[int | None]:
+    if not isinstance(delay, Mapping):
+        return [delay] * len(inputs)
+    names = [*(series.name for series in inputs), *(bars.symbol for bars in members)]
+    for name in delay:
+        if name != EVERY_SERIES and name.casefold() not in map(str.casefold, names):
+            raise ConfigError(f"--delay: there is no input or symbol {name}.{suggestion(name, names)}")
+    by_name = {name.casefold(): periods for name, periods in delay.items()}
+    return [by_name.get(series.name.casefold(), delay.get(EVERY_SERIES)) for series in inputs]
+
+
+def _columns(entry: Any, sources: Sequence["_Sources"], check: bool) -> list[dict[str, Floats]]:
+    """Return, for each symbol, the columns that one entry makes."""
+    if isinstance(entry, Input):
+        # An adjusted price has no change in its own units that does not give away later splits.
+        feature = Feature(entry.name, "return" if entry.factor is None else "change")
+        return [{f"{entry.name}:{feature.transform}": source.of_input(entry, feature)} for source in sources]
+    if isinstance(entry, str) and not is_file_reference(entry):
+        feature = Feature.parse(entry)
+        made = [source.named(feature) for source in sources]
+        return [{entry: column} for column in (_ranked(entry, made, sources) if feature.ranked else made)]
+    function = load(entry) if isinstance(entry, str) else entry
+    if not callable(function):
+        raise ConfigError(
+            f"--features cannot hold a {type(function).__name__}. Give names, or a function of a DataFrame."
+        )
+    name = origin_of(entry).rpartition(":")[2].strip("<>")
+    tables = (columns_of(function, name, source.frame(), check) for source in sources)
+    return [{column: table[column].to_numpy() for column in table} for table in tables]
+
+
+def _ranked(entry: str, columns: Sequence[Floats], sources: Sequence["_Sources"]) -> list[Floats]:
+    """Rank each value among those of its date, from 0 to 1. One that is alone stands in the middle."""
+    if len(sources) < 2:
+        raise ConfigError(f"--features {entry} ranks symbols, and there is one. Give more, or leave out :rank.")
+    market = MarketData(tuple(source.bars for source in sources))
+    table = pd.DataFrame(market.align(columns))
+    others = table.count(axis=1) - 1
+    ranks = (table.rank(axis=1) - 1).div(others.where(others > 0), axis=0).fillna(0.5).where(table.notna()).to_numpy()
+    return [ranks[rows, symbol] for symbol, rows in enumerate(market.rows)]
+
+
+class _Sources:
+    """All that one symbol's features can be made of."""
+
+    def __init__(self, bars: Bars, inputs: Sequence[Input], delays: Sequence[int | None], whole: bool) -> None:
+        self.bars, self.whole = bars, whole
+        self._own, self._delays = own_series(bars), dict(zip(inputs, delays, strict=True))
+        self._timings: dict[Input, Timing] = {}
+
+    def _latest(self, series: Input, values: Floats) -> Floats:
+        if series not in self._timings:
+            self._timings[series] = timing(series, self.bars, self._delays[series])
+        return np.asarray(np.r_[values, np.nan][self._timings[series].latest])
+
+    def of_input(self, series: Input, feature: Feature) -> Floats:
+        return self._latest(series, feature.of(Series(series.values, series.factor), series.times))
+
+    def named(self, feature: Feature) -> Floats:
+        wanted = feature.name.casefold()
+        own = [name for name in self._own if name.casefold() == wanted]
+        outside = [
+            series for series in self._delays if wanted in (series.name.casefold(), series.name.casefold().lstrip("^"))
+        ]
+        if own and outside:
+            raise ConfigError(
+                f"--features: {feature.name} is both an input and a column of {self.bars.symbol}. Rename one."
+            )
+        if own:
+            return feature.of(self._own[feature.name if feature.name in own else own[-1]], self.bars.times)
+        if outside:
+            return self.of_input(outside[0], feature)
+        if not self.whole and wanted in _BAR:
+            return np.full(len(self.bars), np.nan)
+        names = [*self._own, *(series.name for series in self._delays)]
+        near = suggestion(wanted, map(str.casefold, names))
+        raise ConfigError(
+            f"--features: {self.bars.symbol} has no {feature.name}.{near} It has {', '.join(names[:40])}."
+        )
+
+    def frame(self) -> pd.DataFrame:
+        """Return the bars, columns and inputs as they were known at each close."""
+        columns = {name: series.from_first() for name, series in self._own.items() if name in (*_BAR, *self.bars.extra)}
+        for series in self._delays:
+            columns.setdefault(series.name, self._latest(series, Series(series.values, series.factor).from_first()))
+        return pd.DataFrame(columns, self.bars.times)
+
+    def notes(self, values: Floats, names: list[str]) -> Iterator[str]:
+        """Say when each input in use counts as known, and where it does not reach. Refuse what is never there."""
+        times = self.bars.times
+        span = f"{self.bars.symbol} runs from {show_time(times[0])} to {show_time(times[-1])}"
+        for series, (latest, note) in self._timings.items():
+            yield note
+            if not self.whole:
+                continue
+            present = np.flatnonzero(latest >= 0)
+            first, last = (show_time(time) for time in series.times[[0, -1]])
+            if not len(present):
+                raise DataError(
+                    f"The input {series.name} runs from {first} to {last}, and {span}, so it is never known.\n"
+                    "Give an input that covers those dates."
+                )
+            if present[0] > len(times) // 20 + _SLACK:
+                yield f"{series.name} begins on {first}, so earlier bars give no forecast. Cut them off with --since."
+            if present[-1] < len(times) - 1:
+                yield f"{series.name} ends on {last}, so there is no forecast after {show_time(times[present[-1]])}."
+        if self.whole and (
+            empty := [name for name, column in zip(names, values.T, strict=True) if np.isnan(column).all()]
+        ):
+            raise DataError(
+                f"The feature {empty[0]} has no value on any bar, though {span}. Shorten it, or leave it out."
+            )

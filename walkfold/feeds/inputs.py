@@ -1,0 +1,107 @@
+"""Series that models see and that are never traded. They may be of any frequency, and zero or negative."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.config import DataOptions
+from walkfold.errors import DataError
+from walkfold.feeds.load import read_sheets
+from walkfold.feeds.merge import merge
+from walkfold.feeds.quotes import Quotes
+from walkfold.feeds.times import as_bar_times, is_daily, market_offset, show_time, wall_times
+from walkfold.utils.arrays import Floats
+
+
+class _InputOptions(DataOptions):
+    untraded = True
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """One series, oldest first and without gaps.
+
+    Attributes
+    ----------
+    name : str
+        As a symbol would be named.
+    times : pandas.DatetimeIndex
+        Plain dates, unless it is intraday.
+    values : numpy.ndarray
+        Adjusted, where it is a price that has an adjusted close.
+    factor : numpy.ndarray or None
+        Each value over the one that was quoted then. None where only adjusted prices are known.
+    utc_offset : float or None
+        Its market's hours east of UTC, where the source gave them.
+    """
+
+    name: str
+    times: pd.DatetimeIndex
+    values: Floats
+    factor: Floats | None
+    utc_offset: float | None = None
+
+    def take(self, part: Any) -> "Input":
+        """Return some of the values.
+
+        Parameters
+        ----------
+        part : slice or numpy.ndarray
+            Their positions, or a mask.
+        """
+        factor = None if self.factor is None else self.factor[part]
+        return replace(self, times=self.times[part], values=self.values[part], factor=factor)
+
+
+def load_inputs(sources: Any, like: Any = None) -> list[Input]:
+    """Read a price file's close, and each numeric column of any other table.
+
+    Parameters
+    ----------
+    sources : object or None
+        Anything that `data` may be. Inputs that are loaded already pass through.
+    like : Options, optional
+        Those of the run's own data. An input whose dates or numbers are ambiguous is taken to be written alike.
+    """
+    if sources is None:
+        return []
+    if isinstance(sources, list) and all(isinstance(source, Input) for source in sources):
+        return sources
+    try:
+        sheets, _ = read_sheets(_InputOptions.parse({"data": sources}))
+    except DataError:
+        formats = {name: getattr(like, name, None) for name in ("date_format", "decimal")}
+        if not any(formats.values()):
+            raise
+        sheets, _ = read_sheets(_InputOptions.parse({"data": sources, **formats}))
+    merged, _ = merge([quotes for sheet in sheets for quotes in sheet.quotes], ())
+    return [series for quotes in merged.values() if (series := _input(quotes))]
+
+
+def _input(quotes: Quotes) -> Input | None:
+    rows = quotes.rows
+    if "problem" in rows and (bad := rows[rows["problem"].str.contains("close", na=False)]).size:
+        problem = bad["problem"].iloc[0].replace("the close", "the value")
+        raise DataError(
+            f"{quotes.where(bad.iloc[0])}: {problem}, which is not a number. Correct it, or leave it empty."
+        )
+    role = "adj_close" if quotes.has_adjusted_close else "close"
+    rows = rows[np.isfinite(rows[role])].sort_values("time", kind="stable").drop_duplicates(["time", role])
+    if rows.empty:
+        return None
+    if (repeated := rows[rows["time"].duplicated()]).size:
+        row = repeated.iloc[0]
+        raise DataError(
+            f"{quotes.where(row)}: {quotes.symbol} has two values for {show_time(row['time'])}. Remove one."
+        )
+    times, values = pd.DatetimeIndex(rows["time"]), rows[role].to_numpy(dtype=np.float64)
+    written = pd.DatetimeIndex(rows.get("written", times))
+    factor = None
+    if "close" in rows and not quotes.adjusted:
+        factor = values / rows["close"].to_numpy() if role == "adj_close" else np.ones(len(rows))
+    offset = market_offset(written, times.tz)
+    return Input(
+        quotes.symbol, as_bar_times(written if is_daily(wall_times(written)) else times), values, factor, offset
+    )

@@ -1,0 +1,87 @@
+"""The estimators that have short names, each with the grid that cross-validation chooses from, simplest first."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.tree import DecisionTreeRegressor
+
+from walkfold.utils.arrays import Floats
+
+
+class _Trees(RegressorMixin, BaseEstimator):
+    """A weighted sum of scikit-learn's trees, each grown on a random half of the rows.
+
+    A run makes thousands of small fits, most of whose time scikit-learn's own ensembles spend on checking arguments.
+    """
+
+    n_estimators: int
+    max_depth: int
+    min_samples_leaf: int
+    random_state: int | None
+
+    def _grow(self, X: Any, y: Floats, learning_rate: float | None, max_features: Any) -> Self:
+        X, random = np.asarray(X, dtype=np.float32), np.random.RandomState(self.random_state)
+        self.start_, self.weight_ = float(np.mean(y)), learning_rate or 1 / self.n_estimators
+        self.trees_, residuals = [], y - self.start_
+        limits = {"max_depth": self.max_depth, "min_samples_leaf": self.min_samples_leaf, "max_features": max_features}
+        for number in range(self.n_estimators):
+            rows = random.permutation(len(y))[: (len(y) + 1) // 2]
+            with config_context(skip_parameter_validation=number > 0):
+                tree = DecisionTreeRegressor(**limits, random_state=random).fit(
+                    X[rows], residuals[rows], check_input=False
+                )
+            self.trees_.append(tree.tree_)
+            if learning_rate:
+                residuals = residuals - learning_rate * tree.tree_.predict(X)[:, 0]
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        X = np.asarray(X, dtype=np.float32)
+        return np.asarray(self.start_ + self.weight_ * sum(tree.predict(X)[:, 0] for tree in self.trees_))
+
+
+class _Forest(_Trees):
+    """Breiman's random forest: the mean of trees whose every split sees a random share of the features."""
+
+    def __init__(
+        self,
+        n_estimators: int = 30,
+        max_depth: int = 4,
+        min_samples_leaf: int = 20,
+        max_features: Any = 0.34,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_estimators, self.max_depth, self.min_samples_leaf = n_estimators, max_depth, min_samples_leaf
+        self.max_features, self.random_state = max_features, random_state
+
+    def fit(self, X: Any, y: Floats) -> Self:
+        return self._grow(X, y, None, self.max_features)
+
+
+class _Boosting(_Trees):
+    """Friedman's stochastic gradient boosting: each tree is grown on what the earlier ones leave of the target."""
+
+    def __init__(
+        self,
+        n_estimators: int = 20,
+        max_depth: int = 2,
+        min_samples_leaf: int = 20,
+        learning_rate: float = 0.1,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_estimators, self.max_depth, self.min_samples_leaf = n_estimators, max_depth, min_samples_leaf
+        self.learning_rate, self.random_state = learning_rate, random_state
+
+    def fit(self, X: Any, y: Floats) -> Self:
+        return self._grow(X, y, self.learning_rate, None)
+
+
+NAMED: dict[str, tuple[Any, dict[str, list[Any]]]] = {
+    "ridge": (Ridge, {"alpha": [10_000, 1000, 100, 1]}),
+    "logistic": (LogisticRegression, {"C": [0.001, 0.01, 1]}),
+    "forest": (_Forest, {"max_depth": [1, 2, 4]}),
+    "boosting": (_Boosting, {"n_estimators": [3, 10, 30]}),
+}

@@ -1,0 +1,108 @@
+"""Charts of what a model made of its features, and of a classifier's probabilities."""
+
+import re
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from walkfold.metrics import Record
+from walkfold.report.charts import style
+from walkfold.report.charts.style import BLUE, GREY, INK
+from walkfold.validators.refit import IMPORTANCE
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_PANELS = 4
+_MOST_FEATURES = 20
+_GROUPS = 10
+_NO_FEATURE = re.compile(r"intercept|mean|drift|variance|(s?ar|s?ma|lag|.* lag)\d+([*^].*)?|weight of .*")
+
+
+def coefficient_names(record: Record) -> list[str]:
+    """Name the features that have coefficients, up to twenty.
+
+    Parameters
+    ----------
+    record : Record
+        A run with a model.
+    """
+    if not {"features", "inputs"} & set(record.summary.config):
+        return []
+    terms = record.coefficients["term"].unique()
+    return [term for term in terms if not _NO_FEATURE.fullmatch(term)][:_MOST_FEATURES]
+
+
+def coefficients(record: Record, names: list[str]) -> "Figure":
+    """Draw some features' coefficients at each refit, one above the other. With several symbols it is their median.
+
+    Parameters
+    ----------
+    record : Record
+        A run with a model.
+    names : list of str
+        The features.
+    """
+    table = record.coefficients.pivot_table("value", "time", "term", "median")
+    figure, stack = style.panels("Coefficients of the features", (1,) * len(names), 0.9 + 1.25 * len(names))
+    ends = pd.DatetimeIndex([*table.index, record.forecasts["time"].iloc[-1]])
+    for axes, name in zip(stack, names, strict=True):
+        style.over_time(
+            axes,
+            ends,
+            [*table[name], table[name].iloc[-1]],
+            color=BLUE,
+            drawstyle="steps-post",
+            label=style.plain(name),
+        )
+        axes.axhline(0, color=INK, linewidth=0.7)
+        axes.yaxis.set_major_formatter("{x:z.3g}")
+        style.legend(axes)
+    return figure
+
+
+def importance(record: Record) -> "Figure":
+    """Draw each feature's permutation importance, the twenty largest first.
+
+    Parameters
+    ----------
+    record : Record
+        A run whose model has no coefficients for its features.
+    """
+    rows = record.coefficients[record.coefficients["term"].str.startswith(IMPORTANCE)]
+    rises = rows["value"].groupby(rows["term"].str.removeprefix(IMPORTANCE))
+    means = rises.mean().nlargest(_MOST_FEATURES)[::-1]
+    figure, [axes] = style.panels("Rise in loss when a feature is shuffled", height=1.2 + 0.3 * len(means))
+    axes.barh(range(len(means)), means, color=BLUE, height=0.6)
+    axes.hlines(range(len(means)), *(rises.quantile(share)[means.index] for share in (0.25, 0.75)), color=INK)
+    axes.set_yticks(range(len(means)), [style.plain(name[:28]) for name in means.index])
+    axes.axvline(0, color=INK, linewidth=0.7)
+    axes.xaxis.set_major_formatter(lambda value, _: f"{100 * value:z.3g}%")
+    axes.locator_params(axis="x", nbins=5)
+    return figure
+
+
+def calibration(record: Record) -> "Figure":
+    """Draw how often the return was at least zero, against the probability that was forecast.
+
+    Parameters
+    ----------
+    record : Record
+        A run of a classifier.
+    """
+    table = record.forecasts.dropna(subset=["probability", "actual"]).sort_values("probability")
+    figure, [axes] = style.panels("Calibration", height=4)
+    if len(table) < 2 * _GROUPS:
+        return style.empty(figure, "Too few forecasts")
+    groups = table.assign(up=table["actual"] >= 0).groupby(np.arange(len(table)) * _GROUPS // len(table))
+    said, came = groups["probability"].mean(), groups["up"].mean()
+    ends = [min(said.min(), came.min()) - 0.01, max(said.max(), came.max()) + 0.01]
+    axes.plot(ends, ends, color=GREY, linewidth=0.9, label="Perfect")
+    axes.axhline(came.mean(), color=INK, linewidth=0.7, linestyle="--", label="Share of all that rose")
+    axes.plot(said, came, "o-", color=BLUE, markersize=4, label="The model")
+    axes.set(xlabel="Forecast probability of a rise", ylabel="Share that rose")
+    style.percent_axis(axes)
+    axes.xaxis.set_major_formatter(lambda value, _: f"{100 * value:.3g}%")
+    style.legend(axes)
+    return figure

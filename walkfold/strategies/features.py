@@ -1,0 +1,143 @@
+"""The features of backtrader's feeds: those of any run, and lines and indicators beside them."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from walkfold.config import ForecastOptions
+from walkfold.errors import ConfigError
+from walkfold.features.table import feature_tables, origin_of
+from walkfold.feeds import Bars, FeatureTable
+from walkfold.feeds.inputs import load_inputs
+from walkfold.strategies.feed import BarsFeed
+from walkfold.strategies.internals import bt, feed_behind, symbol_of
+from walkfold.strategies.reader import FeedReader, times_of
+from walkfold.utils.arrays import Floats, Rows
+
+_PRICES = ("open", "high", "low", "close")
+# While bars arrive one by one, a function is checked for peeking whenever their number doubles, from this one on.
+_FIRST_CHECK = 256
+
+
+def feed_features(options: ForecastOptions, readers: Sequence[FeedReader]) -> list[Any]:
+    """Return for each feed what hands out its features bar by bar, or None if there are none.
+
+    Parameters
+    ----------
+    options : ForecastOptions
+        Their features may hold lines and indicators, which every feed then shares.
+    readers : sequence of FeedReader
+        Those of the feeds that are forecast.
+    """
+    wanted = options.all_features
+    if wanted == ():
+        return [None] * len(readers)
+    lines = [entry for entry in wanted or () if isinstance(entry, bt.LineRoot)]
+    named = wanted and [entry for entry in wanted if not isinstance(entry, bt.LineRoot)]
+    inputs, members = load_inputs(options.inputs), [_whole_bars(reader) for reader in readers]
+    tables: Sequence[Any] = [None] * len(readers)
+    if named != [] and all(bars is not None for bars in members):
+        tables = feature_tables(options, named, inputs, [bars for bars in members if bars is not None])
+    elif named != []:
+        if any(isinstance(entry, str) and entry.lower().endswith(":rank") for entry in named or ()):
+            raise ConfigError("A feature with :rank needs feeds that are preloaded. Preload them, or leave it out.")
+        tables = [_Arriving(options, named, inputs, reader) for reader in readers]
+    return [
+        _WithLines(table, lines, reader.data) if lines else table for table, reader in zip(tables, readers, strict=True)
+    ]
+
+
+def _line_names(feed: Any) -> list[str]:
+    return [name for name in feed.lines.getlinealiases() if name != "openinterest" or not isinstance(feed, BarsFeed)]
+
+
+def _as_bars(reader: FeedReader, columns: dict[str, Floats]) -> Bars:
+    times, nothing = times_of(reader.data, columns.pop("datetime")), np.full(len(columns.get("close", ())), np.nan)
+    # A feed that is not a price has a close all the same, which is then one of its other columns.
+    is_price = bool(np.all(columns["close"] > 0))
+    close = columns.pop("close") if is_price else np.ones(len(times))
+    open_, high, low = (
+        np.where(prices > 0, prices, np.nan) for prices in (columns.pop(name, nothing) for name in _PRICES[:3])
+    )
+    volume, offset = columns.pop("volume", nothing), reader.listing.utc_offset
+    return Bars(reader.symbol, times, open_, high, low, close, volume, close, utc_offset=offset, extra=columns)
+
+
+def _whole_bars(reader: FeedReader) -> Bars | None:
+    feed = reader.data
+    if isinstance(feed, BarsFeed) and feed.is_whole:
+        return feed.bars
+    if not feed.buflen():
+        return None
+    return _as_bars(
+        reader, {name: np.array(getattr(feed.lines, name).array[: feed.buflen()]) for name in _line_names(feed)}
+    )
+
+
+class _Arriving:
+    """Works a feed's features out again as each of its bars arrives."""
+
+    def __init__(self, options: ForecastOptions, named: Any, inputs: Any, reader: FeedReader) -> None:
+        self._work, self._reader = (options, named, inputs), reader
+        self._lines = _line_names(reader.data)
+        self._bars = Rows(*self._lines)
+        self.names: tuple[str, ...] = ()
+        self.origins: tuple[str, ...] = ()
+        self.notes: tuple[str, ...] = ()
+
+    def row(self, bar: int) -> Sequence[float]:
+        self._bars.add(*(getattr(self._reader.data.lines, name)[0] for name in self._lines))
+        count, bars = len(self._bars), _as_bars(self._reader, self._bars.columns())
+        [table] = feature_tables(
+            *self._work, [bars], whole=False, check=count >= _FIRST_CHECK and count & (count - 1) == 0
+        )
+        self.names, self.origins, self.notes = table.names, table.origins, table.notes
+        return table.row(count - 1)
+
+
+class _WithLines:
+    """Adds to a feed's features the value that each of some lines has at its close."""
+
+    def __init__(self, table: FeatureTable | _Arriving | None, lines: Sequence[Any], feed: Any) -> None:
+        self._table, self._stamps = table, feed.lines.datetime
+        self._is_preloaded = bool(feed.buflen())
+        self._read = [(entry.lines[0], feed_behind(entry).lines.datetime) for entry in lines]
+        self._origins = tuple(map(origin_of, lines))
+        labels = [_label(entry) for entry in lines]
+        self._labels = tuple(f"{label} {n}" if labels.count(label) > 1 else label for n, label in enumerate(labels, 1))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*(self._table.names if self._table else ()), *self._labels)
+
+    @property
+    def origins(self) -> tuple[str, ...]:
+        return (*(self._table.origins if self._table else ()), *self._origins)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._table.notes if self._table else ()
+
+    def row(self, bar: int) -> Sequence[float]:
+        values = (self._value(line, stamps, bar) for line, stamps in self._read)
+        return (
+            *(self._table.row(bar) if self._table else ()),
+            *(value if math.isfinite(value) else math.nan for value in values),
+        )
+
+    def _value(self, line: Any, stamps: Any, bar: int) -> float:
+        if not self._is_preloaded:
+            return float(line[0]) if len(line) else math.nan
+        # Under ``runonce`` lines are not all on the same bar, and one that has not begun shows its last value.
+        number = bisect_right(stamps.array, self._stamps.array[bar], hi=stamps.buflen()) - 1
+        return float(line.array[number]) if 0 <= number < len(line.array) else math.nan
+
+
+def _label(entry: Any) -> str:
+    """Name an indicator by its class, and a feed's line by its own name."""
+    feed = feed_behind(entry)
+    names = [name for name in feed.lines.getlinealiases() if getattr(feed.lines, name) is entry.lines[0]]
+    return f"{symbol_of(feed)}.{names[0]}" if names else type(entry).__name__
