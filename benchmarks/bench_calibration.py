@@ -86,6 +86,15 @@ def claims_of_crossover(prices, seed):
     return luck.found, luck.spa_pvalue < 0.05, luck.spa_pvalue_cash < 0.05, luck.deflated_sharpe > 0.95, luck.pbo
 
 
+def claims_at_horizon(ahead, edge, seed):
+    """The feature is slow, as valuations are, which is what makes overlapping forecasts look good."""
+    slow = ar(normal_shocks(seed + 9000), 0.97, 0.0)
+    frame = frame_of(ar(normal_shocks(seed), 0, DRIFT) + edge * np.r_[0, slow[:-1]]).assign(slow=slow)
+    options = {"features": "slow", "lags": 1, "ahead": ahead, "window": 500, "refit": 63, "adjusted": True}
+    skill = walkfold.backtest(frame, jobs=1, **options).summary.skill
+    return skill.found, *skill.coverage.values()
+
+
 def measure():
     def shares(claims):
         return [f"{share:.1%}" for share in np.mean(list(pool.map(claims, range(SERIES))), axis=0)]
@@ -103,3 +112,7 @@ def measure():
             yield f"| {label} | {' | '.join(shares(partial(claims_of_sweep, *case)))} |"
         for label, prices in (("noise", noise), ("drift", drifting)):
             yield f"| Crossovers on {label} | {' | '.join(shares(partial(claims_of_crossover, prices)))} |"
+        yield "\n| Bars ahead | Skill, on a drifting walk | Coverage | Skill, given an edge |\n|---|---|---|---|"
+        for ahead in (1, 5, 21):
+            null, power = (shares(partial(claims_at_horizon, ahead, edge)) for edge in (0, 0.04))
+            yield f"| {ahead} | {null[0]} | {', '.join(null[1:]).replace('%', '')} | {power[0]} |"
