@@ -19,6 +19,7 @@ from walkfold.features import Sample
 
 ROOT = Path(__file__).parent.parent
 FREE = {"commission_bps": 0, "slippage_bps": 0}
+AS_RELEASED = {"patience": "never", "cash_rate": 0, "loan_bps": 0, "target_vol_of": "symbol"}
 
 
 def ar_returns(bars, phi=(), seed=0, sigma=0.01, drift=0.0):

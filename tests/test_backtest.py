@@ -19,6 +19,8 @@ def rebuilt_equity(fills, closes, cash, borrow_rate=0.0):
     equity, position, previous = [], 0.0, None
     by_time = dict(list(fills.groupby("time")))
     for time, close in closes.items():
+        if previous is not None and equity[-1][1] > 0:
+            cash += min(cash + min(position, 0) * closes[previous], 0) * 0.01 * (time - previous).days / 365
         if position < 0:
             cash += position * closes[previous] * borrow_rate * (time - previous).days / 365
         for fill in by_time[time].itertuples() if time in by_time else ():
@@ -62,8 +64,9 @@ def test_the_books_always_balance(seed, first, lot, weights, costs, wildness):
     rebuilt = rebuilt_equity(result.fills, frame["close"][equity["time"]], 100_000, costs[2] / 1e4)
     assert np.abs(rebuilt[:, 1] - equity["equity"]).max() < 1e-4
     change = equity["equity"].iloc[-1] - 100_000
-    assert pnl.realised + pnl.unrealised - pnl.commission - pnl.slippage - pnl.borrow == pytest.approx(change, abs=1e-4)
-    assert result.trades["net"].sum() == pytest.approx(change, abs=1e-4)
+    costs = pnl.commission + pnl.slippage + pnl.borrow
+    assert pnl.realised + pnl.unrealised - costs + pnl.interest == pytest.approx(change, abs=1e-4)
+    assert result.trades["net"].sum() + pnl.interest == pytest.approx(change, abs=1e-4)
     assert result.summary.orders.refused == 0
     assert result.summary.orders.filled == len(result.fills) == result.fills["time"].nunique()
     if lot:

@@ -64,9 +64,11 @@ def assert_books_balance(folder, market, summary):
         done = fills[fills["time"] <= time]
         closes = np.array([market[symbol]["close"][time] for symbol in done["symbol"]])
         expected = CASH + (done["size"] * (closes - done["price"])).sum() - done["commission"].sum()
+        expected += equity["interest"][equity["time"] <= time].sum()
         assert reported == pytest.approx(expected, **CENT)
     pnl = summary["pnl"]
     explained = pnl["realised"] + pnl["unrealised"] - pnl["commission"] - pnl["slippage"] - pnl["borrow"]
+    explained += pnl["interest"]
     assert [pnl["net"], explained] == pytest.approx([equity["equity"].iloc[-1] - CASH] * 2, **CENT)
 
 

@@ -26,6 +26,7 @@ from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.times import iso_time
 from walkfold.metrics import Shift
 from walkfold.portfolio import make_forecasts, make_policy
+from walkfold.portfolio.checks import check_account
 from walkfold.result import Result
 from walkfold.strategies import first_traded, run_cerebro
 from walkfold.utils.parallel import Progress, share_of
@@ -86,6 +87,7 @@ def run(config: Config, progress: Progress | None = None, market: MarketData | N
         Stands in for loading the data.
     """
     market = tradable(config, load_market(config) if market is None else market)
+    about_account = check_account(config, market)
     if config.shifts:
         config = config.changed(refit=make_policy(config, market.listings).settled["refit"])
     shifts = [config.refit_shift, *_other_shifts(config)]
@@ -101,7 +103,7 @@ def run(config: Config, progress: Progress | None = None, market: MarketData | N
     summary = replace(
         summary,
         config=_settings(config, summary.config),
-        findings=[*summary.findings, *market.findings],
+        findings=[*summary.findings, *about_account, *market.findings],
         fingerprint=market.fingerprint,
         shifts=[Shift(shift, outcomes[shift].total_return, outcomes[shift].sharpe) for shift in sorted(outcomes)],
     )
@@ -119,18 +121,16 @@ def _settings(config: Config, of_model: dict[str, Any]) -> dict[str, Any]:
 
 
 def tradable(config: Config, market: MarketData) -> MarketData:
-    """Return the bars that are traded, with the opens at which orders fill.
+    """Return the bars that are traded, with their features.
 
     Parameters
     ----------
     config : Config
-        Its `fill`, `stamps` and `model` decide.
+        Its `features`, `stamps` and `model` decide.
     market : MarketData
         The bars as they were loaded.
     """
-    market = with_features(config, traded_bars(config, market))
-    # A strategy of the user's may read the opens, so they stay as they are and its broker is told instead.
-    return market if config.strategy else market.filling_at(config.fill)
+    return with_features(config, traded_bars(config, market))
 
 
 def traded_bars(config: Config, market: MarketData) -> MarketData:

@@ -40,7 +40,7 @@ class Result(Record, Report):
     files = (*(f"{name}.csv" for name in TABLES), "config.toml", "equity.png")
 
     @classmethod
-    def of(cls, account: Account, decisions: Decisions | None, risk_free: float) -> Self:
+    def of(cls, account: Account, decisions: Decisions | None) -> Self:
         """Measure a run.
 
         Parameters
@@ -49,10 +49,8 @@ class Result(Record, Report):
             Its valuations and fills, from the first decision on.
         decisions : Decisions or None
             None for a strategy that is not one of walkfold's.
-        risk_free : float
-            A yearly rate, as a fraction.
         """
-        return cls(**vars(summarise(account, decisions, risk_free)))
+        return cls(**vars(summarise(account, decisions)))
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> Self:

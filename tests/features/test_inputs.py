@@ -199,3 +199,57 @@ def test_the_vix_is_joined_on_its_own_dates(shared, delay, correlation):
     options = {"inputs": shared / "inputs/VIX_History.csv", "features": "vix_history:return,close:return"}
     table = seen(sp500.load(), delay=delay, **options)
     assert table.corr().iloc[0, 1] == pytest.approx(correlation, abs=0.002 if delay == 0 else 0.07)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda bars: (bars["close"].pct_change().shift(-1) < -0.018).astype(float),
+        lambda bars: bars["close"].pct_change().shift(-1).abs() > 0.02,
+        lambda bars: bars["close"].rolling(20).mean().bfill(),
+    ],
+)
+def test_a_peek_is_caught_where_it_shows_on_few_bars(function):
+    with pytest.raises(walkfold.ModelError, match="looks ahead"):
+        seen(FRAME, features=[function])
+
+
+def test_columns_of_one_name_are_numbered_and_a_function_may_refuse_a_few_bars():
+    def both(bars):
+        assert len(bars) > 30
+        return pd.concat([bars["close"].pct_change(), bars["close"].pct_change(5)], axis=1)
+
+    assert list(seen(FRAME, features=[both])) == ["close 1", "close 2"]
+
+
+def test_a_key_names_an_input_and_neither_it_nor_its_delay_needs_the_caret():
+    table = seen(FRAME, inputs={"^FEAR": FRAME["open"].rename("x")}, features="fear", delay="fear=0")
+    assert table["fear"].to_numpy() == pytest.approx(FRAME["open"].to_numpy())
+
+
+def test_a_fiscal_quarter_is_known_once_it_has_ended_and_an_event_on_its_day():
+    quarters = pd.Series([1.0, 2, 3, 4], pd.to_datetime(["2014-05-01", "2014-08-01", "2014-11-01", "2015-02-01"]))
+    known = seen(FRAME, inputs={"sales": quarters}, features="sales", delay=0)["sales"]
+    assert (known["2015-01-30"], known["2015-02-02"]) == (2, 3)
+    days = pd.to_datetime(["2014-09-17", "2014-10-29", "2014-12-17", "2015-01-21", "2015-03-18", "2015-04-29"])
+    known = seen(FRAME, inputs={"rate": pd.Series(np.arange(6.0), days)}, features="rate", delay=0)["rate"]
+    assert list(known["2015-03-17":"2015-03-18"]) == [3, 4]
+    assert known["2015-04-28"] == 4
+
+
+def test_an_input_that_turns_monthly_is_refused():
+    days = pd.bdate_range("2014-09-01", "2014-12-31").append(pd.date_range("2015-01-01", periods=6, freq="MS"))
+    with pytest.raises(walkfold.DataError, match="comes less often from 2015-01-01"):
+        seen(FRAME, inputs={"x": pd.Series(1.0, days)})
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"model": "mean", "inputs": {"x": FRAME["open"]}}, "never sees --inputs"),
+        ({"features": "volume", "inputs": {"x": FRAME["open"]}}, "No feature uses --inputs"),
+        ({"delay": 3}, "--delay has no effect"),
+    ],
+)
+def test_what_goes_unused_is_said(options, words):
+    assert words in " ".join(walkfold.backtest(FRAME, **options).summary.findings)

@@ -81,14 +81,19 @@ def test_a_classifier_is_selected_by_log_loss():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("ahead", [1, 3])
 @pytest.mark.parametrize("order", [(1, 0, 1), (1, 1, 0)])
-def test_arima_with_a_feature_is_a_regression_with_arima_errors(order, ahead):
-    X, y, _ = rows(0, ahead, window=100 + order[1])
+def test_arima_with_a_feature_is_a_regression_with_arima_errors(order):
+    X, y, _ = rows(0, 1, window=100 + order[1])
     fit = ARIMA(100 * y.to_numpy(), 100 * X.to_numpy(), order, trend="t" if order[1] else "c").fit()
-    expected = fit.forecast(ahead, exog=100 * HINT[-ahead:, None])[-1] / 100
-    assert last(model="arima", order=order, ahead=ahead).forecasts["forecast"].iloc[-1] == pytest.approx(
-        expected, abs=3e-5
+    expected = fit.forecast(1, exog=100 * HINT[-1:, None])[-1] / 100
+    assert last(model="arima", order=order).forecasts["forecast"].iloc[-1] == pytest.approx(expected, abs=3e-5)
+
+
+def test_further_ahead_and_without_arma_terms_it_is_least_squares():
+    X, y, _ = rows(0, 3)
+    expected = LinearRegression().fit(X.to_numpy(), y).predict(HINT[-1:, None])[0]
+    assert last(model="arima", order="0,0,0", ahead=3).forecasts["forecast"].iloc[-1] == pytest.approx(
+        expected, abs=2e-5
     )
 
 
@@ -310,7 +315,7 @@ def test_the_rank_ic_is_the_mean_spearman_correlation_of_a_date():
 
 
 def test_a_portfolio_with_gaps_rebalances_alike_in_a_sweep():
-    options = {"window": 60, "features": "volume:rank", "ahead": 2, "patience": 1, "start": "2015-05-01"}
+    options = {"window": 60, "features": "volume:rank", "ahead": 2, "start": "2015-05-01"}
     frames = {
         name: frame.assign(volume=frame["volume"].mask(frame["volume"] < 3e5)) for name, frame in ragged().items()
     }
@@ -320,3 +325,38 @@ def test_a_portfolio_with_gaps_rebalances_alike_in_a_sweep():
     for cell in found.cells.itertuples():
         run = walkfold.backtest(frames, rebalance=cell.rebalance, allocation=cell.allocation, **options)
         assert cell.final_equity == pytest.approx(run.summary.performance.final_equity, abs=0.005)
+
+
+@pytest.mark.parametrize("options", [{"order": "1,0,0"}, {"order": "1,0,1"}, {"order": "1,1,0", "on": "price"}])
+def test_arima_keeps_a_features_signal_over_overlapping_labels(options):
+    hint = ar_returns(1500, seed=1, sigma=1)
+    frame = prices(returns=ar_returns(1500, sigma=0.005) + 0.005 * np.r_[0, hint[:-1]]).assign(hint=hint)
+    shared = {"features": "hint", "ahead": 5, "refit": "never"}
+    linear = walkfold.backtest(frame, lags=1, **shared).summary.skill.r2_oos
+    assert walkfold.backtest(frame, model="arima", **shared, **options).summary.skill.r2_oos > 0.6 * linear > 0.04
+
+
+def test_a_line_that_is_built_on_a_later_bar_is_refused_and_others_are_named():
+    class Lined(walkfold.ARStrategy):
+        params = (("make", None),)
+
+        def __init__(self):
+            self.p.features = self.p.make(self.data)
+
+    for make in (lambda feed: [bt.ind.SMA(feed.close(1) / feed.close)], lambda feed: [bt.ind.Ichimoku().chikou_span]):
+        with pytest.raises(walkfold.ConfigError, match="looks ahead"):
+            cerebro_with(FRAME, Lined, make=make).run()
+    honest = cerebro_with(FRAME, Lined, make=lambda feed: [bt.ind.Ichimoku().tenkan_sen, feed.close(-1) / feed.close])
+    assert {"Ichimoku.tenkan_sen", "operation"} <= set(result_of(honest).coefficients["term"])
+
+
+def test_cv_takes_a_delay_and_sets_a_classifier_against_the_base_rate(cli):
+    from sklearn.dummy import DummyClassifier
+    from sklearn.model_selection import TimeSeriesSplit, cross_val_score
+
+    FRAME.to_csv("p.csv")
+    FRAME["hint"].to_csv("x.csv")
+    found = cli("cv", "p.csv", "--inputs", "x.csv", "--delay", 0, "--model", "logistic", "--lags", 1, "--json").json
+    ups = (FRAME["close"].diff() >= 0)[-found["rows"] :]
+    scores = cross_val_score(DummyClassifier(), ups.to_frame(), ups, cv=TimeSeriesSplit(5), scoring="neg_log_loss")
+    assert found["zero_test_mse"] == pytest.approx(-scores.mean())

@@ -54,7 +54,7 @@ RISING, TURNING = [47, 48, 49, 50, 52, 54, 55, 56], [47, 48, 49, 50, 52, 44, 43,
 
 
 def test_a_reversal_goes_in_two_steps_and_the_account_matches_a_free_backtest(alpaca):
-    market = PriceState(alpaca, TURNING, commission_bps=0, slippage_bps=0)
+    market = PriceState(alpaca, TURNING, commission_bps=0, slippage_bps=0, loan_bps=0)
     market.evening()
     for _ in range(2):
         status = market.whole_day()
@@ -234,3 +234,20 @@ def test_intraday_bars_keep_to_regular_hours_and_early_closes(alpaca):
     with using(alpaca.clock):
         times = walkfold.load_bars("alpaca:A", interval="15m").times
     assert [str(time.time()) for time in times[[0, -1]]] == ["09:30:00", "12:45:00"]
+
+
+def test_a_stop_is_checked_at_the_close_and_diff_shows_what_waiting_cost(alpaca):
+    market = PriceState(alpaca, [47, 48, 49, 50, 52, 53, 55, 56], stop_loss=0.05, commission_bps=0, slippage_bps=0)
+    frame = market.frame.assign(high=market.frame.max(axis=1), low=market.frame.min(axis=1))
+    frame.iloc[5, frame.columns.get_loc("low")], frame.iloc[6, 0] = 45, 46
+    market.frame = frame.assign(low=frame.min(axis=1))
+    market.evening()
+    for _ in range(4):
+        market.whole_day()
+    assert market.sent == [("buy", 2000), ("sell", 2000)]
+    assert {order["type"] for order in alpaca.orders.values()} == {"market"}
+    assert list(market.account.result().trades["exit_reason"]) == ["stop-loss"]
+    difference = market.account.diff({"SPY": market.frame})
+    assert difference.late_stops == pytest.approx(2000 * (46 - 50.5 * 0.95))
+    assert [difference.slippage, difference.missed_orders] == pytest.approx([0, 0], abs=0.1)
+    assert "Late stops" in repr(difference)

@@ -33,10 +33,11 @@ def test_the_books_balance_and_nothing_trades_on_a_stale_bar(options):
     closes = pd.DataFrame({name: frame["close"] for name, frame in frames.items()}).ffill()
     held = fills.pivot_table("size", "time", "symbol", "sum").reindex(equity.index).fillna(0).cumsum()
     paid = (fills["size"] * fills["price"] + fills["commission"]).groupby(fills["time"]).sum()
-    cash = 100_000 - (paid.reindex(equity.index, fill_value=0) + equity["borrow"]).cumsum()
+    cash = 100_000 - (paid.reindex(equity.index, fill_value=0) + equity["borrow"] - equity["interest"]).cumsum()
     assert equity["cash"].to_numpy() == pytest.approx(cash.to_numpy(), abs=0.005)
     assert equity["equity"].to_numpy() == pytest.approx(cash + (held * closes).sum(axis=1)[equity.index], abs=0.005)
-    assert sum(part.net for part in result.summary.symbols) == pytest.approx(equity["equity"].iloc[-1] - 1e5, abs=0.005)
+    net = sum(part.net for part in result.summary.symbols) + result.summary.pnl.interest
+    assert net == pytest.approx(equity["equity"].iloc[-1] - 1e5, abs=0.005)
     assert held["ended"].iloc[-1] == pytest.approx(0, abs=1e-9)
     assert result.summary.orders.refused == 0
     for name, frame in frames.items():

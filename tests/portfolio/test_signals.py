@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import walkfold
-from walkfold.portfolio.rebalancer import order_size, target_size
+from walkfold.portfolio.rebalancer import in_lots, order_size
 
 from helpers import ar_returns, prices
 
@@ -68,7 +68,7 @@ def test_vol_target_sizes_by_recent_volatility():
     ],
 )
 def test_sizes_round_toward_zero(weight, equity, price, lot, size):
-    assert target_size(weight, equity, price, lot) == size
+    assert in_lots(weight * equity, equity, price, lot) == size
 
 
 @given(position=st.floats(1e-8, 1e9), target=st.floats(1e-8, 1e9))

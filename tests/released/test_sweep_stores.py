@@ -8,7 +8,7 @@ import pytest
 
 import walkfold
 
-from helpers import prices
+from helpers import AS_RELEASED, prices
 
 SCRIPT = """
 grid = {"lags": [1, 2], "threshold_bps": [0, 5, 10]}
@@ -30,9 +30,9 @@ def test_a_sweep_goes_on_in_the_store_and_the_folder_of_the_release(release, tmp
     before, old = stored_cells("out/sweep.sqlite"), pd.read_csv("out/cells.csv")
     repeats = stored_cells("repeats.sqlite")
     old_best = walkfold.Result.load("out/best")
-    assert walkfold.backtest(config="out/best.toml").summary.pnl == old_best.summary.pnl
+    assert walkfold.backtest(config="out/best.toml", **AS_RELEASED).summary.pnl == old_best.summary.pnl
 
-    found = walkfold.sweep(config="out/config.toml", out="out", no_report=True)
+    found = walkfold.sweep(config="out/config.toml", out="out", no_report=True, **AS_RELEASED)
     assert found.cells["final_equity"].to_numpy() == pytest.approx(old["final_equity"], abs=0.005)
     assert before == stored_cells("out/sweep.sqlite")
     assert (found.luck.trials, found.luck.earlier_trials) == (12, 6)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
+from walkfold.config.values import EVERY_SERIES
 from walkfold.errors import ConfigError, suggestion
 
 
@@ -135,6 +136,21 @@ class Options(BaseModel):
             return [None if is_default(value) else adapter.validate_python(value) for value in values]
         except ValidationError as error:
             raise ConfigError(_explain(error, name)) from None
+
+    def for_symbol(self, name: str, symbol: str) -> Any:
+        """Return an option's value for one symbol.
+
+        Parameters
+        ----------
+        name : str
+            That of an option that takes ``SYMBOL=VALUE``.
+        symbol : str
+            If it is not named, it gets the value that was given without a name, or else the default.
+        """
+        value = getattr(self, name)
+        if not isinstance(value, dict):
+            return value
+        return value.get(symbol, value.get(EVERY_SERIES, type(self).model_fields[name].default))
 
     def pick(self, group: type["Options"]) -> dict[str, Any]:
         """Return the values of the options that belong to one group.

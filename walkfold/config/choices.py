@@ -1,6 +1,6 @@
 """The built-in models, signals and splitters, and which options each of them takes."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from walkfold.config.base import flag
@@ -24,16 +24,21 @@ _ESTIMATOR_OPTIONS = ("lags", "cross_lags", "features", "params")
 _ENSEMBLE_OPTIONS = (*_ESTIMATOR_OPTIONS, "degree", "order", "seasonal", "search", "members", "weighting")
 _ALSO_TAKEN = {"ar": ("cross_lags", "features"), "poly": ("cross_lags", "features"), "arima": ("seasonal", "features")}
 MODEL_OPTIONS = (*_ENSEMBLE_OPTIONS, *MODEL_DEFAULTS["pairs"])
-SIGNAL_DEFAULTS: dict[str, dict[str, float]] = {
+SIGNAL_DEFAULTS: dict[str, dict[str, Any]] = {
     "sign": {},
     "proportional": {"full_weight_bps": 20.0},
-    "vol-target": {"target_vol": 0.1},
+    "vol-target": {"target_vol": 0.1, "target_vol_of": "portfolio"},
 }
+SIGNAL_OPTIONS = tuple(name for defaults in SIGNAL_DEFAULTS.values() for name in defaults)
 SPLITTER_OPTIONS = {"purged": ("embargo",), "combinatorial": ("embargo", "held_out")}
 FOR_ANY_STRATEGY = ("start", "fill", "stamps", "bars_per_year", "seed", "max_exposure")
 """The options of a model or a signal that hold for a plain backtrader strategy too."""
 
-NOT_FOR_PAIRS = ("signal", "long_only", "allocation", "max_weight", "rebalance", "patience")
+EXIT_LEVELS = ("stop_loss", "take_profit", "trailing_stop")
+"""The options that close a position within a bar."""
+_OFF = {"patience": "never", "target_vol_of": "symbol"}
+"""These values switch a rule off, and so are true even where it does not apply."""
+NOT_FOR_PAIRS = ("signal", "long_only", "allocation", "max_weight", "rebalance", "patience", "volatility", *EXIT_LEVELS)
 
 
 def options_of_model(model: Any) -> tuple[str, ...]:
@@ -62,6 +67,17 @@ def trades_spread(model: Any) -> bool:
     return "hedge" in options_of_model(model)
 
 
+def uses_volatility(signal: Any, allocation: Any) -> bool:
+    """Tell whether the size of a position may depend on its symbol's volatility.
+
+    Parameters
+    ----------
+    signal, allocation
+        The options of those names.
+    """
+    return signal not in ("sign", "proportional") or allocation == "inverse-vol"
+
+
 def not_applying(values: Mapping[str, Any]) -> set[str]:
     """Name the options that the chosen model, splitter, signal and allocation have no use for.
 
@@ -77,22 +93,27 @@ def not_applying(values: Mapping[str, Any]) -> set[str]:
     signal = values.get("signal") or "sign"
     names = set(MODEL_OPTIONS) - set(options_of_model(model))
     if isinstance(signal, str) and signal in SIGNAL_DEFAULTS:
-        names |= {"full_weight_bps", "target_vol"} - set(SIGNAL_DEFAULTS[signal])
+        names |= set(SIGNAL_OPTIONS) - set(SIGNAL_DEFAULTS[signal])
     names |= {"embargo", "held_out"} - set(SPLITTER_OPTIONS.get(str(values.get("cv")), ()))
-    if values.get("allocation") != "rank":
-        names.add("top")
+    names.add("patience" if values.get("allocation") == "rank" else "top")
+    if not uses_volatility(signal, values.get("allocation")):
+        names.add("volatility")
     if trades_spread(model):
         names.update(NOT_FOR_PAIRS)
-    return names
+    return {name for name in names if not _is_off(values, name)}
 
 
-def refuse_stray(values: Collection[str], names: tuple[str, ...], allowed: Any, owner: str) -> None:
+def _is_off(values: Mapping[str, Any], name: str) -> bool:
+    return name in _OFF and values.get(name) == _OFF[name]
+
+
+def refuse_stray(values: Mapping[str, Any], names: tuple[str, ...], allowed: Any, owner: str) -> None:
     """Raise ValueError for an option that was given but does not apply.
 
     Parameters
     ----------
-    values : collection of str
-        The names of the options that were given.
+    values : mapping
+        The options that were given.
     names : tuple of str
         The options to check.
     allowed : collection of str
@@ -101,7 +122,7 @@ def refuse_stray(values: Collection[str], names: tuple[str, ...], allowed: Any, 
         The choice that rules the others out, as the message shows it: ``--model ar``.
     """
     for name in names:
-        if name in values and name not in allowed:
+        if name in values and name not in allowed and not _is_off(values, name):
             raise ValueError(
                 f"{flag(name)} does not apply to {owner}. Leave it out, or undo a file's with {flag(name)} default."
             )

@@ -104,6 +104,9 @@ class _ForecastOptions(TypedDict, total=False):
     """The first bar to be forecast and traded."""
     bars_per_year: Any
     """What volatility and the Sharpe ratio are scaled by. Default: as many as the data has."""
+    volatility: Any
+    """The forecast of volatility that sizes positions: ewma (default), or garch, which is refitted with the model.
+    It may be a list."""
     seed: Any
     """Seeds random splits and randomised models. Default: 0."""
     jobs: Any
@@ -113,11 +116,13 @@ class _SignalOptions(TypedDict, total=False):
     signal: Any
     """sign, proportional, vol-target, or a function's import path. Default: sign."""
     threshold_bps: Any
-    """The forecast needed to act. Default: commission + slippage."""
+    """The forecast needed to act. Default: what a fill costs. It may be a list."""
     full_weight_bps: Any
     """The forecast at which proportional holds a weight of 1. Default: 20."""
     target_vol: Any
     """The yearly volatility that vol-target aims at. Default: 0.1, or 10%."""
+    target_vol_of: Any
+    """Whose volatility that is: the portfolio's (default), or each symbol's before it gets its share."""
     fill: Any
     """next-open, next-close, or close: the one that decided the order. Default: next-open where opens are real, else
     next-close."""
@@ -127,7 +132,8 @@ class _SignalOptions(TypedDict, total=False):
     rebalance: Any
     """Change weights only every so many bars, weekly or monthly. Default: on every bar."""
     patience: Any
-    """How long a weight stands without a forecast, or never to let it stand. Default: 10."""
+    """Close a position once the forecast has been against it, or missing, for this many bars running; or never.
+    Default: 10."""
     long_only: Any
     """Stay flat instead of going short."""
     allocation: Any
@@ -143,19 +149,45 @@ class _SignalOptions(TypedDict, total=False):
     drawdown_stop: Any
     """Close everything and halt once equity is this far below its peak; 0.2 is 20%."""
     lot: Any
-    """Trade multiples of this. Default: whole shares, or fractions where a share is over 1% of equity."""
+    """Trade multiples of this. Default: whole shares, or fractions where a share is over 1% of equity. It may be a
+    list."""
+    stop_loss: Any
+    """Close a position that has lost this much of its entry price. It may be a list."""
+    take_profit: Any
+    """Close a position that has gained this much of its entry price. It may be a list."""
+    trailing_stop: Any
+    """Close a position this far from its best close. It may be a list."""
+    max_hold: Any
+    """Close a position of this age. It may be a list."""
 
 class _AccountOptions(TypedDict, total=False):
     cash: Any
     """Starting equity. Default: 100000."""
     commission_bps: Any
-    """Commission on the value of each fill. Default: 1."""
+    """Commission on the value of each fill. It may be a list. Default: 1."""
     slippage_bps: Any
-    """How far each fill's price moves against it. Default: 2."""
+    """How far each fill's price moves against it. It may be a list. Default: 2."""
     borrow_bps: Any
-    """Yearly cost of holding a short. Default: 0."""
+    """Yearly cost of holding a short. It may be a list. Default: 0."""
+    fee_per_unit: Any
+    """A further commission for each share or contract. It may be a list."""
+    min_fee: Any
+    """The least that this further commission comes to on one fill. It may be a list."""
+    impact: Any
+    """Further slippage of K x daily volatility x sqrt(size / mean daily volume). It may be a list."""
+    max_volume: Any
+    """The most of a bar's volume that an order takes. The rest is ordered on later bars. It may be a list."""
+    multiplier: Any
+    """Trade a future, whose contract gains this much for each point. It may be a list."""
+    margin: Any
+    """The equity that each contract of a future ties up. It may be a list."""
     risk_free: Any
-    """Yearly rate for Sharpe and Sortino; 0.02 is 2%. Default: 0."""
+    """What Sharpe ratios are net of: a yearly fraction such as 0.02, or a file of yearly percent as FRED gives it.
+    Default: 0."""
+    cash_rate: Any
+    """What cash earns, likewise. Default: the risk-free rate."""
+    loan_bps: Any
+    """What borrowed cash costs a year above that. Default: 100."""
 
 class _OutputOptions(TypedDict, total=False):
     out: Any
@@ -230,6 +262,9 @@ class _ForecastOptionsButModel(TypedDict, total=False):
     """The first bar to be forecast and traded."""
     bars_per_year: Any
     """What volatility and the Sharpe ratio are scaled by. Default: as many as the data has."""
+    volatility: Any
+    """The forecast of volatility that sizes positions: ewma (default), or garch, which is refitted with the model.
+    It may be a list."""
     seed: Any
     """Seeds random splits and randomised models. Default: 0."""
     jobs: Any
@@ -357,6 +392,9 @@ class _ForecastOptionsButStop(TypedDict, total=False):
     """The first bar to be forecast and traded."""
     bars_per_year: Any
     """What volatility and the Sharpe ratio are scaled by. Default: as many as the data has."""
+    volatility: Any
+    """The forecast of volatility that sizes positions: ewma (default), or garch, which is refitted with the model.
+    It may be a list."""
     seed: Any
     """Seeds random splits and randomised models. Default: 0."""
     jobs: Any

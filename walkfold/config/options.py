@@ -12,10 +12,12 @@ from walkfold.config.choices import (
     MODEL_OPTIONS,
     NOT_FOR_PAIRS,
     SIGNAL_DEFAULTS,
+    SIGNAL_OPTIONS,
     SPLITTER_OPTIONS,
     options_of_model,
     refuse_stray,
     trades_spread,
+    uses_volatility,
 )
 from walkfold.config.values import (
     Order,
@@ -31,6 +33,7 @@ from walkfold.config.values import (
     parse_params,
     parse_patience,
     parse_range,
+    parse_rate,
     parse_rebalance,
     parse_refit,
     parse_resample,
@@ -38,9 +41,14 @@ from walkfold.config.values import (
     parse_splits,
     parse_symbols,
     parse_zone,
+    per_symbol,
 )
 
 Moment = Annotated[str | None, PlainValidator(parse_moment)]
+Rate = Annotated[Any, PlainValidator(parse_rate)]
+Fraction = Annotated[Any, per_symbol(float, gt=0, lt=1)]
+Amount = Annotated[Any, per_symbol(float, gt=0, le=1e12)]
+Charge = Annotated[Any, per_symbol(float, ge=0, le=1e6)]
 _SPLITTERS = ("forward", "kfold", "purged", "combinatorial", "loo", "holdout", "random")
 
 
@@ -204,6 +212,12 @@ class ForecastOptions(Options):
     bars_per_year: float | None = option(
         None, "N", "What volatility and the Sharpe ratio are scaled by. Default: as many as the data has.", gt=0
     )
+    volatility: Annotated[Any, per_symbol(Literal["ewma", "garch"])] = option(
+        None,
+        "[SYMBOL=]NAME",
+        "The forecast of volatility that sizes positions: ewma (default), or garch, which is refitted with the model.",
+        repeatable=True,
+    )
     seed: int = option(0, "N", "Seeds random splits and randomised models.", ge=0, lt=2**31)
     jobs: int | None = option(None, "N", "Cores to use; results never depend on it. Default: all.", ge=1, le=1024)
 
@@ -269,14 +283,17 @@ class SignalOptions(Options):
     signal: Annotated[Any, PlainValidator(name_or_own(*SIGNAL_DEFAULTS))] = option(
         "sign", "NAME", "sign, proportional, vol-target, or a function's import path."
     )
-    threshold_bps: float | None = option(
-        None, "BPS", "The forecast needed to act. Default: commission + slippage.", ge=0
+    threshold_bps: Annotated[Any, per_symbol(float, ge=0)] = option(
+        None, "[SYMBOL=]BPS", "The forecast needed to act. Default: what a fill costs.", repeatable=True
     )
     full_weight_bps: float | None = option(
         None, "BPS", "The forecast at which proportional holds a weight of 1. Default: 20.", gt=0
     )
     target_vol: float | None = option(
         None, "FRACTION", "The yearly volatility that vol-target aims at. Default: 0.1, or 10%.", gt=0, le=2
+    )
+    target_vol_of: Literal["portfolio", "symbol"] | None = option(
+        None, "WHAT", "Whose volatility that is: the portfolio's (default), or each symbol's before it gets its share."
     )
     fill: Literal["next-open", "next-close", "close"] | None = option(
         None,
@@ -293,8 +310,11 @@ class SignalOptions(Options):
     rebalance: Annotated[int | str | None, PlainValidator(parse_rebalance)] = option(
         None, "WHEN", "Change weights only every so many bars, weekly or monthly. Default: on every bar."
     )
-    patience: Annotated[int | None, PlainValidator(parse_patience)] = option(
-        None, "BARS", "How long a weight stands without a forecast, or never to let it stand. Default: 10."
+    patience: Annotated[int | str | None, PlainValidator(parse_patience)] = option(
+        None,
+        "BARS",
+        "Close a position once the forecast has been against it, or missing, for this many bars running; or never. "
+        "Default: 10.",
     )
     long_only: bool = option(False, "", "Stay flat instead of going short.")
     allocation: Literal["equal", "inverse-vol", "rank"] = option(
@@ -311,11 +331,23 @@ class SignalOptions(Options):
     drawdown_stop: float | None = option(
         None, "FRACTION", "Close everything and halt once equity is this far below its peak; 0.2 is 20%.", gt=0, lt=1
     )
-    lot: float | None = option(
+    lot: Annotated[Any, per_symbol(float, ge=1e-9)] = option(
         None,
-        "SHARES",
+        "[SYMBOL=]SHARES",
         "Trade multiples of this. Default: whole shares, or fractions where a share is over 1% of equity.",
-        ge=1e-9,
+        repeatable=True,
+    )
+    stop_loss: Fraction = option(
+        None, "[SYMBOL=]FRACTION", "Close a position that has lost this much of its entry price.", repeatable=True
+    )
+    take_profit: Annotated[Any, per_symbol(float, gt=0, le=100)] = option(
+        None, "[SYMBOL=]FRACTION", "Close a position that has gained this much of its entry price.", repeatable=True
+    )
+    trailing_stop: Fraction = option(
+        None, "[SYMBOL=]FRACTION", "Close a position this far from its best close.", repeatable=True
+    )
+    max_hold: Annotated[Any, per_symbol(int, ge=1, le=10**9)] = option(
+        None, "[SYMBOL=]BARS", "Close a position of this age.", repeatable=True
     )
 
     @model_validator(mode="before")
@@ -328,10 +360,14 @@ class SignalOptions(Options):
             refuse_stray(values, ("top",), (), f"--allocation {allocation}")
         elif signal != "sign":
             raise ValueError("--allocation rank takes the place of a --signal. Leave one of them out.")
+        else:
+            refuse_stray(values, ("patience",), (), "--allocation rank")
+        if not uses_volatility(signal, allocation):
+            refuse_stray(values, ("volatility",), (), f"--signal {signal}")
         if not isinstance(signal, str) or signal not in SIGNAL_DEFAULTS:
             return values
         defaults = SIGNAL_DEFAULTS[signal]
-        refuse_stray(values, ("full_weight_bps", "target_vol"), defaults, f"--signal {signal}")
+        refuse_stray(values, SIGNAL_OPTIONS, defaults, f"--signal {signal}")
         return defaults | values
 
 
@@ -339,10 +375,51 @@ class AccountOptions(Options):
     """Account and costs"""
 
     cash: float = option(100_000.0, "AMOUNT", "Starting equity.", gt=0, le=1e12)
-    commission_bps: float = option(1.0, "BPS", "Commission on the value of each fill.", ge=0, le=1000)
-    slippage_bps: float = option(2.0, "BPS", "How far each fill's price moves against it.", ge=0, le=1000)
-    borrow_bps: float = option(0.0, "BPS", "Yearly cost of holding a short.", ge=0, le=100_000)
-    risk_free: float = option(0.0, "FRACTION", "Yearly rate for Sharpe and Sortino; 0.02 is 2%.", gt=-1, lt=1)
+    commission_bps: Annotated[Any, per_symbol(float, ge=0, le=1000)] = option(
+        1.0, "[SYMBOL=]BPS", "Commission on the value of each fill.", repeatable=True
+    )
+    slippage_bps: Annotated[Any, per_symbol(float, ge=0, le=1000)] = option(
+        2.0, "[SYMBOL=]BPS", "How far each fill's price moves against it.", repeatable=True
+    )
+    borrow_bps: Annotated[Any, per_symbol(float, ge=0, le=100_000)] = option(
+        0.0, "[SYMBOL=]BPS", "Yearly cost of holding a short.", repeatable=True
+    )
+    fee_per_unit: Charge = option(
+        None, "[SYMBOL=]AMOUNT", "A further commission for each share or contract.", repeatable=True
+    )
+    min_fee: Charge = option(
+        None, "[SYMBOL=]AMOUNT", "The least that this further commission comes to on one fill.", repeatable=True
+    )
+    impact: Annotated[Any, per_symbol(float, ge=0, le=100)] = option(
+        None,
+        "[SYMBOL=]K",
+        "Further slippage of K x daily volatility x sqrt(size / mean daily volume).",
+        repeatable=True,
+    )
+    max_volume: Annotated[Any, per_symbol(float, gt=0, le=1)] = option(
+        None,
+        "[SYMBOL=]FRACTION",
+        "The most of a bar's volume that an order takes. The rest is ordered on later bars.",
+        repeatable=True,
+    )
+    multiplier: Amount = option(
+        None, "[SYMBOL=]AMOUNT", "Trade a future, whose contract gains this much for each point.", repeatable=True
+    )
+    margin: Amount = option(
+        None, "[SYMBOL=]AMOUNT", "The equity that each contract of a future ties up.", repeatable=True
+    )
+    risk_free: Rate = option(
+        0.0,
+        "RATE",
+        "What Sharpe ratios are net of: a yearly fraction such as 0.02, or a file of yearly percent as FRED gives it.",
+    )
+    cash_rate: Rate = option(None, "RATE", "What cash earns, likewise. Default: the risk-free rate.")
+    loan_bps: float = option(100.0, "BPS", "What borrowed cash costs a year above that.", ge=0, le=100_000)
+
+    @property
+    def rate_on_cash(self) -> Any:
+        """The `cash_rate`, or its default."""
+        return self.risk_free if self.cash_rate is None else self.cash_rate
 
 
 class JsonOption(Options):
@@ -378,27 +455,19 @@ class OwnStrategyOption(Options):
 class StrategyOptions(SignalOptions, ForecastOptions):
     """What a strategy decides by. Cash and costs belong to the broker."""
 
-    @property
-    def cost_bps(self) -> float:
-        """What a fill is known to cost before there is a broker to ask."""
-        return 0.0
-
     @model_validator(mode="after")
     def _check_pair_signal(self) -> Self:
         if self.trades_spread:
-            changed = [
-                name for name in NOT_FOR_PAIRS if getattr(self, name) != SignalOptions.model_fields[name].default
-            ]
+            given = {name: getattr(self, name) for name in NOT_FOR_PAIRS}
+            changed = {
+                name: value for name, value in given.items() if value != StrategyOptions.model_fields[name].default
+            }
             refuse_stray(changed, NOT_FOR_PAIRS, (), "--model pairs")
         return self
 
 
 class Config(OutputOptions, OwnStrategyOption, ShiftOptions, AccountOptions, StrategyOptions, DataOptions):
     """Every option of a backtest."""
-
-    @property
-    def cost_bps(self) -> float:
-        return self.commission_bps + self.slippage_bps
 
     @property
     def given_for_model(self) -> dict[str, Any]:
@@ -421,7 +490,7 @@ class Config(OutputOptions, OwnStrategyOption, ShiftOptions, AccountOptions, Str
         }
         stale = list(MODEL_OPTIONS) if "model" in options else []
         if "signal" in options:
-            stale += ["full_weight_bps", "target_vol"]
+            stale += SIGNAL_OPTIONS
         return self.parse({name: value for name, value in current.items() if name not in stale} | options)
 
     @model_validator(mode="after")

@@ -18,7 +18,7 @@ from walkfold.errors import ConfigError, suggestion
 _Group = TypeVar("_Group", bound=Options)
 _CODE_OPTIONS = ("data", "inputs", "model", "cv", "refit", "signal", "strategy", "prepare")
 _PAPER = (*StateOption.declared(), *PaperOptions.declared(), *PollOptions.declared())
-_SOURCES = ("data", "inputs")
+_SOURCES = ("data", "inputs", "risk_free", "cash_rate")
 _OBJECT = "<Python object>"
 
 
@@ -158,7 +158,7 @@ def _anchor(name: str, value: Any, folder: Path) -> Any:
     if not isinstance(value, str) or value.startswith(_OBJECT) or is_default(value):
         return value
     is_file = name in ("out", "store", "state") or (
-        name in _SOURCES and not re.fullmatch("demo|(yahoo|alpaca):.*", value) and not is_reference(value)
+        name in _SOURCES and not re.fullmatch(r"demo|(yahoo|alpaca):.*|[-+\d.,%e]+", value) and not is_reference(value)
     )
     if is_file or (name in _CODE_OPTIONS and is_file_reference(value)):
         return str(folder / Path(value).expanduser())

@@ -3,22 +3,23 @@
 import ast
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
+from functools import cache
 from itertools import islice
-from numbers import Integral
-from typing import Any
+from numbers import Integral, Real
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 import numpy as np
+from pydantic import ConfigDict, Field, PlainValidator, TypeAdapter, ValidationError
 
 from walkfold.config.references import is_reference
 from walkfold.errors import suggestion
 
 MAX_ARMA_ORDER = 20
 EVERY_SERIES = "*"
-NEVER = 10**9
-"""More bars than any run has."""
 
 COLUMN_ROLES = ("date", "time", "symbol", "open", "high", "low", "close", "adj_close", "volume")
 _SPAN_WORDS = {
@@ -123,6 +124,63 @@ def parse_delay(value: Any) -> int | dict[str, int]:
     if list(delays) == [EVERY_SERIES]:
         return int(delays[EVERY_SERIES])
     return {name: int(periods) for name, periods in delays.items()}
+
+
+def per_symbol(kind: Any, **limits: float) -> PlainValidator:
+    """Make the validator of an option that takes one value, or ``SYMBOL=VALUE`` for each. `for_symbol` reads it.
+
+    Parameters
+    ----------
+    kind : type
+        That of one value.
+    **limits
+        Its bounds, as for ``pydantic.Field``.
+    """
+
+    @cache
+    def adapter() -> TypeAdapter[Any]:
+        bounds: Any = limits
+        return TypeAdapter(Annotated[kind, Field(**bounds)], config=ConfigDict(allow_inf_nan=False))
+
+    def parse(value: Any) -> Any:
+        try:
+            values = {name: adapter().validate_python(one) for name, one in _by_symbol(value).items()}
+        except ValidationError as error:
+            raise ValueError(error.errors()[0]["msg"]) from None
+        return values[EVERY_SERIES] if list(values) == [EVERY_SERIES] else values
+
+    return PlainValidator(parse)
+
+
+def _by_symbol(value: Any) -> dict[str, Any]:
+    if isinstance(value, Mapping):
+        return {str(name): one for name, one in value.items()}
+    values: dict[str, Any] = {}
+    for item in value if isinstance(value, list | tuple) else [value]:
+        # A name may hold an equals sign itself, as Yahoo's ES=F does.
+        pairs = [part.rpartition("=")[::2] for part in item.split(",")] if isinstance(item, str) else [("", item)]
+        named = {name.strip() or EVERY_SERIES: one.strip() if name else one for name, one in pairs}
+        if len(named) < len(pairs):
+            raise ValueError("give one value, with a point for decimals, or SYMBOL=VALUE once for each symbol")
+        values |= named
+    return values
+
+
+def parse_rate(value: Any) -> Any:
+    """Read a rate of interest. Anything but a number is a source of data, and is left as it is.
+
+    Parameters
+    ----------
+    value : float, str, path or pandas object
+        A yearly fraction, or a series of yearly percent.
+    """
+    is_number = isinstance(value, str) and re.fullmatch(r"\s*([-+]?[\d.,]+([eE][-+]?\d+)?\s*%?|nan|inf)\s*", value)
+    if not (is_number or isinstance(value, Real)):
+        return value
+    with suppress(ValueError):
+        if -1 < float(value) < 1:
+            return float(value)
+    raise ValueError("it must be a yearly fraction greater than -1 and less than 1, such as 0.04 for 4%, or a file")
 
 
 def parse_range(value: Any, lowest: int, highest: int) -> tuple[int, ...]:
@@ -274,17 +332,17 @@ def parse_rebalance(value: Any) -> int | str:
     return str(value)
 
 
-def parse_patience(value: Any) -> int:
+def parse_patience(value: Any) -> int | str:
     """Read how long a weight may stand.
 
     Parameters
     ----------
     value : int or str
-        A number of bars. ``never`` becomes `NEVER`.
+        A number of bars, or ``never``.
     """
     if value != "never" and not re.fullmatch(r"\d{1,10}", str(value)):
         raise ValueError("give a number of bars, or never")
-    return NEVER if value == "never" else int(value)
+    return "never" if value == "never" else int(value)
 
 
 def parse_hedges(value: Any) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from walkfold.portfolio.exits import REASONS, SIGNAL
 from walkfold.utils.arrays import Rows
 
 # Fractional sizes that should cancel can leave this share of themselves behind.
@@ -32,6 +33,8 @@ class Fill(NamedTuple):
         What one unit gains when the price rises by 1. It is 1 for shares.
     decided : float
         The symbol's previous close.
+    reason : int
+        The position in `REASONS` of why it was ordered.
     """
 
     bar: int
@@ -42,6 +45,7 @@ class Fill(NamedTuple):
     commission: float
     multiplier: float
     decided: float
+    reason: int = SIGNAL
 
 
 @dataclass(slots=True)
@@ -53,6 +57,7 @@ class _Trip:
     multiplier: float
     side: float
     exit_bar: int = -1
+    reason: int = -1
     position: float = 0.0
     average_quote: float = 0.0
     size: float = 0.0
@@ -117,7 +122,7 @@ class Blotter:
         if trip is not None and trip.side * left < 0 and abs(left) >= abs(trip.position) * (1 - _REMAINDER):
             left += trip.position
             trip.trade(-trip.position, fill)
-            trip.exit_bar = fill.bar
+            trip.exit_bar, trip.reason = fill.bar, fill.reason
             self._closed.add(*self._open.pop(fill.symbol).row())
             if abs(left) <= _REMAINDER * abs(fill.size):
                 return
@@ -196,6 +201,7 @@ class Blotter:
                 "exit_price": log["exit_value"] / np.where(log["exited"] > 0, log["exited"], np.nan),
                 **{name: log[name] for name in ("realised", "unrealised", "commission", "slippage", "borrow")},
                 "net": gross - log["commission"] - log["slippage"] - log["borrow"],
+                "exit_reason": np.array([*REASONS, ""], dtype=object)[log["reason"].astype(np.int64)],
             },
             copy=False,
         )

@@ -3,9 +3,23 @@
 A paper account calls these functions on lists, and `replay` compiles them for arrays.
 """
 
+import math
 from typing import Any, NamedTuple
 
-from walkfold.portfolio.costs import CostModel, borrow_cost, commission_of, fill_price
+from walkfold.portfolio.costs import borrow_cost, commission_of, fill_price
+from walkfold.portfolio.exits import (
+    SIGNAL,
+    TAKE_PROFIT,
+    Holdings,
+    exit_within,
+    has_levels,
+    levels_of,
+    note_close,
+    note_exit,
+)
+from walkfold.portfolio.instrument import Instrument
+from walkfold.portfolio.prices import BarPrices
+from walkfold.portfolio.rebalancer import Positions, fillable
 
 
 class Ledger(NamedTuple):
@@ -15,83 +29,175 @@ class Ledger(NamedTuple):
     ----------
     cash : sequence of float
         One number, in a sequence so that it can change in place.
-    positions, orders, closes : sequence of float
-        For each symbol: its position, the order that waits for its next bar, and its latest close.
+    positions : Positions
+        What it holds. A future's gain or loss is paid into the cash at each close.
     """
 
     cash: Any
-    positions: Any
-    orders: Any
-    closes: Any
+    positions: Positions
 
 
-def book_fill(ledger: Ledger, symbol: int, size: float, price: float, commission: float) -> None:
+class Execution(NamedTuple):
+    """What became of an order on one bar.
+
+    Attributes
+    ----------
+    size : float
+        Negative for a sale, and 0 if nothing was filled.
+    price, quote : float
+        The price after slippage, and before it.
+    commission : float
+        For the whole fill.
+    """
+
+    size: float
+    price: float
+    quote: float
+    commission: float
+
+
+def average_entry(held: float, entry: float, size: float, price: float) -> float:
+    """Return the average price of a position after a fill. Reducing it changes nothing.
+
+    Parameters
+    ----------
+    held, entry : float
+        The signed position before the fill, and its average price.
+    size, price : float
+        The fill.
+    """
+    if held * size > 0:
+        return (entry * held + size * price) / (held + size)
+    return entry if held * (held + size) > 0 else price
+
+
+def book_fill(ledger: Ledger, instrument: Instrument, symbol: int, fill: Execution) -> None:
     """Move the cash and the position for one fill.
 
     Parameters
     ----------
     ledger : Ledger
         Changed in place.
+    instrument : Instrument
+        What was traded.
     symbol : int
         Its position in the ledger's sequences.
-    size : float
-        Negative for a sale.
-    price, commission : float
-        The price after slippage, and the charge for the whole fill.
+    fill : Execution
+        One that comes after the symbol's latest close.
     """
-    ledger.cash[0] -= size * price + commission
-    ledger.positions[symbol] += size
+    positions = ledger.positions
+    # New contracts join the old ones at the latest close, from which the next gain or loss is counted.
+    paid = (fill.price - positions.closes[symbol]) * instrument.multiplier if instrument.is_future else fill.price
+    ledger.cash[0] -= fill.size * paid + fill.commission
+    positions.entries[symbol] = average_entry(positions.sizes[symbol], positions.entries[symbol], fill.size, fill.price)
+    positions.sizes[symbol] += fill.size
 
 
 def execute(
-    ledger: Ledger, costs: CostModel, symbol: int, quote: float, close: float, days: float
-) -> tuple[float, float, float]:
-    """Take one symbol through a bar: charge for a short, fill the order that waits, and move to the close.
+    ledger: Ledger, holdings: Holdings, instrument: Instrument, symbol: int, bar: BarPrices
+) -> tuple[float, Execution, Execution]:
+    """Take one symbol through a bar: charge for a short, fill the order that waits and any stop, and close.
+
+    The order fills first, unless it fills at the close. Then a stop comes first, and cancels it.
 
     Parameters
     ----------
     ledger : Ledger
         Changed in place.
-    costs : CostModel
-        The rates for both the fill and the short.
+    holdings : Holdings
+        Changed in place. A position whose order did not fill in full will be sized again.
+    instrument : Instrument
+        What is traded.
     symbol : int
-        Its position in the ledger's sequences.
-    quote : float
-        The price at which the bar fills an order, before slippage.
-    close : float
-        The price at which the position is valued from now on.
-    days : float
-        Calendar days since the symbol's last bar.
+        Its position in the sequences.
+    bar : BarPrices
+        Its new bar.
 
     Returns
     -------
-    price, commission, borrow : float
-        The first two are 0 without an order.
+    borrow : float
+        The cost of having held it.
+    order, stop : Execution
+        The fills, in the order of time.
     """
-    price = commission = borrow = 0.0
-    if costs.borrow:
-        borrow = borrow_cost(costs, ledger.positions[symbol], ledger.closes[symbol], days)
+    positions, borrow, at_close = ledger.positions, 0.0, not bar.quote > 0
+    order = stop = Execution(0.0, 0.0, 0.0, 0.0)
+    if instrument.borrow_bps:
+        borrow = borrow_cost(instrument, positions.sizes[symbol], positions.closes[symbol], bar.days)
         ledger.cash[0] -= borrow
-    size = ledger.orders[symbol]
-    if size:
-        price = fill_price(costs, size, quote)
-        commission = commission_of(costs, size, price)
-        book_fill(ledger, symbol, size, price, commission)
-        ledger.orders[symbol] = 0.0
-    ledger.closes[symbol] = close
-    return price, commission, borrow
+    if at_close and has_levels(instrument):
+        stop = _stop_out(ledger, holdings, instrument, symbol, bar)
+    if positions.orders[symbol]:
+        wanted, positions.orders[symbol] = positions.orders[symbol], 0.0
+        order = _fill(ledger, instrument, symbol, bar, wanted, bar.close if at_close else bar.quote, SIGNAL)
+        if order.size != wanted:
+            holdings.sized_for[symbol] = math.nan
+    if not at_close and has_levels(instrument):
+        stop = _stop_out(ledger, holdings, instrument, symbol, bar)
+    if instrument.is_future:
+        ledger.cash[0] += positions.sizes[symbol] * (bar.close - positions.closes[symbol]) * instrument.multiplier
+    positions.closes[symbol] = bar.close
+    note_close(holdings, instrument, symbol, positions.sizes[symbol], positions.entries[symbol], bar.close)
+    return borrow, order, stop
 
 
-def equity_of(ledger: Ledger) -> float:
-    """Return the cash plus the positions at their latest closes.
+def _fill(
+    ledger: Ledger, instrument: Instrument, symbol: int, bar: BarPrices, wanted: float, quote: float, reason: int
+) -> Execution:
+    size = fillable(instrument, wanted, bar.volume)
+    if not size:
+        return Execution(0.0, 0.0, 0.0, 0.0)
+    price = quote if reason == TAKE_PROFIT else fill_price(instrument, size, quote, bar.illiquidity)
+    fill = Execution(size, price, quote, commission_of(instrument, size, price, bar.factor))
+    book_fill(ledger, instrument, symbol, fill)
+    return fill
+
+
+def _stop_out(ledger: Ledger, holdings: Holdings, instrument: Instrument, symbol: int, bar: BarPrices) -> Execution:
+    positions, held = ledger.positions, ledger.positions.sizes[symbol]
+    if held:
+        side = math.copysign(1.0, held)
+        levels = levels_of(instrument, holdings, symbol, side, positions.entries[symbol])
+        reason, quote = exit_within(levels, side, bar, positions.closes[symbol])
+        if reason != SIGNAL:
+            note_exit(holdings, symbol, side, reason)
+            positions.orders[symbol] = 0.0
+            return _fill(ledger, instrument, symbol, bar, -held, quote, reason)
+    return Execution(0.0, 0.0, 0.0, 0.0)
+
+
+def delist(ledger: Ledger, instrument: Instrument, symbol: int) -> None:
+    """Turn a position into cash at its last close, free of costs.
+
+    Parameters
+    ----------
+    ledger : Ledger
+        Changed in place. Its equity stays as it is.
+    instrument : Instrument
+        What was traded.
+    symbol : int
+        Its position in the ledger's sequences.
+    """
+    positions = ledger.positions
+    close, positions.orders[symbol] = positions.closes[symbol], 0.0
+    book_fill(ledger, instrument, symbol, Execution(-positions.sizes[symbol], close, close, 0.0))
+
+
+def value_of(ledger: Ledger, instruments: Any) -> tuple[float, float]:
+    """Return the equity at the latest closes, and the balance on which interest runs. After ruin, none does.
 
     Parameters
     ----------
     ledger : Ledger
         Its waiting orders do not count.
+    instruments : sequence of Instrument
+        What each symbol is.
     """
-    value = 0.0
-    for symbol in range(len(ledger.positions)):
-        value += ledger.positions[symbol] * ledger.closes[symbol]
-    equity: float = ledger.cash[0] + value
-    return equity
+    positions, shares, shorts = ledger.positions, 0.0, 0.0
+    for symbol in range(len(positions.sizes)):
+        if not instruments[symbol].is_future:
+            value = positions.sizes[symbol] * positions.closes[symbol]
+            shares += value
+            shorts += min(value, 0.0)
+    equity = ledger.cash[0] + shares
+    return equity, ledger.cash[0] + shorts if equity > 0 else 0.0

@@ -4,16 +4,18 @@ import numpy as np
 from numba import carray
 
 from walkfold.execution import ledger as ledger_module
-from walkfold.execution.ledger import Ledger, equity_of, execute
-from walkfold.feeds.market import Prices
-from walkfold.portfolio import costs, rebalancer
+from walkfold.execution.ledger import Ledger, delist, execute, value_of
+from walkfold.portfolio import exits, rebalancer
 from walkfold.portfolio.batch import Targets
-from walkfold.portfolio.params import costs_of, limits_of
-from walkfold.portfolio.rebalancer import must_halt, plan_orders
+from walkfold.portfolio.costs import interest_on
+from walkfold.portfolio.exits import Holdings
+from walkfold.portfolio.params import limits_of
+from walkfold.portfolio.prices import Prices
+from walkfold.portfolio.rebalancer import Positions, must_halt, plan_orders
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.utils.compiled import allow_in_kernels, kernel, zeros_on_stack
 
-_SPACE = 7
+_SPACE = 12
 
 
 def replay(targets: Targets, prices: Prices, settings: Records, starts: Ints, curves: Floats) -> Floats:
@@ -26,14 +28,14 @@ def replay(targets: Targets, prices: Prices, settings: Records, starts: Ints, cu
     prices : Prices
         On the same times and symbols as the targets.
     settings : numpy.ndarray
-        Records of `TradingParams`, with a line for each account and a column for each stretch of bars.
+        Records of `SETTINGS`, by account, stretch of bars and symbol.
     starts : numpy.ndarray
         The first bar of each stretch, and the end of the last.
     curves : numpy.ndarray
         Gets each account's equity at every close.
     """
     fills = np.empty(len(settings))
-    trade_all = _with_one_symbol if prices.closes.shape[1] == 1 else _with_many_symbols
+    trade_all = _with_one_symbol if prices.bars.shape[1] == 1 else _with_many_symbols
     # Unsigned bar numbers spare every look-up its test for a negative index.
     trade_all(targets, prices, settings, starts.astype(np.uint64), curves, fills)
     return fills
@@ -54,39 +56,41 @@ def _with_many_symbols(
     targets: Targets, prices: Prices, settings: Records, starts: Ints, curves: Floats, fills: Floats
 ) -> None:
     for account in range(len(settings)):
-        space = np.zeros((_SPACE, prices.closes.shape[1]))
+        space = np.zeros((_SPACE, prices.bars.shape[1]))
         fills[account] = _trade(space, account, targets, prices, settings[account], starts, curves[account])
 
 
 def _trade(
     space: Floats, account: int, targets: Targets, prices: Prices, settings: Records, starts: Ints, curve: Floats
 ) -> int:
-    ledger, weights, sized_for, lots = Ledger(space[0], space[1], space[2], space[3]), space[4], space[5], space[6]
+    ledger, weights = Ledger(space[0], Positions(space[1], space[2], space[3], space[4])), space[5]
+    holdings = Holdings(space[6], space[7], space[8], space[9], space[10], space[11])
     wanted, symbols = targets.weights[targets.table_of[account]], range(space.shape[1])
-    curve[0] = ledger.cash[0] = equity = settings[0].cash
+    curve[0] = ledger.cash[0] = equity = balance = settings[0, 0].cash
     for i in symbols:
-        ledger.closes[i] = prices.closes[0, i] if prices.closes[0, i] > 0 else 0.0
+        ledger.positions.closes[i] = prices.bars[0, i].close if prices.bars[0, i].close > 0 else 0.0
     peak, halted, fills = 0.0, False, 0
     for stretch in range(len(settings)):
-        limits, cost_model = limits_of(settings[stretch]), costs_of(settings[stretch])
-        for i in symbols:
-            lots[i] = limits.lot
+        instruments = settings[stretch]
+        limits, loan_bps = limits_of(instruments[0]), instruments[0].loan_bps
         # Each turn decides at one close and fills on the next bar, at the costs of the stretch that decided.
         for t in range(starts[stretch], min(starts[stretch + 1], np.uint64(len(curve) - 1))):
             peak = max(peak, equity)
             halted = halted or must_halt(equity, peak, limits)
             for i in symbols:
                 weights[i] = 0.0 if halted else wanted[t, i]
-            status, bar = targets.status[t], t + np.uint64(1)
-            plan_orders(
-                limits, status, weights, sized_for, ledger.positions, ledger.closes, lots, equity, ledger.orders
-            )
+            plan_orders(limits, instruments, targets.status[t], weights, holdings, ledger.positions, equity)
+            ledger.cash[0] += interest_on(balance, prices.cash_rates[t], loan_bps, prices.days[t])
+            line = t + np.uint64(1)
             for i in symbols:
-                if prices.closes[bar, i] > 0:
-                    fills += ledger.orders[i] != 0
-                    execute(ledger, cost_model, i, prices.quotes[bar, i], prices.closes[bar, i], prices.days[bar, i])
-            curve[bar] = equity = equity_of(ledger)
+                if prices.bars[line, i].close > 0:
+                    _, order, stop = execute(ledger, holdings, instruments[i], i, prices.bars[line, i])
+                    fills += (order.size != 0) + (stop.size != 0)
+                elif line == prices.delistings[i]:
+                    delist(ledger, instruments[i], i)
+            equity, balance = value_of(ledger, instruments)
+            curve[line] = equity
     return fills
 
 
-allow_in_kernels(costs, rebalancer, ledger_module, _trade)
+allow_in_kernels(exits, rebalancer, ledger_module, _trade)

@@ -113,15 +113,19 @@ def delay_between(options: ForecastOptions, listings: Sequence[Listing]) -> int 
 
 
 def delay_findings(options: ForecastOptions, listings: Sequence[Listing]) -> Iterator[str]:
-    """Say where the default has held other symbols' returns back.
+    """Say where the default has held other symbols' returns back, and where inputs or a delay go unused.
 
     Parameters
     ----------
     options : ForecastOptions
-        Nothing is said unless they use cross lags and leave `delay` unset.
+        Their `inputs`, `cross_lags` and `delay` count.
     listings : sequence of Listing
         Every symbol of the run.
     """
+    if options.inputs is not None and options.all_features == ():
+        yield "This model takes no features, so it never sees --inputs."
+    if options.delay is not None and options.inputs is None and not options.crossed:
+        yield "--delay has no effect without --inputs or --cross-lags."
     if not options.crossed or options.delay is not None:
         return
     if plain := [listing.symbol for listing in listings if _closing_hour(listing) is None]:

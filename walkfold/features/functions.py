@@ -11,6 +11,7 @@ from walkfold.feeds.times import show_time
 
 # Shares of the bars at which the data is cut. They are uneven, so that they fall on different days of a week or month.
 _CUTS = (0.97, 0.853, 0.741, 0.619, 0.487, 0.331)
+_MOST_TELLING_CUTS = 30
 
 
 def columns_of(
@@ -27,12 +28,20 @@ def columns_of(
     frame : pandas.DataFrame
         A symbol's bars, columns and inputs.
     check : bool
-        Whether to call it again on the frame cut at several bars.
+        Whether to call it again on the frame cut at several bars, some of them chosen by its values.
     """
     whole = _call(function, name, frame)
-    cuts = {max(round(share * len(frame)), 1) for share in _CUTS} | {max(len(frame) - 1, 1)} if check else set()
-    for cut in sorted(cuts, reverse=True):
-        part = _call(function, name, frame[:cut]).reindex(columns=whole.columns).to_numpy()
+    if not check:
+        return whole
+    usual = {max(round(share * len(frame)), 1) for share in _CUTS} | {max(len(frame) - 1, 1)}
+    for cut in [*sorted(usual, reverse=True), *_telling_cuts(whole)]:
+        try:
+            part = _call(function, name, frame[:cut]).reindex(columns=whole.columns).to_numpy()
+        except ModelError:
+            if cut in usual:
+                raise
+            # A function may rightly refuse a few bars.
+            continue
         known = whole.to_numpy()[:cut]
         # Rolling sums may differ in their last digits.
         noise = 1e-9 * np.abs(np.nan_to_num(known)).mean(axis=0)
@@ -48,6 +57,16 @@ def columns_of(
     return whole
 
 
+def _telling_cuts(whole: pd.DataFrame) -> list[int]:
+    """End the data on each column's first value and on its extremes, since a flag that peeks is usually 0 anyway."""
+    cuts: dict[int, None] = {}
+    for name in whole.nunique().sort_values(kind="stable").index:
+        if (values := whole[name].reset_index(drop=True).dropna()).size:
+            rows = (values.index[0], values.idxmax(), values.idxmin(), values[::-1].idxmax(), values[::-1].idxmin())
+            cuts |= dict.fromkeys(int(row) + 1 for row in rows)
+    return [cut for cut in cuts if cut < len(whole)][:_MOST_TELLING_CUTS]
+
+
 def _call(function: Callable[[pd.DataFrame], Any], name: str, frame: pd.DataFrame) -> pd.DataFrame:
     try:
         made = function(frame.copy())
@@ -56,6 +75,8 @@ def _call(function: Callable[[pd.DataFrame], Any], name: str, frame: pd.DataFram
             f" Its columns are {', '.join(frame.columns)}." if isinstance(error, KeyError | AttributeError) else ""
         )
         raise ModelError(f"The feature function {name} failed with {describe(error)}.{missing}") from error
+    if made is None:
+        raise ModelError(f"The feature function {name} returned None. Have it return a Series or a DataFrame.")
     try:
         if not isinstance(made, pd.DataFrame | pd.Series | dict):
             made = pd.Series(np.asarray(made, dtype=np.float64).reshape(len(frame)), frame.index)
@@ -69,4 +90,6 @@ def _call(function: Callable[[pd.DataFrame], Any], name: str, frame: pd.DataFram
         raise ModelError(
             f"The feature function {name} must return columns of numbers on the index that it is given: {error}."
         ) from error
+    labels = list(table.columns)
+    table.columns = pd.Index(f"{label} {n}" if labels.count(label) > 1 else label for n, label in enumerate(labels, 1))
     return table.where(np.isfinite(table))

@@ -49,7 +49,7 @@ def with_features(options: ForecastOptions, market: MarketData) -> MarketData:
         return market
     tables = feature_tables(options, options.all_features, load_inputs(options.inputs, options), market.members)
     members = (replace(bars, features=table) for bars, table in zip(market.members, tables, strict=True))
-    return MarketData(tuple(members), market.notes, market)
+    return MarketData(tuple(members), market.notes)
 
 
 def feature_tables(
@@ -97,6 +97,11 @@ def feature_tables(
     return tables
 
 
+def _key(name: str) -> str:
+    """Neither letter case counts in a name, nor the ``^`` of an index."""
+    return name.casefold().lstrip("^")
+
+
 def _delays(
     delay: int | Mapping[str, int] | None, inputs: Sequence[Input], members: Sequence[Bars]
 ) -> list[int | None]:
@@ -104,10 +109,10 @@ def _delays(
         return [delay] * len(inputs)
     names = [*(series.name for series in inputs), *(bars.symbol for bars in members)]
     for name in delay:
-        if name != EVERY_SERIES and name.casefold() not in map(str.casefold, names):
+        if name != EVERY_SERIES and _key(name) not in map(_key, names):
             raise ConfigError(f"--delay: there is no input or symbol {name}.{suggestion(name, names)}")
-    by_name = {name.casefold(): periods for name, periods in delay.items()}
-    return [by_name.get(series.name.casefold(), delay.get(EVERY_SERIES)) for series in inputs]
+    by_name = {_key(name): periods for name, periods in delay.items()}
+    return [by_name.get(_key(series.name), delay.get(EVERY_SERIES)) for series in inputs]
 
 
 def _columns(entry: Any, sources: Sequence["_Sources"], check: bool) -> list[dict[str, Floats]]:
@@ -160,9 +165,7 @@ class _Sources:
     def named(self, feature: Feature) -> Floats:
         wanted = feature.name.casefold()
         own = [name for name in self._own if name.casefold() == wanted]
-        outside = [
-            series for series in self._delays if wanted in (series.name.casefold(), series.name.casefold().lstrip("^"))
-        ]
+        outside = [series for series in self._delays if _key(series.name) == _key(wanted)]
         if own and outside:
             raise ConfigError(
                 f"--features: {feature.name} is both an input and a column of {self.bars.symbol}. Rename one."
@@ -190,6 +193,8 @@ class _Sources:
         """Say when each input in use counts as known, and where it does not reach. Refuse what is never there."""
         times = self.bars.times
         span = f"{self.bars.symbol} runs from {show_time(times[0])} to {show_time(times[-1])}"
+        if self._delays and not self._timings:
+            yield "No feature uses --inputs, so the model never sees them. Name them in --features."
         for series, (latest, note) in self._timings.items():
             yield note
             if not self.whole:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from walkfold.errors import DataError
 from walkfold.feeds import Bars
 from walkfold.feeds.inputs import Input
-from walkfold.feeds.times import DAY, HOUR, are_dates, wall_times
+from walkfold.feeds.times import DAY, HOUR, are_dates, show_time, wall_times
 from walkfold.utils.arrays import Ints
 
 # The next value is due after one period, and may be five periods overdue.
@@ -20,7 +21,7 @@ _USUAL_CLOSE = 16
 
 
 class _Frequency(NamedTuple):
-    """A calendar `unit`, or ``intraday`` or ``period``; the usual gap in nanoseconds; and whether weekends count."""
+    """A calendar `unit`, or intraday, period or event; the usual gap in nanoseconds; and whether weekends count."""
 
     unit: str
     step: int
@@ -31,14 +32,19 @@ class _Frequency(NamedTuple):
         first = times[:_FIRST]
         step = int(np.median(np.diff(wall_times(first)))) if len(first) > 1 else DAY
         named = (unit for unit, (shortest, longest) in _LENGTHS.items() if shortest * DAY <= step <= longest * DAY)
-        return cls(next(named, "period") if are_dates(first) else "intraday", step, bool(np.any(first.day_of_week > 4)))
+        unit, gaps = next(named, "period") if are_dates(first) else "intraday", np.diff(wall_times(first))
+        if unit == "period" and np.mean(np.abs(gaps - step) > 0.15 * step) > 0.2:
+            unit = "event"
+        return cls(unit, step, bool(np.any(first.day_of_week > 4)))
 
     def last_day(self, times: pd.DatetimeIndex, later: int = 0) -> Ints:
         """Return the last day of each time's period, or of the one so many periods `later`, in days since 1970."""
         days = wall_times(times) // DAY
         if self.unit in _MONTHS:
             size = _MONTHS[self.unit]
-            following = (days.astype("M8[D]").astype("M8[M]").astype(np.int64) // size + 1 + later) * size
+            months = days.astype("M8[D]").astype("M8[M]").astype(np.int64)
+            # A fiscal quarter or year may begin with any month.
+            following = np.where(times.day == 1, months, months // size * size) + (1 + later) * size
             return np.asarray(following.astype("M8[M]").astype("M8[D]").astype(np.int64) - 1)
         if self.unit == "week":
             # A week that is stamped from Sunday to Tuesday may only be starting.
@@ -79,6 +85,7 @@ def timing(series: Input, bars: Bars, delay: int | None) -> Timing:
         say which closes first, and otherwise one.
     """
     theirs, ours = _Frequency.of(series.times), _Frequency.of(bars.times)
+    _refuse_longer_periods(series, theirs)
     if theirs.unit == ours.unit == "intraday" and (series.times.tz is None) == (bars.times.tz is None):
         return _within_days(series, bars, theirs, ours, delay)
     ends, closes = _closing_instants(series, theirs), _closing_instants(bars, ours)
@@ -89,12 +96,25 @@ def timing(series: Input, bars: Bars, delay: int | None) -> Timing:
         periods = 1 if delay is None else delay
         known = theirs.last_day(series.times, periods)
         latest = known.searchsorted(_days_seen(bars, ours, theirs, delay), "right") - 1
-        unit = "day" if theirs.unit == "intraday" else theirs.unit
+        unit = "day" if theirs.unit in ("intraday", "event") else theirs.unit
+        unit = f"{theirs.step // DAY}-day period" if unit == "period" else unit
         note = f"{series.name} counts as known {_after(periods, unit)} the end of its {unit}."
         if delay is None:
             note += " If it is out by then, pass --delay 0."
-    expired = theirs.last_day(series.times, periods + _LASTS)[latest.clip(0)] <= wall_times(bars.times) // DAY
+    lasts = _LASTS * (theirs.step // DAY if theirs.unit == "event" else 1)
+    expired = theirs.last_day(series.times, periods + lasts)[latest.clip(0)] <= wall_times(bars.times) // DAY
     return Timing(np.where(expired, -1, latest.clip(-1)), note)
+
+
+def _refuse_longer_periods(series: Input, frequency: _Frequency) -> None:
+    """A month's value that is stamped with its first day would be seen weeks early, if it were taken for a day's."""
+    gaps = np.diff(wall_times(series.times))
+    is_longer = (gaps > max(2 * frequency.step, 27 * DAY)) & (series.times.day[1:] == 1)
+    if len(gaps) > 2 and (stretches := np.flatnonzero(np.convolve(is_longer, np.ones(3), "valid") == 3)).size:
+        raise DataError(
+            f"The input {series.name} comes less often from {show_time(series.times[stretches[0]])} on, so it is "
+            "unclear when its values were known.\nKeep one frequency throughout."
+        )
 
 
 def _after(periods: int, unit: str) -> str:
@@ -130,7 +150,7 @@ def _days_seen(bars: Bars, ours: _Frequency, theirs: _Frequency, delay: int | No
     days = wall_times(bars.times) // DAY
     if ours.unit == "intraday":
         return np.asarray(days - 1)
-    if ours.unit in ("day", "period"):
+    if ours.unit in ("day", "period", "event"):
         return np.asarray(days)
     # A long bar that is stamped with its start may hold the price of that day, so finer series wait for --delay 0.
     if theirs.step < 0.8 * ours.step and delay != 0:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from walkfold.errors import ConfigError, DataError, suggestion
 from walkfold.feeds import Bars
-from walkfold.feeds.splits import SMALLEST_SPLIT
+from walkfold.feeds.splits import split_volume
 from walkfold.feeds.times import show_time
 from walkfold.utils.arrays import Floats
 
@@ -31,7 +31,6 @@ _TRANSFORMS: dict[str, Callable[[pd.Series, int], pd.Series]] = {
 }
 _IN_OWN_UNITS = ("level", "change", "mean")
 _OVER_A_WINDOW = ("mean", "volatility", "zscore")
-_VOLUME_BARS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +135,7 @@ def own_series(bars: Bars) -> dict[str, Series]:
     factor, clock = bars.factor if bars.has_raw_prices else None, bars.local_times
     series = {name: Series(getattr(bars, name), factor) for name in ("open", "high", "low", "close")}
     series |= {
-        "volume": _volume(bars),
+        "volume": Series(*split_volume(bars)),
         "range": Series(np.log(bars.high / bars.low)),
         "gap": Series(np.log(bars.open / np.r_[np.nan, bars.close[:-1]])),
         "weekday": Series(clock.day_of_week.to_numpy(dtype=np.float64)),
@@ -145,22 +144,3 @@ def own_series(bars: Bars) -> dict[str, Series]:
     }
     known = {name: made for name, made in series.items() if np.isfinite(made.values).any() or len(bars) == 1}
     return known | {name: Series(column) for name, column in bars.extra.items()}
-
-
-def _volume(bars: Bars) -> Series:
-    """Put volume on the share basis of the adjusted prices. Some vendors have done so, though their close is raw."""
-    steps = np.diff(np.log(bars.factor))
-    splits = np.flatnonzero(np.abs(steps) > np.log(SMALLEST_SPLIT))
-    if not len(splits):
-        return Series(bars.volume)
-    shares = np.exp(np.r_[0.0, np.cumsum(np.where(np.isin(np.arange(len(steps)), splits), steps, 0.0))])
-    volume, evidence = pd.Series(bars.volume), 0.0
-    for split in splits.tolist():
-        before, after = (
-            volume[max(split + 1 - _VOLUME_BARS, 0) : split + 1],
-            volume[split + 1 : split + 1 + _VOLUME_BARS],
-        )
-        if before.median() > 0 and after.median() > 0:
-            evidence += steps[split] * (np.log(after.median() / before.median()) - steps[split] / 2)
-    per_share = shares[-1] / shares
-    return Series(bars.volume * per_share if evidence >= 0 else bars.volume, per_share)

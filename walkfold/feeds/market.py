@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -101,24 +101,6 @@ def _bar_length(times: pd.DatetimeIndex) -> float:
     return float(np.quantile(np.diff(times[:2000].as_unit("ns").asi8), 0.1, method="lower"))
 
 
-class Prices(NamedTuple):
-    """What the ledger trades at, with a line for each time and a column for each symbol.
-
-    Attributes
-    ----------
-    quotes : numpy.ndarray
-        The price at which an order fills, before slippage.
-    closes : numpy.ndarray
-        NaN where the symbol has no bar.
-    days : numpy.ndarray
-        Calendar days since its bar before.
-    """
-
-    quotes: Floats
-    closes: Floats
-    days: Floats
-
-
 @dataclass(frozen=True, eq=False)
 class MarketData:
     """Several symbols' bars. Their calendars may differ, but not the length of their bars.
@@ -129,13 +111,10 @@ class MarketData:
         One for each symbol, in the order of the columns of every table.
     notes : tuple of str
         Findings about the data as a whole, such as files and bars that were left out.
-    source : MarketData or None
-        The data as it was loaded, where this one has other opens.
     """
 
     members: tuple[Bars, ...]
     notes: tuple[str, ...] = ()
-    source: "MarketData | None" = None
 
     def __post_init__(self) -> None:
         check_alike(self.listings)
@@ -178,8 +157,6 @@ class MarketData:
 
     @cached_property
     def fingerprint(self) -> str:
-        if self.source is not None:
-            return self.source.fingerprint
         digests = [bars.fingerprint for bars in self.members]
         return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
@@ -215,21 +192,6 @@ class MarketData:
             An array attribute of `Bars`, such as ``close``.
         """
         return self.align(getattr(bars, name) for bars in self.members)
-
-    def prices(self, times: pd.DatetimeIndex) -> Prices:
-        """Return what the ledger trades at.
-
-        Parameters
-        ----------
-        times : pandas.DatetimeIndex
-            The lines wanted. One that the data does not have is all NaN.
-        """
-        opens, closes = self.column("open"), self.column("close")
-        instants = (bars.times.as_unit("ns").asi8 for bars in self.members)
-        days = self.align(np.diff(stamps, prepend=stamps[:1]) / DAY for stamps in instants)
-        tables = (np.where(np.isnan(opens), closes, opens), closes, days)
-        rows = self.times.get_indexer(times)[:, None]
-        return Prices(*(np.where(rows < 0, np.nan, table[rows[:, 0]]) for table in tables))
 
     def closings(self) -> Iterator[list[Bar | None]]:
         """Yield, for each time, every symbol's bar or None."""
@@ -267,7 +229,7 @@ class MarketData:
         return self if members == self.members else MarketData(members, self.notes)
 
     def filling_at(self, fill: str | None) -> "MarketData":
-        """Put in each open's place the price at which an order fills there, or NaN for the close.
+        """Return the bars as a policy sees them: in each open's place, the price of a fill, or NaN for the close.
 
         Parameters
         ----------
@@ -278,7 +240,7 @@ class MarketData:
         for bars in self.members:
             opens = opens_to_fill_at(fill, wall_times(bars.times), bars.open, bars.close, bars.factor)
             members.append(bars if np.array_equal(opens, bars.open, equal_nan=True) else replace(bars, open=opens))
-        return self if tuple(members) == self.members else MarketData(tuple(members), self.notes, self)
+        return self if tuple(members) == self.members else MarketData(tuple(members), self.notes)
 
     def common(self) -> "MarketData":
         """Keep the times at which every symbol has a bar."""

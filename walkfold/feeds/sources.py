@@ -17,6 +17,7 @@ from walkfold.feeds import alpaca, yahoo
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.containers import read_path
 from walkfold.feeds.limits import Budget
+from walkfold.feeds.names import role_of
 from walkfold.feeds.table import NoTable, Table, read_frame
 from walkfold.feeds.times import is_daily, iso_times, market_zone, wall_times
 
@@ -102,6 +103,8 @@ def _demo() -> list[Table | NoTable]:
 
 
 def _named(data: Any, symbol: str) -> Any:
+    if isinstance(data, pd.Series) and not (role_of(str(data.name)) or ("",))[0].endswith("close"):
+        return data.rename(None)
     return replace(data, symbol=symbol) if isinstance(data, Bars) else data
 
 

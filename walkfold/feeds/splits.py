@@ -4,15 +4,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.times import DAY, SHORTEST_NIGHT, BarFrequency, moment_span, wall_times
-from walkfold.utils.arrays import Bools, Ints
+from walkfold.utils.arrays import Bools, Floats, Ints
 
 Splits = Mapping[int, float]
 """New shares for each old one, by the start of the first day that trades split, in wall-clock nanoseconds."""
 SMALLEST_SPLIT = 1.5 / 1.04
 """The least factor of a move that may be taken for a split."""
+_VOLUME_BARS = 20
 
 
 def declared_for(symbol: str, splits: Mapping[str, float] | None) -> dict[int, float]:
@@ -145,3 +147,40 @@ def vouched_for(bars: Bars, splits: Splits) -> Bools:
     if not days:
         return np.zeros(len(bars), dtype=bool)
     return np.isin(wall_times(bars.local_times) // DAY, days)
+
+
+def split_volume(bars: Bars) -> tuple[Floats, Floats]:
+    """Return volume in the shares of the last bar and how many of those each bar's share made.
+
+    Parameters
+    ----------
+    bars : Bars
+        Some vendors have adjusted the volume though their close is raw, which shows in its level around a split.
+    """
+    steps = np.diff(np.log(bars.factor))
+    splits = np.flatnonzero(np.abs(steps) > np.log(SMALLEST_SPLIT))
+    if not len(splits):
+        return bars.volume, np.ones(len(bars))
+    shares = np.exp(np.r_[0.0, np.cumsum(np.where(np.isin(np.arange(len(steps)), splits), steps, 0.0))])
+    volume, evidence = pd.Series(bars.volume), 0.0
+    for split in splits.tolist():
+        before, after = (
+            volume[max(split + 1 - _VOLUME_BARS, 0) : split + 1],
+            volume[split + 1 : split + 1 + _VOLUME_BARS],
+        )
+        if before.median() > 0 and after.median() > 0:
+            evidence += steps[split] * (np.log(after.median() / before.median()) - steps[split] / 2)
+    per_share = shares[-1] / shares
+    return bars.volume * per_share if evidence >= 0 else bars.volume, per_share
+
+
+def adjusted_volume(bars: Bars) -> Floats:
+    """Return volume in the units in which an account counts its positions: shares at the adjusted price.
+
+    Parameters
+    ----------
+    bars : Bars
+        The result is NaN where their volume is unknown.
+    """
+    volume, per_share = split_volume(bars)
+    return volume / bars.factor / per_share

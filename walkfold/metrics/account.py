@@ -19,11 +19,12 @@ from walkfold.metrics.forecasts import Accuracy, forecast_intervals
 from walkfold.metrics.performance import Concentration, Performance, Relative, buy_and_hold, is_market_neutral
 from walkfold.metrics.summary import Attribution, Orders, Period, Profit, Record, Refits, Summary, Trading
 from walkfold.portfolio import Rebalancer
-from walkfold.portfolio.params import PATIENCE
+from walkfold.portfolio.params import patience_of
+from walkfold.portfolio.rebalancer import lot_of
 from walkfold.utils.arrays import Floats
 from walkfold.validators import ForecastTables
 
-VALUATIONS = ("cash", "equity", "invested", "net", "borrow", "deposit")
+VALUATIONS = ("cash", "equity", "invested", "net", "borrow", "deposit", "interest")
 
 # Fewer may all have met an open that happened to be the previous close.
 _FEWEST_FILLS = 5
@@ -40,7 +41,7 @@ class Account:
     opening : float
         The equity before the first fill.
     valuations : pandas.DataFrame
-        The ``time`` of each close, with the `VALUATIONS`.
+        The ``time`` of each close, with the `VALUATIONS` and the yearly ``risk_free`` rate from then on.
     closes : numpy.ndarray
         A row for each of those, and a column for each symbol.
     fills, trades : pandas.DataFrame
@@ -51,6 +52,8 @@ class Account:
         The symbols that ended while they were held.
     bars_per_year : float or None
         For a strategy that is not one of walkfold's. By default they are counted.
+    futures : tuple of bool
+        For each column of `closes`: whether it takes no cash to hold, so that the benchmark earns interest beside it.
     """
 
     symbols: list[str]
@@ -62,13 +65,14 @@ class Account:
     orders: Orders
     settled: tuple[str, ...] = ()
     bars_per_year: float | None = None
+    futures: tuple[bool, ...] = ()
 
     def by_date(self) -> "Account":
         """Merge the rows that share a time, so that each date counts as one bar."""
         if len(self.symbols) == 1 and pd.Index(self.valuations["time"]).is_unique:
             return self
         last = ~self.valuations["time"].duplicated(keep="last").to_numpy()
-        flows = self.valuations.groupby("time")[["borrow", "deposit"]].transform("sum")
+        flows = self.valuations.groupby("time")[["borrow", "deposit", "interest"]].transform("sum")
         return replace(
             self, valuations=self.valuations.assign(**flows)[last].reset_index(drop=True), closes=self.closes[last]
         )
@@ -99,7 +103,7 @@ class Decisions:
     findings: tuple[str, ...] = ()
 
 
-def summarise(account: Account, decisions: Decisions | None, risk_free: float) -> Record:
+def summarise(account: Account, decisions: Decisions | None) -> Record:
     """Work out every figure and table of a run.
 
     Parameters
@@ -108,17 +112,16 @@ def summarise(account: Account, decisions: Decisions | None, risk_free: float) -
         Its valuations and fills, from the first decision on.
     decisions : Decisions or None
         None for a strategy that is not one of walkfold's.
-    risk_free : float
-        A yearly rate, as a fraction.
     """
     valuations = account.valuations
-    equity = _equity_table(account)
+    period = _period(account, decisions)
+    equity = _equity_table(account, period.bars_per_year)
     times = pd.DatetimeIndex(valuations["time"])
     final, held = float(equity["equity"].iloc[-1]), equity["benchmark"].to_numpy()
-    period = _period(account, decisions)
     per_year, years = period.bars_per_year, years_between(times[0].value, times[-1].value)
     ruin = next(iter(iso_times(times[valuations["equity"].to_numpy() <= 0][:1], are_dates(times))), None)
-    pnl = Profit.of(account.trades, account.fills, final - account.opening - float(valuations["deposit"].sum()))
+    change = final - account.opening - float(valuations["deposit"].sum())
+    pnl = Profit.of(account.trades, account.fills, float(valuations["interest"].sum()), change)
     findings = list(_account_findings(ruin, account.orders, pnl, final))
     if times[-1] - times[0] < pd.Timedelta(days=1) and len(times) > 1:
         findings.append("The run spans less than a day, so its bars a year, and every yearly figure, are guesses.")
@@ -131,12 +134,18 @@ def summarise(account: Account, decisions: Decisions | None, risk_free: float) -
         forecast, skill = Accuracy.of(scored), Skill.of(scored, ahead)
         refits = Refits(len(tables.refits), int((tables.refits["error"] != "").sum()))
         findings += _strategy_findings(account, decisions, ruin is not None)
-    growth = _growth(account)
+    growth, risk_free = _growth(account), valuations["risk_free"].to_numpy()[:-1]
+    # An account that never traded took no risk. Its interest would only show how unevenly the days fall on bars.
+    rates = (growth[1:] / growth[:-1] - 1)[: len(risk_free)] * per_year if account.fills.empty else risk_free
+    # A fill on the first bar gives the account one return more than the benchmark.
+    own_rates = np.r_[valuations["risk_free"].iloc[: len(growth) - len(held)], rates]
+    performance = Performance.of(growth, final, years, per_year, own_rates)
+    findings += [*_interest_findings(equity), *(_volatility_findings(decisions, performance) if decisions else ())]
     neutral = is_market_neutral(equity) or bool(decisions and decisions.rebalancer.limits.linked)
     summary = Summary(
         config=config,
         period=period,
-        performance=Performance.of(growth, final, years, per_year, risk_free),
+        performance=performance,
         benchmark=Performance.of(held, float(held[-1]), years, per_year, risk_free),
         pnl=pnl,
         trading=Trading.of(
@@ -146,12 +155,12 @@ def summarise(account: Account, decisions: Decisions | None, risk_free: float) -
         orders=account.orders,
         forecast=forecast,
         skill=skill,
-        confidence=Confidence.of(growth, held, per_year, risk_free, ahead),
+        confidence=Confidence.of(growth, held, per_year, rates, ahead),
         refits=refits,
         ruin=ruin,
         findings=findings,
         versions=dict(_versions()),
-        relative=Relative.of(growth, held, per_year, risk_free, neutral, ahead),
+        relative=Relative.of(growth, held, per_year, rates, neutral, ahead),
         concentration=Concentration.of(growth, times),
     )
     return Record(summary, equity, account.fills, account.trades, **vars(tables))
@@ -196,13 +205,18 @@ def _at_deciding_close(account: Account, fill: str | None) -> bool:
     return bool(len(fills) >= _FEWEST_FILLS and in_a_stretch.mean() > 0.25)
 
 
-def _equity_table(account: Account) -> pd.DataFrame:
-    valuations = account.valuations
+def _equity_table(account: Account, per_year: float) -> pd.DataFrame:
+    valuations, closes = account.valuations, account.closes
+    if any(account.futures):
+        cash = np.cumprod(1 + valuations["risk_free"].shift(fill_value=0.0).to_numpy() / per_year)
+        closes = closes * np.where(account.futures, cash[:, None], 1.0)
     table = valuations[["time", "cash", "equity"]].assign(
         exposure=valuations["invested"] / valuations["equity"].where(valuations["equity"] > 0),
         position=valuations["net"] / valuations["equity"].where(valuations["equity"] > 0),
         borrow=valuations["borrow"],
-        benchmark=buy_and_hold(account.closes, account.opening),
+        benchmark=buy_and_hold(closes, account.opening),
+        interest=valuations["interest"],
+        risk_free=valuations["risk_free"],
     )
     return table.assign(deposit=valuations["deposit"]) if valuations["deposit"].any() else table
 
@@ -237,6 +251,33 @@ def _account_findings(ruin: str | None, orders: Orders, pnl: Profit, equity: flo
         )
 
 
+def _interest_findings(equity: pd.DataFrame) -> Iterator[str]:
+    is_idle = (equity["position"] < 0.9) & (equity["risk_free"] > 0)
+    if is_idle[1:-1].mean() > 0.1 and not (equity["interest"] > 0).any():
+        yield "Cash earned nothing, so the risk-free rate counts against every bar that was not fully long."
+
+
+def _volatility_findings(decisions: Decisions, performance: Performance) -> Iterator[str]:
+    """Say when a cap held the volatility below its target, or when it was missed by more than a fifth."""
+    settings, limits, realised = decisions.settings, decisions.rebalancer.limits, performance.volatility
+    if settings["signal"] != "vol-target" or realised is None:
+        return
+    sizes = decisions.tables.forecasts.pivot(index="time", columns="symbol", values="weight").abs()
+    gross, target = sizes.ffill(limit_area="inside").sum(axis=1), settings["target_vol"]
+    capped = ((gross >= limits.gross * (1 - 1e-9)) | (sizes.max(axis=1) >= limits.weight)).mean()
+    if abs(realised - target) <= target / 5 and capped < 0.1:
+        return
+    causes = []
+    if capped >= 0.005:
+        cap = "--max-exposure" if limits.weight == np.inf else "--max-exposure or --max-weight"
+        causes.append(f"The cap of {cap} bound on {capped:.0%} of bars.")
+    if (flat := (gross == 0).mean()) >= 0.05:
+        causes.append(f"The signal was flat on {flat:.0%} of bars.")
+    if settings.get("target_vol_of") == "symbol" and sizes.shape[1] > 1:
+        causes.append("That target is each symbol's, and not the portfolio's.")
+    yield " ".join([f"Volatility was {realised:.1%}, against a target of {target:.1%}.", *causes])
+
+
 def _strategy_findings(account: Account, decisions: Decisions, ruined: bool) -> Iterator[str]:
     tables, rebalancer = decisions.tables, decisions.rebalancer
     if ruined:
@@ -256,22 +297,29 @@ def _strategy_findings(account: Account, decisions: Decisions, ruined: bool) -> 
             f"position was taken. The first, on {show_time(first['time'])}: {first['error']}"
         )
     if missing := int(tables.forecasts["forecast"].isna().sum()):
-        patience = PATIENCE if decisions.settings.get("patience") is None else decisions.settings["patience"]
+        patience = patience_of(decisions.settings.get("patience"))
         is_missing, symbols = tables.forecasts["forecast"].isna(), tables.forecasts["symbol"]
         silences = is_missing.groupby([symbols, (~is_missing).groupby(symbols).cumsum()]).cumsum()
         closed = (silences > patience) & (tables.forecasts["weight"].groupby(symbols).shift().fillna(0) != 0)
-        until = f", until it was closed after {patience:,} in a row" if closed.any() else ""
+        until = f", until it was closed after {patience:,.0f} in a row" if closed.any() else ""
         yield f"{missing:,} of {len(tables.forecasts):,} bars have no forecast; the weight stood on them{until}."
     if rebalancer.cut:
         yield (
             f"{rebalancer.cut:,} purchases were cut well short of their target, since the broker lends nothing. "
             "For leverage, use walkfold.Broker."
         )
-    if rebalancer.too_small:
+    if rebalancer.squeezed:
         yield (
-            f"On {rebalancer.too_small:,} bars the target was less than the lot size of "
-            f"{rebalancer.limits.lot or 1:g}, so nothing was held. Lower --lot, or raise --cash or --max-order."
+            f"On {rebalancer.squeezed:,} bars positions were smaller than their weights, since margin or a symbol "
+            "that could not be sold tied up the account."
         )
+    if rebalancer.too_small:
+        lots = {lot_of(instrument) or 1 for instrument in rebalancer.instruments}
+        lot = f"the lot size of {lots.pop():g}" if len(lots) == 1 else "one lot"
+        advice = "Lower --lot, or raise --cash or --max-order."
+        if any(account.futures):
+            advice = "A weight is of a contract's whole value, and not of its margin, so raise --cash."
+        yield f"On {rebalancer.too_small:,} bars the target was less than {lot}, so nothing was held. {advice}"
     elif account.fills.empty and not tables.forecasts["weight"].any():
         yield "Nothing was traded, because no forecast called for a position."
 

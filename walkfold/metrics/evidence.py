@@ -181,7 +181,9 @@ class Confidence:
     selection: Selection | None = None
 
     @classmethod
-    def of(cls, curve: Floats, held: Floats, bars_per_year: float, risk_free: float, ahead: int = 1) -> "Confidence":
+    def of(
+        cls, curve: Floats, held: Floats, bars_per_year: float, risk_free: float | Floats, ahead: int = 1
+    ) -> "Confidence":
         """Resample a run's returns. Every figure is None if they are too few, or constant.
 
         Parameters
@@ -192,15 +194,17 @@ class Confidence:
             The value of buy and hold at each close.
         bars_per_year : float
             Scales the ratios to a year.
-        risk_free : float
-            A yearly rate, as a fraction.
+        risk_free : float or numpy.ndarray
+            A yearly rate as a fraction, or one for each of the benchmark's returns.
         ahead : int
             The bars that each forecast covers, which no block is shorter than.
         """
-        returns = returns_until_ruin(curve)[-(len(held) - 1) :] - risk_free / bars_per_year
+        rates = np.broadcast_to(risk_free / bars_per_year, len(held) - 1)
+        returns = returns_until_ruin(curve)[-(len(held) - 1) :][: len(rates)]
+        returns = returns - rates[: len(returns)]
         if len(returns) < significance.FEWEST or returns.std() < 1e-14:
             return cls()
-        holding = returns_until_ruin(held)[: len(returns)] - risk_free / bars_per_year
+        holding = (returns_until_ruin(held) - rates)[: len(returns)]
         strategy, benchmark = significance.bootstrap_sharpes(np.array([returns, holding]), reach=ahead) * math.sqrt(
             bars_per_year
         )

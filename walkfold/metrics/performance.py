@@ -73,7 +73,7 @@ class Performance:
 
     @classmethod
     def of(
-        cls, curve: Floats, final_equity: float, years: float, bars_per_year: float, risk_free: float
+        cls, curve: Floats, final_equity: float, years: float, bars_per_year: float, risk_free: float | Floats
     ) -> "Performance":
         """Measure an equity curve.
 
@@ -87,12 +87,13 @@ class Performance:
             Calendar years from its first value to its last.
         bars_per_year : float
             Scales the volatility, Sharpe and Sortino to a year.
-        risk_free : float
-            A yearly rate, as a fraction.
+        risk_free : float or numpy.ndarray
+            A yearly rate as a fraction, or one for each return.
         """
         values = curve.tolist()
         depth, length, end = deepest_drawdown(values)
-        moments = np.array((end - 1, *sum_returns(values[:end], risk_free / bars_per_year), depth, length), MOMENTS)
+        rates = np.broadcast_to(risk_free / bars_per_year, len(values) - 1).tolist()
+        moments = np.array((end - 1, *sum_returns(values[:end], rates), depth, length), MOMENTS)
         figures = performance_figures(moments, curve[-1] / curve[0], years, bars_per_year)
         defined: dict[str, Any] = {name: None if np.isnan(value) else float(value) for name, value in figures.items()}
         return cls(final_equity, **defined | {"max_drawdown_bars": length})
@@ -132,19 +133,19 @@ def performance_figures(moments: Records, growth: Floats, years: float, bars_per
     return {name: np.where(np.isfinite(values), values, np.nan) for name, values in figures.items()}
 
 
-def sum_returns(curve: Any, rate: float) -> tuple[float, float, float]:
+def sum_returns(curve: Any, rates: Any) -> tuple[float, float, float]:
     """Return the sums of the excess returns, of their squares, and of the losses' squares.
 
     Parameters
     ----------
     curve : sequence of float
         Equity at each close, positive until the last.
-    rate : float
-        The risk-free return per bar, which is taken off each return.
+    rates : sequence of float
+        The risk-free return of each bar, which is taken off its return.
     """
     total = squares = losses = 0.0
     for t in range(len(curve) - 1):
-        excess = curve[t + 1] / curve[t] - 1 - rate
+        excess = curve[t + 1] / curve[t] - 1 - rates[t]
         total += excess
         squares += excess * excess
         losses += min(excess, 0.0) ** 2
@@ -279,7 +280,7 @@ class Relative:
 
     @classmethod
     def of(
-        cls, curve: Floats, held: Floats, bars_per_year: float, risk_free: float, neutral: bool, ahead: int = 1
+        cls, curve: Floats, held: Floats, bars_per_year: float, risk_free: float | Floats, neutral: bool, ahead: int = 1
     ) -> "Relative":
         """Regress a run on buy and hold. With fewer than three returns, the estimates are None.
 
@@ -291,19 +292,20 @@ class Relative:
             The value of buy and hold at each close.
         bars_per_year : float
             Scales alpha and the information ratio to a year.
-        risk_free : float
-            A yearly rate, as a fraction.
+        risk_free : float or numpy.ndarray
+            A yearly rate as a fraction, or one for each return.
         neutral : bool
             Whether the run held longs against shorts.
         ahead : int
             The bars that each forecast covers, which the standard error spans.
         """
-        rate = risk_free / bars_per_year
-        cash_return = (1 + rate) ** (len(held) - 1) - 1
-        returns = returns_until_ruin(curve[-len(held) :]) - rate
+        rates = np.broadcast_to(risk_free / bars_per_year, len(held) - 1)
+        cash_return = float(np.prod(1 + rates)) - 1
+        returns = returns_until_ruin(curve[-len(held) :])
+        returns = returns - rates[: len(returns)]
         if len(returns) < 3:
             return cls(None, None, None, None, neutral, cash_return)
-        market = returns_until_ruin(held)[: len(returns)] - rate
+        market = (returns_until_ruin(held) - rates)[: len(returns)]
         beta, terms = regress_on_market(returns, market)
         active = returns - market
         tracking_error = float(active.std(ddof=1))

@@ -25,7 +25,7 @@ class Profit:
     commission, slippage, borrow : float
         Each cost, positive when it was paid.
     net : float
-        ``gross - commission - slippage - borrow``.
+        ``gross - commission - slippage - borrow + interest``.
     unexplained : float
         The broker's change in equity less `net`: zero, to the cent, if the books balance.
     close_to_close : float
@@ -33,7 +33,9 @@ class Profit:
     delay : float
         The part of that which was lost before the fill.
     break_even_bps : float or None
-        The cost of a fill that would leave no profit. None if nothing was traded.
+        The cost of a fill that would leave no profit beyond what cash earned. None if nothing was traded.
+    interest : float
+        What cash earned, less what loans cost.
     """
 
     gross: float
@@ -47,20 +49,24 @@ class Profit:
     close_to_close: float
     delay: float
     break_even_bps: float | None
+    interest: float = 0.0
 
     @classmethod
-    def of(cls, trades: pd.DataFrame, fills: pd.DataFrame, change_in_equity: float) -> "Profit":
+    def of(cls, trades: pd.DataFrame, fills: pd.DataFrame, interest: float, change_in_equity: float) -> "Profit":
         """Add up an account's round trips, closed and open.
 
         Parameters
         ----------
         trades, fills : pandas.DataFrame
             As the `Blotter` lists them.
+        interest : float
+            What cash earned, which belongs to no round trip.
         change_in_equity : float
             As the broker has it, less any deposits.
         """
         names = ("realised", "unrealised", "commission", "slippage", "borrow", "net")
         sums = {name: float(trades[name].sum()) for name in names}
+        sums["net"] += interest
         gross = sums["realised"] + sums["unrealised"]
         delay = float(fills["delay"].sum())
         return cls(
@@ -68,7 +74,8 @@ class Profit:
             unexplained=change_in_equity - sums["net"],
             close_to_close=gross + delay,
             delay=delay,
-            break_even_bps=ratio(1e4 * (gross - sums["borrow"]), fills["value"].sum()),
+            break_even_bps=ratio(1e4 * (gross - sums["borrow"] + min(interest, 0.0)), fills["value"].sum()),
+            interest=interest,
             **sums,
         )
 
@@ -138,7 +145,7 @@ class Trading:
 
 @dataclass(frozen=True)
 class Attribution:
-    """One symbol's part of the profit. Over all symbols, each figure sums to the account's.
+    """One symbol's part of the profit. Over all symbols, each figure sums to the account's, but for interest.
 
     Attributes
     ----------

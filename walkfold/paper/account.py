@@ -183,7 +183,7 @@ class PaperAccount:
                 raise ConfigError("The account is neither halted nor stopped, so there is nothing to resume.")
             if trader.rebalancer.halted:
                 trader.rebalancer.halted, trader.rebalancer.peak = False, trader.equity
-                when = trader.instruments[0].show_time(trader.frontier)
+                when = trader.members[0].show_time(trader.frontier)
                 journal.note(f"Resumed after {when}, from a halt by the drawdown stop.")
             with broker_of(trader) as broker:
                 if isinstance(broker, AlpacaBroker) and "stopped" in trader.facts:
@@ -204,7 +204,7 @@ class PaperAccount:
     def _with_objects(self, data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
         """Add the Python objects of earlier calls, which the file cannot keep, and remember those of this one."""
         given = self._objects | {name: value for name, value in {"data": data, **options}.items() if value is not None}
-        names = ("data", "model", "cv", "refit", "signal")
+        names = ("data", "inputs", "features", "model", "cv", "refit", "signal", "risk_free", "cash_rate")
         self._objects = {
             name: given[name] for name in names if holds_object(to_record({name: given.get(name)}).get(name))
         }
@@ -277,7 +277,7 @@ def _replay(journal: Journal, file: _File, given: dict[str, Any], speed: float, 
     start = config.start or iso_time(source.times[-min(_REPLAYED_BARS, len(source) // 2)], source.daily)
     done = int(wall_times(source.times).searchsorted(moment_span(start, source.times.tz, source.daily)[0]))
     if state:
-        frontier = max(instrument["last"] or 0 for instrument in state["instruments"])
+        frontier = max(member["last"] or 0 for member in state["instruments"])
         done = int(source.times.as_unit("ns").asi8.searchsorted(frontier)) + 1
     began, shown = clock.now(), 0
     while not stop.is_set() and shown < len(source):

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from walkfold.errors import WalkfoldError
-from walkfold.execution import book_fill
+from walkfold.execution import Execution, book_fill
 from walkfold.feeds.alpaca_client import Client, Refused
 from walkfold.paper.broker import PaperBroker
 from walkfold.paper.status import overdue_bars
-from walkfold.paper.trader import Quote, Trader
-from walkfold.portfolio import STALE
+from walkfold.paper.trader import Trader
+from walkfold.portfolio import OUT, STALE
+from walkfold.portfolio.exits import SIGNAL, exit_within, levels_of, note_close, note_exit
+from walkfold.portfolio.prices import BarPrices
+from walkfold.portfolio.rebalancer import Positions
 from walkfold.utils import clock
 
 logger = logging.getLogger("walkfold")
@@ -66,36 +69,54 @@ class AlpacaBroker(PaperBroker):
             elif moving_on and order.status == "intended":
                 self._end(order, "dropped", "a newer bar came before it could be sent")
 
-    def _fill(self, i: int, time: int, quote: Quote) -> float:
-        trader, ledger, instrument = self.trader, self.trader.ledger, self.trader.instruments[i]
-        dividend = self._adjust(i, quote) if ledger.positions[i] else 0.0
-        close = quote.raw_close * instrument.split
-        opening = close if math.isnan(quote.open) else quote.open * close / quote.close
-        for shares, paid in instrument.unbooked:
-            size, price = shares / instrument.split, paid * instrument.split or opening
-            trader.journal.add("fills", time, instrument.symbol, size, price, opening, 0.0, ledger.closes[i])
-            book_fill(ledger, i, size, price, 0.0)
-            if abs(ledger.positions[i]) < _DUST:
-                ledger.positions[i] = 0.0
-        instrument.unbooked, ledger.closes[i] = [], close
+    def _fill(self, i: int, time: int, bar: BarPrices) -> float:
+        trader, positions, member = self.trader, self.trader.ledger.positions, self.trader.members[i]
+        instrument, holdings = trader.rebalancer.instruments[i], trader.rebalancer.holdings
+        before, previous = positions.sizes[i], positions.closes[i]
+        dividend = self._adjust(i, bar) if before else 0.0
+        # The broker's prices are those that were really quoted.
+        bar = BarPrices._make([*(price / bar.factor * member.split for price in bar[:5]), *bar[5:]])
+        opening = bar.close if math.isnan(bar.quote) else bar.quote
+        for shares, paid in member.unbooked:
+            fill = Execution(shares / member.split, paid * member.split or opening, opening, 0.0)
+            self._record_fill(time, i, fill, previous, holdings.reasons[i], member.level)
+            book_fill(trader.ledger, instrument, i, fill)
+            if abs(positions.sizes[i]) < _DUST:
+                positions.sizes[i] = 0.0
+        member.unbooked, positions.closes[i], held = [], bar.close, positions.sizes[i]
+        if not held * holdings.barred[i] > 0:
+            member.level = None
+        if held:
+            # On the bar of an entry, its high and low may have come first.
+            since_entry = bar._replace(open=positions.entries[i], high=bar.close, low=bar.close)
+            self._check_exits(i, bar if held * before > 0 else since_entry, previous)
+        note_close(holdings, instrument, i, held, positions.entries[i], bar.close)
         return -dividend
 
-    def _adjust(self, i: int, quote: Quote) -> float:
+    def _check_exits(self, i: int, bar: BarPrices, previous: float) -> None:
+        """If the bar reached a level, have the position closed by the orders of this close."""
+        rebalancer, positions = self.trader.rebalancer, self.trader.ledger.positions
+        side = math.copysign(1.0, positions.sizes[i])
+        levels = levels_of(rebalancer.instruments[i], rebalancer.holdings, i, side, positions.entries[i])
+        reason, quote = exit_within(levels, side, bar, previous)
+        if reason != SIGNAL:
+            note_exit(rebalancer.holdings, i, side, reason)
+            self.trader.members[i].level = quote
+
+    def _adjust(self, i: int, bar: BarPrices) -> float:
         """Keep a position's value through an adjustment: in Alpaca's shares if they have split, and else in cash."""
-        instrument = self.trader.instruments[i]
+        member = self.trader.members[i]
         jump, shares = (
-            quote.close / quote.raw_close / instrument.ratio,
-            self.trader.ledger.positions[i] * instrument.split,
+            bar.factor / member.ratio,
+            self.trader.ledger.positions.sizes[i] * member.split,
         )
         if abs(jump - 1) < 1e-9:
             return 0.0
-        split = (
-            self._positions().get(instrument.symbol.upper(), 0.0) - sum(fill[0] for fill in instrument.unbooked)
-        ) / shares
+        split = (self._positions().get(member.symbol.upper(), 0.0) - sum(fill[0] for fill in member.unbooked)) / shares
         if abs(split - jump) > abs(1 - jump) / 3:
             split = 1.0
-        instrument.split *= split
-        dividend = shares * quote.raw_close * (jump - split)
+        member.split *= split
+        dividend = shares * bar.close / bar.factor * (jump - split)
         self.trader.ledger.cash[0] += dividend
         return float(dividend)
 
@@ -111,14 +132,18 @@ class AlpacaBroker(PaperBroker):
             return
         trader, busy = self.trader, {order.symbol for order in self._waiting()}
         status = [
-            min(state, STALE) if instrument.symbol in busy else state
-            for state, instrument in zip(trader.policy.status, trader.instruments, strict=True)
+            min(state, STALE) if member.symbol in busy else state
+            for state, member in zip(trader.policy.status, trader.members, strict=True)
         ]
         closes = [
-            close / instrument.split for close, instrument in zip(trader.ledger.closes, trader.instruments, strict=True)
+            close / member.split for close, member in zip(trader.ledger.positions.closes, trader.members, strict=True)
         ]
         shares = self.shares()
-        sizes = trader.rebalancer.plan(status, weights, shares, closes, equity)
+        active = self._active(time).positions.sizes
+        counted = [
+            0.0 if state == OUT and not size else held for state, size, held in zip(status, active, shares, strict=True)
+        ]
+        sizes = trader.rebalancer.plan(status, weights, Positions(counted, [0.0] * len(shares), closes, None), equity)
         # What reduces a position goes first, since it frees buying power.
         for i in sorted(range(len(sizes)), key=lambda i: sizes[i] * shares[i] >= 0):
             target = round(shares[i] + sizes[i], 9)
@@ -130,11 +155,8 @@ class AlpacaBroker(PaperBroker):
 
     def shares(self) -> list[float]:
         """Return what the account should hold at the broker."""
-        pairs = zip(self.trader.ledger.positions, self.trader.instruments, strict=True)
-        return [
-            round(size * instrument.split + sum(fill[0] for fill in instrument.unbooked), 9)
-            for size, instrument in pairs
-        ]
+        pairs = zip(self.trader.ledger.positions.sizes, self.trader.members, strict=True)
+        return [round(size * member.split + sum(fill[0] for fill in member.unbooked), 9) for size, member in pairs]
 
     def differences(self) -> dict[int, float]:
         """Return the broker's position in each symbol where it is not the account's, nor on the way to an order's."""
@@ -213,7 +235,7 @@ class AlpacaBroker(PaperBroker):
         filled = math.copysign(float(remote.get("filled_qty") or 0), order.size)
         if abs(filled) > abs(order.filled) + 1e-10:
             value = filled * float(remote["filled_avg_price"])
-            self.trader.instruments[self.trader.symbols.index(order.symbol)].unbooked.append(
+            self.trader.members[self.trader.symbols.index(order.symbol)].unbooked.append(
                 [filled - order.filled, (value - order.value) / (filled - order.filled)]
             )
             order.filled, order.value = filled, value
@@ -231,7 +253,7 @@ class AlpacaBroker(PaperBroker):
         trader.journal.change(sequel, order.id[:-1] + "1")
         i = trader.symbols.index(order.symbol)
         trader.rebalancer.replan(i)
-        when = trader.instruments[i].show_time(order.time)
+        when = trader.members[i].show_time(order.time)
         message = f"{order.symbol}: the order of {when} for {order.size:g} was {status}: {why}."
         trader.journal.note(message)
         logger.warning(message)
@@ -247,10 +269,10 @@ class AlpacaBroker(PaperBroker):
         self.prepare(moving_on=True)
         expected = self.shares()
         for i, at_broker in self.differences().items():
-            instrument = trader.instruments[i]
-            instrument.unbooked.append([at_broker - expected[i], 0.0])
+            member = trader.members[i]
+            member.unbooked.append([at_broker - expected[i], 0.0])
             trader.rebalancer.replan(i)
             trader.journal.note(
-                f"{instrument.symbol}: took on Alpaca's position of {at_broker:g}, in place of {expected[i]:g}."
+                f"{member.symbol}: took on Alpaca's position of {at_broker:g}, in place of {expected[i]:g}."
             )
         trader.facts.pop("stopped", None)

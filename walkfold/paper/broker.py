@@ -1,15 +1,21 @@
 """Take an account through a close, whichever broker fills its orders."""
 
 import hashlib
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from walkfold.execution import execute
+from walkfold.execution import Execution, Ledger, execute, value_of
+from walkfold.execution.ledger import delist
+from walkfold.feeds.rates import load_rate
 from walkfold.feeds.times import DAY
 from walkfold.paper.trader import Quote, Trader
-from walkfold.portfolio import TradingParams
-from walkfold.portfolio.params import costs_of
+from walkfold.portfolio.costs import interest_on, threshold_of
+from walkfold.portfolio.exits import REASONS
+from walkfold.portfolio.prices import DELISTED_AFTER, BarPrices, Liquidity
+from walkfold.portfolio.rebalancer import Positions
+
+# An order's id ends in its leg. A reversal has two, and a stop may follow on the same bar.
+_STOP_LEG = 2
 
 
 class PaperBroker(ABC):
@@ -23,6 +29,8 @@ class PaperBroker(ABC):
 
     def __init__(self, trader: Trader) -> None:
         self.trader = trader
+        # The time of each symbol's latest bar that is known, whether or not it has been handled yet.
+        self._latest: list[int | None] = []
 
     def prepare(self, moving_on: bool) -> None:  # noqa: B027
         """Learn what has become of earlier orders.
@@ -36,45 +44,79 @@ class PaperBroker(ABC):
     def send(self) -> None:  # noqa: B027
         """Act on the orders that have been committed."""
 
-    def advance(self, time: int, quotes: Sequence[Quote | None], newest: bool) -> None:
-        """Fill what waited for these bars, then decide and plan at their close.
+    def advance(self, closings: Sequence[tuple[int, Sequence[Quote | None]]]) -> None:
+        """At each of some closes, fill what waited for its bars, then decide and plan.
 
         Parameters
         ----------
-        time : int
-            The bars' time, in nanoseconds as the journal keeps it.
-        quotes : sequence of Quote or None
-            Each instrument's bar, or None if it has none at that time.
-        newest : bool
-            Whether this is the step's last close. An outside broker gets orders only for that.
+        closings : sequence
+            Each time, in nanoseconds as the journal keeps it, with every symbol's bar or None. An outside broker gets
+            orders only for the last.
         """
-        trader, borrowed = self.trader, 0.0
-        for i, quote in enumerate(quotes):
-            if quote:
-                instrument, borrow = trader.instruments[i], self._fill(i, time, quote)
-                trader.journal.add(
-                    "bars", instrument.symbol, time, quote.given_open, quote.close, trader.ledger.closes[i], borrow
-                )
-                instrument.last, instrument.ratio = time, quote.close / quote.raw_close
-                borrowed += borrow
-        equity = trader.equity
-        weights = trader.policy.step([quote and quote[:3] for quote in quotes], trader.rebalancer.watch(equity))
-        if trader.policy.started:
-            values = [size * close for size, close in zip(trader.ledger.positions, trader.ledger.closes, strict=True)]
-            trader.journal.add("marks", time, trader.cash, equity, sum(map(abs, values)), sum(values), borrowed)
-            self._plan(time, weights, equity, newest)
+        if not closings:
+            return
+        trader, config = self.trader, self.trader.config
+        self._latest = [member.last for member in trader.members]
+        for time, quotes in closings:
+            self._latest = [time if quote else last for quote, last in zip(quotes, self._latest, strict=True)]
+        cash_rate, risk_free = load_rate(config.rate_on_cash, config), load_rate(config.risk_free, config)
+        for time, quotes in closings:
+            interest, before = 0.0, trader.frontier
+            if trader.policy.started and before is not None:
+                balance = value_of(self._active(before), trader.rebalancer.instruments)[1]
+                interest = interest_on(balance, float(cash_rate.at(before)), config.loan_bps, (time - before) / DAY)
+                trader.ledger.cash[0] += interest
+            borrowed = sum(self._take(i, time, quote) for i, quote in enumerate(quotes) if quote)
+            equity = trader.equity
+            weights = trader.policy.step([quote and quote[:3] for quote in quotes], trader.rebalancer.watch(equity))
+            if trader.policy.started:
+                held = zip(trader.ledger.positions.sizes, trader.ledger.positions.closes, strict=True)
+                values = [
+                    size * close * instrument.multiplier
+                    for (size, close), instrument in zip(held, trader.rebalancer.instruments, strict=True)
+                ]
+                flows = (borrowed, interest, float(risk_free.at(time)))
+                trader.journal.add("marks", time, trader.cash, equity, sum(map(abs, values)), sum(values), *flows)
+                self._plan(time, weights, equity, time == closings[-1][0])
+
+    def _active(self, time: int) -> Ledger:
+        """Return the ledger at a close, with any position in a symbol that seems to have been delisted as cash."""
+        ledger, instruments = self.trader.ledger, self.trader.rebalancer.instruments
+        active = Ledger(list(ledger.cash), Positions(*map(list, ledger.positions)))
+        for i, last in enumerate(self._latest):
+            if last is not None and (time - last) / DAY > DELISTED_AFTER:
+                delist(active, instruments[i], i)
+        return active
+
+    def _take(self, i: int, time: int, quote: Quote) -> float:
+        trader, member = self.trader, self.trader.members[i]
+        prices = (quote.open, quote.given_open, quote.high, quote.low, quote.close, quote.volume / quote.factor)
+        illiquidity, days = Liquidity(*member.liquidity).illiquidity, (time - (member.last or time)) / DAY
+        borrow = self._fill(i, time, BarPrices(*prices, quote.factor, illiquidity, days))
+        trader.add_bar(member, time, quote, trader.ledger.positions.closes[i], borrow)
+        instrument, share = trader.rebalancer.instruments[i], trader.config.cash / len(trader.members)
+        trader.policy.thresholds[i] = threshold_of(instrument, share, quote.close, quote.factor, illiquidity)
+        return borrow
 
     @abstractmethod
-    def _fill(self, i: int, time: int, quote: Quote) -> float:
+    def _fill(self, i: int, time: int, bar: BarPrices) -> float:
         """Book one symbol's fills, move it to its new close, and return the cost of having held it."""
 
     @abstractmethod
     def _plan(self, time: int, weights: list[float], equity: float, newest: bool) -> None:
         """Record the orders that follow from the weights."""
 
+    def _record_fill(
+        self, time: int, i: int, fill: Execution, decided: float, reason: float, level: float | None
+    ) -> None:
+        """Journal a fill. That of a stop has the `level` at which a backtest fills it."""
+        self.trader.journal.add(
+            "fills", time, self.trader.members[i].symbol, *fill, decided, REASONS[int(reason)], level
+        )
+
     def _record_order(self, time: int, i: int, size: float, leg: int, status: str) -> None:
         """Journal an order under an id that follows from the account, the bar, the symbol and the leg."""
-        symbol = self.trader.instruments[i].symbol
+        symbol = self.trader.members[i].symbol
         name = f"wf-{self.trader.facts['id']}-{hashlib.sha256(f'{time} {symbol}'.encode()).hexdigest()[:20]}-{leg}"
         self.trader.journal.add("orders", name, time, symbol, size, status, 0.0, 0.0, "")
 
@@ -82,29 +124,31 @@ class PaperBroker(ABC):
 class SimulatedBroker(PaperBroker):
     """Fills as a backtest does, on every bar, however late the bar is handled."""
 
-    def __init__(self, trader: Trader) -> None:
-        super().__init__(trader)
-        self._costs = costs_of(TradingParams.of(trader.config))
-
-    def _fill(self, i: int, time: int, quote: Quote) -> float:
-        trader, ledger, instrument = self.trader, self.trader.ledger, self.trader.instruments[i]
-        size, decided, days = ledger.orders[i], ledger.closes[i], (time - (instrument.last or time)) / DAY
-        opening = quote.close if math.isnan(quote.open) else quote.open
-        price, commission, borrow = execute(ledger, self._costs, i, opening, quote.close, days)
-        if size:
-            trader.journal.add("fills", time, instrument.symbol, size, price, opening, commission, decided)
-            trader.journal.change(
-                "UPDATE orders SET status = 'filled', filled = size, value = size * ? "
-                "WHERE status IN ('intended', 'open') AND symbol = ?",
-                *(price, instrument.symbol),
-            )
+    def _fill(self, i: int, time: int, bar: BarPrices) -> float:
+        trader, positions, holdings = self.trader, self.trader.ledger.positions, self.trader.rebalancer.holdings
+        waited, decided, reason = positions.orders[i], positions.closes[i], holdings.reasons[i]
+        borrow, order, stop = execute(trader.ledger, holdings, trader.rebalancer.instruments[i], i, bar)
+        if waited:
+            self._end_order(i, order)
+        if order.size:
+            self._record_fill(time, i, order, decided, reason, None)
+        if stop.size:
+            self._record_order(time, i, stop.size, _STOP_LEG, "open")
+            self._end_order(i, stop)
+            self._record_fill(time, i, stop, decided, holdings.reasons[i], stop.quote)
         return borrow
 
+    def _end_order(self, i: int, fill: Execution) -> None:
+        self.trader.journal.change(
+            "UPDATE orders SET status = ?, filled = ?, value = ? WHERE status IN ('intended', 'open') AND symbol = ?",
+            *("filled" if fill.size else "withdrawn", fill.size, fill.size * fill.price, self.trader.members[i].symbol),
+        )
+
     def _plan(self, time: int, weights: list[float], equity: float, newest: bool) -> None:
-        trader, ledger = self.trader, self.trader.ledger
+        trader = self.trader
         for i, size in enumerate(
-            trader.rebalancer.plan(trader.policy.status, weights, ledger.positions, ledger.closes, equity)
+            trader.rebalancer.plan(trader.policy.status, weights, self._active(time).positions, equity)
         ):
             if size:
-                ledger.orders[i] = size
+                trader.ledger.positions.orders[i] = size
                 self._record_order(time, i, size, 0, "open")

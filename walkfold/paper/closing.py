@@ -14,8 +14,9 @@ from walkfold.feeds.resample import check_sessions, resample
 from walkfold.feeds.sessions import Sessions
 from walkfold.feeds.times import DAY, HOUR, show_time, wall_times
 from walkfold.paper.settings import PaperConfig
-from walkfold.paper.trader import Instrument
+from walkfold.paper.trader import PaperSymbol
 from walkfold.paper.vetting import Vetting
+from walkfold.portfolio.checks import check_account
 from walkfold.utils import clock
 from walkfold.utils.arrays import Ints
 
@@ -108,7 +109,11 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, asking: bool 
             for bars in members:
                 check_sessions(bars, span)
         members = [resample(bars, span, following(bars.local_times, config)) for bars in members]
-    return Source(traded_bars(config, MarketData(tuple(members), market.notes)), vetting)
+    traded = traded_bars(config, MarketData(tuple(members), market.notes))
+    if state is None:
+        for finding in check_account(config, traded):
+            logger.warning(finding)
+    return Source(traded, vetting)
 
 
 def _handled_until(state: dict[str, Any] | None) -> dict[str, pd.Timestamp]:
@@ -116,8 +121,8 @@ def _handled_until(state: dict[str, Any] | None) -> dict[str, pd.Timestamp]:
     if state is None:
         return {}
     rest_of_day = pd.Timedelta(DAY - 1 if state["facts"]["step"] >= DAY else 0)
-    instruments = [Instrument(**stored) for stored in state["instruments"] if stored["last"] is not None]
-    return {instrument.symbol: instrument.times([instrument.last])[0] + rest_of_day for instrument in instruments}
+    members = [PaperSymbol(**stored) for stored in state["instruments"] if stored["last"] is not None]
+    return {member.symbol: member.times([member.last])[0] + rest_of_day for member in members}
 
 
 def _count_until(bars: Bars, end: pd.Timestamp) -> int:

@@ -11,10 +11,11 @@ from walkfold.config import Config
 from walkfold.errors import DataError, NeverFitted
 from walkfold.features.table import with_features
 from walkfold.feeds import Bars, MarketData
+from walkfold.feeds.splits import adjusted_volume
 from walkfold.paper.trader import Trader
-from walkfold.portfolio import TradingParams
 from walkfold.portfolio.costs import commission_of, fill_price
-from walkfold.portfolio.params import costs_of
+from walkfold.portfolio.exits import REASONS, TAKE_PROFIT
+from walkfold.portfolio.prices import Prices
 from walkfold.report import Opening, Row, Section, show
 from walkfold.report.sections import render_text
 from walkfold.report.summary_tables import name_of
@@ -22,7 +23,7 @@ from walkfold.report.summary_tables import name_of
 
 @dataclass(frozen=True, repr=False)
 class Difference:
-    """``backtest + data_revisions + slippage + missed_orders = paper``, all in final equity.
+    """``backtest + data_revisions + slippage + late_stops + missed_orders = paper``, all in final equity.
 
     Attributes
     ----------
@@ -34,6 +35,8 @@ class Difference:
         What running on the bars as they were first seen adds to that.
     slippage : float
         What the real fills gained over the prices and commission that a backtest gives the same orders.
+    late_stops : float
+        What it gained by leaving at the next open, with an outside broker, and not at a stop's level.
     missed_orders : float
         The rest: what came of holding other positions, through orders that were late, cut or never filled.
     paper : float
@@ -44,6 +47,7 @@ class Difference:
     backtest: float
     data_revisions: float
     slippage: float
+    late_stops: float
     missed_orders: float
     paper: float
 
@@ -64,16 +68,14 @@ class Difference:
         current = {bars.symbol: bars for bars in with_features(config, source).members}
         revised = MarketData(tuple(_revised(bars, current.get(bars.symbol), seen.times[-1]) for bars in seen.members))
         today, then = (_final_equity(config, market) for market in (revised, seen))
-        costs, slippage = costs_of(TradingParams.of(config)), 0.0
-        for size, price, quote, commission in trader.journal.rows("SELECT size, price, quote, commission FROM fills"):
-            expected = fill_price(costs, size, quote)
-            slippage += size * (expected - price) + commission_of(costs, size, expected) - commission
+        slippage, late_stops = _execution_gains(trader, seen)
         return cls(
             title=name_of(trader.symbols),
             backtest=today,
             data_revisions=then - today,
             slippage=slippage,
-            missed_orders=trader.equity - then - slippage,
+            late_stops=late_stops,
+            missed_orders=trader.equity - then - slippage - late_stops,
             paper=trader.equity,
         )
 
@@ -81,7 +83,9 @@ class Difference:
         return asdict(self)
 
     def __repr__(self) -> str:
-        parts = {"Data revisions": self.data_revisions, "Slippage": self.slippage, "Missed orders": self.missed_orders}
+        parts = {"Data revisions": self.data_revisions, "Slippage": self.slippage}
+        parts |= {"Late stops": self.late_stops} if self.late_stops else {}
+        parts["Missed orders"] = self.missed_orders
         lines = {"Backtest, on today's data": self.backtest, **parts, "Paper account": self.paper}
         rows: list[Row] = [(name, show(amount, ",.2f")) for name, amount in lines.items()]
         largest, gap = max(parts, key=lambda name: abs(parts[name])), self.paper - self.backtest
@@ -91,6 +95,24 @@ class Difference:
         verdict = verdict if abs(parts[largest]) >= 0.005 else "The account matches its backtest to the cent."
         opening = Opening(f"{self.title}: paper against backtest", [], [verdict], [])
         return render_text(opening, [Section(("Equity", ""), rows)])
+
+
+def _execution_gains(trader: Trader, seen: MarketData) -> tuple[float, float]:
+    """Set each fill against what a backtest charges for it, and each stop's against the level that it answered."""
+    bars = Prices.of([(own, None) for own in seen.members], seen.times, 0.0, bool(trader.config.impact)).bars
+    instants, slippage, late = seen.times.as_unit("ns").asi8, 0.0, 0.0
+    for time, symbol, size, price, quote, commission, _, reason, level in trader.journal.rows("SELECT * FROM fills"):
+        i = trader.symbols.index(symbol)
+        instrument, bar = trader.rebalancer.instruments[i], bars[instants.searchsorted(time), i]
+        expected = (
+            quote
+            if level and reason == REASONS[TAKE_PROFIT]
+            else fill_price(instrument, size, quote, bar["illiquidity"])
+        )
+        slippage += size * (expected - price) * instrument.multiplier
+        slippage += commission_of(instrument, size, expected, bar["factor"]) - commission
+        late += size * (level - quote) if level else 0.0
+    return float(slippage), late
 
 
 def _final_equity(config: Config, market: MarketData) -> float:
@@ -107,18 +129,10 @@ def _revised(seen: Bars, current: Bars | None, until: pd.Timestamp) -> Bars:
     scale = np.median(seen.close[seen.times.isin(current.times)] / current.close[current.times.isin(seen.times)])
     old, new = seen.take(seen.times < current.times[0]), current.take(current.times <= until)
     times = old.times.append(new.times.tz_convert(seen.times.tz) if seen.times.tz else new.times)
-    opens, closes = np.r_[old.open, new.open * scale], np.r_[old.close, new.close * scale]
-    unknown, features = np.full(len(times), np.nan), None
+    prices: dict[str, Any] = {name: getattr(new, name) * scale for name in ("open", "high", "low", "close")}
+    prices |= {"raw_close": new.raw_close, "volume": adjusted_volume(new) * new.factor}
+    features = None
     if old.features and new.features:
         features = replace(old.features, values=np.concatenate([old.features.values, new.features.values]))
-    return replace(
-        seen,
-        times=times,
-        open=opens,
-        close=closes,
-        raw_close=closes,
-        high=unknown,
-        low=unknown,
-        volume=unknown,
-        features=features,
-    )
+    joined: dict[str, Any] = {name: np.r_[getattr(old, name), values] for name, values in prices.items()}
+    return replace(seen, times=times, features=features, **joined)

@@ -11,6 +11,7 @@ from walkfold.feeds.times import DAY
 from walkfold.metrics import Account, Decisions, Orders
 from walkfold.paper.journal import load_logs
 from walkfold.paper.trader import Trader
+from walkfold.portfolio.exits import DELISTING, REASONS
 from walkfold.result import Result
 
 _MOST_EVENTS = 20
@@ -29,7 +30,7 @@ def to_result(trader: Trader) -> Result:
     config = {name: value for name, value in trader.facts["options"].items() if name in Config.declared()}
     times = [bars.times for bars in seen.members]
     decisions = Decisions(config, trader.policy.tables(times), trader.rebalancer, times)
-    result = Result.of(_account(trader), decisions, trader.config.risk_free)
+    result = Result.of(_account(trader), decisions)
     events = [text for [text] in journal.rows("SELECT message FROM events ORDER BY rowid")]
     if len(events) > _MOST_EVENTS:
         events = [f"{len(events) - _MOST_EVENTS:,} earlier events are in the journal.", *events[-_MOST_EVENTS:]]
@@ -47,22 +48,27 @@ def _account(trader: Trader) -> Account:
         .loc[valuations["time"]]
     )
     settlements = _settlements(trader)
-    for time, _, size, price, *_ in settlements:
-        later = valuations["time"] >= time
-        valuations.loc[later, ["cash", "invested", "net"]] += np.array([-size, -abs(size), size]) * price
+    instruments = trader.rebalancer.instruments
+    for time, symbol, size, price, *_ in settlements:
+        later, instrument = valuations["time"] >= time, instruments[symbols.index(symbol)]
+        change = np.array([-size * (1 - instrument.is_future), -abs(size), size]) * price * instrument.multiplier
+        valuations.loc[later, ["cash", "invested", "net"]] += change
     blotter = _blotter(trader, valuations["time"].tolist(), settlements)
-    times = trader.instruments[0].times(valuations["time"])
+    times = trader.members[0].times(valuations["time"])
     counts = dict(journal.rows("SELECT status, count(*) FROM orders GROUP BY status"))
+    counts.pop("withdrawn", None)
     filled, pending = counts.pop("filled", 0), counts.pop("open", 0) + counts.pop("intended", 0)
+    pending -= sum(size != 0 and _has_ended(trader, i) for i, size in enumerate(trader.ledger.positions.orders))
     return Account(
         symbols=symbols,
         opening=trader.config.cash,
         valuations=valuations.assign(time=times, deposit=0.0),
         closes=closes.to_numpy(dtype=np.float64),
         fills=blotter.fills(times),
-        trades=blotter.trades(times, trader.ledger.closes),
+        trades=blotter.trades(times, trader.ledger.positions.closes),
         orders=Orders(filled, sum(counts.values()), pending),
         settled=tuple(row[1] for row in settlements),
+        futures=tuple(instrument.is_future > 0 for instrument in instruments),
     )
 
 
@@ -78,20 +84,24 @@ def _blotter(trader: Trader, times: list[int], settlements: list[Any]) -> Blotte
         if len(amounts) == 1:
             blotter.charge_borrow(symbols.index(symbol), amounts[0])
         else:
-            size, price, quote, commission, decided = amounts
-            blotter.record(Fill(rows[time], symbols.index(symbol), size, price, quote, commission, 1.0, decided))
+            (size, price, quote, commission, decided, reason, _), i = amounts, symbols.index(symbol)
+            multiplier = trader.rebalancer.instruments[i].multiplier
+            blotter.record(
+                Fill(rows[time], i, size, price, quote, commission, multiplier, decided, REASONS.index(reason))
+            )
     return blotter
 
 
-def _settlements(trader: Trader) -> list[tuple[int, str, float, float, float, float, float]]:
+def _settlements(trader: Trader) -> list[tuple[Any, ...]]:
     """Show a position in a series that has fallen silent as a backtest on the same bars would. Equity is unchanged."""
+    positions = trader.ledger.positions
     return [
-        (instrument.last, instrument.symbol, -size, close, close, 0.0, close)
-        for instrument, size, close in zip(
-            trader.instruments, trader.ledger.positions, trader.ledger.closes, strict=True
-        )
-        if size
-        and instrument.last
-        and instrument.last + DAY <= (trader.frontier or 0)
-        and trader.config.broker == "simulated"
+        (member.last, member.symbol, -size, close, close, 0.0, close, REASONS[DELISTING], None)
+        for i, (member, size, close) in enumerate(zip(trader.members, positions.sizes, positions.closes, strict=True))
+        if size and _has_ended(trader, i)
     ]
+
+
+def _has_ended(trader: Trader, i: int) -> bool:
+    last = trader.members[i].last
+    return trader.config.broker == "simulated" and last is not None and last + DAY <= (trader.frontier or 0)

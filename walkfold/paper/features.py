@@ -56,7 +56,7 @@ def backfill_features(trader: Trader, source: MarketData) -> None:
     _note_names(trader, source)
     for bars in source.members:
         if bars.features:
-            journalled = trader.journalled(trader.instruments[trader.symbols.index(bars.symbol)]).times
+            journalled = trader.journalled(trader.members[trader.symbols.index(bars.symbol)]).times
             _record(trader, bars, bars.features, journalled.asi8[journalled.isin(bars.times)])
 
 

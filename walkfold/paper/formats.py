@@ -3,6 +3,7 @@
 import sqlite3
 from typing import Any
 
+from walkfold.execution.ledger import average_entry
 from walkfold.feeds.times import DAY
 from walkfold.paper.journal import Journal
 from walkfold.utils.database import Kind
@@ -12,12 +13,19 @@ _FEATURES = """
         symbol TEXT, name TEXT, time INTEGER, value REAL, PRIMARY KEY (symbol, name, time)
     ) WITHOUT ROWID;
 """
+_NEW_COLUMNS = {
+    "decisions": ("quote REAL", "probability REAL"),
+    "bars": ("high REAL", "low REAL", "volume REAL", "raw_close REAL"),
+    "marks": ("interest REAL DEFAULT 0.0", "risk_free REAL"),
+    "fills": ("reason TEXT DEFAULT 'signal'", "level REAL"),
+}
 
 
 def _to_format_2(connection: sqlite3.Connection) -> None:
-    """Give each decision the price at which its bar filled orders, and write out the options whose defaults moved."""
-    connection.execute("ALTER TABLE decisions ADD COLUMN quote REAL")
-    connection.execute("ALTER TABLE decisions ADD COLUMN probability REAL")
+    """Add the new columns and state, and write out the options whose defaults have moved."""
+    for table, columns in _NEW_COLUMNS.items():
+        for column in columns:
+            connection.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
     connection.execute(_FEATURES)
     quotes = connection.execute(
         "SELECT coalesce(open, close), symbol, row_number() OVER (PARTITION BY symbol ORDER BY time) - 1 FROM bars"
@@ -31,6 +39,7 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
             options["stamps"] = "own"
         _keep_bars_per_year(options, policy["forecasters"])
         _add_horizons(policy, options)
+        _keep_account_rules(journal, state)
         if cross := policy.get("board"):
             options["delay"] = _delay_option(cross["sees"], state["instruments"])
             policy["board"] = _cross_with_delays(cross, state["facts"]["step"])
@@ -53,6 +62,25 @@ def _add_horizons(policy: dict[str, Any], options: dict[str, Any]) -> None:
             tracker |= {"held": [], "latest": [], "known": None, "label": [0, 1]}
 
 
+def _keep_account_rules(journal: Journal, state: dict[str, Any]) -> None:
+    """Format 1 had no interest, patience or exits, and aimed each symbol at the target volatility."""
+    options, policy = state["facts"]["options"], state["stepper"]
+    options |= {"patience": "never", "cash_rate": 0.0, "loan_bps": 0.0, "target_vol_of": "symbol"}
+    journal.change("UPDATE marks SET risk_free = ?", options["risk_free"])
+    symbols = [member["symbol"] for member in state["instruments"]]
+    held, entries = dict.fromkeys(symbols, 0.0), dict.fromkeys(symbols, 0.0)
+    for symbol, size, price in journal.rows("SELECT symbol, size, price FROM fills ORDER BY rowid"):
+        held[symbol], entries[symbol] = held[symbol] + size, average_entry(held[symbol], entries[symbol], size, price)
+    state["held"].append(list(entries.values()))
+    zeros = [0.0] * len(symbols)
+    state["planner"] |= dict.fromkeys(("sides", "bests", "ages", "barred", "reasons"), zeros) | {"squeezed": 0}
+    if "book" in policy:
+        policy["book"] += [zeros, zeros]
+        policy["covariance"] = []
+    for forecaster in policy["forecasters"]:
+        forecaster["garch"] = None
+
+
 def _keep_bars_per_year(options: dict[str, Any], forecasters: list[Any]) -> None:
     """Format 1 guessed the count, which sized every position that goes by volatility."""
     by_volatility = options["signal"] not in ("sign", "proportional") or options["allocation"] == "inverse-vol"
@@ -61,12 +89,12 @@ def _keep_bars_per_year(options: dict[str, Any], forecasters: list[Any]) -> None
         options["bars_per_year"] = float(counts.pop())
 
 
-def _delay_option(sees: list[list[bool]], instruments: list[Any]) -> int | dict[str, int]:
+def _delay_option(sees: list[list[bool]], members: list[Any]) -> int | dict[str, int]:
     """`sees` says whether each symbol saw each other's bar of the same date. Offsets, where both have one, still do."""
-    placed = [instrument["utc_offset"] is not None for instrument in instruments]
+    placed = [member["utc_offset"] is not None for member in members]
     delays = {
-        instrument["symbol"]: int(any(not row[i] for j, row in enumerate(sees) if not (placed[i] and placed[j])))
-        for i, instrument in enumerate(instruments)
+        member["symbol"]: int(any(not row[i] for j, row in enumerate(sees) if not (placed[i] and placed[j])))
+        for i, member in enumerate(members)
     }
     return delays if any(delays.values()) else 0
 
@@ -82,14 +110,16 @@ def _cross_with_delays(cross: dict[str, Any], step: int) -> dict[str, Any]:
 
 
 # `time` is a bar's start in nanoseconds since 1970: in UTC if it has a zone, else as written. Prices are on the scale
-# that the account opened with. `mark` is the price that positions were valued at. The state is deflated JSON.
+# that the account opened with. `mark` is the price that positions were valued at. `volume` and `raw_close` are as
+# traded. The state is deflated JSON.
 ACCOUNT = Kind(
     "paper account",
     0x57465041,
     """
     CREATE TABLE IF NOT EXISTS state (id INTEGER PRIMARY KEY, body BLOB);
     CREATE TABLE IF NOT EXISTS bars (
-        symbol TEXT, time INTEGER, open REAL, close REAL, mark REAL, borrow REAL, PRIMARY KEY (symbol, time)
+        symbol TEXT, time INTEGER, open REAL, close REAL, mark REAL, borrow REAL, high REAL, low REAL, volume REAL,
+        raw_close REAL, PRIMARY KEY (symbol, time)
     ) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS decisions (
         symbol TEXT, bar INTEGER, close REAL, weight REAL, change REAL, traded REAL, std REAL, level REAL,
@@ -97,14 +127,16 @@ ACCOUNT = Kind(
     ) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS refits (symbol TEXT, bar INTEGER, body TEXT, PRIMARY KEY (symbol, bar));
     CREATE TABLE IF NOT EXISTS marks (
-        time INTEGER PRIMARY KEY, cash REAL, equity REAL, invested REAL, net REAL, borrow REAL
+        time INTEGER PRIMARY KEY, cash REAL, equity REAL, invested REAL, net REAL, borrow REAL, interest REAL,
+        risk_free REAL
     );
     CREATE TABLE IF NOT EXISTS orders (
         id TEXT PRIMARY KEY, time INTEGER, symbol TEXT, size REAL, status TEXT, filled REAL, value REAL, note TEXT
     );
     CREATE INDEX IF NOT EXISTS waiting ON orders (time) WHERE status IN ('intended', 'open');
     CREATE TABLE IF NOT EXISTS fills (
-        time INTEGER, symbol TEXT, size REAL, price REAL, quote REAL, commission REAL, decided REAL
+        time INTEGER, symbol TEXT, size REAL, price REAL, quote REAL, commission REAL, decided REAL, reason TEXT,
+        level REAL
     );
     CREATE TABLE IF NOT EXISTS events (message TEXT PRIMARY KEY);
     """

@@ -16,7 +16,7 @@ from walkfold.feeds.opens import JUDGED_BARS, opens_to_fill_at
 from walkfold.feeds.splits import declared_for
 from walkfold.feeds.times import DAY, HOUR, has_lapsed, show_time, wall_times
 from walkfold.paper.closing import ends_of, now
-from walkfold.paper.trader import Instrument, Quote, Trader
+from walkfold.paper.trader import PaperSymbol, Quote, Trader, quotes_of
 from walkfold.paper.vetting import Vetting
 from walkfold.utils.arrays import Floats, Ints
 
@@ -41,7 +41,7 @@ def as_journalled(trader: Trader, source: MarketData) -> MarketData:
     """
     times = []
     for bars in source.members:
-        unit = period_unit(bars.times) if len(trader.instruments) > 1 else None
+        unit = period_unit(bars.times) if len(trader.members) > 1 else None
         rows = trader.journal.rows("SELECT time FROM bars WHERE symbol = ? ORDER BY time", bars.symbol) if unit else []
         stamps = pd.to_datetime([time for [time] in rows])
         times.append(restamped(bars.times, stamps, unit) if unit and rows else bars.times)
@@ -67,91 +67,80 @@ def new_bars(
     by_time: dict[int, list[Quote | None]] = {}
     frontier, trusted = trader.frontier, []
     for bars in source.members:
-        instrument = trader.instruments[trader.symbols.index(bars.symbol)]
-        if (bars.times.tz is None) != (instrument.zone is None):
-            raise DataError(f"{instrument.symbol}: the times have gained or lost a time zone. Write them as before.")
-        declared = _splits_ahead(instrument, trader.config.splits) / _splits_ahead(instrument, earlier_splits)
-        for message in _compare(trader, instrument, bars, instrument.scale * declared):
+        member = trader.members[trader.symbols.index(bars.symbol)]
+        if (bars.times.tz is None) != (member.zone is None):
+            raise DataError(f"{member.symbol}: the times have gained or lost a time zone. Write them as before.")
+        declared = _splits_ahead(member, trader.config.splits) / _splits_ahead(member, earlier_splits)
+        for message in _compare(trader, member, bars, member.scale * declared):
             if trader.journal.note(message):
                 logger.warning(message)
-        trusted.append(bars.take(slice(-1)) if _waits_at_seam(trader, instrument, bars, vetting) else bars)
+        trusted.append(bars.take(slice(-1)) if _waits_at_seam(trader, member, bars, vetting) else bars)
     until = _complete_until(trader, source)
     # The other symbols keep pace with a bar that waits, until they have a later one.
     newest = max(bars.times[-1].value for bars in source.members)
     until = min([until, *(time - 1 for time in vetting.held.values() if time >= newest)])
     for bars in trusted:
         i = trader.symbols.index(bars.symbol)
-        instrument, instants = trader.instruments[i], bars.times.as_unit("ns").asi8
+        member, instants = trader.members[i], bars.times.as_unit("ns").asi8
         new = (instants <= until) & (True if frontier is None else instants > frontier)
         if not new.any():
             continue
-        opens, closes = bars.open[new] * instrument.scale, bars.close[new] * instrument.scale
-        prices = (
-            _fill_opens(trader, instrument, bars, instants[new], opens, closes),
-            closes,
-            bars.raw_close[new],
-            opens,
-        )
-        lines = zip(
-            wall_times(instrument.times(instants[new])).tolist(), *(price.tolist() for price in prices), strict=True
-        )
-        for time, line in zip(instants[new].tolist(), lines, strict=True):
-            by_time.setdefault(time, [None] * len(trader.instruments))[i] = Quote(*line)
+        opens, closes = bars.open[new] * member.scale, bars.close[new] * member.scale
+        quotes = quotes_of(bars, member.scale, new, _fill_opens(trader, member, bars, instants[new], opens, closes))
+        walls = wall_times(member.times(instants[new])).tolist()
+        for time, wall, quote in zip(instants[new].tolist(), walls, quotes, strict=True):
+            by_time.setdefault(time, [None] * len(trader.members))[i] = quote._replace(wall=wall)
     return sorted(by_time.items())
 
 
-def _splits_ahead(instrument: Instrument, splits: Mapping[str, float] | None) -> float:
+def _splits_ahead(member: PaperSymbol, splits: Mapping[str, float] | None) -> float:
     """Return the shares that one share becomes through the declared splits after a symbol's last journalled bar."""
-    if instrument.last is None:
+    if member.last is None:
         return 1.0
     # A session that began before midnight may have left bars on the day of the split.
-    last = wall_times(instrument.times([instrument.last]))[0]
+    last = wall_times(member.times([member.last]))[0]
     first_day = last // DAY * DAY if last % DAY else last + DAY
-    return math.prod(ratio for day, ratio in declared_for(instrument.symbol, splits).items() if day >= first_day)
+    return math.prod(ratio for day, ratio in declared_for(member.symbol, splits).items() if day >= first_day)
 
 
-def _waits_at_seam(trader: Trader, instrument: Instrument, bars: Bars, vetting: Vetting) -> bool:
+def _waits_at_seam(trader: Trader, member: PaperSymbol, bars: Bars, vetting: Vetting) -> bool:
     """Check the step from the journal to the first new bar, unless the source has made the same step itself."""
     instants = bars.times.as_unit("ns").asi8
     first = int(instants.searchsorted(trader.frontier or 0, "right"))
-    if instrument.last is None or first == len(bars):
+    if member.last is None or first == len(bars):
         return False
-    journalled = trader.journalled(instrument, RECENT_BARS + 1)
-    if first and factor_between(journalled.close[-1], bars.close[first - 1] * instrument.scale) < _SAME_CLOSE:
+    journalled = trader.journalled(member, RECENT_BARS + 1)
+    if first and factor_between(journalled.close[-1], bars.close[first - 1] * member.scale) < _SAME_CLOSE:
         return False
     new = bars.take(slice(first, None))
-    return vetting.check_seam(
-        journalled, replace(new, open=new.open * instrument.scale, close=new.close * instrument.scale)
-    )
+    return vetting.check_seam(journalled, replace(new, open=new.open * member.scale, close=new.close * member.scale))
 
 
 def _fill_opens(
-    trader: Trader, instrument: Instrument, source: Bars, instants: Ints, opens: Floats, closes: Floats
+    trader: Trader, member: PaperSymbol, source: Bars, instants: Ints, opens: Floats, closes: Floats
 ) -> Floats:
     """Judge new bars' opens by the journalled bars before them, which the source may no longer hold."""
-    past = trader.journalled(instrument, JUDGED_BARS + 1)
+    past = trader.journalled(member, JUDGED_BARS + 1)
     instants = np.r_[past.times.asi8, instants]
     opens, closes = np.r_[past.open, opens], np.r_[past.close, closes]
     factors = source.factor[source.times.as_unit("ns").asi8.searchsorted(instants).clip(max=len(source) - 1)]
-    return opens_to_fill_at(trader.config.fill, wall_times(instrument.times(instants)), opens, closes, factors)[
-        len(past) :
-    ]
+    return opens_to_fill_at(trader.config.fill, wall_times(member.times(instants)), opens, closes, factors)[len(past) :]
 
 
 def _complete_until(trader: Trader, source: MarketData) -> int:
     """Hold bars back for a symbol that lags: until its own would have closed, and an hour from when it fell behind."""
-    lasts = {instrument.symbol: instrument.last for instrument in trader.instruments if instrument.last is not None}
+    lasts = {member.symbol: member.last for member in trader.members if member.last is not None}
     lasts |= {bars.symbol: max(bars.times[-1].value, lasts.get(bars.symbol, -(2**63))) for bars in source.members}
     newest, step, before = max(lasts.values()), trader.facts["step"], trader.facts.get("lagging", {})
     instants, lagging, limits = source.times.as_unit("ns").asi8, {}, {}
-    for instrument in trader.instruments:
-        last = lasts.get(instrument.symbol, newest)
+    for member in trader.members:
+        last = lasts.get(member.symbol, newest)
         if newest > last and not has_lapsed(newest - last, step):
-            since = before[instrument.symbol][1] if before.get(instrument.symbol, [None])[0] == last else now()
-            lagging[instrument.symbol], missing = [last, since], instants[instants > last]
-            ends = ends_of(instrument.times(missing), step, trader.config.exchange, instrument.utc_offset)
+            since = before[member.symbol][1] if before.get(member.symbol, [None])[0] == last else now()
+            lagging[member.symbol], missing = [last, since], instants[instants > last]
+            ends = ends_of(member.times(missing), step, trader.config.exchange, member.utc_offset)
             given_up = missing[ends <= now()] if now() >= since + min(HOUR, step // 2) else missing[:0]
-            limits[instrument.symbol] = int(given_up.max(initial=last))
+            limits[member.symbol] = int(given_up.max(initial=last))
     waited_for = [symbol for symbol, limit in limits.items() if limit < newest]
     trader.facts |= {"lagging": lagging, "waiting": bool(waited_for)}
     if waited_for:
@@ -159,13 +148,13 @@ def _complete_until(trader: Trader, source: MarketData) -> int:
     return min(limits.values(), default=newest)
 
 
-def _compare(trader: Trader, instrument: Instrument, bars: Bars, expected: float) -> Iterator[str]:
+def _compare(trader: Trader, member: PaperSymbol, bars: Bars, expected: float) -> Iterator[str]:
     """Tell an adjustment, which rescales most recent bars alike, from revised and late ones.
 
     Where the source shares too few bars with the journal to tell, the scale becomes the `expected` one.
     """
     query = "SELECT time, close FROM bars WHERE symbol = ? ORDER BY time DESC LIMIT ?"
-    seen, instants = dict(trader.journal.rows(query, instrument.symbol, _COMPARED_BARS)), bars.times.as_unit("ns").asi8
+    seen, instants = dict(trader.journal.rows(query, member.symbol, _COMPARED_BARS)), bars.times.as_unit("ns").asi8
     if not seen:
         return
     recent = np.flatnonzero((instants >= min(seen)) & (instants <= (trader.frontier or 0))).tolist()
@@ -174,15 +163,15 @@ def _compare(trader: Trader, instrument: Instrument, bars: Bars, expected: float
     # One or two bars cannot tell a dividend from a revision, but no revision is as large as a split.
     is_split = len(measured) and np.all(factor_between(measured, expected) > _SMALLEST_SPLIT)
     scale = float(np.median(measured)) if len(measured) > 2 or is_split else expected
-    if abs(scale / instrument.scale - 1) > _ROUNDING:
+    if abs(scale / member.scale - 1) > _ROUNDING:
         yield (
-            f"{instrument.symbol}: after {instrument.show_time(max(seen))} its history was adjusted by "
-            f"{instrument.scale / scale:.6g}, as for a split or dividend. The account keeps its own scale of prices."
+            f"{member.symbol}: after {member.show_time(max(seen))} its history was adjusted by "
+            f"{member.scale / scale:.6g}, as for a split or dividend. The account keeps its own scale of prices."
         )
-        instrument.scale = scale
+        member.scale = scale
     for bar in recent:
         # An adjusted history may have been rounded to cents.
-        slack = max(_ROUNDING, 0.01 / bars.close[bar] * (instrument.scale != 1))
-        if bar not in ratios or abs(ratios[bar] / instrument.scale - 1) > slack:
+        slack = max(_ROUNDING, 0.01 / bars.close[bar] * (member.scale != 1))
+        if bar not in ratios or abs(ratios[bar] / member.scale - 1) > slack:
             what = "was revised" if bar in ratios else "came too late to be used"
-            yield f"{instrument.symbol}: the bar of {show_time(bars.times[bar])} {what}. Recorded decisions stand."
+            yield f"{member.symbol}: the bar of {show_time(bars.times[bar])} {what}. Recorded decisions stand."

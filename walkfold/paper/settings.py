@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 from pydantic import model_validator
 
 from walkfold.config import (
+    AccountOptions,
     Config,
     OutputOptions,
     PaperOptions,
@@ -25,13 +26,29 @@ from walkfold.config.references import is_file_reference, load
 from walkfold.config.usercode import Code
 from walkfold.errors import ConfigError
 from walkfold.feeds.alpaca import CALENDAR
+from walkfold.portfolio import Instrument
 
 logger = logging.getLogger("walkfold")
 
 # These say how to read or watch the data, and decide nothing.
 _FREE = ("until", "splits", "adjusted", "calendar", "max_stale")
 # These were settled when the account opened, so a file of options that leaves them out does not undo them.
-_SETTLED = ("data", "window", "refit", "start", "broker", "lot", "fill", "stamps", "delay", "bars_per_year")
+_SETTLED = (
+    "data",
+    "window",
+    "refit",
+    "start",
+    "broker",
+    "lot",
+    "fill",
+    "stamps",
+    "delay",
+    "bars_per_year",
+    "patience",
+    "cash_rate",
+    "loan_bps",
+    "target_vol_of",
+)
 _FIXED = ("cash", "broker", "start", "resample", "interval", "tz", "stamps")
 # Alpaca takes fractions only of some stocks, and never short. It fills at the real open, whatever the data shows.
 _AT_ALPACA = {"lot": 1, "fill": "next-open"}
@@ -49,6 +66,9 @@ class PaperConfig(PaperOptions, Config):
     def _check_fill(self) -> Self:
         if self.broker == "alpaca" and self.fill not in (None, "next-open"):
             raise ValueError(f"--fill {self.fill} can only be simulated: Alpaca fills at the next open. Leave it out.")
+        for name in ("multiplier", "margin", "max_volume") if self.broker == "alpaca" else ():
+            if getattr(self, name):
+                raise ValueError(f"{flag(name)} is only for the simulated broker. Leave it out, or use that broker.")
         return self
 
     def as_backtest(self) -> Config:
@@ -134,6 +154,8 @@ def for_reading(stored: dict[str, Any]) -> PaperConfig:
         "signal",
         "full_weight_bps",
         "target_vol",
+        "target_vol_of",
+        "volatility",
         "select",
     )
     plain = {name: value for name, value in options.items() if name not in tied_to_code}
@@ -166,3 +188,22 @@ def changes(stored: dict[str, Any], config: PaperConfig) -> list[str]:
             "Change that back, or pass --accept-changes once to carry on with it."
         )
     return found
+
+
+def keep_contracts(stored: dict[str, Any], config: PaperConfig, symbols: list[str]) -> None:
+    """Refuse a change in what one unit of a symbol is, which would falsify its books.
+
+    Parameters
+    ----------
+    stored : dict
+        The account's record of its options.
+    config : PaperConfig
+        The new ones.
+    symbols : list of str
+        Those that it has traded so far.
+    """
+    earlier = AccountOptions.parse({name: stored["options"].get(name) for name in ("multiplier", "margin")})
+    for symbol in symbols:
+        old, new = (Instrument.of(options, symbol) for options in (earlier, config))
+        if (old.multiplier, old.is_future) != (new.multiplier, new.is_future):
+            raise ConfigError(f"The contract of {symbol} has changed. That needs a new account: name a new --state.")

@@ -12,7 +12,7 @@ from walkfold.feeds.times import DAY, HOUR, moment_span, wall_times
 from walkfold.paper.closing import ends_of, now, overdue
 from walkfold.paper.journal import load_logs
 from walkfold.paper.settings import PaperConfig
-from walkfold.paper.trader import Instrument, Trader
+from walkfold.paper.trader import PaperSymbol, Trader
 from walkfold.portfolio import make_policy
 from walkfold.report import Opening, Row, Section, show
 from walkfold.report.sections import render_text
@@ -215,27 +215,28 @@ def _age(position: Position) -> str:
 
 
 def _position(trader: Trader, i: int, errors: pd.Series | None) -> Position:
-    instrument, held, journal = trader.instruments[i], trader.ledger, trader.journal
+    member, held, journal = trader.members[i], trader.ledger.positions, trader.journal
     outside = trader.config.broker == "alpaca"
-    shares = instrument.split if outside else instrument.ratio
-    size = held.positions[i] * shares + sum(fill[0] for fill in instrument.unbooked)
+    instrument = trader.rebalancer.instruments[i]
+    shares = member.split if outside or instrument.is_future else member.ratio
+    size = held.sizes[i] * shares + sum(fill[0] for fill in member.unbooked)
     query = "SELECT size - filled FROM orders WHERE status IN ('intended', 'open') AND symbol = ? ORDER BY rowid"
-    forecaster = trader.policy.forecaster_of(instrument.symbol)
+    forecaster = trader.policy.forecaster_of(member.symbol)
     chosen = next((refit.choice for refit in reversed(forecaster.refits) if refit.choice), None)
     model = f"{model_name(trader.facts['options'])} {chosen if chosen and chosen.params else ''}".strip()
     return Position(
-        symbol=instrument.symbol,
+        symbol=member.symbol,
         size=size,
-        value=size * held.closes[i] / shares,
-        orders=[left * (1 if outside else shares) for [left] in journal.rows(query, instrument.symbol)],
-        last_bar=None if instrument.last is None else instrument.show_time(instrument.last),
-        hours_old=max(now() - _last_end(trader, instrument), 0) * 24 / DAY,
-        overdue_bars=overdue_bars(trader, instrument.symbol, _MOST_OVERDUE),
+        value=size * held.closes[i] * instrument.multiplier / shares,
+        orders=[left * (1 if outside else shares) for [left] in journal.rows(query, member.symbol)],
+        last_bar=None if member.last is None else member.show_time(member.last),
+        hours_old=max(now() - _last_end(trader, member), 0) * 24 / DAY,
+        overdue_bars=overdue_bars(trader, member.symbol, _MOST_OVERDUE),
         model=model if chosen else None,
         next_refit=trader.facts["next_refits"][forecaster.symbol],
         refit_error=next((refit.error for refit in forecaster.refits[-1:]), "") or None,
         error=None if errors is None else float(errors.iloc[-1]),
-        error_range=trader.facts["error_ranges"].get(instrument.symbol),
+        error_range=trader.facts["error_ranges"].get(member.symbol),
     )
 
 
@@ -276,13 +277,13 @@ def backtest_ranges(config: PaperConfig, history: MarketData) -> dict[str, list[
     }
 
 
-def _last_end(trader: Trader, instrument: Instrument) -> int:
+def _last_end(trader: Trader, member: PaperSymbol) -> int:
     return int(
         ends_of(
-            instrument.times([instrument.last or 0]),
+            member.times([member.last or 0]),
             trader.facts["step"],
             trader.config.exchange,
-            instrument.utc_offset,
+            member.utc_offset,
         )[0]
     )
 
@@ -299,7 +300,7 @@ def overdue_bars(trader: Trader, symbol: str, most: int) -> int | None:
     most : int
         The count at which to stop.
     """
-    exchange, end = trader.config.exchange, _last_end(trader, trader.instruments[trader.symbols.index(symbol)])
+    exchange, end = trader.config.exchange, _last_end(trader, trader.members[trader.symbols.index(symbol)])
     return overdue(end, trader.facts["step"], exchange, _PATIENCE, most) if exchange else None
 
 
@@ -317,9 +318,7 @@ def seconds_to_sleep(trader: Trader, poll: float) -> float:
     if not exchange or trader.facts["waiting"] or trader.facts["doubts"] or trader.config.resample:
         return poll
     sessions, present = Sessions.around(exchange, now()), now()
-    wake = sessions.next_end(
-        max(_last_end(trader, instrument) for instrument in trader.instruments), trader.facts["step"]
-    )
+    wake = sessions.next_end(max(_last_end(trader, member) for member in trader.members), trader.facts["step"])
     if trader.config.broker == "alpaca" and trader.journal.rows(
         "SELECT 1 FROM orders WHERE status IN ('intended', 'open')"
     ):

@@ -18,10 +18,11 @@ from walkfold.paper.closing import Source, following, step_of
 from walkfold.paper.features import backfill_features, journal_features
 from walkfold.paper.journal import Journal
 from walkfold.paper.new_bars import as_journalled, new_bars
-from walkfold.paper.settings import PaperConfig, changes
+from walkfold.paper.settings import PaperConfig, changes, keep_contracts
 from walkfold.paper.status import backtest_ranges
 from walkfold.paper.trader import Trader
 from walkfold.paper.vetting import Vetting
+from walkfold.portfolio.checks import check_account
 
 logger = logging.getLogger("walkfold")
 
@@ -58,11 +59,10 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
     was_halted = trader.rebalancer.halted
     with broker_of(trader) as broker:
         broker.prepare(moving_on=bool(closings))
-        for time, quotes in closings:
-            broker.advance(time, quotes, newest=time == closings[-1][0])
+        broker.advance(closings)
         trader.commit()
         if closings:
-            logger.info("%s: equity %s", trader.instruments[0].show_time(closings[-1][0]), f"{trader.equity:,.2f}")
+            logger.info("%s: equity %s", trader.members[0].show_time(closings[-1][0]), f"{trader.equity:,.2f}")
         if trader.rebalancer.halted and not was_halted:
             logger.warning("Trading has halted, and every position is being closed. See walkfold paper status.")
         broker.send()
@@ -107,7 +107,7 @@ def _open(journal: Journal, config: PaperConfig, source: MarketData) -> Trader |
 
 
 def _carry_on(journal: Journal, config: PaperConfig, source: MarketData, state: dict[str, Any]) -> Trader:
-    changed, known = changes(state["facts"], config), [instrument["symbol"] for instrument in state["instruments"]]
+    changed, known = changes(state["facts"], config), [member["symbol"] for member in state["instruments"]]
     joining = [bars for bars in source.members if bars.symbol not in known]
     trader = Trader.restore(config, journal, state, models=not (changed or joining))
     if (changed or joining) and (gone := [symbol for symbol in known if symbol not in source.symbols]):
@@ -118,8 +118,11 @@ def _carry_on(journal: Journal, config: PaperConfig, source: MarketData, state: 
             f"The data has gained {', '.join(added)}, with history that the account never saw.\n"
             "Pick the others with --symbols, or pass --accept-changes once to trade it too."
         )
+    if changed:
+        check_account(config, source)
+        keep_contracts(state["facts"], config, known)
     if changed or added:
-        when = trader.instruments[0].show_time(trader.frontier)
+        when = trader.members[0].show_time(trader.frontier)
         journal.note(f"Changed after {when}: {'; '.join([*changed, *(f'{symbol} added' for symbol in added)])}.")
     if changed or joining:
         trader.admit(source)

@@ -1,20 +1,23 @@
 """An account between two bars: its policy, rebalancer, cash and positions."""
 
-import math
 import secrets
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, astuple, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from walkfold.execution import Ledger, equity_of
+from walkfold.execution import Ledger, value_of
 from walkfold.feeds import Bars, FeatureTable, Listing, MarketData
+from walkfold.feeds.splits import adjusted_volume
 from walkfold.feeds.times import LAPSE, moment_span, show_time, wall_times, zone_name
 from walkfold.paper.journal import Journal, move_logs
 from walkfold.paper.settings import PaperConfig
-from walkfold.portfolio import Policy, Rebalancer, TradingParams, make_policy
+from walkfold.portfolio import Instrument, Policy, Rebalancer, TradingParams, make_policy
 from walkfold.portfolio.params import limits_of
+from walkfold.portfolio.policy import step_through
+from walkfold.portfolio.prices import Liquidity
+from walkfold.portfolio.rebalancer import Positions
 
 
 class Quote(NamedTuple):
@@ -32,6 +35,10 @@ class Quote(NamedTuple):
         The close that was really quoted, which is not rescaled.
     given_open : float
         The source's open, whether or not orders fill at it.
+    high, low : float
+        NaN where unknown.
+    volume : float
+        In shares as they were traded, or NaN.
     """
 
     wall: int
@@ -39,10 +46,38 @@ class Quote(NamedTuple):
     close: float
     raw_close: float
     given_open: float
+    high: float
+    low: float
+    volume: float
+
+    @property
+    def factor(self) -> float:
+        """How many shares as traded each of the account's is."""
+        return self.close / self.raw_close
+
+
+def quotes_of(bars: Bars, scale: float, new: Any, fill_opens: Any) -> list[Quote]:
+    """Put some of a source's bars on an account's scale.
+
+    Parameters
+    ----------
+    bars : Bars
+        The source's.
+    scale : float
+        The account's prices over those.
+    new : numpy.ndarray
+        Marks the bars that are wanted.
+    fill_opens : numpy.ndarray
+        For each of those, the price on that scale at which it fills an order.
+    """
+    close, open_, high, low = (getattr(bars, name)[new] * scale for name in ("close", "open", "high", "low"))
+    volume = (adjusted_volume(bars) * bars.factor)[new]
+    columns = (wall_times(bars.times[new]), fill_opens, close, bars.raw_close[new], open_, high, low, volume)
+    return list(map(Quote._make, zip(*(column.tolist() for column in columns), strict=True)))
 
 
 @dataclass
-class Instrument:
+class PaperSymbol:
     """What the account remembers of one symbol.
 
     Attributes
@@ -63,6 +98,10 @@ class Instrument:
         For an outside broker, the shares there for each one held when the account opened.
     unbooked : list
         The size and price of fills there that wait for their bar. A price of 0 stands for its open.
+    liquidity : list
+        The fields of its `Liquidity`.
+    level : float or None
+        For an outside broker, the price at which a backtest would have closed the position that is being stopped.
     """
 
     symbol: str
@@ -73,6 +112,8 @@ class Instrument:
     ratio: float = 1.0
     split: float = 1.0
     unbooked: list[list[float]] = field(default_factory=list)
+    liquidity: list[float] = field(default_factory=lambda: [0.0] * 3)
+    level: float | None = None
 
     def times(self, instants: Any) -> pd.DatetimeIndex:
         """Return journalled times in this symbol's zone.
@@ -106,7 +147,7 @@ class Trader:
         The options in force.
     journal : Journal
         Where its history and state are kept.
-    instruments : list of Instrument
+    members : list of PaperSymbol
         Its symbols, in the order that the policy and the ledger use.
     policy : Policy
         Turns each close into target weights.
@@ -122,7 +163,7 @@ class Trader:
 
     config: PaperConfig
     journal: Journal
-    instruments: list[Instrument]
+    members: list[PaperSymbol]
     policy: Policy
     rebalancer: Rebalancer
     ledger: Ledger
@@ -144,10 +185,10 @@ class Trader:
         """
         policy = make_policy(config, _expecting_start(history.listings, config))
         config = config.changed(**policy.settled)
-        instruments = [Instrument(bars.symbol, zone_name(bars.times.tz), bars.utc_offset) for bars in history.members]
-        ledger = Ledger([config.cash], *([0.0] * len(instruments) for _ in range(3)))
-        rebalancer = _rebalancer(config, len(instruments))
-        return cls(config, journal, instruments, policy, rebalancer, ledger, {"id": secrets.token_hex(6)})
+        members = [PaperSymbol(bars.symbol, zone_name(bars.times.tz), bars.utc_offset) for bars in history.members]
+        ledger = Ledger([config.cash], Positions(*([0.0] * len(members) for _ in Positions._fields)))
+        rebalancer = _rebalancer(config, members)
+        return cls(config, journal, members, policy, rebalancer, ledger, {"id": secrets.token_hex(6)})
 
     @classmethod
     def restore(cls, config: PaperConfig, journal: Journal, state: dict[str, Any], models: bool = True) -> "Trader":
@@ -164,26 +205,26 @@ class Trader:
         models : bool
             Whether to restore the policy too. Otherwise it is a new one, and its state is kept in `unread`.
         """
-        instruments = [Instrument(**stored) for stored in state["instruments"]]
-        policy = make_policy(config, [Listing(instrument.symbol) for instrument in instruments])
-        rebalancer = _rebalancer(config, 0)
+        members = [PaperSymbol(**stored) for stored in state["instruments"]]
+        policy = make_policy(config, [Listing(member.symbol) for member in members])
+        rebalancer = _rebalancer(config, members)
         rebalancer.restore(state["planner"])
         if models:
             policy.restore(state["stepper"])
         return cls(
             config,
             journal,
-            instruments,
+            members,
             policy,
             rebalancer,
-            Ledger([state["cash"]], *state["held"]),
+            Ledger([state["cash"]], Positions(*state["held"])),
             state["facts"],
             None if models else state["stepper"],
         )
 
     def commit(self) -> None:
         move_logs(self.policy, self.journal)
-        state = {"cash": self.cash, "held": self.ledger[1:], "instruments": list(map(asdict, self.instruments))}
+        state = {"cash": self.cash, "held": self.ledger.positions, "instruments": list(map(asdict, self.members))}
         if self.unread is None:
             self.facts["next_refits"] = {
                 symbol: forecaster.next_refit() for symbol, forecaster in self.policy.forecasters.items()
@@ -193,12 +234,12 @@ class Trader:
 
     @property
     def symbols(self) -> list[str]:
-        return [instrument.symbol for instrument in self.instruments]
+        return [member.symbol for member in self.members]
 
     @property
     def frontier(self) -> int | None:
         """The time of the latest bar that has been handled."""
-        return max((instrument.last for instrument in self.instruments if instrument.last is not None), default=None)
+        return max((member.last for member in self.members if member.last is not None), default=None)
 
     @property
     def cash(self) -> float:
@@ -206,11 +247,31 @@ class Trader:
 
     @property
     def equity(self) -> float:
-        return equity_of(self.ledger)
+        return value_of(self.ledger, self.rebalancer.instruments)[0]
+
+    def add_bar(self, member: PaperSymbol, time: int, quote: Quote, mark: float, borrow: float) -> None:
+        """Journal a symbol's next bar.
+
+        Parameters
+        ----------
+        member : PaperSymbol
+            One of `members`.
+        time : int
+            The bar's, as the journal keeps it.
+        quote : Quote
+            The bar.
+        mark, borrow : float
+            The price at which its position is valued, and the cost of having held that.
+        """
+        rest = (quote.high, quote.low, quote.volume, quote.raw_close)
+        self.journal.add("bars", member.symbol, time, quote.given_open, quote.close, mark, borrow, *rest)
+        liquidity = Liquidity(*member.liquidity)
+        liquidity.observe(quote.close, quote.volume / quote.factor)
+        member.last, member.ratio, member.liquidity = time, quote.factor, list(astuple(liquidity))
 
     def seen(self) -> MarketData:
         """Return the bars as they were journalled."""
-        return MarketData(tuple(self._with_features(self.journalled(instrument)) for instrument in self.instruments))
+        return MarketData(tuple(self._with_features(self.journalled(member)) for member in self.members))
 
     def _with_features(self, bars: Bars) -> Bars:
         names, origins = self.facts.get("features") or ((), ())
@@ -220,23 +281,23 @@ class Trader:
         table = rows.pivot(index="time", columns="name", values="value").reindex(index=bars.times.asi8, columns=names)
         return replace(bars, features=FeatureTable(tuple(names), tuple(origins), table.to_numpy(dtype=np.float64)))
 
-    def journalled(self, instrument: Instrument, latest: int = -1) -> Bars:
-        """Return a symbol's journalled bars, which have only opens and closes.
+    def journalled(self, member: PaperSymbol, latest: int = -1) -> Bars:
+        """Return a symbol's journalled bars.
 
         Parameters
         ----------
-        instrument : Instrument
-            One of `instruments`.
+        member : PaperSymbol
+            One of `members`.
         latest : int
             How many of the latest to return. -1 returns all.
         """
-        query = "SELECT time, open, close FROM bars WHERE symbol = ? ORDER BY time DESC LIMIT ?"
-        table = self.journal.table(query, instrument.symbol, latest)[::-1]
-        opens, closes = (table[name].to_numpy(dtype=np.float64) for name in ("open", "close"))
-        unknown, times = np.full(len(table), math.nan), instrument.times(table["time"])
-        return Bars(
-            instrument.symbol, times, opens, unknown, unknown, closes, unknown, closes, (), instrument.utc_offset
+        query = (
+            "SELECT time, open, high, low, close, volume, coalesce(raw_close, close) FROM bars WHERE symbol = ? "
+            "ORDER BY time DESC LIMIT ?"
         )
+        table = self.journal.table(query, member.symbol, latest)[::-1]
+        columns: Any = table.iloc[:, 1:].to_numpy(dtype=np.float64).T
+        return replace(Bars(member.symbol, member.times(table["time"]), *columns), utc_offset=member.utc_offset)
 
     def admit(self, source: MarketData) -> None:
         """Take on the source's new symbols, with their bars up to the frontier as warm-up, in the source's order.
@@ -246,38 +307,37 @@ class Trader:
         source : MarketData
             The closed bars of every symbol, known and new.
         """
-        known, state = (
-            {instrument.symbol: i for i, instrument in enumerate(self.instruments)},
-            self.rebalancer.to_state(),
-        )
-        columns, frontier = [*self.ledger[1:], state["sized_for"]], self.frontier or 0
+        known = {member.symbol: i for i, member in enumerate(self.members)}
+        columns, frontier = [*self.ledger.positions, *self.rebalancer.holdings], self.frontier or 0
         for bars in source.members:
             if bars.symbol not in known:
-                known[bars.symbol] = len(self.instruments)
-                instrument = Instrument(bars.symbol, zone_name(bars.times.tz), bars.utc_offset)
-                self.instruments.append(instrument)
+                known[bars.symbol] = len(self.members)
+                member = PaperSymbol(bars.symbol, zone_name(bars.times.tz), bars.utc_offset)
+                self.members.append(member)
                 for column in columns:
                     column.append(0.0)
-                for time, (_, open_, close) in zip(bars.times.as_unit("ns").asi8.tolist(), bars.each(), strict=True):
-                    if time <= frontier:
-                        self.journal.add("bars", bars.symbol, time, open_, close, close, 0.0)
-                        instrument.last = time
+                instants = bars.times.as_unit("ns").asi8
+                past = instants <= frontier
+                for time, quote in zip(
+                    instants[past].tolist(), quotes_of(bars, 1.0, past, bars.open[past]), strict=True
+                ):
+                    self.add_bar(member, time, quote, quote.close, 0.0)
         order = [known[symbol] for symbol in dict.fromkeys([*source.symbols, *known])]
-        for column in (*columns, self.instruments):
+        for column in (*columns, self.members):
             column[:] = [column[i] for i in order]
-        self.rebalancer.restore(state)
+        self.rebalancer.instruments = [Instrument.of(self.config, symbol) for symbol in self.symbols]
 
     def rebuild(self) -> None:
         """Bring a new policy up to date on the journalled bars. The decisions that were recorded stand."""
         seen, self.unread = self.seen(), None
         self.policy = make_policy(self.config, _expecting_start(seen.listings, self.config))
-        for bars in seen.filling_at(self.config.fill).closings():
-            self.policy.step(bars)
+        for _ in step_through(self.policy, self.config, seen):
+            pass
         move_logs(self.policy, None)
 
 
-def _rebalancer(config: PaperConfig, count: int) -> Rebalancer:
-    return Rebalancer(limits_of(TradingParams.of(config)), count)
+def _rebalancer(config: PaperConfig, members: list[PaperSymbol]) -> Rebalancer:
+    return Rebalancer(limits_of(TradingParams.of(config)), [Instrument.of(config, member.symbol) for member in members])
 
 
 def _expecting_start(listings: list[Listing], config: PaperConfig) -> list[Listing]:

@@ -1,7 +1,8 @@
 """From forecasts to target weights, and from those to orders. `batch` is left out, since it imports Numba."""
 
 from walkfold.portfolio.allocation import FRESH, OUT, STALE
-from walkfold.portfolio.costs import BPS, CostModel
+from walkfold.portfolio.costs import BPS
+from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.params import TradingParams
 from walkfold.portfolio.policy import Policy, make_forecasts, make_policy
 from walkfold.portfolio.rebalancer import Rebalancer
@@ -12,7 +13,7 @@ __all__ = [
     "FRESH",
     "OUT",
     "STALE",
-    "CostModel",
+    "Instrument",
     "Outlook",
     "Policy",
     "Rebalancer",

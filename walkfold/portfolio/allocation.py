@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from walkfold.feeds.times import DAY
+from walkfold.portfolio.covariance import portfolio_volatility
 from walkfold.portfolio.signals import Rules
+from walkfold.utils.arrays import Floats
 
 OUT, STALE, FRESH = 0, 1, 2
 """A symbol's status: warming up or lapsed; trading, but without a bar now; or just closed."""
@@ -29,11 +31,20 @@ class AllocationRule(NamedTuple):
         How many symbols ``rank`` holds on each side, or 0 for a quarter of those that trade.
     cap : float
         The largest size of one weight, infinite if there is no cap.
+    patience : float
+        For how many bars a signal stands without a forecast or, if it `holds_sides`, against one.
+    holds_sides : bool
+        Whether the signal lets a side stand against a small forecast.
+    targets_portfolio : bool
+        Whether all weights are scaled together to the target volatility.
     """
 
     method: int
     top: int
     cap: float
+    patience: float
+    holds_sides: bool
+    targets_portfolio: bool
 
 
 class Allocation(NamedTuple):
@@ -47,32 +58,63 @@ class Allocation(NamedTuple):
         Its part of the account.
     weights : sequence of float
         The capped product of those two, which is the target.
-    silences : sequence of float
-        For how many of its bars in a row it has had no forecast.
+    silences, doubts : sequence of float
+        For how many of its bars in a row it has had no forecast, and one against its signal.
+    leverage : sequence of float
+        Only the first counts: what every weight is multiplied by, to meet a portfolio's target volatility.
     """
 
     signals: Any
     shares: Any
     weights: Any
     silences: Any
+    doubts: Any
+    leverage: Any
 
 
-def is_silent(allocation: Allocation, symbol: int, forecast: float, patience: float) -> bool:
-    """Count one more bar of a symbol, and tell whether it has gone without a forecast for too long.
+class Views(NamedTuple):
+    """What is known of each symbol at a close, as of its latest bar.
+
+    Attributes
+    ----------
+    status : sequence of int
+        ``OUT``, ``STALE`` or ``FRESH``.
+    forecasts, volatilities, thresholds : sequence of float
+        The traded forecast, the yearly volatility, and the forecast needed to act.
+    """
+
+    status: Any
+    forecasts: Any
+    volatilities: Any
+    thresholds: Any
+
+
+def follow_signal(
+    rule: AllocationRule, allocation: Allocation, symbol: int, forecast: float, asked: float, is_due: bool
+) -> None:
+    """Take in one bar of a symbol: set its signal, or drop one that has run out of patience.
 
     Parameters
     ----------
+    rule : AllocationRule
+        Gives the patience.
     allocation : Allocation
-        Keeps the count.
+        Changed in place.
     symbol : int
         Its position.
-    forecast : float
-        That of this bar, or NaN.
-    patience : float
-        For how many bars a signal stands without one.
+    forecast, asked : float
+        The forecast of this bar or NaN, and the weight that the signal asks for or that stands.
+    is_due : bool
+        Whether the weight may change on this bar.
     """
-    allocation.silences[symbol] = 0.0 if math.isfinite(forecast) else allocation.silences[symbol] + 1
-    return bool(allocation.silences[symbol] > patience)
+    standing = allocation.signals[symbol]
+    silence = 0.0 if math.isfinite(forecast) else allocation.silences[symbol] + 1
+    # A product spares compiled code a branch that it could not predict.
+    doubt = (allocation.doubts[symbol] + 1) * (forecast * standing < 0) * (asked * standing > 0)
+    allocation.silences[symbol], allocation.doubts[symbol] = silence, doubt
+    if is_due:
+        is_lost = silence > rule.patience or (rule.holds_sides and doubt >= max(rule.patience, 1.0))
+        allocation.signals[symbol] = 0.0 if is_lost else asked
 
 
 def period_of(rebalance: int | str, time: Any, count: Any) -> Any:
@@ -92,9 +134,7 @@ def period_of(rebalance: int | str, time: Any, count: Any) -> Any:
     return (time // DAY + 3) // 7 if rebalance == "weekly" else count // rebalance
 
 
-def allocate(
-    rule: AllocationRule, rules: Rules, status: Any, forecasts: Any, volatilities: Any, allocation: Allocation
-) -> None:
+def allocate(rule: AllocationRule, rules: Rules, views: Views, covariance: Floats, allocation: Allocation) -> None:
     """Set the weights of the fresh symbols. Those of stale ones stand, since they cannot trade.
 
     Parameters
@@ -102,26 +142,28 @@ def allocate(
     rule : AllocationRule
         How the account is shared out.
     rules : Rules
-        Gives the cap on all weights together and, for ``rank``, the threshold and whether to go short.
-    status : sequence of int
-        ``OUT``, ``STALE`` or ``FRESH``.
-    forecasts, volatilities : sequence of float
-        The traded forecast and the yearly volatility at each symbol's latest bar.
+        Gives the cap on all weights together, the target volatility and whether to go short.
+    views : Views
+        The symbols at this close.
+    covariance : numpy.ndarray
+        That of their past returns, where the rule targets the portfolio's volatility.
     allocation : Allocation
         Holds the signals at this close and the standing weights. It is changed in place.
     """
-    weights = allocation.weights
+    weights, status, leverage = allocation.weights, views.status, 1.0
     if len(weights) == 1 and rule.method == EQUAL:
         weights[0] = _capped(allocation.signals[0], rule.cap)
         return
     if rule.method == RANK:
-        _rank(rule.top, rules, status, forecasts, allocation)
+        _rank(rule.top, rules, views, allocation)
     else:
-        _share_out(rule.method, status, volatilities, allocation.shares)
+        _share_out(rule.method, status, views.volatilities, allocation.shares)
+    if rule.targets_portfolio and len(weights) > 1:
+        leverage = leverage_for(rules.target_vol, views, covariance, allocation)
     held = wanted = 0.0
     for i in range(len(weights)):
         if status[i] == FRESH:
-            weights[i] = _capped(allocation.signals[i] * allocation.shares[i], rule.cap)
+            weights[i] = _capped(allocation.signals[i] * allocation.shares[i] * leverage, rule.cap)
             wanted += abs(weights[i])
         elif status[i] == STALE:
             held += abs(weights[i])
@@ -131,6 +173,30 @@ def allocate(
         for i in range(len(weights)):
             if status[i] == FRESH:
                 weights[i] *= max(rules.highest - held, 0.0) / wanted
+
+
+def leverage_for(target: float, views: Views, covariance: Floats, allocation: Allocation) -> float:
+    """Return what scales the portfolio to a volatility. It stands while it misses by no more than a tenth.
+
+    Parameters
+    ----------
+    target : float
+        The yearly volatility.
+    views : Views
+        The symbols at this close.
+    covariance : numpy.ndarray
+        That of their past returns.
+    allocation : Allocation
+        Holds the signals and their shares, and keeps the result.
+    """
+    risks = np.zeros(len(allocation.signals))
+    for i in range(len(risks)):
+        if views.status[i] != OUT:
+            risks[i] = allocation.signals[i] * allocation.shares[i] * views.volatilities[i]
+    volatility = portfolio_volatility(covariance, risks)
+    if volatility > 0 and abs(allocation.leverage[0] * volatility - target) > 0.1 * target:
+        allocation.leverage[0] = target / volatility
+    return float(allocation.leverage[0])
 
 
 def within_caps(weights: Sequence[float], rules: Rules, cap: float) -> list[float]:
@@ -178,8 +244,9 @@ def _claim(method: int, status: int, volatility: float) -> float:
     return 1 / volatility if volatility > 0 else 0.0
 
 
-def _rank(top: int, rules: Rules, status: Any, forecasts: Any, allocation: Allocation) -> None:
-    """Go long the best forecasts and short the worst. A symbol keeps its place until beaten by the threshold."""
+def _rank(top: int, rules: Rules, views: Views, allocation: Allocation) -> None:
+    """Go long the best forecasts and short the worst. A symbol keeps its place until beaten by its threshold."""
+    status, forecasts = views.status, views.forecasts
     live, lowest, highest, sides = 0, math.inf, -math.inf, 2 if rules.lowest < 0 else 1
     for i in range(len(status)):
         live += status[i] != OUT
@@ -191,10 +258,10 @@ def _rank(top: int, rules: Rules, status: Any, forecasts: Any, allocation: Alloc
         if status[i] == FRESH:
             allocation.signals[i] = 0.0
     for side in range(sides):
-        fill_side(1.0 - 2 * side, count, rules.threshold, status, forecasts, allocation)
+        fill_side(1.0 - 2 * side, count, views, allocation)
 
 
-def fill_side(side: float, places: int, threshold: float, status: Any, forecasts: Any, allocation: Allocation) -> None:
+def fill_side(side: float, places: int, views: Views, allocation: Allocation) -> None:
     """Give one side's places to the fresh symbols whose forecasts suit it best.
 
     Parameters
@@ -203,21 +270,18 @@ def fill_side(side: float, places: int, threshold: float, status: Any, forecasts
         1 for long and -1 for short.
     places : int
         How many symbols the side holds, counting stale ones that are already on it.
-    threshold : float
-        The head start of a symbol that is already on this side, as a log return.
-    status : sequence of int
-        ``OUT``, ``STALE`` or ``FRESH``.
-    forecasts : sequence of float
-        Log returns. A symbol with NaN gets no place.
+    views : Views
+        A symbol that is already on this side has its threshold as a head start. One without a forecast gets no place.
     allocation : Allocation
         The signals of the chosen symbols are set to `side`.
     """
+    status, forecasts = views.status, views.forecasts
     scores = np.full(len(status), math.inf)
     for i in range(len(status)):
         holds = side * allocation.weights[i] > 0
         places -= status[i] == STALE and holds
         if status[i] == FRESH and allocation.signals[i] == 0 and math.isfinite(forecasts[i]):
-            scores[i] = -side * forecasts[i] - threshold * holds
+            scores[i] = -side * forecasts[i] - views.thresholds[i] * holds
     for best in np.argsort(scores, kind="mergesort")[: max(places, 0)]:
         if scores[best] < math.inf:
             allocation.signals[best] = side

@@ -1,6 +1,6 @@
 """Target weights for many settings at once, compiled from the very functions that a policy calls.
 
-Until trading halts, weights owe nothing to the account, so accounts that differ only in cash or costs share them.
+Until trading halts, weights owe nothing to the account, so accounts with the same thresholds share them.
 """
 
 import math
@@ -12,8 +12,10 @@ import numpy as np
 from walkfold.config import StrategyOptions
 from walkfold.feeds import MarketData
 from walkfold.feeds.times import has_lapsed, wall_times
-from walkfold.portfolio import allocation, params, signals
-from walkfold.portfolio.allocation import FRESH, OUT, STALE, Allocation, allocate, is_silent, period_of
+from walkfold.portfolio import allocation, costs, covariance, params, signals
+from walkfold.portfolio.allocation import FRESH, OUT, STALE, Allocation, Views, allocate, follow_signal, period_of
+from walkfold.portfolio.costs import threshold_of
+from walkfold.portfolio.covariance import update_covariance
 from walkfold.portfolio.params import allocation_rule_of, rules_of
 from walkfold.portfolio.signals import Outlook, built_in_signal
 from walkfold.portfolio.spread import Bands, spread_weights
@@ -21,7 +23,8 @@ from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.utils.compiled import allow_in_kernels, kernel
 from walkfold.validators import Forecasts
 
-allow_in_kernels(allocation, params, signals, allocating=[allocation.fill_side])
+_ALLOCATING = (allocation.fill_side, allocation.leverage_for, covariance.portfolio_volatility, update_covariance)
+allow_in_kernels(allocation, costs, covariance, params, signals, allocating=_ALLOCATING)
 
 
 class SignalInputs(NamedTuple):
@@ -37,6 +40,8 @@ class SignalInputs(NamedTuple):
         The model's one-step standard deviation, and the yearly volatility. A spread uses neither.
     due : numpy.ndarray
         The status by which weights are set: with `rebalance`, a symbol is fresh only on its first bar of each period.
+    moves, covariance : numpy.ndarray
+        For a portfolio's target volatility: the log returns, and their covariance before the first line. Else empty.
     """
 
     status: Floats
@@ -44,6 +49,8 @@ class SignalInputs(NamedTuple):
     stds: Floats
     volatilities: Floats
     due: Floats
+    moves: Floats
+    covariance: Floats
 
     @classmethod
     def of(cls, options: StrategyOptions, market: MarketData, forecasts: Sequence[Forecasts]) -> "SignalInputs":
@@ -58,12 +65,13 @@ class SignalInputs(NamedTuple):
         forecasts : sequence of Forecasts
             One for each symbol, or a single one for a spread.
         """
+        moves, known = np.zeros((0, 0)), np.zeros((0, 0))
         if options.trades_spread:
             [made] = forecasts
             spreads = np.column_stack([made.column("spread"), made.column("hedge")])
             weights = np.array(spread_weights(spreads, Bands.of(options))[made.first_bar :])
             fresh = np.full_like(weights, FRESH)
-            return cls(fresh, weights, weights, weights, fresh)
+            return cls(fresh, weights, weights, weights, fresh, moves, known)
 
         def latest(columns: Iterable[Floats]) -> Floats:
             """Give each time the value of every symbol's latest bar."""
@@ -89,7 +97,13 @@ class SignalInputs(NamedTuple):
             deciding = started[rows, column]
             periods = period_of(options.rebalance or 1, wall_times(bars.times)[deciding], rows[deciding] - first)
             due[rows[deciding][1:][np.diff(periods) == 0], column] = STALE
-        return cls(*(np.ascontiguousarray(table[first:], np.float64) for table in (status, *seen, due)))
+        if params.TradingParams.of(options).targets_portfolio and len(forecasts) > 1:
+            moves = np.nan_to_num(market.align(np.diff(np.log(bars.close), prepend=np.nan) for bars in market.members))
+            known = np.zeros((len(forecasts), len(forecasts)))
+            for line in moves[:first]:
+                update_covariance(known, line)
+        tables = (np.ascontiguousarray(table[first:], np.float64) for table in (status, *seen, due, moves))
+        return cls._make([*tables, known])
 
 
 class Targets(NamedTuple):
@@ -111,46 +125,52 @@ class Targets(NamedTuple):
 
 
 @kernel
-def target_weights(inputs: SignalInputs, signal: int, settings: Records) -> Floats:
-    """Return a table of weights for each setting.
+def target_weights(inputs: SignalInputs, bars: Records, signal: int, settings: Records) -> Floats:
+    """Return a table of weights for each account.
 
     Parameters
     ----------
     inputs : SignalInputs
-        Shared by all settings. Each table has the shape of its arrays.
+        Shared by all accounts. Each table has the shape of its arrays.
+    bars : numpy.ndarray
+        Records of `BarPrices` in that shape, for the thresholds.
     signal : int
         A position in `BUILT_IN`.
     settings : numpy.ndarray
-        Records of `TradingParams`.
+        Records of `SETTINGS`, with a line for each account and a column for each symbol.
     """
-    bars, count = inputs.status.shape
-    tables = np.empty((len(settings), bars, count))
-    for line in range(len(settings)):
-        _weigh(np.zeros((4, count)), inputs, signal, settings[line], tables[line])
+    lines, count = inputs.status.shape
+    tables = np.empty((len(settings), lines, count))
+    for account in range(len(settings)):
+        _weigh(np.zeros((7, count)), inputs.covariance.copy(), inputs, bars, signal, settings[account], tables[account])
     return tables
 
 
-def _weigh(space: Floats, inputs: SignalInputs, signal: int, setting: params.TradingParams, table: Floats) -> None:
-    held, rules, rule = (
-        Allocation(space[0], space[1], space[2], space[3]),
-        rules_of(setting),
-        allocation_rule_of(setting),
-    )
-    symbols = range(space.shape[1])
+def _weigh(
+    space: Floats, known: Floats, inputs: SignalInputs, bars: Records, signal: int, settings: Records, table: Floats
+) -> None:
+    held, thresholds = Allocation(space[0], space[1], space[2], space[3], space[4], space[5]), space[6]
+    account, symbols = settings[0], range(space.shape[1])
+    rules, rule = rules_of(account, math.nan), allocation_rule_of(account)
     for t in range(len(table)):
         status, forecasts, volatilities = inputs.due[t], inputs.forecasts[t], inputs.volatilities[t]
-        if setting.trades_spread:
+        if account.trades_spread:
             for i in symbols:
                 table[t, i] = min(1.0, rules.highest) * forecasts[i]
             continue
+        if len(known):
+            update_covariance(known, inputs.moves[t])
         for i in symbols:
-            is_overdue = inputs.status[t, i] == FRESH and is_silent(held, i, forecasts[i], setting.patience)
+            if inputs.status[t, i] != FRESH:
+                continue
+            asked, bar = held.signals[i], bars[t, i]
             if status[i] == FRESH and math.isfinite(forecasts[i]):
-                outlook = Outlook(forecasts[i], inputs.stds[t, i], volatilities[i], held.signals[i])
-                held.signals[i] = built_in_signal(signal, outlook, rules)
-            elif status[i] == FRESH and is_overdue:
-                held.signals[i] = 0.0
-        allocate(rule, rules, status, forecasts, volatilities, held)
+                share = account.cash / len(symbols)
+                thresholds[i] = threshold_of(settings[i], share, bar.close, bar.factor, bar.illiquidity)
+                outlook = Outlook(forecasts[i], inputs.stds[t, i], volatilities[i], asked)
+                asked = built_in_signal(signal, outlook, rules_of(account, thresholds[i]))
+            follow_signal(rule, held, i, forecasts[i], asked, status[i] == FRESH)
+        allocate(rule, rules, Views(status, forecasts, volatilities, thresholds), known, held)
         for i in symbols:
             table[t, i] = held.weights[i]
 

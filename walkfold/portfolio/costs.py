@@ -1,68 +1,142 @@
-"""What trading costs. Numba can compile these functions as they are."""
+"""What trading and holding cost. Numba can compile these functions as they are."""
 
-from typing import NamedTuple
+import math
+
+from walkfold.portfolio.instrument import Instrument
 
 BPS = 1e-4
+# The square-root law would take a large enough sale's price below zero.
+_MOST_IMPACT = 0.5
 
 
-class CostModel(NamedTuple):
-    """The costs of one account.
-
-    Attributes
-    ----------
-    commission, slippage : float
-        Fractions of a fill's value.
-    borrow : float
-        The yearly rate on shorts.
-    """
-
-    commission: float
-    slippage: float
-    borrow: float
-
-
-def fill_price(costs: CostModel, size: float, quote: float) -> float:
-    """Return the price that a market order gets.
+def impact_of(instrument: Instrument, size: float, illiquidity: float) -> float:
+    """Return the fraction by which an order moves the price, by the square-root law.
 
     Parameters
     ----------
-    costs : CostModel
-        Its slippage moves the price against the order.
+    instrument : Instrument
+        Gives the coefficient.
+    size : float
+        In shares or contracts, of either sign.
+    illiquidity : float
+        Past volatility over the square root of mean volume.
+    """
+    if not instrument.impact:
+        return 0.0
+    return min(instrument.impact * illiquidity * math.sqrt(abs(size)), _MOST_IMPACT)
+
+
+def fill_price(instrument: Instrument, size: float, quote: float, illiquidity: float) -> float:
+    """Return the price that a market order or a stop gets.
+
+    Parameters
+    ----------
+    instrument : Instrument
+        Its slippage and impact move the price against the order.
     size : float
         Negative for a sale.
     quote : float
-        The price before slippage.
+        The price before those.
+    illiquidity : float
+        As for `impact_of`.
     """
-    if size > 0:
-        return quote * (1 + costs.slippage)
-    return quote * (1 - costs.slippage)
+    slippage = instrument.slippage_bps * BPS + impact_of(instrument, size, illiquidity)
+    return quote * (1 + math.copysign(slippage, size))
 
 
-def commission_of(costs: CostModel, size: float, price: float) -> float:
-    """Return the commission on a fill.
+def fee_of(instrument: Instrument, size: float, factor: float) -> float:
+    """Return the part of a fill's commission that goes by its units.
 
     Parameters
     ----------
-    costs : CostModel
-        Gives the rate, as a fraction of the fill's value.
+    instrument : Instrument
+        Gives the fee and its floor.
+    size : float
+        In shares or contracts, of either sign.
+    factor : float
+        How many shares as traded each of those is. A contract is always one.
+    """
+    units = abs(size) if instrument.is_future else abs(size) * factor
+    return max(units * instrument.fee_per_unit, instrument.min_fee)
+
+
+def commission_of(instrument: Instrument, size: float, price: float, factor: float) -> float:
+    """Return the whole commission on a fill.
+
+    Parameters
+    ----------
+    instrument : Instrument
+        Gives the rates.
     size, price : float
-        The shares bought or sold, and the price after slippage.
+        The units bought or sold, and the price after slippage.
+    factor : float
+        As for `fee_of`.
     """
-    return abs(size) * costs.commission * price
+    commission = abs(size) * (instrument.commission_bps * BPS) * price * instrument.multiplier
+    if instrument.fee_per_unit or instrument.min_fee:
+        commission += fee_of(instrument, size, factor)
+    return commission
 
 
-def borrow_cost(costs: CostModel, position: float, close: float, days: float) -> float:
-    """Return the cost of holding a position, which is nothing unless it is short.
+def has_fees(instrument: Instrument) -> bool:
+    """Tell whether the share of its value that a fill costs depends on its size or its price.
 
     Parameters
     ----------
-    costs : CostModel
+    instrument : Instrument
+        What is traded.
+    """
+    return instrument.fee_per_unit + instrument.min_fee + instrument.impact > 0
+
+
+def threshold_of(instrument: Instrument, value: float, close: float, factor: float, illiquidity: float) -> float:
+    """Return the forecast needed to act at one close, as a fraction.
+
+    Parameters
+    ----------
+    instrument : Instrument
+        Gives the threshold, and says whether fees and impact are added to it.
+    value : float
+        The order for which those are worked out: an equal share of the opening cash.
+    close, factor, illiquidity : float
+        Those of the bar.
+    """
+    threshold = instrument.threshold_bps * BPS
+    if instrument.adds_fees and has_fees(instrument):
+        size = value / (close * instrument.multiplier)
+        threshold += fee_of(instrument, size, factor) / value + impact_of(instrument, size, illiquidity)
+    return threshold
+
+
+def borrow_cost(instrument: Instrument, position: float, close: float, days: float) -> float:
+    """Return the cost of holding a position, which is nothing unless it is short in shares.
+
+    Parameters
+    ----------
+    instrument : Instrument
         Gives the rate, for a year of 365 days.
     position : float
-        In shares, negative when short.
+        Negative when short.
     close : float
         The price at which it is valued.
     days : float
         Calendar days.
     """
-    return max(-position, 0.0) * close * costs.borrow * days / 365
+    if instrument.is_future:
+        return 0.0
+    return max(-position, 0.0) * close * (instrument.borrow_bps * BPS) * days / 365
+
+
+def interest_on(balance: float, rate: float, loan_bps: float, days: float) -> float:
+    """Return what cash earns, which is negative on a loan.
+
+    Parameters
+    ----------
+    balance : float
+        Cash less the value of shorts, which their lender keeps. That equals equity less the value of shares held long.
+    rate, loan_bps : float
+        The yearly rate on cash as a fraction, and what a negative balance costs above it.
+    days : float
+        Calendar days, of which a year has 365.
+    """
+    return balance * ((rate + loan_bps * BPS if balance < 0 else rate) * (days * (1 / 365)))

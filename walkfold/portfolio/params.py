@@ -1,21 +1,36 @@
-"""The signal, sizing and cost options as plain numbers, and the rules that follow from them.
+"""The options that hold for a whole account as plain numbers, and the rules that follow from them.
 
 The functions read a `TradingParams` or, in compiled code, a NumPy record with the same names.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from walkfold.config import Options
 from walkfold.portfolio.allocation import METHODS, AllocationRule
-from walkfold.portfolio.costs import BPS, CostModel
+from walkfold.portfolio.costs import BPS
+from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.rebalancer import RiskLimits
 from walkfold.portfolio.signals import Rules
 from walkfold.utils.arrays import Records
 
-PATIENCE = 10
+_PATIENCE = 10
+
+
+def patience_of(option: int | str | None) -> float:
+    """Return the `patience` option in bars.
+
+    Parameters
+    ----------
+    option : int, str or None
+        ``"never"`` is more bars than any run has, and None the default.
+    """
+    if option is None:
+        return _PATIENCE
+    return 1e9 if option == "never" else float(option)
 
 
 class TradingParams(NamedTuple):
@@ -23,8 +38,6 @@ class TradingParams(NamedTuple):
 
     Attributes
     ----------
-    threshold_bps : float
-        The forecast needed to act.
     full_weight_bps : float
         The forecast at which ``proportional`` holds a weight of 1.
     target_vol : float
@@ -37,16 +50,10 @@ class TradingParams(NamedTuple):
         The cap on one order's value.
     drawdown_stop : float
         The fall from the peak at which trading halts, as a fraction.
-    lot : float
-        Orders are multiples of this many shares.
     cash : float
         The opening equity.
-    commission_bps, slippage_bps : float
-        Costs on the value of each fill.
-    borrow_bps : float
-        The yearly cost of holding a short.
-    risk_free : float
-        A yearly rate, as a fraction.
+    loan_bps : float
+        What borrowed cash costs a year, above the rate on cash.
     long_only : float
         1 to stay flat instead of going short.
     allocation : float
@@ -54,10 +61,13 @@ class TradingParams(NamedTuple):
     trades_spread : float
         1 if the symbols are the two legs of a pair.
     patience : float
-        For how many bars a weight stands without a forecast.
+        For how many bars a weight stands without a forecast, or against one.
+    holds_sides : float
+        1 if the signal lets a side stand against a small forecast, as ``sign`` and ``vol-target`` do.
+    targets_portfolio : float
+        1 if `target_vol` is that of all positions together.
     """
 
-    threshold_bps: float
     full_weight_bps: float
     target_vol: float
     max_exposure: float
@@ -65,20 +75,18 @@ class TradingParams(NamedTuple):
     top: float
     max_order: float
     drawdown_stop: float
-    lot: float
     cash: float
-    commission_bps: float
-    slippage_bps: float
-    borrow_bps: float
-    risk_free: float
+    loan_bps: float
     long_only: float
     allocation: float
     trades_spread: float
     patience: float
+    holds_sides: float
+    targets_portfolio: float
 
     @classmethod
     def of(cls, options: Options) -> "TradingParams":
-        """Read the numbers from options. The cost of one fill is the threshold, unless one is set.
+        """Read the numbers from options.
 
         Parameters
         ----------
@@ -86,35 +94,44 @@ class TradingParams(NamedTuple):
             Any group of options. Those that it lacks count as unset.
         """
         values = {name: getattr(options, name, None) for name in cls._fields}
-        if values["threshold_bps"] is None:
-            values["threshold_bps"] = getattr(options, "cost_bps", None)
-        if values["patience"] is None:
-            values["patience"] = PATIENCE
+        signal = getattr(options, "signal", None)
+        values["holds_sides"] = signal in ("sign", "vol-target")
+        values["targets_portfolio"] = signal == "vol-target" and getattr(options, "target_vol_of", "") == "portfolio"
+        values["patience"] = patience_of(values["patience"])
         values["allocation"] = METHODS.index(values["allocation"] or "equal")
         return cls(**{name: float(value or 0) for name, value in values.items()})
 
 
-def as_records(params: list[TradingParams]) -> Records:
-    """Return a NumPy array whose fields compiled code reads by name.
+SETTINGS = np.dtype([(name, np.float64) for name in (*TradingParams._fields, *Instrument._fields)])
+"""A record that compiled code reads as a `TradingParams` or as an `Instrument`."""
+
+
+def as_records(options: Options, symbols: Sequence[str]) -> Records:
+    """Return a record of `SETTINGS` for each symbol.
 
     Parameters
     ----------
-    params : list of TradingParams
-        Each becomes one record.
+    options : Options
+        Those of one account.
+    symbols : sequence of str
+        Their names.
     """
-    return np.array(params, dtype=[(name, np.float64) for name in TradingParams._fields])
+    params = TradingParams.of(options)
+    return np.array([(*params, *Instrument.of(options, symbol)) for symbol in symbols], SETTINGS)
 
 
-def rules_of(params: TradingParams) -> Rules:
+def rules_of(params: TradingParams, threshold: float) -> Rules:
     """Return the rules that a signal follows.
 
     Parameters
     ----------
     params : TradingParams
         Basis points become fractions, and an unset full weight or target volatility NaN.
+    threshold : float
+        That of the symbol, as a fraction.
     """
     return Rules(
-        threshold=params.threshold_bps * BPS,
+        threshold=threshold,
         full_weight=(params.full_weight_bps or math.nan) * BPS,
         target_vol=params.target_vol or math.nan,
         lowest=0.0 if params.long_only else -params.max_exposure,
@@ -130,7 +147,14 @@ def allocation_rule_of(params: TradingParams) -> AllocationRule:
     params : TradingParams
         An unset `max_weight` becomes an infinite cap.
     """
-    return AllocationRule(method=int(params.allocation), top=int(params.top), cap=params.max_weight or math.inf)
+    return AllocationRule(
+        method=int(params.allocation),
+        top=int(params.top),
+        cap=params.max_weight or math.inf,
+        patience=params.patience,
+        holds_sides=params.holds_sides > 0,
+        targets_portfolio=params.targets_portfolio > 0,
+    )
 
 
 def limits_of(params: TradingParams, buffer: float = 0.0) -> RiskLimits:
@@ -146,22 +170,8 @@ def limits_of(params: TradingParams, buffer: float = 0.0) -> RiskLimits:
     return RiskLimits(
         gross=params.max_exposure,
         weight=params.max_weight or math.inf,
-        lot=params.lot,
         order=params.max_order or math.inf,
         drawdown=params.drawdown_stop or 1.0,
         buffer=buffer,
         linked=params.trades_spread > 0,
-    )
-
-
-def costs_of(params: TradingParams) -> CostModel:
-    """Return the costs of trading.
-
-    Parameters
-    ----------
-    params : TradingParams
-        Its basis points become fractions.
-    """
-    return CostModel(
-        commission=params.commission_bps * BPS, slippage=params.slippage_bps * BPS, borrow=params.borrow_bps * BPS
     )

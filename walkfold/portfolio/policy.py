@@ -2,20 +2,25 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from walkfold.config import StrategyOptions
+from walkfold.config import Config, StrategyOptions
 from walkfold.errors import ConfigError, DataError, ModelError, describe
 from walkfold.features import CrossReturns
 from walkfold.features.cross import delay_between
 from walkfold.feeds import Bar, Listing, MarketData
 from walkfold.feeds.market import check_alike, common_times
 from walkfold.feeds.times import has_lapsed, show_time
-from walkfold.portfolio.allocation import FRESH, OUT, STALE, Allocation, allocate, is_silent, period_of
+from walkfold.portfolio.allocation import FRESH, OUT, STALE, Allocation, Views, allocate, follow_signal, period_of
+from walkfold.portfolio.costs import BPS, has_fees, threshold_of
+from walkfold.portfolio.covariance import update_covariance
+from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.params import TradingParams, allocation_rule_of, rules_of
+from walkfold.portfolio.prices import Prices
 from walkfold.portfolio.signals import Outlook, limit, make_signal
 from walkfold.portfolio.spread import Bands, SpreadPosition, SpreadScorer
 from walkfold.utils.arrays import Rows, from_json, to_json
@@ -53,6 +58,8 @@ class Policy(ABC):
         which that bar filled the orders of the one before.
     forecasts : list of float
         For each symbol, the log return that an order sent at its latest close was expected to hold.
+    thresholds : list of float
+        For each symbol, the forecast needed to act. Whoever knows the account's costs sets them before a step.
     started : bool
         Whether the first decision has been made.
     """
@@ -61,27 +68,14 @@ class Policy(ABC):
         self.options = options
         self.symbols = [listing.symbol for listing in listings]
         self.forecasters = dict(zip(self.symbols, forecasters, strict=False))
-        self.rules = rules_of(TradingParams.of(options))
+        self.rules = rules_of(TradingParams.of(options), math.nan)
+        self.thresholds = _fixed_thresholds(options, self.symbols)
         self.status = [OUT] * len(listings)
         self.decisions = [
             Rows("bar", "close", "weight", *Forecast._fields[:-1], "quote", "probability") for _ in listings
         ]
         self.forecasts = [math.nan] * len(listings)
         self.started = False
-        self._symbol_rules = [self.rules] * len(listings)
-
-    def set_thresholds(self, thresholds: Mapping[int, float]) -> None:
-        """Give each symbol a threshold of its own. Ranks and spreads, which weigh symbols together, take their mean.
-
-        Parameters
-        ----------
-        thresholds : mapping
-            Fractions, by the positions of the symbols that have had a bar.
-        """
-        for i, threshold in thresholds.items():
-            if threshold != self._symbol_rules[i].threshold:
-                self._symbol_rules[i] = self.rules._replace(threshold=threshold)
-        self.rules = self.rules._replace(threshold=math.fsum(thresholds.values()) / len(thresholds))
 
     @abstractmethod
     def observe(self, bars: Sequence[Bar | None]) -> list[tuple[int, Forecast]]:
@@ -201,7 +195,9 @@ class _SymbolPolicy(Policy):
         # What each symbol's signal saw at its latest bar.
         self.stds, self.volatilities = [math.nan] * len(listings), [math.nan] * len(listings)
         self._shortest_gaps = [0] * len(listings)
-        self._patience = TradingParams.of(options).patience
+        self._symbol_rules = [self.rules] * len(listings)
+        correlated = len(listings) if self._rule.targets_portfolio and len(listings) > 1 else 0
+        self._covariance = np.zeros((correlated, correlated))
         # The closes since the first decision, and the period in which each symbol's weight was last set.
         self._closes, self._periods = 0, [-(2**62)] * len(listings)
 
@@ -209,6 +205,12 @@ class _SymbolPolicy(Policy):
         fresh = []
         if self._cross:
             self._cross.post(bars)
+        if self._covariance.size:
+            closes = (forecaster.latest.close for forecaster in self._members)
+            moves = [
+                math.log(bar[2] / close) if bar and close else 0.0 for bar, close in zip(bars, closes, strict=True)
+            ]
+            update_covariance(self._covariance, np.array(moves))
         for i, bar in enumerate(bars):
             forecaster = self._members[i]
             if bar is None:
@@ -236,12 +238,11 @@ class _SymbolPolicy(Policy):
         else:
             status = self._due() if self.options.rebalance else self.status
             for i, forecast in fresh:
-                is_overdue = is_silent(allocation, i, forecast.traded, self._patience)
-                if status[i] == FRESH and math.isfinite(forecast.traded):
-                    allocation.signals[i] = self._ask_signal(i)
-                elif status[i] == FRESH and is_overdue:
-                    allocation.signals[i] = 0.0
-            allocate(self._rule, self.rules, status, self.forecasts, self.volatilities, allocation)
+                is_due = status[i] == FRESH
+                asked = self._ask_signal(i) if is_due and math.isfinite(forecast.traded) else allocation.signals[i]
+                follow_signal(self._rule, allocation, i, forecast.traded, asked, is_due)
+            views = Views(status, self.forecasts, self.volatilities, self.thresholds)
+            allocate(self._rule, self.rules, views, self._covariance, allocation)
         return list(allocation.weights)
 
     def _due(self) -> list[int]:
@@ -256,6 +257,8 @@ class _SymbolPolicy(Policy):
 
     def _ask_signal(self, i: int) -> float:
         outlook = Outlook(self.forecasts[i], self.stds[i], self.volatilities[i], self._allocation.signals[i])
+        if self._symbol_rules[i].threshold != self.thresholds[i]:
+            self._symbol_rules[i] = self.rules._replace(threshold=self.thresholds[i])
         try:
             weight = float(self._signal(outlook, self._symbol_rules[i]))
             if math.isnan(weight):
@@ -270,6 +273,7 @@ class _SymbolPolicy(Policy):
         return super().to_state() | {
             "book": list(map(list, self._allocation)),
             "outlooks": list(map(to_json, (self.forecasts, self.stds, self.volatilities))),
+            "covariance": self._covariance.tolist(),
             "gaps": list(self._shortest_gaps),
             "periods": [self._closes, list(self._periods)],
             "board": self._cross and self._cross.to_state(),
@@ -280,6 +284,7 @@ class _SymbolPolicy(Policy):
         self._allocation, self._shortest_gaps = Allocation(*map(list, state["book"])), list(state["gaps"])
         self._closes, self._periods = state["periods"][0], list(state["periods"][1])
         self.forecasts, self.stds, self.volatilities = map(from_json, state["outlooks"])
+        self._covariance = np.reshape(state["covariance"], self._covariance.shape)
         if self._cross:
             self._cross.restore(state["board"])
 
@@ -302,7 +307,7 @@ class _SpreadPolicy(Policy):
             self.status = [min(status, STALE) for status in self.status]
             return []
         move, self._other_close = math.log(x[2] / (self._other_close or x[2])), x[2]
-        self._forecaster.scorer = SpreadScorer(self._bands, self.rules.threshold)
+        self._forecaster.scorer = SpreadScorer(self._bands, sum(self.thresholds) / 2)
         forecast = self._forecaster.step(*y, (move,))
         if forecast is None:
             return []
@@ -332,6 +337,10 @@ class _SpreadPolicy(Policy):
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         self._position, self._other_close = SpreadPosition(*state["stance"]), state["other_close"]
+
+
+def _fixed_thresholds(options: StrategyOptions, symbols: Sequence[str]) -> list[float]:
+    return [Instrument.of(options, symbol).threshold_bps * BPS for symbol in symbols]
 
 
 def make_policy(options: StrategyOptions, listings: Sequence[Listing], forecasts: Sequence[Forecasts] = ()) -> Policy:
@@ -367,5 +376,27 @@ def make_forecasts(options: StrategyOptions, market: MarketData, progress: Progr
     progress : callable, optional
         Called with the amount of work done and the amount in all.
     """
-    scorer = SpreadScorer(Bands.of(options), rules_of(TradingParams.of(options)).threshold)
-    return forecast_all(options, market, scorer, progress)
+    scorer = SpreadScorer(Bands.of(options), sum(_fixed_thresholds(options, market.symbols)) / 2)
+    return forecast_all(options, market.filling_at(options.fill), scorer, progress)
+
+
+def step_through(policy: Policy, config: Config, market: MarketData) -> Iterator[list[float]]:
+    """Yield a policy's weights at each close, as they would be in an account that never halts.
+
+    Parameters
+    ----------
+    policy : Policy
+        One that has seen no bar.
+    config : Config
+        Its costs give the thresholds, and its `fill` the opens.
+    market : MarketData
+        The bars as they were loaded.
+    """
+    instruments = [Instrument.of(config, symbol) for symbol in market.symbols]
+    with_fees = [i for i, instrument in enumerate(instruments) if has_fees(instrument)]
+    members = [(market.members[i], config.fill) for i in with_fees]
+    lines = Prices.of(members, market.times, 0.0, True).bars[["close", "factor", "illiquidity"]]
+    for bars, line in zip(market.filling_at(config.fill).closings(), lines, strict=True):
+        for i, bar in zip(with_fees, line.tolist(), strict=True):
+            policy.thresholds[i] = threshold_of(instruments[i], config.cash / len(instruments), *bar)
+        yield policy.step(bars)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from walkfold.portfolio.allocation import FRESH, OUT
+from walkfold.portfolio.exits import HALT, MAX_HOLD, SIGNAL, Holdings
+from walkfold.portfolio.instrument import Instrument
 from walkfold.utils.arrays import from_json, to_json
 
 FINE_LOT = 1e-8
@@ -19,8 +21,6 @@ class RiskLimits(NamedTuple):
     ----------
     gross, weight : float
         Caps on the value of all positions, and of one, over equity.
-    lot : float
-        The lot size, or 0 to choose between whole shares and fractions.
     order : float
         The cap on one order's value.
     drawdown : float
@@ -33,11 +33,27 @@ class RiskLimits(NamedTuple):
 
     gross: float
     weight: float
-    lot: float
     order: float
     drawdown: float
     buffer: float
     linked: bool
+
+
+class Positions(NamedTuple):
+    """What an account holds of each symbol.
+
+    Attributes
+    ----------
+    sizes, orders : sequence of float
+        The signed shares or contracts that are held, and that wait for the symbol's next bar.
+    closes, entries : sequence of float
+        Its latest close, and the average price that was paid for its position.
+    """
+
+    sizes: Any
+    orders: Any
+    closes: Any
+    entries: Any
 
 
 def must_halt(equity: float, peak: float, limits: RiskLimits) -> bool:
@@ -60,92 +76,156 @@ def _overgrown(value: float, cap: float, equity: float) -> bool:
 
 def plan_orders(
     limits: RiskLimits,
+    instruments: Any,
     status: Any,
     weights: Any,
-    sized_for: Any,
-    positions: Any,
-    closes: Any,
-    lots: Any,
+    holdings: Holdings,
+    positions: Positions,
     equity: float,
-    orders: Any,
-) -> int:
+) -> tuple[int, bool]:
     """Fill in an order for each fresh symbol whose weight has changed, or when exposure is a tenth past a cap.
-
-    Returns how many of them came to less than one lot.
 
     Parameters
     ----------
     limits : RiskLimits
         The caps.
+    instruments : sequence of Instrument
+        What each symbol is.
     status : sequence of int
         ``OUT``, ``STALE`` or ``FRESH``, for each symbol.
     weights : sequence of float
         The targets, as position value over equity.
-    sized_for : sequence of float
-        The weight that each position was last sized for, or NaN to size it again. It is updated in place.
-    positions, closes : sequence of float
-        Each symbol's signed shares, and its latest close.
-    lots : sequence of float
-        Each symbol's lot size, or 0 to choose between whole shares and fractions.
+    holdings : Holdings
+        Updated in place.
+    positions : Positions
+        Gets the orders. A symbol that is not fresh keeps the one that it waits with.
     equity : float
-        The account's value at those closes.
-    orders : sequence of float
-        Gets the signed shares to order. A symbol that is not fresh keeps the order that it waits with.
+        The account's value at the latest closes.
+
+    Returns
+    -------
+    too_small : int
+        How many targets came to less than one lot.
+    is_squeezed : bool
+        Whether margin, or a position that cannot be sold, left too little room for the weights.
     """
-    gross, largest, too_small = 0.0, 0.0, 0
+    gross, margin, largest, too_small = 0.0, 0.0, 0.0, 0
     for i in range(len(weights)):
-        if status[i] != OUT:
-            gross += abs(positions[i] * closes[i])
-    drifted = _overgrown(gross, limits.gross, equity)
+        gross += abs(positions.sizes[i] * _unit_value(instruments, positions, i))
+        margin += abs(positions.sizes[i]) * instruments[i].margin
+        if holdings.barred[i] and status[i] == FRESH and weights[i] * holdings.barred[i] <= 0:
+            holdings.barred[i] = 0.0
+    drifted = _overgrown(gross, limits.gross, equity) or (margin > 0 and margin > equity)
+    room = _room(limits, instruments, status, weights, holdings, positions, equity)
     for i in range(len(weights)):
-        too_large = drifted or _overgrown(positions[i] * closes[i], limits.weight, equity)
-        if status[i] == FRESH and (weights[i] != sized_for[i] or too_large):
-            sized_for[i] = weights[i]
-            target = target_size(weights[i] * (1 - limits.buffer), max(equity, 0.0), closes[i], lots[i])
-            too_small += weights[i] != 0 and target == 0
-            orders[i] = order_size(target, positions[i])
-            largest = max(largest, abs(orders[i]) * closes[i])
+        if status[i] != FRESH:
+            continue
+        is_barred, price = _is_barred(limits, holdings, i), _unit_value(instruments, positions, i)
+        weight = 0.0 if is_barred else weights[i] * room
+        # The room moves with every price, so a position then stands until it is a tenth off. Rounding never moves one.
+        stands = abs(weight - holdings.sized_for[i]) <= (0.1 if room < 1 else 1e-12) * abs(weight)
+        if not stands or drifted or _overgrown(positions.sizes[i] * price, limits.weight, equity):
+            holdings.sized_for[i], solvent = weight, max(equity, 0.0)
+            if not holdings.barred[i]:
+                # One leg of a pair goes with the other.
+                holdings.reasons[i] = MAX_HOLD if is_barred else SIGNAL
+            target = in_lots(weight * (1 - limits.buffer) * solvent, solvent, price, lot_of(instruments[i]))
+            too_small += weight != 0 and target == 0 and room == 1
+            positions.orders[i] = order_size(target, positions.sizes[i])
+            largest = max(largest, abs(positions.orders[i]) * price)
     if largest > limits.order:
-        too_small += _cut_orders(limits, largest, status, sized_for, positions, closes, lots, equity, orders)
-    return too_small
+        too_small += _cut_orders(limits, instruments, largest, status, holdings, positions, equity)
+    return too_small, room < 1
+
+
+def _unit_value(instruments: Any, positions: Positions, symbol: int) -> float:
+    value: float = positions.closes[symbol] * instruments[symbol].multiplier
+    return value
+
+
+def _is_barred(limits: RiskLimits, holdings: Holdings, symbol: int) -> bool:
+    return bool(holdings.barred[symbol] or (limits.linked and holdings.barred[len(holdings.barred) - 1 - symbol]))
+
+
+def _room(
+    limits: RiskLimits,
+    instruments: Any,
+    status: Any,
+    weights: Any,
+    holdings: Holdings,
+    positions: Positions,
+    equity: float,
+) -> float:
+    """Return the share of the weights that fits beside the positions of lapsed symbols, and within the margin."""
+    frozen = frozen_margin = wanted = wanted_margin = 0.0
+    for i in range(len(weights)):
+        if status[i] == OUT:
+            size = max(abs(positions.sizes[i]), abs(positions.sizes[i] + positions.orders[i]))
+            frozen += size * _unit_value(instruments, positions, i)
+            frozen_margin += size * instruments[i].margin
+        elif not _is_barred(limits, holdings, i):
+            wanted += abs(weights[i])
+            if instruments[i].margin and weights[i]:
+                wanted_margin += abs(weights[i]) * instruments[i].margin / _unit_value(instruments, positions, i)
+    room = 1.0
+    if frozen and wanted and equity > 0:
+        room = min(room, (limits.gross - frozen / equity) / wanted)
+    if wanted_margin and equity > 0:
+        room = min(room, (1 - frozen_margin / equity) / wanted_margin)
+    return max(room, 0.0)
 
 
 def _cut_orders(
     limits: RiskLimits,
+    instruments: Any,
     largest: float,
     status: Any,
-    sized_for: Any,
-    positions: Any,
-    closes: Any,
-    lots: Any,
+    holdings: Holdings,
+    positions: Positions,
     equity: float,
-    orders: Any,
 ) -> int:
     """Cut orders to the cap, and have the rest planned again at the next bar."""
     too_small = 0
-    for i in range(len(orders)):
-        value = orders[i] * closes[i] if status[i] == FRESH else 0.0
+    for i in range(len(status)):
+        held, price = positions.sizes[i], _unit_value(instruments, positions, i)
+        value = positions.orders[i] * price if status[i] == FRESH else 0.0
         if value and (limits.linked or abs(value) > limits.order):
             share = limits.order / (largest if limits.linked else abs(value))
-            orders[i] = order_size(positions[i] + in_lots(value * share, equity, closes[i], lots[i]), positions[i])
-            sized_for[i] = math.nan
-            too_small += orders[i] == 0
+            positions.orders[i] = order_size(held + in_lots(value * share, equity, price, lot_of(instruments[i])), held)
+            holdings.sized_for[i] = math.nan
+            too_small += positions.orders[i] == 0
     return too_small
 
 
-def target_size(weight: float, equity: float, price: float, lot: float) -> float:
-    """Return weight x equity / price, rounded toward zero to whole lots.
+def lot_of(instrument: Instrument) -> float:
+    """Return the lot size, or 0 to choose between whole shares and fractions.
 
     Parameters
     ----------
-    weight : float
-        Position value over equity, negative when short.
-    equity, price : float
-        The account's value, and the price of one share.
-    lot : float
-        In shares, or 0 to let `in_lots` choose.
+    instrument : Instrument
+        A future trades in whole contracts, whatever its `lot`.
     """
-    return in_lots(weight * equity, equity, price, lot)
+    return max(float(np.floor(instrument.lot)), 1.0) if instrument.is_future else instrument.lot
+
+
+def fillable(instrument: Instrument, size: float, volume: float) -> float:
+    """Return as much of an order as one bar can fill, in whole lots.
+
+    Parameters
+    ----------
+    instrument : Instrument
+        Gives the cap on volume.
+    size : float
+        The signed order. Without a lot size, whole shares stay whole.
+    volume : float
+        The bar's, of which NaN is none.
+    """
+    if not instrument.max_volume or abs(size) <= instrument.max_volume * volume:
+        return size
+    if not volume > 0:
+        return 0.0
+    lot = lot_of(instrument) or (1.0 if size == np.floor(size) else FINE_LOT)
+    return in_lots(math.copysign(instrument.max_volume * volume, size), 0.0, 1.0, lot)
 
 
 def in_lots(value: float, equity: float, price: float, lot: float) -> float:
@@ -187,33 +267,33 @@ def order_size(target: float, position: float) -> float:
 
 
 class Rebalancer:
-    """Remembers the account's peak, and which weight each position was last sized for.
+    """Remembers the account's peak, and what `Holdings` lists of each position.
 
     Parameters
     ----------
     limits : RiskLimits
         What its orders must respect, and when it halts.
-    count : int
-        The number of symbols.
+    instruments : list of Instrument
+        What each symbol is.
 
     Attributes
     ----------
-    sized_for : list of float
-        The weight that each position was last sized for, or NaN if it is to be sized again.
     halted : bool
         Whether ruin or the drawdown stop has ended the trading.
     too_small : int
         How often a weight other than zero came to less than one lot.
+    squeezed : int
+        At how many closes margin, or a position that could not be sold, left too little room for the weights.
     cut : int
         How often a purchase lost over a fifth of its size to a broker that lends nothing.
     """
 
-    def __init__(self, limits: RiskLimits, count: int) -> None:
-        self.limits = limits
+    def __init__(self, limits: RiskLimits, instruments: list[Instrument]) -> None:
+        self.limits, self.instruments = limits, instruments
         self.halted = False
-        self.too_small = self.cut = 0
+        self.too_small = self.squeezed = self.cut = 0
         self.peak = 0.0
-        self.sized_for = [0.0] * count
+        self.holdings = Holdings(*([0.0] * len(instruments) for _ in Holdings._fields))
 
     def watch(self, equity: float) -> bool:
         """Take in the equity at a close, and tell whether trading is halted.
@@ -228,15 +308,7 @@ class Rebalancer:
         self.halted = self.halted or must_halt(equity, self.peak, self.limits)
         return self.halted
 
-    def plan(
-        self,
-        status: Sequence[int],
-        weights: Sequence[float],
-        positions: Sequence[float],
-        closes: Sequence[float],
-        equity: float,
-        lots: Sequence[float] = (),
-    ) -> list[float]:
+    def plan(self, status: Sequence[int], weights: Sequence[float], positions: Positions, equity: float) -> list[float]:
         """Return the signed size to order of each symbol at this close, 0 for none.
 
         Parameters
@@ -245,18 +317,23 @@ class Rebalancer:
             ``OUT``, ``STALE`` or ``FRESH``. Only a fresh symbol gets an order.
         weights : sequence of float
             The targets, as position value over equity.
-        positions, closes : sequence of float
-            Each symbol's signed shares, and its latest close.
+        positions : Positions
+            They are left as they are.
         equity : float
-            The account's value at those closes.
-        lots : sequence of float, optional
-            Each symbol's lot size, where that of the limits does not suit them all.
+            The account's value at the latest closes.
         """
-        orders = [0.0] * len(weights)
-        lots = lots or [self.limits.lot] * len(weights)
-        self.too_small += plan_orders(
-            self.limits, status, weights, self.sized_for, positions, closes, lots, equity, orders
+        orders = [order if state == OUT else 0.0 for order, state in zip(positions.orders, status, strict=True)]
+        planned = Positions(positions.sizes, orders, positions.closes, positions.entries)
+        too_small, is_squeezed = plan_orders(
+            self.limits, self.instruments, status, weights, self.holdings, planned, equity
         )
+        self.too_small += too_small
+        self.squeezed += is_squeezed
+        for i, state in enumerate(status):
+            if state != FRESH:
+                orders[i] = 0.0
+            elif self.halted:
+                self.holdings.reasons[i] = HALT
         return orders
 
     def replan(self, symbol: int) -> None:
@@ -267,11 +344,11 @@ class Rebalancer:
         symbol : int
             Its position among the symbols.
         """
-        self.sized_for[symbol] = math.nan
+        self.holdings.sized_for[symbol] = math.nan
 
     def to_state(self) -> dict[str, Any]:
-        sized_for = to_json(self.sized_for)
-        return {"halted": self.halted, "too_small": self.too_small, "peak": self.peak, "sized_for": sized_for}
+        counts = {"halted": self.halted, "too_small": self.too_small, "squeezed": self.squeezed, "peak": self.peak}
+        return counts | {name: to_json(values) for name, values in self.holdings._asdict().items()}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Carry on after a restart.
@@ -282,4 +359,7 @@ class Rebalancer:
             From `to_state` of a rebalancer with the same symbols.
         """
         self.halted, self.too_small, self.peak = state["halted"], state["too_small"], state["peak"]
-        self.sized_for = from_json(state["sized_for"])
+        self.squeezed, self.holdings = (
+            state["squeezed"],
+            Holdings(*(from_json(state[name]) for name in Holdings._fields)),
+        )

@@ -22,7 +22,7 @@ class Outlook(NamedTuple):
     std : float
         The model's one-step standard deviation as a return, or NaN if it has none.
     volatility : float
-        Recent realised volatility, per year.
+        The symbol's expected volatility, per year.
     weight : float
         The standing target weight.
     """

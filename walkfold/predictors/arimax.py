@@ -1,13 +1,14 @@
 """ARIMA with a season, with regressors, or more than one bar ahead.
 
-With features it is a regression of the label with ARIMA errors. Without, it is ARIMA of the series, and a label's
-forecast is the sum of those of its bars.
+With features it is a regression of the next value with ARIMA errors. Further ahead, a label's forecast is the sum of
+those of its bars, and the features are regressed on what that misses. Errors of overlapping labels are no ARIMA
+process of their own, and are not independent of later features, which would bias the joint fit.
 """
 
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,10 +27,9 @@ _GAIN = 1e-7
 
 @dataclass(frozen=True, eq=False)
 class _ARIMAXModel(Model):
-    """`errors` is an ARMA process of the differences of ``z``, which is the series or else ``label - beta x``.
+    """`errors` is an ARMA process of the differences of ``z``, which is the series or else ``value - beta x``.
 
-    The state is the latest values of z, newest first; the Kalman filter's state; and with features, the values in the
-    unfinished label and ``beta x`` for each forecast whose label has not ended. A missing one of those is infinite.
+    The state is the latest values of z, newest first, and the Kalman filter's state.
     """
 
     errors: Arma
@@ -50,7 +50,7 @@ class _ARIMAXModel(Model):
         """How much of each shock since a forecast is in its label, the latest shock first."""
         impulse = np.eye(1, self.overlap + 1)[0]
         psi = lfilter(np.r_[1, self.errors.theta], np.convolve(np.r_[1, -self.errors.phi], self.differencing), impulse)
-        return np.asarray(psi if len(self.beta) else np.convolve(psi, np.ones(self.span))[: self.overlap + 1])
+        return np.asarray(np.convolve(psi, np.ones(self.span))[: self.overlap + 1])
 
     def _next(self, state: State) -> float:
         first = self._sizes[0]
@@ -65,7 +65,7 @@ class _ARIMAXModel(Model):
 
     def _series(self, sample: Sample, end: int) -> tuple[int, Floats]:
         """Return the row at which z begins, and z from there to a row, with NaN where it is missing."""
-        start = max(int(sample.rows[0]) - self._sizes[0], sample.overlap * bool(len(self.beta)))
+        start = max(int(sample.rows[0]) - self._sizes[0] - sample.overlap, 0)
         if sample.known is None or not len(self.beta):
             return start, sample.values[start:end]
         return start, sample.labels[start:end] - take(sample.known.table, range(start, end), sample.overlap) @ self.beta
@@ -85,20 +85,10 @@ class _ARIMAXModel(Model):
         return state, shocks
 
     def state_after(self, sample: Sample, lookback: int) -> State:
-        end = len(sample.values)
-        state, _ = self._filter(self._series(sample, end)[1])
-        if sample.known is None or not len(self.beta):
-            return state
-        waiting = np.nan_to_num(sample.known.table[end - self.overlap : end] @ self.beta, nan=math.inf)
-        return (*state, *sample.values[end - self.span + 1 :].tolist(), *waiting.tolist())
+        return self._filter(self._series(sample, len(sample.values))[1])[0]
 
     def advance(self, state: State, value: float, others: Sequence[float], known: State = ()) -> State:
-        if not len(self.beta):
-            return self._observe(state, value)
-        end = self._sizes[1]
-        values, latest = (*state[end : end + self.span - 1], value), float(self.beta @ known)
-        waiting = (*state[end + self.span - 1 :], math.inf if math.isnan(latest) else latest)
-        return (*self._observe(state, sum(values) - waiting[0]), *values[1:], *waiting[1:])
+        return self._observe(state, value - float(self.beta @ known) if len(self.beta) else value)
 
     def forecast(self, state: State, day: float) -> float:
         path, ahead = [self._next(state)], state
@@ -124,6 +114,45 @@ class _ARIMAXModel(Model):
         return self.errors.log_likelihood
 
 
+@dataclass(frozen=True, eq=False)
+class _CorrectedModel(Model):
+    """ARIMA of the series, plus a regression of its errors over the label on the features."""
+
+    arima: Model
+    intercept: float
+    beta: Floats
+    names: tuple[str, ...]
+    residual_std: float
+
+    def state_after(self, sample: Sample, lookback: int) -> State:
+        return self.arima.state_after(sample, lookback)
+
+    def advance(self, state: State, value: float, others: Sequence[float], known: State = ()) -> State:
+        return self.arima.advance(state, value, others)
+
+    def forecast(self, state: State, day: float) -> float:
+        return self.arima.forecast(state, day) + self.intercept + float(self.beta @ state[-len(self.beta) :])
+
+    def std(self, state: State) -> float:
+        return self.residual_std
+
+    def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
+        return np.asarray(
+            self.arima.predict(sample, rows, lookback) + self.intercept + _known(sample, rows) @ self.beta
+        )
+
+    def coefficients(self) -> Mapping[str, float]:
+        slopes = dict(zip(self.names, self.beta.tolist(), strict=True))
+        return {**self.arima.coefficients(), "intercept": self.intercept, **slopes}
+
+    def log_likelihood(self) -> float | None:
+        return self.arima.log_likelihood()
+
+
+def _known(sample: Sample, rows: RowSet) -> Floats:
+    return take(sample.known.table, rows, sample.overlap) if sample.known else np.zeros((len(rows), 0))
+
+
 def fit_arimax(sample: Sample, order: tuple[int, int, int], seasonal: tuple[int, int, int, int] | None) -> Model:
     """Fit by exact maximum likelihood of the differenced rows. Those on either side of a missing one are joined.
 
@@ -136,6 +165,12 @@ def fit_arimax(sample: Sample, order: tuple[int, int, int], seasonal: tuple[int,
     seasonal : tuple of int or None
         P, D, Q and the bars in a season.
     """
+    if sample.known is not None and sample.overlap:
+        arima, X = fit_arimax(replace(sample, known=None), order, seasonal), _known(sample, sample.rows)
+        misses = sample.target - arima.predict(sample, sample.rows, 0)
+        slopes = np.array(solve(X, misses).beta[1:])
+        rest = misses - X @ slopes
+        return _CorrectedModel(arima, float(rest.mean()), slopes, sample.known.names, float(rest.std()))
     (p, d, q), (P, D, Q, season) = order, seasonal or (0, 0, 0, 1)
     differencing = np.ones(1)
     for lag in [1] * d + [season] * D:

@@ -122,7 +122,8 @@ def costs(summary: Summary) -> dict[str, float]:
     summary : Summary
         The amounts come from its `pnl`.
     """
-    return {"Commission": -summary.pnl.commission, "Slippage": -summary.pnl.slippage, "Borrow": -summary.pnl.borrow}
+    pnl = summary.pnl
+    return {"Commission": -pnl.commission, "Slippage": -pnl.slippage, "Borrow": -pnl.borrow, "Interest": pnl.interest}
 
 
 def accuracy(errors: Accuracy, skill: Skill | None, classifies: bool) -> Section:

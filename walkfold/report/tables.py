@@ -13,7 +13,7 @@ from walkfold.utils.arrays import EXACT_FLOATS
 
 _CHUNK = 20_000
 _TIMES = ("time", "train_start", "train_end", "entry_time", "exit_time")
-_TEXTS = ("symbol", "side", "reason", "error", "note", "candidate", "status", "term")
+_TEXTS = ("symbol", "side", "reason", "exit_reason", "error", "note", "candidate", "status", "term")
 # A spreadsheet runs a cell that starts with one of these. An apostrophe in front makes it text.
 _FORMULA = r"^(?='*[=+\-@\t\r])"
 

@@ -72,16 +72,18 @@ def _lack_of_skill(skill: Skill, against_mean: float) -> str:
 
 def _money(summary: Summary) -> str:
     pnl = summary.pnl
-    if not summary.orders.filled and not pnl.net:
-        return "It never traded."
+    if not summary.orders.filled and pnl.net == pnl.interest:
+        return f"It never traded, and its cash earned {pnl.interest:,.0f}." if pnl.interest else "It never traded."
     subject = "With fills at the very close that decided them, it" if summary.trading.at_deciding_close else "It"
     if summary.ruin:
         return f"{subject} lost everything, on {summary.ruin}."
-    outcome = (
-        f"{subject} {'made' if pnl.net > 0 else 'lost'} {abs(pnl.net):,.0f} after costs of {pnl.gross - pnl.net:,.0f}"
+    earned = max(pnl.interest, 0.0)
+    costs = f"costs of {pnl.gross + earned - pnl.net:,.0f}" + (
+        f" and {earned:,.0f} of interest earned" if earned else ""
     )
+    outcome = f"{subject} {'made' if pnl.net > 0 else 'lost'} {abs(pnl.net):,.0f} after {costs}"
     if pnl.break_even_bps is None or pnl.break_even_bps <= 0:
-        return f"{outcome}, and would have lost even with free trading."
+        return f"{outcome}, and {'its trades ' if earned else ''}would have lost even with free trading."
     return f"{outcome}, and would break even at {pnl.break_even_bps:,.1f} bps a fill."
 
 

@@ -66,6 +66,10 @@ class ErrorCurve(Study):
     kind = "cv"
     files = ("curve.csv", "config.toml")
 
+    @property
+    def _baseline(self) -> str:
+        return "the base rate" if self.units == LOG_LOSS else "no change"
+
     def _figures(self) -> dict[str, Any]:
         rows = zip(self.candidates, self.curve.to_dict("records"), self.splits.tolist(), strict=True)
         listed = [
@@ -81,7 +85,7 @@ class ErrorCurve(Study):
         if self.zero_test_mse > 0:
             gap = chosen["mse"] / self.zero_test_mse - 1
             size = f"{abs(gap):,.1%} {'above' if gap > 0 else 'below'}" if gap else "equal to"
-            verdict.append(f"Its test error is {size} that of forecasting no change.")
+            verdict.append(f"Its test error is {size} that of forecasting {self._baseline}.")
             caveat = "The best of several looks better than it is, so confirm it with walkfold run."
             verdict.append(caveat if gap < 0 else "On this evidence the model is not worth using.")
         what = f"{model_name(self.config)}, by {self.config['cv']} cross-validation"
@@ -99,7 +103,7 @@ class ErrorCurve(Study):
             )
             for row in self.curve.itertuples()
         ]
-        rows.append(("no change", show(self.zero_test_mse, ".5g"), "", show(self.zero_mse, ".5g"), ""))
+        rows.append((self._baseline, show(self.zero_test_mse, ".5g"), "", show(self.zero_mse, ".5g"), ""))
         return [Section(("Candidate", "Test", "Std error", "Training", ""), rows)]
 
     def _parts(self) -> Sequence[Part]:
@@ -163,8 +167,7 @@ def _cross_validate(bars: Bars, config: _CurveConfig) -> ErrorCurve:
     units = "price" if config.on == "price" else f"{config.returns} returns"
     zero_mse, zero_test_mse = _no_change(sample, folds, config)
     if predictor.classifies and not config.members:
-        # A chance of a half is a classifier's forecast of no change.
-        units, zero_mse, zero_test_mse = LOG_LOSS, math.log(2), math.log(2)
+        units, (zero_mse, zero_test_mse) = LOG_LOSS, _base_rate(sample, folds, config)
     return ErrorCurve(
         market=MarketData.of(bars),
         config=recorded(config),
@@ -208,9 +211,22 @@ def _training_error(predictor: Predictor, sample: Sample, candidate: Candidate) 
     return [predictor.loss(model, sample, sample.rows, candidate.lookback)]
 
 
+def _changes(sample: Sample, config: _CurveConfig) -> Floats:
+    return sample.target - (take(sample.values, sample.rows, sample.overlap + 1) if config.on == "price" else 0)
+
+
 def _no_change(sample: Sample, folds: Folds, config: _CurveConfig) -> tuple[float, float]:
-    squares = (
-        sample.target - (take(sample.values, sample.rows, sample.overlap + 1) if config.on == "price" else 0)
-    ) ** 2
+    squares = _changes(sample, config) ** 2
     by_fold = squares if len(folds) == folds.rows else [take(squares, test).mean() for _, test in folds]
     return float(squares.mean()), float(np.mean(by_fold))
+
+
+def _base_rate(sample: Sample, folds: Folds, config: _CurveConfig) -> tuple[float, float]:
+    """Return the log loss of giving "up" the share that it had in training: on all rows, and over the folds."""
+    ups = (_changes(sample, config) >= 0).astype(np.float64)
+
+    def loss(trained: Floats, tested: Floats) -> float:
+        chance, share = min(max(float(trained.mean()), 1e-6), 1 - 1e-6), float(tested.mean())
+        return -share * math.log(chance) - (1 - share) * math.log(1 - chance)
+
+    return loss(ups, ups), float(np.mean([loss(take(ups, train), take(ups, test)) for train, test in folds]))

@@ -162,7 +162,7 @@ def trace(market: MarketData, config: Config, prepare: Any) -> Trace:
         ordered.append([sum(order.executed.remsize for order in pending if order.data is feed) for feed in feeds])
 
     result = run_cerebro(config, market, watcher=watch)
-    market = market.filling_at(config.fill) if config.strategy else market
+    market = market.filling_at(config.fill)
     tables = {}
     for bars, rows, wanted in zip(market.members, market.rows, np.array(ordered).T, strict=True):
         table = pd.DataFrame({"close": bars.close, "open": bars.open}, market.times[rows])

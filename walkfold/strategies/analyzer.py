@@ -11,8 +11,11 @@ from walkfold.config import AccountOptions
 from walkfold.config.values import parse_symbols
 from walkfold.errors import ConfigError, DataError, suggestion
 from walkfold.execution import Blotter, Fill
+from walkfold.feeds.rates import load_rate
 from walkfold.metrics import VALUATIONS, Account, Orders
+from walkfold.portfolio.exits import DELISTING, REASONS, SIGNAL, STOP_LOSS, TAKE_PROFIT, TRAILING_STOP
 from walkfold.result import Result
+from walkfold.strategies.broker import Broker
 from walkfold.strategies.internals import bt, is_backfilling, open_in_use, position_feed, symbol_of
 from walkfold.strategies.strategy import WalkForwardStrategy
 from walkfold.strategies.timeline import FeedLog, valuation_times
@@ -25,6 +28,7 @@ class _Flows:
 
     borrow: float = 0.0
     deposit: float = 0.0
+    interest: float = 0.0
 
 
 class PnLAnalyzer(bt.Analyzer):
@@ -36,8 +40,8 @@ class PnLAnalyzer(bt.Analyzer):
 
     Parameters
     ----------
-    risk_free : float
-        The yearly rate for Sharpe and Sortino.
+    risk_free : float or source of data, optional
+        The yearly rate for Sharpe and Sortino, as for the option. By default, that of a `walkfold.Broker`, or else 0.
     symbols : str or list, optional
         The names of the feeds that the benchmark holds. By default, those that the strategy trades.
 
@@ -49,7 +53,7 @@ class PnLAnalyzer(bt.Analyzer):
         Tells a strategy that it need not log what the findings will say.
     """
 
-    params: Any = (("risk_free", 0.0), ("symbols", None))
+    params: Any = (("risk_free", None), ("symbols", None))
 
     keeps_books = True
     _result: Result | None = None
@@ -57,7 +61,10 @@ class PnLAnalyzer(bt.Analyzer):
 
     def start(self) -> None:
         strategy = self.strategy
-        self._risk_free = AccountOptions.parse({"risk_free": self.p.risk_free}).risk_free
+        options = AccountOptions.parse({"risk_free": self.p.risk_free})
+        if self.p.risk_free is None and isinstance(strategy.broker, Broker):
+            options = strategy.broker.options
+        self._risk_free, self._earned = load_rate(options.risk_free), 0.0
         self._symbols = [symbol_of(data, position) for position, data in enumerate(self.datas)]
         self._positions = {id(data): position for position, data in enumerate(self.datas)}
         self._logs = [FeedLog(data) for data in self.datas]
@@ -99,7 +106,7 @@ class PnLAnalyzer(bt.Analyzer):
         self._ordered.add(self._positions[id(order.data)])
         if order.status in (order.Partial, order.Completed):
             self._arrived += [self._fill(order, part) for part in order.executed.iterpending()]
-        self._filled += order.status == order.Completed
+        self._filled += has_filled(order)
         self._refused += order.status in (order.Margin, order.Rejected)
 
     def _fill(self, order: Any, part: Any) -> Fill:
@@ -114,7 +121,7 @@ class PnLAnalyzer(bt.Analyzer):
         self._hidden[symbol] += interest
         quote, multiplier = _quote_before_slippage(order, part.price, broker), broker.getcommissioninfo(feed).p.mult
         decided = self._logs[self._positions[id(order.data)]].close
-        return Fill(0, symbol, part.size, part.price, quote, part.comm - interest, multiplier, decided)
+        return Fill(0, symbol, part.size, part.price, quote, part.comm - interest, multiplier, decided, _reason(order))
 
     def prenext(self) -> None:
         self._mark(reached_next=False)
@@ -133,7 +140,7 @@ class PnLAnalyzer(bt.Analyzer):
         for data, size, price in self._settlements[len(self._settled) :]:
             self._settled.append(symbol := self._positions[id(data)])
             self._arrived.append(
-                Fill(0, symbol, -size, price, price, 0.0, broker.getcommissioninfo(data).p.mult, price)
+                Fill(0, symbol, -size, price, price, 0.0, broker.getcommissioninfo(data).p.mult, price, DELISTING)
             )
         restart = not self._measuring and not self._arrived
         if (replayed or restart) and len(self._valuations):
@@ -152,7 +159,9 @@ class PnLAnalyzer(bt.Analyzer):
             log.update(number)
         values = [size * self._logs[symbol].close for symbol, size in self._blotter.positions()]
         flows = self._flows
-        self._valuations.add(broker.getcash(), equity, sum(map(abs, values)), sum(values), flows.borrow, flows.deposit)
+        self._valuations.add(
+            broker.getcash(), equity, sum(map(abs, values)), sum(values), flows.borrow, flows.deposit, flows.interest
+        )
         self._result = None
 
     def _collect_flows(self, broker: Any) -> None:
@@ -160,6 +169,9 @@ class PnLAnalyzer(bt.Analyzer):
             self._charge(self._positions[id(data)], accrued)
         for fill in self._arrived:
             self._charge(fill.symbol, getattr(broker, "d_credit", {}).get(self.datas[fill.symbol], 0.0))
+        if isinstance(broker, Broker):
+            self._flows.interest += broker.interest - self._earned
+            self._earned = broker.interest
         shares, value = self._fund
         self._flows.deposit += (broker.fundshares - shares) * value
         self._fund = (broker.fundshares, broker.fundvalue)
@@ -182,7 +194,7 @@ class PnLAnalyzer(bt.Analyzer):
     def _measure(self) -> Result:
         decisions = self.strategy._decisions() if self._is_walkfolds else None
         account = self._account(decisions is not None and decisions.settings["stamps"] == "own")
-        return Result.of(account, decisions, self._risk_free)
+        return Result.of(account, decisions)
 
     def _account(self, own_stamps: bool) -> Account:
         count = len(self._valuations)
@@ -191,16 +203,19 @@ class PnLAnalyzer(bt.Analyzer):
         if not any(traded):
             raise DataError("The feed delivered no bars, so there is nothing to measure. Check its dates.")
         times = valuation_times(list(filter(None, traded)), count, own_stamps)
-        closes = [self._logs[position].latest("close", count) for position in held if self._logs[position].holds_prices]
+        priced = [position for position in held if self._logs[position].holds_prices]
+        closes = [self._logs[position].latest("close", count) for position in priced]
+        rates, broker = self._risk_free.at(times.as_unit("ns").asi8), self.strategy.broker
         return Account(
             symbols=[self._symbols[position] for position in held],
             opening=self._opening,
-            valuations=pd.DataFrame({"time": times, **self._valuations.columns()}, copy=False),
+            valuations=pd.DataFrame({"time": times, **self._valuations.columns(), "risk_free": rates}, copy=False),
             closes=np.column_stack(closes or [np.ones(count)]),
             fills=self._blotter.fills(times),
             trades=self._blotter.trades(times, [log.close for log in self._logs]),
             orders=Orders(self._filled, self._refused, self._pending()),
             settled=tuple(self._symbols[position] for position in self._settled),
+            futures=tuple(not broker.getcommissioninfo(self.datas[position]).stocklike for position in priced),
         ).by_date()
 
     def _default_benchmark(self) -> list[int]:
@@ -211,7 +226,9 @@ class PnLAnalyzer(bt.Analyzer):
     def _pending(self) -> int:
         broker = self.strategy.broker
         waiting = [*getattr(broker, "pending", ()), *getattr(broker, "submitted", ())]
-        return sum(order.owner is self.strategy for order in waiting)
+        # A stop that rests was not sent too late.
+        sent = (order for order in waiting if order.exectype == order.Market or "exit_reason" not in order.info)
+        return sum(order.owner is self.strategy for order in sent)
 
     def stop(self) -> None:
         # The strategy's own `stop` may have sent orders since it asked for the result.
@@ -227,11 +244,36 @@ class PnLAnalyzer(bt.Analyzer):
         return self.result.summary.to_dict()
 
 
+def has_filled(order: Any) -> bool:
+    """Tell whether a notification brings an order's first fill, so that it is to be counted.
+
+    Parameters
+    ----------
+    order : backtrader.Order
+        As it was notified.
+    """
+    return order.status in (order.Partial, order.Completed) and not order.executed.p1
+
+
+def _reason(order: Any) -> int:
+    """Return why an order was sent. That of a user's own order shows in its type."""
+    if order.info.get("exit_reason") in REASONS:
+        return REASONS.index(order.info["exit_reason"])
+    if order.exectype in (order.Stop, order.StopLimit):
+        return STOP_LOSS
+    if order.exectype in (order.StopTrail, order.StopTrailLimit):
+        return TRAILING_STOP
+    return TAKE_PROFIT if order.exectype == order.Limit and order.parent is not None else SIGNAL
+
+
 def _quote_before_slippage(order: Any, price: float, broker: Any) -> float:
     """Return the price at which a simulated broker would have filled the order without slippage."""
     settings = broker.p
-    if not (getattr(settings, "slip_perc", 0) or getattr(settings, "slip_fixed", 0)):
+    slippage = getattr(settings, "slip_perc", 0) or getattr(settings, "slip_fixed", 0)
+    if not (slippage or isinstance(broker, Broker)):
         return price
+    if "exit_reason" in order.info and "quote" in order.info:
+        return float(order.info["quote"])
     open_ = open_in_use(broker, order)
     better, worse = (min, max) if order.isbuy() else (max, min)
     if order.exectype == order.Market:

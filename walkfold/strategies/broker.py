@@ -1,69 +1,190 @@
 """The simulated broker of a walkfold backtest."""
 
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
-from walkfold.config import AccountOptions
-from walkfold.portfolio import TradingParams
-from walkfold.portfolio.costs import borrow_cost, commission_of
-from walkfold.portfolio.params import costs_of
-from walkfold.strategies.internals import FunctionCommission, LendingBroker
+from walkfold.config import AccountOptions, takes
+from walkfold.feeds.rates import load_rate
+from walkfold.portfolio import BPS, Instrument
+from walkfold.portfolio.checks import refuse_strangers, require_margin
+from walkfold.portfolio.costs import borrow_cost, interest_on
+from walkfold.portfolio.prices import DELISTED_AFTER
+from walkfold.strategies.feed import to_wall_time
+from walkfold.strategies.internals import FunctionCommission, LendingBroker, is_past_warm_up, symbol_of
+from walkfold.strategies.terms import FeedTerms
 
-COST_OPTIONS = ("cash", "commission_bps", "slippage_bps", "borrow_bps")
+COST_OPTIONS = tuple(AccountOptions.declared())
 
 
+@takes(AccountOptions)
 class Broker(LendingBroker):
     """backtrader's broker, set up so that costs are exact and no gap can refuse an order.
 
-    Cash goes negative when a fill needs more than there is, and no interest is charged on that.
+    Cash goes negative when a fill needs more than there is. Interest runs from a strategy's first close after its
+    warm-up. An option that differs by symbol is a dict, by the names of the feeds.
 
-    Parameters
+    Attributes
     ----------
-    cash : float
-    commission_bps : float
-        Charged on the value of each fill.
-    slippage_bps : float
-        Moves each fill's price against it, even past the bar's high or low.
-    borrow_bps : float
-        A yearly rate on shorts at the previous close, taken from cash on each bar for its calendar days.
+    options : AccountOptions
+        Its params, validated.
+    interest : float
+        What cash has earned so far, less what loans have cost.
+    watchers : list of callable
+        Each is called twice on a bar: with False before its orders are filled, and with True after.
     """
 
     params = (
-        *((name, AccountOptions.model_fields[name].default) for name in COST_OPTIONS),
+        *((name, field.default) for name, field in AccountOptions.declared().items()),
         ("checksubmit", False),
         ("int2pnl", False),
     )
 
+    _margin_is_cash = False
+
     def __init__(self) -> None:
         super().__init__()
-        options = AccountOptions.parse({name: getattr(self.p, name) for name in COST_OPTIONS})
-        self._costs = costs_of(TradingParams.of(options))
+        self.options = options = AccountOptions.parse({name: getattr(self.p, name) for name in COST_OPTIONS})
+        self._rate, self._usual = load_rate(options.rate_on_cash), Instrument.of(options, "")
         self.set_cash(options.cash)
-        self.set_slippage_perc(self._costs.slippage, slip_open=True, slip_out=True)
-        self._scheme = FunctionCommission(
-            commission=self._costs.commission, function=partial(commission_of, self._costs)
-        )
+        self.set_slippage_perc(self._usual.slippage_bps * BPS, slip_open=True, slip_out=True)
+        # It stands for each feed's own scheme, until the user sets another.
+        self._scheme = FunctionCommission(commission=self._usual.commission_bps * BPS)
         self.addcommissioninfo(self._scheme)
+        if options.max_volume:
+            self.set_filler(self._filled_size)
 
     def init(self) -> None:
         super().init()
+        self.interest = 0.0
+        self.watchers: list[Callable[[bool], None]] = []
+        self._terms: dict[int, FeedTerms] = {}
         self._shorts: list[tuple[Any, float, float, float]] = []
+        self._withheld: list[tuple[float, float]] = []
+        # The latest close's stamp and balance, unless no interest runs on that.
+        self._accruing: tuple[float, float] | None = None
+        self._is_open = False
+
+    def start(self) -> None:
+        super().start()
+        feeds = self.cerebro.datas
+        refuse_strangers(self.options, [symbol_of(feed, position) for position, feed in enumerate(feeds)])
+        every = [self.terms_of(feed) for feed in feeds]
+        self._with_impact = [terms for terms in every if terms.instrument.impact]
+        self._has_futures = any(terms.instrument.is_future for terms in every)
+
+    def terms_of(self, feed: Any) -> FeedTerms:
+        """Return what the options say of one feed.
+
+        Parameters
+        ----------
+        feed : backtrader feed
+            One of the Cerebro's.
+        """
+        if id(feed) not in self._terms:
+            feeds = self.cerebro.datas if hasattr(self, "cerebro") else ()
+            symbol = symbol_of(feed, next((position for position, other in enumerate(feeds) if other is feed), 0))
+            instrument = Instrument.of(self.options, symbol)
+            require_margin(instrument, symbol, self.startingcash)
+            self._terms[id(feed)] = FeedTerms(feed, symbol, instrument, self._margin_is_cash)
+        return self._terms[id(feed)]
+
+    def getcommissioninfo(self, data: Any) -> Any:
+        """Return a feed's commission scheme.
+
+        Parameters
+        ----------
+        data : backtrader feed
+            It gets the one that the options describe, unless the user has set another.
+        """
+        scheme = super().getcommissioninfo(data)
+        return self.terms_of(data).scheme if scheme is self._scheme else scheme
+
+    def threshold(self, feed: Any, value: float) -> float:
+        """Return what a fill at a feed's current close costs, as a fraction, by the options' own commission scheme.
+
+        Parameters
+        ----------
+        feed : backtrader feed
+            One of the Cerebro's.
+        value : float
+            That of the fill.
+        """
+        slippage = self.p.slip_perc or self.p.slip_fixed / feed.close[0]
+        return float(self.terms_of(feed).threshold(value) + slippage - self._usual.slippage_bps * BPS)
+
+    def _filled_size(self, order: Any, *_: Any) -> float:
+        return abs(self.terms_of(order.data).fillable(order.executed.remsize))
+
+    def _filling(self, order: Any, fill: Callable[[], None]) -> None:
+        terms, usual = self.terms_of(order.data), self.p.slip_perc
+        terms.filling = terms.fillable(order.executed.remsize)
+        # Whatever slippage the user has set since takes the place of the usual one.
+        self.p.slip_perc = terms.slippage(terms.filling) + (usual - self._usual.slippage_bps * BPS)
+        try:
+            fill()
+        finally:
+            terms.filling, self.p.slip_perc = 0.0, usual
+
+    def withhold(self, feed: Any, size: float) -> None:
+        """Pay no interest on what a settled position brought, for as long as its symbol may be merely suspended.
+
+        Parameters
+        ----------
+        feed : backtrader feed
+            The one that has just ended.
+        size : float
+            The position.
+        """
+        if size > 0 and self.getcommissioninfo(feed).stocklike:
+            self._withheld.append((self.terms_of(feed).stamp(), size * feed.close[0]))
 
     def next(self) -> None:
-        for data, size, close, stamp in self._shorts:
-            cost = borrow_cost(self._costs, size, close, data.datetime[0] - stamp)
-            self.cash -= cost
-            self.d_credit[data] += cost
-        # Another scheme may charge interest, or settle a future, on any bar.
-        is_plain = len(self.comminfo) == 1 and self.comminfo[None] is self._scheme
+        self._charge_for_holding()
+        for terms in self._with_impact:
+            terms.advance()
+        for watcher in self.watchers:
+            watcher(False)
+        # A future is settled on every bar, and another scheme may charge interest on any.
+        is_plain = len(self.comminfo) == 1 and self.comminfo[None] is self._scheme and not self._has_futures
         if not (is_plain and self.revalue_if_idle()):
             super().next()
-        if self._costs.borrow:
-            self._shorts = [
-                (data, position.size, data.close[0], data.datetime[0])
-                for data, position in self.positions.items()
-                if position.size < 0
-            ]
+        for watcher in self.watchers:
+            watcher(True)
+        self._note_holdings()
+
+    def _now(self) -> float:
+        return float(max((terms.stamp() for terms in self._terms.values() if len(terms.feed)), default=0.0))
+
+    def _has_opened(self) -> bool:
+        return any(self.positions.values()) or any(map(is_past_warm_up, self.cerebro.runningstrats))
+
+    def _charge_for_holding(self) -> None:
+        for feed, size, close, stamp in self._shorts:
+            terms = self.terms_of(feed)
+            cost = borrow_cost(terms.instrument, size, close, terms.stamp() - stamp)
+            self.cash -= cost
+            self.d_credit[feed] += cost
+        self._is_open = self._is_open or (self._accruing is not None and self._has_opened())
+        if self._accruing and self._is_open:
+            stamp, balance = self._accruing
+            rate = float(self._rate.at(to_wall_time(stamp, None)) if self._rate.name else self._rate.values[0])
+            earned = interest_on(balance, rate, self.options.loan_bps, self._now() - stamp)
+            self.cash += earned
+            self.interest += earned
+
+    def _note_holdings(self) -> None:
+        balance, self._shorts = self.getvalue(), []
+        for feed, position in self.positions.items():
+            if position.size > 0 and self.getcommissioninfo(feed).stocklike:
+                balance -= position.size * feed.close[0]
+            elif position.size < 0 and self.options.borrow_bps:
+                self._shorts.append((feed, position.size, feed.close[0], self.terms_of(feed).stamp()))
+        if self._withheld:
+            now = self._now()
+            self._withheld = [(stamp, amount) for stamp, amount in self._withheld if now - stamp <= DELISTED_AFTER]
+            balance -= sum(amount for _, amount in self._withheld)
+        earns = (self._rate.name or self._rate.values[0] or balance < 0) and self.getvalue() > 0
+        self._accruing = (now, balance) if earns and (now := self._now()) else None
 
 
 class GatedBroker(Broker):
@@ -76,6 +197,11 @@ class GatedBroker(Broker):
     """
 
     first_close = 0
+
+    def _has_opened(self) -> bool:
+        if self.first_close:
+            return bool(len(self.cerebro.runningstrats[0]) >= self.first_close)
+        return super()._has_opened()
 
     def submit(self, order: Any, check: bool = True) -> Any:
         """Take an order, unless it comes before the first close.
@@ -106,11 +232,18 @@ class MarginBroker(GatedBroker):
 
     params = (("max_exposure", 1.0), ("checksubmit", True))
 
+    _margin_is_cash = True
+
     def _credit(self) -> float:
         cash, equity, limit = self.getcash(), self.getvalue(), self.p.max_exposure
         # A debt must not stand in the way of a sale, nor ruin in the way of a cover.
         loan = max((limit - 1) * equity, -cash) + max(-equity, 0.0)
-        return float(loan + 2 * limit * abs(equity) * self._costs.commission)
+        commission = 0.0
+        for terms in self._terms.values():
+            if len(terms.feed) and (close := terms.feed.close[0]) > 0:
+                most = limit * abs(equity) / (close * terms.instrument.multiplier)
+                commission = max(commission, terms.scheme.getcommission(most, close))
+        return float(loan + 2 * commission)
 
     def _loan_for(self, order: Any, price: float) -> float:
         # An order that has waited may find that its cash has gone to another.
@@ -118,6 +251,8 @@ class MarginBroker(GatedBroker):
         return super()._loan_for(order, price) if is_prompt else self._credit()
 
     def check_submitted(self) -> None:
+        if not self.submitted:
+            return
         cash = self.getcash()
         self.cash = cash + self._credit()
         super().check_submitted()

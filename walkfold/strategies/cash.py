@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from walkfold.portfolio import Rebalancer
-from walkfold.portfolio.rebalancer import in_lots
+from walkfold.portfolio.rebalancer import in_lots, lot_of
 from walkfold.strategies.broker import Broker
 
 
@@ -26,24 +26,29 @@ class CashPlanner:
     feeds : sequence of backtrader feeds
         One for each symbol.
     rebalancer : Rebalancer
-        Gives the lot size and the cash buffer, and counts the cuts.
+        Gives the cash buffer, and counts the cuts. Its instruments get the broker's contracts.
 
     Attributes
     ----------
     lots : list of float
         Each symbol's lot size. Without one of the user's, a future's is one contract.
-    multipliers : list of float
-        The money that one point of each symbol's price is worth.
     """
 
     def __init__(self, broker: Any, feeds: Sequence[Any], rebalancer: Rebalancer) -> None:
         self._account, self._feeds, self._rebalancer = broker, feeds, rebalancer
         self._schemes = [broker.getcommissioninfo(feed) for feed in feeds]
         self._lends = isinstance(broker, Broker)
-        self.multipliers = [scheme.p.mult for scheme in self._schemes]
-        self.lots = [
-            rebalancer.limits.lot or float(not scheme.stocklike or scheme.p.mult != 1) for scheme in self._schemes
-        ]
+        for i, (feed, scheme) in enumerate(zip(feeds, self._schemes, strict=True)):
+            own, terms = rebalancer.instruments[i], broker.terms_of(feed) if self._lends else None
+            if terms and terms.scheme is scheme:
+                own = own._replace(margin=terms.instrument.margin, is_future=terms.instrument.is_future)
+            elif not scheme.stocklike or scheme.p.mult != 1:
+                own = own._replace(lot=own.lot or 1.0)
+            rebalancer.instruments[i] = own._replace(multiplier=scheme.p.mult)
+            if terms:
+                # A pair's threshold chooses its hedge, which must not depend on the account.
+                terms.instrument = terms.instrument._replace(lot=own.lot, adds_fees=not rebalancer.limits.linked)
+        self.lots = [lot_of(instrument) for instrument in rebalancer.instruments]
 
     def _tied_up(self, symbol: int, size: float, price: float) -> float:
         """Return the cash that opening a position takes. A short sale that brings its proceeds takes less than none."""

@@ -9,16 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from walkfold.config import Config, StrategyOptions
+from walkfold.config import EVERY_SERIES, Config, StrategyOptions
 from walkfold.errors import ConfigError
 from walkfold.feeds import Listing, MarketData
 from walkfold.feeds.times import bars_per_year, wall_times
 from walkfold.metrics import Account
 from walkfold.metrics.account import without_deposits
-from walkfold.portfolio import Policy, make_policy
+from walkfold.portfolio import Instrument, Policy, make_policy
+from walkfold.portfolio.costs import has_fees
+from walkfold.portfolio.instrument import PER_SYMBOL
 from walkfold.result import Result
 from walkfold.strategies import custom
-from walkfold.strategies.analyzer import PnLAnalyzer
+from walkfold.strategies.analyzer import PnLAnalyzer, has_filled
 from walkfold.strategies.broker import COST_OPTIONS, Broker, GatedBroker, MarginBroker
 from walkfold.strategies.feed import BarsFeed, LocalZone
 from walkfold.strategies.internals import bt
@@ -130,6 +132,7 @@ def _run(
     config: Config, market: MarketData, forecasts: Sequence[Forecasts], analyzer: type, watcher: Any = None
 ) -> Any:
     """Run with one kind of `_Analyzer`, and return it."""
+    config = _for_symbols(config, market.symbols)
     cerebro, costs = bt.Cerebro(stdstats=False, tz=0), {name: getattr(config, name) for name in COST_OPTIONS}
     for bars in market.members:
         # A strategy of the user's may look at the clock, which backtrader otherwise shows in UTC.
@@ -140,7 +143,10 @@ def _run(
         cerebro.addanalyzer(_Watcher, watcher=watcher)
     if config.strategy is None:
         cerebro.broker = Broker(**costs)
-        threshold = {"threshold_bps": config.cost_bps} if config.threshold_bps is None else {}
+        # The strategy would otherwise ask the broker for its costs on every bar.
+        instruments = {symbol: Instrument.of(config, symbol) for symbol in market.symbols}
+        fixed = {name: kind.threshold_bps for name, kind in instruments.items() if not kind.adds_fees * has_fees(kind)}
+        threshold = {"threshold_bps": fixed}
         cerebro.addstrategy(_Strategy, made=forecasts, **config.pick(StrategyOptions) | threshold)
         return cerebro.run()[0].analyzers[0]
     cls = custom.strategy_class(config)
@@ -156,11 +162,23 @@ def _run(
     return strategies[0].analyzers[0]
 
 
+def _for_symbols(config: Config, symbols: list[str]) -> Config:
+    """Drop the values of symbols that are not in the data, as one may not be once an audit has cut it."""
+    given = {name: getattr(config, name, None) for name in PER_SYMBOL}
+    return config.model_copy(
+        update={
+            name: {symbol: value for symbol, value in values.items() if symbol in (*symbols, EVERY_SERIES)}
+            for name, values in given.items()
+            if isinstance(values, dict)
+        }
+    )
+
+
 class _Strategy(WalkForwardStrategy):
     params = (("made", ()),)
 
     def _attach_features(self) -> None:
-        """The run has worked them out, from the bars' own opens."""
+        """The run has worked them out."""
         for reader in self._readers:
             reader.listing = replace(reader.listing, features=reader.data.bars.features)
 
@@ -183,7 +201,6 @@ class _Books(PnLAnalyzer, _Analyzer):
 
     def start(self) -> None:
         _Analyzer.start(self)
-        self.p.risk_free = self.p.config.risk_free
         super().start()
         self._first = custom.start_row(self.p.config, self.p.market) if self.p.config.strategy else None
         self._held = self._held or list(range(len(self.datas)))
@@ -222,8 +239,8 @@ class _Tracker(_Analyzer):
         self.values.add(value, shares)
 
     def notify_order(self, order: Any) -> None:
+        self.orders += has_filled(order)
         if order.status in (order.Partial, order.Completed):
-            self.orders += order.status == order.Completed
             for part in order.executed.iterpending():
                 self.fills.add(len(self.values), self._symbols[id(order.data)], part.size * order.comminfo.p.mult)
 

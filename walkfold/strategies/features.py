@@ -13,7 +13,7 @@ from walkfold.features.table import feature_tables, origin_of
 from walkfold.feeds import Bars, FeatureTable
 from walkfold.feeds.inputs import load_inputs
 from walkfold.strategies.feed import BarsFeed
-from walkfold.strategies.internals import bt, feed_behind, symbol_of
+from walkfold.strategies.internals import bt, feed_behind, line_name, reads_ahead
 from walkfold.strategies.reader import FeedReader, times_of
 from walkfold.utils.arrays import Floats, Rows
 
@@ -36,6 +36,12 @@ def feed_features(options: ForecastOptions, readers: Sequence[FeedReader]) -> li
     if wanted == ():
         return [None] * len(readers)
     lines = [entry for entry in wanted or () if isinstance(entry, bt.LineRoot)]
+    for position, entry in enumerate(wanted or (), 1):
+        if isinstance(entry, bt.LineRoot) and reads_ahead(entry):
+            raise ConfigError(
+                f"Feature {position}, {line_name(entry)}, looks ahead: it is built on a later bar, as close(1) is.\n"
+                "Use a delay of 0 or less, as in close(-1)."
+            )
     named = wanted and [entry for entry in wanted if not isinstance(entry, bt.LineRoot)]
     inputs, members = load_inputs(options.inputs), [_whole_bars(reader) for reader in readers]
     tables: Sequence[Any] = [None] * len(readers)
@@ -106,7 +112,7 @@ class _WithLines:
         self._is_preloaded = bool(feed.buflen())
         self._read = [(entry.lines[0], feed_behind(entry).lines.datetime) for entry in lines]
         self._origins = tuple(map(origin_of, lines))
-        labels = [_label(entry) for entry in lines]
+        labels = [line_name(entry) for entry in lines]
         self._labels = tuple(f"{label} {n}" if labels.count(label) > 1 else label for n, label in enumerate(labels, 1))
 
     @property
@@ -134,10 +140,3 @@ class _WithLines:
         # Under ``runonce`` lines are not all on the same bar, and one that has not begun shows its last value.
         number = bisect_right(stamps.array, self._stamps.array[bar], hi=stamps.buflen()) - 1
         return float(line.array[number]) if 0 <= number < len(line.array) else math.nan
-
-
-def _label(entry: Any) -> str:
-    """Name an indicator by its class, and a feed's line by its own name."""
-    feed = feed_behind(entry)
-    names = [name for name in feed.lines.getlinealiases() if getattr(feed.lines, name) is entry.lines[0]]
-    return f"{symbol_of(feed)}.{names[0]}" if names else type(entry).__name__

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from datetime import tzinfo
-from functools import partialmethod
+from functools import partial, partialmethod
 from typing import Any
 
 with warnings.catch_warnings():
@@ -103,6 +103,17 @@ def is_backfilling(feed: Any) -> bool:
     return bool(feed._laststatus == feed.DELAYED or getattr(feed.p, "backfill_from", None) is not None)
 
 
+def is_past_warm_up(strategy: Any) -> bool:
+    """Tell whether a strategy could trade at its latest close.
+
+    Parameters
+    ----------
+    strategy : backtrader.Strategy
+        One that is running.
+    """
+    return not vars(strategy).get("_warming_up", strategy._minperstatus > 0)
+
+
 def has_traded(strategy: Any, feed: Any) -> bool:
     """Tell whether a strategy has had a fill in a feed.
 
@@ -146,7 +157,7 @@ def withdraw(broker: Any, order: Any) -> None:
 
 
 class _OtherOpens:
-    """Stands in for the method by which a simulated broker tries to fill an order."""
+    """Stands in for the method by which a simulated broker tries to fill a market order."""
 
     def __init__(self, broker: Any) -> None:
         self._broker = broker
@@ -158,12 +169,10 @@ class _OtherOpens:
         open_ = self.opens[id(order.data)]()
         return open_ if open_ > 0 else float(order.data.close[0])
 
-    def __call__(self, order: Any) -> None:
-        open_, feed = self.of(order), order.data
-        if open_ is None:
-            type(self._broker)._try_exec(self._broker, order)
-        else:
-            self._broker._try_exec_market(order, open_, max(feed.high[0], open_), min(feed.low[0], open_))
+    def __call__(self, order: Any, open_: float, high: float, low: float) -> None:
+        other = self.of(order)
+        extremes = (high, low) if other is None else (max(high, other), min(low, other))
+        type(self._broker)._try_exec_market(self._broker, order, other or open_, *extremes)
 
 
 def replace_opens(broker: Any, feed: Any, open_of_bar: Callable[[], float]) -> None:
@@ -179,7 +188,7 @@ def replace_opens(broker: Any, feed: Any, open_of_bar: Callable[[], float]) -> N
         Returns the open of the feed's current bar, or NaN for its close.
     """
     if isinstance(broker, bt.brokers.BackBroker):
-        vars(broker).setdefault("_try_exec", _OtherOpens(broker)).opens[id(feed)] = open_of_bar
+        vars(broker).setdefault("_try_exec_market", _OtherOpens(broker)).opens[id(feed)] = open_of_bar
 
 
 def restore_opens(broker: Any) -> None:
@@ -190,7 +199,7 @@ def restore_opens(broker: Any) -> None:
     broker : backtrader broker
         One that was left alone stays so.
     """
-    vars(broker).pop("_try_exec", None)
+    vars(broker).pop("_try_exec_market", None)
 
 
 def open_in_use(broker: Any, order: Any) -> float:
@@ -203,7 +212,7 @@ def open_in_use(broker: Any, order: Any) -> float:
     order : backtrader.Order
         One that has just filled.
     """
-    replaced = vars(broker).get("_try_exec")
+    replaced = vars(broker).get("_try_exec_market")
     return float((replaced and replaced.of(order)) or vars(order.data).get("tick_open") or order.data.lines.open[0])
 
 
@@ -239,7 +248,45 @@ class LendingBroker(bt.brokers.BackBroker):
 
     def _loan_for(self, order: Any, price: float) -> float:
         cash: float = self.cash
-        return max(-cash, 0.0) + 2 * abs(float(order.executed.remsize)) * price
+        scheme, size = self.getcommissioninfo(order.data), abs(float(order.executed.remsize))
+        # Closing a future first pays what it has lost since its last close.
+        worst = price + (0.0 if scheme.stocklike else self.positions[order.data].adjbase or 0.0)
+        return float(max(-cash, 0.0) + 2 * (size * worst * scheme.p.mult + abs(scheme.getcommission(size, price))))
+
+    def _filling(self, order: Any, fill: Callable[[], None]) -> None:
+        """Try to fill an order. A subclass may set its terms around that."""
+        fill()
+
+    def _try_exec(self, order: Any) -> None:
+        self._filling(order, partial(super()._try_exec, order))
+
+    def fill_at(self, order: Any, quote: float, slips: bool) -> None:
+        """Fill an order that has just been made, and cancel whatever the bar cannot take.
+
+        Parameters
+        ----------
+        order : backtrader.Order
+            Its type and its price play no part.
+        quote : float
+            The price before slippage.
+        slips : bool
+            Whether it pays any.
+        """
+
+        def fill() -> None:
+            price = self._slip_up(math.inf, quote, slips) if order.isbuy() else self._slip_down(0.0, quote, slips)
+            self._execute(order, ago=0, price=price)
+
+        if not order.alive():
+            return
+        (self.submitted if order in self.submitted else self.pending).remove(order)
+        self._filling(order, fill)
+        if order.alive():
+            self.pending.append(order)
+            self.cancel(order)
+        else:
+            self._bracketize(order)
+        self._get_value()
 
     def _execute(self, order: Any, ago: int | None = None, price: float | None = None, **rest: Any) -> Any:
         # backtrader refuses any fill that leaves cash below zero, so lend enough for the moment it looks.
@@ -257,9 +304,25 @@ class LendingBroker(bt.brokers.BackBroker):
 
 
 class FunctionCommission(bt.CommInfoBase):
-    """The commission scheme of a stock, whose `function` takes a size and a price."""
+    """A commission scheme whose `function` takes a size and a price. Margin is cash only with `ties_up_cash`."""
 
-    params = (("function", None), ("stocklike", True), ("percabs", True), ("commtype", bt.CommInfoBase.COMM_PERC))
+    params = (
+        ("function", None),
+        ("ties_up_cash", False),
+        ("stocklike", True),
+        ("percabs", True),
+        ("commtype", bt.CommInfoBase.COMM_PERC),
+    )
+
+    def getvaluesize(self, size: float, price: float) -> float:
+        """Return the cash that a position takes.
+
+        Parameters
+        ----------
+        size, price : float
+            Its signed size, and the price of one unit.
+        """
+        return float(super().getvaluesize(size, price)) if self._stocklike or self.p.ties_up_cash else 0.0
 
     def _getcommission(self, size: float, price: float, pseudoexec: bool) -> float:
         return float(self.p.function(size, price))
@@ -455,6 +518,40 @@ def feed_behind(lines: Any) -> Any:
     while not isinstance(lines, bt.AbstractDataBase):
         lines = _maker_of(lines._clock)
     return lines
+
+
+def reads_ahead(lines: Any) -> bool:
+    """Tell whether lines are built on a later bar's value, as ``close(1)`` is. Code that indexes one cannot be seen.
+
+    Parameters
+    ----------
+    lines : backtrader lines
+        An indicator, whose first line counts, or a line or an operation.
+    """
+    line, maker = lines.lines[0], _maker_of(lines)
+    if isinstance(maker, bt.AbstractDataBase):
+        return False
+    parts = vars(maker).get("_lineiterators", {}).get(bt.Indicator.IndType, ())
+    bound = [output for part in parts for output in part.lines if any(line is other for other in output.bindings)]
+    inputs = vars(maker).get("datas") or vars(maker).get("_datas", ())
+    return vars(maker).get("ago", 0) > 0 or any(map(reads_ahead, [*inputs, *bound]))
+
+
+def line_name(lines: Any) -> str:
+    """Name a feed's line or an indicator's, or else an operation.
+
+    Parameters
+    ----------
+    lines : backtrader lines
+        An indicator is named by its class alone.
+    """
+    maker = _maker_of(lines)
+    if isinstance(maker, bt.LineActions):
+        return "operation"
+    names = [name for name in maker.lines.getlinealiases() if getattr(maker.lines, name) is lines.lines[0]]
+    if isinstance(maker, bt.AbstractDataBase):
+        return f"{symbol_of(maker)}.{names[0]}"
+    return type(maker).__name__ if maker is lines else f"{type(maker).__name__}.{names[0]}"
 
 
 def postpone(indicator: Any) -> None:

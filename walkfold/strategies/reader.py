@@ -144,6 +144,17 @@ class FeedReader:
         times, opens, closes = (np.array(column) for column in zip(*bars, strict=True))
         return float(opens_to_fill_at(self._fill, times, opens, closes, 1.0)[-1])
 
+    def given_open(self) -> float:
+        """Return the current bar's own open, or NaN if the close only stands in for it."""
+        if self._exact:
+            return float(self.data.bars.open[len(self.data) - 1])
+        lacking = vars(self.data).get("lacks_open", False)
+        return math.nan if (lacking if np.ndim(lacking) == 0 else lacking[len(self.data) - 1]) else self.data.open[0]
+
+    def fills_at_close(self) -> bool:
+        """Tell whether the current bar fills a market order at its close."""
+        return not self.open() > 0 or (self._fill != "close" and math.isnan(self.given_open()))
+
     def __len__(self) -> int:
         return len(self._stamps)
 
@@ -277,6 +288,7 @@ def mend_opens(data: Any) -> None:
         return
     if data.buflen():
         close = np.array(data.close.array)
+        vars(data).setdefault("lacks_open", ~(np.array(data.open.array) > 0))
         for line in (data.open, data.high, data.low):
             prices = np.array(line.array)
             line.array[:] = array("d", np.where(prices > 0, prices, close).tobytes())
@@ -285,6 +297,7 @@ def mend_opens(data: Any) -> None:
 
 
 def _mend_bar(data: Any) -> bool:
+    data.lacks_open = not data.lines.open[0] > 0
     for line in (data.lines.open, data.lines.high, data.lines.low):
         if not line[0] > 0:
             line[0] = data.lines.close[0]

@@ -11,8 +11,12 @@ from walkfold.errors import ConfigError
 from walkfold.feeds import Bar
 from walkfold.feeds.times import show_time
 from walkfold.portfolio import BPS, STALE, Rebalancer
-from walkfold.portfolio.rebalancer import order_size
+from walkfold.portfolio.exits import REASONS, SIGNAL, note_close
+from walkfold.portfolio.prices import DELISTED_AFTER
+from walkfold.portfolio.rebalancer import Positions, order_size
+from walkfold.strategies.broker import Broker
 from walkfold.strategies.cash import CashPlanner
+from walkfold.strategies.exits import ExitOrders
 from walkfold.strategies.internals import has_traded, is_backfilling, order_group, position_feed, settle, withdraw
 from walkfold.strategies.reader import FeedReader
 
@@ -51,8 +55,8 @@ class OrderRouter:
     ----------
     settlements : list of Settlement
         The positions that were closed because their feed ended.
-    positions, prices, lots : list of float
-        As of each feed's latest bar: what is held, what one unit is worth, and the lot size.
+    positions, prices : list of float
+        As of each feed's latest bar: what is held, and what one unit is worth.
     cash : CashPlanner
         Knows what each position ties up.
     """
@@ -69,9 +73,11 @@ class OrderRouter:
         self._theirs: list[Any] = []
         # For a position that stopped short of its target: its side, and the size of the open orders that held it back.
         self._held_back: dict[int, tuple[float, float]] = {}
-        # As of each feed's latest bar. A settled position counts on, so that foreseeing the end changes no order.
+        # As of each feed's latest bar. A settled position counts on for as long as its symbol might be merely
+        # suspended, so that foreseeing the end changes no order.
         self.positions, self.prices = [0.0] * len(readers), [0.0] * len(readers)
-        self._expected = [0.0] * len(readers)
+        self._closes, self._expected = [0.0] * len(readers), [0.0] * len(readers)
+        self._ended: dict[int, float] = {}
         self.settlements: list[Settlement] = []
         self._ends: list[int] = []
         self._may_send: list[Any] = []
@@ -86,20 +92,28 @@ class OrderRouter:
     def read_schemes(self) -> None:
         """Take each symbol's multiplier, margin and lot size from the broker. Call it before the first bar."""
         self.cash = CashPlanner(self._strategy.broker, self._feeds, self._rebalancer)
-        self.lots = list(self.cash.lots)
+        broker = self._strategy.broker
+        self._exits = ExitOrders(broker, self._readers, self._rebalancer, self._order, self._cancel)
+        self._is_capped = [
+            isinstance(broker, Broker) and broker.terms_of(feed).instrument.max_volume > 0 for feed in self._feeds
+        ]
 
     def cost(self, symbol: int, equity: float, close: float) -> float:
-        """Return the fraction that the broker would take from a fill worth the whole account.
+        """Return the fraction that the broker would take from a fill.
 
         Parameters
         ----------
         symbol : int
             A position among the readers.
         equity, close : float
-            The account's value, and the symbol's price.
+            The account's value, and the symbol's price. The fill is worth the former or, with our own broker, an equal
+            share of the opening cash.
         """
-        broker, size = self._strategy.broker, equity / (close * self.cash.multipliers[symbol])
-        commission = broker.getcommissioninfo(self._feeds[symbol]).getcommission(size, close) / equity
+        broker, feed = self._strategy.broker, self._feeds[symbol]
+        scheme = broker.getcommissioninfo(feed)
+        if isinstance(broker, Broker) and scheme is broker.terms_of(feed).scheme:
+            return round(broker.threshold(feed, broker.startingcash / len(self._feeds)) / BPS, 10) * BPS
+        commission = scheme.getcommission(equity / (close * scheme.p.mult), close) / equity
         slippage = getattr(broker.p, "slip_perc", 0.0) or getattr(broker.p, "slip_fixed", 0.0) / close
         return round(float(commission + slippage * getattr(broker.p, "slip_open", True)) / BPS, 10) * BPS
 
@@ -114,9 +128,12 @@ class OrderRouter:
         if self._is_sending:
             return
         self._new.append(order)
-        for ours in self._sent.get(self._symbol_of(order), ()):
-            if ours.alive():
-                withdraw(self._strategy.broker, ours)
+        self._cancel(self._symbol_of(order))
+
+    def _cancel(self, i: int) -> None:
+        for order in self._sent.get(i, ()):
+            if order.alive():
+                withdraw(self._strategy.broker, order)
 
     def observe(self, bars: Sequence[Bar | None]) -> None:
         """Take in the positions and prices of one close. A position that is not as planned will be planned again.
@@ -126,11 +143,19 @@ class OrderRouter:
         bars : sequence of Bar or None
             Each symbol's new bar, if it has one.
         """
+        self._exits.observe()
         for i, bar in enumerate(bars):
             if not bar:
+                if i in self._ended:
+                    self._write_off(i)
                 continue
-            self.positions[i] = position = self._strategy.broker.getposition(self._feeds[i]).size
-            self.prices[i] = bar[2] * self.cash.multipliers[i]
+            held, instrument = self._strategy.broker.getposition(self._feeds[i]), self._rebalancer.instruments[i]
+            self.positions[i] = position = held.size
+            self._closes[i], self.prices[i] = bar[2], bar[2] * instrument.multiplier
+            note_close(self._rebalancer.holdings, instrument, i, position, held.price, bar[2])
+            if self._is_capped[i]:
+                # What the bar could not fill is planned afresh, since the signal may have changed.
+                self._cancel(i)
             if i in self._sent and not self._is_done(i, bar[0]):
                 continue
             if not math.isclose(position, self._expected[i]):
@@ -138,6 +163,11 @@ class OrderRouter:
                 self._rebalancer.replan(i)
                 self._waiting.pop(i, None)
             self._expected[i] = position
+
+    def _write_off(self, i: int) -> None:
+        if self._strategy.datetime[0] - self._ended[i] > DELISTED_AFTER:
+            self.positions[i] = self._expected[i] = 0.0
+            del self._ended[i]
 
     def _refuse_rivals(self, i: int) -> None:
         for other in self._strategy.cerebro.runningstrats:
@@ -175,7 +205,8 @@ class OrderRouter:
             if self._resting(i, side) < resting:
                 self._rebalancer.replan(i)
                 del self._held_back[i]
-        sizes = self._rebalancer.plan(ready, weights, self.positions, self.prices, equity, self.lots)
+        coming = [expected - held for expected, held in zip(self._expected, self.positions, strict=True)]
+        sizes = self._rebalancer.plan(ready, weights, Positions(self.positions, coming, self._closes, None), equity)
         for i, size in enumerate(sizes):
             if size:
                 self._waiting[i] = self._leaving_room(i, size) if self._theirs else size
@@ -230,13 +261,17 @@ class OrderRouter:
             self._theirs = [order for order in (*self._theirs, *self._new) if order.alive()]
         if may_order and self._waiting:
             self._send()
+        self._exits.rest(self._expected)
         self._new.clear()
 
     def _settle(self, i: int) -> None:
-        self._waiting.pop(i, None)
-        feed = self._feeds[i]
-        if size := settle(self._strategy.broker, feed):
+        broker, feed = self._strategy.broker, self._feeds[i]
+        self._expected[i] += self._waiting.pop(i, 0.0)
+        self._ended[i] = feed.datetime[0]
+        if size := settle(broker, feed):
             self.settlements.append(Settlement(feed, size, feed.close[0]))
+            if isinstance(broker, Broker):
+                broker.withhold(feed, size)
         if self._may_send:
             # The other leg must not stay unhedged.
             self._may_send, self._waiting = [], {1 - i: -self.positions[1 - i]} if self.positions[1 - i] else {}
@@ -245,13 +280,18 @@ class OrderRouter:
         theirs = {self._symbol_of(order) for order in self._new if order.alive()}
         due = [i for i in self._waiting if not self._may_send or self._may_send[i][len(self._readers[i]) - 1]]
         sizes = {i: self._waiting.pop(i) for i in due if i not in theirs}
-        self._is_sending = True
         for i, size in self.cash.arrange(sizes, self.positions):
-            send = self._strategy.buy if size > 0 else self._strategy.sell
-            if order := send(self._feeds[i], size=abs(size)):
+            if order := self._order(i, size):
                 self._sent.setdefault(i, []).append(order)
+                if (reason := int(self._rebalancer.holdings.reasons[i])) != SIGNAL:
+                    order.addinfo(exit_reason=REASONS[reason])
             self._expected[i] += size
+
+    def _order(self, i: int, size: float, **keywords: Any) -> Any:
+        self._is_sending = True
+        order = (self._strategy.buy if size > 0 else self._strategy.sell)(self._feeds[i], size=abs(size), **keywords)
         self._is_sending = False
+        return order
 
 
 def shared_feed(strategy: Any, other: Any, symbol: str) -> ConfigError:

@@ -77,7 +77,7 @@ class Stakes:
         equity : float
             The account's value at this close.
         """
-        limits, standing, prices = self._rebalancer.limits, self._rebalancer.sized_for, self._router.prices
+        limits, standing, prices = self._rebalancer.limits, self._rebalancer.holdings.sized_for, self._router.prices
         if equity <= 0:
             return [0.0] * len(sides)
         for i, side in enumerate(sides):
@@ -99,7 +99,8 @@ class Stakes:
         router, strategy = self._router, self._strategy
         cash = strategy.broker.getcash() + router.cash.released(i, router.positions[i])[1]
         size = _opening_size(strategy, strategy.traded_feeds[i], side > 0, cash)
-        router.lots[i] = router.cash.lots[i] or (1.0 if size.is_integer() else FINE_LOT)
+        lot, instruments = router.cash.lots[i] or (1.0 if size.is_integer() else FINE_LOT), self._rebalancer.instruments
+        instruments[i] = instruments[i]._replace(lot=lot)
         return math.copysign(size, side)
 
 

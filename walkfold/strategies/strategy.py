@@ -14,8 +14,9 @@ from walkfold.features.cross import delay_findings
 from walkfold.feeds import Bar, Listing
 from walkfold.feeds.times import show_time
 from walkfold.metrics import Decisions
-from walkfold.portfolio import Policy, Rebalancer, TradingParams, make_policy
+from walkfold.portfolio import Instrument, Policy, Rebalancer, TradingParams, make_policy
 from walkfold.portfolio.allocation import within_caps
+from walkfold.portfolio.checks import refuse_strangers
 from walkfold.portfolio.params import limits_of
 from walkfold.strategies.broker import Broker
 from walkfold.strategies.features import feed_features
@@ -130,14 +131,19 @@ class WalkForwardStrategy(Strategy):
             if reader.changes_opens:
                 replace_opens(self.broker, reader.data, reader.open)
         self._restamped = options.stamps != "own" and share_periods(self._readers)
+        for reader in self._readers if self._restamped and isinstance(self.broker, Broker) else ():
+            self.broker.terms_of(reader.data).stamps = reader.all_stamps()
         self._attach_features()
         self._policy = self._make_policy([reader.listing for reader in self._readers])
-        self._rebalancer = Rebalancer(limits_of(TradingParams.of(options), self._cash_buffer()), len(self._readers))
+        symbols = self._policy.symbols
+        refuse_strangers(options, [symbol_of(data, position) for position, data in enumerate(self.datas)])
+        instruments = [Instrument.of(options, symbol) for symbol in symbols]
+        self._rebalancer = Rebalancer(limits_of(TradingParams.of(options), self._cash_buffer()), instruments)
         self._router = OrderRouter(self, self._readers, self._rebalancer)
         self._model_weights = [0.0] * len(self._readers)
         self.weights = list(self._model_weights)
         self.forecasts = list(self._policy.forecasts)
-        self._thresholds: dict[int, float] = {}
+        self._by_cost = [i for i, symbol in enumerate(symbols) if options.for_symbol("threshold_bps", symbol) is None]
         self._bars: list[Bar | None] = []
         self._may_order = False
         self._stakes: Stakes | None = None
@@ -207,9 +213,9 @@ class WalkForwardStrategy(Strategy):
             return
         self._bars, policy = bars, self._policy
         self._equity = equity = self.broker.getvalue()
-        if self._options.threshold_bps is None and equity > 0:
-            self._thresholds |= {i: self._router.cost(i, equity, bar[2]) for i, bar in enumerate(bars) if bar}
-            policy.set_thresholds(self._thresholds)
+        for i in self._by_cost if equity > 0 else ():
+            if bar := bars[i]:
+                policy.thresholds[i] = self._router.cost(i, equity, bar[2])
         self._model_weights = policy.step(bars, self._rebalancer.watch(equity))
         self.weights, self.forecasts = list(self._model_weights), list(policy.forecasts)
         self._router.observe(bars)
@@ -256,7 +262,7 @@ class WalkForwardStrategy(Strategy):
         if self._rebalancer.halted:
             logger.warning("Equity fell to zero or to the drawdown stop, so trading stopped.")
         if self._rebalancer.too_small:
-            logger.warning("Some targets were less than the lot size of %g.", self._rebalancer.limits.lot or 1)
+            logger.warning("Some targets were less than the lot size of %g.", max(self._router.cash.lots) or 1)
 
     def _decisions(self) -> Decisions:
         """Return what it has decided so far, under the options in force."""

@@ -1,16 +1,19 @@
 """Walk-forward optimisation: trade whichever cell had been best so far, paying for every switch."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from walkfold.config import Config
-from walkfold.feeds import MarketData
+from walkfold.feeds import Bars, MarketData
+from walkfold.feeds.rates import load_rate
 from walkfold.metrics.luck import ranking
-from walkfold.portfolio import BPS, FRESH, STALE, TradingParams, make_policy
+from walkfold.portfolio import FRESH, OUT, STALE, Instrument, make_policy
+from walkfold.portfolio.costs import threshold_of
 from walkfold.portfolio.params import as_records
+from walkfold.portfolio.policy import step_through
+from walkfold.portfolio.prices import Prices
 from walkfold.strategies.cerebro import track
 from walkfold.sweep.plan import Plan
 from walkfold.sweep.scores import BLOCKS, GROUPS, Scores, block_edges
@@ -72,20 +75,42 @@ def _replayed(chosen: dict[int, _Cell], choices: dict[pd.Timestamp, int], in_use
     from walkfold.portfolio.batch import Targets
 
     times, cells = pd.DatetimeIndex(in_use.index), in_use.to_numpy()
-    members = {bars.fingerprint: bars for cell in chosen.values() for bars in cell.market.members}
-    weights = np.zeros((len(times), len(members)))
-    for number, (config, market, forecasts) in chosen.items():
-        policy = make_policy(config, market.listings, forecasts)
-        wanted = pd.DataFrame(map(policy.step, market.closings()), market.times)
-        wanted = wanted.reindex(times[cells == number], method="ffill").fillna(0)
-        for column, bars in enumerate(market.members):
-            weights[cells == number, list(members).index(bars.fingerprint)] += wanted[column].to_numpy()
-    prices = MarketData(tuple(replace(bars, symbol=name) for name, bars in members.items())).prices(times)
-    targets = Targets(weights[None], np.zeros(1, dtype=np.int64), np.where(prices.closes > 0, float(FRESH), STALE))
-    settings = as_records([TradingParams.of(chosen[cell].config) for cell in choices.values()]).reshape(1, -1)
+    members = {key: (bars, cell.config.fill) for cell in chosen.values() for key, bars in _keyed(cell).items()}
+    weights, status = np.zeros((2, len(times), len(members)))
+    cash_rates = np.zeros(len(times))
+    for number, cell in chosen.items():
+        rows, columns = np.flatnonzero(cells == number), [list(members).index(key) for key in _keyed(cell)]
+        for table, followed in zip((weights, status), _decisions(cell), strict=True):
+            table[rows[:, None], columns] = followed.reindex(times[rows], method="ffill").fillna(0)
+        cash_rates[rows] = load_rate(cell.config.rate_on_cash, cell.config).at(times[rows].as_unit("ns").asi8)
+    symbols = [bars.symbol for bars, _ in members.values()]
+    settings = np.array([[as_records(chosen[cell].config, symbols) for cell in choices.values()]])
+    prices = Prices.of(list(members.values()), times, cash_rates, bool(settings["impact"].any()))
+    # A symbol that the chosen cell does not trade is sold on its next bar.
+    status = np.where(prices.bars["close"] > 0, FRESH, np.where(status == OUT, OUT, STALE)).astype(np.float64)
+    targets = Targets(weights[None], np.zeros(1, dtype=np.int64), status)
     curves = np.empty((1, len(times)))
     replay(targets, prices, settings, np.r_[times.searchsorted(list(choices)), len(times)], curves)
     return np.asarray(curves[0])
+
+
+def _keyed(cell: _Cell) -> dict[tuple[str, str, bool], Bars]:
+    """Tell apart the things that cells trade. Bars that fill at other prices, or as a future, are another thing."""
+    filled = cell.market.filling_at(cell.config.fill).members
+    return {
+        (bars.symbol, seen.fingerprint, Instrument.of(cell.config, bars.symbol).is_future > 0): bars
+        for bars, seen in zip(cell.market.members, filled, strict=True)
+    }
+
+
+def _decisions(cell: _Cell) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a cell's weights and its symbols' status, at each of its closes."""
+    config, market, forecasts = cell
+    policy, weights, status = make_policy(config, market.listings, forecasts), [], []
+    for wanted in step_through(policy, config, market):
+        weights.append(wanted)
+        status.append(list(policy.status))
+    return pd.DataFrame(weights, market.times), pd.DataFrame(status, market.times)
 
 
 def _spliced(chosen: dict[int, _Cell], choices: dict[pd.Timestamp, int], in_use: pd.Series) -> Floats:
@@ -95,30 +120,37 @@ def _spliced(chosen: dict[int, _Cell], choices: dict[pd.Timestamp, int], in_use:
     costs, and misses the move from the close to the fill.
     """
     times, cells = pd.DatetimeIndex(in_use.index), in_use.to_numpy()
-    returns, weights, gaps = np.zeros(len(times)), {}, {}
+    returns, weights, gaps, costs = np.zeros(len(times)), {}, {}, {}
     for number, cell in chosen.items():
-        growth, weights[number], gaps[number] = (table.reindex(times, method="ffill") for table in _followed(cell))
+        tables = (table.reindex(times, method="ffill") for table in _followed(cell))
+        growth, weights[number], gaps[number], costs[number] = tables
         made = (growth / growth.shift().where(lambda before: before > 0) - 1).fillna(0).to_numpy()
         returns[1:][cells[:-1] == number] = made[1:][cells[:-1] == number]
     for row in np.flatnonzero(np.diff(cells[:-1], prepend=-1)):
         new, old = cells[row], cells[max(row - 1, 0)]
         change = weights[new].iloc[row].sub(weights[old].iloc[row] * (row > 0), fill_value=0)
         gap = gaps[new].iloc[row].combine_first(gaps[old].iloc[row])
-        returns[row + 1] -= (change * gap + change.abs() * (1 + gap) * chosen[new].config.cost_bps * BPS).sum()
+        cost = costs[new].iloc[row].combine_first(costs[old].iloc[row])
+        returns[row + 1] -= (change * gap + change.abs() * (1 + gap) * cost).sum()
     return np.asarray(chosen[cells[0]].config.cash * np.cumprod(np.maximum(1 + returns, 0)))
 
 
-def _followed(cell: _Cell) -> tuple[pd.Series, pd.DataFrame, pd.DataFrame]:
-    """Run a cell. Return its growth and, by symbol, its weights and the return from each close to the next fill."""
+def _followed(cell: _Cell) -> tuple[pd.Series, pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """Run a cell. Return its growth and, by symbol, its weights, the return to the next fill, and what that costs."""
     config, market, forecasts = cell
     run, names = track(config, market, forecasts), [bars.symbol for bars in market.members]
     sizes = np.zeros((len(market), len(names)))
     np.add.at(sizes, tuple(run.fills[:, :2].T.astype(np.int64)), run.fills[:, 2])
-    prices = (market.filling_at(config.fill) if config.strategy else market).prices(market.times)
-    closes, quotes = (pd.DataFrame(table, market.times, names) for table in (prices.closes, prices.quotes))
+    prices = Prices.of([(bars, config.fill) for bars in market.members], market.times, 0.0, bool(config.impact)).bars
+    closes, quotes = (pd.DataFrame(prices[name], market.times, names) for name in ("close", "quote"))
+    quotes, costs = quotes.fillna(closes), {}
+    for name, bars in zip(names, prices[["close", "factor", "illiquidity"]].T.tolist(), strict=True):
+        instrument = Instrument.of(config.model_copy(update={"threshold_bps": None}), name)
+        costs[name] = [threshold_of(instrument, config.cash / len(names), *bar) for bar in bars]
     weights = (closes.ffill() * sizes.cumsum(axis=0)).div(np.where(run.equity > 0, run.equity, np.nan), axis=0)
     return (
         pd.Series(run.growth, market.times),
         weights.fillna(0),
         (quotes.bfill().shift(-1) / closes.ffill() - 1).fillna(0),
+        pd.DataFrame(costs, market.times).ffill().fillna(0),
     )

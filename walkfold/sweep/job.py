@@ -27,6 +27,7 @@ from walkfold.config import (
     to_record,
 )
 from walkfold.errors import ConfigError, ModelError
+from walkfold.feeds.rates import load_rate
 from walkfold.metrics import Selection
 from walkfold.metrics.performance import buy_and_hold
 from walkfold.report.folder import RESULTS, check_writable
@@ -234,16 +235,16 @@ def _benchmarks(plan: Plan, bars_per_year: float) -> Any:
     edges, made = block_edges(len(plan.times)), np.zeros((len(plan.grid), BLOCKS), dtype=np.float32)
     by_market = {}
     for batch in plan.batches:
-        market = batch.market
+        market, config = batch.market, batch.config
+        first = market.times.searchsorted(plan.times[0]) - 1
         if market not in by_market:
-            first = market.times.searchsorted(plan.times[0]) - 1
             curve = buy_and_hold(pd.DataFrame(market.column("close")).ffill().to_numpy()[first:], 1.0)
-            returns = pd.Series(curve[1:] / curve[:-1] - 1, market.times[first + 1 :]).reindex(plan.times)
-            running = np.c_[returns.fillna(0), returns.notna() / bars_per_year].cumsum(axis=0)
-            by_market[market] = np.diff(np.pad(running, ((1, 0), (0, 0)))[edges], axis=0).T.astype(np.float32)
-        sums, years = by_market[market]
-        rates = batch.settings["risk_free"].astype(np.float32)
-        made[batch.cells] = sums - np.outer(rates, years)
+            by_market[market] = curve[1:] / curve[:-1] - 1
+        rates = load_rate(config.risk_free, config).at(market.times[first:].as_unit("ns").asi8[:-1]) / bars_per_year
+        # A future's return is already beyond that of cash.
+        excess = by_market[market] - rates * (1 - batch.settings["is_future"].mean())
+        running = pd.Series(excess, market.times[first + 1 :]).reindex(plan.times, fill_value=0.0).cumsum()
+        made[batch.cells] = np.diff(np.r_[0.0, running][edges])
     return made
 
 

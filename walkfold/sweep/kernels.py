@@ -19,7 +19,7 @@ def measure(curves: Floats, rates: Floats, edges: Ints, moments: Records, sums: 
     curves : numpy.ndarray
         Equity, cells by bars.
     rates : numpy.ndarray
-        Each curve's risk-free rate per bar.
+        The risk-free return of each bar after the first.
     edges : numpy.ndarray
         Block b holds the returns into bars ``edges[b]`` up to ``edges[b + 1]``.
     moments : numpy.ndarray
@@ -34,7 +34,7 @@ def measure(curves: Floats, rates: Floats, edges: Ints, moments: Records, sums: 
         whole.returns = end - 1
         for block in range(sums.shape[1]):
             first, last = min(edges[block], end), min(edges[block + 1], end)
-            total, squared, losses = _sum_returns(curve[first - 1 : last], rates[cell])
+            total, squared, losses = _sum_returns(curve[first - 1 : last], rates[first - 1 : last])
             sums[cell, block] = total
             squares[cell, block // per_group] += squared
             whole.total += total

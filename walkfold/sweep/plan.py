@@ -1,6 +1,7 @@
 """Sort a grid's cells by the forecasts that they share, and put them all on the same bars."""
 
 import hashlib
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,14 +11,17 @@ import numpy as np
 import pandas as pd
 
 from walkfold.backtest import tradable
-from walkfold.config import Config, DataOptions, ForecastOptions, not_applying
+from walkfold.config import EVERY_SERIES, Config, DataOptions, ForecastOptions, not_applying
 from walkfold.config.usercode import Code
 from walkfold.errors import WalkfoldError, describe
 from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.market import all_times
+from walkfold.feeds.rates import load_rate
 from walkfold.feeds.times import iso_time
-from walkfold.portfolio import TradingParams
-from walkfold.portfolio.params import as_records
+from walkfold.portfolio import Instrument, TradingParams
+from walkfold.portfolio.checks import check_account, refuse_strangers
+from walkfold.portfolio.instrument import PER_SYMBOL
+from walkfold.portfolio.params import as_records, patience_of
 from walkfold.strategies import first_traded
 from walkfold.strategies.internals import class_body
 from walkfold.sweep.grid import Grid
@@ -25,7 +29,7 @@ from walkfold.utils.arrays import Ints, Records
 from walkfold.utils.checksums import own_digest
 
 # Cells that differ only in these are made together, as lines of one table.
-_NUMBERS = set(TradingParams._fields) - {"long_only", "allocation"}
+_NUMBERS = {*TradingParams._fields, *Instrument._fields} - {"long_only", "allocation", "multiplier", "margin"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,15 +144,7 @@ class Plan:
         data = reading.pop("data")
         if config.all_features != ():
             reading["features"] = list(map(self.code.digest, (config.all_features, config.inputs, config.delay)))
-        key = repr(
-            [
-                data if isinstance(data, str) else id(data),
-                reading,
-                config.trades_spread,
-                config.fill,
-                not config.strategy,
-            ]
-        )
+        key = repr([data if isinstance(data, str) else id(data), reading, config.trades_spread])
         if key not in self._markets:
             self._markets[key] = tradable(config, load_market(config))
         return self._markets[key]
@@ -205,7 +201,11 @@ class Plan:
 
     def _batches(self, cells: Ints) -> Iterator[Batch]:
         original = self.config_of(cells[0])
-        market, settings = self.market_of(original), self._settings(original, cells)
+        market = self.market_of(original)
+        settings = self._settings(original, market.symbols, cells)
+        most = np.array([settings[name].max(axis=0) for name in Instrument._fields]).T
+        demands = [Instrument(*line) for line in np.broadcast_to(most, (len(market.members), most.shape[1])).tolist()]
+        check_account(original.model_copy(update={"cash": settings["cash"].min()}), market, demands)
         config = self.code.resolved(original)
         options = [self.code.digest(value) for name, value in config.pick(ForecastOptions).items() if name != "jobs"]
         listings = [(listing.symbol, listing.utc_offset) for listing in market.listings]
@@ -216,32 +216,48 @@ class Plan:
         if config.strategy:
             about += [self.code.digest(config.strategy), sorted(config.given_for_model)]
         # A hedge is chosen after costs, so each cost has forecasts of its own.
-        costs = settings["threshold_bps"] * config.trades_spread
+        costs = settings["threshold_bps"].mean(axis=1) * config.trades_spread
+        rates = (load_rate(source, config) for source in (config.risk_free, config.rate_on_cash))
+        interest = hashlib.sha256(b"".join(rate.instants.tobytes() + rate.values.tobytes() for rate in rates))
         for cost in np.unique(costs).tolist():
             model = hashlib.sha256(repr([about, cost]).encode()).hexdigest()
-            salt = f"{model} {self.code.digest(config.signal)} {config.rebalance}".encode()
+            salt = f"{model} {self.code.digest(config.signal)} {config.rebalance} {interest.hexdigest()}".encode()
             chosen = settings[costs == cost]
-            packed, size = chosen.tobytes(), chosen.itemsize
+            packed, size = chosen.tobytes(), chosen[0].nbytes
             keys = [hashlib.sha256(salt + packed[at : at + size]).digest()[:16] for at in range(0, len(packed), size)]
             yield Batch(
                 config.model_copy(update={"threshold_bps": cost}), market, model, cells[costs == cost], chosen, keys
             )
 
-    def _settings(self, config: Config, cells: Ints) -> Records:
-        """Return each cell's `TradingParams`, where the first cell has this config."""
-        grid, table = self.grid, as_records([TradingParams.of(config)]).repeat(len(cells))
-        table["threshold_bps"] = np.nan if config.threshold_bps is None else config.threshold_bps
-        unused = not_applying(grid.fixed | grid.chosen(cells[0]))
-        for axis, (name, values) in enumerate(grid.axes.items()):
-            if name in _NUMBERS and name not in unused:
-                unset = np.nan
-                if name != "threshold_bps":
-                    unset = getattr(TradingParams.of(config.changed(**{name: None})), name)
-                numbers = np.array([unset if value is None else value for value in values], dtype=np.float64)
-                table[name] = numbers[grid.positions[cells, axis]]
-        by_cost = np.isnan(table["threshold_bps"])
-        table["threshold_bps"][by_cost] = (table["commission_bps"] + table["slippage_bps"])[by_cost]
+    def _settings(self, config: Config, symbols: list[str], cells: Ints) -> Records:
+        """Return the cells' records of `SETTINGS`, where the first cell has this config."""
+        grid, unused = self.grid, not_applying(self.grid.fixed | self.grid.chosen(cells[0]))
+        axes = {name: axis for axis, name in enumerate(grid.axes) if name in _NUMBERS and name not in unused}
+        named = [(name, value) for name in axes for value in grid.axes[name] if isinstance(value, dict)]
+        for name, value in () if config.symbols else named:
+            refuse_strangers(config.model_copy(update={name: value}), symbols)
+        if not named and not any(isinstance(getattr(config, name), dict) for name in PER_SYMBOL):
+            # One column then serves every symbol.
+            symbols = symbols[:1]
+        defaults = config.changed(**dict.fromkeys(axes))
+        table = as_records(defaults, symbols)[None].repeat(len(cells), axis=0)
+        is_derived = np.array([defaults.for_symbol("threshold_bps", symbol) is None for symbol in symbols])
+        for name, axis in axes.items():
+            numbers = np.array([_by_symbol(value, symbols) for value in grid.axes[name]])[grid.positions[cells, axis]]
+            table[name] = np.where(np.isnan(numbers), table[name], numbers)
+            if name == "threshold_bps":
+                is_derived = np.isnan(numbers)
+        costs = table["commission_bps"] + table["slippage_bps"]
+        table["threshold_bps"] = np.where(is_derived, costs, table["threshold_bps"])
+        table["adds_fees"] *= is_derived
         return table
+
+
+def _by_symbol(value: Any, symbols: list[str]) -> list[float]:
+    """Return what one value of an axis sets for each symbol, or NaN where it leaves the default."""
+    if not isinstance(value, dict):
+        value = {} if value is None else {EVERY_SERIES: patience_of(value) if value == "never" else value}
+    return [value.get(symbol, value.get(EVERY_SERIES, math.nan)) for symbol in symbols]
 
 
 def _groups(grid: Grid) -> list[Ints]:

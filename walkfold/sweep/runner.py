@@ -94,7 +94,7 @@ class Runner:
                 config = self._plan.code.resolved(self._plan.config_of(batch.cells[line]))
                 yield (batch, [line]), partial(track, config, batch.market, forecasts)
             return
-        stage = Stage.of(batch.config, batch.market, forecasts, self._plan.times)
+        stage = Stage.of(batch.config, batch.market, forecasts, self._plan.times, bool(batch.settings["impact"].any()))
         signal = list(BUILT_IN).index(batch.config.signal)
         size = min(max(_TASK_BARS // stage.inputs.status.size, 1), 2000)
         for first in range(0, len(todo), size):
@@ -104,7 +104,7 @@ class Runner:
     def _finish(self, batch: Batch, lines: list[int], outcome: object) -> None:
         keys = [batch.keys[line] for line in lines]
         if isinstance(outcome, Track):
-            outcome = score_track(outcome, batch.config, batch.market, batch.settings[lines], self._plan.times)
+            outcome = score_track(outcome, batch.config, batch.market, self._plan.times)
         if isinstance(outcome, Failure):
             self._store.add_failures(batch.market.fingerprint, keys, outcome.message)
             self.errors |= dict.fromkeys(keys, outcome.message)

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from walkfold.config import AccountOptions, Config
+from walkfold.config import Config
 from walkfold.feeds import MarketData
-from walkfold.feeds.market import Prices
+from walkfold.feeds.rates import load_rate
 from walkfold.feeds.times import bars_per_year, wall_times, years_between
 from walkfold.metrics import Performance
 from walkfold.metrics.performance import MOMENTS, performance_figures
 from walkfold.portfolio import TradingParams
+from walkfold.portfolio.prices import Prices
 from walkfold.strategies.cerebro import Track, first_traded
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.validators import Forecasts
@@ -25,7 +26,8 @@ FIGURES = (*(field.name for field in fields(Performance)), "fills")
 BLOCKS, GROUPS = 256, 16
 # Curves are made a few at a time, so that they stay in the processor's cache.
 _CURVE_CELLS = 120_000
-_WEIGHT_PARAMS = [name for name in TradingParams._fields if name not in (*AccountOptions.model_fields, "lot")]
+_WEIGHT_PARAMS = [name for name in (*TradingParams._fields, "threshold_bps") if name not in ("cash", "loan_bps")]
+_FEES = ["fee_per_unit", "min_fee", "impact"]
 
 
 class Scores(NamedTuple):
@@ -89,26 +91,30 @@ class _Span(NamedTuple):
     edges: Ints
     years: float
     bars_per_year: float
+    risk_free: Floats
 
     @classmethod
     def of(cls, config: Config, market: MarketData, closes: int, scored: pd.DatetimeIndex) -> "_Span":
         times = market.times[-closes:]
         edges = np.r_[1, times.searchsorted(scored[block_edges(len(scored))[1:-1]]), len(times)]
         per_year = config.bars_per_year or bars_per_year(wall_times(market.times), len(market) - len(times))
-        return cls(np.maximum(edges, 1), years_between(times[0].value, times[-1].value), per_year)
+        rates = load_rate(config.risk_free, config).at(times.as_unit("ns").asi8) / per_year
+        return cls(np.maximum(edges, 1), years_between(times[0].value, times[-1].value), per_year, rates)
 
-    def score(self, settings: Records, step: int, trade: Callable[[slice], tuple[Floats, Floats]]) -> Scores:
-        """Score cells, `step` at a time. For a slice of them, `trade` returns the curves and the numbers of fills."""
+    def score(self, count: int, step: int, trade: Callable[[slice], tuple[Floats, Floats]]) -> Scores:
+        """Score cells, `step` at a time. For a slice of them, `trade` returns the curves and counts of fills."""
         from walkfold.sweep.kernels import measure
 
-        scores, moments = Scores.blank(len(settings)), np.zeros(len(settings), MOMENTS)
-        fills, openings, finals = np.empty((3, len(settings)))
-        rates = settings["risk_free"] / self.bars_per_year
-        for first in range(0, len(settings), step):
+        scores, moments = Scores.blank(count), np.zeros(count, MOMENTS)
+        fills, openings, finals = np.empty((3, count))
+        for first in range(0, count, step):
             part = slice(first, first + step)
             curves, fills[part] = trade(part)
-            measure(curves, rates[part], self.edges, moments[part], scores.sums[part], scores.squares[part])
+            measure(curves, self.risk_free, self.edges, moments[part], scores.sums[part], scores.squares[part])
             openings[part], finals[part] = curves[:, 0], curves[:, -1]
+        # As in a run, an account that never traded has no return beyond that of cash.
+        for table in (moments["total"], moments["squares"], moments["squared_losses"], scores.sums, scores.squares):
+            table[fills == 0] = 0
         figures = performance_figures(moments, finals / openings, self.years, self.bars_per_year)
         return scores._replace(figures=np.column_stack([finals, *figures.values(), fills]))
 
@@ -130,7 +136,9 @@ class Stage:
     _span: _Span
 
     @classmethod
-    def of(cls, config: Config, market: MarketData, forecasts: list[Forecasts], scored: pd.DatetimeIndex) -> "Stage":
+    def of(
+        cls, config: Config, market: MarketData, forecasts: list[Forecasts], scored: pd.DatetimeIndex, impact: bool
+    ) -> "Stage":
         """Line up forecasts with the bars that are scored.
 
         Parameters
@@ -143,12 +151,16 @@ class Stage:
             As `make_forecasts` returns them.
         scored : pandas.DatetimeIndex
             The bars on which every cell of the sweep is scored.
+        impact : bool
+            Whether any cell pays for impact.
         """
         from walkfold.portfolio.batch import SignalInputs
 
         inputs = SignalInputs.of(config, market, forecasts)
         closes = len(inputs.status)
-        return cls(inputs, market.prices(market.times[-closes:]), _Span.of(config, market, closes, scored))
+        times, members = market.times[-closes:], [(bars, config.fill) for bars in market.members]
+        cash_rates = load_rate(config.rate_on_cash, config).at(times.as_unit("ns").asi8)
+        return cls(inputs, Prices.of(members, times, cash_rates, impact), _Span.of(config, market, closes, scored))
 
     def replay(self, signal: int, settings: Records) -> Scores:
         """Score cells that share a built-in signal, in the compiled ledger.
@@ -166,23 +178,34 @@ class Stage:
         status = self.inputs.status
         curves, starts = np.empty((max(_CURVE_CELLS // status.size, 1), len(status))), np.array([0, len(status)])
         # Cells with the same weights are put side by side.
-        keys = np.array([settings[name] for name in _WEIGHT_PARAMS])
+        keys = _weight_keys(settings)
         order = np.lexsort(keys)
-        settings = settings[order]
+        settings, shape = settings[order], status.shape[1:]
         differs = np.count_nonzero(np.diff(keys[:, order], prepend=0), axis=0) > 0
 
         def trade(part: slice) -> tuple[Floats, Floats]:
             is_new = differs[part].copy()
             is_new[0] = True
-            targets = Targets(target_weights(self.inputs, signal, settings[part][is_new]), is_new.cumsum() - 1, status)
-            return curves[: len(is_new)], replay(targets, self.prices, settings[part].reshape(-1, 1), starts, curves)
+            weights = target_weights(self.inputs, self.prices.bars, signal, _widened(settings[part][is_new], shape))
+            targets, accounts = Targets(weights, is_new.cumsum() - 1, status), _widened(settings[part], shape)[:, None]
+            return curves[: len(is_new)], replay(targets, self.prices, accounts, starts, curves)
 
-        return self._span.score(settings, len(curves), trade).take(np.argsort(order))
+        return self._span.score(len(settings), len(curves), trade).take(np.argsort(order))
 
 
-def score_track(
-    track: Track, config: Config, market: MarketData, settings: Records, scored: pd.DatetimeIndex
-) -> Scores:
+def _weight_keys(settings: Records) -> Floats:
+    """Return a column for each cell, of all the numbers that its weights depend on."""
+    has_fees = settings["adds_fees"] * sum(settings[name] for name in _FEES) > 0
+    columns = [settings[name] for name in _WEIGHT_PARAMS] + [settings[name] * has_fees for name in (*_FEES, "cash")]
+    return np.hstack(columns).T
+
+
+def _widened(settings: Records, shape: tuple[int, ...]) -> Records:
+    """Give each symbol a column, where they all share one."""
+    return np.array(np.broadcast_to(settings, (len(settings), *shape)), order="C")
+
+
+def score_track(track: Track, config: Config, market: MarketData, scored: pd.DatetimeIndex) -> Scores:
     """Score one cell that only backtrader can run.
 
     Parameters
@@ -201,6 +224,6 @@ def score_track(
     start = scored[0] if config.strategy else first_traded(config, market)[0]
     growth = track.growth[max(market.times.searchsorted(start) - 1, 0) :]
     traded = np.array([growth]), np.array([track.orders])
-    scores = _Span.of(config, market, len(growth), scored).score(settings, 1, lambda _: traded)
+    scores = _Span.of(config, market, len(growth), scored).score(1, 1, lambda _: traded)
     scores.figures[0, FIGURES.index("final_equity")] = track.equity[-1]
     return scores

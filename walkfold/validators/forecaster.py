@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, DataError, ModelError, WalkfoldError, describe
 from walkfold.features import History, Sample
@@ -16,6 +18,7 @@ from walkfold.utils.arrays import Ints, from_json, to_json
 from walkfold.validators.auto import Auto, RefitStatus
 from walkfold.validators.refit import Refit, Refitter, Tracker
 from walkfold.validators.schedules import Drift, Never, Schedule, make_schedule, refit_cycle
+from walkfold.validators.volatility import Garch
 from walkfold.validators.warmup import (
     Warmup,
     bars_without_row,
@@ -26,7 +29,7 @@ from walkfold.validators.warmup import (
     warmup_at,
 )
 
-_VOLATILITY_DECAY = 1 - 2 / (60 + 1)
+VOLATILITY_DECAY = 1 - 2 / (60 + 1)
 _BARS_WITHOUT_OPEN = 20
 _FREQUENCY_EVERY = 1024
 _FREQUENCY_BARS = 16 * 1440
@@ -77,8 +80,8 @@ class PriceState:
         change = 0.0
         if self.bars:
             change = close - self.close if differences else math.log(close / self.close)
-            self.squares = _VOLATILITY_DECAY * self.squares + change * change
-            self.mass = _VOLATILITY_DECAY * self.mass + 1
+            self.squares = VOLATILITY_DECAY * self.squares + change * change
+            self.mass = VOLATILITY_DECAY * self.mass + 1
         # An open that only ever copies the bar's close is no open.
         self.since_open = 0 if open_ > 0 and open_ != close else self.since_open + 1
         self.bars += 1
@@ -182,6 +185,7 @@ class Forecaster:
         self._use_schedule(options.refit)
         self._history = History(listing.symbol, peers)
         self.tracker: Tracker | None = None
+        self._garch = Garch() if options.for_symbol("volatility", listing.symbol) == "garch" else None
         self._window_mean = 0.0
         self._first_bar = 0
         self._last_refit: tuple[int, int] | None = None
@@ -211,8 +215,10 @@ class Forecaster:
 
     @property
     def volatility(self) -> float:
-        """Recent realised volatility, per year."""
-        return math.sqrt(self.latest.variance * (self.options.bars_per_year or self.frequency.bars_per_year))
+        """The volatility that is expected over the next bar, per year."""
+        return math.sqrt(
+            (self._garch or self.latest).variance * (self.options.bars_per_year or self.frequency.bars_per_year)
+        )
 
     def step(self, time: int, open_: float, close: float, others: Sequence[float] = ()) -> Forecast | None:
         """Take in a bar that has just closed, and forecast the next. Returns None during the warm-up.
@@ -259,6 +265,8 @@ class Forecaster:
 
     def _observe(self, time: int, open_: float, close: float, others: Sequence[float]) -> None:
         change = self.latest.advance(time, open_, close, self.differences)
+        if self._garch:
+            self._garch.observe(change)
         bars = self.latest.bars
         has_value, value = bars > 1 or self._on_price, close if self._on_price else change
         if has_value:
@@ -338,6 +346,10 @@ class Forecaster:
     def _refit(self, reason: str) -> None:
         sample = self._sample(self._schedule.rows(self._status()))
         record, fit = self._refitter.refit(sample, reason, held=not self.latest.has_opens)
+        if self._garch:
+            values = self._history.values(self._window() + self._on_price)
+            self._garch.fit(np.diff(np.log(values)) if self._on_price else values)
+            record = replace(record, coefficients={**record.coefficients, **self._garch.coefficients})
         self.refits.append(record)
         self._last_refit = (self.latest.bars, self.latest.time)
         if fit is not None:
@@ -423,6 +435,7 @@ class Forecaster:
             "history": self._history.to_state(self._window() + self._reach + 1),
             "first_bar": self._first_bar,
             "kept": to_json([self._kept]),
+            "garch": self._garch and asdict(self._garch),
             "last_refit": self._last_refit,
             "window_mean": self._window_mean,
             "tracker": self.tracker and self.tracker.to_state(),
@@ -446,6 +459,7 @@ class Forecaster:
         self._adopt(state["outset"] and Warmup(**state["outset"]))
         self._first_bar, self._window_mean = state["first_bar"], state["window_mean"]
         [self._kept] = from_json(state["kept"])
+        self._garch = state["garch"] and Garch(**state["garch"])
         self._last_refit = state["last_refit"] and tuple(state["last_refit"])
         self.tracker = state["tracker"] and Tracker.from_state(state["tracker"], self._refitter)
         if self.options.refit is None:

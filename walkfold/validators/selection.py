@@ -103,9 +103,12 @@ class Selector:
         if folds.has_empty_part:
             if len(predictor.candidates()) == 1:
                 return
+            purged, advice = "", "Give more bars, a larger --window, a later --start or fewer --folds."
+            if self._overlap:
+                purged = " once the labels that overlap its test rows are dropped"
+                advice += " With --ahead, use --cv forward or --cv purged."
             raise DataError(
-                f"Too little history: {rows} usable rows leave a cross-validation fold empty.\n"
-                "Give more bars, a larger --window, a later --start or fewer --folds."
+                f"Too little history: {rows} usable rows leave a cross-validation fold empty{purged}.\n{advice}"
             )
         if predictor.sequential and not folds.chronological:
             raise ConfigError(

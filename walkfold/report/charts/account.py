@@ -92,10 +92,17 @@ def rolling_sharpe(record: Record) -> "Figure":
     figure, [axes] = style.panels(f"Sharpe ratio over the last {span:,} bars")
     if period.bars <= span:
         return style.empty(figure, "Too few bars")
-    rate = record.summary.config.get("risk_free", 0.0) / period.bars_per_year
+    # A folder of the first release has only a fixed rate.
+    yearly = record.equity.get("risk_free", record.summary.config.get("risk_free", 0.0))
+    rates = np.broadcast_to(yearly, len(record.equity))[:-1] / period.bars_per_year
     for column, label, colour in _SIDES:
-        rolling = _returns(record, column).rolling(span)
-        sharpe = (rolling.mean() - rate) / rolling.std().where(lambda std: std > 1e-12) * period.bars_per_year**0.5
+        returns = _returns(record, column)
+        rolling = (returns - rates[: len(returns)]).rolling(span)
+        # Interest alone, which falls unevenly on bars, is no risk.
+        at_risk = record.equity["exposure"].rolling(span + 1).max().to_numpy()[1 : len(returns) + 1] > 0
+        sharpe = rolling.mean() / rolling.std().where(lambda std: std > 1e-12) * period.bars_per_year**0.5
+        if column == "equity":
+            sharpe = sharpe.where(at_risk)
         style.over_time(axes, sharpe.index[span - 1 :], sharpe.iloc[span - 1 :], color=colour, label=label)
     axes.axhline(0, color=INK, linewidth=0.7)
     style.legend(axes, 2)

@@ -106,7 +106,9 @@ def error_curve(table: pd.DataFrame, splits: Floats, zero: float, units: str, wi
     else:
         axes.plot(table["train_mse"].to_numpy(), "s-", color=GREY, markersize=3, label="Training error")
     axes.plot(table["mse"].to_numpy(), "o-", color=BLUE, markersize=4, label="Mean test error")
-    axes.axhline(zero, color=INK, linestyle="--", linewidth=0.9, label="No change")
+    axes.axhline(
+        zero, color=INK, linestyle="--", linewidth=0.9, label="Base rate" if units == LOG_LOSS else "No change"
+    )
     chosen = np.flatnonzero(table["chosen"])
     axes.plot(chosen, table["mse"].iloc[chosen], "o", markersize=11, mfc="none", mec=RED, mew=1.5, label="Chosen")
     if 0 < 50 * table["mse"].min() < table["mse"].max():

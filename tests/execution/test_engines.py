@@ -1,0 +1,122 @@
+"""backtrader, the ledger of a sweep and the simulated paper broker keep the same books, whatever the account."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import walkfold
+
+from helpers import ar_returns, prices
+
+START = "2015-03-16"
+
+
+def rough(seed, bars=210, first=50.0):
+    """Bars with overnight gaps, wide ranges, and thin or missing volume."""
+    random = np.random.default_rng(seed)
+    frame = prices(returns=ar_returns(bars, [0.3], seed, 0.015), seed=seed, first=first)
+    frame["open"] *= np.exp(random.normal(0, 0.02, bars) * (random.random(bars) < 0.2))
+    ends = frame[["open", "close"]]
+    frame["high"] = ends.max(axis=1) * (1 + random.exponential(0.012, bars))
+    frame["low"] = ends.min(axis=1) / (1 + random.exponential(0.012, bars))
+    frame["volume"] = random.integers(1000, 30_000, bars) * 50 / first * (random.random(bars) > 0.05)
+    return frame
+
+
+def markets(seed):
+    if seed % 3 == 0:
+        return {"A": rough(seed)}
+    holed, random = rough(seed + 100, first=20), np.random.default_rng(seed)
+    kept = (random.random(210) > 0.1) & ~np.isin(np.arange(210), range(90, 125))
+    kept[-1] = True
+    frames = {"A": rough(seed), "holed": holed[kept], "coin": rough(seed + 200, first=9000)}
+    return frames | ({"ended": rough(seed + 300)[:100], "late": rough(seed + 400)[40:]} if seed % 3 == 1 else {})
+
+
+RATES = pd.Series(np.linspace(-0.5, 9, 60), pd.date_range("2014-12-01", periods=60, freq="W"), name="bill")
+CHOICES = {
+    "stop_loss": [0.01, 0.04, {"A": 0.02}],
+    "take_profit": [0.01, 0.05],
+    "trailing_stop": [0.03],
+    "max_hold": [1, 4],
+    "max_volume": [0.03, {"A": 0.1}],
+    "impact": [0.3],
+    "fee_per_unit": [0.01, {"A": 0.5, "*": 0.002}],
+    "min_fee": [4],
+    "multiplier": [{"A": 20}, {"A": 0.5}],
+    "margin": [{"A": 30}, {"A": 900}],
+    "commission_bps": [0, {"A": 8}],
+    "slippage_bps": [0, {"A": 15, "*": 1}],
+    "borrow_bps": [400],
+    "risk_free": [0.05, RATES],
+    "cash_rate": [0.01],
+    "loan_bps": [0, 900],
+    "lot": [{"A": 7}],
+    "fill": ["next-close", "close"],
+    "max_order": [20_000],
+    "drawdown_stop": [0.15],
+    "rebalance": [3],
+    "long_only": [True],
+}
+SIGNALS = [
+    {"patience": 2},
+    {"signal": "vol-target", "target_vol": 0.3, "max_exposure": 3},
+    {"signal": "proportional", "full_weight_bps": 10, "max_exposure": 4},
+    {"signal": "proportional", "full_weight_bps": 0.2, "max_exposure": 60},
+    {"allocation": "inverse-vol"},
+]
+
+
+def drawn(seed):
+    random = np.random.default_rng([seed, 7])
+    options = {name: values[random.integers(len(values))] for name, values in CHOICES.items() if random.random() < 0.4}
+    signal = {"allocation": "rank"} if seed % 15 == 4 else SIGNALS[seed % 5]
+    return {"lags": 1, "window": 40, "start": START, "adjusted": True, **signal, **options}
+
+
+def assert_same_books(found, expected):
+    np.testing.assert_allclose(found.equity[["cash", "equity"]], expected.equity[["cash", "equity"]], 1e-11, 0.005)
+    for table, texts in (("fills", ["time", "symbol"]), ("trades", ["entry_time", "symbol", "exit_reason"])):
+        ours, theirs = (getattr(run, table).sort_values(texts[:2], kind="stable") for run in (found, expected))
+        assert ours[texts].to_numpy().tolist() == theirs[texts].to_numpy().tolist()
+        np.testing.assert_allclose(ours.select_dtypes("number"), theirs.select_dtypes("number"), 1e-9, 0.005)
+    assert found.summary.orders == expected.summary.orders
+    assert found.summary.performance.sharpe == pytest.approx(expected.summary.performance.sharpe)
+
+
+def check(frames, options, name):
+    run = walkfold.backtest(frames, **options)
+    assert abs(run.summary.pnl.unexplained) < 0.005
+    [cell] = walkfold.sweep(frames, grid={"seed": [0]}, jobs=1, **options).cells.itertuples()
+    assert cell.final_equity == pytest.approx(run.summary.performance.final_equity, abs=0.005)
+    assert cell.fills == run.summary.orders.filled
+    assert cell.sharpe == pytest.approx(run.summary.performance.sharpe or np.nan, nan_ok=True)
+    account = walkfold.PaperAccount(f"account-{name}")
+    for last in (60, 61, 75, 76, 140, 209):
+        account.step({symbol: frame[: frames["A"].index[last]] for symbol, frame in frames.items()}, **options)
+    assert_same_books(account.result(), run)
+    difference = account.diff(frames)
+    assert [difference.slippage, difference.missed_orders] == pytest.approx([0, 0], abs=0.005)
+    return run
+
+
+def test_random_accounts_agree_to_the_cent():
+    runs = [check(markets(seed), drawn(seed), seed) for seed in range(15)]
+    reasons = set().union(*(run.trades["exit_reason"] for run in runs))
+    assert reasons >= {"signal", "stop-loss", "take-profit", "trailing-stop", "max-hold", "halt", "delisting"}
+
+
+def test_so_do_ruined_ones():
+    frame = rough(3)
+    frame.iloc[80:, :4] *= 5
+    terms = {"model": "mean", "window": 40, "start": START, "adjusted": True, "stop_loss": 0.9, "risk_free": 0.05}
+    frame.iloc[:80, :4] = frame.iloc[:80, :4].mul(np.geomspace(3, 1, 80), axis=0)
+    for options in ({"max_volume": 0.5}, {"multiplier": 10, "margin": 200}):
+        assert check({"A": frame}, terms | options, "-".join(options)).summary.ruin
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(15, 105, 30))
+def test_many_more_do(first):
+    for seed in range(first, first + 30):
+        check(markets(seed), drawn(seed), seed)

@@ -1,0 +1,135 @@
+"""Whether the account's options suit the data: what is refused, and what a reader must be told."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from walkfold.config import EVERY_SERIES, AccountOptions, Config, Options, flag
+from walkfold.errors import ConfigError, DataError, suggestion
+from walkfold.feeds import Bars, MarketData
+from walkfold.feeds.rates import load_rate
+from walkfold.feeds.times import DAY, show_time
+from walkfold.portfolio.instrument import PER_SYMBOL, Instrument
+from walkfold.utils.arrays import Floats
+
+_OVERDUE_RATE = 62 * DAY
+
+
+def check_account(config: Config, market: MarketData, instruments: Sequence[Instrument] = ()) -> list[str]:
+    """Refuse options that the data or the cash cannot serve, and return findings on those served only in part.
+
+    Parameters
+    ----------
+    config : Config
+        The options of a run.
+    market : MarketData
+        The bars that it trades.
+    instruments : sequence of Instrument, optional
+        Stand in for those of the options.
+    """
+    findings = []
+    if not config.symbols:
+        refuse_strangers(config, market.symbols)
+    elif strangers := dict.fromkeys(symbol for _, symbol in _strangers(config, market.symbols)):
+        findings.append(f"The options name {', '.join(strangers)}, which is not among the symbols that are traded.")
+    instruments = instruments or [Instrument.of(config, symbol) for symbol in market.symbols]
+    for bars, instrument in zip(market.members, instruments, strict=True):
+        require_margin(instrument, bars.symbol, config.cash)
+        require_ranges(instrument, bars.symbol, bars.high, bars.low)
+        require_volume(instrument, bars.symbol, bars.volume)
+        findings += _shortfalls(instrument, bars)
+    return findings + list(dict.fromkeys(_overdue_rates(config, market)))
+
+
+def _strangers(options: Options, symbols: Collection[str]) -> Iterator[tuple[str, str]]:
+    for name in PER_SYMBOL:
+        if isinstance(values := getattr(options, name, None), dict):
+            yield from ((name, symbol) for symbol in values if symbol not in (*symbols, EVERY_SERIES))
+
+
+def refuse_strangers(options: Options, symbols: Collection[str]) -> None:
+    """Refuse a ``SYMBOL=VALUE`` that would go unused.
+
+    Parameters
+    ----------
+    options : Options
+        Any group.
+    symbols : collection of str
+        Those that there are.
+    """
+    for name, symbol in _strangers(options, symbols):
+        near = suggestion(symbol, symbols) or f" There is {', '.join(list(symbols)[:10])}."
+        raise ConfigError(f"{flag(name)} names {symbol}, which is not a symbol of the data.{near}")
+
+
+def require_margin(instrument: Instrument, symbol: str, cash: float) -> None:
+    """Refuse a future of which not one contract could be held.
+
+    Parameters
+    ----------
+    instrument, symbol
+        What is traded, and its name.
+    cash : float
+        The opening equity.
+    """
+    if instrument.margin > cash:
+        raise ConfigError(
+            f"--margin is {instrument.margin:,g} for one contract of {symbol}, which the cash of {cash:,g} cannot "
+            "cover. Raise --cash."
+        )
+
+
+def require_ranges(instrument: Instrument, symbol: str, highs: Floats, lows: Floats) -> None:
+    """Refuse stops on bars that do not show whether they were touched.
+
+    Parameters
+    ----------
+    instrument, symbol
+        What is traded, and its name.
+    highs, lows : numpy.ndarray
+        Those of its bars.
+    """
+    if instrument.needing_ranges and not np.any(highs > lows):
+        raise _lacking(instrument.needing_ranges[0], symbol, "highs and lows")
+
+
+def require_volume(instrument: Instrument, symbol: str, volumes: Floats) -> None:
+    """Refuse impact and a cap on volume for bars that have none.
+
+    Parameters
+    ----------
+    instrument, symbol
+        What is traded, and its name.
+    volumes : numpy.ndarray
+        Those of its bars.
+    """
+    if instrument.needing_volume and not np.any(volumes > 0):
+        raise _lacking(instrument.needing_volume[0], symbol, "volume")
+
+
+def _lacking(option: str, symbol: str, what: str) -> DataError:
+    return DataError(
+        f"{flag(option)} needs {what}, which {symbol} does not have.\n"
+        "Give fuller data, leave the option out, or set it for other symbols alone with SYMBOL=VALUE."
+    )
+
+
+def _shortfalls(instrument: Instrument, bars: Bars) -> Iterator[str]:
+    if instrument.needing_ranges and (count := int(np.isnan(bars.high + bars.low).sum())):
+        yield f"{bars.symbol}: {count:,} bars have no high or low, so only their open and close can reach a stop."
+    if instrument.max_volume and (count := int(np.sum(~(bars.volume > 0)))):
+        yield f"{bars.symbol}: {count:,} bars have no volume, so no order fills on them."
+    if instrument.fee_per_unit and not (instrument.is_future or bars.has_raw_prices):
+        yield f"{bars.symbol} has only adjusted prices, so before a split the fee is charged on too many shares."
+
+
+def _overdue_rates(options: AccountOptions, market: MarketData) -> Iterator[str]:
+    for source in (options.risk_free, options.cash_rate):
+        if source is not None and not isinstance(source, float):
+            rate = load_rate(source, options)
+            usual_gap = int(np.median(np.diff(rate.instants))) if len(rate.instants) > 1 else 0
+            if market.times[-1].value - int(rate.instants[-1]) > usual_gap + _OVERDUE_RATE:
+                yield (
+                    f"The rate {rate.name} ends on {show_time(int(rate.instants[-1]))}, so its last value, "
+                    f"{rate.values[-1]:.2%}, stands from then on."
+                )

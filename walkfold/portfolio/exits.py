@@ -1,0 +1,157 @@
+"""When a position is closed without the signal's asking. Numba can compile these functions as they are."""
+
+import math
+from typing import Any, NamedTuple
+
+from walkfold.portfolio.instrument import Instrument
+from walkfold.portfolio.prices import BarPrices
+
+REASONS = ("signal", "stop-loss", "take-profit", "trailing-stop", "max-hold", "halt", "delisting")
+"""Why a position was closed, as trades.csv says it."""
+SIGNAL, STOP_LOSS, TAKE_PROFIT, TRAILING_STOP, MAX_HOLD, HALT, DELISTING = range(len(REASONS))
+
+
+class Holdings(NamedTuple):
+    """What is remembered of each symbol's position from one close to the next.
+
+    Attributes
+    ----------
+    sized_for : sequence of float
+        The weight that it was last sized for, or NaN if it is to be sized again.
+    sides : sequence of float
+        1 for long, -1 for short and 0 for flat. This and the next two are kept only where an exit is set.
+    bests : sequence of float
+        The best of its entry price and the closes since.
+    ages : sequence of float
+        How many closes it has been held for.
+    barred : sequence of float
+        The side on which it was last stopped, until the signal has left that side; else 0.
+    reasons : sequence of float
+        The position in `REASONS` of its latest order's cause.
+    """
+
+    sized_for: Any
+    sides: Any
+    bests: Any
+    ages: Any
+    barred: Any
+    reasons: Any
+
+
+def has_levels(instrument: Instrument) -> bool:
+    """Tell whether a position may be closed within a bar.
+
+    Parameters
+    ----------
+    instrument : Instrument
+        What is traded.
+    """
+    return instrument.stop_loss + instrument.take_profit + instrument.trailing_stop > 0
+
+
+def levels_of(
+    instrument: Instrument, holdings: Holdings, symbol: int, side: float, entry: float
+) -> tuple[float, int, float]:
+    """Return the price of the nearer stop, its reason, and the price of taking profit. One that is not live is NaN.
+
+    Parameters
+    ----------
+    instrument : Instrument
+        Gives the distances.
+    holdings : Holdings
+        As of the last close. A position that is being closed already has no levels.
+    symbol : int
+        Its position among the symbols.
+    side, entry : float
+        1 or -1, and the average price that was paid.
+    """
+    stop, reason, profit = math.nan, STOP_LOSS, math.nan
+    if holdings.barred[symbol] == side:
+        return stop, reason, profit
+    if instrument.stop_loss:
+        stop = entry * (1 - side * instrument.stop_loss)
+    if instrument.trailing_stop:
+        best = holdings.bests[symbol] if holdings.sides[symbol] == side else entry
+        trailing = best * (1 - side * instrument.trailing_stop)
+        if not side * trailing <= side * stop:
+            stop, reason = trailing, TRAILING_STOP
+    if instrument.take_profit:
+        profit = entry * (1 + side * instrument.take_profit)
+    return stop, reason, profit
+
+
+def exit_within(levels: tuple[float, int, float], side: float, bar: BarPrices, previous: float) -> tuple[int, float]:
+    """Return why and at what price a bar closes a position, before slippage. The reason is ``SIGNAL`` if it does not.
+
+    An open beyond a level fills there. Otherwise a touch fills at the level, and if both are touched the stop counts.
+
+    Parameters
+    ----------
+    levels : tuple
+        From `levels_of`.
+    side : float
+        1 or -1.
+    bar : BarPrices
+        Only its open, high, low and close count.
+    previous : float
+        The close before it. Without an open, the bar begins as near to that as its range allows.
+    """
+    stop, reason, profit = levels
+    high = bar.high if bar.high > bar.close else bar.close
+    low = bar.low if bar.low < bar.close else bar.close
+    open_ = bar.open if bar.open > 0 else min(max(previous, low), high)
+    worst, best = (low, high) if side > 0 else (high, low)
+    if side * open_ <= side * stop:
+        return reason, open_
+    if side * open_ >= side * profit:
+        return TAKE_PROFIT, open_
+    if side * worst <= side * stop:
+        return reason, stop
+    if side * best >= side * profit:
+        return TAKE_PROFIT, profit
+    return SIGNAL, math.nan
+
+
+def note_exit(holdings: Holdings, symbol: int, side: float, reason: int) -> None:
+    """Have whatever is left of a position closed, and its side not entered again until the signal has left it.
+
+    Parameters
+    ----------
+    holdings : Holdings
+        Changed in place.
+    symbol : int
+        Its position among the symbols.
+    side : float
+        1 or -1.
+    reason : int
+        A position in `REASONS`.
+    """
+    holdings.barred[symbol], holdings.reasons[symbol], holdings.sized_for[symbol] = side, reason, math.nan
+
+
+def note_close(
+    holdings: Holdings, instrument: Instrument, symbol: int, position: float, entry: float, close: float
+) -> None:
+    """Age a position by one of its symbol's bars, before that close's orders are planned.
+
+    Parameters
+    ----------
+    holdings : Holdings
+        Changed in place.
+    instrument : Instrument
+        Gives the exits.
+    symbol : int
+        Its position among the symbols.
+    position, entry, close : float
+        The signed size, the average price that was paid, and the bar's close.
+    """
+    if not (instrument.trailing_stop or instrument.max_hold):
+        return
+    side = math.copysign(1.0, position) if position else 0.0
+    if side != holdings.sides[symbol]:
+        holdings.sides[symbol], holdings.bests[symbol], holdings.ages[symbol] = side, entry, 0.0
+    holdings.ages[symbol] += 1
+    if side * close > side * holdings.bests[symbol]:
+        holdings.bests[symbol] = close
+    if side and 0 < instrument.max_hold <= holdings.ages[symbol] and holdings.barred[symbol] != side:
+        note_exit(holdings, symbol, side, MAX_HOLD)

@@ -1,0 +1,148 @@
+"""What an account needs to know of each bar, beyond the close that a policy sees."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from walkfold.feeds import Bars
+from walkfold.feeds.opens import opens_to_fill_at
+from walkfold.feeds.splits import adjusted_volume
+from walkfold.feeds.times import DAY, wall_times
+from walkfold.utils.arrays import Floats, Ints, Records
+from walkfold.validators.forecaster import VOLATILITY_DECAY
+
+DELISTED_AFTER = 90.00001
+"""The days of silence after which a symbol that has ended no longer ties up the account. Until then it may be merely
+suspended, for all that anyone knew. The odd second keeps a count of whole days from hanging on its rounding."""
+
+
+class BarPrices(NamedTuple):
+    """One bar of one symbol. What is unknown is NaN. Compiled code reads a record with these names in its place.
+
+    Attributes
+    ----------
+    quote : float
+        The price at which it fills an order that waits, before slippage, or NaN for its close.
+    open, high, low, close : float
+        Adjusted prices.
+    volume : float
+        In shares at those prices.
+    factor : float
+        How many shares as traded each of those is.
+    illiquidity : float
+        That of the bars before it; see `Liquidity`.
+    days : float
+        Calendar days since the bar before it.
+    """
+
+    quote: float
+    open: float
+    high: float
+    low: float
+    close: float
+    volume: float
+    factor: float
+    illiquidity: float
+    days: float
+
+
+@dataclass(slots=True)
+class Liquidity:
+    """Running sums over past bars, weighted as volatility is.
+
+    Attributes
+    ----------
+    squares, volume : float
+        Of squared log returns, and of volume.
+    close : float
+        The latest, or 0 before the first.
+    """
+
+    squares: float = 0.0
+    volume: float = 0.0
+    close: float = 0.0
+
+    @property
+    def illiquidity(self) -> float:
+        """Volatility over the square root of mean volume, which is the same for bars of any length."""
+        return math.sqrt(self.squares / self.volume) if self.volume > 0 else 0.0
+
+    def observe(self, close: float, volume: float) -> None:
+        """Take in a bar that has closed.
+
+        Parameters
+        ----------
+        close, volume : float
+            A bar without volume adds to neither sum.
+        """
+        if self.close and volume > 0:
+            self.squares = VOLATILITY_DECAY * self.squares + math.log(close / self.close) ** 2
+            self.volume = VOLATILITY_DECAY * self.volume + volume
+        self.close = close
+
+
+class Prices(NamedTuple):
+    """What the ledger trades on.
+
+    Attributes
+    ----------
+    bars : numpy.ndarray
+        Records of `BarPrices`, with a line for each time and a column for each symbol. They are NaN without a bar.
+    days, cash_rates : numpy.ndarray
+        For each time: the calendar days until the next, and the yearly rate that cash earns over them.
+    delistings : numpy.ndarray
+        For each symbol, the line at which its position counts as cash, or the number of lines.
+    """
+
+    bars: Records
+    days: Floats
+    cash_rates: Floats
+    delistings: Ints
+
+    @classmethod
+    def of(
+        cls, members: Sequence[tuple[Bars, str | None]], times: pd.DatetimeIndex, cash_rates: Any, impact: bool
+    ) -> "Prices":
+        """Line up symbols' bars.
+
+        Parameters
+        ----------
+        members : sequence
+            Each symbol's bars, with the `fill` option under which it is traded.
+        times : pandas.DatetimeIndex
+            The lines wanted.
+        cash_rates : float or numpy.ndarray
+            For all of them, or for each.
+        impact : bool
+            Whether the illiquidity is needed. It is 0 otherwise.
+        """
+        table = np.full((len(times), len(members)), np.nan, [(name, np.float64) for name in BarPrices._fields])
+        instants, ends = times.as_unit("ns").asi8, []
+        for column, (bars, fill) in enumerate(members):
+            own = bars.times.as_unit("ns").asi8
+            rows = times.get_indexer(bars.times)
+            columns = (
+                opens_to_fill_at(fill, wall_times(bars.times), bars.open, bars.close, bars.factor),
+                *(bars.open, bars.high, bars.low, bars.close, adjusted_volume(bars), bars.factor),
+                _illiquidity(bars) if impact else np.zeros(len(bars)),
+                np.diff(own, prepend=own[:1]) / DAY,
+            )
+            for name, values in zip(BarPrices._fields, columns, strict=True):
+                table[name][rows[rows >= 0], column] = values[rows >= 0]
+            ends.append(own[-1] + int(DELISTED_AFTER * DAY))
+        days = np.diff(instants, append=instants[-1:]) / DAY
+        return cls(
+            table, days, np.zeros(len(times)) + cash_rates, instants.searchsorted(np.array(ends, dtype=np.int64))
+        )
+
+
+def _illiquidity(bars: Bars) -> Floats:
+    liquidity, values = Liquidity(), []
+    for close, volume in zip(bars.close.tolist(), adjusted_volume(bars).tolist(), strict=True):
+        values.append(liquidity.illiquidity)
+        liquidity.observe(close, volume)
+    return np.array(values)

@@ -1,0 +1,120 @@
+"""What `walkfold.Broker` knows of one feed."""
+
+from typing import Any
+
+import numpy as np
+
+from walkfold.feeds.splits import adjusted_volume
+from walkfold.portfolio import BPS, Instrument
+from walkfold.portfolio.checks import require_volume
+from walkfold.portfolio.costs import commission_of, impact_of, threshold_of
+from walkfold.portfolio.prices import Liquidity
+from walkfold.portfolio.rebalancer import fillable
+from walkfold.strategies.feed import BarsFeed
+from walkfold.strategies.internals import FunctionCommission
+from walkfold.utils.arrays import Floats
+
+
+class FeedTerms:
+    """Applies the ledger's cost functions to a feed's current bar.
+
+    Parameters
+    ----------
+    feed : backtrader feed
+        A `BarsFeed` also tells how its shares compare with those that were traded.
+    symbol : str
+        Its name in messages.
+    instrument : Instrument
+        Its costs and its contract.
+    ties_up_cash : bool
+        Whether a future's margin is taken out of the cash, as backtrader does.
+
+    Attributes
+    ----------
+    scheme : backtrader.CommInfoBase
+        The commission scheme that the broker uses for the feed.
+    filling : float
+        The size of the fill under way, if any. backtrader asks for the commission of a reversal in two parts.
+    stamps : numpy.ndarray or None
+        Stand in for those of the feed's bars, where it shares its weeks or months with feeds that stamp them otherwise.
+    """
+
+    def __init__(self, feed: Any, symbol: str, instrument: Instrument, ties_up_cash: bool) -> None:
+        self.feed, self.symbol, self.instrument = feed, symbol, instrument
+        self.filling = 0.0
+        self.stamps: Floats | None = None
+        self.scheme = FunctionCommission(
+            function=self._commission,
+            commission=instrument.commission_bps * BPS,
+            stocklike=not instrument.is_future,
+            mult=instrument.multiplier,
+            margin=instrument.margin or None,
+            ties_up_cash=ties_up_cash,
+        )
+        self._liquidity, self._bars, self._latest = Liquidity(), 0, (0.0, 0.0)
+        self._is_checked = False
+        self._table = None
+        if isinstance(feed, BarsFeed) and (instrument.needing_volume or instrument.fee_per_unit):
+            self._table = (feed.bars.factor, adjusted_volume(feed.bars))
+
+    def stamp(self) -> float:
+        """Return the time of the current bar, in backtrader's days."""
+        return float(self.feed.datetime[0] if self.stamps is None else self.stamps[len(self.feed) - 1])
+
+    def _factor_and_volume(self) -> tuple[float, float]:
+        if self._table is None:
+            return 1.0, self.feed.volume[0]
+        # A filter may have merged several of the bars into the current one.
+        last = max(int(self.feed.stamps.searchsorted(self.feed.datetime[0], "right")) - 1, 0)
+        factor, given = float(self._table[0][last]), self.feed.bars.volume[last]
+        return factor, float(self._table[1][last] * (self.feed.volume[0] / given if given > 0 else 1.0))
+
+    def advance(self) -> None:
+        """Keep the liquidity of the bars before the current one. Call it on every bar, where there is impact."""
+        if len(self.feed) > self._bars:
+            self._liquidity.observe(*self._latest)
+            self._bars = len(self.feed)
+        if self._bars:
+            self._latest = (self.feed.close[0], self._factor_and_volume()[1])
+
+    def fillable(self, size: float) -> float:
+        """Return as much of an order as the current bar can fill.
+
+        Parameters
+        ----------
+        size : float
+            Negative for a sale.
+        """
+        if not self.instrument.needing_volume:
+            return size
+        if not self._is_checked:
+            self._is_checked = True
+            require_volume(self.instrument, self.symbol, np.array(self.feed.volume.array))
+        return fillable(self.instrument, size, self._factor_and_volume()[1])
+
+    def slippage(self, size: float) -> float:
+        """Return the fraction by which a fill on the current bar slips.
+
+        Parameters
+        ----------
+        size : float
+            That of the fill.
+        """
+        return self.instrument.slippage_bps * BPS + impact_of(self.instrument, size, self._liquidity.illiquidity)
+
+    def _commission(self, size: float, price: float) -> float:
+        if not size:
+            return 0.0
+        whole, factor = self.filling or size, self._factor_and_volume()[0] if self._table else 1.0
+        return commission_of(self.instrument, whole, price, factor) * abs(size / whole)
+
+    def threshold(self, value: float) -> float:
+        """Return what a fill costs at the current close, as a fraction of its value.
+
+        Parameters
+        ----------
+        value : float
+            That of the fill.
+        """
+        factor = self._factor_and_volume()[0] if self._table else 1.0
+        return threshold_of(self.instrument, value, self.feed.close[0], factor, self._liquidity.illiquidity)
