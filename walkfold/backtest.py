@@ -1,14 +1,17 @@
 """A whole backtest in one call."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
 
 from walkfold.config import (
     AccountOptions,
     Config,
     DataOptions,
+    EngineOption,
     ForecastOptions,
     OutputOptions,
     OwnStrategyOption,
@@ -20,15 +23,17 @@ from walkfold.config import (
     recorded,
     takes,
 )
+from walkfold.config.choices import uses_volatility
 from walkfold.errors import ConfigError
 from walkfold.features.table import with_features
 from walkfold.feeds import MarketData, load_market
-from walkfold.feeds.times import iso_time
+from walkfold.feeds.times import LAPSE, iso_time
 from walkfold.metrics import Shift
 from walkfold.portfolio import make_forecasts, make_policy
 from walkfold.portfolio.checks import check_account
 from walkfold.result import Result
 from walkfold.strategies import first_traded, run_cerebro
+from walkfold.utils.memory import require_memory
 from walkfold.utils.parallel import Progress, share_of
 from walkfold.validators import refit_cycle
 
@@ -37,9 +42,22 @@ if TYPE_CHECKING:
 
 # What a report says of a model.
 _SHOWN = ("on", "window", "expanding", "refit", "select", "entry", "exit", "stop")
+_BIG_JOB = 30_000
+# A run takes at least this much for each symbol at each time, and more for each bar that it has.
+_BYTES_A_CELL, _BYTES_A_BAR = 120, 250
+_UNIVERSE = 5
 
 
-@takes(DataOptions, OwnStrategyOption, ForecastOptions, SignalOptions, AccountOptions, ShiftOptions, OutputOptions)
+@takes(
+    DataOptions,
+    OwnStrategyOption,
+    ForecastOptions,
+    SignalOptions,
+    AccountOptions,
+    ShiftOptions,
+    EngineOption,
+    OutputOptions,
+)
 def backtest(
     data: Any = None,
     *,
@@ -87,7 +105,13 @@ def run(config: Config, progress: Progress | None = None, market: MarketData | N
         Stands in for loading the data.
     """
     market = tradable(config, load_market(config) if market is None else market)
-    about_account = check_account(config, market)
+    cells, bars = len(market) * len(market.members), sum(map(len, market.members))
+    require_memory(
+        _BYTES_A_CELL * cells + _BYTES_A_BAR * bars,
+        f"Trading {len(market.members):,} symbols at {len(market):,} different times",
+        "Use fewer --symbols or bars (--since), or bring the times together with --resample.",
+    )
+    about_account = [*check_account(config, market), *_survivorship(config, market)]
     if config.shifts:
         config = config.changed(refit=make_policy(config, market.listings).settled["refit"])
     shifts = [config.refit_shift, *_other_shifts(config)]
@@ -108,6 +132,16 @@ def run(config: Config, progress: Progress | None = None, market: MarketData | N
         shifts=[Shift(shift, outcomes[shift].total_return, outcomes[shift].sharpe) for shift in sorted(outcomes)],
     )
     return replace(result, summary=summary)
+
+
+def _survivorship(config: Config, market: MarketData) -> Iterator[str]:
+    count, compares = len(market.members), config.pool or config.allocation == "rank"
+    ends = np.array([bars.times[-1].value for bars in market.members])
+    if count >= (2 if compares else _UNIVERSE) and np.ptp(ends) <= LAPSE:
+        yield (
+            f"All {count:,} symbols survive to the last date. If they were picked from those that still trade, the "
+            "failures are missing, which flatters both the strategy and the benchmark."
+        )
 
 
 def _settings(config: Config, of_model: dict[str, Any]) -> dict[str, Any]:
@@ -177,10 +211,26 @@ def on_the_same_bars(configs: Sequence[Config], market: MarketData) -> list[Conf
     return [config.changed(start=config.start or start) for config in configs]
 
 
+def is_big(market: MarketData) -> bool:
+    """Tell whether compiled code saves more time on some bars than it takes to load.
+
+    Parameters
+    ----------
+    market : MarketData
+        Those of all its symbols count.
+    """
+    return sum(map(len, market.members)) >= _BIG_JOB
+
+
 def _once(config: Config, market: MarketData, progress: Progress | None) -> Result:
+    if config.engine == "ledger" or (config.engine != "backtrader" and config.strategy is None and is_big(market)):
+        from walkfold.engine import run_ledger
+
+        return run_ledger(config, market, progress)
     forecasts = []
-    if len(market.members) > 1 and config.strategy is None:
-        forecasts = make_forecasts(config, market, share_of(progress, 0, 2))
+    if config.strategy is None and (len(market.members) > 1 or is_big(market)):
+        by_volatility = uses_volatility(config.signal, config.allocation)
+        forecasts = make_forecasts(config, market, share_of(progress, 0, 2), is_big(market), by_volatility)
         progress = share_of(progress, 1, 2)
     if progress is None:
         return run_cerebro(config, market, forecasts)
@@ -198,4 +248,7 @@ def _other_shifts(config: Config) -> list[int]:
 
 
 def _refits_on_every_bar(result: Result) -> bool:
-    return len(result.refits) == int(result.forecasts["symbol"].isin(result.refits["symbol"]).sum())
+    return (
+        len(result.refits) == len(result.forecasts)
+        or len(result.refits) == result.forecasts["time"].nunique() * result.refits["symbol"].nunique()
+    )

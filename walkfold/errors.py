@@ -1,10 +1,10 @@
 """The errors that walkfold raises on purpose. Each names the thing, the cause and the way out."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
-SWITCHES = ("accept_changes", "adjusted", "expanding", "long_only", "no_report")
+SWITCHES = ("accept_changes", "adjusted", "expanding", "long_only", "no_report", "pool")
 """The options that take no value on the command line."""
 
 PROSE = "and|applies|below|by|cannot|does|each|feeds|gives|has|is|lists|may|names|needs|of|once|or|says|then"
@@ -84,3 +84,16 @@ def describe(error: BaseException) -> str:
     """
     text = error.with_flags if isinstance(error, WalkfoldError) else f"{type(error).__name__}: {error}"
     return " ".join(text.split())
+
+
+def some_of(names: Sequence[str], most: int = 8) -> str:
+    """List names for a message, and count those that would make it too long.
+
+    Parameters
+    ----------
+    names : sequence of str
+        In the order to show them.
+    most : int
+        How many are shown.
+    """
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -1,12 +1,15 @@
 """backtrader, the ledger of a sweep and the simulated paper broker keep the same books, whatever the account."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import walkfold
 
-from helpers import ar_returns, prices
+from helpers import ar_returns, pair, prices
 
 START = "2015-03-16"
 
@@ -120,3 +123,99 @@ def test_so_do_ruined_ones():
 def test_many_more_do(first):
     for seed in range(first, first + 30):
         check(markets(seed), drawn(seed), seed)
+
+
+def assert_same_result(found, expected):
+    for name in ("equity", "fills", "trades", "forecasts", "refits", "curves", "coefficients"):
+        is_money = name in ("equity", "fills", "trades")
+        ours, theirs = getattr(found, name), getattr(expected, name)
+        pd.testing.assert_frame_equal(ours, theirs, rtol=1e-9, atol=1e-5 if is_money else 1e-12, obj=name)
+    ours, theirs = (
+        pd.json_normalize(run.to_dict()).iloc[0].drop(["engine", "config.engine"]) for run in (found, expected)
+    )
+    for name, value in theirs.items():
+        if name == "symbols":
+            pd.testing.assert_frame_equal(pd.DataFrame(ours[name]), pd.DataFrame(value), atol=1e-5)
+        else:
+            is_number = isinstance(value, float | tuple)
+            assert ours[name] == (pytest.approx(value, rel=1e-7, abs=1e-5) if is_number else value), name
+    assert (found.summary.engine, expected.summary.engine) == ("ledger", "backtrader")
+
+
+MODELS = [
+    {"lags": "1-4", "refit": 7, "refit_shift": 3},
+    {"lags": "0-2", "features": "range,volume:zscore:5", "refit": "weekly", "select": "cv-1se"},
+    {"lags": "1-3", "ahead": 3, "cv": "purged", "folds": 3, "refit": "monthly"},
+    {"lags": "1-12", "expanding": True, "select": "bic", "start": None},
+    {"lags": "1-2", "cross_lags": "0-1", "window": 60, "start": None},
+    {"lags": "1-3", "cv": "random", "features": "close:return:30", "refit": "never"},
+    {"lags": "1-2", "pool": True, "features": "range"},
+    {"model": "poly", "lags": 1, "refit": "drift", "on": "price"},
+    {
+        "lags": "1-3",
+        "expanding": True,
+        "cv": "kfold",
+        "signal": lambda outlook, rules: outlook.forecast / outlook.volatility,
+    },
+    {"lags": "1-2", "cross_lags": 2, "delay": 0, "features": "range", "select": "aic", "window": 45},
+    {"lags": 2, "cv": "holdout", "pool": True, "ahead": 2, "start": None},
+]
+
+
+def check_engines(seed):
+    frames, options = markets(seed), drawn(seed)
+    model = MODELS[seed % len(MODELS)]
+    if "signal" in model:
+        options = {name: value for name, value in options.items() if name not in {*SIGNALS[seed % 5], "allocation"}}
+    if len(frames) == 1:
+        model = {name: value for name, value in model.items() if name not in ("cross_lags", "delay")}
+    runs = (walkfold.backtest(frames, engine=engine, **options | model) for engine in ("ledger", "backtrader"))
+    assert_same_result(*runs)
+
+
+@pytest.mark.parametrize("seed", range(22))
+def test_the_ledger_gives_every_table_and_figure_that_backtrader_does(seed):
+    check_engines(seed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", [22, 77])
+def test_it_does_across_many_more_options(first):
+    for seed in range(first, first + 55):
+        check_engines(seed)
+
+
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (pair(300), {"model": "pairs", "window": 120, "entry": 1, "refit": 90, "max_hold": 5, "drawdown_stop": 0.02}),
+        (prices(returns=np.r_[ar_returns(80), np.zeros(90), ar_returns(80)]), {"lags": "1-2", "window": 40}),
+        (prices(250, [0.3])[["close"]], {"lags": "1-3", "signal": "vol-target"}),
+        (
+            prices(9500, [0.2], index=pd.date_range("2021-03-01", periods=9500, freq="5min", tz="Europe/Berlin")),
+            {
+                "expanding": True,
+                "window": 4000,
+                "refit": 700,
+                "lags": "1-3",
+                "threshold_bps": 40,
+                "signal": "vol-target",
+            },
+        ),
+    ],
+    ids=["pair", "flat stretch", "closes only", "long intraday"],
+)
+def test_it_does_for_pairs_and_for_windows_of_every_kind(data, options):
+    assert_same_result(*(walkfold.backtest(data, engine=engine, **options) for engine in ("ledger", "backtrader")))
+
+
+def test_auto_keeps_small_jobs_and_strategies_in_backtrader():
+    code = "import sys, walkfold; print(walkfold.backtest('demo').summary.engine, 'numba' in sys.modules)"
+    assert (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+        == "backtrader False\n"
+    )
+    long = prices(30_000, index=pd.date_range("2021", periods=30_000, freq="min"))
+    assert walkfold.backtest(long, lags=1).summary.engine == "ledger"
+    with pytest.raises(walkfold.ConfigError, match="needs backtrader"):
+        walkfold.backtest(long, strategy=walkfold.ARStrategy, engine="ledger")

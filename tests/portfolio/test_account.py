@@ -220,3 +220,42 @@ def test_a_sweep_varies_the_terms_of_one_symbol():
         summary = walkfold.backtest(frames, lags=1, window=40, **own).summary
         assert found.cells["final_equity"][cell] == pytest.approx(summary.performance.final_equity, **CENT)
         assert found.cells["sharpe"][cell] == pytest.approx(summary.performance.sharpe)
+
+
+def test_a_cash_rate_alone_is_no_edge_and_one_above_the_risk_free_rate_is_pointed_out():
+    frame, options = prices(300), {"max_weight": 0.02, "cash_rate": 0.05}
+    assert abs(walkfold.backtest(frame, **options).summary.performance.sharpe) < 4
+    assert "for an edge" in " ".join(walkfold.backtest(frame, risk_free=0, **options).summary.findings)
+
+
+def test_a_sweep_shows_itself_with_a_rate_file_and_an_axis_named_like_a_figure():
+    rates = pd.Series(3.0, pd.date_range("2014", periods=40, freq="MS"), name="bill")
+    grid, options = {"volatility": ["ewma", "garch"]}, {"signal": "vol-target", "target_vol": 0.9, "refit": "never"}
+    found = walkfold.sweep(prices(300, [0.3]), grid=grid, risk_free=rates, **options)
+    assert list(found.cells["grid_volatility"]) == grid["volatility"]
+    assert "The best cell: Volatility was" in repr(found)
+    assert found.figures()
+
+
+def test_a_revised_rate_is_a_revision_of_the_data():
+    frame, rates = prices(200, [0.3]), pd.Series(3.0, pd.date_range("2014", periods=40, freq="MS"), name="bill")
+    account = walkfold.PaperAccount("account")
+    account.step(frame, risk_free=rates, long_only=True, window=50, start="2015-06-01")
+    difference = account.diff(frame, risk_free=2 * rates)
+    assert difference.data_revisions < -100
+    assert difference.missed_orders == pytest.approx(0, **CENT)
+
+
+def test_a_symbol_can_be_exempt_and_a_stop_is_decided_at_its_level():
+    frames = {"A": prices(200, [0.3]), "B": prices(200, [0.3], 1)}
+    result = walkfold.backtest(frames, stop_loss="0.005,B=none", fill="close", window=50)
+    assert set(result.trades["symbol"][result.trades["exit_reason"] == "stop-loss"]) == {"A"}
+    stops = result.fills[result.fills["delay"] != 0]
+    assert len(stops) < (result.trades["exit_reason"] == "stop-loss").sum() / 2
+
+
+def test_backtraders_own_margin_is_refused_too_where_cash_cannot_cover_it():
+    cerebro = cerebro_with(prices(200), walkfold.ARStrategy)
+    cerebro.broker.setcommission(commission=2, margin=2e5, mult=5)
+    with pytest.raises(ConfigError, match="cannot cover"):
+        cerebro.run()

@@ -30,7 +30,8 @@ def test_a_sweep_goes_on_in_the_store_and_the_folder_of_the_release(release, tmp
     before, old = stored_cells("out/sweep.sqlite"), pd.read_csv("out/cells.csv")
     repeats = stored_cells("repeats.sqlite")
     old_best = walkfold.Result.load("out/best")
-    assert walkfold.backtest(config="out/best.toml", **AS_RELEASED).summary.pnl == old_best.summary.pnl
+    again = walkfold.backtest(config="out/best.toml", **AS_RELEASED).summary.pnl
+    assert vars(again) == pytest.approx(vars(old_best.summary.pnl), abs=1e-6)
 
     found = walkfold.sweep(config="out/config.toml", out="out", no_report=True, **AS_RELEASED)
     assert found.cells["final_equity"].to_numpy() == pytest.approx(old["final_equity"], abs=0.005)

@@ -154,7 +154,7 @@ COMMANDS = {
     "cv": _reporting(
         cross_validate,
         "Show a model's test error against its flexibility.",
-        without=("refit", "refit_shift", "expanding", "bars_per_year", "volatility"),
+        without=("refit", "refit_shift", "expanding", "bars_per_year", "volatility", "pool"),
     ),
     "compare": _reporting(compare, "Backtest several models over the same bars, beside no change.", "bars"),
     "audit": _reporting(

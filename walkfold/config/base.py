@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
-from walkfold.config.values import EVERY_SERIES
+from walkfold.config.values import EVERY_SERIES, UNSET
 from walkfold.errors import ConfigError, suggestion
 
 
@@ -150,7 +150,8 @@ class Options(BaseModel):
         value = getattr(self, name)
         if not isinstance(value, dict):
             return value
-        return value.get(symbol, value.get(EVERY_SERIES, type(self).model_fields[name].default))
+        own = value.get(symbol, value.get(EVERY_SERIES, type(self).model_fields[name].default))
+        return None if own == UNSET else own
 
     def pick(self, group: type["Options"]) -> dict[str, Any]:
         """Return the values of the options that belong to one group.
@@ -180,5 +181,5 @@ def _explain(error: ValidationError, name: str | None = None) -> str:
 
 
 def _brief(value: Any) -> str:
-    text = repr(value)
+    text = repr(value[0] if isinstance(value, list) and len(value) == 1 else value)
     return text if len(text) < 200 else text[:197] + "..."

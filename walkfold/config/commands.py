@@ -116,7 +116,7 @@ def parse_grid(value: Any) -> dict[str, list[Any]]:
         if name not in Config.declared() and not (name.startswith(PARAM) and name.removeprefix(PARAM).isidentifier()):
             hint = f" For a param of your strategy or model, write {PARAM}{name}."
             raise ValueError(f"run has no option {name}.{suggestion(name, Config.declared())}{hint}")
-        if name in (*_SAME_BARS, "jobs", "shifts", *OutputOptions.declared()):
+        if name in (*_SAME_BARS, "jobs", "shifts", "engine", *OutputOptions.declared()):
             why = "since all cells are scored on the same bars" if name in _SAME_BARS else "since it changes no cell"
             raise ValueError(f"{name} cannot vary, {why}")
         if name in grid:

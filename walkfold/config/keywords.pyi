@@ -53,6 +53,8 @@ class _ForecastOptions(TypedDict, total=False):
     each input's change. It may be a list."""
     ahead: Any
     """Forecast the log return over this many bars. Default: 1."""
+    pool: Any
+    """Fit one model to the rows of all symbols. The window and the folds count dates."""
     cross_lags: Any
     """Lags of the other symbols' returns for ar, poly and regressors; 0-1 lets selection decide."""
     delay: Any
@@ -185,7 +187,7 @@ class _AccountOptions(TypedDict, total=False):
     """What Sharpe ratios are net of: a yearly fraction such as 0.02, or a file of yearly percent as FRED gives it.
     Default: 0."""
     cash_rate: Any
-    """What cash earns, likewise. Default: the risk-free rate."""
+    """What cash earns, likewise. Each of the two rates defaults to the other."""
     loan_bps: Any
     """What borrowed cash costs a year above that. Default: 100."""
 
@@ -199,6 +201,10 @@ class _ShiftOptions(TypedDict, total=False):
     shifts: Any
     """Also run with this many different refit days, to show how much of the result is luck."""
 
+class _EngineOption(TypedDict, total=False):
+    engine: Any
+    """backtrader, the compiled ledger, or auto (default): the ledger for a big job. Results are equal."""
+
 class _ForecastOptionsButModel(TypedDict, total=False):
     on: Any
     """What models see: log returns or price. Default: returns."""
@@ -211,6 +217,8 @@ class _ForecastOptionsButModel(TypedDict, total=False):
     each input's change. It may be a list."""
     ahead: Any
     """Forecast the log return over this many bars. Default: 1."""
+    pool: Any
+    """Fit one model to the rows of all symbols. The window and the folds count dates."""
     cross_lags: Any
     """Lags of the other symbols' returns for ar, poly and regressors; 0-1 lets selection decide."""
     delay: Any
@@ -343,6 +351,8 @@ class _ForecastOptionsButStop(TypedDict, total=False):
     each input's change. It may be a list."""
     ahead: Any
     """Forecast the log return over this many bars. Default: 1."""
+    pool: Any
+    """Fit one model to the rows of all symbols. The window and the folds count dates."""
     cross_lags: Any
     """Lags of the other symbols' returns for ar, poly and regressors; 0-1 lets selection decide."""
     delay: Any
@@ -417,6 +427,7 @@ class Backtest(
     _SignalOptions,
     _AccountOptions,
     _ShiftOptions,
+    _EngineOption,
     _OutputOptions,
 ): ...
 

@@ -139,6 +139,9 @@ class ForecastOptions(Options):
         repeatable=True,
     )
     ahead: int | None = option(None, "BARS", "Forecast the log return over this many bars. Default: 1.", ge=1, le=1000)
+    pool: bool | None = option(
+        None, "", "Fit one model to the rows of all symbols. The window and the folds count dates."
+    )
     cross_lags: Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=0, highest=20))] = option(
         None, "N", "Lags of the other symbols' returns for ar, poly and regressors; 0-1 lets selection decide."
     )
@@ -264,6 +267,21 @@ class ForecastOptions(Options):
         refuse_stray(values, ("embargo", "held_out"), SPLITTER_OPTIONS.get(str(cv), ()), f"--cv {cv}")
         d = "auto" if values.get("on") == "price" else "0"
         return {name: text.format(d=d) for name, text in (defaults or {}).items()} | values
+
+    @model_validator(mode="after")
+    def _check_pool(self) -> Self:
+        is_regular = isinstance(self.refit, int | None) or self.refit in ("weekly", "monthly", "quarterly", "never")
+        rivals = {
+            "--on price": self.on == "price",
+            "--cross-lags": self.crossed,
+            "--cv loo": self.cv == "loo",
+            "--model pairs": self.trades_spread,
+            "a schedule that reads one symbol's errors": not is_regular,
+        }
+        for rival, is_in_use in rivals.items() if self.pool else ():
+            if is_in_use:
+                raise ValueError(f"--pool does not work with {rival}. Leave one of them out.")
+        return self
 
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:
@@ -413,8 +431,14 @@ class AccountOptions(Options):
         "RATE",
         "What Sharpe ratios are net of: a yearly fraction such as 0.02, or a file of yearly percent as FRED gives it.",
     )
-    cash_rate: Rate = option(None, "RATE", "What cash earns, likewise. Default: the risk-free rate.")
+    cash_rate: Rate = option(None, "RATE", "What cash earns, likewise. Each of the two rates defaults to the other.")
     loan_bps: float = option(100.0, "BPS", "What borrowed cash costs a year above that.", ge=0, le=100_000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_risk_free(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Interest that no risk-free rate offsets would pass for an edge."""
+        return {"risk_free": values["cash_rate"]} | values if "cash_rate" in values else values
 
     @property
     def rate_on_cash(self) -> Any:
@@ -444,6 +468,14 @@ class ShiftOptions(Options):
     )
 
 
+class EngineOption(Options):
+    """Engine"""
+
+    engine: Literal["auto", "backtrader", "ledger"] | None = option(
+        None, "NAME", "backtrader, the compiled ledger, or auto (default): the ledger for a big job. Results are equal."
+    )
+
+
 class OwnStrategyOption(Options):
     """Your own strategy"""
 
@@ -466,7 +498,9 @@ class StrategyOptions(SignalOptions, ForecastOptions):
         return self
 
 
-class Config(OutputOptions, OwnStrategyOption, ShiftOptions, AccountOptions, StrategyOptions, DataOptions):
+class Config(
+    OutputOptions, EngineOption, OwnStrategyOption, ShiftOptions, AccountOptions, StrategyOptions, DataOptions
+):
     """Every option of a backtest."""
 
     @property
@@ -497,6 +531,10 @@ class Config(OutputOptions, OwnStrategyOption, ShiftOptions, AccountOptions, Str
     def _check_shifts(self) -> Self:
         if self.strategy and self.shifts:
             raise ValueError("--shifts does not apply to a --strategy. Leave it out.")
+        if self.strategy and self.multiplier and not self.margin:
+            raise ValueError("A --strategy needs --margin for a future, since backtrader sizes it by that. Give one.")
+        if self.strategy and self.engine == "ledger":
+            raise ValueError("--engine ledger cannot run a --strategy, which needs backtrader. Leave one of them out.")
         return self
 
     @model_validator(mode="after")

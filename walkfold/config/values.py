@@ -20,6 +20,8 @@ from walkfold.errors import suggestion
 
 MAX_ARMA_ORDER = 20
 EVERY_SERIES = "*"
+UNSET = "none"
+"""Exempts one symbol from the value that an option has for the others."""
 
 COLUMN_ROLES = ("date", "time", "symbol", "open", "high", "low", "close", "adj_close", "volume")
 _SPAN_WORDS = {
@@ -144,7 +146,10 @@ def per_symbol(kind: Any, **limits: float) -> PlainValidator:
 
     def parse(value: Any) -> Any:
         try:
-            values = {name: adapter().validate_python(one) for name, one in _by_symbol(value).items()}
+            values = {
+                name: UNSET if one in (UNSET, None) and name != EVERY_SERIES else adapter().validate_python(one)
+                for name, one in _by_symbol(value).items()
+            }
         except ValidationError as error:
             raise ValueError(error.errors()[0]["msg"]) from None
         return values[EVERY_SERIES] if list(values) == [EVERY_SERIES] else values

@@ -3,14 +3,14 @@
 Gross figures use each fill's price before slippage, so that every cost is counted once, by name.
 """
 
-from dataclasses import dataclass, fields, replace
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from walkfold.portfolio.exits import REASONS, SIGNAL
-from walkfold.utils.arrays import Rows
+from walkfold.utils.arrays import Floats, Rows
 
 # Fractional sizes that should cancel can leave this share of themselves behind.
 _REMAINDER = 1e-9
@@ -32,7 +32,7 @@ class Fill(NamedTuple):
     multiplier : float
         What one unit gains when the price rises by 1. It is 1 for shares.
     decided : float
-        The symbol's previous close.
+        The symbol's previous close or, for a stop, its level.
     reason : int
         The position in `REASONS` of why it was ordered.
     """
@@ -48,49 +48,8 @@ class Fill(NamedTuple):
     reason: int = SIGNAL
 
 
-@dataclass(slots=True)
-class _Trip:
-    """A round trip: from flat, or a reversal, to flat or the next reversal."""
-
-    symbol: int
-    entry_bar: int
-    multiplier: float
-    side: float
-    exit_bar: int = -1
-    reason: int = -1
-    position: float = 0.0
-    average_quote: float = 0.0
-    size: float = 0.0
-    entered: float = 0.0
-    entry_value: float = 0.0
-    exited: float = 0.0
-    exit_value: float = 0.0
-    realised: float = 0.0
-    unrealised: float = 0.0
-    commission: float = 0.0
-    slippage: float = 0.0
-    borrow: float = 0.0
-
-    def trade(self, size: float, fill: Fill) -> None:
-        """Apply `size`, which is all or part of the fill and does not reverse the position."""
-        self.commission += fill.commission * size / fill.size
-        self.slippage += size * (fill.price - fill.quote) * self.multiplier
-        if size * self.side > 0:
-            self.average_quote += (fill.quote - self.average_quote) * size / (self.position + size)
-            self.entered += abs(size)
-            self.entry_value += abs(size) * fill.price
-        else:
-            self.realised -= size * (fill.quote - self.average_quote) * self.multiplier
-            self.exited += abs(size)
-            self.exit_value += abs(size) * fill.price
-        self.position += size
-        self.size = max(self.size, abs(self.position))
-
-    def row(self) -> list[float]:
-        return [getattr(self, name) for name in _TRIP_FIELDS]
-
-
-_TRIP_FIELDS = tuple(field.name for field in fields(_Trip))
+ENTRY = (*Fill._fields, "held", "borrow")
+"""What is logged of a fill: also the position before it, and what that cost to borrow since the fill before."""
 
 
 class Blotter:
@@ -100,35 +59,32 @@ class Blotter:
     ----------
     symbols : list of str
         The names, to which a fill refers by position.
+
+    Attributes
+    ----------
+    borrow : list of float
+        For each symbol, the cost of borrowing since its latest fill.
     """
 
     def __init__(self, symbols: list[str]) -> None:
-        self._symbols = np.array(symbols, dtype=object)
-        self._fills = Rows(*Fill._fields)
-        self._closed = Rows(*_TRIP_FIELDS)
-        self._open: dict[int, _Trip] = {}
+        self._symbols = symbols
+        self._entries = Rows(*ENTRY)
+        self._held: dict[int, tuple[float, float]] = {}
+        self.borrow = [0.0] * len(symbols)
 
     def record(self, fill: Fill) -> None:
-        """Log a fill, and open, change, close or reverse its symbol's round trip.
+        """Log a fill.
 
         Parameters
         ----------
         fill : Fill
-            The next in time. A reversal shares its costs between the two round trips by size.
+            The next in time.
         """
-        self._fills.add(*fill)
-        left = fill.size
-        trip = self._open.get(fill.symbol)
-        if trip is not None and trip.side * left < 0 and abs(left) >= abs(trip.position) * (1 - _REMAINDER):
-            left += trip.position
-            trip.trade(-trip.position, fill)
-            trip.exit_bar, trip.reason = fill.bar, fill.reason
-            self._closed.add(*self._open.pop(fill.symbol).row())
-            if abs(left) <= _REMAINDER * abs(fill.size):
-                return
-        if fill.symbol not in self._open:
-            self._open[fill.symbol] = _Trip(fill.symbol, fill.bar, fill.multiplier, 1.0 if left > 0 else -1.0)
-        self._open[fill.symbol].trade(left, fill)
+        held, _ = self._held.pop(fill.symbol, (0.0, 0.0))
+        self._entries.add(*fill, held, self.borrow[fill.symbol])
+        self.borrow[fill.symbol] = 0.0
+        if abs(held + fill.size) > _REMAINDER * abs(fill.size):
+            self._held[fill.symbol] = (held + fill.size, fill.multiplier)
 
     def charge_borrow(self, symbol: int, amount: float) -> None:
         """Charge the position that was held into this bar. Call it before recording the bar's fills.
@@ -140,68 +96,149 @@ class Blotter:
         amount : float
             The cost, in the account's currency.
         """
-        if symbol in self._open:
-            self._open[symbol].borrow += amount
+        if symbol in self._held:
+            self.borrow[symbol] += amount
 
     def positions(self) -> list[tuple[int, float]]:
         """List each symbol that is held, with its signed size times its multiplier."""
-        return [(symbol, trip.position * trip.multiplier) for symbol, trip in self._open.items()]
+        return [(symbol, size * multiplier) for symbol, (size, multiplier) in self._held.items()]
 
-    def fills(self, times: pd.DatetimeIndex) -> pd.DataFrame:
-        """Return the fills, laid out as fills.csv.
-
-        Parameters
-        ----------
-        times : pandas.DatetimeIndex
-            The time of each bar to which a fill may refer.
-        """
-        log = self._fills.columns()
-        return pd.DataFrame(
-            {
-                "time": times[log["bar"].astype(np.int64)],
-                "symbol": self._symbols[log["symbol"].astype(np.int64)],
-                "size": log["size"],
-                "price": log["price"],
-                "commission": log["commission"],
-                "slippage": log["size"] * (log["price"] - log["quote"]) * log["multiplier"] + 0.0,
-                "delay": np.nan_to_num(log["size"] * (log["quote"] - log["decided"]) * log["multiplier"]) + 0.0,
-                "value": np.abs(log["size"]) * log["price"] * log["multiplier"],
-            },
-            copy=False,
-        )
-
-    def trades(self, times: pd.DatetimeIndex, closes: list[float]) -> pd.DataFrame:
-        """Return the round trips, then those still open, valued at each symbol's last close.
+    def books(
+        self, times: pd.DatetimeIndex, closes: Sequence[float], planned: bool
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return the fills and the round trips so far.
 
         Parameters
         ----------
-        times : pandas.DatetimeIndex
-            The time of each bar. Those that share a time count as one, and an open round trip counts up to the last.
-        closes : list of float
-            The last close of each symbol.
+        times, closes, planned
+            As for `books`.
         """
-        still_open = Rows(*_TRIP_FIELDS)
-        for symbol, trip in self._open.items():
-            unrealised = trip.position * (closes[symbol] - trip.average_quote) * trip.multiplier
-            still_open.add(*replace(trip, unrealised=unrealised).row())
-        closed, held = self._closed.columns(), still_open.columns()
-        log = {name: np.concatenate([closed[name], held[name]]) for name in _TRIP_FIELDS}
-        entry, exit_ = log["entry_bar"].astype(np.int64), log["exit_bar"].astype(np.int64)
-        gross = log["realised"] + log["unrealised"]
-        numbers = times.factorize()[0]
-        return pd.DataFrame(
-            {
-                "symbol": self._symbols[log["symbol"].astype(np.int64)],
-                "side": np.array(["short", "long"], dtype=object)[(log["side"] > 0).astype(np.int64)],
-                "entry_time": times[entry],
-                "exit_time": times[exit_].where(exit_ >= 0),
-                "bars": numbers[exit_] - numbers[entry],
-                "size": log["size"],
-                "entry_price": log["entry_value"] / log["entered"],
-                "exit_price": log["exit_value"] / np.where(log["exited"] > 0, log["exited"], np.nan),
-                **{name: log[name] for name in ("realised", "unrealised", "commission", "slippage", "borrow")},
-                "net": gross - log["commission"] - log["slippage"] - log["borrow"],
-                "exit_reason": np.array([*REASONS, ""], dtype=object)[log["reason"].astype(np.int64)],
-            },
-            copy=False,
-        )
+        return books(self._symbols, self._entries.table(), times, closes, self.borrow, planned)
+
+
+def books(
+    symbols: list[str],
+    entries: Floats,
+    times: pd.DatetimeIndex,
+    closes: Sequence[float],
+    borrow: Sequence[float],
+    planned: bool,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the tables of fills.csv and trades.csv.
+
+    Parameters
+    ----------
+    symbols : list of str
+        The names, to which a fill refers by position.
+    entries : numpy.ndarray
+        A line of `ENTRY` for each fill, oldest first.
+    times : pandas.DatetimeIndex
+        The time of each bar. Those that share a time count as one, and an open round trip counts up to the last.
+    closes, borrow : sequence of float
+        For each symbol: its last close, and the cost of borrowing since its latest fill.
+    planned : bool
+        Whether a bar's orders were planned together, so that their sequence means nothing. Sales are then listed
+        first, covers next and purchases last, whichever engine filled them.
+    """
+    log = dict(zip(ENTRY, entries.T, strict=True))
+    if planned and len(symbols) > 1 and len(entries):
+        order = _usual_order(log)
+        log = {name: column[order] for name, column in log.items()}
+    names, size = pd.Index(symbols), log["size"]
+    fills = {
+        "time": times[log["bar"].astype(np.int64)],
+        "symbol": names.take(log["symbol"].astype(np.int64)),
+        "size": size.copy(),
+        "price": log["price"].copy(),
+        "commission": log["commission"].copy(),
+        "slippage": size * (log["price"] - log["quote"]) * log["multiplier"] + 0.0,
+        "delay": np.nan_to_num(size * (log["quote"] - log["decided"]) * log["multiplier"]) + 0.0,
+        "value": np.abs(size) * log["price"] * log["multiplier"],
+    }
+    return pd.DataFrame(fills, copy=False), _round_trips(log, names, times, np.array(closes), np.array(borrow))
+
+
+def _usual_order(log: dict[str, Any]) -> Any:
+    bar, symbol, size, held = (log[name] for name in ("bar", "symbol", "size", "held"))
+    by_symbol = np.lexsort((symbol, bar))
+    is_first = np.r_[True, (np.diff(bar[by_symbol]) != 0) | (np.diff(symbol[by_symbol]) != 0)]
+    numbers, turns = np.arange(len(bar)), np.empty(len(bar), np.int64)
+    turns[by_symbol] = numbers - np.maximum.accumulate(numbers * is_first)
+    return np.lexsort((symbol, np.where(size > 0, 1 + (held + size > 0), 0), turns, bar))
+
+
+def _legs(log: dict[str, Any]) -> dict[str, Any]:
+    """Split each reversal into the part that closes and the part that opens, and sort the parts by symbol."""
+    size, held = log["size"], log["held"]
+    closes = (held * size < 0) & (np.abs(size) >= np.abs(held) * (1 - _REMAINDER))
+    reverses = closes & (np.abs(held + size) > _REMAINDER * np.abs(size))
+    by_symbol = np.argsort(log["symbol"], kind="stable")
+    fill = by_symbol.repeat(1 + reverses[by_symbol])
+    is_rest = np.diff(fill, prepend=-1) == 0
+    ends = closes[fill] & ~is_rest
+    before = np.where(is_rest, 0.0, held[fill])
+    part = np.where(ends, -before, size[fill] + held[fill] * is_rest)
+    return {"fill": fill, "size": part, "after": before + part, "opens": before == 0, "ends": ends, "is_rest": is_rest}
+
+
+def _round_trips(
+    log: dict[str, Any], names: pd.Index, times: pd.DatetimeIndex, closes: Floats, borrow: Floats
+) -> pd.DataFrame:
+    """A round trip goes from flat, or a reversal, to flat or the next reversal. Those still open come last."""
+    legs = _legs(log)
+    fill, size, firsts = legs["fill"], legs["size"], np.flatnonzero(legs["opens"])
+    trip, lasts = legs["opens"].cumsum() - 1, np.append(firsts[1:], len(size))[: len(firsts)] - 1
+    price, quote, opening, closing = log["price"][fill], log["quote"][fill], fill[firsts], fill[lasts]
+    symbol, multiplier, side = (
+        log["symbol"][opening].astype(np.int64),
+        log["multiplier"][opening],
+        np.sign(size[firsts]),
+    )
+    is_closed, entered = legs["ends"][lasts], np.maximum(size * side[trip], 0.0)
+    exited = np.abs(size) - entered
+
+    def total(values: Floats) -> Floats:
+        return np.bincount(trip, values, len(firsts)).astype(np.float64)
+
+    realised, unrealised = -total(size * quote) * multiplier, np.zeros(len(firsts))
+    for row in np.flatnonzero(~is_closed).tolist():
+        part = slice(firsts[row], lasts[row] + 1)
+        gain, average = _at_average_cost(size[part].tolist(), quote[part].tolist())
+        realised[row] = gain * multiplier[row]
+        unrealised[row] = legs["after"][lasts[row]] * (closes[symbol[row]] - average) * multiplier[row]
+    costs = {
+        "commission": total(log["commission"][fill] * size / log["size"][fill]),
+        "slippage": total(size * (price - quote)) * multiplier,
+        "borrow": total(log["borrow"][fill] * ~legs["is_rest"]) + borrow[symbol] * ~is_closed,
+    }
+    entry, exit_ = log["bar"][opening].astype(np.int64), np.where(is_closed, log["bar"][closing], -1).astype(np.int64)
+    numbers, left = np.cumsum(np.diff(times.asi8, prepend=0) != 0), total(exited)
+    table: dict[str, Any] = {
+        "symbol": names.take(symbol),
+        "side": pd.Index(["short", "long"]).take((side > 0).astype(np.int64)),
+        "entry_time": times[entry],
+        "exit_time": times[exit_].where(is_closed),
+        "bars": numbers[exit_] - numbers[entry],
+        "size": np.maximum.reduceat(np.abs(legs["after"]), firsts),
+        "entry_price": total(entered * price) / total(entered),
+        "exit_price": total(exited * price) / np.where(left > 0, left, np.nan),
+        "realised": realised + 0.0,
+        "unrealised": unrealised,
+        **costs,
+        "net": realised + unrealised - costs["commission"] - costs["slippage"] - costs["borrow"],
+        "exit_reason": pd.Index([*REASONS, ""]).take(np.where(is_closed, log["reason"][closing], -1).astype(np.int64)),
+    }
+    order = np.argsort(np.where(is_closed, closing, len(log["size"]) + opening), kind="stable")
+    return pd.DataFrame({name: table.pop(name)[order] for name in list(table)}, copy=False)
+
+
+def _at_average_cost(sizes: list[float], quotes: list[float]) -> tuple[float, float]:
+    """Return what the fills of an open round trip have realised for each unit of multiplier, and its average cost."""
+    position = average = realised = 0.0
+    for size, quote in zip(sizes, quotes, strict=True):
+        if size * sizes[0] > 0:
+            average += (quote - average) * size / (position + size)
+        else:
+            realised -= size * (quote - average)
+        position += size
+    return realised, average

@@ -48,12 +48,15 @@ class Execution(NamedTuple):
         The price after slippage, and before it.
     commission : float
         For the whole fill.
+    decided : float
+        The price at which it was decided: the symbol's previous close, or the level of a stop.
     """
 
     size: float
     price: float
     quote: float
     commission: float
+    decided: float
 
 
 def average_entry(held: float, entry: float, size: float, price: float) -> float:
@@ -121,7 +124,7 @@ def execute(
         The fills, in the order of time.
     """
     positions, borrow, at_close = ledger.positions, 0.0, not bar.quote > 0
-    order = stop = Execution(0.0, 0.0, 0.0, 0.0)
+    order = stop = Execution(0.0, 0.0, 0.0, 0.0, 0.0)
     if instrument.borrow_bps:
         borrow = borrow_cost(instrument, positions.sizes[symbol], positions.closes[symbol], bar.days)
         ledger.cash[0] -= borrow
@@ -129,7 +132,8 @@ def execute(
         stop = _stop_out(ledger, holdings, instrument, symbol, bar)
     if positions.orders[symbol]:
         wanted, positions.orders[symbol] = positions.orders[symbol], 0.0
-        order = _fill(ledger, instrument, symbol, bar, wanted, bar.close if at_close else bar.quote, SIGNAL)
+        quote = bar.close if at_close else bar.quote
+        order = _fill(ledger, instrument, symbol, bar, wanted, quote, positions.closes[symbol], True)
         if order.size != wanted:
             holdings.sized_for[symbol] = math.nan
     if not at_close and has_levels(instrument):
@@ -142,13 +146,20 @@ def execute(
 
 
 def _fill(
-    ledger: Ledger, instrument: Instrument, symbol: int, bar: BarPrices, wanted: float, quote: float, reason: int
+    ledger: Ledger,
+    instrument: Instrument,
+    symbol: int,
+    bar: BarPrices,
+    wanted: float,
+    quote: float,
+    decided: float,
+    slips: bool,
 ) -> Execution:
     size = fillable(instrument, wanted, bar.volume)
     if not size:
-        return Execution(0.0, 0.0, 0.0, 0.0)
-    price = quote if reason == TAKE_PROFIT else fill_price(instrument, size, quote, bar.illiquidity)
-    fill = Execution(size, price, quote, commission_of(instrument, size, price, bar.factor))
+        return Execution(0.0, 0.0, 0.0, 0.0, 0.0)
+    price = fill_price(instrument, size, quote, bar.illiquidity) if slips else quote
+    fill = Execution(size, price, quote, commission_of(instrument, size, price, bar.factor), decided)
     book_fill(ledger, instrument, symbol, fill)
     return fill
 
@@ -162,8 +173,9 @@ def _stop_out(ledger: Ledger, holdings: Holdings, instrument: Instrument, symbol
         if reason != SIGNAL:
             note_exit(holdings, symbol, side, reason)
             positions.orders[symbol] = 0.0
-            return _fill(ledger, instrument, symbol, bar, -held, quote, reason)
-    return Execution(0.0, 0.0, 0.0, 0.0)
+            level = levels[2] if reason == TAKE_PROFIT else levels[0]
+            return _fill(ledger, instrument, symbol, bar, -held, quote, level, reason != TAKE_PROFIT)
+    return Execution(0.0, 0.0, 0.0, 0.0, 0.0)
 
 
 def delist(ledger: Ledger, instrument: Instrument, symbol: int) -> None:
@@ -180,7 +192,7 @@ def delist(ledger: Ledger, instrument: Instrument, symbol: int) -> None:
     """
     positions = ledger.positions
     close, positions.orders[symbol] = positions.closes[symbol], 0.0
-    book_fill(ledger, instrument, symbol, Execution(-positions.sizes[symbol], close, close, 0.0))
+    book_fill(ledger, instrument, symbol, Execution(-positions.sizes[symbol], close, close, 0.0, close))
 
 
 def value_of(ledger: Ledger, instruments: Any) -> tuple[float, float]:

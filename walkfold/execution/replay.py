@@ -1,14 +1,18 @@
 """The ledger's trading loop, compiled from the very functions that a strategy in backtrader calls."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from numba import carray
 
 from walkfold.execution import ledger as ledger_module
-from walkfold.execution.ledger import Ledger, delist, execute, value_of
-from walkfold.portfolio import exits, rebalancer
+from walkfold.execution.blotter import ENTRY
+from walkfold.execution.ledger import Execution, Ledger, delist, execute, value_of
+from walkfold.portfolio import FRESH, exits, rebalancer
 from walkfold.portfolio.batch import Targets
 from walkfold.portfolio.costs import interest_on
-from walkfold.portfolio.exits import Holdings
+from walkfold.portfolio.exits import DELISTING, HALT, Holdings
+from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.params import limits_of
 from walkfold.portfolio.prices import Prices
 from walkfold.portfolio.rebalancer import Positions, must_halt, plan_orders
@@ -16,6 +20,32 @@ from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.utils.compiled import allow_in_kernels, kernel, zeros_on_stack
 
 _SPACE = 12
+_PLAIN = ("commission_bps", "slippage_bps", "borrow_bps", "multiplier", "lot", "threshold_bps", "adds_fees")
+
+
+class Diary(NamedTuple):
+    """All that one account did, as a backtest reports it: a symbol that ends is settled at its last close.
+
+    Attributes
+    ----------
+    ends : numpy.ndarray
+        For each symbol, the line of that close, or the number of lines if it lasts.
+    valuations : numpy.ndarray
+        A line each for the cash, the gross and the net value held, the borrow cost and the interest, by close.
+    entries : numpy.ndarray
+        A line of `ENTRY` for each fill, with room to spare.
+    borrow, orders : numpy.ndarray
+        For each symbol: the cost of borrowing since its latest fill, and the order that the last close left waiting.
+    counts : numpy.ndarray
+        The number of entries, the two counts of `plan_orders`, and the line from which trading halted or else -1.
+    """
+
+    ends: Ints
+    valuations: Floats
+    entries: Floats
+    borrow: Floats
+    orders: Floats
+    counts: Ints
 
 
 def replay(targets: Targets, prices: Prices, settings: Records, starts: Ints, curves: Floats) -> Floats:
@@ -34,34 +64,78 @@ def replay(targets: Targets, prices: Prices, settings: Records, starts: Ints, cu
     curves : numpy.ndarray
         Gets each account's equity at every close.
     """
-    fills = np.empty(len(settings))
-    trade_all = _with_one_symbol if prices.bars.shape[1] == 1 else _with_many_symbols
+    fills, others = np.empty(len(settings)), (name for name in Instrument._fields if name not in _PLAIN)
+    is_plain = settings.shape[-1] == 1 and not any(settings[name].any() for name in others)
+    trade_all = _with_one_plain_symbol if is_plain else _with_any_symbols
     # Unsigned bar numbers spare every look-up its test for a negative index.
     trade_all(targets, prices, settings, starts.astype(np.uint64), curves, fills)
     return fills
 
 
+def replay_one(targets: Targets, prices: Prices, settings: Records, ends: Ints) -> tuple[Floats, Diary]:
+    """Trade one account, and return its equity at every close with the rest of its record.
+
+    Parameters
+    ----------
+    targets, prices
+        As for `replay`.
+    settings : numpy.ndarray
+        A record of `SETTINGS` for each symbol.
+    ends : numpy.ndarray
+        As in a `Diary`.
+    """
+    lines, count = prices.bars.shape
+    # A bar has at most two fills. Pages of memory that are never written cost nothing.
+    entries = np.empty((2 * lines * count + count, len(ENTRY)))
+    diary = Diary(ends, np.zeros((5, lines)), entries, np.zeros(count), np.zeros(count), np.array([0, 0, 0, -1]))
+    curve = np.empty(lines)
+    _with_diary(targets, prices, settings[None], np.array([0, lines], dtype=np.uint64), curve, diary)
+    return curve, diary._replace(entries=entries[: diary.counts[0]])
+
+
 @kernel
-def _with_one_symbol(
+def _with_one_plain_symbol(
     targets: Targets, prices: Prices, settings: Records, starts: Ints, curves: Floats, fills: Floats
 ) -> None:
-    """With a size that the compiler knows, an account stays in registers, which is several times faster."""
+    """With a size and terms that the compiler knows, an account stays in registers, which is several times faster."""
     for account in range(len(settings)):
         space = carray(zeros_on_stack(_SPACE), (_SPACE, 1))
-        fills[account] = _trade(space, account, targets, prices, settings[account], starts, curves[account])
+        fills[account] = _trade(space, account, targets, prices, settings[account], starts, curves[account], True, None)
 
 
 @kernel
-def _with_many_symbols(
+def _with_any_symbols(
     targets: Targets, prices: Prices, settings: Records, starts: Ints, curves: Floats, fills: Floats
 ) -> None:
     for account in range(len(settings)):
         space = np.zeros((_SPACE, prices.bars.shape[1]))
-        fills[account] = _trade(space, account, targets, prices, settings[account], starts, curves[account])
+        fills[account] = _trade(space, account, targets, prices, settings[account], starts, curves[account], None, None)
+
+
+@kernel
+def _with_diary(targets: Targets, prices: Prices, settings: Records, starts: Ints, curve: Floats, diary: Diary) -> None:
+    _trade(np.zeros((_SPACE, prices.bars.shape[1])), 0, targets, prices, settings, starts, curve, None, diary)
+
+
+def _instruments(settings: Any, is_plain: bool | None) -> Any:
+    """Numba compiles only the branch that a None leads to."""
+    if is_plain is None:
+        return settings
+    given, no = settings[0], 0.0
+    costs = (given.commission_bps, given.slippage_bps, given.borrow_bps)
+    return (Instrument(costs[0], costs[1], costs[2], no, no, no, no, 1.0, no, no, given.lot, no, no, no, no, no, no),)
 
 
 def _trade(
-    space: Floats, account: int, targets: Targets, prices: Prices, settings: Records, starts: Ints, curve: Floats
+    space: Floats,
+    account: int,
+    targets: Targets,
+    prices: Prices,
+    settings: Records,
+    starts: Ints,
+    curve: Floats,
+    is_plain: bool | None,
+    diary: Diary | None,
 ) -> int:
     ledger, weights = Ledger(space[0], Positions(space[1], space[2], space[3], space[4])), space[5]
     holdings = Holdings(space[6], space[7], space[8], space[9], space[10], space[11])
@@ -71,21 +145,29 @@ def _trade(
         ledger.positions.closes[i] = prices.bars[0, i].close if prices.bars[0, i].close > 0 else 0.0
     peak, halted, fills = 0.0, False, 0
     for stretch in range(len(settings)):
-        instruments = settings[stretch]
-        limits, loan_bps = limits_of(instruments[0]), instruments[0].loan_bps
+        instruments = _instruments(settings[stretch], is_plain)
+        limits, loan_bps = limits_of(settings[stretch, 0]), settings[stretch, 0].loan_bps
         # Each turn decides at one close and fills on the next bar, at the costs of the stretch that decided.
-        for t in range(starts[stretch], min(starts[stretch + 1], np.uint64(len(curve) - 1))):
+        for t in range(starts[stretch], starts[stretch + 1]):
             peak = max(peak, equity)
             halted = halted or must_halt(equity, peak, limits)
             for i in symbols:
                 weights[i] = 0.0 if halted else wanted[t, i]
-            plan_orders(limits, instruments, targets.status[t], weights, holdings, ledger.positions, equity)
-            ledger.cash[0] += interest_on(balance, prices.cash_rates[t], loan_bps, prices.days[t])
+            counts = plan_orders(limits, instruments, targets.status[t], weights, holdings, ledger.positions, equity)
+            _note_close(diary, ledger, holdings, instruments, targets.status[t], t, counts, halted)
             line = t + np.uint64(1)
+            if line == len(curve):
+                break
+            if balance < 0 or prices.cash_rates[t]:
+                interest = interest_on(balance, prices.cash_rates[t], loan_bps, prices.days[t])
+                ledger.cash[0] += interest
+                _note_interest(diary, line, interest)
             for i in symbols:
                 if prices.bars[line, i].close > 0:
-                    _, order, stop = execute(ledger, holdings, instruments[i], i, prices.bars[line, i])
+                    before = (ledger.positions.sizes[i], holdings.reasons[i])
+                    borrow, order, stop = execute(ledger, holdings, instruments[i], i, prices.bars[line, i])
                     fills += (order.size != 0) + (stop.size != 0)
+                    _note_bar(diary, instruments[i], line, i, before, borrow, order, stop, holdings.reasons[i])
                 elif line == prices.delistings[i]:
                     delist(ledger, instruments[i], i)
             equity, balance = value_of(ledger, instruments)
@@ -93,4 +175,72 @@ def _trade(
     return fills
 
 
-allow_in_kernels(exits, rebalancer, ledger_module, _trade)
+def _note_interest(diary: Diary | None, line: Any, interest: float) -> None:
+    if diary is not None:
+        diary.valuations[4, line] = interest
+
+
+def _note_fill(
+    diary: Diary, instrument: Instrument, line: int, i: int, held: float, fill: Execution, reason: float
+) -> None:
+    if fill.size:
+        entry = diary.entries[diary.counts[0]]
+        entry[0], entry[1], entry[2], entry[3], entry[4] = line, i, fill.size, fill.price, fill.quote
+        entry[5], entry[6], entry[7], entry[8] = fill.commission, instrument.multiplier, fill.decided, reason
+        entry[9], entry[10], diary.borrow[i] = held, diary.borrow[i], 0.0
+        diary.counts[0] += 1
+
+
+def _note_bar(
+    diary: Diary | None,
+    instrument: Instrument,
+    line: Any,
+    i: int,
+    before: tuple[float, float],
+    borrow: float,
+    order: Execution,
+    stop: Execution,
+    reason: float,
+) -> None:
+    """`before` is the position and the reason of its order, and `reason` that of a stop."""
+    if diary is not None:
+        diary.valuations[3, line] += borrow
+        diary.borrow[i] += borrow
+        _note_fill(diary, instrument, line, i, before[0], order, before[1])
+        _note_fill(diary, instrument, line, i, before[0] + order.size, stop, reason)
+
+
+def _note_close(
+    diary: Diary | None,
+    ledger: Ledger,
+    holdings: Holdings,
+    instruments: Any,
+    status: Any,
+    line: int,
+    counts: tuple[int, bool],
+    halted: bool,
+) -> None:
+    if diary is None:
+        return
+    diary.counts[1] += counts[0]
+    diary.counts[2] += counts[1]
+    if halted and diary.counts[3] < 0:
+        diary.counts[3] = line
+    positions, cash, gross, net = ledger.positions, ledger.cash[0], 0.0, 0.0
+    for i in range(len(status)):
+        size, close = positions.sizes[i], positions.closes[i]
+        if halted and status[i] == FRESH:
+            holdings.reasons[i] = HALT
+        if line == diary.ends[i]:
+            _note_fill(diary, instruments[i], line, i, size, Execution(-size, close, close, 0.0, close), DELISTING)
+        if line >= diary.ends[i]:
+            cash, diary.orders[i] = cash + size * close * (1 - instruments[i].is_future), 0.0
+        else:
+            value, diary.orders[i] = size * close * instruments[i].multiplier, positions.orders[i]
+            gross, net = gross + abs(value), net + value
+    diary.valuations[0, line], diary.valuations[1, line], diary.valuations[2, line] = cash, gross, net
+
+
+allow_in_kernels(
+    exits, rebalancer, ledger_module, _trade, _instruments, _note_interest, _note_fill, _note_bar, _note_close
+)

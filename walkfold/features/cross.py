@@ -5,10 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from walkfold.config import EVERY_SERIES, ForecastOptions
-from walkfold.errors import ConfigError, suggestion
-from walkfold.feeds import Bar, BarFrequency, Listing
+from walkfold.errors import ConfigError, some_of, suggestion
+from walkfold.feeds import Bar, BarFrequency, Listing, MarketData
 from walkfold.feeds.times import DAY, are_dates, wall_times
+from walkfold.utils.arrays import Floats
 
 _FIRST_BARS = 10
 
@@ -74,6 +77,27 @@ class CrossReturns:
         self._seen[symbol] = known
         return moves[:symbol] + moves[symbol + 1 :]
 
+    def all_moves(self, market: MarketData, symbol: int) -> Floats:
+        """Return what `moves` would at each of a symbol's bars, with a column for each other symbol.
+
+        Parameters
+        ----------
+        market : MarketData
+            The bars of every symbol.
+        symbol : int
+            The position of the one that looks.
+        """
+        rows, columns = market.rows[symbol], []
+        for other, (bars, theirs, delay) in enumerate(
+            zip(market.members, market.rows, self._delays[symbol], strict=True)
+        ):
+            if other != symbol:
+                counts = theirs.searchsorted(rows, "right")
+                is_absent = (theirs[counts - 1] != rows) & (delay > 0 and self._step <= DAY)
+                known = np.r_[np.nan, bars.close][np.maximum(counts - delay + is_absent, 0)]
+                columns.append(np.nan_to_num(np.log(known / np.r_[np.nan, known[:-1]])))
+        return np.column_stack(columns)
+
     def to_state(self) -> dict[str, Any]:
         return {
             "delays": self._delays,
@@ -112,8 +136,8 @@ def delay_between(options: ForecastOptions, listings: Sequence[Listing]) -> int 
     return {name: periods for name, periods in options.delay.items() if name.casefold() in names}
 
 
-def delay_findings(options: ForecastOptions, listings: Sequence[Listing]) -> Iterator[str]:
-    """Say where the default has held other symbols' returns back, and where inputs or a delay go unused.
+def outside_findings(options: ForecastOptions, listings: Sequence[Listing]) -> tuple[str, ...]:
+    """Say when other symbols' returns and the inputs count as known, and where they go unused.
 
     Parameters
     ----------
@@ -122,6 +146,11 @@ def delay_findings(options: ForecastOptions, listings: Sequence[Listing]) -> Ite
     listings : sequence of Listing
         Every symbol of the run.
     """
+    about_inputs = (note for listing in listings if listing.features for note in listing.features.notes)
+    return (*_delay_findings(options, listings), *dict.fromkeys(about_inputs))
+
+
+def _delay_findings(options: ForecastOptions, listings: Sequence[Listing]) -> Iterator[str]:
     if options.inputs is not None and options.all_features == ():
         yield "This model takes no features, so it never sees --inputs."
     if options.delay is not None and options.inputs is None and not options.crossed:
@@ -129,7 +158,7 @@ def delay_findings(options: ForecastOptions, listings: Sequence[Listing]) -> Ite
     if not options.crossed or options.delay is not None:
         return
     if plain := [listing.symbol for listing in listings if _closing_hour(listing) is None]:
-        names = "The dates" if len(plain) == len(listings) else f"The dates of {', '.join(plain)}"
+        names = "The dates" if len(plain) == len(listings) else f"The dates of {some_of(plain)}"
         yield (
             f"{names} do not say when the market closes, so returns cross between symbols one bar late. "
             "If the markets close together, pass --delay 0."

@@ -298,6 +298,11 @@ class Dataset:
         """When each row's label is known, in the units of `days`."""
         return take(self.days, self.rows)
 
+    @property
+    def date_edges(self) -> Ints | None:
+        """Where each date's rows begin and the last one's end, or None if every row has a date of its own."""
+        return None
+
     def with_lags(self, lags: int) -> Self:
         """Take lags of the series as the features, and keep the rows that have them.
 

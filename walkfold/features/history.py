@@ -41,6 +41,43 @@ class History:
         self._times: Ints = np.zeros(1024, dtype=np.int64)
         self._days, self._values, self._errors, self._closes = (np.zeros(1024) for _ in range(4))
 
+    @classmethod
+    def whole(
+        cls,
+        symbol: str,
+        peers: tuple[str, ...],
+        times: Ints,
+        values: Floats,
+        closes: Floats,
+        others: Floats,
+        known: Known | None,
+    ) -> "History":
+        """Hold a whole series, of which `seek` shows the beginning.
+
+        Parameters
+        ----------
+        symbol, peers
+            As for a new one.
+        times, values, closes, others : numpy.ndarray
+            What `add` would have been given, with an entry for each value.
+        known : Known or None
+            The features before the first value, and after each.
+        """
+        history = cls(symbol, peers)
+        history._times, history._days, history._values, history._closes = times, times / DAY, values, closes
+        history._others, history._known = others, known
+        return history
+
+    def seek(self, count: int) -> None:
+        """Show only the first values of a `whole` series.
+
+        Parameters
+        ----------
+        count : int
+            How many.
+        """
+        self._held = count
+
     def __len__(self) -> int:
         return self._dropped + self._held
 

@@ -24,8 +24,10 @@ def clean(quotes: Quotes, options: DataOptions) -> tuple[Bars | None, list[Findi
     options : DataOptions
         Of these, `tz`, `since`, `until` and `growing` apply.
     """
-    rows = quotes.rows.assign(time=_localised(quotes, options.tz))
-    rows = _cut(rows.drop(columns="written", errors="ignore") if options.tz else rows, options)
+    rows = quotes.rows
+    if options.tz:
+        rows = rows.assign(time=_localised(quotes, options.tz)).drop(columns="written", errors="ignore")
+    rows = _cut(rows, options)
     if "problem" in rows and (bad := rows[rows["problem"].notna()]).size:
         raise DataError(
             f"{quotes.where(bad.iloc[0])}: {bad['problem'].iloc[0]}, which is not a number.\n"
@@ -37,7 +39,7 @@ def clean(quotes: Quotes, options: DataOptions) -> tuple[Bars | None, list[Findi
     if not closes:
         return None, []
     findings = list(_missing(quotes, rows, closes))
-    rows = _kept(rows, rows[closes].notna().all(axis=1))
+    rows = _kept(rows, ~_lacks(rows, closes))
     if options.growing:
         rows = rows.drop_duplicates("time", keep="last")
     else:
@@ -55,15 +57,19 @@ def clean(quotes: Quotes, options: DataOptions) -> tuple[Bars | None, list[Findi
     return _bars(quotes.symbol, rows, closes, scaled_like), findings
 
 
+def _lacks(rows: pd.DataFrame, closes: list[str]) -> np.ndarray:
+    return np.asarray(np.isnan(sum(rows[role].to_numpy() for role in closes)))
+
+
 def _kept(rows: pd.DataFrame, keep: pd.Series | np.ndarray) -> pd.DataFrame:
     return rows if keep.all() else rows[keep]
 
 
-def _localised(quotes: Quotes, zone: str | None) -> pd.DatetimeIndex:
+def _localised(quotes: Quotes, zone: str) -> pd.DatetimeIndex:
     times = pd.DatetimeIndex(quotes.rows["time"])
-    if zone is not None and times.tz is not None:
+    if times.tz is not None:
         return times.tz_convert(zone)
-    if zone is None or is_daily(np.unique(wall_times(times))):
+    if is_daily(np.unique(wall_times(times))):
         return times
     # When clocks go back an hour comes twice, and its first pass is the one in summer time.
     summer = ~times.duplicated(keep="first" if times[0] <= times[-1] else "last")
@@ -93,7 +99,7 @@ def _cut(rows: pd.DataFrame, options: DataOptions) -> pd.DataFrame:
 
 
 def _missing(quotes: Quotes, rows: pd.DataFrame, closes: list[str]) -> Iterator[Finding]:
-    absent = rows[closes].isna().any(axis=1).to_numpy()
+    absent = _lacks(rows, closes)
     present = np.flatnonzero(~absent)
     if not absent.any() or not len(present):
         return
@@ -129,8 +135,9 @@ def _without_repeats(quotes: Quotes, rows: pd.DataFrame) -> tuple[pd.DataFrame, 
 def _refuse_non_positive(quotes: Quotes, rows: pd.DataFrame, closes: list[str]) -> None:
     for role in (*closes, *(role for role in ("open", "high", "low") if role in rows)):
         # Vendors write 0 for an open, high or low that they do not have.
-        bad = rows[rows[role] <= 0 if role in closes else rows[role] < 0]
-        if len(bad):
+        prices = rows[role].to_numpy()
+        if (is_bad := prices <= 0 if role in closes else prices < 0).any():
+            bad = rows[is_bad]
             row = bad.iloc[0]
             advice = "Cut the data with --since or --until."
             if len(bad) == len(rows):
@@ -145,7 +152,8 @@ def _refuse_non_positive(quotes: Quotes, rows: pd.DataFrame, closes: list[str]) 
 
 def _unusable_prices(quotes: Quotes, rows: pd.DataFrame) -> Iterator[Finding]:
     for role in (role for role in ("open", "high", "low") if role in rows):
-        for kind, word, bad in (("missing", "no", rows[role].isna()), ("zero", "a zero", rows[role] == 0)):
+        prices = rows[role].to_numpy()
+        for kind, word, bad in (("missing", "no", np.isnan(prices)), ("zero", "a zero", prices == 0)):
             if count := int(bad.sum()):
                 effect = " Orders fill at the close on those bars." if role == "open" else ""
                 first = quotes.where(rows.iloc[int(bad.argmax())])
@@ -170,10 +178,8 @@ def _open_is_adjusted(rows: pd.DataFrame) -> bool:
 def _bars(symbol: str, rows: pd.DataFrame, closes: list[str], scaled_like: str) -> Bars:
     raw, close = rows[closes[0]].to_numpy(), rows[closes[-1]].to_numpy()
     nothing, factor = np.full(len(rows), np.nan), close / rows[scaled_like].to_numpy()
-    open_, high, low = (
-        rows[role].where(rows[role] > 0).to_numpy() * factor if role in rows else nothing
-        for role in ("open", "high", "low")
-    )
+    given = (rows[role].to_numpy() if role in rows else nothing for role in ("open", "high", "low"))
+    open_, high, low = (np.where(prices > 0, prices * factor, np.nan) for prices in given)
     if closes == ["adj_close"] and np.mean((low <= close * 1.001) & (close <= high * 1.001)) < 0.99:
         # The other prices may be raw, and without a raw close there is no factor to scale them by.
         open_ = high = low = nothing

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from datetime import UTC, date, timedelta, timezone
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from statistics import mode
 from typing import NamedTuple
@@ -211,6 +211,7 @@ class Stamps(NamedTuple):
     written: pd.DatetimeIndex | None = None
 
 
+@lru_cache(maxsize=1 << 12)
 def looks_like_time(cell: str) -> bool:
     """Tell whether a cell could be a date, with or without a time, or an epoch.
 
@@ -290,13 +291,28 @@ def _by_pattern(texts: pd.Series, pattern: str) -> Stamps:
     return _combine(wall, np.zeros_like(wall), wall - times.as_unit("ns").asi8)
 
 
+def _days_and_clocks(texts: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Cut each text in two. Where that is always at the first space, only the distinct parts meet the pattern."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    parts = pc.split_pattern(pa.array(texts, pa.large_string()), " ", max_splits=1)
+    if pc.min(pc.list_value_length(parts)).as_py() == 2:
+        days, clocks = (pc.dictionary_encode(pc.list_element(parts, side)).to_pandas() for side in (0, 1))
+        are_clocks = all(re.match(r"\d{1,2}:\d\d|\d{6}", clock) for clock in clocks.cat.categories)
+        if are_clocks and not any(re.search(f"{_DAY_PART}|[,\\s]$", day) for day in days.cat.categories):
+            return days, clocks
+    clock = r"^.*?(?:(?:T|,?\s+)((?:\d{1,2}:\d\d|\d{6}).*))?$"
+    return texts.str.replace(_DAY_PART, "", regex=True), texts.str.replace(clock, r"\1", regex=True)
+
+
 def _from_text(texts: pd.Series, order: str | None) -> tuple[Stamps, str]:
-    codes, distinct = texts.str.replace(_DAY_PART, "", regex=True).factorize()
+    days_written, clocks = _days_and_clocks(texts)
+    codes, distinct = days_written.factorize()
     try:
         days, how = _parse_days(distinct.tolist(), order)
     except DateProblem as problem:
         raise DateProblem(int(np.argmax(codes == problem.position)), str(problem)) from None
-    clocks = texts.str.replace(r"^.*?(?:(?:T|,?\s+)((?:\d{1,2}:\d\d|\d{6}).*))?$", r"\1", regex=True)
     return _combine(np.array(days, dtype=np.int64)[codes] * DAY, *_parse_clocks(clocks)), how
 
 

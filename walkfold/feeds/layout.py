@@ -2,6 +2,7 @@
 
 import csv
 import re
+from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
@@ -67,6 +68,8 @@ def split_line(line: str, separator: str) -> Row:
         One character. A space stands for any run of them.
     """
     line = line.strip() if separator == " " else line
+    if line and separator != " " and '"' not in line and "\r" not in line and len(line) < 100_000:
+        return [cell.strip() for cell in line.split(separator)]
     try:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
     except csv.Error:
@@ -75,7 +78,12 @@ def split_line(line: str, separator: str) -> Row:
 
 def _is_data(row: Row) -> bool:
     """Tell whether a row is mostly numbers, or has a date beside a number or a gap."""
-    kinds = Counter(map(_kind, row))
+    return _are_data(tuple(map(_kind, row)))
+
+
+@lru_cache(maxsize=256)
+def _are_data(row: tuple[str, ...]) -> bool:
+    kinds = Counter(row)
     if kinds["date"] + kinds["epoch"]:
         return kinds["number"] + kinds["epoch"] + kinds["date"] > 1 or (len(row) > 1 and not kinds["text"])
     return kinds["number"] > 0 and len(row) > 1 and kinds["text"] <= max(1, kinds["number"] // 2)
@@ -95,7 +103,11 @@ def find_layout(lines: list[str]) -> Layout | None:
     lines : list of str
         The first lines of a file, without their line breaks.
     """
-    separator = max(SEPARATORS, key=lambda candidate: _fit(lines, candidate))
+    # Those that no line holds all cut nothing, so the first stands for them.
+    text = "".join(lines)
+    unseen = next((candidate for candidate in SEPARATORS if candidate not in text), None)
+    candidates = [candidate for candidate in SEPARATORS if candidate in text or candidate == unseen]
+    separator = max(candidates, key=lambda candidate: _fit(lines, candidate))
     rows = [split_line(line, separator) for line in lines]
     shapes = {number: _shape(row) for number, row in enumerate(rows) if _is_data(row)}
     if not shapes:
@@ -147,10 +159,10 @@ def _known_roles(row: Row) -> set[str]:
 def _named_header(rows: list[Row], dated: list[int]) -> int | None:
     """Return the line with the most known column names among those that data follows closely."""
     best, found = 0, None
-    for number, row in enumerate(rows[: dated[-1]]):
-        following = next(n for n in dated if n > number)
+    for number in sorted(set(range(dated[-1])) - set(dated)):
+        row, following = rows[number], dated[bisect_right(dated, number)]
         between = [rows[n] for n in range(number + 1, following) if any(rows[n])]
-        if number in dated or len(between) > _HEADER_ROWS or not any(row) or len(row) < 2:
+        if len(between) > _HEADER_ROWS or not any(row) or len(row) < 2:
             continue
         roles = _known_roles(row)
         wide_enough = len(row) >= sum(map(bool, rows[following])) - 1 or roles >= {"date", "close"}

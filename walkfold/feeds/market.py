@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.errors import DataError
+from walkfold.errors import DataError, some_of
 from walkfold.feeds.bars import Bar, Bars
 from walkfold.feeds.opens import opens_to_fill_at
 from walkfold.feeds.times import DAY, are_dates, wall_times
@@ -57,8 +57,9 @@ def check_alike(listings: Sequence[Listing]) -> None:
     known = [
         (listing.symbol, listing.times) for listing in listings if listing.times is not None and len(listing.times) > 2
     ]
-    for (first, first_times), (second, second_times) in pairwise(known):
-        short, long = sorted(_bar_length(times) for times in (first_times, second_times))
+    lengths = pairwise(_bar_length(times) for _, times in known)
+    for ((first, first_times), (second, second_times)), both in zip(pairwise(known), lengths, strict=True):
+        short, long = sorted(both)
         if long > 1.2 * short:
             raise DataError(
                 f"{first} and {second} have bars of different lengths, so one could be seen before it has closed.\n"
@@ -98,7 +99,8 @@ def common_times(times: Sequence[pd.DatetimeIndex]) -> pd.DatetimeIndex:
 
 def _bar_length(times: pd.DatetimeIndex) -> float:
     """Take a low quantile of the gaps, which bars missing from a thin market do not lengthen."""
-    return float(np.quantile(np.diff(times[:2000].as_unit("ns").asi8), 0.1, method="lower"))
+    gaps = np.sort(np.diff(times[:2000].as_unit("ns").asi8))
+    return float(gaps[(len(gaps) - 1) // 10])
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +151,11 @@ class MarketData:
     @cached_property
     def rows(self) -> list[Ints]:
         """For each symbol, where its bars stand among `times`."""
-        return [self.times.get_indexer(bars.times) for bars in self.members]
+        instants, every = self.times.as_unit("ns").asi8, np.arange(len(self))
+        return [
+            every if len(bars) == len(every) else instants.searchsorted(bars.times.as_unit("ns").asi8)
+            for bars in self.members
+        ]
 
     @cached_property
     def daily(self) -> bool:
@@ -165,7 +171,7 @@ class MarketData:
         """Say each thing once, with the symbols that it is true of unless it is true of all."""
         owners = grouped((finding, bars.symbol) for bars in self.members for finding in bars.findings)
         named = (
-            text if len(symbols) == len(self.members) else f"{', '.join(symbols)}: {text}"
+            text if len(symbols) == len(self.members) else f"{some_of(symbols)}: {text}"
             for text, symbols in owners.items()
         )
         return [*self.notes, *named]

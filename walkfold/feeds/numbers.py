@@ -129,7 +129,13 @@ def sample_mark(table: Table, prices: list[int]) -> str | None:
     prices : list of int
         The positions of the price columns, of which the first 50 count.
     """
-    return proven_mark([bare(pd.Series([row[i] for row in table.sample for i in prices[:50]], dtype=str))])
+    cells = [row[i] for row in table.sample for i in prices[:50]]
+    # Most files have nothing but digits and points, and then one that no group of three follows is proof enough.
+    if re.fullmatch(r"(?:\d*(?:\.\d+)?;)*", text := ";".join([*cells, ""]), re.ASCII) and re.search(
+        r"\.(?!\d{3};)", text
+    ):
+        return "."
+    return proven_mark([bare(pd.Series(cells, dtype=str))])
 
 
 def settle_mark(table: Table, prices: list[pd.Series], others: list[int]) -> str:

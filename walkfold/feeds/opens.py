@@ -76,7 +76,7 @@ def market_shuts(times: Ints) -> Bools:
     """
     days = times // DAY
     intraday = _count_before(np.diff(days, prepend=days[:1] - 1) == 0) > 0
-    weekdays = weekday(days)
+    weekdays = weekday(days).astype(np.int8)
     on_weekday = np.array([_count_before(weekdays == day) for day in range(7)])
     at_weekends = (on_weekday[_SATURDAY] > 0) & (on_weekday[_SUNDAY] > 0)
     # Any market's weeks may be stamped with any one day. Only a Friday is clearly the last on which it traded.
@@ -86,5 +86,6 @@ def market_shuts(times: Ints) -> Bools:
 
 def _count_before(flags: Bools) -> Ints:
     """Count the flags that are set among the `JUDGED_BARS` bars before each."""
-    totals = np.cumsum(np.concatenate([np.zeros(JUDGED_BARS + 1, dtype=bool), flags]))
+    # The totals wrap around, but their differences are right.
+    totals = np.cumsum(np.concatenate([np.zeros(JUDGED_BARS + 1, dtype=bool), flags]), dtype=np.uint8)
     return np.asarray(totals[JUDGED_BARS:-1] - totals[: len(flags)])

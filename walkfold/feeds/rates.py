@@ -55,6 +55,8 @@ def load_rate(source: Any, like: Any = None) -> Rate:
     like : Options, optional
         Its `date_format` and `decimal` settle what the source leaves open.
     """
+    if isinstance(source, Rate):
+        return source
     if isinstance(source, float):
         return Rate("", np.array([-(2**63)]), np.array([source]))
     found = load_inputs(source, like)

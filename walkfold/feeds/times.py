@@ -56,7 +56,8 @@ def wall_times(index: pd.DatetimeIndex) -> Ints:
     index : pandas.DatetimeIndex
         Any zone is dropped, not converted, so the result can step back when clocks do.
     """
-    return np.asarray(index.tz_localize(None).as_unit("ns").asi8, dtype=np.int64)
+    local = index if index.tz is None else index.tz_localize(None)
+    return np.asarray((local if local.unit == "ns" else local.as_unit("ns")).asi8, dtype=np.int64)
 
 
 def is_daily(times: Ints) -> bool:
@@ -90,7 +91,8 @@ def as_bar_times(index: pd.DatetimeIndex) -> pd.DatetimeIndex:
         Oldest first, in any unit. It comes back in nanoseconds, named ``time``.
     """
     index = index.as_unit("ns").rename("time")
-    return index.tz_localize(None).normalize() if is_daily(wall_times(index)) else index
+    wall = wall_times(index)
+    return pd.DatetimeIndex((wall // DAY * DAY).view("M8[ns]"), name="time") if is_daily(wall) else index
 
 
 def market_offset(times: pd.DatetimeIndex, zone: tzinfo | None) -> float | None:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import to_record
+from walkfold.errors import some_of
 from walkfold.feeds.market import all_times
 from walkfold.feeds.opens import JUDGED_BARS, ROUNDING, market_shuts
 from walkfold.feeds.times import are_dates, bars_per_year, iso_times, show_time, wall_times, years_between, zone_name
@@ -28,6 +29,7 @@ VALUATIONS = ("cash", "equity", "invested", "net", "borrow", "deposit", "interes
 
 # Fewer may all have met an open that happened to be the previous close.
 _FEWEST_FILLS = 5
+_MOST_SETTLEMENTS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,7 @@ class Account:
     closes : numpy.ndarray
         A row for each of those, and a column for each symbol.
     fills, trades : pandas.DataFrame
-        As the `Blotter` lists them.
+        As `books` gives them.
     orders : Orders
         How many were filled, refused and left pending.
     settled : tuple of str
@@ -168,8 +170,7 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
 
 def _with_intervals(tables: ForecastTables, ahead: int) -> ForecastTables:
     """Add the forecast intervals. A pair's are of the hedged return, and stand in its first symbol's rows."""
-    by_symbol = tables.scored().groupby("symbol", sort=False)[["forecast", "actual", "std"]]
-    bounds = pd.concat([forecast_intervals(rows, ahead) for _, rows in by_symbol])
+    bounds = forecast_intervals(tables.scored(), ahead)
     return replace(tables, forecasts=tables.forecasts.join(bounds))
 
 
@@ -271,6 +272,10 @@ def _volatility_findings(decisions: Decisions, performance: Performance) -> Iter
     if capped >= 0.005:
         cap = "--max-exposure" if limits.weight == np.inf else "--max-exposure or --max-weight"
         causes.append(f"The cap of {cap} bound on {capped:.0%} of bars.")
+    if decisions.rebalancer.squeezed:
+        causes.append("Margin, or a symbol that could not be sold, held positions back.")
+    if any(instrument.needing_ranges or instrument.max_hold for instrument in decisions.rebalancer.instruments):
+        causes.append("The target does not allow for positions that exits keep closed.")
     if (flat := (gross == 0).mean()) >= 0.05:
         causes.append(f"The signal was flat on {flat:.0%} of bars.")
     if settings.get("target_vol_of") == "symbol" and sizes.shape[1] > 1:
@@ -319,13 +324,18 @@ def _strategy_findings(account: Account, decisions: Decisions, ruined: bool) -> 
         advice = "Lower --lot, or raise --cash or --max-order."
         if any(account.futures):
             advice = "A weight is of a contract's whole value, and not of its margin, so raise --cash."
-        yield f"On {rebalancer.too_small:,} bars the target was less than {lot}, so nothing was held. {advice}"
+        yield f"On {rebalancer.too_small:,} bars a new target was less than {lot}, so nothing was held. {advice}"
     elif account.fills.empty and not tables.forecasts["weight"].any():
         yield "Nothing was traded, because no forecast called for a position."
 
 
 def _symbol_findings(account: Account, tables: ForecastTables) -> Iterator[str]:
-    for symbol in account.settled:
+    if len(account.settled) > _MOST_SETTLEMENTS:
+        yield (
+            f"{len(account.settled):,} symbols ended while they were held: {some_of(account.settled)}. Each was "
+            "settled at its last close, free of costs. A real delisting may pay less."
+        )
+    for symbol in account.settled if len(account.settled) <= _MOST_SETTLEMENTS else ():
         fill = account.fills[account.fills["symbol"] == symbol].iloc[-1]
         yield (
             f"{symbol} ended on {show_time(fill['time'])}. Its position of {-fill['size']:,g} was settled at its last "
@@ -333,4 +343,4 @@ def _symbol_findings(account: Account, tables: ForecastTables) -> Iterator[str]:
         )
     deciding = set(tables.forecasts["symbol"].unique())
     if idle := [symbol for symbol in account.symbols if symbol not in deciding]:
-        yield f"Never traded, for want of a full window of history: {', '.join(idle)}. A smaller --window may help."
+        yield f"Never traded, for want of a full window of history: {some_of(idle)}. A smaller --window may help."

@@ -10,6 +10,7 @@ import pandas as pd
 from walkfold.metrics import significance
 from walkfold.metrics.forecasts import coverage
 from walkfold.metrics.performance import ratio, returns_until_ruin
+from walkfold.metrics.ranking import Ranking
 from walkfold.metrics.significance import LEVEL
 from walkfold.utils.arrays import Floats, Ints
 
@@ -44,6 +45,10 @@ class Skill:
         The largest p-value of the three tests on that return.
     rank_ic : float or None
         With several symbols, the mean over dates of the Spearman correlation of their forecasts with their outcomes.
+    rank_ic_t : float or None
+        That mean over its Newey-West standard error.
+    quintile_returns : list of float or None
+        With five symbols or more, the mean outcome of each fifth of a date's forecasts, lowest first.
     """
 
     found: bool
@@ -57,6 +62,8 @@ class Skill:
     tradable: bool | None = None
     tradable_pvalue: float | None = None
     rank_ic: float | None = None
+    rank_ic_t: float | None = None
+    quintile_returns: list[float] | None = None
 
     @classmethod
     def of(cls, forecasts: pd.DataFrame, ahead: int = 1) -> "Skill":
@@ -69,11 +76,12 @@ class Skill:
         ahead : int
             The bars that each forecast covers.
         """
-        actual, forecast, mean, times, _ = _Record.of(forecasts, "forecast", "actual")
         by_bar = _bar_by_bar(forecasts, ahead)
-        against_mean, against_zero, timing = tests = _Record.of(by_bar, "forecast", "actual").pvalues(ahead)
-        worst = _largest(tests)
         worst_traded = _largest(_Record.of(by_bar, "traded_forecast", "traded_actual").pvalues(ahead))
+        actual, forecast, mean, times, _ = record = _Record.of(forecasts, "forecast", "actual")
+        tests = (record if ahead == 1 else _Record.of(by_bar, "forecast", "actual")).pvalues(ahead)
+        (against_mean, against_zero, timing), worst = tests, _largest(tests)
+        ranking = None if times is None else Ranking.of(forecast, actual, times)
         found = worst is not None and worst < LEVEL
         error_ratio = ratio(float(np.sum((actual - forecast) ** 2)), float(np.sum((actual - mean) ** 2)))
         return cls(
@@ -89,7 +97,9 @@ class Skill:
             r2_oos=None if error_ratio is None else 1 - error_ratio,
             tradable=found and worst_traded is not None and worst_traded < LEVEL,
             tradable_pvalue=worst_traded,
-            rank_ic=None if times is None else _rank_ic(forecast, actual, times),
+            rank_ic=ranking.mean if ranking else None,
+            rank_ic_t=ranking.t_value(ahead) if ranking else None,
+            quintile_returns=ranking.quintiles if ranking else None,
         )
 
 
@@ -104,10 +114,15 @@ class _Record(NamedTuple):
 
     @classmethod
     def of(cls, table: pd.DataFrame, forecast: str, actual: str) -> "_Record":
-        known = table[["time", "symbol", actual, forecast, "window_mean"]].dropna()
-        times = None if table["time"].is_unique else pd.factorize(known["time"])[0]
-        columns = (known[name].to_numpy() for name in (actual, forecast, "window_mean"))
-        return cls._make([*columns, times, list(known.groupby("symbol").indices.values())])
+        columns = [table[name].to_numpy() for name in (actual, forecast, "window_mean")]
+        known = ~np.isnan(columns[0] + columns[1] + columns[2])
+        symbols, stamps = pd.factorize(table["symbol"])[0][known], pd.DatetimeIndex(table["time"]).asi8
+        times = (
+            np.cumsum(np.diff(stamps[known], prepend=stamps[known][:1]) != 0) if np.any(np.diff(stamps) == 0) else None
+        )
+        order = np.argsort(symbols.astype(np.min_scalar_type(symbols.max(initial=0))), kind="stable")
+        series = np.split(order, np.flatnonzero(np.diff(symbols[order])) + 1) if len(order) else []
+        return cls._make([*(column[known] for column in columns), times, series])
 
     def pvalues(self, reach: int) -> list[float | None]:
         """Test against the window's mean, against no change, and for timing."""
@@ -116,14 +131,6 @@ class _Record(NamedTuple):
             significance.clark_west(self.actual, self.forecast, baseline, self.times, reach) for baseline in baselines
         ]
         return [*nested, significance.timing(self.actual, self.forecast, self.series, self.times, reach)]
-
-
-def _rank_ic(forecast: Floats, actual: Floats, times: Ints) -> float | None:
-    """Dates on which the forecasts, or the outcomes, are all the same have no correlation, and are left out."""
-    ranks = pd.DataFrame({"forecast": forecast, "actual": actual}).groupby(times).rank()
-    f, y = (ranks - ranks.groupby(times).transform("mean")).to_numpy().T
-    spreads = np.sqrt(np.bincount(times, f * f) * np.bincount(times, y * y))
-    return ratio(float((np.bincount(times, f * y)[spreads > 0] / spreads[spreads > 0]).sum()), int((spreads > 0).sum()))
 
 
 def _bar_by_bar(forecasts: pd.DataFrame, ahead: int) -> pd.DataFrame:

@@ -1,8 +1,8 @@
 """Forecast errors, and intervals from a model's own past errors, which hold where its standard deviation does not."""
 
 import math
-from array import array
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from walkfold.metrics.performance import ratio
 from walkfold.metrics.significance import NORMAL
 from walkfold.utils.arrays import Floats
+from walkfold.utils.parallel import run_loop
 
 LEVELS = (50, 80, 95)
 # RiskMetrics' decay for daily variances.
@@ -85,41 +86,49 @@ def forecast_intervals(forecasts: pd.DataFrame, ahead: int = 1) -> pd.DataFrame:
     Parameters
     ----------
     forecasts : pandas.DataFrame
-        One symbol's rows of forecasts.csv, oldest first.
+        Rows of forecasts.csv, oldest first.
     ahead : int
         The bars that each forecast covers, and so how much later its error is known.
     """
-    errors = (forecasts["actual"] - forecasts["forecast"]).abs()
-    variance = (
-        (errors**2)
-        .ewm(alpha=(1 - _DECAY) / math.sqrt(ahead), min_periods=_FEWEST_ERRORS, ignore_na=True)
-        .mean()
-        .shift(ahead)
-    )
-    scale = np.sqrt(variance).fillna(forecasts["std"])
-    ratios = (errors / scale.where(scale > 0)).to_numpy()
-    bounds: dict[str, pd.Series] = {}
-    for level in LEVELS:
-        margin = scale * _tracked_quantile(ratios, level / 100, ahead)
-        bounds |= {f"low_{level}": forecasts["forecast"] - margin, f"high_{level}": forecasts["forecast"] + margin}
-    return pd.DataFrame(bounds, copy=False)
+    forecast, (symbols, names) = forecasts["forecast"].to_numpy(), forecasts["symbol"].factorize()
+    errors, stds = np.abs(forecasts["actual"].to_numpy() - forecast), forecasts["std"].to_numpy(copy=True)
+    shares = np.array(LEVELS) / 100
+    normal = np.array([NORMAL.inv_cdf(0.5 + share / 2) for share in shares])
+    margins = run_loop(_margins, errors, stds, symbols.astype(np.int64), len(names), ahead, shares, normal)
+    bounds: dict[str, Floats] = {}
+    for level, margin in zip(LEVELS, margins, strict=True):
+        bounds |= {f"low_{level}": forecast - margin, f"high_{level}": np.add(forecast, margin, out=margin)}
+    return pd.DataFrame(bounds, forecasts.index, copy=False)
 
 
-def _tracked_quantile(ratios: Floats, share: float, ahead: int) -> Floats:
-    """Return, before each ratio, an estimate of their quantile: the quantile tracking of online conformal prediction.
+def _margins(errors: Any, stds: Any, symbols: Any, count: int, ahead: int, shares: Any, normal: Any) -> Floats:
+    """Return half the width of each interval: a scale, times the quantile tracking of online conformal prediction.
 
-    It starts at the normal's, rises on a miss and falls on a hit. The steps balance only when `share` are hits.
+    A quantile starts at the normal's, rises on a miss and falls on a hit. The steps balance only when its share are
+    hits. An error is seen once its label has ended. Those that overlap say much the same, so they share one step.
     """
-    # A ratio is seen once its label has ended. Those that overlap say much the same, so they share one step.
-    seen = np.r_[np.full(ahead - 1, np.nan), ratios][: len(ratios)]
-    known = ~np.isnan(seen)
-    steps = np.maximum(_FIRST_STEP / np.sqrt(np.arange(ahead, known.sum() + ahead) / ahead), _LEAST_STEP) / ahead
-    quantile = NORMAL.inv_cdf(0.5 + share / 2)
-    path = array("d", [quantile])
-    for observed, step in zip(seen[known].data, steps.data, strict=True):
-        quantile *= math.exp(step * (share - (observed <= quantile)))
-        path.append(quantile)
-    return np.asarray(np.array(path)[known.cumsum() - known])
+    decay, levels = 1 - (1 - _DECAY) / math.sqrt(ahead), len(shares)
+    margins = np.empty((levels, len(errors)))
+    quantiles = [normal[k % levels] for k in range(count * levels)]
+    # For each symbol: the errors and scales that wait for their labels, and its counts and sums.
+    waiting, scales = [math.nan] * (count * ahead), [math.nan] * (count * ahead)
+    rows, seen, steps, squares, mass = [0] * count, [0] * count, [0] * count, [0.0] * count, [0.0] * count
+    for row in range(len(errors)):
+        i = symbols[row]
+        slot, rows[i] = i * ahead + rows[i] % ahead, rows[i] + 1
+        error = waiting[slot]
+        if error >= 0:
+            squares[i], mass[i], seen[i] = decay * squares[i] + error * error, decay * mass[i] + 1, seen[i] + 1
+        if error >= 0 and scales[slot] > 0:
+            step, steps[i] = max(_FIRST_STEP / math.sqrt(1 + steps[i] / ahead), _LEAST_STEP) / ahead, steps[i] + 1
+            for k in range(levels):
+                is_hit = error / scales[slot] <= quantiles[i * levels + k]
+                quantiles[i * levels + k] *= math.exp(step * (shares[k] - is_hit))
+        scale = math.sqrt(squares[i] / mass[i]) if seen[i] >= _FEWEST_ERRORS else stds[row]
+        waiting[slot], scales[slot] = errors[row], scale
+        for k in range(levels):
+            margins[k, row] = scale * quantiles[i * levels + k]
+    return margins
 
 
 def coverage(forecasts: pd.DataFrame) -> dict[str, float]:

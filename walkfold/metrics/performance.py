@@ -10,6 +10,7 @@ import pandas as pd
 
 from walkfold.metrics.significance import LEVEL, mean_pvalue
 from walkfold.utils.arrays import Floats, Records
+from walkfold.utils.parallel import run_loop
 
 # Returns that vary less than this are constant but for rounding.
 _FLAT = 1e-14
@@ -90,10 +91,9 @@ class Performance:
         risk_free : float or numpy.ndarray
             A yearly rate as a fraction, or one for each return.
         """
-        values = curve.tolist()
-        depth, length, end = deepest_drawdown(values)
-        rates = np.broadcast_to(risk_free / bars_per_year, len(values) - 1).tolist()
-        moments = np.array((end - 1, *sum_returns(values[:end], rates), depth, length), MOMENTS)
+        curve, rates = np.array(curve), np.zeros(len(curve) - 1) + risk_free / bars_per_year
+        depth, length, end = run_loop(deepest_drawdown, curve)
+        moments = np.array((end - 1, *run_loop(sum_returns, curve[:end], rates), depth, length), MOMENTS)
         figures = performance_figures(moments, curve[-1] / curve[0], years, bars_per_year)
         defined: dict[str, Any] = {name: None if np.isnan(value) else float(value) for name, value in figures.items()}
         return cls(final_equity, **defined | {"max_drawdown_bars": length})

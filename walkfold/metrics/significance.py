@@ -39,8 +39,10 @@ def t_statistic(values: Floats, reach: int = 1) -> float | None:
     if n < FEWEST or not np.isfinite(values).all():
         return None
     centred, lags = values - values.mean(), _length(n, reach)
-    sums = [float(centred[lag:] @ centred[: n - lag]) for lag in range(lags + 1)]
-    variance = sums[0] + 2 * sum((1 - lag / (lags + 1)) * sums[lag] for lag in range(1, lags + 1))
+    # The Bartlett-weighted sum of autocovariances is the mean square of the sums over lags + 1 neighbours.
+    running = np.cumsum(np.pad(centred, (lags + 1, lags)))
+    sums = running[lags + 1 :] - running[: -lags - 1]
+    variance = float(np.einsum("i,i", sums, sums)) / (lags + 1)
     return float(values.sum()) / math.sqrt(variance) if variance > 0 else None
 
 

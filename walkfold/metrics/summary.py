@@ -8,6 +8,7 @@ import pandas as pd
 from walkfold.metrics.evidence import Confidence, Skill
 from walkfold.metrics.forecasts import Accuracy
 from walkfold.metrics.performance import Concentration, Performance, Relative, ratio
+from walkfold.metrics.ranking import Ranking
 
 RESULT_FORMAT = 1
 
@@ -58,7 +59,7 @@ class Profit:
         Parameters
         ----------
         trades, fills : pandas.DataFrame
-            As the `Blotter` lists them.
+            As `books` gives them.
         interest : float
             What cash earned, which belongs to no round trip.
         change_in_equity : float
@@ -120,7 +121,7 @@ class Trading:
         Parameters
         ----------
         trades, fills : pandas.DataFrame
-            As the `Blotter` lists them.
+            As `books` gives them.
         equity : pandas.DataFrame
             Laid out as equity.csv. Closes with no equity left are skipped.
         years : float
@@ -172,7 +173,7 @@ class Attribution:
         symbols : list of str
             These come first, in this order, even if never traded. Any other that was traded follows.
         trades : pandas.DataFrame
-            As the `Blotter` lists them.
+            As `books` gives them.
         """
         amounts = {"gross": trades["realised"] + trades["unrealised"], "net": trades["net"]}
         sums = pd.DataFrame({**amounts, "closed": trades["exit_time"].notna()}).groupby(trades["symbol"]).sum()
@@ -299,6 +300,8 @@ class Summary:
         The same run on other refit days, if those were asked for.
     relative, concentration
         Where the profit came from. The second is None without one.
+    engine : str
+        What traded: ``backtrader`` or ``ledger``.
     """
 
     config: dict[str, Any]
@@ -320,6 +323,7 @@ class Summary:
     shifts: list[Shift] = field(default_factory=list)
     relative: Relative | None = None
     concentration: Concentration | None = None
+    engine: str = "backtrader"
 
     @property
     def lacks_skill(self) -> bool:
@@ -353,6 +357,14 @@ class Record:
     refits: pd.DataFrame
     curves: pd.DataFrame
     coefficients: pd.DataFrame
+
+    @property
+    def rank_ic(self) -> pd.Series:
+        """For each date, the Spearman correlation of the symbols' forecasts with their outcomes, where there is one."""
+        known = self.forecasts.reindex(columns=["time", "forecast", "actual"]).dropna()
+        dates, times = known["time"].factorize()
+        ranking = Ranking.of(known["forecast"].to_numpy(), known["actual"].to_numpy(), dates)
+        return pd.Series(ranking.correlations, times.rename("time"), name="rank_ic").dropna()
 
 
 TABLES = tuple(field.name for field in fields(Record) if field.name != "summary")

@@ -78,8 +78,10 @@ class AlpacaBroker(PaperBroker):
         bar = BarPrices._make([*(price / bar.factor * member.split for price in bar[:5]), *bar[5:]])
         opening = bar.close if math.isnan(bar.quote) else bar.quote
         for shares, paid in member.unbooked:
-            fill = Execution(shares / member.split, paid * member.split or opening, opening, 0.0)
-            self._record_fill(time, i, fill, previous, holdings.reasons[i], member.level)
+            fill = Execution(
+                shares / member.split, paid * member.split or opening, opening, 0.0, member.level or previous
+            )
+            self._record_fill(time, i, fill, holdings.reasons[i], member.level)
             book_fill(trader.ledger, instrument, i, fill)
             if abs(positions.sizes[i]) < _DUST:
                 positions.sizes[i] = 0.0

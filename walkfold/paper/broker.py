@@ -61,10 +61,11 @@ class PaperBroker(ABC):
             self._latest = [time if quote else last for quote, last in zip(quotes, self._latest, strict=True)]
         cash_rate, risk_free = load_rate(config.rate_on_cash, config), load_rate(config.risk_free, config)
         for time, quotes in closings:
-            interest, before = 0.0, trader.frontier
+            interest, rate, before = 0.0, 0.0, trader.frontier
             if trader.policy.started and before is not None:
                 balance = value_of(self._active(before), trader.rebalancer.instruments)[1]
-                interest = interest_on(balance, float(cash_rate.at(before)), config.loan_bps, (time - before) / DAY)
+                rate = float(cash_rate.at(before))
+                interest = interest_on(balance, rate, config.loan_bps, (time - before) / DAY)
                 trader.ledger.cash[0] += interest
             borrowed = sum(self._take(i, time, quote) for i, quote in enumerate(quotes) if quote)
             equity = trader.equity
@@ -75,7 +76,7 @@ class PaperBroker(ABC):
                     size * close * instrument.multiplier
                     for (size, close), instrument in zip(held, trader.rebalancer.instruments, strict=True)
                 ]
-                flows = (borrowed, interest, float(risk_free.at(time)))
+                flows = (borrowed, interest, float(risk_free.at(time)), rate)
                 trader.journal.add("marks", time, trader.cash, equity, sum(map(abs, values)), sum(values), *flows)
                 self._plan(time, weights, equity, time == closings[-1][0])
 
@@ -106,13 +107,9 @@ class PaperBroker(ABC):
     def _plan(self, time: int, weights: list[float], equity: float, newest: bool) -> None:
         """Record the orders that follow from the weights."""
 
-    def _record_fill(
-        self, time: int, i: int, fill: Execution, decided: float, reason: float, level: float | None
-    ) -> None:
+    def _record_fill(self, time: int, i: int, fill: Execution, reason: float, level: float | None) -> None:
         """Journal a fill. That of a stop has the `level` at which a backtest fills it."""
-        self.trader.journal.add(
-            "fills", time, self.trader.members[i].symbol, *fill, decided, REASONS[int(reason)], level
-        )
+        self.trader.journal.add("fills", time, self.trader.members[i].symbol, *fill, REASONS[int(reason)], level)
 
     def _record_order(self, time: int, i: int, size: float, leg: int, status: str) -> None:
         """Journal an order under an id that follows from the account, the bar, the symbol and the leg."""
@@ -126,16 +123,16 @@ class SimulatedBroker(PaperBroker):
 
     def _fill(self, i: int, time: int, bar: BarPrices) -> float:
         trader, positions, holdings = self.trader, self.trader.ledger.positions, self.trader.rebalancer.holdings
-        waited, decided, reason = positions.orders[i], positions.closes[i], holdings.reasons[i]
+        waited, reason = positions.orders[i], holdings.reasons[i]
         borrow, order, stop = execute(trader.ledger, holdings, trader.rebalancer.instruments[i], i, bar)
         if waited:
             self._end_order(i, order)
         if order.size:
-            self._record_fill(time, i, order, decided, reason, None)
+            self._record_fill(time, i, order, reason, None)
         if stop.size:
             self._record_order(time, i, stop.size, _STOP_LEG, "open")
             self._end_order(i, stop)
-            self._record_fill(time, i, stop, decided, holdings.reasons[i], stop.quote)
+            self._record_fill(time, i, stop, holdings.reasons[i], stop.quote)
         return borrow
 
     def _end_order(self, i: int, fill: Execution) -> None:

@@ -11,6 +11,7 @@ from walkfold.config import Config
 from walkfold.errors import DataError, NeverFitted
 from walkfold.features.table import with_features
 from walkfold.feeds import Bars, MarketData
+from walkfold.feeds.rates import Rate
 from walkfold.feeds.splits import adjusted_volume
 from walkfold.paper.trader import Trader
 from walkfold.portfolio.costs import commission_of, fill_price
@@ -67,7 +68,7 @@ class Difference:
             raise DataError("The account has not traded a bar yet, so there is nothing to compare. Try after the next.")
         current = {bars.symbol: bars for bars in with_features(config, source).members}
         revised = MarketData(tuple(_revised(bars, current.get(bars.symbol), seen.times[-1]) for bars in seen.members))
-        today, then = (_final_equity(config, market) for market in (revised, seen))
+        today, then = _final_equity(config, revised), _final_equity(_with_rates_as_seen(config, trader), seen)
         slippage, late_stops = _execution_gains(trader, seen)
         return cls(
             title=name_of(trader.symbols),
@@ -95,6 +96,15 @@ class Difference:
         verdict = verdict if abs(parts[largest]) >= 0.005 else "The account matches its backtest to the cent."
         opening = Opening(f"{self.title}: paper against backtest", [], [verdict], [])
         return render_text(opening, [Section(("Equity", ""), rows)])
+
+
+def _with_rates_as_seen(config: Config, trader: Trader) -> Config:
+    """Each close journals the rate that cash had earned since the one before."""
+    if isinstance(config.rate_on_cash, float):
+        return config
+    marks = trader.journal.table("SELECT time, cash_rate FROM marks ORDER BY time")
+    rate = Rate("as journalled", marks["time"].to_numpy()[:-1], marks["cash_rate"].to_numpy()[1:])
+    return config.model_copy(update={"cash_rate": rate})
 
 
 def _execution_gains(trader: Trader, seen: MarketData) -> tuple[float, float]:

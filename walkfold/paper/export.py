@@ -35,7 +35,7 @@ def to_result(trader: Trader) -> Result:
     if len(events) > _MOST_EVENTS:
         events = [f"{len(events) - _MOST_EVENTS:,} earlier events are in the journal.", *events[-_MOST_EVENTS:]]
     findings = [*result.summary.findings, *events]
-    return replace(result, summary=replace(result.summary, config=config, findings=findings))
+    return replace(result, summary=replace(result.summary, config=config, findings=findings, engine="ledger"))
 
 
 def _account(trader: Trader) -> Account:
@@ -55,6 +55,7 @@ def _account(trader: Trader) -> Account:
         valuations.loc[later, ["cash", "invested", "net"]] += change
     blotter = _blotter(trader, valuations["time"].tolist(), settlements)
     times = trader.members[0].times(valuations["time"])
+    fills, trades = blotter.books(times, trader.ledger.positions.closes, planned=True)
     counts = dict(journal.rows("SELECT status, count(*) FROM orders GROUP BY status"))
     counts.pop("withdrawn", None)
     filled, pending = counts.pop("filled", 0), counts.pop("open", 0) + counts.pop("intended", 0)
@@ -64,8 +65,8 @@ def _account(trader: Trader) -> Account:
         opening=trader.config.cash,
         valuations=valuations.assign(time=times, deposit=0.0),
         closes=closes.to_numpy(dtype=np.float64),
-        fills=blotter.fills(times),
-        trades=blotter.trades(times, trader.ledger.positions.closes),
+        fills=fills,
+        trades=trades,
         orders=Orders(filled, sum(counts.values()), pending),
         settled=tuple(row[1] for row in settlements),
         futures=tuple(instrument.is_future > 0 for instrument in instruments),

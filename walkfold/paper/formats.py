@@ -16,7 +16,7 @@ _FEATURES = """
 _NEW_COLUMNS = {
     "decisions": ("quote REAL", "probability REAL"),
     "bars": ("high REAL", "low REAL", "volume REAL", "raw_close REAL"),
-    "marks": ("interest REAL DEFAULT 0.0", "risk_free REAL"),
+    "marks": ("interest REAL DEFAULT 0.0", "risk_free REAL", "cash_rate REAL DEFAULT 0.0"),
     "fills": ("reason TEXT DEFAULT 'signal'", "level REAL"),
 }
 
@@ -128,7 +128,7 @@ ACCOUNT = Kind(
     CREATE TABLE IF NOT EXISTS refits (symbol TEXT, bar INTEGER, body TEXT, PRIMARY KEY (symbol, bar));
     CREATE TABLE IF NOT EXISTS marks (
         time INTEGER PRIMARY KEY, cash REAL, equity REAL, invested REAL, net REAL, borrow REAL, interest REAL,
-        risk_free REAL
+        risk_free REAL, cash_rate REAL
     );
     CREATE TABLE IF NOT EXISTS orders (
         id TEXT PRIMARY KEY, time INTEGER, symbol TEXT, size REAL, status TEXT, filled REAL, value REAL, note TEXT

@@ -159,7 +159,7 @@ def move_logs(policy: Policy, journal: Journal | None) -> None:
         for row in log.drain():
             if journal:
                 journal.add("decisions", symbol, *row)
-    for symbol, forecaster in policy.forecasters.items():
+    for symbol, forecaster in policy.fitters.items():
         for refit in forecaster.refits:
             if journal:
                 journal.add("refits", symbol, forecaster.bar_of(refit.last), _to_json(refit, forecaster))
@@ -185,7 +185,7 @@ def load_logs(policy: Policy, journal: Journal, latest: int = -1) -> None:
         rows = journal.rows("SELECT * FROM decisions WHERE symbol = ? ORDER BY bar DESC LIMIT ?", symbol, latest)
         for row in np.array([row[1:] for row in reversed(rows)], dtype=np.float64).tolist():
             log.add(*row)
-    for symbol, forecaster in policy.forecasters.items():
+    for symbol, forecaster in policy.fitters.items():
         newest = "SELECT * FROM (SELECT bar, body FROM refits WHERE symbol = ? {} ORDER BY bar DESC LIMIT ?)"
         query = f"{newest.format('')} UNION {newest.format('AND instr(body, ?)')} ORDER BY bar"
         rows = journal.rows(query, symbol, latest, symbol, '"error": ""', 1)

@@ -221,7 +221,7 @@ def _position(trader: Trader, i: int, errors: pd.Series | None) -> Position:
     shares = member.split if outside or instrument.is_future else member.ratio
     size = held.sizes[i] * shares + sum(fill[0] for fill in member.unbooked)
     query = "SELECT size - filled FROM orders WHERE status IN ('intended', 'open') AND symbol = ? ORDER BY rowid"
-    forecaster = trader.policy.forecaster_of(member.symbol)
+    forecaster = trader.policy.fitter_of(member.symbol)
     chosen = next((refit.choice for refit in reversed(forecaster.refits) if refit.choice), None)
     model = f"{model_name(trader.facts['options'])} {chosen if chosen and chosen.params else ''}".strip()
     return Position(

@@ -227,7 +227,7 @@ class Trader:
         state = {"cash": self.cash, "held": self.ledger.positions, "instruments": list(map(asdict, self.members))}
         if self.unread is None:
             self.facts["next_refits"] = {
-                symbol: forecaster.next_refit() for symbol, forecaster in self.policy.forecasters.items()
+                symbol: forecaster.next_refit() for symbol, forecaster in self.policy.fitters.items()
             }
         parts = {"stepper": self.unread or self.policy.to_state(), "planner": self.rebalancer.to_state()}
         self.journal.commit(state | parts | {"facts": self.facts})

@@ -80,17 +80,21 @@ class SignalInputs(NamedTuple):
             )
 
         counts = [rows.searchsorted(np.arange(len(market)), "right") for rows in market.rows]
-        times = [wall_times(bars.times).astype(np.float64) for bars in market.members]
-        bar_times = market.align(times)
-        has_bar = np.isfinite(bar_times)
-        silence = bar_times[np.arange(len(market)), has_bar.argmax(axis=1), None] - latest(times)
-        shortest_gap = np.nan_to_num(latest(np.fmin.accumulate(np.diff(wall, prepend=np.nan)) for wall in times))
-        status = np.where(has_bar, FRESH, np.where(has_lapsed(silence, shortest_gap), OUT, STALE))
-        started = np.column_stack(counts) > [made.first_bar for made in forecasts]
+        started = np.column_stack([count > made.first_bar for count, made in zip(counts, forecasts, strict=True)])
         first = int(started.any(axis=1).argmax())
         seen = (latest(made.column(name) for made in forecasts) for name in ("traded", "std", "volatility"))
-        status = status * started
-        due = status.copy()
+        status = np.full(started.shape, float(FRESH))
+        if ragged := [column for column, rows in enumerate(market.rows) if len(rows) < len(market)]:
+            now = np.empty(len(market), dtype=np.int64)
+            for rows, bars in list(zip(market.rows, market.members, strict=True))[::-1]:
+                now[rows] = wall_times(bars.times)
+            for column in ragged:
+                wall, last = wall_times(market.members[column].times), counts[column] - 1
+                shortest_gap = np.r_[0, np.minimum.accumulate(np.diff(wall))][last]
+                status[:, column] = np.where(has_lapsed(now - wall[last], shortest_gap), OUT, STALE)
+                status[market.rows[column], column] = FRESH
+        status *= started
+        due = status.copy() if options.rebalance else status
         for column, (rows, bars) in enumerate(
             zip(market.rows, market.members, strict=True) if options.rebalance else ()
         ):

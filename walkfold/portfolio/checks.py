@@ -13,6 +13,8 @@ from walkfold.portfolio.instrument import PER_SYMBOL, Instrument
 from walkfold.utils.arrays import Floats
 
 _OVERDUE_RATE = 62 * DAY
+# Outside these, a series may well hold fractions, or prices.
+_LEAST_TOP_RATE, _MOST_USUAL_RATE = 0.002, 0.25
 
 
 def check_account(config: Config, market: MarketData, instruments: Sequence[Instrument] = ()) -> list[str]:
@@ -38,7 +40,7 @@ def check_account(config: Config, market: MarketData, instruments: Sequence[Inst
         require_ranges(instrument, bars.symbol, bars.high, bars.low)
         require_volume(instrument, bars.symbol, bars.volume)
         findings += _shortfalls(instrument, bars)
-    return findings + list(dict.fromkeys(_overdue_rates(config, market)))
+    return findings + list(dict.fromkeys(_about_rates(config, market)))
 
 
 def _strangers(options: Options, symbols: Collection[str]) -> Iterator[tuple[str, str]]:
@@ -123,13 +125,20 @@ def _shortfalls(instrument: Instrument, bars: Bars) -> Iterator[str]:
         yield f"{bars.symbol} has only adjusted prices, so before a split the fee is charged on too many shares."
 
 
-def _overdue_rates(options: AccountOptions, market: MarketData) -> Iterator[str]:
-    for source in (options.risk_free, options.cash_rate):
-        if source is not None and not isinstance(source, float):
-            rate = load_rate(source, options)
-            usual_gap = int(np.median(np.diff(rate.instants))) if len(rate.instants) > 1 else 0
-            if market.times[-1].value - int(rate.instants[-1]) > usual_gap + _OVERDUE_RATE:
-                yield (
-                    f"The rate {rate.name} ends on {show_time(int(rate.instants[-1]))}, so its last value, "
-                    f"{rate.values[-1]:.2%}, stands from then on."
-                )
+def _about_rates(options: AccountOptions, market: MarketData) -> Iterator[str]:
+    rates, end = (
+        [load_rate(source, options) for source in (options.risk_free, options.rate_on_cash)],
+        market.times[-1].value,
+    )
+    for rate in (rate for rate in rates if rate.name):
+        usual_gap = int(np.median(np.diff(rate.instants))) if len(rate.instants) > 1 else 0
+        if end - int(rate.instants[-1]) > usual_gap + _OVERDUE_RATE:
+            yield (
+                f"The rate {rate.name} ends on {show_time(int(rate.instants[-1]))}, so its last value, "
+                f"{rate.values[-1]:.2%}, stands from then on."
+            )
+        if not rate.values.max() > _LEAST_TOP_RATE or np.median(rate.values) > _MOST_USUAL_RATE:
+            yield f"The rate {rate.name} averages {rate.values.mean():.2%} a year. Check that it is in percent."
+    instants = market.times.as_unit("ns").asi8.clip(max(rate.instants[0] for rate in rates))
+    if np.mean(rates[1].at(instants) - rates[0].at(instants)) > 1e-4:
+        yield "Cash earns more than the risk-free rate, so the Sharpe ratio takes that interest for an edge."

@@ -32,9 +32,10 @@ from walkfold.validators import (
     ForecastTables,
     Playback,
     forecast_all,
-    make_forecasters,
 )
-from walkfold.validators.refit import require_fitted
+from walkfold.validators.log import require_fitted
+from walkfold.validators.pool import POOLED, Pool, forecasters_for
+from walkfold.validators.tables import DECISIONS
 
 
 class Policy(ABC):
@@ -54,8 +55,9 @@ class Policy(ABC):
     status : list of int
         For each symbol at the latest close: ``OUT``, ``STALE`` or ``FRESH``. Only a fresh one may trade.
     decisions : list of Rows
-        For each symbol, a row for every decision made since this policy was built. Its ``quote`` is the price at
-        which that bar filled the orders of the one before.
+        For each symbol, a row for every decision made since this policy was built.
+    fitters : dict
+        The forecasters that refit: those of the symbols, or the pool.
     forecasts : list of float
         For each symbol, the log return that an order sent at its latest close was expected to hold.
     thresholds : list of float
@@ -68,12 +70,11 @@ class Policy(ABC):
         self.options = options
         self.symbols = [listing.symbol for listing in listings]
         self.forecasters = dict(zip(self.symbols, forecasters, strict=False))
+        self.fitters = {POOLED: pool} if (pool := forecasters[0].pool) else self.forecasters
         self.rules = rules_of(TradingParams.of(options), math.nan)
         self.thresholds = _fixed_thresholds(options, self.symbols)
         self.status = [OUT] * len(listings)
-        self.decisions = [
-            Rows("bar", "close", "weight", *Forecast._fields[:-1], "quote", "probability") for _ in listings
-        ]
+        self.decisions = [Rows(*DECISIONS) for _ in listings]
         self.forecasts = [math.nan] * len(listings)
         self.started = False
 
@@ -137,6 +138,16 @@ class Policy(ABC):
         """
         return self.forecasters.get(symbol) or self.forecasters[self.symbols[0]]
 
+    def fitter_of(self, symbol: str) -> Forecaster:
+        """Return the forecaster whose refits give a symbol its model.
+
+        Parameters
+        ----------
+        symbol : str
+            One of `symbols`.
+        """
+        return self.fitters.get(POOLED) or self.forecaster_of(symbol)
+
     def tables(self, times: Sequence[pd.DatetimeIndex]) -> ForecastTables:
         """Return the logs as tables.
 
@@ -145,24 +156,26 @@ class Policy(ABC):
         times : sequence of pandas.DatetimeIndex
             Each symbol's bar times, from its first bar on.
         """
-        return ForecastTables.of(self.symbols, self.decisions, self.forecasters, times)
+        decisions = {symbol: log.columns() for symbol, log in zip(self.symbols, self.decisions, strict=True)}
+        logs = {symbol: fitter.log() for symbol, fitter in self.fitters.items()}
+        return ForecastTables.of(self.options, decisions, logs, dict(zip(self.symbols, times, strict=True)))
 
     def require_forecasts(self) -> None:
         """Raise if the data has ended before the first decision, or no model could ever be fitted."""
         if not self.started:
-            max(self.forecasters.values(), key=lambda forecaster: forecaster.latest.bars).require_started()
-        require_fitted([refit for forecaster in self.forecasters.values() for refit in forecaster.refits])
+            max(self.fitters.values(), key=lambda forecaster: forecaster.latest.bars).require_started()
+        require_fitted([fitter.log() for fitter in self.fitters.values()])
 
     @property
     def settled(self) -> dict[str, Any]:
         """The `window` and `refit` in force, whose defaults depend on the data."""
-        windows = (forecaster.warmup.window for forecaster in self.forecasters.values() if forecaster.warmup)
-        refits = (forecaster.refit for forecaster in self.forecasters.values() if forecaster.refit is not None)
+        windows = (forecaster.warmup.window for forecaster in self.fitters.values() if forecaster.warmup)
+        refits = (forecaster.refit for forecaster in self.fitters.values() if forecaster.refit is not None)
         return {"window": next(windows, self.options.window), "refit": next(refits, None)}
 
     def to_state(self) -> dict[str, Any]:
         """Return everything needed to carry on after a restart, as JSON values."""
-        forecasters = [forecaster.to_state() for forecaster in self.forecasters.values()]
+        forecasters = [forecaster.to_state() for forecaster in (self.forecasters | self.fitters).values()]
         return {"started": self.started, "status": list(self.status), "forecasters": forecasters}
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -174,7 +187,7 @@ class Policy(ABC):
             From `to_state` of a policy that had the same symbols and options.
         """
         self.started, self.status = state["started"], list(state["status"])
-        for forecaster, stored in zip(self.forecasters.values(), state["forecasters"], strict=True):
+        for forecaster, stored in zip((self.forecasters | self.fitters).values(), state["forecasters"], strict=True):
             forecaster.restore(stored)
 
 
@@ -212,13 +225,16 @@ class _SymbolPolicy(Policy):
             ]
             update_covariance(self._covariance, np.array(moves))
         for i, bar in enumerate(bars):
+            latest = self._members[i].latest
+            if bar and latest.bars and not 0 < self._shortest_gaps[i] <= bar[0] - latest.time:
+                self._shortest_gaps[i] = bar[0] - latest.time
+        if isinstance(pool := self._members[0].pool, Pool):
+            pool.take(bars)
+        for i, bar in enumerate(bars):
             forecaster = self._members[i]
             if bar is None:
                 self._wait(i, next(filter(None, bars))[0])
                 continue
-            gap = bar[0] - forecaster.latest.time
-            if forecaster.latest.bars and not 0 < self._shortest_gaps[i] <= gap:
-                self._shortest_gaps[i] = gap
             forecast = forecaster.step(*bar, self._cross.moves(i) if self._cross else ())
             if forecast is not None:
                 self.status[i], self.started = FRESH, True
@@ -327,7 +343,7 @@ class _SpreadPolicy(Policy):
         return super().tables([common_times(times)] * 2)
 
     def require_forecasts(self) -> None:
-        if not self._forecaster.latest.bars:
+        if not (self.started or self._forecaster.latest.bars):
             raise DataError(f"{' and '.join(self.symbols)} have no bar at the same time. Feed both through BarsFeed.")
         super().require_forecasts()
 
@@ -356,7 +372,7 @@ def make_policy(options: StrategyOptions, listings: Sequence[Listing], forecasts
         Made in advance by `make_forecasts`. Without them, the policy makes its own bar by bar.
     """
     check_alike(listings)
-    forecasters = [Playback(options, made) for made in forecasts] or make_forecasters(options, listings)
+    forecasters = [Playback(options, made) for made in forecasts] or forecasters_for(options, listings)
     if options.trades_spread:
         return _SpreadPolicy(options, listings, forecasters)
     if options.allocation == "rank" and len(listings) < 2:
@@ -364,7 +380,13 @@ def make_policy(options: StrategyOptions, listings: Sequence[Listing], forecasts
     return _SymbolPolicy(options, listings, forecasters)
 
 
-def make_forecasts(options: StrategyOptions, market: MarketData, progress: Progress | None = None) -> list[Forecasts]:
+def make_forecasts(
+    options: StrategyOptions,
+    market: MarketData,
+    progress: Progress | None = None,
+    compiled: bool = False,
+    volatility: bool = True,
+) -> list[Forecasts]:
     """Make all at once the forecasts that a policy would make bar by bar.
 
     Parameters
@@ -375,9 +397,11 @@ def make_forecasts(options: StrategyOptions, market: MarketData, progress: Progr
         All of the bars, the warm-up included.
     progress : callable, optional
         Called with the amount of work done and the amount in all.
+    compiled, volatility : bool
+        As for `forecast_all`.
     """
     scorer = SpreadScorer(Bands.of(options), sum(_fixed_thresholds(options, market.symbols)) / 2)
-    return forecast_all(options, market.filling_at(options.fill), scorer, progress)
+    return forecast_all(options, market.filling_at(options.fill), scorer, progress, compiled, volatility)
 
 
 def step_through(policy: Policy, config: Config, market: MarketData) -> Iterator[list[float]]:

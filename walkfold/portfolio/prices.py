@@ -1,7 +1,7 @@
 """What an account needs to know of each bar, beyond the close that a policy sees."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -114,30 +114,37 @@ class Prices(NamedTuple):
         members : sequence
             Each symbol's bars, with the `fill` option under which it is traded.
         times : pandas.DatetimeIndex
-            The lines wanted.
+            The lines wanted. They include every bar between their first and their last.
         cash_rates : float or numpy.ndarray
             For all of them, or for each.
         impact : bool
             Whether the illiquidity is needed. It is 0 otherwise.
         """
-        table = np.full((len(times), len(members)), np.nan, [(name, np.float64) for name in BarPrices._fields])
+        record = np.dtype([(name, np.float64) for name in BarPrices._fields])
+        table = np.full((len(times), len(members), len(BarPrices._fields)), np.nan).view(record)[:, :, 0]
         instants, ends = times.as_unit("ns").asi8, []
         for column, (bars, fill) in enumerate(members):
             own = bars.times.as_unit("ns").asi8
-            rows = times.get_indexer(bars.times)
-            columns = (
-                opens_to_fill_at(fill, wall_times(bars.times), bars.open, bars.close, bars.factor),
-                *(bars.open, bars.high, bars.low, bars.close, adjusted_volume(bars), bars.factor),
-                _illiquidity(bars) if impact else np.zeros(len(bars)),
-                np.diff(own, prepend=own[:1]) / DAY,
-            )
-            for name, values in zip(BarPrices._fields, columns, strict=True):
-                table[name][rows[rows >= 0], column] = values[rows >= 0]
+            first, last = own.searchsorted(instants[0]), own.searchsorted(instants[-1], "right")
+            rows = slice(None) if last - first == len(times) else instants.searchsorted(own[first:last])
+            for name, values in zip(BarPrices._fields, _columns(bars, fill, impact), strict=True):
+                table[name][rows, column] = values[first:last]
             ends.append(own[-1] + int(DELISTED_AFTER * DAY))
         days = np.diff(instants, append=instants[-1:]) / DAY
         return cls(
             table, days, np.zeros(len(times)) + cash_rates, instants.searchsorted(np.array(ends, dtype=np.int64))
         )
+
+
+def _columns(bars: Bars, fill: str | None, impact: bool) -> Iterator[Floats]:
+    """Yield the fields of `BarPrices` one by one, so that a long series never holds them all twice."""
+    yield opens_to_fill_at(fill, wall_times(bars.times), bars.open, bars.close, bars.factor)
+    yield from (bars.open, bars.high, bars.low, bars.close)
+    yield adjusted_volume(bars)
+    yield bars.factor
+    yield _illiquidity(bars) if impact else np.zeros(len(bars))
+    instants = bars.times.as_unit("ns").asi8
+    yield np.diff(instants, prepend=instants[:1]) / DAY
 
 
 def _illiquidity(bars: Bars) -> Floats:

@@ -9,6 +9,7 @@ from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from walkfold.config import Order
 from walkfold.errors import FitError
@@ -196,7 +197,26 @@ def unit_root_tests(series: Floats) -> tuple[float, float]:
     with warnings.catch_warnings():
         # KPSS warns whenever its p-value lies beyond its table, which is the usual case.
         warnings.simplefilter("ignore")
-        return float(adfuller(series, result_object=True).pvalue), float(kpss(series, result_object=True).pvalue)
+        adf = adfuller(series, adf_lags(series), autolag=None, result_object=True)
+        return float(adf.pvalue), float(kpss(series, result_object=True).pvalue)
+
+
+def adf_lags(series: Floats, constant: bool = True) -> int:
+    """Return the lags that statsmodels' ADF test chooses by AIC, from one factorisation where it keeps a fit of each.
+
+    Parameters
+    ----------
+    series : numpy.ndarray
+        Oldest first.
+    constant : bool
+        Whether the test's regression has one.
+    """
+    most = max(min(math.ceil(12 * (len(series) / 100) ** 0.25), len(series) // 2 - constant - 1), 0)
+    changes = sliding_window_view(np.diff(series), most + 1)[:, ::-1]
+    table = np.column_stack([np.ones((len(changes), int(constant))), series[most:-1], changes[:, 1:], changes[:, 0]])
+    coordinates = np.asarray(np.linalg.qr(table, mode="r"))[:, -1]
+    squares = np.cumsum(np.pad(coordinates, (0, table.shape[1] - len(coordinates)))[::-1] ** 2)[::-1][constant + 1 :]
+    return int(np.argmin(len(changes) * np.log(np.maximum(squares, 1e-300)) + 2 * np.arange(most + 1)))
 
 
 def _is_stationary(series: Floats) -> bool:

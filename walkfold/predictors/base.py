@@ -205,6 +205,8 @@ class Predictor(ABC):
 
     sequential = False
     classifies = False
+    # Whether it is least squares on its `Features` as they are, and whether it can learn from several series' rows.
+    is_linear = stacks = False
     _jobs = 1
 
     def candidates(self) -> Sequence[Candidate]:
@@ -402,6 +404,8 @@ class FeaturePredictor(ListedPredictor):
         Each candidate is tried with each of these numbers of lags of the other symbols.
     """
 
+    stacks = True
+
     def __init__(self, candidates: Sequence[Candidate], cross_lags: Sequence[int]) -> None:
         self._plain, self._cross_lags = tuple(candidates), cross_lags
         self._outside = Features()
@@ -430,7 +434,14 @@ class FeaturePredictor(ListedPredictor):
             settled._candidates = settled._crossed()
         return self._settled[outside]
 
-    def _features_of(self, candidate: Candidate) -> Features:
+    def features_of(self, candidate: Candidate) -> Features:
+        """Return the columns that a candidate learns from.
+
+        Parameters
+        ----------
+        candidate : Candidate
+            One of its own, once it has settled on a window.
+        """
         lags, cross_lags = candidate.params["lags"], candidate.params.get("cross_lags", 0)
         return Features(lags, cross_lags, *self._outside[2:])
 

@@ -30,6 +30,8 @@ class Naive(ListedPredictor):
         Whether the series is a price.
     """
 
+    stacks = True
+
     def __init__(self, levels: bool = False) -> None:
         self._candidates = (Candidate(terms=0, lookback=int(levels)),)
 
@@ -52,6 +54,8 @@ class _MeanModel(LinearModel):
 
 class Mean(Predictor):
     """The mean of the series over the window."""
+
+    stacks = True
 
     def fit(self, sample: Sample, candidate: Candidate) -> _MeanModel:
         target = sample.target

@@ -60,6 +60,11 @@ class LagBasis:
     def lags(self) -> int:
         return self.features.lags
 
+    @property
+    def size(self) -> int:
+        """The number of lines in a `table`."""
+        return len(_monomials(self.lags, self.degree)) + self.features.outside_count + 1
+
     @classmethod
     def around(cls, sample: Sample, features: Features, degree: int, levels: bool) -> "LagBasis":
         """Centre on a round number near the values of the series. For ordinary returns that is 0.

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from walkfold.features import RowSet
-from walkfold.utils.arrays import Floats
+from walkfold.utils.arrays import Floats, Ints
 
 Split = tuple[RowSet, RowSet]
+_MOST_RUNS = 32
 
 
 class Folds:
@@ -37,16 +38,42 @@ class Folds:
         return (self[fold] for fold in range(len(self)))
 
     @cached_property
+    def is_in_stretches(self) -> bool:
+        """Whether each fold is a few unbroken runs of rows, whose ends the folds mostly share."""
+        edges: set[int] = set()
+        for split in self:
+            runs = [run for part in split for run in _runs(part)]
+            edges.update(edge for run in runs for edge in run)
+            if len(runs) > _MOST_RUNS or len(edges) > 4 * len(self) + 4:
+                return False
+        return True
+
+    def by_dates(self, edges: Ints) -> "Folds":
+        """Return the folds of rows that stand for these folds of dates.
+
+        Parameters
+        ----------
+        edges : numpy.ndarray
+            Where each date's rows begin, and where the last one's end.
+        """
+
+        def rows_of(dates: RowSet) -> RowSet:
+            runs = [range(edges[start], edges[stop]) for start, stop in _runs(dates)] if len(dates) else [range(0)]
+            return runs[0] if len(runs) == 1 else np.concatenate([np.arange(run.start, run.stop) for run in runs])
+
+        return Folds(int(edges[-1]), [(rows_of(train), rows_of(test)) for train, test in self])
+
+    @cached_property
     def stretches(self) -> tuple[list[int], Floats] | None:
         """Cut the rows into stretches that no fold divides, or return None if they are scattered.
 
         Returns the stretches' edges, and a line of ones and zeros over them for each fold's training rows,
         then for each fold's test rows.
         """
+        if not self.is_in_stretches:
+            return None
         runs = [_runs(split[part]) for part in (0, 1) for split in self]
         edges = sorted({edge for part in runs for run in part for edge in run})
-        if len(edges) > 4 * len(self) + 4:
-            return None
         membership = np.zeros((len(runs), len(edges) - 1))
         for line, part in zip(membership, runs, strict=True):
             for start, stop in part:
@@ -74,7 +101,7 @@ class LeaveOneOutFolds(Folds):
         super().__init__(rows, ())
         self.smallest_training = rows - 1
         self.has_empty_part = rows < 2
-        self.chronological = False
+        self.chronological = self.is_in_stretches = False
 
     def __len__(self) -> int:
         return self.rows

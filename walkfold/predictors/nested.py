@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from walkfold.predictors.least_squares import Solution
 from walkfold.utils.arrays import Floats
 
-_MAX_INFLATION = 1e6
+MAX_INFLATION = 1e6
 
 
 class Factors(NamedTuple):
@@ -54,7 +54,7 @@ def factorise(products: Floats) -> Factors | None:
     w = _invert(lower)
     # The sum of the variance inflation factors, which bounds the condition number of the scaled matrix.
     inflation = np.einsum("...ij,...ij,...jj->...", w, w, products)
-    return Factors(lower[..., -1, :], w, inflation < _MAX_INFLATION)
+    return Factors(lower[..., -1, :], w, inflation < MAX_INFLATION)
 
 
 def _invert(lower: Floats) -> Floats:
@@ -90,7 +90,7 @@ def fold_errors(factors: Factors, tests: Floats, sizes: tuple[int, ...]) -> tupl
     v = (_beyond(sizes, tests.shape[-1]) * factors.q[:, None]) @ factors.w
     squares = np.einsum("fsj,fsj->fs", v @ tests, v)
     # A sum that is tiny beside its own terms has cancelled.
-    intact = squares * _MAX_INFLATION > np.einsum("fsj,fsj,fjj->fs", v, v, tests)
+    intact = squares * MAX_INFLATION > np.einsum("fsj,fsj,fjj->fs", v, v, tests)
     return squares / tests[:, :1, 0], factors.sound & intact.all(axis=1)
 
 

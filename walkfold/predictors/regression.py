@@ -26,6 +26,7 @@ from walkfold.utils.arrays import Floats
 
 MAX_TERMS = 2000
 _BLOCK = 512
+_MOST_CELLS = 2_000_000
 # In a shorter window, finding the shared blocks costs more than multiplying everything again.
 _LONG = 16 * _BLOCK
 
@@ -55,16 +56,23 @@ class _CrossProducts:
     def whole(self) -> Floats:
         return self._between(0, len(self._sample))
 
-    def of_folds(self, folds: Folds) -> tuple[Floats, Floats]:
-        """Return the training and the test products of every fold."""
-        if folds.stretches is None:
-            table = self.table()
-            trains, tests = ([_square(table[:, split[part]]) for split in folds] for part in (0, 1))
-            return np.array(trains), np.array(tests)
-        edges, membership = folds.stretches
-        pieces = np.array([self._between(start, stop) for start, stop in pairwise(edges)])
-        sums = (membership @ pieces.reshape(len(pieces), -1)).reshape(2, len(folds), *pieces.shape[1:])
-        return sums[0], sums[1]
+    def of_folds(self, folds: Folds) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Yield some folds at a time, so that their products stay small, with those of training and of testing."""
+        stretches = folds.stretches
+        if stretches is None or len(stretches[0]) * self._basis.size**2 > 4 * _MOST_CELLS:
+            stretches, table = None, self.table()
+        else:
+            pieces = np.array([self._between(start, stop) for start, stop in pairwise(stretches[0])])
+        step = max(_MOST_CELLS // self._basis.size**2, 1)
+        for first in range(0, len(folds), step):
+            part = slice(first, min(first + step, len(folds)))
+            if stretches is None:
+                splits = [folds[fold] for fold in range(part.start, part.stop)]
+                sums = np.array([[_square(take(table.T, split[side]).T) for split in splits] for side in (0, 1)])
+            else:
+                membership = stretches[1].reshape(2, len(folds), -1)[:, part]
+                sums = (membership @ pieces.reshape(len(pieces), -1)).reshape(2, -1, *pieces.shape[1:])
+            yield part, sums[0], sums[1]
 
     def _between(self, start: int, stop: int) -> Floats:
         if self._table is not None:
@@ -139,11 +147,11 @@ class _LagRegression(FeaturePredictor):
             if isinstance(folds, LeaveOneOutFolds):
                 errors[positions] = _leave_one_out(products, sizes)
                 continue
-            trains, tests = products.of_folds(folds)
-            if factors := nested.factorise(trains):
-                values, sound = nested.fold_errors(factors, tests, sizes)
-                values[~sound] = np.nan
-                errors[positions] = values.T
+            for part, trains, tests in products.of_folds(folds):
+                if factors := nested.factorise(trains):
+                    values, sound = nested.fold_errors(factors, tests, sizes)
+                    values[~sound] = np.nan
+                    errors[positions, part] = values.T
         if not np.isnan(errors.sum()):
             return Scores(errors, {})
 
@@ -165,7 +173,7 @@ class _LagRegression(FeaturePredictor):
         return Scores(values, {})
 
     def _basis(self, sample: Sample, candidate: Candidate) -> LagBasis:
-        features = self._features_of(candidate)
+        features = self.features_of(candidate)
         return LagBasis.around(sample, features, candidate.params.get("degree", 1), self._levels and features.lags > 0)
 
     def _families(
@@ -212,6 +220,7 @@ class AR(_LagRegression):
 
     def __init__(self, lags: Sequence[int], levels: bool = False, cross_lags: Sequence[int] = ()) -> None:
         super().__init__([Candidate({"lags": p}, p + 1, p) for p in sorted(lags)], levels, cross_lags)
+        self.is_linear = not levels
 
 
 class Polynomial(_LagRegression):

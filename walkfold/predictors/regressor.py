@@ -142,7 +142,7 @@ class Regressor(FeaturePredictor):
 
     def fit(self, sample: Sample, candidate: Candidate) -> _EstimatorModel:
         estimator = self._new_estimator(candidate, sample.seed)
-        sample = replace(sample, features=self._features_of(candidate))
+        sample = replace(sample, features=self.features_of(candidate))
         X, y, features = sample.X, sample.y, sample.features
         if not X.shape[1]:
             raise ConfigError("With --lags 0 the model has nothing to learn from. Give it --features or --inputs.")

@@ -4,7 +4,7 @@ from functools import partial
 
 from walkfold.metrics import Accuracy, Record
 from walkfold.report import summary_tables as tables
-from walkfold.report.charts import account, features, model
+from walkfold.report.charts import account, features, model, ranking
 from walkfold.report.sections import Chart, Part, Section
 from walkfold.validators.refit import IMPORTANCE
 
@@ -51,7 +51,7 @@ def run_parts(record: Record) -> list[Part]:
     """
     parts = [_performance(record), *_symbols(record), _edge(record), _certainty(record)]
     if record.summary.forecast:
-        parts += [_model(record, record.summary.forecast), *_what_mattered(record)]
+        parts += [_model(record, record.summary.forecast), *_ranking(record), *_what_mattered(record)]
     return [*parts, _settings(record)]
 
 
@@ -72,7 +72,9 @@ def _performance(record: Record) -> Part:
 def _symbols(record: Record) -> list[Part]:
     if len(record.summary.symbols) < 2:
         return []
-    chart = Chart("attribution", partial(account.attribution, record), "After costs. Together they make the total.")
+    chart = Chart(
+        "attribution", partial(account.attribution, record), "After costs. With interest, they make the total."
+    )
     blocks: list[Section | Chart] = [chart, tables.by_symbol(record.summary)]
     if "spread" in record.forecasts:
         caption = "As known at each close. The hedge is the value of the second symbol held against 1 of the first."
@@ -108,6 +110,18 @@ def _model(record: Record, errors: Accuracy) -> Part:
         caption = "Each candidate's score above the best of its refit. Flat curves mean that the choice hardly matters."
         blocks.append(Chart("selection_curves", partial(model.curves, record), caption))
     return Part("The model", blocks)
+
+
+def _ranking(record: Record) -> list[Part]:
+    skill = record.summary.skill
+    if skill is None or skill.rank_ic is None or "hedge" in record.forecasts:
+        return []
+    caption = "A line that keeps rising is a ranking that keeps working."
+    blocks: list[Section | Chart] = [Chart("rank_ic", partial(ranking.rank_ic, record), caption)]
+    if skill.quintile_returns:
+        caption = "Each date's symbols in fifths by their forecast. A good ranking climbs from left to right."
+        blocks.append(Chart("quintiles", partial(ranking.quintiles, skill.quintile_returns), caption))
+    return [Part("Ranking the symbols", blocks)]
 
 
 def _what_mattered(record: Record) -> list[Part]:

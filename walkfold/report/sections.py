@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 Row = tuple[str, ...]
 _WIDTH = 80
 _GAP = " " * 5
+_MOST_FINDINGS = 24
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,13 @@ class Opening:
     verdict: list[str]
     findings: list[str]
 
+    @property
+    def shown_findings(self) -> list[str]:
+        """As many of the findings as can be read, where hundreds of symbols each have their own."""
+        if len(self.findings) <= _MOST_FINDINGS + 1:
+            return self.findings
+        return [*self.findings[:_MOST_FINDINGS], f"{len(self.findings) - _MOST_FINDINGS:,} more are in summary.json."]
+
 
 def show(value: float | None, form: str) -> str:
     """Format a figure, never as a negative zero.
@@ -139,7 +147,7 @@ def render_text(opening: Opening, tables: Sequence[Section]) -> str:
         blocks = [[(a or blank) + _GAP + (b or "") for a, b in zip_longest(first, second)] for first, second in pairs]
     else:
         blocks = [_stack([table])[0] for table in tables]
-    notes = [_wrap(finding, "! ") for finding in opening.findings]
+    notes = [_wrap(finding, "! ") for finding in opening.shown_findings]
     closing = [_wrap(" ".join(opening.verdict), ""), *notes]
     parts = [[opening.title, *opening.preamble], *blocks, closing]
     return "\n\n".join("\n".join(line.rstrip() for line in part) for part in parts)

@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from walkfold.metrics import Accuracy, Relative, Skill, Summary
+from walkfold.metrics.summary import Attribution
 from walkfold.report.sections import Opening, Row, Section, show, show_p
 from walkfold.report.verdict import verdict
+
+_EXTREMES = 10
 
 
 def model_name(config: Mapping[str, Any]) -> str:
@@ -43,6 +46,8 @@ def opening(summary: Summary) -> Opening:
     if summary.refits:
         window = "an expanding window" if config["expanding"] else f"a rolling window of {config['window']:,} rows"
         refits = "1 refit" if summary.refits.total == 1 else f"{summary.refits.total:,} refits"
+        if config.get("pool"):
+            refits, window = f"{refits} of one pooled model", window.replace("rows", "dates")
         lines.append(f"{refits} on {window}, selected by {config['select']}")
     if config.get("ahead", 1) > 1:
         lines.append(f"Each forecast covers {config['ahead']:,} bars")
@@ -99,6 +104,22 @@ def profit(summary: Summary) -> Section:
     return Section(("P&L", ""), [*rows, ("Break-even, bps", show(pnl.break_even_bps, ",.1f"))])
 
 
+def notable(parts: list[Attribution]) -> list[Attribution]:
+    """Keep the best and the worst of many symbols, with the sum of the rest between them.
+
+    Parameters
+    ----------
+    parts : list of Attribution
+        A few are returned as they are.
+    """
+    if len(parts) <= 3 * _EXTREMES:
+        return parts
+    ranked = sorted(parts, key=lambda part: -part.net)
+    rest = ranked[_EXTREMES:-_EXTREMES]
+    sums = (sum(getattr(part, name) for part in rest) for name in ("gross", "costs", "net", "round_trips"))
+    return [*ranked[:_EXTREMES], Attribution(f"{len(rest):,} others", *sums), *ranked[-_EXTREMES:]]
+
+
 def by_symbol(summary: Summary) -> Section:
     """Tabulate each symbol's gross, costs and net.
 
@@ -109,7 +130,7 @@ def by_symbol(summary: Summary) -> Section:
     """
     rows: list[Row] = [
         (part.symbol, *(show(amount, ",.2f") for amount in (part.gross, -part.costs, part.net)))
-        for part in summary.symbols
+        for part in notable(summary.symbols)
     ]
     return Section(("Symbol", "Gross", "Costs", "Net"), rows)
 
@@ -142,12 +163,21 @@ def accuracy(errors: Accuracy, skill: Skill | None, classifies: bool) -> Section
         (f"MAE, {errors.units}", show(errors.mae, ".5g"), show(errors.naive_mae, ".5g")),
         (f"RMSE, {errors.units}", show(errors.rmse, ".5g"), show(errors.naive_rmse, ".5g")),
         ("Out-of-sample R2", show(skill.r2_oos if skill else None, ".2%"), ""),
-        *([("Rank IC", show(skill.rank_ic, ".3f"), "")] if skill and skill.rank_ic is not None else []),
+        *_ranking(skill),
         ("Hit rate", show(errors.hit_rate, ".1%"), ""),
         *([('Always saying "up"', show(errors.up_rate, ".1%"), "")] if classifies else []),
         ("Forecasts scored", show(errors.n, ",d"), ""),
     ]
     return Section(("Forecasts", "Model", "No change"), rows)
+
+
+def _ranking(skill: Skill | None) -> list[Row]:
+    if skill is None or skill.rank_ic is None:
+        return []
+    rows: list[Row] = [("Rank IC", show(skill.rank_ic, ".3f"), ""), ("Its t-value", show(skill.rank_ic_t, ".2f"), "")]
+    if skill.quintile_returns:
+        rows.append(("Top less bottom fifth", show(skill.quintile_returns[-1] - skill.quintile_returns[0], ".3%"), ""))
+    return rows
 
 
 def trading(summary: Summary) -> Section:

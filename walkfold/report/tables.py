@@ -1,30 +1,22 @@
 """Tables to and from CSV, at full precision and safe to open in a spreadsheet."""
 
-import csv
 import re
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from walkfold.feeds.times import are_dates, iso_times
 from walkfold.utils.arrays import EXACT_FLOATS
+from walkfold.utils.parallel import available_cores, map_threads
 
 _CHUNK = 20_000
 _TIMES = ("time", "train_start", "train_end", "entry_time", "exit_time")
 _TEXTS = ("symbol", "side", "reason", "exit_reason", "error", "note", "candidate", "status", "term")
 # A spreadsheet runs a cell that starts with one of these. An apostrophe in front makes it text.
 _FORMULA = r"^(?='*[=+\-@\t\r])"
-
-
-class _Lines(NamedTuple):
-    """Ends each row with a line feed. `csv` is told to end them with a carriage return too, so that it quotes one."""
-
-    file: TextIO
-
-    def write(self, row: str) -> None:
-        self.file.write(row[:-2] + "\n")
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
@@ -39,24 +31,48 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     """
     times = [pd.DatetimeIndex(column).dropna() for _, column in table.items() if column.dtype.kind == "M"]
     daily = all(map(are_dates, times))
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(_Lines(file), lineterminator="\r\n")
-        writer.writerow(map(_as_text, table.columns))
-        for start in range(0, len(table), _CHUNK):
-            columns = (_cells(column, daily) for _, column in table[start : start + _CHUNK].items())
-            writer.writerows(zip(*columns, strict=True))
+    parts = [table[start : start + _CHUNK] for start in range(0, len(table), _CHUNK)]
+    with path.open("wb") as file:
+        file.write(f"{','.join(map(_as_text, table.columns))}\n".encode())
+        for first in range(0, len(parts), jobs := available_cores()):
+            file.writelines(map_threads(partial(_as_lines, daily=daily), parts[first : first + jobs], jobs))
 
 
-def _cells(column: pd.Series, daily: bool) -> list[Any]:
+def _as_lines(table: pd.DataFrame, daily: bool) -> bytes:
+    """Arrow writes floats many times faster than Python, and without the interpreter's lock."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    cells = [_cells(column, daily) for _, column in table.items()]
+    lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
+    return bytes(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer()) + b"\n"
+
+
+def _cells(column: pd.Series, daily: bool) -> Any:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
     if column.dtype.kind == "M":
-        return iso_times(pd.DatetimeIndex(column), daily)
-    cells: list[Any] = column.to_numpy(dtype=object, na_value="").tolist()
-    return list(map(_as_text, cells)) if column.dtype.kind == "O" else cells
+        codes, times = column.factorize(use_na_sentinel=False)
+        return pa.array(iso_times(pd.DatetimeIndex(times), daily), pa.string()).take(codes)
+    if column.dtype.kind in "iu":
+        return pa.array(column).cast(pa.string())
+    if column.dtype.kind == "f":
+        numbers = column.to_numpy()
+        texts = pa.array(numbers, from_pandas=True).cast(pa.string())
+        # Python's own way is kept for the forms in which the two differ. A whole number keeps its point.
+        sizes = np.abs(numbers)
+        if (is_far := ((sizes > 0) & (sizes < 1e-4)) | (sizes >= 1e10)).any():
+            texts = pc.replace_with_mask(texts, is_far, pa.array(map(repr, numbers[is_far].tolist()), pa.string()))
+        is_whole = (numbers == np.rint(numbers)) & ~is_far
+        return pc.if_else(is_whole, pc.binary_join_element_wise(texts, ".0", ""), texts) if is_whole.any() else texts
+    codes, distinct = (column.map(str, "ignore") if column.dtype == object else column).factorize()
+    return pa.array([*map(_as_text, distinct), ""], pa.string()).take(codes % (len(distinct) + 1))
 
 
-@lru_cache(maxsize=4096)
 def _as_text(cell: object) -> str:
-    return re.sub(_FORMULA, "'", str(cell))
+    text = re.sub(_FORMULA, "'", str(cell))
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",\r\n]', text) else text
 
 
 def read_table(path: Path, zone: str | None) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from walkfold.config import DataOptions, DiagnoseOptions, OutputOptions, gather, recorded, takes
 from walkfold.errors import DataError
@@ -154,7 +155,10 @@ def diagnose(
     if len(market.members) > 2:
         raise DataError(f"The data holds {len(market.members)} symbols. Pick one, or a pair, with --symbols Y,X.")
     settings = settings.for_symbols(len(market.members))
-    return (relate(market, settings) if len(market.members) == 2 else _diagnose(market, settings)).saved_as(settings)
+    # Its matrices are too thin to gain from threads, which crawl when they have to share the cores.
+    with threadpool_limits(1):
+        found = relate(market, settings) if len(market.members) == 2 else _diagnose(market, settings)
+    return found.saved_as(settings)
 
 
 def _diagnose(market: MarketData, config: _DiagnoseConfig) -> Diagnosis:

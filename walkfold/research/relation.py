@@ -13,6 +13,8 @@ from walkfold.config import DiagnoseOptions, recorded
 from walkfold.errors import DataError
 from walkfold.feeds import MarketData
 from walkfold.metrics import LEVEL
+from walkfold.predictors.arima import adf_lags
+from walkfold.predictors.least_squares import solve
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
 from walkfold.report.charts import research as charts
 from walkfold.research.study import DIAGNOSE_FILES, FEWEST_BARS, TESTED_BARS, Study
@@ -178,4 +180,6 @@ def _engle_granger(levels: pd.DataFrame) -> float:
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return float(coint(*levels[-TESTED_BARS:].to_numpy().T)[1])
+        y, x = levels[-TESTED_BARS:].to_numpy().T
+        intercept, slope = solve(x[:, None], y).beta
+        return float(coint(y, x, maxlag=adf_lags(y - intercept - slope * x, constant=False), autolag=None)[1])

@@ -121,6 +121,8 @@ class PnLAnalyzer(bt.Analyzer):
         self._hidden[symbol] += interest
         quote, multiplier = _quote_before_slippage(order, part.price, broker), broker.getcommissioninfo(feed).p.mult
         decided = self._logs[self._positions[id(order.data)]].close
+        if "exit_reason" in order.info and order.exectype != order.Market:
+            decided = order.created.price
         return Fill(0, symbol, part.size, part.price, quote, part.comm - interest, multiplier, decided, _reason(order))
 
     def prenext(self) -> None:
@@ -206,13 +208,14 @@ class PnLAnalyzer(bt.Analyzer):
         priced = [position for position in held if self._logs[position].holds_prices]
         closes = [self._logs[position].latest("close", count) for position in priced]
         rates, broker = self._risk_free.at(times.as_unit("ns").asi8), self.strategy.broker
+        fills, trades = self._blotter.books(times, [log.close for log in self._logs], self._is_walkfolds)
         return Account(
             symbols=[self._symbols[position] for position in held],
             opening=self._opening,
             valuations=pd.DataFrame({"time": times, **self._valuations.columns(), "risk_free": rates}, copy=False),
             closes=np.column_stack(closes or [np.ones(count)]),
-            fills=self._blotter.fills(times),
-            trades=self._blotter.trades(times, [log.close for log in self._logs]),
+            fills=fills,
+            trades=trades,
             orders=Orders(self._filled, self._refused, self._pending()),
             settled=tuple(self._symbols[position] for position in self._settled),
             futures=tuple(not broker.getcommissioninfo(self.datas[position]).stocklike for position in priced),

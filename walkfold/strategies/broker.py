@@ -35,6 +35,7 @@ class Broker(LendingBroker):
 
     params = (
         *((name, field.default) for name, field in AccountOptions.declared().items()),
+        ("risk_free", None),
         ("checksubmit", False),
         ("int2pnl", False),
     )

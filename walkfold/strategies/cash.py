@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from walkfold.portfolio import Rebalancer
+from walkfold.portfolio.checks import require_margin
 from walkfold.portfolio.rebalancer import in_lots, lot_of
 from walkfold.strategies.broker import Broker
+from walkfold.strategies.internals import symbol_of
 
 
 class _Leg(NamedTuple):
@@ -44,6 +46,9 @@ class CashPlanner:
                 own = own._replace(margin=terms.instrument.margin, is_future=terms.instrument.is_future)
             elif not scheme.stocklike or scheme.p.mult != 1:
                 own = own._replace(lot=own.lot or 1.0)
+                if not (scheme.stocklike or scheme.p.automargin):
+                    margin = own._replace(margin=scheme.margin / scheme.get_leverage())
+                    require_margin(margin, symbol_of(feed, i), broker.getvalue())
             rebalancer.instruments[i] = own._replace(multiplier=scheme.p.mult)
             if terms:
                 # A pair's threshold chooses its hedge, which must not depend on the account.

@@ -27,6 +27,7 @@ from walkfold.strategies.internals import bt
 from walkfold.strategies.strategy import WalkForwardStrategy
 from walkfold.utils.arrays import Floats, Rows
 from walkfold.validators import Forecasts
+from walkfold.validators.pool import POOLED
 
 
 def run_cerebro(
@@ -120,10 +121,10 @@ def first_traded(config: Config, market: MarketData) -> tuple[pd.Timestamp, int 
 
 
 def _first_forecast(policy: Policy, market: MarketData) -> pd.Timestamp:
-    times = {bars.symbol: bars.times for bars in market.members}
+    times = {POOLED: market.times} | {bars.symbol: bars.times for bars in market.members}
     return min(
         times[symbol][bar]
-        for symbol, forecaster in policy.forecasters.items()
+        for symbol, forecaster in policy.fitters.items()
         if forecaster.warmup and (bar := forecaster.bar_of(forecaster.warmup.rows)) < len(times[symbol])
     )
 

@@ -10,7 +10,7 @@ from typing import Any
 from walkfold.config import ForecastOptions, SignalOptions, StrategyOptions, takes
 from walkfold.config.values import parse_symbols
 from walkfold.errors import ConfigError, ModelError, suggestion
-from walkfold.features.cross import delay_findings
+from walkfold.features.cross import outside_findings
 from walkfold.feeds import Bar, Listing
 from walkfold.feeds.times import show_time
 from walkfold.metrics import Decisions
@@ -268,9 +268,7 @@ class WalkForwardStrategy(Strategy):
         """Return what it has decided so far, under the options in force."""
         times = [reader.times() for reader in self._readers]
         settings = self._options.pick(StrategyOptions) | self._policy.settled
-        listings = [reader.listing for reader in self._readers]
-        about_inputs = (note for listing in listings if listing.features for note in listing.features.notes)
-        notes = (*delay_findings(self._options, listings), *dict.fromkeys(about_inputs))
+        notes = outside_findings(self._options, [reader.listing for reader in self._readers])
         return Decisions(settings, self._policy.tables(times), self._rebalancer, times, notes)
 
 

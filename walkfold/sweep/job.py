@@ -38,7 +38,7 @@ from walkfold.sweep.luck import FEWEST_BARS, Trials, judge
 from walkfold.sweep.outcome import Sweep
 from walkfold.sweep.plan import Plan
 from walkfold.sweep.runner import Runner
-from walkfold.sweep.scores import BLOCKS, FIGURES, Scores, block_edges
+from walkfold.sweep.scores import BLOCKS, FIGURES, Scores, axis_column, block_edges
 from walkfold.sweep.store import Store, open_store
 from walkfold.sweep.workers import workers_for
 from walkfold.utils.arrays import Ints
@@ -261,7 +261,7 @@ def _table(plan: Plan, lines: Ints, scores: Scores) -> pd.DataFrame:
         labels = list(map(_label, values))
         # Objects of one class have nothing but their place to tell them apart.
         labels = [f"{text} #{n}" if holds_object(text) else text for n, text in enumerate(labels, 1)]
-        table[name] = pd.Series(values if numeric else labels).to_numpy()[positions]
+        table[axis_column(name)] = pd.Series(values if numeric else labels).to_numpy()[positions]
     figures = pd.DataFrame(np.where(lines[:, None] < 0, np.nan, scores.figures[lines]), columns=FIGURES)
     figures = figures.astype(dict.fromkeys(("max_drawdown_bars", "fills"), "Int64"))
     errors = pd.Series(plan.errors, dtype=object).reindex(range(len(lines)), fill_value="")

@@ -23,7 +23,7 @@ from walkfold.report.verdict import advice, profit_is_the_markets
 from walkfold.research.study import Study
 from walkfold.result import Result
 from walkfold.sweep.luck import Luck, tests_passed
-from walkfold.sweep.scores import Scores
+from walkfold.sweep.scores import Scores, axis_column
 from walkfold.utils.arrays import Floats, Ints
 
 _MOST_CHARTS = 6
@@ -65,13 +65,14 @@ class Sweep(Study):
 
     @property
     def _axes(self) -> list[str]:
-        return list(self.config["grid"])
+        return list(map(axis_column, self.config["grid"]))
 
     def _later(self) -> dict[str, Performance]:
         if self.walk_forward.empty:
             return {}
         years = years_between(*(time.value for time in self.walk_forward["time"].iloc[[0, -1]]))
-        per_year, rate = self.best.summary.period.bars_per_year, self.best.summary.config["risk_free"]
+        per_year, rates = self.best.summary.period.bars_per_year, self.best.equity.set_index("time")["risk_free"]
+        rate = rates.reindex(self.walk_forward["time"], method="ffill").bfill().to_numpy()[:-1]
         curves = {name: column.to_numpy() for name, column in self.walk_forward.iloc[:, 2:].dropna(axis=1).items()}
         return {name: Performance.of(curve, float(curve[-1]), years, per_year, rate) for name, curve in curves.items()}
 
@@ -94,6 +95,8 @@ class Sweep(Study):
         errors = self.cells["error"][self.cells["error"] != ""]
         if len(errors):
             opening.findings.append(f"{len(errors):,} of {len(self.cells):,} cells failed. The first: {errors.iloc[0]}")
+        said = set(opening.findings)
+        opening.findings.extend(f"The best cell: {text}" for text in self.best.summary.findings if text not in said)
         return opening
 
     def _sentences(self) -> list[str]:

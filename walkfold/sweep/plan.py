@@ -13,6 +13,7 @@ import pandas as pd
 from walkfold.backtest import tradable
 from walkfold.config import EVERY_SERIES, Config, DataOptions, ForecastOptions, not_applying
 from walkfold.config.usercode import Code
+from walkfold.config.values import UNSET
 from walkfold.errors import WalkfoldError, describe
 from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.market import all_times
@@ -243,7 +244,9 @@ class Plan:
         table = as_records(defaults, symbols)[None].repeat(len(cells), axis=0)
         is_derived = np.array([defaults.for_symbol("threshold_bps", symbol) is None for symbol in symbols])
         for name, axis in axes.items():
-            numbers = np.array([_by_symbol(value, symbols) for value in grid.axes[name]])[grid.positions[cells, axis]]
+            numbers = np.array([_by_symbol(name, value, symbols) for value in grid.axes[name]])[
+                grid.positions[cells, axis]
+            ]
             table[name] = np.where(np.isnan(numbers), table[name], numbers)
             if name == "threshold_bps":
                 is_derived = np.isnan(numbers)
@@ -253,11 +256,12 @@ class Plan:
         return table
 
 
-def _by_symbol(value: Any, symbols: list[str]) -> list[float]:
+def _by_symbol(name: str, value: Any, symbols: list[str]) -> list[float]:
     """Return what one value of an axis sets for each symbol, or NaN where it leaves the default."""
     if not isinstance(value, dict):
         value = {} if value is None else {EVERY_SERIES: patience_of(value) if value == "never" else value}
-    return [value.get(symbol, value.get(EVERY_SERIES, math.nan)) for symbol in symbols]
+    numbers = (value.get(symbol, value.get(EVERY_SERIES, math.nan)) for symbol in symbols)
+    return [(math.nan if name == "threshold_bps" else 0.0) if number == UNSET else number for number in numbers]
 
 
 def _groups(grid: Grid) -> list[Ints]:

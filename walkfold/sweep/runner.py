@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import cast
 
+from walkfold.backtest import is_big
 from walkfold.config import Config
 from walkfold.feeds import MarketData
 from walkfold.portfolio import make_forecasts
@@ -15,7 +16,7 @@ from walkfold.sweep.store import Store
 from walkfold.sweep.workers import Cores, Failure
 from walkfold.utils.parallel import Progress, Task
 from walkfold.validators.forecasts import pack
-from walkfold.validators.refit import require_fitted
+from walkfold.validators.log import require_fitted
 
 # About how many bars of ledger go into one task and one commit.
 _TASK_BARS = 4_000_000
@@ -116,8 +117,8 @@ class Runner:
 
 
 def _packed_forecasts(config: Config, market: MarketData) -> bytes:
-    forecasts = make_forecasts(config, market)
-    require_fitted([refit for made in forecasts for refit in made.refits])
+    forecasts = make_forecasts(config, market, compiled=is_big(market))
+    require_fitted([(made.pool or made).refits for made in forecasts])
     return pack(forecasts)
 
 

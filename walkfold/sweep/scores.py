@@ -74,6 +74,17 @@ class Scores(NamedTuple):
         return self.sums.reshape(len(self.sums), GROUPS, -1).sum(axis=2)
 
 
+def axis_column(name: str) -> str:
+    """Return the heading of an axis in the table of cells.
+
+    Parameters
+    ----------
+    name : str
+        The option's. One that a figure has too, as ``volatility`` does, gets a prefix.
+    """
+    return f"grid_{name}" if name in FIGURES else name
+
+
 def block_edges(bars: int) -> Ints:
     """Return where each block starts among the scored bars, and their end. With few bars, some blocks are empty.
 

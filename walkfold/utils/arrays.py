@@ -124,3 +124,14 @@ class Rows:
     def columns(self) -> dict[str, Floats]:
         """Return a copy of each column, by name."""
         return {name: column.copy() for name, column in zip(self._names, self.table().T, strict=True)}
+
+
+def objects(items: Sequence[Any]) -> NDArray[np.object_]:
+    """Return an array that holds each item as it is.
+
+    Parameters
+    ----------
+    items : sequence
+        Texts or any other objects.
+    """
+    return np.fromiter(items, dtype=object, count=len(items))

@@ -72,6 +72,22 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, compiled)
 
 
+_kernels: dict[Any, Any] = {}
+
+
+def kernel_of(function: _Function) -> _Function:
+    """Return the one `kernel` of a function that Python also calls as it is.
+
+    Parameters
+    ----------
+    function : callable
+        A plain function.
+    """
+    if function not in _kernels:
+        _kernels[function] = kernel(function)
+    return cast(_Function, _kernels[function])
+
+
 def helper(function: _Function, fastmath: Any = False) -> _Function:
     """Compile a function that only kernels call. Leaving out its Python wrapper saves compile time.
 

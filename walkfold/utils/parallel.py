@@ -7,10 +7,13 @@ from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from walkfold.errors import WalkfoldError
 
 # Starting processes costs a second or two, so they take only work of more seconds than this.
 WORTH_PROCESSES = 3.0
+_WORTH_COMPILING = 200_000
 
 _Task = TypeVar("_Task")
 _Outcome = TypeVar("_Outcome")
@@ -137,3 +140,20 @@ def stream(tasks: Iterable[Task], jobs: int, backend: str, **settings: Any) -> I
 
 def _numbered(number: int, work: Callable[[], Any]) -> tuple[int, Any]:
     return number, work()
+
+
+def run_loop(loop: Callable[..., _Outcome], *arguments: Any) -> _Outcome:
+    """Call a plain loop over arrays: compiled if it is long enough to pay for loading Numba, or else on lists.
+
+    Parameters
+    ----------
+    loop : callable
+        One that Numba can compile. It must not write to its arguments.
+    *arguments
+        The length of the first, an array, decides.
+    """
+    if len(arguments[0]) >= _WORTH_COMPILING:
+        from walkfold.utils.compiled import kernel_of
+
+        return kernel_of(loop)(*arguments)
+    return loop(*(argument.tolist() if isinstance(argument, np.ndarray) else argument for argument in arguments))

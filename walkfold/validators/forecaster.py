@@ -16,6 +16,7 @@ from walkfold.feeds.market import common_times
 from walkfold.feeds.times import DAY, bars_per_year, is_daily, moment_span, show_time, wall_times
 from walkfold.utils.arrays import Ints, from_json, to_json
 from walkfold.validators.auto import Auto, RefitStatus
+from walkfold.validators.log import RefitLog
 from walkfold.validators.refit import Refit, Refitter, Tracker
 from walkfold.validators.schedules import Drift, Never, Schedule, make_schedule, refit_cycle
 from walkfold.validators.volatility import Garch
@@ -29,15 +30,16 @@ from walkfold.validators.warmup import (
     warmup_at,
 )
 
-VOLATILITY_DECAY = 1 - 2 / (60 + 1)
-_BARS_WITHOUT_OPEN = 20
+VOLATILITY_SPAN = 60
+VOLATILITY_DECAY = 1 - 2 / (VOLATILITY_SPAN + 1)
+BARS_WITHOUT_OPEN = 20
 _FREQUENCY_EVERY = 1024
 _FREQUENCY_BARS = 16 * 1440
 # Daily and longer bars are counted over the latest few, like the volatility that their count scales.
 _COUNT_EVERY, _COUNT_BARS = 64, 256
 # A price forecast at or below zero has no log return, so it counts as a fall to this share of the price.
 _PRICE_FLOOR = 0.01
-_ROUNDING_NOISE = 1e-14
+ROUNDING_NOISE = 1e-14
 
 
 @dataclass(slots=True)
@@ -63,7 +65,7 @@ class PriceState:
     close: float = 0.0
     squares: float = 0.0
     mass: float = 0.0
-    since_open: int = _BARS_WITHOUT_OPEN
+    since_open: int = BARS_WITHOUT_OPEN
 
     def advance(self, time: int, open_: float, close: float, differences: bool = False) -> float:
         """Take in a bar, and return its log return, or 0 for the first.
@@ -90,7 +92,11 @@ class PriceState:
 
     @property
     def has_opens(self) -> bool:
-        return self.since_open < _BARS_WITHOUT_OPEN
+        return self.since_open < BARS_WITHOUT_OPEN
+
+    @property
+    def has_just_lost_opens(self) -> bool:
+        return self.since_open == BARS_WITHOUT_OPEN
 
     @property
     def variance(self) -> float:
@@ -155,7 +161,11 @@ class Forecaster:
         For a model that is selected by its profit.
     refit
         The option of that name, or its default once the bars have settled it.
+    pool : Forecaster or None
+        The one that refits for it, if the model is pooled.
     """
+
+    pool: "Forecaster | None" = None
 
     def __init__(
         self,
@@ -252,7 +262,7 @@ class Forecaster:
             raise ModelError(f"The model or schedule failed on {show_time(time)}: {describe(error)}") from error
 
     def _lacks_second_fit(self) -> str | None:
-        just_ceased = self.latest.since_open == _BARS_WITHOUT_OPEN and not self._refitter.iterates
+        just_ceased = self.latest.has_just_lost_opens and not self._refitter.iterates
         return "orders now fill at the close" if just_ceased and self.tracker and not self.tracker.held else None
 
     def require_started(self) -> None:
@@ -279,10 +289,21 @@ class Forecaster:
             return
         if self.tracker:
             self.tracker.observe(value, others, known)
-        if bars % _FREQUENCY_EVERY == 0 or bars & (bars - 1) == 0:
-            self._judge_frequency()
-        elif bars % _COUNT_EVERY == 0 and self.frequency.daily:
-            self._count_bars()
+        if bars % _COUNT_EVERY == 0 or bars < _COUNT_EVERY:
+            self._review_frequency(bars)
+
+    @staticmethod
+    def _reviews(bars: int) -> list[int]:
+        """List the numbers of bars, up to so many, at which `_review_frequency` may have something to do."""
+        return [*range(2, min(_COUNT_EVERY, bars + 1)), *range(_COUNT_EVERY, bars + 1, _COUNT_EVERY)]
+
+    def _review_frequency(self, bars: int, afresh: bool = False) -> None:
+        if afresh or bars % _FREQUENCY_EVERY == 0 or bars & (bars - 1) == 0:
+            self.frequency = BarFrequency.of(self._history.times(_FREQUENCY_BARS))
+        elif bars % _COUNT_EVERY or not self.frequency.daily:
+            return
+        times = self._history.times(_COUNT_BARS if self.frequency.daily else _FREQUENCY_BARS)
+        self.frequency = replace(self.frequency, bars_per_year=bars_per_year(times))
 
     def _error(self, value: float) -> float:
         """Return the error of the forecast whose label this value ends. Of those that overlap, only one counts."""
@@ -291,14 +312,6 @@ class Forecaster:
         if (self.latest.bars - self._first_bar) % self._ahead:
             return math.nan
         return value + (0.0 if self._on_price else float(self._history.values(self._ahead - 1).sum())) - self._kept
-
-    def _judge_frequency(self) -> None:
-        self.frequency = BarFrequency.of(self._history.times(_FREQUENCY_BARS))
-        self._count_bars()
-
-    def _count_bars(self) -> None:
-        times = self._history.times(_COUNT_BARS if self.frequency.daily else _FREQUENCY_BARS)
-        self.frequency = replace(self.frequency, bars_per_year=bars_per_year(times))
 
     def _start_time(self) -> int:
         return moment_span(self.options.start or "", self._zone, self.frequency.daily)[0]
@@ -318,7 +331,7 @@ class Forecaster:
             self._refitter.check(formed if self.options.expanding else min(warmup.window, formed))
 
     def _begin(self) -> None:
-        self._judge_frequency()
+        self._review_frequency(self.latest.bars, afresh=True)
         if self.refit is None:
             self._use_schedule(default_refit(self._history.times(len(self._history))))
         self._first_bar = self.latest.bars
@@ -335,6 +348,9 @@ class Forecaster:
 
     def _sample(self, wanted: int | None) -> Sample:
         rows = self._window() if wanted is None else min(max(int(wanted), 2), self._window())
+        return self._sample_of(rows)
+
+    def _sample_of(self, rows: int) -> Sample:
         scorer = self.scorer and partial(self.scorer, delay=int(not self.latest.has_opens))
         # A second fit, on the return held, takes its lags from one bar earlier.
         reach = self._reach + (not self._refitter.iterates)
@@ -397,7 +413,20 @@ class Forecaster:
         change = level
         if self._on_price:
             change = level - before if self.differences else math.log(max(level / before, _PRICE_FLOOR))
-        return 0.0 if abs(change) < _ROUNDING_NOISE else change
+        return 0.0 if abs(change) < ROUNDING_NOISE else change
+
+    @property
+    def has_just_refitted(self) -> bool:
+        return self._last_refit is not None and self._last_refit[0] == self.latest.bars
+
+    @property
+    def default_refit(self) -> Any:
+        """The schedule that the bars settled on, where the options left that open."""
+        return self.refit if self.options.refit is None else None
+
+    def log(self) -> RefitLog:
+        """Return the record of its refits."""
+        return RefitLog.of(self.refits)
 
     def next_refit(self) -> str | None:
         """Say when the next refit is due, or return None before the first."""
@@ -439,7 +468,7 @@ class Forecaster:
             "last_refit": self._last_refit,
             "window_mean": self._window_mean,
             "tracker": self.tracker and self.tracker.to_state(),
-            "default_refit": self.refit if self.options.refit is None else None,
+            "default_refit": self.default_refit,
             "schedule": self._schedule.to_state(),
         }
 
@@ -480,7 +509,7 @@ def _schedule_for(refit: Any, options: ForecastOptions, refitter: Refitter) -> S
 
 
 def make_forecasters(
-    options: ForecastOptions, listings: Sequence[Listing], only: Sequence[int] = ()
+    options: ForecastOptions, listings: Sequence[Listing], only: Sequence[int] = (), kind: type[Forecaster] = Forecaster
 ) -> list[Forecaster]:
     """Build a forecaster for each symbol, or one for a spread.
 
@@ -494,13 +523,15 @@ def make_forecasters(
         Every symbol of the run, wanted or not. For a spread, y and then x.
     only : sequence of int
         The positions of the symbols that are wanted. By default, all.
+    kind : type
+        The class to build for a symbol.
     """
     if options.trades_spread:
         return [_spread_forecaster(options, listings)]
 
     def make(listing: Listing, settled: ForecastOptions, patient: bool) -> Forecaster:
         peers = [other.symbol for other in listings if other.symbol != listing.symbol] if settled.crossed else []
-        return Forecaster(settled, listing, peers=tuple(peers), patient=patient)
+        return kind(settled, listing, peers=tuple(peers), patient=patient)
 
     lead = max(listings, key=lambda listing: _seniority(listing, options.start))
     first = make(lead, options, len(listings) > 1 and lead.times is None)

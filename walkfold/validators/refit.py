@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from walkfold.config import ForecastOptions
-from walkfold.errors import ConfigError, FitError, ModelError, NeverFitted, describe
+from walkfold.errors import ConfigError, FitError, ModelError, describe
 from walkfold.features import Others, Sample
 from walkfold.features.history import known_from_state, known_to_state
 from walkfold.predictors import Candidate, Model, Predictor, State, make_predictor
@@ -95,12 +95,12 @@ class Refitter:
     """
 
     def __init__(self, options: ForecastOptions, symbol: str = "") -> None:
-        self._predictor, self._symbol = make_predictor(options, Selector), symbol
-        self.lookback = self._predictor.lookback
+        self.predictor, self._symbol = make_predictor(options, Selector), symbol
+        self.lookback = self.predictor.lookback
         self._on_price = options.on == "price"
         # Whether its models can be fed their own forecasts, to look past the next bar.
-        self.iterates = options.bars_ahead == 1 and options.all_features == () and not self._predictor.classifies
-        self._selector = Selector(options, self._predictor)
+        self.iterates = options.bars_ahead == 1 and options.all_features == () and not self.predictor.classifies
+        self.selector = Selector(options, self.predictor)
 
     def check(self, rows: int) -> None:
         """Refuse options that cannot work on windows of some size.
@@ -110,7 +110,7 @@ class Refitter:
         rows : int
             How many rows of the first window every candidate can form.
         """
-        self._selector.check(self._predictor, rows)
+        self.selector.check(self.predictor, rows)
 
     def refit(self, sample: Sample, reason: str, held: bool = False) -> tuple[Refit, Fit | None]:
         """Select and fit. A failure is returned in the record, unless the options themselves are at fault.
@@ -130,9 +130,9 @@ class Refitter:
             usable = sample.complete()
             if sample.known is not None and len(usable) < 2 * (len(sample.known.names) + 1):
                 raise FitError(f"only {len(usable):,} rows of the window have every feature")
-            predictor = self._predictor.settle(usable)
-            curve = self._selector.score(predictor, usable)
-            position = self._selector.choose(curve)
+            predictor = self.predictor.settle(usable)
+            curve = self.selector.score(predictor, usable)
+            position = self.selector.choose(curve)
             if position is None:
                 raise FitError("no candidate could be scored: " + next(iter(curve.failures.values()), "overflow"))
             fit = self._fit(predictor, sample, position, held and not self.iterates)
@@ -141,7 +141,7 @@ class Refitter:
                 raise FitError("the fitted model's forecast is not a number")
             coefficients = fit.model.coefficients()
             if sample.known is not None and not set(sample.known.names) <= set(coefficients):
-                rises = self._selector.importances(predictor, usable, curve.candidates[position])
+                rises = self.selector.importances(predictor, usable, curve.candidates[position])
                 coefficients = {**coefficients, **{IMPORTANCE + name: rise for name, rise in rises.items()}}
         except (ConfigError, ModelError, MemoryError):
             raise
@@ -163,7 +163,7 @@ class Refitter:
             Whether it had a second fit.
         """
         sample = replace(sample, symbol=self._symbol)
-        return self._fit(self._predictor.settle(sample.complete()), sample, position, held)
+        return self._fit(self.predictor.settle(sample.complete()), sample, position, held)
 
     def _fit(self, predictor: Predictor, sample: Sample, position: int, held: bool) -> Fit:
         fit = _fit(predictor, sample, position)
@@ -171,18 +171,6 @@ class Refitter:
             return fit
         overlaps = [sample.overlap + 1, 0] if self._on_price else [sample.overlap + 1]
         return replace(fit, held=tuple(_fit(predictor, replace(sample, overlap=more), position) for more in overlaps))
-
-
-def require_fitted(refits: Sequence[Refit]) -> None:
-    """Raise if there were refits, and all of them failed.
-
-    Parameters
-    ----------
-    refits : sequence of Refit
-        The message quotes the error of the first.
-    """
-    if refits and all(refit.error for refit in refits):
-        raise NeverFitted(f"Every refit failed. The first: {refits[0].error}\nMend the model, or choose another.")
 
 
 def _fit(predictor: Predictor, sample: Sample, position: int) -> Fit:

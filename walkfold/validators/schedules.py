@@ -4,13 +4,15 @@ import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from datetime import date, timedelta
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
 
 from walkfold.config.references import instantiate, load
 from walkfold.errors import ConfigError
-from walkfold.utils.arrays import Floats
+from walkfold.feeds.times import DAY
+from walkfold.utils.arrays import Floats, Ints
 
 _CYCLE_DAYS = {"weekly": 7, "monthly": 30, "quarterly": 91}
 _SPANS = np.array([20, 30, 45, 70, 100, 160])
@@ -98,17 +100,34 @@ class Schedule(ABC):
         """
 
 
+class RegularSchedule(Schedule):
+    """One that goes by the bars' times alone, and always takes the whole window."""
+
+    @abstractmethod
+    def refits_after(self, times: Ints) -> tuple[str, Ints]:
+        """Return the reason that `due` gives, and the positions of the bars at which it does.
+
+        Parameters
+        ----------
+        times : numpy.ndarray
+            Those of the first decision and of every later bar, in local wall-clock nanoseconds.
+        """
+
+
 @dataclass(frozen=True)
-class _EveryBars(Schedule):
+class _EveryBars(RegularSchedule):
     bars: int
     shift: int = 0
 
     def due(self, status: Status) -> str | None:
         return "scheduled" if (status.bars_since_start - self.shift) % self.bars == 0 else None
 
+    def refits_after(self, times: Ints) -> tuple[str, Ints]:
+        return "scheduled", np.arange(self.shift % self.bars or self.bars, len(times), self.bars)
+
 
 @dataclass(frozen=True)
-class _ByCalendar(Schedule):
+class _ByCalendar(RegularSchedule):
     """Refit on the first bar of each week, month or quarter: the last is known only afterwards."""
 
     period: str
@@ -116,6 +135,11 @@ class _ByCalendar(Schedule):
 
     def due(self, status: Status) -> str | None:
         return self.period if self._period_of(status.today) > self._period_of(status.last_refit) else None
+
+    def refits_after(self, times: Ints) -> tuple[str, Ints]:
+        days, firsts = np.unique(times // DAY, return_index=True)
+        periods = [self._period_of(day) for day in days.astype("M8[D]").tolist()]
+        return self.period, firsts[1:][[later > earlier for earlier, later in pairwise(periods)]]
 
     def _period_of(self, day: date) -> tuple[int, int]:
         day -= timedelta(self.shift)
@@ -125,9 +149,12 @@ class _ByCalendar(Schedule):
 
 
 @dataclass(frozen=True)
-class Never(Schedule):
+class Never(RegularSchedule):
     def due(self, status: Status) -> None:
         return None
+
+    def refits_after(self, times: Ints) -> tuple[str, Ints]:
+        return "", np.zeros(0, dtype=np.int64)
 
 
 def refit_cycle(refit: Any) -> int | None:

@@ -1,7 +1,7 @@
 """Choose a candidate from one window, by cross-validation or an information criterion."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, DataError
 from walkfold.features import Sample
 from walkfold.predictors import Candidate, Folds, Predictor
-from walkfold.utils.arrays import Floats
+from walkfold.utils.arrays import Floats, Ints
 from walkfold.validators.splitters import Forward, make_splitter
 
 # Scores this close are a tie, which goes to the simpler candidate.
@@ -51,6 +51,31 @@ class Curve:
         return next(position for position, score in enumerate(scores) if score <= limit)
 
 
+def choose_each(rule: str, scores: Floats, errors: Floats) -> Ints:
+    """Choose as `Selector.choose` does in many curves at once. One that lacks a score gets -1.
+
+    Parameters
+    ----------
+    rule : str
+        The `select` option.
+    scores, errors : numpy.ndarray
+        A line for each curve, and a column for each candidate.
+    """
+    lowest, lines = scores.min(axis=1, keepdims=True), np.arange(len(scores))
+    best = np.argmax(scores <= lowest + _TIE * np.abs(lowest), axis=1)
+    if rule == "cv-1se":
+        best = np.argmax(scores <= (scores[lines, best] + errors[lines, best])[:, None], axis=1)
+    return np.where(np.isfinite(scores).all(axis=1), best, -1)
+
+
+def _dividing(folds_of: Callable[[int, int], Folds], sample: Sample) -> Folds:
+    """Divide a sample's rows. Those of one date stay together."""
+    edges = sample.date_edges
+    if edges is None:
+        return folds_of(len(sample), sample.overlap)
+    return folds_of(len(edges) - 1, sample.overlap).by_dates(edges)
+
+
 class Selector:
     """Apply one selection rule to window after window.
 
@@ -63,7 +88,7 @@ class Selector:
     """
 
     def __init__(self, options: ForecastOptions, predictor: Predictor) -> None:
-        self._rule, self._forward = options.select, Forward(options.folds)
+        self.rule, self._forward = options.select, Forward(options.folds)
         self._splitter, self._overlap = make_splitter(options, predictor.lookback), options.bars_ahead - 1
         self._folds: dict[tuple[int, int], Folds] = {}
 
@@ -97,7 +122,7 @@ class Selector:
                 f"Too little history: the window has {max(rows, 0)} usable rows, and the simplest candidate "
                 f"needs {needed}.\nGive more bars, a larger --window, a later --start or a simpler model."
             )
-        if not self._rule.startswith("cv"):
+        if not self.rule.startswith("cv"):
             return
         folds = self.folds(rows, self._overlap)
         if folds.has_empty_part:
@@ -115,7 +140,7 @@ class Selector:
                 f"{type(predictor).__name__} must train on one unbroken block of earlier rows, which this "
                 "--cv does not give.\nUse --cv forward or --cv holdout, or --select aic."
             )
-        if self._rule == "cv-1se" and len(folds) < 2:
+        if self.rule == "cv-1se" and len(folds) < 2:
             raise ConfigError("--select cv-1se needs several folds, and this --cv gives one. Use --cv forward.")
 
     def score(self, predictor: Predictor, sample: Sample) -> Curve:
@@ -130,7 +155,7 @@ class Selector:
         """
         candidates = predictor.candidates()
         sample = sample.with_lags(predictor.lookback)
-        folds = self.folds(len(sample), sample.overlap) if self._rule.startswith("cv") else None
+        folds = _dividing(self.folds, sample) if self.rule.startswith("cv") else None
         room = (folds.smallest_training if folds else len(sample)) / 2
         left_out = tuple(i for i, candidate in enumerate(candidates) if i and candidate.terms > room)
         curve = Curve(candidates, np.full(len(candidates), np.nan), np.full(len(candidates), np.nan), left_out, {})
@@ -157,7 +182,7 @@ class Selector:
         if best is None:
             # With one candidate there is nothing to choose, so its fit may still be tried.
             return 0 if len(curve.candidates) == 1 else None
-        if self._rule == "cv-1se":
+        if self.rule == "cv-1se":
             return int(np.argmax(curve.scores <= curve.scores[best] + curve.errors[best]))
         return best
 
@@ -208,7 +233,7 @@ class Selector:
             The one that was chosen.
         """
         sample = sample.with_lags(predictor.lookback)
-        folds = self._forward.folds(len(sample), sample.overlap)
+        folds = _dividing(self._forward.folds, sample)
         train, test = folds[len(folds) - 1]
         return predictor.importances(sample, candidate, train, test) if len(train) and len(test) else {}
 
@@ -220,7 +245,7 @@ class Selector:
             values, failures = predictor.log_likelihoods(sample, candidates)
             # The variance is a parameter too.
             parameters = np.array([candidate.terms + 1 for candidate in candidates])
-            penalty = 2 if self._rule == "aic" else math.log(len(sample))
+            penalty = 2 if self.rule == "aic" else math.log(len(sample))
             curve.scores[positions] = penalty * parameters - 2 * values[:, 0]
         else:
             values, failures = predictor.cross_validate(sample, candidates, folds)

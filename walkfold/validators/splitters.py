@@ -17,6 +17,7 @@ from walkfold.errors import ConfigError, describe
 from walkfold.features import Dataset, RowSet
 from walkfold.predictors import Folds, LeaveOneOutFolds
 from walkfold.utils.arrays import Ints
+from walkfold.utils.memory import require_memory
 
 _MOST_SPLITS = 5000
 
@@ -127,6 +128,7 @@ class KFold(RowSplitter):
         size, extra = divmod(rows, self.count)
         edges = [fold * size + min(fold, extra) for fold in range(self.count + 1)]
         embargo = rows // 100 if self.embargo is None else self.embargo
+        _require_room(math.comb(self.count, self.held_out), rows)
         splits = []
         for blocks in combinations(pairwise(edges), self.held_out):
             train, test = np.ones(rows, dtype=bool), np.zeros(rows, dtype=bool)
@@ -160,6 +162,7 @@ class RandomHalves(RowSplitter):
     seed: int = 0
 
     def _divide(self, rows: int) -> Folds:
+        _require_room(self.count, rows)
         half = (rows + 1) // 2
         orders = (np.random.RandomState(self.seed + 1 + draw).permutation(rows) for draw in range(self.count))
         return Folds(rows, [(_row_set(order[half:]), _row_set(order[:half])) for order in orders])
@@ -195,6 +198,12 @@ class _Outside(RowSplitter):
             if len(np.intersect1d(train, test)) or np.any((used < 0) | (used >= rows)):
                 raise ConfigError(f"--cv: {name} must give separate training and test rows below {rows}.")
         return Folds(rows, splits)
+
+
+def _require_room(splits: int, rows: int) -> None:
+    require_memory(
+        8 * splits * rows, f"Dividing {rows:,} rows in {splits:,} ways", "Use fewer --folds or a shorter --window."
+    )
 
 
 def _purged(train: RowSet, test: RowSet, rows: int, overlap: int) -> RowSet:

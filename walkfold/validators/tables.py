@@ -1,18 +1,23 @@
 """A policy's logs as tables, stamped with the bars' own times."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from walkfold.config import ForecastOptions
-from walkfold.predictors import Candidate
-from walkfold.utils.arrays import Rows
-from walkfold.validators.forecaster import Forecaster
-from walkfold.validators.refit import Refit
-from walkfold.validators.selection import Curve
+from walkfold.feeds.market import all_times
+from walkfold.utils.arrays import Ints, objects
+from walkfold.validators.forecaster import Forecast
+from walkfold.validators.log import Columns, RefitLog, merged
+from walkfold.validators.pool import POOLED
+from walkfold.validators.warmup import bars_without_row
+
+DECISIONS = ("bar", "close", "weight", *Forecast._fields[:-1], "quote", "probability")
+"""What is logged of a decision. Its ``quote`` is the price at which its bar filled the orders of the one before."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,36 +44,37 @@ class ForecastTables:
     @classmethod
     def of(
         cls,
-        symbols: Sequence[str],
-        decisions: Sequence[Rows],
-        forecasters: Mapping[str, Forecaster],
-        times: Sequence[pd.DatetimeIndex],
+        options: ForecastOptions,
+        decisions: Mapping[str, Columns],
+        logs: Mapping[str, RefitLog],
+        times: Mapping[str, pd.DatetimeIndex],
     ) -> "ForecastTables":
         """Build the tables, in the first symbol's time zone.
 
         Parameters
         ----------
-        symbols : sequence of str
-            The names, in the order of `decisions` and `times`.
-        decisions : sequence of Rows
-            Each symbol's log, with a row for each close at which it decided.
-        forecasters : mapping
-            By symbol, what holds its refits. A pair has only one.
-        times : sequence of pandas.DatetimeIndex
+        options : ForecastOptions
+            They say which columns there are.
+        decisions : mapping
+            For each symbol, the columns of `DECISIONS`.
+        logs : mapping
+            The refits of each symbol that has a model of its own, or of the pool.
+        times : mapping
             Each symbol's bar times, from its first bar on.
         """
-        zone, options = times[0].tz, next(iter(forecasters.values())).options
-        clocks = {
-            symbol: index.tz_convert(zone) if zone else index for symbol, index in zip(symbols, times, strict=True)
-        }
+        instants = {symbol: index.as_unit("ns").asi8 for symbol, index in times.items()}
+        if set(logs) - set(times):
+            instants[POOLED] = all_times(list(times.values())).as_unit("ns").asi8
+        zone, skipped = next(iter(times.values())).tz, bars_without_row(options)
+        has_probability = any(np.isfinite(log["probability"]).any() for log in decisions.values())
         forecasts = {
-            symbol: _forecasts(log, clocks[symbol], options) for symbol, log in zip(symbols, decisions, strict=True)
+            symbol: _forecasts(log, instants[symbol], options, has_probability) for symbol, log in decisions.items()
         }
-        logs = (
-            {symbol: make(forecaster, clocks[symbol]) for symbol, forecaster in forecasters.items()}
-            for make in (_refits, _curves, _coefficients)
-        )
-        return cls(_merge(forecasts), *map(_merge, logs))
+        tables = [_merge(forecasts, zone)]
+        for name in ("refits", "curves", "coefficients"):
+            parts = {symbol: _stamped(getattr(log, name), instants[symbol][skipped:]) for symbol, log in logs.items()}
+            tables.append(_merge(parts, zone, _refits if name == "refits" else dict))
+        return cls(*tables)
 
     def scored(self) -> pd.DataFrame:
         """Return the forecasts that are judged: each symbol's or, for a pair, those of the hedged return.
@@ -87,18 +93,23 @@ class ForecastTables:
         return first.assign(**hedged).drop(columns="price_forecast", errors="ignore")
 
 
-def _merge(by_symbol: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    for symbol, table in by_symbol.items():
-        table.insert(1, "symbol", symbol)
-    tables = [table for table in by_symbol.values() if len(table)] or list(by_symbol.values())[:1]
-    return tables[0] if len(tables) == 1 else pd.concat(tables).sort_values("time", kind="stable", ignore_index=True)
+def _merge(by_symbol: Mapping[str, Columns], zone: tzinfo | None, arrange: Any = dict) -> pd.DataFrame:
+    parts = [
+        {"time": part["time"], "symbol": np.broadcast_to(number, len(part["time"])), **part}
+        for number, part in enumerate(by_symbol.values())
+    ]
+    table = arrange(merged(parts, "time"))
+    table["symbol"] = pd.Index(list(by_symbol)).take(table["symbol"])
+    for name in table.keys() & {"time", "train_start", "train_end"}:
+        times = pd.DatetimeIndex(table[name].view("M8[ns]"))
+        table[name] = times.tz_localize("UTC").tz_convert(zone) if zone else times
+    return pd.DataFrame(table, copy=False)
 
 
-def _forecasts(decisions: Rows, times: pd.DatetimeIndex, options: ForecastOptions) -> pd.DataFrame:
-    log = decisions.columns()
+def _forecasts(log: Columns, instants: Ints, options: ForecastOptions, has_probability: bool) -> Columns:
     close, ahead = log["close"], options.bars_ahead
     table = {
-        "time": times[log["bar"].astype(np.int64)],
+        "time": instants[log["bar"].astype(np.int64)],
         "forecast": log["change"],
         "actual": np.append(np.log(close[ahead:] / close[:-ahead]), np.full(ahead, np.nan))[: len(close)],
         "weight": log["weight"],
@@ -108,39 +119,35 @@ def _forecasts(decisions: Rows, times: pd.DatetimeIndex, options: ForecastOption
         "close": close,
         "fill_price": log["quote"],
     }
-    if np.isfinite(log["probability"]).any():
+    if has_probability:
         table["probability"] = log["probability"]
     if options.on == "price":
         table["price_forecast"] = log["level"]
     if options.trades_spread:
         table |= {"spread": log["spread"], "hedge": log["hedge"]}
-    return pd.DataFrame(table, copy=False)
+    return {name: np.require(column, requirements="W") for name, column in table.items()}
 
 
-def _refit_times(forecaster: Forecaster, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
-    return times[[forecaster.bar_of(refit.last) for refit in forecaster.refits]]
+def _stamped(log: Columns, instants: Ints) -> Columns:
+    """Put times in place of positions in the series."""
+    table = {"time": instants[log["last"]]} | {name: log[name] for name in log if name not in ("first", "last")}
+    if "first" in log:
+        table |= {"train_start": instants[log["first"]], "rows": log["last"] - log["first"] + 1}
+    return table
 
 
-def _refits(forecaster: Forecaster, times: pd.DatetimeIndex) -> pd.DataFrame:
-    refits = forecaster.refits
-    ends = _refit_times(forecaster, times)
-    table: dict[str, Any] = {
-        "time": ends,
-        "train_start": times[[forecaster.bar_of(refit.first) for refit in refits]],
-        "train_end": ends,
-        "reason": [refit.reason for refit in refits],
-        "rows": [refit.last - refit.first + 1 for refit in refits],
-    }
-    choices = [refit.choice.params if refit.choice else {} for refit in refits]
-    outcome = {
-        "score": [refit.score for refit in refits],
-        "error": [refit.error for refit in refits],
-        "note": [_note(refit) for refit in refits],
-    }
+def _refits(log: Columns) -> dict[str, Any]:
+    table = {name: log[name] for name in ("time", "symbol", "train_start")}
+    table |= {"train_end": log["time"], "reason": log["reason"], "rows": log["rows"]}
+    outcome = {name: log[name] for name in ("score", "error", "note")}
+    codes, _ = pd.factorize(np.fromiter(map(id, log["choice"]), np.int64, len(log["choice"])))
+    choices: list[Any] = [
+        choice.params if choice else {} for choice in log["choice"][np.unique(codes, return_index=True)[1]]
+    ]
     for name in dict.fromkeys(["lags", "degree", "order", *(name for params in choices for name in params)]):
-        column = f"param_{name}" if name in (*table, *outcome, "symbol") else name
-        table[column] = _column([params.get(name) for params in choices])
-    return pd.DataFrame(table | outcome)
+        column = f"param_{name}" if name in (*table, *outcome) else name
+        table[column] = _column([params.get(name) for params in choices])[codes]
+    return table | outcome
 
 
 def _column(values: list[Any]) -> Any:
@@ -148,55 +155,8 @@ def _column(values: list[Any]) -> Any:
         return pd.array(values, dtype="Int64")
     if all(value is None or type(value) in (int, float) for value in values):
         return np.array(values, dtype=np.float64)
-    return ["" if value is None else _text(value) for value in values]
+    return objects(["" if value is None else _text(value) for value in values])
 
 
 def _text(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
-
-
-def _note(refit: Refit) -> str:
-    curve = refit.curve
-    if curve is None:
-        return ""
-    notes = [f"{curve.candidates[i]} failed: {why}" for i, why in curve.failures.items()]
-    if curve.left_out:
-        names = ", ".join(str(curve.candidates[i]) for i in curve.left_out)
-        notes.insert(0, f"left out, with more terms than half the training rows: {names}")
-    return "; ".join(notes)
-
-
-def _curves(forecaster: Forecaster, times: pd.DatetimeIndex) -> pd.DataFrame:
-    scored = [(refit.curve, refit.choice) for refit in forecaster.refits if refit.curve]
-    sizes = [len(refit.curve.candidates) if refit.curve else 0 for refit in forecaster.refits]
-    distinct = {id(candidate): candidate for curve, _ in scored for candidate in curve.candidates}
-    names = {key: str(candidate) for key, candidate in distinct.items()}
-    return pd.DataFrame(
-        {
-            "time": _refit_times(forecaster, times).repeat(sizes),
-            "candidate": [names[id(candidate)] for curve, _ in scored for candidate in curve.candidates],
-            "score": np.concatenate([[], *(curve.scores for curve, _ in scored)]),
-            "std_error": np.concatenate([[], *(curve.errors for curve, _ in scored)]),
-            "status": [status for curve, choice in scored for status in _statuses(curve, choice)],
-        }
-    )
-
-
-def _statuses(curve: Curve, choice: Candidate | None) -> list[str]:
-    outcomes = ["not tried" if missing else "scored" for missing in np.isnan(curve.scores).tolist()]
-    setbacks = dict.fromkeys(curve.left_out, "left out") | dict.fromkeys(curve.failures, "failed")
-    return [
-        "chosen" if candidate is choice else setbacks.get(i, outcome)
-        for i, (candidate, outcome) in enumerate(zip(curve.candidates, outcomes, strict=True))
-    ]
-
-
-def _coefficients(forecaster: Forecaster, times: pd.DatetimeIndex) -> pd.DataFrame:
-    fitted = [refit.coefficients for refit in forecaster.refits]
-    return pd.DataFrame(
-        {
-            "time": _refit_times(forecaster, times).repeat([len(named) for named in fitted]),
-            "term": [name for named in fitted for name in named],
-            "value": np.array([value for named in fitted for value in named.values()], dtype=np.float64),
-        }
-    )

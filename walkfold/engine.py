@@ -1,0 +1,140 @@
+"""Run a backtest in the compiled ledger. Its tables and figures are those that backtrader would give."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from walkfold.config import Config, StrategyOptions
+from walkfold.config.choices import uses_volatility
+from walkfold.execution.blotter import books
+from walkfold.execution.replay import Diary, replay_one
+from walkfold.features.cross import outside_findings
+from walkfold.feeds import MarketData
+from walkfold.feeds.rates import load_rate
+from walkfold.feeds.times import DAY
+from walkfold.metrics import Account, Decisions, Orders
+from walkfold.portfolio import FRESH, Instrument, Policy, Rebalancer, TradingParams, make_forecasts, make_policy
+from walkfold.portfolio.batch import SignalInputs, Targets, target_weights
+from walkfold.portfolio.exits import DELISTING, REASONS
+from walkfold.portfolio.params import as_records, limits_of
+from walkfold.portfolio.policy import step_through
+from walkfold.portfolio.prices import Prices
+from walkfold.portfolio.signals import BUILT_IN
+from walkfold.result import Result
+from walkfold.utils.arrays import Floats, Records
+from walkfold.utils.compiled import announcing
+from walkfold.utils.parallel import Progress
+from walkfold.validators import Forecasts, ForecastTables
+from walkfold.validators.forecasts import COLUMNS
+from walkfold.validators.log import Columns
+
+
+def run_ledger(config: Config, market: MarketData, progress: Progress | None = None) -> Result:
+    """Make all forecasts at once, and trade them.
+
+    Parameters
+    ----------
+    config : Config
+        The options of a run with a model.
+    market : MarketData
+        The bars that are traded, with their features.
+    progress : callable, optional
+        Called with the amount of forecasting done and the amount in all.
+    """
+    with announcing("the ledger"):
+        result = Result.of(*_trade(config, market, progress))
+    return replace(result, summary=replace(result.summary, engine="ledger"))
+
+
+def _trade(config: Config, market: MarketData, progress: Progress | None) -> tuple[Account, Decisions]:
+    forecasts = make_forecasts(config, market, progress, True, uses_volatility(config.signal, config.allocation))
+    policy, settings = make_policy(config, market.listings, forecasts), as_records(config, market.symbols)
+    policy.started = any(len(made.lines) for made in forecasts)
+    policy.require_forecasts()
+    first = min(rows[made.first_bar] for rows, made in zip(market.rows, forecasts, strict=False) if len(made.lines))
+    times, members = market.times[first:], [(bars, config.fill) for bars in market.members]
+    prices = Prices.of(members, times, load_rate(config.rate_on_cash, config).at(times.asi8), bool(config.impact))
+    weights, status, decisions = _decide(config, market, forecasts, policy, prices, settings)
+    logs = {symbol: fitter.log() for symbol, fitter in policy.fitters.items()}
+    options, notes = config.pick(StrategyOptions) | policy.settled, outside_findings(config, market.listings)
+    del forecasts, policy
+    lasts = np.array([rows[-1] for rows in market.rows])
+    ends = np.where(market.times.asi8[lasts] + DAY <= market.times.asi8[-1], np.maximum(lasts - first, 0), len(times))
+    equity, diary = replay_one(Targets(weights[None], np.zeros(1, dtype=np.int64), status), prices, settings, ends)
+    closes = pd.DataFrame(market.column("close"), copy=False).ffill().to_numpy()[first:]
+    del prices, weights, status
+    instruments = [Instrument.of(config, symbol) for symbol in market.symbols]
+    rebalancer = Rebalancer(limits_of(TradingParams.of(config)), instruments)
+    _, rebalancer.too_small, rebalancer.squeezed, halt = diary.counts.tolist()
+    rebalancer.halted = halt >= 0
+    for log, rows in zip(decisions, market.rows, strict=True) if rebalancer.halted else ():
+        log["weight"][rows[log["bar"].astype(np.int64)] >= first + halt] = 0.0
+    own_times = {bars.symbol: bars.times for bars in market.members}
+    tables = ForecastTables.of(config, dict(zip(market.symbols, decisions, strict=True)), logs, own_times)
+    del decisions, logs
+    account = _account(config, market.symbols, times, closes, equity, diary, settings)
+    return account, Decisions(options, tables, rebalancer, list(own_times.values()), notes)
+
+
+def _decide(
+    config: Config,
+    market: MarketData,
+    forecasts: Sequence[Forecasts],
+    policy: Policy,
+    prices: Prices,
+    settings: Records,
+) -> tuple[Floats, Floats, list[Columns]]:
+    """Return the weights and the status at each close, and each symbol's decisions."""
+    first = len(market) - len(prices.bars)
+    if config.trades_spread or not (isinstance(config.signal, str) and config.signal in BUILT_IN):
+        policy.started, steps = False, step_through(policy, config, market)
+        tables = np.array([(wanted, list(policy.status)) for wanted in steps], dtype=np.float64)[first:]
+        return tables[:, 0].copy(), tables[:, 1].copy(), [log.columns() for log in policy.decisions]
+    inputs = SignalInputs.of(config, market, forecasts)
+    [weights] = target_weights(inputs, prices.bars, list(BUILT_IN).index(config.signal), settings[None])
+    decisions: list[Columns] = []
+    for column, made in enumerate(forecasts):
+        lines = np.flatnonzero(inputs.status[:, column] == FRESH)
+        close, quote = (prices.bars[name][lines, column] for name in ("close", "quote"))
+        log = {"bar": made.first_bar + np.arange(len(lines)), "close": close, "weight": weights[lines, column]}
+        decisions.append(log | {"quote": np.where(quote > 0, quote, close)} | _own_columns(made))
+    return weights, inputs.status, decisions
+
+
+def _own_columns(made: Forecasts) -> dict[str, Floats]:
+    """Copy what the tables keep, so that the rest can be freed. A column of NaN takes no memory."""
+    columns = zip(COLUMNS, made.lines.T, strict=True)
+    return {
+        name: np.broadcast_to(np.nan, len(column)) if np.isnan(column).all() else column.copy()
+        for name, column in columns
+    }
+
+
+def _account(
+    config: Config,
+    symbols: list[str],
+    times: pd.DatetimeIndex,
+    closes: Floats,
+    equity: Floats,
+    diary: Diary,
+    settings: Records,
+) -> Account:
+    cash, invested, net, borrow, interest = diary.valuations
+    valuations = {"time": times, "cash": cash, "equity": equity, "invested": invested, "net": net, "borrow": borrow}
+    valuations |= {"deposit": np.zeros(len(times)), "interest": interest}
+    valuations["risk_free"] = load_rate(config.risk_free, config).at(times.asi8)
+    fills, trades = books(symbols, diary.entries, times, closes[-1].tolist(), diary.borrow.tolist(), planned=True)
+    settled = trades[trades["exit_reason"] == REASONS[DELISTING]]["symbol"]
+    return Account(
+        symbols=symbols,
+        opening=config.cash,
+        valuations=pd.DataFrame(valuations, copy=False),
+        closes=closes,
+        fills=fills,
+        trades=trades,
+        orders=Orders(len(fills) - len(settled), 0, int(np.count_nonzero(diary.orders))),
+        settled=tuple(sorted(settled, key=lambda symbol: (diary.ends[symbols.index(symbol)], symbols.index(symbol)))),
+        futures=tuple((settings["is_future"] > 0).tolist()),
+    )

@@ -1,0 +1,80 @@
+"""How well the forecasts of one date put its symbols in order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from walkfold.metrics.significance import t_statistic
+from walkfold.utils.arrays import Floats, Ints
+
+_GROUPS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """Forecasts against outcomes, date by date.
+
+    Attributes
+    ----------
+    correlations : numpy.ndarray
+        Each date's Spearman correlation. It is NaN where the forecasts, or the outcomes, are all the same.
+    quintiles : list of float or None
+        The mean outcome of each fifth of the forecasts, lowest first: within a date, and then over the dates on which
+        all five have a symbol. Equal forecasts stay together.
+    """
+
+    correlations: Floats
+    quintiles: list[float] | None
+
+    @classmethod
+    def of(cls, forecast: Floats, actual: Floats, dates: Ints) -> "Ranking":
+        """Rank the forecasts and the outcomes of each date.
+
+        Parameters
+        ----------
+        forecast, actual : numpy.ndarray
+            Finite numbers.
+        dates : numpy.ndarray
+            The number of each one's date, from 0 and never falling.
+        """
+        counts = np.bincount(dates)
+        f, y = (_ranks(values, dates, counts) - (counts[dates] - 1) / 2 for values in (forecast, actual))
+        spreads = np.sqrt(np.bincount(dates, f * f) * np.bincount(dates, y * y))
+        cells = dates * _GROUPS + ((f / counts[dates] + 0.5) * _GROUPS).astype(np.int64)
+        sums, sizes = (
+            np.bincount(cells, values, len(counts) * _GROUPS).reshape(-1, _GROUPS) for values in (actual, None)
+        )
+        whole = sizes.all(axis=1)
+        quintiles = (sums[whole] / sizes[whole]).mean(axis=0).tolist() if whole.any() else None
+        return cls(np.bincount(dates, f * y) / np.where(spreads > 0, spreads, np.nan), quintiles)
+
+    @property
+    def _defined(self) -> Floats:
+        return self.correlations[np.isfinite(self.correlations)]
+
+    @property
+    def mean(self) -> float | None:
+        return float(self._defined.mean()) if len(self._defined) else None
+
+    def t_value(self, reach: int) -> float | None:
+        """Return the `mean` over its standard error.
+
+        Parameters
+        ----------
+        reach : int
+            The bars that each forecast covers. Bartlett's weights fall off, so the error reaches twice as far.
+        """
+        return t_statistic(self._defined, 2 * reach)
+
+
+def _ranks(values: Floats, dates: Ints, counts: Ints) -> Floats:
+    """Rank values within their dates, from 0. Equal ones share the mean of their ranks."""
+    firsts = counts.cumsum() - counts
+    places = np.arange(len(values)) - firsts[dates]
+    table = np.full((len(counts), counts.max(initial=0)), np.inf)
+    table[dates, places] = values
+    order = table.argsort(axis=1)[dates, places] + firsts[dates]
+    starts = np.flatnonzero((np.diff(values[order], prepend=np.nan) != 0) | (places == 0))
+    lengths, ranks = np.diff(starts, append=len(values)), np.empty(len(values))
+    ranks[order] = (places[starts] + (lengths - 1) / 2).repeat(lengths)
+    return ranks
