@@ -1,4 +1,4 @@
-"""Whole processes: the demo against a hand-written script, the first compile, and a million bars."""
+"""Whole processes: the demo against a hand-written script, the first compile, and a million bars with their files."""
 
 import sys
 from pathlib import Path

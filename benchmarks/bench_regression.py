@@ -1,5 +1,6 @@
 """One refit of a regression: score every candidate on five forward folds, then fit the winner."""
 
+import time
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -10,11 +11,13 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
 
 from walkfold import Sample
-from walkfold.config import ForecastOptions
+from walkfold.config import Config, ForecastOptions
 from walkfold.features import Known
+from walkfold.feeds import load_market
+from walkfold.portfolio import make_forecasts
 from walkfold.validators.refit import Refitter
 
-from harness import HEADER, WALKFOLD, demo_closes, duration, process, row, seconds_each, windows
+from harness import HEADER, WALKFOLD, demo_closes, duration, minute_bars, process, row, seconds_each, windows
 from peer_backtest import first_columns, search, select_ar
 
 
@@ -58,6 +61,17 @@ def with_features():
     return row(work, "GridSearchCV", seconds_each(theirs, inputs), seconds_each(ours, inputs, 30))
 
 
+def batched(theirs):
+    """The time of a refit among 9,500 that are made together, with their forecasts and logs, on all cores."""
+    config = Config.parse({"data": minute_bars(200_000), "window": 1000, "refit": 21})
+    market, times = load_market(config), []
+    for _ in range(4):
+        start = time.perf_counter()
+        [made] = make_forecasts(config, market, compiled=True, volatility=False)
+        times.append((time.perf_counter() - start) / (len(made.lines) / 21))
+    return row("AR, lags 1-10, select and fit, in a batch", "GridSearchCV", theirs, min(times))
+
+
 def measure():
     yield HEADER
     returns = np.diff(np.log(demo_closes()))
@@ -66,9 +80,10 @@ def measure():
         inputs, ours = windows(returns, 1000 + lags, 20), refit_with(model)
         for values in inputs:
             np.testing.assert_allclose(ours(values).curve.scores, -theirs(values).cv_results_["mean_test_score"], 1e-8)
-        yield row(
-            f"{work}, select and fit", "GridSearchCV", seconds_each(theirs, inputs), seconds_each(ours, inputs, 30)
-        )
+        peer = seconds_each(theirs, inputs)
+        yield row(f"{work}, select and fit", "GridSearchCV", peer, seconds_each(ours, inputs, 30))
+        if model == "ar":
+            yield batched(peer)
     yield with_features()
     yield from ["", "| The demo, as a whole process | Time |", "|---|---|"]
     with TemporaryDirectory() as scratch:

@@ -77,7 +77,7 @@ def pybroker(file):
     return len(strategy.backtest(calc_bootstrap=False).orders)
 
 
-def backtrader(file):
+def backtrader(file, ours=False):
     import backtrader as bt
 
     frame = with_sides(file)
@@ -95,8 +95,14 @@ def backtrader(file):
                 self.order_target_size(target=int(0.95 * side * self.broker.getvalue() / self.data.close[0]))
 
     cerebro = bt.Cerebro(stdstats=False)
-    cerebro.adddata(bt.feeds.PandasData(dataname=frame, timeframe=bt.TimeFrame.Minutes))
-    cerebro.broker.setcash(CASH)
+    if ours:
+        from walkfold import BarsFeed, Broker
+
+        cerebro.adddata(BarsFeed(dataname=frame.drop(columns="side")))
+        cerebro.broker = Broker(cash=CASH, commission_bps=0, slippage_bps=0, loan_bps=0)
+    else:
+        cerebro.adddata(bt.feeds.PandasData(dataname=frame, timeframe=bt.TimeFrame.Minutes))
+        cerebro.broker.setcash(CASH)
     cerebro.addstrategy(Follow)
     return cerebro.run()[0].fills
 
@@ -110,6 +116,7 @@ def walkfold(file, **options):
 TOOLS = {function.__name__: function for function in (vectorbt, backtesting, pybroker, backtrader, walkfold)}
 TOOLS["walkfold-cv"] = lambda file: walkfold(file, lags="1-10")
 TOOLS["walkfold-backtrader"] = lambda file: walkfold(file, engine="backtrader")
+TOOLS["backtrader-ours"] = lambda file: backtrader(file, ours=True)
 
 if __name__ == "__main__":
     print(TOOLS[sys.argv[1]](sys.argv[2]))

@@ -8,9 +8,10 @@ from sklearn.model_selection import KFold, cross_val_score
 from statsmodels.stats.diagnostic import acorr_ljungbox
 from statsmodels.tsa.ar_model import AutoReg
 from statsmodels.tsa.arima.model import ARIMA
-from statsmodels.tsa.stattools import pacf
+from statsmodels.tsa.stattools import adfuller, pacf
 
 import walkfold
+from walkfold.predictors.arima import adf_lags
 
 from helpers import ROOT, ar_returns, bouncing, lag_matrix, path_of, prices
 
@@ -177,3 +178,12 @@ def test_a_trends_fan_holds_a_walk_at_its_level():
     )
     shares = [ends["actual"].between(ends[f"low_{level}"], ends[f"high_{level}"]).mean() for level in (80, 95)]
     assert shares == pytest.approx([0.8, 0.95], abs=0.06)
+
+
+@pytest.mark.parametrize("size", [25, 300, 3000])
+def test_unit_roots_are_tested_at_the_lags_that_statsmodels_would_choose(size):
+    for seed in range(8):
+        noise = np.random.default_rng(seed).normal(size=size + 3)
+        series = np.convolve(noise, [1, 0.7, -0.4, 0.3], "valid").cumsum()
+        for regression in "cn":
+            assert adf_lags(series, regression == "c") == adfuller(series, None, regression, result_object=True).lags

@@ -145,6 +145,7 @@ def books(
         order = _usual_order(log)
         log = {name: column[order] for name, column in log.items()}
     names, size = pd.Index(symbols), log["size"]
+    trades = _round_trips(log, names, times, np.array(closes), np.array(borrow))
     fills = {
         "time": times[log["bar"].astype(np.int64)],
         "symbol": names.take(log["symbol"].astype(np.int64)),
@@ -155,7 +156,7 @@ def books(
         "delay": np.nan_to_num(size * (log["quote"] - log["decided"]) * log["multiplier"]) + 0.0,
         "value": np.abs(size) * log["price"] * log["multiplier"],
     }
-    return pd.DataFrame(fills, copy=False), _round_trips(log, names, times, np.array(closes), np.array(borrow))
+    return pd.DataFrame(fills, copy=False), trades
 
 
 def _usual_order(log: dict[str, Any]) -> Any:
@@ -211,17 +212,24 @@ def _round_trips(
         "slippage": total(size * (price - quote)) * multiplier,
         "borrow": total(log["borrow"][fill] * ~legs["is_rest"]) + borrow[symbol] * ~is_closed,
     }
+    left, largest = total(exited), np.maximum.reduceat(np.abs(legs["after"]), firsts)
+    entry_price, exit_price = (
+        total(entered * price) / total(entered),
+        total(exited * price) / np.where(left > 0, left, np.nan),
+    )
+    # These are twice as long as the table, which can have their memory.
+    del legs, fill, size, price, quote, entered, exited
     entry, exit_ = log["bar"][opening].astype(np.int64), np.where(is_closed, log["bar"][closing], -1).astype(np.int64)
-    numbers, left = np.cumsum(np.diff(times.asi8, prepend=0) != 0), total(exited)
+    numbers = np.cumsum(np.diff(times.asi8, prepend=0) != 0)
     table: dict[str, Any] = {
         "symbol": names.take(symbol),
         "side": pd.Index(["short", "long"]).take((side > 0).astype(np.int64)),
         "entry_time": times[entry],
         "exit_time": times[exit_].where(is_closed),
         "bars": numbers[exit_] - numbers[entry],
-        "size": np.maximum.reduceat(np.abs(legs["after"]), firsts),
-        "entry_price": total(entered * price) / total(entered),
-        "exit_price": total(exited * price) / np.where(left > 0, left, np.nan),
+        "size": largest,
+        "entry_price": entry_price,
+        "exit_price": exit_price,
         "realised": realised + 0.0,
         "unrealised": unrealised,
         **costs,

@@ -130,18 +130,19 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
     tables, config = ForecastTables(), {}
     forecast = skill = refits = None
     ahead = (decisions and decisions.settings.get("ahead")) or 1
-    if decisions:
-        tables, config = _with_intervals(decisions.tables, ahead), to_record(decisions.settings)
-        scored = tables.scored()
-        forecast, skill = Accuracy.of(scored), Skill.of(scored, ahead)
-        refits = Refits(len(tables.refits), int((tables.refits["error"] != "").sum()))
-        findings += _strategy_findings(account, decisions, ruin is not None)
     growth, risk_free = _growth(account), valuations["risk_free"].to_numpy()[:-1]
     # An account that never traded took no risk. Its interest would only show how unevenly the days fall on bars.
     rates = (growth[1:] / growth[:-1] - 1)[: len(risk_free)] * per_year if account.fills.empty else risk_free
     # A fill on the first bar gives the account one return more than the benchmark.
     own_rates = np.r_[valuations["risk_free"].iloc[: len(growth) - len(held)], rates]
     performance = Performance.of(growth, final, years, per_year, own_rates)
+    confidence = Confidence.of(growth, held, per_year, rates, ahead)
+    if decisions:
+        tables, config = _with_intervals(decisions.tables, ahead), to_record(decisions.settings)
+        scored = tables.scored()
+        forecast, skill = Accuracy.of(scored), Skill.of(scored, ahead)
+        refits = Refits(len(tables.refits), int((tables.refits["error"] != "").sum()))
+        findings += _strategy_findings(account, decisions, ruin is not None)
     findings += [*_interest_findings(equity), *(_volatility_findings(decisions, performance) if decisions else ())]
     neutral = is_market_neutral(equity) or bool(decisions and decisions.rebalancer.limits.linked)
     summary = Summary(
@@ -157,7 +158,7 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
         orders=account.orders,
         forecast=forecast,
         skill=skill,
-        confidence=Confidence.of(growth, held, per_year, rates, ahead),
+        confidence=confidence,
         refits=refits,
         ruin=ruin,
         findings=findings,

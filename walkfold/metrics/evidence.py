@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -115,7 +115,10 @@ class _Record(NamedTuple):
     @classmethod
     def of(cls, table: pd.DataFrame, forecast: str, actual: str) -> "_Record":
         columns = [table[name].to_numpy() for name in (actual, forecast, "window_mean")]
-        known = ~np.isnan(columns[0] + columns[1] + columns[2])
+        known: Any = ~np.isnan(columns[0] + columns[1] + columns[2])
+        if known[: known.sum()].all():
+            # Unlike a mask, a slice copies nothing.
+            known = slice(known.sum())
         symbols, stamps = pd.factorize(table["symbol"])[0][known], pd.DatetimeIndex(table["time"]).asi8
         times = (
             np.cumsum(np.diff(stamps[known], prepend=stamps[known][:1]) != 0) if np.any(np.diff(stamps) == 0) else None

@@ -113,11 +113,14 @@ def timing(
     """
     terms, varies = np.zeros(len(actual)), False
     for rows in series:
-        f, y, n = forecast[rows], actual[rows], len(rows)
-        if _differ(f, f[:1], y):
-            z = (f - f.cumsum() / np.arange(1, n + 1))[:-1]
-            weights = np.append(z, 0) - np.append(0, np.cumsum(z / np.arange(n - 1, 0, -1)))
-            terms[rows], varies = weights * (y - y.mean()), True
+        # These are copies, and are worked on in place to spare a long run's memory.
+        z, y, n = forecast[rows], actual[rows], len(rows)
+        if _differ(z, z[:1], y):
+            z -= z.cumsum() / np.arange(1, n + 1)
+            z[-1] = 0.0
+            z[1:] -= np.cumsum(z[:-1] / np.arange(n - 1, 0, -1))
+            z *= y - y.mean()
+            terms[rows], varies = z, True
     return mean_pvalue(_by_time(terms, times), reach=reach) if varies else None
 
 

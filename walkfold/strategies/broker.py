@@ -81,13 +81,14 @@ class Broker(LendingBroker):
         feed : backtrader feed
             One of the Cerebro's.
         """
-        if id(feed) not in self._terms:
+        terms = self._terms.get(id(feed))
+        if terms is None:
             feeds = self.cerebro.datas if hasattr(self, "cerebro") else ()
             symbol = symbol_of(feed, next((position for position, other in enumerate(feeds) if other is feed), 0))
             instrument = Instrument.of(self.options, symbol)
             require_margin(instrument, symbol, self.startingcash)
-            self._terms[id(feed)] = FeedTerms(feed, symbol, instrument, self._margin_is_cash)
-        return self._terms[id(feed)]
+            terms = self._terms[id(feed)] = FeedTerms(feed, symbol, instrument, self._margin_is_cash)
+        return terms
 
     def getcommissioninfo(self, data: Any) -> Any:
         """Return a feed's commission scheme.

@@ -236,6 +236,12 @@ def settle(broker: Any, feed: Any) -> float:
     return size
 
 
+def _shallow_copy(original: Any) -> Any:
+    clone = object.__new__(type(original))
+    clone.__dict__ = vars(original).copy()
+    return clone
+
+
 class LendingBroker(bt.brokers.BackBroker):
     """A broker that refuses no fill for want of cash, and keeps nothing of finished orders."""
 
@@ -245,6 +251,21 @@ class LendingBroker(bt.brokers.BackBroker):
             return False
         self._get_value()
         return True
+
+    def notify(self, order: Any) -> None:
+        """Queue a copy of an order as it stands. The copy module would take a twentieth of a run over that.
+
+        Parameters
+        ----------
+        order : backtrader.Order
+            The order.
+        """
+        order.executed.markpending()
+        # An order otherwise finds these among its params, after a failed look-up.
+        order.data, order.owner, order.parent = order.p.data, order.p.owner, order.p.parent
+        clone = _shallow_copy(order)
+        clone.executed = _shallow_copy(order.executed)
+        self.notifs.append(clone)
 
     def _loan_for(self, order: Any, price: float) -> float:
         cash: float = self.cash
@@ -330,6 +351,12 @@ class FunctionCommission(bt.CommInfoBase):
 
 class Feed(bt.feed.DataBase):
     """A feed that implements `load_bar`."""
+
+    def _start(self) -> None:
+        # A feed otherwise finds its lines after a failed look-up.
+        for name in self.lines.getlinealiases():
+            setattr(self, name, getattr(self.lines, name))
+        super()._start()
 
     def _load(self) -> bool:
         return bool(self.load_bar())

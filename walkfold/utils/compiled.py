@@ -180,7 +180,9 @@ class _Announcer(event.Listener):
 
     def on_start(self, _: Any) -> None:
         if self._what:
-            logger.info("Compiling %s. This takes a few seconds, once; later runs load it from a cache.", self._what)
+            logger.info(
+                "Compiling %s. This takes up to half a minute, once; later runs load it from a cache.", self._what
+            )
         self._what = None
 
     def on_end(self, _: Any) -> None:
