@@ -47,7 +47,7 @@ def measure():
 
 
 def momentum(file):
-    options = {"lags": 0, "features": "close:return:252:rank", "ahead": 21, "rebalance": "monthly", "refit": "yearly"}
+    options = {"lags": 0, "features": "close:return:252:rank", "ahead": 21, "rebalance": "monthly", "refit": 252}
     summary = walkfold.backtest(file, adjusted=True, pool=True, allocation="rank", top=4, **options).summary
     skill, quintiles = summary.skill, ", ".join(f"{value:.2%}" for value in summary.skill.quintile_returns)
     yield (

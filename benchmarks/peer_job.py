@@ -69,8 +69,9 @@ def pybroker(file):
             context.session["held"] = side
             held = context.long_pos() or context.short_pos()
             size = context.calc_target_shares(0.95) + (held.shares if held else 0)
-            context.buy_fill_price = context.sell_fill_price = pyb.PriceType.OPEN
-            setattr(context, "buy_shares" if side > 0 else "sell_shares", size)
+            verb = "buy" if side > 0 else "sell"
+            setattr(context, f"{verb}_fill_price", pyb.PriceType.OPEN)
+            setattr(context, f"{verb}_shares", size)
 
     strategy = pyb.Strategy(frame, frame["date"].min(), frame["date"].max(), pyb.StrategyConfig(initial_cash=CASH))
     strategy.add_execution(follow, "A")
@@ -96,9 +97,9 @@ def backtrader(file, ours=False):
 
     cerebro = bt.Cerebro(stdstats=False)
     if ours:
-        from walkfold import BarsFeed, Broker
+        from walkfold import BarsFeed, Broker, load_bars
 
-        cerebro.adddata(BarsFeed(dataname=frame.drop(columns="side")))
+        cerebro.adddata(BarsFeed(dataname=load_bars(frame)))
         cerebro.broker = Broker(cash=CASH, commission_bps=0, slippage_bps=0, loan_bps=0)
     else:
         cerebro.adddata(bt.feeds.PandasData(dataname=frame, timeframe=bt.TimeFrame.Minutes))

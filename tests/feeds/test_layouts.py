@@ -102,8 +102,7 @@ def test_without_a_header_the_values_show_which_column_is_which(columns, step):
 
 def test_columns_can_be_named_or_numbered():
     text = FRAME.rename(columns=dict(zip(FRAME, "WXYZQ", strict=True))).to_csv()
-    with pytest.raises(walkfold.DataError, match="look like one symbol's.*\n.*columns"):
-        read(text)
+    assert np.array_equal(read(text, columns="open=z,close=w").bars["p"].close, FRAME["open"])
     assert np.array_equal(read(text, columns="open=w,high=X,low=4,close=Z,volume=Q").bars["p"].to_frame(), FRAME)
 
 

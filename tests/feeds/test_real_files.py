@@ -102,3 +102,18 @@ def read_by_hand(path, symbol):
     table = pd.read_csv(path / f"{symbol}.csv" if path.is_dir() else path, index_col=0, parse_dates=True)
     closes = next(table[name] for name in (symbol, "Adj Close", "Close") if name in table).dropna().sort_index()
     return closes.set_axis(closes.index.normalize())
+
+
+def test_every_layout_that_has_a_known_reading(shared, subtests):
+    files = json.loads((shared / "failing/expected.json").read_bytes())
+    for name, expected in files.items():
+        if "symbols" not in expected:
+            continue
+        with subtests.test(name):
+            found = walkfold.inspect(shared / "failing" / name).bars
+            assert len(found) == len(expected["symbols"])
+            for symbol, facts in expected["symbols"].items():
+                bars = next(iter(found.values())) if symbol == "*" else found[symbol]
+                assert (len(bars), bars.close[-1]) == (facts["bars"], facts["last_close"])
+                assert same_time(bars.times[0], facts["first"])
+                assert same_time(bars.times[-1], facts["last"])

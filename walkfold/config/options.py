@@ -25,6 +25,7 @@ from walkfold.config.values import (
     name_or_own,
     parse_columns,
     parse_delay,
+    parse_encoding,
     parse_features,
     parse_hedges,
     parse_models,
@@ -83,6 +84,9 @@ class DataOptions(Options):
         None, "FORMAT", "day-first, month-first, year-first, or a strptime pattern such as %d/%m/%Y."
     )
     decimal: Literal[".", ","] | None = option(None, "MARK", "The decimal mark: a point or a comma.")
+    encoding: Annotated[str | None, PlainValidator(parse_encoding)] = option(
+        None, "NAME", "The text files' encoding, such as cp1252 or shift-jis. Default: detected."
+    )
     tz: Annotated[str | None, PlainValidator(parse_zone)] = option(
         None, "ZONE", "The market's time zone, such as Asia/Tokyo. Times with an offset are converted to it."
     )

@@ -1,6 +1,7 @@
 """Parsers for option values, which arrive as command-line text, TOML values or Python objects."""
 
 import ast
+import codecs
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -377,6 +378,21 @@ def parse_columns(value: Any) -> dict[str, str]:
         if role not in COLUMN_ROLES:
             raise ValueError(f"the roles are {', '.join(COLUMN_ROLES)}.{suggestion(role, COLUMN_ROLES)}")
     return columns
+
+
+def parse_encoding(value: Any) -> str:
+    """Check that Python knows a text encoding, and return its usual name.
+
+    Parameters
+    ----------
+    value : str
+        Any of its names, such as ``Windows-1252``.
+    """
+    try:
+        "a".encode(str(value))
+    except (LookupError, ValueError):
+        raise ValueError("give an encoding such as utf-8, cp1252, shift-jis, cp949, big5 or gbk.") from None
+    return codecs.lookup(str(value)).name
 
 
 def parse_zone(value: Any) -> str:

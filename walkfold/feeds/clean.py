@@ -9,6 +9,7 @@ from walkfold.config import DataOptions
 from walkfold.errors import DataError
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.findings import Finding, counted
+from walkfold.feeds.market import period_unit
 from walkfold.feeds.names import PRICE_ROLES
 from walkfold.feeds.quotes import EXTRA, Quotes
 from walkfold.feeds.times import DAY, as_bar_times, is_daily, market_offset, moment_span, show_time, wall_times
@@ -40,6 +41,9 @@ def clean(quotes: Quotes, options: DataOptions) -> tuple[Bars | None, list[Findi
         return None, []
     findings = list(_missing(quotes, rows, closes))
     rows = _kept(rows, ~_lacks(rows, closes))
+    if not quotes.loaded and _ends_unfinished(rows):
+        message = f"The last row, {quotes.where(rows.iloc[-1])}, is an unfinished week or month, and is left out."
+        rows, findings = rows[:-1], [*findings, Finding("unfinished", 1, message, quotes.symbol, affects_run=True)]
     if options.growing:
         rows = rows.drop_duplicates("time", keep="last")
     else:
@@ -63,6 +67,20 @@ def _lacks(rows: pd.DataFrame, closes: list[str]) -> np.ndarray:
 
 def _kept(rows: pd.DataFrame, keep: pd.Series | np.ndarray) -> pd.DataFrame:
     return rows if keep.all() else rows[keep]
+
+
+def _ends_unfinished(rows: pd.DataFrame) -> bool:
+    """Tell whether regular weekly or longer bars end in a row that is of the last one's period, or days too early."""
+    days = wall_times(pd.DatetimeIndex(rows.get("written", rows["time"]).iloc[-60:])) // DAY
+    *gaps, last = np.diff(days).tolist() or [0]
+    usual = float(np.median(gaps)) if len(gaps) >= 4 else 0.0
+    if usual < 7 or np.mean(np.abs(np.subtract(gaps, usual)) <= max(1, usual / 7)) < 0.9:
+        return False
+    times = pd.to_datetime(days * DAY)
+    unit = period_unit(times[:-1])
+    shares_period = unit is not None and times[-1].to_period(unit) == times[-2].to_period(unit)
+    # A row with the very time of the one before is a repeat.
+    return bool(rows["time"].iloc[-1] != rows["time"].iloc[-2] and (shares_period or last < 0.8 * usual))
 
 
 def _localised(quotes: Quotes, zone: str) -> pd.DatetimeIndex:
@@ -117,7 +135,10 @@ def _without_repeats(quotes: Quotes, rows: pd.DataFrame) -> tuple[pd.DataFrame, 
     if not len(again):
         return rows, []
     prices = rows[[role for role in PRICE_ROLES if role in rows]].fillna(0).to_numpy()
-    differs = again[np.any(prices[again] != prices[again - 1], axis=1)]
+    changed = prices[again] != prices[again - 1]
+    # A live quote may repeat the last bar with another range.
+    changed[stamps[again] == stamps[-1]] &= [role not in ("high", "low") for role in PRICE_ROLES if role in rows]
+    differs = again[changed.any(axis=1)]
     if len(differs):
         earlier, later = rows.iloc[differs[0] - 1], rows.iloc[differs[0]]
         intraday = np.any(stamps % DAY) and rows["time"].dt.tz is None

@@ -2,21 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import permutations
-
-import numpy as np
-import pandas as pd
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from walkfold.errors import DataError, suggestion
-from walkfold.feeds.dates import DateProblem, looks_like_clock, looks_like_time, parse_times
-from walkfold.feeds.names import VALUE_ROLES, is_derived, roles_of, split_symbol
-from walkfold.feeds.numbers import PLACEHOLDERS, bare, looks_like_number, parse_numbers, proven_mark
+from walkfold.feeds.dates import looks_like_clock, looks_like_month, looks_like_time, month_of
+from walkfold.feeds.guessing import Roles, hidden_bar, lone_close, numbers_of, without_header
+from walkfold.feeds.names import VALUE_ROLES, is_code, is_derived, is_signed, roles_of, split_symbol
+from walkfold.feeds.numbers import PLACEHOLDERS, looks_like_number
 from walkfold.feeds.table import NoTable, Table
-from walkfold.utils.arrays import Floats, grouped
+from walkfold.utils.arrays import grouped
 
-Roles = dict[str, int]
+# No one symbol's bar has more columns of numbers.
+_WIDEST_BAR = 30
 
 
 @dataclass(frozen=True)
@@ -25,21 +23,33 @@ class Columns:
 
     Attributes
     ----------
-    date : int
-        The dates, with or without times of day.
-    time, symbol : int or None
-        The times of day and the symbols, where they have columns of their own.
+    date : tuple of int
+        The dates, with or without times of day; or their parts, from the year down.
+    time, symbol, identifier : int or None
+        The times of day, the symbols and their lasting identifiers, where they have columns of their own.
     series : dict
-        For each symbol, the position of each price and of the volume, by role.
+        For each symbol, the position of each price, of the volume and of what adjusts them, by role.
+    is_wide : bool
+        Whether each column was taken for a symbol's close, though no heading calls it a price.
+    notes : tuple of str
+        What was concluded from the values.
     """
 
-    date: int
+    date: tuple[int, ...]
     time: int | None
     symbol: int | None
-    series: dict[str, Roles]
+    identifier: int | None = None
+    series: dict[str, Roles] = field(default_factory=dict)
+    is_wide: bool = False
+    notes: tuple[str, ...] = ()
+
+    @property
+    def labels(self) -> list[int]:
+        """The columns that say whose a row is, and of when."""
+        return [i for i in (*self.date, self.time, self.symbol, self.identifier) if i is not None]
 
 
-def find_columns(table: Table, given: Mapping[str, str]) -> Columns:
+def find_columns(table: Table, given: Mapping[str, str], untraded: bool = False) -> Columns:
     """Match columns to roles: as the user named them, else by their names, else by what they hold.
 
     Parameters
@@ -48,26 +58,34 @@ def find_columns(table: Table, given: Mapping[str, str]) -> Columns:
         Only its header and sample are looked at.
     given : mapping
         The `columns` option: for some roles, a column's name or its number from 1.
+    untraded : bool
+        Whether the table holds inputs, which need not look like prices.
     """
-    names = table.header[0] if table.header else [""] * table.width
+    names = table.names
     chosen = {role: _position(table, names, role, name) for role, name in given.items()}
     ranked = _ranked(names, range(table.width), chosen)
-    date = chosen["date"] if "date" in chosen else _date_column(table, ranked, chosen)
-    time = chosen["time"] if "time" in chosen else _time_column(table, ranked, date)
-    symbol = chosen["symbol"] if "symbol" in chosen else _symbol_column(table, ranked, date, time)
-    rest = [i for i in range(table.width) if i not in (date, time, symbol)]
+    date = _date_columns(table, ranked, chosen)
+    time = chosen["time"] if "time" in chosen else _time_column(table, ranked, date[-1])
+    if "symbol" in chosen:
+        columns = Columns(date, time, chosen["symbol"])
+    else:
+        identifier = next((position for _, position in ranked.get("identifier", [])), None)
+        symbol = _symbol_column(table, ranked, [i for i in (*date, time) if i is not None])
+        columns = Columns(date, time, identifier if symbol is None else symbol, identifier)
+    rest = [i for i in range(table.width) if i not in columns.labels]
     values = {role: position for role, position in chosen.items() if role in VALUE_ROLES}
     if not table.header:
-        series = {table.symbol: values if _has_close(values) else _guess_roles(table, rest, date, time) | values}
-    elif _has_close(values):
-        series = {table.symbol: _roles(table, names, rest, values)}
+        return replace(columns, series={table.symbol: _unheaded_roles(table, columns, rest, values)})
+    series = {table.symbol: _roles(table, names, rest, values)} if _has_close(values) else _named(table, rest, values)
+    if series:
+        columns = replace(columns, series=series, notes=tuple(_passed_over(table, rest, series, values)))
     else:
-        series = _series(table, names, rest, values)
-    if symbol is not None and len(series) > 1:
+        columns = _by_values(table, columns, rest, values, untraded)
+    if columns.symbol is not None and len(columns.series) > 1:
         raise DataError(
             f"{table.name}: {_listing(names)} could each be the close. Say which with --columns close=NAME."
         )
-    return Columns(date, time, symbol, series)
+    return columns
 
 
 def extra_columns(table: Table, columns: Columns) -> dict[str, int]:
@@ -83,19 +101,13 @@ def extra_columns(table: Table, columns: Columns) -> dict[str, int]:
     if not table.header or len(columns.series) > 1:
         return {}
     [roles] = columns.series.values()
-    taken = {columns.date, columns.time, columns.symbol, *roles.values()}
+    taken = {*columns.labels, *(position for role, position in roles.items() if role in VALUE_ROLES)}
     names = [name.strip() for name in table.header[0]]
     return {
         name: position
         for position, name in enumerate(names[: table.width])
-        if name and position not in taken and names.count(name) == 1 and _may_be_numbers(table, position)
+        if name and position not in taken and names.count(name) == 1 and not _is_text(table, position)
     }
-
-
-def _may_be_numbers(table: Table, position: int) -> bool:
-    """A column may begin long after the prices do."""
-    cells = table.column(position)
-    return all(cell in PLACEHOLDERS for cell in cells[:40]) or _mostly(table, position, looks_like_number)
 
 
 def _has_close(roles: Mapping[str, int]) -> bool:
@@ -136,7 +148,9 @@ def _mostly(table: Table, position: int, test: Callable[[str], object]) -> bool:
     return 2 * sum(bool(test(cell)) for cell in cells) > len(cells)
 
 
-def _date_column(table: Table, ranked: dict[str, list[tuple[int, int]]], chosen: Mapping[str, int]) -> int:
+def _date_columns(table: Table, ranked: dict[str, list[tuple[int, int]]], chosen: Mapping[str, int]) -> tuple[int, ...]:
+    if "date" in chosen:
+        return _date_parts(table, [chosen["date"]]) or (chosen["date"],)
     named = [position for role in ("date", "time") for _, position in ranked.get(role, [])]
     values = {position for role in VALUE_ROLES for _, position in ranked.get(role, [])} | set(chosen.values())
     # yfinance writes "Price" above its dates, but a volume of nine digits is no epoch.
@@ -144,16 +158,50 @@ def _date_column(table: Table, ranked: dict[str, list[tuple[int, int]]], chosen:
         i for i in range(table.width) if i not in named and not (i in values and _mostly(table, i, looks_like_number))
     ]
     date = next((i for i in (*named, *others) if _mostly(table, i, looks_like_time)), None)
+    if date is not None and not (date in others and _mostly(table, date, looks_like_number)):
+        return (date,)
     # A column that is called a date may hold a form that only its name vouches for, such as day numbers.
-    vouched = next((position for doubt, position in ranked.get("date", []) if doubt == 0), None)
-    if vouched is not None and (date is None or (date in others and _mostly(table, date, str.isdigit))):
-        return vouched
-    if date is None:
+    vouched = [position for doubt, position in ranked.get("date", []) if doubt == 0]
+    leading = [i for i in range(min(table.width, 5)) if i not in values]
+    months = [i for i in (*named, *leading[:2]) if _are_months(table.column(i))]
+    found = [*vouched[:1], *months, *([] if date is None else [date])]
+    if parts := _date_parts(table, vouched or leading):
+        return parts
+    if not found:
         raise (DataError if values else NoTable)(
             f"{table.name}: no column holds dates. Name it with --columns date=NAME, and give its pattern with "
             "--date-format." + (" A DataFrame may have them as its index." if not table.separator else "")
         )
-    return date
+    return (found[0],)
+
+
+def _are_months(cells: list[str]) -> bool:
+    """A price may pass for a month, but prices do not keep to one whole number for twelve rows."""
+    return (
+        len(cells) > 2 and all(map(looks_like_month, cells)) and len({cell[:4] for cell in cells}) <= 2 + len(cells) / 4
+    )
+
+
+def _date_parts(table: Table, candidates: list[int]) -> tuple[int, ...]:
+    """Find a column of years, with one of months beside it, and one of days if a month has several rows."""
+
+    def within(position: int, lowest: int, highest: int) -> bool:
+        cells = [cell.removesuffix(".0") for cell in table.column(position)] if 0 <= position < table.width else [""]
+        return all(lowest <= (int(cell) if cell.isdecimal() else month_of(cell) or 0) <= highest for cell in cells)
+
+    year = next((i for i in candidates if within(i, 1678, 2261)), None)
+    if year is None:
+        return ()
+    near = [i for i in (year + 1, year - 1, year + 2, year - 2) if within(i, 1, 31)]
+    headed = [i for i in near if table.names[i].strip().lower() in ("month", "mon", "mo", "mm")]
+    # Quarters stop at four. Unless a heading says, days must show that they are not the months.
+    months = headed or [i for i in near if within(i, 1, 12) and not within(i, 1, 4)]
+    months = months or [i for i in near if within(i, 1, 12) and any(not within(other, 1, 12) for other in near)]
+    if len(months) != 1:
+        return ()
+    days = [i for i in near if i != months[0] and len(set(table.column(i))) > 1]
+    repeats = len({(row[year], row[months[0]]) for row in table.sample}) < len(table.sample)
+    return (year, months[0], *(days[:1] if repeats else ()))
 
 
 def _time_column(table: Table, ranked: dict[str, list[tuple[int, int]]], date: int) -> int | None:
@@ -166,19 +214,21 @@ def _time_column(table: Table, ranked: dict[str, list[tuple[int, int]]], date: i
     return None
 
 
-def _symbol_column(table: Table, ranked: dict[str, list[tuple[int, int]]], date: int, time: int | None) -> int | None:
+def _symbol_column(table: Table, ranked: dict[str, list[tuple[int, int]]], when: list[int]) -> int | None:
     for doubt, position in ranked.get("symbol", []):
-        if any(table.column(position)) and (
+        if (any(table.column(position)) or "identifier" in ranked) and (
             doubt == 0 or not _mostly(table, position, lambda c: "." in c and looks_like_number(c))
         ):
             return position
-    # Otherwise a column of words is the symbol if it tells apart rows with the same time.
-    moments = [(row[date], "" if time is None else row[time]) for row in table.sample]
+    # Otherwise a column of words, or of a few codes, is the symbol if it tells apart rows with the same time.
+    moments = [tuple(row[i] for i in when) for row in table.sample]
     if len(set(moments)) > len(moments) * 0.9:
         return None
-    for position in range(table.width):
-        words = position not in (date, time) and _mostly(table, position, lambda cell: re.match(r"\^?[^\W\d]", cell))
-        if words and len(set(zip(moments, table.column(position), strict=True))) == len(moments):
+    for position in (i for i in range(table.width) if i not in when):
+        cells = table.column(position)
+        are_codes = all(map(str.isdigit, cells)) and len(set(cells)) <= max(Counter(moments).values())
+        are_words = _mostly(table, position, lambda cell: re.match(r"\^?[^\W\d]", cell))
+        if (are_codes or are_words) and len(set(zip(moments, cells, strict=True))) == len(moments):
             return position
     return None
 
@@ -186,54 +236,112 @@ def _symbol_column(table: Table, ranked: dict[str, list[tuple[int, int]]], date:
 def _roles(table: Table, names: list[str], positions: list[int], chosen: Mapping[str, int]) -> Roles:
     ranked = _ranked(names, positions, chosen)
     for role in ("close", "adj_close"):
-        found = [] if role in chosen else ranked.get(role, [])
+        if role in chosen or role not in ranked:
+            continue
+        ranked[role] = found = _well_filled(table, ranked[role])
         if len(found) > 1 and found[0][0] == found[1][0] and table.column(found[0][1]) != table.column(found[1][1]):
             first, second = (f"{position + 1} ({names[position]})" for _, position in found[:2])
             raise DataError(
                 f"{table.name}: columns {first} and {second} could each be the {role}. "
                 f"Say which with --columns {role}=NUMBER."
             )
-    roles = {role: ranked[role][0][1] for role in VALUE_ROLES if role in ranked}
+    roles = {role: ranked[role][0][1] for role in (*VALUE_ROLES, "factor") if role in ranked}
+    # Anyone's "ret" may be worked out from the raw closes, splits and all.
+    if "total_return" in ranked and "close" in roles and is_signed(names[roles["close"]]):
+        roles["total_return"] = ranked["total_return"][0][1]
     if "close" in chosen and "adj_close" not in chosen:
         # The user has picked the very series to use.
-        roles.pop("adj_close", None)
+        roles = {role: position for role, position in roles.items() if role in VALUE_ROLES and role != "adj_close"}
     return roles | dict(chosen)
 
 
-def _series(table: Table, names: list[str], positions: list[int], chosen: Roles) -> dict[str, Roles]:
-    """Find each symbol's columns: under a row of symbols, with the symbol in their names, or one each."""
+def _well_filled(table: Table, candidates: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Drop the candidates that have under half the prices of another. A mere "value" displaces none."""
+    counts = {i: sum(bool(re.search("[1-9]", cell)) for cell in table.column(i)) for _, i in candidates}
+    most = max((counts[i] for doubt, i in candidates if doubt < 3), default=0)
+    return [(doubt, i) for doubt, i in candidates if 2 * counts[i] >= most]
+
+
+def _passed_over(table: Table, positions: list[int], series: dict[str, Roles], chosen: Roles) -> Iterator[str]:
+    """Say which column would have been the close, had it not been nearly empty."""
+    [roles, *others] = series.values()
+    candidates = [] if others or "close" in chosen else _ranked(table.names, positions, chosen).get("close", [])
+    kept = _well_filled(table, candidates)
+    for doubt, position in candidates:
+        if (doubt, position) not in kept and doubt <= kept[0][0]:
+            yield f"The close is {table.names[roles['close']]}, since {table.names[position]} is mostly empty."
+
+
+def _named(table: Table, positions: list[int], chosen: Roles) -> dict[str, Roles]:
+    """Find each symbol's columns by their names: under a row of symbols, or with the symbol in each."""
+    names = table.names
     found = roles_of(names)
     roles = [match[0] if match else "" for match in found]
-    valued = [i for i in positions if roles[i] in VALUE_ROLES]
-    if any(roles[i] in ("close", "adj_close") for i in valued):
-        symbols = _symbol_row(table, valued, found) or dict.fromkeys(valued, table.symbol)
+    if any(roles[i] in ("close", "adj_close") for i in positions):
+        valued = [i for i in positions if roles[i] in VALUE_ROLES]
+        symbols = _symbol_row(table, valued, found) or dict.fromkeys(positions, table.symbol)
         return _roles_by_symbol(table, names, symbols, chosen)
     splits = {i: split for i in positions if (split := split_symbol(names[i]))}
     fields = [splits[i][1] if i in splits else "" for i in range(table.width)]
-    if series := _roles_by_symbol(table, fields, {i: symbol for i, (symbol, _) in splits.items()}, chosen):
-        return series
-    numeric = [
-        i for i in positions if names[i].strip() and not is_derived(names[i]) and not _is_other(table, i, roles[i])
-    ]
-    prices = {roles[i] for i in numeric} & {"open", "high", "low"}
+    return _roles_by_symbol(table, fields, {i: symbol for i, (symbol, _) in splits.items()}, chosen)
+
+
+def _by_values(table: Table, columns: Columns, positions: list[int], chosen: Roles, untraded: bool) -> Columns:
+    """Read headed columns of which none is named as a close: as one symbol's bar, or else as a symbol each."""
+    names = table.names
+    known = _roles(table, names, positions, chosen)
+    numeric = [i for i in positions if not _is_text(table, i)]
+    if not untraded:
+        numeric = [i for i in numeric if not (is_derived(names[i]) or is_code(names[i]))]
+    if 1 < len(numeric) <= _WIDEST_BAR:
+        values = numbers_of(table, numeric, columns.date[0], columns.time, columns.symbol)
+        roles, doubtful = hidden_bar(values) or ({} if untraded else lone_close(values), [])
+        if doubtful:
+            raise DataError(
+                f"{table.name}: the columns {_listing(names)} look like one symbol's bar, but their values do not show "
+                f"whether the close is column {' or '.join(str(i + 1) for i in doubtful)}.\n"
+                "Number them, as in --columns open=2,high=3,low=4,close=5."
+            )
+        if roles and all(roles.get(role, i) == i for role, i in known.items() if role != "volume"):
+            told = ", ".join(f"{role} is column {i + 1}" for role, i in roles.items() if role not in known)
+            note = f"The headings do not say which column is the close. By their values, {told}."
+            return replace(columns, series={table.symbol: roles | known}, notes=(note,))
+    roles_by_name = [match[0] if match else "" for match in roles_of(names)]
+    numeric = [i for i in numeric if names[i].strip() and not _is_count(table, i, roles_by_name[i])]
+    prices = {roles_by_name[i] for i in numeric} & {"open", "high", "low"}
     if not numeric or len(prices) == 3 or (prices and len(numeric) < 5 and not names[numeric[0]].isupper()):
         raise DataError(
             f"{table.name}: no column is named as a close; it has {_listing(names)}.\n"
             "Name one with --columns close=NAME."
         )
-    _refuse_hidden_bars(table, numeric, _listing(names))
     if repeated := [name for name, count in Counter(names[i] for i in numeric).items() if count > 1]:
         raise DataError(f"{table.name}: two columns are called {repeated[0]}. Rename or remove one.")
-    return {names[i].strip(): {"close": i} for i in numeric}
+    return replace(columns, series={names[i].strip(): {"close": i} for i in numeric}, is_wide=not untraded)
 
 
-def _is_other(table: Table, position: int, role: str) -> bool:
-    """Tell whether a column of a wide table is no symbol's price: text, a volume or a row number."""
+def _unheaded_roles(table: Table, columns: Columns, positions: list[int], chosen: Roles) -> Roles:
+    if _has_close(chosen):
+        return chosen
+    if roles := without_header(numbers_of(table, positions, columns.date[0], columns.time, columns.symbol)):
+        return roles | chosen
+    raise DataError(
+        f"{table.name} has no header, and its values do not show which column is the close.\n"
+        "Number it with --columns, as in --columns close=5, or add a header line."
+    )
+
+
+def _is_text(table: Table, position: int) -> bool:
+    """A column of numbers may begin long after the others do."""
+    is_empty = all(cell in PLACEHOLDERS for cell in table.column(position)[:40])
+    return not (is_empty or _mostly(table, position, looks_like_number))
+
+
+def _is_count(table: Table, position: int, role: str) -> bool:
+    """Tell whether a column of a wide table is a volume or a row number."""
     cells = [cell for cell in table.column(position) if cell not in PLACEHOLDERS]
-    if role in ("volume", "date") and all(map(str.isdigit, cells)):
-        return True
-    counts = len(cells) > 2 and all(map(str.isdigit, cells)) and int(cells[-1]) - int(cells[0]) == len(cells) - 1
-    return bool(cells) and ((counts and int(cells[0]) < 2) or not _mostly(table, position, looks_like_number))
+    if not all(map(str.isdecimal, cells)):
+        return False
+    return role in ("volume", "date") or (len(cells) > 2 and int(cells[-1]) - len(cells) == int(cells[0]) - 1 < 1)
 
 
 def _symbol_row(table: Table, valued: list[int], found: Sequence[tuple[str, int] | None]) -> dict[int, str] | None:
@@ -254,90 +362,3 @@ def _roles_by_symbol(table: Table, names: list[str], symbols: Mapping[int, str],
     groups = grouped((symbol, position) for position, symbol in symbols.items())
     series = {symbol: _roles(table, names, group, chosen) for symbol, group in groups.items()}
     return {symbol: roles for symbol, roles in series.items() if _has_close(roles)}
-
-
-def _guess_roles(table: Table, positions: list[int], date: int, time: int | None) -> dict[str, int]:
-    """Assign the columns of a table without a header: closes alone, or a whole bar and what follows it."""
-    columns = {i: values for i, values in _numbers(table, positions).items() if np.isfinite(values).any()}
-    order = [i for i, values in columns.items() if i > date or not np.all(np.abs(np.diff(values)) == 1)]
-    if len(order) == 1:
-        return {"close": order[0]}
-    if len(order) == 2 and _is_volume(columns[order[1]], columns[order[0]]):
-        return {"close": order[0], "volume": order[1]}
-    for start in range(min(len(order) - 3, 3)):
-        if roles := _bar(columns, order[start : start + 4], _newest_first(table, date, time)):
-            return roles | _extras(columns, (order[:start] + order[start + 4 :])[:2], columns[roles["close"]])
-    raise DataError(
-        f"{table.name} has no header, and its values do not show which column is the close.\n"
-        "Number it with --columns, as in --columns close=5, or add a header line."
-    )
-
-
-def _refuse_hidden_bars(table: Table, positions: list[int], names: str) -> None:
-    """Refuse to take an open, high, low and close with unknown names for four symbols."""
-    columns = _numbers(table, positions[:8])
-    for start in range(len(columns) - 3):
-        if len(table.sample) >= 5 and _bar(columns, positions[start : start + 4], False, touching=True):
-            raise DataError(
-                f"{table.name}: the columns {names} look like one symbol's open, high, low and close, under "
-                "names that walkfold does not know.\nName them, as in --columns open=NAME,close=NAME."
-            )
-
-
-def _numbers(table: Table, positions: list[int]) -> dict[int, Floats]:
-    cells = {i: pd.Series(table.column(i), dtype=str) for i in positions}
-    mark = proven_mark(map(bare, cells.values())) or "."
-    return {i: parse_numbers(column, mark)[0] for i, column in cells.items()}
-
-
-def _newest_first(table: Table, date: int, time: int | None) -> bool:
-    dates = pd.Series(table.column(date), dtype=str)
-    clocks = None if time is None else pd.Series(table.column(time), dtype=str)
-    for form in (None, "day-first"):
-        try:
-            (times, _), _ = parse_times(dates, clocks, form)
-        except DateProblem:
-            continue
-        return bool(times[0] > times[-1])
-    return False
-
-
-def _bar(columns: dict[int, Floats], four: list[int], newest_first: bool, touching: bool = False) -> dict[str, int]:
-    """Find the high and low as the columns that bound the others; the open is nearer the previous close."""
-    prices = np.array([columns[i] for i in four])[:, :: -1 if newest_first else 1]
-    prices = prices[:, np.all(prices > 0, axis=0)]
-    if not prices.size or np.median(prices.max(axis=0) / prices.min(axis=0)) > 2:
-        return {}
-    is_high, is_low = (np.mean(prices == bound, axis=1) for bound in (prices.max(axis=0), prices.min(axis=0)))
-    # The usual order comes first, so that it wins where flat bars leave a tie.
-    orders = [(0, 1, 2, 3), *(order for order in permutations(range(4)) if order[0] < order[3])]
-    first, high, low, last = max(orders, key=lambda order: is_high[order[1]] + is_low[order[2]])
-    if min(is_high[high], is_low[low]) < 0.9:
-        return {}
-    if touching and not 0.1 < np.mean(prices[first] > prices[last]) < 0.9:
-        # Four symbols at different levels also have a highest and a lowest, but those do not keep crossing.
-        return {}
-    if touching and np.median(prices[high] - prices[low]) > 10 * np.median(np.abs(np.diff(prices[last]))):
-        return {}
-    gap, reverse = (np.abs(prices[a, 1:] - prices[b, :-1]).sum() for a, b in ((first, last), (last, first)))
-    if prices.shape[1] >= 10 and reverse < 0.7 * gap:
-        first, last = last, first
-    return {"open": four[first], "high": four[high], "low": four[low], "close": four[last]}
-
-
-def _extras(columns: dict[int, Floats], positions: list[int], close: Floats) -> dict[str, int]:
-    roles: dict[str, int] = {}
-    for position in positions:
-        with np.errstate(all="ignore"):
-            steps = np.abs(np.diff(np.log(columns[position] / close)))
-            moves = np.abs(np.diff(np.log(close)))
-        follows = np.isfinite(steps).sum() > 2 and np.nanmedian(steps) <= 0.05 * np.nanmean(moves)
-        roles.setdefault("adj_close" if follows else "volume", position)
-    return roles
-
-
-def _is_volume(values: Floats, close: Floats) -> bool:
-    """Tell a volume from a second price: it is whole, and far jumpier."""
-    with np.errstate(all="ignore"):
-        jumps = [np.nanmedian(np.abs(np.diff(np.log1p(column)))) for column in (values, close)]
-    return bool(len(values) > 2 and np.all(np.nan_to_num(values) % 1 == 0) and jumps[0] >= 5 * jumps[1])

@@ -1,4 +1,4 @@
-"""Open a path as tables: text, gzip, zip, xlsx, Parquet, or a folder of those."""
+"""Open a path as tables: text, JSON, gzip, zip, xlsx, Parquet, or a folder of those."""
 
 import csv
 import gzip
@@ -18,36 +18,38 @@ from typing import IO, Any
 
 import pandas as pd
 
+from walkfold.config import DataOptions
 from walkfold.errors import DataError, WalkfoldError, describe, suggestion
-from walkfold.feeds.limits import Budget
+from walkfold.feeds.documents import MEMORY_A_BYTE, is_json, read_json
+from walkfold.feeds.limits import MAX_BYTES, Budget
 from walkfold.feeds.table import NoTable, Table, read_frame
 from walkfold.feeds.text import read_text
 from walkfold.utils.checksums import unchanged
 
-_SUFFIXES = re.compile(r"(?i)(\.(csv|tsv|txt|dat|prn|xlsx|xlsm|parquet|pq|gz|zip))+$")
+_SUFFIXES = re.compile(r"(?i)(\.(csv|tsv|txt|json|jsonl|ndjson|dat|prn|xlsx|xlsm|parquet|pq|gz|zip))+$")
 _MAX_DEPTH = 3
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 Member = tuple[str, Opener, int | None]
 
 
-def read_path(path: Path, growing: bool = False) -> Iterator[Table | NoTable]:
+def read_path(path: Path, options: DataOptions) -> Iterator[Table | NoTable]:
     """Yield each table under a path. In a folder or archive, a file without one yields the reason instead.
 
     Parameters
     ----------
     path : pathlib.Path
         A file, pipe or folder. A folder's subfolders, and walkfold's own results in it, are passed over.
-    growing : bool
-        Whether plain text files are still being written, so that their last line may be unfinished.
+    options : DataOptions
+        Its `encoding` applies, and whether the source is `growing`.
     """
-    budget = Budget(str(path), growing=growing)
+    budget = Budget(str(path))
     try:
         if path.is_dir():
             results = unchanged(path)
             files = sorted(file for file in path.iterdir() if file.is_file() and file.name not in results)
-            yield from _members(str(path), [_member(file) for file in files], budget, 0)
+            yield from _members(str(path), [_member(file) for file in files], budget, options, 0)
         elif path.exists():
-            yield from _read(*_member(path), budget, 0)
+            yield from _read(*_member(path), budget, options, 0)
         else:
             near = suggestion(path.name, ["demo", *(file.name for file in path.parent.glob("*"))])
             raise DataError(f"{path}: there is no such file.{near or ' Check the path.'}")
@@ -64,19 +66,23 @@ def _member(path: Path) -> Member:
         return str(path), partial(io.BytesIO, Budget(str(path)).take(pipe)), None
 
 
-def _members(name: str, members: Iterable[Member], budget: Budget, depth: int) -> Iterator[Table | NoTable]:
+def _members(
+    name: str, members: Iterable[Member], budget: Budget, options: DataOptions, depth: int
+) -> Iterator[Table | NoTable]:
     wanted = [member for member in members if _SUFFIXES.search(member[0]) and PurePath(member[0]).name[0] not in ".~"]
     if not wanted:
-        raise NoTable(f"{name} holds no CSV, text, xlsx or Parquet file.")
+        raise NoTable(f"{name} holds no CSV, text, JSON, xlsx or Parquet file.")
     budget.expect(sum(size or 0 for _, _, size in wanted))
     for member in wanted:
         try:
-            yield from _read(*member, budget, depth)
+            yield from _read(*member, budget, options, depth)
         except NoTable as reason:
             yield reason
 
 
-def _read(name: str, opener: Opener, size: int | None, budget: Budget, depth: int) -> Iterator[Table | NoTable]:
+def _read(
+    name: str, opener: Opener, size: int | None, budget: Budget, options: DataOptions, depth: int
+) -> Iterator[Table | NoTable]:
     if depth > _MAX_DEPTH:
         raise DataError(f"{name}: archives are nested more than {_MAX_DEPTH} deep. Unpack it first.")
     budget.expect(size or 0)
@@ -84,22 +90,30 @@ def _read(name: str, opener: Opener, size: int | None, budget: Budget, depth: in
     path, name = Path(name), os.fsencode(name).decode(sys.getfilesystemencoding(), "backslashreplace")
     symbol = _SUFFIXES.sub("", PurePath(name).name) or "data"
     with opener() as stream:
-        magic = stream.read(4)
+        head = stream.read(400)
+    magic = head[:4]
     if magic[:2] == b"\x1f\x8b":
-        yield from _read(name, partial(_gunzip, opener), None, budget, depth + 1)
+        yield from _read(name, partial(_gunzip, opener), None, budget, options, depth + 1)
     elif magic == b"PK\x03\x04":
         with opener() as stream:
-            yield from _read_zip(name, symbol, stream, budget, depth + 1)
+            yield from _read_zip(name, symbol, stream, budget, options, depth + 1)
     elif magic == b"PAR1":
         with opener() as stream:
             yield read_frame(_read_parquet(name, stream, budget), name, symbol)
     elif magic == b"\xd0\xcf\x11\xe0":
         raise DataError(f"{name} is an old or password-protected Excel workbook. Save it as plain xlsx or CSV.")
+    elif is_json(head):
+        with opener() as stream:
+            content = stream.read(MAX_BYTES // MEMORY_A_BYTE + 1)
+        budget.spend(0, MEMORY_A_BYTE * len(content))
+        yield from read_json(content, name, symbol, options.encoding)
     else:
         with opener() as stream:
             budget.measure(stream)
         with opener() as stream:
-            yield read_text(stream.read(), name, symbol, growing=path if budget.growing and not depth else None)
+            yield read_text(
+                stream.read(), name, symbol, options.encoding, growing=path if options.growing and not depth else None
+            )
 
 
 @contextmanager
@@ -108,19 +122,21 @@ def _gunzip(opener: Opener) -> Iterator[IO[bytes]]:
         yield stream
 
 
-def _read_zip(name: str, symbol: str, stream: IO[bytes], budget: Budget, depth: int) -> Iterator[Table | NoTable]:
+def _read_zip(
+    name: str, symbol: str, stream: IO[bytes], budget: Budget, options: DataOptions, depth: int
+) -> Iterator[Table | NoTable]:
     with zipfile.ZipFile(stream) as archive:
         entries = [entry for entry in archive.infolist() if not entry.is_dir()]
         budget.expect(sum(entry.file_size for entry in entries))
         if "xl/workbook.xml" not in archive.namelist():
             members = [(f"{name}/{entry.filename}", partial(archive.open, entry), entry.file_size) for entry in entries]
-            yield from _members(name, members, budget, depth)
+            yield from _members(name, members, budget, options, depth)
             return
     found: dict[str, Table | NoTable] = {}
     sheets = _sheets_as_csv(name, stream, budget)
     for title, content in sheets.items():
         try:
-            found[title] = read_text(content, f"{name}[{title}]" if len(sheets) > 1 else name, title, "row")
+            found[title] = read_text(content, f"{name}[{title}]" if len(sheets) > 1 else name, title, "utf-8", "row")
         except NoTable as reason:
             found[title] = reason
     alone = sum(isinstance(table, Table) for table in found.values()) == 1
@@ -172,4 +188,4 @@ def _as_csv(sheet: Any, budget: Budget) -> bytes:
     budget.expect(width * len(rows))
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(row + [""] * (width - len(row)) for row in rows)
-    return text.getvalue().encode("utf-8-sig")
+    return text.getvalue().encode()

@@ -31,6 +31,8 @@ _MONTHS = (
 )
 _FILLER = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+|(?<=\d)(st|nd|rd|th|er)\b|\bde\b")
 _PARTS = re.compile(r"(\d{4}(?!\d)|\d{1,2}(?!\d)|[^\W\d_]{3,})([-/.,\s年月]*)")
+# Taiwan counts years from 1912, the first of the Republic of China.
+_REPUBLIC, _REPUBLIC_EPOCH = re.compile(r"^(?:民[國国]\s*|(?=1\d\d[-/.年]))(\d{2,3})"), 1911
 ORDERS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
 _EPOCH = date(1970, 1, 1).toordinal()
 # pandas counts nanoseconds, which reach only this far.
@@ -88,23 +90,34 @@ def _unaccented(word: str) -> str:
 
 
 @cache
-def _month(word: str) -> int | None:
-    """Return the month that a name or its beginning stands for, in any known language."""
+def month_of(word: str) -> int | None:
+    """Return the month that a name or its beginning stands for, in any known language.
+
+    Parameters
+    ----------
+    word : str
+        Any other word gives None.
+    """
     start = _unaccented(word)
     found = {n for n, names in enumerate(_MONTHS, 1) for name in names.split() if _unaccented(name).startswith(start)}
     return found.pop() if len(found) == 1 else None
 
 
+def _from_republic(year: re.Match[str]) -> str:
+    return str(int(year[1]) + _REPUBLIC_EPOCH)
+
+
 def _written(text: str) -> _Written | None:
     text = _FILLER.sub("", text.strip()).strip().removesuffix("日")
-    if re.fullmatch(r"(19|20)\d{6}", text):
-        return _Written((int(text[:4]), int(text[4:6]), int(text[6:])), ("ymd",), "yyyymmdd")
+    text = _REPUBLIC.sub(_from_republic, text)
+    if re.fullmatch(r"(1[89]|20)\d{6}(\.0+)?", text):
+        return _Written((int(text[:4]), int(text[4:6]), int(text[6:8])), ("ymd",), "yyyymmdd")
     parts = _PARTS.findall(text)
     if "".join(map("".join, parts)) != text or len(parts) not in (2, 3):
         return None
     words = [word for word, _ in parts]
     named = [i for i, word in enumerate(words) if not word.isdigit()]
-    numbers = [int(word) if word.isdigit() else _month(word) or 0 for word in words]
+    numbers = [int(word) if word.isdigit() else month_of(word) or 0 for word in words]
     long = [i for i, word in enumerate(words) if word.isdigit() and len(word) > 2]
     gap = parts[0][1].strip() or " "
     if 0 in (numbers[i] for i in named) or len(long) > 1 or len(named) > 1 or not (named or parts[0][1].strip()):
@@ -148,6 +161,10 @@ def _parse_days(texts: list[str], order: str | None) -> tuple[list[int], str]:
 
     Returns them with the name of the order that fits. `order` is a key of `ORDERS`, if the user gave one.
     """
+    if any(map(_REPUBLIC.match, texts)):
+        # Years before 2011 have two digits, and only the later ones show what they are.
+        days, _ = _parse_days([re.sub(r"^\D*(\d{2,3})(?!\d)", _from_republic, text) for text in texts], None)
+        return days, "years of the Republic of China"
     dates = _in_one_form(texts)
     orders = dates[0].orders
     if order and len(orders) > 1:
@@ -225,6 +242,17 @@ def looks_like_time(cell: str) -> bool:
         return True
     day = re.sub(_DAY_PART, "", cell)
     return _looks_like_day(day) and (day == cell or looks_like_clock(cell[len(day) :].lstrip("T, ")))
+
+
+def looks_like_month(cell: str) -> bool:
+    """Tell whether a number could be a year and a month, as 202103 and 2021.03 are.
+
+    Parameters
+    ----------
+    cell : str
+        A table's cell.
+    """
+    return re.fullmatch(r"(1[89]|20)\d\d([.,]\d\d?|(0[1-9]|1[0-2])(\.0)?)", cell) is not None
 
 
 def looks_like_clock(cell: str) -> bool:
@@ -331,6 +359,13 @@ def _from_numbers(texts: pd.Series) -> tuple[pd.DatetimeIndex, str]:
         times = pd.DatetimeIndex(pd.to_datetime(digits, format=_COMPACT[width], errors="coerce"))
         if width == 8 or not times.hasnans:
             return times.where(digits.str.len().to_numpy() == width), "year-first"
+    if width in (4, 6) and 1678 <= int(str(int(typical))[:4]) <= 2261 and texts.str.len().max() > 4:
+        return _from_months(digits if width == 6 else texts), "year and month"
+    if width in (6, 7) and 1_000_000 < values.max() < 1_400_000:
+        in_full = (numbers.astype(np.int64) + _REPUBLIC_EPOCH * 10_000).astype(str)
+        return pd.DatetimeIndex(
+            pd.to_datetime(in_full, format="%Y%m%d", errors="coerce")
+        ), "years of the Republic of China"
     if width == 5:
         # Spreadsheets count days from 1899-12-30, with the time of day as a fraction.
         seconds = np.round((np.where(values < 1e5, values, np.nan) - 25_569) * 86_400)
@@ -343,6 +378,20 @@ def _from_numbers(texts: pd.Series) -> tuple[pd.DatetimeIndex, str]:
         raise DateProblem(int(wrong.argmax()), f"is not in {name or 'range'}, as the other times are.\nCorrect it")
     whole = values * size if values.dtype.kind in "iu" else np.round(values * (size / 1000)).astype(np.int64) * 1000
     return pd.DatetimeIndex(whole.astype("M8[ns]"), tz=UTC), f"{name} since 1970"
+
+
+def _from_months(texts: pd.Series) -> pd.DatetimeIndex:
+    """Read 202103 or 2021.03. A spreadsheet writes October as 2021.1, which elsewhere is January, or a quarter."""
+    years, months = texts.str[:4], texts.str[4:].str.lstrip(".,")
+    if months.str.startswith("0").any():
+        months = months.str.ljust(2, "0")
+    elif (months == "1").any() and not (months.isin(list("56789")).any() and (months == "10").any()):
+        cause = "could be January, October or a quarter.\nWrite the dates as 2021-01, or give --date-format"
+        raise DateProblem(int((months == "1").argmax()), cause)
+    times = pd.DatetimeIndex(pd.to_datetime(years + "-" + months, format="%Y-%m", errors="coerce"))
+    if times.hasnans:
+        raise DateProblem(int(times.isna().argmax()), "is not a year and a month.\nWrite the dates as 2021-01-31")
+    return times
 
 
 def _padded(clocks: pd.Series) -> pd.Series:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from walkfold.config import DataOptions
 from walkfold.errors import DataError
+from walkfold.feeds.adjusting import with_adjusted_close
 from walkfold.feeds.load import read_sheets
 from walkfold.feeds.merge import merge
 from walkfold.feeds.quotes import Quotes
@@ -72,12 +73,12 @@ def load_inputs(sources: Any, like: Any = None) -> list[Input]:
     try:
         sheets, _ = read_sheets(_InputOptions.parse({"data": sources}))
     except DataError:
-        formats = {name: getattr(like, name, None) for name in ("date_format", "decimal")}
+        formats = {name: getattr(like, name, None) for name in ("date_format", "decimal", "encoding")}
         if not any(formats.values()):
             raise
         sheets, _ = read_sheets(_InputOptions.parse({"data": sources, **formats}))
     merged, _ = merge([quotes for sheet in sheets for quotes in sheet.quotes], ())
-    return [series for quotes in merged.values() if (series := _input(quotes))]
+    return [series for quotes in merged.values() if (series := _input(with_adjusted_close(quotes)[0]))]
 
 
 def _input(quotes: Quotes) -> Input | None:

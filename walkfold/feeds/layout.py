@@ -204,16 +204,17 @@ def _unnamed_header(rows: list[Row], start: int, sample: list[Row]) -> int | Non
 
 
 def _aligned(names: Row, sample: list[Row], width: int, separator: str) -> Row:
-    """Mend a header that has a name too few, as R writes it, or names split at their spaces."""
+    """Mend a header that has a name too few, as R writes it or over a time of day, or names split at their spaces."""
     if separator == " ":
         names = re.sub(r"(?i)\b(adj\.?|adjusted) (close)", r"\1_\2", " ".join(names)).split()
     if len(names) != width - 1 or not any(row[-1] for row in sample):
         return names
     date = _shape(sample[0])
     roles = [role and role[0] for role in roles_of(names)]
-    if separator == " " and "time" not in roles and date + 1 < width and _kind(sample[0][date + 1]) == "clock":
-        return [*names[: date + 1], "time", *names[date + 1 :]]
     unnamed_first = roles.index("date") == date - 1 if "date" in roles else date == 0 and roles[0] is not None
+    has_clock = date + 1 < width and _kind(sample[0][date + 1]) == "clock"
+    if has_clock and "time" not in roles and roles[date : date + 1] == ["date"]:
+        return [*names[: date + 1], "time", *names[date + 1 :]]
     return ["", *names] if unnamed_first else names
 
 

@@ -23,14 +23,11 @@ class Budget:
         What messages call the source.
     rows, size : int
         The rows and the unpacked bytes so far.
-    growing : bool
-        Whether the source is still being written.
     """
 
     name: str
     rows: int = 0
     size: int = 0
-    growing: bool = False
 
     def expect(self, size: int) -> None:
         """Refuse now if more bytes would pass the limit.

@@ -9,6 +9,7 @@ import numpy as np
 
 from walkfold.config import DataOptions, takes
 from walkfold.errors import ConfigError, DataError, suggestion
+from walkfold.feeds.adjusting import with_adjusted_close
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.clean import clean
 from walkfold.feeds.findings import Finding, bar_findings
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 _MANY_BARS = 200_000
 _READING_OPTIONS = [name for name in DataOptions.model_fields if name != "data"]
 _TABLES_SHOWN = 3
+_NOTED = ("skipped_file", "no_bars", "dated_files", "guessed")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +60,7 @@ class Reading:
 
     def market(self) -> MarketData:
         """Return the bars, with notes on the files and symbols that were passed over, joined or kept apart."""
-        noted = [finding for finding in self.findings if finding.kind in ("skipped_file", "no_bars", "dated_files")]
+        noted = [finding for finding in self.findings if finding.kind in _NOTED]
         notes = tuple(f"{note.symbol}: {note.message}" if note.symbol else note.message for note in noted)
         return MarketData(tuple(self.bars.values()), notes)
 
@@ -161,7 +163,9 @@ def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
     _check_splits(options, merged, several)
     reading = Reading({}, [sheet.facts for sheet in sheets], findings + joins)
     for quotes in chosen:
+        quotes, notes = with_adjusted_close(quotes)
         bars, found = clean(quotes, options)
+        found += notes
         if bars is None:
             if options.symbols or not several:
                 raise _no_bars(quotes, options)

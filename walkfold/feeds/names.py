@@ -10,37 +10,41 @@ _NAMES = {
     "date": (
         "date, datetime, date time, trade date, trading date, trading day, exchange date, observation date, "
         "price date, quote date, as of date, dates, gmt time, utc time, local time, datum, handelstag, fecha, "
-        "data, séance, tarih, дата, 日期, 交易日期, 交易日, 日付, 날짜, 일자",
+        "data, séance, tarih, дата, 日期, 交易日期, 交易日, 日付, 날짜, 일자, datadate, dlycaldt, mthcaldt",
         "timestamp, open time, time period, start time, zeitstempel, day, tag, jour, día, dzień, month, period, "
-        "index, dt, ds, ts, 时间戳",
+        "index, dt, ds, ts, yyyymm, 时间戳",
         "unix, unix time, unix timestamp, epoch, close time",
     ),
     "time": ("time, hour, zeit, uhrzeit, heure, hora, ora, tijd, czas, godzina, время, 时间, 時間, 交易时间, 時刻",),
+    # It stays the same when a ticker changes, and is never given to another security.
+    "identifier": ("permno, lpermno",),
     "symbol": (
-        "symbol, ticker, ts code, ric, símbolo, symbole, 代码, 股票代码, 证券代码, 代碼",
+        "symbol, ticker, tic, tsymbol, ts code, ric, símbolo, symbole, 代码, 股票代码, 证券代码, 代碼",
         "stock, instrument, security, asset, code, código, pair, sym, isin, wkn, name, nombre, nome, nom, nazwa, "
         "aktie, ativo, walor, unique id, 名称",
     ),
     "open": (
         "open, opening, open price, opening price, px open, first, eröffnung, eroeffnung, eröffnungskurs, "
         "eröffn, erster, anfang, ouverture, ouv, premier, apertura, abertura, otwarcie, kurs otwarcia, açılış, "
-        "откр, открытие, 开盘, 开盘价, 開盤, 開盤價, 今开, 始値, 시가",
+        "откр, открытие, 开盘, 开盘价, 開盤, 開盤價, 今开, 始値, 시가, openprc, dlyopen, prcod",
     ),
     "high": (
         "high, high price, highest, px high, day high, max, maximum, hoch, höchst, höchstkurs, tageshoch, haut, "
         "plus haut, máximo, máxima, máx, alto, massimo, hoog, najwyższy, maksimum, kurs maksymalny, yüksek, "
-        "макс, максимум, 最高, 最高价, 最高價, 高, 高値, 고가",
+        "макс, максимум, 最高, 最高价, 最高價, 高, 高値, 고가, askhi, dlyhigh, prchd, prchm",
     ),
     "low": (
         "low, low price, lowest, px low, day low, min, minimum, tief, tiefst, tiefstkurs, tagestief, bas, "
         "plus bas, mínimo, mínima, bajo, laag, najniższy, kurs minimalny, düşük, мин, минимум, 最低, 最低价, "
-        "最低價, 低, 安値, 저가",
+        "最低價, 低, 安値, 저가, bidlo, dlylow, prcld, prclm",
     ),
     "close": (
         "close, closing, close price, closing price, close last, px last, schluss, schlusskurs, clôture, "
         "fermeture, cours de clôture, cierre, precio de cierre, cerrar, fechamento, fecho, fechar, chiusura, slot, "
-        "slotkoers, zamknięcie, kurs zamknięcia, kapanış, закрытие, 收盘, 收盘价, 收盤, 收盤價, 終値, 종가",
-        "last, last price, settle, settlement, zuletzt, letzter, dernier, último, ostatnio, ostatni, şimdi, 最新价",
+        "slotkoers, zamknięcie, kurs zamknięcia, kapanış, закрытие, 收盘, 收盘价, 收盤, 收盤價, 終値, 종가, prc, "
+        "dlyprc, mthprc, prccd, prccm",
+        "dlyclose, last, last price, settle, settlement, zuletzt, letzter, dernier, último, ostatnio, ostatni, "
+        "şimdi, 最新价",
         "price, prices, ltp, nav, kurs, preis, cours, prix, precio, preço, cotação, prezzo, koers, cena, fiyat, "
         "цена, 价格, 单位净值",
         "value, values, rate, level, wert, valeur, valor, wartość",
@@ -55,8 +59,11 @@ _NAMES = {
     "volume": (
         "stuecke, stücke, stück, shares traded, tickvol, tick volume",
         "volume, vol, px volume, total traded quantity, volumen, volumi, wolumen, wol, hacim, объём, объем, "
-        "成交量, 交易量, 出来高, 거래량",
+        "成交量, 交易量, 出来高, 거래량, 成交股數, dlyvol, mthvol, cshtrd, cshtrm",
     ),
+    "total_return": ("ret, dlyret, mthret",),
+    # An adjusted price is the price over this.
+    "factor": ("cfacpr, dlycumfacpr, mthcumfacpr, ajexdi, ajexm",),
 }
 # Names that mean a role only beside one another, since each is also a ticker.
 _LETTERS = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
@@ -64,6 +71,9 @@ _LETTERS = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v"
 _DERIVED = re.compile(
     r"(?i)%|\b(prev|previous|pre|prior|change|chg|pct|return|returns|ret|diff|log|ma|sma|ema|52w|dividends?|splits?)\b"
 )
+_CODES = re.compile(r"(?i)permco|gvkey|n?cusip|sedol|shrout|shrcd|h?exchcd|h?siccd|naics|.*[ _]id")
+# Under these, a minus marks the midpoint of the bid and the ask, or a quote in place of a trade. Zero is no price.
+_SIGNED = {"prc", "dlyprc", "mthprc", "openprc", "askhi", "bidlo"}
 PRICE_ROLES = ("open", "high", "low", "close", "adj_close")
 VALUE_ROLES = (*PRICE_ROLES, "volume")
 
@@ -130,6 +140,29 @@ def is_derived(name: str) -> bool:
         A header cell, or the part of one that may be a symbol.
     """
     return bool(_DERIVED.search(name.replace("_", " "))) and not re.fullmatch(r"[A-Z]{1,4}", name.strip())
+
+
+def is_code(name: str) -> bool:
+    """Tell whether a name is that of an identifier, a classification, a count of shares or an adjustment.
+
+    Parameters
+    ----------
+    name : str
+        A header cell.
+    """
+    role = role_of(name)
+    return bool(_CODES.fullmatch(name.strip()) or (role and role[0] in ("identifier", "factor", "total_return")))
+
+
+def is_signed(name: str) -> bool:
+    """Tell whether a price's sign is a mark, as in CRSP's files, and no part of its value.
+
+    Parameters
+    ----------
+    name : str
+        A header cell.
+    """
+    return _key(name) in _SIGNED
 
 
 def split_symbol(name: str) -> tuple[str, str] | None:

@@ -7,11 +7,14 @@ import pandas as pd
 
 from walkfold.config import DataOptions
 from walkfold.errors import DataError
-from walkfold.feeds.columns import Columns, Roles, extra_columns, find_columns
+from walkfold.feeds.columns import Columns, extra_columns, find_columns
 from walkfold.feeds.dates import DateProblem, Stamps, looks_like_clock, looks_like_time, parse_times
 from walkfold.feeds.findings import Finding, counted
+from walkfold.feeds.guessing import Roles, why_no_price
+from walkfold.feeds.names import PRICE_ROLES, is_signed
 from walkfold.feeds.numbers import is_plain, parse_numbers, sample_mark, settle_mark
 from walkfold.feeds.table import OVERFLOW, NoTable, Table
+from walkfold.utils.arrays import Floats
 
 EXTRA = "extra "
 """Starts the name of each column of `Quotes.rows` that has no role."""
@@ -86,16 +89,22 @@ def read_sheet(table: Table, options: DataOptions) -> Sheet:
     options : DataOptions
         Of these, `columns`, `decimal` and `date_format` apply.
     """
-    columns = find_columns(table, options.columns or {})
+    columns = find_columns(table, options.columns or {}, options.untraded)
     extra = extra_columns(table, columns)
     if options.untraded:
         columns, extra = _each_a_series(table, columns, extra), {}
     cells, mark = _load(table, columns, list(extra.values()), options.decimal)
     positions = {position for roles in columns.series.values() for position in roles.values()}
     parsed = {position: parse_numbers(cells[position], mark) for position in positions}
+    for position in (position for position in positions if is_signed(table.names[position])):
+        prices, bad = parsed[position]
+        parsed[position] = (np.where(prices != 0, np.abs(prices), np.nan), bad)
+    if columns.is_wide:
+        columns = _prices_alone(table, columns, {position: numbers for position, (numbers, _) in parsed.items()})
     closes = [parsed[roles.get("close", roles.get("adj_close", 0))] for roles in columns.series.values()]
     priced = np.any([np.isfinite(numbers) for numbers, _ in closes], axis=0)
-    dated, findings = _dated_rows(table, cells, columns.date, priced)
+    dated, findings = _dated_rows(table, cells, columns.date[0], priced)
+    findings += [Finding("guessed", 1, f"{table.name}: {note}", affects_run=True) for note in columns.notes]
     kept = slice(None) if dated.all() else dated
     cells = cells[kept]
     _refuse_overflow(table, cells)
@@ -107,14 +116,46 @@ def read_sheet(table: Table, options: DataOptions) -> Sheet:
             rows["written"] = written
         for role, position in roles.items():
             rows[role] = pd.Series(parsed[position][0][kept], copy=False)
-            if role != "volume" and (bad := parsed[position][1][kept]).any():
+            if role in PRICE_ROLES and (bad := parsed[position][1][kept]).any():
                 rows["problem"] = rows.get("problem")
                 rows.loc[bad, "problem"] = [f"the {role} is {str(cell)!r}" for cell in cells[position][bad]]
         for name, position in extra.items():
             rows[EXTRA + name] = parse_numbers(cells[position], mark)[0]
-        quotes += _by_symbol(table, symbol, rows, None if columns.symbol is None else cells[columns.symbol])
+        quotes += _by_symbol(table, symbol, rows, _symbols(cells, columns, times))
     facts = {"name": table.name, **table.facts, "columns": _describe(table, columns), "dates": date_format}
     return Sheet(quotes, facts | ({"decimal": mark} if table.separator else {}), findings)
+
+
+def _prices_alone(table: Table, columns: Columns, numbers: dict[int, Floats]) -> Columns:
+    """Leave out the columns of a wide table whose values show that they are no symbol's prices."""
+    reasons = {name: why_no_price(numbers[roles["close"]]) for name, roles in columns.series.items()}
+    notes = [f"{name} is not taken for a price, since {reason}." for name, reason in reasons.items() if reason]
+    if all(reasons.values()):
+        raise DataError(f"{table.name}: {notes[0]}\nIf it is one, say so with --columns close=NAME.")
+    return replace(
+        columns, series={name: columns.series[name] for name in reasons if not reasons[name]}, notes=tuple(notes)
+    )
+
+
+def _symbols(cells: pd.DataFrame, columns: Columns, times: pd.DatetimeIndex) -> pd.Series | None:
+    """Return each row's symbol. A security with an identifier goes by its latest ticker, or else by both."""
+    if columns.symbol is None:
+        return None
+    symbols = _as_labels(cells[columns.symbol])
+    if columns.identifier is None or columns.identifier == columns.symbol:
+        return symbols
+    identifiers = _as_labels(cells[columns.identifier])
+    latest = symbols.where(symbols != "").iloc[times.argsort()].groupby(identifiers).last().dropna()
+    shared = latest.duplicated(keep=False)
+    names = latest.where(~shared, latest + "-" + latest.index)
+    return identifiers.map(names).fillna(identifiers)
+
+
+def _as_labels(cells: pd.Series) -> pd.Series:
+    """Codes that were stored as floats lose their ".0"."""
+    if cells.dtype.kind == "f":
+        return cells.astype(str).str.removesuffix(".0").where(cells.notna(), "")
+    return cells.fillna("").astype(str).str.strip()
 
 
 def _each_a_series(table: Table, columns: Columns, extra: dict[str, int]) -> Columns:
@@ -131,12 +172,15 @@ def _each_a_series(table: Table, columns: Columns, extra: dict[str, int]) -> Col
 
 def _load(table: Table, columns: Columns, extra: list[int], mark: str | None) -> tuple[pd.DataFrame, str]:
     """Load the columns in use. pandas reads numbers far faster than text can be judged, so it gets the plain ones."""
-    labels = [i for i in (columns.date, columns.time, columns.symbol) if i is not None]
+    labels = list(dict.fromkeys(columns.labels))
     values = sorted({i for roles in columns.series.values() for i in roles.values()} | set(extra))
-    prices = sorted({i for roles in columns.series.values() for role, i in roles.items() if role != "volume"})
+    prices = sorted({i for roles in columns.series.values() for role, i in roles.items() if role in PRICE_ROLES})
     mark = mark or sample_mark(table, prices)
     plain = [i for i in values if mark == "." and all(map(is_plain, table.column(i)))]
     cells = table.load([*labels, *(i for i in values if i not in plain)], plain)
+    if len(columns.date) > 1:
+        year, *parts = (_as_labels(cells[i]).str.removesuffix(".0") for i in columns.date)
+        cells[columns.date[0]] = year.str.cat(parts, "-").str.rstrip("-")
     others = [i for i in range(table.width) if i not in labels and i not in prices]
     return cells, mark or settle_mark(table, [cells[i] for i in prices], others)
 
@@ -181,10 +225,12 @@ def _refuse_overflow(table: Table, cells: pd.DataFrame) -> None:
 def _times(table: Table, cells: pd.DataFrame, columns: Columns, options: DataOptions) -> tuple[Stamps, str]:
     clocks = None if columns.time is None else cells[columns.time]
     try:
-        return parse_times(cells[columns.date], clocks, options.date_format)
+        return parse_times(cells[columns.date[0]], clocks, options.date_format)
     except DateProblem as problem:
         shown = [
-            str(column.iloc[problem.position]).strip() for column in (cells[columns.date], clocks) if column is not None
+            str(column.iloc[problem.position]).strip()
+            for column in (cells[columns.date[0]], clocks)
+            if column is not None
         ]
         raise DataError(f"{table.where(cells.index[problem.position])}: {' '.join(shown)!r} {problem}.") from None
 
@@ -193,7 +239,7 @@ def _by_symbol(table: Table, symbol: str, rows: pd.DataFrame, symbols: pd.Series
     place = (f"{table.name}, {table.unit}",)
     if symbols is None:
         return [Quotes(symbol, rows, place, table.loaded, table.adjusted)]
-    codes, names = symbols.fillna("").astype(str).str.strip().factorize()
+    codes, names = symbols.factorize()
     named = [name for name in names if name]
     if len(named) <= 1:
         return [Quotes(named[0] if named else symbol, rows, place, table.loaded, table.adjusted)]
@@ -205,7 +251,6 @@ def _by_symbol(table: Table, symbol: str, rows: pd.DataFrame, symbols: pd.Series
 
 def _describe(table: Table, columns: Columns) -> str:
     first: Roles = next(iter(columns.series.values()))
-    roles = {"date": columns.date, "time": columns.time, "symbol": columns.symbol, **first}
-    names = table.header[0] if table.header else [""] * table.width
-    text = ", ".join(f"{role}={names[i].strip() or i + 1}" for role, i in roles.items() if i is not None)
+    roles = [("date", i) for i in columns.date] + [("time", columns.time), ("symbol", columns.symbol), *first.items()]
+    text = ", ".join(f"{role}={table.names[i].strip() or i + 1}" for role, i in roles if i is not None)
     return text + (f", and likewise for {len(columns.series) - 1} more" if len(columns.series) > 1 else "")

@@ -64,7 +64,7 @@ def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterab
     path = Path(data).expanduser()
     if isinstance(data, str) and is_reference(data) and not path.exists():
         return open_source(_call(data), options, data.rpartition(":")[2])
-    return read_path(path, options.growing)
+    return read_path(path, options)
 
 
 def _by_ticker(source: str, options: DataOptions) -> list[Table | NoTable]:
@@ -98,7 +98,7 @@ def _demo() -> list[Table | NoTable]:
     spec = find_spec("arch")
     if spec is None or spec.origin is None:
         raise DataError("The demo series comes with the arch package. Install it: pip install arch")
-    tables = read_path(Path(spec.origin).parent / "data" / "nasdaq" / "nasdaq.csv.gz")
+    tables = read_path(Path(spec.origin).parent / "data" / "nasdaq" / "nasdaq.csv.gz", DataOptions())
     return [replace(table, name="demo", symbol="NASDAQ") for table in tables if isinstance(table, Table)]
 
 

@@ -66,6 +66,11 @@ class Table:
     def width(self) -> int:
         return len(self.sample[0])
 
+    @property
+    def names(self) -> list[str]:
+        """Each column's heading, which may be empty."""
+        return self.header[0] if self.header else [""] * self.width
+
     def column(self, position: int) -> list[str]:
         """Return one column of the sample.
 

@@ -19,14 +19,28 @@ from walkfold.feeds.table import OVERFLOW, NoTable, Table
 from walkfold.utils.arrays import EXACT_FLOATS
 
 _HEAD_LINES = 300
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "cp1252", "cp1250", "cp1251", "gb18030"]
+_ENCODINGS = [
+    "ascii",
+    "utf_8",
+    "utf_16",
+    "utf_16_le",
+    "cp1252",
+    "cp1250",
+    "cp1251",
+    "gb18030",
+    "cp932",
+    "cp949",
+    "cp950",
+]
 _LINE = re.compile(rb"([^\r\n]*)(?:\r*\n|\r|$)")
 _SEPARATOR_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "spaces"}
 logger = logging.getLogger("walkfold")
 _QUIET_SECONDS = 3600
 
 
-def read_text(content: bytes, name: str, symbol: str, unit: str = "line", growing: Path | None = None) -> Table:
+def read_text(
+    content: bytes, name: str, symbol: str, encoding: str | None, unit: str = "line", growing: Path | None = None
+) -> Table:
     """Find the table in a file's bytes.
 
     Parameters
@@ -35,15 +49,12 @@ def read_text(content: bytes, name: str, symbol: str, unit: str = "line", growin
         The whole file, unpacked. Its encoding is detected.
     name, symbol, unit : str
         As in the `Table`.
+    encoding : str or None
+        How to decode them. By default it is detected.
     growing : path, optional
         The file, if it is still being written.
     """
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if match is None:
-        raise NoTable(f"{name} is not text. Give a CSV, xlsx or Parquet file of prices.")
-    content = content if match.encoding == "ascii" else str(match).encode()
+    content, encoding = _as_utf8(content, name, encoding)
     if growing:
         content = _whole_lines(content, growing)
     head = list(islice(_LINE.finditer(content), _HEAD_LINES))
@@ -55,13 +66,29 @@ def read_text(content: bytes, name: str, symbol: str, unit: str = "line", growin
             "Check that the export worked; a file needs at least a column of dates and one of closes."
         )
     facts = {
-        "encoding": match.encoding.replace("_", "-"),
+        "encoding": encoding.replace("_", "-"),
         "separator": _SEPARATOR_NAMES[layout.separator],
         "header": "none" if layout.header_line is None else f"{unit} {layout.header_line + 1}",
     }
     quoted = bool(re.search(r'"[\d.,]+"', "".join(lines[layout.first :])))
     load = partial(_load_cells, content, head[layout.first].start(), layout, name)
     return Table(name, symbol, layout.header, layout.sample, load, unit, layout.separator, quoted, facts)
+
+
+def _as_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
+    """Return the text, and the encoding in which it was read."""
+    from charset_normalizer import from_bytes
+
+    if encoding:
+        try:
+            return content.decode(encoding).removeprefix("\ufeff").encode(), encoding
+        except UnicodeError as error:
+            line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            raise DataError(f"{name}, line {line} is not {encoding}. Give another --encoding, or none.") from error
+    match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    if match is None:
+        raise NoTable(f"{name} is not text. Give a CSV, JSON, xlsx or Parquet file of prices, or name its --encoding.")
+    return content if match.encoding == "ascii" else str(match).encode(), match.encoding
 
 
 def _whole_lines(content: bytes, path: Path) -> bytes:

@@ -1,0 +1,101 @@
+"""Invented rows in the layouts of CRSP and Compustat."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import walkfold
+
+from helpers import prices
+
+CLOSE = prices(30).close.round(2)
+
+
+def stock(permno=10001, ticker="AAA"):
+    """It pays 0.5 on its 11th day, splits in two on its 21st, and does not trade on its 6th."""
+    shares, paid = np.where(np.arange(30) < 20, 1, 2), np.where(np.arange(30) == 10, 0.5, 0.0)
+    price = CLOSE / shares
+    columns = {"PERMNO": permno, "date": CLOSE.index.strftime("%Y%m%d"), "TICKER": ticker, "SHROUT": 900 * shares}
+    columns |= {"PRC": price * np.where(np.arange(30) == 5, -1, 1), "OPENPRC": price * 1.002, "VOL": 5000}
+    returns = ((CLOSE + paid) / CLOSE.shift() - 1).round(6).astype(object).where(np.arange(30) > 0, "C")
+    return pd.DataFrame(columns | {"RET": returns, "CFACPR": 2 / shares})
+
+
+def read(table, **options):
+    table.to_csv("crsp.csv", index=False)
+    return walkfold.inspect("crsp.csv", **options)
+
+
+def test_returns_adjust_for_dividends_and_splits():
+    bars = read(stock()).bars["AAA"]
+    wealth = CLOSE * np.where(np.arange(30) < 10, 1, 1 + 0.5 / CLOSE.iloc[10])
+    assert bars.close == pytest.approx(wealth / wealth.iloc[-1] * CLOSE.iloc[-1] / 2, rel=1e-6)
+    assert bars.raw_close.tolist() == stock().PRC.abs().tolist()
+    assert bars.open == pytest.approx(bars.close * 1.002)
+
+
+@pytest.mark.parametrize("code", ["B", -66, -99.0, None])
+def test_factors_serve_where_a_return_is_missing(code):
+    table = stock()
+    table.loc[table.index[[10, 20]], "RET"] = code
+    for rows in (table, table.drop(columns="RET")):
+        assert read(rows).bars["AAA"].close == pytest.approx(CLOSE / 2)
+
+
+def test_without_either_a_split_stops_a_run():
+    read(stock().drop(columns=["RET", "CFACPR"]))
+    with pytest.raises(walkfold.DataError, match="2:1"):
+        walkfold.load_bars("crsp.csv")
+
+
+def test_returns_that_belong_to_other_prices_are_not_used():
+    reading = read(stock().assign(RET=np.random.default_rng(0).normal(0, 0.01, 30)))
+    assert reading.bars["AAA"].close == pytest.approx(CLOSE / 2)
+    assert "do not agree" in reading.bars["AAA"].findings[0]
+
+
+def test_anyones_returns_do_not_vouch_for_a_split():
+    close = stock().PRC.abs()
+    with pytest.raises(walkfold.DataError, match="2:1"):
+        walkfold.load_bars(pd.DataFrame({"close": close, "ret": close.pct_change()}))
+
+
+def test_a_security_is_its_permno_and_goes_by_its_latest_ticker():
+    renamed = stock(10001, ["OLD"] * 10 + ["NEW"] * 19 + [""])
+    table = pd.concat([renamed, stock(10002, "OLD"), stock(10003, "B"), stock(10004, "B"), stock(10005, "")])
+    found = read(table).bars
+    assert {name: len(bars) for name, bars in found.items()} == dict.fromkeys(
+        ["NEW", "OLD", "B-10003", "B-10004", "10005"], 30
+    )
+    assert list(read(table.drop(columns="TICKER")).bars) == [str(number) for number in range(10001, 10006)]
+    assert list(walkfold.inspect(table.reset_index(drop=True).astype({"PERMNO": float})).bars) == list(found)
+
+
+def test_zero_is_no_price_and_rows_repeat_for_each_distribution():
+    table = stock()
+    table.loc[table.index[-1], "PRC"] = 0
+    assert len(read(pd.concat([table, table[10:11]])).bars["AAA"]) == 29
+
+
+def test_identifiers_and_shares_are_not_traded(cli):
+    stock().drop(columns=["PRC", "OPENPRC", "TICKER"]).to_csv("crsp.csv", index=False)
+    cli("inspect", "crsp.csv").refused("no column is named as a close")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"date": "DlyCalDt", "PRC": "DlyPrc", "OPENPRC": "DlyOpen", "VOL": "DlyVol", "CFACPR": "DlyCumFacPr"},
+        {
+            "PERMNO": "gvkey",
+            "date": "datadate",
+            "TICKER": "tic",
+            "PRC": "prccd",
+            "OPENPRC": "prcod",
+            "CFACPR": "ajexdi",
+        },
+    ],
+)
+def test_the_other_layouts_of_wrds(names):
+    table = stock().drop(columns="RET").assign(PRC=lambda rows: rows.PRC.abs())
+    assert read(table.rename(columns=names)).bars["AAA"].open == pytest.approx(CLOSE / 2 * 1.002)
