@@ -1,6 +1,7 @@
 """A stand-in for Alpaca on loopback. Given the API's specifications, it checks every request and reply against them."""
 
 import json
+import math
 import random
 import re
 import threading
@@ -14,6 +15,8 @@ from jsonschema import Draft4Validator
 import walkfold
 
 KEYS = {"APCA_API_KEY_ID": "key-id", "APCA_API_SECRET_KEY": "very-secret"}
+WORKING = ("accepted", "pending_new", "accepted_for_bidding", "new", "partially_filled")
+OPEN = (*WORKING, "pending_cancel", "pending_replace", "done_for_day", "stopped", "suspended", "calculated", "held")
 
 
 class FakeClock(walkfold.Clock):
@@ -37,6 +40,7 @@ class Specification:
 
     def check(self, method, path, query, body, status, reply):
         template = re.sub(r"/orders/.+", "/orders/{order_id}", path)
+        template = re.sub(r"/assets/.+", "/assets/{symbol_or_asset_id}", template)
         api = next(api for api in self.apis if template in api["paths"])
         operation = api["paths"][template][method.lower()]
 
@@ -72,6 +76,10 @@ class Alpaca(ThreadingHTTPServer):
 
     `faults` lists what to do to the next requests of a method: a status, "lost" or "504 late", which come after the
     request has taken effect. `chaos` is the chance of a random one.
+
+    `buying_power` caps the value of positions and of open orders that add to them. `assets` overrides a symbol's
+    fields, or with None removes it. `day_trades` are the round trips still allowed within a session. `bars` of less
+    than a day are merged to the timeframe asked for, from midnight, whether or not the market is open.
     """
 
     def __init__(self, specification=None, clock=None):
@@ -80,6 +88,7 @@ class Alpaca(ThreadingHTTPServer):
         self.orders, self.positions, self.prices, self.bars = {}, {}, {}, {}
         self.is_open, self.fill_share, self.rejecting, self.page = False, 1.0, False, 10_000
         self.faults, self.chaos, self.random = {"GET": [], "POST": [], "DELETE": []}, 0.0, random.Random(0)
+        self.buying_power, self.day_trades, self.assets, self.opened_today = math.inf, math.inf, {}, set()
         self.requests, self.violations = [], []
         url = f"http://127.0.0.1:{self.server_port}"
         self.environment = KEYS | {"APCA_API_BASE_URL": url, "APCA_API_DATA_URL": url}
@@ -96,12 +105,12 @@ class Alpaca(ThreadingHTTPServer):
 
     def close_market(self):
         with self.lock:
-            self.is_open = False
+            self.is_open, self.opened_today = False, set()
             for order in self.orders.values():
                 order["status"] = "expired" if order["status"] in ("new", "partially_filled") else order["status"]
 
     def _fill(self, order):
-        if not self.is_open or order["status"] not in ("accepted", "new", "partially_filled"):
+        if not self.is_open or order["status"] not in WORKING:
             return
         done, price = float(order["filled_qty"]), self.prices[order["symbol"]]
         total = float(order["qty"]) if self.fill_share == 1 else float(order["qty"]) * self.fill_share // 1
@@ -110,7 +119,50 @@ class Alpaca(ThreadingHTTPServer):
             value = done * float(order["filled_avg_price"] or 0) + (total - done) * price
             order.update(filled_qty=str(total), filled_avg_price=str(value / total))
             change = (total - done) * (1 if order["side"] == "buy" else -1)
-            self.positions[order["symbol"]] = self.positions.get(order["symbol"], 0) + change
+            self.positions[order["symbol"]] = held = self.positions.get(order["symbol"], 0) + change
+            if held * change > 0:
+                self.opened_today.add(order["symbol"])
+
+    def replace(self, order, carries_fills):
+        """The specification does not say whether the new order counts what the old one had filled."""
+        new = order | {"id": str(uuid.uuid4()), "client_order_id": str(uuid.uuid4()), "replaces": order["id"]}
+        if not carries_fills:
+            left = float(order["qty"]) - float(order["filled_qty"])
+            new |= {"qty": str(left), "filled_qty": "0", "filled_avg_price": None, "status": "new"}
+        order.update(status="replaced", replaced_by=new["id"])
+        self.orders[new["client_order_id"]] = new
+        return new
+
+    def _asset(self, symbol):
+        changes = self.assets.get(symbol, {})
+        if changes is None or not re.fullmatch(r"[A-Z][A-Z0-9]*(\.[A-Z]+)?", symbol):
+            return None
+        flags = dict.fromkeys(("tradable", "marginable", "shortable", "easy_to_borrow", "fractionable"), True)
+        about = {"id": str(uuid.uuid4()), "class": "us_equity", "exchange": "NYSE", "status": "active"}
+        return about | flags | {"symbol": symbol, "name": symbol} | changes
+
+    def _committed(self):
+        """An open order that adds to a position counts at once. One that reduces it frees nothing until it fills."""
+        sizes = {symbol: abs(size) for symbol, size in self.positions.items()}
+        for order in self.orders.values():
+            left = (float(order["qty"]) - float(order["filled_qty"])) * (1 if order["side"] == "buy" else -1)
+            if order["status"] in OPEN and left * self.positions.get(order["symbol"], 0) >= 0:
+                sizes[order["symbol"]] = sizes.get(order["symbol"], 0) + abs(left)
+        return sum(size * self.prices.get(symbol, 0) for symbol, size in sizes.items())
+
+    def _refusal(self, symbol, size, held):
+        asset, adds = self._asset(symbol), size * held >= 0
+        if not asset or not asset["tradable"]:
+            return 422, {"message": f"asset {symbol} not found or not active"}
+        if adds and size < 0 and not asset["shortable"]:
+            return 422, {"message": f"asset {symbol} cannot be sold short"}
+        if self.rejecting or (adds and self._committed() + abs(size) * self.prices.get(symbol, 0) > self.buying_power):
+            return 403, {"message": "insufficient buying power"}
+        if not adds and symbol in self.opened_today:
+            if not self.day_trades:
+                return 403, {"message": "trade denied due to pattern day trading protection"}
+            self.day_trades -= 1
+        return None
 
     def answer(self, method, path, query, body):
         if path == "/v2/stocks/bars":
@@ -119,11 +171,16 @@ class Alpaca(ThreadingHTTPServer):
             return 200, [_position(symbol, size) for symbol, size in self.positions.items() if size]
         if method == "POST":
             return self._accept(body)
-        if method == "GET":
+        if path.startswith("/v2/assets/"):
+            asset = self._asset(path.removeprefix("/v2/assets/"))
+            return (200, asset) if asset else (404, {"message": "asset not found"})
+        if "client_order_id" in query:
             order = self.orders.get(query["client_order_id"])
             return (200, order) if order else (404, {"message": "order not found"})
         order = next(one for one in self.orders.values() if path.endswith(one["id"]))
-        if order["status"] in ("filled", "expired", "canceled"):
+        if method == "GET":
+            return 200, order
+        if order["status"] not in OPEN or order["status"] in ("pending_cancel", "pending_replace"):
             return 422, {"message": "order is not cancelable"}
         order["status"] = "canceled"
         return 204, None
@@ -133,16 +190,14 @@ class Alpaca(ThreadingHTTPServer):
         held = self.positions.get(symbol, 0)
         if body["client_order_id"] in self.orders:
             return 422, {"message": "client_order_id must be unique"}
-        if self.rejecting:
-            return 403, {"message": "insufficient buying power"}
+        if refusal := self._refusal(symbol, size, held):
+            return refusal
         assert len(body["client_order_id"]) <= 48
         assert held * round(held + size, 9) >= 0, "one order cannot reverse a position"
         assert round(held + size, 9) >= 0 or size % 1 == 0, "a fraction cannot be short"
-        assert not [
-            one
-            for one in self.orders.values()
-            if one["symbol"] == symbol and one["status"] in ("accepted", "new", "partially_filled")
-        ], "two open orders"
+        assert not [one for one in self.orders.values() if one["symbol"] == symbol and one["status"] in OPEN], (
+            "two open orders"
+        )
         order = body | {"id": str(uuid.uuid4()), "notional": None, "filled_qty": "0", "filled_avg_price": None}
         self.orders[body["client_order_id"]] = order = order | {"status": "accepted"}
         self._fill(order)
@@ -154,7 +209,8 @@ class Alpaca(ThreadingHTTPServer):
             return 403, {"message": "subscription does not permit querying recent SIP data"}
         rows = []
         for symbol in sorted(set(query["symbols"].split(",")) & set(self.bars)):
-            for time, bar in zip((part := self.bars[symbol][start:end]).index, part.to_dict("records"), strict=True):
+            part = _merged(self.bars[symbol], query["timeframe"])[start:end]
+            for time, bar in zip(part.index, part.to_dict("records"), strict=True):
                 factor = bar.get("factor", 1) if query["adjustment"] == "all" else 1
                 prices = {name[0]: bar[name] * factor for name in ("open", "high", "low", "close")}
                 stamp = time.tz_convert("UTC").strftime("%Y-%m-%dT%H:%M:%SZ")
@@ -163,6 +219,14 @@ class Alpaca(ThreadingHTTPServer):
         for symbol, bar in rows[first : (last := first + min(self.page, int(query["limit"])))]:
             found.setdefault(symbol, []).append(bar)
         return 200, {"bars": found, "next_page_token": str(last) if last < len(rows) else None}
+
+
+def _merged(bars, timeframe):
+    count, unit = re.fullmatch(r"([1-5]?[0-9])(Min|Hour|Day)", timeframe).groups()
+    if unit == "Day":
+        return bars
+    rules = {"open": "first", "high": "max", "low": "min", "close": "last", "volume": "sum"}
+    return bars.resample(count + {"Min": "min", "Hour": "h"}[unit]).agg(rules).dropna()
 
 
 def _position(symbol, size):

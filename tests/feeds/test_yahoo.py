@@ -2,6 +2,7 @@
 
 import json
 import sys
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -29,21 +30,28 @@ class Yahoo:
         self.now, self.session = at("2024-03-08 17:00"), "2024-03-08"
         self.bars = prices(60, index=pd.bdate_range(end=self.session, periods=60, tz=ZONE) + pd.Timedelta("9.5h"))
         self.factor, self.failure, self.requests = 0.9, None, []
+        self.listed, self.ex_date = {"SPY", "ES=F"}, "2100-01-01"
+
+    def bars_of(self, ticker):
+        return prices(len(self.bars), seed=1, index=self.bars.index) if ticker == "B" else self.bars
 
     def answer(self, url, params=None, timeout=None):
         if self.failure:
             raise self.failure
-        if not url.endswith(("/chart/SPY", "/chart/ES=F")):
+        if (ticker := url.rpartition("/")[2]) not in self.listed:
             body = {"chart": {"result": None, "error": {"code": "Not Found", "description": "No data found"}}}
         else:
-            body = {"chart": {"result": [self.chart(params)], "error": None}}
+            body = {"chart": {"result": [self.chart(params, self.bars_of(ticker))], "error": None}}
         return SimpleNamespace(text=json.dumps(body), json=lambda: body, status_code=200, raise_for_status=lambda: None)
 
-    def chart(self, params):
-        seconds = self.bars.index.as_unit("s").asi8
+    def chart(self, params, bars):
+        """Only bars of a day or more come with an adjusted close."""
+        is_intraday, bars = params["interval"][-1] in "mh", bars[bars.index <= self.now]
+        bars = bars if is_intraday else bars[~bars.index.normalize().duplicated(keep="last")]
+        seconds = bars.index.as_unit("s").asi8
         wanted = (seconds >= params.get("period1", 0)) & (seconds < params.get("period2", 2**62))
         self.requests += [dict(params)] * ("period1" in params)
-        bars = self.bars[wanted]
+        bars = bars[wanted]
 
         def period(day):
             start, end = (int(at(f"{day} {time}").timestamp()) for time in ("09:30", "16:00"))
@@ -62,7 +70,9 @@ class Yahoo:
         }
         if bars.empty:
             return {"meta": meta, "indicators": {"quote": [{}]}}
-        indicators = {"quote": [bars.to_dict("list")], "adjclose": [{"adjclose": list(bars["close"] * self.factor)}]}
+        indicators, adjusted = {"quote": [bars.to_dict("list")]}, bars["close"] * self.factor
+        if not is_intraday:
+            indicators["adjclose"] = [{"adjclose": list(adjusted.where(bars.index < at(self.ex_date), bars["close"]))}]
         return {"meta": meta, "timestamp": seconds[wanted].tolist(), "indicators": indicators}
 
 
@@ -70,7 +80,7 @@ class Yahoo:
 def server(monkeypatch, tmp_path):
     server = Yahoo()
     monkeypatch.setenv("WALKFOLD_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(yahoo, "clock", lambda: server.now.tz_convert("UTC"))
+    monkeypatch.setattr(walkfold.Clock, "now", lambda _: server.now.tz_convert("UTC"))
     monkeypatch.setattr(
         yfinance.cache, "get_tz_cache", lambda: SimpleNamespace(lookup=lambda _: None, store=lambda *_: None)
     )
@@ -112,7 +122,7 @@ def test_minute_bars_come_in_requests_that_yahoo_allows(server):
     server.bars, server.now = prices(len(index), index=index), at("2024-03-08 10:04:30")
     bars = walkfold.load_bars("yahoo:SPY", interval="1m")
     assert list(bars.times) == list(index[:-1])
-    assert max(one["period2"] - one["period1"] for one in server.requests) <= 8 * 86_400
+    assert max(one["period2"] - one["period1"] for one in server.requests if one["interval"] == "1m") <= 8 * 86_400
     assert server.now.timestamp() - server.requests[0]["period1"] < 30 * 86_400
 
 
@@ -156,3 +166,90 @@ def test_each_failure_has_its_own_error(server, cli, ticker, failure, kind, word
 def test_without_the_extra_the_install_command_is_given(monkeypatch, cli):
     monkeypatch.setitem(sys.modules, "yfinance", None)
     cli("inspect", "yahoo:SPY").refused('pip install ".[yahoo]"')
+
+
+def test_intraday_bars_allow_for_dividends(server):
+    index = pd.DatetimeIndex([at(f"2024-03-0{day} {hour}:30") for day in (5, 6, 7, 8) for hour in range(9, 16)])
+    server.bars, server.factor, server.ex_date = prices(28, index=index), 0.98, "2024-03-07"
+    bars = walkfold.load_bars("yahoo:SPY", interval="1h")
+    assert bars.close == pytest.approx((server.bars["close"] * ([0.98] * 14 + [1] * 14)).to_numpy())
+    assert bars.raw_close == pytest.approx(server.bars["close"].to_numpy())
+
+
+def evening(server, account, day, data=None, **options):
+    server.now, server.session = at(f"2024-{day} 17:00"), f"2024-{day}"
+    return account.step(data, **options)
+
+
+def test_a_delisted_ticker_is_settled_and_the_others_trade_on(server, cli):
+    server.listed, account = {"A", "B"}, walkfold.PaperAccount("a")
+    options = {"model": "mean", "window": 20, "refit": 1, "threshold_bps": 0, "start": "2024-02-20"}
+    held = evening(server, account, "02-27", "yahoo:A,B", **options).positions[1]
+    assert held.size
+    server.listed.remove("B")
+    for day in ("02-28", "02-29", "03-01"):
+        status = evening(server, account, day)
+    assert [position.last_bar for position in status.positions] == ["2024-03-01", "2024-02-27"]
+    assert (status.positions[1].size, status.positions[1].overdue_bars) == (0, None)
+    assert status.cash + status.positions[0].value == pytest.approx(status.equity)
+    assert any("B" in event and "settled" in event for event in status.events)
+    frames = {"A": server.bars[:"2024-03-01"] * 0.9, "B": server.bars_of("B")[:"2024-02-27"] * 0.9}
+    expected = walkfold.backtest(frames, **options)
+    assert status.equity == pytest.approx(expected.summary.performance.final_equity, abs=0.005)
+    assert "delisting" in list(account.result().trades["exit_reason"])
+    assert account.diff().missed_orders == pytest.approx(0, abs=0.005)
+    assert evening(server, account, "03-04", threshold_bps=1, accept_changes=True).positions[0].last_bar == "2024-03-04"
+    server.listed.add("B")
+    assert evening(server, account, "03-05").positions[1].last_bar == "2024-03-05"
+    cli("paper", "step", "yahoo:A,C", "--state", "b").refused("no such ticker")
+
+
+def test_when_one_leg_of_a_pair_is_delisted_the_other_is_closed(server):
+    server.listed, account = {"A", "B"}, walkfold.PaperAccount("a")
+    options = {
+        "model": "pairs",
+        "hedge": "static",
+        "window": 20,
+        "entry": 0.02,
+        "exit": 0.01,
+        "stop": 99,
+        "start": "2024-02-20",
+    }
+    assert all(position.size for position in evening(server, account, "02-27", "yahoo:A,B", **options).positions)
+    server.listed.remove("B")
+    for day in ("02-28", "02-29", "03-01"):
+        status = evening(server, account, day)
+    assert [(position.size, position.orders) for position in status.positions] == [(0, []), (0, [])]
+    assert abs(account.result().summary.pnl.unexplained) < 0.005
+
+
+def run_for(server, monkeypatch, hours, each_sleep=lambda: None):
+    stop, slept, end = threading.Event(), [], server.now + pd.Timedelta(hours=hours)
+
+    def sleep(_, seconds, unless):
+        slept.append(seconds)
+        server.now += pd.Timedelta(seconds=seconds)
+        each_sleep()
+        if server.now >= end:
+            stop.set()
+
+    monkeypatch.setattr(walkfold.Clock, "sleep", sleep)
+    walkfold.PaperAccount("a").run("yahoo:SPY", window=20, stop=stop)
+    return slept
+
+
+def test_a_late_bar_is_asked_for_less_and_less_often_and_without_its_history(server, monkeypatch):
+    server.bars, server.now, server.session = server.bars[:-1], at("2024-03-07 17:00"), "2024-03-07"
+    slept = run_for(server, monkeypatch, 28)
+    assert slept[:9] == [23 * 3600 + 20 * 60 + 1, 60, 120, 240, 480, 960, 1920, 3600, 3600]
+    assert [one["period2"] - one["period1"] > 30 * 86_400 for one in server.requests] == [True] + [False] * (
+        len(slept) - 1
+    )
+
+
+def test_a_rate_limit_is_waited_out(server, monkeypatch):
+    server.now, server.session = at("2024-03-07 17:00"), "2024-03-07"
+    failures = [YFRateLimitError(), YFRateLimitError(), None, None, None]
+    slept = run_for(server, monkeypatch, 30, lambda: vars(server).update(failure=failures.pop(0), session="2024-03-08"))
+    assert slept[1:3] == [900, 900]
+    assert walkfold.PaperAccount("a").status().positions[0].last_bar == "2024-03-08"

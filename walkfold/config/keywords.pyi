@@ -16,6 +16,8 @@ class _DataOptions(TypedDict, total=False):
     """day-first, month-first, year-first, or a strptime pattern such as %d/%m/%Y."""
     decimal: Any
     """The decimal mark: a point or a comma."""
+    encoding: Any
+    """The text files' encoding, such as cp1252 or shift-jis. Default: detected."""
     tz: Any
     """The market's time zone, such as Asia/Tokyo. Times with an offset are converted to it."""
     splits: Any
@@ -26,7 +28,7 @@ class _DataOptions(TypedDict, total=False):
     resample: Any
     """Merge into coarser bars, such as 5min, 1h, 1d, 1w or 3mo."""
     interval: Any
-    """The bars to fetch by ticker: 1m to 90m, 1h, 1d (default), 5d, 1wk, 1mo or 3mo."""
+    """The bars to fetch by ticker: 1m to 90m, 1h, 4h, 1d (default), 5d, 1wk, 1mo or 3mo."""
 
 class _AuditOptions(TypedDict, total=False):
     cuts: Any
@@ -324,7 +326,7 @@ class _PaperOptions(TypedDict, total=False):
     broker: Any
     """simulated, or Alpaca's paper API: alpaca. Default: simulated."""
     calendar: Any
-    """The exchange, such as XNYS, XLON or 24/7. Default: XNYS for Alpaca and US tickers, else none."""
+    """The exchange, such as XNYS, XLON or 24/7. Default: XNYS for Alpaca and US tickers, 24/7 for ccxt."""
     max_stale: Any
     """How many bars may be overdue before Alpaca is sent no orders. Default: 0."""
     accept_changes: Any
@@ -332,7 +334,7 @@ class _PaperOptions(TypedDict, total=False):
 
 class _PollOptions(TypedDict, total=False):
     poll: Any
-    """The pause between looks at the data while a bar is due. Default: 60."""
+    """The pause between looks at the data while a bar is due. Downloads back off from it. Default: 60."""
     replay: Any
     """Feed the data at this many bars a second, from --start or for its last 250, and stop."""
 

@@ -53,6 +53,10 @@ Charge = Annotated[Any, per_symbol(float, ge=0, le=1e6)]
 _SPLITTERS = ("forward", "kfold", "purged", "combinatorial", "loo", "holdout", "random")
 
 
+VENDORS = ("yahoo:", "alpaca:", "ccxt:")
+"""What a source begins with if it is fetched by ticker."""
+
+
 class DataOptions(Options):
     """Data"""
 
@@ -65,8 +69,8 @@ class DataOptions(Options):
     data: Any = option(
         "demo",
         "DATA",
-        "Files or folders of prices, demo, yahoo:TICKER, alpaca:TICKER, or your own source as path.py:name. "
-        "A new paper account must name it.",
+        "Files or folders of prices, demo, yahoo:TICKER, alpaca:TICKER, ccxt:EXCHANGE:PAIR, or your own source as "
+        "path.py:name. A new paper account must name it.",
     )
     symbols: Annotated[tuple[str, ...] | None, PlainValidator(parse_symbols)] = option(
         None, "A,B", "The symbols to take from data that holds several."
@@ -101,19 +105,15 @@ class DataOptions(Options):
     resample: Annotated[Span | None, PlainValidator(parse_resample)] = option(
         None, "SPAN", "Merge into coarser bars, such as 5min, 1h, 1d, 1w or 3mo."
     )
-    interval: Literal["1m", "2m", "5m", "15m", "30m", "60m", "90m", "1h", "1d", "5d", "1wk", "1mo", "3mo"] | None = (
-        option(None, "BAR", "The bars to fetch by ticker: 1m to 90m, 1h, 1d (default), 5d, 1wk, 1mo or 3mo.")
-    )
+    interval: (
+        Literal["1m", "2m", "5m", "15m", "30m", "60m", "90m", "1h", "4h", "1d", "5d", "1wk", "1mo", "3mo"] | None
+    ) = option(None, "BAR", "The bars to fetch by ticker: 1m to 90m, 1h, 4h, 1d (default), 5d, 1wk, 1mo or 3mo.")
 
     @property
     def tickers(self) -> list[str]:
         """The sources, if all of them are fetched by ticker."""
         sources = list(self.data) if isinstance(self.data, list | tuple) else [self.data]
-        return (
-            sources
-            if all(isinstance(source, str) and source.startswith(("yahoo:", "alpaca:")) for source in sources)
-            else []
-        )
+        return sources if all(isinstance(source, str) and source.startswith(VENDORS) for source in sources) else []
 
 
 class ForecastOptions(Options):

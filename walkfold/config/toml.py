@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from walkfold.config.base import Options, is_default
 from walkfold.config.commands import PARAM, PaperOptions, PollOptions, StateOption, parse_grid
-from walkfold.config.options import Config, OutputOptions
+from walkfold.config.options import VENDORS, Config, OutputOptions
 from walkfold.config.references import is_file_reference, is_reference
 from walkfold.config.values import Order, Span, parse_features, parse_models, parse_params, show_range
 from walkfold.errors import ConfigError, suggestion
@@ -158,7 +158,8 @@ def _anchor(name: str, value: Any, folder: Path) -> Any:
     if not isinstance(value, str) or value.startswith(_OBJECT) or is_default(value):
         return value
     is_file = name in ("out", "store", "state") or (
-        name in _SOURCES and not re.fullmatch(r"demo|(yahoo|alpaca):.*|[-+\d.,%e]+", value) and not is_reference(value)
+        name in _SOURCES
+        and not (re.fullmatch(r"demo|[-+\d.,%e]+", value) or value.startswith(VENDORS) or is_reference(value))
     )
     if is_file or (name in _CODE_OPTIONS and is_file_reference(value)):
         return str(folder / Path(value).expanduser())

@@ -1,12 +1,13 @@
 """Finished bars of US stocks from Alpaca's market data API."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pandas as pd
 
-from walkfold.errors import ConfigError, DataError
+from walkfold.errors import ConfigError
 from walkfold.feeds.alpaca_client import DATA, Client
+from walkfold.feeds.downloads import UnknownTicker
 from walkfold.feeds.sessions import Sessions
 from walkfold.feeds.times import DAY, moment_span
 from walkfold.utils import clock
@@ -21,13 +22,30 @@ _COLUMNS = {"o": "Open", "h": "High", "l": "Low", "c": "Close", "v": "Volume"}
 _ZONE = "America/New_York"
 
 
-def fetch(tickers: Sequence[str], interval: str, since: str | None, until: str | None) -> dict[str, pd.DataFrame]:
-    """Return each ticker's raw bars of regular hours, with a close adjusted for splits and dividends.
+def alpaca_name(symbol: str) -> str:
+    """Return Alpaca's name for a stock, which writes a class of shares as BRK.B where Yahoo has BRK-B.
+
+    Parameters
+    ----------
+    symbol : str
+        Anything that cannot be a US stock's ticker is refused.
+    """
+    name = re.sub(r"[-/ ](?=[A-Z]$)", ".", symbol.upper())
+    if not re.fullmatch(r"[A-Z][A-Z0-9.]{0,14}", name):
+        raise ConfigError(
+            f"{symbol} is not a US stock's ticker, such as SPY or BRK.B, and only those work with Alpaca.\n"
+            "For crypto, use ccxt:EXCHANGE:BTC/USDT and the simulated broker."
+        )
+    return name
+
+
+def fetch(tickers: Sequence[str], interval: str, since: str | None, until: str | None) -> Callable[[str], pd.DataFrame]:
+    """Download all tickers, and return a function that gives each one's raw bars of regular hours and adjusted close.
 
     Parameters
     ----------
     tickers : sequence of str
-        US stocks, in capitals.
+        US stocks.
     interval : str
         The length of a bar, from ``1m`` to ``1d``.
     since : str or None
@@ -37,44 +55,56 @@ def fetch(tickers: Sequence[str], interval: str, since: str | None, until: str |
     """
     if interval not in _MINUTES:
         raise ConfigError(f"alpaca: serves --interval {', '.join(_MINUTES)}. For longer bars, add --resample.")
-    for ticker in tickers:
-        if not re.fullmatch(r"[A-Z][A-Z0-9.]{0,14}", ticker):
-            raise ConfigError(f"alpaca:{ticker} is not a US stock's ticker. Write it as alpaca:SPY or alpaca:BRK.B.")
+    names = {ticker: alpaca_name(ticker) for ticker in tickers}
     minutes, latest = _MINUTES[interval], clock.current().now().value - DELAY
     end = min(latest, moment_span(until, None, True)[1] + DAY) if until else latest
     usual = pd.Timestamp(_FIRST_DAY).value if interval == "1d" else (end // DAY - _INTRADAY_DAYS) * DAY
     start = min(moment_span(since, None, True)[0] if since else usual, end)
     params = {
-        "symbols": ",".join(tickers),
-        "timeframe": {1440: "1Day", 60: "1Hour"}.get(minutes, f"{minutes}Min"),
+        "symbols": ",".join(names.values()),
+        # Alpaca's hours begin on the hour, so that the first would hold trades from before the open.
+        "timeframe": "1Day" if interval == "1d" else f"{min(minutes, 30)}Min",
         "start": _stamp(start),
         "end": _stamp(end),
         "limit": 10_000,
     }
     with Client(DATA) as client:
-        raw, adjusted = (_download(client, params | {"adjustment": kind}, tickers) for kind in ("raw", "all"))
+        raw, adjusted = (_download(client, params | {"adjustment": kind}) for kind in ("raw", "all"))
     sessions = Sessions.around(CALENDAR, end if interval == "1d" else start, end)
-    frames = {ticker: raw[ticker].assign(**{"Adj Close": adjusted[ticker]["Close"]}) for ticker in tickers}
-    return {ticker: _finished(frame, sessions, minutes * 60 * 10**9, latest) for ticker, frame in frames.items()}
+    step = minutes * 60 * 10**9
+
+    def bars_of(ticker: str) -> pd.DataFrame:
+        name = names[ticker]
+        if name not in raw or name not in adjusted:
+            raise UnknownTicker(f"alpaca:{ticker}: Alpaca has no bars for those dates. Check the ticker and --since.")
+        frame = raw[name].assign(**{"Adj Close": adjusted[name]["Close"]})
+        if step < DAY:
+            frame = _in_sessions(frame, sessions, step)
+        return frame[sessions.ends(frame.index, step) <= latest]
+
+    return bars_of
 
 
 def _stamp(instant: int) -> str:
     return str(pd.Timestamp(instant).strftime("%Y-%m-%dT%H:%M:%SZ"))
 
 
-def _download(client: Client, params: dict[str, object], tickers: Sequence[str]) -> dict[str, pd.DataFrame]:
+def _download(client: Client, params: dict[str, object]) -> dict[str, pd.DataFrame]:
     received = (pair for page in client.pages("/v2/stocks/bars", params) for pair in (page.get("bars") or {}).items())
     pieces = grouped((ticker, pd.DataFrame(bars, columns=["t", *_COLUMNS])) for ticker, bars in received if bars)
     frames = {}
-    for ticker in tickers:
-        if ticker not in pieces:
-            raise DataError(f"alpaca:{ticker}: Alpaca has no bars for those dates. Check the ticker and --since.")
+    for ticker in pieces:
         frame = pd.concat(pieces[ticker]).drop_duplicates("t", keep="last").rename(columns=_COLUMNS)
         times = pd.DatetimeIndex(pd.to_datetime(frame.pop("t"), utc=True, format="ISO8601"), name="Date")
         frames[ticker] = frame.set_axis(times.tz_convert(_ZONE))
     return frames
 
 
-def _finished(frame: pd.DataFrame, sessions: Sessions, step: int, latest: int) -> pd.DataFrame:
-    done = sessions.ends(frame.index, step) <= latest
-    return frame[done if step == DAY else done & sessions.overlap(frame.index, step)]
+def _in_sessions(frame: pd.DataFrame, sessions: Sessions, step: int) -> pd.DataFrame:
+    """Keep the regular hours, and merge them into bars that count from the open."""
+    starts = frame.index.as_unit("ns").asi8
+    opens = sessions.opens_around(starts)
+    inside = opens >= 0
+    stamps = pd.to_datetime((starts - (starts - opens) % step)[inside], utc=True).tz_convert(_ZONE)
+    rules = {"Open": "first", "High": "max", "Low": "min", "Close": "last", "Adj Close": "last", "Volume": "sum"}
+    return frame[inside].groupby(stamps.rename("Date")).agg(rules)

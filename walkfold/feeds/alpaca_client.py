@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeVar
+from urllib.parse import quote
 
 from walkfold.errors import ConfigError, DataError, describe
 from walkfold.utils import clock
@@ -111,8 +112,21 @@ class Client:
         client_id : str
             The ``client_order_id`` that it was sent with.
         """
+        return self._found("/v2/orders:by_client_order_id", params={"client_order_id": client_id})
+
+    def find_asset(self, name: str) -> Any:
+        """Return an asset as Alpaca has it, or None if it has none.
+
+        Parameters
+        ----------
+        name : str
+            Alpaca's symbol for it.
+        """
+        return self._found(f"/v2/assets/{quote(name, safe='')}")
+
+    def _found(self, path: str, **parts: Any) -> Any:
         try:
-            return self.request("GET", "/v2/orders:by_client_order_id", params={"client_order_id": client_id})
+            return self.request("GET", path, **parts)
         except Refused as error:
             if error.status != 404:
                 raise

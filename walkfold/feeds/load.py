@@ -12,6 +12,7 @@ from walkfold.errors import ConfigError, DataError, suggestion
 from walkfold.feeds.adjusting import with_adjusted_close
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.clean import clean
+from walkfold.feeds.downloads import UnknownTicker
 from walkfold.feeds.findings import Finding, bar_findings
 from walkfold.feeds.jumps import Adjustment, Jump, explain, find_jumps
 from walkfold.feeds.market import MarketData
@@ -152,13 +153,16 @@ def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
     options : DataOptions
         The source and how to read it. Jumps that they do not settle are reported, not raised.
     known : collection of str
-        Symbols that are in use already. Dated files stay joined under such a one.
+        Symbols that are in use already. Dated files stay joined under such a one, and a vendor may have dropped it.
     """
     if options.interval and not options.tickers:
         raise ConfigError("--interval applies only to data fetched by ticker. For a file, use --resample.")
-    sheets, findings = read_sheets(options)
+    sheets, findings = read_sheets(options, known)
     merged, joins = merge([quotes for sheet in sheets for quotes in sheet.quotes], known)
-    chosen = _choose(merged, options.symbols)
+    unlisted = {str(finding.symbol).lower() for finding in findings if finding.kind == "unlisted"}
+    chosen = _choose(
+        merged, options.symbols and tuple(name for name in options.symbols if name.lower() not in unlisted)
+    )
     several = len(chosen) > 1
     _check_splits(options, merged, several)
     reading = Reading({}, [sheet.facts for sheet in sheets], findings + joins)
@@ -189,7 +193,7 @@ def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
         )
         reading.findings.extend(found)
     if not reading.bars:
-        raise _no_bars(chosen[0], options)
+        raise _no_bars(chosen[0], options) if chosen else DataError(findings[0].message)
     return reading
 
 
@@ -229,13 +233,15 @@ def _resampled(bars: Bars, options: DataOptions) -> Bars:
     return resample(bars, options.resample)
 
 
-def read_sheets(options: DataOptions) -> tuple[list[Sheet], list[Finding]]:
+def read_sheets(options: DataOptions, known: Collection[str] = ()) -> tuple[list[Sheet], list[Finding]]:
     """Parse every table of a source, and say which files and rows were passed over.
 
     Parameters
     ----------
     options : DataOptions
         The source, and how to read it.
+    known : collection of str
+        A ticker that its vendor does not know is an error, unless it is one of these.
     """
     sheets, reasons = [], []
     for table in open_source(options.data, options):
@@ -244,11 +250,18 @@ def read_sheets(options: DataOptions) -> tuple[list[Sheet], list[Finding]]:
                 raise table
             sheets.append(read_sheet(table, options))
         except NoTable as reason:
+            if isinstance(reason, UnknownTicker) and reason.symbol not in known:
+                raise
             reasons.append(reason)
     if not sheets:
         raise reasons[0] if reasons else DataError("The data holds no tables.")
-    skipped = [Finding("skipped_file", 1, "Skipped: " + str(reason).splitlines()[0]) for reason in reasons]
-    return sheets, [*skipped, *(finding for sheet in sheets for finding in sheet.findings)]
+    return sheets, [*map(_skipped, reasons), *(finding for sheet in sheets for finding in sheet.findings)]
+
+
+def _skipped(reason: NoTable) -> Finding:
+    if isinstance(reason, UnknownTicker):
+        return Finding("unlisted", 1, str(reason), reason.symbol)
+    return Finding("skipped_file", 1, "Skipped: " + str(reason).splitlines()[0])
 
 
 def _choose(found: dict[str, Quotes], symbols: tuple[str, ...] | None) -> list[Quotes]:

@@ -1,7 +1,9 @@
 """From the `data` option to tables."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from numbers import Number
 from os import PathLike
@@ -11,11 +13,13 @@ from typing import Any
 import pandas as pd
 
 from walkfold.config import DataOptions
+from walkfold.config.options import VENDORS
 from walkfold.config.references import is_reference, load
 from walkfold.errors import ConfigError, DataError, WalkfoldError, describe
-from walkfold.feeds import alpaca, yahoo
+from walkfold.feeds import alpaca, crypto, yahoo
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.containers import read_path
+from walkfold.feeds.downloads import UnknownTicker
 from walkfold.feeds.limits import Budget
 from walkfold.feeds.names import role_of
 from walkfold.feeds.table import NoTable, Table, read_frame
@@ -59,7 +63,7 @@ def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterab
         raise ConfigError(f"data cannot be a {type(data).__name__}. Give a DataFrame or Series with dates, or a path.")
     if data == "demo":
         return _demo()
-    if isinstance(data, str) and data.startswith(("yahoo:", "alpaca:")):
+    if isinstance(data, str) and data.startswith(VENDORS):
         return _by_ticker(data, options)
     path = Path(data).expanduser()
     if isinstance(data, str) and is_reference(data) and not path.exists():
@@ -69,20 +73,39 @@ def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterab
 
 def _by_ticker(source: str, options: DataOptions) -> list[Table | NoTable]:
     vendor, _, names = source.partition(":")
-    tickers, interval = [ticker.strip() for ticker in names.split(",")], options.interval or "1d"
-    if vendor == "alpaca":
-        frames = alpaca.fetch([ticker.upper() for ticker in tickers], interval, options.since, options.until)
+    interval, venue = options.interval or "1d", ""
+    if vendor == "ccxt":
+        venue, _, names = names.partition(":")
+    tickers = [ticker.strip().upper() for ticker in names.split(",")]
+    fetch: Callable[[str], pd.DataFrame]
+    if vendor == "ccxt":
+        fetch = partial(crypto.Exchange(venue).fetch, interval=interval, since=options.since, until=options.until)
+    elif vendor == "alpaca":
+        fetch = alpaca.fetch(tickers, interval, options.since, options.until)
     else:
-        frames = {ticker: yahoo.fetch(ticker, interval, options.until, afresh=options.growing) for ticker in tickers}
-    for ticker, frame in frames.items():
+        fetch = partial(yahoo.fetch, interval=interval, until=options.until, afresh=options.growing)
+    tables: list[Table | NoTable] = []
+    for ticker in tickers:
+        is_shared = (
+            venue
+            and sum(ticker in re.split(r"[\s,]+", other.upper().split(":", 2)[-1]) for other in options.tickers) > 1
+        )
+        symbol = f"{ticker}.{venue.lower()}" if is_shared else ticker
+        try:
+            frame = fetch(ticker)
+        except UnknownTicker as error:
+            error.symbol = symbol
+            tables.append(error)
+            continue
         # Futures and currencies, such as ES=F and EURUSD=X, trade long past the close that their zone suggests.
         if "=" in ticker and is_daily(wall_times(frame.index)):
-            frames[ticker] = frame.tz_localize(None)
-    # Even their plain closes are adjusted for splits, of which indices, futures and currencies have none.
-    return [
-        replace(read_frame(frame, f"{vendor}:{ticker}", ticker.upper()), adjusted=not {"^", "="} & set(ticker))
-        for ticker, frame in frames.items()
-    ]
+            frame = frame.tz_localize(None)
+        # A stock's plain closes are adjusted for splits. Indices, futures, currencies and coins have none.
+        is_stock = not (venue or {"^", "="} & set(ticker))
+        tables.append(
+            replace(read_frame(frame, ":".join(filter(None, (vendor, venue, ticker))), symbol), adjusted=is_stock)
+        )
+    return tables
 
 
 def _in_its_zone(prices: pd.DataFrame, bars: Bars) -> pd.DataFrame:

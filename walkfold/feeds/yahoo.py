@@ -1,20 +1,17 @@
 """Bars from Yahoo Finance, through yfinance, with a local cache."""
 
 import logging
-import os
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
-from urllib.parse import quote
 
+import numpy as np
 import pandas as pd
-from platformdirs import user_cache_path
 
 from walkfold.errors import ConfigError, DataError, describe
+from walkfold.feeds.downloads import NoNetwork, RateLimited, UnknownTicker, cache_file, read_cache, write_cache
 from walkfold.feeds.times import moment_span
-from walkfold.utils.clock import current
+from walkfold.utils import clock
 
 logger = logging.getLogger("walkfold")
 
@@ -23,24 +20,10 @@ _DAYS_KEPT = {"1m": 29, "2m": 59, "5m": 59, "15m": 59, "30m": 59, "90m": 59, "60
 _DAYS_A_REQUEST = {"1m": 7}
 _CALENDAR = {"1d": {"days": 1}, "5d": {"weeks": 1}, "1wk": {"weeks": 1}, "1mo": {"months": 1}, "3mo": {"months": 3}}
 # Quotes from many exchanges arrive this late.
-_DELAY = pd.Timedelta(minutes=20)
+DELAY = pd.Timedelta(minutes=20)
 _FRESH = pd.Timedelta(hours=1)
-
-
-class UnknownTicker(DataError):
-    """The source has no prices under that name."""
-
-
-class RateLimited(DataError):
-    """The source has refused for now, after too many requests."""
-
-
-class NoNetwork(DataError):
-    """The source could not be reached."""
-
-
-def clock() -> pd.Timestamp:
-    return current().now()
+_COMPARED_BARS = 3
+_SETTINGS = {"auto_adjust": False, "actions": False, "timeout": 30}
 
 
 def fetch(ticker: str, interval: str, until: str | None, afresh: bool = False) -> pd.DataFrame:
@@ -55,14 +38,18 @@ def fetch(ticker: str, interval: str, until: str | None, afresh: bool = False) -
     until : str or None
         An ISO date or time. A cached copy that goes past it serves however old it is. No bars are cut.
     afresh : bool
-        Whether to download even if the cache would serve.
+        Whether to ask if there is anything new, however fresh the cache is.
     """
     if not re.fullmatch(r"\^?[A-Za-z0-9][\w.=&-]{0,30}", ticker, re.ASCII):
         raise ConfigError(f"yahoo:{ticker} is not a ticker. Write it as yahoo:SPY or yahoo:^GSPC.")
-    now = clock()
-    folder = Path(os.environ.get("WALKFOLD_CACHE") or user_cache_path("walkfold"))
-    file = folder / "yahoo" / f"{quote(ticker.upper(), safe='')}@{interval}.parquet"
-    cached = None if afresh else _read_cache(file)
+    if interval not in _CALENDAR | _DAYS_KEPT:
+        raise ConfigError(f"yahoo: has no bars of {interval}. Fetch shorter ones, and add --resample {interval}.")
+    now, file = clock.current().now(), cache_file("yahoo", f"{ticker.upper()}@{interval}")
+    cached = read_cache(file)
+    if cached is not None and afresh:
+        if _is_up_to_date(cached, ticker, interval, now):
+            return cached
+        cached = None
     if cached is not None and _serves(cached, interval, until, now):
         return cached
     logger.info("Fetching %s from Yahoo Finance.", ticker)
@@ -73,17 +60,21 @@ def fetch(ticker: str, interval: str, until: str | None, afresh: bool = False) -
             raise
         last = (cached.index[-1] - pd.Timedelta(days=1)).date()
         raise type(error)(f"{error.with_flags} To use the cached copy, pass --until {last} or earlier.") from error
+    if frame.empty:
+        raise DataError(f"yahoo:{ticker} has no finished {interval} bars yet. Try a shorter --interval.")
+    # Each dividend rescales all history, so new bars cannot be appended.
     frame.attrs = {"fetched": now.isoformat()}
-    _write_cache(frame, file)
+    write_cache(frame, file)
     return frame
 
 
-def _read_cache(file: Path) -> pd.DataFrame | None:
-    try:
-        frame = pd.read_parquet(file)
-    except (OSError, ValueError):
-        return None
-    return frame if "fetched" in frame.attrs else None
+def _is_up_to_date(cached: pd.DataFrame, ticker: str, interval: str, now: pd.Timestamp) -> bool:
+    """Ask for the last few bars alone, which show any new bar, revision or adjustment."""
+    if now - pd.Timestamp(cached.attrs["fetched"]) > pd.Timedelta(days=5):
+        return False
+    start = cached.index[-_COMPARED_BARS:][0].normalize()
+    latest, known = _download(ticker, interval, now, start), cached[start:]
+    return latest.index.equals(known.index) and np.allclose(latest, known, rtol=1e-5, atol=0, equal_nan=True)
 
 
 def _serves(cached: pd.DataFrame, interval: str, until: str | None, now: pd.Timestamp) -> bool:
@@ -94,24 +85,13 @@ def _serves(cached: pd.DataFrame, interval: str, until: str | None, now: pd.Time
     return bool(pd.Timedelta(0) <= now - pd.Timestamp(cached.attrs["fetched"]) < fresh)
 
 
-def _write_cache(frame: pd.DataFrame, file: Path) -> None:
-    """Replace the file whole: each dividend rescales all history, so new bars cannot be appended."""
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=file.parent) as scratch:
-            frame.to_parquet(Path(scratch, "new"))
-            Path(scratch, "new").replace(file)
-    except OSError as error:
-        logger.warning("The download could not be cached in %s: %s", file.parent, describe(error))
-
-
 def _length(interval: str) -> Any:
     if interval in _CALENDAR:
         return pd.DateOffset(**_CALENDAR[interval])
     return pd.Timedelta(minutes=60 if interval == "1h" else int(interval[:-1]))
 
 
-def _download(name: str, interval: str, now: pd.Timestamp) -> pd.DataFrame:
+def _download(name: str, interval: str, now: pd.Timestamp, since: pd.Timestamp | None = None) -> pd.DataFrame:
     try:
         import yfinance
     except ImportError:
@@ -121,22 +101,34 @@ def _download(name: str, interval: str, now: pd.Timestamp) -> pd.DataFrame:
     hidden, yfinance.config.debug.hide_exceptions = yfinance.config.debug.hide_exceptions, False
     try:
         ticker = yfinance.Ticker(name)
-        frame = pd.concat(_pieces(ticker, interval, now))
+        frame = pd.concat(_pieces(ticker, interval, now, since))
         frame = frame[~frame.index.duplicated(keep="last")]
         frame = frame[_finished(frame.index, interval, ticker.get_history_metadata(), now)]
+        if interval in _DAYS_KEPT and len(frame):
+            frame = frame.assign(**{"Adj Close": frame["Close"] * _dividend_factors(ticker, frame.index, now)})
     except Exception as error:
         raise _explain(error, name, interval) from error
     finally:
         yfinance.config.debug.hide_exceptions = hidden
-    if frame.empty:
-        raise DataError(f"yahoo:{name} has no finished {interval} bars yet. Try a shorter --interval.")
     return frame[["Open", "High", "Low", "Close", "Adj Close", "Volume"]]
 
 
-def _pieces(ticker: Any, interval: str, now: pd.Timestamp) -> Iterator[pd.DataFrame]:
+def _dividend_factors(ticker: Any, times: pd.DatetimeIndex, now: pd.Timestamp) -> Any:
+    """Only daily bars have an adjusted close. Its ratio to the close holds for the whole of its day."""
+    daily = ticker.history(start=times[0].normalize() - pd.Timedelta(days=7), end=now, interval="1d", **_SETTINGS)
+    factors = (daily["Adj Close"] / daily["Close"]).dropna()
+    return np.append(factors, 1.0)[factors.index.searchsorted(times.normalize())]
+
+
+def _pieces(ticker: Any, interval: str, now: pd.Timestamp, since: pd.Timestamp | None) -> Iterator[pd.DataFrame]:
     from yfinance.exceptions import YFPricesMissingError
 
-    settings = {"interval": interval, "auto_adjust": False, "actions": False, "timeout": 30}
+    settings = _SETTINGS | {"interval": interval}
+    if since is not None and now - since < pd.Timedelta(
+        days=_DAYS_A_REQUEST.get(interval) or _DAYS_KEPT.get(interval, 999)
+    ):
+        yield ticker.history(start=since, end=now, **settings)
+        return
     if interval in _CALENDAR:
         yield ticker.history(period="max", **settings)
         return
@@ -160,11 +152,11 @@ def _finished(starts: pd.DatetimeIndex, interval: str, metadata: Mapping[str, An
     def comparable(moment: pd.Timestamp) -> pd.Timestamp:
         return moment.tz_convert(starts.tz).tz_localize(None) if interval in _CALENDAR else moment
 
-    finished = ends <= comparable(now - _DELAY)
+    finished = ends <= comparable(now - DELAY)
     if isinstance(traded := metadata.get("regularMarketTime"), pd.Timestamp):
         finished |= ends <= comparable(min(traded, now))
     shut = metadata.get("currentTradingPeriod", {}).get("regular", {}).get("end")
-    if isinstance(shut, pd.Timestamp) and now >= shut + _DELAY and (interval == "1d" or interval in _DAYS_KEPT):
+    if isinstance(shut, pd.Timestamp) and now >= shut + DELAY and (interval == "1d" or interval in _DAYS_KEPT):
         finished |= starts < shut
     return finished
 

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -20,6 +21,7 @@ from walkfold.config import (
     to_record,
 )
 from walkfold.errors import ConfigError, DataError
+from walkfold.feeds.downloads import RateLimited
 from walkfold.feeds.times import iso_time, moment_span, wall_times
 from walkfold.paper.alpaca import AlpacaBroker, Stopped
 from walkfold.paper.closing import Source, closed_bars
@@ -29,7 +31,7 @@ from walkfold.paper.formats import ACCOUNT
 from walkfold.paper.journal import Journal
 from walkfold.paper.new_bars import as_journalled
 from walkfold.paper.settings import PaperConfig, for_reading, settle
-from walkfold.paper.status import AccountStatus, seconds_to_sleep
+from walkfold.paper.status import AccountStatus, seconds_until_due
 from walkfold.paper.step import broker_of, step
 from walkfold.paper.trader import Trader
 from walkfold.paper.vetting import Vetting
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("walkfold")
 
 _REPLAYED_BARS = 250
+_LONGEST_PAUSE = 3600.0
 _File = str | PathLike[str] | None
 
 
@@ -141,8 +144,9 @@ class PaperAccount:
             if polling.replay:
                 _replay(journal, config, given, polling.replay, stop)
                 return
+            pacing = _Pacing(polling.poll)
             while not stop.is_set():
-                trader, pause = _poll(journal, _settings(journal, config, given), polling.poll)
+                trader, pause = _poll(journal, _settings(journal, config, given), pacing)
                 if trader:
                     given |= {"accept_changes": None, "adjusted": None, "splits": None}
                 clocks.current().sleep(pause, stop)
@@ -253,7 +257,31 @@ def _settings(journal: Journal, file: _File, given: dict[str, Any]) -> PaperConf
     return settle(state and state["facts"], file, given)
 
 
-def _poll(journal: Journal, config: PaperConfig, poll: float) -> tuple[Trader | None, float]:
+@dataclass
+class _Pacing:
+    """How long to wait between looks at the data. A download that brings nothing doubles that, up to a limit."""
+
+    poll: float
+    frontier: int | None = None
+    longest: float = _LONGEST_PAUSE
+    misses: int = 0
+
+    def after_step(self, trader: Trader) -> float:
+        if trader.frontier != self.frontier:
+            self.frontier, self.misses = trader.frontier, 0
+        self.longest = min(max(trader.facts["step"] / 1e9, _LONGEST_PAUSE / 4), _LONGEST_PAUSE)
+        if (until_due := seconds_until_due(trader)) is None:
+            return self.after_miss(trader.config)
+        self.misses = 0
+        return until_due
+
+    def after_miss(self, config: PaperConfig) -> float:
+        pause = max(min(self.poll * 2.0 ** min(self.misses, 30), self.longest), self.poll)
+        self.misses += bool(config.tickers)
+        return pause
+
+
+def _poll(journal: Journal, config: PaperConfig, pacing: _Pacing) -> tuple[Trader | None, float]:
     """Step once, and say how long to sleep. An open account outlasts a source or broker that fails."""
     try:
         trader = step(journal, config, closed_bars(config, journal.state()))
@@ -261,10 +289,11 @@ def _poll(journal: Journal, config: PaperConfig, poll: float) -> tuple[Trader | 
         journal.discard()
         if journal.is_empty:
             raise
-        logger.warning("%s\nTrying again in %g seconds.", error.with_flags, poll)
-        return None, poll
-    pause = poll if trader is None else seconds_to_sleep(trader, poll)
-    if pause > 2 * poll:
+        pause = max(pacing.after_miss(config), error.wait if isinstance(error, RateLimited) else 0)
+        logger.warning("%s\nTrying again in %g seconds.", error.with_flags, pause)
+        return None, pause
+    pause = pacing.after_miss(config) if trader is None else pacing.after_step(trader)
+    if pause > _LONGEST_PAUSE:
         logger.info("Nothing is due for %.1f hours.", pause / 3600)
     return trader, pause
 

@@ -2,44 +2,28 @@
 
 import logging
 import math
-from dataclasses import dataclass
-from typing import Any
+from functools import cache
 
-from walkfold.errors import WalkfoldError
+from walkfold.errors import ConfigError, WalkfoldError
 from walkfold.execution import Execution, book_fill
+from walkfold.feeds.alpaca import alpaca_name
 from walkfold.feeds.alpaca_client import Client, Refused
-from walkfold.paper.broker import PaperBroker
+from walkfold.paper.broker import UNWINDING_LEG, PaperBroker
+from walkfold.paper.orders import Order, OrderTracker
 from walkfold.paper.status import overdue_bars
 from walkfold.paper.trader import Trader
 from walkfold.portfolio import OUT, STALE
 from walkfold.portfolio.exits import SIGNAL, exit_within, levels_of, note_close, note_exit
 from walkfold.portfolio.prices import BarPrices
 from walkfold.portfolio.rebalancer import Positions
-from walkfold.utils import clock
 
 logger = logging.getLogger("walkfold")
 
-# Any other status, known or not, may still fill.
-_ENDED = ("filled", "canceled", "expired", "rejected", "replaced")
-_LOOKS = 4
 _DUST = 1e-7
 
 
 class Stopped(WalkfoldError):
     """No orders are sent, because the broker's positions are not the account's. The command line exits 1."""
-
-
-@dataclass
-class _Order:
-    id: str
-    time: int
-    symbol: str
-    size: float
-    status: str
-    filled: float
-    value: float
-    note: str
-    remote: Any = None
 
 
 class AlpacaBroker(PaperBroker):
@@ -55,19 +39,26 @@ class AlpacaBroker(PaperBroker):
 
     def __init__(self, trader: Trader, client: Client) -> None:
         super().__init__(trader)
-        self._client = client
-
-    def _waiting(self) -> list[_Order]:
-        query = "SELECT * FROM orders WHERE status IN ('intended', 'open') ORDER BY time, rowid"
-        return [_Order(*row) for row in self.trader.journal.rows(query)]
+        self._client, self._orders = client, OrderTracker(trader, client)
+        self._asset = cache(lambda symbol: client.find_asset(alpaca_name(symbol)) or {})
 
     def prepare(self, moving_on: bool) -> None:
-        for order in self._waiting():
-            self._look(order)
-            if moving_on and order.status == "open":
-                self._cancel(order)
-            elif moving_on and order.status == "intended":
-                self._end(order, "dropped", "a newer bar came before it could be sent")
+        for symbol in self.trader.symbols if self.trader.journal.is_empty else ():
+            if self._asset(symbol).get("class") != "us_equity":
+                raise ConfigError(f"Alpaca has no US stock named {symbol}. Check it, or use the simulated broker.")
+        for order in self._orders.waiting():
+            self._orders.look(order)
+        for order in self._orders.waiting() if moving_on else ():
+            self._orders.withdraw(order, "a newer bar came before it could be sent")
+
+    def _is_tradable(self, i: int) -> bool:
+        asset = self._asset(self.trader.symbols[i])
+        return asset.get("class") == "us_equity" and asset.get("status") == "active" and bool(asset.get("tradable"))
+
+    def _is_shortable(self, i: int) -> bool:
+        asset = self._asset(self.trader.symbols[i])
+        borrowing = asset.get("borrow_status") or ("easy_to_borrow" if asset.get("easy_to_borrow") else "")
+        return bool(asset.get("shortable")) and borrowing == "easy_to_borrow"
 
     def _fill(self, i: int, time: int, bar: BarPrices) -> float:
         trader, positions, member = self.trader, self.trader.ledger.positions, self.trader.members[i]
@@ -114,7 +105,9 @@ class AlpacaBroker(PaperBroker):
         )
         if abs(jump - 1) < 1e-9:
             return 0.0
-        split = (self._positions().get(member.symbol.upper(), 0.0) - sum(fill[0] for fill in member.unbooked)) / shares
+        split = (
+            self._positions().get(alpaca_name(member.symbol), 0.0) - sum(fill[0] for fill in member.unbooked)
+        ) / shares
         if abs(split - jump) > abs(1 - jump) / 3:
             split = 1.0
         member.split *= split
@@ -128,14 +121,14 @@ class AlpacaBroker(PaperBroker):
             for position in self._client.request("GET", "/v2/positions")
         }
 
-    def _plan(self, time: int, weights: list[float], equity: float, newest: bool) -> None:
+    def _plan(self, time: int, status: list[int], weights: list[float], equity: float, newest: bool) -> None:
         """Only the newest bar's target is ordered, so that downtime leaves no backlog."""
-        if not newest:
+        trader, busy = self.trader, {order.symbol for order in self._orders.waiting()} if newest else set()
+        if not newest or (busy and trader.rebalancer.limits.linked):
             return
-        trader, busy = self.trader, {order.symbol for order in self._waiting()}
         status = [
             min(state, STALE) if member.symbol in busy else state
-            for state, member in zip(trader.policy.status, trader.members, strict=True)
+            for state, member in zip(status, trader.members, strict=True)
         ]
         closes = [
             close / member.split for close, member in zip(trader.ledger.positions.closes, trader.members, strict=True)
@@ -146,29 +139,52 @@ class AlpacaBroker(PaperBroker):
             0.0 if state == OUT and not size else held for state, size, held in zip(status, active, shares, strict=True)
         ]
         sizes = trader.rebalancer.plan(status, weights, Positions(counted, [0.0] * len(shares), closes, None), equity)
-        # What reduces a position goes first, since it frees buying power.
-        for i in sorted(range(len(sizes)), key=lambda i: sizes[i] * shares[i] >= 0):
-            target = round(shares[i] + sizes[i], 9)
-            target = math.trunc(target) if target < 0 else target
-            legs = (-shares[i], target) if shares[i] * target < 0 else (target - shares[i],)
-            for leg, size in enumerate(legs):
-                if sizes[i] and abs(size) > _DUST:
+        wanted = [round(held + size, 9) for held, size in zip(shares, sizes, strict=True)]
+        targets = [
+            math.trunc(target) if size and target < 0 else target for target, size in zip(wanted, sizes, strict=True)
+        ]
+        for i, (held, target) in enumerate(zip(shares, self._allowed(shares, targets), strict=True)):
+            for leg, size in enumerate((-held, target) if held * target < 0 else (target - held,)):
+                if abs(size) > _DUST:
                     self._record_order(time, i, round(size, 9), leg, "intended")
+
+    def _allowed(self, shares: list[float], targets: list[float]) -> list[float]:
+        """Open nothing that Alpaca would refuse, nor one leg of a pair without the other."""
+        trader, allowed = self.trader, list(targets)
+        for i, (held, target) in enumerate(zip(shares, targets, strict=True)):
+            kept = held if held * target > 0 else 0.0
+            if abs(target) > abs(kept) and not (self._is_tradable(i) and (target > 0 or self._is_shortable(i))):
+                what = "sold short" if self._is_tradable(i) else "traded"
+                trader.report(f"{trader.symbols[i]} cannot be {what} at Alpaca. It is tried again at each bar.")
+                allowed[i] = kept
+        if trader.rebalancer.limits.linked and any(targets) and not all(targets):
+            trader.report("The pair is left flat while one of its legs would hold no shares.")
+        if trader.rebalancer.limits.linked and (allowed != targets or not all(allowed)):
+            allowed = list(shares) if all(allowed) and all(shares) else [0.0, 0.0]
+        for i, (target, wanted) in enumerate(zip(allowed, targets, strict=True)):
+            if target != wanted:
+                trader.rebalancer.replan(i)
+        return allowed
 
     def shares(self) -> list[float]:
         """Return what the account should hold at the broker."""
-        pairs = zip(self.trader.ledger.positions.sizes, self.trader.members, strict=True)
-        return [round(size * member.split + sum(fill[0] for fill in member.unbooked), 9) for size, member in pairs]
+        return [self._shares(i) for i in range(len(self.trader.members))]
+
+    def _shares(self, i: int) -> float:
+        member, size = self.trader.members[i], self.trader.ledger.positions.sizes[i]
+        return 0.0 if member.has_ended else round(size * member.split + sum(fill[0] for fill in member.unbooked), 9)
 
     def differences(self) -> dict[int, float]:
         """Return the broker's position in each symbol where it is not the account's, nor on the way to an order's."""
-        held, found, waiting = self._positions(), {}, self._waiting()
+        held, found = self._positions(), {}
         for i, (symbol, expected) in enumerate(zip(self.trader.symbols, self.shares(), strict=True)):
-            coming = sum(
-                order.size - order.filled for order in waiting if order.symbol == symbol and order.status == "open"
-            )
-            at_broker = held.get(symbol.upper(), 0.0)
-            if not min(expected, expected + coming) - _DUST <= at_broker <= max(expected, expected + coming) + _DUST:
+            coming = sum(order.size - order.filled for order in self._orders.waiting(symbol) if order.status == "open")
+            at_broker = held.get(alpaca_name(symbol), 0.0)
+            if min(expected, expected + coming) - _DUST <= at_broker <= max(expected, expected + coming) + _DUST:
+                continue
+            if not at_broker and self._asset(symbol).get("status") != "active":
+                self.trader.end(i, "Alpaca no longer lists it")
+            elif not self.trader.members[i].has_ended:
                 found[i] = at_broker
         return found
 
@@ -186,84 +202,76 @@ class AlpacaBroker(PaperBroker):
             )
             trader.commit()
             raise Stopped(trader.facts["stopped"])
-        if trader.facts.pop("stopped", None):
-            trader.commit()
-        for order in self._waiting():
-            ahead = [other for other in self._waiting() if other.symbol == order.symbol]
-            if order.status == "intended" and ahead and ahead[0].id == order.id and self._is_fresh(order):
-                self._place(order, has_sequel=len(ahead) > 1)
-                trader.commit()
+        trader.facts.pop("stopped", None)
+        trader.commit()
+        self._send_intended()
+        if trader.rebalancer.limits.linked and self._unwind_lone_leg():
+            self._send_intended()
 
-    def _is_fresh(self, order: _Order) -> bool:
+    def _reduces(self, order: Order) -> bool:
+        is_sequel = order.id.endswith("-1")
+        return not is_sequel and order.size * self._shares(self.trader.symbols.index(order.symbol)) < 0
+
+    def _send_intended(self) -> None:
+        """Send what reduces a position first, since that frees buying power, and then short sales, which may fail."""
+        orders, linked = self._orders, self.trader.rebalancer.limits.linked
+        for order in filter(self._reduces, orders.waiting()):
+            self._place(order, may_wait=False)
+        if all(order.status == "open" or self._reduces(order) for order in orders.waiting()):
+            return
+        for order in filter(self._reduces, orders.waiting()):
+            orders.await_fill(order)
+        is_reducing = any(map(self._reduces, orders.waiting()))
+        for order in sorted(orders.waiting(), key=lambda order: order.size > 0):
+            if self._reduces(order) or (linked and (is_reducing or self._lone_leg() is not None)):
+                continue
+            self._place(order, may_wait=is_reducing)
+
+    def _place(self, order: Order, may_wait: bool) -> None:
+        """A symbol has one open order at a time. One that lacks buying power may wait for the sales that bring it."""
+        is_next = self._orders.waiting(order.symbol)[:1] == [order]
+        if order.status != "intended" or not is_next or not self._is_fresh(order):
+            return
+        try:
+            self._orders.place(order)
+        except Refused as error:
+            if may_wait and error.status == 403:
+                logger.info("%s: the order waits for others to fill and free buying power.", order.symbol)
+            else:
+                self._orders.end(order, "rejected", str(error))
+        self.trader.commit()
+
+    def _is_fresh(self, order: Order) -> bool:
         limit = self.trader.config.max_stale
-        if (overdue_bars(self.trader, order.symbol, limit + 1) or 0) <= limit:
+        if order.id.endswith(f"-{UNWINDING_LEG}") or (overdue_bars(self.trader, order.symbol, limit + 1) or 0) <= limit:
             return True
         logger.warning("%s: no order is sent, since the data is stale. See --max-stale.", order.symbol)
         return False
 
-    def _place(self, order: _Order, has_sequel: bool) -> None:
-        side, quantity = "buy" if order.size > 0 else "sell", f"{abs(order.size):.9f}".rstrip("0").rstrip(".")
-        body = {"symbol": order.symbol.upper(), "qty": quantity, "side": side, "type": "market", "time_in_force": "day"}
-        try:
-            self._update(order, self._client.place_order(body | {"client_order_id": order.id}))
-        except Refused as error:
-            self._end(order, "rejected", str(error))
-        # The second half of a reversal can follow at once if the market is open.
-        if has_sequel and order.status == "open" and order.remote.get("status") != "accepted":
-            self._await(order)
+    def _lone_leg(self) -> int | None:
+        """Return the leg of a pair that would be held alone once every waiting order had filled."""
+        coming = [sum(one.size - one.filled for one in self._orders.waiting(symbol)) for symbol in self.trader.symbols]
+        held = [i for i in (0, 1) if abs(self._shares(i) + coming[i]) > _DUST]
+        return held[0] if len(held) == 1 else None
 
-    def _cancel(self, order: _Order) -> None:
-        try:
-            self._client.request("DELETE", f"/v2/orders/{order.remote['id']}")
-        except Refused:
-            logger.info("%s: an order could not be cancelled, perhaps because it has just filled.", order.symbol)
-        self._await(order)
-
-    def _await(self, order: _Order) -> None:
-        for look in range(_LOOKS):
-            clock.current().sleep(look)
-            self._look(order)
-            if order.status != "open":
-                return
-
-    def _look(self, order: _Order) -> None:
-        if remote := self._client.find_order(order.id):
-            self._update(order, remote)
-        elif order.status == "open":
-            self._end(order, "dropped", "Alpaca no longer knows it, as after a reset of the account")
-
-    def _update(self, order: _Order, remote: Any) -> None:
-        """Take in whatever more has filled since the last look."""
-        filled = math.copysign(float(remote.get("filled_qty") or 0), order.size)
-        if abs(filled) > abs(order.filled) + 1e-10:
-            value = filled * float(remote["filled_avg_price"])
-            self.trader.members[self.trader.symbols.index(order.symbol)].unbooked.append(
-                [filled - order.filled, (value - order.value) / (filled - order.filled)]
-            )
-            order.filled, order.value = filled, value
-        order.remote, status = remote, remote.get("status")
-        if status in _ENDED and status != "filled":
-            self._end(order, status, f"{abs(order.filled):g} had filled")
-        else:
-            self._save(order, "filled" if status == "filled" else "open")
-
-    def _end(self, order: _Order, status: str, why: str) -> None:
-        """Give up on an order, and on the second half of its reversal. The next bar plans afresh."""
-        trader, order.note = self.trader, why
-        self._save(order, status)
-        sequel = "UPDATE orders SET status = 'dropped' WHERE status IN ('intended', 'open') AND id = ?"
-        trader.journal.change(sequel, order.id[:-1] + "1")
-        i = trader.symbols.index(order.symbol)
-        trader.rebalancer.replan(i)
-        when = trader.members[i].show_time(order.time)
-        message = f"{order.symbol}: the order of {when} for {order.size:g} was {status}: {why}."
-        trader.journal.note(message)
-        logger.warning(message)
-
-    def _save(self, order: _Order, status: str) -> None:
-        order.status = status
-        statement = "UPDATE orders SET status = ?, filled = ?, value = ?, note = ? WHERE id = ?"
-        self.trader.journal.change(statement, status, order.filled, order.value, order.note, order.id)
+    def _unwind_lone_leg(self) -> bool:
+        """Withdraw that leg's orders, and order it closed, once a bar. Returns whether there is such a leg."""
+        trader, i = self.trader, self._lone_leg()
+        if i is None:
+            return False
+        symbol, time = trader.symbols[i], trader.frontier or 0
+        for order in self._orders.waiting(symbol):
+            if not self._reduces(order):
+                self._orders.withdraw(order, "the other leg of the pair did not fill")
+        query = "SELECT 1 FROM orders WHERE time = ? AND symbol = ? AND id LIKE ?"
+        was_tried = trader.journal.rows(query, time, symbol, f"%-{UNWINDING_LEG}")
+        if self._shares(i) and not (was_tried or self._orders.waiting(symbol)):
+            trader.report(f"{symbol}: after {trader.members[i].show_time(time)} it is held without the other leg.")
+            self._record_order(time, i, -self._shares(i), UNWINDING_LEG, "intended")
+        for leg in (0, 1):
+            trader.rebalancer.replan(leg)
+        trader.commit()
+        return True
 
     def adopt(self) -> None:
         """Take on the broker's positions, as fills at the next open, and give up the orders not yet sent."""

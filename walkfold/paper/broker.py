@@ -5,17 +5,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from walkfold.execution import Execution, Ledger, execute, value_of
-from walkfold.execution.ledger import delist
 from walkfold.feeds.rates import load_rate
 from walkfold.feeds.times import DAY
 from walkfold.paper.trader import Quote, Trader
+from walkfold.portfolio import FRESH, OUT
 from walkfold.portfolio.costs import interest_on, threshold_of
 from walkfold.portfolio.exits import REASONS
 from walkfold.portfolio.prices import DELISTED_AFTER, BarPrices, Liquidity
-from walkfold.portfolio.rebalancer import Positions
 
-# An order's id ends in its leg. A reversal has two, and a stop may follow on the same bar.
-_STOP_LEG = 2
+# An order's id ends in its leg. A reversal has two. A stop, or the undoing of half a pair, may follow on the same bar.
+_STOP_LEG, UNWINDING_LEG = 2, 3
 
 
 class PaperBroker(ABC):
@@ -78,16 +77,16 @@ class PaperBroker(ABC):
                 ]
                 flows = (borrowed, interest, float(risk_free.at(time)), rate)
                 trader.journal.add("marks", time, trader.cash, equity, sum(map(abs, values)), sum(values), *flows)
-                self._plan(time, weights, equity, time == closings[-1][0])
+                status = list(trader.policy.status)
+                if trader.rebalancer.limits.linked and any(member.has_ended for member in trader.members):
+                    # The other leg must not stay unhedged.
+                    status, weights = [FRESH if quote else OUT for quote in quotes], [0.0, 0.0]
+                self._plan(time, status, weights, equity, time == closings[-1][0])
 
     def _active(self, time: int) -> Ledger:
         """Return the ledger at a close, with any position in a symbol that seems to have been delisted as cash."""
-        ledger, instruments = self.trader.ledger, self.trader.rebalancer.instruments
-        active = Ledger(list(ledger.cash), Positions(*map(list, ledger.positions)))
-        for i, last in enumerate(self._latest):
-            if last is not None and (time - last) / DAY > DELISTED_AFTER:
-                delist(active, instruments[i], i)
-        return active
+        silent = (i for i, last in enumerate(self._latest) if last is not None and (time - last) / DAY > DELISTED_AFTER)
+        return self.trader.ledger_without(silent)
 
     def _take(self, i: int, time: int, quote: Quote) -> float:
         trader, member = self.trader, self.trader.members[i]
@@ -97,6 +96,7 @@ class PaperBroker(ABC):
         trader.add_bar(member, time, quote, trader.ledger.positions.closes[i], borrow)
         instrument, share = trader.rebalancer.instruments[i], trader.config.cash / len(trader.members)
         trader.policy.thresholds[i] = threshold_of(instrument, share, quote.close, quote.factor, illiquidity)
+        member.threshold = trader.policy.thresholds[i]
         return borrow
 
     @abstractmethod
@@ -104,7 +104,7 @@ class PaperBroker(ABC):
         """Book one symbol's fills, move it to its new close, and return the cost of having held it."""
 
     @abstractmethod
-    def _plan(self, time: int, weights: list[float], equity: float, newest: bool) -> None:
+    def _plan(self, time: int, status: list[int], weights: list[float], equity: float, newest: bool) -> None:
         """Record the orders that follow from the weights."""
 
     def _record_fill(self, time: int, i: int, fill: Execution, reason: float, level: float | None) -> None:
@@ -141,11 +141,9 @@ class SimulatedBroker(PaperBroker):
             *("filled" if fill.size else "withdrawn", fill.size, fill.size * fill.price, self.trader.members[i].symbol),
         )
 
-    def _plan(self, time: int, weights: list[float], equity: float, newest: bool) -> None:
+    def _plan(self, time: int, status: list[int], weights: list[float], equity: float, newest: bool) -> None:
         trader = self.trader
-        for i, size in enumerate(
-            trader.rebalancer.plan(trader.policy.status, weights, self._active(time).positions, equity)
-        ):
+        for i, size in enumerate(trader.rebalancer.plan(status, weights, self._active(time).positions, equity)):
             if size:
                 trader.ledger.positions.orders[i] = size
                 self._record_order(time, i, size, 0, "open")

@@ -89,6 +89,7 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, asking: bool 
     reading = read(config, known=handled)
     market = on_shared_periods(config, reading.market())
     vetting = Vetting(config, len(reading.bars) > 1, facts.get("held", {}))
+    vetting.unlisted = {str(finding.symbol) for finding in reading.findings if finding.kind == "unlisted"}
     for bars in _well_dated(market, state, vetting):
         # Fetching by ticker has left the unfinished bar out already, by what the vendor says of the session.
         bars = bars if config.tickers else _closed(bars, config.exchange)

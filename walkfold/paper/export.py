@@ -105,4 +105,5 @@ def _settlements(trader: Trader) -> list[tuple[Any, ...]]:
 
 def _has_ended(trader: Trader, i: int) -> bool:
     last = trader.members[i].last
-    return trader.config.broker == "simulated" and last is not None and last + DAY <= (trader.frontier or 0)
+    is_silent = trader.config.broker == "simulated" and last is not None and last + DAY <= (trader.frontier or 0)
+    return is_silent or trader.members[i].has_ended

@@ -72,8 +72,7 @@ def new_bars(
             raise DataError(f"{member.symbol}: the times have gained or lost a time zone. Write them as before.")
         declared = _splits_ahead(member, trader.config.splits) / _splits_ahead(member, earlier_splits)
         for message in _compare(trader, member, bars, member.scale * declared):
-            if trader.journal.note(message):
-                logger.warning(message)
+            trader.report(message)
         trusted.append(bars.take(slice(-1)) if _waits_at_seam(trader, member, bars, vetting) else bars)
     until = _complete_until(trader, source)
     # The other symbols keep pace with a bar that waits, until they have a later one.

@@ -25,7 +25,7 @@ from walkfold.config.choices import MODEL_OPTIONS, trades_spread
 from walkfold.config.references import is_file_reference, load
 from walkfold.config.usercode import Code
 from walkfold.errors import ConfigError
-from walkfold.feeds.alpaca import CALENDAR
+from walkfold.feeds import alpaca, crypto, yahoo
 from walkfold.portfolio import Instrument
 
 logger = logging.getLogger("walkfold")
@@ -59,13 +59,28 @@ class PaperConfig(PaperOptions, Config):
 
     @property
     def exchange(self) -> str | None:
-        us_ticker = any(re.fullmatch(r"alpaca:.*|yahoo:[A-Za-z, ]+", ticker) for ticker in self.tickers)
-        return self.calendar or (CALENDAR if us_ticker or self.broker == "alpaca" else None)
+        us_ticker = any(re.fullmatch(r"alpaca:.*|yahoo:([A-Za-z, ]|-[A-Ca-c]\b)+", ticker) for ticker in self.tickers)
+        if self.calendar or us_ticker or self.broker == "alpaca":
+            return self.calendar or alpaca.CALENDAR
+        return crypto.CALENDAR if self._vendors == {"ccxt"} else None
+
+    @property
+    def _vendors(self) -> set[str]:
+        return {ticker.partition(":")[0] for ticker in self.tickers}
+
+    @property
+    def publication_delay(self) -> int:
+        """How long after its close a bar can first be had, in nanoseconds."""
+        is_daily = (self.interval or "1d")[-1] not in "mh"
+        delays = {"yahoo": yahoo.DELAY.value * is_daily, "alpaca": alpaca.DELAY, "ccxt": crypto.DELAY}
+        return max((int(delays[vendor]) for vendor in self._vendors), default=0)
 
     @model_validator(mode="after")
     def _check_fill(self) -> Self:
         if self.broker == "alpaca" and self.fill not in (None, "next-open"):
             raise ValueError(f"--fill {self.fill} can only be simulated: Alpaca fills at the next open. Leave it out.")
+        if self.broker == "alpaca" and "ccxt" in self._vendors:
+            raise ValueError("Only US stocks can be traded at Alpaca. For crypto, use the simulated broker.")
         for name in ("multiplier", "margin", "max_volume") if self.broker == "alpaca" else ():
             if getattr(self, name):
                 raise ValueError(f"{flag(name)} is only for the simulated broker. Leave it out, or use that broker.")

@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from walkfold.errors import WalkfoldError
+from walkfold.errors import WalkfoldError, some_of
+from walkfold.execution import Ledger
 from walkfold.feeds import MarketData
 from walkfold.feeds.sessions import Sessions
 from walkfold.feeds.times import DAY, HOUR, moment_span, wall_times
@@ -13,7 +14,8 @@ from walkfold.paper.closing import ends_of, now, overdue
 from walkfold.paper.journal import load_logs
 from walkfold.paper.settings import PaperConfig
 from walkfold.paper.trader import PaperSymbol, Trader
-from walkfold.portfolio import make_policy
+from walkfold.portfolio import BPS, make_policy
+from walkfold.portfolio.spread import Bands
 from walkfold.report import Opening, Row, Section, show
 from walkfold.report.sections import render_text
 from walkfold.report.summary_tables import model_name, name_of
@@ -56,6 +58,11 @@ class Position:
         The RMSE of the last 21 forecasts, once there are so many.
     error_range : list of float or None
         Its lowest and highest in a backtest before the start, where there was enough history.
+    forecast_bps, threshold_bps : float or None
+        The latest forecast of the return that is traded, and what it must exceed to move the position. A pair has
+        neither.
+    weight : float or None
+        The share of equity that its latest decision aimed at.
     """
 
     symbol: str
@@ -70,12 +77,32 @@ class Position:
     refit_error: str | None
     error: float | None
     error_range: list[float] | None
+    forecast_bps: float | None
+    threshold_bps: float | None
+    weight: float | None
 
     @property
     def errors_out_of_range(self) -> bool | None:
         if self.error is None or self.error_range is None:
             return None
         return not self.error_range[0] <= self.error <= self.error_range[1]
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A pair's latest spread beside its bands, all in standard deviations.
+
+    Attributes
+    ----------
+    z : float or None
+        The spread, if a hedge has been fitted.
+    entry, exit : float
+        A position opens beyond the one, and closes within the other.
+    """
+
+    z: float | None
+    entry: float
+    exit: float
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,6 +131,8 @@ class AccountStatus:
         The latest three, oldest first.
     waiting : list of str
         Why the newest bars have not been taken, if they are in doubt.
+    spread : Spread or None
+        For a pair, what its orders go by.
     """
 
     title: str
@@ -117,6 +146,7 @@ class AccountStatus:
     positions: list[Position]
     events: list[str]
     waiting: list[str]
+    spread: Spread | None
 
     @classmethod
     def of(cls, trader: Trader) -> "AccountStatus":
@@ -133,13 +163,14 @@ class AccountStatus:
         latest = "SELECT max(bar) FROM decisions WHERE symbol = ?"
         count = 1 + max(trader.journal.rows(latest, symbol)[0][0] or 0 for symbol in trader.symbols)
         errors = _rolling_errors(policy.tables([pd.date_range(0, periods=count, freq="s")] * len(trader.symbols)))
-        positions = [_position(trader, i, errors.get(symbol)) for i, symbol in enumerate(trader.symbols)]
+        ledger = trader.ledger_without(i for i, member in enumerate(trader.members) if member.has_ended)
+        positions = [_position(trader, ledger, i, errors.get(symbol)) for i, symbol in enumerate(trader.symbols)]
         events = [text for [text] in trader.journal.rows("SELECT message FROM events ORDER BY rowid DESC LIMIT 3")]
         return cls(
             title=f"{name_of(trader.symbols)}: {model_name(trader.facts['options'])} on paper",
             broker=config.broker,
             equity=equity,
-            cash=trader.cash,
+            cash=float(ledger.cash[0]),
             pnl=equity - config.cash,
             drawdown=equity / trader.rebalancer.peak - 1,
             halted=trader.rebalancer.halted,
@@ -147,6 +178,7 @@ class AccountStatus:
             positions=positions,
             events=events[::-1],
             waiting=trader.facts.get("doubts", []),
+            spread=Spread(_decided(trader, 0, "spread"), *Bands.of(config)[:2]) if config.trades_spread else None,
         )
 
     @property
@@ -186,8 +218,19 @@ class AccountStatus:
         tables = [
             Section(("Position", "Shares", "Value", "Next orders"), held),
             Section(("Model", "In use", "Next refit", "Last bar", "Age"), models),
+            self._signals(),
         ]
         return render_text(Opening(self.title, [money], self._verdict(), self.events), tables)
+
+    def _signals(self) -> Section:
+        if spread := self.spread:
+            row = ("In standard deviations", show(spread.z, ".2f"), f"{spread.entry:.2f}", f"{spread.exit:.2f}")
+            return Section(("Spread", "Latest", "Entry", "Exit"), [row])
+        rows: list[Row] = [
+            (one.symbol, show(one.forecast_bps, ".1f"), show(one.threshold_bps, ".1f"), show(one.weight, ".0%"))
+            for one in self.positions
+        ]
+        return Section(("Signal", "Forecast, bps", "Threshold", "Target"), rows)
 
     def _verdict(self) -> list[str]:
         sentences = [" ".join(self.stopped.split())] if self.stopped else []
@@ -198,6 +241,8 @@ class AccountStatus:
         sentences += [
             f"The last refit of {position.symbol} failed with {position.refit_error}." for position in failed[:3]
         ]
+        if quiet := [position.symbol for position in self.positions if _is_within_threshold(position)]:
+            sentences.append(f"There is no order for {some_of(quiet)}, whose forecast is within its threshold.")
         if stale := [position.symbol for position in self.positions if position.overdue_bars]:
             sentences.append(f"Bars are overdue for {', '.join(stale)}.")
         judged = [position for position in self.positions if position.errors_out_of_range is not None]
@@ -210,12 +255,25 @@ class AccountStatus:
         ]
 
 
+def _is_within_threshold(position: Position) -> bool:
+    if position.orders or position.forecast_bps is None or position.threshold_bps is None:
+        return False
+    return abs(position.forecast_bps) <= position.threshold_bps
+
+
+def _decided(trader: Trader, i: int, column: str) -> float | None:
+    """Return one cell of a symbol's latest decision, unless it has ended."""
+    query = f"SELECT {column} FROM decisions WHERE symbol = ? ORDER BY bar DESC LIMIT 1"
+    rows = [] if trader.members[i].has_ended else trader.journal.rows(query, trader.symbols[i])
+    return rows[0][0] if rows else None
+
+
 def _age(position: Position) -> str:
     return f"{position.hours_old:.1f} hours" if position.hours_old < 48 else f"{position.hours_old / 24:,.0f} days"
 
 
-def _position(trader: Trader, i: int, errors: pd.Series | None) -> Position:
-    member, held, journal = trader.members[i], trader.ledger.positions, trader.journal
+def _position(trader: Trader, ledger: Ledger, i: int, errors: pd.Series | None) -> Position:
+    member, held, journal = trader.members[i], ledger.positions, trader.journal
     outside = trader.config.broker == "alpaca"
     instrument = trader.rebalancer.instruments[i]
     shares = member.split if outside or instrument.is_future else member.ratio
@@ -224,19 +282,25 @@ def _position(trader: Trader, i: int, errors: pd.Series | None) -> Position:
     forecaster = trader.policy.fitter_of(member.symbol)
     chosen = next((refit.choice for refit in reversed(forecaster.refits) if refit.choice), None)
     model = f"{model_name(trader.facts['options'])} {chosen if chosen and chosen.params else ''}".strip()
+    orders = [] if member.has_ended else journal.rows(query, member.symbol)
+    forecast = None if trader.config.trades_spread else _decided(trader, i, "traded")
+    threshold = instrument.threshold_bps if member.threshold is None else round(member.threshold / BPS, 10)
     return Position(
         symbol=member.symbol,
         size=size,
         value=size * held.closes[i] * instrument.multiplier / shares,
-        orders=[left * (1 if outside else shares) for [left] in journal.rows(query, member.symbol)],
+        orders=[left * (1 if outside else shares) for [left] in orders],
         last_bar=None if member.last is None else member.show_time(member.last),
         hours_old=max(now() - _last_end(trader, member), 0) * 24 / DAY,
-        overdue_bars=overdue_bars(trader, member.symbol, _MOST_OVERDUE),
+        overdue_bars=None if member.has_ended else overdue_bars(trader, member.symbol, _MOST_OVERDUE),
         model=model if chosen else None,
         next_refit=trader.facts["next_refits"][forecaster.symbol],
         refit_error=next((refit.error for refit in forecaster.refits[-1:]), "") or None,
         error=None if errors is None else float(errors.iloc[-1]),
         error_range=trader.facts["error_ranges"].get(member.symbol),
+        forecast_bps=None if forecast is None else forecast / BPS,
+        threshold_bps=None if trader.config.trades_spread else threshold,
+        weight=_decided(trader, i, "weight"),
     )
 
 
@@ -304,23 +368,20 @@ def overdue_bars(trader: Trader, symbol: str, most: int) -> int | None:
     return overdue(end, trader.facts["step"], exchange, _PATIENCE, most) if exchange else None
 
 
-def seconds_to_sleep(trader: Trader, poll: float) -> float:
-    """Sleep until the next bar closes, or the market opens for orders that wait. Poll once either is due.
+def seconds_until_due(trader: Trader) -> float | None:
+    """Return how long it is until the next bar can be had, or the market opens for orders that wait.
 
     Parameters
     ----------
     trader : Trader
-        The account, just after a step.
-    poll : float
-        The seconds between tries while something is due, or if no calendar says when it will be.
+        The account, just after a step. If something is due already, or no calendar says when, the answer is None.
     """
-    exchange = trader.config.exchange
-    if not exchange or trader.facts["waiting"] or trader.facts["doubts"] or trader.config.resample:
-        return poll
-    sessions, present = Sessions.around(exchange, now()), now()
-    wake = sessions.next_end(max(_last_end(trader, member) for member in trader.members), trader.facts["step"])
-    if trader.config.broker == "alpaca" and trader.journal.rows(
-        "SELECT 1 FROM orders WHERE status IN ('intended', 'open')"
-    ):
+    config = trader.config
+    if not config.exchange or trader.facts["waiting"] or trader.facts["doubts"] or config.resample:
+        return None
+    sessions, present = Sessions.around(config.exchange, now()), now()
+    last_end = max(_last_end(trader, member) for member in trader.members)
+    wake = sessions.next_end(last_end, trader.facts["step"]) + config.publication_delay
+    if config.broker == "alpaca" and trader.journal.rows("SELECT 1 FROM orders WHERE status IN ('intended', 'open')"):
         wake = min(wake, sessions.next_open(present))
-    return (wake - present) / 1e9 + 1 if wake > present else poll
+    return (wake - present) / 1e9 + 1 if wake > present else None

@@ -1,7 +1,7 @@
 """One step: read the source, handle every bar that has closed since the last, commit, and only then send orders."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +11,7 @@ from walkfold.errors import ConfigError
 from walkfold.features.table import with_features
 from walkfold.feeds import MarketData
 from walkfold.feeds.alpaca_client import PAPER, Client
-from walkfold.feeds.times import DAY, iso_time, moment_span, show_time
+from walkfold.feeds.times import DAY, has_lapsed, iso_time, moment_span, show_time
 from walkfold.paper.alpaca import AlpacaBroker
 from walkfold.paper.broker import PaperBroker, SimulatedBroker
 from walkfold.paper.closing import Source, following, step_of
@@ -23,6 +23,7 @@ from walkfold.paper.status import backtest_ranges
 from walkfold.paper.trader import Trader
 from walkfold.paper.vetting import Vetting
 from walkfold.portfolio.checks import check_account
+from walkfold.portfolio.prices import DELISTED_AFTER
 
 logger = logging.getLogger("walkfold")
 
@@ -41,7 +42,9 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
     """
     state, (market, vetting) = journal.state(), source
     market = with_features(config, market)
-    trader = _open(journal, config, market) if state is None else _carry_on(journal, config, market, state)
+    trader = (
+        _open(journal, config, market) if state is None else _carry_on(journal, config, market, state, vetting.unlisted)
+    )
     if trader is None:
         return None
     earlier = trader.facts.get("options", {})
@@ -56,6 +59,7 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
     closings = new_bars(trader, market, vetting, earlier.get("splits"))
     journal_features(trader, market, closings)
     _report(trader, vetting)
+    _note_endings(trader, closings, vetting.unlisted)
     was_halted = trader.rebalancer.halted
     with broker_of(trader) as broker:
         broker.prepare(moving_on=bool(closings))
@@ -72,8 +76,22 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
 def _report(trader: Trader, vetting: Vetting) -> None:
     vouched_until = trader.facts.get("vouched_until", {}) | vetting.vouched_until
     trader.facts |= {"doubts": list(vetting.waiting), "held": dict(vetting.held), "vouched_until": vouched_until}
-    for message in [*(note for note in vetting.notes if trader.journal.note(note)), *vetting.waiting]:
+    for note in vetting.notes:
+        trader.report(note)
+    for message in vetting.waiting:
         logger.warning(message)
+
+
+def _note_endings(trader: Trader, closings: Sequence[tuple[int, Sequence[Any]]], unlisted: set[str]) -> None:
+    """A symbol has ended only once the others move on without it, since a vendor may fail on one for a moment."""
+    for i, member in enumerate(trader.members):
+        if not closings or member.last is None or any(quotes[i] for _, quotes in closings):
+            continue
+        silence = closings[-1][0] - member.last
+        if member.symbol in unlisted:
+            trader.end(i, "its source no longer knows it")
+        elif silence / DAY > DELISTED_AFTER and has_lapsed(silence, trader.facts["step"]):
+            trader.end(i, f"it has had no bar for over {DELISTED_AFTER:.0f} days")
 
 
 @contextmanager
@@ -106,11 +124,14 @@ def _open(journal: Journal, config: PaperConfig, source: MarketData) -> Trader |
     return trader
 
 
-def _carry_on(journal: Journal, config: PaperConfig, source: MarketData, state: dict[str, Any]) -> Trader:
+def _carry_on(
+    journal: Journal, config: PaperConfig, source: MarketData, state: dict[str, Any], unlisted: set[str]
+) -> Trader:
     changed, known = changes(state["facts"], config), [member["symbol"] for member in state["instruments"]]
     joining = [bars for bars in source.members if bars.symbol not in known]
     trader = Trader.restore(config, journal, state, models=not (changed or joining))
-    if (changed or joining) and (gone := [symbol for symbol in known if symbol not in source.symbols]):
+    accounted_for = {*source.symbols, *unlisted, *(member.symbol for member in trader.members if member.has_ended)}
+    if (changed or joining) and (gone := [symbol for symbol in known if symbol not in accounted_for]):
         raise ConfigError(f"The data no longer holds {', '.join(gone)}. Put that back, or name a new --state.")
     added = [bars.symbol for bars in joining if bars.times[0].value <= (trader.frontier or 0)]
     if added and not config.accept_changes:

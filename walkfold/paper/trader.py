@@ -1,6 +1,8 @@
 """An account between two bars: its policy, rebalancer, cash and positions."""
 
+import logging
 import secrets
+from collections.abc import Iterable
 from dataclasses import asdict, astuple, dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -8,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.execution import Ledger, value_of
+from walkfold.execution.ledger import delist
 from walkfold.feeds import Bars, FeatureTable, Listing, MarketData
 from walkfold.feeds.splits import adjusted_volume
 from walkfold.feeds.times import LAPSE, moment_span, show_time, wall_times, zone_name
@@ -18,6 +21,8 @@ from walkfold.portfolio.params import limits_of
 from walkfold.portfolio.policy import step_through
 from walkfold.portfolio.prices import Liquidity
 from walkfold.portfolio.rebalancer import Positions
+
+logger = logging.getLogger("walkfold")
 
 
 class Quote(NamedTuple):
@@ -102,6 +107,10 @@ class PaperSymbol:
         The fields of its `Liquidity`.
     level : float or None
         For an outside broker, the price at which a backtest would have closed the position that is being stopped.
+    threshold : float or None
+        The fraction that its latest forecast had to exceed.
+    has_ended : bool
+        Whether it is taken for delisted. Its position then shows as settled, unless another bar comes.
     """
 
     symbol: str
@@ -114,6 +123,8 @@ class PaperSymbol:
     unbooked: list[list[float]] = field(default_factory=list)
     liquidity: list[float] = field(default_factory=lambda: [0.0] * 3)
     level: float | None = None
+    threshold: float | None = None
+    has_ended: bool = False
 
     def times(self, instants: Any) -> pd.DatetimeIndex:
         """Return journalled times in this symbol's zone.
@@ -268,6 +279,48 @@ class Trader:
         liquidity = Liquidity(*member.liquidity)
         liquidity.observe(quote.close, quote.volume / quote.factor)
         member.last, member.ratio, member.liquidity = time, quote.factor, list(astuple(liquidity))
+        if member.has_ended:
+            member.has_ended = False
+            self.report(f"{member.symbol} has bars again from {member.show_time(time)}, so its position stands.")
+
+    def end(self, i: int, why: str) -> None:
+        """Take a symbol for delisted, and say what becomes of its position.
+
+        Parameters
+        ----------
+        i : int
+            Its place among the members.
+        why : str
+            What shows it.
+        """
+        member, size = self.members[i], self.ledger.positions.sizes[i]
+        if not member.has_ended and member.last is not None:
+            member.has_ended, settled = True, " Its position is settled at its last close, free of costs." * bool(size)
+            self.report(f"{member.symbol} has ended with the bar of {member.show_time(member.last)}: {why}.{settled}")
+
+    def report(self, message: str) -> None:
+        """Journal an event and, if it is new, log it.
+
+        Parameters
+        ----------
+        message : str
+            What a reader must know.
+        """
+        if self.journal.note(message):
+            logger.warning(message)
+
+    def ledger_without(self, ended: Iterable[int]) -> Ledger:
+        """Return a copy of the ledger in which some positions have been turned into cash.
+
+        Parameters
+        ----------
+        ended : iterable of int
+            Their places among the members.
+        """
+        ledger = Ledger(list(self.ledger.cash), Positions(*map(list, self.ledger.positions)))
+        for i in ended:
+            delist(ledger, self.rebalancer.instruments[i], i)
+        return ledger
 
     def seen(self) -> MarketData:
         """Return the bars as they were journalled."""

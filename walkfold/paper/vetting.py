@@ -46,6 +46,8 @@ class Vetting:
         The time, in ISO 8601, up to which this step's --adjusted or --splits DATE=1 has passed each symbol's bars.
     notes : list of str
         The bad prices that were left out of new bars.
+    unlisted : set of str
+        The account's symbols that their vendor no longer knows.
     """
 
     config: PaperConfig
@@ -55,6 +57,7 @@ class Vetting:
     held: dict[str, int] = field(default_factory=dict)
     vouched_until: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    unlisted: set[str] = field(default_factory=set)
 
     def is_misdated(self, members: list[Bars], newest: pd.Timestamp, gap: int, step: int) -> bool:
         """Tell whether the newest time lies so far ahead that, were it mistyped, every true bar would come too late.

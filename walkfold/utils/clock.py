@@ -1,6 +1,7 @@
 """The time, from a clock that a test or a simulation can replace."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -25,7 +26,11 @@ class Clock:
         unless : threading.Event, optional
             Ends the wait as soon as it is set.
         """
-        (unless or threading.Event()).wait(seconds)
+        # One long wait would miss Ctrl-C on Windows, and would not count the time that a laptop is suspended.
+        event, wall, steady = unless or threading.Event(), time.time(), time.monotonic()
+        while (left := seconds - max(time.time() - wall, time.monotonic() - steady)) > 0:
+            if event.wait(min(left, 1)):
+                return
 
 
 _CURRENT: ContextVar[Clock | None] = ContextVar("clock", default=None)

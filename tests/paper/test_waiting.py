@@ -1,0 +1,76 @@
+"""Calendars, sleep, and why there is no order."""
+
+import threading
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+
+import walkfold
+from walkfold import PaperAccount
+from walkfold.feeds.sessions import Sessions
+
+from alpaca_server import FakeClock
+from helpers import prices
+
+
+@pytest.mark.parametrize("calendar", ["XSHG", "XBOM"])
+@pytest.mark.parametrize("day", ["2026-12-15", "2026-12-31", "2060-03-10"])
+def test_a_calendar_works_near_and_past_its_last_year(calendar, day):
+    frame = prices(60, index=pd.bdate_range(end=day, periods=60))
+    for hour, last in ((5, -2), (11, -1)):
+        status = PaperAccount("a", FakeClock(f"{day} {hour}:00")).step(frame, calendar=calendar, window=20)
+        assert (status.positions[0].last_bar, status.positions[0].overdue_bars) == (str(frame.index[last].date()), 0)
+
+
+def test_a_calendar_near_its_last_year_keeps_its_holidays():
+    dates = pd.to_datetime(Sessions.around("XBOM", pd.Timestamp("2026-12-20").value).dates)
+    assert [pd.Timestamp(f"2026-12-{day}") in dates for day in (24, 25, 26, 28)] == [True, False, False, True]
+
+
+def test_a_lunch_break_has_no_missing_bars_and_is_slept_through():
+    frame = prices(24, index=pd.date_range("2024-03-05 09:30", periods=24, freq="5min", tz="Asia/Shanghai"))
+    clock, stop = FakeClock("2024-03-05 04:50"), threading.Event()
+    account, clock.on_sleep = PaperAccount("a", clock), stop.set
+    assert account.step(frame, calendar="XSHG", window=10, lags=1).positions[0].overdue_bars == 0
+    account.run(stop=stop)
+    assert clock.slept == [15 * 60 + 1]
+    clock.time = pd.Timestamp("2024-03-05 05:31", tz="UTC")
+    assert account.status().positions[0].overdue_bars == 2
+
+
+@pytest.mark.parametrize(("jump", "waits"), [(0, 100), (3600, 1), (-3600, 100)])
+def test_a_long_sleep_is_short_waits_that_notice_a_suspend(monkeypatch, jump, waits):
+    waited = []
+    monkeypatch.setattr(
+        "walkfold.utils.clock.time",
+        SimpleNamespace(time=lambda: sum(waited) + jump * bool(waited), monotonic=lambda: sum(waited)),
+    )
+    walkfold.Clock().sleep(100, SimpleNamespace(wait=waited.append))
+    assert waited == [1] * waits
+
+
+def test_a_sleep_ends_when_it_is_told_to():
+    waited = []
+    walkfold.Clock().sleep(1e9, SimpleNamespace(wait=lambda seconds: waited.append(seconds) or len(waited) == 3))
+    assert len(waited) == 3
+
+
+def test_status_shows_the_forecast_beside_its_threshold(cli):
+    frame = prices(200)
+    frame.to_csv("p.csv")
+    cli("paper", "step", "p.csv", "--state", "a", "--model", "mean", "--window", 100, "--threshold-bps", 80)
+    [position] = cli("paper", "status", "--state", "a", "--json").json["positions"]
+    mean = 1e4 * frame.close.apply("log").diff()[-100:].mean()
+    assert (position["forecast_bps"], position["threshold_bps"], position["weight"]) == pytest.approx((mean, 80, 0))
+    text = " ".join(cli("paper", "status", "--state", "a").out.split())
+    assert f"p {mean:.1f} 80.0" in text
+    assert "within its threshold" in text
+
+
+def test_status_shows_a_pairs_spread_beside_its_bands():
+    account = PaperAccount("a")
+    status = account.step({"Y": prices(200), "X": prices(200, seed=1)}, model="pairs", hedge="static", entry=9, stop=10)
+    spread = account.result().forecasts["spread"].iloc[-2]
+    assert status.spread.z == spread
+    assert f"{spread:.2f} 9.00" in " ".join(repr(status).split())

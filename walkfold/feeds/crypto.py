@@ -1,0 +1,177 @@
+"""Public candles of a crypto exchange, through ccxt, with a cache that grows. Times are UTC milliseconds."""
+
+import logging
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.errors import ConfigError, DataError, describe, suggestion
+from walkfold.feeds.downloads import NoNetwork, RateLimited, UnknownTicker, cache_file, read_cache, write_cache
+from walkfold.feeds.times import moment_span
+from walkfold.utils import clock
+from walkfold.utils.arrays import Floats
+
+logger = logging.getLogger("walkfold")
+
+CALENDAR = "24/7"
+DELAY = 10 * 10**9
+"""A candle counts as finished this many nanoseconds after its end, since clocks differ."""
+
+_MINUTE, _DAY = 60_000, 86_400_000
+# For each interval, ccxt's name and the shortest that a candle can be.
+_TIMEFRAMES = {f"{count}m": (f"{count}m", count * _MINUTE) for count in (1, 5, 15, 30)}
+_TIMEFRAMES |= {"60m": ("1h", 60 * _MINUTE), "1h": ("1h", 60 * _MINUTE), "4h": ("4h", 240 * _MINUTE)}
+_TIMEFRAMES |= {"1d": ("1d", _DAY), "1wk": ("1w", 7 * _DAY), "1mo": ("1M", 28 * _DAY)}
+_BEFORE_ANY_EXCHANGE = 1_262_304_000_000
+_COLUMNS = ["Open", "High", "Low", "Close", "Volume"]
+_ATTEMPTS, _LONGEST_WAIT = 5, 120
+
+
+class Exchange:
+    """One exchange, which is given no keys.
+
+    Parameters
+    ----------
+    name : str
+        Its id in ccxt, such as ``binance``.
+    """
+
+    def __init__(self, name: str) -> None:
+        try:
+            import ccxt
+        except ImportError:
+            raise ConfigError('ccxt: needs ccxt. In the walkfold folder, run: pip install ".[ccxt]"') from None
+        self.name = name.strip().lower()
+        if self.name not in ccxt.exchanges:
+            near = suggestion(self.name, ccxt.exchanges)
+            raise ConfigError(f"ccxt has no exchange {name}.{near} Write it as ccxt:binance:BTC/USDT.")
+        self._client = getattr(ccxt, self.name)({"enableRateLimit": True, "timeout": 30_000})
+        candles = ((self._client.features or {}).get("spot") or {}).get("fetchOHLCV") or {}
+        self._limit = int(candles.get("limit") or 100)
+
+    def fetch(self, pair: str, interval: str, since: str | None, until: str | None) -> pd.DataFrame:
+        """Return a pair's finished candles, asking only for those that the cache lacks.
+
+        Parameters
+        ----------
+        pair : str
+            As ccxt writes it, such as ``BTC/USDT``.
+        interval : str
+            The length of a bar, from ``1m`` to ``1mo``.
+        since, until : str or None
+            ISO dates or times, beyond which little is fetched. No bars are cut.
+        """
+        timeframe, step = self._timeframe(pair, interval)
+        now = (clock.current().now().value - DELAY) // 10**6
+        # A day more on each side allows for any time zone.
+        start = moment_span(since, None, True)[0] // 10**6 - _DAY if since else _BEFORE_ANY_EXCHANGE
+        end = min(moment_span(until, None, True)[1] // 10**6 + _DAY + step, now) if until else now
+        file = cache_file("ccxt", f"{self.name}@{pair}@{timeframe.replace('M', 'mo')}")
+        cached = read_cache(file)
+        pages: list[Floats] = [] if cached is None else [cached.to_numpy()]
+        first, kept = start if cached is None else cached.attrs["first"], len(pages)
+        try:
+            if start < first:
+                pages += list(self._pages(pair, timeframe, step, start, first))
+                first = start
+            # The last cached candle is asked for again, in case it was not final.
+            last = start if cached is None else int(cached["time"].iloc[-1])
+            if cached is None or last + 2 * step <= end:
+                # These are kept page by page, so that a download that is cut short goes on from there.
+                pages.extend(self._pages(pair, timeframe, step, last, end))
+        finally:
+            candles = _finished(pages, timeframe, step, now)
+            if len(candles) and (len(pages) > kept or cached is None or first < cached.attrs["first"]):
+                candles.attrs = {"first": first}
+                write_cache(candles, file)
+        if candles.empty:
+            raise DataError(f"ccxt:{self.name}:{pair} has no finished {interval} candles for those dates.")
+        times = pd.DatetimeIndex(pd.to_datetime(candles["time"].astype(np.int64), unit="ms", utc=True), name="Date")
+        return candles[_COLUMNS].set_axis(times)
+
+    def _timeframe(self, pair: str, interval: str) -> tuple[str, int]:
+        if not re.fullmatch(r"[^\s/]{1,40}/[^\s/]{1,40}", pair):
+            raise ConfigError(f"ccxt:{self.name}:{pair} names no pair. Write it as ccxt:binance:BTC/USDT.")
+        if not self._client.has.get("fetchOHLCV"):
+            raise ConfigError(f"ccxt:{self.name} serves no candles. Choose another exchange.")
+        served = [name for name, (timeframe, _) in _TIMEFRAMES.items() if timeframe in (self._client.timeframes or ())]
+        if interval not in served:
+            raise ConfigError(f"ccxt:{self.name} serves --interval {', '.join(served)}. For others, add --resample.")
+        return _TIMEFRAMES[interval]
+
+    def _pages(self, pair: str, timeframe: str, step: int, start: int, end: int) -> Iterator[Floats]:
+        """Yield the candles from one time until another. An empty page may be a gap, or come before the listing."""
+        since, days, count = start, None, 0
+        logger.info("Fetching %s from %s.", pair, self.name)
+        while since + step <= end:
+            page = self._page(pair, timeframe, since)
+            if len(page):
+                yield page
+                since, count = int(page[-1, 0]) + step, count + 1
+                if count % 100 == 0:
+                    logger.info("%s has come as far as %s.", pair, pd.Timestamp(since, unit="ms").date())
+                if count == 1 and len(page) == self._limit and page[0, 0] > start + step and since > end:
+                    logger.warning("%s serves only its last %d candles. The cache keeps them.", self.name, self._limit)
+                continue
+            since += (self._limit - 1) * step
+            if step < _DAY and since < end and "1d" in self._client.timeframes:
+                # Daily candles show in a few requests where the next trades are.
+                if days is None:
+                    pages = self._pages(pair, "1d", _DAY, since - _DAY, end)
+                    days = np.concatenate([[], *(daily[:, 0] for daily in pages)])
+                since = max(since, int(min(days[days + _DAY > since], default=end - 2 * _DAY)))
+
+    def _page(self, pair: str, timeframe: str, since: int) -> Floats:
+        import ccxt
+        from tenacity import Retrying, retry_if_exception, stop_after_attempt
+
+        retrying = Retrying(
+            sleep=clock.current().sleep,
+            stop=stop_after_attempt(_ATTEMPTS),
+            wait=lambda state: self._asked_to_wait() or 2 ** (state.attempt_number - 1),
+            retry=retry_if_exception(
+                lambda e: isinstance(e, ccxt.NetworkError) and self._asked_to_wait() <= _LONGEST_WAIT
+            ),
+            reraise=True,
+        )
+        try:
+            candles: Any = retrying(self._client.fetch_ohlcv, pair, timeframe, since, self._limit)
+        except ccxt.BaseError as error:
+            raise self._explain(error, pair) from error
+        page = np.array([candle[:6] for candle in candles], dtype=np.float64).reshape(-1, 6)
+        return page[page[:, 0] >= since]
+
+    def _asked_to_wait(self) -> int:
+        seconds = str((self._client.last_response_headers or {}).get("Retry-After", ""))
+        return int(seconds) if seconds.isdecimal() else 0
+
+    def _explain(self, error: Exception, pair: str) -> DataError:
+        import ccxt
+
+        source = f"ccxt:{self.name}:{pair}"
+        if isinstance(error, ccxt.BadSymbol):
+            near = suggestion(pair, self._client.symbols or ())
+            return UnknownTicker(f"{source}: the exchange lists no such pair.{near or ' Check its spelling.'}")
+        if isinstance(error, ccxt.DDoSProtection | ccxt.RateLimitExceeded):
+            wait = self._asked_to_wait() or RateLimited.wait
+            limited = RateLimited(f"{source}: the exchange's rate limit was reached. Try again in {wait:,.0f} seconds.")
+            limited.wait = wait
+            return limited
+        cause = describe(error)[:300]
+        if isinstance(error, ccxt.NetworkError):
+            return NoNetwork(f"{source}: the exchange cannot be reached ({cause}). Some are closed to some countries.")
+        return DataError(f"{source}: the download failed ({cause}). If it keeps little history, give a later --since.")
+
+
+def _finished(pages: list[Floats], timeframe: str, step: int, now: int) -> pd.DataFrame:
+    """Join pages, of which a later one corrects an earlier, and leave out the candle that is still open."""
+    candles = pd.DataFrame(np.concatenate([np.zeros((0, 6)), *pages]), columns=["time", *_COLUMNS])
+    candles = candles.drop_duplicates("time", keep="last").sort_values("time", ignore_index=True)
+    lengths = step
+    if timeframe == "1M":
+        # On an exchange's own clock, a month may begin on the day before.
+        lengths = _DAY * pd.to_datetime(candles["time"] + _DAY, unit="ms").dt.days_in_month
+    return candles[candles["time"] + lengths <= now]

@@ -1,0 +1,94 @@
+"""What all sources by ticker share: their errors, and a cache of frames in the user's cache folder."""
+
+import logging
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import quote
+
+import pandas as pd
+from platformdirs import user_cache_path
+
+from walkfold.errors import DataError, describe
+from walkfold.feeds.table import NoTable
+
+logger = logging.getLogger("walkfold")
+
+_CACHE_FORMAT = 2
+
+
+class UnknownTicker(NoTable):
+    """The source has no prices under that name, or no longer has.
+
+    Attributes
+    ----------
+    symbol : str
+        What its bars would have been called.
+    """
+
+    symbol = ""
+
+
+class RateLimited(DataError):
+    """The source has refused for now, after too many requests.
+
+    Attributes
+    ----------
+    wait : float
+        The seconds to let pass before the next request.
+    """
+
+    wait = 900.0
+
+
+class NoNetwork(DataError):
+    """The source could not be reached."""
+
+
+def cache_file(vendor: str, name: str) -> Path:
+    """Return where a download is kept.
+
+    Parameters
+    ----------
+    vendor : str
+        The source.
+    name : str
+        What was downloaded. It may hold any character.
+    """
+    folder = Path(os.environ.get("WALKFOLD_CACHE") or user_cache_path("walkfold"))
+    return folder / vendor / f"{quote(name, safe='@')}.parquet"
+
+
+def read_cache(file: Path) -> pd.DataFrame | None:
+    """Return a cached frame with its ``attrs``, or None if it is missing, damaged or of another format.
+
+    Parameters
+    ----------
+    file : Path
+        As `cache_file` names it.
+    """
+    try:
+        frame = pd.read_parquet(file)
+    except (OSError, ValueError):
+        return None
+    return frame if frame.attrs.get("format") == _CACHE_FORMAT else None
+
+
+def write_cache(frame: pd.DataFrame, file: Path) -> None:
+    """Replace a cached frame whole. A failure is only logged.
+
+    Parameters
+    ----------
+    frame : pandas.DataFrame
+        Its ``attrs`` are kept too.
+    file : Path
+        As `cache_file` names it.
+    """
+    frame.attrs["format"] = _CACHE_FORMAT
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=file.parent) as scratch:
+            frame.to_parquet(Path(scratch, "new"))
+            Path(scratch, "new").replace(file)
+    except OSError as error:
+        logger.warning("The download could not be cached in %s: %s", file.parent, describe(error))
