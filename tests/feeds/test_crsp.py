@@ -99,3 +99,8 @@ def test_identifiers_and_shares_are_not_traded(cli):
 def test_the_other_layouts_of_wrds(names):
     table = stock().drop(columns="RET").assign(PRC=lambda rows: rows.PRC.abs())
     assert read(table.rename(columns=names)).bars["AAA"].open == pytest.approx(CLOSE / 2 * 1.002)
+
+
+def test_returns_may_keep_their_point_where_prices_have_a_comma():
+    stock().to_csv("x.csv", sep=";", decimal=",", index=False)
+    assert walkfold.load_bars("x.csv").close.tolist() == read(stock()).bars["AAA"].close.tolist()

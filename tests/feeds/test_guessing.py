@@ -155,3 +155,8 @@ def test_a_time_of_day_without_a_heading():
         check_freq=False,
         check_index_type=False,
     )
+
+
+def test_a_word_over_a_group_of_columns_is_not_their_heading():
+    Path("y.csv").write_text("Details,Values,,,,\n" + Path(write(daily())).read_text())
+    np.testing.assert_array_equal(walkfold.load_bars("y.csv").to_frame(), daily())

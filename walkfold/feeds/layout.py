@@ -165,6 +165,9 @@ def _named_header(rows: list[Row], dated: list[int]) -> int | None:
         if len(between) > _HEADER_ROWS or not any(row) or len(row) < 2:
             continue
         roles = _known_roles(row)
+        if len(roles) == 1 and 2 * sum(map(bool, row)) <= max((sum(map(bool, below)) for below in between), default=0):
+            # A word such as "Values" over a group of columns is not their heading.
+            continue
         wide_enough = len(row) >= sum(map(bool, rows[following])) - 1 or roles >= {"date", "close"}
         if len(roles) > best and roles & set(VALUE_ROLES) and wide_enough and not _is_data(row):
             if found is None and number > dated[0] and len(roles) < 2:

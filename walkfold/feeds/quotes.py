@@ -12,7 +12,7 @@ from walkfold.feeds.dates import DateProblem, Stamps, looks_like_clock, looks_li
 from walkfold.feeds.findings import Finding, counted
 from walkfold.feeds.guessing import Roles, why_no_price
 from walkfold.feeds.names import PRICE_ROLES, is_signed
-from walkfold.feeds.numbers import is_plain, parse_numbers, sample_mark, settle_mark
+from walkfold.feeds.numbers import bare, is_plain, parse_numbers, proven_mark, sample_mark, settle_mark
 from walkfold.feeds.table import OVERFLOW, NoTable, Table
 from walkfold.utils.arrays import Floats
 
@@ -99,6 +99,10 @@ def read_sheet(table: Table, options: DataOptions) -> Sheet:
     for position in (position for position in positions if is_signed(table.names[position])):
         prices, bad = parsed[position]
         parsed[position] = (np.where(prices != 0, np.abs(prices), np.nan), bad)
+    for position in (roles["total_return"] for roles in columns.series.values() if "total_return" in roles):
+        # Letters among the returns may have made a spreadsheet keep them as text, with their own decimal mark.
+        own_mark = proven_mark([bare(pd.Series(table.column(position), dtype=str))])
+        parsed[position] = parse_numbers(cells[position], own_mark or mark)
     if columns.is_wide:
         columns = _prices_alone(table, columns, {position: numbers for position, (numbers, _) in parsed.items()})
     closes = [parsed[roles.get("close", roles.get("adj_close", 0))] for roles in columns.series.values()]
@@ -193,9 +197,9 @@ def _dated_rows(table: Table, cells: pd.DataFrame, date: int, priced: np.ndarray
     if dates.dtype.kind == "M":
         return np.asarray(priced | dates.notna().to_numpy()), []
     dated = priced.copy()
-    bare = dates[~priced].astype(str).str.strip()
-    verdicts = {text: looks_like_time(text) for text in bare.unique()}
-    dated[~priced] = bare.map(verdicts).to_numpy(dtype=bool)
+    unpriced = dates[~priced].astype(str).str.strip()
+    verdicts = {text: looks_like_time(text) for text in unpriced.unique()}
+    dated[~priced] = unpriced.map(verdicts).to_numpy(dtype=bool)
     rows = np.flatnonzero(dated)
     for end in (rows, rows[::-1]):
         # Totals and live quotes stand at the ends, labelled with a word or a time of day.
