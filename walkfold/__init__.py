@@ -24,7 +24,7 @@ from walkfold.sweep import sweep
 from walkfold.utils.clock import Clock
 from walkfold.validators import Schedule, Status
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ARIMAStrategy",

@@ -9,6 +9,7 @@ import numpy as np
 
 from walkfold.config import (
     AccountOptions,
+    BenchmarkOption,
     Config,
     DataOptions,
     EngineOption,
@@ -27,6 +28,7 @@ from walkfold.config.choices import uses_volatility
 from walkfold.errors import ConfigError
 from walkfold.features.table import with_features
 from walkfold.feeds import MarketData, load_market
+from walkfold.feeds.benchmark import load_benchmark
 from walkfold.feeds.times import LAPSE, iso_time
 from walkfold.metrics import Shift
 from walkfold.portfolio import make_forecasts, make_policy
@@ -56,6 +58,7 @@ _UNIVERSE = 5
     AccountOptions,
     ShiftOptions,
     EngineOption,
+    BenchmarkOption,
     OutputOptions,
 )
 def backtest(
@@ -115,14 +118,15 @@ def run(config: Config, progress: Progress | None = None, market: MarketData | N
     if config.shifts:
         config = config.changed(refit=make_policy(config, market.listings).settled["refit"])
     shifts = [config.refit_shift, *_other_shifts(config)]
-    result = _once(config, market, share_of(progress, 0, len(shifts)))
+    compared = config.model_copy(update={"benchmark": load_benchmark(config.benchmark, config)})
+    result = _once(compared, market, share_of(progress, 0, len(shifts)))
     if config.shifts and _refits_on_every_bar(result):
         raise ConfigError(f"--shifts has no day to move: --refit {config.refit} is every bar here. Lengthen it.")
     summary = result.summary
     outcomes = {config.refit_shift: summary.performance} if config.shifts else {}
     for number, shift in enumerate(shifts[1:], 1):
         step = share_of(progress, number, len(shifts))
-        outcomes[shift] = _once(config.changed(refit_shift=shift), market, step).summary.performance
+        outcomes[shift] = _once(config.changed(refit_shift=shift, benchmark=None), market, step).summary.performance
     # The strategy cannot know where the data came from, or the account's options.
     summary = replace(
         summary,

@@ -70,7 +70,9 @@ class Result(Record, Report):
                 if stored["kind"] != cls.kind:
                     raise DataError(f"it is from walkfold {stored['kind']}")
                 summary = TypeAdapter(Summary).validate_python(stored)
-                wanted = TABLES if summary.refits else TABLES[:3]
+                wanted = [name for name in TABLES if name != "closes"] if summary.refits else list(TABLES[:3])
+                # A folder of the first release has none.
+                wanted += ["closes"] * (not summary.refits and (path / "closes.csv").exists())
                 tables = {name: read_table(path / f"{name}.csv", summary.period.zone) for name in wanted}
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise DataError(f"{folder} cannot be opened as the results of a run: {describe(error)}.") from error

@@ -1,19 +1,24 @@
 """Each kind of page, in headless Chromium, at desktop and phone widths."""
 
+import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
 import walkfold
 
-from helpers import path_of, prices, scripted
+from helpers import ROOT, path_of, prices, scripted
 
-SYMBOL = "<script>alert(1)</script>"
+SYMBOL = "</script><b>"
 PAGES = {
     "run": lambda data: walkfold.backtest(data, refit="monthly", shifts=2),
+    "strategy": lambda data: walkfold.backtest(
+        data, strategy=f"{ROOT}/strategies/crossover.py:Crossover", benchmark=data
+    ),
     "diagnose": walkfold.diagnose,
     "portfolio": lambda data: walkfold.backtest(data | {"B": prices(300)}, lags=1),
     "pairs": lambda data: walkfold.backtest(data | {"B": prices(400, seed=1)}, model="pairs"),
@@ -39,26 +44,103 @@ def browser():
         yield playwright.chromium.launch(executable_path=path, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
 
 
+def opened(browser, report, width=1280):
+    """Return the page once it is drawn, and a list that gains each request, console message and error."""
+    file, events = report.save("out").resolve() / "report.html", []
+    page = browser.new_page(viewport={"width": width, "height": 1400}, has_touch=width < 500)
+    page.on(
+        "request",
+        lambda request: request.url == file.as_uri() or request.url.startswith("blob:") or events.append(request.url),
+    )
+    page.on("console", lambda message: events.append(message.text))
+    page.on("pageerror", lambda error: events.append(str(error)))
+    page.goto(file.as_uri())
+    if report.kind == "run":
+        page.wait_for_selector("body[data-ready]")
+    return page, events
+
+
+def model(page, name, expression):
+    return page.evaluate(f"name => Bokeh.documents[0].get_model_by_name(name).{expression}", name)
+
+
 @pytest.mark.parametrize("kind", PAGES)
 def test_a_page_stands_alone_fits_the_screen_and_keeps_text_as_text(browser, kind):
     report = PAGES[kind]({SYMBOL: prices(400, [0.2])})
-    file = report.save("out").resolve() / "report.html"
-    assert file.stat().st_size < 1_500_000
+    page, events = opened(browser, report)
+    assert Path("out/report.html").stat().st_size < 2_500_000
     for width in (1280, 360):
-        page, events = browser.new_page(viewport={"width": width, "height": 800}), []
-        page.on("request", lambda request, events=events: events.append(request.url))
-        page.on("console", lambda message, events=events: events.append(message.text))
-        page.goto(file.as_uri())
+        page.set_viewport_size({"width": width, "height": 800})
+        page.wait_for_timeout(300)
         layout = page.evaluate(LAYOUT)
-        assert events == [file.as_uri()]
-        assert page.locator("script").count() == 0
-        assert page.locator("h1").inner_text().startswith(SYMBOL)
-        assert page.locator(".verdict li").all_inner_texts() == report.verdict
         assert layout["overflow"] <= 0
         assert layout["verdictTop"] < 400
-        assert len(layout["pictures"]) == len(report._charts())
+        assert len(layout["pictures"]) == sum(chart.is_on_page for chart in report._charts().values())
         assert all(natural > shown > 300 for natural, shown in layout["pictures"])
-        page.close()
+    assert page.locator("script").count() == 3 * (report.kind == "run")
+    assert page.locator("h1").inner_text().startswith(SYMBOL)
+    assert page.locator(".verdict li").all_inner_texts() == report.verdict
+    assert events == []
+    page.close()
+
+
+def test_zooming_one_panel_moves_and_rescales_the_others(browser, demo):
+    page, events = opened(browser, demo)
+    closes, equity = demo.forecasts.set_index("time")["close"], demo.equity.set_index("time")["equity"]
+    assert model(page, "symbol", "data.price") == pytest.approx(closes.to_numpy())
+    assert model(page, "symbol", "data.position") == pytest.approx(demo.equity["position"].to_numpy(), abs=0.006)
+    assert model(page, "long", "data.price") == pytest.approx(
+        demo.trades.query("side == 'long'")["entry_price"].to_numpy(), 1e-5
+    )
+    page.select_option("#year", "2008")
+    box = page.locator("#chart").bounding_box()
+    page.mouse.move(box["x"] + 700, box["y"] + 560)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 1000, box["y"] + 570, steps=8)
+    page.mouse.up()
+    page.wait_for_timeout(300)
+    panels = ("price", "forecast", "position", "equity", "drawdown")
+    [(start, end)] = {
+        tuple(model(page, f"{name} panel", f"x_range.{end}") for end in ("start", "end")) for name in panels
+    }
+    start, end = pd.to_datetime([start, end], unit="ms")
+    assert pd.Timestamp("2008-07-01") < start < end < pd.Timestamp("2008-12-31")
+    assert model(page, "price panel", "y_range.end") == pytest.approx(closes[start:end].max(), 0.04)
+    page.mouse.move(box["x"] + 500, box["y"] + 560, steps=2)
+    day, value = re.search(
+        r"([\d-]{10})\s+Equity:\s*([\d,.]+)", page.locator(".bk-tooltip-content").first.inner_text()
+    ).groups()
+    assert value == f"{equity[day]:,.2f}"
+    assert events == []
+
+
+def test_symbols_can_be_chosen_and_trades_sorted_on_a_phone(browser):
+    frames = {"A": prices(300), SYMBOL: prices(300, seed=1, first=900)}
+    result = walkfold.backtest(frames, lags=1)
+    page, events = opened(browser, result, 360)
+    page.select_option("#symbol", label=SYMBOL)
+    assert model(page, "symbol", "data.price.at(-1)") == pytest.approx(frames[SYMBOL]["close"].iloc[-1])
+    for ascending in (True, False):
+        page.get_by_role("button", name="Net").click()
+        first = result.trades.sort_values("net", ascending=ascending).iloc[0]
+        cells = page.locator("#trades-table tbody tr").first.locator("td").all_inner_texts()
+        assert cells[:4] == [first["symbol"], first["side"], str(first["entry_time"].date()), f"{first['net']:,.2f}"]
+    page.locator("#trades-table tbody tr").first.click()
+    assert model(page, "time", "start") < first["entry_time"].timestamp() * 1000 < model(page, "time", "end")
+    assert page.locator("#symbol option:checked").inner_text() == first["symbol"]
+    assert (page.locator("#trades-table b").count(), events) == (0, [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("symbols", "bars", "frequency"), [(1, 1_000_000, "min"), (500, 5000, "B")])
+def test_a_big_runs_page_stays_small(browser, symbols, bars, frequency):
+    moves = np.random.default_rng(0).normal(0, 0.01 if frequency == "B" else 3e-4, (bars, symbols))
+    closes = pd.DataFrame(50 * np.exp(moves.cumsum(axis=0)), pd.date_range("2000", periods=bars, freq=frequency))
+    page, events = opened(
+        browser, walkfold.backtest(closes.add_prefix("S"), threshold_bps=0, slippage_bps=0, commission_bps=0)
+    )
+    assert Path("out/report.html").stat().st_size < 5_000_000
+    assert (page.locator("#symbol option").count(), events) == (symbols, [])
 
 
 def test_a_formula_stays_text_in_every_csv():
@@ -82,5 +164,7 @@ def test_a_formula_stays_text_in_every_csv():
     ids=["flat", "one bar", "ruin", "grid", "odd symbol", "minutes"],
 )
 @pytest.mark.filterwarnings("error")
-def test_unusual_runs_still_get_a_whole_report(run):
-    assert (run().save("out") / "report.html").read_text("utf-8").count("<img") >= 8
+def test_unusual_runs_still_get_a_whole_report(browser, run):
+    page, events = opened(browser, run())
+    assert (page.locator("img").count() >= 7, events) == (True, [])
+    page.close()

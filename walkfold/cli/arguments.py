@@ -8,6 +8,25 @@ from walkfold.config import Config, DataOptions, Options, flag
 from walkfold.config.base import describe_option, is_repeatable
 from walkfold.errors import ConfigError, suggestion
 
+# What --help shows of a command that has many options.
+_COMMON = {
+    *("data", "since", "until", "model", "features", "inputs", "window", "refit", "strategy", "long_only"),
+    *("commission_bps", "benchmark", "out", "grid", "models", "state", "broker", "cuts"),
+}
+_FEW = 24
+
+
+class _Help(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
+        rare = [action for action in parser._actions if action.dest not in _COMMON]
+        if len(parser._actions) > _FEW:
+            for action in rare:
+                action.help = argparse.SUPPRESS
+            more = sum(not action.dest.startswith("help") for action in rare)
+            parser.epilog = f"{parser.prog} --help-all shows these and {more} more options."
+        parser.print_help()
+        parser.exit()
+
 
 class Parser(argparse.ArgumentParser):
     """A parser that raises one short message, and leaves unset options out of its result.
@@ -29,8 +48,15 @@ class Parser(argparse.ArgumentParser):
     ) -> None:
         usage = "%(prog)s [DATA ...] [options]" if DataOptions in groups else "%(prog)s [options]"
         super().__init__(
-            f"walkfold {command}", usage, description, allow_abbrev=False, argument_default=argparse.SUPPRESS
+            f"walkfold {command}",
+            usage,
+            description,
+            allow_abbrev=False,
+            argument_default=argparse.SUPPRESS,
+            add_help=False,
         )
+        self.add_argument("-h", "--help", action=_Help, nargs=0, help="Show the options that most people need.")
+        self.add_argument("--help-all", action="help", help="Show every option.")
         self.add_argument("--config", metavar="FILE", help="A TOML file of options. The command line overrides it.")
         sections = {title: self.add_argument_group(title) for title in dict.fromkeys(group.__doc__ for group in groups)}
         for group in groups:

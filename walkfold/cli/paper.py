@@ -10,6 +10,7 @@ from typing import Any
 from walkfold.cli.commands import Command, output_options, present
 from walkfold.config import (
     AccountOptions,
+    BenchmarkOption,
     DataOptions,
     ForecastOptions,
     JsonOption,
@@ -50,7 +51,7 @@ def _act(account: PaperAccount, action: str, options: dict[str, Any], known: dic
     if action == "step":
         return account.step(**options)
     if action == "export":
-        return account.result()
+        return account.result(known.get("benchmark"))
     if action == "diff":
         return account.diff()
     if action == "resume":
@@ -83,7 +84,11 @@ ACTIONS = {
         ("step", "Handle every newly closed bar and exit, as for cron.", _TRADING),
         ("run", "Keep stepping as bars close, until Ctrl-C or SIGTERM.", (*_TRADING, PollOptions)),
         ("status", "Show positions, P&L, orders, the model and the data's age.", (StateOption, JsonOption)),
-        ("export", "Write the account as the files and report of a run.", (StateOption, OutputOptions)),
+        (
+            "export",
+            "Write the account as the files and report of a run.",
+            (StateOption, BenchmarkOption, OutputOptions),
+        ),
         ("diff", "Split the difference from a backtest by its cause.", (StateOption, JsonOption)),
         ("resume", "Trade again after a drawdown stop, or take on Alpaca's positions.", (StateOption, JsonOption)),
     )

@@ -15,6 +15,7 @@ from walkfold.config.commands import (
 from walkfold.config.members import member_options
 from walkfold.config.options import (
     AccountOptions,
+    BenchmarkOption,
     Config,
     DataOptions,
     EngineOption,
@@ -34,6 +35,7 @@ __all__ = [
     "EVERY_SERIES",
     "AccountOptions",
     "AuditOptions",
+    "BenchmarkOption",
     "CompareOptions",
     "Config",
     "CurveOptions",

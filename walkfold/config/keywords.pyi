@@ -207,6 +207,10 @@ class _EngineOption(TypedDict, total=False):
     engine: Any
     """backtrader, the compiled ledger, or auto (default): the ledger for a big job. Results are equal."""
 
+class _BenchmarkOption(TypedDict, total=False):
+    benchmark: Any
+    """Prices to compare with, from any source of data. Default: buy and hold of the symbols."""
+
 class _ForecastOptionsButModel(TypedDict, total=False):
     on: Any
     """What models see: log returns or price. Default: returns."""
@@ -430,6 +434,7 @@ class Backtest(
     _AccountOptions,
     _ShiftOptions,
     _EngineOption,
+    _BenchmarkOption,
     _OutputOptions,
 ): ...
 
@@ -479,6 +484,7 @@ class Sweep(
     _ForecastOptions,
     _SignalOptions,
     _AccountOptions,
+    _BenchmarkOption,
     _OutputOptions,
 ): ...
 

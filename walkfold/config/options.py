@@ -450,6 +450,14 @@ class AccountOptions(Options):
         return self.risk_free if self.cash_rate is None else self.cash_rate
 
 
+class BenchmarkOption(Options):
+    """Output"""
+
+    benchmark: Any = option(
+        None, "DATA", "Prices to compare with, from any source of data. Default: buy and hold of the symbols."
+    )
+
+
 class JsonOption(Options):
     """Output"""
 
@@ -503,7 +511,14 @@ class StrategyOptions(SignalOptions, ForecastOptions):
 
 
 class Config(
-    OutputOptions, EngineOption, OwnStrategyOption, ShiftOptions, AccountOptions, StrategyOptions, DataOptions
+    OutputOptions,
+    BenchmarkOption,
+    EngineOption,
+    OwnStrategyOption,
+    ShiftOptions,
+    AccountOptions,
+    StrategyOptions,
+    DataOptions,
 ):
     """Every option of a backtest."""
 

@@ -18,7 +18,7 @@ from walkfold.errors import ConfigError, suggestion
 _Group = TypeVar("_Group", bound=Options)
 _CODE_OPTIONS = ("data", "inputs", "model", "cv", "refit", "signal", "strategy", "prepare")
 _PAPER = (*StateOption.declared(), *PaperOptions.declared(), *PollOptions.declared())
-_SOURCES = ("data", "inputs", "risk_free", "cash_rate")
+_SOURCES = ("data", "inputs", "risk_free", "cash_rate", "benchmark")
 _OBJECT = "<Python object>"
 
 

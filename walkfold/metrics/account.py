@@ -12,12 +12,20 @@ import pandas as pd
 
 from walkfold.config import to_record
 from walkfold.errors import some_of
+from walkfold.feeds.benchmark import Benchmark
 from walkfold.feeds.market import all_times
 from walkfold.feeds.opens import JUDGED_BARS, ROUNDING, market_shuts
 from walkfold.feeds.times import are_dates, bars_per_year, iso_times, show_time, wall_times, years_between, zone_name
 from walkfold.metrics.evidence import Confidence, Skill
 from walkfold.metrics.forecasts import Accuracy, forecast_intervals
-from walkfold.metrics.performance import Concentration, Performance, Relative, buy_and_hold, is_market_neutral
+from walkfold.metrics.performance import (
+    Concentration,
+    Performance,
+    Relative,
+    buy_and_hold,
+    growth_of,
+    is_market_neutral,
+)
 from walkfold.metrics.summary import Attribution, Orders, Period, Profit, Record, Refits, Summary, Trading
 from walkfold.portfolio import Rebalancer
 from walkfold.portfolio.params import patience_of
@@ -56,6 +64,10 @@ class Account:
         For a strategy that is not one of walkfold's. By default they are counted.
     futures : tuple of bool
         For each column of `closes`: whether it takes no cash to hold, so that the benchmark earns interest beside it.
+    priced : tuple of str
+        The symbol of each column of `closes`, where the run may have no forecasts to show its prices.
+    benchmark : Benchmark or None
+        What it is compared with, if not with holding its symbols.
     """
 
     symbols: list[str]
@@ -68,6 +80,8 @@ class Account:
     settled: tuple[str, ...] = ()
     bars_per_year: float | None = None
     futures: tuple[bool, ...] = ()
+    priced: tuple[str, ...] = ()
+    benchmark: Benchmark | None = None
 
     def by_date(self) -> "Account":
         """Merge the rows that share a time, so that each date counts as one bar."""
@@ -130,7 +144,7 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
     tables, config = ForecastTables(), {}
     forecast = skill = refits = None
     ahead = (decisions and decisions.settings.get("ahead")) or 1
-    growth, risk_free = _growth(account), valuations["risk_free"].to_numpy()[:-1]
+    growth, risk_free = growth_of(valuations, account.opening), valuations["risk_free"].to_numpy()[:-1]
     # An account that never traded took no risk. Its interest would only show how unevenly the days fall on bars.
     rates = (growth[1:] / growth[:-1] - 1)[: len(risk_free)] * per_year if account.fills.empty else risk_free
     # A fill on the first bar gives the account one return more than the benchmark.
@@ -165,8 +179,16 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
         versions=dict(_versions()),
         relative=Relative.of(growth, held, per_year, rates, neutral, ahead),
         concentration=Concentration.of(growth, times),
+        benchmark_name=account.benchmark.name if account.benchmark else None,
     )
-    return Record(summary, equity, account.fills, account.trades, **vars(tables))
+    closes = pd.DataFrame() if decisions else _closes_table(account)
+    return Record(summary, equity, account.fills, account.trades, **vars(tables), closes=closes)
+
+
+def _closes_table(account: Account) -> pd.DataFrame:
+    rows, columns = np.nonzero(np.isfinite(account.closes[:, : len(account.priced)]))
+    times, symbols = pd.DatetimeIndex(account.valuations["time"]), pd.Index(account.priced, dtype=str)
+    return pd.DataFrame({"time": times[rows], "symbol": symbols[columns], "close": account.closes[rows, columns]})
 
 
 def _with_intervals(tables: ForecastTables, ahead: int) -> ForecastTables:
@@ -209,7 +231,9 @@ def _at_deciding_close(account: Account, fill: str | None) -> bool:
 
 def _equity_table(account: Account, per_year: float) -> pd.DataFrame:
     valuations, closes = account.valuations, account.closes
-    if any(account.futures):
+    if account.benchmark:
+        closes = account.benchmark.closes_at(pd.DatetimeIndex(valuations["time"]))
+    elif any(account.futures):
         cash = np.cumprod(1 + valuations["risk_free"].shift(fill_value=0.0).to_numpy() / per_year)
         closes = closes * np.where(account.futures, cash[:, None], 1.0)
     table = valuations[["time", "cash", "equity"]].assign(
@@ -221,24 +245,6 @@ def _equity_table(account: Account, per_year: float) -> pd.DataFrame:
         risk_free=valuations["risk_free"],
     )
     return table.assign(deposit=valuations["deposit"]) if valuations["deposit"].any() else table
-
-
-def without_deposits(equity: Floats, deposits: Floats) -> Floats:
-    """Return equity as it would have grown without deposits or withdrawals.
-
-    Parameters
-    ----------
-    equity, deposits : numpy.ndarray
-        The account's value at each close, and the cash that had been added since the one before.
-    """
-    if not deposits.any():
-        return equity
-    return np.asarray(equity[0] * np.cumprod(np.r_[1.0, (equity[1:] - deposits[1:]) / equity[:-1]]))
-
-
-def _growth(account: Account) -> Floats:
-    equity = without_deposits(*(account.valuations[name].to_numpy() for name in ("equity", "deposit")))
-    return np.asarray(equity if equity[0] == account.opening else np.r_[account.opening, equity])
 
 
 def _account_findings(ruin: str | None, orders: Orders, pnl: Profit, equity: float) -> Iterator[str]:
@@ -325,7 +331,7 @@ def _strategy_findings(account: Account, decisions: Decisions, ruined: bool) -> 
         advice = "Lower --lot, or raise --cash or --max-order."
         if any(account.futures):
             advice = "A weight is of a contract's whole value, and not of its margin, so raise --cash."
-        yield f"On {rebalancer.too_small:,} bars a new target was less than {lot}, so nothing was held. {advice}"
+        yield f"{rebalancer.too_small:,} new targets were less than {lot}, so nothing was held for them. {advice}"
     elif account.fills.empty and not tables.forecasts["weight"].any():
         yield "Nothing was traded, because no forecast called for a position."
 

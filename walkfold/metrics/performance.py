@@ -177,6 +177,33 @@ def deepest_drawdown(curve: Any) -> tuple[float, int, int]:
     return lowest - 1, recovered - began, end
 
 
+def without_deposits(equity: Floats, deposits: Floats) -> Floats:
+    """Return equity as it would have grown without deposits or withdrawals.
+
+    Parameters
+    ----------
+    equity, deposits : numpy.ndarray
+        At each close. A deposit is part of that close's equity.
+    """
+    if not deposits.any():
+        return equity
+    return np.asarray(equity[0] * np.cumprod(np.r_[1.0, (equity[1:] - deposits[1:]) / equity[:-1]]))
+
+
+def growth_of(valuations: pd.DataFrame, opening: float) -> Floats:
+    """Return the curve that performance is measured on. It starts with `opening`, before any fill on the first bar.
+
+    Parameters
+    ----------
+    valuations : pandas.DataFrame
+        Has ``equity`` at each close, and perhaps ``deposit``.
+    opening : float
+        The equity before the first.
+    """
+    equity = without_deposits(valuations["equity"].to_numpy(), np.asarray(valuations.get("deposit", 0.0)))
+    return np.asarray(equity if equity[0] == opening else np.r_[opening, equity])
+
+
 def returns_until_ruin(curve: Floats) -> Floats:
     """Return simple returns up to the first bar with no equity, after which they mean nothing.
 

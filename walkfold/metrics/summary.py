@@ -7,8 +7,9 @@ import pandas as pd
 
 from walkfold.metrics.evidence import Confidence, Skill
 from walkfold.metrics.forecasts import Accuracy
-from walkfold.metrics.performance import Concentration, Performance, Relative, ratio
+from walkfold.metrics.performance import Concentration, Performance, Relative, growth_of, ratio, returns_until_ruin
 from walkfold.metrics.ranking import Ranking
+from walkfold.utils.arrays import Floats
 
 RESULT_FORMAT = 1
 
@@ -275,7 +276,7 @@ class Summary:
     performance : Performance
         The strategy's return and risk, after costs.
     benchmark : Performance
-        Holding the symbols at equal weight over the same bars, close to close and free of costs.
+        Holding the symbols, or the benchmark given, at equal weight over the same bars and free of costs.
     pnl : Profit
         From gross to net, in money.
     trading : Trading
@@ -302,6 +303,8 @@ class Summary:
         Where the profit came from. The second is None without one.
     engine : str
         What traded: ``backtrader`` or ``ledger``.
+    benchmark_name : str or None
+        What `benchmark` holds, if that is not the run's own symbols.
     """
 
     config: dict[str, Any]
@@ -324,6 +327,7 @@ class Summary:
     relative: Relative | None = None
     concentration: Concentration | None = None
     engine: str = "backtrader"
+    benchmark_name: str | None = None
 
     @property
     def lacks_skill(self) -> bool:
@@ -347,6 +351,8 @@ class Record:
         The account's tables, which `Result` describes.
     forecasts, refits, curves, coefficients : pandas.DataFrame
         The model's tables, which are empty for a strategy that is not one of walkfold's.
+    closes : pandas.DataFrame
+        For such a strategy, each symbol's close at each time. A model's are among its forecasts.
     """
 
     summary: Summary
@@ -357,6 +363,26 @@ class Record:
     refits: pd.DataFrame
     curves: pd.DataFrame
     coefficients: pd.DataFrame
+    closes: pd.DataFrame
+
+    @property
+    def growth(self) -> Floats:
+        """Equity without deposits, from the opening on."""
+        return growth_of(self.equity, self.summary.period.opening_equity)
+
+    @property
+    def returns(self) -> pd.Series:
+        """The net simple return of each bar until any ruin, by its time, as quantstats and empyrical take them."""
+        return self._returns(self.growth, "strategy")
+
+    @property
+    def benchmark_returns(self) -> pd.Series:
+        """The benchmark's simple return of each bar."""
+        return self._returns(self.equity["benchmark"].to_numpy(), "benchmark")
+
+    def _returns(self, curve: Floats, name: str) -> pd.Series:
+        values, times = returns_until_ruin(curve), pd.DatetimeIndex(self.equity["time"])
+        return pd.Series(values, times[len(times) + 1 - len(curve) :][: len(values)], name=name)
 
     @property
     def rank_ic(self) -> pd.Series:

@@ -155,10 +155,16 @@ class PaperAccount:
         with self._reading() as journal:
             return AccountStatus.of(self._trader(journal))
 
-    def result(self) -> Result:
-        """Return the journal as the result of a run. Saving that is what ``walkfold paper export`` does."""
+    def result(self, benchmark: Any = None) -> Result:
+        """Return the journal as the result of a run. Saving that is what ``walkfold paper export`` does.
+
+        Parameters
+        ----------
+        benchmark : source of data, optional
+            Prices to compare with. By default, buy and hold of the symbols.
+        """
         with self._reading() as journal:
-            return to_result(self._trader(journal))
+            return to_result(self._trader(journal), benchmark)
 
     @takes(DataOptions, PaperOptions, ForecastOptions, SignalOptions, AccountOptions)
     def diff(self, data: Any = None, **options: Unpack["keywords.Diff"]) -> Difference:

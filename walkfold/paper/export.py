@@ -7,6 +7,7 @@ import numpy as np
 
 from walkfold.config import Config
 from walkfold.execution import Blotter, Fill
+from walkfold.feeds.benchmark import load_benchmark
 from walkfold.feeds.times import DAY
 from walkfold.metrics import Account, Decisions, Orders
 from walkfold.paper.journal import load_logs
@@ -17,20 +18,22 @@ from walkfold.result import Result
 _MOST_EVENTS = 20
 
 
-def to_result(trader: Trader) -> Result:
+def to_result(trader: Trader, benchmark: Any = None) -> Result:
     """Return an account's history as a `Result`, with its latest events among the findings.
 
     Parameters
     ----------
     trader : Trader
         A newly restored account. Its policy's logs are filled from the journal.
+    benchmark : source of data, optional
+        Prices to compare it with.
     """
     journal, seen = trader.journal, trader.seen()
     load_logs(trader.policy, journal)
     config = {name: value for name, value in trader.facts["options"].items() if name in Config.declared()}
     times = [bars.times for bars in seen.members]
     decisions = Decisions(config, trader.policy.tables(times), trader.rebalancer, times)
-    result = Result.of(_account(trader), decisions)
+    result = Result.of(replace(_account(trader), benchmark=load_benchmark(benchmark, trader.config)), decisions)
     events = [text for [text] in journal.rows("SELECT message FROM events ORDER BY rowid")]
     if len(events) > _MOST_EVENTS:
         events = [f"{len(events) - _MOST_EVENTS:,} earlier events are in the journal.", *events[-_MOST_EVENTS:]]

@@ -30,6 +30,7 @@ from walkfold.portfolio import Instrument
 
 logger = logging.getLogger("walkfold")
 
+_FOR_RUNS = (*OutputOptions.declared(), "shifts", "benchmark")
 # These say how to read or watch the data, and decide nothing.
 _FREE = ("until", "splits", "adjusted", "calendar", "max_stale")
 # These were settled when the account opened, so a file of options that leaves them out does not undo them.
@@ -114,13 +115,13 @@ def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, give
     given : mapping
         Options by name. They override the file's.
     """
-    for name in (*OutputOptions.declared(), "shifts"):
-        if given.get(name):
+    for name in _FOR_RUNS:
+        if given.get(name) is not None and given[name] is not False:
             raise ConfigError(f"{flag(name)} does not apply to paper trading. Leave it out.")
     values = collect([PaperConfig], file, given)
     if values.get("strategy"):
         raise ConfigError("A paper account trades a model, and cannot run a --strategy. Use that in run or sweep.")
-    values = {name: value for name, value in values.items() if name not in (*OutputOptions.declared(), "shifts")}
+    values = {name: value for name, value in values.items() if name not in _FOR_RUNS}
     # A file's dates are those of some backtest. Its `until` would keep an account from ever seeing a new bar, and its
     # `start` would book as the account's own the very history that its options were chosen on.
     values["until"] = None if is_default(given.get("until")) else given["until"]

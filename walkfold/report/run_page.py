@@ -3,21 +3,23 @@
 from functools import partial
 
 from walkfold.metrics import Accuracy, Record
+from walkfold.report import period_tables
 from walkfold.report import summary_tables as tables
 from walkfold.report.charts import account, features, model, ranking
-from walkfold.report.sections import Chart, Part, Section
+from walkfold.report.explorer import Explorer
+from walkfold.report.sections import Block, Chart, Part, TradeTable
 from walkfold.validators.refit import IMPORTANCE
 
 DEFINITIONS = {
-    "Buy and hold": "Owning the symbols at equal weight over the same bars, close to close, free of costs.",
+    "Benchmark": "Unless another is named, buy and hold: the symbols at equal weight, close to close, free of costs.",
     "CAGR": "Growth per calendar year.",
     "Sharpe": "The mean return per bar, less the risk-free rate, over its standard deviation, scaled to a year.",
     "Sortino": "The same, counting only returns below the risk-free rate as risk.",
     "Max drawdown": "The deepest fall from a peak.",
     "Drawdown duration": "The bars from that peak to the recovery, or to the end.",
     "Calmar": "CAGR over the size of that drawdown.",
-    "Alpha, beta": "Beta times the return of buy and hold is the market's part. Alpha is the rest.",
-    "Information ratio": "The mean return over that of buy and hold, divided by how much it varies, for a year.",
+    "Alpha, beta": "Beta times the return of the benchmark is the market's part. Alpha is the rest.",
+    "Information ratio": "The mean return over that of the benchmark, divided by how much it varies, for a year.",
     "Close-to-close edge": "The profit had every order filled, free of costs, at the close on which it was decided.",
     "Gross": "The profit at the prices really available, before any cost.",
     "Break-even": "The commission and slippage per fill, in hundredths of a percent, that would leave no profit.",
@@ -49,24 +51,43 @@ def run_parts(record: Record) -> list[Part]:
     record : Record
         A single symbol gets no part on the symbols, and a run without forecasts none on the model.
     """
-    parts = [_performance(record), *_symbols(record), _edge(record), _certainty(record)]
+    parts = [*_performance(record), *_symbols(record), _edge(record), _certainty(record)]
     if record.summary.forecast:
         parts += [_model(record, record.summary.forecast), *_ranking(record), *_what_mattered(record)]
     return [*parts, _settings(record)]
 
 
-def _performance(record: Record) -> Part:
+def _performance(record: Record) -> list[Part]:
     summary = record.summary
-    charts = [
-        Chart("equity", partial(account.equity, record), "Equity after costs, and the fall from its last peak."),
-        Chart("monthly_returns", partial(account.monthly_returns, record), "Net return of each month, in percent."),
-        Chart(
-            "rolling_sharpe", partial(account.rolling_sharpe, record), "A real edge stays above zero most of the time."
-        ),
-        Chart("positions", partial(account.positions, record), "Position value over equity; below zero is short."),
-        Chart("trades", partial(account.trades, record), "Net result of each closed round trip."),
+
+    def chart(name: str, caption: str, is_on_page: bool = True) -> Chart:
+        return Chart(name, partial(getattr(account, name), record), caption, is_on_page)
+
+    overall: list[Block] = [
+        Explorer(record, tables.benchmark_label(summary)),
+        chart("equity", "Equity after costs, and the fall from its last peak.", is_on_page=False),
+        tables.performance(summary),
+        period_tables.by_side(record),
+        period_tables.drawdowns(record),
+        chart("rolling_sharpe", "A real edge stays above zero most of the time."),
+        chart("rolling_beta", "At 1 it moves with the benchmark, at 0 apart from it, and at -1 against it."),
     ]
-    return Part("Performance", [charts[0], tables.performance(summary), *charts[1:], tables.trading(summary)])
+    calendar: list[Block] = [
+        period_tables.by_year(record),
+        chart("monthly_returns", "Net return of each month, in percent."),
+        period_tables.by_month(record),
+    ]
+    trades: list[Block] = [
+        tables.trading(summary),
+        chart("trades", "Net result of each closed round trip."),
+        chart("positions", "Position value over equity; below zero is short.", is_on_page=len(summary.symbols) > 1),
+        TradeTable(),
+    ]
+    return [
+        Part("Performance", overall),
+        Part("By year and month", calendar),
+        Part("Trades", trades, "Click a heading to sort the round trips, and a row to see it on the chart."),
+    ]
 
 
 def _symbols(record: Record) -> list[Part]:
@@ -75,7 +96,7 @@ def _symbols(record: Record) -> list[Part]:
     chart = Chart(
         "attribution", partial(account.attribution, record), "After costs. With interest, they make the total."
     )
-    blocks: list[Section | Chart] = [chart, tables.by_symbol(record.summary)]
+    blocks: list[Block] = [chart, tables.by_symbol(record.summary)]
     if "spread" in record.forecasts:
         caption = "As known at each close. The hedge is the value of the second symbol held against 1 of the first."
         blocks.insert(0, Chart("spread", partial(account.spread, record), caption))
@@ -97,7 +118,7 @@ def _certainty(record: Record) -> Part:
 
 
 def _model(record: Record, errors: Accuracy) -> Part:
-    blocks: list[Section | Chart] = [
+    blocks: list[Block] = [
         Chart(
             "rolling_error",
             partial(model.rolling_error, record),
@@ -117,7 +138,7 @@ def _ranking(record: Record) -> list[Part]:
     if skill is None or skill.rank_ic is None or "hedge" in record.forecasts:
         return []
     caption = "A line that keeps rising is a ranking that keeps working."
-    blocks: list[Section | Chart] = [Chart("rank_ic", partial(ranking.rank_ic, record), caption)]
+    blocks: list[Block] = [Chart("rank_ic", partial(ranking.rank_ic, record), caption)]
     if skill.quintile_returns:
         caption = "Each date's symbols in fifths by their forecast. A good ranking climbs from left to right."
         blocks.append(Chart("quintiles", partial(ranking.quintiles, skill.quintile_returns), caption))
@@ -125,7 +146,7 @@ def _ranking(record: Record) -> list[Part]:
 
 
 def _what_mattered(record: Record) -> list[Part]:
-    blocks: list[Section | Chart] = []
+    blocks: list[Block] = []
     terms = list(record.coefficients["term"].unique())
     if any(term.startswith(IMPORTANCE) for term in terms):
         caption = "The mean over the refits, with their middle half. Near zero, the model gains nothing from a feature."

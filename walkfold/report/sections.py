@@ -1,13 +1,16 @@
 """What a report is made of, and how the terminal and the page lay that out."""
 
 import base64
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib.resources import files
 from itertools import zip_longest
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 from walkfold.report.charts.style import to_png
+from walkfold.report.explorer import Explorer
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,13 +31,13 @@ class Section:
         The table's title, then the headings of the other columns.
     rows : list of tuple of str
         Each has its label, then its formatted cells.
-    prose : bool
-        Whether the cells are running text, which the page sets wide, aligns left and wraps.
+    style : str
+        How a page sets it: ``prose`` for running text, or ``paired`` where every second row is the benchmark's.
     """
 
     header: Row
     rows: list[Row]
-    prose: bool = False
+    style: str = ""
 
 
 @dataclass(frozen=True)
@@ -49,11 +52,21 @@ class Chart:
         Takes no arguments, and returns a new matplotlib figure.
     caption : str
         How to read it.
+    is_on_page : bool
+        False where the page shows the same in another way.
     """
 
     name: str
     draw: Callable[[], "Figure"]
     caption: str
+    is_on_page: bool = True
+
+
+class TradeTable:
+    """The place of the sortable table of trades, which the page's `Explorer` fills."""
+
+
+Block = Section | Chart | Explorer | TradeTable
 
 
 @dataclass(frozen=True)
@@ -71,7 +84,7 @@ class Part:
     """
 
     title: str
-    blocks: Sequence[Section | Chart]
+    blocks: Sequence[Block]
     text: str = ""
 
 
@@ -182,7 +195,14 @@ def render_page(opening: Opening, parts: Sequence[Part]) -> str:
     parts : sequence of Part
         The body, in order.
     """
-    return render_template("page.html", opening=opening, parts=parts, picture=_picture)
+    explorer = next((block for part in parts for block in part.blocks if isinstance(block, Explorer)), None)
+    scripts = (
+        [explorer.library(), files("walkfold.report").joinpath("explorer.js").read_text("utf-8")] if explorer else []
+    )
+    # The browser runs no script but these.
+    hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
+    values = {"explorer": explorer, "scripts": scripts, "hashes": hashes}
+    return render_template("page.html", opening=opening, parts=parts, picture=_picture, **values)
 
 
 def _picture(chart: Chart) -> str:

@@ -33,6 +33,17 @@ def name_of(symbols: list[str]) -> str:
     return ", ".join(symbols) if len(symbols) < 5 else f"{len(symbols)} symbols"
 
 
+def benchmark_label(summary: Summary) -> str:
+    """Name the benchmark in a heading or a legend.
+
+    Parameters
+    ----------
+    summary : Summary
+        The run's figures.
+    """
+    return f"Hold {summary.benchmark_name[:18]}" if summary.benchmark_name else "Buy and hold"
+
+
 def opening(summary: Summary) -> Opening:
     """Say what was run, and give the verdict on it.
 
@@ -81,7 +92,7 @@ def performance(summary: Summary) -> Section:
     }
     sides = (summary.performance, summary.benchmark)
     rows = [(label, *(show(getattr(side, name), form) for side in sides)) for name, (label, form) in lines.items()]
-    return Section(("Performance", "Strategy", "Buy and hold"), rows)
+    return Section(("Performance", "Strategy", benchmark_label(summary)), rows)
 
 
 def profit(summary: Summary) -> Section:
@@ -210,7 +221,7 @@ def evidence(summary: Summary) -> list[Section]:
         Without `relative` or `skill`, their tables are left out.
     """
     sure = summary.confidence
-    intervals = {"Sharpe, 95% interval": sure.sharpe_interval, "Less that of buy and hold": sure.over_holding_interval}
+    intervals = {"Sharpe, 95% interval": sure.sharpe_interval, "Less the benchmark's": sure.over_holding_interval}
     rows: list[Row] = [
         (name, "{:z.2f} to {:z.2f}".format(*ends) if ends else "n/a") for name, ends in intervals.items()
     ]
@@ -240,7 +251,7 @@ def _against_holding(relative: Relative) -> Section:
         ("Beta", show(relative.beta, ",.2f")),
         ("Information ratio", show(relative.information_ratio, ",.2f")),
     ]
-    return Section(("Against buy and hold", ""), rows)
+    return Section(("Against the benchmark", ""), rows)
 
 
 def listing(title: str, values: Mapping[str, Any]) -> Section:
@@ -253,7 +264,7 @@ def listing(title: str, values: Mapping[str, Any]) -> Section:
     values : mapping
         Each is shown as text, cut to 1,000 characters.
     """
-    return Section((title, ""), [(name, _brief(str(value))) for name, value in values.items()], prose=True)
+    return Section((title, ""), [(name, _brief(str(value))) for name, value in values.items()], style="prose")
 
 
 def _brief(text: str) -> str:

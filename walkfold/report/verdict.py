@@ -37,6 +37,17 @@ def profit_is_the_markets(summary: Summary) -> bool:
     return mean_return > 0 and relative.alpha < mean_return / 2
 
 
+def holding(summary: Summary) -> str:
+    """Name the benchmark within a sentence.
+
+    Parameters
+    ----------
+    summary : Summary
+        The run's figures.
+    """
+    return f"holding {summary.benchmark_name}" if summary.benchmark_name else "holding"
+
+
 def _p(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {show_p(p)}"
 
@@ -96,9 +107,9 @@ def _compared(total_return: float, name: str, other: float) -> str:
 
 def _yardstick(summary: Summary) -> str:
     total_return, relative = summary.performance.total_return, summary.relative
-    if relative and relative.market_neutral:
+    if relative and relative.market_neutral and not summary.benchmark_name:
         return f"It is market-neutral, and it {_compared(total_return, 'cash', relative.cash_return)}."
-    text = f"It {_compared(total_return, 'holding', summary.benchmark.total_return)}"
+    text = f"It {_compared(total_return, holding(summary), summary.benchmark.total_return)}"
     if relative and profit_is_the_markets(summary):
         return (
             f"{text}, and its profit is mostly the market's: a beta of {relative.beta:z.2f} leaves an alpha of "

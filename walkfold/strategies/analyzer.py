@@ -11,6 +11,7 @@ from walkfold.config import AccountOptions
 from walkfold.config.values import parse_symbols
 from walkfold.errors import ConfigError, DataError, suggestion
 from walkfold.execution import Blotter, Fill
+from walkfold.feeds.benchmark import load_benchmark
 from walkfold.feeds.rates import load_rate
 from walkfold.metrics import VALUATIONS, Account, Orders
 from walkfold.portfolio.exits import DELISTING, REASONS, SIGNAL, STOP_LOSS, TAKE_PROFIT, TRAILING_STOP
@@ -44,16 +45,18 @@ class PnLAnalyzer(bt.Analyzer):
         The yearly rate for Sharpe and Sortino, as for the option. By default, that of a `walkfold.Broker`, or else 0.
     symbols : str or list, optional
         The names of the feeds that the benchmark holds. By default, those that the strategy trades.
+    benchmark : source of data, optional
+        Prices to compare with instead.
 
     Attributes
     ----------
     params
-        Those above, as ``p.risk_free`` and ``p.symbols``.
+        Those above, as ``p.risk_free`` and so on.
     keeps_books : bool
         Tells a strategy that it need not log what the findings will say.
     """
 
-    params: Any = (("risk_free", None), ("symbols", None))
+    params: Any = (("risk_free", None), ("symbols", None), ("benchmark", None))
 
     keeps_books = True
     _result: Result | None = None
@@ -65,6 +68,7 @@ class PnLAnalyzer(bt.Analyzer):
         if self.p.risk_free is None and isinstance(strategy.broker, Broker):
             options = strategy.broker.options
         self._risk_free, self._earned = load_rate(options.risk_free), 0.0
+        self._benchmark = load_benchmark(self.p.benchmark)
         self._symbols = [symbol_of(data, position) for position, data in enumerate(self.datas)]
         self._positions = {id(data): position for position, data in enumerate(self.datas)}
         self._logs = [FeedLog(data) for data in self.datas]
@@ -219,6 +223,8 @@ class PnLAnalyzer(bt.Analyzer):
             orders=Orders(self._filled, self._refused, self._pending()),
             settled=tuple(self._symbols[position] for position in self._settled),
             futures=tuple(not broker.getcommissioninfo(self.datas[position]).stocklike for position in priced),
+            priced=tuple(self._symbols[position] for position in priced),
+            benchmark=self._benchmark,
         ).by_date()
 
     def _default_benchmark(self) -> list[int]:
@@ -238,7 +244,7 @@ class PnLAnalyzer(bt.Analyzer):
         if self._result is None or self._result.summary.orders.pending != self._pending():
             self._result = self._measure()
         # Only the result should travel back from an optstrategy worker.
-        del self._blotter, self._valuations, self._logs, self._settlements
+        del self._blotter, self._valuations, self._logs, self._settlements, self._benchmark
 
     def get_analysis(self) -> dict[str, Any]:
         """Return the figures so far as nested dictionaries, laid out as summary.json. In the warm-up there are none."""

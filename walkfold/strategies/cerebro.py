@@ -12,9 +12,10 @@ import pandas as pd
 from walkfold.config import EVERY_SERIES, Config, StrategyOptions
 from walkfold.errors import ConfigError
 from walkfold.feeds import Listing, MarketData
+from walkfold.feeds.benchmark import load_benchmark
 from walkfold.feeds.times import bars_per_year, wall_times
 from walkfold.metrics import Account
-from walkfold.metrics.account import without_deposits
+from walkfold.metrics.performance import without_deposits
 from walkfold.portfolio import Instrument, Policy, make_policy
 from walkfold.portfolio.costs import has_fees
 from walkfold.portfolio.instrument import PER_SYMBOL
@@ -202,6 +203,7 @@ class _Books(PnLAnalyzer, _Analyzer):
 
     def start(self) -> None:
         _Analyzer.start(self)
+        self.p.benchmark = load_benchmark(self.p.config.benchmark, self.p.config)
         super().start()
         self._first = custom.start_row(self.p.config, self.p.market) if self.p.config.strategy else None
         self._held = self._held or list(range(len(self.datas)))

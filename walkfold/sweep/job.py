@@ -14,6 +14,7 @@ import pandas as pd
 from walkfold.backtest import run
 from walkfold.config import (
     AccountOptions,
+    BenchmarkOption,
     Config,
     DataOptions,
     ForecastOptions,
@@ -57,7 +58,16 @@ class _JobOptions(OutputOptions, SweepOptions):
     pass
 
 
-@takes(DataOptions, SweepOptions, OwnStrategyOption, ForecastOptions, SignalOptions, AccountOptions, OutputOptions)
+@takes(
+    DataOptions,
+    SweepOptions,
+    OwnStrategyOption,
+    ForecastOptions,
+    SignalOptions,
+    AccountOptions,
+    BenchmarkOption,
+    OutputOptions,
+)
 def sweep(
     data: Any = None,
     *,
@@ -231,18 +241,19 @@ def _rerun(plan: Plan, cell: int, expected: float) -> Result:
 
 
 def _benchmarks(plan: Plan, bars_per_year: float) -> Any:
-    """Return what holding each cell's symbols made in each block, less the cell's risk-free rate."""
+    """Return what the benchmark, or holding each cell's symbols, made in each block, less the cell's risk-free rate."""
     edges, made = block_edges(len(plan.times)), np.zeros((len(plan.grid), BLOCKS), dtype=np.float32)
     by_market = {}
     for batch in plan.batches:
         market, config = batch.market, batch.config
         first = market.times.searchsorted(plan.times[0]) - 1
         if market not in by_market:
-            curve = buy_and_hold(pd.DataFrame(market.column("close")).ffill().to_numpy()[first:], 1.0)
+            closes = pd.DataFrame(market.column("close")).ffill().to_numpy()[first:]
+            curve = buy_and_hold(plan.benchmark.closes_at(market.times[first:]) if plan.benchmark else closes, 1.0)
             by_market[market] = curve[1:] / curve[:-1] - 1
         rates = load_rate(config.risk_free, config).at(market.times[first:].as_unit("ns").asi8[:-1]) / bars_per_year
         # A future's return is already beyond that of cash.
-        excess = by_market[market] - rates * (1 - batch.settings["is_future"].mean())
+        excess = by_market[market] - rates * (1 if plan.benchmark else 1 - batch.settings["is_future"].mean())
         running = pd.Series(excess, market.times[first + 1 :]).reindex(plan.times, fill_value=0.0).cumsum()
         made[batch.cells] = np.diff(np.r_[0.0, running][edges])
     return made

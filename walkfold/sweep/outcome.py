@@ -19,7 +19,7 @@ from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
 from walkfold.report.base import write_text
 from walkfold.report.charts import research as line_charts
 from walkfold.report.charts import sweep as charts
-from walkfold.report.verdict import advice, profit_is_the_markets
+from walkfold.report.verdict import advice, holding, profit_is_the_markets
 from walkfold.research.study import Study
 from walkfold.result import Result
 from walkfold.sweep.luck import Luck, tests_passed
@@ -67,6 +67,10 @@ class Sweep(Study):
     def _axes(self) -> list[str]:
         return list(map(axis_column, self.config["grid"]))
 
+    @property
+    def _benchmark(self) -> str:
+        return holding(self.best.summary) if self.best.summary.benchmark_name else "buy and hold"
+
     def _later(self) -> dict[str, Performance]:
         if self.walk_forward.empty:
             return {}
@@ -113,8 +117,8 @@ class Sweep(Study):
         if luck.spa_pvalue is None or luck.sharpe_by_luck is None:
             return ["There are too few bars to tell the best cell from luck.", f"{best}.", *earlier]
         relative = self.best.summary.relative
-        yardstick, p = "holding", luck.spa_pvalue_holding
-        if relative and relative.market_neutral:
+        yardstick, p = holding(self.best.summary), luck.spa_pvalue_holding
+        if relative and relative.market_neutral and not self.best.summary.benchmark_name:
             yardstick, p = "cash", luck.spa_pvalue_cash
         sentences = [
             self._lead(sharpe),
@@ -163,7 +167,7 @@ class Sweep(Study):
             ("Trials, effective", f"{luck.trials:,}, {luck.effective_trials:,}"),
             ("SPA p, for alpha", show_p(luck.spa_pvalue)),
             ("SPA p, against cash", show_p(luck.spa_pvalue_cash)),
-            ("SPA p, against buy and hold", show_p(luck.spa_pvalue_holding)),
+            (f"SPA p, against {self._benchmark}", show_p(luck.spa_pvalue_holding)),
             ("Probability of overfitting", show(luck.pbo, ".1%")),
             ("Minimum track record, years", show(luck.years_needed, ",.1f")),
             ("Neighbours' median Sharpe", show(self._neighbours().median(), ".2f")),
@@ -189,7 +193,7 @@ class Sweep(Study):
         text = (
             "The deflated Sharpe ratio should be above 95%, and Hansen's SPA p-value for alpha below 0.05. "
             "Only the first counts the trials of earlier sweeps in the store. "
-            "Alpha is what remains of a cell's return after its beta times that of holding."
+            "Alpha is what remains of a cell's return after its beta times that of the benchmark."
         )
         return [
             *(part for part in parts if part.blocks),
@@ -200,9 +204,9 @@ class Sweep(Study):
     def _luck(self) -> list[Chart]:
         found = []
         if len(self.walk_forward):
-            names = {"equity": "chosen on the past", "hindsight": "best in hindsight", "holding": "buy and hold"}
+            names = {"equity": "chosen on the past", "hindsight": "best in hindsight", "holding": self._benchmark}
             curves = self.walk_forward.set_index("time")[list(names)].rename(columns=names)
-            draw = partial(line_charts.lines, "Walk-forward optimisation", curves, "buy and hold")
+            draw = partial(line_charts.lines, "Walk-forward optimisation", curves, self._benchmark)
             found.append(
                 Chart(
                     "walk_forward", draw, "Only the first could have been traded, and it bears the cost of each switch."

@@ -16,6 +16,7 @@ from walkfold.config.usercode import Code
 from walkfold.config.values import UNSET
 from walkfold.errors import WalkfoldError, describe
 from walkfold.feeds import MarketData, load_market
+from walkfold.feeds.benchmark import Benchmark, load_benchmark
 from walkfold.feeds.market import all_times
 from walkfold.feeds.rates import load_rate
 from walkfold.feeds.times import iso_time
@@ -86,6 +87,8 @@ class Plan:
         The cells that can run, by the forecasts and signal that they share.
     errors : dict
         Why a cell cannot run, by its number.
+    benchmark : Benchmark or None
+        What every cell is compared with, if not with holding its symbols.
     """
 
     grid: Grid
@@ -94,6 +97,7 @@ class Plan:
     shared: dict[str, Any] = field(default_factory=dict)
     batches: list[Batch] = field(default_factory=list)
     errors: dict[int, str] = field(default_factory=dict)
+    benchmark: Benchmark | None = None
     _markets: dict[str, MarketData] = field(default_factory=dict)
 
     @classmethod
@@ -111,6 +115,11 @@ class Plan:
             with plan._recording(cells):
                 plan.batches += plan._batches(cells)
         plan.refuse_if_all_failed()
+        config = plan.batches[0].config
+        if benchmark := load_benchmark(config.benchmark, config):
+            # One that does not fit is refused before the work.
+            benchmark.closes_at(plan.times)
+            plan.benchmark = benchmark
         return plan
 
     @property

@@ -5,23 +5,32 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from walkfold.metrics import Record, drawdown
+from walkfold.metrics import Record, drawdown, periods
 from walkfold.report.charts import style
 from walkfold.report.charts.style import BLUE, GREY, INK, RED
-from walkfold.report.summary_tables import costs
+from walkfold.report.summary_tables import benchmark_label, costs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SIDES = (("benchmark", "Buy and hold", GREY), ("equity", "Strategy", BLUE))
 _MOST_BARS = 30
 
 
+def _sides(record: Record) -> list[tuple[str, str, str]]:
+    """List the column of equity.csv, the label and the colour of the benchmark and of the strategy."""
+    return [("benchmark", style.plain(benchmark_label(record.summary)), GREY), ("equity", "Strategy", BLUE)]
+
+
 def _returns(record: Record, column: str) -> pd.Series:
-    table = record.equity.set_index(style.wall_clock(record.equity["time"]))
-    before = table[column].shift()
-    deposits = table["deposit"] if column == "equity" and "deposit" in table else 0.0
-    return ((table[column] - deposits) / before.where(before > 0) - 1).iloc[1:]
+    """Return a column's returns from each close to the next."""
+    if column == "benchmark":
+        return record.benchmark_returns
+    return record.returns.iloc[len(record.growth) - len(record.equity) :]
+
+
+def _span(record: Record) -> int:
+    period = record.summary.period
+    return max(min(round(period.bars_per_year), period.bars // 4), 10)
 
 
 def _profit_axis(axes: Any, ticks: int) -> None:
@@ -32,7 +41,7 @@ def _profit_axis(axes: Any, ticks: int) -> None:
 
 
 def equity(record: Record) -> "Figure":
-    """Draw equity and its drawdown, beside those of buy and hold.
+    """Draw equity and its drawdown, beside those of the benchmark.
 
     Parameters
     ----------
@@ -40,7 +49,7 @@ def equity(record: Record) -> "Figure":
         Its `equity` table is drawn as it is, with any deposits.
     """
     figure, (top, bottom) = style.panels("Equity and drawdown", (2.2, 1), 3.9)
-    for column, label, colour in _SIDES:
+    for column, label, colour in _sides(record):
         curve = record.equity[column].to_numpy()
         style.over_time(top, record.equity["time"], curve, color=colour, label=label)
         style.over_time(bottom, record.equity["time"], drawdown(curve), color=colour)
@@ -58,9 +67,7 @@ def monthly_returns(record: Record) -> "Figure":
     record : Record
         The returns come from its `equity` table, less any deposits.
     """
-    returns = _returns(record, "equity").dropna()
-    months = 100 * ((1 + returns).groupby([returns.index.year, returns.index.month]).prod() - 1)
-    years = returns.index.year.nunique()
+    months, years = 100 * periods.by_period(record.returns, monthly=True), record.returns.index.year.nunique()
     figure, [axes] = style.panels("Monthly returns", height=min(max(0.9 + 0.19 * years, 1.8), 7))
     if months.empty:
         return style.empty(figure, "No returns")
@@ -80,22 +87,21 @@ def monthly_returns(record: Record) -> "Figure":
 
 
 def rolling_sharpe(record: Record) -> "Figure":
-    """Draw the Sharpe ratio of the strategy and of buy and hold over a moving span.
+    """Draw the Sharpe ratio of the strategy and of the benchmark over a moving span.
 
     Parameters
     ----------
     record : Record
         The span is a year of its bars, or a quarter of them if that is less, and at least 10.
     """
-    period = record.summary.period
-    span = max(min(round(period.bars_per_year), period.bars // 4), 10)
+    period, span = record.summary.period, _span(record)
     figure, [axes] = style.panels(f"Sharpe ratio over the last {span:,} bars")
     if period.bars <= span:
         return style.empty(figure, "Too few bars")
     # A folder of the first release has only a fixed rate.
     yearly = record.equity.get("risk_free", record.summary.config.get("risk_free", 0.0))
     rates = np.broadcast_to(yearly, len(record.equity))[:-1] / period.bars_per_year
-    for column, label, colour in _SIDES:
+    for column, label, colour in _sides(record):
         returns = _returns(record, column)
         rolling = (returns - rates[: len(returns)]).rolling(span)
         # Interest alone, which falls unevenly on bars, is no risk.
@@ -106,6 +112,25 @@ def rolling_sharpe(record: Record) -> "Figure":
         style.over_time(axes, sharpe.index[span - 1 :], sharpe.iloc[span - 1 :], color=colour, label=label)
     axes.axhline(0, color=INK, linewidth=0.7)
     style.legend(axes, 2)
+    return figure
+
+
+def rolling_beta(record: Record) -> "Figure":
+    """Draw the strategy's beta on the benchmark over a moving span.
+
+    Parameters
+    ----------
+    record : Record
+        The run.
+    """
+    returns, span = _returns(record, "equity"), _span(record)
+    figure, [axes] = style.panels(f"Beta over the last {span:,} bars")
+    if len(returns) <= span:
+        return style.empty(figure, "Too few bars")
+    market = record.benchmark_returns.iloc[: len(returns)]
+    beta = periods.rolling_beta(returns.reset_index(drop=True), market.reset_index(drop=True), span)
+    style.over_time(axes, returns.index[span - 1 :], beta.iloc[span - 1 :], color=BLUE)
+    axes.axhline(0, color=INK, linewidth=0.7)
     return figure
 
 

@@ -1,6 +1,7 @@
 """One look for every chart, at a size that stays legible on a phone."""
 
 import io
+import math
 import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 BLUE, GREY, RED, INK = "#1f5fa8", "#8a8f98", "#c2502e", "#1c2128"
 PALETTE = (BLUE, "#e08a00", "#1a9173", RED, "#8a5fb8", "#4aa8d8", "#8c6d31", "#d166a0")
-_POINTS = 1000
+_POINTS = 5000
 
 
 def panels(title: str, heights: Sequence[float] = (1,), height: float = 3.2) -> tuple["Figure", Any]:
@@ -171,21 +172,24 @@ def empty(figure: "Figure", text: str) -> "Figure":
     return figure
 
 
-def thin(values: Floats) -> Ints:
-    """Pick a few thousand points that keep both ends and every stretch's high and low.
+def thin(values: Floats, points: int = _POINTS) -> Ints:
+    """Pick points that keep both ends and every stretch's high and low.
 
     Parameters
     ----------
     values : numpy.ndarray
         The points of a line, whose positions are returned. Fewer than 5,000 are all kept.
+    points : int
+        About the most to keep.
     """
-    size = len(values) // _POINTS
-    if size < 5:
+    if len(values) <= points:
         return np.arange(len(values))
+    size = math.ceil(2 * len(values) / points)
     whole = len(values) // size * size
     stretches, starts = values[:whole].reshape(-1, size), np.arange(0, whole, size)
+    rest = [values[whole:].argmin(), values[whole:].argmax()] if whole < len(values) else []
     extremes = (starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1))
-    return np.unique(np.concatenate([[0, whole - 1], *extremes, np.arange(whole, len(values))]))
+    return np.unique(np.concatenate([[0, len(values) - 1], *extremes, whole + np.array(rest, dtype=np.int64)]))
 
 
 def to_png(figure: "Figure") -> bytes:

@@ -1,0 +1,88 @@
+"""Comparing with other prices than a run's own."""
+
+import backtrader as bt
+import numpy as np
+import pandas as pd
+import pytest
+
+import walkfold
+
+from helpers import ROOT, prices
+
+FRAME, INDEX = prices(400, [0.3]), prices(420, seed=5)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"engine": "ledger"}, {"shifts": 2}, {"strategy": f"{ROOT}/strategies/crossover.py:Crossover"}]
+)
+def test_the_relative_figures_and_the_verdict_use_it_and_nothing_else_changes(options):
+    gapped = INDEX.drop(INDEX.index[300:302])
+    plain, result = (walkfold.backtest(FRAME, benchmark=given, **options) for given in (None, {"SPY": gapped}))
+    held = gapped["close"].reindex(result.equity["time"], method="ffill")
+    beta, alpha = np.polyfit(held.pct_change()[1:], result.returns, 1)
+    summary = result.summary
+    assert (summary.relative.beta, summary.relative.alpha) == pytest.approx((beta, 252 * alpha))
+    assert summary.benchmark.total_return == pytest.approx(held.iloc[-1] / held.iloc[0] - 1)
+    assert (summary.performance, summary.pnl) == (plain.summary.performance, plain.summary.pnl)
+    assert (
+        f"holding SPY, {summary.performance.total_return:.1%} against {summary.benchmark.total_return:.1%}"
+        in " ".join(result.verdict)
+    )
+    assert "Hold SPY" in repr(result)
+
+
+@pytest.mark.parametrize("stamp", ["MS", "BME"])
+def test_months_are_compared_at_their_ends_however_they_are_stamped(stamp):
+    daily = prices(2000)["close"][:"2021-12-31"]
+    result = walkfold.backtest(daily.resample(stamp).last(), benchmark=daily, model="mean", window=10)
+    assert result.benchmark_returns.tolist() == pytest.approx(
+        daily.resample("ME").last().pct_change()[-len(result.returns) :].tolist()
+    )
+
+
+def test_intraday_bars_are_joined_by_the_instant():
+    frame = prices(300, index=pd.date_range("2021-03-01", periods=300, freq="h", tz="UTC"))
+    plain, result = (walkfold.backtest(frame, benchmark=given) for given in (None, frame.tz_convert("Asia/Tokyo")))
+    assert result.summary.relative == plain.summary.relative
+    for other, words in ((frame.tz_localize(None), "time zone"), (frame.resample("D").last(), "longer bars")):
+        with pytest.raises(walkfold.DataError, match=words):
+            walkfold.backtest(frame, benchmark=other)
+
+
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [(INDEX[300:], "runs from"), (INDEX[:380], "runs from"), (INDEX[::5], "longer bars"), (-INDEX, "positive prices")],
+)
+def test_one_that_does_not_fit_is_refused(other, words):
+    for job in (walkfold.backtest, lambda *data, **options: walkfold.sweep(*data, grid={"lags": [1, 2]}, **options)):
+        with pytest.raises(walkfold.DataError, match=words):
+            job(FRAME, benchmark=other)
+
+
+def test_a_sweeps_tests_use_it_and_its_cells_are_not_run_again():
+    frame, options = prices(900, [0.4]), {"grid": {"lags": [1, 2]}, "store": "s.sqlite"}
+    plain = walkfold.sweep(frame, **options)
+    itself = plain.best.equity.set_index("time")["equity"].rename("close")
+    found = walkfold.sweep(frame, benchmark={"FUND": itself * np.exp(np.arange(len(itself)) * 1e-4)}, **options)
+    assert plain.luck.spa_pvalue < 0.01 < 0.3 < min(found.luck.spa_pvalue, found.luck.spa_pvalue_holding)
+    assert (plain.luck.found, found.luck.found, found.luck.trials) == (True, False, 2)
+    assert "No cell clearly beats holding FUND" in " ".join(found.verdict)
+
+
+def test_the_shell_a_cerebro_and_a_paper_account_take_it(cli, no_pictures):
+    FRAME.to_csv("p.csv")
+    INDEX.to_csv("index.csv")
+    options = ["--window", 200, "--lags", 1, "--start", "2016-01-04"]
+    expected = cli("run", "p.csv", *options, "--benchmark", "index.csv", "--out", "run", "--json").json
+    assert cli("run", "--config", "run/config.toml", "--json").json["relative"] == expected["relative"]
+    cli("paper", "step", "--config", "run/config.toml", "--start", "2016-01-04", "--state", "a")
+    exported = cli("paper", "export", "--state", "a", "--benchmark", "index.csv", "--json").json
+    assert (exported["relative"], exported["benchmark_name"]) == (pytest.approx(expected["relative"]), "index")
+    cli("paper", "step", "--state", "a", "--benchmark", "index.csv").refused("does not take --benchmark")
+    cli("sweep", "p.csv", "--grid", "benchmark=p.csv,index.csv").refused("benchmark")
+    cerebro = bt.Cerebro()
+    cerebro.broker = walkfold.Broker()
+    cerebro.adddata(walkfold.BarsFeed(dataname=walkfold.load_bars("p.csv")))
+    cerebro.addstrategy(walkfold.ARStrategy, window=200, lags=1, start="2016-01-04")
+    cerebro.addanalyzer(walkfold.PnLAnalyzer, benchmark="index.csv")
+    assert cerebro.run()[0].analyzers[0].get_analysis()["relative"] == pytest.approx(expected["relative"])

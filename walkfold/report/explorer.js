@@ -1,0 +1,172 @@
+// Fills the chart and the table of trades from what explorer.py packed. The user's text is only ever set as text.
+(async () => {
+  const PAGE = 20;
+  const MOST_MARKS = 2000;
+  const byId = (id) => document.getElementById(id);
+  const count = (number) => number.toLocaleString("en-US");
+  const total = (steps) => { let sum = 0; return steps.map((step) => (sum += step)); };
+
+  async function unpack(text) {
+    const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+    return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+  }
+
+  function asColumns({time, bars, ...lines}) {
+    const numbers = Object.entries(lines).map(([name, values]) => [name, values.map((value) => value ?? NaN)]);
+    return {time: total(time), ...Object.fromEntries(numbers)};
+  }
+
+  const run = await unpack(byId("explorer-data").textContent);
+  const trades = total(run.trades.entry).map((entry, i) => ({
+    ...Object.fromEntries(Object.entries(run.trades).map(([name, values]) => [name, values[i]])),
+    entry,
+    exit: run.trades.length[i] < 0 ? null : entry + run.trades.length[i],
+  }));
+  const showTime = (time) => new Date(time).toISOString().slice(0, run.is_daily ? 10 : 19).replace("T", " ");
+
+  // The chart.
+  Bokeh.logger.set_level("warn");
+  await Bokeh.embed.embed_item(run.layout, "chart");
+  const model = (name) => Bokeh.documents[0].get_model_by_name(name);
+  const time = model("time");
+  const account = model("account").data = asColumns(run.account);
+  const [first, last] = [account.time[0], account.time.at(-1)];
+  const lines = {
+    price: ["symbol", "price"],
+    forecast: ["symbol", "forecast"],
+    position: ["symbol", "position"],
+    equity: ["account", "equity", "equity_held"],
+    drawdown: ["account", "drawdown", "drawdown_held"],
+  };
+
+  function fitToView() {
+    for (const [name, [source, ...columns]] of Object.entries(lines)) {
+      const {data} = model(source);
+      let [low, high] = ["price", "equity"].includes(name) ? [Infinity, -Infinity] : [0, 0];
+      data.time.forEach((_, i) => {
+        if ((data.time[i + 1] ?? Infinity) < time.start || (data.time[i - 1] ?? -Infinity) > time.end) return;
+        for (const value of columns.map((column) => data[column][i]).filter(Number.isFinite)) {
+          [low, high] = [Math.min(low, value), Math.max(high, value)];
+        }
+      });
+      const margin = 0.06 * (high - low || Math.abs(high) || 1);
+      if (low <= high) model(`${name} panel`)?.y_range.setv({start: low - margin, end: high + margin});
+    }
+    // Thousands of marks would hide the price.
+    const inView = model("exit").data.time.filter((one) => one >= time.start && one <= time.end).length;
+    const size = Math.max(4, Math.min(9, 1.3 * byId("chart").clientWidth / (inView + 1)));
+    for (const marks of ["long", "short", "exit"].map((kind) => model(`${kind} marks`))) {
+      marks.visible = inView <= MOST_MARKS;
+      marks.glyph.size = size;
+    }
+    byId("crowded").hidden = inView <= MOST_MARKS;
+  }
+
+  function zoom(start, end) {
+    const margin = 0.01 * (end - start) || 864e5;
+    time.setv({start: start - margin, end: end + margin});
+  }
+
+  function showSymbol(index) {
+    const [name, series] = run.symbols[index];
+    const own = trades.filter((trade) => trade.symbol === name);
+    model("symbol").data = asColumns(series);
+    for (const kind of ["long", "short", "exit"]) {
+      const end = kind === "exit" ? "exit" : "entry";
+      const marked = own.filter((trade) => (kind === "exit" ? trade.exit !== null : trade.side === kind));
+      const column = (field) => marked.map((trade) => trade[field]);
+      model(kind).data = {time: column(end), price: column(`${end}_price`), net: column("net")};
+    }
+    byId("symbol").value = index;
+    const notes = [
+      series.time.length < series.bars && `Of ${count(series.bars)} bars, ${count(series.time.length)} are drawn, which keep the highs and lows of the price.`,
+      trades.length < run.counts.trades && "Only the largest gains and losses are marked.",
+      run.symbols.length < run.counts.symbols && `${count(run.symbols.length)} of the ${count(run.counts.symbols)} symbols can be chosen.`,
+    ];
+    byId("chart-notes").textContent = notes.filter(Boolean).join(" ");
+    fitToView();
+  }
+
+  const choices = run.symbols.map(([name], index) => new Option(name, index));
+  byId("symbol").append(...choices.sort((a, b) => a.text.localeCompare(b.text, "en", {numeric: true})));
+  byId("symbol").parentElement.hidden = run.symbols.length < 2;
+  byId("symbol").addEventListener("change", (event) => showSymbol(Number(event.target.value)));
+  const years = new Set(account.time.map((one) => new Date(one).getUTCFullYear()));
+  for (const year of years.size > 1 ? years : []) byId("year").add(new Option(year, year));
+  byId("year").parentElement.hidden = years.size < 2;
+  byId("year").addEventListener("change", ({target}) => {
+    const year = Number(target.value);
+    zoom(year ? Math.max(Date.UTC(year, 0), first) : first, year ? Math.min(Date.UTC(year + 1, 0), last) : last);
+  });
+  byId("whole").addEventListener("click", () => { byId("year").value = ""; zoom(first, last); });
+  // A zoom tool sets the other axes after this one, to what they were.
+  for (const end of ["start", "end"]) time.properties[end].change.connect(() => queueMicrotask(fitToView));
+  if (matchMedia("(pointer: coarse)").matches) {
+    // A finger must still be able to scroll the page.
+    const tools = Object.keys(lines).flatMap((name) => model(`${name} panel`)?.toolbar.tools ?? []);
+    for (const tool of tools.filter(({type}) => type === "BoxZoomTool")) tool.active = false;
+  }
+  zoom(first, last);
+  if (run.symbols.length) showSymbol(0);
+
+  // The table of trades.
+  const amount = (digits) => (value) => value.toLocaleString("en-US", digits);
+  const figure = amount({maximumSignificantDigits: 7});
+  const columns = [
+    ...(run.counts.symbols > 1 ? [["symbol", "Symbol", String]] : []),
+    ["side", "Side", String],
+    ["entry", "Entry", showTime],
+    ["net", "Net", amount({minimumFractionDigits: 2, maximumFractionDigits: 2})],
+    ["exit", "Exit", showTime],
+    ["bars", "Bars", count],
+    ["size", "Size", figure],
+    ["entry_price", "Entry price", figure],
+    ["exit_price", "Exit price", figure],
+    ["reason", "Closed by", String],
+  ];
+  const table = byId("trades-table");
+  let offset = 0;
+
+  function showOnChart(trade) {
+    const [entry, exit] = [trade.entry, trade.exit ?? last];
+    const margin = Math.max(exit - entry, 15 * (last - first) / run.account.time.length);
+    showSymbol(run.symbols.findIndex(([name]) => name === trade.symbol));
+    zoom(entry - margin, exit + margin);
+    byId("explorer").scrollIntoView();
+  }
+
+  function showPage(start) {
+    offset = start;
+    table.tBodies[0].replaceChildren();
+    for (const trade of trades.slice(offset, offset + PAGE)) {
+      const row = table.tBodies[0].insertRow();
+      for (const [field, , show] of columns) row.insertCell().textContent = trade[field] === null ? "" : show(trade[field]);
+      row.addEventListener("click", () => showOnChart(trade));
+    }
+    const which = trades.length < run.counts.trades ? `, the largest of ${count(run.counts.trades)} in trades.csv` : "";
+    const span = `${count(offset + 1)} to ${count(Math.min(offset + PAGE, trades.length))}`;
+    byId("trades-shown").textContent = trades.length ? `${span} of ${count(trades.length)}${which}` : "There were none.";
+    byId("earlier").disabled = offset === 0;
+    byId("later").disabled = offset + PAGE >= trades.length;
+  }
+
+  function sortBy(field, heading) {
+    const sign = heading.ariaSort === "ascending" ? -1 : 1;
+    for (const other of heading.parentElement.cells) other.ariaSort = null;
+    heading.ariaSort = sign > 0 ? "ascending" : "descending";
+    const key = (trade) => trade[field] ?? Infinity;
+    trades.sort((a, b) => sign * ((key(a) > key(b)) - (key(a) < key(b))));
+    showPage(0);
+  }
+
+  for (const [field, label] of columns) {
+    const heading = table.tHead.rows[0].appendChild(document.createElement("th"));
+    heading.scope = "col";
+    heading.appendChild(document.createElement("button")).textContent = label;
+    heading.addEventListener("click", () => sortBy(field, heading));
+  }
+  byId("earlier").addEventListener("click", () => showPage(offset - PAGE));
+  byId("later").addEventListener("click", () => showPage(offset + PAGE));
+  showPage(0);
+  document.body.dataset.ready = "";
+})();
