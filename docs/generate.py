@@ -20,6 +20,9 @@ underscores. Flags and arguments override the file, and the value `default` undo
 file counts from that file's folder. An option that is unknown, or does not apply to the chosen model or signal, is an
 error.
 
+For completion in bash, add `eval "$(walkfold completion bash)"` to `~/.bashrc`. For zsh, save the output of
+`walkfold completion zsh` as `_walkfold` in a folder of your `fpath`.
+
 This page is written by `make docs`.
 """
 

@@ -10,6 +10,8 @@ import walkfold
 
 with TemporaryDirectory() as scratch, sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-    page = browser.new_page(viewport={"width": 1100, "height": 775})
+    page = browser.new_page(viewport={"width": 1100, "height": 1190})
     page.goto((walkfold.backtest("demo").save(scratch) / "report.html").as_uri())
+    page.wait_for_selector("body[data-ready]")
+    page.wait_for_timeout(500)
     page.screenshot(path=Path(__file__).with_name("report.png"))

@@ -5,6 +5,7 @@ import runpy
 import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 import nbclient
 import nbformat
@@ -13,22 +14,37 @@ import pytest
 
 import walkfold
 
+from exchange_server import exchanges
 from helpers import ROOT, prices
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def write_the_users_files():
+    Path("stocks").mkdir()
+    days = pd.bdate_range("2017-01-02", periods=750, name="Date")
+    for seed, name in enumerate(("prices", "other", "future", *(f"stocks/{letter}" for letter in "ABCDE"))):
+        prices(750, [0.1], seed, 4000 if name == "future" else 50, days).to_csv(f"{name}.csv")
+    prices(300, index=pd.date_range("1995", periods=300, freq="MS"))["close"].rename("value").to_csv("cpi.csv")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run_in_order(page, cli, no_pictures):
-    days = pd.bdate_range("2017-01-02", periods=750)
-    for seed, name in enumerate(("prices.csv", "other.csv")):
-        prices(750, [0.1], seed, index=days).rename_axis("Date").to_csv(name)
-    for language, code in re.findall(r"(?s)```(python|sh)\n(.*?)```", page.read_text("utf-8")):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
-        for line in re.findall(r"(?m)^walkfold (.*)", code):
-            outcome = cli(*shlex.split(line, comments=True))
-            assert outcome.status == 0, f"{line}: {outcome.err}"
+def test_the_examples_run_in_order_and_say_what_is_quoted(page, cli, no_pictures, monkeypatch):
+    write_the_users_files()
+    said, blocks = "", re.findall(r"(?s)```(python|sh|toml)\n(.*?)```|\n> ([^\n]*)", page.read_text("utf-8"))
+    with exchanges(monkeypatch):
+        for language, code, quote in blocks:
+            assert quote in said
+            if file := re.match(r"# (\w+\.(py|toml))\n", code):
+                Path(file[1]).write_text(code)
+            elif language == "python":
+                exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
+            for script in re.findall(r'(?m)^python -c "(.*)"', code):
+                exec(script, {})
+            for line in re.findall(r"(?m)^walkfold (.*)", code):
+                outcome = cli(*shlex.split(line, comments=True))
+                assert outcome.status == 0, f"{line}: {outcome.err}"
+                said = " ".join(outcome.out.split())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

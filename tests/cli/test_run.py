@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -104,9 +105,18 @@ def test_a_mistyped_file_or_command_gets_a_suggestion(cli):
 
 def test_help_lists_every_option(cli, capsys):
     with pytest.raises(SystemExit, match="0"):
-        cli("run", "--help")
+        cli("run", "--help-all")
     text = capsys.readouterr().out
     assert all(flag(name) in text for name in Config.declared() if name != "data")
+
+
+@pytest.mark.parametrize(("command", "own"), [("run", "--model"), ("sweep", "--grid"), ("paper step", "--state")])
+def test_plain_help_shows_about_a_dozen_and_says_how_to_see_the_rest(cli, capsys, command, own):
+    with pytest.raises(SystemExit, match="0"):
+        cli(*command.split(), "--help")
+    text = capsys.readouterr().out
+    shown = re.findall(r"(?m)^  (--[\w-]+)", text)
+    assert (own in shown, 10 <= len(shown) <= 13, f"walkfold {command} --help-all" in text) == (True, True, True)
 
 
 def test_the_three_ways_in_are_one_program():

@@ -16,6 +16,7 @@ from walkfold.config import (
     PaperOptions,
     PollOptions,
     SignalOptions,
+    collect,
     holds_object,
     takes,
     to_record,
@@ -208,6 +209,8 @@ class PaperAccount:
         """Refuse the options of a new account before anything is created for it."""
         if not self._has_file:
             settle(None, config, given)
+            if given.get("start") is None and (start := collect([PaperConfig], config, {}).get("start")):
+                logger.info("The start in %s, %s, is a backtest's. To replay from there, pass --start.", config, start)
             if self.file.exists():
                 logger.warning("%s is empty, so a new account opens in it.", self.file)
 

@@ -1,6 +1,5 @@
 """An account's options: frozen when it opens, and changed only on purpose."""
 
-import logging
 import re
 from collections.abc import Mapping
 from os import PathLike
@@ -27,8 +26,6 @@ from walkfold.config.usercode import Code
 from walkfold.errors import ConfigError
 from walkfold.feeds import alpaca, crypto, yahoo
 from walkfold.portfolio import Instrument
-
-logger = logging.getLogger("walkfold")
 
 _FOR_RUNS = (*OutputOptions.declared(), "shifts", "benchmark")
 # These say how to read or watch the data, and decide nothing.
@@ -125,8 +122,8 @@ def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, give
     # A file's dates are those of some backtest. Its `until` would keep an account from ever seeing a new bar, and its
     # `start` would book as the account's own the very history that its options were chosen on.
     values["until"] = None if is_default(given.get("until")) else given["until"]
-    if given.get("start") is None and (start := values.pop("start", None)) and stored is None:
-        logger.info("The start in %s, %s, is a backtest's. To replay from there, pass --start.", file, start)
+    if given.get("start") is None:
+        values.pop("start", None)
     if stored is None:
         if values.get("data") is None:
             raise ConfigError(
