@@ -10,7 +10,7 @@ import walkfold
 
 with TemporaryDirectory() as scratch, sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-    page = browser.new_page(viewport={"width": 1100, "height": 1190})
+    page = browser.new_page(viewport={"width": 1100, "height": 1380})
     page.goto((walkfold.backtest("demo").save(scratch) / "report.html").as_uri())
     page.wait_for_selector("body[data-ready]")
     page.wait_for_timeout(500)

@@ -5,6 +5,7 @@ import runpy
 import shlex
 import shutil
 import subprocess
+from contextlib import nullcontext
 from pathlib import Path
 
 import nbclient
@@ -32,7 +33,8 @@ def write_the_users_files():
 def test_the_examples_run_in_order_and_say_what_is_quoted(page, cli, no_pictures, monkeypatch):
     write_the_users_files()
     said, blocks = "", re.findall(r"(?s)```(python|sh|toml)\n(.*?)```|\n> ([^\n]*)", page.read_text("utf-8"))
-    with exchanges(monkeypatch):
+    # The stand-ins stop the clock, which a replay needs.
+    with exchanges(monkeypatch) if page.name == "recipes.md" else nullcontext():
         for language, code, quote in blocks:
             assert quote in said
             if file := re.match(r"# (\w+\.(py|toml))\n", code):

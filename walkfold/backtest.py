@@ -118,7 +118,8 @@ def run(config: Config, progress: Progress | None = None, market: MarketData | N
     if config.shifts:
         config = config.changed(refit=make_policy(config, market.listings).settled["refit"])
     shifts = [config.refit_shift, *_other_shifts(config)]
-    compared = config.model_copy(update={"benchmark": load_benchmark(config.benchmark, config)})
+    benchmark = load_benchmark(config.benchmark, config, market.members[0].closes_after)
+    compared = config.model_copy(update={"benchmark": benchmark})
     result = _once(compared, market, share_of(progress, 0, len(shifts)))
     if config.shifts and _refits_on_every_bar(result):
         raise ConfigError(f"--shifts has no day to move: --refit {config.refit} is every bar here. Lengthen it.")

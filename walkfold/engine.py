@@ -12,7 +12,6 @@ from walkfold.execution.blotter import books
 from walkfold.execution.replay import Diary, replay_one
 from walkfold.features.cross import outside_findings
 from walkfold.feeds import MarketData
-from walkfold.feeds.benchmark import load_benchmark
 from walkfold.feeds.rates import load_rate
 from walkfold.feeds.times import DAY
 from walkfold.metrics import Account, Decisions, Orders
@@ -138,5 +137,5 @@ def _account(
         orders=Orders(len(fills) - len(settled), 0, int(np.count_nonzero(diary.orders))),
         settled=tuple(sorted(settled, key=lambda symbol: (diary.ends[symbols.index(symbol)], symbols.index(symbol)))),
         futures=tuple((settings["is_future"] > 0).tolist()),
-        benchmark=load_benchmark(config.benchmark, config),
+        benchmark=config.benchmark,
     )

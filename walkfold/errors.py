@@ -7,7 +7,7 @@ from difflib import get_close_matches
 SWITCHES = ("accept_changes", "adjusted", "expanding", "long_only", "no_report", "pool")
 """The options that take no value on the command line."""
 
-PROSE = "and|applies|below|by|cannot|does|each|feeds|gives|has|is|lists|may|names|needs|of|once|or|says|then"
+PROSE = "and|applies|below|by|cannot|does|each|feeds|for|gives|has|if|is|lists|may|names|needs|of|once|or|says|then"
 """The words that follow a flag in a message without being its value."""
 
 _COMMAND = r"walkfold(?: [a-z]+){1,2}(?: --[a-z-]+(?: [A-Z]+)?)+"

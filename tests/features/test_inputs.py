@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import backtrader as bt
 import numpy as np
 import pandas as pd
 import pytest
@@ -253,3 +254,31 @@ def test_an_input_that_turns_monthly_is_refused():
 )
 def test_what_goes_unused_is_said(options, words):
     assert words in " ".join(walkfold.backtest(FRAME, **options).summary.findings)
+
+
+@pytest.mark.parametrize("how", ["--resample", "resampled bars", "resampled bars, cut", "resampledata"])
+@pytest.mark.parametrize(("span", "delay"), [("5min", 0), ("5min", None), ("h", None), ("h", 0)])
+def test_a_merged_bar_sees_no_input_from_after_its_last_part(how, span, delay):
+    """The input is the minute at which each of its bars ends, and the price is that of each of the symbol's."""
+    times = pd.date_range("2021-03-01", periods=1200, freq="5min")
+    ends = pd.Series(10_000 + 5.0 * np.arange(1, 1201), times, name="close")
+    seen = []
+
+    def spy(bars):
+        seen.append((bars["close"] - bars["clock"]).dropna())
+        return bars["clock"]
+
+    inputs = {"clock": ends.resample(span, offset="30min").last()[:-1]}
+    options = {"inputs": inputs, "features": [spy], "delay": delay, "lags": 0, "window": 20}
+    if how == "resampledata":
+        cerebro = bt.Cerebro(stdstats=False)
+        feed = walkfold.BarsFeed(dataname=walkfold.load_bars(ends[:397]))
+        cerebro.resampledata(feed, timeframe=bt.TimeFrame.Minutes, compression=60)
+        cerebro.addstrategy(walkfold.ARStrategy, **options)
+        cerebro.run()
+    elif how == "--resample":
+        walkfold.backtest(ends, resample="1h", **options)
+    else:
+        walkfold.backtest(walkfold.load_bars(ends, resample="1h"), since="2021" if "cut" in how else None, **options)
+    ages = pd.concat(seen)
+    assert 0 <= ages.min() <= ages.max() <= 60

@@ -106,3 +106,11 @@ def test_a_live_row_after_longer_bars_is_left_out(frequency, after, is_kept):
         bars = walkfold.load_bars(rows)
         assert list(bars.times) == list(frame.index[: 39 + is_kept])
         assert any("unfinished" in finding for finding in bars.findings) != is_kept
+
+
+def test_two_digit_years_under_a_chinese_heading_are_asked_about():
+    days = pd.bdate_range("2010-03-01", periods=40)
+    columns = {"日期": days.strftime("99/%m/%d")}
+    with pytest.raises(walkfold.DataError, match="Republic of China"):
+        read(columns)
+    assert list(read(columns, date_format="republic").times) == list(days)

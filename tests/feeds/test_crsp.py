@@ -104,3 +104,16 @@ def test_the_other_layouts_of_wrds(names):
 def test_returns_may_keep_their_point_where_prices_have_a_comma():
     stock().to_csv("x.csv", sep=";", decimal=",", index=False)
     assert walkfold.load_bars("x.csv").close.tolist() == read(stock()).bars["AAA"].close.tolist()
+
+
+def test_a_return_after_missing_rows_does_not_erase_their_moves():
+    kept = [*range(11, 18), *range(21, 30)]
+    assert read(stock().iloc[kept]).bars["AAA"].close == pytest.approx((CLOSE / 2).iloc[kept])
+
+
+def test_the_other_price_and_the_other_return():
+    table = stock().drop(columns="CFACPR")
+    assert (
+        read(table.rename(columns={"PRC": "ALTPRC", "RET": "RETX"})).bars["AAA"].close.tolist()
+        == read(table).bars["AAA"].close.tolist()
+    )

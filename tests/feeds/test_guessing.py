@@ -1,5 +1,6 @@
 """Columns whose headings say nothing, text in any encoding, and columns that are no prices."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -82,7 +83,7 @@ def test_many_symbols_in_rows_under_unknown_headings():
 def test_values_that_leave_a_doubt_are_asked_about(cli):
     frame = daily()
     file = write(frame.assign(settle=(frame.close + (frame.high - frame.close) / 20).round(3)))
-    cli("inspect", file).refused("column 5 or 7", "--columns")
+    cli("inspect", file).refused("columns 2, 5, 7", "--columns")
     assert walkfold.load_bars(file, columns="close=5").close.tolist() == frame.close.tolist()
 
 
@@ -143,9 +144,10 @@ def test_a_nearly_empty_candidate_is_not_the_close(sparse, gap):
     assert f"{sparse} is mostly empty" in reading.findings[0].message
 
 
-def test_a_time_of_day_without_a_heading():
+@pytest.mark.parametrize("clock", ["%H:%M:%S", "%H%M", "%H%M%S"])
+def test_a_time_of_day_without_a_heading(clock):
     frame = daily().set_axis(pd.date_range("2021-03-01 09:01", periods=40, freq="min"))
-    rows = frame.to_csv(header=False, date_format="%Y-%m-%d %H:%M:%S").replace(" ", ",")
+    rows = frame.to_csv(header=False, date_format=f"%Y-%m-%d {clock}").replace(" ", ",")
     Path("x.txt").write_text("Date,Open,High,Low,Close,Volume\n" + rows)
     pd.testing.assert_frame_equal(
         walkfold.load_bars("x.txt").to_frame(),
@@ -160,3 +162,35 @@ def test_a_time_of_day_without_a_heading():
 def test_a_word_over_a_group_of_columns_is_not_their_heading():
     Path("y.csv").write_text("Details,Values,,,,\n" + Path(write(daily())).read_text())
     np.testing.assert_array_equal(walkfold.load_bars("y.csv").to_frame(), daily())
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "Last Close,Open Price,High Price,Low Price,Last Traded Price",
+        "prev_closing_price,opening_price,high_price,low_price,trade_price",
+        "Igår,Öppningskurs,Högsta kurs,Lägsta kurs,Stängningskurs",
+        "Sebelumnya,Open Price,Tertinggi,Terendah,Penutupan",
+        "Yesterday Price,First,Max,Min,Final",
+        "Close (prev),Open,High,Low,Last",
+        "Close,Open,High,Low,Last",
+    ],
+)
+def test_words_beside_price_are_no_symbols_and_the_previous_close_is_not_the_close(names):
+    frame = daily()[BAR]
+    for order in (1, -1):
+        table = pd.concat([frame.close.shift(), frame], axis=1)[1:][::order]
+        np.testing.assert_array_equal(walkfold.load_bars(write(table, names.split(","))).to_frame()[BAR], frame[1:])
+
+
+@pytest.mark.parametrize("extra", ["previous", "average"])
+def test_a_short_file_is_read_right_or_asked_about(extra):
+    right = 0
+    for seed in range(30):
+        frame = daily(21, seed)[BAR]
+        table = frame.assign(other=frame.close.shift() if extra == "previous" else frame.mean(axis=1).round(2))[1:]
+        with suppress(walkfold.DataError):
+            bars = walkfold.load_bars(write(table.sample(frac=1, axis=1, random_state=seed)))
+            np.testing.assert_array_equal(bars.to_frame()[BAR], frame[1:])
+            right += 1
+    assert right >= (20 if extra == "previous" else 1)

@@ -49,6 +49,7 @@ DOCUMENTS = {
 TEXTS = {name: json.dumps(document) for name, document in DOCUMENTS.items()}
 TEXTS |= {orient: FRAME.to_json(orient=orient, date_format="iso") for orient in ("columns", "index", "split", "table")}
 TEXTS["numbered rows"] = FRAME.reset_index().to_json(date_format="iso")
+TEXTS["rows by number"] = FRAME.reset_index().to_json(orient="index", date_format="iso")
 TEXTS["lines"] = "".join(json.dumps(record) + "\r\n" for record in RECORDS)
 
 
@@ -69,6 +70,7 @@ def test_each_layout_gives_the_same_bars(layout):
     "document",
     [
         {"bars": {"A": LETTERED, "B": LETTERED[1:]}, "next_page_token": None},
+        {"A": {"meta": {}, "values": RECORDS}, "B": {"meta": {}, "values": RECORDS[1:]}},
         [{"symbol": "A", "historical": RECORDS}, {"symbol": "B", "historical": RECORDS[1:]}],
         [record | {"ticker": name} for name, first in (("A", 0), ("B", 1)) for record in RECORDS[first:]],
         {name: dict(zip(DAYS[first:], FRAME.close[first:], strict=True)) for name, first in (("A", 0), ("B", 1))},
@@ -85,6 +87,7 @@ def test_pairs_of_a_time_and_a_value():
         "prices": [[row[0], row[4]] for row in CANDLES],
         "market_caps": [[row[0], row[4] * 1e9] for row in CANDLES],
     }
+    pairs["prices"].append(None)
     Path("x.json").write_text(json.dumps(pairs))
     assert walkfold.load_bars("x.json").close.tolist() == FRAME.close.tolist()
 

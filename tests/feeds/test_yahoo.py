@@ -253,3 +253,21 @@ def test_a_rate_limit_is_waited_out(server, monkeypatch):
     slept = run_for(server, monkeypatch, 30, lambda: vars(server).update(failure=failures.pop(0), session="2024-03-08"))
     assert slept[1:3] == [900, 900]
     assert walkfold.PaperAccount("a").status().positions[0].last_bar == "2024-03-08"
+
+
+def test_a_failure_of_yahoos_own_is_no_delisting():
+    from yfinance.exceptions import YFPricesMissingError
+
+    error = yahoo._explain(YFPricesMissingError("SPY", "(Yahoo status_code = 500)"), "SPY", "1d")
+    assert not isinstance(error, yahoo.UnknownTicker)
+
+
+def test_inputs_and_a_benchmark_by_ticker_come_at_the_runs_interval(server):
+    days = pd.bdate_range("2024-02-01", "2024-03-08")
+    index = pd.DatetimeIndex([at(f"{day.date()} {hour}:30") for day in days for hour in range(9, 16)])
+    server.bars = prices(len(index), index=index)
+    result = walkfold.backtest(server.bars * 2, inputs="yahoo:SPY", benchmark="yahoo:SPY", interval="1h", lags=0)
+    assert result.benchmark_returns.tolist() == pytest.approx(
+        server.bars["close"].pct_change()[-len(result.returns) :].tolist()
+    )
+    assert "at the end of its own bar" in " ".join(result.summary.findings)

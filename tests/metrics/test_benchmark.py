@@ -51,7 +51,14 @@ def test_intraday_bars_are_joined_by_the_instant():
 
 @pytest.mark.parametrize(
     ("other", "words"),
-    [(INDEX[300:], "runs from"), (INDEX[:380], "runs from"), (INDEX[::5], "longer bars"), (-INDEX, "positive prices")],
+    [
+        (INDEX[300:], "no prices"),
+        (INDEX[:380], "no prices"),
+        (INDEX.drop(INDEX.index[300:330]), "no prices"),
+        (INDEX.mul(1 + (np.arange(420) < 300), axis=0), "benchmark cannot be used.*2:1 split.*\nGive it as"),
+        (INDEX[::5], "longer bars"),
+        (-INDEX, "positive prices"),
+    ],
 )
 def test_one_that_does_not_fit_is_refused(other, words):
     for job in (walkfold.backtest, lambda *data, **options: walkfold.sweep(*data, grid={"lags": [1, 2]}, **options)):
@@ -86,3 +93,17 @@ def test_the_shell_a_cerebro_and_a_paper_account_take_it(cli, no_pictures):
     cerebro.addstrategy(walkfold.ARStrategy, window=200, lags=1, start="2016-01-04")
     cerebro.addanalyzer(walkfold.PnLAnalyzer, benchmark="index.csv")
     assert cerebro.run()[0].analyzers[0].get_analysis()["relative"] == pytest.approx(expected["relative"])
+
+
+@pytest.mark.parametrize("how", ["a file of hours", "--resample", "resampled bars"])
+def test_shorter_bars_are_taken_at_the_longer_ones_close(how):
+    minutes = prices(2400, index=pd.date_range("2021-03-01", periods=2400, freq="5min"))["close"]
+    hours = minutes.resample("h").last()
+    data = {
+        "a file of hours": hours,
+        "--resample": minutes,
+        "resampled bars": walkfold.load_bars(minutes, resample="1h"),
+    }[how]
+    for benchmark in (minutes, hours):
+        result = walkfold.backtest(data, benchmark=benchmark, resample="1h" if how == "--resample" else None)
+        assert result.benchmark_returns.tolist() == pytest.approx(hours.pct_change()[-len(result.returns) :].tolist())

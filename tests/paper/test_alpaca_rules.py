@@ -55,10 +55,10 @@ class Market:
         return [(body["symbol"], body["side"]) for method, _, _, body in self.server.requests if method == "POST"]
 
 
-def pair(server):
+def pair(server, gaps=(0.03,) * 6):
     """Y jumps above X on the 41st day and stays there, so the pair is short Y and long X."""
     x = prices(46).close.to_numpy()
-    y = x * np.exp(np.random.default_rng(0).normal(0, 0.001, 46) + 0.03 * (np.arange(46) >= 40))
+    y = x * np.exp(np.random.default_rng(0).normal(0, 0.001, 46) + np.r_[np.zeros(40), gaps])
     return Market(server, {"X": x, "Y": y}, 40, model="pairs", hedge="static", window=30, refit="never", stop=1000)
 
 
@@ -217,3 +217,41 @@ def test_hourly_bars_begin_at_the_open(alpaca):
     for row, part in ((0, minutes.between_time("09:30", "10:15")), (-1, minutes.between_time("15:30", "15:45"))):
         expected = [part.open.iloc[0], part.high.max(), part.low.min(), part.close.iloc[-1], part.volume.sum()]
         assert list(bars.iloc[row]) == pytest.approx(expected)
+
+
+def test_a_pair_that_fails_to_close_one_leg_does_not_reverse_the_other(alpaca):
+    market = pair(alpaca, (0.03, -0.03, -0.03, -0.03, -0.03, -0.03))
+    market.evening()
+    market.morning()
+    market.evening()
+    [closing] = [one for one in alpaca.orders.values() if (one["symbol"], one["status"]) == ("X", "accepted")]
+    closing["status"] = "rejected"
+    market.morning()
+    assert market.sides == {}
+    market.evening()
+    market.morning()
+    assert market.sides == {"X": -1, "Y": 1}
+
+
+def test_a_pair_of_which_one_leg_barely_filled_is_closed(alpaca):
+    market = pair(alpaca)
+    market.evening()
+    list(alpaca.orders.values())[1].update(status="canceled", filled_qty="11", filled_avg_price="50")
+    alpaca.positions["X"] = 11
+    market.morning()
+    assert market.sides == {}
+
+
+def test_a_stock_that_only_the_data_has_dropped_is_sold(alpaca):
+    market = Market(alpaca, {"A": 50 + np.arange(80) / 10, "B": RISING[:5]})
+    for _ in range(2):
+        market.evening()
+        market.morning()
+    market.day = 75
+    for _ in range(3):
+        status = market.evening()
+        market.morning()
+    assert (market.sides, status.positions[1].size) == ({"A": 1}, 0)
+    result = market.account.result()
+    assert result.trades.query("symbol == 'B'")["exit_reason"].tolist() == ["delisting"]
+    assert abs(result.summary.pnl.unexplained) < 0.005

@@ -74,3 +74,15 @@ def test_status_shows_a_pairs_spread_beside_its_bands():
     spread = account.result().forecasts["spread"].iloc[-2]
     assert status.spread.z == spread
     assert f"{spread:.2f} 9.00" in " ".join(repr(status).split())
+
+
+def test_a_pair_whose_leg_has_long_been_silent_is_closed():
+    frames, clock = {"Y": prices(300), "X": prices(200, seed=1)}, FakeClock()
+    account, options = PaperAccount("a", clock), {"hedge": "static", "entry": 0.02, "exit": 0.01, "stop": 99}
+    status = account.step(
+        {name: frame[:200] for name, frame in frames.items()}, model="pairs", start="2015-09-01", **options
+    )
+    assert all(position.size for position in status.positions)
+    status = account.step(frames)
+    assert [position.size for position in status.positions] == [0, 0]
+    assert "over 90 days" in status.events[-1]

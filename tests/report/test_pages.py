@@ -64,7 +64,9 @@ def model(page, name, expression):
     return page.evaluate(f"name => Bokeh.documents[0].get_model_by_name(name).{expression}", name)
 
 
-@pytest.mark.parametrize("kind", PAGES)
+@pytest.mark.parametrize(
+    "kind", [kind if kind == "run" else pytest.param(kind, marks=pytest.mark.slow) for kind in PAGES]
+)
 def test_a_page_stands_alone_fits_the_screen_and_keeps_text_as_text(browser, kind):
     report = PAGES[kind]({SYMBOL: prices(400, [0.2])})
     page, events = opened(browser, report)
@@ -163,6 +165,7 @@ def test_a_formula_stays_text_in_every_csv():
     ],
     ids=["flat", "one bar", "ruin", "grid", "odd symbol", "minutes"],
 )
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 def test_unusual_runs_still_get_a_whole_report(browser, run):
     page, events = opened(browser, run())

@@ -126,7 +126,7 @@ def test_a_failing_cell_is_recorded_while_the_rest_go_on():
 
 def test_a_winner_that_does_not_repeat_is_refused():
     calls = iter(range(10**6))
-    with pytest.raises(walkfold.ModelError, match="run again in backtrader"):
+    with pytest.raises(walkfold.ModelError, match="run again as a backtest"):
         walkfold.sweep(prices(200), grid={"cash": [1e5]}, signal=lambda *_: next(calls) % 11 / 11)
 
 

@@ -13,7 +13,7 @@ class _DataOptions(TypedDict, total=False):
     """Name or number the date, time, symbol, open, high, low, close, adj_close or volume column, as in
     date=Tag,close=5. It may be a list."""
     date_format: Any
-    """day-first, month-first, year-first, or a strptime pattern such as %d/%m/%Y."""
+    """day-first, month-first, year-first, republic (of China), or a pattern such as %d/%m/%Y."""
     decimal: Any
     """The decimal mark: a point or a comma."""
     encoding: Any

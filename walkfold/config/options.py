@@ -85,7 +85,7 @@ class DataOptions(Options):
         repeatable=True,
     )
     date_format: str | None = option(
-        None, "FORMAT", "day-first, month-first, year-first, or a strptime pattern such as %d/%m/%Y."
+        None, "FORMAT", "day-first, month-first, year-first, republic (of China), or a pattern such as %d/%m/%Y."
     )
     decimal: Literal[".", ","] | None = option(None, "MARK", "The decimal mark: a point or a comma.")
     encoding: Annotated[str | None, PlainValidator(parse_encoding)] = option(
@@ -112,8 +112,27 @@ class DataOptions(Options):
     @property
     def tickers(self) -> list[str]:
         """The sources, if all of them are fetched by ticker."""
-        sources = list(self.data) if isinstance(self.data, list | tuple) else [self.data]
-        return sources if all(isinstance(source, str) and source.startswith(VENDORS) for source in sources) else []
+        return _tickers(self.data)
+
+    @property
+    def takes_interval(self) -> bool:
+        """Whether the data, the inputs or the benchmark are fetched by ticker."""
+        return any(_tickers(getattr(self, name, None)) for name in ("data", "inputs", "benchmark"))
+
+    def at_interval_of(self, other: Any) -> Self:
+        """Return options that fetch bars of the same length as others do, if these are of tickers.
+
+        Parameters
+        ----------
+        other : Options or None
+            Those of the traded data.
+        """
+        return self.model_copy(update={"interval": getattr(other, "interval", None)}) if self.tickers else self
+
+
+def _tickers(data: Any) -> list[str]:
+    sources = list(data) if isinstance(data, list | tuple) else [data]
+    return sources if all(isinstance(source, str) and source.startswith(VENDORS) for source in sources) else []
 
 
 class ForecastOptions(Options):

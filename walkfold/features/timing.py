@@ -86,6 +86,9 @@ def timing(series: Input, bars: Bars, delay: int | None) -> Timing:
     """
     theirs, ours = _Frequency.of(series.times), _Frequency.of(bars.times)
     _refuse_longer_periods(series, theirs)
+    if len(bars) == 1 and theirs.unit == "intraday":
+        # A feed's first bar does not yet show how long it is.
+        return Timing(np.array([-1]), f"{series.name} is not known yet.")
     if theirs.unit == ours.unit == "intraday" and (series.times.tz is None) == (bars.times.tz is None):
         return _within_days(series, bars, theirs, ours, delay)
     ends, closes = _closing_instants(series, theirs), _closing_instants(bars, ours)
@@ -123,7 +126,7 @@ def _after(periods: int, unit: str) -> str:
 
 def _within_days(series: Input, bars: Bars, theirs: _Frequency, ours: _Frequency, delay: int | None) -> Timing:
     """Times are the starts of bars. By default a shorter bar is no later than the symbol's, lest they be ends."""
-    wait = theirs.step - ours.step
+    wait = theirs.step - (ours.step if bars.closes_after is None else bars.closes_after)
     wait = max(wait, 0) if delay is None else wait + delay * theirs.step
     latest = (series.times.as_unit("ns").asi8 + wait).searchsorted(bars.times.as_unit("ns").asi8, "right") - 1
     # Time passes only while the symbol trades, so that a night makes nothing overdue.

@@ -7,7 +7,6 @@ import pandas as pd
 
 from walkfold.feeds.findings import Finding
 from walkfold.feeds.quotes import Quotes
-from walkfold.feeds.times import DAY
 from walkfold.utils.arrays import Floats
 
 # A return and a change in price that differ by less are the same, but for rounding.
@@ -39,7 +38,7 @@ def with_adjusted_close(quotes: Quotes) -> tuple[Quotes, list[Finding]]:
     if "total_return" in bars and np.isfinite(by_return := _steps_by_return(bars)).any():
         # But for a rare reverse split, what a holder gets beyond the price is never negative.
         if np.mean(by_return < 1) <= 0.1:
-            steps, sources = np.where(np.isfinite(by_return), by_return, steps), ["total returns"]
+            steps, sources = np.where(np.isfinite(by_return), by_return, steps), ["returns"]
         else:
             message = "The returns do not agree with the closes, so they are not used to adjust them."
             findings.append(Finding("odd_returns", 1, message, quotes.symbol, affects_run=True))
@@ -53,7 +52,9 @@ def with_adjusted_close(quotes: Quotes) -> tuple[Quotes, list[Finding]]:
 def _steps_by_return(bars: pd.DataFrame) -> Floats:
     """A return of -1 or less is a code for a missing one. After a gap, a return may cover only its end."""
     close, returns = bars["close"].to_numpy(), bars["total_return"].to_numpy()[1:]
-    gaps = np.diff(pd.DatetimeIndex(bars["time"]).as_unit("ns").asi8)
-    is_usable = (returns > -1) & (gaps <= max(1.5 * np.median(gaps), 7 * DAY))
+    days = pd.DatetimeIndex(bars["time"]).tz_localize(None).to_numpy().astype("M8[D]")
+    gaps = np.busday_count(days[:-1], days[1:])
+    # A weekday without a bar may be a holiday.
+    is_usable = (returns > -1) & (gaps <= max(1.5 * np.median(gaps), 2))
     steps = np.where(is_usable, (1 + returns) * close[:-1] / close[1:], np.nan)
     return np.where(np.abs(steps - 1) < _ROUNDING, 1.0, steps)

@@ -81,6 +81,8 @@ class Bars:
         Whether `raw_close` is known to be as traded. Where it is not, its level may reflect later splits.
     features : FeatureTable or None
         Those of a run, once they have been worked out.
+    closes_after : int or None
+        For merged intraday bars, the nanoseconds from a bar's time to its close. Others are stamped with their start.
     """
 
     symbol: str
@@ -97,6 +99,7 @@ class Bars:
     extra: Mapping[str, Floats] = field(default_factory=dict)
     has_raw_prices: bool = True
     features: FeatureTable | None = None
+    closes_after: int | None = None
 
     def __post_init__(self) -> None:
         for name in _COLUMNS:

@@ -1,5 +1,6 @@
 """Prices that a run is compared with, and that are never traded."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +11,8 @@ from walkfold.config import DataOptions
 from walkfold.errors import DataError
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.load import load_market
-from walkfold.feeds.market import all_times, period_unit
-from walkfold.feeds.times import DAY, LAPSE, are_dates, show_time, wall_times
+from walkfold.feeds.market import period_unit
+from walkfold.feeds.times import DAY, LAPSE, are_dates, has_lapsed, show_time, wall_times
 from walkfold.utils.arrays import Floats, Ints
 
 
@@ -23,13 +24,16 @@ class Benchmark:
     ----------
     members : tuple of Bars
         Their adjusted closes count.
+    closes_after : int or None
+        That of the account's bars, as `Bars` has it.
     """
 
     members: tuple[Bars, ...]
+    closes_after: int | None = None
 
     @property
     def name(self) -> str:
-        return self.members[0].symbol if len(self.members) == 1 else f"{len(self.members):,} others"
+        return self.members[0].symbol if len(self.members) == 1 else f"{len(self.members):,} symbols"
 
     def closes_at(self, times: pd.DatetimeIndex) -> Floats:
         """Return each member's latest close at each of an account's closes, or NaN before its first.
@@ -39,42 +43,45 @@ class Benchmark:
         times : pandas.DatetimeIndex
             The benchmark must cover them, with bars that are no longer than theirs.
         """
-        ours = _ends(times, times)
-        theirs = [_ends(bars.times, times) for bars in self.members]
-        step = min((int(np.median(np.diff(ends))) for ends in theirs if len(ends) > 1), default=0)
-        usual = int(np.median(np.diff(ours))) if len(ours) > 1 else step
-        if step > 1.5 * usual:
+        ours = _ends(times, self.closes_after, times)
+        theirs = [_ends(bars.times, bars.closes_after, times) for bars in self.members]
+        known = np.unique(np.concatenate(theirs))
+        usual, within = _step(ours), known[known.searchsorted(ours[0], "right").clip(1) - 1 :]
+        if _step(within[: within.searchsorted(ours[-1]) + 1]) > 1.5 * usual > 0:
             raise DataError(
                 f"The benchmark {self.name} has longer bars than the data, so their returns cannot be compared.\n"
-                "Give it bars as short, or lengthen the data's with --resample."
+                "Give it bars as short, with --interval if it is a ticker, or lengthen the data's with --resample."
             )
-        first, last = min(ends[0] for ends in theirs), max(ends[-1] for ends in theirs)
+        ages = ours - known[known.searchsorted(ours, "right") - 1]
         # A few missing bars at the end may be its market's holidays.
-        slack = max(usual // 2, min(5 * usual, LAPSE))
-        if first > ours[0] or last + slack < ours[-1]:
-            theirs_from, theirs_to = (
-                show_time(time) for time in all_times([bars.times for bars in self.members])[[0, -1]]
-            )
+        is_cut_short = ours[-1] - known[-1] > max(usual // 2, min(5 * usual, LAPSE))
+        is_missing = (ours < known[0]) | has_lapsed(ages, usual) | ((ours > known[-1]) & is_cut_short)
+        if is_missing.any():
+            first, last = (show_time(time) for time in times[is_missing][[0, -1]])
             raise DataError(
-                f"The benchmark {self.name} runs from {theirs_from} to {theirs_to}, and the account from "
-                f"{show_time(times[0])} to {show_time(times[-1])}.\n"
-                "Give a longer one, or cut the run with --start or --until."
+                f"The benchmark {self.name} has no prices for {is_missing.sum():,} of the account's bars, from {first} "
+                f"to {last}.\nGive one that covers them, or cut the run with --start or --until."
             )
         pairs = zip(self.members, theirs, strict=True)
         return np.column_stack([np.r_[np.nan, bars.close][ends.searchsorted(ours, "right")] for bars, ends in pairs])
 
 
-def _ends(times: pd.DatetimeIndex, account: pd.DatetimeIndex) -> Ints:
-    """Place bars on an account's clock: by the instant if it is intraday, else on the last date that each holds."""
+def _step(instants: Ints) -> int:
+    return int(np.median(np.diff(instants))) if len(instants) > 1 else 0
+
+
+def _ends(times: pd.DatetimeIndex, closes_after: int | None, account: pd.DatetimeIndex) -> Ints:
+    """Place bars on an account's clock: at their close if it is intraday, else on the last date that each holds."""
     if are_dates(account) or are_dates(times):
         unit = period_unit(times)
         return wall_times(times.to_period(unit).end_time if unit else times) // DAY * DAY
     if (times.tz is None) != (account.tz is None):
         raise DataError("Of the data and the benchmark, only one has a time zone. Give the other's with --tz.")
-    return np.asarray(times.as_unit("ns").asi8)
+    starts: Ints = np.asarray(times.as_unit("ns").asi8)
+    return starts + (_step(starts) if closes_after is None else closes_after)
 
 
-def load_benchmark(source: Any, like: Any = None) -> Benchmark | None:
+def load_benchmark(source: Any, like: Any = None, closes_after: int | None = None) -> Benchmark | None:
     """Read the value of `benchmark`.
 
     Parameters
@@ -82,21 +89,21 @@ def load_benchmark(source: Any, like: Any = None) -> Benchmark | None:
     source : source of data, Benchmark or None
         The last two are returned as they are.
     like : DataOptions, optional
-        Its dates, zone and `adjusted` apply, its `interval` to a ticker, and its formats where they are needed.
+        Its dates and its zone apply, and its `interval` to a ticker.
+    closes_after : int, optional
+        That of the account's bars, as `Bars` has it.
     """
     if source is None or isinstance(source, Benchmark):
         return source
-
-    def settings(*names: str) -> dict[str, Any]:
-        return {name: getattr(like, name, None) for name in names}
-
-    given = {"data": source, **settings("since", "until", "tz", "adjusted")}
-    if DataOptions.parse(given).tickers:
-        given |= settings("interval")
+    options = DataOptions.parse(
+        {"data": source} | {name: getattr(like, name, None) for name in ("since", "until", "tz")}
+    )
     try:
-        return Benchmark(load_market(DataOptions.parse(given)).members)
-    except DataError:
-        formats = settings("date_format", "decimal", "encoding")
-        if not any(formats.values()):
-            raise
-        return Benchmark(load_market(DataOptions.parse(given | formats)).members)
+        return Benchmark(load_market(options.at_interval_of(like)).members, closes_after)
+    except DataError as error:
+        # Any advice in it is of options that would go to the traded data.
+        cause = re.split(r"\n|(?<=\.) (?=[^.]*--)", error.with_flags)[0]
+        raise DataError(
+            f"The benchmark cannot be used: {cause}\nGive it as ISO dates and one column headed Adj Close, or in "
+            "Python as walkfold.load_bars(...) with options of its own."
+        ) from error

@@ -74,7 +74,7 @@ def _ends_unfinished(rows: pd.DataFrame) -> bool:
     days = wall_times(pd.DatetimeIndex(rows.get("written", rows["time"]).iloc[-60:])) // DAY
     *gaps, last = np.diff(days).tolist() or [0]
     usual = float(np.median(gaps)) if len(gaps) >= 4 else 0.0
-    if usual < 7 or np.mean(np.abs(np.subtract(gaps, usual)) <= max(1, usual / 7)) < 0.9:
+    if usual < 7 or last == gaps[-1] or np.mean(np.abs(np.subtract(gaps, usual)) <= max(1, usual / 7)) < 0.9:
         return False
     times = pd.to_datetime(days * DAY)
     unit = period_unit(times[:-1])

@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from walkfold.errors import DataError, suggestion
 from walkfold.feeds.dates import looks_like_clock, looks_like_month, looks_like_time, month_of
-from walkfold.feeds.guessing import Roles, hidden_bar, lone_close, numbers_of, without_header
+from walkfold.feeds.guessing import Roles, hidden_bar, lone_close, numbers_of, repeats_previous, without_header
 from walkfold.feeds.names import VALUE_ROLES, is_code, is_derived, is_signed, roles_of, split_symbol
 from walkfold.feeds.numbers import PLACEHOLDERS, looks_like_number
 from walkfold.feeds.table import NoTable, Table
@@ -76,11 +76,7 @@ def find_columns(table: Table, given: Mapping[str, str], untraded: bool = False)
     values = {role: position for role, position in chosen.items() if role in VALUE_ROLES}
     if not table.header:
         return replace(columns, series={table.symbol: _unheaded_roles(table, columns, rest, values)})
-    series = {table.symbol: _roles(table, names, rest, values)} if _has_close(values) else _named(table, rest, values)
-    if series:
-        columns = replace(columns, series=series, notes=tuple(_passed_over(table, rest, series, values)))
-    else:
-        columns = _by_values(table, columns, rest, values, untraded)
+    columns = _headed(table, columns, rest, values, untraded)
     if columns.symbol is not None and len(columns.series) > 1:
         raise DataError(
             f"{table.name}: {_listing(names)} could each be the close. Say which with --columns close=NAME."
@@ -262,53 +258,77 @@ def _well_filled(table: Table, candidates: list[tuple[int, int]]) -> list[tuple[
     return [(doubt, i) for doubt, i in candidates if 2 * counts[i] >= most]
 
 
-def _passed_over(table: Table, positions: list[int], series: dict[str, Roles], chosen: Roles) -> Iterator[str]:
-    """Say which column would have been the close, had it not been nearly empty."""
-    [roles, *others] = series.values()
-    candidates = [] if others or "close" in chosen else _ranked(table.names, positions, chosen).get("close", [])
-    kept = _well_filled(table, candidates)
-    for doubt, position in candidates:
-        if (doubt, position) not in kept and doubt <= kept[0][0]:
-            yield f"The close is {table.names[roles['close']]}, since {table.names[position]} is mostly empty."
-
-
-def _named(table: Table, positions: list[int], chosen: Roles) -> dict[str, Roles]:
-    """Find each symbol's columns by their names: under a row of symbols, or with the symbol in each."""
-    names = table.names
-    found = roles_of(names)
-    roles = [match[0] if match else "" for match in found]
-    if any(roles[i] in ("close", "adj_close") for i in positions):
-        valued = [i for i in positions if roles[i] in VALUE_ROLES]
+def _headed(table: Table, columns: Columns, positions: list[int], chosen: Roles, untraded: bool) -> Columns:
+    """Try plain names, then names that hold a symbol, then the values, and last take each column for a symbol."""
+    names, found = table.names, roles_of(table.names)
+    if _has_close(chosen):
+        return replace(columns, series={table.symbol: _roles(table, names, positions, chosen)})
+    if any((found[i] or ("",))[0] in ("close", "adj_close") for i in positions):
+        valued = [i for i in positions if (found[i] or ("",))[0] in VALUE_ROLES]
         symbols = _symbol_row(table, valued, found) or dict.fromkeys(positions, table.symbol)
-        return _roles_by_symbol(table, names, symbols, chosen)
-    splits = {i: split for i in positions if (split := split_symbol(names[i]))}
+        return _with_true_close(table, replace(columns, series=_roles_by_symbol(table, names, symbols, chosen)))
+    splits = {i: split for i in positions if not found[i] and (split := split_symbol(names[i]))}
     fields = [splits[i][1] if i in splits else "" for i in range(table.width)]
-    return _roles_by_symbol(table, fields, {i: symbol for i, (symbol, _) in splits.items()}, chosen)
-
-
-def _by_values(table: Table, columns: Columns, positions: list[int], chosen: Roles, untraded: bool) -> Columns:
-    """Read headed columns of which none is named as a close: as one symbol's bar, or else as a symbol each."""
-    names = table.names
-    known = _roles(table, names, positions, chosen)
+    series = _roles_by_symbol(table, fields, {i: symbol for i, (symbol, _) in splits.items()}, chosen)
     numeric = [i for i in positions if not _is_text(table, i)]
     if not untraded:
         numeric = [i for i in numeric if not (is_derived(names[i]) or is_code(names[i]))]
-    if 1 < len(numeric) <= _WIDEST_BAR:
-        values = numbers_of(table, numeric, columns.date[0], columns.time, columns.symbol)
-        roles, doubtful = hidden_bar(values) or ({} if untraded else lone_close(values), [])
-        if doubtful:
-            raise DataError(
-                f"{table.name}: the columns {_listing(names)} look like one symbol's bar, but their values do not show "
-                f"whether the close is column {' or '.join(str(i + 1) for i in doubtful)}.\n"
-                "Number them, as in --columns open=2,high=3,low=4,close=5."
+    # "Final price" and "SPY price" are alike, so only the values tell one symbol's bar from several closes.
+    if all(len(roles) == 1 for roles in series.values()) and (
+        bar := _by_values(table, columns, numeric, chosen, untraded)
+    ):
+        return bar
+    if series and not any((found[i] or ("",))[0] in ("high", "low") and not names[i].isupper() for i in numeric):
+        return replace(columns, series=series)
+    return replace(columns, series=_one_each(table, numeric), is_wide=not untraded)
+
+
+def _with_true_close(table: Table, columns: Columns) -> Columns:
+    """Pass over a close that is the previous bar's, and say so of that or of one that was nearly empty."""
+    candidates = _ranked(table.names, range(table.width), {}).get("close", [])
+    if len(columns.series) != 1 or len(candidates) < 2:
+        return columns
+    [(symbol, roles)], kept = columns.series.items(), _well_filled(table, candidates)
+    close, names = roles["close"], table.names
+    empty = [i for doubt, i in candidates if (doubt, i) not in kept and doubt <= kept[0][0]]
+    notes = [f"The close is {names[close]}, since {names[i]} is mostly empty." for i in empty]
+    values = numbers_of(table, [i for _, i in kept], columns.date[0], columns.time, columns.symbol)
+    for other in values if close in values else ():
+        if repeats_previous(values[close], values[other]):
+            roles, notes = (
+                roles | {"close": other},
+                [f"The close is {names[other]}, since {names[close]} is the one before."],
             )
-        if roles and all(roles.get(role, i) == i for role, i in known.items() if role != "volume"):
-            told = ", ".join(f"{role} is column {i + 1}" for role, i in roles.items() if role not in known)
-            note = f"The headings do not say which column is the close. By their values, {told}."
-            return replace(columns, series={table.symbol: roles | known}, notes=(note,))
-    roles_by_name = [match[0] if match else "" for match in roles_of(names)]
-    numeric = [i for i in numeric if names[i].strip() and not _is_count(table, i, roles_by_name[i])]
-    prices = {roles_by_name[i] for i in numeric} & {"open", "high", "low"}
+    return replace(columns, series={symbol: roles}, notes=tuple(notes))
+
+
+def _by_values(table: Table, columns: Columns, numeric: list[int], chosen: Roles, untraded: bool) -> Columns | None:
+    """Read headed columns as one symbol's bar, if their values show one that agrees with the names that are known."""
+    if not 1 < len(numeric) <= _WIDEST_BAR:
+        return None
+    known = _roles(table, table.names, numeric, chosen)
+    values = numbers_of(table, numeric, columns.date[0], columns.time, columns.symbol)
+    roles, doubtful = hidden_bar(values) or ({} if untraded else lone_close(values), [])
+    rest = [i for i in doubtful if i != known.get("open")]
+    if "open" in known and len(rest) == 1:
+        roles = roles | {"open": known["open"], "close": rest[0]}
+    elif doubtful:
+        raise DataError(
+            f"{table.name}: the columns {_listing(table.names)} look like one symbol's bar, but their values do not "
+            f"show which of columns {', '.join(str(i + 1) for i in doubtful)} are the open and the close.\n"
+            "Number them, as in --columns open=2,high=3,low=4,close=5."
+        )
+    if not roles or any(roles.get(role, i) != i for role, i in known.items() if role != "volume"):
+        return None
+    told = ", ".join(f"{role} is column {i + 1}" for role, i in roles.items() if role not in known)
+    note = f"The headings do not say which column is the close. By their values, {told}."
+    return replace(columns, series={table.symbol: roles | known}, notes=(note,))
+
+
+def _one_each(table: Table, numeric: list[int]) -> dict[str, Roles]:
+    names, roles = table.names, [match[0] if match else "" for match in roles_of(table.names)]
+    numeric = [i for i in numeric if names[i].strip() and not _is_count(table, i, roles[i])]
+    prices = {roles[i] for i in numeric} & {"open", "high", "low"}
     if not numeric or len(prices) == 3 or (prices and len(numeric) < 5 and not names[numeric[0]].isupper()):
         raise DataError(
             f"{table.name}: no column is named as a close; it has {_listing(names)}.\n"
@@ -316,7 +336,7 @@ def _by_values(table: Table, columns: Columns, positions: list[int], chosen: Rol
         )
     if repeated := [name for name, count in Counter(names[i] for i in numeric).items() if count > 1]:
         raise DataError(f"{table.name}: two columns are called {repeated[0]}. Rename or remove one.")
-    return replace(columns, series={names[i].strip(): {"close": i} for i in numeric}, is_wide=not untraded)
+    return {names[i].strip(): {"close": i} for i in numeric}
 
 
 def _unheaded_roles(table: Table, columns: Columns, positions: list[int], chosen: Roles) -> Roles:

@@ -238,7 +238,7 @@ def looks_like_time(cell: str) -> bool:
         White space around it is ignored.
     """
     cell = cell.strip()
-    if re.fullmatch(r"\d{9,19}(\.0+)?", cell):
+    if re.fullmatch(r"-?\d{9,19}(\.0+)?", cell):
         return True
     day = re.sub(_DAY_PART, "", cell)
     return _looks_like_day(day) and (day == cell or looks_like_clock(cell[len(day) :].lstrip("T, ")))
@@ -283,6 +283,8 @@ def parse_times(dates: pd.Series, clocks: pd.Series | None, form: str | None) ->
         times, how = pd.DatetimeIndex(dates), "ISO 8601, or typed"
     else:
         dates = dates.astype(str).str.strip()
+        if form == "republic":
+            dates, form = "民國" + dates.str.replace(r"^民[國国]", "", regex=True), None
         if form and form not in ORDERS:
             if clocks is not None and "%H" in form:
                 dates = dates + " " + clocks.astype(str)

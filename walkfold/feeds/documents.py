@@ -44,15 +44,17 @@ def read_json(content: bytes, name: str, symbol: str, encoding: str | None) -> l
         document = _parsed(content.decode(encoding or json.detect_encoding(content)))
     except ValueError as error:
         raise NoTable(f"{name} is not valid JSON: {error}. Export it again.") from error
-    found = [(key, frame) for key, frame in _frames(document, symbol) if not frame.empty]
+    found = [(path, frame) for path, frame in _frames(document, ()) if not frame.empty]
     if not found:
         raise NoTable(f"{name} holds no list of bars. It begins {json.dumps(document)[:200]}")
     largest = max((frame for _, frame in found), key=lambda frame: frame.size)
-    alike = [(key, frame) for key, frame in found if set(frame.columns) == set(largest.columns)]
-    if len({key for key, _ in alike}) == 1:
+    alike = [(path, frame) for path, frame in found if set(frame.columns) == set(largest.columns)]
+    # The last step in which their paths differ names them.
+    keys = next((steps for steps in zip(*(path[::-1] for path, _ in alike), strict=False) if len(set(steps)) > 1), None)
+    if keys is None:
         tables = [read_frame(pd.concat([frame for _, frame in alike], ignore_index=True), name, symbol)]
     else:
-        tables = [read_frame(frame, f"{name}[{key}]", key) for key, frame in alike]
+        tables = [read_frame(frame, f"{name}[{key}]", key) for key, (_, frame) in zip(keys, alike, strict=True)]
     return [replace(table, unit="record", facts={"format": "JSON"}) for table in tables]
 
 
@@ -65,23 +67,23 @@ def _parsed(text: str) -> Any:
     return json.loads("[" + re.sub(r"(?<=[]}])[ \t\r]*\n(?=\s*[\[{])", ",\n", text) + "]")
 
 
-def _frames(node: Any, key: str) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Yield every table under a node, with the nearest key or stated symbol above it."""
-    if _is_keyed_by_date(node) or _are_rows(node):
-        yield key, _frame(node)
+def _frames(node: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], pd.DataFrame]]:
+    """Yield every table under a node, with the keys that lead to it and any symbol that is stated on the way."""
+    if _is_keyed(node) or _are_rows(node):
+        yield path, _frame(node)
     elif isinstance(node, list):
         for child in node:
-            yield from _frames(child, key)
+            yield from _frames(child, path)
     elif isinstance(node, dict):
-        stated = next((text for label, text in node.items() if _is_symbol(label, text)), None)
+        path += tuple(text for label, text in node.items() if _is_symbol(label, text))[:1]
         series = {label: child for label, child in node.items() if _is_series(child)}
         if len(series) > 1:
-            yield stated or key, _side_by_side(series)
+            yield path, _side_by_side(series)
         if len(columns := _columns(node)) > 1:
-            yield stated or key, pd.DataFrame(columns)
+            yield path, pd.DataFrame(columns)
         for label, child in node.items():
             if len(series) < 2 or label not in series:
-                for found, frame in _frames(child, stated or label):
+                for found, frame in _frames(child, (*path, label)):
                     yield found, _labelled(frame, node) if _are_rows(child) else frame
 
 
@@ -93,8 +95,9 @@ def _is_symbol(label: str, text: Any) -> bool:
     return isinstance(text, str) and role_of(label) == ("symbol", 0)
 
 
-def _is_keyed_by_date(node: Any) -> bool:
-    return isinstance(node, dict) and bool(node) and looks_like_time(next(iter(node)))
+def _is_keyed(node: Any) -> bool:
+    """Tell whether an object's keys are dates, or number its rows from 0."""
+    return isinstance(node, dict) and bool(node) and ((key := next(iter(node))) == "0" or looks_like_time(key))
 
 
 def _are_rows(node: Any) -> bool:
@@ -103,7 +106,7 @@ def _are_rows(node: Any) -> bool:
         return False
     if isinstance(node[0], list):
         return all(map(_is_scalar, node[0]))
-    return not any(_is_keyed_by_date(cell) or (isinstance(cell, list) and cell) for cell in node[0].values())
+    return not any(_is_keyed(cell) or (isinstance(cell, list) and cell) for cell in node[0].values())
 
 
 def _is_series(node: Any) -> bool:
@@ -137,7 +140,8 @@ def _with_first_column(frame: pd.DataFrame, dates: list[Any]) -> pd.DataFrame:
 
 def _side_by_side(series: dict[str, Any]) -> pd.DataFrame:
     pairs = {
-        label: node if isinstance(node, dict) else {row[0]: row[-1] for row in node} for label, node in series.items()
+        label: node if isinstance(node, dict) else {row[0]: row[-1] for row in node if isinstance(row, list) and row}
+        for label, node in series.items()
     }
     frame = pd.DataFrame(pairs)
     return _with_first_column(frame.reset_index(drop=True), list(frame.index))
@@ -157,7 +161,7 @@ def _plain_lists(node: Any, label: str) -> Iterator[tuple[str, list[Any]]]:
         yield from _plain_lists(node[0], label)
     elif isinstance(node, list) and node and _is_scalar(node[0]):
         yield label, node
-    elif isinstance(node, dict) and not _is_keyed_by_date(node):
+    elif isinstance(node, dict) and not _is_keyed(node):
         for name, child in node.items():
             yield from _plain_lists(child, name)
 

@@ -32,7 +32,7 @@ class Guess(NamedTuple):
     roles : dict
         The position of each role.
     doubtful : list of int
-        The columns that could each be the close, if the values do not settle it.
+        The columns that could each be the open or the close, if the values do not settle it.
     """
 
     roles: Roles
@@ -184,13 +184,30 @@ def hidden_bar(columns: Numbers) -> Guess | None:
     whole = np.isfinite([prices[i] for i in inside]).all(axis=0)
     gaps = {(a, b): _overnight(prices[a][whole], prices[b][whole]) for a, b in permutations(inside, 2)}
     first, last = min(gaps, key=gaps.__getitem__)
-    rivals = {b for (_, b), gap in gaps.items() if b != last and _CLEARLY * gap <= gaps[first, last]}
-    if first < min(high, low) and max(high, low) < last:
-        # That is the usual order.
-        rivals.discard(first)
+    rivals = {column for pair, gap in gaps.items() if _CLEARLY * gap <= gaps[first, last] for column in pair}
+    if repeats_previous(prices[first], prices[last]) and len(inside) > 2:
+        # That is the previous close. It may be the open only if it stays in range, and no other column is like one.
+        strays = np.any((prices[first] < prices[low]) | (prices[first] > prices[high]))
+        next_best = min(gaps[other, last] for other in inside if other not in (first, last))
+        if strays or next_best < 0.5 * _overnight(prices[last][whole], prices[last][whole]):
+            return hidden_bar({i: values for i, values in columns.items() if i != first})
+        rivals = set(inside)
+    is_usual_order = first < min(high, low) and max(high, low) < last
+    is_clear = rivals == {first, last} and (is_usual_order or _CLEARLY * gaps[last, first] > gaps[first, last])
     roles = {"open": first, "high": high, "low": low, "close": last}
     others = [i for i in columns if i not in (high, low, *inside)]
-    return Guess(roles | _beside(columns, others, roles), sorted({last, *rivals}) if rivals else [])
+    return Guess(roles | _beside(columns, others, roles), [] if is_clear else sorted(rivals))
+
+
+def repeats_previous(values: Floats, close: Floats) -> bool:
+    """Tell whether a column is another one a row later, as a previous close is.
+
+    Parameters
+    ----------
+    values, close : numpy.ndarray
+        The two columns, oldest first.
+    """
+    return bool(len(values) >= _FEWEST_ROWS and np.mean(values[1:] == close[:-1]) > 0.9 > np.mean(values == close))
 
 
 def _within(prices: Numbers, high: int, low: int) -> list[int]:

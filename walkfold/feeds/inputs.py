@@ -64,14 +64,15 @@ def load_inputs(sources: Any, like: Any = None) -> list[Input]:
     sources : object or None
         Anything that `data` may be. Inputs that are loaded already pass through.
     like : Options, optional
-        Those of the run's own data. An input whose dates or numbers are ambiguous is taken to be written alike.
+        Those of the run's own data. An input whose dates or numbers are ambiguous is taken to be written alike,
+        and a ticker is fetched at their `interval`.
     """
     if sources is None:
         return []
     if isinstance(sources, list) and all(isinstance(source, Input) for source in sources):
         return sources
     try:
-        sheets, _ = read_sheets(_InputOptions.parse({"data": sources}))
+        sheets, _ = read_sheets(_InputOptions.parse({"data": sources}).at_interval_of(like))
     except DataError:
         formats = {name: getattr(like, name, None) for name in ("date_format", "decimal", "encoding")}
         if not any(formats.values()):

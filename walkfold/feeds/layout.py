@@ -215,10 +215,14 @@ def _aligned(names: Row, sample: list[Row], width: int, separator: str) -> Row:
     date = _shape(sample[0])
     roles = [role and role[0] for role in roles_of(names)]
     unnamed_first = roles.index("date") == date - 1 if "date" in roles else date == 0 and roles[0] is not None
-    has_clock = date + 1 < width and _kind(sample[0][date + 1]) == "clock"
+    has_clock = date + 1 < width and all(_is_clock(row[date + 1]) for row in sample if len(row) == width)
     if has_clock and "time" not in roles and roles[date : date + 1] == ["date"]:
         return [*names[: date + 1], "time", *names[date + 1 :]]
     return ["", *names] if unnamed_first else names
+
+
+def _is_clock(cell: str) -> bool:
+    return _kind(cell) == "clock" or re.fullmatch(r"[012]\d([0-5]\d){1,2}", cell) is not None
 
 
 def _padded(rows: list[Row], width: int) -> list[Row]:

@@ -155,7 +155,7 @@ def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
     known : collection of str
         Symbols that are in use already. Dated files stay joined under such a one, and a vendor may have dropped it.
     """
-    if options.interval and not options.tickers:
+    if options.interval and not options.takes_interval:
         raise ConfigError("--interval applies only to data fetched by ticker. For a file, use --resample.")
     sheets, findings = read_sheets(options, known)
     merged, joins = merge([quotes for sheet in sheets for quotes in sheet.quotes], known)
@@ -178,7 +178,7 @@ def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
             continue
         adjustment = reading.adjustments[bars.symbol] = _adjustment(quotes, options)
         splits = _splits_to_apply(bars, quotes, options)
-        bars = apply_splits(bars, splits)
+        bars = apply_splits(replace(bars, closes_after=quotes.closes_after), splits)
         if not options.growing:
             bars, ticks = without_bad_ticks(bars, splits)
             jumps = find_jumps(bars, adjustment, splits)
@@ -325,7 +325,8 @@ def _as_text(report: dict[str, Any]) -> str:
     blocks.append("\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows))
     columns = dict.fromkeys(name for facts in report["symbols"].values() for name in facts["features"])
     blocks.append(_wrap("Columns for --features: ", ", ".join(columns)))
-    return "\n\n".join([*blocks, _findings(report["findings"], len(rows) > 2)])
+    named = {*report["symbols"], *(finding["symbol"] for finding in report["findings"])} - {None}
+    return "\n\n".join([*blocks, _findings(report["findings"], len(named) > 1)])
 
 
 def _findings(findings: list[dict[str, Any]], several: bool) -> str:

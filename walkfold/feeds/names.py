@@ -43,7 +43,7 @@ _NAMES = {
         "fermeture, cours de clôture, cierre, precio de cierre, cerrar, fechamento, fecho, fechar, chiusura, slot, "
         "slotkoers, zamknięcie, kurs zamknięcia, kapanış, закрытие, 收盘, 收盘价, 收盤, 收盤價, 終値, 종가, prc, "
         "dlyprc, mthprc, prccd, prccm",
-        "dlyclose, last, last price, settle, settlement, zuletzt, letzter, dernier, último, ostatnio, ostatni, "
+        "dlyclose, altprc, last, last price, settle, settlement, zuletzt, letzter, dernier, último, ostatnio, ostatni, "
         "şimdi, 最新价",
         "price, prices, ltp, nav, kurs, preis, cours, prix, precio, preço, cotação, prezzo, koers, cena, fiyat, "
         "цена, 价格, 单位净值",
@@ -59,9 +59,9 @@ _NAMES = {
     "volume": (
         "stuecke, stücke, stück, shares traded, tickvol, tick volume",
         "volume, vol, px volume, total traded quantity, volumen, volumi, wolumen, wol, hacim, объём, объем, "
-        "成交量, 交易量, 出来高, 거래량, 成交股數, dlyvol, mthvol, cshtrd, cshtrm",
+        "成交量, 交易量, 出来高, 売買高, 거래량, 成交股數, dlyvol, mthvol, cshtrd, cshtrm",
     ),
-    "total_return": ("ret, dlyret, mthret",),
+    "total_return": ("ret, dlyret, mthret", "retx, dlyretx, mthretx"),
     # An adjusted price is the price over this.
     "factor": ("cfacpr, dlycumfacpr, mthcumfacpr, ajexdi, ajexm",),
 }
@@ -73,7 +73,7 @@ _DERIVED = re.compile(
 )
 _CODES = re.compile(r"(?i)permco|gvkey|n?cusip|sedol|shrout|shrcd|h?exchcd|h?siccd|naics|.*[ _]id")
 # Under these, a minus marks the midpoint of the bid and the ask, or a quote in place of a trade. Zero is no price.
-_SIGNED = {"prc", "dlyprc", "mthprc", "openprc", "askhi", "bidlo"}
+_SIGNED = {"prc", "dlyprc", "mthprc", "altprc", "openprc", "askhi", "bidlo"}
 PRICE_ROLES = ("open", "high", "low", "close", "adj_close")
 VALUE_ROLES = (*PRICE_ROLES, "volume")
 
@@ -104,7 +104,7 @@ def role_of(name: str) -> tuple[str, int] | None:
     name : str
         A header cell. Case and punctuation do not matter. An unknown one gives None.
     """
-    if "%" in name:
+    if "%" in name or re.search(r"(?i)[(\[]\W*(prev|prior)", name):
         return None
     found = _table().get(_key(name))
     if found and found[0] == "close" and re.search(r"(?i)\(adj", name):

@@ -1,5 +1,6 @@
 """From a table's cells to each symbol's times and numbers, not yet judged."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,6 +38,8 @@ class Quotes:
         Whether the table was made from Bars, whose jumps were settled when they were loaded.
     adjusted : bool
         Whether its source adjusts even the plain close for splits.
+    closes_after : int or None
+        That of the `Bars` that it was made from, if it was.
     """
 
     symbol: str
@@ -44,6 +47,7 @@ class Quotes:
     tables: tuple[str, ...]
     loaded: bool = False
     adjusted: bool = False
+    closes_after: int | None = None
 
     @property
     def has_adjusted_close(self) -> bool:
@@ -229,7 +233,11 @@ def _refuse_overflow(table: Table, cells: pd.DataFrame) -> None:
 def _times(table: Table, cells: pd.DataFrame, columns: Columns, options: DataOptions) -> tuple[Stamps, str]:
     clocks = None if columns.time is None else cells[columns.time]
     try:
-        return parse_times(cells[columns.date[0]], clocks, options.date_format)
+        stamps, how = parse_times(cells[columns.date[0]], clocks, options.date_format)
+        is_chinese = "日期" in table.names[columns.date[0]] and how == "year-first" and not options.date_format
+        if is_chinese and re.match(r"[5-9]\d/\d", str(cells[columns.date[0]].iloc[0])):
+            raise DateProblem(0, "may be a year of the Republic of China.\nPass --date-format republic, or year-first")
+        return stamps, how
     except DateProblem as problem:
         shown = [
             str(column.iloc[problem.position]).strip()
@@ -240,17 +248,17 @@ def _times(table: Table, cells: pd.DataFrame, columns: Columns, options: DataOpt
 
 
 def _by_symbol(table: Table, symbol: str, rows: pd.DataFrame, symbols: pd.Series | None) -> list[Quotes]:
-    place = (f"{table.name}, {table.unit}",)
+    about = ((f"{table.name}, {table.unit}",), table.loaded, table.adjusted, table.closes_after)
     if symbols is None:
-        return [Quotes(symbol, rows, place, table.loaded, table.adjusted)]
+        return [Quotes(symbol, rows, *about)]
     codes, names = symbols.factorize()
     named = [name for name in names if name]
     if len(named) <= 1:
-        return [Quotes(named[0] if named else symbol, rows, place, table.loaded, table.adjusted)]
+        return [Quotes(named[0] if named else symbol, rows, *about)]
     if len(named) < len(names):
         line = symbols.index[np.argmax(codes == names.get_loc(""))]
         raise DataError(f"{table.where(line)}: the symbol is missing. Fill it in, or remove the row.")
-    return [Quotes(names[code], group, place, table.loaded, table.adjusted) for code, group in rows.groupby(codes)]
+    return [Quotes(names[code], group, *about) for code, group in rows.groupby(codes)]
 
 
 def _describe(table: Table, columns: Columns) -> str:

@@ -67,6 +67,7 @@ def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
         times=times,
         written=written,
         utc_offset=offset,
+        closes_after=frequency.step if bars.closes_after is None else bars.closes_after,
         open=bars.open[firsts],
         high=np.fmax.reduceat(bars.high[whole], firsts),
         low=np.fmin.reduceat(bars.low[whole], firsts),

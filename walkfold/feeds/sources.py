@@ -44,7 +44,7 @@ def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterab
         prices = prices.assign(**data.extra)
         tables = open_source(_in_its_zone(prices, data).dropna(axis=1, how="all"), options, data.symbol)
         return [
-            replace(table, loaded=True, adjusted=not data.has_raw_prices)
+            replace(table, loaded=True, adjusted=not data.has_raw_prices, closes_after=data.closes_after)
             for table in tables
             if isinstance(table, Table)
         ]
@@ -100,8 +100,8 @@ def _by_ticker(source: str, options: DataOptions) -> list[Table | NoTable]:
         # Futures and currencies, such as ES=F and EURUSD=X, trade long past the close that their zone suggests.
         if "=" in ticker and is_daily(wall_times(frame.index)):
             frame = frame.tz_localize(None)
-        # A stock's plain closes are adjusted for splits. Indices, futures, currencies and coins have none.
-        is_stock = not (venue or {"^", "="} & set(ticker))
+        # Yahoo adjusts a stock's plain closes for splits, of which indices, futures, currencies and coins have none.
+        is_stock = vendor == "yahoo" and not re.search(r"[=^]|-[A-Z]{3,4}$", ticker)
         tables.append(
             replace(read_frame(frame, ":".join(filter(None, (vendor, venue, ticker))), symbol), adjusted=is_stock)
         )

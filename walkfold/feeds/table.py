@@ -48,6 +48,8 @@ class Table:
         Whether it was made from Bars, whose jumps were settled when they were loaded.
     adjusted : bool
         Whether its source adjusts even the plain close for splits.
+    closes_after : int or None
+        That of the `Bars` that it was made from, if it was.
     """
 
     name: str
@@ -61,6 +63,7 @@ class Table:
     facts: dict[str, str] = field(default_factory=dict)
     loaded: bool = False
     adjusted: bool = False
+    closes_after: int | None = None
 
     @property
     def width(self) -> int:

@@ -171,7 +171,7 @@ def _explain(error: Exception, name: str, interval: str) -> DataError:
         return UnknownTicker(
             f"yahoo:{name}: Yahoo knows no such ticker. Check its spelling and exchange suffix, as in BMW.DE."
         )
-    if isinstance(error, YFPricesMissingError):
+    if isinstance(error, YFPricesMissingError) and "status_code" not in str(error):
         return UnknownTicker(f"yahoo:{name}: Yahoo has no {interval} prices ({describe(error)}). Check the ticker.")
     if isinstance(error, OSError) and not status and not isinstance(error, ValueError):
         return NoNetwork(f"yahoo:{name}: Yahoo cannot be reached ({describe(error)}). Check the network.")

@@ -8,12 +8,14 @@ from walkfold.errors import ConfigError, WalkfoldError
 from walkfold.execution import Execution, book_fill
 from walkfold.feeds.alpaca import alpaca_name
 from walkfold.feeds.alpaca_client import Client, Refused
-from walkfold.paper.broker import UNWINDING_LEG, PaperBroker
+from walkfold.feeds.times import DAY
+from walkfold.paper.broker import REVERSING_LEG, UNWINDING_LEG, PaperBroker
+from walkfold.paper.closing import now
 from walkfold.paper.orders import Order, OrderTracker
 from walkfold.paper.status import overdue_bars
 from walkfold.paper.trader import Trader
 from walkfold.portfolio import OUT, STALE
-from walkfold.portfolio.exits import SIGNAL, exit_within, levels_of, note_close, note_exit
+from walkfold.portfolio.exits import DELISTING, SIGNAL, exit_within, levels_of, note_close, note_exit
 from walkfold.portfolio.prices import BarPrices
 from walkfold.portfolio.rebalancer import Positions
 
@@ -68,15 +70,8 @@ class AlpacaBroker(PaperBroker):
         # The broker's prices are those that were really quoted.
         bar = BarPrices._make([*(price / bar.factor * member.split for price in bar[:5]), *bar[5:]])
         opening = bar.close if math.isnan(bar.quote) else bar.quote
-        for shares, paid in member.unbooked:
-            fill = Execution(
-                shares / member.split, paid * member.split or opening, opening, 0.0, member.level or previous
-            )
-            self._record_fill(time, i, fill, holdings.reasons[i], member.level)
-            book_fill(trader.ledger, instrument, i, fill)
-            if abs(positions.sizes[i]) < _DUST:
-                positions.sizes[i] = 0.0
-        member.unbooked, positions.closes[i], held = [], bar.close, positions.sizes[i]
+        self._book(i, time, opening)
+        positions.closes[i], held = bar.close, positions.sizes[i]
         if not held * holdings.barred[i] > 0:
             member.level = None
         if held:
@@ -85,6 +80,24 @@ class AlpacaBroker(PaperBroker):
             self._check_exits(i, bar if held * before > 0 else since_entry, previous)
         note_close(holdings, instrument, i, held, positions.entries[i], bar.close)
         return -dividend
+
+    def _book(self, i: int, time: int, quote: float) -> None:
+        """Book the fills that have waited for a bar, beside the price that a backtest would have had."""
+        trader, positions, member = self.trader, self.trader.ledger.positions, self.trader.members[i]
+        for shares, paid in member.unbooked:
+            decided = member.level or positions.closes[i]
+            fill = Execution(shares / member.split, paid * member.split or quote, quote, 0.0, decided)
+            reason = DELISTING if member.has_ended else trader.rebalancer.holdings.reasons[i]
+            self._record_fill(time, i, fill, reason, member.level)
+            book_fill(trader.ledger, trader.rebalancer.instruments[i], i, fill)
+            if abs(positions.sizes[i]) < _DUST:
+                positions.sizes[i] = 0.0
+        member.unbooked = []
+
+    def _book_ended(self, time: int) -> None:
+        for i, member in enumerate(self.trader.members):
+            if member.has_ended:
+                self._book(i, time, self.trader.ledger.positions.closes[i])
 
     def _check_exits(self, i: int, bar: BarPrices, previous: float) -> None:
         """If the bar reached a level, have the position closed by the orders of this close."""
@@ -143,7 +156,8 @@ class AlpacaBroker(PaperBroker):
         targets = [
             math.trunc(target) if size and target < 0 else target for target, size in zip(wanted, sizes, strict=True)
         ]
-        for i, (held, target) in enumerate(zip(shares, self._allowed(shares, targets), strict=True)):
+        trader.facts["targets"] = targets = self._allowed(shares, targets)
+        for i, (held, target) in enumerate(zip(shares, targets, strict=True)):
             for leg, size in enumerate((-held, target) if held * target < 0 else (target - held,)):
                 if abs(size) > _DUST:
                     self._record_order(time, i, round(size, 9), leg, "intended")
@@ -172,7 +186,7 @@ class AlpacaBroker(PaperBroker):
 
     def _shares(self, i: int) -> float:
         member, size = self.trader.members[i], self.trader.ledger.positions.sizes[i]
-        return 0.0 if member.has_ended else round(size * member.split + sum(fill[0] for fill in member.unbooked), 9)
+        return float(round(size * member.split + sum(fill[0] for fill in member.unbooked), 9))
 
     def differences(self) -> dict[int, float]:
         """Return the broker's position in each symbol where it is not the account's, nor on the way to an order's."""
@@ -184,7 +198,9 @@ class AlpacaBroker(PaperBroker):
                 continue
             if not at_broker and self._asset(symbol).get("status") != "active":
                 self.trader.end(i, "Alpaca no longer lists it")
-            elif not self.trader.members[i].has_ended:
+                # A price of 0 stands for its last close.
+                self.trader.members[i].unbooked.append([-expected, 0.0])
+            else:
                 found[i] = at_broker
         return found
 
@@ -205,12 +221,14 @@ class AlpacaBroker(PaperBroker):
         trader.facts.pop("stopped", None)
         trader.commit()
         self._send_intended()
-        if trader.rebalancer.limits.linked and self._unwind_lone_leg():
+        if unwanted := self._unwanted():
+            for i in unwanted:
+                self._unwind(i)
+            trader.commit()
             self._send_intended()
 
     def _reduces(self, order: Order) -> bool:
-        is_sequel = order.id.endswith("-1")
-        return not is_sequel and order.size * self._shares(self.trader.symbols.index(order.symbol)) < 0
+        return order.leg != REVERSING_LEG and order.size * self._shares(self.trader.symbols.index(order.symbol)) < 0
 
     def _send_intended(self) -> None:
         """Send what reduces a position first, since that frees buying power, and then short sales, which may fail."""
@@ -223,7 +241,7 @@ class AlpacaBroker(PaperBroker):
             orders.await_fill(order)
         is_reducing = any(map(self._reduces, orders.waiting()))
         for order in sorted(orders.waiting(), key=lambda order: order.size > 0):
-            if self._reduces(order) or (linked and (is_reducing or self._lone_leg() is not None)):
+            if self._reduces(order) or (linked and (is_reducing or self._is_unhedged())):
                 continue
             self._place(order, may_wait=is_reducing)
 
@@ -243,35 +261,40 @@ class AlpacaBroker(PaperBroker):
 
     def _is_fresh(self, order: Order) -> bool:
         limit = self.trader.config.max_stale
-        if order.id.endswith(f"-{UNWINDING_LEG}") or (overdue_bars(self.trader, order.symbol, limit + 1) or 0) <= limit:
+        if order.leg == UNWINDING_LEG or (overdue_bars(self.trader, order.symbol, limit + 1) or 0) <= limit:
             return True
         logger.warning("%s: no order is sent, since the data is stale. See --max-stale.", order.symbol)
         return False
 
-    def _lone_leg(self) -> int | None:
-        """Return the leg of a pair that would be held alone once every waiting order had filled."""
+    def _is_unhedged(self) -> bool:
+        """Tell whether a pair's legs would be far out of proportion once every waiting order had filled."""
         coming = [sum(one.size - one.filled for one in self._orders.waiting(symbol)) for symbol in self.trader.symbols]
-        held = [i for i in (0, 1) if abs(self._shares(i) + coming[i]) > _DUST]
-        return held[0] if len(held) == 1 else None
+        y, x = (round(self._shares(i) + coming[i], 7) for i in (0, 1))
+        targets = self.trader.facts.get("targets", (0, 0))
+        if not (y and x and all(targets)):
+            return bool(y) != bool(x)
+        return not 0.5 <= (y / targets[0]) / (x / targets[1]) <= 2
 
-    def _unwind_lone_leg(self) -> bool:
-        """Withdraw that leg's orders, and order it closed, once a bar. Returns whether there is such a leg."""
-        trader, i = self.trader, self._lone_leg()
-        if i is None:
-            return False
-        symbol, time = trader.symbols[i], trader.frontier or 0
+    def _unwanted(self) -> list[int]:
+        """List the symbols that must be closed now: those without further bars, and a pair that is no hedge."""
+        ended = [i for i, member in enumerate(self.trader.members) if member.has_ended]
+        if self.trader.rebalancer.limits.linked and (ended or self._is_unhedged()):
+            return [0, 1]
+        return ended
+
+    def _unwind(self, i: int) -> None:
+        """Withdraw a symbol's opening orders, and order it closed. That is tried once a bar, or else once a day."""
+        trader, symbol = self.trader, self.trader.symbols[i]
+        why = "it has no further bars" if trader.members[i].has_ended else "the pair's legs did not both fill"
         for order in self._orders.waiting(symbol):
             if not self._reduces(order):
-                self._orders.withdraw(order, "the other leg of the pair did not fill")
-        query = "SELECT 1 FROM orders WHERE time = ? AND symbol = ? AND id LIKE ?"
-        was_tried = trader.journal.rows(query, time, symbol, f"%-{UNWINDING_LEG}")
+                self._orders.withdraw(order, why)
+        trader.rebalancer.replan(i)
+        time = max(trader.frontier or 0, now() // DAY * DAY)
+        was_tried = trader.journal.rows("SELECT 1 FROM orders WHERE id = ?", self._order_id(time, i, UNWINDING_LEG))
         if self._shares(i) and not (was_tried or self._orders.waiting(symbol)):
-            trader.report(f"{symbol}: after {trader.members[i].show_time(time)} it is held without the other leg.")
+            trader.report(f"{symbol} is being closed on {trader.members[i].show_time(time)}, since {why}.")
             self._record_order(time, i, -self._shares(i), UNWINDING_LEG, "intended")
-        for leg in (0, 1):
-            trader.rebalancer.replan(leg)
-        trader.commit()
-        return True
 
     def adopt(self) -> None:
         """Take on the broker's positions, as fills at the next open, and give up the orders not yet sent."""

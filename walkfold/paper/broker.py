@@ -13,8 +13,8 @@ from walkfold.portfolio.costs import interest_on, threshold_of
 from walkfold.portfolio.exits import REASONS
 from walkfold.portfolio.prices import DELISTED_AFTER, BarPrices, Liquidity
 
-# An order's id ends in its leg. A reversal has two. A stop, or the undoing of half a pair, may follow on the same bar.
-_STOP_LEG, UNWINDING_LEG = 2, 3
+# An order's id ends in its leg. A reversal has two. A stop, or the closing of what must not stay, may follow them.
+FIRST_LEG, REVERSING_LEG, STOP_LEG, UNWINDING_LEG = range(4)
 
 
 class PaperBroker(ABC):
@@ -67,6 +67,7 @@ class PaperBroker(ABC):
                 interest = interest_on(balance, rate, config.loan_bps, (time - before) / DAY)
                 trader.ledger.cash[0] += interest
             borrowed = sum(self._take(i, time, quote) for i, quote in enumerate(quotes) if quote)
+            self._book_ended(time)
             equity = trader.equity
             weights = trader.policy.step([quote and quote[:3] for quote in quotes], trader.rebalancer.watch(equity))
             if trader.policy.started:
@@ -82,6 +83,9 @@ class PaperBroker(ABC):
                     # The other leg must not stay unhedged.
                     status, weights = [FRESH if quote else OUT for quote in quotes], [0.0, 0.0]
                 self._plan(time, status, weights, equity, time == closings[-1][0])
+
+    def _book_ended(self, time: int) -> None:  # noqa: B027
+        """Book the fills of symbols that will have no further bar."""
 
     def _active(self, time: int) -> Ledger:
         """Return the ledger at a close, with any position in a symbol that seems to have been delisted as cash."""
@@ -112,10 +116,14 @@ class PaperBroker(ABC):
         self.trader.journal.add("fills", time, self.trader.members[i].symbol, *fill, REASONS[int(reason)], level)
 
     def _record_order(self, time: int, i: int, size: float, leg: int, status: str) -> None:
-        """Journal an order under an id that follows from the account, the bar, the symbol and the leg."""
-        symbol = self.trader.members[i].symbol
-        name = f"wf-{self.trader.facts['id']}-{hashlib.sha256(f'{time} {symbol}'.encode()).hexdigest()[:20]}-{leg}"
-        self.trader.journal.add("orders", name, time, symbol, size, status, 0.0, 0.0, "")
+        self.trader.journal.add(
+            "orders", self._order_id(time, i, leg), time, self.trader.symbols[i], size, status, 0.0, 0.0, ""
+        )
+
+    def _order_id(self, time: int, i: int, leg: int) -> str:
+        """An id follows from the account, the bar, the symbol and the leg."""
+        digest = hashlib.sha256(f"{time} {self.trader.symbols[i]}".encode()).hexdigest()[:20]
+        return f"wf-{self.trader.facts['id']}-{digest}-{leg}"
 
 
 class SimulatedBroker(PaperBroker):
@@ -130,7 +138,7 @@ class SimulatedBroker(PaperBroker):
         if order.size:
             self._record_fill(time, i, order, reason, None)
         if stop.size:
-            self._record_order(time, i, stop.size, _STOP_LEG, "open")
+            self._record_order(time, i, stop.size, STOP_LEG, "open")
             self._end_order(i, stop)
             self._record_fill(time, i, stop, holdings.reasons[i], stop.quote)
         return borrow
@@ -146,4 +154,4 @@ class SimulatedBroker(PaperBroker):
         for i, size in enumerate(trader.rebalancer.plan(status, weights, self._active(time).positions, equity)):
             if size:
                 trader.ledger.positions.orders[i] = size
-                self._record_order(time, i, size, 0, "open")
+                self._record_order(time, i, size, FIRST_LEG, "open")

@@ -12,11 +12,12 @@ from walkfold.feeds import BarFrequency, Bars, MarketData, read
 from walkfold.feeds.jumps import Adjustment
 from walkfold.feeds.resample import check_sessions, resample
 from walkfold.feeds.sessions import Sessions
-from walkfold.feeds.times import DAY, HOUR, show_time, wall_times
+from walkfold.feeds.times import DAY, HOUR, has_lapsed, show_time, wall_times
 from walkfold.paper.settings import PaperConfig
 from walkfold.paper.trader import PaperSymbol
 from walkfold.paper.vetting import Vetting
 from walkfold.portfolio.checks import check_account
+from walkfold.portfolio.prices import DELISTED_AFTER
 from walkfold.utils import clock
 from walkfold.utils.arrays import Ints
 
@@ -106,15 +107,29 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, asking: bool 
         )
     if span := config.resample:
         # An open account cannot change its --tz, and keeps the days that it began with.
-        if state is None and not config.tz:
-            for bars in members:
-                check_sessions(bars, span)
+        for bars in members if state is None and not config.tz else ():
+            check_sessions(bars, span)
         members = [resample(bars, span, following(bars.local_times, config)) for bars in members]
+    if state and config.trades_spread:
+        # A pair has only the bars that both legs have, so one that has ended would hold up the other for good.
+        newest = max(bars.times[-1].value for bars in members)
+        members = [bars for bars in members if not has_ended(newest - bars.times[-1].value, state["facts"]["step"])]
     traded = traded_bars(config, MarketData(tuple(members), market.notes))
     if state is None:
         for finding in check_account(config, traded):
             logger.warning(finding)
     return Source(traded, vetting)
+
+
+def has_ended(silence: int, step: int) -> bool:
+    """Tell whether a symbol has been without bars for so long that it is taken for delisted.
+
+    Parameters
+    ----------
+    silence, step : int
+        That time and the length of a bar, in nanoseconds.
+    """
+    return bool(silence / DAY > DELISTED_AFTER and has_lapsed(silence, step))
 
 
 def _handled_until(state: dict[str, Any] | None) -> dict[str, pd.Timestamp]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from walkfold.config import Config
+from walkfold.config import Config, to_record
 from walkfold.execution import Blotter, Fill
 from walkfold.feeds.benchmark import load_benchmark
 from walkfold.feeds.times import DAY
@@ -31,9 +31,11 @@ def to_result(trader: Trader, benchmark: Any = None) -> Result:
     journal, seen = trader.journal, trader.seen()
     load_logs(trader.policy, journal)
     config = {name: value for name, value in trader.facts["options"].items() if name in Config.declared()}
+    config |= to_record({"benchmark": benchmark})
+    held = load_benchmark(benchmark, trader.config, trader.facts.get("closes_after"))
     times = [bars.times for bars in seen.members]
     decisions = Decisions(config, trader.policy.tables(times), trader.rebalancer, times)
-    result = Result.of(replace(_account(trader), benchmark=load_benchmark(benchmark, trader.config)), decisions)
+    result = Result.of(replace(_account(trader), benchmark=held), decisions)
     events = [text for [text] in journal.rows("SELECT message FROM events ORDER BY rowid")]
     if len(events) > _MOST_EVENTS:
         events = [f"{len(events) - _MOST_EVENTS:,} earlier events are in the journal.", *events[-_MOST_EVENTS:]]
@@ -62,7 +64,7 @@ def _account(trader: Trader) -> Account:
     counts = dict(journal.rows("SELECT status, count(*) FROM orders GROUP BY status"))
     counts.pop("withdrawn", None)
     filled, pending = counts.pop("filled", 0), counts.pop("open", 0) + counts.pop("intended", 0)
-    pending -= sum(size != 0 and _has_ended(trader, i) for i, size in enumerate(trader.ledger.positions.orders))
+    pending -= sum(size != 0 and _shows_as_settled(trader, i) for i, size in enumerate(trader.ledger.positions.orders))
     return Account(
         symbols=symbols,
         opening=trader.config.cash,
@@ -102,11 +104,11 @@ def _settlements(trader: Trader) -> list[tuple[Any, ...]]:
     return [
         (member.last, member.symbol, -size, close, close, 0.0, close, REASONS[DELISTING], None)
         for i, (member, size, close) in enumerate(zip(trader.members, positions.sizes, positions.closes, strict=True))
-        if size and _has_ended(trader, i)
+        if size and _shows_as_settled(trader, i)
     ]
 
 
-def _has_ended(trader: Trader, i: int) -> bool:
+def _shows_as_settled(trader: Trader, i: int) -> bool:
     last = trader.members[i].last
     is_silent = trader.config.broker == "simulated" and last is not None and last + DAY <= (trader.frontier or 0)
     return is_silent or trader.members[i].has_ended

@@ -7,6 +7,7 @@ from typing import Any
 
 from walkfold.feeds.alpaca import alpaca_name
 from walkfold.feeds.alpaca_client import Client, Refused
+from walkfold.paper.broker import REVERSING_LEG
 from walkfold.paper.trader import Trader
 from walkfold.utils import clock
 
@@ -48,6 +49,10 @@ class Order:
     filled: float
     value: float
     note: str
+
+    @property
+    def leg(self) -> int:
+        return int(self.id.rpartition("-")[2])
 
 
 class OrderTracker:
@@ -175,7 +180,7 @@ class OrderTracker:
         trader, order.note = self._trader, why
         self._save(order, status)
         sequel = "UPDATE orders SET status = 'dropped' WHERE status = 'intended' AND id = ?"
-        trader.journal.change(sequel, order.id[:-1] + "1")
+        trader.journal.change(sequel, f"{order.id.rpartition('-')[0]}-{REVERSING_LEG}")
         i = trader.symbols.index(order.symbol)
         trader.rebalancer.replan(i)
         when = trader.members[i].show_time(order.time)

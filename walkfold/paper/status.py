@@ -25,7 +25,7 @@ _MOST_OVERDUE = 100
 SPAN = 21
 _BACKTEST_BARS = 1000
 # Vendors publish a bar up to this long after its close.
-_PATIENCE = HOUR // 3
+_PUBLICATION_GRACE = HOUR // 3
 
 
 @dataclass(frozen=True)
@@ -277,7 +277,7 @@ def _position(trader: Trader, ledger: Ledger, i: int, errors: pd.Series | None) 
     outside = trader.config.broker == "alpaca"
     instrument = trader.rebalancer.instruments[i]
     shares = member.split if outside or instrument.is_future else member.ratio
-    size = held.sizes[i] * shares + sum(fill[0] for fill in member.unbooked)
+    size = 0.0 if member.has_ended else held.sizes[i] * shares + sum(fill[0] for fill in member.unbooked)
     query = "SELECT size - filled FROM orders WHERE status IN ('intended', 'open') AND symbol = ? ORDER BY rowid"
     forecaster = trader.policy.fitter_of(member.symbol)
     chosen = next((refit.choice for refit in reversed(forecaster.refits) if refit.choice), None)
@@ -365,7 +365,7 @@ def overdue_bars(trader: Trader, symbol: str, most: int) -> int | None:
         The count at which to stop.
     """
     exchange, end = trader.config.exchange, _last_end(trader, trader.members[trader.symbols.index(symbol)])
-    return overdue(end, trader.facts["step"], exchange, _PATIENCE, most) if exchange else None
+    return overdue(end, trader.facts["step"], exchange, _PUBLICATION_GRACE, most) if exchange else None
 
 
 def seconds_until_due(trader: Trader) -> float | None:

@@ -11,10 +11,10 @@ from walkfold.errors import ConfigError
 from walkfold.features.table import with_features
 from walkfold.feeds import MarketData
 from walkfold.feeds.alpaca_client import PAPER, Client
-from walkfold.feeds.times import DAY, has_lapsed, iso_time, moment_span, show_time
+from walkfold.feeds.times import DAY, iso_time, moment_span, show_time
 from walkfold.paper.alpaca import AlpacaBroker
 from walkfold.paper.broker import PaperBroker, SimulatedBroker
-from walkfold.paper.closing import Source, following, step_of
+from walkfold.paper.closing import Source, following, has_ended, step_of
 from walkfold.paper.features import backfill_features, journal_features
 from walkfold.paper.journal import Journal
 from walkfold.paper.new_bars import as_journalled, new_bars
@@ -90,7 +90,7 @@ def _note_endings(trader: Trader, closings: Sequence[tuple[int, Sequence[Any]]],
         silence = closings[-1][0] - member.last
         if member.symbol in unlisted:
             trader.end(i, "its source no longer knows it")
-        elif silence / DAY > DELISTED_AFTER and has_lapsed(silence, trader.facts["step"]):
+        elif has_ended(silence, trader.facts["step"]):
             trader.end(i, f"it has had no bar for over {DELISTED_AFTER:.0f} days")
 
 
@@ -121,6 +121,7 @@ def _open(journal: Journal, config: PaperConfig, source: MarketData) -> Trader |
         return None
     trader = Trader.open(config, journal, source)
     trader.facts |= {"step": step_of(source.members[0].times), "error_ranges": backtest_ranges(trader.config, source)}
+    trader.facts["closes_after"] = source.members[0].closes_after
     return trader
 
 

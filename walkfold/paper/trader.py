@@ -295,7 +295,7 @@ class Trader:
         """
         member, size = self.members[i], self.ledger.positions.sizes[i]
         if not member.has_ended and member.last is not None:
-            member.has_ended, settled = True, " Its position is settled at its last close, free of costs." * bool(size)
+            member.has_ended, settled = True, " Its position is settled." * bool(size)
             self.report(f"{member.symbol} has ended with the bar of {member.show_time(member.last)}: {why}.{settled}")
 
     def report(self, message: str) -> None:

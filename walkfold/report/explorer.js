@@ -20,7 +20,7 @@
   const trades = total(run.trades.entry).map((entry, i) => ({
     ...Object.fromEntries(Object.entries(run.trades).map(([name, values]) => [name, values[i]])),
     entry,
-    exit: run.trades.length[i] < 0 ? null : entry + run.trades.length[i],
+    exit: run.trades.length[i] === null ? null : entry + run.trades.length[i],
   }));
   const showTime = (time) => new Date(time).toISOString().slice(0, run.is_daily ? 10 : 19).replace("T", " ");
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from walkfold.feeds.times import are_dates
 from walkfold.metrics import Record, drawdown
 from walkfold.report.charts.style import BLUE, GREY, INK, RED, thin, wall_clock
 from walkfold.utils.arrays import Floats
@@ -50,15 +51,15 @@ class Explorer:
 
     def payload(self) -> str:
         """Return the chart's layout and all of its data, as gzipped JSON in base64, which holds no markup."""
-        record = self.record
+        record, is_daily = self.record, are_dates(pd.DatetimeIndex(self.record.equity["time"]))
         symbols = dict(_symbol_series(record))
         trades = _trades(record.trades[record.trades["symbol"].isin(list(symbols))])
         content = {
-            "layout": _layout(has_forecasts=len(record.forecasts) > 0, is_daily=len(record.summary.period.start) <= 10),
+            "layout": _layout(has_forecasts=len(record.forecasts) > 0, is_daily=is_daily),
             "account": _account_series(record),
             "symbols": list(symbols.items()),
             "trades": trades,
-            "is_daily": len(record.summary.period.start) <= 10,
+            "is_daily": is_daily,
             "counts": {
                 "bars": len(record.equity),
                 "symbols": len(record.summary.symbols),
@@ -139,7 +140,7 @@ def _trades(trades: pd.DataFrame) -> dict[str, Any]:
         ranks = trades["net"].abs().groupby(trades["symbol"]).rank(method="first", ascending=False)
         trades = trades.iloc[np.sort(ranks.to_numpy().argsort(kind="stable")[:_MOST_TRADES])]
     entries, is_closed = _milliseconds(trades["entry_time"]), trades["exit_time"].notna().to_numpy()
-    lengths = np.where(is_closed, _milliseconds(trades["exit_time"]) - entries, -1)
+    lengths = np.where(is_closed, (_milliseconds(trades["exit_time"]) - entries).astype(object), np.array(None))
     return {
         "symbol": trades["symbol"].tolist(),
         "side": trades["side"].tolist(),

@@ -17,6 +17,7 @@ from walkfold.metrics import VALUATIONS, Account, Orders
 from walkfold.portfolio.exits import DELISTING, REASONS, SIGNAL, STOP_LOSS, TAKE_PROFIT, TRAILING_STOP
 from walkfold.result import Result
 from walkfold.strategies.broker import Broker
+from walkfold.strategies.feed import closes_after
 from walkfold.strategies.internals import bt, is_backfilling, open_in_use, position_feed, symbol_of
 from walkfold.strategies.strategy import WalkForwardStrategy
 from walkfold.strategies.timeline import FeedLog, valuation_times
@@ -68,7 +69,7 @@ class PnLAnalyzer(bt.Analyzer):
         if self.p.risk_free is None and isinstance(strategy.broker, Broker):
             options = strategy.broker.options
         self._risk_free, self._earned = load_rate(options.risk_free), 0.0
-        self._benchmark = load_benchmark(self.p.benchmark)
+        self._benchmark = load_benchmark(self.p.benchmark, closes_after=closes_after(self.datas[0]))
         self._symbols = [symbol_of(data, position) for position, data in enumerate(self.datas)]
         self._positions = {id(data): position for position, data in enumerate(self.datas)}
         self._logs = [FeedLog(data) for data in self.datas]

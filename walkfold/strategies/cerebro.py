@@ -12,7 +12,6 @@ import pandas as pd
 from walkfold.config import EVERY_SERIES, Config, StrategyOptions
 from walkfold.errors import ConfigError
 from walkfold.feeds import Listing, MarketData
-from walkfold.feeds.benchmark import load_benchmark
 from walkfold.feeds.times import bars_per_year, wall_times
 from walkfold.metrics import Account
 from walkfold.metrics.performance import without_deposits
@@ -203,7 +202,7 @@ class _Books(PnLAnalyzer, _Analyzer):
 
     def start(self) -> None:
         _Analyzer.start(self)
-        self.p.benchmark = load_benchmark(self.p.config.benchmark, self.p.config)
+        self.p.benchmark = self.p.config.benchmark
         super().start()
         self._first = custom.start_row(self.p.config, self.p.market) if self.p.config.strategy else None
         self._held = self._held or list(range(len(self.datas)))

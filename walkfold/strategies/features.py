@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from walkfold.errors import ConfigError
 from walkfold.features.table import feature_tables, origin_of
 from walkfold.feeds import Bars, FeatureTable
 from walkfold.feeds.inputs import load_inputs
-from walkfold.strategies.feed import BarsFeed
+from walkfold.strategies.feed import BarsFeed, closes_after
 from walkfold.strategies.internals import bt, feed_behind, line_name, reads_ahead
 from walkfold.strategies.reader import FeedReader, times_of
 from walkfold.utils.arrays import Floats, Rows
@@ -69,7 +70,8 @@ def _as_bars(reader: FeedReader, columns: dict[str, Floats]) -> Bars:
         np.where(prices > 0, prices, np.nan) for prices in (columns.pop(name, nothing) for name in _PRICES[:3])
     )
     volume, offset = columns.pop("volume", nothing), reader.listing.utc_offset
-    return Bars(reader.symbol, times, open_, high, low, close, volume, close, utc_offset=offset, extra=columns)
+    bars = Bars(reader.symbol, times, open_, high, low, close, volume, close, utc_offset=offset, extra=columns)
+    return replace(bars, closes_after=closes_after(reader.data))
 
 
 def _whole_bars(reader: FeedReader) -> Bars | None:

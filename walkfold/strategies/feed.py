@@ -173,3 +173,16 @@ class BarsFeed(Feed):
             getattr(self.lines, name)[0] = float(column[self._next_bar])
         self._next_bar += 1
         return True
+
+
+def closes_after(feed: Any) -> int | None:
+    """Return a feed's `Bars.closes_after`. backtrader stamps a bar that it has merged with its end.
+
+    Parameters
+    ----------
+    feed : backtrader data feed
+        Of any class.
+    """
+    if feed.resampling:
+        return 0
+    return feed.bars.closes_after if isinstance(feed, BarsFeed) else None

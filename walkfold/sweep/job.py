@@ -189,7 +189,7 @@ def _count_trials(plan: Plan, store: Store, where: dict[bytes, int], scores: Sco
 
 
 def conclude(plan: Plan, store: Store, cells: Cells, record: dict[str, Any]) -> Sweep:
-    """Run the best cell again in backtrader, test it for luck, and trade the cells that were best so far.
+    """Backtest the best cell, test it for luck, and trade the cells that were best so far.
 
     Parameters
     ----------
@@ -234,7 +234,7 @@ def _rerun(plan: Plan, cell: int, expected: float) -> Result:
     found = result.summary.performance.final_equity
     if not abs(found - expected) < max(0.005, 1e-11 * abs(expected)):
         raise ModelError(
-            f"The best cell ended with {expected:,.2f}, but run again in backtrader it ends with {found:,.2f}.\n"
+            f"The best cell ended with {expected:,.2f}, but run again as a backtest it ends with {found:,.2f}.\n"
             "Its code may be random, or read a file that has changed. Try walkfold audit, or a new --store."
         )
     return result

@@ -42,7 +42,7 @@ class Sweep(Study):
     winner : int
         The row with the highest Sharpe ratio.
     best : Result
-        That cell, run again in backtrader.
+        That cell, run again as a backtest.
     luck : Luck
         The tests of whether it won by chance.
     walk_forward : pandas.DataFrame

@@ -116,7 +116,7 @@ class Plan:
                 plan.batches += plan._batches(cells)
         plan.refuse_if_all_failed()
         config = plan.batches[0].config
-        if benchmark := load_benchmark(config.benchmark, config):
+        if benchmark := load_benchmark(config.benchmark, config, plan.batches[0].market.members[0].closes_after):
             # One that does not fit is refused before the work.
             benchmark.closes_at(plan.times)
             plan.benchmark = benchmark

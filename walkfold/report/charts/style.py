@@ -178,7 +178,7 @@ def thin(values: Floats, points: int = _POINTS) -> Ints:
     Parameters
     ----------
     values : numpy.ndarray
-        The points of a line, whose positions are returned. Fewer than 5,000 are all kept.
+        The points of a line, whose positions are returned.
     points : int
         About the most to keep.
     """
