@@ -114,3 +114,9 @@ def test_a_document_may_be_one_long_line():
 def test_what_is_wrong_is_named(cli, text, words):
     Path("x.json").write_text(text)
     cli("inspect", "x.json").refused("x.json", words)
+
+
+def test_epochs_may_pass_through_1970():
+    frame = prices(400, index=pd.bdate_range("1969-06-02", periods=400))
+    Path("x.json").write_text(json.dumps([[time.value // 10**6, close] for time, close in frame.close.items()]))
+    assert list(walkfold.load_bars("x.json").times) == list(frame.index)

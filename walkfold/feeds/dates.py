@@ -375,7 +375,7 @@ def _from_numbers(texts: pd.Series) -> tuple[pd.DatetimeIndex, str]:
     if width < 9:
         raise DateProblem(0, "is not a date.\nName the date column with --columns date=NAME")
     name, size = next((unit for unit in _EPOCH_UNITS.items() if typical * unit[1] < 9e18), ("", 1))
-    wrong = (np.abs(values) >= 9e18 / size) | ((np.abs(values) < typical / 500) & (size < _SECOND))
+    wrong = (np.abs(values) >= 9e18 / size) | ((np.abs(values) < typical / 500) & (size < _SECOND) & (values.min() > 0))
     if wrong.any():
         raise DateProblem(int(wrong.argmax()), f"is not in {name or 'range'}, as the other times are.\nCorrect it")
     whole = values * size if values.dtype.kind in "iu" else np.round(values * (size / 1000)).astype(np.int64) * 1000
