@@ -194,3 +194,10 @@ def test_a_short_file_is_read_right_or_asked_about(extra):
             np.testing.assert_array_equal(bars.to_frame()[BAR], frame[1:])
             right += 1
     assert right >= (20 if extra == "previous" else 1)
+
+
+def test_a_turnover_and_a_volume_that_share_a_prefix_are_no_symbol():
+    frame = daily().assign(turnover=lambda bars: bars.close * bars.volume)
+    names = ["opening_price", "high_price", "low_price", "trade_price", "acc_trade_volume", "acc_trade_price"]
+    np.testing.assert_array_equal(walkfold.load_bars(write(frame, names)).to_frame(), daily())
+    assert walkfold.load_bars(write(frame[["close", "volume"]], ["SPY.Close", "SPY.Volume"])).symbol == "SPY"

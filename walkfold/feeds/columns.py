@@ -274,9 +274,9 @@ def _headed(table: Table, columns: Columns, positions: list[int], chosen: Roles,
     if not untraded:
         numeric = [i for i in numeric if not (is_derived(names[i]) or is_code(names[i]))]
     # "Final price" and "SPY price" are alike, so only the values tell one symbol's bar from several closes.
-    if all(len(roles) == 1 for roles in series.values()) and (
-        bar := _by_values(table, columns, numeric, chosen, untraded)
-    ):
+    has_bars = any(roles.keys() & {"open", "high", "low"} for roles in series.values())
+    bar = None if has_bars else _by_values(table, columns, numeric, chosen, untraded)
+    if bar and (not series or "high" in bar.series[table.symbol]):
         return bar
     if series and not any((found[i] or ("",))[0] in ("high", "low") and not names[i].isupper() for i in numeric):
         return replace(columns, series=series)
