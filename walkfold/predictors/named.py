@@ -1,5 +1,6 @@
 """The estimators that have short names, each with the grid that cross-validation chooses from, simplest first."""
 
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -79,9 +80,18 @@ class _Boosting(_Trees):
         return self._grow(X, y, self.learning_rate, None)
 
 
+class _Logistic(LogisticRegression):
+    """Takes `C` in every version of scikit-learn. From 1.10 on it wants the inverse, as `alpha`."""
+
+    def set_params(self, **params: Any) -> Any:
+        if hasattr(self, "alpha") and isinstance(params.get("C"), Real) and params["C"] > 0:
+            params["alpha"] = 1 / params.pop("C")
+        return super().set_params(**params)
+
+
 NAMED: dict[str, tuple[Any, dict[str, list[Any]]]] = {
     "ridge": (Ridge, {"alpha": [10_000, 1000, 100, 1]}),
-    "logistic": (LogisticRegression, {"C": [0.001, 0.01, 1]}),
+    "logistic": (_Logistic, {"C": [0.001, 0.01, 1]}),
     "forest": (_Forest, {"max_depth": [1, 2, 4]}),
     "boosting": (_Boosting, {"n_estimators": [3, 10, 30]}),
 }
