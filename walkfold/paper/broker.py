@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from walkfold.execution import Execution, Ledger, execute, value_of
 from walkfold.feeds.rates import load_rate
 from walkfold.feeds.times import DAY
+from walkfold.paper.journal import WAITING
 from walkfold.paper.trader import Quote, Trader
 from walkfold.portfolio import FRESH, OUT
 from walkfold.portfolio.costs import interest_on, threshold_of
@@ -145,7 +146,7 @@ class SimulatedBroker(PaperBroker):
 
     def _end_order(self, i: int, fill: Execution) -> None:
         self.trader.journal.change(
-            "UPDATE orders SET status = ?, filled = ?, value = ? WHERE status IN ('intended', 'open') AND symbol = ?",
+            f"UPDATE orders SET status = ?, filled = ?, value = ? WHERE {WAITING} AND symbol = ?",
             *("filled" if fill.size else "withdrawn", fill.size, fill.size * fill.price, self.trader.members[i].symbol),
         )
 

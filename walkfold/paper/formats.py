@@ -5,7 +5,7 @@ from typing import Any
 
 from walkfold.execution.ledger import average_entry
 from walkfold.feeds.times import DAY
-from walkfold.paper.journal import Journal
+from walkfold.paper.journal import WAITING, Journal
 from walkfold.utils.database import Kind
 
 _FEATURES = """
@@ -115,7 +115,7 @@ def _cross_with_delays(cross: dict[str, Any], step: int) -> dict[str, Any]:
 ACCOUNT = Kind(
     "paper account",
     0x57465041,
-    """
+    f"""
     CREATE TABLE IF NOT EXISTS state (id INTEGER PRIMARY KEY, body BLOB);
     CREATE TABLE IF NOT EXISTS bars (
         symbol TEXT, time INTEGER, open REAL, close REAL, mark REAL, borrow REAL, high REAL, low REAL, volume REAL,
@@ -133,7 +133,7 @@ ACCOUNT = Kind(
     CREATE TABLE IF NOT EXISTS orders (
         id TEXT PRIMARY KEY, time INTEGER, symbol TEXT, size REAL, status TEXT, filled REAL, value REAL, note TEXT
     );
-    CREATE INDEX IF NOT EXISTS waiting ON orders (time) WHERE status IN ('intended', 'open');
+    CREATE INDEX IF NOT EXISTS waiting ON orders (time) WHERE {WAITING};
     CREATE TABLE IF NOT EXISTS fills (
         time INTEGER, symbol TEXT, size REAL, price REAL, quote REAL, commission REAL, decided REAL, reason TEXT,
         level REAL

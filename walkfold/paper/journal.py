@@ -15,6 +15,9 @@ from walkfold.validators import Curve, Forecaster, Refit
 
 logger = logging.getLogger("walkfold")
 
+WAITING = "status IN ('intended', 'open')"
+"""Picks the orders that may still fill. SQLite uses their index only for a query that has this very condition."""
+
 
 class Journal:
     """An account's tables and state. Nothing that is written lasts until `commit`.

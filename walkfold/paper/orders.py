@@ -8,6 +8,7 @@ from typing import Any
 from walkfold.feeds.alpaca import alpaca_name
 from walkfold.feeds.alpaca_client import Client, Refused
 from walkfold.paper.broker import REVERSING_LEG
+from walkfold.paper.journal import WAITING
 from walkfold.paper.trader import Trader
 from walkfold.utils import clock
 
@@ -78,7 +79,7 @@ class OrderTracker:
         symbol : str, optional
             Whose. By default, every symbol's.
         """
-        query = "SELECT * FROM orders WHERE status IN ('intended', 'open') AND symbol = coalesce(?, symbol)"
+        query = f"SELECT * FROM orders WHERE {WAITING} AND symbol = coalesce(?, symbol)"
         return [Order(*row) for row in self._trader.journal.rows(f"{query} ORDER BY time, rowid", symbol)]
 
     def place(self, order: Order) -> None:

@@ -11,7 +11,7 @@ from walkfold.feeds import MarketData
 from walkfold.feeds.sessions import Sessions
 from walkfold.feeds.times import DAY, HOUR, moment_span, wall_times
 from walkfold.paper.closing import ends_of, now, overdue
-from walkfold.paper.journal import load_logs
+from walkfold.paper.journal import WAITING, load_logs
 from walkfold.paper.settings import PaperConfig
 from walkfold.paper.trader import PaperSymbol, Trader
 from walkfold.portfolio import BPS, make_policy
@@ -278,7 +278,7 @@ def _position(trader: Trader, ledger: Ledger, i: int, errors: pd.Series | None) 
     instrument = trader.rebalancer.instruments[i]
     shares = member.split if outside or instrument.is_future else member.ratio
     size = 0.0 if member.has_ended else held.sizes[i] * shares + sum(fill[0] for fill in member.unbooked)
-    query = "SELECT size - filled FROM orders WHERE status IN ('intended', 'open') AND symbol = ? ORDER BY rowid"
+    query = f"SELECT size - filled FROM orders WHERE {WAITING} AND symbol = ? ORDER BY rowid"
     forecaster = trader.policy.fitter_of(member.symbol)
     chosen = next((refit.choice for refit in reversed(forecaster.refits) if refit.choice), None)
     model = f"{model_name(trader.facts['options'])} {chosen if chosen and chosen.params else ''}".strip()
@@ -382,6 +382,6 @@ def seconds_until_due(trader: Trader) -> float | None:
     sessions, present = Sessions.around(config.exchange, now()), now()
     last_end = max(_last_end(trader, member) for member in trader.members)
     wake = sessions.next_end(last_end, trader.facts["step"]) + config.publication_delay
-    if config.broker == "alpaca" and trader.journal.rows("SELECT 1 FROM orders WHERE status IN ('intended', 'open')"):
+    if config.broker == "alpaca" and trader.journal.rows(f"SELECT 1 FROM orders WHERE {WAITING}"):
         wake = min(wake, sessions.next_open(present))
     return (wake - present) / 1e9 + 1 if wake > present else None

@@ -100,9 +100,11 @@ class Pool(Forecaster):
 class _Member(Forecaster):
     """One symbol of a pool. It forecasts as soon as the pool has begun and it has its lags."""
 
+    pool: Pool
+
     def __init__(self, options: ForecastOptions, listing: Listing, pool: Pool) -> None:
         super().__init__(options, listing)
-        self.pool = self._pool = pool
+        self.pool = pool
         # The number of the pool's close that gave each value.
         self._dates = array("q")
 
@@ -110,11 +112,11 @@ class _Member(Forecaster):
         return None
 
     def _window(self) -> int:
-        return self._pool._window()
+        return self.pool._window()
 
     @property
     def opens_have_ceased(self) -> bool:
-        return self.latest.has_just_lost_opens and self.latest.time == self._pool.latest.time
+        return self.latest.has_just_lost_opens and self.latest.time == self.pool.latest.time
 
     def take_in(self, bar: Bar, date: int) -> None:
         self._observe(*bar, ())
@@ -133,7 +135,7 @@ class _Member(Forecaster):
         return sample, dates
 
     def step(self, time: int, open_: float, close: float, others: Sequence[float] = ()) -> Forecast | None:
-        pool, fit = self._pool, self._pool.fit
+        pool, fit = self.pool, self.pool.fit
         if pool._last_refit is None or len(self._history) < max(self._refitter.lookback, 1):
             return None
         if fit is None:
@@ -149,7 +151,7 @@ class _Member(Forecaster):
     def to_state(self) -> dict[str, Any]:
         # The next step builds it again from the pool's fit.
         self.tracker = None
-        self._history.keep = self._pool._history.keep
+        self._history.keep = self.pool._history.keep
         return super().to_state() | {"dates": self._dates[-self._window() :].tolist()}
 
     def restore(self, state: dict[str, Any]) -> None:
