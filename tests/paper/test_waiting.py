@@ -3,6 +3,7 @@
 import threading
 from types import SimpleNamespace
 
+import exchange_calendars
 import pandas as pd
 import pytest
 
@@ -24,8 +25,13 @@ def test_a_calendar_works_near_and_past_its_last_year(calendar, day):
 
 
 def test_a_calendar_near_its_last_year_keeps_its_holidays():
-    dates = pd.to_datetime(Sessions.around("XBOM", pd.Timestamp("2026-12-20").value).dates)
-    assert [pd.Timestamp(f"2026-12-{day}") in dates for day in (24, 25, 26, 28)] == [True, False, False, True]
+    last = exchange_calendars.get_calendar("XBOM", start="2020-01-01", end="2020-12-31").bound_max()
+    first = last.replace(month=1, day=1)
+    known = exchange_calendars.get_calendar("XBOM", start=first, end=last).sessions
+    dates = pd.to_datetime(Sessions.around("XBOM", first.value, last.value).dates)
+    assert len(pd.bdate_range(first, last).difference(known)) > 5
+    assert list(dates[dates.year == last.year]) == list(known)
+    assert dates[-1] > last
 
 
 def test_a_lunch_break_has_no_missing_bars_and_is_slept_through():
