@@ -27,12 +27,19 @@ docs: $(VENV)/.test
 	$(BIN)/python docs/picture.py
 	$(BIN)/jupyter execute --inplace docs/example.ipynb
 
-# The peers pin older libraries, so they get an environment of their own. ONLY="arima engine" picks groups.
-bench: $(VENV)-bench/.ready
-	$(VENV)-bench/bin/python benchmarks/run.py $(ONLY)
+# The peers get environments of their own. ONLY="arima engine" picks groups.
+ONLY ?= $(patsubst benchmarks/bench_%.py,%,$(sort $(wildcard benchmarks/bench_*.py)))
+bench: $(ONLY:%=bench-%)
+
+bench-%: $(VENV)-bench/.ready
+	$(VENV)-bench/bin/python benchmarks/run.py $*
+
+# statsforecast needs pandas 2, which would hold vectorbt back to an old release.
+bench-arima: $(VENV)-bench-arima/.ready
+	$(VENV)-bench-arima/bin/python benchmarks/run.py arima
 
 clean:
-	rm -rf $(VENV) $(VENV)-bench build dist *.egg-info
+	rm -rf $(VENV) $(VENV)-bench $(VENV)-bench-arima build dist *.egg-info
 
 $(VENV)/.base: setup.cfg
 	$(PYTHON) -m venv $(VENV)
@@ -43,7 +50,7 @@ $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.base
 	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --editable ".[$*]"
 	touch $@
 
-$(VENV)-bench/.ready: setup.cfg
-	$(PYTHON) -m venv $(VENV)-bench
-	$(VENV)-bench/bin/python -m pip install --quiet --editable ".[bench]"
+$(VENV)-bench/.ready $(VENV)-bench-arima/.ready: $(VENV)-%/.ready: setup.cfg
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable ".[$*]"
 	touch $@
