@@ -25,6 +25,7 @@ from walkfold.portfolio.signals import BUILT_IN
 from walkfold.result import Result
 from walkfold.utils.arrays import Floats, Records
 from walkfold.utils.compiled import announcing
+from walkfold.utils.memory import release_memory
 from walkfold.utils.parallel import Progress
 from walkfold.validators import Forecasts, ForecastTables
 from walkfold.validators.forecasts import COLUMNS
@@ -44,7 +45,9 @@ def run_ledger(config: Config, market: MarketData, progress: Progress | None = N
         Called with the amount of forecasting done and the amount in all.
     """
     with announcing("the ledger"):
-        result = Result.of(*_trade(config, market, progress))
+        account, decisions = _trade(config, market, progress)
+        release_memory()
+        result = Result.of(account, decisions)
     return replace(result, summary=replace(result.summary, engine="ledger"))
 
 

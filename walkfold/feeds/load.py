@@ -25,6 +25,7 @@ from walkfold.feeds.table import NoTable
 from walkfold.feeds.ticks import without_bad_ticks
 from walkfold.feeds.times import are_dates, bars_per_year, iso_times, show_time, wall_times
 from walkfold.utils.arrays import grouped
+from walkfold.utils.memory import release_memory
 
 if TYPE_CHECKING:
     from walkfold.config import keywords
@@ -126,21 +127,10 @@ def _trusted(options: DataOptions) -> Reading:
         return Reading({options.data.symbol: options.data}, [], [])
     reading = read(options)
     if sum(map(len, reading.bars.values())) > _MANY_BARS:
-        _release_memory()
+        release_memory()
     if reading.jumps:
         raise DataError(explain(reading.jumps, len(reading.bars) > 1))
     return reading
-
-
-def _release_memory() -> None:
-    """Hand back what parsing has freed, several times the size of the bars, before a long run adds to it."""
-    import pyarrow as pa
-
-    # Whichever pool is asked, pyarrow releases the default one.
-    usual = pa.default_memory_pool()
-    pa.set_memory_pool(pa.system_memory_pool())
-    pa.system_memory_pool().release_unused()
-    pa.set_memory_pool(usual)
 
 
 def read(options: DataOptions, known: Collection[str] = ()) -> Reading:

@@ -17,7 +17,7 @@ from walkfold.feeds.market import all_times
 from walkfold.feeds.opens import JUDGED_BARS, ROUNDING, market_shuts
 from walkfold.feeds.times import are_dates, bars_per_year, iso_times, show_time, wall_times, years_between, zone_name
 from walkfold.metrics.evidence import Confidence, Skill
-from walkfold.metrics.forecasts import Accuracy, forecast_intervals
+from walkfold.metrics.forecasts import Accuracy, coverage, forecast_intervals
 from walkfold.metrics.performance import (
     Concentration,
     Performance,
@@ -151,14 +151,14 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
     own_rates = np.r_[valuations["risk_free"].iloc[: len(growth) - len(held)], rates]
     performance = Performance.of(growth, final, years, per_year, own_rates)
     confidence = Confidence.of(growth, held, per_year, rates, ahead)
-    if decisions:
-        tables, config = _with_intervals(decisions.tables, ahead), to_record(decisions.settings)
-        scored = tables.scored()
-        forecast, skill = Accuracy.of(scored), Skill.of(scored, ahead)
-        refits = Refits(len(tables.refits), int((tables.refits["error"] != "").sum()))
-        findings += _strategy_findings(account, decisions, ruin is not None)
-    findings += [*_interest_findings(equity), *(_volatility_findings(decisions, performance) if decisions else ())]
     neutral = is_market_neutral(equity) or bool(decisions and decisions.rebalancer.limits.linked)
+    relative = Relative.of(growth, held, per_year, rates, neutral, ahead)
+    if decisions:
+        findings += _strategy_findings(account, decisions, ruin is not None)
+        tables, forecast, skill = _judge(decisions.tables, ahead)
+        config = to_record(decisions.settings)
+        refits = Refits(len(tables.refits), int((tables.refits["error"] != "").sum()))
+    findings += [*_interest_findings(equity), *(_volatility_findings(decisions, performance) if decisions else ())]
     summary = Summary(
         config=config,
         period=period,
@@ -177,7 +177,7 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
         ruin=ruin,
         findings=findings,
         versions=dict(_versions()),
-        relative=Relative.of(growth, held, per_year, rates, neutral, ahead),
+        relative=relative,
         concentration=Concentration.of(growth, times),
         benchmark_name=account.benchmark.name if account.benchmark else None,
     )
@@ -191,10 +191,14 @@ def _closes_table(account: Account) -> pd.DataFrame:
     return pd.DataFrame({"time": times[rows], "symbol": symbols[columns], "close": account.closes[rows, columns]})
 
 
-def _with_intervals(tables: ForecastTables, ahead: int) -> ForecastTables:
-    """Add the forecast intervals. A pair's are of the hedged return, and stand in its first symbol's rows."""
-    bounds = forecast_intervals(tables.scored(), ahead)
-    return replace(tables, forecasts=tables.forecasts.join(bounds))
+def _judge(tables: ForecastTables, ahead: int) -> tuple[ForecastTables, Accuracy, Skill]:
+    """Score the forecasts, and add their intervals. A pair's are of the hedged return, in its first symbol's rows."""
+    scored = tables.scored()
+    accuracy, skill = Accuracy.of(scored), Skill.of(scored, ahead)
+    # The intervals come last, so that they and the tests do not take memory together.
+    bounds = forecast_intervals(scored, ahead)
+    forecasts = pd.DataFrame({**tables.forecasts, **bounds}, copy=False)
+    return replace(tables, forecasts=forecasts), accuracy, replace(skill, coverage=coverage(scored["actual"], bounds))
 
 
 @cache
@@ -236,15 +240,18 @@ def _equity_table(account: Account, per_year: float) -> pd.DataFrame:
     elif any(account.futures):
         cash = np.cumprod(1 + valuations["risk_free"].shift(fill_value=0.0).to_numpy() / per_year)
         closes = closes * np.where(account.futures, cash[:, None], 1.0)
-    table = valuations[["time", "cash", "equity"]].assign(
-        exposure=valuations["invested"] / valuations["equity"].where(valuations["equity"] > 0),
-        position=valuations["net"] / valuations["equity"].where(valuations["equity"] > 0),
-        borrow=valuations["borrow"],
-        benchmark=buy_and_hold(closes, account.opening),
-        interest=valuations["interest"],
-        risk_free=valuations["risk_free"],
-    )
-    return table.assign(deposit=valuations["deposit"]) if valuations["deposit"].any() else table
+    solvent = valuations["equity"].where(valuations["equity"] > 0)
+    table = {name: valuations[name] for name in ("time", "cash", "equity")} | {
+        "exposure": valuations["invested"] / solvent,
+        "position": valuations["net"] / solvent,
+        "borrow": valuations["borrow"],
+        "benchmark": buy_and_hold(closes, account.opening),
+        "interest": valuations["interest"],
+        "risk_free": valuations["risk_free"],
+    }
+    if valuations["deposit"].any():
+        table["deposit"] = valuations["deposit"]
+    return pd.DataFrame(table, copy=False)
 
 
 def _account_findings(ruin: str | None, orders: Orders, pnl: Profit, equity: float) -> Iterator[str]:

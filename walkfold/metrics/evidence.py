@@ -1,14 +1,13 @@
 """How far a run's figures can be told from luck."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from walkfold.metrics import significance
-from walkfold.metrics.forecasts import coverage
 from walkfold.metrics.performance import ratio, returns_until_ruin
 from walkfold.metrics.ranking import Ranking
 from walkfold.metrics.significance import LEVEL
@@ -56,7 +55,7 @@ class Skill:
     clark_west_naive: float | None
     diebold_mariano: float | None
     pesaran_timmermann: float | None
-    coverage: dict[str, float]
+    coverage: dict[str, float] = field(default_factory=dict)
     timing: float | None = None
     r2_oos: float | None = None
     tradable: bool | None = None
@@ -67,7 +66,7 @@ class Skill:
 
     @classmethod
     def of(cls, forecasts: pd.DataFrame, ahead: int = 1) -> "Skill":
-        """Test the forecasts whose outcome is known.
+        """Test the forecasts whose outcome is known. `coverage` is left empty.
 
         Parameters
         ----------
@@ -92,7 +91,6 @@ class Skill:
             pesaran_timmermann=significance.pesaran_timmermann(actual, forecast)
             if times is None and ahead == 1
             else None,
-            coverage=coverage(forecasts),
             timing=timing,
             r2_oos=None if error_ratio is None else 1 - error_ratio,
             tradable=found and worst_traded is not None and worst_traded < LEVEL,

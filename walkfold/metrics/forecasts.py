@@ -131,17 +131,19 @@ def _margins(errors: Any, stds: Any, symbols: Any, count: int, ahead: int, share
     return margins
 
 
-def coverage(forecasts: pd.DataFrame) -> dict[str, float]:
+def coverage(actual: pd.Series, bounds: pd.DataFrame) -> dict[str, float]:
     """Return the share of outcomes within each interval, over the rows that have both.
 
     Parameters
     ----------
-    forecasts : pandas.DataFrame
-        Has ``actual`` and the columns of `forecast_intervals`.
+    actual : pandas.Series
+        The outcomes.
+    bounds : pandas.DataFrame
+        Their intervals, as `forecast_intervals` gives them.
     """
     shares = {}
     for level in LEVELS:
-        low, actual, high = forecasts[f"low_{level}"], forecasts["actual"], forecasts[f"high_{level}"]
+        low, high = bounds[f"low_{level}"], bounds[f"high_{level}"]
         judged = (low < high) & actual.notna()
         if judged.any():
             shares[f"{level}%"] = float(actual.between(low, high)[judged].mean())

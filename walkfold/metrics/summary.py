@@ -131,14 +131,14 @@ class Trading:
             Whether orders were filled at the close that decided them.
         """
         net = trades["net"][trades["exit_time"].notna()]
-        solvent = equity[equity["equity"] > 0]
-        exposure = solvent["exposure"].iloc[1:]
+        solvent = equity["equity"] > 0
+        exposure = equity["exposure"][solvent].iloc[1:]
         return cls(
             round_trips=len(net),
             open_trades=len(trades) - len(net),
             win_rate=ratio((net > 0).sum(), len(net)),
             profit_factor=ratio(net[net > 0].sum(), -net[net < 0].sum()),
-            turnover=ratio(fills["value"].sum(), solvent["equity"].mean() * years),
+            turnover=ratio(fills["value"].sum(), equity["equity"][solvent].mean() * years),
             exposure=ratio(exposure.sum(), len(exposure)),
             time_in_market=ratio((exposure > 0).sum(), len(exposure)),
             at_deciding_close=at_deciding_close,

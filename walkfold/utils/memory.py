@@ -1,4 +1,4 @@
-"""Refuse work that cannot fit in memory, before it begins."""
+"""Refuse work that cannot fit in memory, before it begins, and hand back what a stage has freed."""
 
 import math
 import os
@@ -34,3 +34,14 @@ def require_memory(size: float, work: str, advice: str) -> None:
         raise ConfigError(
             f"{work} needs over {size / 1e9:,.1f} GB of memory, and there are {total_memory() / 1e9:,.1f}.\n{advice}"
         )
+
+
+def release_memory() -> None:
+    """Return freed memory to the system, so that the next stage of a long run does not add to it."""
+    import pyarrow as pa
+
+    # Whichever pool is asked, pyarrow releases the default one.
+    usual = pa.default_memory_pool()
+    pa.set_memory_pool(pa.system_memory_pool())
+    pa.system_memory_pool().release_unused()
+    pa.set_memory_pool(usual)

@@ -84,7 +84,8 @@ class ForecastTables:
         table = self.forecasts
         if "fill_price" in table:
             prices = table["fill_price"].groupby(table["symbol"], sort=False)
-            table = table.assign(traded_actual=np.log(prices.shift(-2) / prices.shift(-1)))
+            # Under pandas 2, `assign` would copy the whole table.
+            table = pd.DataFrame({**table, "traded_actual": np.log(prices.shift(-2) / prices.shift(-1))}, copy=False)
         if "hedge" not in table:
             return table
         first, second = table[0::2], table[1::2]
