@@ -22,8 +22,8 @@ from harness import HEADER, WALKFOLD, duration, process, row
 AXES = {"threshold_bps": np.arange(100) / 5, "commission_bps": np.arange(10) / 2, "slippage_bps": np.arange(10) / 2}
 CELLS = np.array(list(product(*AXES.values()))) / 1e4
 FORECASTS = walkfold.backtest("demo").forecasts.set_index("time")["traded_forecast"]
-# Neither peer trims a position that has drifted past a cap, so the cap is out of reach.
-FIXED = {"data": walkfold.load_bars("demo"), "max_exposure": 100}
+# Neither peer trims a position that has drifted past a cap, runs out of patience or pays interest.
+FIXED = {"data": walkfold.load_bars("demo"), "max_exposure": 100, "patience": "never", "loan_bps": 0}
 BARS = FIXED["data"].to_frame()[-len(FORECASTS) :]
 
 
