@@ -116,3 +116,10 @@ def test_replayed_bars_are_counted_once():
     summary = result_of(cerebro).summary
     assert (summary.period.bars, summary.period.bars_per_year) == (20, 52)
     assert summary.pnl.net == pytest.approx(cerebro.broker.getvalue() - 10_000)
+
+
+def test_an_unknown_param_is_refused_with_a_suggestion():
+    cerebro = cerebro_with(prices(30), bt.Strategy)
+    cerebro.addanalyzer(walkfold.PnLAnalyzer, riskfree=0.01)
+    with pytest.raises(walkfold.ConfigError, match="no param riskfree.*risk_free"):
+        cerebro.run()

@@ -134,3 +134,20 @@ def test_cerebro_plots_it_with_other_indicators(monkeypatch):
         "ForecastIndicator (poly",
         "ForecastIndicator (ar",
     ]
+
+
+@pytest.mark.parametrize(
+    ("shift", "options", "words"),
+    [
+        (1, {}, "looks ahead"),
+        (0, {"pool": True}, "pool does not apply"),
+        (0, {"volatility": "garch"}, "volatility does"),
+    ],
+)
+def test_an_input_that_looks_ahead_and_options_without_effect_are_refused(shift, options, words):
+    class Watcher(bt.Strategy):
+        def __init__(self):
+            self.model = walkfold.ForecastIndicator(self.data.close(shift), lags=1, **options)
+
+    with pytest.raises(walkfold.ConfigError, match=words):
+        cerebro_with(prices(100), Watcher).run()

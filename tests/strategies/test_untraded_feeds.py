@@ -135,3 +135,46 @@ def test_the_figures_are_there_in_next_and_in_stop(base):
     [strategy] = cerebro_with(FRAME, Printing).run()
     assert strategy.last == strategy.analyzers[0].get_analysis() == result_of(cerebro_with(FRAME, base)).to_dict()
     assert strategy.midway["period"]["end"] == str(FRAME.index[98].date())
+
+
+@pytest.mark.parametrize("settings", [{}, {"runonce": False}, {"preload": False}, {"exactbars": -1}], ids=str)
+@pytest.mark.parametrize("resampled", [False, True])
+def test_a_line_of_longer_bars_is_seen_only_once_they_have_closed(settings, resampled):
+    days = pd.bdate_range("2020-01-06", periods=60)
+    hours = prices(240, index=pd.DatetimeIndex([day + pd.Timedelta(hours=h) for day in days for h in (10, 12, 14, 16)]))
+    daily = hours.groupby(hours.index.normalize()).last()
+    seen = {}
+
+    class Spy(walkfold.Predictor, walkfold.Model):
+        def fit(self, sample, candidate):
+            ends = pd.to_datetime(sample.days[sample.rows], unit="D").round("min")
+            seen.update(zip(hours.index.get_indexer(ends) - 1, sample.X[:, -1], strict=True))
+            return self
+
+        def forecast(self, state, day):
+            return 0.0
+
+    class WithDays(walkfold.WalkForwardStrategy):
+        def __init__(self):
+            self.p.features = [self.data1.close]
+
+    cerebro = bt.Cerebro(stdstats=False, **settings)
+    cerebro.adddata(feed := bt.feeds.PandasData(dataname=hours, timeframe=bt.TimeFrame.Minutes), name="A")
+    if resampled:
+        cerebro.resampledata(feed, timeframe=bt.TimeFrame.Days)
+    else:
+        cerebro.adddata(bt.feeds.PandasData(dataname=daily))
+    cerebro.addstrategy(WithDays, model=Spy, symbols="A", window=40, refit=10)
+    cerebro.run()
+    rows = [row for row in seen if row >= 8]
+    assert len(rows) > 200
+    assert [seen[row] for row in rows] == [daily["close"].iloc[row // 4 - 1] for row in rows]
+
+
+def test_an_option_for_a_feed_that_is_not_traded_is_refused():
+    cerebro = bt.Cerebro()
+    for name in "AB":
+        cerebro.adddata(bt.feeds.PandasData(dataname=prices(100)), name=name)
+    cerebro.addstrategy(walkfold.ARStrategy, symbols="A", stop_loss={"B": 0.01})
+    with pytest.raises(walkfold.ConfigError, match="`stop_loss` names B"):
+        cerebro.run()

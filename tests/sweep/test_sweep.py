@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -245,6 +246,22 @@ def test_a_lost_scheduler_is_explained_and_the_sweep_resumes(cluster):
     before = fits()
     assert len(walkfold.sweep("p.csv", jobs=1, **options).cells) == 75
     assert fits() - before <= 12
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda n: pd.to_datetime([f"2020-01-0{n}"]), lambda n: pd.array([n], dtype="Int64"), np.random.default_rng],
+    ids=["index", "array", "generator"],
+)
+def test_the_digest_sees_into_compiled_objects(make):
+    first, again, other = (Code().digest([make(n)]) for n in (1, 1, 2))
+    assert first == again != other
+
+
+def test_the_digest_ignores_the_state_behind_a_librarys_function():
+    before = Code().digest([np.random.normal])
+    np.random.normal()
+    assert Code().digest([np.random.normal]) == before
 
 
 def test_the_digest_follows_imports_inside_functions_and_methods_of_tuples(monkeypatch):

@@ -102,7 +102,7 @@ class Options(BaseModel):
         Parameters
         ----------
         values : mapping
-            By the names that users write, with underscores. None stands for the default.
+            By the names that users write, with underscores. None or ``default`` stands for the default.
 
         Raises
         ------
@@ -114,7 +114,7 @@ class Options(BaseModel):
             if name not in known:
                 raise ConfigError(f"There is no option {name!r}.{suggestion(name, known)}")
         try:
-            return cls(**{name: value for name, value in values.items() if value is not None})
+            return cls(**{name: value for name, value in values.items() if not is_default(value)})
         except ValidationError as error:
             raise ConfigError(_explain(error)) from None
 

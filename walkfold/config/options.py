@@ -566,7 +566,7 @@ class Config(
         return self.parse({name: value for name, value in current.items() if name not in stale} | options)
 
     @model_validator(mode="after")
-    def _check_shifts(self) -> Self:
+    def _check_own_strategy(self) -> Self:
         if self.strategy and self.shifts:
             raise ValueError("--shifts does not apply to a --strategy. Leave it out.")
         if self.strategy and self.multiplier and not self.margin:

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from walkfold.config.options import Config
 from walkfold.config.references import is_reference, load
@@ -134,7 +135,7 @@ class Code:
         if id(thing) in seen:
             return "again"
         seen[id(thing)] = thing
-        if isinstance(thing, np.ndarray | pd.DataFrame | pd.Series):
+        if isinstance(thing, np.ndarray | pd.DataFrame | pd.Series | pd.Index | ExtensionArray):
             from joblib import hash as content_hash
 
             return content_hash(thing)
@@ -155,7 +156,7 @@ class Code:
         if hasattr(thing, "py_func"):
             return [thing.py_func]
         slots = [getattr(thing, name, None) for name in getattr(type(thing), "__slots__", ())]
-        return [type(thing), getattr(thing, "__dict__", None) or slots or repr(thing).partition(" at 0x")[0]]
+        return [type(thing), getattr(thing, "__dict__", None) or slots or _hidden_state(thing)]
 
     def _code_parts(self, thing: Any) -> list[Any]:
         home, name = _home_of(thing), getattr(thing, "__qualname__", "")
@@ -170,6 +171,17 @@ class Code:
             key: value for key, value in members.items() if not key.startswith(("__", "_abc_")) or callable(value)
         }
         return [name, declared | members, getattr(thing, "__bases__", ())]
+
+
+def _hidden_state(thing: Any) -> list[Any]:
+    """Return what a compiled type shows of an object that has no attributes, such as a random generator."""
+    text = repr(thing).partition(" at 0x")[0]
+    # NumPy's functions are bound to a generator that starts anew in every process.
+    if callable(thing) or thing is getattr(np.random.random, "__self__", None):
+        return [text]
+    with suppress(Exception):
+        return [text, *thing.__reduce_ex__(2)[1:3]]
+    return [text]
 
 
 def _home_of(thing: Any) -> Any:

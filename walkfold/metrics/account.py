@@ -302,8 +302,9 @@ def _strategy_findings(account: Account, decisions: Decisions, ruined: bool) -> 
     if ruined:
         yield "The strategy ordered its position closed at that point, and traded no more."
     elif rebalancer.halted:
-        equity, limit = account.valuations["equity"], rebalancer.limits.drawdown
-        fallen = account.valuations["time"][equity <= equity.cummax() * (1 - limit)]
+        curve = growth_of(account.valuations, account.opening)[-len(account.valuations) :]
+        limit = rebalancer.limits.drawdown
+        fallen = account.valuations["time"][curve <= np.maximum.accumulate(curve) * (1 - limit)]
         when = f" on {show_time(fallen.iloc[0])}" if len(fallen) else ""
         yield f"The drawdown stop of {limit:.4g} was reached{when}, so everything was closed and trading halted."
     yield from _symbol_findings(account, tables)

@@ -61,7 +61,7 @@ def refuse_strangers(options: Options, symbols: Collection[str]) -> None:
     """
     for name, symbol in _strangers(options, symbols):
         near = suggestion(symbol, symbols) or f" There is {', '.join(list(symbols)[:10])}."
-        raise ConfigError(f"{flag(name)} names {symbol}, which is not a symbol of the data.{near}")
+        raise ConfigError(f"{flag(name)} names {symbol}, which is not among the symbols.{near}")
 
 
 def require_margin(instrument: Instrument, symbol: str, cash: float) -> None:

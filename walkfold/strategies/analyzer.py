@@ -18,7 +18,7 @@ from walkfold.portfolio.exits import DELISTING, REASONS, SIGNAL, STOP_LOSS, TAKE
 from walkfold.result import Result
 from walkfold.strategies.broker import Broker
 from walkfold.strategies.feed import closes_after
-from walkfold.strategies.internals import bt, is_backfilling, open_in_use, position_feed, symbol_of
+from walkfold.strategies.internals import bt, is_backfilling, open_in_use, params_of, position_feed, symbol_of
 from walkfold.strategies.strategy import WalkForwardStrategy
 from walkfold.strategies.timeline import FeedLog, valuation_times
 from walkfold.utils.arrays import Rows
@@ -48,6 +48,8 @@ class PnLAnalyzer(bt.Analyzer):
         The names of the feeds that the benchmark holds. By default, those that the strategy trades.
     benchmark : source of data, optional
         Prices to compare with instead.
+    **leftovers
+        Anything else is refused.
 
     Attributes
     ----------
@@ -62,6 +64,10 @@ class PnLAnalyzer(bt.Analyzer):
     keeps_books = True
     _result: Result | None = None
     _length = 0
+
+    def __init__(self, **leftovers: Any) -> None:
+        for name in leftovers:
+            raise ConfigError(f"PnLAnalyzer has no param {name}.{suggestion(name, params_of(type(self)))}")
 
     def start(self) -> None:
         strategy = self.strategy

@@ -4,16 +4,18 @@ from collections.abc import Callable
 from typing import Any
 
 from walkfold.config import AccountOptions, takes
+from walkfold.errors import ConfigError
 from walkfold.feeds.rates import load_rate
 from walkfold.portfolio import BPS, Instrument
 from walkfold.portfolio.checks import refuse_strangers, require_margin
-from walkfold.portfolio.costs import borrow_cost, interest_on
+from walkfold.portfolio.costs import borrow_cost, has_fees, interest_on
 from walkfold.portfolio.prices import DELISTED_AFTER
 from walkfold.strategies.feed import to_wall_time
 from walkfold.strategies.internals import FunctionCommission, LendingBroker, is_past_warm_up, symbol_of
 from walkfold.strategies.terms import FeedTerms
 
 COST_OPTIONS = tuple(AccountOptions.declared())
+_REPLACED = {"commission": "commission_bps", "slip_perc": "slippage_bps", "slip_fixed": "set_slippage_fixed()"}
 
 
 @takes(AccountOptions)
@@ -22,6 +24,11 @@ class Broker(LendingBroker):
 
     Cash goes negative when a fill needs more than there is. Interest runs from a strategy's first close after its
     warm-up. An option that differs by symbol is a dict, by the names of the feeds.
+
+    Parameters
+    ----------
+    **leftovers
+        Anything that is neither an option nor a param of backtrader's broker is refused.
 
     Attributes
     ----------
@@ -42,12 +49,17 @@ class Broker(LendingBroker):
 
     _margin_is_cash = False
 
-    def __init__(self) -> None:
+    def __init__(self, **leftovers: Any) -> None:
+        for name, instead in _REPLACED.items():
+            if self.p.notdefault(name):
+                raise ConfigError(f"walkfold.Broker does not take backtrader's {name}. Use {instead}.")
         super().__init__()
-        self.options = options = AccountOptions.parse({name: getattr(self.p, name) for name in COST_OPTIONS})
+        given = {name: getattr(self.p, name) for name in COST_OPTIONS}
+        self.options = options = AccountOptions.parse(given | leftovers)
         self._rate, self._usual = load_rate(options.rate_on_cash), Instrument.of(options, "")
         self.set_cash(options.cash)
-        self.set_slippage_perc(self._usual.slippage_bps * BPS, slip_open=True, slip_out=True)
+        super().set_slippage_perc(self._usual.slippage_bps * BPS, slip_open=True, slip_out=True)
+        self._slippage_was_set = False
         # It stands for each feed's own scheme, until the user sets another.
         self._scheme = FunctionCommission(commission=self._usual.commission_bps * BPS)
         self.addcommissioninfo(self._scheme)
@@ -99,7 +111,37 @@ class Broker(LendingBroker):
             It gets the one that the options describe, unless the user has set another.
         """
         scheme = super().getcommissioninfo(data)
-        return self.terms_of(data).scheme if scheme is self._scheme else scheme
+        terms = self.terms_of(data)
+        if scheme is self._scheme:
+            return terms.scheme
+        if terms.instrument.is_future or has_fees(terms.instrument):
+            raise ConfigError(
+                f"{terms.symbol} has a commission scheme of your own, which would drop the broker's multiplier, margin "
+                "and fees.\nGive its costs in one place only."
+            )
+        return scheme
+
+    def set_slippage_perc(self, *args: Any, **kwargs: Any) -> None:
+        """Set a fraction that takes the place of `slippage_bps` in every feed. Impact is added to it.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            As for backtrader's broker.
+        """
+        super().set_slippage_perc(*args, **kwargs)
+        self._slippage_was_set = True
+
+    def set_slippage_fixed(self, *args: Any, **kwargs: Any) -> None:
+        """Set an amount that takes the place of `slippage_bps` in every feed. Impact is added to it.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            As for backtrader's broker.
+        """
+        super().set_slippage_fixed(*args, **kwargs)
+        self._slippage_was_set = True
 
     def threshold(self, feed: Any, value: float) -> float:
         """Return what a fill at a feed's current close costs, as a fraction, by the options' own commission scheme.
@@ -111,21 +153,28 @@ class Broker(LendingBroker):
         value : float
             That of the fill.
         """
+        terms = self.terms_of(feed)
+        if not self._slippage_was_set:
+            return terms.threshold(value)
         slippage = self.p.slip_perc or self.p.slip_fixed / feed.close[0]
-        return float(self.terms_of(feed).threshold(value) + slippage - self._usual.slippage_bps * BPS)
+        return float(terms.threshold(value) + slippage - terms.instrument.slippage_bps * BPS)
 
     def _filled_size(self, order: Any, *_: Any) -> float:
         return abs(self.terms_of(order.data).fillable(order.executed.remsize))
 
     def _filling(self, order: Any, fill: Callable[[], None]) -> None:
-        terms, usual = self.terms_of(order.data), self.p.slip_perc
+        terms, fraction, amount = self.terms_of(order.data), self.p.slip_perc, self.p.slip_fixed
         terms.filling = terms.fillable(order.executed.remsize)
-        # Whatever slippage the user has set since takes the place of the usual one.
-        self.p.slip_perc = terms.slippage(terms.filling) + (usual - self._usual.slippage_bps * BPS)
+        impact = terms.impact(terms.filling)
+        # backtrader takes a fraction or an amount, never both.
+        if amount:
+            self.p.slip_fixed = amount + impact * order.created.pclose
+        else:
+            self.p.slip_perc = (fraction if self._slippage_was_set else terms.instrument.slippage_bps * BPS) + impact
         try:
             fill()
         finally:
-            terms.filling, self.p.slip_perc = 0.0, usual
+            terms.filling, self.p.slip_perc, self.p.slip_fixed = 0.0, fraction, amount
 
     def withhold(self, feed: Any, size: float) -> None:
         """Pay no interest on what a settled position brought, for as long as its symbol may be merely suspended.

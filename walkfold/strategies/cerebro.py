@@ -146,7 +146,9 @@ def _run(
         cerebro.broker = Broker(**costs)
         # The strategy would otherwise ask the broker for its costs on every bar.
         instruments = {symbol: Instrument.of(config, symbol) for symbol in market.symbols}
-        fixed = {name: kind.threshold_bps for name, kind in instruments.items() if not kind.adds_fees * has_fees(kind)}
+        fixed = {
+            name: kind.threshold_bps for name, kind in instruments.items() if not (kind.adds_fees and has_fees(kind))
+        }
         threshold = {"threshold_bps": fixed}
         cerebro.addstrategy(_Strategy, made=forecasts, **config.pick(StrategyOptions) | threshold)
         return cerebro.run()[0].analyzers[0]

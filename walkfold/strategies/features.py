@@ -21,6 +21,8 @@ from walkfold.utils.arrays import Floats, Rows
 _PRICES = ("open", "high", "low", "close")
 # While bars arrive one by one, a function is checked for peeking whenever their number doubles, from this one on.
 _FIRST_CHECK = 256
+# Months differ in length, and so do days where the clocks change.
+_LONGER = 1.2
 
 
 def feed_features(options: ForecastOptions, readers: Sequence[FeedReader]) -> list[Any]:
@@ -38,11 +40,8 @@ def feed_features(options: ForecastOptions, readers: Sequence[FeedReader]) -> li
         return [None] * len(readers)
     lines = [entry for entry in wanted or () if isinstance(entry, bt.LineRoot)]
     for position, entry in enumerate(wanted or (), 1):
-        if isinstance(entry, bt.LineRoot) and reads_ahead(entry):
-            raise ConfigError(
-                f"Feature {position}, {line_name(entry)}, looks ahead: it is built on a later bar, as close(1) is.\n"
-                "Use a delay of 0 or less, as in close(-1)."
-            )
+        if isinstance(entry, bt.LineRoot):
+            refuse_look_ahead(entry, f"Feature {position}")
     named = wanted and [entry for entry in wanted if not isinstance(entry, bt.LineRoot)]
     inputs, members = load_inputs(options.inputs), [_whole_bars(reader) for reader in readers]
     tables: Sequence[Any] = [None] * len(readers)
@@ -55,6 +54,23 @@ def feed_features(options: ForecastOptions, readers: Sequence[FeedReader]) -> li
     return [
         _WithLines(table, lines, reader.data) if lines else table for table, reader in zip(tables, readers, strict=True)
     ]
+
+
+def refuse_look_ahead(lines: Any, role: str) -> None:
+    """Raise for lines that are built on a later bar.
+
+    Parameters
+    ----------
+    lines : backtrader lines
+        A feed, a line, an indicator or an operation.
+    role : str
+        What they are used as, to begin a sentence.
+    """
+    if reads_ahead(lines):
+        raise ConfigError(
+            f"{role}, {line_name(lines)}, looks ahead: it is built on a later bar, as close(1) is.\n"
+            "Use a delay of 0 or less, as in close(-1)."
+        )
 
 
 def _line_names(feed: Any) -> list[str]:
@@ -106,13 +122,60 @@ class _Arriving:
         return table.row(count - 1)
 
 
+class _Line:
+    """Reads a line at each close of a traded feed.
+
+    backtrader shows a bar from its stamp on, and a day is usually stamped at its start. So a bar that is longer than
+    the traded feed's is held back until the next begins, unless backtrader resampled it.
+    """
+
+    def __init__(self, entry: Any, traded: Any) -> None:
+        feed = feed_behind(entry)
+        self._line, self._stamps, self._clock = entry.lines[0], feed.lines.datetime, traded.lines.datetime
+        self._is_preloaded, self._is_resampled = bool(traded.buflen()), bool(feed.resampling)
+        self._own, self._traded = _Spacing(), _Spacing()
+        self._previous = self._latest = math.nan
+
+    def at(self, bar: int) -> float:
+        now, stamp, value = self._read(bar)
+        self._traded.is_new(now)
+        if self._own.is_new(stamp):
+            self._previous = self._latest
+        self._latest = value if math.isfinite(value) else math.nan
+        is_longer = self._own.least > _LONGER * self._traded.least
+        return self._previous if is_longer and not self._is_resampled else self._latest
+
+    def _read(self, bar: int) -> tuple[float, float, float]:
+        """Return the traded feed's stamp, and the stamp and the value of the line's latest bar."""
+        line, stamps = self._line, self._stamps
+        if not self._is_preloaded:
+            return (self._clock[0], stamps[0], line[0]) if len(line) else (self._clock[0], math.nan, math.nan)
+        # Under ``runonce`` lines are not all on the same bar, and one that has not begun shows its last value.
+        now = self._clock.array[bar]
+        number = bisect_right(stamps.array, now, hi=stamps.buflen()) - 1
+        if not 0 <= number < len(line.array):
+            return now, math.nan, math.nan
+        return now, stamps.array[number], line.array[number]
+
+
+class _Spacing:
+    """The least time between two of the stamps seen so far. It is infinite until there are two."""
+
+    def __init__(self) -> None:
+        self.least, self._last = math.inf, -math.inf
+
+    def is_new(self, stamp: float) -> bool:
+        if not stamp > self._last:
+            return False
+        self.least, self._last = min(self.least, stamp - self._last), stamp
+        return True
+
+
 class _WithLines:
     """Adds to a feed's features the value that each of some lines has at its close."""
 
     def __init__(self, table: FeatureTable | _Arriving | None, lines: Sequence[Any], feed: Any) -> None:
-        self._table, self._stamps = table, feed.lines.datetime
-        self._is_preloaded = bool(feed.buflen())
-        self._read = [(entry.lines[0], feed_behind(entry).lines.datetime) for entry in lines]
+        self._table, self._lines = table, [_Line(entry, feed) for entry in lines]
         self._origins = tuple(map(origin_of, lines))
         labels = [line_name(entry) for entry in lines]
         self._labels = tuple(f"{label} {n}" if labels.count(label) > 1 else label for n, label in enumerate(labels, 1))
@@ -130,15 +193,4 @@ class _WithLines:
         return self._table.notes if self._table else ()
 
     def row(self, bar: int) -> Sequence[float]:
-        values = (self._value(line, stamps, bar) for line, stamps in self._read)
-        return (
-            *(self._table.row(bar) if self._table else ()),
-            *(value if math.isfinite(value) else math.nan for value in values),
-        )
-
-    def _value(self, line: Any, stamps: Any, bar: int) -> float:
-        if not self._is_preloaded:
-            return float(line[0]) if len(line) else math.nan
-        # Under ``runonce`` lines are not all on the same bar, and one that has not begun shows its last value.
-        number = bisect_right(stamps.array, self._stamps.array[bar], hi=stamps.buflen()) - 1
-        return float(line.array[number]) if 0 <= number < len(line.array) else math.nan
+        return (*(self._table.row(bar) if self._table else ()), *(line.at(bar) for line in self._lines))

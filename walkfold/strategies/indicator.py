@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from walkfold.config import ForecastOptions, takes
-from walkfold.errors import DataError
+from walkfold.errors import ConfigError, DataError
 from walkfold.feeds import Bar
 from walkfold.feeds.times import show_time
-from walkfold.strategies.features import feed_features
+from walkfold.strategies.features import feed_features, refuse_look_ahead
 from walkfold.strategies.internals import ModelIndicator, feed_behind, minimum_period, postpone
 from walkfold.strategies.params import as_params, from_params
 from walkfold.strategies.reader import FeedReader
@@ -51,7 +51,7 @@ class ForecastIndicator(ModelIndicator):
     Attributes
     ----------
     lines
-        ``forecast`` (the next bar's log return), ``traded`` (the log return that an order sent now would hold)
+        ``forecast`` (the log return of the next `ahead` bars), ``traded`` (that which an order sent now would hold)
         and ``std``. Only a feed's close is traded: for another input the first two are the same.
     """
 
@@ -62,6 +62,10 @@ class ForecastIndicator(ModelIndicator):
 
     def __init__(self, **leftovers: Any) -> None:
         self._options = from_params(ForecastOptions, self, ForecastIndicator, leftovers)
+        for name in ("pool", "volatility"):
+            if getattr(self._options, name):
+                raise ConfigError(f"{name} does not apply to ForecastIndicator, but to a strategy. Leave it out.")
+        refuse_look_ahead(self.data, "The input")
         feed = feed_behind(self.data)
         self._reader = FeedReader(feed)
         self._is_price = self.data.lines[0] is getattr(feed.lines, "close", None)

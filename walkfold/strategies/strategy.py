@@ -136,7 +136,7 @@ class WalkForwardStrategy(Strategy):
         self._attach_features()
         self._policy = self._make_policy([reader.listing for reader in self._readers])
         symbols = self._policy.symbols
-        refuse_strangers(options, [symbol_of(data, position) for position, data in enumerate(self.datas)])
+        refuse_strangers(options, symbols)
         instruments = [Instrument.of(options, symbol) for symbol in symbols]
         self._rebalancer = Rebalancer(limits_of(TradingParams.of(options), self._cash_buffer()), instruments)
         self._router = OrderRouter(self, self._readers, self._rebalancer)
@@ -203,7 +203,12 @@ class WalkForwardStrategy(Strategy):
             refuse_other_sizing(self._options, self.getsizer())
             if self.p.max_exposure is None:
                 self._rebalancer.limits = self._rebalancer.limits._replace(gross=math.inf)
+        if self._options.fill in ("next-open", "next-close") and getattr(self.broker.p, "coc", False):
+            raise ConfigError(
+                f"The broker's cheat-on-close would overrule --fill {self._options.fill}. Leave one of them out."
+            )
         self._router.read_schemes()
+        self._fund_shares = self.broker.fundshares
 
     def _before_next(self) -> None:
         """Show the model the bars that have just closed."""
@@ -213,6 +218,10 @@ class WalkForwardStrategy(Strategy):
             return
         self._bars, policy = bars, self._policy
         self._equity = equity = self.broker.getvalue()
+        if (shares := self.broker.fundshares) != self._fund_shares:
+            # Cash that is added or withdrawn is neither a new peak nor a drawdown.
+            self._rebalancer.peak *= shares / self._fund_shares if self._fund_shares > 0 else 0.0
+            self._fund_shares = shares
         for i in self._by_cost if equity > 0 else ():
             if bar := bars[i]:
                 policy.thresholds[i] = self._router.cost(i, equity, bar[2])

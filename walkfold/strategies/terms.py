@@ -92,15 +92,15 @@ class FeedTerms:
             require_volume(self.instrument, self.symbol, np.array(self.feed.volume.array))
         return fillable(self.instrument, size, self._factor_and_volume()[1])
 
-    def slippage(self, size: float) -> float:
-        """Return the fraction by which a fill on the current bar slips.
+    def impact(self, size: float) -> float:
+        """Return the fraction by which a fill on the current bar moves the price.
 
         Parameters
         ----------
         size : float
             That of the fill.
         """
-        return self.instrument.slippage_bps * BPS + impact_of(self.instrument, size, self._liquidity.illiquidity)
+        return impact_of(self.instrument, size, self._liquidity.illiquidity)
 
     def _commission(self, size: float, price: float) -> float:
         if not size:
