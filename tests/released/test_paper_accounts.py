@@ -43,6 +43,7 @@ CASES = {
     "coin": ({"A": A, "B": prices(418, index=pd.date_range(A.index[0], A.index[-1]))}, {"cross_lags": 1}),
     "months": ({"A": every("ME", 0, "1990"), "B": every("MS", 1, "1990")}, {}),
     "warming up": ({"A": every("D"), "B": B["2015-06-01":"2015-10-28"]}, {"signal": "vol-target"}),
+    "ensemble": ({"A": A}, {"model": "ensemble", "members": "ar lags=1 window=30; mean"}),
     "pair": (pair(BARS, 5), {"model": "pairs", "window": 120, "entry": 1}),
 }
 SCRIPT = """
@@ -83,6 +84,9 @@ def assert_holds(result, folder):
     assert len(expected.fills) > 2
     for name in ("forecasts", "fills", "equity", "trades", "refits", "curves", "coefficients"):
         one, other = getattr(ours, name), getattr(expected, name)
+        if "term" in one:
+            # The migration drops an option that had no effect, and so changes that member's name.
+            one, other = (table.assign(term=table["term"].str.removesuffix(" window=30")) for table in (one, other))
         if "symbol" in one:
             one, other = (table.sort_values("symbol", kind="stable", ignore_index=True) for table in (one, other))
         pd.testing.assert_frame_equal(one[other.columns], other, rtol=1e-9, atol=1e-9)

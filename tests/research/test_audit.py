@@ -200,3 +200,29 @@ def test_a_model_that_learns_from_a_leaky_file_is_caught():
             return self.slope * hints.get(day, 0.0)
 
     assert not walkfold.audit(frame, model=Learner, window=400, refit=50, cuts=1).passed
+
+
+def test_an_unrelated_input_hides_no_leak():
+    frame = prices(1000)
+    report = walkfold.audit(
+        frame, strategy=leaking(frame, 0, True), inputs={"x": prices(1000, seed=5)["close"]}, cuts=1
+    )
+    assert "other dates" in report.verdict[0]
+
+
+@pytest.mark.parametrize("is_in_input", [False, True])
+def test_an_honest_edge_passes_beside_an_input_wherever_it_comes_from(is_in_input):
+    hint = ar_returns(600, seed=7)
+    frame = prices(returns=ar_returns(600) + 0.5 * np.r_[0, hint[:-1]]) if is_in_input else prices(600, [0.4])
+    options = {"inputs": {"x": pd.Series(hint, frame.index)}, "features": "x", "delay": 0, "lags": 1}
+    assert walkfold.backtest(frame, **options).summary.performance.sharpe > 2
+    assert walkfold.audit(frame, cuts=1, **options).passed
+
+
+@pytest.mark.parametrize(
+    "options", [{"cross_lags": 1}, {"features": "close:return:5:rank"}, {"features": "close:volatility:30"}], ids=str
+)
+def test_a_late_listing_is_no_look_ahead(options):
+    report = walkfold.audit({"a": FRAME, "b": prices(300, seed=1)[205:]}, lags=1, window=50, cuts=2, **options)
+    assert report.passed, report.verdict
+    assert len(report.checks) == 6

@@ -187,3 +187,48 @@ def test_unit_roots_are_tested_at_the_lags_that_statsmodels_would_choose(size):
         series = np.convolve(noise, [1, 0.7, -0.4, 0.3], "valid").cumsum()
         for regression in "cn":
             assert adf_lags(series, regression == "c") == adfuller(series, None, regression, result_object=True).lags
+
+
+def test_compare_passes_on_the_findings_of_its_runs():
+    comparison = walkfold.compare(prices(300), models="ar lags=1; mean", multiplier=5000, margin=5000)
+    assert "less than the lot size" in " ".join(str(comparison).split())
+
+
+def test_compare_does_not_call_interest_a_profit():
+    comparison = walkfold.compare(prices(300), models="ar lags=1", risk_free=0.05, threshold_bps=0, commission_bps=50)
+    interest = comparison.results["naive"].summary.pnl.interest
+    assert interest == pytest.approx(100_000 * 0.05 * 7 / 12, rel=0.05)
+    assert f"None made more after costs than the {interest:,.0f} that cash earned" in comparison.verdict[2]
+
+
+def test_compare_counts_hits_on_the_bars_that_all_forecast():
+    frame = prices(400, [0.2]).assign(x=ar_returns(400, seed=3))
+    frame.loc[frame.index[250:330], "x"] = np.nan
+    comparison = walkfold.compare(frame, models="ar lags=1; ar lags=1 features=x")
+    shared = comparison.forecasts
+    assert len(shared) < 150
+    expected = [(shared[name] * shared["actual"] > 0).mean() for name in comparison.models["model"][:2]]
+    assert list(comparison.models["hit_rate"][:2]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "words"),
+    [
+        (walkfold.compare, {"models": "mean", "ahead": 20, "start": "2016-02-20"}, "No forecast has an outcome"),
+        (walkfold.compare, {"models": "mean", "ahead": 5, "horizon": 1}, "cannot take `ahead`"),
+        (walkfold.cross_validate, {"ahead": 5, "returns": "percent"}, "needs log returns"),
+        (walkfold.forecast_ahead, {"model": "logistic", "horizon": 3}, "a classifier"),
+        (walkfold.forecast_ahead, {"features": "x", "horizon": 1}, "x has no value at the origin"),
+        (walkfold.backtest, {"model": "ensemble", "members": "naive on=price; mean"}, "on must be the same"),
+        (walkfold.backtest, {"model": "ensemble", "members": "ar window=30; mean"}, "window must be the same"),
+    ],
+)
+def test_what_would_mislead_is_refused_by_name(command, options, words):
+    with pytest.raises(walkfold.WalkfoldError, match=words):
+        command(prices(300).assign(x=np.r_[ar_returns(299, seed=3), np.nan]), **options)
+
+
+def test_a_seasonal_arima_conforms_and_features_are_not_said_to():
+    walkfold.check_predictor("arima", order="1,0,0", seasonal="1,0,0,5")
+    with pytest.raises(walkfold.ConfigError, match="`features` does not apply"):
+        walkfold.check_predictor("ar", features="volume")

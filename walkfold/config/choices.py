@@ -24,6 +24,8 @@ _ESTIMATOR_OPTIONS = ("lags", "cross_lags", "features", "params")
 _ENSEMBLE_OPTIONS = (*_ESTIMATOR_OPTIONS, "degree", "order", "seasonal", "search", "members", "weighting")
 _ALSO_TAKEN = {"ar": ("cross_lags", "features"), "poly": ("cross_lags", "features"), "arima": ("seasonal", "features")}
 MODEL_OPTIONS = (*_ENSEMBLE_OPTIONS, *MODEL_DEFAULTS["pairs"])
+MEMBER_OPTIONS = ("model", *MODEL_OPTIONS, "select", "cv", "folds", "embargo", "held_out", "seed", "jobs")
+"""What one member of an ensemble may have of its own. They all share the rows and the schedule."""
 SIGNAL_DEFAULTS: dict[str, dict[str, Any]] = {
     "sign": {},
     "proportional": {"full_weight_bps": 20.0},

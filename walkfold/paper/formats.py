@@ -3,6 +3,7 @@
 import sqlite3
 from typing import Any
 
+from walkfold.config.choices import MEMBER_OPTIONS
 from walkfold.execution.ledger import average_entry
 from walkfold.feeds.times import DAY
 from walkfold.paper.journal import WAITING, Journal
@@ -37,6 +38,12 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
         options["fill"] = "next-open"
         if len(state["instruments"]) > 1 and state["facts"]["step"] > DAY:
             options["stamps"] = "own"
+        if options.get("members"):
+            # Format 1 let a member name options that are the whole ensemble's.
+            options["members"] = [
+                {name: value for name, value in member.items() if name in MEMBER_OPTIONS}
+                for member in options["members"]
+            ]
         _keep_bars_per_year(options, policy["forecasters"])
         _add_horizons(policy, options)
         _keep_account_rules(journal, state)

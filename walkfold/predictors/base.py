@@ -107,7 +107,7 @@ class Model(ABC):
         return (value, *state[:-1]) if state else state
 
     def state_after(self, sample: Sample, lookback: int) -> State:
-        """Return the state at the end of the training window. Only a model of several symbols overrides it.
+        """Return the state at the end of the training window. Override it to use more than the series itself.
 
         Parameters
         ----------
@@ -119,7 +119,7 @@ class Model(ABC):
         return self.start(sample.values[max(sample.rows[0] - sample.overlap - lookback, 0) :], lookback)
 
     def advance(self, state: State, value: float, others: Sequence[float], known: State = ()) -> State:
-        """Do as `update`, given the other symbols' returns too. Only a model of several symbols overrides it.
+        """Do as `update`, given the other symbols' returns and the features too.
 
         Parameters
         ----------

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from walkfold.config import ForecastOptions, takes
-from walkfold.errors import ModelError, describe
+from walkfold.config import ForecastOptions, flag, takes
+from walkfold.errors import ConfigError, ModelError, describe
 from walkfold.features import Sample
 from walkfold.predictors.base import Candidate, Model, Predictor
 from walkfold.predictors.factory import make_predictor
@@ -44,6 +44,9 @@ def check_predictor(model: Any, **options: Unpack["keywords.CheckPredictor"]) ->
         Naming the candidate and the rule.
     """
     parsed = ForecastOptions.parse({"model": model, **options})
+    for name in ("features", "inputs", "ahead"):
+        if getattr(parsed, name) is not None:
+            raise ConfigError(f"{flag(name)} does not apply to a check, which uses a series' own past. Leave it out.")
     predictor = make_predictor(parsed)
     sample, other = (_generate(predictor.lookback, parsed.on == "price", seed) for seed in (1, 2))
     predictor = predictor.settle(sample)
@@ -105,7 +108,8 @@ def _check_rows_respected(predictor: Predictor, candidate: Candidate, sample: Sa
 def _walk(model: Model, sample: Sample, candidate: Candidate) -> Floats:
     """Forecast the test rows bar by bar, passing the state through JSON as a restart would."""
     rows = sample.rows[_TRAINING_ROWS:]
-    state = model.start(sample.values[sample.rows[0] - candidate.lookback : rows[0]], candidate.lookback)
+    past = replace(sample.subset(range(_TRAINING_ROWS)), values=sample.values[: rows[0]], days=sample.days[: rows[0]])
+    state = model.state_after(past, candidate.lookback)
     forecasts = []
     for row in rows:
         plain = isinstance(state, tuple) and all(isinstance(value, float | int) for value in state)
@@ -115,7 +119,7 @@ def _walk(model: Model, sample: Sample, candidate: Candidate) -> Floats:
         std = model.std(state)
         _require(math.isfinite(forecasts[-1]), f"it forecast {forecasts[-1]}.")
         _require(std is None or 0 <= std < math.inf, f"its standard deviation is {std}.")
-        state = model.update(state, float(sample.values[row]))
+        state = model.advance(state, float(sample.values[row]), ())
     return np.array(forecasts)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from walkfold.config import ForecastOptions, member_options
-from walkfold.config.choices import ESTIMATORS
+from walkfold.config.choices import ESTIMATORS, MEMBER_OPTIONS
 from walkfold.config.references import instantiate, load
 from walkfold.errors import ConfigError, ModelError, describe
 from walkfold.features.table import origin_of
@@ -77,6 +77,8 @@ def make_predictor(
 
 def _ensemble(options: ForecastOptions, chooser_for: Callable[[ForecastOptions, Predictor], Chooser]) -> Ensemble:
     shared = options.pick(ForecastOptions) | {"members": None, "weighting": None}
+    if fixed := {name for spec in options.members or () for name in spec} - set(MEMBER_OPTIONS):
+        raise ConfigError(f"--members: {min(fixed)} must be the same for all. Give it as an option of its own.")
     members = {}
     for name, values in member_options(options.members or (), shared, ForecastOptions).items():
         member = ForecastOptions.parse(values)

@@ -108,8 +108,7 @@ class _ClassifierModel(_EstimatorModel):
 class Regressor(FeaturePredictor):
     """Try an estimator with each number of lags and each combination of its parameters.
 
-    Lags and target are standardised by the mean and standard deviation of the training targets, so a
-    penalty means the same on any series.
+    Lags, features and target are standardised on the training rows, so a penalty means the same on any series.
 
     Parameters
     ----------

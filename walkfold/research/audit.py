@@ -24,7 +24,7 @@ from walkfold.config import (
     takes,
 )
 from walkfold.config.references import load
-from walkfold.errors import ModelError, WalkfoldError, describe
+from walkfold.errors import ConfigError, DataError, ModelError, WalkfoldError, describe
 from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.inputs import Input, load_inputs
 from walkfold.feeds.times import show_time
@@ -176,31 +176,34 @@ def _checks(market: MarketData, config: _AuditConfig) -> Iterator[Check]:
 
     inputs = load_inputs(config.inputs, config)
 
-    def same_past(name: str, altered: MarketData, until: pd.Timestamp, shown: list[Input]) -> Check:
+    def same_past(name: str, altered: MarketData, until: pd.Timestamp, shown: list[Input], excuse: Any = ()) -> Check:
         try:
             found = probes.first_difference(baseline.table, run(altered, shown).table, until)
+        except excuse:
+            raise
         except Exception as error:
             return Check(name, False, show_time(until), f"the run fails with {describe(error).rstrip('.')}")
         return Check(name, True) if found is None else Check(name, False, show_time(found[0]), found[1])
+
+    def cut_after(last: int) -> list[Check]:
+        time, later = market.times[last], (last + len(market) - 1) // 2
+        cut, changed = (probes.inputs_after(inputs, time, is_cut) for is_cut in (True, False))
+        refusals, when = (ConfigError, DataError) if later > last else (), show_time(time)
+        try:
+            return [
+                same_past(f"With the data cut after {when}", market.until(time), time, cut, refusals),
+                same_past(f"With another future after {when}", probes.mirrored(market, time), time, changed, refusals),
+            ]
+        except refusals:
+            # Too little is left to run on, as before a late symbol has listed. That is no look-ahead.
+            return cut_after(later)
 
     repeat = same_past("Run again", market, market.times[-1], inputs)
     yield repeat
     if not repeat.passed:
         return
     for last in _cut_bars(market, baseline, config.cuts):
-        time = market.times[last]
-        yield same_past(
-            f"With the data cut after {show_time(time)}",
-            market.until(time),
-            time,
-            probes.inputs_after(inputs, time, cut=True),
-        )
-        yield same_past(
-            f"With another future after {show_time(time)}",
-            probes.mirrored(market, time),
-            time,
-            probes.inputs_after(inputs, time, cut=False),
-        )
+        yield from cut_after(last)
     decoys = probes.decoy_inputs(inputs, config.seed)
     leak = probes.find_leak(market, baseline, run, config.seed, decoys)
     yield (

@@ -26,14 +26,15 @@ from walkfold.config import (
 )
 from walkfold.config.choices import MODEL_OPTIONS
 from walkfold.config.values import parse_models
-from walkfold.errors import ConfigError, NeverFitted
+from walkfold.errors import ConfigError, DataError, NeverFitted
 from walkfold.feeds import MarketData, load_bars
 from walkfold.metrics import LEVEL
+from walkfold.metrics.forecasts import Accuracy
 from walkfold.metrics.significance import confidence_set, diebold_mariano
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
 from walkfold.report.charts import research as charts
 from walkfold.report.verdict import profit_is_the_markets
-from walkfold.research.horizon import project
+from walkfold.research.horizon import static_forecast
 from walkfold.research.study import Study
 from walkfold.result import Result
 from walkfold.utils.arrays import Floats
@@ -58,11 +59,11 @@ class Comparison(Study):
     Attributes
     ----------
     models : pandas.DataFrame
-        A row for each model. Errors are in the units of `on`, over the bars that every model forecast.
+        A row for each model. Errors, in the units of `on`, and hits are over the bars that every model forecast.
         ``dm_pvalue`` tests equal accuracy with no change, and ``in_confidence_set`` marks the models that
         cannot be told from the best at 5%. ``r2_oos``, ``skill``, ``tradable`` and ``alpha`` are those of its backtest.
     forecasts : pandas.DataFrame
-        Each model's forecast of the next bar and the ``actual`` value, stamped with the decision bar.
+        Each model's forecast and the ``actual`` value, stamped with the decision bar.
     ahead : pandas.DataFrame
         With `horizon`, each model's static forecast from the first decision.
     results : dict
@@ -93,19 +94,23 @@ class Comparison(Study):
         beaten = (
             f"Clearly less accurate than the best: {', '.join(out)}." if out else "None is clearly worse than the rest."
         )
-        holding = self.results[BASELINE].summary.benchmark.final_equity - self.config["cash"]
-        money = (
-            f"{richest} made the most after costs, {table['net'][richest]:,.0f}"
-            if table["net"].max() > 0
-            else "None made money after costs"
-        )
+        idle = self.results[BASELINE].summary
+        holding, interest = idle.benchmark.final_equity - self.config["cash"], max(idle.pnl.net, 0.0)
+        pays = table["net"].max() > interest
+        if pays:
+            money = f"{richest} made the most after costs, {table['net'][richest]:,.0f}"
+        elif interest:
+            money = f"None made more after costs than the {interest:,.0f} that cash earned"
+        else:
+            money = "None made money after costs"
         richest_run = self.results[richest].summary
         if profit_is_the_markets(richest_run):
             money += ", mostly from the market's own move"
         if richest_run.trading.at_deciding_close:
             money += ", with fills at the very close that decided them"
-        verdict = [accuracy, beaten, f"{money}; holding {'made' if holding > 0 else 'lost'} {abs(holding):,.0f}."]
-        if table["net"].max() > 0 and len(table) > 2:
+        held = f"holding {idle.benchmark_name}" if idle.benchmark_name else "holding"
+        verdict = [accuracy, beaten, f"{money}; {held} {'made' if holding > 0 else 'lost'} {abs(holding):,.0f}."]
+        if pays and len(table) > 2:
             verdict.append("The best of several is flattered by luck; walkfold sweep --grid model=... tests for that.")
         failed = [
             f"{name}: {result.summary.refits.failed} refits failed."
@@ -144,8 +149,7 @@ class Comparison(Study):
             Chart(
                 "forecasts",
                 partial(charts.lines, "Forecasts and the actual series", table[-_SHOWN_BARS:], "actual", linewidth=0.9),
-                f"The last {min(len(table), _SHOWN_BARS)} forecasts, each one bar ahead. "
-                "On prices, even no change looks close.",
+                f"The last {min(len(table), _SHOWN_BARS)} forecasts. On prices, even no change looks close.",
             ),
             Chart(
                 "error_saved",
@@ -155,7 +159,7 @@ class Comparison(Study):
             Chart(
                 "equity",
                 partial(charts.lines, "Equity after costs", curves, "buy and hold"),
-                "Each model traded alike.",
+                "Each model traded alike, but for any options in its name.",
             ),
         ]
         text = (
@@ -222,6 +226,11 @@ def compare(
     bars = load_bars(**members[BASELINE].pick(DataOptions))
     market = MarketData.of(bars)
     configs = dict(zip(members, on_the_same_bars(list(members.values()), market), strict=True))
+    paths = (
+        [static_forecast(bars, member, job.horizon).assign(model=name) for name, member in configs.items()]
+        if job.horizon
+        else []
+    )
     results = {}
     for number, (name, member) in enumerate(configs.items()):
         try:
@@ -230,19 +239,20 @@ def compare(
             raise ConfigError(f"{name} made no forecasts. {error.with_flags}") from error
     baseline = configs[BASELINE]
     forecasts = _forecasts(results, baseline.on == "price", baseline.bars_ahead)
-    paths = (
-        [project(bars, member, job.horizon).assign(model=name) for name, member in configs.items()]
-        if job.horizon
-        else []
-    )
     record = to_record({name: shared.get(name) for name in MODEL_OPTIONS}) | recorded(baseline) | recorded(job)
     record = {name: value for name, value in record.items() if name != "model"} | to_record({"models": specs})
     ahead = pd.concat(paths, ignore_index=True) if paths else pd.DataFrame()
-    notes = (note for result in results.values() for note in result.summary.findings if "counts as known" in note)
-    market = replace(market, notes=tuple(dict.fromkeys(notes)))
+    market = replace(market, notes=_findings(results))
     return Comparison(
         market, record, _table(results, forecasts, baseline.seed, baseline.bars_ahead), forecasts, ahead, results
     ).saved_as(job)
+
+
+def _findings(results: dict[str, Result]) -> tuple[str, ...]:
+    """Give each of the runs' findings once, with the models that have it unless all do."""
+    found = {name: result.summary.findings for name, result in results.items() if name != BASELINE}
+    owners = {note: [name for name in found if note in found[name]] for notes in found.values() for note in notes}
+    return tuple(note if len(names) == len(found) else f"{', '.join(names)}: {note}" for note, names in owners.items())
 
 
 def _forecasts(results: dict[str, Result], on_price: bool, ahead: int) -> pd.DataFrame:
@@ -250,6 +260,11 @@ def _forecasts(results: dict[str, Result], on_price: bool, ahead: int) -> pd.Dat
     columns = {name: result.forecasts["price_forecast" if on_price else "forecast"] for name, result in results.items()}
     actual = baseline["close"].shift(-ahead) if on_price else baseline["actual"]
     table = pd.DataFrame({"time": baseline["time"], **columns, "actual": actual}).dropna(ignore_index=True)
+    if actual.isna().all():
+        raise DataError(
+            f"No forecast has an outcome, since fewer than {ahead + 1:,} bars are left from the first decision on.\n"
+            "Give an earlier --start, or a smaller --ahead."
+        )
     if table.empty:
         name = next(name for name, column in columns.items() if column[:-1].isna().any())
         raise ConfigError(
@@ -262,15 +277,14 @@ def _table(results: dict[str, Result], forecasts: pd.DataFrame, seed: int, ahead
     actual, naive = forecasts["actual"].to_numpy(), forecasts[BASELINE].to_numpy()
     guesses: Floats = forecasts[list(results)].to_numpy().T
     errors, summaries = guesses - actual, [result.summary for result in results.values()]
+    shared = [result.forecasts[result.forecasts["time"].isin(forecasts["time"])] for result in results.values()]
     in_set = confidence_set(errors**2, seed, 2 * ahead)
     return pd.DataFrame(
         {
             "model": list(results),
             "mae": np.abs(errors).mean(axis=1),
             "rmse": np.sqrt(np.mean(errors**2, axis=1)),
-            "hit_rate": np.array(
-                [summary.forecast and summary.forecast.hit_rate for summary in summaries], dtype=float
-            ),
+            "hit_rate": np.array([Accuracy.of(table).hit_rate for table in shared], dtype=float),
             "dm_pvalue": np.array(
                 [diebold_mariano(actual, guess, naive, reach=2 * ahead) for guess in guesses], dtype=float
             ),

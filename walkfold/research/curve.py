@@ -134,6 +134,8 @@ def cross_validate(
     settings = gather(_CurveConfig, config, {"data": data, **options})
     if settings.on == "price" and settings.returns != "log":
         raise ConfigError("--returns does not apply to --on price. Leave one of them out.")
+    if settings.bars_ahead > 1 and settings.returns != "log":
+        raise ConfigError("--ahead needs log returns, since only those add up over bars. Leave --returns out.")
     ErrorCurve.check_out(settings, settings.data)
     return _cross_validate(load_bars(**settings.pick(DataOptions)), settings).saved_as(settings)
 

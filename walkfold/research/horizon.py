@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import DataOptions, ForecastOptions, gather, takes
-from walkfold.errors import ConfigError, ModelError
+from walkfold.errors import ConfigError, DataError, ModelError
 from walkfold.features.table import with_features
 from walkfold.feeds import BarFrequency, Bars, Listing, MarketData, load_bars
 from walkfold.feeds.times import DAY, wall_times
@@ -16,6 +16,7 @@ from walkfold.metrics.significance import NORMAL
 from walkfold.predictors import Model, State
 from walkfold.utils.arrays import Floats
 from walkfold.validators import Forecaster
+from walkfold.validators.refit import Refitter
 from walkfold.validators.warmup import bars_without_row, warmup_at
 
 if TYPE_CHECKING:
@@ -61,10 +62,10 @@ def forecast_ahead(
     if not isinstance(horizon, int) or not 1 <= horizon <= _MOST_BARS:
         raise ConfigError(f"horizon cannot be {horizon!r}: give a whole number of bars from 1 to {_MOST_BARS:,}.")
     settings = gather(_Config, config, {"data": data, **options})
-    return project(load_bars(**settings.pick(DataOptions)), settings, horizon)
+    return static_forecast(load_bars(**settings.pick(DataOptions)), settings, horizon)
 
 
-def project(bars: Bars, options: ForecastOptions, horizon: int) -> pd.DataFrame:
+def static_forecast(bars: Bars, options: ForecastOptions, horizon: int) -> pd.DataFrame:
     """Make the table of `forecast_ahead` from bars that are loaded already.
 
     Parameters
@@ -77,10 +78,13 @@ def project(bars: Bars, options: ForecastOptions, horizon: int) -> pd.DataFrame:
         How many bars ahead.
     """
     [bars] = with_features(options, MarketData.of(bars)).members
-    if options.bars_ahead > 1 or (bars.features and horizon > 1):
+    reason = "A path feeds a model its own forecasts one bar at a time"
+    if options.bars_ahead > 1:
+        raise ConfigError(f"{reason}, so it cannot take --ahead.\nRun a backtest of the longer forecast instead.")
+    if horizon > 1 and not Refitter(options).iterates:
         raise ConfigError(
-            "A path feeds a model its own forecasts one bar at a time, so it cannot take --ahead, or features past "
-            "the next bar.\nUse --horizon 1, or run a backtest of the longer forecast."
+            f"{reason}, so it cannot take a classifier or features past the next bar.\n"
+            "Use --horizon 1, or run a backtest of the longer forecast."
         )
     forecaster = _at_origin(bars, options)
     if forecaster.tracker is None:
@@ -91,6 +95,9 @@ def project(bars: Bars, options: ForecastOptions, horizon: int) -> pd.DataFrame:
     wall += _due(forecaster.frequency, wall[-1] if wall else forecaster.latest.time, horizon - len(wall))
     model, state = forecaster.tracker.fit.model, forecaster.tracker.state
     features = forecaster.tracker.known
+    for name, value in zip(bars.features.names if bars.features else (), features, strict=False):
+        if math.isnan(value):
+            raise DataError(f"The feature {name} has no value at the origin. Give it one, or move that with --start.")
     std = model.std(state + features)
     path, shocked = (_iterate(model, state, features, days, shock) for shock in (0.0, std or 0.0))
     # The response to a first shock of one standard deviation is that to every later one, delayed.

@@ -5,6 +5,7 @@ Decoys are other prices on the same dates. Honest code can then do well only on 
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -255,8 +256,12 @@ def find_leak(market: MarketData, baseline: Trace, run: Run, seed: int, decoys: 
 
     if earns_on_real_prices(first) and earns_on_real_prices(run(_random_walks(market, [seed, 2]), decoys)):
         return Leak(time, "its positions have earned on real moves that it was never shown")
-    # An edge from an input belongs to its dates, as one from a file would.
-    if not decoys and _loses_edge_when_moved(market, _edge(gains), run):
+    if decoys:
+        # An edge from an input belongs to its dates, as one from a file would. Only what is left without it is moved.
+        run = partial(run, inputs=decoys)
+        baseline = run(market)
+    edge = _edge(_gains(baseline.positions, baseline.returns))
+    if edge >= _EDGE_LIMIT and _loses_edge_when_moved(market, edge, run):
         return Leak(time, "it has shown an edge that is gone when the same prices come on other dates")
     return None
 
