@@ -216,7 +216,7 @@ def test_compare_counts_hits_on_the_bars_that_all_forecast():
     [
         (walkfold.compare, {"models": "mean", "ahead": 20, "start": "2016-02-20"}, "No forecast has an outcome"),
         (walkfold.compare, {"models": "mean", "ahead": 5, "horizon": 1}, "cannot take `ahead`"),
-        (walkfold.cross_validate, {"ahead": 5, "returns": "percent"}, "needs log returns"),
+        (walkfold.cross_validate, {"ahead": 5, "returns": "percent"}, "only those add up"),
         (walkfold.forecast_ahead, {"model": "logistic", "horizon": 3}, "a classifier"),
         (walkfold.forecast_ahead, {"features": "x", "horizon": 1}, "x has no value at the origin"),
         (walkfold.backtest, {"model": "ensemble", "members": "naive on=price; mean"}, "on must be the same"),

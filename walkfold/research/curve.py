@@ -135,7 +135,7 @@ def cross_validate(
     if settings.on == "price" and settings.returns != "log":
         raise ConfigError("--returns does not apply to --on price. Leave one of them out.")
     if settings.bars_ahead > 1 and settings.returns != "log":
-        raise ConfigError("--ahead needs log returns, since only those add up over bars. Leave --returns out.")
+        raise ConfigError("--ahead needs --returns log, since only those add up over bars. Change one of them.")
     ErrorCurve.check_out(settings, settings.data)
     return _cross_validate(load_bars(**settings.pick(DataOptions)), settings).saved_as(settings)
 

@@ -131,7 +131,7 @@ class _Line:
 
     def __init__(self, entry: Any, traded: Any) -> None:
         feed = feed_behind(entry)
-        self._line, self._stamps, self._clock = entry.lines[0], feed.lines.datetime, traded.lines.datetime
+        self._line, self._stamps, self._closes = entry.lines[0], feed.lines.datetime, traded.lines.datetime
         self._is_preloaded, self._is_resampled = bool(traded.buflen()), bool(feed.resampling)
         self._own, self._traded = _Spacing(), _Spacing()
         self._previous = self._latest = math.nan
@@ -149,9 +149,9 @@ class _Line:
         """Return the traded feed's stamp, and the stamp and the value of the line's latest bar."""
         line, stamps = self._line, self._stamps
         if not self._is_preloaded:
-            return (self._clock[0], stamps[0], line[0]) if len(line) else (self._clock[0], math.nan, math.nan)
+            return (self._closes[0], stamps[0], line[0]) if len(line) else (self._closes[0], math.nan, math.nan)
         # Under ``runonce`` lines are not all on the same bar, and one that has not begun shows its last value.
-        now = self._clock.array[bar]
+        now = self._closes.array[bar]
         number = bisect_right(stamps.array, now, hi=stamps.buflen()) - 1
         if not 0 <= number < len(line.array):
             return now, math.nan, math.nan
@@ -162,12 +162,12 @@ class _Spacing:
     """The least time between two of the stamps seen so far. It is infinite until there are two."""
 
     def __init__(self) -> None:
-        self.least, self._last = math.inf, -math.inf
+        self.least, self._newest = math.inf, -math.inf
 
     def is_new(self, stamp: float) -> bool:
-        if not stamp > self._last:
+        if not stamp > self._newest:
             return False
-        self.least, self._last = min(self.least, stamp - self._last), stamp
+        self.least, self._newest = min(self.least, stamp - self._newest), stamp
         return True
 
 
