@@ -1,33 +1,52 @@
-"""The released walkfold, taken from the repository's history and run in a process of its own."""
+"""Each released walkfold, taken from the repository's history and run in a process of its own."""
 
 import os
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
 from helpers import ROOT
 
-RELEASE = "a68051a"
+COMMITS = {"0.1.0": "a68051a", "0.2.0": "cd59d3f"}
+# The options that CHANGELOG.md gives for the results of each release.
+OLD_RULES = {"0.2.0": {}}
+OLD_RULES["0.1.0"] = OLD_RULES["0.2.0"] | {
+    "patience": "never",
+    "cash_rate": 0,
+    "loan_bps": 0,
+    "target_vol_of": "symbol",
+}
 
 
-@pytest.fixture(scope="session")
-def release(tmp_path_factory):
-    """Return a function that runs a script in a folder, with the release as its `walkfold`."""
-    archive = tmp_path_factory.mktemp("release") / "walkfold.zip"
-    command = ["git", "-C", ROOT, "archive", "--output", archive, RELEASE, "walkfold"]
-    if not shutil.which("git") or subprocess.run(command, capture_output=True).returncode:
-        pytest.skip(f"needs git, and a clone that holds commit {RELEASE}")
-    source = archive.parent
-    shutil.unpack_archive(archive, source)
+@dataclass(frozen=True)
+class Release:
+    version: str
+    source: Path
 
-    def run(script, folder):
-        preamble = f"import walkfold\nassert walkfold.__file__.startswith({str(source)!r})\n"
-        environment = os.environ | {"PYTHONPATH": str(source)}
+    @property
+    def rules(self):
+        return OLD_RULES[self.version]
+
+    def run(self, script, folder):
+        """Run a script in a folder, with this release as its `walkfold`."""
+        preamble = f"import walkfold\nassert walkfold.__file__.startswith({str(self.source)!r})\n"
+        environment = os.environ | {"PYTHONPATH": str(self.source)}
         done = subprocess.run(
             [sys.executable, "-c", preamble + script], cwd=folder, env=environment, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stderr
 
-    return run
+
+@pytest.fixture(scope="session", params=COMMITS)
+def release(request, tmp_path_factory):
+    commit = COMMITS[request.param]
+    archive = tmp_path_factory.mktemp("release") / "walkfold.zip"
+    command = ["git", "-C", ROOT, "archive", "--output", archive, commit, "walkfold"]
+    if not shutil.which("git") or subprocess.run(command, capture_output=True).returncode:
+        pytest.skip(f"needs git, and a clone that holds commit {commit}")
+    shutil.unpack_archive(archive, archive.parent)
+    return Release(request.param, archive.parent)

@@ -1,4 +1,4 @@
-"""A paper account of the release carries on exactly as the release itself would have carried it on."""
+"""A paper account of any release carries on exactly as the release itself would have carried it on."""
 
 import shutil
 import sqlite3
@@ -12,7 +12,7 @@ import pytest
 import walkfold
 from walkfold import PaperAccount
 
-from helpers import pair, prices
+from helpers import pair, prices, ragged
 
 BARS, KNOWN = 300, 220
 
@@ -43,8 +43,20 @@ CASES = {
     "coin": ({"A": A, "B": prices(418, index=pd.date_range(A.index[0], A.index[-1]))}, {"cross_lags": 1}),
     "months": ({"A": every("ME", 0, "1990"), "B": every("MS", 1, "1990")}, {}),
     "warming up": ({"A": every("D"), "B": B["2015-06-01":"2015-10-28"]}, {"signal": "vol-target"}),
-    "ensemble": ({"A": A}, {"model": "ensemble", "members": "ar lags=1 window=30; mean"}),
     "pair": (pair(BARS, 5), {"model": "pairs", "window": 120, "entry": 1}),
+}
+THREE = {"A": A, "B": B, "C": prices(BARS, [0.3], 2)}
+OWN_CASES = {
+    "0.1.0": {"ensemble": ({"A": A}, {"model": "ensemble", "members": "ar lags=1 window=30; mean"})},
+    "0.2.0": {
+        "ensemble": ({"A": A}, {"model": "ensemble", "members": "ar lags=1; mean", "ahead": 3}),
+        "exits": (THREE, {"model": "mean", "stop_loss": 0.02, "take_profit": 0.04, "max_hold": 25, "window": 20}),
+        "held pair": (pair(BARS, 5), {"model": "pairs", "window": 120, "entry": 1, "max_hold": 2}),
+        "monthly": (ragged(1, BARS), {"lags": 1, "rebalance": "monthly", "risk_free": 0.03, "impact": 0.2}),
+        "ranked pool": (THREE, {"pool": True, "features": "close:return:9:rank", "allocation": "rank"}),
+        "future": ({"A": A}, {"multiplier": 50, "margin": 500, "signal": "vol-target", "volatility": "garch"}),
+        "halted": ({"A": prices(BARS, seed=3)}, {"lags": 1, "threshold_bps": 0, "drawdown_stop": 0.05}),
+    },
 }
 SCRIPT = """
 import shutil
@@ -66,16 +78,24 @@ for case in Path().iterdir():
 def accounts(release, tmp_path_factory):
     """For each case: an `account` whose data has since grown, its result `then`, and the release's result `now`."""
     root = tmp_path_factory.mktemp("accounts")
-    for name, (frames, options) in CASES.items():
+    for name, (frames, options) in (CASES | OWN_CASES[release.version]).items():
         times = next(iter(frames.values())).index.tz_localize(None)
         for part, last in (("early", times[KNOWN]), ("whole", times[-1])):
             (root / name / part).mkdir(parents=True)
             for symbol, frame in frames.items():
                 frame[frame.index.tz_localize(None) <= last].to_csv(root / name / part / f"{symbol}.csv")
-        (root / name / "options").write_text(repr(options))
-        (root / name / "account.toml").write_text(f'start = "{times[150].date()}"\nwindow = 60\n')
-    release(SCRIPT, root)
+        start = str(times[150].date())
+        # Only 0.1.0 took an account's start from its file.
+        given = options if release.version == "0.1.0" else options | {"start": start}
+        (root / name / "options").write_text(repr(given))
+        (root / name / "account.toml").write_text(f'start = "{start}"\nwindow = 60\n')
+    release.run(SCRIPT, root)
     return root
+
+
+def each_case(test):
+    pairs = [(version, name) for version, own in OWN_CASES.items() for name in CASES | own]
+    return pytest.mark.parametrize(("release", "name"), pairs, indirect=["release"], scope="session")(test)
 
 
 def assert_holds(result, folder):
@@ -97,7 +117,7 @@ def copy_of(case):
     return PaperAccount("account")
 
 
-@pytest.mark.parametrize("name", CASES)
+@each_case
 def test_it_opens_whole_and_reading_leaves_it_alone(accounts, name):
     account = copy_of(accounts / name)
     before = account.file.read_bytes()
@@ -117,6 +137,7 @@ def test_a_migration_that_fails_changes_nothing(accounts):
     assert account.file.read_bytes() == before
 
 
+@pytest.mark.parametrize("release", ["0.1.0"], indirect=True)
 def test_it_can_take_on_the_new_defaults(accounts):
     account = copy_of(accounts / "repeated opens")
     account.step(fill="default", accept_changes=True)
@@ -125,7 +146,7 @@ def test_it_can_take_on_the_new_defaults(accounts):
     assert list(used[A.index[KNOWN + 1] :]) == pytest.approx(list(A["close"][KNOWN + 1 :]))
 
 
-@pytest.mark.parametrize("name", CASES)
+@each_case
 def test_it_carries_on_under_its_own_rules(accounts, name):
     account = copy_of(accounts / name)
     account.step()

@@ -1,4 +1,4 @@
-"""Result folders that the release wrote open whole, and their options repeat the run."""
+"""Result folders that any release wrote open whole, and their options repeat the run."""
 
 import json
 import shutil
@@ -44,7 +44,7 @@ def folders(release, tmp_path_factory):
     prices(1100, seed=1).to_csv(folder / "b.csv")
     hours = pd.date_range("2021-03-08", periods=300, freq="h", tz="America/New_York")
     prices(300, [0.3], index=hours).to_csv(folder / "hours.csv")
-    release(SCRIPT, folder)
+    release.run(SCRIPT, folder)
     return folder
 
 
@@ -67,10 +67,10 @@ def test_every_figure_and_table_is_as_it_was_stored(folders, name, no_pictures):
 
 
 @pytest.mark.parametrize("name", ["single", "portfolio", "hourly"])
-def test_its_config_repeats_the_run_into_the_same_folder(folders, name):
+def test_its_config_repeats_the_run_into_the_same_folder(release, folders, name):
     shutil.copytree(folders / name, "out")
     old = walkfold.Result.load("out")
-    walkfold.backtest(config="out/config.toml", out="out", no_report=True)
+    walkfold.backtest(config="out/config.toml", out="out", no_report=True, **release.rules)
     new = walkfold.Result.load("out")
     assert holds(new.summary.config, old.summary.config)
     pd.testing.assert_frame_equal(new.fills, old.fills)

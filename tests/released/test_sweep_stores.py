@@ -1,4 +1,4 @@
-"""A sweep store of the release takes new cells, and its own still count as trials."""
+"""A sweep store of any release takes new cells, and its own still count as trials."""
 
 import sqlite3
 from contextlib import closing
@@ -8,7 +8,7 @@ import pytest
 
 import walkfold
 
-from helpers import AS_RELEASED, prices
+from helpers import prices
 
 SCRIPT = """
 grid = {"lags": [1, 2], "threshold_bps": [0, 5, 10]}
@@ -26,19 +26,21 @@ def test_a_sweep_goes_on_in_the_store_and_the_folder_of_the_release(release, tmp
     frame = prices(400, [0.2])
     frame.to_csv("p.csv")
     frame.assign(open=frame["close"].shift()).to_csv("repeats.csv")
-    release(SCRIPT, tmp_path)
-    before, old = stored_cells("out/sweep.sqlite"), pd.read_csv("out/cells.csv")
+    release.run(SCRIPT, tmp_path)
+    store = "out/sweep.sqlite" if release.version == "0.1.0" else "results/sweep.sqlite"
+    before = stored_cells(store)
+    old = pd.read_csv("out/cells.csv")
     repeats = stored_cells("repeats.sqlite")
     old_best = walkfold.Result.load("out/best")
-    again = walkfold.backtest(config="out/best.toml", **AS_RELEASED).summary.pnl
+    again = walkfold.backtest(config="out/best.toml", **release.rules).summary.pnl
     assert vars(again) == pytest.approx(vars(old_best.summary.pnl), abs=1e-6)
 
-    found = walkfold.sweep(config="out/config.toml", out="out", no_report=True, **AS_RELEASED)
+    found = walkfold.sweep(config="out/config.toml", out="out", no_report=True, **release.rules)
     assert found.cells["final_equity"].to_numpy() == pytest.approx(old["final_equity"], abs=0.005)
-    assert before == stored_cells("out/sweep.sqlite")
+    assert before <= stored_cells(store)
     assert (found.luck.trials, found.luck.earlier_trials) == (12, 6)
     assert found.luck.effective_trials == walkfold.sweep(config="out/config.toml").luck.effective_trials
 
     # These opens no longer fill orders, but the prices are the same, and so the earlier trials were on this data.
     assert walkfold.sweep("repeats.csv", grid={"lags": [2]}, window=100, store="repeats.sqlite").luck.trials == 7
-    assert repeats < {row[:6] for row in stored_cells("repeats.sqlite")}
+    assert repeats < {row[: len(min(repeats))] for row in stored_cells("repeats.sqlite")}
