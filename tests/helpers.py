@@ -19,7 +19,6 @@ from walkfold.features import Sample
 
 ROOT = Path(__file__).parent.parent
 FREE = {"commission_bps": 0, "slippage_bps": 0}
-AS_RELEASED = {"patience": "never", "cash_rate": 0, "loan_bps": 0, "target_vol_of": "symbol"}
 
 
 def ar_returns(bars, phi=(), seed=0, sigma=0.01, drift=0.0):
@@ -70,6 +69,15 @@ def scripted(*weights):
         return queue.pop(0) if queue else outlook.weight
 
     return {"model": "naive", "window": 3, "signal": signal}
+
+
+def close_to(expected):
+    """Match floats that came by another path, whose last bits depend on the processor."""
+    return pytest.approx(list(expected), rel=1e-9, abs=1e-12, nan_ok=True)
+
+
+def assert_tables_close(one, other, **keywords):
+    pd.testing.assert_frame_equal(one, other, rtol=1e-9, atol=1e-12, **keywords)
 
 
 def cerebro_with(frame, strategy, settings=None, **params):

@@ -19,7 +19,7 @@ import pandas as pd
 import walkfold
 
 from alpaca_server import Alpaca
-from helpers import prices
+from helpers import assert_tables_close, prices
 
 WARM_UP = 70
 
@@ -77,7 +77,7 @@ def soak(folder, broker, kills, seed=0):
         account.result(),
         walkfold.backtest({name: one[: day + 1] for name, one in frames.items()}, **options),
     )
-    pd.testing.assert_frame_equal(ours.forecasts, expected.forecasts, check_exact=True)
+    assert_tables_close(ours.forecasts, expected.forecasts)
     pd.testing.assert_frame_equal(ours.equity, expected.equity, rtol=0, atol=0.005)
     sizes = [one.fills.groupby(["time", "symbol"])["size"].sum() for one in (ours, expected)]
     pd.testing.assert_series_equal(*sizes)

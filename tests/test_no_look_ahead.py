@@ -8,7 +8,7 @@ import pytest
 
 import walkfold
 
-from helpers import ROOT, prices
+from helpers import ROOT, assert_tables_close, prices
 
 MODELS = {
     "ar": {"model": "ar", "lags": "1-4"},
@@ -71,7 +71,7 @@ def known_by(result, time):
 
 def assert_same_past(one, other, time):
     for a, b in zip(known_by(one, time), known_by(other, time), strict=True):
-        pd.testing.assert_frame_equal(a, b, check_exact=True, check_dtype=False)
+        assert_tables_close(a, b, check_dtype=False)
 
 
 @pytest.mark.parametrize(("model", "schedule", "signal", "closes_only"), CASES)

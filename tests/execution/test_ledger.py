@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import walkfold
 
-from helpers import ar_returns, pair, prices, ragged
+from helpers import ar_returns, close_to, pair, prices, ragged
 
 
 def assert_cells_are_backtests(data, grid, **options):
@@ -113,7 +113,7 @@ def test_walk_forward_optimisation_chooses_on_the_past_and_pays_to_switch():
     falling, rising, dear = run(-0.004), run(0.004), run(-0.004, commission_bps=101)
     cells = falling.walk_forward["cell"]
     assert (falling.winner, rising.winner, cells.iloc[0], cells.iloc[-1]) == (1, 0, 0, 1)
-    assert falling.walk_forward["equity"][:39].equals(rising.walk_forward["equity"][:39])
+    assert list(falling.walk_forward["equity"][:39]) == close_to(rising.walk_forward["equity"][:39])
     switch = int(dear.walk_forward["cell"].argmax())
     growth = [one.walk_forward["equity"][switch + 1] / one.walk_forward["equity"][switch] for one in (falling, dear)]
     assert growth[0] - growth[1] == pytest.approx(0.02, abs=0.002)

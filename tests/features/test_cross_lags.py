@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression
 
 import walkfold
 
-from helpers import ar_returns, prices, result_of
+from helpers import ar_returns, close_to, prices, result_of
 
 QUICK = {"lags": "1-2", "window": 60}
 
@@ -66,7 +66,7 @@ def test_a_daily_bar_is_not_seen_by_a_market_that_closed_before_it(as_files):
         data = [f"{name}.csv" for name in frames] if as_files else frames
         return walkfold.backtest(data, cross_lags=1, **QUICK).forecasts.groupby("symbol")["forecast"].last()
 
-    assert forecasts("NewYork")["Tokyo"] == forecasts(None)["Tokyo"]
+    assert forecasts("NewYork")["Tokyo"] == pytest.approx(forecasts(None)["Tokyo"], rel=1e-9)
     assert forecasts("Tokyo")["NewYork"] != forecasts(None)["NewYork"]
 
 
@@ -78,7 +78,7 @@ def test_intraday_bars_are_ordered_by_the_instant_not_the_clock():
         "follow": frames["follow"].tz_convert("Asia/Tokyo"),
     }
     one, other = (walkfold.backtest(data, cross_lags=1, **QUICK) for data in (frames, shifted))
-    assert list(one.forecasts["forecast"]) == list(other.forecasts["forecast"])
+    assert list(one.forecasts["forecast"]) == close_to(other.forecasts["forecast"])
     assert list(one.equity["time"]) == list(other.equity["time"])
 
 

@@ -30,9 +30,8 @@ def assert_same(ours, expected):
         if name in ("fills", "trades"):
             keys = ["time", "symbol"] if name == "fills" else ["symbol", "entry_time"]
             one, other = (table.sort_values(keys, kind="stable", ignore_index=True) for table in (one, other))
-        pd.testing.assert_frame_equal(
-            one, other, check_exact=name == "forecasts", rtol=1e-9, atol=1e-6, check_dtype=False
-        )
+        slack = 1e-12 if name == "forecasts" else 1e-6
+        pd.testing.assert_frame_equal(one, other, rtol=1e-9, atol=slack, check_dtype=False)
 
 
 def in_batches(frames, seed=0, **options):

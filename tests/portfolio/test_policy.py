@@ -10,7 +10,7 @@ from walkfold.feeds import Listing
 from walkfold.portfolio import make_policy
 from walkfold.predictors.baselines import Mean
 
-from helpers import ROOT, cerebro_with, prices
+from helpers import ROOT, cerebro_with, close_to, prices
 
 
 def new_stepper(symbols="A", **options):
@@ -52,7 +52,7 @@ def test_a_refit_depends_on_its_own_window_alone():
     frame = prices(300, [0.3])
     late = {"window": 100, "start": str(frame.index[250].date())}
     whole, short = (walkfold.backtest(data, **late) for data in (frame, frame[130:]))
-    assert list(whole.forecasts["forecast"]) == list(short.forecasts["forecast"])
+    assert list(whole.forecasts["forecast"]) == close_to(short.forecasts["forecast"])
 
 
 class FailsOnSomeWindows(Mean):

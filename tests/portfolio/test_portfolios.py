@@ -8,7 +8,7 @@ import pytest
 import walkfold
 from walkfold.utils import parallel
 
-from helpers import FREE, ar_returns, path_of, prices, ragged, result_of
+from helpers import FREE, ar_returns, close_to, path_of, prices, ragged, result_of
 
 QUICK = {"lags": "1-2", "window": 60}
 SETTINGS = [
@@ -63,7 +63,7 @@ def test_each_symbol_forecasts_as_it_would_alone():
     together = walkfold.backtest(frames, **QUICK).forecasts
     for name, frame in frames.items():
         alone = walkfold.backtest(frame, **QUICK).forecasts["forecast"]
-        assert list(together["forecast"][together["symbol"] == name]) == list(alone)
+        assert list(together["forecast"][together["symbol"] == name]) == close_to(alone)
 
 
 def test_equal_shares_follow_the_symbols_that_are_trading():

@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 
 import walkfold
 
-from helpers import cerebro_with, csv_feed, path_of, prices, result_of, scripted
+from helpers import assert_tables_close, cerebro_with, close_to, csv_feed, path_of, prices, result_of, scripted
 
 FRAME = prices(260, [0.3])
 MODES = [
@@ -25,7 +25,7 @@ MODES = [
 
 def assert_same_forecasts(one, other):
     columns = ["time", "forecast", "traded_forecast", "actual"]
-    pd.testing.assert_frame_equal(one.forecasts[columns], other.forecasts[columns], check_exact=True)
+    assert_tables_close(one.forecasts[columns], other.forecasts[columns])
 
 
 @pytest.mark.parametrize("settings", MODES, ids=str)
@@ -61,7 +61,7 @@ def test_a_csv_feed_whose_length_is_unknown_keeps_the_same_schedule(preload, sta
     # Nothing in the past shows that Monday is a holiday, so Friday's decision is missed.
     missed = int(not preload and start == "2015-09-08")
     assert list(ours.refits["time"]) == list(theirs.refits["time"])
-    assert list(ours.forecasts["forecast"]) == list(theirs.forecasts["forecast"][missed:])
+    assert list(ours.forecasts["forecast"]) == close_to(theirs.forecasts["forecast"][missed:])
 
 
 def test_a_feed_that_ends_in_the_warm_up_says_so():
@@ -234,7 +234,9 @@ def test_the_indicator_gives_each_bar_its_own_forecast(settings):
 
     [strategy] = cerebro_with(FRAME, Watcher, settings).run()
     expected = walkfold.backtest(FRAME, lags="1-3", window=100).forecasts
-    np.testing.assert_array_equal(strategy.seen, np.c_[expected[["forecast", "std"]], expected["forecast"] > 0])
+    np.testing.assert_allclose(
+        strategy.seen, np.c_[expected[["forecast", "std"]], expected["forecast"] > 0], 1e-9, 1e-12
+    )
     assert list(strategy.analyzers[0].result.equity["time"]) == list(expected["time"])
 
 
