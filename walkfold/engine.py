@@ -13,7 +13,6 @@ from walkfold.execution.replay import Diary, replay_one
 from walkfold.features.cross import outside_findings
 from walkfold.feeds import MarketData
 from walkfold.feeds.rates import load_rate
-from walkfold.feeds.times import DAY
 from walkfold.metrics import Account, Decisions, Orders
 from walkfold.portfolio import FRESH, Instrument, Policy, Rebalancer, TradingParams, make_forecasts, make_policy
 from walkfold.portfolio.batch import SignalInputs, Targets, target_weights
@@ -63,10 +62,9 @@ def _trade(config: Config, market: MarketData, progress: Progress | None) -> tup
     logs = {symbol: fitter.log() for symbol, fitter in policy.fitters.items()}
     options, notes = config.pick(StrategyOptions) | policy.settled, outside_findings(config, market.listings)
     del forecasts, policy
-    lasts = np.array([rows[-1] for rows in market.rows])
-    ends = np.where(market.times.asi8[lasts] + DAY <= market.times.asi8[-1], np.maximum(lasts - first, 0), len(times))
+    ends = np.maximum(market.ends - first, 0)
     equity, diary = replay_one(Targets(weights[None], np.zeros(1, dtype=np.int64), status), prices, settings, ends)
-    closes = pd.DataFrame(market.column("close"), copy=False).ffill().to_numpy()[first:]
+    closes = market.latest_closes()[first:]
     del prices, weights, status
     instruments = [Instrument.of(config, symbol) for symbol in market.symbols]
     rebalancer = Rebalancer(limits_of(TradingParams.of(config)), instruments)

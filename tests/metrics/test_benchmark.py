@@ -7,7 +7,7 @@ import pytest
 
 import walkfold
 
-from helpers import ROOT, prices
+from helpers import ROOT, ar_returns, close_to, path_of, prices
 
 FRAME, INDEX = prices(400, [0.3]), prices(420, seed=5)
 
@@ -107,3 +107,40 @@ def test_shorter_bars_are_taken_at_the_longer_ones_close(how):
     for benchmark in (minutes, hours):
         result = walkfold.backtest(data, benchmark=benchmark, resample="1h" if how == "--resample" else None)
         assert result.benchmark_returns.tolist() == pytest.approx(hours.pct_change()[-len(result.returns) :].tolist())
+
+
+def copies_that_come_and_go():
+    """Thirteen symbols on one path of prices, of which six end and six list later."""
+    path = prices(returns=ar_returns(700, seed=2, drift=0.001))
+    frames = {"whole": path}
+    frames |= {f"ended{n}": path[: 60 + 50 * n] for n in range(6)}
+    frames |= {f"late{n}": path[120 + 60 * n :] for n in range(6)}
+    return path, frames
+
+
+class Idle(bt.Strategy):
+    def prenext(self):
+        pass
+
+
+@pytest.mark.parametrize("way", ["backtrader", "ledger", "strategy", "given", "paper"])
+def test_the_money_of_symbols_that_have_ended_goes_to_the_living(way):
+    path, frames = copies_that_come_and_go()
+    model = {"model": "mean", "window": 30, "refit": "never", "start": "2015-05-04"}
+    if way == "strategy":
+        result = walkfold.backtest(frames, strategy=Idle, start=model["start"])
+    elif way == "given":
+        result = walkfold.backtest(path, benchmark=frames, **model)
+    elif way == "paper":
+        walkfold.PaperAccount("account").step(frames, **model)
+        result = walkfold.PaperAccount("account").result()
+    else:
+        result = walkfold.backtest(frames, engine=way, **model)
+    held = path["close"][result.equity["time"]]
+    assert list(result.equity["benchmark"]) == close_to(100_000 * held / held.iloc[0])
+
+
+def test_it_is_shared_out_at_the_last_close_of_a_symbol_that_ends():
+    closes = {"A": [10, 11, 12, 13, 14, 15], "B": [10, 10, 10, 9, 9, 9], "C": [10, 9, 8]}
+    result = walkfold.backtest({name: path_of(row) for name, row in closes.items()}, strategy=Idle, cash=300)
+    assert list(result.equity["benchmark"]) == close_to([300, 300, 300, 297.5, 310, 322.5])

@@ -11,7 +11,7 @@ from walkfold.config import DataOptions
 from walkfold.errors import DataError
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.load import load_market
-from walkfold.feeds.market import period_unit
+from walkfold.feeds.market import ends_early, period_unit
 from walkfold.feeds.times import DAY, LAPSE, are_dates, has_lapsed, show_time, wall_times
 from walkfold.utils.arrays import Floats, Ints
 
@@ -36,7 +36,7 @@ class Benchmark:
         return self.members[0].symbol if len(self.members) == 1 else f"{len(self.members):,} symbols"
 
     def closes_at(self, times: pd.DatetimeIndex) -> Floats:
-        """Return each member's latest close at each of an account's closes, or NaN before its first.
+        """Return each member's latest close at each of an account's closes, or NaN before its first and after its end.
 
         Parameters
         ----------
@@ -62,8 +62,13 @@ class Benchmark:
                 f"The benchmark {self.name} has no prices for {is_missing.sum():,} of the account's bars, from {first} "
                 f"to {last}.\nGive one that covers them, or cut the run with --start or --until."
             )
-        pairs = zip(self.members, theirs, strict=True)
-        return np.column_stack([np.r_[np.nan, bars.close][ends.searchsorted(ours, "right")] for bars, ends in pairs])
+        columns = []
+        for bars, ends in zip(self.members, theirs, strict=True):
+            closes = np.r_[np.nan, bars.close][ends.searchsorted(ours, "right")]
+            if ends_early(ends[-1], known[-1]):
+                closes[ours > ends[-1]] = np.nan
+            columns.append(closes)
+        return np.column_stack(columns)
 
 
 def _step(instants: Ints) -> int:

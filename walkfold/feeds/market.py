@@ -97,6 +97,17 @@ def common_times(times: Sequence[pd.DatetimeIndex]) -> pd.DatetimeIndex:
     return reduce(lambda kept, other: kept[kept.isin(other)], times)
 
 
+def ends_early(last_bar: Any, last_of_all: Any) -> Any:
+    """Tell whether a series has ended while others go on, which takes a day or more without a bar.
+
+    Parameters
+    ----------
+    last_bar, last_of_all : int or numpy.ndarray
+        The time of its last bar, and that of the last bar of any symbol, in nanoseconds.
+    """
+    return last_bar + DAY <= last_of_all
+
+
 def _bar_length(times: pd.DatetimeIndex) -> float:
     """Take a low quantile of the gaps, which bars missing from a thin market do not lengthen."""
     gaps = np.sort(np.diff(times[:2000].as_unit("ns").asi8))
@@ -158,6 +169,13 @@ class MarketData:
         ]
 
     @cached_property
+    def ends(self) -> Ints:
+        """For each symbol that ends before the others, the row of its last bar. For the rest, the number of rows."""
+        last_rows = np.array([rows[-1] for rows in self.rows])
+        instants = self.times.as_unit("ns").asi8
+        return np.where(ends_early(instants[last_rows], instants[-1]), last_rows, len(self))
+
+    @cached_property
     def daily(self) -> bool:
         return are_dates(self.times)
 
@@ -198,6 +216,11 @@ class MarketData:
             An array attribute of `Bars`, such as ``close``.
         """
         return self.align(getattr(bars, name) for bars in self.members)
+
+    def latest_closes(self) -> Floats:
+        """Return each symbol's latest close at each time, or NaN before it has listed and after it has ended."""
+        closes = pd.DataFrame(self.column("close"), copy=False).ffill().to_numpy()
+        return np.where(np.arange(len(self))[:, None] > self.ends, np.nan, closes)
 
     def closings(self) -> Iterator[list[Bar | None]]:
         """Yield, for each time, every symbol's bar or None."""

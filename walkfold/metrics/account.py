@@ -53,7 +53,7 @@ class Account:
     valuations : pandas.DataFrame
         The ``time`` of each close, with the `VALUATIONS` and the yearly ``risk_free`` rate from then on.
     closes : numpy.ndarray
-        A row for each of those, and a column for each symbol.
+        Each symbol's latest close at each of those times, or NaN before it has listed and after it has ended.
     fills, trades : pandas.DataFrame
         As `books` gives them.
     orders : Orders

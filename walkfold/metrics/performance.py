@@ -229,22 +229,25 @@ def drawdown(curve: Floats) -> Floats:
 
 
 def buy_and_hold(closes: Floats, opening: float) -> Floats:
-    """Return the value of equal holdings, free of costs, which are shared out afresh only when a symbol lists.
+    """Return the value of equal holdings, free of costs, which are shared out afresh whenever a symbol lists or ends.
 
     Parameters
     ----------
     closes : numpy.ndarray
-        A column for each symbol, NaN where it has no bar. One that ends stays at its last close.
+        Each symbol's latest close, shape (n_times, n_symbols). It is NaN before a listing and after an end.
     opening : float
         The value at the first close.
     """
-    closes = pd.DataFrame(closes, copy=False).ffill().to_numpy()
-    listed = np.isfinite(closes)
     curve = np.full(len(closes), opening)
-    changes = np.flatnonzero(np.diff(listed.sum(axis=1), prepend=0))
-    for first, last in pairwise([*changes, len(closes) - 1]):
-        held = closes[first : last + 1, listed[first]]
-        curve[first : last + 1] = curve[first] * (held / held[0]).mean(axis=1)
+    priced = np.isfinite(closes)
+    held = priced[:-1] & priced[1:]
+    if not len(held):
+        return curve
+    changes = 1 + np.flatnonzero((held[1:] != held[:-1]).any(axis=1))
+    for first, last in pairwise([0, *changes, len(held)]):
+        prices = closes[first : last + 1, held[first]]
+        growth = (prices / prices[0]).mean(axis=1) if prices.size else 1.0
+        curve[first : last + 1] = curve[first] * growth
     return curve
 
 

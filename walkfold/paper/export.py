@@ -8,7 +8,7 @@ import numpy as np
 from walkfold.config import Config, to_record
 from walkfold.execution import Blotter, Fill
 from walkfold.feeds.benchmark import load_benchmark
-from walkfold.feeds.times import DAY
+from walkfold.feeds.market import ends_early
 from walkfold.metrics import Account, Decisions, Orders
 from walkfold.paper.journal import load_logs
 from walkfold.paper.trader import Trader
@@ -52,6 +52,9 @@ def _account(trader: Trader) -> Account:
         .ffill()
         .loc[valuations["time"]]
     )
+    for i, member in enumerate(trader.members):
+        if _shows_as_settled(trader, i):
+            closes.loc[closes.index > member.last, member.symbol] = np.nan
     settlements = _settlements(trader)
     instruments = trader.rebalancer.instruments
     for time, symbol, size, price, *_ in settlements:
@@ -110,5 +113,5 @@ def _settlements(trader: Trader) -> list[tuple[Any, ...]]:
 
 def _shows_as_settled(trader: Trader, i: int) -> bool:
     last = trader.members[i].last
-    is_silent = trader.config.broker == "simulated" and last is not None and last + DAY <= (trader.frontier or 0)
+    is_silent = trader.config.broker == "simulated" and last is not None and ends_early(last, trader.frontier)
     return is_silent or trader.members[i].has_ended

@@ -20,7 +20,7 @@ from walkfold.strategies.broker import Broker
 from walkfold.strategies.feed import closes_after
 from walkfold.strategies.internals import bt, is_backfilling, open_in_use, params_of, position_feed, symbol_of
 from walkfold.strategies.strategy import WalkForwardStrategy
-from walkfold.strategies.timeline import FeedLog, valuation_times
+from walkfold.strategies.timeline import FeedLog, latest_closes, valuation_times
 from walkfold.utils.arrays import Rows
 
 
@@ -217,14 +217,14 @@ class PnLAnalyzer(bt.Analyzer):
             raise DataError("The feed delivered no bars, so there is nothing to measure. Check its dates.")
         times = valuation_times(list(filter(None, traded)), count, own_stamps)
         priced = [position for position in held if self._logs[position].holds_prices]
-        closes = [self._logs[position].latest("close", count) for position in priced]
+        closes = latest_closes([self._logs[position] for position in priced], times) if priced else np.ones((count, 1))
         rates, broker = self._risk_free.at(times.as_unit("ns").asi8), self.strategy.broker
         fills, trades = self._blotter.books(times, [log.close for log in self._logs], self._is_walkfolds)
         return Account(
             symbols=[self._symbols[position] for position in held],
             opening=self._opening,
             valuations=pd.DataFrame({"time": times, **self._valuations.columns(), "risk_free": rates}, copy=False),
-            closes=np.column_stack(closes or [np.ones(count)]),
+            closes=closes,
             fills=fills,
             trades=trades,
             orders=Orders(self._filled, self._refused, self._pending()),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.feeds.market import shared_stamps
+from walkfold.feeds.market import ends_early, shared_stamps
 from walkfold.feeds.times import DAY, wall_times
 from walkfold.strategies.reader import times_of
 from walkfold.utils.arrays import Floats, Ints, Rows
@@ -92,6 +92,27 @@ class FeedLog:
         """Whether the feed has closes, all of them positive, so that holding it has a return."""
         closes = self.column("close")
         return bool(np.any(closes > 0) and not np.any(closes <= 0))
+
+
+def latest_closes(logs: Sequence[FeedLog], times: pd.DatetimeIndex) -> Floats:
+    """Return each feed's latest close at each valuation, or NaN before it has begun and after it has ended.
+
+    Parameters
+    ----------
+    logs : sequence of FeedLog
+        Those of the feeds that the benchmark holds.
+    times : pandas.DatetimeIndex
+        The time of each valuation.
+    """
+    instants = times.as_unit("ns").asi8
+    last_bars = [instants[int(log.column("valuation")[-1])] for log in logs]
+    columns = []
+    for log, last_bar in zip(logs, last_bars, strict=True):
+        closes = log.latest("close", len(times))
+        if ends_early(last_bar, max(last_bars)):
+            closes[instants > last_bar] = np.nan
+        columns.append(closes)
+    return np.column_stack(columns)
 
 
 def valuation_times(logs: Sequence[FeedLog], valuations: int, own_stamps: bool) -> pd.DatetimeIndex:

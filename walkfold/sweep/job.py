@@ -248,7 +248,7 @@ def _benchmarks(plan: Plan, bars_per_year: float) -> Any:
         market, config = batch.market, batch.config
         first = market.times.searchsorted(plan.times[0]) - 1
         if market not in by_market:
-            closes = pd.DataFrame(market.column("close")).ffill().to_numpy()[first:]
+            closes = market.latest_closes()[first:]
             curve = buy_and_hold(plan.benchmark.closes_at(market.times[first:]) if plan.benchmark else closes, 1.0)
             by_market[market] = curve[1:] / curve[:-1] - 1
         rates = load_rate(config.risk_free, config).at(market.times[first:].as_unit("ns").asi8[:-1]) / bars_per_year
