@@ -179,3 +179,21 @@ class Steady(walkfold.Predictor, walkfold.Model):
 
     def forecast(self, state, day):
         return 0.0006
+
+
+class Told(walkfold.Predictor, walkfold.Model):
+    """Forecasts whatever its one feature says."""
+
+    def fit(self, sample, candidate):
+        return self
+
+    def forecast(self, state, day):
+        return state[-1]
+
+
+TOLD = {"model": Told, "features": "view", "window": 6, "refit": "never", "folds": 2}
+"""Options under which a frame's `view` column is its forecast, from the seventh bar on."""
+
+
+def weights_of(result):
+    return result.forecasts.pivot(index="time", columns="symbol", values="weight")

@@ -18,6 +18,8 @@ OUT, STALE, FRESH = 0, 1, 2
 """A symbol's status: warming up or lapsed; trading, but without a bar now; or just closed."""
 METHODS = ("equal", "inverse-vol", "rank")
 EQUAL, INVERSE_VOL, RANK = range(3)
+# Forecasts that differ by less are tied. Only rounding, which the order of the symbols can change, parts them.
+_TIE = 1e-12
 
 
 class AllocationRule(NamedTuple):
@@ -28,7 +30,7 @@ class AllocationRule(NamedTuple):
     method : int
         A position in `METHODS`.
     top : int
-        How many symbols ``rank`` holds on each side, or 0 for a quarter of those that trade.
+        How many symbols ``rank`` holds on each side, or 0 for a quarter of those with a forecast.
     cap : float
         The largest size of one weight, infinite if there is no cap.
     patience : float
@@ -157,7 +159,7 @@ def allocate(rule: AllocationRule, rules: Rules, views: Views, covariance: Float
     if rule.method == RANK:
         _rank(rule.top, rules, views, allocation)
     else:
-        _share_out(rule.method, status, views.volatilities, allocation.shares)
+        _share_out(rule.method, views, allocation.shares)
     if rule.targets_portfolio and len(weights) > 1:
         leverage = leverage_for(rules.target_vol, views, covariance, allocation)
     held = wanted = 0.0
@@ -222,66 +224,88 @@ def _capped(weight: float, cap: float) -> float:
     return min(cap, max(-cap, weight))
 
 
-def _share_out(method: int, status: Any, volatilities: Any, shares: Any) -> None:
+def _share_out(method: int, views: Views, shares: Any) -> None:
     """Divide the account among the trading symbols. Shares by volatility stand until one is a tenth off."""
     total, slack, moved = 0.0, 0.1 if method == INVERSE_VOL else 0.0, False
     for i in range(len(shares)):
-        total += _claim(method, status[i], volatilities[i])
+        total += _claim(method, views, shares, i)
     total = total or 1.0
     for i in range(len(shares)):
-        target = _claim(method, status[i], volatilities[i]) / total
+        target = _claim(method, views, shares, i) / total
         moved = moved or abs(shares[i] - target) > slack * target
     if moved:
         for i in range(len(shares)):
-            shares[i] = _claim(method, status[i], volatilities[i]) / total
+            shares[i] = _claim(method, views, shares, i) / total
 
 
-def _claim(method: int, status: int, volatility: float) -> float:
-    if status == OUT:
+def _claim(method: int, views: Views, shares: Any, symbol: int) -> float:
+    # A symbol joins with its first forecast, and then keeps its share over bars without one.
+    if views.status[symbol] == OUT or not (shares[symbol] or math.isfinite(views.forecasts[symbol])):
         return 0.0
     if method == EQUAL:
         return 1.0
+    volatility: float = views.volatilities[symbol]
     return 1 / volatility if volatility > 0 else 0.0
 
 
 def _rank(top: int, rules: Rules, views: Views, allocation: Allocation) -> None:
-    """Go long the best forecasts and short the worst. A symbol keeps its place until beaten by its threshold."""
-    status, forecasts = views.status, views.forecasts
-    live, lowest, highest, sides = 0, math.inf, -math.inf, 2 if rules.lowest < 0 else 1
-    for i in range(len(status)):
-        live += status[i] != OUT
-        if status[i] != OUT and math.isfinite(forecasts[i]):
-            lowest, highest = min(lowest, forecasts[i]), max(highest, forecasts[i])
-    count = min(top or max(live // 4, 1), live // sides) if highest > lowest else 0
-    for i in range(len(status)):
-        allocation.shares[i] = min(1.0, rules.highest) / max(count * sides, 1)
-        if status[i] == FRESH:
+    """Go long the best forecasts and short the worst.
+
+    Symbols whose weights stand keep their places. The fresh ones that have a forecast compete for the rest.
+    """
+    ranked = candidates = 0
+    kept_long = kept_short = 0.0
+    for i in range(len(views.status)):
+        has_forecast = views.status[i] != OUT and math.isfinite(views.forecasts[i])
+        ranked += has_forecast
+        if views.status[i] == FRESH:
+            candidates += has_forecast
             allocation.signals[i] = 0.0
-    for side in range(sides):
-        fill_side(1.0 - 2 * side, count, views, allocation)
+        elif views.status[i] == STALE and allocation.weights[i]:
+            kept_long += max(allocation.signals[i], 0.0)
+            kept_short += max(-allocation.signals[i], 0.0)
+    sides = 2 if rules.lowest < 0 else 1
+    places = min(top or max(ranked // 4, 1), ranked // sides)
+    for i in range(len(views.status)):
+        allocation.shares[i] = min(1.0, rules.highest) / max(places * sides, 1)
+    open_long = min(max(places - kept_long, 0.0), candidates)
+    open_short = min(max(places * (sides - 1) - kept_short, 0.0), candidates)
+    # A symbol that would have to take a place on both sides takes neither.
+    overlap = max(open_long + open_short - candidates, 0.0)
+    fill_side(1.0, open_long - overlap, views, allocation)
+    fill_side(-1.0, open_short - overlap, views, allocation)
 
 
-def fill_side(side: float, places: int, views: Views, allocation: Allocation) -> None:
-    """Give one side's places to the fresh symbols whose forecasts suit it best.
+def fill_side(side: float, places: float, views: Views, allocation: Allocation) -> None:
+    """Give one side's open places to the fresh symbols whose forecasts suit it best. Those that tie share theirs.
 
     Parameters
     ----------
     side : float
         1 for long and -1 for short.
-    places : int
-        How many symbols the side holds, counting stale ones that are already on it.
+    places : float
+        How many are open, which is no more than there are symbols to take them.
     views : Views
         A symbol that is already on this side has its threshold as a head start. One without a forecast gets no place.
     allocation : Allocation
-        The signals of the chosen symbols are set to `side`.
+        Each symbol's part of a place, times `side`, is added to its signal.
     """
-    status, forecasts = views.status, views.forecasts
-    scores = np.full(len(status), math.inf)
-    for i in range(len(status)):
-        holds = side * allocation.weights[i] > 0
-        places -= status[i] == STALE and holds
-        if status[i] == FRESH and allocation.signals[i] == 0 and math.isfinite(forecasts[i]):
-            scores[i] = -side * forecasts[i] - views.thresholds[i] * holds
-    for best in np.argsort(scores, kind="mergesort")[: max(places, 0)]:
-        if scores[best] < math.inf:
-            allocation.signals[best] = side
+    if places <= _TIE:
+        return
+    scores = np.full(len(views.status), -math.inf)
+    for i in range(len(scores)):
+        if views.status[i] == FRESH and allocation.signals[i] < 1 and math.isfinite(views.forecasts[i]):
+            is_incumbent = side * allocation.weights[i] > 0
+            scores[i] = side * views.forecasts[i] + views.thresholds[i] * is_incumbent
+    cutoff = scores[np.argsort(scores, kind="mergesort")[-math.ceil(places - _TIE)]]
+    clear = tied = 0
+    for score in scores:
+        clear += score > cutoff + _TIE
+        tied += abs(score - cutoff) <= _TIE
+    for i in range(len(scores)):
+        if scores[i] > cutoff + _TIE:
+            allocation.signals[i] += side
+        elif scores[i] >= cutoff - _TIE:
+            allocation.signals[i] += side * (places - clear) / tied
+            if abs(allocation.signals[i]) <= _TIE:
+                allocation.signals[i] = 0.0
