@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import walkfold
-from walkfold.portfolio.rebalancer import in_lots, order_size
+from walkfold.portfolio.lots import in_lots, order_size
 
 from helpers import ar_returns, prices
 

@@ -18,8 +18,9 @@ from walkfold.portfolio.exits import (
     note_exit,
 )
 from walkfold.portfolio.instrument import Instrument
+from walkfold.portfolio.lots import fillable
 from walkfold.portfolio.prices import BarPrices
-from walkfold.portfolio.rebalancer import Positions, fillable
+from walkfold.portfolio.rebalancer import Positions
 
 
 class Ledger(NamedTuple):

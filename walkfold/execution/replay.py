@@ -8,7 +8,7 @@ from numba import carray
 from walkfold.execution import ledger as ledger_module
 from walkfold.execution.blotter import ENTRY
 from walkfold.execution.ledger import Execution, Ledger, delist, execute, value_of
-from walkfold.portfolio import FRESH, exits, rebalancer
+from walkfold.portfolio import FRESH, exits, lots, rebalancer
 from walkfold.portfolio.batch import Targets
 from walkfold.portfolio.costs import interest_on
 from walkfold.portfolio.exits import DELISTING, HALT, Holdings
@@ -242,5 +242,5 @@ def _note_close(
 
 
 allow_in_kernels(
-    exits, rebalancer, ledger_module, _trade, _instruments, _note_interest, _note_fill, _note_bar, _note_close
+    exits, lots, rebalancer, ledger_module, _trade, _instruments, _note_interest, _note_fill, _note_bar, _note_close
 )

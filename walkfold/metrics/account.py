@@ -28,8 +28,8 @@ from walkfold.metrics.performance import (
 )
 from walkfold.metrics.summary import Attribution, Orders, Period, Profit, Record, Refits, Summary, Trading
 from walkfold.portfolio import Rebalancer
+from walkfold.portfolio.lots import lot_of
 from walkfold.portfolio.params import patience_of
-from walkfold.portfolio.rebalancer import lot_of
 from walkfold.utils.arrays import Floats
 from walkfold.validators import ForecastTables
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from walkfold.portfolio import Rebalancer
 from walkfold.portfolio.checks import require_margin
-from walkfold.portfolio.rebalancer import in_lots, lot_of
+from walkfold.portfolio.lots import in_lots, lot_of
 from walkfold.strategies.broker import Broker
 from walkfold.strategies.internals import symbol_of
 

@@ -12,8 +12,9 @@ from walkfold.feeds import Bar
 from walkfold.feeds.times import show_time
 from walkfold.portfolio import BPS, STALE, Rebalancer
 from walkfold.portfolio.exits import REASONS, SIGNAL, note_close
+from walkfold.portfolio.lots import order_size
 from walkfold.portfolio.prices import DELISTED_AFTER
-from walkfold.portfolio.rebalancer import Positions, order_size
+from walkfold.portfolio.rebalancer import Positions
 from walkfold.strategies.broker import Broker
 from walkfold.strategies.cash import CashPlanner
 from walkfold.strategies.exits import ExitOrders

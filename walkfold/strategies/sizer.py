@@ -8,7 +8,7 @@ from walkfold.config import StrategyOptions
 from walkfold.errors import ConfigError
 from walkfold.portfolio import FRESH, Policy, Rebalancer
 from walkfold.portfolio.allocation import within_caps
-from walkfold.portfolio.rebalancer import FINE_LOT
+from walkfold.portfolio.lots import FINE_LOT
 from walkfold.strategies.internals import bt
 from walkfold.strategies.router import OrderRouter
 

@@ -8,8 +8,8 @@ from walkfold.feeds.splits import adjusted_volume
 from walkfold.portfolio import BPS, Instrument
 from walkfold.portfolio.checks import require_volume
 from walkfold.portfolio.costs import commission_of, impact_of, threshold_of
+from walkfold.portfolio.lots import fillable
 from walkfold.portfolio.prices import Liquidity
-from walkfold.portfolio.rebalancer import fillable
 from walkfold.strategies.feed import BarsFeed
 from walkfold.strategies.internals import FunctionCommission
 from walkfold.utils.arrays import Floats
