@@ -30,6 +30,8 @@ class Result(Record, Report):
         Cash, equity and the benchmark at each close, from the first decision on.
     fills, trades : pandas.DataFrame
         Each execution, stamped with the bar that filled it, and each round trip.
+    positions : pandas.DataFrame
+        The weight really held at each close, times by symbols.
     forecasts : pandas.DataFrame
         The forecast and actual log return of the next bar, and the weight, stamped with the decision bar.
     refits, curves, coefficients : pandas.DataFrame
@@ -71,8 +73,7 @@ class Result(Record, Report):
                     raise DataError(f"it is from walkfold {stored['kind']}")
                 summary = TypeAdapter(Summary).validate_python(stored)
                 wanted = [name for name in TABLES if name != "closes"] if summary.refits else list(TABLES[:3])
-                # A folder of the first release has none.
-                wanted += ["closes"] * (not summary.refits and (path / "closes.csv").exists())
+                wanted += ["closes"] * (path / "closes.csv").exists()
                 tables = {name: read_table(path / f"{name}.csv", summary.period.zone) for name in wanted}
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise DataError(f"{folder} cannot be opened as the results of a run: {describe(error)}.") from error

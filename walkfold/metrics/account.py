@@ -65,7 +65,7 @@ class Account:
     futures : tuple of bool
         For each column of `closes`: whether it takes no cash to hold, so that the benchmark earns interest beside it.
     priced : tuple of str
-        The symbol of each column of `closes`, where the run may have no forecasts to show its prices.
+        The symbol of each column of `closes`, unless the run's forecasts show those prices.
     benchmark : Benchmark or None
         What it is compared with, if not with holding its symbols.
     """
@@ -181,11 +181,13 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
         concentration=Concentration.of(growth, times),
         benchmark_name=account.benchmark.name if account.benchmark else None,
     )
-    closes = pd.DataFrame() if decisions else _closes_table(account)
+    closes = _closes_table(account)
     return Record(summary, equity, account.fills, account.trades, **vars(tables), closes=closes)
 
 
 def _closes_table(account: Account) -> pd.DataFrame:
+    if not account.priced:
+        return pd.DataFrame()
     rows, columns = np.nonzero(np.isfinite(account.closes[:, : len(account.priced)]))
     times, symbols = pd.DatetimeIndex(account.valuations["time"]), pd.Index(account.priced, dtype=str)
     return pd.DataFrame({"time": times[rows], "symbol": symbols[columns], "close": account.closes[rows, columns]})

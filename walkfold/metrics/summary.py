@@ -8,6 +8,7 @@ import pandas as pd
 from walkfold.metrics.evidence import Confidence, Skill
 from walkfold.metrics.forecasts import Accuracy
 from walkfold.metrics.performance import Concentration, Performance, Relative, growth_of, ratio, returns_until_ruin
+from walkfold.metrics.positions import weights_held
 from walkfold.metrics.ranking import Ranking
 from walkfold.utils.arrays import Floats
 
@@ -352,7 +353,7 @@ class Record:
     forecasts, refits, curves, coefficients : pandas.DataFrame
         The model's tables, which are empty for a strategy that is not one of walkfold's.
     closes : pandas.DataFrame
-        For such a strategy, each symbol's close at each time. A model's are among its forecasts.
+        The price at which each symbol was valued at each time, unless that is the close among its forecasts.
     """
 
     summary: Summary
@@ -383,6 +384,15 @@ class Record:
     def _returns(self, curve: Floats, name: str) -> pd.Series:
         values, times = returns_until_ruin(curve), pd.DatetimeIndex(self.equity["time"])
         return pd.Series(values, times[len(times) + 1 - len(curve) :][: len(values)], name=name)
+
+    @property
+    def positions(self) -> pd.DataFrame:
+        """The weight really held at each close: value over equity, negative when short. Times by symbols.
+
+        It is NaN where there is no equity left.
+        """
+        prices = self.closes if len(self.closes) else self.forecasts
+        return weights_held(self.fills, prices, self.equity, [part.symbol for part in self.summary.symbols])
 
     @property
     def rank_ic(self) -> pd.Series:

@@ -78,6 +78,8 @@ def _account(trader: Trader) -> Account:
         orders=Orders(filled, sum(counts.values()), pending),
         settled=tuple(row[1] for row in settlements),
         futures=tuple(instrument.is_future > 0 for instrument in instruments),
+        # Alpaca's shares are valued as quoted, where the forecasts' closes have dividends added back.
+        priced=tuple(symbols) if trader.config.broker == "alpaca" else (),
     )
 
 

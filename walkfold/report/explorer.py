@@ -12,8 +12,8 @@ import pandas as pd
 
 from walkfold.feeds.times import are_dates
 from walkfold.metrics import Record, drawdown
+from walkfold.metrics.positions import units_held
 from walkfold.report.charts.style import BLUE, GREY, INK, RED, thin, wall_clock
-from walkfold.utils.arrays import Floats
 
 # These keep the page under 5 MB, of which Bokeh takes 1.3.
 _POINTS_A_LINE, _POINTS_IN_ALL, _MOST_SYMBOLS, _MOST_TRADES = 40_000, 110_000, 600, 20_000
@@ -115,7 +115,7 @@ def _symbol_series(record: Record) -> Iterator[tuple[str, dict[str, Any]]]:
         kept = table.iloc[own[thin(closes[own], points)]]
         times, close = pd.DatetimeIndex(kept["time"]), kept["close"].to_numpy()
         equity = record.equity["equity"].to_numpy()[valued.searchsorted(times).clip(max=len(valued) - 1)]
-        units = _units_held(record.fills.iloc[fills.get(part.symbol, [])], times)
+        units = units_held(record.fills.iloc[fills.get(part.symbol, [])], times)
         yield (
             part.symbol,
             {
@@ -126,12 +126,6 @@ def _symbol_series(record: Record) -> Iterator[tuple[str, dict[str, Any]]]:
                 "bars": len(own),
             },
         )
-
-
-def _units_held(fills: pd.DataFrame, times: pd.DatetimeIndex) -> Floats:
-    """Return the position at each time, in money for each point of the price."""
-    held = np.r_[0.0, np.cumsum(np.sign(fills["size"]) * fills["value"] / fills["price"])]
-    return np.asarray(held[pd.DatetimeIndex(fills["time"]).searchsorted(times, "right")] if len(fills) else held[:1])
 
 
 def _trades(trades: pd.DataFrame) -> dict[str, Any]:

@@ -230,7 +230,7 @@ class PnLAnalyzer(bt.Analyzer):
             orders=Orders(self._filled, self._refused, self._pending()),
             settled=tuple(self._symbols[position] for position in self._settled),
             futures=tuple(not broker.getcommissioninfo(self.datas[position]).stocklike for position in priced),
-            priced=tuple(self._symbols[position] for position in priced),
+            priced=() if self._is_walkfolds else tuple(self._symbols[position] for position in priced),
             benchmark=self._benchmark,
         ).by_date()
 

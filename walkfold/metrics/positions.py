@@ -1,0 +1,52 @@
+"""What an account held, worked out from its fills."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from walkfold.utils.arrays import Floats
+
+# Sizes that should cancel can leave this share of the largest behind.
+_REMAINDER = 1e-12
+
+
+def units_held(fills: pd.DataFrame, times: pd.DatetimeIndex) -> Floats:
+    """Return one symbol's position at each time, in money for each point of its price.
+
+    Parameters
+    ----------
+    fills : pandas.DataFrame
+        The symbol's rows of fills.csv. A fill's value over its price is its size times its multiplier.
+    times : pandas.DatetimeIndex
+        The closes that are wanted.
+    """
+    if fills.empty:
+        return np.zeros(len(times))
+    units = (np.sign(fills["size"]) * fills["value"] / fills["price"]).to_numpy()
+    held = units.cumsum()
+    held[np.abs(held) <= _REMAINDER * np.maximum.accumulate(np.abs(units))] = 0.0
+    return np.asarray(np.r_[0.0, held][pd.DatetimeIndex(fills["time"]).searchsorted(times, "right")])
+
+
+def weights_held(
+    fills: pd.DataFrame, prices: pd.DataFrame, equity: pd.DataFrame, symbols: Sequence[str]
+) -> pd.DataFrame:
+    """Return each position's value over equity at each close, with a column for each symbol.
+
+    Parameters
+    ----------
+    fills, equity : pandas.DataFrame
+        Laid out as the files of those names.
+    prices : pandas.DataFrame
+        Has the ``time``, ``symbol`` and ``close`` of each bar. A position without any is NaN.
+    symbols : sequence of str
+        The columns.
+    """
+    times = pd.DatetimeIndex(equity["time"])
+    closes = prices.reindex(columns=["time", "symbol", "close"]).pivot(index="time", columns="symbol", values="close")
+    closes = closes.reindex(index=times, columns=symbols).ffill()
+    fill_rows = fills.groupby("symbol").indices
+    units = np.column_stack([units_held(fills.iloc[fill_rows.get(symbol, [])], times) for symbol in symbols])
+    values = (closes * units).where(units != 0, 0.0)
+    return values.div(equity["equity"].where(equity["equity"] > 0).to_numpy(), axis=0)
