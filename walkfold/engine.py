@@ -58,14 +58,14 @@ def _trade(config: Config, market: MarketData, progress: Progress | None) -> tup
     first = min(rows[made.first_bar] for rows, made in zip(market.rows, forecasts, strict=False) if len(made.lines))
     times, members = market.times[first:], [(bars, config.fill) for bars in market.members]
     prices = Prices.of(members, times, load_rate(config.rate_on_cash, config).at(times.asi8), bool(config.impact))
-    weights, status, decisions = _decide(config, market, forecasts, policy, prices, settings)
+    targets, decisions = _decide(config, market, forecasts, policy, prices, settings)
     logs = {symbol: fitter.log() for symbol, fitter in policy.fitters.items()}
     options, notes = config.pick(StrategyOptions) | policy.settled, outside_findings(config, market.listings)
     del forecasts, policy
     ends = np.maximum(market.ends - first, 0)
-    equity, diary = replay_one(Targets(weights[None], np.zeros(1, dtype=np.int64), status), prices, settings, ends)
+    equity, diary = replay_one(targets, prices, settings, ends)
     closes = market.latest_closes()[first:]
-    del prices, weights, status
+    del prices, targets
     instruments = [Instrument.of(config, symbol) for symbol in market.symbols]
     rebalancer = Rebalancer(limits_of(TradingParams.of(config)), instruments)
     _, rebalancer.too_small, rebalancer.squeezed, halt = diary.counts.tolist()
@@ -86,13 +86,14 @@ def _decide(
     policy: Policy,
     prices: Prices,
     settings: Records,
-) -> tuple[Floats, Floats, list[Columns]]:
-    """Return the weights and the status at each close, and each symbol's decisions."""
+) -> tuple[Targets, list[Columns]]:
+    """Return the targets at each close, and each symbol's decisions."""
     first = len(market) - len(prices.bars)
     if config.trades_spread or not (isinstance(config.signal, str) and config.signal in BUILT_IN):
         policy.started, steps = False, step_through(policy, config, market)
-        tables = np.array([(wanted, list(policy.status)) for wanted in steps], dtype=np.float64)[first:]
-        return tables[:, 0].copy(), tables[:, 1].copy(), [log.columns() for log in policy.decisions]
+        rows = np.array([(wanted, list(policy.status), list(policy.due)) for wanted in steps], dtype=np.float64)
+        tables = np.ascontiguousarray(rows[first:].swapaxes(0, 1))
+        return Targets.for_one(*tables), [log.columns() for log in policy.decisions]
     inputs = SignalInputs.of(config, market, forecasts)
     [weights] = target_weights(inputs, prices.bars, list(BUILT_IN).index(config.signal), settings[None])
     decisions: list[Columns] = []
@@ -101,7 +102,7 @@ def _decide(
         close, quote = (prices.bars[name][lines, column] for name in ("close", "quote"))
         log = {"bar": made.first_bar + np.arange(len(lines)), "close": close, "weight": weights[lines, column]}
         decisions.append(log | {"quote": np.where(quote > 0, quote, close)} | _own_columns(made))
-    return weights, inputs.status, decisions
+    return Targets.for_one(weights, inputs.status, inputs.due), decisions
 
 
 def _own_columns(made: Forecasts) -> dict[str, Floats]:

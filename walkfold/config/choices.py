@@ -38,9 +38,19 @@ FOR_ANY_STRATEGY = ("start", "fill", "stamps", "bars_per_year", "seed", "max_exp
 
 EXIT_LEVELS = ("stop_loss", "take_profit", "trailing_stop")
 """The options that close a position within a bar."""
-_OFF = {"patience": "never", "target_vol_of": "symbol"}
+_OFF = {"patience": "never", "target_vol_of": "symbol", "no_trade_band": "none"}
 """These values switch a rule off, and so are true even where it does not apply."""
-NOT_FOR_PAIRS = ("signal", "long_only", "allocation", "max_weight", "rebalance", "patience", "volatility", *EXIT_LEVELS)
+NOT_FOR_PAIRS = (
+    "signal",
+    "long_only",
+    "allocation",
+    "max_weight",
+    "rebalance",
+    "no_trade_band",
+    "patience",
+    "volatility",
+    *EXIT_LEVELS,
+)
 
 
 def options_of_model(model: Any) -> tuple[str, ...]:

@@ -134,7 +134,10 @@ class _SignalOptions(TypedDict, total=False):
     """shared (default) takes symbols that stamp a week or month with its first and its last day as one bar; own
     keeps their dates."""
     rebalance: Any
-    """Change weights only every so many bars, weekly or monthly. Default: on every bar."""
+    """Set and restore weights only every so many bars, weekly or monthly. Default: on every bar."""
+    no_trade_band: Any
+    """Trade a position back to its target once it is off by this fraction of it; none waits for the target to
+    change. Default: 0.1, or 0 with --rebalance."""
     patience: Any
     """Close a position once the forecast has been against it, or missing, for this many bars running; or never.
     Default: 10."""

@@ -23,6 +23,7 @@ from walkfold.config.values import (
     Order,
     Span,
     name_or_own,
+    parse_band,
     parse_columns,
     parse_delay,
     parse_encoding,
@@ -349,7 +350,13 @@ class SignalOptions(Options):
         "own keeps their dates.",
     )
     rebalance: Annotated[int | str | None, PlainValidator(parse_rebalance)] = option(
-        None, "WHEN", "Change weights only every so many bars, weekly or monthly. Default: on every bar."
+        None, "WHEN", "Set and restore weights only every so many bars, weekly or monthly. Default: on every bar."
+    )
+    no_trade_band: Annotated[float | str | None, PlainValidator(parse_band)] = option(
+        None,
+        "FRACTION",
+        "Trade a position back to its target once it is off by this fraction of it; none waits for the target to "
+        "change. Default: 0.1, or 0 with --rebalance.",
     )
     patience: Annotated[int | str | None, PlainValidator(parse_patience)] = option(
         None,

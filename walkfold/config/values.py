@@ -351,6 +351,22 @@ def parse_patience(value: Any) -> int | str:
     return "never" if value == "never" else int(value)
 
 
+def parse_band(value: Any) -> float | str:
+    """Read the no-trade band.
+
+    Parameters
+    ----------
+    value : float or str
+        A fraction of the target weight, or ``none``.
+    """
+    if value == "none":
+        return "none"
+    with suppress(TypeError, ValueError):
+        if not isinstance(value, bool) and 0 <= float(value) < 1:
+            return float(value)
+    raise ValueError("give a fraction of the target from 0 up to 1, such as 0.1 for 10%, or none")
+
+
 def parse_hedges(value: Any) -> tuple[str, ...]:
     """Read the hedges that a pair chooses from.
 

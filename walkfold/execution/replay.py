@@ -15,11 +15,11 @@ from walkfold.portfolio.exits import DELISTING, HALT, Holdings
 from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.params import limits_of
 from walkfold.portfolio.prices import Prices
-from walkfold.portfolio.rebalancer import Positions, must_halt, plan_orders
+from walkfold.portfolio.rebalancer import Positions, must_halt, note_rebalance_dates, plan_orders
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.utils.compiled import allow_in_kernels, kernel, zeros_on_stack
 
-_SPACE = 12
+_SPACE = 13
 _PLAIN = ("commission_bps", "slippage_bps", "borrow_bps", "multiplier", "lot", "threshold_bps", "adds_fees")
 
 
@@ -138,7 +138,7 @@ def _trade(
     diary: Diary | None,
 ) -> int:
     ledger, weights = Ledger(space[0], Positions(space[1], space[2], space[3], space[4])), space[5]
-    holdings = Holdings(space[6], space[7], space[8], space[9], space[10], space[11])
+    holdings = Holdings(space[6], space[7], space[8], space[9], space[10], space[11], space[12])
     wanted, symbols = targets.weights[targets.table_of[account]], range(space.shape[1])
     curve[0] = ledger.cash[0] = equity = balance = settings[0, 0].cash
     for i in symbols:
@@ -153,6 +153,7 @@ def _trade(
             halted = halted or must_halt(equity, peak, limits)
             for i in symbols:
                 weights[i] = 0.0 if halted else wanted[t, i]
+            note_rebalance_dates(holdings, targets.due[t])
             counts = plan_orders(limits, instruments, targets.status[t], weights, holdings, ledger.positions, equity)
             _note_close(diary, ledger, holdings, instruments, targets.status[t], t, counts, halted)
             line = t + np.uint64(1)

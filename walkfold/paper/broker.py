@@ -13,6 +13,7 @@ from walkfold.portfolio import FRESH, OUT
 from walkfold.portfolio.costs import interest_on, threshold_of
 from walkfold.portfolio.exits import REASONS
 from walkfold.portfolio.prices import DELISTED_AFTER, BarPrices, Liquidity
+from walkfold.portfolio.rebalancer import note_rebalance_dates
 
 # An order's id ends in its leg. A reversal has two. A stop, or the closing of what must not stay, may follow them.
 FIRST_LEG, REVERSING_LEG, STOP_LEG, UNWINDING_LEG = range(4)
@@ -79,6 +80,7 @@ class PaperBroker(ABC):
                 ]
                 flows = (borrowed, interest, float(risk_free.at(time)), rate)
                 trader.journal.add("marks", time, trader.cash, equity, sum(map(abs, values)), sum(values), *flows)
+                note_rebalance_dates(trader.rebalancer.holdings, trader.policy.due)
                 status = list(trader.policy.status)
                 if trader.rebalancer.limits.linked and any(member.has_ended for member in trader.members):
                     # The other leg must not stay unhedged.

@@ -116,6 +116,15 @@ def _cross_with_delays(cross: dict[str, Any], step: int) -> dict[str, Any]:
     }
 
 
+def _to_format_3(connection: sqlite3.Connection) -> None:
+    """Add the new state, and write out the options that keep the rules of format 2."""
+    journal = Journal(connection)
+    if state := journal.state():
+        state["facts"]["options"] |= {"no_trade_band": "none"}
+        state["planner"]["due"] = [0.0] * len(state["instruments"])
+        journal.put_state(state)
+
+
 # `time` is a bar's start in nanoseconds since 1970: in UTC if it has a zone, else as written. Prices are on the scale
 # that the account opened with. `mark` is the price that positions were valued at. `volume` and `raw_close` are as
 # traded. The state is deflated JSON.
@@ -148,5 +157,5 @@ ACCOUNT = Kind(
     CREATE TABLE IF NOT EXISTS events (message TEXT PRIMARY KEY);
     """
     + _FEATURES,
-    (_to_format_2,),
+    (_to_format_2, _to_format_3),
 )

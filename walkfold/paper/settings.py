@@ -43,6 +43,7 @@ _SETTLED = (
     "delay",
     "bars_per_year",
     "patience",
+    "no_trade_band",
     "cash_rate",
     "loan_bps",
     "target_vol_of",

@@ -121,11 +121,25 @@ class Targets(NamedTuple):
         Which of those each account follows.
     status : numpy.ndarray
         One such table, of ``OUT``, ``STALE`` and ``FRESH``.
+    due : numpy.ndarray
+        The same, but a symbol is fresh only on its rebalance dates.
     """
 
     weights: Floats
     table_of: Ints
     status: Floats
+    due: Floats
+
+    @classmethod
+    def for_one(cls, weights: Floats, status: Floats, due: Floats) -> "Targets":
+        """Return those of a single account.
+
+        Parameters
+        ----------
+        weights, status, due : numpy.ndarray
+            Each of shape (n_times, n_symbols).
+        """
+        return cls(weights[None], np.zeros(1, dtype=np.int64), status, due)
 
 
 @kernel

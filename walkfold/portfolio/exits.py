@@ -28,6 +28,8 @@ class Holdings(NamedTuple):
         The side on which it was last stopped, until the signal has left that side; else 0.
     reasons : sequence of float
         The position in `REASONS` of its latest order's cause.
+    due : sequence of float
+        1 from a rebalance date until its orders are planned, which a busy or absent broker may put off.
     """
 
     sized_for: Any
@@ -36,6 +38,7 @@ class Holdings(NamedTuple):
     ages: Any
     barred: Any
     reasons: Any
+    due: Any
 
 
 def has_levels(instrument: Instrument) -> bool:

@@ -18,6 +18,20 @@ from walkfold.portfolio.signals import Rules
 from walkfold.utils.arrays import Records
 
 _PATIENCE = 10
+_NO_TRADE_BAND = 0.1
+# The words that stand for a number in an option. 1e9 is more bars than any run has.
+_WORDS = {"never": 1e9, "none": math.inf}
+
+
+def as_number(value: float | str) -> float:
+    """Return the value of a numeric option as `TradingParams` holds it.
+
+    Parameters
+    ----------
+    value : float or str
+        A number, or a word that switches the option's rule off.
+    """
+    return _WORDS[value] if isinstance(value, str) else float(value)
 
 
 def patience_of(option: int | str | None) -> float:
@@ -26,11 +40,18 @@ def patience_of(option: int | str | None) -> float:
     Parameters
     ----------
     option : int, str or None
-        ``"never"`` is more bars than any run has, and None the default.
+        None is the default.
     """
-    if option is None:
-        return _PATIENCE
-    return 1e9 if option == "never" else float(option)
+    return _PATIENCE if option is None else as_number(option)
+
+
+def _band_of(options: Options) -> float:
+    if (given := getattr(options, "no_trade_band", None)) is not None:
+        return as_number(given)
+    if getattr(options, "trades_spread", False):
+        # A pair's legs are set again when its hedge moves.
+        return math.inf
+    return 0.0 if getattr(options, "rebalance", None) else _NO_TRADE_BAND
 
 
 class TradingParams(NamedTuple):
@@ -66,6 +87,8 @@ class TradingParams(NamedTuple):
         1 if the signal lets a side stand against a small forecast, as ``sign`` and ``vol-target`` do.
     targets_portfolio : float
         1 if `target_vol` is that of all positions together.
+    no_trade_band : float
+        How far a position may drift from its target, as a fraction of it. Infinite for ``none``.
     """
 
     full_weight_bps: float
@@ -83,6 +106,7 @@ class TradingParams(NamedTuple):
     patience: float
     holds_sides: float
     targets_portfolio: float
+    no_trade_band: float
 
     @classmethod
     def of(cls, options: Options) -> "TradingParams":
@@ -98,6 +122,7 @@ class TradingParams(NamedTuple):
         values["holds_sides"] = signal in ("sign", "vol-target")
         values["targets_portfolio"] = signal == "vol-target" and getattr(options, "target_vol_of", "") == "portfolio"
         values["patience"] = patience_of(values["patience"])
+        values["no_trade_band"] = _band_of(options)
         values["allocation"] = METHODS.index(values["allocation"] or "equal")
         return cls(**{name: float(value or 0) for name, value in values.items()})
 
@@ -174,4 +199,5 @@ def limits_of(params: TradingParams, buffer: float = 0.0) -> RiskLimits:
         drawdown=params.drawdown_stop or 1.0,
         buffer=buffer,
         linked=params.trades_spread > 0,
+        band=params.no_trade_band,
     )

@@ -54,6 +54,8 @@ class Policy(ABC):
     ----------
     status : list of int
         For each symbol at the latest close: ``OUT``, ``STALE`` or ``FRESH``. Only a fresh one may trade.
+    due : list of int
+        The same, but a symbol is fresh only on its rebalance dates.
     decisions : list of Rows
         For each symbol, a row for every decision made since this policy was built.
     fitters : dict
@@ -74,6 +76,7 @@ class Policy(ABC):
         self.rules = rules_of(TradingParams.of(options), math.nan)
         self.thresholds = _fixed_thresholds(options, self.symbols)
         self.status = [OUT] * len(listings)
+        self.due = list(self.status)
         self.decisions = [Rows(*DECISIONS) for _ in listings]
         self.forecasts = [math.nan] * len(listings)
         self.started = False
@@ -107,6 +110,7 @@ class Policy(ABC):
             Whether every weight must be zero.
         """
         fresh = self.observe(bars)
+        self.due = self.status
         weights = self._weigh(fresh, halted)
         for i, forecast in fresh:
             _, open_, close = bars[i] or (0, 0.0, 0.0)
@@ -252,12 +256,13 @@ class _SymbolPolicy(Policy):
         if halted:
             allocation.signals[:] = allocation.weights[:] = [0.0] * len(self.symbols)
         else:
-            status = self._due() if self.options.rebalance else self.status
+            if self.options.rebalance:
+                self.due = self._due()
             for i, forecast in fresh:
-                is_due = status[i] == FRESH
+                is_due = self.due[i] == FRESH
                 asked = self._ask_signal(i) if is_due and math.isfinite(forecast.traded) else allocation.signals[i]
                 follow_signal(self._rule, allocation, i, forecast.traded, asked, is_due)
-            views = Views(status, self.forecasts, self.volatilities, self.thresholds)
+            views = Views(self.due, self.forecasts, self.volatilities, self.thresholds)
             allocate(self._rule, self.rules, views, self._covariance, allocation)
         return list(allocation.weights)
 

@@ -10,6 +10,9 @@ from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.lots import in_lots, lot_of, order_size
 from walkfold.utils.arrays import from_json, to_json
 
+# Under a band of 0, rounding alone would otherwise call for orders worth less than a cent.
+_NARROWEST_BAND = 1e-6
+
 
 class RiskLimits(NamedTuple):
     """What orders must respect. A cap that is not set is infinite.
@@ -26,6 +29,8 @@ class RiskLimits(NamedTuple):
         The share of equity left uninvested, for brokers that lend nothing.
     linked : bool
         Whether orders are cut in proportion, as the legs of a pair must be.
+    band : float
+        The no-trade band: how far a position may be from its target on a rebalance date, as a fraction of the target.
     """
 
     gross: float
@@ -34,6 +39,7 @@ class RiskLimits(NamedTuple):
     drawdown: float
     buffer: float
     linked: bool
+    band: float
 
 
 class Positions(NamedTuple):
@@ -71,6 +77,25 @@ def _overgrown(value: float, cap: float, equity: float) -> bool:
     return abs(value) > 1.1 * cap * equity
 
 
+def _is_outside_band(held: float, target: float, band: float) -> bool:
+    return band < math.inf and abs(held - target) > max(band, _NARROWEST_BAND) * abs(target)
+
+
+def note_rebalance_dates(holdings: Holdings, due: Any) -> None:
+    """Note the symbols for which this close is a rebalance date.
+
+    Parameters
+    ----------
+    holdings : Holdings
+        Changed in place.
+    due : sequence of int
+        ``FRESH`` for each such symbol.
+    """
+    for i in range(len(due)):
+        if due[i] == FRESH:
+            holdings.due[i] = 1.0
+
+
 def plan_orders(
     limits: RiskLimits,
     instruments: Any,
@@ -80,7 +105,10 @@ def plan_orders(
     positions: Positions,
     equity: float,
 ) -> tuple[int, bool]:
-    """Fill in an order for each fresh symbol whose weight has changed, or when exposure is a tenth past a cap.
+    """Fill in an order for each fresh symbol that is to be traded to its target.
+
+    That is when the target has changed, when the position is outside the no-trade band on a rebalance date, or when
+    exposure is a tenth past a cap.
 
     Parameters
     ----------
@@ -121,13 +149,17 @@ def plan_orders(
         weight = 0.0 if is_barred else weights[i] * room
         # The room moves with every price, so a position then stands until it is a tenth off. Rounding never moves one.
         stands = abs(weight - holdings.sized_for[i]) <= (0.1 if room < 1 else 1e-12) * abs(weight)
-        if not stands or drifted or _overgrown(positions.sizes[i] * price, limits.weight, equity):
-            holdings.sized_for[i], solvent = weight, max(equity, 0.0)
+        held, solvent = positions.sizes[i] * price, max(equity, 0.0)
+        wanted = weight * (1 - limits.buffer) * solvent
+        is_outside_band = holdings.due[i] and _is_outside_band(held, wanted, limits.band)
+        holdings.due[i] = 0.0
+        if not stands or is_outside_band or drifted or _overgrown(held, limits.weight, equity):
+            holdings.sized_for[i] = weight
             if not holdings.barred[i]:
                 # One leg of a pair goes with the other.
                 holdings.reasons[i] = MAX_HOLD if is_barred else SIGNAL
-            target = in_lots(weight * (1 - limits.buffer) * solvent, solvent, price, lot_of(instruments[i]))
-            too_small += weight != 0 and target == 0 and room == 1
+            target = in_lots(wanted, solvent, price, lot_of(instruments[i]))
+            too_small += weight != 0 and target == 0 and room == 1 and not stands
             positions.orders[i] = order_size(target, positions.sizes[i])
             largest = max(largest, abs(positions.orders[i]) * price)
     if largest > limits.order:

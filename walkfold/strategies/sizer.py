@@ -118,6 +118,7 @@ def refuse_other_sizing(options: StrategyOptions, sizer: Any) -> None:
         "a pair's hedge": options.trades_spread,
         f"--signal {options.signal}": options.signal in ("proportional", "vol-target"),
         "--allocation inverse-vol": options.allocation == "inverse-vol",
+        "--no-trade-band": options.no_trade_band not in (None, "none"),
     }
     for rival, is_in_use in rivals.items():
         if is_in_use:

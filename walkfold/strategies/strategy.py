@@ -18,6 +18,7 @@ from walkfold.portfolio import Instrument, Policy, Rebalancer, TradingParams, ma
 from walkfold.portfolio.allocation import within_caps
 from walkfold.portfolio.checks import refuse_strangers
 from walkfold.portfolio.params import limits_of
+from walkfold.portfolio.rebalancer import note_rebalance_dates
 from walkfold.strategies.broker import Broker
 from walkfold.strategies.features import feed_features
 from walkfold.strategies.internals import (
@@ -201,6 +202,7 @@ class WalkForwardStrategy(Strategy):
         if self._has_own_sizer():
             self._stakes = Stakes(self, self._router, self._rebalancer)
             refuse_other_sizing(self._options, self.getsizer())
+            self._rebalancer.limits = self._rebalancer.limits._replace(band=math.inf)
             if self.p.max_exposure is None:
                 self._rebalancer.limits = self._rebalancer.limits._replace(gross=math.inf)
         if self._options.fill in ("next-open", "next-close") and getattr(self.broker.p, "coc", False):
@@ -226,6 +228,7 @@ class WalkForwardStrategy(Strategy):
             if bar := bars[i]:
                 policy.thresholds[i] = self._router.cost(i, equity, bar[2])
         self._model_weights = policy.step(bars, self._rebalancer.watch(equity))
+        note_rebalance_dates(self._rebalancer.holdings, policy.due)
         self.weights, self.forecasts = list(self._model_weights), list(policy.forecasts)
         self._router.observe(bars)
 

@@ -76,11 +76,11 @@ def _replayed(chosen: dict[int, _Cell], choices: dict[pd.Timestamp, int], in_use
 
     times, cells = pd.DatetimeIndex(in_use.index), in_use.to_numpy()
     members = {key: (bars, cell.config.fill) for cell in chosen.values() for key, bars in _keyed(cell).items()}
-    weights, status = np.zeros((2, len(times), len(members)))
+    weights, status, due = np.zeros((3, len(times), len(members)))
     cash_rates = np.zeros(len(times))
     for number, cell in chosen.items():
         rows, columns = np.flatnonzero(cells == number), [list(members).index(key) for key in _keyed(cell)]
-        for table, followed in zip((weights, status), _decisions(cell), strict=True):
+        for table, followed in zip((weights, status, due), _decisions(cell), strict=True):
             table[rows[:, None], columns] = followed.reindex(times[rows], method="ffill").fillna(0)
         cash_rates[rows] = load_rate(cell.config.rate_on_cash, cell.config).at(times[rows].as_unit("ns").asi8)
     symbols = [bars.symbol for bars, _ in members.values()]
@@ -88,7 +88,7 @@ def _replayed(chosen: dict[int, _Cell], choices: dict[pd.Timestamp, int], in_use
     prices = Prices.of(list(members.values()), times, cash_rates, bool(settings["impact"].any()))
     # A symbol that the chosen cell does not trade is sold on its next bar.
     status = np.where(prices.bars["close"] > 0, FRESH, np.where(status == OUT, OUT, STALE)).astype(np.float64)
-    targets = Targets(weights[None], np.zeros(1, dtype=np.int64), status)
+    targets = Targets.for_one(weights, status, due)
     curves = np.empty((1, len(times)))
     replay(targets, prices, settings, np.r_[times.searchsorted(list(choices)), len(times)], curves)
     return np.asarray(curves[0])
@@ -103,14 +103,12 @@ def _keyed(cell: _Cell) -> dict[tuple[str, str, bool], Bars]:
     }
 
 
-def _decisions(cell: _Cell) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return a cell's weights and its symbols' status, at each of its closes."""
+def _decisions(cell: _Cell) -> list[pd.DataFrame]:
+    """Return a cell's weights, its symbols' status and their rebalance dates, at each of its closes."""
     config, market, forecasts = cell
-    policy, weights, status = make_policy(config, market.listings, forecasts), [], []
-    for wanted in step_through(policy, config, market):
-        weights.append(wanted)
-        status.append(list(policy.status))
-    return pd.DataFrame(weights, market.times), pd.DataFrame(status, market.times)
+    policy = make_policy(config, market.listings, forecasts)
+    rows = [(wanted, list(policy.status), list(policy.due)) for wanted in step_through(policy, config, market)]
+    return [pd.DataFrame(list(table), market.times) for table in zip(*rows, strict=True)]
 
 
 def _spliced(chosen: dict[int, _Cell], choices: dict[pd.Timestamp, int], in_use: pd.Series) -> Floats:

@@ -23,7 +23,7 @@ from walkfold.feeds.times import iso_time
 from walkfold.portfolio import Instrument, TradingParams
 from walkfold.portfolio.checks import check_account, refuse_strangers
 from walkfold.portfolio.instrument import PER_SYMBOL
-from walkfold.portfolio.params import as_records, patience_of
+from walkfold.portfolio.params import as_number, as_records
 from walkfold.strategies import first_traded
 from walkfold.strategies.internals import class_body
 from walkfold.sweep.grid import Grid
@@ -268,7 +268,7 @@ class Plan:
 def _by_symbol(name: str, value: Any, symbols: list[str]) -> list[float]:
     """Return what one value of an axis sets for each symbol, or NaN where it leaves the default."""
     if not isinstance(value, dict):
-        value = {} if value is None else {EVERY_SERIES: patience_of(value) if value == "never" else value}
+        value = {} if value is None else {EVERY_SERIES: as_number(value)}
     numbers = (value.get(symbol, value.get(EVERY_SERIES, math.nan)) for symbol in symbols)
     return [(math.nan if name == "threshold_bps" else 0.0) if number == UNSET else number for number in numbers]
 

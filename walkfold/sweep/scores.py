@@ -198,7 +198,8 @@ class Stage:
             is_new = differs[part].copy()
             is_new[0] = True
             weights = target_weights(self.inputs, self.prices.bars, signal, _widened(settings[part][is_new], shape))
-            targets, accounts = Targets(weights, is_new.cumsum() - 1, status), _widened(settings[part], shape)[:, None]
+            targets = Targets(weights, is_new.cumsum() - 1, status, self.inputs.due)
+            accounts = _widened(settings[part], shape)[:, None]
             return curves[: len(is_new)], replay(targets, self.prices, accounts, starts, curves)
 
         return self._span.score(len(settings), len(curves), trade).take(np.argsort(order))
