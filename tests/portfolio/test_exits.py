@@ -41,7 +41,7 @@ def test_a_level_fills_where_a_resting_order_would(side, rows, age, price, reaso
             [(200 - open_, 200 - low, 200 - high, 200 - close) for open_, high, low, close in rows],
             200 - price,
         )
-    [trade] = run(bars(*rows, CALM, CALM), side, stop_loss=0.05, take_profit=0.1).trades.itertuples()
+    [trade] = run(bars(*rows, CALM, CALM), side, stop_loss=0.05, take_profit=0.1, cooldown=5).trades.itertuples()
     assert (trade.bars, trade.exit_price, trade.exit_reason) == (age, pytest.approx(price), reason)
 
 
@@ -65,8 +65,8 @@ def test_an_entry_at_the_close_owes_nothing_to_the_range_before_it():
     assert (trade.bars, trade.exit_price) == (2, 95)
 
 
-def test_a_side_is_not_entered_again_until_the_signal_has_left_it():
-    result = run(bars(*[CALM] * 11), 1, 1, 1, 0.5, 1, 0, 1, 1, -1, max_hold=2)
+def test_a_cooldown_can_last_until_the_signal_has_left_that_side():
+    result = run(bars(*[CALM] * 11), 1, 1, 1, 0.5, 1, 0, 1, 1, -1, max_hold=2, cooldown="signal")
     trades = result.trades
     assert list(zip(trades["side"], trades["bars"], trades["exit_reason"], strict=True)) == [
         ("long", 2, "max-hold"),
@@ -98,7 +98,9 @@ class Watchful(walkfold.WalkForwardStrategy):
 @pytest.mark.parametrize("is_ours", [True, False])
 def test_a_user_sees_stops_as_orders_from_the_entry_bar_on_or_with_another_broker_from_the_next(is_ours, settings):
     frame = bars((100, 101, 94, 100), (99, 100, 93, 98), CALM, CALM, CALM, (101, 101, 89, 90), CALM)
-    cerebro = cerebro_with(frame, Watchful, settings, stop_loss=0.05, take_profit=0.1, **scripted(1, 1, 1, -1))
+    cerebro = cerebro_with(
+        frame, Watchful, settings, stop_loss=0.05, take_profit=0.1, cooldown=5, **scripted(1, 1, 1, -1)
+    )
     if is_ours:
         cerebro.broker = walkfold.Broker(**FREE)
     [strategy] = cerebro.run()
@@ -137,3 +139,52 @@ def test_a_position_is_closed_once_the_forecast_has_been_against_it_for_long(sig
     assert forecasts["forecast"][0] > 0 > forecasts["forecast"][1:].max()
     assert (forecasts["weight"] > 0).sum() == (bars_held or len(forecasts))
     assert (forecasts["weight"] >= 0).all()
+
+
+STOPPED = (99, 100, 94, 100)
+
+
+def filled_on(result):
+    """The bars of the fills, counted from the first that can have one."""
+    return [list(result.equity["time"]).index(time) - 1 for time in result.fills["time"]]
+
+
+@pytest.mark.parametrize("engine", ["backtrader", "ledger"])
+@pytest.mark.parametrize(
+    ("cooldown", "after_stop", "after_age"),
+    [(None, [0, 1, 3], [0, 4, 6]), (0, [0, 1, 2], [0, 4, 5]), (3, [0, 1, 5], [0, 4, 8]), ("signal", [0, 1], [0, 4])],
+)
+def test_a_side_is_entered_again_after_its_cooldown(engine, cooldown, after_stop, after_age):
+    frame = bars(CALM, STOPPED, *[CALM] * 7)
+    assert filled_on(run(frame, 1, stop_loss=0.05, cooldown=cooldown, engine=engine)) == after_stop
+    assert filled_on(run(frame, 1, max_hold=4, cooldown=cooldown, engine=engine)) == after_age
+
+
+def test_a_cooldown_bars_its_own_side_alone_and_outlasts_a_change_of_signal():
+    result = run(bars(CALM, STOPPED, *[CALM] * 6), 1, 1, -1, 1, stop_loss=0.05, cooldown=4)
+    assert np.sign(result.positions.iloc[:, 0]).tolist() == [0, 1, 0, -1, 0, 0, 0, 1, 1]
+
+
+def test_each_side_has_its_own_cooldown():
+    frame = bars(CALM, STOPPED, (101, 107, 100, 100), *[CALM] * 6)
+    result = run(frame, 1, 1, -1, 1, 1, -1, -1, stop_loss=0.05, cooldown=4)
+    assert filled_on(result) == [0, 1, 2, 2, 7]
+
+
+def test_with_rebalance_dates_a_side_is_entered_again_on_one():
+    assert filled_on(run(bars(CALM, STOPPED, *[CALM] * 7), 1, stop_loss=0.05, rebalance=6)) == [0, 1, 6]
+
+
+def test_a_run_says_when_exits_have_kept_it_flat():
+    frame = bars(CALM, STOPPED, *[CALM] * 18)
+    assert "On 95% of the bars" in " ".join(run(frame, 1, stop_loss=0.05, cooldown="signal").summary.findings)
+    assert "--cooldown" not in " ".join(run(frame, 1, stop_loss=0.05).summary.findings)
+
+
+def test_a_sweep_varies_the_cooldown():
+    options = {"model": "mean", "window": 40, "stop_loss": 0.01}
+    cooldowns = [0, 5, "signal", "default"]
+    cells = walkfold.sweep(prices(), grid={"cooldown": cooldowns}, jobs=1, **options).cells
+    runs = [walkfold.backtest(prices(), cooldown=cooldown, **options) for cooldown in cooldowns]
+    assert list(cells["fills"]) == [len(result.fills) for result in runs]
+    assert cells["fills"].nunique() == 4

@@ -13,7 +13,7 @@ from helpers import ROOT
 
 COMMITS = {"0.1.0": "a68051a", "0.2.0": "cd59d3f"}
 # The options that CHANGELOG.md gives for the results of each release.
-OLD_RULES = {"0.2.0": {"no_trade_band": "none"}}
+OLD_RULES = {"0.2.0": {"no_trade_band": "none", "cooldown": "signal"}}
 OLD_RULES["0.1.0"] = OLD_RULES["0.2.0"] | {
     "patience": "never",
     "cash_rate": 0,

@@ -166,6 +166,9 @@ class _SignalOptions(TypedDict, total=False):
     """Close a position this far from its best close. It may be a list."""
     max_hold: Any
     """Close a position of this age. It may be a list."""
+    cooldown: Any
+    """After an exit by stop, profit or age, do not enter that side at this many closes; signal waits until the
+    signal has left it. Default: 1."""
 
 class _AccountOptions(TypedDict, total=False):
     cash: Any

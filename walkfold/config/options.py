@@ -25,6 +25,7 @@ from walkfold.config.values import (
     name_or_own,
     parse_band,
     parse_columns,
+    parse_cooldown,
     parse_delay,
     parse_encoding,
     parse_features,
@@ -396,6 +397,12 @@ class SignalOptions(Options):
     )
     max_hold: Annotated[Any, per_symbol(int, ge=1, le=10**9)] = option(
         None, "[SYMBOL=]BARS", "Close a position of this age.", repeatable=True
+    )
+    cooldown: Annotated[int | str | None, PlainValidator(parse_cooldown)] = option(
+        None,
+        "BARS",
+        "After an exit by stop, profit or age, do not enter that side at this many closes; signal waits until the "
+        "signal has left it. Default: 1.",
     )
 
     @model_validator(mode="before")

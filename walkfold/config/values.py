@@ -346,9 +346,7 @@ def parse_patience(value: Any) -> int | str:
     value : int or str
         A number of bars, or ``never``.
     """
-    if value != "never" and not re.fullmatch(r"\d{1,10}", str(value)):
-        raise ValueError("give a number of bars, or never")
-    return "never" if value == "never" else int(value)
+    return _bars_or("never", value)
 
 
 def parse_band(value: Any) -> float | str:
@@ -365,6 +363,25 @@ def parse_band(value: Any) -> float | str:
         if not isinstance(value, bool) and 0 <= float(value) < 1:
             return float(value)
     raise ValueError("give a fraction of the target from 0 up to 1, such as 0.1 for 10%, or none")
+
+
+def parse_cooldown(value: Any) -> int | str:
+    """Read how long a side stays closed after an exit.
+
+    Parameters
+    ----------
+    value : int or str
+        A number of bars, or ``signal``.
+    """
+    return _bars_or("signal", value)
+
+
+def _bars_or(word: str, value: Any) -> int | str:
+    if value == word:
+        return word
+    if not re.fullmatch(r"\d{1,10}", str(value)):
+        raise ValueError(f"give a number of bars, or {word}")
+    return int(value)
 
 
 def parse_hedges(value: Any) -> tuple[str, ...]:

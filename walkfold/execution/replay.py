@@ -19,7 +19,7 @@ from walkfold.portfolio.rebalancer import Positions, must_halt, note_rebalance_d
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.utils.compiled import allow_in_kernels, kernel, zeros_on_stack
 
-_SPACE = 13
+_SPACE = 14
 _PLAIN = ("commission_bps", "slippage_bps", "borrow_bps", "multiplier", "lot", "threshold_bps", "adds_fees")
 
 
@@ -138,7 +138,7 @@ def _trade(
     diary: Diary | None,
 ) -> int:
     ledger, weights = Ledger(space[0], Positions(space[1], space[2], space[3], space[4])), space[5]
-    holdings = Holdings(space[6], space[7], space[8], space[9], space[10], space[11], space[12])
+    holdings = Holdings(space[6], space[7], space[8], space[9], space[10], space[11], space[12], space[13])
     wanted, symbols = targets.weights[targets.table_of[account]], range(space.shape[1])
     curve[0] = ledger.cash[0] = equity = balance = settings[0, 0].cash
     for i in symbols:

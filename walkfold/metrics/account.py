@@ -26,8 +26,10 @@ from walkfold.metrics.performance import (
     growth_of,
     is_market_neutral,
 )
+from walkfold.metrics.positions import units_held
 from walkfold.metrics.summary import Attribution, Orders, Period, Profit, Record, Refits, Summary, Trading
 from walkfold.portfolio import Rebalancer
+from walkfold.portfolio.exits import MAX_HOLD, REASONS, STOP_LOSS
 from walkfold.portfolio.lots import lot_of
 from walkfold.portfolio.params import patience_of
 from walkfold.utils.arrays import Floats
@@ -38,6 +40,7 @@ VALUATIONS = ("cash", "equity", "invested", "net", "borrow", "deposit", "interes
 # Fewer may all have met an open that happened to be the previous close.
 _FEWEST_FILLS = 5
 _MOST_SETTLEMENTS = 3
+_MOST_MISSED = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -311,6 +314,7 @@ def _strategy_findings(account: Account, decisions: Decisions, ruined: bool) -> 
         yield f"The drawdown stop of {limit:.4g} was reached{when}, so everything was closed and trading halted."
     yield from _symbol_findings(account, tables)
     yield from decisions.findings
+    yield from _cooldown_findings(account, tables)
     failed = tables.refits[tables.refits["error"] != ""]
     if len(failed):
         first = failed.iloc[0]
@@ -344,6 +348,25 @@ def _strategy_findings(account: Account, decisions: Decisions, ruined: bool) -> 
         yield f"{rebalancer.too_small:,} new targets were less than {lot}, so nothing was held for them. {advice}"
     elif account.fills.empty and not tables.forecasts["weight"].any():
         yield "Nothing was traded, because no forecast called for a position."
+
+
+def _cooldown_findings(account: Account, tables: ForecastTables) -> Iterator[str]:
+    """Say when exits kept the account out of many of the positions that its signal called for."""
+    if not account.trades["exit_reason"].isin(REASONS[STOP_LOSS : MAX_HOLD + 1]).any():
+        return
+    fill_rows = account.fills.groupby("symbol").indices
+    wanted = missed = 0
+    for symbol, decided in tables.forecasts.groupby("symbol"):
+        # An order shows in the position from the next close on.
+        is_wanted = decided["weight"].to_numpy()[:-1] != 0
+        held = units_held(account.fills.iloc[fill_rows.get(symbol, [])], pd.DatetimeIndex(decided["time"][1:]))
+        wanted += is_wanted.sum()
+        missed += (is_wanted & (held == 0)).sum()
+    if missed > _MOST_MISSED * wanted:
+        yield (
+            f"On {missed / wanted:.0%} of the bars for which the signal called for a position, none was held to the "
+            "close. After an exit, --cooldown and the next rebalance date say when that side is entered again."
+        )
 
 
 def _symbol_findings(account: Account, tables: ForecastTables) -> Iterator[str]:

@@ -15,7 +15,7 @@ from walkfold.paper.orders import Order, OrderTracker
 from walkfold.paper.status import overdue_bars
 from walkfold.paper.trader import Trader
 from walkfold.portfolio import OUT, STALE
-from walkfold.portfolio.exits import DELISTING, SIGNAL, exit_within, levels_of, note_close, note_exit
+from walkfold.portfolio.exits import DELISTING, SIGNAL, exit_within, is_barred, levels_of, note_close, note_exit
 from walkfold.portfolio.prices import BarPrices
 from walkfold.portfolio.rebalancer import Positions
 
@@ -72,7 +72,7 @@ class AlpacaBroker(PaperBroker):
         opening = bar.close if math.isnan(bar.quote) else bar.quote
         self._book(i, time, opening)
         positions.closes[i], held = bar.close, positions.sizes[i]
-        if not held * holdings.barred[i] > 0:
+        if not is_barred(holdings, i, held):
             member.level = None
         if held:
             # On the bar of an entry, its high and low may have come first.

@@ -120,8 +120,12 @@ def _to_format_3(connection: sqlite3.Connection) -> None:
     """Add the new state, and write out the options that keep the rules of format 2."""
     journal = Journal(connection)
     if state := journal.state():
-        state["facts"]["options"] |= {"no_trade_band": "none"}
-        state["planner"]["due"] = [0.0] * len(state["instruments"])
+        state["facts"]["options"] |= {"no_trade_band": "none", "cooldown": "signal"}
+        planner = state["planner"]
+        barred = planner.pop("barred")
+        planner["long_cooldown"] = [float(side > 0) for side in barred]
+        planner["short_cooldown"] = [float(side < 0) for side in barred]
+        planner["due"] = [0.0] * len(barred)
         journal.put_state(state)
 
 

@@ -44,6 +44,7 @@ _SETTLED = (
     "bars_per_year",
     "patience",
     "no_trade_band",
+    "cooldown",
     "cash_rate",
     "loan_bps",
     "target_vol_of",

@@ -24,8 +24,8 @@ class Holdings(NamedTuple):
         The best of its entry price and the closes since.
     ages : sequence of float
         How many closes it has been held for.
-    barred : sequence of float
-        The side on which it was last stopped, until the signal has left that side; else 0.
+    long_cooldown, short_cooldown : sequence of float
+        0 while that side may be entered. After an exit it is 1, and counts up at each close off that side.
     reasons : sequence of float
         The position in `REASONS` of its latest order's cause.
     due : sequence of float
@@ -36,7 +36,8 @@ class Holdings(NamedTuple):
     sides: Any
     bests: Any
     ages: Any
-    barred: Any
+    long_cooldown: Any
+    short_cooldown: Any
     reasons: Any
     due: Any
 
@@ -69,7 +70,7 @@ def levels_of(
         1 or -1, and the average price that was paid.
     """
     stop, reason, profit = math.nan, STOP_LOSS, math.nan
-    if holdings.barred[symbol] == side:
+    if is_barred(holdings, symbol, side):
         return stop, reason, profit
     if instrument.stop_loss:
         stop = entry * (1 - side * instrument.stop_loss)
@@ -116,7 +117,7 @@ def exit_within(levels: tuple[float, int, float], side: float, bar: BarPrices, p
 
 
 def note_exit(holdings: Holdings, symbol: int, side: float, reason: int) -> None:
-    """Have whatever is left of a position closed, and its side not entered again until the signal has left it.
+    """Have whatever is left of a position closed, and start the cooldown of its side.
 
     Parameters
     ----------
@@ -129,13 +130,64 @@ def note_exit(holdings: Holdings, symbol: int, side: float, reason: int) -> None
     reason : int
         A position in `REASONS`.
     """
-    holdings.barred[symbol], holdings.reasons[symbol], holdings.sized_for[symbol] = side, reason, math.nan
+    if side > 0:
+        holdings.long_cooldown[symbol] = 1.0
+    else:
+        holdings.short_cooldown[symbol] = 1.0
+    holdings.reasons[symbol] = reason
+    holdings.sized_for[symbol] = math.nan
+
+
+def is_barred(holdings: Holdings, symbol: int, side: float) -> bool:
+    """Tell whether an exit is closing one side of a symbol, or keeps it from being entered.
+
+    Parameters
+    ----------
+    holdings : Holdings
+        Has the cooldowns.
+    symbol : int
+        Its position among the symbols.
+    side : float
+        A weight or a size, of which only the sign counts. Being flat is never barred.
+    """
+    return bool((side > 0 and holdings.long_cooldown[symbol]) or (side < 0 and holdings.short_cooldown[symbol]))
+
+
+def end_cooldowns(holdings: Holdings, symbol: int, weight: float, position: float, cooldown: float) -> None:
+    """Free each side of a symbol whose cooldown is over, before a close's orders are planned.
+
+    Parameters
+    ----------
+    holdings : Holdings
+        Changed in place.
+    symbol : int
+        Its position among the symbols.
+    weight, position : float
+        Its target, and the signed size that is held.
+    cooldown : float
+        A number of closes, or infinite to wait for the signal.
+    """
+    is_due = holdings.due[symbol] > 0
+    if _has_cooled(holdings.long_cooldown[symbol], weight, position, cooldown, is_due):
+        holdings.long_cooldown[symbol] = 0.0
+    if _has_cooled(holdings.short_cooldown[symbol], -weight, -position, cooldown, is_due):
+        holdings.short_cooldown[symbol] = 0.0
+
+
+def _has_cooled(count: float, weight: float, position: float, cooldown: float, is_due: bool) -> bool:
+    """The weight and the position are positive on the side in question."""
+    if not count:
+        return False
+    if position > 0 or cooldown == math.inf:
+        # An exit that has not been made yet is left to a signal that wants out anyway.
+        return weight <= 0
+    return is_due and count - 1 > cooldown
 
 
 def note_close(
     holdings: Holdings, instrument: Instrument, symbol: int, position: float, entry: float, close: float
 ) -> None:
-    """Age a position by one of its symbol's bars, before that close's orders are planned.
+    """Age a position and its cooldowns by one of its symbol's bars, before that close's orders are planned.
 
     Parameters
     ----------
@@ -148,6 +200,10 @@ def note_close(
     position, entry, close : float
         The signed size, the average price that was paid, and the bar's close.
     """
+    if holdings.long_cooldown[symbol] and position <= 0:
+        holdings.long_cooldown[symbol] += 1
+    if holdings.short_cooldown[symbol] and position >= 0:
+        holdings.short_cooldown[symbol] += 1
     if not (instrument.trailing_stop or instrument.max_hold):
         return
     side = math.copysign(1.0, position) if position else 0.0
@@ -156,5 +212,5 @@ def note_close(
     holdings.ages[symbol] += 1
     if side * close > side * holdings.bests[symbol]:
         holdings.bests[symbol] = close
-    if side and 0 < instrument.max_hold <= holdings.ages[symbol] and holdings.barred[symbol] != side:
+    if side and 0 < instrument.max_hold <= holdings.ages[symbol] and not is_barred(holdings, symbol, side):
         note_exit(holdings, symbol, side, MAX_HOLD)

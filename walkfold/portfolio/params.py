@@ -18,9 +18,10 @@ from walkfold.portfolio.signals import Rules
 from walkfold.utils.arrays import Records
 
 _PATIENCE = 10
+_COOLDOWN = 1
 _NO_TRADE_BAND = 0.1
 # The words that stand for a number in an option. 1e9 is more bars than any run has.
-_WORDS = {"never": 1e9, "none": math.inf}
+_WORDS = {"never": 1e9, "none": math.inf, "signal": math.inf}
 
 
 def as_number(value: float | str) -> float:
@@ -29,7 +30,7 @@ def as_number(value: float | str) -> float:
     Parameters
     ----------
     value : float or str
-        A number, or a word that switches the option's rule off.
+        A number, or the word that the option takes in place of one.
     """
     return _WORDS[value] if isinstance(value, str) else float(value)
 
@@ -89,6 +90,8 @@ class TradingParams(NamedTuple):
         1 if `target_vol` is that of all positions together.
     no_trade_band : float
         How far a position may drift from its target, as a fraction of it. Infinite for ``none``.
+    cooldown : float
+        At how many closes after an exit that side is not entered. Infinite for ``signal``.
     """
 
     full_weight_bps: float
@@ -107,6 +110,7 @@ class TradingParams(NamedTuple):
     holds_sides: float
     targets_portfolio: float
     no_trade_band: float
+    cooldown: float
 
     @classmethod
     def of(cls, options: Options) -> "TradingParams":
@@ -122,6 +126,7 @@ class TradingParams(NamedTuple):
         values["holds_sides"] = signal in ("sign", "vol-target")
         values["targets_portfolio"] = signal == "vol-target" and getattr(options, "target_vol_of", "") == "portfolio"
         values["patience"] = patience_of(values["patience"])
+        values["cooldown"] = _COOLDOWN if values["cooldown"] is None else as_number(values["cooldown"])
         values["no_trade_band"] = _band_of(options)
         values["allocation"] = METHODS.index(values["allocation"] or "equal")
         return cls(**{name: float(value or 0) for name, value in values.items()})
@@ -200,4 +205,5 @@ def limits_of(params: TradingParams, buffer: float = 0.0) -> RiskLimits:
         buffer=buffer,
         linked=params.trades_spread > 0,
         band=params.no_trade_band,
+        cooldown=params.cooldown,
     )

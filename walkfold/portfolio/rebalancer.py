@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from walkfold.portfolio.allocation import FRESH, OUT
-from walkfold.portfolio.exits import HALT, MAX_HOLD, SIGNAL, Holdings
+from walkfold.portfolio.exits import HALT, MAX_HOLD, SIGNAL, Holdings, end_cooldowns, is_barred
 from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.lots import in_lots, lot_of, order_size
 from walkfold.utils.arrays import from_json, to_json
@@ -31,6 +31,8 @@ class RiskLimits(NamedTuple):
         Whether orders are cut in proportion, as the legs of a pair must be.
     band : float
         The no-trade band: how far a position may be from its target on a rebalance date, as a fraction of the target.
+    cooldown : float
+        At how many closes after an exit that side is not entered, or infinite to wait for the signal.
     """
 
     gross: float
@@ -40,6 +42,7 @@ class RiskLimits(NamedTuple):
     buffer: float
     linked: bool
     band: float
+    cooldown: float
 
 
 class Positions(NamedTuple):
@@ -138,15 +141,15 @@ def plan_orders(
     for i in range(len(weights)):
         gross += abs(positions.sizes[i] * _unit_value(instruments, positions, i))
         margin += abs(positions.sizes[i]) * instruments[i].margin
-        if holdings.barred[i] and status[i] == FRESH and weights[i] * holdings.barred[i] <= 0:
-            holdings.barred[i] = 0.0
+        if status[i] == FRESH:
+            end_cooldowns(holdings, i, weights[i], positions.sizes[i], limits.cooldown)
     drifted = _overgrown(gross, limits.gross, equity) or (margin > 0 and margin > equity)
     room = _room(limits, instruments, status, weights, holdings, positions, equity)
     for i in range(len(weights)):
         if status[i] != FRESH:
             continue
-        is_barred, price = _is_barred(limits, holdings, i), _unit_value(instruments, positions, i)
-        weight = 0.0 if is_barred else weights[i] * room
+        price = _unit_value(instruments, positions, i)
+        weight = _allowed_weight(limits, holdings, weights, i) * room
         # The room moves with every price, so a position then stands until it is a tenth off. Rounding never moves one.
         stands = abs(weight - holdings.sized_for[i]) <= (0.1 if room < 1 else 1e-12) * abs(weight)
         held, solvent = positions.sizes[i] * price, max(equity, 0.0)
@@ -155,9 +158,8 @@ def plan_orders(
         holdings.due[i] = 0.0
         if not stands or is_outside_band or drifted or _overgrown(held, limits.weight, equity):
             holdings.sized_for[i] = weight
-            if not holdings.barred[i]:
-                # One leg of a pair goes with the other.
-                holdings.reasons[i] = MAX_HOLD if is_barred else SIGNAL
+            if not is_barred(holdings, i, held):
+                holdings.reasons[i] = MAX_HOLD if _is_other_leg_barred(limits, holdings, weights, i) else SIGNAL
             target = in_lots(wanted, solvent, price, lot_of(instruments[i]))
             too_small += weight != 0 and target == 0 and room == 1 and not stands
             positions.orders[i] = order_size(target, positions.sizes[i])
@@ -172,8 +174,17 @@ def _unit_value(instruments: Any, positions: Positions, symbol: int) -> float:
     return value
 
 
-def _is_barred(limits: RiskLimits, holdings: Holdings, symbol: int) -> bool:
-    return bool(holdings.barred[symbol] or (limits.linked and holdings.barred[len(holdings.barred) - 1 - symbol]))
+def _allowed_weight(limits: RiskLimits, holdings: Holdings, weights: Any, symbol: int) -> float:
+    """Return a symbol's target, or 0 while an exit bars that side."""
+    weight: float = weights[symbol]
+    if is_barred(holdings, symbol, weight) or _is_other_leg_barred(limits, holdings, weights, symbol):
+        return 0.0
+    return weight
+
+
+def _is_other_leg_barred(limits: RiskLimits, holdings: Holdings, weights: Any, symbol: int) -> bool:
+    other = len(weights) - 1 - symbol
+    return limits.linked and is_barred(holdings, other, weights[other])
 
 
 def _room(
@@ -192,9 +203,9 @@ def _room(
             size = max(abs(positions.sizes[i]), abs(positions.sizes[i] + positions.orders[i]))
             frozen += size * _unit_value(instruments, positions, i)
             frozen_margin += size * instruments[i].margin
-        elif not _is_barred(limits, holdings, i):
+        elif _allowed_weight(limits, holdings, weights, i):
             wanted += abs(weights[i])
-            if instruments[i].margin and weights[i]:
+            if instruments[i].margin:
                 wanted_margin += abs(weights[i]) * instruments[i].margin / _unit_value(instruments, positions, i)
     room = 1.0
     if frozen and wanted and equity > 0:
