@@ -57,7 +57,8 @@ def _trade(config: Config, market: MarketData, progress: Progress | None) -> tup
     policy.require_forecasts()
     first = min(rows[made.first_bar] for rows, made in zip(market.rows, forecasts, strict=False) if len(made.lines))
     times, members = market.times[first:], [(bars, config.fill) for bars in market.members]
-    prices = Prices.of(members, times, load_rate(config.rate_on_cash, config).at(times.asi8), bool(config.impact))
+    cash_rates = load_rate(config.rate_on_cash, config).at(times.asi8)
+    prices = Prices.of(members, times, cash_rates, bool(config.impact), config.trades_spread)
     targets, decisions = _decide(config, market, forecasts, policy, prices, settings)
     logs = {symbol: fitter.log() for symbol, fitter in policy.fitters.items()}
     options, notes = config.pick(StrategyOptions) | policy.settled, outside_findings(config, market.listings)

@@ -102,7 +102,8 @@ def execute(
 ) -> tuple[float, Execution, Execution]:
     """Take one symbol through a bar: charge for a short, fill the order that waits and any stop, and close.
 
-    The order fills first, unless it fills at the close. Then a stop comes first, and cancels it.
+    The order fills first, unless it fills at the close. Then a stop comes first, and cancels it. On a bar that did
+    not trade, neither fills.
 
     Parameters
     ----------
@@ -129,7 +130,8 @@ def execute(
     if instrument.borrow_bps:
         borrow = borrow_cost(instrument, positions.sizes[symbol], positions.closes[symbol], bar.days)
         ledger.cash[0] -= borrow
-    if at_close and has_levels(instrument):
+    may_stop = has_levels(instrument) and not bar.idle
+    if at_close and may_stop:
         stop = _stop_out(ledger, holdings, instrument, symbol, bar)
     if positions.orders[symbol]:
         wanted, positions.orders[symbol] = positions.orders[symbol], 0.0
@@ -137,13 +139,29 @@ def execute(
         order = _fill(ledger, instrument, symbol, bar, wanted, quote, positions.closes[symbol], True)
         if order.size != wanted:
             holdings.sized_for[symbol] = math.nan
-    if not at_close and has_levels(instrument):
+    if not at_close and may_stop:
         stop = _stop_out(ledger, holdings, instrument, symbol, bar)
     if instrument.is_future:
         ledger.cash[0] += positions.sizes[symbol] * (bar.close - positions.closes[symbol]) * instrument.multiplier
-    positions.closes[symbol] = bar.close
+    note_bar(positions, symbol, bar)
     note_close(holdings, instrument, symbol, positions.sizes[symbol], positions.entries[symbol], bar.close)
     return borrow, order, stop
+
+
+def note_bar(positions: Positions, symbol: int, bar: BarPrices) -> None:
+    """Keep what the orders of a close need to know of a symbol's latest bar.
+
+    Parameters
+    ----------
+    positions : Positions
+        Changed in place.
+    symbol : int
+        Its position in the sequences.
+    bar : BarPrices
+        The one that has just closed.
+    """
+    positions.closes[symbol] = bar.close
+    positions.idle[symbol] = bar.idle
 
 
 def _fill(
@@ -157,7 +175,7 @@ def _fill(
     slips: bool,
 ) -> Execution:
     size = fillable(instrument, wanted, bar.volume)
-    if not size:
+    if bar.idle or not size:
         return Execution(0.0, 0.0, 0.0, 0.0, 0.0)
     price = fill_price(instrument, size, quote, bar.illiquidity) if slips else quote
     fill = Execution(size, price, quote, commission_of(instrument, size, price, bar.factor), decided)

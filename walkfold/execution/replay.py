@@ -7,7 +7,7 @@ from numba import carray
 
 from walkfold.execution import ledger as ledger_module
 from walkfold.execution.blotter import ENTRY
-from walkfold.execution.ledger import Execution, Ledger, delist, execute, value_of
+from walkfold.execution.ledger import Execution, Ledger, delist, execute, note_bar, value_of
 from walkfold.portfolio import FRESH, exits, lots, rebalancer
 from walkfold.portfolio.batch import Targets
 from walkfold.portfolio.costs import interest_on
@@ -19,7 +19,7 @@ from walkfold.portfolio.rebalancer import Positions, must_halt, note_rebalance_d
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.utils.compiled import allow_in_kernels, kernel, zeros_on_stack
 
-_SPACE = 14
+_SPACE = 15
 _PLAIN = ("commission_bps", "slippage_bps", "borrow_bps", "multiplier", "lot", "threshold_bps", "adds_fees")
 
 
@@ -137,12 +137,12 @@ def _trade(
     is_plain: bool | None,
     diary: Diary | None,
 ) -> int:
-    ledger, weights = Ledger(space[0], Positions(space[1], space[2], space[3], space[4])), space[5]
-    holdings = Holdings(space[6], space[7], space[8], space[9], space[10], space[11], space[12], space[13])
+    weights = space[0]
+    holdings = Holdings(space[1], space[2], space[3], space[4], space[5], space[6], space[7], space[8])
+    ledger = Ledger(space[9], Positions(space[10], space[11], space[12], space[13], space[14]))
     wanted, symbols = targets.weights[targets.table_of[account]], range(space.shape[1])
     curve[0] = ledger.cash[0] = equity = balance = settings[0, 0].cash
-    for i in symbols:
-        ledger.positions.closes[i] = prices.bars[0, i].close if prices.bars[0, i].close > 0 else 0.0
+    _note_first_bars(ledger.positions, prices.bars[0])
     peak, halted, fills = 0.0, False, 0
     for stretch in range(len(settings)):
         instruments = _instruments(settings[stretch], is_plain)
@@ -168,12 +168,18 @@ def _trade(
                     before = (ledger.positions.sizes[i], holdings.reasons[i])
                     borrow, order, stop = execute(ledger, holdings, instruments[i], i, prices.bars[line, i])
                     fills += (order.size != 0) + (stop.size != 0)
-                    _note_bar(diary, instruments[i], line, i, before, borrow, order, stop, holdings.reasons[i])
+                    _note_fills(diary, instruments[i], line, i, before, borrow, order, stop, holdings.reasons[i])
                 elif line == prices.delistings[i]:
                     delist(ledger, instruments[i], i)
             equity, balance = value_of(ledger, instruments)
             curve[line] = equity
     return fills
+
+
+def _note_first_bars(positions: Positions, bars: Records) -> None:
+    for i in range(len(positions.closes)):
+        if bars[i].close > 0:
+            note_bar(positions, i, bars[i])
 
 
 def _note_interest(diary: Diary | None, line: Any, interest: float) -> None:
@@ -192,7 +198,7 @@ def _note_fill(
         diary.counts[0] += 1
 
 
-def _note_bar(
+def _note_fills(
     diary: Diary | None,
     instrument: Instrument,
     line: Any,
@@ -243,5 +249,15 @@ def _note_close(
 
 
 allow_in_kernels(
-    exits, lots, rebalancer, ledger_module, _trade, _instruments, _note_interest, _note_fill, _note_bar, _note_close
+    exits,
+    lots,
+    rebalancer,
+    ledger_module,
+    _trade,
+    _instruments,
+    _note_first_bars,
+    _note_interest,
+    _note_fill,
+    _note_fills,
+    _note_close,
 )

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from walkfold.errors import DataError
+from walkfold.feeds.opens import idle_bars, opens_to_fill_at
 from walkfold.feeds.times import show_time, wall_times
-from walkfold.utils.arrays import Floats, read_only
+from walkfold.utils.arrays import Bools, Floats, read_only
 
 _COLUMNS = ("open", "high", "low", "close", "volume", "raw_close")
 
@@ -159,6 +160,21 @@ class Bars:
     def factor(self) -> Floats:
         """The adjustment applied to each bar: adjusted over raw close."""
         return self.close / self.raw_close
+
+    @property
+    def idle(self) -> Bools:
+        """Marks the bars in which nothing traded, and so nothing fills."""
+        return idle_bars(self.close, self.volume)
+
+    def fill_opens(self, fill: str | None) -> Floats:
+        """Return the open that each bar gives an order sent at the close before, or NaN where it gives its close.
+
+        Parameters
+        ----------
+        fill : str or None
+            The option of that name. None takes the opens that are real.
+        """
+        return opens_to_fill_at(fill, wall_times(self.times), self.open, self.close, self.factor, self.idle)
 
     @cached_property
     def fingerprint(self) -> str:

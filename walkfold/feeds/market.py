@@ -12,7 +12,6 @@ import pandas as pd
 
 from walkfold.errors import DataError, some_of
 from walkfold.feeds.bars import Bar, Bars
-from walkfold.feeds.opens import opens_to_fill_at
 from walkfold.feeds.times import DAY, are_dates, wall_times
 from walkfold.utils.arrays import Floats, Ints, grouped
 
@@ -267,7 +266,7 @@ class MarketData:
         """
         members = []
         for bars in self.members:
-            opens = opens_to_fill_at(fill, wall_times(bars.times), bars.open, bars.close, bars.factor)
+            opens = bars.fill_opens(fill)
             members.append(bars if np.array_equal(opens, bars.open, equal_nan=True) else replace(bars, open=opens))
         return self if tuple(members) == self.members else MarketData(tuple(members), self.notes)
 

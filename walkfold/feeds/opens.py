@@ -1,4 +1,6 @@
-"""The price at which an order that waits for a bar is filled, before slippage."""
+"""Whether a bar fills an order that waits for it, and at what price before slippage."""
+
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +16,39 @@ ROUNDING = 5e-7
 _FRIDAY, _SATURDAY, _SUNDAY = 4, 5, 6
 
 
-def opens_to_fill_at(fill: str | None, times: Ints, opens: Floats, closes: Floats, factors: Floats | float) -> Floats:
+def is_idle(volume: Any, close: Any, previous_close: Any, had_volume: Any) -> Any:
+    """Tell whether nothing traded in a bar, as in a suspension. It works on numbers and on arrays.
+
+    Parameters
+    ----------
+    volume, close, previous_close : float or numpy.ndarray
+        A bar with no volume whose price moved did trade, and its vendor lacks the volume.
+    had_volume : bool or numpy.ndarray
+        Whether an earlier bar had any. Currencies and indices often have none throughout.
+    """
+    return had_volume & (volume == 0) & (abs(close - previous_close) <= ROUNDING * previous_close)
+
+
+def idle_bars(closes: Floats, volumes: Floats, had_volume: bool = False) -> Bools:
+    """Mark the bars of one symbol in which nothing traded.
+
+    Parameters
+    ----------
+    closes, volumes : numpy.ndarray
+        Oldest first.
+    had_volume : bool
+        Whether a bar before these had volume.
+    """
+    idle = np.zeros(len(closes), dtype=bool)
+    if (volumes == 0).any():
+        earlier = np.logical_or.accumulate(volumes[:-1] > 0) | had_volume
+        idle[1:] = is_idle(volumes[1:], closes[1:], closes[:-1], earlier)
+    return idle
+
+
+def opens_to_fill_at(
+    fill: str | None, times: Ints, opens: Floats, closes: Floats, factors: Floats | float, idle: Bools
+) -> Floats:
     """Return, for each bar, the open that an order sent at the previous close gets, or NaN where it gets the close.
 
     Nothing later than a bar plays a part in its price, and applying this to its own result changes nothing.
@@ -29,13 +63,15 @@ def opens_to_fill_at(fill: str | None, times: Ints, opens: Floats, closes: Float
         Adjusted prices.
     factors : numpy.ndarray or float
         The adjustment of each bar, or 1 where it is unknown.
+    idle : numpy.ndarray
+        Marks the bars in which nothing traded. No order gets their close.
     """
     if fill == "next-open":
         return opens
     if fill == "next-close":
         return np.full(len(opens), np.nan)
     if fill == "close":
-        return np.append(np.nan, closes)[:-1]
+        return np.append(np.nan, np.where(idle, np.nan, closes))[:-1]
     return np.where(stale(times, repeats_close(opens / factors, closes / factors)), np.nan, opens)
 
 

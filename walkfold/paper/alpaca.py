@@ -6,6 +6,7 @@ from functools import cache
 
 from walkfold.errors import ConfigError, WalkfoldError
 from walkfold.execution import Execution, book_fill
+from walkfold.execution.ledger import note_bar
 from walkfold.feeds.alpaca import alpaca_name
 from walkfold.feeds.alpaca_client import Client, Refused
 from walkfold.feeds.times import DAY
@@ -17,7 +18,6 @@ from walkfold.paper.trader import Trader
 from walkfold.portfolio import OUT, STALE
 from walkfold.portfolio.exits import DELISTING, SIGNAL, exit_within, is_barred, levels_of, note_close, note_exit
 from walkfold.portfolio.prices import BarPrices
-from walkfold.portfolio.rebalancer import Positions
 
 logger = logging.getLogger("walkfold")
 
@@ -71,10 +71,11 @@ class AlpacaBroker(PaperBroker):
         bar = BarPrices._make([*(price / bar.factor * member.split for price in bar[:5]), *bar[5:]])
         opening = bar.close if math.isnan(bar.quote) else bar.quote
         self._book(i, time, opening)
-        positions.closes[i], held = bar.close, positions.sizes[i]
+        note_bar(positions, i, bar)
+        held = positions.sizes[i]
         if not is_barred(holdings, i, held):
             member.level = None
-        if held:
+        if held and not bar.idle:
             # On the bar of an entry, its high and low may have come first.
             since_entry = bar._replace(open=positions.entries[i], high=bar.close, low=bar.close)
             self._check_exits(i, bar if held * before > 0 else since_entry, previous)
@@ -151,7 +152,8 @@ class AlpacaBroker(PaperBroker):
         counted = [
             0.0 if state == OUT and not size else held for state, size, held in zip(status, active, shares, strict=True)
         ]
-        sizes = trader.rebalancer.plan(status, weights, Positions(counted, [0.0] * len(shares), closes, None), equity)
+        at_alpaca = trader.ledger.positions._replace(sizes=counted, orders=[0.0] * len(shares), closes=closes)
+        sizes = trader.rebalancer.plan(status, weights, at_alpaca, equity)
         wanted = [round(held + size, 9) for held, size in zip(shares, sizes, strict=True)]
         targets = [
             math.trunc(target) if size and target < 0 else target for target, size in zip(wanted, sizes, strict=True)

@@ -68,6 +68,9 @@ class PaperBroker(ABC):
                 rate = float(cash_rate.at(before))
                 interest = interest_on(balance, rate, config.loan_bps, (time - before) / DAY)
                 trader.ledger.cash[0] += interest
+            if trader.rebalancer.limits.linked and any(quote and quote.idle for quote in quotes):
+                # Neither leg of a pair fills without the other.
+                quotes = [quote and quote._replace(idle=True) for quote in quotes]
             borrowed = sum(self._take(i, time, quote) for i, quote in enumerate(quotes) if quote)
             self._book_ended(time)
             equity = trader.equity
@@ -99,7 +102,7 @@ class PaperBroker(ABC):
         trader, member = self.trader, self.trader.members[i]
         prices = (quote.open, quote.given_open, quote.high, quote.low, quote.close, quote.volume / quote.factor)
         illiquidity, days = Liquidity(*member.liquidity).illiquidity, (time - (member.last or time)) / DAY
-        borrow = self._fill(i, time, BarPrices(*prices, quote.factor, illiquidity, days))
+        borrow = self._fill(i, time, BarPrices(*prices, quote.factor, illiquidity, days, float(quote.idle)))
         trader.add_bar(member, time, quote, trader.ledger.positions.closes[i], borrow)
         instrument, share = trader.rebalancer.instruments[i], trader.config.cash / len(trader.members)
         trader.policy.thresholds[i] = threshold_of(instrument, share, quote.close, quote.factor, illiquidity)

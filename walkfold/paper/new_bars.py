@@ -12,13 +12,14 @@ from walkfold.errors import DataError
 from walkfold.feeds import Bars, MarketData
 from walkfold.feeds.jumps import RECENT_BARS, factor_between
 from walkfold.feeds.market import period_unit, restamped
-from walkfold.feeds.opens import JUDGED_BARS, opens_to_fill_at
+from walkfold.feeds.opens import JUDGED_BARS, idle_bars, opens_to_fill_at
 from walkfold.feeds.splits import declared_for
 from walkfold.feeds.times import DAY, HOUR, has_lapsed, show_time, wall_times
 from walkfold.paper.closing import ends_of, now
 from walkfold.paper.trader import PaperSymbol, Quote, Trader, quotes_of
 from walkfold.paper.vetting import Vetting
-from walkfold.utils.arrays import Floats, Ints
+from walkfold.portfolio.prices import Liquidity
+from walkfold.utils.arrays import Bools, Floats
 
 logger = logging.getLogger("walkfold")
 
@@ -84,8 +85,7 @@ def new_bars(
         new = (instants <= until) & (True if frontier is None else instants > frontier)
         if not new.any():
             continue
-        opens, closes = bars.open[new] * member.scale, bars.close[new] * member.scale
-        quotes = quotes_of(bars, member.scale, new, _fill_opens(trader, member, bars, instants[new], opens, closes))
+        quotes = quotes_of(bars, member.scale, new, *_fill_terms(trader, member, bars, new))
         walls = wall_times(member.times(instants[new])).tolist()
         for time, wall, quote in zip(instants[new].tolist(), walls, quotes, strict=True):
             by_time.setdefault(time, [None] * len(trader.members))[i] = quote._replace(wall=wall)
@@ -115,15 +115,20 @@ def _waits_at_seam(trader: Trader, member: PaperSymbol, bars: Bars, vetting: Vet
     return vetting.check_seam(journalled, replace(new, open=new.open * member.scale, close=new.close * member.scale))
 
 
-def _fill_opens(
-    trader: Trader, member: PaperSymbol, source: Bars, instants: Ints, opens: Floats, closes: Floats
-) -> Floats:
-    """Judge new bars' opens by the journalled bars before them, which the source may no longer hold."""
+def _fill_terms(trader: Trader, member: PaperSymbol, source: Bars, new: Bools) -> tuple[Floats, Bools]:
+    """Return the opens at which some new bars fill orders, and which of them did not trade.
+
+    They are judged by the journalled bars before them, which the source may no longer hold.
+    """
     past = trader.journalled(member, JUDGED_BARS + 1)
-    instants = np.r_[past.times.asi8, instants]
-    opens, closes = np.r_[past.open, opens], np.r_[past.close, closes]
-    factors = source.factor[source.times.as_unit("ns").asi8.searchsorted(instants).clip(max=len(source) - 1)]
-    return opens_to_fill_at(trader.config.fill, wall_times(member.times(instants)), opens, closes, factors)[len(past) :]
+    in_source = source.times.as_unit("ns").asi8
+    instants = np.r_[past.times.asi8, in_source[new]]
+    opens = np.r_[past.open, source.open[new] * member.scale]
+    closes = np.r_[past.close, source.close[new] * member.scale]
+    factors = source.factor[in_source.searchsorted(instants).clip(max=len(source) - 1)]
+    idle = idle_bars(closes, np.r_[past.volume, source.volume[new]], Liquidity(*member.liquidity).volume > 0)
+    opens = opens_to_fill_at(trader.config.fill, wall_times(member.times(instants)), opens, closes, factors, idle)
+    return opens[len(past) :], idle[len(past) :]
 
 
 def _complete_until(trader: Trader, source: MarketData) -> int:

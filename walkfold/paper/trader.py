@@ -44,6 +44,8 @@ class Quote(NamedTuple):
         NaN where unknown.
     volume : float
         In shares as they were traded, or NaN.
+    idle : bool
+        Whether nothing traded in it.
     """
 
     wall: int
@@ -54,6 +56,7 @@ class Quote(NamedTuple):
     high: float
     low: float
     volume: float
+    idle: bool
 
     @property
     def factor(self) -> float:
@@ -61,7 +64,7 @@ class Quote(NamedTuple):
         return self.close / self.raw_close
 
 
-def quotes_of(bars: Bars, scale: float, new: Any, fill_opens: Any) -> list[Quote]:
+def quotes_of(bars: Bars, scale: float, new: Any, fill_opens: Any, idle: Any) -> list[Quote]:
     """Put some of a source's bars on an account's scale.
 
     Parameters
@@ -72,12 +75,12 @@ def quotes_of(bars: Bars, scale: float, new: Any, fill_opens: Any) -> list[Quote
         The account's prices over those.
     new : numpy.ndarray
         Marks the bars that are wanted.
-    fill_opens : numpy.ndarray
-        For each of those, the price on that scale at which it fills an order.
+    fill_opens, idle : numpy.ndarray
+        For each of those: the price on that scale at which it fills an order, and whether nothing traded in it.
     """
     close, open_, high, low = (getattr(bars, name)[new] * scale for name in ("close", "open", "high", "low"))
     volume = (adjusted_volume(bars) * bars.factor)[new]
-    columns = (wall_times(bars.times[new]), fill_opens, close, bars.raw_close[new], open_, high, low, volume)
+    columns = (wall_times(bars.times[new]), fill_opens, close, bars.raw_close[new], open_, high, low, volume, idle)
     return list(map(Quote._make, zip(*(column.tolist() for column in columns), strict=True)))
 
 
@@ -371,9 +374,8 @@ class Trader:
                     column.append(0.0)
                 instants = bars.times.as_unit("ns").asi8
                 past = instants <= frontier
-                for time, quote in zip(
-                    instants[past].tolist(), quotes_of(bars, 1.0, past, bars.open[past]), strict=True
-                ):
+                quotes = quotes_of(bars, 1.0, past, bars.open[past], bars.idle[past])
+                for time, quote in zip(instants[past].tolist(), quotes, strict=True):
                     self.add_bar(member, time, quote, quote.close, 0.0)
         order = [known[symbol] for symbol in dict.fromkeys([*source.symbols, *known])]
         for column in (*columns, self.members):

@@ -306,6 +306,6 @@ def fill_side(side: float, places: float, views: Views, allocation: Allocation) 
         if scores[i] > cutoff + _TIE:
             allocation.signals[i] += side
         elif scores[i] >= cutoff - _TIE:
-            allocation.signals[i] += side * (places - clear) / tied
+            allocation.signals[i] += side * float((places - clear) / tied)
             if abs(allocation.signals[i]) <= _TIE:
                 allocation.signals[i] = 0.0

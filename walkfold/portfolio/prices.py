@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from walkfold.feeds import Bars
-from walkfold.feeds.opens import opens_to_fill_at
 from walkfold.feeds.splits import adjusted_volume
-from walkfold.feeds.times import DAY, wall_times
+from walkfold.feeds.times import DAY
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.validators.forecaster import VOLATILITY_DECAY
 
@@ -37,6 +36,8 @@ class BarPrices(NamedTuple):
         That of the bars before it; see `Liquidity`.
     days : float
         Calendar days since the bar before it.
+    idle : float
+        1 if nothing traded in it, so that nothing fills.
     """
 
     quote: float
@@ -48,6 +49,7 @@ class BarPrices(NamedTuple):
     factor: float
     illiquidity: float
     days: float
+    idle: float
 
 
 @dataclass(slots=True)
@@ -105,7 +107,12 @@ class Prices(NamedTuple):
 
     @classmethod
     def of(
-        cls, members: Sequence[tuple[Bars, str | None]], times: pd.DatetimeIndex, cash_rates: Any, impact: bool
+        cls,
+        members: Sequence[tuple[Bars, str | None]],
+        times: pd.DatetimeIndex,
+        cash_rates: Any,
+        impact: bool,
+        linked: bool = False,
     ) -> "Prices":
         """Line up symbols' bars.
 
@@ -119,6 +126,8 @@ class Prices(NamedTuple):
             For all of them, or for each.
         impact : bool
             Whether the illiquidity is needed. It is 0 otherwise.
+        linked : bool
+            Whether they are the legs of a pair, of which neither fills unless both traded.
         """
         record = np.dtype([(name, np.float64) for name in BarPrices._fields])
         table = np.full((len(times), len(members), len(BarPrices._fields)), np.nan).view(record)[:, :, 0]
@@ -130,6 +139,8 @@ class Prices(NamedTuple):
             for name, values in zip(BarPrices._fields, _columns(bars, fill, impact), strict=True):
                 table[name][rows, column] = values[first:last]
             ends.append(own[-1] + int(DELISTED_AFTER * DAY))
+        if linked:
+            table["idle"] = table["idle"].max(axis=1, keepdims=True)
         days = np.diff(instants, append=instants[-1:]) / DAY
         return cls(
             table, days, np.zeros(len(times)) + cash_rates, instants.searchsorted(np.array(ends, dtype=np.int64))
@@ -138,13 +149,14 @@ class Prices(NamedTuple):
 
 def _columns(bars: Bars, fill: str | None, impact: bool) -> Iterator[Floats]:
     """Yield the fields of `BarPrices` one by one, so that a long series never holds them all twice."""
-    yield opens_to_fill_at(fill, wall_times(bars.times), bars.open, bars.close, bars.factor)
+    yield bars.fill_opens(fill)
     yield from (bars.open, bars.high, bars.low, bars.close)
     yield adjusted_volume(bars)
     yield bars.factor
     yield _illiquidity(bars) if impact else np.zeros(len(bars))
     instants = bars.times.as_unit("ns").asi8
     yield np.diff(instants, prepend=instants[:1]) / DAY
+    yield bars.idle.astype(np.float64)
 
 
 def _illiquidity(bars: Bars) -> Floats:

@@ -54,12 +54,15 @@ class Positions(NamedTuple):
         The signed shares or contracts that are held, and that wait for the symbol's next bar.
     closes, entries : sequence of float
         Its latest close, and the average price that was paid for its position.
+    idle : sequence of float
+        1 if nothing traded in its latest bar.
     """
 
     sizes: Any
     orders: Any
     closes: Any
     entries: Any
+    idle: Any
 
 
 def must_halt(equity: float, peak: float, limits: RiskLimits) -> bool:
@@ -149,7 +152,9 @@ def plan_orders(
         if status[i] != FRESH:
             continue
         price = _unit_value(instruments, positions, i)
-        weight = _allowed_weight(limits, holdings, weights, i) * room
+        weight = _allowed_weight(limits, holdings, weights, i)
+        if not _is_stuck(instruments, positions, i, weight, equity):
+            weight *= room
         # The room moves with every price, so a position then stands until it is a tenth off. Rounding never moves one.
         stands = abs(weight - holdings.sized_for[i]) <= (0.1 if room < 1 else 1e-12) * abs(weight)
         held, solvent = positions.sizes[i] * price, max(equity, 0.0)
@@ -187,6 +192,13 @@ def _is_other_leg_barred(limits: RiskLimits, holdings: Holdings, weights: Any, s
     return limits.linked and is_barred(holdings, other, weights[other])
 
 
+def _is_stuck(instruments: Any, positions: Positions, symbol: int, weight: float, equity: float) -> bool:
+    """Tell whether a position is well above its target, in a symbol whose latest bar did not trade."""
+    if not positions.idle[symbol]:
+        return False
+    return _overgrown(positions.sizes[symbol] * _unit_value(instruments, positions, symbol), abs(weight), equity)
+
+
 def _room(
     limits: RiskLimits,
     instruments: Any,
@@ -196,17 +208,18 @@ def _room(
     positions: Positions,
     equity: float,
 ) -> float:
-    """Return the share of the weights that fits beside the positions of lapsed symbols, and within the margin."""
+    """Return the share of the weights that fits beside the positions that cannot be sold, and within the margin."""
     frozen = frozen_margin = wanted = wanted_margin = 0.0
     for i in range(len(weights)):
-        if status[i] == OUT:
+        weight = _allowed_weight(limits, holdings, weights, i)
+        if status[i] == OUT or _is_stuck(instruments, positions, i, weight, equity):
             size = max(abs(positions.sizes[i]), abs(positions.sizes[i] + positions.orders[i]))
             frozen += size * _unit_value(instruments, positions, i)
             frozen_margin += size * instruments[i].margin
-        elif _allowed_weight(limits, holdings, weights, i):
-            wanted += abs(weights[i])
+        elif weight:
+            wanted += abs(weight)
             if instruments[i].margin:
-                wanted_margin += abs(weights[i]) * instruments[i].margin / _unit_value(instruments, positions, i)
+                wanted_margin += abs(weight) * instruments[i].margin / _unit_value(instruments, positions, i)
     room = 1.0
     if frozen and wanted and equity > 0:
         room = min(room, (limits.gross - frozen / equity) / wanted)
@@ -294,7 +307,7 @@ class Rebalancer:
             The account's value at the latest closes.
         """
         orders = [order if state == OUT else 0.0 for order, state in zip(positions.orders, status, strict=True)]
-        planned = Positions(positions.sizes, orders, positions.closes, positions.entries)
+        planned = positions._replace(orders=orders)
         too_small, is_squeezed = plan_orders(
             self.limits, self.instruments, status, weights, self.holdings, planned, equity
         )

@@ -1,5 +1,6 @@
 """The simulated broker of a walkfold backtest."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ from walkfold.portfolio.checks import refuse_strangers, require_margin
 from walkfold.portfolio.costs import borrow_cost, has_fees, interest_on
 from walkfold.portfolio.prices import DELISTED_AFTER
 from walkfold.strategies.feed import to_wall_time
-from walkfold.strategies.internals import FunctionCommission, LendingBroker, is_past_warm_up, symbol_of
+from walkfold.strategies.internals import FunctionCommission, LendingBroker, is_past_warm_up, symbol_of, withdraw
 from walkfold.strategies.terms import FeedTerms
 
 COST_OPTIONS = tuple(AccountOptions.declared())
@@ -164,6 +165,8 @@ class Broker(LendingBroker):
 
     def _filling(self, order: Any, fill: Callable[[], None]) -> None:
         terms, fraction, amount = self.terms_of(order.data), self.p.slip_perc, self.p.slip_fixed
+        if terms.activity.is_idle:
+            return
         terms.filling = terms.fillable(order.executed.remsize)
         impact = terms.impact(terms.filling)
         # backtrader takes a fraction or an amount, never both.
@@ -175,6 +178,29 @@ class Broker(LendingBroker):
             fill()
         finally:
             terms.filling, self.p.slip_perc, self.p.slip_fixed = 0.0, fraction, amount
+
+    def submit(self, order: Any, check: bool = True) -> Any:
+        """Take an order. A market order replaces those on its side that have waited in vain since an earlier close.
+
+        A strategy cannot see a waiting order in its position, and would otherwise send it again on every bar of a
+        suspension.
+
+        Parameters
+        ----------
+        order, check
+            As for backtrader's broker.
+        """
+        if order.exectype == order.Market and order.parent is None:
+            order.addinfo(sent_at=len(order.owner or ()))
+            if not self._is_trading(order.data):
+                for earlier in [*self.pending, *self.submitted]:
+                    if _repeats(order, earlier):
+                        withdraw(self, earlier)
+        return super().submit(order, check)
+
+    def _is_trading(self, feed: Any) -> bool:
+        """Tell whether a feed's market orders could fill on the current bar."""
+        return not self.terms_of(feed).activity.is_idle
 
     def withhold(self, feed: Any, size: float) -> None:
         """Pay no interest on what a settled position brought, for as long as its symbol may be merely suspended.
@@ -191,6 +217,8 @@ class Broker(LendingBroker):
 
     def next(self) -> None:
         self._charge_for_holding()
+        for terms in self._terms.values():
+            terms.activity.update()
         for terms in self._with_impact:
             terms.advance()
         for watcher in self.watchers:
@@ -236,6 +264,11 @@ class Broker(LendingBroker):
             balance -= sum(amount for _, amount in self._withheld)
         earns = (self._rate.name or self._rate.values[0] or balance < 0) and self.getvalue() > 0
         self._accruing = (now, balance) if earns and (now := self._now()) else None
+
+
+def _repeats(order: Any, earlier: Any) -> bool:
+    is_alike = earlier.data is order.data and earlier.owner is order.owner and earlier.isbuy() == order.isbuy()
+    return bool(is_alike and earlier.info.get("sent_at", math.inf) < order.info["sent_at"])
 
 
 class GatedBroker(Broker):

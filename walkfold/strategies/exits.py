@@ -73,8 +73,9 @@ class ExitOrders:
             if len(feed) > shown and (orders_have_filled or reader.fills_at_close()):
                 previous, self._closes[i], self._shown[i] = self._closes[i], feed.close[0], len(feed)
                 prices = (reader.given_open(), feed.high[0], feed.low[0], feed.close[0])
-                if held := self._account.getposition(feed).size:
-                    self._stop_out(i, held, BarPrices._make([math.nan, *prices, *[math.nan] * 4]), previous)
+                held = self._account.getposition(feed).size
+                if held and not reader.activity.update():
+                    self._stop_out(i, held, BarPrices._make([math.nan, *prices, *[math.nan] * 5]), previous)
 
     def _stop_out(self, i: int, held: float, bar: BarPrices, previous: float) -> None:
         side = math.copysign(1.0, held)

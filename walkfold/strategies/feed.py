@@ -1,5 +1,6 @@
 """A backtrader feed over `Bars`, and backtrader's time stamps: floats that count UTC days from the year 1."""
 
+import math
 from array import array
 from datetime import datetime, timedelta, tzinfo
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 
 from walkfold.errors import ConfigError
 from walkfold.feeds import BarFrequency, Bars
+from walkfold.feeds.opens import is_idle
 from walkfold.feeds.times import DAY, as_bar_times, wall_times
 from walkfold.strategies.internals import Feed, bt, filters_of
 from walkfold.utils.arrays import Floats
@@ -186,3 +188,41 @@ def closes_after(feed: Any) -> int | None:
     if feed.resampling:
         return 0
     return feed.bars.closes_after if isinstance(feed, BarsFeed) else None
+
+
+class Activity:
+    """Tells whether anything traded in a feed's current bar. Call `update` on every bar, since a feed may keep no past.
+
+    Parameters
+    ----------
+    feed : backtrader feed
+        One without a close or a volume always trades.
+
+    Attributes
+    ----------
+    is_idle, was_idle : bool
+        Whether nothing traded in its current bar, and in the one before.
+    """
+
+    def __init__(self, feed: Any) -> None:
+        self.is_idle = self.was_idle = False
+        self._closes: Any = getattr(feed.lines, "close", ())
+        self._volumes: Any = getattr(feed.lines, "volume", ())
+        self._bars = 0
+        self._close = self._previous_close = self._volume = math.nan
+        self._had_volume = False
+
+    def update(self) -> bool:
+        """Take in the feed's current bar, and return `is_idle`."""
+        bars = len(self._closes) and len(self._volumes)
+        if not bars:
+            return False
+        if bars != self._bars:
+            self._bars = bars
+            self.was_idle = self.is_idle
+            self._previous_close = self._close
+            self._had_volume |= self._volume > 0
+        self._close = self._closes[0]
+        self._volume = self._volumes[0]
+        self.is_idle = bool(is_idle(self._volume, self._close, self._previous_close, self._had_volume))
+        return self.is_idle

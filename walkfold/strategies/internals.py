@@ -156,12 +156,13 @@ def withdraw(broker: Any, order: Any) -> None:
     broker.cancel(order)
 
 
-class _OtherOpens:
+class _MarketFills:
     """Stands in for the method by which a simulated broker tries to fill a market order."""
 
     def __init__(self, broker: Any) -> None:
         self._broker = broker
         self.opens: dict[int, Callable[[], float]] = {}
+        self.is_idle: dict[int, Callable[[], bool]] = {}
 
     def of(self, order: Any) -> float | None:
         if order.exectype != order.Market or id(order.data) not in self.opens:
@@ -170,13 +171,15 @@ class _OtherOpens:
         return open_ if open_ > 0 else float(order.data.close[0])
 
     def __call__(self, order: Any, open_: float, high: float, low: float) -> None:
+        if id(order.data) in self.is_idle and self.is_idle[id(order.data)]():
+            return
         other = self.of(order)
         extremes = (high, low) if other is None else (max(high, other), min(low, other))
         type(self._broker)._try_exec_market(self._broker, order, other or open_, *extremes)
 
 
 def replace_opens(broker: Any, feed: Any, open_of_bar: Callable[[], float]) -> None:
-    """Until `restore_opens`, have a simulated broker fill market orders at another open.
+    """Until `restore_fills`, have a simulated broker fill market orders at another open.
 
     Parameters
     ----------
@@ -188,11 +191,27 @@ def replace_opens(broker: Any, feed: Any, open_of_bar: Callable[[], float]) -> N
         Returns the open of the feed's current bar, or NaN for its close.
     """
     if isinstance(broker, bt.brokers.BackBroker):
-        vars(broker).setdefault("_try_exec_market", _OtherOpens(broker)).opens[id(feed)] = open_of_bar
+        vars(broker).setdefault("_try_exec_market", _MarketFills(broker)).opens[id(feed)] = open_of_bar
 
 
-def restore_opens(broker: Any) -> None:
-    """Undo `replace_opens` for every feed.
+def skip_idle_bars(broker: Any, feed: Any, is_idle: Callable[[], bool]) -> None:
+    """Until `restore_fills`, have a simulated broker fill no market order on some of a feed's bars.
+
+    Parameters
+    ----------
+    broker : backtrader broker
+        A real one is left alone.
+    feed : backtrader feed
+        Its orders wait for a later bar.
+    is_idle : callable
+        Tells whether the feed's current bar is one of those.
+    """
+    if isinstance(broker, bt.brokers.BackBroker):
+        vars(broker).setdefault("_try_exec_market", _MarketFills(broker)).is_idle[id(feed)] = is_idle
+
+
+def restore_fills(broker: Any) -> None:
+    """Undo `replace_opens` and `skip_idle_bars` for every feed.
 
     Parameters
     ----------

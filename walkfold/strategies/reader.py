@@ -14,11 +14,11 @@ import pandas as pd
 from walkfold.errors import ConfigError, DataError
 from walkfold.feeds import Bar, Bars, Listing
 from walkfold.feeds.market import shared_stamps
-from walkfold.feeds.opens import JUDGED_BARS, opens_to_fill_at
+from walkfold.feeds.opens import JUDGED_BARS, idle_bars, opens_to_fill_at
 from walkfold.feeds.times import DAY, as_bar_times, market_offset, show_time, wall_times
-from walkfold.strategies.feed import BarsFeed, LocalZone, to_stamps, to_times, to_wall_time
+from walkfold.strategies.feed import Activity, BarsFeed, LocalZone, to_stamps, to_times, to_wall_time
 from walkfold.strategies.internals import add_first_filter, bt, filters_of, stated_zone, symbol_of, timeframe_of
-from walkfold.utils.arrays import Floats, Ints
+from walkfold.utils.arrays import Bools, Floats, Ints
 
 
 def zone_of(data: Any) -> tzinfo | None:
@@ -70,6 +70,8 @@ class FeedReader:
         What is known of the feed in advance.
     changes_opens : bool
         Whether `open` may differ from the feed's.
+    activity : Activity
+        Whether anything traded in its latest bars.
     """
 
     def __init__(self, data: Any, position: int = 0, fill: str | None = "next-open") -> None:
@@ -90,6 +92,7 @@ class FeedReader:
         self.listing = Listing(self.symbol, times, self._market_offset(times), _stated_step(data))
         self._own_times: Ints | None = None
         self._fill = fill
+        self.activity = Activity(data)
         self._recent: deque[Bar] = deque(maxlen=JUDGED_BARS + 2)
         self._opens: Floats | None = None
         self.changes_opens = fill != "next-open" and hasattr(data.lines, "open")
@@ -127,9 +130,23 @@ class FeedReader:
             given, closes, factors = data.bars.open, data.bars.close, data.bars.factor
         else:
             given, closes = (np.array(line.array[: len(times)]) for line in (data.open, data.close))
-        opens = opens_to_fill_at(self._fill, wall_times(times), given, closes, factors)
+        opens = opens_to_fill_at(self._fill, wall_times(times), given, closes, factors, self._idle_bars())
         self.changes_opens = not np.array_equal(opens, given, equal_nan=True)
         self._opens = opens if self.changes_opens else None
+
+    def _idle_bars(self) -> Bools:
+        """Mark the bars that did not trade, among all those of a feed that is at hand."""
+        if self._exact:
+            return np.asarray(self.data.bars.idle)
+        closes = np.array(self.data.close.array[: self.data.buflen()])
+        if not hasattr(self.data.lines, "volume"):
+            return np.zeros(len(closes), dtype=bool)
+        return idle_bars(closes, np.array(self.data.volume.array[: len(closes)]))
+
+    @property
+    def may_be_idle(self) -> bool:
+        """Whether the feed has a bar in which nothing traded, or its bars are not known in advance."""
+        return not (self._exact or self.data.buflen()) or bool(self._idle_bars().any())
 
     def open(self) -> float:
         """Return the price at which the feed's current bar fills a market order, or NaN for its close."""
@@ -142,7 +159,10 @@ class FeedReader:
         if len(lines.close) > len(self._stamps):
             bars.append((to_wall_time(lines.datetime[0], self.zone), lines.open[0], lines.close[0]))
         times, opens, closes = (np.array(column) for column in zip(*bars, strict=True))
-        return float(opens_to_fill_at(self._fill, times, opens, closes, 1.0)[-1])
+        self.activity.update()
+        idle = np.zeros(len(bars), dtype=bool)
+        idle[-2:-1] = self.activity.was_idle
+        return float(opens_to_fill_at(self._fill, times, opens, closes, 1.0, idle)[-1])
 
     def given_open(self) -> float:
         """Return the current bar's own open, or NaN if the close only stands in for it."""
@@ -233,6 +253,7 @@ class FeedReader:
                 "Drop that bar, or cut the feed with fromdate or todate. If it is not a price, leave it out of symbols."
             )
         self._stamps.append(stamp)
+        self.activity.update()
         if not self.changes_opens:
             return time, lines.open[0], close
         self._recent.append((time, lines.open[0], close))

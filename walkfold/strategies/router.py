@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,15 @@ from walkfold.portfolio.rebalancer import Positions
 from walkfold.strategies.broker import Broker
 from walkfold.strategies.cash import CashPlanner
 from walkfold.strategies.exits import ExitOrders
-from walkfold.strategies.internals import has_traded, is_backfilling, order_group, position_feed, settle, withdraw
+from walkfold.strategies.internals import (
+    has_traded,
+    is_backfilling,
+    order_group,
+    position_feed,
+    settle,
+    skip_idle_bars,
+    withdraw,
+)
 from walkfold.strategies.reader import FeedReader
 
 logger = logging.getLogger("walkfold")
@@ -78,6 +87,7 @@ class OrderRouter:
         # suspended, so that foreseeing the end changes no order.
         self.positions, self.prices = [0.0] * len(readers), [0.0] * len(readers)
         self._closes, self._expected = [0.0] * len(readers), [0.0] * len(readers)
+        self._idle = [False] * len(readers)
         self._ended: dict[int, float] = {}
         self.settlements: list[Settlement] = []
         self._ends: list[int] = []
@@ -89,6 +99,16 @@ class OrderRouter:
             if rebalancer.limits.linked:
                 # A pair's order waits until its feed's next bar is one that both legs have.
                 self._may_send = [np.r_[np.isin(stamps, known[1 - i])[1:], True] for i, stamps in enumerate(known)]
+        for i, reader in enumerate(readers):
+            if any(leg.may_be_idle for leg in self._legs(i)):
+                skip_idle_bars(strategy.broker, reader.data, partial(self._is_idle, i))
+
+    def _legs(self, i: int) -> Sequence[FeedReader]:
+        """Return the feeds that must all trade for a symbol's order to fill."""
+        return self._readers if self._rebalancer.limits.linked else self._readers[i : i + 1]
+
+    def _is_idle(self, i: int) -> bool:
+        return any(leg.activity.update() for leg in self._legs(i))
 
     def read_schemes(self) -> None:
         """Take each symbol's multiplier, margin and lot size from the broker. Call it before the first bar."""
@@ -154,7 +174,8 @@ class OrderRouter:
             self.positions[i] = position = held.size
             self._closes[i], self.prices[i] = bar[2], bar[2] * instrument.multiplier
             note_close(self._rebalancer.holdings, instrument, i, position, held.price, bar[2])
-            if self._is_capped[i]:
+            self._idle[i] = any(leg.activity.is_idle for leg in self._legs(i))
+            if self._is_capped[i] or self._idle[i]:
                 # What the bar could not fill is planned afresh, since the signal may have changed.
                 self._cancel(i)
             if i in self._sent and not self._is_done(i, bar[0]):
@@ -207,7 +228,8 @@ class OrderRouter:
                 self._rebalancer.replan(i)
                 del self._held_back[i]
         coming = [expected - held for expected, held in zip(self._expected, self.positions, strict=True)]
-        sizes = self._rebalancer.plan(ready, weights, Positions(self.positions, coming, self._closes, None), equity)
+        positions = Positions(self.positions, coming, self._closes, None, self._idle)
+        sizes = self._rebalancer.plan(ready, weights, positions, equity)
         for i, size in enumerate(sizes):
             if size:
                 self._waiting[i] = self._leaving_room(i, size) if self._theirs else size

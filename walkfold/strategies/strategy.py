@@ -26,7 +26,7 @@ from walkfold.strategies.internals import (
     is_backfilling,
     position_feed,
     replace_opens,
-    restore_opens,
+    restore_fills,
     symbol_of,
     timeframe_of,
 )
@@ -264,7 +264,7 @@ class WalkForwardStrategy(Strategy):
         return numbers
 
     def _before_stop(self) -> None:
-        restore_opens(self.broker)
+        restore_fills(self.broker)
         self._policy.require_forecasts()
 
     def _after_stop(self) -> None:

@@ -10,7 +10,7 @@ from walkfold.portfolio.checks import require_volume
 from walkfold.portfolio.costs import commission_of, impact_of, threshold_of
 from walkfold.portfolio.lots import fillable
 from walkfold.portfolio.prices import Liquidity
-from walkfold.strategies.feed import BarsFeed
+from walkfold.strategies.feed import Activity, BarsFeed
 from walkfold.strategies.internals import FunctionCommission
 from walkfold.utils.arrays import Floats
 
@@ -37,11 +37,14 @@ class FeedTerms:
         The size of the fill under way, if any. backtrader asks for the commission of a reversal in two parts.
     stamps : numpy.ndarray or None
         Stand in for those of the feed's bars, where it shares its weeks or months with feeds that stamp them otherwise.
+    activity : Activity
+        Whether anything traded in its current bar.
     """
 
     def __init__(self, feed: Any, symbol: str, instrument: Instrument, ties_up_cash: bool) -> None:
         self.feed, self.symbol, self.instrument = feed, symbol, instrument
         self.filling = 0.0
+        self.activity = Activity(feed)
         self.stamps: Floats | None = None
         self.scheme = FunctionCommission(
             function=self._commission,

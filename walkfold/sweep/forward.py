@@ -85,7 +85,8 @@ def _replayed(chosen: dict[int, _Cell], choices: dict[pd.Timestamp, int], in_use
         cash_rates[rows] = load_rate(cell.config.rate_on_cash, cell.config).at(times[rows].as_unit("ns").asi8)
     symbols = [bars.symbol for bars, _ in members.values()]
     settings = np.array([[as_records(chosen[cell].config, symbols) for cell in choices.values()]])
-    prices = Prices.of(list(members.values()), times, cash_rates, bool(settings["impact"].any()))
+    is_one_pair = len(members) == 2 and all(cell.config.trades_spread for cell in chosen.values())
+    prices = Prices.of(list(members.values()), times, cash_rates, bool(settings["impact"].any()), is_one_pair)
     # A symbol that the chosen cell does not trade is sold on its next bar.
     status = np.where(prices.bars["close"] > 0, FRESH, np.where(status == OUT, OUT, STALE)).astype(np.float64)
     targets = Targets.for_one(weights, status, due)

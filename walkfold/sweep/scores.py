@@ -171,7 +171,8 @@ class Stage:
         closes = len(inputs.status)
         times, members = market.times[-closes:], [(bars, config.fill) for bars in market.members]
         cash_rates = load_rate(config.rate_on_cash, config).at(times.as_unit("ns").asi8)
-        return cls(inputs, Prices.of(members, times, cash_rates, impact), _Span.of(config, market, closes, scored))
+        prices = Prices.of(members, times, cash_rates, impact, config.trades_spread)
+        return cls(inputs, prices, _Span.of(config, market, closes, scored))
 
     def replay(self, signal: int, settings: Records) -> Scores:
         """Score cells that share a built-in signal, in the compiled ledger.
