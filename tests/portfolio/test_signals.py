@@ -5,7 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import walkfold
-from walkfold.portfolio.lots import in_lots, order_size
+from walkfold.config import Config
+from walkfold.portfolio import Instrument
+from walkfold.portfolio.lots import in_lots, lot_at, order_size
 
 from helpers import ar_returns, prices
 
@@ -68,7 +70,8 @@ def test_vol_target_sizes_by_recent_volatility():
     ],
 )
 def test_sizes_round_toward_zero(weight, equity, price, lot, size):
-    assert in_lots(weight * equity, equity, price, lot) == size
+    instrument = Instrument.of(Config.parse({"lot": lot or None}), "A")
+    assert in_lots(weight * equity, price, lot_at(instrument, equity, price, 1.0)) == size
 
 
 @given(position=st.floats(1e-8, 1e9), target=st.floats(1e-8, 1e9))

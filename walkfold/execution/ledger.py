@@ -162,6 +162,7 @@ def note_bar(positions: Positions, symbol: int, bar: BarPrices) -> None:
     """
     positions.closes[symbol] = bar.close
     positions.idle[symbol] = bar.idle
+    positions.factors[symbol] = bar.factor
 
 
 def _fill(
@@ -174,7 +175,7 @@ def _fill(
     decided: float,
     slips: bool,
 ) -> Execution:
-    size = fillable(instrument, wanted, bar.volume)
+    size = fillable(instrument, wanted, bar.volume, bar.factor)
     if bar.idle or not size:
         return Execution(0.0, 0.0, 0.0, 0.0, 0.0)
     price = fill_price(instrument, size, quote, bar.illiquidity) if slips else quote

@@ -19,7 +19,7 @@ from walkfold.portfolio.rebalancer import Positions, must_halt, note_rebalance_d
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.utils.compiled import allow_in_kernels, kernel, zeros_on_stack
 
-_SPACE = 15
+_SPACE = 16
 _PLAIN = ("commission_bps", "slippage_bps", "borrow_bps", "multiplier", "lot", "threshold_bps", "adds_fees")
 
 
@@ -139,7 +139,7 @@ def _trade(
 ) -> int:
     weights = space[0]
     holdings = Holdings(space[1], space[2], space[3], space[4], space[5], space[6], space[7], space[8])
-    ledger = Ledger(space[9], Positions(space[10], space[11], space[12], space[13], space[14]))
+    ledger = Ledger(space[9], Positions(space[10], space[11], space[12], space[13], space[14], space[15]))
     wanted, symbols = targets.weights[targets.table_of[account]], range(space.shape[1])
     curve[0] = ledger.cash[0] = equity = balance = settings[0, 0].cash
     _note_first_bars(ledger.positions, prices.bars[0])

@@ -152,7 +152,9 @@ class AlpacaBroker(PaperBroker):
         counted = [
             0.0 if state == OUT and not size else held for state, size, held in zip(status, active, shares, strict=True)
         ]
-        at_alpaca = trader.ledger.positions._replace(sizes=counted, orders=[0.0] * len(shares), closes=closes)
+        at_alpaca = trader.ledger.positions._replace(
+            sizes=counted, orders=[0.0] * len(shares), closes=closes, factors=[1.0] * len(shares)
+        )
         sizes = trader.rebalancer.plan(status, weights, at_alpaca, equity)
         wanted = [round(held + size, 9) for held, size in zip(shares, sizes, strict=True)]
         targets = [

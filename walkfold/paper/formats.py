@@ -126,7 +126,9 @@ def _to_format_3(connection: sqlite3.Connection) -> None:
         planner["long_cooldown"] = [float(side > 0) for side in barred]
         planner["short_cooldown"] = [float(side < 0) for side in barred]
         planner["due"] = [0.0] * len(barred)
-        state["held"].append([0.0] * len(barred))
+        idle = [0.0] * len(barred)
+        factors = [member["ratio"] for member in state["instruments"]]
+        state["held"] += [idle, factors]
         journal.put_state(state)
 
 

@@ -123,6 +123,8 @@ def _shortfalls(instrument: Instrument, bars: Bars) -> Iterator[str]:
         yield f"{bars.symbol}: {count:,} bars have no volume, so no order fills on them."
     if instrument.fee_per_unit and not (instrument.is_future or bars.has_raw_prices):
         yield f"{bars.symbol} has only adjusted prices, so before a split the fee is charged on too many shares."
+    if instrument.lot > 1 and not (instrument.is_future or bars.has_raw_prices):
+        yield f"{bars.symbol} has only adjusted prices, so before a split its lots are smaller than they really were."
 
 
 def _about_rates(options: AccountOptions, market: MarketData) -> Iterator[str]:

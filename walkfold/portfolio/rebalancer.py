@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from walkfold.portfolio.allocation import FRESH, OUT
 from walkfold.portfolio.exits import HALT, MAX_HOLD, SIGNAL, Holdings, end_cooldowns, is_barred
 from walkfold.portfolio.instrument import Instrument
-from walkfold.portfolio.lots import in_lots, lot_of, order_size
+from walkfold.portfolio.lots import in_lots, lot_at, order_for, order_size
 from walkfold.utils.arrays import from_json, to_json
 
 # Under a band of 0, rounding alone would otherwise call for orders worth less than a cent.
@@ -56,6 +56,8 @@ class Positions(NamedTuple):
         Its latest close, and the average price that was paid for its position.
     idle : sequence of float
         1 if nothing traded in its latest bar.
+    factors : sequence of float
+        That bar's adjustment factor: the adjusted over the raw close.
     """
 
     sizes: Any
@@ -63,6 +65,7 @@ class Positions(NamedTuple):
     closes: Any
     entries: Any
     idle: Any
+    factors: Any
 
 
 def must_halt(equity: float, peak: float, limits: RiskLimits) -> bool:
@@ -165,9 +168,10 @@ def plan_orders(
             holdings.sized_for[i] = weight
             if not is_barred(holdings, i, held):
                 holdings.reasons[i] = MAX_HOLD if _is_other_leg_barred(limits, holdings, weights, i) else SIGNAL
-            target = in_lots(wanted, solvent, price, lot_of(instruments[i]))
+            lot = lot_at(instruments[i], solvent, positions.closes[i], positions.factors[i])
+            target = in_lots(wanted, price, lot)
             too_small += weight != 0 and target == 0 and room == 1 and not stands
-            positions.orders[i] = order_size(target, positions.sizes[i])
+            positions.orders[i] = order_for(target, positions.sizes[i], lot)
             largest = max(largest, abs(positions.orders[i]) * price)
     if largest > limits.order:
         too_small += _cut_orders(limits, instruments, largest, status, holdings, positions, equity)
@@ -244,7 +248,8 @@ def _cut_orders(
         value = positions.orders[i] * price if status[i] == FRESH else 0.0
         if value and (limits.linked or abs(value) > limits.order):
             share = limits.order / (largest if limits.linked else abs(value))
-            positions.orders[i] = order_size(held + in_lots(value * share, equity, price, lot_of(instruments[i])), held)
+            lot = lot_at(instruments[i], equity, positions.closes[i], positions.factors[i])
+            positions.orders[i] = order_size(held + in_lots(value * share, price, lot), held)
             holdings.sized_for[i] = math.nan
             too_small += positions.orders[i] == 0
     return too_small

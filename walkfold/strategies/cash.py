@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from walkfold.portfolio import Rebalancer
 from walkfold.portfolio.checks import require_margin
-from walkfold.portfolio.lots import in_lots, lot_of
+from walkfold.portfolio.lots import in_lots, lot_at, lot_of
 from walkfold.strategies.broker import Broker
 from walkfold.strategies.internals import symbol_of
 
@@ -34,6 +34,10 @@ class CashPlanner:
     ----------
     lots : list of float
         Each symbol's lot size. Without one of the user's, a future's is one contract.
+    counts_traded_shares : list of bool
+        Whether its lots are of shares as they were traded. Contracts and a sizer's stakes are in the feed's own units.
+    factors : list of float
+        Its latest adjustment factor where they are, and else 1.
     """
 
     def __init__(self, broker: Any, feeds: Sequence[Any], rebalancer: Rebalancer) -> None:
@@ -54,6 +58,8 @@ class CashPlanner:
                 # A pair's threshold chooses its hedge, which must not depend on the account.
                 terms.instrument = terms.instrument._replace(lot=own.lot, adds_fees=not rebalancer.limits.linked)
         self.lots = [lot_of(instrument) for instrument in rebalancer.instruments]
+        self.counts_traded_shares = [bool(scheme.stocklike) for scheme in self._schemes]
+        self.factors = [1.0] * len(feeds)
 
     def _tied_up(self, symbol: int, size: float, price: float) -> float:
         """Return the cash that opening a position takes. A short sale that brings its proceeds takes less than none."""
@@ -133,5 +139,6 @@ class CashPlanner:
             rebalancer.replan(symbol)
         else:
             rebalancer.cut += cost > 1.25 * spare
-        affordable = in_lots(spare, equity, cost / abs(size), self.lots[symbol])
+        lot = lot_at(rebalancer.instruments[symbol], equity, self._feeds[symbol].close[0], self.factors[symbol])
+        affordable = in_lots(spare, cost / abs(size), lot)
         return affordable if size > 0 else -affordable

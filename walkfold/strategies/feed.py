@@ -128,6 +128,7 @@ class BarsFeed(Feed):
             raise ConfigError("BarsFeed takes dataname=walkfold.load_bars(...) and backtrader's usual feed params.")
         self.bars: Bars = self.p.dataname
         self.stamps = to_stamps(self.bars.times)
+        self.is_rescaled = bool(np.any(self.bars.close != self.bars.raw_close))
         self.p.name = self.p.name or self.bars.symbol
         step = BarFrequency.of(wall_times(self.bars.times[:1000])).step
         if step < DAY:
@@ -138,6 +139,10 @@ class BarsFeed(Feed):
     def is_whole(self) -> bool:
         """Whether the feed delivers each of its bars as it is, so that bar numbers match."""
         return not (filters_of(self) or self.p.fromdate or self.p.todate or self.p.tzinput)
+
+    def current_bar(self) -> int:
+        """Return the place among `bars` of the current one or, if a filter has merged several, of the last."""
+        return max(int(self.stamps.searchsorted(self.lines.datetime[0], "right")) - 1, 0)
 
     def _columns(self) -> dict[str, Floats]:
         bars = self.bars
@@ -188,6 +193,20 @@ def closes_after(feed: Any) -> int | None:
     if feed.resampling:
         return 0
     return feed.bars.closes_after if isinstance(feed, BarsFeed) else None
+
+
+def factor_of(feed: Any) -> float:
+    """Return the adjustment factor of a feed's current bar: its adjusted over its raw close.
+
+    Parameters
+    ----------
+    feed : backtrader feed
+        Only a `BarsFeed` knows its raw closes. For any other it is 1.
+    """
+    if not (isinstance(feed, BarsFeed) and feed.is_rescaled):
+        return 1.0
+    bar = feed.current_bar()
+    return float(feed.bars.close[bar] / feed.bars.raw_close[bar])
 
 
 class Activity:

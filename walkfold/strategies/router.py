@@ -19,6 +19,7 @@ from walkfold.portfolio.rebalancer import Positions
 from walkfold.strategies.broker import Broker
 from walkfold.strategies.cash import CashPlanner
 from walkfold.strategies.exits import ExitOrders
+from walkfold.strategies.feed import factor_of
 from walkfold.strategies.internals import (
     has_traded,
     is_backfilling,
@@ -174,6 +175,8 @@ class OrderRouter:
             self.positions[i] = position = held.size
             self._closes[i], self.prices[i] = bar[2], bar[2] * instrument.multiplier
             note_close(self._rebalancer.holdings, instrument, i, position, held.price, bar[2])
+            if self.cash.counts_traded_shares[i]:
+                self.cash.factors[i] = factor_of(self._feeds[i])
             self._idle[i] = any(leg.activity.is_idle for leg in self._legs(i))
             if self._is_capped[i] or self._idle[i]:
                 # What the bar could not fill is planned afresh, since the signal may have changed.
@@ -228,7 +231,7 @@ class OrderRouter:
                 self._rebalancer.replan(i)
                 del self._held_back[i]
         coming = [expected - held for expected, held in zip(self._expected, self.positions, strict=True)]
-        positions = Positions(self.positions, coming, self._closes, None, self._idle)
+        positions = Positions(self.positions, coming, self._closes, None, self._idle, self.cash.factors)
         sizes = self._rebalancer.plan(ready, weights, positions, equity)
         for i, size in enumerate(sizes):
             if size:

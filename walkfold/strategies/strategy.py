@@ -210,6 +210,8 @@ class WalkForwardStrategy(Strategy):
                 f"The broker's cheat-on-close would overrule --fill {self._options.fill}. Leave one of them out."
             )
         self._router.read_schemes()
+        if self._stakes:
+            self._router.cash.counts_traded_shares = [False] * len(self._readers)
         self._fund_shares = self.broker.fundshares
 
     def _before_next(self) -> None:

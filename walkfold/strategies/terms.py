@@ -10,7 +10,7 @@ from walkfold.portfolio.checks import require_volume
 from walkfold.portfolio.costs import commission_of, impact_of, threshold_of
 from walkfold.portfolio.lots import fillable
 from walkfold.portfolio.prices import Liquidity
-from walkfold.strategies.feed import Activity, BarsFeed
+from walkfold.strategies.feed import Activity, BarsFeed, factor_of
 from walkfold.strategies.internals import FunctionCommission
 from walkfold.utils.arrays import Floats
 
@@ -56,21 +56,22 @@ class FeedTerms:
         )
         self._liquidity, self._bars, self._latest = Liquidity(), 0, (0.0, 0.0)
         self._is_checked = False
-        self._table = None
-        if isinstance(feed, BarsFeed) and (instrument.needing_volume or instrument.fee_per_unit):
-            self._table = (feed.bars.factor, adjusted_volume(feed.bars))
+        self._volumes = None
+        if isinstance(feed, BarsFeed) and instrument.needing_volume:
+            self._volumes = adjusted_volume(feed.bars)
 
     def stamp(self) -> float:
         """Return the time of the current bar, in backtrader's days."""
         return float(self.feed.datetime[0] if self.stamps is None else self.stamps[len(self.feed) - 1])
 
-    def _factor_and_volume(self) -> tuple[float, float]:
-        if self._table is None:
-            return 1.0, self.feed.volume[0]
+    def _volume(self) -> float:
+        """Return the current bar's volume in shares at the adjusted price."""
+        if self._volumes is None:
+            return float(self.feed.volume[0])
+        bar = self.feed.current_bar()
         # A filter may have merged several of the bars into the current one.
-        last = max(int(self.feed.stamps.searchsorted(self.feed.datetime[0], "right")) - 1, 0)
-        factor, given = float(self._table[0][last]), self.feed.bars.volume[last]
-        return factor, float(self._table[1][last] * (self.feed.volume[0] / given if given > 0 else 1.0))
+        given = self.feed.bars.volume[bar]
+        return float(self._volumes[bar] * (self.feed.volume[0] / given if given > 0 else 1.0))
 
     def advance(self) -> None:
         """Keep the liquidity of the bars before the current one. Call it on every bar, where there is impact."""
@@ -78,7 +79,7 @@ class FeedTerms:
             self._liquidity.observe(*self._latest)
             self._bars = len(self.feed)
         if self._bars:
-            self._latest = (self.feed.close[0], self._factor_and_volume()[1])
+            self._latest = (self.feed.close[0], self._volume())
 
     def fillable(self, size: float) -> float:
         """Return as much of an order as the current bar can fill.
@@ -93,7 +94,7 @@ class FeedTerms:
         if not self._is_checked:
             self._is_checked = True
             require_volume(self.instrument, self.symbol, np.array(self.feed.volume.array))
-        return fillable(self.instrument, size, self._factor_and_volume()[1])
+        return fillable(self.instrument, size, self._volume(), factor_of(self.feed))
 
     def impact(self, size: float) -> float:
         """Return the fraction by which a fill on the current bar moves the price.
@@ -108,8 +109,8 @@ class FeedTerms:
     def _commission(self, size: float, price: float) -> float:
         if not size:
             return 0.0
-        whole, factor = self.filling or size, self._factor_and_volume()[0] if self._table else 1.0
-        return commission_of(self.instrument, whole, price, factor) * abs(size / whole)
+        whole = self.filling or size
+        return commission_of(self.instrument, whole, price, factor_of(self.feed)) * abs(size / whole)
 
     def threshold(self, value: float) -> float:
         """Return what a fill costs at the current close, as a fraction of its value.
@@ -119,5 +120,5 @@ class FeedTerms:
         value : float
             That of the fill.
         """
-        factor = self._factor_and_volume()[0] if self._table else 1.0
+        factor = factor_of(self.feed)
         return threshold_of(self.instrument, value, self.feed.close[0], factor, self._liquidity.illiquidity)
