@@ -8,7 +8,7 @@ import pytest
 
 import walkfold
 
-from helpers import prices
+from helpers import close_to, prices
 
 FRAME = prices(60).astype(float)
 DATE = "2015-02-16"
@@ -209,3 +209,23 @@ def test_cutting_the_future_changes_no_resampled_bar(span):
 def test_a_span_finer_than_the_bars_is_refused():
     with pytest.raises(walkfold.DataError, match="finer than"):
         walkfold.load_bars(DAYS, resample="1h")
+
+
+@pytest.mark.parametrize("opens", ["none", "repeated"])
+def test_a_month_of_days_without_real_opens_fills_at_its_first_close(opens):
+    closes = prices(1500)[["close"]]
+    frame = closes if opens == "none" else closes.assign(open=closes["close"].shift())
+    fills = walkfold.backtest(frame, resample="1mo", lags=1, window=24, slippage_bps=0).fills
+    first_closes = closes["close"].groupby(closes.index.to_period("M")).first()
+    assert len(fills) > 5
+    assert list(fills["price"]) == close_to(first_closes[fills["time"].dt.to_period("M")])
+
+
+def test_a_week_that_begins_in_a_suspension_opens_where_trading_resumes():
+    frame = prices(20).astype(float)
+    frame.iloc[5:7] = [*[frame["close"].iloc[4]] * 4, 0]
+    assert walkfold.load_bars(frame, resample="1w").open[1] == frame["open"].iloc[7]
+
+
+def test_a_merged_bar_of_one_close_has_no_open():
+    assert np.isnan(walkfold.load_bars(prices(20)[["close"]], resample="1d").open).all()

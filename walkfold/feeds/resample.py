@@ -19,7 +19,7 @@ from walkfold.feeds.times import (
     show_time,
     wall_times,
 )
-from walkfold.utils.arrays import Ints
+from walkfold.utils.arrays import Floats, Ints
 
 _LENGTHS = {"s": 10**9, "min": 60 * 10**9, "h": HOUR, "d": DAY, "w": 7 * DAY, "mo": 31 * DAY}
 _STRAY_SHARE = 0.1
@@ -68,7 +68,7 @@ def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
         written=written,
         utc_offset=offset,
         closes_after=frequency.step if bars.closes_after is None else bars.closes_after,
-        open=bars.open[firsts],
+        open=_first_prices(bars, firsts, lasts),
         high=np.fmax.reduceat(bars.high[whole], firsts),
         low=np.fmin.reduceat(bars.low[whole], firsts),
         close=bars.close[lasts],
@@ -76,6 +76,18 @@ def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
         raw_close=bars.raw_close[lasts],
         extra={name: pd.Series(column).ffill().to_numpy()[lasts] for name, column in bars.extra.items()},
     )
+
+
+def _first_prices(bars: Bars, firsts: Ints, lasts: Ints) -> Floats:
+    """Return the first price at which each merged bar really traded.
+
+    That is the open of its first part that traded or, where that has no real open, its close. If that is the merged
+    bar's own close, the bar has no open.
+    """
+    traded = np.append(np.flatnonzero(~bars.idle), len(bars))
+    parts = np.minimum(traded[traded.searchsorted(firsts)], lasts)
+    opens = bars.fill_opens(None)[parts]
+    return np.where(np.isnan(opens) & (parts < lasts), bars.close[parts], opens)
 
 
 def check_sessions(bars: Bars, span: Span) -> None:
