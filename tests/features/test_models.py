@@ -360,3 +360,17 @@ def test_cv_takes_a_delay_and_sets_a_classifier_against_the_base_rate(cli):
     ups = (FRAME["close"].diff() >= 0)[-found["rows"] :]
     scores = cross_val_score(DummyClassifier(), ups.to_frame(), ups, cv=TimeSeriesSplit(5), scoring="neg_log_loss")
     assert found["zero_test_mse"] == pytest.approx(-scores.mean())
+
+
+@pytest.mark.parametrize("model", ["logistic", "sklearn.discriminant_analysis:QuadraticDiscriminantAnalysis"])
+def test_a_fold_that_goes_one_way_fails_no_refit(model):
+    frame = prices(returns=ar_returns(700, drift=0.002))
+    result = walkfold.backtest(frame, model=model, lags=2, ahead=40, window=400, refit=50)
+    assert result.summary.refits.failed == 0
+    assert np.isfinite(result.curves["score"]).all()
+
+
+def test_a_window_that_goes_one_way_gives_the_base_rate_of_laplace():
+    frame = prices(returns=np.abs(ar_returns(80)))
+    result = walkfold.backtest(frame, model="logistic", lags=1, window=48)
+    assert list(result.forecasts["probability"]) == pytest.approx([49 / 50] * len(result.forecasts))

@@ -14,10 +14,12 @@ import numpy as np
 from walkfold.errors import ConfigError, describe, suggestion
 from walkfold.features import Features, RowSet, Sample, take
 from walkfold.predictors.base import Candidate, FeatureModel, FeaturePredictor, Model, State
-from walkfold.utils.arrays import Floats
+from walkfold.utils.arrays import Bools, Floats
 
 MAX_CANDIDATES = 10_000
 _SUREST = 1e-15
+# Some classifiers need more rows of each class than there are columns, or one for each of their own five folds.
+_FEW_OF_A_CLASS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,17 +153,11 @@ class Regressor(FeaturePredictor):
         standards += [(0.0, float(crossed.std()) or 1.0)] * crossed.shape[1] if crossed.size else []
         centres, scales = np.array([*standards, *map(_standards, known.T)]).T
         centre, scale = _standards(y)
-        model: _EstimatorModel = _RegressorModel(estimator, features, centres, scales, centre, scale)
-        target: Any = (y - centre) / scale
         if self.classifies:
-            model = _ClassifierModel(estimator, features, centres, scales, float(np.abs(y).mean()))
-            target = (y >= 0).astype(np.int64)
-        try:
-            estimator.fit(model.standardised(X), target)
-        except ValueError as error:
-            if type(error).__name__ == "InvalidParameterError":
-                raise ConfigError(f"--params: {error}") from None
-            raise
+            classifier = _ClassifierModel(estimator, features, centres, scales, float(np.abs(y).mean()))
+            return replace(classifier, estimator=_fit_classes(estimator, classifier.standardised(X), y >= 0))
+        model = _RegressorModel(estimator, features, centres, scales, centre, scale)
+        _fit(estimator, model.standardised(X), (y - centre) / scale)
         return model
 
     def loss(self, model: Model, sample: Sample, rows: RowSet, lookback: int) -> float:
@@ -179,6 +175,35 @@ class Regressor(FeaturePredictor):
             name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None
         ]
         return estimator.set_params(**dict.fromkeys(unseeded, seed))
+
+
+def _fit(estimator: Any, X: Floats, target: Any) -> Any:
+    try:
+        estimator.fit(X, target)
+    except ValueError as error:
+        if type(error).__name__ == "InvalidParameterError":
+            raise ConfigError(f"--params: {error}") from None
+        raise
+    return estimator
+
+
+def _fit_classes(estimator: Any, X: Floats, is_up: Bools) -> Any:
+    """Fit a classifier or, where one class is too rare to learn from, the base rate.
+
+    Over a long horizon a whole fold may go one way. Its base rate is Laplace's, with one more row of each class, so
+    that the log loss stays finite.
+    """
+    from sklearn.dummy import DummyClassifier
+
+    classes = is_up.astype(np.int64)
+    rarer = min(is_up.sum(), (~is_up).sum())
+    if rarer:
+        try:
+            return _fit(estimator, X, classes)
+        except ValueError:
+            if rarer > max(X.shape[1], _FEW_OF_A_CLASS):
+                raise
+    return DummyClassifier(strategy="prior").fit(np.zeros((len(classes) + 2, 1)), np.r_[classes, 0, 1])
 
 
 def _standards(values: Floats) -> tuple[float, float]:
