@@ -15,7 +15,7 @@ _MOST_TELLING_CUTS = 30
 
 
 def columns_of(
-    function: Callable[[pd.DataFrame], Any], name: str, frame: pd.DataFrame, check: bool = True
+    function: Callable[[pd.DataFrame], Any], name: str, frame: pd.DataFrame, longest: pd.DataFrame, check: bool
 ) -> pd.DataFrame:
     """Call a function, and refuse it if any value that it gives depends on a later bar.
 
@@ -27,18 +27,48 @@ def columns_of(
         For messages, and for a Series that has no name of its own.
     frame : pandas.DataFrame
         A symbol's bars, columns and inputs.
+    longest : pandas.DataFrame
+        Those of the symbol with the most bars. A younger symbol with too few for the function gets no columns.
     check : bool
         Whether to call it again on the frame cut at several bars, some of them chosen by its values.
     """
-    whole = _call(function, name, frame)
-    if not check:
-        return whole
+
+    def is_too_young(bars: int) -> bool:
+        return len(frame) < len(longest) and _fails(function, longest[:bars])
+
+    try:
+        whole = _call(function, name, frame)
+    except ModelError:
+        if is_too_young(len(frame)):
+            return frame[[]]
+        raise
+    if check:
+        _refuse_look_ahead(function, name, frame, whole, is_too_young)
+    return whole
+
+
+def _fails(function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> bool:
+    try:
+        _call(function, "", frame)
+    except ModelError:
+        return True
+    return False
+
+
+def _refuse_look_ahead(
+    function: Callable[[pd.DataFrame], Any],
+    name: str,
+    frame: pd.DataFrame,
+    whole: pd.DataFrame,
+    is_too_young: Callable[[int], bool],
+) -> None:
+    """Call the function on the frame cut at several bars, and compare with what it gave on the `whole`."""
     usual = {max(round(share * len(frame)), 1) for share in _CUTS} | {max(len(frame) - 1, 1)}
     for cut in [*sorted(usual, reverse=True), *_telling_cuts(whole)]:
         try:
             part = _call(function, name, frame[:cut]).reindex(columns=whole.columns).to_numpy()
         except ModelError:
-            if cut in usual:
+            if cut in usual and not is_too_young(cut):
                 raise
             # A function may rightly refuse a few bars.
             continue
@@ -54,7 +84,6 @@ def columns_of(
                 f"{show_time(frame.index[cut - 1])}.\nUse only rows up to each bar: no shift(-1), centred window or "
                 "statistic of the whole column. Seed anything random."
             )
-    return whole
 
 
 def _telling_cuts(whole: pd.DataFrame) -> list[int]:

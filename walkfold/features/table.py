@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from walkfold.config import EVERY_SERIES, ForecastOptions
 from walkfold.config.references import is_file_reference, load
-from walkfold.errors import ConfigError, DataError, suggestion
+from walkfold.errors import ConfigError, DataError, some_of, suggestion
 from walkfold.features.functions import columns_of
 from walkfold.features.timing import Timing, timing
 from walkfold.features.transforms import Feature, Series, own_series
@@ -89,12 +89,41 @@ def feature_tables(
             origins |= dict.fromkeys(made, "" if features is None else origin_of(entry))
     if not 0 < len(origins) <= MOST_FEATURES:
         raise ConfigError(f"There are {len(origins):,} features, and a model takes from 1 to {MOST_FEATURES}.")
-    tables = []
-    for source, named in zip(sources, columns, strict=True):
-        values = pd.DataFrame(named).reindex(columns=list(origins)).to_numpy()
-        notes = tuple(source.notes(values, list(origins)))
-        tables.append(FeatureTable(tuple(origins), tuple(origins.values()), values, notes))
-    return tables
+    tables = [
+        pd.DataFrame(named, range(len(bars))).reindex(columns=list(origins)).to_numpy(dtype=np.float64)
+        for bars, named in zip(members, columns, strict=True)
+    ]
+    shared_notes = list(_waiting_notes(sources, inputs, list(origins), tables)) if whole else []
+    return [
+        FeatureTable(tuple(origins), tuple(origins.values()), values, (*source.notes(), *shared_notes))
+        for source, values in zip(sources, tables, strict=True)
+    ]
+
+
+def _waiting_notes(
+    sources: Sequence["_Sources"], inputs: Sequence[Input], names: list[str], tables: Sequence[Floats]
+) -> Iterator[str]:
+    """Name the symbols that wait for a feature's first value. Refuse an input or a feature that none ever has."""
+    longest = _longest(sources).bars
+    span = f"{longest.symbol} runs from {show_time(longest.times[0])} to {show_time(longest.times[-1])}"
+    for series in inputs:
+        if all(source.never_knows(series) for source in sources):
+            first, last = (show_time(time) for time in series.times[[0, -1]])
+            raise DataError(
+                f"The input {series.name} runs from {first} to {last}, and {span}, so it is never known.\n"
+                "Give an input that covers those dates."
+            )
+    is_empty = np.array([np.isnan(values).all(axis=0) for values in tables])
+    for name, lacks_it in zip(names, is_empty.T, strict=True):
+        if lacks_it.all():
+            raise DataError(f"The feature {name} has no value on any bar, though {span}. Shorten it, or leave it out.")
+        if lacks_it.any():
+            waiting = [sources[symbol].bars.symbol for symbol in np.flatnonzero(lacks_it)]
+            yield f"The feature {name} has no value for {some_of(waiting)}. A symbol is not traded until it has one."
+
+
+def _longest(sources: Sequence["_Sources"]) -> "_Sources":
+    return max(sources, key=lambda source: len(source.bars))
 
 
 def _key(name: str) -> str:
@@ -123,6 +152,8 @@ def _columns(entry: Any, sources: Sequence["_Sources"], check: bool) -> list[dic
         return [{f"{entry.name}:{feature.transform}": source.of_input(entry, feature)} for source in sources]
     if isinstance(entry, str) and not is_file_reference(entry):
         feature = Feature.parse(entry)
+        if not any(source.has(feature.name) for source in sources):
+            sources[0].refuse_missing(feature.name)
         made = [source.named(feature) for source in sources]
         return [{entry: column} for column in (_ranked(entry, made, sources) if feature.ranked else made)]
     function = load(entry) if isinstance(entry, str) else entry
@@ -131,7 +162,11 @@ def _columns(entry: Any, sources: Sequence["_Sources"], check: bool) -> list[dic
             f"--features cannot hold a {type(function).__name__}. Give names, or a function of a DataFrame."
         )
     name = origin_of(entry).rpartition(":")[2].strip("<>")
-    tables = (columns_of(function, name, source.frame(), check) for source in sources)
+    # A young symbol may not have shown every column yet.
+    names = list(dict.fromkeys(column for source in sources for column in source.column_names()))
+    longest = _longest(sources).frame(names)
+    frames = (longest if len(sources) == 1 else source.frame(names) for source in sources)
+    tables = (columns_of(function, name, frame, longest, check) for frame in frames)
     return [{column: table[column].to_numpy() for column in table} for table in tables]
 
 
@@ -162,10 +197,24 @@ class _Sources:
     def of_input(self, series: Input, feature: Feature) -> Floats:
         return self._latest(series, feature.of(Series(series.values, series.factor), series.times))
 
+    def _own_named(self, name: str) -> list[str]:
+        return [own for own in self._own if own.casefold() == name.casefold()]
+
+    def _inputs_named(self, name: str) -> list[Input]:
+        return [series for series in self._delays if _key(series.name) == _key(name)]
+
+    def has(self, name: str) -> bool:
+        may_come = not self.whole and name.casefold() in _BAR
+        return bool(self._own_named(name) or self._inputs_named(name) or may_come)
+
+    def refuse_missing(self, name: str) -> NoReturn:
+        names = [*self._own, *(series.name for series in self._delays)]
+        near = suggestion(name.casefold(), map(str.casefold, names))
+        raise ConfigError(f"--features: {self.bars.symbol} has no {name}.{near} It has {', '.join(names[:40])}.")
+
     def named(self, feature: Feature) -> Floats:
-        wanted = feature.name.casefold()
-        own = [name for name in self._own if name.casefold() == wanted]
-        outside = [series for series in self._delays if _key(series.name) == _key(wanted)]
+        own = self._own_named(feature.name)
+        outside = self._inputs_named(feature.name)
         if own and outside:
             raise ConfigError(
                 f"--features: {feature.name} is both an input and a column of {self.bars.symbol}. Rename one."
@@ -174,45 +223,33 @@ class _Sources:
             return feature.of(self._own[feature.name if feature.name in own else own[-1]], self.bars.times)
         if outside:
             return self.of_input(outside[0], feature)
-        if not self.whole and wanted in _BAR:
-            return np.full(len(self.bars), np.nan)
-        names = [*self._own, *(series.name for series in self._delays)]
-        near = suggestion(wanted, map(str.casefold, names))
-        raise ConfigError(
-            f"--features: {self.bars.symbol} has no {feature.name}.{near} It has {', '.join(names[:40])}."
-        )
+        return np.full(len(self.bars), np.nan)
 
-    def frame(self) -> pd.DataFrame:
-        """Return the bars, columns and inputs as they were known at each close."""
-        columns = {name: series.from_first() for name, series in self._own.items() if name in (*_BAR, *self.bars.extra)}
+    def column_names(self) -> list[str]:
+        return [name for name in self._own if name in (*_BAR, *self.bars.extra)]
+
+    def frame(self, names: Sequence[str]) -> pd.DataFrame:
+        """Return some of its own columns, and the inputs, as they were known at each close."""
+        columns = {name: self._own[name].from_first() if name in self._own else np.nan for name in names}
         for series in self._delays:
             columns.setdefault(series.name, self._latest(series, Series(series.values, series.factor).from_first()))
         return pd.DataFrame(columns, self.bars.times)
 
-    def notes(self, values: Floats, names: list[str]) -> Iterator[str]:
-        """Say when each input in use counts as known, and where it does not reach. Refuse what is never there."""
+    def never_knows(self, series: Input) -> bool:
+        return series in self._timings and not np.any(self._timings[series].latest >= 0)
+
+    def notes(self) -> Iterator[str]:
+        """Say when each input in use counts as known, and where it does not reach."""
         times = self.bars.times
-        span = f"{self.bars.symbol} runs from {show_time(times[0])} to {show_time(times[-1])}"
         if self._delays and not self._timings:
             yield "No feature uses --inputs, so the model never sees them. Name them in --features."
         for series, (latest, note) in self._timings.items():
             yield note
-            if not self.whole:
-                continue
             present = np.flatnonzero(latest >= 0)
+            if not (self.whole and len(present)):
+                continue
             first, last = (show_time(time) for time in series.times[[0, -1]])
-            if not len(present):
-                raise DataError(
-                    f"The input {series.name} runs from {first} to {last}, and {span}, so it is never known.\n"
-                    "Give an input that covers those dates."
-                )
             if present[0] > len(times) // 20 + _SLACK:
                 yield f"{series.name} begins on {first}, so earlier bars give no forecast. Cut them off with --since."
             if present[-1] < len(times) - 1:
                 yield f"{series.name} ends on {last}, so there is no forecast after {show_time(times[present[-1]])}."
-        if self.whole and (
-            empty := [name for name, column in zip(names, values.T, strict=True) if np.isnan(column).all()]
-        ):
-            raise DataError(
-                f"The feature {empty[0]} has no value on any bar, though {span}. Shorten it, or leave it out."
-            )

@@ -87,7 +87,7 @@ def _first_prices(bars: Bars, firsts: Ints, lasts: Ints) -> Floats:
     traded = np.append(np.flatnonzero(~bars.idle), len(bars))
     parts = np.minimum(traded[traded.searchsorted(firsts)], lasts)
     opens = bars.fill_opens(None)[parts]
-    return np.where(np.isnan(opens) & (parts < lasts), bars.close[parts], opens)
+    return np.asarray(np.where(np.isnan(opens) & (parts < lasts), bars.close[parts], opens))
 
 
 def check_sessions(bars: Bars, span: Span) -> None:
