@@ -9,11 +9,10 @@ import numpy as np
 
 from walkfold.config import EVERY_SERIES, ForecastOptions
 from walkfold.errors import ConfigError, some_of, suggestion
-from walkfold.feeds import Bar, BarFrequency, Listing, MarketData
-from walkfold.feeds.times import DAY, are_dates, wall_times
+from walkfold.features.ranks import is_ranked
+from walkfold.feeds import Bar, Listing, MarketData
+from walkfold.feeds.times import DAY
 from walkfold.utils.arrays import Floats
-
-_FIRST_BARS = 10
 
 
 class CrossReturns:
@@ -31,10 +30,10 @@ class CrossReturns:
     """
 
     def __init__(self, listings: Sequence[Listing], delay: int | Mapping[str, int] | None) -> None:
-        hours = [_closing_hour(listing) for listing in listings]
+        hours = [listing.closing_hour for listing in listings]
         sources = list(zip(hours, _given_delays(listings, delay), strict=True))
         self._delays = [[_delay(reader_hour, hour, given) for hour, given in sources] for reader_hour in hours]
-        self._step = max(map(_step_of, listings))
+        self._step = max(listing.step for listing in listings)
         self._closes: list[list[float]] = [[] for _ in listings]
         # The date of each symbol's latest bar or, within a day, its turn: local clocks cannot be compared.
         self._moments = [-(2**62)] * len(listings)
@@ -153,11 +152,12 @@ def outside_findings(options: ForecastOptions, listings: Sequence[Listing]) -> t
 def _delay_findings(options: ForecastOptions, listings: Sequence[Listing]) -> Iterator[str]:
     if options.inputs is not None and options.all_features == ():
         yield "This model takes no features, so it never sees --inputs."
-    if options.delay is not None and options.inputs is None and not options.crossed:
+    vouches_for_ranks = options.delay == 0 and any(map(is_ranked, options.all_features or ()))
+    if options.delay is not None and options.inputs is None and not (options.crossed or vouches_for_ranks):
         yield "--delay has no effect without --inputs or --cross-lags."
     if not options.crossed or options.delay is not None:
         return
-    if plain := [listing.symbol for listing in listings if _closing_hour(listing) is None]:
+    if plain := [listing.symbol for listing in listings if listing.closing_hour is None]:
         names = "The dates" if len(plain) == len(listings) else f"The dates of {some_of(plain)}"
         yield (
             f"{names} do not say when the market closes, so returns cross between symbols one bar late. "
@@ -180,19 +180,3 @@ def _delay(reader_hour: float | None, hour: float | None, given: int | None) -> 
     if reader_hour is None or hour is None:
         return 1 if given is None else given
     return max(int(hour > reader_hour), given or 0)
-
-
-def _step_of(listing: Listing) -> int:
-    if listing.times is None:
-        return listing.stated_step
-    return BarFrequency.of(wall_times(listing.times[:_FIRST_BARS])).step if are_dates(listing.times) else 0
-
-
-def _closing_hour(listing: Listing) -> float | None:
-    """Return about when a bar closes, in UTC hours after its stamp, or None if nothing says."""
-    if _step_of(listing) < DAY:
-        return 0.0
-    if listing.times is None or listing.utc_offset is None:
-        return None
-    never_shuts = len(BarFrequency.of(wall_times(listing.times[:_FIRST_BARS])).weekdays) == 7
-    return (24 if never_shuts else 16) - listing.utc_offset

@@ -11,6 +11,7 @@ from walkfold.config import EVERY_SERIES, ForecastOptions
 from walkfold.config.references import is_file_reference, load
 from walkfold.errors import ConfigError, DataError, some_of, suggestion
 from walkfold.features.functions import columns_of
+from walkfold.features.ranks import is_ranked, ranks_of, timing_notes
 from walkfold.features.timing import Timing, timing
 from walkfold.features.transforms import Feature, Series, own_series
 from walkfold.feeds import Bars, FeatureTable, MarketData
@@ -94,6 +95,8 @@ def feature_tables(
         for bars, named in zip(members, columns, strict=True)
     ]
     shared_notes = list(_waiting_notes(sources, inputs, list(origins), tables)) if whole else []
+    if options.delay != 0 and any(map(is_ranked, features or ())):
+        shared_notes += timing_notes(MarketData(tuple(members)))
     return [
         FeatureTable(tuple(origins), tuple(origins.values()), values, (*source.notes(), *shared_notes))
         for source, values in zip(sources, tables, strict=True)
@@ -118,7 +121,7 @@ def _waiting_notes(
         if lacks_it.all():
             raise DataError(f"The feature {name} has no value on any bar, though {span}. Shorten it, or leave it out.")
         if lacks_it.any():
-            waiting = [sources[symbol].bars.symbol for symbol in np.flatnonzero(lacks_it)]
+            waiting = [sources[symbol].bars.symbol for symbol in np.flatnonzero(lacks_it).tolist()]
             yield f"The feature {name} has no value for {some_of(waiting)}. A symbol is not traded until it has one."
 
 
@@ -171,14 +174,9 @@ def _columns(entry: Any, sources: Sequence["_Sources"], check: bool) -> list[dic
 
 
 def _ranked(entry: str, columns: Sequence[Floats], sources: Sequence["_Sources"]) -> list[Floats]:
-    """Rank each value among those of its date, from 0 to 1. One that is alone stands in the middle."""
     if len(sources) < 2:
         raise ConfigError(f"--features {entry} ranks symbols, and there is one. Give more, or leave out :rank.")
-    market = MarketData(tuple(source.bars for source in sources))
-    table = pd.DataFrame(market.align(columns))
-    others = table.count(axis=1) - 1
-    ranks = (table.rank(axis=1) - 1).div(others.where(others > 0), axis=0).fillna(0.5).where(table.notna()).to_numpy()
-    return [ranks[rows, symbol] for symbol, rows in enumerate(market.rows)]
+    return ranks_of(MarketData(tuple(source.bars for source in sources)), columns)
 
 
 class _Sources:

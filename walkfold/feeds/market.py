@@ -12,12 +12,13 @@ import pandas as pd
 
 from walkfold.errors import DataError, some_of
 from walkfold.feeds.bars import Bar, Bars
-from walkfold.feeds.times import DAY, are_dates, wall_times
+from walkfold.feeds.times import DAY, BarFrequency, are_dates, wall_times
 from walkfold.utils.arrays import Floats, Ints, grouped
 
 # Each unit, with how many days from its first and from its last day a stamp may usually lie. A week that is stamped
 # with a Sunday may be the one that ends or the one that begins, so only Mondays and Fridays tell.
 _UNITS = {"W": ((0, 0), (2, 2)), "M": ((0, 4), (0, 4)), "Q": ((0, 4), (0, 4)), "Y": ((0, 4), (0, 4))}
+_FIRST_BARS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,23 @@ class Listing:
     utc_offset: float | None = None
     stated_step: int = 0
     features: Any = None
+
+    @property
+    def step(self) -> int:
+        """The length of its daily or longer bars in nanoseconds, or 0 for intraday ones."""
+        if self.times is None:
+            return self.stated_step
+        return BarFrequency.of(wall_times(self.times[:_FIRST_BARS])).step if are_dates(self.times) else 0
+
+    @property
+    def closing_hour(self) -> float | None:
+        """About when a bar closes, in UTC hours after its stamp, or None if nothing says. Intraday bars all have 0."""
+        if self.step < DAY:
+            return 0.0
+        if self.times is None or self.utc_offset is None:
+            return None
+        never_shuts = len(BarFrequency.of(wall_times(self.times[:_FIRST_BARS])).weekdays) == 7
+        return (24 if never_shuts else 16) - self.utc_offset
 
 
 def check_alike(listings: Sequence[Listing]) -> None:

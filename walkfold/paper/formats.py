@@ -129,7 +129,18 @@ def _to_format_3(connection: sqlite3.Connection) -> None:
         idle = [0.0] * len(barred)
         factors = [member["ratio"] for member in state["instruments"]]
         state["held"] += [idle, factors]
+        _add_closing_hours(state)
         journal.put_state(state)
+
+
+def _add_closing_hours(state: dict[str, Any]) -> None:
+    """Tell each member of a pool when its market closes."""
+    members = [forecaster for forecaster in state["stepper"]["forecasters"] if "dates" in forecaster]
+    for member, symbol in zip(members, state["instruments"], strict=False):
+        member["closing_hour"] = None
+        if symbol["utc_offset"] is not None and state["facts"]["step"] >= DAY:
+            never_shuts = len(member["rhythm"]["weekdays"]) == 7
+            member["closing_hour"] = (24 if never_shuts else 16) - symbol["utc_offset"]
 
 
 # `time` is a bar's start in nanoseconds since 1970: in UTC if it has a zone, else as written. Prices are on the scale

@@ -1,6 +1,7 @@
 """Check a configuration for look-ahead and for non-determinism."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from os import PathLike
@@ -149,7 +150,7 @@ def audit(
     for check in _checks(market, settings):
         checks.append(check)
         if progress:
-            progress(len(checks), 2 * settings.cuts + 2)
+            progress(len(checks), max(len(checks), 2 * settings.cuts + 2))
     return Audit(market, recorded(settings), checks).saved_as(settings)
 
 
@@ -175,35 +176,16 @@ def _checks(market: MarketData, config: _AuditConfig) -> Iterator[Check]:
     run = partial(_run, config.changed(window=baseline.result.summary.config.get("window")))
 
     inputs = load_inputs(config.inputs, config)
-
-    def same_past(name: str, altered: MarketData, until: pd.Timestamp, shown: list[Input], excuse: Any = ()) -> Check:
-        try:
-            found = probes.first_difference(baseline.table, run(altered, shown).table, until)
-        except excuse:
-            raise
-        except Exception as error:
-            return Check(name, False, show_time(until), f"the run fails with {describe(error).rstrip('.')}")
-        return Check(name, True) if found is None else Check(name, False, show_time(found[0]), found[1])
-
-    def cut_after(last: int) -> list[Check]:
-        time, later = market.times[last], (last + len(market) - 1) // 2
-        cut, changed = (probes.inputs_after(inputs, time, is_cut) for is_cut in (True, False))
-        refusals, when = (ConfigError, DataError) if later > last else (), show_time(time)
-        try:
-            return [
-                same_past(f"With the data cut after {when}", market.until(time), time, cut, refusals),
-                same_past(f"With another future after {when}", probes.mirrored(market, time), time, changed, refusals),
-            ]
-        except refusals:
-            # Too little is left to run on, as before a late symbol has listed. That is no look-ahead.
-            return cut_after(later)
-
-    repeat = same_past("Run again", market, market.times[-1], inputs)
+    reruns = _Reruns(run, market, inputs, baseline.table)
+    repeat = _same_past("Run again", baseline.table, partial(run, market, inputs), market.times[-1])
     yield repeat
     if not repeat.passed:
         return
+    # Only forecasts are made at a symbol's own close, and those of a pair join on the date.
+    has_own_forecasts = len(baseline.result.forecasts) and "spread" not in baseline.result.forecasts
+    early_closes = probes.early_closes(market, inputs) if has_own_forecasts else {}
     for last in _cut_bars(market, baseline, config.cuts):
-        yield from cut_after(last)
+        yield from reruns.cut_after(last, early_closes)
     decoys = probes.decoy_inputs(inputs, config.seed)
     leak = probes.find_leak(market, baseline, run, config.seed, decoys)
     yield (
@@ -211,6 +193,53 @@ def _checks(market: MarketData, config: _AuditConfig) -> Iterator[Check]:
         if leak is None
         else Check("On decoy prices", False, show_time(leak.time), leak.detail)
     )
+
+
+def _same_past(
+    name: str, past: pd.DataFrame, run: Callable[[], probes.Trace], until: pd.Timestamp, excused: Any = ()
+) -> Check:
+    """Compare an altered run with the baseline's table. An error fails the check, unless its type is `excused`."""
+    try:
+        found = probes.first_difference(past, run().table, until)
+    except excused:
+        raise
+    except Exception as error:
+        return Check(name, False, show_time(until), f"the run fails with {describe(error).rstrip('.')}")
+    return Check(name, True) if found is None else Check(name, False, show_time(found[0]), found[1])
+
+
+@dataclass(frozen=True)
+class _Reruns:
+    """Runs on the same past as the baseline, whose `table` they must repeat, with another future or none."""
+
+    run: probes.Run
+    market: MarketData
+    inputs: list[Input]
+    table: pd.DataFrame
+
+    def cut_after(self, last: int, early_closes: dict[float, list[str]]) -> list[Check]:
+        time = self.market.times[last]
+        later = (last + len(self.market) - 1) // 2
+        refusals = (ConfigError, DataError) if later > last else ()
+        when = show_time(time)
+        cut = partial(self.run, self.market.until(time), probes.inputs_after(self.inputs, time, cut=True))
+        try:
+            checks = [
+                _same_past(f"With the data cut after {when}", self.table, cut, time, refusals),
+                _same_past(f"With another future after {when}", self.table, self._mirrored(time), time, refusals),
+            ]
+            for hour, symbols in early_closes.items():
+                name = f"With another future after {symbols[0]} closes on {when}"
+                past = probes.known_at_close(self.table, time, symbols)
+                checks.append(_same_past(name, past, self._mirrored(time, hour), time, refusals))
+        except refusals:
+            # Too little is left to run on, as before a late symbol has listed. That is no look-ahead.
+            return self.cut_after(later, early_closes)
+        return checks
+
+    def _mirrored(self, time: pd.Timestamp, hour: float = math.inf) -> Callable[[], probes.Trace]:
+        inputs = probes.inputs_after(self.inputs, time, cut=False, hour=hour)
+        return partial(self.run, probes.mirrored(self.market, time, hour), inputs)
 
 
 def _cut_bars(market: MarketData, baseline: probes.Trace, count: int) -> list[int]:

@@ -3,6 +3,7 @@
 Decoys are other prices on the same dates. Honest code can then do well only on the prices that it is shown.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,15 +15,17 @@ import pandas as pd
 from walkfold.backtest import tradable
 from walkfold.config import Config
 from walkfold.errors import WalkfoldError
-from walkfold.feeds import Bars, MarketData, load_bars
+from walkfold.feeds import Bars, Listing, MarketData, load_bars
 from walkfold.feeds.inputs import Input
 from walkfold.metrics.significance import t_statistic
 from walkfold.result import Result
 from walkfold.strategies import run_cerebro
-from walkfold.utils.arrays import Bools, Floats
+from walkfold.utils.arrays import Bools, Floats, grouped
 
 _MIRRORED_BARS = 63
 _SETTLING_VALUES = 64
+_FORECASTS = ("forecast", "traded_forecast", "std")
+_NOT_COMPARED = math.inf
 _OPPOSITES = {"open": "open", "high": "low", "low": "high", "close": "close"}
 # Chance passes this on any bar of a run about once in a hundred thousand audits.
 _AGREEMENT_LIMIT = 5.5
@@ -31,7 +34,7 @@ _EDGE_LIMIT = 2.5
 _MOST_MOVED_BARS = 126
 
 
-def mirrored(market: MarketData, until: pd.Timestamp) -> MarketData:
+def mirrored(market: MarketData, until: pd.Timestamp, hour: float = math.inf) -> MarketData:
     """Turn every move after a time the other way, so that even a peek at the next bar's sign shows.
 
     Parameters
@@ -40,14 +43,63 @@ def mirrored(market: MarketData, until: pd.Timestamp) -> MarketData:
         The real prices. Each symbol keeps at most 63 later bars, and one that starts later is left out.
     until : pandas.Timestamp
         The last time whose bars stay as they are.
+    hour : float
+        A bar of that date that closes after this hour, in UTC, is changed too.
     """
-    return MarketData(
-        tuple(
-            _mirrored(bars, bars.times.searchsorted(until, "right") - 1)
-            for bars in market.members
-            if bars.times[0] <= until
-        )
-    )
+    members = []
+    for bars in market.members:
+        kept = bars.times.searchsorted(until, "left" if shuts_after(bars, hour) else "right")
+        if kept:
+            members.append(_mirrored(bars, kept - 1))
+    return MarketData(tuple(members))
+
+
+def shuts_after(series: Bars | Input, hour: float) -> bool:
+    """Tell whether a series' daily bars are known to close later in the day than some hour.
+
+    Parameters
+    ----------
+    series : Bars or Input
+        One with plain dates, or with intraday bars, never does.
+    hour : float
+        In UTC, from the start of a bar's date.
+    """
+    listing = Listing("", series.times, series.utc_offset)
+    return listing.step > 0 and listing.closing_hour is not None and listing.closing_hour > hour
+
+
+def early_closes(market: MarketData, inputs: list[Input]) -> dict[float, list[str]]:
+    """Return each hour at which some symbols close while another symbol or an input is still open, with those symbols.
+
+    Parameters
+    ----------
+    market : MarketData
+        The symbols.
+    inputs : list of Input
+        The series that are not traded.
+    """
+    daily = [listing for listing in market.listings if listing.step and listing.closing_hour is not None]
+    by_hour = grouped((listing.closing_hour, listing.symbol) for listing in daily)
+    every: list[Bars | Input] = [*market.members, *inputs]
+    return {hour: symbols for hour, symbols in by_hour.items() if any(shuts_after(one, hour) for one in every)}
+
+
+def known_at_close(table: pd.DataFrame, date: pd.Timestamp, symbols: list[str]) -> pd.DataFrame:
+    """Blank out all of one date but the forecasts of some symbols, since orders wait for the date's last close.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        That of a `Trace`.
+    date : pandas.Timestamp
+        One of its times.
+    symbols : list of str
+        Those that have closed.
+    """
+    unknown = [(symbol, what) for symbol, what in table.columns if symbol not in symbols or what not in _FORECASTS]
+    table = table.copy()
+    table.loc[date, unknown] = _NOT_COMPARED
+    return table
 
 
 def _mirrored(bars: Bars, last: int) -> Bars:
@@ -71,7 +123,7 @@ def _disturbed(values: Floats, future: Bools) -> Floats:
     return changed
 
 
-def inputs_after(inputs: list[Input], until: pd.Timestamp, cut: bool) -> list[Input]:
+def inputs_after(inputs: list[Input], until: pd.Timestamp, cut: bool, hour: float = math.inf) -> list[Input]:
     """Return inputs with another future. On another clock, that begins a day later.
 
     Parameters
@@ -82,12 +134,16 @@ def inputs_after(inputs: list[Input], until: pd.Timestamp, cut: bool) -> list[In
         The last close at which nothing may change.
     cut : bool
         Whether to drop the later values, or else to change them.
+    hour : float
+        A value of that date that closes after this hour, in UTC, is later too.
     """
     altered = []
     for series in inputs:
         same_clock = (series.times.tz is None) == (until.tz is None)
         times = series.times if same_clock else series.times.tz_localize(None)
         future = np.asarray(times > (until if same_clock else until.tz_localize(None) + pd.Timedelta(days=1)))
+        if shuts_after(series, hour):
+            future = np.asarray(times >= until)
         # The first values say how often a series comes.
         future[:_SETTLING_VALUES] &= not cut
         altered.append(series.take(~future) if cut else replace(series, values=_disturbed(series.values, future)))
@@ -147,9 +203,8 @@ def trace(market: MarketData, config: Config, prepare: Any) -> Trace:
             prepared = prepare(bars.to_frame().assign(**bars.extra).dropna(axis=1, how="all"))
             options = dict(prepared) if isinstance(prepared, Mapping) else {"data": prepared}
             if "data" in options:
-                bars = replace(
-                    load_bars({bars.symbol: options.pop("data")}, adjusted=True), has_raw_prices=bars.has_raw_prices
-                )
+                loaded = load_bars({bars.symbol: options.pop("data")}, adjusted=True)
+                bars = replace(loaded, has_raw_prices=bars.has_raw_prices, utc_offset=bars.utc_offset)
             members.append(bars)
             config = config.changed(**options)
         market = MarketData(tuple(members))
@@ -169,10 +224,10 @@ def trace(market: MarketData, config: Config, prepare: Any) -> Trace:
         table = pd.DataFrame({"close": bars.close, "open": bars.open}, market.times[rows])
         if len(result.forecasts):
             forecasts = result.forecasts[result.forecasts["symbol"] == bars.symbol].set_index("time")
-            table = table.join(forecasts[["forecast", "traded_forecast", "std", "weight"]])
+            table = table.join(forecasts[[*_FORECASTS, "weight"]])
         # No order follows the last bar of a series that ends before the others, which a cut can make of a gap.
         ended = (rows == rows[-1]) & (rows[-1] < len(market) - 1)
-        tables[bars.symbol] = table.assign(order=np.where(ended, np.inf, wanted[rows]))
+        tables[bars.symbol] = table.assign(order=np.where(ended, _NOT_COMPARED, wanted[rows]))
     equity = {"": result.equity.set_index("time")[["equity"]]}
     closes = pd.DataFrame(market.column("close"), market.times, market.symbols)
     solvent = equity[""]["equity"].where(lambda amount: amount > 0)

@@ -10,6 +10,7 @@ import numpy as np
 
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError
+from walkfold.features.ranks import is_ranked
 from walkfold.features.table import feature_tables, origin_of
 from walkfold.feeds import Bars, FeatureTable
 from walkfold.feeds.inputs import load_inputs
@@ -48,7 +49,7 @@ def feed_features(options: ForecastOptions, readers: Sequence[FeedReader]) -> li
     if named != [] and all(bars is not None for bars in members):
         tables = feature_tables(options, named, inputs, [bars for bars in members if bars is not None])
     elif named != []:
-        if any(isinstance(entry, str) and entry.lower().endswith(":rank") for entry in named or ()):
+        if any(map(is_ranked, named or ())):
             raise ConfigError("A feature with :rank needs feeds that are preloaded. Preload them, or leave it out.")
         tables = [_Arriving(options, named, inputs, reader) for reader in readers]
     return [

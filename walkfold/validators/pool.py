@@ -70,9 +70,22 @@ class Pool(Forecaster):
             return None
         return "orders now fill at the close" if any(member.opens_have_ceased for member in self.members) else None
 
+    def _closing_late(self) -> set["_Member"]:
+        """Return the members whose bar of this date is not known yet when the first of its markets closes."""
+        hours = {
+            member: member.closing_hour
+            for member in self.members
+            if member.closing_hour is not None and member.latest.time == self.latest.time
+        }
+        first = min(hours.values(), default=0.0)
+        return {member for member, hour in hours.items() if hour > first}
+
     def _refit(self, reason: str) -> None:
         last, rows = len(self._history) - 1, min(self._window(), len(self._history))
-        windows = [window for member in self.members if (window := member.window_after(last + 1 - rows))]
+        late = self._closing_late()
+        windows = [
+            window for member in self.members if (window := member.window_after(last + 1 - rows, member in late))
+        ]
         record, fit = Refit(reason, 0, 0, error="no symbol has a row in the window"), None
         if windows:
             sample = StackedSample.of(*zip(*windows, strict=True))
@@ -105,6 +118,7 @@ class _Member(Forecaster):
     def __init__(self, options: ForecastOptions, listing: Listing, pool: Pool) -> None:
         super().__init__(options, listing)
         self.pool = pool
+        self.closing_hour = listing.closing_hour
         # The number of the pool's close that gave each value.
         self._dates = array("q")
 
@@ -123,7 +137,7 @@ class _Member(Forecaster):
         if self.latest.bars > 1:
             self._dates.append(date)
 
-    def window_after(self, date: int) -> tuple[Sample, Ints] | None:
+    def window_after(self, date: int, without_newest: bool) -> tuple[Sample, Ints] | None:
         """Return its rows whose labels end after a date, with their dates. Its own volatility is refitted on them."""
         dates = np.array(self._dates[-self._window() :])
         dates = dates[dates.searchsorted(date, "right") :]
@@ -132,7 +146,9 @@ class _Member(Forecaster):
         sample = self._sample_of(len(dates))
         if self._garch:
             self._garch.fit(sample.values[-len(dates) :])
-        return sample, dates
+        if not without_newest:
+            return sample, dates
+        return (sample.subset(range(len(dates) - 1)), dates[:-1]) if len(dates) > 1 else None
 
     def step(self, time: int, open_: float, close: float, others: Sequence[float] = ()) -> Forecast | None:
         pool, fit = self.pool, self.pool.fit
@@ -152,11 +168,15 @@ class _Member(Forecaster):
         # The next step builds it again from the pool's fit.
         self.tracker = None
         self._history.keep = self.pool._history.keep
-        return super().to_state() | {"dates": self._dates[-self._window() :].tolist()}
+        return super().to_state() | {
+            "dates": self._dates[-self._window() :].tolist(),
+            "closing_hour": self.closing_hour,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         self._dates = array("q", state["dates"])
+        self.closing_hour = state["closing_hour"]
 
 
 def forecasters_for(options: ForecastOptions, listings: Sequence[Listing]) -> Sequence[Forecaster]:
