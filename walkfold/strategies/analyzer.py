@@ -18,6 +18,7 @@ from walkfold.portfolio.exits import DELISTING, REASONS, SIGNAL, STOP_LOSS, TAKE
 from walkfold.result import Result
 from walkfold.strategies.broker import Broker
 from walkfold.strategies.feed import closes_after
+from walkfold.strategies.funds import Deposits
 from walkfold.strategies.internals import bt, is_backfilling, open_in_use, params_of, position_feed, symbol_of
 from walkfold.strategies.strategy import WalkForwardStrategy
 from walkfold.strategies.timeline import FeedLog, latest_closes, valuation_times
@@ -92,8 +93,8 @@ class PnLAnalyzer(bt.Analyzer):
         self._hidden = [0.0] * len(self.datas)
         self._flows = _Flows()
         self._measuring = False
-        broker = strategy.broker
-        self._opening, self._fund = broker.getvalue(), (broker.fundshares, broker.fundvalue)
+        self._opening = strategy.broker.getvalue()
+        self._deposits = Deposits(strategy.broker)
 
     def _benchmark_feeds(self) -> list[int]:
         """List the feeds that the benchmark holds, if that is known before any order."""
@@ -161,7 +162,9 @@ class PnLAnalyzer(bt.Analyzer):
         if not replayed:
             self._flows = _Flows()
         self._collect_flows(broker)
-        equity, number = broker.getvalue(), len(self._valuations)
+        equity, deposit = self._deposits.update()
+        self._flows.deposit += deposit
+        number = len(self._valuations)
         if restart:
             self._opening, self._flows = equity, _Flows()
         for fill in self._arrived:
@@ -185,9 +188,6 @@ class PnLAnalyzer(bt.Analyzer):
         if isinstance(broker, Broker):
             self._flows.interest += broker.interest - self._earned
             self._earned = broker.interest
-        shares, value = self._fund
-        self._flows.deposit += (broker.fundshares - shares) * value
-        self._fund = (broker.fundshares, broker.fundvalue)
 
     def _charge(self, symbol: int, accrued: float) -> None:
         """Book the interest that has arisen since the last call, whether still accrued or already paid."""
@@ -251,7 +251,7 @@ class PnLAnalyzer(bt.Analyzer):
         if self._result is None or self._result.summary.orders.pending != self._pending():
             self._result = self._measure()
         # Only the result should travel back from an optstrategy worker.
-        del self._blotter, self._valuations, self._logs, self._settlements, self._benchmark
+        del self._blotter, self._valuations, self._logs, self._settlements, self._benchmark, self._deposits
 
     def get_analysis(self) -> dict[str, Any]:
         """Return the figures so far as nested dictionaries, laid out as summary.json. In the warm-up there are none."""

@@ -1,6 +1,5 @@
 """The simulated broker of a walkfold backtest."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -77,6 +76,9 @@ class Broker(LendingBroker):
         # The latest close's stamp and balance, unless no interest runs on that.
         self._accruing: tuple[float, float] | None = None
         self._is_open = False
+        self._bars = 0
+        # By owner, feed and side: those that may still wait, each with the bar on which it was sent.
+        self._market_orders: dict[tuple[int, int, bool], list[tuple[int, Any]]] = {}
 
     def start(self) -> None:
         super().start()
@@ -191,16 +193,15 @@ class Broker(LendingBroker):
             As for backtrader's broker.
         """
         if order.exectype == order.Market and order.parent is None:
-            order.addinfo(sent_at=len(order.owner or ()))
-            if not self._is_trading(order.data):
-                for earlier in [*self.pending, *self.submitted]:
-                    if _repeats(order, earlier):
-                        withdraw(self, earlier)
+            sent = self._market_orders.setdefault((id(order.owner), id(order.data), order.isbuy()), [])
+            for bar, earlier in sent:
+                if bar < self._bars and earlier.alive() and self._replaces_waiting(order.data):
+                    withdraw(self, earlier)
+            sent[:] = [(bar, earlier) for bar, earlier in sent if earlier.alive()] + [(self._bars, order)]
         return super().submit(order, check)
 
-    def _is_trading(self, feed: Any) -> bool:
-        """Tell whether a feed's market orders could fill on the current bar."""
-        return not self.terms_of(feed).activity.is_idle
+    def _replaces_waiting(self, feed: Any) -> bool:
+        return self.terms_of(feed).activity.is_idle
 
     def withhold(self, feed: Any, size: float) -> None:
         """Pay no interest on what a settled position brought, for as long as its symbol may be merely suspended.
@@ -216,6 +217,7 @@ class Broker(LendingBroker):
             self._withheld.append((self.terms_of(feed).stamp(), size * feed.close[0]))
 
     def next(self) -> None:
+        self._bars += 1
         self._charge_for_holding()
         for terms in self._terms.values():
             terms.activity.update()
@@ -266,18 +268,13 @@ class Broker(LendingBroker):
         self._accruing = (now, balance) if earns and (now := self._now()) else None
 
 
-def _repeats(order: Any, earlier: Any) -> bool:
-    is_alike = earlier.data is order.data and earlier.owner is order.owner and earlier.isbuy() == order.isbuy()
-    return bool(is_alike and earlier.info.get("sent_at", math.inf) < order.info["sent_at"])
-
-
 class GatedBroker(Broker):
     """The broker for a strategy that sends orders of its own, and might do so before the run's start.
 
     Attributes
     ----------
     first_close : int
-        Orders are rejected until their strategy has seen this many closes.
+        Orders are rejected until this many closes have passed.
     """
 
     first_close = 0
@@ -295,7 +292,7 @@ class GatedBroker(Broker):
         order, check
             As for backtrader's broker.
         """
-        if len(order.owner) >= self.first_close:
+        if self._bars >= self.first_close:
             return super().submit(order, check)
         order.status = order.Rejected
         self.notify(order)

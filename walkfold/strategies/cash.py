@@ -7,6 +7,7 @@ from walkfold.portfolio import Rebalancer
 from walkfold.portfolio.checks import require_margin
 from walkfold.portfolio.lots import in_lots, lot_at, lot_of
 from walkfold.strategies.broker import Broker
+from walkfold.strategies.funds import released, tied_up
 from walkfold.strategies.internals import symbol_of
 
 
@@ -61,30 +62,6 @@ class CashPlanner:
         self.counts_traded_shares = [bool(scheme.stocklike) for scheme in self._schemes]
         self.factors = [1.0] * len(feeds)
 
-    def _tied_up(self, symbol: int, size: float, price: float) -> float:
-        """Return the cash that opening a position takes. A short sale that brings its proceeds takes less than none."""
-        scheme = self._schemes[symbol]
-        value_of = scheme.getvaluesize if getattr(self._account.p, "shortcash", True) else scheme.getoperationcost
-        value = float(value_of(size, price))
-        return value / scheme.get_leverage() if value > 0 else value
-
-    def released(self, symbol: int, size: float) -> tuple[float, float]:
-        """Return the cash that closing a position brings: as the broker's check of an order reckons it, and in truth.
-
-        Parameters
-        ----------
-        symbol : int
-            A position among the feeds.
-        size : float
-            The part of the position to close, with the position's sign.
-        """
-        feed, scheme = self._feeds[symbol], self._schemes[symbol]
-        reckoned = self._tied_up(symbol, size, feed.close[0])
-        if not (size and scheme.stocklike):
-            return reckoned, reckoned
-        entry = self._account.getposition(feed).price
-        return reckoned, self._tied_up(symbol, size, entry) + scheme.profitandloss(size, entry, feed.close[0])
-
     def arrange(self, sizes: Mapping[int, float], positions: Sequence[float]) -> list[tuple[int, float]]:
         """Return the orders to send, as pairs of a symbol and a signed size, in the sequence to send them.
 
@@ -101,7 +78,9 @@ class CashPlanner:
         orders, cash, uncounted = [], self._account.getcash(), 0.0
         for symbol, closing, opening in sorted(legs, key=self._turn):
             if not self._lends:
-                reckoned, real = self.released(symbol, -closing)
+                # The broker's check of an order reckons otherwise than its fill.
+                reckoned = self._cost(symbol, -closing)
+                real = released(self._account, self._feeds[symbol], -closing)
                 cash += min(reckoned, real)
                 uncounted += max(real - reckoned, 0.0)
                 opening = self._affordable(symbol, opening, cash, uncounted)
@@ -111,7 +90,8 @@ class CashPlanner:
         return orders
 
     def _cost(self, symbol: int, opening: float) -> float:
-        return self._tied_up(symbol, opening, self._feeds[symbol].close[0])
+        feed = self._feeds[symbol]
+        return tied_up(self._account, feed, opening, feed.close[0])
 
     def _legs(self, symbol: int, size: float, held: float) -> list[_Leg]:
         if size * held >= 0:

@@ -23,6 +23,7 @@ from walkfold.strategies import custom
 from walkfold.strategies.analyzer import PnLAnalyzer, has_filled
 from walkfold.strategies.broker import COST_OPTIONS, Broker, GatedBroker, MarginBroker
 from walkfold.strategies.feed import BarsFeed, LocalZone
+from walkfold.strategies.funds import Deposits
 from walkfold.strategies.internals import bt
 from walkfold.strategies.strategy import WalkForwardStrategy
 from walkfold.utils.arrays import Floats, Rows
@@ -87,8 +88,8 @@ def track(config: Config, market: MarketData, forecasts: Sequence[Forecasts] = (
     with redirect_stdout(io.StringIO()):
         tracker = _run(config, market, forecasts, _Tracker)
     # A strategy may stop the run early.
-    equity, shares = np.pad(tracker.values.table(), ((0, len(market) - len(tracker.values)), (0, 0)), "edge").T
-    deposits = np.r_[0.0, np.diff(shares) * equity[:-1] / shares[:-1]]
+    equity, deposits = np.pad(tracker.values.table(), ((0, len(market) - len(tracker.values)), (0, 0)), "edge").T
+    deposits[len(tracker.values) :] = 0.0
     return Track(equity, without_deposits(equity, deposits), tracker.fills.table(), tracker.orders)
 
 
@@ -236,11 +237,12 @@ class _Tracker(_Analyzer):
 
     def start(self) -> None:
         super().start()
-        self.values, self.fills, self.orders = Rows("equity", "shares"), Rows("bar", "symbol", "size"), 0
+        self.values, self.fills, self.orders = Rows("equity", "deposit"), Rows("bar", "symbol", "size"), 0
         self._symbols = {id(feed): symbol for symbol, feed in enumerate(self.datas)}
+        self._deposits = Deposits(self.strategy.broker)
 
-    def notify_fund(self, cash: float, value: float, fundvalue: float, shares: float) -> None:
-        self.values.add(value, shares)
+    def next(self) -> None:
+        self.values.add(*self._deposits.update())
 
     def notify_order(self, order: Any) -> None:
         self.orders += has_filled(order)

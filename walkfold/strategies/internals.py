@@ -7,6 +7,8 @@ from datetime import tzinfo
 from functools import partial, partialmethod
 from typing import Any
 
+from walkfold.strategies.funds import released
+
 with warnings.catch_warnings():
     # Its source warns on Python 3.12 and later.
     warnings.simplefilter("ignore", SyntaxWarning)
@@ -246,12 +248,11 @@ def settle(broker: Any, feed: Any) -> float:
         One that is on its last bar.
     """
     position = broker.getposition(feed)
-    if not position.size or not hasattr(broker, "_get_value"):
+    if not position.size or not isinstance(broker, bt.brokers.BackBroker):
         return 0.0
-    size, equity = float(position.size), broker.getvalue()
+    size = float(position.size)
+    broker.cash += released(broker, feed, size)
     position.update(-size, feed.close[0])
-    broker.cash += equity - broker._get_value()
-    broker._get_value()
     return size
 
 

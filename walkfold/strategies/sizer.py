@@ -9,6 +9,7 @@ from walkfold.errors import ConfigError
 from walkfold.portfolio import FRESH, Policy, Rebalancer
 from walkfold.portfolio.allocation import within_caps
 from walkfold.portfolio.lots import FINE_LOT
+from walkfold.strategies.funds import released
 from walkfold.strategies.internals import bt
 from walkfold.strategies.router import OrderRouter
 
@@ -97,7 +98,7 @@ class Stakes:
 
     def _ask(self, i: int, side: float) -> float:
         router, strategy = self._router, self._strategy
-        cash = strategy.broker.getcash() + router.cash.released(i, router.positions[i])[1]
+        cash = strategy.broker.getcash() + released(strategy.broker, strategy.traded_feeds[i], router.positions[i])
         size = _opening_size(strategy, strategy.traded_feeds[i], side > 0, cash)
         lot, instruments = router.cash.lots[i] or (1.0 if size.is_integer() else FINE_LOT), self._rebalancer.instruments
         instruments[i] = instruments[i]._replace(lot=lot)

@@ -21,6 +21,7 @@ from walkfold.portfolio.params import limits_of
 from walkfold.portfolio.rebalancer import note_rebalance_dates
 from walkfold.strategies.broker import Broker
 from walkfold.strategies.features import feed_features
+from walkfold.strategies.funds import Deposits
 from walkfold.strategies.internals import (
     Strategy,
     is_backfilling,
@@ -212,7 +213,7 @@ class WalkForwardStrategy(Strategy):
         self._router.read_schemes()
         if self._stakes:
             self._router.cash.counts_traded_shares = [False] * len(self._readers)
-        self._fund_shares = self.broker.fundshares
+        self._deposits = Deposits(self.broker)
 
     def _before_next(self) -> None:
         """Show the model the bars that have just closed."""
@@ -221,11 +222,12 @@ class WalkForwardStrategy(Strategy):
         if not any(bars):
             return
         self._bars, policy = bars, self._policy
-        self._equity = equity = self.broker.getvalue()
-        if (shares := self.broker.fundshares) != self._fund_shares:
+        equity, deposit = self._deposits.update()
+        self._equity = equity
+        if deposit:
             # Cash that is added or withdrawn is neither a new peak nor a drawdown.
-            self._rebalancer.peak *= shares / self._fund_shares if self._fund_shares > 0 else 0.0
-            self._fund_shares = shares
+            before = equity - deposit
+            self._rebalancer.peak *= equity / before if before > 0 else 0.0
         for i in self._by_cost if equity > 0 else ():
             if bar := bars[i]:
                 policy.thresholds[i] = self._router.cost(i, equity, bar[2])

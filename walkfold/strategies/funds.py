@@ -1,0 +1,74 @@
+"""Cash in a backtrader broker: what is paid in, and what a position ties up."""
+
+from typing import Any
+
+
+class Deposits:
+    """Tells cash that was added to a broker from profit, by the fund shares that it bought.
+
+    backtrader takes added cash in when it next values anything. That is usually before a bar's valuation. But
+    ``order_target_percent`` values one position, which takes the cash in and leaves the broker's equity stale.
+
+    Parameters
+    ----------
+    broker : backtrader broker
+        One that has started.
+    """
+
+    def __init__(self, broker: Any) -> None:
+        self._broker = broker
+        self._shares = broker.fundshares
+        self._share_value = broker.fundvalue
+
+    def update(self) -> tuple[float, float]:
+        """Return the equity at this close, and the cash added since the last call, which is part of it."""
+        equity = self._broker.getvalue()
+        shares = self._broker.fundshares
+        share_value = self._broker.fundvalue
+        deposit = 0.0
+        if shares != self._shares:
+            valued_shares = equity / share_value if share_value else shares
+            since_valuation = (shares - valued_shares) * share_value
+            deposit = (valued_shares - self._shares) * self._share_value + since_valuation
+            equity += since_valuation
+        self._shares = shares
+        self._share_value = share_value
+        return equity, deposit
+
+
+def tied_up(broker: Any, feed: Any, size: float, price: float) -> float:
+    """Return the cash that opening a position takes. A short sale that brings its proceeds takes less than none.
+
+    Parameters
+    ----------
+    broker : backtrader broker
+        Its commission scheme and ``shortcash`` decide.
+    feed : backtrader feed
+        What is traded.
+    size, price : float
+        The signed position, and the price of one unit.
+    """
+    scheme = broker.getcommissioninfo(feed)
+    value_of = scheme.getvaluesize if getattr(broker.p, "shortcash", True) else scheme.getoperationcost
+    value = float(value_of(size, price))
+    return value / scheme.get_leverage() if value > 0 else value
+
+
+def released(broker: Any, feed: Any, size: float) -> float:
+    """Return the cash that closing a position at the latest close brings, before costs.
+
+    Parameters
+    ----------
+    broker : backtrader broker
+        It holds the position.
+    feed : backtrader feed
+        What is held.
+    size : float
+        The part of the position to close, with the position's sign.
+    """
+    scheme = broker.getcommissioninfo(feed)
+    if not (size and scheme.stocklike):
+        # A future's profit has been paid already.
+        return tied_up(broker, feed, size, feed.close[0])
+    entry = broker.getposition(feed).price
+    return float(tied_up(broker, feed, size, entry) + scheme.profitandloss(size, entry, feed.close[0]))
