@@ -135,7 +135,9 @@ def test_its_fills_are_those_of_a_plain_cerebro(strategy, params):
     result = walkfold.backtest(frames, strategy=strategy, params=params)
     fills, equity = plain_fills(strategy, frames, **params)
     assert len(fills) > 5
-    np.testing.assert_allclose(result.fills[["size", "price", "commission"]], fills, rtol=1e-12)
+    # A plain Cerebro leaves a position in a feed that has ended as it is.
+    ordered = result.fills[result.fills["commission"] > 0]
+    np.testing.assert_allclose(ordered[["size", "price", "commission"]], fills, rtol=1e-12)
     assert result.summary.performance.final_equity == pytest.approx(equity, abs=0.005)
     assert result.summary.period.symbols == list(frames)
     assert abs(result.summary.pnl.unexplained) < 0.005
@@ -181,7 +183,7 @@ def test_start_is_the_first_bar_that_is_traded_and_measured(strategy):
     start = FRAME.index[200]
     result = walkfold.backtest(FRAME, strategy=strategy, start=start.date())
     assert result.equity["time"][1] == start <= result.fills["time"][0]
-    assert result.summary.orders.refused == 0
+    assert set(result.summary.orders.refusals) <= {"before-start"}
 
 
 @pytest.mark.parametrize(
@@ -320,7 +322,7 @@ def test_a_subclasss_own_orders_wait_for_the_start_too():
     found = walkfold.sweep(FRAME, strategy=Dips, grid={"window": [60, 90]})
     assert found.best.fills["time"][0] >= found.times[0] == found.best.equity["time"][1]
     assert found.cells["sharpe"][found.winner] == pytest.approx(found.best.summary.performance.sharpe)
-    assert found.best.summary.orders.refused == 0
+    assert found.best.summary.orders.refusals == {"before-start": 5}
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Asia/Tokyo", "+05:30"])

@@ -5,7 +5,7 @@ from walkfold.metrics.evidence import Confidence, Selection, Skill
 from walkfold.metrics.forecasts import Accuracy
 from walkfold.metrics.performance import Concentration, Performance, Relative, drawdown
 from walkfold.metrics.significance import LEVEL
-from walkfold.metrics.summary import RESULT_FORMAT, Orders, Record, Shift, Summary
+from walkfold.metrics.summary import RESULT_FORMAT, Orders, Record, Refusal, Shift, Summary
 
 __all__ = [
     "LEVEL",
@@ -19,6 +19,7 @@ __all__ = [
     "Orders",
     "Performance",
     "Record",
+    "Refusal",
     "Relative",
     "Selection",
     "Shift",

@@ -27,7 +27,7 @@ from walkfold.metrics.performance import (
     is_market_neutral,
 )
 from walkfold.metrics.positions import units_held
-from walkfold.metrics.summary import Attribution, Orders, Period, Profit, Record, Refits, Summary, Trading
+from walkfold.metrics.summary import Attribution, Orders, Period, Profit, Record, Refits, Refusal, Summary, Trading
 from walkfold.portfolio import Rebalancer
 from walkfold.portfolio.exits import MAX_HOLD, REASONS, STOP_LOSS
 from walkfold.portfolio.lots import lot_of
@@ -41,6 +41,12 @@ VALUATIONS = ("cash", "equity", "invested", "net", "borrow", "deposit", "interes
 _FEWEST_FILLS = 5
 _MOST_SETTLEMENTS = 3
 _MOST_MISSED = 0.2
+_REFUSALS: dict[str, str] = {
+    Refusal.CASH: "Too little cash: {}. Order less, or allow a loan: --max-exposure, or walkfold.Broker in a Cerebro.",
+    Refusal.BEFORE_START: "Sent before --start: {}. To have the strategy itself begin there, use --since instead.",
+    Refusal.ENDED: "In a symbol that had ended: {}. Order only in feeds whose date is the strategy's.",
+    Refusal.RUIN: "Sent after ruin: {}. Hold smaller positions.",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +162,7 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
     confidence = Confidence.of(growth, held, per_year, rates, ahead)
     neutral = is_market_neutral(equity) or bool(decisions and decisions.rebalancer.limits.linked)
     relative = Relative.of(growth, held, per_year, rates, neutral, ahead)
+    findings += _settlement_findings(account)
     if decisions:
         findings += _strategy_findings(account, decisions, ruin is not None)
         tables, forecast, skill = _judge(decisions.tables, ahead)
@@ -263,7 +270,12 @@ def _account_findings(ruin: str | None, orders: Orders, pnl: Profit, equity: flo
     if ruin:
         yield f"Ruin: equity fell to zero or below on {ruin}."
     if orders.refused:
-        yield f"The broker refused {orders.refused:,} of {orders.filled + orders.refused:,} orders."
+        causes = (
+            _REFUSALS[cause].format(f"{count:,}") for cause, count in orders.refusals.items() if cause in _REFUSALS
+        )
+        yield " ".join(
+            [f"The broker refused {orders.refused:,} of {orders.filled + orders.refused:,} orders.", *causes]
+        )
     if not abs(pnl.unexplained) < max(0.005, 1e-12 * abs(equity)):
         yield (
             f"The broker's equity differs from this strategy's fills by {pnl.unexplained:,.2f}. "
@@ -312,7 +324,7 @@ def _strategy_findings(account: Account, decisions: Decisions, ruined: bool) -> 
         fallen = account.valuations["time"][curve <= np.maximum.accumulate(curve) * (1 - limit)]
         when = f" on {show_time(fallen.iloc[0])}" if len(fallen) else ""
         yield f"The drawdown stop of {limit:.4g} was reached{when}, so everything was closed and trading halted."
-    yield from _symbol_findings(account, tables)
+    yield from _warm_up_findings(account, tables)
     yield from decisions.findings
     yield from _cooldown_findings(account, tables)
     failed = tables.refits[tables.refits["error"] != ""]
@@ -369,7 +381,7 @@ def _cooldown_findings(account: Account, tables: ForecastTables) -> Iterator[str
         )
 
 
-def _symbol_findings(account: Account, tables: ForecastTables) -> Iterator[str]:
+def _settlement_findings(account: Account) -> Iterator[str]:
     if len(account.settled) > _MOST_SETTLEMENTS:
         yield (
             f"{len(account.settled):,} symbols ended while they were held: {some_of(account.settled)}. Each was "
@@ -381,6 +393,9 @@ def _symbol_findings(account: Account, tables: ForecastTables) -> Iterator[str]:
             f"{symbol} ended on {show_time(fill['time'])}. Its position of {-fill['size']:,g} was settled at its last "
             f"close, {fill['price']:g}, free of costs. A real delisting may pay less."
         )
+
+
+def _warm_up_findings(account: Account, tables: ForecastTables) -> Iterator[str]:
     deciding = set(tables.forecasts["symbol"].unique())
     if idle := [symbol for symbol in account.symbols if symbol not in deciding]:
         yield f"Never traded, for want of a full window of history: {some_of(idle)}. A smaller --window may help."

@@ -1,6 +1,7 @@
 """The figures of one run: what summary.json holds."""
 
 from dataclasses import asdict, dataclass, field, fields
+from enum import StrEnum
 from typing import Any
 
 import pandas as pd
@@ -214,6 +215,16 @@ class Period:
     zone: str | None
 
 
+class Refusal(StrEnum):
+    """Why a broker refused an order."""
+
+    CASH = "cash"
+    BEFORE_START = "before-start"
+    ENDED = "ended"
+    RUIN = "ruin"
+    OTHER = "other"
+
+
 @dataclass(frozen=True)
 class Orders:
     """Orders by their fate.
@@ -224,11 +235,14 @@ class Orders:
         How many the broker carried out, and how many it did not.
     pending : int
         How many were sent too late to fill.
+    refusals : dict
+        In a Cerebro, how many were refused for each cause, which is the value of a `Refusal`.
     """
 
     filled: int
     refused: int
     pending: int
+    refusals: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The P&L analyzer: books kept from fills and checked against the broker's equity."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from walkfold.errors import ConfigError, DataError, suggestion
 from walkfold.execution import Blotter, Fill
 from walkfold.feeds.benchmark import load_benchmark
 from walkfold.feeds.rates import load_rate
-from walkfold.metrics import VALUATIONS, Account, Orders
+from walkfold.metrics import VALUATIONS, Account, Orders, Refusal
 from walkfold.portfolio.exits import DELISTING, REASONS, SIGNAL, STOP_LOSS, TAKE_PROFIT, TRAILING_STOP
 from walkfold.result import Result
 from walkfold.strategies.broker import Broker
@@ -83,12 +84,13 @@ class PnLAnalyzer(bt.Analyzer):
         self._blotter = Blotter(self._symbols)
         self._valuations = Rows(*VALUATIONS)
         self._is_walkfolds = isinstance(strategy, WalkForwardStrategy)
-        self._settlements = strategy._router.settlements if self._is_walkfolds else []
+        self._settlements = getattr(strategy._router if self._is_walkfolds else strategy.broker, "settlements", [])
         self._held = self._benchmark_feeds()
         self._ordered: set[int] = set()
         self._settled: list[int] = []
         self._arrived: list[Fill] = []
-        self._filled = self._refused = 0
+        self._filled = 0
+        self._refusals: Counter[str] = Counter()
         self._interest = [0.0] * len(self.datas)
         self._hidden = [0.0] * len(self.datas)
         self._flows = _Flows()
@@ -119,7 +121,8 @@ class PnLAnalyzer(bt.Analyzer):
         if order.status in (order.Partial, order.Completed):
             self._arrived += [self._fill(order, part) for part in order.executed.iterpending()]
         self._filled += has_filled(order)
-        self._refused += order.status in (order.Margin, order.Rejected)
+        if cause := _refusal(order):
+            self._refusals[cause] += 1
 
     def _fill(self, order: Any, part: Any) -> Fill:
         broker, feed = self.strategy.broker, position_feed(order.data)
@@ -175,8 +178,9 @@ class PnLAnalyzer(bt.Analyzer):
             log.update(number)
         values = [size * self._logs[symbol].close for symbol, size in self._blotter.positions()]
         flows = self._flows
+        cash = broker.cash_in_books() if isinstance(broker, Broker) else broker.getcash()
         self._valuations.add(
-            broker.getcash(), equity, sum(map(abs, values)), sum(values), flows.borrow, flows.deposit, flows.interest
+            cash, equity, sum(map(abs, values)), sum(values), flows.borrow, flows.deposit, flows.interest
         )
         self._result = None
 
@@ -227,7 +231,7 @@ class PnLAnalyzer(bt.Analyzer):
             closes=closes,
             fills=fills,
             trades=trades,
-            orders=Orders(self._filled, self._refused, self._pending()),
+            orders=self._orders_by_fate(),
             settled=tuple(self._symbols[position] for position in self._settled),
             futures=tuple(not broker.getcommissioninfo(self.datas[position]).stocklike for position in priced),
             priced=() if self._is_walkfolds else tuple(self._symbols[position] for position in priced),
@@ -239,16 +243,23 @@ class PnLAnalyzer(bt.Analyzer):
         ordered = sorted({self._positions[id(position_feed(self.datas[position]))] for position in self._ordered})
         return ordered or [next((position for position, log in enumerate(self._logs) if log.holds_prices), 0)]
 
-    def _pending(self) -> int:
+    def _orders_by_fate(self) -> Orders:
         broker = self.strategy.broker
-        waiting = [*getattr(broker, "pending", ()), *getattr(broker, "submitted", ())]
-        # A stop that rests was not sent too late.
-        sent = (order for order in waiting if order.exectype == order.Market or "exit_reason" not in order.info)
-        return sum(order.owner is self.strategy for order in sent)
+        refusals = self._refusals.copy()
+        pending = 0
+        for order in [*getattr(broker, "pending", ()), *getattr(broker, "submitted", ())]:
+            is_resting_exit = order.exectype != order.Market and "exit_reason" in order.info
+            if order.owner is not self.strategy or is_resting_exit:
+                continue
+            if isinstance(broker, Broker) and broker.has_ended(order.data):
+                refusals[Refusal.ENDED.value] += 1
+            else:
+                pending += 1
+        return Orders(self._filled, refusals.total(), pending, dict(refusals))
 
     def stop(self) -> None:
         # The strategy's own `stop` may have sent orders since it asked for the result.
-        if self._result is None or self._result.summary.orders.pending != self._pending():
+        if self._result is None or self._result.summary.orders != self._orders_by_fate():
             self._result = self._measure()
         # Only the result should travel back from an optstrategy worker.
         del self._blotter, self._valuations, self._logs, self._settlements, self._benchmark, self._deposits
@@ -269,6 +280,15 @@ def has_filled(order: Any) -> bool:
         As it was notified.
     """
     return order.status in (order.Partial, order.Completed) and not order.executed.p1
+
+
+def _refusal(order: Any) -> str | None:
+    """Return why an order was refused, if it was."""
+    if order.alive():
+        return None
+    by_status = {order.Margin: Refusal.CASH.value, order.Rejected: Refusal.OTHER.value}
+    cause: str | None = order.info.get("refusal") or by_status.get(order.status)
+    return cause
 
 
 def _reason(order: Any) -> int:

@@ -1,7 +1,7 @@
 """The simulated broker of a walkfold backtest."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from walkfold.config import AccountOptions, takes
 from walkfold.errors import ConfigError
@@ -10,12 +10,29 @@ from walkfold.portfolio import BPS, Instrument
 from walkfold.portfolio.checks import refuse_strangers, require_margin
 from walkfold.portfolio.costs import borrow_cost, has_fees, interest_on
 from walkfold.portfolio.prices import DELISTED_AFTER
+from walkfold.strategies.budget import is_prompt
 from walkfold.strategies.feed import to_wall_time
 from walkfold.strategies.internals import FunctionCommission, LendingBroker, is_past_warm_up, symbol_of, withdraw
 from walkfold.strategies.terms import FeedTerms
 
 COST_OPTIONS = tuple(AccountOptions.declared())
 _REPLACED = {"commission": "commission_bps", "slip_perc": "slippage_bps", "slip_fixed": "set_slippage_fixed()"}
+
+
+class Settlement(NamedTuple):
+    """A position that was turned into cash without an order.
+
+    Attributes
+    ----------
+    feed : backtrader feed
+        The one that ended.
+    size, price : float
+        The signed position, and the last close.
+    """
+
+    feed: Any
+    size: float
+    price: float
 
 
 @takes(AccountOptions)
@@ -38,6 +55,8 @@ class Broker(LendingBroker):
         What cash has earned so far, less what loans have cost.
     watchers : list of callable
         Each is called twice on a bar: with False before its orders are filled, and with True after.
+    settlements : list of Settlement
+        The positions that it has itself settled, since their feeds ended. Only the broker of a run does that.
     """
 
     params = (
@@ -69,6 +88,7 @@ class Broker(LendingBroker):
     def init(self) -> None:
         super().init()
         self.interest = 0.0
+        self.settlements: list[Settlement] = []
         self.watchers: list[Callable[[bool], None]] = []
         self._terms: dict[int, FeedTerms] = {}
         self._shorts: list[tuple[Any, float, float, float]] = []
@@ -85,7 +105,6 @@ class Broker(LendingBroker):
         feeds = self.cerebro.datas
         refuse_strangers(self.options, [symbol_of(feed, position) for position, feed in enumerate(feeds)])
         every = [self.terms_of(feed) for feed in feeds]
-        self._with_impact = [terms for terms in every if terms.instrument.impact]
         self._has_futures = any(terms.instrument.is_future for terms in every)
 
     def terms_of(self, feed: Any) -> FeedTerms:
@@ -167,7 +186,8 @@ class Broker(LendingBroker):
 
     def _filling(self, order: Any, fill: Callable[[], None]) -> None:
         terms, fraction, amount = self.terms_of(order.data), self.p.slip_perc, self.p.slip_fixed
-        if terms.activity.is_idle:
+        # backtrader would fill a stop or a limit on an old bar, which may be the one that it was sent at.
+        if terms.activity.is_idle or not (terms.is_fresh or is_prompt(order)):
             return
         terms.filling = terms.fillable(order.executed.remsize)
         impact = terms.impact(terms.filling)
@@ -203,6 +223,20 @@ class Broker(LendingBroker):
     def _replaces_waiting(self, feed: Any) -> bool:
         return self.terms_of(feed).activity.is_idle
 
+    def has_ended(self, feed: Any) -> bool:
+        """Tell whether it has itself taken a feed for ended, so that no order in it will fill.
+
+        Parameters
+        ----------
+        feed : backtrader feed
+            One of the Cerebro's.
+        """
+        return False
+
+    def cash_in_books(self) -> float:
+        """Return the cash, with what its `settlements` bring but the strategy cannot spend yet."""
+        return float(self.getcash())
+
     def withhold(self, feed: Any, size: float) -> None:
         """Pay no interest on what a settled position brought, for as long as its symbol may be merely suspended.
 
@@ -220,8 +254,6 @@ class Broker(LendingBroker):
         self._bars += 1
         self._charge_for_holding()
         for terms in self._terms.values():
-            terms.activity.update()
-        for terms in self._with_impact:
             terms.advance()
         for watcher in self.watchers:
             watcher(False)
@@ -266,76 +298,3 @@ class Broker(LendingBroker):
             balance -= sum(amount for _, amount in self._withheld)
         earns = (self._rate.name or self._rate.values[0] or balance < 0) and self.getvalue() > 0
         self._accruing = (now, balance) if earns and (now := self._now()) else None
-
-
-class GatedBroker(Broker):
-    """The broker for a strategy that sends orders of its own, and might do so before the run's start.
-
-    Attributes
-    ----------
-    first_close : int
-        Orders are rejected until this many closes have passed.
-    """
-
-    first_close = 0
-
-    def _has_opened(self) -> bool:
-        if self.first_close:
-            return bool(len(self.cerebro.runningstrats[0]) >= self.first_close)
-        return super()._has_opened()
-
-    def submit(self, order: Any, check: bool = True) -> Any:
-        """Take an order, unless it comes before the first close.
-
-        Parameters
-        ----------
-        order, check
-            As for backtrader's broker.
-        """
-        if self._bars >= self.first_close:
-            return super().submit(order, check)
-        order.status = order.Rejected
-        self.notify(order)
-        return order
-
-
-class MarginBroker(GatedBroker):
-    """The broker for a strategy that does not limit its own exposure.
-
-    Like backtrader's, it refuses an order for which there is no cash, when it is sent and again when a stop or a limit
-    is reached. It does lend for the commission, and for the gap before a market order's fill.
-
-    Parameters
-    ----------
-    max_exposure : float
-        What the cash and a loan may buy together, over equity.
-    """
-
-    params = (("max_exposure", 1.0), ("checksubmit", True))
-
-    _margin_is_cash = True
-
-    def _credit(self) -> float:
-        cash, equity, limit = self.getcash(), self.getvalue(), self.p.max_exposure
-        # A debt must not stand in the way of a sale, nor ruin in the way of a cover.
-        loan = max((limit - 1) * equity, -cash) + max(-equity, 0.0)
-        commission = 0.0
-        for terms in self._terms.values():
-            if len(terms.feed) and (close := terms.feed.close[0]) > 0:
-                most = limit * abs(equity) / (close * terms.instrument.multiplier)
-                commission = max(commission, terms.scheme.getcommission(most, close))
-        return float(loan + 2 * commission)
-
-    def _loan_for(self, order: Any, price: float) -> float:
-        # An order that has waited may find that its cash has gone to another.
-        is_prompt = order.exectype in (order.Market, order.Close)
-        return super()._loan_for(order, price) if is_prompt else self._credit()
-
-    def check_submitted(self) -> None:
-        if not self.submitted:
-            return
-        cash = self.getcash()
-        self.cash = cash + self._credit()
-        super().check_submitted()
-        self.cash = cash
-        self.orders.clear()

@@ -21,10 +21,11 @@ from walkfold.portfolio.instrument import PER_SYMBOL
 from walkfold.result import Result
 from walkfold.strategies import custom
 from walkfold.strategies.analyzer import PnLAnalyzer, has_filled
-from walkfold.strategies.broker import COST_OPTIONS, Broker, GatedBroker, MarginBroker
+from walkfold.strategies.broker import COST_OPTIONS, Broker
 from walkfold.strategies.feed import BarsFeed, LocalZone
 from walkfold.strategies.funds import Deposits
 from walkfold.strategies.internals import bt
+from walkfold.strategies.own_broker import GatedBroker, MarginBroker
 from walkfold.strategies.strategy import WalkForwardStrategy
 from walkfold.utils.arrays import Floats, Rows
 from walkfold.validators import Forecasts
@@ -213,8 +214,6 @@ class _Books(PnLAnalyzer, _Analyzer):
     def _is_warming_up(self, reached_next: bool) -> bool:
         if self._first is None:
             return super()._is_warming_up(reached_next)
-        # The broker turns away what is ordered before the start.
-        self._refused = 0
         return len(self.strategy) <= self._first
 
     def _account(self, own_stamps: bool) -> Account:

@@ -132,7 +132,7 @@ def waits_for_next(strategy: Any) -> bool:
 
 
 def prepare(strategy: Any, config: Config, market: MarketData) -> None:
-    """Give a strategy the `start` and the `fill` of a run.
+    """Give a strategy the `start`, the `fill` and the endings of a run.
 
     Parameters
     ----------
@@ -156,6 +156,9 @@ def prepare(strategy: Any, config: Config, market: MarketData) -> None:
         periods = minimum_periods(strategy)
         periods[:] = map(max, periods, (int(rows.searchsorted(first, "right")) for rows in market.rows))
     if not isinstance(strategy, WalkForwardStrategy):
+        strategy.broker.ending = [
+            feed for feed, end in zip(strategy.datas, market.ends, strict=True) if end < len(market)
+        ]
         for position, feed in enumerate(strategy.datas):
             reader = FeedReader(feed, position, config.fill)
             if reader.changes_opens:

@@ -130,7 +130,7 @@ class BarsFeed(Feed):
         self.stamps = to_stamps(self.bars.times)
         self.is_rescaled = bool(np.any(self.bars.close != self.bars.raw_close))
         self.p.name = self.p.name or self.bars.symbol
-        step = BarFrequency.of(wall_times(self.bars.times[:1000])).step
+        self.step = step = BarFrequency.of(wall_times(self.bars.times[:1000])).step
         if step < DAY:
             unit, length = ("Minutes", 60 * 10**9) if step >= 60 * 10**9 else ("Seconds", 10**9)
             self.p.timeframe, self.p.compression = getattr(bt.TimeFrame, unit), max(step // length, 1)

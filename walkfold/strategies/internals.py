@@ -287,6 +287,24 @@ class LendingBroker(bt.brokers.BackBroker):
         clone.executed = _shallow_copy(order.executed)
         self.notifs.append(clone)
 
+    def cash_to_come(self) -> float:
+        """Return the cash that has been added, and that the next valuation will take in."""
+        return float(sum(self._cash_addition))
+
+    def refuse_for_margin(self, order: Any) -> None:
+        """Turn down an order that has not been accepted, with any that hang on it.
+
+        Parameters
+        ----------
+        order : backtrader.Order
+            One that has been taken from those submitted.
+        """
+        if self._take_children(order) is not None:
+            order.margin()
+            self.notify(order)
+            self._ococheck(order)
+            self._bracketize(order, cancel=True)
+
     def _loan_for(self, order: Any, price: float) -> float:
         cash: float = self.cash
         scheme, size = self.getcommissioninfo(order.data), abs(float(order.executed.remsize))

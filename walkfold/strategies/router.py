@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from walkfold.portfolio.exits import REASONS, SIGNAL, note_close
 from walkfold.portfolio.lots import order_size
 from walkfold.portfolio.prices import DELISTED_AFTER
 from walkfold.portfolio.rebalancer import Positions
-from walkfold.strategies.broker import Broker
+from walkfold.strategies.broker import Broker, Settlement
 from walkfold.strategies.cash import CashPlanner
 from walkfold.strategies.exits import ExitOrders
 from walkfold.strategies.feed import factor_of
@@ -32,22 +32,6 @@ from walkfold.strategies.internals import (
 from walkfold.strategies.reader import FeedReader
 
 logger = logging.getLogger("walkfold")
-
-
-class Settlement(NamedTuple):
-    """A position that was turned into cash without an order.
-
-    Attributes
-    ----------
-    feed : backtrader feed
-        The one that ended.
-    size, price : float
-        The signed position, and the last close.
-    """
-
-    feed: Any
-    size: float
-    price: float
 
 
 class OrderRouter:

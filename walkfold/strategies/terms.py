@@ -39,12 +39,15 @@ class FeedTerms:
         Stand in for those of the feed's bars, where it shares its weeks or months with feeds that stamp them otherwise.
     activity : Activity
         Whether anything traded in its current bar.
+    is_fresh : bool
+        Whether that bar has just come, and is not an old one that stands while other feeds go on.
     """
 
     def __init__(self, feed: Any, symbol: str, instrument: Instrument, ties_up_cash: bool) -> None:
         self.feed, self.symbol, self.instrument = feed, symbol, instrument
         self.filling = 0.0
         self.activity = Activity(feed)
+        self.is_fresh = False
         self.stamps: Floats | None = None
         self.scheme = FunctionCommission(
             function=self._commission,
@@ -74,11 +77,18 @@ class FeedTerms:
         return float(self._volumes[bar] * (self.feed.volume[0] / given if given > 0 else 1.0))
 
     def advance(self) -> None:
-        """Keep the liquidity of the bars before the current one. Call it on every bar, where there is impact."""
-        if len(self.feed) > self._bars:
-            self._liquidity.observe(*self._latest)
-            self._bars = len(self.feed)
-        if self._bars:
+        """Take in the feed's current bar, if it has a new one. Call it whenever any feed has."""
+        bars = len(self.feed)
+        is_new = bars > self._bars
+        self._bars = bars
+        self.is_fresh = is_new or bool(self.feed.replaying)
+        if not (bars and self.is_fresh):
+            return
+        self.activity.update()
+        if self.instrument.impact:
+            # Impact goes by the bars before the current one.
+            if is_new:
+                self._liquidity.observe(*self._latest)
             self._latest = (self.feed.close[0], self._volume())
 
     def fillable(self, size: float) -> float:

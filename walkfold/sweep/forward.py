@@ -146,7 +146,8 @@ def _followed(cell: _Cell) -> tuple[pd.Series, pd.DataFrame, pd.DataFrame, pd.Da
     for name, bars in zip(names, prices[["close", "factor", "illiquidity"]].T.tolist(), strict=True):
         instrument = Instrument.of(config.model_copy(update={"threshold_bps": None}), name)
         costs[name] = [threshold_of(instrument, config.cash / len(names), *bar) for bar in bars]
-    weights = (closes.ffill() * sizes.cumsum(axis=0)).div(np.where(run.equity > 0, run.equity, np.nan), axis=0)
+    values = pd.DataFrame(market.latest_closes() * sizes.cumsum(axis=0), market.times, names)
+    weights = values.div(np.where(run.equity > 0, run.equity, np.nan), axis=0)
     return (
         pd.Series(run.growth, market.times),
         weights.fillna(0),

@@ -1,0 +1,234 @@
+"""The brokers for a strategy of the user's, which send orders of their own and keep no limits themselves."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+from walkfold.feeds.times import has_lapsed
+from walkfold.metrics import Refusal
+from walkfold.portfolio.exits import HALT, REASONS
+from walkfold.portfolio.prices import DELISTED_AFTER
+from walkfold.strategies.broker import Broker, Settlement
+from walkfold.strategies.budget import Budget, is_prompt
+from walkfold.strategies.feed import to_wall_time
+from walkfold.strategies.funds import released
+from walkfold.strategies.internals import settle, withdraw
+
+
+class GatedBroker(Broker):
+    """Refuses what is ordered before the run's start, and what would open a position after ruin.
+
+    Attributes
+    ----------
+    first_close : int
+        Orders are rejected until this many closes have passed.
+    """
+
+    first_close = 0
+    _is_ruined = False
+
+    def _has_opened(self) -> bool:
+        if self.first_close:
+            return bool(len(self.cerebro.runningstrats[0]) >= self.first_close)
+        return super()._has_opened()
+
+    def submit(self, order: Any, check: bool = True) -> Any:
+        """Take an order, unless the account cannot trade.
+
+        Parameters
+        ----------
+        order, check
+            As for backtrader's broker.
+        """
+        cause = self._objection(order)
+        if cause is None:
+            return super().submit(order, check)
+        order.addinfo(refusal=cause.value)
+        order.status = order.Rejected
+        self.notify(order)
+        return order
+
+    def _objection(self, order: Any) -> Refusal | None:
+        if self._bars < self.first_close:
+            return Refusal.BEFORE_START
+        if self._is_ruined and not self._may_follow_ruin(order):
+            return Refusal.RUIN
+        return None
+
+    def _may_follow_ruin(self, order: Any) -> bool:
+        held = self.getposition(order.data).size
+        return bool(order.size * held < 0 and abs(order.size) <= abs(held))
+
+    def next(self) -> None:
+        super().next()
+        if self.getvalue() <= 0 and not self._is_ruined:
+            self._wind_up()
+            self._is_ruined = True
+
+    def _wind_up(self) -> None:
+        """Act on ruin. One of walkfold's strategies closes its own positions."""
+
+
+class MarginBroker(GatedBroker):
+    """The broker for a plain backtrader strategy.
+
+    It refuses a purchase for which there is no cash, when it is sent and again when a stop or a limit is reached. It
+    does lend for the commission, and for the gap before a market order's fill. As in a model's account, ruin closes
+    every position, and one in a symbol that has ended is settled.
+
+    Parameters
+    ----------
+    max_exposure : float
+        What the cash and a loan may buy together, over equity.
+
+    Attributes
+    ----------
+    ending : list of backtrader feeds
+        Those that end before the others, and have not yet. Set it before the first bar.
+    """
+
+    params = (("max_exposure", 1.0), ("checksubmit", True))
+
+    pending: deque[Any]
+    _margin_is_cash = True
+
+    def init(self) -> None:
+        super().init()
+        self.ending: list[Any] = []
+        # The books settle a position at its last close. The strategy sees it for as long as its symbol might be merely
+        # suspended, so that foreseeing the end changes no order.
+        self._silent: list[Any] = []
+        self._delisted: set[int] = set()
+
+    def get_value(self, datas: Any = None, mkt: bool = False, lever: bool = False) -> float:
+        """Return the equity, or the value of some feeds' positions. That of a single short future is negative.
+
+        backtrader gives its margin, which is positive, so ``order_target_percent`` would sell more on every bar.
+
+        Parameters
+        ----------
+        datas, mkt, lever
+            As for backtrader's broker.
+        """
+        value: float = super().get_value(datas, mkt, lever)
+        if datas is not None and len(datas) == 1 and self.getposition(datas[0]).size < 0:
+            return -abs(value)
+        return value
+
+    getvalue = get_value
+
+    def _objection(self, order: Any) -> Refusal | None:
+        return super()._objection(order) or (Refusal.ENDED if id(order.data) in self._delisted else None)
+
+    def _may_follow_ruin(self, order: Any) -> bool:
+        return False
+
+    def _replaces_waiting(self, feed: Any) -> bool:
+        return True
+
+    def _waiting(self) -> list[Any]:
+        return [order for order in (*self.pending, *self.submitted) if order.alive()]
+
+    def _wind_up(self) -> None:
+        for order in self._waiting():
+            withdraw(self, order)
+        for feed, position in list(self.positions.items()):
+            if position.size and not self.has_ended(feed):
+                send = self.sell if position.size > 0 else self.buy
+                send(self.cerebro.runningstrats[0], feed, abs(position.size), exit_reason=REASONS[HALT])
+
+    def next(self) -> None:
+        super().next()
+        for feed in [feed for feed in self.ending if len(feed) == feed.buflen()]:
+            self._silent.append(feed)
+            if size := self.getposition(feed).size:
+                self.settlements.append(Settlement(feed, size, feed.close[0]))
+        self.ending = [feed for feed in self.ending if len(feed) < feed.buflen()]
+        if self._silent and self._now() - self._silent[0].datetime[0] > DELISTED_AFTER:
+            self._delist_overdue()
+
+    def _delist_overdue(self) -> None:
+        now = self._now()
+        while self._silent and now - self._silent[0].datetime[0] > DELISTED_AFTER:
+            feed = self._silent.pop(0)
+            self._delisted.add(id(feed))
+            settle(self, feed)
+            for order in self._waiting():
+                if order.data is feed and order.alive():
+                    order.addinfo(refusal=Refusal.ENDED.value)
+                    withdraw(self, order)
+
+    def has_ended(self, feed: Any) -> bool:
+        return id(feed) in self._delisted or any(feed is silent for silent in self._silent)
+
+    def cash_in_books(self) -> float:
+        unpaid = (released(self, feed, self.getposition(feed).size) for feed in self._silent)
+        return float(self.getcash() + sum(unpaid))
+
+    def _spare_cash(self) -> float:
+        """Return what purchases may spend: the cash, the loan that is allowed, and enough for their commission."""
+        equity, limit = self.getvalue(), self.p.max_exposure
+        commission = 0.0
+        for terms in self._terms.values():
+            if len(terms.feed) and (close := terms.feed.close[0]) > 0:
+                most = limit * abs(equity) / (close * terms.instrument.multiplier)
+                commission = max(commission, terms.scheme.getcommission(most, close))
+        return float(self.getcash() + self.cash_to_come() + (limit - 1) * equity + 2 * commission)
+
+    def _loan_for(self, order: Any, price: float) -> float:
+        if is_prompt(order):
+            return super()._loan_for(order, price)
+        # An order that has waited may find that its cash has gone to another. A debt must not stand in a sale's way.
+        return float(max(self._spare_cash(), 0.0) - self.getcash())
+
+    def check_submitted(self) -> None:
+        self.orders.clear()
+        if self.submitted:
+            self._check_cash([*self.submitted])
+        if not all(map(is_prompt, self.pending)):
+            self._put_sales_first()
+
+    def _check_cash(self, orders: Sequence[Any]) -> None:
+        """Accept each order that is paid for, hold one whose cash is on its way, and refuse the rest."""
+        self.submitted.clear()
+        now = self._now()
+        accepted = [order for order in self.pending if is_prompt(order) and order.active()]
+        budget = Budget(self, accepted, orders, self._spare_cash(), lambda order: self._fills_now(order, now))
+        for order in orders:
+            if order.parent is not None and order.parent in self.submitted:
+                self.submitted.append(order)
+            elif (order.parent is None or order.parent.alive()) and budget.spend(order):
+                self.submit_accept(order)
+            elif order.parent is None and budget.spend_later(order):
+                self.submitted.append(order)
+            else:
+                order.addinfo(refusal=Refusal.CASH.value)
+                self.refuse_for_margin(order)
+
+    def _fills_now(self, order: Any, now: float) -> float | None:
+        """Return the share of a market order that this bar fills, or None if its symbol has lapsed."""
+        terms = self.terms_of(order.data)
+        if not terms.is_fresh:
+            silence = to_wall_time(now, None) - to_wall_time(terms.stamp(), None)
+            return None if has_lapsed(silence, order.data.step) else 0.0
+        if terms.activity.is_idle:
+            return 0.0
+        return float(terms.fillable(order.executed.remsize) / order.executed.remsize)
+
+    def _put_sales_first(self) -> None:
+        """A stop or a limit is checked again as it fills, so the feeds that only bring cash go before it."""
+        buying = {id(order.data) for order in self.pending if order.isbuy() and order.active()}
+        self.pending = deque(sorted(self.pending, key=lambda order: id(order.data) in buying))
+
+    def cancel(self, order: Any, bracket: bool = False) -> bool:
+        """Cancel an order, even one that is held for its cash.
+
+        Parameters
+        ----------
+        order, bracket
+            As for backtrader's broker.
+        """
+        if order in self.submitted:
+            self.submitted.remove(order)
+            self.pending.append(order)
+        return bool(super().cancel(order, bracket))
