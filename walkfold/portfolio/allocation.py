@@ -157,7 +157,7 @@ def allocate(rule: AllocationRule, rules: Rules, views: Views, covariance: Float
         weights[0] = _capped(allocation.signals[0], rule.cap)
         return
     if rule.method == RANK:
-        _rank(rule.top, rules, views, allocation)
+        _rank(rule, rules, views, allocation)
     else:
         _share_out(rule.method, views, allocation.shares)
     if rule.targets_portfolio and len(weights) > 1:
@@ -248,10 +248,11 @@ def _claim(method: int, views: Views, shares: Any, symbol: int) -> float:
     return 1 / volatility if volatility > 0 else 0.0
 
 
-def _rank(top: int, rules: Rules, views: Views, allocation: Allocation) -> None:
+def _rank(rule: AllocationRule, rules: Rules, views: Views, allocation: Allocation) -> None:
     """Go long the best forecasts and short the worst.
 
-    Symbols whose weights stand keep their places. The fresh ones that have a forecast compete for the rest.
+    Weights that stand fill as many places as they are worth now. The fresh symbols that have a forecast compete for
+    the rest.
     """
     ranked = candidates = 0
     kept_long = kept_short = 0.0
@@ -261,15 +262,16 @@ def _rank(top: int, rules: Rules, views: Views, allocation: Allocation) -> None:
         if views.status[i] == FRESH:
             candidates += has_forecast
             allocation.signals[i] = 0.0
-        elif views.status[i] == STALE and allocation.weights[i]:
-            kept_long += max(allocation.signals[i], 0.0)
-            kept_short += max(-allocation.signals[i], 0.0)
+        elif views.status[i] == STALE:
+            kept_long += max(allocation.weights[i], 0.0)
+            kept_short += max(-allocation.weights[i], 0.0)
     sides = 2 if rules.lowest < 0 else 1
-    places = min(top or max(ranked // 4, 1), ranked // sides)
+    places = min(rule.top or max(ranked // 4, 1), ranked // sides)
+    size = min(min(1.0, rules.highest) / max(places * sides, 1), rule.cap)
     for i in range(len(views.status)):
-        allocation.shares[i] = min(1.0, rules.highest) / max(places * sides, 1)
-    open_long = min(max(places - kept_long, 0.0), candidates)
-    open_short = min(max(places * (sides - 1) - kept_short, 0.0), candidates)
+        allocation.shares[i] = size
+    open_long = min(max(places - kept_long / size, 0.0), candidates)
+    open_short = min(max(places * (sides - 1) - kept_short / size, 0.0), candidates)
     # A symbol that would have to take a place on both sides takes neither.
     overlap = max(open_long + open_short - candidates, 0.0)
     fill_side(1.0, open_long - overlap, views, allocation)
