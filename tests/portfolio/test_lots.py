@@ -52,3 +52,11 @@ def test_a_vendors_rounding_of_the_adjusted_close_calls_for_no_orders():
     frame = FRAME.assign(adj_close=(0.37 * FRAME["close"]).round(4))
     result = walkfold.backtest(frame, model=Steady, window=40, lot=100, rebalance=1, max_weight=0.5, **FREE)
     assert np.abs(result.fills["size"] * 0.37).min() == pytest.approx(100, rel=1e-3)
+
+
+def test_a_suspension_after_a_split_does_not_change_how_earlier_volume_is_counted():
+    frame = with_split(3)
+    frame.iloc[151:161] = frame.iloc[150]
+    frame.loc[frame.index[151:161], "volume"] = 0.0
+    before, after = (walkfold.backtest(data, max_volume=0.001, **MODEL) for data in (FRAME[:150], frame))
+    assert list(after.equity["equity"][: len(before.equity)]) == close_to(before.equity["equity"])

@@ -162,7 +162,9 @@ def split_volume(bars: Bars) -> tuple[Floats, Floats]:
     if not len(splits):
         return bars.volume, np.ones(len(bars))
     shares = np.exp(np.r_[0.0, np.cumsum(np.where(np.isin(np.arange(len(steps)), splits), steps, 0.0))])
-    volume, evidence = pd.Series(bars.volume), 0.0
+    # A split often comes with a suspension, whose bars say nothing of the level.
+    volume = pd.Series(bars.volume).where(bars.volume > 0)
+    evidence = 0.0
     for split in splits.tolist():
         before, after = (
             volume[max(split + 1 - _VOLUME_BARS, 0) : split + 1],
