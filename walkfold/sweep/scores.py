@@ -26,7 +26,8 @@ FIGURES = (*(field.name for field in fields(Performance)), "fills")
 BLOCKS, GROUPS = 256, 16
 # Curves are made a few at a time, so that they stay in the processor's cache.
 _CURVE_CELLS = 120_000
-_WEIGHT_PARAMS = [name for name in (*TradingParams._fields, "threshold_bps") if name not in ("cash", "loan_bps")]
+_ACCOUNT_PARAMS = ("cash", "loan_bps", "no_trade_band", "cooldown")
+_WEIGHT_PARAMS = [name for name in (*TradingParams._fields, "threshold_bps") if name not in _ACCOUNT_PARAMS]
 _FEES = ["fee_per_unit", "min_fee", "impact"]
 
 
