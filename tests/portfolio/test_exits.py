@@ -188,3 +188,10 @@ def test_a_sweep_varies_the_cooldown():
     runs = [walkfold.backtest(prices(), cooldown=cooldown, **options) for cooldown in cooldowns]
     assert list(cells["fills"]) == [len(result.fills) for result in runs]
     assert cells["fills"].nunique() == 4
+
+
+@pytest.mark.parametrize("engine", ["backtrader", "ledger"])
+def test_a_stop_still_guards_a_position_that_waits_for_the_close_to_leave_by_age(engine):
+    frame = bars(CALM, (99, 100, 80, 81), CALM)
+    trade = run(frame, 1, stop_loss=0.05, max_hold=1, fill="next-close", engine=engine).trades.iloc[0]
+    assert (trade["exit_price"], trade["exit_reason"]) == (95, "stop-loss")

@@ -11,7 +11,7 @@ from walkfold.execution.ledger import Execution, Ledger, delist, execute, note_b
 from walkfold.portfolio import FRESH, exits, lots, rebalancer
 from walkfold.portfolio.batch import Targets
 from walkfold.portfolio.costs import interest_on
-from walkfold.portfolio.exits import DELISTING, HALT, Holdings
+from walkfold.portfolio.exits import DELISTING, Holdings, note_halt
 from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.params import limits_of
 from walkfold.portfolio.prices import Prices
@@ -237,7 +237,7 @@ def _note_close(
     for i in range(len(status)):
         size, close = positions.sizes[i], positions.closes[i]
         if halted and status[i] == FRESH:
-            holdings.reasons[i] = HALT
+            note_halt(holdings, i, size)
         if line == diary.ends[i]:
             _note_fill(diary, instruments[i], line, i, size, Execution(-size, close, close, 0.0, close), DELISTING)
         if line >= diary.ends[i]:

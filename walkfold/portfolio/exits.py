@@ -63,14 +63,14 @@ def levels_of(
     instrument : Instrument
         Gives the distances.
     holdings : Holdings
-        As of the last close. A position that is being closed already has no levels.
+        As of the last close. What is left of a position that has reached a level has none.
     symbol : int
         Its position among the symbols.
     side, entry : float
         1 or -1, and the average price that was paid.
     """
     stop, reason, profit = math.nan, STOP_LOSS, math.nan
-    if is_barred(holdings, symbol, side):
+    if is_barred(holdings, symbol, side) and holdings.reasons[symbol] != MAX_HOLD:
         return stop, reason, profit
     if instrument.stop_loss:
         stop = entry * (1 - side * instrument.stop_loss)
@@ -138,6 +138,22 @@ def note_exit(holdings: Holdings, symbol: int, side: float, reason: int) -> None
     holdings.sized_for[symbol] = math.nan
 
 
+def note_halt(holdings: Holdings, symbol: int, position: float) -> None:
+    """Give a halt as the reason of a symbol's order, unless an exit was closing the position already.
+
+    Parameters
+    ----------
+    holdings : Holdings
+        Changed in place.
+    symbol : int
+        Its position among the symbols.
+    position : float
+        The signed size that is held.
+    """
+    if not is_barred(holdings, symbol, position):
+        holdings.reasons[symbol] = HALT
+
+
 def is_barred(holdings: Holdings, symbol: int, side: float) -> bool:
     """Tell whether an exit is closing one side of a symbol, or keeps it from being entered.
 
@@ -153,7 +169,7 @@ def is_barred(holdings: Holdings, symbol: int, side: float) -> bool:
     return bool((side > 0 and holdings.long_cooldown[symbol]) or (side < 0 and holdings.short_cooldown[symbol]))
 
 
-def end_cooldowns(holdings: Holdings, symbol: int, weight: float, position: float, cooldown: float) -> None:
+def end_cooldowns(holdings: Holdings, symbol: int, weight: float, cooldown: float) -> None:
     """Free each side of a symbol whose cooldown is over, before a close's orders are planned.
 
     Parameters
@@ -162,25 +178,23 @@ def end_cooldowns(holdings: Holdings, symbol: int, weight: float, position: floa
         Changed in place.
     symbol : int
         Its position among the symbols.
-    weight, position : float
-        Its target, and the signed size that is held.
+    weight : float
+        Its target.
     cooldown : float
         A number of closes, or infinite to wait for the signal.
     """
     is_due = holdings.due[symbol] > 0
-    if _has_cooled(holdings.long_cooldown[symbol], weight, position, cooldown, is_due):
+    if _has_cooled(holdings.long_cooldown[symbol], weight > 0, cooldown, is_due):
         holdings.long_cooldown[symbol] = 0.0
-    if _has_cooled(holdings.short_cooldown[symbol], -weight, -position, cooldown, is_due):
+    if _has_cooled(holdings.short_cooldown[symbol], weight < 0, cooldown, is_due):
         holdings.short_cooldown[symbol] = 0.0
 
 
-def _has_cooled(count: float, weight: float, position: float, cooldown: float, is_due: bool) -> bool:
-    """The weight and the position are positive on the side in question."""
+def _has_cooled(count: float, is_wanted: bool, cooldown: float, is_due: bool) -> bool:
     if not count:
         return False
-    if position > 0 or cooldown == math.inf:
-        # An exit that has not been made yet is left to a signal that wants out anyway.
-        return weight <= 0
+    if cooldown == math.inf:
+        return not is_wanted
     return is_due and count - 1 > cooldown
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from walkfold.portfolio.allocation import FRESH, OUT
-from walkfold.portfolio.exits import HALT, MAX_HOLD, SIGNAL, Holdings, end_cooldowns, is_barred
+from walkfold.portfolio.exits import MAX_HOLD, SIGNAL, Holdings, end_cooldowns, is_barred, note_halt
 from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.lots import in_lots, lot_at, order_for, order_size
 from walkfold.utils.arrays import from_json, to_json
@@ -148,7 +148,7 @@ def plan_orders(
         gross += abs(positions.sizes[i] * _unit_value(instruments, positions, i))
         margin += abs(positions.sizes[i]) * instruments[i].margin
         if status[i] == FRESH:
-            end_cooldowns(holdings, i, weights[i], positions.sizes[i], limits.cooldown)
+            end_cooldowns(holdings, i, weights[i], limits.cooldown)
     drifted = _overgrown(gross, limits.gross, equity) or (margin > 0 and margin > equity)
     room = _room(limits, instruments, status, weights, holdings, positions, equity)
     for i in range(len(weights)):
@@ -322,7 +322,7 @@ class Rebalancer:
             if state != FRESH:
                 orders[i] = 0.0
             elif self.halted:
-                self.holdings.reasons[i] = HALT
+                note_halt(self.holdings, i, positions.sizes[i])
         return orders
 
     def replan(self, symbol: int) -> None:
