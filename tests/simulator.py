@@ -3,6 +3,7 @@
 Forecasts become weights, weights become orders, and orders become fills and equity. The benchmark comes last.
 """
 
+import itertools
 import math
 from dataclasses import dataclass, field
 
@@ -103,6 +104,13 @@ def whole_lots(size, lot):
     return np.sign(size) * math.floor(abs(size) / lot + ROUNDING) * lot
 
 
+def illiquidity(bars):
+    """Volatility over the square root of mean volume, both from the bars so far that have volume and a return."""
+    usable = bars[(bars["volume"] > 0) & bars["log_return"].notna()]
+    variance = (usable["log_return"] ** 2).ewm(span=60).mean()
+    return np.sqrt(variance / usable["volume"].ewm(span=60).mean()).reindex(bars.index).ffill().fillna(0.0)
+
+
 class Market:
     """One symbol's bars, and what it costs to trade. Each bar holds only what is known at its close."""
 
@@ -118,10 +126,16 @@ class Market:
         bars["high"] = bars["high"].fillna(bars[["open", "close"]].max(axis=1))
         bars["low"] = bars["low"].fillna(bars[["open", "close"]].min(axis=1))
         bars["raw_shares"] = (bars["close"] / bars["raw_close"]).fillna(1.0)  # In one adjusted share.
+        if self.is_future:
+            bars["raw_shares"] = 1.0
         bars["log_return"] = np.log(bars["close"]).diff()
         bars["volatility"] = np.sqrt((bars["log_return"] ** 2).ewm(span=60).mean()).fillna(0.0)
-        bars["mean_volume"] = bars["volume"].ewm(span=60).mean()
-        bars["length"] = bars["date"].diff().dt.days.expanding().median().fillna(1.0)
+        bars["illiquidity"] = illiquidity(bars)
+        bars["length"] = bars["date"].diff().dt.days.cummin().fillna(1.0)
+        raw_close = bars["raw_close"].fillna(bars["close"])
+        raw_open = bars["open"] * raw_close / bars["close"]
+        repeats = pd.Series(np.isclose(raw_open, raw_close.shift(), rtol=1e-9), bars.index).rolling(20, 1).sum().shift()
+        bars["usable_open"] = bars["open"].mask(repeats > 16)
         had_volume = (bars["volume"] > 0).cumsum() > 0
         bars["traded"] = ~((bars["volume"] == 0) & (bars["log_return"] == 0) & had_volume)
         self.bars = {bar.date: bar for bar in bars.itertuples()}
@@ -135,9 +149,7 @@ class Market:
 
     def slippage(self, size, known):
         """The fraction by which a fill moves the price. `known` is the last bar before the fill."""
-        impact = 0.0
-        if known.mean_volume > 0:
-            impact = self.options.impact * known.volatility * math.sqrt(abs(size) / known.mean_volume)
+        impact = self.options.impact * known.illiquidity * math.sqrt(abs(size))
         return self.options.slippage_bps * BPS + min(impact, 0.5)
 
     def commission(self, size, price, bar):
@@ -149,13 +161,16 @@ class Market:
         if self.options.threshold_bps is not None:
             return self.options.threshold_bps * BPS
         size = value / (bar.close * self.multiplier)
-        return self.commission(size, bar.close, bar) / value + self.slippage(size, bar)
+        before = self.latest(bar.date - pd.Timedelta(days=1))
+        return self.commission(size, bar.close, bar) / value + self.slippage(size, before)
 
     def lot(self, bar, equity):
         """One lot as it was traded on that day, in adjusted shares."""
+        if self.is_future:
+            return max(math.floor(self.options.lot or 1), 1)
         if self.options.lot is not None:
             return self.options.lot / bar.raw_shares
-        if not self.is_future and bar.close / bar.raw_shares > 0.01 * equity:
+        if bar.close / bar.raw_shares > 0.01 * equity:
             return 1e-8 / bar.raw_shares
         return 1 / bar.raw_shares
 
@@ -168,74 +183,75 @@ def has_lapsed(last_bar, date):
 
 
 class Signal:
-    """One symbol's signal. It follows every bar, though a weight reads it only on rebalance dates."""
+    """One symbol's signal. Patience counts every bar, while the weight changes only on rebalance dates."""
 
     def __init__(self, options):
         self.options = options
         self.bar = None
         self.forecast = math.nan
         self.threshold = 0.0
-        self.view = 0.0  # A direction, or under proportional a weight.
-        self.size = 0.0  # What the view, or a place under rank, is multiplied by.
+        self.weight = 0.0
         self.bars_against = 0
         self.bars_missing = 0
         self.period = None  # The week, month or block of closes of its last rebalance date.
+        self.has_joined = False
 
-    def update(self, bar, forecast, threshold):
+    def update(self, bar, forecast, threshold, is_rebalance_date):
         self.bar = bar
         self.forecast = forecast
         self.threshold = threshold
+        wanted = self.weight
         if math.isnan(forecast):
             self.bars_missing += 1
         else:
             self.bars_missing = 0
-            self.follow(forecast, threshold)
-        patience = self.options.patience
-        if patience != "never" and (self.bars_against >= patience or self.bars_missing > patience):
-            self.view = 0.0
-        if self.options.long_only:
-            self.view = max(self.view, 0.0)
-        if self.options.signal == "vol-target":
-            self.resize(bar.volatility * math.sqrt(self.options.bars_per_year))
-        elif self.options.signal == "sign" and self.options.allocation != "rank":
-            self.size = self.capped(1.0)
-        else:
-            self.size = 1.0
-
-    def follow(self, forecast, threshold):
-        if self.options.signal == "proportional":
-            full_weight = self.options.full_weight_bps * BPS
-            if abs(forecast - self.view * full_weight) > threshold:
-                self.view = self.capped(forecast / full_weight)
-            return
-        if abs(forecast) > threshold:
-            self.view = np.sign(forecast)
-        if forecast * self.view < 0:
+            if is_rebalance_date:
+                wanted = self.within_limits(self.wanted_weight())
+        if forecast * self.weight < 0 and wanted * self.weight > 0:
             self.bars_against += 1
         else:
             self.bars_against = 0
+        if is_rebalance_date:
+            self.weight = 0.0 if self.is_out_of_patience() else wanted
 
-    def resize(self, yearly_volatility):
-        target = 0.0  # Risk that cannot be measured is not taken.
-        if yearly_volatility > 0:
-            target = self.capped(self.options.target_vol / yearly_volatility)
-        if is_a_tenth_off(self.size, target):
-            self.size = target
+    def wanted_weight(self):
+        if self.options.signal == "proportional":
+            full_weight = self.options.full_weight_bps * BPS
+            if abs(self.forecast - self.weight * full_weight) > self.threshold:
+                return self.forecast / full_weight
+            return self.weight
+        if self.options.signal == "sign":
+            return np.sign(self.forecast) if abs(self.forecast) > self.threshold else self.weight
+        side = np.sign(self.forecast if abs(self.forecast) > self.threshold else self.weight)
+        if self.yearly_volatility() == 0:
+            return 0.0
+        target = side * min(self.options.target_vol / self.yearly_volatility(), self.options.max_exposure)
+        return target if is_a_tenth_off(self.weight, target) else self.weight
 
-    def capped(self, weight):
-        return np.clip(weight, -self.options.max_exposure, self.options.max_exposure)
+    def yearly_volatility(self):
+        return self.bar.volatility * math.sqrt(self.options.bars_per_year)
+
+    def within_limits(self, weight):
+        lowest = 0.0 if self.options.long_only else -self.options.max_exposure
+        return np.clip(weight, lowest, self.options.max_exposure)
+
+    def is_out_of_patience(self):
+        patience = self.options.patience
+        if patience == "never":
+            return False
+        holds_sides = self.options.signal != "proportional"
+        return self.bars_missing > patience or (holds_sides and self.bars_against >= max(patience, 1))
 
 
-def award_places(scores, vacant, places):
-    """Give places to the highest scores, with ties sharing equally. `vacant` is how much of one each can take."""
+def award_places(scores, places):
+    """Give places to the highest scores, with ties sharing equally."""
     awarded = dict.fromkeys(scores, 0.0)
     for score in sorted(set(scores.values()), reverse=True):
-        tied = [symbol for symbol in scores if scores[symbol] == score and vacant[symbol] > 0]
-        room = sum(vacant[symbol] for symbol in tied)
-        taken = min(max(places, 0), room)
+        tied = [symbol for symbol in scores if scores[symbol] == score]
+        taken = min(max(places, 0), len(tied))
         for symbol in tied:
-            awarded[symbol] = taken * vacant[symbol] / room
-        places = round(places - taken, 12)
+            awarded[symbol] = taken / len(tied)
+        places -= taken
     return awarded
 
 
@@ -262,8 +278,6 @@ class Allocator:
         self.options = options
         self.signals = {symbol: Signal(options) for symbol in self.markets}
         self.weights = dict.fromkeys(self.markets, 0.0)
-        self.places = dict.fromkeys(self.markets, 0.0)  # Under rank: 1 long, -1 short, a fraction when tied.
-        self.joined = set()
         self.shares = {}
         self.scale = 0.0
         self.correlations = correlations(markets)
@@ -271,39 +285,39 @@ class Allocator:
     def set_weights(self, date, number):
         """Take in the account's close of this number, and return the symbols for which it is a rebalance date."""
         rebalancing = self.update_signals(date, number)
-        trading = [symbol for symbol in self.markets if symbol in self.joined and self.signals[symbol].bar]
+        trading = [symbol for symbol in self.markets if self.signals[symbol].has_joined]
         if self.options.allocation == "rank":
             stakes = self.rank(trading, rebalancing)
         else:
             self.update_shares(trading)
-            stakes = {symbol: self.signals[symbol].view * self.shares[symbol] for symbol in trading}
+            stakes = {symbol: self.signals[symbol].weight * self.shares[symbol] for symbol in trading}
         scale = self.portfolio_scale(date, stakes)
         wanted = {}
         for symbol in rebalancing:
-            weight = stakes.get(symbol, 0.0) * self.signals[symbol].size * scale
+            weight = stakes.get(symbol, 0.0) * scale
             wanted[symbol] = np.clip(weight, -self.options.max_weight, self.options.max_weight)
-        for_exposure = self.fit(wanted, lambda symbol: 1.0, self.options.max_exposure)
-        for_margin = self.fit(wanted, self.margin_rate, 1.0)
+        standing = sum(abs(weight) for symbol, weight in self.weights.items() if symbol not in wanted)
+        cut = fraction_that_fits(sum(map(abs, wanted.values())), self.options.max_exposure - standing)
         for symbol, weight in wanted.items():
-            self.weights[symbol] = weight * min(for_exposure, for_margin)
+            self.weights[symbol] = weight * cut
         return rebalancing
 
     def update_signals(self, date, number):
         rebalancing = []
         period = self.period(date, number)
         for symbol, market in self.markets.items():
-            if has_lapsed(self.signals[symbol].bar, date):
-                self.signals[symbol] = Signal(self.options)
+            signal = self.signals[symbol]
+            if date not in market.bars and has_lapsed(signal.bar, date):
+                signal.weight = 0.0
+                signal.has_joined = False
                 self.weights[symbol] = 0.0
-                self.places[symbol] = 0.0
             if date not in self.forecasts.get(symbol, {}):
                 continue
-            signal = self.signals[symbol]
             bar = market.bars[date]
             threshold = market.threshold(bar, self.options.cash / len(self.markets))
-            signal.update(bar, self.forecasts[symbol][date], threshold)
+            signal.update(bar, self.forecasts[symbol][date], threshold, signal.period != period)
             if not math.isnan(signal.forecast):
-                self.joined.add(symbol)
+                signal.has_joined = True
             if signal.period != period:
                 signal.period = period
                 rebalancing.append(symbol)
@@ -334,54 +348,45 @@ class Allocator:
         ranked = [symbol for symbol in trading if not math.isnan(self.signals[symbol].forecast)]
         top = min(self.options.top or max(len(ranked) // 4, 1), len(ranked) // sides)
         rivals = [symbol for symbol in ranked if symbol in rebalancing]
-        standing = [place for symbol, place in self.places.items() if symbol not in rebalancing]
-        open_long = max(top - sum(place for place in standing if place > 0), 0)
+        size = min(min(self.options.max_exposure, 1) / (sides * max(top, 1)), self.options.max_weight)
+        standing = [weight / size for symbol, weight in self.weights.items() if symbol not in rebalancing]
+        open_long = np.clip(top - sum(place for place in standing if place > 0), 0, len(rivals))
         open_short = 0
-        empty = 0
         if not self.options.long_only:
-            open_short = max(top + sum(place for place in standing if place < 0), 0)
-            empty = max(math.ceil((open_long + open_short - len(rivals)) / 2 - ROUNDING), 0)
-        longs = award_places(self.scores(rivals, 1), dict.fromkeys(rivals, 1.0), open_long - empty)
-        vacant = {symbol: 1 - longs[symbol] for symbol in rivals}
-        shorts = award_places(self.scores(rivals, -1), vacant, open_short - empty)
-        for symbol in rebalancing:
-            self.places[symbol] = round(longs.get(symbol, 0.0) - shorts.get(symbol, 0.0), 12)
-        return {symbol: self.places[symbol] / (sides * max(top, 1)) for symbol in trading}
+            open_short = np.clip(top + sum(place for place in standing if place < 0), 0, len(rivals))
+        empty = max(open_long + open_short - len(rivals), 0)
+        longs = award_places(self.scores(rivals, 1), open_long - empty)
+        not_long = [symbol for symbol in rivals if longs[symbol] < 1 - ROUNDING]
+        shorts = award_places(self.scores(not_long, -1), open_short - empty)
+        places = {symbol: longs[symbol] - shorts.get(symbol, 0.0) for symbol in rivals}
+        return {symbol: place * size for symbol, place in places.items() if abs(place) > ROUNDING}
 
     def scores(self, symbols, side):
         """The claims to a place on one side. A symbol that has one starts ahead by its threshold."""
         scores = {}
         for symbol in symbols:
             scores[symbol] = side * self.signals[symbol].forecast
-            if side * self.places[symbol] > 0:
+            if side * self.weights[symbol] > 0:
                 scores[symbol] += self.signals[symbol].threshold
         return scores
 
     def portfolio_scale(self, date, stakes):
         """What takes symbols that are each sized to the target volatility to a portfolio that is."""
-        if self.options.signal != "vol-target" or self.options.target_vol_of == "symbol":
+        options = self.options
+        if options.signal != "vol-target" or options.target_vol_of == "symbol" or len(self.markets) == 1:
             return 1.0
-        columns = [list(self.markets).index(symbol) for symbol in stakes]
+        held = [symbol for symbol in stakes if stakes[symbol]]
+        columns = [list(self.markets).index(symbol) for symbol in held]
         correlation = self.correlations[date][np.ix_(columns, columns)]
         if len(columns) > 1:
             mean = correlation[~np.eye(len(columns), dtype=bool)].mean()
             correlation = 0.8 * correlation + 0.2 * mean
         np.fill_diagonal(correlation, 1.0)
-        risks = np.array(list(stakes.values()))
-        variance = risks @ correlation @ risks
-        if variance > 0 and is_a_tenth_off(self.scale, 1 / math.sqrt(variance)):
-            self.scale = 1 / math.sqrt(variance)
+        risks = np.array([stakes[symbol] * self.signals[symbol].yearly_volatility() for symbol in held])
+        volatility = math.sqrt(max(risks @ correlation @ risks, 0))
+        if volatility > 0 and is_a_tenth_off(self.scale * volatility, options.target_vol):
+            self.scale = options.target_vol / volatility
         return self.scale
-
-    def margin_rate(self, symbol):
-        market = self.markets[symbol]
-        return market.margin / (self.signals[symbol].bar.close * market.multiplier)
-
-    def fit(self, wanted, usage, limit):
-        """The fraction of the wanted weights that fits beside the standing ones, if each uses `usage` of a limit."""
-        standing = {symbol: weight for symbol, weight in self.weights.items() if weight and symbol not in wanted}
-        room = limit - sum(abs(weight) * usage(symbol) for symbol, weight in standing.items())
-        return fraction_that_fits(sum(abs(weight) * usage(symbol) for symbol, weight in wanted.items()), room)
 
 
 def fraction_that_fits(needed, room):
@@ -413,14 +418,13 @@ class Holding:
         self.size = 0.0
         self.settled = False  # The size of an ended symbol is kept, since orders must not foresee the end.
         self.entry_price = 0.0
+        self.first_price = 0.0
         self.closes = []  # Since the entry.
         self.order = None
         self.target = 0.0  # The weight at which it was last ordered.
         self.unfinished = False  # Some of that order is still to be done.
-        self.volume_used = 0.0
         self.exit_reason = None  # Set while an exit is under way.
-        self.barred_side = 0
-        self.closes_barred = 0
+        self.cooldowns = {}  # For each side that an exit has barred, the closes that it has been off that side.
 
     def value(self):
         if self.size == 0:
@@ -431,6 +435,7 @@ class Holding:
         after = self.size + size
         if after * self.size <= 0:
             self.entry_price = price
+            self.first_price = price
             self.closes = []
             self.exit_reason = None
         elif abs(after) > abs(self.size):
@@ -444,7 +449,7 @@ class Holding:
         if self.options.stop_loss:
             stops.append((self.entry_price * (1 - side * self.options.stop_loss), "stop-loss"))
         if self.options.trailing_stop:
-            best = max([self.entry_price, *self.closes], key=lambda price: side * price)
+            best = max([self.first_price, *self.closes], key=lambda price: side * price)
             stops.append((best * (1 - side * self.options.trailing_stop), "trailing-stop"))
         return max(stops, key=lambda stop: side * stop[0], default=None)
 
@@ -465,21 +470,30 @@ class Holding:
                 return np.clip(level, bar.low, bar.high), reason
         return None
 
-    def allowed_weight(self, date, weight, is_rebalance_date):
-        """The signal's weight, or zero if an exit is closing or barring that side. Called once at each close."""
-        if date in self.market.bars:
+    def begin_exit(self, reason):
+        self.exit_reason = reason
+        self.cooldowns[np.sign(self.size)] = 0
+        self.unfinished = True
+
+    def note_close(self, weight, is_rebalance_date):
+        """At a close of the symbol's own: begin an exit by age, and count or end the cooldowns."""
+        if self.size != 0 and self.exit_reason in (None, "halt") and len(self.closes) >= self.options.max_hold:
+            self.begin_exit("max-hold")
+        for side in list(self.cooldowns):
+            is_held = side * self.size > 0
+            if not is_held:
+                self.cooldowns[side] += 1
             if self.options.cooldown == "signal":
-                if weight * self.barred_side <= 0:
-                    self.barred_side = 0
-            elif self.closes_barred < self.options.cooldown:
-                self.closes_barred += 1
-            elif is_rebalance_date:
-                self.barred_side = 0
-            if not self.exit_reason and weight * self.size > 0 and len(self.closes) >= self.options.max_hold:
-                self.exit_reason = "max-hold"
-        if weight * self.barred_side > 0 or (self.exit_reason and weight * self.size > 0):
-            return 0.0
-        return weight
+                is_over = side * weight <= 0
+            else:
+                is_over = is_rebalance_date and self.cooldowns[side] > self.options.cooldown
+            if is_over:
+                del self.cooldowns[side]
+                if is_held:
+                    self.exit_reason = None  # The signal has taken the exit over.
+
+    def allowed_weight(self, weight):
+        return 0.0 if np.sign(weight) in self.cooldowns else weight
 
     def unsellable_value(self, date, target_value):
         """The value that counts against the cap on exposure because it cannot be sold, or zero."""
@@ -488,7 +502,7 @@ class Holding:
             if self.order:
                 size = max(size, abs(self.size + self.order.size))
             return size * self.bar.close * self.market.multiplier
-        if date in self.market.bars and not self.bar.traded and abs(self.value()) > abs(target_value):
+        if self.size and not self.bar.traded and abs(self.value()) > (1 + TENTH) * abs(target_value):
             return abs(self.value())
         return 0.0
 
@@ -572,7 +586,9 @@ class Account:
         balance = self.cash
         for holding in self.holdings:
             # A future's notional value was never paid, and a short's proceeds stay with its lender.
-            if not holding.settled and (holding.market.is_future or holding.size < 0):
+            if holding.settled and not holding.market.is_future and holding.size > 0:
+                balance -= holding.value()
+            elif not holding.settled and (holding.market.is_future or holding.size < 0):
                 balance += holding.value()
         rate = self.options.cash_rate
         if balance < 0:
@@ -581,20 +597,17 @@ class Account:
 
     def trade_bar(self, holding, bar, lot):
         """In the order of the day: an order at the open, then the exits, then an order at the close."""
-        holding.volume_used = 0.0
         order = holding.order
-        if order and self.options.fill in (None, "next-open") and not math.isnan(bar.open):
-            order.price = bar.open
+        if order and self.options.fill in (None, "next-open") and not math.isnan(bar.usable_open):
+            order.price = bar.usable_open
         if order and order.price is not None:
             self.fill(holding, bar, order, lot)
             order = None
-        if holding.size != 0 and (triggered := holding.triggered_exit(bar)):
+        has_levels = holding.size != 0 and holding.exit_reason in (None, "max-hold", "halt")
+        if has_levels and (triggered := holding.triggered_exit(bar)):
             price, reason = triggered
-            holding.exit_reason = reason
-            if order:
-                holding.unfinished = True  # The cancelled order may have been a reversal, which is still wanted.
-            size = holding.within_max_order(-holding.size, price, lot)
-            self.fill(holding, bar, Order(size, reason, price), lot, slips=reason != "take-profit")
+            holding.begin_exit(reason)
+            self.fill(holding, bar, Order(-holding.size, reason, price), lot, slips=reason != "take-profit")
         elif order:
             order.price = bar.close
             self.fill(holding, bar, order, lot)
@@ -603,21 +616,15 @@ class Account:
         market = holding.market
         size = order.size
         if self.options.max_volume is not None and not math.isnan(bar.volume):
-            size = holding.at_most(size, max(self.options.max_volume * bar.volume - holding.volume_used, 0), lot)
+            size = holding.at_most(size, self.options.max_volume * bar.volume, lot)
         if size == 0:
             return
         price = order.price
         if slips:
             price *= 1 + np.sign(size) * market.slippage(size, holding.bar)
         commission = market.commission(size, price, bar)
-        if order.reason != "signal":
-            holding.barred_side = np.sign(holding.size)
-            holding.closes_barred = 0
-            if holding.target * holding.size > 0:
-                holding.target = 0.0  # So that entering again counts as a change of target.
         self.cash -= size * price * market.multiplier + commission
         self.fills.append((bar.date, market.symbol, size, price, commission, order.reason))
-        holding.volume_used += abs(size)
         holding.add(size, price)
 
     def check_halt(self):
@@ -628,20 +635,24 @@ class Account:
         too_deep = self.options.drawdown_stop and equity <= self.peak * (1 - self.options.drawdown_stop)
         if not self.halted and (self.ruined or too_deep):
             self.halted = True
-            for holding in self.holdings:
-                holding.order = None
 
     def send_orders(self, date, weights, rebalancing):
+        for holding in self.holdings:
+            if date in holding.market.bars:
+                holding.note_close(weights[holding.symbol], holding.symbol in rebalancing)
         if self.halted:
             self.close_everything(date)
             return
         equity = self.equity()
-        targets = {h: h.allowed_weight(date, weights[h.symbol], h.symbol in rebalancing) for h in self.holdings}
+        targets = {h: h.allowed_weight(weights[h.symbol]) for h in self.holdings}
         unsellable = {h: h.unsellable_value(date, targets[h] * equity) / equity for h in self.holdings}
         needed = sum(abs(target) for holding, target in targets.items() if not unsellable[holding])
-        cut = fraction_that_fits(needed, self.options.max_exposure - sum(unsellable.values()))
+        cut = self.margin_cut(targets, unsellable)
+        if any(unsellable.values()):
+            cut = min(cut, fraction_that_fits(needed, self.options.max_exposure - sum(unsellable.values())))
         exposure = sum(abs(holding.value()) for holding in self.holdings) / equity
-        over_exposure = exposure > (1 + TENTH) * self.options.max_exposure
+        margin = sum(abs(holding.size) * holding.market.margin for holding in self.holdings)
+        over_exposure = exposure > (1 + TENTH) * self.options.max_exposure or margin > equity
         for holding, target in targets.items():
             if date not in holding.market.bars:
                 continue
@@ -650,16 +661,29 @@ class Account:
             weight = holding.value() / equity
             changed = abs(target - holding.target) > ROUNDING
             if cut < 1:
-                changed = is_a_tenth_off(target, holding.target)
+                changed = is_a_tenth_off(holding.target, target)
             drifted = holding.symbol in rebalancing and holding.is_outside_band(weight, target)
             over_weight = abs(weight) > (1 + TENTH) * self.options.max_weight
-            if changed or drifted or over_exposure or over_weight or holding.unfinished or holding.exit_reason:
+            if changed or drifted or over_exposure or over_weight or holding.unfinished:
                 holding.send_order(date, target, equity)
+
+    def margin_cut(self, targets, unsellable):
+        """The fraction of the targets whose margin the equity covers, beside that of what cannot be sold."""
+        needed = 0.0
+        room = 1.0
+        for holding in self.holdings:
+            if holding.market.margin and holding.bar:
+                rate = holding.market.margin / (holding.bar.close * holding.market.multiplier)
+                if unsellable[holding]:
+                    room -= unsellable[holding] * rate
+                else:
+                    needed += abs(targets[holding]) * rate
+        return fraction_that_fits(needed, room) if needed else 1.0
 
     def close_everything(self, date):
         for holding in self.holdings:
-            if holding.size != 0 and holding.order is None:
-                holding.exit_reason = "halt"
+            if holding.size != 0 and date in holding.market.bars:
+                holding.exit_reason = holding.exit_reason or "halt"
                 holding.send_order(date, 0.0, self.equity())
 
     def settle_ended(self, date):
@@ -679,19 +703,16 @@ def buy_and_hold(markets, dates, options):
     turning_points = {dates[0]}
     for market in markets:
         turning_points.update([market.dates[0], market.dates[-1]])
-    cash = options.cash
-    units = {}
-    previous_date = dates[0]
-    values = []
-    for date in dates:
-        # The money behind a future stays in cash, and earns interest.
-        futures = sum(size * market.latest(previous_date).close for market, size in units.items() if market.is_future)
-        cash += (cash + futures) * options.cash_rate * (date - previous_date).days / 365
-        value = cash + sum(size * market.latest(date).close for market, size in units.items())
+    holdings = {}
+    values = [options.cash]
+    for date, following in itertools.pairwise(dates):
         if date in turning_points:
             living = [market for market in markets if market.dates[0] <= date < market.dates[-1]]
-            units = {market: value / len(living) / market.latest(date).close for market in living}
-            cash = value - sum(size * market.latest(date).close for market, size in units.items())
-        values.append(value)
-        previous_date = date
+            holdings = {market: values[-1] / len(living) for market in living}
+        for market in holdings:
+            holdings[market] *= market.latest(following).close / market.latest(date).close
+            if market.is_future:
+                # The money behind a future stays in cash.
+                holdings[market] *= 1 + options.cash_rate / options.bars_per_year
+        values.append(sum(holdings.values()) or values[-1])
     return pd.Series(values, index=dates, dtype=float)
