@@ -41,12 +41,32 @@ class Release:
         assert done.returncode == 0, done.stderr
 
 
-@pytest.fixture(scope="session", params=COMMITS)
-def release(request, tmp_path_factory):
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory):
+    """Return a function that fills a new folder only once for each name.
+
+    pytest would set a fixture up again whenever the tests passed from one release to the other.
+    """
+    folders = {}
+
+    def folder(name, fill):
+        if name not in folders:
+            path = tmp_path_factory.mktemp(name)
+            fill(path)
+            folders[name] = path
+        return folders[name]
+
+    return folder
+
+
+@pytest.fixture(params=COMMITS)
+def release(request, made_once):
     commit = COMMITS[request.param]
-    archive = tmp_path_factory.mktemp("release") / "walkfold.zip"
-    command = ["git", "-C", ROOT, "archive", "--output", archive, commit, "walkfold"]
-    if not shutil.which("git") or subprocess.run(command, capture_output=True).returncode:
-        pytest.skip(f"needs git, and a clone that holds commit {commit}")
-    shutil.unpack_archive(archive, archive.parent)
-    return Release(request.param, archive.parent)
+
+    def unpack(folder):
+        command = ["git", "-C", ROOT, "archive", "--output", folder / "walkfold.zip", commit, "walkfold"]
+        if not shutil.which("git") or subprocess.run(command, capture_output=True).returncode:
+            pytest.skip(f"needs git, and a clone that holds commit {commit}")
+        shutil.unpack_archive(folder / "walkfold.zip", folder)
+
+    return Release(request.param, made_once(commit, unpack))

@@ -74,10 +74,13 @@ for case in Path().iterdir():
 """
 
 
-@pytest.fixture(scope="module")
-def accounts(release, tmp_path_factory):
+@pytest.fixture
+def accounts(release, made_once):
     """For each case: an `account` whose data has since grown, its result `then`, and the release's result `now`."""
-    root = tmp_path_factory.mktemp("accounts")
+    return made_once(f"accounts-{release.version}", lambda root: open_accounts(release, root))
+
+
+def open_accounts(release, root):
     for name, (frames, options) in (CASES | OWN_CASES[release.version]).items():
         times = next(iter(frames.values())).index.tz_localize(None)
         for part, last in (("early", times[KNOWN]), ("whole", times[-1])):
@@ -90,12 +93,11 @@ def accounts(release, tmp_path_factory):
         (root / name / "options").write_text(repr(given))
         (root / name / "account.toml").write_text(f'start = "{start}"\nwindow = 60\n')
     release.run(SCRIPT, root)
-    return root
 
 
 def each_case(test):
     pairs = [(version, name) for version, own in OWN_CASES.items() for name in CASES | own]
-    return pytest.mark.parametrize(("release", "name"), pairs, indirect=["release"], scope="session")(test)
+    return pytest.mark.parametrize(("release", "name"), pairs, indirect=["release"])(test)
 
 
 def assert_holds(result, folder):
@@ -107,6 +109,12 @@ def assert_holds(result, folder):
         if "term" in one:
             # The migration drops an option that had no effect, and so changes that member's name.
             one, other = (table.assign(term=table["term"].str.removesuffix(" window=30")) for table in (one, other))
+        if name == "equity" and len(expected.summary.symbols) > 1:
+            # The releases' benchmark kept its money in a symbol that had ended.
+            first_end = expected.forecasts.groupby("symbol")["time"].max().min()
+            one, other = (
+                table.assign(benchmark=table["benchmark"][table["time"] <= first_end]) for table in (one, other)
+            )
         if "symbol" in one:
             one, other = (table.sort_values("symbol", kind="stable", ignore_index=True) for table in (one, other))
         pd.testing.assert_frame_equal(one[other.columns], other, rtol=1e-9, atol=1e-9)

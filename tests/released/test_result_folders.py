@@ -37,15 +37,17 @@ walkfold.diagnose(**prices | {"data": ["a.csv", "b.csv"]}, out="relation")
 """
 
 
-@pytest.fixture(scope="module")
-def folders(release, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("folders")
+@pytest.fixture
+def folders(release, made_once):
+    return made_once(f"folders-{release.version}", lambda folder: write_folders(release, folder))
+
+
+def write_folders(release, folder):
     prices(1100, [0.3]).to_csv(folder / "a.csv")
     prices(1100, seed=1).to_csv(folder / "b.csv")
     hours = pd.date_range("2021-03-08", periods=300, freq="h", tz="America/New_York")
     prices(300, [0.3], index=hours).to_csv(folder / "hours.csv")
     release.run(SCRIPT, folder)
-    return folder
 
 
 def holds(whole, part):
