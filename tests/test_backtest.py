@@ -133,7 +133,8 @@ def test_slippage_applies_to_opens_beyond_the_range_of_the_bar():
 
 
 def test_borrow_is_charged_each_bar_on_the_latest_close_apart_from_commission():
-    result = walkfold.backtest(path_of([100] * 5 + [90, 80, 80]), **scripted(-1, -1, -1, 0), **FREE, borrow_bps=365)
+    frame = path_of([100] * 5 + [90, 80, 80])
+    result = walkfold.backtest(frame, **scripted(-1, -1, -1, 0), **FREE, borrow_bps=365, no_trade_band="none")
     # The short opens on Friday and is covered on Wednesday.
     assert list(result.equity["borrow"]) == pytest.approx([0, 0, 3 * 10.0, 9.0, 8.0])
     assert (result.summary.pnl.borrow, result.summary.pnl.commission) == pytest.approx((47, 0))
@@ -243,7 +244,8 @@ def test_an_adjusted_close_scales_the_whole_bar():
     adjusted = prices(200)
     raw = adjusted.astype(float)
     raw.iloc[:150, :4] *= 7
-    one, other = (walkfold.backtest(f, window=80) for f in (adjusted, raw.assign(adj_close=adjusted["close"])))
+    frames = (adjusted, raw.assign(adj_close=adjusted["close"]))
+    one, other = (walkfold.backtest(frame, window=80, lot=1e-9) for frame in frames)
     pd.testing.assert_frame_equal(one.fills, other.fills)
 
 

@@ -193,7 +193,8 @@ def test_a_delisted_ticker_is_settled_and_the_others_trade_on(server, cli):
     assert (status.positions[1].size, status.positions[1].overdue_bars) == (0, None)
     assert status.cash + status.positions[0].value == pytest.approx(status.equity)
     assert any("B" in event and "settled" in event for event in status.events)
-    frames = {"A": server.bars[:"2024-03-01"] * 0.9, "B": server.bars_of("B")[:"2024-02-27"] * 0.9}
+    frames = {"A": server.bars[:"2024-03-01"], "B": server.bars_of("B")[:"2024-02-27"]}
+    frames = {name: frame.assign(adj_close=0.9 * frame["close"]) for name, frame in frames.items()}
     expected = walkfold.backtest(frames, **options)
     assert status.equity == pytest.approx(expected.summary.performance.final_equity, abs=0.005)
     assert "delisting" in list(account.result().trades["exit_reason"])

@@ -152,7 +152,7 @@ def test_a_difference_in_positions_stops_trading_until_it_is_taken_on(alpaca):
 @pytest.mark.parametrize("resumed", [False, True])
 @pytest.mark.parametrize(("adjustment", "shares"), [(2, 4000), (1.2, 2400), (1.05, 2100), (0.1, 200), (1.15, 2000)])
 def test_a_split_or_dividend_does_not_change_the_value(alpaca, adjustment, shares, resumed):
-    market = PriceState(alpaca, [47, 48, 49, 50, 52, 54])
+    market = PriceState(alpaca, [47, 48, 49, 50, 52, 54], no_trade_band="none")
     market.frame.iloc[-1, 0] = 54
     market.evening()
     market.whole_day()
@@ -237,7 +237,9 @@ def test_intraday_bars_keep_to_regular_hours_and_early_closes(alpaca):
 
 
 def test_a_stop_is_checked_at_the_close_and_diff_shows_what_waiting_cost(alpaca):
-    market = PriceState(alpaca, [47, 48, 49, 50, 52, 53, 55, 56], stop_loss=0.05, commission_bps=0, slippage_bps=0)
+    market = PriceState(
+        alpaca, [47, 48, 49, 50, 52, 53, 55, 56], stop_loss=0.05, cooldown=9, commission_bps=0, slippage_bps=0
+    )
     frame = market.frame.assign(high=market.frame.max(axis=1), low=market.frame.min(axis=1))
     frame.iloc[5, frame.columns.get_loc("low")], frame.iloc[6, 0] = 45, 46
     market.frame = frame.assign(low=frame.min(axis=1))

@@ -14,7 +14,8 @@ from helpers import prices
 
 FRAME = prices(200, [0.3]).astype(float)
 PRICES = ["open", "high", "low", "close"]
-OPTIONS = {"window": 60, "lags": 1, "start": "2015-06-01", "threshold_bps": 0}
+# In fractions, since whole shares are of another size after a split.
+OPTIONS = {"window": 60, "lags": 1, "start": "2015-06-01", "threshold_bps": 0, "lot": 1e-9}
 
 
 def date(row):

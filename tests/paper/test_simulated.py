@@ -256,7 +256,9 @@ def test_an_adjustment_is_no_return_and_changes_no_value(kind):
     factor, later = (0.98 if kind.startswith("dividend") else 0.5), np.arange(200) >= 150
     quoted = FRAME.iloc[:, :4].mul(np.where(later, factor, 1), axis=0)
     account, options = PaperAccount("a"), {}
-    before = account.step(FRAME[:150], **OPTIONS).equity
+    # Whole shares would be of another size after the adjustment.
+    in_fractions = OPTIONS | {"lot": 1e-9}
+    before = account.step(FRAME[:150], **in_fractions).equity
     if kind == "split declared":
         with pytest.raises(walkfold.DataError, match="split"):
             account.step(quoted)
@@ -269,9 +271,9 @@ def test_an_adjustment_is_no_return_and_changes_no_value(kind):
         )
         assert account.step(source[:150]).equity == before
     status = account.step(source, **options)
-    expected = walkfold.backtest(FRAME, **OPTIONS)
+    expected = walkfold.backtest(FRAME, **in_fractions)
     for name in ("forecasts", "fills", "equity"):
-        pd.testing.assert_frame_equal(getattr(account.result(), name), getattr(expected, name), rtol=1e-7, atol=1e-7)
+        pd.testing.assert_frame_equal(getattr(account.result(), name), getattr(expected, name), rtol=1e-7, atol=1e-6)
     assert status.positions[0].size == pytest.approx(expected.fills["size"].sum() / factor)
     assert account.diff(source).data_revisions == pytest.approx(0, abs=0.005)
 

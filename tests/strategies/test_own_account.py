@@ -224,7 +224,7 @@ def test_orders_before_the_start_are_reported():
 
     result = walkfold.backtest(prices(), strategy=Once, start="2015-06-01")
     assert result.summary.orders.refusals == {"before-start": 1}
-    assert "Sent before --start: 1. To have the strategy itself begin there, use --since" in result.summary.findings[0]
+    assert "Sent before --start: 1. For the strategy to begin there" in result.summary.findings[0]
 
 
 class Haphazard(bt.Strategy):

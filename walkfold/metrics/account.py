@@ -43,7 +43,7 @@ _MOST_SETTLEMENTS = 3
 _MOST_MISSED = 0.2
 _REFUSALS: dict[str, str] = {
     Refusal.CASH: "Too little cash: {}. Order less, or allow a loan: --max-exposure, or walkfold.Broker in a Cerebro.",
-    Refusal.BEFORE_START: "Sent before --start: {}. To have the strategy itself begin there, use --since instead.",
+    Refusal.BEFORE_START: "Sent before --start: {}. For the strategy to begin there, cut the data with --since.",
     Refusal.ENDED: "In a symbol that had ended: {}. Order only in feeds whose date is the strategy's.",
     Refusal.RUIN: "Sent after ruin: {}. Hold smaller positions.",
 }

@@ -167,7 +167,8 @@ def plan_orders(
         if not stands or is_outside_band or drifted or _overgrown(held, limits.weight, equity):
             holdings.sized_for[i] = weight
             if not is_barred(holdings, i, held):
-                holdings.reasons[i] = MAX_HOLD if _is_other_leg_barred(limits, holdings, weights, i) else SIGNAL
+                follows_other_leg = _is_other_leg_barred(limits, holdings, positions.sizes, i)
+                holdings.reasons[i] = MAX_HOLD if follows_other_leg else SIGNAL
             lot = lot_at(instruments[i], solvent, positions.closes[i], positions.factors[i])
             target = in_lots(wanted, price, lot)
             too_small += weight != 0 and target == 0 and room == 1 and not stands
@@ -191,9 +192,9 @@ def _allowed_weight(limits: RiskLimits, holdings: Holdings, weights: Any, symbol
     return weight
 
 
-def _is_other_leg_barred(limits: RiskLimits, holdings: Holdings, weights: Any, symbol: int) -> bool:
-    other = len(weights) - 1 - symbol
-    return limits.linked and is_barred(holdings, other, weights[other])
+def _is_other_leg_barred(limits: RiskLimits, holdings: Holdings, sides: Any, symbol: int) -> bool:
+    other = len(sides) - 1 - symbol
+    return limits.linked and is_barred(holdings, other, sides[other])
 
 
 def _is_stuck(instruments: Any, positions: Positions, symbol: int, weight: float, equity: float) -> bool:

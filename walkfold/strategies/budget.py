@@ -48,7 +48,7 @@ class Budget:
         spare_cash: float,
         fills_now: Callable[[Any], float | None],
     ) -> None:
-        self._broker = broker
+        self._account = broker
         self._costs: dict[int, float] = {}
         self._certain: set[int] = set()
         self._note_costs([*accepted, *orders])
@@ -65,7 +65,7 @@ class Budget:
 
     def _note_costs(self, orders: Sequence[Any]) -> None:
         """Work out the cash that each order takes, from the position that the market orders before it leave."""
-        broker = self._broker
+        broker = self._account
         positions: dict[int, float] = {}
         for order in orders:
             feed, price = order.data, order.created.price
@@ -81,7 +81,7 @@ class Budget:
 
     def _rounding(self, orders: Sequence[Any]) -> float:
         """Return what trimming in whole shares can keep back: one share of each position that is not added to."""
-        broker = self._broker
+        broker = self._account
         bought = {id(order.data) for order in orders if self._costs[order.ref] > 0}
         others = [feed for feed, position in broker.positions.items() if position.size and id(feed) not in bought]
         shares = sum(tied_up(broker, feed, 1.0, feed.close[0]) for feed in others)

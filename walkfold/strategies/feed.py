@@ -228,7 +228,7 @@ class Activity:
         self._closes: Any = getattr(feed.lines, "close", ())
         self._volumes: Any = getattr(feed.lines, "volume", ())
         self._bars = 0
-        self._close = self._previous_close = self._volume = math.nan
+        self._latest_close = self._previous_close = self._volume = math.nan
         self._had_volume = False
 
     def update(self) -> bool:
@@ -239,9 +239,9 @@ class Activity:
         if bars != self._bars:
             self._bars = bars
             self.was_idle = self.is_idle
-            self._previous_close = self._close
+            self._previous_close = self._latest_close
             self._had_volume |= self._volume > 0
-        self._close = self._closes[0]
+        self._latest_close = self._closes[0]
         self._volume = self._volumes[0]
-        self.is_idle = bool(is_idle(self._volume, self._close, self._previous_close, self._had_volume))
+        self.is_idle = bool(is_idle(self._volume, self._latest_close, self._previous_close, self._had_volume))
         return self.is_idle

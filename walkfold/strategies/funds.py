@@ -16,15 +16,15 @@ class Deposits:
     """
 
     def __init__(self, broker: Any) -> None:
-        self._broker = broker
+        self._account = broker
         self._shares = broker.fundshares
         self._share_value = broker.fundvalue
 
     def update(self) -> tuple[float, float]:
         """Return the equity at this close, and the cash added since the last call, which is part of it."""
-        equity = self._broker.getvalue()
-        shares = self._broker.fundshares
-        share_value = self._broker.fundvalue
+        equity = self._account.getvalue()
+        shares = self._account.fundshares
+        share_value = self._account.fundvalue
         deposit = 0.0
         if shares != self._shares:
             valued_shares = equity / share_value if share_value else shares

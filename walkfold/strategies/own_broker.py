@@ -1,6 +1,5 @@
 """The brokers for a strategy of the user's, which send orders of their own and keep no limits themselves."""
 
-from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -89,7 +88,6 @@ class MarginBroker(GatedBroker):
 
     params = (("max_exposure", 1.0), ("checksubmit", True))
 
-    pending: deque[Any]
     _margin_is_cash = True
 
     def init(self) -> None:
@@ -218,7 +216,9 @@ class MarginBroker(GatedBroker):
     def _put_sales_first(self) -> None:
         """A stop or a limit is checked again as it fills, so the feeds that only bring cash go before it."""
         buying = {id(order.data) for order in self.pending if order.isbuy() and order.active()}
-        self.pending = deque(sorted(self.pending, key=lambda order: id(order.data) in buying))
+        orders = sorted(self.pending, key=lambda order: id(order.data) in buying)
+        self.pending.clear()
+        self.pending.extend(orders)
 
     def cancel(self, order: Any, bracket: bool = False) -> bool:
         """Cancel an order, even one that is held for its cash.
