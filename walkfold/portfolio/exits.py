@@ -214,6 +214,10 @@ def note_close(
     position, entry, close : float
         The signed size, the average price that was paid, and the bar's close.
     """
+    if not (has_levels(instrument) or instrument.max_hold):
+        # A paper account may have dropped its exits. Compiled code also learns from this that it can skip them.
+        holdings.long_cooldown[symbol] = holdings.short_cooldown[symbol] = 0.0
+        return
     if holdings.long_cooldown[symbol] and position <= 0:
         holdings.long_cooldown[symbol] += 1
     if holdings.short_cooldown[symbol] and position >= 0:

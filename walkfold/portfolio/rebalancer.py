@@ -100,7 +100,8 @@ def note_rebalance_dates(holdings: Holdings, due: Any) -> None:
     due : sequence of int
         ``FRESH`` for each such symbol.
     """
-    for i in range(len(due)):
+    # Compiled code keeps an account in registers only if it knows the length, as it does that of the holdings.
+    for i in range(len(holdings.due)):
         if due[i] == FRESH:
             holdings.due[i] = 1.0
 
@@ -156,7 +157,7 @@ def plan_orders(
             continue
         price = _unit_value(instruments, positions, i)
         weight = _allowed_weight(limits, holdings, weights, i)
-        if not _is_stuck(instruments, positions, i, weight, equity):
+        if room < 1 and not _is_stuck(instruments, positions, i, weight, equity):
             weight *= room
         # The room moves with every price, so a position then stands until it is a tenth off. Rounding never moves one.
         stands = abs(weight - holdings.sized_for[i]) <= (0.1 if room < 1 else 1e-12) * abs(weight)
@@ -214,6 +215,8 @@ def _room(
     equity: float,
 ) -> float:
     """Return the share of the weights that fits beside the positions that cannot be sold, and within the margin."""
+    if len(weights) == 1 and not instruments[0].margin:
+        return 1.0
     frozen = frozen_margin = wanted = wanted_margin = 0.0
     for i in range(len(weights)):
         weight = _allowed_weight(limits, holdings, weights, i)

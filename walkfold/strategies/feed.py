@@ -227,6 +227,9 @@ class Activity:
         self.is_idle = self.was_idle = False
         self._closes: Any = getattr(feed.lines, "close", ())
         self._volumes: Any = getattr(feed.lines, "volume", ())
+        if isinstance(feed, BarsFeed) and feed.is_whole and not feed.bars.idle.any():
+            # There is nothing to watch for.
+            self._volumes = ()
         self._bars = 0
         self._latest_close = self._previous_close = self._volume = math.nan
         self._had_volume = False
