@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import walkfold
-from walkfold.feeds import limits, text
+from walkfold.feeds.reading import limits, text
 
 from helpers import prices
 

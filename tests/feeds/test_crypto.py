@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import walkfold
-from walkfold.feeds.downloads import RateLimited
+from walkfold.feeds.downloading.downloads import RateLimited
 
 from exchange_server import HOURS, exchanges
 

@@ -14,7 +14,7 @@ from yfinance.data import YfData
 from yfinance.exceptions import YFRateLimitError
 
 import walkfold
-from walkfold.feeds import yahoo
+from walkfold.feeds.downloading import yahoo
 
 from helpers import prices
 

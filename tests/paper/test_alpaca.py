@@ -9,7 +9,7 @@ import pytest
 
 import walkfold
 from walkfold import PaperAccount
-from walkfold.feeds.alpaca_client import PAPER, Client
+from walkfold.feeds.downloading.alpaca_client import PAPER, Client
 from walkfold.paper.alpaca import Stopped
 from walkfold.utils.clock import using
 

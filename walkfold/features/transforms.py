@@ -8,7 +8,7 @@ import pandas as pd
 
 from walkfold.errors import ConfigError, DataError, suggestion
 from walkfold.feeds import Bars
-from walkfold.feeds.splits import split_volume
+from walkfold.feeds.checking.splits import split_volume
 from walkfold.feeds.times import show_time
 from walkfold.utils.arrays import Floats
 

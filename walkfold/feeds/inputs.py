@@ -8,10 +8,10 @@ import pandas as pd
 
 from walkfold.config import DataOptions
 from walkfold.errors import DataError
-from walkfold.feeds.adjusting import with_adjusted_close
 from walkfold.feeds.load import read_sheets
-from walkfold.feeds.merge import merge
-from walkfold.feeds.quotes import Quotes
+from walkfold.feeds.reading.adjusting import with_adjusted_close
+from walkfold.feeds.reading.merge import merge
+from walkfold.feeds.reading.quotes import Quotes
 from walkfold.feeds.times import as_bar_times, is_daily, market_offset, show_time, wall_times
 from walkfold.utils.arrays import Floats
 

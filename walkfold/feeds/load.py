@@ -9,20 +9,20 @@ import numpy as np
 
 from walkfold.config import DataOptions, takes
 from walkfold.errors import ConfigError, DataError, suggestion
-from walkfold.feeds.adjusting import with_adjusted_close
 from walkfold.feeds.bars import Bars
-from walkfold.feeds.clean import clean
-from walkfold.feeds.downloads import UnknownTicker
+from walkfold.feeds.checking.clean import clean
+from walkfold.feeds.checking.jumps import Adjustment, Jump, explain, find_jumps
+from walkfold.feeds.checking.splits import allowed_for, apply_splits, declared_for
+from walkfold.feeds.checking.ticks import without_bad_ticks
+from walkfold.feeds.downloading.downloads import UnknownTicker
 from walkfold.feeds.findings import Finding, bar_findings
-from walkfold.feeds.jumps import Adjustment, Jump, explain, find_jumps
 from walkfold.feeds.market import MarketData
-from walkfold.feeds.merge import merge
-from walkfold.feeds.quotes import Quotes, Sheet, read_sheet
+from walkfold.feeds.reading.adjusting import with_adjusted_close
+from walkfold.feeds.reading.merge import merge
+from walkfold.feeds.reading.quotes import Quotes, Sheet, read_sheet
+from walkfold.feeds.reading.table import NoTable
 from walkfold.feeds.resample import check_sessions, resample
 from walkfold.feeds.sources import open_source
-from walkfold.feeds.splits import allowed_for, apply_splits, declared_for
-from walkfold.feeds.table import NoTable
-from walkfold.feeds.ticks import without_bad_ticks
 from walkfold.feeds.times import are_dates, bars_per_year, iso_times, show_time, wall_times
 from walkfold.utils.arrays import grouped
 from walkfold.utils.memory import release_memory

@@ -16,13 +16,13 @@ from walkfold.config import DataOptions
 from walkfold.config.options import VENDORS
 from walkfold.config.references import is_reference, load
 from walkfold.errors import ConfigError, DataError, WalkfoldError, describe
-from walkfold.feeds import alpaca, crypto, yahoo
 from walkfold.feeds.bars import Bars
-from walkfold.feeds.containers import read_path
-from walkfold.feeds.downloads import UnknownTicker
-from walkfold.feeds.limits import Budget
-from walkfold.feeds.names import role_of
-from walkfold.feeds.table import NoTable, Table, read_frame
+from walkfold.feeds.downloading import alpaca, crypto, yahoo
+from walkfold.feeds.downloading.downloads import UnknownTicker
+from walkfold.feeds.reading.containers import read_path
+from walkfold.feeds.reading.limits import Budget
+from walkfold.feeds.reading.names import role_of
+from walkfold.feeds.reading.table import NoTable, Table, read_frame
 from walkfold.feeds.times import is_daily, iso_times, market_zone, wall_times
 
 

@@ -22,7 +22,7 @@ from walkfold.config import (
     to_record,
 )
 from walkfold.errors import ConfigError, DataError
-from walkfold.feeds.downloads import RateLimited
+from walkfold.feeds.downloading.downloads import RateLimited
 from walkfold.feeds.times import iso_time, moment_span, wall_times
 from walkfold.paper.alpaca import AlpacaBroker, Stopped
 from walkfold.paper.closing import Source, closed_bars

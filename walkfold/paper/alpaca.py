@@ -7,8 +7,8 @@ from functools import cache
 from walkfold.errors import ConfigError, WalkfoldError
 from walkfold.execution import Execution, book_fill
 from walkfold.execution.ledger import note_bar
-from walkfold.feeds.alpaca import alpaca_name
-from walkfold.feeds.alpaca_client import Client, Refused
+from walkfold.feeds.downloading.alpaca import alpaca_name
+from walkfold.feeds.downloading.alpaca_client import Client, Refused
 from walkfold.feeds.times import DAY
 from walkfold.paper.broker import REVERSING_LEG, UNWINDING_LEG, PaperBroker
 from walkfold.paper.closing import now

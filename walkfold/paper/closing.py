@@ -9,7 +9,7 @@ import pandas as pd
 from walkfold.backtest import on_shared_periods, traded_bars
 from walkfold.errors import DataError
 from walkfold.feeds import BarFrequency, Bars, MarketData, read
-from walkfold.feeds.jumps import Adjustment
+from walkfold.feeds.checking.jumps import Adjustment
 from walkfold.feeds.resample import check_sessions, resample
 from walkfold.feeds.sessions import Sessions
 from walkfold.feeds.times import DAY, HOUR, has_lapsed, show_time, wall_times

@@ -11,8 +11,8 @@ from walkfold.config import Config
 from walkfold.errors import DataError, NeverFitted
 from walkfold.features.table import with_features
 from walkfold.feeds import Bars, MarketData
+from walkfold.feeds.checking.splits import adjusted_volume
 from walkfold.feeds.rates import Rate
-from walkfold.feeds.splits import adjusted_volume
 from walkfold.paper.trader import Trader
 from walkfold.portfolio.costs import commission_of, fill_price
 from walkfold.portfolio.exits import REASONS, TAKE_PROFIT

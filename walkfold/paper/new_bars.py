@@ -10,10 +10,10 @@ import pandas as pd
 
 from walkfold.errors import DataError
 from walkfold.feeds import Bars, MarketData
-from walkfold.feeds.jumps import RECENT_BARS, factor_between
+from walkfold.feeds.checking.jumps import RECENT_BARS, factor_between
+from walkfold.feeds.checking.splits import declared_for
 from walkfold.feeds.market import period_unit, restamped
 from walkfold.feeds.opens import JUDGED_BARS, idle_bars, opens_to_fill_at
-from walkfold.feeds.splits import declared_for
 from walkfold.feeds.times import DAY, HOUR, has_lapsed, show_time, wall_times
 from walkfold.paper.closing import ends_of, now
 from walkfold.paper.trader import PaperSymbol, Quote, Trader, quotes_of

@@ -5,8 +5,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from walkfold.feeds.alpaca import alpaca_name
-from walkfold.feeds.alpaca_client import Client, Refused
+from walkfold.feeds.downloading.alpaca import alpaca_name
+from walkfold.feeds.downloading.alpaca_client import Client, Refused
 from walkfold.paper.broker import REVERSING_LEG
 from walkfold.paper.journal import WAITING
 from walkfold.paper.trader import Trader

@@ -24,7 +24,7 @@ from walkfold.config.choices import MODEL_OPTIONS, trades_spread
 from walkfold.config.references import is_file_reference, load
 from walkfold.config.usercode import Code
 from walkfold.errors import ConfigError
-from walkfold.feeds import alpaca, crypto, yahoo
+from walkfold.feeds.downloading import alpaca, crypto, yahoo
 from walkfold.portfolio import Instrument
 
 _FOR_RUNS = (*OutputOptions.declared(), "shifts", "benchmark")

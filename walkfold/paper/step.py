@@ -10,7 +10,7 @@ import pandas as pd
 from walkfold.errors import ConfigError
 from walkfold.features.table import with_features
 from walkfold.feeds import MarketData
-from walkfold.feeds.alpaca_client import PAPER, Client
+from walkfold.feeds.downloading.alpaca_client import PAPER, Client
 from walkfold.feeds.times import DAY, iso_time, moment_span, show_time
 from walkfold.paper.alpaca import AlpacaBroker
 from walkfold.paper.broker import PaperBroker, SimulatedBroker

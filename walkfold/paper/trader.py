@@ -12,7 +12,7 @@ import pandas as pd
 from walkfold.execution import Ledger, value_of
 from walkfold.execution.ledger import delist
 from walkfold.feeds import Bars, FeatureTable, Listing, MarketData
-from walkfold.feeds.splits import adjusted_volume
+from walkfold.feeds.checking.splits import adjusted_volume
 from walkfold.feeds.times import LAPSE, moment_span, show_time, wall_times, zone_name
 from walkfold.paper.journal import Journal, move_logs
 from walkfold.paper.settings import PaperConfig

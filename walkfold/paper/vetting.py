@@ -7,7 +7,7 @@ import pandas as pd
 
 from walkfold.errors import DataError
 from walkfold.feeds import Bars
-from walkfold.feeds.jumps import (
+from walkfold.feeds.checking.jumps import (
     LARGE,
     OTHER_UNITS,
     SPIKE_FACTOR,
@@ -18,8 +18,8 @@ from walkfold.feeds.jumps import (
     find_jumps,
     is_huge,
 )
-from walkfold.feeds.splits import Splits, declared_for, vouched_for
-from walkfold.feeds.ticks import without_bad_ticks
+from walkfold.feeds.checking.splits import Splits, declared_for, vouched_for
+from walkfold.feeds.checking.ticks import without_bad_ticks
 from walkfold.feeds.times import DAY, has_lapsed, show_time
 from walkfold.paper.settings import PaperConfig
 

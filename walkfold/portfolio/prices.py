@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.feeds import Bars
-from walkfold.feeds.splits import adjusted_volume
+from walkfold.feeds.checking.splits import adjusted_volume
 from walkfold.feeds.times import DAY
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.validators.forecaster import VOLATILITY_DECAY

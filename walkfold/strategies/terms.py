@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from walkfold.feeds.splits import adjusted_volume
+from walkfold.feeds.checking.splits import adjusted_volume
 from walkfold.portfolio import BPS, Instrument
 from walkfold.portfolio.checks import require_volume
 from walkfold.portfolio.costs import commission_of, impact_of, threshold_of

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from walkfold.errors import DataError, suggestion
-from walkfold.feeds.dates import looks_like_clock, looks_like_month, looks_like_time, month_of
-from walkfold.feeds.guessing import Roles, hidden_bar, lone_close, numbers_of, repeats_previous, without_header
-from walkfold.feeds.names import VALUE_ROLES, is_code, is_derived, is_signed, roles_of, split_symbol
-from walkfold.feeds.numbers import PLACEHOLDERS, looks_like_number
-from walkfold.feeds.table import NoTable, Table
+from walkfold.feeds.reading.dates import looks_like_clock, looks_like_month, looks_like_time, month_of
+from walkfold.feeds.reading.guessing import Roles, hidden_bar, lone_close, numbers_of, repeats_previous, without_header
+from walkfold.feeds.reading.names import VALUE_ROLES, is_code, is_derived, is_signed, roles_of, split_symbol
+from walkfold.feeds.reading.numbers import PLACEHOLDERS, looks_like_number
+from walkfold.feeds.reading.table import NoTable, Table
 from walkfold.utils.arrays import grouped
 
 # No one symbol's bar has more columns of numbers.

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from walkfold.feeds.dates import DateProblem, parse_times
-from walkfold.feeds.numbers import bare, parse_numbers, proven_mark
-from walkfold.feeds.table import Table
+from walkfold.feeds.reading.dates import DateProblem, parse_times
+from walkfold.feeds.reading.numbers import bare, parse_numbers, proven_mark
+from walkfold.feeds.reading.table import Table
 from walkfold.utils.arrays import Floats
 
 Roles = dict[str, int]

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 
 from walkfold.errors import ConfigError
-from walkfold.feeds.alpaca_client import DATA, Client
-from walkfold.feeds.downloads import UnknownTicker
+from walkfold.feeds.downloading.alpaca_client import DATA, Client
+from walkfold.feeds.downloading.downloads import UnknownTicker
 from walkfold.feeds.sessions import Sessions
 from walkfold.feeds.times import DAY, moment_span
 from walkfold.utils import clock

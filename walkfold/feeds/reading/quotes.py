@@ -8,13 +8,13 @@ import pandas as pd
 
 from walkfold.config import DataOptions
 from walkfold.errors import DataError
-from walkfold.feeds.columns import Columns, extra_columns, find_columns
-from walkfold.feeds.dates import DateProblem, Stamps, looks_like_clock, looks_like_time, parse_times
 from walkfold.feeds.findings import Finding, counted
-from walkfold.feeds.guessing import Roles, why_no_price
-from walkfold.feeds.names import PRICE_ROLES, is_signed
-from walkfold.feeds.numbers import bare, is_plain, parse_numbers, proven_mark, sample_mark, settle_mark
-from walkfold.feeds.table import OVERFLOW, NoTable, Table
+from walkfold.feeds.reading.columns import Columns, extra_columns, find_columns
+from walkfold.feeds.reading.dates import DateProblem, Stamps, looks_like_clock, looks_like_time, parse_times
+from walkfold.feeds.reading.guessing import Roles, why_no_price
+from walkfold.feeds.reading.names import PRICE_ROLES, is_signed
+from walkfold.feeds.reading.numbers import bare, is_plain, parse_numbers, proven_mark, sample_mark, settle_mark
+from walkfold.feeds.reading.table import OVERFLOW, NoTable, Table
 from walkfold.utils.arrays import Floats
 
 EXTRA = "extra "

@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from walkfold.feeds.dates import looks_like_time
-from walkfold.feeds.names import role_of
-from walkfold.feeds.table import NoTable, Table, read_frame
+from walkfold.feeds.reading.dates import looks_like_time
+from walkfold.feeds.reading.names import role_of
+from walkfold.feeds.reading.table import NoTable, Table, read_frame
 
 MEMORY_A_BYTE = 8
 """Parsed JSON takes about this many times its size."""

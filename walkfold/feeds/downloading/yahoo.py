@@ -9,7 +9,14 @@ import numpy as np
 import pandas as pd
 
 from walkfold.errors import ConfigError, DataError, describe
-from walkfold.feeds.downloads import NoNetwork, RateLimited, UnknownTicker, cache_file, read_cache, write_cache
+from walkfold.feeds.downloading.downloads import (
+    NoNetwork,
+    RateLimited,
+    UnknownTicker,
+    cache_file,
+    read_cache,
+    write_cache,
+)
 from walkfold.feeds.times import moment_span
 from walkfold.utils import clock
 

@@ -10,7 +10,7 @@ import pandas as pd
 from platformdirs import user_cache_path
 
 from walkfold.errors import DataError, describe
-from walkfold.feeds.table import NoTable
+from walkfold.feeds.reading.table import NoTable
 
 logger = logging.getLogger("walkfold")
 

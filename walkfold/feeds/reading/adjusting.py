@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.feeds.findings import Finding
-from walkfold.feeds.quotes import Quotes
+from walkfold.feeds.reading.quotes import Quotes
 from walkfold.utils.arrays import Floats
 
 # A return and a change in price that differ by less are the same, but for rounding.

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from walkfold.errors import DataError
-from walkfold.feeds.names import role_of
+from walkfold.feeds.reading.names import role_of
 
 OVERFLOW = -1
 """The label of the column that catches a cell past the header's last."""

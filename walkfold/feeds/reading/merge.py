@@ -11,7 +11,7 @@ import pandas as pd
 
 from walkfold.errors import DataError
 from walkfold.feeds.findings import Finding
-from walkfold.feeds.quotes import Quotes
+from walkfold.feeds.reading.quotes import Quotes
 from walkfold.feeds.times import HOUR, moment_span, wall_times
 from walkfold.utils.arrays import Bools, Ints, grouped
 

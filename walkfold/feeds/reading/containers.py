@@ -20,10 +20,10 @@ import pandas as pd
 
 from walkfold.config import DataOptions
 from walkfold.errors import DataError, WalkfoldError, describe, suggestion
-from walkfold.feeds.documents import MEMORY_A_BYTE, is_json, read_json
-from walkfold.feeds.limits import MAX_BYTES, Budget
-from walkfold.feeds.table import NoTable, Table, read_frame
-from walkfold.feeds.text import read_text
+from walkfold.feeds.reading.documents import MEMORY_A_BYTE, is_json, read_json
+from walkfold.feeds.reading.limits import MAX_BYTES, Budget
+from walkfold.feeds.reading.table import NoTable, Table, read_frame
+from walkfold.feeds.reading.text import read_text
 from walkfold.utils.checksums import unchanged
 
 _SUFFIXES = re.compile(r"(?i)(\.(csv|tsv|txt|json|jsonl|ndjson|dat|prn|xlsx|xlsm|parquet|pq|gz|zip))+$")

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from walkfold.feeds.bars import Bars
+from walkfold.feeds.checking.jumps import LARGE, SPIKE_FACTOR, end_of_spike, factor_between, is_huge, near_declared
+from walkfold.feeds.checking.splits import Splits, vouched_for
 from walkfold.feeds.findings import Finding, counted
-from walkfold.feeds.jumps import LARGE, SPIKE_FACTOR, end_of_spike, factor_between, is_huge, near_declared
 from walkfold.feeds.opens import JUDGED_BARS
-from walkfold.feeds.splits import Splits, vouched_for
 from walkfold.feeds.times import show_time
 from walkfold.utils.arrays import Bools, Floats
 

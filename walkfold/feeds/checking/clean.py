@@ -10,8 +10,8 @@ from walkfold.errors import DataError
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.findings import Finding, counted
 from walkfold.feeds.market import period_unit
-from walkfold.feeds.names import PRICE_ROLES
-from walkfold.feeds.quotes import EXTRA, Quotes
+from walkfold.feeds.reading.names import PRICE_ROLES
+from walkfold.feeds.reading.quotes import EXTRA, Quotes
 from walkfold.feeds.times import DAY, as_bar_times, is_daily, market_offset, moment_span, show_time, wall_times
 
 

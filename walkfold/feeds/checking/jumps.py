@@ -7,9 +7,9 @@ from enum import Enum, auto
 import numpy as np
 
 from walkfold.feeds.bars import Bars
+from walkfold.feeds.checking.splits import SMALLEST_SPLIT, Splits, first_bars, spans_days, vouched_for
 from walkfold.feeds.findings import Finding
 from walkfold.feeds.opens import repeats_close
-from walkfold.feeds.splits import SMALLEST_SPLIT, Splits, first_bars, spans_days, vouched_for
 from walkfold.feeds.times import DAY, SHORTEST_NIGHT, show_time, wall_times
 from walkfold.utils.arrays import Floats
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from statistics import mode
 
-from walkfold.feeds.dates import looks_like_clock, looks_like_time
-from walkfold.feeds.names import VALUE_ROLES, roles_of
-from walkfold.feeds.numbers import PLACEHOLDERS, looks_like_number
+from walkfold.feeds.reading.dates import looks_like_clock, looks_like_time
+from walkfold.feeds.reading.names import VALUE_ROLES, roles_of
+from walkfold.feeds.reading.numbers import PLACEHOLDERS, looks_like_number
 
 SEPARATORS = (",", ";", "\t", "|", " ")
 _HEADER_ROWS = 8

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.errors import DataError
-from walkfold.feeds.table import Table
+from walkfold.feeds.reading.table import Table
 from walkfold.utils.arrays import Floats
 
 PLACEHOLDERS = frozenset(

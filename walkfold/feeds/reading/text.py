@@ -12,10 +12,10 @@ from pathlib import Path
 import pandas as pd
 
 from walkfold.errors import DataError
-from walkfold.feeds.dates import ISO
-from walkfold.feeds.layout import Layout, find_layout, split_line
-from walkfold.feeds.numbers import PLACEHOLDERS
-from walkfold.feeds.table import OVERFLOW, NoTable, Table
+from walkfold.feeds.reading.dates import ISO
+from walkfold.feeds.reading.layout import Layout, find_layout, split_line
+from walkfold.feeds.reading.numbers import PLACEHOLDERS
+from walkfold.feeds.reading.table import OVERFLOW, NoTable, Table
 from walkfold.utils.arrays import EXACT_FLOATS
 
 _HEAD_LINES = 300

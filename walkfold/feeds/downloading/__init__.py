@@ -1,0 +1,1 @@
+"""Bars by ticker, from Yahoo Finance, crypto exchanges and Alpaca."""
