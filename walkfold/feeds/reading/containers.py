@@ -1,4 +1,4 @@
-"""Open a path as tables: text, JSON, gzip, zip, xlsx, Parquet, or a folder of those."""
+"""Open a path as tables: text, JSON, gzip, zip, xlsx, Parquet, Feather, or a folder of those."""
 
 import csv
 import gzip
@@ -26,7 +26,7 @@ from walkfold.feeds.reading.table import NoTable, Table, read_frame
 from walkfold.feeds.reading.text import read_text
 from walkfold.utils.checksums import unchanged
 
-_SUFFIXES = re.compile(r"(?i)(\.(csv|tsv|txt|json|jsonl|ndjson|dat|prn|xlsx|xlsm|parquet|pq|gz|zip))+$")
+_SUFFIXES = re.compile(r"(?i)(\.(csv|tsv|txt|json|jsonl|ndjson|dat|prn|xlsx|xlsm|parquet|pq|feather|arrow|gz|zip))+$")
 _MAX_DEPTH = 3
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 Member = tuple[str, Opener, int | None]
@@ -71,7 +71,7 @@ def _members(
 ) -> Iterator[Table | NoTable]:
     wanted = [member for member in members if _SUFFIXES.search(member[0]) and PurePath(member[0]).name[0] not in ".~"]
     if not wanted:
-        raise NoTable(f"{name} holds no CSV, text, JSON, xlsx or Parquet file.")
+        raise NoTable(f"{name} holds no CSV, text, JSON, xlsx, Parquet or Feather file.")
     budget.expect(sum(size or 0 for _, _, size in wanted))
     for member in wanted:
         try:
@@ -97,9 +97,10 @@ def _read(
     elif magic == b"PK\x03\x04":
         with opener() as stream:
             yield from _read_zip(name, symbol, stream, budget, options, depth + 1)
-    elif magic == b"PAR1":
+    elif head.startswith((b"PAR1", b"ARROW1")):
+        read_columns = _read_parquet if magic == b"PAR1" else _read_feather
         with opener() as stream:
-            yield read_frame(_read_parquet(name, stream, budget), name, symbol)
+            yield read_frame(read_columns(name, stream, budget), name, symbol)
     elif magic == b"\xd0\xcf\x11\xe0":
         raise DataError(f"{name} is an old or password-protected Excel workbook. Save it as plain xlsx or CSV.")
     elif is_json(head):
@@ -157,6 +158,21 @@ def _read_parquet(name: str, stream: IO[bytes], budget: Budget) -> pd.DataFrame:
         return file.read(use_pandas_metadata=True).to_pandas()
     except pa.ArrowException as error:
         raise DataError(f"{name} is a damaged Parquet file ({describe(error)}). Export it again.") from error
+
+
+def _read_feather(name: str, stream: IO[bytes], budget: Budget) -> pd.DataFrame:
+    import pyarrow as pa
+
+    try:
+        file = pa.ipc.open_file(stream)
+        # The format does not state its length, so each batch is counted as it is unpacked.
+        batches = []
+        for number in range(file.num_record_batches):
+            batches.append(file.get_batch(number))
+            budget.spend(rows=batches[-1].num_rows, size=batches[-1].nbytes)
+        return pa.Table.from_batches(batches, file.schema).to_pandas()
+    except pa.ArrowException as error:
+        raise DataError(f"{name} is a damaged Feather file ({describe(error)}). Export it again.") from error
 
 
 def _sheets_as_csv(name: str, stream: IO[bytes], budget: Budget) -> dict[str, bytes]:
