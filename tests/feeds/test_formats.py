@@ -26,3 +26,17 @@ def test_a_feather_file_that_is_cut_short_is_called_damaged():
     Path("bars.feather").write_bytes(Path("bars.feather").read_bytes()[:-50])
     with pytest.raises(walkfold.DataError, match="damaged Feather"):
         walkfold.load_bars("bars.feather")
+
+
+def test_packed_prices_are_refused_for_what_they_are():
+    packed = [int(price * 1e9).to_bytes(8, "little") for price in BARS.close]
+    BARS.assign(close=packed).to_parquet("bars.parquet")
+    with pytest.raises(walkfold.DataError, match="close holds binary data"):
+        walkfold.load_bars("bars.parquet")
+
+
+def test_other_binary_columns_do_no_harm():
+    BARS.assign(symbol=b"AAA", digest=b"\xff\x00\xfe").to_parquet("bars.parquet")
+    bars = walkfold.load_bars("bars.parquet")
+    assert bars.symbol == "AAA"
+    assert bars.close.tolist() == BARS.close.tolist()

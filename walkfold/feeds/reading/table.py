@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from walkfold.errors import DataError
-from walkfold.feeds.reading.names import role_of
+from walkfold.feeds.reading.names import PRICE_ROLES, role_of
 
 OVERFLOW = -1
 """The label of the column that catches a cell past the header's last."""
@@ -118,6 +118,8 @@ def read_frame(frame: pd.DataFrame | pd.Series, name: str, symbol: str) -> Table
     ]
     if list(frame.columns) == list(range(frame.shape[1])):
         header = []
+    headings = header[0] if header else [""] * len(columns)
+    columns = [_decoded(column, heading, name) for column, heading in zip(columns, headings, strict=True)]
     header.sort(key=lambda row: -len({role[0] for cell in row if (role := role_of(cell))}))
     sample = [list(row) for row in zip(*(_as_text(column[:_SAMPLE_ROWS]) for column in columns), strict=True)]
     return Table(name, symbol, header, sample, partial(_load, columns))
@@ -131,6 +133,20 @@ def _typed(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.PeriodDtype):
         return column.dt.end_time.dt.normalize() if column.dt.freq.rule_code[0] not in "hms" else column.dt.start_time
     return column.infer_objects()
+
+
+def _decoded(column: pd.Series, heading: str, name: str) -> pd.Series:
+    """Turn bytes into text, as which some programs store their words. Packed prices are refused."""
+    if column.dtype != object or pd.api.types.infer_dtype(column[:_SAMPLE_ROWS]) != "bytes":
+        return column
+    text = column.str.decode("utf-8", "replace")
+    role = role_of(heading)
+    if role and role[0] in PRICE_ROLES and not text.dropna().map(str.isprintable).all():
+        raise DataError(
+            f"{name}: the column {heading} holds binary data, and not numbers.\n"
+            "Export the prices as plain numbers from the program that wrote it."
+        )
+    return text
 
 
 def _as_text(column: pd.Series) -> pd.Series:
