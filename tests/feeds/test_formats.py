@@ -1,5 +1,6 @@
 """Files that hold ordinary bars in a less usual format."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -40,3 +41,25 @@ def test_other_binary_columns_do_no_harm():
     bars = walkfold.load_bars("bars.parquet")
     assert bars.symbol == "AAA"
     assert bars.close.tolist() == BARS.close.tolist()
+
+
+@pytest.mark.parametrize("tags", [["regular", "late"], [12, 37], [{"venue": "X"}]])
+def test_json_records_may_have_a_list_among_their_fields(tags):
+    records = [{"date": f"{day:%F}", "close": close, "tags": tags} for day, close in BARS.close.items()]
+    Path("bars.json").write_text(json.dumps(records))
+    assert walkfold.load_bars("bars.json").close.tolist() == BARS.close.tolist()
+
+
+def test_a_dated_wrapper_is_no_record():
+    records = [{"date": f"{day:%F}", "close": close} for day, close in BARS.close.items()]
+    wrappers = [{"symbol": name, "as_of": "2024-01-05", "count": 40, "bars": records} for name in ("AAA", "BBB")]
+    Path("bars.json").write_text(json.dumps(wrappers))
+    assert {name: len(bars) for name, bars in walkfold.inspect("bars.json").bars.items()} == {"AAA": 40, "BBB": 40}
+
+
+@pytest.mark.parametrize("missing", ["-nan", "+NaN", "nAn", "-nan(ind)"])
+@pytest.mark.parametrize("quote", ["", '"'], ids=["arrow", "pandas"])
+def test_both_readers_take_any_nan_for_missing(missing, quote):
+    cells = BARS.close.astype(str).mask(BARS.index == BARS.index[9], missing)
+    Path("bars.csv").write_text("date,close\n" + "".join(f"{quote}{day:%F}{quote},{c}\n" for day, c in cells.items()))
+    assert walkfold.load_bars("bars.csv").close.tolist() == BARS.close.drop(BARS.index[9]).tolist()

@@ -15,6 +15,7 @@ from walkfold.feeds.reading.table import NoTable, Table, read_frame
 
 MEMORY_A_BYTE = 8
 """Parsed JSON takes about this many times its size."""
+_WIDEST_CANDLE = 12
 
 
 def is_json(head: bytes) -> bool:
@@ -106,7 +107,21 @@ def _are_rows(node: Any) -> bool:
         return False
     if isinstance(node[0], list):
         return all(map(_is_scalar, node[0]))
-    return not any(_is_keyed(cell) or (isinstance(cell, list) and cell) for cell in node[0].values())
+    cells = node[0].values()
+    if any(map(_is_keyed, cells)):
+        return False
+    lists = [cell for cell in cells if isinstance(cell, list) and cell]
+    # A record with a time of its own may list its tags or conditions. A wrapper lists the times.
+    is_dated = any(looks_like_time(str(cell)) for cell in cells if _is_scalar(cell))
+    return not lists or (is_dated and not any(map(_holds_time, lists)))
+
+
+def _holds_time(node: Any) -> bool:
+    if isinstance(node, dict):
+        return _is_keyed(node) or any(map(_holds_time, node.values()))
+    if isinstance(node, list):
+        return any(map(_holds_time, node[:_WIDEST_CANDLE]))
+    return looks_like_time(str(node))
 
 
 def _is_series(node: Any) -> bool:
