@@ -14,9 +14,12 @@ PLACEHOLDERS = frozenset(
     (
         *("", ".", "..", "-", "--", "---", "\u2013", "\u2014", ":", "?", "null", "NULL", "None", "none", "<NA>"),
         *("nan", "NaN", "NAN", "NaT", "NA", "na", "N/A", "n/a", "n.a.", "ND", "k.A.", "#N/A", "#N/A N/A", "#NV"),
+        *("-nan", "-NaN", "-NAN", "+nan", "-nan(ind)", "1.#QNAN", "-1.#IND"),
         *("#VALUE!", "#DIV/0!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
     )
 )
+# Arrow reads every such spelling as missing, so text must be read alike.
+_NAN = r"^[-+]?[nN][aA][nN](\(\w*\))?$"
 _SPACE = "[ \u00a0\u202f\u2009]"
 _SIGN = "[$€£¥￥₹₩₽₺₪¢元円]"
 _CODES = "USD|EUR|GBP|GBX|GBp|CHF|JPY|CNY|HKD|CAD|AUD|BRL|PLN|SEK|NOK|DKK|INR|MXN"
@@ -73,6 +76,7 @@ def bare(cells: pd.Series) -> pd.Series:
     cells = cells.where(~cells.isin(PLACEHOLDERS), "")
     if not cells.str.contains(r"[^-+.,0-9]").any():
         return cells
+    cells = cells.str.replace(_NAN, "", regex=True)
     cells = cells.str.normalize("NFKC").str.replace("\u2212", "-").str.replace(_CURRENCY, "", regex=True)
     cells = cells.str.replace(_GROUPING, r"\1", regex=True)
     for suffix, exponent in _SCALES.items():
