@@ -271,3 +271,36 @@ def test_the_books_balance_whatever_is_ordered_on_ragged_data(seed):
     assert result.summary.orders.filled > 50
     assert result.summary.pnl.unexplained == pytest.approx(0, abs=0.005)
     assert not result.positions["ended"].iloc[-1]
+
+
+def fills_of(frames, plan, **options):
+    """Run a strategy that does `plan[n]` to its last feed at its nth close, and return the sizes that were filled."""
+
+    class Planned(bt.Strategy):
+        def next(self):
+            if len(self) in plan:
+                plan[len(self)](self, self.datas[-1])
+
+    return run(frames, Planned, **options).fills["size"].tolist()
+
+
+WITH_HOLIDAY = {"A": flat(100, 20), "B": flat(100, 20).drop(flat(100, 20).index[10])}
+
+
+def test_an_order_that_is_no_repeat_adds_to_one_that_waits():
+    plan = {2: lambda s, b: s.buy(b, size=500), 10: lambda s, b: s.close(b), 11: lambda s, b: s.sell(b, size=100)}
+    assert fills_of(WITH_HOLIDAY, plan) == [500, -500, -100]
+    plan = {5: lambda s, b: s.buy(size=300), 6: lambda s, b: s.buy(size=300)}
+    assert sum(fills_of(flat(100, 20).assign(volume=1000), plan, max_volume=0.1)) == 600
+
+
+@pytest.mark.parametrize(("last", "held"), [(0, 0), (0.5, 500), (0.8, 800)])
+def test_the_latest_target_holds_whatever_waits(last, held):
+    targets = {2: 0.5, 10: 0.1, 11: last}
+    plan = {bar: lambda s, b, target=target: s.order_target_percent(b, target) for bar, target in targets.items()}
+    assert sum(fills_of(WITH_HOLIDAY, plan)) == pytest.approx(held, abs=1)
+
+
+def test_a_target_of_nothing_cancels_an_entry_that_waits():
+    plan = {10: lambda s, b: s.order_target_percent(b, 0.9), 11: lambda s, b: s.order_target_size("B", 0)}
+    assert fills_of(WITH_HOLIDAY, plan) == []

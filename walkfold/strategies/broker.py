@@ -1,6 +1,8 @@
 """The simulated broker of a walkfold backtest."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from walkfold.config import AccountOptions, takes
@@ -16,6 +18,8 @@ from walkfold.strategies.internals import FunctionCommission, LendingBroker, is_
 from walkfold.strategies.terms import FeedTerms
 
 COST_OPTIONS = tuple(AccountOptions.declared())
+# A sizer's order changes a little with the equity from one bar to the next.
+_REPEAT_WITHIN = 0.1
 _REPLACED = {"commission": "commission_bps", "slip_perc": "slippage_bps", "slip_fixed": "set_slippage_fixed()"}
 
 
@@ -97,8 +101,8 @@ class Broker(LendingBroker):
         self._accruing: tuple[float, float] | None = None
         self._is_open = False
         self._bars = 0
-        # By owner, feed and side: those that may still wait, each with the bar on which it was sent.
-        self._market_orders: dict[tuple[int, int, bool], list[tuple[int, Any]]] = {}
+        # By owner and feed: those that may still wait, each with the bar on which it was sent.
+        self._market_orders: dict[tuple[int, int], list[tuple[int, Any]]] = {}
 
     def start(self) -> None:
         super().start()
@@ -202,7 +206,7 @@ class Broker(LendingBroker):
             terms.filling, self.p.slip_perc, self.p.slip_fixed = 0.0, fraction, amount
 
     def submit(self, order: Any, check: bool = True) -> Any:
-        """Take an order. A market order replaces those on its side that have waited in vain since an earlier close.
+        """Take an order. A market order replaces one that it repeats, and that has waited since an earlier close.
 
         A strategy cannot see a waiting order in its position, and would otherwise send it again on every bar of a
         suspension.
@@ -213,12 +217,36 @@ class Broker(LendingBroker):
             As for backtrader's broker.
         """
         if order.exectype == order.Market and order.parent is None:
-            sent = self._market_orders.setdefault((id(order.owner), id(order.data), order.isbuy()), [])
-            for bar, earlier in sent:
-                if bar < self._bars and earlier.alive() and self._replaces_waiting(order.data):
+            for earlier in self._overdue(order.owner, order.data):
+                if not earlier.executed.size and math.isclose(earlier.size, order.size, rel_tol=_REPEAT_WITHIN):
                     withdraw(self, earlier)
-            sent[:] = [(bar, earlier) for bar, earlier in sent if earlier.alive()] + [(self._bars, order)]
+                    break
+            self._market_orders.setdefault((id(order.owner), id(order.data)), []).append((self._bars, order))
         return super().submit(order, check)
+
+    def _overdue(self, strategy: Any, feed: Any) -> list[Any]:
+        """Return a strategy's market orders of earlier closes that a new one may replace."""
+        sent = self._market_orders.get((id(strategy), id(feed)))
+        if not sent:
+            return []
+        sent[:] = [(bar, order) for bar, order in sent if order.alive()]
+        overdue = [order for bar, order in sent if bar < self._bars]
+        return overdue if overdue and self._replaces_waiting(feed) else []
+
+    def _watch_targets(self, strategy: Any) -> None:
+        """Have a strategy's target replace its waiting orders. A target that is met already sends no order to see."""
+        for name in ("order_target_size", "order_target_value", "close"):
+            setattr(strategy, name, partial(self._set_target, strategy, getattr(strategy, name)))
+
+    def _set_target(self, strategy: Any, send: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        feed = args[0] if args else kwargs.get("data")
+        if isinstance(feed, str):
+            feed = strategy.getdatabyname(feed)
+        # A stop or a limit guards the position, and a close of a given size names no target.
+        if not kwargs.get("exectype") and "size" not in kwargs:
+            for order in self._overdue(strategy, strategy.data if feed is None else feed):
+                withdraw(self, order)
+        return send(*args, **kwargs)
 
     def _replaces_waiting(self, feed: Any) -> bool:
         return self.terms_of(feed).activity.is_idle
@@ -251,6 +279,9 @@ class Broker(LendingBroker):
             self._withheld.append((self.terms_of(feed).stamp(), size * feed.close[0]))
 
     def next(self) -> None:
+        if not self._bars:
+            for strategy in self.cerebro.runningstrats:
+                self._watch_targets(strategy)
         self._bars += 1
         self._charge_for_holding()
         for terms in self._terms.values():
