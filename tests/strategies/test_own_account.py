@@ -304,3 +304,23 @@ def test_the_latest_target_holds_whatever_waits(last, held):
 def test_a_target_of_nothing_cancels_an_entry_that_waits():
     plan = {10: lambda s, b: s.order_target_percent(b, 0.9), 11: lambda s, b: s.order_target_size("B", 0)}
     assert fills_of(WITH_HOLIDAY, plan) == []
+
+
+def test_a_sale_at_the_sessions_close_funds_nothing_before_it():
+    times = pd.DatetimeIndex([f"2020-01-0{day} {hour}:00" for day in (6, 7, 8) for hour in range(10, 16)])
+    frame = flat(100, len(times)).set_axis(times)
+
+    def switch(strategy, feed):
+        strategy.close(strategy.datas[0], exectype=bt.Order.Close)
+        strategy.buy(feed, size=900)
+
+    class Planned(bt.Strategy):
+        def next(self):
+            if len(self) == 1:
+                self.buy(size=900)
+            elif len(self) == 7:
+                switch(self, self.datas[1])
+
+    result = run({"A": frame, "B": frame}, Planned)
+    assert result.fills["size"].tolist() == [900, -900, 900]
+    assert result.equity["cash"].min() > 0

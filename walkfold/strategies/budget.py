@@ -10,7 +10,7 @@ _MOST_FOR_ROUNDING = 0.02
 
 
 def is_prompt(order: Any) -> bool:
-    """Tell whether an order fills on its symbol's next bar, whatever the price.
+    """Tell whether an order fills whatever the price: on its symbol's next bar, or at the session's close.
 
     Parameters
     ----------

@@ -211,6 +211,8 @@ class MarginBroker(GatedBroker):
             return None if has_lapsed(silence, order.data.step) else 0.0
         if terms.activity.is_idle:
             return 0.0
+        if order.exectype == order.Close and order.data.datetime[0] < order.dteos:
+            return 0.0
         return float(terms.fillable(order.executed.remsize) / order.executed.remsize)
 
     def _put_sales_first(self) -> None:
