@@ -324,3 +324,19 @@ def test_a_sale_at_the_sessions_close_funds_nothing_before_it():
     result = run({"A": frame, "B": frame}, Planned)
     assert result.fills["size"].tolist() == [900, -900, 900]
     assert result.equity["cash"].min() > 0
+
+
+def test_cancelling_on_the_bar_of_sending_is_ignored_as_in_backtrader():
+    assert fills_of(flat(100, 20), {5: lambda s, b: s.cancel(s.buy(size=10))}) == [10]
+
+
+def test_cancelling_an_order_that_waits_for_cash_cancels_its_group():
+    sent = []
+
+    def switch(strategy, feed):
+        strategy.close(feed)
+        sent.append(strategy.buy(size=900, exectype=bt.Order.Limit, price=101))
+        strategy.buy(size=50, exectype=bt.Order.Limit, price=101, oco=sent[0])
+
+    plan = {2: lambda s, b: s.buy(b, size=990), 10: switch, 11: lambda s, b: s.cancel(sent[0])}
+    assert fills_of(WITH_HOLIDAY, plan) == [990, -990]

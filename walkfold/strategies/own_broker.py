@@ -97,6 +97,7 @@ class MarginBroker(GatedBroker):
         # suspended, so that foreseeing the end changes no order.
         self._silent: list[Any] = []
         self._delisted: set[int] = set()
+        self._held_for_cash: set[int] = set()
 
     def get_value(self, datas: Any = None, mkt: bool = False, lever: bool = False) -> float:
         """Return the equity, or the value of some feeds' positions. That of a single short future is negative.
@@ -183,6 +184,7 @@ class MarginBroker(GatedBroker):
         self.orders.clear()
         if self.submitted:
             self._check_cash([*self.submitted])
+            self._held_for_cash = {order.ref for order in self.submitted}
         if not all(map(is_prompt, self.pending)):
             self._put_sales_first()
 
@@ -230,7 +232,14 @@ class MarginBroker(GatedBroker):
         order, bracket
             As for backtrader's broker.
         """
-        if order in self.submitted:
-            self.submitted.remove(order)
-            self.pending.append(order)
-        return bool(super().cancel(order, bracket))
+        # backtrader looks for the order, and for those that are tied to it, among the pending ones alone.
+        held = [waiting for waiting in self.submitted if waiting.ref in self._held_for_cash]
+        for waiting in held:
+            self.submitted.remove(waiting)
+        self.pending.extend(held)
+        is_cancelled = bool(super().cancel(order, bracket))
+        for waiting in reversed(held):
+            if waiting.alive():
+                self.pending.remove(waiting)
+                self.submitted.appendleft(waiting)
+        return is_cancelled
