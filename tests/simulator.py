@@ -287,13 +287,15 @@ class Allocator:
         rebalancing = self.update_signals(date, number)
         trading = [symbol for symbol in self.markets if self.signals[symbol].has_joined]
         if self.options.allocation == "rank":
-            stakes = self.rank(trading, rebalancing)
+            moving = [symbol for symbol in rebalancing if self.markets[symbol].bars[date].traded]
+            stakes = self.rank(trading, moving)
         else:
+            moving = rebalancing
             self.update_shares(trading)
             stakes = {symbol: self.signals[symbol].weight * self.shares[symbol] for symbol in trading}
         scale = self.portfolio_scale(date, stakes)
         wanted = {}
-        for symbol in rebalancing:
+        for symbol in moving:
             weight = stakes.get(symbol, 0.0) * scale
             wanted[symbol] = np.clip(weight, -self.options.max_weight, self.options.max_weight)
         standing = sum(abs(weight) for symbol, weight in self.weights.items() if symbol not in wanted)

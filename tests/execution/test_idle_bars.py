@@ -93,7 +93,7 @@ def test_a_position_that_is_stuck_leaves_no_room_for_the_next(way):
     result = result_by(way, frames, allocation="rank", **LONG)
     assert result.fills[["time", "symbol"]].to_numpy().tolist() == [
         [DAYS[7], "stuck"],
-        [DAYS[14], "stuck"],
+        [DAYS[15], "stuck"],
         [DAYS[15], "steady"],
     ]
 

@@ -66,3 +66,13 @@ def test_a_symbol_takes_no_share_before_its_first_forecast_and_keeps_it_afterwar
     frames = frames_viewing([9, NONE], [9, 9], [9, NONE])
     weights = weights_of(walkfold.backtest(frames, engine=engine, **TOLD))
     assert weights[:3].to_numpy().tolist() == [[1, 0], [0.5, 0.5], [0.5, 0.5]]
+
+
+@pytest.mark.parametrize("engine", ["backtrader", "ledger"])
+def test_a_suspended_symbol_keeps_its_place_so_that_the_sides_stay_even(engine):
+    frames = frames_viewing(*[[30, 20, -30, 10]] * 3, *[[30, 20, 50, -40]] * 8)
+    suspended = frames["C"]
+    suspended.loc[suspended.index[9:], ["open", "high", "low", "close"]] = suspended["close"].iloc[8]
+    suspended.loc[suspended.index[9:], "volume"] = 0
+    held = ranked(frames, engine=engine).positions.iloc[-1]
+    assert held.tolist() == pytest.approx([0.5, 0, -0.5, 0], abs=0.06)

@@ -107,6 +107,7 @@ class PaperBroker(ABC):
         instrument, share = trader.rebalancer.instruments[i], trader.config.cash / len(trader.members)
         trader.policy.thresholds[i] = threshold_of(instrument, share, quote.close, quote.factor, illiquidity)
         member.threshold = trader.policy.thresholds[i]
+        trader.policy.idle[i] = bool(quote.idle)
         return borrow
 
     @abstractmethod

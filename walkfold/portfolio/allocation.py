@@ -248,6 +248,25 @@ def _claim(method: int, views: Views, shares: Any, symbol: int) -> float:
     return 1 / volatility if volatility > 0 else 0.0
 
 
+def standing_of(rule: AllocationRule, due: float, is_idle: float) -> float:
+    """Return the status by which a symbol's weight is set.
+
+    One that did not trade could not take a place among the ranks, or leave it, so there its weight stands.
+
+    Parameters
+    ----------
+    rule : AllocationRule
+        How the account is shared out.
+    due : float
+        ``FRESH`` on the symbol's rebalance dates, and otherwise ``STALE`` or ``OUT``.
+    is_idle : float
+        Whether nothing traded in its latest bar.
+    """
+    if rule.method == RANK and due == FRESH and is_idle:
+        return STALE
+    return due
+
+
 def _rank(rule: AllocationRule, rules: Rules, views: Views, allocation: Allocation) -> None:
     """Go long the best forecasts and short the worst.
 

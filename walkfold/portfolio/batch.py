@@ -13,7 +13,17 @@ from walkfold.config import StrategyOptions
 from walkfold.feeds import MarketData
 from walkfold.feeds.times import has_lapsed, wall_times
 from walkfold.portfolio import allocation, costs, covariance, params, signals
-from walkfold.portfolio.allocation import FRESH, OUT, STALE, Allocation, Views, allocate, follow_signal, period_of
+from walkfold.portfolio.allocation import (
+    FRESH,
+    OUT,
+    STALE,
+    Allocation,
+    Views,
+    allocate,
+    follow_signal,
+    period_of,
+    standing_of,
+)
 from walkfold.portfolio.costs import threshold_of
 from walkfold.portfolio.covariance import update_covariance
 from walkfold.portfolio.params import allocation_rule_of, rules_of
@@ -160,7 +170,7 @@ def target_weights(inputs: SignalInputs, bars: Records, signal: int, settings: R
     lines, count = inputs.status.shape
     tables = np.empty((len(settings), lines, count))
     for account in range(len(settings)):
-        _weigh(np.zeros((7, count)), inputs.covariance.copy(), inputs, bars, signal, settings[account], tables[account])
+        _weigh(np.zeros((8, count)), inputs.covariance.copy(), inputs, bars, signal, settings[account], tables[account])
     return tables
 
 
@@ -168,10 +178,11 @@ def _weigh(
     space: Floats, known: Floats, inputs: SignalInputs, bars: Records, signal: int, settings: Records, table: Floats
 ) -> None:
     held, thresholds = Allocation(space[0], space[1], space[2], space[3], space[4], space[5]), space[6]
+    status = space[7]
     account, symbols = settings[0], range(space.shape[1])
     rules, rule = rules_of(account, math.nan), allocation_rule_of(account)
     for t in range(len(table)):
-        status, forecasts, volatilities = inputs.due[t], inputs.forecasts[t], inputs.volatilities[t]
+        forecasts, volatilities = inputs.forecasts[t], inputs.volatilities[t]
         if account.trades_spread:
             for i in symbols:
                 table[t, i] = min(1.0, rules.highest) * forecasts[i]
@@ -179,6 +190,7 @@ def _weigh(
         if len(known):
             update_covariance(known, inputs.moves[t])
         for i in symbols:
+            status[i] = standing_of(rule, inputs.due[t, i], bars[t, i].idle)
             if inputs.status[t, i] != FRESH:
                 continue
             asked, bar = held.signals[i], bars[t, i]

@@ -15,7 +15,17 @@ from walkfold.features.cross import delay_between
 from walkfold.feeds import Bar, Listing, MarketData
 from walkfold.feeds.market import check_alike, common_times
 from walkfold.feeds.times import has_lapsed, show_time
-from walkfold.portfolio.allocation import FRESH, OUT, STALE, Allocation, Views, allocate, follow_signal, period_of
+from walkfold.portfolio.allocation import (
+    FRESH,
+    OUT,
+    STALE,
+    Allocation,
+    Views,
+    allocate,
+    follow_signal,
+    period_of,
+    standing_of,
+)
 from walkfold.portfolio.costs import BPS, has_fees, threshold_of
 from walkfold.portfolio.covariance import update_covariance
 from walkfold.portfolio.instrument import Instrument
@@ -64,6 +74,8 @@ class Policy(ABC):
         For each symbol, the log return that an order sent at its latest close was expected to hold.
     thresholds : list of float
         For each symbol, the forecast needed to act. Whoever knows the account's costs sets them before a step.
+    idle : list of bool
+        For each symbol, whether nothing traded in its latest bar. It is set before a step too.
     started : bool
         Whether the first decision has been made.
     """
@@ -75,6 +87,7 @@ class Policy(ABC):
         self.fitters = {POOLED: pool} if (pool := forecasters[0].pool) else self.forecasters
         self.rules = rules_of(TradingParams.of(options), math.nan)
         self.thresholds = _fixed_thresholds(options, self.symbols)
+        self.idle = [False] * len(listings)
         self.status = [OUT] * len(listings)
         self.due = list(self.status)
         self.decisions = [Rows(*DECISIONS) for _ in listings]
@@ -258,11 +271,14 @@ class _SymbolPolicy(Policy):
         else:
             if self.options.rebalance:
                 self.due = self._due()
+            standing = self.due
+            if any(self.idle):
+                standing = [int(standing_of(self._rule, *each)) for each in zip(self.due, self.idle, strict=True)]
             for i, forecast in fresh:
-                is_due = self.due[i] == FRESH
+                is_due = standing[i] == FRESH
                 asked = self._ask_signal(i) if is_due and math.isfinite(forecast.traded) else allocation.signals[i]
                 follow_signal(self._rule, allocation, i, forecast.traded, asked, is_due)
-            views = Views(self.due, self.forecasts, self.volatilities, self.thresholds)
+            views = Views(standing, self.forecasts, self.volatilities, self.thresholds)
             allocate(self._rule, self.rules, views, self._covariance, allocation)
         return list(allocation.weights)
 
@@ -425,7 +441,9 @@ def step_through(policy: Policy, config: Config, market: MarketData) -> Iterator
     with_fees = [i for i, instrument in enumerate(instruments) if has_fees(instrument)]
     members = [(market.members[i], config.fill) for i in with_fees]
     lines = Prices.of(members, market.times, 0.0, True).bars[["close", "factor", "illiquidity"]]
-    for bars, line in zip(market.filling_at(config.fill).closings(), lines, strict=True):
+    idle = market.align(bars.idle.astype(np.float64) for bars in market.members) == 1
+    for bars, line, is_idle in zip(market.filling_at(config.fill).closings(), lines, idle, strict=True):
+        policy.idle = is_idle.tolist()
         for i, bar in zip(with_fees, line.tolist(), strict=True):
             policy.thresholds[i] = threshold_of(instruments[i], config.cash / len(instruments), *bar)
         yield policy.step(bars)

@@ -231,6 +231,7 @@ class WalkForwardStrategy(Strategy):
         for i in self._by_cost if equity > 0 else ():
             if bar := bars[i]:
                 policy.thresholds[i] = self._router.cost(i, equity, bar[2])
+        policy.idle = [reader.activity.is_idle for reader in self._readers]
         self._model_weights = policy.step(bars, self._rebalancer.watch(equity))
         note_rebalance_dates(self._rebalancer.holdings, policy.due)
         self.weights, self.forecasts = list(self._model_weights), list(policy.forecasts)
