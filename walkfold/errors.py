@@ -11,6 +11,7 @@ PROSE = "and|applies|below|by|cannot|does|each|feeds|for|gives|has|if|is|lists|m
 """The words that follow a flag in a message without being its value."""
 
 _COMMAND = r"walkfold(?: [a-z]+){1,2}(?: --[a-z-]+(?: [A-Z]+)?)+"
+_SOURCE_WITH_OPTIONS = r'"[^"\n]+ --[^"\n]+"'
 _FLAG = rf"(?<![^\s(])--([a-z][a-z-]*)(?: (?!(?:{PROSE})\b[^\w/\\.-])([^\s(-]\S*?)(?=[.,:;)]*(?:\s|$)))?"
 
 
@@ -26,7 +27,7 @@ class WalkfoldError(Exception):
         return super().__str__()
 
     def __str__(self) -> str:
-        return re.sub(f"{_COMMAND}|{_FLAG}", _as_keyword, self.with_flags)
+        return re.sub(f"{_COMMAND}|{_SOURCE_WITH_OPTIONS}|{_FLAG}", _as_keyword, self.with_flags)
 
 
 def _as_keyword(match: re.Match[str]) -> str:

@@ -55,7 +55,7 @@ def test_intraday_bars_are_joined_by_the_instant():
         (INDEX[300:], "no prices"),
         (INDEX[:380], "no prices"),
         (INDEX.drop(INDEX.index[300:330]), "no prices"),
-        (INDEX.mul(1 + (np.arange(420) < 300), axis=0), "benchmark cannot be used.*2:1 split.*\nGive it as"),
+        (INDEX.mul(1 + (np.arange(420) < 300), axis=0), "benchmark cannot be used.*2:1 split.*\n.*\n.*load_bars"),
         (INDEX[::5], "longer bars"),
         (-INDEX, "positive prices"),
     ],

@@ -1,12 +1,14 @@
 """The options of a run, in the order of its stages. The command line and the strategies' params are made from these."""
 
+import re
 from functools import partial
+from numbers import Number
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import PlainValidator, model_validator
 
-from walkfold.config.base import Options, flag, option
+from walkfold.config.base import Options, flag, is_repeatable, option
 from walkfold.config.choices import (
     MODEL_DEFAULTS,
     MODEL_OPTIONS,
@@ -19,6 +21,7 @@ from walkfold.config.choices import (
     trades_spread,
     uses_volatility,
 )
+from walkfold.config.references import split_source
 from walkfold.config.values import (
     Order,
     Span,
@@ -46,6 +49,7 @@ from walkfold.config.values import (
     parse_zone,
     per_symbol,
 )
+from walkfold.errors import ConfigError, suggestion
 
 Moment = Annotated[str | None, PlainValidator(parse_moment)]
 Rate = Annotated[Any, PlainValidator(parse_rate)]
@@ -131,10 +135,38 @@ class DataOptions(Options):
         """
         return self.model_copy(update={"interval": getattr(other, "interval", None)}) if self.tickers else self
 
+    def each_source(self) -> list[tuple[Any, Self]]:
+        """Return each source with its options: these, overridden by any that were written after its name."""
+        is_several = isinstance(self.data, list | tuple) and not any(isinstance(item, Number) for item in self.data)
+        sources = map(split_source, self.data if is_several else [self.data])
+        return [
+            (source, self.model_copy(update=_own_options(source, flags)) if flags else self)
+            for source, flags in sources
+        ]
+
+
+def _own_options(source: Any, flags: str) -> dict[str, Any]:
+    """Parse the options for reading that follow a source's name. A value runs to the next flag, and needs no quotes."""
+    known = {name: field for name, field in DataOptions.declared().items() if name != "data"}
+    values: dict[str, Any] = {}
+    for text in re.split(r"(?:^| +)--(?=[a-z])", flags)[1:]:
+        written, value = re.split(r"[ =]", text + " ", maxsplit=1)
+        name, value = written.replace("-", "_"), value.strip().strip("\"'")
+        if name not in known:
+            near = suggestion(flag(name), map(flag, known))
+            raise ConfigError(f"{source}: {written} is no option for reading data, so it cannot follow a name.{near}")
+        if is_repeatable(known[name]):
+            values.setdefault(name, []).append(value)
+        else:
+            values[name] = value or True
+    parsed = DataOptions.parse(values)
+    return {name: getattr(parsed, name) for name in values}
+
 
 def _tickers(data: Any) -> list[str]:
     sources = list(data) if isinstance(data, list | tuple) else [data]
-    return sources if all(isinstance(source, str) and source.startswith(VENDORS) for source in sources) else []
+    names = [split_source(source)[0] for source in sources]
+    return names if all(isinstance(name, str) and name.startswith(VENDORS) for name in names) else []
 
 
 class ForecastOptions(Options):

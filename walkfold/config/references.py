@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import os
 import re
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 from walkfold.errors import ConfigError, describe, suggestion
 
 _REFERENCE = re.compile(r"(?P<home>.+\.py|[A-Za-z_][\w.]*):(?P<name>[A-Za-z_]\w*)")
+_WITH_OPTIONS = re.compile(r"(?P<name>.+?) +(?P<options>--[a-z].*)")
 
 
 def is_reference(text: str) -> bool:
@@ -33,6 +35,20 @@ def is_file_reference(text: str) -> bool:
         Only its form is judged; the file need not exist.
     """
     return is_reference(text) and text.rpartition(":")[0].endswith(".py")
+
+
+def split_source(source: Any) -> tuple[Any, str]:
+    """Separate a source of data from the options that follow its name, as in ``macro.csv --columns close=Rate``.
+
+    Parameters
+    ----------
+    source : object
+        Anything but a text has no options, and nor has the name of a file that exists.
+    """
+    match = _WITH_OPTIONS.fullmatch(source) if isinstance(source, str) else None
+    if match is None or os.path.exists(source):  # noqa: PTH110, since Path.exists raises for too long a name
+        return source, ""
+    return match["name"], match["options"]
 
 
 def load(reference: str) -> Any:

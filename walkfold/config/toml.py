@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from walkfold.config.base import Options, is_default
 from walkfold.config.commands import PARAM, PaperOptions, PollOptions, StateOption, parse_grid
 from walkfold.config.options import VENDORS, Config, OutputOptions
-from walkfold.config.references import is_file_reference, is_reference
+from walkfold.config.references import is_file_reference, is_reference, split_source
 from walkfold.config.values import Order, Span, parse_features, parse_models, parse_params, show_range
 from walkfold.errors import ConfigError, suggestion
 
@@ -157,6 +157,9 @@ def _anchor(name: str, value: Any, folder: Path) -> Any:
             ]
     if not isinstance(value, str) or value.startswith(_OBJECT) or is_default(value):
         return value
+    source, options = split_source(value)
+    if options and name in _SOURCES:
+        return f"{_anchor(name, source, folder)} {options}"
     is_file = name in ("out", "store", "state") or (
         name in _SOURCES
         and not (re.fullmatch(r"demo|[-+\d.,%e]+", value) or value.startswith(VENDORS) or is_reference(value))

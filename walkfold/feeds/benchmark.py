@@ -1,6 +1,5 @@
 """Prices that a run is compared with, and that are never traded."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ from walkfold.errors import DataError
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.load import load_market
 from walkfold.feeds.market import ends_early, period_unit
+from walkfold.feeds.sources import advising_alone
 from walkfold.feeds.times import DAY, LAPSE, are_dates, has_lapsed, show_time, wall_times
 from walkfold.utils.arrays import Floats, Ints
 
@@ -103,12 +103,9 @@ def load_benchmark(source: Any, like: Any = None, closes_after: int | None = Non
     options = DataOptions.parse(
         {"data": source} | {name: getattr(like, name, None) for name in ("since", "until", "tz")}
     )
+    [(name, _), *_] = options.each_source()
     try:
-        return Benchmark(load_market(options.at_interval_of(like)).members, closes_after)
+        with advising_alone(name):
+            return Benchmark(load_market(options.at_interval_of(like)).members, closes_after)
     except DataError as error:
-        # Any advice in it is of options that would go to the traded data.
-        cause = re.split(r"\n|(?<=\.) (?=[^.]*--)", error.with_flags)[0]
-        raise DataError(
-            f"The benchmark cannot be used: {cause}\nGive it as ISO dates and one column headed Adj Close, or in "
-            "Python as walkfold.load_bars(...) with options of its own."
-        ) from error
+        raise DataError(f"The benchmark cannot be used: {error.with_flags}") from error

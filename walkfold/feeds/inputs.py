@@ -8,12 +8,16 @@ import pandas as pd
 
 from walkfold.config import DataOptions
 from walkfold.errors import DataError
-from walkfold.feeds.load import read_sheets
+from walkfold.feeds.checking.clean import rows_wanted
+from walkfold.feeds.load import load_market, only_symbols, read_sheets
 from walkfold.feeds.reading.adjusting import with_adjusted_close
 from walkfold.feeds.reading.merge import merge
-from walkfold.feeds.reading.quotes import Quotes
+from walkfold.feeds.reading.quotes import Quotes, Sheet
+from walkfold.feeds.sources import advising_alone
 from walkfold.feeds.times import as_bar_times, is_daily, market_offset, show_time, wall_times
 from walkfold.utils.arrays import Floats
+
+_FORMATS = ("date_format", "decimal", "encoding")
 
 
 class _InputOptions(DataOptions):
@@ -62,7 +66,7 @@ def load_inputs(sources: Any, like: Any = None) -> list[Input]:
     Parameters
     ----------
     sources : object or None
-        Anything that `data` may be. Inputs that are loaded already pass through.
+        Anything that `data` may be, with options of its own. Inputs that are loaded already pass through.
     like : Options, optional
         Those of the run's own data. An input whose dates or numbers are ambiguous is taken to be written alike,
         and a ticker is fetched at their `interval`.
@@ -71,19 +75,35 @@ def load_inputs(sources: Any, like: Any = None) -> list[Input]:
         return []
     if isinstance(sources, list) and all(isinstance(source, Input) for source in sources):
         return sources
-    try:
-        sheets, _ = read_sheets(_InputOptions.parse({"data": sources}).at_interval_of(like))
-    except DataError:
-        formats = {name: getattr(like, name, None) for name in ("date_format", "decimal", "encoding")}
-        if not any(formats.values()):
-            raise
-        sheets, _ = read_sheets(_InputOptions.parse({"data": sources, **formats}))
+    sheets = []
+    several = isinstance(sources, list | tuple) and len(sources) > 1
+    options = _InputOptions.parse({"data": sources}).at_interval_of(like)
+    for number, (source, own) in enumerate(options.each_source(), 1):
+        with advising_alone(source):
+            is_unnamed = isinstance(source, pd.DataFrame) or getattr(source, "name", "") is None
+            named = {f"data{number}": source} if several and is_unnamed else source
+            sheets += _sheets(own.model_copy(update={"data": named}), like)
     merged, _ = merge([quotes for sheet in sheets for quotes in sheet.quotes], ())
     return [series for quotes in merged.values() if (series := _input(with_adjusted_close(quotes)[0]))]
 
 
+def _sheets(options: DataOptions, like: Any) -> list[Sheet]:
+    if options.splits or options.resample:
+        # These are options for prices, so the source is checked as prices are.
+        members = load_market(DataOptions.parse(options.pick(DataOptions))).members
+        return read_sheets(_InputOptions.parse({"data": members}))[0]
+    try:
+        sheets, _ = read_sheets(options)
+    except DataError:
+        formats = {name: getattr(options, name) or getattr(like, name, None) for name in _FORMATS}
+        if not any(formats.values()):
+            raise
+        sheets, _ = read_sheets(options.model_copy(update=formats))
+    return only_symbols(sheets, options.symbols)
+
+
 def _input(quotes: Quotes) -> Input | None:
-    rows = quotes.rows
+    rows = rows_wanted(quotes)
     if "problem" in rows and (bad := rows[rows["problem"].str.contains("close", na=False)]).size:
         problem = bad["problem"].iloc[0].replace("the close", "the value")
         raise DataError(
@@ -101,7 +121,7 @@ def _input(quotes: Quotes) -> Input | None:
     times, values = pd.DatetimeIndex(rows["time"]), rows[role].to_numpy(dtype=np.float64)
     written = pd.DatetimeIndex(rows.get("written", times))
     factor = None
-    if "close" in rows and not quotes.adjusted:
+    if "close" in rows and not (quotes.adjusted or quotes.options.adjusted):
         factor = values / rows["close"].to_numpy() if role == "adj_close" else np.ones(len(rows))
     offset = market_offset(written, times.tz)
     return Input(

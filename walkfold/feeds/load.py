@@ -1,6 +1,7 @@
 """Read a source into Bars, and say how it was understood."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from textwrap import fill
 from typing import TYPE_CHECKING, Any, Unpack
@@ -20,9 +21,9 @@ from walkfold.feeds.market import MarketData
 from walkfold.feeds.reading.adjusting import with_adjusted_close
 from walkfold.feeds.reading.merge import merge
 from walkfold.feeds.reading.quotes import Quotes, Sheet, read_sheet
-from walkfold.feeds.reading.table import NoTable
+from walkfold.feeds.reading.table import NoTable, Table
 from walkfold.feeds.resample import check_sessions, resample
-from walkfold.feeds.sources import open_source
+from walkfold.feeds.sources import advising_alone, open_source
 from walkfold.feeds.times import are_dates, bars_per_year, iso_times, show_time, wall_times
 from walkfold.utils.arrays import grouped
 from walkfold.utils.memory import release_memory
@@ -158,33 +159,37 @@ def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
     reading = Reading({}, [sheet.facts for sheet in sheets], findings + joins)
     for quotes in chosen:
         quotes, notes = with_adjusted_close(quotes)
-        bars, found = clean(quotes, options)
-        found += notes
-        if bars is None:
-            if options.symbols or not several:
-                raise _no_bars(quotes, options)
+        bars, found = clean(quotes)
+        if bars is not None:
+            _add(reading, bars, quotes, found + notes, several)
+        elif options.symbols or not several:
+            raise _no_bars(quotes)
+        else:
             message = "There are no prices, so the symbol is left out."
             reading.findings.append(Finding("no_bars", 0, message, quotes.symbol))
-            continue
-        adjustment = reading.adjustments[bars.symbol] = _adjustment(quotes, options)
-        splits = _splits_to_apply(bars, quotes, options)
-        bars = apply_splits(replace(bars, closes_after=quotes.closes_after), splits)
-        if not options.growing:
-            bars, ticks = without_bad_ticks(bars, splits)
-            jumps = find_jumps(bars, adjustment, splits)
-            reading.jumps.extend(jumps)
-            bars = _resampled(bars, options)
-            found += [*ticks, *(jump.finding(several) for jump in jumps), *bar_findings(bars)]
-        has_raw_prices = bars.has_raw_prices and not (options.adjusted or quotes.adjusted)
-        reading.bars[bars.symbol] = replace(
-            bars,
-            has_raw_prices=has_raw_prices,
-            findings=tuple(finding.message for finding in found if finding.affects_run),
-        )
-        reading.findings.extend(found)
     if not reading.bars:
-        raise _no_bars(chosen[0], options) if chosen else DataError(findings[0].message)
+        raise _no_bars(chosen[0]) if chosen else DataError(findings[0].message)
     return reading
+
+
+def _add(reading: Reading, bars: Bars, quotes: Quotes, findings: list[Finding], several: bool) -> None:
+    """Apply one symbol's declared splits, check its prices, resample it, and enter it in the reading."""
+    options = quotes.options
+    adjustment = reading.adjustments[bars.symbol] = _adjustment(quotes)
+    splits = _splits_to_apply(bars, quotes)
+    bars = apply_splits(replace(bars, closes_after=quotes.closes_after), splits)
+    if not options.growing:
+        bars, ticks = without_bad_ticks(bars, splits)
+        jumps = find_jumps(bars, adjustment, splits)
+        reading.jumps.extend(jumps)
+        bars = _resampled(bars, options)
+        findings = [*findings, *ticks, *(jump.finding(several) for jump in jumps), *bar_findings(bars)]
+    reading.bars[bars.symbol] = replace(
+        bars,
+        has_raw_prices=bars.has_raw_prices and not (options.adjusted or quotes.adjusted),
+        findings=tuple(finding.message for finding in findings if finding.affects_run),
+    )
+    reading.findings.extend(findings)
 
 
 def _check_splits(options: DataOptions, symbols: dict[str, Quotes], several: bool) -> None:
@@ -194,14 +199,15 @@ def _check_splits(options: DataOptions, symbols: dict[str, Quotes], several: boo
             raise ConfigError(f"--splits {key}: write SYMBOL@DATE=RATIO, with one of {_listing(symbols)}.")
 
 
-def _adjustment(quotes: Quotes, options: DataOptions) -> Adjustment:
-    if options.adjusted or quotes.loaded:
+def _adjustment(quotes: Quotes) -> Adjustment:
+    if quotes.options.adjusted or quotes.loaded:
         return Adjustment.STATED
     return Adjustment.CLOSE if quotes.has_adjusted_close else Adjustment.NONE
 
 
-def _splits_to_apply(bars: Bars, quotes: Quotes, options: DataOptions) -> dict[int, float]:
+def _splits_to_apply(bars: Bars, quotes: Quotes) -> dict[int, float]:
     """Never adjust twice. An account keeps its splits, and a later export may have caught up with them."""
+    options = quotes.options
     splits = declared_for(bars.symbol, options.splits)
     done = allowed_for(bars, splits, quotes.has_adjusted_close)
     if not options.growing and not quotes.has_adjusted_close:
@@ -233,8 +239,31 @@ def read_sheets(options: DataOptions, known: Collection[str] = ()) -> tuple[list
     known : collection of str
         A ticker that its vendor does not know is an error, unless it is one of these.
     """
+    sheets: list[Sheet] = []
+    reasons: list[NoTable] = []
+    sources = options.each_source()
+    for number, (source, own) in enumerate(sources, 1):
+        if options.growing and own.resample != options.resample:
+            raise ConfigError(
+                f"{source}: an account resamples all of its sources alike. Give --resample once, for all."
+            )
+        with advising_alone(source) if len(sources) > 1 else nullcontext():
+            tables = open_source(source, own, f"data{number}" if len(sources) > 1 else "data")
+            own_sheets, own_reasons = _read_tables(tables, own, known)
+        if own_sheets and own.symbols != options.symbols:
+            own_sheets = only_symbols(own_sheets, own.symbols)
+        sheets += own_sheets
+        reasons += own_reasons
+    if not sheets:
+        raise reasons[0] if reasons else DataError("The data holds no tables.")
+    return sheets, [*map(_skipped, reasons), *(finding for sheet in sheets for finding in sheet.findings)]
+
+
+def _read_tables(
+    tables: Iterable[Table | NoTable], options: DataOptions, known: Collection[str]
+) -> tuple[list[Sheet], list[NoTable]]:
     sheets, reasons = [], []
-    for table in open_source(options.data, options):
+    for table in tables:
         try:
             if isinstance(table, NoTable):
                 raise table
@@ -243,9 +272,22 @@ def read_sheets(options: DataOptions, known: Collection[str] = ()) -> tuple[list
             if isinstance(reason, UnknownTicker) and reason.symbol not in known:
                 raise
             reasons.append(reason)
-    if not sheets:
-        raise reasons[0] if reasons else DataError("The data holds no tables.")
-    return sheets, [*map(_skipped, reasons), *(finding for sheet in sheets for finding in sheet.findings)]
+    return sheets, reasons
+
+
+def only_symbols(sheets: list[Sheet], symbols: tuple[str, ...] | None) -> list[Sheet]:
+    """Keep the symbols that one source's own options pick.
+
+    Parameters
+    ----------
+    sheets : list of Sheet
+        Those of the source.
+    symbols : tuple of str or None
+        One that it lacks is an error. None keeps all.
+    """
+    held = {quotes.symbol: quotes for sheet in sheets for quotes in sheet.quotes}
+    wanted = {quotes.symbol for quotes in _choose(held, symbols)}
+    return [replace(sheet, quotes=[quotes for quotes in sheet.quotes if quotes.symbol in wanted]) for sheet in sheets]
 
 
 def _skipped(reason: NoTable) -> Finding:
@@ -270,8 +312,8 @@ def _listing(symbols: dict[str, Any]) -> str:
     return ", ".join(list(symbols)[:20]) + (", ..." if len(symbols) > 20 else "")
 
 
-def _no_bars(quotes: Quotes, options: DataOptions) -> DataError:
-    if not (options.since or options.until):
+def _no_bars(quotes: Quotes) -> DataError:
+    if not (quotes.options.since or quotes.options.until):
         return DataError(f"{quotes.symbol} has no prices. Check the export, or pick another symbol.")
     times = quotes.rows["time"]
     return DataError(

@@ -1,7 +1,8 @@
 """From the `data` option to tables."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -24,6 +25,8 @@ from walkfold.feeds.reading.limits import Budget
 from walkfold.feeds.reading.names import role_of
 from walkfold.feeds.reading.table import NoTable, Table, read_frame
 from walkfold.feeds.times import is_daily, iso_times, market_zone, wall_times
+
+_ALONE = "To give an option to this source alone"
 
 
 def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterable[Table | NoTable]:
@@ -69,6 +72,31 @@ def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterab
     if isinstance(data, str) and is_reference(data) and not path.exists():
         return open_source(_call(data), options, data.rpartition(":")[2])
     return read_path(path, options)
+
+
+@contextmanager
+def advising_alone(source: Any) -> Iterator[None]:
+    """Add to an error that names options how to give them to one source, since they would go to the traded data.
+
+    Parameters
+    ----------
+    source : object
+        The one that is read in the block.
+    """
+    try:
+        yield
+    except DataError as error:
+        advice = re.search(
+            r"--(?!interval|start)[a-z-]+(?: (?:[^\s=]+=[^\s,]*\w|[a-z]+-first|NAME))?", error.with_flags
+        )
+        if advice is None or _ALONE in error.with_flags:
+            raise
+        if isinstance(source, str | PathLike):
+            example = advice[0] if " " in advice[0] or advice[0] == "--adjusted" else f"{advice[0]} VALUE"
+            how = f'write it after the name, within quotes: "{source} {example}"'
+        else:
+            how = "load it with walkfold.load_bars, or mend the frame"
+        raise type(error)(f"{error.with_flags}\n{_ALONE}, {how}.") from error
 
 
 def _by_ticker(source: str, options: DataOptions) -> list[Table | NoTable]:

@@ -15,20 +15,15 @@ from walkfold.feeds.reading.quotes import EXTRA, Quotes
 from walkfold.feeds.times import DAY, as_bar_times, is_daily, market_offset, moment_span, show_time, wall_times
 
 
-def clean(quotes: Quotes, options: DataOptions) -> tuple[Bars | None, list[Finding]]:
+def clean(quotes: Quotes) -> tuple[Bars | None, list[Finding]]:
     """Return a symbol's bars, or None if it has none between the dates, and what was odd in its rows.
 
     Parameters
     ----------
     quotes : Quotes
         The symbol's rows, in any order.
-    options : DataOptions
-        Of these, `tz`, `since`, `until` and `growing` apply.
     """
-    rows = quotes.rows
-    if options.tz:
-        rows = rows.assign(time=_localised(quotes, options.tz)).drop(columns="written", errors="ignore")
-    rows = _cut(rows, options)
+    rows = rows_wanted(quotes)
     if "problem" in rows and (bad := rows[rows["problem"].notna()]).size:
         raise DataError(
             f"{quotes.where(bad.iloc[0])}: {bad['problem'].iloc[0]}, which is not a number.\n"
@@ -44,7 +39,7 @@ def clean(quotes: Quotes, options: DataOptions) -> tuple[Bars | None, list[Findi
     if not quotes.loaded and _ends_unfinished(rows):
         message = f"The last row, {quotes.where(rows.iloc[-1])}, is an unfinished week or month, and is left out."
         rows, findings = rows[:-1], [*findings, Finding("unfinished", 1, message, quotes.symbol, affects_run=True)]
-    if options.growing:
+    if quotes.options.growing:
         rows = rows.drop_duplicates("time", keep="last")
     else:
         rows, repeats = _without_repeats(quotes, rows)
@@ -59,6 +54,20 @@ def clean(quotes: Quotes, options: DataOptions) -> tuple[Bars | None, list[Findi
         message = "The open, high and low are adjusted already, though the close is not. They are taken as they are."
         findings.append(Finding("adjusted_open", len(rows), message, quotes.symbol, affects_run=True))
     return _bars(quotes.symbol, rows, closes, scaled_like), findings
+
+
+def rows_wanted(quotes: Quotes) -> pd.DataFrame:
+    """Return the rows between `since` and `until`, in the zone that `tz` names.
+
+    Parameters
+    ----------
+    quotes : Quotes
+        Their own options apply.
+    """
+    rows, options = quotes.rows, quotes.options
+    if options.tz:
+        rows = rows.assign(time=_localised(quotes, options.tz)).drop(columns="written", errors="ignore")
+    return _cut(rows, options)
 
 
 def _lacks(rows: pd.DataFrame, closes: list[str]) -> np.ndarray:

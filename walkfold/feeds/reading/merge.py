@@ -113,4 +113,5 @@ def _join(symbol: str, pieces: list[Quotes]) -> Quotes:
         if offsets_change and "written" not in rows:
             rows = rows.assign(written=rows["time"].dt.tz_localize(None))
         frames.append(rows.assign(table=position, time=rows["time"].dt.tz_convert(zone) if zone else rows["time"]))
-    return Quotes(symbol, pd.concat(frames, ignore_index=True), tuple(piece.tables[0] for piece in pieces))
+    tables = tuple(piece.tables[0] for piece in pieces)
+    return Quotes(symbol, pd.concat(frames, ignore_index=True), tables, first.options)

@@ -34,6 +34,8 @@ class Quotes:
         and, if some cell is not a number, ``problem``. Where UTC offsets change, ``written`` has the clock times.
     tables : tuple of str
         How a message begins to name a row of each table, as in ``prices.csv, line``.
+    options : DataOptions
+        Those of its own source.
     loaded : bool
         Whether the table was made from Bars, whose jumps were settled when they were loaded.
     adjusted : bool
@@ -45,6 +47,7 @@ class Quotes:
     symbol: str
     rows: pd.DataFrame
     tables: tuple[str, ...]
+    options: DataOptions
     loaded: bool = False
     adjusted: bool = False
     closes_after: int | None = None
@@ -129,7 +132,7 @@ def read_sheet(table: Table, options: DataOptions) -> Sheet:
                 rows.loc[bad, "problem"] = [f"the {role} is {str(cell)!r}" for cell in cells[position][bad]]
         for name, position in extra.items():
             rows[EXTRA + name] = parse_numbers(cells[position], mark)[0]
-        quotes += _by_symbol(table, symbol, rows, _symbols(cells, columns, times))
+        quotes += _by_symbol(table, symbol, rows, _symbols(cells, columns, times), options)
     facts = {"name": table.name, **table.facts, "columns": _describe(table, columns), "dates": date_format}
     return Sheet(quotes, facts | ({"decimal": mark} if table.separator else {}), findings)
 
@@ -247,8 +250,10 @@ def _times(table: Table, cells: pd.DataFrame, columns: Columns, options: DataOpt
         raise DataError(f"{table.where(cells.index[problem.position])}: {' '.join(shown)!r} {problem}.") from None
 
 
-def _by_symbol(table: Table, symbol: str, rows: pd.DataFrame, symbols: pd.Series | None) -> list[Quotes]:
-    about = ((f"{table.name}, {table.unit}",), table.loaded, table.adjusted, table.closes_after)
+def _by_symbol(
+    table: Table, symbol: str, rows: pd.DataFrame, symbols: pd.Series | None, options: DataOptions
+) -> list[Quotes]:
+    about = ((f"{table.name}, {table.unit}",), options, table.loaded, table.adjusted, table.closes_after)
     if symbols is None:
         return [Quotes(symbol, rows, *about)]
     codes, names = symbols.factorize()
