@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from walkfold.errors import DataError, suggestion
 from walkfold.feeds.reading.dates import looks_like_clock, looks_like_month, looks_like_time, month_of
@@ -159,8 +160,8 @@ def _date_columns(table: Table, ranked: dict[str, list[tuple[int, int]]], chosen
     # A column that is called a date may hold a form that only its name vouches for, such as day numbers.
     vouched = [position for doubt, position in ranked.get("date", []) if doubt == 0]
     leading = [i for i in range(min(table.width, 5)) if i not in values]
-    months = [i for i in (*named, *leading[:2]) if _are_months(table.column(i))]
-    found = [*vouched[:1], *months, *([] if date is None else [date])]
+    periods = [i for i in (*named, *leading[:2]) if _are_months(table.column(i)) or _are_years(table.column(i))]
+    found = [*vouched[:1], *periods, *([] if date is None else [date])]
     if parts := _date_parts(table, vouched or leading):
         return parts
     if not found:
@@ -176,6 +177,14 @@ def _are_months(cells: list[str]) -> bool:
     return (
         len(cells) > 2 and all(map(looks_like_month, cells)) and len({cell[:4] for cell in cells}) <= 2 + len(cells) / 4
     )
+
+
+def _are_years(cells: list[str]) -> bool:
+    """Years follow one another. Where they repeat, some other column holds the rest of the date."""
+    if len(cells) < 3 or not all(re.fullmatch(r"(1[89]|20)\d\d(\.0)?", cell) for cell in cells):
+        return False
+    steps = [abs(float(later) - float(earlier)) for earlier, later in pairwise(cells)]
+    return steps.count(1) >= 0.8 * len(steps)
 
 
 def _date_parts(table: Table, candidates: list[int]) -> tuple[int, ...]:

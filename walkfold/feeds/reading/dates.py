@@ -31,6 +31,8 @@ _MONTHS = (
 )
 _FILLER = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+|(?<=\d)(st|nd|rd|th|er)\b|\bde\b")
 _PARTS = re.compile(r"(\d{4}(?!\d)|\d{1,2}(?!\d)|[^\W\d_]{3,})([-/.,\s年月]*)")
+_QUARTER = re.compile(r"(?i)(\d{4})[-/: ]?Q([1-4])|Q([1-4])[-/ ]?(\d{4})")
+_MONTH_MARK = re.compile(r"^(\d{4})[- ]?[Mm](?=\d\d?$)")
 # Taiwan counts years from 1912, the first of the Republic of China.
 _REPUBLIC, _REPUBLIC_EPOCH = re.compile(r"^(?:民[國国]\s*|(?=1\d\d[-/.年]))(\d{2,3})"), 1911
 ORDERS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
@@ -110,6 +112,10 @@ def _from_republic(year: re.Match[str]) -> str:
 def _written(text: str) -> _Written | None:
     text = _FILLER.sub("", text.strip()).strip().removesuffix("日")
     text = _REPUBLIC.sub(_from_republic, text)
+    if quarter := _QUARTER.fullmatch(text):
+        year, number = sorted(map(int, filter(None, quarter.groups())), reverse=True)
+        return _Written((year, 3 * number - 2, 1), ("ymd",), "quarter")
+    text = _MONTH_MARK.sub(r"\1-", text)
     if re.fullmatch(r"(1[89]|20)\d{6}(\.0+)?", text):
         return _Written((int(text[:4]), int(text[4:6]), int(text[6:8])), ("ymd",), "yyyymmdd")
     parts = _PARTS.findall(text)
@@ -361,8 +367,8 @@ def _from_numbers(texts: pd.Series) -> tuple[pd.DatetimeIndex, str]:
         times = pd.DatetimeIndex(pd.to_datetime(digits, format=_COMPACT[width], errors="coerce"))
         if width == 8 or not times.hasnans:
             return times.where(digits.str.len().to_numpy() == width), "year-first"
-    if width in (4, 6) and 1678 <= int(str(int(typical))[:4]) <= 2261 and texts.str.len().max() > 4:
-        return _from_months(digits if width == 6 else texts), "year and month"
+    if width in (4, 6) and int(str(int(typical))[:4]) in _YEARS:
+        return _from_periods(digits if width == 6 or digits.str.len().max() == 4 else texts)
     if width in (6, 7) and 1_000_000 < values.max() < 1_400_000:
         in_full = (numbers.astype(np.int64) + _REPUBLIC_EPOCH * 10_000).astype(str)
         return pd.DatetimeIndex(
@@ -380,6 +386,12 @@ def _from_numbers(texts: pd.Series) -> tuple[pd.DatetimeIndex, str]:
         raise DateProblem(int(wrong.argmax()), f"is not in {name or 'range'}, as the other times are.\nCorrect it")
     whole = values * size if values.dtype.kind in "iu" else np.round(values * (size / 1000)).astype(np.int64) * 1000
     return pd.DatetimeIndex(whole.astype("M8[ns]"), tz=UTC), f"{name} since 1970"
+
+
+def _from_periods(texts: pd.Series) -> tuple[pd.DatetimeIndex, str]:
+    if texts.str.len().max() == len("2021"):
+        return pd.DatetimeIndex(pd.to_datetime(texts, format="%Y", errors="coerce")), "years"
+    return _from_months(texts), "year and month"
 
 
 def _from_months(texts: pd.Series) -> pd.DatetimeIndex:

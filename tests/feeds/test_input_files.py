@@ -1,0 +1,46 @@
+"""Invented files in the layouts that people bring as inputs."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import walkfold
+from walkfold.feeds.inputs import load_inputs
+
+VALUES = np.random.default_rng(0).normal(0, 3, (48, 2)).round(2)
+
+
+def read(lines, flags=""):
+    Path("input.csv").write_text("\n".join(lines) + "\n")
+    return {series.name: series for series in load_inputs(f"input.csv {flags}".strip())}
+
+
+@pytest.mark.parametrize("form", ["{y}-Q{q}", "{y}Q{q}", "{y} q{q}", "Q{q} {y}", "Q{q}-{y}", "{y}:Q{q}"])
+def test_a_quarter_is_stamped_with_its_first_day(form):
+    days = pd.date_range("2008", periods=48, freq="QS")
+    rows = (f"{form.format(y=day.year, q=day.quarter)},{value}" for day, value in zip(days, VALUES[:, 0], strict=True))
+    series = read(["TIME,Growth", *rows])["Growth"]
+    assert list(series.times) == list(days)
+    assert series.values.tolist() == VALUES[:, 0].tolist()
+
+
+@pytest.mark.parametrize("form", ["%YM%m", "%Y-M%m"])
+def test_months_as_statistical_offices_write_them(form):
+    days = pd.date_range("2008", periods=48, freq="MS")
+    assert list(read(["period,Growth", *(f"{day:{form}},1.{day:%y%m}" for day in days)])["Growth"].times) == list(days)
+
+
+@pytest.mark.parametrize("heading", ["Year", "Date", "", "Jahr"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_year_alone_is_stamped_with_its_first_day(heading, order):
+    rows = [f"{1970 + i},{value}" for i, value in enumerate(VALUES[:, 0])]
+    series = read([f"{heading},Growth", *rows[::order]])["Growth"]
+    assert list(series.times) == list(pd.date_range("1970", periods=48, freq="YS"))
+    assert series.values.tolist() == VALUES[:, 0].tolist()
+
+
+def test_years_that_repeat_are_no_dates():
+    with pytest.raises(walkfold.DataError, match="no column holds dates"):
+        read(["Year,Quarter,Growth", *(f"{2000 + i // 4},{i % 4 + 1},{x}" for i, x in enumerate(VALUES[:, 0]))])
