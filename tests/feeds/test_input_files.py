@@ -44,3 +44,12 @@ def test_a_year_alone_is_stamped_with_its_first_day(heading, order):
 def test_years_that_repeat_are_no_dates():
     with pytest.raises(walkfold.DataError, match="no column holds dates"):
         read(["Year,Quarter,Growth", *(f"{2000 + i // 4},{i % 4 + 1},{x}" for i, x in enumerate(VALUES[:, 0]))])
+
+
+@pytest.mark.parametrize("codes", [["Transform:,5,5"], ["Transform:,5,2"], ["factors,0,1", "transform,5,2"]])
+def test_rows_of_codes_under_the_header_are_no_data(codes):
+    days = pd.date_range("2008", periods=48, freq="MS")
+    rows = (f"{day.month}/1/{day.year},{a},{b}" for day, (a, b) in zip(days, VALUES, strict=True))
+    found = read(["sasdate,INCOME,JOBS", *codes, *rows], "--date-format month-first")
+    assert [series.values.tolist() for series in found.values()] == VALUES.T.tolist()
+    assert list(found) == ["INCOME", "JOBS"]

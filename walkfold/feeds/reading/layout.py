@@ -200,7 +200,9 @@ def _unnamed_header(rows: list[Row], start: int, sample: list[Row]) -> int | Non
         labelled = [i for i in numbers if i < len(row) and row[i]]
         # Tickers can be numbers, as 7203 is, but then the label over the dates has no digits.
         first_is_label = bool(row) and not re.search(r"\d", row[max(min(_shape(sample[0]), len(row) - 1), 0)])
-        is_labels = not _has_numbers(row, sample) or (first_is_label and all(row[i].isdigit() for i in labelled))
+        # Single digits are codes for the columns, as in FRED-MD's row of transforms.
+        are_tickers = all(row[i].isdigit() for i in labelled) and any(len(row[i]) > 1 for i in labelled)
+        is_labels = not _has_numbers(row, sample) or (first_is_label and are_tickers)
         if 2 * len(labelled) > len(numbers) and is_labels and _shape(row) < 0:
             return number
     return None
