@@ -53,3 +53,22 @@ def test_rows_of_codes_under_the_header_are_no_data(codes):
     found = read(["sasdate,INCOME,JOBS", *codes, *rows], "--date-format month-first")
     assert [series.values.tolist() for series in found.values()] == VALUES.T.tolist()
     assert list(found) == ["INCOME", "JOBS"]
+
+
+def french_table(values, periods):
+    return [",Mkt-RF,SMB", *(f"{when},{a:8.2f},{b:8.2f}" for when, (a, b) in zip(periods, values, strict=False))]
+
+
+MONTHS = pd.date_range("2008", periods=48, freq="MS").strftime("%Y%m")
+
+
+@pytest.mark.parametrize("periods", [MONTHS, [f"  {year}" for year in range(2008, 2012)]], ids=["months", "years"])
+def test_only_the_first_of_several_tables_is_read(periods):
+    below = ["", " Weighted otherwise ", *french_table(VALUES + 1, periods), "", "Copyright 2012"]
+    found = read(["Notes on the file.", "", *french_table(VALUES, MONTHS), *below])
+    assert [series.values.tolist() for series in found.values()] == VALUES.T.tolist()
+
+
+def test_exports_that_were_pasted_together_are_one_table():
+    found = read(["Export", *french_table(VALUES, MONTHS[:30]), "", "Export", *french_table(VALUES[30:], MONTHS[30:])])
+    assert found["SMB"].values.tolist() == VALUES[:, 1].tolist()

@@ -76,8 +76,14 @@ def split_line(line: str, separator: str) -> Row:
         return [line]
 
 
-def _is_data(row: Row) -> bool:
-    """Tell whether a row is mostly numbers, or has a date beside a number or a gap."""
+def is_data(row: Row) -> bool:
+    """Tell whether a row is mostly numbers, or has a date beside a number or a gap.
+
+    Parameters
+    ----------
+    row : list of str
+        As `split_line` returns it.
+    """
     return _are_data(tuple(map(_kind, row)))
 
 
@@ -87,6 +93,24 @@ def _are_data(row: tuple[str, ...]) -> bool:
     if kinds["date"] + kinds["epoch"]:
         return kinds["number"] + kinds["epoch"] + kinds["date"] > 1 or (len(row) > 1 and not kinds["text"])
     return kinds["number"] > 0 and len(row) > 1 and kinds["text"] <= max(1, kinds["number"] // 2)
+
+
+def starts_anew(row: Row, layout: Layout) -> bool:
+    """Tell whether a row cannot belong to a table: its period is of another length, or has other values there.
+
+    Parameters
+    ----------
+    row : list of str
+        The first under a repeat of the table's header. One with text, such as a symbol, may always belong.
+    layout : Layout
+        That of the table.
+    """
+    first = layout.sample[0]
+    if not is_data(row) or "text" in map(_kind, row):
+        return False
+    if row[0].isdigit() and first[0].isdigit() and len(row[0]) != len(first[0]):
+        return True
+    return row[0] == first[0] and row != first
 
 
 def _shape(row: Row) -> int:
@@ -109,7 +133,7 @@ def find_layout(lines: list[str]) -> Layout | None:
     candidates = [candidate for candidate in SEPARATORS if candidate in text or candidate == unseen]
     separator = max(candidates, key=lambda candidate: _fit(lines, candidate))
     rows = [split_line(line, separator) for line in lines]
-    shapes = {number: _shape(row) for number, row in enumerate(rows) if _is_data(row)}
+    shapes = {number: _shape(row) for number, row in enumerate(rows) if is_data(row)}
     if not shapes:
         return None
     usual = mode(reversed(shapes.values()))
@@ -146,7 +170,7 @@ def _fit(lines: list[str], separator: str) -> tuple[int, bool, int, int]:
     clean = [
         row
         for row in rows
-        if _is_data(row) and not any(_kind(cell) == "text" and re.search(r"\d[;|\t,]", cell) for cell in row)
+        if is_data(row) and not any(_kind(cell) == "text" and re.search(r"\d[;|\t,]", cell) for cell in row)
     ]
     headed = any(_known_roles(split_line(line[:2000], separator)) >= {"date", "close"} for line in lines[:5])
     return sum(_shape(row) >= 0 for row in clean), headed, len(clean), -sum(map(len, clean))
@@ -169,7 +193,7 @@ def _named_header(rows: list[Row], dated: list[int]) -> int | None:
             # A word such as "Values" over a group of columns is not their heading.
             continue
         wide_enough = len(row) >= sum(map(bool, rows[following])) - 1 or roles >= {"date", "close"}
-        if len(roles) > best and roles & set(VALUE_ROLES) and wide_enough and not _is_data(row):
+        if len(roles) > best and roles & set(VALUE_ROLES) and wide_enough and not is_data(row):
             if found is None and number > dated[0] and len(roles) < 2:
                 continue
             best, found = len(roles), number

@@ -116,6 +116,7 @@ def read_sheet(table: Table, options: DataOptions) -> Sheet:
     priced = np.any([np.isfinite(numbers) for numbers, _ in closes], axis=0)
     dated, findings = _dated_rows(table, cells, columns.date[0], priced)
     findings += [Finding("guessed", 1, f"{table.name}: {note}", affects_run=True) for note in columns.notes]
+    findings += table.findings
     kept = slice(None) if dated.all() else dated
     cells = cells[kept]
     _refuse_overflow(table, cells)

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from walkfold.errors import DataError
+from walkfold.feeds.findings import Finding
 from walkfold.feeds.reading.names import PRICE_ROLES, role_of
 
 OVERFLOW = -1
@@ -44,6 +45,8 @@ class Table:
         Whether numbers stand in quotes, as they must where they hold commas.
     facts : dict
         How the table was found, for `inspect`.
+    findings : tuple of Finding
+        What was passed over in finding it.
     loaded : bool
         Whether it was made from Bars, whose jumps were settled when they were loaded.
     adjusted : bool
@@ -61,6 +64,7 @@ class Table:
     separator: str = ""
     quoted: bool = False
     facts: dict[str, str] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
     loaded: bool = False
     adjusted: bool = False
     closes_after: int | None = None

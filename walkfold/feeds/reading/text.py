@@ -12,8 +12,9 @@ from pathlib import Path
 import pandas as pd
 
 from walkfold.errors import DataError
+from walkfold.feeds.findings import Finding
 from walkfold.feeds.reading.dates import ISO
-from walkfold.feeds.reading.layout import Layout, find_layout, split_line
+from walkfold.feeds.reading.layout import Layout, find_layout, is_data, split_line, starts_anew
 from walkfold.feeds.reading.numbers import PLACEHOLDERS
 from walkfold.feeds.reading.table import OVERFLOW, NoTable, Table
 from walkfold.utils.arrays import EXACT_FLOATS
@@ -57,22 +58,56 @@ def read_text(
     content, encoding = _as_utf8(content, name, encoding)
     if growing:
         content = _whole_lines(content, growing)
-    head = list(islice(_LINE.finditer(content), _HEAD_LINES))
-    lines = [line[1].decode() for line in head]
-    layout = find_layout(lines)
-    if layout is None:
-        raise NoTable(
-            f"{name} has no rows with a date and a price in its first {_HEAD_LINES} lines.\n"
-            "Check that the export worked; a file needs at least a column of dates and one of closes."
-        )
+    head, layout = _head_and_layout(content, name)
+    findings: tuple[Finding, ...] = ()
+    if other := _other_table(content, head, layout):
+        line = content.count(b"\n", 0, other.start()) + 1
+        message = f"Only the first table of {name} is read. Another begins at {unit} {line}: {_title(other)!r}."
+        findings = (Finding("other_table", 1, message),)
+        content = content[: other.start()]
+        head, layout = _head_and_layout(content, name)
     facts = {
         "encoding": encoding.replace("_", "-"),
         "separator": _SEPARATOR_NAMES[layout.separator],
         "header": "none" if layout.header_line is None else f"{unit} {layout.header_line + 1}",
     }
-    quoted = bool(re.search(r'"[\d.,]+"', "".join(lines[layout.first :])))
+    quoted = bool(re.search(rb'"[\d.,]+"', b"".join(line[1] for line in head[layout.first :])))
     load = partial(_load_cells, content, head[layout.first].start(), layout, name)
-    return Table(name, symbol, layout.header, layout.sample, load, unit, layout.separator, quoted, facts)
+    return Table(name, symbol, layout.header, layout.sample, load, unit, layout.separator, quoted, facts, findings)
+
+
+def _head_and_layout(content: bytes, name: str) -> tuple[list[re.Match[bytes]], Layout]:
+    head = list(islice(_LINE.finditer(content), _HEAD_LINES))
+    layout = find_layout([line[1].decode() for line in head])
+    if layout is None:
+        raise NoTable(
+            f"{name} has no rows with a date and a price in its first {_HEAD_LINES} lines.\n"
+            "Check that the export worked; a file needs at least a column of dates and one of closes."
+        )
+    return head, layout
+
+
+def _other_table(content: bytes, head: list[re.Match[bytes]], layout: Layout) -> re.Match[bytes] | None:
+    """Find the title of a table that stands below the first under the same header, as in Kenneth French's files.
+
+    Exports that were pasted together repeat their header too, but they go on with further dates.
+    """
+    if layout.header_line is None:
+        return None
+    header, start = head[layout.header_line][1], head[layout.first].start()
+    again = content.find(b"\n" + header, start)
+    if again < 0:
+        return None
+    title_start = content.rfind(b"\n", 0, len(content[:again].rstrip(b"\r\n,;\t "))) + 1
+    title = next(_LINE.finditer(content, title_start))
+    below = [split_line(line[1].decode(), layout.separator) for line in islice(_LINE.finditer(content, again + 1), 2)]
+    if is_data(split_line(title[1].decode(), layout.separator)) or not starts_anew(below[-1], layout):
+        return None
+    return title
+
+
+def _title(line: re.Match[bytes]) -> str:
+    return line[1].decode().strip(",;\t ")[:60]
 
 
 def _as_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
