@@ -72,3 +72,21 @@ def test_only_the_first_of_several_tables_is_read(periods):
 def test_exports_that_were_pasted_together_are_one_table():
     found = read(["Export", *french_table(VALUES, MONTHS[:30]), "", "Export", *french_table(VALUES[30:], MONTHS[30:])])
     assert found["SMB"].values.tolist() == VALUES[:, 1].tolist()
+
+
+@pytest.mark.parametrize("code", [-99.99, -999])
+def test_a_code_for_a_missing_value_is_no_value(code):
+    values = VALUES.copy()
+    values[:20, 1] = code
+    assert read(french_table(values, MONTHS))["SMB"].values.tolist() == VALUES[20:, 1].tolist()
+
+
+def test_among_values_as_low_it_is_one():
+    values = (VALUES * 1000).round()
+    values[5, 1] = -999
+    assert read(french_table(values, MONTHS))["SMB"].values.tolist() == values[:, 1].tolist()
+
+
+def test_an_input_may_have_percent_signs():
+    rows = (f"{month},{value}%" for month, value in zip(MONTHS, VALUES[:, 0], strict=True))
+    assert read(["month,Growth", *rows])["Growth"].values.tolist() == VALUES[:, 0].tolist()

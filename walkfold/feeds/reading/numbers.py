@@ -18,6 +18,7 @@ PLACEHOLDERS = frozenset(
         *("#VALUE!", "#DIV/0!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
     )
 )
+_MISSING_CODES = (-99.99, -999.0, -999.9, -999.99, -9999.0)
 # Arrow reads every such spelling as missing, so text must be read alike.
 _NAN = r"^[-+]?[nN][aA][nN](\(\w*\))?$"
 _SPACE = "[ \u00a0\u202f\u2009]"
@@ -100,7 +101,7 @@ def proven_mark(columns: Iterable[pd.Series]) -> str | None:
     return None if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
 
 
-def parse_numbers(cells: pd.Series, mark: str) -> tuple[Floats, np.ndarray]:
+def parse_numbers(cells: pd.Series, mark: str, percent: float | None = None) -> tuple[Floats, np.ndarray]:
     """Return a column's numbers, NaN where there is none, and which cells hold something else.
 
     Parameters
@@ -109,18 +110,39 @@ def parse_numbers(cells: pd.Series, mark: str) -> tuple[Floats, np.ndarray]:
         Text, or numbers that are typed already.
     mark : str
         The decimal mark of text: a point or a comma. The other one groups digits.
+    percent : float, optional
+        What ``1%`` is read as. By default it is no number.
     """
     if cells.dtype.kind in "fiu":
         numbers = cells.to_numpy(dtype=np.float64, na_value=np.nan)
         infinite = np.isinf(numbers)
         return np.where(infinite, np.nan, numbers) if infinite.any() else numbers, infinite
     cells = bare(cells)
+    units: Floats | float = 1.0
+    if percent:
+        units = np.where(cells.str.endswith("%"), percent, 1.0)
+        cells = cells.str.removesuffix("%").str.rstrip()
     valid = cells.str.fullmatch(_STYLES[mark]).to_numpy(dtype=bool)
     digits = cells[valid].str.replace("," if mark == "." else ".", "", regex=False).str.replace(",", ".")
     numbers = np.full(len(cells), np.nan)
     numbers[valid] = digits.to_numpy(dtype=object).astype(np.float64)
     numbers[np.isinf(numbers)] = np.nan
-    return numbers, np.isnan(numbers) & (cells != "").to_numpy(dtype=bool)
+    return numbers * units, np.isnan(numbers) & (cells != "").to_numpy(dtype=bool)
+
+
+def without_codes(numbers: Floats) -> Floats:
+    """Blank the codes that stand for a missing value, such as -99.99, unless real values lie as low.
+
+    Parameters
+    ----------
+    numbers : numpy.ndarray
+        One column.
+    """
+    if not (numbers <= max(_MISSING_CODES)).any():
+        return numbers
+    is_code = np.isin(numbers, _MISSING_CODES)
+    lowest = np.nanmin(numbers[~is_code], initial=np.inf)
+    return np.where(is_code & (numbers < lowest), np.nan, numbers)
 
 
 def sample_mark(table: Table, prices: list[int]) -> str | None:

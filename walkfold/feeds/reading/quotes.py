@@ -13,12 +13,23 @@ from walkfold.feeds.reading.columns import Columns, extra_columns, find_columns
 from walkfold.feeds.reading.dates import DateProblem, Stamps, looks_like_clock, looks_like_time, parse_times
 from walkfold.feeds.reading.guessing import Roles, why_no_price
 from walkfold.feeds.reading.names import PRICE_ROLES, is_signed
-from walkfold.feeds.reading.numbers import bare, is_plain, parse_numbers, proven_mark, sample_mark, settle_mark
+from walkfold.feeds.reading.numbers import (
+    bare,
+    is_plain,
+    parse_numbers,
+    proven_mark,
+    sample_mark,
+    settle_mark,
+    without_codes,
+)
 from walkfold.feeds.reading.table import OVERFLOW, NoTable, Table
-from walkfold.utils.arrays import Floats
+from walkfold.utils.arrays import Bools, Floats
 
 EXTRA = "extra "
 """Starts the name of each column of `Quotes.rows` that has no role."""
+
+Parsed = dict[int, tuple[Floats, Bools]]
+"""By a column's position: its numbers, and which of its cells hold something else."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,15 +112,7 @@ def read_sheet(table: Table, options: DataOptions) -> Sheet:
     if options.untraded:
         columns, extra = _each_a_series(table, columns, extra), {}
     cells, mark = _load(table, columns, list(extra.values()), options.decimal)
-    positions = {position for roles in columns.series.values() for position in roles.values()}
-    parsed = {position: parse_numbers(cells[position], mark) for position in positions}
-    for position in (position for position in positions if is_signed(table.names[position])):
-        prices, bad = parsed[position]
-        parsed[position] = (np.where(prices != 0, np.abs(prices), np.nan), bad)
-    for position in (roles["total_return"] for roles in columns.series.values() if "total_return" in roles):
-        # Letters among the returns may have made a spreadsheet keep them as text, with their own decimal mark.
-        own_mark = proven_mark([bare(pd.Series(table.column(position), dtype=str))])
-        parsed[position] = parse_numbers(cells[position], own_mark or mark)
+    parsed = _numbers(table, cells, columns, mark, options)
     if columns.is_wide:
         columns = _prices_alone(table, columns, {position: numbers for position, (numbers, _) in parsed.items()})
     closes = [parsed[roles.get("close", roles.get("adj_close", 0))] for roles in columns.series.values()]
@@ -132,10 +135,26 @@ def read_sheet(table: Table, options: DataOptions) -> Sheet:
                 rows["problem"] = rows.get("problem")
                 rows.loc[bad, "problem"] = [f"the {role} is {str(cell)!r}" for cell in cells[position][bad]]
         for name, position in extra.items():
-            rows[EXTRA + name] = parse_numbers(cells[position], mark)[0]
+            rows[EXTRA + name] = without_codes(parse_numbers(cells[position], mark)[0])
         quotes += _by_symbol(table, symbol, rows, _symbols(cells, columns, times), options)
     facts = {"name": table.name, **table.facts, "columns": _describe(table, columns), "dates": date_format}
     return Sheet(quotes, facts | ({"decimal": mark} if table.separator else {}), findings)
+
+
+def _numbers(table: Table, cells: pd.DataFrame, columns: Columns, mark: str, options: DataOptions) -> Parsed:
+    """Parse each column that has a role."""
+    percent = 1.0 if options.untraded else None
+    parsed = {}
+    for role, position in {pair for roles in columns.series.values() for pair in roles.items()}:
+        own_mark = None
+        if role == "total_return":
+            # Letters among the returns may have made a spreadsheet keep them as text, with their own decimal mark.
+            own_mark = proven_mark([bare(pd.Series(table.column(position), dtype=str))])
+        numbers, is_bad = parse_numbers(cells[position], own_mark or mark, percent)
+        if is_signed(table.names[position]):
+            numbers = np.where(numbers != 0, np.abs(numbers), np.nan)
+        parsed[position] = (without_codes(numbers), is_bad)
+    return parsed
 
 
 def _prices_alone(table: Table, columns: Columns, numbers: dict[int, Floats]) -> Columns:
