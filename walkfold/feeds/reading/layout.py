@@ -167,13 +167,13 @@ def _fit(lines: list[str], separator: str) -> tuple[int, bool, int, int]:
     Of two that fit as well, the one that cuts less wins, as a semicolon does among decimal commas.
     """
     rows = [split_line(line[:2000], separator) for line in lines[:: -max(1, len(lines) // 40)]]
-    clean = [
-        row
-        for row in rows
-        if is_data(row) and not any(_kind(cell) == "text" and re.search(r"\d[;|\t,]", cell) for cell in row)
-    ]
+    clean = [row for row in rows if is_data(row) and not any(map(_holds_separator, row))]
     headed = any(_known_roles(split_line(line[:2000], separator)) >= {"date", "close"} for line in lines[:5])
     return sum(_shape(row) >= 0 for row in clean), headed, len(clean), -sum(map(len, clean))
+
+
+def _holds_separator(cell: str) -> bool:
+    return cell.endswith((",", ";")) or (_kind(cell) == "text" and re.search(r"\d[;|\t,]", cell) is not None)
 
 
 def _known_roles(row: Row) -> set[str]:
@@ -227,7 +227,9 @@ def _unnamed_header(rows: list[Row], start: int, sample: list[Row]) -> int | Non
         # Single digits are codes for the columns, as in FRED-MD's row of transforms.
         are_tickers = all(row[i].isdigit() for i in labelled) and any(len(row[i]) > 1 for i in labelled)
         is_labels = not _has_numbers(row, sample) or (first_is_label and are_tickers)
-        if 2 * len(labelled) > len(numbers) and is_labels and _shape(row) < 0:
+        # The dates may be numbers, and have no label.
+        unlabelled_dates = bool(row) and not row[0] and 0 in numbers
+        if 2 * len(labelled) > len(numbers) - unlabelled_dates and is_labels and _shape(row) < 0:
             return number
     return None
 
