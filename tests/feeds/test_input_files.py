@@ -9,6 +9,8 @@ import pytest
 import walkfold
 from walkfold.feeds.inputs import load_inputs
 
+from helpers import prices
+
 VALUES = np.random.default_rng(0).normal(0, 3, (48, 2)).round(2)
 
 
@@ -90,3 +92,19 @@ def test_among_values_as_low_it_is_one():
 def test_an_input_may_have_percent_signs():
     rows = (f"{month},{value}%" for month, value in zip(MONTHS, VALUES[:, 0], strict=True))
     assert read(["month,Growth", *rows])["Growth"].values.tolist() == VALUES[:, 0].tolist()
+
+
+def test_one_sheet_of_a_workbook_is_traded_and_another_is_an_input():
+    months = pd.date_range("2014-06", periods=48, freq="MS", name="Date")
+    macro = pd.DataFrame(VALUES, months, ["CPI", "Rate"])
+    with pd.ExcelWriter("book.xlsx") as book:
+        prices(400).rename_axis("Date").to_excel(book, sheet_name="Prices")
+        macro.to_excel(book, sheet_name="Monthly")
+        (macro[::3] + 1).to_excel(book, sheet_name="Quarterly")
+    with pytest.raises(walkfold.DataError, match="FILE --sheet NAME"):
+        load_inputs("book.xlsx")
+    with pytest.raises(walkfold.DataError, match="Did you mean Monthly"):
+        load_inputs("book.xlsx --sheet Montly")
+    assert [series.values.tolist() for series in load_inputs("book.xlsx --sheet monthly")] == VALUES.T.tolist()
+    result = walkfold.backtest("book.xlsx", sheet="Prices", inputs="book.xlsx --sheet Monthly", window=100, lags=1)
+    assert set(result.forecasts["symbol"]) == {"Prices"}

@@ -5,6 +5,8 @@ from typing import Any, TypedDict
 class _DataOptions(TypedDict, total=False):
     symbols: Any
     """The symbols to take from data that holds several."""
+    sheet: Any
+    """The one sheet to read from a workbook."""
     since: Any
     """Drop bars before this date or time."""
     until: Any

@@ -81,6 +81,7 @@ class DataOptions(Options):
     symbols: Annotated[tuple[str, ...] | None, PlainValidator(parse_symbols)] = option(
         None, "A,B", "The symbols to take from data that holds several."
     )
+    sheet: str | None = option(None, "NAME", "The one sheet to read from a workbook.")
     since: Moment = option(None, "DATE", "Drop bars before this date or time.")
     until: Moment = option(None, "DATE", "Drop bars after this date or time.")
     columns: Annotated[dict[str, str] | None, PlainValidator(parse_columns)] = option(

@@ -115,9 +115,13 @@ def _input(quotes: Quotes) -> Input | None:
         return None
     if (repeated := rows[rows["time"].duplicated()]).size:
         row = repeated.iloc[0]
-        raise DataError(
-            f"{quotes.where(row)}: {quotes.symbol} has two values for {show_time(row['time'])}. Remove one."
-        )
+        earlier = rows[rows["time"] == row["time"]].iloc[0]
+        advice = "Remove one."
+        if earlier["table"] != row["table"]:
+            advice = (
+                f'The other is at {quotes.where(earlier)}.\nRename one, or pick a sheet, as in "FILE --sheet NAME".'
+            )
+        raise DataError(f"{quotes.where(row)}: {quotes.symbol} has two values for {show_time(row['time'])}. {advice}")
     times, values = pd.DatetimeIndex(rows["time"]), rows[role].to_numpy(dtype=np.float64)
     written = pd.DatetimeIndex(rows.get("written", times))
     factor = None

@@ -272,6 +272,10 @@ def _read_tables(
             if isinstance(reason, UnknownTicker) and reason.symbol not in known:
                 raise
             reasons.append(reason)
+        except DataError as error:
+            if isinstance(table, Table) and "sheet" in table.facts and not options.sheet and table.name.endswith("]"):
+                raise DataError(f"{error.with_flags}\nTo read another sheet alone, pass --sheet NAME.") from error
+            raise
     return sheets, reasons
 
 

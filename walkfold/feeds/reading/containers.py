@@ -19,7 +19,7 @@ from typing import IO, Any
 import pandas as pd
 
 from walkfold.config import DataOptions
-from walkfold.errors import DataError, WalkfoldError, describe, suggestion
+from walkfold.errors import DataError, WalkfoldError, describe, some_of, suggestion
 from walkfold.feeds.reading.documents import MEMORY_A_BYTE, is_json, read_json
 from walkfold.feeds.reading.limits import MAX_BYTES, Budget
 from walkfold.feeds.reading.table import NoTable, Table, read_frame
@@ -40,7 +40,7 @@ def read_path(path: Path, options: DataOptions) -> Iterator[Table | NoTable]:
     path : pathlib.Path
         A file, pipe or folder. A folder's subfolders, and walkfold's own results in it, are passed over.
     options : DataOptions
-        Its `encoding` applies, and whether the source is `growing`.
+        Its `encoding` and `sheet` apply, and whether the source is `growing`.
     """
     budget = Budget(str(path))
     try:
@@ -135,17 +135,26 @@ def _read_zip(
             return
     found: dict[str, Table | NoTable] = {}
     sheets = _sheets_as_csv(name, stream, budget)
-    for title, content in sheets.items():
+    for title, content in _picked(sheets, name, options.sheet).items():
         try:
             found[title] = read_text(content, f"{name}[{title}]" if len(sheets) > 1 else name, title, "utf-8", "row")
         except NoTable as reason:
             found[title] = reason
-    alone = sum(isinstance(table, Table) for table in found.values()) == 1
+    alone = not options.sheet and sum(isinstance(table, Table) for table in found.values()) == 1
     for title, table in found.items():
         if isinstance(table, Table):
             facts = {"sheet": title, "header": table.facts["header"]}
             table = replace(table, symbol=symbol if alone else title, facts=facts)
         yield table
+
+
+def _picked(sheets: dict[str, bytes], name: str, wanted: str | None) -> dict[str, bytes]:
+    if wanted is None:
+        return sheets
+    picked = {title: content for title, content in sheets.items() if title.casefold() == wanted.casefold()}
+    if not picked:
+        raise DataError(f"--sheet: {name} has no {wanted}.{suggestion(wanted, sheets)} It has {some_of(list(sheets))}.")
+    return picked
 
 
 def _read_parquet(name: str, stream: IO[bytes], budget: Budget) -> pd.DataFrame:
