@@ -20,7 +20,7 @@ from walkfold.feeds.findings import Finding, bar_findings
 from walkfold.feeds.market import MarketData
 from walkfold.feeds.reading.adjusting import with_adjusted_close
 from walkfold.feeds.reading.merge import merge
-from walkfold.feeds.reading.quotes import Quotes, Sheet, read_sheet
+from walkfold.feeds.reading.quotes import Quotes, Sheet, read_table
 from walkfold.feeds.reading.table import NoTable, Table
 from walkfold.feeds.resample import check_sessions, resample
 from walkfold.feeds.sources import advising_alone, open_source
@@ -267,7 +267,7 @@ def _read_tables(
         try:
             if isinstance(table, NoTable):
                 raise table
-            sheets.append(read_sheet(table, options))
+            sheets += read_table(table, options)
         except NoTable as reason:
             if isinstance(reason, UnknownTicker) and reason.symbol not in known:
                 raise

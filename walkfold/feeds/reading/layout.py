@@ -138,7 +138,8 @@ def find_layout(lines: list[str]) -> Layout | None:
         return None
     usual = mode(reversed(shapes.values()))
     if usual >= 0:
-        dated = [n for n, shape in shapes.items() if shape == usual]
+        # Where series stand side by side, the first may be the shortest.
+        dated = [n for n, shape in shapes.items() if shape == usual or "date" in map(_kind, rows[n][usual : usual + 1])]
     else:
         # A volume can pass for an epoch in one row and not in the next.
         dated = [n for n in shapes if not any(_kind(cell) == "date" for cell in rows[n])]

@@ -1,6 +1,7 @@
 """From a table's cells to each symbol's times and numbers, not yet judged."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from walkfold.config import DataOptions
 from walkfold.errors import DataError
 from walkfold.feeds.findings import Finding, counted
+from walkfold.feeds.reading.blocks import blocks_of
 from walkfold.feeds.reading.columns import Columns, extra_columns, find_columns
 from walkfold.feeds.reading.dates import DateProblem, Stamps, looks_like_clock, looks_like_time, parse_times
 from walkfold.feeds.reading.guessing import Roles, why_no_price
@@ -97,7 +99,7 @@ class Sheet:
     findings: list[Finding]
 
 
-def read_sheet(table: Table, options: DataOptions) -> Sheet:
+def read_table(table: Table, options: DataOptions) -> list[Sheet]:
     """Parse a table's times and numbers, and divide its rows among its symbols.
 
     Parameters
@@ -105,9 +107,18 @@ def read_sheet(table: Table, options: DataOptions) -> Sheet:
     table : Table
         One without any close raises NoTable.
     options : DataOptions
-        Of these, `columns`, `decimal` and `date_format` apply.
+        Those of its source.
+
+    Returns
+    -------
+    list of Sheet
+        One, unless series stand side by side with dates of their own.
     """
-    columns = find_columns(table, options.columns or {}, options.untraded)
+    return [_sheet(block, named, options) for block, named in blocks_of(table, options.columns or {})]
+
+
+def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Sheet:
+    columns = find_columns(table, named, options.untraded)
     extra = extra_columns(table, columns)
     if options.untraded:
         columns, extra = _each_a_series(table, columns, extra), {}

@@ -1,0 +1,64 @@
+"""Columns that look like separate series and are not, or that look like one table and are several."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import walkfold
+from walkfold.feeds.inputs import load_inputs
+
+from helpers import prices
+
+LONG = prices(260).close.round(2)
+SHORT = prices(260, seed=1).close.round(2).drop(LONG.index[[5, 40]])[:90]
+
+
+def blocks(series, header, spacer=False, form="%Y-%m-%d"):
+    parts = []
+    for closes in series:
+        parts += [pd.Series(closes.index.strftime(form)), pd.Series(closes.to_numpy())] + [pd.Series([""])] * spacer
+    Path("bdh.csv").write_text(header + pd.concat(parts, axis=1).to_csv(header=False, index=False))
+    return "bdh.csv"
+
+
+def closes_of(source, **options):
+    return {name: bars.to_frame().close.to_dict() for name, bars in walkfold.inspect(source, **options).bars.items()}
+
+
+@pytest.mark.parametrize("series", [(LONG, SHORT), (SHORT, LONG), (SHORT[::-1], LONG[::-1])], ids=["a", "b", "newest"])
+@pytest.mark.parametrize(
+    ("header", "layout"),
+    [
+        ("Date,AAA,Date,BBB\n", {}),
+        ("Date,AAA,Date,BBB\n", {"form": "%d/%m/%Y"}),
+        ("Date,AAA,Date,BBB\n", {"form": "%Y%m%d"}),
+        (",AAA,,BBB\n", {}),
+        ("AAA date,AAA close,BBB date,BBB close\n", {}),
+        ("AAA,,,BBB,,\nDate,PX_LAST,,Date,PX_LAST,\n", {"spacer": True}),
+        (",AAA,,BBB\nDates,PX_LAST,Dates,PX_LAST\n", {}),
+    ],
+)
+def test_each_series_gets_its_own_dates(series, header, layout):
+    assert closes_of(blocks(series, header, **layout)) == {"AAA": series[0].to_dict(), "BBB": series[1].to_dict()}
+
+
+def test_so_it_does_in_a_frame_a_workbook_and_an_input():
+    frame = pd.read_csv(blocks((LONG, SHORT), "Date,AAA,Date,BBB\n"), parse_dates=[0, 2])
+    frame.to_excel("bdh.xlsx", index=False)
+    for source in (frame, "bdh.xlsx"):
+        assert closes_of(source) == {"AAA": LONG.to_dict(), "BBB": SHORT.to_dict()}
+    assert list(load_inputs("bdh.csv")[1].times) == list(SHORT.index)
+
+
+@pytest.mark.parametrize("columns", ["close=BBB", "close=4", "date=3,close=4"])
+def test_a_column_that_is_named_keeps_its_own_dates(columns):
+    source = blocks((LONG, SHORT), "Date,AAA,Date,BBB\n")
+    assert list(closes_of(source, columns=columns).values()) == [SHORT.to_dict()]
+
+
+@pytest.mark.parametrize("heading", ["close time", "settlement date", "expiry"])
+def test_a_second_date_that_describes_the_row_begins_no_block(heading):
+    frame = pd.DataFrame({"close": LONG, heading: LONG.index + pd.Timedelta(days=2), "trades": np.arange(260) ** 2})
+    assert closes_of(frame.rename_axis("date")) == {"data": LONG.to_dict()}
