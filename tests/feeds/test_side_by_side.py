@@ -62,3 +62,43 @@ def test_a_column_that_is_named_keeps_its_own_dates(columns):
 def test_a_second_date_that_describes_the_row_begins_no_block(heading):
     frame = pd.DataFrame({"close": LONG, heading: LONG.index + pd.Timedelta(days=2), "trades": np.arange(260) ** 2})
     assert closes_of(frame.rename_axis("date")) == {"data": LONG.to_dict()}
+
+
+BARS = prices(120).round(3).rename_axis("date")
+FIELDS = ["open", "high", "low", "close"]
+
+
+@pytest.mark.parametrize(
+    "name", ["{side}_{field}", "{Side}{Field}", "{Field} ({Side})", "{side}.{field[0]}", "{side}{field}"]
+)
+def test_bid_and_ask_bars_are_one_symbol_at_the_mid(name):
+    quotes = {
+        name.format(side=side, Side=side.title(), field=field, Field=field.title()): BARS[field] + half
+        for side, half in (("bid", -0.01), ("ask", 0.01))
+        for field in FIELDS
+    }
+    bars = walkfold.load_bars(pd.DataFrame(quotes).assign(volume=BARS.volume))
+    assert bars.to_frame().to_numpy() == pytest.approx(BARS.to_numpy())
+
+
+@pytest.mark.parametrize(
+    "sides", [("Bid", "Ask"), ("Geld", "Brief"), ("bid_price", "offer_price"), ("SPY bid", "SPY ask")]
+)
+def test_so_are_plain_quotes(sides):
+    quotes = pd.DataFrame({sides[0]: LONG - 0.02, sides[1]: LONG + 0.02, "bid_size": 300, "ask_size": 500})
+    bars = walkfold.load_bars(quotes)
+    assert bars.close == pytest.approx(LONG.to_numpy())
+    assert bars.extra[sides[0]] == pytest.approx(LONG.to_numpy() - 0.02)
+    assert walkfold.load_bars(quotes.assign(last=LONG + 0.01)).close == pytest.approx(LONG.to_numpy() + 0.01)
+
+
+def test_several_symbols_may_each_have_quotes():
+    sides = {
+        f"{name}_{side}": LONG * scale + half
+        for name, scale in (("A", 1), ("B", 2))
+        for side, half in (("bid", -1), ("ask", 1))
+    }
+    bars = walkfold.inspect(pd.DataFrame(sides)).bars
+    assert {name: each.close[0] for name, each in bars.items()} == pytest.approx(
+        {"A": LONG.iloc[0], "B": 2 * LONG.iloc[0]}
+    )

@@ -9,13 +9,23 @@ from itertools import pairwise
 from walkfold.errors import DataError, suggestion
 from walkfold.feeds.reading.dates import looks_like_clock, looks_like_month, looks_like_time, month_of
 from walkfold.feeds.reading.guessing import Roles, hidden_bar, lone_close, numbers_of, repeats_previous, without_header
-from walkfold.feeds.reading.names import VALUE_ROLES, is_code, is_derived, is_signed, roles_of, split_symbol
+from walkfold.feeds.reading.names import (
+    VALUE_ROLES,
+    bids_and_asks,
+    is_code,
+    is_derived,
+    is_signed,
+    role_of,
+    roles_of,
+    split_symbol,
+)
 from walkfold.feeds.reading.numbers import PLACEHOLDERS, looks_like_number
 from walkfold.feeds.reading.table import NoTable, Table
 from walkfold.utils.arrays import grouped
 
 # No one symbol's bar has more columns of numbers.
 _WIDEST_BAR = 30
+_AMOUNT = re.compile(r"(?i)\b(size|qty|quantity|vol|volume|amount|count|exchange|yield|iv)\b")
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,8 @@ class Columns:
         Whether each column was taken for a symbol's close, though no heading calls it a price.
     notes : tuple of str
         What was concluded from the values.
+    asks : dict
+        Where a price's column is a bid, the position of its ask. The price is their mean.
     """
 
     date: tuple[int, ...]
@@ -43,6 +55,7 @@ class Columns:
     series: dict[str, Roles] = field(default_factory=dict)
     is_wide: bool = False
     notes: tuple[str, ...] = ()
+    asks: dict[int, int] = field(default_factory=dict)
 
     @property
     def labels(self) -> list[int]:
@@ -77,7 +90,8 @@ def find_columns(table: Table, given: Mapping[str, str], untraded: bool = False)
     values = {role: position for role, position in chosen.items() if role in VALUE_ROLES}
     if not table.header:
         return replace(columns, series={table.symbol: _unheaded_roles(table, columns, rest, values)})
-    columns = _headed(table, columns, rest, values, untraded)
+    at_the_mid = None if untraded or _has_close(values) else _at_the_mid(table, columns, rest, values)
+    columns = at_the_mid or _headed(table, columns, rest, values, untraded)
     if columns.symbol is not None and len(columns.series) > 1:
         raise DataError(
             f"{table.name}: {_listing(names)} could each be the close. Say which with --columns close=NAME."
@@ -99,6 +113,7 @@ def extra_columns(table: Table, columns: Columns) -> dict[str, int]:
         return {}
     [roles] = columns.series.values()
     taken = {*columns.labels, *(position for role, position in roles.items() if role in VALUE_ROLES)}
+    taken -= set(columns.asks)
     names = [name.strip() for name in table.header[0]]
     return {
         name: position
@@ -265,6 +280,25 @@ def _well_filled(table: Table, candidates: list[tuple[int, int]]) -> list[tuple[
     counts = {i: sum(bool(re.search("[1-9]", cell)) for cell in table.column(i)) for _, i in candidates}
     most = max((counts[i] for doubt, i in candidates if doubt < 3), default=0)
     return [(doubt, i) for doubt, i in candidates if 2 * counts[i] >= most]
+
+
+def _at_the_mid(table: Table, columns: Columns, positions: list[int], chosen: Roles) -> Columns | None:
+    """Read bids and asks as one symbol's prices, unless the table has a price at which it traded."""
+    pairs = bids_and_asks(table.names)
+    if not pairs or "close" in _ranked(table.names, positions, {}):
+        return None
+    names, asks = list(table.names), {}
+    for bid, (ask, rest) in pairs.items():
+        names[bid] = names[ask] = ""
+        if not _AMOUNT.search(rest):
+            is_named = rest.lower() in ("o", "h", "l", "c") or role_of(rest) or split_symbol(rest)
+            names[bid] = rest if is_named else f"{rest} close".strip()
+            asks[bid] = ask
+    if not asks:
+        return None
+    wanted = [i for i in positions if names[i]]
+    mid = _headed(replace(table, header=[names, *table.header[1:]]), columns, wanted, chosen, untraded=False)
+    return replace(mid, asks=asks, notes=(*mid.notes, "The prices are midway between the bid and the ask."))
 
 
 def _headed(table: Table, columns: Columns, positions: list[int], chosen: Roles, untraded: bool) -> Columns:

@@ -74,6 +74,8 @@ _DERIVED = re.compile(
 _CODES = re.compile(r"(?i)permco|gvkey|n?cusip|sedol|shrout|shrcd|h?exchcd|h?siccd|naics|.*[ _]id")
 # Under these, a minus marks the midpoint of the bid and the ask, or a quote in place of a trade. Zero is no price.
 _SIGNED = {"prc", "dlyprc", "mthprc", "altprc", "openprc", "askhi", "bidlo"}
+_BID = re.compile(r"(?i)\b(bid|geld|kauf|achat|compra|denaro)(?=\b|open|high|low|close|price|kurs)")
+_ASK = re.compile(r"(?i)\b(ask|offer|brief|verkauf|vente|venta|venda|lettera)(?=\b|open|high|low|close|price|kurs)")
 PRICE_ROLES = ("open", "high", "low", "close", "adj_close")
 VALUE_ROLES = (*PRICE_ROLES, "volume")
 
@@ -163,6 +165,30 @@ def is_signed(name: str) -> bool:
         A header cell.
     """
     return _key(name) in _SIGNED
+
+
+def bids_and_asks(names: Sequence[str]) -> dict[int, tuple[int, str]]:
+    """Pair the columns whose names differ only in the side of the quote, as ``BidOpen`` and ``AskOpen`` do.
+
+    Parameters
+    ----------
+    names : sequence of str
+        The header row.
+
+    Returns
+    -------
+    dict
+        By the position of each bid: that of its ask, and what is left of their name.
+    """
+    sides: list[dict[str, int]] = [{}, {}]
+    for position, name in enumerate(names):
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])|[_()]", " ", name)
+        for side, pattern in zip(sides, (_BID, _ASK), strict=True):
+            rest, count = pattern.subn("", words)
+            if count == 1:
+                side[" ".join(rest.split()).strip(" .:-")] = position
+    bids, asks = sides
+    return {position: (asks[rest], rest) for rest, position in bids.items() if rest in asks}
 
 
 def split_symbol(name: str) -> tuple[str, str] | None:

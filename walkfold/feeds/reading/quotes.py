@@ -164,6 +164,11 @@ def _numbers(table: Table, cells: pd.DataFrame, columns: Columns, mark: str, opt
         numbers, is_bad = parse_numbers(cells[position], own_mark or mark, percent)
         if is_signed(table.names[position]):
             numbers = np.where(numbers != 0, np.abs(numbers), np.nan)
+        if position in columns.asks:
+            asks, is_bad_ask = parse_numbers(cells[columns.asks[position]], mark)
+            # A side without a quote is written as zero.
+            numbers = np.where((numbers == 0) | (asks == 0), np.nan, (numbers + asks) / 2)
+            is_bad = is_bad | is_bad_ask
         parsed[position] = (without_codes(numbers), is_bad)
     return parsed
 
@@ -215,7 +220,7 @@ def _each_a_series(table: Table, columns: Columns, extra: dict[str, int]) -> Col
 def _load(table: Table, columns: Columns, extra: list[int], mark: str | None) -> tuple[pd.DataFrame, str]:
     """Load the columns in use. pandas reads numbers far faster than text can be judged, so it gets the plain ones."""
     labels = list(dict.fromkeys(columns.labels))
-    values = sorted({i for roles in columns.series.values() for i in roles.values()} | set(extra))
+    values = sorted({i for roles in columns.series.values() for i in roles.values()} | {*extra, *columns.asks.values()})
     prices = sorted({i for roles in columns.series.values() for role, i in roles.items() if role in PRICE_ROLES})
     mark = mark or sample_mark(table, prices)
     plain = [i for i in values if mark == "." and all(map(is_plain, table.column(i)))]
