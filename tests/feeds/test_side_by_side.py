@@ -102,3 +102,16 @@ def test_several_symbols_may_each_have_quotes():
     assert {name: each.close[0] for name, each in bars.items()} == pytest.approx(
         {"A": LONG.iloc[0], "B": 2 * LONG.iloc[0]}
     )
+
+
+@pytest.mark.parametrize("fields", [["open", "close"], ["close", "open"], ["open", "close", "volume"]])
+def test_an_open_and_a_close_under_unknown_names_are_one_symbol(fields):
+    bars = walkfold.load_bars(BARS[fields].set_axis(["Alku", "Loppu", "Vaihto"][: len(fields)], axis=1))
+    assert bars.open.tolist() == BARS.open.tolist()
+    assert bars.close.tolist() == BARS.close.tolist()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_two_classes_of_a_share_stay_two_symbols(seed):
+    twin = LONG * np.exp(np.random.default_rng(seed).normal(0, 0.001, len(LONG)))
+    assert list(closes_of(pd.DataFrame({"AAA": LONG, "AAB": twin}))) == ["AAA", "AAB"]

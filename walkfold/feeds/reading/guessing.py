@@ -22,6 +22,8 @@ _MOST_PRICES = 10
 _FEWEST_ROWS = 5
 # One reading of the open and the close is clearly right if it leaves at most this share of another's overnight moves.
 _CLEARLY = 0.7
+# Of a day's move, most markets make about 0.6 overnight.
+_OVERNIGHT_SHARE = 0.9
 
 
 class Guess(NamedTuple):
@@ -260,7 +262,7 @@ def _is_near(values: Floats, close: Floats, any_unit: bool = False) -> bool:
 
 
 def lone_close(columns: Numbers) -> Roles:
-    """Return the roles of two columns that are a close and its volume, or none if they are anything else.
+    """Return the roles of a close beside its open, its volume or both, or none if the columns are anything else.
 
     Parameters
     ----------
@@ -269,4 +271,21 @@ def lone_close(columns: Numbers) -> Roles:
     """
     volumes = [i for i, values in columns.items() if is_volume(values)]
     prices = [i for i, values in columns.items() if _typical_move(values) < 0.05 and not why_no_price(values)]
-    return {"close": prices[0], "volume": volumes[0]} if (len(columns), len(prices), len(volumes)) == (2, 1, 1) else {}
+    if len(volumes) > 1 or len(prices) + len(volumes) < len(columns):
+        return {}
+    volume = {"volume": volumes[0]} if volumes else {}
+    if len(prices) == 1 and volume:
+        return {"close": prices[0]} | volume
+    for first, last in permutations(prices, 2) if len(prices) == 2 else ():
+        if _lies_between_closes(columns[first], columns[last]):
+            return {"open": first, "close": last} | volume
+    return {}
+
+
+def _lies_between_closes(open_: Floats, close: Floats) -> bool:
+    """An open is nearer the previous close than its own close is. Another class of the same share is not."""
+    both = (open_ > 0) & (close > 0)
+    open_, close = open_[both], close[both]
+    if len(close) < 2 * _FEWEST_ROWS:
+        return False
+    return _overnight(open_, close) < _OVERNIGHT_SHARE * _overnight(close, close)
