@@ -108,3 +108,18 @@ def test_one_sheet_of_a_workbook_is_traded_and_another_is_an_input():
     assert [series.values.tolist() for series in load_inputs("book.xlsx --sheet monthly")] == VALUES.T.tolist()
     result = walkfold.backtest("book.xlsx", sheet="Prices", inputs="book.xlsx --sheet Monthly", window=100, lags=1)
     assert set(result.forecasts["symbol"]) == {"Prices"}
+
+
+@pytest.mark.parametrize("prefix", ["", "Index Weekly "])
+def test_a_survey_is_read_beside_the_index_that_comes_with_it(prefix):
+    bar = prices(48)[["high", "low", "close"]].add_prefix(prefix)
+    survey = pd.DataFrame(VALUES + 30, bar.index, ["Bullish", "Bearish"])
+    found = load_inputs({"survey": survey.join(bar)})
+    assert [series.name for series in found] == ["Bullish", "Bearish", prefix.strip() or "survey"]
+    assert found[0].values.tolist() == survey["Bullish"].tolist()
+
+
+def test_a_price_file_gives_its_close_alone():
+    frame = prices(48).assign(turnover=VALUES[:, 0])
+    frame.insert(0, "Prev Close", frame.close.shift())
+    assert [series.name for series in load_inputs({"AAA": frame})] == ["AAA"]

@@ -92,7 +92,7 @@ def find_columns(table: Table, given: Mapping[str, str], untraded: bool = False)
         return replace(columns, series={table.symbol: _unheaded_roles(table, columns, rest, values)})
     at_the_mid = None if untraded or _has_close(values) else _at_the_mid(table, columns, rest, values)
     columns = at_the_mid or _headed(table, columns, rest, values, untraded)
-    if columns.symbol is not None and len(columns.series) > 1:
+    if columns.symbol is not None and len(columns.series) > 1 and not untraded:
         raise DataError(
             f"{table.name}: {_listing(names)} could each be the close. Say which with --columns close=NAME."
         )
@@ -112,13 +112,26 @@ def extra_columns(table: Table, columns: Columns) -> dict[str, int]:
     if not table.header or len(columns.series) > 1:
         return {}
     [roles] = columns.series.values()
-    taken = {*columns.labels, *(position for role, position in roles.items() if role in VALUE_ROLES)}
-    taken -= set(columns.asks)
-    names = [name.strip() for name in table.header[0]]
+    taken = {position for role, position in roles.items() if role in VALUE_ROLES} - set(columns.asks)
+    return {name: position for name, position in numeric_columns(table, columns).items() if position not in taken}
+
+
+def numeric_columns(table: Table, columns: Columns) -> dict[str, int]:
+    """Return, by name, the positions of the columns that hold numbers and have a heading of their own.
+
+    Parameters
+    ----------
+    table : Table
+        Only its header and sample are looked at.
+    columns : Columns
+        Its dates and symbols are left out.
+    """
+    names = [name.strip() for name in table.names[: table.width]]
+    counts = Counter(names)
     return {
         name: position
-        for position, name in enumerate(names[: table.width])
-        if name and position not in taken and names.count(name) == 1 and not _is_text(table, position)
+        for position, name in enumerate(names)
+        if name and counts[name] == 1 and position not in columns.labels and not _is_text(table, position)
     }
 
 

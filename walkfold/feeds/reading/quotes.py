@@ -25,6 +25,7 @@ from walkfold.feeds.reading.numbers import (
     without_codes,
 )
 from walkfold.feeds.reading.table import OVERFLOW, NoTable, Table
+from walkfold.feeds.reading.untraded import as_inputs
 from walkfold.utils.arrays import Bools, Floats
 
 EXTRA = "extra "
@@ -121,7 +122,8 @@ def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Shee
     columns = find_columns(table, named, options.untraded)
     extra = extra_columns(table, columns)
     if options.untraded:
-        columns, extra = _each_a_series(table, columns, extra), {}
+        columns = as_inputs(table, columns, is_named=bool(named.keys() & {"close", "adj_close"}))
+        extra = {}
     cells, mark = _load(table, columns, list(extra.values()), options.decimal)
     parsed = _numbers(table, cells, columns, mark, options)
     if columns.is_wide:
@@ -203,18 +205,6 @@ def _as_labels(cells: pd.Series) -> pd.Series:
     if cells.dtype.kind == "f":
         return cells.astype(str).str.removesuffix(".0").where(cells.notna(), "")
     return cells.fillna("").astype(str).str.strip()
-
-
-def _each_a_series(table: Table, columns: Columns, extra: dict[str, int]) -> Columns:
-    """A heading such as "rate" or "value" passes for a close, but beside other numbers it makes no table of prices."""
-    if not extra or columns.symbol is not None:
-        return columns
-    [roles] = columns.series.values()
-    if set(roles) - {"close", "volume"}:
-        return columns
-    names = {position: table.header[0][position].strip() for position in sorted([*roles.values(), *extra.values()])}
-    named = {table.symbol if name.lower() == "close" else name: position for position, name in names.items()}
-    return replace(columns, series={name: {"close": position} for name, position in named.items()})
 
 
 def _load(table: Table, columns: Columns, extra: list[int], mark: str | None) -> tuple[pd.DataFrame, str]:

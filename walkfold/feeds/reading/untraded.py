@@ -1,0 +1,44 @@
+"""Decide which columns of a table are inputs."""
+
+from dataclasses import replace
+
+from walkfold.feeds.reading.columns import Columns, numeric_columns
+from walkfold.feeds.reading.names import PRICE_ROLES, is_code, is_derived, role_of, split_symbol
+from walkfold.feeds.reading.table import Table
+
+
+def as_inputs(table: Table, columns: Columns, is_named: bool) -> Columns:
+    """Make a series of each numeric column, except those that belong to a bar of prices, which gives its close.
+
+    Parameters
+    ----------
+    table : Table
+        One without a header is left as it is.
+    columns : Columns
+        Its roles, as they would be for prices.
+    is_named : bool
+        Whether the user named the close, and so wants that column alone.
+    """
+    if not table.header or is_named:
+        return columns
+    numeric = numeric_columns(table, columns)
+    if columns.symbol is not None:
+        series = {name: roles for name, roles in columns.series.items() if not is_code(name)}
+        return replace(columns, series=series or columns.series)
+    in_use = {position for roles in columns.series.values() for position in roles.values()}
+    others = {name: position for name, position in numeric.items() if position not in in_use}
+    if not others:
+        return columns
+    has_bars = any(roles.keys() & set(PRICE_ROLES) - {"close"} for roles in columns.series.values())
+    if len(columns.series) == 1 and not has_bars:
+        # A heading such as "rate" or "value" passes for a close, but beside other numbers it makes no table of prices.
+        named = {table.symbol if name.lower() == "close" else name: position for name, position in numeric.items()}
+        return replace(columns, series={name: {"close": position} for name, position in named.items()})
+    # What follows a bar, such as its turnover, is about it. A survey comes first, or the bar bears a name of its own.
+    end = min(in_use) if table.symbol in columns.series else table.width
+    beside = {name: {"close": position} for name, position in others.items() if position < end and _is_series(name)}
+    return replace(columns, series=beside | columns.series)
+
+
+def _is_series(name: str) -> bool:
+    return not (is_code(name) or role_of(name) or split_symbol(name) or is_derived(name.replace("%", "")))
