@@ -7,6 +7,9 @@ import pandas as pd
 import pytest
 
 import walkfold
+from walkfold.config import Config
+from walkfold.features.table import with_features
+from walkfold.feeds import load_market
 from walkfold.feeds.inputs import load_inputs
 
 from helpers import prices
@@ -123,3 +126,39 @@ def test_a_price_file_gives_its_close_alone():
     frame = prices(48).assign(turnover=VALUES[:, 0])
     frame.insert(0, "Prev Close", frame.close.shift())
     assert [series.name for series in load_inputs({"AAA": frame})] == ["AAA"]
+
+
+def fundamentals(tickers):
+    quarters = pd.date_range("2014-03-31", periods=12, freq="QE")
+    rows = [
+        {"tic": tic, "datadate": day, "gvkey": 7 + n, "atq": 1000.0 * (n + 1) + i**2, "saleq": 50.5 + n + i % 3}
+        for n, tic in enumerate(tickers)
+        for i, day in enumerate(quarters)
+    ]
+    return pd.DataFrame(rows)
+
+
+def features_of(frames, **options):
+    config = Config.parse({"data": frames, **options})
+    return {bars.symbol: bars.features for bars in with_features(config, load_market(config)).members}
+
+
+def test_each_symbol_gets_its_own_rows_of_a_table_by_ticker():
+    frames = {name: prices(300, seed=seed) for seed, name in enumerate(["BBB", "AAA", "NEW"])}
+    tables = features_of(frames, inputs=fundamentals(["AAA", "BBB", "CCC"]), features="atq:level")
+    # On 2016-02-26, the quarter to September 2015, which is the seventh, is the last that counts as known.
+    assert tables["AAA"].values[-1, 0] == 1000 + 6**2
+    assert tables["BBB"].values[-1, 0] == 2000 + 6**2
+    assert np.isnan(tables["NEW"].values).all()
+    assert features_of(frames, inputs=fundamentals(["AAA", "BBB"]))["AAA"].names == ("atq:change", "saleq:change")
+
+
+def test_a_function_sees_its_symbols_own_rows():
+    frames = {"AAA": prices(300), "BBB": prices(300, seed=1)}
+    tables = features_of(frames, inputs=fundamentals(["AAA", "BBB"]), features=lambda bars: bars["atq"])
+    assert [table.values[-1, 0] for table in tables.values()] == [1036, 2036]
+
+
+def test_the_rows_of_other_symbols_are_named_by_symbol_and_column():
+    tables = features_of({"SPY": prices(300)}, inputs=fundamentals(["AAA", "BBB"]), features="BBB.atq:level")
+    assert tables["SPY"].values[-1, 0] == 2036

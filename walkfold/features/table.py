@@ -78,11 +78,14 @@ def feature_tables(
     check : bool
         Whether to test functions for peeking.
     """
-    delays = _delays(options.delay, inputs, members)
-    sources = [_Sources(bars, inputs, delays, whole) for bars in members]
+    shared, own = _shared_and_own(inputs, members)
+    inputs = [*shared, *(series for each in own.values() for series in each)]
+    delays = dict(zip(inputs, _delays(options.delay, inputs, members), strict=True))
+    sources = [_Sources(bars, [*shared, *own[bars.symbol]], delays, whole) for bars in members]
+    by_column = {series.name: series for each in own.values() for series in each}
     columns: list[dict[str, Floats]] = [{} for _ in members]
     origins: dict[str, str] = {}
-    for entry in inputs if features is None else features:
+    for entry in [*shared, *by_column.values()] if features is None else features:
         for named, made in zip(columns, _columns(entry, sources, check), strict=True):
             if clash := set(made) & set(named):
                 raise ConfigError(f"--features: two are called {min(clash)}. Give each its own name.")
@@ -101,6 +104,23 @@ def feature_tables(
         FeatureTable(tuple(origins), tuple(origins.values()), values, (*source.notes(), *shared_notes))
         for source, values in zip(sources, tables, strict=True)
     ]
+
+
+def _shared_and_own(inputs: Sequence[Input], members: Sequence[Bars]) -> tuple[list[Input], dict[str, list[Input]]]:
+    """Divide the inputs into those that every symbol sees, and each symbol's own, which go by their column's name.
+
+    A column is of the second kind if its table has it for any of the traded symbols.
+    """
+    symbols = {_key(bars.symbol): bars.symbol for bars in members}
+    columns = {series.field.column for series in inputs if series.field and _key(series.field.symbol) in symbols}
+    shared = []
+    own: dict[str, list[Input]] = {bars.symbol: [] for bars in members}
+    for series in inputs:
+        if series.field is None or series.field.column not in columns:
+            shared.append(series)
+        elif symbol := symbols.get(_key(series.field.symbol)):
+            own[symbol].append(replace(series, name=series.field.column))
+    return shared, own
 
 
 def _waiting_notes(
@@ -152,7 +172,7 @@ def _columns(entry: Any, sources: Sequence["_Sources"], check: bool) -> list[dic
     if isinstance(entry, Input):
         # An adjusted price has no change in its own units that does not give away later splits.
         feature = Feature(entry.name, "return" if entry.factor is None else "change")
-        return [{f"{entry.name}:{feature.transform}": source.of_input(entry, feature)} for source in sources]
+        return [{f"{entry.name}:{feature.transform}": source.of_input(feature)} for source in sources]
     if isinstance(entry, str) and not is_file_reference(entry):
         feature = Feature.parse(entry)
         if not any(source.has(feature.name) for source in sources):
@@ -182,9 +202,10 @@ def _ranked(entry: str, columns: Sequence[Floats], sources: Sequence["_Sources"]
 class _Sources:
     """All that one symbol's features can be made of."""
 
-    def __init__(self, bars: Bars, inputs: Sequence[Input], delays: Sequence[int | None], whole: bool) -> None:
+    def __init__(self, bars: Bars, inputs: Sequence[Input], delays: Mapping[Input, int | None], whole: bool) -> None:
         self.bars, self.whole = bars, whole
-        self._own, self._delays = own_series(bars), dict(zip(inputs, delays, strict=True))
+        self._own = own_series(bars)
+        self._delays = {series: delays[series] for series in inputs}
         self._timings: dict[Input, Timing] = {}
 
     def _latest(self, series: Input, values: Floats) -> Floats:
@@ -192,7 +213,11 @@ class _Sources:
             self._timings[series] = timing(series, self.bars, self._delays[series])
         return np.asarray(np.r_[values, np.nan][self._timings[series].latest])
 
-    def of_input(self, series: Input, feature: Feature) -> Floats:
+    def of_input(self, feature: Feature) -> Floats:
+        outside = self._inputs_named(feature.name)
+        if not outside:
+            return np.full(len(self.bars), np.nan)
+        series = next((series for series in outside if series.name == feature.name), outside[0])
         return self._latest(series, feature.of(Series(series.values, series.factor), series.times))
 
     def _own_named(self, name: str) -> list[str]:
@@ -219,18 +244,18 @@ class _Sources:
             )
         if own:
             return feature.of(self._own[feature.name if feature.name in own else own[-1]], self.bars.times)
-        if outside:
-            return self.of_input(outside[0], feature)
-        return np.full(len(self.bars), np.nan)
+        return self.of_input(feature)
 
     def column_names(self) -> list[str]:
-        return [name for name in self._own if name in (*_BAR, *self.bars.extra)]
+        own = [name for name in self._own if name in (*_BAR, *self.bars.extra)]
+        return [*own, *(series.name for series in self._delays)]
 
     def frame(self, names: Sequence[str]) -> pd.DataFrame:
         """Return some of its own columns, and the inputs, as they were known at each close."""
         columns = {name: self._own[name].from_first() if name in self._own else np.nan for name in names}
         for series in self._delays:
-            columns.setdefault(series.name, self._latest(series, Series(series.values, series.factor).from_first()))
+            if series.name not in self._own:
+                columns[series.name] = self._latest(series, Series(series.values, series.factor).from_first())
         return pd.DataFrame(columns, self.bars.times)
 
     def never_knows(self, series: Input) -> bool:

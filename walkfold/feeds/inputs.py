@@ -12,7 +12,7 @@ from walkfold.feeds.checking.clean import rows_wanted
 from walkfold.feeds.load import load_market, only_symbols, read_sheets
 from walkfold.feeds.reading.adjusting import with_adjusted_close
 from walkfold.feeds.reading.merge import merge
-from walkfold.feeds.reading.quotes import Quotes, Sheet
+from walkfold.feeds.reading.quotes import Field, Quotes, Sheet
 from walkfold.feeds.sources import advising_alone
 from walkfold.feeds.times import as_bar_times, is_daily, market_offset, show_time, wall_times
 from walkfold.utils.arrays import Floats
@@ -40,6 +40,8 @@ class Input:
         Each value over the one that was quoted then. None where only adjusted prices are known.
     utc_offset : float or None
         Its market's hours east of UTC, where the source gave them.
+    field : Field or None
+        Its symbol and column, if it comes from a table that has that column for each symbol.
     """
 
     name: str
@@ -47,6 +49,7 @@ class Input:
     values: Floats
     factor: Floats | None
     utc_offset: float | None = None
+    field: Field | None = None
 
     def take(self, part: Any) -> "Input":
         """Return some of the values.
@@ -128,6 +131,5 @@ def _input(quotes: Quotes) -> Input | None:
     if "close" in rows and not (quotes.adjusted or quotes.options.adjusted):
         factor = values / rows["close"].to_numpy() if role == "adj_close" else np.ones(len(rows))
     offset = market_offset(written, times.tz)
-    return Input(
-        quotes.symbol, as_bar_times(written if is_daily(wall_times(written)) else times), values, factor, offset
-    )
+    stamps = as_bar_times(written if is_daily(wall_times(written)) else times)
+    return Input(quotes.symbol, stamps, values, factor, offset, quotes.field)

@@ -114,4 +114,4 @@ def _join(symbol: str, pieces: list[Quotes]) -> Quotes:
             rows = rows.assign(written=rows["time"].dt.tz_localize(None))
         frames.append(rows.assign(table=position, time=rows["time"].dt.tz_convert(zone) if zone else rows["time"]))
     tables = tuple(piece.tables[0] for piece in pieces)
-    return Quotes(symbol, pd.concat(frames, ignore_index=True), tables, first.options)
+    return Quotes(symbol, pd.concat(frames, ignore_index=True), tables, first.options, field=first.field)

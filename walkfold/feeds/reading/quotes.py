@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,19 @@ Parsed = dict[int, tuple[Floats, Bools]]
 """By a column's position: its numbers, and which of its cells hold something else."""
 
 
+class Field(NamedTuple):
+    """One symbol's part of a column of inputs.
+
+    Attributes
+    ----------
+    symbol, column : str
+        As the table has them.
+    """
+
+    symbol: str
+    column: str
+
+
 @dataclass(frozen=True, eq=False)
 class Quotes:
     """One symbol's rows, as the source had them.
@@ -56,6 +70,8 @@ class Quotes:
         Whether its source adjusts even the plain close for splits.
     closes_after : int or None
         That of the `Bars` that it was made from, if it was.
+    field : Field or None
+        Whose it is and what it is called, if it is one of the columns that a table of inputs has for each symbol.
     """
 
     symbol: str
@@ -65,6 +81,7 @@ class Quotes:
     loaded: bool = False
     adjusted: bool = False
     closes_after: int | None = None
+    field: Field | None = None
 
     @property
     def has_adjusted_close(self) -> bool:
@@ -137,6 +154,7 @@ def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Shee
     cells = cells[kept]
     _refuse_overflow(table, cells)
     (times, written), date_format = _times(table, cells, columns, options)
+    symbols = _symbols(cells, columns, times)
     quotes = []
     for symbol, roles in columns.series.items():
         rows = pd.DataFrame({"time": times, "line": cells.index, "table": np.int32(0)}, copy=False)
@@ -149,7 +167,10 @@ def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Shee
                 rows.loc[bad, "problem"] = [f"the {role} is {str(cell)!r}" for cell in cells[position][bad]]
         for name, position in extra.items():
             rows[EXTRA + name] = without_codes(parse_numbers(cells[position], mark)[0])
-        quotes += _by_symbol(table, symbol, rows, _symbols(cells, columns, times), options)
+        pieces = _by_symbol(table, symbol, rows, symbols, options)
+        if symbols is not None and options.untraded and symbol != table.symbol:
+            pieces = _as_fields(pieces, symbol, is_alone=len(columns.series) == 1)
+        quotes += pieces
     facts = {"name": table.name, **table.facts, "columns": _describe(table, columns), "dates": date_format}
     return Sheet(quotes, facts | ({"decimal": mark} if table.separator else {}), findings)
 
@@ -290,6 +311,19 @@ def _by_symbol(
         line = symbols.index[np.argmax(codes == names.get_loc(""))]
         raise DataError(f"{table.where(line)}: the symbol is missing. Fill it in, or remove the row.")
     return [Quotes(names[code], group, *about) for code, group in rows.groupby(codes)]
+
+
+def _as_fields(pieces: list[Quotes], column: str, is_alone: bool) -> list[Quotes]:
+    """Name each symbol's part of a column by as much as tells it from the table's other series."""
+    fields = []
+    for piece in pieces:
+        name = f"{piece.symbol}.{column}"
+        if is_alone:
+            name = piece.symbol
+        elif len(pieces) == 1:
+            name = column
+        fields.append(replace(piece, symbol=name, field=Field(piece.symbol, column)))
+    return fields
 
 
 def _describe(table: Table, columns: Columns) -> str:
