@@ -298,7 +298,8 @@ def _well_filled(table: Table, candidates: list[tuple[int, int]]) -> list[tuple[
 def _at_the_mid(table: Table, columns: Columns, positions: list[int], chosen: Roles) -> Columns | None:
     """Read bids and asks as one symbol's prices, unless the table has a price at which it traded."""
     pairs = bids_and_asks(table.names)
-    if not pairs or "close" in _ranked(table.names, positions, {}):
+    quoted = {*pairs, *(ask for ask, _ in pairs.values())}
+    if not pairs or "close" in _ranked(table.names, [i for i in positions if i not in quoted], {}):
         return None
     names, asks = list(table.names), {}
     for bid, (ask, rest) in pairs.items():
