@@ -1,12 +1,13 @@
 """Invented rows in the layouts of CRSP and Compustat."""
 
+import backtrader as bt
 import numpy as np
 import pandas as pd
 import pytest
 
 import walkfold
 
-from helpers import prices
+from helpers import FREE, prices
 
 CLOSE = prices(30).close.round(2)
 
@@ -73,7 +74,7 @@ def test_a_security_is_its_permno_and_goes_by_its_latest_ticker():
 
 def test_zero_is_no_price_and_rows_repeat_for_each_distribution():
     table = stock()
-    table.loc[table.index[-1], "PRC"] = 0
+    table.loc[table.index[-1], ["PRC", "RET"]] = [0, -99]
     assert len(read(pd.concat([table, table[10:11]])).bars["AAA"]) == 29
 
 
@@ -117,3 +118,58 @@ def test_the_other_price_and_the_other_return():
         read(table.rename(columns={"PRC": "ALTPRC", "RET": "RETX"})).bars["AAA"].close.tolist()
         == read(table).bars["AAA"].close.tolist()
     )
+
+
+@pytest.mark.parametrize("missing", [2, 4, 10])
+def test_a_return_spans_a_gap_and_the_split_in_it(missing):
+    table = stock().drop(columns="CFACPR").drop(CLOSE.index[20 - missing : 20])
+    table.loc[CLOSE.index[20], "RET"] = round(CLOSE.iloc[20] / CLOSE.iloc[19 - missing] - 1, 6)
+    returns = read(table).bars["AAA"].to_frame().close.pct_change()
+    assert returns[CLOSE.index[20]] == pytest.approx(table.RET[CLOSE.index[20]], abs=1e-6)
+
+
+def test_a_split_beside_a_missing_return_stops_a_run():
+    table = stock().drop(columns="CFACPR")
+    table.loc[CLOSE.index[20], "RET"] = "C"
+    read(table)
+    with pytest.raises(walkfold.DataError, match="2:1"):
+        walkfold.load_bars("crsp.csv")
+    close = walkfold.load_bars("crsp.csv", splits=f"{CLOSE.index[20]:%F}=2:1").close
+    assert close[20] / close[19] == pytest.approx(CLOSE.iloc[20] / CLOSE.iloc[19])
+
+
+def delisted(form, paid):
+    table = stock()[:18].assign(DLRET="")
+    if form == "on the last price":
+        table.loc[table.index[-1], "DLRET"] = str(paid)
+        return table
+    last = stock()[18:19].assign(PRC=0, OPENPRC=0, VOL=0, RET="", DLRET=str(paid))
+    if form == "on a row of its own":
+        return pd.concat([table, last])
+    return pd.concat([table, last.assign(RET=paid)]).drop(columns="DLRET").rename(columns={"PRC": "DlyPrc"})
+
+
+@pytest.mark.parametrize("form", ["on the last price", "on a row of its own", "newer"])
+@pytest.mark.parametrize("paid", [-1, -0.5, 0.2])
+def test_a_delisting_return_is_paid(form, paid):
+    class Hold(bt.Strategy):
+        def nextstart(self):
+            self.buy(size=100)
+
+    delisted(form, paid).to_csv("crsp.csv", index=False)
+    bars = walkfold.load_bars("crsp.csv")
+    assert bars.times[-1] == CLOSE.index[18]
+    assert bars.close[-1] / bars.close[-2] - 1 == pytest.approx(paid, abs=2e-6)
+    result = walkfold.backtest(["crsp.csv", prices(30)], strategy=Hold, **FREE)
+    assert result.summary.pnl.net == pytest.approx(100 * (CLOSE.iloc[17] * (1 + paid) - bars.open[1]), abs=0.01)
+
+
+@pytest.mark.parametrize("code", ["S", -55, -66])
+def test_a_missing_delisting_return_adds_no_bar(code):
+    assert len(read(delisted("on the last price", code)).bars["AAA"]) == 18
+
+
+def test_monthly_volume_is_in_hundreds():
+    months = pd.date_range("2015", periods=30, freq="BME").strftime("%Y%m%d")
+    assert set(read(stock().assign(date=months)).bars["AAA"].volume) == {500_000}
+    assert set(read(stock()).bars["AAA"].volume) == {5000}

@@ -12,8 +12,8 @@ class _DataOptions(TypedDict, total=False):
     until: Any
     """Drop bars after this date or time."""
     columns: Any
-    """Name or number the date, time, symbol, open, high, low, close, adj_close or volume column, as in
-    date=Tag,close=5. It may be a list."""
+    """Name or number the date, time, symbol, open, high, low, close, adj_close, volume, dividend or split column, as
+    in date=Tag,close=5. It may be a list."""
     date_format: Any
     """day-first, month-first, year-first, republic (of China), or a pattern such as %d/%m/%Y."""
     decimal: Any

@@ -87,7 +87,7 @@ class DataOptions(Options):
     columns: Annotated[dict[str, str] | None, PlainValidator(parse_columns)] = option(
         None,
         "ROLE=NAME",
-        "Name or number the date, time, symbol, open, high, low, close, adj_close or volume column, "
+        "Name or number the date, time, symbol, open, high, low, close, adj_close, volume, dividend or split column, "
         "as in date=Tag,close=5.",
         repeatable=True,
     )

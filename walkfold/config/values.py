@@ -24,7 +24,7 @@ EVERY_SERIES = "*"
 UNSET = "none"
 """Exempts one symbol from the value that an option has for the others."""
 
-COLUMN_ROLES = ("date", "time", "symbol", "open", "high", "low", "close", "adj_close", "volume")
+COLUMN_ROLES = ("date", "time", "symbol", "open", "high", "low", "close", "adj_close", "volume", "dividend", "split")
 _SPAN_WORDS = {
     (1, "s"): "s sec second seconds",
     (1, "min"): "m min minute minutes",

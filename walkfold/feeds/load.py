@@ -12,20 +12,21 @@ from walkfold.config import DataOptions, takes
 from walkfold.errors import ConfigError, DataError, suggestion
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.checking.clean import clean
-from walkfold.feeds.checking.jumps import Adjustment, Jump, explain, find_jumps
+from walkfold.feeds.checking.jumps import SPLIT, Adjustment, Jump, explain, find_jumps
 from walkfold.feeds.checking.splits import allowed_for, apply_splits, declared_for
 from walkfold.feeds.checking.ticks import without_bad_ticks
 from walkfold.feeds.downloading.downloads import UnknownTicker
 from walkfold.feeds.findings import Finding, bar_findings
 from walkfold.feeds.market import MarketData
 from walkfold.feeds.reading.adjusting import with_adjusted_close
+from walkfold.feeds.reading.delisting import with_payout
 from walkfold.feeds.reading.merge import merge
 from walkfold.feeds.reading.quotes import Quotes, Sheet, read_table
 from walkfold.feeds.reading.table import NoTable, Table
 from walkfold.feeds.resample import check_sessions, resample
 from walkfold.feeds.sources import advising_alone, open_source
-from walkfold.feeds.times import are_dates, bars_per_year, iso_times, show_time, wall_times
-from walkfold.utils.arrays import grouped
+from walkfold.feeds.times import DAY, are_dates, bars_per_year, iso_times, show_time, wall_times
+from walkfold.utils.arrays import Bools, grouped
 from walkfold.utils.memory import release_memory
 
 if TYPE_CHECKING:
@@ -158,10 +159,11 @@ def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
     _check_splits(options, merged, several)
     reading = Reading({}, [sheet.facts for sheet in sheets], findings + joins)
     for quotes in chosen:
+        quotes, delisting = with_payout(quotes)
         quotes, notes = with_adjusted_close(quotes)
         bars, found = clean(quotes)
         if bars is not None:
-            _add(reading, bars, quotes, found + notes, several)
+            _add(reading, bars, quotes, found + notes + delisting, several)
         elif options.symbols or not several:
             raise _no_bars(quotes)
         else:
@@ -175,12 +177,18 @@ def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
 def _add(reading: Reading, bars: Bars, quotes: Quotes, findings: list[Finding], several: bool) -> None:
     """Apply one symbol's declared splits, check its prices, resample it, and enter it in the reading."""
     options = quotes.options
-    adjustment = reading.adjustments[bars.symbol] = _adjustment(quotes)
-    splits = _splits_to_apply(bars, quotes)
+    covered = _covered(bars, quotes)
+    adjustment = reading.adjustments[bars.symbol] = _adjustment(quotes, covered)
+    splits = _splits_to_apply(bars, quotes, covered)
+    if quotes.paid_out_on is not None:
+        splits[quotes.paid_out_on] = 1.0
     bars = apply_splits(replace(bars, closes_after=quotes.closes_after), splits)
     if not options.growing:
         bars, ticks = without_bad_ticks(bars, splits)
         jumps = find_jumps(bars, adjustment, splits)
+        if jumps:
+            covered = _covered(bars, quotes)
+            jumps = [jump for jump in jumps if not (jump.kind == SPLIT and covered[jump.bar])]
         reading.jumps.extend(jumps)
         bars = _resampled(bars, options)
         findings = [*findings, *ticks, *(jump.finding(several) for jump in jumps), *bar_findings(bars)]
@@ -199,17 +207,24 @@ def _check_splits(options: DataOptions, symbols: dict[str, Quotes], several: boo
             raise ConfigError(f"--splits {key}: write SYMBOL@DATE=RATIO, with one of {_listing(symbols)}.")
 
 
-def _adjustment(quotes: Quotes) -> Adjustment:
+def _covered(bars: Bars, quotes: Quotes) -> Bools:
+    """Mark the bars whose move from the one before is known to allow for any split."""
+    if quotes.covered_days is None:
+        return np.full(len(bars), quotes.has_adjusted_close)
+    return np.isin(wall_times(bars.local_times) // DAY, quotes.covered_days)
+
+
+def _adjustment(quotes: Quotes, covered: Bools) -> Adjustment:
     if quotes.options.adjusted or quotes.loaded:
         return Adjustment.STATED
-    return Adjustment.CLOSE if quotes.has_adjusted_close else Adjustment.NONE
+    return Adjustment.CLOSE if quotes.has_adjusted_close and covered[1:].all() else Adjustment.NONE
 
 
-def _splits_to_apply(bars: Bars, quotes: Quotes) -> dict[int, float]:
+def _splits_to_apply(bars: Bars, quotes: Quotes, covered: Bools) -> dict[int, float]:
     """Never adjust twice. An account keeps its splits, and a later export may have caught up with them."""
     options = quotes.options
     splits = declared_for(bars.symbol, options.splits)
-    done = allowed_for(bars, splits, quotes.has_adjusted_close)
+    done = allowed_for(bars, splits, covered)
     if not options.growing and not quotes.has_adjusted_close:
         # If the date is wrong, the jump that this leaves will say so.
         return splits

@@ -109,7 +109,7 @@ def apply_splits(bars: Bars, splits: Splits) -> Bars:
     return replace(bars, **prices)
 
 
-def allowed_for(bars: Bars, splits: Splits, has_adjusted_close: bool) -> list[int]:
+def allowed_for(bars: Bars, splits: Splits, covered: Bools) -> list[int]:
     """Return the days of the splits that the closes have been adjusted for already.
 
     Parameters
@@ -118,14 +118,14 @@ def allowed_for(bars: Bars, splits: Splits, has_adjusted_close: bool) -> list[in
         Before the splits are applied.
     splits : mapping
         Ratios by day, as `declared_for` returns them.
-    has_adjusted_close : bool
-        Whether the source has one. That decides for splits too small to show in the closes.
+    covered : numpy.ndarray
+        Marks the bars for which the source has an adjustment. That decides for splits too small to show in the closes.
     """
     days = []
     for day, bar in first_bars(bars, splits).items():
         if max(splits[day], 1 / splits[day]) < SMALLEST_SPLIT:
             # The closes cannot tell so small a one from a real move.
-            is_adjusted = has_adjusted_close
+            is_adjusted = bool(covered[min(bar, len(bars) - 1)])
         else:
             is_adjusted = 0 < bar < len(bars) and not _shows(bars, bar, splits[day])
         if is_adjusted:

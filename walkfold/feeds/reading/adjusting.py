@@ -1,60 +1,147 @@
-"""Work out an adjusted close where a source gives total returns or cumulative factors instead, as CRSP does."""
+"""Work out an adjusted close where a source gives returns, factors, splits or dividends instead."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from walkfold.errors import DataError
 from walkfold.feeds.findings import Finding
 from walkfold.feeds.reading.quotes import Quotes
-from walkfold.utils.arrays import Floats
+from walkfold.feeds.times import DAY, wall_times
+from walkfold.utils.arrays import Floats, Ints
 
+_ROLES = {"total_return", "factor", "split", "dividend"}
 # A return and a change in price that differ by less are the same, but for rounding.
 _ROUNDING = 1e-4
+# CRSP's return spans ten trading days without a price, beside which there may be holidays.
+_LONGEST_GAP = 13
+# No split leaves a holder more than this share of what the price alone says, and less than all of it.
+_LEAST_REVERSE_SPLIT = 0.8
+# The log odds at which the prices overrule what a column says: about a million to one.
+_DECISIVE = 14
 
 
 def with_adjusted_close(quotes: Quotes) -> tuple[Quotes, list[Finding]]:
     """Add the adjusted close, which equals the close on the last bar, and say where it came from.
 
+    Each source gives steps: by how much a holder's wealth grows beyond the price, from one bar to the next. A total
+    return overrules the others, since it holds them all.
+
     Parameters
     ----------
     quotes : Quotes
-        Returned as they are if they have an adjusted close, or neither a ``total_return`` nor a ``factor``.
+        Returned as they are if they have an adjusted close, or nothing to make one from.
     """
     rows = quotes.rows
-    if quotes.has_adjusted_close or not {"total_return", "factor"} & set(rows):
+    if quotes.has_adjusted_close or "close" not in rows or not _ROLES & set(rows):
         return quotes, []
     bars = rows[rows["close"] > 0].drop_duplicates("time").sort_values("time")
     if len(bars) < 2:
         return quotes, []
-    # By how much a holder's wealth grows beyond the price, from each bar to the next.
-    steps, sources, findings = np.ones(len(bars) - 1), [], []
-    if "factor" in bars and (bars["factor"] > 0).any():
-        factors = bars["factor"].where(bars["factor"] > 0).ffill().bfill().to_numpy()
-        steps, sources = (
-            factors[:-1] / factors[1:],
-            ["cumulative factors, which allow for splits but not for dividends"],
-        )
-    if "total_return" in bars and np.isfinite(by_return := _steps_by_return(bars)).any():
-        # But for a rare reverse split, what a holder gets beyond the price is never negative.
-        if np.mean(by_return < 1) <= 0.1:
-            steps, sources = np.where(np.isfinite(by_return), by_return, steps), ["returns"]
-        else:
-            message = "The returns do not agree with the closes, so they are not used to adjust them."
-            findings.append(Finding("odd_returns", 1, message, quotes.symbol, affects_run=True))
+    by_split, source, is_adjusted = _steps_by_split(quotes, bars)
+    by_return, findings = _steps_by_return(quotes, bars, by_split)
+    is_covered = np.isfinite(by_split) | np.isfinite(by_return)
+    steps = np.nan_to_num(by_split, nan=1.0)
+    sources = [source] if np.isfinite(by_split).any() else []
+    if np.isfinite(by_return).any():
+        sources = ["returns"]
+    elif (paid := _per_step(rows, bars, "dividend", "sum")).any():
+        steps *= _steps_by_dividend(quotes, bars, paid, steps)
+        sources.append("dividends")
+    steps = np.where(np.isfinite(by_return), by_return, steps)
+    quotes = replace(quotes, adjusted=quotes.adjusted or is_adjusted)
     if not sources:
         return quotes, findings
     scale = pd.Series(1 / np.append(np.cumprod(steps[::-1])[::-1], 1.0), bars["time"])
-    findings.append(Finding("adjusted_by", len(bars), f"The prices are adjusted by the {sources[0]}.", quotes.symbol))
-    return replace(quotes, rows=rows.assign(adj_close=rows["close"] * rows["time"].map(scale))), findings
+    message = f"The prices are adjusted by the {' and the '.join(sources)}."
+    findings.append(Finding("adjusted_by", len(bars), message, quotes.symbol))
+    rows = rows.assign(adj_close=rows["close"] * rows["time"].map(scale))
+    return replace(quotes, rows=rows, covered_days=_days(bars)[1:][is_covered]), findings
 
 
-def _steps_by_return(bars: pd.DataFrame) -> Floats:
-    """A return of -1 or less is a code for a missing one. After a gap, a return may cover only its end."""
+def _days(rows: pd.DataFrame) -> Ints:
+    return wall_times(pd.DatetimeIndex(rows.get("written", rows["time"]))) // DAY
+
+
+def _per_step(rows: pd.DataFrame, bars: pd.DataFrame, role: str, combine: str) -> Floats:
+    """Return each step's events, or 0. One on a row without a price belongs to the next bar."""
+    if role not in rows:
+        return np.zeros(len(bars) - 1)
+    events = rows[rows[role] > 0].drop_duplicates(["time", role])
+    by_bar = events[role].groupby(bars["time"].searchsorted(events["time"])).agg(combine)
+    return np.asarray(by_bar.reindex(range(1, len(bars)), fill_value=0.0), dtype=np.float64)
+
+
+def _steps_by_split(quotes: Quotes, bars: pd.DataFrame) -> tuple[Floats, str, bool]:
+    """Return the steps, NaN where none is known; what gave them; and whether the closes allow for them already."""
+    if "factor" in bars and (bars["factor"] > 0).any():
+        known = bars["factor"].where(bars["factor"] > 0)
+        factors = known.ffill().to_numpy()
+        steps = np.where(known.notna().to_numpy()[1:], factors[:-1] / factors[1:], np.nan)
+        return steps, "cumulative factors, which allow for splits but not for dividends", False
+    ratios = _per_step(quotes.rows, bars, "split", "prod")
+    # A column of ones or zeros may be filler, so it vouches for no day.
+    ratios = np.where(np.isin(ratios, (0, 1)), np.nan, ratios)
+    if np.isnan(ratios).all():
+        return ratios, "", False
+    moves = np.diff(np.log(bars["close"].to_numpy()))
+    as_stated = _evidence(moves, np.log(ratios))
+    # Some vendors write old shares over new, and some list the splits beside prices that they have adjusted.
+    if _evidence(moves, -np.log(ratios)) > _DECISIVE > as_stated:
+        return 1 / ratios, "splits", False
+    if quotes.options.adjusted or as_stated < -_DECISIVE:
+        return np.full(len(ratios), np.nan), "", True
+    return ratios, "splits", False
+
+
+def _steps_by_dividend(quotes: Quotes, bars: pd.DataFrame, paid: Floats, by_split: Floats) -> Floats:
+    """Reinvest each dividend at the close of its ex-date. Ask if the column may be something else."""
+    close = bars["close"].to_numpy()
+    steps = 1 + paid / close[1:]
+    doubt = None
+    if len(paid) > 4 and np.mean(paid > 0) > 0.5:
+        doubt = "most rows have a dividend, which may be a yearly rate and no payment"
+    elif _evidence(np.diff(np.log(close)) + np.log(by_split), np.where(paid > 0, np.log(steps), np.nan)) < -_DECISIVE:
+        doubt = "the prices do not fall by the dividends, so they may allow for them already"
+    if doubt and "dividend" not in (quotes.options.columns or {}):
+        raise DataError(
+            f"{quotes.symbol}: {doubt}.\nIf each is paid on its row's date, pass --columns dividend=NAME. "
+            "To use the prices as they are, pass --columns close=NAME."
+        )
+    return np.asarray(steps)
+
+
+def _evidence(moves: Floats, falls: Floats) -> float:
+    """Return the log odds that log prices fall by these amounts rather than by nothing, for normal returns.
+
+    `falls` is NaN where there is no event. A move counts for no more than three standard deviations beyond either
+    reading, so that one wild day decides nothing.
+    """
+    deviation = max(1.4826 * float(np.median(np.abs(moves))), 0.002)
+    moves, falls = moves[np.isfinite(falls)], falls[np.isfinite(falls)]
+    moves = np.clip(moves, np.minimum(-falls, 0) - 3 * deviation, np.maximum(-falls, 0) + 3 * deviation)
+    return float(np.sum(moves**2 - (moves + falls) ** 2) / (2 * deviation**2))
+
+
+def _steps_by_return(quotes: Quotes, bars: pd.DataFrame, by_split: Floats) -> tuple[Floats, list[Finding]]:
+    """Return the steps, NaN where none is known. A return of -1 or less is a code for a missing one."""
+    unknown = np.full(len(bars) - 1, np.nan)
+    if "total_return" not in bars:
+        return unknown, []
     close, returns = bars["close"].to_numpy(), bars["total_return"].to_numpy()[1:]
-    days = pd.DatetimeIndex(bars["time"]).tz_localize(None).to_numpy().astype("M8[D]")
+    steps = np.where(returns > -1, (1 + returns) * close[:-1] / close[1:], np.nan)
+    steps[np.abs(steps - 1) < _ROUNDING] = 1.0
+    days = _days(bars).astype("M8[D]")
     gaps = np.busday_count(days[:-1], days[1:])
     # A weekday without a bar may be a holiday.
-    is_usable = (returns > -1) & (gaps <= max(1.5 * np.median(gaps), 2))
-    steps = np.where(is_usable, (1 + returns) * close[:-1] / close[1:], np.nan)
-    return np.where(np.abs(steps - 1) < _ROUNDING, 1.0, steps)
+    follows_gap = gaps > max(1.5 * np.median(gaps), 2)
+    # Where rows were filtered out, a return covers only the end of the gap, and so disagrees with the closes.
+    was_thinned = np.any(follows_gap & (steps > _LEAST_REVERSE_SPLIT) & (steps < 1))
+    has_stated_split = np.nan_to_num(by_split, nan=1.0) != 1
+    steps[follows_gap & (was_thinned | has_stated_split | (gaps > _LONGEST_GAP))] = np.nan
+    # But for a rare reverse split, what a holder gets beyond the price is never negative.
+    if np.mean(steps < 1) > 0.1:
+        message = "The returns do not agree with the closes, so they are not used to adjust them."
+        return unknown, [Finding("odd_returns", 1, message, quotes.symbol, affects_run=True)]
+    return steps, []

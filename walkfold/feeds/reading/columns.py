@@ -10,16 +10,18 @@ from walkfold.errors import DataError, suggestion
 from walkfold.feeds.reading.dates import looks_like_clock, looks_like_month, looks_like_time, month_of
 from walkfold.feeds.reading.guessing import Roles, hidden_bar, lone_close, numbers_of, repeats_previous, without_header
 from walkfold.feeds.reading.names import (
+    EVENT_ROLES,
     VALUE_ROLES,
     bids_and_asks,
     is_code,
     is_derived,
+    is_from_yfinance,
     is_signed,
     role_of,
     roles_of,
     split_symbol,
 )
-from walkfold.feeds.reading.numbers import PLACEHOLDERS, looks_like_number
+from walkfold.feeds.reading.numbers import PLACEHOLDERS, RATIO_MARK, looks_like_number
 from walkfold.feeds.reading.table import NoTable, Table
 from walkfold.utils.arrays import grouped
 
@@ -87,7 +89,7 @@ def find_columns(table: Table, given: Mapping[str, str], untraded: bool = False)
         symbol = _symbol_column(table, ranked, [i for i in (*date, time) if i is not None])
         columns = Columns(date, time, identifier if symbol is None else symbol, identifier)
     rest = [i for i in range(table.width) if i not in columns.labels]
-    values = {role: position for role, position in chosen.items() if role in VALUE_ROLES}
+    values = {role: position for role, position in chosen.items() if role in (*VALUE_ROLES, *EVENT_ROLES)}
     if not table.header:
         return replace(columns, series={table.symbol: _unheaded_roles(table, columns, rest, values)})
     at_the_mid = None if untraded or _has_close(values) else _at_the_mid(table, columns, rest, values)
@@ -282,10 +284,21 @@ def _roles(table: Table, names: list[str], positions: list[int], chosen: Mapping
     # Anyone's "ret" may be worked out from the raw closes, splits and all.
     if "total_return" in ranked and "close" in roles and is_signed(names[roles["close"]]):
         roles["total_return"] = ranked["total_return"][0][1]
+    if "delisting_return" in ranked:
+        roles["delisting_return"] = ranked["delisting_return"][0][1]
+    if "adj_close" not in roles and not is_from_yfinance(table.names):
+        events = {role: ranked[role][0][1] for role in EVENT_ROLES if role in ranked}
+        roles |= {role: position for role, position in events.items() if _holds_events(table, position)}
     if "close" in chosen and "adj_close" not in chosen:
         # The user has picked the very series to use.
         roles = {role: position for role, position in roles.items() if role in VALUE_ROLES and role != "adj_close"}
     return roles | dict(chosen)
+
+
+def _holds_events(table: Table, position: int) -> bool:
+    """A column called "split" may say which rows are for training."""
+    cells = (re.sub(RATIO_MARK, "", cell) for cell in table.column(position) if cell not in PLACEHOLDERS)
+    return all(map(looks_like_number, cells))
 
 
 def _well_filled(table: Table, candidates: list[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -321,7 +334,7 @@ def _headed(table: Table, columns: Columns, positions: list[int], chosen: Roles,
     if _has_close(chosen):
         return replace(columns, series={table.symbol: _roles(table, names, positions, chosen)})
     if any((found[i] or ("",))[0] in ("close", "adj_close") for i in positions):
-        valued = [i for i in positions if (found[i] or ("",))[0] in VALUE_ROLES]
+        valued = [i for i in positions if (found[i] or ("",))[0] in (*VALUE_ROLES, *EVENT_ROLES)]
         symbols = _symbol_row(table, valued, found) or dict.fromkeys(positions, table.symbol)
         return _with_true_close(table, replace(columns, series=_roles_by_symbol(table, names, symbols, chosen)))
     splits = {i: split for i in positions if not found[i] and (split := split_symbol(names[i]))}

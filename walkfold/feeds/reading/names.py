@@ -62,6 +62,9 @@ _NAMES = {
         "成交量, 交易量, 出来高, 売買高, 거래량, 成交股數, dlyvol, mthvol, cshtrd, cshtrm",
     ),
     "total_return": ("ret, dlyret, mthret", "retx, dlyretx, mthretx"),
+    "delisting_return": ("dlret, delret", "dlretx"),
+    "dividend": ("dividend, dividends, ex dividend, div cash, dividend amount, cash dividend, dividende, dividendo",),
+    "split": ("split, splits, stock split, stock splits, split ratio, split factor, split coefficient",),
     # An adjusted price is the price over this.
     "factor": ("cfacpr, dlycumfacpr, mthcumfacpr, ajexdi, ajexm",),
 }
@@ -78,6 +81,7 @@ _BID = re.compile(r"(?i)\b(bid|geld|kauf|achat|compra|denaro)(?=\b|open|high|low
 _ASK = re.compile(r"(?i)\b(ask|offer|brief|verkauf|vente|venta|venda|lettera)(?=\b|open|high|low|close|price|kurs)")
 PRICE_ROLES = ("open", "high", "low", "close", "adj_close")
 VALUE_ROLES = (*PRICE_ROLES, "volume")
+EVENT_ROLES = ("dividend", "split")
 
 
 def _key(name: str) -> str:
@@ -153,7 +157,22 @@ def is_code(name: str) -> bool:
         A header cell.
     """
     role = role_of(name)
-    return bool(_CODES.fullmatch(name.strip()) or (role and role[0] in ("identifier", "factor", "total_return")))
+    return bool(
+        _CODES.fullmatch(name.strip())
+        or (role and role[0] in ("identifier", "factor", "total_return", "delisting_return"))
+    )
+
+
+def is_from_yfinance(names: Sequence[str]) -> bool:
+    """Tell whether a table has yfinance's headings, beside which the prices allow for splits and dividends already.
+
+    Parameters
+    ----------
+    names : sequence of str
+        The header row.
+    """
+    text = re.sub(r"[ _]", "", "|".join(names).lower())
+    return "dividends" in text and "stocksplits" in text
 
 
 def is_signed(name: str) -> bool:
@@ -205,6 +224,6 @@ def split_symbol(name: str) -> tuple[str, str] | None:
         left, right = name[: gap.start()], name[gap.end() :]
         for symbol, field in ((left, right), (right, left)):
             role = _table().get(_key(field))
-            if symbol and role and role[0] in VALUE_ROLES and role[1] < 3 and not is_derived(symbol):
+            if symbol and role and role[0] in (*VALUE_ROLES, *EVENT_ROLES) and role[1] < 3 and not is_derived(symbol):
                 splits.append((symbol, field))
     return max(splits, key=lambda split: len(split[1]), default=None)

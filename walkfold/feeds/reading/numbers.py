@@ -18,6 +18,8 @@ PLACEHOLDERS = frozenset(
         *("#VALUE!", "#DIV/0!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
     )
 )
+RATIO_MARK = r"(?<=\d)\s*(?:[:/]|-?for-?)\s*"
+"""What stands between the two sides of a split."""
 _MISSING_CODES = (-99.99, -999.0, -999.9, -999.99, -9999.0)
 # Arrow reads every such spelling as missing, so text must be read alike.
 _NAN = r"^[-+]?[nN][aA][nN](\(\w*\))?$"
@@ -128,6 +130,22 @@ def parse_numbers(cells: pd.Series, mark: str, percent: float | None = None) -> 
     numbers[valid] = digits.to_numpy(dtype=object).astype(np.float64)
     numbers[np.isinf(numbers)] = np.nan
     return numbers * units, np.isnan(numbers) & (cells != "").to_numpy(dtype=bool)
+
+
+def parse_ratios(cells: pd.Series, mark: str) -> tuple[Floats, np.ndarray]:
+    """Return a column of splits such as ``3:2``, ``3/2``, ``3-for-2`` or ``1.5``, as `parse_numbers` does.
+
+    Parameters
+    ----------
+    cells : pandas.Series
+        Text.
+    mark : str
+        The decimal mark.
+    """
+    sides = cells.str.extract(rf"^(.*?)(?:{RATIO_MARK}(.+))?$")
+    new, is_bad = parse_numbers(sides[0].fillna(""), mark)
+    old, is_bad_old = parse_numbers(sides[1].fillna("1"), mark)
+    return new / np.where(old > 0, old, np.nan), is_bad | is_bad_old
 
 
 def without_codes(numbers: Floats) -> Floats:

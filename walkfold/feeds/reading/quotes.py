@@ -15,11 +15,12 @@ from walkfold.feeds.reading.blocks import blocks_of
 from walkfold.feeds.reading.columns import Columns, extra_columns, find_columns
 from walkfold.feeds.reading.dates import DateProblem, Stamps, looks_like_clock, looks_like_time, parse_times
 from walkfold.feeds.reading.guessing import Roles, why_no_price
-from walkfold.feeds.reading.names import PRICE_ROLES, is_signed
+from walkfold.feeds.reading.names import EVENT_ROLES, PRICE_ROLES, is_from_yfinance, is_signed
 from walkfold.feeds.reading.numbers import (
     bare,
     is_plain,
     parse_numbers,
+    parse_ratios,
     proven_mark,
     sample_mark,
     settle_mark,
@@ -27,7 +28,7 @@ from walkfold.feeds.reading.numbers import (
 )
 from walkfold.feeds.reading.table import OVERFLOW, NoTable, Table
 from walkfold.feeds.reading.untraded import as_inputs
-from walkfold.utils.arrays import Bools, Floats
+from walkfold.utils.arrays import Bools, Floats, Ints
 
 EXTRA = "extra "
 """Starts the name of each column of `Quotes.rows` that has no role."""
@@ -72,6 +73,10 @@ class Quotes:
         That of the `Bars` that it was made from, if it was.
     field : Field or None
         Whose it is and what it is called, if it is one of the columns that a table of inputs has for each symbol.
+    covered_days : numpy.ndarray or None
+        Where the adjusted close was worked out: the days since 1970 on which it is known to allow for any split.
+    paid_out_on : int or None
+        The start of the day of a last bar that is a delisting's payout, in wall-clock nanoseconds.
     """
 
     symbol: str
@@ -82,6 +87,8 @@ class Quotes:
     adjusted: bool = False
     closes_after: int | None = None
     field: Field | None = None
+    covered_days: Ints | None = None
+    paid_out_on: int | None = None
 
     @property
     def has_adjusted_close(self) -> bool:
@@ -137,6 +144,8 @@ def read_table(table: Table, options: DataOptions) -> list[Sheet]:
 
 def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Sheet:
     columns = find_columns(table, named, options.untraded)
+    if is_from_yfinance(table.names) and not any("adj_close" in roles for roles in columns.series.values()):
+        table = replace(table, adjusted=True)
     extra = extra_columns(table, columns)
     if options.untraded:
         columns = as_inputs(table, columns, is_named=bool(named.keys() & {"close", "adj_close"}))
@@ -162,7 +171,7 @@ def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Shee
             rows["written"] = written
         for role, position in roles.items():
             rows[role] = pd.Series(parsed[position][0][kept], copy=False)
-            if role in PRICE_ROLES and (bad := parsed[position][1][kept]).any():
+            if role in (*PRICE_ROLES, *EVENT_ROLES) and (bad := parsed[position][1][kept]).any():
                 rows["problem"] = rows.get("problem")
                 rows.loc[bad, "problem"] = [f"the {role} is {str(cell)!r}" for cell in cells[position][bad]]
         for name, position in extra.items():
@@ -170,7 +179,7 @@ def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Shee
         pieces = _by_symbol(table, symbol, rows, symbols, options)
         if symbols is not None and options.untraded and symbol != table.symbol:
             pieces = _as_fields(pieces, symbol, is_alone=len(columns.series) == 1)
-        quotes += pieces
+        quotes += [_in_shares(piece, table, roles) for piece in pieces]
     facts = {"name": table.name, **table.facts, "columns": _describe(table, columns), "dates": date_format}
     return Sheet(quotes, facts | ({"decimal": mark} if table.separator else {}), findings)
 
@@ -181,10 +190,12 @@ def _numbers(table: Table, cells: pd.DataFrame, columns: Columns, mark: str, opt
     parsed = {}
     for role, position in {pair for roles in columns.series.values() for pair in roles.items()}:
         own_mark = None
-        if role == "total_return":
+        if role in ("total_return", "delisting_return"):
             # Letters among the returns may have made a spreadsheet keep them as text, with their own decimal mark.
             own_mark = proven_mark([bare(pd.Series(table.column(position), dtype=str))])
         numbers, is_bad = parse_numbers(cells[position], own_mark or mark, percent)
+        if role == "split" and is_bad.any():
+            numbers, is_bad = parse_ratios(cells[position], mark)
         if is_signed(table.names[position]):
             numbers = np.where(numbers != 0, np.abs(numbers), np.nan)
         if position in columns.asks:
@@ -311,6 +322,17 @@ def _by_symbol(
         line = symbols.index[np.argmax(codes == names.get_loc(""))]
         raise DataError(f"{table.where(line)}: the symbol is missing. Fill it in, or remove the row.")
     return [Quotes(names[code], group, *about) for code, group in rows.groupby(codes)]
+
+
+def _in_shares(quotes: Quotes, table: Table, roles: Roles) -> Quotes:
+    """CRSP's monthly files in the older format count VOL in hundreds."""
+    names = [table.names[roles[role]].strip().lower() if role in roles else "" for role in ("close", "volume")]
+    if names not in (["prc", "vol"], ["altprc", "vol"]):
+        return quotes
+    times = quotes.rows["time"].drop_duplicates().sort_values()
+    if not times.diff().median() >= pd.Timedelta(days=28):
+        return quotes
+    return replace(quotes, rows=quotes.rows.assign(volume=100 * quotes.rows["volume"]))
 
 
 def _as_fields(pieces: list[Quotes], column: str, is_alone: bool) -> list[Quotes]:
