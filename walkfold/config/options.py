@@ -91,6 +91,9 @@ class DataOptions(Options):
         "as in date=Tag,close=5.",
         repeatable=True,
     )
+    values: Literal["prices", "returns", "percent"] = option(
+        "prices", "KIND", "What the numbers are: prices, or simple returns as fractions (returns) or in percent."
+    )
     date_format: str | None = option(
         None, "FORMAT", "day-first, month-first, year-first, republic (of China), or a pattern such as %d/%m/%Y."
     )

@@ -13,6 +13,7 @@ from walkfold.feeds.load import load_market, only_symbols, read_sheets
 from walkfold.feeds.reading.adjusting import with_adjusted_close
 from walkfold.feeds.reading.merge import merge
 from walkfold.feeds.reading.quotes import Field, Quotes, Sheet
+from walkfold.feeds.reading.returns import compounded
 from walkfold.feeds.sources import advising_alone
 from walkfold.feeds.times import as_bar_times, is_daily, market_offset, show_time, wall_times
 from walkfold.utils.arrays import Floats
@@ -87,7 +88,7 @@ def load_inputs(sources: Any, like: Any = None) -> list[Input]:
             named = {f"data{number}": source} if several and is_unnamed else source
             sheets += _sheets(own.model_copy(update={"data": named}), like)
     merged, _ = merge([quotes for sheet in sheets for quotes in sheet.quotes], ())
-    return [series for quotes in merged.values() if (series := _input(with_adjusted_close(quotes)[0]))]
+    return [series for quotes in merged.values() if (series := _input(with_adjusted_close(compounded(quotes))[0]))]
 
 
 def _sheets(options: DataOptions, like: Any) -> list[Sheet]:

@@ -22,6 +22,7 @@ from walkfold.feeds.reading.adjusting import with_adjusted_close
 from walkfold.feeds.reading.delisting import with_payout
 from walkfold.feeds.reading.merge import merge
 from walkfold.feeds.reading.quotes import Quotes, Sheet, read_table
+from walkfold.feeds.reading.returns import compounded
 from walkfold.feeds.reading.table import NoTable, Table
 from walkfold.feeds.resample import check_sessions, resample
 from walkfold.feeds.sources import advising_alone, open_source
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from walkfold.config import keywords
 
 _MANY_BARS = 200_000
-_READING_OPTIONS = [name for name in DataOptions.model_fields if name != "data"]
+_AS_LOADED = {name: field.default for name, field in DataOptions.model_fields.items() if name != "data"}
 _TABLES_SHOWN = 3
 _NOTED = ("skipped_file", "no_bars", "dated_files", "guessed")
 
@@ -125,7 +126,7 @@ def load_market(options: DataOptions) -> MarketData:
 
 def _trusted(options: DataOptions) -> Reading:
     """Read the data, and stop at any jump that may not be a real move."""
-    if isinstance(options.data, Bars) and not any(getattr(options, name) for name in _READING_OPTIONS):
+    if isinstance(options.data, Bars) and all(getattr(options, name) == usual for name, usual in _AS_LOADED.items()):
         return Reading({options.data.symbol: options.data}, [], [])
     reading = read(options)
     if sum(map(len, reading.bars.values())) > _MANY_BARS:
@@ -159,7 +160,7 @@ def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
     _check_splits(options, merged, several)
     reading = Reading({}, [sheet.facts for sheet in sheets], findings + joins)
     for quotes in chosen:
-        quotes, delisting = with_payout(quotes)
+        quotes, delisting = with_payout(compounded(quotes))
         quotes, notes = with_adjusted_close(quotes)
         bars, found = clean(quotes)
         if bars is not None:

@@ -14,6 +14,9 @@ from walkfold.feeds.reading.names import PRICE_ROLES
 from walkfold.feeds.reading.quotes import EXTRA, Quotes
 from walkfold.feeds.times import DAY, as_bar_times, is_daily, market_offset, moment_span, show_time, wall_times
 
+# The share of rows on which returns change their sign at least, and a price that goes below zero does not.
+_SIGN_CHANGES = 0.1
+
 
 def clean(quotes: Quotes) -> tuple[Bars | None, list[Finding]]:
     """Return a symbol's bars, or None if it has none between the dates, and what was odd in its rows.
@@ -170,7 +173,9 @@ def _refuse_non_positive(quotes: Quotes, rows: pd.DataFrame, closes: list[str]) 
             bad = rows[is_bad]
             row = bad.iloc[0]
             advice = "Cut the data with --since or --until."
-            if len(bad) == len(rows):
+            if role in closes and np.mean(np.diff(prices > 0)) > _SIGN_CHANGES and len(bad) > 1:
+                advice = "They look like returns. If they are, pass --values returns, or percent."
+            elif len(bad) == len(rows):
                 advice = "No bar has a positive one. Export unadjusted prices, or prices adjusted by ratio."
             elif len(bad) > 1:
                 advice = f"So are {len(bad) - 1:,} more, up to {show_time(bad['time'].iloc[-1])}. {advice}"

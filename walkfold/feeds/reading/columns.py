@@ -16,10 +16,12 @@ from walkfold.feeds.reading.names import (
     is_code,
     is_derived,
     is_from_yfinance,
+    is_return,
     is_signed,
     role_of,
     roles_of,
     split_symbol,
+    without_return,
 )
 from walkfold.feeds.reading.numbers import PLACEHOLDERS, RATIO_MARK, looks_like_number
 from walkfold.feeds.reading.table import NoTable, Table
@@ -27,6 +29,7 @@ from walkfold.utils.arrays import grouped
 
 # No one symbol's bar has more columns of numbers.
 _WIDEST_BAR = 30
+IF_RETURNS = " For returns, pass --values returns, or percent."
 _AMOUNT = re.compile(r"(?i)\b(size|qty|quantity|vol|volume|amount|count|exchange|yield|iv)\b")
 
 
@@ -77,17 +80,8 @@ def find_columns(table: Table, given: Mapping[str, str], untraded: bool = False)
     untraded : bool
         Whether the table holds inputs, which need not look like prices.
     """
-    names = table.names
-    chosen = {role: _position(table, names, role, name) for role, name in given.items()}
-    ranked = _ranked(names, range(table.width), chosen)
-    date = _date_columns(table, ranked, chosen)
-    time = chosen["time"] if "time" in chosen else _time_column(table, ranked, date[-1])
-    if "symbol" in chosen:
-        columns = Columns(date, time, chosen["symbol"])
-    else:
-        identifier = next((position for _, position in ranked.get("identifier", [])), None)
-        symbol = _symbol_column(table, ranked, [i for i in (*date, time) if i is not None])
-        columns = Columns(date, time, identifier if symbol is None else symbol, identifier)
+    chosen = {role: _position(table, table.names, role, name) for role, name in given.items()}
+    columns = _labels(table, chosen)
     rest = [i for i in range(table.width) if i not in columns.labels]
     values = {role: position for role, position in chosen.items() if role in (*VALUE_ROLES, *EVENT_ROLES)}
     if not table.header:
@@ -96,9 +90,56 @@ def find_columns(table: Table, given: Mapping[str, str], untraded: bool = False)
     columns = at_the_mid or _headed(table, columns, rest, values, untraded)
     if columns.symbol is not None and len(columns.series) > 1 and not untraded:
         raise DataError(
-            f"{table.name}: {_listing(names)} could each be the close. Say which with --columns close=NAME."
+            f"{table.name}: {_listing(table.names)} could each be the close. Say which with --columns close=NAME."
         )
     return columns
+
+
+def find_returns(table: Table, given: Mapping[str, str]) -> Columns:
+    """Find the columns of returns: the one that the user named, else those that are called returns, else all.
+
+    Parameters
+    ----------
+    table : Table
+        Only its header and sample are looked at.
+    given : mapping
+        The `columns` option, in which the close stands for the return.
+    """
+    chosen = {role: _position(table, table.names, role, name) for role, name in given.items()}
+    columns = _labels(table, chosen)
+    numeric = numeric_columns(table, columns)
+    if not table.header:
+        numeric = {str(i + 1): i for i in range(table.width) if i not in columns.labels and not _is_text(table, i)}
+    called_returns = {name: i for name, i in numeric.items() if is_return(name)}
+    wanted = called_returns or {name: i for name, i in numeric.items() if not is_code(name)}
+    if "close" in chosen:
+        wanted = {table.names[chosen["close"]].strip(): chosen["close"]}
+    if not wanted or (len(wanted) > 1 and (columns.symbol is not None or not table.header)):
+        raise DataError(
+            f"{table.name}: it is not clear which column holds the returns. Say so with --columns close=NAME."
+        )
+    series = {}
+    for name, position in wanted.items():
+        symbol = without_return(name)
+        is_own_name = table.header and symbol and not role_of(symbol)
+        series[symbol if is_own_name else table.symbol] = {"close": position}
+    if len(series) < len(wanted):
+        raise DataError(
+            f"{table.name}: {_listing(list(wanted))} could each be the return. Say which with --columns close=NAME."
+        )
+    return replace(columns, series=series)
+
+
+def _labels(table: Table, chosen: Mapping[str, int]) -> Columns:
+    """Find the columns of dates, times and symbols."""
+    ranked = _ranked(table.names, range(table.width), chosen)
+    date = _date_columns(table, ranked, chosen)
+    time = chosen["time"] if "time" in chosen else _time_column(table, ranked, date[-1])
+    if "symbol" in chosen:
+        return Columns(date, time, chosen["symbol"])
+    identifier = next((position for _, position in ranked.get("identifier", [])), None)
+    symbol = _symbol_column(table, ranked, [i for i in (*date, time) if i is not None])
+    return Columns(date, time, identifier if symbol is None else symbol, identifier)
 
 
 def extra_columns(table: Table, columns: Columns) -> dict[str, int]:
@@ -402,7 +443,7 @@ def _one_each(table: Table, numeric: list[int]) -> dict[str, Roles]:
     if not numeric or len(prices) == 3 or (prices and len(numeric) < 5 and not names[numeric[0]].isupper()):
         raise DataError(
             f"{table.name}: no column is named as a close; it has {_listing(names)}.\n"
-            "Name one with --columns close=NAME."
+            f"Name one with --columns close=NAME.{IF_RETURNS}"
         )
     if repeated := [name for name, count in Counter(names[i] for i in numeric).items() if count > 1]:
         raise DataError(f"{table.name}: two columns are called {repeated[0]}. Rename or remove one.")

@@ -74,6 +74,9 @@ _LETTERS = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v"
 _DERIVED = re.compile(
     r"(?i)%|\b(prev|previous|pre|prior|change|chg|pct|return|returns|ret|diff|log|ma|sma|ema|52w|dividends?|splits?)\b"
 )
+_RETURN = re.compile(
+    r"(?i)(^|[\W_]+)((daily|weekly|monthly|simple|total|net|dly|mth)[\W_]*)?(returns?|rets?|rendite)([\W_]+|$)"
+)
 _CODES = re.compile(r"(?i)permco|gvkey|n?cusip|sedol|shrout|shrcd|h?exchcd|h?siccd|naics|.*[ _]id")
 # Under these, a minus marks the midpoint of the bid and the ask, or a quote in place of a trade. Zero is no price.
 _SIGNED = {"prc", "dlyprc", "mthprc", "altprc", "openprc", "askhi", "bidlo"}
@@ -146,6 +149,28 @@ def is_derived(name: str) -> bool:
         A header cell, or the part of one that may be a symbol.
     """
     return bool(_DERIVED.search(name.replace("_", " "))) and not re.fullmatch(r"[A-Z]{1,4}", name.strip())
+
+
+def is_return(name: str) -> bool:
+    """Tell whether a column is called a return, as ``ret`` and ``SPY daily return`` are.
+
+    Parameters
+    ----------
+    name : str
+        A header cell.
+    """
+    return without_return(name) != name.strip()
+
+
+def without_return(name: str) -> str:
+    """Return what a heading says beside calling its column a return, which may be a symbol.
+
+    Parameters
+    ----------
+    name : str
+        A header cell.
+    """
+    return _RETURN.sub("", name).strip()
 
 
 def is_code(name: str) -> bool:

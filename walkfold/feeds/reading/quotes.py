@@ -12,7 +12,7 @@ from walkfold.config import DataOptions
 from walkfold.errors import DataError
 from walkfold.feeds.findings import Finding, counted
 from walkfold.feeds.reading.blocks import blocks_of
-from walkfold.feeds.reading.columns import Columns, extra_columns, find_columns
+from walkfold.feeds.reading.columns import IF_RETURNS, Columns, extra_columns, find_columns, find_returns
 from walkfold.feeds.reading.dates import DateProblem, Stamps, looks_like_clock, looks_like_time, parse_times
 from walkfold.feeds.reading.guessing import Roles, why_no_price
 from walkfold.feeds.reading.names import EVENT_ROLES, PRICE_ROLES, is_from_yfinance, is_signed
@@ -143,11 +143,12 @@ def read_table(table: Table, options: DataOptions) -> list[Sheet]:
 
 
 def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Sheet:
-    columns = find_columns(table, named, options.untraded)
+    are_returns = options.values != "prices"
+    columns = find_returns(table, named) if are_returns else find_columns(table, named, options.untraded)
     if is_from_yfinance(table.names) and not any("adj_close" in roles for roles in columns.series.values()):
         table = replace(table, adjusted=True)
     extra = extra_columns(table, columns)
-    if options.untraded:
+    if options.untraded and not are_returns:
         columns = as_inputs(table, columns, is_named=bool(named.keys() & {"close", "adj_close"}))
         extra = {}
     cells, mark = _load(table, columns, list(extra.values()), options.decimal)
@@ -186,7 +187,7 @@ def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Shee
 
 def _numbers(table: Table, cells: pd.DataFrame, columns: Columns, mark: str, options: DataOptions) -> Parsed:
     """Parse each column that has a role."""
-    percent = 1.0 if options.untraded else None
+    percent = {"returns": 0.01, "percent": 1.0}.get(options.values, 1.0 if options.untraded else None)
     parsed = {}
     for role, position in {pair for roles in columns.series.values() for pair in roles.items()}:
         own_mark = None
@@ -257,7 +258,9 @@ def _load(table: Table, columns: Columns, extra: list[int], mark: str | None) ->
 def _dated_rows(table: Table, cells: pd.DataFrame, date: int, priced: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
     """Mark the rows that are bars, or placeholders for one. A price without a date is never dropped quietly."""
     if not priced.any():
-        raise NoTable(f"{table.name} has no prices in its close column. Name another with --columns close=NAME.")
+        raise NoTable(
+            f"{table.name} has no prices in its close column. Name another with --columns close=NAME.{IF_RETURNS}"
+        )
     dates = cells[date]
     if dates.dtype.kind == "M":
         return np.asarray(priced | dates.notna().to_numpy()), []
