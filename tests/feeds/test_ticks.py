@@ -1,5 +1,8 @@
 """Bad prices never reach a fill or a return."""
 
+import re
+
+import backtrader as bt
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,7 +27,7 @@ def kinds(data, **options):
 
 
 @pytest.mark.parametrize("adjusted", [False, True])
-@pytest.mark.parametrize("factor", [100, 0.01, 5])
+@pytest.mark.parametrize("factor", [100, 0.01])
 @pytest.mark.parametrize(
     ("kept", "bad", "count"),
     [(PRICES, ["close"], 1), (PRICES, PRICES, 1), (["close"], ["close"], 1), (PRICES, PRICES, 3)],
@@ -48,6 +51,53 @@ def test_so_is_a_bar_with_one_of_its_two_closes_bad(column):
 def test_a_close_that_its_own_range_and_its_neighbours_contradict_is_skipped(row):
     bars = walkfold.load_bars(spoiled(["close"], 1.3, slice(row, row + 1)))
     assert list(bars.close) == list(FRAME["close"].drop(FRAME.index[row]))
+
+
+@pytest.mark.parametrize("adjusted", [False, True])
+@pytest.mark.parametrize("kept", [PRICES, ["close"]])
+def test_a_squeeze_is_asked_about_and_either_answer_works(kept, adjusted):
+    data = spoiled(PRICES, 5, slice(90, 92))[kept]
+    with pytest.raises(walkfold.DataError, match="bad price or a real move") as error:
+        walkfold.load_bars(data, adjusted=adjusted)
+    answers = dict(re.findall(r'(drop|splits)="(.*?)"', str(error.value)))
+    real = walkfold.load_bars(data, adjusted=adjusted, splits=answers["splits"])
+    assert real.close.tolist() == data.close.tolist()
+    assert walkfold.load_bars({"again": real}).close.tolist() == data.close.tolist()
+    dropped = walkfold.load_bars(data, adjusted=adjusted, drop=answers["drop"])
+    assert dropped.close.tolist() == FRAME.close.drop(FRAME.index[90:92]).tolist()
+
+
+def test_a_real_squeeze_ruins_a_short():
+    class Short(bt.Strategy):
+        def nextstart(self):
+            self.order_target_percent(target=-0.9)
+
+    result = walkfold.backtest(spoiled(PRICES, 5, slice(90, 92)), strategy=Short, splits=f"{DAY.date()}=1")
+    assert result.summary.performance.final_equity < 0
+
+
+def test_one_intraday_bar_of_one_symbol_can_be_dropped():
+    frame = FRAME.set_axis(pd.date_range("2020-01-06", periods=120, freq="h", tz="Asia/Tokyo"))
+    data = {"AAA": spoiled(PRICES, 5, frame=frame), "BBB": frame}
+    with pytest.raises(walkfold.DataError, match='drop="AAA@2020-01-09T18:00:00"'):
+        walkfold.backtest(data)
+    assert [len(bars) for bars in walkfold.inspect(data, drop="AAA@2020-01-09T18:00:00").bars.values()] == [119, 120]
+
+
+@pytest.mark.parametrize(("column", "factor"), [("high", 100), ("low", 0.01)])
+def test_a_high_or_low_in_another_unit_triggers_no_stop(column, factor):
+    options = {"window": 40, "lags": 1, "threshold_bps": 0, "stop_loss": 0.5, "take_profit": 0.5}
+    result = walkfold.backtest(spoiled([column], factor), **options)
+    assert result.fills.equals(walkfold.backtest(FRAME, **options).fills)
+    assert any(f"bad {column}" in finding for finding in result.summary.findings)
+
+
+@pytest.mark.parametrize(("column", "factor"), [("high", 10), ("low", 0.1)])
+def test_one_that_is_less_far_out_is_asked_about(column, factor):
+    data = spoiled([column], factor)
+    with pytest.raises(walkfold.DataError, match=f'drop="{DAY.date()}"'):
+        walkfold.load_bars(data)
+    assert getattr(walkfold.load_bars(data, splits=f"{DAY.date()}=1"), column).tolist() == data[column].tolist()
 
 
 def test_a_smaller_spike_is_asked_about_and_is_not_called_a_split():

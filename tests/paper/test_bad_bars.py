@@ -230,3 +230,12 @@ def test_a_bar_after_a_long_suspension_waits_for_the_next_or_a_confirmation():
         step(resumed[150:151])
     assert step(resumed[:151], splits=f"{date(190)}=1").positions[0].last_bar == date(190)
     assert step(resumed).equity == equity_of(resumed)
+
+
+def test_a_spike_that_is_dropped_stays_dropped():
+    step(FRAME[:150])
+    export = scaled(5, slice(152, 154))
+    with pytest.raises(walkfold.DataError, match="drop="):
+        step(export[:160])
+    step(export[:160], drop=[date(152), date(153)])
+    assert step(export).equity == equity_of(FRAME.drop(FRAME.index[152:154]))

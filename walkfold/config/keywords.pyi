@@ -27,6 +27,8 @@ class _DataOptions(TypedDict, total=False):
     splits: Any
     """Adjust for a split, as in 2024-10-28=2:1 or SYMBOL@2024-10-28=1:10. A ratio of 1 says that the day's prices
     are real. It may be a list."""
+    drop: Any
+    """Leave out the bars of a date or time, as in 2024-10-28 or SYMBOL@2024-10-28T14:30. It may be a list."""
     adjusted: Any
     """The prices are already adjusted, so no jump in them is a split."""
     resample: Any

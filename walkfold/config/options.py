@@ -30,6 +30,7 @@ from walkfold.config.values import (
     parse_columns,
     parse_cooldown,
     parse_delay,
+    parse_drop,
     parse_encoding,
     parse_features,
     parse_hedges,
@@ -109,6 +110,12 @@ class DataOptions(Options):
         "DATE=RATIO",
         "Adjust for a split, as in 2024-10-28=2:1 or SYMBOL@2024-10-28=1:10. A ratio of 1 says that the day's prices "
         "are real.",
+        repeatable=True,
+    )
+    drop: Annotated[tuple[str, ...] | None, PlainValidator(parse_drop)] = option(
+        None,
+        "DATE",
+        "Leave out the bars of a date or time, as in 2024-10-28 or SYMBOL@2024-10-28T14:30.",
         repeatable=True,
     )
     adjusted: bool = option(False, "", "The prices are already adjusted, so no jump in them is a split.")

@@ -111,6 +111,18 @@ def parse_splits(value: Any) -> dict[str, float]:
     return splits
 
 
+def parse_drop(value: Any) -> tuple[str, ...]:
+    """Read the bars to leave out, as ``[SYMBOL@]DATE`` texts in ISO 8601.
+
+    Parameters
+    ----------
+    value : str, date or list
+        A text may hold several, with commas between. A date may have a time.
+    """
+    parts = (text.rpartition("@") for text in _listed(value))
+    return tuple(symbol + at + parse_moment(moment) for symbol, at, moment in parts)
+
+
 def parse_delay(value: Any) -> int | dict[str, int]:
     """Read delays as one number for every series, or as a number for each name.
 

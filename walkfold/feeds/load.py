@@ -12,7 +12,7 @@ from walkfold.config import DataOptions, takes
 from walkfold.errors import ConfigError, DataError, suggestion
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.checking.clean import clean
-from walkfold.feeds.checking.jumps import SPLIT, Adjustment, Jump, explain, find_jumps
+from walkfold.feeds.checking.jumps import SPIKE, SPLIT, Adjustment, Jump, explain, find_jumps
 from walkfold.feeds.checking.splits import allowed_for, apply_splits, declared_for
 from walkfold.feeds.checking.ticks import without_bad_ticks
 from walkfold.feeds.downloading.downloads import UnknownTicker
@@ -157,7 +157,7 @@ def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
         merged, options.symbols and tuple(name for name in options.symbols if name.lower() not in unlisted)
     )
     several = len(chosen) > 1
-    _check_splits(options, merged, several)
+    _check_owners(options, merged, several)
     reading = Reading({}, [sheet.facts for sheet in sheets], findings + joins)
     for quotes in chosen:
         quotes, delisting = with_payout(compounded(quotes))
@@ -190,6 +190,8 @@ def _add(reading: Reading, bars: Bars, quotes: Quotes, findings: list[Finding], 
         if jumps:
             covered = _covered(bars, quotes)
             jumps = [jump for jump in jumps if not (jump.kind == SPLIT and covered[jump.bar])]
+        if quotes.loaded:
+            jumps = [jump for jump in jumps if jump.kind != SPIKE]
         reading.jumps.extend(jumps)
         bars = _resampled(bars, options)
         findings = [*findings, *ticks, *(jump.finding(several) for jump in jumps), *bar_findings(bars)]
@@ -201,11 +203,15 @@ def _add(reading: Reading, bars: Bars, quotes: Quotes, findings: list[Finding], 
     reading.findings.extend(findings)
 
 
-def _check_splits(options: DataOptions, symbols: dict[str, Quotes], several: bool) -> None:
+def _check_owners(options: DataOptions, symbols: dict[str, Quotes], several: bool) -> None:
     for key in options.splits or ():
         owner = key.rpartition("@")[0]
         if (owner or several) and owner.lower() not in map(str.lower, symbols):
             raise ConfigError(f"--splits {key}: write SYMBOL@DATE=RATIO, with one of {_listing(symbols)}.")
+    for key in options.drop or ():
+        owner = key.rpartition("@")[0]
+        if owner and owner.lower() not in map(str.lower, symbols):
+            raise ConfigError(f"--drop {key}: write SYMBOL@DATE, with one of {_listing(symbols)}.")
 
 
 def _covered(bars: Bars, quotes: Quotes) -> Bools:

@@ -29,7 +29,7 @@ from walkfold.portfolio import Instrument
 
 _FOR_RUNS = (*OutputOptions.declared(), "shifts", "benchmark")
 # These say how to read or watch the data, and decide nothing.
-_FREE = ("until", "splits", "adjusted", "calendar", "max_stale")
+_FREE = ("until", "splits", "drop", "adjusted", "calendar", "max_stale")
 # These were settled when the account opened, so a file of options that leaves them out does not undo them.
 _SETTLED = (
     "data",

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from walkfold.config import DataOptions
 from walkfold.errors import DataError
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.findings import Finding, counted
@@ -60,7 +59,7 @@ def clean(quotes: Quotes) -> tuple[Bars | None, list[Finding]]:
 
 
 def rows_wanted(quotes: Quotes) -> pd.DataFrame:
-    """Return the rows between `since` and `until`, in the zone that `tz` names.
+    """Return the rows between `since` and `until`, but for those of `drop`, in the zone of `tz`.
 
     Parameters
     ----------
@@ -70,7 +69,13 @@ def rows_wanted(quotes: Quotes) -> pd.DataFrame:
     rows, options = quotes.rows, quotes.options
     if options.tz:
         rows = rows.assign(time=_localised(quotes, options.tz)).drop(columns="written", errors="ignore")
-    return _cut(rows, options)
+    for key in options.drop or ():
+        owner, _, moment = key.rpartition("@")
+        if owner.lower() in ("", quotes.symbol.lower()):
+            rows = _kept(rows, ~_within(rows, moment, moment))
+    if options.since or options.until:
+        rows = _kept(rows, _within(rows, options.since, options.until))
+    return rows
 
 
 def _lacks(rows: pd.DataFrame, closes: list[str]) -> np.ndarray:
@@ -113,19 +118,17 @@ def _localised(quotes: Quotes, zone: str) -> pd.DatetimeIndex:
     return local
 
 
-def _cut(rows: pd.DataFrame, options: DataOptions) -> pd.DataFrame:
-    if not (options.since or options.until):
-        return rows
+def _within(rows: pd.DataFrame, since: str | None, until: str | None) -> np.ndarray:
     times = pd.DatetimeIndex(rows["time"])
     written = wall_times(pd.DatetimeIndex(rows.get("written", times)))
     daily = is_daily(np.unique(written))
     keep = np.ones(len(rows), dtype=bool)
-    for moment, end, within in ((options.since, 0, np.greater_equal), (options.until, 1, np.less_equal)):
+    for moment, end, within in ((since, 0, np.greater_equal), (until, 1, np.less_equal)):
         if moment:
             # A moment with an offset is an instant. Any other is on the clock that was written.
             wall = wall_times(times) if pd.Timestamp(moment).tz and not daily else written
             keep &= within(wall, moment_span(moment, times.tz, daily)[end])
-    return _kept(rows, keep)
+    return keep
 
 
 def _missing(quotes: Quotes, rows: pd.DataFrame, closes: list[str]) -> Iterator[Finding]:

@@ -56,6 +56,8 @@ class Jump:
         That bar's local date, in ISO 8601.
     before, after : float
         The previous close, and that bar's open or close.
+    doubtful : tuple of str
+        For a spike, the local date or time of each bar that would have to go.
     """
 
     symbol: str
@@ -64,6 +66,7 @@ class Jump:
     date: str
     before: float
     after: float
+    doubtful: tuple[str, ...] = ()
 
     @property
     def ratio(self) -> str:
@@ -86,6 +89,17 @@ class Jump:
         """
         return f"{self.symbol}@{self.date}" if several else self.date
 
+    def dropping(self, several: bool) -> str:
+        """Return the option that leaves a spike's bars out.
+
+        Parameters
+        ----------
+        several : bool
+            Whether the data has several symbols, so that this one must be named.
+        """
+        owner = f"{self.symbol}@" if several else ""
+        return "--drop " + ",".join(owner + moment for moment in self.doubtful)
+
     def finding(self, several: bool) -> Finding:
         """Describe the jump, with the ways to settle it.
 
@@ -105,7 +119,7 @@ class Jump:
         elif self.kind == UNITS:
             advice = f"To rescale the earlier prices, pass {split}. Correct a bad price. {if_real}"
         else:
-            advice = f"Correct the row, or remove it. {if_real}"
+            advice = f"If it is bad, pass {self.dropping(several)}. {if_real}"
         back = " and back" if self.kind == SPIKE else ""
         what = f"On {self.date} the price goes from {self.before:.6g} to {self.after:.6g}{back}"
         return Finding(self.kind, 1, f"{what}, which may be {cause} or a real move.\n{advice}", self.symbol, True)
@@ -127,9 +141,9 @@ def explain(jumps: Sequence[Jump], several: bool) -> str:
     for jump in jumps:
         remedy = f"--splits {jump.key(several)}={jump.ratio}"
         if jump.kind == SPIKE:
-            remedy = f"and back: correct the row, or --splits {jump.key(several)}=1"
+            remedy = f"and back: {jump.dropping(several)}, or --splits {jump.key(several)}=1"
         lines.append(f"  {jump.symbol}  {jump.date}  {jump.before:.6g} to {jump.after:.6g}  {remedy}")
-    lines.append("Pass each split or change of units as shown, and each real move with =1 for its ratio.")
+    lines.append("Pass each split, change of units or bad price as shown, and each real move with =1 for its ratio.")
     if any(jump.kind == SPLIT for jump in jumps):
         lines.append("If the prices are already adjusted for splits, pass --adjusted.")
     return "\n".join(lines)
@@ -149,6 +163,11 @@ def find_jumps(bars: Bars, adjustment: Adjustment, splits: Splits, least_spike: 
     least_spike : float
         The factor from which a move that is undone at once is asked about.
     """
+    jumps = _between_closes(bars, adjustment, splits, least_spike) + _long_wicks(bars, splits)
+    return sorted({jump.bar: jump for jump in reversed(jumps)}.values(), key=lambda jump: jump.bar)
+
+
+def _between_closes(bars: Bars, adjustment: Adjustment, splits: Splits, least_spike: float) -> list[Jump]:
     # An open that repeats the previous close is no open, and would hide the jump.
     opens = np.where(np.isnan(bars.open) | repeats_close(bars.open, bars.close), bars.close, bars.open)[1:]
     sizes = np.maximum(factor_between(bars.close[:-1], opens), factor_between(bars.close[:-1], bars.close[1:]))
@@ -169,7 +188,8 @@ def find_jumps(bars: Bars, adjustment: Adjustment, splits: Splits, least_spike: 
         back = end_of_spike(bars.close, bar, least_spike)
         size = factor_between(before, close)
         if back and (vouched[bar] or not near_declared(bars, bar, back, splits)):
-            kind, after, settled = (None if adjustment is Adjustment.STATED else SPIKE), close, back
+            kind = SPIKE if adjustment is not Adjustment.STATED or size >= SPIKE_FACTOR else None
+            after, settled = close, back
         elif overnight and size < OTHER_UNITS and _may_be_split(bars, bar, after, adjustment):
             kind = SPLIT
         elif size >= _least_unreal_move(bars, bar, adjustment):
@@ -177,8 +197,36 @@ def find_jumps(bars: Bars, adjustment: Adjustment, splits: Splits, least_spike: 
         else:
             kind = None
         if kind and not vouched[bar]:
-            jumps.append(Jump(bars.symbol, kind, bar, show_time(int(wall[bar]) // DAY * DAY), before, after))
+            jumps.append(_jump(bars, kind, slice(bar, back or bar), before, after))
     return jumps
+
+
+def _long_wicks(bars: Bars, splits: Splits) -> list[Jump]:
+    """Find each high or low that lies far beyond the rest of its bar, where it would trigger a stop."""
+    above, below = wick_sizes(bars)
+    is_long = (above >= _LARGEST_REAL_MOVE) | (below >= _LARGEST_REAL_MOVE)
+    if not is_long.any():
+        return []
+    extremes = np.where(above >= _LARGEST_REAL_MOVE, bars.high, bars.low)
+    doubtful = np.flatnonzero(is_long & ~vouched_for(bars, splits)).tolist()
+    return [_jump(bars, SPIKE, slice(bar, bar + 1), bars.close[bar], extremes[bar]) for bar in doubtful]
+
+
+def wick_sizes(bars: Bars) -> tuple[Floats, Floats]:
+    """Return the factors by which each high lies above its bar's open and close, and each low below them.
+
+    Parameters
+    ----------
+    bars : Bars
+        A missing high or low gives NaN.
+    """
+    return bars.high / np.fmax(bars.open, bars.close), np.fmin(bars.open, bars.close) / bars.low
+
+
+def _jump(bars: Bars, kind: str, span: slice, before: float, after: float) -> Jump:
+    times = bars.local_times.tz_localize(None)
+    doubtful = tuple(time.isoformat() if time.value % DAY else show_time(time) for time in times[span])
+    return Jump(bars.symbol, kind, span.start, show_time(times[span.start].normalize()), before, after, doubtful)
 
 
 def near_declared(bars: Bars, bar: int, back: int, splits: Splits) -> bool:

@@ -1,12 +1,22 @@
 """Prices that cannot have traded. They count as missing, and none is put in their place."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from walkfold.feeds.bars import Bars
-from walkfold.feeds.checking.jumps import LARGE, SPIKE_FACTOR, end_of_spike, factor_between, is_huge, near_declared
+from walkfold.feeds.checking.jumps import (
+    LARGE,
+    OTHER_UNITS,
+    SPIKE_FACTOR,
+    end_of_spike,
+    factor_between,
+    is_huge,
+    near_declared,
+    wick_sizes,
+)
 from walkfold.feeds.checking.splits import Splits, vouched_for
 from walkfold.feeds.findings import Finding, counted
 from walkfold.feeds.opens import JUDGED_BARS
@@ -20,7 +30,7 @@ _APART = 1.03
 
 
 def without_bad_ticks(bars: Bars, splits: Splits) -> tuple[Bars, list[Finding]]:
-    """Skip each bar whose close is bad, and blank the open, high and low of each where they are.
+    """Skip each bar whose close is bad, and blank each open, high and low that is.
 
     Parameters
     ----------
@@ -30,9 +40,7 @@ def without_bad_ticks(bars: Bars, splits: Splits) -> tuple[Bars, list[Finding]]:
         The declared ones. A day with a ratio of 1 is left as it is.
     """
     findings = []
-    bad = _spikes(bars, bars.close, splits) | _stray_closes(bars)
-    if not np.array_equal(bars.close, bars.raw_close):
-        bad |= _spikes(bars, bars.raw_close, splits)
+    bad = _stray_closes(bars) | _contradicted_spikes(bars, splits)
     bad &= ~vouched_for(bars, splits)
     if bad.any() and not bad.all():
         findings.append(_finding(bars, "close", bad, "Each is skipped, so the next return spans it."))
@@ -42,6 +50,12 @@ def without_bad_ticks(bars: Bars, splits: Splits) -> tuple[Bars, list[Finding]]:
         findings.append(_finding(bars, "open", bad, "Orders fill at the close on those bars."))
         opens, highs, lows = (np.where(bad, np.nan, prices) for prices in (bars.open, bars.high, bars.low))
         bars = replace(bars, open=opens, high=highs, low=lows)
+    for role, sizes in zip(("high", "low"), wick_sizes(bars), strict=True):
+        bad = (sizes >= OTHER_UNITS) & ~vouched_for(bars, splits)
+        if bad.any():
+            findings.append(_finding(bars, role, bad, "It counts as missing, and so triggers no stop."))
+            blanked: dict[str, Any] = {role: np.where(bad, np.nan, getattr(bars, role))}
+            bars = replace(bars, **blanked)
     return bars, findings
 
 
@@ -55,12 +69,23 @@ def _finding(bars: Bars, role: str, bad: Bools, effect: str) -> Finding:
     return Finding(f"bad_{role}", count, message, bars.symbol, affects_run=True)
 
 
-def _spikes(bars: Bars, closes: Floats, splits: Splits) -> Bools:
+def _contradicted_spikes(bars: Bars, splits: Splits) -> Bools:
+    """Mark the closes that leap and come back, if they are in another unit or their bar's other close does not follow.
+
+    Any other may be a real squeeze, which only the user can tell.
+    """
+    bad = _spikes(bars, bars.close, splits, OTHER_UNITS)
+    if not np.array_equal(bars.close, bars.raw_close):
+        bad |= _spikes(bars, bars.close, splits, SPIKE_FACTOR) ^ _spikes(bars, bars.raw_close, splits, SPIKE_FACTOR)
+    return bad
+
+
+def _spikes(bars: Bars, closes: Floats, splits: Splits, least: float) -> Bools:
     bad = np.zeros(len(bars), dtype=bool)
-    starts = np.flatnonzero(factor_between(closes[:-1], closes[1:]) >= SPIKE_FACTOR) + 1
+    starts = np.flatnonzero(factor_between(closes[:-1], closes[1:]) >= least) + 1
     vouched, settled = vouched_for(bars, splits), 0
     for bar in starts.tolist():
-        if bar > settled and (back := end_of_spike(closes, bar, SPIKE_FACTOR)):
+        if bar > settled and (back := end_of_spike(closes, bar, least)):
             bad[bar:back] = not (vouched[bar] or near_declared(bars, bar, back, splits))
             settled = back
     return bad
