@@ -85,12 +85,17 @@ def test_a_split_that_the_columns_leave_out_stops_a_run():
     assert growth(stock().assign(split=1.0), splits=f"{table.index[50]:%F}=5:4") == EXPECTED
 
 
-@pytest.mark.parametrize(
-    ("paid", "doubt"), [(np.full(120, 0.01), "yearly rate"), (4.0 * (DAY % 20 == 5), "do not fall")]
-)
-def test_dividends_that_may_be_something_else_are_asked_about(paid, doubt):
+def test_a_dividend_on_every_row_is_a_rate_unless_it_is_named():
+    table = pd.DataFrame({"close": WEALTH, "dividend": 0.01})
+    assert growth(table) == EXPECTED
+    assert "yearly rate" in walkfold.load_bars(table).findings[0]
+    assert growth(table, columns="dividend=dividend")[1] == pytest.approx((WEALTH.iloc[1] + 0.01) / WEALTH.iloc[0])
+
+
+def test_dividends_that_the_prices_do_not_show_are_asked_about():
+    paid = 4.0 * (DAY % 20 == 5)
     table = pd.DataFrame({"close": WEALTH, "dividend": paid})
-    with pytest.raises(walkfold.DataError, match=doubt):
+    with pytest.raises(walkfold.DataError, match="do not fall"):
         walkfold.load_bars(table)
     assert growth(table, columns="close=close") == EXPECTED
     reinvested = np.prod(1 + paid[1:] / WEALTH.iloc[1:])

@@ -65,7 +65,7 @@ def test_the_reading_does_not_hang_on_the_guess_of_an_encoding(names, encoding):
 
 
 def test_encoding_overrules_the_guess(cli):
-    file = write(daily()[["close", "open"]], ["Hermès", "LVMH"], "cp1252")
+    file = write(daily()[["close", "open"]] * [1, 3], ["Hermès", "LVMH"], "cp1252")
     assert list(walkfold.inspect(file, encoding="Windows-1252").bars) == ["Hermès", "LVMH"]
     cli("inspect", file, "--encoding", "utf-8").refused("x.csv, line 1 is not utf-8", "--encoding")
     for name in ("klingon", "zip"):

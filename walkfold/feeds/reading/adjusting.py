@@ -20,6 +20,7 @@ _LONGEST_GAP = 13
 _LEAST_REVERSE_SPLIT = 0.8
 # The log odds at which the prices overrule what a column says: about a million to one.
 _DECISIVE = 14
+_IF_PAID = "If each is paid on its row's date, pass --columns dividend=NAME."
 
 
 def with_adjusted_close(quotes: Quotes) -> tuple[Quotes, list[Finding]]:
@@ -44,9 +45,13 @@ def with_adjusted_close(quotes: Quotes) -> tuple[Quotes, list[Finding]]:
     is_covered = np.isfinite(by_split) | np.isfinite(by_return)
     steps = np.nan_to_num(by_split, nan=1.0)
     sources = [source] if np.isfinite(by_split).any() else []
+    paid = _per_step(rows, bars, "dividend", "sum")
     if np.isfinite(by_return).any():
         sources = ["returns"]
-    elif (paid := _per_step(rows, bars, "dividend", "sum")).any():
+    elif len(paid) > 4 and np.mean(paid > 0) > 0.5 and not _is_named(quotes):
+        message = f"Most rows have a dividend, so it is taken for a yearly rate, and is not paid. {_IF_PAID}"
+        findings.append(Finding("unused_column", 1, message, quotes.symbol, affects_run=True))
+    elif paid.any():
         steps *= _steps_by_dividend(quotes, bars, paid, steps)
         sources.append("dividends")
     steps = np.where(np.isfinite(by_return), by_return, steps)
@@ -96,20 +101,20 @@ def _steps_by_split(quotes: Quotes, bars: pd.DataFrame) -> tuple[Floats, str, bo
 
 
 def _steps_by_dividend(quotes: Quotes, bars: pd.DataFrame, paid: Floats, by_split: Floats) -> Floats:
-    """Reinvest each dividend at the close of its ex-date. Ask if the column may be something else."""
+    """Reinvest each dividend at the close of its ex-date. Ask if the prices show no sign of them."""
     close = bars["close"].to_numpy()
-    steps = 1 + paid / close[1:]
-    doubt = None
-    if len(paid) > 4 and np.mean(paid > 0) > 0.5:
-        doubt = "most rows have a dividend, which may be a yearly rate and no payment"
-    elif _evidence(np.diff(np.log(close)) + np.log(by_split), np.where(paid > 0, np.log(steps), np.nan)) < -_DECISIVE:
-        doubt = "the prices do not fall by the dividends, so they may allow for them already"
-    if doubt and "dividend" not in (quotes.options.columns or {}):
+    steps = np.asarray(1 + paid / close[1:])
+    moves = np.diff(np.log(close)) + np.log(by_split)
+    if not _is_named(quotes) and _evidence(moves, np.where(paid > 0, np.log(steps), np.nan)) < -_DECISIVE:
         raise DataError(
-            f"{quotes.symbol}: {doubt}.\nIf each is paid on its row's date, pass --columns dividend=NAME. "
-            "To use the prices as they are, pass --columns close=NAME."
+            f"{quotes.symbol}: the prices do not fall by the dividends, so they may allow for them already.\n"
+            f"{_IF_PAID} To use the prices as they are, pass --columns close=NAME."
         )
-    return np.asarray(steps)
+    return steps
+
+
+def _is_named(quotes: Quotes) -> bool:
+    return "dividend" in (quotes.options.columns or {})
 
 
 def _evidence(moves: Floats, falls: Floats) -> float:
