@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import walkfold
@@ -63,3 +65,17 @@ def test_both_readers_take_any_nan_for_missing(missing, quote):
     cells = BARS.close.astype(str).mask(BARS.index == BARS.index[9], missing)
     Path("bars.csv").write_text("date,close\n" + "".join(f"{quote}{day:%F}{quote},{c}\n" for day, c in cells.items()))
     assert walkfold.load_bars("bars.csv").close.tolist() == BARS.close.drop(BARS.index[9]).tolist()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_trades_that_share_an_instant_are_resampled_as_pandas_does(order):
+    random = np.random.default_rng(0)
+    times = pd.Timestamp("2021-03-01 14:30", tz="UTC") + pd.to_timedelta(np.sort(random.integers(0, 630, 900)), "s")
+    price = (100 + random.normal(0, 0.02, 900).cumsum()).round(2)
+    trades = pd.DataFrame({"trade_id": range(900), "price": price, "quantity": random.integers(1, 9, 900)}, times)
+    trades[::order].to_csv("trades.csv", index_label="timestamp")
+    with pytest.raises(walkfold.DataError, match='resample="1min"'):
+        walkfold.load_bars("trades.csv")
+    bars = walkfold.load_bars("trades.csv", resample="1min").to_frame()
+    expected = trades.price.resample("1min").ohlc().assign(volume=trades.quantity.resample("1min").sum())[:10]
+    assert bars.drop(columns="open").to_numpy().tolist() == expected.drop(columns="open").to_numpy().tolist()

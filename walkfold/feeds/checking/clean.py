@@ -41,6 +41,8 @@ def clean(quotes: Quotes) -> tuple[Bars | None, list[Finding]]:
     if not quotes.loaded and _ends_unfinished(rows):
         message = f"The last row, {quotes.where(rows.iloc[-1])}, is an unfinished week or month, and is left out."
         rows, findings = rows[:-1], [*findings, Finding("unfinished", 1, message, quotes.symbol, affects_run=True)]
+    if quotes.options.resample and _are_trades(rows):
+        rows = _one_for_each_instant(rows, is_newest_first=quotes.rows["time"].is_monotonic_decreasing)
     if quotes.options.growing:
         rows = rows.drop_duplicates("time", keep="last")
     else:
@@ -144,6 +146,25 @@ def _missing(quotes: Quotes, rows: pd.DataFrame, closes: list[str]) -> Iterator[
     yield Finding("missing_close", count, message, quotes.symbol, affects_run=bool(inside))
 
 
+def _are_trades(rows: pd.DataFrame) -> bool:
+    """Trades have one price each, and share an instant now and then. Two symbols' closes would share every one."""
+    if {"open", "high", "low", "adj_close"} & set(rows) or rows["time"].is_unique:
+        return False
+    counts = rows["time"].value_counts()
+    return counts.nunique() > 1 and not is_daily(np.sort(wall_times(pd.DatetimeIndex(counts.index))))
+
+
+def _one_for_each_instant(rows: pd.DataFrame, is_newest_first: bool) -> pd.DataFrame:
+    """Merge the trades of each instant into a bar that closes on the last of them."""
+    if is_newest_first:
+        rows = rows[::-1].sort_values("time", kind="stable")
+    instants = rows.groupby("time", sort=False)
+    merged = {"high": instants["close"].transform("max"), "low": instants["close"].transform("min")}
+    if "volume" in rows:
+        merged["volume"] = instants["volume"].transform("sum")
+    return rows.assign(**merged).drop_duplicates("time", keep="last")
+
+
 def _without_repeats(quotes: Quotes, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
     stamps = pd.DatetimeIndex(rows["time"]).asi8
     again = np.flatnonzero(np.diff(stamps) == 0) + 1
@@ -156,11 +177,15 @@ def _without_repeats(quotes: Quotes, rows: pd.DataFrame) -> tuple[pd.DataFrame, 
     differs = again[changed.any(axis=1)]
     if len(differs):
         earlier, later = rows.iloc[differs[0] - 1], rows.iloc[differs[0]]
-        intraday = np.any(stamps % DAY) and rows["time"].dt.tz is None
+        advice = ""
+        if _are_trades(rows):
+            advice += " If they are trades, make bars of them, as with --resample 1min."
+        if np.any(stamps % DAY) and rows["time"].dt.tz is None:
+            advice += " If clocks went back then, give --tz."
         raise DataError(
             f"{quotes.where(later)}: {show_time(later['time'])} also stands at {quotes.where(earlier)}, with other "
             "prices.\nRemove one of them. If they are different symbols or times of day, name that column with "
-            "--columns symbol=NAME or time=NAME." + (" If clocks went back then, give --tz." if intraday else "")
+            "--columns symbol=NAME or time=NAME." + advice
         )
     message = f"{counted(len(again), 'repeated row')} dropped; the first is {quotes.where(rows.iloc[again[0]])}."
     return rows[np.diff(stamps, prepend=stamps[0] - 1) != 0], [

@@ -60,6 +60,7 @@ _NAMES = {
         "stuecke, stücke, stück, shares traded, tickvol, tick volume",
         "volume, vol, px volume, total traded quantity, volumen, volumi, wolumen, wol, hacim, объём, объем, "
         "成交量, 交易量, 出来高, 売買高, 거래량, 成交股數, dlyvol, mthvol, cshtrd, cshtrm",
+        "quantity, qty, size",
     ),
     "total_return": ("ret, dlyret, mthret", "retx, dlyretx, mthretx"),
     "delisting_return": ("dlret, delret", "dlretx"),
