@@ -104,3 +104,17 @@ def test_dividends_that_the_prices_do_not_show_are_asked_about():
 
 def test_a_column_that_splits_the_rows_for_training_is_no_split():
     assert growth(pd.DataFrame({"close": WEALTH, "split": np.where(DAY < 80, "train", "test")})) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("heading", "options"), [("adj_factor", {}), ("Distribution", {}), ("dividend", {"columns": "close=close"})]
+)
+def test_inspect_says_what_became_of_every_column(heading, options):
+    table = stock().drop(columns="split").rename(columns={"dividend": heading}).assign(trades=DAY, venue="NYSE")
+    reading = walkfold.inspect(table, **options)
+    [facts] = reading.tables
+    assert facts["columns"] == "date=date, close=close"
+    assert facts["features"] == f"{heading}, trades"
+    assert facts["not used"] == "venue"
+    assert f"not adjusted for {heading}" in reading.market().notes[0]
+    assert "Nothing odd" not in str(reading)

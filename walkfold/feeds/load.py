@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 _MANY_BARS = 200_000
 _AS_LOADED = {name: field.default for name, field in DataOptions.model_fields.items() if name != "data"}
 _TABLES_SHOWN = 3
-_NOTED = ("skipped_file", "no_bars", "dated_files", "guessed")
+_NOTED = ("skipped_file", "no_bars", "dated_files", "guessed", "unused_events", "other_table")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

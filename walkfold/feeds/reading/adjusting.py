@@ -50,7 +50,7 @@ def with_adjusted_close(quotes: Quotes) -> tuple[Quotes, list[Finding]]:
         sources = ["returns"]
     elif len(paid) > 4 and np.mean(paid > 0) > 0.5 and not _is_named(quotes):
         message = f"Most rows have a dividend, so it is taken for a yearly rate, and is not paid. {_IF_PAID}"
-        findings.append(Finding("unused_column", 1, message, quotes.symbol, affects_run=True))
+        findings.append(Finding("dividend_rate", 1, message, quotes.symbol, affects_run=True))
     elif paid.any():
         steps *= _steps_by_dividend(quotes, bars, paid, steps)
         sources.append("dividends")

@@ -14,6 +14,7 @@ from walkfold.feeds.findings import Finding, counted
 from walkfold.feeds.reading.blocks import blocks_of
 from walkfold.feeds.reading.columns import IF_RETURNS, Columns, extra_columns, find_columns, find_returns
 from walkfold.feeds.reading.dates import DateProblem, Stamps, looks_like_clock, looks_like_time, parse_times
+from walkfold.feeds.reading.describing import column_facts, unused_events
 from walkfold.feeds.reading.guessing import Roles, why_no_price
 from walkfold.feeds.reading.names import EVENT_ROLES, PRICE_ROLES, is_from_yfinance, is_signed
 from walkfold.feeds.reading.numbers import (
@@ -160,6 +161,8 @@ def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Shee
     dated, findings = _dated_rows(table, cells, columns.date[0], priced)
     findings += [Finding("guessed", 1, f"{table.name}: {note}", affects_run=True) for note in columns.notes]
     findings += table.findings
+    if not are_returns:
+        findings += unused_events(table, columns)
     kept = slice(None) if dated.all() else dated
     cells = cells[kept]
     _refuse_overflow(table, cells)
@@ -181,7 +184,7 @@ def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Shee
         if symbols is not None and options.untraded and symbol != table.symbol:
             pieces = _as_fields(pieces, symbol, is_alone=len(columns.series) == 1)
         quotes += [_in_shares(piece, table, roles) for piece in pieces]
-    facts = {"name": table.name, **table.facts, "columns": _describe(table, columns), "dates": date_format}
+    facts = {"name": table.name, **table.facts, **column_facts(table, columns, extra), "dates": date_format}
     return Sheet(quotes, facts | ({"decimal": mark} if table.separator else {}), findings)
 
 
@@ -349,10 +352,3 @@ def _as_fields(pieces: list[Quotes], column: str, is_alone: bool) -> list[Quotes
             name = column
         fields.append(replace(piece, symbol=name, field=Field(piece.symbol, column)))
     return fields
-
-
-def _describe(table: Table, columns: Columns) -> str:
-    first: Roles = next(iter(columns.series.values()))
-    roles = [("date", i) for i in columns.date] + [("time", columns.time), ("symbol", columns.symbol), *first.items()]
-    text = ", ".join(f"{role}={table.names[i].strip() or i + 1}" for role, i in roles if i is not None)
-    return text + (f", and likewise for {len(columns.series) - 1} more" if len(columns.series) > 1 else "")
