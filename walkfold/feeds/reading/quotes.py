@@ -144,14 +144,9 @@ def read_table(table: Table, options: DataOptions) -> list[Sheet]:
 
 
 def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Sheet:
-    are_returns = options.values != "prices"
-    columns = find_returns(table, named) if are_returns else find_columns(table, named, options.untraded)
+    columns, extra = _meanings(table, named, options)
     if is_from_yfinance(table.names) and not any("adj_close" in roles for roles in columns.series.values()):
         table = replace(table, adjusted=True)
-    extra = extra_columns(table, columns)
-    if options.untraded and not are_returns:
-        columns = as_inputs(table, columns, is_named=bool(named.keys() & {"close", "adj_close"}))
-        extra = {}
     cells, mark = _load(table, columns, list(extra.values()), options.decimal)
     parsed = _numbers(table, cells, columns, mark, options)
     if columns.is_wide:
@@ -161,23 +156,17 @@ def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Shee
     dated, findings = _dated_rows(table, cells, columns.date[0], priced)
     findings += [Finding("guessed", 1, f"{table.name}: {note}", affects_run=True) for note in columns.notes]
     findings += table.findings
-    if not are_returns:
+    if options.values == "prices":
         findings += unused_events(table, columns)
-    kept = slice(None) if dated.all() else dated
-    cells = cells[kept]
+    if not dated.all():
+        cells = cells[dated]
+        parsed = {position: (numbers[dated], is_bad[dated]) for position, (numbers, is_bad) in parsed.items()}
     _refuse_overflow(table, cells)
-    (times, written), date_format = _times(table, cells, columns, options)
-    symbols = _symbols(cells, columns, times)
+    stamps, date_format = _times(table, cells, columns, options)
+    symbols = _symbols(cells, columns, stamps.times)
     quotes = []
     for symbol, roles in columns.series.items():
-        rows = pd.DataFrame({"time": times, "line": cells.index, "table": np.int32(0)}, copy=False)
-        if written is not None:
-            rows["written"] = written
-        for role, position in roles.items():
-            rows[role] = pd.Series(parsed[position][0][kept], copy=False)
-            if role in (*PRICE_ROLES, *EVENT_ROLES) and (bad := parsed[position][1][kept]).any():
-                rows["problem"] = rows.get("problem")
-                rows.loc[bad, "problem"] = [f"the {role} is {str(cell)!r}" for cell in cells[position][bad]]
+        rows = _rows(stamps, cells, roles, parsed)
         for name, position in extra.items():
             rows[EXTRA + name] = without_codes(parse_numbers(cells[position], mark)[0])
         pieces = _by_symbol(table, symbol, rows, symbols, options)
@@ -186,6 +175,31 @@ def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Shee
         quotes += [_in_shares(piece, table, roles) for piece in pieces]
     facts = {"name": table.name, **table.facts, **column_facts(table, columns, extra), "dates": date_format}
     return Sheet(quotes, facts | ({"decimal": mark} if table.separator else {}), findings)
+
+
+def _meanings(table: Table, named: Mapping[str, str], options: DataOptions) -> tuple[Columns, dict[str, int]]:
+    """Return the columns that have roles, and the positions of the others that are kept for features."""
+    if options.values != "prices":
+        columns = find_returns(table, named)
+    elif options.untraded:
+        is_named = bool(named.keys() & {"close", "adj_close"})
+        return as_inputs(table, find_columns(table, named, untraded=True), is_named), {}
+    else:
+        columns = find_columns(table, named)
+    return columns, extra_columns(table, columns)
+
+
+def _rows(stamps: Stamps, cells: pd.DataFrame, roles: Roles, parsed: Parsed) -> pd.DataFrame:
+    rows = pd.DataFrame({"time": stamps.times, "line": cells.index, "table": np.int32(0)}, copy=False)
+    if stamps.written is not None:
+        rows["written"] = stamps.written
+    for role, position in roles.items():
+        numbers, is_bad = parsed[position]
+        rows[role] = pd.Series(numbers, copy=False)
+        if role in (*PRICE_ROLES, *EVENT_ROLES) and is_bad.any():
+            rows["problem"] = rows.get("problem")
+            rows.loc[is_bad, "problem"] = [f"the {role} is {str(cell)!r}" for cell in cells[position][is_bad]]
+    return rows
 
 
 def _numbers(table: Table, cells: pd.DataFrame, columns: Columns, mark: str, options: DataOptions) -> Parsed:
