@@ -10,8 +10,8 @@ import pandas as pd
 
 from walkfold.feeds.reading.dates import looks_like_time
 from walkfold.feeds.reading.names import role_of, split_symbol
-from walkfold.feeds.reading.numbers import PLACEHOLDERS, looks_like_number
-from walkfold.feeds.reading.table import OVERFLOW, Table
+from walkfold.feeds.reading.numbers import looks_like_number
+from walkfold.feeds.reading.table import OVERFLOW, PLACEHOLDERS, Table
 
 Named = dict[str, str]
 """The `columns` option."""

@@ -2,17 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 
 from walkfold.errors import DataError, suggestion
-from walkfold.feeds.reading.dates import looks_like_clock, looks_like_month, looks_like_time, month_of
 from walkfold.feeds.reading.guessing import Roles, hidden_bar, lone_close, numbers_of, repeats_previous, without_header
+from walkfold.feeds.reading.labels import find_labels
 from walkfold.feeds.reading.names import (
     EVENT_ROLES,
     VALUE_ROLES,
     bids_and_asks,
+    candidates_by_role,
     is_code,
     is_derived,
     is_from_yfinance,
@@ -23,8 +23,8 @@ from walkfold.feeds.reading.names import (
     split_symbol,
     without_return,
 )
-from walkfold.feeds.reading.numbers import PLACEHOLDERS, RATIO_MARK, looks_like_number
-from walkfold.feeds.reading.table import NoTable, Table
+from walkfold.feeds.reading.numbers import RATIO_MARK, looks_like_number
+from walkfold.feeds.reading.table import PLACEHOLDERS, Table
 from walkfold.utils.arrays import grouped
 
 # No one symbol's bar has more columns of numbers.
@@ -81,7 +81,7 @@ def find_columns(table: Table, given: Mapping[str, str], untraded: bool = False)
         Whether the table holds inputs, which need not look like prices.
     """
     chosen = {role: _position(table, table.names, role, name) for role, name in given.items()}
-    columns = _labels(table, chosen)
+    columns = Columns(*find_labels(table, chosen))
     rest = [i for i in range(table.width) if i not in columns.labels]
     values = {role: position for role, position in chosen.items() if role in (*VALUE_ROLES, *EVENT_ROLES)}
     if not table.header:
@@ -106,7 +106,7 @@ def find_returns(table: Table, given: Mapping[str, str]) -> Columns:
         The `columns` option, in which the close stands for the return.
     """
     chosen = {role: _position(table, table.names, role, name) for role, name in given.items()}
-    columns = _labels(table, chosen)
+    columns = Columns(*find_labels(table, chosen))
     numeric = numeric_columns(table, columns)
     if not table.header:
         numeric = {str(i + 1): i for i in range(table.width) if i not in columns.labels and not _is_text(table, i)}
@@ -128,18 +128,6 @@ def find_returns(table: Table, given: Mapping[str, str]) -> Columns:
             f"{table.name}: {_listing(list(wanted))} could each be the return. Say which with --columns close=NAME."
         )
     return replace(columns, series=series)
-
-
-def _labels(table: Table, chosen: Mapping[str, int]) -> Columns:
-    """Find the columns of dates, times and symbols."""
-    ranked = _ranked(table.names, range(table.width), chosen)
-    date = _date_columns(table, ranked, chosen)
-    time = chosen["time"] if "time" in chosen else _time_column(table, ranked, date[-1])
-    if "symbol" in chosen:
-        return Columns(date, time, chosen["symbol"])
-    identifier = next((position for _, position in ranked.get("identifier", [])), None)
-    symbol = _symbol_column(table, ranked, [i for i in (*date, time) if i is not None])
-    return Columns(date, time, identifier if symbol is None else symbol, identifier)
 
 
 def extra_columns(table: Table, columns: Columns) -> dict[str, int]:
@@ -199,118 +187,8 @@ def _position(table: Table, names: list[str], role: str, name: str) -> int:
     )
 
 
-def _ranked(
-    names: list[str], positions: range | list[int], taken: Mapping[str, int]
-) -> dict[str, list[tuple[int, int]]]:
-    """List each role's candidate columns as (doubt, position), the most certain first."""
-    roles = roles_of(names)
-    ranked: dict[str, list[tuple[int, int]]] = {}
-    for position in positions:
-        if (role := roles[position]) and position not in taken.values():
-            ranked.setdefault(role[0], []).append((role[1], position))
-    return {role: sorted(found) for role, found in ranked.items()}
-
-
-def _mostly(table: Table, position: int, test: Callable[[str], object]) -> bool:
-    cells = [cell for cell in table.column(position)[:40] if cell not in PLACEHOLDERS]
-    return 2 * sum(bool(test(cell)) for cell in cells) > len(cells)
-
-
-def _date_columns(table: Table, ranked: dict[str, list[tuple[int, int]]], chosen: Mapping[str, int]) -> tuple[int, ...]:
-    if "date" in chosen:
-        return _date_parts(table, [chosen["date"]]) or (chosen["date"],)
-    named = [position for role in ("date", "time") for _, position in ranked.get(role, [])]
-    values = {position for role in VALUE_ROLES for _, position in ranked.get(role, [])} | set(chosen.values())
-    # yfinance writes "Price" above its dates, but a volume of nine digits is no epoch.
-    others = [
-        i for i in range(table.width) if i not in named and not (i in values and _mostly(table, i, looks_like_number))
-    ]
-    date = next((i for i in (*named, *others) if _mostly(table, i, looks_like_time)), None)
-    if date is not None and not (date in others and _mostly(table, date, looks_like_number)):
-        return (date,)
-    # A column that is called a date may hold a form that only its name vouches for, such as day numbers.
-    vouched = [position for doubt, position in ranked.get("date", []) if doubt == 0]
-    leading = [i for i in range(min(table.width, 5)) if i not in values]
-    periods = [i for i in (*named, *leading[:2]) if _are_months(table.column(i)) or _are_years(table.column(i))]
-    found = [*vouched[:1], *periods, *([] if date is None else [date])]
-    if parts := _date_parts(table, vouched or leading):
-        return parts
-    if not found:
-        raise (DataError if values else NoTable)(
-            f"{table.name}: no column holds dates. Name it with --columns date=NAME, and give its pattern with "
-            "--date-format." + (" A DataFrame may have them as its index." if not table.separator else "")
-        )
-    return (found[0],)
-
-
-def _are_months(cells: list[str]) -> bool:
-    """A price may pass for a month, but prices do not keep to one whole number for twelve rows."""
-    return (
-        len(cells) > 2 and all(map(looks_like_month, cells)) and len({cell[:4] for cell in cells}) <= 2 + len(cells) / 4
-    )
-
-
-def _are_years(cells: list[str]) -> bool:
-    """Years follow one another. Where they repeat, some other column holds the rest of the date."""
-    if len(cells) < 3 or not all(re.fullmatch(r"(1[89]|20)\d\d(\.0)?", cell) for cell in cells):
-        return False
-    steps = [abs(float(later) - float(earlier)) for earlier, later in pairwise(cells)]
-    return steps.count(1) >= 0.8 * len(steps)
-
-
-def _date_parts(table: Table, candidates: list[int]) -> tuple[int, ...]:
-    """Find a column of years, with one of months beside it, and one of days if a month has several rows."""
-
-    def within(position: int, lowest: int, highest: int) -> bool:
-        cells = [cell.removesuffix(".0") for cell in table.column(position)] if 0 <= position < table.width else [""]
-        return all(lowest <= (int(cell) if cell.isdecimal() else month_of(cell) or 0) <= highest for cell in cells)
-
-    year = next((i for i in candidates if within(i, 1678, 2261)), None)
-    if year is None:
-        return ()
-    near = [i for i in (year + 1, year - 1, year + 2, year - 2) if within(i, 1, 31)]
-    headed = [i for i in near if table.names[i].strip().lower() in ("month", "mon", "mo", "mm")]
-    # Quarters stop at four. Unless a heading says, days must show that they are not the months.
-    months = headed or [i for i in near if within(i, 1, 12) and not within(i, 1, 4)]
-    months = months or [i for i in near if within(i, 1, 12) and any(not within(other, 1, 12) for other in near)]
-    if len(months) != 1:
-        return ()
-    days = [i for i in near if i != months[0] and len(set(table.column(i))) > 1]
-    repeats = len({(row[year], row[months[0]]) for row in table.sample}) < len(table.sample)
-    return (year, months[0], *(days[:1] if repeats else ()))
-
-
-def _time_column(table: Table, ranked: dict[str, list[tuple[int, int]]], date: int) -> int | None:
-    for _, position in ranked.get("time", []):
-        if position != date and _mostly(table, position, lambda c: looks_like_clock(c[-8:]) or len(c) <= 6):
-            return position
-    after = date + 1
-    if after < table.width and _mostly(table, after, lambda cell: ":" in cell and looks_like_clock(cell)):
-        return after
-    return None
-
-
-def _symbol_column(table: Table, ranked: dict[str, list[tuple[int, int]]], when: list[int]) -> int | None:
-    for doubt, position in ranked.get("symbol", []):
-        if (any(table.column(position)) or "identifier" in ranked) and (
-            doubt == 0 or not _mostly(table, position, lambda c: "." in c and looks_like_number(c))
-        ):
-            return position
-    # Otherwise a column of words, or of a few codes, is the symbol if it tells apart rows with the same time.
-    moments = [tuple(row[i] for i in when) for row in table.sample]
-    if len(set(moments)) > len(moments) * 0.9:
-        return None
-    for position in (i for i in range(table.width) if i not in when):
-        cells = table.column(position)
-        are_codes = all(map(str.isdigit, cells)) and len(set(cells)) <= max(Counter(moments).values())
-        are_words = _mostly(table, position, lambda cell: re.match(r"\^?[^\W\d]", cell))
-        if (are_codes or are_words) and len(set(zip(moments, cells, strict=True))) == len(moments):
-            return position
-    return None
-
-
 def _roles(table: Table, names: list[str], positions: list[int], chosen: Mapping[str, int]) -> Roles:
-    ranked = _ranked(names, positions, chosen)
+    ranked = candidates_by_role(names, positions, chosen)
     for role in ("close", "adj_close"):
         if role in chosen or role not in ranked:
             continue
@@ -353,7 +231,7 @@ def _at_the_mid(table: Table, columns: Columns, positions: list[int], chosen: Ro
     """Read bids and asks as one symbol's prices, unless the table has a price at which it traded."""
     pairs = bids_and_asks(table.names)
     quoted = {*pairs, *(ask for ask, _ in pairs.values())}
-    if not pairs or "close" in _ranked(table.names, [i for i in positions if i not in quoted], {}):
+    if not pairs or "close" in candidates_by_role(table.names, [i for i in positions if i not in quoted], {}):
         return None
     names, asks = list(table.names), {}
     for bid, (ask, rest) in pairs.items():
@@ -396,7 +274,7 @@ def _headed(table: Table, columns: Columns, positions: list[int], chosen: Roles,
 
 def _with_true_close(table: Table, columns: Columns) -> Columns:
     """Pass over a close that is the previous bar's, and say so of that or of one that was nearly empty."""
-    candidates = _ranked(table.names, range(table.width), {}).get("close", [])
+    candidates = candidates_by_role(table.names, range(table.width), {}).get("close", [])
     if len(columns.series) != 1 or len(candidates) < 2:
         return columns
     [(symbol, roles)], kept = columns.series.items(), _well_filled(table, candidates)
@@ -464,7 +342,7 @@ def _unheaded_roles(table: Table, columns: Columns, positions: list[int], chosen
 def _is_text(table: Table, position: int) -> bool:
     """A column of numbers may begin long after the others do."""
     is_empty = all(cell in PLACEHOLDERS for cell in table.column(position)[:40])
-    return not (is_empty or _mostly(table, position, looks_like_number))
+    return not (is_empty or table.mostly(position, looks_like_number))
 
 
 def _is_count(table: Table, position: int, role: str) -> bool:

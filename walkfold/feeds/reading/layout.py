@@ -10,7 +10,8 @@ from statistics import mode
 
 from walkfold.feeds.reading.dates import looks_like_clock, looks_like_time
 from walkfold.feeds.reading.names import VALUE_ROLES, roles_of
-from walkfold.feeds.reading.numbers import PLACEHOLDERS, looks_like_number
+from walkfold.feeds.reading.numbers import looks_like_number
+from walkfold.feeds.reading.table import PLACEHOLDERS
 
 SEPARATORS = (",", ";", "\t", "|", " ")
 _HEADER_ROWS = 8

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 
 # For each role, groups of names from the most to the least certain.
@@ -139,6 +139,28 @@ def roles_of(names: Sequence[str]) -> tuple[tuple[str, int] | None, ...]:
 def _roles_of(names: tuple[str, ...]) -> tuple[tuple[str, int] | None, ...]:
     lettered = len(names) <= 12 and {"o", "h", "l", "c"} <= set(map(_key, names))
     return tuple((_LETTERS[_key(name)], 0) if lettered and _key(name) in _LETTERS else role_of(name) for name in names)
+
+
+def candidates_by_role(
+    names: Sequence[str], positions: Iterable[int], taken: Mapping[str, int]
+) -> dict[str, list[tuple[int, int]]]:
+    """List each role's candidate columns as (doubt, position), the most certain first.
+
+    Parameters
+    ----------
+    names : sequence of str
+        The header row.
+    positions : iterable of int
+        The columns to consider.
+    taken : mapping
+        The positions of those that have a role already.
+    """
+    roles = roles_of(names)
+    ranked: dict[str, list[tuple[int, int]]] = {}
+    for position in positions:
+        if (role := roles[position]) and position not in taken.values():
+            ranked.setdefault(role[0], []).append((role[1], position))
+    return {role: sorted(found) for role, found in ranked.items()}
 
 
 def is_derived(name: str) -> bool:

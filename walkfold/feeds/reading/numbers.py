@@ -7,17 +7,9 @@ import numpy as np
 import pandas as pd
 
 from walkfold.errors import DataError
-from walkfold.feeds.reading.table import Table
+from walkfold.feeds.reading.table import PLACEHOLDERS, Table
 from walkfold.utils.arrays import Floats
 
-PLACEHOLDERS = frozenset(
-    (
-        *("", ".", "..", "-", "--", "---", "\u2013", "\u2014", ":", "?", "null", "NULL", "None", "none", "<NA>"),
-        *("nan", "NaN", "NAN", "NaT", "NA", "na", "N/A", "n/a", "n.a.", "ND", "k.A.", "#N/A", "#N/A N/A", "#NV"),
-        *("-nan", "-NaN", "-NAN", "+nan", "-nan(ind)", "1.#QNAN", "-1.#IND"),
-        *("#VALUE!", "#DIV/0!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
-    )
-)
 RATIO_MARK = r"(?<=\d)\s*(?:[:/]|-?for-?)\s*"
 """What stands between the two sides of a split."""
 _MISSING_CODES = (-99.99, -999.0, -999.9, -999.99, -9999.0)

@@ -11,6 +11,15 @@ from walkfold.errors import DataError
 from walkfold.feeds.findings import Finding
 from walkfold.feeds.reading.names import PRICE_ROLES, role_of
 
+PLACEHOLDERS = frozenset(
+    (
+        *("", ".", "..", "-", "--", "---", "\u2013", "\u2014", ":", "?", "null", "NULL", "None", "none", "<NA>"),
+        *("nan", "NaN", "NAN", "NaT", "NA", "na", "N/A", "n/a", "n.a.", "ND", "k.A.", "#N/A", "#N/A N/A", "#NV"),
+        *("-nan", "-NaN", "-NAN", "+nan", "-nan(ind)", "1.#QNAN", "-1.#IND"),
+        *("#VALUE!", "#DIV/0!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
+    )
+)
+"""What stands in a cell that has no value."""
 OVERFLOW = -1
 """The label of the column that catches a cell past the header's last."""
 _SAMPLE_ROWS = 200
@@ -87,6 +96,19 @@ class Table:
             Counted from 0.
         """
         return [row[position] for row in self.sample]
+
+    def mostly(self, position: int, test: Callable[[str], object]) -> bool:
+        """Tell whether most of a column's first cells that are filled pass a test.
+
+        Parameters
+        ----------
+        position : int
+            Counted from 0.
+        test : callable
+            Takes a cell.
+        """
+        cells = [cell for cell in self.column(position)[:40] if cell not in PLACEHOLDERS]
+        return 2 * sum(bool(test(cell)) for cell in cells) > len(cells)
 
     def where(self, number: int) -> str:
         """Name a row's place for a message, as in ``prices.csv, line 412``.

@@ -15,8 +15,7 @@ from walkfold.errors import DataError
 from walkfold.feeds.findings import Finding
 from walkfold.feeds.reading.dates import ISO
 from walkfold.feeds.reading.layout import Layout, find_layout, is_data, split_line, starts_anew
-from walkfold.feeds.reading.numbers import PLACEHOLDERS
-from walkfold.feeds.reading.table import OVERFLOW, NoTable, Table
+from walkfold.feeds.reading.table import OVERFLOW, PLACEHOLDERS, NoTable, Table
 from walkfold.utils.arrays import EXACT_FLOATS
 
 _HEAD_LINES = 300
