@@ -2,7 +2,8 @@
 
 from walkfold.feeds.bars import Bar, Bars, FeatureTable
 from walkfold.feeds.findings import Finding
-from walkfold.feeds.load import Reading, inspect, load_bars, load_market, read
+from walkfold.feeds.inspection import Reading
+from walkfold.feeds.load import inspect, load_bars, load_market, read
 from walkfold.feeds.market import Listing, MarketData
 from walkfold.feeds.times import BarFrequency
 
