@@ -115,3 +115,8 @@ def test_an_open_and_a_close_under_unknown_names_are_one_symbol(fields):
 def test_two_classes_of_a_share_stay_two_symbols(seed):
     twin = LONG * np.exp(np.random.default_rng(seed).normal(0, 0.001, len(LONG)))
     assert list(closes_of(pd.DataFrame({"AAA": LONG, "AAB": twin}))) == ["AAA", "AAB"]
+
+
+def test_dates_may_follow_their_series():
+    frame = pd.read_csv(blocks((LONG, SHORT), "Date,AAA,Date,BBB\n"))
+    assert closes_of(frame.iloc[:, ::-1]) == {"AAA": LONG.to_dict(), "BBB": SHORT.to_dict()}

@@ -42,10 +42,12 @@ def _spans(table: Table) -> list[range]:
     starts = [i for i in starts if i - 1 not in starts]
     if len(starts) < 2:
         return []
-    spans = [range(start, end) for start, end in pairwise([0, *starts[1:], table.width])]
-    values = [
-        [i for i in span if i > start and _holds_numbers(table, i)] for span, start in zip(spans, starts, strict=True)
-    ]
+    edges = [0, *starts[1:], table.width]
+    if starts[-1] == table.width - 1:
+        # Each series has its dates after it.
+        edges = [0, *(start + 1 for start in starts)]
+    spans = [range(*pair) for pair in pairwise(edges)]
+    values = [[i for i in span if i not in starts and _holds_numbers(table, i)] for span in spans]
     if not all(values):
         return []
     if not table.header:
