@@ -35,6 +35,7 @@ def closes_of(source, **options):
         ("Date,AAA,Date,BBB\n", {"form": "%d/%m/%Y"}),
         ("Date,AAA,Date,BBB\n", {"form": "%Y%m%d"}),
         (",AAA,,BBB\n", {}),
+        ("Date,AAA,Date,BBB\n,USD,,USD\n", {}),
         ("AAA date,AAA close,BBB date,BBB close\n", {}),
         ("AAA,,,BBB,,\nDate,PX_LAST,,Date,PX_LAST,\n", {"spacer": True}),
         (",AAA,,BBB\nDates,PX_LAST,Dates,PX_LAST\n", {}),

@@ -224,6 +224,8 @@ def _unnamed_header(rows: list[Row], start: int, sample: list[Row]) -> int | Non
     for number in range(start - 1, max(start - 1 - _HEADER_ROWS, -1), -1):
         row = rows[number]
         labelled = [i for i in numbers if i < len(row) and row[i]]
+        if number and len(rows[number - 1]) == len(row) and _are_units([row[i] for i in labelled]):
+            continue
         # Tickers can be numbers, as 7203 is, but then the label over the dates has no digits.
         first_is_label = bool(row) and not re.search(r"\d", row[max(min(_shape(sample[0]), len(row) - 1), 0)])
         # Single digits are codes for the columns, as in FRED-MD's row of transforms.
@@ -234,6 +236,11 @@ def _unnamed_header(rows: list[Row], start: int, sample: list[Row]) -> int | Non
         if 2 * len(labelled) > len(numbers) - unlabelled_dates and is_labels and _shape(row) < 0:
             return number
     return None
+
+
+def _are_units(labels: Row) -> bool:
+    """Headings tell their columns apart, and a row of units below them need not."""
+    return len(labels) > 1 and len(set(labels)) == 1 and not roles_of(labels)[0]
 
 
 def _aligned(names: Row, sample: list[Row], width: int, separator: str) -> Row:
