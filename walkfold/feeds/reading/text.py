@@ -19,6 +19,7 @@ from walkfold.feeds.reading.table import OVERFLOW, PLACEHOLDERS, NoTable, Table
 from walkfold.utils.arrays import EXACT_FLOATS
 
 _HEAD_LINES = 300
+_COPIED_BYTES = 1 << 23
 _ENCODINGS = [
     "ascii",
     "utf_8",
@@ -169,9 +170,16 @@ def _load_clean(
     types |= dict.fromkeys(numbers, pa.float64())
     tail = content[-1000:]
     end = len(content) - len(tail) + len(tail.rstrip(b"\r\n"))
+    body = pa.py_buffer(content).slice(start, end - start)
+    if body.size < _COPIED_BYTES:
+        # An Arrow thread that lets go of Python's bytes while Python exits aborts the process.
+        # Only the job of a small file ends so soon.
+        copy = pa.allocate_buffer(body.size, pa.system_memory_pool())
+        pa.FixedSizeBufferWriter(copy).write(body)
+        body = copy
     try:
         table = csv.read_csv(
-            pa.BufferReader(pa.py_buffer(content).slice(start, end - start)),
+            pa.BufferReader(body),
             csv.ReadOptions(column_names=[str(i) for i in range(len(layout.sample[0]))]),
             csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
             csv.ConvertOptions(
