@@ -1,4 +1,4 @@
-"""Stand-ins on loopback for three crypto exchanges that page in three ways."""
+"""Stand-ins on loopback for crypto exchanges, each of which pages in its own way."""
 
 import json
 import threading
@@ -21,19 +21,47 @@ HOURS = prices(
 )
 
 
+DAY_SECONDS = 86_400
+MINUTES = {"1h": 60, "1H": 60, "60m": 60, "4h": 240, "1d": 1440, "1D": 1440}
+SPOT = {"symbol": "BTC/USDT", "base": "BTC", "quote": "USDT", "type": "spot", "spot": True}
+COIN_MARGINED = {"symbol": "BTC/USD:BTC", "base": "BTC", "quote": "USD", "settle": "BTC", "settleId": "BTC"}
+COIN_MARGINED |= {"type": "swap", "spot": False, "swap": True, "contract": True, "inverse": True, "linear": False}
+# These exchanges are told their one market, so that only their candles need serving.
+MARKETS = {
+    "mexc": SPOT | {"id": "BTCUSDT"},
+    "gate": SPOT | {"id": "BTC_USDT"},
+    "bitstamp": SPOT | {"id": "btcusdt"},
+    "binancecoinm": COIN_MARGINED | {"id": "BTCUSD_PERP"},
+    "bitget": COIN_MARGINED | {"id": "BTCUSD_CM", "info": {"category": "COIN-FUTURES"}},
+}
+
+
+class BadRequest(Exception):
+    """Holds the body of a reply with status 400."""
+
+
 class Exchanges(ThreadingHTTPServer):
-    """Binance sends the next 1,000 candles, Coinbase those within a window of 300, and Kraken only its last 720."""
+    """What each sends for one request:
+
+    - Binance: the next 1,000 candles. For a coin-margined pair, those within a window, which may span 200 days.
+    - Coinbase: those within a window of 300.
+    - Kraken: only its last 720.
+    - MEXC: at most 500 within a window, though ccxt advertises 1,000.
+    - Bitget: the last 100 before a window's end.
+    - Gate: those within a window, unless that begins over 10,000 candles ago.
+    - Bitstamp: those within a window. For weeks, ccxt asks it for candles of three days.
+
+    `faults` lists the status and Retry-After of the next replies with candles. The status "empty" sends none.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.now, self.hours, self.faults, self.requests, self.slept, self.listed = (
-            NOW,
-            HOURS,
-            [],
-            [],
-            [],
-            ["BTC", "ETH"],
-        )
+        self.now = NOW
+        self.hours = HOURS
+        self.faults = []
+        self.requests = []
+        self.slept = []
+        self.listed = ["BTC", "ETH"]
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def candles(self, minutes, first, last=2**40):
@@ -44,13 +72,47 @@ class Exchanges(ThreadingHTTPServer):
         rows = zip(frame.index.as_unit("s").asi8.tolist(), *frame.to_numpy().T.tolist(), strict=True)
         return [row for row in rows if first <= row[0] <= last]
 
-    def answer(self, path, query):
+    def mexc(self, query):
+        rows = self.candles(MINUTES[query["interval"]], int(query["startTime"]) / 1000, int(query["endTime"]) / 1000)
+        return in_milliseconds(rows[: min(int(query["limit"]), 500)])
+
+    def coin_margined(self, query):
+        first = int(query["startTime"]) / 1000
+        last = int(query["endTime"]) / 1000
+        if last - first > 200 * DAY_SECONDS:
+            raise BadRequest({"code": -1127, "msg": "More than 200 days between startTime and endTime."})
+        rows = self.candles(MINUTES[query["interval"]], first, last)[: int(query["limit"])]
+        return [[*row, "0", row[5]] for row in in_milliseconds(rows)]
+
+    def bitget(self, query):
+        rows = self.candles(MINUTES[query["interval"]], 0, (int(query["endTime"]) - 1) / 1000)
+        rows = [row for row in in_milliseconds(rows) if row[0] >= int(query["startTime"])]
+        return {"code": "00000", "data": [[*row, row[5]] for row in rows[-int(query["limit"]) :]]}
+
+    def gate(self, query):
+        minutes = MINUTES[query["interval"]]
+        if self.now.timestamp() - int(query["from"]) > 10_000 * 60 * minutes:
+            message = "Candlestick too long ago. Maximum 10000 points ago are allowed"
+            raise BadRequest({"label": "INVALID_PARAM_VALUE", "message": message})
+        rows = self.candles(minutes, int(query["from"]), int(query["to"]))
+        return [[time, 0, close, high, low, open_, volume] for time, open_, high, low, close, volume in rows]
+
+    def bitstamp(self, query):
+        rows = self.candles(int(query["step"]) // 60, int(query["start"]), int(query["end"]))
+        names = ("timestamp", "open", "high", "low", "close", "volume")
+        return {"data": {"ohlc": [dict(zip(names, row, strict=True)) for row in rows[-int(query["limit"]) :]]}}
+
+    def answer(self, exchange, path, query):
+        if exchange == "binancecoinm":
+            return self.coin_margined(query)
+        if exchange in MARKETS:
+            return getattr(self, exchange)(query)
         if path == "/api/v3/exchangeInfo":
             about = {"status": "TRADING", "quoteAsset": "USDT", "filters": [], "isSpotTradingAllowed": True}
             return {"symbols": [about | {"symbol": f"{base}USDT", "baseAsset": base} for base in self.listed]}
         if path == "/api/v3/klines":
-            rows = self.candles({"1h": 60, "4h": 240, "1d": 1440}[query["interval"]], int(query["startTime"]) / 1000)
-            return [[1000 * time, *map(str, values)] for time, *values in rows[: int(query["limit"])]]
+            rows = self.candles(MINUTES[query["interval"]], int(query["startTime"]) / 1000)
+            return in_milliseconds(rows[: int(query["limit"])])
         if path == "/products":
             return [{"id": "BTC-USDT", "base_currency": "BTC", "quote_currency": "USDT", "status": "online"}]
         if path.endswith("/candles"):
@@ -72,23 +134,46 @@ class Exchanges(ThreadingHTTPServer):
         )
 
 
+def in_milliseconds(rows):
+    return [[1000 * time, *map(str, values)] for time, *values in rows]
+
+
 class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
     def do_GET(self):
-        url, server = urlsplit(self.path), self.server
-        is_candles = url.path.endswith(("klines", "candles", "OHLC"))
-        server.requests += [dict(parse_qsl(url.query))] * is_candles
+        server = self.server
+        url = urlsplit(self.path)
+        _, exchange, path = url.path.split("/", 2)
+        query = dict(parse_qsl(url.query))
+        is_candles = exchange in MARKETS or path.endswith(("klines", "candles", "OHLC"))
+        server.requests += [query] * is_candles
         assert not any("key" in name.lower() for name in self.headers)
         status, wait = server.faults.pop(0) if server.faults and is_candles else (200, None)
-        body = json.dumps(server.answer(url.path, dict(parse_qsl(url.query))) if status == 200 else {}).encode()
+        reply = {}
+        if status == "empty":
+            status = 200
+            reply = []
+        elif status == 200:
+            try:
+                reply = server.answer(exchange, f"/{path}", query)
+            except BadRequest as refusal:
+                status = 400
+                [reply] = refusal.args
+        body = json.dumps(reply).encode()
         self.send_response(status)
         if wait:
             self.send_header("Retry-After", str(wait))
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
+
+
+def moved(urls, host):
+    if isinstance(urls, dict):
+        return {name: moved(url, host) for name, url in urls.items()}
+    return host + urlsplit(urls).path
 
 
 @contextmanager
@@ -100,8 +185,9 @@ def exchanges(monkeypatch):
         def on_loopback(self, config):
             usual(self, config)
             assert self.enableRateLimit
-            local = f"http://127.0.0.1:{server.server_port}"
-            self.urls["api"] = {name: local + urlsplit(url).path for name, url in self.urls["api"].items()}
+            self.urls["api"] = moved(self.urls["api"], f"http://127.0.0.1:{server.server_port}/{self.id}")
+            if self.id in MARKETS:
+                self.set_markets([self.safe_market_structure({"stock": False, "info": {}} | MARKETS[self.id])])
             self.rateLimit = 0
 
         monkeypatch.setattr(ccxt.Exchange, "__init__", on_loopback)

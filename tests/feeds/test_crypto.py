@@ -10,7 +10,7 @@ import pytest
 import walkfold
 from walkfold.feeds.downloading.downloads import RateLimited
 
-from exchange_server import HOURS, exchanges
+from exchange_server import HOURS, NOW, RULES, BadRequest, exchanges
 
 
 @pytest.fixture(autouse=True)
@@ -24,12 +24,61 @@ def same(bars, expected):
     np.testing.assert_array_equal(bars.to_frame(), expected)
 
 
-@pytest.mark.parametrize(("exchange", "most"), [("binance", 13), ("coinbaseexchange", 70)])
+@pytest.mark.parametrize(("exchange", "most"), [("binance", 13), ("coinbaseexchange", 105)])
 def test_the_whole_history_comes_past_gaps_and_without_the_unfinished_candle(server, exchange, most):
     server.hours = pd.concat([HOURS[:3000], HOURS[4500:]])
     bars = walkfold.load_bars(f"ccxt:{exchange}:btc/usdt", interval="1h", adjusted=True)
     assert (bars.symbol, len(bars) > 10_000, len(server.requests) <= most) == ("BTC/USDT", True, True)
     same(bars, server.hours[:"2024-03-08 09:00"])
+
+
+def days_of(hours):
+    return hours[:"2024-03-07"].resample("D").agg(RULES).dropna().tz_localize(None)
+
+
+WINDOWED = ["mexc:BTC/USDT", "binancecoinm:BTC/USD:BTC", "bitget:BTC/USD:BTC", "gate:BTC/USDT", "bitstamp:BTC/USDT"]
+
+
+@pytest.mark.parametrize("source", WINDOWED)
+def test_every_day_comes_whatever_window_the_exchange_serves(source):
+    same(walkfold.load_bars(f"ccxt:{source}"), days_of(HOURS))
+
+
+@pytest.mark.parametrize("source", WINDOWED)
+def test_a_short_spell_of_trading_between_long_gaps_comes_too(server, source):
+    server.hours = pd.concat([HOURS[2500:3000], HOURS[4500:4530], HOURS[5300:5310], HOURS[11_000:]])
+    bars = walkfold.load_bars(f"ccxt:{source}", interval="1h", since="2022", adjusted=True)
+    same(bars, server.hours[:"2024-03-08 09:00"])
+
+
+def test_a_page_that_comes_empty_by_mistake_leaves_no_hole(server):
+    server.faults = [(200, None), ("empty", None)]
+    bars = walkfold.load_bars("ccxt:mexc:BTC/USDT", interval="1h", since="2024")
+    same(bars, HOURS["2024":"2024-03-08 09:00"])
+
+
+def test_an_exchange_that_refuses_old_candles_gives_the_rest_and_says_so(server, caplog):
+    served = HOURS[NOW - pd.Timedelta(hours=10_000) :][:"2024-03-08 09:00"]
+    same(walkfold.load_bars("ccxt:gate:BTC/USDT", interval="1h"), served)
+    assert f"refuses candles before {served.index[0]:%Y-%m-%d}" in caplog.text
+    assert len(server.requests) < 40
+
+
+def test_an_exchange_that_refuses_every_request_is_an_error_and_nothing_is_cached(server, monkeypatch):
+    def refuse(query):
+        raise BadRequest({"label": "INVALID_PARAM_VALUE", "message": "No."})
+
+    monkeypatch.setattr(server, "gate", refuse)
+    with pytest.raises(walkfold.DataError, match="INVALID_PARAM_VALUE"):
+        walkfold.load_bars("ccxt:gate:BTC/USDT")
+    assert not Path("cache").exists()
+
+
+def test_candles_of_another_length_are_refused_with_a_way_out(cli):
+    source = "ccxt:bitstamp:BTC/USDT"
+    cli("inspect", source, "--interval", "1wk").refused("--interval 1d --resample 1wk")
+    weeks = walkfold.load_bars(source, interval="1d", resample="1wk")
+    assert set(np.diff(weeks.times[1:-1])) == {pd.Timedelta(weeks=1)}
 
 
 def test_only_what_is_new_is_fetched(server):
@@ -70,7 +119,7 @@ def test_a_rate_limit_is_honoured_and_a_ban_loses_no_progress(server, status):
         walkfold.load_bars("ccxt:binance:BTC/USDT", interval="1h")
     assert (server.slept[0], raised.value.wait, len(server.requests)) == (7, 7200, 5)
     same(walkfold.load_bars("ccxt:binance:BTC/USDT", interval="1h"), HOURS[:"2024-03-08 09:00"])
-    assert len(server.requests) == 5 + 10
+    assert len(server.requests) == 5 + 11
 
 
 def test_a_backtest_and_a_paper_account_agree(server, cli, no_pictures):

@@ -7,7 +7,7 @@ import numpy as np
 
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.opens import JUDGED_BARS, repeats_close, stale
-from walkfold.feeds.times import DAY, BarFrequency, show_time, wall_times
+from walkfold.feeds.times import DAY, HOUR, BarFrequency, show_time, wall_times
 
 _GAP_DAYS = 7
 
@@ -48,6 +48,20 @@ def counted(count: int, noun: str) -> str:
         In the singular. Its plural must only add an s.
     """
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def show_duration(length: int) -> str:
+    """Write a length of time in the largest unit that it holds twice, rounded down, as in ``36 hours``.
+
+    Parameters
+    ----------
+    length : int
+        In nanoseconds.
+    """
+    for noun, unit in (("day", DAY), ("hour", HOUR), ("minute", HOUR // 60)):
+        if length >= 2 * unit:
+            return counted(length // unit, noun)
+    return counted(length // 10**9, "second")
 
 
 def bar_findings(bars: Bars) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from walkfold.feeds.downloading.downloads import (
     read_cache,
     write_cache,
 )
+from walkfold.feeds.downloading.paging import DAY_MS, Pager, RefusedRequest
+from walkfold.feeds.findings import show_duration
 from walkfold.feeds.times import moment_span
 from walkfold.utils import clock
 from walkfold.utils.arrays import Floats
@@ -27,11 +29,11 @@ CALENDAR = "24/7"
 DELAY = 10 * 10**9
 """A candle counts as finished this many nanoseconds after its end, since clocks differ."""
 
-_MINUTE, _DAY = 60_000, 86_400_000
+_MINUTE = 60_000
 # For each interval, ccxt's name and the shortest that a candle can be.
 _TIMEFRAMES = {f"{count}m": (f"{count}m", count * _MINUTE) for count in (1, 5, 15, 30)}
 _TIMEFRAMES |= {"60m": ("1h", 60 * _MINUTE), "1h": ("1h", 60 * _MINUTE), "4h": ("4h", 240 * _MINUTE)}
-_TIMEFRAMES |= {"1d": ("1d", _DAY), "1wk": ("1w", 7 * _DAY), "1mo": ("1M", 28 * _DAY)}
+_TIMEFRAMES |= {"1d": ("1d", DAY_MS), "1wk": ("1w", 7 * DAY_MS), "1mo": ("1M", 28 * DAY_MS)}
 _BEFORE_ANY_EXCHANGE = 1_262_304_000_000
 _COLUMNS = ["Open", "High", "Low", "Close", "Volume"]
 _ATTEMPTS, _LONGEST_WAIT = 5, 120
@@ -74,21 +76,23 @@ class Exchange:
         timeframe, step = self._timeframe(pair, interval)
         now = (clock.current().now().value - DELAY) // 10**6
         # A day more on each side allows for any time zone.
-        start = moment_span(since, None, True)[0] // 10**6 - _DAY if since else _BEFORE_ANY_EXCHANGE
-        end = min(moment_span(until, None, True)[1] // 10**6 + _DAY + step, now) if until else now
+        start = moment_span(since, None, True)[0] // 10**6 - DAY_MS if since else _BEFORE_ANY_EXCHANGE
+        end = min(moment_span(until, None, True)[1] // 10**6 + DAY_MS + step, now) if until else now
         file = cache_file("ccxt", f"{self.name}@{pair}@{timeframe.replace('M', 'mo')}")
         cached = read_cache(file)
         pages: list[Floats] = [] if cached is None else [cached.to_numpy()]
         first, kept = start if cached is None else cached.attrs["first"], len(pages)
+        pager = self._pager(pair, interval, now)
+        logger.info("Fetching %s from %s.", pair, self.name)
         try:
             if start < first:
-                pages += list(self._pages(pair, timeframe, step, start, first))
+                pages += list(pager.pages(start, first))
                 first = start
             # The last cached candle is asked for again, in case it was not final.
             last = start if cached is None else int(cached["time"].iloc[-1])
             if cached is None or last + 2 * step <= end:
                 # These are kept page by page, so that a download that is cut short goes on from there.
-                pages.extend(self._pages(pair, timeframe, step, last, end))
+                pages.extend(pager.pages(last, end - step + 1))
         finally:
             candles = _finished(pages, timeframe, step, now)
             if len(candles) and (len(pages) > kept or cached is None or first < cached.attrs["first"]):
@@ -109,32 +113,18 @@ class Exchange:
             raise ConfigError(f"ccxt:{self.name} serves --interval {', '.join(served)}. For others, add --resample.")
         return _TIMEFRAMES[interval]
 
-    def _pages(self, pair: str, timeframe: str, step: int, start: int, end: int) -> Iterator[Floats]:
-        """Yield the candles from one time until another. An empty page may be a gap, or come before the listing."""
-        since, days, count = start, None, 0
-        logger.info("Fetching %s from %s.", pair, self.name)
-        while since + step <= end:
-            page = self._page(pair, timeframe, since)
-            if len(page):
-                yield page
-                since, count = int(page[-1, 0]) + step, count + 1
-                if count % 100 == 0:
-                    logger.info("%s has come as far as %s.", pair, pd.Timestamp(since, unit="ms").date())
-                if count == 1 and len(page) == self._limit and page[0, 0] > start + step and since > end:
-                    logger.warning("%s serves only its last %d candles. The cache keeps them.", self.name, self._limit)
-                continue
-            since += (self._limit - 1) * step
-            if step < _DAY and since < end and "1d" in self._client.timeframes:
-                # Daily candles show in a few requests where the next trades are.
-                if days is None:
-                    pages = self._pages(pair, "1d", _DAY, since - _DAY, end)
-                    days = np.concatenate([[], *(daily[:, 0] for daily in pages)])
-                since = max(since, int(min(days[days + _DAY > since], default=end - 2 * _DAY)))
+    def _pager(self, pair: str, interval: str, now: int) -> Pager:
+        step = _TIMEFRAMES[interval][1]
+        pager = Pager(f"ccxt:{self.name}:{pair}", partial(self._page, pair, interval), step, self._limit, now)
+        if step < DAY_MS and "1d" in self._client.timeframes:
+            pager.daily = self._pager(pair, "1d", now)
+        return pager
 
-    def _page(self, pair: str, timeframe: str, since: int) -> Floats:
+    def _page(self, pair: str, interval: str, since: int, limit: int) -> Floats:
         import ccxt
         from tenacity import Retrying, retry_if_exception, stop_after_attempt
 
+        timeframe = _TIMEFRAMES[interval][0]
         retrying = Retrying(
             sleep=clock.current().sleep,
             stop=stop_after_attempt(_ATTEMPTS),
@@ -145,11 +135,24 @@ class Exchange:
             reraise=True,
         )
         try:
-            candles: Any = retrying(self._client.fetch_ohlcv, pair, timeframe, since, self._limit)
+            candles: Any = retrying(self._client.fetch_ohlcv, pair, timeframe, since, limit)
         except ccxt.BaseError as error:
             raise self._explain(error, pair) from error
         page = np.array([candle[:6] for candle in candles], dtype=np.float64).reshape(-1, 6)
+        self._check_length(pair, interval, page[:, 0])
         return page[page[:, 0] >= since]
+
+    def _check_length(self, pair: str, interval: str, times: Floats) -> None:
+        """Refuse candles that are shorter than was asked for. One alone may be, after a pause for maintenance."""
+        if len(times) < 3:
+            return
+        spacing = np.median(np.diff(times))
+        if spacing < 0.9 * _TIMEFRAMES[interval][1]:
+            shorter = "1d" if _TIMEFRAMES[interval][1] > DAY_MS else "1m"
+            raise ConfigError(
+                f"ccxt:{self.name}:{pair}: the exchange's {interval} candles are {show_duration(int(spacing) * 10**6)} "
+                f"apart. Use --interval {shorter} --resample {interval}."
+            )
 
     def _asked_to_wait(self) -> int:
         seconds = str((self._client.last_response_headers or {}).get("Retry-After", ""))
@@ -170,6 +173,8 @@ class Exchange:
         cause = describe(error)[:300]
         if isinstance(error, ccxt.NetworkError):
             return NoNetwork(f"{source}: the exchange cannot be reached ({cause}). Some are closed to some countries.")
+        if isinstance(error, ccxt.BadRequest):
+            return RefusedRequest(f"{source}: the exchange refuses the request ({cause}). Try another --interval.")
         return DataError(f"{source}: the download failed ({cause}). If it keeps little history, give a later --since.")
 
 
@@ -180,5 +185,5 @@ def _finished(pages: list[Floats], timeframe: str, step: int, now: int) -> pd.Da
     lengths = step
     if timeframe == "1M":
         # On an exchange's own clock, a month may begin on the day before.
-        lengths = _DAY * pd.to_datetime(candles["time"] + _DAY, unit="ms").dt.days_in_month
+        lengths = DAY_MS * pd.to_datetime(candles["time"] + DAY_MS, unit="ms").dt.days_in_month
     return candles[candles["time"] + lengths <= now]
