@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import walkfold
-from walkfold.feeds.downloading.downloads import RateLimited
+from walkfold.feeds.downloading.downloads import RateLimited, cache_file, write_cache
 
 from exchange_server import HOURS, NOW, RULES, BadRequest, exchanges
 
@@ -34,6 +34,10 @@ def test_the_whole_history_comes_past_gaps_and_without_the_unfinished_candle(ser
 
 def days_of(hours):
     return hours[:"2024-03-07"].resample("D").agg(RULES).dropna().tz_localize(None)
+
+
+def asked_from(server):
+    return [pd.Timestamp(int(query["startTime"]), unit="ms", tz="UTC") for query in server.requests]
 
 
 WINDOWED = ["mexc:BTC/USDT", "binancecoinm:BTC/USD:BTC", "bitget:BTC/USD:BTC", "gate:BTC/USDT", "bitstamp:BTC/USDT"]
@@ -79,6 +83,33 @@ def test_candles_of_another_length_are_refused_with_a_way_out(cli):
     cli("inspect", source, "--interval", "1wk").refused("--interval 1d --resample 1wk")
     weeks = walkfold.load_bars(source, interval="1d", resample="1wk")
     assert set(np.diff(weeks.times[1:-1])) == {pd.Timedelta(weeks=1)}
+
+
+def test_a_stale_cache_is_not_brought_up_to_date_before_since(server):
+    source = "ccxt:binance:BTC/USDT"
+    walkfold.load_bars(source, interval="1h", until="2022-12-01")
+    server.requests.clear()
+    same(walkfold.load_bars(source, interval="1h", since="2024-03"), HOURS["2024-03":"2024-03-08 09:00"])
+    assert asked_from(server) == [pd.Timestamp("2024-02-29", tz="UTC")]
+    same(walkfold.load_bars(source, interval="1h"), HOURS[:"2024-03-08 09:00"])
+
+
+def test_a_recent_cache_is_not_reached_back_from_past_until(server):
+    source = "ccxt:binance:BTC/USDT"
+    walkfold.load_bars(source, interval="1h", since="2024-03")
+    server.requests.clear()
+    same(walkfold.load_bars(source, interval="1h", since="2023-01", until="2023-01"), HOURS["2023-01":"2023-01"])
+    assert len(server.requests) == 1
+
+
+def test_the_holes_of_an_earlier_releases_cache_are_filled_and_its_candles_kept(server):
+    held = pd.concat([HOURS[:100], HOURS["2024-03-08 00:00":"2024-03-08 09:00"]])
+    cached = held.rename(columns=str.title).reset_index(drop=True)
+    cached.insert(0, "time", held.index.as_unit("ms").asi8.astype(float))
+    cached.attrs = {"first": 1_262_304_000_000}
+    write_cache(cached, cache_file("ccxt", "binance@BTC/USDT@1h"))
+    server.hours = HOURS[100:]
+    same(walkfold.load_bars("ccxt:binance:BTC/USDT", interval="1h"), HOURS[:"2024-03-08 09:00"])
 
 
 def test_only_what_is_new_is_fetched(server):

@@ -3,6 +3,7 @@
 import logging
 import re
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from walkfold.feeds.downloading.paging import DAY_MS, Pager, RefusedRequest
 from walkfold.feeds.findings import show_duration
 from walkfold.feeds.times import moment_span
 from walkfold.utils import clock
-from walkfold.utils.arrays import Floats
+from walkfold.utils.arrays import Bools, Floats
 
 logger = logging.getLogger("walkfold")
 
@@ -37,6 +38,8 @@ _TIMEFRAMES |= {"1d": ("1d", DAY_MS), "1wk": ("1w", 7 * DAY_MS), "1mo": ("1M", 2
 _BEFORE_ANY_EXCHANGE = 1_262_304_000_000
 _COLUMNS = ["Open", "High", "Low", "Close", "Volume"]
 _ATTEMPTS, _LONGEST_WAIT = 5, 120
+
+_Span = tuple[int, int]
 
 
 class Exchange:
@@ -75,29 +78,20 @@ class Exchange:
         """
         timeframe, step = self._timeframe(pair, interval)
         now = (clock.current().now().value - DELAY) // 10**6
+        start = _BEFORE_ANY_EXCHANGE
+        stop = now - step + 1
         # A day more on each side allows for any time zone.
-        start = moment_span(since, None, True)[0] // 10**6 - DAY_MS if since else _BEFORE_ANY_EXCHANGE
-        end = min(moment_span(until, None, True)[1] // 10**6 + DAY_MS + step, now) if until else now
-        file = cache_file("ccxt", f"{self.name}@{pair}@{timeframe.replace('M', 'mo')}")
-        cached = read_cache(file)
-        pages: list[Floats] = [] if cached is None else [cached.to_numpy()]
-        first, kept = start if cached is None else cached.attrs["first"], len(pages)
-        pager = self._pager(pair, interval, now)
-        logger.info("Fetching %s from %s.", pair, self.name)
-        try:
-            if start < first:
-                pages += list(pager.pages(start, first))
-                first = start
-            # The last cached candle is asked for again, in case it was not final.
-            last = start if cached is None else int(cached["time"].iloc[-1])
-            if cached is None or last + 2 * step <= end:
-                # These are kept page by page, so that a download that is cut short goes on from there.
-                pages.extend(pager.pages(last, end - step + 1))
-        finally:
-            candles = _finished(pages, timeframe, step, now)
-            if len(candles) and (len(pages) > kept or cached is None or first < cached.attrs["first"]):
-                candles.attrs = {"first": first}
-                write_cache(candles, file)
+        if since:
+            start = moment_span(since, None, True)[0] // 10**6 - DAY_MS
+        if until:
+            stop = min(moment_span(until, None, True)[1] // 10**6 + DAY_MS, stop)
+        history = _History(
+            cache_file("ccxt", f"{self.name}@{pair}@{timeframe.replace('M', 'mo')}"), timeframe, step, now
+        )
+        if missing := history.missing(start, stop):
+            logger.info("Fetching %s from %s.", pair, self.name)
+            history.extend(self._pager(pair, interval, now), missing)
+        candles = history.candles
         if candles.empty:
             raise DataError(f"ccxt:{self.name}:{pair} has no finished {interval} candles for those dates.")
         times = pd.DatetimeIndex(pd.to_datetime(candles["time"].astype(np.int64), unit="ms", utc=True), name="Date")
@@ -178,12 +172,71 @@ class Exchange:
         return DataError(f"{source}: the download failed ({cause}). If it keeps little history, give a later --since.")
 
 
-def _finished(pages: list[Floats], timeframe: str, step: int, now: int) -> pd.DataFrame:
-    """Join pages, of which a later one corrects an earlier, and leave out the candle that is still open."""
-    candles = pd.DataFrame(np.concatenate([np.zeros((0, 6)), *pages]), columns=["time", *_COLUMNS])
-    candles = candles.drop_duplicates("time", keep="last").sort_values("time", ignore_index=True)
-    lengths = step
-    if timeframe == "1M":
-        # On an exchange's own clock, a month may begin on the day before.
-        lengths = DAY_MS * pd.to_datetime(candles["time"] + DAY_MS, unit="ms").dt.days_in_month
-    return candles[candles["time"] + lengths <= now]
+class _History:
+    """One pair's finished candles in the cache, with the spans that the exchange has been asked for.
+
+    A span includes its start and not its stop. Within one, a missing candle is one that the exchange does not have.
+    """
+
+    def __init__(self, file: Path, timeframe: str, step: int, now: int) -> None:
+        self._file = file
+        self._timeframe = timeframe
+        self._step = step
+        self._now = now
+        cached = read_cache(file)
+        self.candles = self._joined([]) if cached is None else cached
+        # An older cache has no spans and may have holes. Its candles are kept, since some exchanges forget theirs.
+        self._asked: list[_Span] = [(start, stop) for start, stop in self.candles.attrs.get("asked", ())]
+
+    def missing(self, start: int, stop: int) -> list[_Span]:
+        """List the parts of a span that have not been asked for, and could hold a candle that is not cached."""
+        parts = []
+        for asked_start, asked_stop in [*self._asked, (stop, stop)]:
+            part_stop = min(asked_start, stop)
+            holds_only_candle = part_stop - start <= self._step and (self.candles["time"] == start).any()
+            if start < part_stop and not holds_only_candle:
+                parts.append((start, part_stop))
+            start = max(start, asked_stop)
+        return parts
+
+    def extend(self, pager: Pager, spans: list[_Span]) -> None:
+        """Fetch some spans, and cache what has come even if that is cut short."""
+        pages = [self.candles.to_numpy()]
+        asked_before = self._asked
+        try:
+            for start, stop in spans:
+                for page in pager.pages(start, stop):
+                    pages.append(page)
+                    # The last candle stays outside, to be asked for again in case it was not final.
+                    if len(finished := page[self._have_finished(page[:, 0])]):
+                        self._note_asked(start, int(finished[-1, 0]))
+                # A recent candle that has not come may only be late.
+                if stop + self._step + DAY_MS < self._now:
+                    self._note_asked(start, stop)
+        finally:
+            self.candles = self._joined(pages)
+            if len(self.candles) and (len(pages) > 1 or self._asked != asked_before):
+                self.candles.attrs = {"asked": self._asked}
+                write_cache(self.candles, self._file)
+
+    def _note_asked(self, start: int, stop: int) -> None:
+        merged: list[_Span] = []
+        for span in sorted([*self._asked, (start, stop)]):
+            if merged and span[0] <= merged[-1][1]:
+                merged[-1] = (merged[-1][0], max(merged[-1][1], span[1]))
+            else:
+                merged.append(span)
+        self._asked = merged
+
+    def _joined(self, pages: list[Floats]) -> pd.DataFrame:
+        """Join pages, of which a later one corrects an earlier, and leave out the candle that is still open."""
+        candles = pd.DataFrame(np.concatenate([np.zeros((0, 6)), *pages]), columns=["time", *_COLUMNS])
+        candles = candles.drop_duplicates("time", keep="last").sort_values("time", ignore_index=True)
+        return candles[self._have_finished(candles["time"].to_numpy())]
+
+    def _have_finished(self, times: Floats) -> Bools:
+        lengths = self._step
+        if self._timeframe == "1M":
+            # On an exchange's own clock, a month may begin on the day before.
+            lengths = DAY_MS * pd.to_datetime(times + DAY_MS, unit="ms").days_in_month.to_numpy(np.int64)
+        return times + lengths <= self._now
