@@ -85,6 +85,15 @@ def test_candles_of_another_length_are_refused_with_a_way_out(cli):
     assert set(np.diff(weeks.times[1:-1])) == {pd.Timedelta(weeks=1)}
 
 
+def test_fewer_candles_than_were_asked_for_are_reported(server, caplog):
+    server.hours = HOURS["2023-06-01":"2023-12-31"]
+    walkfold.load_bars("ccxt:binance:BTC/USDT", since="2023-06-01", until="2023-12-31")
+    assert "candles" not in caplog.text
+    walkfold.load_bars("ccxt:binance:BTC/USDT", since="2023")
+    assert "candles begin on 2023-06-01" in caplog.text
+    assert "candles end on 2023-12-31" in caplog.text
+
+
 def test_a_stale_cache_is_not_brought_up_to_date_before_since(server):
     source = "ccxt:binance:BTC/USDT"
     walkfold.load_bars(source, interval="1h", until="2022-12-01")

@@ -18,7 +18,7 @@ from walkfold.feeds.downloading.downloads import (
     read_cache,
     write_cache,
 )
-from walkfold.feeds.downloading.paging import DAY_MS, Pager, RefusedRequest
+from walkfold.feeds.downloading.paging import DAY_MS, Pager, RefusedRequest, show_ms
 from walkfold.feeds.findings import show_duration
 from walkfold.feeds.times import moment_span
 from walkfold.utils import clock
@@ -94,6 +94,8 @@ class Exchange:
         candles = history.candles
         if candles.empty:
             raise DataError(f"ccxt:{self.name}:{pair} has no finished {interval} candles for those dates.")
+        if missing:
+            _report_shortfall(f"ccxt:{self.name}:{pair}", candles["time"].to_numpy(), start, stop, step)
         times = pd.DatetimeIndex(pd.to_datetime(candles["time"].astype(np.int64), unit="ms", utc=True), name="Date")
         return candles[_COLUMNS].set_axis(times)
 
@@ -170,6 +172,19 @@ class Exchange:
         if isinstance(error, ccxt.BadRequest):
             return RefusedRequest(f"{source}: the exchange refuses the request ({cause}). Try another --interval.")
         return DataError(f"{source}: the download failed ({cause}). If it keeps little history, give a later --since.")
+
+
+def _report_shortfall(source: str, times: Floats, start: int, stop: int, step: int) -> None:
+    """Warn of candles that are missing at either end of a span. Those within it show as gaps between bars."""
+    times = times[(times >= start) & (times < stop)]
+    if not len(times):
+        return
+    # The span has a day to spare at each end, and the next candle may be most of a step away.
+    slack = DAY_MS + 2 * step
+    if start != _BEFORE_ANY_EXCHANGE and times[0] > start + slack:
+        logger.warning("%s: the candles begin on %s, later than was asked for.", source, show_ms(times[0]))
+    if times[-1] < stop - slack:
+        logger.warning("%s: the candles end on %s, earlier than was asked for.", source, show_ms(times[-1]))
 
 
 class _History:
