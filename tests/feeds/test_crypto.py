@@ -10,7 +10,7 @@ import pytest
 import walkfold
 from walkfold.feeds.downloading.downloads import RateLimited, cache_file, write_cache
 
-from exchange_server import HOURS, NOW, RULES, BadRequest, exchanges
+from exchange_server import HOURS, NOW, RULES, BadRequest, exchanges, in_milliseconds
 
 
 @pytest.fixture(autouse=True)
@@ -59,6 +59,14 @@ def test_a_page_that_comes_empty_by_mistake_leaves_no_hole(server):
     server.faults = [(200, None), ("empty", None)]
     bars = walkfold.load_bars("ccxt:mexc:BTC/USDT", interval="1h", since="2024")
     same(bars, HOURS["2024":"2024-03-08 09:00"])
+
+
+def test_an_exchange_that_sends_its_latest_candles_whatever_is_asked_gives_all_it_has(server, monkeypatch):
+    def latest(query):
+        return in_milliseconds(server.candles(60, 0)[-int(query["limit"]) :])
+
+    monkeypatch.setattr(server, "mexc", latest)
+    same(walkfold.load_bars("ccxt:mexc:BTC/USDT", interval="1h"), HOURS[:"2024-03-08 09:00"][-999:])
 
 
 def test_an_exchange_that_refuses_old_candles_gives_the_rest_and_says_so(server, caplog):

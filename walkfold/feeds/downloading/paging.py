@@ -129,9 +129,9 @@ class Pager:
         return not len(page) or page[0, 0] >= since + self.step
 
     def _confirmed(self, page: Floats, since: int) -> Floats:
-        """Return a page that begins late if a modest window begins with the same candle, and else that window."""
+        """Return a page that begins late, unless a modest window is empty or begins earlier. Then return that."""
         modest = self.ask(since, self._modest_limit)
-        if not (len(page) and len(modest) and page[0, 0] == modest[0, 0]):
+        if not (len(page) and len(modest) and page[0, 0] <= modest[0, 0]):
             return modest
         if len(page) == self.limit and page[-1, 0] + self.step > self.now:
             logger.warning("%s: the exchange serves only its last %d candles.", self.source, self.limit)
