@@ -8,8 +8,11 @@ import numpy as np
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.opens import JUDGED_BARS, repeats_close, stale
 from walkfold.feeds.times import DAY, HOUR, BarFrequency, show_time, wall_times
+from walkfold.utils.arrays import Bools, Ints
 
 _GAP_DAYS = 7
+# A pause is the market's own if it comes on this share of days. Summer time moves it for part of the year.
+_USUAL_PAUSE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ def show_duration(length: int) -> str:
 
 
 def bar_findings(bars: Bars) -> Iterator[Finding]:
-    """Yield what is odd in valid bars: missing or stale opens, Sundays, long gaps, and prices outside the range.
+    """Yield what is odd in valid bars: missing or stale opens, Sundays, gaps, and prices outside the range.
 
     Parameters
     ----------
@@ -84,20 +87,51 @@ def bar_findings(bars: Bars) -> Iterator[Finding]:
     if frequency.daily and frequency.weekdays == (0, 1, 2, 3, 6):
         message = "The bars run Sunday to Thursday. If they are a day early, as UTC times can be, give --tz."
         yield Finding("sundays", len(bars), message, bars.symbol)
-    gaps = np.diff(wall)
-    if len(long := np.flatnonzero(gaps > max(_GAP_DAYS * DAY, 3 * frequency.step))):
-        worst = int(gaps.argmax())
-        message = (
-            f"{counted(len(long), 'long gap')} between bars, each taken as one return; the longest is "
-            f"{gaps[worst] // DAY} days, after {show_time(bars.times[worst])}."
-        )
-        yield Finding("gaps", len(long), message, bars.symbol, affects_run=True)
+    yield from _gaps(bars, wall, frequency)
     slack = 1 + 1e-6
     outside = (np.fmax(bars.open, bars.close) > bars.high * slack) | (np.fmin(bars.open, bars.close) * slack < bars.low)
     if count := int(outside.sum()):
         first = show_time(bars.times[int(outside.argmax())])
         message = f"{counted(count, 'bar')} with the open or close outside the high and low; the first is {first}."
         yield Finding("outside_range", count, message, bars.symbol)
+
+
+def _gaps(bars: Bars, wall: Ints, frequency: BarFrequency) -> Iterator[Finding]:
+    """Find the gaps that are too long for any holiday, and the shorter ones in which bars were due."""
+    # Real time, in which a change of the clocks is no gap.
+    gaps = np.diff(bars.times.as_unit("ns").asi8)
+    is_long = gaps > max(_GAP_DAYS * DAY, 3 * frequency.step)
+    holes = np.flatnonzero(is_long | _skips_bars(gaps, wall, frequency))
+    if not len(holes):
+        return
+    worst = int(holes[gaps[holes].argmax()])
+    message = (
+        f"{counted(len(holes), 'gap')} between bars, each taken as one return; the longest is "
+        f"{show_duration(int(gaps[worst]))}, after {show_time(bars.times[worst])}."
+    )
+    yield Finding("gaps", len(holes), message, bars.symbol, affects_run=True)
+
+
+def _skips_bars(gaps: Ints, wall: Ints, frequency: BarFrequency) -> Bools:
+    """Mark the gaps in which bars were due, judging by the bars' own rhythm.
+
+    Where a market shuts on some weekdays, a gap that reaches into another day may be a holiday, and is not marked.
+    Nor is a pause that keeps recurring at one time of day, such as a night or a lunch break.
+    """
+    skips = gaps > 1.5 * frequency.step
+    if 2 * skips.sum() >= len(gaps) or np.any(gaps < 0.1 * frequency.step):
+        # Bars that come at no fixed times, such as trades, are never due.
+        return np.zeros_like(skips)
+    days = wall // DAY
+    if len(frequency.weekdays) < 7:
+        skips &= np.diff(days) == 0
+    if frequency.daily or not skips.any():
+        return skips
+    pauses = np.column_stack([wall[:-1][skips] % DAY, gaps[skips]])
+    _, kinds, counts = np.unique(pauses, axis=0, return_inverse=True, return_counts=True)
+    usual_count = max(2.0, _USUAL_PAUSE_SHARE * len(np.unique(days)))
+    skips[skips] = counts[kinds.ravel()] < usual_count
+    return skips
 
 
 def _stale_opens(bars: Bars) -> Iterator[Finding]:
