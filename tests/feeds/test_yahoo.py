@@ -25,12 +25,21 @@ def at(text):
     return pd.Timestamp(text, tz=ZONE)
 
 
+DELISTED = {"code": "Not Found", "description": "No data found, symbol may be delisted"}
+SERVER_ERROR = {"code": "Internal Server Error", "description": "Internal Server Error"}
+
+
 class Yahoo:
+    """A ticker in `errors` gets that error in its reply, and one in `empty` a reply with neither prices nor an error."""
+
     def __init__(self):
         self.now, self.session = at("2024-03-08 17:00"), "2024-03-08"
         self.bars = prices(60, index=pd.bdate_range(end=self.session, periods=60, tz=ZONE) + pd.Timedelta("9.5h"))
         self.factor, self.failure, self.requests = 0.9, None, []
         self.listed, self.ex_date = {"SPY", "ES=F"}, "2100-01-01"
+        self.errors = {}
+        self.empty = set()
+        self.zones = {}
 
     def bars_of(self, ticker):
         return prices(len(self.bars), seed=1, index=self.bars.index) if ticker == "B" else self.bars
@@ -38,8 +47,11 @@ class Yahoo:
     def answer(self, url, params=None, timeout=None):
         if self.failure:
             raise self.failure
-        if (ticker := url.rpartition("/")[2]) not in self.listed:
-            body = {"chart": {"result": None, "error": {"code": "Not Found", "description": "No data found"}}}
+        ticker = url.rpartition("/")[2]
+        if ticker in self.errors or ticker not in self.listed:
+            body = {"chart": {"result": None, "error": self.errors.get(ticker, DELISTED)}}
+        elif ticker in self.empty:
+            body = {"chart": {"result": [self.chart(params, self.bars[:0])], "error": None}}
         else:
             body = {"chart": {"result": [self.chart(params, self.bars_of(ticker))], "error": None}}
         return SimpleNamespace(text=json.dumps(body), json=lambda: body, status_code=200, raise_for_status=lambda: None)
@@ -81,9 +93,8 @@ def server(monkeypatch, tmp_path):
     server = Yahoo()
     monkeypatch.setenv("WALKFOLD_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(walkfold.Clock, "now", lambda _: server.now.tz_convert("UTC"))
-    monkeypatch.setattr(
-        yfinance.cache, "get_tz_cache", lambda: SimpleNamespace(lookup=lambda _: None, store=lambda *_: None)
-    )
+    zones = SimpleNamespace(lookup=server.zones.get, store=server.zones.__setitem__)
+    monkeypatch.setattr(yfinance.cache, "get_tz_cache", lambda: zones)
     for name in ("get", "cache_get"):
         monkeypatch.setattr(YfData, name, staticmethod(server.answer))
     monkeypatch.setattr(YfData, "_make_request", lambda *_, **__: pytest.fail("a request left the machine"))
@@ -256,11 +267,15 @@ def test_a_rate_limit_is_waited_out(server, monkeypatch):
     assert walkfold.PaperAccount("a").status().positions[0].last_bar == "2024-03-08"
 
 
-def test_a_failure_of_yahoos_own_is_no_delisting():
-    from yfinance.exceptions import YFPricesMissingError
-
-    error = yahoo._explain(YFPricesMissingError("SPY", "(Yahoo status_code = 500)"), "SPY", "1d")
-    assert not isinstance(error, yahoo.UnknownTicker)
+@pytest.mark.parametrize("zones", [{}, {"SPY": ZONE}], ids=["new ticker", "known ticker"])
+@pytest.mark.parametrize("error", [SERVER_ERROR, DELISTED], ids=["server error", "delisted"])
+def test_only_yahoos_own_word_makes_a_ticker_unknown(server, error, zones):
+    server.errors["SPY"] = error
+    server.zones.update(zones)
+    with pytest.raises(walkfold.DataError) as raised:
+        walkfold.load_bars("yahoo:SPY")
+    assert isinstance(raised.value, yahoo.UnknownTicker) == (error is DELISTED)
+    assert ("Internal Server Error" in str(raised.value)) == (error is SERVER_ERROR)
 
 
 def test_inputs_and_a_benchmark_by_ticker_come_at_the_runs_interval(server):

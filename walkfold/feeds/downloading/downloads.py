@@ -16,6 +16,9 @@ logger = logging.getLogger("walkfold")
 
 _CACHE_FORMAT = 2
 
+NOT_LISTED = "lists no such"
+"""An `UnknownTicker` has these words only where the source itself says so, and has not merely sent no prices."""
+
 
 class UnknownTicker(NoTable):
     """The source has no prices under that name, or no longer has.

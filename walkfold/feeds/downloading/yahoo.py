@@ -10,6 +10,7 @@ import pandas as pd
 
 from walkfold.errors import ConfigError, DataError, describe
 from walkfold.feeds.downloading.downloads import (
+    NOT_LISTED,
     NoNetwork,
     RateLimited,
     UnknownTicker,
@@ -30,6 +31,7 @@ _CALENDAR = {"1d": {"days": 1}, "5d": {"weeks": 1}, "1wk": {"weeks": 1}, "1mo": 
 DELAY = pd.Timedelta(minutes=20)
 _FRESH = pd.Timedelta(hours=1)
 _COMPARED_BARS = 3
+_DELISTED = "symbol may be delisted"
 _SETTINGS = {"auto_adjust": False, "actions": False, "timeout": 30}
 
 
@@ -105,10 +107,11 @@ def _download(name: str, interval: str, now: pd.Timestamp, since: pd.Timestamp |
         raise ConfigError('yahoo: needs yfinance. In the walkfold folder, run: pip install ".[yahoo]"') from None
 
     # By default yfinance turns every failure into an empty frame.
-    hidden, yfinance.config.debug.hide_exceptions = yfinance.config.debug.hide_exceptions, False
+    hidden = yfinance.config.debug.hide_exceptions
+    yfinance.config.debug.hide_exceptions = False
     try:
         ticker = yfinance.Ticker(name)
-        frame = pd.concat(_pieces(ticker, interval, now, since))
+        frame = _history(ticker, interval, now, since)
         frame = frame[~frame.index.duplicated(keep="last")]
         frame = frame[_finished(frame.index, interval, ticker.get_history_metadata(), now)]
         if interval in _DAYS_KEPT and len(frame):
@@ -118,6 +121,19 @@ def _download(name: str, interval: str, now: pd.Timestamp, since: pd.Timestamp |
     finally:
         yfinance.config.debug.hide_exceptions = hidden
     return frame[["Open", "High", "Low", "Close", "Adj Close", "Volume"]]
+
+
+def _history(ticker: Any, interval: str, now: pd.Timestamp, since: pd.Timestamp | None) -> pd.DataFrame:
+    from yfinance.exceptions import YFTzMissingError
+
+    try:
+        return pd.concat(_pieces(ticker, interval, now, since))
+    except Exception as error:
+        if isinstance(error, YFTzMissingError) or _status_of(error) in (401, 404):
+            # yfinance first looks up the time zone, and drops Yahoo's reason if that fails. This request needs no
+            # zone, so it raises the reason.
+            ticker.history(period="5d", **_SETTINGS)
+        raise
 
 
 def _dividend_factors(ticker: Any, times: pd.DatetimeIndex, now: pd.Timestamp) -> Any:
@@ -168,18 +184,25 @@ def _finished(starts: pd.DatetimeIndex, interval: str, metadata: Mapping[str, An
     return finished
 
 
-def _explain(error: Exception, name: str, interval: str) -> DataError:
-    from yfinance.exceptions import YFPricesMissingError, YFRateLimitError, YFTzMissingError
+def _status_of(error: Exception) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
 
-    status = getattr(getattr(error, "response", None), "status_code", None)
+
+def _explain(error: Exception, name: str, interval: str) -> DataError:
+    from yfinance.exceptions import YFPricesMissingError, YFRateLimitError
+
+    status = _status_of(error)
     if isinstance(error, YFRateLimitError) or status == 429:
         return RateLimited(f"yahoo:{name}: Yahoo's rate limit was reached. Wait some minutes and try again.")
-    if isinstance(error, YFTzMissingError) or status == 404:
-        return UnknownTicker(
-            f"yahoo:{name}: Yahoo knows no such ticker. Check its spelling and exchange suffix, as in BMW.DE."
-        )
-    if isinstance(error, YFPricesMissingError) and "status_code" not in str(error):
-        return UnknownTicker(f"yahoo:{name}: Yahoo has no {interval} prices ({describe(error)}). Check the ticker.")
+    # yfinance raises this for any error in a reply, a server's included.
+    if isinstance(error, YFPricesMissingError):
+        reason = getattr(error, "yahoo_reason", None) or ""
+        if _DELISTED in reason:
+            return UnknownTicker(
+                f"yahoo:{name}: Yahoo {NOT_LISTED} ticker. Check its spelling and exchange suffix, as in BMW.DE."
+            )
+        if not reason and "status_code" not in str(error):
+            return UnknownTicker(f"yahoo:{name}: Yahoo has no {interval} prices ({describe(error)}). Check the ticker.")
     if isinstance(error, OSError) and not status and not isinstance(error, ValueError):
         return NoNetwork(f"yahoo:{name}: Yahoo cannot be reached ({describe(error)}). Check the network.")
     return DataError(f"yahoo:{name}: the download failed ({describe(error)}). Try later, or upgrade yfinance.")
