@@ -183,10 +183,10 @@ def test_a_backtest_and_a_paper_account_agree(server, cli, no_pictures):
     assert (result.summary.period.bars_per_year, status.positions[0].overdue_bars) == (6 * 365, 0)
     assert cli("run", "--config", "out/config.toml", "--json").json["pnl"] == result.to_dict()["pnl"]
     server.listed.pop()
-    for _ in range(2):
+    for _ in range(4):
         server.now += pd.Timedelta(days=1)
         status = account.step()
-    assert (status.positions[0].last_bar, status.positions[1].size) == ("2024-03-13 04:00:00+00:00", 0)
+    assert (status.positions[0].last_bar, status.positions[1].size) == ("2024-03-15 04:00:00+00:00", 0)
 
 
 def test_one_pair_on_two_exchanges_is_two_symbols():

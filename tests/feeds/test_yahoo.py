@@ -1,104 +1,25 @@
 """The installed yfinance runs as it is, down to its HTTP layer, where a stand-in for Yahoo answers."""
 
-import json
 import sys
 import threading
 from pathlib import Path
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 import yfinance
 from yfinance._http import requests
-from yfinance.data import YfData
 from yfinance.exceptions import YFRateLimitError
 
 import walkfold
 from walkfold.feeds.downloading import yahoo
 
 from helpers import prices
-
-ZONE = "America/New_York"
-
-
-def at(text):
-    return pd.Timestamp(text, tz=ZONE)
-
-
-DELISTED = {"code": "Not Found", "description": "No data found, symbol may be delisted"}
-SERVER_ERROR = {"code": "Internal Server Error", "description": "Internal Server Error"}
-
-
-class Yahoo:
-    """A ticker in `errors` gets that error in its reply, and one in `empty` a reply with neither prices nor an error."""
-
-    def __init__(self):
-        self.now, self.session = at("2024-03-08 17:00"), "2024-03-08"
-        self.bars = prices(60, index=pd.bdate_range(end=self.session, periods=60, tz=ZONE) + pd.Timedelta("9.5h"))
-        self.factor, self.failure, self.requests = 0.9, None, []
-        self.listed, self.ex_date = {"SPY", "ES=F"}, "2100-01-01"
-        self.errors = {}
-        self.empty = set()
-        self.zones = {}
-
-    def bars_of(self, ticker):
-        return prices(len(self.bars), seed=1, index=self.bars.index) if ticker == "B" else self.bars
-
-    def answer(self, url, params=None, timeout=None):
-        if self.failure:
-            raise self.failure
-        ticker = url.rpartition("/")[2]
-        if ticker in self.errors or ticker not in self.listed:
-            body = {"chart": {"result": None, "error": self.errors.get(ticker, DELISTED)}}
-        elif ticker in self.empty:
-            body = {"chart": {"result": [self.chart(params, self.bars[:0])], "error": None}}
-        else:
-            body = {"chart": {"result": [self.chart(params, self.bars_of(ticker))], "error": None}}
-        return SimpleNamespace(text=json.dumps(body), json=lambda: body, status_code=200, raise_for_status=lambda: None)
-
-    def chart(self, params, bars):
-        """Only bars of a day or more come with an adjusted close."""
-        is_intraday, bars = params["interval"][-1] in "mh", bars[bars.index <= self.now]
-        bars = bars if is_intraday else bars[~bars.index.normalize().duplicated(keep="last")]
-        seconds = bars.index.as_unit("s").asi8
-        wanted = (seconds >= params.get("period1", 0)) & (seconds < params.get("period2", 2**62))
-        self.requests += [dict(params)] * ("period1" in params)
-        bars = bars[wanted]
-
-        def period(day):
-            start, end = (int(at(f"{day} {time}").timestamp()) for time in ("09:30", "16:00"))
-            return {"timezone": "EST", "start": start, "end": end, "gmtoffset": -18000}
-
-        today = period(self.session)
-        meta = {
-            "currency": "USD",
-            "instrumentType": "ETF",
-            "exchangeTimezoneName": ZONE,
-            "regularMarketTime": min(int(self.now.timestamp()) - 5, today["end"]),
-            "currentTradingPeriod": {"pre": dict(today), "regular": today, "post": dict(today)},
-            "tradingPeriods": [[period(day)] for day in sorted(set(bars.index.date))],
-            "validRanges": ["1d", "max"],
-            "priceHint": 2,
-        }
-        if bars.empty:
-            return {"meta": meta, "indicators": {"quote": [{}]}}
-        indicators, adjusted = {"quote": [bars.to_dict("list")]}, bars["close"] * self.factor
-        if not is_intraday:
-            indicators["adjclose"] = [{"adjclose": list(adjusted.where(bars.index < at(self.ex_date), bars["close"]))}]
-        return {"meta": meta, "timestamp": seconds[wanted].tolist(), "indicators": indicators}
+from yahoo_server import DELISTED, SERVER_ERROR, ZONE, at, on_yahoo
 
 
 @pytest.fixture(autouse=True)
 def server(monkeypatch, tmp_path):
-    server = Yahoo()
-    monkeypatch.setenv("WALKFOLD_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(walkfold.Clock, "now", lambda _: server.now.tz_convert("UTC"))
-    zones = SimpleNamespace(lookup=server.zones.get, store=server.zones.__setitem__)
-    monkeypatch.setattr(yfinance.cache, "get_tz_cache", lambda: zones)
-    for name in ("get", "cache_get"):
-        monkeypatch.setattr(YfData, name, staticmethod(server.answer))
-    monkeypatch.setattr(YfData, "_make_request", lambda *_, **__: pytest.fail("a request left the machine"))
-    return server
+    return on_yahoo(monkeypatch, tmp_path)
 
 
 def test_daily_bars_come_adjusted_on_their_local_dates(server, cli):
@@ -199,20 +120,21 @@ def test_a_delisted_ticker_is_settled_and_the_others_trade_on(server, cli):
     assert held.size
     server.listed.remove("B")
     for day in ("02-28", "02-29", "03-01"):
-        status = evening(server, account, day)
-    assert [position.last_bar for position in status.positions] == ["2024-03-01", "2024-02-27"]
+        assert evening(server, account, day).positions[1].size == held.size
+    status = evening(server, account, "03-04")
+    assert [position.last_bar for position in status.positions] == ["2024-03-04", "2024-02-27"]
     assert (status.positions[1].size, status.positions[1].overdue_bars) == (0, None)
     assert status.cash + status.positions[0].value == pytest.approx(status.equity)
     assert any("B" in event and "settled" in event for event in status.events)
-    frames = {"A": server.bars[:"2024-03-01"], "B": server.bars_of("B")[:"2024-02-27"]}
+    frames = {"A": server.bars[:"2024-03-04"], "B": server.bars_of("B")[:"2024-02-27"]}
     frames = {name: frame.assign(adj_close=0.9 * frame["close"]) for name, frame in frames.items()}
     expected = walkfold.backtest(frames, **options)
     assert status.equity == pytest.approx(expected.summary.performance.final_equity, abs=0.005)
     assert "delisting" in list(account.result().trades["exit_reason"])
     assert account.diff().missed_orders == pytest.approx(0, abs=0.005)
-    assert evening(server, account, "03-04", threshold_bps=1, accept_changes=True).positions[0].last_bar == "2024-03-04"
+    assert evening(server, account, "03-05", threshold_bps=1, accept_changes=True).positions[0].last_bar == "2024-03-05"
     server.listed.add("B")
-    assert evening(server, account, "03-05").positions[1].last_bar == "2024-03-05"
+    assert evening(server, account, "03-06").positions[1].last_bar == "2024-03-06"
     cli("paper", "step", "yahoo:A,C", "--state", "b").refused("no such ticker")
 
 
@@ -229,7 +151,7 @@ def test_when_one_leg_of_a_pair_is_delisted_the_other_is_closed(server):
     }
     assert all(position.size for position in evening(server, account, "02-27", "yahoo:A,B", **options).positions)
     server.listed.remove("B")
-    for day in ("02-28", "02-29", "03-01"):
+    for day in ("02-28", "02-29", "03-01", "03-04", "03-05"):
         status = evening(server, account, day)
     assert [(position.size, position.orders) for position in status.positions] == [(0, []), (0, [])]
     assert abs(account.result().summary.pnl.unexplained) < 0.005

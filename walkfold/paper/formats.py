@@ -130,6 +130,8 @@ def _to_format_3(connection: sqlite3.Connection) -> None:
         factors = [member["ratio"] for member in state["instruments"]]
         state["held"] += [idle, factors]
         _add_closing_hours(state)
+        for member in state["instruments"]:
+            member["unlisted_since"] = None
         journal.put_state(state)
 
 

@@ -14,7 +14,7 @@ from walkfold.feeds.downloading.alpaca_client import PAPER, Client
 from walkfold.feeds.times import DAY, iso_time, moment_span, show_time
 from walkfold.paper.alpaca import AlpacaBroker
 from walkfold.paper.broker import PaperBroker, SimulatedBroker
-from walkfold.paper.closing import Source, following, has_ended, step_of
+from walkfold.paper.closing import Source, following, has_ended, now, step_of
 from walkfold.paper.features import backfill_features, journal_features
 from walkfold.paper.journal import Journal
 from walkfold.paper.new_bars import as_journalled, new_bars
@@ -26,6 +26,9 @@ from walkfold.portfolio.checks import check_account
 from walkfold.portfolio.prices import DELISTED_AFTER
 
 logger = logging.getLogger("walkfold")
+
+# Vendors drop live tickers by mistake, so a delisting must be stated for this long.
+_UNLISTED_DAYS = 3
 
 
 def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None:
@@ -59,7 +62,7 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
     closings = new_bars(trader, market, vetting, earlier.get("splits"))
     journal_features(trader, market, closings)
     _report(trader, vetting)
-    _note_endings(trader, closings, vetting.unlisted)
+    _note_endings(trader, closings, vetting.delisted)
     was_halted = trader.rebalancer.halted
     with broker_of(trader) as broker:
         broker.prepare(moving_on=bool(closings))
@@ -82,14 +85,18 @@ def _report(trader: Trader, vetting: Vetting) -> None:
         logger.warning(message)
 
 
-def _note_endings(trader: Trader, closings: Sequence[tuple[int, Sequence[Any]]], unlisted: set[str]) -> None:
-    """A symbol has ended only once the others move on without it, since a vendor may fail on one for a moment."""
+def _note_endings(trader: Trader, closings: Sequence[tuple[int, Sequence[Any]]], delisted: set[str]) -> None:
+    """A symbol has ended only once the others move on without it, since a vendor may fail on one for a while."""
     for i, member in enumerate(trader.members):
+        if member.symbol not in delisted:
+            member.unlisted_since = None
+        elif member.unlisted_since is None:
+            member.unlisted_since = now()
         if not closings or member.last is None or any(quotes[i] for _, quotes in closings):
             continue
         silence = closings[-1][0] - member.last
-        if member.symbol in unlisted:
-            trader.end(i, "its source no longer knows it")
+        if member.unlisted_since is not None and now() - member.unlisted_since >= _UNLISTED_DAYS * DAY:
+            trader.end(i, f"its source has not listed it for {_UNLISTED_DAYS} days")
         elif has_ended(silence, trader.facts["step"]):
             trader.end(i, f"it has had no bar for over {DELISTED_AFTER:.0f} days")
 

@@ -114,6 +114,8 @@ class PaperSymbol:
         The fraction that its latest forecast had to exceed.
     has_ended : bool
         Whether it is taken for delisted. Its position then shows as settled, unless another bar comes.
+    unlisted_since : int or None
+        When its source began to say, at every step, that it does not list it. UTC nanoseconds.
     """
 
     symbol: str
@@ -128,6 +130,7 @@ class PaperSymbol:
     level: float | None = None
     threshold: float | None = None
     has_ended: bool = False
+    unlisted_since: int | None = None
 
     def times(self, instants: Any) -> pd.DatetimeIndex:
         """Return journalled times in this symbol's zone.

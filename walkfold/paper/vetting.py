@@ -47,7 +47,9 @@ class Vetting:
     notes : list of str
         The bad prices that were left out of new bars.
     unlisted : set of str
-        The account's symbols that their vendor no longer knows.
+        The account's symbols for which their vendor has sent no prices.
+    delisted : set of str
+        Those of them that the vendor says it does not list.
     """
 
     config: PaperConfig
@@ -58,6 +60,7 @@ class Vetting:
     vouched_until: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     unlisted: set[str] = field(default_factory=set)
+    delisted: set[str] = field(default_factory=set)
 
     def is_misdated(self, members: list[Bars], newest: pd.Timestamp, gap: int, step: int) -> bool:
         """Tell whether the newest time lies so far ahead that, were it mistyped, every true bar would come too late.
