@@ -96,3 +96,11 @@ def test_a_delisting_that_is_stated_for_three_days_sells_the_position(market):
     assert market.waiting_orders() == {"B": ("sell", held["B"])}
     market.day("03-04")
     assert market.alpaca.positions["B"] == 0
+
+
+def test_both_legs_of_a_pair_are_closed_when_one_has_ended(market):
+    market.open(PAIR)
+    market.yahoo.errors["B"] = DELISTED
+    for day in (*WEEK, "03-04"):
+        market.day(day)
+    assert market.alpaca.positions == {"A": 0, "B": 0}

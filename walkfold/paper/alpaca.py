@@ -265,7 +265,10 @@ class AlpacaBroker(PaperBroker):
 
     def _is_fresh(self, order: Order) -> bool:
         limit = self.trader.config.max_stale
-        if order.leg == UNWINDING_LEG or (overdue_bars(self.trader, order.symbol, limit + 1) or 0) <= limit:
+        has_ended = self.trader.members[self.trader.symbols.index(order.symbol)].has_ended
+        if order.leg == UNWINDING_LEG or (has_ended and self._reduces(order)):
+            return True
+        if (overdue_bars(self.trader, order.symbol, limit + 1) or 0) <= limit:
             return True
         logger.warning("%s: no order is sent, since the data is stale. See --max-stale.", order.symbol)
         return False
