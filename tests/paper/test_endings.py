@@ -104,3 +104,31 @@ def test_both_legs_of_a_pair_are_closed_when_one_has_ended(market):
     for day in (*WEEK, "03-04"):
         market.day(day)
     assert market.alpaca.positions == {"A": 0, "B": 0}
+
+
+@pytest.mark.parametrize("options", [LONG, PAIR], ids=["long", "pair"])
+def test_the_orders_to_unwind_are_withdrawn_if_the_bars_return_before_the_open(market, options):
+    held = market.open(options)
+    market.yahoo.errors["B"] = DELISTED
+    for day in WEEK:
+        market.day(day)
+    assert set(market.waiting_orders()) == ({"A", "B"} if options is PAIR else {"B"})
+    market.yahoo.errors.clear()
+    status = market.evening("03-01", time="19:00")
+    assert market.waiting_orders() == {}
+    assert [position.size for position in status.positions] == [held["A"], held["B"]]
+    market.day("03-04")
+    assert market.alpaca.positions == held
+
+
+def test_a_position_that_was_sold_before_the_bars_returned_is_bought_again(market):
+    market.open(LONG)
+    market.yahoo.errors["B"] = DELISTED
+    for day in (*WEEK, "03-04"):
+        market.day(day)
+    market.yahoo.errors.clear()
+    market.evening("03-04", time="19:00")
+    market.day("03-05")
+    status = market.day("03-06")
+    assert market.alpaca.positions["B"] == status.positions[1].size > 0
+    assert abs(market.account.result().summary.pnl.unexplained) < 0.005

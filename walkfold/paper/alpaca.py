@@ -53,6 +53,14 @@ class AlpacaBroker(PaperBroker):
         for order in self._orders.waiting() if moving_on else ():
             self._orders.withdraw(order, "a newer bar came before it could be sent")
 
+    def keep_position(self, i: int) -> None:
+        orders = self._orders.waiting(self.trader.symbols[i])
+        if self.trader.rebalancer.limits.linked:
+            # Once one leg is closed, the other must follow.
+            orders = self._orders.waiting() if all(self.shares()) else []
+        for order in orders:
+            self._orders.withdraw(order, f"{self.trader.symbols[i]} has bars again")
+
     def _is_tradable(self, i: int) -> bool:
         asset = self._asset(self.trader.symbols[i])
         return asset.get("class") == "us_equity" and asset.get("status") == "active" and bool(asset.get("tradable"))

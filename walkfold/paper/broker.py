@@ -42,6 +42,15 @@ class PaperBroker(ABC):
             Whether newer bars have overtaken them.
         """
 
+    def keep_position(self, i: int) -> None:  # noqa: B027
+        """Withdraw the orders that were sent because a symbol had ended.
+
+        Parameters
+        ----------
+        i : int
+            Its place among the members.
+        """
+
     def send(self) -> None:  # noqa: B027
         """Act on the orders that have been committed."""
 

@@ -66,6 +66,8 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
     was_halted = trader.rebalancer.halted
     with broker_of(trader) as broker:
         broker.prepare(moving_on=bool(closings))
+        if not closings:
+            _note_returns(trader, market, broker)
         broker.advance(closings)
         trader.commit()
         if closings:
@@ -99,6 +101,17 @@ def _note_endings(trader: Trader, closings: Sequence[tuple[int, Sequence[Any]]],
             trader.end(i, f"its source has not listed it for {_UNLISTED_DAYS} days")
         elif has_ended(silence, trader.facts["step"]):
             trader.end(i, f"it has had no bar for over {DELISTED_AFTER:.0f} days")
+
+
+def _note_returns(trader: Trader, market: MarketData, broker: PaperBroker) -> None:
+    """Revive the symbols whose bars have caught up. Those come too late to be used, but show that it has not ended."""
+    for bars in market.members:
+        i = trader.symbols.index(bars.symbol)
+        member = trader.members[i]
+        latest = bars.times[-1].value
+        if member.has_ended and latest > (member.last or 0) and latest >= (trader.frontier or 0):
+            trader.revive(member, latest)
+            broker.keep_position(i)
 
 
 @contextmanager

@@ -285,6 +285,18 @@ class Trader:
         liquidity = Liquidity(*member.liquidity)
         liquidity.observe(quote.close, quote.volume / quote.factor)
         member.last, member.ratio, member.liquidity = time, quote.factor, list(astuple(liquidity))
+        self.revive(member, time)
+
+    def revive(self, member: PaperSymbol, time: int) -> None:
+        """Take a symbol for listed again, if it had ended.
+
+        Parameters
+        ----------
+        member : PaperSymbol
+            One of `members`.
+        time : int
+            That of the bar which shows it, as the journal keeps times.
+        """
         if member.has_ended:
             member.has_ended = False
             self.report(f"{member.symbol} has bars again from {member.show_time(time)}, so its position stands.")
