@@ -1,5 +1,6 @@
 """A stand-in for Alpaca on loopback. Given the API's specifications, it checks every request and reply against them."""
 
+import collections
 import json
 import math
 import random
@@ -90,6 +91,7 @@ class Alpaca(ThreadingHTTPServer):
         self.faults, self.chaos, self.random = {"GET": [], "POST": [], "DELETE": []}, 0.0, random.Random(0)
         self.buying_power, self.day_trades, self.assets, self.opened_today = math.inf, math.inf, {}, set()
         self.requests, self.violations = [], []
+        self.asset_ids = collections.defaultdict(lambda: str(uuid.uuid4()))
         url = f"http://127.0.0.1:{self.server_port}"
         self.environment = KEYS | {"APCA_API_BASE_URL": url, "APCA_API_DATA_URL": url}
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -133,12 +135,25 @@ class Alpaca(ThreadingHTTPServer):
         self.orders[new["client_order_id"]] = new
         return new
 
-    def _asset(self, symbol):
+    def rename(self, old, new):
+        """Change a ticker. The asset keeps its id, position, orders and history, and the old ticker is unknown."""
+        with self.lock:
+            for by_symbol in (self.asset_ids, self.positions, self.bars):
+                if old in by_symbol:
+                    by_symbol[new] = by_symbol.pop(old)
+            for order in self.orders.values():
+                if order["symbol"] == old:
+                    order["symbol"] = new
+            self.assets[old] = None
+
+    def _asset(self, symbol_or_id):
+        symbols = {asset_id: symbol for symbol, asset_id in self.asset_ids.items()}
+        symbol = symbols.get(symbol_or_id, symbol_or_id)
         changes = self.assets.get(symbol, {})
         if changes is None or not re.fullmatch(r"[A-Z][A-Z0-9]*(\.[A-Z]+)?", symbol):
             return None
         flags = dict.fromkeys(("tradable", "marginable", "shortable", "easy_to_borrow", "fractionable"), True)
-        about = {"id": str(uuid.uuid4()), "class": "us_equity", "exchange": "NYSE", "status": "active"}
+        about = {"id": self.asset_ids[symbol], "class": "us_equity", "exchange": "NYSE", "status": "active"}
         return about | flags | {"symbol": symbol, "name": symbol} | changes
 
     def _committed(self):
@@ -168,7 +183,7 @@ class Alpaca(ThreadingHTTPServer):
         if path == "/v2/stocks/bars":
             return self._bars(query)
         if path == "/v2/positions":
-            return 200, [_position(symbol, size) for symbol, size in self.positions.items() if size]
+            return 200, [_position(name, self.asset_ids[name], size) for name, size in self.positions.items() if size]
         if method == "POST":
             return self._accept(body)
         if path.startswith("/v2/assets/"):
@@ -199,7 +214,10 @@ class Alpaca(ThreadingHTTPServer):
             "two open orders"
         )
         order = body | {"id": str(uuid.uuid4()), "notional": None, "filled_qty": "0", "filled_avg_price": None}
-        self.orders[body["client_order_id"]] = order = order | {"status": "accepted"}
+        self.orders[body["client_order_id"]] = order = order | {
+            "status": "accepted",
+            "asset_id": self.asset_ids[symbol],
+        }
         self._fill(order)
         return 200, order
 
@@ -229,10 +247,10 @@ def _merged(bars, timeframe):
     return bars.resample(count + {"Min": "min", "Hour": "h"}[unit]).agg(rules).dropna()
 
 
-def _position(symbol, size):
+def _position(symbol, asset_id, size):
     amounts = "avg_entry_price market_value cost_basis unrealized_pl unrealized_plpc unrealized_intraday_pl"
     amounts += " unrealized_intraday_plpc current_price lastday_price change_today"
-    about = {"asset_id": str(uuid.uuid4()), "exchange": "NYSE", "asset_class": "us_equity", "asset_marginable": True}
+    about = {"asset_id": asset_id, "exchange": "NYSE", "asset_class": "us_equity", "asset_marginable": True}
     side = "long" if size > 0 else "short"
     return dict.fromkeys(amounts.split(), "0") | about | {"symbol": symbol, "qty": str(size), "side": side}
 

@@ -34,6 +34,7 @@ from walkfold.paper.new_bars import as_journalled
 from walkfold.paper.settings import PaperConfig, for_reading, settle
 from walkfold.paper.status import AccountStatus, seconds_until_due
 from walkfold.paper.step import broker_of, step
+from walkfold.paper.tickers import follow_tickers
 from walkfold.paper.trader import Trader
 from walkfold.paper.vetting import Vetting
 from walkfold.result import Result
@@ -102,7 +103,7 @@ class PaperAccount:
         self._check_opening(config, given)
         with self._writing() as journal:
             settings = _settings(journal, config, given)
-            trader = step(journal, settings, closed_bars(settings, journal.state()))
+            trader = _read_and_step(journal, settings)
             return AccountStatus.of(trader) if trader else None
 
     @takes(DataOptions, PaperOptions, PollOptions, ForecastOptions, SignalOptions, AccountOptions)
@@ -187,6 +188,7 @@ class PaperAccount:
         """Trade again after the drawdown stop, and take on an outside broker's positions where they differ."""
         self._require_account()
         with self._writing() as journal:
+            follow_tickers(journal)
             trader = self._trader(journal)
             if trader.equity <= 0:
                 raise ConfigError("The account has no equity left to trade. Name a new --state.")
@@ -266,6 +268,11 @@ def _settings(journal: Journal, file: _File, given: dict[str, Any]) -> PaperConf
     return settle(state and state["facts"], file, given)
 
 
+def _read_and_step(journal: Journal, config: PaperConfig) -> Trader | None:
+    follow_tickers(journal)
+    return step(journal, config, closed_bars(config, journal.state()))
+
+
 @dataclass
 class _Pacing:
     """How long to wait between looks at the data. A download that brings nothing doubles that, up to a limit."""
@@ -293,7 +300,7 @@ class _Pacing:
 def _poll(journal: Journal, config: PaperConfig, pacing: _Pacing) -> tuple[Trader | None, float]:
     """Step once, and say how long to sleep. An open account outlasts a source or broker that fails."""
     try:
-        trader = step(journal, config, closed_bars(config, journal.state()))
+        trader = _read_and_step(journal, config)
     except (DataError, Stopped) as error:
         journal.discard()
         if journal.is_empty:

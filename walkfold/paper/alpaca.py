@@ -3,11 +3,11 @@
 import logging
 import math
 from functools import cache
+from typing import Any
 
 from walkfold.errors import ConfigError, WalkfoldError
 from walkfold.execution import Execution, book_fill
 from walkfold.execution.ledger import note_bar
-from walkfold.feeds.downloading.alpaca import alpaca_name
 from walkfold.feeds.downloading.alpaca_client import Client, Refused
 from walkfold.feeds.times import DAY
 from walkfold.paper.broker import REVERSING_LEG, UNWINDING_LEG, PaperBroker
@@ -42,16 +42,35 @@ class AlpacaBroker(PaperBroker):
     def __init__(self, trader: Trader, client: Client) -> None:
         super().__init__(trader)
         self._client, self._orders = client, OrderTracker(trader, client)
-        self._asset = cache(lambda symbol: client.find_asset(alpaca_name(symbol)) or {})
+        self._find_asset = cache(client.find_asset)
 
     def prepare(self, moving_on: bool) -> None:
-        for symbol in self.trader.symbols if self.trader.journal.is_empty else ():
-            if self._asset(symbol).get("class") != "us_equity":
-                raise ConfigError(f"Alpaca has no US stock named {symbol}. Check it, or use the simulated broker.")
+        self._identify()
         for order in self._orders.waiting():
             self._orders.look(order)
         for order in self._orders.waiting() if moving_on else ():
             self._orders.withdraw(order, "a newer bar came before it could be sent")
+
+    def _identify(self) -> None:
+        """Note the ids of new symbols, and refuse those that the account cannot trade."""
+        owners: dict[str, str] = {}
+        for i, member in enumerate(self.trader.members):
+            if self.trader.journal.is_empty and self._asset(i).get("class") != "us_equity":
+                raise ConfigError(
+                    f"Alpaca has no US stock named {member.symbol}. Check it, or use the simulated broker."
+                )
+            member.asset_id = member.asset_id or self._asset(i).get("id")
+            if member.asset_id in owners:
+                raise ConfigError(
+                    f"{owners[member.asset_id]} and {member.symbol} are one stock at Alpaca, {member.alpaca_ticker}.\n"
+                    "Keep it in the data only once, under the name that the account opened with."
+                )
+            if member.asset_id:
+                owners[member.asset_id] = member.symbol
+
+    def _asset(self, i: int) -> dict[str, Any]:
+        member = self.trader.members[i]
+        return self._find_asset(member.asset_id or member.alpaca_ticker) or {}
 
     def keep_position(self, i: int) -> None:
         orders = self._orders.waiting(self.trader.symbols[i])
@@ -62,11 +81,11 @@ class AlpacaBroker(PaperBroker):
             self._orders.withdraw(order, f"{self.trader.symbols[i]} has bars again")
 
     def _is_tradable(self, i: int) -> bool:
-        asset = self._asset(self.trader.symbols[i])
+        asset = self._asset(i)
         return asset.get("class") == "us_equity" and asset.get("status") == "active" and bool(asset.get("tradable"))
 
     def _is_shortable(self, i: int) -> bool:
-        asset = self._asset(self.trader.symbols[i])
+        asset = self._asset(i)
         borrowing = asset.get("borrow_status") or ("easy_to_borrow" if asset.get("easy_to_borrow") else "")
         return bool(asset.get("shortable")) and borrowing == "easy_to_borrow"
 
@@ -127,9 +146,7 @@ class AlpacaBroker(PaperBroker):
         )
         if abs(jump - 1) < 1e-9:
             return 0.0
-        split = (
-            self._positions().get(alpaca_name(member.symbol), 0.0) - sum(fill[0] for fill in member.unbooked)
-        ) / shares
+        split = (self._positions()[i] - sum(fill[0] for fill in member.unbooked)) / shares
         if abs(split - jump) > abs(1 - jump) / 3:
             split = 1.0
         member.split *= split
@@ -137,11 +154,13 @@ class AlpacaBroker(PaperBroker):
         self.trader.ledger.cash[0] += dividend
         return float(dividend)
 
-    def _positions(self) -> dict[str, float]:
-        return {
-            position["symbol"]: abs(float(position["qty"])) * (-1 if position["side"] == "short" else 1)
+    def _positions(self) -> list[float]:
+        """Return the shares that Alpaca holds of each symbol."""
+        by_id = {
+            position["asset_id"]: abs(float(position["qty"])) * (-1 if position["side"] == "short" else 1)
             for position in self._client.request("GET", "/v2/positions")
         }
+        return [by_id.get(member.asset_id, 0.0) for member in self.trader.members]
 
     def _plan(self, time: int, status: list[int], weights: list[float], equity: float, newest: bool) -> None:
         """Only the newest bar's target is ordered, so that downtime leaves no backlog."""
@@ -205,10 +224,10 @@ class AlpacaBroker(PaperBroker):
         held, found = self._positions(), {}
         for i, (symbol, expected) in enumerate(zip(self.trader.symbols, self.shares(), strict=True)):
             coming = sum(order.size - order.filled for order in self._orders.waiting(symbol) if order.status == "open")
-            at_broker = held.get(alpaca_name(symbol), 0.0)
+            at_broker = held[i]
             if min(expected, expected + coming) - _DUST <= at_broker <= max(expected, expected + coming) + _DUST:
                 continue
-            if not at_broker and self._asset(symbol).get("status") != "active":
+            if not at_broker and self._asset(i).get("status") != "active":
                 self.trader.end(i, "Alpaca no longer lists it")
                 # A price of 0 stands for its last close.
                 self.trader.members[i].unbooked.append([-expected, 0.0])

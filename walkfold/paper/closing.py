@@ -10,7 +10,7 @@ from walkfold.backtest import on_shared_periods, traded_bars
 from walkfold.errors import DataError
 from walkfold.feeds import BarFrequency, Bars, MarketData, read
 from walkfold.feeds.checking.jumps import Adjustment
-from walkfold.feeds.downloading.downloads import NOT_LISTED
+from walkfold.feeds.downloading.downloads import NOT_LISTED, renamed
 from walkfold.feeds.resample import check_sessions, resample
 from walkfold.feeds.sessions import Sessions
 from walkfold.feeds.times import DAY, HOUR, has_lapsed, show_time, wall_times
@@ -88,7 +88,8 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, asking: bool 
     """
     handled, members = _handled_until(state), []
     facts = state["facts"] if state else {}
-    reading = read(config, known=handled)
+    with renamed(_new_tickers(state)):
+        reading = read(config, known=handled)
     market = on_shared_periods(config, reading.market())
     vetting = Vetting(config, len(reading.bars) > 1, facts.get("held", {}))
     unlisted = [finding for finding in reading.findings if finding.kind == "unlisted"]
@@ -142,6 +143,11 @@ def _handled_until(state: dict[str, Any] | None) -> dict[str, pd.Timestamp]:
     rest_of_day = pd.Timedelta(DAY - 1 if state["facts"]["step"] >= DAY else 0)
     members = [PaperSymbol(**stored) for stored in state["instruments"] if stored["last"] is not None]
     return {member.symbol: member.times([member.last])[0] + rest_of_day for member in members}
+
+
+def _new_tickers(state: dict[str, Any] | None) -> dict[str, str]:
+    members = [PaperSymbol(**stored) for stored in (state or {}).get("instruments", ())]
+    return {member.symbol: member.new_ticker for member in members if member.new_ticker}
 
 
 def _count_until(bars: Bars, end: pd.Timestamp) -> int:

@@ -131,7 +131,7 @@ def _to_format_3(connection: sqlite3.Connection) -> None:
         state["held"] += [idle, factors]
         _add_closing_hours(state)
         for member in state["instruments"]:
-            member["unlisted_since"] = None
+            member |= dict.fromkeys(("unlisted_since", "asset_id", "new_ticker"))
         journal.put_state(state)
 
 

@@ -5,7 +5,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from walkfold.feeds.downloading.alpaca import alpaca_name
 from walkfold.feeds.downloading.alpaca_client import Client, Refused
 from walkfold.paper.broker import REVERSING_LEG
 from walkfold.paper.journal import WAITING
@@ -91,7 +90,8 @@ class OrderTracker:
             One that has been committed.
         """
         side, quantity = "buy" if order.size > 0 else "sell", f"{abs(order.size):.9f}".rstrip("0").rstrip(".")
-        body = {"symbol": alpaca_name(order.symbol), "qty": quantity, "side": side, "client_order_id": order.id}
+        ticker = self._trader.members[self._trader.symbols.index(order.symbol)].alpaca_ticker
+        body = {"symbol": ticker, "qty": quantity, "side": side, "client_order_id": order.id}
         self._update(order, self._client.place_order(body | {"type": "market", "time_in_force": "day"}))
 
     def withdraw(self, order: Order, why: str) -> None:

@@ -13,6 +13,7 @@ from walkfold.execution import Ledger, value_of
 from walkfold.execution.ledger import delist
 from walkfold.feeds import Bars, FeatureTable, Listing, MarketData
 from walkfold.feeds.checking.splits import adjusted_volume
+from walkfold.feeds.downloading.alpaca import alpaca_name
 from walkfold.feeds.times import LAPSE, moment_span, show_time, wall_times, zone_name
 from walkfold.paper.journal import Journal, move_logs
 from walkfold.paper.settings import PaperConfig
@@ -116,6 +117,10 @@ class PaperSymbol:
         Whether it is taken for delisted. Its position then shows as settled, unless another bar comes.
     unlisted_since : int or None
         When its source began to say, at every step, that it does not list it. UTC nanoseconds.
+    asset_id : str or None
+        Alpaca's id for it, which outlasts a change of ticker.
+    new_ticker : str or None
+        What Alpaca calls it after such a change.
     """
 
     symbol: str
@@ -131,6 +136,13 @@ class PaperSymbol:
     threshold: float | None = None
     has_ended: bool = False
     unlisted_since: int | None = None
+    asset_id: str | None = None
+    new_ticker: str | None = None
+
+    @property
+    def alpaca_ticker(self) -> str:
+        """What Alpaca calls it today."""
+        return self.new_ticker or alpaca_name(self.symbol)
 
     def times(self, instants: Any) -> pd.DatetimeIndex:
         """Return journalled times in this symbol's zone.

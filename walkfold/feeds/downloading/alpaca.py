@@ -7,7 +7,7 @@ import pandas as pd
 
 from walkfold.errors import ConfigError
 from walkfold.feeds.downloading.alpaca_client import DATA, Client
-from walkfold.feeds.downloading.downloads import UnknownTicker
+from walkfold.feeds.downloading.downloads import UnknownTicker, new_ticker
 from walkfold.feeds.sessions import Sessions
 from walkfold.feeds.times import DAY, moment_span
 from walkfold.utils import clock
@@ -55,7 +55,7 @@ def fetch(tickers: Sequence[str], interval: str, since: str | None, until: str |
     """
     if interval not in _MINUTES:
         raise ConfigError(f"alpaca: serves --interval {', '.join(_MINUTES)}. For longer bars, add --resample.")
-    names = {ticker: alpaca_name(ticker) for ticker in tickers}
+    names = {ticker: new_ticker(ticker) or alpaca_name(ticker) for ticker in tickers}
     minutes, latest = _MINUTES[interval], clock.current().now().value - DELAY
     end = min(latest, moment_span(until, None, True)[1] + DAY) if until else latest
     usual = pd.Timestamp(_FIRST_DAY).value if interval == "1d" else (end // DAY - _INTRADAY_DAYS) * DAY

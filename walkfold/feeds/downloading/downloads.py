@@ -2,6 +2,9 @@
 
 import logging
 import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import quote
@@ -15,6 +18,7 @@ from walkfold.feeds.reading.table import NoTable
 logger = logging.getLogger("walkfold")
 
 _CACHE_FORMAT = 2
+_NEW_TICKERS: ContextVar[Mapping[str, str]] = ContextVar("new_tickers")
 
 NOT_LISTED = "lists no such"
 """An `UnknownTicker` has these words only where the source itself says so, and has not merely sent no prices."""
@@ -46,6 +50,33 @@ class RateLimited(DataError):
 
 class NoNetwork(DataError):
     """The source could not be reached."""
+
+
+@contextmanager
+def renamed(new_tickers: Mapping[str, str]) -> Iterator[None]:
+    """Download some stocks by their new tickers within the block. Their bars keep the names that were asked for.
+
+    Parameters
+    ----------
+    new_tickers : mapping
+        Each new ticker by the old one, with a class of shares written as in ``BRK.B``.
+    """
+    token = _NEW_TICKERS.set(new_tickers)
+    try:
+        yield
+    finally:
+        _NEW_TICKERS.reset(token)
+
+
+def new_ticker(ticker: str) -> str | None:
+    """Return the ticker that has replaced another within `renamed`, if any has.
+
+    Parameters
+    ----------
+    ticker : str
+        As the user wrote it, in capitals.
+    """
+    return _NEW_TICKERS.get({}).get(ticker)
 
 
 def cache_file(vendor: str, name: str) -> Path:

@@ -15,6 +15,7 @@ from walkfold.feeds.downloading.downloads import (
     RateLimited,
     UnknownTicker,
     cache_file,
+    new_ticker,
     read_cache,
     write_cache,
 )
@@ -49,6 +50,9 @@ def fetch(ticker: str, interval: str, until: str | None, afresh: bool = False) -
     afresh : bool
         Whether to ask if there is anything new, however fresh the cache is.
     """
+    if successor := new_ticker(ticker):
+        # Yahoo writes a class of shares as BRK-B.
+        ticker = successor.replace(".", "-")
     if not re.fullmatch(r"\^?[A-Za-z0-9][\w.=&-]{0,30}", ticker, re.ASCII):
         raise ConfigError(f"yahoo:{ticker} is not a ticker. Write it as yahoo:SPY or yahoo:^GSPC.")
     if interval not in _CALENDAR | _DAYS_KEPT:
