@@ -22,7 +22,7 @@ HOURS = prices(
 
 
 DAY_SECONDS = 86_400
-MINUTES = {"1h": 60, "1H": 60, "60m": 60, "4h": 240, "1d": 1440, "1D": 1440}
+MINUTES = {"1h": 60, "1H": 60, "60m": 60, "4h": 240, "1d": 1440, "1D": 1440, "1w": 10_080, "1M": "month"}
 SPOT = {"symbol": "BTC/USDT", "base": "BTC", "quote": "USDT", "type": "spot", "spot": True}
 COIN_MARGINED = {"symbol": "BTC/USD:BTC", "base": "BTC", "quote": "USD", "settle": "BTC", "settleId": "BTC"}
 COIN_MARGINED |= {"type": "swap", "spot": False, "swap": True, "contract": True, "inverse": True, "linear": False}
@@ -68,7 +68,8 @@ class Exchanges(ThreadingHTTPServer):
         """The latest is unfinished, and its close is not yet the final one."""
         hours = self.hours[: self.now].copy()
         hours.iloc[-1:, 3] *= 1.001
-        frame = hours.resample(f"{minutes}min").agg(RULES).dropna()
+        rule = "MS" if minutes == "month" else f"{minutes}min"
+        frame = hours.resample(rule).agg(RULES).dropna()
         rows = zip(frame.index.as_unit("s").asi8.tolist(), *frame.to_numpy().T.tolist(), strict=True)
         return [row for row in rows if first <= row[0] <= last]
 

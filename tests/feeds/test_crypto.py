@@ -55,6 +55,16 @@ def test_a_short_spell_of_trading_between_long_gaps_comes_too(server, source):
     same(bars, server.hours[:"2024-03-08 09:00"])
 
 
+@pytest.mark.parametrize("source", ["binance:BTC/USDT", "binancecoinm:BTC/USD:BTC"])
+@pytest.mark.parametrize(("interval", "rule"), [("1wk", "7D"), ("1mo", "MS")])
+def test_weeks_and_months_come_whole_and_grow(server, source, interval, rule):
+    for now in (NOW - pd.Timedelta(days=70), NOW):
+        server.now = now
+        finished = HOURS[:now].resample(rule).agg(RULES)[:-1]
+        bars = walkfold.load_bars(f"ccxt:{source}", interval=interval, adjusted=True)
+        same(bars, finished.tz_localize(None))
+
+
 def test_a_page_that_comes_empty_by_mistake_leaves_no_hole(server):
     server.faults = [(200, None), ("empty", None)]
     bars = walkfold.load_bars("ccxt:mexc:BTC/USDT", interval="1h", since="2024")
