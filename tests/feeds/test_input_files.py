@@ -162,3 +162,16 @@ def test_a_function_sees_its_symbols_own_rows():
 def test_the_rows_of_other_symbols_are_named_by_symbol_and_column():
     tables = features_of({"SPY": prices(300)}, inputs=fundamentals(["AAA", "BBB"]), features="BBB.atq:level")
     assert tables["SPY"].values[-1, 0] == 2036
+
+
+@pytest.mark.parametrize("line_break", ["\r", "\r\n"])
+def test_the_first_table_may_have_been_edited_in_a_spreadsheet(line_break):
+    lines = [
+        ",Market,Size",
+        *french_table(VALUES, MONTHS)[1:],
+        ",,",
+        "Annual,,",
+        *french_table(VALUES, range(2008, 2012)),
+    ]
+    Path("input.csv").write_bytes(line_break.join(lines).encode())
+    assert [series.values.tolist() for series in load_inputs("input.csv")] == VALUES.T.tolist()

@@ -102,12 +102,12 @@ def starts_anew(row: Row, layout: Layout) -> bool:
     Parameters
     ----------
     row : list of str
-        The first under a repeat of the table's header. One with text, such as a symbol, may always belong.
+        The first row of data under a later header. One with text, such as a symbol, may always belong.
     layout : Layout
         That of the table.
     """
     first = layout.sample[0]
-    if not is_data(row) or "text" in map(_kind, row):
+    if "text" in map(_kind, row):
         return False
     if row[0].isdigit() and first[0].isdigit() and len(row[0]) != len(first[0]):
         return True

@@ -19,6 +19,7 @@ from walkfold.feeds.reading.table import OVERFLOW, PLACEHOLDERS, NoTable, Table
 from walkfold.utils.arrays import EXACT_FLOATS
 
 _HEAD_LINES = 300
+_LINES_BETWEEN = 12
 _COPIED_BYTES = 1 << 23
 _ENCODINGS = [
     "ascii",
@@ -88,22 +89,25 @@ def _head_and_layout(content: bytes, name: str) -> tuple[list[re.Match[bytes]], 
 
 
 def _other_table(content: bytes, head: list[re.Match[bytes]], layout: Layout) -> re.Match[bytes] | None:
-    """Find the title of a table that stands below the first under the same header, as in Kenneth French's files.
+    """Find the title of a table that stands below the first, after a blank line, as in Kenneth French's files.
 
-    Exports that were pasted together repeat their header too, but they go on with further dates.
+    Exports that were pasted together have their titles and headers too, but they go on with further dates.
     """
-    if layout.header_line is None:
+    first_row = head[layout.first]
+    line_break = first_row[0].removeprefix(first_row[1])
+    # A spreadsheet fills a blank line with separators.
+    blanks = (b"", layout.separator.encode() * (len(layout.sample[0]) - 1))
+    gaps = [gap for blank in blanks if (gap := content.find(line_break + blank + line_break, first_row.start())) >= 0]
+    if not gaps or not line_break:
         return None
-    header, start = head[layout.header_line][1], head[layout.first].start()
-    again = content.find(b"\n" + header, start)
-    if again < 0:
-        return None
-    title_start = content.rfind(b"\n", 0, len(content[:again].rstrip(b"\r\n,;\t "))) + 1
-    title = next(_LINE.finditer(content, title_start))
-    below = [split_line(line[1].decode(), layout.separator) for line in islice(_LINE.finditer(content, again + 1), 2)]
-    if is_data(split_line(title[1].decode(), layout.separator)) or not starts_anew(below[-1], layout):
-        return None
-    return title
+    headings: list[re.Match[bytes]] = []
+    for line in islice(_LINE.finditer(content, min(gaps)), _LINES_BETWEEN):
+        row = split_line(line[1].decode(), layout.separator)
+        if is_data(row):
+            return headings[0] if len(headings) > 1 and starts_anew(row, layout) else None
+        if any(row):
+            headings.append(line)
+    return None
 
 
 def _title(line: re.Match[bytes]) -> str:
