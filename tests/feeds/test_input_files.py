@@ -175,3 +175,10 @@ def test_the_first_table_may_have_been_edited_in_a_spreadsheet(line_break):
     ]
     Path("input.csv").write_bytes(line_break.join(lines).encode())
     assert [series.values.tolist() for series in load_inputs("input.csv")] == VALUES.T.tolist()
+
+
+@pytest.mark.parametrize("loss", ["({})", "{}-", "({}%)"])
+def test_a_negative_number_as_accountants_write_it(loss):
+    cells = (loss.format(-value) if value < 0 else value for value in VALUES[:, 0])
+    rows = (f"{month},{cell}" for month, cell in zip(MONTHS, cells, strict=True))
+    assert read(["month,Growth", *rows])["Growth"].values.tolist() == VALUES[:, 0].tolist()

@@ -24,7 +24,7 @@ _SCALES = {"[kK]": "e3", r"M|m|Mio\.?": "e6", r"B|bn|Mrd\.?": "e9", "T": "e12", 
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _PLAIN = re.compile(rf"\s*[-+]?(\d+\.?\d*|\.\d+){_EXPONENT}\s*", re.ASCII)
 _LOOSE = re.compile(
-    rf"[-+\u2212(]?(?:{_CURRENCY})?-?[.,]?\d[\d.,'\u2019\s]*{_EXPONENT}(?:{_CURRENCY}|\s?[%kKmMBT万亿)])?"
+    rf"[-+\u2212(]?(?:{_CURRENCY})?-?[.,]?\d[\d.,'\u2019\s]*{_EXPONENT}(?:{_CURRENCY}|\s?[-%kKmMBT万亿)]|%\))?"
 )
 
 
@@ -69,10 +69,14 @@ def bare(cells: pd.Series) -> pd.Series:
     """
     cells = cells.str.strip()
     cells = cells.where(~cells.isin(PLACEHOLDERS), "")
-    if not cells.str.contains(r"[^-+.,0-9]").any():
+    if not cells.str.contains(r"[^-+.,0-9]|\d-$").any():
         return cells
     cells = cells.str.replace(_NAN, "", regex=True)
     cells = cells.str.normalize("NFKC").str.replace("\u2212", "-").str.replace(_CURRENCY, "", regex=True)
+    # Accountants put a loss in brackets, or its minus last.
+    cells = cells.str.replace(r"^\((\d[^()]*)\)$", r"-\1", regex=True).str.replace(
+        r"^(\d[\d.,]*)-$", r"-\1", regex=True
+    )
     cells = cells.str.replace(_GROUPING, r"\1", regex=True)
     for suffix, exponent in _SCALES.items():
         cells = cells.str.replace(rf"{_SPACE}?(?:{suffix})$", exponent, regex=True)
