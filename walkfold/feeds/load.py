@@ -14,7 +14,7 @@ from walkfold.feeds.checking.clean import clean
 from walkfold.feeds.checking.jumps import SPIKE, SPLIT, Adjustment, explain, find_jumps
 from walkfold.feeds.checking.splits import allowed_for, apply_splits, declared_for
 from walkfold.feeds.checking.ticks import without_bad_ticks
-from walkfold.feeds.downloading.downloads import UnknownTicker
+from walkfold.feeds.downloading.downloads import NotListed, UnknownTicker
 from walkfold.feeds.findings import Finding, bar_findings
 from walkfold.feeds.inspection import Reading
 from walkfold.feeds.market import MarketData
@@ -108,7 +108,7 @@ def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
         raise ConfigError("--interval applies only to data fetched by ticker. For a file, use --resample.")
     sheets, findings = read_sheets(options, known)
     merged, joins = merge([quotes for sheet in sheets for quotes in sheet.quotes], known)
-    unlisted = {str(finding.symbol).lower() for finding in findings if finding.kind == "unlisted"}
+    unlisted = {str(finding.symbol).lower() for finding in findings if finding.kind in ("unlisted", "delisted")}
     chosen = _choose(
         merged, options.symbols and tuple(name for name in options.symbols if name.lower() not in unlisted)
     )
@@ -274,7 +274,7 @@ def only_symbols(sheets: list[Sheet], symbols: tuple[str, ...] | None) -> list[S
 
 def _skipped(reason: NoTable) -> Finding:
     if isinstance(reason, UnknownTicker):
-        return Finding("unlisted", 1, str(reason), reason.symbol)
+        return Finding("delisted" if isinstance(reason, NotListed) else "unlisted", 1, str(reason), reason.symbol)
     return Finding("skipped_file", 1, "Skipped: " + str(reason).splitlines()[0])
 
 

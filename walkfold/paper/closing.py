@@ -10,7 +10,7 @@ from walkfold.backtest import on_shared_periods, traded_bars
 from walkfold.errors import DataError
 from walkfold.feeds import BarFrequency, Bars, MarketData, read
 from walkfold.feeds.checking.jumps import Adjustment
-from walkfold.feeds.downloading.downloads import NOT_LISTED, renamed
+from walkfold.feeds.downloading.downloads import renamed
 from walkfold.feeds.resample import check_sessions, resample
 from walkfold.feeds.sessions import Sessions
 from walkfold.feeds.times import DAY, HOUR, has_lapsed, show_time, wall_times
@@ -92,9 +92,9 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, asking: bool 
         reading = read(config, known=handled)
     market = on_shared_periods(config, reading.market())
     vetting = Vetting(config, len(reading.bars) > 1, facts.get("held", {}))
-    unlisted = [finding for finding in reading.findings if finding.kind == "unlisted"]
+    unlisted = [finding for finding in reading.findings if finding.kind in ("unlisted", "delisted")]
     vetting.unlisted = {str(finding.symbol) for finding in unlisted}
-    vetting.delisted = {str(finding.symbol) for finding in unlisted if NOT_LISTED in finding.message}
+    vetting.delisted = {str(finding.symbol) for finding in unlisted if finding.kind == "delisted"}
     for bars in _well_dated(market, state, vetting):
         # Fetching by ticker has left the unfinished bar out already, by what the vendor says of the session.
         bars = bars if config.tickers else _closed(bars, config.exchange)

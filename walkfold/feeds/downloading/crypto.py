@@ -11,10 +11,9 @@ import pandas as pd
 
 from walkfold.errors import ConfigError, DataError, describe, suggestion
 from walkfold.feeds.downloading.downloads import (
-    NOT_LISTED,
     NoNetwork,
+    NotListed,
     RateLimited,
-    UnknownTicker,
     cache_file,
     read_cache,
     write_cache,
@@ -161,7 +160,7 @@ class Exchange:
         source = f"ccxt:{self.name}:{pair}"
         if isinstance(error, ccxt.BadSymbol):
             near = suggestion(pair, self._client.symbols or ())
-            return UnknownTicker(f"{source}: the exchange {NOT_LISTED} pair.{near or ' Check its spelling.'}")
+            return NotListed(f"{source}: the exchange lists no such pair.{near or ' Check its spelling.'}")
         if isinstance(error, ccxt.DDoSProtection | ccxt.RateLimitExceeded):
             wait = self._asked_to_wait() or RateLimited.wait
             limited = RateLimited(f"{source}: the exchange's rate limit was reached. Try again in {wait:,.0f} seconds.")

@@ -20,9 +20,6 @@ logger = logging.getLogger("walkfold")
 _CACHE_FORMAT = 2
 _NEW_TICKERS: ContextVar[Mapping[str, str]] = ContextVar("new_tickers")
 
-NOT_LISTED = "lists no such"
-"""An `UnknownTicker` has these words only where the source itself says so, and has not merely sent no prices."""
-
 
 class UnknownTicker(NoTable):
     """The source has no prices under that name, or no longer has.
@@ -34,6 +31,10 @@ class UnknownTicker(NoTable):
     """
 
     symbol = ""
+
+
+class NotListed(UnknownTicker):
+    """The source itself says that it lists no such ticker, and has not merely sent no prices."""
 
 
 class RateLimited(DataError):

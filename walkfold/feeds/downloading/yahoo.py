@@ -10,8 +10,8 @@ import pandas as pd
 
 from walkfold.errors import ConfigError, DataError, describe
 from walkfold.feeds.downloading.downloads import (
-    NOT_LISTED,
     NoNetwork,
+    NotListed,
     RateLimited,
     UnknownTicker,
     cache_file,
@@ -202,8 +202,8 @@ def _explain(error: Exception, name: str, interval: str) -> DataError:
     if isinstance(error, YFPricesMissingError):
         reason = getattr(error, "yahoo_reason", None) or ""
         if _DELISTED in reason:
-            return UnknownTicker(
-                f"yahoo:{name}: Yahoo {NOT_LISTED} ticker. Check its spelling and exchange suffix, as in BMW.DE."
+            return NotListed(
+                f"yahoo:{name}: Yahoo lists no such ticker. Check its spelling and exchange suffix, as in BMW.DE."
             )
         if not reason and "status_code" not in str(error):
             return UnknownTicker(f"yahoo:{name}: Yahoo has no {interval} prices ({describe(error)}). Check the ticker.")

@@ -51,4 +51,4 @@ def with_payout(quotes: Quotes) -> tuple[Quotes, list[Finding]]:
     )
     day = int(wall_times(pd.DatetimeIndex(payout["time"]))[0]) // DAY * DAY
     rows = pd.concat([rows[rows["time"] <= last["time"]], payout], ignore_index=True)
-    return replace(quotes, rows=rows, paid_out_on=day), [Finding("delisted", 1, message, quotes.symbol)]
+    return replace(quotes, rows=rows, paid_out_on=day), [Finding("delisting_return", 1, message, quotes.symbol)]
