@@ -15,7 +15,7 @@ class _DataOptions(TypedDict, total=False):
     """Name or number the date, time, symbol, open, high, low, close, adj_close, volume, dividend or split column, as
     in date=Tag,close=5. It may be a list."""
     values: Any
-    """What the numbers are: prices, or simple returns as fractions (returns) or in percent. Default: prices."""
+    """What the numbers are: prices (default), or simple returns as fractions (returns) or in percent."""
     date_format: Any
     """day-first, month-first, year-first, republic (of China), or a pattern such as %d/%m/%Y."""
     decimal: Any

@@ -92,8 +92,8 @@ class DataOptions(Options):
         "as in date=Tag,close=5.",
         repeatable=True,
     )
-    values: Literal["prices", "returns", "percent"] = option(
-        "prices", "KIND", "What the numbers are: prices, or simple returns as fractions (returns) or in percent."
+    values: Literal["prices", "returns", "percent"] | None = option(
+        None, "KIND", "What the numbers are: prices (default), or simple returns as fractions (returns) or in percent."
     )
     date_format: str | None = option(
         None, "FORMAT", "day-first, month-first, year-first, republic (of China), or a pattern such as %d/%m/%Y."
@@ -125,6 +125,11 @@ class DataOptions(Options):
     interval: (
         Literal["1m", "2m", "5m", "15m", "30m", "60m", "90m", "1h", "4h", "1d", "5d", "1wk", "1mo", "3mo"] | None
     ) = option(None, "BAR", "The bars to fetch by ticker: 1m to 90m, 1h, 4h, 1d (default), 5d, 1wk, 1mo or 3mo.")
+
+    @property
+    def holds_returns(self) -> bool:
+        """Whether the numbers are returns, in either unit."""
+        return self.values in ("returns", "percent")
 
     @property
     def tickers(self) -> list[str]:

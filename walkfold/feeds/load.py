@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from walkfold.config import keywords
 
 _MANY_BARS = 200_000
-_AS_LOADED = {name: field.default for name, field in DataOptions.model_fields.items() if name != "data"}
+_READING_OPTIONS = [name for name in DataOptions.model_fields if name != "data"]
 
 
 @takes(DataOptions)
@@ -82,7 +82,7 @@ def load_market(options: DataOptions) -> MarketData:
 
 def _trusted(options: DataOptions) -> Reading:
     """Read the data, and stop at any jump that may not be a real move."""
-    if isinstance(options.data, Bars) and all(getattr(options, name) == usual for name, usual in _AS_LOADED.items()):
+    if isinstance(options.data, Bars) and not any(getattr(options, name) for name in _READING_OPTIONS):
         return Reading({options.data.symbol: options.data}, [], [])
     reading = read(options)
     if sum(map(len, reading.bars.values())) > _MANY_BARS:

@@ -156,7 +156,7 @@ def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Shee
     dated, findings = _dated_rows(table, cells, columns.date[0], priced)
     findings += [Finding("guessed", 1, f"{table.name}: {note}", affects_run=True) for note in columns.notes]
     findings += table.findings
-    if options.values == "prices":
+    if not options.holds_returns:
         findings += unused_events(table, columns)
     if not dated.all():
         cells = cells[dated]
@@ -179,7 +179,7 @@ def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Shee
 
 def _meanings(table: Table, named: Mapping[str, str], options: DataOptions) -> tuple[Columns, dict[str, int]]:
     """Return the columns that have roles, and the positions of the others that are kept for features."""
-    if options.values != "prices":
+    if options.holds_returns:
         columns = find_returns(table, named)
     elif options.untraded:
         is_named = bool(named.keys() & {"close", "adj_close"})
@@ -204,7 +204,7 @@ def _rows(stamps: Stamps, cells: pd.DataFrame, roles: Roles, parsed: Parsed) -> 
 
 def _numbers(table: Table, cells: pd.DataFrame, columns: Columns, mark: str, options: DataOptions) -> Parsed:
     """Parse each column that has a role."""
-    percent = {"returns": 0.01, "percent": 1.0}.get(options.values, 1.0 if options.untraded else None)
+    percent = {"returns": 0.01, "percent": 1.0}.get(str(options.values), 1.0 if options.untraded else None)
     parsed = {}
     for role, position in {pair for roles in columns.series.values() for pair in roles.items()}:
         own_mark = None

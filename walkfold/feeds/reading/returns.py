@@ -22,7 +22,7 @@ def compounded(quotes: Quotes) -> Quotes:
     quotes : Quotes
         Their close holds the returns, in the units that their `values` option names. Prices are returned as they are.
     """
-    if quotes.options.values == "prices" or "close" not in quotes.rows:
+    if not quotes.options.holds_returns or "close" not in quotes.rows:
         return quotes
     rows = quotes.rows.sort_values("time", kind="stable").drop_duplicates(["time", "close"])
     returns = rows["close"] / (100 if quotes.options.values == "percent" else 1)
