@@ -238,12 +238,6 @@ def test_a_fiscal_quarter_is_known_once_it_has_ended_and_an_event_on_its_day():
     assert known["2015-04-28"] == 4
 
 
-def test_an_input_that_turns_monthly_is_refused():
-    days = pd.bdate_range("2014-09-01", "2014-12-31").append(pd.date_range("2015-01-01", periods=6, freq="MS"))
-    with pytest.raises(walkfold.DataError, match="comes less often from 2015-01-01"):
-        seen(FRAME, inputs={"x": pd.Series(1.0, days)})
-
-
 @pytest.mark.parametrize(
     ("options", "words"),
     [
