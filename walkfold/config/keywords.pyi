@@ -198,10 +198,13 @@ class _AccountOptions(TypedDict, total=False):
     margin: Any
     """The equity that each contract of a future ties up. It may be a list."""
     risk_free: Any
-    """What Sharpe ratios are net of: a yearly fraction such as 0.02, or a file of yearly percent as FRED gives it.
+    """What Sharpe ratios are net of: a yearly fraction such as 0.02, or a file such as FRED's or Kenneth French's.
     Default: 0."""
     cash_rate: Any
     """What cash earns, likewise. Each of the two rates defaults to the other."""
+    rate_units: Any
+    """What a series of rates holds: yearly-percent, yearly-fraction, percent-per-period or fraction-per-period. It
+    may be a list."""
     loan_bps: Any
     """What borrowed cash costs a year above that. Default: 100."""
 

@@ -54,6 +54,7 @@ from walkfold.errors import ConfigError, suggestion
 
 Moment = Annotated[str | None, PlainValidator(parse_moment)]
 Rate = Annotated[Any, PlainValidator(parse_rate)]
+RateUnits = Literal["yearly-percent", "yearly-fraction", "percent-per-period", "fraction-per-period"]
 Fraction = Annotated[Any, per_symbol(float, gt=0, lt=1)]
 Amount = Annotated[Any, per_symbol(float, gt=0, le=1e12)]
 Charge = Annotated[Any, per_symbol(float, ge=0, le=1e6)]
@@ -514,9 +515,15 @@ class AccountOptions(Options):
     risk_free: Rate = option(
         0.0,
         "RATE",
-        "What Sharpe ratios are net of: a yearly fraction such as 0.02, or a file of yearly percent as FRED gives it.",
+        "What Sharpe ratios are net of: a yearly fraction such as 0.02, or a file such as FRED's or Kenneth French's.",
     )
     cash_rate: Rate = option(None, "RATE", "What cash earns, likewise. Each of the two rates defaults to the other.")
+    rate_units: Annotated[Any, per_symbol(RateUnits)] = option(
+        None,
+        "[NAME=]UNITS",
+        "What a series of rates holds: yearly-percent, yearly-fraction, percent-per-period or fraction-per-period.",
+        repeatable=True,
+    )
     loan_bps: float = option(100.0, "BPS", "What borrowed cash costs a year above that.", ge=0, le=100_000)
 
     @model_validator(mode="before")

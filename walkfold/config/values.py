@@ -190,7 +190,7 @@ def parse_rate(value: Any) -> Any:
     Parameters
     ----------
     value : float, str, path or pandas object
-        A yearly fraction, or a series of yearly percent.
+        A yearly fraction, or a series of rates.
     """
     is_number = isinstance(value, str) and re.fullmatch(r"\s*([-+]?[\d.,]+([eE][-+]?\d+)?\s*%?|nan|inf)\s*", value)
     if not (is_number or isinstance(value, Real)):

@@ -13,8 +13,6 @@ from walkfold.portfolio.instrument import PER_SYMBOL, Instrument
 from walkfold.utils.arrays import Floats
 
 _OVERDUE_RATE = 62 * DAY
-# Outside these, a series may well hold fractions, or prices.
-_LEAST_TOP_RATE, _MOST_USUAL_RATE = 0.002, 0.25
 
 
 def check_account(config: Config, market: MarketData, instruments: Sequence[Instrument] = ()) -> list[str]:
@@ -128,19 +126,19 @@ def _shortfalls(instrument: Instrument, bars: Bars) -> Iterator[str]:
 
 
 def _about_rates(options: AccountOptions, market: MarketData) -> Iterator[str]:
-    rates, end = (
-        [load_rate(source, options) for source in (options.risk_free, options.rate_on_cash)],
-        market.times[-1].value,
-    )
-    for rate in (rate for rate in rates if rate.name):
-        usual_gap = int(np.median(np.diff(rate.instants))) if len(rate.instants) > 1 else 0
-        if end - int(rate.instants[-1]) > usual_gap + _OVERDUE_RATE:
+    cash_rate = load_rate(options.rate_on_cash, options)
+    risk_free = load_rate(options.risk_free, options)
+    series = [rate for rate in (risk_free, cash_rate) if rate.name]
+    for rate in series:
+        if rate.due is not None and market.times[-1].value - rate.due > _OVERDUE_RATE:
             yield (
                 f"The rate {rate.name} ends on {show_time(int(rate.instants[-1]))}, so its last value, "
                 f"{rate.values[-1]:.2%}, stands from then on."
             )
-        if not rate.values.max() > _LEAST_TOP_RATE or np.median(rate.values) > _MOST_USUAL_RATE:
-            yield f"The rate {rate.name} averages {rate.values.mean():.2%} a year. Check that it is in percent."
-    instants = market.times.as_unit("ns").asi8.clip(max(rate.instants[0] for rate in rates))
-    if np.mean(rates[1].at(instants) - rates[0].at(instants)) > 1e-4:
+    if options.rate_units and not any(options.for_symbol("rate_units", rate.name) for rate in series):
+        names = " or ".join(dict.fromkeys(rate.name for rate in series))
+        cause = f"it does not name {names}" if series else "a rate that is one number is always a yearly fraction"
+        yield f"--rate-units has no effect, since {cause}."
+    instants = market.times.as_unit("ns").asi8.clip(max(risk_free.instants[0], cash_rate.instants[0]))
+    if np.mean(cash_rate.at(instants) - risk_free.at(instants)) > 1e-4:
         yield "Cash earns more than the risk-free rate, so the Sharpe ratio takes that interest for an edge."

@@ -50,6 +50,8 @@ class PnLAnalyzer(bt.Analyzer):
         The names of the feeds that the benchmark holds. By default, those that the strategy trades.
     benchmark : source of data, optional
         Prices to compare with instead.
+    rate_units : str, optional
+        What a series given as `risk_free` holds, as for the option.
     **leftovers
         Anything else is refused.
 
@@ -61,7 +63,7 @@ class PnLAnalyzer(bt.Analyzer):
         Tells a strategy that it need not log what the findings will say.
     """
 
-    params: Any = (("risk_free", None), ("symbols", None), ("benchmark", None))
+    params: Any = (("risk_free", None), ("symbols", None), ("benchmark", None), ("rate_units", None))
 
     keeps_books = True
     _result: Result | None = None
@@ -73,10 +75,10 @@ class PnLAnalyzer(bt.Analyzer):
 
     def start(self) -> None:
         strategy = self.strategy
-        options = AccountOptions.parse({"risk_free": self.p.risk_free})
+        options = AccountOptions.parse({"risk_free": self.p.risk_free, "rate_units": self.p.rate_units})
         if self.p.risk_free is None and isinstance(strategy.broker, Broker):
             options = strategy.broker.options
-        self._risk_free, self._earned = load_rate(options.risk_free), 0.0
+        self._risk_free, self._earned = load_rate(options.risk_free, options), 0.0
         self._benchmark = load_benchmark(self.p.benchmark, closes_after=closes_after(self.datas[0]))
         self._symbols = [symbol_of(data, position) for position, data in enumerate(self.datas)]
         self._positions = {id(data): position for position, data in enumerate(self.datas)}

@@ -79,7 +79,7 @@ class Broker(LendingBroker):
         super().__init__()
         given = {name: getattr(self.p, name) for name in COST_OPTIONS}
         self.options = options = AccountOptions.parse(given | leftovers)
-        self._rate, self._usual = load_rate(options.rate_on_cash), Instrument.of(options, "")
+        self._rate, self._usual = load_rate(options.rate_on_cash, options), Instrument.of(options, "")
         self.set_cash(options.cash)
         super().set_slippage_perc(self._usual.slippage_bps * BPS, slip_open=True, slip_out=True)
         self._slippage_was_set = False
