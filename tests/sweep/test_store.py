@@ -1,6 +1,7 @@
 """The store: which trials count together, and what damage does."""
 
 import math
+import os
 import shutil
 from pathlib import Path
 
@@ -95,3 +96,50 @@ def test_damaged_cells_of_another_sweep_still_count(caplog):
     spoil(Path("whole.sqlite").read_bytes().index(figure), 0)
     assert counts(sweep({"lags": [3]}, store="s.sqlite")) == (31, 30)
     assert "damaged" in caplog.text
+
+
+@pytest.mark.parametrize("size", [1, 50, 100, 4095, 4096, 5000, 20_000, 40_960, 60_000, -4096, -1])
+def test_a_store_that_is_cut_short_is_rebuilt(size):
+    whole = sweep(store="whole.sqlite")
+    cut = Path("whole.sqlite").read_bytes()[:size]
+    Path("s.sqlite").write_bytes(cut)
+    for _ in range(2):
+        found = sweep(store="s.sqlite")
+        assert found.cells.equals(whole.cells)
+        assert found.luck == whole.luck
+
+
+def test_a_store_that_is_cut_short_is_kept_and_its_readable_trials_still_count(caplog):
+    sweep(store="s.sqlite")
+    size = Path("s.sqlite").stat().st_size - 4096
+    os.truncate("s.sqlite", size)
+    # An earlier copy is replaced, though SQLite cannot open it.
+    Path("s.sqlite.damaged").write_bytes(Path("s.sqlite").read_bytes()[:100])
+    assert counts(sweep({"lags": [4]}, store="s.sqlite")) == (31, 30)
+    assert "s.sqlite.damaged" in caplog.text
+    assert Path("s.sqlite.damaged").stat().st_size == size
+
+
+@pytest.mark.parametrize("lost", [100, 3 * 4096, 3 * 4096 + 100])
+def test_cells_whose_figures_were_cut_off_still_count(lost):
+    sweep({"threshold_bps": range(40)}, store="s.sqlite")
+    os.truncate("s.sqlite", Path("s.sqlite").stat().st_size - lost)
+    assert counts(sweep({"lags": [4]}, store="s.sqlite")) == (41, 40)
+
+
+@pytest.mark.parametrize("size", [100, -4096])
+def test_a_store_in_the_result_folder_that_is_cut_short_does_not_stop_a_sweep(size):
+    sweep(store="whole.sqlite")
+    Path("old").mkdir()
+    cut = Path("whole.sqlite").read_bytes()[:size]
+    Path("old/sweep.sqlite").write_bytes(cut)
+    assert counts(sweep({"lags": [3]}, out="old"))[0] == (1 if size == 100 else 31)
+    assert Path("old/sweep.sqlite").read_bytes() == cut
+
+
+@pytest.mark.parametrize("content", [b"date,close\n", b"SQLite format 3\0" + bytes(200)])
+def test_a_short_file_of_another_kind_is_left_alone(content):
+    Path("s.sqlite").write_bytes(content)
+    with pytest.raises(walkfold.DataError, match="left alone"):
+        sweep(store="s.sqlite")
+    assert Path("s.sqlite").read_bytes() == content

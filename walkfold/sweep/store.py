@@ -12,7 +12,7 @@ import numpy as np
 
 from walkfold.errors import DataError
 from walkfold.sweep.scores import Scores
-from walkfold.utils.database import Kind, migrate, open_database, readable_rows, salvage
+from walkfold.utils.database import Kind, is_cut_short, is_stump, migrate, open_database, readable_rows, salvage
 from walkfold.validators import Forecasts
 from walkfold.validators.forecasts import unpack
 
@@ -60,9 +60,12 @@ STORE = Kind(
     CREATE TABLE IF NOT EXISTS forecasts (model TEXT PRIMARY KEY, packed BLOB, checksum INTEGER);
     """,
     (_to_format_2,),
+    is_salvaged=True,
 )
 _ADD_CELLS = "INSERT INTO cells VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _ADD_FAILURE = "INSERT OR REPLACE INTO failures VALUES (?, ?, ?, ?)"
+_ADD_NEW_FAILURE = "INSERT OR IGNORE INTO failures VALUES (?, ?, ?, ?)"
+_DAMAGED = "Its entry was damaged."
 
 
 @contextmanager
@@ -80,15 +83,16 @@ def open_store(path: Path | None, bars: str, data: Collection[str], also: Path |
     also : Path, optional
         Another store, whose trials are copied in. It stays as it is.
     """
+    if path and is_stump(path, STORE):
+        _set_aside(path)
     with open_database(path, STORE) as connection:
         # Damaged text must not stop the reading of what is whole.
         connection.text_factory = _as_text
-        if path and salvage(connection, copy := path.with_name(f"{path.name}.damaged")):
-            logger.warning("%s was damaged, and is rebuilt from what can be read. The old file is %s.", path, copy)
+        if path:
+            _repair(connection, path)
         migrate(connection, STORE)
-        if also:
-            with open_database(also, STORE, reading=True) as other:
-                _take_in(other, connection)
+        if also and not is_stump(also, STORE):
+            _take_in(also, connection)
         _drop_damaged_cells(connection, data)
         yield Store(connection, bars, data)
 
@@ -97,13 +101,58 @@ def _as_text(stored: bytes) -> str:
     return stored.decode(errors="replace")
 
 
-def _take_in(source: sqlite3.Connection, store: sqlite3.Connection) -> None:
+def _damaged_copy(path: Path) -> Path:
+    return path.with_name(f"{path.name}.damaged")
+
+
+def _set_aside(path: Path) -> None:
+    copy = _damaged_copy(path)
+    try:
+        path.replace(copy)
+    except OSError as error:
+        raise DataError(
+            f"The sweep store {path} is cut short, and cannot be moved aside: {error.strerror}.\nName another --store."
+        ) from error
+    logger.warning("%s was cut short before its first trial, and is begun anew. The old file is %s.", path, copy)
+
+
+def _repair(store: sqlite3.Connection, path: Path) -> None:
+    cut_off = list(_trials_cut_off(store, path))
+    copy = _damaged_copy(path)
+    if salvage(store, copy):
+        logger.warning(
+            "%s was damaged, and is rebuilt from what can be read, so it may count too few trials. The old file is %s.",
+            path,
+            copy,
+        )
     with store:
+        store.executemany(_ADD_NEW_FAILURE, cut_off)
+
+
+def _trials_cut_off(store: sqlite3.Connection, path: Path) -> Iterator[tuple[str, str, bytes, str]]:
+    """Yield, as failures, the cells whose keys come before the place where the file was cut, and their figures after.
+
+    Their checksums are lost too, but a cut alters nothing before it.
+    """
+    if not is_cut_short(store, path):
+        return
+    rows = readable_rows(store, "cells")
+    # Format 1 has no checksums.
+    whole = {(row[0], row[2]) for row in rows if len(row) == 6 or _checksum(*row[:6]) == row[-1]}
+    for bars, data, keys in readable_rows(store, "cells", "bars, data, keys"):
+        if isinstance(keys, bytes) and (bars, keys) not in whole:
+            # The missing part of a page reads as zeros.
+            yield from ((bars, data, key, _DAMAGED) for key in _split(keys) if not key.endswith(bytes(2)))
+
+
+def _take_in(path: Path, store: sqlite3.Connection) -> None:
+    with open_database(path, STORE, reading=True) as source, store:
         known = set(store.execute("SELECT bars, keys FROM cells"))
         for row in readable_rows(source, "cells"):
             if (row[0], row[2]) not in known:
                 store.execute(_ADD_CELLS, row if len(row) > 6 else _with_checksums(row))
-        store.executemany("INSERT OR IGNORE INTO failures VALUES (?, ?, ?, ?)", readable_rows(source, "failures"))
+        store.executemany(_ADD_NEW_FAILURE, readable_rows(source, "failures"))
+        store.executemany(_ADD_NEW_FAILURE, _trials_cut_off(source, path))
 
 
 def _drop_damaged_cells(store: sqlite3.Connection, data: Collection[str]) -> None:
@@ -113,7 +162,7 @@ def _drop_damaged_cells(store: sqlite3.Connection, data: Collection[str]) -> Non
         for *row, keys_checksum, checksum in store.execute("SELECT * FROM cells WHERE rowid = ?", [rowid]).fetchall():
             if _checksum(*row) != checksum:
                 keys = _split(row[2]) if _checksum(*row[:3]) == keys_checksum else []
-                damaged.append((rowid, [(*row[:2], key, "Its entry was damaged.") for key in keys]))
+                damaged.append((rowid, [(*row[:2], key, _DAMAGED) for key in keys]))
     if not damaged:
         return
     with store:

@@ -11,6 +11,9 @@ from typing import Any
 from walkfold.errors import DataError
 
 _MOST_ROWS_A_PAGE = 32
+_PAGE_BYTES = 4096
+_MAGIC = b"SQLite format 3\0"
+_MARK_AT = slice(68, 72)
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,15 @@ class Kind:
         The SQL script that creates the tables of the latest format.
     migrations : tuple of callable
         They lead from each earlier format to the next, beginning with 1.
+    is_salvaged : bool
+        Whether a file that is cut short is opened all the same, for `salvage`.
     """
 
     name: str
     mark: int
     schema: str
     migrations: tuple[Callable[[sqlite3.Connection], None], ...] = ()
+    is_salvaged: bool = False
 
     @property
     def format(self) -> int:
@@ -56,6 +62,8 @@ def open_database(path: Path | None, kind: Kind, reading: bool = False) -> Itera
         address = _address(path, reading) if path else ":memory:"
         connection = sqlite3.connect(address, timeout=60, check_same_thread=False, uri=True)
     with closing(connection), _explained(path, kind, sqlite3.Error):
+        if kind.is_salvaged:
+            _tolerate_missing_pages(connection)
         mark, version = (
             connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
         )
@@ -67,6 +75,48 @@ def open_database(path: Path | None, kind: Kind, reading: bool = False) -> Itera
         elif version > kind.format:
             raise DataError(f"{path} is a {kind.name} of format {version}, which needs a newer walkfold. Upgrade it.")
         yield connection
+
+
+def _tolerate_missing_pages(connection: sqlite3.Connection) -> None:
+    """SQLite reads nothing of a file that is shorter than its header says, unless the schema is writable."""
+    try:
+        connection.execute("PRAGMA application_id")
+    except sqlite3.DatabaseError as error:
+        if not error.sqlite_errorname.startswith("SQLITE_CORRUPT"):
+            raise
+        connection.execute("PRAGMA writable_schema = ON")
+
+
+def is_cut_short(connection: sqlite3.Connection, path: Path) -> bool:
+    """Tell whether a database has lost its last pages, or part of one.
+
+    Parameters
+    ----------
+    connection : sqlite3.Connection
+        From `open_database`.
+    path : pathlib.Path
+        Its file.
+    """
+    [lacks_pages] = connection.execute("PRAGMA writable_schema").fetchone()
+    [page_bytes] = connection.execute("PRAGMA page_size").fetchone()
+    return bool(lacks_pages or path.stat().st_size % page_bytes)
+
+
+def is_stump(path: Path, kind: Kind) -> bool:
+    """Tell whether a file is a database that was cut within its first page, and so holds nothing.
+
+    Parameters
+    ----------
+    path : pathlib.Path
+        It need not exist.
+    kind : Kind
+        What is left of the header must agree with it.
+    """
+    with suppress(OSError):
+        if path.is_file() and 0 < path.stat().st_size < _PAGE_BYTES:
+            content = path.read_bytes()
+            return _MAGIC.startswith(content[: len(_MAGIC)]) and kind.mark.to_bytes(4).startswith(content[_MARK_AT])
+    return False
 
 
 def _address(path: Path, reading: bool) -> str:
@@ -135,6 +185,8 @@ def salvage(connection: sqlite3.Connection, copy: Path) -> bool:
     except sqlite3.DatabaseError as error:
         if not error.sqlite_errorname.startswith("SQLITE_CORRUPT"):
             raise
+    # SQLite would not write over an earlier copy that is damaged too.
+    copy.unlink(missing_ok=True)
     # An empty name makes a temporary file.
     with closing(sqlite3.connect("")) as rebuilt, closing(sqlite3.connect(copy)) as kept:
         connection.backup(kept)
@@ -149,7 +201,7 @@ def salvage(connection: sqlite3.Connection, copy: Path) -> bool:
     return True
 
 
-def readable_rows(connection: sqlite3.Connection, table: str) -> Iterator[tuple[Any, ...]]:
+def readable_rows(connection: sqlite3.Connection, table: str, columns: str = "*") -> Iterator[tuple[Any, ...]]:
     """Yield a table's rows, each fetched by itself, so that a damaged page costs only those on it.
 
     Parameters
@@ -158,6 +210,8 @@ def readable_rows(connection: sqlite3.Connection, table: str) -> Iterator[tuple[
         A database that may be damaged.
     table : str
         The name of a table with rowids. It goes into the SQL unquoted.
+    columns : str
+        Those to read, as SQL. The first columns of a long row may survive its last.
     """
     try:
         rowids: Iterable[int] = [rowid for [rowid] in connection.execute(f"SELECT rowid FROM {table} NOT INDEXED")]
@@ -165,7 +219,7 @@ def readable_rows(connection: sqlite3.Connection, table: str) -> Iterator[tuple[
         rowids = range(1, connection.execute("PRAGMA page_count").fetchone()[0] * _MOST_ROWS_A_PAGE)
     for rowid in rowids:
         with suppress(sqlite3.DatabaseError):
-            yield from connection.execute(f"SELECT * FROM {table} WHERE rowid = ?", [rowid]).fetchall()
+            yield from connection.execute(f"SELECT {columns} FROM {table} WHERE rowid = ?", [rowid]).fetchall()
 
 
 def _pending(connection: sqlite3.Connection, kind: Kind) -> tuple[Callable[[sqlite3.Connection], None], ...]:
