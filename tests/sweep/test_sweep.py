@@ -131,20 +131,20 @@ def test_a_winner_that_does_not_repeat_is_refused():
         walkfold.sweep(prices(200), grid={"cash": [1e5]}, signal=lambda *_: next(calls) % 11 / 11)
 
 
-def test_forecasts_are_made_once_and_afresh_when_code_or_data_change(cli, mine):
-    def new_fits(*grid):
+def test_forecasts_are_made_once_a_sweep_and_changed_code_or_data_are_new_trials(cli, mine):
+    def fits_and_trials(*grid):
         before = fits()
-        assert cli(*WORDS, "--out", "out", *grid).status == 0
-        return fits() - before - 1
+        summary = cli(*WORDS, "--out", "out", "--json", *grid).json
+        return fits() - before - 1, summary["luck"]["trials"]
 
-    assert new_fits(*WINDOWS) == 15
-    assert new_fits(*WINDOWS, "--grid", "signal=sign,proportional") == 0
+    assert fits_and_trials(*WINDOWS) == (15, 75)
+    assert fits_and_trials(*WINDOWS, "--grid", "signal=sign,proportional") == (15, 150)
     Path("mine.py").write_text(Path("mine.py").read_text().replace('"a"', '"a+"'))
-    assert new_fits(*WINDOWS) == 15
+    assert fits_and_trials(*WINDOWS) == (15, 225)
     sys.modules[mine].LAGS = 2
-    assert new_fits(*WINDOWS) == 15
+    assert fits_and_trials(*WINDOWS) == (15, 300)
     prices(300, [0.2], seed=1).to_csv("p.csv")
-    assert new_fits(*WINDOWS) == 15
+    assert fits_and_trials(*WINDOWS) == (15, 75)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")

@@ -2,7 +2,8 @@
 
 import io
 import logging
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -27,7 +28,7 @@ from walkfold.config import (
     takes,
     to_record,
 )
-from walkfold.errors import ConfigError, ModelError
+from walkfold.errors import ConfigError, ModelError, WalkfoldError
 from walkfold.feeds.rates import load_rate
 from walkfold.metrics import Selection
 from walkfold.metrics.performance import buy_and_hold
@@ -103,7 +104,21 @@ def sweep(
         cells = compute(plan, store, job.scheduler, progress)
         record = to_record({"data": "demo"} | plan.grid.fixed | {"samples": job.samples})
         record["grid"] = _plain_axes(plan.grid)
-        return conclude(plan, store, cells, record).saved_as(job)
+        with _ending_on_error(plan, store):
+            outcome = conclude(plan, store, cells, record)
+        saved = outcome.saved_as(job)
+        store.forget_progress(plan.key)
+        return saved
+
+
+@contextmanager
+def _ending_on_error(plan: Plan, store: Store) -> Iterator[None]:
+    """An error in the cells is no interruption: the user will mend something, so the next run must start afresh."""
+    try:
+        yield
+    except WalkfoldError:
+        store.forget_progress(plan.key)
+        raise
 
 
 def _stores(options: _JobOptions) -> tuple[Path | None, Path | None]:
@@ -173,10 +188,11 @@ def compute(plan: Plan, store: Store, scheduler: Any = None, progress: Progress 
     where, scores = store.trials()
     lines = np.full(len(grid), -1)
     for batch in plan.batches:
-        lines[batch.cells] = [where.get(key, -1) for key in batch.keys]
+        lines[batch.cells] = [where[entry] if entry else -1 for entry in runner.checkpoint.entries(batch)]
         for line in np.flatnonzero(lines[batch.cells] < 0):
             plan.errors[int(batch.cells[line])] = runner.errors[batch.keys[line]]
-    plan.refuse_if_all_failed()
+    with _ending_on_error(plan, store):
+        plan.refuse_if_all_failed()
     return Cells(_table(plan, lines, scores), lines, scores, _count_trials(plan, store, where, scores))
 
 
@@ -235,7 +251,8 @@ def _rerun(plan: Plan, cell: int, expected: float) -> Result:
     if not abs(found - expected) < max(0.005, 1e-11 * abs(expected)):
         raise ModelError(
             f"The best cell ended with {expected:,.2f}, but run again as a backtest it ends with {found:,.2f}.\n"
-            "Its code may be random, or read a file that has changed. Try walkfold audit, or a new --store."
+            "Its code may read a file that changed since the sweep began, or be random. Run the sweep again, which "
+            "computes that code's cells afresh, and if this recurs try walkfold audit."
         )
     return result
 

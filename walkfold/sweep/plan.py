@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ from walkfold.utils.checksums import own_digest
 
 # Cells that differ only in these are made together, as lines of one table.
 _NUMBERS = {*TradingParams._fields, *Instrument._fields} - {"long_only", "allocation", "multiplier", "margin"}
+_FORECASTING_CODE = ("model", "cv", "refit")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,22 @@ class Batch:
     cells: Ints
     settings: Records
     keys: list[bytes]
+
+    @property
+    def forecasts_with_user_code(self) -> bool:
+        settings = [dict(self.config), *(self.config.members or ())]
+        return any(_is_user_code(setting.get(name)) for setting in settings for name in _FORECASTING_CODE)
+
+    @property
+    def runs_user_code(self) -> bool:
+        """Features do not count, since the keys hold their values."""
+        trades_with_it = _is_user_code(self.config.strategy) or _is_user_code(self.config.signal)
+        return trades_with_it or self.forecasts_with_user_code
+
+
+def _is_user_code(choice: Any) -> bool:
+    """Once references are loaded, only a built-in choice is a name or a number."""
+    return choice is not None and not isinstance(choice, str | int)
 
 
 class _Run(NamedTuple):
@@ -125,6 +143,12 @@ class Plan:
     @property
     def bars_key(self) -> str:
         return hashlib.sha256(self.times.as_unit("ns").asi8.tobytes()).hexdigest()
+
+    @cached_property
+    def key(self) -> str:
+        """The digest by which the same sweep is known when it is run again."""
+        cells = b"".join(key for batch in self.batches for key in batch.keys)
+        return hashlib.sha256(self.bars_key.encode() + cells).hexdigest()
 
     @property
     def data_keys(self) -> set[str]:

@@ -10,6 +10,7 @@ from walkfold.feeds import MarketData
 from walkfold.portfolio import make_forecasts
 from walkfold.portfolio.signals import BUILT_IN
 from walkfold.strategies.cerebro import Track, track
+from walkfold.sweep.checkpoint import Checkpoint
 from walkfold.sweep.plan import Batch, Plan
 from walkfold.sweep.scores import Scores, Stage, score_track
 from walkfold.sweep.store import Store
@@ -38,6 +39,8 @@ class Runner:
 
     Attributes
     ----------
+    checkpoint : Checkpoint
+        Says which entry of the store holds each finished cell.
     errors : dict
         Why a cell failed, by its key.
     stored : int
@@ -47,12 +50,15 @@ class Runner:
     def __init__(self, plan: Plan, store: Store, workers: Cores, progress: Progress | None) -> None:
         self._plan, self._store, self._workers, self._progress = plan, store, workers, progress
         self.errors: dict[bytes, str] = {}
-        taken = store.finished()
-        self.stored = sum(key in taken for batch in plan.batches for key in batch.keys) if taken else 0
+        self.checkpoint = Checkpoint(plan, store)
+        self.stored = 0
+        taken: set[bytes] = set()
         self._done = len(plan.grid)
         self._todo: dict[Batch, list[int]] = {}
         for batch in plan.batches:
-            lines = {key: line for line, key in enumerate(batch.keys) if key not in taken}
+            entries = self.checkpoint.entries(batch)
+            self.stored += len(entries) - entries.count(None)
+            lines = {key: line for line, key in enumerate(batch.keys) if not entries[line] and key not in taken}
             taken.update(lines)
             self._done -= len(lines)
             if lines:
@@ -72,7 +78,7 @@ class Runner:
     def _make_forecasts(self) -> dict[str, Failure]:
         # Walk-forward optimisation needs the forecasts of finished cells too.
         models = {batch.model: batch for batch in self._plan.batches if not batch.config.strategy}
-        models = {model: batch for model, batch in models.items() if model not in self._store.forecasts}
+        models = {model: batch for model, batch in models.items() if not self.checkpoint.has_forecasts(batch)}
         cores = {"jobs": self._workers.jobs if len(models) == 1 else 1}
         tasks = (
             (model, partial(_packed_forecasts, batch.config.model_copy(update=cores), batch.market))
@@ -83,7 +89,7 @@ class Runner:
             if isinstance(outcome, Failure):
                 failed[model] = outcome
             else:
-                self._store.forecasts.add(model, outcome)
+                self.checkpoint.add_forecasts(models[model], outcome)
             if self._progress:
                 self._progress(count, len(models))
         return failed
@@ -110,7 +116,7 @@ class Runner:
             self._store.add_failures(batch.market.fingerprint, keys, outcome.message)
             self.errors |= dict.fromkeys(keys, outcome.message)
         else:
-            self._store.add_cells(batch.market.fingerprint, keys, cast(Scores, outcome))
+            self.checkpoint.add_cells(batch, keys, cast(Scores, outcome))
         self._done += len(lines)
         if self._progress:
             self._progress(self._done, len(self._plan.grid))

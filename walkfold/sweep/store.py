@@ -1,9 +1,10 @@
 """The store of a sweep: finished cells and forecasts, committed as they arrive and checked before they are used."""
 
+import hashlib
 import logging
 import sqlite3
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from walkfold.validators.forecasts import unpack
 logger = logging.getLogger("walkfold")
 
 _TYPES = ("<f8", "<f4", "<f4")
-_KEY_BYTES = 16
+KEY_BYTES = 16
 
 
 def _checksum(*values: Any) -> int:
@@ -49,6 +50,7 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
 
 # `bars` and `data` are digests of the scored times and of the prices. A row of `cells` holds many: 16-byte keys,
 # then a line for each of little-endian figures (doubles), sums and squares (singles). Checksums are CRC-32.
+# `forecasts` holds what can be made again: packed forecasts and, under a sweep's key and a space, its progress.
 STORE = Kind(
     "sweep store",
     0x57465357,
@@ -173,7 +175,18 @@ def _drop_damaged_cells(store: sqlite3.Connection, data: Collection[str]) -> Non
 
 
 def _split(keys: bytes) -> list[bytes]:
-    return [keys[at : at + _KEY_BYTES] for at in range(0, len(keys), _KEY_BYTES)]
+    return [keys[at : at + KEY_BYTES] for at in range(0, len(keys), KEY_BYTES)]
+
+
+def pack_scores(scores: Scores) -> list[bytes]:
+    """Return the figures, sums and squares as the store keeps them.
+
+    Parameters
+    ----------
+    scores : Scores
+        Those of any number of cells.
+    """
+    return [table.astype(kind, copy=False).tobytes() for table, kind in zip(scores, _TYPES, strict=True)]
 
 
 class _ForecastCache:
@@ -229,7 +242,7 @@ class Store:
         scores : Scores
             A line for each key.
         """
-        tables = [table.astype(kind, copy=False).tobytes() for table, kind in zip(scores, _TYPES, strict=True)]
+        tables = pack_scores(scores)
         with self._db:
             self._db.execute(_ADD_CELLS, _with_checksums([self._bars, data, b"".join(keys), *tables]))
 
@@ -247,6 +260,42 @@ class Store:
         """
         with self._db:
             self._db.executemany(_ADD_FAILURE, ((self._bars, data, key, error) for key in keys))
+
+    def add_progress(self, sweep: str, entries: Mapping[bytes, bytes]) -> None:
+        """Commit a note of work that a sweep has done.
+
+        Parameters
+        ----------
+        sweep : str
+            The digest of its plan.
+        entries : mapping
+            The key under which each outcome is kept, by the key of the work.
+        """
+        packed = b"".join(work + entry for work, entry in entries.items())
+        self.forecasts.add(f"{sweep} {hashlib.sha256(packed).hexdigest()}", packed)
+
+    def progress(self, sweep: str) -> dict[bytes, bytes]:
+        """Return all that `add_progress` has noted, unless it is damaged.
+
+        Parameters
+        ----------
+        sweep : str
+            The digest of its plan.
+        """
+        rows = self._db.execute("SELECT * FROM forecasts WHERE model GLOB ?", [f"{sweep} *"])
+        keys = _split(b"".join(packed for name, packed, checksum in rows if _checksum(name, packed) == checksum))
+        return dict(zip(keys[::2], keys[1::2], strict=True))
+
+    def forget_progress(self, sweep: str) -> None:
+        """Mark a sweep as ended, so that there is nothing to resume.
+
+        Parameters
+        ----------
+        sweep : str
+            The digest of its plan.
+        """
+        with self._db:
+            self._db.execute("DELETE FROM forecasts WHERE model GLOB ?", [f"{sweep} *"])
 
     def failures(self) -> set[bytes]:
         rows = self._db.execute("SELECT data, key FROM failures WHERE bars = ?", [self._bars])

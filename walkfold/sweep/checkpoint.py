@@ -1,0 +1,110 @@
+"""Which entries of the store a sweep may use.
+
+The user's code may read files, databases or the network, which no key can cover. So what it computed serves only the
+sweep that asked for it, until that sweep has ended. Its cells stay in the store as trials.
+"""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from walkfold.sweep.plan import Batch, Plan
+from walkfold.sweep.scores import Scores
+from walkfold.sweep.store import KEY_BYTES, Store, pack_scores
+
+
+class Checkpoint:
+    """What a sweep has done so far, in this run or in one that was interrupted.
+
+    Parameters
+    ----------
+    plan : Plan
+        Says which sweep it is, and which batches run the user's code.
+    store : Store
+        Keeps the record.
+    """
+
+    def __init__(self, plan: Plan, store: Store) -> None:
+        self._store = store
+        self._sweep = plan.key
+        self._finished = store.finished()
+        self._recorded = store.progress(self._sweep)
+        self._earlier: dict[bytes, int] = {}
+        if any(batch.runs_user_code for batch in plan.batches):
+            self._earlier, self._earlier_scores = store.trials()
+
+    def entries(self, batch: Batch) -> list[bytes | None]:
+        """Return the key of the entry that holds each cell's outcome, or None where it is yet to be computed.
+
+        Parameters
+        ----------
+        batch : Batch
+            One of the plan's.
+        """
+        keys = map(self._recorded.get, batch.keys) if batch.runs_user_code else batch.keys
+        return [key if key in self._finished else None for key in keys]
+
+    def has_forecasts(self, batch: Batch) -> bool:
+        """Tell whether the store has forecasts that a batch may use.
+
+        Parameters
+        ----------
+        batch : Batch
+            One of the plan's.
+        """
+        is_trusted = not batch.forecasts_with_user_code or _model_key(batch) in self._recorded
+        return is_trusted and batch.model in self._store.forecasts
+
+    def add_forecasts(self, batch: Batch, packed: bytes) -> None:
+        """Commit the forecasts of one model setting.
+
+        Parameters
+        ----------
+        batch : Batch
+            Any that uses them.
+        packed : bytes
+            As `pack` makes them.
+        """
+        self._store.forecasts.add(batch.model, packed)
+        if batch.forecasts_with_user_code:
+            self._record({_model_key(batch): _model_key(batch)})
+
+    def add_cells(self, batch: Batch, keys: Sequence[bytes], scores: Scores) -> None:
+        """Commit finished cells. One that is computed again is a new trial only if its outcome is new.
+
+        Parameters
+        ----------
+        batch : Batch
+            The one that they belong to.
+        keys : sequence of bytes
+            Each cell's key.
+        scores : Scores
+            A line for each key.
+        """
+        if not batch.runs_user_code:
+            self._store.add_cells(batch.market.fingerprint, keys, scores)
+            self._finished.update(keys)
+            return
+        entries = [self._entry_for(key, scores.take([line])) for line, key in enumerate(keys)]
+        new_lines = np.flatnonzero([entry not in self._finished for entry in entries])
+        if len(new_lines):
+            new_entries = [entries[line] for line in new_lines]
+            self._store.add_cells(batch.market.fingerprint, new_entries, scores.take(new_lines))
+            self._finished.update(new_entries)
+        self._record(dict(zip(keys, entries, strict=True)))
+
+    def _entry_for(self, key: bytes, scores: Scores) -> bytes:
+        """A cell's first outcome is kept under its own key, and any other under a digest of both."""
+        outcome = pack_scores(scores)
+        if key not in self._earlier or outcome == pack_scores(self._earlier_scores.take([self._earlier[key]])):
+            return key
+        return hashlib.sha256(b"".join([key, *outcome])).digest()[:KEY_BYTES]
+
+    def _record(self, entries: dict[bytes, bytes]) -> None:
+        self._store.add_progress(self._sweep, entries)
+        self._recorded |= entries
+
+
+def _model_key(batch: Batch) -> bytes:
+    return bytes.fromhex(batch.model)[:KEY_BYTES]
