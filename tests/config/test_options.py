@@ -71,6 +71,31 @@ def test_bad_toml_is_explained(text, message):
         walkfold.backtest(config="a.toml")
 
 
+UNUSABLE = {
+    "arrays": ("lags = " + "[" * 2000 + "]" * 2000, "nested more than 20 deep"),
+    "arrays that parse": ("lags = " + "[" * 100 + "]" * 100, "nested more than 20 deep"),
+    "inline tables": ("params = " + "{a = " * 2000 + "1" + "}" * 2000, "nested more than 20 deep"),
+    "dotted keys": ("params" + ".a" * 2000 + " = 1", "nested more than 20 deep"),
+    "headings": ("[params" + ".a" * 2000 + "]", "nested more than 20 deep"),
+    "long number": ("window = " + "9" * 5000, "not valid TOML"),
+    "unknown user": ('data = "~no_such_user/p.csv"', "~no_such_user"),
+    "null in a path": ('out = "a\\u0000b"', "control character"),
+    "windows path": ('data = "data\\new.csv"', "single quotes"),
+}
+
+
+@pytest.mark.parametrize("name", UNUSABLE)
+def test_toml_that_python_chokes_on_is_refused_without_a_traceback(cli, name):
+    text, message = UNUSABLE[name]
+    Path("a.toml").write_text(text)
+    cli("run", "--config", "a.toml").refused("a.toml", message)
+
+
+def test_a_grid_that_is_a_number_is_refused(cli):
+    Path("a.toml").write_text("grid = 1.5")
+    cli("sweep", "--config", "a.toml").refused("--grid")
+
+
 def test_an_unknown_argument_gets_a_suggestion():
     with pytest.raises(walkfold.ConfigError, match="Did you mean commission_bps"):
         walkfold.backtest(commission=1)

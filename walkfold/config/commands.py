@@ -104,6 +104,8 @@ def parse_grid(value: Any) -> dict[str, list[Any]]:
     value : str, list of str or mapping
         Values are written ``a,b,c``, ``a;b`` or ``from:to:step``. In a mapping they may also be objects.
     """
+    if not isinstance(value, Iterable):
+        raise ValueError("give an option and its values, as in lags=1,2,5")
     texts = [value] if isinstance(value, str) else value
     pairs = value.items() if isinstance(value, Mapping) else [str(text).partition("=")[::2] for text in texts]
     if isinstance(value, Mapping) and isinstance(value.get("params"), Mapping):

@@ -20,6 +20,8 @@ _CODE_OPTIONS = ("data", "inputs", "model", "cv", "refit", "signal", "strategy",
 _PAPER = (*StateOption.declared(), *PaperOptions.declared(), *PollOptions.declared())
 _SOURCES = ("data", "inputs", "risk_free", "cash_rate", "benchmark")
 _OBJECT = "<Python object>"
+_OUTPUTS = ("out", "store", "state")
+_DEEPEST = 20
 
 
 def read_toml(path: Path, wanted: Collection[str] = tuple(Config.declared())) -> dict[str, Any]:
@@ -32,15 +34,7 @@ def read_toml(path: Path, wanted: Collection[str] = tuple(Config.declared())) ->
     wanted : collection of str
         The options to return. Others of a run or a paper account are passed over, and the rest refused.
     """
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}. Check the path given to --config.") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise ConfigError(
-            f"{path} is not valid TOML: {error}.\n"
-            "Save it as UTF-8 and put text in quotes, as in lags = \"1-10\" or data = 'C:\\prices.csv'."
-        ) from None
+    table = _parse(path)
     known, values = {*Config.declared(), *_PAPER, *wanted}, {}
     for key, value in table.items():
         name = key.replace("-", "_")
@@ -48,8 +42,56 @@ def read_toml(path: Path, wanted: Collection[str] = tuple(Config.declared())) ->
             raise ConfigError(f"{path}: there is no option {key!r}.{suggestion(name, known)}")
         if name in values:
             raise ConfigError(f"{path}: {name} is set twice. Remove one.")
+        if name in (*_SOURCES, *_OUTPUTS):
+            _check_paths(path, key, value)
         values[name] = _anchor(name, value, path.parent)
     return {name: value for name, value in values.items() if name in wanted}
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    too_deep = ConfigError(
+        f"{path} has lists or tables nested more than {_DEEPEST} deep, which no option takes.\n"
+        "Write each option as a value or a plain list, as in lags = [1, 2]."
+    )
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}. Check the path given to --config.") from None
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise ConfigError(
+            f"{path} is not valid TOML: {error}.\n"
+            "Save it as UTF-8 and put text in quotes, as in lags = \"1-10\" or data = 'C:\\prices.csv'."
+        ) from None
+    # Dotted keys parse at any depth, and would overflow the stack of whatever walks them later.
+    if _is_deeper(table, _DEEPEST):
+        raise too_deep
+    return table
+
+
+def _is_deeper(value: Any, levels: int) -> bool:
+    if not isinstance(value, list | dict):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return levels < 0 or any(_is_deeper(item, levels - 1) for item in items)
+
+
+def _check_paths(file: Path, key: str, value: Any) -> None:
+    for text in value if isinstance(value, list) else [value]:
+        if not isinstance(text, str):
+            continue
+        if re.search(r"[\x00-\x1f]", text):
+            raise ConfigError(
+                f"{file}: {key} is {text!r}, which holds a control character.\n"
+                "A backslash in double quotes makes one, so use single quotes, as in data = 'C:\\new\\prices.csv'."
+            )
+        try:
+            Path(text).expanduser()
+        except RuntimeError:
+            raise ConfigError(
+                f"{file}: {key} is {text!r}, and there is no such home folder. Write the path in full."
+            ) from None
 
 
 def to_record(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -160,7 +202,7 @@ def _anchor(name: str, value: Any, folder: Path) -> Any:
     source, options = split_source(value)
     if options and name in _SOURCES:
         return f"{_anchor(name, source, folder)} {options}"
-    is_file = name in ("out", "store", "state") or (
+    is_file = name in _OUTPUTS or (
         name in _SOURCES
         and not (re.fullmatch(r"demo|[-+\d.,%e]+", value) or value.startswith(VENDORS) or is_reference(value))
     )

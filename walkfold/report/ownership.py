@@ -78,6 +78,6 @@ def _is_recognisable(file: Path, summary: dict[str, Any]) -> bool:
     try:
         text = file.read_text(encoding="utf-8")
         options = tomllib.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return False
     return bool(text == tomli_w.dumps(options) and options == summary.get("config"))
