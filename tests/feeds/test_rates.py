@@ -160,3 +160,11 @@ def test_the_plugins_broker_does_not_carry_an_ended_series_either():
 def test_a_table_of_changes_stands_between_its_rows():
     changes = pd.Series([5.0, 0.25, 0.5], pd.to_datetime(["2007-01-01", "2008-12-16", "2015-12-17"]), name="target")
     assert yearly_rates(changes).to_numpy() == pytest.approx(0.0025)
+
+
+@pytest.mark.parametrize("engine", ["backtrader", "ledger"])
+def test_the_date_format_that_a_rate_file_asks_for_reaches_either_engine(engine):
+    pd.Series(2.0 + MONTHS.month, MONTHS.strftime("%d/%m/%Y").rename("date"), name="bill").to_csv("bill.csv")
+    with pytest.raises(DataError, match="day-first"):
+        yearly_rates("bill.csv", engine=engine)
+    assert yearly_rates("bill.csv", engine=engine, date_format="day-first")["2015-03-10"] == pytest.approx(0.05)

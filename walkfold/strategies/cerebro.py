@@ -12,6 +12,7 @@ import pandas as pd
 from walkfold.config import EVERY_SERIES, Config, StrategyOptions
 from walkfold.errors import ConfigError
 from walkfold.feeds import Listing, MarketData
+from walkfold.feeds.rates import load_rate
 from walkfold.feeds.times import bars_per_year, wall_times
 from walkfold.metrics import Account
 from walkfold.metrics.performance import without_deposits
@@ -137,6 +138,9 @@ def _run(
     """Run with one kind of `_Analyzer`, and return it."""
     config = _for_symbols(config, market.symbols)
     cerebro, costs = bt.Cerebro(stdstats=False, tz=0), {name: getattr(config, name) for name in COST_OPTIONS}
+    # A broker has none of the options that say how a file is written.
+    costs["risk_free"] = load_rate(config.risk_free, config)
+    costs["cash_rate"] = load_rate(config.rate_on_cash, config)
     for bars in market.members:
         # A strategy of the user's may look at the clock, which backtrader otherwise shows in UTC.
         zone = LocalZone(bars.times.tz) if config.strategy and bars.times.tz else None
