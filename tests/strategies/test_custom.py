@@ -262,12 +262,13 @@ def test_walk_forward_optimisation_pays_for_each_switch():
     assert forward["equity"].iloc[-1] == pytest.approx(equity, abs=0.005)
 
 
-def test_a_sweep_resumes_until_a_default_is_edited(cli):
+def test_a_sweep_counts_the_same_trials_until_a_default_is_edited(cli):
     words = ["sweep", "prices.csv", "--strategy", "own.py:Talking", "--grid", "params.period=2:4:1", "--no-report"]
     first = cli(*words, "--json", "--out", "a")
     assert "close " not in first.err
     again = cli("sweep", "--config", "a/config.toml", "--json", "--no-report")
-    assert (again.json, "3 of 3 cells are in the store" in again.err) == (first.json, True)
+    assert again.json == first.json
+    assert "in the store already" not in again.err
     best = cli("run", "--config", "a/best.toml", "--json", "--no-report").json
     assert best["performance"] == first.json["best"]["performance"]
     for trials, (old, new) in zip((6, 9), [("size=100", "size=200"), ("0.01", "0.02")], strict=True):
