@@ -46,6 +46,7 @@ _SETTLED = (
     "no_trade_band",
     "cooldown",
     "cash_rate",
+    "rate_units",
     "loan_bps",
     "target_vol_of",
 )
