@@ -182,3 +182,8 @@ def test_a_negative_number_as_accountants_write_it(loss):
     cells = (loss.format(-value) if value < 0 else value for value in VALUES[:, 0])
     rows = (f"{month},{cell}" for month, cell in zip(MONTHS, cells, strict=True))
     assert read(["month,Growth", *rows])["Growth"].values.tolist() == VALUES[:, 0].tolist()
+
+
+def test_a_column_with_percent_signs_beside_prices_is_a_feature():
+    frame = prices(48).assign(Bullish=[f"{value}%" for value in VALUES[:, 0]])
+    assert walkfold.load_bars(frame).extra["Bullish"].tolist() == VALUES[:, 0].tolist()

@@ -168,7 +168,7 @@ def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Shee
     for symbol, roles in columns.series.items():
         rows = _rows(stamps, cells, roles, parsed)
         for name, position in extra.items():
-            rows[EXTRA + name] = without_codes(parse_numbers(cells[position], mark)[0])
+            rows[EXTRA + name] = without_codes(parse_numbers(cells[position], mark, percent=1.0)[0])
         pieces = _by_symbol(table, symbol, rows, symbols, options)
         if symbols is not None and options.untraded and symbol != table.symbol:
             pieces = _as_fields(pieces, symbol, is_alone=len(columns.series) == 1)
