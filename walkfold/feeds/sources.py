@@ -86,9 +86,7 @@ def advising_alone(source: Any) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        advice = re.search(
-            r"--(?!interval|start)[a-z-]+(?: (?:[^\s=]+=[^\s,]*\w|[a-z]+-first|NAME))?", error.with_flags
-        )
+        advice = re.search(r"--(?!interval|start)[a-z-]+(?: (?:[^\s=]+=[^\s,]*\w|NAME))?", error.with_flags)
         if advice is None or _ALONE in error.with_flags:
             raise
         if isinstance(source, str | PathLike):
