@@ -20,6 +20,8 @@ from walkfold.utils.arrays import EXACT_FLOATS
 
 _HEAD_LINES = 300
 _LINES_BETWEEN = 12
+# In bytes. Searching all of a large export would slow its reading by a tenth.
+_LONGEST_FIRST_TABLE = 1 << 25
 _COPIED_BYTES = 1 << 23
 _ENCODINGS = [
     "ascii",
@@ -97,7 +99,8 @@ def _other_table(content: bytes, head: list[re.Match[bytes]], layout: Layout) ->
     line_break = first_row[0].removeprefix(first_row[1])
     # A spreadsheet fills a blank line with separators.
     blanks = (b"", layout.separator.encode() * (len(layout.sample[0]) - 1))
-    gaps = [gap for blank in blanks if (gap := content.find(line_break + blank + line_break, first_row.start())) >= 0]
+    found = (content.find(line_break + blank + line_break, first_row.start(), _LONGEST_FIRST_TABLE) for blank in blanks)
+    gaps = [gap for gap in found if gap >= 0]
     if not gaps or not line_break:
         return None
     headings: list[re.Match[bytes]] = []
