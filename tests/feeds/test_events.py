@@ -107,7 +107,7 @@ def test_a_column_that_splits_the_rows_for_training_is_no_split():
 
 
 @pytest.mark.parametrize(
-    ("heading", "options"), [("adj_factor", {}), ("Distribution", {}), ("dividend", {"columns": "close=close"})]
+    ("heading", "options"), [("AdjustmentFactor", {}), ("Distribution", {}), ("dividend", {"columns": "close=close"})]
 )
 def test_inspect_says_what_became_of_every_column(heading, options):
     table = stock().drop(columns="split").rename(columns={"dividend": heading}).assign(trades=DAY, venue="NYSE")
@@ -118,3 +118,24 @@ def test_inspect_says_what_became_of_every_column(heading, options):
     assert facts["not used"] == "venue"
     assert f"not adjusted for {heading}" in reading.market().notes[0]
     assert "Nothing odd" not in str(reading)
+
+
+@pytest.mark.parametrize("is_total_return", [True, False])
+def test_an_unadjusted_close_shows_whether_the_close_allows_for_dividends(is_total_return):
+    raw = stock(2, paid=0.1)
+    close = WEALTH if is_total_return else stock(1, paid=0.2).close
+    table = pd.DataFrame({"Close": close / 2, "Unadjusted Close": raw.close, "Dividend": raw.dividend})
+    assert growth(table) == EXPECTED
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_years_of_small_dividends_are_not_paid_twice_in_silence(seed):
+    close = prices(5000, seed=seed).close
+    with pytest.raises(walkfold.DataError, match="do not fall"):
+        walkfold.load_bars(pd.DataFrame({"close": close, "dividend": 0.006 * close * (np.arange(5000) % 63 == 9)}))
+
+
+def test_a_cumulative_multiplier_adjusts_for_both():
+    multiplier = WEALTH / stock().close
+    assert growth(pd.DataFrame({"close": stock().close, "adj_factor": multiplier})) == EXPECTED
+    assert growth(pd.DataFrame({"close": WEALTH, "adj_factor": multiplier})) == EXPECTED

@@ -11,7 +11,7 @@ from walkfold.feeds.reading.quotes import Quotes
 from walkfold.feeds.times import DAY, wall_times
 from walkfold.utils.arrays import Floats, Ints
 
-_ROLES = {"total_return", "factor", "split", "dividend"}
+_ROLES = {"total_return", "factor", "multiplier", "split", "dividend"}
 # A return and a change in price that differ by less are the same, but for rounding.
 _ROUNDING = 1e-4
 # CRSP's return spans ten trading days without a price, beside which there may be holidays.
@@ -20,6 +20,9 @@ _LONGEST_GAP = 13
 _LEAST_REVERSE_SPLIT = 0.8
 # The log odds at which the prices overrule what a column says: about a million to one.
 _DECISIVE = 14
+# And those at which the user is asked: twenty to one.
+_DOUBTFUL = 3
+_FACTORS = "cumulative factors"
 _IF_PAID = "If each is paid on its row's date, pass --columns dividend=NAME."
 
 
@@ -51,16 +54,23 @@ def with_adjusted_close(quotes: Quotes) -> tuple[Quotes, list[Finding]]:
     elif len(paid) > 4 and np.mean(paid > 0) > 0.5 and not _is_named(quotes):
         message = f"Most rows have a dividend, so it is taken for a yearly rate, and is not paid. {_IF_PAID}"
         findings.append(Finding("dividend_rate", 1, message, quotes.symbol, affects_run=True))
-    elif paid.any():
+    elif paid.any() and _allows_for(bars, paid):
+        is_adjusted = True
+    elif paid.any() and "multiplier" not in bars:
         steps *= _steps_by_dividend(quotes, bars, paid, steps)
         sources.append("dividends")
     steps = np.where(np.isfinite(by_return), by_return, steps)
     quotes = replace(quotes, adjusted=quotes.adjusted or is_adjusted)
+    if is_adjusted:
+        message = "The closes allow already for the splits or dividends beside them, so those are not applied again."
+        findings.append(Finding("adjusted_already", 1, message, quotes.symbol, affects_run=True))
     if not sources:
         return quotes, findings
     scale = pd.Series(1 / np.append(np.cumprod(steps[::-1])[::-1], 1.0), bars["time"])
     message = f"The prices are adjusted by the {' and the '.join(sources)}."
-    findings.append(Finding("adjusted_by", len(bars), message, quotes.symbol))
+    if sources == [_FACTORS] and "factor" in bars:
+        message += " They allow for splits but not for dividends."
+    findings.append(Finding("adjusted_by", len(bars), message, quotes.symbol, affects_run="dividends" in sources))
     rows = rows.assign(adj_close=rows["close"] * rows["time"].map(scale))
     return replace(quotes, rows=rows, covered_days=_days(bars)[1:][is_covered]), findings
 
@@ -80,11 +90,15 @@ def _per_step(rows: pd.DataFrame, bars: pd.DataFrame, role: str, combine: str) -
 
 def _steps_by_split(quotes: Quotes, bars: pd.DataFrame) -> tuple[Floats, str, bool]:
     """Return the steps, NaN where none is known; what gave them; and whether the closes allow for them already."""
-    if "factor" in bars and (bars["factor"] > 0).any():
-        known = bars["factor"].where(bars["factor"] > 0)
+    known = bars["factor"] if "factor" in bars else 1 / bars.get("multiplier", pd.Series([np.nan]))
+    known = known.where((known > 0) & np.isfinite(known))
+    if known.notna().any():
         factors = known.ffill().to_numpy()
         steps = np.where(known.notna().to_numpy()[1:], factors[:-1] / factors[1:], np.nan)
-        return steps, "cumulative factors, which allow for splits but not for dividends", False
+        # The prices beside a multiplier may have been multiplied already.
+        if "factor" not in bars and _evidence(np.diff(np.log(bars["close"].to_numpy())), np.log(steps)) < -_DECISIVE:
+            return np.full(len(steps), np.nan), "", True
+        return steps, _FACTORS, False
     ratios = _per_step(quotes.rows, bars, "split", "prod")
     # A column of ones or zeros may be filler, so it vouches for no day.
     ratios = np.where(np.isin(ratios, (0, 1)), np.nan, ratios)
@@ -105,12 +119,21 @@ def _steps_by_dividend(quotes: Quotes, bars: pd.DataFrame, paid: Floats, by_spli
     close = bars["close"].to_numpy()
     steps = np.asarray(1 + paid / close[1:])
     moves = np.diff(np.log(close)) + np.log(by_split)
-    if not _is_named(quotes) and _evidence(moves, np.where(paid > 0, np.log(steps), np.nan)) < -_DECISIVE:
+    if not _is_named(quotes) and _evidence(moves, np.where(paid > 0, np.log(steps), np.nan)) < -_DOUBTFUL:
         raise DataError(
             f"{quotes.symbol}: the prices do not fall by the dividends, so they may allow for them already.\n"
             f"{_IF_PAID} To use the prices as they are, pass --columns close=NAME."
         )
     return steps
+
+
+def _allows_for(bars: pd.DataFrame, paid: Floats) -> bool:
+    """Tell from an unadjusted close beside them whether the closes have been adjusted on most ex-dates."""
+    if "unadjusted" not in bars:
+        return False
+    unadjusted = bars["unadjusted"].to_numpy()
+    rescaled = np.diff(np.log(bars["close"].to_numpy() / np.where(unadjusted > 0, unadjusted, np.nan)))
+    return bool(np.mean((rescaled > 0.5 * paid / unadjusted[1:])[paid > 0]) > 0.5)
 
 
 def _is_named(quotes: Quotes) -> bool:

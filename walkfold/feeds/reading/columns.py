@@ -199,7 +199,7 @@ def _roles(table: Table, names: list[str], positions: list[int], chosen: Mapping
                 f"{table.name}: columns {first} and {second} could each be the {role}. "
                 f"Say which with --columns {role}=NUMBER."
             )
-    roles = {role: ranked[role][0][1] for role in (*VALUE_ROLES, "factor") if role in ranked}
+    roles = {role: ranked[role][0][1] for role in (*VALUE_ROLES, "factor", "multiplier") if role in ranked}
     # Anyone's "ret" may be worked out from the raw closes, splits and all.
     if "total_return" in ranked and "close" in roles and is_signed(names[roles["close"]]):
         roles["total_return"] = ranked["total_return"][0][1]
@@ -208,6 +208,8 @@ def _roles(table: Table, names: list[str], positions: list[int], chosen: Mapping
     if "adj_close" not in roles and not is_from_yfinance(table.names):
         events = {role: ranked[role][0][1] for role in EVENT_ROLES if role in ranked}
         roles |= {role: position for role, position in events.items() if _holds_events(table, position)}
+        if "unadjusted" in ranked:
+            roles["unadjusted"] = ranked["unadjusted"][0][1]
     if "close" in chosen and "adj_close" not in chosen:
         # The user has picked the very series to use.
         roles = {role: position for role, position in roles.items() if role in VALUE_ROLES and role != "adj_close"}

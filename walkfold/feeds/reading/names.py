@@ -64,6 +64,9 @@ _NAMES = {
     ),
     "total_return": ("ret, dlyret, mthret", "retx, dlyretx, mthretx"),
     "delisting_return": ("dlret, delret", "dlretx"),
+    "unadjusted": ("unadjusted close, close unadj, unadj close, close unadjusted",),
+    # An adjusted price is the price times this.
+    "multiplier": ("adj factor, 复权因子",),
     "dividend": ("dividend, dividends, ex dividend, div cash, dividend amount, cash dividend, dividende, dividendo",),
     "split": ("split, splits, stock split, stock splits, split ratio, split factor, split coefficient",),
     # An adjusted price is the price over this.
