@@ -173,3 +173,17 @@ def test_monthly_volume_is_in_hundreds():
     months = pd.date_range("2015", periods=30, freq="BME").strftime("%Y%m%d")
     assert set(read(stock().assign(date=months)).bars["AAA"].volume) == {500_000}
     assert set(read(stock()).bars["AAA"].volume) == {5000}
+
+
+def test_returns_alone_are_compounded_up_to_the_payout():
+    table = delisted("on the last price", -0.5)[["PERMNO", "date", "TICKER", "DLRET", "RET"]]
+    close = read(table, values="returns").bars["AAA"].close
+    assert close[-1] == pytest.approx(100 * (1 + table.RET[1:].astype(float)).prod() * 0.5)
+
+
+def test_a_collapse_that_its_return_bears_out_is_not_asked_about():
+    table = stock()[:18].drop(columns=["CFACPR", "OPENPRC"])
+    table.loc[table.index[-1], ["PRC", "RET"]] = [CLOSE.iloc[16] / 10, -0.9]
+    read(table)
+    close = walkfold.load_bars("crsp.csv").close
+    assert close[-1] / close[-2] == pytest.approx(0.1)

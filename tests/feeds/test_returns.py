@@ -72,3 +72,8 @@ def test_kenneth_frenchs_industries():
     table = pd.read_csv(path, index_col=0, na_values=[-99.99]).rename(columns=str.strip)
     bars = walkfold.inspect(path, values="percent").bars
     assert {name: each.close[-1] for name, each in bars.items()} == pytest.approx(dict(100 * (1 + table / 100).prod()))
+
+
+def test_columns_of_returns_may_be_called_as_prices_are():
+    table = pd.DataFrame(dict.fromkeys(["Value", "Size", "Low", "High"], RETURNS))
+    assert list(walkfold.inspect(table, values="returns").bars) == list(table)

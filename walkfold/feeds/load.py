@@ -11,7 +11,7 @@ from walkfold.config import DataOptions, takes
 from walkfold.errors import ConfigError, DataError, suggestion
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.checking.clean import clean
-from walkfold.feeds.checking.jumps import SPIKE, SPLIT, Adjustment, explain, find_jumps
+from walkfold.feeds.checking.jumps import SPIKE, SPLIT, UNITS, Adjustment, explain, find_jumps
 from walkfold.feeds.checking.splits import allowed_for, apply_splits, declared_for
 from walkfold.feeds.checking.ticks import without_bad_ticks
 from walkfold.feeds.downloading.downloads import NotListed, UnknownTicker
@@ -145,7 +145,9 @@ def _add(reading: Reading, bars: Bars, quotes: Quotes, findings: list[Finding], 
         jumps = find_jumps(bars, adjustment, splits)
         if jumps:
             covered = _covered(bars, quotes)
-            jumps = [jump for jump in jumps if not (jump.kind == SPLIT and covered[jump.bar])]
+            # A total return also bears out a move that might have been a change of units.
+            settled = (SPLIT, UNITS) if "total_return" in quotes.rows else (SPLIT,)
+            jumps = [jump for jump in jumps if not (jump.kind in settled and covered[jump.bar])]
         if quotes.loaded:
             jumps = [jump for jump in jumps if jump.kind != SPIKE]
         reading.jumps.extend(jumps)

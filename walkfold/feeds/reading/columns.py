@@ -121,8 +121,12 @@ def find_returns(table: Table, given: Mapping[str, str]) -> Columns:
     series = {}
     for name, position in wanted.items():
         symbol = without_return(name)
-        is_own_name = table.header and symbol and not role_of(symbol)
+        is_own_name = table.header and symbol and (len(wanted) > 1 or not role_of(symbol))
         series[symbol if is_own_name else table.symbol] = {"close": position}
+    if len(series) == 1 and "delisting_return" in (
+        ranked := candidates_by_role(table.names, range(table.width), chosen)
+    ):
+        next(iter(series.values()))["delisting_return"] = ranked["delisting_return"][0][1]
     if len(series) < len(wanted):
         raise DataError(
             f"{table.name}: {_listing(list(wanted))} could each be the return. Say which with --columns close=NAME."

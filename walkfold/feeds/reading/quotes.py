@@ -216,6 +216,10 @@ def _numbers(table: Table, cells: pd.DataFrame, columns: Columns, mark: str, opt
             numbers, is_bad = parse_ratios(cells[position], mark)
         if is_signed(table.names[position]):
             numbers = np.where(numbers != 0, np.abs(numbers), np.nan)
+        if options.values == "returns" and columns.identifier is not None:
+            # CRSP marks a missing return with a letter, or with a number below -1.
+            numbers = np.where(numbers >= -1, numbers, np.nan)
+            is_bad = np.zeros_like(is_bad)
         if position in columns.asks:
             asks, is_bad_ask = parse_numbers(cells[columns.asks[position]], mark)
             # A side without a quote is written as zero.
