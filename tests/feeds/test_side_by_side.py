@@ -35,6 +35,9 @@ def closes_of(source, **options):
         ("Date,AAA,Date,BBB\n", {"form": "%d/%m/%Y"}),
         ("Date,AAA,Date,BBB\n", {"form": "%Y%m%d"}),
         (",AAA,,BBB\n", {}),
+        ("Date1,AAA,Date2,BBB\n", {"form": "%Y%m%d"}),
+        ("AAA Date,AAA,BBB Date,BBB\n", {"form": "%Y%m%d"}),
+        ("Security,AAA,Security,BBB\nDate,PX_LAST,Date,PX_LAST\n", {}),
         ("Date,AAA,Date,BBB\n,USD,,USD\n", {}),
         ("AAA date,AAA close,BBB date,BBB close\n", {}),
         ("AAA,,,BBB,,\nDate,PX_LAST,,Date,PX_LAST,\n", {"spacer": True}),
@@ -121,3 +124,21 @@ def test_two_classes_of_a_share_stay_two_symbols(seed):
 def test_dates_may_follow_their_series():
     frame = pd.read_csv(blocks((LONG, SHORT), "Date,AAA,Date,BBB\n"))
     assert closes_of(frame.iloc[:, ::-1]) == {"AAA": LONG.to_dict(), "BBB": SHORT.to_dict()}
+
+
+def test_blocks_may_be_dated_by_epochs():
+    parts = [
+        pd.DataFrame({"Timestamp": s.index.as_unit("s").asi8, name: s.to_numpy()})
+        for name, s in (("AAA", LONG), ("BBB", LONG[50:]))
+    ]
+    pd.concat(parts, axis=1).to_csv("bdh.csv", index=False)
+    assert walkfold.inspect("bdh.csv").bars["BBB"].times[0] == LONG.index[50]
+
+
+@pytest.mark.parametrize("error", ["2015-01-05,#N/A N/A", "#N/A Invalid Security,"])
+def test_a_block_without_prices_is_left_out_alone(error):
+    header = "AAA,,BAD,,BBB,\nDate,PX_LAST,Date,PX_LAST,Date,PX_LAST\n"
+    text = Path(blocks((LONG, LONG[:0], SHORT), header)).read_text()
+    Path("bdh.csv").write_text(text.replace(f"{LONG.iloc[0]},,,", f"{LONG.iloc[0]},{error},", 1))
+    assert closes_of("bdh.csv") == {"AAA": LONG.to_dict(), "BBB": SHORT.to_dict()}
+    assert "column 3 has no numbers" in walkfold.inspect("bdh.csv").market().notes[0]

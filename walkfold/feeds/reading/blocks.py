@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import pandas as pd
 
+from walkfold.feeds.findings import Finding
 from walkfold.feeds.reading.dates import looks_like_time
 from walkfold.feeds.reading.names import role_of, split_symbol
 from walkfold.feeds.reading.numbers import looks_like_number
@@ -15,6 +16,8 @@ from walkfold.feeds.reading.table import OVERFLOW, PLACEHOLDERS, Table
 
 Named = dict[str, str]
 """The `columns` option."""
+# A spreadsheet's day numbers are the smallest numbers that stand for dates.
+_LEAST_DATE = 10_000
 
 
 def blocks_of(table: Table, named: Mapping[str, str]) -> list[tuple[Table, Named]]:
@@ -33,12 +36,19 @@ def blocks_of(table: Table, named: Mapping[str, str]) -> list[tuple[Table, Named
     for number, span in enumerate(spans, 1):
         if (own := _named_within(table, span, named)) is not None:
             blocks.append((_block(table, span, number, load_all), own))
+    if blocks and (left_out := set(range(table.width)).difference(*spans)):
+        message = f"{table.name}: the series at column {min(left_out) + 1} has no numbers, and is left out."
+        first, own = blocks[0]
+        blocks[0] = (replace(first, findings=(*first.findings, Finding("no_bars", 0, message))), own)
     return blocks or [(table, dict(named))]
 
 
 def _spans(table: Table) -> list[range]:
     """Return the columns of each block, or nothing if a later column of dates only says more of its row."""
     starts = [i for i in range(table.width) if _holds_own_dates(table, i)]
+    if len(starts) > 1 and (first := _stem(table.names[starts[0]])):
+        # A ticker that the vendor did not know has its heading, but an error in place of dates.
+        starts = sorted({*starts, *(i for i in range(table.width) if _stem(table.names[i]) == first)})
     starts = [i for i in starts if i - 1 not in starts]
     if len(starts) < 2:
         return []
@@ -46,18 +56,26 @@ def _spans(table: Table) -> list[range]:
     if starts[-1] == table.width - 1:
         # Each series has its dates after it.
         edges = [0, *(start + 1 for start in starts)]
-    spans = [range(*pair) for pair in pairwise(edges)]
-    values = [[i for i in span if i not in starts and _holds_numbers(table, i)] for span in spans]
-    if not all(values):
+    values = {
+        range(*pair): [i for i in range(*pair) if i not in starts and _holds_numbers(table, i)]
+        for pair in pairwise(edges)
+    }
+    spans = [span for span, positions in values.items() if positions]
+    headings = {_stem(table.names[i]) for i in starts}
+    if table.header and len(headings) == 1:
+        return spans
+    if len(spans) < len(values):
         return []
     if not table.header:
         # Wider blocks may be a bar that has its closing time among its fields.
-        return spans if max(map(len, values)) <= 2 else []
-    # pandas tells repeated headings apart as Date.1 and Date.2.
-    headings = {re.sub(r"[\W_]*\d+$", "", table.names[i].strip().lower()) for i in starts}
-    have_closes = {any(_is_close(table.names[i]) for i in positions) for positions in values}
-    are_alike = len(have_closes) == 1 and all(map(_may_head_dates, headings))
-    return spans if len(headings) == 1 or are_alike else []
+        return spans if max(map(len, values.values())) <= 2 else []
+    have_closes = {any(_is_close(table.names[i]) for i in positions) for positions in values.values()}
+    return spans if len(have_closes) == 1 and all(map(_may_head_dates, headings)) else []
+
+
+def _stem(heading: str) -> str:
+    """People and pandas tell repeated headings apart by a number, as in Date2 and Date.1."""
+    return re.sub(r"[\W_]*\d+$", "", heading.strip().lower())
 
 
 def _cells(table: Table, position: int) -> list[str]:
@@ -65,12 +83,13 @@ def _cells(table: Table, position: int) -> list[str]:
 
 
 def _holds_own_dates(table: Table, position: int) -> bool:
-    """An expiry, or a date in a table of several symbols, repeats. Numbers count only under a heading of dates."""
+    """An expiry, or a date in a table of several symbols, repeats. Numbers but for 20240131 need a heading of dates."""
     cells = _cells(table, position)
     if not cells or len(set(cells)) < 0.9 * len(cells):
         return False
-    if re.fullmatch(r"-?\d*[.,]?\d+", cells[0]):
-        return role_of(re.sub(r"\.\d+$", "", table.names[position])) == ("date", 0)
+    if re.fullmatch(r"-?\d*[.,]?\d+", cells[0]) and not re.fullmatch(r"(19|20)\d{6}(\.0)?", cells[0]):
+        heading = _stem(table.names[position])
+        return bool(heading) and _may_head_dates(heading) and float(cells[0].replace(",", ".")) >= _LEAST_DATE
     return all(map(looks_like_time, cells[:5]))
 
 
@@ -108,7 +127,8 @@ def _block(table: Table, span: range, number: int, load_all: Callable[[], pd.Dat
     if header:
         header[0] = [plain if role_of(plain := re.sub(r"\.\d+$", "", name)) else name for name in header[0]]
     # The ticker stands above the headings, in any one of the block's cells.
-    titles = (filled[0] for row in header[1:] if len(set(filled := [cell for cell in row if cell.strip()])) == 1)
+    labels = ({cell for cell in row if cell.strip() and (role_of(cell) or ("",))[0] != "symbol"} for row in header[1:])
+    titles = (cells.pop() for cells in labels if len(cells) == 1)
     return replace(
         table,
         name=f"{table.name}[block {number}]",
