@@ -86,7 +86,7 @@ def test_bid_and_ask_bars_are_one_symbol_at_the_mid(name):
 
 
 @pytest.mark.parametrize(
-    "sides", [("Bid", "Ask"), ("Geld", "Brief"), ("bid_price", "offer_price"), ("SPY bid", "SPY ask")]
+    "sides", [("Bid", "Ask"), ("Geld", "Brief"), ("Buy", "Sell"), ("bid_price", "offer_price"), ("SPY bid", "SPY ask")]
 )
 def test_so_are_plain_quotes(sides):
     quotes = pd.DataFrame({sides[0]: LONG - 0.02, sides[1]: LONG + 0.02, "bid_size": 300, "ask_size": 500})

@@ -84,8 +84,10 @@ _RETURN = re.compile(
 _CODES = re.compile(r"(?i)permco|gvkey|n?cusip|sedol|shrout|shrcd|h?exchcd|h?siccd|naics|.*[ _]id")
 # Under these, a minus marks the midpoint of the bid and the ask, or a quote in place of a trade. Zero is no price.
 _SIGNED = {"prc", "dlyprc", "mthprc", "altprc", "openprc", "askhi", "bidlo"}
-_BID = re.compile(r"(?i)\b(bid|geld|kauf|achat|compra|denaro)(?=\b|open|high|low|close|price|kurs)")
-_ASK = re.compile(r"(?i)\b(ask|offer|brief|verkauf|vente|venta|venda|lettera)(?=\b|open|high|low|close|price|kurs)")
+_BID = re.compile(r"(?i)\b(bid|buy|geld|kauf|achat|compra|denaro)(?=\b|open|high|low|close|price|kurs)")
+_ASK = re.compile(
+    r"(?i)\b(ask|offer|sell|brief|verkauf|vente|venta|venda|lettera)(?=\b|open|high|low|close|price|kurs)"
+)
 PRICE_ROLES = ("open", "high", "low", "close", "adj_close")
 VALUE_ROLES = (*PRICE_ROLES, "volume")
 EVENT_ROLES = ("dividend", "split")
