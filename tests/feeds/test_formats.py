@@ -78,4 +78,7 @@ def test_trades_that_share_an_instant_are_resampled_as_pandas_does(order):
         walkfold.load_bars("trades.csv")
     bars = walkfold.load_bars("trades.csv", resample="1min").to_frame()
     expected = trades.price.resample("1min").ohlc().assign(volume=trades.quantity.resample("1min").sum())[:10]
-    assert bars.drop(columns="open").to_numpy().tolist() == expected.drop(columns="open").to_numpy().tolist()
+    assert bars.to_numpy().tolist() == expected.to_numpy().tolist()
+    rows = trades.assign(trade_id=trades.trade_id + 400_000_000, time=times.as_unit("ms").asi8)[::order]
+    rows.to_csv("bare.csv", header=False, index=False)
+    assert walkfold.load_bars("bare.csv", resample="1min", columns="close=2").times.equals(bars.index)

@@ -159,7 +159,9 @@ def _one_for_each_instant(rows: pd.DataFrame, is_newest_first: bool) -> pd.DataF
     if is_newest_first:
         rows = rows[::-1].sort_values("time", kind="stable")
     instants = rows.groupby("time", sort=False)
-    merged = {"high": instants["close"].transform("max"), "low": instants["close"].transform("min")}
+    merged = {
+        role: instants["close"].transform(how) for role, how in (("open", "first"), ("high", "max"), ("low", "min"))
+    }
     if "volume" in rows:
         merged["volume"] = instants["volume"].transform("sum")
     return rows.assign(**merged).drop_duplicates("time", keep="last")

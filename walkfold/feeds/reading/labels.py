@@ -41,7 +41,10 @@ def _date_columns(table: Table, ranked: dict[str, list[tuple[int, int]]], chosen
     others = [
         i for i in range(table.width) if i not in named and not (i in values and table.mostly(i, looks_like_number))
     ]
-    date = next((i for i in (*named, *others) if table.mostly(i, looks_like_time)), None)
+    times = [i for i in (*named, *others) if table.mostly(i, looks_like_time)]
+    if len(times) > 1 and times[0] in others and _is_trade_id(table.column(times[0]), table.column(times[1])):
+        times.pop(0)
+    date = times[0] if times else None
     if date is not None and not (date in others and table.mostly(date, looks_like_number)):
         return (date,)
     # A column that is called a date may hold a form that only its name vouches for, such as day numbers.
@@ -57,6 +60,14 @@ def _date_columns(table: Table, ranked: dict[str, list[tuple[int, int]]], chosen
             "--date-format." + (" A DataFrame may have them as its index." if not table.separator else "")
         )
     return (found[0],)
+
+
+def _is_trade_id(cells: list[str], later: list[str]) -> bool:
+    """A long serial number passes for an epoch. It is none if it counts the rows, beside times that are in order."""
+    if not all(map(str.isdecimal, cells)):
+        return False
+    counts_rows = {abs(int(second) - int(first)) for first, second in pairwise(cells)} == {1}
+    return counts_rows and sorted(later) in (later, later[::-1])
 
 
 def _are_months(cells: list[str]) -> bool:
