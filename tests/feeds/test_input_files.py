@@ -46,9 +46,15 @@ def test_a_year_alone_is_stamped_with_its_first_day(heading, order):
     assert series.values.tolist() == VALUES[:, 0].tolist()
 
 
+@pytest.mark.parametrize(("header", "form"), [("Year,Quarter", "{},{}"), ("year,qtr", "{},Q{}"), ("yyyyq", "{}{}")])
+def test_a_quarter_may_be_a_digit_after_the_year(header, form):
+    rows = (f"{form.format(2000 + i // 4, i % 4 + 1)},{value}" for i, value in enumerate(VALUES[:, 0]))
+    assert list(read([f"{header},Growth", *rows])["Growth"].times) == list(pd.date_range("2000", periods=48, freq="QS"))
+
+
 def test_years_that_repeat_are_no_dates():
     with pytest.raises(walkfold.DataError, match="no column holds dates"):
-        read(["Year,Quarter,Growth", *(f"{2000 + i // 4},{i % 4 + 1},{x}" for i, x in enumerate(VALUES[:, 0]))])
+        read(["Year,Half,Growth", *(f"{2000 + i // 2},{i % 2 + 1},{x}" for i, x in enumerate(VALUES[:, 0]))])
 
 
 @pytest.mark.parametrize("codes", [["Transform:,5,5"], ["Transform:,5,2"], ["factors,0,1", "transform,5,2"]])

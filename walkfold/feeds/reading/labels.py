@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from walkfold.errors import DataError
 from walkfold.feeds.reading.dates import looks_like_clock, looks_like_month, looks_like_time, month_of
-from walkfold.feeds.reading.names import VALUE_ROLES, candidates_by_role
+from walkfold.feeds.reading.names import VALUE_ROLES, candidates_by_role, is_quarter
 from walkfold.feeds.reading.numbers import looks_like_number
 from walkfold.feeds.reading.table import NoTable, Table
 
@@ -95,6 +95,8 @@ def _date_parts(table: Table, candidates: list[int]) -> tuple[int, ...]:
     year = next((i for i in candidates if within(i, 1678, 2261)), None)
     if year is None:
         return ()
+    if quarters := [i for i in (year + 1, year - 1) if 0 <= i < table.width and is_quarter(table.names[i])]:
+        return (year, quarters[0])
     near = [i for i in (year + 1, year - 1, year + 2, year - 2) if within(i, 1, 31)]
     headed = [i for i in near if table.names[i].strip().lower() in ("month", "mon", "mo", "mm")]
     # Quarters stop at four. Unless a heading says, days must show that they are not the months.

@@ -10,7 +10,7 @@ _NAMES = {
     "date": (
         "date, datetime, date time, trade date, trading date, trading day, exchange date, observation date, "
         "price date, quote date, as of date, dates, gmt time, utc time, local time, datum, handelstag, fecha, "
-        "data, séance, tarih, дата, 日期, 交易日期, 交易日, 日付, 날짜, 일자, datadate, dlycaldt, mthcaldt",
+        "data, séance, tarih, дата, 日期, 交易日期, 交易日, 日付, 날짜, 일자, datadate, dlycaldt, mthcaldt, yyyyq",
         "timestamp, open time, time period, start time, zeitstempel, day, tag, jour, día, dzień, month, period, "
         "index, dt, ds, ts, yyyymm, 时间戳",
         "unix, unix time, unix timestamp, epoch, close time",
@@ -226,6 +226,17 @@ def is_from_yfinance(names: Sequence[str]) -> bool:
     """
     text = re.sub(r"[ _]", "", "|".join(names).lower())
     return "dividends" in text and "stocksplits" in text
+
+
+def is_quarter(name: str) -> bool:
+    """Tell whether a column is called a quarter, or a year and a quarter in five digits.
+
+    Parameters
+    ----------
+    name : str
+        A header cell.
+    """
+    return _key(name) in ("quarter", "qtr", "quartal", "trimestre", "yyyyq")
 
 
 def is_signed(name: str) -> bool:

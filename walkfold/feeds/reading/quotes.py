@@ -16,7 +16,7 @@ from walkfold.feeds.reading.columns import IF_RETURNS, Columns, extra_columns, f
 from walkfold.feeds.reading.dates import DateProblem, Stamps, looks_like_clock, looks_like_time, parse_times
 from walkfold.feeds.reading.describing import column_facts, unused_events
 from walkfold.feeds.reading.guessing import Roles, why_no_price
-from walkfold.feeds.reading.names import EVENT_ROLES, PRICE_ROLES, is_from_yfinance, is_signed
+from walkfold.feeds.reading.names import EVENT_ROLES, PRICE_ROLES, is_from_yfinance, is_quarter, is_signed
 from walkfold.feeds.reading.numbers import (
     bare,
     is_plain,
@@ -269,6 +269,9 @@ def _load(table: Table, columns: Columns, extra: list[int], mark: str | None) ->
     mark = mark or sample_mark(table, prices)
     plain = [i for i in values if mark == "." and all(map(is_plain, table.column(i)))]
     cells = table.load([*labels, *(i for i in values if i not in plain)], plain)
+    if is_quarter(table.names[last := columns.date[-1]]) and cells[last].dtype.kind != "M":
+        # A bare digit would be read as a month, and 20051 as a spreadsheet's day.
+        cells[last] = _as_labels(cells[last]).str.replace(r"^(\d{4})?([1-4])$", r"\1Q\2", regex=True)
     if len(columns.date) > 1:
         year, *parts = (_as_labels(cells[i]).str.removesuffix(".0") for i in columns.date)
         cells[columns.date[0]] = year.str.cat(parts, "-").str.rstrip("-")
