@@ -193,3 +193,10 @@ def test_a_negative_number_as_accountants_write_it(loss):
 def test_a_column_with_percent_signs_beside_prices_is_a_feature():
     frame = prices(48).assign(Bullish=[f"{value}%" for value in VALUES[:, 0]])
     assert walkfold.load_bars(frame).extra["Bullish"].tolist() == VALUES[:, 0].tolist()
+
+
+def test_a_price_among_the_columns_of_a_table_by_ticker_is_one_of_them():
+    table = fundamentals(["AAA", "BBB"]).assign(price=7.5)
+    assert {series.name for series in load_inputs(table)} == {
+        f"{a}.{b}" for a in ("AAA", "BBB") for b in ("atq", "saleq", "price")
+    }

@@ -22,14 +22,17 @@ def as_inputs(table: Table, columns: Columns, is_named: bool) -> Columns:
     if not table.header or is_named:
         return columns
     numeric = numeric_columns(table, columns)
-    if columns.symbol is not None:
-        series = {name: roles for name, roles in columns.series.items() if not is_code(name)}
-        return replace(columns, series=series or columns.series)
     in_use = {position for roles in columns.series.values() for position in roles.values()}
     others = {name: position for name, position in numeric.items() if position not in in_use}
+    has_bars = any(roles.keys() & set(PRICE_ROLES) - {"close"} for roles in columns.series.values())
+    if columns.symbol is not None:
+        filled = {name: i for name, i in numeric.items() if any(table.column(i)) and not is_code(name)}
+        is_price_file = table.symbol in columns.series and (has_bars or not filled.keys() & others.keys())
+        if is_price_file or not filled:
+            return columns
+        return replace(columns, series={name: {"close": position} for name, position in filled.items()})
     if not others:
         return columns
-    has_bars = any(roles.keys() & set(PRICE_ROLES) - {"close"} for roles in columns.series.values())
     if len(columns.series) == 1 and not has_bars:
         # A heading such as "rate" or "value" passes for a close, but beside other numbers it makes no table of prices.
         named = {table.symbol if name.lower() == "close" else name: position for name, position in numeric.items()}
