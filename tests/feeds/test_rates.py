@@ -168,3 +168,7 @@ def test_the_date_format_that_a_rate_file_asks_for_reaches_either_engine(engine)
     with pytest.raises(DataError, match="day-first"):
         yearly_rates("bill.csv", engine=engine)
     assert yearly_rates("bill.csv", engine=engine, date_format="day-first")["2015-03-10"] == pytest.approx(0.05)
+
+
+def test_a_yearly_rate_that_was_put_beside_frenchs_factors_is_not_multiplied_by_twelve():
+    assert yearly_rates(factors(MONTHS, 4.0)).iloc[-1] == pytest.approx(0.04)

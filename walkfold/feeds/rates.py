@@ -115,7 +115,7 @@ def _pick_rate(columns: list[Input]) -> Input:
 
 def _evident_units(series: Input, columns: list[Input]) -> str:
     """Return the units that a series' heading or size leaves beyond doubt, and otherwise ask for them."""
-    if _is_frenchs_table(columns):
+    if _is_frenchs_table(columns) and "percent-per-period" in _likely_units(series):
         return "percent-per-period"
     if _is_as_published(series) or not series.values.any():
         return "yearly-percent"
