@@ -22,8 +22,9 @@ from harness import HEADER, WALKFOLD, duration, process, row
 AXES = {"threshold_bps": np.arange(100) / 5, "commission_bps": np.arange(10) / 2, "slippage_bps": np.arange(10) / 2}
 CELLS = np.array(list(product(*AXES.values()))) / 1e4
 FORECASTS = walkfold.backtest("demo").forecasts.set_index("time")["traded_forecast"]
-# Neither peer trims a position that has drifted past a cap, runs out of patience or pays interest.
+# Neither peer trims a position that has drifted, runs out of patience or pays interest.
 FIXED = {"data": walkfold.load_bars("demo"), "max_exposure": 100, "patience": "never", "loan_bps": 0}
+FIXED["no_trade_band"] = "none"
 BARS = FIXED["data"].to_frame()[-len(FORECASTS) :]
 
 

@@ -11,6 +11,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 WINDOW, LAGS, REFIT, CASH = 1000, 5, 21, 100_000
 JOB = {"lags": LAGS, "window": WINDOW, "refit": REFIT, "commission_bps": 0, "slippage_bps": 0, "loan_bps": 0}
+# No peer trades a position back to its target.
+JOB["no_trade_band"] = "none"
 
 
 def with_sides(file):
