@@ -64,7 +64,7 @@ def test_days(columns):
         ({"Date": [2009 + (month + 0.5) / 12 for month in range(40)]}, "not a year and a month"),
         ({"Date": [f"{2009 + q // 4}.{q % 4 + 1}" for q in range(40)]}, "or a quarter"),
         (
-            {"Year": [2009 + q // 4 for q in range(40)], "Quarter": [q % 4 + 1 for q in range(40)]},
+            {"Year": [2009 + q // 4 for q in range(40)], "Part": [q % 4 + 1 for q in range(40)]},
             "no column holds dates",
         ),
     ],
