@@ -126,6 +126,7 @@ def test_a_survey_is_read_beside_the_index_that_comes_with_it(prefix):
     found = load_inputs({"survey": survey.join(bar)})
     assert [series.name for series in found] == ["Bullish", "Bearish", prefix.strip() or "survey"]
     assert found[0].values.tolist() == survey["Bullish"].tolist()
+    assert len(load_inputs(bar.join(survey))) == 3
 
 
 def test_a_price_file_gives_its_close_alone():

@@ -37,8 +37,9 @@ def as_inputs(table: Table, columns: Columns, is_named: bool) -> Columns:
         # A heading such as "rate" or "value" passes for a close, but beside other numbers it makes no table of prices.
         named = {table.symbol if name.lower() == "close" else name: position for name, position in numeric.items()}
         return replace(columns, series={name: {"close": position} for name, position in named.items()})
-    # What follows a bar, such as its turnover, is about it. A survey comes first, or the bar bears a name of its own.
-    end = min(in_use) if table.symbol in columns.series else table.width
+    # In an export of prices, what follows the bar is about it, as a turnover is. Such a bar has a volume, and no name.
+    is_export = "volume" in columns.series.get(table.symbol, ())
+    end = min(in_use) if is_export else table.width
     beside = {name: {"close": position} for name, position in others.items() if position < end and _is_series(name)}
     return replace(columns, series=beside | columns.series)
 
