@@ -197,6 +197,8 @@ def check_paper(seed):
     frames, options = random_case(seed)
     # A whole series keeps the account's clock going, as a real market's other symbols do.
     frames["A"] = random_bars(np.random.default_rng([seed, 1])).fillna({"view": 0.0013})
+    # An empty frame is refused, so each symbol must have listed by the first step.
+    frames = {name: frame for name, frame in frames.items() if frame.index[0] <= DAYS[60]}
     account = walkfold.PaperAccount(f"account-{seed}")
     for last in DAYS[[60, 61, 90, 120, -1]]:
         known = {name: frame[:last] for name, frame in exported(frames).items()}
@@ -213,6 +215,11 @@ def test_runs_agree_with_it(engine):
     assert reasons >= {"signal", "stop-loss", "take-profit", "trailing-stop", "max-hold", "halt", "delisting"}
 
 
+@pytest.mark.parametrize("engine", ["backtrader", "ledger"])
+def test_a_ruined_account_does(engine):
+    assert check_run(191, engine).summary.ruin is not None
+
+
 @pytest.mark.parametrize("seed", range(60, 64))
 def test_sweeps_do(seed):
     check_sweep(seed)
@@ -226,13 +233,11 @@ def test_paper_accounts_do(seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("first", range(100, 400, 100))
 def test_so_do_many_more(first):
-    ruins = 0
     for seed in range(first, first + 100):
-        ruins += check_run(seed, "ledger" if seed % 2 else "backtrader").summary.ruin is not None
+        check_run(seed, "ledger" if seed % 2 else "backtrader")
     for seed in range(first, first + 10):
         check_sweep(seed)
         check_paper(seed)
-    assert ruins
 
 
 def test_the_simulator_imports_nothing_of_the_products():
