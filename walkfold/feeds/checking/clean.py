@@ -10,7 +10,7 @@ from walkfold.feeds.bars import Bars
 from walkfold.feeds.findings import Finding, counted
 from walkfold.feeds.market import period_unit
 from walkfold.feeds.reading.names import PRICE_ROLES
-from walkfold.feeds.reading.quotes import EXTRA, Quotes
+from walkfold.feeds.reading.quotes import EXTRA, Quotes, written_times
 from walkfold.feeds.times import DAY, as_bar_times, is_daily, market_offset, moment_span, show_time, wall_times
 
 # The share of rows on which returns change their sign at least, and a price that goes below zero does not.
@@ -90,7 +90,7 @@ def _kept(rows: pd.DataFrame, keep: pd.Series | np.ndarray) -> pd.DataFrame:
 
 def _ends_unfinished(rows: pd.DataFrame) -> bool:
     """Tell whether regular weekly or longer bars end in a row that is of the last one's period, or days too early."""
-    days = wall_times(pd.DatetimeIndex(rows.get("written", rows["time"]).iloc[-60:])) // DAY
+    days = written_times(rows.iloc[-60:]) // DAY
     *gaps, last = np.diff(days).tolist() or [0]
     usual = float(np.median(gaps)) if len(gaps) >= 4 else 0.0
     if usual < 7 or last == gaps[-1] or np.mean(np.abs(np.subtract(gaps, usual)) <= max(1, usual / 7)) < 0.9:
@@ -122,7 +122,7 @@ def _localised(quotes: Quotes, zone: str) -> pd.DatetimeIndex:
 
 def _within(rows: pd.DataFrame, since: str | None, until: str | None) -> np.ndarray:
     times = pd.DatetimeIndex(rows["time"])
-    written = wall_times(pd.DatetimeIndex(rows.get("written", times)))
+    written = written_times(rows)
     daily = is_daily(np.unique(written))
     keep = np.ones(len(rows), dtype=bool)
     for moment, end, within in ((since, 0, np.greater_equal), (until, 1, np.less_equal)):

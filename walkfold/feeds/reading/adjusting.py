@@ -7,8 +7,8 @@ import pandas as pd
 
 from walkfold.errors import DataError
 from walkfold.feeds.findings import Finding
-from walkfold.feeds.reading.quotes import Quotes
-from walkfold.feeds.times import DAY, wall_times
+from walkfold.feeds.reading.quotes import Quotes, written_times
+from walkfold.feeds.times import DAY
 from walkfold.utils.arrays import Floats, Ints
 
 _ROLES = {"total_return", "factor", "multiplier", "split", "dividend"}
@@ -76,7 +76,7 @@ def with_adjusted_close(quotes: Quotes) -> tuple[Quotes, list[Finding]]:
 
 
 def _days(rows: pd.DataFrame) -> Ints:
-    return wall_times(pd.DatetimeIndex(rows.get("written", rows["time"]))) // DAY
+    return written_times(rows) // DAY
 
 
 def _per_step(rows: pd.DataFrame, bars: pd.DataFrame, role: str, combine: str) -> Floats:

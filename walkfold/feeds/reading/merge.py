@@ -11,9 +11,9 @@ import pandas as pd
 
 from walkfold.errors import DataError
 from walkfold.feeds.findings import Finding
-from walkfold.feeds.reading.quotes import Quotes
-from walkfold.feeds.times import HOUR, moment_span, wall_times
-from walkfold.utils.arrays import Bools, Ints, grouped
+from walkfold.feeds.reading.quotes import Quotes, written_times
+from walkfold.feeds.times import HOUR, moment_span
+from walkfold.utils.arrays import Bools, grouped
 
 _DATED_NAME = re.compile(r"[-_ ]+(?P<year>(?:19|20)\d\d)(?:[-_]?(?P<month>\d\d))?(?:[-_]?(?P<day>\d\d))?$")
 # A file may be cut on another clock than its times are written in, and may end with the first bar of the next.
@@ -68,15 +68,11 @@ def _stray(pieces: list[Quotes]) -> Quotes | None:
 
 def _time_and_close(piece: Quotes) -> pd.DataFrame:
     rows = piece.rows
-    return pd.DataFrame({"time": _written(piece), "close": rows.get("close", rows.get("adj_close")).to_numpy()})
-
-
-def _written(piece: Quotes) -> Ints:
-    return wall_times(pd.DatetimeIndex(piece.rows.get("written", piece.rows["time"])))
+    return pd.DataFrame({"time": written_times(rows), "close": rows.get("close", rows.get("adj_close")).to_numpy()})
 
 
 def _in_named_period(piece: Quotes) -> Bools:
-    name, times = _DATED_NAME.search(piece.symbol), _written(piece)
+    name, times = _DATED_NAME.search(piece.symbol), written_times(piece.rows)
     with suppress(ValueError):
         if name:
             first, last = moment_span("-".join(part for part in name.groups() if part), None, True)

@@ -29,6 +29,7 @@ from walkfold.feeds.reading.numbers import (
 )
 from walkfold.feeds.reading.table import OVERFLOW, NoTable, Table
 from walkfold.feeds.reading.untraded import as_inputs
+from walkfold.feeds.times import wall_times
 from walkfold.utils.arrays import Bools, Floats, Ints
 
 EXTRA = "extra "
@@ -123,6 +124,17 @@ class Sheet:
     quotes: list[Quotes]
     facts: dict[str, str]
     findings: list[Finding]
+
+
+def written_times(rows: pd.DataFrame) -> Ints:
+    """Return each row's time on the clock that its source wrote, in nanoseconds.
+
+    Parameters
+    ----------
+    rows : pandas.DataFrame
+        Some of `Quotes.rows`.
+    """
+    return wall_times(pd.DatetimeIndex(rows.get("written", rows["time"])))
 
 
 def read_table(table: Table, options: DataOptions) -> list[Sheet]:
