@@ -43,7 +43,10 @@ def with_adjusted_close(quotes: Quotes) -> tuple[Quotes, list[Finding]]:
     bars = rows[rows["close"] > 0].drop_duplicates("time").sort_values("time")
     if len(bars) < 2:
         return quotes, []
-    by_split, source, is_adjusted = _steps_by_split(quotes, bars)
+    moves = np.diff(np.log(bars["close"].to_numpy()))
+    source, stated = _stated_steps(quotes, bars, moves)
+    is_adjusted = stated is None
+    by_split = np.full(len(moves), np.nan) if stated is None else stated
     by_return, findings = _steps_by_return(quotes, bars, by_split)
     is_covered = np.isfinite(by_split) | np.isfinite(by_return)
     steps = np.nan_to_num(by_split, nan=1.0)
@@ -57,7 +60,7 @@ def with_adjusted_close(quotes: Quotes) -> tuple[Quotes, list[Finding]]:
     elif paid.any() and _allows_for(bars, paid):
         is_adjusted = True
     elif paid.any() and "multiplier" not in bars:
-        steps *= _steps_by_dividend(quotes, bars, paid, steps)
+        steps *= _steps_by_dividend(quotes, bars, paid, moves + np.log(steps))
         sources.append("dividends")
     steps = np.where(np.isfinite(by_return), by_return, steps)
     quotes = replace(quotes, adjusted=quotes.adjusted or is_adjusted)
@@ -88,37 +91,45 @@ def _per_step(rows: pd.DataFrame, bars: pd.DataFrame, role: str, combine: str) -
     return np.asarray(by_bar.reindex(range(1, len(bars)), fill_value=0.0), dtype=np.float64)
 
 
-def _steps_by_split(quotes: Quotes, bars: pd.DataFrame) -> tuple[Floats, str, bool]:
-    """Return the steps, NaN where none is known; what gave them; and whether the closes allow for them already."""
-    known = bars["factor"] if "factor" in bars else 1 / bars.get("multiplier", pd.Series([np.nan]))
-    known = known.where((known > 0) & np.isfinite(known))
-    if known.notna().any():
-        factors = known.ffill().to_numpy()
-        steps = np.where(known.notna().to_numpy()[1:], factors[:-1] / factors[1:], np.nan)
-        # The prices beside a multiplier may have been multiplied already.
-        if "factor" not in bars and _evidence(np.diff(np.log(bars["close"].to_numpy())), np.log(steps)) < -_DECISIVE:
-            return np.full(len(steps), np.nan), "", True
-        return steps, _FACTORS, False
+def _stated_steps(quotes: Quotes, bars: pd.DataFrame, moves: Floats) -> tuple[str, Floats | None]:
+    """Name what states the splits, and return its steps. Cumulative factors come before a column of splits."""
+    factors = bars["factor"] if "factor" in bars else 1 / bars.get("multiplier", pd.Series([np.nan]))
+    factors = factors.where((factors > 0) & np.isfinite(factors))
+    if factors.notna().any():
+        return _FACTORS, _steps_by_factor(bars, factors, moves)
+    return "splits", _steps_by_split(quotes, bars, moves)
+
+
+def _steps_by_factor(bars: pd.DataFrame, factors: pd.Series, moves: Floats) -> Floats | None:
+    """Return the steps, NaN where none is known, or None if the closes allow for them already."""
+    standing = factors.ffill().to_numpy()
+    steps = np.where(factors.notna().to_numpy()[1:], standing[:-1] / standing[1:], np.nan)
+    # The prices beside a multiplier may have been multiplied already.
+    if "factor" not in bars and _evidence(moves, np.log(steps)) < -_DECISIVE:
+        return None
+    return steps
+
+
+def _steps_by_split(quotes: Quotes, bars: pd.DataFrame, moves: Floats) -> Floats | None:
+    """Return the steps, NaN where none is known, or None if the closes allow for them already."""
     ratios = _per_step(quotes.rows, bars, "split", "prod")
     # A column of ones or zeros may be filler, so it vouches for no day.
     ratios = np.where(np.isin(ratios, (0, 1)), np.nan, ratios)
     if np.isnan(ratios).all():
-        return ratios, "", False
-    moves = np.diff(np.log(bars["close"].to_numpy()))
+        return ratios
     as_stated = _evidence(moves, np.log(ratios))
     # Some vendors write old shares over new, and some list the splits beside prices that they have adjusted.
     if _evidence(moves, -np.log(ratios)) > _DECISIVE > as_stated:
-        return 1 / ratios, "splits", False
+        return 1 / ratios
     if quotes.options.adjusted or as_stated < -_DECISIVE:
-        return np.full(len(ratios), np.nan), "", True
-    return ratios, "splits", False
+        return None
+    return ratios
 
 
-def _steps_by_dividend(quotes: Quotes, bars: pd.DataFrame, paid: Floats, by_split: Floats) -> Floats:
-    """Reinvest each dividend at the close of its ex-date. Ask if the prices show no sign of them."""
+def _steps_by_dividend(quotes: Quotes, bars: pd.DataFrame, paid: Floats, moves: Floats) -> Floats:
+    """Reinvest each dividend at the close of its ex-date. Ask if the moves, net of splits, show no sign of them."""
     close = bars["close"].to_numpy()
     steps = np.asarray(1 + paid / close[1:])
-    moves = np.diff(np.log(close)) + np.log(by_split)
     if not _is_named(quotes) and _evidence(moves, np.where(paid > 0, np.log(steps), np.nan)) < -_DOUBTFUL:
         raise DataError(
             f"{quotes.symbol}: the prices do not fall by the dividends, so they may allow for them already.\n"
