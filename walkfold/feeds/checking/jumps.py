@@ -224,9 +224,10 @@ def wick_sizes(bars: Bars) -> tuple[Floats, Floats]:
 
 
 def _jump(bars: Bars, kind: str, span: slice, before: float, after: float) -> Jump:
-    times = bars.local_times.tz_localize(None)
-    doubtful = tuple(time.isoformat() if time.value % DAY else show_time(time) for time in times[span])
-    return Jump(bars.symbol, kind, span.start, show_time(times[span.start].normalize()), before, after, doubtful)
+    times = bars.local_times[span].tz_localize(None)
+    day = bars.local_times[span.start].tz_localize(None).normalize()
+    doubtful = tuple(time.isoformat() if time.value % DAY else show_time(time) for time in times)
+    return Jump(bars.symbol, kind, span.start, show_time(day), before, after, doubtful)
 
 
 def near_declared(bars: Bars, bar: int, back: int, splits: Splits) -> bool:
