@@ -47,7 +47,7 @@ class Skill:
     rank_ic_t : float or None
         That mean over its Newey-West standard error.
     quintile_returns : list of float or None
-        With five symbols or more, the mean outcome of each fifth of a date's forecasts, lowest first.
+        With five symbols or more, the mean simple return of each fifth of a date's forecasts, lowest first.
     """
 
     found: bool

@@ -19,8 +19,8 @@ class Ranking:
     correlations : numpy.ndarray
         Each date's Spearman correlation. It is NaN where the forecasts, or the outcomes, are all the same.
     quintiles : list of float or None
-        The mean outcome of each fifth of the forecasts, lowest first: within a date, and then over the dates on which
-        all five have a symbol. Equal forecasts stay together.
+        The mean simple return of each fifth of the forecasts, lowest first: within a date, and then over the dates on
+        which all five have a symbol. Equal forecasts stay together.
     """
 
     correlations: Floats
@@ -33,7 +33,7 @@ class Ranking:
         Parameters
         ----------
         forecast, actual : numpy.ndarray
-            Finite numbers.
+            Finite log returns.
         dates : numpy.ndarray
             The number of each one's date, from 0 and never falling.
         """
@@ -41,9 +41,9 @@ class Ranking:
         f, y = (_ranks(values, dates, counts) - (counts[dates] - 1) / 2 for values in (forecast, actual))
         spreads = np.sqrt(np.bincount(dates, f * f) * np.bincount(dates, y * y))
         cells = dates * _GROUPS + ((f / counts[dates] + 0.5) * _GROUPS).astype(np.int64)
-        sums, sizes = (
-            np.bincount(cells, values, len(counts) * _GROUPS).reshape(-1, _GROUPS) for values in (actual, None)
-        )
+        # A mean of log returns would favour the calm symbols, though holding them earns no more.
+        sums = np.bincount(cells, np.expm1(actual), len(counts) * _GROUPS).reshape(-1, _GROUPS)
+        sizes = np.bincount(cells, minlength=len(counts) * _GROUPS).reshape(-1, _GROUPS)
         whole = sizes.all(axis=1)
         quintiles = (sums[whole] / sizes[whole]).mean(axis=0).tolist() if whole.any() else None
         return cls(np.bincount(dates, f * y) / np.where(spreads > 0, spreads, np.nan), quintiles)

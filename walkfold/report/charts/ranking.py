@@ -31,7 +31,7 @@ def quintiles(returns: list[float]) -> "Figure":
     Parameters
     ----------
     returns : list of float
-        Log returns, from the lowest forecasts to the highest.
+        Simple returns, from the lowest forecasts to the highest.
     """
     figure, [axes] = style.panels("Mean return by fifth of the forecasts", height=2.6)
     colours = [BLUE if mean > 0 else RED for mean in returns]
