@@ -7,9 +7,9 @@ import pytest
 from scipy.stats import spearmanr
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import TimeSeriesSplit
-from statsmodels.api import OLS
 
 import walkfold
+from walkfold.metrics.significance import cosine_t_value
 
 from helpers import prices, ragged, result_of
 
@@ -103,8 +103,8 @@ def test_the_ranking_is_reported_with_its_t_value_its_course_and_its_quintiles()
     known, skill = result.forecasts.dropna(subset="actual"), result.summary.skill
     by_date = known.groupby("time")[["forecast", "actual"]].apply(lambda rows: spearmanr(rows).statistic)
     assert result.rank_ic.to_numpy() == pytest.approx(by_date.to_numpy())
-    fit = OLS(by_date, np.ones(len(by_date))).fit(cov_type="HAC", cov_kwds={"maxlags": 6, "use_correction": False})
-    assert (skill.rank_ic, skill.rank_ic_t) == pytest.approx((by_date.mean(), fit.tvalues.iloc[0]))
+    assert skill.rank_ic == pytest.approx(by_date.mean())
+    assert skill.rank_ic_t == pytest.approx(cosine_t_value(by_date.to_numpy(), memory=1))
     fifths = known.groupby("time")["forecast"].transform(lambda forecasts: pd.qcut(forecasts, 5, labels=False))
     assert skill.quintile_returns == pytest.approx(np.expm1(known["actual"]).groupby(fifths).mean().tolist())
     assert {"rank_ic", "quintiles"} <= set(result.figures())

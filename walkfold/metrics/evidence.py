@@ -45,7 +45,7 @@ class Skill:
     rank_ic : float or None
         With several symbols, the mean over dates of the Spearman correlation of their forecasts with their outcomes.
     rank_ic_t : float or None
-        That mean over its Newey-West standard error.
+        Its t-value, allowing for ranks that change slowly and outcomes that overlap.
     quintile_returns : list of float or None
         With five symbols or more, the mean simple return of each fifth of a date's forecasts, lowest first.
     """
@@ -96,7 +96,7 @@ class Skill:
             tradable=found and worst_traded is not None and worst_traded < LEVEL,
             tradable_pvalue=worst_traded,
             rank_ic=ranking.mean if ranking else None,
-            rank_ic_t=ranking.t_value(ahead) if ranking else None,
+            rank_ic_t=ranking.t_value(record.series, ahead) if ranking else None,
             quintile_returns=ranking.quintiles if ranking else None,
         )
 

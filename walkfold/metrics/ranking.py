@@ -1,10 +1,12 @@
 """How well the forecasts of one date put its symbols in order."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from walkfold.metrics.significance import t_statistic
+from walkfold.metrics.significance import cosine_t_value
 from walkfold.utils.arrays import Floats, Ints
 
 _GROUPS = 5
@@ -21,10 +23,13 @@ class Ranking:
     quintiles : list of float or None
         The mean simple return of each fifth of the forecasts, lowest first: within a date, and then over the dates on
         which all five have a symbol. Equal forecasts stay together.
+    forecast_ranks : numpy.ndarray
+        Each forecast's rank, less the middle one of its date.
     """
 
     correlations: Floats
     quintiles: list[float] | None
+    forecast_ranks: Floats
 
     @classmethod
     def of(cls, forecast: Floats, actual: Floats, dates: Ints) -> "Ranking":
@@ -46,7 +51,7 @@ class Ranking:
         sizes = np.bincount(cells, minlength=len(counts) * _GROUPS).reshape(-1, _GROUPS)
         whole = sizes.all(axis=1)
         quintiles = (sums[whole] / sizes[whole]).mean(axis=0).tolist() if whole.any() else None
-        return cls(np.bincount(dates, f * y) / np.where(spreads > 0, spreads, np.nan), quintiles)
+        return cls(np.bincount(dates, f * y) / np.where(spreads > 0, spreads, np.nan), quintiles, f)
 
     @property
     def _defined(self) -> Floats:
@@ -56,15 +61,21 @@ class Ranking:
     def mean(self) -> float | None:
         return float(self._defined.mean()) if len(self._defined) else None
 
-    def t_value(self, reach: int) -> float | None:
-        """Return the `mean` over its standard error.
+    def t_value(self, series: Iterable[Ints], ahead: int) -> float | None:
+        """Return the t-value of the `mean`. Dates with shared outcomes or much the same ranks count as one.
 
         Parameters
         ----------
-        reach : int
-            The bars that each forecast covers. Bartlett's weights fall off, so the error reaches twice as far.
+        series : iterable of numpy.ndarray
+            The row numbers of each symbol.
+        ahead : int
+            The bars that each forecast covers.
         """
-        return t_statistic(self._defined, 2 * reach)
+        ranks = self.forecast_ranks
+        squared_changes = sum(float(np.sum(np.diff(ranks[rows]) ** 2)) for rows in series)
+        # This is 1 / (1 - autocorrelation): about how many dates a ranking lasts.
+        lifetime = 2 * float(np.sum(ranks**2)) / squared_changes if squared_changes else math.inf
+        return cosine_t_value(self._defined, max(ahead, lifetime))
 
 
 def _ranks(values: Floats, dates: Ints, counts: Ints) -> Floats:

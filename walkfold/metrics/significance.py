@@ -16,6 +16,7 @@ NORMAL = NormalDist()
 LEVEL = 0.05
 FEWEST = 20
 """Below this many observations, the normal approximations mean little."""
+_FEWEST_WAVES = 4
 _DRAWS = 2000
 _MOST_POINTS = 5000
 
@@ -44,6 +45,34 @@ def t_statistic(values: Floats, reach: int = 1) -> float | None:
     sums = running[lags + 1 :] - running[: -lags - 1]
     variance = float(np.einsum("i,i", sums, sums)) / (lags + 1)
     return float(values.sum()) / math.sqrt(variance) if variance > 0 else None
+
+
+def cosine_t_value(values: Floats, memory: float) -> float | None:
+    """Return the t-value of a persistent series' mean, on the scale of the normal distribution.
+
+    Newey-West errors are too small where the memory is a fair part of the sample. Here the error comes from the
+    slowest cosine waves of the series, one for each three stretches of memory, which gives Student's t with as many
+    degrees of freedom. Wallace's formula turns that into the normal deviate with the same tail.
+
+    Parameters
+    ----------
+    values : numpy.ndarray
+        In order of time. Fewer than `FEWEST` give None.
+    memory : float
+        For about how many bars they stay correlated.
+    """
+    n = len(values)
+    if n < FEWEST:
+        return None
+    waves = max(int(min(n / (3 * memory), 0.4 * n ** (2 / 3))), _FEWEST_WAVES)
+    # The spectrum of the series and its mirror image is the cosine transform.
+    spectrum = np.fft.rfft(np.r_[values, values[::-1]] - values.mean())[1 : waves + 1]
+    variance_of_mean = float(np.mean(np.abs(spectrum) ** 2)) / (2 * n**2)
+    if variance_of_mean < 1e-28:
+        return None
+    t = float(values.mean()) / math.sqrt(variance_of_mean)
+    deviate = math.sqrt(waves * math.log1p(t**2 / waves)) * (8 * waves + 1) / (8 * waves + 3)
+    return math.copysign(deviate, t)
 
 
 def mean_pvalue(values: Floats, two_sided: bool = False, reach: int = 1) -> float | None:
