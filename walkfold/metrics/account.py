@@ -15,7 +15,16 @@ from walkfold.errors import some_of
 from walkfold.feeds.benchmark import Benchmark
 from walkfold.feeds.market import all_times
 from walkfold.feeds.opens import JUDGED_BARS, ROUNDING, market_shuts
-from walkfold.feeds.times import are_dates, bars_per_year, iso_times, show_time, wall_times, years_between, zone_name
+from walkfold.feeds.times import (
+    LAPSE,
+    are_dates,
+    bars_per_year,
+    iso_times,
+    show_time,
+    wall_times,
+    years_between,
+    zone_name,
+)
 from walkfold.metrics.evidence import Confidence, Skill
 from walkfold.metrics.forecasts import Accuracy, coverage, forecast_intervals
 from walkfold.metrics.performance import (
@@ -92,6 +101,13 @@ class Account:
     priced: tuple[str, ...] = ()
     benchmark: Benchmark | None = None
 
+    @property
+    def all_survive(self) -> bool:
+        """Whether no symbol has ended. One that lacks only the last few days has not."""
+        instants = pd.DatetimeIndex(self.valuations["time"]).as_unit("ns").asi8
+        last_days = self.closes[instants.searchsorted(instants[-1] - LAPSE) :]
+        return bool(np.isfinite(last_days).any(axis=0).all())
+
     def by_date(self) -> "Account":
         """Merge the rows that share a time, so that each date counts as one bar."""
         if len(self.symbols) == 1 and pd.Index(self.valuations["time"]).is_unique:
@@ -165,7 +181,7 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
     findings += _settlement_findings(account)
     if decisions:
         findings += _strategy_findings(account, decisions, ruin is not None)
-        tables, forecast, skill = _judge(decisions.tables, ahead)
+        tables, forecast, skill = _judge(decisions.tables, ahead, account.all_survive)
         config = to_record(decisions.settings)
         refits = Refits(len(tables.refits), int((tables.refits["error"] != "").sum()))
     findings += [*_interest_findings(equity), *(_volatility_findings(decisions, performance) if decisions else ())]
@@ -203,10 +219,10 @@ def _closes_table(account: Account) -> pd.DataFrame:
     return pd.DataFrame({"time": times[rows], "symbol": symbols[columns], "close": account.closes[rows, columns]})
 
 
-def _judge(tables: ForecastTables, ahead: int) -> tuple[ForecastTables, Accuracy, Skill]:
+def _judge(tables: ForecastTables, ahead: int, all_survive: bool) -> tuple[ForecastTables, Accuracy, Skill]:
     """Score the forecasts, and add their intervals. A pair's are of the hedged return, in its first symbol's rows."""
     scored = tables.scored()
-    accuracy, skill = Accuracy.of(scored), Skill.of(scored, ahead)
+    accuracy, skill = Accuracy.of(scored), Skill.of(scored, ahead, all_survive)
     # The intervals come last, so that they and the tests do not take memory together.
     bounds = forecast_intervals(scored, ahead)
     forecasts = pd.DataFrame({**tables.forecasts, **bounds}, copy=False)

@@ -1,19 +1,45 @@
 """How far a run's figures can be told from luck."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from walkfold.metrics import significance
-from walkfold.metrics.performance import ratio, returns_until_ruin
+from walkfold.metrics.performance import ratio, regress_on_market, returns_until_ruin
 from walkfold.metrics.ranking import Ranking
 from walkfold.metrics.significance import LEVEL
 from walkfold.utils.arrays import Floats, Ints
 
 Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class CrossSection:
+    """Tests of whether the forecasts of a date pick the better symbols. The market's own move plays no part in them.
+
+    They trade a book that holds each symbol by how far its forecast is from the mean of its date.
+
+    Attributes
+    ----------
+    found : bool
+        Whether `pvalue` is below 2.5% and, where every symbol survives to the last date, `timing` below 5%.
+    pvalue : float or None
+        That the book earns nothing, or nothing beyond its beta: the larger of the two one-sided p-values.
+    timing : float or None
+        That it gains nothing by changing its weights. Only this test allows for symbols that were picked in hindsight.
+    """
+
+    found: bool
+    pvalue: float | None
+    timing: float | None
+
+    @property
+    def earns(self) -> bool:
+        """Whether the book earns more than chance would, at half the level since skill has two ways to show."""
+        return self.pvalue is not None and self.pvalue < LEVEL / 2
 
 
 @dataclass(frozen=True)
@@ -23,7 +49,7 @@ class Skill:
     Attributes
     ----------
     found : bool
-        Whether both Clark-West tests and `timing` reject at 5%.
+        Whether both Clark-West tests and `timing` reject at 5%, or `cross_section` is found.
     clark_west : float or None
         Against the window's mean, so that drift is not skill.
     clark_west_naive : float or None
@@ -42,6 +68,8 @@ class Skill:
         Whether skill is `found`, and holds for the traded forecast of the return from one fill to the next.
     tradable_pvalue : float or None
         The largest p-value of the three tests on that return.
+    cross_section, traded_cross_section : CrossSection or None
+        With several symbols, the tests among them: from close to close, and from fill to fill.
     rank_ic : float or None
         With several symbols, the mean over dates of the Spearman correlation of their forecasts with their outcomes.
     rank_ic_t : float or None
@@ -63,9 +91,16 @@ class Skill:
     rank_ic: float | None = None
     rank_ic_t: float | None = None
     quintile_returns: list[float] | None = None
+    cross_section: CrossSection | None = None
+    traded_cross_section: CrossSection | None = None
+
+    @property
+    def pvalue(self) -> float | None:
+        """The largest p-value of the three tests of each symbol's own forecasts."""
+        return _largest([self.clark_west, self.clark_west_naive, self.timing])
 
     @classmethod
-    def of(cls, forecasts: pd.DataFrame, ahead: int = 1) -> "Skill":
+    def of(cls, forecasts: pd.DataFrame, ahead: int, all_survive: bool) -> "Skill":
         """Test the forecasts whose outcome is known. `coverage` is left empty.
 
         Parameters
@@ -74,14 +109,21 @@ class Skill:
             Laid out as forecasts.csv, with the return from fill to fill as ``traded_actual``.
         ahead : int
             The bars that each forecast covers.
+        all_survive : bool
+            Whether every symbol lasts to the end of the run.
         """
         by_bar = _bar_by_bar(forecasts, ahead)
-        worst_traded = _largest(_Record.of(by_bar, "traded_forecast", "traded_actual").pvalues(ahead))
+        traded = _Record.of(by_bar, "traded_forecast", "traded_actual")
+        tradable_pvalue = _largest(traded.pvalues(ahead))
+        traded_cross_section = traded.cross_section(ahead, all_survive)
+        # A long run's records take much memory.
+        del traded
         actual, forecast, mean, times, _ = record = _Record.of(forecasts, "forecast", "actual")
-        tests = (record if ahead == 1 else _Record.of(by_bar, "forecast", "actual")).pvalues(ahead)
-        (against_mean, against_zero, timing), worst = tests, _largest(tests)
+        tested = record if ahead == 1 else _Record.of(by_bar, "forecast", "actual")
+        against_mean, against_zero, timing = tested.pvalues(ahead)
+        cross_section = tested.cross_section(ahead, all_survive)
+        found = _shows_skill(_largest([against_mean, against_zero, timing]), cross_section)
         ranking = None if times is None else Ranking.of(forecast, actual, times)
-        found = worst is not None and worst < LEVEL
         error_ratio = ratio(float(np.sum((actual - forecast) ** 2)), float(np.sum((actual - mean) ** 2)))
         return cls(
             found=found,
@@ -93,12 +135,18 @@ class Skill:
             else None,
             timing=timing,
             r2_oos=None if error_ratio is None else 1 - error_ratio,
-            tradable=found and worst_traded is not None and worst_traded < LEVEL,
-            tradable_pvalue=worst_traded,
+            tradable=found and _shows_skill(tradable_pvalue, traded_cross_section),
+            tradable_pvalue=tradable_pvalue,
             rank_ic=ranking.mean if ranking else None,
             rank_ic_t=ranking.t_value(record.series, ahead) if ranking else None,
             quintile_returns=ranking.quintiles if ranking else None,
+            cross_section=cross_section,
+            traded_cross_section=traded_cross_section,
         )
+
+
+def _shows_skill(pvalue: float | None, cross_section: CrossSection | None) -> bool:
+    return (pvalue is not None and pvalue < LEVEL) or (cross_section is not None and cross_section.found)
 
 
 class _Record(NamedTuple):
@@ -132,6 +180,27 @@ class _Record(NamedTuple):
             significance.clark_west(self.actual, self.forecast, baseline, self.times, reach) for baseline in baselines
         ]
         return [*nested, significance.timing(self.actual, self.forecast, self.series, self.times, reach)]
+
+    def cross_section(self, reach: int, all_survive: bool) -> CrossSection | None:
+        """Test the long-short book. It needs a mean as well as alpha, since a market of few symbols biases betas."""
+        dates = self.times
+        if dates is None or not len(dates):
+            return None
+        counts = np.bincount(dates)
+        views = self.forecast - (np.bincount(dates, self.forecast) / counts)[dates]
+        gross = np.bincount(dates, np.abs(views))
+        # Equal forecasts differ from their mean by rounding alone.
+        has_views = gross > 1e-9 * np.bincount(dates, np.abs(self.forecast))
+        weights = views / np.where(has_views, gross, np.inf)[dates]
+        returns = np.expm1(self.actual)
+        market = np.bincount(dates, returns) / counts
+        gains = np.bincount(dates, weights * returns).astype(np.float64)
+        _, alpha_terms = regress_on_market(gains, market)
+        pvalue = _largest([significance.mean_pvalue(terms, reach=reach) for terms in (gains, alpha_terms)])
+        timing = significance.timing(returns - market[dates], weights, self.series, dates, reach)
+        tests = CrossSection(False, pvalue, timing)
+        is_timed = timing is not None and timing < LEVEL
+        return replace(tests, found=tests.earns and (is_timed or not all_survive))
 
 
 def _bar_by_bar(forecasts: pd.DataFrame, ahead: int) -> pd.DataFrame:

@@ -120,14 +120,32 @@ def clark_west(
     return mean_pvalue(terms, reach=reach) if _differ(forecast, baseline, actual) else None
 
 
+def recursively_demeaned(forecasts: Floats) -> Floats:
+    """Return weights for the outcomes that sum to zero, and of which each was known before its outcome.
+
+    Each forecast is taken less the mean of those so far, and set against its outcome less the mean of the later ones.
+    The weights gather those products by outcome. Their sum with the outcomes is expected to be zero even for a series
+    that was picked for its total return.
+
+    Parameters
+    ----------
+    forecasts : numpy.ndarray
+        One symbol's, in order of time.
+    """
+    n = len(forecasts)
+    weights: Floats = forecasts - forecasts.cumsum() / np.arange(1, n + 1)
+    weights[-1] = 0.0
+    weights[1:] -= np.cumsum(weights[:-1] / np.arange(n - 1, 0, -1))
+    return weights
+
+
 def timing(
     actual: Floats, forecast: Floats, series: Iterable[Ints], times: Ints | None = None, reach: int = 1
 ) -> float | None:
     """Return the one-sided p-value that forecasts and outcomes have no covariance within each series.
 
     A plain covariance favours any forecast that leans against past moves, since the mean outcome holds those moves too.
-    So each forecast is taken less the mean of those so far, and each outcome less the mean of the later ones, which
-    is recursive demeaning. Gathered by outcome, that gives each a weight which was known before it.
+    So the forecasts are `recursively_demeaned`.
 
     Parameters
     ----------
@@ -142,14 +160,10 @@ def timing(
     """
     terms, varies = np.zeros(len(actual)), False
     for rows in series:
-        # These are copies, and are worked on in place to spare a long run's memory.
-        z, y, n = forecast[rows], actual[rows], len(rows)
-        if _differ(z, z[:1], y):
-            z -= z.cumsum() / np.arange(1, n + 1)
-            z[-1] = 0.0
-            z[1:] -= np.cumsum(z[:-1] / np.arange(n - 1, 0, -1))
-            z *= y - y.mean()
-            terms[rows], varies = z, True
+        forecasts, outcomes = forecast[rows], actual[rows]
+        if _differ(forecasts, forecasts[:1], outcomes):
+            terms[rows] = recursively_demeaned(forecasts) * (outcomes - outcomes.mean())
+            varies = True
     return mean_pvalue(_by_time(terms, times), reach=reach) if varies else None
 
 
