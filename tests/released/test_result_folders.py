@@ -75,7 +75,7 @@ def test_its_config_repeats_the_run_into_the_same_folder(release, folders, name)
     walkfold.backtest(config="out/config.toml", out="out", no_report=True, **release.rules)
     new = walkfold.Result.load("out")
     assert holds(new.summary.config, old.summary.config)
-    pd.testing.assert_frame_equal(new.fills, old.fills)
+    pd.testing.assert_frame_equal(new.fills[old.fills.columns], old.fills)
     pd.testing.assert_frame_equal(new.forecasts[old.forecasts.columns], old.forecasts)
 
 

@@ -123,3 +123,17 @@ def test_an_unknown_param_is_refused_with_a_suggestion():
     cerebro.addanalyzer(walkfold.PnLAnalyzer, riskfree=0.01)
     with pytest.raises(walkfold.ConfigError, match="no param riskfree.*risk_free"):
         cerebro.run()
+
+
+def test_each_fill_says_why_it_was_ordered():
+    class Breakout(bt.Strategy):
+        def nextstart(self):
+            self.buy(size=10, exectype=bt.Order.Stop, price=103)
+            self.sell(size=10, exectype=bt.Order.Stop, price=95)
+
+        def next(self):
+            if len(self) == 6:
+                self.buy(size=1)
+
+    result = result_of(cerebro_with(path_of([100, 101, 105, 104, 90, 91, 92]), Breakout))
+    assert result.fills["reason"].tolist() == ["stop-entry", "stop-loss", "signal"]

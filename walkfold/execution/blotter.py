@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from walkfold.portfolio.exits import REASONS, SIGNAL
+from walkfold.portfolio.exits import REASONS, SIGNAL, STOP_LOSS, TRAILING_STOP
 from walkfold.utils.arrays import Floats, Rows
 
 # Fractional sizes that should cancel can leave this share of themselves behind.
 _REMAINDER = 1e-9
+STOP_ENTRY = "stop-entry"
+STOPS = (REASONS[STOP_LOSS], REASONS[TRAILING_STOP], STOP_ENTRY)
+"""The reasons of fills that a stop order made."""
 
 
 class Fill(NamedTuple):
@@ -155,8 +158,16 @@ def books(
         "slippage": size * (log["price"] - log["quote"]) * log["multiplier"] + 0.0,
         "delay": np.nan_to_num(size * (log["quote"] - log["decided"]) * log["multiplier"]) + 0.0,
         "value": np.abs(size) * log["price"] * log["multiplier"],
+        "reason": _reasons(log),
     }
     return pd.DataFrame(fills, copy=False), trades
+
+
+def _reasons(log: dict[str, Any]) -> pd.Index:
+    """Name why each order was sent. A stop that adds to a position, or opens one, limits no loss."""
+    codes = log["reason"].astype(np.int64)
+    is_entry = np.isin(codes, [STOP_LOSS, TRAILING_STOP]) & (log["held"] * log["size"] >= 0)
+    return pd.Index([*REASONS, STOP_ENTRY]).take(np.where(is_entry, len(REASONS), codes))
 
 
 def _usual_order(log: dict[str, Any]) -> Any:
