@@ -15,6 +15,7 @@ from walkfold.sweep.grid import Grid
 from walkfold.sweep.job import compute, conclude
 from walkfold.sweep.plan import Plan
 from walkfold.sweep.store import open_store
+from walkfold.trials import Location
 from walkfold.utils.parallel import available_cores
 
 from harness import HEADER, WALKFOLD, duration, process, row
@@ -31,7 +32,10 @@ BARS = FIXED["data"].to_frame()[-len(FORECASTS) :]
 def ours():
     """Time everything from the grid to the table of stored cells, with the forecasts in the store already."""
     plan = Plan.of(Grid.of(FIXED, {"cash": [1]}, None))
-    with TemporaryDirectory() as scratch, open_store(Path(scratch, "store"), plan.bars_key, plan.data_keys) as store:
+    with (
+        TemporaryDirectory() as scratch,
+        open_store(Location(Path(scratch, "store")), plan.bars_key, plan.data_keys) as store,
+    ):
         compute(plan, store)
         began = time.perf_counter()
         plan = Plan.of(Grid.of(FIXED, {name: values.tolist() for name, values in AXES.items()}, None))

@@ -28,6 +28,11 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def no_earlier_trials():
+    walkfold.forget_trials()
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real price files, which belong to others and are not part of the project."""
@@ -38,6 +43,7 @@ def shared():
 
 @pytest.fixture(scope="session")
 def demo():
+    walkfold.forget_trials()
     return walkfold.backtest("demo")
 
 

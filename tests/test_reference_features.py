@@ -46,7 +46,7 @@ def test_the_direction_of_the_s_and_p_500(options, right):
     result = walkfold.backtest(sp500.load(), expanding=True, refit="never", lags=2, **dates, **options)
     errors = result.summary.forecast
     assert (errors.n, round(252 * errors.hit_rate), round(252 * errors.up_rate)) == (252, right, 141)
-    assert right > 141 or "no forecasting skill" in result.verdict[0]
+    assert right > 141 or "no forecasting skill" in " ".join(result.verdict)
     assert 'Always saying "up"' in str(result)
 
 

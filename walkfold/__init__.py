@@ -21,6 +21,7 @@ from walkfold.strategies import (
     WalkForwardStrategy,
 )
 from walkfold.sweep import sweep
+from walkfold.trials import forget_trials
 from walkfold.utils.clock import Clock
 from walkfold.validators import Schedule, Status
 
@@ -60,6 +61,7 @@ __all__ = [
     "cross_validate",
     "diagnose",
     "forecast_ahead",
+    "forget_trials",
     "inspect",
     "load_bars",
     "sweep",

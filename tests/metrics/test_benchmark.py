@@ -67,13 +67,13 @@ def test_one_that_does_not_fit_is_refused(other, words):
 
 
 def test_a_sweeps_tests_use_it_and_its_cells_are_not_run_again():
-    frame, options = prices(900, [0.4]), {"grid": {"lags": [1, 2]}, "store": "s.sqlite"}
+    frame, options = prices(1500, [-0.25]), {"grid": {"lags": [1, 2]}, "store": "s.sqlite"}
     plain = walkfold.sweep(frame, **options)
     itself = plain.best.equity.set_index("time")["equity"].rename("close")
     found = walkfold.sweep(frame, benchmark={"FUND": itself * np.exp(np.arange(len(itself)) * 1e-4)}, **options)
     assert plain.luck.spa_pvalue < 0.01 < 0.3 < min(found.luck.spa_pvalue, found.luck.spa_pvalue_holding)
     assert (plain.luck.found, found.luck.found, found.luck.trials) == (True, False, 2)
-    assert "No cell clearly beats holding FUND" in " ".join(found.verdict)
+    assert found.conclusion == "no-edge"
 
 
 def test_the_shell_a_cerebro_and_a_paper_account_take_it(cli, no_pictures):

@@ -8,6 +8,7 @@ from statsmodels.tsa.stattools import diebold_mariano_test
 
 import walkfold
 from walkfold.metrics import Confidence, significance
+from walkfold.metrics.relative import ExcessReturns
 from walkfold.metrics.significance import confidence_set
 
 from helpers import FREE, ar_returns, path_of, prices, scripted
@@ -83,8 +84,8 @@ def test_a_runs_probabilistic_sharpe_uses_its_own_moments(demo):
 def test_the_sharpe_interval_covers_the_truth_about_as_often_as_it_says():
     covered = []
     for seed in range(100):
-        curve = np.cumprod(1 + ar_returns(600, seed=seed, drift=0.0005))
-        low, high = Confidence.of(curve, curve, 252, 0).sharpe_interval
+        returns = ar_returns(600, seed=seed, drift=0.0005)
+        low, high = Confidence.of(ExcessReturns(returns, returns, 252, 1)).sharpe_interval
         covered.append(low < 0.05 * 252**0.5 < high)
     assert 0.88 <= np.mean(covered) <= 0.99
 

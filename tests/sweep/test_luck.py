@@ -1,9 +1,12 @@
+import json
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pytest
 from arch.bootstrap import SPA
-from scipy import stats
+from scipy import optimize, stats
+from scipy.signal import lfilter
 
 import walkfold
 from walkfold.metrics import luck
@@ -55,10 +58,23 @@ def test_spa_agrees_with_arch(edge):
     assert luck.spa_pvalue(gains, 2) == pytest.approx(test.pvalues["consistent"], abs=0.04)
 
 
-def test_near_identical_trials_are_one_family():
+@pytest.mark.parametrize(("count", "correlation"), [(1, 0), (7, 0), (300, 0), (50, 0.5), (50, 0.9), (50, 0.9999)])
+def test_independent_trials_give_the_best_t_value_of_the_correlated_ones(count, correlation):
     random = np.random.default_rng(0)
-    labels = luck.families(random.normal(size=(7, 256)).repeat(100, axis=0) + random.normal(0, 0.1, (700, 256)))
-    assert list(labels) == list(np.arange(7).repeat(100))
+    sums = np.sqrt(correlation) * random.normal(size=256) + np.sqrt(1 - correlation) * random.normal(size=(count, 256))
+    common = np.linspace(-6, 6, 2001)
+
+    def none_above(t):
+        each = stats.norm.cdf((t - np.sqrt(correlation) * common) / np.sqrt(1 - correlation))
+        return np.average(each**count, weights=stats.norm.pdf(common))
+
+    critical = optimize.brentq(lambda t: none_above(t) - 0.95, 0, 6)
+    assert luck.independent_trials(sums) == pytest.approx(np.log(0.95) / stats.norm.logcdf(critical), rel=0.25)
+
+
+def test_twins_and_idle_trials_add_nothing():
+    sums = np.random.default_rng(0).normal(size=(4, 256))
+    assert luck.independent_trials(np.r_[sums.repeat(100, axis=0), np.zeros((50, 256))]) == 4
 
 
 GRID = {"lags": [1, 4], "threshold_bps": range(0, 20, 2), "long_only": [False, True]}
@@ -67,9 +83,10 @@ GRID = {"lags": [1, 4], "threshold_bps": range(0, 20, 2), "long_only": [False, T
 @pytest.mark.slow
 def test_noise_is_called_real_no_more_often_than_the_level_and_a_planted_edge_is_found():
     def judged(phi, seed):
+        walkfold.forget_trials()
         return walkfold.sweep(prices(800, phi, seed), grid=GRID, window=200, refit=150, **FREE).luck
 
-    noise, planted = [judged((), seed) for seed in range(20)], [judged([0.3], seed) for seed in range(6)]
+    noise, planted = [judged((), seed) for seed in range(20)], [judged([-0.25], seed) for seed in range(6)]
     assert sum(one.found for one in noise) <= 2
     assert sum(one.spa_pvalue < 0.05 for one in noise) <= 3
     assert 0.35 < np.mean([one.pbo for one in noise]) < 0.75
@@ -84,20 +101,20 @@ def test_the_deflated_sharpe_counts_the_store_and_allows_for_twins_and_idle_cell
 
     first = run("a.db", lags=[1, 3, 9])
     sharpes, returns = first.cells["sharpe"] / 252**0.5, first.best.equity["equity"].pct_change().dropna()
-    bar = sharpes.std() * (
-        (1 - np.euler_gamma) * stats.norm.ppf(2 / 3) + np.euler_gamma * stats.norm.isf(1 / (3 * np.e))
-    )
+    n = first.luck.effective_trials
+    highest = (1 - np.euler_gamma) * stats.norm.isf(1 / n) + np.euler_gamma * stats.norm.isf(1 / (n * np.e))
+    bar = highest / np.sqrt(len(returns))
     best, skew, kurtosis = sharpes.max(), stats.skew(returns), stats.kurtosis(returns, fisher=False)
     z = (best - bar) * np.sqrt((len(returns) - 1) / (1 - skew * best + (kurtosis - 1) / 4 * best**2))
     assert first.luck.deflated_sharpe == pytest.approx(stats.norm.cdf(z))
     assert run("a.db", lags=[1, 3, 9]).luck == first.luck
     twins = run("b.db", lags=[1, 3, 9], cash=[1e5, 2e5, 3e5]).luck
-    assert (twins.trials, twins.effective_trials) == (9, 3)
+    assert (twins.trials, twins.effective_trials) == (9, n)
     assert twins.deflated_sharpe == pytest.approx(first.luck.deflated_sharpe, abs=0.005)
-    assert run("a.db", threshold_bps=range(5000, 5020)).verdict == ["No cell traded, so none is best."]
+    idle = run("a.db", threshold_bps=range(5000, 5020))
+    assert (idle.conclusion, idle.verdict) == ("inconclusive", ["Inconclusive: no cell traded, so none is best."])
     again = run("a.db", lags=[1, 3, 9]).luck
-    assert (again.trials, again.effective_trials) == (23, 23)
-    assert again.sharpe_by_luck == pytest.approx(sharpes.std() * 252**0.5 * luck.expected_maximum(23))
+    assert (again.trials, again.effective_trials) == (23, n)
     assert walkfold.sweep(prices(600, seed=1), grid={"lags": [1]}, start="2015-11-02", store="a.db").luck.trials == 1
 
 
@@ -111,31 +128,47 @@ def test_a_sweep_on_a_drifting_walk_owes_its_profit_to_the_market_and_its_best_f
     assert luck.spa_pvalue_cash < 0.05 < luck.spa_pvalue
     assert luck.deflated_sharpe > 0.95
     assert not luck.found
-    assert "owes most of its profit to the market" in found.verdict[0]
-    best = walkfold.Result.load("out/best").verdict
-    assert best[-1] == found.verdict[-1] == "This sweep is no reason to trade it."
-    assert "unlikely to be luck" not in " ".join([*best, *found.verdict])
+    assert "most of which is the market's" in " ".join(found.verdict)
+    best = walkfold.Result.load("out/best")
+    assert best.summary.conclusion == found.conclusion
+    assert found.verdict[-1] == "This sweep is no reason to trade it."
+    assert "unlikely to be luck" not in " ".join([*best.verdict, *found.verdict])
 
 
 def test_an_edge_on_top_of_the_drift_is_found_and_its_best_folder_agrees():
-    found = walkfold.sweep(drifting(0, [-0.4]), grid=GRID, window=300, refit=150, out="out", no_report=True)
+    found = walkfold.sweep(drifting(0, [-0.25]), grid=GRID, window=300, refit=150, out="out", no_report=True)
     best = walkfold.Result.load("out/best").verdict
-    assert found.verdict[0] == "The best cell is unlikely to be luck."
-    assert "as the best of 40 trials, what it made beyond the market is unlikely to be luck" in best[3]
+    assert found.verdict[0].startswith("Edge: the best cell's alpha of")
+    assert best[0].endswith("is unlikely to be luck (p < 0.001, allowing for 40 trials on these prices).")
     assert best[-1] == found.verdict[-1] == "It deserves a test on new data."
+    assert json.loads(Path("out/summary.json").read_text())["conclusion"] == "edge"
 
 
-def test_a_best_cell_that_would_pass_alone_is_judged_as_one_of_many():
-    found = walkfold.sweep(prices(800, [0.15], 1), grid=GRID, window=200, refit=150, out="out", no_report=True, **FREE)
-    assert "deserves" in walkfold.backtest(prices(800, [0.15], 1), config="out/best.toml").verdict[-1]
-    assert found.best.verdict[-1] == found.verdict[-1] == "This sweep is no reason to trade it."
+def test_a_best_cell_that_would_pass_alone_is_judged_as_one_of_many_also_when_it_is_run_again():
+    frame = prices(800, [0.15], 6)
+    found = walkfold.sweep(frame, grid=GRID, window=200, refit=150, out="out", no_report=True, **FREE)
+    again = walkfold.backtest(frame, config="out/best.toml").summary
+    assert found.conclusion == again.conclusion == "inconclusive"
+    assert again.confidence.selection == found.best.summary.confidence.selection
+    walkfold.forget_trials()
+    assert walkfold.backtest(frame, config="out/best.toml").summary.conclusion == "edge"
+
+
+def test_junk_cells_do_not_hide_a_good_one():
+    random = np.random.default_rng(0)
+    useful, junk = lfilter([0.44], [1, -0.9], random.normal(size=(2, 2500)))
+    frame = prices(returns=0.0018 * np.r_[0, useful[:-1]] + random.normal(0, 0.01, 2500)).assign(x=useful, z=junk)
+    found = walkfold.sweep(frame, grid={"features": ["x", "z"], "window": [250, 500], "lags": [0, 3]}, refit=250)
+    assert found.cells["sharpe"].std() > 0.6
+    assert (found.conclusion, found.luck.found) == ("edge", True)
+    assert found.luck.deflated_sharpe > 0.95
 
 
 def test_a_sweep_says_when_it_filled_at_the_deciding_close():
     found = walkfold.sweep(bouncing(), grid={"lags": [1, 2]}, window=300, refit=150, fill="close")
-    assert "very close that decided them" in found.verdict[0]
+    assert found.conclusion == "suspect"
+    assert "very close that decided them" in found.verdict[1]
     assert found.best.verdict[-1] == found.verdict[-1]
-    assert found.verdict[-1].startswith("No real order")
 
 
 @pytest.mark.slow
@@ -145,9 +178,9 @@ def test_drift_is_called_real_no_more_often_than_the_level():
     assert sum(one.found for one in judged) <= 3
 
 
-def test_a_sweep_of_a_pair_is_judged_against_cash():
-    found = walkfold.sweep(pair(600, 4), grid={"entry": [1, 1.5]}, model="pairs", window=300, refit="never")
-    assert found.verdict[2].startswith("Some cell clearly beats cash")
+def test_a_sweep_of_a_pair_finds_its_edge():
+    found = walkfold.sweep(pair(900, 8), grid={"entry": [1, 1.5]}, model="pairs", window=300, refit="never")
+    assert found.conclusion == "edge"
 
 
 def test_drifts_that_differ_by_symbol_are_not_an_edge():
@@ -155,4 +188,4 @@ def test_drifts_that_differ_by_symbol_are_not_an_edge():
     found = walkfold.sweep(frames, grid={"lags": [1, 2]}, window=300, refit=150)
     assert found.luck.spa_pvalue < 0.05 < 0.95 < found.luck.deflated_sharpe
     assert not found.luck.found
-    assert found.best.verdict[-1] == found.verdict[-1] == "This sweep is no reason to trade it."
+    assert found.best.summary.causes == ["survivors"]

@@ -18,6 +18,8 @@ GRID = {"lags": [1, 2], "threshold_bps": range(0, 30, 2)}
 
 
 def sweep(grid=GRID, data=FRAME, **options):
+    """Sweep as a new process would, which knows only what is in the store."""
+    walkfold.forget_trials()
     return walkfold.sweep(data, grid=grid, no_report=True, **{"window": 100, "start": "2015-07-01"} | options)
 
 
@@ -29,12 +31,12 @@ def test_sweeps_of_the_same_data_count_together_wherever_their_results_go():
     assert counts(sweep(out="first")) == (30, 0)
     second = sweep({"lags": [3], "threshold_bps": [0]}, out="second")
     assert counts(second) == (31, 30)
-    assert "30 of the 31 trials came from earlier sweeps of this data." in second.verdict
+    assert "30 of the 31 trials came before this sweep." in second.verdict
     assert counts(sweep({"lags": [3]}, data=prices(300, seed=1), out="other")) == (1, 0)
     assert counts(sweep({"lags": [3]}, out="alone", store="own.sqlite")) == (1, 0)
 
 
-def test_without_out_or_store_nothing_is_written_or_counted():
+def test_without_out_or_store_nothing_is_written():
     assert counts(sweep()) == (30, 0)
     assert list(Path().iterdir()) == []
 

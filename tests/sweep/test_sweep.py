@@ -172,7 +172,7 @@ def test_processes_give_the_serial_result_and_what_cannot_travel_stays(monkeypat
 
 
 @pytest.mark.parametrize(
-    ("pragma", "message"), [("user_version = 3", "newer walkfold"), ("application_id = 1", "not a")]
+    ("pragma", "message"), [("user_version = 4", "newer walkfold"), ("application_id = 1", "not a")]
 )
 def test_another_kind_of_store_is_left_alone(pragma, message):
     walkfold.sweep(prices(200), grid={"lags": [1]}, store="s.db")

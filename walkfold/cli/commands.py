@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from walkfold.backtest import backtest
 from walkfold.cli.arguments import Parser
-from walkfold.config import DataOptions, JsonOption, Options, OutputOptions, collect
+from walkfold.config import DataOptions, JsonOption, Options, OutputOptions, StoreOption, collect
 from walkfold.feeds import inspect
 from walkfold.report import Report
 from walkfold.report.folder import RESULTS, check_writable
 from walkfold.research import audit, compare, cross_validate, diagnose
 from walkfold.sweep import sweep
-from walkfold.sweep.job import SHARED_STORE
+from walkfold.trials import SHARED_STORE
 from walkfold.utils.parallel import Progress
 
 
@@ -71,8 +71,8 @@ def _reporting(function: Any, summary: str, unit: str | None = None, without: tu
         output, keep = output_options(known), function is not audit
         if keep and not output.out:
             check_writable(RESULTS)
-            if function is sweep and not known.get("store"):
-                # The command always saves its results, so it keeps its cells too.
+            if StoreOption in function.option_groups and not known.get("store"):
+                # The command always saves its results, so it keeps its trials too.
                 typed["store"] = SHARED_STORE
         # What the user's own code prints must not spoil the JSON.
         with _progress_bar(unit) as progress, redirect_stdout(sys.stderr if output.json_ else sys.stdout):

@@ -25,6 +25,7 @@ from walkfold.config.options import (
     OwnStrategyOption,
     ShiftOptions,
     SignalOptions,
+    StoreOption,
     StrategyOptions,
 )
 from walkfold.config.signatures import takes
@@ -54,6 +55,7 @@ __all__ = [
     "SignalOptions",
     "Span",
     "StateOption",
+    "StoreOption",
     "StrategyOptions",
     "SweepOptions",
     "collect",

@@ -158,9 +158,6 @@ class SweepOptions(Options):
     samples: int | None = option(
         None, "N", "Run this many cells, drawn from the grid by --seed, instead of all.", ge=1, le=MAX_CELLS
     )
-    store: Path | None = option(
-        None, "FILE", "A store of finished cells, whose trials count by themselves. Default: results/sweep.sqlite."
-    )
     scheduler: Any = option(None, "ADDRESS", "A Dask scheduler, as tcp://host:8786. In Python, also a Client.")
 
 

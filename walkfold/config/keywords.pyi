@@ -226,6 +226,10 @@ class _BenchmarkOption(TypedDict, total=False):
     benchmark: Any
     """Prices to compare with, from any source of data. Default: buy and hold of the symbols."""
 
+class _StoreOption(TypedDict, total=False):
+    store: Any
+    """Count trials, and keep a sweep's cells, in this file alone. Default: results/sweep.sqlite."""
+
 class _ForecastOptionsButModel(TypedDict, total=False):
     on: Any
     """What models see: log returns or price. Default: returns."""
@@ -336,8 +340,6 @@ class _SweepOptions(TypedDict, total=False):
     for an option left unset. It may be a list."""
     samples: Any
     """Run this many cells, drawn from the grid by --seed, instead of all."""
-    store: Any
-    """A store of finished cells, whose trials count by themselves. Default: results/sweep.sqlite."""
     scheduler: Any
     """A Dask scheduler, as tcp://host:8786. In Python, also a Client."""
 
@@ -451,6 +453,7 @@ class Backtest(
     _EngineOption,
     _BenchmarkOption,
     _OutputOptions,
+    _StoreOption,
 ): ...
 
 class CheckPredictor(
@@ -464,6 +467,7 @@ class Compare(
     _SignalOptions,
     _AccountOptions,
     _OutputOptions,
+    _StoreOption,
 ): ...
 
 class CrossValidate(
@@ -501,6 +505,7 @@ class Sweep(
     _AccountOptions,
     _BenchmarkOption,
     _OutputOptions,
+    _StoreOption,
 ): ...
 
 class Step(

@@ -560,6 +560,14 @@ class OutputOptions(JsonOption):
     no_report: bool = option(False, "", "Skip report.html and the chart.")
 
 
+class StoreOption(Options):
+    """Output"""
+
+    store: Path | None = option(
+        None, "FILE", "Count trials, and keep a sweep's cells, in this file alone. Default: results/sweep.sqlite."
+    )
+
+
 class ShiftOptions(Options):
     """Model and validation"""
 

@@ -35,7 +35,7 @@ def read_toml(path: Path, wanted: Collection[str] = tuple(Config.declared())) ->
         The options to return. Others of a run or a paper account are passed over, and the rest refused.
     """
     table = _parse(path)
-    known, values = {*Config.declared(), *_PAPER, *wanted}, {}
+    known, values = {*Config.declared(), *_PAPER, "store", *wanted}, {}
     for key, value in table.items():
         name = key.replace("-", "_")
         if name not in known:

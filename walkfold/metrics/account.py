@@ -27,15 +27,10 @@ from walkfold.feeds.times import (
 )
 from walkfold.metrics.evidence import Confidence, Skill
 from walkfold.metrics.forecasts import Accuracy, coverage, forecast_intervals
-from walkfold.metrics.performance import (
-    Concentration,
-    Performance,
-    Relative,
-    buy_and_hold,
-    growth_of,
-    is_market_neutral,
-)
+from walkfold.metrics.performance import Concentration, Performance, buy_and_hold, growth_of
 from walkfold.metrics.positions import units_held
+from walkfold.metrics.relative import ExcessReturns, Relative
+from walkfold.metrics.robustness import Robustness
 from walkfold.metrics.summary import Attribution, Orders, Period, Profit, Record, Refits, Refusal, Summary, Trading
 from walkfold.portfolio import Rebalancer
 from walkfold.portfolio.exits import MAX_HOLD, REASONS, STOP_LOSS
@@ -175,9 +170,7 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
     # A fill on the first bar gives the account one return more than the benchmark.
     own_rates = np.r_[valuations["risk_free"].iloc[: len(growth) - len(held)], rates]
     performance = Performance.of(growth, final, years, per_year, own_rates)
-    confidence = Confidence.of(growth, held, per_year, rates, ahead)
-    neutral = is_market_neutral(equity) or bool(decisions and decisions.rebalancer.limits.linked)
-    relative = Relative.of(growth, held, per_year, rates, neutral, ahead)
+    excess = ExcessReturns.of(growth, held, rates / per_year, per_year, ahead)
     findings += _settlement_findings(account)
     if decisions:
         findings += _strategy_findings(account, decisions, ruin is not None)
@@ -198,14 +191,15 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
         orders=account.orders,
         forecast=forecast,
         skill=skill,
-        confidence=confidence,
+        confidence=Confidence.of(excess),
         refits=refits,
         ruin=ruin,
         findings=findings,
         versions=dict(_versions()),
-        relative=relative,
+        relative=Relative.of(excess, equity, cash_return=float(np.prod(1 + rates / per_year)) - 1),
         concentration=Concentration.of(growth, times),
         benchmark_name=account.benchmark.name if account.benchmark else None,
+        robustness=Robustness.of(account, excess),
     )
     closes = _closes_table(account)
     return Record(summary, equity, account.fills, account.trades, **vars(tables), closes=closes)
@@ -289,9 +283,7 @@ def _account_findings(ruin: str | None, orders: Orders, pnl: Profit, equity: flo
         causes = (
             _REFUSALS[cause].format(f"{count:,}") for cause, count in orders.refusals.items() if cause in _REFUSALS
         )
-        yield " ".join(
-            [f"The broker refused {orders.refused:,} of {orders.filled + orders.refused:,} orders.", *causes]
-        )
+        yield " ".join([f"The broker refused {orders.refused:,} of {orders.sent:,} orders.", *causes])
     if not abs(pnl.unexplained) < max(0.005, 1e-12 * abs(equity)):
         yield (
             f"The broker's equity differs from this strategy's fills by {pnl.unexplained:,.2f}. "

@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from walkfold.metrics import significance
-from walkfold.metrics.performance import ratio, regress_on_market, returns_until_ruin
+from walkfold.metrics.performance import ratio
 from walkfold.metrics.ranking import Ranking
+from walkfold.metrics.relative import ExcessReturns, regress_on_market
 from walkfold.metrics.significance import LEVEL
 from walkfold.utils.arrays import Floats, Ints
 
 Interval = tuple[float, float]
+# Several symbols give skill two ways to show, which share the level.
+_LEVEL_OF_TWO = LEVEL / 2
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,8 @@ class CrossSection:
 
     @property
     def earns(self) -> bool:
-        """Whether the book earns more than chance would, at half the level since skill has two ways to show."""
-        return self.pvalue is not None and self.pvalue < LEVEL / 2
+        """Whether the book earns more than chance would."""
+        return self.pvalue is not None and self.pvalue < _LEVEL_OF_TWO
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,8 @@ class Skill:
     Attributes
     ----------
     found : bool
-        Whether both Clark-West tests and `timing` reject at 5%, or `cross_section` is found.
+        Whether both Clark-West tests and `timing` reject at 5%. With several symbols they must at 2.5%, unless
+        `cross_section` is found.
     clark_west : float or None
         Against the window's mean, so that drift is not skill.
     clark_west_naive : float or None
@@ -146,7 +150,9 @@ class Skill:
 
 
 def _shows_skill(pvalue: float | None, cross_section: CrossSection | None) -> bool:
-    return (pvalue is not None and pvalue < LEVEL) or (cross_section is not None and cross_section.found)
+    if cross_section is None:
+        return pvalue is not None and pvalue < LEVEL
+    return cross_section.found or (pvalue is not None and pvalue < _LEVEL_OF_TWO)
 
 
 class _Record(NamedTuple):
@@ -224,18 +230,21 @@ def _largest(pvalues: list[float | None]) -> float | None:
 
 @dataclass(frozen=True)
 class Selection:
-    """What a sweep made of the run that was its best.
+    """The trials that a run is one of: the distinct settings that have been tried on its prices.
 
     Attributes
     ----------
     trials : int
-        How many trials it was picked from.
+        How many there are, with the run itself.
     found : bool
-        Whether the sweep's tests of luck have found it real.
+        Whether the run's conclusion, which allows for them, is ``edge``.
+    effective_trials : int or None
+        How many independent ones would give luck the same chance. None stands for all of them.
     """
 
     trials: int
     found: bool
+    effective_trials: int | None = None
 
 
 @dataclass(frozen=True)
@@ -249,7 +258,7 @@ class Confidence:
     probabilistic_sharpe : float or None
         The confidence that the true ratio is above zero, allowing for skew and fat tails.
     selection : Selection or None
-        For the best cell of a sweep, what the sweep made of it.
+        The trials on the same prices. None where none are counted: in your own Cerebro, and on paper.
     """
 
     sharpe_interval: Interval | None = None
@@ -258,33 +267,19 @@ class Confidence:
     selection: Selection | None = None
 
     @classmethod
-    def of(
-        cls, curve: Floats, held: Floats, bars_per_year: float, risk_free: float | Floats, ahead: int = 1
-    ) -> "Confidence":
+    def of(cls, excess: ExcessReturns) -> "Confidence":
         """Resample a run's returns. Every figure is None if they are too few, or constant.
 
         Parameters
         ----------
-        curve : numpy.ndarray
-            Equity without deposits. It ends with `held`, and may start earlier.
-        held : numpy.ndarray
-            The value of buy and hold at each close.
-        bars_per_year : float
-            Scales the ratios to a year.
-        risk_free : float or numpy.ndarray
-            A yearly rate as a fraction, or one for each of the benchmark's returns.
-        ahead : int
-            The bars that each forecast covers, which no block is shorter than.
+        excess : ExcessReturns
+            Those of the run.
         """
-        rates = np.broadcast_to(risk_free / bars_per_year, len(held) - 1)
-        returns = returns_until_ruin(curve)[-(len(held) - 1) :][: len(rates)]
-        returns = returns - rates[: len(returns)]
+        returns = excess.strategy
         if len(returns) < significance.FEWEST or returns.std() < 1e-14:
             return cls()
-        holding = (returns_until_ruin(held) - rates)[: len(returns)]
-        strategy, benchmark = significance.bootstrap_sharpes(np.array([returns, holding]), reach=ahead) * math.sqrt(
-            bars_per_year
-        )
+        draws = significance.bootstrap_sharpes(np.array([returns, excess.benchmark]), reach=excess.ahead)
+        strategy, benchmark = draws * math.sqrt(excess.bars_per_year)
         sharpe = float(returns.mean() / returns.std(ddof=1))
         confidence = significance.probabilistic_sharpe(sharpe, len(returns), *significance.shape(returns))
         return cls(_central(strategy), _central(strategy - benchmark), confidence)

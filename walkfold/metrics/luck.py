@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from walkfold.metrics.significance import NORMAL, probabilistic_sharpe
+from walkfold.metrics.significance import LEVEL, NORMAL, probabilistic_sharpe
 from walkfold.utils.arrays import Floats
 
-_ALIKE = 0.95
-_MOST_LEADERS = 4000
+BLOCKS = 256
+"""Over how many stretches of bars a trial's returns are summed."""
 _DRAWS = 1000
 
 
@@ -68,32 +69,38 @@ def _slices(count: int, size: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, count, size))
 
 
-def families(sums: Any) -> Any:
-    """Number the trials so that each shares its number with a first one that it follows with a correlation of 0.95.
+def independent_trials(sums: Any) -> int:
+    """Return how many independent trials would give luck the same chance as these correlated ones.
 
-    Past 4,000 families, a trial that fits none of them counts as its family, which errs toward more trials.
+    Worthless trials with the same correlations are simulated, to find the t-value that their best exceeds one time in
+    twenty. The answer is the number of independent trials whose best exceeds it as often. Twins therefore count once,
+    and a trial that never trades, and so cannot be lucky, does not count. How well the trials did plays no part.
 
     Parameters
     ----------
     sums : numpy.ndarray
-        A line for each trial and a column for each block of bars. The families depend on the order of the lines.
+        Returns summed over blocks of bars, shape (n_trials, n_blocks).
     """
-    labels = np.empty(len(sums), dtype=np.int64)
-    leaders, count = np.zeros((1, sums.shape[1]), dtype=np.float32), 0
-    for part in _slices(len(sums), 512):
-        lines = sums[part] - sums[part].mean(axis=1, keepdims=True)
-        lines = (lines / np.maximum(np.linalg.norm(lines, axis=1, keepdims=True), 1e-30)).astype(np.float32)
-        fits = lines @ leaders.T
-        family = np.where(fits.max(axis=1) >= _ALIKE, fits.argmax(axis=1) - 1, -1)
-        new = []
-        for i in np.flatnonzero(family < 0):
-            if family[i] < 0:
-                family[(family < 0) & (lines @ lines[i] >= _ALIKE)] = family[i] = count
-                count += 1
-                new.append(i)
-        labels[part] = family
-        leaders = np.concatenate([leaders, lines[new]])[: _MOST_LEADERS + 1]
-    return labels
+    varying = np.flatnonzero(np.ptp(sums, axis=1) > 1e-12)
+    if len(varying) < 2:
+        return len(varying)
+    shocks = _shocks(sums.shape[1])
+    highest = np.full(_DRAWS, -np.inf)
+    lowest = np.full(_DRAWS, np.inf)
+    for part in _slices(len(varying), 2048):
+        centred = sums[varying[part]] - sums[varying[part]].mean(axis=1, keepdims=True)
+        t_values = (centred / np.linalg.norm(centred, axis=1, keepdims=True)).astype(np.float32) @ shocks
+        highest = np.maximum(highest, t_values.max(axis=0))
+        lowest = np.minimum(lowest, t_values.min(axis=0))
+    # Each draw's mirror image is a draw too.
+    critical = float(np.quantile(np.r_[highest, -lowest], 1 - LEVEL))
+    count = math.log(1 - LEVEL) / math.log(NORMAL.cdf(critical))
+    return min(max(round(count), 1), len(varying))
+
+
+@cache
+def _shocks(blocks: int) -> Any:
+    return np.random.default_rng(0).standard_normal((blocks, _DRAWS), np.float32)
 
 
 def ranking(sums: Any, squares: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Return and risk of an equity curve, by itself and against buy and hold. Whatever is undefined is None, never 0."""
+"""Return and risk of an equity curve. Whatever is undefined is None, never 0."""
 
 import math
 from dataclasses import dataclass
@@ -8,16 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.metrics.significance import LEVEL, mean_pvalue
 from walkfold.utils.arrays import Floats, Records
 from walkfold.utils.parallel import run_loop
 
 # Returns that vary less than this are constant but for rounding.
 _FLAT = 1e-14
-# The same, for comparisons with the market and for a run's growth.
-_FLAT_MARKET = 1e-12
-# The smaller side of such a book is at least half of the larger.
-_MOST_NET_SHARE = 1 / 3
+# The same, for a run's growth.
+_NO_GROWTH = 1e-12
 
 MOMENTS = np.dtype(
     [(name, np.float64) for name in ("returns", "total", "squares", "squared_losses", "drawdown", "drawdown_bars")]
@@ -251,112 +248,6 @@ def buy_and_hold(closes: Floats, opening: float) -> Floats:
     return curve
 
 
-def regress_on_market(returns: Any, market: Any) -> tuple[Any, Any]:
-    """Fit returns = alpha + beta x market by least squares, along the last axis.
-
-    Returns beta, and a term for each bar whose mean is alpha. The terms are alpha's influence function, so the error
-    of their mean includes that which comes from estimating beta.
-
-    Parameters
-    ----------
-    returns, market : numpy.ndarray
-        Returns over the same bars, in shapes that broadcast. A constant market gives a beta of 0.
-    """
-    mean = market.mean(axis=-1, keepdims=True)
-    centred = market - mean
-    variance = np.mean(centred**2, axis=-1, keepdims=True)
-    leverage = centred / np.where(variance > _FLAT_MARKET**2, variance, np.inf)
-    beta = np.mean(returns * leverage, axis=-1, keepdims=True)
-    rest = returns - beta * market
-    alpha = rest.mean(axis=-1, keepdims=True)
-    return beta[..., 0], alpha + (rest - alpha) * (1 - mean * leverage)
-
-
-def is_market_neutral(equity: pd.DataFrame) -> bool:
-    """Tell whether longs and shorts have mostly offset each other.
-
-    Parameters
-    ----------
-    equity : pandas.DataFrame
-        Laid out as equity.csv.
-    """
-    return bool(equity["position"].abs().sum() < _MOST_NET_SHARE * equity["exposure"].sum())
-
-
-@dataclass(frozen=True)
-class Relative:
-    """The strategy against the benchmark, from returns per bar less the risk-free rate.
-
-    Attributes
-    ----------
-    alpha, beta : float or None
-        The intercept of a regression on the benchmark, times the bars in a year, and its slope.
-    alpha_pvalue : float or None
-        Two-sided, with a Newey-West standard error.
-    information_ratio : float or None
-        The mean return over the benchmark's, divided by the standard deviation of that difference, per year.
-    market_neutral : bool
-        Whether it holds longs against shorts, so that its yardstick is `cash_return` and not the benchmark.
-    cash_return : float
-        What the risk-free rate would have made over the same bars.
-    """
-
-    alpha: float | None
-    alpha_pvalue: float | None
-    beta: float | None
-    information_ratio: float | None
-    market_neutral: bool
-    cash_return: float
-
-    @classmethod
-    def of(
-        cls, curve: Floats, held: Floats, bars_per_year: float, risk_free: float | Floats, neutral: bool, ahead: int = 1
-    ) -> "Relative":
-        """Regress a run on buy and hold. With fewer than three returns, the estimates are None.
-
-        Parameters
-        ----------
-        curve : numpy.ndarray
-            Equity without deposits. It ends with `held`, and may start earlier.
-        held : numpy.ndarray
-            The value of buy and hold at each close.
-        bars_per_year : float
-            Scales alpha and the information ratio to a year.
-        risk_free : float or numpy.ndarray
-            A yearly rate as a fraction, or one for each return.
-        neutral : bool
-            Whether the run held longs against shorts.
-        ahead : int
-            The bars that each forecast covers, which the standard error spans.
-        """
-        rates = np.broadcast_to(risk_free / bars_per_year, len(held) - 1)
-        cash_return = float(np.prod(1 + rates)) - 1
-        returns = returns_until_ruin(curve[-len(held) :])
-        returns = returns - rates[: len(returns)]
-        if len(returns) < 3:
-            return cls(None, None, None, None, neutral, cash_return)
-        market = (returns_until_ruin(held) - rates)[: len(returns)]
-        beta, terms = regress_on_market(returns, market)
-        active = returns - market
-        tracking_error = float(active.std(ddof=1))
-        return cls(
-            alpha=float(terms.mean()) * bars_per_year,
-            alpha_pvalue=mean_pvalue(terms, two_sided=True, reach=ahead) if terms.std() > _FLAT_MARKET else None,
-            beta=float(beta) if market.std() > _FLAT_MARKET else None,
-            information_ratio=ratio(
-                active.mean() * math.sqrt(bars_per_year), tracking_error if tracking_error > _FLAT_MARKET else None
-            ),
-            market_neutral=neutral,
-            cash_return=cash_return,
-        )
-
-    @property
-    def owes_all_to_market(self) -> bool:
-        """Whether a book that is exposed to the market shows nothing beyond it that chance would not."""
-        has_alpha = self.alpha_pvalue is not None and self.alpha_pvalue < LEVEL and (self.alpha or 0) > 0
-        return not (self.market_neutral or has_alpha)
-
-
 @dataclass(frozen=True)
 class Concentration:
     """How much of a profit came from a small part of the run. It is counted in log returns, so every year weighs alike.
@@ -387,7 +278,7 @@ class Concentration:
             The times of its last values. Any earlier value is left out.
         """
         curve = curve[-len(times) :]
-        if curve.min() <= 0 or curve[-1] <= curve[0] * (1 + _FLAT_MARKET):
+        if curve.min() <= 0 or curve[-1] <= curve[0] * (1 + _NO_GROWTH):
             return None
         gains = np.diff(np.log(curve))
         total, by_year = gains.sum(), pd.Series(gains).groupby(times.year[1:].to_numpy()).sum()

@@ -1,16 +1,19 @@
 """The figures of one run: what summary.json holds."""
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from enum import StrEnum
 from typing import Any
 
 import pandas as pd
 
-from walkfold.metrics.evidence import Confidence, Skill
+from walkfold.metrics.conclusion import Conclusion, Judgement
+from walkfold.metrics.evidence import Confidence, Selection, Skill
 from walkfold.metrics.forecasts import Accuracy
-from walkfold.metrics.performance import Concentration, Performance, Relative, growth_of, ratio, returns_until_ruin
+from walkfold.metrics.performance import Concentration, Performance, growth_of, ratio, returns_until_ruin
 from walkfold.metrics.positions import weights_held
 from walkfold.metrics.ranking import Ranking
+from walkfold.metrics.relative import Relative
+from walkfold.metrics.robustness import Robustness
 from walkfold.utils.arrays import Floats
 
 RESULT_FORMAT = 1
@@ -214,6 +217,10 @@ class Period:
     opening_equity: float
     zone: str | None
 
+    @property
+    def is_intraday(self) -> bool:
+        return len(self.start) > len("2000-01-01")
+
 
 class Refusal(StrEnum):
     """Why a broker refused an order."""
@@ -243,6 +250,11 @@ class Orders:
     refused: int
     pending: int
     refusals: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def sent(self) -> int:
+        """How many the broker filled or refused."""
+        return self.filled + self.refused
 
 
 @dataclass(frozen=True)
@@ -320,6 +332,8 @@ class Summary:
         What traded: ``backtrader`` or ``ledger``.
     benchmark_name : str or None
         What `benchmark` holds, if that is not the run's own symbols.
+    robustness : Robustness
+        What its alpha depends on.
     """
 
     config: dict[str, Any]
@@ -343,15 +357,37 @@ class Summary:
     concentration: Concentration | None = None
     engine: str = "backtrader"
     benchmark_name: str | None = None
+    robustness: Robustness = field(default_factory=Robustness)
 
     @property
-    def lacks_skill(self) -> bool:
-        """Whether the run has a model, and that has shown no skill that lasts until the fill."""
-        return self.skill is not None and (not self.skill.found or self.skill.tradable is False)
+    def conclusion(self) -> Conclusion:
+        """The answer in a word: ``edge``, ``suspect``, ``no-edge`` or ``inconclusive``."""
+        return Judgement(self).conclusion
+
+    @property
+    def causes(self) -> list[str]:
+        """Why the conclusion is ``suspect``. For any other, there are none."""
+        return [cause.value for cause in Judgement(self).causes] if self.conclusion == "suspect" else []
+
+    def among(self, trials: int, effective_trials: int) -> "Summary":
+        """Return the summary of this run as one of several trials, which its conclusion then allows for.
+
+        Parameters
+        ----------
+        trials, effective_trials : int
+            As in `Selection`.
+        """
+
+        def with_selection(found: bool) -> Summary:
+            selection = Selection(trials, found, effective_trials)
+            return replace(self, confidence=replace(self.confidence, selection=selection))
+
+        return with_selection(with_selection(False).conclusion == "edge")
 
     def to_dict(self) -> dict[str, Any]:
         """Return what summary.json holds."""
-        return {"format": RESULT_FORMAT, "kind": "run", **asdict(self)}
+        head = {"format": RESULT_FORMAT, "kind": "run", "conclusion": self.conclusion, "causes": self.causes}
+        return head | asdict(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

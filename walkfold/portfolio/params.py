@@ -135,6 +135,9 @@ class TradingParams(NamedTuple):
 SETTINGS = np.dtype([(name, np.float64) for name in (*TradingParams._fields, *Instrument._fields)])
 """A record that compiled code reads as a `TradingParams` or as an `Instrument`."""
 
+PLAIN_NUMBERS = {*TradingParams._fields, *Instrument._fields} - {"long_only", "allocation", "multiplier", "margin"}
+"""The options that reach the trading only as numbers in such a record."""
+
 
 def as_records(options: Options, symbols: Sequence[str]) -> Records:
     """Return a record of `SETTINGS` for each symbol.

@@ -19,6 +19,8 @@ DEFINITIONS = {
     "Drawdown duration": "The bars from that peak to the recovery, or to the end.",
     "Calmar": "CAGR over the size of that drawdown.",
     "Alpha, beta": "Beta times the return of the benchmark is the market's part. Alpha is the rest.",
+    "Appraisal ratio": "Alpha over the yearly volatility that beta leaves. 0.5 or more is an edge worth having.",
+    "Trials": "The settings tried on these prices. Alike ones give luck fewer chances, so fewer are effective.",
     "Information ratio": "The mean return over that of the benchmark, divided by how much it varies, for a year.",
     "Close-to-close edge": "The profit had every order filled, free of costs, at the close on which it was decided.",
     "Gross": "The profit at the prices really available, before any cost.",
@@ -34,7 +36,8 @@ DEFINITIONS = {
     "p-value": "How often chance alone would give evidence this strong. Below 0.05 counts as evidence here.",
     "Clark-West": "Tests whether the forecasts add anything to a simpler one. Skill needs both, and timing.",
     "Timing": "Tests whether the forecasts rise and fall with the outcomes, as a lucky constant does not.",
-    "From fill to fill": "The return that a position really holds. An edge that is gone by then cannot be traded.",
+    "Picking": "Tests whether the symbols with the higher forecasts on a date do better than the rest.",
+    "From fill to fill": "The return that a position really holds. Skill that misses it cannot be traded.",
     "Forecast interval": "A range about each forecast, from the size and spread of the model's earlier errors.",
     "Diebold-Mariano": "Tests whether two forecasts differ in accuracy. It is biased against the larger model.",
     "Pesaran-Timmermann": "Tests whether the signs are right more often than chance.",
@@ -113,7 +116,7 @@ def _edge(record: Record) -> Part:
 def _certainty(record: Record) -> Part:
     caption = "The same run with later refits moved by some bars or days. The spread is pure luck."
     shifts = [Chart("refit_shifts", partial(account.shifts, record), caption)] if record.summary.shifts else []
-    text = "A p-value below 0.05, or an interval that leaves out zero, is hard to put down to chance."
+    text = "The conclusion rests on alpha. It must be stronger the more settings were tried, and where no skill shows."
     return Part("How sure can we be", [*tables.evidence(record.summary), *shifts], text)
 
 

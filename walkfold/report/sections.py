@@ -102,12 +102,15 @@ class Opening:
         Whole sentences on what to make of it.
     findings : list of str
         Warnings, each shown by itself.
+    conclusion : str or None
+        The word that the verdict's first sentence gives, where there is one. That sentence then stands out.
     """
 
     title: str
     preamble: list[str]
     verdict: list[str]
     findings: list[str]
+    conclusion: str | None = None
 
     @property
     def shown_findings(self) -> list[str]:
@@ -161,7 +164,11 @@ def render_text(opening: Opening, tables: Sequence[Section]) -> str:
     else:
         blocks = [_stack([table])[0] for table in tables]
     notes = [_wrap(finding, "! ") for finding in opening.shown_findings]
-    closing = [_wrap(" ".join(opening.verdict), ""), *notes]
+    sentences = opening.verdict
+    if opening.conclusion and len(sentences) > 1:
+        blocks.append([_wrap(sentences[0], "")])
+        sentences = sentences[1:]
+    closing = [_wrap(" ".join(sentences), ""), *notes]
     parts = [[opening.title, *opening.preamble], *blocks, closing]
     return "\n\n".join("\n".join(line.rstrip() for line in part) for part in parts)
 

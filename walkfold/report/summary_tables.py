@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from walkfold.metrics import Accuracy, Relative, Skill, Summary
+from walkfold.metrics import Accuracy, Judgement, Relative, Skill, Summary
 from walkfold.metrics.summary import Attribution
 from walkfold.report.sections import Opening, Row, Section, show, show_p
 from walkfold.report.verdict import verdict
@@ -68,7 +68,7 @@ def opening(summary: Summary) -> Opening:
         title = " ".join([f"{symbols}: {model_name(config)}", *params])
     elif config:
         title = f"{symbols}: {model_name(config)} on {config['on']}"
-    return Opening(title, lines, verdict(summary), summary.findings)
+    return Opening(title, lines, verdict(summary), summary.findings, summary.conclusion)
 
 
 def performance(summary: Summary) -> Section:
@@ -227,13 +227,14 @@ def evidence(summary: Summary) -> list[Section]:
     ]
     sections = [Section(("Returns", ""), [*rows, ("Probabilistic Sharpe", show(sure.probabilistic_sharpe, ".1%"))])]
     if summary.relative:
-        sections.append(_against_holding(summary.relative))
+        sections += [_against_holding(summary.relative), _alpha_tests(summary)]
     if skill := summary.skill:
         tests = {
             "Clark-West, against the window's mean": skill.clark_west,
             "Clark-West, against no change": skill.clark_west_naive,
             "Timing": skill.timing,
             "The worst of those three, from fill to fill": skill.tradable_pvalue,
+            **_cross_section(skill),
             "Diebold-Mariano, against no change": skill.diebold_mariano,
             "Pesaran-Timmermann": skill.pesaran_timmermann,
         }
@@ -244,11 +245,37 @@ def evidence(summary: Summary) -> list[Section]:
     return sections
 
 
+def _cross_section(skill: Skill) -> dict[str, float | None]:
+    if not (skill.cross_section and skill.traded_cross_section):
+        return {}
+    return {
+        "Picking among symbols": skill.cross_section.pvalue,
+        "Picking, from fill to fill": skill.traded_cross_section.pvalue,
+        "Its timing, from fill to fill": skill.traded_cross_section.timing,
+    }
+
+
+def _alpha_tests(summary: Summary) -> Section:
+    judgement, figures = Judgement(summary), summary.robustness
+    tests = {
+        "As traded": judgement.alpha_pvalue,
+        "Before costs": figures.before_costs,
+        "Before costs, at the deciding close": figures.at_deciding_close,
+        "With stops filled at the close": figures.stops_at_close,
+        "With cash at the risk-free rate": figures.without_extra_interest,
+    }
+    rows: list[Row] = [(name, show_p(p)) for name, p in tests.items() if p is not None]
+    rows.append(("Trials, effective", f"{judgement.trials:,}, {judgement.effective_trials:,}"))
+    rows.append(("An edge needs a p-value below", f"{judgement.level_for_each:.2g}"))
+    return Section(("Is there alpha", "One-sided"), rows)
+
+
 def _against_holding(relative: Relative) -> Section:
     rows: list[Row] = [
         ("Annual alpha", show(relative.alpha, ",.1%")),
-        ("p-value of alpha", show_p(relative.alpha_pvalue)),
+        ("p-value of alpha, two-sided", show_p(relative.alpha_pvalue)),
         ("Beta", show(relative.beta, ",.2f")),
+        ("Appraisal ratio", show(relative.appraisal_ratio, ",.2f")),
         ("Information ratio", show(relative.information_ratio, ",.2f")),
     ]
     return Section(("Against the benchmark", ""), rows)

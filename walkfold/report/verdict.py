@@ -1,25 +1,26 @@
-"""A run's outcome in sentences that someone without statistics can act on. Every word follows from its figures."""
+"""A run's verdict: its conclusion, and the facts behind it in sentences that someone without statistics can read."""
 
-from walkfold.metrics import LEVEL, Skill, Summary
-from walkfold.report.sections import show_p
+from walkfold.metrics import LEVEL, Judgement, Skill, Summary
+from walkfold.report.answer import advice, answer, p_is
 
-_NO_REASON = "This run is no reason to trade it."
 _FEW_BARS = 5
 # In a shorter run, one year or a few bars are bound to hold most of any profit.
 _MANY_YEARS, _MANY_BARS = 3, 100
+_LEAST_EXPOSURE = 0.05
 
 
 def verdict(summary: Summary) -> list[str]:
-    """Return at most six sentences: skill, money, the yardstick, luck, what the result hangs on, and advice.
+    """Return the conclusion, then the facts about skill, money, the yardstick and what it hangs on, and advice.
+
+    Only the conclusion says whether the profit is luck, so that no two sentences can disagree about it.
 
     Parameters
     ----------
     summary : Summary
-        A run without a model gets no sentence on skill.
+        The run's figures.
     """
-    skill = _skill(summary.skill) if summary.skill else None
-    sentences = (skill, _money(summary), _yardstick(summary), _certainty(summary), _fragility(summary), advice(summary))
-    return [sentence for sentence in sentences if sentence]
+    facts = (_skill(summary), _money(summary), _yardstick(summary), _sharpe(summary), _fragility(summary))
+    return [*answer(summary), *filter(None, facts), advice(summary)]
 
 
 def profit_is_the_markets(summary: Summary) -> bool:
@@ -48,46 +49,59 @@ def holding(summary: Summary) -> str:
     return f"holding {summary.benchmark_name}" if summary.benchmark_name else "holding"
 
 
-def _p(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {show_p(p)}"
-
-
-def _skill(skill: Skill) -> str:
-    if skill.clark_west is None:
-        return "Forecasting skill cannot be shown: the forecasts are too few, or are just the average return."
+def _skill(summary: Summary) -> str | None:
+    """There is nothing to say without a model, of one that forecasts the mean or no change, or on too few bars."""
+    skill = summary.skill
+    if skill is None or skill.clark_west is None or skill.clark_west_naive is None:
+        return None
     if not skill.found:
-        return f"The model shows no forecasting skill: {_lack_of_skill(skill, skill.clark_west)}."
-    p = _p(max(skill.clark_west, skill.clark_west_naive or 0, skill.timing or 0))
-    less_accurate = skill.r2_oos is not None and skill.r2_oos < 0
+        return _without_skill(skill, skill.clark_west)
+    ranks = skill.cross_section
+    if ranks and ranks.found:
+        claim, pvalue = "picks among the symbols better than chance would", ranks.pvalue
+    else:
+        claim, pvalue = "adds to the average return by more than chance would", skill.pvalue
+    claim += f" ({p_is(pvalue or 0)}{', not allowing for other trials' if Judgement(summary).trials > 1 else ''})"
+    if (skill.r2_oos or 0) < 0:
+        claim += ", though it is less accurate than the average return"
     if skill.tradable is False:
-        accuracy = ", though it is less accurate than the average return" if less_accurate else ""
+        return f"The model {claim}, but that skill {_at_the_fill(skill)} at the prices that orders would really get."
+    return f"The model {'seems to show' if summary.conclusion == 'suspect' else 'shows'} forecasting skill: it {claim}."
+
+
+def _at_the_fill(skill: Skill) -> str:
+    picking = skill.traded_cross_section
+    pvalues = [skill.tradable_pvalue, picking.pvalue if picking else None]
+    is_near_miss = any(pvalue is not None and pvalue < 2 * LEVEL for pvalue in pvalues)
+    return "is no longer clear" if is_near_miss else "disappears"
+
+
+def _without_skill(skill: Skill, against_mean: float) -> str:
+    if skill.cross_section and skill.cross_section.earns:
         return (
-            f"The model forecasts the next close better than chance would ({p}){accuracy}, but that edge is gone by "
-            "the fill: from one fill to the next, what it adds could be chance."
+            "The symbols that the model favours do better than the rest, but it favours much the same ones throughout, "
+            "and among survivors that does not prove skill."
         )
-    accuracy = ", though it is still less accurate than that average" if less_accurate else ""
-    return (
-        f"The model shows forecasting skill: it adds to the average return by more than chance would ({p}){accuracy}."
-    )
+    return f"The model shows no forecasting skill: {_lack_of_skill(skill, against_mean)}."
 
 
 def _lack_of_skill(skill: Skill, against_mean: float) -> str:
     if against_mean >= LEVEL:
-        return f"what it adds to the average return could be chance ({_p(against_mean)})"
+        return f"what it adds to the average return could be chance ({p_is(against_mean)})"
     if skill.clark_west_naive is None or skill.clark_west_naive >= LEVEL:
         return "it adds nothing to a forecast of no change"
     if skill.timing is None:
         return "its forecasts never change, so they can only have matched the drift"
-    return f"its forecasts move with the outcomes no more than chance might have them ({_p(skill.timing)})"
+    return f"its forecasts move with the outcomes no more than chance might have them ({p_is(skill.timing)})"
 
 
-def _money(summary: Summary) -> str:
+def _money(summary: Summary) -> str | None:
     pnl = summary.pnl
     if not summary.orders.filled and pnl.net == pnl.interest:
-        return f"It never traded, and its cash earned {pnl.interest:,.0f}." if pnl.interest else "It never traded."
-    subject = "With fills at the very close that decided them, it" if summary.trading.at_deciding_close else "It"
+        return f"Its cash earned {pnl.interest:,.0f}." if pnl.interest else None
     if summary.ruin:
-        return f"{subject} lost everything, on {summary.ruin}."
+        return None
+    subject = "With fills at the very close that decided them, it" if summary.trading.at_deciding_close else "It"
     earned = max(pnl.interest, 0.0)
     costs = f"costs of {pnl.gross + earned - pnl.net:,.0f}" + (
         f" and {earned:,.0f} of interest earned" if earned else ""
@@ -105,42 +119,26 @@ def _compared(total_return: float, name: str, other: float) -> str:
     return f"{word} {name}, {total_return:z,.1%} against {other:z,.1%}"
 
 
-def _yardstick(summary: Summary) -> str:
-    total_return, relative = summary.performance.total_return, summary.relative
+def _yardstick(summary: Summary) -> str | None:
+    total_return, relative, exposure = summary.performance.total_return, summary.relative, summary.trading.exposure
+    if not summary.orders.filled:
+        return None
+    if not summary.ruin and (exposure or 0) < _LEAST_EXPOSURE:
+        share = f"{exposure:.1%}" if exposure and exposure >= 0.001 else "under 0.1%"
+        return f"It was hardly invested: on average its positions were {share} of the account."
     if relative and relative.market_neutral and not summary.benchmark_name:
         return f"It is market-neutral, and it {_compared(total_return, 'cash', relative.cash_return)}."
     text = f"It {_compared(total_return, holding(summary), summary.benchmark.total_return)}"
     if relative and profit_is_the_markets(summary):
-        return (
-            f"{text}, and its profit is mostly the market's: a beta of {relative.beta:z.2f} leaves an alpha of "
-            f"{relative.alpha:z,.1%} a year."
-        )
-    interval = summary.confidence.over_holding_interval
-    if interval is None:
-        return text + "."
-    if interval[0] > 0 or interval[1] < 0:
-        return f"{text}; for its risk, it did clearly {'better' if interval[0] > 0 else 'worse'}."
-    return f"{text}; for its risk, the difference could be luck."
+        return f"{text}, and with a beta of {relative.beta:z.2f}, most of its profit is the market's."
+    return f"{text}."
 
 
-def _certainty(summary: Summary) -> str:
-    confidence, sharpe = summary.confidence, summary.performance.sharpe
-    if confidence.sharpe_interval is None or sharpe is None:
-        return "There is too little trading to say how much of that is luck."
-    low, high = confidence.sharpe_interval
-    text = f"Its Sharpe ratio of {sharpe:z.2f} could really be from {low:z.2f} to {high:z.2f}"
-    if confidence.selection and sharpe > 0:
-        trials = confidence.selection.trials
-        chosen = f"as the best of {trials:,} trials" if trials > 1 else "as the only trial"
-        luck = "is unlikely to be luck" if confidence.selection.found else "could be drift or luck"
-        return f"{text}; {chosen}, what it made beyond the market {luck}."
-    if low > 0:
-        whose = ", but it may all be the market's" if summary.relative and summary.relative.owes_all_to_market else ""
-        return f"{text}, so the profit is unlikely to be luck{whose}."
-    outcome = "loss"
-    if summary.pnl.net > 0:
-        outcome = "shortfall against cash" if sharpe < 0 else "profit"
-    return f"{text}, so the {outcome} {'is unlikely to be' if high < 0 else 'could be'} luck."
+def _sharpe(summary: Summary) -> str | None:
+    interval, sharpe = summary.confidence.sharpe_interval, summary.performance.sharpe
+    if interval is None or sharpe is None or summary.ruin:
+        return None
+    return f"Its Sharpe ratio of {sharpe:z.2f} has a 95% interval of {interval[0]:z.2f} to {interval[1]:z.2f}."
 
 
 def _fragility(summary: Summary) -> str | None:
@@ -158,34 +156,3 @@ def _fragility(summary: Summary) -> str | None:
         clauses.append(f"most of the profit came from {', and over half of it from '.join(sources)}")
     text = ", and ".join(clauses)
     return f"{text[0].upper()}{text[1:]}." if text else None
-
-
-def advice(summary: Summary) -> str:
-    """Say what to do. For a sweep's best cell this follows the sweep's tests, which count the other trials.
-
-    Parameters
-    ----------
-    summary : Summary
-        That of a sweep's best cell has a ``confidence.selection``.
-    """
-    if selection := summary.confidence.selection:
-        if not selection.found:
-            return "This sweep is no reason to trade it."
-    elif objection := _objection(summary):
-        return objection
-    if summary.trading.at_deciding_close:
-        return "No real order gets those prices, so do not trust it until it earns with later fills."
-    if selection:
-        return "It deserves a test on new data."
-    return "It deserves a test on new data, the more so if you tried other settings before this one."
-
-
-def _objection(summary: Summary) -> str | None:
-    interval, skill = summary.confidence.sharpe_interval, summary.skill
-    if interval is None or interval[0] <= 0 or summary.pnl.net <= 0 or summary.ruin:
-        return _NO_REASON
-    if skill and not skill.found:
-        return "Without forecasting skill, the profit probably comes from the market's own drift, or from luck."
-    if summary.lacks_skill or (summary.relative and summary.relative.owes_all_to_market):
-        return _NO_REASON
-    return None

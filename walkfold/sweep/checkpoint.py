@@ -11,7 +11,8 @@ import numpy as np
 
 from walkfold.sweep.plan import Batch, Plan
 from walkfold.sweep.scores import Scores
-from walkfold.sweep.store import KEY_BYTES, Store, pack_scores
+from walkfold.sweep.store import Store, pack_scores
+from walkfold.trials.store import KEY_BYTES
 
 
 class Checkpoint:

@@ -8,7 +8,7 @@ import pandas as pd
 from walkfold.config import Config
 from walkfold.feeds import Bars, MarketData
 from walkfold.feeds.rates import load_rate
-from walkfold.metrics.luck import ranking
+from walkfold.metrics.luck import BLOCKS, ranking
 from walkfold.portfolio import FRESH, OUT, STALE, Instrument, make_policy
 from walkfold.portfolio.costs import threshold_of
 from walkfold.portfolio.params import as_records
@@ -16,7 +16,7 @@ from walkfold.portfolio.policy import step_through
 from walkfold.portfolio.prices import Prices
 from walkfold.strategies.cerebro import track
 from walkfold.sweep.plan import Plan
-from walkfold.sweep.scores import BLOCKS, GROUPS, Scores, block_edges
+from walkfold.sweep.scores import GROUPS, Scores, block_edges
 from walkfold.sweep.store import Store
 from walkfold.utils.arrays import Floats
 from walkfold.validators import Forecasts

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -22,28 +21,30 @@ from walkfold.config import (
     OutputOptions,
     OwnStrategyOption,
     SignalOptions,
+    StoreOption,
     SweepOptions,
     collect,
     holds_object,
     takes,
     to_record,
 )
-from walkfold.errors import ConfigError, ModelError, WalkfoldError
+from walkfold.errors import ModelError, WalkfoldError
 from walkfold.feeds.rates import load_rate
-from walkfold.metrics import Selection
+from walkfold.metrics.luck import BLOCKS, independent_trials
 from walkfold.metrics.performance import buy_and_hold
-from walkfold.report.folder import RESULTS, check_writable
 from walkfold.result import Result
 from walkfold.sweep.forward import choose, walk_forward
 from walkfold.sweep.grid import Grid
-from walkfold.sweep.luck import FEWEST_BARS, Trials, judge
+from walkfold.sweep.luck import FEWEST_BARS, beyond_market, judge
 from walkfold.sweep.outcome import Sweep
 from walkfold.sweep.plan import Plan
 from walkfold.sweep.runner import Runner
-from walkfold.sweep.scores import BLOCKS, FIGURES, Scores, axis_column, block_edges
+from walkfold.sweep.scores import FIGURES, Scores, axis_column, block_edges
 from walkfold.sweep.store import Store, open_store
 from walkfold.sweep.workers import workers_for
-from walkfold.utils.arrays import Ints
+from walkfold.trials import Location
+from walkfold.trials.store import short_keys
+from walkfold.utils.arrays import Ints, Records
 from walkfold.utils.parallel import Progress, available_cores
 
 if TYPE_CHECKING:
@@ -51,11 +52,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("walkfold")
 
-STORE_NAME = "sweep.sqlite"
-SHARED_STORE = RESULTS / STORE_NAME
 
-
-class _JobOptions(OutputOptions, SweepOptions):
+class _JobOptions(OutputOptions, StoreOption, SweepOptions):
     pass
 
 
@@ -68,6 +66,7 @@ class _JobOptions(OutputOptions, SweepOptions):
     AccountOptions,
     BenchmarkOption,
     OutputOptions,
+    StoreOption,
 )
 def sweep(
     data: Any = None,
@@ -78,8 +77,8 @@ def sweep(
 ) -> Sweep:
     """Backtest every cell of a `grid` on the same bars, and test whether the best is luck.
 
-    Takes the options of ``walkfold sweep``, with `grid` as a dict of each option's values. Finished cells are
-    kept, and count as trials in later sweeps, only if `store` is set or, in results/sweep.sqlite, if `out` is.
+    Takes the options of ``walkfold sweep``, with `grid` as a dict of each option's values. Its cells count as
+    trials within this process. They are kept only if `store` is set or, in results/sweep.sqlite, if `out` is.
 
     Parameters
     ----------
@@ -95,12 +94,11 @@ def sweep(
     >>> len(sweep("demo", grid={"lags": [1, 2], "threshold_bps": range(5)}).cells)
     10
     """
-    values = collect([Config, SweepOptions], config, {"data": data, **options})
+    values = collect([Config, StoreOption, SweepOptions], config, {"data": data, **options})
     job = _JobOptions.parse({name: values.pop(name, None) for name in _JobOptions.declared()})
     Sweep.check_out(job, values.get("data"))
     plan = Plan.of(Grid.of(values, job.grid, job.samples))
-    path, earlier = _stores(job)
-    with open_store(path, plan.bars_key, plan.data_keys, earlier) as store:
+    with open_store(Location.of(job.store, job.out), plan.bars_key, plan.data_keys) as store:
         cells = compute(plan, store, job.scheduler, progress)
         record = to_record({"data": "demo"} | plan.grid.fixed | {"samples": job.samples})
         record["grid"] = _plain_axes(plan.grid)
@@ -121,23 +119,6 @@ def _ending_on_error(plan: Plan, store: Store) -> Iterator[None]:
         raise
 
 
-def _stores(options: _JobOptions) -> tuple[Path | None, Path | None]:
-    """Return the store to work in, if any, and one in the result folder whose trials count too."""
-    if options.store:
-        path = options.store.expanduser()
-        return path / STORE_NAME if path.is_dir() else path, None
-    if not options.out:
-        return None, None
-    beside = options.out.expanduser() / STORE_NAME
-    try:
-        check_writable(RESULTS)
-    except ConfigError:
-        logger.warning("%s cannot be written, so only the trials in %s count.", RESULTS, beside)
-        return beside, None
-    has_trials = beside.is_file() and beside.stat().st_size and beside.resolve() != SHARED_STORE.resolve()
-    return SHARED_STORE, beside if has_trials else None
-
-
 @dataclass(frozen=True, eq=False)
 class Cells:
     """A grid's cells, read back from the store.
@@ -150,14 +131,14 @@ class Cells:
         Each cell's line in `scores`, or -1 if it failed.
     scores : Scores
         Every finished cell in the store on these prices and bars, with those of earlier sweeps.
-    trials : Trials
-        All that has been tried on these prices, on any bars.
+    trials : numpy.ndarray
+        A record of `TRIAL` for each distinct cell, without its share.
     """
 
     table: pd.DataFrame
     lines: Ints
     scores: Scores
-    trials: Trials
+    trials: Records
 
 
 def compute(plan: Plan, store: Store, scheduler: Any = None, progress: Progress | None = None) -> Cells:
@@ -193,15 +174,21 @@ def compute(plan: Plan, store: Store, scheduler: Any = None, progress: Progress 
             plan.errors[int(batch.cells[line])] = runner.errors[batch.keys[line]]
     with _ending_on_error(plan, store):
         plan.refuse_if_all_failed()
-    return Cells(_table(plan, lines, scores), lines, scores, _count_trials(plan, store, where, scores))
+    table = _table(plan, lines, scores)
+    return Cells(table, lines, scores, _trials(plan, runner, table))
 
 
-def _count_trials(plan: Plan, store: Store, where: dict[bytes, int], scores: Scores) -> Trials:
-    trials = Trials.of(scores, failed=len(store.failures() - set(where)))
-    for part in store.on_other_bars():
-        keys, other_scores = part.trials()
-        trials = trials.with_other_bars(Trials.of(other_scores, failed=len(part.failures() - set(keys))))
-    return replace(trials, earlier=trials.count - len({key for batch in plan.batches for key in batch.keys}))
+def _trials(plan: Plan, runner: Runner, table: pd.DataFrame) -> Records:
+    final_equity, parts = table["final_equity"].to_numpy(), []
+    for batch in plan.batches:
+        trials = plan.trials_of(batch)
+        trials["outcome"] = final_equity[batch.cells]
+        entries = zip(runner.checkpoint.entries(batch), batch.keys, strict=True)
+        trials["cell"] = short_keys([entry or key for entry, key in entries])
+        parts.append(trials)
+    trials = np.concatenate(parts)
+    # Identical cells share a key.
+    return trials[np.unique(trials["cell"], return_index=True)[1]]
 
 
 def conclude(plan: Plan, store: Store, cells: Cells, record: dict[str, Any]) -> Sweep:
@@ -225,11 +212,13 @@ def conclude(plan: Plan, store: Store, cells: Cells, record: dict[str, Any]) -> 
     distinct = np.sort(np.unique(cells.lines, return_index=True)[1])
     distinct = distinct[cells.lines[distinct] >= 0]
     scores, bars = cells.scores.take(cells.lines[distinct]), len(plan.times)
-    tested = best if sharpes.notna().any() else None
     held = _benchmarks(plan, best.summary.period.bars_per_year)[distinct]
-    luck, ranks = judge(tested, scores, held, cells.trials, bars)
-    confidence = replace(best.summary.confidence, selection=Selection(luck.trials, luck.found))
-    best = replace(best, summary=replace(best.summary, confidence=confidence))
+    trials = cells.trials.copy()
+    trials["share"] = independent_trials(beyond_market(scores, held, bars)) / len(trials)
+    tally = store.count_trials(trials, [batch.market for batch in plan.batches], plan.times[0])
+    best = replace(best, summary=best.summary.among(*tally))
+    tested = best if sharpes.notna().any() else None
+    luck, ranks = judge(tested, scores, held, tally, max(tally.trials - len(trials), 0), bars)
     forward = pd.DataFrame()
     if tested and bars >= FEWEST_BARS:
         choices = {time: int(distinct[line]) for time, line in choose(scores, plan.times).items()}

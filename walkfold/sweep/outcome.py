@@ -1,7 +1,7 @@
 """What a sweep found: its verdict, its tables and its page."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -13,16 +13,17 @@ import pandas as pd
 import tomli_w
 
 from walkfold.feeds.times import years_between
-from walkfold.metrics import LEVEL, Performance
+from walkfold.metrics import Conclusion, Judgement, Performance
 from walkfold.metrics.luck import ranking
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
+from walkfold.report.answer import advice, answer
 from walkfold.report.base import write_text
 from walkfold.report.charts import research as line_charts
 from walkfold.report.charts import sweep as charts
-from walkfold.report.verdict import advice, holding, profit_is_the_markets
+from walkfold.report.verdict import holding, profit_is_the_markets
 from walkfold.research.study import Study
 from walkfold.result import Result
-from walkfold.sweep.luck import Luck, tests_passed
+from walkfold.sweep.luck import Luck
 from walkfold.sweep.scores import Scores, axis_column
 from walkfold.utils.arrays import Floats, Ints
 
@@ -64,6 +65,11 @@ class Sweep(Study):
     subfolders = MappingProxyType({"best": Result})
 
     @property
+    def conclusion(self) -> Conclusion:
+        """That of the best cell, which allows for every trial."""
+        return self.best.summary.conclusion
+
+    @property
     def _axes(self) -> list[str]:
         return list(map(axis_column, self.config["grid"]))
 
@@ -92,7 +98,7 @@ class Sweep(Study):
         best = {"cell": self.winner, "options": options, "performance": asdict(self.best.summary.performance)}
         later = {name: asdict(figures) for name, figures in self._later().items()}
         counts = {"cells": len(self.cells), "failed": int((self.cells["error"] != "").sum())}
-        return counts | {"best": best, "luck": asdict(self.luck), "walk_forward": later}
+        return {"conclusion": self.conclusion, **counts, "best": best, "luck": asdict(self.luck), "walk_forward": later}
 
     def _opening(self) -> Opening:
         opening = self._open_with(f"sweep of {len(self.cells):,} cells", self.times, self._sentences())
@@ -101,55 +107,31 @@ class Sweep(Study):
             opening.findings.append(f"{len(errors):,} of {len(self.cells):,} cells failed. The first: {errors.iloc[0]}")
         said = set(opening.findings)
         opening.findings.extend(f"The best cell: {text}" for text in self.best.summary.findings if text not in said)
-        return opening
+        return replace(opening, conclusion=self.conclusion)
 
     def _sentences(self) -> list[str]:
-        luck, sharpe = self.luck, self.best.summary.performance.sharpe
+        luck, summary = self.luck, self.best.summary
+        sharpe = summary.performance.sharpe
         if sharpe is None:
-            return ["No cell traded, so none is best."]
+            return ["Inconclusive: no cell traded, so none is best."]
         choice = ", ".join(f"{name} {self.cells[name][self.winner]}" for name in self._axes)
-        best = f"It has {choice}, and a Sharpe ratio of {sharpe:z.2f}"
-        earlier = []
+        best = f"The best cell has {choice}, and a Sharpe ratio of {sharpe:z.2f}"
+        if profit_is_the_markets(summary):
+            best += ", most of which is the market's"
+        if summary.trading.at_deciding_close:
+            best += ", with fills at the very close that decided them"
+        sentences = [*answer(summary, "the best cell"), f"{best}."]
+        if luck.trials == 1:
+            sentences.append("It is the only trial: list several values, as in lags=1,2,3.")
         if luck.earlier_trials:
-            earlier.append(
-                f"{luck.earlier_trials:,} of the {luck.trials:,} trials came from earlier sweeps of this data."
-            )
-        if luck.spa_pvalue is None or luck.sharpe_by_luck is None:
-            return ["There are too few bars to tell the best cell from luck.", f"{best}.", *earlier]
-        relative = self.best.summary.relative
-        yardstick, p = holding(self.best.summary), luck.spa_pvalue_holding
-        if relative and relative.market_neutral and not self.best.summary.benchmark_name:
-            yardstick, p = "cash", luck.spa_pvalue_cash
-        sentences = [
-            self._lead(sharpe),
-            f"{best}; the luckiest of {luck.trials:,} worthless trials would show about {luck.sharpe_by_luck:.2f}."
-            if luck.trials > 1
-            else f"{best}. It is the only trial: list several values, as in lags=1,2,3.",
-            *earlier,
-            f"{'Some' if (p or 1) < LEVEL else 'No'} cell clearly beats {yardstick} (p {show_p(p)}).",
-        ]
+            sentences.append(f"{luck.earlier_trials:,} of the {luck.trials:,} trials came before this sweep.")
         if luck.pbo is not None:
             sentences.append(f"The best on half of the bars is below average on the rest {luck.pbo:.0%} of the time.")
         later = self._later()
         if len(later) == 3:
             forward, hindsight = (show(later[name].total_return, ",.1%") for name in ("equity", "hindsight"))
             sentences.append(f"Choosing on the past alone made {forward}, where hindsight made {hindsight}.")
-        return [*sentences, advice(self.best.summary)]
-
-    def _lead(self, sharpe: float) -> str:
-        summary = self.best.summary
-        subject = "The best cell"
-        if summary.trading.at_deciding_close:
-            subject = "With fills at the very close that decided them, the best cell"
-        if sharpe <= 0:
-            return f"{subject} {'earned less than cash' if summary.pnl.net > 0 else 'lost money'}."
-        if not self.luck.found and profit_is_the_markets(summary):
-            return f"{subject} owes most of its profit to the market, and the rest could be luck."
-        passed = tests_passed(self.luck, self.best)
-        if passed == 2 and not self.luck.found:
-            return f"{subject} shows no forecasting skill that lasts until the fill, so its profit may be mere drift."
-        meanings = ("could well be luck", "may be luck: it passes one test of two", "is unlikely to be luck")
-        return f"{subject} {meanings[passed]}."
+        return [*sentences, advice(summary, "sweep")]
 
     def _sections(self) -> Sequence[Section]:
         luck, top = self.luck, self.cells.nlargest(5, "sharpe").dropna(subset="sharpe")
@@ -163,8 +145,10 @@ class Sweep(Study):
             for cell in top.to_dict("records")
         ]
         tests: list[Row] = [
-            ("Deflated Sharpe", show(luck.deflated_sharpe, ".1%")),
             ("Trials, effective", f"{luck.trials:,}, {luck.effective_trials:,}"),
+            ("p of alpha, among them", show_p(Judgement(self.best.summary).pvalue)),
+            ("Sharpe of the luckiest", show(luck.sharpe_by_luck, ".2f")),
+            ("Deflated Sharpe", show(luck.deflated_sharpe, ".1%")),
             ("SPA p, for alpha", show_p(luck.spa_pvalue)),
             ("SPA p, against cash", show_p(luck.spa_pvalue_cash)),
             (f"SPA p, against {self._benchmark}", show_p(luck.spa_pvalue_holding)),
@@ -191,9 +175,9 @@ class Sweep(Study):
         text = "best.toml repeats the best cell, and best/report.html is its full report."
         parts = [Part("The cells", [top, *maps], text), Part("Stability around the best", lines)]
         text = (
-            "The deflated Sharpe ratio should be above 95%, and Hansen's SPA p-value for alpha below 0.05. "
-            "Only the first counts the trials of earlier sweeps in the store. "
-            "Alpha is what remains of a cell's return after its beta times that of the benchmark."
+            "The conclusion rests on the best cell's alpha, which is what remains of its return after its beta times "
+            "that of the benchmark. Its p-value and the deflated Sharpe ratio allow for every trial on these prices. "
+            "Hansen's SPA test asks whether any cell of this sweep beats a yardstick."
         )
         return [
             *(part for part in parts if part.blocks),

@@ -21,18 +21,17 @@ from walkfold.feeds.benchmark import Benchmark, load_benchmark
 from walkfold.feeds.market import all_times
 from walkfold.feeds.rates import load_rate
 from walkfold.feeds.times import iso_time
-from walkfold.portfolio import Instrument, TradingParams
+from walkfold.portfolio import Instrument
 from walkfold.portfolio.checks import check_account, refuse_strangers
 from walkfold.portfolio.instrument import PER_SYMBOL
-from walkfold.portfolio.params import as_number, as_records
+from walkfold.portfolio.params import PLAIN_NUMBERS, as_number, as_records
 from walkfold.strategies import first_traded
 from walkfold.strategies.internals import class_body
 from walkfold.sweep.grid import Grid
+from walkfold.trials import trials_of
 from walkfold.utils.arrays import Ints, Records
 from walkfold.utils.checksums import own_digest
 
-# Cells that differ only in these are made together, as lines of one table.
-_NUMBERS = {*TradingParams._fields, *Instrument._fields} - {"long_only", "allocation", "multiplier", "margin"}
 _FORECASTING_CODE = ("model", "cv", "refit")
 
 
@@ -183,6 +182,20 @@ class Plan:
             self._markets[key] = tradable(config, load_market(config))
         return self._markets[key]
 
+    def trials_of(self, batch: Batch) -> Records:
+        """Return a record of `TRIAL` for each cell of a batch, as a single run with its options would have.
+
+        Parameters
+        ----------
+        batch : Batch
+            One of `batches`.
+        """
+        config = self.config_of(batch.cells[0])
+        trials = trials_of(config, batch.market, batch.settings)
+        trials["asked_window"] = self.grid.options(batch.cells[0]).get("window") or 0
+        trials["window"] = config.window or 0
+        return trials
+
     def refuse_if_all_failed(self) -> None:
         if len(self.errors) == len(self.grid):
             raise WalkfoldError(f"Every cell failed. The first: {self.errors[0]}")
@@ -266,7 +279,7 @@ class Plan:
     def _settings(self, config: Config, symbols: list[str], cells: Ints) -> Records:
         """Return the cells' records of `SETTINGS`, where the first cell has this config."""
         grid, unused = self.grid, not_applying(self.grid.fixed | self.grid.chosen(cells[0]))
-        axes = {name: axis for axis, name in enumerate(grid.axes) if name in _NUMBERS and name not in unused}
+        axes = {name: axis for axis, name in enumerate(grid.axes) if name in PLAIN_NUMBERS and name not in unused}
         named = [(name, value) for name in axes for value in grid.axes[name] if isinstance(value, dict)]
         for name, value in () if config.symbols else named:
             refuse_strangers(config.model_copy(update={name: value}), symbols)
@@ -301,7 +314,7 @@ def _groups(grid: Grid) -> list[Ints]:
     """List the cells that differ only in plain numbers of the trading."""
     labels = np.zeros(len(grid), dtype=np.int64)
     for axis, (name, values) in enumerate(grid.axes.items()):
-        if name not in _NUMBERS:
+        if name not in PLAIN_NUMBERS:
             labels = np.unique(labels * len(values) + grid.positions[:, axis], return_inverse=True)[1]
     order = np.argsort(labels, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)

@@ -12,6 +12,7 @@ from walkfold.feeds import MarketData
 from walkfold.feeds.rates import load_rate
 from walkfold.feeds.times import bars_per_year, wall_times, years_between
 from walkfold.metrics import Performance
+from walkfold.metrics.luck import BLOCKS
 from walkfold.metrics.performance import MOMENTS, performance_figures
 from walkfold.portfolio import TradingParams
 from walkfold.portfolio.prices import Prices
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from walkfold.portfolio.batch import SignalInputs
 
 FIGURES = (*(field.name for field in fields(Performance)), "fills")
-BLOCKS, GROUPS = 256, 16
+GROUPS = 16
 # Curves are made a few at a time, so that they stay in the processor's cache.
 _CURVE_CELLS = 120_000
 _ACCOUNT_PARAMS = ("cash", "loan_bps", "no_trade_band", "cooldown")

@@ -64,10 +64,12 @@ def open_database(path: Path | None, kind: Kind, reading: bool = False) -> Itera
     with closing(connection), _explained(path, kind, sqlite3.Error):
         if kind.is_salvaged:
             _tolerate_missing_pages(connection)
+        # The tables are counted first, since another process may be creating them, and marks the file as it does.
+        is_new = not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
         mark, version = (
             connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
         )
-        if not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+        if is_new:
             pragmas = f"PRAGMA application_id = {kind.mark}; PRAGMA user_version = {kind.format};"
             connection.executescript(f"BEGIN IMMEDIATE; {pragmas} {kind.schema} COMMIT;")
         elif mark != kind.mark:

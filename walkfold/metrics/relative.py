@@ -1,0 +1,166 @@
+"""A run against its benchmark: alpha, beta, and how sure alpha is."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from walkfold.metrics.performance import ratio, returns_until_ruin
+from walkfold.metrics.significance import NORMAL, mean_pvalue
+from walkfold.utils.arrays import Floats
+
+# Returns that vary less than this are constant but for rounding.
+_FLAT = 1e-12
+# A neutral book has at least a twentieth of its money on the smaller side, and little beta for what it holds.
+_MOST_NET_SHARE = 0.9
+_MOST_BETA = 0.2
+# The normal distribution's tail rounds to zero beyond this.
+_LEAST_PVALUE = 1e-16
+
+
+def regress_on_market(returns: Any, market: Any) -> tuple[Any, Any]:
+    """Fit returns = alpha + beta x market by least squares, along the last axis.
+
+    Returns beta, and a term for each bar whose mean is alpha. The terms are alpha's influence function, so the error
+    of their mean includes that which comes from estimating beta.
+
+    Parameters
+    ----------
+    returns, market : numpy.ndarray
+        Returns over the same bars, in shapes that broadcast. A constant market gives a beta of 0.
+    """
+    mean = market.mean(axis=-1, keepdims=True)
+    centred = market - mean
+    variance = np.mean(centred**2, axis=-1, keepdims=True)
+    leverage = centred / np.where(variance > _FLAT**2, variance, np.inf)
+    beta = np.mean(returns * leverage, axis=-1, keepdims=True)
+    rest = returns - beta * market
+    alpha = rest.mean(axis=-1, keepdims=True)
+    return beta[..., 0], alpha + (rest - alpha) * (1 - mean * leverage)
+
+
+class ExcessReturns(NamedTuple):
+    """A run's simple returns and its benchmark's, less the risk-free rate, on the same bars until any ruin.
+
+    Attributes
+    ----------
+    strategy, benchmark : numpy.ndarray
+        Shape (n_bars,).
+    bars_per_year : float
+        Scales figures to a year.
+    ahead : int
+        The bars that each forecast covers, which standard errors must span.
+    """
+
+    strategy: Floats
+    benchmark: Floats
+    bars_per_year: float
+    ahead: int
+
+    @classmethod
+    def of(cls, curve: Floats, held: Floats, rates: Floats, bars_per_year: float, ahead: int) -> "ExcessReturns":
+        """Take the returns of two equity curves.
+
+        Parameters
+        ----------
+        curve : numpy.ndarray
+            Equity without deposits. It ends with `held`, and may start earlier.
+        held : numpy.ndarray
+            The value of the benchmark at each close.
+        rates : numpy.ndarray
+            The risk-free return of each of the benchmark's bars.
+        bars_per_year, ahead
+            Kept as they are.
+        """
+        returns = returns_until_ruin(curve[-len(held) :])
+        until_ruin = slice(len(returns))
+        return cls(returns - rates[until_ruin], (returns_until_ruin(held) - rates)[until_ruin], bars_per_year, ahead)
+
+    def alpha_pvalue(self, returns: Floats, two_sided: bool = False) -> float | None:
+        """Return the p-value that some returns have no alpha against the benchmark.
+
+        Parameters
+        ----------
+        returns : numpy.ndarray
+            Excess returns on the same bars as the strategy's.
+        two_sided : bool
+            Whether an alpha below zero is evidence too.
+        """
+        _, terms = regress_on_market(returns, self.benchmark)
+        return mean_pvalue(terms, two_sided, self.ahead) if terms.std() > _FLAT else None
+
+
+@dataclass(frozen=True)
+class Relative:
+    """The strategy against the benchmark, from returns per bar less the risk-free rate.
+
+    Attributes
+    ----------
+    alpha, beta : float or None
+        The intercept of a regression on the benchmark, times the bars in a year, and its slope.
+    alpha_pvalue : float or None
+        Two-sided, with a Newey-West standard error.
+    information_ratio : float or None
+        The mean return over the benchmark's, divided by the standard deviation of that difference, per year.
+    market_neutral : bool
+        Whether it holds longs against shorts with little beta left, so that its yardstick is `cash_return`.
+    cash_return : float
+        What the risk-free rate would have made over the same bars.
+    appraisal_ratio : float or None
+        Alpha over the yearly volatility that beta leaves unexplained.
+    """
+
+    alpha: float | None
+    alpha_pvalue: float | None
+    beta: float | None
+    information_ratio: float | None
+    market_neutral: bool
+    cash_return: float
+    appraisal_ratio: float | None = None
+
+    @classmethod
+    def of(cls, excess: ExcessReturns, equity: pd.DataFrame, cash_return: float) -> "Relative":
+        """Regress a run on its benchmark. With fewer than three returns, the estimates are None.
+
+        Parameters
+        ----------
+        excess : ExcessReturns
+            Those of the run.
+        equity : pandas.DataFrame
+            Laid out as equity.csv.
+        cash_return : float
+            Kept as it is.
+        """
+        returns, market = excess.strategy, excess.benchmark
+        if len(returns) < 3:
+            return cls(None, None, None, None, False, cash_return)
+        beta, terms = regress_on_market(returns, market)
+        return cls(
+            alpha=float(terms.mean()) * excess.bars_per_year,
+            alpha_pvalue=excess.alpha_pvalue(returns, two_sided=True),
+            beta=float(beta) if market.std() > _FLAT else None,
+            information_ratio=_yearly_ratio(returns - market, excess.bars_per_year),
+            market_neutral=_is_neutral(float(beta), equity),
+            cash_return=cash_return,
+            appraisal_ratio=_yearly_ratio(returns - beta * market, excess.bars_per_year),
+        )
+
+    @property
+    def alpha_t(self) -> float | None:
+        """Alpha over its standard error, up to about 8 either way."""
+        if self.alpha is None or self.alpha_pvalue is None:
+            return None
+        return math.copysign(NORMAL.inv_cdf(max(self.alpha_pvalue / 2, _LEAST_PVALUE)), self.alpha)
+
+
+def _yearly_ratio(returns: Floats, bars_per_year: float) -> float | None:
+    deviation = float(returns.std(ddof=1))
+    return ratio(returns.mean() * math.sqrt(bars_per_year), deviation) if deviation > _FLAT else None
+
+
+def _is_neutral(beta: float, equity: pd.DataFrame) -> bool:
+    """Equal money on each side is not enough, and is not needed. One symbol, long and short by turns, is no hedge."""
+    gross, net = equity["exposure"].mean(), equity["position"].abs().mean()
+    return bool(net < _MOST_NET_SHARE * gross and abs(beta) < _MOST_BETA * gross)

@@ -1,0 +1,209 @@
+"""The conclusion in plain language: the sentences that open every verdict, and the advice that ends it."""
+
+import math
+
+from walkfold.metrics import Judgement, Summary
+from walkfold.metrics.conclusion import WORTHWHILE_APPRAISAL, Cause
+from walkfold.report.sections import show_p
+
+_APPRAISAL = "appraisal ratio (alpha over the risk taken for it)"
+_ARTEFACT = "more likely comes from the data or the fills than from an edge"
+_LONGEST_YEARS = 1000
+
+
+def answer(summary: Summary, subject: str = "it") -> list[str]:
+    """Return the conclusion, and then what a reader needs to act on it.
+
+    Parameters
+    ----------
+    summary : Summary
+        The run's figures.
+    subject : str
+        What the first sentence calls the run, such as ``the best cell``.
+    """
+    judgement = Judgement(summary)
+    match judgement.conclusion:
+        case "edge":
+            return [
+                f"Edge: {_alpha(judgement, subject)} is unlikely to be luck ({_odds(judgement)}).",
+                *_source(judgement),
+            ]
+        case "suspect":
+            return [f"Suspect: {_alpha(judgement, subject)} {_ARTEFACT}.", *_doubts(judgement)]
+        case "no-edge":
+            return [*_no_edge(judgement, subject), *_what_took_it(judgement)]
+        case "inconclusive":
+            return [*_inconclusive(judgement, subject), *_what_took_it(judgement)]
+
+
+def advice(summary: Summary, job: str = "run") -> str:
+    """Say what to do next.
+
+    Parameters
+    ----------
+    summary : Summary
+        The run's figures.
+    job : str
+        What was done: a ``run``, a ``sweep`` or a ``comparison``.
+    """
+    if summary.conclusion == "suspect":
+        return "Do not trust it until that is settled."
+    if summary.conclusion != "edge":
+        return f"This {job} is no reason to trade it."
+    if summary.confidence.selection is None:
+        return "It deserves a test on new data, the more so if you tried other settings, which are not counted here."
+    return "It deserves a test on new data."
+
+
+def p_is(pvalue: float) -> str:
+    """Quote a p-value within a sentence.
+
+    Parameters
+    ----------
+    pvalue : float
+        One below 0.001 is not given exactly.
+    """
+    return "p < 0.001" if pvalue < 0.001 else f"p = {show_p(pvalue)}"
+
+
+def _alpha(judgement: Judgement, subject: str) -> str:
+    relative = judgement.summary.relative
+    owner = "its" if subject == "it" else f"{subject}'s"
+    return f"{owner} alpha of {(relative and relative.alpha) or 0:z,.1%} a year"
+
+
+def _odds(judgement: Judgement) -> str:
+    odds = p_is(judgement.pvalue or 0)
+    return f"{odds}, allowing for {judgement.trials:,} trials on these prices" if judgement.trials > 1 else odds
+
+
+def _source(judgement: Judgement) -> list[str]:
+    skill, config = judgement.summary.skill, judgement.summary.config
+    if skill is None:
+        return []
+    if judgement.has_skill:
+        return ["The edge comes from the forecasts."]
+    sizes_by_risk = config.get("signal") == "vol-target" or config.get("allocation") == "inverse-vol"
+    if skill.pvalue is None or sizes_by_risk:
+        return ["The edge comes from sizing, and not from forecasts."]
+    return ["It is not clear whether the edge comes from the forecasts or from sizing."]
+
+
+def _doubts(judgement: Judgement) -> list[str]:
+    return [_doubt(cause, judgement) for cause in judgement.causes]
+
+
+def _doubt(cause: Cause, judgement: Judgement) -> str:
+    """Name a cause, and the check that would settle it."""
+    summary, figures = judgement.summary, judgement.summary.robustness
+    match cause:
+        case Cause.DECIDING_CLOSE:
+            return (
+                "Orders filled at the very close that decided them, which no real order does: run it with later fills."
+            )
+        case Cause.REFUSED_ORDERS:
+            return (
+                f"The broker refused {summary.orders.refused / summary.orders.sent:.0%} of the orders, so this is not "
+                "the strategy as it was written: mend that, and run it again."
+            )
+        case Cause.INTEREST:
+            return "Cash earned more than the risk-free rate, which passes for alpha: run it with the two rates equal."
+        case Cause.SMOOTHED_PRICES:
+            return (
+                f"Returns have an autocorrelation of {figures.autocorrelation:.2f}, as smoothed or stale prices do: "
+                "check that real orders fill at these prices, or test it on a fund or future that is traded."
+            )
+        case Cause.BOUNCE:
+            return (
+                f"Prices bounce between a bid and an ask about {figures.half_spread_bps:,.1f} bps from the middle, "
+                f"and it earns only {summary.pnl.break_even_bps:,.1f} a fill: run it with that half spread as slippage."
+            )
+        case Cause.STOP_PRICES:
+            return (
+                "The alpha goes when stops fill at their bar's close, and a price that jumps within a bar skips a "
+                "stop's level: run it on shorter bars."
+            )
+        case Cause.LEAK:
+            sign = f"A Sharpe ratio of {summary.performance.sharpe or 0:,.1f}"
+            if judgement.is_too_accurate and summary.skill:
+                sign = f"An out-of-sample R2 of {summary.skill.r2_oos:.0%}"
+            return (
+                f"{sign} usually means that the future has leaked into the data: check when each input was really "
+                "known, and run walkfold audit."
+            )
+        case Cause.SURVIVORS:
+            return (
+                "Every symbol survives to the last date, and holding each at its average weight would have earned much "
+                "the same, as it does for symbols picked in hindsight: add those that failed, or test it on later data."
+            )
+
+
+def _no_edge(judgement: Judgement, subject: str) -> list[str]:
+    if ruin := judgement.summary.ruin:
+        return [f"No edge: {subject} lost everything, on {ruin}."]
+    if judgement.copies_benchmark:
+        return [f"No edge: {subject} only follows the benchmark."]
+    largest = judgement.largest_appraisal or 0
+    bound = f"at most {largest:.2f}" if largest > 0 else "below zero"
+    return [
+        f"No edge: the data rule out that {subject} has an edge worth trading.",
+        f"Its {_APPRAISAL} is {bound}, where {WORTHWHILE_APPRAISAL} would be worth having.",
+    ]
+
+
+def _inconclusive(judgement: Judgement, subject: str) -> list[str]:
+    summary = judgement.summary
+    if not summary.orders.filled:
+        return [f"Inconclusive: {subject} never traded, so there is nothing to judge."]
+    if judgement.alpha_t is None:
+        return [f"Inconclusive: {subject} traded on too few bars to tell an edge from luck."]
+    alpha = _alpha(judgement, subject)
+    if judgement.is_significant and judgement.causes:
+        opening = f"Inconclusive: {subject} made no profit, and {_alpha(judgement, 'it')} {_ARTEFACT}."
+        return [opening, *_doubts(judgement)]
+    if judgement.is_significant:
+        return [f"Inconclusive: {alpha} is more than luck would give ({_odds(judgement)}), but it made no profit."]
+    if judgement.alpha_t <= 0:
+        opening = f"Inconclusive: {alpha} shows no edge, but there is too little data to rule one out."
+    else:
+        opening = f"Inconclusive: {alpha} could be luck ({_odds(judgement)}), but an edge is not ruled out."
+    return [opening, _data_needed(judgement)]
+
+
+def _data_needed(judgement: Judgement) -> str:
+    needs = []
+    if judgement.years_to_show < math.inf:
+        needs.append(f"{_span(judgement.years_to_show - judgement.years)} more to show this one")
+    if judgement.years_to_rule_out < judgement.years_to_show:
+        needs.append(f"{_span(judgement.years_to_rule_out - judgement.years)} more to rule one out")
+    return (
+        f"The smallest edge that {_span(judgement.years)} of data could show is an {_APPRAISAL} of "
+        f"{judgement.smallest_visible_appraisal:,.2f}; at this rate it takes {', and '.join(needs)}."
+    )
+
+
+def _span(years: float) -> str:
+    if years > _LONGEST_YEARS:
+        return f"over {_LONGEST_YEARS:,} years"
+    if years >= 1.05:
+        return f"{years:,.0f} years" if years >= 9.95 else f"{years:.1f} years"
+    if years >= 0.2:
+        return f"{years * 12:.0f} months"
+    days = max(round(years * 365), 1)
+    return f"{days} days" if days > 1 else "a day"
+
+
+def _what_took_it(judgement: Judgement) -> list[str]:
+    """Say whether an alpha that is missing was there before the costs, or before the fill."""
+    figures = judgement.summary.robustness
+    if judgement.summary.ruin or judgement.is_significant:
+        return []
+    verb = "took it" if judgement.conclusion == "no-edge" else "made the difference"
+    if judgement.passes(figures.before_costs):
+        return [f"Costs {verb}: before them, its alpha is more than luck would give."]
+    if judgement.passes(figures.at_deciding_close):
+        return [
+            f"The wait for the fill {verb}: free of costs and at the closes that decided its orders, its alpha is "
+            "more than luck would give."
+        ]
+    return []

@@ -1,0 +1,187 @@
+"""Record attempts, in this process and in a store, and count those on the same prices."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.config import Config
+from walkfold.feeds import MarketData
+from walkfold.metrics import Record
+from walkfold.metrics.luck import BLOCKS, independent_trials
+from walkfold.metrics.relative import regress_on_market
+from walkfold.portfolio.params import as_records
+from walkfold.trials.attempts import TRIAL, Attempt, Tally, trials_of, version_of
+from walkfold.trials.prices import PriceHistory, PriceSample
+from walkfold.trials.store import (
+    STORE,
+    Location,
+    cell_keys,
+    cell_sums,
+    checksum,
+    drop_damaged_cells,
+    open_file,
+)
+
+# Each run is compared with all that the process remembers, so a long simulation must forget the oldest.
+_MOST_REMEMBERED = 1000
+_LOCK = threading.Lock()
+
+
+@cache
+def _memory() -> sqlite3.Connection:
+    """Return this process's log, which has the tables of a store."""
+    connection = sqlite3.connect(":memory:", check_same_thread=False)
+    connection.executescript(STORE.schema)
+    return connection
+
+
+def forget_trials() -> None:
+    """Start this process's count of trials afresh. Stores on disk stay as they are.
+
+    Every `backtest`, `compare` and `sweep` counts the settings that came before it on the same prices, and its
+    conclusion allows for them. Call this between studies that have nothing to do with each other.
+    """
+    with _LOCK:
+        _memory.cache_clear()
+
+
+def count_runs(runs: Sequence[tuple[Config, Record]], market: MarketData, location: Location) -> Tally:
+    """Record single runs as trials, and count all those on their prices.
+
+    Parameters
+    ----------
+    runs : sequence of tuple
+        Each one's options as they were given, and its outcome.
+    market : MarketData
+        What they traded.
+    location : Location
+        Says which store counts them, if any.
+    """
+    attempts = []
+    for config, record in runs:
+        trials = trials_of(config, market, as_records(config, market.symbols[:1])[None])
+        trials["asked_window"] = config.window or 0
+        trials["window"] = config.window or record.summary.config.get("window") or 0
+        trials["outcome"] = record.summary.performance.final_equity
+        attempts.append((trials, _gains(record, market.times)))
+    first_scored = min(record.equity["time"].iloc[min(1, len(record.equity) - 1)] for _, record in runs)
+    with open_file(location) if location.path else nullcontext() as store:
+        return count_trials(attempts, [market], first_scored, location, store)
+
+
+def _gains(record: Record, times: pd.DatetimeIndex) -> Any:
+    """Sum a run's returns beyond the market over stretches of all the data, so that any two runs line up."""
+    held = record.benchmark_returns
+    returns = record.returns
+    returns = returns[returns.index.isin(held.index)]
+    if len(returns) < 2:
+        return np.zeros(BLOCKS, np.float32)
+    _, gains = regress_on_market(returns.to_numpy(), held.to_numpy()[: len(returns)])
+    blocks = times.searchsorted(returns.index).clip(max=len(times) - 1) * BLOCKS // len(times)
+    return np.bincount(blocks, gains - gains.mean(), BLOCKS).astype(np.float32)
+
+
+def count_trials(
+    outcomes: Sequence[tuple[Any, Any]],
+    markets: Sequence[MarketData],
+    first_scored: pd.Timestamp,
+    location: Location,
+    store: sqlite3.Connection | None,
+) -> Tally:
+    """Record new attempts, and count them with all earlier ones on the same prices.
+
+    Parameters
+    ----------
+    outcomes : sequence of tuple
+        The `trials` and `gains` of each new attempt.
+    markets : sequence of MarketData
+        What they traded.
+    first_scored : pandas.Timestamp
+        The first bar whose return counts. Attempts whose data ended before it never saw what is tested now.
+    location : Location
+        Says whether this process's earlier attempts count too.
+    store : sqlite3.Connection or None
+        The open store at that location.
+    """
+    histories = [PriceHistory(market) for market in {market.fingerprint: market for market in markets}.values()]
+    samples = tuple(history.sample for history in histories)
+    attempts = [Attempt(version_of(markets), trials, samples, gains) for trials, gains in outcomes]
+    with _LOCK:
+        _add(_memory(), attempts)
+        _forget_oldest(_memory())
+        if not location.stands_alone:
+            attempts = _on_the_same_prices(_memory(), histories)
+    if store and location.path:
+        _add(store, attempts)
+        attempts = _on_the_same_prices(store, histories)
+        attempts += _cells_of_no_attempt(store, attempts)
+    return Tally.of([attempt for attempt in attempts if attempt.last_instant >= first_scored.value])
+
+
+def _add(log: sqlite3.Connection, attempts: Sequence[Attempt]) -> None:
+    """An exact repeat replaces its row, which mends it if it was damaged."""
+    samples = {(attempt.version, sample.digest): sample for attempt in attempts for sample in attempt.samples}
+    with log:
+        for (version, digest), sample in samples.items():
+            tables = sample.instants.astype("<i8").tobytes(), sample.returns.astype("<f4").tobytes()
+            prices = [version, digest, sample.moves, *tables]
+            log.execute("REPLACE INTO prices VALUES (?, ?, ?, ?, ?, ?)", [*prices, checksum(*prices)])
+        for attempt in attempts:
+            row = [attempt.key, attempt.version, attempt.trials.tobytes(), attempt.gains.astype("<f4").tobytes()]
+            log.execute("REPLACE INTO attempts VALUES (?, ?, ?, ?, ?)", [*row, checksum(*row)])
+
+
+def _forget_oldest(log: sqlite3.Connection) -> None:
+    with log:
+        oldest = "SELECT rowid FROM prices ORDER BY rowid DESC LIMIT -1 OFFSET ?"
+        if log.execute(f"DELETE FROM prices WHERE rowid IN ({oldest})", [_MOST_REMEMBERED]).rowcount:
+            log.execute("DELETE FROM attempts WHERE version NOT IN (SELECT version FROM prices)")
+
+
+def _whole_rows(log: sqlite3.Connection, query: str, *values: str) -> Iterator[list[Any]]:
+    return (row for *row, expected in log.execute(query, values).fetchall() if checksum(*row) == expected)
+
+
+def _on_the_same_prices(log: sqlite3.Connection, histories: Sequence[PriceHistory]) -> list[Attempt]:
+    samples: dict[str, list[PriceSample]] = {}
+    for version, digest, moves, times, returns in _whole_rows(log, "SELECT * FROM prices"):
+        instants = np.frombuffer(times, "<i8")
+        sample = PriceSample(digest, moves, instants, np.frombuffer(returns, "<f4").reshape(len(instants), -1))
+        samples.setdefault(version, []).append(sample)
+    attempts = []
+    for version, its_samples in samples.items():
+        if any(history.matches(sample) for sample in its_samples for history in histories):
+            for _, _, trials, gains in _whole_rows(log, "SELECT * FROM attempts WHERE version = ?", version):
+                tables = np.frombuffer(trials, TRIAL), tuple(its_samples), np.frombuffer(gains, "<f4")
+                attempts.append(Attempt(version, *tables))
+    return attempts
+
+
+def _cells_of_no_attempt(store: sqlite3.Connection, attempts: Sequence[Attempt]) -> list[Attempt]:
+    """Count the cells of sweeps that were interrupted, were stored in an earlier format, or lost their row to damage.
+
+    Their options are unknown, so they are told apart by their keys, and belong to these prices by their digest.
+    """
+    listed = np.concatenate([attempt.trials["cell"] for attempt in attempts])
+    samples = {sample.digest: sample for attempt in attempts for sample in attempt.samples}
+    drop_damaged_cells(store, samples)
+    found = []
+    for digest, sample in samples.items():
+        unlisted = np.setdiff1d(cell_keys(store, digest), listed)
+        if not len(unlisted):
+            continue
+        added = sum(
+            independent_trials(sums) - independent_trials(sums[np.isin(keys, listed)])
+            for keys, sums in cell_sums(store, digest)
+        )
+        trials = np.zeros(len(unlisted), TRIAL)
+        trials["setting"] = unlisted
+        trials["share"] = max(added, 0) / len(unlisted)
+        found.append(Attempt(digest, trials, (sample,)))
+    return found

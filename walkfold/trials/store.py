@@ -1,0 +1,314 @@
+"""The file that keeps trials and a sweep's cells: where it is, its format, and its repair."""
+
+import logging
+import sqlite3
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from walkfold.errors import ConfigError, DataError
+from walkfold.metrics.luck import BLOCKS
+from walkfold.report.folder import RESULTS, check_writable
+from walkfold.utils.arrays import grouped
+from walkfold.utils.database import Kind, is_cut_short, is_stump, migrate, open_database, readable_rows, salvage
+
+logger = logging.getLogger("walkfold")
+
+STORE_NAME = "sweep.sqlite"
+SHARED_STORE = RESULTS / STORE_NAME
+KEY_BYTES = 16
+
+
+def checksum(*values: Any) -> int:
+    """Return the CRC-32 of a row.
+
+    Parameters
+    ----------
+    *values
+        Its columns. Whatever is not bytes counts as its text.
+    """
+    crc = 0
+    for value in values:
+        crc = zlib.crc32(value if isinstance(value, bytes) else str(value).encode(), crc)
+    return crc
+
+
+def with_checksums(row: Sequence[Any]) -> tuple[Any, ...]:
+    """Complete a row of cells. The keys have a checksum of their own, so that cells whose figures are lost still count.
+
+    Parameters
+    ----------
+    row : sequence
+        Its first six columns.
+    """
+    return (*row, checksum(*row[:3]), checksum(*row))
+
+
+def _to_format_2(connection: sqlite3.Connection) -> None:
+    """Give every cell its checksum. The forecasts go, since their keys hold the digest of another version's source."""
+    connection.create_function("checksum", -1, checksum)
+    connection.execute("ALTER TABLE cells ADD COLUMN keys_checksum INTEGER")
+    connection.execute("ALTER TABLE cells ADD COLUMN checksum INTEGER")
+    connection.execute(
+        "UPDATE cells SET keys_checksum = checksum(bars, data, keys), "
+        "checksum = checksum(bars, data, keys, figures, sums, squares)"
+    )
+    connection.execute("DROP TABLE tapes")
+    connection.execute("CREATE TABLE forecasts (model TEXT PRIMARY KEY, packed BLOB, checksum INTEGER)")
+
+
+# `version` is the digest of the prices that a run or sweep used. `prices` has a `PriceSample` of each of its markets,
+# and `attempts` an `Attempt`, with their arrays as little-endian bytes.
+_TRIAL_TABLES = {
+    "prices": "version TEXT, digest TEXT, moves INTEGER, instants BLOB, returns BLOB, checksum INTEGER, "
+    "PRIMARY KEY (version, digest)",
+    "attempts": "key TEXT PRIMARY KEY, version TEXT, trials BLOB, gains BLOB, checksum INTEGER",
+}
+_CREATE_TRIAL_TABLES = [f"CREATE TABLE IF NOT EXISTS {name} ({columns});" for name, columns in _TRIAL_TABLES.items()]
+
+
+def _to_format_3(connection: sqlite3.Connection) -> None:
+    """The cells stay as they are, and count as trials by their digest."""
+    for statement in _CREATE_TRIAL_TABLES:
+        connection.execute(statement)
+
+
+# `bars` and `data` are digests of the scored times and of the prices. A row of `cells` holds many: 16-byte keys,
+# then a line for each of little-endian figures (doubles), sums and squares (singles). Checksums are CRC-32.
+# `forecasts` holds what can be made again: packed forecasts and, under a sweep's key and a space, its progress.
+STORE = Kind(
+    "sweep store",
+    0x57465357,
+    """
+    CREATE TABLE IF NOT EXISTS cells (
+        bars TEXT, data TEXT, keys BLOB, figures BLOB, sums BLOB, squares BLOB, keys_checksum INTEGER, checksum INTEGER
+    );
+    CREATE TABLE IF NOT EXISTS failures (bars TEXT, data TEXT, key BLOB, error TEXT, PRIMARY KEY (bars, key));
+    CREATE TABLE IF NOT EXISTS forecasts (model TEXT PRIMARY KEY, packed BLOB, checksum INTEGER);
+    """
+    + "".join(_CREATE_TRIAL_TABLES),
+    (_to_format_2, _to_format_3),
+    is_salvaged=True,
+)
+ADD_CELLS = "INSERT INTO cells VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+ADD_FAILURE = "INSERT OR REPLACE INTO failures VALUES (?, ?, ?, ?)"
+_ADD_NEW_FAILURE = "INSERT OR IGNORE INTO failures VALUES (?, ?, ?, ?)"
+_DAMAGED = "Its entry was damaged."
+
+
+class Location(NamedTuple):
+    """Where a job's trials are counted.
+
+    Attributes
+    ----------
+    path : Path or None
+        The store. Without one, only this process counts them.
+    also : Path or None
+        Another store, whose trials are copied in. It stays as it is.
+    stands_alone : bool
+        Whether the user named the store, so that no trial outside it counts.
+    """
+
+    path: Path | None = None
+    also: Path | None = None
+    stands_alone: bool = False
+
+    @classmethod
+    def of(cls, store: Path | None, out: Path | None) -> "Location":
+        """Choose the store, and refuse an unusable one before the work is done.
+
+        Parameters
+        ----------
+        store, out : Path or None
+            The options of those names. With `out` alone, it is the working folder's store.
+        """
+        if store:
+            path = store.expanduser()
+            location = cls(path / STORE_NAME if path.is_dir() else path, stands_alone=True)
+        else:
+            location = cls._for_folder(out.expanduser()) if out else cls()
+        if location.path and location.path.exists() and not is_stump(location.path, STORE):
+            with open_database(location.path, STORE):
+                pass
+        return location
+
+    @classmethod
+    def _for_folder(cls, out: Path) -> "Location":
+        beside = out / STORE_NAME
+        try:
+            check_writable(RESULTS)
+        except ConfigError:
+            logger.warning("%s cannot be written, so only the trials in %s count.", RESULTS, beside)
+            return cls(beside)
+        has_trials = beside.is_file() and beside.stat().st_size and beside.resolve() != SHARED_STORE.resolve()
+        return cls(SHARED_STORE, beside if has_trials else None)
+
+
+@contextmanager
+def open_file(location: Location) -> Iterator[sqlite3.Connection]:
+    """Open a store, repair it if it is damaged, and bring it up to date.
+
+    Parameters
+    ----------
+    location : Location
+        Without a path, the store is in memory.
+    """
+    path, also = location.path, location.also
+    if path and is_stump(path, STORE):
+        _set_aside(path)
+    with open_database(path, STORE) as connection:
+        # Damaged text must not stop the reading of what is whole.
+        connection.text_factory = _as_text
+        if path:
+            _repair(connection, path)
+        migrate(connection, STORE)
+        if also and not is_stump(also, STORE):
+            _take_in(also, connection)
+        yield connection
+
+
+def _as_text(stored: bytes) -> str:
+    return stored.decode(errors="replace")
+
+
+def _damaged_copy(path: Path) -> Path:
+    return path.with_name(f"{path.name}.damaged")
+
+
+def _set_aside(path: Path) -> None:
+    copy = _damaged_copy(path)
+    try:
+        path.replace(copy)
+    except OSError as error:
+        raise DataError(
+            f"The sweep store {path} is cut short, and cannot be moved aside: {error.strerror}.\nName another --store."
+        ) from error
+    logger.warning("%s was cut short before its first trial, and is begun anew. The old file is %s.", path, copy)
+
+
+def _repair(store: sqlite3.Connection, path: Path) -> None:
+    cut_off = list(_trials_cut_off(store, path))
+    copy = _damaged_copy(path)
+    if salvage(store, copy):
+        logger.warning(
+            "%s was damaged, and is rebuilt from what can be read, so it may count too few trials. The old file is %s.",
+            path,
+            copy,
+        )
+    with store:
+        store.executemany(_ADD_NEW_FAILURE, cut_off)
+
+
+def _trials_cut_off(store: sqlite3.Connection, path: Path) -> Iterator[tuple[str, str, bytes, str]]:
+    """Yield, as failures, the cells whose keys come before the place where the file was cut, and their figures after.
+
+    Their checksums are lost too, but a cut alters nothing before it.
+    """
+    if not is_cut_short(store, path):
+        return
+    rows = readable_rows(store, "cells")
+    # Format 1 has no checksums.
+    whole = {(row[0], row[2]) for row in rows if len(row) == 6 or checksum(*row[:6]) == row[-1]}
+    for bars, data, keys in readable_rows(store, "cells", "bars, data, keys"):
+        if isinstance(keys, bytes) and (bars, keys) not in whole:
+            # The missing part of a page reads as zeros.
+            yield from ((bars, data, key, _DAMAGED) for key in split_keys(keys) if not key.endswith(bytes(2)))
+
+
+def _take_in(path: Path, store: sqlite3.Connection) -> None:
+    with open_database(path, STORE, reading=True) as source, store:
+        known = set(store.execute("SELECT bars, keys FROM cells"))
+        for row in readable_rows(source, "cells"):
+            if (row[0], row[2]) not in known:
+                store.execute(ADD_CELLS, row if len(row) > 6 else with_checksums(row))
+        store.executemany(_ADD_NEW_FAILURE, readable_rows(source, "failures"))
+        store.executemany(_ADD_NEW_FAILURE, _trials_cut_off(source, path))
+        tables = {name for [name] in source.execute("SELECT name FROM sqlite_master")}
+        for table in tables & _TRIAL_TABLES.keys():
+            for row in readable_rows(source, table):
+                store.execute(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+
+
+def drop_damaged_cells(store: sqlite3.Connection, data: Collection[str]) -> None:
+    """Delete the cells that fail their checksum. Those whose keys are whole become failures, and so remain trials.
+
+    Parameters
+    ----------
+    store : sqlite3.Connection
+        From `open_file`.
+    data : collection of str
+        The digests of the prices whose cells are checked.
+    """
+    rowids = [rowid for rowid, owner in store.execute("SELECT rowid, data FROM cells") if owner in data]
+    damaged = []
+    for rowid in rowids:
+        for *row, keys_checksum, row_checksum in store.execute(
+            "SELECT * FROM cells WHERE rowid = ?", [rowid]
+        ).fetchall():
+            if checksum(*row) != row_checksum:
+                keys = split_keys(row[2]) if checksum(*row[:3]) == keys_checksum else []
+                damaged.append((rowid, [(*row[:2], key, _DAMAGED) for key in keys]))
+    if not damaged:
+        return
+    with store:
+        for rowid, failures in damaged:
+            store.execute("DELETE FROM cells WHERE rowid = ?", [rowid])
+            store.executemany(ADD_FAILURE, failures)
+    logger.warning("Some cells in the store were damaged. A sweep computes those that it needs again.")
+
+
+def split_keys(keys: bytes) -> list[bytes]:
+    """Return the cells' keys one by one.
+
+    Parameters
+    ----------
+    keys : bytes
+        As a row holds them.
+    """
+    return [keys[at : at + KEY_BYTES] for at in range(0, len(keys), KEY_BYTES)]
+
+
+def short_keys(keys: Sequence[bytes]) -> Any:
+    """Return the first eight bytes of each digest, as a number.
+
+    Parameters
+    ----------
+    keys : sequence of bytes
+        Each has eight bytes or more.
+    """
+    return np.frombuffer(b"".join(key[:8] for key in keys), "<u8")
+
+
+def cell_keys(store: sqlite3.Connection, digest: str) -> Any:
+    """Return the `short_keys` of all cells on some prices, finished or failed.
+
+    Parameters
+    ----------
+    store : sqlite3.Connection
+        From `open_file`.
+    digest : str
+        That of the prices.
+    """
+    query = "SELECT keys FROM cells WHERE data = ?1 UNION ALL SELECT key FROM failures WHERE data = ?1"
+    rows = store.execute(query, [digest])
+    return short_keys([key for [keys] in rows if isinstance(keys, bytes) for key in split_keys(keys)])
+
+
+def cell_sums(store: sqlite3.Connection, digest: str) -> Iterator[tuple[Any, Any]]:
+    """Yield, for each stretch of bars on some prices, the cells' `short_keys` and their returns summed by block.
+
+    Parameters
+    ----------
+    store : sqlite3.Connection
+        From `open_file`.
+    digest : str
+        That of the prices.
+    """
+    rows = store.execute("SELECT bars, keys, sums FROM cells WHERE data = ?", [digest])
+    for parts in grouped((bars, (keys, sums)) for bars, keys, sums in rows).values():
+        keys, sums = (b"".join(column) for column in zip(*parts, strict=True))
+        yield short_keys(split_keys(keys)), np.frombuffer(sums, "<f4").reshape(-1, BLOCKS)
