@@ -16,8 +16,9 @@ def test_it_runs(file, cli, capsys, monkeypatch, tmp_path):
     commands = re.findall(r"walkfold ((?:run|sweep) [^`\n]+)", file.read_text())
     for command in commands:
         words = [*command.split(), "--since", "2014", "--json", "--no-report", "--out", tmp_path / command[:3]]
+        words += ["--store", tmp_path / "store"]
         if command.startswith("sweep"):
-            assert cli(*words, "--store", tmp_path / "store").json["failed"] == 0
+            assert cli(*words).json["failed"] == 0
         elif "--strategy" in command:
             assert cli(*words).json["orders"]["filled"] > 5
         else:

@@ -18,8 +18,9 @@ from walkfold.config import (
     OwnStrategyOption,
     ShiftOptions,
     SignalOptions,
+    StoreOption,
     StrategyOptions,
-    gather,
+    collect,
     holds_object,
     recorded,
     takes,
@@ -35,6 +36,7 @@ from walkfold.portfolio import make_forecasts, make_policy
 from walkfold.portfolio.checks import check_account
 from walkfold.result import Result
 from walkfold.strategies import first_traded, run_cerebro
+from walkfold.trials import Location, count_runs
 from walkfold.utils.memory import require_memory
 from walkfold.utils.parallel import Progress, share_of
 from walkfold.validators import refit_cycle
@@ -60,6 +62,7 @@ _UNIVERSE = 5
     EngineOption,
     BenchmarkOption,
     OutputOptions,
+    StoreOption,
 )
 def backtest(
     data: Any = None,
@@ -68,7 +71,10 @@ def backtest(
     progress: Progress | None = None,
     **options: Unpack["keywords.Backtest"],
 ) -> Result:
-    """Run a walk-forward backtest, as ``walkfold run`` does. Files are written only if `out` is set.
+    """Run a walk-forward backtest, as ``walkfold run`` does. Files are written only if `out` or `store` is set.
+
+    The run counts as a trial, and its conclusion allows for the others on the same prices: those of this process and,
+    with `out`, those in results/sweep.sqlite.
 
     Parameters
     ----------
@@ -90,13 +96,19 @@ def backtest(
     >>> result.summary.period.bars_per_year
     252.0
     """
-    settings = gather(Config, config, {"data": data, **options})
+    values = collect([Config, StoreOption], config, {"data": data, **options})
+    store = StoreOption.parse({"store": values.pop("store", None)}).store
+    settings = Config.parse(values)
     Result.check_out(settings, settings.data)
-    return run(settings, progress).saved_as(settings)
+    location = Location.of(store, settings.out)
+    market = load_market(settings)
+    result = run(settings, progress, market)
+    tally = count_runs([(settings, result)], traded_bars(settings, market), location)
+    return replace(result, summary=result.summary.among(*tally)).saved_as(settings)
 
 
 def run(config: Config, progress: Progress | None = None, market: MarketData | None = None) -> Result:
-    """Run a backtest without writing anything.
+    """Run a backtest without writing anything, or counting it as a trial.
 
     Parameters
     ----------

@@ -84,7 +84,7 @@ def test_compare_scores_every_model_on_the_same_bars_beside_no_change():
 def test_compare_tells_a_real_gain_from_luck():
     real, noise = (walkfold.compare(prices(1500, phi), models="ar,mean", window=300, refit=100) for phi in ([0.4], []))
     assert list(real.models["in_confidence_set"]) == [True, False, False]
-    assert "unlikely to be luck" in real.verdict[0]
+    assert "That gain shows skill" in " ".join(real.verdict)
     assert noise.models["in_confidence_set"].iloc[-1]
 
 
@@ -156,17 +156,17 @@ def test_a_forecast_of_returns_is_compounded_from_the_last_bar():
 @pytest.mark.parametrize(
     ("frame", "words", "skill", "tradable"),
     [
-        (prices(1200, [0.4]), "That is unlikely to be luck", True, True),
-        (bouncing(2500), "gone by the fill", True, False),
+        (prices(1200, [0.4]), "That gain shows skill", True, True),
+        (bouncing(2500), "disappears at the prices", True, False),
         (prices(returns=ar_returns(1200, drift=0.003)), "no more than the series' drift", False, False),
     ],
     ids=["edge", "bounce", "drift"],
 )
 def test_compare_says_where_a_gain_in_accuracy_comes_from(frame, words, skill, tradable):
     found = walkfold.compare(frame, models="ar lags=1", window=300, refit=100)
-    assert words in found.verdict[0]
+    assert words in " ".join(found.verdict)
     assert list(found.models[["skill", "tradable"]].iloc[0]) == [skill, tradable]
-    assert ("market's own move" in found.verdict[2]) == ("drift" in words)
+    assert ("market's own move" in " ".join(found.verdict)) == ("drift" in words)
 
 
 def test_a_trends_fan_holds_a_walk_at_its_level():
@@ -198,7 +198,7 @@ def test_compare_does_not_call_interest_a_profit():
     comparison = walkfold.compare(prices(300), models="ar lags=1", risk_free=0.05, threshold_bps=0, commission_bps=50)
     interest = comparison.results["naive"].summary.pnl.interest
     assert interest == pytest.approx(100_000 * 0.05 * 7 / 12, rel=0.05)
-    assert f"None made more after costs than the {interest:,.0f} that cash earned" in comparison.verdict[2]
+    assert f"None made more after costs than the {interest:,.0f} that cash earned" in " ".join(comparison.verdict)
 
 
 def test_compare_counts_hits_on_the_bars_that_all_forecast():

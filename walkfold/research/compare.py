@@ -18,6 +18,7 @@ from walkfold.config import (
     ForecastOptions,
     OutputOptions,
     SignalOptions,
+    StoreOption,
     collect,
     member_options,
     recorded,
@@ -28,15 +29,17 @@ from walkfold.config.choices import MODEL_OPTIONS
 from walkfold.config.values import parse_models
 from walkfold.errors import ConfigError, DataError, NeverFitted
 from walkfold.feeds import MarketData, load_bars
-from walkfold.metrics import LEVEL
+from walkfold.metrics import LEVEL, Conclusion, Judgement
 from walkfold.metrics.forecasts import Accuracy
 from walkfold.metrics.significance import confidence_set, diebold_mariano
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
+from walkfold.report.answer import advice, answer
 from walkfold.report.charts import research as charts
 from walkfold.report.verdict import profit_is_the_markets
 from walkfold.research.horizon import static_forecast
 from walkfold.research.study import Study
 from walkfold.result import Result
+from walkfold.trials import Location, count_runs
 from walkfold.utils.arrays import Floats
 from walkfold.utils.parallel import Progress, share_of
 
@@ -46,9 +49,10 @@ if TYPE_CHECKING:
 BASELINE = "naive"
 _DEFAULT_MODELS = {"returns": "ar,arima,poly,trend,mean", "price": "ar,arima,poly,trend"}
 _SHOWN_BARS = 126
+_BEST_LAST = ("no-edge", "inconclusive", "suspect", "edge")
 
 
-class _JobOptions(OutputOptions, CompareOptions):
+class _JobOptions(OutputOptions, StoreOption, CompareOptions):
     pass
 
 
@@ -61,7 +65,8 @@ class Comparison(Study):
     models : pandas.DataFrame
         A row for each model. Errors, in the units of `on`, and hits are over the bars that every model forecast.
         ``dm_pvalue`` tests equal accuracy with no change, and ``in_confidence_set`` marks the models that
-        cannot be told from the best at 5%. ``r2_oos``, ``skill``, ``tradable`` and ``alpha`` are those of its backtest.
+        cannot be told from the best at 5%. ``r2_oos``, ``skill``, ``tradable``, ``alpha`` and ``conclusion`` are
+        those of its backtest.
     forecasts : pandas.DataFrame
         Each model's forecast and the ``actual`` value, stamped with the decision bar.
     ahead : pandas.DataFrame
@@ -78,8 +83,22 @@ class Comparison(Study):
     kind = "compare"
     files = ("models.csv", "forecasts.csv", "ahead.csv", "config.toml")
 
+    @property
+    def conclusion(self) -> Conclusion:
+        """The best conclusion of any model that traded. Each allows for every trial."""
+        return self.results[self._leader].summary.conclusion
+
+    @property
+    def _leader(self) -> str:
+        def standing(name: str) -> tuple[bool, int, float]:
+            summary = self.results[name].summary
+            rank = _BEST_LAST.index(summary.conclusion)
+            return summary.orders.filled > 0, rank, Judgement(summary).alpha_t or 0.0
+
+        return max(self.results, key=standing)
+
     def _figures(self) -> dict[str, Any]:
-        return {"n": len(self.forecasts), "models": self.models.to_dict("records")}
+        return {"conclusion": self.conclusion, "n": len(self.forecasts), "models": self.models.to_dict("records")}
 
     def _opening(self) -> Opening:
         table = self.models.set_index("model")
@@ -88,8 +107,10 @@ class Comparison(Study):
             accuracy = "No model was more accurate than forecasting no change."
         else:
             gain = 1 - table["rmse"][best] / table["rmse"][BASELINE]
-            luck = "could be luck" if table["in_confidence_set"][BASELINE] else _source_of_gain(table.loc[best])
-            accuracy = f"{best} was the most accurate, with an RMSE {gain:.2%} below that of no change. That {luck}."
+            luck = "could be chance" if table["in_confidence_set"][BASELINE] else _source_of_gain(table.loc[best])
+            accuracy = (
+                f"{best} was the most accurate, with an RMSE {gain:.2%} below that of no change. That gain {luck}."
+            )
         out = list(table.index[~table["in_confidence_set"]])
         beaten = (
             f"Clearly less accurate than the best: {', '.join(out)}." if out else "None is clearly worse than the rest."
@@ -109,9 +130,15 @@ class Comparison(Study):
         if richest_run.trading.at_deciding_close:
             money += ", with fills at the very close that decided them"
         held = f"holding {idle.benchmark_name}" if idle.benchmark_name else "holding"
-        verdict = [accuracy, beaten, f"{money}; {held} {'made' if holding > 0 else 'lost'} {abs(holding):,.0f}."]
-        if pays and len(table) > 2:
-            verdict.append("The best of several is flattered by luck; walkfold sweep --grid model=... tests for that.")
+        money += f"; {held} {'made' if holding > 0 else 'lost'} {abs(holding):,.0f}."
+        leader = self.results[self._leader].summary
+        verdict = [
+            *answer(leader, "the best model"),
+            f"The model with the best case is {self._leader}.",
+            accuracy,
+            beaten,
+            money,
+        ]
         failed = [
             f"{name}: {result.summary.refits.failed} refits failed."
             for name, result in self.results.items()
@@ -119,7 +146,9 @@ class Comparison(Study):
         ]
         units = "price" if self.config["on"] == "price" else "log returns"
         times = self.bars.times[self.bars.times.get_indexer(self.forecasts["time"]) + 1]
-        return self._open_with(f"{len(table)} models compared", times, [*verdict, *failed], f"Errors in {units}")
+        verdict += [*failed, advice(leader, "comparison")]
+        opening = self._open_with(f"{len(table)} models compared", times, verdict, f"Errors in {units}")
+        return replace(opening, conclusion=self.conclusion)
 
     def _sections(self) -> Sequence[Section]:
         rows: list[Row] = [
@@ -185,10 +214,10 @@ def _source_of_gain(model: pd.Series) -> str:
     """Say what it means that a model is clearly more accurate than no change."""
     if not model["skill"]:
         return "may be no more than the series' drift: it shows no forecasting skill"
-    return "is unlikely to be luck" if model["tradable"] else "edge is real, but it is gone by the fill"
+    return "shows skill" if model["tradable"] else "disappears at the prices that orders would really get"
 
 
-@takes(DataOptions, CompareOptions, ForecastOptions, SignalOptions, AccountOptions, OutputOptions)
+@takes(DataOptions, CompareOptions, ForecastOptions, SignalOptions, AccountOptions, OutputOptions, StoreOption)
 def compare(
     data: Any = None,
     *,
@@ -199,7 +228,7 @@ def compare(
     """Backtest several `models` over the same bars, and test which differ in accuracy.
 
     Takes the options of ``walkfold compare``. A model is a name, text such as ``"ar lags=1-4"``, a dict of
-    options with a ``model``, or an object. Files are written only if `out` is set.
+    options with a ``model``, or an object. Each counts as a trial. Files are written only if `out` or `store` is set.
 
     Parameters
     ----------
@@ -210,11 +239,12 @@ def compare(
     progress : callable, optional
         Called with the amount of work done and the amount in all.
     """
-    shared = collect([CompareOptions, Config], config, {"data": data, **options})
+    shared = collect([CompareOptions, StoreOption, Config], config, {"data": data, **options})
     if shared.get("strategy"):
         raise ConfigError("compare is for models. For strategies, use sweep with --grid strategy=a.py:A,b.py:B.")
     job = _JobOptions.parse({name: shared.pop(name, None) for name in _JobOptions.declared()})
     Comparison.check_out(job, shared.get("data"))
+    location = Location.of(job.store, job.out)
     specs = list(
         job.models or parse_models(shared.get("model", _DEFAULT_MODELS.get(shared.get("on", "returns"), "ar")))
     )
@@ -237,10 +267,16 @@ def compare(
             results[name] = run(member, share_of(progress, number, len(configs)), market)
         except NeverFitted as error:
             raise ConfigError(f"{name} made no forecasts. {error.with_flags}") from error
+    # No change never trades, and so is no trial, unless there is no other.
+    tried = [name for name in results if name != BASELINE] or [BASELINE]
+    tally = count_runs([(members[name], results[name]) for name in tried], market, location)
+    results = {name: replace(result, summary=result.summary.among(*tally)) for name, result in results.items()}
     baseline = configs[BASELINE]
     forecasts = _forecasts(results, baseline.on == "price", baseline.bars_ahead)
     record = to_record({name: shared.get(name) for name in MODEL_OPTIONS}) | recorded(baseline) | recorded(job)
-    record = {name: value for name, value in record.items() if name != "model"} | to_record({"models": specs})
+    record = {name: value for name, value in record.items() if name not in ("model", "store")} | to_record(
+        {"models": specs}
+    )
     ahead = pd.concat(paths, ignore_index=True) if paths else pd.DataFrame()
     market = replace(market, notes=_findings(results))
     return Comparison(
@@ -296,5 +332,6 @@ def _table(results: dict[str, Result], forecasts: pd.DataFrame, seed: int, ahead
             "skill": [bool(summary.skill and summary.skill.found) for summary in summaries],
             "tradable": [bool(summary.skill and summary.skill.tradable) for summary in summaries],
             "alpha": np.array([summary.relative and summary.relative.alpha for summary in summaries], dtype=float),
+            "conclusion": [summary.conclusion for summary in summaries],
         }
     )
