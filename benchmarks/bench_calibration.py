@@ -67,23 +67,30 @@ GRID = {"lags": [1, 3, 8], "window": [100, 250], "threshold_bps": range(20), "si
 
 
 def claims_of_run(prices, options, phi, seed):
-    result = walkfold.backtest(prices(seed, phi), window=500, refit=63, jobs=1, adjusted=True, **options)
+    walkfold.forget_trials()
+    options = {"window": 500, "refit": 63, "jobs": 1, "adjusted": True, "engine": "ledger", **options}
+    result = walkfold.backtest(prices(seed, phi), **options)
     skill, relative = result.summary.skill, result.summary.relative
     has_alpha = (relative.alpha_pvalue or 1) < 0.05 and relative.alpha > 0
-    return skill.found, skill.tradable, has_alpha, "deserves" in result.verdict[-1], *skill.coverage.values()
+    return skill.found, skill.tradable, has_alpha, result.summary.conclusion == "edge", *skill.coverage.values()
+
+
+def claims_of_cells(prices, **options):
+    """Trading is free, so that without an edge no cell has a handicap."""
+    walkfold.forget_trials()
+    found = walkfold.sweep(prices, jobs=1, commission_bps=0, slippage_bps=0, **options)
+    luck = found.luck
+    tests = luck.spa_pvalue < 0.05, luck.spa_pvalue_cash < 0.05, luck.deflated_sharpe > 0.95
+    return luck.found, found.conclusion == "suspect", *tests, luck.pbo
 
 
 def claims_of_sweep(prices, phi, options, seed):
-    """Trading is free and long or short, so that without an edge no cell has a handicap."""
-    free = {"commission_bps": 0, "slippage_bps": 0}
-    luck = walkfold.sweep(prices(seed, phi), grid=GRID, refit=63, jobs=1, **free, **options).luck
-    return luck.found, luck.spa_pvalue < 0.05, luck.spa_pvalue_cash < 0.05, luck.deflated_sharpe > 0.95, luck.pbo
+    return claims_of_cells(prices(seed, phi), grid=GRID, refit=63, **options)
 
 
 def claims_of_crossover(prices, seed):
     grid = {"params.fast": [3, 6, 12, 24], "params.slow": [30, 60, 120]}
-    luck = walkfold.sweep(prices(seed, 0), strategy=CROSSOVER, grid=grid, jobs=1, commission_bps=0, slippage_bps=0).luck
-    return luck.found, luck.spa_pvalue < 0.05, luck.spa_pvalue_cash < 0.05, luck.deflated_sharpe > 0.95, luck.pbo
+    return claims_of_cells(prices(seed, 0), strategy=CROSSOVER, grid=grid)
 
 
 def claims_at_horizon(ahead, edge, seed):
@@ -91,8 +98,9 @@ def claims_at_horizon(ahead, edge, seed):
     slow = ar(normal_shocks(seed + 9000), 0.97, 0.0)
     frame = frame_of(ar(normal_shocks(seed), 0, DRIFT) + edge * np.r_[0, slow[:-1]]).assign(slow=slow)
     options = {"features": "slow", "lags": 1, "ahead": ahead, "window": 500, "refit": 63, "adjusted": True}
-    skill = walkfold.backtest(frame, jobs=1, **options).summary.skill
-    return skill.found, *skill.coverage.values()
+    walkfold.forget_trials()
+    summary = walkfold.backtest(frame, jobs=1, engine="ledger", **options).summary
+    return summary.skill.found, summary.conclusion == "edge", *summary.skill.coverage.values()
 
 
 def measure():
@@ -100,19 +108,20 @@ def measure():
         return [f"{share:.1%}" for share in np.mean(list(pool.map(claims, range(SERIES))), axis=0)]
 
     with ProcessPoolExecutor() as pool:
-        yield f"| A run on {SERIES} series | Skill | Tradable | Alpha | Recommended | Coverage | Skill, given an edge |"
+        yield f"| A run on {SERIES} series | Skill | Tradable | Alpha | `edge` | Coverage | Skill, given an edge |"
         yield "|---|---|---|---|---|---|---|"
         for label, (prices, options, can_have_edge) in RUNS.items():
             null = shares(partial(claims_of_run, prices, options, 0))
             power = shares(partial(claims_of_run, prices, options, PHI))[0] if can_have_edge else ""
             yield f"| {label} | {' | '.join(null[:4])} | {', '.join(null[4:]).replace('%', '')} | {power} |"
-        yield "\n| A sweep of 240 cells | Called real | SPA, alpha | SPA, cash | Deflated Sharpe | Mean PBO |"
-        yield "|---|---|---|---|---|---|"
+        yield "\n| A sweep of 240 cells | `edge` | `suspect` | SPA, alpha | SPA, cash | Deflated Sharpe | Mean PBO |"
+        yield "|---|---|---|---|---|---|---|"
         for label, case in SWEEPS.items():
             yield f"| {label} | {' | '.join(shares(partial(claims_of_sweep, *case)))} |"
         for label, prices in (("noise", noise), ("drift", drifting)):
             yield f"| Crossovers on {label} | {' | '.join(shares(partial(claims_of_crossover, prices)))} |"
-        yield "\n| Bars ahead | Skill, on a drifting walk | Coverage | Skill, given an edge |\n|---|---|---|---|"
+        yield "\n| Bars ahead | Skill, on a drifting walk | `edge` | Coverage | Skill, given an edge |"
+        yield "|---|---|---|---|---|"
         for ahead in (1, 5, 21):
             null, power = (shares(partial(claims_at_horizon, ahead, edge)) for edge in (0, 0.04))
-            yield f"| {ahead} | {null[0]} | {', '.join(null[1:]).replace('%', '')} | {power[0]} |"
+            yield f"| {ahead} | {null[0]} | {null[1]} | {', '.join(null[2:]).replace('%', '')} | {power[0]} |"
