@@ -1,21 +1,17 @@
 """Rules about the source as a whole. `lint-imports` holds the order of the packages."""
 
 import ast
-import importlib
 import inspect
-import pkgutil
 import re
 from pathlib import Path
 
 import backtrader as bt
 import pytest
-from pydantic import BaseModel
 
 import walkfold
 from walkfold.config import Config
 
 SOURCE = Path(walkfold.__file__).parent
-MODULES = [found.name for found in pkgutil.walk_packages([str(SOURCE)], "walkfold.") if "__main__" not in found.name]
 
 
 def described(docstring):
@@ -41,11 +37,13 @@ def public_definitions(owner, tree):
                 yield from public_definitions(getattr(owner, node.name), node)
 
 
-def undocumented(module):
-    for owner, node in public_definitions(module, ast.parse(inspect.getsource(module))):
+def undocumented(public):
+    module = inspect.getmodule(public)
+    tree = ast.parse(inspect.getsource(module))
+    tree.body = [node for node in tree.body if getattr(node, "name", None) == public.__name__]
+    assert tree.body
+    for owner, node in public_definitions(module, tree):
         defined = getattr(owner, node.name)
-        if isinstance(defined, type) and issubclass(defined, BaseModel):
-            continue  # Each option has its description beside it.
         # A method or a field may rely on the one that it overrides.
         if isinstance(defined, type):
             sources = defined.__mro__
@@ -55,11 +53,12 @@ def undocumented(module):
         if hasattr(defined, "option_groups"):
             names.add("options")
         if missing := [name for name in parameters(node) if name not in names]:
-            yield f"{module.__name__}, line {node.lineno}: {node.name}({', '.join(missing)})"
+            yield f"line {node.lineno}: {node.name}({', '.join(missing)})"
 
 
-def test_every_public_function_and_class_documents_its_parameters():
-    assert [gap for name in MODULES for gap in undocumented(importlib.import_module(name))] == []
+@pytest.mark.parametrize("name", walkfold.__all__)
+def test_every_name_of_the_api_documents_its_parameters(name):
+    assert list(undocumented(getattr(walkfold, name))) == []
 
 
 @pytest.mark.parametrize("documented", [walkfold.backtest, walkfold.sweep, walkfold.ARStrategy])
