@@ -49,6 +49,16 @@ def test_a_change_to_a_helper_alone_or_a_damaged_cache_compiles_the_kernel_again
     assert [call()[0], call()[0]] == [(2, 0), (2, 1)]
 
 
+def test_an_imported_constant_compiles_the_kernel_again_and_an_edit_elsewhere_does_not(call):
+    Path("walkfold/inner.py").write_text("from walkfold.limits import MOST\n" + HELPER.format("MOST"))
+    Path("walkfold/limits.py").write_text("MOST = 3\n")
+    assert call()[0] == (3, 0)
+    Path("walkfold/limits.py").write_text("MOST = 3\nLEAST = 1\n")
+    assert call()[0] == (3, 1)
+    Path("walkfold/limits.py").write_text("MOST = 4\n")
+    assert call()[0] == (4, 0)
+
+
 def test_a_kernel_runs_where_no_cache_can_be_written(call):
     for name in ("cache", "walkfold/__pycache__", "home"):
         Path(name).touch()

@@ -22,7 +22,7 @@ from pandas.api.extensions import ExtensionArray
 
 from walkfold.config.options import Config
 from walkfold.config.references import is_reference, load
-from walkfold.utils.checksums import PACKAGE
+from walkfold.utils.checksums import PACKAGE, names_in
 
 _INSTALLED = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(PACKAGE))
 _CODE = {"strategy", "model", "cv", "refit", "signal"}
@@ -228,14 +228,10 @@ def _set_members(cls: type, members: dict[str, Any]) -> None:
 def _function_parts(function: FunctionType) -> list[Any]:
     """A function that has no file, as in a notebook, is known by these too. So is one whose settings have changed."""
     used = {
-        name: function.__globals__[name] for name in sorted(_names(function.__code__) & function.__globals__.keys())
+        name: function.__globals__[name] for name in sorted(names_in(function.__code__) & function.__globals__.keys())
     }
     cells = inspect.getclosurevars(function).nonlocals
     return [function.__code__, function.__defaults__, function.__kwdefaults__, cells, used, list(_imports(function))]
-
-
-def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
 def _imports(function: FunctionType) -> Iterator[ModuleType]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+from types import CodeType
 
 PACKAGE = Path(__file__).parent.parent
 CHECKSUMS = "checksums.sha256"
@@ -16,6 +17,11 @@ def own_digest() -> str:
     """Return a digest of walkfold's own source."""
     sources = sorted(PACKAGE.rglob("*.py"), key=Path.as_posix)
     return hashlib.sha256(b"".join(file.read_bytes().replace(b"\r", b"") for file in sources)).hexdigest()
+
+
+def names_in(code: CodeType) -> set[str]:
+    """Return the globals and attributes that some code names, that of its inner functions included."""
+    return set(code.co_names).union(*(names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
 def write_checksums(folder: Path, names: Iterable[str]) -> None:

@@ -1,10 +1,12 @@
 """Numba kernels: how they are declared, and telling the user of the one wait for their compilation."""
 
+import hashlib
 import inspect
 import logging
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, suppress
 from functools import cache
+from pathlib import Path
 from pickle import UnpicklingError
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
@@ -15,7 +17,7 @@ from numba.core import cgutils, event, types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.extending import intrinsic, register_jitable
 
-from walkfold.utils.checksums import own_digest
+from walkfold.utils.checksums import names_in
 
 logger = logging.getLogger("walkfold")
 
@@ -29,11 +31,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 class _Cache(FunctionCache):
     """Numba's cache on disk, which by itself notices a change only in the kernel's own file, and not in a helper's."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, own_digest())
-
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # Not before now, since a helper may be defined after its kernel. Numba always tries to load before it saves.
+        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, _digest_of(self._py_func))
         try:
             return super().load_overload(signature, context)
         except (OSError, EOFError, UnpicklingError):
@@ -49,6 +49,41 @@ class _Cache(FunctionCache):
             with suppress(OSError):
                 self.flush()
             _warn_uncached()
+
+
+def _digest_of(function: FunctionType) -> str:
+    """Digest all that is compiled into a kernel: the modules of the code that it reaches, and the constants it reads."""
+    files: set[Path] = set()
+    constants: set[str] = set()
+    seen: set[FunctionType] = set()
+    waiting: list[tuple[str, Any]] = [("", function)]
+    while waiting:
+        name, thing = waiting.pop()
+        thing = getattr(thing, "py_func", thing)
+        if isinstance(thing, int | float | str | tuple | np.generic | np.dtype):
+            constants.add(f"{name} = {thing!r}")
+        elif isinstance(thing, np.ndarray):
+            constants.add(f"{name} = {thing.tobytes()!r}")
+        elif _is_ours(thing):
+            files.add(Path(inspect.getfile(thing)))
+            if isinstance(thing, FunctionType) and thing not in seen:
+                seen.add(thing)
+                waiting += _globals_used(thing)
+    sources = [file.read_bytes().replace(b"\r", b"") for file in sorted({*files, Path(__file__)})]
+    return hashlib.sha256(b"".join(sources) + repr(sorted(constants)).encode()).hexdigest()
+
+
+def _is_ours(thing: Any) -> bool:
+    home = inspect.getmodule(thing) if isinstance(thing, FunctionType | type | ModuleType) else None
+    return home is not None and home.__name__.startswith("walkfold.")
+
+
+def _globals_used(function: FunctionType) -> list[tuple[str, Any]]:
+    """List the globals that a function names, and what it takes from any of our modules among them."""
+    names = names_in(function.__code__)
+    used = [(name, function.__globals__[name]) for name in names & function.__globals__.keys()]
+    modules = [vars(thing) for _, thing in used if isinstance(thing, ModuleType) and _is_ours(thing)]
+    return used + [(name, members[name]) for members in modules for name in names & members.keys()]
 
 
 @cache
