@@ -171,7 +171,8 @@ def differences(before, now):
                 pd.testing.assert_series_equal(now[name][column], before[name][column], **loosely, **tolerance)
         except (AssertionError, KeyError) as error:
             failure = now.get("error", before.get("error"))
-            yield f"{name}: {column if failure is None else failure['message'][0]}: {' '.join(str(error).split())[:200]}"
+            cause = column if failure is None else failure["message"][0]
+            yield f"{name}: {cause}: {' '.join(str(error).split())[:200]}"
             return
 
 

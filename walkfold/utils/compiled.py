@@ -52,7 +52,7 @@ class _Cache(FunctionCache):
 
 
 def _digest_of(function: FunctionType) -> str:
-    """Digest all that is compiled into a kernel: the modules of the code that it reaches, and the constants it reads."""
+    """Digest what is compiled into a kernel: the modules of the code that it reaches, and its constants."""
     files: set[Path] = set()
     constants: set[str] = set()
     seen: set[FunctionType] = set()
@@ -82,6 +82,7 @@ def _globals_used(function: FunctionType) -> list[tuple[str, Any]]:
     """List the globals that a function names, and what it takes from any of our modules among them."""
     names = names_in(function.__code__)
     used = [(name, function.__globals__[name]) for name in names & function.__globals__.keys()]
+    used.append((function.__qualname__, function.__defaults__))
     modules = [vars(thing) for _, thing in used if isinstance(thing, ModuleType) and _is_ours(thing)]
     return used + [(name, members[name]) for members in modules for name in names & members.keys()]
 
