@@ -114,8 +114,8 @@ class PeeksInBulk(walkfold.Predictor, Constant):
     def fit(self, sample, candidate):
         return self
 
-    def predict(self, sample, rows, lookback):
-        return sample.values[rows.start : rows.stop]
+    def predict(self, states, days):
+        return (days.mean() - days) / 1000
 
 
 class ForecastsNaN(walkfold.Predictor):

@@ -38,6 +38,7 @@ class _ARIMAModel(Model):
 
     arma: "Arma"
     d: int
+    reads_day = False
 
     def _undifferenced(self, state: State) -> float:
         """Return the next value if its d-th difference were zero."""
@@ -59,7 +60,7 @@ class _ARIMAModel(Model):
     def std(self, state: State) -> float:
         return math.sqrt(self.arma.variance * state[self.d + self.arma.size])
 
-    def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
+    def backcast(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
         first = int(sample.rows[0])
         differences = np.diff(sample.values[first - self.d : int(rows[-1]) + 1], self.d)
         errors = self.arma.advance(self.arma.prior(), differences)

@@ -38,6 +38,7 @@ class _ARIMAXModel(Model):
     overlap: int
     span: int
     terms: Mapping[str, float]
+    reads_day = False
 
     @cached_property
     def _sizes(self) -> tuple[int, int]:
@@ -102,7 +103,7 @@ class _ARIMAXModel(Model):
     def std(self, state: State) -> float:
         return math.sqrt(self.errors.variance * float(self._responses @ self._responses))
 
-    def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
+    def backcast(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
         start, z = self._series(sample, int(rows[-1]) + 1)
         unforeseen = np.convolve(self._filter(z)[1], self._responses)
         return take(sample.labels, rows) - take(unforeseen, rows, start)
@@ -123,6 +124,7 @@ class _CorrectedModel(Model):
     beta: Floats
     names: tuple[str, ...]
     residual_std: float
+    reads_day = False
 
     def state_after(self, sample: Sample, lookback: int) -> State:
         return self.arima.state_after(sample, lookback)
@@ -136,9 +138,9 @@ class _CorrectedModel(Model):
     def std(self, state: State) -> float:
         return self.residual_std
 
-    def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
+    def backcast(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
         return np.asarray(
-            self.arima.predict(sample, rows, lookback) + self.intercept + _known(sample, rows) @ self.beta
+            self.arima.backcast(sample, rows, lookback) + self.intercept + _known(sample, rows) @ self.beta
         )
 
     def coefficients(self) -> Mapping[str, float]:
@@ -167,7 +169,7 @@ def fit_arimax(sample: Sample, order: tuple[int, int, int], seasonal: tuple[int,
     """
     if sample.known is not None and sample.overlap:
         arima, X = fit_arimax(replace(sample, known=None), order, seasonal), _known(sample, sample.rows)
-        misses = sample.target - arima.predict(sample, sample.rows, 0)
+        misses = sample.target - arima.backcast(sample, sample.rows, 0)
         slopes = np.array(solve(X, misses).beta[1:])
         rest = misses - X @ slopes
         return _CorrectedModel(arima, float(rest.mean()), slopes, sample.known.names, float(rest.std()))

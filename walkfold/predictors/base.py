@@ -7,15 +7,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from walkfold.errors import ConfigError, describe
-from walkfold.features import Features, Known, RowSet, Sample, take
+from walkfold.features import Dataset, Features, Known, RowSet, Sample, take
 from walkfold.predictors.folds import Folds
-from walkfold.utils.arrays import Floats
+from walkfold.utils.arrays import Floats, objects
 from walkfold.utils.parallel import map_threads
 
 State = tuple[float, ...]
 """What a model remembers between bars. By default, the latest values, newest first."""
+
+States = NDArray[Any]
+"""The states of many rows, each followed by its features: a matrix, or else an array of tuples."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,14 @@ class Model(ABC):
 
     Subclasses write `forecast`. One that remembers more than the latest values also overrides `start` and `update`.
     The state must be a tuple of plain floats, so that it can be saved as JSON.
+
+    Attributes
+    ----------
+    reads_day : bool
+        Set it to False where the forecast ignores its `day`, which is then not worked out.
     """
+
+    reads_day = True
 
     @abstractmethod
     def forecast(self, state: State, day: float) -> float:
@@ -143,35 +154,104 @@ class Model(ABC):
         """Return the log-likelihood of the training rows, which AIC and BIC need."""
         return None
 
-    def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
-        """Forecast test rows, each one step ahead from the true values before it.
+    def predict(self, states: States, days: Floats) -> Floats:
+        """Return the `forecast` for each of many states. It is called once for all the closes between two refits.
 
-        The default steps through `start`, `forecast` and `update`. A faster override must give the same numbers.
+        Override it where one call is faster than many. Each forecast must depend on its own state alone.
+
+        Parameters
+        ----------
+        states : numpy.ndarray
+            Shape (n_rows, n_values) or, for a model that keeps a state of its own, one tuple for each row.
+        days : numpy.ndarray
+            The `day` of each.
+        """
+        forecasts = map(self.forecast, map(tuple, states.tolist()), days.tolist())
+        return np.array(list(map(float, forecasts)))
+
+    def stds(self, states: States) -> Floats:
+        """Return the `std` for each of many states, or NaN where it is unknown.
+
+        Parameters
+        ----------
+        states : numpy.ndarray
+            As for `predict`.
+        """
+        return np.array([self.std(tuple(state)) for state in states.tolist()], dtype=np.float64)
+
+    @property
+    def keeps_state(self) -> bool:
+        """Whether it remembers more than its latest values, so that its states must be found one after another."""
+        methods = ("start", "update", "state_after", "advance")
+        return any(getattr(type(self), name) is not getattr(Model, name) for name in methods)
+
+    def states(self, data: Dataset, rows: RowSet, lookback: int, first: State) -> States:
+        """Return what `forecast` is given for each of some rows: the state, and then the features.
+
+        Parameters
+        ----------
+        data : Dataset
+            Only what was known before each row is read.
+        rows : range or numpy.ndarray
+            Rising positions in ``data.values``.
+        lookback : int
+            The candidate's: how many values before a row it needs.
+        first : tuple of float
+            The state for the first of the rows. It matters only where the model `keeps_state`.
+        """
+        if not self.keeps_state:
+            return self._columns(data, lookback).matrix(data, rows)
+        states = [first + data.known_for(int(rows[0]))]
+        state = first
+        for row in range(int(rows[0]), int(rows[-1])):
+            newest = row - data.overlap
+            peer_returns = data.others.returns[newest].tolist() if data.others else ()
+            state = self.advance(state, float(data.values[newest]), peer_returns, data.known_for(row))
+            states.append(state + data.known_for(row + 1))
+        return objects([states[row - int(rows[0])] for row in rows])
+
+    def _columns(self, data: Dataset, lookback: int) -> Features:
+        return Features(lookback, known=data.known.names if data.known else ())
+
+    def fed(self, states: States, values: Floats) -> States:
+        """Return each of many states after one more value, such as its own forecast.
+
+        Parameters
+        ----------
+        states : numpy.ndarray
+            As for `predict`, without features.
+        values : numpy.ndarray
+            One for each state.
+        """
+        if self.keeps_state:
+            pairs = zip(states.tolist(), values.tolist(), strict=True)
+            return objects([self.advance(state, value, ()) for state, value in pairs])
+        # `advance` only moves entries along, and so moves whole columns as well.
+        columns = self.advance(tuple(states.T), cast(float, values), ())
+        return np.column_stack(np.broadcast_arrays(values, *columns))[:, 1:]
+
+    def backcast(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
+        """Forecast some rows of a sample, each from the true values before it, as cross-validation needs.
 
         Parameters
         ----------
         sample : Sample
-            Holds the test rows' own values too, which their forecasts must not use. The state is built from its
-            first row on.
+            Holds the rows' own values too, which their forecasts must not use. The state is built from its first row.
         rows : range or numpy.ndarray
-            The rising positions in ``sample.values`` to forecast.
+            Rising positions in ``sample.values``.
         lookback : int
             The candidate's: how many values before a row it needs.
-
-        Returns
-        -------
-        numpy.ndarray
-            A forecast for each of the rows.
         """
-        first, overlap = int(rows[0]), sample.overlap
-        state = self.start(sample.values[int(sample.rows[0]) - overlap - lookback : first - overlap], lookback)
-        wanted = set(map(int, rows))
-        forecasts = []
-        for row in range(first, int(rows[-1]) + 1):
-            if row in wanted:
-                forecasts.append(self.forecast(state + sample.known_for(row), float(sample.days[row])))
-            state = self.update(state, float(sample.values[row - overlap]))
-        return np.array(forecasts, dtype=np.float64)
+        first: State = ()
+        if self.keeps_state:
+            before = slice(int(sample.rows[0]) - sample.overlap - lookback, int(rows[0]) - sample.overlap)
+            first = self.start(sample.values[before], lookback)
+        return self.predict(self.states(sample, rows, lookback, first), take(sample.days, rows))
+
+
+def as_matrix(states: States) -> Floats:
+    """Return states of equal length in shape (n_rows, n_values)."""
+    return np.array(states.tolist(), dtype=np.float64) if states.dtype == object else states
 
 
 class Scores(NamedTuple):
@@ -316,7 +396,7 @@ class Predictor(ABC):
         sample, rows, lookback
             As for the model's `predict`.
         """
-        return float(np.mean((model.predict(sample, rows, lookback) - take(sample.labels, rows)) ** 2))
+        return float(np.mean((model.backcast(sample, rows, lookback) - take(sample.labels, rows)) ** 2))
 
     def importances(self, sample: Sample, candidate: Candidate, train: RowSet, test: RowSet) -> dict[str, float]:
         """Return, for each feature, the share by which shuffling it raises the loss on rows that the fit never saw.
@@ -385,6 +465,14 @@ class FeatureModel(Model):
     """
 
     features: Features
+    reads_day = False
+
+    @property
+    def keeps_state(self) -> bool:
+        return False
+
+    def _columns(self, data: Dataset, lookback: int) -> Features:
+        return self.features._replace(lags=lookback)
 
     def state_after(self, sample: Sample, lookback: int) -> State:
         return super().state_after(sample, lookback) + self.features.latest_cross(sample)

@@ -6,19 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
-from walkfold.features import RowSet, Sample, take
-from walkfold.predictors.base import Candidate, ListedPredictor, Predictor, State
+from walkfold.features import Sample
+from walkfold.predictors.base import Candidate, ListedPredictor, Predictor, State, States, as_matrix
 from walkfold.predictors.least_squares import LinearModel, Solution, solve
 from walkfold.utils.arrays import Floats
 
 
 @dataclass(frozen=True)
 class _NaiveModel(LinearModel):
+    reads_day = False
+
     def forecast(self, state: State, day: float) -> float:
         return state[0] if state else 0.0
 
-    def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
-        return take(sample.values, rows, sample.overlap + 1) if lookback else np.zeros(len(rows))
+    def predict(self, states: States, days: Floats) -> Floats:
+        return as_matrix(states)[:, 0] if len(states[0]) else np.zeros(len(states))
 
 
 class Naive(ListedPredictor):
@@ -42,11 +44,13 @@ class Naive(ListedPredictor):
 
 @dataclass(frozen=True)
 class _MeanModel(LinearModel):
+    reads_day = False
+
     def forecast(self, state: State, day: float) -> float:
         return self.solution.beta[0]
 
-    def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
-        return np.full(len(rows), self.solution.beta[0])
+    def predict(self, states: States, days: Floats) -> Floats:
+        return np.full(len(states), self.solution.beta[0])
 
     def coefficients(self) -> Mapping[str, float]:
         return {"mean": self.solution.beta[0]}
@@ -71,8 +75,8 @@ class _TrendModel(LinearModel):
     def forecast(self, state: State, day: float) -> float:
         return float(polyval(day - self.origin, self.solution.beta))
 
-    def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
-        return np.asarray(polyval(take(sample.days, rows) - self.origin, self.solution.beta))
+    def predict(self, states: States, days: Floats) -> Floats:
+        return np.asarray(polyval(days - self.origin, self.solution.beta))
 
     def coefficients(self) -> Mapping[str, float]:
         powers = {f"t^{power}": value for power, value in enumerate(self.solution.beta) if power}

@@ -1,16 +1,17 @@
 """Polynomial terms of the lags, in a form that keeps least squares well conditioned."""
 
 import math
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations_with_replacement, pairwise
+from typing import Any
 
 import numpy as np
 
 from walkfold.features import Features, RowSet, Sample, take
-from walkfold.predictors.base import State
 from walkfold.utils.arrays import Floats
 
 Monomial = tuple[int, ...]
@@ -114,15 +115,10 @@ class LagBasis:
             return table
         return np.concatenate([table[:1], self.features.outside(sample, rows), table[1:]])
 
-    def evaluate(self, beta: Sequence[float], state: State) -> float:
-        """Return the forecast of the next value.
+    def evaluate(self, beta: Sequence[float], state: tuple[Any, ...]) -> Any:
+        """Return the forecast from the latest values and the outside features: numbers, or a column of rows for each.
 
-        Parameters
-        ----------
-        beta : sequence of float
-            A coefficient for each term, in the order of the lines of `table`.
-        state : tuple of float
-            The latest values, newest first, followed by the outside features.
+        Terms are added one by one, so a row's forecast has the same bits whatever rows it is given with.
         """
         state, outside = state[: self.lags], state[len(state) - self.features.outside_count :]
         if self.levels:
@@ -134,7 +130,7 @@ class LagBasis:
         for left, right in _products(self.lags, self.degree):
             terms.append(terms[left] * terms[right])
         terms[1:1] = outside
-        return base + sum(map(float.__mul__, terms, beta))
+        return base + sum(map(operator.mul, terms, beta))
 
     def raw_coefficients(self, beta: Sequence[float]) -> dict[str, float]:
         """Rewrite a fitted polynomial in the raw lags, as ``intercept``, ``lag1``, ``lag1*lag2`` ...

@@ -86,8 +86,8 @@ def _check_candidate(predictor: Predictor, candidate: Candidate, sample: Sample,
         "two fits on the same rows differ. Seed randomness with sample.seed, and keep nothing between fits.",
     )
     _require(
-        _close(forecasts, model.predict(sample, sample.rows[_TRAINING_ROWS:], candidate.lookback)),
-        "predict differs from forecasting bar by bar, so it may see the value that it forecasts.",
+        _close(forecasts, model.backcast(sample, sample.rows[_TRAINING_ROWS:], candidate.lookback)),
+        "predict differs from forecasting bar by bar, so it may look across the rows that it is given.",
     )
     _require(all(math.isfinite(value) for value in model.coefficients().values()), "coefficients must be finite.")
     _check_rows_respected(predictor, candidate, sample, other)

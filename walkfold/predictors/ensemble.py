@@ -9,8 +9,8 @@ import numpy as np
 
 from walkfold.errors import FitError
 from walkfold.features import RowSet, Sample
-from walkfold.predictors.base import Candidate, ListedPredictor, Model, Predictor, State
-from walkfold.utils.arrays import Floats
+from walkfold.predictors.base import Candidate, ListedPredictor, Model, Predictor, State, States
+from walkfold.utils.arrays import Floats, objects
 
 
 @dataclass(frozen=True)
@@ -56,21 +56,32 @@ class _EnsembleModel(Model):
         states = self._states(state)
         return _joined([part.model.advance(substate, value, others, part.known(known)) for part, substate in states])
 
-    def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
+    def backcast(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
         forecasts = [
-            part.model.predict(_with_columns(sample, part.columns), rows, part.lookback) for part in self.parts
+            part.model.backcast(_with_columns(sample, part.columns), rows, part.lookback) for part in self.parts
         ]
         return np.asarray(np.array([part.weight for part in self.parts]) @ np.array(forecasts))
 
     def forecast(self, state: State, day: float) -> float:
         return sum(part.weight * part.model.forecast(substate, day) for part, substate in self._states(state))
 
+    def predict(self, states: States, days: Floats) -> Floats:
+        return np.asarray(sum(part.weight * part.model.predict(own, days) for part, own in self._by_part(states)))
+
     def std(self, state: State) -> float | None:
+        [std] = self.stds(objects([state])).tolist()
+        return None if math.isnan(std) else float(std)
+
+    def stds(self, states: States) -> Floats:
         """Return the root of the weighted variances of the members that have one."""
-        stds = [(part.weight, part.model.std(substate)) for part, substate in self._states(state)]
-        known = [(weight, std) for weight, std in stds if std is not None]
-        total = sum(weight for weight, _ in known)
-        return math.sqrt(sum(weight * std**2 for weight, std in known) / total) if total else None
+        variances = np.array([part.model.stds(own) for part, own in self._by_part(states)]) ** 2
+        weights = np.array([[part.weight] for part in self.parts]) * np.isfinite(variances)
+        total = weights.sum(axis=0)
+        return np.asarray(np.sqrt(np.nansum(weights * variances, axis=0) / np.where(total > 0, total, np.nan)))
+
+    def _by_part(self, states: States) -> list[tuple[_Part, States]]:
+        split = [self._states(state) for state in states.tolist()]
+        return [(part, objects([row[i][1] for row in split])) for i, part in enumerate(self.parts)]
 
     def coefficients(self) -> Mapping[str, float]:
         return {f"weight of {part.name}": part.weight for part in self.parts}

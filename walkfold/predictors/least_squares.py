@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from walkfold.errors import FitError
-from walkfold.predictors.base import Model, State, gaussian_log_likelihood
+from walkfold.predictors.base import Model, State, States, gaussian_log_likelihood
 from walkfold.utils.arrays import Floats
 
 # Below this share of its own size, the variation in a column or a direction is rounding noise.
@@ -48,6 +48,9 @@ class LinearModel(Model):
         """Return the residual standard error. It leaves out the uncertainty of the coefficients."""
         freedom = self.solution.rows - len(self.solution.beta)
         return math.sqrt(self.solution.squared_error / freedom) if freedom > 0 else None
+
+    def stds(self, states: States) -> Floats:
+        return np.full(len(states), self.std(()), dtype=np.float64)
 
     def log_likelihood(self) -> float:
         return gaussian_log_likelihood(self.solution.squared_error, self.solution.rows)

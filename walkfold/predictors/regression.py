@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from walkfold.errors import ConfigError
-from walkfold.features import Features, RowSet, Sample, take
+from walkfold.features import Features, Sample, take
 from walkfold.predictors import nested
 from walkfold.predictors.base import (
     Candidate,
@@ -16,6 +16,8 @@ from walkfold.predictors.base import (
     FeaturePredictor,
     Scores,
     State,
+    States,
+    as_matrix,
     gaussian_log_likelihood,
     score_each,
 )
@@ -115,14 +117,19 @@ class _LagModel(LinearModel, FeatureModel):
     features: Features
 
     def forecast(self, state: State, day: float) -> float:
-        return self.basis.evaluate(self.solution.beta, state)
+        return float(self.basis.evaluate(self.solution.beta, state))
 
     def coefficients(self) -> Mapping[str, float]:
         return self.basis.raw_coefficients(self.solution.beta)
 
-    def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
-        base = take(sample.values, rows, sample.overlap + 1) if self.basis.levels else self.basis.origin
-        return np.asarray(base + np.array(self.solution.beta) @ self.basis.table(sample, rows)[:-1])
+    def predict(self, states: States, days: Floats) -> Floats:
+        X = as_matrix(states)
+        forecasts = np.empty(len(X))
+        # Each term is a column of its own, and a polynomial may have thousands.
+        step = max(_MOST_CELLS // self.basis.size, 1)
+        for first in range(0, len(X), step):
+            forecasts[first : first + step] = self.basis.evaluate(self.solution.beta, tuple(X[first : first + step].T))
+        return forecasts
 
 
 class _LagRegression(FeaturePredictor):

@@ -13,7 +13,7 @@ import numpy as np
 
 from walkfold.errors import ConfigError, describe, suggestion
 from walkfold.features import Features, RowSet, Sample, take
-from walkfold.predictors.base import Candidate, FeatureModel, FeaturePredictor, Model, State
+from walkfold.predictors.base import Candidate, FeatureModel, FeaturePredictor, Model, State, States, as_matrix
 from walkfold.utils.arrays import Bools, Floats
 
 MAX_CANDIDATES = 10_000
@@ -43,8 +43,8 @@ class _EstimatorModel(FeatureModel):
     def forecast(self, state: State, day: float) -> float:
         return float(self._outputs([state])[0])
 
-    def predict(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
-        return self._outputs(self.features.matrix(sample, rows))
+    def predict(self, states: States, days: Floats) -> Floats:
+        return self._outputs(as_matrix(states))
 
     def _linear_terms(self, centre: float, scale: float) -> Mapping[str, float]:
         """Return a linear estimator's coefficients for the columns as they were, and an output scaled like this."""
@@ -72,9 +72,13 @@ class _RegressorModel(_EstimatorModel):
         return "return_std" in inspect.signature(self.estimator.predict).parameters
 
     def std(self, state: State) -> float | None:
+        return float(self.stds(np.array([state]))[0]) if self._has_std else None
+
+    def stds(self, states: States) -> Floats:
         if not self._has_std:
-            return None
-        return self.scale * float(self.estimator.predict(self.standardised([state]), return_std=True)[1][0])
+            return np.full(len(states), np.nan)
+        _, stds = self.estimator.predict(self.standardised(as_matrix(states)), return_std=True)
+        return np.asarray(self.scale * np.ravel(stds))
 
     def coefficients(self) -> Mapping[str, float]:
         """Return a linear estimator's coefficients in the units of the series."""
