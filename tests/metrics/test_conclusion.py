@@ -310,3 +310,10 @@ def test_timing_a_smoothed_hedge_fund_index_is_suspect(shared):
     file = shared / "reference/edhec_hedge_funds.csv"
     result = walkfold.backtest(file, values="percent", symbols=["Convertible Arbitrage"], window=36, fill="close")
     assert "smoothed-prices" in result.summary.causes
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_buying_once_and_holding_is_no_edge(seed):
+    frame = prices(returns=ar_returns(2000, seed=seed, drift=0.0012), seed=seed)
+    result = walkfold.backtest(frame, model=Steady, window=20, refit="never", cash=5e4, **FREE)
+    assert result.verdict[0] == "No edge: it only follows the benchmark."

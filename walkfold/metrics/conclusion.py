@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, Literal
 
+from walkfold.metrics.performance import ratio
 from walkfold.metrics.significance import FEWEST, LEVEL, NORMAL
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ WORTHWHILE_APPRAISAL = 0.5
 """The smallest edge that counts as one, as a yearly appraisal ratio."""
 
 _ONE_SIDED = NORMAL.inv_cdf(1 - LEVEL)
+# Holding leaves this much of its volatility unexplained, by its first bar and by the cash that whole shares leave.
+_MOST_RESIDUAL_OF_HOLDING = 0.03
 _MOST_AUTOCORRELATION = 0.2
 _MOST_SHARPE = 5
 _MOST_R2 = 0.1
@@ -52,10 +55,10 @@ class Judgement:
 
     @property
     def conclusion(self) -> Conclusion:
-        if self.is_significant and self.made_profit:
-            return "suspect" if self.causes else "edge"
         if self.summary.ruin or self.copies_benchmark:
             return "no-edge"
+        if self.is_significant and self.summary.pnl.net > 0:
+            return "suspect" if self.causes else "edge"
         largest = self.largest_appraisal
         return "no-edge" if largest is not None and largest < WORTHWHILE_APPRAISAL else "inconclusive"
 
@@ -113,15 +116,15 @@ class Judgement:
         return pvalue is not None and pvalue < self.level_for_each
 
     @property
-    def made_profit(self) -> bool:
-        return self.summary.pnl.net > 0 and not self.summary.ruin
-
-    @property
     def copies_benchmark(self) -> bool:
-        """Whether its returns are a fixed multiple of the benchmark's, which leaves nothing to test."""
-        summary = self.summary
-        has_beta = bool(summary.relative and summary.relative.beta and summary.orders.filled)
-        return has_beta and self.alpha_t is None and summary.period.bars >= FEWEST
+        """Whether its returns are all but a fixed multiple of the benchmark's, so that any alpha is rounding."""
+        summary, relative = self.summary, self.summary.relative
+        if not (relative and relative.beta and summary.orders.filled and summary.period.bars >= FEWEST):
+            return False
+        if relative.alpha_pvalue is None:
+            return True
+        residual = ratio(relative.alpha, relative.appraisal_ratio)
+        return residual is not None and residual < _MOST_RESIDUAL_OF_HOLDING * (summary.performance.volatility or 0)
 
     @property
     def years(self) -> float:

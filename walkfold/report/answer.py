@@ -196,7 +196,7 @@ def _span(years: float) -> str:
 def _what_took_it(judgement: Judgement) -> list[str]:
     """Say whether an alpha that is missing was there before the costs, or before the fill."""
     figures = judgement.summary.robustness
-    if judgement.summary.ruin or judgement.is_significant:
+    if judgement.summary.ruin or judgement.copies_benchmark or judgement.is_significant:
         return []
     verb = "took it" if judgement.conclusion == "no-edge" else "made the difference"
     if judgement.passes(figures.before_costs):
