@@ -175,7 +175,7 @@ def test_bounce_is_suspect_and_the_check_that_the_verdict_names_settles_it():
     assert settled.verdict[2].startswith("Costs took it")
 
 
-@pytest.mark.parametrize(("frequency", "blur", "causes"), [("B", 1, ["leak"]), ("h", 0.3, ["leak"]), ("h", 4, [])])
+@pytest.mark.parametrize(("frequency", "blur", "causes"), [("B", 1, ["leak"]), ("h", 2, ["leak"]), ("h", 4, [])])
 def test_a_column_that_knows_too_much_is_suspect_but_a_high_intraday_sharpe_ratio_is_not(frequency, blur, causes):
     returns = ar_returns(2000)
     frame = prices(returns=returns, index=pd.date_range("2015-01-05", periods=2000, freq=frequency))
@@ -317,3 +317,9 @@ def test_buying_once_and_holding_is_no_edge(seed):
     frame = prices(returns=ar_returns(2000, seed=seed, drift=0.0012), seed=seed)
     result = walkfold.backtest(frame, model=Steady, window=20, refit="never", cash=5e4, **FREE)
     assert result.verdict[0] == "No edge: it only follows the benchmark."
+
+
+def test_an_intraday_strategy_that_knows_each_next_move_is_suspect():
+    frame = prices(600, index=pd.date_range("2024", periods=600, freq="h"))
+    moves = np.sign(frame["close"].diff().shift(-1).fillna(0))
+    assert walkfold.backtest(frame, **scripted(*moves[3:])).summary.causes == ["leak"]

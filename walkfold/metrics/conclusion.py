@@ -21,9 +21,10 @@ _ONE_SIDED = NORMAL.inv_cdf(1 - LEVEL)
 _MOST_RESIDUAL_OF_HOLDING = 0.03
 _MOST_AUTOCORRELATION = 0.2
 _MOST_SHARPE = 5
+_DAYS_A_YEAR = 252
 _MOST_R2 = 0.1
-# Bounce alone can explain up to half of an intraday return's variance.
-_MOST_INTRADAY_R2 = 0.5
+# Bounce alone can explain up to half of a return's variance.
+_MOST_R2_WITH_BOUNCE = 0.5
 _MOST_REFUSED = 0.1
 _MOST_FROM_AVERAGE_WEIGHTS = 2 / 3
 
@@ -184,11 +185,14 @@ class Judgement:
             return False
         # The mean of a short window is so noisy that anything beats it.
         r2 = min(skill.r2_oos or 0, 1 - (errors.rmse / errors.naive_rmse) ** 2)
-        return r2 > (_MOST_INTRADAY_R2 if self.summary.period.is_intraday else _MOST_R2)
+        return r2 > (_MOST_R2_WITH_BOUNCE if self.summary.robustness.half_spread_bps else _MOST_R2)
 
     @property
     def _is_too_steady(self) -> bool:
-        return not self.summary.period.is_intraday and (self.summary.performance.sharpe or 0) > _MOST_SHARPE
+        """Intraday bars give many more bets in a year, so they are allowed as much for each bar as daily ones are."""
+        period = self.summary.period
+        more_bets = max(period.bars_per_year / _DAYS_A_YEAR, 1) if period.is_intraday else 1
+        return (self.summary.performance.sharpe or 0) > _MOST_SHARPE * math.sqrt(more_bets)
 
     @property
     def _rests_on_survivors(self) -> bool:
