@@ -78,13 +78,12 @@ def _odds(judgement: Judgement) -> str:
 
 
 def _source(judgement: Judgement) -> list[str]:
-    skill, config = judgement.summary.skill, judgement.summary.config
+    skill = judgement.summary.skill
     if skill is None:
         return []
     if judgement.has_skill:
         return ["The edge comes from the forecasts."]
-    sizes_by_risk = config.get("signal") == "vol-target" or config.get("allocation") == "inverse-vol"
-    if skill.pvalue is None or sizes_by_risk:
+    if skill.pvalue is None:
         return ["The edge comes from sizing, and not from forecasts."]
     return ["It is not clear whether the edge comes from the forecasts or from sizing."]
 
