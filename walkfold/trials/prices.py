@@ -17,6 +17,8 @@ _FEWEST_TIMES, _MOST_TIMES = 32, 256
 # Returns agree within this share of their usual size. That allows for prices rounded to the cent.
 _TOLERANCE = 0.1
 _FEWEST_AGREEING = 4
+_FEW_ROWS = 32
+_MOST_COMPARED = 1_000_000
 
 
 class PriceSample(NamedTuple):
@@ -82,11 +84,22 @@ class PriceHistory:
             return False
         tolerance = _TOLERANCE * sizes.mean()
         ours = self._returns[rows[shared]]
-        agreeing = 0
-        for theirs in earlier.returns[shared].T:
-            counts = (np.abs(ours - theirs[:, None]) <= tolerance).sum(axis=0)
-            best = counts.argmax()
-            compared = np.isfinite(ours[:, best] + theirs).sum()
-            if counts[best] >= _FEWEST_AGREEING and counts[best] > compared / 2:
-                agreeing += int(counts[best])
+        theirs = earlier.returns[shared]
+        # Most samples are of other prices, which a few rows are enough to show.
+        few = slice(None, None, max(len(ours) // _FEW_ROWS, 1))
+        if not _agreeing(theirs[few], ours[few], tolerance):
+            return False
+        agreeing = _agreeing(theirs, ours, tolerance)
         return agreeing / len(sizes) * earlier.moves > min(earlier.moves, self.sample.moves) / 2
+
+
+def _agreeing(theirs: Any, ours: Any, tolerance: float) -> int:
+    """Count their returns that agree with ours, in those symbols where most do."""
+    counts = np.zeros((theirs.shape[1], ours.shape[1]), np.int16)
+    step = max(_MOST_COMPARED // counts.size, 1)
+    for first in range(0, len(ours), step):
+        rows = slice(first, first + step)
+        counts += (np.abs(theirs[rows, :, None] - ours[rows, None, :]) <= tolerance).sum(axis=0, dtype=np.int16)
+    best = counts.max(axis=1)
+    compared = np.isfinite(theirs + ours[:, counts.argmax(axis=1)]).sum(axis=0)
+    return int(best[(best >= _FEWEST_AGREEING) & (best > compared / 2)].sum())
