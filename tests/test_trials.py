@@ -180,3 +180,18 @@ def test_a_test_on_bars_that_no_trial_saw_is_not_held_to_their_number():
     assert swept(FRAME[:300]) == 15
     assert trials(lags=4, start=FRAME.index[300]) == 1
     assert trials(lags=4, start=FRAME.index[299]) == 17
+
+
+def test_features_that_each_cut_the_data_differently_are_separate_trials():
+    for seed in range(1, 7):
+        count = trials(FRAME.assign(x=ar_returns(400, seed=seed))[seed:], features="x", lags=0, threshold_bps=0)
+    assert count == 6
+
+
+def test_runs_on_data_that_grows_by_the_day_are_counted_as_on_fixed_data():
+    def selection(bars, **options):
+        return walkfold.backtest(FRAME[:bars], window=100, refit=100, **options).summary.confidence.selection
+
+    assert [selection(bars).trials for bars in (390, 391, 392)] == [1, 1, 1]
+    last = [selection(392 + day, cash=1e5 + day) for day in range(1, 6)][-1]
+    assert (last.trials, last.effective_trials) == (6, 1)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
@@ -98,7 +98,7 @@ def independent_trials(sums: Any) -> int:
     return min(max(round(count), 1), len(varying))
 
 
-@cache
+@lru_cache(maxsize=4)
 def _shocks(blocks: int) -> Any:
     return np.random.default_rng(0).standard_normal((blocks, _DRAWS), np.float32)
 

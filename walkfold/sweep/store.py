@@ -185,7 +185,7 @@ class Store:
         first_scored : pandas.Timestamp
             The first bar whose return counts.
         """
-        return count_trials([(trials, np.zeros(0))], markets, first_scored, self._location, self._db)
+        return count_trials([(trials, None)], markets, first_scored, self._location, self._db)
 
     def _rows(self, more: str) -> Iterator[tuple[list[bytes], list[bytes]]]:
         query = f"SELECT keys{more} FROM cells WHERE bars = ? AND data = ?"

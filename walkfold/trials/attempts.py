@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,9 +17,10 @@ from walkfold.feeds import MarketData
 from walkfold.feeds.times import wall_times
 from walkfold.metrics.luck import independent_trials
 from walkfold.portfolio.params import PLAIN_NUMBERS
+from walkfold.trials.gains import Gains, are_alike, lined_up
 from walkfold.trials.prices import PriceSample
 from walkfold.trials.store import short_keys
-from walkfold.utils.arrays import Records, grouped
+from walkfold.utils.arrays import Records
 from walkfold.validators.warmup import default_refit
 
 _KEPT_APART = {*PLAIN_NUMBERS, "start", "window"}
@@ -91,14 +92,14 @@ class Attempt:
         Records of `TRIAL`.
     samples : tuple of PriceSample
         One for each market that it traded.
-    gains : numpy.ndarray
-        For a single run, its returns beyond the market, summed over `BLOCKS` stretches of the data. Empty for a sweep.
+    gains : Gains or None
+        Those of a single run. A sweep has none.
     """
 
     version: str
     trials: Records
     samples: tuple[PriceSample, ...]
-    gains: Any = field(default_factory=lambda: np.zeros(0, np.float32))
+    gains: Gains | None = None
 
     @property
     def last_instant(self) -> int:
@@ -139,37 +140,49 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, attempts: Sequence[Attempt]) -> "Tally":
-        """Count the distinct trials on the same prices.
+        """Count the distinct trials of some attempts on the same prices.
 
         On one version of the prices, a setting counts once for each outcome that it has had, since what the options do
         not show must have changed: the start, a column of the data, or the user's code. Another version has other
-        outcomes anyway, so each setting counts as often as it does on the version where it counts most.
-
-        Parameters
-        ----------
-        attempts : sequence of Attempt
-            At least one, oldest first.
+        outcomes anyway, so each setting counts as often as it does on the version where it counts most. Single runs
+        keep their gains, which tell more: those of one setting that traded differently are never the same trial.
         """
         table = pd.DataFrame(np.concatenate([attempt.trials for attempt in attempts]))
         sizes = [len(attempt.trials) for attempt in attempts]
         table["version"] = pd.factorize(np.array([attempt.version for attempt in attempts]))[0].repeat(sizes)
-        table["share"] = np.concatenate(_shares(attempts))
-        same_options = ["version", "setting", "window"]
-        # A failure that was mended later is no trial of its own.
-        was_mended = table["outcome"].isna() & (table.groupby(same_options)["outcome"].transform("count") > 0)
-        by_trial = table[~was_mended].groupby([*same_options, "outcome"], dropna=False, as_index=False)
-        distinct = by_trial.agg({"asked_window": "min", "share": "min"})
-        by_version = distinct.groupby(["setting", "asked_window", "version"])["share"].agg(["size", "sum"])
-        trials, effective = by_version.groupby(["setting", "asked_window"]).max().sum()
-        return cls(int(trials), max(round(effective), 1))
+        table["variant"] = 0
+        if runs := [attempt.gains for attempt in attempts if attempt.gains]:
+            is_run = np.repeat([attempt.gains is not None for attempt in attempts], sizes)
+            gains = lined_up(runs)
+            table.loc[is_run, "variant"] = _variants(table["setting"][is_run].tolist(), gains)
+            # The single runs share their effective trials as a sweep's cells do.
+            share = independent_trials(np.nan_to_num(gains)) / _distinct(table[is_run])[0]
+            table.loc[is_run, "share"] = np.float32(share)
+        trials, effective = _distinct(table)
+        return cls(trials, max(round(effective), 1))
 
 
-def _shares(attempts: Sequence[Attempt]) -> list[Any]:
-    """Return each trial's share of the effective ones. The single runs on one version share as a sweep's cells do."""
-    shares = {attempt: attempt.trials["share"] for attempt in attempts}
-    for runs in grouped((attempt.version, attempt) for attempt in attempts if len(attempt.gains)).values():
-        # A run that was repeated from its config.toml is here twice.
-        distinct = {run.trials[["setting", "window", "outcome"]].item(): run.gains for run in runs}
-        share = independent_trials(np.array(list(distinct.values()))) / len(distinct)
-        shares |= dict.fromkeys(runs, np.array([share]))
-    return list(shares.values())
+def _variants(settings: list[int], gains: Any) -> list[int]:
+    """Number, within each setting, the ways in which its runs have traded."""
+    firsts_of: dict[int, list[Any]] = {}
+    variants = []
+    for setting, run in zip(settings, gains, strict=True):
+        firsts = firsts_of.setdefault(setting, [])
+        variant = next((number for number, first in enumerate(firsts) if are_alike(first, run)), len(firsts))
+        if variant == len(firsts):
+            firsts.append(run)
+        variants.append(variant)
+    return variants
+
+
+def _distinct(table: pd.DataFrame) -> tuple[int, float]:
+    """Return the number of distinct trials, and the sum of their shares."""
+    same_options = ["version", "setting", "window"]
+    # A failure that was mended later is no trial of its own.
+    was_mended = table["outcome"].isna() & (table.groupby(same_options)["outcome"].transform("count") > 0)
+    by_trial = table[~was_mended].groupby([*same_options, "outcome"], dropna=False, as_index=False)
+    distinct = by_trial[["asked_window", "variant", "share"]].min()
+    across_versions = ["setting", "asked_window", "variant"]
+    by_version = distinct.groupby([*across_versions, "version"])["share"].agg(["size", "sum"])
+    trials, effective = by_version.groupby(across_versions).max().sum()
+    return int(trials), float(effective)

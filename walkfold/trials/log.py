@@ -13,10 +13,10 @@ import pandas as pd
 from walkfold.config import Config
 from walkfold.feeds import MarketData
 from walkfold.metrics import Record
-from walkfold.metrics.luck import BLOCKS, independent_trials
-from walkfold.metrics.relative import regress_on_market
+from walkfold.metrics.luck import independent_trials
 from walkfold.portfolio.params import as_records
 from walkfold.trials.attempts import TRIAL, Attempt, Tally, trials_of, version_of
+from walkfold.trials.gains import Gains
 from walkfold.trials.prices import PriceHistory, PriceSample
 from walkfold.trials.store import (
     STORE,
@@ -27,6 +27,7 @@ from walkfold.trials.store import (
     drop_damaged_cells,
     open_file,
 )
+from walkfold.utils.arrays import Records
 
 # Each run is compared with all that the process remembers, so a long simulation must forget the oldest.
 _MOST_REMEMBERED = 1000
@@ -69,26 +70,14 @@ def count_runs(runs: Sequence[tuple[Config, Record]], market: MarketData, locati
         trials["asked_window"] = config.window or 0
         trials["window"] = config.window or record.summary.config.get("window") or 0
         trials["outcome"] = record.summary.performance.final_equity
-        attempts.append((trials, _gains(record, market.times)))
+        attempts.append((trials, Gains.of(record)))
     first_scored = min(record.equity["time"].iloc[min(1, len(record.equity) - 1)] for _, record in runs)
     with open_file(location) if location.path else nullcontext() as store:
         return count_trials(attempts, [market], first_scored, location, store)
 
 
-def _gains(record: Record, times: pd.DatetimeIndex) -> Any:
-    """Sum a run's returns beyond the market over stretches of all the data, so that any two runs line up."""
-    held = record.benchmark_returns
-    returns = record.returns
-    returns = returns[returns.index.isin(held.index)]
-    if len(returns) < 2:
-        return np.zeros(BLOCKS, np.float32)
-    _, gains = regress_on_market(returns.to_numpy(), held.to_numpy()[: len(returns)])
-    blocks = times.searchsorted(returns.index).clip(max=len(times) - 1) * BLOCKS // len(times)
-    return np.bincount(blocks, gains - gains.mean(), BLOCKS).astype(np.float32)
-
-
 def count_trials(
-    outcomes: Sequence[tuple[Any, Any]],
+    outcomes: Sequence[tuple[Records, Gains | None]],
     markets: Sequence[MarketData],
     first_scored: pd.Timestamp,
     location: Location,
@@ -133,7 +122,8 @@ def _add(log: sqlite3.Connection, attempts: Sequence[Attempt]) -> None:
             prices = [version, digest, sample.moves, *tables]
             log.execute("REPLACE INTO prices VALUES (?, ?, ?, ?, ?, ?)", [*prices, checksum(*prices)])
         for attempt in attempts:
-            row = [attempt.key, attempt.version, attempt.trials.tobytes(), attempt.gains.astype("<f4").tobytes()]
+            gains = attempt.gains.to_bytes() if attempt.gains else b""
+            row = [attempt.key, attempt.version, attempt.trials.tobytes(), gains]
             log.execute("REPLACE INTO attempts VALUES (?, ?, ?, ?, ?)", [*row, checksum(*row)])
 
 
@@ -158,8 +148,8 @@ def _on_the_same_prices(log: sqlite3.Connection, histories: Sequence[PriceHistor
     for version, its_samples in samples.items():
         if any(history.matches(sample) for sample in its_samples for history in histories):
             for _, _, trials, gains in _whole_rows(log, "SELECT * FROM attempts WHERE version = ?", version):
-                tables = np.frombuffer(trials, TRIAL), tuple(its_samples), np.frombuffer(gains, "<f4")
-                attempts.append(Attempt(version, *tables))
+                its_gains = Gains.from_bytes(gains) if gains else None
+                attempts.append(Attempt(version, np.frombuffer(trials, TRIAL), tuple(its_samples), its_gains))
     return attempts
 
 
