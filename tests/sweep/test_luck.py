@@ -189,3 +189,12 @@ def test_drifts_that_differ_by_symbol_are_not_an_edge():
     assert found.luck.spa_pvalue < 0.05 < 0.95 < found.luck.deflated_sharpe
     assert not found.luck.found
     assert found.best.summary.causes == ["survivors"]
+
+
+def test_a_cell_that_merely_holds_does_not_hide_one_with_an_edge():
+    frame = prices(returns=ar_returns(5000, [0.11], drift=0.0015))
+    found = walkfold.sweep(frame, grid={"model": ["mean", "ar"]}, window=250, refit=250, **FREE)
+    assert (found.winner, found.best.summary.conclusion) == (0, "no-edge")
+    assert (found.leader, found.conclusion, found.luck.found) == (1, "edge", True)
+    assert "That cell, which has the clearest alpha, has model ar." in found.verdict
+    assert found.verdict[-1] == "The leading cell deserves a test on new data."

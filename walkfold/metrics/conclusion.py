@@ -139,7 +139,12 @@ class Judgement:
     @property
     def largest_appraisal(self) -> float | None:
         """The largest appraisal ratio that the data allow, at 95%."""
-        return None if self.alpha_t is None else self.appraisal + _ONE_SIDED / math.sqrt(self.years)
+        return None if self.alpha_t is None else self.appraisal + self.margin
+
+    @property
+    def margin(self) -> float:
+        """How far above the observed appraisal ratio the true one may lie, at 95%."""
+        return _ONE_SIDED / math.sqrt(self.years)
 
     @property
     def smallest_visible_appraisal(self) -> float:
@@ -199,3 +204,10 @@ class Judgement:
         figures = self.summary.robustness
         is_timed = figures.weights_timing is not None and figures.weights_timing < LEVEL
         return (figures.average_weights_share or 0) > _MOST_FROM_AVERAGE_WEIGHTS and not is_timed
+
+
+def standing(summary: "Summary") -> tuple[bool, int, float]:
+    """Return a key that orders runs by their case for an edge. One that never traded has the weakest."""
+    judgement = Judgement(summary)
+    rank = ("no-edge", "inconclusive", "suspect", "edge").index(judgement.conclusion)
+    return summary.orders.filled > 0, rank, judgement.alpha_t or 0.0

@@ -36,7 +36,7 @@ def answer(summary: Summary, subject: str = "it") -> list[str]:
             return [*_inconclusive(judgement, subject), *_what_took_it(judgement)]
 
 
-def advice(summary: Summary, job: str = "run") -> str:
+def advice(summary: Summary, job: str = "run", subject: str = "It") -> str:
     """Say what to do next.
 
     Parameters
@@ -45,6 +45,8 @@ def advice(summary: Summary, job: str = "run") -> str:
         The run's figures.
     job : str
         What was done: a ``run``, a ``sweep`` or a ``comparison``.
+    subject : str
+        What to call the run, where it is not the one that was last spoken of.
     """
     if summary.conclusion == "suspect":
         return "Do not trust it until that is settled."
@@ -52,7 +54,7 @@ def advice(summary: Summary, job: str = "run") -> str:
         return f"This {job} is no reason to trade it."
     if summary.confidence.selection is None:
         return "It deserves a test on new data, the more so if you tried other settings, which are not counted here."
-    return "It deserves a test on new data."
+    return f"{subject} deserves a test on new data."
 
 
 def p_is(pvalue: float) -> str:

@@ -29,7 +29,8 @@ from walkfold.config.choices import MODEL_OPTIONS
 from walkfold.config.values import parse_models
 from walkfold.errors import ConfigError, DataError, NeverFitted
 from walkfold.feeds import MarketData, load_bars
-from walkfold.metrics import LEVEL, Conclusion, Judgement
+from walkfold.metrics import LEVEL, Conclusion
+from walkfold.metrics.conclusion import standing
 from walkfold.metrics.forecasts import Accuracy
 from walkfold.metrics.significance import confidence_set, diebold_mariano
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
@@ -49,7 +50,6 @@ if TYPE_CHECKING:
 BASELINE = "naive"
 _DEFAULT_MODELS = {"returns": "ar,arima,poly,trend,mean", "price": "ar,arima,poly,trend"}
 _SHOWN_BARS = 126
-_BEST_LAST = ("no-edge", "inconclusive", "suspect", "edge")
 
 
 class _JobOptions(OutputOptions, StoreOption, CompareOptions):
@@ -90,12 +90,7 @@ class Comparison(Study):
 
     @property
     def _leader(self) -> str:
-        def standing(name: str) -> tuple[bool, int, float]:
-            summary = self.results[name].summary
-            rank = _BEST_LAST.index(summary.conclusion)
-            return summary.orders.filled > 0, rank, Judgement(summary).alpha_t or 0.0
-
-        return max(self.results, key=standing)
+        return max(self.results, key=lambda name: standing(self.results[name].summary))
 
     def _figures(self) -> dict[str, Any]:
         return {"conclusion": self.conclusion, "n": len(self.forecasts), "models": self.models.to_dict("records")}

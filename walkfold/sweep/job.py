@@ -30,12 +30,13 @@ from walkfold.config import (
 )
 from walkfold.errors import ModelError, WalkfoldError
 from walkfold.feeds.rates import load_rate
+from walkfold.metrics.conclusion import standing
 from walkfold.metrics.luck import BLOCKS, independent_trials
 from walkfold.metrics.performance import buy_and_hold
 from walkfold.result import Result
 from walkfold.sweep.forward import choose, walk_forward
 from walkfold.sweep.grid import Grid
-from walkfold.sweep.luck import FEWEST_BARS, beyond_market, judge
+from walkfold.sweep.luck import FEWEST_BARS, beyond_market, judge, rival
 from walkfold.sweep.outcome import Sweep
 from walkfold.sweep.plan import Plan
 from walkfold.sweep.runner import Runner
@@ -214,11 +215,18 @@ def conclude(plan: Plan, store: Store, cells: Cells, record: dict[str, Any]) -> 
     scores, bars = cells.scores.take(cells.lines[distinct]), len(plan.times)
     held = _benchmarks(plan, best.summary.period.bars_per_year)[distinct]
     trials = cells.trials.copy()
-    trials["share"] = independent_trials(beyond_market(scores, held, bars)) / len(trials)
+    gains = beyond_market(scores, held, bars)
+    trials["share"] = independent_trials(gains) / len(trials)
     tally = store.count_trials(trials, [batch.market for batch in plan.batches], plan.times[0])
     best = replace(best, summary=best.summary.among(*tally))
+    leader, leading = winner, best.summary
+    if (line := rival(gains, best.summary)) is not None and (cell := int(distinct[line])) != winner:
+        summary = _rerun(plan, cell, cells.table["final_equity"][cell]).summary.among(*tally)
+        if standing(summary) > standing(leading) and summary.conclusion != leading.conclusion:
+            leader, leading = cell, summary
     tested = best if sharpes.notna().any() else None
     luck, ranks = judge(tested, scores, held, tally, max(tally.trials - len(trials), 0), bars)
+    luck = replace(luck, found=leading.conclusion == "edge")
     forward = pd.DataFrame()
     if tested and bars >= FEWEST_BARS:
         choices = {time: int(distinct[line]) for time, line in choose(scores, plan.times).items()}
@@ -228,7 +236,19 @@ def conclude(plan: Plan, store: Store, cells: Cells, record: dict[str, Any]) -> 
         forward = forward.assign(hindsight=later[:, 0], holding=later[:, 1])
     market = plan.market_of(plan.config_of(winner))
     return Sweep(
-        market, record, plan.times, cells.table, plan.grid.positions, winner, best, luck, forward, ranks, scores
+        market,
+        record,
+        plan.times,
+        cells.table,
+        plan.grid.positions,
+        winner,
+        best,
+        luck,
+        forward,
+        ranks,
+        scores,
+        leader,
+        leading,
     )
 
 

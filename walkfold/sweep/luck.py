@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from walkfold.metrics import luck
+from walkfold.metrics import Judgement, Summary, luck
+from walkfold.metrics.conclusion import WORTHWHILE_APPRAISAL
 from walkfold.metrics.performance import returns_until_ruin
 from walkfold.metrics.relative import regress_on_market
 from walkfold.metrics.significance import shape
@@ -24,7 +25,7 @@ class Luck:
     Attributes
     ----------
     found : bool
-        Whether the best cell's conclusion, which allows for the trials, is ``edge``.
+        Whether the sweep's conclusion, which allows for the trials, is ``edge``.
     deflated_sharpe : float
         The confidence that the best cell beats `sharpe_by_luck`.
     sharpe_by_luck : float
@@ -76,7 +77,7 @@ def judge(
     bars : int
         How many were scored. With fewer than `FEWEST_BARS`, the trials are only counted.
     """
-    counts = Luck(tally.trials, tally.effective, earlier, found=bool(best and best.summary.conclusion == "edge"))
+    counts = Luck(tally.trials, tally.effective, earlier)
     if best is None or bars < FEWEST_BARS:
         return counts, np.zeros(0)
     per_year, returns = best.summary.period.bars_per_year, returns_until_ruin(best.equity["equity"].to_numpy())
@@ -113,3 +114,20 @@ def beyond_market(scores: Scores, held: Floats, bars: int) -> Floats:
     used = np.diff(block_edges(bars)) > 0
     parts = (slice(first, first + 4096) for first in range(0, len(held), 4096))
     return np.concatenate([regress_on_market(scores.sums[part, used], held[part, used])[1] for part in parts])
+
+
+def rival(gains: Floats, best: Summary) -> int | None:
+    """Return the line of the cell with the most significant alpha, if it may earn a better conclusion than the best.
+
+    In a rising market, the highest Sharpe ratio often belongs to a cell that merely holds.
+    """
+    judgement = Judgement(best)
+    if judgement.conclusion == "edge" or gains.shape[1] < FEWEST_BARS:
+        return None
+    deviations = gains.std(axis=1)
+    t_values = gains.mean(axis=1) * math.sqrt(gains.shape[1]) / np.where(deviations > 1e-9, deviations, np.inf)
+    appraisal = t_values.max() / math.sqrt(judgement.years)
+    # This t-value is only near that of the cell's own run, whose level may be higher too.
+    may_be_edge = appraisal > 0.75 * judgement.smallest_visible_appraisal
+    may_be_open = judgement.conclusion == "no-edge" and appraisal + judgement.margin > WORTHWHILE_APPRAISAL
+    return int(t_values.argmax()) if may_be_edge or may_be_open else None

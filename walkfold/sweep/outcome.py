@@ -13,7 +13,7 @@ import pandas as pd
 import tomli_w
 
 from walkfold.feeds.times import years_between
-from walkfold.metrics import Conclusion, Judgement, Performance
+from walkfold.metrics import Conclusion, Judgement, Performance, Summary
 from walkfold.metrics.luck import ranking
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
 from walkfold.report.answer import advice, answer
@@ -48,6 +48,8 @@ class Sweep(Study):
         The tests of whether it won by chance.
     walk_forward : pandas.DataFrame
         The ``equity`` from trading the ``cell`` that was best until then, beside the ``hindsight`` winner.
+    leader : int
+        The row that the `conclusion` is about: the winner, unless another cell's alpha earns a better one.
     """
 
     times: pd.DatetimeIndex
@@ -59,6 +61,8 @@ class Sweep(Study):
     walk_forward: pd.DataFrame
     _ranks: Floats
     _scores: Scores
+    leader: int
+    _leading: Summary
 
     kind = "sweep"
     files = ("cells.csv", "walk_forward.csv", "best.toml", "config.toml")
@@ -66,8 +70,8 @@ class Sweep(Study):
 
     @property
     def conclusion(self) -> Conclusion:
-        """That of the best cell, which allows for every trial."""
-        return self.best.summary.conclusion
+        """That of the `leader`, which allows for every trial."""
+        return self._leading.conclusion
 
     @property
     def _axes(self) -> list[str]:
@@ -98,7 +102,14 @@ class Sweep(Study):
         best = {"cell": self.winner, "options": options, "performance": asdict(self.best.summary.performance)}
         later = {name: asdict(figures) for name, figures in self._later().items()}
         counts = {"cells": len(self.cells), "failed": int((self.cells["error"] != "").sum())}
-        return {"conclusion": self.conclusion, **counts, "best": best, "luck": asdict(self.luck), "walk_forward": later}
+        return {
+            "conclusion": self.conclusion,
+            "leader": self.leader,
+            **counts,
+            "best": best,
+            "luck": asdict(self.luck),
+            "walk_forward": later,
+        }
 
     def _opening(self) -> Opening:
         opening = self._open_with(f"sweep of {len(self.cells):,} cells", self.times, self._sentences())
@@ -114,13 +125,17 @@ class Sweep(Study):
         sharpe = summary.performance.sharpe
         if sharpe is None:
             return ["Inconclusive: no cell traded, so none is best."]
-        choice = ", ".join(f"{name} {self.cells[name][self.winner]}" for name in self._axes)
-        best = f"The best cell has {choice}, and a Sharpe ratio of {sharpe:z.2f}"
+        best = f"The best cell has {self._choice(self.winner)}, and a Sharpe ratio of {sharpe:z.2f}"
         if profit_is_the_markets(summary):
             best += ", most of which is the market's"
         if summary.trading.at_deciding_close:
             best += ", with fills at the very close that decided them"
-        sentences = [*answer(summary, "the best cell"), f"{best}."]
+        sentences = answer(summary, "the best cell")
+        if self.leader != self.winner:
+            sentences = answer(self._leading, "the leading cell")
+            sentences.append(f"That cell, which has the clearest alpha, has {self._choice(self.leader)}.")
+            best = best.replace("The best cell", "The best cell by Sharpe ratio, which best.toml repeats,")
+        sentences.append(f"{best}.")
         if luck.trials == 1:
             sentences.append("It is the only trial: list several values, as in lags=1,2,3.")
         if luck.earlier_trials:
@@ -131,7 +146,10 @@ class Sweep(Study):
         if len(later) == 3:
             forward, hindsight = (show(later[name].total_return, ",.1%") for name in ("equity", "hindsight"))
             sentences.append(f"Choosing on the past alone made {forward}, where hindsight made {hindsight}.")
-        return [*sentences, advice(summary, "sweep")]
+        return [*sentences, advice(self._leading, "sweep", "It" if self.leader == self.winner else "The leading cell")]
+
+    def _choice(self, cell: int) -> str:
+        return ", ".join(f"{name} {self.cells[name][cell]}" for name in self._axes)
 
     def _sections(self) -> Sequence[Section]:
         luck, top = self.luck, self.cells.nlargest(5, "sharpe").dropna(subset="sharpe")
@@ -146,7 +164,7 @@ class Sweep(Study):
         ]
         tests: list[Row] = [
             ("Trials, effective", f"{luck.trials:,}, {luck.effective_trials:,}"),
-            ("p of alpha, among them", show_p(Judgement(self.best.summary).pvalue)),
+            ("p of alpha, among them", show_p(Judgement(self._leading).pvalue)),
             ("Sharpe of the luckiest", show(luck.sharpe_by_luck, ".2f")),
             ("Deflated Sharpe", show(luck.deflated_sharpe, ".1%")),
             ("SPA p, for alpha", show_p(luck.spa_pvalue)),
