@@ -67,8 +67,8 @@ def batched(theirs):
     market, times = load_market(config), []
     for _ in range(4):
         start = time.perf_counter()
-        [made] = make_forecasts(config, market, compiled=True, volatility=False)
-        times.append((time.perf_counter() - start) / (len(made.lines) / 21))
+        [made] = make_forecasts(config, market, compiled=True).by_symbol
+        times.append((time.perf_counter() - start) / (len(made.table) / 21))
     return row("AR, lags 1-10, select and fit, in a batch", "GridSearchCV", theirs, min(times))
 
 

@@ -63,13 +63,14 @@ class Simulation:
     benchmark: pd.Series
 
 
-def simulate(frames, forecasts, **options):
-    """Trade each symbol's forecasts on its bars. An option given as None takes its default."""
+def simulate(frames, forecasts, start=None, **options):
+    """Trade each symbol's forecasts on its bars, from `start` on. An option given as None takes its default."""
     options = Options(**{name: value for name, value in options.items() if value is not None})
     markets = [Market(symbol, frame, options) for symbol, frame in frames.items()]
-    start = min(series.index[0] for series in forecasts.values() if len(series))
+    start = start or min(series.index[0] for series in forecasts.values() if len(series))
     dates = sorted({date for market in markets for date in market.bars if date >= start})
     allocator = Allocator(markets, forecasts, options)
+    allocator.admit_absent(start)
     account = Account(markets, dates, options)
     weights = []
     positions = []
@@ -281,6 +282,15 @@ class Allocator:
         self.shares = {}
         self.scale = 0.0
         self.correlations = correlations(markets)
+
+    def admit_absent(self, start):
+        """A symbol without a bar as the account opens counts all the same, if it has a forecast from before."""
+        for symbol, forecasts in self.forecasts.items():
+            for date in [date for date in forecasts if date < start]:
+                signal = self.signals[symbol]
+                signal.bar = self.markets[symbol].bars[date]
+                signal.forecast = forecasts[date]
+                signal.has_joined = not math.isnan(signal.forecast)
 
     def set_weights(self, date, number):
         """Take in the account's close of this number, and return the symbols for which it is a rebalance date."""

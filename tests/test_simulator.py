@@ -149,11 +149,12 @@ def simulated(frames, options):
 
 
 def simulated_like(result, frames, options):
-    """Simulate the bars that a result covers, from each symbol's first decision in it."""
+    """Simulate the bars that a result covers, from each symbol's first fit in it."""
     frames = {name: frame[: result.summary.period.end] for name, frame in frames.items()}
     frames = {name: frame for name, frame in frames.items() if len(frame)}
-    firsts = result.forecasts.groupby("symbol")["time"].min()
-    return simulate(frames, {name: frames[name]["view"][first:] for name, first in firsts.items()}, **options)
+    firsts = result.refits.groupby("symbol")["time"].min()
+    views = {name: frames[name]["view"][first:] for name, first in firsts.items()}
+    return simulate(frames, views, result.equity["time"][0], **options)
 
 
 def assert_agrees(result, expected):

@@ -6,6 +6,7 @@ It makes a broad set of runs, sweeps and paper accounts with both, or those whos
 agree to 1e-10 and money to the cent.
 """
 
+import logging
 import os
 import subprocess
 import sys
@@ -99,7 +100,7 @@ def in_cerebro(settings, data, options):
     frames = data if isinstance(data, dict) else {"data": data}
     cerebro = bt.Cerebro(stdstats=False, **settings)
     for name, frame in frames.items():
-        cerebro.adddata(walkfold.BarsFeed(dataname=frame), name=name)
+        cerebro.adddata(walkfold.BarsFeed(dataname=walkfold.load_bars(frame)), name=name)
     cerebro.broker = walkfold.Broker()
     account = ("min_fee",)
     cerebro.addstrategy(
@@ -198,6 +199,7 @@ def record(folder):
 
 
 def main(commit, word=""):
+    logging.disable()
     if commit == "--record":
         record(word)
         return 0

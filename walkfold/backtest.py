@@ -25,14 +25,13 @@ from walkfold.config import (
     recorded,
     takes,
 )
-from walkfold.config.choices import uses_volatility
 from walkfold.errors import ConfigError
 from walkfold.features.table import with_features
 from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.benchmark import load_benchmark
 from walkfold.feeds.times import LAPSE, iso_time
 from walkfold.metrics import Shift
-from walkfold.portfolio import make_forecasts, make_policy
+from walkfold.portfolio import make_forecaster, make_forecasts
 from walkfold.portfolio.checks import check_account
 from walkfold.result import Result
 from walkfold.strategies import first_traded, run_cerebro
@@ -83,7 +82,7 @@ def backtest(
     config : path, optional
         A TOML file of options. Those given as arguments override it.
     progress : callable, optional
-        Called after each bar with the number of bars done and the number in all.
+        Called with the amount of work done and the amount in all: first of the forecasts, then of the trading.
 
     Raises
     ------
@@ -128,7 +127,7 @@ def run(config: Config, progress: Progress | None = None, market: MarketData | N
     )
     about_account = [*check_account(config, market), *_survivorship(config, market)]
     if config.shifts:
-        config = config.changed(refit=make_policy(config, market.listings).settled["refit"])
+        config = config.changed(refit=make_forecaster(config, market.listings).settled["refit"])
     shifts = [config.refit_shift, *_other_shifts(config)]
     benchmark = load_benchmark(config.benchmark, config, market.members[0].closes_after)
     compared = config.model_copy(update={"benchmark": benchmark})
@@ -244,10 +243,9 @@ def _once(config: Config, market: MarketData, progress: Progress | None) -> Resu
         from walkfold.engine import run_ledger
 
         return run_ledger(config, market, progress)
-    forecasts = []
-    if config.strategy is None and (len(market.members) > 1 or is_big(market)):
-        by_volatility = uses_volatility(config.signal, config.allocation)
-        forecasts = make_forecasts(config, market, share_of(progress, 0, 2), is_big(market), by_volatility)
+    forecasts = None
+    if config.strategy is None:
+        forecasts = make_forecasts(config, market, share_of(progress, 0, 2), is_big(market))
         progress = share_of(progress, 1, 2)
     if progress is None:
         return run_cerebro(config, market, forecasts)

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import Config, StrategyOptions
-from walkfold.config.choices import uses_volatility
 from walkfold.execution.blotter import books
 from walkfold.execution.replay import Diary, replay_one
 from walkfold.features.cross import outside_findings
 from walkfold.feeds import MarketData
 from walkfold.feeds.rates import load_rate
 from walkfold.metrics import Account, Decisions, Orders
-from walkfold.portfolio import FRESH, Instrument, Policy, Rebalancer, TradingParams, make_forecasts, make_policy
+from walkfold.portfolio import FRESH, Instrument, Rebalancer, TradingParams, make_forecasts, make_policy
 from walkfold.portfolio.batch import SignalInputs, Targets, target_weights
 from walkfold.portfolio.exits import DELISTING, REASONS
 from walkfold.portfolio.params import as_records, limits_of
@@ -26,7 +25,7 @@ from walkfold.utils.arrays import Floats, Records
 from walkfold.utils.compiled import announcing
 from walkfold.utils.memory import release_memory
 from walkfold.utils.parallel import Progress
-from walkfold.validators import Forecasts, ForecastTables
+from walkfold.validators import ForecastTables, SymbolForecasts
 from walkfold.validators.forecasts import COLUMNS
 from walkfold.validators.log import Columns
 
@@ -51,18 +50,17 @@ def run_ledger(config: Config, market: MarketData, progress: Progress | None = N
 
 
 def _trade(config: Config, market: MarketData, progress: Progress | None) -> tuple[Account, Decisions]:
-    forecasts = make_forecasts(config, market, progress, True, uses_volatility(config.signal, config.allocation))
-    policy, settings = make_policy(config, market.listings, forecasts), as_records(config, market.symbols)
-    policy.started = any(len(made.lines) for made in forecasts)
-    policy.require_forecasts()
-    first = min(rows[made.first_bar] for rows, made in zip(market.rows, forecasts, strict=False) if len(made.lines))
+    forecasts = make_forecasts(config, market, progress, compiled=True)
+    settings = as_records(config, market.symbols)
+    firsts = [max(made.first_bar, made.first_decision) for made in forecasts.by_symbol]
+    first = min(rows[bar] for rows, bar in zip(market.rows, firsts, strict=False) if bar < len(rows))
     times, members = market.times[first:], [(bars, config.fill) for bars in market.members]
     cash_rates = load_rate(config.rate_on_cash, config).at(times.asi8)
     prices = Prices.of(members, times, cash_rates, bool(config.impact), config.trades_spread)
-    targets, decisions = _decide(config, market, forecasts, policy, prices, settings)
-    logs = {symbol: fitter.log() for symbol, fitter in policy.fitters.items()}
-    options, notes = config.pick(StrategyOptions) | policy.settled, outside_findings(config, market.listings)
-    del forecasts, policy
+    targets, decisions = _decide(config, market, forecasts.by_symbol, prices, settings)
+    logs = forecasts.refits
+    options, notes = config.pick(StrategyOptions) | forecasts.settled, outside_findings(config, market.listings)
+    del forecasts
     ends = np.maximum(market.ends - first, 0)
     equity, diary = replay_one(targets, prices, settings, ends)
     closes = market.latest_closes()[first:]
@@ -83,15 +81,15 @@ def _trade(config: Config, market: MarketData, progress: Progress | None) -> tup
 def _decide(
     config: Config,
     market: MarketData,
-    forecasts: Sequence[Forecasts],
-    policy: Policy,
+    forecasts: Sequence[SymbolForecasts],
     prices: Prices,
     settings: Records,
 ) -> tuple[Targets, list[Columns]]:
     """Return the targets at each close, and each symbol's decisions."""
     first = len(market) - len(prices.bars)
     if config.trades_spread or not (isinstance(config.signal, str) and config.signal in BUILT_IN):
-        policy.started, steps = False, step_through(policy, config, market)
+        policy = make_policy(config, market.symbols, forecasts)
+        steps = step_through(policy, config, market)
         rows = np.array([(wanted, list(policy.status), list(policy.due)) for wanted in steps], dtype=np.float64)
         tables = np.ascontiguousarray(rows[first:].swapaxes(0, 1))
         return Targets.for_one(*tables), [log.columns() for log in policy.decisions]
@@ -101,14 +99,19 @@ def _decide(
     for column, made in enumerate(forecasts):
         lines = np.flatnonzero(inputs.status[:, column] == FRESH)
         close, quote = (prices.bars[name][lines, column] for name in ("close", "quote"))
-        log = {"bar": made.first_bar + np.arange(len(lines)), "close": close, "weight": weights[lines, column]}
-        decisions.append(log | {"quote": np.where(quote > 0, quote, close)} | _own_columns(made))
+        bars = len(market.members[column])
+        log = {"bar": np.arange(bars - len(lines), bars), "close": close, "weight": weights[lines, column]}
+        decisions.append(
+            log
+            | {"quote": np.where(quote > 0, quote, close)}
+            | _own_columns(made.table[len(made.table) - len(lines) :])
+        )
     return Targets.for_one(weights, inputs.status, inputs.due), decisions
 
 
-def _own_columns(made: Forecasts) -> dict[str, Floats]:
+def _own_columns(table: Floats) -> dict[str, Floats]:
     """Copy what the tables keep, so that the rest can be freed. A column of NaN takes no memory."""
-    columns = zip(COLUMNS, made.lines.T, strict=True)
+    columns = zip(COLUMNS, table.T, strict=True)
     return {
         name: np.broadcast_to(np.nan, len(column)) if np.isnan(column).all() else column.copy()
         for name, column in columns

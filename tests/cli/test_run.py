@@ -133,7 +133,7 @@ def test_the_three_ways_in_are_one_program():
 
 def test_a_terminal_gets_a_progress_bar(cli, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    assert "0/300" in cli("run", "prices.csv", "--no-report").err
+    assert "0/600" in cli("run", "prices.csv", "--no-report").err
 
 
 @pytest.mark.parametrize("place", ["walkfold.feeds.load.merge", "walkfold.validators.refit._fit"])

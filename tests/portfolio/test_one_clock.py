@@ -1,13 +1,13 @@
-"""The account should open on one date, whatever each symbol's calendar. Each symbol still keeps its own clock."""
+"""The account opens on one date, whatever each symbol's calendar."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import walkfold
 
-from helpers import FREE, Steady, prices
-
-pytestmark = pytest.mark.xfail(strict=True, raises=AssertionError, reason="each symbol keeps its own clock")
+from alpaca_server import FakeClock
+from helpers import FREE, Steady, assert_tables_close, prices
 
 FOUR = {name: prices(400, [0.3], seed) for seed, name in enumerate("ABCD")}
 DAYS = FOUR["A"].index
@@ -29,9 +29,11 @@ def test_a_suspension_across_the_start_does_not_open_the_account_early():
 
 
 def test_a_symbol_that_has_just_ended_does_not_take_a_new_paper_account():
-    account = walkfold.PaperAccount("account")
-    for count in (300, 305):
+    clock = FakeClock()
+    account = walkfold.PaperAccount("account", clock)
+    for count in (300, 300, 305, 305):
         account.step({name: frame[:count] for name, frame in without(DAYS[297:]).items()}, **HOLD)
+        clock.time += pd.Timedelta(hours=2)
     assert account.result().equity["time"][0] == DAYS[299]
     assert account.result().positions[["B", "C", "D"]].iloc[-1].sum() > 0.7
 
@@ -42,9 +44,19 @@ def test_a_sweeps_cell_equals_its_run_when_a_symbol_has_holidays():
     assert cell == pytest.approx(walkfold.backtest(frames, **options).equity["equity"].iloc[-1], abs=0.005)
 
 
-@pytest.mark.xfail(strict=True, raises=IndexError, reason="the pool's dates are taken from one symbol")
 def test_a_pooled_paper_account_works_when_no_symbol_has_every_date():
     frames = {name: frame.drop(DAYS[np.arange(10 + turn, 390, 8)]) for turn, (name, frame) in enumerate(FOUR.items())}
     options = {"pool": True, "lags": 1, "window": 100, "start": str(DAYS[392].date()), "refit": 1}
     status = walkfold.PaperAccount("account").step(frames, **options)
     assert status.equity == pytest.approx(walkfold.backtest(frames, **options).equity["equity"].iloc[-1], abs=0.005)
+
+
+def test_a_paper_account_opens_on_its_date_though_a_symbol_lagged_as_it_was_made():
+    account = walkfold.PaperAccount("account")
+    account.step({name: frame[: 297 if name == "A" else 300] for name, frame in FOUR.items()}, **HOLD)
+    with pytest.raises(walkfold.DataError, match="no decision yet"):
+        account.result()
+    account.step(FOUR, **HOLD)
+    run = walkfold.backtest(FOUR, start=DAYS[300].date(), **HOLD)
+    for name in ("equity", "refits"):
+        assert_tables_close(getattr(account.result(), name), getattr(run, name))

@@ -1,51 +1,12 @@
-import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import walkfold
-from walkfold.config import StrategyOptions
-from walkfold.feeds import Listing
-from walkfold.portfolio import make_policy
 from walkfold.predictors.baselines import Mean
 
-from helpers import ROOT, cerebro_with, close_to, prices
-
-
-def new_stepper(symbols="A", **options):
-    parsed = StrategyOptions.parse({"window": 60, "refit": 15, **options})
-    return make_policy(parsed, [Listing(symbol) for symbol in symbols])
-
-
-def bars_of(frame):
-    return list(walkfold.load_bars(frame).each())
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"lags": "1-3", "signal": "proportional"},
-        {"model": "arima", "order": "1,auto,1", "on": "price", "select": "aic", "refit": "never"},
-        {"model": "poly", "lags": 2, "expanding": True, "signal": "vol-target"},
-        {"lags": 1, "refit": "auto", "window": 80},
-        {"lags": 1, "refit": "drift", "window": 30},
-        {"model": "ensemble", "members": "ar lags=1-2; arima order=1,0,1; mean", "weighting": "error"},
-        {"model": "trend", "refit": "monthly", "start": "2015-04-15"},
-        {"model": "sklearn.tree:ExtraTreeRegressor", "refit": f"{ROOT}/validators/after_shock.py:AfterShock"},
-    ],
-)
-def test_state_round_trips_through_json(options):
-    steady, restarted, last = new_stepper(**options), new_stepper(**options), None
-    for number, bar in enumerate(bars_of(prices(110, [0.3]))):
-        if number % 13 == 0:
-            state = json.loads(json.dumps(restarted.to_state(), allow_nan=False))
-            restarted = new_stepper(**options)
-            restarted.restore(state)
-        last = steady.step([bar])
-        assert restarted.step([bar]) == last
-    assert last != [0]
-    assert json.dumps(restarted.to_state()) == json.dumps(steady.to_state())
+from helpers import cerebro_with, close_to, prices
 
 
 def test_a_refit_depends_on_its_own_window_alone():

@@ -13,6 +13,8 @@ from scipy.linalg import lstsq
 from sklearn.preprocessing import PolynomialFeatures
 
 from walkfold.config import ForecastOptions
+from walkfold.features import NewBars
+from walkfold.feeds import Listing
 from walkfold.predictors import nested
 from walkfold.predictors import regression as products
 from walkfold.predictors.regression import AR, Polynomial
@@ -125,12 +127,15 @@ def test_an_expanding_window_multiplies_each_row_about_once(monkeypatch):
 def test_a_restart_in_a_long_window_gives_the_same_bits():
     options = ForecastOptions.parse({"lags": "1-2", "window": 9000, "refit": 40})
     closes = 50 * np.exp(ar_returns(9200).cumsum())
-    steady, restarted = Forecaster(options), Forecaster(options)
-    for bar, close in enumerate(closes.tolist()):
-        if bar == 9100:
-            restarted.restore(json.loads(json.dumps(steady.to_state())))
-        forecast = steady.step(bar * 60 * 10**9, close * 1.001, close)
-        assert bar < 9100 or restarted.step(bar * 60 * 10**9, close * 1.001, close) == forecast
+    minutes = np.arange(len(closes))
+    bars = NewBars(minutes, minutes * 60 * 10**9, closes * 1.001, closes)
+    early, late = bars.take(slice(9100)), bars.take(slice(9100, None))._replace(rows=minutes[:100])
+    steady, restarted = Forecaster(options, [Listing("A")]), Forecaster(options, [Listing("A")])
+    steady.advance([early])
+    restarted.resume([early], json.loads(json.dumps(steady.to_state())))
+    for forecaster in (steady, restarted):
+        forecaster.advance([late])
+    np.testing.assert_array_equal(restarted.by_symbol[0].table[:, :-1], steady.by_symbol[0].table[-100:, :-1])
 
 
 def test_an_ar_run_imports_no_heavy_library():

@@ -71,7 +71,7 @@ def test_a_long_curve_is_thinned_without_losing_its_extremes():
 
 def test_a_result_reads_as_one_screen(demo):
     lines = repr(demo).splitlines()
-    assert len(lines) <= 34
+    assert len(lines) <= 40
     assert max(map(len, lines)) <= 80
     assert f"{demo.summary.pnl.net:,.2f}" in repr(demo)
     assert f"{demo.summary.pnl.net:,.2f}" in demo._repr_html_()

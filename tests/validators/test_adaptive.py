@@ -6,21 +6,23 @@ import pytest
 
 import walkfold
 from walkfold.config import ForecastOptions
+from walkfold.features import NewBars
+from walkfold.feeds import Listing
 from walkfold.feeds.times import wall_times
 from walkfold.validators import Forecaster
 
 from helpers import ar_returns, prices
 
-TIMES = wall_times(pd.bdate_range("2015-01-05", periods=1600)).tolist()
+TIMES = wall_times(pd.bdate_range("2015-01-05", periods=1600))
 
 
 def walk(returns, refit):
     """Return the mean squared error and the refits of AR(1) on a window of 800."""
-    forecaster = Forecaster(ForecastOptions.parse({"lags": 1, "window": 800, "refit": refit}))
-    closes = np.exp(returns.cumsum()).tolist()
-    forecasts = [forecaster.step(time, close * 1.001, close) for time, close in zip(TIMES, closes, strict=True)]
-    errors = [one.change - after for one, after in zip(forecasts, returns[1:], strict=False) if one]
-    return np.mean(np.square(errors)), forecaster.refits
+    forecaster = Forecaster(ForecastOptions.parse({"lags": 1, "window": 800, "refit": refit}), [Listing("A")])
+    closes = np.exp(returns.cumsum())
+    forecaster.advance([NewBars(np.arange(len(closes)), TIMES, closes * 1.001, closes)])
+    errors = forecaster.by_symbol[0].column("change", len(closes))[:-1] - returns[1:]
+    return np.nanmean(np.square(errors)), forecaster.walks[0].refits
 
 
 def ratios(series, refit):

@@ -2,6 +2,18 @@
 
 from walkfold.features.cross import CrossReturns
 from walkfold.features.dataset import Dataset, Features, Known, Others, RowSet, Sample, Scorer, take
-from walkfold.features.history import History
+from walkfold.features.history import History, NewBars
 
-__all__ = ["CrossReturns", "Dataset", "Features", "History", "Known", "Others", "RowSet", "Sample", "Scorer", "take"]
+__all__ = [
+    "CrossReturns",
+    "Dataset",
+    "Features",
+    "History",
+    "Known",
+    "NewBars",
+    "Others",
+    "RowSet",
+    "Sample",
+    "Scorer",
+    "take",
+]

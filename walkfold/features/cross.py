@@ -1,18 +1,16 @@
 """What each symbol may know of the others at its own close."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from walkfold.config import EVERY_SERIES, ForecastOptions
 from walkfold.errors import ConfigError, some_of, suggestion
+from walkfold.features.history import NewBars
 from walkfold.features.ranks import is_ranked
-from walkfold.feeds import Bar, Listing, MarketData
+from walkfold.feeds import Listing
 from walkfold.feeds.times import DAY
-from walkfold.utils.arrays import Floats
+from walkfold.utils.arrays import Floats, GrowingArray, Ints
 
 
 class CrossReturns:
@@ -34,89 +32,43 @@ class CrossReturns:
         sources = list(zip(hours, _given_delays(listings, delay), strict=True))
         self._delays = [[_delay(reader_hour, hour, given) for hour, given in sources] for reader_hour in hours]
         self._step = max(listing.step for listing in listings)
-        self._closes: list[list[float]] = [[] for _ in listings]
-        # The date of each symbol's latest bar or, within a day, its turn: local clocks cannot be compared.
-        self._moments = [-(2**62)] * len(listings)
-        self._seen = [[0.0] * len(listings) for _ in listings]
+        self._rows = [GrowingArray(np.int64) for _ in listings]
+        self._closes = [GrowingArray() for _ in listings]
+        self._dates = [GrowingArray(np.int64) for _ in listings]
 
-    @cached_property
-    def _longest_delay(self) -> int:
-        return max(map(max, self._delays))
+    def extend(self, block: Sequence[NewBars]) -> None:
+        """Take in every symbol's new bars, whose rows count from the first close ever."""
+        for symbol, bars in enumerate(block):
+            self._rows[symbol].extend(bars.rows)
+            self._closes[symbol].extend(bars.closes)
+            # Feeds may deliver one date's bars in turn. Within a day, local clocks cannot be compared.
+            self._dates[symbol].extend(bars.times // DAY if self._step >= DAY else bars.rows)
 
-    def post(self, bars: Sequence[Bar | None]) -> None:
-        """Take in the bars that have just closed together.
+    def latest(self, symbol: int, bars: int) -> Floats:
+        """Return the other symbols' log returns that became known over each of one's latest bars.
 
-        Parameters
-        ----------
-        bars : sequence of Bar or None
-            An entry for each symbol, which is None if it has no bar now.
+        The shape is (bars, n_symbols - 1). A return is 0 where that symbol had no price yet.
         """
-        turn = max(self._moments) + 1
-        for symbol, bar in enumerate(bars):
-            if bar:
-                self._moments[symbol] = bar[0] // DAY if self._step >= DAY else turn
-                self._closes[symbol].append(bar[2])
-                del self._closes[symbol][: -1 - self._longest_delay]
+        others = [other for other in range(len(self._rows)) if other != symbol]
+        # Each return needs what was known one bar earlier too.
+        latest = slice(max(len(self._rows[symbol]) - bars - 1, 0), None)
+        rows, dates = self._rows[symbol][latest], self._dates[symbol][latest]
+        known = np.full((bars + 1, len(others)), np.nan)
+        for column, other in enumerate(others):
+            known[bars + 1 - len(rows) :, column] = self._known_closes(other, rows, dates, self._delays[symbol][other])
+        return np.asarray(np.nan_to_num(np.log(known[1:] / known[:-1])))
 
-    def moves(self, symbol: int) -> list[float]:
-        """Return the other symbols' log returns since this one last asked; 0 where one had no price yet.
-
-        Parameters
-        ----------
-        symbol : int
-            The position of the symbol that asks. It is left out of the result.
-        """
-        now, known = self._moments[symbol], []
-        for closes, moment, delay in zip(self._closes, self._moments, self._delays[symbol], strict=True):
+    def _known_closes(self, symbol: int, rows: Ints, dates: Ints, delay: int) -> Floats:
+        """Return a symbol's latest close that is known at each of some rows, or NaN."""
+        its_rows = self._rows[symbol][:]
+        if not len(its_rows):
+            return np.full(len(rows), np.nan)
+        counts = its_rows.searchsorted(rows, "right")
+        if delay and self._step <= DAY:
             # A day without a bar is a period that has passed. A longer bar may be stamped with its start.
-            if delay and moment < now and self._step <= DAY:
-                delay -= 1
-            known.append(closes[-1 - delay] if delay < len(closes) else 0.0)
-        moves = [math.log(new / old) if old else 0.0 for new, old in zip(known, self._seen[symbol], strict=True)]
-        self._seen[symbol] = known
-        return moves[:symbol] + moves[symbol + 1 :]
-
-    def all_moves(self, market: MarketData, symbol: int) -> Floats:
-        """Return what `moves` would at each of a symbol's bars, with a column for each other symbol.
-
-        Parameters
-        ----------
-        market : MarketData
-            The bars of every symbol.
-        symbol : int
-            The position of the one that looks.
-        """
-        rows, columns = market.rows[symbol], []
-        for other, (bars, theirs, delay) in enumerate(
-            zip(market.members, market.rows, self._delays[symbol], strict=True)
-        ):
-            if other != symbol:
-                counts = theirs.searchsorted(rows, "right")
-                is_absent = (theirs[counts - 1] != rows) & (delay > 0 and self._step <= DAY)
-                known = np.r_[np.nan, bars.close][np.maximum(counts - delay + is_absent, 0)]
-                columns.append(np.nan_to_num(np.log(known / np.r_[np.nan, known[:-1]])))
-        return np.column_stack(columns)
-
-    def to_state(self) -> dict[str, Any]:
-        return {
-            "delays": self._delays,
-            "step": self._step,
-            "closes": list(map(list, self._closes)),
-            "moments": list(self._moments),
-            "seen": list(self._seen),
-        }
-
-    def restore(self, state: dict[str, Any]) -> None:
-        """Carry on from a saved state.
-
-        Parameters
-        ----------
-        state : dict
-            What `to_state` returned.
-        """
-        self._delays, self._step = state["delays"], state["step"]
-        self._closes = list(map(list, state["closes"]))
-        self._moments, self._seen = list(state["moments"]), list(state["seen"])
+            counts += self._dates[symbol][counts - 1] < dates
+        latest = counts - delay - 1
+        return np.where(latest >= 0, self._closes[symbol][latest.clip(0)], np.nan)
 
 
 def delay_between(options: ForecastOptions, listings: Sequence[Listing]) -> int | Mapping[str, int] | None:

@@ -1,290 +1,260 @@
-"""A forecaster's own buffer of the past. Nothing else is ever shown to a model."""
+"""One symbol's bars so far, from which every sample is cut. Nothing else is ever shown to a model."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from walkfold.errors import ModelError
-from walkfold.features.dataset import Known, Others, Sample, Scorer
-from walkfold.feeds.times import DAY
-from walkfold.utils.arrays import Floats, Ints, read_only, to_json
+from walkfold.features.dataset import Dataset, Known, Others, Sample
+from walkfold.feeds import BarFrequency, FeatureTable, MarketData
+from walkfold.feeds.times import DAY, bars_per_year, wall_times
+from walkfold.utils.arrays import Bools, Floats, GrowingArray, Ints, read_only
+
+BARS_WITHOUT_OPEN = 20
+"""After this many bars in a row without a real open, orders are expected to fill at the close."""
+
+_JUDGED_EVERY = 1024
+_JUDGED_BARS = 16 * 1440
+# Daily and longer bars are counted over the latest few, like the volatility that their count scales.
+_COUNTED_EVERY = 64
+_COUNTED_BARS = 256
+
+
+class NewBars(NamedTuple):
+    """One symbol's part of a block of closes. A backtest's block has every close, and a live feed's the newest.
+
+    Attributes
+    ----------
+    rows : numpy.ndarray
+        The closes of the block at which it has a bar, rising from 0.
+    times : numpy.ndarray
+        Those bars' local wall-clock times, in nanoseconds.
+    opens, closes : numpy.ndarray
+        An open is the price at which the bar fills an order, or NaN for its close.
+    features : FeatureTable or None
+        A row for each bar.
+    """
+
+    rows: Ints
+    times: Ints
+    opens: Floats
+    closes: Floats
+    features: FeatureTable | None = None
+
+    @classmethod
+    def of(cls, market: MarketData, symbol: int) -> "NewBars":
+        bars = market.members[symbol]
+        return cls(market.rows[symbol], wall_times(bars.times), bars.open, bars.close, bars.features)
+
+    @classmethod
+    def from_tuples(cls, rows: Any, bars: list[Any], features: FeatureTable | None = None) -> "NewBars":
+        """Gather bars that each start with a time, an open and a close."""
+        times = np.array([bar[0] for bar in bars], np.int64)
+        opens = np.array([bar[1] for bar in bars], np.float64)
+        closes = np.array([bar[2] for bar in bars], np.float64)
+        return cls(np.array(rows, np.int64), times, opens, closes, features)
+
+    def take(self, part: Any) -> "NewBars":
+        features = self.features and replace(self.features, values=self.features.values[part])
+        return NewBars(self.rows[part], self.times[part], self.opens[part], self.closes[part], features)
 
 
 class History:
-    """One symbol's modelled series, with each value's time and close and the error of its forecast.
+    """The bars of one symbol, numbered from 0, and the series that is modelled from them.
 
-    Positions count from the first value ever added, even after old ones have been dropped.
+    On returns the first bar yields no value, so after bar ``b`` there are ``b`` values. On price there is one more.
 
     Parameters
     ----------
     symbol : str
-        The name that its samples carry.
+        Its name.
+    on_price : bool
+        Whether the series is the close, and not its log return.
     peers : tuple of str
-        The other symbols whose returns come with each value.
-
-    Attributes
-    ----------
-    keep : int or None
-        How many of the latest entries must stay, or None for all.
+        The other symbols whose returns it is told.
+    differences : bool
+        Whether plain changes stand in for log returns, for a series that is not a price.
     """
 
-    def __init__(self, symbol: str, peers: tuple[str, ...]) -> None:
-        self._symbol, self._peers = symbol, peers
-        self._others = np.zeros((1024, len(peers)))
-        self._known: Known | None = None
-        self.keep: int | None = None
-        self._dropped = 0
-        self._held = 0
-        self._memo: dict[Any, Any] = {}
-        self._times: Ints = np.zeros(1024, dtype=np.int64)
-        self._days, self._values, self._errors, self._closes = (np.zeros(1024) for _ in range(4))
-
-    @classmethod
-    def whole(
-        cls,
-        symbol: str,
-        peers: tuple[str, ...],
-        times: Ints,
-        values: Floats,
-        closes: Floats,
-        others: Floats,
-        known: Known | None,
-    ) -> "History":
-        """Hold a whole series, of which `seek` shows the beginning.
-
-        Parameters
-        ----------
-        symbol, peers
-            As for a new one.
-        times, values, closes, others : numpy.ndarray
-            What `add` would have been given, with an entry for each value.
-        known : Known or None
-            The features before the first value, and after each.
-        """
-        history = cls(symbol, peers)
-        history._times, history._days, history._values, history._closes = times, times / DAY, values, closes
-        history._others, history._known = others, known
-        return history
-
-    def seek(self, count: int) -> None:
-        """Show only the first values of a `whole` series.
-
-        Parameters
-        ----------
-        count : int
-            How many.
-        """
-        self._held = count
+    def __init__(self, symbol: str, on_price: bool, peers: tuple[str, ...] = (), differences: bool = False) -> None:
+        self.symbol = symbol
+        self.on_price = on_price
+        self.differences = differences
+        self.skipped = int(not on_price)
+        self.rows = GrowingArray(np.int64)
+        self.times = GrowingArray(np.int64)
+        self.closes = GrowingArray()
+        self.changes = GrowingArray()
+        self._days = GrowingArray()
+        self._bars_since_open = GrowingArray(np.int64)
+        self.peers = peers
+        self._peer_returns = GrowingArray()
+        self._exogenous = GrowingArray()
+        self._feature_labels: tuple[tuple[str, ...], tuple[str, ...]] | None = None
+        self._cross_products: dict[Any, Any] = {}
+        self._frequencies: dict[tuple[int, int], BarFrequency] = {}
 
     def __len__(self) -> int:
-        return self._dropped + self._held
+        return len(self.times)
 
-    def add(self, time: int, value: float, error: float, close: float, others: Sequence[float]) -> None:
-        """Append the entry of a bar that has just closed.
+    def count_at(self, bar: Any) -> Any:
+        """Return how many values of the series are known at a bar's close."""
+        return bar + 1 - self.skipped
 
-        Parameters
-        ----------
-        time : int
-            Local wall-clock nanoseconds since 1970.
-        value : float
-            The bar's log return, or its price.
-        error : float
-            The value less its forecast, or NaN if none was made.
-        close : float
-            The closing price, from which `mean_return` works.
-        others : sequence of float
-            A log return for each of the peers.
+    def extend(self, bars: NewBars, peer_returns: Floats | None = None) -> None:
+        """Append bars. `peer_returns` has shape (n_bars, n_peers), and their `rows` count from the first close ever."""
+        if not len(bars.times):
+            return
+        closes = np.concatenate([self.closes[-1:] if len(self) else bars.closes[:1], bars.closes])
+        self.changes.extend(np.diff(closes) if self.differences else np.log(closes[1:] / closes[:-1]))
+        self._bars_since_open.extend(self._count_since_open(bars))
+        if bars.features:
+            self._add_features(bars.features)
+        if peer_returns is not None:
+            self._peer_returns.extend(peer_returns)
+        self.rows.extend(bars.rows)
+        self.closes.extend(bars.closes)
+        self._days.extend(bars.times / DAY)
+        self.times.extend(bars.times)
+
+    def _count_since_open(self, bars: NewBars) -> Ints:
+        # An open that only copies the bar's close is no open.
+        is_real = (bars.opens > 0) & (bars.opens != bars.closes)
+        before = self._bars_since_open[-1] if len(self) else BARS_WITHOUT_OPEN
+        numbers = np.arange(len(is_real))
+        return np.asarray(numbers - np.maximum.accumulate(np.where(is_real, numbers, -1 - before)))
+
+    def _add_features(self, features: FeatureTable) -> None:
+        if self._feature_labels is None:
+            self._feature_labels = features.names, features.origins
+            if self.on_price:
+                # Nothing was known before the first price.
+                self._exogenous.extend(np.full((1, len(features.names)), np.nan))
+        names = self._feature_labels[0]
+        if features.names != names:
+            raise ModelError(f"The features were {', '.join(names)}, and are now {', '.join(features.names)}.")
+        self._exogenous.extend(features.values)
+
+    def has_opens(self, bars: Any) -> Bools:
+        """Tell whether an order that is sent at the close of some bars is expected to fill at an open."""
+        return np.asarray(self._bars_since_open[bars] < BARS_WITHOUT_OPEN)
+
+    def losing_opens(self, first: int) -> Ints:
+        """Return the bars, from one on, at which the opens have just ceased."""
+        return first + np.flatnonzero(self._bars_since_open[first:] == BARS_WITHOUT_OPEN)
+
+    @property
+    def values(self) -> Floats:
+        """The series so far, read-only."""
+        values: Floats = self.closes[:] if self.on_price else self.changes[1:]
+        return read_only(values)
+
+    def dataset(self) -> Dataset:
+        """Return all that is known, in which the row that is forecast at a bar's close is its `count_at`."""
+        values = self.values
+        others, known = self._outside(0, len(values), np.asarray)
+        return Dataset(values, self._days[self.skipped :], range(len(values)), others=others, known=known)
+
+    def sample(self, bar: int, rows: int, lookback: int, daily: bool, copied: bool, **about: Any) -> Sample:
+        """Return the latest rows at a bar's close, after as many of their lags as there are.
+
+        Unless `copied`, its arrays are views, through whose bases later bars could be reached.
         """
-        if self._held == len(self._times):
-            self._make_room()
-        at = self._held
-        self._times[at], self._days[at], self._closes[at] = time, time / DAY, close
-        self._values[at], self._errors[at] = value, error
-        if self._peers:
-            self._others[at] = others
-        self._held = at + 1
-
-    def know(self, names: tuple[str, ...], origins: tuple[str, ...], features: Sequence[float]) -> None:
-        """Record what is known at the latest close, after its value has been added.
-
-        Parameters
-        ----------
-        names, origins : tuple of str
-            Those of the features. They must be the same on every bar.
-        features : sequence of float
-            NaN where one is missing.
-        """
-        if self._known is None:
-            self._known = Known(names, origins, np.full((len(self._times) + 1, len(names)), np.nan))
-        if names != self._known.names:
-            raise ModelError(f"The features were {', '.join(self._known.names)}, and are now {', '.join(names)}.")
-        self._known.table[self._held] = features
-
-    def _make_room(self) -> None:
-        """Move to new arrays, so that the windows of earlier fits stay as they were."""
-        kept = self._latest(self.keep or self._held)
-        self._dropped, self._held = self._dropped + kept.start, kept.stop - kept.start
-        self._others = np.pad(self._others[kept], ((0, self._held), (0, 0)))
-        self._known = self._known_within(kept, (0, self._held))
-        self._times = np.pad(self._times[kept], (0, self._held))
-        self._days, self._values, self._errors, self._closes = (
-            np.pad(column[kept], (0, self._held)) for column in (self._days, self._values, self._errors, self._closes)
-        )
-
-    def _known_within(self, span: slice, padding: tuple[int, int] | None = None) -> Known | None:
-        if self._known is None:
-            return None
-        table = self._known.table[span.start : span.stop + 1]
-        return self._known._replace(table=np.pad(table, (padding, (0, 0))) if padding else read_only(table))
-
-    def _latest(self, count: int) -> slice:
-        return slice(max(self._held - count, 0), self._held)
-
-    def times(self, count: int) -> Ints:
-        """Return the latest times, in local wall-clock nanoseconds, oldest first and read-only.
-
-        Parameters
-        ----------
-        count : int
-            How many are wanted. Fewer come back if fewer are held.
-        """
-        return read_only(self._times[self._latest(count)])
-
-    def values(self, count: int) -> Floats:
-        """Return the latest values, oldest first and read-only.
-
-        Parameters
-        ----------
-        count : int
-            How many are wanted. Fewer come back if fewer are held.
-        """
-        return read_only(self._values[self._latest(count)])
-
-    def errors(self, count: int) -> Floats:
-        """Return the latest values less their forecasts, oldest first and read-only.
-
-        Parameters
-        ----------
-        count : int
-            How many are wanted. Fewer come back if fewer are held.
-        """
-        return read_only(self._errors[self._latest(count)])
-
-    def latest_known(self) -> tuple[float, ...]:
-        """Return the features that are known at the latest close."""
-        return () if self._known is None else tuple(self._known.table[self._held].tolist())
-
-    def latest_others(self) -> list[float]:
-        return list(self._others[self._held - 1].tolist())
-
-    def mean_return(self, rows: int, levels: bool) -> float:
-        """Return the mean log return over the latest rows, from the closes at their ends.
-
-        Parameters
-        ----------
-        rows : int
-            How many rows, which must all be held.
-        levels : bool
-            Whether the values are prices, so that the rows span one return fewer.
-        """
-        first = self._held - rows
-        growth = math.log(self._closes[self._held - 1] / self._closes[first])
-        return growth / (rows - 1) if levels else (growth + float(self._values[first])) / rows
-
-    def sample(self, rows: int, lookback: int, daily: bool, seed: int, scorer: Scorer | None) -> Sample:
-        """Return the latest rows, after as many of their lags as there are.
-
-        Parameters
-        ----------
-        rows : int
-            The most rows to learn from.
-        lookback : int
-            How many values to include before the first row.
-        daily : bool
-            Whether only the dates of the bars matter.
-        seed : int
-            The seed for anything random in the fit.
-        scorer : callable or None
-            For a model that is selected by its profit.
-        """
-        span = self._latest(rows + lookback)
-        size = span.stop - span.start
-        days = np.floor(self._days[span]) if daily else self._days[span]
-        others = Others(self._peers, read_only(self._others[span])) if self._peers else None
+        own = np.array if copied else np.asarray
+        stop = self.count_at(bar)
+        start = max(stop - rows - lookback, 0)
+        days = self._days[start + self.skipped : stop + self.skipped]
+        others, known = self._outside(start, stop, own)
         return Sample(
-            read_only(self._values[span]),
-            read_only(days),
-            range(max(size - rows, 0), size),
-            seed=seed,
-            offset=len(self) - size,
-            memo=self._memo,
-            scorer=scorer,
-            symbol=self._symbol,
+            read_only(own(self.values[start:stop])),
+            read_only(np.floor(days) if daily else own(days)),
+            range(max(stop - start - rows, 0), stop - start),
+            offset=start,
+            memo=self._cross_products,
+            symbol=self.symbol,
             others=others,
-            known=self._known_within(span),
+            known=known,
+            **about,
         )
 
-    def to_state(self, needed: int) -> dict[str, Any]:
-        """Return the entries that must stay, as JSON values.
+    def _outside(self, start: int, stop: int, own: Callable[[Floats], Floats]) -> tuple[Others | None, Known | None]:
+        others = known = None
+        if self.peers:
+            others = Others(self.peers, read_only(own(self._peer_returns[start + self.skipped : stop + self.skipped])))
+        if self._feature_labels:
+            known = Known(*self._feature_labels, read_only(own(self._exogenous[start : stop + 1])))
+        return others, known
 
-        Parameters
-        ----------
-        needed : int
-            How many of the latest are saved whole. Of the earlier ones, only the times matter.
-        """
-        kept, span = self._latest(self.keep or self._held), self._latest(min(needed, self.keep or needed))
-        return {
-            "dropped": self._dropped + kept.start,
-            "gaps": np.diff(self._times[kept], prepend=0).tolist(),
-            "values": self._values[span].tolist(),
-            "errors": to_json(self._errors[span].tolist()),
-            "closes": self._closes[span].tolist(),
-            "others": self._others[span].ravel().tolist(),
-            "known": known_to_state(self._known_within(span)),
-        }
+    def mean_return(self, bar: int, rows: int) -> float:
+        """Return the mean log return over the latest rows at a bar's close. A series of differences has none."""
+        if self.differences:
+            return math.nan
+        returns = rows - self.on_price
+        return math.log(self.closes[bar] / self.closes[bar - returns]) / returns
 
-    def restore(self, state: dict[str, Any]) -> None:
-        """Replace every entry with the saved ones.
+    def frequency(self, bar: int, first_fit: int | None) -> BarFrequency:
+        """Return what the bars until one say about later ones. It is judged afresh at the `first_fit`."""
+        reviews = latest_reviews(bar, first_fit)
+        if reviews not in self._frequencies:
+            self._frequencies = {reviews: frequency_of(self.times[self.skipped :], reviews, self.skipped)}
+        return self._frequencies[reviews]
 
-        Parameters
-        ----------
-        state : dict
-            What `to_state` returned.
-        """
-        self._dropped, self._held, count = state["dropped"], len(state["gaps"]), len(state["values"])
-        room = (self._held - count, max(self._held, 1024))
-        self._times = np.pad(np.cumsum(state["gaps"], dtype=np.int64), (0, room[1]))
-        self._values, self._errors, self._closes = (
-            np.pad(np.array(state[name], dtype=np.float64), room) for name in ("values", "errors", "closes")
-        )
-        self._days = np.pad(np.array([time / DAY for time in self._times[room[0] : self._held].tolist()]), room)
-        self._others = np.pad(np.reshape(state["others"], (count, len(self._peers))), (room, (0, 0)))
-        known = known_from_state(state["known"])
-        self._known = known and known._replace(table=np.pad(known.table, (room, (0, 0))))
+    def frequencies(self, bars: range, first_fit: int | None) -> list[tuple[range, BarFrequency]]:
+        """Divide some bars into the stretches over which the `frequency` stands."""
+        counted = range(bars.start - bars.start % _COUNTED_EVERY + _COUNTED_EVERY - 1, bars.stop, _COUNTED_EVERY)
+        early = (2**power - 1 for power in range(_COUNTED_EVERY.bit_length()))
+        edges = sorted({bars.start, *counted, *(bar for bar in (*early, first_fit) if bar in bars and bar is not None)})
+        stops = [*edges[1:], bars.stop]
+        return [
+            (range(start, stop), self.frequency(start, first_fit)) for start, stop in zip(edges, stops, strict=True)
+        ]
+
+    def expected_days(self, bars: range, first_fit: int | None, steps: int) -> Floats:
+        """Return when each of the next few bars is expected at some closes, in days: shape (n_bars, steps)."""
+        expected = []
+        for stretch, frequency in self.frequencies(bars, first_fit):
+            for time in self.times[stretch.start : stretch.stop].tolist():
+                for _ in range(steps):
+                    time = frequency.next_time(time)
+                    expected.append(time / DAY)
+        return np.reshape(expected, (len(bars), steps))
 
 
-def known_to_state(known: Known | None) -> Any:
-    """Return features as JSON values.
+def latest_reviews(bar: int, first_fit: int | None = None) -> tuple[int, int]:
+    """Return how many bars there were when the frequency was last judged, and when they were last counted.
 
-    Parameters
-    ----------
-    known : Known or None
-        None stays so.
+    It is judged whenever the number of bars doubles and every 1,024, so that it costs little and never looks ahead.
     """
-    return known and [known.names, known.origins, to_json(known.table.ravel().tolist())]
+    bars = bar + 1
+    judged = max(1 << (bars.bit_length() - 1), bars - bars % _JUDGED_EVERY)
+    if first_fit is not None and first_fit <= bar:
+        judged = max(judged, first_fit + 1)
+    return judged, max(judged, bars - bars % _COUNTED_EVERY)
 
 
-def known_from_state(state: Any) -> Known | None:
-    """Undo `known_to_state`.
+def frequency_of(times: Ints, reviews: tuple[int, int], skipped: int = 0) -> BarFrequency:
+    """Return the frequency of bars at these times, which lack the first `skipped`, as of some `latest_reviews`."""
+    judged, counted = (bars - skipped for bars in reviews)
+    if not judged:
+        return BarFrequency()
+    frequency = _judge(times[max(judged - _JUDGED_BARS, 0) : judged].tobytes())
+    if not frequency.daily:
+        return frequency
+    return replace(frequency, bars_per_year=_count(times[max(counted - _COUNTED_BARS, 0) : counted].tobytes()))
 
-    Parameters
-    ----------
-    state : list or None
-        What that returned.
-    """
-    if not state:
-        return None
-    names, origins, values = state
-    return Known(tuple(names), tuple(origins), np.array(values, dtype=np.float64).reshape(-1, len(names)))
+
+# The symbols of a portfolio mostly share their times.
+@lru_cache(maxsize=32)
+def _judge(packed_times: bytes) -> BarFrequency:
+    times = np.frombuffer(packed_times, np.int64)
+    frequency = BarFrequency.of(times)
+    return frequency if frequency.daily else replace(frequency, bars_per_year=bars_per_year(times))
+
+
+@lru_cache(maxsize=1024)
+def _count(packed_times: bytes) -> float:
+    return bars_per_year(np.frombuffer(packed_times, np.int64))

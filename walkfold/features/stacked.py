@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 
 from walkfold.features.dataset import Features, RowSet, Sample, take
-from walkfold.features.history import known_from_state, known_to_state
 from walkfold.utils.arrays import Ints, read_only
 
 
@@ -80,21 +79,3 @@ class StackedSample(Sample):
 
     def subset(self, positions: RowSet) -> Self:
         return self._keeping(slice(positions.start, positions.stop) if isinstance(positions, range) else positions)
-
-    def to_state(self) -> dict[str, Any]:
-        """Return it as JSON values."""
-        arrays = {name: getattr(self, name).tolist() for name in ("values", "days", "rows", "dates", "places")}
-        return {"arrays": arrays, "known": known_to_state(self.known), "label": [self.seed, self.overlap, self.span]}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        """Undo `to_state`.
-
-        Parameters
-        ----------
-        state : dict
-            What it returned.
-        """
-        (seed, overlap, span), known = state["label"], known_from_state(state["known"])
-        arrays: dict[str, Any] = {name: np.array(values) for name, values in state["arrays"].items()}
-        return cls(seed=seed, overlap=overlap, span=span, known=known, **arrays)

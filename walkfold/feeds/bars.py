@@ -33,15 +33,12 @@ class FeatureTable:
         A line for each bar, with NaN where a feature is missing.
     notes : tuple of str
         When each input counts as known, and where one is missing.
-    first : int
-        The number of the bar of the first line.
     """
 
     names: tuple[str, ...]
     origins: tuple[str, ...]
     values: Floats
     notes: tuple[str, ...] = ()
-    first: int = 0
 
     def row(self, bar: int) -> Sequence[float]:
         """Return what is known at one close.
@@ -51,7 +48,7 @@ class FeatureTable:
         bar : int
             Its number among the symbol's bars, from 0.
         """
-        return tuple(self.values[bar - self.first].tolist())
+        return tuple(self.values[bar].tolist())
 
 
 @dataclass(frozen=True, eq=False)

@@ -166,7 +166,7 @@ class PaperAccount:
             Prices to compare with. By default, buy and hold of the symbols.
         """
         with self._reading() as journal:
-            return to_result(self._trader(journal), benchmark)
+            return to_result(self._started_trader(journal), benchmark)
 
     @takes(DataOptions, PaperOptions, ForecastOptions, SignalOptions, AccountOptions)
     def diff(self, data: Any = None, **options: Unpack["keywords.Diff"]) -> Difference:
@@ -178,7 +178,7 @@ class PaperAccount:
             The prices. An open account remembers a path or a ticker.
         """
         with self._reading() as journal:
-            trader = self._trader(journal)
+            trader = self._started_trader(journal)
             splits = {"splits": trader.facts["options"].get("splits")}
             trader.config = _settings(journal, None, splits | self._with_objects(data, options))
             source = closed_bars(trader.config, journal.state(), asking=False)
@@ -228,7 +228,16 @@ class PaperAccount:
     def _trader(self, journal: Journal) -> Trader:
         state = journal.state() or {}
         self._require_account(bool(state))
-        return Trader.restore(for_reading(state["facts"]), journal, state, models=False)
+        return Trader.restore(for_reading(state["facts"]), journal, state, deciding=False)
+
+    def _started_trader(self, journal: Journal) -> Trader:
+        trader = self._trader(journal)
+        if not trader.stored["policy"]["started"]:
+            raise DataError(
+                f"The account in {self.file.parent} has made no decision yet, since it waits for a symbol that lags.\n"
+                "Step it again later."
+            )
+        return trader
 
     @contextmanager
     def _reading(self) -> Iterator[Journal]:

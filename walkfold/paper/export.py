@@ -10,10 +10,11 @@ from walkfold.execution import Blotter, Fill
 from walkfold.feeds.benchmark import load_benchmark
 from walkfold.feeds.market import ends_early
 from walkfold.metrics import Account, Decisions, Orders
-from walkfold.paper.journal import load_logs
+from walkfold.paper.logs import load_decisions, load_refits, model_of
 from walkfold.paper.trader import Trader
 from walkfold.portfolio.exits import DELISTING, REASONS
 from walkfold.result import Result
+from walkfold.validators.log import RefitLog
 
 _MOST_EVENTS = 20
 
@@ -29,12 +30,14 @@ def to_result(trader: Trader, benchmark: Any = None) -> Result:
         Prices to compare it with.
     """
     journal, seen = trader.journal, trader.seen()
-    load_logs(trader.policy, journal)
+    load_decisions(trader.policy, journal)
+    models = dict.fromkeys(model_of(trader.config, trader.symbols, symbol) for symbol in trader.symbols)
+    refits = {model: RefitLog.of(load_refits(trader.config, journal, model)) for model in models}
     config = {name: value for name, value in trader.facts["options"].items() if name in Config.declared()}
     config |= to_record({"benchmark": benchmark})
     held = load_benchmark(benchmark, trader.config, trader.facts.get("closes_after"))
     times = [bars.times for bars in seen.members]
-    decisions = Decisions(config, trader.policy.tables(times), trader.rebalancer, times)
+    decisions = Decisions(config, trader.policy.tables(times, refits), trader.rebalancer, times)
     result = Result.of(replace(_account(trader), benchmark=held), decisions)
     events = [text for [text] in journal.rows("SELECT message FROM events ORDER BY rowid")]
     if len(events) > _MOST_EVENTS:

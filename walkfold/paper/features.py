@@ -16,28 +16,19 @@ logger = logging.getLogger("walkfold")
 
 def journal_features(
     trader: Trader, source: MarketData, closings: Sequence[tuple[int, Sequence[Quote | None]]]
-) -> None:
-    """Record the features of the new bars, and hand them to the account's models.
-
-    Parameters
-    ----------
-    trader : Trader
-        Its policy has not seen those bars yet.
-    source : MarketData
-        The data as it now stands, with its features.
-    closings : sequence
-        The time of each new close, and every symbol's bar or None.
-    """
+) -> dict[str, FeatureTable]:
+    """Record the features of the new bars, and return them by symbol."""
+    tables = {}
     _note_names(trader, source)
     for bars in source.members:
         if bars.features:
             symbol = trader.symbols.index(bars.symbol)
             times = np.array([time for time, quotes in closings if quotes[symbol]], dtype=np.int64)
-            forecaster = trader.policy.forecasters[bars.symbol]
-            forecaster.features = replace(_record(trader, bars, bars.features, times), first=forecaster.latest.bars)
+            tables[bars.symbol] = _record(trader, bars, bars.features, times)
             for note in bars.features.notes:
                 if trader.journal.note(note):
                     logger.info(note)
+    return tables
 
 
 def backfill_features(trader: Trader, source: MarketData) -> None:

@@ -45,28 +45,10 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
                 for member in options["members"]
             ]
         _keep_bars_per_year(options, policy["forecasters"])
-        _add_horizons(policy, options)
         _keep_account_rules(journal, state)
         if cross := policy.get("board"):
             options["delay"] = _delay_option(cross["sees"], state["instruments"])
-            policy["board"] = _cross_with_delays(cross, state["facts"]["step"])
         journal.put_state(state)
-
-
-def _add_horizons(policy: dict[str, Any], options: dict[str, Any]) -> None:
-    """Format 1 looked one bar ahead without features."""
-    if "book" in policy:
-        count = len(policy["status"])
-        policy["book"].append([0.0] * count)
-        policy["periods"] = [0, [0] * count]
-    for forecaster in policy["forecasters"]:
-        forecaster["kept"], forecaster["history"]["known"] = [None], None
-        schedule = forecaster["schedule"]
-        shadows = schedule["shadows"] if options.get("refit") == "auto" else []
-        if options.get("refit") == "auto":
-            schedule["expected"] = [shadow and shadow["expected"] for shadow in shadows]
-        for tracker in filter(None, [forecaster["tracker"], *shadows]):
-            tracker |= {"held": [], "latest": [], "known": None, "label": [0, 1]}
 
 
 def _keep_account_rules(journal: Journal, state: dict[str, Any]) -> None:
@@ -82,10 +64,9 @@ def _keep_account_rules(journal: Journal, state: dict[str, Any]) -> None:
     zeros = [0.0] * len(symbols)
     state["planner"] |= dict.fromkeys(("sides", "bests", "ages", "barred", "reasons"), zeros) | {"squeezed": 0}
     if "book" in policy:
-        policy["book"] += [zeros, zeros]
+        policy["book"] += [zeros, zeros, zeros]
         policy["covariance"] = []
-    for forecaster in policy["forecasters"]:
-        forecaster["garch"] = None
+        policy["periods"] = [0, [0] * len(symbols)]
 
 
 def _keep_bars_per_year(options: dict[str, Any], forecasters: list[Any]) -> None:
@@ -106,16 +87,6 @@ def _delay_option(sees: list[list[bool]], members: list[Any]) -> int | dict[str,
     return delays if any(delays.values()) else 0
 
 
-def _cross_with_delays(cross: dict[str, Any], step: int) -> dict[str, Any]:
-    return {
-        "delays": [[int(not sees) for sees in row] for row in cross["sees"]],
-        "step": min(step, DAY),
-        "closes": [[close] if close else [] for close in cross["latest"]],
-        "moments": [-(2**62)] * len(cross["latest"]),
-        "seen": cross["seen"],
-    }
-
-
 def _to_format_3(connection: sqlite3.Connection) -> None:
     """Add the new state, and write out the options that keep the rules of format 2."""
     journal = Journal(connection)
@@ -129,20 +100,27 @@ def _to_format_3(connection: sqlite3.Connection) -> None:
         idle = [0.0] * len(barred)
         factors = [member["ratio"] for member in state["instruments"]]
         state["held"] += [idle, factors]
-        _add_closing_hours(state)
+        # The next step walks the models through the journal.
+        state |= {"policy": _policy_of(state.pop("stepper")), "models": None}
         for member in state["instruments"]:
             member |= dict.fromkeys(("unlisted_since", "asset_id", "new_ticker"))
         journal.put_state(state)
 
 
-def _add_closing_hours(state: dict[str, Any]) -> None:
-    """Tell each member of a pool when its market closes."""
-    members = [forecaster for forecaster in state["stepper"]["forecasters"] if "dates" in forecaster]
-    for member, symbol in zip(members, state["instruments"], strict=False):
-        member["closing_hour"] = None
-        if symbol["utc_offset"] is not None and state["facts"]["step"] >= DAY:
-            never_shuts = len(member["rhythm"]["weekdays"]) == 7
-            member["closing_hour"] = (24 if never_shuts else 16) - symbol["utc_offset"]
+def _policy_of(stepper: dict[str, Any]) -> dict[str, Any]:
+    """Return the policy's own state. Earlier formats kept the models' with it, and the latest bars among those."""
+    count = len(stepper["status"])
+    latest = [forecaster["market"] for forecaster in stepper["forecasters"][:count]]
+    policy = {"started": stepper["started"], "status": stepper["status"]}
+    if "stance" in stepper:
+        return policy | {"bars": [latest[0]["bars"]] * count, "position": stepper["stance"]}
+    return policy | {
+        "bars": [bar["bars"] for bar in latest],
+        "times": [bar["time"] for bar in latest],
+        "prices": [bar["close"] for bar in latest],
+        "allocation": stepper["book"],
+        **{name: stepper[name] for name in ("outlooks", "covariance", "gaps", "periods")},
+    }
 
 
 # `time` is a bar's start in nanoseconds since 1970: in UTC if it has a zone, else as written. Prices are on the scale

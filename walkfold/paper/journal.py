@@ -1,19 +1,11 @@
 """The account's one SQLite file. Whatever a step adds becomes durable together, with the state that follows from it."""
 
 import json
-import logging
 import sqlite3
 import zlib
 from typing import Any
 
-import numpy as np
 import pandas as pd
-
-from walkfold.portfolio import Policy
-from walkfold.predictors import Candidate
-from walkfold.validators import Curve, Forecaster, Refit
-
-logger = logging.getLogger("walkfold")
 
 WAITING = "status IN ('intended', 'open')"
 """Picks the orders that may still fill. SQLite uses their index only for a query that has this very condition."""
@@ -146,75 +138,3 @@ def _damaged(why: str) -> sqlite3.DatabaseError:
     error = sqlite3.DatabaseError(why)
     error.sqlite_errorname = "SQLITE_CORRUPT"
     return error
-
-
-def move_logs(policy: Policy, journal: Journal | None) -> None:
-    """Empty a policy's logs into the journal.
-
-    Parameters
-    ----------
-    policy : Policy
-        Loses the decisions and refits that it has logged.
-    journal : Journal or None
-        Gets them, uncommitted. None throws them away.
-    """
-    for symbol, log in zip(policy.symbols, policy.decisions, strict=True):
-        for row in log.drain():
-            if journal:
-                journal.add("decisions", symbol, *row)
-    for symbol, forecaster in policy.fitters.items():
-        for refit in forecaster.refits:
-            if journal:
-                journal.add("refits", symbol, forecaster.bar_of(refit.last), _to_json(refit, forecaster))
-                if refit.error and refit is forecaster.refits[-1]:
-                    logger.warning("%s: the refit failed, so any earlier model stays. %s", symbol, refit.error)
-        forecaster.refits.clear()
-
-
-def load_logs(policy: Policy, journal: Journal, latest: int = -1) -> None:
-    """Fill a policy's logs from the journal.
-
-    Parameters
-    ----------
-    policy : Policy
-        Its decisions are added to, and its refits replaced.
-    journal : Journal
-        The account's, with the same symbols.
-    latest : int
-        How many of each symbol's latest decisions and refits to load, beside the last refit that gave a model.
-        -1 loads all.
-    """
-    for symbol, log in zip(policy.symbols, policy.decisions, strict=True):
-        rows = journal.rows("SELECT * FROM decisions WHERE symbol = ? ORDER BY bar DESC LIMIT ?", symbol, latest)
-        for row in np.array([row[1:] for row in reversed(rows)], dtype=np.float64).tolist():
-            log.add(*row)
-    for symbol, forecaster in policy.fitters.items():
-        newest = "SELECT * FROM (SELECT bar, body FROM refits WHERE symbol = ? {} ORDER BY bar DESC LIMIT ?)"
-        query = f"{newest.format('')} UNION {newest.format('AND instr(body, ?)')} ORDER BY bar"
-        rows = journal.rows(query, symbol, latest, symbol, '"error": ""', 1)
-        forecaster.refits = [_from_json(body, forecaster) for _, body in rows]
-
-
-def _to_json(refit: Refit, forecaster: Forecaster) -> str:
-    curve, bars = refit.curve, [forecaster.bar_of(refit.first), forecaster.bar_of(refit.last)]
-    body: dict[str, Any] = {"reason": refit.reason, "bars": bars, "score": refit.score, "error": refit.error}
-    body["coefficients"] = {name: float(value) for name, value in refit.coefficients.items()}
-    if curve:
-        body["choice"] = next((i for i, candidate in enumerate(curve.candidates) if candidate is refit.choice), None)
-        body["candidates"] = [dict(candidate.params) for candidate in curve.candidates]
-        body["curve"] = [curve.scores.tolist(), curve.errors.tolist(), curve.left_out, list(curve.failures.items())]
-    return json.dumps(body, default=str)
-
-
-def _from_json(text: str, forecaster: Forecaster) -> Refit:
-    body, curve, choice = json.loads(text), None, None
-    if "curve" in body:
-        candidates = [
-            Candidate({name: tuple(value) if isinstance(value, list) else value for name, value in params.items()})
-            for params in body["candidates"]
-        ]
-        scores, errors, left_out, failures = body["curve"]
-        curve = Curve(candidates, np.array(scores), np.array(errors), tuple(left_out), dict(failures))
-        choice = None if body["choice"] is None else candidates[body["choice"]]
-    first, last = (bar - forecaster.bar_of(0) for bar in body["bars"])
-    return Refit(body["reason"], first, last, curve, choice, body["score"], body["coefficients"], body["error"])

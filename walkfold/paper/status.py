@@ -11,10 +11,11 @@ from walkfold.feeds import MarketData
 from walkfold.feeds.sessions import Sessions
 from walkfold.feeds.times import DAY, HOUR, moment_span, wall_times
 from walkfold.paper.closing import ends_of, now, overdue
-from walkfold.paper.journal import WAITING, load_logs
+from walkfold.paper.journal import WAITING
+from walkfold.paper.logs import load_decisions, load_refits, model_of
 from walkfold.paper.settings import PaperConfig
 from walkfold.paper.trader import PaperSymbol, Trader
-from walkfold.portfolio import BPS, make_policy
+from walkfold.portfolio import BPS, make_forecasts, make_policy
 from walkfold.portfolio.spread import Bands
 from walkfold.report import Opening, Row, Section, show
 from walkfold.report.sections import render_text
@@ -158,11 +159,11 @@ class AccountStatus:
             The account as committed. Its policy's logs are filled from the journal.
         """
         policy, equity, config = trader.policy, trader.equity, trader.config
-        load_logs(policy, trader.journal, SPAN + 1)
+        load_decisions(policy, trader.journal, SPAN + 1)
         # Only the order of the bars matters here, so they are numbered rather than read.
         latest = "SELECT max(bar) FROM decisions WHERE symbol = ?"
         count = 1 + max(trader.journal.rows(latest, symbol)[0][0] or 0 for symbol in trader.symbols)
-        errors = _rolling_errors(policy.tables([pd.date_range(0, periods=count, freq="s")] * len(trader.symbols)))
+        errors = _rolling_errors(policy.tables([pd.date_range(0, periods=count, freq="s")] * len(trader.symbols), {}))
         ledger = trader.ledger_without(i for i, member in enumerate(trader.members) if member.has_ended)
         positions = [_position(trader, ledger, i, errors.get(symbol)) for i, symbol in enumerate(trader.symbols)]
         events = [text for [text] in trader.journal.rows("SELECT message FROM events ORDER BY rowid DESC LIMIT 3")]
@@ -279,8 +280,9 @@ def _position(trader: Trader, ledger: Ledger, i: int, errors: pd.Series | None) 
     shares = member.split if outside or instrument.is_future else member.ratio
     size = 0.0 if member.has_ended else held.sizes[i] * shares + sum(fill[0] for fill in member.unbooked)
     query = f"SELECT size - filled FROM orders WHERE {WAITING} AND symbol = ? ORDER BY rowid"
-    forecaster = trader.policy.fitter_of(member.symbol)
-    chosen = next((refit.choice for refit in reversed(forecaster.refits) if refit.choice), None)
+    logged_as = model_of(trader.config, trader.symbols, member.symbol)
+    refits = load_refits(trader.config, journal, logged_as, latest=1)
+    chosen = next((refit.choice for refit in reversed(refits) if refit.choice), None)
     model = f"{model_name(trader.facts['options'])} {chosen if chosen and chosen.params else ''}".strip()
     orders = [] if member.has_ended else journal.rows(query, member.symbol)
     forecast = None if trader.config.trades_spread else _decided(trader, i, "traded")
@@ -294,8 +296,8 @@ def _position(trader: Trader, ledger: Ledger, i: int, errors: pd.Series | None) 
         hours_old=max(now() - _last_end(trader, member), 0) * 24 / DAY,
         overdue_bars=None if member.has_ended else overdue_bars(trader, member.symbol, _MOST_OVERDUE),
         model=model if chosen else None,
-        next_refit=trader.facts["next_refits"][forecaster.symbol],
-        refit_error=next((refit.error for refit in forecaster.refits[-1:]), "") or None,
+        next_refit=trader.facts.get("next_refits", {}).get(logged_as),
+        refit_error=next((refit.error for refit in refits[-1:]), "") or None,
         error=None if errors is None else float(errors.iloc[-1]),
         error_range=trader.facts["error_ranges"].get(member.symbol),
         forecast_bps=None if forecast is None else forecast / BPS,
@@ -330,12 +332,12 @@ def backtest_ranges(config: PaperConfig, history: MarketData) -> dict[str, list[
     # Where the window takes up nearly all of the history, a shorter one has to stand in.
     options = config.changed(start=None, window=min(config.window or 0, max(2 * len(market) // 3, 2)))
     try:
-        policy = make_policy(options, market.listings)
+        policy = make_policy(options, market.symbols, make_forecasts(options, market).by_symbol)
         for bars_now in market.closings():
             policy.step(bars_now, halted=True)
     except WalkfoldError:
         return {}
-    errors = _rolling_errors(policy.tables([bars.times for bars in members]))
+    errors = _rolling_errors(policy.tables([bars.times for bars in members], {}))
     return {
         symbol: [float(series.min()), float(series.max())] for symbol, series in errors.items() if len(series) > SPAN
     }

@@ -11,7 +11,8 @@ from walkfold.errors import ConfigError
 from walkfold.features.table import with_features
 from walkfold.feeds import MarketData
 from walkfold.feeds.downloading.alpaca_client import PAPER, Client
-from walkfold.feeds.times import DAY, iso_time, moment_span, show_time
+from walkfold.feeds.times import DAY, are_dates, iso_time, moment_span, show_time
+from walkfold.paper import models
 from walkfold.paper.alpaca import AlpacaBroker
 from walkfold.paper.broker import PaperBroker, SimulatedBroker
 from walkfold.paper.closing import Source, following, has_ended, now, step_of
@@ -60,7 +61,12 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
         options["splits"] = splits
     market = as_journalled(trader, market)
     closings = new_bars(trader, market, vetting, earlier.get("splits"))
-    journal_features(trader, market, closings)
+    features = journal_features(trader, market, closings)
+    complete = market.times[market.times.as_unit("ns").asi8 <= closings[-1][0]] if closings else None
+    if complete is not None and (trader.policy.started or _reaches_start(complete, trader.config)):
+        models.forecast(trader, closings, features)
+    else:
+        models.wait_for_start(trader)
     _report(trader, vetting)
     _note_endings(trader, closings, vetting.delisted)
     was_halted = trader.rebalancer.halted
@@ -134,7 +140,7 @@ def _open(journal: Journal, config: PaperConfig, source: MarketData) -> Trader |
     times = source.times
     just_after = times[-1] + pd.Timedelta(DAY if source.daily else 1000)
     config = config.changed(start=config.start or iso_time(just_after, source.daily), until=None)
-    if following(times, config) < moment_span(config.start or "", times.tz, source.daily)[0]:
+    if not _reaches_start(times, config):
         logger.info(
             "The account opens with the last bar before %s. The newest is %s.", config.start, show_time(times[-1])
         )
@@ -145,12 +151,17 @@ def _open(journal: Journal, config: PaperConfig, source: MarketData) -> Trader |
     return trader
 
 
+def _reaches_start(times: pd.DatetimeIndex, config: PaperConfig) -> bool:
+    """Tell whether the last of some times is that of the account's first decision, or a later one."""
+    return following(times, config) >= moment_span(config.start or "", times.tz, are_dates(times))[0]
+
+
 def _carry_on(
     journal: Journal, config: PaperConfig, source: MarketData, state: dict[str, Any], unlisted: set[str]
 ) -> Trader:
     changed, known = changes(state["facts"], config), [member["symbol"] for member in state["instruments"]]
     joining = [bars for bars in source.members if bars.symbol not in known]
-    trader = Trader.restore(config, journal, state, models=not (changed or joining))
+    trader = Trader.restore(config, journal, state, deciding=not (changed or joining))
     accounted_for = {*source.symbols, *unlisted, *(member.symbol for member in trader.members if member.has_ended)}
     if (changed or joining) and (gone := [symbol for symbol in known if symbol not in accounted_for]):
         raise ConfigError(f"The data no longer holds {', '.join(gone)}. Put that back, or name a new --state.")
@@ -169,7 +180,7 @@ def _carry_on(
     if changed or joining:
         trader.admit(source)
         backfill_features(trader, source)
-        trader.rebuild()
+        models.rebuild(trader)
     if changed:
         trader.facts["error_ranges"] = backtest_ranges(config, trader.seen())
     return trader

@@ -11,17 +11,18 @@ import pandas as pd
 
 from walkfold.execution import Ledger, value_of
 from walkfold.execution.ledger import delist
-from walkfold.feeds import Bars, FeatureTable, Listing, MarketData
+from walkfold.feeds import Bars, FeatureTable, MarketData
 from walkfold.feeds.checking.splits import adjusted_volume
 from walkfold.feeds.downloading.alpaca import alpaca_name
-from walkfold.feeds.times import LAPSE, moment_span, show_time, wall_times, zone_name
-from walkfold.paper.journal import Journal, move_logs
+from walkfold.feeds.times import show_time, wall_times, zone_name
+from walkfold.paper.journal import Journal
+from walkfold.paper.logs import journal_decisions, journal_refits
 from walkfold.paper.settings import PaperConfig
-from walkfold.portfolio import Instrument, Policy, Rebalancer, TradingParams, make_policy
+from walkfold.portfolio import Instrument, Policy, Rebalancer, TradingParams, make_forecaster, make_policy
 from walkfold.portfolio.params import limits_of
-from walkfold.portfolio.policy import step_through
 from walkfold.portfolio.prices import Liquidity
 from walkfold.portfolio.rebalancer import Positions
+from walkfold.validators import Forecaster
 
 logger = logging.getLogger("walkfold")
 
@@ -186,8 +187,11 @@ class Trader:
         Cash, positions, closes and simulated orders, on the account's scale.
     facts : dict
         The rest of the state: the record of the options, and what the checks of new bars and the status keep.
-    unread : dict or None
-        The policy's committed state, where its models have not been rebuilt from it.
+    forecaster : Forecaster or None
+        The models, once a step has needed them.
+    stored : dict
+        The committed state of the ``policy`` and the ``models``, for whichever has not been restored from it. That
+        of the models may be None, and they are then walked through the whole journal.
     """
 
     config: PaperConfig
@@ -197,7 +201,8 @@ class Trader:
     rebalancer: Rebalancer
     ledger: Ledger
     facts: dict[str, Any]
-    unread: dict[str, Any] | None = None
+    forecaster: Forecaster | None = None
+    stored: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def open(cls, config: PaperConfig, journal: Journal, history: MarketData) -> "Trader":
@@ -212,54 +217,42 @@ class Trader:
         history : MarketData
             The bars so far, which give the symbols and settle the window. None is handled yet.
         """
-        policy = make_policy(config, _expecting_start(history.listings, config))
-        config = config.changed(**policy.settled)
+        config = config.changed(**make_forecaster(config, history.listings, opens_at_end=True).settled)
+        policy = make_policy(config, history.symbols, ())
         members = [PaperSymbol(bars.symbol, zone_name(bars.times.tz), bars.utc_offset) for bars in history.members]
         ledger = Ledger([config.cash], Positions(*([0.0] * len(members) for _ in Positions._fields)))
         rebalancer = _rebalancer(config, members)
-        return cls(config, journal, members, policy, rebalancer, ledger, {"id": secrets.token_hex(6)})
-
-    @classmethod
-    def restore(cls, config: PaperConfig, journal: Journal, state: dict[str, Any], models: bool = True) -> "Trader":
-        """Carry on from a committed state.
-
-        Parameters
-        ----------
-        config : PaperConfig
-            The options to carry on with.
-        journal : Journal
-            The account's history.
-        state : dict
-            What `Journal.state` returned.
-        models : bool
-            Whether to restore the policy too. Otherwise it is a new one, and its state is kept in `unread`.
-        """
-        members = [PaperSymbol(**stored) for stored in state["instruments"]]
-        policy = make_policy(config, [Listing(member.symbol) for member in members])
-        rebalancer = _rebalancer(config, members)
-        rebalancer.restore(state["planner"])
-        if models:
-            policy.restore(state["stepper"])
         return cls(
-            config,
-            journal,
-            members,
-            policy,
-            rebalancer,
-            Ledger([state["cash"]], Positions(*state["held"])),
-            state["facts"],
-            None if models else state["stepper"],
+            config, journal, members, policy, rebalancer, ledger, {"id": secrets.token_hex(6)}, stored={"models": None}
         )
 
+    @classmethod
+    def restore(cls, config: PaperConfig, journal: Journal, state: dict[str, Any], deciding: bool = True) -> "Trader":
+        """Carry on from a committed state. Unless it is `deciding` under the same options, the policy is a new one."""
+        members = [PaperSymbol(**stored) for stored in state["instruments"]]
+        policy = make_policy(config, [member.symbol for member in members], ())
+        stored = {"policy": state["policy"], "models": state["models"]}
+        if deciding:
+            policy.restore(stored.pop("policy"))
+        rebalancer = _rebalancer(config, members)
+        rebalancer.restore(state["planner"])
+        ledger = Ledger([state["cash"]], Positions(*state["held"]))
+        return cls(config, journal, members, policy, rebalancer, ledger, state["facts"], stored=stored)
+
     def commit(self) -> None:
-        move_logs(self.policy, self.journal)
-        state = {"cash": self.cash, "held": self.ledger.positions, "instruments": list(map(asdict, self.members))}
-        if self.unread is None:
-            self.facts["next_refits"] = {
-                symbol: forecaster.next_refit() for symbol, forecaster in self.policy.fitters.items()
-            }
-        parts = {"stepper": self.unread or self.policy.to_state(), "planner": self.rebalancer.to_state()}
-        self.journal.commit(state | parts | {"facts": self.facts})
+        journal_decisions(self.policy, self.journal)
+        state = {
+            "cash": self.cash,
+            "held": self.ledger.positions,
+            "instruments": list(map(asdict, self.members)),
+            "planner": self.rebalancer.to_state(),
+            "policy": self.policy.to_state(),
+        }
+        if self.forecaster:
+            journal_refits(self.forecaster, self.journal)
+            state["models"] = self.forecaster.to_state()
+            self.facts["next_refits"] = {walk.name: walk.next_refit() for walk in self.forecaster.walks}
+        self.journal.commit(state | self.stored | {"facts": self.facts})
 
     @property
     def symbols(self) -> list[str]:
@@ -409,30 +402,6 @@ class Trader:
             column[:] = [column[i] for i in order]
         self.rebalancer.instruments = [Instrument.of(self.config, symbol) for symbol in self.symbols]
 
-    def rebuild(self) -> None:
-        """Bring a new policy up to date on the journalled bars. The decisions that were recorded stand."""
-        seen, self.unread = self.seen(), None
-        self.policy = make_policy(self.config, _expecting_start(seen.listings, self.config))
-        for _ in step_through(self.policy, self.config, seen):
-            pass
-        move_logs(self.policy, None)
-
 
 def _rebalancer(config: PaperConfig, members: list[PaperSymbol]) -> Rebalancer:
     return Rebalancer(limits_of(TradingParams.of(config)), [Instrument.of(config, member.symbol) for member in members])
-
-
-def _expecting_start(listings: list[Listing], config: PaperConfig) -> list[Listing]:
-    """Give each symbol that is still trading a bar at the start, so that its latest counts as the last before."""
-    expecting = []
-    for listing in listings:
-        times = listing.times
-        if times is not None and len(times):
-            start = moment_span(config.start or "", times.tz, False)[0]
-            newest = max(
-                wall_times(other.times[-1:])[0] for other in listings if other.times is not None and len(other.times)
-            )
-            if newest - LAPSE <= (last := wall_times(times[-1:])[0]) < start:
-                times = times.append(times[-1:] + pd.Timedelta(start - last))
-        expecting.append(replace(listing, times=times))
-    return expecting

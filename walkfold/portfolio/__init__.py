@@ -4,7 +4,7 @@ from walkfold.portfolio.allocation import FRESH, OUT, STALE
 from walkfold.portfolio.costs import BPS
 from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.params import TradingParams
-from walkfold.portfolio.policy import Policy, make_forecasts, make_policy
+from walkfold.portfolio.policy import Policy, make_forecaster, make_forecasts, make_policy
 from walkfold.portfolio.rebalancer import Rebalancer
 from walkfold.portfolio.signals import Outlook, Rules
 
@@ -19,6 +19,7 @@ __all__ = [
     "Rebalancer",
     "Rules",
     "TradingParams",
+    "make_forecaster",
     "make_forecasts",
     "make_policy",
 ]

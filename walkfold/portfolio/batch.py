@@ -31,7 +31,7 @@ from walkfold.portfolio.signals import Outlook, built_in_signal
 from walkfold.portfolio.spread import Bands, spread_weights
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.utils.compiled import allow_in_kernels, kernel
-from walkfold.validators import Forecasts
+from walkfold.validators import SymbolForecasts
 
 _ALLOCATING = (allocation.fill_side, allocation.leverage_for, covariance.portfolio_volatility, update_covariance)
 allow_in_kernels(allocation, costs, covariance, params, signals, allocating=_ALLOCATING)
@@ -63,7 +63,7 @@ class SignalInputs(NamedTuple):
     covariance: Floats
 
     @classmethod
-    def of(cls, options: StrategyOptions, market: MarketData, forecasts: Sequence[Forecasts]) -> "SignalInputs":
+    def of(cls, options: StrategyOptions, market: MarketData, forecasts: Sequence[SymbolForecasts]) -> "SignalInputs":
         """Line up forecasts in time, as a policy would bar by bar.
 
         Parameters
@@ -72,13 +72,13 @@ class SignalInputs(NamedTuple):
             Those that made the forecasts.
         market : MarketData
             The bars from which they were made.
-        forecasts : sequence of Forecasts
+        forecasts : sequence of SymbolForecasts
             One for each symbol, or a single one for a spread.
         """
         moves, known = np.zeros((0, 0)), np.zeros((0, 0))
         if options.trades_spread:
             [made] = forecasts
-            spreads = np.column_stack([made.column("spread"), made.column("hedge")])
+            spreads = np.column_stack([made.column("spread", len(market)), made.column("hedge", len(market))])
             weights = np.array(spread_weights(spreads, Bands.of(options))[made.first_bar :])
             fresh = np.full_like(weights, FRESH)
             return cls(fresh, weights, weights, weights, fresh, moves, known)
@@ -91,8 +91,12 @@ class SignalInputs(NamedTuple):
 
         counts = [rows.searchsorted(np.arange(len(market)), "right") for rows in market.rows]
         started = np.column_stack([count > made.first_bar for count, made in zip(counts, forecasts, strict=True)])
-        first = int(started.any(axis=1).argmax())
-        seen = (latest(made.column(name) for made in forecasts) for name in ("traded", "std", "volatility"))
+        deciding = [
+            rows[max(made.first_bar, made.first_decision) :] for rows, made in zip(market.rows, forecasts, strict=True)
+        ]
+        first = min(int(rows[0]) for rows in deciding if len(rows))
+        sized = list(zip(forecasts, map(len, market.members), strict=True))
+        seen = (latest(made.column(name, bars) for made, bars in sized) for name in ("traded", "std", "volatility"))
         status = np.full(started.shape, float(FRESH))
         if ragged := [column for column, rows in enumerate(market.rows) if len(rows) < len(market)]:
             now = np.empty(len(market), dtype=np.int64)
@@ -105,12 +109,10 @@ class SignalInputs(NamedTuple):
                 status[market.rows[column], column] = FRESH
         status *= started
         due = status.copy() if options.rebalance else status
-        for column, (rows, bars) in enumerate(
-            zip(market.rows, market.members, strict=True) if options.rebalance else ()
-        ):
-            deciding = started[rows, column]
-            periods = period_of(options.rebalance or 1, wall_times(bars.times)[deciding], rows[deciding] - first)
-            due[rows[deciding][1:][np.diff(periods) == 0], column] = STALE
+        for column, rows in enumerate(deciding) if options.rebalance else ():
+            times = wall_times(market.members[column].times)
+            periods = period_of(options.rebalance or 1, times[len(times) - len(rows) :], rows - first)
+            due[rows[1:][np.diff(periods) == 0], column] = STALE
         if params.TradingParams.of(options).targets_portfolio and len(forecasts) > 1:
             moves = np.nan_to_num(market.align(np.diff(np.log(bars.close), prepend=np.nan) for bars in market.members))
             known = np.zeros((len(forecasts), len(forecasts)))

@@ -12,7 +12,7 @@ from walkfold.feeds import Bars
 from walkfold.feeds.checking.splits import adjusted_volume
 from walkfold.feeds.times import DAY
 from walkfold.utils.arrays import Floats, Ints, Records
-from walkfold.validators.forecaster import VOLATILITY_DECAY
+from walkfold.validators.volatility import VOLATILITY_DECAY
 
 DELISTED_AFTER = 90.00001
 """The days of silence after which a symbol that has ended no longer ties up the account. Until then it may be merely

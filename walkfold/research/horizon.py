@@ -2,22 +2,24 @@
 
 import math
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import numpy as np
 import pandas as pd
 
 from walkfold.config import DataOptions, ForecastOptions, gather, takes
 from walkfold.errors import ConfigError, DataError, ModelError
+from walkfold.features import History, NewBars
 from walkfold.features.table import with_features
-from walkfold.feeds import BarFrequency, Bars, Listing, MarketData, load_bars
+from walkfold.feeds import BarFrequency, Bars, MarketData, load_bars
 from walkfold.feeds.times import DAY, wall_times
 from walkfold.metrics.significance import NORMAL
 from walkfold.predictors import Model, State
 from walkfold.utils.arrays import Floats
 from walkfold.validators import Forecaster
 from walkfold.validators.refit import Refitter
-from walkfold.validators.warmup import bars_without_row, warmup_at
+from walkfold.validators.volatility import Volatility
+from walkfold.validators.walk import SymbolWalk
 
 if TYPE_CHECKING:
     from walkfold.config import keywords
@@ -86,15 +88,18 @@ def static_forecast(bars: Bars, options: ForecastOptions, horizon: int) -> pd.Da
             f"{reason}, so it cannot take a classifier or features past the next bar.\n"
             "Use --horizon 1, or run a backtest of the longer forecast."
         )
-    forecaster = _at_origin(bars, options)
-    if forecaster.tracker is None:
-        raise ModelError(f"The model could not be fitted: {forecaster.refits[-1].error}")
-    known = slice(forecaster.latest.bars, forecaster.latest.bars + horizon)
-    wall, days = wall_times(bars.times)[known].tolist(), _due(forecaster.frequency, forecaster.latest.time, horizon)
+    walk = _at_origin(bars, options)
+    if walk.tracker is None:
+        raise ModelError(f"The model could not be fitted: {walk.refits[-1].error}")
+    fit, history = walk.tracker.fit, walk.history
+    frequency = history.frequency(len(history) - 1, walk.first_fit)
+    known = slice(len(history), len(history) + horizon)
+    days = _due(frequency, int(history.times[-1]), horizon)
     # Bars that have come are shown at their real times, though the model did not know those.
-    wall += _due(forecaster.frequency, wall[-1] if wall else forecaster.latest.time, horizon - len(wall))
-    model, state = forecaster.tracker.fit.model, forecaster.tracker.state
-    features = forecaster.tracker.known
+    wall = wall_times(bars.times)[known].tolist()
+    wall += _due(frequency, wall[-1] if wall else int(history.times[-1]), horizon - len(wall))
+    model, state = fit.model, fit.state
+    features = history.dataset().known_for(len(history.values))
     for name, value in zip(bars.features.names if bars.features else (), features, strict=False):
         if math.isnan(value):
             raise DataError(f"The feature {name} has no value at the origin. Give it one, or move that with --start.")
@@ -103,39 +108,38 @@ def static_forecast(bars: Bars, options: ForecastOptions, horizon: int) -> pd.Da
     # The response to a first shock of one standard deviation is that to every later one, delayed.
     response = shocked - path if options.on == "price" else (shocked - path).cumsum()
     spread = np.sqrt(np.cumsum(response**2)) * (math.nan if std is None else 1)
-    centre = path if options.on == "price" else math.log(forecaster.latest.close) + path.cumsum()
-    steps = np.diff(forecaster.tracker.fit.sample.target)
+    centre = path if options.on == "price" else math.log(history.closes[-1]) + path.cumsum()
+    steps = np.diff(fit.sample.target)
     strays = options.on == "price" and steps.any() and (std or 0) > _FAR_WORSE * math.sqrt(np.mean(steps**2))
     table = {"forecast": centre}
     for level in (80, 95):
-        width = _walk_margin(centre, forecaster, level / 100) if strays else NORMAL.inv_cdf(0.5 + level / 200) * spread
+        width = _walk_margin(centre, history, level / 100) if strays else NORMAL.inv_cdf(0.5 + level / 200) * spread
         table |= {f"low_{level}": centre - width, f"high_{level}": centre + width}
     prices = pd.DataFrame(table) if options.on == "price" else np.exp(pd.DataFrame(table).clip(-700, 700))
     prices.insert(0, "time", pd.to_datetime(wall))
     return prices.assign(actual=pd.Series(bars.close[known]))
 
 
-def _walk_margin(path: Floats, forecaster: Forecaster, share: float) -> Floats:
+def _walk_margin(path: Floats, history: History, share: float) -> Floats:
     """Return how far from a path a random walk from the last close stays with this probability.
 
     The errors of a model that the price strays from last for months, so its standard deviation says little of the next.
     """
-    latest = forecaster.latest
-    spread = latest.close * np.sqrt(latest.variance * np.arange(1, len(path) + 1))
+    close = history.closes[-1]
+    [volatility] = Volatility(history, False, 1.0).over(range(len(history) - 1, len(history)), None)
+    spread = close * volatility * np.sqrt(np.arange(1, len(path) + 1))
     # A quantile of the folded normal. The further the path is from the close, the fewer misses fall on its far side.
     far_side = np.geomspace((1 - share) / 2, 1e-9, 200)
     far, near = (np.array([NORMAL.inv_cdf(1 - miss) for miss in side]) for side in (far_side, 1 - share - far_side))
-    offset = np.abs(path - latest.close)
+    offset = np.abs(path - close)
     return np.asarray(offset + spread * np.interp(offset / spread, (far - near) / 2, near))
 
 
-def _at_origin(bars: Bars, options: ForecastOptions) -> Forecaster:
-    warmup = None if options.start else warmup_at(options, len(bars) - bars_without_row(options))
-    forecaster = Forecaster(options, Listing(bars.symbol, bars.times, features=bars.features), warmup)
-    for bar in bars.each():
-        if forecaster.step(*bar):
-            break
-    return forecaster
+def _at_origin(bars: Bars, options: ForecastOptions) -> SymbolWalk:
+    market = MarketData.of(bars)
+    forecaster = Forecaster(options, market.listings, volatility=False, opens_at_end=options.start is None)
+    forecaster.advance([NewBars.of(market, 0).take(slice((forecaster.opening or 0) + 1))])
+    return cast(SymbolWalk, forecaster.walks[0])
 
 
 def _due(frequency: BarFrequency, time: int, count: int) -> list[int]:

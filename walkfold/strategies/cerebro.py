@@ -1,7 +1,7 @@
 """Run market data through a Cerebro of walkfold's own."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,12 +11,12 @@ import pandas as pd
 
 from walkfold.config import EVERY_SERIES, Config, StrategyOptions
 from walkfold.errors import ConfigError
-from walkfold.feeds import Listing, MarketData
+from walkfold.feeds import MarketData
 from walkfold.feeds.rates import load_rate
 from walkfold.feeds.times import bars_per_year, wall_times
 from walkfold.metrics import Account
 from walkfold.metrics.performance import without_deposits
-from walkfold.portfolio import Instrument, Policy, make_policy
+from walkfold.portfolio import Instrument, make_forecaster
 from walkfold.portfolio.costs import has_fees
 from walkfold.portfolio.instrument import PER_SYMBOL
 from walkfold.result import Result
@@ -29,14 +29,13 @@ from walkfold.strategies.internals import bt
 from walkfold.strategies.own_broker import GatedBroker, MarginBroker
 from walkfold.strategies.strategy import WalkForwardStrategy
 from walkfold.utils.arrays import Floats, Rows
-from walkfold.validators import Forecasts
-from walkfold.validators.pool import POOLED
+from walkfold.validators import Forecaster, Forecasts
 
 
 def run_cerebro(
     config: Config,
     market: MarketData,
-    forecasts: Sequence[Forecasts] = (),
+    forecasts: Forecasts | None = None,
     watcher: Callable[[Any], object] | None = None,
 ) -> Result:
     """Trade in backtrader, and return what the P&L analyzer makes of it.
@@ -47,8 +46,8 @@ def run_cerebro(
         Gives the broker its cash and costs, and says which strategy runs with which params.
     market : MarketData
         Each of its symbols becomes a feed.
-    forecasts : sequence of Forecasts
-        Made in advance. Without them, the strategy makes its own bar by bar.
+    forecasts : Forecasts, optional
+        Made in advance. Without them, the strategy makes its own.
     watcher : callable, optional
         Called with the strategy after each bar.
     """
@@ -75,7 +74,7 @@ class Track(NamedTuple):
     orders: int
 
 
-def track(config: Config, market: MarketData, forecasts: Sequence[Forecasts] = ()) -> Track:
+def track(config: Config, market: MarketData, forecasts: Forecasts | None = None) -> Track:
     """Trade as `run_cerebro` does, but faster: keep no books, and drop what the strategy prints.
 
     Parameters
@@ -84,7 +83,7 @@ def track(config: Config, market: MarketData, forecasts: Sequence[Forecasts] = (
         The options of the run.
     market : MarketData
         The bars to trade.
-    forecasts : sequence of Forecasts
+    forecasts : Forecasts, optional
         Made in advance, for a model.
     """
     with redirect_stdout(io.StringIO()):
@@ -106,11 +105,11 @@ def first_traded(config: Config, market: MarketData) -> tuple[pd.Timestamp, int 
         The bars that it trades.
     """
     if config.strategy is None:
-        policy = make_policy(config, market.listings)
-        return _first_forecast(policy, market), policy.settled["window"]
+        forecaster = make_forecaster(config, market.listings)
+        return _first_forecast(forecaster, market), forecaster.settled["window"]
     with redirect_stdout(io.StringIO()):
         try:
-            _run(config, market, (), _Probe)
+            _run(config, market, None, _Probe)
         except _Started as started:
             strategy = started.strategy
     start = custom.start_row(config, market)
@@ -120,21 +119,14 @@ def first_traded(config: Config, market: MarketData) -> tuple[pd.Timestamp, int 
         return market.times[custom.ready_row(strategy, market) + 1], None
     ready = custom.ready_row(strategy, market) if custom.waits_for_next(strategy) else 0
     traded = market.common() if strategy._options.trades_spread else market
-    return max(market.times[ready + 1], _first_forecast(strategy._policy, traded)), None
+    return max(market.times[ready + 1], _first_forecast(strategy._forecaster, traded)), None
 
 
-def _first_forecast(policy: Policy, market: MarketData) -> pd.Timestamp:
-    times = {POOLED: market.times} | {bars.symbol: bars.times for bars in market.members}
-    return min(
-        times[symbol][bar]
-        for symbol, forecaster in policy.fitters.items()
-        if forecaster.warmup and (bar := forecaster.bar_of(forecaster.warmup.rows)) < len(times[symbol])
-    )
+def _first_forecast(forecaster: Forecaster, market: MarketData) -> pd.Timestamp:
+    return market.times[(forecaster.opening or 0) + 1]
 
 
-def _run(
-    config: Config, market: MarketData, forecasts: Sequence[Forecasts], analyzer: type, watcher: Any = None
-) -> Any:
+def _run(config: Config, market: MarketData, forecasts: Forecasts | None, analyzer: type, watcher: Any = None) -> Any:
     """Run with one kind of `_Analyzer`, and return it."""
     config = _for_symbols(config, market.symbols)
     cerebro, costs = bt.Cerebro(stdstats=False, tz=0), {name: getattr(config, name) for name in COST_OPTIONS}
@@ -184,15 +176,16 @@ def _for_symbols(config: Config, symbols: list[str]) -> Config:
 
 
 class _Strategy(WalkForwardStrategy):
-    params = (("made", ()),)
+    params = (("made", None),)
 
     def _attach_features(self) -> None:
         """The run has worked them out."""
         for reader in self._readers:
             reader.listing = replace(reader.listing, features=reader.data.bars.features)
 
-    def _make_policy(self, listings: list[Listing]) -> Policy:
-        return make_policy(self._options, listings, self.p.made)
+    def _forecasts_made(self) -> Forecasts | None:
+        made: Forecasts | None = self.p.made
+        return made
 
 
 class _Analyzer(bt.Analyzer):

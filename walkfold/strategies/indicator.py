@@ -1,36 +1,22 @@
 """Forecasts as an indicator, on a feed, a line or another indicator."""
 
 import math
-from array import array
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from walkfold.config import ForecastOptions, takes
 from walkfold.errors import ConfigError, DataError
-from walkfold.feeds import Bar
+from walkfold.features import NewBars
+from walkfold.feeds import Bar, FeatureTable
 from walkfold.feeds.times import show_time
 from walkfold.strategies.features import feed_features, refuse_look_ahead
 from walkfold.strategies.internals import ModelIndicator, feed_behind, minimum_period, postpone
 from walkfold.strategies.params import as_params, from_params
 from walkfold.strategies.reader import FeedReader
 from walkfold.validators import Forecaster
-
-
-class _Shown:
-    """The features of the bars on which an input had a value, which are the only ones that its model counts."""
-
-    def __init__(self, source: Any) -> None:
-        self._source, self._cells = source, array("d")
-        self.names, self.origins = (), ()
-
-    def read(self, bar: int, is_shown: bool) -> None:
-        row = self._source.row(bar)
-        if is_shown:
-            self._cells.extend(row)
-        self.names, self.origins = self._source.names, self._source.origins
-
-    def row(self, number: int) -> tuple[float, ...]:
-        return tuple(self._cells[number * len(self.names) : (number + 1) * len(self.names)])
 
 
 @takes(ForecastOptions)
@@ -71,21 +57,24 @@ class ForecastIndicator(ModelIndicator):
         self._is_price = self.data.lines[0] is getattr(feed.lines, "close", None)
         self._is_preloaded = bool(feed.buflen())
         self._seen, self._skipped = 0, minimum_period(self.data) - 1
-        [source] = feed_features(self._options, [self._reader])
-        self._known = source and _Shown(source)
-        listing = replace(self._reader.listing, features=self._known)
+        [self._features] = feed_features(self._options, [self._reader])
+        listing = self._reader.listing
         self._listing = listing if listing.times is None else replace(listing, times=listing.times[self._skipped :])
         self._restart(bool(self.p.differences))
-        # The bars before the first forecast, and None from then on.
-        self._early: list[Bar] | None = []
+        # Each bar that the model has yet to see: its place in the lines, its prices and its features.
+        self._waiting: list[tuple[int, Bar, Sequence[float]]] = []
+        # Those that it saw before its first forecast, and None from then on.
+        self._early: list[tuple[int, Bar, Sequence[float]]] | None = []
+        self._latest_time: int | None = None
         warmup = self._forecaster.warmup
         self._knows_start = warmup is not None
         if warmup:
-            self.addminperiod(self._forecaster.bar_of(warmup.rows))
+            self.addminperiod(warmup.first_fits[0] + 1)
 
     def _restart(self, differences: bool) -> None:
-        self._forecaster = Forecaster(self._options, self._listing)
-        self._forecaster.differences = differences
+        self._differences = differences
+        self._forecaster = Forecaster(self._options, [self._listing], volatility=False, differences=differences)
+        self._bars_shown = 0
 
     def prenext(self) -> None:
         self.next()
@@ -95,18 +84,36 @@ class ForecastIndicator(ModelIndicator):
             return
         self._seen = len(self)
         bar = self._read() if len(self) > self._skipped else None
-        if self._known:
-            self._known.read(len(self) - 1, is_shown=bool(bar))
-        forecast = bar and self._forecaster.step(*bar)
-        if forecast:
-            self._early = None
-            self.lines.forecast[0], self.lines.std[0] = forecast.change, forecast.std
-            self.lines.traded[0] = forecast.traded if self._is_price else forecast.change
-        elif self._early is not None:
-            if bar:
-                self._early.append(bar)
-            if not self._knows_start and len(self) > self._skipped:
+        features = self._features.row(len(self) - 1) if self._features else ()
+        if bar:
+            self._waiting.append((len(self) - 1, bar, features))
+            self._latest_time = bar[0]
+        # A subclass's own code may read the lines straight after this.
+        may_wait = self._is_in_one_block and self._knows_start and type(self).next is ForecastIndicator.next
+        if not may_wait:
+            self._end_block()
+            if self._early is not None and not self._knows_start and len(self) > self._skipped:
                 postpone(self)
+
+    def _end_block(self) -> None:
+        """Show the model the bars that wait, and write their forecasts into the lines."""
+        waiting, self._waiting = self._waiting, []
+        if not waiting:
+            return
+        places, bars, features = zip(*waiting, strict=True)
+        source = self._features
+        table = source and FeatureTable(source.names, source.origins, np.array(features, np.float64))
+        self._forecaster.advance([NewBars.from_tuples(range(len(bars)), list(bars), table)])
+        for number, place in enumerate(places, self._bars_shown):
+            if forecast := self._forecaster.by_symbol[0].at(number):
+                self._early = None
+                ago = place - (len(self) - 1)
+                self.lines.forecast[ago] = forecast.change
+                self.lines.traded[ago] = forecast.traded if self._is_price else forecast.change
+                self.lines.std[ago] = forecast.std
+        self._bars_shown += len(waiting)
+        if self._early is not None:
+            self._early += waiting
 
     def _current(self, line: Any) -> float:
         """Under ``runonce`` only the input moves from bar to bar, so the feed behind it is read by bar number."""
@@ -116,20 +123,20 @@ class ForecastIndicator(ModelIndicator):
         """Return the input's new value as a bar, or None where an indicator has none."""
         reader, value = self._reader, self.data[0]
         time = reader.time_of(len(self) - 1, self._current(reader.data.lines.datetime))
-        if self._forecaster.latest.bars and time <= self._forecaster.latest.time:
+        if self._latest_time is not None and time <= self._latest_time:
             raise reader.disorder(time)
-        if not math.isfinite(value) and (self._forecaster.differences or not self._is_price):
+        if not math.isfinite(value) and (self._differences or not self._is_price):
             return None
-        if not (self._forecaster.differences or 0 < value < math.inf):
+        if not (self._differences or 0 < value < math.inf):
             self._take_differences(time, value)
         return time, self._current(reader.data.lines.open) if self._is_price else math.nan, value
 
     def _take_differences(self, time: int, value: float) -> None:
+        self._end_block()
         if self._early is None or self._is_price or self.p.differences is not None:
             raise DataError(
                 f"{self._reader.symbol}: the input on {show_time(time)} is {value:g}, and returns need positive "
                 "values.\nDrop that bar or, if it is not a price, pass differences=True."
             )
         self._restart(True)
-        for bar in self._early:
-            self._forecaster.step(*bar)
+        self._waiting, self._early = self._early, []

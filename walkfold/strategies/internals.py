@@ -479,7 +479,13 @@ class Strategy(bt.Strategy):
 class ModelIndicator(bt.Indicator):
     """An indicator that steps through its input under ``runonce`` too. A plot labels it with its `model` alone."""
 
+    _is_in_one_block = False
+
+    def _end_block(self) -> None:
+        """Fill in the lines for the bars that have been stepped through while `_is_in_one_block`."""
+
     def _step_through(self, start: int, end: int, step: str) -> None:
+        self._is_in_one_block = True
         # backtrader's own loop moves an input that is an indicator no further than the feed behind that has moved.
         for _ in range(start, min(end, self.buflen())):
             self.data.lines.advance()
@@ -487,6 +493,8 @@ class ModelIndicator(bt.Indicator):
                 indicator.advance()
             self.lines.advance()
             getattr(self, step)()
+        self._is_in_one_block = False
+        self._end_block()
 
     preonce = partialmethod(_step_through, step="prenext")
     oncestart = partialmethod(_step_through, step="nextstart")

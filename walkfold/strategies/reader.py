@@ -12,13 +12,16 @@ import numpy as np
 import pandas as pd
 
 from walkfold.errors import ConfigError, DataError
-from walkfold.feeds import Bar, Bars, Listing
-from walkfold.feeds.market import shared_stamps
+from walkfold.features import NewBars
+from walkfold.feeds import Bar, Bars, FeatureTable, Listing
+from walkfold.feeds.market import all_times, shared_stamps
 from walkfold.feeds.opens import JUDGED_BARS, idle_bars, opens_to_fill_at
 from walkfold.feeds.times import DAY, as_bar_times, market_offset, show_time, wall_times
 from walkfold.strategies.feed import Activity, BarsFeed, LocalZone, to_stamps, to_times, to_wall_time
 from walkfold.strategies.internals import add_first_filter, bt, filters_of, stated_zone, symbol_of, timeframe_of
 from walkfold.utils.arrays import Bools, Floats, Ints
+
+_NO_BARS = NewBars.from_tuples([], [])
 
 
 def zone_of(data: Any) -> tzinfo | None:
@@ -95,6 +98,7 @@ class FeedReader:
         self.activity = Activity(data)
         self._recent: deque[Bar] = deque(maxlen=JUDGED_BARS + 2)
         self._opens: Floats | None = None
+        self.is_preloaded = bool(data.buflen())
         self.changes_opens = fill != "next-open" and hasattr(data.lines, "open")
         if self.changes_opens and times is not None and (self._exact or data.buflen()):
             self._settle_opens(times)
@@ -259,11 +263,42 @@ class FeedReader:
         self._recent.append((time, lines.open[0], close))
         return time, self.open(), close
 
+    def as_block(self, bar: Bar | None) -> NewBars:
+        """Return the bar that has just been read, if any, as its part of a block of one close."""
+        if bar is None:
+            return _NO_BARS
+        features = source = self.listing.features
+        if source:
+            values = np.array([source.row(len(self) - 1)], np.float64)
+            features = FeatureTable(source.names, source.origins, values)
+        return NewBars.from_tuples([0], [bar], features)
+
+    def all_bars(self, clock: pd.DatetimeIndex) -> NewBars | None:
+        """Return every bar of a preloaded feed, unless its features come bar by bar, or `read` will refuse one."""
+        data, times, features = self.data, self.listing.times, self.listing.features
+        if times is None or not (features is None or isinstance(features, FeatureTable)):
+            return None
+        closes = np.array(data.close.array[: len(times)])
+        if len(closes) < len(times) or not (times.is_unique and np.all((closes > 0) & (closes < math.inf))):
+            return None
+        opens = np.array(data.open.array[: len(times)]) if self._opens is None else self._opens
+        rows = clock.as_unit("ns").asi8.searchsorted(times.as_unit("ns").asi8)
+        return NewBars(rows, wall_times(times), opens, closes, features)
+
     def times(self) -> pd.DatetimeIndex:
         """Return the times of the bars read so far."""
         if self._own_times is not None and self.listing.times is not None:
             return self.listing.times[: len(self)]
         return times_of(self.data, np.array(self._stamps))
+
+
+def whole_block(readers: Sequence[FeedReader]) -> list[NewBars] | None:
+    """Return all the bars of some feeds as one block, or None unless each has `all_bars`."""
+    if not all(reader.is_preloaded for reader in readers):
+        return None
+    clock = all_times([reader.listing.times for reader in readers])
+    block = [bars for reader in readers if (bars := reader.all_bars(clock))]
+    return block if len(block) == len(readers) else None
 
 
 def share_periods(readers: Sequence[FeedReader]) -> bool:

@@ -11,13 +11,14 @@ from walkfold.config import ForecastOptions, SignalOptions, StrategyOptions, tak
 from walkfold.config.values import parse_symbols
 from walkfold.errors import ConfigError, ModelError, suggestion
 from walkfold.features.cross import outside_findings
-from walkfold.feeds import Bar, Listing
+from walkfold.feeds import Bar
 from walkfold.feeds.times import show_time
 from walkfold.metrics import Decisions
-from walkfold.portfolio import Instrument, Policy, Rebalancer, TradingParams, make_policy
+from walkfold.portfolio import Instrument, Rebalancer, TradingParams, make_forecaster, make_policy
 from walkfold.portfolio.allocation import within_caps
 from walkfold.portfolio.checks import refuse_strangers
 from walkfold.portfolio.params import limits_of
+from walkfold.portfolio.policy import spread_scorer
 from walkfold.portfolio.rebalancer import note_rebalance_dates
 from walkfold.strategies.broker import Broker
 from walkfold.strategies.features import feed_features
@@ -32,9 +33,10 @@ from walkfold.strategies.internals import (
     timeframe_of,
 )
 from walkfold.strategies.params import as_params, from_params
-from walkfold.strategies.reader import FeedReader, mend_opens, share_periods
+from walkfold.strategies.reader import FeedReader, mend_opens, share_periods, whole_block
 from walkfold.strategies.router import OrderRouter, shared_feed
 from walkfold.strategies.sizer import Stakes, refuse_other_sizing
+from walkfold.validators import Forecasts
 
 logger = logging.getLogger("walkfold")
 _STOCK_BROKER_BUFFER = 0.02
@@ -136,8 +138,13 @@ class WalkForwardStrategy(Strategy):
         for reader in self._readers if self._restamped and isinstance(self.broker, Broker) else ():
             self.broker.terms_of(reader.data).stamps = reader.all_stamps()
         self._attach_features()
-        self._policy = self._make_policy([reader.listing for reader in self._readers])
-        symbols = self._policy.symbols
+        symbols = [reader.symbol for reader in self._readers]
+        self._made = self._forecasts_made()
+        self._forecaster: Any = None
+        if self._made is None:
+            self._forecaster = make_forecaster(options, [reader.listing for reader in self._readers])
+        self._policy = make_policy(options, symbols, (self._made or self._forecaster).by_symbol)
+        self._needs_bars = self._made is None
         refuse_strangers(options, symbols)
         instruments = [Instrument.of(options, symbol) for symbol in symbols]
         self._rebalancer = Rebalancer(limits_of(TradingParams.of(options), self._cash_buffer()), instruments)
@@ -159,8 +166,9 @@ class WalkForwardStrategy(Strategy):
         for reader, features in zip(self._readers, feed_features(self._options, self._readers), strict=True):
             reader.listing = replace(reader.listing, features=features)
 
-    def _make_policy(self, listings: list[Listing]) -> Policy:
-        return make_policy(self._options, listings)
+    def _forecasts_made(self) -> Forecasts | None:
+        """Return the forecasts, where a run has made them in advance."""
+        return None
 
     def _traded(self) -> list[int]:
         names = [symbol_of(data, position) for position, data in enumerate(self.datas)]
@@ -232,10 +240,21 @@ class WalkForwardStrategy(Strategy):
             if bar := bars[i]:
                 policy.thresholds[i] = self._router.cost(i, equity, bar[2])
         policy.idle = [reader.activity.is_idle for reader in self._readers]
+        if self._needs_bars:
+            self._forecast(bars)
         self._model_weights = policy.step(bars, self._rebalancer.watch(equity))
         note_rebalance_dates(self._rebalancer.holdings, policy.due)
         self.weights, self.forecasts = list(self._model_weights), list(policy.forecasts)
         self._router.observe(bars)
+
+    def _forecast(self, bars: list[Bar | None]) -> None:
+        """Hand the models a block: all of the bars where they are preloaded, and otherwise those of this close."""
+        self._forecaster.set_scorer(spread_scorer(self._options, self._policy.thresholds))
+        block = None if self._policy.has_stepped else whole_block(self._readers)
+        self._needs_bars = block is None
+        self._forecaster.advance(
+            block or [reader.as_block(bar) for reader, bar in zip(self._readers, bars, strict=True)]
+        )
 
     def _after_next(self, reached_next: bool) -> None:
         """Trade, now that the subclass has had its say."""
@@ -270,7 +289,8 @@ class WalkForwardStrategy(Strategy):
 
     def _before_stop(self) -> None:
         restore_fills(self.broker)
-        self._policy.require_forecasts()
+        if self._forecaster:
+            self._forecaster.require_forecasts()
 
     def _after_stop(self) -> None:
         if any(getattr(analyzer, "keeps_books", False) for analyzer in self.analyzers):
@@ -284,9 +304,10 @@ class WalkForwardStrategy(Strategy):
     def _decisions(self) -> Decisions:
         """Return what it has decided so far, under the options in force."""
         times = [reader.times() for reader in self._readers]
-        settings = self._options.pick(StrategyOptions) | self._policy.settled
+        forecasts = self._made or self._forecaster.forecasts()
+        settings = self._options.pick(StrategyOptions) | forecasts.settled
         notes = outside_findings(self._options, [reader.listing for reader in self._readers])
-        return Decisions(settings, self._policy.tables(times), self._rebalancer, times, notes)
+        return Decisions(settings, self._policy.tables(times, forecasts.refits), self._rebalancer, times, notes)
 
 
 @takes(ForecastOptions, SignalOptions)

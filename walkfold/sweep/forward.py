@@ -55,7 +55,7 @@ def walk_forward(plan: Plan, store: Store, choices: dict[pd.Timestamp, int]) -> 
     batches = {cell: next(batch for batch in plan.batches if cell in batch.cells) for cell in choices.values()}
     chosen = {}
     for cell, batch in batches.items():
-        forecasts = [] if batch.config.strategy else store.forecasts[batch.model]
+        forecasts = None if batch.config.strategy else store.forecasts[batch.model]
         chosen[cell] = _Cell(plan.code.resolved(plan.config_of(cell)), batch.market, forecasts)
     times = plan.times[plan.times >= min(choices)]
     in_use = pd.Series(choices).reindex(times, method="ffill")
@@ -66,7 +66,7 @@ def walk_forward(plan: Plan, store: Store, choices: dict[pd.Timestamp, int]) -> 
 class _Cell(NamedTuple):
     config: Config
     market: MarketData
-    forecasts: list[Forecasts]
+    forecasts: Forecasts | None
 
 
 def _replayed(chosen: dict[int, _Cell], choices: dict[pd.Timestamp, int], in_use: pd.Series) -> Floats:
@@ -107,7 +107,7 @@ def _keyed(cell: _Cell) -> dict[tuple[str, str, bool], Bars]:
 def _decisions(cell: _Cell) -> list[pd.DataFrame]:
     """Return a cell's weights, its symbols' status and their rebalance dates, at each of its closes."""
     config, market, forecasts = cell
-    policy = make_policy(config, market.listings, forecasts)
+    policy = make_policy(config, market.symbols, forecasts.by_symbol if forecasts else ())
     rows = [(wanted, list(policy.status), list(policy.due)) for wanted in step_through(policy, config, market)]
     return [pd.DataFrame(list(table), market.times) for table in zip(*rows, strict=True)]
 

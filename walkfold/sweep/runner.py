@@ -17,7 +17,6 @@ from walkfold.sweep.store import Store
 from walkfold.sweep.workers import Cores, Failure
 from walkfold.utils.parallel import Progress, Task
 from walkfold.validators.forecasts import pack
-from walkfold.validators.log import require_fitted
 
 # About how many bars of ledger go into one task and one commit.
 _TASK_BARS = 4_000_000
@@ -95,8 +94,8 @@ class Runner:
         return failed
 
     def _tasks(self, batch: Batch) -> Iterator[Task]:
-        forecasts, todo = [] if batch.config.strategy else self._store.forecasts[batch.model], self._todo[batch]
-        if not _is_built_in(batch):
+        forecasts, todo = None if batch.config.strategy else self._store.forecasts[batch.model], self._todo[batch]
+        if forecasts is None or not _is_built_in(batch):
             for line in todo:
                 config = self._plan.code.resolved(self._plan.config_of(batch.cells[line]))
                 yield (batch, [line]), partial(track, config, batch.market, forecasts)
@@ -123,9 +122,7 @@ class Runner:
 
 
 def _packed_forecasts(config: Config, market: MarketData) -> bytes:
-    forecasts = make_forecasts(config, market, compiled=is_big(market))
-    require_fitted([(made.pool or made).refits for made in forecasts])
-    return pack(forecasts)
+    return pack(make_forecasts(config, market, compiled=is_big(market)))
 
 
 def _is_built_in(batch: Batch) -> bool:

@@ -150,7 +150,7 @@ class Stage:
 
     @classmethod
     def of(
-        cls, config: Config, market: MarketData, forecasts: list[Forecasts], scored: pd.DatetimeIndex, impact: bool
+        cls, config: Config, market: MarketData, forecasts: Forecasts, scored: pd.DatetimeIndex, impact: bool
     ) -> "Stage":
         """Line up forecasts with the bars that are scored.
 
@@ -160,7 +160,7 @@ class Stage:
             The options that made the forecasts.
         market : MarketData
             The prices that they were made from, warm-up included.
-        forecasts : list of Forecasts
+        forecasts : Forecasts
             As `make_forecasts` returns them.
         scored : pandas.DatetimeIndex
             The bars on which every cell of the sweep is scored.
@@ -169,7 +169,7 @@ class Stage:
         """
         from walkfold.portfolio.batch import SignalInputs
 
-        inputs = SignalInputs.of(config, market, forecasts)
+        inputs = SignalInputs.of(config, market, forecasts.by_symbol)
         closes = len(inputs.status)
         times, members = market.times[-closes:], [(bars, config.fill) for bars in market.members]
         cash_rates = load_rate(config.rate_on_cash, config).at(times.as_unit("ns").asi8)

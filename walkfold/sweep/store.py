@@ -58,7 +58,7 @@ class _ForecastCache:
     def __contains__(self, key: str) -> bool:
         return self._packed(key) is not None
 
-    def __getitem__(self, key: str) -> list[Forecasts]:
+    def __getitem__(self, key: str) -> Forecasts:
         packed = self._packed(key)
         if packed is None:
             raise DataError("The store has lost a model's forecasts, and they could not be made again. Run it again.")

@@ -70,6 +70,39 @@ def grouped(pairs: Iterable[tuple[Any, _Value]]) -> dict[Any, list[_Value]]:
     return groups
 
 
+class GrowingArray:
+    """An array that rows are appended to, and that is indexed like any other.
+
+    The first block is kept as it is, without a copy. Views of earlier rows stay valid as it grows.
+    """
+
+    def __init__(self, dtype: Any = np.float64, width: int | None = None) -> None:
+        self._buffer = self._rows = np.empty((0,) if width is None else (0, width), dtype)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._rows[index]
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        self._rows[index] = values
+
+    def extend(self, rows: NDArray[Any]) -> None:
+        held = len(self._rows)
+        if not held:
+            self._buffer = self._rows = rows
+            return
+        if not len(rows):
+            return
+        needed = held + len(rows)
+        if needed > len(self._buffer):
+            self._buffer = np.empty((2 * needed, *rows.shape[1:]), self._rows.dtype)
+            self._buffer[:held] = self._rows
+        self._buffer[held:needed] = rows
+        self._rows = self._buffer[:needed]
+
+
 class Rows:
     """A growing table of floats at eight bytes a cell, for logs with a row per bar or fill.
 

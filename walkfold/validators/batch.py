@@ -1,79 +1,65 @@
-"""Walk a linear model over a whole series at once, to the forecasts that `Forecaster.step` would make bar by bar."""
+"""A faster way through a linear model's walk: all of its refits in one kernel, and all its forecasts in one sum."""
 
 import math
 from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
-import pandas as pd
 
-from walkfold.features import History, Known
-from walkfold.feeds import Bars
-from walkfold.feeds.times import wall_times
+from walkfold.features import Sample
 from walkfold.predictors.base import FeatureModel, FeaturePredictor
-from walkfold.utils.arrays import Bools, Floats, Ints, grouped, objects
-from walkfold.validators.forecaster import BARS_WITHOUT_OPEN, ROUNDING_NOISE, VOLATILITY_SPAN, Forecaster
-from walkfold.validators.forecasts import COLUMNS, Forecasts
+from walkfold.utils.arrays import Bools, Floats, Ints, grouped
+from walkfold.validators.forecasts import COLUMNS
 from walkfold.validators.linear import MOST_TERMS, Design, Selection, Term, log_of, select
 from walkfold.validators.log import RefitLog
 from walkfold.validators.refit import Refit
-from walkfold.validators.schedules import RegularSchedule
+from walkfold.validators.tracker import ROUNDING_NOISE
+from walkfold.validators.walk import SymbolWalk
 
 _Betas = dict[Term, Floats]
 
 
-class BatchForecaster(Forecaster):
-    """A forecaster that can be handed all of its bars together. Each value still depends on the past alone."""
+class LinearWalk:
+    """Finishes the walk of a model of returns that has all of its bars, and a regular schedule.
 
-    def can_batch(self, bars: Bars) -> bool:
-        """Tell whether the model is linear, and its refits can be placed in advance.
+    On returns, the number of a close is also the number of values known at it, and so the end of its window.
+    """
 
-        Parameters
-        ----------
-        bars : Bars
-            The symbol's, with the opens at which orders fill.
-        """
-        if not (self.warmup and self.warmup.rows < len(bars) and isinstance(self._schedule, RegularSchedule)):
-            return False
-        # A model that cannot be iterated is refitted out of turn when the opens cease.
-        ceases = np.any(np.diff(_has_opens(bars)[self.warmup.rows :].astype(np.int8)) < 0)
-        return self._refitter.predictor.is_linear and not self._garch and (self._refitter.iterates or not ceases)
-
-    def walk(self, bars: Bars, others: Floats, jobs: int, counts: dict[Any, Floats] | None) -> Forecasts:
-        """Make every forecast.
-
-        Parameters
-        ----------
-        bars : Bars
-            Those for which `can_batch` holds.
-        others : numpy.ndarray
-            For each of them, the other symbols' returns that became known over it.
-        jobs : int
-            The cores to use.
-        counts : dict or None
-            Keeps the bars per year of each calendar for other symbols. With None, the volatility is left NaN.
-        """
-        times, closes, values = wall_times(bars.times), bars.close, np.log(bars.close[1:] / bars.close[:-1])
-        known = Known(bars.features.names, bars.features.origins, bars.features.values) if bars.features else None
-        self._history = History.whole(self.symbol, self.peers, times[1:], values, closes[1:], others[1:], known)
-        self._known = known.table if known else np.zeros((len(bars), 0))
-        self._design = Design(values, self._ahead, self._known, others[1:], self._reach, jobs)
-        first = self.warmup.rows if self.warmup else 0
-        reason, later = cast(RegularSchedule, self._schedule).refits_after(times[first:])
-        self._stops, has_opens = first + np.r_[0, later], _has_opens(bars)
-        self._reasons = objects(["start", reason])[np.minimum(np.arange(len(self._stops)), 1)]
-        self._starts = np.maximum(self._stops - (len(bars) if self.options.expanding else self._window()), 0)
-        self._needs_held = ~has_opens[self._stops] & (not self._refitter.iterates)
+    def __init__(self, walk: SymbolWalk, jobs: int) -> None:
+        history = walk.history
+        data = history.dataset()
+        self._walk = walk
+        self._refitter = walk.refitter
+        self._ahead = walk.options.bars_ahead
+        self._known = data.known.table if data.known else np.zeros((len(history), 0))
+        self._peer_returns = data.others.returns if data.others else np.zeros((len(data), 0))
+        self._design = Design(data.values, self._ahead, self._known, self._peer_returns, walk.reach, jobs)
+        self._stops, self._reasons = walk.planned_refits(len(history))
+        self._starts = np.maximum(self._stops - (len(history) if walk.options.expanding else walk.window), 0)
+        self._needs_held = ~history.has_opens(self._stops) & (not self._refitter.iterates)
         # By refit: the coefficients of the fit and of the second fit, and the standard error.
         self._betas: tuple[_Betas, _Betas] = ({}, {})
-        self._stds, self._is_fitted = np.full(len(self._stops), np.nan), np.zeros(len(self._stops), dtype=bool)
-        logs = [log for refits in self._alike(others[1:]) for log in self._refit_together(refits)]
+        self._stds = np.full(len(self._stops), np.nan)
+        self._is_fitted = np.zeros(len(self._stops), dtype=bool)
+
+    @staticmethod
+    def suits(walk: SymbolWalk) -> bool:
+        """Tell whether all of a walk's refits can be placed in advance, and nothing but the model is refitted."""
+        volatility = walk.member.volatility
+        if walk.first_fit is None or walk.first_fit >= len(walk.history) or (volatility and volatility.garch):
+            return False
+        # A model that cannot be iterated is refitted out of turn when the opens cease.
+        return walk.refitter.iterates or not len(walk.history.losing_opens(walk.first_fit + 1))
+
+    def run(self) -> RefitLog:
+        """Fill in the walk's forecasts, and return the record of its refits."""
+        self._walk.prepare()
+        logs = [log for refits in self._alike(self._peer_returns) for log in self._refit_together(refits)]
         logs.append(RefitLog.of([self._refit_alone(refit) for refit in np.flatnonzero(~self._is_fitted).tolist()]))
-        lines = self._lines(closes, values, has_opens[first:])
-        if counts is not None:
-            variances = pd.Series(values**2).ewm(span=VOLATILITY_SPAN).mean().to_numpy()[first - 1 :]
-            lines[:, -1] = np.sqrt(variances * (self.options.bars_per_year or self._bars_per_year(times, counts)))
-        return Forecasts(lines, first, self.warmup, RefitLog.joined(logs), self.default_refit)
+        if self._is_fitted.any():
+            self._forecast()
+        self._walk.fill_volatility(len(self._walk.history))
+        return RefitLog.joined(logs)
 
     def _first_complete(self, overlap: int) -> Ints:
         """Return each window's first row that has its features, or its end if a later one lacks them."""
@@ -89,18 +75,17 @@ class BatchForecaster(Forecaster):
         """Group the refits whose windows are unbroken by which of the other symbols moved in them."""
         starts = self._first_complete(self._ahead - 1)
         usable = np.flatnonzero(starts < self._stops)
-        if not self.peers:
+        if not others.shape[1]:
             return [usable] if len(usable) else []
         moves = np.pad((others != 0).cumsum(axis=0), ((1, 0), (0, 0)))
         moved = moves[self._stops[usable]] > moves[starts[usable]]
         return list(map(np.array, grouped(zip(map(bytes, moved), usable.tolist(), strict=True)).values()))
 
-    def _seek(self, refit: int) -> Any:
-        self._history.seek(int(self._stops[refit]))
-        return self._sample(None)
+    def _sample(self, refit: int) -> Sample:
+        return self._walk.sample(int(self._stops[refit]), int(self._stops[refit] - self._starts[refit]))
 
     def _refit_together(self, refits: Ints) -> list[RefitLog]:
-        predictor, overlap = self._refitter.predictor.settle(self._seek(int(refits[0])).complete()), self._ahead - 1
+        predictor, overlap = self._refitter.predictor.settle(self._sample(int(refits[0])).complete()), self._ahead - 1
         candidates = predictor.candidates()
         if max(candidate.terms for candidate in candidates) > MOST_TERMS:
             return []
@@ -143,7 +128,7 @@ class BatchForecaster(Forecaster):
             betas[term][refits] = value
 
     def _refit_alone(self, refit: int) -> Refit:
-        record, fit = self._refitter.refit(self._seek(refit), self._reasons[refit], bool(self._needs_held[refit]))
+        record, fit = self._refitter.refit(self._sample(refit), self._reasons[refit], bool(self._needs_held[refit]))
         if fit is not None:
             for betas, model in zip(self._betas, (part.model for part in (fit, *fit.held)), strict=False):
                 terms, named = self._design.terms(cast(FeatureModel, model).features), model.coefficients()
@@ -152,53 +137,31 @@ class BatchForecaster(Forecaster):
             self._stds[refit], self._is_fitted[refit] = math.nan if std is None else std, True
         return record
 
-    def _lines(self, closes: Floats, values: Floats, has_opens: Bools) -> Floats:
+    def _forecast(self) -> None:
         """Forecast at every close, each with the latest refit that gave a model."""
-        first, fitted = int(self._stops[0]), np.flatnonzero(self._is_fitted)
-        lines = np.full((len(COLUMNS), len(closes) - first), np.nan)
-        if not len(fitted):
-            return lines.T
-        begin = int(self._stops[fitted[0]])
-        lasts, made = (
-            np.diff(self._stops[fitted], append=len(closes)),
-            dict(zip(COLUMNS, lines[:, begin - first :], strict=True)),
-        )
+        history = self._walk.history
+        fitted = np.flatnonzero(self._is_fitted)
+        starts, stops = self._starts[fitted], self._stops[fitted]
+        closes = range(int(stops[0]), len(history))
+        lengths = np.diff(stops, append=len(history))
+        table = self._walk.member.forecasts.rows(closes)
+        columns = dict(zip(COLUMNS, table.T, strict=True))
 
         def forecast(betas: _Betas, following: Floats | None = None) -> Floats:
-            total = np.zeros(len(closes) - begin)
+            total = np.zeros(len(closes))
             for term, beta in betas.items():
-                total += beta[fitted].repeat(lasts) * self._design.at_closes(term, begin, following)
+                total += beta[fitted].repeat(lengths) * self._design.at_closes(term, closes.start, following)
             return total
 
-        made["level"][:] = made["change"][:] = made["traded"][:] = level = forecast(self._betas[0])
-        if (at_close := ~has_opens[begin - first :]).any():
-            held = forecast(self._betas[0], level) if self._refitter.iterates else forecast(self._betas[1])
-            made["traded"][at_close] = held[at_close]
+        levels = forecast(self._betas[0])
+        columns["level"][:] = columns["change"][:] = columns["traded"][:] = levels
+        fills_at_close = ~history.has_opens(slice(closes.start, None))
+        if fills_at_close.any():
+            held = forecast(self._betas[0], levels) if self._refitter.iterates else forecast(self._betas[1])
+            columns["traded"][fills_at_close] = held[fills_at_close]
         for name in ("change", "traded"):
-            made[name][np.abs(made[name]) < ROUNDING_NOISE] = 0.0
-        starts, stops = self._starts[fitted], self._stops[fitted]
-        means = self._ahead * ((np.log(closes[stops] / closes[starts + 1]) + values[starts]) / (stops - starts))
-        made["std"][:], made["window_mean"][:] = self._stds[fitted].repeat(lasts), means.repeat(lasts)
-        lines[:-1, begin - first :][:, ~np.isfinite(level)] = np.nan
-        return lines.T
-
-    def _bars_per_year(self, times: Ints, counts: dict[Any, Floats]) -> Floats:
-        """Return the count at each decision, judged on the same bars as it is one bar at a time."""
-        first = int(self._stops[0])
-        key = (hash(times.tobytes()), first)
-        if key not in counts:
-            reviews = sorted({*self._reviews(len(times)), first + 1})
-            found = []
-            for bars in reviews:
-                self._history.seek(bars - 1)
-                self._review_frequency(bars, afresh=bars == first + 1)
-                found.append(self.frequency.bars_per_year)
-            counts[key] = np.array(found)[np.searchsorted(reviews, np.arange(first, len(times)) + 1, "right") - 1]
-        return counts[key]
-
-
-def _has_opens(bars: Bars) -> Bools:
-    """Mark the closes at which `PriceState.has_opens` holds."""
-    numbers = np.arange(len(bars))
-    latest = np.maximum.accumulate(np.where((bars.open > 0) & (bars.open != bars.close), numbers, -BARS_WITHOUT_OPEN))
-    return np.asarray(numbers - latest < BARS_WITHOUT_OPEN)
+            columns[name][np.abs(columns[name]) < ROUNDING_NOISE] = 0.0
+        means = np.log(history.closes[stops] / history.closes[starts]) / (stops - starts)
+        columns["window_mean"][:] = (self._ahead * means).repeat(lengths)
+        columns["std"][:] = self._stds[fitted].repeat(lengths)
+        table[~np.isfinite(levels)] = np.nan

@@ -1,112 +1,127 @@
-"""Forecasts that were made all at once: kept, stored for many runs, and played back bar by bar."""
+"""The table of forecasts: what each symbol expected at each of its closes."""
 
 import io
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from walkfold.config import ForecastOptions
-from walkfold.utils.arrays import Floats
-from walkfold.validators.forecaster import Forecast, Forecaster, PriceState
+from walkfold.utils.arrays import Floats, GrowingArray
 from walkfold.validators.log import RefitLog
-from walkfold.validators.warmup import Warmup
 
-COLUMNS = (*Forecast._fields, "volatility")
+POOLED = "pooled"
+"""Stands for the symbol in the logs of a pooled model's refits."""
+
+_NOT_YET = 2**62
+
+
+class Forecast(NamedTuple):
+    """What is expected at one close. All but the volatility is NaN while no model has been fitted.
+
+    Attributes
+    ----------
+    change : float
+        The next bar's log return.
+    traded : float
+        The log return that a new position would hold: `change`, or the one after it if there are no opens.
+    std : float
+        The standard deviation of `change`, or NaN if the model has none.
+    level : float
+        The next value of the modelled series.
+    window_mean : float
+        The mean log return over the window that the model was fitted on: the forecast that skill must beat.
+    spread, hedge : float
+        For a pair: the spread in standard deviations, and the value of the second symbol that hedges 1 of the first.
+    probability : float
+        A classifier's chance that the return is at least zero.
+    volatility : float
+        That of the symbol over the next bar, per year. NaN where nothing is sized by it.
+    """
+
+    change: float = math.nan
+    traded: float = math.nan
+    std: float = math.nan
+    level: float = math.nan
+    window_mean: float = math.nan
+    spread: float = math.nan
+    hedge: float = math.nan
+    probability: float = math.nan
+    volatility: float = math.nan
+
+
+COLUMNS = Forecast._fields
+
+
+@dataclass(eq=False)
+class SymbolForecasts:
+    """One symbol's forecasts, which grow as its bars arrive.
+
+    Attributes
+    ----------
+    first_bar : int
+        The bar of the table's first row.
+    first_decision : int
+        No earlier bar decides an order. An earlier forecast only gives the symbol its share of the account.
+    table : GrowingArray
+        Shape (n_bars, n_columns), with the fields of a `Forecast`.
+    """
+
+    first_bar: int = _NOT_YET
+    first_decision: int = 0
+    table: GrowingArray = field(default_factory=lambda: GrowingArray(width=len(COLUMNS)))
+
+    def at(self, bar: int) -> Forecast | None:
+        """Return the forecast at a bar's close, or None in the warm-up."""
+        return Forecast._make(self.table[bar - self.first_bar].tolist()) if bar >= self.first_bar else None
+
+    def rows(self, bars: range) -> Floats:
+        """Return a view of the rows of some bars, to read or to fill in."""
+        rows: Floats = self.table[bars.start - self.first_bar : bars.stop - self.first_bar]
+        return rows
+
+    def grow_to(self, bars: int) -> None:
+        """Add empty rows for a symbol that now has so many bars."""
+        if (missing := bars - self.first_bar - len(self.table)) > 0:
+            self.table.extend(np.full((missing, len(COLUMNS)), np.nan, order="F"))
+
+    def column(self, name: str, bars: int) -> Floats:
+        """Return one field for each of a symbol's bars, with NaN in the warm-up."""
+        return np.concatenate([np.full(min(self.first_bar, bars), np.nan), self.table[:, COLUMNS.index(name)]])
 
 
 @dataclass(frozen=True, eq=False)
 class Forecasts:
-    """One symbol's walk forward.
+    """What a walk forward has made.
 
     Attributes
     ----------
-    lines : numpy.ndarray
-        For each decision, the fields of its `Forecast` and then the volatility.
-    first_bar : int
-        The bar of the first decision.
-    warmup : Warmup or None
-        The window and first decision that were settled on. None if the start was never reached, or after `unpack`.
-    refits : RefitLog
-        The record of every refit, oldest first. It is empty after `unpack`.
-    refit : int, str or None
-        The schedule that the bars settled on, where the options left that open.
-    pool : Forecasts or None
-        For a pooled model, the walk that has the warm-up and the refits, and no lines.
+    by_symbol : sequence of SymbolForecasts
+        In the order of the symbols. A pair has one, which is of its spread.
+    refits : mapping
+        The log of each model, by its symbol or as `POOLED`. It is empty after `unpack`.
+    settled : dict
+        The `window` and `refit` in force, whose defaults depend on the data.
     """
 
-    lines: Floats
-    first_bar: int
-    warmup: Warmup | None = None
-    refits: RefitLog = field(default_factory=RefitLog.of)
-    refit: int | str | None = None
-    pool: "Forecasts | None" = None
-
-    def column(self, name: str) -> Floats:
-        """Return one column of `lines`, for every bar: NaN during the warm-up.
-
-        Parameters
-        ----------
-        name : str
-            A field of `Forecast`, or ``"volatility"``.
-        """
-        return np.concatenate([np.full(self.first_bar, np.nan), self.lines[:, COLUMNS.index(name)]])
+    by_symbol: Sequence[SymbolForecasts]
+    refits: Mapping[str, RefitLog] = field(default_factory=dict)
+    settled: dict[str, Any] = field(default_factory=dict)
 
 
-def pack(forecasts: Sequence[Forecasts]) -> bytes:
-    """Write as much of some forecasts as trading needs, in NumPy's npz format.
-
-    Parameters
-    ----------
-    forecasts : sequence of Forecasts
-        One for each symbol. Only `lines` and `first_bar` are kept.
-    """
+def pack(forecasts: Forecasts) -> bytes:
+    """Write as much of some forecasts as trading needs, in NumPy's npz format."""
     buffer = io.BytesIO()
-    np.savez(buffer, [made.first_bar for made in forecasts], *(made.lines for made in forecasts))
+    firsts = [(symbol.first_bar, symbol.first_decision) for symbol in forecasts.by_symbol]
+    np.savez(buffer, firsts, *(symbol.table[:] for symbol in forecasts.by_symbol))
     return buffer.getvalue()
 
 
-def unpack(packed: bytes) -> list[Forecasts]:
-    """Read each symbol's forecasts back, without their refits.
-
-    Parameters
-    ----------
-    packed : bytes
-        What `pack` returned.
-    """
-    first_bars, *tables = np.load(io.BytesIO(packed), allow_pickle=False).values()
-    return [Forecasts(lines, first_bar) for lines, first_bar in zip(tables, first_bars.tolist(), strict=True)]
-
-
-class Playback(Forecaster):
-    """Hands out forecasts one bar at a time, as the forecaster that made them did.
-
-    Parameters
-    ----------
-    options : ForecastOptions
-        Those under which the forecasts were made.
-    forecasts : Forecasts
-        One symbol's. `step` must be given the same bars again, from the first.
-    """
-
-    def __init__(self, options: ForecastOptions, forecasts: Forecasts) -> None:
-        self.options, self.latest, self.peers = options, PriceState(), ()
-        self.warmup, self.pool = forecasts.warmup, Playback(options, forecasts.pool) if forecasts.pool else None
-        self.refit = forecasts.refit or options.refit
-        self._forecasts, self._volatility = forecasts, 0.0
-
-    @property
-    def volatility(self) -> float:
-        return self._volatility
-
-    def log(self) -> RefitLog:
-        return self._forecasts.refits
-
-    def step(self, time: int, open_: float, close: float, others: Sequence[float] = ()) -> Forecast | None:
-        latest = self.latest
-        line = latest.bars - self._forecasts.first_bar
-        latest.bars, latest.time, latest.close = latest.bars + 1, time, close
-        if line < 0:
-            return None
-        *forecast, self._volatility = self._forecasts.lines[line].tolist()
-        return Forecast(*forecast)
+def unpack(packed: bytes) -> Forecasts:
+    """Read forecasts back, without their refits."""
+    firsts, *tables = np.load(io.BytesIO(packed), allow_pickle=False).values()
+    by_symbol = [SymbolForecasts(*pair) for pair in firsts.tolist()]
+    for symbol, table in zip(by_symbol, tables, strict=True):
+        symbol.table.extend(table)
+    return Forecasts(by_symbol)

@@ -1,18 +1,15 @@
-"""One refit: choose a candidate inside the window, fit it, and keep the model up to date bar by bar."""
+"""One refit: choose a candidate inside the window, and fit it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, FitError, ModelError, describe
-from walkfold.features import Others, Sample
-from walkfold.features.history import known_from_state, known_to_state
+from walkfold.features import Sample
 from walkfold.predictors import Candidate, Model, Predictor, State, make_predictor
-from walkfold.utils.arrays import from_json, read_only, to_json
 from walkfold.validators.selection import Curve, Selector
 
 IMPORTANCE = "importance of "
@@ -44,11 +41,10 @@ class Fit:
     lookback: int
     held: tuple["Fit", ...] = ()
 
-    def track(self) -> "Tracker":
-        """Return a new tracker, in the model's state at the end of its window."""
-        sample = self.sample
-        known = sample.known_for(len(sample.values) + sample.overlap)
-        return Tracker(self, self.model.state_after(sample, self.lookback), known, [fit.track() for fit in self.held])
+    @property
+    def state(self) -> State:
+        """The model's state at the end of its window."""
+        return self.model.state_after(self.sample, self.lookback)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -94,8 +90,8 @@ class Refitter:
         The name that `rebuild` gives a recorded window, which is saved without one.
     """
 
-    def __init__(self, options: ForecastOptions, symbol: str = "") -> None:
-        self.predictor, self._symbol = make_predictor(options, Selector), symbol
+    def __init__(self, options: ForecastOptions) -> None:
+        self.predictor = make_predictor(options, Selector)
         self.lookback = self.predictor.lookback
         self._on_price = options.on == "price"
         # Whether its models can be fed their own forecasts, to look past the next bar.
@@ -136,7 +132,7 @@ class Refitter:
             if position is None:
                 raise FitError("no candidate could be scored: " + next(iter(curve.failures.values()), "overflow"))
             fit = self._fit(predictor, sample, position, held and not self.iterates)
-            state = fit.track().state + usable.known_for(int(usable.rows[-1]))
+            state = fit.state + usable.known_for(int(usable.rows[-1]))
             if not np.isfinite(fit.model.forecast(state, float(sample.days[-1]))):
                 raise FitError("the fitted model's forecast is not a number")
             coefficients = fit.model.coefficients()
@@ -162,7 +158,6 @@ class Refitter:
         held : bool
             Whether it had a second fit.
         """
-        sample = replace(sample, symbol=self._symbol)
         return self._fit(self.predictor.settle(sample.complete()), sample, position, held)
 
     def _fit(self, predictor: Predictor, sample: Sample, position: int, held: bool) -> Fit:
@@ -179,98 +174,3 @@ def _fit(predictor: Predictor, sample: Sample, position: int) -> Fit:
     if not isinstance(model, Model):
         raise ModelError(f"{type(predictor).__name__}.fit must return a walkfold.Model, not {model!r}.")
     return Fit(model, sample, position, candidate.lookback)
-
-
-@dataclass(slots=True)
-class Tracker:
-    """A fit that is kept up to date bar by bar.
-
-    Attributes
-    ----------
-    fit : Fit
-        Never changes, so several trackers may share it.
-    state : tuple of float
-        The model's state after the latest value.
-    expected : float
-        What `expect` last forecast, or NaN before that.
-    known : tuple of float
-        The features at the latest close.
-    held : list of Tracker
-        One for each of the fit's `held` fits.
-    """
-
-    fit: Fit
-    state: State
-    known: State = ()
-    held: list["Tracker"] = field(default_factory=list)
-    expected: float = math.nan
-
-    def observe(self, value: float, others: Sequence[float], known: State) -> None:
-        """Move the state on by one bar.
-
-        Parameters
-        ----------
-        value : float
-            The series' value on the bar that has just closed.
-        others : sequence of float
-            The other symbols' log returns that became known over it.
-        known : tuple of float
-            The features at its close.
-        """
-        self.state, self.known = self.fit.model.advance(self.state, value, others, self.known), known
-        for tracker in self.held:
-            tracker.observe(value, others, known)
-
-    def expect(self, day: float) -> float:
-        """Forecast the next value, and remember it. Anything but a finite number becomes NaN.
-
-        Parameters
-        ----------
-        day : float
-            When it is due, in calendar days since 1970.
-        """
-        is_missing = self.known and any(map(math.isnan, self.known))
-        level = math.nan if is_missing else float(self.fit.model.forecast(self.state + self.known, day))
-        self.expected = level if math.isfinite(level) else math.nan
-        return self.expected
-
-    def to_state(self) -> dict[str, Any]:
-        sample = self.fit.sample
-        return {
-            "state": list(self.state),
-            "held": [list(tracker.state) for tracker in self.held],
-            "latest": to_json(self.known),
-            "known": known_to_state(sample.known),
-            "label": [sample.overlap, sample.span],
-            "expected": None if math.isnan(self.expected) else self.expected,
-            "values": sample.values.tolist(),
-            "days": sample.days.tolist(),
-            "others": sample.others and [sample.others.names, sample.others.returns.tolist()],
-            "first_row": int(sample.rows[0]),
-            "seed": sample.seed,
-            "offset": sample.offset,
-            "position": self.fit.position,
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any], refitter: Refitter) -> "Tracker":
-        """Rebuild the model by a seeded fit on its recorded window.
-
-        Parameters
-        ----------
-        state : dict
-            What `to_state` returned.
-        refitter : Refitter
-            Built from the options under which the state was saved.
-        """
-        values, days = read_only(np.array(state["values"])), read_only(np.array(state["days"]))
-        others = state["others"] and Others(tuple(state["others"][0]), read_only(np.array(state["others"][1])))
-        rows = range(state["first_row"], len(values))
-        (overlap, span), known = state["label"], known_from_state(state["known"])
-        sample = Sample(
-            values, days, rows, state["seed"], state["offset"], others=others, overlap=overlap, span=span, known=known
-        )
-        seconds, latest = state["held"], tuple(from_json(state["latest"]))
-        fit = refitter.rebuild(sample, state["position"], bool(seconds))
-        held = [Tracker(second, tuple(kept), latest) for second, kept in zip(fit.held, seconds, strict=True)]
-        return cls(fit, tuple(state["state"]), latest, held, *from_json([state["expected"]]))

@@ -4,7 +4,6 @@ import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from datetime import date, timedelta
-from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from walkfold.config.references import instantiate, load
 from walkfold.errors import ConfigError
 from walkfold.feeds.times import DAY
-from walkfold.utils.arrays import Floats, Ints
+from walkfold.utils.arrays import Floats, Ints, read_only
 
 _CYCLE_DAYS = {"weekly": 7, "monthly": 30, "quarterly": 91}
 _SPANS = np.array([20, 30, 45, 70, 100, 160])
@@ -100,61 +99,86 @@ class Schedule(ABC):
         """
 
 
-class RegularSchedule(Schedule):
-    """One that goes by the bars' times alone, and always takes the whole window."""
+@dataclass(frozen=True, slots=True)
+class RefitStatus:
+    """The `Status` at one close, with that close's number, and its time and the last refit's in local nanoseconds."""
+
+    close: int
+    bars_since_refit: int
+    bars_since_start: int
+    time: int
+    refit_time: int
+    window: Floats
+    window_errors: Floats
+    is_trusted: bool
+
+    @property
+    def values(self) -> Floats:
+        return self._shown(self.window)
+
+    @property
+    def errors(self) -> Floats:
+        return self._shown(self.window_errors)
+
+    def _shown(self, view: Floats) -> Floats:
+        """A view's base holds later bars too, so a schedule of the user's gets a copy."""
+        return read_only(view if self.is_trusted else view.copy())
+
+    @property
+    def today(self) -> date:
+        return _date_of(self.time)
+
+    @property
+    def last_refit(self) -> date:
+        return _date_of(self.refit_time)
+
+
+def _date_of(time: int) -> date:
+    return date(1970, 1, 1) + timedelta(time // DAY)
+
+
+class RegularSchedule(ABC):
+    """A schedule that goes by the bars' times alone, and takes the whole window, so that it can be laid out at once."""
+
+    reason = "scheduled"
 
     @abstractmethod
-    def refits_after(self, times: Ints) -> tuple[str, Ints]:
-        """Return the reason that `due` gives, and the positions of the bars at which it does.
-
-        Parameters
-        ----------
-        times : numpy.ndarray
-            Those of the first decision and of every later bar, in local wall-clock nanoseconds.
-        """
+    def due_among(self, times: Ints, bars_since_start: int) -> Ints:
+        """Return the positions, after the first, at which it refits. The first is so many bars after the start."""
 
 
-@dataclass(frozen=True)
 class _EveryBars(RegularSchedule):
-    bars: int
-    shift: int = 0
+    def __init__(self, bars: int, shift: int) -> None:
+        self._bars = bars
+        self._shift = shift
 
-    def due(self, status: Status) -> str | None:
-        return "scheduled" if (status.bars_since_start - self.shift) % self.bars == 0 else None
-
-    def refits_after(self, times: Ints) -> tuple[str, Ints]:
-        return "scheduled", np.arange(self.shift % self.bars or self.bars, len(times), self.bars)
+    def due_among(self, times: Ints, bars_since_start: int) -> Ints:
+        return np.arange((self._shift - bars_since_start) % self._bars or self._bars, len(times), self._bars)
 
 
-@dataclass(frozen=True)
 class _ByCalendar(RegularSchedule):
     """Refit on the first bar of each week, month or quarter: the last is known only afterwards."""
 
-    period: str
-    shift: int = 0
+    def __init__(self, period: str, shift: int = 0) -> None:
+        self.reason = period
+        self._shift = shift
 
-    def due(self, status: Status) -> str | None:
-        return self.period if self._period_of(status.today) > self._period_of(status.last_refit) else None
+    def due_among(self, times: Ints, bars_since_start: int) -> Ints:
+        return 1 + np.flatnonzero(np.diff(self._periods(times // DAY)) > 0)
 
-    def refits_after(self, times: Ints) -> tuple[str, Ints]:
-        days, firsts = np.unique(times // DAY, return_index=True)
-        periods = [self._period_of(day) for day in days.astype("M8[D]").tolist()]
-        return self.period, firsts[1:][[later > earlier for earlier, later in pairwise(periods)]]
-
-    def _period_of(self, day: date) -> tuple[int, int]:
-        day -= timedelta(self.shift)
-        if self.period == "weekly":
-            return day.isocalendar()[:2]
-        return day.year, (day.month - 1) // (3 if self.period == "quarterly" else 1)
+    def _periods(self, days: Ints) -> Ints:
+        """Number the periods in which some days since 1970 lie."""
+        days = days - self._shift
+        if self.reason == "weekly":
+            # Weeks start on Monday, and 1970 began on a Thursday.
+            return (days + 3) // 7
+        months = days.astype("M8[D]").astype("M8[M]").astype(np.int64)
+        return months // 3 if self.reason == "quarterly" else months
 
 
-@dataclass(frozen=True)
-class Never(RegularSchedule):
-    def due(self, status: Status) -> None:
-        return None
-
-    def refits_after(self, times: Ints) -> tuple[str, Ints]:
-        return "", np.zeros(0, dtype=np.int64)
+class _Never(RegularSchedule):
+    def due_among(self, times: Ints, bars_since_start: int) -> Ints:
+        return np.zeros(0, dtype=np.int64)
 
 
 def refit_cycle(refit: Any) -> int | None:
@@ -170,7 +194,7 @@ def refit_cycle(refit: Any) -> int | None:
     return refit if isinstance(refit, int) else None
 
 
-def make_schedule(refit: Any, shift: int) -> Schedule:
+def make_schedule(refit: Any, shift: int) -> Schedule | RegularSchedule:
     """Build a regular schedule, or the user's own.
 
     Parameters
@@ -184,14 +208,16 @@ def make_schedule(refit: Any, shift: int) -> Schedule:
     if cycle := refit_cycle(refit):
         return _EveryBars(refit, shift) if isinstance(refit, int) else _ByCalendar(refit, shift % cycle)
     if refit == "never":
-        return Never()
+        return _Never()
     schedule = instantiate(load(refit) if isinstance(refit, str) else refit, "--refit")
     if not isinstance(schedule, Schedule):
         raise ConfigError(f"--refit {refit} is not a schedule. Derive it from walkfold.Schedule.")
     return copy.deepcopy(schedule)
 
 
-_QUARTERLY = _ByCalendar("quarterly")
+def _is_new_quarter(status: Status) -> bool:
+    today, before = status.today, status.last_refit
+    return (today.year, (today.month - 1) // 3) > (before.year, (before.month - 1) // 3)
 
 
 class Drift(Schedule):
@@ -222,7 +248,7 @@ class Drift(Schedule):
             self._errors_broke(status, moves)
             or self._volatility_broke(status, moves)
             or self._has_regrown(status)
-            or _QUARTERLY.due(status)
+            or ("quarterly" if _is_new_quarter(status) else None)
         )
 
     def rows(self, status: Status) -> int | None:

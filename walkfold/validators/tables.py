@@ -11,12 +11,24 @@ import pandas as pd
 from walkfold.config import ForecastOptions
 from walkfold.feeds.market import all_times
 from walkfold.utils.arrays import Ints, objects
-from walkfold.validators.forecaster import Forecast
+from walkfold.validators.forecasts import POOLED
 from walkfold.validators.log import Columns, RefitLog, merged
-from walkfold.validators.pool import POOLED
 from walkfold.validators.warmup import bars_without_row
 
-DECISIONS = ("bar", "close", "weight", *Forecast._fields[:-1], "quote", "probability")
+DECISIONS = (
+    "bar",
+    "close",
+    "weight",
+    "change",
+    "traded",
+    "std",
+    "level",
+    "window_mean",
+    "spread",
+    "hedge",
+    "quote",
+    "probability",
+)
 """What is logged of a decision. Its ``quote`` is the price at which its bar filled the orders of the one before."""
 
 
@@ -63,15 +75,16 @@ class ForecastTables:
             Each symbol's bar times, from its first bar on.
         """
         instants = {symbol: index.as_unit("ns").asi8 for symbol, index in times.items()}
-        if set(logs) - set(times):
-            instants[POOLED] = all_times(list(times.values())).as_unit("ns").asi8
-        zone, skipped = next(iter(times.values())).tz, bars_without_row(options)
+        zone = next(iter(times.values())).tz
         has_probability = any(np.isfinite(log["probability"]).any() for log in decisions.values())
         forecasts = {
             symbol: _forecasts(log, instants[symbol], options, has_probability) for symbol, log in decisions.items()
         }
         tables = [_merge(forecasts, zone)]
-        for name in ("refits", "curves", "coefficients"):
+        if set(logs) - set(times):
+            instants[POOLED] = all_times(list(times.values())).as_unit("ns").asi8
+        skipped = bars_without_row(options)
+        for name in ("refits", "curves", "coefficients") if logs else ():
             parts = {symbol: _stamped(getattr(log, name), instants[symbol][skipped:]) for symbol, log in logs.items()}
             tables.append(_merge(parts, zone, _refits if name == "refits" else dict))
         return cls(*tables)
@@ -130,7 +143,9 @@ def _forecasts(log: Columns, instants: Ints, options: ForecastOptions, has_proba
 
 
 def _stamped(log: Columns, instants: Ints) -> Columns:
-    """Put times in place of positions in the series."""
+    """Put times in place of positions in the series. Refits that were made in advance wait for their bars."""
+    if len(log["last"]) and log["last"][-1] >= len(instants):
+        log = {name: column[log["last"] < len(instants)] for name, column in log.items()}
     table = {"time": instants[log["last"]]} | {name: log[name] for name in log if name not in ("first", "last")}
     if "first" in log:
         table |= {"train_start": instants[log["first"]], "rows": log["last"] - log["first"] + 1}

@@ -1,142 +1,492 @@
-"""Make a whole run's forecasts at once, by the fastest way that its model allows."""
+"""The walk forward of one model: refit when the schedule says so, and forecast every close until the next refit."""
 
-from collections.abc import Iterator, Sequence
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from walkfold.config import ForecastOptions
-from walkfold.features import CrossReturns, Scorer
-from walkfold.features.cross import delay_between
-from walkfold.feeds import Listing, MarketData
-from walkfold.utils.arrays import Floats, Rows
-from walkfold.utils.parallel import Progress, available_cores, map_threads, run_tasks
-from walkfold.validators.forecaster import Forecaster, make_forecasters
-from walkfold.validators.forecasts import COLUMNS, Forecasts
-from walkfold.validators.pool import Pool
+from walkfold.errors import ConfigError, ModelError, WalkfoldError, describe
+from walkfold.features import History, Sample
+from walkfold.feeds.times import show_time
+from walkfold.predictors.base import FeaturePredictor
+from walkfold.utils.arrays import Floats, GrowingArray, Ints, from_json, objects, to_json
+from walkfold.validators.auto import Auto
+from walkfold.validators.forecasts import COLUMNS, SymbolForecasts
+from walkfold.validators.log import RefitLog
+from walkfold.validators.refit import Fit, Refit, Refitter
+from walkfold.validators.schedules import (
+    Drift,
+    RefitStatus,
+    RegularSchedule,
+    Schedule,
+    make_schedule,
+    refit_cycle,
+)
+from walkfold.validators.tracker import Stretch, Tracker
+from walkfold.validators.volatility import Volatility
+from walkfold.validators.warmup import bars_without_row, default_refit
 
-# Progress is reported once in this many bars.
-_STRIDE = 1024
+_OPENS_CEASED = "orders now fill at the close"
+# An adaptive schedule may refit at any close, and the forecasts made beyond that one are then dropped.
+_LOOK_AHEAD = 32
+# These bound the memory of one call to a model.
+_MOST_ROWS = 250_000
+_MOST_STATES = 2000
+_LEVEL = COLUMNS.index("level")
 
 
-def forecast_all(
-    options: ForecastOptions,
-    market: MarketData,
-    scorer: Scorer,
-    progress: Progress | None = None,
-    compiled: bool = False,
-    volatility: bool = True,
-) -> list[Forecasts]:
-    """Walk every symbol forward, on all cores where that pays.
+@dataclass(eq=False)
+class Member:
+    """A symbol that a walk forecasts.
 
-    Parameters
+    Attributes
     ----------
-    options : ForecastOptions
-        The model and its refits.
-    market : MarketData
-        All of the bars, with the opens at which orders fill.
-    scorer : callable
-        For a model that is selected by its profit.
-    progress : callable, optional
-        Called with the amount of work done and the amount in all.
-    compiled : bool
-        Whether the job is worth loading Numba for, so that a linear model's refits are batched.
-    volatility : bool
-        Whether each decision's volatility is needed. If not, it may be left NaN.
+    history : History
+        Its bars so far.
+    volatility : Volatility or None
+        None where nothing is sized by it.
+    forecasts : SymbolForecasts
+        What has been made of those bars.
     """
-    options = ForecastOptions.parse(options.pick(ForecastOptions))
-    if options.pool:
-        return _pooled(options, market, progress)
-    count, jobs = 1 if options.trades_spread else len(market.members), options.jobs or available_cores()
-    cross, made = _cross(options, market), dict[int, Forecasts]()
 
-    def note(symbol: int, forecasts: Forecasts) -> None:
-        made[symbol] = forecasts
-        if progress:
-            progress(len(made) * len(market) // count, len(market))
+    history: History
+    volatility: Volatility | None
+    forecasts: SymbolForecasts
 
-    if compiled:
-        _batch(options, market, cross, jobs, {} if volatility else None, note)
-    left = [symbol for symbol in range(count) if symbol not in made]
-    inner = progress if count == 1 else None
-    tasks = ((symbol, partial(_walk, options, market, scorer, cross, symbol, progress=inner)) for symbol in left)
-    # Objects of the caller's may not survive the trip to another process.
-    code = [*(options.features or ()), options.model, options.cv, options.refit]
-    code += [member["model"] for member in options.members or ()]
-    portable = all(isinstance(value, str | int | None) for value in code)
-    on_one_core = options.model_copy(update={"jobs": 1})
-    for symbol, forecasts in run_tasks(
-        tasks, len(left), jobs if portable else 1, lambda work: partial(_walk, on_one_core, *work.args[1:])
-    ):
-        note(symbol, forecasts)
-    return [made[symbol] for symbol in range(count)]
+    @classmethod
+    def of(cls, options: ForecastOptions, history: History, wants_volatility: bool) -> "Member":
+        by_garch = options.for_symbol("volatility", history.symbol) == "garch"
+        volatility = Volatility(history, by_garch, options.bars_per_year) if by_garch or wants_volatility else None
+        return cls(history, volatility, SymbolForecasts())
 
 
-def _cross(options: ForecastOptions, market: MarketData) -> CrossReturns | None:
-    if options.trades_spread:
-        # The legs of a spread join on the date, whenever their markets close.
-        return CrossReturns(list(map(Listing, market.symbols)), None)
-    if options.crossed and len(market.members) > 1:
-        return CrossReturns(market.listings, delay_between(options, market.listings))
-    return None
+class Walk(ABC):
+    """One model's refits and forecasts, over a clock of closes that are numbered from 0.
+
+    It is handed the closes in blocks of any size, and gives the same forecasts however they are divided. A refit
+    depends only on its window and the seed.
+
+    Attributes
+    ----------
+    members : sequence of Member
+        The symbols that the model forecasts. Extend their histories, and then `advance`.
+    refits : list of Refit
+        The record of each refit, until someone takes them away.
+    tracker : Tracker or None
+        The model in use.
+    first_fit : int or None
+        The close of the first refit, once it is known.
+    progress : callable or None
+        Called at each refit with its close.
+    """
+
+    def __init__(self, options: ForecastOptions, name: str, members: Sequence[Member]) -> None:
+        self.options = options
+        self.name = name
+        self.members = members
+        self.refitter = Refitter(options)
+        self.refits: list[Refit] = []
+        self.tracker: Tracker | None = None
+        self.first_fit: int | None = None
+        self.window = 0
+        self.refit = options.refit
+        self.progress: Callable[[int], object] | None = None
+        self.schedule = None if self.refit is None else self._make_schedule()
+        self._last_refit: int | None = None
+        # The closes before `_walked` have had their turn to refit, and those before `_predicted` have forecasts.
+        self._walked = self._predicted = 0
+
+    @property
+    def reach(self) -> int:
+        """How many values come before the first row that has its lags and its whole label."""
+        return self.refitter.lookback + self.options.bars_ahead - 1
+
+    @property
+    def has_begun(self) -> bool:
+        return self._last_refit is not None
+
+    @property
+    @abstractmethod
+    def times(self) -> Ints:
+        """The local time of each close so far."""
+
+    @abstractmethod
+    def sample(self, close: int, rows: int) -> Sample | None:
+        """Return the window at a close, or None if it has no row."""
+
+    @abstractmethod
+    def _bars_before(self, member: Member, close: int) -> int:
+        """Return how many bars a member has before a close."""
+
+    @abstractmethod
+    def _first_forecast(self, member: Member) -> int:
+        """Return the bar at which a member gets its first forecast, once the walk has reached its first fit."""
+
+    @abstractmethod
+    def _window_mean(self, fit: Fit, close: int, rows: int) -> float:
+        """Return the mean log return of one bar over a window."""
+
+    @abstractmethod
+    def _refit_volatility(self, close: int) -> dict[str, float]:
+        """Fit any GARCH afresh, and return the coefficients that belong in the log."""
+
+    def _frequency_review(self) -> int | None:
+        """Return the bar at which the members' frequency is judged out of turn."""
+        return None
+
+    def begin_at(self, first_fit: int, window: int, refit: Any) -> None:
+        """Settle the warm-up, which may end at a close that is yet to come. Refuse a window that cannot work."""
+        self.first_fit = self._walked = self._predicted = first_fit
+        self.window = window
+        formed = self.count_at(first_fit) - self.reach
+        self.refitter.check(formed if self.options.expanding else min(window, formed))
+        if self.refit is None and refit is not None:
+            self.refit = refit
+            self.schedule = self._make_schedule()
+
+    def _make_schedule(self) -> Schedule | RegularSchedule:
+        if self.options.refit_shift and not refit_cycle(self.refit):
+            raise ConfigError("Only a --refit by bars or by the calendar has a day to shift. Choose one of those.")
+        return make_schedule(self.refit, self.options.refit_shift)
+
+    def count_at(self, close: int) -> int:
+        """Return how many values, or for a pool how many dates, a window could have at a close."""
+        return close + 1 - bars_without_row(self.options)
+
+    def rows_at(self, close: int) -> int:
+        """Return the size of the whole window at a close."""
+        return self.count_at(close) if self.options.expanding else min(self.window, self.count_at(close))
+
+    def advance(self) -> None:
+        """Walk through the closes that have come since the last call."""
+        end = len(self.times)
+        if self.first_fit is None or end <= self._walked:
+            return
+        self.prepare()
+        self._walk(end)
+        self._walked = end
+        self.fill_volatility(end)
+
+    def prepare(self) -> None:
+        """Settle what had to wait for the first fit, and make room for the new forecasts."""
+        if self.schedule is None:
+            self.refit = default_refit(self.times[bars_without_row(self.options) : self._walked + 1])
+            self.schedule = self._make_schedule()
+        for member in self.members:
+            if not self.has_begun:
+                member.forecasts.first_bar = self._first_forecast(member)
+            member.forecasts.grow_to(len(member.history))
+
+    def _walk(self, end: int) -> None:
+        """Take a regular schedule from refit to refit. It also refits when the opens cease, if it has no second fit."""
+        planned = dict(zip(*(part.tolist() for part in self.planned_refits(end)), strict=True))
+        for close in sorted({*planned, *self._losing_opens()}):
+            if close in planned or self._lacks_second_fit():
+                self._predict(close)
+                self._refit(close, planned.get(close, _OPENS_CEASED), self.rows_at(close))
+        self._predict(end)
+
+    def planned_refits(self, end: int) -> tuple[Ints, Any]:
+        """Return the closes still to come at which a regular schedule refits, and the reason for each."""
+        assert isinstance(self.schedule, RegularSchedule)
+        assert self.first_fit is not None
+        previous = max(self._walked - 1, self.first_fit)
+        closes = previous + self.schedule.due_among(self.times[previous:end], previous - self.first_fit)
+        reasons = objects([self.schedule.reason]).repeat(len(closes))
+        if self.has_begun:
+            return closes, reasons
+        return np.r_[self.first_fit, closes], np.r_[objects(["start"]), reasons]
+
+    def _losing_opens(self) -> set[int]:
+        """Return the closes still to come at which some member's opens have just ceased."""
+        if self.refitter.iterates:
+            return set()
+        return {
+            self._close_of(member, bar)
+            for member in self.members
+            for bar in member.history.losing_opens(self._bars_before(member, self._walked)).tolist()
+        }
+
+    def _close_of(self, member: Member, bar: int) -> int:
+        return bar
+
+    def _lacks_second_fit(self) -> bool:
+        return self.tracker is not None and not self.tracker.fit.held
+
+    def needs_second_fit(self, close: int) -> bool:
+        """Tell whether some member's orders are expected to fill at the close."""
+        latest = ((member.history, self._bars_before(member, close + 1) - 1) for member in self.members)
+        return any(bar >= 0 and not history.has_opens(bar) for history, bar in latest)
+
+    def _refit(self, close: int, reason: str, rows: int) -> None:
+        with self._naming(close):
+            record, tracker = self.fit_at(close, rows, reason, self.needs_second_fit(close))
+            if coefficients := self._refit_volatility(close):
+                record = replace(record, coefficients={**record.coefficients, **coefficients})
+        self.refits.append(record)
+        self._last_refit = close
+        if tracker:
+            self.tracker = tracker
+            self._predicted = close
+        if self.progress:
+            self.progress(close)
+
+    def fit_at(self, close: int, rows: int, reason: str = "", held: bool = False) -> tuple[Refit, Tracker | None]:
+        """Select and fit on the latest rows at a close. Returns the record, and the model unless that failed."""
+        last = self.count_at(close) - 1
+        sample = self.sample(close, rows)
+        if sample is None:
+            return Refit(reason, last + 1 - rows, last, error="no symbol has a row in the window"), None
+        record, fit = self.refitter.refit(sample, reason, held)
+        tracker = self._tracker_of(fit, close, rows) if fit else None
+        return replace(record, first=last + 1 - rows, last=last), tracker
+
+    def _tracker_of(self, fit: Fit, close: int, rows: int) -> Tracker:
+        return Tracker(self.options, fit, close, rows, self.options.bars_ahead * self._window_mean(fit, close, rows))
+
+    def _predict(self, end: int) -> None:
+        """Forecast, with the model in use, the closes before `end` that lack a forecast."""
+        if self.tracker:
+            most = _MOST_STATES if self.tracker.fit.model.keeps_state else max(_MOST_ROWS // len(self.members), 1)
+            for first in range(self._predicted, end, most):
+                self._predict_stretch(self.tracker, range(first, min(first + most, end)))
+        self._predicted = max(self._predicted, end)
+
+    def _predict_stretch(self, tracker: Tracker, closes: range) -> None:
+        """The members' rows are stacked, so that the model is asked once."""
+        due = [(member, bars) for member in self.members if (bars := self._bars_within(member, closes))]
+        if not due:
+            return
+        with self._naming(closes.start):
+            review = self._frequency_review()
+            stretch = Stretch.stacked([tracker.stretch(member.history, bars, review) for member, bars in due])
+        forecast = partial(
+            tracker.forecasts, iterates=self.refitter.iterates, differences=due[0][0].history.differences
+        )
+        try:
+            with self._naming(closes.start):
+                table = forecast(stretch)
+        except ModelError:
+            # Find the close at which it fails, to name that one.
+            failing = (self._close_of(member, bar) for member, bars in due for bar in bars)
+            for row, close in enumerate(failing):
+                with self._naming(close):
+                    forecast(stretch.take(slice(row, row + 1)))
+            raise
+        first = 0
+        for member, bars in due:
+            member.forecasts.rows(bars)[:, :-1] = table[first : first + len(bars)]
+            first += len(bars)
+
+    def _bars_within(self, member: Member, closes: range) -> range:
+        first = max(self._bars_before(member, closes.start), member.forecasts.first_bar)
+        return range(first, self._bars_before(member, closes.stop))
+
+    def fill_volatility(self, end: int) -> None:
+        """Give the forecasts before a close their volatility."""
+        for member in self.members:
+            if member.volatility:
+                first = max(member.volatility.bars, member.forecasts.first_bar)
+                bars = range(first, max(self._bars_before(member, end), first))
+                if bars:
+                    member.forecasts.rows(bars)[:, -1] = member.volatility.over(bars, self._frequency_review())
+
+    @contextmanager
+    def _naming(self, close: int) -> Iterator[None]:
+        try:
+            yield
+        except (WalkfoldError, MemoryError):
+            raise
+        except Exception as error:
+            when = show_time(int(self.times[close]))
+            raise ModelError(f"The model or schedule failed on {when}: {describe(error)}") from error
+
+    def log(self) -> RefitLog:
+        return RefitLog.of(self.refits)
+
+    def next_refit(self) -> str | None:
+        """Say when the next refit is due, or return None before the first."""
+        if self.first_fit is None or not self.has_begun:
+            return None
+        if isinstance(self.refit, int):
+            bars = self.refit - (len(self.times) - 1 - self.first_fit - self.options.refit_shift) % self.refit
+            return f"in {bars} bars" if bars > 1 else f"in {bars} bar"
+        names = {
+            "weekly": "next week",
+            "monthly": "next month",
+            "quarterly": "next quarter",
+            "drift": "by next quarter",
+            "never": "never",
+        }
+        return names.get(str(self.refit), "when the schedule says")
+
+    def to_state(self) -> dict[str, Any]:
+        """Return, as JSON values, the little that cannot be worked out again from the bars."""
+        return {
+            "last_refit": self._last_refit,
+            "tracker": self.tracker and self.tracker.to_state(),
+            "garch": [member.volatility and member.volatility.to_state() for member in self.members],
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Carry on from a state, once the members have the bars that they had then. Their forecasts start afresh."""
+        for member, garch in zip(self.members, state["garch"], strict=True):
+            if member.volatility:
+                member.volatility.restore(garch)
+        if state["last_refit"] is None:
+            return
+        for member in self.members:
+            member.forecasts.first_bar = max(self._first_forecast(member), len(member.history))
+        self._last_refit = state["last_refit"]
+        self._walked = self._predicted = len(self.times)
+        self.tracker = self.rebuild(state["tracker"])
+
+    def rebuild(self, state: dict[str, Any] | None) -> Tracker | None:
+        """Fit a tracker's model again, with no selection."""
+        sample = state and self.sample(state["close"], state["rows"])
+        if not (state and sample):
+            return None
+        fit = self.refitter.rebuild(sample, state["position"], state["held"])
+        tracker = self._tracker_of(fit, state["close"], state["rows"])
+        tracker.restore(state)
+        return tracker
+
+    def _sample_of(self, history: History, bar: int, rows: int, **about: Any) -> Sample:
+        ahead = self.options.bars_ahead
+        # A second fit, on the return held, takes its lags from one bar earlier.
+        reach = self.reach + (not self.refitter.iterates)
+        daily = history.frequency(bar, self._frequency_review()).daily
+        label = {"overlap": ahead - 1, "span": 1 if history.on_price else ahead}
+        # Our own regressions are trusted with views, which spares copying a long window at every refit.
+        copied = not isinstance(self.refitter.predictor, FeaturePredictor)
+        return history.sample(bar, rows, reach, daily, copied, seed=self.options.seed, **label, **about)
 
 
-def _others(cross: CrossReturns | None, market: MarketData, symbol: int) -> Floats:
-    return cross.all_moves(market, symbol) if cross else np.zeros((len(market.members[symbol]), 0))
+class SymbolWalk(Walk):
+    """The walk of one symbol's own model, whose closes are that symbol's bars. It alone can have an adaptive schedule.
 
+    Attributes
+    ----------
+    scorer : callable or None
+        For a model that is selected by its profit.
+    """
 
-def _batch(
-    options: ForecastOptions, market: MarketData, cross: CrossReturns | None, jobs: int, counts: Any, note: Any
-) -> None:
-    from walkfold.validators.batch import BatchForecaster
+    def __init__(self, options: ForecastOptions, member: Member, scorer: Callable[..., float] | None = None) -> None:
+        self.member = member
+        self.history = member.history
+        self.scorer = scorer
+        # Each value less its forecast. Of forecasts that overlap, only one counts, and it is kept until its label ends.
+        self._errors = GrowingArray()
+        self._kept = math.nan
+        super().__init__(options, member.history.symbol, [member])
 
-    if options.trades_spread:
-        return
-    waiting: list[Any] = make_forecasters(options, market.listings, kind=BatchForecaster)
+    @property
+    def times(self) -> Ints:
+        times: Ints = self.history.times[:]
+        return times
 
-    def walk(symbol: int) -> None:
-        # Each forecaster holds its whole series, so it is let go once it is done.
-        forecaster, waiting[symbol], bars = waiting[symbol], None, market.members[symbol]
-        if forecaster.can_batch(bars):
-            note(symbol, forecaster.walk(bars, _others(cross, market, symbol), jobs // min(jobs, len(waiting)), counts))
+    def sample(self, close: int, rows: int) -> Sample:
+        scorer = self.scorer and partial(self.scorer, delay=int(not self.history.has_opens(close)))
+        return self._sample_of(self.history, close, rows, scorer=scorer)
 
-    map_threads(walk, range(len(waiting)), jobs)
+    def _bars_before(self, member: Member, close: int) -> int:
+        return close
 
+    def _first_forecast(self, member: Member) -> int:
+        return self.first_fit or 0
 
-def _walk(
-    options: ForecastOptions,
-    market: MarketData,
-    scorer: Scorer,
-    cross: CrossReturns | None,
-    symbol: int,
-    progress: Progress | None = None,
-) -> Forecasts:
-    [forecaster], bars = make_forecasters(options, market.listings, [symbol]), market.members[symbol]
-    forecaster.scorer, log = scorer, Rows(*COLUMNS)
-    others: Iterator[Sequence[float]] = map(np.ndarray.tolist, _others(cross, market, symbol)) if cross else repeat(())
-    for number, (bar, moves) in enumerate(zip(bars.each(), others, strict=False)):
-        if forecast := forecaster.step(*bar, moves):
-            log.add(*forecast, forecaster.volatility)
-        if progress and (forecaster.has_just_refitted or not number % _STRIDE):
-            progress(number, len(bars))
-    return _recorded(forecaster, log)
+    def _window_mean(self, fit: Fit, close: int, rows: int) -> float:
+        return self.history.mean_return(close, rows)
 
+    def _frequency_review(self) -> int | None:
+        return self.first_fit
 
-def _recorded(forecaster: Forecaster, log: Rows, pool: Forecasts | None = None) -> Forecasts:
-    first = forecaster.latest.bars - len(log)
-    return Forecasts(log.table(), first, forecaster.warmup, forecaster.log(), forecaster.default_refit, pool)
+    def _refit_volatility(self, close: int) -> dict[str, float]:
+        volatility = self.member.volatility
+        if not (volatility and volatility.garch):
+            return {}
+        self.fill_volatility(close)
+        volatility.refit(close, self.rows_at(close))
+        return volatility.garch.coefficients
 
+    def _make_schedule(self) -> Schedule | RegularSchedule:
+        if self.refit == "drift" and not self.options.refit_shift:
+            return Drift(levels=self.history.on_price)
+        if self.refit == "auto" and not self.options.refit_shift:
+            return Auto(self)
+        return super()._make_schedule()
 
-def _pooled(options: ForecastOptions, market: MarketData, progress: Progress | None) -> list[Forecasts]:
-    pool, logs = Pool(options, market.listings), [Rows(*COLUMNS) for _ in market.members]
-    for done, bars in enumerate(market.closings(), 1):
-        pool.take(bars)
-        for member, bar, log in zip(pool.members, bars, logs, strict=True):
-            if bar and (forecast := member.step(*bar)):
-                log.add(*forecast, member.volatility)
-        if progress:
-            progress(done, len(market))
-    shared = _recorded(pool, Rows(*COLUMNS))
-    return [_recorded(member, log, shared) for member, log in zip(pool.members, logs, strict=True)]
+    def _walk(self, end: int) -> None:
+        if not isinstance(self.schedule, Schedule):
+            super()._walk(end)
+            return
+        self._errors.extend(np.full(len(self.history.values) - len(self._errors), np.nan))
+        losing_opens = self._losing_opens()
+        for close in range(self._walked, end):
+            self._adapt(self.schedule, close, close in losing_opens)
+            if self._predicted <= close:
+                self._predict(min(close + _LOOK_AHEAD, end))
+            if self._ends_a_label(close):
+                self._kept = float(self.member.forecasts.rows(range(close, close + 1))[0, _LEVEL])
+
+    def _adapt(self, schedule: Schedule, close: int, has_lost_opens: bool) -> None:
+        """Show the schedule one more close, and refit if it says so."""
+        if self._ends_a_label(close):
+            self._errors[self.count_at(close) - 1] = self.label_at(close) - self._kept
+        with self._naming(close):
+            status = self._status(close)
+            reason = schedule.due(status) if self.has_begun else "start"
+            if not reason and has_lost_opens and self._lacks_second_fit():
+                reason = _OPENS_CEASED
+            if not reason:
+                return
+            wanted = schedule.rows(status)
+            rows = self.rows_at(close) if wanted is None else min(max(int(wanted), 2), self.rows_at(close))
+        self._refit(close, str(reason), rows)
+
+    def _ends_a_label(self, close: int) -> bool:
+        return (close - (self.first_fit or 0)) % self.options.bars_ahead == 0
+
+    def label_at(self, close: int) -> float:
+        """Return the label that ends at a close."""
+        count = self.count_at(close)
+        span = 1 if self.history.on_price else self.options.bars_ahead
+        return float(self.history.values[count - span : count].sum())
+
+    def levels(self, tracker: Tracker, closes: range) -> Floats:
+        """Return what another fit would have forecast at some closes."""
+        return tracker.levels(tracker.stretch(self.history, closes, self.first_fit))
+
+    def _status(self, close: int) -> RefitStatus:
+        last_refit = close if self._last_refit is None else self._last_refit
+        window = slice(self.count_at(close) - self.rows_at(close), self.count_at(close))
+        return RefitStatus(
+            close=close,
+            bars_since_refit=close - last_refit,
+            bars_since_start=close - (self.first_fit or 0),
+            time=int(self.history.times[close]),
+            refit_time=int(self.history.times[last_refit]),
+            window=self.history.values[window],
+            window_errors=self._errors[window],
+            is_trusted=isinstance(self.schedule, Drift | Auto),
+        )
+
+    def to_state(self) -> dict[str, Any]:
+        state = super().to_state()
+        if isinstance(self.schedule, Schedule) and self.has_begun:
+            errors = self._errors[-self.rows_at(len(self.times) - 1) :].tolist()
+            state |= {"schedule": self.schedule.to_state(), "errors": to_json([*errors, self._kept])}
+        return state
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        if isinstance(self.schedule, Schedule) and self.has_begun:
+            *errors, self._kept = from_json(state["errors"])
+            self._errors.extend(np.r_[np.full(len(self.history.values) - len(errors), np.nan), errors])
+            self.schedule.restore(state["schedule"])

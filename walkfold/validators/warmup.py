@@ -1,13 +1,16 @@
-"""Where the first decision falls, and the window and schedule of a run that sets none."""
+"""When the account opens, when each symbol joins it, and the window and schedule of a run that sets none."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from walkfold.config import ForecastOptions
 from walkfold.errors import DataError
-from walkfold.feeds.times import bars_per_year, is_daily, moment_span, show_time
+from walkfold.features.history import frequency_of, latest_reviews
+from walkfold.feeds.times import bars_per_year, has_lapsed, is_daily, moment_span, show_time
 from walkfold.utils.arrays import Ints
 
 DEFAULT_WINDOW = 1000
@@ -16,130 +19,161 @@ _TRADING_MONTH = 21
 _FEWEST_DAYS = 200
 
 
+class Calendar(NamedTuple):
+    """The bars of one model: their rows on the market's clock, their local times, and the zone of those."""
+
+    rows: Ints
+    times: Ints
+    zone: tzinfo | None = None
+
+
 @dataclass(frozen=True)
 class Warmup:
-    """The size of the training window, and where the first decision falls.
+    """The settled window and schedule, and where each calendar begins.
 
     Attributes
     ----------
     window : int
         How many rows a refit trains on, unless the window expands.
-    rows : int
-        How many values of the series are known at the first decision, those that only supply lags included.
+    refit : object
+        The option of that name or its default. None where that must wait for the bars.
+    first_fits, first_decisions : tuple of int
+        For each calendar, the bar of its first fit, and the first that decides an order. They differ where a symbol is
+        on holiday as the account opens: it has a forecast by then, and so its share, but cannot trade.
     """
 
     window: int
-    rows: int
+    refit: Any
+    first_fits: tuple[int, ...]
+    first_decisions: tuple[int, ...]
 
 
 def bars_without_row(options: ForecastOptions) -> int:
-    """Return 1 on returns, where the first bar yields no value, and 0 on price.
-
-    Parameters
-    ----------
-    options : ForecastOptions
-        Only `on` counts.
-    """
+    """Return 1 on returns, where the first bar yields no value, and 0 on price."""
     return int(options.on == "returns")
 
 
-def plan_warmup(options: ForecastOptions, lookback: int, calendar: Ints | None, zone: tzinfo | None) -> Warmup | None:
-    """Settle the warm-up from the times of the bars alone, if they are known in advance.
-
-    Returns None where only the arriving bars can show which is the last before `start`.
-
-    Parameters
-    ----------
-    options : ForecastOptions
-        Their `start` places the first decision. Without one, it comes once a window and its lags are known.
-    lookback : int
-        How many values before a row the most demanding candidate needs.
-    calendar : numpy.ndarray or None
-        The time of every bar in local wall-clock nanoseconds, or None if they are not known in advance.
-    zone : tzinfo or None
-        The bars' time zone, in which `start` is read.
-    """
-    skipped = bars_without_row(options)
-    if options.start is not None:
-        if calendar is None:
-            return None
-        start, _ = moment_span(options.start, zone, is_daily(calendar))
-        if not len(calendar) or calendar[-1] < start:
-            last = f", {show_time(int(calendar[-1]))}" if len(calendar) else ""
-            raise DataError(f"--start {options.start} is after the last bar{last}. Choose an earlier start.")
-        return warmup_at(options, int(np.argmax(calendar >= start)) - skipped)
-    window = options.window or DEFAULT_WINDOW
-    if calendar is not None:
-        rows = len(calendar) - skipped
-        window = options.window or min(DEFAULT_WINDOW, max(rows // 2, 2))
-        if window + lookback >= rows:
-            raise too_few_bars(len(calendar), window, lookback, options)
-    return Warmup(window, window + lookback)
-
-
 def default_refit(times: Ints) -> int | str:
-    """Choose a schedule from the bars up to the first decision: 21 bars, or a month where those take much longer.
-
-    Parameters
-    ----------
-    times : numpy.ndarray
-        Those of the bars, in local wall-clock nanoseconds.
-    """
+    """Choose a schedule from the bars up to the first decision: 21 bars, or a month where those take much longer."""
     return "monthly" if len(times) > 1 and bars_per_year(times) < _FEWEST_DAYS else _TRADING_MONTH
 
 
-def patient_warmup(options: ForecastOptions, lookback: int, rows: int) -> Warmup:
-    """Return the warm-up of a symbol that waits for a full window if it has none by the start.
+def plan_warmup(
+    options: ForecastOptions, reach: int, calendars: Sequence[Calendar], opens_at_end: bool = False
+) -> Warmup:
+    """Settle the warm-up from bars that are known in advance, or raise if they are too few.
 
     Parameters
     ----------
-    options : ForecastOptions
-        Only `window` counts.
-    lookback : int
-        How many more values it waits for, as the lags of that window.
-    rows : int
-        How many values it has by the start.
+    reach : int
+        How many values come before the first row that has its lags and its whole label.
+    opens_at_end : bool
+        Whether the account opens with the last bar unless `start` says earlier, as where more bars are to come.
     """
-    window = options.window or DEFAULT_WINDOW
-    return Warmup(window, rows if rows >= window else window + lookback)
+    if options.start is None and not opens_at_end:
+        return _at_first_full_window(options, reach, calendars)
+    opening = _row_before_start(options, calendars, daily=all(is_daily(calendar.times) for calendar in calendars))
+    if opening is None and not opens_at_end:
+        ends = [int(calendar.times[-1]) for calendar in calendars if len(calendar.times)]
+        last = f", {show_time(max(ends))}" if ends else ""
+        raise DataError(f"--start {options.start} is after the last bar{last}. Choose an earlier start.")
+    return _opening_at(_last_row(calendars) if opening is None else opening, options, reach, calendars)
 
 
-def warmup_at(options: ForecastOptions, rows: int) -> Warmup:
-    """Return the warm-up of a run whose first decision is fixed, or raise if too little comes before it.
+def plan_as_bars_arrive(options: ForecastOptions, reach: int, calendars: Sequence[Calendar]) -> Warmup | None:
+    """Settle the warm-up from the bars so far, or return None while `start` seems to be more than a bar away."""
+    if options.start is None:
+        window = options.window or DEFAULT_WINDOW
+        firsts = (_first_full_window(options, window, reach),) * len(calendars)
+        return Warmup(window, options.refit, firsts, firsts)
+    last_row = _last_row(calendars)
+    if last_row < 0:
+        return None
+    newest = next(calendar for calendar in calendars if len(calendar.rows) and calendar.rows[-1] == last_row)
+    frequency = frequency_of(newest.times, latest_reviews(len(newest.times) - 1))
+    # A holiday may have hidden that the previous bar was the last before the start. The schedule counts from it.
+    opening = _row_before_start(options, calendars, frequency.daily)
+    if opening is None:
+        start, _ = moment_span(options.start, newest.zone, frequency.daily)
+        if frequency.next_time(int(newest.times[-1])) < start:
+            return None
+        opening = last_row
+    return _opening_at(opening, options, reach, calendars)
 
-    Parameters
-    ----------
-    options : ForecastOptions
-        A `window` that they set must be filled by then, unless it is `expanding`.
-    rows : int
-        How many values are known at the first decision.
+
+def _last_row(calendars: Sequence[Calendar]) -> int:
+    return max((int(calendar.rows[-1]) for calendar in calendars if len(calendar.rows)), default=-1)
+
+
+def _row_before_start(options: ForecastOptions, calendars: Sequence[Calendar], daily: bool) -> int | None:
+    """Return the market's last row before `start`, or None if no bar has reached that."""
+    firsts = []
+    for calendar in calendars if options.start else ():
+        start, _ = moment_span(options.start or "", calendar.zone, daily)
+        if len(calendar.times) and calendar.times[-1] >= start:
+            firsts.append(int(calendar.rows[np.argmax(calendar.times >= start)]))
+    return min(firsts) - 1 if firsts else None
+
+
+def _first_full_window(options: ForecastOptions, window: int, reach: int) -> int:
+    return window + reach + bars_without_row(options) - 1
+
+
+def _at_first_full_window(options: ForecastOptions, reach: int, calendars: Sequence[Calendar]) -> Warmup:
+    skipped = bars_without_row(options)
+    most_bars = max(len(calendar.rows) for calendar in calendars)
+    window = options.window or min(DEFAULT_WINDOW, max((most_bars - skipped) // 2, 2))
+    if window + reach >= most_bars - skipped:
+        raise too_few_bars(most_bars, window, reach, options)
+    first = _first_full_window(options, window, reach)
+    opener = min((calendar for calendar in calendars if len(calendar.rows) > first), key=lambda one: one.rows[first])
+    refit = options.refit or default_refit(opener.times[skipped : first + 1])
+    return Warmup(window, refit, (first,) * len(calendars), (first,) * len(calendars))
+
+
+def _opening_at(opening: int, options: ForecastOptions, reach: int, calendars: Sequence[Calendar]) -> Warmup:
+    """Open the account at a row of the market. The trading symbol with the most history settles the window.
+
+    Another begins with it if it has as much, or a full window and lags. The rest join once they have those, just as
+    they would without a start. So a start at a run's own first bar changes nothing.
     """
-    rows = max(rows, 0)
+    skipped = bars_without_row(options)
+    bars = [int(calendar.rows.searchsorted(opening, "right")) for calendar in calendars]
+    pasts = [calendar.times[:count] for calendar, count in zip(calendars, bars, strict=True)]
+    now = max((past[-1] for past in pasts if len(past)), default=0)
+    values = [0 if _has_lapsed(past, now) else len(past) - skipped for past in pasts]
+    most = max(values)
     needed = 2 if options.window is None or options.expanding else options.window
-    if rows < needed:
+    if most < needed:
         raise DataError(
-            f"Too little history: {rows} rows come before the first forecast, and training needs "
+            f"Too little history: {most} rows come before the first forecast, and training needs "
             f"{needed}.\nChoose a later --start, a smaller --window, or data that begins earlier."
         )
-    return Warmup(options.window or min(DEFAULT_WINDOW, rows), rows)
+    window = options.window or min(DEFAULT_WINDOW, most)
+    first_fits, first_decisions = [], []
+    for calendar, count, known in zip(calendars, bars, values, strict=True):
+        if known >= min(window + reach, most):
+            first_fits.append(count - 1)
+            first_decisions.append(count - 1 if calendar.rows[count - 1] == opening else count)
+        else:
+            first_fits.append(max(_first_full_window(options, window, reach), count))
+            first_decisions.append(first_fits[-1])
+    refit = options.refit or default_refit(pasts[values.index(most)][skipped:])
+    return Warmup(window, refit, tuple(first_fits), tuple(first_decisions))
 
 
-def too_few_bars(bars: int, window: int, lookback: int, options: ForecastOptions) -> DataError:
-    """Return the error, for the caller to raise, for data that ends before one forecast can be made.
+def _has_lapsed(times: Ints, now: int) -> bool:
+    if not len(times):
+        return True
+    return bool(has_lapsed(now - times[-1], np.diff(times).min() if len(times) > 1 else 0))
 
-    Parameters
-    ----------
-    bars : int
-        How many the data has.
-    window, lookback : int
-        The rows that training needs, and the values before them that their lags need.
-    options : ForecastOptions
-        Only `on` counts: returns need one bar more.
-    """
-    needed = window + lookback + bars_without_row(options) + 1
+
+def too_few_bars(bars: int, window: int, reach: int, options: ForecastOptions) -> DataError:
+    """Return the error for data that ends before one forecast can be made."""
+    needed = window + reach + bars_without_row(options) + 1
     what = "lags" if options.bars_ahead == 1 else "bars for its lags and labels"
-    lags = f" with {lookback} {what}" if lookback else ""
+    lags = f" with {reach} {what}" if reach else ""
     return DataError(
         f"Too little history: there are {bars} bars, and a window of {window} rows{lags} needs {needed} "
-        f"to make one forecast.\nGive more bars, or a smaller --window{' or fewer --lags' if lookback else ''}."
+        f"to make one forecast.\nGive more bars, or a smaller --window{' or fewer --lags' if reach else ''}."
     )
