@@ -205,13 +205,14 @@ class History:
 
     def frequencies(self, bars: range, first_fit: int | None) -> list[tuple[range, BarFrequency]]:
         """Divide some bars into the stretches over which the `frequency` stands."""
-        counted = range(bars.start - bars.start % _COUNTED_EVERY + _COUNTED_EVERY - 1, bars.stop, _COUNTED_EVERY)
-        early = (2**power - 1 for power in range(_COUNTED_EVERY.bit_length()))
-        edges = sorted({bars.start, *counted, *(bar for bar in (*early, first_fit) if bar in bars and bar is not None)})
-        stops = [*edges[1:], bars.stop]
-        return [
-            (range(start, stop), self.frequency(start, first_fit)) for start, stop in zip(edges, stops, strict=True)
-        ]
+        stretches = []
+        start = bars.start
+        while start < bars.stop:
+            frequency = self.frequency(start, first_fit)
+            stop = min(_next_review(start, first_fit, frequency), bars.stop)
+            stretches.append((range(start, stop), frequency))
+            start = stop
+        return stretches
 
     def expected_days(self, bars: range, first_fit: int | None, steps: int) -> Floats:
         """Return when each of the next few bars is expected at some closes, in days: shape (n_bars, steps)."""
@@ -234,6 +235,16 @@ def latest_reviews(bar: int, first_fit: int | None = None) -> tuple[int, int]:
     if first_fit is not None and first_fit <= bar:
         judged = max(judged, first_fit + 1)
     return judged, max(judged, bars - bars % _COUNTED_EVERY)
+
+
+def _next_review(bar: int, first_fit: int | None, frequency: BarFrequency) -> int:
+    """Return the first bar after this one at which its frequency may change."""
+    every = _COUNTED_EVERY if frequency.daily else _JUDGED_EVERY
+    bars = bar + 1
+    review = min(1 << bars.bit_length(), bars - bars % every + every) - 1
+    if first_fit is not None and bar < first_fit:
+        return min(review, first_fit)
+    return review
 
 
 def frequency_of(times: Ints, reviews: tuple[int, int], skipped: int = 0) -> BarFrequency:
