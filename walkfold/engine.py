@@ -14,10 +14,10 @@ from walkfold.feeds import MarketData
 from walkfold.feeds.rates import load_rate
 from walkfold.metrics import Account, Decisions, Orders
 from walkfold.portfolio import FRESH, Instrument, Rebalancer, TradingParams, make_forecasts, make_policy
-from walkfold.portfolio.batch import SignalInputs, Targets, target_weights
+from walkfold.portfolio.batch import SignalInputs, Targets, opening_row, target_weights
 from walkfold.portfolio.exits import DELISTING, REASONS
 from walkfold.portfolio.params import as_records, limits_of
-from walkfold.portfolio.policy import step_through
+from walkfold.portfolio.policy import weight_tables
 from walkfold.portfolio.prices import Prices
 from walkfold.portfolio.signals import BUILT_IN
 from walkfold.result import Result
@@ -52,8 +52,7 @@ def run_ledger(config: Config, market: MarketData, progress: Progress | None = N
 def _trade(config: Config, market: MarketData, progress: Progress | None) -> tuple[Account, Decisions]:
     forecasts = make_forecasts(config, market, progress, compiled=True)
     settings = as_records(config, market.symbols)
-    firsts = [max(made.first_bar, made.first_decision) for made in forecasts.by_symbol]
-    first = min(rows[bar] for rows, bar in zip(market.rows, firsts, strict=False) if bar < len(rows))
+    first = opening_row(market, forecasts.by_symbol)
     times, members = market.times[first:], [(bars, config.fill) for bars in market.members]
     cash_rates = load_rate(config.rate_on_cash, config).at(times.asi8)
     prices = Prices.of(members, times, cash_rates, bool(config.impact), config.trades_spread)
@@ -89,9 +88,7 @@ def _decide(
     first = len(market) - len(prices.bars)
     if config.trades_spread or not (isinstance(config.signal, str) and config.signal in BUILT_IN):
         policy = make_policy(config, market.symbols, forecasts)
-        steps = step_through(policy, config, market)
-        rows = np.array([(wanted, list(policy.status), list(policy.due)) for wanted in steps], dtype=np.float64)
-        tables = np.ascontiguousarray(rows[first:].swapaxes(0, 1))
+        tables = np.ascontiguousarray(weight_tables(policy, config, market)[:, first:])
         return Targets.for_one(*tables), [log.columns() for log in policy.decisions]
     inputs = SignalInputs.of(config, market, forecasts)
     [weights] = target_weights(inputs, prices.bars, list(BUILT_IN).index(config.signal), settings[None])

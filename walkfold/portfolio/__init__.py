@@ -1,12 +1,12 @@
 """From forecasts to target weights, and from those to orders. `batch` is left out, since it imports Numba."""
 
-from walkfold.portfolio.allocation import FRESH, OUT, STALE
 from walkfold.portfolio.costs import BPS
 from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.params import TradingParams
 from walkfold.portfolio.policy import Policy, make_forecaster, make_forecasts, make_policy
 from walkfold.portfolio.rebalancer import Rebalancer
 from walkfold.portfolio.signals import Outlook, Rules
+from walkfold.portfolio.status import FRESH, OUT, STALE
 
 __all__ = [
     "BPS",

@@ -9,13 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from walkfold.feeds.times import DAY
 from walkfold.portfolio.covariance import portfolio_volatility
 from walkfold.portfolio.signals import Rules
+from walkfold.portfolio.status import FRESH, OUT, STALE
 from walkfold.utils.arrays import Floats
 
-OUT, STALE, FRESH = 0, 1, 2
-"""A symbol's status: warming up or lapsed; trading, but without a bar now; or just closed."""
 METHODS = ("equal", "inverse-vol", "rank")
 EQUAL, INVERSE_VOL, RANK = range(3)
 # Forecasts that differ by less are tied. Only rounding, which the order of the symbols can change, parts them.
@@ -60,7 +58,7 @@ class Allocation(NamedTuple):
         Its part of the account.
     weights : sequence of float
         The capped product of those two, which is the target.
-    silences, doubts : sequence of float
+    bars_without_forecast, bars_against : sequence of float
         For how many of its bars in a row it has had no forecast, and one against its signal.
     leverage : sequence of float
         Only the first counts: what every weight is multiplied by, to meet a portfolio's target volatility.
@@ -69,8 +67,8 @@ class Allocation(NamedTuple):
     signals: Any
     shares: Any
     weights: Any
-    silences: Any
-    doubts: Any
+    bars_without_forecast: Any
+    bars_against: Any
     leverage: Any
 
 
@@ -89,51 +87,6 @@ class Views(NamedTuple):
     forecasts: Any
     volatilities: Any
     thresholds: Any
-
-
-def follow_signal(
-    rule: AllocationRule, allocation: Allocation, symbol: int, forecast: float, asked: float, is_due: bool
-) -> None:
-    """Take in one bar of a symbol: set its signal, or drop one that has run out of patience.
-
-    Parameters
-    ----------
-    rule : AllocationRule
-        Gives the patience.
-    allocation : Allocation
-        Changed in place.
-    symbol : int
-        Its position.
-    forecast, asked : float
-        The forecast of this bar or NaN, and the weight that the signal asks for or that stands.
-    is_due : bool
-        Whether the weight may change on this bar.
-    """
-    standing = allocation.signals[symbol]
-    silence = 0.0 if math.isfinite(forecast) else allocation.silences[symbol] + 1
-    # A product spares compiled code a branch that it could not predict.
-    doubt = (allocation.doubts[symbol] + 1) * (forecast * standing < 0) * (asked * standing > 0)
-    allocation.silences[symbol], allocation.doubts[symbol] = silence, doubt
-    if is_due:
-        is_lost = silence > rule.patience or (rule.holds_sides and doubt >= max(rule.patience, 1.0))
-        allocation.signals[symbol] = 0.0 if is_lost else asked
-
-
-def period_of(rebalance: int | str, time: Any, count: Any) -> Any:
-    """Return a number that changes whenever weights may. It works on numbers and on arrays.
-
-    Parameters
-    ----------
-    rebalance : int or str
-        The option of that name.
-    time, count : int or numpy.ndarray
-        The local time of a close in nanoseconds, and how many closes of any symbol have passed since the first
-        decision.
-    """
-    if rebalance == "monthly":
-        return np.asarray(time).astype("M8[ns]").astype("M8[M]").astype(np.int64)
-    # Weeks start on Monday, and 1970 began on a Thursday.
-    return (time // DAY + 3) // 7 if rebalance == "weekly" else count // rebalance
 
 
 def allocate(rule: AllocationRule, rules: Rules, views: Views, covariance: Floats, allocation: Allocation) -> None:
@@ -246,25 +199,6 @@ def _claim(method: int, views: Views, shares: Any, symbol: int) -> float:
         return 1.0
     volatility: float = views.volatilities[symbol]
     return 1 / volatility if volatility > 0 else 0.0
-
-
-def standing_of(rule: AllocationRule, due: float, is_idle: float) -> float:
-    """Return the status by which a symbol's weight is set.
-
-    One that did not trade could not take a place among the ranks, or leave it, so there its weight stands.
-
-    Parameters
-    ----------
-    rule : AllocationRule
-        How the account is shared out.
-    due : float
-        ``FRESH`` on the symbol's rebalance dates, and otherwise ``STALE`` or ``OUT``.
-    is_idle : float
-        Whether nothing traded in its latest bar.
-    """
-    if rule.method == RANK and due == FRESH and is_idle:
-        return STALE
-    return due
 
 
 def _rank(rule: AllocationRule, rules: Rules, views: Views, allocation: Allocation) -> None:

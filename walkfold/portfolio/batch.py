@@ -4,41 +4,33 @@ Until trading halts, weights owe nothing to the account, so accounts with the sa
 """
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import overload
 
 from walkfold.config import StrategyOptions
 from walkfold.feeds import MarketData
 from walkfold.feeds.times import has_lapsed, wall_times
-from walkfold.portfolio import allocation, costs, covariance, params, signals
-from walkfold.portfolio.allocation import (
-    FRESH,
-    OUT,
-    STALE,
-    Allocation,
-    Views,
-    allocate,
-    follow_signal,
-    period_of,
-    standing_of,
-)
+from walkfold.portfolio import allocation, costs, covariance, params, status, weights
+from walkfold.portfolio.allocation import Allocation
 from walkfold.portfolio.costs import threshold_of
 from walkfold.portfolio.covariance import update_covariance
-from walkfold.portfolio.params import allocation_rule_of, rules_of
-from walkfold.portfolio.signals import Outlook, built_in_signal
+from walkfold.portfolio.params import TradingParams, allocation_rule_of, rules_of
+from walkfold.portfolio.signals import BUILT_IN, Outlook, Rules, Signal, apply_signal, limit
 from walkfold.portfolio.spread import Bands, spread_weights
+from walkfold.portfolio.status import FRESH, NO_BAR, Roster, period_of, update_due, update_status
+from walkfold.portfolio.weights import Close, update_weights
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.utils.compiled import allow_in_kernels, kernel
 from walkfold.validators import SymbolForecasts
 
-_ALLOCATING = (allocation.fill_side, allocation.leverage_for, covariance.portfolio_volatility, update_covariance)
-allow_in_kernels(allocation, costs, covariance, params, signals, allocating=_ALLOCATING)
+_NO_TABLE = np.zeros((0, 0))
 
 
 class SignalInputs(NamedTuple):
-    """What the signals see, with a line for each time from the first decision on and a column for each symbol.
+    """What the signals see, from the first decision on, as tables of shape (n_times, n_symbols).
 
     Attributes
     ----------
@@ -51,7 +43,7 @@ class SignalInputs(NamedTuple):
     due : numpy.ndarray
         The status by which weights are set: with `rebalance`, a symbol is fresh only on its first bar of each period.
     moves, covariance : numpy.ndarray
-        For a portfolio's target volatility: the log returns, and their covariance before the first line. Else empty.
+        For a portfolio's target volatility: the log returns, and their covariance before the first row. Else empty.
     """
 
     status: Floats
@@ -64,62 +56,98 @@ class SignalInputs(NamedTuple):
 
     @classmethod
     def of(cls, options: StrategyOptions, market: MarketData, forecasts: Sequence[SymbolForecasts]) -> "SignalInputs":
-        """Line up forecasts in time, as a policy would bar by bar.
-
-        Parameters
-        ----------
-        options : StrategyOptions
-            Those that made the forecasts.
-        market : MarketData
-            The bars from which they were made.
-        forecasts : sequence of SymbolForecasts
-            One for each symbol, or a single one for a spread.
-        """
-        moves, known = np.zeros((0, 0)), np.zeros((0, 0))
+        """Line up a market's forecasts in time. A pair has one set, which is of its spread."""
         if options.trades_spread:
-            [made] = forecasts
-            spreads = np.column_stack([made.column("spread", len(market)), made.column("hedge", len(market))])
-            weights = np.array(spread_weights(spreads, Bands.of(options))[made.first_bar :])
-            fresh = np.full_like(weights, FRESH)
-            return cls(fresh, weights, weights, weights, fresh, moves, known)
+            return cls._of_spread(options, len(market), forecasts[0])
+        opening = opening_row(market, forecasts)
+        statuses, due = _status_tables(options, market, forecasts, opening)
+        traded, stds, volatilities = (
+            _latest(name, market, forecasts, opening) for name in ("traded", "std", "volatility")
+        )
+        moves = earlier = _NO_TABLE
+        if TradingParams.of(options).targets_portfolio and len(forecasts) > 1:
+            moves, earlier = _moves(market, opening)
+        return cls(statuses, traded, stds, volatilities, due, moves, earlier)
 
-        def latest(columns: Iterable[Floats]) -> Floats:
-            """Give each time the value of every symbol's latest bar."""
-            return np.column_stack(
-                [np.r_[np.nan, column][count] for column, count in zip(columns, counts, strict=True)]
-            )
+    @classmethod
+    def _of_spread(cls, options: StrategyOptions, closes: int, forecasts: SymbolForecasts) -> "SignalInputs":
+        spreads = np.column_stack([forecasts.column("spread", closes), forecasts.column("hedge", closes)])
+        legs = np.array(spread_weights(spreads, Bands.of(options))[forecasts.first_bar :])
+        fresh = np.full_like(legs, FRESH)
+        return cls(fresh, legs, legs, legs, fresh, _NO_TABLE, _NO_TABLE)
 
-        counts = [rows.searchsorted(np.arange(len(market)), "right") for rows in market.rows]
-        started = np.column_stack([count > made.first_bar for count, made in zip(counts, forecasts, strict=True)])
-        deciding = [
-            rows[max(made.first_bar, made.first_decision) :] for rows, made in zip(market.rows, forecasts, strict=True)
-        ]
-        first = min(int(rows[0]) for rows in deciding if len(rows))
-        sized = list(zip(forecasts, map(len, market.members), strict=True))
-        seen = (latest(made.column(name, bars) for made, bars in sized) for name in ("traded", "std", "volatility"))
-        status = np.full(started.shape, float(FRESH))
-        if ragged := [column for column, rows in enumerate(market.rows) if len(rows) < len(market)]:
-            now = np.empty(len(market), dtype=np.int64)
-            for rows, bars in list(zip(market.rows, market.members, strict=True))[::-1]:
-                now[rows] = wall_times(bars.times)
-            for column in ragged:
-                wall, last = wall_times(market.members[column].times), counts[column] - 1
-                shortest_gap = np.r_[0, np.minimum.accumulate(np.diff(wall))][last]
-                status[:, column] = np.where(has_lapsed(now - wall[last], shortest_gap), OUT, STALE)
-                status[market.rows[column], column] = FRESH
-        status *= started
-        due = status.copy() if options.rebalance else status
-        for column, rows in enumerate(deciding) if options.rebalance else ():
-            times = wall_times(market.members[column].times)
-            periods = period_of(options.rebalance or 1, times[len(times) - len(rows) :], rows - first)
-            due[rows[1:][np.diff(periods) == 0], column] = STALE
-        if params.TradingParams.of(options).targets_portfolio and len(forecasts) > 1:
-            moves = np.nan_to_num(market.align(np.diff(np.log(bars.close), prepend=np.nan) for bars in market.members))
-            known = np.zeros((len(forecasts), len(forecasts)))
-            for line in moves[:first]:
-                update_covariance(known, line)
-        tables = (np.ascontiguousarray(table[first:], np.float64) for table in (status, *seen, due, moves))
-        return cls._make([*tables, known])
+
+def opening_row(market: MarketData, forecasts: Sequence[SymbolForecasts]) -> int:
+    """Return the market's row of the first decision."""
+    first_bars = (max(symbol.first_bar, symbol.first_decision) for symbol in forecasts)
+    return min(int(rows[bar]) for rows, bar in zip(market.rows, first_bars, strict=False) if bar < len(rows))
+
+
+def _latest(name: str, market: MarketData, forecasts: Sequence[SymbolForecasts], opening: int) -> Floats:
+    """Give each time one field of every symbol's latest forecast."""
+    table = np.empty((len(market) - opening, len(forecasts)))
+    for i, rows in enumerate(market.rows):
+        column = forecasts[i].column(name, len(rows))
+        if len(rows) == len(market):
+            table[:, i] = column[opening:]
+        else:
+            bars_so_far = rows.searchsorted(np.arange(opening, len(market)), "right")
+            table[:, i] = np.r_[np.nan, column][bars_so_far]
+    return table
+
+
+def _moves(market: MarketData, opening: int) -> tuple[Floats, Floats]:
+    """Return the log returns from the opening on, and the covariance of those before it."""
+    moves = np.nan_to_num(market.align(np.diff(np.log(bars.close), prepend=np.nan) for bars in market.members))
+    earlier = np.zeros((len(market.members), len(market.members)))
+    for row in moves[:opening]:
+        update_covariance(earlier, row)
+    return np.ascontiguousarray(moves[opening:]), earlier
+
+
+def _status_tables(
+    options: StrategyOptions, market: MarketData, forecasts: Sequence[SymbolForecasts], opening: int
+) -> tuple[Floats, Floats]:
+    times = np.full((len(market), len(forecasts)), NO_BAR)
+    for i, bars in enumerate(market.members):
+        times[market.rows[i], i] = wall_times(bars.times)
+    statuses = np.empty(times[opening:].shape)
+    # Without rebalance dates, the two tables are one.
+    due = statuses
+    periods = times[:0]
+    if options.rebalance:
+        due = np.empty_like(statuses)
+        periods = np.empty_like(times[opening:])
+        periods[:] = period_of(options.rebalance, times[opening:], np.arange(len(periods))[:, None])
+    roster = Roster._make(np.array(column, np.int64) for column in Roster.before_any_bar(len(forecasts)))
+    first_forecasts = np.array([symbol.first_bar for symbol in forecasts], np.int64)
+    first_decisions = np.array([symbol.first_decision for symbol in forecasts], np.int64)
+    _fill_status(roster, times, first_forecasts, first_decisions, periods, statuses, due)
+    return statuses, due
+
+
+@kernel
+def _fill_status(
+    roster: Roster,
+    times: Ints,
+    first_forecasts: Ints,
+    first_decisions: Ints,
+    periods: Ints,
+    statuses: Floats,
+    due: Floats,
+) -> None:
+    """`times` has a row for every close, and the later tables for those from the opening on."""
+    opening = len(times) - len(statuses)
+    for close in range(len(times)):
+        update_status(roster, times[close], first_forecasts, first_decisions)
+        row = close - opening
+        if row < 0:
+            continue
+        if len(periods):
+            update_due(roster, periods[row])
+        for i in range(len(roster.status)):
+            statuses[row, i] = roster.status[i]
+            due[row, i] = roster.due[i]
 
 
 class Targets(NamedTuple):
@@ -169,42 +197,70 @@ def target_weights(inputs: SignalInputs, bars: Records, signal: int, settings: R
     settings : numpy.ndarray
         Records of `SETTINGS`, with a line for each account and a column for each symbol.
     """
-    lines, count = inputs.status.shape
-    tables = np.empty((len(settings), lines, count))
+    times, symbols = inputs.status.shape
+    tables = np.empty((len(settings), times, symbols))
     for account in range(len(settings)):
-        _weigh(np.zeros((8, count)), inputs.covariance.copy(), inputs, bars, signal, settings[account], tables[account])
+        space = np.zeros((9, symbols))
+        _weigh(space, inputs.covariance.copy(), inputs, bars, signal, settings[account], tables[account])
     return tables
 
 
 def _weigh(
-    space: Floats, known: Floats, inputs: SignalInputs, bars: Records, signal: int, settings: Records, table: Floats
+    space: Floats, moving: Floats, inputs: SignalInputs, bars: Records, signal: int, settings: Records, table: Floats
 ) -> None:
-    held, thresholds = Allocation(space[0], space[1], space[2], space[3], space[4], space[5]), space[6]
-    status = space[7]
-    account, symbols = settings[0], range(space.shape[1])
-    rules, rule = rules_of(account, math.nan), allocation_rule_of(account)
+    """Fill in one account's table. `moving` is its covariance, and `space` the rest of what it remembers."""
+    held = Allocation(space[0], space[1], space[2], space[3], space[4], space[5])
+    thresholds, idle, standing = space[6], space[7], space[8]
+    account = settings[0]
+    symbols = range(space.shape[1])
+    rules = rules_of(account, math.nan)
+    rule = allocation_rule_of(account)
+    share = account.cash / len(symbols)
     for t in range(len(table)):
-        forecasts, volatilities = inputs.forecasts[t], inputs.volatilities[t]
         if account.trades_spread:
             for i in symbols:
-                table[t, i] = min(1.0, rules.highest) * forecasts[i]
+                table[t, i] = min(1.0, rules.highest) * inputs.forecasts[t, i]
             continue
-        if len(known):
-            update_covariance(known, inputs.moves[t])
+        if len(moving):
+            update_covariance(moving, inputs.moves[t])
         for i in symbols:
-            status[i] = standing_of(rule, inputs.due[t, i], bars[t, i].idle)
-            if inputs.status[t, i] != FRESH:
-                continue
-            asked, bar = held.signals[i], bars[t, i]
-            if status[i] == FRESH and math.isfinite(forecasts[i]):
-                share = account.cash / len(symbols)
+            if inputs.due[t, i] == FRESH:
+                bar = bars[t, i]
+                idle[i] = bar.idle
                 thresholds[i] = threshold_of(settings[i], share, bar.close, bar.factor, bar.illiquidity)
-                outlook = Outlook(forecasts[i], inputs.stds[t, i], volatilities[i], asked)
-                asked = built_in_signal(signal, outlook, rules_of(account, thresholds[i]))
-            follow_signal(rule, held, i, forecasts[i], asked, status[i] == FRESH)
-        allocate(rule, rules, Views(status, forecasts, volatilities, thresholds), known, held)
+        close = Close(
+            inputs.status[t],
+            inputs.due[t],
+            idle,
+            inputs.forecasts[t],
+            inputs.stds[t],
+            inputs.volatilities[t],
+            thresholds,
+        )
+        update_weights(signal, rules, rule, close, moving, held, standing)
         for i in symbols:
             table[t, i] = held.weights[i]
 
 
-allow_in_kernels(_weigh)
+def _by_position(signals: Sequence[Signal]) -> Callable[[int, Outlook, Rules], float]:
+    """Chain some signals into one function that picks among them, since a cached kernel cannot be passed a function."""
+    if not signals:
+        return lambda signal, outlook, rules: math.nan
+    first = signals[0]
+    later = _by_position(signals[1:])
+    allow_in_kernels(first, later)
+
+    def pick(signal: int, outlook: Outlook, rules: Rules) -> float:
+        return first(outlook, rules) if signal == 0 else later(signal - 1, outlook, rules)
+
+    return pick
+
+
+@overload(apply_signal, jit_options={"forceinline": True, "_nrt": False}, strict=False)  # type: ignore[untyped-decorator]
+def _compiled_apply_signal(signal: Any, outlook: Any, rules: Any) -> Any:
+    return _by_position(list(BUILT_IN.values()))
+
+
+_ALLOCATING = (allocation.fill_side, allocation.leverage_for, covariance.portfolio_volatility, update_covariance)
+allow_in_kernels(allocation, costs, covariance, params, status, weights, allocating=_ALLOCATING)
+allow_in_kernels(has_lapsed, limit, _weigh)

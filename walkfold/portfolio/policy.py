@@ -13,26 +13,18 @@ from walkfold.config.choices import uses_volatility
 from walkfold.errors import ConfigError, ModelError, describe
 from walkfold.feeds import Bar, Listing, MarketData
 from walkfold.feeds.market import common_times
-from walkfold.feeds.times import has_lapsed, show_time
-from walkfold.portfolio.allocation import (
-    FRESH,
-    OUT,
-    STALE,
-    Allocation,
-    Views,
-    allocate,
-    follow_signal,
-    period_of,
-    standing_of,
-)
+from walkfold.feeds.times import show_time
+from walkfold.portfolio.allocation import Allocation
 from walkfold.portfolio.costs import BPS, has_fees, threshold_of
 from walkfold.portfolio.covariance import update_covariance
 from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.params import TradingParams, allocation_rule_of, rules_of
 from walkfold.portfolio.prices import Prices
-from walkfold.portfolio.signals import Outlook, limit, make_signal
+from walkfold.portfolio.signals import Outlook, Rules, make_signal
 from walkfold.portfolio.spread import Bands, SpreadPosition, SpreadScorer
-from walkfold.utils.arrays import Rows, from_json, to_json
+from walkfold.portfolio.status import FRESH, NO_BAR, OUT, STALE, Roster, period_of, update_due, update_status
+from walkfold.portfolio.weights import Close, update_weights
+from walkfold.utils.arrays import Floats, Rows, from_json, to_json
 from walkfold.utils.parallel import Progress
 from walkfold.validators import Forecast, Forecaster, Forecasts, ForecastTables, SymbolForecasts
 from walkfold.validators.log import RefitLog, require_fitted
@@ -69,16 +61,16 @@ class Policy(ABC):
         self.rules = rules_of(TradingParams.of(options), math.nan)
         self.thresholds = _fixed_thresholds(options, symbols)
         self.idle = [False] * len(symbols)
-        self.status = [OUT] * len(symbols)
-        self.due = list(self.status)
+        self._roster = Roster.before_any_bar(len(symbols))
+        self.status: list[int] = self._roster.status
+        self.due: list[int] = self._roster.due
         self.decisions = [Rows(*DECISIONS) for _ in symbols]
         self.forecasts = [math.nan] * len(symbols)
         self.started = False
-        self._bars_seen = [0] * len(symbols)
 
     @property
     def has_stepped(self) -> bool:
-        return any(self._bars_seen)
+        return any(self._roster.bars)
 
     @abstractmethod
     def _observe(self, bars: Sequence[Bar | None]) -> list[tuple[int, Forecast]]:
@@ -90,13 +82,12 @@ class Policy(ABC):
     def step(self, bars: Sequence[Bar | None], halted: bool = False) -> list[float]:
         """Decide at one close, given each symbol's new bar if it has one, and return the target weights."""
         fresh = self._observe(bars)
-        self.due = self.status
         weights = self._weigh(fresh, halted)
         for i, forecast in fresh:
             _, open_, close = bars[i] or (0, 0.0, 0.0)
             quote = open_ if open_ > 0 else close
             self.decisions[i].add(
-                self._bars_seen[i] - 1, close, weights[i], *forecast[:-2], quote, forecast.probability
+                self._roster.bars[i] - 1, close, weights[i], *forecast[:-2], quote, forecast.probability
             )
         return weights
 
@@ -119,20 +110,17 @@ class Policy(ABC):
 
     def to_state(self) -> dict[str, Any]:
         """Return everything needed to carry on after a restart, as JSON values."""
-        return {"started": self.started, "status": list(self.status), "bars": list(self._bars_seen)}
+        return {"started": self.started, "status": list(self.status), "bars": list(self._roster.bars)}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Carry on from the state of a policy that had the same symbols and options."""
         self.started = state["started"]
-        self.status = list(state["status"])
-        self._bars_seen = list(state["bars"])
+        self.status[:] = state["status"]
+        self._roster.bars[:] = state["bars"]
 
 
 class _SymbolPolicy(Policy):
-    """Turn each symbol's forecast into a signal, and share out the account.
-
-    A symbol that has lapsed gives up its share until it has a bar again.
-    """
+    """Turn each symbol's forecast into a signal, and share out the account."""
 
     def __init__(self, options: StrategyOptions, symbols: Sequence[str], sources: Sequence[SymbolForecasts]):
         super().__init__(options, symbols, sources)
@@ -140,123 +128,89 @@ class _SymbolPolicy(Policy):
         self._signal = make_signal(options)
         self._rule = allocation_rule_of(TradingParams.of(options))
         self._allocation = Allocation(*([0.0] * count for _ in Allocation._fields))
+        self._standing = [OUT] * count
         # What each symbol's signal saw at its latest bar.
-        self.stds = [math.nan] * count
-        self.volatilities = [math.nan] * count
-        self._times = [0] * count
+        self._stds = [math.nan] * count
+        self._volatilities = [math.nan] * count
         self._prices = [0.0] * count
-        self._shortest_gaps = [0] * count
-        self._symbol_rules = [self.rules] * count
         correlated = count if self._rule.targets_portfolio and count > 1 else 0
         self._covariance = np.zeros((correlated, correlated))
-        # The closes since the first decision, and the period in which each symbol's weight was last set.
-        self._closes = 0
-        self._periods = [-(2**62)] * count
+        self._closes_since_opening = 0
 
     def _observe(self, bars: Sequence[Bar | None]) -> list[tuple[int, Forecast]]:
         if self._covariance.size:
             pairs = zip(bars, self._prices, strict=True)
             returns = [math.log(bar[2] / price) if bar and price else 0.0 for bar, price in pairs]
             update_covariance(self._covariance, np.array(returns))
+        update_status(
+            self._roster,
+            times=[bar[0] if bar else NO_BAR for bar in bars],
+            first_forecasts=[source.first_bar for source in self.sources],
+            first_decisions=[source.first_decision for source in self.sources],
+        )
         fresh = []
         for i, bar in enumerate(bars):
-            if bar is None:
-                self._wait(i, next(filter(None, bars))[0])
-                continue
-            self._note_bar(i, bar)
+            if bar:
+                self._prices[i] = bar[2]
             forecast = self._look_up(i)
-            if forecast and self._bars_seen[i] > self.sources[i].first_decision:
-                self.status[i] = FRESH
+            if forecast and self.status[i] == FRESH:
                 self.started = True
                 fresh.append((i, forecast))
         return fresh
 
-    def _note_bar(self, i: int, bar: Bar) -> None:
-        time, _, close = bar
-        if self._bars_seen[i] and not 0 < self._shortest_gaps[i] <= time - self._times[i]:
-            self._shortest_gaps[i] = time - self._times[i]
-        self._bars_seen[i] += 1
-        self._times[i] = time
-        self._prices[i] = close
-
-    def _look_up(self, i: int) -> Forecast | None:
-        forecast = self.sources[i].at(self._bars_seen[i] - 1)
+    def _look_up(self, symbol: int) -> Forecast | None:
+        forecast = self.sources[symbol].at(self._roster.bars[symbol] - 1)
         if forecast:
-            self.forecasts[i] = forecast.traded
-            self.stds[i] = forecast.std
-            self.volatilities[i] = forecast.volatility
+            self.forecasts[symbol] = forecast.traded
+            self._stds[symbol] = forecast.std
+            self._volatilities[symbol] = forecast.volatility
         return forecast
-
-    def _wait(self, i: int, now: int) -> None:
-        """A symbol that is on holiday as the account opens has a forecast all the same, and so its share."""
-        if has_lapsed(now - self._times[i], self._shortest_gaps[i]):
-            self.status[i] = OUT
-        elif self.status[i] != OUT or self._look_up(i):
-            self.status[i] = STALE
 
     def _weigh(self, fresh: list[tuple[int, Forecast]], halted: bool) -> list[float]:
         allocation = self._allocation
         if halted or not self.started:
             allocation.signals[:] = allocation.weights[:] = [0.0] * len(self.symbols)
-        else:
-            if self.options.rebalance:
-                self.due = self._due()
-            standing = self.due
-            if any(self.idle):
-                standing = [int(standing_of(self._rule, *each)) for each in zip(self.due, self.idle, strict=True)]
-            for i, forecast in fresh:
-                is_due = standing[i] == FRESH
-                asked = self._ask_signal(i) if is_due and math.isfinite(forecast.traded) else allocation.signals[i]
-                follow_signal(self._rule, allocation, i, forecast.traded, asked, is_due)
-            views = Views(standing, self.forecasts, self.volatilities, self.thresholds)
-            allocate(self._rule, self.rules, views, self._covariance, allocation)
+            return list(allocation.weights)
+        if rebalance := self.options.rebalance:
+            periods = [int(period_of(rebalance, time, self._closes_since_opening)) for time in self._roster.times]
+            update_due(self._roster, periods)
+            self._closes_since_opening += 1
+        close = Close(self.status, self.due, self.idle, self.forecasts, self._stds, self._volatilities, self.thresholds)
+        update_weights(self._ask, self.rules, self._rule, close, self._covariance, allocation, self._standing)
         return list(allocation.weights)
 
-    def _due(self) -> list[int]:
-        """Return the status by which weights are set: a symbol is fresh only on its first bar of each period."""
-        status = list(self.status)
-        for i, time in enumerate(self._times):
-            if status[i] == FRESH:
-                period = int(period_of(self.options.rebalance or 1, time, self._closes))
-                status[i], self._periods[i] = STALE if period == self._periods[i] else FRESH, period
-        self._closes += self.started
-        return status
-
-    def _ask_signal(self, i: int) -> float:
-        outlook = Outlook(self.forecasts[i], self.stds[i], self.volatilities[i], self._allocation.signals[i])
-        if self._symbol_rules[i].threshold != self.thresholds[i]:
-            self._symbol_rules[i] = self.rules._replace(threshold=self.thresholds[i])
+    def _ask(self, outlook: Outlook, rules: Rules) -> float:
+        """Call the signal, which may be the user's, and name the close at which it fails."""
         try:
-            weight = float(self._signal(outlook, self._symbol_rules[i]))
+            weight = float(self._signal(outlook, rules))
             if math.isnan(weight):
                 why = ", and outlook.std is NaN for this model" if math.isnan(outlook.std) else ""
                 raise ModelError(f"it returned NaN{why}. Return outlook.weight to let the weight stand.")
         except Exception as error:
-            when = show_time(self._times[i])
+            when = show_time(self._roster.times[self.status.index(FRESH)])
             raise ModelError(f"The signal failed on {when}: {describe(error)}") from error
-        return limit(weight, self.rules)
+        return weight
 
     def to_state(self) -> dict[str, Any]:
         return super().to_state() | {
             "allocation": list(map(list, self._allocation)),
-            "outlooks": list(map(to_json, (self.forecasts, self.stds, self.volatilities))),
+            "outlooks": list(map(to_json, (self.forecasts, self._stds, self._volatilities))),
             "covariance": self._covariance.tolist(),
-            "times": list(self._times),
+            "times": list(self._roster.times),
             "prices": list(self._prices),
-            "gaps": list(self._shortest_gaps),
-            "periods": [self._closes, list(self._periods)],
+            "gaps": list(self._roster.shortest_gaps),
+            "periods": [self._closes_since_opening, list(self._roster.periods)],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         self._allocation = Allocation(*map(list, state["allocation"]))
-        self.forecasts, self.stds, self.volatilities = map(from_json, state["outlooks"])
+        self.forecasts, self._stds, self._volatilities = map(from_json, state["outlooks"])
         self._covariance = np.reshape(state["covariance"], self._covariance.shape)
-        self._times = list(state["times"])
         self._prices = list(state["prices"])
-        self._shortest_gaps = list(state["gaps"])
-        self._closes = state["periods"][0]
-        self._periods = list(state["periods"][1])
+        self._roster.times[:] = state["times"]
+        self._roster.shortest_gaps[:] = state["gaps"]
+        self._closes_since_opening, self._roster.periods[:] = state["periods"]
 
 
 class _SpreadPolicy(Policy):
@@ -273,13 +227,14 @@ class _SpreadPolicy(Policy):
     def _observe(self, bars: Sequence[Bar | None]) -> list[tuple[int, Forecast]]:
         y, x = bars
         if y is None or x is None:
-            self.status = [min(status, STALE) for status in self.status]
+            self.status[:] = self.due[:] = [min(status, STALE) for status in self.status]
             return []
-        forecast = self.sources[0].at(self._bars_seen[0])
-        self._bars_seen = [self._bars_seen[0] + 1] * 2
+        forecast = self.sources[0].at(self._roster.bars[0])
+        self._roster.bars[:] = [self._roster.bars[0] + 1] * 2
         if forecast is None:
             return []
-        self.status, self.started = [FRESH, FRESH], True
+        self.status[:] = self.due[:] = [FRESH, FRESH]
+        self.started = True
         self.forecasts = [forecast.traded, 0.0]
         self._position = self._position.after(forecast.spread, forecast.hedge, self._bands)
         forecast = forecast._replace(window_mean=0.0)
@@ -367,3 +322,9 @@ def step_through(policy: Policy, config: Config, market: MarketData) -> Iterator
         for i, bar in zip(with_fees, line.tolist(), strict=True):
             policy.thresholds[i] = threshold_of(instruments[i], config.cash / len(instruments), *bar)
         yield policy.step(bars)
+
+
+def weight_tables(policy: Policy, config: Config, market: MarketData) -> Floats:
+    """Return the weights, `status` and `due` at every close of a market: shape (3, n_times, n_symbols)."""
+    closes = [(weights, list(policy.status), list(policy.due)) for weights in step_through(policy, config, market)]
+    return np.array(closes, dtype=np.float64).swapaxes(0, 1)

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from walkfold.portfolio.allocation import FRESH, OUT
 from walkfold.portfolio.exits import MAX_HOLD, SIGNAL, Holdings, end_cooldowns, is_barred, note_halt
 from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.lots import in_lots, lot_at, order_for, order_size
+from walkfold.portfolio.status import FRESH, OUT
 from walkfold.utils.arrays import from_json, to_json
 
 # Under a band of 0, rounding alone would otherwise call for orders worth less than a cent.

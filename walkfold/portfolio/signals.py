@@ -5,7 +5,7 @@ These are plain numeric functions of named tuples, which Numba can compile as th
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from walkfold.config import SignalOptions
 from walkfold.config.references import instantiate, load
@@ -124,23 +124,9 @@ def limit(weight: float, rules: Rules) -> float:
 BUILT_IN: dict[str, Signal] = {"sign": sign, "proportional": proportional, "vol-target": vol_target}
 
 
-def built_in_signal(position: int, outlook: Outlook, rules: Rules) -> float:
-    """Apply a built-in signal by its number, for compiled code.
-
-    Parameters
-    ----------
-    position : int
-        Its place in `BUILT_IN`.
-    outlook : Outlook
-        What the signal sees.
-    rules : Rules
-        Passed to the signal, whose weight is then held within their bounds.
-    """
-    if position == 0:
-        return limit(sign(outlook, rules), rules)
-    if position == 1:
-        return limit(proportional(outlook, rules), rules)
-    return limit(vol_target(outlook, rules), rules)
+def apply_signal(signal: Any, outlook: Outlook, rules: Rules) -> float:
+    """Return the weight that a signal asks for. Compiled code passes the signal's position in `BUILT_IN`."""
+    return float(signal(outlook, rules))
 
 
 def make_signal(options: SignalOptions) -> Signal:

@@ -12,7 +12,7 @@ from walkfold.metrics.luck import BLOCKS, ranking
 from walkfold.portfolio import FRESH, OUT, STALE, Instrument, make_policy
 from walkfold.portfolio.costs import threshold_of
 from walkfold.portfolio.params import as_records
-from walkfold.portfolio.policy import step_through
+from walkfold.portfolio.policy import weight_tables
 from walkfold.portfolio.prices import Prices
 from walkfold.strategies.cerebro import track
 from walkfold.sweep.plan import Plan
@@ -108,8 +108,7 @@ def _decisions(cell: _Cell) -> list[pd.DataFrame]:
     """Return a cell's weights, its symbols' status and their rebalance dates, at each of its closes."""
     config, market, forecasts = cell
     policy = make_policy(config, market.symbols, forecasts.by_symbol if forecasts else ())
-    rows = [(wanted, list(policy.status), list(policy.due)) for wanted in step_through(policy, config, market)]
-    return [pd.DataFrame(list(table), market.times) for table in zip(*rows, strict=True)]
+    return [pd.DataFrame(table, market.times) for table in weight_tables(policy, config, market)]
 
 
 def _spliced(chosen: dict[int, _Cell], choices: dict[pd.Timestamp, int], in_use: pd.Series) -> Floats:
