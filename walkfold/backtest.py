@@ -151,7 +151,8 @@ def run(config: Config, progress: Progress | None = None, market: MarketData | N
 
 
 def _survivorship(config: Config, market: MarketData) -> Iterator[str]:
-    count, compares = len(market.members), config.pool or config.allocation == "rank"
+    count = len(market.members)
+    compares = config.pool or any(part.compares_symbols for part in config.parts.values())
     ends = np.array([bars.times[-1].value for bars in market.members])
     if count >= (2 if compares else _UNIVERSE) and np.ptp(ends) <= LAPSE:
         yield (

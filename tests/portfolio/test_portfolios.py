@@ -126,7 +126,7 @@ def test_a_late_listing_joins_after_the_start():
         (prices(index=pd.date_range("2015-01-05", periods=400, freq="h")), {}, "different lengths"),
         (None, {"cross_lags": 1}, "several symbols"),
         (None, {"allocation": "rank"}, "compares symbols"),
-        (prices(), {"allocation": "rank", "signal": "proportional"}, "takes the place"),
+        (prices(), {"allocation": "rank", "signal": "proportional"}, "does not apply to allocation="),
         (prices(), {"top": 2}, "does not apply"),
         (prices(), {"model": "arima", "cross_lags": 1}, "does not apply"),
     ],

@@ -1,7 +1,6 @@
 """Options, declared once for the command line, TOML files and Python."""
 
 from walkfold.config.base import Options, flag
-from walkfold.config.choices import not_applying
 from walkfold.config.commands import (
     AuditOptions,
     CompareOptions,
@@ -28,6 +27,7 @@ from walkfold.config.options import (
     StoreOption,
     StrategyOptions,
 )
+from walkfold.config.parts import not_applying
 from walkfold.config.signatures import takes
 from walkfold.config.toml import collect, gather, holds_object, read_toml, recorded, refuse_objects, to_record
 from walkfold.config.values import EVERY_SERIES, Order, Span

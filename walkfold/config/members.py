@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from walkfold.config.base import Options, flag
-from walkfold.config.choices import MODEL_OPTIONS, options_of_model
+from walkfold.config.parts import MODELS
 from walkfold.config.references import is_reference, load
 from walkfold.config.toml import to_record
 from walkfold.errors import ConfigError
@@ -24,10 +24,10 @@ def member_options(
     group : type
         The class of options that validates each model's.
     """
-    given = {name for name in MODEL_OPTIONS if shared.get(name) is not None}
+    given = {name for name in MODELS.options if shared.get(name) is not None}
     members: dict[str, dict[str, Any]] = {}
     for spec in specs:
-        stray = set(MODEL_OPTIONS) - _shared_with(spec["model"])
+        stray = set(MODELS.options) - _shared_with(spec["model"])
         given &= stray
         options = {name: value for name, value in shared.items() if name not in stray} | dict(spec)
         group.parse(options)
@@ -45,7 +45,7 @@ def member_options(
 def _shared_with(model: Any) -> set[str]:
     """A predictor of the user's own lists its candidates itself, so the others' lags are not for it."""
     thing = load(model) if isinstance(model, str) and is_reference(model) else model
-    return {"params", "features"} if hasattr(thing, "candidates") else set(options_of_model(model))
+    return {"params", "features"} if hasattr(thing, "candidates") else set(MODELS.part(model).takes)
 
 
 def _short(model: Any) -> str:

@@ -9,18 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import PlainValidator, model_validator
 
 from walkfold.config.base import Options, flag, is_repeatable, option
-from walkfold.config.choices import (
-    MODEL_DEFAULTS,
-    MODEL_OPTIONS,
-    NOT_FOR_PAIRS,
-    SIGNAL_DEFAULTS,
-    SIGNAL_OPTIONS,
-    SPLITTER_OPTIONS,
-    options_of_model,
-    refuse_stray,
-    trades_spread,
-    uses_volatility,
-)
+from walkfold.config.parts import ALLOCATIONS, MODELS, SIGNALS, SLOTS, SPLITTERS, Part, parts_in_use, with_defaults
 from walkfold.config.references import split_source
 from walkfold.config.values import (
     Order,
@@ -58,7 +47,6 @@ RateUnits = Literal["yearly-percent", "yearly-fraction", "percent-per-period", "
 Fraction = Annotated[Any, per_symbol(float, gt=0, lt=1)]
 Amount = Annotated[Any, per_symbol(float, gt=0, le=1e12)]
 Charge = Annotated[Any, per_symbol(float, ge=0, le=1e6)]
-_SPLITTERS = ("forward", "kfold", "purged", "combinatorial", "loo", "holdout", "random")
 
 
 VENDORS = ("yahoo:", "alpaca:", "ccxt:")
@@ -186,14 +174,28 @@ def _tickers(data: Any) -> list[str]:
     return names if all(isinstance(name, str) and name.startswith(VENDORS) for name in names) else []
 
 
-class ForecastOptions(Options):
+class _ChoosingParts(Options):
+    """A group in which some options are slots."""
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        """The part in each of its slots."""
+        choices = {name: getattr(self, name) for name in SLOTS if name in type(self).model_fields}
+        return parts_in_use(choices, choices)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_defaults_of_parts(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return with_defaults(values, SLOTS.keys() & cls.model_fields.keys())
+
+
+class ForecastOptions(_ChoosingParts):
     """Model and validation"""
 
-    model: Annotated[Any, PlainValidator(name_or_own(*MODEL_DEFAULTS))] = option(
-        "ar",
+    model: Annotated[Any, PlainValidator(name_or_own(*MODELS.built_in))] = option(
+        MODELS.default,
         "NAME",
-        "ar, arima, poly, trend, naive, mean, ridge, logistic, forest, boosting, ensemble, pairs, or a predictor or "
-        "scikit-learn estimator as module:Name or path.py:Name.",
+        f"{', '.join(MODELS.built_in)}, or a predictor or scikit-learn estimator as module:Name or path.py:Name.",
     )
     on: Literal["returns", "price"] = option("returns", "SERIES", "What models see: log returns or price.")
     lags: Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=0, highest=500))] = option(
@@ -264,8 +266,8 @@ class ForecastOptions(Options):
     select: Literal["cv", "cv-1se", "aic", "bic"] = option(
         "cv", "RULE", "How a candidate is chosen: cv, cv-1se, aic or bic."
     )
-    cv: Annotated[Any, PlainValidator(name_or_own(*_SPLITTERS))] = option(
-        "forward", "NAME", "forward, kfold, purged, combinatorial, loo, holdout, random, or a splitter's import path."
+    cv: Annotated[Any, PlainValidator(name_or_own(*SPLITTERS.built_in))] = option(
+        SPLITTERS.default, "NAME", f"{', '.join(SPLITTERS.built_in)}, or a splitter's import path."
     )
     folds: int = option(5, "N", "Number of folds, or of random halves.", ge=2, le=1000)
     embargo: int | None = option(
@@ -301,7 +303,7 @@ class ForecastOptions(Options):
     @property
     def trades_spread(self) -> bool:
         """Whether the model holds one symbol against another."""
-        return trades_spread(self.model)
+        return MODELS.part(self.model).trades_spread
 
     @property
     def bars_ahead(self) -> int:
@@ -311,7 +313,7 @@ class ForecastOptions(Options):
     @property
     def all_features(self) -> tuple[Any, ...] | None:
         """The features of the model and of its members. None stands for the default, which follows from `inputs`."""
-        if "features" not in options_of_model(self.model):
+        if "features" not in MODELS.part(self.model).takes:
             return ()
         lists = [parse_features(member["features"]) for member in self.members or () if "features" in member]
         if self.features is None and not lists:
@@ -323,24 +325,6 @@ class ForecastOptions(Options):
     def crossed(self) -> bool:
         """Whether the model, or a member of it, sees other symbols' returns."""
         return bool(self.cross_lags) or any("cross_lags" in member for member in self.members or ())
-
-    @model_validator(mode="before")
-    @classmethod
-    def _fill_model_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
-        if values.get("strategy"):
-            return values
-        model = values.get("model", "ar")
-        defaults = MODEL_DEFAULTS.get(model) if isinstance(model, str) else None
-        if defaults is None and isinstance(model, str) and ":" not in model:
-            return values
-        if values.get("search") == "grid" and model != "arima":
-            # Every other model searches its whole grid anyway.
-            values = {name: value for name, value in values.items() if name != "search"}
-        refuse_stray(values, MODEL_OPTIONS, options_of_model(model), f"--model {model}")
-        cv = values.get("cv", "forward")
-        refuse_stray(values, ("embargo", "held_out"), SPLITTER_OPTIONS.get(str(cv), ()), f"--cv {cv}")
-        d = "auto" if values.get("on") == "price" else "0"
-        return {name: text.format(d=d) for name, text in (defaults or {}).items()} | values
 
     @model_validator(mode="after")
     def _check_pool(self) -> Self:
@@ -369,11 +353,11 @@ class ForecastOptions(Options):
         return self
 
 
-class SignalOptions(Options):
+class SignalOptions(_ChoosingParts):
     """Signal and sizing"""
 
-    signal: Annotated[Any, PlainValidator(name_or_own(*SIGNAL_DEFAULTS))] = option(
-        "sign", "NAME", "sign, proportional, vol-target, or a function's import path."
+    signal: Annotated[Any, PlainValidator(name_or_own(*SIGNALS.built_in))] = option(
+        SIGNALS.default, "NAME", f"{', '.join(SIGNALS.built_in)}, or a function's import path."
     )
     threshold_bps: Annotated[Any, per_symbol(float, ge=0)] = option(
         None, "[SYMBOL=]BPS", "The forecast needed to act. Default: what a fill costs.", repeatable=True
@@ -453,26 +437,6 @@ class SignalOptions(Options):
         "After an exit by stop, profit or age, do not enter that side at this many closes; signal waits until the "
         "signal has left it. Default: 1.",
     )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _fill_signal_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
-        if values.get("strategy"):
-            return values
-        signal, allocation = values.get("signal", "sign"), values.get("allocation", "equal")
-        if allocation != "rank":
-            refuse_stray(values, ("top",), (), f"--allocation {allocation}")
-        elif signal != "sign":
-            raise ValueError("--allocation rank takes the place of a --signal. Leave one of them out.")
-        else:
-            refuse_stray(values, ("patience",), (), "--allocation rank")
-        if not uses_volatility(signal, allocation):
-            refuse_stray(values, ("volatility",), (), f"--signal {signal}")
-        if not isinstance(signal, str) or signal not in SIGNAL_DEFAULTS:
-            return values
-        defaults = SIGNAL_DEFAULTS[signal]
-        refuse_stray(values, SIGNAL_OPTIONS, defaults, f"--signal {signal}")
-        return defaults | values
 
 
 class AccountOptions(Options):
@@ -595,15 +559,10 @@ class OwnStrategyOption(Options):
 class StrategyOptions(SignalOptions, ForecastOptions):
     """What a strategy decides by. Cash and costs belong to the broker."""
 
-    @model_validator(mode="after")
-    def _check_pair_signal(self) -> Self:
-        if self.trades_spread:
-            given = {name: getattr(self, name) for name in NOT_FOR_PAIRS}
-            changed = {
-                name: value for name, value in given.items() if value != StrategyOptions.model_fields[name].default
-            }
-            refuse_stray(changed, NOT_FOR_PAIRS, (), "--model pairs")
-        return self
+    @property
+    def uses_volatility(self) -> bool:
+        """Whether the size of a position may depend on its symbol's volatility."""
+        return any("volatility" in part.takes for part in self.parts.values())
 
 
 class Config(
@@ -637,9 +596,9 @@ class Config(
             for name, field in type(self).model_fields.items()
             if name in self.model_fields_set
         }
-        stale = list(MODEL_OPTIONS) if "model" in options else []
+        stale = list(MODELS.options) if "model" in options else []
         if "signal" in options:
-            stale += SIGNAL_OPTIONS
+            stale += set(SIGNALS.options) - set(ALLOCATIONS.options)
         return self.parse({name: value for name, value in current.items() if name not in stale} | options)
 
     @model_validator(mode="after")

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import to_record
+from walkfold.config.parts import SIGNALS
 from walkfold.errors import some_of
 from walkfold.feeds.benchmark import Benchmark
 from walkfold.feeds.market import all_times
@@ -300,7 +301,7 @@ def _interest_findings(equity: pd.DataFrame) -> Iterator[str]:
 def _volatility_findings(decisions: Decisions, performance: Performance) -> Iterator[str]:
     """Say when a cap held the volatility below its target, or when it was missed by more than a fifth."""
     settings, limits, realised = decisions.settings, decisions.rebalancer.limits, performance.volatility
-    if settings["signal"] != "vol-target" or realised is None:
+    if not SIGNALS.part(settings["signal"]).targets_volatility or realised is None:
         return
     sizes = decisions.tables.forecasts.pivot(index="time", columns="symbol", values="weight").abs()
     gross, target = sizes.ffill(limit_area="inside").sum(axis=1), settings["target_vol"]

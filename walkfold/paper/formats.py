@@ -3,7 +3,7 @@
 import sqlite3
 from typing import Any
 
-from walkfold.config.choices import MEMBER_OPTIONS
+from walkfold.config.parts import MEMBER_OPTIONS
 from walkfold.execution.ledger import average_entry
 from walkfold.feeds.times import DAY
 from walkfold.paper.journal import WAITING, Journal

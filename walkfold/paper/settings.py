@@ -20,7 +20,7 @@ from walkfold.config import (
     refuse_objects,
 )
 from walkfold.config.base import is_default
-from walkfold.config.choices import MODEL_OPTIONS, trades_spread
+from walkfold.config.parts import MODELS, SIGNALS, SPLITTERS
 from walkfold.config.references import is_file_reference, load
 from walkfold.config.usercode import Code
 from walkfold.errors import ConfigError
@@ -159,21 +159,9 @@ def for_reading(stored: dict[str, Any]) -> PaperConfig:
         The account's record, as `PaperConfig.record` makes it.
     """
     options = stored["options"]
-    if not trades_spread(options["model"]):
-        options = {name: value for name, value in options.items() if name not in MODEL_OPTIONS} | {"model": "naive"}
-    tied_to_code = (
-        "cv",
-        "embargo",
-        "held_out",
-        "refit",
-        "refit_shift",
-        "signal",
-        "full_weight_bps",
-        "target_vol",
-        "target_vol_of",
-        "volatility",
-        "select",
-    )
+    if not MODELS.part(options["model"]).trades_spread:
+        options = {name: value for name, value in options.items() if name not in MODELS.options} | {"model": "naive"}
+    tied_to_code = ("cv", *SPLITTERS.options, "select", "refit", "refit_shift", "signal", *SIGNALS.options)
     plain = {name: value for name, value in options.items() if name not in tied_to_code}
     return PaperConfig.parse(plain | ({"data": ()} if holds_object(options["data"]) else {}))
 
@@ -194,7 +182,7 @@ def changes(stored: dict[str, Any], config: PaperConfig) -> list[str]:
     found = [f"{name} from {old.get(name, 'unset')} to {new.get(name, 'unset')}" for name in names]
     if not found and record["code"] != stored["code"]:
         found.append("the code of its model, schedule, splitter or signal")
-    if set(names) & set(_FIXED) or trades_spread(old["model"]) != trades_spread(new["model"]):
+    if set(names) & set(_FIXED) or MODELS.part(old["model"]).trades_spread != config.trades_spread:
         raise ConfigError(
             f"The options have changed: {'; '.join(found)}.\nThat needs a new account: name a new --state."
         )

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from walkfold.config import Config, Options
-from walkfold.config.choices import EXIT_LEVELS
+from walkfold.config.parts import EXIT_LEVELS
 
 
 class Instrument(NamedTuple):

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from walkfold.config import Options
+from walkfold.config import StrategyOptions
+from walkfold.config.parts import SIGNALS
 from walkfold.portfolio.allocation import METHODS, AllocationRule
 from walkfold.portfolio.costs import BPS
 from walkfold.portfolio.instrument import Instrument
@@ -46,13 +47,13 @@ def patience_of(option: int | str | None) -> float:
     return _PATIENCE if option is None else as_number(option)
 
 
-def _band_of(options: Options) -> float:
-    if (given := getattr(options, "no_trade_band", None)) is not None:
-        return as_number(given)
-    if getattr(options, "trades_spread", False):
+def _band_of(options: StrategyOptions) -> float:
+    if options.no_trade_band is not None:
+        return as_number(options.no_trade_band)
+    if options.trades_spread:
         # A pair's legs are set again when its hedge moves.
         return math.inf
-    return 0.0 if getattr(options, "rebalance", None) else _NO_TRADE_BAND
+    return 0.0 if options.rebalance else _NO_TRADE_BAND
 
 
 class TradingParams(NamedTuple):
@@ -113,18 +114,12 @@ class TradingParams(NamedTuple):
     cooldown: float
 
     @classmethod
-    def of(cls, options: Options) -> "TradingParams":
-        """Read the numbers from options.
-
-        Parameters
-        ----------
-        options : Options
-            Any group of options. Those that it lacks count as unset.
-        """
+    def of(cls, options: StrategyOptions) -> "TradingParams":
+        """Read the numbers from options. Those of the account are 0 unless they are among them."""
         values = {name: getattr(options, name, None) for name in cls._fields}
-        signal = getattr(options, "signal", None)
-        values["holds_sides"] = signal in ("sign", "vol-target")
-        values["targets_portfolio"] = signal == "vol-target" and getattr(options, "target_vol_of", "") == "portfolio"
+        signal = SIGNALS.part(options.signal)
+        values["holds_sides"] = signal.holds_sides
+        values["targets_portfolio"] = signal.targets_volatility and options.target_vol_of == "portfolio"
         values["patience"] = patience_of(values["patience"])
         values["cooldown"] = _COOLDOWN if values["cooldown"] is None else as_number(values["cooldown"])
         values["no_trade_band"] = _band_of(options)
@@ -139,7 +134,7 @@ PLAIN_NUMBERS = {*TradingParams._fields, *Instrument._fields} - {"long_only", "a
 """The options that reach the trading only as numbers in such a record."""
 
 
-def as_records(options: Options, symbols: Sequence[str]) -> Records:
+def as_records(options: StrategyOptions, symbols: Sequence[str]) -> Records:
     """Return a record of `SETTINGS` for each symbol.
 
     Parameters

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import Config, ForecastOptions, StrategyOptions
-from walkfold.config.choices import uses_volatility
 from walkfold.errors import ConfigError, ModelError, describe
 from walkfold.feeds import Bar, Listing, MarketData
 from walkfold.feeds.market import common_times
@@ -266,8 +265,10 @@ def make_policy(options: StrategyOptions, symbols: Sequence[str], sources: Seque
     """Build the policy that the options describe."""
     if options.trades_spread:
         return _SpreadPolicy(options, symbols, sources)
-    if options.allocation == "rank" and len(symbols) < 2:
-        raise ConfigError("--allocation rank compares symbols, and the data has one. Give more, or leave it out.")
+    if options.parts["allocation"].compares_symbols and len(symbols) < 2:
+        raise ConfigError(
+            f"--allocation {options.allocation} compares symbols, and the data has one. Give more, or leave it out."
+        )
     return _SymbolPolicy(options, symbols, sources)
 
 
@@ -286,9 +287,8 @@ def make_forecaster(
     # Whatever is wrong with the signal shows before any model is fitted.
     make_policy(options, symbols, ())
     scorer = spread_scorer(options, _fixed_thresholds(options, symbols))
-    volatility = uses_volatility(options.signal, options.allocation)
     forecasting = ForecastOptions.parse(options.pick(ForecastOptions))
-    return Forecaster(forecasting, listings, scorer, volatility=volatility, opens_at_end=opens_at_end)
+    return Forecaster(forecasting, listings, scorer, volatility=options.uses_volatility, opens_at_end=opens_at_end)
 
 
 def make_forecasts(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from walkfold.config import ForecastOptions, member_options
-from walkfold.config.choices import ESTIMATORS, MEMBER_OPTIONS
+from walkfold.config.parts import ESTIMATORS, MEMBER_OPTIONS
 from walkfold.config.references import instantiate, load
 from walkfold.errors import ConfigError, ModelError, describe
 from walkfold.features.table import origin_of

@@ -25,7 +25,7 @@ from walkfold.config import (
     takes,
     to_record,
 )
-from walkfold.config.choices import MODEL_OPTIONS
+from walkfold.config.parts import MODELS
 from walkfold.config.values import parse_models
 from walkfold.errors import ConfigError, DataError, NeverFitted
 from walkfold.feeds import MarketData, load_bars
@@ -268,7 +268,7 @@ def compare(
     results = {name: replace(result, summary=result.summary.among(*tally)) for name, result in results.items()}
     baseline = configs[BASELINE]
     forecasts = _forecasts(results, baseline.on == "price", baseline.bars_ahead)
-    record = to_record({name: shared.get(name) for name in MODEL_OPTIONS}) | recorded(baseline) | recorded(job)
+    record = to_record({name: shared.get(name) for name in MODELS.options}) | recorded(baseline) | recorded(job)
     record = {name: value for name, value in record.items() if name not in ("model", "store")} | to_record(
         {"models": specs}
     )

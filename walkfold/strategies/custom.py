@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from walkfold.config import Config, flag
-from walkfold.config.choices import FOR_ANY_STRATEGY
+from walkfold.config.parts import FOR_ANY_STRATEGY
 from walkfold.config.references import load
 from walkfold.errors import ConfigError, DataError, ModelError, WalkfoldError, describe, suggestion
 from walkfold.feeds import MarketData

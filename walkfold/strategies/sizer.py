@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from walkfold.config import StrategyOptions
+from walkfold.config import StrategyOptions, flag
 from walkfold.errors import ConfigError
 from walkfold.portfolio import FRESH, Policy, Rebalancer
 from walkfold.portfolio.allocation import within_caps
@@ -115,12 +115,8 @@ def refuse_other_sizing(options: StrategyOptions, sizer: Any) -> None:
     sizer : backtrader.Sizer
         The one that the user has set.
     """
-    rivals = {
-        "a pair's hedge": options.trades_spread,
-        f"--signal {options.signal}": options.signal in ("proportional", "vol-target"),
-        "--allocation inverse-vol": options.allocation == "inverse-vol",
-        "--no-trade-band": options.no_trade_band not in (None, "none"),
-    }
+    rivals = {f"{flag(slot)} {getattr(options, slot)}": part.sets_size for slot, part in options.parts.items()}
+    rivals["--no-trade-band"] = options.no_trade_band not in (None, "none")
     for rival, is_in_use in rivals.items():
         if is_in_use:
             raise ConfigError(

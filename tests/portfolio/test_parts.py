@@ -1,0 +1,69 @@
+"""Which options apply follows from what the parts in use declare."""
+
+import numpy as np
+import pytest
+
+import walkfold
+from walkfold.config import Config
+from walkfold.config.parts import ALLOCATIONS, MODELS, SIGNALS, SLOTS, Part, not_applying
+from walkfold.portfolio import Outlook, Rules, allocation, signals
+from walkfold.portfolio.batch import _by_position
+
+from helpers import prices, ragged
+
+
+def test_every_declared_signal_and_allocation_has_code_of_that_name():
+    assert list(signals.BUILT_IN) == list(SIGNALS.built_in)
+    assert tuple(ALLOCATIONS.built_in) == allocation.METHODS
+
+
+def test_every_option_that_a_part_names_exists():
+    parts = [part for slot in SLOTS.values() for part in (*slot.built_in.values(), slot.own)]
+    assert {option for part in parts for option in (*part.takes, *part.replaces)} <= Config.declared().keys()
+
+
+def test_compiled_code_picks_each_signal_by_its_own_position_and_none_in_place_of_an_unknown_one():
+    pick = _by_position([*signals.BUILT_IN.values(), lambda outlook, rules: 0.123])
+    seen = Outlook(forecast=0.001, std=0.01, volatility=0.4, weight=0.0), Rules(0.0, 0.002, 0.1, -1.0, 1.0)
+    assert [pick(position, *seen) for position in range(4)] == pytest.approx([1, 0.5, 0.25, 0.123])
+    assert np.isnan(pick(4, *seen))
+
+
+def test_one_declaration_gives_a_new_part_its_defaults_and_refusals(monkeypatch):
+    monkeypatch.setitem(MODELS.built_in, "trend", Part({"lags": "7"}, replaces=("rebalance",)))
+    assert Config.parse({"model": "trend"}).lags == (7,)
+    for option, value in {"degree": 2, "rebalance": 5}.items():
+        assert not_applying({"model": "trend", option: value}) == {option}
+        with pytest.raises(walkfold.ConfigError, match=f'`{option}` does not apply to model="trend"'):
+            Config.parse({"model": "trend", option: value})
+
+
+@pytest.mark.parametrize(
+    ("options", "refused"),
+    [
+        ({"volatility": "garch"}, {"volatility"}),
+        ({"volatility": "garch", "allocation": "inverse-vol"}, set()),
+        ({"volatility": "garch", "signal": "own.py:signal"}, set()),
+        ({"allocation": "rank", "signal": "vol-target", "target_vol": 0.2}, {"signal", "target_vol"}),
+        ({"allocation": "rank", "signal": "sign", "patience": "never"}, set()),
+        ({"model": "pairs", "allocation": "rank", "top": 2, "long_only": False}, {"allocation", "top"}),
+        ({"cv": "purged", "embargo": 3, "held_out": 2}, {"held_out"}),
+    ],
+)
+def test_an_option_applies_while_some_part_in_use_takes_it_and_none_replaces_it(options, refused):
+    assert not_applying(options) == refused
+
+
+def test_a_sweep_may_set_rank_beside_signals_that_it_replaces():
+    data, options = ragged(1, 330), {"window": 100, "lags": 1}
+    grid = {"allocation": ["equal", "rank"], "signal": ["sign", "proportional"]}
+    cells = walkfold.sweep(data, grid=grid, jobs=1, **options).cells
+    ranked = walkfold.backtest(data, allocation="rank", **options).summary.performance.total_return
+    assert cells.query("allocation == 'rank'")["total_return"].tolist() == pytest.approx([ranked] * 2)
+
+
+def test_a_sweep_refuses_an_axis_that_no_cell_uses_even_where_one_value_is_neutral():
+    with pytest.raises(walkfold.ConfigError, match="`top` applies to no cell"):
+        walkfold.sweep(prices(), grid={"top": [1, 2]})
+    with pytest.raises(walkfold.ConfigError, match="`patience` applies to no cell"):
+        walkfold.sweep(ragged(1, 330), grid={"patience": ["never", 5]}, allocation="rank")

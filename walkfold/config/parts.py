@@ -1,0 +1,212 @@
+"""The parts of a run: its model, splitter, signal and allocation. Which options apply follows from those in use."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from walkfold.config.base import flag
+
+
+@dataclass(frozen=True)
+class Part:
+    """What one model, splitter, signal or allocation declares of itself.
+
+    Attributes
+    ----------
+    takes : mapping
+        Its options, each with a default, a function of the other options that gives one, or None. An option that any
+        part takes applies only while such a part is in use.
+    replaces : tuple of str
+        The options that have no effect beside it.
+    trades_spread : bool
+        It holds one symbol against another, and so needs two, on the bars that both have.
+    compares_symbols : bool
+        It needs two symbols or more.
+    holds_sides : bool
+        It lets a side stand against a small forecast, until `patience` runs out.
+    sets_size : bool
+        Its whole point is the size of a position, which a sizer would overrule.
+    targets_volatility : bool
+        It aims at `target_vol`.
+    """
+
+    takes: Mapping[str, Any] = field(default_factory=dict)
+    replaces: tuple[str, ...] = ()
+    trades_spread: bool = False
+    compares_symbols: bool = False
+    holds_sides: bool = False
+    sets_size: bool = False
+    targets_volatility: bool = False
+
+
+@dataclass(frozen=True)
+class Slot:
+    """An option whose value chooses a part: one that is `built_in`, by its name, or else the user's `own`."""
+
+    default: str
+    built_in: Mapping[str, Part]
+    own: Part = field(default_factory=Part)
+
+    def part(self, choice: Any) -> Part:
+        if choice is None:
+            return self.built_in[self.default]
+        return self.built_in.get(choice, self.own) if isinstance(choice, str) else self.own
+
+    def is_misspelt(self, choice: Any) -> bool:
+        return isinstance(choice, str) and choice not in self.built_in and ":" not in choice
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """Those that any of its parts takes."""
+        return tuple({name: None for part in (*self.built_in.values(), self.own) for name in part.takes})
+
+
+EXIT_LEVELS = ("stop_loss", "take_profit", "trailing_stop")
+"""The options that close a position within a bar."""
+ESTIMATORS = ("ridge", "logistic", "forest", "boosting")
+"""The models of scikit-learn's that have a short name."""
+
+
+def _arima_orders(values: Mapping[str, Any]) -> str:
+    return "0-2,auto,0-2" if values.get("on") == "price" else "0-2,0,0-2"
+
+
+_REGRESSORS = dict.fromkeys(("lags", "cross_lags", "features"))
+_ESTIMATOR = _REGRESSORS | {"params": None}
+# An ensemble hands these to its members.
+_FOR_MEMBERS = _ESTIMATOR | dict.fromkeys(("degree", "order", "seasonal", "search"))
+_SIZING = ("signal", "long_only", "allocation", "max_weight", "rebalance", "no_trade_band", "patience", "volatility")
+
+MODELS = Slot(
+    "ar",
+    {
+        "ar": Part(_REGRESSORS | {"lags": "1-10"}),
+        "arima": Part({"order": _arima_orders, "search": "grid", "seasonal": None, "features": None}),
+        "poly": Part(_REGRESSORS | {"lags": "5", "degree": "1-3"}),
+        "trend": Part({"degree": "1-3"}),
+        "naive": Part(),
+        "mean": Part(),
+        **{name: Part(_ESTIMATOR | {"lags": "5"}) for name in ESTIMATORS},
+        "ensemble": Part(_FOR_MEMBERS | {"members": "ar,poly,mean", "weighting": "equal"}),
+        "pairs": Part(
+            {"hedge": "static,rolling,random-walk", "entry": "2", "exit": "0.5", "stop": "4"},
+            replaces=(*_SIZING, *EXIT_LEVELS),
+            trades_spread=True,
+            sets_size=True,
+        ),
+    },
+    own=Part(_ESTIMATOR),
+)
+SPLITTERS = Slot(
+    "forward",
+    {
+        "forward": Part(),
+        "kfold": Part(),
+        "purged": Part({"embargo": None}),
+        "combinatorial": Part({"embargo": None, "held_out": None}),
+        "loo": Part(),
+        "holdout": Part(),
+        "random": Part(),
+    },
+)
+SIGNALS = Slot(
+    "sign",
+    {
+        "sign": Part(holds_sides=True),
+        "proportional": Part({"full_weight_bps": 20.0}, sets_size=True),
+        "vol-target": Part(
+            {"target_vol": 0.1, "target_vol_of": "portfolio", "volatility": None},
+            holds_sides=True,
+            sets_size=True,
+            targets_volatility=True,
+        ),
+    },
+    own=Part(dict.fromkeys(("full_weight_bps", "target_vol", "target_vol_of", "volatility"))),
+)
+ALLOCATIONS = Slot(
+    "equal",
+    {
+        "equal": Part(),
+        "inverse-vol": Part({"volatility": None}, sets_size=True),
+        "rank": Part({"top": None}, replaces=("signal", "patience"), compares_symbols=True),
+    },
+)
+SLOTS = {"model": MODELS, "cv": SPLITTERS, "allocation": ALLOCATIONS, "signal": SIGNALS}
+"""A part may replace a later slot, but not an earlier one."""
+
+MEMBER_OPTIONS = ("model", *MODELS.options, "select", "cv", "folds", *SPLITTERS.options, "seed", "jobs")
+"""What one member of an ensemble may have of its own. They all share the rows and the schedule."""
+FOR_ANY_STRATEGY = ("start", "fill", "stamps", "bars_per_year", "seed", "max_exposure")
+"""The options of a model or a signal that hold for a plain backtrader strategy too."""
+
+# These values ask for nothing, and so are true even where their option does not apply.
+_NEUTRAL = {
+    "search": "grid",
+    "signal": SIGNALS.default,
+    "allocation": ALLOCATIONS.default,
+    "long_only": False,
+    "patience": "never",
+    "target_vol_of": "symbol",
+    "no_trade_band": "none",
+}
+
+
+def parts_in_use(values: Mapping[str, Any], slots: Collection[str] = tuple(SLOTS)) -> dict[str, Part]:
+    """Return the part that some options choose for each slot, unless another part replaces that slot."""
+    parts: dict[str, Part] = {}
+    for name, slot in SLOTS.items():
+        if name in slots and not any(name in part.replaces for part in parts.values()):
+            parts[name] = slot.part(values.get(name))
+    return parts
+
+
+def unused_options(values: Mapping[str, Any], slots: Collection[str] = tuple(SLOTS)) -> dict[str, str]:
+    """Name the options that the parts in use have no use for, each with the slot whose choice is the reason.
+
+    An option that some other slot could take is given the benefit of the doubt.
+    """
+    if values.get("strategy"):
+        return {}
+    parts = parts_in_use(values, slots)
+    replaced = {option: name for name, part in parts.items() for option in part.replaces}
+    unused: dict[str, str] = {}
+    for name, slot in SLOTS.items():
+        unused |= dict.fromkeys(slot.options, replaced.get(name, name))
+    taken = {option for part in parts.values() for option in part.takes}
+    taken |= {option for name, slot in SLOTS.items() if name not in slots for option in slot.options}
+    return replaced | {option: name for option, name in unused.items() if option not in taken | replaced.keys()}
+
+
+def asks_for_something(values: Mapping[str, Any], option: str) -> bool:
+    """Tell whether an option is given, with a value that should have an effect."""
+    value = values.get(option)
+    return value is not None and not (option in _NEUTRAL and value == _NEUTRAL[option])
+
+
+def not_applying(values: Mapping[str, Any]) -> set[str]:
+    """Name the options that are given, and that the parts in use would refuse."""
+    return {option for option in unused_options(values) if asks_for_something(values, option)}
+
+
+def with_defaults(values: dict[str, Any], slots: Collection[str]) -> dict[str, Any]:
+    """Add the defaults of the parts in some slots, and raise ValueError for an option that would have no effect."""
+    if values.get("strategy") or any(SLOTS[name].is_misspelt(values.get(name)) for name in slots):
+        # The slot's own check of its value suggests a name.
+        return values
+    unused = unused_options(values, slots)
+    for option, name in unused.items():
+        if asks_for_something(values, option):
+            raise ValueError(
+                f"{flag(option)} does not apply to {flag(name)} {values.get(name, SLOTS[name].default)}. "
+                f"Leave it out, or undo a file's with {flag(option)} default."
+            )
+    defaults = {
+        option: default(values) if callable(default) else default
+        for part in parts_in_use(values, slots).values()
+        for option, default in part.takes.items()
+        if default is not None
+    }
+    if "search" in unused:
+        # Every other model searches its whole grid anyway, so that is not recorded.
+        values = {option: value for option, value in values.items() if option != "search"}
+    return defaults | values
