@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -69,11 +70,11 @@ def test_every_figure_and_table_is_as_it_was_stored(folders, name, no_pictures):
 
 
 @pytest.mark.parametrize("name", ["single", "portfolio", "hourly"])
-def test_its_config_repeats_the_run_into_the_same_folder(release, folders, name):
+def test_its_config_repeats_the_run_into_a_new_folder(release, folders, name):
     shutil.copytree(folders / name, "out")
     old = walkfold.Result.load("out")
-    walkfold.backtest(config="out/config.toml", out="out", no_report=True, **release.rules)
-    new = walkfold.Result.load("out")
+    walkfold.backtest(config="out/config.toml", out="new", no_report=True, **release.rules)
+    new = walkfold.Result.load("new")
     assert holds(new.summary.config, old.summary.config)
     pd.testing.assert_frame_equal(new.fills[old.fills.columns], old.fills)
     pd.testing.assert_frame_equal(new.forecasts[old.forecasts.columns], old.forecasts)
@@ -84,7 +85,7 @@ def test_what_the_user_put_there_is_not_written_over(folders, name):
     shutil.copytree(folders / "single", "out")
     mine = Path("out", name)
     mine.write_text(mine.read_text() + "# tuned by hand" if name == "config.toml" else "time,equity\n2020-01-02,5\n")
-    with pytest.raises(walkfold.ConfigError, match=f"overwritten: {name}"):
+    with pytest.raises(walkfold.ConfigError, match=f"overwritten: .*{name}"):
         walkfold.backtest(prices(60), out="out")
 
 
@@ -98,7 +99,14 @@ def test_what_the_user_put_there_is_not_written_over(folders, name):
         ("relation", "diagnose"),
     ],
 )
-def test_each_command_can_write_over_its_own_folder(folders, name, job):
+def test_each_command_writes_over_its_own_folder_only_if_that_has_checksums(release, folders, name, job):
     shutil.copytree(folders / name, "out")
-    getattr(walkfold, job)(prices(200), out="out", no_report=True)
-    assert json.loads(Path("out/summary.json").read_text())["config"]["data"].startswith("<Python object>")
+    before = Path("out/summary.json").read_text()
+    write = partial(getattr(walkfold, job), prices(200), out="out", no_report=True)
+    if release.version == "0.1.0":
+        with pytest.raises(walkfold.ConfigError, match="no record of writing.*\nChoose another folder"):
+            write()
+        assert Path("out/summary.json").read_text() == before
+    else:
+        write()
+        assert json.loads(Path("out/summary.json").read_text())["config"]["data"].startswith("<Python object>")

@@ -118,8 +118,8 @@ def _check_files(folder: Path, layout: Layout, data: Any) -> None:
         if foreign := foreign_files(place, contents.kind, contents.names):
             shown = ", ".join(name for name in foreign if name != CHECKSUMS) or CHECKSUMS
             raise ConfigError(
-                f"--out {place} holds what walkfold {contents.kind} did not write, or what has been changed since, "
-                f"and would be overwritten: {shown}.\nChoose another folder, or move that away."
+                f"--out {place} holds what walkfold {contents.kind} has no record of writing, or what has been changed "
+                f"since, and would be overwritten: {shown}.\nChoose another folder, or move that away."
             )
 
 
