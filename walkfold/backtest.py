@@ -177,7 +177,7 @@ def tradable(config: Config, market: MarketData) -> MarketData:
     Parameters
     ----------
     config : Config
-        Its `features`, `stamps` and `model` decide.
+        Its `features` and `model` decide.
     market : MarketData
         The bars as they were loaded.
     """
@@ -190,25 +190,12 @@ def traded_bars(config: Config, market: MarketData) -> MarketData:
     Parameters
     ----------
     config : Config
-        Its `stamps` and `model` decide.
+        Its `model` decides.
     market : MarketData
         The bars as they were loaded.
     """
-    market = on_shared_periods(config, market)
+    market = market.on_shared_periods()
     return market.common() if config.trades_spread and len(market.members) == 2 else market
-
-
-def on_shared_periods(config: Config, market: MarketData) -> MarketData:
-    """Give one date to bars of the same week or month.
-
-    Parameters
-    ----------
-    config : Config
-        With ``stamps="own"``, nothing changes.
-    market : MarketData
-        The bars as they were loaded.
-    """
-    return market if config.stamps == "own" else market.on_shared_periods()
 
 
 def on_the_same_bars(configs: Sequence[Config], market: MarketData) -> list[Config]:

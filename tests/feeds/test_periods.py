@@ -73,7 +73,7 @@ def test_a_paper_account_takes_a_month_once_though_its_stamp_moves():
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"cross_lags": 1, "delay": 0}, {"model": "pairs", "lags": None, "entry": 1}, {"stamps": "own"}],
+    [{}, {"cross_lags": 1, "delay": 0}, {"model": "pairs", "lags": None, "entry": 1}],
     ids=str,
 )
 @pytest.mark.parametrize("settings", [{}, {"preload": False}], ids=str)
@@ -85,7 +85,7 @@ def test_a_cerebro_trades_them_as_a_run_does(options, settings):
     cerebro.addstrategy(walkfold.WalkForwardStrategy, **OPTIONS | options)
     cerebro.addanalyzer(walkfold.PnLAnalyzer)
     ours, expected = result_of(cerebro), walkfold.backtest(frames, **OPTIONS | options)
-    assert ours.summary.period.bars_per_year == pytest.approx(24 if "stamps" in options else 12, rel=0.01)
+    assert ours.summary.period.bars_per_year == pytest.approx(12, rel=0.01)
     for name in ("forecasts", "equity"):
         pd.testing.assert_frame_equal(getattr(ours, name), getattr(expected, name))
     assert ours.summary.findings == expected.summary.findings

@@ -53,6 +53,7 @@ OWN_CASES = {
         "exits": (THREE, {"model": "mean", "stop_loss": 0.02, "take_profit": 0.04, "max_hold": 25, "window": 20}),
         "held pair": (pair(BARS, 5), {"model": "pairs", "window": 120, "entry": 1, "max_hold": 2}),
         "monthly": (ragged(1, BARS), {"lags": 1, "rebalance": "monthly", "risk_free": 0.03, "impact": 0.2}),
+        "own stamps": (CASES["months"][0], {"stamps": "own"}),
         "ranked pool": (THREE, {"pool": True, "features": "close:return:9:rank", "allocation": "rank"}),
         "future": ({"A": A}, {"multiplier": 50, "margin": 500, "signal": "vol-target", "volatility": "garch"}),
         "halted": ({"A": prices(BARS, seed=3)}, {"lags": 1, "threshold_bps": 0, "drawdown_stop": 0.05}),
@@ -120,6 +121,23 @@ def assert_holds(result, folder):
         pd.testing.assert_frame_equal(one[other.columns], other, rtol=1e-9, atol=1e-9)
 
 
+def assert_shares_later_months(result, case):
+    """The journalled dates stand. Each later month is one bar, with the forecasts that the release made of it."""
+    then, now = (walkfold.Result.load(case / name) for name in ("then", "now"))
+    assert result.equity["equity"][: len(then.equity)].tolist() == pytest.approx(then.equity["equity"].tolist())
+    assert result.equity["time"][: len(then.equity)].tolist() == then.equity["time"].tolist()
+    later = result.equity["time"][len(then.equity) :]
+    month_ends = CASES["months"][0]["A"].index
+    assert later.tolist() == month_ends[month_ends > then.equity["time"].iloc[-1]].tolist()
+    for symbol in "AB":
+        ours, theirs = (
+            one.forecasts.query("symbol == @symbol", local_dict={"symbol": symbol}) for one in (result, now)
+        )
+        # The release's month end waits for the other symbol's next month to start.
+        assert len(ours) == len(theirs) + (symbol == "A")
+        assert ours["forecast"].tolist()[: len(theirs)] == pytest.approx(theirs["forecast"].tolist())
+
+
 def copy_of(case):
     shutil.copytree(case / "account", "account")
     return PaperAccount("account")
@@ -155,9 +173,12 @@ def test_it_can_take_on_the_new_defaults(accounts):
 
 
 @each_case
-def test_it_carries_on_under_its_own_rules(accounts, name):
+def test_it_carries_on_under_its_own_rules(release, accounts, name):
     account = copy_of(accounts / name)
     account.step()
+    if name == "own stamps" or (name, release.version) == ("months", "0.1.0"):
+        assert_shares_later_months(account.result(), accounts / name)
+        return
     assert_holds(account.result(), accounts / name / "now")
     if name in ("coin", "months"):
         # One of their symbols had no bar on the day before the start, so a backtest now opens otherwise.

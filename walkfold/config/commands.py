@@ -25,7 +25,7 @@ PARAM = "params."
 """An axis whose name starts so varies one entry of `params`."""
 
 _NUMBER = r"\s*(-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*"
-_SAME_BARS = ("start", "until", "resample", "interval", "tz", "bars_per_year", "stamps", "benchmark")
+_SAME_BARS = ("start", "until", "resample", "interval", "tz", "bars_per_year", "benchmark")
 
 
 class DiagnoseOptions(Options):

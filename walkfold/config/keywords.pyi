@@ -136,9 +136,6 @@ class _SignalOptions(TypedDict, total=False):
     fill: Any
     """next-open, next-close, or close: the one that decided the order. Default: next-open where opens are real, else
     next-close."""
-    stamps: Any
-    """shared (default) takes symbols that stamp a week or month with its first and its last day as one bar; own
-    keeps their dates."""
     rebalance: Any
     """Set and restore weights only every so many bars, weekly or monthly. Default: on every bar."""
     no_trade_band: Any

@@ -377,12 +377,6 @@ class SignalOptions(_ChoosingParts):
         "next-open, next-close, or close: the one that decided the order. Default: next-open where opens are real, "
         "else next-close.",
     )
-    stamps: Literal["shared", "own"] | None = option(
-        None,
-        "WHOSE",
-        "shared (default) takes symbols that stamp a week or month with its first and its last day as one bar; "
-        "own keeps their dates.",
-    )
     rebalance: Annotated[int | str | None, PlainValidator(parse_rebalance)] = option(
         None, "WHEN", "Set and restore weights only every so many bars, weekly or monthly. Default: on every bar."
     )

@@ -136,7 +136,7 @@ SLOTS = {"model": MODELS, "cv": SPLITTERS, "allocation": ALLOCATIONS, "signal": 
 
 MEMBER_OPTIONS = ("model", *MODELS.options, "select", "cv", "folds", *SPLITTERS.options, "seed", "jobs")
 """What one member of an ensemble may have of its own. They all share the rows and the schedule."""
-FOR_ANY_STRATEGY = ("start", "fill", "stamps", "bars_per_year", "seed", "max_exposure")
+FOR_ANY_STRATEGY = ("start", "fill", "bars_per_year", "seed", "max_exposure")
 """The options of a model or a signal that hold for a plain backtrader strategy too."""
 
 # These values ask for nothing, and so are true even where their option does not apply.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from walkfold.backtest import on_shared_periods, traded_bars
+from walkfold.backtest import traded_bars
 from walkfold.errors import DataError
 from walkfold.feeds import BarFrequency, Bars, MarketData, read
 from walkfold.feeds.checking.jumps import Adjustment
@@ -90,7 +90,7 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, asking: bool 
     facts = state["facts"] if state else {}
     with renamed(_new_tickers(state)):
         reading = read(config, known=handled)
-    market = on_shared_periods(config, reading.market())
+    market = reading.market().on_shared_periods()
     vetting = Vetting(config, len(reading.bars) > 1, facts.get("held", {}))
     unlisted = [finding for finding in reading.findings if finding.kind in ("unlisted", "delisted")]
     vetting.unlisted = {str(finding.symbol) for finding in unlisted}

@@ -5,7 +5,6 @@ from typing import Any
 
 from walkfold.config.parts import MEMBER_OPTIONS
 from walkfold.execution.ledger import average_entry
-from walkfold.feeds.times import DAY
 from walkfold.paper.journal import WAITING, Journal
 from walkfold.utils.database import Kind
 
@@ -36,8 +35,6 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
     if state := journal.state():
         options, policy = state["facts"]["options"], state["stepper"]
         options["fill"] = "next-open"
-        if len(state["instruments"]) > 1 and state["facts"]["step"] > DAY:
-            options["stamps"] = "own"
         if options.get("members"):
             # Format 1 let a member name options that are the whole ensemble's.
             options["members"] = [
@@ -92,6 +89,8 @@ def _to_format_3(connection: sqlite3.Connection) -> None:
     journal = Journal(connection)
     if state := journal.state():
         state["facts"]["options"] |= {"no_trade_band": "none", "cooldown": "signal"}
+        # Journalled bars keep their dates whatever this said.
+        state["facts"]["options"].pop("stamps", None)
         planner = state["planner"]
         barred = planner.pop("barred")
         planner["long_cooldown"] = [float(side > 0) for side in barred]

@@ -39,7 +39,6 @@ _SETTLED = (
     "broker",
     "lot",
     "fill",
-    "stamps",
     "delay",
     "bars_per_year",
     "patience",
@@ -50,7 +49,7 @@ _SETTLED = (
     "loan_bps",
     "target_vol_of",
 )
-_FIXED = ("cash", "broker", "start", "resample", "interval", "tz", "stamps")
+_FIXED = ("cash", "broker", "start", "resample", "interval", "tz")
 # Alpaca takes fractions only of some stocks, and never short. It fills at the real open, whatever the data shows.
 _AT_ALPACA = {"lot": 1, "fill": "next-open"}
 

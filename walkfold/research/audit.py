@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from walkfold.backtest import on_shared_periods
 from walkfold.config import (
     AccountOptions,
     AuditOptions,
@@ -146,7 +145,8 @@ def audit(
     """
     settings = gather(_AuditConfig, config, {"data": data, **options})
     Audit.check_out(settings, settings.data)
-    market, checks = on_shared_periods(settings, load_market(settings)), []
+    market = load_market(settings).on_shared_periods()
+    checks = []
     for check in _checks(market, settings):
         checks.append(check)
         if progress:

@@ -212,16 +212,15 @@ class PnLAnalyzer(bt.Analyzer):
 
     def _measure(self) -> Result:
         decisions = self.strategy._decisions() if self._is_walkfolds else None
-        account = self._account(decisions is not None and decisions.settings["stamps"] == "own")
-        return Result.of(account, decisions)
+        return Result.of(self._account(), decisions)
 
-    def _account(self, own_stamps: bool) -> Account:
+    def _account(self) -> Account:
         count = len(self._valuations)
         held = self._held or self._default_benchmark()
         traded = [self._logs[position] for position in dict.fromkeys([*held, *sorted(self._ordered)])]
         if not any(traded):
             raise DataError("The feed delivered no bars, so there is nothing to measure. Check its dates.")
-        times = valuation_times(list(filter(None, traded)), count, own_stamps)
+        times = valuation_times(list(filter(None, traded)), count)
         priced = [position for position in held if self._logs[position].holds_prices]
         closes = latest_closes([self._logs[position] for position in priced], times) if priced else np.ones((count, 1))
         rates, broker = self._risk_free.at(times.as_unit("ns").asi8), self.strategy.broker

@@ -213,10 +213,11 @@ class _Books(PnLAnalyzer, _Analyzer):
             return super()._is_warming_up(reached_next)
         return len(self.strategy) <= self._first
 
-    def _account(self, own_stamps: bool) -> Account:
+    def _account(self) -> Account:
+        account = super()._account()
         if self._is_walkfolds:
-            return super()._account(own_stamps)
-        account, times = super()._account(self.p.config.stamps == "own"), self.p.market.times
+            return account
+        times = self.p.market.times
         earlier = int(times.searchsorted(account.valuations["time"].iloc[0]))
         return replace(account, bars_per_year=self.p.config.bars_per_year or bars_per_year(wall_times(times), earlier))
 

@@ -134,7 +134,7 @@ class WalkForwardStrategy(Strategy):
             mend_opens(reader.data)
             if reader.changes_opens:
                 replace_opens(self.broker, reader.data, reader.open)
-        self._restamped = options.stamps != "own" and share_periods(self._readers)
+        self._restamped = share_periods(self._readers)
         for reader in self._readers if self._restamped and isinstance(self.broker, Broker) else ():
             self.broker.terms_of(reader.data).stamps = reader.all_stamps()
         self._attach_features()

@@ -115,7 +115,7 @@ def latest_closes(logs: Sequence[FeedLog], times: pd.DatetimeIndex) -> Floats:
     return np.column_stack(columns)
 
 
-def valuation_times(logs: Sequence[FeedLog], valuations: int, own_stamps: bool) -> pd.DatetimeIndex:
+def valuation_times(logs: Sequence[FeedLog], valuations: int) -> pd.DatetimeIndex:
     """Give each valuation the time of the latest bar of some feeds. Valuations between their bars repeat a time.
 
     Parameters
@@ -124,17 +124,13 @@ def valuation_times(logs: Sequence[FeedLog], valuations: int, own_stamps: bool) 
         Those of the traded feeds, each with a bar. Unless one is intraday, a date counts once however it is stamped.
     valuations : int
         How many there are.
-    own_stamps : bool
-        Whether feeds that stamp a week or a month with different days keep those days.
     """
     days = [wall_times(times_of(log.feed, log.column("stamp"))) // DAY for log in logs] if len(logs) > 1 else []
     if not days or any(np.any(np.diff(numbers) <= 0) for numbers in days):
         stamps = pd.DataFrame({i: log.latest("stamp", valuations) for i, log in enumerate(logs)}).max(axis=1).bfill()
         distinct, places = np.unique(stamps, return_inverse=True)
         return times_of(logs[0].feed, distinct)[places]
-    dates = [pd.to_datetime(numbers * DAY) for numbers in days]
-    if not own_stamps:
-        dates = shared_stamps(dates)
+    dates = shared_stamps([pd.to_datetime(numbers * DAY) for numbers in days])
     # Before its first bar, a feed has the earliest date of any.
     earliest = min(wall_times(index)[0] for index in dates)
     latest = [
