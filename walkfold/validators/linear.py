@@ -12,7 +12,7 @@ from walkfold.predictors.windows import BLOCK, block_products, fit_windows, scor
 from walkfold.utils.arrays import Floats, Ints, grouped, objects
 from walkfold.utils.parallel import map_threads
 from walkfold.validators.log import RefitLog
-from walkfold.validators.selection import Selector, choose_each
+from walkfold.validators.selection import Selector, choose, information_criterion, mean_over_folds
 
 # Past this many terms LAPACK is faster than the kernels, and the stored blocks would be large.
 MOST_TERMS = 80
@@ -190,31 +190,53 @@ def select(
     starts, stops : numpy.ndarray
         The rows on which each window's candidates are compared.
     """
+    if selector.rule.startswith("cv"):
+        scores, errors = _cross_validated(design, selector, models, overlap, starts, stops)
+    else:
+        scores = _by_likelihood(design, selector.rule, models, overlap, starts, stops)
+        errors = np.full_like(scores, np.nan)
+    is_regular = np.isfinite(scores).all(axis=1)
+    return Selection(scores, errors, np.where(is_regular, choose(selector.rule, scores, errors), -1))
+
+
+def _by_likelihood(
+    design: Design, rule: str, models: Sequence[list[Term]], overlap: int, starts: Ints, stops: Ints
+) -> Floats:
+    scores = np.full((len(starts), len(models)), np.nan)
+    roomy = np.flatnonzero(stops - starts >= 2 * max(map(len, models)))
+    if not len(roomy):
+        return scores
+    rows = (stops - starts)[roomy]
+    for column, terms in enumerate(models):
+        squares = design.fit(terms, overlap, starts[roomy], stops[roomy])[:, -1]
+        log_likelihoods = -rows / 2 * (np.log(2 * math.pi * squares / rows) + 1)
+        scores[roomy, column] = information_criterion(rule, log_likelihoods, len(terms), rows)
+    return scores
+
+
+def _cross_validated(
+    design: Design, selector: Selector, models: Sequence[list[Term]], overlap: int, starts: Ints, stops: Ints
+) -> tuple[Floats, Floats]:
+    """Windows of one size share their folds, and models that differ only in the series' own lags one factorisation."""
     scores, errors = np.full((2, len(starts), len(models)), np.nan)
-    largest, counts = max(map(len, models)), stops - starts
-    if not selector.rule.startswith("cv"):
-        if (roomy := np.flatnonzero(counts >= 2 * largest)).size:
-            rows = counts[roomy]
-            penalty = 2 if selector.rule == "aic" else np.log(rows)
-            for column, terms in enumerate(models):
-                squares = design.fit(terms, overlap, starts[roomy], stops[roomy])[:, -1]
-                scores[roomy, column] = penalty * (len(terms) + 1) + rows * (np.log(2 * math.pi * squares / rows) + 1)
-        return Selection(scores, errors, choose_each(selector.rule, scores, errors))
-    # Models that differ only in the series' own lags are nested.
+    fewest_rows = 2 * max(map(len, models))
     outside = (tuple(term for term in terms if term.source != _VALUES) for terms in models)
     families = [np.array(columns) for columns in grouped((key, column) for column, key in enumerate(outside)).values()]
+    counts = stops - starts
     order = np.argsort(counts, kind="stable")
     for windows in np.split(order, np.flatnonzero(np.diff(counts[order])) + 1):
-        folds = selector.folds(int(counts[windows[0]]), overlap) if counts[windows[0]] >= 2 * largest else None
-        if folds is None or folds.has_empty_part or folds.smallest_training < 2 * largest or not folds.is_in_stretches:
+        rows = int(counts[windows[0]])
+        if rows < fewest_rows:
+            continue
+        folds = selector.folds(rows, overlap)
+        if folds.has_empty_part or folds.smallest_training < fewest_rows or not folds.is_in_stretches:
             continue
         for columns in families:
             sizes = np.array([len(models[column]) for column in columns])
-            found = design.cross_validate(models[columns[-1]], overlap, starts[windows], folds, sizes)
-            scores[windows[:, None], columns] = found.mean(axis=1)
-            if len(folds) > 1:
-                errors[windows[:, None], columns] = found.std(axis=1, ddof=1) / math.sqrt(len(folds))
-    return Selection(scores, errors, choose_each(selector.rule, scores, errors))
+            losses = design.cross_validate(models[columns[-1]], overlap, starts[windows], folds, sizes)
+            cells = np.ix_(windows, columns)
+            scores[cells], errors[cells] = mean_over_folds(losses)
+    return scores, errors
 
 
 def log_of(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -43,29 +44,42 @@ class Curve:
 
     def lowest(self) -> int | None:
         """Return the position of the simplest candidate with the lowest score, if any has one."""
-        scores = self.scores.tolist()
-        best = min((score for score in scores if score < math.inf), default=None)
-        if best is None:
-            return None
-        limit = best + _TIE * abs(best) if math.isfinite(best) else best
-        return next(position for position, score in enumerate(scores) if score <= limit)
+        position = int(_lowest(self.scores))
+        return None if position < 0 else position
 
 
-def choose_each(rule: str, scores: Floats, errors: Floats) -> Ints:
-    """Choose as `Selector.choose` does in many curves at once. One that lacks a score gets -1.
+def choose(rule: str, scores: Floats, errors: Floats) -> Ints:
+    """Return the winner of each of many curves, or -1 where none was scored. The last axis is the candidates'.
 
-    Parameters
-    ----------
-    rule : str
-        The `select` option.
-    scores, errors : numpy.ndarray
-        A line for each curve, and a column for each candidate.
+    Under ``cv-1se`` it is the simplest candidate within one standard error of the best.
     """
-    lowest, lines = scores.min(axis=1, keepdims=True), np.arange(len(scores))
-    best = np.argmax(scores <= lowest + _TIE * np.abs(lowest), axis=1)
-    if rule == "cv-1se":
-        best = np.argmax(scores <= (scores[lines, best] + errors[lines, best])[:, None], axis=1)
-    return np.where(np.isfinite(scores).all(axis=1), best, -1)
+    best = _lowest(scores)
+    if rule != "cv-1se":
+        return best
+    limit = np.take_along_axis(scores + errors, best[..., None], axis=-1)
+    return np.where(best < 0, best, np.argmax(scores <= limit, axis=-1))
+
+
+def _lowest(scores: Floats) -> Ints:
+    best = np.fmin.reduce(scores, axis=-1, keepdims=True)
+    is_tied = scores <= best * (1 + _TIE * np.sign(best))
+    return np.where(best[..., 0] < math.inf, is_tied.argmax(axis=-1), -1)
+
+
+def information_criterion(rule: str, log_likelihoods: Floats, terms: Any, rows: Any) -> Floats:
+    """Return the AIC or the BIC of some fits."""
+    penalty = 2 if rule == "aic" else np.log(rows)
+    # The variance is a parameter too.
+    return np.asarray(penalty * (terms + 1) - 2 * log_likelihoods)
+
+
+def mean_over_folds(losses: Floats) -> tuple[Floats, Floats]:
+    """Return the mean along axis 1, which is the folds', and its standard error. With one fold that is NaN."""
+    folds = losses.shape[1]
+    means = losses.sum(axis=1, keepdims=True) / folds
+    with np.errstate(all="ignore"):
+        errors = np.sqrt(np.square(losses - means).sum(axis=1) / (folds * (folds - 1)))
+    return means[:, 0], errors
 
 
 def _dividing(folds_of: Callable[[int, int], Folds], sample: Sample) -> Folds:
@@ -178,13 +192,11 @@ class Selector:
         curve : Curve
             The scores of one window. Under ``cv-1se``, the simplest within a standard error of the lowest wins.
         """
-        best = curve.lowest()
-        if best is None:
-            # With one candidate there is nothing to choose, so its fit may still be tried.
-            return 0 if len(curve.candidates) == 1 else None
-        if self.rule == "cv-1se":
-            return int(np.argmax(curve.scores <= curve.scores[best] + curve.errors[best]))
-        return best
+        winner = int(choose(self.rule, curve.scores, curve.errors))
+        if winner >= 0:
+            return winner
+        # With one candidate there is nothing to choose, so its fit may still be tried.
+        return 0 if len(curve.candidates) == 1 else None
 
     def select(self, predictor: Predictor, sample: Sample) -> int | None:
         """Score the candidates, and return the position of the winner, or None if none could be scored.
@@ -243,16 +255,9 @@ class Selector:
         candidates = [curve.candidates[i] for i in positions]
         if folds is None:
             values, failures = predictor.log_likelihoods(sample, candidates)
-            # The variance is a parameter too.
-            parameters = np.array([candidate.terms + 1 for candidate in candidates])
-            penalty = 2 if self.rule == "aic" else math.log(len(sample))
-            curve.scores[positions] = penalty * parameters - 2 * values[:, 0]
+            terms = np.array([candidate.terms for candidate in candidates])
+            curve.scores[positions] = information_criterion(self.rule, values[:, 0], terms, len(sample))
         else:
             values, failures = predictor.cross_validate(sample, candidates, folds)
-            count = len(folds)
-            curve.scores[positions] = means = values.sum(axis=1) / count
-            if count > 1:
-                with np.errstate(all="ignore"):
-                    spread = np.square(values - means[:, None]).sum(axis=1)
-                curve.errors[positions] = np.sqrt(spread / (count * (count - 1)))
+            curve.scores[positions], curve.errors[positions] = mean_over_folds(values)
         curve.failures.update({positions[i]: why for i, why in failures.items()})
