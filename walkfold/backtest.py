@@ -111,10 +111,6 @@ def run(config: Config, progress: Progress | None = None, market: MarketData | N
 
     Parameters
     ----------
-    config : Config
-        Every option of the run.
-    progress : callable, optional
-        Called with the number of bars done and the number in all.
     market : MarketData, optional
         Stands in for loading the data.
     """
@@ -172,42 +168,18 @@ def _settings(config: Config, of_model: dict[str, Any]) -> dict[str, Any]:
 
 
 def tradable(config: Config, market: MarketData) -> MarketData:
-    """Return the bars that are traded, with their features.
-
-    Parameters
-    ----------
-    config : Config
-        Its `features` and `model` decide.
-    market : MarketData
-        The bars as they were loaded.
-    """
+    """Return the bars that are traded, with their features."""
     return with_features(config, traded_bars(config, market))
 
 
 def traded_bars(config: Config, market: MarketData) -> MarketData:
-    """Stamp shared periods alike. A pair trades only on bars that both legs have, so that neither is held alone.
-
-    Parameters
-    ----------
-    config : Config
-        Its `model` decides.
-    market : MarketData
-        The bars as they were loaded.
-    """
+    """Stamp shared periods alike. A pair trades only on bars that both legs have, so that neither is held alone."""
     market = market.on_shared_periods()
     return market.common() if config.trades_spread and len(market.members) == 2 else market
 
 
 def on_the_same_bars(configs: Sequence[Config], market: MarketData) -> list[Config]:
-    """Give runs one first decision, the latest that any of them needs, and one window where they set none.
-
-    Parameters
-    ----------
-    configs : sequence of Config
-        The runs to compare.
-    market : MarketData
-        The bars that they all trade.
-    """
+    """Give runs one first decision, the latest that any of them needs, and one window where they set none."""
     window = min((first_traded(config, market)[1] or 0 for config in configs if not config.window), default=None)
     configs = [config if config.window else config.changed(window=window) for config in configs]
     last = max(first_traded(config, market)[0] for config in configs)
@@ -216,13 +188,7 @@ def on_the_same_bars(configs: Sequence[Config], market: MarketData) -> list[Conf
 
 
 def is_big(market: MarketData) -> bool:
-    """Tell whether compiled code saves more time on some bars than it takes to load.
-
-    Parameters
-    ----------
-    market : MarketData
-        Those of all its symbols count.
-    """
+    """Tell whether compiled code saves more time on some bars than it takes to load."""
     return sum(map(len, market.members)) >= _BIG_JOB
 
 

@@ -31,17 +31,7 @@ from walkfold.validators.log import Columns
 
 
 def run_ledger(config: Config, market: MarketData, progress: Progress | None = None) -> Result:
-    """Make all forecasts at once, and trade them.
-
-    Parameters
-    ----------
-    config : Config
-        The options of a run with a model.
-    market : MarketData
-        The bars that are traded, with their features.
-    progress : callable, optional
-        Called with the amount of forecasting done and the amount in all.
-    """
+    """Make all forecasts at once, and trade them."""
     with announcing("the ledger"):
         account, decisions = _trade(config, market, progress)
         release_memory()

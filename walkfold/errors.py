@@ -63,38 +63,16 @@ class FitError(WalkfoldError):
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """Return `` Did you mean X?`` for the nearest known word, or nothing if none is near.
-
-    Parameters
-    ----------
-    word : str
-        What the user typed.
-    known : iterable of str
-        The words that would have been accepted.
-    """
+    """Return `` Did you mean X?`` for the nearest known word, or nothing if none is near."""
     return "".join(f" Did you mean {match}?" for match in get_close_matches(word, list(known), n=1))
 
 
 def describe(error: BaseException) -> str:
-    """Return an exception on one line, with its type unless it is one of walkfold's own.
-
-    Parameters
-    ----------
-    error : BaseException
-        Any exception. Runs of white space in its message become one space.
-    """
+    """Return an exception on one line, with its type unless it is one of walkfold's own."""
     text = error.with_flags if isinstance(error, WalkfoldError) else f"{type(error).__name__}: {error}"
     return " ".join(text.split())
 
 
 def some_of(names: Sequence[str], most: int = 8) -> str:
-    """List names for a message, and count those that would make it too long.
-
-    Parameters
-    ----------
-    names : sequence of str
-        In the order to show them.
-    most : int
-        How many are shown.
-    """
+    """List names for a message, and count those that would make it too long."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -33,14 +33,8 @@ class Parser(argparse.ArgumentParser):
 
     Parameters
     ----------
-    command : str
-        The words after ``walkfold``, such as ``paper step``.
-    description : str or None
-        What its help opens with.
     groups : sequence of type
         The groups of options that it takes. Those with the same docstring share a section of the help.
-    without : sequence of str
-        The names of options in those groups to leave out.
     """
 
     def __init__(
@@ -74,23 +68,11 @@ class Parser(argparse.ArgumentParser):
                     section.add_argument(flag(name), action=action, metavar=field.title, help=text)
 
     def error(self, message: str) -> NoReturn:
-        """Raise a `ConfigError`, where argparse would print the usage and exit.
-
-        Parameters
-        ----------
-        message : str
-            What is wrong, without a full stop.
-        """
+        """Raise a `ConfigError`, where argparse would print the usage and exit."""
         raise ConfigError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
 
     def read(self, arguments: list[str]) -> dict[str, Any]:
-        """Return the options that were typed, by name and not yet validated.
-
-        Parameters
-        ----------
-        arguments : list of str
-            The words that follow the command.
-        """
+        """Return the options that were typed, by name and not yet validated."""
         values, unknown = self.parse_known_args(arguments)
         if stray := next((word.partition("=")[0] for word in unknown if word.startswith("-")), None):
             if stray[2:].replace("-", "_") in Config.declared():

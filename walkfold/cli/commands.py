@@ -39,25 +39,11 @@ class Command(NamedTuple):
     without: tuple[str, ...] = ()
 
     def parser(self, name: str) -> Parser:
-        """Make the parser of its options.
-
-        Parameters
-        ----------
-        name : str
-            The words after ``walkfold`` that call it.
-        """
+        """Make the parser of its options."""
         return Parser(name, self.summary, self.groups, self.without)
 
     def run(self, name: str, arguments: list[str]) -> int:
-        """Parse the arguments, act on them and return the exit status.
-
-        Parameters
-        ----------
-        name : str
-            The words after ``walkfold`` that called it.
-        arguments : list of str
-            The words that follow those.
-        """
+        """Parse the arguments, act on them and return the exit status."""
         typed = self.parser(name).read(arguments)
         known = collect(self.groups, typed.get("config"), typed)
         known.pop("config", None)
@@ -91,13 +77,7 @@ def _inspect(_: dict[str, Any], known: dict[str, Any]) -> int:
 
 
 def output_options(known: dict[str, Any]) -> OutputOptions:
-    """Pick out and validate the options that say where results go.
-
-    Parameters
-    ----------
-    known : dict
-        The options that were typed, together with a file's.
-    """
+    """Pick out and validate the options that say where results go."""
     return OutputOptions.parse({name: known.get(name) for name in OutputOptions.declared()})
 
 
@@ -106,10 +86,6 @@ def present(report: Report, output: OutputOptions, keep: bool) -> None:
 
     Parameters
     ----------
-    report : Report
-        It must be saved already if `output` names a folder.
-    output : OutputOptions
-        Chooses text or JSON, and names any folder.
     keep : bool
         Whether to save it in a new folder if `output` names none.
     """

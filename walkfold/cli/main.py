@@ -30,8 +30,6 @@ def main(arguments: Sequence[str] | None = None, default: str | None = None) -> 
 
     Parameters
     ----------
-    arguments : sequence of str, optional
-        The words after the program's name. By default, those of this process.
     default : str, optional
         The command to run where none is named. Without it, no arguments show the help.
     """

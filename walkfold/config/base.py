@@ -12,24 +12,12 @@ from walkfold.errors import ConfigError, suggestion
 
 
 def flag(name: str) -> str:
-    """Return an option's name as it is typed on the command line.
-
-    Parameters
-    ----------
-    name : str
-        The name in Python, with underscores.
-    """
+    """Return an option's name as it is typed on the command line."""
     return "--" + name.replace("_", "-")
 
 
 def is_default(value: Any) -> bool:
-    """Tell whether a value asks for the default, as None and the word ``default`` do.
-
-    Parameters
-    ----------
-    value : object
-        An option's value as it was given, before validation.
-    """
+    """Tell whether a value asks for the default, as None and the word ``default`` do."""
     return value is None or (isinstance(value, str) and value == "default")
 
 
@@ -55,26 +43,12 @@ def option(default: Any, metavar: str, description: str, repeatable: bool = Fals
 
 
 def is_repeatable(field: FieldInfo) -> bool:
-    """Tell whether an option's flag may be given several times.
-
-    Parameters
-    ----------
-    field : FieldInfo
-        The declaration that `option` made.
-    """
+    """Tell whether an option's flag may be given several times."""
     return field.json_schema_extra == {"repeatable": True}
 
 
 def describe_option(field: FieldInfo, in_python: bool = False) -> str:
-    """Return an option's help.
-
-    Parameters
-    ----------
-    field : FieldInfo
-        The declaration that `option` made.
-    in_python : bool
-        Whether to word it for a docstring rather than the command line.
-    """
+    """Return an option's help."""
     text = field.description or ""
     if is_repeatable(field):
         text += " It may be a list." if in_python else " Repeatable."
@@ -124,8 +98,6 @@ class Options(BaseModel):
 
         Parameters
         ----------
-        name : str
-            The option, as users write it, with underscores.
         values : sequence
             Its alternatives. Rules that span several options are not checked.
         """
@@ -142,8 +114,6 @@ class Options(BaseModel):
 
         Parameters
         ----------
-        name : str
-            That of an option that takes ``SYMBOL=VALUE``.
         symbol : str
             If it is not named, it gets the value that was given without a name, or else the default.
         """
@@ -154,13 +124,7 @@ class Options(BaseModel):
         return None if own == UNSET else own
 
     def pick(self, group: type["Options"]) -> dict[str, Any]:
-        """Return the values of the options that belong to one group.
-
-        Parameters
-        ----------
-        group : type
-            This class, or one that it inherits from.
-        """
+        """Return the values of the options that belong to one group."""
         return {name: getattr(self, name) for name in group.model_fields}
 
 

@@ -48,13 +48,7 @@ class DiagnoseOptions(Options):
     seed: int | None = option(None, "N", "Seeds a pair's sampled paths. Default: 0.", ge=0)
 
     def for_symbols(self, count: int) -> Self:
-        """Fill in the defaults for one symbol or for a pair, and refuse what is for the other.
-
-        Parameters
-        ----------
-        count : int
-            How many symbols are studied: 1 or 2.
-        """
+        """Fill in the defaults for one symbol or for a pair, and refuse what is for the other."""
         defaults = _DIAGNOSE_DEFAULTS[count]
         given = {name: value for name, value in self.pick(DiagnoseOptions).items() if value is not None}
         stray = sorted(set(given) - {*defaults, "seed"})

@@ -21,8 +21,6 @@ def member_options(
         For each model, ``model`` and the options that it alone has. These win over the shared ones.
     shared : mapping
         Options for all. One such as `lags` goes to the models that take it, and must suit at least one.
-    group : type
-        The class of options that validates each model's.
     """
     given = {name for name in MODELS.options if shared.get(name) is not None}
     members: dict[str, dict[str, Any]] = {}

@@ -131,13 +131,7 @@ class DataOptions(Options):
         return any(_tickers(getattr(self, name, None)) for name in ("data", "inputs", "benchmark"))
 
     def at_interval_of(self, other: Any) -> Self:
-        """Return options that fetch bars of the same length as others do, if these are of tickers.
-
-        Parameters
-        ----------
-        other : Options or None
-            Those of the traded data.
-        """
+        """Return options that fetch bars of the same length as others do, if these are of tickers."""
         return self.model_copy(update={"interval": getattr(other, "interval", None)}) if self.tickers else self
 
     def each_source(self) -> list[tuple[Any, Self]]:

@@ -16,24 +16,12 @@ _WITH_OPTIONS = re.compile(r"(?P<name>.+?) +(?P<options>--[a-z].*)")
 
 
 def is_reference(text: str) -> bool:
-    """Tell whether a text has the form ``path.py:Name`` or ``module:Name``.
-
-    Parameters
-    ----------
-    text : str
-        Only its form is judged; nothing is imported.
-    """
+    """Tell whether a text has the form ``path.py:Name`` or ``module:Name``."""
     return _REFERENCE.fullmatch(text) is not None
 
 
 def is_file_reference(text: str) -> bool:
-    """Tell whether a text has the form ``path.py:Name``.
-
-    Parameters
-    ----------
-    text : str
-        Only its form is judged; the file need not exist.
-    """
+    """Tell whether a text has the form ``path.py:Name``."""
     return is_reference(text) and text.rpartition(":")[0].endswith(".py")
 
 
@@ -52,13 +40,7 @@ def split_source(source: Any) -> tuple[Any, str]:
 
 
 def load(reference: str) -> Any:
-    """Return the object that a reference names. A file is read afresh on every call.
-
-    Parameters
-    ----------
-    reference : str
-        ``module:Name``, or ``path.py:Name`` with a path from the working folder.
-    """
+    """Return the object that a reference names. A file is read afresh on every call."""
     home, _, name = reference.rpartition(":")
     if home.endswith(".py") and not Path(home).is_file():
         raise ConfigError(f"{reference}: there is no file {home}. Check the path.")
@@ -79,8 +61,6 @@ def instantiate(thing: Any, option: str, **arguments: Any) -> Any:
 
     Parameters
     ----------
-    thing : type or object
-        What the user gave, or what their reference named.
     option : str
         The flag that an error message blames, such as ``--model``.
     **arguments

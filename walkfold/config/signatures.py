@@ -16,11 +16,6 @@ def takes(*groups: type[Options]) -> Callable[[_Documented], _Documented]:
     """Declare the options that a function or a backtrader class takes.
 
     The command line reads them from its ``option_groups``, and ``make docs`` writes them to keywords.pyi for editors.
-
-    Parameters
-    ----------
-    *groups : type
-        Subclasses of `Options`, in the order in which their options are to be listed.
     """
 
     def declare(function: Any) -> Any:
@@ -46,13 +41,7 @@ def takes(*groups: type[Options]) -> Callable[[_Documented], _Documented]:
 
 
 def keyword_options(function: Any) -> dict[str, FieldInfo]:
-    """Return the options that are taken by keyword alone. `json` concerns only the command line.
-
-    Parameters
-    ----------
-    function : function or type
-        One that `takes` has decorated.
-    """
+    """Return the options that are taken by keyword alone. `json` concerns only the command line."""
     named = function.__annotations__ if inspect.isfunction(function) else ()
     fields = (pair for group in function.option_groups for pair in group.declared().items())
     return {name: field for name, field in fields if name not in (*named, "json")}

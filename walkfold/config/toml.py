@@ -29,8 +29,6 @@ def read_toml(path: Path, wanted: Collection[str] = tuple(Config.declared())) ->
 
     Parameters
     ----------
-    path : pathlib.Path
-        A UTF-8 TOML file. Relative paths in it count from its folder.
     wanted : collection of str
         The options to return. Others of a run or a paper account are passed over, and the rest refused.
     """
@@ -116,10 +114,6 @@ def collect(
 
     Parameters
     ----------
-    groups : iterable of type
-        The classes of options that are wanted from the file.
-    file : path or None
-        The TOML file, if there is one.
     options : mapping
         Given directly. None leaves the file's value, and the word ``default`` undoes it.
     """
@@ -131,50 +125,24 @@ def collect(
 
 
 def gather(group: type[_Group], file: str | PathLike[str] | None, options: Mapping[str, Any]) -> _Group:
-    """Collect options, and validate them.
-
-    Parameters
-    ----------
-    group : type
-        The class of options to return.
-    file, options
-        As `collect` takes them.
-    """
+    """Collect options, and validate them."""
     return group.parse(collect([group], file, options))
 
 
 def recorded(options: Options) -> dict[str, Any]:
-    """Return the options that repeat a run: all but those for its output.
-
-    Parameters
-    ----------
-    options : Options
-        Validated options, which come back as `to_record` writes them.
-    """
+    """Return the options that repeat a run: all but those for its output."""
     return to_record({name: value for name, value in options if name not in OutputOptions.model_fields})
 
 
 def holds_object(value: Any) -> bool:
-    """Tell whether a recorded value stands for a Python object, which it could not keep.
-
-    Parameters
-    ----------
-    value : object
-        One value from `to_record`. A list counts if any of its items does.
-    """
+    """Tell whether a recorded value stands for a Python object, which it could not keep."""
     if isinstance(value, list | dict):
         return any(map(holds_object, value.values() if isinstance(value, dict) else value))
     return isinstance(value, str) and value.startswith(_OBJECT)
 
 
 def refuse_objects(values: Mapping[str, Any]) -> None:
-    """Refuse the placeholder that a record holds where a run was given a Python object.
-
-    Parameters
-    ----------
-    values : mapping
-        Options by name, some perhaps read from a record.
-    """
+    """Refuse the placeholder that a record holds where a run was given a Python object."""
     for name, value in values.items():
         if holds_object(value):
             raise ConfigError(

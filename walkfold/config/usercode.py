@@ -46,13 +46,7 @@ class Code:
         self._modules: set[ModuleType] = set()
 
     def resolved(self, config: Config) -> Config:
-        """Put the objects in the place of references, and leave out the data, which travels as bars.
-
-        Parameters
-        ----------
-        config : Config
-            Its strategy, model, splitter, schedule, signal and members are resolved in a copy.
-        """
+        """Put the objects in the place of references, and leave out the data, which travels as bars."""
         names = config.model_fields_set & _CODE
         changes = {name: self._object(getattr(config, name)) for name in names}
         if config.members:

@@ -142,15 +142,7 @@ def parse_delay(value: Any) -> int | dict[str, int]:
 
 
 def per_symbol(kind: Any, **limits: float) -> PlainValidator:
-    """Make the validator of an option that takes one value, or ``SYMBOL=VALUE`` for each. `for_symbol` reads it.
-
-    Parameters
-    ----------
-    kind : type
-        That of one value.
-    **limits
-        Its bounds, as for ``pydantic.Field``.
-    """
+    """Make the validator of an option that takes one value, or ``SYMBOL=VALUE`` for each. `for_symbol` reads it."""
 
     @cache
     def adapter() -> TypeAdapter[Any]:
@@ -185,13 +177,7 @@ def _by_symbol(value: Any) -> dict[str, Any]:
 
 
 def parse_rate(value: Any) -> Any:
-    """Read a rate of interest. Anything but a number is a source of data, and is left as it is.
-
-    Parameters
-    ----------
-    value : float, str, path or pandas object
-        A yearly fraction, or a series of rates.
-    """
+    """Read a rate of interest. Anything but a number is a source of data, and is left as it is."""
     is_number = isinstance(value, str) and re.fullmatch(r"\s*([-+]?[\d.,]+([eE][-+]?\d+)?\s*%?|nan|inf)\s*", value)
     if not (is_number or isinstance(value, Real)):
         return value
@@ -227,13 +213,7 @@ def parse_range(value: Any, lowest: int, highest: int) -> tuple[int, ...]:
 
 
 def show_range(numbers: tuple[int, ...]) -> str:
-    """Write numbers as `parse_range` reads them: ``1-3``, or with gaps ``1,2,5``.
-
-    Parameters
-    ----------
-    numbers : tuple of int
-        Sorted, and without repeats.
-    """
+    """Write numbers as `parse_range` reads them: ``1-3``, or with gaps ``1,2,5``."""
     if len(numbers) > 1 and _is_unbroken(numbers):
         return f"{numbers[0]}-{numbers[-1]}"
     return ",".join(map(str, numbers))
@@ -293,13 +273,7 @@ def parse_moment(value: Any) -> str:
 
 
 def parse_symbols(value: Any) -> tuple[str, ...]:
-    """Read symbols in the order given, without repeats.
-
-    Parameters
-    ----------
-    value : str or list of str
-        At least one name. A text may hold several, with commas between them.
-    """
+    """Read symbols in the order given, without repeats."""
     symbols = tuple(dict.fromkeys(_listed(value)))
     if not symbols:
         raise ValueError("name at least one symbol")
@@ -321,13 +295,7 @@ def parse_features(value: Any) -> tuple[Any, ...]:
 
 
 def parse_seasonal(value: Any) -> tuple[int, int, int, int]:
-    """Read ARIMA's seasonal part.
-
-    Parameters
-    ----------
-    value : str or sequence
-        P, D, Q and the bars in a season.
-    """
+    """Read ARIMA's seasonal part."""
     text = value.strip("()[] ") if isinstance(value, str) else ",".join(_listed(value))
     match = re.fullmatch(r"([0-2]), *([01]), *([0-2]), *(\d{1,2})", text)
     if not match or not 2 <= int(match[4]) <= 60:
@@ -336,13 +304,7 @@ def parse_seasonal(value: Any) -> tuple[int, int, int, int]:
 
 
 def parse_rebalance(value: Any) -> int | str:
-    """Read how often weights may change.
-
-    Parameters
-    ----------
-    value : int or str
-        A number of bars, ``weekly`` or ``monthly``.
-    """
+    """Read how often weights may change."""
     if re.fullmatch(r"[1-9]\d{0,8}", str(value)):
         return int(value)
     if value not in ("weekly", "monthly"):
@@ -351,24 +313,12 @@ def parse_rebalance(value: Any) -> int | str:
 
 
 def parse_patience(value: Any) -> int | str:
-    """Read how long a weight may stand.
-
-    Parameters
-    ----------
-    value : int or str
-        A number of bars, or ``never``.
-    """
+    """Read how long a weight may stand."""
     return _bars_or("never", value)
 
 
 def parse_band(value: Any) -> float | str:
-    """Read the no-trade band.
-
-    Parameters
-    ----------
-    value : float or str
-        A fraction of the target weight, or ``none``.
-    """
+    """Read the no-trade band."""
     if value == "none":
         return "none"
     with suppress(TypeError, ValueError):
@@ -378,13 +328,7 @@ def parse_band(value: Any) -> float | str:
 
 
 def parse_cooldown(value: Any) -> int | str:
-    """Read how long a side stays closed after an exit.
-
-    Parameters
-    ----------
-    value : int or str
-        A number of bars, or ``signal``.
-    """
+    """Read how long a side stays closed after an exit."""
     return _bars_or("signal", value)
 
 
@@ -397,13 +341,7 @@ def _bars_or(word: str, value: Any) -> int | str:
 
 
 def parse_hedges(value: Any) -> tuple[str, ...]:
-    """Read the hedges that a pair chooses from.
-
-    Parameters
-    ----------
-    value : str or list of str
-        Some of ``static``, ``rolling`` and ``random-walk``, listed or with commas between them.
-    """
+    """Read the hedges that a pair chooses from."""
     hedges = tuple(_listed(value))
     if not hedges or set(hedges) - {"static", "rolling", "random-walk"}:
         raise ValueError("list some of static, rolling and random-walk")
@@ -426,13 +364,7 @@ def parse_columns(value: Any) -> dict[str, str]:
 
 
 def parse_encoding(value: Any) -> str:
-    """Check that Python knows a text encoding, and return its usual name.
-
-    Parameters
-    ----------
-    value : str
-        Any of its names, such as ``Windows-1252``.
-    """
+    """Check that Python knows a text encoding, and return its usual name."""
     try:
         "a".encode(str(value))
     except (LookupError, ValueError):
@@ -441,13 +373,7 @@ def parse_encoding(value: Any) -> str:
 
 
 def parse_zone(value: Any) -> str:
-    """Check that a time zone is known, and return its name.
-
-    Parameters
-    ----------
-    value : str or ZoneInfo
-        An IANA zone, such as ``America/New_York``.
-    """
+    """Check that a time zone is known, and return its name."""
     try:
         return ZoneInfo(str(value)).key
     except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -470,13 +396,7 @@ def _pairs(value: Any, example: str) -> dict[str, str]:
 
 
 def name_or_own(*names: str) -> Callable[[Any], Any]:
-    """Make a parser for a built-in name, a reference to the user's code, or a Python object.
-
-    Parameters
-    ----------
-    *names : str
-        The built-in names, if there are any.
-    """
+    """Make a parser for a built-in name, a reference to the user's code, or a Python object."""
 
     def parse(value: Any) -> Any:
         if isinstance(value, str | int | float | list) and not (value in names or is_reference(str(value))):

@@ -58,11 +58,6 @@ ENTRY = (*Fill._fields, "held", "borrow")
 class Blotter:
     """Fills and round trips for several symbols in one account.
 
-    Parameters
-    ----------
-    symbols : list of str
-        The names, to which a fill refers by position.
-
     Attributes
     ----------
     borrow : list of float
@@ -76,13 +71,7 @@ class Blotter:
         self.borrow = [0.0] * len(symbols)
 
     def record(self, fill: Fill) -> None:
-        """Log a fill.
-
-        Parameters
-        ----------
-        fill : Fill
-            The next in time.
-        """
+        """Log a fill."""
         held, _ = self._held.pop(fill.symbol, (0.0, 0.0))
         self._entries.add(*fill, held, self.borrow[fill.symbol])
         self.borrow[fill.symbol] = 0.0
@@ -96,8 +85,6 @@ class Blotter:
         ----------
         symbol : int
             Its position among the symbols. Nothing is charged if it is not held.
-        amount : float
-            The cost, in the account's currency.
         """
         if symbol in self._held:
             self.borrow[symbol] += amount
@@ -109,13 +96,7 @@ class Blotter:
     def books(
         self, times: pd.DatetimeIndex, closes: Sequence[float], planned: bool
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Return the fills and the round trips so far.
-
-        Parameters
-        ----------
-        times, closes, planned
-            As for `books`.
-        """
+        """Return the fills and the round trips so far."""
         return books(self._symbols, self._entries.table(), times, closes, self.borrow, planned)
 
 
@@ -131,8 +112,6 @@ def books(
 
     Parameters
     ----------
-    symbols : list of str
-        The names, to which a fill refers by position.
     entries : numpy.ndarray
         A line of `ENTRY` for each fill, oldest first.
     times : pandas.DatetimeIndex

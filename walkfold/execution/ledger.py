@@ -67,8 +67,6 @@ def average_entry(held: float, entry: float, size: float, price: float) -> float
     ----------
     held, entry : float
         The signed position before the fill, and its average price.
-    size, price : float
-        The fill.
     """
     if held * size > 0:
         return (entry * held + size * price) / (held + size)
@@ -82,12 +80,6 @@ def book_fill(ledger: Ledger, instrument: Instrument, symbol: int, fill: Executi
     ----------
     ledger : Ledger
         Changed in place.
-    instrument : Instrument
-        What was traded.
-    symbol : int
-        Its position in the ledger's sequences.
-    fill : Execution
-        One that comes after the symbol's latest close.
     """
     positions = ledger.positions
     # New contracts join the old ones at the latest close, from which the next gain or loss is counted.
@@ -111,12 +103,6 @@ def execute(
         Changed in place.
     holdings : Holdings
         Changed in place. A position whose order did not fill in full will be sized again.
-    instrument : Instrument
-        What is traded.
-    symbol : int
-        Its position in the sequences.
-    bar : BarPrices
-        Its new bar.
 
     Returns
     -------
@@ -149,17 +135,7 @@ def execute(
 
 
 def note_bar(positions: Positions, symbol: int, bar: BarPrices) -> None:
-    """Keep what the orders of a close need to know of a symbol's latest bar.
-
-    Parameters
-    ----------
-    positions : Positions
-        Changed in place.
-    symbol : int
-        Its position in the sequences.
-    bar : BarPrices
-        The one that has just closed.
-    """
+    """Keep what the orders of a close need to know of a symbol's latest bar."""
     positions.closes[symbol] = bar.close
     positions.idle[symbol] = bar.idle
     positions.factors[symbol] = bar.factor
@@ -205,10 +181,6 @@ def delist(ledger: Ledger, instrument: Instrument, symbol: int) -> None:
     ----------
     ledger : Ledger
         Changed in place. Its equity stays as it is.
-    instrument : Instrument
-        What was traded.
-    symbol : int
-        Its position in the ledger's sequences.
     """
     positions = ledger.positions
     close, positions.orders[symbol] = positions.closes[symbol], 0.0
@@ -216,15 +188,7 @@ def delist(ledger: Ledger, instrument: Instrument, symbol: int) -> None:
 
 
 def value_of(ledger: Ledger, instruments: Any) -> tuple[float, float]:
-    """Return the equity at the latest closes, and the balance on which interest runs. After ruin, none does.
-
-    Parameters
-    ----------
-    ledger : Ledger
-        Its waiting orders do not count.
-    instruments : sequence of Instrument
-        What each symbol is.
-    """
+    """Return the equity at the latest closes, and the balance on which interest runs. After ruin, none does."""
     positions, shares, shorts = ledger.positions, 0.0, 0.0
     for symbol in range(len(positions.sizes)):
         if not instruments[symbol].is_future:

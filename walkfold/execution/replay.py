@@ -77,12 +77,8 @@ def replay_one(targets: Targets, prices: Prices, settings: Records, ends: Ints) 
 
     Parameters
     ----------
-    targets, prices
-        As for `replay`.
     settings : numpy.ndarray
         A record of `SETTINGS` for each symbol.
-    ends : numpy.ndarray
-        As in a `Diary`.
     """
     lines, count = prices.bars.shape
     # A bar has at most two fills. Pages of memory that are never written cost nothing.

@@ -21,8 +21,6 @@ class CrossReturns:
 
     Parameters
     ----------
-    listings : sequence of Listing
-        The symbols, in the order in which their bars are posted.
     delay : int, mapping or None
         Sets that number of periods, for all symbols or by name, but shows no bar before a known end.
     """
@@ -78,8 +76,6 @@ def delay_between(options: ForecastOptions, listings: Sequence[Listing]) -> int 
     ----------
     options : ForecastOptions
         With inputs, its names are checked where those are loaded.
-    listings : sequence of Listing
-        The symbols.
     """
     if options.inputs is None or not isinstance(options.delay, Mapping):
         return options.delay
@@ -88,15 +84,7 @@ def delay_between(options: ForecastOptions, listings: Sequence[Listing]) -> int 
 
 
 def outside_findings(options: ForecastOptions, listings: Sequence[Listing]) -> tuple[str, ...]:
-    """Say when other symbols' returns and the inputs count as known, and where they go unused.
-
-    Parameters
-    ----------
-    options : ForecastOptions
-        Their `inputs`, `cross_lags` and `delay` count.
-    listings : sequence of Listing
-        Every symbol of the run.
-    """
+    """Say when other symbols' returns and the inputs count as known, and where they go unused."""
     about_inputs = (note for listing in listings if listing.features for note in listing.features.notes)
     return (*_delay_findings(options, listings), *dict.fromkeys(about_inputs))
 

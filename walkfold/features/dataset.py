@@ -22,12 +22,8 @@ def take(values: Floats, rows: RowSet, lag: int = 0) -> Floats:
 
     Parameters
     ----------
-    values : numpy.ndarray
-        Indexed by row number along its first axis.
     rows : range or numpy.ndarray
         Rising row numbers, none below `lag`. A range gives a view, and an array a copy.
-    lag : int
-        How many places back to look. With 0, the rows' own values are returned.
     """
     if isinstance(rows, range):
         return values[rows.start - lag : rows.stop - lag]
@@ -65,13 +61,7 @@ class Known(NamedTuple):
     table: Floats
 
     def columns(self, kept: list[int]) -> "Known | None":
-        """Return some of the columns, or None for none.
-
-        Parameters
-        ----------
-        kept : list of int
-            Their positions.
-        """
+        """Return some of the columns, or None for none."""
         names, origins = (tuple(labels[column] for column in kept) for labels in (self.names, self.origins))
         return Known(names, origins, self.table[:, kept]) if kept else None
 
@@ -103,13 +93,7 @@ class Features(NamedTuple):
 
     @classmethod
     def of_moving_symbols(cls, dataset: "Dataset") -> "Features":
-        """Take the other symbols that moved, with no lags as yet. One not yet listed, or long ended, explains nothing.
-
-        Parameters
-        ----------
-        dataset : Dataset
-            Must have `others`. Only the returns in its rows count.
-        """
+        """Take the other symbols that moved, with no lags as yet. One not yet listed, or long ended, explains nothing."""
         if dataset.others is None:
             raise ConfigError("--cross-lags needs several symbols in one run. Give more, or leave it out.")
         columns = np.flatnonzero(take(dataset.others.returns, dataset.rows).any(axis=0)).tolist()
@@ -131,15 +115,7 @@ class Features(NamedTuple):
         return [*(f"lag{lag}" for lag in range(1, self.lags + 1)), *self.outside_names]
 
     def series_lags(self, dataset: "Dataset", rows: RowSet) -> list[Floats]:
-        """Return an array for each lag of the series, lag 1 first.
-
-        Parameters
-        ----------
-        dataset : Dataset
-            Supplies the values, and the `overlap` by which every lag is moved back.
-        rows : range or numpy.ndarray
-            Positions in its `values`.
-        """
+        """Return an array for each lag of the series, lag 1 first."""
         return [take(dataset.values, rows, dataset.overlap + lag) for lag in range(1, self.lags + 1)]
 
     def outside(self, dataset: "Dataset", rows: RowSet) -> Floats:
@@ -149,8 +125,6 @@ class Features(NamedTuple):
         ----------
         dataset : Dataset
             Supplies the other symbols' returns. Without any, the result has no lines.
-        rows : range or numpy.ndarray
-            Positions in its `values`.
         """
         parts = []
         if self.cross_lags and dataset.others is not None:
@@ -161,25 +135,11 @@ class Features(NamedTuple):
         return np.concatenate(parts) if parts else np.empty((0, len(rows)))
 
     def matrix(self, dataset: "Dataset", rows: RowSet) -> Floats:
-        """Return a line for each row, with a column for each feature in the order of `names`.
-
-        Parameters
-        ----------
-        dataset : Dataset
-            Supplies the values and the other symbols' returns. Its own `features` play no part.
-        rows : range or numpy.ndarray
-            Positions in its `values`.
-        """
+        """Return a line for each row, with a column for each feature in the order of `names`."""
         return np.column_stack([*self.series_lags(dataset, rows), self.outside(dataset, rows).T])
 
     def latest_cross(self, dataset: "Dataset") -> tuple[float, ...]:
-        """Return the lags of other symbols for the next row to be forecast.
-
-        Parameters
-        ----------
-        dataset : Dataset
-            Ends with the bar at whose close that forecast is made.
-        """
+        """Return the lags of other symbols for the next row to be forecast."""
         if not self.cross_lags:
             return ()
         following = len(dataset.values) + dataset.overlap
@@ -192,8 +152,6 @@ class Features(NamedTuple):
         ----------
         state : tuple of float
             The latest values of the series, newest first, followed by the lags of other symbols.
-        value : float
-            The series' value on the new bar.
         others : sequence of float
             The other symbols' returns. It is empty when looking past the next bar, and they then count as zero.
         """

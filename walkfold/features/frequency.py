@@ -75,8 +75,6 @@ class Frequency(NamedTuple):
 
         Parameters
         ----------
-        times : pandas.DatetimeIndex
-            Oldest first.
         hold_back : bool
             Whether the values that open a longer period take it too. Nothing before the first quarter of a monthly
             series shows that it is no month, so if it is stamped with its start, only the gap after it can keep it
@@ -108,13 +106,7 @@ class Frequency(NamedTuple):
         return cls(np.array([Unit.DAY]), np.array([DAY]), weekends)
 
     def at(self, position: int) -> "Frequency":
-        """Return the frequency of one value, which broadcasts to any times.
-
-        Parameters
-        ----------
-        position : int
-            That of the value.
-        """
+        """Return the frequency of one value, which broadcasts to any times."""
         return Frequency(self.unit[position], self.step[position], self.weekends[position])
 
     def last_day(self, times: pd.DatetimeIndex, later: Any = 0) -> Ints:
@@ -122,8 +114,6 @@ class Frequency(NamedTuple):
 
         Parameters
         ----------
-        times : pandas.DatetimeIndex
-            Those of the values.
         later : int or numpy.ndarray
             Takes the period that is so many after it instead.
         """

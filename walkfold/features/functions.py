@@ -23,10 +23,6 @@ def columns_of(
     ----------
     function : callable
         Takes the frame, and returns a Series, a DataFrame or a dict of columns on its index.
-    name : str
-        For messages, and for a Series that has no name of its own.
-    frame : pandas.DataFrame
-        A symbol's bars, columns and inputs.
     longest : pandas.DataFrame
         Those of the symbol with the most bars. A younger symbol with too few for the function gets no columns.
     check : bool

@@ -70,10 +70,6 @@ class History:
 
     Parameters
     ----------
-    symbol : str
-        Its name.
-    on_price : bool
-        Whether the series is the close, and not its log return.
     peers : tuple of str
         The other symbols whose returns it is told.
     differences : bool

@@ -13,13 +13,7 @@ from walkfold.utils.arrays import Floats
 
 
 def is_ranked(feature: Any) -> bool:
-    """Tell whether a feature is ranked among the symbols.
-
-    Parameters
-    ----------
-    feature : str or object
-        An entry of the `features` option.
-    """
+    """Tell whether a feature is ranked among the symbols."""
     return isinstance(feature, str) and feature.rpartition(":")[2].strip().lower() == "rank" and ":" in feature
 
 
@@ -27,13 +21,6 @@ def ranks_of(market: MarketData, columns: Sequence[Floats]) -> list[Floats]:
     """Rank each value from 0 to 1 among those of its date. One that is alone stands in the middle.
 
     A market that is known to close later in the day is seen as of its bar before.
-
-    Parameters
-    ----------
-    market : MarketData
-        The symbols.
-    columns : sequence of numpy.ndarray
-        For each, a value for each of its bars.
     """
     hours = np.array([listing.closing_hour for listing in market.listings], dtype=np.float64)
     today = market.align(columns)
@@ -65,13 +52,7 @@ def _previous_values(market: MarketData, columns: Sequence[Floats]) -> Floats:
 
 
 def timing_notes(market: MarketData) -> Iterator[str]:
-    """Say where ranks can only join on the date.
-
-    Parameters
-    ----------
-    market : MarketData
-        The symbols that are ranked.
-    """
+    """Say where ranks can only join on the date."""
     if plain := [listing.symbol for listing in market.listings if listing.closing_hour is None]:
         dates = "The dates" if len(plain) == len(market.members) else f"The dates of {some_of(plain)}"
         yield (

@@ -27,15 +27,7 @@ class StackedSample(Sample):
 
     @classmethod
     def of(cls, samples: Sequence[Sample], dates: Sequence[Ints]) -> Self:
-        """Stack the windows of some symbols.
-
-        Parameters
-        ----------
-        samples : sequence of Sample
-            One for each, with the same features and labels.
-        dates : sequence of numpy.ndarray
-            The date of each of their rows.
-        """
+        """Stack the windows of some symbols."""
         first, known = samples[0], samples[0].known
         offsets = np.cumsum([0, *(len(sample.values) for sample in samples)])
         places = np.concatenate([np.arange(sample.rows[0], sample.rows[-1] + 1) for sample in samples])

@@ -26,13 +26,7 @@ _BAR = ("open", "high", "low", "close", "volume")
 
 
 def origin_of(feature: Any) -> str:
-    """Return the text by which a column remembers the entry of `features` that made it.
-
-    Parameters
-    ----------
-    feature : str or object
-        The entry.
-    """
+    """Return the text by which a column remembers the entry of `features` that made it."""
     return feature if isinstance(feature, str) else getattr(feature, "__name__", type(feature).__name__)
 
 
@@ -41,8 +35,6 @@ def with_features(options: ForecastOptions, market: MarketData) -> MarketData:
 
     Parameters
     ----------
-    options : ForecastOptions
-        Their inputs are loaded here.
     market : MarketData
         The bars with their own opens, and not those at which orders fill.
     """
@@ -65,18 +57,10 @@ def feature_tables(
 
     Parameters
     ----------
-    options : ForecastOptions
-        Give the delays.
     features : sequence or None
         Texts and functions. None stands for each input's change.
-    inputs : sequence of Input
-        The series that are not traded.
-    members : sequence of Bars
-        The symbols.
     whole : bool
         Whether these are all of the bars, so that a feature that is never there can be refused.
-    check : bool
-        Whether to test functions for peeking.
     """
     shared, own = _shared_and_own(inputs, members)
     inputs = [*shared, *(series for each in own.values() for series in each)]

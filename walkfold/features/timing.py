@@ -40,10 +40,6 @@ def timing(series: Input, bars: Bars, delay: int | None) -> Timing:
 
     Parameters
     ----------
-    series : Input
-        Its times may be of any frequency, and may change it.
-    bars : Bars
-        The symbol.
     delay : int or None
         How many of its own periods after its period's end a value is known. By default none where the times of both
         say which closes first, and otherwise one.

@@ -74,13 +74,7 @@ class Feature:
 
     @classmethod
     def parse(cls, text: str) -> "Feature":
-        """Read an entry.
-
-        Parameters
-        ----------
-        text : str
-            As in ``vix:zscore:60``.
-        """
+        """Read an entry."""
         name, *parts = (part.strip() for part in text.split(":"))
         ranked = [part.lower() for part in parts[-1:]] == ["rank"]
         transform, *length = [part.lower() for part in parts[: len(parts) - ranked]] or ["level"]
@@ -103,8 +97,6 @@ class Feature:
         ----------
         series : Series
             What it is made of. A feature in the units of a price comes out in those that were quoted on each bar.
-        times : pandas.DatetimeIndex
-            Those of its values, for messages.
         """
         values = pd.Series(series.values).dropna()
         if self.transform in _IN_OWN_UNITS and series.factor is None:
@@ -125,13 +117,7 @@ class Feature:
 
 
 def own_series(bars: Bars) -> dict[str, Series]:
-    """Return the series that a symbol's own rows give, by name.
-
-    Parameters
-    ----------
-    bars : Bars
-        Columns that it lacks are left out.
-    """
+    """Return the series that a symbol's own rows give, by name."""
     factor, clock = bars.factor if bars.has_raw_prices else None, bars.local_times
     series = {name: Series(getattr(bars, name), factor) for name in ("open", "high", "low", "close")}
     series |= {

@@ -41,13 +41,7 @@ class FeatureTable:
     notes: tuple[str, ...] = ()
 
     def row(self, bar: int) -> Sequence[float]:
-        """Return what is known at one close.
-
-        Parameters
-        ----------
-        bar : int
-            Its number among the symbol's bars, from 0.
-        """
+        """Return what is known at one close."""
         return tuple(self.values[bar].tolist())
 
 

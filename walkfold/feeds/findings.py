@@ -45,8 +45,6 @@ def counted(count: int, noun: str) -> str:
 
     Parameters
     ----------
-    count : int
-        Any but 1 makes the noun plural.
     noun : str
         In the singular. Its plural must only add an s.
     """
@@ -68,13 +66,7 @@ def show_duration(length: int) -> str:
 
 
 def bar_findings(bars: Bars) -> Iterator[Finding]:
-    """Yield what is odd in valid bars: missing or stale opens, Sundays, gaps, and prices outside the range.
-
-    Parameters
-    ----------
-    bars : Bars
-        As they will be traded: adjusted, and resampled if that was asked for.
-    """
+    """Yield what is odd in valid bars: missing or stale opens, Sundays, gaps, and prices outside the range."""
     wall = wall_times(bars.times)
     frequency = BarFrequency.of(wall[:50_000])
     if np.isnan(bars.open).all():

@@ -53,13 +53,7 @@ class Input:
     field: Field | None = None
 
     def take(self, part: Any) -> "Input":
-        """Return some of the values.
-
-        Parameters
-        ----------
-        part : slice or numpy.ndarray
-            Their positions, or a mask.
-        """
+        """Return some of the values."""
         factor = None if self.factor is None else self.factor[part]
         return replace(self, times=self.times[part], values=self.values[part], factor=factor)
 

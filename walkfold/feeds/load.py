@@ -214,8 +214,6 @@ def read_sheets(options: DataOptions, known: Collection[str] = ()) -> tuple[list
 
     Parameters
     ----------
-    options : DataOptions
-        The source, and how to read it.
     known : collection of str
         A ticker that its vendor does not know is an error, unless it is one of these.
     """
@@ -264,8 +262,6 @@ def only_symbols(sheets: list[Sheet], symbols: tuple[str, ...] | None) -> list[S
 
     Parameters
     ----------
-    sheets : list of Sheet
-        Those of the source.
     symbols : tuple of str or None
         One that it lacks is an error. None keeps all.
     """

@@ -90,13 +90,7 @@ def check_alike(listings: Sequence[Listing]) -> None:
 
 
 def all_times(times: Sequence[pd.DatetimeIndex]) -> pd.DatetimeIndex:
-    """Return every time that any of these holds, in the first one's zone.
-
-    Parameters
-    ----------
-    times : sequence of pandas.DatetimeIndex
-        One for each symbol. Either all have a zone or none has.
-    """
+    """Return every time that any of these holds, in the first one's zone."""
     zone = times[0].tz
     return reduce(
         pd.Index.union, (index.tz_convert(zone) if zone else index for index in times if len(index)), times[0]
@@ -104,13 +98,7 @@ def all_times(times: Sequence[pd.DatetimeIndex]) -> pd.DatetimeIndex:
 
 
 def common_times(times: Sequence[pd.DatetimeIndex]) -> pd.DatetimeIndex:
-    """Return the times of the first symbol that every other has too.
-
-    Parameters
-    ----------
-    times : sequence of pandas.DatetimeIndex
-        One for each symbol.
-    """
+    """Return the times of the first symbol that every other has too."""
     return reduce(lambda kept, other: kept[kept.isin(other)], times)
 
 
@@ -212,26 +200,14 @@ class MarketData:
         return [*self.notes, *named]
 
     def align(self, columns: Iterable[Floats]) -> Floats:
-        """Return a table with a line for each time and a column for each symbol, NaN where it has no bar.
-
-        Parameters
-        ----------
-        columns : iterable of numpy.ndarray
-            For each symbol in order, a value for each of its bars.
-        """
+        """Return a table with a line for each time and a column for each symbol, NaN where it has no bar."""
         table = np.full((len(self), len(self.members)), np.nan)
         for position, (column, rows) in enumerate(zip(columns, self.rows, strict=True)):
             table[rows, position] = column
         return table
 
     def column(self, name: str) -> Floats:
-        """Align one field of every symbol's bars.
-
-        Parameters
-        ----------
-        name : str
-            An array attribute of `Bars`, such as ``close``.
-        """
+        """Align one field of every symbol's bars."""
         return self.align(getattr(bars, name) for bars in self.members)
 
     def latest_closes(self) -> Floats:
@@ -246,13 +222,7 @@ class MarketData:
             yield [next(stream) if has else None for stream, has in zip(streams, present, strict=True)]
 
     def until(self, time: pd.Timestamp) -> "MarketData":
-        """End the data at a time, less any symbol that has not listed by then.
-
-        Parameters
-        ----------
-        time : pandas.Timestamp
-            The last time to keep. It has a zone if the bars do.
-        """
+        """End the data at a time, less any symbol that has not listed by then."""
         members = (bars.take(slice(bars.times.searchsorted(time, "right"))) for bars in self.members)
         return MarketData(tuple(bars for bars in members if len(bars)), self.notes)
 
@@ -261,13 +231,7 @@ class MarketData:
         return self.stamped(shared_stamps([bars.times for bars in self.members]))
 
     def stamped(self, times: Sequence[pd.DatetimeIndex]) -> "MarketData":
-        """Give each symbol's bars other times.
-
-        Parameters
-        ----------
-        times : sequence of pandas.DatetimeIndex
-            For each symbol in order, a time for each of its bars.
-        """
+        """Give each symbol's bars other times."""
         pairs = zip(self.members, times, strict=True)
         members = tuple(
             bars if stamps.equals(bars.times) else replace(bars, times=stamps, written=None) for bars, stamps in pairs
@@ -336,17 +300,7 @@ def shared_stamps(times: Sequence[pd.DatetimeIndex]) -> list[pd.DatetimeIndex]:
 
 
 def restamped(times: pd.DatetimeIndex, stamps: pd.DatetimeIndex, unit: str) -> pd.DatetimeIndex:
-    """Move each time to the last stamp in its period, where there is one.
-
-    Parameters
-    ----------
-    times : pandas.DatetimeIndex
-        The dates to move.
-    stamps : pandas.DatetimeIndex
-        The dates to move them to, sorted.
-    unit : str
-        The period, as `period_unit` names it.
-    """
+    """Move each time to the last stamp in its period, where there is one."""
     latest = pd.Series(stamps, stamps.to_period(unit)).groupby(level=0).last()
     moved = pd.DatetimeIndex(latest.reindex(times.to_period(unit)), name=times.name)
     return moved.where(moved.notna(), times)

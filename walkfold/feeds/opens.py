@@ -30,15 +30,7 @@ def is_idle(volume: Any, close: Any, previous_close: Any, had_volume: Any) -> An
 
 
 def idle_bars(closes: Floats, volumes: Floats, had_volume: bool = False) -> Bools:
-    """Mark the bars of one symbol in which nothing traded.
-
-    Parameters
-    ----------
-    closes, volumes : numpy.ndarray
-        Oldest first.
-    had_volume : bool
-        Whether a bar before these had volume.
-    """
+    """Mark the bars of one symbol in which nothing traded."""
     idle = np.zeros(len(closes), dtype=bool)
     if (volumes == 0).any():
         earlier = np.logical_or.accumulate(volumes[:-1] > 0) | had_volume
@@ -59,8 +51,6 @@ def opens_to_fill_at(
         The option of that name. None takes the opens that are real.
     times : numpy.ndarray
         Local wall-clock nanoseconds.
-    opens, closes : numpy.ndarray
-        Adjusted prices.
     factors : numpy.ndarray or float
         The adjustment of each bar, or 1 where it is unknown.
     idle : numpy.ndarray
@@ -95,8 +85,6 @@ def stale(times: Ints, repeats: Bools) -> Bools:
     ----------
     times : numpy.ndarray
         Local wall-clock nanoseconds.
-    repeats : numpy.ndarray
-        For each bar, whether it opened at the previous close.
     """
     mostly = _count_before(repeats) > _MOST_REPEATS
     return mostly & market_shuts(times) if mostly.any() else mostly

@@ -74,8 +74,6 @@ def load_rate(source: Any, like: Any = None) -> Rate:
 
     Parameters
     ----------
-    source : float or source of data
-        A yearly fraction, one series, or a table with a column RF.
     like : AccountOptions, optional
         Its `rate_units`, and any `date_format` and `decimal`, settle what the source leaves open.
     """

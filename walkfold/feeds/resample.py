@@ -33,10 +33,6 @@ def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
 
     Parameters
     ----------
-    bars : Bars
-        One symbol's finished bars.
-    span : Span
-        The new length of a bar, no shorter than the present one.
     following : int, optional
         When the next bar is due, in local wall-clock nanoseconds. By default, their frequency says.
     """

@@ -47,8 +47,6 @@ class Sessions:
 
         Parameters
         ----------
-        name : str
-            A calendar of exchange_calendars, such as ``XNYS``.
         first, last : int
             The instants. By default, the last is the first.
         """
@@ -94,8 +92,6 @@ class Sessions:
         ----------
         end : int
             The instant at which the bar before it closed.
-        step : int
-            The length of a bar in nanoseconds.
         """
         at = int(self.closes.searchsorted(end, "right"))
         if step > DAY or at == len(self.closes) or end < self.opens[0] - DAY:

@@ -34,10 +34,6 @@ def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterab
 
     Parameters
     ----------
-    data : object
-        The option of that name, or one item of it.
-    options : DataOptions
-        They say which bars to fetch by ticker, and whether the source is still growing.
     symbol : str
         The name for a frame's prices. The items of a longer list get it with a number.
     """
@@ -76,13 +72,7 @@ def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterab
 
 @contextmanager
 def advising_alone(source: Any) -> Iterator[None]:
-    """Add to an error that names options how to give them to one source, since they would go to the traded data.
-
-    Parameters
-    ----------
-    source : object
-        The one that is read in the block.
-    """
+    """Add to an error that names options how to give them to one source, since they would go to the traded data."""
     try:
         yield
     except DataError as error:

@@ -72,24 +72,12 @@ def is_daily(times: Ints) -> bool:
 
 
 def are_dates(index: pd.DatetimeIndex) -> bool:
-    """Tell whether times are plain dates, as those of daily bars are.
-
-    Parameters
-    ----------
-    index : pandas.DatetimeIndex
-        It passes if it has no zone, and every time is midnight.
-    """
+    """Tell whether times are plain dates, as those of daily bars are."""
     return index.tz is None and not np.any(wall_times(index) % DAY)
 
 
 def as_bar_times(index: pd.DatetimeIndex) -> pd.DatetimeIndex:
-    """Reduce daily and slower bars to their local date; leave intraday bars as they are.
-
-    Parameters
-    ----------
-    index : pandas.DatetimeIndex
-        Oldest first, in any unit. It comes back in nanoseconds, named ``time``.
-    """
+    """Reduce daily and slower bars to their local date; leave intraday bars as they are."""
     index = index.as_unit("ns").rename("time")
     wall = wall_times(index)
     return pd.DatetimeIndex((wall // DAY * DAY).view("M8[ns]"), name="time") if is_daily(wall) else index
@@ -130,13 +118,7 @@ def is_usual_close(time_of_day: int) -> bool:
 
 
 def market_zone(hours: float) -> tzinfo:
-    """Return a zone from which `market_offset` reads these hours, even where they are 0.
-
-    Parameters
-    ----------
-    hours : float
-        East of UTC.
-    """
+    """Return a zone from which `market_offset` reads these hours, even where they are 0."""
     return timezone(timedelta(hours=hours), f"UTC{hours:+g}")
 
 
@@ -145,8 +127,6 @@ def moment_span(text: str, zone: tzinfo | None, daily: bool) -> tuple[int, int]:
 
     Parameters
     ----------
-    text : str
-        As `parse_moment` returns it.
     zone : tzinfo or None
         The clock to convert a time with an offset to. With None, the offset is dropped.
     daily : bool
@@ -174,26 +154,12 @@ def show_time(time: int | pd.Timestamp) -> str:
 
 
 def zone_name(zone: tzinfo | None) -> str | None:
-    """Return a name by which pandas knows the zone.
-
-    Parameters
-    ----------
-    zone : tzinfo or None
-        From zoneinfo, dateutil or pytz, or a fixed offset. None gives None.
-    """
+    """Return a name by which pandas knows the zone."""
     return None if zone is None else str(getattr(zone, "_filename", zone)).rpartition("zoneinfo/")[2]
 
 
 def iso_time(time: pd.Timestamp, daily: bool) -> str:
-    """Write one time in ISO 8601.
-
-    Parameters
-    ----------
-    time : pandas.Timestamp
-        If it has a zone, its offset is written too.
-    daily : bool
-        Whether to write the date alone.
-    """
+    """Write one time in ISO 8601."""
     return iso_times(pd.DatetimeIndex([time]), daily)[0]
 
 
@@ -202,10 +168,6 @@ def iso_times(times: pd.DatetimeIndex, daily: bool, clock: pd.DatetimeIndex | No
 
     Parameters
     ----------
-    times : pandas.DatetimeIndex
-        If they have a zone, their offsets are written too. A missing time is empty.
-    daily : bool
-        Whether to write the dates alone.
     clock : pandas.DatetimeIndex, optional
         The same instants as another clock showed them, to be written instead, with that clock's offsets.
     """

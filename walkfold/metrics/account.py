@@ -145,8 +145,6 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
 
     Parameters
     ----------
-    account : Account
-        Its valuations and fills, from the first decision on.
     decisions : Decisions or None
         None for a strategy that is not one of walkfold's.
     """

@@ -111,8 +111,6 @@ class Skill:
         ----------
         forecasts : pandas.DataFrame
             Laid out as forecasts.csv, with the return from fill to fill as ``traded_actual``.
-        ahead : int
-            The bars that each forecast covers.
         all_survive : bool
             Whether every symbol lasts to the end of the run.
         """
@@ -268,13 +266,7 @@ class Confidence:
 
     @classmethod
     def of(cls, excess: ExcessReturns) -> "Confidence":
-        """Resample a run's returns. Every figure is None if they are too few, or constant.
-
-        Parameters
-        ----------
-        excess : ExcessReturns
-            Those of the run.
-        """
+        """Resample a run's returns. Every figure is None if they are too few, or constant."""
         returns = excess.strategy
         if len(returns) < significance.FEWEST or returns.std() < 1e-14:
             return cls()

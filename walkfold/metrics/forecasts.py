@@ -85,8 +85,6 @@ def forecast_intervals(forecasts: pd.DataFrame, ahead: int = 1) -> pd.DataFrame:
 
     Parameters
     ----------
-    forecasts : pandas.DataFrame
-        Rows of forecasts.csv, oldest first.
     ahead : int
         The bars that each forecast covers, and so how much later its error is known.
     """
@@ -132,15 +130,7 @@ def _margins(errors: Any, stds: Any, symbols: Any, count: int, ahead: int, share
 
 
 def coverage(actual: pd.Series, bounds: pd.DataFrame) -> dict[str, float]:
-    """Return the share of outcomes within each interval, over the rows that have both.
-
-    Parameters
-    ----------
-    actual : pandas.Series
-        The outcomes.
-    bounds : pandas.DataFrame
-        Their intervals, as `forecast_intervals` gives them.
-    """
+    """Return the share of outcomes within each interval, over the rows that have both."""
     shares = {}
     for level in LEVELS:
         low, high = bounds[f"low_{level}"], bounds[f"high_{level}"]

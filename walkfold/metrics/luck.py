@@ -17,13 +17,7 @@ _DRAWS = 1000
 
 
 def expected_maximum(trials: float) -> float:
-    """Return the expected largest of some standard normal draws, after Bailey and López de Prado (2014).
-
-    Parameters
-    ----------
-    trials : float
-        The number of independent draws. Fewer than 2 give 0.
-    """
+    """Return the expected largest of some standard normal draws, after Bailey and López de Prado (2014)."""
     if trials < 2:
         return 0.0
     first, second = (NORMAL.inv_cdf(1 - 1 / count) for count in (trials, trials * math.e))
@@ -104,13 +98,7 @@ def _shocks(blocks: int) -> Any:
 
 
 def ranking(sums: Any, squares: Any) -> Any:
-    """Return a figure that orders trials on the same bars as their Sharpe ratios do. Never trading scores 0.
-
-    Parameters
-    ----------
-    sums, squares : numpy.ndarray
-        The sums of each trial's returns and of their squares, in any one shape.
-    """
+    """Return a figure that orders trials on the same bars as their Sharpe ratios do. Never trading scores 0."""
     return sums * np.abs(sums) / (squares + np.float32(1e-30))
 
 
@@ -157,8 +145,6 @@ def spa_pvalue(gains: Any, mean_block: float, seed: int = 0) -> float | None:
         A line for each trial and a column for each block of bars. If no line varies, the p-value is None.
     mean_block : float
         The mean length of the runs that the stationary bootstrap draws, in columns.
-    seed : int
-        Fixes the bootstrap's draws.
     """
     n = gains.shape[1]
     weights = (_stationary_counts(n, mean_block, seed) - 1).astype(np.float32) / n

@@ -81,10 +81,6 @@ class Performance:
             It starts at the opening equity, and has no deposits in it.
         final_equity : float
             With any deposits.
-        years : float
-            Calendar years from its first value to its last.
-        bars_per_year : float
-            Scales the volatility, Sharpe and Sortino to a year.
         risk_free : float or numpy.ndarray
             A yearly rate as a fraction, or one for each return.
         """
@@ -97,19 +93,7 @@ class Performance:
 
 
 def performance_figures(moments: Records, growth: Floats, years: float, bars_per_year: float) -> dict[str, Floats]:
-    """Return the fields of `Performance` but the first, for any number of curves, with NaN where undefined.
-
-    Parameters
-    ----------
-    moments : numpy.ndarray
-        Records of `MOMENTS`.
-    growth : numpy.ndarray
-        Each curve's last value over its first.
-    years : float
-        Calendar years between those two values.
-    bars_per_year : float
-        Scales the volatility, Sharpe and Sortino to a year.
-    """
+    """Return the fields of `Performance` but the first, for any number of curves, with NaN where undefined."""
     n, total, squares, root = moments["returns"], moments["total"], moments["squares"], math.sqrt(bars_per_year)
     with np.errstate(all="ignore"):
         variance = (squares - total**2 / n) / (n - 1)
@@ -194,34 +178,20 @@ def growth_of(valuations: pd.DataFrame, opening: float) -> Floats:
     ----------
     valuations : pandas.DataFrame
         Has ``equity`` at each close, and perhaps ``deposit``.
-    opening : float
-        The equity before the first.
     """
     equity = without_deposits(valuations["equity"].to_numpy(), np.asarray(valuations.get("deposit", 0.0)))
     return np.asarray(equity if equity[0] == opening else np.r_[opening, equity])
 
 
 def returns_until_ruin(curve: Floats) -> Floats:
-    """Return simple returns up to the first bar with no equity, after which they mean nothing.
-
-    Parameters
-    ----------
-    curve : numpy.ndarray
-        Equity at each close.
-    """
+    """Return simple returns up to the first bar with no equity, after which they mean nothing."""
     ruined = np.flatnonzero(curve <= 0)
     curve = curve[: ruined[0] + 1] if len(ruined) else curve
     return np.asarray(curve[1:] / curve[:-1] - 1)
 
 
 def drawdown(curve: Floats) -> Floats:
-    """Return the fall from the highest value so far, as a fraction of it.
-
-    Parameters
-    ----------
-    curve : numpy.ndarray
-        Equity at each close, starting above zero.
-    """
+    """Return the fall from the highest value so far, as a fraction of it."""
     return np.asarray(curve / np.maximum.accumulate(curve) - 1)
 
 
@@ -232,8 +202,6 @@ def buy_and_hold(closes: Floats, opening: float) -> Floats:
     ----------
     closes : numpy.ndarray
         Each symbol's latest close, shape (n_times, n_symbols). It is NaN before a listing and after an end.
-    opening : float
-        The value at the first close.
     """
     curve = np.full(len(closes), opening)
     priced = np.isfinite(closes)
@@ -272,8 +240,6 @@ class Concentration:
 
         Parameters
         ----------
-        curve : numpy.ndarray
-            Equity without deposits.
         times : pandas.DatetimeIndex
             The times of its last values. Any earlier value is left out.
         """

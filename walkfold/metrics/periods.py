@@ -14,8 +14,6 @@ def by_period(returns: pd.Series, monthly: bool) -> pd.Series:
     ----------
     returns : pandas.Series
         Simple returns, by the time at which each ends.
-    monthly : bool
-        Whether the index gains the month.
     """
     keys = [returns.index.year, returns.index.month] if monthly else returns.index.year
     return (1 + returns).groupby(keys).prod() - 1
@@ -28,8 +26,6 @@ def worst_drawdowns(curve: Floats, times: pd.DatetimeIndex, count: int = 5) -> p
     ----------
     curve, times : array
         A value at each close, and its time. A fall that has not been made good has no recovery.
-    count : int
-        The most to list.
     """
     depths = drawdown(curve)
     is_below = depths < -1e-12
@@ -71,14 +67,6 @@ def by_side(trades: pd.DataFrame) -> pd.DataFrame:
 
 
 def rolling_beta(returns: pd.Series, market: pd.Series, span: int) -> pd.Series:
-    """Return the slope of returns on the market's, over the latest bars at each close.
-
-    Parameters
-    ----------
-    returns, market : pandas.Series
-        On one index.
-    span : int
-        How many bars.
-    """
+    """Return the slope of returns on the market's, over the latest bars at each close."""
     variance = market.rolling(span).var()
     return returns.rolling(span).cov(market) / variance.where(variance > 1e-24)

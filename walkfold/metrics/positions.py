@@ -18,8 +18,6 @@ def units_held(fills: pd.DataFrame, times: pd.DatetimeIndex) -> Floats:
     ----------
     fills : pandas.DataFrame
         The symbol's rows of fills.csv. A fill's value over its price is its size times its multiplier.
-    times : pandas.DatetimeIndex
-        The closes that are wanted.
     """
     if fills.empty:
         return np.zeros(len(times))
@@ -36,12 +34,8 @@ def weights_held(
 
     Parameters
     ----------
-    fills, equity : pandas.DataFrame
-        Laid out as the files of those names.
     prices : pandas.DataFrame
         Has the ``time``, ``symbol`` and ``close`` of each bar. A position without any is NaN.
-    symbols : sequence of str
-        The columns.
     """
     times = pd.DatetimeIndex(equity["time"])
     closes = prices.reindex(columns=["time", "symbol", "close"]).pivot(index="time", columns="symbol", values="close")

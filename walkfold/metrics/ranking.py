@@ -37,8 +37,6 @@ class Ranking:
 
         Parameters
         ----------
-        forecast, actual : numpy.ndarray
-            Finite log returns.
         dates : numpy.ndarray
             The number of each one's date, from 0 and never falling.
         """
@@ -68,8 +66,6 @@ class Ranking:
         ----------
         series : iterable of numpy.ndarray
             The row numbers of each symbol.
-        ahead : int
-            The bars that each forecast covers.
         """
         ranks = self.forecast_ranks
         squared_changes = sum(float(np.sum(np.diff(ranks[rows]) ** 2)) for rows in series)

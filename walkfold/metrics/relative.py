@@ -71,8 +71,6 @@ class ExcessReturns(NamedTuple):
             The value of the benchmark at each close.
         rates : numpy.ndarray
             The risk-free return of each of the benchmark's bars.
-        bars_per_year, ahead
-            Kept as they are.
         """
         returns = returns_until_ruin(curve[-len(held) :])
         until_ruin = slice(len(returns))
@@ -83,8 +81,6 @@ class ExcessReturns(NamedTuple):
 
         Parameters
         ----------
-        returns : numpy.ndarray
-            Excess returns on the same bars as the strategy's.
         two_sided : bool
             Whether an alpha below zero is evidence too.
         """
@@ -122,17 +118,7 @@ class Relative:
 
     @classmethod
     def of(cls, excess: ExcessReturns, equity: pd.DataFrame, cash_return: float) -> "Relative":
-        """Regress a run on its benchmark. With fewer than three returns, the estimates are None.
-
-        Parameters
-        ----------
-        excess : ExcessReturns
-            Those of the run.
-        equity : pandas.DataFrame
-            Laid out as equity.csv.
-        cash_return : float
-            Kept as it is.
-        """
+        """Regress a run on its benchmark. With fewer than three returns, the estimates are None."""
         returns, market = excess.strategy, excess.benchmark
         if len(returns) < 3:
             return cls(None, None, None, None, False, cash_return)

@@ -56,15 +56,7 @@ class Robustness:
 
     @classmethod
     def of(cls, account: "Account", excess: ExcessReturns) -> "Robustness":
-        """Test a run's alpha again. Positions stay as they were, and only the money that they made changes.
-
-        Parameters
-        ----------
-        account : Account
-            What the run did.
-        excess : ExcessReturns
-            What that earned.
-        """
+        """Test a run's alpha again. Positions stay as they were, and only the money that they made changes."""
         if account.fills.empty or len(excess.strategy) < FEWEST:
             return cls()
         run, fills = _Run(account, excess), account.fills

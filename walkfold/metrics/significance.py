@@ -80,8 +80,6 @@ def mean_pvalue(values: Floats, two_sided: bool = False, reach: int = 1) -> floa
 
     Parameters
     ----------
-    values : numpy.ndarray
-        In order of time.
     two_sided : bool
         Whether a mean below zero is evidence too, and not only one above it.
     reach : int
@@ -109,8 +107,6 @@ def clark_west(
 
     Parameters
     ----------
-    actual, forecast, baseline : numpy.ndarray
-        The outcomes, the forecasts under test and the simpler ones, in order of time.
     times : numpy.ndarray, optional
         The number of each row's time, where symbols share times. Rows of one time count as one observation.
     reach : int
@@ -126,11 +122,6 @@ def recursively_demeaned(forecasts: Floats) -> Floats:
     Each forecast is taken less the mean of those so far, and set against its outcome less the mean of the later ones.
     The weights gather those products by outcome. Their sum with the outcomes is expected to be zero even for a series
     that was picked for its total return.
-
-    Parameters
-    ----------
-    forecasts : numpy.ndarray
-        One symbol's, in order of time.
     """
     n = len(forecasts)
     weights: Floats = forecasts - forecasts.cumsum() / np.arange(1, n + 1)
@@ -149,8 +140,6 @@ def timing(
 
     Parameters
     ----------
-    actual, forecast : numpy.ndarray
-        The outcomes and their forecasts, in order of time.
     series : iterable of numpy.ndarray
         The row numbers of each symbol.
     times : numpy.ndarray, optional
@@ -174,8 +163,6 @@ def diebold_mariano(
 
     Parameters
     ----------
-    actual, forecast, baseline : numpy.ndarray
-        The outcomes and the two forecasts of them, in order of time.
     times : numpy.ndarray, optional
         The number of each row's time, where symbols share times. Rows of one time count as one observation.
     reach : int
@@ -212,8 +199,6 @@ def probabilistic_sharpe(sharpe: float, bars: int, skew: float, kurtosis: float,
     ----------
     sharpe : float
         The observed ratio, per bar.
-    bars : int
-        The number of returns behind it.
     skew, kurtosis : float
         Of those returns. Normal ones have 0 and 3.
     against : float
@@ -224,13 +209,7 @@ def probabilistic_sharpe(sharpe: float, bars: int, skew: float, kurtosis: float,
 
 
 def shape(returns: Floats) -> tuple[float, float]:
-    """Return skewness and kurtosis, which are 0 and 3 for a normal distribution.
-
-    Parameters
-    ----------
-    returns : numpy.ndarray
-        One series, which must not be constant.
-    """
+    """Return skewness and kurtosis, which are 0 and 3 for a normal distribution."""
     z = (returns - returns.mean()) / returns.std()
     squares = z * z
     return float(np.mean(squares * z)), float(np.mean(squares * squares))
@@ -243,8 +222,6 @@ def bootstrap_sharpes(returns: Floats, seed: int = 0, reach: int = 1) -> Floats:
     ----------
     returns : numpy.ndarray
         A line for each series. All are drawn on the same blocks, so their differences are paired.
-    seed : int
-        Fixes the draws.
     reach : int
         The fewest bars that its standard errors or blocks must span.
     """
@@ -271,8 +248,6 @@ def confidence_set(losses: Floats, seed: int, reach: int = 1) -> Floats:
     ----------
     losses : numpy.ndarray
         A line for each model and a column for each bar.
-    seed : int
-        Fixes the bootstrap's draws.
     reach : int
         The fewest bars that its standard errors or blocks must span.
     """

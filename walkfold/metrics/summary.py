@@ -64,8 +64,6 @@ class Profit:
 
         Parameters
         ----------
-        trades, fills : pandas.DataFrame
-            As `books` gives them.
         interest : float
             What cash earned, which belongs to no round trip.
         change_in_equity : float
@@ -126,14 +124,8 @@ class Trading:
 
         Parameters
         ----------
-        trades, fills : pandas.DataFrame
-            As `books` gives them.
         equity : pandas.DataFrame
             Laid out as equity.csv. Closes with no equity left are skipped.
-        years : float
-            Calendar years from its first close to its last.
-        at_deciding_close : bool
-            Whether orders were filled at the close that decided them.
         """
         net = trades["net"][trades["exit_time"].notna()]
         solvent = equity["equity"] > 0
@@ -172,15 +164,7 @@ class Attribution:
 
     @classmethod
     def of(cls, symbols: list[str], trades: pd.DataFrame) -> list["Attribution"]:
-        """Split the profit by symbol.
-
-        Parameters
-        ----------
-        symbols : list of str
-            These come first, in this order, even if never traded. Any other that was traded follows.
-        trades : pandas.DataFrame
-            As `books` gives them.
-        """
+        """Split the profit by symbol."""
         amounts = {"gross": trades["realised"] + trades["unrealised"], "net": trades["net"]}
         sums = pd.DataFrame({**amounts, "closed": trades["exit_time"].notna()}).groupby(trades["symbol"]).sum()
         rows = sums.reindex(list(dict.fromkeys([*symbols, *sums.index])), fill_value=0).itertuples()
@@ -370,13 +354,7 @@ class Summary:
         return [cause.value for cause in Judgement(self).causes] if self.conclusion == "suspect" else []
 
     def among(self, trials: int, effective_trials: int) -> "Summary":
-        """Return the summary of this run as one of several trials, which its conclusion then allows for.
-
-        Parameters
-        ----------
-        trials, effective_trials : int
-            As in `Selection`.
-        """
+        """Return the summary of this run as one of several trials, which its conclusion then allows for."""
 
         def with_selection(found: bool) -> Summary:
             selection = Selection(trials, found, effective_trials)

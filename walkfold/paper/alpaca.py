@@ -29,15 +29,7 @@ class Stopped(WalkfoldError):
 
 
 class AlpacaBroker(PaperBroker):
-    """Positions are valued at the quoted close, and fills are Alpaca's own, which pay no commission.
-
-    Parameters
-    ----------
-    trader : Trader
-        The account whose orders it sends.
-    client : Client
-        An open client of the paper API, which the caller closes.
-    """
+    """Positions are valued at the quoted close, and fills are Alpaca's own, which pay no commission."""
 
     def __init__(self, trader: Trader, client: Client) -> None:
         super().__init__(trader)

@@ -20,13 +20,7 @@ FIRST_LEG, REVERSING_LEG, STOP_LEG, UNWINDING_LEG = range(4)
 
 
 class PaperBroker(ABC):
-    """What fills an account's orders.
-
-    Parameters
-    ----------
-    trader : Trader
-        The account, whose ledger and journal it changes.
-    """
+    """What fills an account's orders."""
 
     def __init__(self, trader: Trader) -> None:
         self.trader = trader
@@ -43,13 +37,7 @@ class PaperBroker(ABC):
         """
 
     def keep_position(self, i: int) -> None:  # noqa: B027
-        """Withdraw the orders that were sent because a symbol had ended.
-
-        Parameters
-        ----------
-        i : int
-            Its place among the members.
-        """
+        """Withdraw the orders that were sent because a symbol had ended."""
 
     def send(self) -> None:  # noqa: B027
         """Act on the orders that have been committed."""

@@ -30,26 +30,12 @@ def now() -> int:
 
 
 def step_of(times: pd.DatetimeIndex) -> int:
-    """Return the usual gap between bars, in nanoseconds.
-
-    Parameters
-    ----------
-    times : pandas.DatetimeIndex
-        The bars' times, of which the latest 2,000 count.
-    """
+    """Return the usual gap between bars, in nanoseconds."""
     return BarFrequency.of(wall_times(times[-2000:])).step
 
 
 def following(times: pd.DatetimeIndex, config: PaperConfig) -> int:
-    """Return the local time of the next bar: by the calendar for daily bars that have one, else by their frequency.
-
-    Parameters
-    ----------
-    times : pandas.DatetimeIndex
-        The times of the bars so far.
-    config : PaperConfig
-        Its `exchange` names the calendar, if there is one.
-    """
+    """Return the local time of the next bar: by the calendar for daily bars that have one, else by their frequency."""
     wall = wall_times(times[-2000:])
     frequency = BarFrequency.of(wall)
     if config.exchange and frequency.step == DAY:
@@ -79,10 +65,6 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, asking: bool 
 
     Parameters
     ----------
-    config : PaperConfig
-        Names the data, and says how to read it.
-    state : dict or None
-        The account's committed state, or None for a new one.
     asking : bool
         Whether new bars are checked for jumps. Without it, no bar stops the reading.
     """
@@ -181,8 +163,6 @@ def ends_of(times: pd.DatetimeIndex, step: int, exchange: str | None, utc_offset
 
     Parameters
     ----------
-    times : pandas.DatetimeIndex
-        The bars' times, oldest first.
     step : int
         The length of a bar, in nanoseconds.
     exchange : str or None
@@ -210,16 +190,10 @@ def overdue(last_end: int, step: int, exchange: str, patience: int, most: int) -
 
     Parameters
     ----------
-    last_end : int
-        When the latest known bar closed.
     step : int
         The length of a bar, in nanoseconds.
-    exchange : str
-        The calendar of sessions.
     patience : int
         How long after its close a bar may take to come, in nanoseconds.
-    most : int
-        The count at which to stop.
     """
     sessions, count = Sessions.around(exchange, now()), 0
     while count < most and (last_end := sessions.next_end(last_end, step)) + patience <= now():

@@ -60,8 +60,6 @@ class Difference:
         ----------
         trader : Trader
             The account, which must have traded at least one bar.
-        source : MarketData
-            The bars as the source has them now.
         """
         seen, config = trader.seen(), trader.config.as_backtest()
         if not trader.journal.rows("SELECT 1 FROM marks LIMIT 1 OFFSET 1"):

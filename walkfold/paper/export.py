@@ -26,8 +26,6 @@ def to_result(trader: Trader, benchmark: Any = None) -> Result:
     ----------
     trader : Trader
         A newly restored account. Its policy's logs are filled from the journal.
-    benchmark : source of data, optional
-        Prices to compare it with.
     """
     journal, seen = trader.journal, trader.seen()
     load_decisions(trader.policy, journal)

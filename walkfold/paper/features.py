@@ -36,8 +36,6 @@ def backfill_features(trader: Trader, source: MarketData) -> None:
 
     Parameters
     ----------
-    trader : Trader
-        Its options are the new ones.
     source : MarketData
         The data as it now stands, with its features.
     """

@@ -48,26 +48,14 @@ class Journal:
             raise _damaged("its state fails its checksum") from error
 
     def commit(self, state: dict[str, Any]) -> None:
-        """Make everything since the last commit durable, in one transaction.
-
-        Parameters
-        ----------
-        state : dict
-            The account after those changes, as values that JSON can hold.
-        """
+        """Make everything since the last commit durable, in one transaction."""
         with self._db:
             self.put_state(state)
         # Unless a reader still needs the old pages, this leaves the file whole by itself, for whoever copies it.
         self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def put_state(self, state: dict[str, Any]) -> None:
-        """Replace the state, without committing.
-
-        Parameters
-        ----------
-        state : dict
-            The whole account, as values that JSON can hold.
-        """
+        """Replace the state, without committing."""
         self._db.execute("REPLACE INTO state VALUES (1, ?)", [zlib.compress(json.dumps(state).encode(), 1)])
 
     def discard(self) -> None:
@@ -75,15 +63,7 @@ class Journal:
         self._db.rollback()
 
     def add(self, table: str, *row: Any) -> None:
-        """Insert a row.
-
-        Parameters
-        ----------
-        table : str
-            Its name in the schema of `ACCOUNT`.
-        *row
-            A value for each column, in order.
-        """
+        """Insert a row."""
         self._db.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
 
     def note(self, message: str) -> bool:
@@ -97,39 +77,15 @@ class Journal:
         return bool(self._db.execute("INSERT OR IGNORE INTO events VALUES (?)", [message]).rowcount)
 
     def change(self, statement: str, *values: Any) -> None:
-        """Run SQL that writes, without committing.
-
-        Parameters
-        ----------
-        statement : str
-            SQL with ``?`` placeholders.
-        *values
-            What fills them.
-        """
+        """Run SQL that writes, without committing."""
         self._db.execute(statement, values)
 
     def rows(self, query: str, *values: Any) -> list[Any]:
-        """Return a query's rows as tuples.
-
-        Parameters
-        ----------
-        query : str
-            SQL with ``?`` placeholders.
-        *values
-            What fills them.
-        """
+        """Return a query's rows as tuples."""
         return self._db.execute(query, values).fetchall()
 
     def table(self, query: str, *values: Any) -> pd.DataFrame:
-        """Return a query's rows under the names of its columns.
-
-        Parameters
-        ----------
-        query : str
-            SQL with ``?`` placeholders.
-        *values
-            What fills them.
-        """
+        """Return a query's rows under the names of its columns."""
         cursor = self._db.execute(query, values)
         return pd.DataFrame(cursor.fetchall(), columns=[column[0] for column in cursor.description])
 

@@ -37,8 +37,6 @@ def as_journalled(trader: Trader, source: MarketData) -> MarketData:
     ----------
     trader : Trader
         The account. With one symbol, no stamp changes.
-    source : MarketData
-        The bars as they were just read.
     """
     times = []
     for bars in source.members:
@@ -58,8 +56,6 @@ def new_bars(
     ----------
     trader : Trader
         The account. Its scales follow any adjustment of the source, and its journal notes revisions.
-    source : MarketData
-        The closed bars, on the source's scale of prices.
     vetting : Vetting
         This step's checks, which gain those between the journal and the first new bars.
     earlier_splits : mapping or None

@@ -56,15 +56,7 @@ class Order:
 
 
 class OrderTracker:
-    """Keeps the journal's orders in step with Alpaca's.
-
-    Parameters
-    ----------
-    trader : Trader
-        The account whose orders they are.
-    client : Client
-        An open client of the paper API.
-    """
+    """Keeps the journal's orders in step with Alpaca's."""
 
     def __init__(self, trader: Trader, client: Client) -> None:
         self._trader, self._client = trader, client
@@ -82,13 +74,7 @@ class OrderTracker:
         return [Order(*row) for row in self._trader.journal.rows(f"{query} ORDER BY time, rowid", symbol)]
 
     def place(self, order: Order) -> None:
-        """Send an order, or raise `Refused` and leave it intended.
-
-        Parameters
-        ----------
-        order : Order
-            One that has been committed.
-        """
+        """Send an order, or raise `Refused` and leave it intended."""
         side, quantity = "buy" if order.size > 0 else "sell", f"{abs(order.size):.9f}".rstrip("0").rstrip(".")
         ticker = self._trader.members[self._trader.symbols.index(order.symbol)].alpaca_ticker
         body = {"symbol": ticker, "qty": quantity, "side": side, "client_order_id": order.id}
@@ -101,8 +87,6 @@ class OrderTracker:
         ----------
         order : Order
             It has been looked at in this step. It may stay open, if Alpaca does not cancel it in time.
-        why : str
-            What is reported of one that is dropped.
         """
         if order.status == "intended":
             self.end(order, "dropped", why)
@@ -132,13 +116,7 @@ class OrderTracker:
                 return
 
     def look(self, order: Order) -> None:
-        """Learn what has become of an order.
-
-        Parameters
-        ----------
-        order : Order
-            Changed in place, and in the journal.
-        """
+        """Learn what has become of an order."""
         if remote := self._client.find_order(order.id):
             self._update(order, remote)
         elif order.status == "open":
@@ -169,15 +147,7 @@ class OrderTracker:
             self._save(order, "open")
 
     def end(self, order: Order, status: str, why: str) -> None:
-        """Give up on an order, and on the second half of its reversal. The next bar plans afresh.
-
-        Parameters
-        ----------
-        order : Order
-            Changed in place, and in the journal.
-        status, why : str
-            How it ended, and what is reported.
-        """
+        """Give up on an order, and on the second half of its reversal. The next bar plans afresh."""
         trader, order.note = self._trader, why
         self._save(order, status)
         sequel = "UPDATE orders SET status = 'dropped' WHERE status = 'intended' AND id = ?"

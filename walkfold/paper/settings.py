@@ -150,13 +150,7 @@ def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, give
 
 
 def for_reading(stored: dict[str, Any]) -> PaperConfig:
-    """Return options that keep the same books without any of the user's code, which may not be at hand.
-
-    Parameters
-    ----------
-    stored : dict
-        The account's record, as `PaperConfig.record` makes it.
-    """
+    """Return options that keep the same books without any of the user's code, which may not be at hand."""
     options = stored["options"]
     if not MODELS.part(options["model"]).trades_spread:
         options = {name: value for name, value in options.items() if name not in MODELS.options} | {"model": "naive"}
@@ -166,15 +160,7 @@ def for_reading(stored: dict[str, Any]) -> PaperConfig:
 
 
 def changes(stored: dict[str, Any], config: PaperConfig) -> list[str]:
-    """List what differs from the account's record, and refuse it unless that is meant and possible.
-
-    Parameters
-    ----------
-    stored : dict
-        The account's record, as `PaperConfig.record` makes it.
-    config : PaperConfig
-        This step's options. Its `accept_changes` says that a change is meant.
-    """
+    """List what differs from the account's record, and refuse it unless that is meant and possible."""
     record = config.record()
     old, new = stored["options"], record["options"]
     names = [name for name in {**old, **new} if name not in _FREE and old.get(name) != new.get(name)]
@@ -194,17 +180,7 @@ def changes(stored: dict[str, Any], config: PaperConfig) -> list[str]:
 
 
 def keep_contracts(stored: dict[str, Any], config: PaperConfig, symbols: list[str]) -> None:
-    """Refuse a change in what one unit of a symbol is, which would falsify its books.
-
-    Parameters
-    ----------
-    stored : dict
-        The account's record of its options.
-    config : PaperConfig
-        The new ones.
-    symbols : list of str
-        Those that it has traded so far.
-    """
+    """Refuse a change in what one unit of a symbol is, which would falsify its books."""
     earlier = AccountOptions.parse({name: stored["options"].get(name) for name in ("multiplier", "margin")})
     for symbol in symbols:
         old, new = (Instrument.of(options, symbol) for options in (earlier, config))

@@ -319,8 +319,6 @@ def backtest_ranges(config: PaperConfig, history: MarketData) -> dict[str, list[
 
     Parameters
     ----------
-    config : PaperConfig
-        The account's options, with `start` set.
     history : MarketData
         The last 1,000 bars before the start are forecast, after a window of earlier ones.
     """
@@ -355,17 +353,7 @@ def _last_end(trader: Trader, member: PaperSymbol) -> int:
 
 
 def overdue_bars(trader: Trader, symbol: str, most: int) -> int | None:
-    """Count a symbol's bars that should have come by now, or return None if there is no calendar to say.
-
-    Parameters
-    ----------
-    trader : Trader
-        The account, whose options name the calendar.
-    symbol : str
-        One of its symbols.
-    most : int
-        The count at which to stop.
-    """
+    """Count a symbol's bars that should have come by now, or return None if there is no calendar to say."""
     exchange, end = trader.config.exchange, _last_end(trader, trader.members[trader.symbols.index(symbol)])
     return overdue(end, trader.facts["step"], exchange, _PUBLICATION_GRACE, most) if exchange else None
 

@@ -39,10 +39,6 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
     ----------
     journal : Journal
         The account's, locked for writing. An empty one opens a new account.
-    config : PaperConfig
-        This step's options, from `settle`.
-    source : Source
-        The closed bars, with those that are journalled already.
     """
     state, (market, vetting) = journal.state(), source
     market = with_features(config, market)
@@ -122,13 +118,7 @@ def _note_returns(trader: Trader, market: MarketData, broker: PaperBroker) -> No
 
 @contextmanager
 def broker_of(trader: Trader) -> Iterator[PaperBroker]:
-    """Yield an account's broker, and close any connection to it afterwards.
-
-    Parameters
-    ----------
-    trader : Trader
-        The account, whose `broker` option chooses.
-    """
+    """Yield an account's broker, and close any connection to it afterwards."""
     if trader.config.broker == "simulated":
         yield SimulatedBroker(trader)
         return

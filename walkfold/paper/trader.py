@@ -71,12 +71,8 @@ def quotes_of(bars: Bars, scale: float, new: Any, fill_opens: Any, idle: Any) ->
 
     Parameters
     ----------
-    bars : Bars
-        The source's.
     scale : float
         The account's prices over those.
-    new : numpy.ndarray
-        Marks the bars that are wanted.
     fill_opens, idle : numpy.ndarray
         For each of those: the price on that scale at which it fills an order, and whether nothing traded in it.
     """
@@ -210,8 +206,6 @@ class Trader:
 
         Parameters
         ----------
-        config : PaperConfig
-            Its options, with `start` set.
         journal : Journal
             An empty one. Nothing is written until `commit`.
         history : MarketData
@@ -276,12 +270,6 @@ class Trader:
 
         Parameters
         ----------
-        member : PaperSymbol
-            One of `members`.
-        time : int
-            The bar's, as the journal keeps it.
-        quote : Quote
-            The bar.
         mark, borrow : float
             The price at which its position is valued, and the cost of having held that.
         """
@@ -293,53 +281,25 @@ class Trader:
         self.revive(member, time)
 
     def revive(self, member: PaperSymbol, time: int) -> None:
-        """Take a symbol for listed again, if it had ended.
-
-        Parameters
-        ----------
-        member : PaperSymbol
-            One of `members`.
-        time : int
-            That of the bar which shows it, as the journal keeps times.
-        """
+        """Take a symbol for listed again, if it had ended."""
         if member.has_ended:
             member.has_ended = False
             self.report(f"{member.symbol} has bars again from {member.show_time(time)}, so its position stands.")
 
     def end(self, i: int, why: str) -> None:
-        """Take a symbol for delisted, and say what becomes of its position.
-
-        Parameters
-        ----------
-        i : int
-            Its place among the members.
-        why : str
-            What shows it.
-        """
+        """Take a symbol for delisted, and say what becomes of its position."""
         member, size = self.members[i], self.ledger.positions.sizes[i]
         if not member.has_ended and member.last is not None:
             member.has_ended, settled = True, " Its position is settled." * bool(size)
             self.report(f"{member.symbol} has ended with the bar of {member.show_time(member.last)}: {why}.{settled}")
 
     def report(self, message: str) -> None:
-        """Journal an event and, if it is new, log it.
-
-        Parameters
-        ----------
-        message : str
-            What a reader must know.
-        """
+        """Journal an event and, if it is new, log it."""
         if self.journal.note(message):
             logger.warning(message)
 
     def ledger_without(self, ended: Iterable[int]) -> Ledger:
-        """Return a copy of the ledger in which some positions have been turned into cash.
-
-        Parameters
-        ----------
-        ended : iterable of int
-            Their places among the members.
-        """
+        """Return a copy of the ledger in which some positions have been turned into cash."""
         ledger = Ledger(list(self.ledger.cash), Positions(*map(list, self.ledger.positions)))
         for i in ended:
             delist(ledger, self.rebalancer.instruments[i], i)
@@ -362,8 +322,6 @@ class Trader:
 
         Parameters
         ----------
-        member : PaperSymbol
-            One of `members`.
         latest : int
             How many of the latest to return. -1 returns all.
         """
@@ -376,13 +334,7 @@ class Trader:
         return replace(Bars(member.symbol, member.times(table["time"]), *columns), utc_offset=member.utc_offset)
 
     def admit(self, source: MarketData) -> None:
-        """Take on the source's new symbols, with their bars up to the frontier as warm-up, in the source's order.
-
-        Parameters
-        ----------
-        source : MarketData
-            The closed bars of every symbol, known and new.
-        """
+        """Take on the source's new symbols, with their bars up to the frontier as warm-up, in the source's order."""
         known = {member.symbol: i for i, member in enumerate(self.members)}
         columns, frontier = [*self.ledger.positions, *self.rebalancer.holdings], self.frontier or 0
         for bars in source.members:

@@ -67,10 +67,6 @@ class Vetting:
 
         Parameters
         ----------
-        members : list of Bars
-            Every symbol's bars.
-        newest : pandas.Timestamp
-            The latest time among them.
         gap, step : int
             The nanoseconds since the time before it, and the usual number between bars.
         """
@@ -85,8 +81,6 @@ class Vetting:
 
         Parameters
         ----------
-        bars : Bars
-            One symbol's closed bars.
         first_new : int
             The position of the first to check. Those before it are in the journal, and are not asked about.
         adjustment : Adjustment
@@ -121,15 +115,7 @@ class Vetting:
         return good
 
     def check_seam(self, journalled: Bars, new: Bars) -> bool:
-        """Check the first new bar against the journal. Returns whether it waits.
-
-        Parameters
-        ----------
-        journalled : Bars
-            The symbol's latest bars in the journal.
-        new : Bars
-            Those that follow, on the account's scale.
-        """
+        """Check the first new bar against the journal. Returns whether it waits."""
         closes, unknown = np.r_[journalled.close, new.close[0]], np.full(len(journalled) + 1, np.nan)
         joined = replace(
             journalled,

@@ -94,12 +94,6 @@ def allocate(rule: AllocationRule, rules: Rules, views: Views, covariance: Float
 
     Parameters
     ----------
-    rule : AllocationRule
-        How the account is shared out.
-    rules : Rules
-        Gives the cap on all weights together, the target volatility and whether to go short.
-    views : Views
-        The symbols at this close.
     covariance : numpy.ndarray
         That of their past returns, where the rule targets the portfolio's volatility.
     allocation : Allocation
@@ -131,19 +125,7 @@ def allocate(rule: AllocationRule, rules: Rules, views: Views, covariance: Float
 
 
 def leverage_for(target: float, views: Views, covariance: Floats, allocation: Allocation) -> float:
-    """Return what scales the portfolio to a volatility. It stands while it misses by no more than a tenth.
-
-    Parameters
-    ----------
-    target : float
-        The yearly volatility.
-    views : Views
-        The symbols at this close.
-    covariance : numpy.ndarray
-        That of their past returns.
-    allocation : Allocation
-        Holds the signals and their shares, and keeps the result.
-    """
+    """Return what scales the portfolio to a volatility. It stands while it misses by no more than a tenth."""
     risks = np.zeros(len(allocation.signals))
     for i in range(len(risks)):
         if views.status[i] != OUT:
@@ -159,12 +141,8 @@ def within_caps(weights: Sequence[float], rules: Rules, cap: float) -> list[floa
 
     Parameters
     ----------
-    weights : sequence of float
-        One for each symbol.
     rules : Rules
         Say whether shorts are allowed, and cap all the weights together. Those are cut in proportion.
-    cap : float
-        The cap on one weight.
     """
     allowed = [_capped(weight if rules.lowest < 0 else max(weight, 0.0), cap) for weight in weights]
     gross = sum(map(abs, allowed))

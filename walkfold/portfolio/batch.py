@@ -188,8 +188,6 @@ def target_weights(inputs: SignalInputs, bars: Records, signal: int, settings: R
 
     Parameters
     ----------
-    inputs : SignalInputs
-        Shared by all accounts. Each table has the shape of its arrays.
     bars : numpy.ndarray
         Records of `BarPrices` in that shape, for the thresholds.
     signal : int

@@ -20,10 +20,6 @@ def check_account(config: Config, market: MarketData, instruments: Sequence[Inst
 
     Parameters
     ----------
-    config : Config
-        The options of a run.
-    market : MarketData
-        The bars that it trades.
     instruments : sequence of Instrument, optional
         Stand in for those of the options.
     """
@@ -48,30 +44,14 @@ def _strangers(options: Options, symbols: Collection[str]) -> Iterator[tuple[str
 
 
 def refuse_strangers(options: Options, symbols: Collection[str]) -> None:
-    """Refuse a ``SYMBOL=VALUE`` that would go unused.
-
-    Parameters
-    ----------
-    options : Options
-        Any group.
-    symbols : collection of str
-        Those that there are.
-    """
+    """Refuse a ``SYMBOL=VALUE`` that would go unused."""
     for name, symbol in _strangers(options, symbols):
         near = suggestion(symbol, symbols) or f" There is {', '.join(list(symbols)[:10])}."
         raise ConfigError(f"{flag(name)} names {symbol}, which is not among the symbols.{near}")
 
 
 def require_margin(instrument: Instrument, symbol: str, cash: float) -> None:
-    """Refuse a future of which not one contract could be held.
-
-    Parameters
-    ----------
-    instrument, symbol
-        What is traded, and its name.
-    cash : float
-        The opening equity.
-    """
+    """Refuse a future of which not one contract could be held."""
     if instrument.margin > cash:
         raise ConfigError(
             f"--margin is {instrument.margin:,g} for one contract of {symbol}, which the cash of {cash:,g} cannot "
@@ -80,29 +60,13 @@ def require_margin(instrument: Instrument, symbol: str, cash: float) -> None:
 
 
 def require_ranges(instrument: Instrument, symbol: str, highs: Floats, lows: Floats) -> None:
-    """Refuse stops on bars that do not show whether they were touched.
-
-    Parameters
-    ----------
-    instrument, symbol
-        What is traded, and its name.
-    highs, lows : numpy.ndarray
-        Those of its bars.
-    """
+    """Refuse stops on bars that do not show whether they were touched."""
     if instrument.needing_ranges and not np.any(highs > lows):
         raise _lacking(instrument.needing_ranges[0], symbol, "highs and lows")
 
 
 def require_volume(instrument: Instrument, symbol: str, volumes: Floats) -> None:
-    """Refuse impact and a cap on volume for bars that have none.
-
-    Parameters
-    ----------
-    instrument, symbol
-        What is traded, and its name.
-    volumes : numpy.ndarray
-        Those of its bars.
-    """
+    """Refuse impact and a cap on volume for bars that have none."""
     if instrument.needing_volume and not np.any(volumes > 0):
         raise _lacking(instrument.needing_volume[0], symbol, "volume")
 

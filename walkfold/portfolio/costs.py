@@ -14,10 +14,6 @@ def impact_of(instrument: Instrument, size: float, illiquidity: float) -> float:
 
     Parameters
     ----------
-    instrument : Instrument
-        Gives the coefficient.
-    size : float
-        In shares or contracts, of either sign.
     illiquidity : float
         Past volatility over the square root of mean volume.
     """
@@ -27,19 +23,7 @@ def impact_of(instrument: Instrument, size: float, illiquidity: float) -> float:
 
 
 def fill_price(instrument: Instrument, size: float, quote: float, illiquidity: float) -> float:
-    """Return the price that a market order or a stop gets.
-
-    Parameters
-    ----------
-    instrument : Instrument
-        Its slippage and impact move the price against the order.
-    size : float
-        Negative for a sale.
-    quote : float
-        The price before those.
-    illiquidity : float
-        As for `impact_of`.
-    """
+    """Return the price that a market order or a stop gets."""
     slippage = instrument.slippage_bps * BPS + impact_of(instrument, size, illiquidity)
     return quote * (1 + math.copysign(slippage, size))
 
@@ -49,10 +33,6 @@ def fee_of(instrument: Instrument, size: float, factor: float) -> float:
 
     Parameters
     ----------
-    instrument : Instrument
-        Gives the fee and its floor.
-    size : float
-        In shares or contracts, of either sign.
     factor : float
         How many shares as traded each of those is. A contract is always one.
     """
@@ -65,10 +45,6 @@ def commission_of(instrument: Instrument, size: float, price: float, factor: flo
 
     Parameters
     ----------
-    instrument : Instrument
-        Gives the rates.
-    size, price : float
-        The units bought or sold, and the price after slippage.
     factor : float
         As for `fee_of`.
     """
@@ -79,13 +55,7 @@ def commission_of(instrument: Instrument, size: float, price: float, factor: flo
 
 
 def has_fees(instrument: Instrument) -> bool:
-    """Tell whether the share of its value that a fill costs depends on its size or its price.
-
-    Parameters
-    ----------
-    instrument : Instrument
-        What is traded.
-    """
+    """Tell whether the share of its value that a fill costs depends on its size or its price."""
     return instrument.fee_per_unit + instrument.min_fee + instrument.impact > 0
 
 
@@ -94,12 +64,8 @@ def threshold_of(instrument: Instrument, value: float, close: float, factor: flo
 
     Parameters
     ----------
-    instrument : Instrument
-        Gives the threshold, and says whether fees and impact are added to it.
     value : float
         The order for which those are worked out: an equal share of the opening cash.
-    close, factor, illiquidity : float
-        Those of the bar.
     """
     threshold = instrument.threshold_bps * BPS
     if instrument.adds_fees and has_fees(instrument):
@@ -115,10 +81,6 @@ def borrow_cost(instrument: Instrument, position: float, close: float, days: flo
     ----------
     instrument : Instrument
         Gives the rate, for a year of 365 days.
-    position : float
-        Negative when short.
-    close : float
-        The price at which it is valued.
     days : float
         Calendar days.
     """

@@ -43,13 +43,7 @@ class Holdings(NamedTuple):
 
 
 def has_levels(instrument: Instrument) -> bool:
-    """Tell whether a position may be closed within a bar.
-
-    Parameters
-    ----------
-    instrument : Instrument
-        What is traded.
-    """
+    """Tell whether a position may be closed within a bar."""
     return instrument.stop_loss + instrument.take_profit + instrument.trailing_stop > 0
 
 
@@ -60,12 +54,8 @@ def levels_of(
 
     Parameters
     ----------
-    instrument : Instrument
-        Gives the distances.
     holdings : Holdings
         As of the last close. What is left of a position that has reached a level has none.
-    symbol : int
-        Its position among the symbols.
     side, entry : float
         1 or -1, and the average price that was paid.
     """
@@ -93,10 +83,6 @@ def exit_within(levels: tuple[float, int, float], side: float, bar: BarPrices, p
     ----------
     levels : tuple
         From `levels_of`.
-    side : float
-        1 or -1.
-    bar : BarPrices
-        Only its open, high, low and close count.
     previous : float
         The close before it. Without an open, the bar begins as near to that as its range allows.
     """
@@ -121,12 +107,6 @@ def note_exit(holdings: Holdings, symbol: int, side: float, reason: int) -> None
 
     Parameters
     ----------
-    holdings : Holdings
-        Changed in place.
-    symbol : int
-        Its position among the symbols.
-    side : float
-        1 or -1.
     reason : int
         A position in `REASONS`.
     """
@@ -139,17 +119,7 @@ def note_exit(holdings: Holdings, symbol: int, side: float, reason: int) -> None
 
 
 def note_halt(holdings: Holdings, symbol: int, position: float) -> None:
-    """Give a halt as the reason of a symbol's order, unless an exit was closing the position already.
-
-    Parameters
-    ----------
-    holdings : Holdings
-        Changed in place.
-    symbol : int
-        Its position among the symbols.
-    position : float
-        The signed size that is held.
-    """
+    """Give a halt as the reason of a symbol's order, unless an exit was closing the position already."""
     if not is_barred(holdings, symbol, position):
         holdings.reasons[symbol] = HALT
 
@@ -159,10 +129,6 @@ def is_barred(holdings: Holdings, symbol: int, side: float) -> bool:
 
     Parameters
     ----------
-    holdings : Holdings
-        Has the cooldowns.
-    symbol : int
-        Its position among the symbols.
     side : float
         A weight or a size, of which only the sign counts. Being flat is never barred.
     """
@@ -174,12 +140,6 @@ def end_cooldowns(holdings: Holdings, symbol: int, weight: float, cooldown: floa
 
     Parameters
     ----------
-    holdings : Holdings
-        Changed in place.
-    symbol : int
-        Its position among the symbols.
-    weight : float
-        Its target.
     cooldown : float
         A number of closes, or infinite to wait for the signal.
     """
@@ -201,19 +161,7 @@ def _has_cooled(count: float, is_wanted: bool, cooldown: float, is_due: bool) ->
 def note_close(
     holdings: Holdings, instrument: Instrument, symbol: int, position: float, entry: float, close: float
 ) -> None:
-    """Age a position and its cooldowns by one of its symbol's bars, before that close's orders are planned.
-
-    Parameters
-    ----------
-    holdings : Holdings
-        Changed in place.
-    instrument : Instrument
-        Gives the exits.
-    symbol : int
-        Its position among the symbols.
-    position, entry, close : float
-        The signed size, the average price that was paid, and the bar's close.
-    """
+    """Age a position and its cooldowns by one of its symbol's bars, before that close's orders are planned."""
     if not (has_levels(instrument) or instrument.max_hold):
         # A paper account may have dropped its exits. Compiled code also learns from this that it can skip them.
         holdings.long_cooldown[symbol] = holdings.short_cooldown[symbol] = 0.0

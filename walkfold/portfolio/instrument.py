@@ -61,15 +61,7 @@ class Instrument(NamedTuple):
 
     @classmethod
     def of(cls, options: Options, symbol: str) -> "Instrument":
-        """Read one symbol's terms.
-
-        Parameters
-        ----------
-        options : Options
-            Any group of options. Those that it lacks count as unset.
-        symbol : str
-            Its name in ``SYMBOL=VALUE``.
-        """
+        """Read one symbol's terms."""
         declared = type(options).model_fields
         given = {name: options.for_symbol(name, symbol) for name in cls._fields if name in declared}
         values = {name: float(given.get(name) or 0) for name in cls._fields}

@@ -33,8 +33,6 @@ def lot_at(instrument: Instrument, equity: float, close: float, factor: float) -
     ----------
     instrument : Instrument
         Without a `lot`, it trades in whole shares, or in fine fractions of one that costs over 1% of equity.
-    equity, close, factor : float
-        The account's value, and the bar's adjusted close and adjustment factor.
     """
     factor = _shares_in_one(instrument, factor)
     lot = lot_of(instrument)
@@ -52,8 +50,6 @@ def fillable(instrument: Instrument, size: float, volume: float, factor: float) 
 
     Parameters
     ----------
-    instrument : Instrument
-        Gives the cap on volume.
     size : float
         The signed order. Without a lot size, whole shares stay whole.
     volume, factor : float
@@ -76,8 +72,6 @@ def in_lots(value: float, price: float, lot: float) -> float:
     ----------
     value : float
         The amount of money. The shares take its sign.
-    price, lot : float
-        The price of one share, and the shares in a lot.
     """
     # The nudge keeps an exact multiple from losing a lot to rounding in the division.
     lots = float(np.floor(abs(value) / price / lot * (1 + 1e-15)))
@@ -92,11 +86,6 @@ def order_for(target: float, position: float, lot: float) -> float:
     """Return the order that takes a position to its target, or 0 if that is under half a lot and does not close it.
 
     Dividends, and a vendor's rounding, move the adjustment factor, so a position does not stay in whole lots.
-
-    Parameters
-    ----------
-    target, position, lot : float
-        The signed shares that are wanted and that are held, and the shares in a lot.
     """
     if target and abs(target - position) < lot / 2:
         return 0.0
@@ -108,11 +97,6 @@ def order_size(target: float, position: float) -> float:
 
     A broker splits a reversal into a closing and an opening part. The size returned equals their
     floating-point sum, so that no remainder of 1e-17 stays unfilled.
-
-    Parameters
-    ----------
-    target, position : float
-        The signed shares that are wanted, and that are held.
     """
     size = target - position
     if abs(size) <= 1e-12 * abs(position):

@@ -26,24 +26,12 @@ _WORDS = {"never": 1e9, "none": math.inf, "signal": math.inf}
 
 
 def as_number(value: float | str) -> float:
-    """Return the value of a numeric option as `TradingParams` holds it.
-
-    Parameters
-    ----------
-    value : float or str
-        A number, or the word that the option takes in place of one.
-    """
+    """Return the value of a numeric option as `TradingParams` holds it."""
     return _WORDS[value] if isinstance(value, str) else float(value)
 
 
 def patience_of(option: int | str | None) -> float:
-    """Return the `patience` option in bars.
-
-    Parameters
-    ----------
-    option : int, str or None
-        None is the default.
-    """
+    """Return the `patience` option in bars."""
     return _PATIENCE if option is None else as_number(option)
 
 
@@ -135,15 +123,7 @@ PLAIN_NUMBERS = {*TradingParams._fields, *Instrument._fields} - {"long_only", "a
 
 
 def as_records(options: StrategyOptions, symbols: Sequence[str]) -> Records:
-    """Return a record of `SETTINGS` for each symbol.
-
-    Parameters
-    ----------
-    options : Options
-        Those of one account.
-    symbols : sequence of str
-        Their names.
-    """
+    """Return a record of `SETTINGS` for each symbol."""
     params = TradingParams.of(options)
     return np.array([(*params, *Instrument.of(options, symbol)) for symbol in symbols], SETTINGS)
 
@@ -155,8 +135,6 @@ def rules_of(params: TradingParams, threshold: float) -> Rules:
     ----------
     params : TradingParams
         Basis points become fractions, and an unset full weight or target volatility NaN.
-    threshold : float
-        That of the symbol, as a fraction.
     """
     return Rules(
         threshold=threshold,

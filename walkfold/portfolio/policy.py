@@ -91,13 +91,7 @@ class Policy(ABC):
         return weights
 
     def amend(self, weights: Sequence[float]) -> None:
-        """Log other weights for the latest close than `step` gave. Later decisions do not depend on them.
-
-        Parameters
-        ----------
-        weights : sequence of float
-            One for each symbol.
-        """
+        """Log other weights for the latest close than `step` gave. Later decisions do not depend on them."""
         for log, status, weight in zip(self.decisions, self.status, weights, strict=True):
             if status == FRESH:
                 log.change_last("weight", weight)
@@ -307,10 +301,6 @@ def step_through(policy: Policy, config: Config, market: MarketData) -> Iterator
     ----------
     policy : Policy
         One that has seen no bar.
-    config : Config
-        Its costs give the thresholds, and its `fill` the opens.
-    market : MarketData
-        The bars as they were loaded.
     """
     instruments = [Instrument.of(config, symbol) for symbol in market.symbols]
     with_fees = [i for i, instrument in enumerate(instruments) if has_fees(instrument)]

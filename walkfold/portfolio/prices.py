@@ -118,12 +118,8 @@ class Prices(NamedTuple):
 
         Parameters
         ----------
-        members : sequence
-            Each symbol's bars, with the `fill` option under which it is traded.
         times : pandas.DatetimeIndex
             The lines wanted. They include every bar between their first and their last.
-        cash_rates : float or numpy.ndarray
-            For all of them, or for each.
         impact : bool
             Whether the illiquidity is needed. It is 0 otherwise.
         linked : bool

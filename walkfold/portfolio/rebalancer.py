@@ -69,15 +69,7 @@ class Positions(NamedTuple):
 
 
 def must_halt(equity: float, peak: float, limits: RiskLimits) -> bool:
-    """Tell whether equity has fallen to the drawdown stop or, without one, to zero.
-
-    Parameters
-    ----------
-    equity, peak : float
-        The equity at this close, and the highest so far.
-    limits : RiskLimits
-        Gives the fall that is allowed.
-    """
+    """Tell whether equity has fallen to the drawdown stop or, without one, to zero."""
     return equity <= peak * (1 - limits.drawdown)
 
 
@@ -95,8 +87,6 @@ def note_rebalance_dates(holdings: Holdings, due: Any) -> None:
 
     Parameters
     ----------
-    holdings : Holdings
-        Changed in place.
     due : sequence of int
         ``FRESH`` for each such symbol.
     """
@@ -122,20 +112,12 @@ def plan_orders(
 
     Parameters
     ----------
-    limits : RiskLimits
-        The caps.
-    instruments : sequence of Instrument
-        What each symbol is.
-    status : sequence of int
-        ``OUT``, ``STALE`` or ``FRESH``, for each symbol.
     weights : sequence of float
         The targets, as position value over equity.
     holdings : Holdings
         Updated in place.
     positions : Positions
         Gets the orders. A symbol that is not fresh keeps the one that it waits with.
-    equity : float
-        The account's value at the latest closes.
 
     Returns
     -------
@@ -262,13 +244,6 @@ def _cut_orders(
 class Rebalancer:
     """Remembers the account's peak, and what `Holdings` lists of each position.
 
-    Parameters
-    ----------
-    limits : RiskLimits
-        What its orders must respect, and when it halts.
-    instruments : list of Instrument
-        What each symbol is.
-
     Attributes
     ----------
     halted : bool
@@ -308,12 +283,8 @@ class Rebalancer:
         ----------
         status : sequence of int
             ``OUT``, ``STALE`` or ``FRESH``. Only a fresh symbol gets an order.
-        weights : sequence of float
-            The targets, as position value over equity.
         positions : Positions
             They are left as they are.
-        equity : float
-            The account's value at the latest closes.
         """
         orders = [order if state == OUT else 0.0 for order, state in zip(positions.orders, status, strict=True)]
         planned = positions._replace(orders=orders)
@@ -330,13 +301,7 @@ class Rebalancer:
         return orders
 
     def replan(self, symbol: int) -> None:
-        """Note that a position is not what was planned, so that the symbol's next bar sizes it again.
-
-        Parameters
-        ----------
-        symbol : int
-            Its position among the symbols.
-        """
+        """Note that a position is not what was planned, so that the symbol's next bar sizes it again."""
         self.holdings.sized_for[symbol] = math.nan
 
     def to_state(self) -> dict[str, Any]:
@@ -344,13 +309,7 @@ class Rebalancer:
         return counts | {name: to_json(values) for name, values in self.holdings._asdict().items()}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Carry on after a restart.
-
-        Parameters
-        ----------
-        state : dict
-            From `to_state` of a rebalancer with the same symbols.
-        """
+        """Carry on after a restart."""
         self.halted, self.too_small, self.peak = state["halted"], state["too_small"], state["peak"]
         self.squeezed, self.holdings = (
             state["squeezed"],

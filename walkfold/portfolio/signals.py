@@ -60,15 +60,7 @@ Signal = Callable[[Outlook, Rules], float]
 
 
 def sign(outlook: Outlook, rules: Rules) -> float:
-    """Go fully with a forecast that is larger than the threshold; otherwise let the weight stand.
-
-    Parameters
-    ----------
-    outlook : Outlook
-        Gives the forecast and the standing weight.
-    rules : Rules
-        Only the threshold is used.
-    """
+    """Go fully with a forecast that is larger than the threshold; otherwise let the weight stand."""
     if abs(outlook.forecast) > rules.threshold:
         return math.copysign(1.0, outlook.forecast)
     return outlook.weight
@@ -81,8 +73,6 @@ def proportional(outlook: Outlook, rules: Rules) -> float:
     ----------
     outlook : Outlook
         Its standing weight times `full_weight` is the forecast that is held.
-    rules : Rules
-        Gives the threshold and `full_weight`.
     """
     if abs(outlook.forecast - outlook.weight * rules.full_weight) > rules.threshold:
         return outlook.forecast / rules.full_weight
@@ -98,8 +88,6 @@ def vol_target(outlook: Outlook, rules: Rules) -> float:
     ----------
     outlook : Outlook
         A volatility of zero gives no position.
-    rules : Rules
-        Gives the threshold, the target and the largest size.
     """
     direction = outlook.forecast if abs(outlook.forecast) > rules.threshold else outlook.weight
     if direction == 0 or outlook.volatility <= 0:
@@ -109,15 +97,7 @@ def vol_target(outlook: Outlook, rules: Rules) -> float:
 
 
 def limit(weight: float, rules: Rules) -> float:
-    """Hold a weight within the exposure cap, and at or above zero when long-only.
-
-    Parameters
-    ----------
-    weight : float
-        What a signal returned.
-    rules : Rules
-        Gives the bounds, `lowest` and `highest`.
-    """
+    """Hold a weight within the exposure cap, and at or above zero when long-only."""
     return min(rules.highest, max(rules.lowest, weight))
 
 
@@ -130,13 +110,7 @@ def apply_signal(signal: Any, outlook: Outlook, rules: Rules) -> float:
 
 
 def make_signal(options: SignalOptions) -> Signal:
-    """Return the function that turns a forecast into a weight.
-
-    Parameters
-    ----------
-    options : SignalOptions
-        Its `signal` is a built-in name, an import path or the thing itself.
-    """
+    """Return the function that turns a forecast into a weight."""
     signal = options.signal
     if isinstance(signal, str):
         signal = BUILT_IN.get(signal) or load(signal)

@@ -71,8 +71,6 @@ class SpreadPosition(NamedTuple):
             The spread, in standard deviations.
         hedge : float
             The latest estimate. The position follows it once it has moved by a tenth.
-        bands : Bands
-            Gives `entry`, `exit` and the stop.
         """
         if not math.isfinite(z + hedge):
             return self
@@ -92,8 +90,6 @@ def spread_weights(spreads: Floats, bands: Bands) -> list[tuple[float, float]]:
     ----------
     spreads : numpy.ndarray
         A line for each close, with z and the hedge.
-    bands : Bands
-        Where to enter, leave and give up.
     """
     position = SpreadPosition()
     weights = []

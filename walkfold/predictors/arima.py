@@ -87,8 +87,6 @@ class ARIMA(ListedPredictor):
         The values of p and q to choose from, and d, which unit-root tests settle in each window if it is None.
     stepwise : bool
         Whether to search from neighbour to neighbour, rather than try every order.
-    jobs : int
-        How many threads score the orders.
     seasonal : tuple of int, optional
         P, D, Q and the bars in a season. With D above 0 there is no constant.
     """
@@ -163,13 +161,7 @@ class ARIMA(ListedPredictor):
 
 
 def differences_needed(values: Floats) -> int:
-    """Return the smallest d, up to 2, at which the differenced series looks stationary.
-
-    Parameters
-    ----------
-    values : numpy.ndarray
-        The series before any differencing, oldest first.
-    """
+    """Return the smallest d, up to 2, at which the differenced series looks stationary."""
     for d in range(MAX_DIFFERENCES):
         series = np.diff(values, d)
         if np.ptp(series) <= 1e-12 * np.max(np.abs(values)):
@@ -203,15 +195,7 @@ def unit_root_tests(series: Floats) -> tuple[float, float]:
 
 
 def adf_lags(series: Floats, constant: bool = True) -> int:
-    """Return the lags that statsmodels' ADF test chooses by AIC, from one factorisation where it keeps a fit of each.
-
-    Parameters
-    ----------
-    series : numpy.ndarray
-        Oldest first.
-    constant : bool
-        Whether the test's regression has one.
-    """
+    """Return the lags that statsmodels' ADF test chooses by AIC, from one factorisation where it keeps a fit of each."""
     most = max(min(math.ceil(12 * (len(series) / 100) ** 0.25), len(series) // 2 - constant - 1), 0)
     changes = sliding_window_view(np.diff(series), most + 1)[:, ::-1]
     table = np.column_stack([np.ones((len(changes), int(constant))), series[most:-1], changes[:, 1:], changes[:, 0]])

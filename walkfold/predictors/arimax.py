@@ -156,17 +156,7 @@ def _known(sample: Sample, rows: RowSet) -> Floats:
 
 
 def fit_arimax(sample: Sample, order: tuple[int, int, int], seasonal: tuple[int, int, int, int] | None) -> Model:
-    """Fit by exact maximum likelihood of the differenced rows. Those on either side of a missing one are joined.
-
-    Parameters
-    ----------
-    sample : Sample
-        Its `known` features are the regressors.
-    order : tuple of int
-        p, d and q.
-    seasonal : tuple of int or None
-        P, D, Q and the bars in a season.
-    """
+    """Fit by exact maximum likelihood of the differenced rows. Those on either side of a missing one are joined."""
     if sample.known is not None and sample.overlap:
         arima, X = fit_arimax(replace(sample, known=None), order, seasonal), _known(sample, sample.rows)
         misses = sample.target - arima.backcast(sample, sample.rows, 0)

@@ -486,8 +486,6 @@ class FeaturePredictor(ListedPredictor):
 
     Parameters
     ----------
-    candidates : sequence of Candidate
-        Each has ``lags`` among its params.
     cross_lags : sequence of int
         Each candidate is tried with each of these numbers of lags of the other symbols.
     """
@@ -523,13 +521,7 @@ class FeaturePredictor(ListedPredictor):
         return self._settled[outside]
 
     def features_of(self, candidate: Candidate) -> Features:
-        """Return the columns that a candidate learns from.
-
-        Parameters
-        ----------
-        candidate : Candidate
-            One of its own, once it has settled on a window.
-        """
+        """Return the columns that a candidate learns from."""
         lags, cross_lags = candidate.params["lags"], candidate.params.get("cross_lags", 0)
         return Features(lags, cross_lags, *self._outside[2:])
 
@@ -543,12 +535,8 @@ def score_each(
     ----------
     candidates : sequence of Candidate
         Simplest first. Each gets a line of the result.
-    width : int
-        How many numbers each line has.
     score : callable
         Takes a candidate and returns its line. A `ConfigError` or `MemoryError` from it stops everything.
-    jobs : int
-        How many threads share the candidates.
     """
     values = np.full((len(candidates), width), np.nan)
 
@@ -573,8 +561,6 @@ def gaussian_log_likelihood(squared_error: float, rows: int) -> float:
     ----------
     squared_error : float
         Their sum of squares. A perfect fit has an infinite likelihood.
-    rows : int
-        How many residuals there are.
     """
     if squared_error <= 0:
         return float("inf")

@@ -84,13 +84,7 @@ class _TrendModel(LinearModel):
 
 
 class Trend(ListedPredictor):
-    """Least squares on powers of the calendar day number.
-
-    Parameters
-    ----------
-    degrees : sequence of int
-        The highest power of each candidate.
-    """
+    """Least squares on powers of the calendar day number."""
 
     def __init__(self, degrees: Sequence[int]) -> None:
         self._candidates = tuple(Candidate({"degree": degree}, degree + 1) for degree in sorted(degrees))

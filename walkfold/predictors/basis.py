@@ -68,15 +68,7 @@ class LagBasis:
 
     @classmethod
     def around(cls, sample: Sample, features: Features, degree: int, levels: bool) -> "LagBasis":
-        """Centre on a round number near the values of the series. For ordinary returns that is 0.
-
-        Parameters
-        ----------
-        sample : Sample
-            Its targets place the origin.
-        features, degree, levels
-            As for the class.
-        """
+        """Centre on a round number near the values of the series. For ordinary returns that is 0."""
         target = sample.target
         spread = target[:: max(1, len(target) // 32)].tolist()
         low, high = min(spread), max(spread)
@@ -88,15 +80,7 @@ class LagBasis:
         return cls(features, degree, levels, round(sum(spread) / len(spread) / grain) * grain)
 
     def table(self, sample: Sample, rows: RowSet) -> Floats:
-        """Return a line for each term, then one for the target, with a column for each row.
-
-        Parameters
-        ----------
-        sample : Sample
-            Supplies the values and the other symbols' returns.
-        rows : range or numpy.ndarray
-            Positions in its `values`.
-        """
+        """Return a line for each term, then one for the target, with a column for each row."""
         table = np.empty((len(_monomials(self.lags, self.degree)) + 1, len(rows)))
         table[0] = 1.0
         for lag, column in enumerate(self.features.series_lags(sample, rows), 1):

@@ -99,39 +99,13 @@ class Chooser(Protocol):
     """What an ensemble needs of a validator's `Selector`."""
 
     def check(self, predictor: Predictor, rows: int) -> None:
-        """Raise if a member cannot be selected and fitted on windows of some size.
-
-        Parameters
-        ----------
-        predictor : Predictor
-            The member.
-        rows : int
-            How many rows of the first window every candidate can form.
-        """
+        """Raise if a member cannot be selected and fitted on windows of some size."""
 
     def select(self, predictor: Predictor, sample: Sample) -> int | None:
-        """Return the position of a member's best candidate, or None if none could be scored.
-
-        Parameters
-        ----------
-        predictor : Predictor
-            The member, settled on the sample.
-        sample : Sample
-            The rows that the ensemble is being fitted to.
-        """
+        """Return the position of a member's best candidate, or None if none could be scored."""
 
     def forward_error(self, predictor: Predictor, sample: Sample, candidate: Candidate) -> float:
-        """Return the mean squared error on forward folds, by which a member is weighed.
-
-        Parameters
-        ----------
-        predictor : Predictor
-            The member, settled on the sample.
-        sample : Sample
-            The rows that the ensemble is being fitted to.
-        candidate : Candidate
-            The one that was selected.
-        """
+        """Return the mean squared error on forward folds, by which a member is weighed."""
 
 
 class Member(NamedTuple):
@@ -157,8 +131,6 @@ class Ensemble(ListedPredictor):
 
     Parameters
     ----------
-    members : mapping
-        By name, each predictor with what chooses its candidate.
     by_error : bool
         Whether members weigh inversely to their error on forward folds, after Bates and Granger, or all the same.
     """

@@ -39,8 +39,6 @@ def make_predictor(
 
     Parameters
     ----------
-    options : ForecastOptions
-        Their `model` names the predictor, and the rest give its candidates.
     chooser_for : callable, optional
         Takes the options and the predictor of an ensemble's member, and returns what chooses its candidate. Without
         it, an ensemble is refused.

@@ -18,8 +18,6 @@ class Folds:
 
     Parameters
     ----------
-    rows : int
-        How many rows are divided. Positions run from 0 to one less.
     splits : sequence of tuple
         For each fold, its rising training positions and then its test positions.
     """

@@ -65,8 +65,6 @@ def solve(columns: Floats, target: Floats) -> Solution:
     ----------
     columns : numpy.ndarray
         A line for each row and a column for each term, without the constant.
-    target : numpy.ndarray
-        The value to explain in each row.
     """
     means, scales = _standards(columns)
     centred, level = columns - means, target.mean()
@@ -83,8 +81,6 @@ def project(columns: Floats, target: Floats) -> tuple[Floats, Floats]:
     ----------
     columns : numpy.ndarray
         A line for each row and a column for each term, without the constant.
-    target : numpy.ndarray
-        The value to explain in each row.
     """
     means, scales = _standards(columns)
     u, singular, _ = np.linalg.svd((columns - means) / scales, full_matrices=False)

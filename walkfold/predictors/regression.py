@@ -217,8 +217,6 @@ class AR(_LagRegression):
 
     Parameters
     ----------
-    lags : sequence of int
-        The order p of each candidate.
     levels : bool
         Whether the series is a price.
     cross_lags : sequence of int
@@ -235,8 +233,6 @@ class Polynomial(_LagRegression):
 
     Parameters
     ----------
-    lags, degrees : sequence of int
-        Each number of lags makes a candidate with each degree.
     levels : bool
         Whether the series is a price.
     cross_lags : sequence of int

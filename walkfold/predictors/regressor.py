@@ -120,8 +120,6 @@ class Regressor(FeaturePredictor):
     ----------
     estimator : scikit-learn regressor
         Cloned for every fit, and seeded wherever its ``random_state`` is None.
-    lags : sequence of int
-        The numbers of lags of the series to try.
     grid : mapping
         For each parameter, one value or a list of values to try. Values listed earlier count as simpler.
     cross_lags : sequence of int

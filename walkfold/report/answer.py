@@ -16,8 +16,6 @@ def answer(summary: Summary, subject: str = "it") -> list[str]:
 
     Parameters
     ----------
-    summary : Summary
-        The run's figures.
     subject : str
         What the first sentence calls the run, such as ``the best cell``.
     """
@@ -41,8 +39,6 @@ def advice(summary: Summary, job: str = "run", subject: str = "It") -> str:
 
     Parameters
     ----------
-    summary : Summary
-        The run's figures.
     job : str
         What was done: a ``run``, a ``sweep`` or a ``comparison``.
     subject : str
@@ -58,13 +54,7 @@ def advice(summary: Summary, job: str = "run", subject: str = "It") -> str:
 
 
 def p_is(pvalue: float) -> str:
-    """Quote a p-value within a sentence.
-
-    Parameters
-    ----------
-    pvalue : float
-        One below 0.001 is not given exactly.
-    """
+    """Quote a p-value within a sentence."""
     return "p < 0.001" if pvalue < 0.001 else f"p = {show_p(pvalue)}"
 
 

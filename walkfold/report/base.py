@@ -156,7 +156,5 @@ def write_text(text: str, path: Path) -> None:
     ----------
     text : str
         A path in it that is not valid in the system's encoding has no form in UTF-8, so its odd bytes become ``?``.
-    path : Path
-        Replaced if it exists.
     """
     path.write_text(text, encoding="utf-8", errors="replace")

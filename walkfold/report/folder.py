@@ -67,13 +67,7 @@ def new_folder(name: str) -> Path:
 
 
 def check_writable(folder: Path) -> None:
-    """Refuse a folder that cannot be made or written in, and leave no trace of the attempt.
-
-    Parameters
-    ----------
-    folder : Path
-        Neither it nor its parents need exist yet.
-    """
+    """Refuse a folder that cannot be made or written in, and leave no trace of the attempt."""
     with _writing(folder):
         with suppress(FileNotFoundError, NotADirectoryError):
             # This finds a name that is too long.
@@ -89,12 +83,8 @@ def check_folder(folder: Path, layout: Layout, data: Any) -> None:
 
     Parameters
     ----------
-    folder : Path
-        It need not exist yet.
     layout : Layout
         What saving would write in it and in its subfolders.
-    data : object
-        The `data` option. Only paths in it matter, alone or in a list.
     """
     check_writable(folder)
     with _writing(folder), settled(folder):
@@ -133,8 +123,6 @@ def replacing(folder: Path, layout: Layout, data: Any) -> Iterator[Path]:
         Where the result ends up. It is made if need be, and locked throughout.
     layout : Layout
         The files that may be written. Any other is dropped with the scratch folder.
-    data : object
-        The `data` option. Saving must not harm a path that it names.
     """
     check_folder(folder, layout, data)
     with _writing(folder):

@@ -12,12 +12,8 @@ def foreign_files(folder: Path, kind: str, names: Iterable[str]) -> list[str]:
 
     Parameters
     ----------
-    folder : Path
-        It need not exist.
     kind : str
         The command that is about to write. The files of any other command are foreign.
-    names : iterable of str
-        The files to look at.
     """
     present = [name for name in names if (folder / name).is_symlink() or (folder / name).exists()]
     if not listed(folder) or _kind_of(folder) not in (kind, None):

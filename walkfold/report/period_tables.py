@@ -11,13 +11,7 @@ from walkfold.report.summary_tables import benchmark_label
 
 
 def by_year(record: Record) -> Section:
-    """Tabulate each year's return beside the benchmark's.
-
-    Parameters
-    ----------
-    record : Record
-        The run.
-    """
+    """Tabulate each year's return beside the benchmark's."""
     years = pd.concat([periods.by_period(side, False) for side in (record.returns, record.benchmark_returns)], axis=1)
     rows: list[Row] = [
         (str(year), *(show(value, ",.1%") for value in (ours, theirs, ours - theirs)))
@@ -27,13 +21,7 @@ def by_year(record: Record) -> Section:
 
 
 def by_month(record: Record) -> Section:
-    """Tabulate each month's return in percent, with the benchmark's in the row below.
-
-    Parameters
-    ----------
-    record : Record
-        The run.
-    """
+    """Tabulate each month's return in percent, with the benchmark's in the row below."""
     ours, theirs = (100 * periods.by_period(side, True) for side in (record.returns, record.benchmark_returns))
     rows: list[Row] = []
     for year in sorted({year for year, _ in (*ours.index, *theirs.index)}):
@@ -44,13 +32,7 @@ def by_month(record: Record) -> Section:
 
 
 def drawdowns(record: Record) -> Section:
-    """Tabulate the five deepest falls.
-
-    Parameters
-    ----------
-    record : Record
-        The run.
-    """
+    """Tabulate the five deepest falls."""
     curve, times = record.growth, pd.DatetimeIndex(record.equity["time"]).tz_localize(None)
     falls = periods.worst_drawdowns(curve, times[:1].repeat(len(curve) - len(times)).append(times))
     rows: list[Row] = [
@@ -67,13 +49,7 @@ def drawdowns(record: Record) -> Section:
 
 
 def by_side(record: Record) -> Section:
-    """Tabulate the long round trips against the short.
-
-    Parameters
-    ----------
-    record : Record
-        The run.
-    """
+    """Tabulate the long round trips against the short."""
     labels = {
         "round_trips": ("Round trips", ",.0f"),
         "win_rate": ("Win rate", ".1%"),

@@ -47,13 +47,7 @@ DEFINITIONS = {
 
 
 def run_parts(record: Record) -> list[Part]:
-    """Return the parts of the page, whose charts are not drawn yet.
-
-    Parameters
-    ----------
-    record : Record
-        A single symbol gets no part on the symbols, and a run without forecasts none on the model.
-    """
+    """Return the parts of the page, whose charts are not drawn yet."""
     parts = [*_performance(record), *_symbols(record), _edge(record), _certainty(record)]
     if record.summary.forecast:
         parts += [_model(record, record.summary.forecast), *_ranking(record), *_what_mattered(record)]

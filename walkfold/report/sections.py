@@ -151,8 +151,6 @@ def render_text(opening: Opening, tables: Sequence[Section]) -> str:
 
     Parameters
     ----------
-    opening : Opening
-        Its title and preamble go above the tables, and its verdict and findings below.
     tables : sequence of Section
         In reading order: left, right, then the next pair.
     """
@@ -193,15 +191,7 @@ def _stack(tables: Sequence[Section]) -> list[list[str]]:
 
 
 def render_page(opening: Opening, parts: Sequence[Part]) -> str:
-    """Return report.html, with every chart drawn and embedded.
-
-    Parameters
-    ----------
-    opening : Opening
-        Shown at the top.
-    parts : sequence of Part
-        The body, in order.
-    """
+    """Return report.html, with every chart drawn and embedded."""
     explorer = next((block for part in parts for block in part.blocks if isinstance(block, Explorer)), None)
     scripts = (
         [explorer.library(), files("walkfold.report").joinpath("explorer.js").read_text("utf-8")] if explorer else []
@@ -221,8 +211,6 @@ def render_template(template: str, **values: Any) -> str:
 
     Parameters
     ----------
-    template : str
-        The name of a file in this package.
     **values
         The template's variables. Text in them is escaped.
     """

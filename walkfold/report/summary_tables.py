@@ -12,35 +12,17 @@ _EXTREMES = 10
 
 
 def model_name(config: Mapping[str, Any]) -> str:
-    """Return the model's name without its module or file.
-
-    Parameters
-    ----------
-    config : mapping
-        A run's options. Without a model, the name is ``strategy``.
-    """
+    """Return the model's name without its module or file."""
     return str(config.get("strategy") or config.get("model", "strategy")).rpartition(":")[2].rpartition(" ")[2]
 
 
 def name_of(symbols: list[str]) -> str:
-    """Name some symbols for a title.
-
-    Parameters
-    ----------
-    symbols : list of str
-        Up to four are listed, and more are only counted.
-    """
+    """Name some symbols for a title."""
     return ", ".join(symbols) if len(symbols) < 5 else f"{len(symbols)} symbols"
 
 
 def benchmark_label(summary: Summary) -> str:
-    """Name the benchmark in a heading or a legend.
-
-    Parameters
-    ----------
-    summary : Summary
-        The run's figures.
-    """
+    """Name the benchmark in a heading or a legend."""
     return f"Hold {summary.benchmark_name[:18]}" if summary.benchmark_name else "Buy and hold"
 
 
@@ -72,13 +54,7 @@ def opening(summary: Summary) -> Opening:
 
 
 def performance(summary: Summary) -> Section:
-    """Tabulate return and risk beside those of buy and hold.
-
-    Parameters
-    ----------
-    summary : Summary
-        Its `performance` and `benchmark` make the two columns.
-    """
+    """Tabulate return and risk beside those of buy and hold."""
     lines = {
         "final_equity": ("Final equity", ",.2f"),
         "total_return": ("Total return", ",.1%"),
@@ -96,13 +72,7 @@ def performance(summary: Summary) -> Section:
 
 
 def profit(summary: Summary) -> Section:
-    """Tabulate the way from gross to net profit.
-
-    Parameters
-    ----------
-    summary : Summary
-        Its `pnl` is shown, with the costs negative.
-    """
+    """Tabulate the way from gross to net profit."""
     pnl = summary.pnl
     amounts = {
         "Realised": pnl.realised,
@@ -116,13 +86,7 @@ def profit(summary: Summary) -> Section:
 
 
 def notable(parts: list[Attribution]) -> list[Attribution]:
-    """Keep the best and the worst of many symbols, with the sum of the rest between them.
-
-    Parameters
-    ----------
-    parts : list of Attribution
-        A few are returned as they are.
-    """
+    """Keep the best and the worst of many symbols, with the sum of the rest between them."""
     if len(parts) <= 3 * _EXTREMES:
         return parts
     ranked = sorted(parts, key=lambda part: -part.net)
@@ -132,13 +96,7 @@ def notable(parts: list[Attribution]) -> list[Attribution]:
 
 
 def by_symbol(summary: Summary) -> Section:
-    """Tabulate each symbol's gross, costs and net.
-
-    Parameters
-    ----------
-    summary : Summary
-        Each of its `symbols` gets a row.
-    """
+    """Tabulate each symbol's gross, costs and net."""
     rows: list[Row] = [
         (part.symbol, *(show(amount, ",.2f") for amount in (part.gross, -part.costs, part.net)))
         for part in notable(summary.symbols)
@@ -147,13 +105,7 @@ def by_symbol(summary: Summary) -> Section:
 
 
 def costs(summary: Summary) -> dict[str, float]:
-    """Return each cost by its label, negative when it was paid.
-
-    Parameters
-    ----------
-    summary : Summary
-        The amounts come from its `pnl`.
-    """
+    """Return each cost by its label, negative when it was paid."""
     pnl = summary.pnl
     return {"Commission": -pnl.commission, "Slippage": -pnl.slippage, "Borrow": -pnl.borrow, "Interest": pnl.interest}
 
@@ -163,10 +115,6 @@ def accuracy(errors: Accuracy, skill: Skill | None, classifies: bool) -> Section
 
     Parameters
     ----------
-    errors : Accuracy
-        Its units go into the labels.
-    skill : Skill or None
-        Gives the out-of-sample R2, which is otherwise ``n/a``.
     classifies : bool
         Whether the model forecasts a direction, so that its hit rate needs a yardstick.
     """
@@ -192,13 +140,7 @@ def _ranking(skill: Skill | None) -> list[Row]:
 
 
 def trading(summary: Summary) -> Section:
-    """Tabulate the round trips, turnover and orders.
-
-    Parameters
-    ----------
-    summary : Summary
-        Its `trading` and `orders` are shown.
-    """
+    """Tabulate the round trips, turnover and orders."""
     figures, orders = summary.trading, summary.orders
     rows: list[Row] = [
         ("Round trips", show(figures.round_trips, ",d")),
@@ -213,13 +155,7 @@ def trading(summary: Summary) -> Section:
 
 
 def evidence(summary: Summary) -> list[Section]:
-    """Tabulate the intervals and tests that tell a result from luck.
-
-    Parameters
-    ----------
-    summary : Summary
-        Without `relative` or `skill`, their tables are left out.
-    """
+    """Tabulate the intervals and tests that tell a result from luck."""
     sure = summary.confidence
     intervals = {"Sharpe, 95% interval": sure.sharpe_interval, "Less the benchmark's": sure.over_holding_interval}
     rows: list[Row] = [
@@ -286,8 +222,6 @@ def listing(title: str, values: Mapping[str, Any]) -> Section:
 
     Parameters
     ----------
-    title : str
-        Heads the column of names.
     values : mapping
         Each is shown as text, cut to 1,000 characters.
     """

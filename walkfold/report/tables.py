@@ -26,8 +26,6 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     ----------
     table : pandas.DataFrame
         Its times are written as dates if all of them are, and missing values as empty cells.
-    path : Path
-        Replaced if it exists.
     """
     times = [pd.DatetimeIndex(column).dropna() for _, column in table.items() if column.dtype.kind == "M"]
     daily = all(map(are_dates, times))
@@ -80,8 +78,6 @@ def read_table(path: Path, zone: str | None) -> pd.DataFrame:
 
     Parameters
     ----------
-    path : Path
-        A file from `write_table`.
     zone : str or None
         The time zone to give its times, or None if they were written without one.
     """

@@ -13,11 +13,6 @@ def verdict(summary: Summary) -> list[str]:
     """Return the conclusion, then the facts about skill, money, the yardstick and what it hangs on, and advice.
 
     Only the conclusion says whether the profit is luck, so that no two sentences can disagree about it.
-
-    Parameters
-    ----------
-    summary : Summary
-        The run's figures.
     """
     facts = (_skill(summary), _money(summary), _yardstick(summary), _sharpe(summary), _fragility(summary))
     return [*answer(summary), *filter(None, facts), advice(summary)]
@@ -39,13 +34,7 @@ def profit_is_the_markets(summary: Summary) -> bool:
 
 
 def holding(summary: Summary) -> str:
-    """Name the benchmark within a sentence.
-
-    Parameters
-    ----------
-    summary : Summary
-        The run's figures.
-    """
+    """Name the benchmark within a sentence."""
     return f"holding {summary.benchmark_name}" if summary.benchmark_name else "holding"
 
 

@@ -72,12 +72,8 @@ def static_forecast(bars: Bars, options: ForecastOptions, horizon: int) -> pd.Da
 
     Parameters
     ----------
-    bars : Bars
-        The history, and any later bars to show as ``actual``.
     options : ForecastOptions
         The model. The origin is the bar before `start`, or else the last bar.
-    horizon : int
-        How many bars ahead.
     """
     [bars] = with_features(options, MarketData.of(bars)).members
     reason = "A path feeds a model its own forecasts one bar at a time"

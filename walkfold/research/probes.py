@@ -41,8 +41,6 @@ def mirrored(market: MarketData, until: pd.Timestamp, hour: float = math.inf) ->
     ----------
     market : MarketData
         The real prices. Each symbol keeps at most 63 later bars, and one that starts later is left out.
-    until : pandas.Timestamp
-        The last time whose bars stay as they are.
     hour : float
         A bar of that date that closes after this hour, in UTC, is changed too.
     """
@@ -69,15 +67,7 @@ def shuts_after(series: Bars | Input, hour: float) -> bool:
 
 
 def early_closes(market: MarketData, inputs: list[Input]) -> dict[float, list[str]]:
-    """Return each hour at which some symbols close while another symbol or an input is still open, with those symbols.
-
-    Parameters
-    ----------
-    market : MarketData
-        The symbols.
-    inputs : list of Input
-        The series that are not traded.
-    """
+    """Return each hour at which some symbols close while another symbol or an input is still open, with those symbols."""
     daily = [listing for listing in market.listings if listing.step and listing.closing_hour is not None]
     by_hour = grouped((listing.closing_hour, listing.symbol) for listing in daily)
     every: list[Bars | Input] = [*market.members, *inputs]
@@ -85,17 +75,7 @@ def early_closes(market: MarketData, inputs: list[Input]) -> dict[float, list[st
 
 
 def known_at_close(table: pd.DataFrame, date: pd.Timestamp, symbols: list[str]) -> pd.DataFrame:
-    """Blank out all of one date but the forecasts of some symbols, since orders wait for the date's last close.
-
-    Parameters
-    ----------
-    table : pandas.DataFrame
-        That of a `Trace`.
-    date : pandas.Timestamp
-        One of its times.
-    symbols : list of str
-        Those that have closed.
-    """
+    """Blank out all of one date but the forecasts of some symbols, since orders wait for the date's last close."""
     unknown = [(symbol, what) for symbol, what in table.columns if symbol not in symbols or what not in _FORECASTS]
     table = table.copy()
     table.loc[date, unknown] = _NOT_COMPARED
@@ -128,10 +108,6 @@ def inputs_after(inputs: list[Input], until: pd.Timestamp, cut: bool, hour: floa
 
     Parameters
     ----------
-    inputs : list of Input
-        The real ones.
-    until : pandas.Timestamp
-        The last close at which nothing may change.
     cut : bool
         Whether to drop the later values, or else to change them.
     hour : float
@@ -151,15 +127,7 @@ def inputs_after(inputs: list[Input], until: pd.Timestamp, cut: bool, hour: floa
 
 
 def decoy_inputs(inputs: list[Input], seed: int) -> list[Input]:
-    """Return inputs whose values are shuffled, so that they say nothing of the real prices.
-
-    Parameters
-    ----------
-    inputs : list of Input
-        The real ones.
-    seed : int
-        Seeds the shuffle.
-    """
+    """Return inputs whose values are shuffled, so that they say nothing of the real prices."""
     return [replace(series, values=np.random.default_rng(seed).permutation(series.values)) for series in inputs]
 
 
@@ -190,10 +158,6 @@ def trace(market: MarketData, config: Config, prepare: Any) -> Trace:
 
     Parameters
     ----------
-    market : MarketData
-        The prices to show it, real or altered.
-    config : Config
-        The options of the run.
     prepare : callable or None
         Called with each symbol's bars as a DataFrame. Returns the DataFrame to trade, or a dict of options.
     """
@@ -238,15 +202,7 @@ def trace(market: MarketData, config: Config, prepare: Any) -> Trace:
 
 
 def first_difference(first: pd.DataFrame, second: pd.DataFrame, until: pd.Timestamp) -> tuple[pd.Timestamp, str] | None:
-    """Return the first bar at which two traces differ, and in what.
-
-    Parameters
-    ----------
-    first, second : pandas.DataFrame
-        The `table` of each.
-    until : pandas.Timestamp
-        The last time to compare.
-    """
+    """Return the first bar at which two traces differ, and in what."""
     first, second = first[:until], second[:until]
     first, second = (part[first.columns.union(second.columns, sort=False)] for part in first.align(second))
     # Sums may be taken in another order on another run; a leak changes far more than their last digits.
@@ -285,14 +241,6 @@ def find_leak(market: MarketData, baseline: Trace, run: Run, seed: int, decoys: 
 
     Parameters
     ----------
-    market : MarketData
-        The real prices.
-    baseline : Trace
-        The run on those.
-    run : callable
-        Traces the same configuration on other prices.
-    seed : int
-        Seeds the decoys' random walks.
     decoys : list of Input
         Shown beside the decoy prices, in place of the real inputs.
     """

@@ -273,13 +273,7 @@ class PnLAnalyzer(bt.Analyzer):
 
 
 def has_filled(order: Any) -> bool:
-    """Tell whether a notification brings an order's first fill, so that it is to be counted.
-
-    Parameters
-    ----------
-    order : backtrader.Order
-        As it was notified.
-    """
+    """Tell whether a notification brings an order's first fill, so that it is to be counted."""
     return order.status in (order.Partial, order.Completed) and not order.executed.p1
 
 

@@ -10,13 +10,7 @@ _MOST_FOR_ROUNDING = 0.02
 
 
 def is_prompt(order: Any) -> bool:
-    """Tell whether an order fills whatever the price: on its symbol's next bar, or at the session's close.
-
-    Parameters
-    ----------
-    order : backtrader.Order
-        A stop or a limit does not.
-    """
+    """Tell whether an order fills whatever the price: on its symbol's next bar, or at the session's close."""
     return order.exectype in (order.Market, order.Close)
 
 
@@ -28,8 +22,6 @@ class Budget:
 
     Parameters
     ----------
-    broker : backtrader broker
-        Has the positions, and says what each ties up.
     accepted : sequence of backtrader.Order
         The market orders of earlier bars that have not filled yet.
     orders : sequence of backtrader.Order
@@ -96,13 +88,7 @@ class Budget:
             self._awaited += (1 - share) * proceeds
 
     def spend(self, order: Any) -> bool:
-        """Set an order's cash aside, and tell whether there was enough.
-
-        Parameters
-        ----------
-        order : backtrader.Order
-            One of those to be checked.
-        """
+        """Set an order's cash aside, and tell whether there was enough."""
         if order.ref in self._certain:
             return True
         cost = self._costs[order.ref]
@@ -114,13 +100,7 @@ class Budget:
         return True
 
     def spend_later(self, order: Any) -> bool:
-        """Set aside for a purchase what is left and what waiting sales will bring, and tell whether that is enough.
-
-        Parameters
-        ----------
-        order : backtrader.Order
-            One that `spend` could not pay for.
-        """
+        """Set aside for a purchase what is left and what waiting sales will bring, and tell whether that is enough."""
         shortfall = self._costs[order.ref] - self._cash
         if shortfall > self._awaited:
             return False

@@ -22,15 +22,6 @@ class _Leg(NamedTuple):
 class CashPlanner:
     """Puts orders in the sequence in which their cash arrives, and cuts them to what there will be.
 
-    Parameters
-    ----------
-    broker : backtrader broker
-        Its commission schemes and ``shortcash`` say what a position ties up.
-    feeds : sequence of backtrader feeds
-        One for each symbol.
-    rebalancer : Rebalancer
-        Gives the cash buffer, and counts the cuts. Its instruments get the broker's contracts.
-
     Attributes
     ----------
     lots : list of float
@@ -69,8 +60,6 @@ class CashPlanner:
         ----------
         sizes : mapping
             The change wanted in each symbol's position.
-        positions : sequence of float
-            What is held now.
         """
         if self._lends and len(sizes) == 1:
             return list(sizes.items())

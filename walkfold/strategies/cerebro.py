@@ -42,10 +42,6 @@ def run_cerebro(
 
     Parameters
     ----------
-    config : Config
-        Gives the broker its cash and costs, and says which strategy runs with which params.
-    market : MarketData
-        Each of its symbols becomes a feed.
     forecasts : Forecasts, optional
         Made in advance. Without them, the strategy makes its own.
     watcher : callable, optional
@@ -75,17 +71,7 @@ class Track(NamedTuple):
 
 
 def track(config: Config, market: MarketData, forecasts: Forecasts | None = None) -> Track:
-    """Trade as `run_cerebro` does, but faster: keep no books, and drop what the strategy prints.
-
-    Parameters
-    ----------
-    config : Config
-        The options of the run.
-    market : MarketData
-        The bars to trade.
-    forecasts : Forecasts, optional
-        Made in advance, for a model.
-    """
+    """Trade as `run_cerebro` does, but faster: keep no books, and drop what the strategy prints."""
     with redirect_stdout(io.StringIO()):
         tracker = _run(config, market, forecasts, _Tracker)
     # A strategy may stop the run early.
@@ -101,8 +87,6 @@ def first_traded(config: Config, market: MarketData) -> tuple[pd.Timestamp, int 
     ----------
     config : Config
         The options of the run. A strategy of the user's is created, and not run.
-    market : MarketData
-        The bars that it trades.
     """
     if config.strategy is None:
         forecaster = make_forecaster(config, market.listings)

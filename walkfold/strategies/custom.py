@@ -20,13 +20,7 @@ from walkfold.strategies.strategy import WalkForwardStrategy
 
 
 def strategy_class(config: Config) -> Any:
-    """Return the class that the `strategy` option names.
-
-    Parameters
-    ----------
-    config : Config
-        A file that it names is read afresh.
-    """
+    """Return the class that the `strategy` option names."""
     cls = load(config.strategy) if isinstance(config.strategy, str) else config.strategy
     if not (isinstance(cls, type) and issubclass(cls, bt.Strategy)):
         raise ConfigError(f"--strategy {getattr(cls, '__name__', cls)} is not a subclass of backtrader's Strategy.")
@@ -38,8 +32,6 @@ def unused_options(config: Config, cls: type) -> list[str]:
 
     Parameters
     ----------
-    config : Config
-        The options of the run.
     cls : type
         A subclass of one of walkfold's strategies takes them all.
     """
@@ -49,15 +41,7 @@ def unused_options(config: Config, cls: type) -> list[str]:
 
 
 def strategy_params(config: Config, cls: Any) -> dict[str, Any]:
-    """Return the arguments for ``addstrategy``.
-
-    Parameters
-    ----------
-    config : Config
-        Gives `params` and, to a subclass of one of walkfold's strategies, the model's options.
-    cls : type
-        The strategy.
-    """
+    """Return the arguments for ``addstrategy``."""
     known, params = params_of(cls), dict(config.params or {})
     for name in unused_options(config, cls):
         advice = f"For its own param, write --params {name}=VALUE." if name in known else "Leave it out."
@@ -77,15 +61,7 @@ def strategy_params(config: Config, cls: Any) -> dict[str, Any]:
 
 
 def start_row(config: Config, market: MarketData) -> int | None:
-    """Return the position among a market's times of the close before `start`, or None if no start is set.
-
-    Parameters
-    ----------
-    config : Config
-        Gives the start.
-    market : MarketData
-        The bars to trade.
-    """
+    """Return the position among a market's times of the close before `start`, or None if no start is set."""
     if config.start is None:
         return None
     start = moment_span(config.start, market.times.tz, market.daily)[0]
@@ -138,10 +114,6 @@ def prepare(strategy: Any, config: Config, market: MarketData) -> None:
     ----------
     strategy : backtrader.Strategy
         One whose analyzers are starting. Until the close before the start, backtrader will call its ``prenext``.
-    config : Config
-        The options of the run.
-    market : MarketData
-        Its symbols are the strategy's feeds.
     """
     first = start_row(config, market)
     ready = ready_row(strategy, market) if waits_for_next(strategy) else 0
@@ -167,17 +139,7 @@ def prepare(strategy: Any, config: Config, market: MarketData) -> None:
 
 @contextmanager
 def naming_errors(cerebro: Any, cls: type, market: MarketData) -> Iterator[None]:
-    """Turn an exception in a strategy into one that names its bar and its line.
-
-    Parameters
-    ----------
-    cerebro : backtrader.Cerebro
-        The one that runs in the block.
-    cls : type
-        The strategy.
-    market : MarketData
-        Its symbols are the feeds.
-    """
+    """Turn an exception in a strategy into one that names its bar and its line."""
     try:
         yield
     except (WalkfoldError, MemoryError, BrokenPipeError):

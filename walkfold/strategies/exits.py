@@ -23,12 +23,6 @@ class ExitOrders:
 
     Parameters
     ----------
-    broker : backtrader broker
-        Holds the positions.
-    readers : sequence of FeedReader
-        One for each traded feed.
-    rebalancer : Rebalancer
-        Has each symbol's exits, and remembers which side was stopped.
     send : callable
         Makes an order from a symbol's position, a signed size, and backtrader's keywords.
     cancel : callable

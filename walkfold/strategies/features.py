@@ -27,15 +27,7 @@ _LONGER = 1.2
 
 
 def feed_features(options: ForecastOptions, readers: Sequence[FeedReader]) -> list[Any]:
-    """Return for each feed what hands out its features bar by bar, or None if there are none.
-
-    Parameters
-    ----------
-    options : ForecastOptions
-        Their features may hold lines and indicators, which every feed then shares.
-    readers : sequence of FeedReader
-        Those of the feeds that are forecast.
-    """
+    """Return for each feed what hands out its features bar by bar, or None if there are none."""
     wanted = options.all_features
     if wanted == ():
         return [None] * len(readers)
@@ -58,15 +50,7 @@ def feed_features(options: ForecastOptions, readers: Sequence[FeedReader]) -> li
 
 
 def refuse_look_ahead(lines: Any, role: str) -> None:
-    """Raise for lines that are built on a later bar.
-
-    Parameters
-    ----------
-    lines : backtrader lines
-        A feed, a line, an indicator or an operation.
-    role : str
-        What they are used as, to begin a sentence.
-    """
+    """Raise for lines that are built on a later bar."""
     if reads_ahead(lines):
         raise ConfigError(
             f"{role}, {line_name(lines)}, looks ahead: it is built on a later bar, as close(1) is.\n"

@@ -41,8 +41,6 @@ def to_wall_time(stamp: float, zone: tzinfo | None) -> int:
 
     Parameters
     ----------
-    stamp : float
-        A value of a feed's ``datetime`` line.
     zone : tzinfo or None
         The market's. Without one, the stamp is local already.
     """
@@ -56,8 +54,6 @@ def to_times(stamps: Floats, zone: tzinfo | None) -> pd.DatetimeIndex:
 
     Parameters
     ----------
-    stamps : numpy.ndarray
-        Values of a feed's ``datetime`` line.
     zone : tzinfo or None
         The market's. Without one, the index is naive.
     """
@@ -68,36 +64,18 @@ def to_times(stamps: Floats, zone: tzinfo | None) -> pd.DatetimeIndex:
 
 
 class LocalZone(tzinfo):
-    """A time zone in the form that backtrader needs for a feed's ``tz``, which is that of pytz.
-
-    Parameters
-    ----------
-    zone : tzinfo
-        Any other.
-    """
+    """A time zone in the form that backtrader needs for a feed's ``tz``, which is that of pytz."""
 
     def __init__(self, zone: tzinfo) -> None:
         self.zone = zone
 
     def localize(self, time: datetime) -> datetime:
-        """Put a local time in the zone.
-
-        Parameters
-        ----------
-        time : datetime
-            One without a zone.
-        """
+        """Put a local time in the zone."""
         local: datetime = pd.Timestamp(time).tz_localize(self.zone, True, "shift_forward").to_pydatetime()
         return local
 
     def fromutc(self, time: datetime) -> datetime:
-        """Return the local time.
-
-        Parameters
-        ----------
-        time : datetime
-            One whose figures are those of UTC.
-        """
+        """Return the local time."""
         return self.zone.fromutc(time.replace(tzinfo=self.zone))
 
     def utcoffset(self, _: datetime | None) -> timedelta:
@@ -183,13 +161,7 @@ class BarsFeed(Feed):
 
 
 def closes_after(feed: Any) -> int | None:
-    """Return a feed's `Bars.closes_after`. backtrader stamps a bar that it has merged with its end.
-
-    Parameters
-    ----------
-    feed : backtrader data feed
-        Of any class.
-    """
+    """Return a feed's `Bars.closes_after`. backtrader stamps a bar that it has merged with its end."""
     if feed.resampling:
         return 0
     return feed.bars.closes_after if isinstance(feed, BarsFeed) else None

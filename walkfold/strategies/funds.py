@@ -8,11 +8,6 @@ class Deposits:
 
     backtrader takes added cash in when it next values anything. That is usually before a bar's valuation. But
     ``order_target_percent`` values one position, which takes the cash in and leaves the broker's equity stale.
-
-    Parameters
-    ----------
-    broker : backtrader broker
-        One that has started.
     """
 
     def __init__(self, broker: Any) -> None:
@@ -37,17 +32,7 @@ class Deposits:
 
 
 def tied_up(broker: Any, feed: Any, size: float, price: float) -> float:
-    """Return the cash that opening a position takes. A short sale that brings its proceeds takes less than none.
-
-    Parameters
-    ----------
-    broker : backtrader broker
-        Its commission scheme and ``shortcash`` decide.
-    feed : backtrader feed
-        What is traded.
-    size, price : float
-        The signed position, and the price of one unit.
-    """
+    """Return the cash that opening a position takes. A short sale that brings its proceeds takes less than none."""
     scheme = broker.getcommissioninfo(feed)
     value_of = scheme.getvaluesize if getattr(broker.p, "shortcash", True) else scheme.getoperationcost
     value = float(value_of(size, price))
@@ -59,10 +44,6 @@ def released(broker: Any, feed: Any, size: float) -> float:
 
     Parameters
     ----------
-    broker : backtrader broker
-        It holds the position.
-    feed : backtrader feed
-        What is held.
     size : float
         The part of the position to close, with the position's sign.
     """

@@ -23,8 +23,6 @@ def symbol_of(feed: Any, position: int = 0) -> str:
 
     Parameters
     ----------
-    feed : backtrader feed
-        Named in ``adddata``, or not at all.
     position : int
         Its place among the feeds, which gives ``data``, ``data1`` and so on to those without a name.
     """
@@ -106,26 +104,12 @@ def is_backfilling(feed: Any) -> bool:
 
 
 def is_past_warm_up(strategy: Any) -> bool:
-    """Tell whether a strategy could trade at its latest close.
-
-    Parameters
-    ----------
-    strategy : backtrader.Strategy
-        One that is running.
-    """
+    """Tell whether a strategy could trade at its latest close."""
     return not vars(strategy).get("_warming_up", strategy._minperstatus > 0)
 
 
 def has_traded(strategy: Any, feed: Any) -> bool:
-    """Tell whether a strategy has had a fill in a feed.
-
-    Parameters
-    ----------
-    strategy : backtrader.Strategy
-        One that is running.
-    feed : backtrader feed
-        The feed that holds the position.
-    """
+    """Tell whether a strategy has had a fill in a feed."""
     return any(traded is feed for traded in strategy._trades)
 
 
@@ -143,15 +127,7 @@ def order_group(broker: Any, order: Any) -> int:
 
 
 def withdraw(broker: Any, order: Any) -> None:
-    """Cancel an order, even one that a simulated broker has not looked at yet.
-
-    Parameters
-    ----------
-    broker : backtrader broker
-        The one that has it.
-    order : backtrader.Order
-        One that is alive.
-    """
+    """Cancel an order, even one that a simulated broker has not looked at yet."""
     if order in getattr(broker, "submitted", ()):
         broker.submitted.remove(order)
         broker.pending.append(order)
@@ -203,23 +179,13 @@ def skip_idle_bars(broker: Any, feed: Any, is_idle: Callable[[], bool]) -> None:
     ----------
     broker : backtrader broker
         A real one is left alone.
-    feed : backtrader feed
-        Its orders wait for a later bar.
-    is_idle : callable
-        Tells whether the feed's current bar is one of those.
     """
     if isinstance(broker, bt.brokers.BackBroker):
         vars(broker).setdefault("_try_exec_market", _MarketFills(broker)).is_idle[id(feed)] = is_idle
 
 
 def restore_fills(broker: Any) -> None:
-    """Undo `replace_opens` and `skip_idle_bars` for every feed.
-
-    Parameters
-    ----------
-    broker : backtrader broker
-        One that was left alone stays so.
-    """
+    """Undo `replace_opens` and `skip_idle_bars` for every feed."""
     vars(broker).pop("_try_exec_market", None)
 
 
@@ -230,8 +196,6 @@ def open_in_use(broker: Any, order: Any) -> float:
     ----------
     broker : backtrader broker
         It prefers a replaced open to the feed's ``tick_open``, and that to the line.
-    order : backtrader.Order
-        One that has just filled.
     """
     replaced = vars(broker).get("_try_exec_market")
     return float((replaced and replaced.of(order)) or vars(order.data).get("tick_open") or order.data.lines.open[0])
@@ -244,8 +208,6 @@ def settle(broker: Any, feed: Any) -> float:
     ----------
     broker : backtrader broker
         It turns the position into cash at the last close, free of costs, so that its equity does not change.
-    feed : backtrader feed
-        One that is on its last bar.
     """
     position = broker.getposition(feed)
     if not position.size or not isinstance(broker, bt.brokers.BackBroker):
@@ -374,13 +336,7 @@ class FunctionCommission(bt.CommInfoBase):
     )
 
     def getvaluesize(self, size: float, price: float) -> float:
-        """Return the cash that a position takes.
-
-        Parameters
-        ----------
-        size, price : float
-            Its signed size, and the price of one unit.
-        """
+        """Return the cash that a position takes."""
         return float(super().getvaluesize(size, price)) if self._stocklike or self.p.ties_up_cash else 0.0
 
     def _getcommission(self, size: float, price: float, pseudoexec: bool) -> float:
@@ -509,8 +465,6 @@ def declared_params(cls: type, base: type) -> set[str]:
 
     Parameters
     ----------
-    cls : type
-        A strategy or indicator.
     base : type
         What this ancestor and those above it declare is left out.
     """
@@ -518,13 +472,7 @@ def declared_params(cls: type, base: type) -> set[str]:
 
 
 def params_of(cls: Any) -> dict[str, Any]:
-    """Return the default of each param.
-
-    Parameters
-    ----------
-    cls : type
-        Any of backtrader's classes.
-    """
+    """Return the default of each param."""
     return dict(cls.params._getpairs())
 
 
@@ -562,13 +510,7 @@ def minimum_periods(strategy: Any) -> list[int]:
 
 
 def minimum_period(lines: Any) -> int:
-    """Return the number of the first bar with a value, counted from 1.
-
-    Parameters
-    ----------
-    lines : feed, line or indicator
-        An indicator's input, say.
-    """
+    """Return the number of the first bar with a value, counted from 1."""
     return int(lines._minperiod)
 
 
@@ -580,13 +522,7 @@ def _maker_of(lines: Any) -> Any:
 
 
 def feed_behind(lines: Any) -> Any:
-    """Return the feed whose bars some lines follow.
-
-    Parameters
-    ----------
-    lines : feed, line or indicator
-        An indicator's input.
-    """
+    """Return the feed whose bars some lines follow."""
     lines = _maker_of(lines)
     while not isinstance(lines, bt.AbstractDataBase):
         lines = _maker_of(lines._clock)
@@ -611,13 +547,7 @@ def reads_ahead(lines: Any) -> bool:
 
 
 def line_name(lines: Any) -> str:
-    """Name a feed's line or an indicator's, or else an operation.
-
-    Parameters
-    ----------
-    lines : backtrader lines
-        An indicator is named by its class alone.
-    """
+    """Name a feed's line or an indicator's, or else an operation."""
     maker = _maker_of(lines)
     if isinstance(maker, bt.LineActions):
         return "operation"

@@ -32,13 +32,7 @@ class GatedBroker(Broker):
         return super()._has_opened()
 
     def submit(self, order: Any, check: bool = True) -> Any:
-        """Take an order, unless the account cannot trade.
-
-        Parameters
-        ----------
-        order, check
-            As for backtrader's broker.
-        """
+        """Take an order, unless the account cannot trade."""
         cause = self._objection(order)
         if cause is None:
             return super().submit(order, check)
@@ -103,11 +97,6 @@ class MarginBroker(GatedBroker):
         """Return the equity, or the value of some feeds' positions. That of a single short future is negative.
 
         backtrader gives its margin, which is positive, so ``order_target_percent`` would sell more on every bar.
-
-        Parameters
-        ----------
-        datas, mkt, lever
-            As for backtrader's broker.
         """
         value: float = super().get_value(datas, mkt, lever)
         if datas is not None and len(datas) == 1 and self.getposition(datas[0]).size < 0:
@@ -225,13 +214,7 @@ class MarginBroker(GatedBroker):
         self.pending.extend(orders)
 
     def cancel(self, order: Any, bracket: bool = False) -> bool:
-        """Cancel an order, even one that is held for its cash.
-
-        Parameters
-        ----------
-        order, bracket
-            As for backtrader's broker.
-        """
+        """Cancel an order, even one that is held for its cash."""
         # backtrader looks for the order, and for those that are tied to it, among the pending ones alone.
         held = [waiting for waiting in self.submitted if waiting.ref in self._held_for_cash]
         for waiting in held:

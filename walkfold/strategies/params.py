@@ -12,13 +12,7 @@ _Group = TypeVar("_Group", bound=Options)
 
 
 def as_params(group: type[Options]) -> tuple[tuple[str, Any], ...]:
-    """Return options in the form of a class's ``params``.
-
-    Parameters
-    ----------
-    group : type
-        Gives the names and the defaults.
-    """
+    """Return options in the form of a class's ``params``."""
     return tuple((name, field.default) for name, field in group.declared().items())
 
 
@@ -27,8 +21,6 @@ def from_params(group: type[_Group], owner: Any, base: type, leftovers: Mapping[
 
     Parameters
     ----------
-    group : type
-        The options to read.
     owner : strategy or indicator
         A param that its class declares, and that its model or signal has no use for, is its own and not an option.
     base : type

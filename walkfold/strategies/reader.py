@@ -45,8 +45,6 @@ def times_of(data: Any, stamps: Floats) -> pd.DatetimeIndex:
     ----------
     data : backtrader feed
         Its original index is used, where that has them all.
-    stamps : numpy.ndarray
-        Values of a ``datetime`` line.
     """
     if isinstance(data, BarsFeed) and data.is_whole:
         found = np.minimum(np.searchsorted(data.stamps, stamps), len(data.stamps) - 1)
@@ -62,8 +60,6 @@ class FeedReader:
     ----------
     data : backtrader feed
         It must not replay its bars.
-    position : int
-        Its place among the feeds, which names it if it has no name.
     fill : str or None
         The option that says which opens to hand out. By default, the feed's own.
 
@@ -205,13 +201,7 @@ class FeedReader:
         return None
 
     def disorder(self, time: int | pd.Timestamp) -> DataError:
-        """Return the error for a bar that is out of order.
-
-        Parameters
-        ----------
-        time : int or pandas.Timestamp
-            The bar's local time.
-        """
+        """Return the error for a bar that is out of order."""
         if show_time(time).endswith("23:59:59.999000"):
             return DataError(
                 f"{self.symbol}: there are several bars on {show_time(time)[:10]}, or its dates are out of order.\n"
@@ -223,15 +213,7 @@ class FeedReader:
         )
 
     def time_of(self, number: int, stamp: float) -> int:
-        """Return a bar's local time, in nanoseconds.
-
-        Parameters
-        ----------
-        number : int
-            Its place in the feed, from 0.
-        stamp : float
-            Its value in the ``datetime`` line.
-        """
+        """Return a bar's local time, in nanoseconds."""
         return to_wall_time(stamp, self.zone) if self._wall is None else int(self._wall[number])
 
     def read(self, today: int | None = None) -> Bar | None:

@@ -37,15 +37,6 @@ logger = logging.getLogger("walkfold")
 class OrderRouter:
     """One order at a time for each feed, from the broker's real position, and none on a stale bar.
 
-    Parameters
-    ----------
-    strategy : backtrader.Strategy
-        Owns the orders.
-    readers : sequence of FeedReader
-        One for each traded feed.
-    rebalancer : Rebalancer
-        Sizes the orders.
-
     Attributes
     ----------
     settlements : list of Settlement
@@ -109,8 +100,6 @@ class OrderRouter:
 
         Parameters
         ----------
-        symbol : int
-            A position among the readers.
         equity, close : float
             The account's value, and the symbol's price. The fill is worth the former or, with our own broker, an equal
             share of the opening cash.
@@ -142,13 +131,7 @@ class OrderRouter:
                 withdraw(self._strategy.broker, order)
 
     def observe(self, bars: Sequence[Bar | None]) -> None:
-        """Take in the positions and prices of one close. A position that is not as planned will be planned again.
-
-        Parameters
-        ----------
-        bars : sequence of Bar or None
-            Each symbol's new bar, if it has one.
-        """
+        """Take in the positions and prices of one close. A position that is not as planned will be planned again."""
         self._exits.observe()
         for i, bar in enumerate(bars):
             if not bar:
@@ -199,15 +182,7 @@ class OrderRouter:
         return True
 
     def trade(self, status: Sequence[int], weights: Sequence[float], equity: float) -> None:
-        """Plan the orders of one close.
-
-        Parameters
-        ----------
-        status, weights : sequence
-            The policy's status and the target, for each symbol.
-        equity : float
-            The account's value at this close.
-        """
+        """Plan the orders of one close."""
         busy = self._busy()
         ready = [min(state, STALE) if i in busy else state for i, state in enumerate(status)] if busy else status
         for i, (side, resting) in list(self._held_back.items()):
@@ -259,8 +234,6 @@ class OrderRouter:
 
         Parameters
         ----------
-        bars : sequence of Bar or None
-            Each symbol's new bar, if it has one.
         may_order : bool
             Whether the strategy asked to trade at this close.
         """
@@ -305,15 +278,7 @@ class OrderRouter:
 
 
 def shared_feed(strategy: Any, other: Any, symbol: str) -> ConfigError:
-    """Return the error for two strategies that trade one feed.
-
-    Parameters
-    ----------
-    strategy, other : backtrader.Strategy
-        The two.
-    symbol : str
-        The feed's name.
-    """
+    """Return the error for two strategies that trade one feed."""
     return ConfigError(
         f"{type(other).__name__} and {type(strategy).__name__} both trade {symbol}, in which the broker keeps one "
         "position.\nGive each a feed of its own and name it in symbols, or run them in separate Cerebros."

@@ -49,17 +49,7 @@ def _opening_size(strategy: Any, feed: Any, is_buy: bool, cash: float) -> float:
 
 
 class Stakes:
-    """Keeps the side of each weight, and lets a strategy's sizer say how much. That stands until the side changes.
-
-    Parameters
-    ----------
-    strategy : backtrader.Strategy
-        Has the sizer, and the `traded_feeds`.
-    router : OrderRouter
-        Knows the positions and prices, and is told each symbol's lot size.
-    rebalancer : Rebalancer
-        Its caps apply to the sizes, which are cut alike.
-    """
+    """Keeps the side of each weight, and lets a strategy's sizer say how much. That stands until the side changes."""
 
     def __init__(self, strategy: Any, router: OrderRouter, rebalancer: Rebalancer) -> None:
         self._strategy, self._router, self._rebalancer = strategy, router, rebalancer
@@ -71,12 +61,8 @@ class Stakes:
 
         Parameters
         ----------
-        policy : Policy
-            Gives each symbol's status.
         sides : sequence of float
             The targets, of which only the signs count.
-        equity : float
-            The account's value at this close.
         """
         limits, standing, prices = self._rebalancer.limits, self._rebalancer.holdings.sized_for, self._router.prices
         if equity <= 0:
@@ -106,15 +92,7 @@ class Stakes:
 
 
 def refuse_other_sizing(options: StrategyOptions, sizer: Any) -> None:
-    """Refuse options whose whole point is the size of a position, which a sizer would overrule.
-
-    Parameters
-    ----------
-    options : StrategyOptions
-        The strategy's.
-    sizer : backtrader.Sizer
-        The one that the user has set.
-    """
+    """Refuse options whose whole point is the size of a position, which a sizer would overrule."""
     rivals = {f"{flag(slot)} {getattr(options, slot)}": part.sets_size for slot, part in options.parts.items()}
     rivals["--no-trade-band"] = options.no_trade_band not in (None, "none")
     for rival, is_in_use in rivals.items():

@@ -20,12 +20,6 @@ class FeedTerms:
 
     Parameters
     ----------
-    feed : backtrader feed
-        A `BarsFeed` also tells how its shares compare with those that were traded.
-    symbol : str
-        Its name in messages.
-    instrument : Instrument
-        Its costs and its contract.
     ties_up_cash : bool
         Whether a future's margin is taken out of the cash, as backtrader does.
 
@@ -92,13 +86,7 @@ class FeedTerms:
             self._latest = (self.feed.close[0], self._volume())
 
     def fillable(self, size: float) -> float:
-        """Return as much of an order as the current bar can fill.
-
-        Parameters
-        ----------
-        size : float
-            Negative for a sale.
-        """
+        """Return as much of an order as the current bar can fill."""
         if not self.instrument.needing_volume:
             return size
         if not self._is_checked:
@@ -107,13 +95,7 @@ class FeedTerms:
         return fillable(self.instrument, size, self._volume(), factor_of(self.feed))
 
     def impact(self, size: float) -> float:
-        """Return the fraction by which a fill on the current bar moves the price.
-
-        Parameters
-        ----------
-        size : float
-            That of the fill.
-        """
+        """Return the fraction by which a fill on the current bar moves the price."""
         return impact_of(self.instrument, size, self._liquidity.illiquidity)
 
     def _commission(self, size: float, price: float) -> float:
@@ -123,12 +105,6 @@ class FeedTerms:
         return commission_of(self.instrument, whole, price, factor_of(self.feed)) * abs(size / whole)
 
     def threshold(self, value: float) -> float:
-        """Return what a fill costs at the current close, as a fraction of its value.
-
-        Parameters
-        ----------
-        value : float
-            That of the fill.
-        """
+        """Return what a fill costs at the current close, as a fraction of its value."""
         factor = factor_of(self.feed)
         return threshold_of(self.instrument, value, self.feed.close[0], factor, self._liquidity.illiquidity)

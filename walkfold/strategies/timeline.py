@@ -16,11 +16,6 @@ from walkfold.utils.arrays import Floats, Ints, Rows
 class FeedLog:
     """Each bar of one feed, with the first valuation of the account that knew of it.
 
-    Parameters
-    ----------
-    feed : backtrader feed
-        It need not hold prices, or have a close.
-
     Attributes
     ----------
     close : float
@@ -36,13 +31,7 @@ class FeedLog:
         return self._count
 
     def update(self, valuation: int) -> None:
-        """Take in the feed's current bar, if it is new or is being replayed.
-
-        Parameters
-        ----------
-        valuation : int
-            The number of the valuation that is being made.
-        """
+        """Take in the feed's current bar, if it is new or is being replayed."""
         count = len(self._stamps)
         if count == self._count and not (count and self.feed.replaying):
             return
@@ -66,13 +55,7 @@ class FeedLog:
         return self._bars.columns()[name]
 
     def counts(self, valuations: int) -> Ints:
-        """Return how many bars had come by each valuation.
-
-        Parameters
-        ----------
-        valuations : int
-            How many there are.
-        """
+        """Return how many bars had come by each valuation."""
         return self.column("valuation").searchsorted(np.arange(valuations), "right")
 
     def latest(self, name: str, valuations: int) -> Floats:
@@ -82,8 +65,6 @@ class FeedLog:
         ----------
         name : str
             ``stamp`` or ``close``.
-        valuations : int
-            How many there are.
         """
         return np.asarray(np.r_[np.nan, self.column(name)][self.counts(valuations)])
 
@@ -95,15 +76,7 @@ class FeedLog:
 
 
 def latest_closes(logs: Sequence[FeedLog], times: pd.DatetimeIndex) -> Floats:
-    """Return each feed's latest close at each valuation, or NaN before it has begun and after it has ended.
-
-    Parameters
-    ----------
-    logs : sequence of FeedLog
-        Those of the feeds that the benchmark holds.
-    times : pandas.DatetimeIndex
-        The time of each valuation.
-    """
+    """Return each feed's latest close at each valuation, or NaN before it has begun and after it has ended."""
     instants = times.as_unit("ns").asi8
     last_bars = [instants[int(log.column("valuation")[-1])] for log in logs]
     columns = []
@@ -122,8 +95,6 @@ def valuation_times(logs: Sequence[FeedLog], valuations: int) -> pd.DatetimeInde
     ----------
     logs : sequence of FeedLog
         Those of the traded feeds, each with a bar. Unless one is intraday, a date counts once however it is stamped.
-    valuations : int
-        How many there are.
     """
     days = [wall_times(times_of(log.feed, log.column("stamp"))) // DAY for log in logs] if len(logs) > 1 else []
     if not days or any(np.any(np.diff(numbers) <= 0) for numbers in days):

@@ -16,15 +16,7 @@ from walkfold.trials.store import KEY_BYTES
 
 
 class Checkpoint:
-    """What a sweep has done so far, in this run or in one that was interrupted.
-
-    Parameters
-    ----------
-    plan : Plan
-        Says which sweep it is, and which batches run the user's code.
-    store : Store
-        Keeps the record.
-    """
+    """What a sweep has done so far, in this run or in one that was interrupted."""
 
     def __init__(self, plan: Plan, store: Store) -> None:
         self._store = store
@@ -36,53 +28,23 @@ class Checkpoint:
             self._earlier, self._earlier_scores = store.trials()
 
     def entries(self, batch: Batch) -> list[bytes | None]:
-        """Return the key of the entry that holds each cell's outcome, or None where it is yet to be computed.
-
-        Parameters
-        ----------
-        batch : Batch
-            One of the plan's.
-        """
+        """Return the key of the entry that holds each cell's outcome, or None where it is yet to be computed."""
         keys = map(self._recorded.get, batch.keys) if batch.runs_user_code else batch.keys
         return [key if key in self._finished else None for key in keys]
 
     def has_forecasts(self, batch: Batch) -> bool:
-        """Tell whether the store has forecasts that a batch may use.
-
-        Parameters
-        ----------
-        batch : Batch
-            One of the plan's.
-        """
+        """Tell whether the store has forecasts that a batch may use."""
         is_trusted = not batch.forecasts_with_user_code or _model_key(batch) in self._recorded
         return is_trusted and batch.model in self._store.forecasts
 
     def add_forecasts(self, batch: Batch, packed: bytes) -> None:
-        """Commit the forecasts of one model setting.
-
-        Parameters
-        ----------
-        batch : Batch
-            Any that uses them.
-        packed : bytes
-            As `pack` makes them.
-        """
+        """Commit the forecasts of one model setting."""
         self._store.forecasts.add(batch.model, packed)
         if batch.forecasts_with_user_code:
             self._record({_model_key(batch): _model_key(batch)})
 
     def add_cells(self, batch: Batch, keys: Sequence[bytes], scores: Scores) -> None:
-        """Commit finished cells. One that is computed again is a new trial only if its outcome is new.
-
-        Parameters
-        ----------
-        batch : Batch
-            The one that they belong to.
-        keys : sequence of bytes
-            Each cell's key.
-        scores : Scores
-            A line for each key.
-        """
+        """Commit finished cells. One that is computed again is a new trial only if its outcome is new."""
         if not batch.runs_user_code:
             self._store.add_cells(batch.market.fingerprint, keys, scores)
             self._finished.update(keys)

@@ -32,8 +32,6 @@ def choose(scores: Scores, times: pd.DatetimeIndex) -> dict[pd.Timestamp, int]:
     ----------
     scores : Scores
         A line for each cell to choose from. The choices are numbers of these lines.
-    times : pandas.DatetimeIndex
-        The bars that were scored.
     """
     past = ranking(scores.group_sums.cumsum(axis=1), scores.squares.cumsum(axis=1))
     ends = block_edges(len(times))[:: BLOCKS // GROUPS]
@@ -45,10 +43,6 @@ def walk_forward(plan: Plan, store: Store, choices: dict[pd.Timestamp, int]) -> 
 
     Parameters
     ----------
-    plan : Plan
-        Gives each cell's options and prices.
-    store : Store
-        Holds the forecasts of the chosen cells.
     choices : dict
         The cell to trade from each time on.
     """

@@ -43,8 +43,6 @@ class Grid:
         ----------
         fixed : mapping
             Options for every cell. An axis of the same name overrides one.
-        axes : mapping or None
-            The values to try, by option. None or empty is refused.
         samples : int or None
             How many cells to draw at random, by the fixed ``seed``. None takes them all.
         """
@@ -67,23 +65,11 @@ class Grid:
         return len(self.positions)
 
     def chosen(self, cell: int) -> dict[str, Any]:
-        """Return a cell's value on each axis.
-
-        Parameters
-        ----------
-        cell : int
-            Its row in `positions`.
-        """
+        """Return a cell's value on each axis."""
         return {name: values[i] for (name, values), i in zip(self.axes.items(), self.positions[cell], strict=True)}
 
     def options(self, cell: int) -> dict[str, Any]:
-        """Return a cell's options, less those that its model, signal, splitter or allocation has no use for.
-
-        Parameters
-        ----------
-        cell : int
-            Its row in `positions`.
-        """
+        """Return a cell's options, less those that its model, signal, splitter or allocation has no use for."""
         values = self.fixed | self.chosen(cell)
         for axis in [axis for axis in self.axes if axis.startswith(PARAM)]:
             name, value = axis.removeprefix(PARAM), values.pop(axis)

@@ -149,8 +149,6 @@ def compute(plan: Plan, store: Store, scheduler: Any = None, progress: Progress 
     ----------
     plan : Plan
         What to run. Its `errors` gain the cells that fail.
-    store : Store
-        Gets forecasts and cells as they finish.
     scheduler : str or distributed.Client, optional
         A Dask scheduler's address, or a client. By default, this machine's cores do the work.
     progress : callable, optional
@@ -193,19 +191,7 @@ def _trials(plan: Plan, runner: Runner, table: pd.DataFrame) -> Records:
 
 
 def conclude(plan: Plan, store: Store, cells: Cells, record: dict[str, Any]) -> Sweep:
-    """Backtest the best cell, test it for luck, and trade the cells that were best so far.
-
-    Parameters
-    ----------
-    plan : Plan
-        The plan that was computed.
-    store : Store
-        Holds its forecasts.
-    cells : Cells
-        What `compute` returned.
-    record : dict
-        The options that repeat the sweep, which become the outcome's `config`.
-    """
+    """Backtest the best cell, test it for luck, and trade the cells that were best so far."""
     sharpes = cells.table["sharpe"]
     winner = int(sharpes.idxmax() if sharpes.notna().any() else np.argmax(cells.lines >= 0))
     best = _rerun(plan, winner, cells.table["final_equity"][winner])

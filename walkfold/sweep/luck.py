@@ -66,12 +66,8 @@ def judge(
     ----------
     best : Result or None
         The best cell's backtest, or None if no cell traded.
-    scores : Scores
-        This sweep's distinct cells.
     held : numpy.ndarray
         The excess return of holding each of those cells' symbols, shape (n_cells, BLOCKS).
-    tally : Tally
-        All that has been tried on these prices.
     earlier : int
         How many of those trials are not in this sweep.
     bars : int

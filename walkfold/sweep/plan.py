@@ -155,25 +155,13 @@ class Plan:
         return {batch.market.fingerprint for batch in self.batches}
 
     def config_of(self, cell: int) -> Config:
-        """Return the options that repeat one cell as a backtest.
-
-        Parameters
-        ----------
-        cell : int
-            Its number in the grid.
-        """
+        """Return the options that repeat one cell as a backtest."""
         options = self.grid.options(cell)
         window = options.get("window") or (None if options.get("strategy") else self.shared.get("window"))
         return Config.parse(options | self.shared | {"window": window})
 
     def market_of(self, config: Config) -> MarketData:
-        """Return the prices that a cell trades, loading them once for all cells that read them alike.
-
-        Parameters
-        ----------
-        config : Config
-            The cell's options, from `config_of`.
-        """
+        """Return the prices that a cell trades, loading them once for all cells that read them alike."""
         reading = config.pick(DataOptions)
         data = reading.pop("data")
         if config.all_features != ():
@@ -184,13 +172,7 @@ class Plan:
         return self._markets[key]
 
     def trials_of(self, batch: Batch) -> Records:
-        """Return a record of `TRIAL` for each cell of a batch, as a single run with its options would have.
-
-        Parameters
-        ----------
-        batch : Batch
-            One of `batches`.
-        """
+        """Return a record of `TRIAL` for each cell of a batch, as a single run with its options would have."""
         config = self.config_of(batch.cells[0])
         trials = trials_of(config, batch.market, batch.settings)
         trials["asked_window"] = self.grid.options(batch.cells[0]).get("window") or 0

@@ -27,12 +27,6 @@ class Runner:
 
     Parameters
     ----------
-    plan : Plan
-        The batches to run.
-    store : Store
-        Says which cells are finished, and gets the rest as they finish.
-    workers : Cores
-        Where the tasks run.
     progress : callable or None
         Called with the number done and the number in all: first of model settings, then of cells.
 

@@ -51,24 +51,12 @@ class Scores(NamedTuple):
 
     @classmethod
     def blank(cls, count: int) -> "Scores":
-        """Return scores to fill in: NaN figures, and sums of zero.
-
-        Parameters
-        ----------
-        count : int
-            The number of lines.
-        """
+        """Return scores to fill in: NaN figures, and sums of zero."""
         blocks = (np.zeros((count, width), dtype=np.float32) for width in (BLOCKS, GROUPS))
         return cls(np.full((count, len(FIGURES)), np.nan), *blocks)
 
     def take(self, cells: Any) -> "Scores":
-        """Return some of the lines.
-
-        Parameters
-        ----------
-        cells : numpy.ndarray
-            Their numbers, in the order wanted.
-        """
+        """Return some of the lines."""
         return Scores(*(table[cells] for table in self))
 
     @property
@@ -88,13 +76,7 @@ def axis_column(name: str) -> str:
 
 
 def block_edges(bars: int) -> Ints:
-    """Return where each block starts among the scored bars, and their end. With few bars, some blocks are empty.
-
-    Parameters
-    ----------
-    bars : int
-        How many bars are scored.
-    """
+    """Return where each block starts among the scored bars, and their end. With few bars, some blocks are empty."""
     return np.arange(BLOCKS + 1) * bars // BLOCKS
 
 
@@ -152,21 +134,7 @@ class Stage:
     def of(
         cls, config: Config, market: MarketData, forecasts: Forecasts, scored: pd.DatetimeIndex, impact: bool
     ) -> "Stage":
-        """Line up forecasts with the bars that are scored.
-
-        Parameters
-        ----------
-        config : Config
-            The options that made the forecasts.
-        market : MarketData
-            The prices that they were made from, warm-up included.
-        forecasts : Forecasts
-            As `make_forecasts` returns them.
-        scored : pandas.DatetimeIndex
-            The bars on which every cell of the sweep is scored.
-        impact : bool
-            Whether any cell pays for impact.
-        """
+        """Line up forecasts with the bars that are scored."""
         from walkfold.portfolio.batch import SignalInputs
 
         inputs = SignalInputs.of(config, market, forecasts.by_symbol)
@@ -221,21 +189,7 @@ def _widened(settings: Records, shape: tuple[int, ...]) -> Records:
 
 
 def score_track(track: Track, config: Config, market: MarketData, scored: pd.DatetimeIndex) -> Scores:
-    """Score one cell that only backtrader can run.
-
-    Parameters
-    ----------
-    track : Track
-        Its run.
-    config : Config
-        The options of its batch.
-    market : MarketData
-        The prices that it traded.
-    settings : numpy.ndarray
-        Its one record of `TradingParams`.
-    scored : pandas.DatetimeIndex
-        The bars on which every cell of the sweep is scored.
-    """
+    """Score one cell that only backtrader can run."""
     start = scored[0] if config.strategy else first_traded(config, market)[0]
     growth = track.growth[max(market.times.searchsorted(start) - 1, 0) :]
     traded = np.array([growth]), np.array([track.orders])

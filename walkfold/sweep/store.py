@@ -39,13 +39,7 @@ def open_store(location: Location, bars: str, data: Collection[str]) -> Iterator
 
 
 def pack_scores(scores: Scores) -> list[bytes]:
-    """Return the figures, sums and squares as the store keeps them.
-
-    Parameters
-    ----------
-    scores : Scores
-        Those of any number of cells.
-    """
+    """Return the figures, sums and squares as the store keeps them."""
     return [table.astype(kind, copy=False).tobytes() for table, kind in zip(scores, _TYPES, strict=True)]
 
 
@@ -74,19 +68,7 @@ class _ForecastCache:
 
 
 class Store:
-    """The part of a store that is about some prices, scored on one stretch of bars.
-
-    Parameters
-    ----------
-    connection : sqlite3.Connection
-        To a database in the current format.
-    location : Location
-        Where it is.
-    bars : str
-        The digest of the scored times.
-    data : collection of str
-        The digests of the prices.
-    """
+    """The part of a store that is about some prices, scored on one stretch of bars."""
 
     def __init__(self, connection: sqlite3.Connection, location: Location, bars: str, data: Collection[str]) -> None:
         self._db, self._bars, self._data = connection, bars, data
@@ -94,33 +76,13 @@ class Store:
         self.forecasts = _ForecastCache(connection)
 
     def add_cells(self, data: str, keys: Sequence[bytes], scores: Scores) -> None:
-        """Commit finished cells.
-
-        Parameters
-        ----------
-        data : str
-            The digest of the prices that they traded.
-        keys : sequence of bytes
-            Each cell's 16-byte key.
-        scores : Scores
-            A line for each key.
-        """
+        """Commit finished cells."""
         tables = pack_scores(scores)
         with self._db:
             self._db.execute(ADD_CELLS, with_checksums([self._bars, data, b"".join(keys), *tables]))
 
     def add_failures(self, data: str, keys: Sequence[bytes], error: str) -> None:
-        """Commit cells that failed, so that they count as trials.
-
-        Parameters
-        ----------
-        data : str
-            The digest of the prices that they were to trade.
-        keys : sequence of bytes
-            Each cell's 16-byte key.
-        error : str
-            Why they failed.
-        """
+        """Commit cells that failed, so that they count as trials."""
         with self._db:
             self._db.executemany(ADD_FAILURE, ((self._bars, data, key, error) for key in keys))
 
@@ -129,8 +91,6 @@ class Store:
 
         Parameters
         ----------
-        sweep : str
-            The digest of its plan.
         entries : mapping
             The key under which each outcome is kept, by the key of the work.
         """
@@ -138,25 +98,13 @@ class Store:
         self.forecasts.add(f"{sweep} {hashlib.sha256(packed).hexdigest()}", packed)
 
     def progress(self, sweep: str) -> dict[bytes, bytes]:
-        """Return all that `add_progress` has noted, unless it is damaged.
-
-        Parameters
-        ----------
-        sweep : str
-            The digest of its plan.
-        """
+        """Return all that `add_progress` has noted, unless it is damaged."""
         rows = self._db.execute("SELECT * FROM forecasts WHERE model GLOB ?", [f"{sweep} *"])
         keys = split_keys(b"".join(packed for name, packed, crc in rows if checksum(name, packed) == crc))
         return dict(zip(keys[::2], keys[1::2], strict=True))
 
     def forget_progress(self, sweep: str) -> None:
-        """Mark a sweep as ended, so that there is nothing to resume.
-
-        Parameters
-        ----------
-        sweep : str
-            The digest of its plan.
-        """
+        """Mark a sweep as ended, so that there is nothing to resume."""
         with self._db:
             self._db.execute("DELETE FROM forecasts WHERE model GLOB ?", [f"{sweep} *"])
 
@@ -174,17 +122,7 @@ class Store:
         return lines, scores
 
     def count_trials(self, trials: Records, markets: Sequence[MarketData], first_scored: pd.Timestamp) -> Tally:
-        """Record the sweep's trials, and count them with all others on its prices.
-
-        Parameters
-        ----------
-        trials : numpy.ndarray
-            Records of `TRIAL`.
-        markets : sequence of MarketData
-            Those that its cells trade.
-        first_scored : pandas.Timestamp
-            The first bar whose return counts.
-        """
+        """Record the sweep's trials, and count them with all others on its prices."""
         return count_trials([(trials, None)], markets, first_scored, self._location, self._db)
 
     def _rows(self, more: str) -> Iterator[tuple[list[bytes], list[bytes]]]:

@@ -37,15 +37,7 @@ def _unpack_and_attempt(packed: bytes) -> Any:
 
 
 class Cores:
-    """Compiled work runs in threads. Python work runs here, or in processes if there is enough of it.
-
-    Parameters
-    ----------
-    code : Code
-        Packs work, with the user's code, for another process.
-    jobs : int
-        The most threads or processes to use.
-    """
+    """Compiled work runs in threads. Python work runs here, or in processes if there is enough of it."""
 
     def __init__(self, code: Code, jobs: int) -> None:
         self._code, self.jobs = code, jobs
@@ -117,10 +109,6 @@ def workers_for(scheduler: Any, code: Code, jobs: int) -> Iterator[Cores]:
     ----------
     scheduler : str, distributed.Client or None
         A Dask scheduler's address, or a client. None means this machine's cores.
-    code : Code
-        Packs work, with the user's code, for another process.
-    jobs : int
-        The most cores to use here. A cluster ignores it.
     """
     if scheduler is None:
         yield Cores(code, jobs)

@@ -49,10 +49,6 @@ def trials_of(config: Config, market: MarketData, settings: Records) -> Records:
 
     Parameters
     ----------
-    config : Config
-        The options that they share, as the user gave them.
-    market : MarketData
-        What they trade.
     settings : numpy.ndarray
         Their records of `SETTINGS`, shape (n_trials, n_symbols). The first symbol's stand for all.
     """
@@ -113,13 +109,7 @@ class Attempt:
 
 
 def version_of(markets: Sequence[MarketData]) -> str:
-    """Return the digest of the prices that an attempt uses. For one market it is that market's fingerprint.
-
-    Parameters
-    ----------
-    markets : sequence of MarketData
-        Those that it trades.
-    """
+    """Return the digest of the prices that an attempt uses. For one market it is that market's fingerprint."""
     digests = sorted({market.fingerprint for market in markets})
     return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 

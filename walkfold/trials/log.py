@@ -53,17 +53,7 @@ def forget_trials() -> None:
 
 
 def count_runs(runs: Sequence[tuple[Config, Record]], market: MarketData, location: Location) -> Tally:
-    """Record single runs as trials, and count all those on their prices.
-
-    Parameters
-    ----------
-    runs : sequence of tuple
-        Each one's options as they were given, and its outcome.
-    market : MarketData
-        What they traded.
-    location : Location
-        Says which store counts them, if any.
-    """
+    """Record single runs as trials, and count all those on their prices."""
     attempts = []
     for config, record in runs:
         trials = trials_of(config, market, as_records(config, market.symbols[:1])[None])
@@ -87,16 +77,10 @@ def count_trials(
 
     Parameters
     ----------
-    outcomes : sequence of tuple
-        The `trials` and `gains` of each new attempt.
-    markets : sequence of MarketData
-        What they traded.
     first_scored : pandas.Timestamp
         The first bar whose return counts. Attempts whose data ended before it never saw what is tested now.
     location : Location
         Says whether this process's earlier attempts count too.
-    store : sqlite3.Connection or None
-        The open store at that location.
     """
     histories = [PriceHistory(market) for market in {market.fingerprint: market for market in markets}.values()]
     samples = tuple(history.sample for history in histories)

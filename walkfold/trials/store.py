@@ -234,15 +234,7 @@ def _take_in(path: Path, store: sqlite3.Connection) -> None:
 
 
 def drop_damaged_cells(store: sqlite3.Connection, data: Collection[str]) -> None:
-    """Delete the cells that fail their checksum. Those whose keys are whole become failures, and so remain trials.
-
-    Parameters
-    ----------
-    store : sqlite3.Connection
-        From `open_file`.
-    data : collection of str
-        The digests of the prices whose cells are checked.
-    """
+    """Delete the cells that fail their checksum. Those whose keys are whole become failures, and so remain trials."""
     rowids = [rowid for rowid, owner in store.execute("SELECT rowid, data FROM cells") if owner in data]
     damaged = []
     for rowid in rowids:
@@ -262,52 +254,24 @@ def drop_damaged_cells(store: sqlite3.Connection, data: Collection[str]) -> None
 
 
 def split_keys(keys: bytes) -> list[bytes]:
-    """Return the cells' keys one by one.
-
-    Parameters
-    ----------
-    keys : bytes
-        As a row holds them.
-    """
+    """Return the cells' keys one by one."""
     return [keys[at : at + KEY_BYTES] for at in range(0, len(keys), KEY_BYTES)]
 
 
 def short_keys(keys: Sequence[bytes]) -> Any:
-    """Return the first eight bytes of each digest, as a number.
-
-    Parameters
-    ----------
-    keys : sequence of bytes
-        Each has eight bytes or more.
-    """
+    """Return the first eight bytes of each digest, as a number."""
     return np.frombuffer(b"".join(key[:8] for key in keys), "<u8")
 
 
 def cell_keys(store: sqlite3.Connection, digest: str) -> Any:
-    """Return the `short_keys` of all cells on some prices, finished or failed.
-
-    Parameters
-    ----------
-    store : sqlite3.Connection
-        From `open_file`.
-    digest : str
-        That of the prices.
-    """
+    """Return the `short_keys` of all cells on some prices, finished or failed."""
     query = "SELECT keys FROM cells WHERE data = ?1 UNION ALL SELECT key FROM failures WHERE data = ?1"
     rows = store.execute(query, [digest])
     return short_keys([key for [keys] in rows if isinstance(keys, bytes) for key in split_keys(keys)])
 
 
 def cell_sums(store: sqlite3.Connection, digest: str) -> Iterator[tuple[Any, Any]]:
-    """Yield, for each stretch of bars on some prices, the cells' `short_keys` and their returns summed by block.
-
-    Parameters
-    ----------
-    store : sqlite3.Connection
-        From `open_file`.
-    digest : str
-        That of the prices.
-    """
+    """Yield, for each stretch of bars on some prices, the cells' `short_keys` and their returns summed by block."""
     rows = store.execute("SELECT bars, keys, sums FROM cells WHERE data = ?", [digest])
     for parts in grouped((bars, (keys, sums)) for bars, keys, sums in rows).values():
         keys, sums = (b"".join(column) for column in zip(*parts, strict=True))

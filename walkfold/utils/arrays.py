@@ -35,35 +35,17 @@ EXACT_FLOATS = {"float_precision": "round_trip"} if tuple(map(int, pd.__version_
 
 
 def to_json(numbers: Sequence[float]) -> list[float | None]:
-    """Write each NaN as None, which JSON has a word for.
-
-    Parameters
-    ----------
-    numbers : sequence of float
-        All but the NaNs pass through as they are.
-    """
+    """Write each NaN as None, which JSON has a word for."""
     return [None if math.isnan(number) else number for number in numbers]
 
 
 def from_json(numbers: Sequence[float | None]) -> list[float]:
-    """Undo `to_json`.
-
-    Parameters
-    ----------
-    numbers : sequence of float or None
-        None stands for NaN.
-    """
+    """Undo `to_json`."""
     return [math.nan if number is None else number for number in numbers]
 
 
 def grouped(pairs: Iterable[tuple[Any, _Value]]) -> dict[Any, list[_Value]]:
-    """Collect the values that share a key, keeping the order of both.
-
-    Parameters
-    ----------
-    pairs : iterable of tuple
-        Each a hashable key and a value.
-    """
+    """Collect the values that share a key, keeping the order of both."""
     groups: dict[Any, list[_Value]] = {}
     for key, value in pairs:
         groups.setdefault(key, []).append(value)
@@ -104,13 +86,7 @@ class GrowingArray:
 
 
 class Rows:
-    """A growing table of floats at eight bytes a cell, for logs with a row per bar or fill.
-
-    Parameters
-    ----------
-    *names : str
-        A name for each column.
-    """
+    """A growing table of floats at eight bytes a cell, for logs with a row per bar or fill."""
 
     def __init__(self, *names: str) -> None:
         self._names = names
@@ -130,15 +106,7 @@ class Rows:
         self._cells.extend(row)
 
     def change_last(self, name: str, value: float) -> None:
-        """Change one cell of the last row.
-
-        Parameters
-        ----------
-        name : str
-            Its column.
-        value : float
-            What it is to hold.
-        """
+        """Change one cell of the last row."""
         self._cells[self._names.index(name) - len(self._names)] = value
 
     def drop_last(self) -> None:
@@ -160,11 +128,5 @@ class Rows:
 
 
 def objects(items: Sequence[Any]) -> NDArray[np.object_]:
-    """Return an array that holds each item as it is.
-
-    Parameters
-    ----------
-    items : sequence
-        Texts or any other objects.
-    """
+    """Return an array that holds each item as it is."""
     return np.fromiter(items, dtype=object, count=len(items))

@@ -25,15 +25,7 @@ def names_in(code: CodeType) -> set[str]:
 
 
 def write_checksums(folder: Path, names: Iterable[str]) -> None:
-    """Write the list of a folder's checksums, in place of any earlier one.
-
-    Parameters
-    ----------
-    folder : pathlib.Path
-        Holds the files, and gets the list.
-    names : iterable of str
-        The files to list. Those that do not exist are left out.
-    """
+    """Write the list of a folder's checksums, in place of any earlier one."""
     lines = [f"{_checksum(folder / name)}  {name}\n" for name in sorted(names) if (folder / name).is_file()]
     (folder / CHECKSUMS).write_bytes("".join(lines).encode())
 
@@ -53,13 +45,7 @@ def listed(folder: Path) -> dict[str, str]:
 
 
 def unchanged(folder: Path) -> set[str]:
-    """Return the names of the files that still have the checksum that was written for them.
-
-    Parameters
-    ----------
-    folder : pathlib.Path
-        Any folder. Only the files in its list of checksums are read.
-    """
+    """Return the names of the files that still have the checksum that was written for them."""
     checksums = listed(folder).items()
     return {name for name, old in checksums if (folder / name).is_file() and _checksum(folder / name) == old}
 

@@ -42,13 +42,7 @@ def current() -> Clock:
 
 @contextmanager
 def using(clock: Clock | None) -> Iterator[None]:
-    """Make a clock the current one within the block.
-
-    Parameters
-    ----------
-    clock : Clock or None
-        None means the real clock.
-    """
+    """Make a clock the current one within the block."""
     token = _CURRENT.set(clock)
     try:
         yield

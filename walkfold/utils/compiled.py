@@ -112,13 +112,7 @@ _kernels: dict[Any, Any] = {}
 
 
 def kernel_of(function: _Function) -> _Function:
-    """Return the one `kernel` of a function that Python also calls as it is.
-
-    Parameters
-    ----------
-    function : callable
-        A plain function.
-    """
+    """Return the one `kernel` of a function that Python also calls as it is."""
     if function not in _kernels:
         _kernels[function] = kernel(function)
     return cast(_Function, _kernels[function])
@@ -129,8 +123,6 @@ def helper(function: _Function, fastmath: Any = False) -> _Function:
 
     Parameters
     ----------
-    function : callable
-        In Numba's subset of Python.
     fastmath : bool or set of str
         The LLVM fast-math flags to allow, as ``njit`` takes them.
     """
@@ -150,24 +142,12 @@ def vector_helper(function: _Function) -> _Function:
 
 
 def fused_helper(function: _Function) -> _Function:
-    """Compile a helper that may fuse a multiply with an add, but keeps the order of its operations.
-
-    Parameters
-    ----------
-    function : callable
-        In Numba's subset of Python.
-    """
+    """Compile a helper that may fuse a multiply with an add, but keeps the order of its operations."""
     return helper(function, {"contract"})
 
 
 def inlined(function: _Function) -> _Function:
-    """Compile a helper as part of its only caller. Each level of calls is otherwise optimised over again.
-
-    Parameters
-    ----------
-    function : callable
-        In Numba's subset of Python.
-    """
+    """Compile a helper as part of its only caller. Each level of calls is otherwise optimised over again."""
     return cast(_Function, njit(error_model="numpy", inline="always")(function))
 
 

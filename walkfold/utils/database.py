@@ -90,30 +90,14 @@ def _tolerate_missing_pages(connection: sqlite3.Connection) -> None:
 
 
 def is_cut_short(connection: sqlite3.Connection, path: Path) -> bool:
-    """Tell whether a database has lost its last pages, or part of one.
-
-    Parameters
-    ----------
-    connection : sqlite3.Connection
-        From `open_database`.
-    path : pathlib.Path
-        Its file.
-    """
+    """Tell whether a database has lost its last pages, or part of one."""
     [lacks_pages] = connection.execute("PRAGMA writable_schema").fetchone()
     [page_bytes] = connection.execute("PRAGMA page_size").fetchone()
     return bool(lacks_pages or path.stat().st_size % page_bytes)
 
 
 def is_stump(path: Path, kind: Kind) -> bool:
-    """Tell whether a file is a database that was cut within its first page, and so holds nothing.
-
-    Parameters
-    ----------
-    path : pathlib.Path
-        It need not exist.
-    kind : Kind
-        What is left of the header must agree with it.
-    """
+    """Tell whether a file is a database that was cut within its first page, and so holds nothing."""
     with suppress(OSError):
         if path.is_file() and 0 < path.stat().st_size < _PAGE_BYTES:
             content = path.read_bytes()
@@ -139,8 +123,6 @@ def migrate(connection: sqlite3.Connection, kind: Kind) -> None:
     ----------
     connection : sqlite3.Connection
         Writable, and with no transaction open.
-    kind : Kind
-        Holds the migrations.
     """
     if _pending(connection, kind):
         with connection:
@@ -159,8 +141,6 @@ def up_to_date(connection: sqlite3.Connection, kind: Kind) -> Iterator[sqlite3.C
     ----------
     connection : sqlite3.Connection
         It is never written to.
-    kind : Kind
-        Holds the migrations.
     """
     if not _pending(connection, kind):
         yield connection
@@ -172,15 +152,7 @@ def up_to_date(connection: sqlite3.Connection, kind: Kind) -> Iterator[sqlite3.C
 
 
 def salvage(connection: sqlite3.Connection, copy: Path) -> bool:
-    """If the database's structure is damaged, rebuild it from its readable rows. Returns whether it was.
-
-    Parameters
-    ----------
-    connection : sqlite3.Connection
-        The database, which is rebuilt in place.
-    copy : pathlib.Path
-        Where the damaged database is kept.
-    """
+    """If the database's structure is damaged, rebuild it from its readable rows. Returns whether it was."""
     try:
         if connection.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]:
             return False
@@ -208,8 +180,6 @@ def readable_rows(connection: sqlite3.Connection, table: str, columns: str = "*"
 
     Parameters
     ----------
-    connection : sqlite3.Connection
-        A database that may be damaged.
     table : str
         The name of a table with rowids. It goes into the SQL unquoted.
     columns : str

@@ -48,8 +48,6 @@ def map_threads(work: Callable[[_Task], _Outcome], tasks: Sequence[_Task], jobs:
     ----------
     work : callable
         Takes one task. Threads help only if it releases the interpreter's lock.
-    tasks : sequence
-        The argument of each call.
     jobs : int
         The most threads to use. With one, or one task, the work is done in this thread.
     """
@@ -69,8 +67,6 @@ def run_tasks(
     ----------
     tasks : iterable of Task
         Each a label and work that takes no arguments.
-    count, jobs : int
-        How many tasks there are, and the most processes to use.
     pack : callable
         Makes work fit to travel, or returns None for work that must stay here.
 
@@ -113,10 +109,6 @@ def stream(tasks: Iterable[Task], jobs: int, backend: str, **settings: Any) -> I
     ----------
     tasks : iterable of Task
         It is read only a few tasks ahead, and perhaps from another thread.
-    jobs : int
-        How many tasks may run at once.
-    backend, **settings
-        As joblib's ``parallel_config`` takes them.
     """
     from joblib import Parallel, delayed, parallel_config
 

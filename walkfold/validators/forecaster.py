@@ -30,8 +30,6 @@ class Forecaster:
 
     Parameters
     ----------
-    options : ForecastOptions
-        The model and its validation.
     listings : sequence of Listing
         What is known of each symbol in advance. With all their times, the warm-up is settled at once.
     scorer : callable, optional

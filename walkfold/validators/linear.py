@@ -43,18 +43,10 @@ class Design:
 
     Parameters
     ----------
-    values : numpy.ndarray
-        The log returns.
-    span : int
-        How many of them a label adds up.
     known : numpy.ndarray
         The features at each close, the first included, with a column for each.
-    others : numpy.ndarray
-        The other symbols' returns beside each value.
     reach : int
         How far before the first value any term may look.
-    jobs : int
-        The cores to use.
     """
 
     def __init__(self, values: Floats, span: int, known: Floats, others: Floats, reach: int, jobs: int) -> None:
@@ -68,13 +60,7 @@ class Design:
         self._blocks: dict[bytes, Floats] = {}
 
     def terms(self, features: Features) -> list[Term]:
-        """List a model's terms, so that one with fewer lags has the first of them.
-
-        Parameters
-        ----------
-        features : Features
-            Its columns.
-        """
+        """List a model's terms, so that one with fewer lags has the first of them."""
         lags = range(1, features.cross_lags + 1)
         places = [(self._first_other + column, lag) for lag in lags for column in features.columns]
         places += [(_FIRST_KNOWN + column, 1) for column in range(len(features.known))]
@@ -87,10 +73,6 @@ class Design:
 
         Parameters
         ----------
-        term : Term
-            One of `terms`.
-        first : int
-            The number of that close.
         following : numpy.ndarray, optional
             Forecasts that stand in for the next value, to look a bar further. Other symbols then stand still.
         """
@@ -120,8 +102,6 @@ class Design:
 
         Parameters
         ----------
-        terms : sequence of Term
-            Those of the model.
         overlap : int
             How many more values before the end of a label its terms are read.
         starts, stops : numpy.ndarray
@@ -139,8 +119,6 @@ class Design:
 
         Parameters
         ----------
-        terms, overlap, starts
-            As for `fit`.
         folds : Folds
             Those of every window. They are not scattered.
         sizes : numpy.ndarray
@@ -179,16 +157,8 @@ def select(
 
     Parameters
     ----------
-    design : Design
-        The series.
-    selector : Selector
-        Gives the rule and the folds.
-    models : sequence
-        The terms of each candidate.
     overlap : int
         By how many values the labels of neighbouring rows overlap.
-    starts, stops : numpy.ndarray
-        The rows on which each window's candidates are compared.
     """
     if selector.rule.startswith("cv"):
         scores, errors = _cross_validated(design, selector, models, overlap, starts, stops)
@@ -248,12 +218,6 @@ def log_of(
     ----------
     windows : dict
         Their ``first``, ``last`` and ``reason``.
-    candidates : sequence of Candidate
-        Those that were scored.
-    selection : Selection
-        Their curves.
-    names : list of str
-        Those of the coefficients.
     betas : numpy.ndarray
         The coefficients, with a line for each refit.
     """

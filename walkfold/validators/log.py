@@ -35,13 +35,7 @@ class RefitLog:
 
     @classmethod
     def of(cls, refits: Sequence[Refit] = ()) -> "RefitLog":
-        """Lay some records out.
-
-        Parameters
-        ----------
-        refits : sequence of Refit
-            Oldest first.
-        """
+        """Lay some records out."""
         first, last = (np.array([getattr(refit, end) for refit in refits], np.int64) for end in ("first", "last"))
         scored = [(refit.curve, refit.choice) for refit in refits if refit.curve]
         distinct = {id(candidate): candidate for curve, _ in scored for candidate in curve.candidates}
@@ -70,26 +64,12 @@ class RefitLog:
 
     @classmethod
     def joined(cls, logs: Sequence["RefitLog"]) -> "RefitLog":
-        """Put the refits of several logs in order.
-
-        Parameters
-        ----------
-        logs : sequence of RefitLog
-            Parts of one walk.
-        """
+        """Put the refits of several logs in order."""
         return cls(*(merged([getattr(log, name) for log in logs], "last") for name in cls.__annotations__))
 
 
 def merged(parts: Sequence[Columns], key: str) -> dict[str, Any]:
-    """Join tables and sort them, keeping the order of equal keys.
-
-    Parameters
-    ----------
-    parts : sequence of mapping
-        Arrays by name, the same names in each.
-    key : str
-        The column to sort by.
-    """
+    """Join tables and sort them, keeping the order of equal keys."""
     parts = [part for part in parts if len(part[key])] or parts[:1]
     keys = np.concatenate([part[key] for part in parts])
     if len(parts) == 1 and np.all(keys[1:] >= keys[:-1]):
@@ -99,13 +79,7 @@ def merged(parts: Sequence[Columns], key: str) -> dict[str, Any]:
 
 
 def require_fitted(logs: Sequence[RefitLog]) -> None:
-    """Raise if there were refits, and all of them failed.
-
-    Parameters
-    ----------
-    logs : sequence of RefitLog
-        Those of all symbols.
-    """
+    """Raise if there were refits, and all of them failed."""
     errors = [log.refits["error"] for log in logs if len(log.refits["error"])]
     if errors and all(map(all, errors)):
         raise NeverFitted(f"Every refit failed. The first: {errors[0][0]}\nMend the model, or choose another.")

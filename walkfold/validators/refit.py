@@ -80,15 +80,7 @@ class Refit:
 
 
 class Refitter:
-    """Selection and fitting. A refit depends only on the sample that it is given.
-
-    Parameters
-    ----------
-    options : ForecastOptions
-        The model, and the rule and folds that choose among its candidates.
-    symbol : str
-        The name that `rebuild` gives a recorded window, which is saved without one.
-    """
+    """Selection and fitting. A refit depends only on the sample that it is given."""
 
     def __init__(self, options: ForecastOptions) -> None:
         self.predictor = make_predictor(options, Selector)
@@ -99,13 +91,7 @@ class Refitter:
         self.selector = Selector(options, self.predictor)
 
     def check(self, rows: int) -> None:
-        """Refuse options that cannot work on windows of some size.
-
-        Parameters
-        ----------
-        rows : int
-            How many rows of the first window every candidate can form.
-        """
+        """Refuse options that cannot work on windows of some size."""
         self.selector.check(self.predictor, rows)
 
     def refit(self, sample: Sample, reason: str, held: bool = False) -> tuple[Refit, Fit | None]:
@@ -113,12 +99,8 @@ class Refitter:
 
         Parameters
         ----------
-        sample : Sample
-            The window, after as many of its lags as there are.
         held : bool
             Whether orders fill at the next close, so that a model that cannot be iterated needs a second fit.
-        reason : str
-            Why the refit is made. It only goes into the record.
         """
         first, last = sample.offset + int(sample.rows[0]), sample.offset + int(sample.rows[-1])
         curve = None
@@ -147,17 +129,7 @@ class Refitter:
         return Refit(reason, first, last, curve, choice, score, coefficients), fit
 
     def rebuild(self, sample: Sample, position: int, held: bool) -> Fit:
-        """Fit an earlier choice again, with no selection.
-
-        Parameters
-        ----------
-        sample : Sample
-            Its recorded window.
-        position : int
-            Its place among the candidates.
-        held : bool
-            Whether it had a second fit.
-        """
+        """Fit an earlier choice again, with no selection."""
         return self._fit(self.predictor.settle(sample.complete()), sample, position, held)
 
     def _fit(self, predictor: Predictor, sample: Sample, position: int, held: bool) -> Fit:

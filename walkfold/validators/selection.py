@@ -91,15 +91,7 @@ def _dividing(folds_of: Callable[[int, int], Folds], sample: Sample) -> Folds:
 
 
 class Selector:
-    """Apply one selection rule to window after window.
-
-    Parameters
-    ----------
-    options : ForecastOptions
-        Those that count are `select`, `cv` and the splitter's own.
-    predictor : Predictor
-        Its lookback is what purged folds drop.
-    """
+    """Apply one selection rule to window after window."""
 
     def __init__(self, options: ForecastOptions, predictor: Predictor) -> None:
         self.rule, self._forward = options.select, Forward(options.folds)
@@ -107,13 +99,7 @@ class Selector:
         self._folds: dict[tuple[int, int], Folds] = {}
 
     def folds(self, rows: int, overlap: int) -> Folds:
-        """Return the folds of a dataset, which are kept for the next of the same shape.
-
-        Parameters
-        ----------
-        rows, overlap : int
-            Its length and its `overlap`.
-        """
+        """Return the folds of a dataset, which are kept for the next of the same shape."""
         if (rows, overlap) not in self._folds:
             # An expanding window never has the same size twice, so only the latest few are kept.
             self._folds = dict(list(self._folds.items())[-4:]) | {(rows, overlap): self._splitter.folds(rows, overlap)}
@@ -164,8 +150,6 @@ class Selector:
         ----------
         predictor : Predictor
             Already settled on the sample.
-        sample : Sample
-            The whole window.
         """
         candidates = predictor.candidates()
         sample = sample.with_lags(predictor.lookback)
@@ -185,13 +169,7 @@ class Selector:
         return curve
 
     def choose(self, curve: Curve) -> int | None:
-        """Return the position of the winner, or None if no candidate could be scored.
-
-        Parameters
-        ----------
-        curve : Curve
-            The scores of one window. Under ``cv-1se``, the simplest within a standard error of the lowest wins.
-        """
+        """Return the position of the winner, or None if no candidate could be scored."""
         winner = int(choose(self.rule, curve.scores, curve.errors))
         if winner >= 0:
             return winner
@@ -205,8 +183,6 @@ class Selector:
         ----------
         predictor : Predictor
             Already settled on the sample.
-        sample : Sample
-            The whole window.
         """
         return self.choose(self.score(predictor, sample))
 
@@ -217,10 +193,6 @@ class Selector:
         ----------
         predictor : Predictor
             Already settled on the sample.
-        sample : Sample
-            The rows to split.
-        candidate : Candidate
-            One of the predictor's.
         """
         folds = self._forward.folds(len(sample), sample.overlap)
         if not predictor.classifies:
@@ -239,10 +211,6 @@ class Selector:
         ----------
         predictor : Predictor
             One that is settled on the sample.
-        sample : Sample
-            A window with features.
-        candidate : Candidate
-            The one that was chosen.
         """
         sample = sample.with_lags(predictor.lookback)
         folds = _dividing(self._forward.folds, sample)

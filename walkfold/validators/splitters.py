@@ -59,8 +59,6 @@ class RowSplitter(ABC):
 
         Parameters
         ----------
-        X : Dataset or array
-            Only its length counts.
         y, groups
             Ignored. scikit-learn passes them.
         """
@@ -225,8 +223,6 @@ def make_splitter(options: ForecastOptions, lookback: int) -> RowSplitter:
 
     Parameters
     ----------
-    options : ForecastOptions
-        Besides `cv`, those that count are `folds`, `embargo`, `held_out` and `seed`.
     lookback : int
         The model's most lags, which purged folds drop on each side of a test block.
     """

@@ -61,19 +61,7 @@ class ForecastTables:
         logs: Mapping[str, RefitLog],
         times: Mapping[str, pd.DatetimeIndex],
     ) -> "ForecastTables":
-        """Build the tables, in the first symbol's time zone.
-
-        Parameters
-        ----------
-        options : ForecastOptions
-            They say which columns there are.
-        decisions : mapping
-            For each symbol, the columns of `DECISIONS`.
-        logs : mapping
-            The refits of each symbol that has a model of its own, or of the pool.
-        times : mapping
-            Each symbol's bar times, from its first bar on.
-        """
+        """Build the tables, in the first symbol's time zone."""
         instants = {symbol: index.as_unit("ns").asi8 for symbol, index in times.items()}
         zone = next(iter(times.values())).tz
         has_probability = any(np.isfinite(log["probability"]).any() for log in decisions.values())

@@ -18,13 +18,7 @@ _SIGN_CHANGES = 0.1
 
 
 def clean(quotes: Quotes) -> tuple[Bars | None, list[Finding]]:
-    """Return a symbol's bars, or None if it has none between the dates, and what was odd in its rows.
-
-    Parameters
-    ----------
-    quotes : Quotes
-        The symbol's rows, in any order.
-    """
+    """Return a symbol's bars, or None if it has none between the dates, and what was odd in its rows."""
     rows = rows_wanted(quotes)
     if "problem" in rows and (bad := rows[rows["problem"].notna()]).size:
         raise DataError(
@@ -61,13 +55,7 @@ def clean(quotes: Quotes) -> tuple[Bars | None, list[Finding]]:
 
 
 def rows_wanted(quotes: Quotes) -> pd.DataFrame:
-    """Return the rows between `since` and `until`, but for those of `drop`, in the zone of `tz`.
-
-    Parameters
-    ----------
-    quotes : Quotes
-        Their own options apply.
-    """
+    """Return the rows between `since` and `until`, but for those of `drop`, in the zone of `tz`."""
     rows, options = quotes.rows, quotes.options
     if options.tz:
         rows = rows.assign(time=_localised(quotes, options.tz)).drop(columns="written", errors="ignore")

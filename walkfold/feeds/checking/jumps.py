@@ -80,34 +80,16 @@ class Jump:
         return f"{more:.0f}:{fewer}" if self.after < self.before else f"{fewer}:{more:.0f}"
 
     def key(self, several: bool) -> str:
-        """Return how --splits names the day.
-
-        Parameters
-        ----------
-        several : bool
-            Whether the data has several symbols, so that this one must be named.
-        """
+        """Return how --splits names the day."""
         return f"{self.symbol}@{self.date}" if several else self.date
 
     def dropping(self, several: bool) -> str:
-        """Return the option that leaves a spike's bars out.
-
-        Parameters
-        ----------
-        several : bool
-            Whether the data has several symbols, so that this one must be named.
-        """
+        """Return the option that leaves a spike's bars out."""
         owner = f"{self.symbol}@" if several else ""
         return "--drop " + ",".join(owner + moment for moment in self.doubtful)
 
     def finding(self, several: bool) -> Finding:
-        """Describe the jump, with the ways to settle it.
-
-        Parameters
-        ----------
-        several : bool
-            Whether the data has several symbols, so that the advice must name this one.
-        """
+        """Describe the jump, with the ways to settle it."""
         key, cause = self.key(several), _CAUSES[self.kind].format(self.ratio)
         split = f"--splits {key}={self.ratio}"
         if_real = f"If the move is real, pass --splits {key}=1."
@@ -126,15 +108,7 @@ class Jump:
 
 
 def explain(jumps: Sequence[Jump], several: bool) -> str:
-    """Write the message of a run that stops at these jumps.
-
-    Parameters
-    ----------
-    jumps : sequence of Jump
-        At least one. Several are listed a line each.
-    several : bool
-        Whether the data has several symbols, so that the advice must name them.
-    """
+    """Write the message of a run that stops at these jumps."""
     if len(jumps) == 1:
         return f"{jumps[0].symbol}: {jumps[0].finding(several).message}"
     lines = [f"{len(jumps):,} jumps may not be real moves:"]
@@ -154,8 +128,6 @@ def find_jumps(bars: Bars, adjustment: Adjustment, splits: Splits, least_spike: 
 
     Parameters
     ----------
-    bars : Bars
-        With the declared splits applied already.
     adjustment : Adjustment
         The more that is known, the fewer jumps are suspect.
     splits : mapping
@@ -213,13 +185,7 @@ def _long_wicks(bars: Bars, splits: Splits) -> list[Jump]:
 
 
 def wick_sizes(bars: Bars) -> tuple[Floats, Floats]:
-    """Return the factors by which each high lies above its bar's open and close, and each low below them.
-
-    Parameters
-    ----------
-    bars : Bars
-        A missing high or low gives NaN.
-    """
+    """Return the factors by which each high lies above its bar's open and close, and each low below them."""
     return bars.high / np.fmax(bars.open, bars.close), np.fmin(bars.open, bars.close) / bars.low
 
 
@@ -235,12 +201,8 @@ def near_declared(bars: Bars, bar: int, back: int, splits: Splits) -> bool:
 
     Parameters
     ----------
-    bars : Bars
-        With the declared splits applied already.
     bar, back : int
         The positions at which the spike begins and at which it is undone. Both count as within it.
-    splits : mapping
-        The declared ones.
     """
     return any(bar <= first <= back for first in first_bars(bars, splits).values())
 
@@ -272,13 +234,7 @@ def _may_be_split(bars: Bars, bar: int, after: float, adjustment: Adjustment) ->
 
 
 def factor_between(first: Floats | float, second: Floats | float) -> Floats:
-    """Return the larger price over the smaller, so that a halving and a doubling are both 2.
-
-    Parameters
-    ----------
-    first, second : float or numpy.ndarray
-        Positive prices, in either order. NaN gives NaN.
-    """
+    """Return the larger price over the smaller, so that a halving and a doubling are both 2."""
     return np.maximum(first / second, second / first)
 
 
@@ -289,8 +245,6 @@ def is_huge(closes: Floats, bar: int, size: float) -> bool:
 
     Parameters
     ----------
-    closes : numpy.ndarray
-        One symbol's, oldest first.
     bar : int
         The position of the bar that moved. Up to `RECENT_BARS` returns before it count.
     size : float
@@ -303,17 +257,7 @@ def is_huge(closes: Floats, bar: int, size: float) -> bool:
 
 
 def end_of_spike(closes: Floats, bar: int, least: float) -> int | None:
-    """Return the bar at which a huge move is undone at once, if that is within three bars.
-
-    Parameters
-    ----------
-    closes : numpy.ndarray
-        One symbol's, oldest first.
-    bar : int
-        The position of the close that moved, at least 1.
-    least : float
-        The smallest factor that counts.
-    """
+    """Return the bar at which a huge move is undone at once, if that is within three bars."""
     before = closes[bar - 1]
     size = float(factor_between(before, closes[bar]))
     if size < least:

@@ -42,8 +42,6 @@ def first_bars(bars: Bars, splits: Splits) -> dict[int, int]:
     ----------
     bars : Bars
         One symbol's. A split after the last of them gets the position past the end.
-    splits : mapping
-        Ratios by day, as `declared_for` returns them. Those of 1 are left out.
     """
     real = {day: ratio for day, ratio in splits.items() if ratio != 1}
     if not real:
@@ -89,8 +87,6 @@ def apply_splits(bars: Bars, splits: Splits) -> Bars:
     ----------
     bars : Bars
         Not yet adjusted for these splits. Their raw close and volume stay as they are.
-    splits : mapping
-        Ratios by day, as `declared_for` returns them.
     """
     firsts = first_bars(bars, splits)
     if not firsts:
@@ -114,10 +110,6 @@ def allowed_for(bars: Bars, splits: Splits, covered: Bools) -> list[int]:
 
     Parameters
     ----------
-    bars : Bars
-        Before the splits are applied.
-    splits : mapping
-        Ratios by day, as `declared_for` returns them.
     covered : numpy.ndarray
         Marks the bars for which the source has an adjustment. That decides for splits too small to show in the closes.
     """
@@ -134,15 +126,7 @@ def allowed_for(bars: Bars, splits: Splits, covered: Bools) -> list[int]:
 
 
 def vouched_for(bars: Bars, splits: Splits) -> Bools:
-    """Mark the bars of the days that were declared with a ratio of 1.
-
-    Parameters
-    ----------
-    bars : Bars
-        Their days are those of the source's own clock.
-    splits : mapping
-        Ratios by day, as `declared_for` returns them.
-    """
+    """Mark the bars of the days that were declared with a ratio of 1."""
     days = [day // DAY for day, ratio in splits.items() if ratio == 1]
     if not days:
         return np.zeros(len(bars), dtype=bool)
@@ -177,12 +161,6 @@ def split_volume(bars: Bars) -> tuple[Floats, Floats]:
 
 
 def adjusted_volume(bars: Bars) -> Floats:
-    """Return volume in the units in which an account counts its positions: shares at the adjusted price.
-
-    Parameters
-    ----------
-    bars : Bars
-        The result is NaN where their volume is unknown.
-    """
+    """Return volume in the units in which an account counts its positions: shares at the adjusted price."""
     volume, per_share = split_volume(bars)
     return volume / bars.factor / per_share

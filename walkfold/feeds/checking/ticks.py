@@ -30,15 +30,7 @@ _APART = 1.03
 
 
 def without_bad_ticks(bars: Bars, splits: Splits) -> tuple[Bars, list[Finding]]:
-    """Skip each bar whose close is bad, and blank each open, high and low that is.
-
-    Parameters
-    ----------
-    bars : Bars
-        With the declared splits applied already.
-    splits : mapping
-        The declared ones. A day with a ratio of 1 is left as it is.
-    """
+    """Skip each bar whose close is bad, and blank each open, high and low that is."""
     findings = []
     bad = _stray_closes(bars) | _contradicted_spikes(bars, splits)
     bad &= ~vouched_for(bars, splits)

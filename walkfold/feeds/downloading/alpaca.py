@@ -23,13 +23,7 @@ _ZONE = "America/New_York"
 
 
 def alpaca_name(symbol: str) -> str:
-    """Return Alpaca's name for a stock, which writes a class of shares as BRK.B where Yahoo has BRK-B.
-
-    Parameters
-    ----------
-    symbol : str
-        Anything that cannot be a US stock's ticker is refused.
-    """
+    """Return Alpaca's name for a stock, which writes a class of shares as BRK.B where Yahoo has BRK-B."""
     name = re.sub(r"[-/ ](?=[A-Z]$)", ".", symbol.upper())
     if not re.fullmatch(r"[A-Z][A-Z0-9.]{0,14}", name):
         raise ConfigError(
@@ -44,8 +38,6 @@ def fetch(tickers: Sequence[str], interval: str, since: str | None, until: str |
 
     Parameters
     ----------
-    tickers : sequence of str
-        US stocks.
     interval : str
         The length of a bar, from ``1m`` to ``1d``.
     since : str or None

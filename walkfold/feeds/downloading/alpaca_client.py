@@ -27,8 +27,6 @@ class Refused(DataError):
 
     Parameters
     ----------
-    status : int
-        The HTTP status of the reply.
     message : str
         The start of its body, with the keys taken out.
     """
@@ -73,27 +71,11 @@ class Client:
         self._http.close()
 
     def request(self, method: str, path: str, **parts: Any) -> Any:
-        """Make a request that is safe to repeat. Returns the decoded JSON, or None for an empty reply.
-
-        Parameters
-        ----------
-        method, path : str
-            The HTTP method, and the path on the service's host.
-        **parts
-            As httpx's ``request`` takes them, such as ``params``.
-        """
+        """Make a request that is safe to repeat. Returns the decoded JSON, or None for an empty reply."""
         return _retried(lambda: self._once(method, path, **parts))
 
     def pages(self, path: str, params: dict[str, Any]) -> Iterator[Any]:
-        """Yield each page of a long answer, as decoded JSON.
-
-        Parameters
-        ----------
-        path : str
-            The path to GET on the service's host.
-        params : dict
-            The query, to which each page's token is added.
-        """
+        """Yield each page of a long answer, as decoded JSON."""
         tokens: list[str] = []
         while True:
             page = self.request("GET", path, params=params | ({"page_token": tokens[-1]} if tokens else {}))
@@ -105,23 +87,11 @@ class Client:
             tokens.append(token)
 
     def find_order(self, client_id: str) -> Any:
-        """Return an order as Alpaca has it, or None if it has none.
-
-        Parameters
-        ----------
-        client_id : str
-            The ``client_order_id`` that it was sent with.
-        """
+        """Return an order as Alpaca has it, or None if it has none."""
         return self._found("/v2/orders:by_client_order_id", params={"client_order_id": client_id})
 
     def find_asset(self, name: str) -> Any:
-        """Return an asset as Alpaca has it, or None if it has none.
-
-        Parameters
-        ----------
-        name : str
-            Alpaca's symbol for it.
-        """
+        """Return an asset as Alpaca has it, or None if it has none."""
         return self._found(f"/v2/assets/{quote(name, safe='')}")
 
     def _found(self, path: str, **parts: Any) -> Any:

@@ -43,13 +43,7 @@ _Span = tuple[int, int]
 
 
 class Exchange:
-    """One exchange, which is given no keys.
-
-    Parameters
-    ----------
-    name : str
-        Its id in ccxt, such as ``binance``.
-    """
+    """One exchange, which is given no keys."""
 
     def __init__(self, name: str) -> None:
         try:
@@ -69,10 +63,6 @@ class Exchange:
 
         Parameters
         ----------
-        pair : str
-            As ccxt writes it, such as ``BTC/USDT``.
-        interval : str
-            The length of a bar, from ``1m`` to ``1mo``.
         since, until : str or None
             ISO dates or times, beyond which little is fetched. No bars are cut.
         """

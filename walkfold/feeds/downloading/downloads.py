@@ -70,38 +70,18 @@ def renamed(new_tickers: Mapping[str, str]) -> Iterator[None]:
 
 
 def new_ticker(ticker: str) -> str | None:
-    """Return the ticker that has replaced another within `renamed`, if any has.
-
-    Parameters
-    ----------
-    ticker : str
-        As the user wrote it, in capitals.
-    """
+    """Return the ticker that has replaced another within `renamed`, if any has."""
     return _NEW_TICKERS.get({}).get(ticker)
 
 
 def cache_file(vendor: str, name: str) -> Path:
-    """Return where a download is kept.
-
-    Parameters
-    ----------
-    vendor : str
-        The source.
-    name : str
-        What was downloaded. It may hold any character.
-    """
+    """Return where a download is kept."""
     folder = Path(os.environ.get("WALKFOLD_CACHE") or user_cache_path("walkfold"))
     return folder / vendor / f"{quote(name, safe='@')}.parquet"
 
 
 def read_cache(file: Path) -> pd.DataFrame | None:
-    """Return a cached frame with its ``attrs``, or None if it is missing, damaged or of another format.
-
-    Parameters
-    ----------
-    file : Path
-        As `cache_file` names it.
-    """
+    """Return a cached frame with its ``attrs``, or None if it is missing, damaged or of another format."""
     try:
         frame = pd.read_parquet(file)
     except (OSError, ValueError):
@@ -116,8 +96,6 @@ def write_cache(frame: pd.DataFrame, file: Path) -> None:
     ----------
     frame : pandas.DataFrame
         Its ``attrs`` are kept too.
-    file : Path
-        As `cache_file` names it.
     """
     frame.attrs["format"] = _CACHE_FORMAT
     try:

@@ -94,13 +94,7 @@ class Pager:
                 since = max(since, int(min(ahead, default=stop - 2 * DAY_MS)))
 
     def times(self, start: int, stop: int) -> Floats:
-        """Return the times of the candles that `pages` yields.
-
-        Parameters
-        ----------
-        start, stop : int
-            As for `pages`.
-        """
+        """Return the times of the candles that `pages` yields."""
         return np.concatenate([[], *(page[:, 0] for page in self.pages(start, stop))])
 
     def _first_served(self, since: int, limit: int) -> tuple[int, Floats]:
@@ -139,11 +133,5 @@ class Pager:
 
 
 def show_ms(time: float) -> str:
-    """Write a time for people.
-
-    Parameters
-    ----------
-    time : float
-        UTC milliseconds.
-    """
+    """Write a time for people."""
     return show_time(int(time) * 10**6)

@@ -41,10 +41,6 @@ def fetch(ticker: str, interval: str, until: str | None, afresh: bool = False) -
 
     Parameters
     ----------
-    ticker : str
-        As Yahoo writes it, such as ``SPY`` or ``^GSPC``.
-    interval : str
-        The length of a bar, from ``1m`` to ``3mo``.
     until : str or None
         An ISO date or time. A cached copy that goes past it serves however old it is. No bars are cut.
     afresh : bool

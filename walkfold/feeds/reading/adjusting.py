@@ -31,11 +31,6 @@ def with_adjusted_close(quotes: Quotes) -> tuple[Quotes, list[Finding]]:
 
     Each source gives steps: by how much a holder's wealth grows beyond the price, from one bar to the next. A total
     return overrules the others, since it holds them all.
-
-    Parameters
-    ----------
-    quotes : Quotes
-        Returned as they are if they have an adjusted close, or nothing to make one from.
     """
     rows = quotes.rows
     if quotes.has_adjusted_close or "close" not in rows or not _ROLES & set(rows):

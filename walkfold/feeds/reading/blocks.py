@@ -25,8 +25,6 @@ def blocks_of(table: Table, named: Mapping[str, str]) -> list[tuple[Table, Named
 
     Parameters
     ----------
-    table : Table
-        As it was found.
     named : mapping
         The `columns` option. It picks the blocks that have all of its columns.
     """

@@ -73,8 +73,6 @@ def find_columns(table: Table, given: Mapping[str, str], untraded: bool = False)
 
     Parameters
     ----------
-    table : Table
-        Only its header and sample are looked at.
     given : mapping
         The `columns` option: for some roles, a column's name or its number from 1.
     untraded : bool
@@ -100,8 +98,6 @@ def find_returns(table: Table, given: Mapping[str, str]) -> Columns:
 
     Parameters
     ----------
-    table : Table
-        Only its header and sample are looked at.
     given : mapping
         The `columns` option, in which the close stands for the return.
     """
@@ -141,8 +137,6 @@ def extra_columns(table: Table, columns: Columns) -> dict[str, int]:
     ----------
     table : Table
         One without a header, or with several symbols side by side, has none.
-    columns : Columns
-        Its columns that have roles.
     """
     if not table.header or len(columns.series) > 1:
         return {}
@@ -152,15 +146,7 @@ def extra_columns(table: Table, columns: Columns) -> dict[str, int]:
 
 
 def numeric_columns(table: Table, columns: Columns) -> dict[str, int]:
-    """Return, by name, the positions of the columns that hold numbers and have a heading of their own.
-
-    Parameters
-    ----------
-    table : Table
-        Only its header and sample are looked at.
-    columns : Columns
-        Its dates and symbols are left out.
-    """
+    """Return, by name, the positions of the columns that hold numbers and have a heading of their own."""
     names = [name.strip() for name in table.names[: table.width]]
     counts = Counter(names)
     return {

@@ -39,8 +39,6 @@ def read_path(path: Path, options: DataOptions) -> Iterator[Table | NoTable]:
     ----------
     path : pathlib.Path
         A file, pipe or folder. A folder's subfolders, and walkfold's own results in it, are passed over.
-    options : DataOptions
-        Its `encoding` and `sheet` apply, and whether the source is `growing`.
     """
     budget = Budget(str(path))
     try:

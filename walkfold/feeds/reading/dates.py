@@ -93,13 +93,7 @@ def _unaccented(word: str) -> str:
 
 @cache
 def month_of(word: str) -> int | None:
-    """Return the month that a name or its beginning stands for, in any known language.
-
-    Parameters
-    ----------
-    word : str
-        Any other word gives None.
-    """
+    """Return the month that a name or its beginning stands for, in any known language."""
     start = _unaccented(word)
     found = {n for n, names in enumerate(_MONTHS, 1) for name in names.split() if _unaccented(name).startswith(start)}
     return found.pop() if len(found) == 1 else None
@@ -236,13 +230,7 @@ class Stamps(NamedTuple):
 
 @lru_cache(maxsize=1 << 12)
 def looks_like_time(cell: str) -> bool:
-    """Tell whether a cell could be a date, with or without a time, or an epoch.
-
-    Parameters
-    ----------
-    cell : str
-        White space around it is ignored.
-    """
+    """Tell whether a cell could be a date, with or without a time, or an epoch."""
     cell = cell.strip()
     if re.fullmatch(r"-?\d{9,19}(\.0+)?", cell):
         return True
@@ -251,13 +239,7 @@ def looks_like_time(cell: str) -> bool:
 
 
 def looks_like_month(cell: str) -> bool:
-    """Tell whether a number could be a year and a month, as 202103 and 2021.03 are.
-
-    Parameters
-    ----------
-    cell : str
-        A table's cell.
-    """
+    """Tell whether a number could be a year and a month, as 202103 and 2021.03 are."""
     return re.fullmatch(r"(1[89]|20)\d\d([.,]\d\d?|(0[1-9]|1[0-2])(\.0)?)", cell) is not None
 
 
@@ -277,10 +259,6 @@ def parse_times(dates: pd.Series, clocks: pd.Series | None, form: str | None) ->
 
     Parameters
     ----------
-    dates : pandas.Series
-        Text, numbers or typed times.
-    clocks : pandas.Series or None
-        The times of day, where they have a column of their own.
     form : str or None
         A key of `ORDERS` or a strptime pattern. With None, the dates must show their own form.
     """

@@ -17,11 +17,6 @@ def with_payout(quotes: Quotes) -> tuple[Quotes, list[Finding]]:
     """Add a bar at the last close times one plus the delisting return, so that positions are settled at that price.
 
     The return stands under DLRET or, in the newer format, as that of a last row without a price.
-
-    Parameters
-    ----------
-    quotes : Quotes
-        Returned as they are if they state none.
     """
     if "close" not in quotes.rows or not {"delisting_return", "total_return"} & set(quotes.rows):
         return quotes, []

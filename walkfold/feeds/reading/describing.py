@@ -17,17 +17,7 @@ _MOST_NAMED = 30
 
 
 def column_facts(table: Table, columns: Columns, extra: Mapping[str, int]) -> dict[str, str]:
-    """List the columns that have a role, those that are kept for features, and those that are not used.
-
-    Parameters
-    ----------
-    table : Table
-        Gives their headings.
-    columns : Columns
-        Their roles.
-    extra : mapping
-        The positions of those that are kept for features.
-    """
+    """List the columns that have a role, those that are kept for features, and those that are not used."""
 
     def heading(position: int) -> str:
         return table.names[position].strip() or str(position + 1)
@@ -55,8 +45,6 @@ def unused_events(table: Table, columns: Columns) -> Iterator[Finding]:
 
     Parameters
     ----------
-    table : Table
-        Gives their headings.
     columns : Columns
         Their roles. An adjusted close or a total return accounts for all of them.
     """

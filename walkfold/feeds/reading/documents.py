@@ -19,13 +19,7 @@ _WIDEST_CANDLE = 12
 
 
 def is_json(head: bytes) -> bool:
-    """Tell whether a file begins as JSON with bars in it does, in any Unicode encoding.
-
-    Parameters
-    ----------
-    head : bytes
-        Its first few hundred bytes.
-    """
+    """Tell whether a file begins as JSON with bars in it does, in any Unicode encoding."""
     return re.match(rb'[\s\xbb\xbf\xef\xfe\xff]*(\{\s*["}]|\[\s*[][{])', head.replace(b"\0", b"")) is not None
 
 
@@ -36,8 +30,6 @@ def read_json(content: bytes, name: str, symbol: str, encoding: str | None) -> l
     ----------
     content : bytes
         One document, or one record on each line.
-    name, symbol : str
-        What messages call the file, and the symbol of a lone table.
     encoding : str or None
         The `encoding` option. Without it, the text is Unicode, as the standard has it.
     """

@@ -42,17 +42,7 @@ class Guess(NamedTuple):
 
 
 def numbers_of(table: Table, positions: Iterable[int], date: int, time: int | None, symbol: int | None) -> Numbers:
-    """Return the columns of a table's sample that hold numbers, in the rows of its first symbol.
-
-    Parameters
-    ----------
-    table : Table
-        Only its sample is looked at.
-    positions : iterable of int
-        The columns wanted.
-    date, time, symbol : int or None
-        The positions of those columns.
-    """
+    """Return the columns of a table's sample that hold numbers, in the rows of its first symbol."""
     rows = [row for row in table.sample if symbol is None or row[symbol] == table.sample[0][symbol]]
 
     def column(position: int) -> pd.Series:
@@ -74,13 +64,7 @@ def _is_newest_first(dates: pd.Series, clocks: pd.Series | None) -> bool:
 
 
 def why_no_price(values: Floats) -> str | None:
-    """Say what shows that a column is no price, if anything does.
-
-    Parameters
-    ----------
-    values : numpy.ndarray
-        The column, with NaN for a gap.
-    """
+    """Say what shows that a column is no price, if anything does."""
     values = values[np.isfinite(values)]
     if len(values) < 3:
         return None
@@ -97,13 +81,7 @@ def why_no_price(values: Floats) -> str | None:
 
 
 def is_volume(values: Floats) -> bool:
-    """Tell whether a column jumps about as no price does.
-
-    Parameters
-    ----------
-    values : numpy.ndarray
-        The column, with NaN for a gap.
-    """
+    """Tell whether a column jumps about as no price does."""
     values = values[np.isfinite(values)]
     return bool(len(values) >= _FEWEST_ROWS and values.min() >= 0 and _typical_move(values) > 0.15)
 
@@ -115,13 +93,7 @@ def _typical_move(values: Floats) -> float:
 
 
 def without_header(columns: Numbers) -> Roles:
-    """Assign the columns of a table without a header: closes alone, or a whole bar and what stands beside it.
-
-    Parameters
-    ----------
-    columns : dict
-        As `numbers_of` gives them.
-    """
+    """Assign the columns of a table without a header: closes alone, or a whole bar and what stands beside it."""
     order = list(columns)
     if len(order) == 2 and _is_jumpier(columns[order[1]], columns[order[0]]):
         return {"close": order[0], "volume": order[1]}
@@ -164,13 +136,7 @@ def _overnight(open_: Floats, close: Floats) -> float:
 
 
 def hidden_bar(columns: Numbers) -> Guess | None:
-    """Find one symbol's bar among headed columns in any order, or None if they look like separate series.
-
-    Parameters
-    ----------
-    columns : dict
-        As `numbers_of` gives them.
-    """
+    """Find one symbol's bar among headed columns in any order, or None if they look like separate series."""
     prices: Numbers = {}
     for position, values in columns.items():
         is_copy = any(np.array_equal(values, other, equal_nan=True) for other in prices.values())
@@ -202,13 +168,7 @@ def hidden_bar(columns: Numbers) -> Guess | None:
 
 
 def repeats_previous(values: Floats, close: Floats) -> bool:
-    """Tell whether a column is another one a row later, as a previous close is.
-
-    Parameters
-    ----------
-    values, close : numpy.ndarray
-        The two columns, oldest first.
-    """
+    """Tell whether a column is another one a row later, as a previous close is."""
     return bool(len(values) >= _FEWEST_ROWS and np.mean(values[1:] == close[:-1]) > 0.9 > np.mean(values == close))
 
 
@@ -262,13 +222,7 @@ def _is_near(values: Floats, close: Floats, any_unit: bool = False) -> bool:
 
 
 def lone_close(columns: Numbers) -> Roles:
-    """Return the roles of a close beside its open, its volume or both, or none if the columns are anything else.
-
-    Parameters
-    ----------
-    columns : dict
-        As `numbers_of` gives them.
-    """
+    """Return the roles of a close beside its open, its volume or both, or none if the columns are anything else."""
     volumes = [i for i, values in columns.items() if is_volume(values)]
     prices = [i for i, values in columns.items() if _typical_move(values) < 0.05 and not why_no_price(values)]
     if len(volumes) > 1 or len(prices) + len(volumes) < len(columns):

@@ -13,15 +13,7 @@ from walkfold.feeds.reading.table import NoTable, Table
 
 
 def find_labels(table: Table, chosen: Mapping[str, int]) -> tuple[tuple[int, ...], int | None, int | None, int | None]:
-    """Return the positions of the dates, the times of day, the symbols and their identifiers, as `Columns` has them.
-
-    Parameters
-    ----------
-    table : Table
-        Only its header and sample are looked at.
-    chosen : mapping
-        The positions that the user gave, by role.
-    """
+    """Return the positions of the dates, the times of day, the symbols and their identifiers, as `Columns` has them."""
     ranked = candidates_by_role(table.names, range(table.width), chosen)
     date = _date_columns(table, ranked, chosen)
     time = chosen["time"] if "time" in chosen else _time_column(table, ranked, date[-1])

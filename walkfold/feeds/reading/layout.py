@@ -63,8 +63,6 @@ def split_line(line: str, separator: str) -> Row:
 
     Parameters
     ----------
-    line : str
-        Without its line break. Cells may be quoted.
     separator : str
         One character. A space stands for any run of them.
     """
@@ -78,13 +76,7 @@ def split_line(line: str, separator: str) -> Row:
 
 
 def is_data(row: Row) -> bool:
-    """Tell whether a row is mostly numbers, or has a date beside a number or a gap.
-
-    Parameters
-    ----------
-    row : list of str
-        As `split_line` returns it.
-    """
+    """Tell whether a row is mostly numbers, or has a date beside a number or a gap."""
     return _are_data(tuple(map(_kind, row)))
 
 
@@ -103,8 +95,6 @@ def starts_anew(row: Row, layout: Layout) -> bool:
     ----------
     row : list of str
         The first row of data under a later header. One with text, such as a symbol, may always belong.
-    layout : Layout
-        That of the table.
     """
     first = layout.sample[0]
     if "text" in map(_kind, row):
@@ -121,13 +111,7 @@ def _shape(row: Row) -> int:
 
 
 def find_layout(lines: list[str]) -> Layout | None:
-    """Return the layout of the table that these lines begin, or None if there is no such table.
-
-    Parameters
-    ----------
-    lines : list of str
-        The first lines of a file, without their line breaks.
-    """
+    """Return the layout of the table that these lines begin, or None if there is no such table."""
     # Those that no line holds all cut nothing, so the first stands for them.
     text = "".join(lines)
     unseen = next((candidate for candidate in SEPARATORS if candidate not in text), None)

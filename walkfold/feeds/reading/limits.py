@@ -40,13 +40,7 @@ class Budget:
         Budget(self.name, self.rows, self.size).spend(0, size)
 
     def spend(self, rows: int, size: int) -> None:
-        """Count what has been read, and refuse the source once it is past a limit.
-
-        Parameters
-        ----------
-        rows, size : int
-            The further rows and unpacked bytes.
-        """
+        """Count what has been read, and refuse the source once it is past a limit."""
         self.rows += rows
         self.size += size
         if self.rows > MAX_ROWS or self.size > MAX_BYTES:
@@ -56,24 +50,12 @@ class Budget:
             )
 
     def measure(self, stream: IO[bytes]) -> None:
-        """Count a stream without keeping it, since a compressed file does not tell its true size.
-
-        Parameters
-        ----------
-        stream : binary file
-            Read to its end. Each line counts as a row.
-        """
+        """Count a stream without keeping it, since a compressed file does not tell its true size."""
         for _ in self._chunks(stream):
             pass
 
     def take(self, stream: IO[bytes]) -> bytes:
-        """Count a stream that cannot be read twice, and return it.
-
-        Parameters
-        ----------
-        stream : binary file
-            Read to its end. Each line counts as a row.
-        """
+        """Count a stream that cannot be read twice, and return it."""
         return b"".join(self._chunks(stream))
 
     def _chunks(self, stream: IO[bytes]) -> Iterator[bytes]:

@@ -25,8 +25,6 @@ def merge(pieces: list[Quotes], known: Collection[str]) -> tuple[dict[str, Quote
 
     Parameters
     ----------
-    pieces : list of Quotes
-        One for each symbol of each table.
     known : collection of str
         Symbols under which dated files are joined even if their bars lie outside the periods in their names.
     """

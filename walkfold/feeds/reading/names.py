@@ -112,13 +112,7 @@ def _table() -> dict[str, tuple[str, int]]:
 
 
 def role_of(name: str) -> tuple[str, int] | None:
-    """Return a column's role and how doubtful the name is, 0 being certain.
-
-    Parameters
-    ----------
-    name : str
-        A header cell. Case and punctuation do not matter. An unknown one gives None.
-    """
+    """Return a column's role and how doubtful the name is, 0 being certain."""
     if "%" in name or re.search(r"(?i)[(\[]\W*(prev|prior)", name):
         return None
     found = _table().get(_key(name))
@@ -149,17 +143,7 @@ def _roles_of(names: tuple[str, ...]) -> tuple[tuple[str, int] | None, ...]:
 def candidates_by_role(
     names: Sequence[str], positions: Iterable[int], taken: Mapping[str, int]
 ) -> dict[str, list[tuple[int, int]]]:
-    """List each role's candidate columns as (doubt, position), the most certain first.
-
-    Parameters
-    ----------
-    names : sequence of str
-        The header row.
-    positions : iterable of int
-        The columns to consider.
-    taken : mapping
-        The positions of those that have a role already.
-    """
+    """List each role's candidate columns as (doubt, position), the most certain first."""
     roles = roles_of(names)
     ranked: dict[str, list[tuple[int, int]]] = {}
     for position in positions:
@@ -169,46 +153,22 @@ def candidates_by_role(
 
 
 def is_derived(name: str) -> bool:
-    """Tell a change, return or average from a price. All-capital tickers such as MA are prices.
-
-    Parameters
-    ----------
-    name : str
-        A header cell, or the part of one that may be a symbol.
-    """
+    """Tell a change, return or average from a price. All-capital tickers such as MA are prices."""
     return bool(_DERIVED.search(name.replace("_", " "))) and not re.fullmatch(r"[A-Z]{1,4}", name.strip())
 
 
 def is_return(name: str) -> bool:
-    """Tell whether a column is called a return, as ``ret`` and ``SPY daily return`` are.
-
-    Parameters
-    ----------
-    name : str
-        A header cell.
-    """
+    """Tell whether a column is called a return, as ``ret`` and ``SPY daily return`` are."""
     return without_return(name) != name.strip()
 
 
 def without_return(name: str) -> str:
-    """Return what a heading says beside calling its column a return, which may be a symbol.
-
-    Parameters
-    ----------
-    name : str
-        A header cell.
-    """
+    """Return what a heading says beside calling its column a return, which may be a symbol."""
     return _RETURN.sub("", name).strip()
 
 
 def is_code(name: str) -> bool:
-    """Tell whether a name is that of an identifier, a classification, a count of shares or an adjustment.
-
-    Parameters
-    ----------
-    name : str
-        A header cell.
-    """
+    """Tell whether a name is that of an identifier, a classification, a count of shares or an adjustment."""
     role = role_of(name)
     return bool(
         _CODES.fullmatch(name.strip())
@@ -217,46 +177,23 @@ def is_code(name: str) -> bool:
 
 
 def is_from_yfinance(names: Sequence[str]) -> bool:
-    """Tell whether a table has yfinance's headings, beside which the prices allow for splits and dividends already.
-
-    Parameters
-    ----------
-    names : sequence of str
-        The header row.
-    """
+    """Tell whether a table has yfinance's headings, beside which the prices allow for splits and dividends already."""
     text = re.sub(r"[ _]", "", "|".join(names).lower())
     return "dividends" in text and "stocksplits" in text
 
 
 def is_quarter(name: str) -> bool:
-    """Tell whether a column is called a quarter, or a year and a quarter in five digits.
-
-    Parameters
-    ----------
-    name : str
-        A header cell.
-    """
+    """Tell whether a column is called a quarter, or a year and a quarter in five digits."""
     return _key(name) in ("quarter", "qtr", "quartal", "trimestre", "yyyyq")
 
 
 def is_signed(name: str) -> bool:
-    """Tell whether a price's sign is a mark, as in CRSP's files, and no part of its value.
-
-    Parameters
-    ----------
-    name : str
-        A header cell.
-    """
+    """Tell whether a price's sign is a mark, as in CRSP's files, and no part of its value."""
     return _key(name) in _SIGNED
 
 
 def bids_and_asks(names: Sequence[str]) -> dict[int, tuple[int, str]]:
     """Pair the columns whose names differ only in the side of the quote, as ``BidOpen`` and ``AskOpen`` do.
-
-    Parameters
-    ----------
-    names : sequence of str
-        The header row.
 
     Returns
     -------
@@ -275,13 +212,7 @@ def bids_and_asks(names: Sequence[str]) -> dict[int, tuple[int, str]]:
 
 
 def split_symbol(name: str) -> tuple[str, str] | None:
-    """Split a name such as ``SPY.Close``, ``Close_SPY`` or ``('Close', 'SPY')`` into symbol and field.
-
-    Parameters
-    ----------
-    name : str
-        A header cell. One without both parts gives None.
-    """
+    """Split a name such as ``SPY.Close``, ``Close_SPY`` or ``('Close', 'SPY')`` into symbol and field."""
     name = name.strip("() ").replace("'", "")
     splits = []
     for gap in re.finditer(r"[\s._,:|]+", name):

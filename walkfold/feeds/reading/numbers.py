@@ -38,13 +38,7 @@ _STYLES = {".": _style(".", ","), ",": _style(",", ".")}
 
 
 def looks_like_number(cell: str) -> bool:
-    """Tell whether a cell could be a number, with either decimal mark.
-
-    Parameters
-    ----------
-    cell : str
-        It may have a currency, grouped digits, a percent sign or a scale such as K.
-    """
+    """Tell whether a cell could be a number, with either decimal mark."""
     return _LOOSE.fullmatch(cell.strip()) is not None
 
 
@@ -104,8 +98,6 @@ def parse_numbers(cells: pd.Series, mark: str, percent: float | None = None) -> 
 
     Parameters
     ----------
-    cells : pandas.Series
-        Text, or numbers that are typed already.
     mark : str
         The decimal mark of text: a point or a comma. The other one groups digits.
     percent : float, optional
@@ -129,15 +121,7 @@ def parse_numbers(cells: pd.Series, mark: str, percent: float | None = None) -> 
 
 
 def parse_ratios(cells: pd.Series, mark: str) -> tuple[Floats, np.ndarray]:
-    """Return a column of splits such as ``3:2``, ``3/2``, ``3-for-2`` or ``1.5``, as `parse_numbers` does.
-
-    Parameters
-    ----------
-    cells : pandas.Series
-        Text.
-    mark : str
-        The decimal mark.
-    """
+    """Return a column of splits such as ``3:2``, ``3/2``, ``3-for-2`` or ``1.5``, as `parse_numbers` does."""
     sides = cells.str.extract(rf"^(.*?)(?:{RATIO_MARK}(.+))?$")
     new, is_bad = parse_numbers(sides[0].fillna(""), mark)
     old, is_bad_old = parse_numbers(sides[1].fillna("1"), mark)
@@ -145,13 +129,7 @@ def parse_ratios(cells: pd.Series, mark: str) -> tuple[Floats, np.ndarray]:
 
 
 def without_codes(numbers: Floats) -> Floats:
-    """Blank the codes that stand for a missing value, such as -99.99, unless real values lie as low.
-
-    Parameters
-    ----------
-    numbers : numpy.ndarray
-        One column.
-    """
+    """Blank the codes that stand for a missing value, such as -99.99, unless real values lie as low."""
     if not (numbers <= max(_MISSING_CODES)).any():
         return numbers
     is_code = np.isin(numbers, _MISSING_CODES)
@@ -160,15 +138,7 @@ def without_codes(numbers: Floats) -> Floats:
 
 
 def sample_mark(table: Table, prices: list[int]) -> str | None:
-    """Return the mark that the first rows' prices prove, if they do.
-
-    Parameters
-    ----------
-    table : Table
-        Only its sample is looked at.
-    prices : list of int
-        The positions of the price columns, of which the first 50 count.
-    """
+    """Return the mark that the first rows' prices prove, if they do."""
     cells = [row[i] for row in table.sample for i in prices[:50]]
     # Most files have nothing but digits and points, and then one that no group of three follows is proof enough.
     if re.fullmatch(r"(?:\d*(?:\.\d+)?;)*", text := ";".join([*cells, ""]), re.ASCII) and re.search(

@@ -97,13 +97,7 @@ class Quotes:
         return "adj_close" in self.rows and bool(self.rows["adj_close"].notna().any())
 
     def where(self, row: pd.Series) -> str:
-        """Name a row's place for a message, as in ``prices.csv, line 412``.
-
-        Parameters
-        ----------
-        row : pandas.Series
-            One of `rows`.
-        """
+        """Name a row's place for a message, as in ``prices.csv, line 412``."""
         return f"{self.tables[row['table']]} {row['line']}"
 
 
@@ -127,13 +121,7 @@ class Sheet:
 
 
 def written_times(rows: pd.DataFrame) -> Ints:
-    """Return each row's time on the clock that its source wrote, in nanoseconds.
-
-    Parameters
-    ----------
-    rows : pandas.DataFrame
-        Some of `Quotes.rows`.
-    """
+    """Return each row's time on the clock that its source wrote, in nanoseconds."""
     return wall_times(pd.DatetimeIndex(rows.get("written", rows["time"])))
 
 
@@ -144,8 +132,6 @@ def read_table(table: Table, options: DataOptions) -> list[Sheet]:
     ----------
     table : Table
         One without any close raises NoTable.
-    options : DataOptions
-        Those of its source.
 
     Returns
     -------

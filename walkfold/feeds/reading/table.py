@@ -88,36 +88,16 @@ class Table:
         return self.header[0] if self.header else [""] * self.width
 
     def column(self, position: int) -> list[str]:
-        """Return one column of the sample.
-
-        Parameters
-        ----------
-        position : int
-            Counted from 0.
-        """
+        """Return one column of the sample."""
         return [row[position] for row in self.sample]
 
     def mostly(self, position: int, test: Callable[[str], object]) -> bool:
-        """Tell whether most of a column's first cells that are filled pass a test.
-
-        Parameters
-        ----------
-        position : int
-            Counted from 0.
-        test : callable
-            Takes a cell.
-        """
+        """Tell whether most of a column's first cells that are filled pass a test."""
         cells = [cell for cell in self.column(position)[:40] if cell not in PLACEHOLDERS]
         return 2 * sum(bool(test(cell)) for cell in cells) > len(cells)
 
     def where(self, number: int) -> str:
-        """Name a row's place for a message, as in ``prices.csv, line 412``.
-
-        Parameters
-        ----------
-        number : int
-            Its line or row, from 1, as `load` indexes it.
-        """
+        """Name a row's place for a message, as in ``prices.csv, line 412``."""
         return f"{self.name}, {self.unit} {number}"
 
 
@@ -128,8 +108,6 @@ def read_frame(frame: pd.DataFrame | pd.Series, name: str, symbol: str) -> Table
     ----------
     frame : pandas.DataFrame or pandas.Series
         A Series without a name is taken for closes.
-    name, symbol : str
-        As in the `Table`.
     """
     if isinstance(frame, pd.Series):
         frame = frame.to_frame("close" if frame.name is None else frame.name)

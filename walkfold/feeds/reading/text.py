@@ -49,12 +49,6 @@ def read_text(
 
     Parameters
     ----------
-    content : bytes
-        The whole file, unpacked. Its encoding is detected.
-    name, symbol, unit : str
-        As in the `Table`.
-    encoding : str or None
-        How to decode them. By default it is detected.
     growing : path, optional
         The file, if it is still being written.
     """

@@ -12,10 +12,6 @@ def as_inputs(table: Table, columns: Columns, is_named: bool) -> Columns:
 
     Parameters
     ----------
-    table : Table
-        One without a header is left as it is.
-    columns : Columns
-        Its roles, as they would be for prices.
     is_named : bool
         Whether the user named the close, and so wants that column alone.
     """

@@ -103,8 +103,6 @@ class Arma:
         ----------
         state : numpy.ndarray
             The filter's state, first from `prior`. It is updated in place.
-        values : numpy.ndarray or list of float
-            Those that follow the state, oldest first.
         """
         return _advance(self.phi, self.theta, self.mean, state, np.array(values, dtype=np.float64))
 
@@ -116,8 +114,6 @@ def estimate(values: Floats, p: int, q: int, has_mean: bool) -> Arma:
     ----------
     values : numpy.ndarray
         The series after any differencing, oldest first. It is standardised here.
-    p, q : int
-        The numbers of AR and of MA coefficients.
     has_mean : bool
         Whether to estimate the mean, rather than hold it at 0.
     """

@@ -154,13 +154,7 @@ class _RandomWalk(_Hedge):
 
 
 class Hedges(ListedPredictor):
-    """The static, rolling and random-walk hedges. A fold's score is the net loss per bar, so lower is better.
-
-    Parameters
-    ----------
-    options : ForecastOptions
-        Their `hedge` lists the kinds to choose from, and `on` says whether prices or their logs are hedged.
-    """
+    """The static, rolling and random-walk hedges. A fold's score is the net loss per bar, so lower is better."""
 
     sequential = True
 

@@ -91,8 +91,6 @@ class Regression:
 
         Parameters
         ----------
-        y, x : numpy.ndarray
-            The two series on the same bars, oldest first.
         per_bin : int
             How many bars in a row share one alpha and one beta.
         """
@@ -156,10 +154,6 @@ def posterior(data: Regression, priors: Priors, seed: int = 0) -> Posterior:
 
     Parameters
     ----------
-    data : Regression
-        The two series, in bins.
-    priors : Priors
-        What is believed of the three before the data.
     seed : int
         Fixes the draws, and so the mean path. The moments of the three do not depend on it.
     """

@@ -18,8 +18,6 @@ def rolling(y: Floats, x: Floats, length: int, out: Floats) -> None:
 
     Parameters
     ----------
-    y, x : numpy.ndarray
-        The levels of the two symbols, oldest first.
     length : int
         The most bars in a window, which ends with the bar itself.
     out : numpy.ndarray

@@ -60,13 +60,7 @@ def equity(record: Record) -> "Figure":
 
 
 def monthly_returns(record: Record) -> "Figure":
-    """Draw each month's net return, in a grid with a row for each year.
-
-    Parameters
-    ----------
-    record : Record
-        The returns come from its `equity` table, less any deposits.
-    """
+    """Draw each month's net return, in a grid with a row for each year."""
     months, years = 100 * periods.by_period(record.returns, monthly=True), record.returns.index.year.nunique()
     figure, [axes] = style.panels("Monthly returns", height=min(max(0.9 + 0.19 * years, 1.8), 7))
     if months.empty:
@@ -116,13 +110,7 @@ def rolling_sharpe(record: Record) -> "Figure":
 
 
 def rolling_beta(record: Record) -> "Figure":
-    """Draw the strategy's beta on the benchmark over a moving span.
-
-    Parameters
-    ----------
-    record : Record
-        The run.
-    """
+    """Draw the strategy's beta on the benchmark over a moving span."""
     returns, span = _returns(record, "equity"), _span(record)
     figure, [axes] = style.panels(f"Beta over the last {span:,} bars")
     if len(returns) <= span:
@@ -158,13 +146,7 @@ def positions(record: Record) -> "Figure":
 
 
 def trades(record: Record) -> "Figure":
-    """Draw histograms of the net result of long and of short round trips.
-
-    Parameters
-    ----------
-    record : Record
-        Only its closed round trips count.
-    """
+    """Draw histograms of the net result of long and of short round trips."""
     closed = record.trades[record.trades["exit_time"].notna()]
     figure, [axes] = style.panels("Round trips")
     if closed.empty:
@@ -180,13 +162,7 @@ def trades(record: Record) -> "Figure":
 
 
 def edge(record: Record) -> "Figure":
-    """Draw a waterfall from the close-to-close edge, through the delay and each cost, to the net profit.
-
-    Parameters
-    ----------
-    record : Record
-        The amounts come from ``summary.pnl``.
-    """
+    """Draw a waterfall from the close-to-close edge, through the delay and each cost, to the net profit."""
     pnl = record.summary.pnl
     steps = {"Close-to-close edge": pnl.close_to_close, "Before the fill": -pnl.delay, **costs(record.summary)}
     sizes = np.array([*steps.values(), pnl.net])
@@ -202,13 +178,7 @@ def edge(record: Record) -> "Figure":
 
 
 def shifts(record: Record) -> "Figure":
-    """Draw the Sharpe ratio for each refit day, with the run's own in blue.
-
-    Parameters
-    ----------
-    record : Record
-        Each of ``summary.shifts`` gets a bar.
-    """
+    """Draw the Sharpe ratio for each refit day, with the run's own in blue."""
     runs = record.summary.shifts
     figure, [axes] = style.panels("Sharpe ratio by refit day")
     colours = [BLUE if run.shift == record.summary.config.get("refit_shift", 0) else GREY for run in runs]
@@ -237,13 +207,7 @@ def attribution(record: Record) -> "Figure":
 
 
 def spread(record: Record) -> "Figure":
-    """Draw the spread within its bands, and the hedge under it.
-
-    Parameters
-    ----------
-    record : Record
-        The run of a pair, whose forecasts have ``spread`` and ``hedge``.
-    """
+    """Draw the spread within its bands, and the hedge under it."""
     table, config = record.forecasts[0::2], record.summary.config
     figure, (top, bottom) = style.panels("Spread and hedge", (2, 1), 3.9)
     style.over_time(top, table["time"], table["spread"], color=BLUE, linewidth=0.7)

@@ -21,13 +21,7 @@ _NO_FEATURE = re.compile(r"intercept|mean|drift|variance|(s?ar|s?ma|lag|.* lag)\
 
 
 def coefficient_names(record: Record) -> list[str]:
-    """Name the features that have coefficients, up to twenty.
-
-    Parameters
-    ----------
-    record : Record
-        A run with a model.
-    """
+    """Name the features that have coefficients, up to twenty."""
     if not {"features", "inputs"} & set(record.summary.config):
         return []
     terms = record.coefficients["term"].unique()
@@ -35,15 +29,7 @@ def coefficient_names(record: Record) -> list[str]:
 
 
 def coefficients(record: Record, names: list[str]) -> "Figure":
-    """Draw some features' coefficients at each refit, one above the other. With several symbols it is their median.
-
-    Parameters
-    ----------
-    record : Record
-        A run with a model.
-    names : list of str
-        The features.
-    """
+    """Draw some features' coefficients at each refit, one above the other. With several symbols it is their median."""
     table = record.coefficients.pivot_table("value", "time", "term", "median")
     figure, stack = style.panels("Coefficients of the features", (1,) * len(names), 0.9 + 1.25 * len(names))
     ends = pd.DatetimeIndex([*table.index, record.forecasts["time"].iloc[-1]])
@@ -63,13 +49,7 @@ def coefficients(record: Record, names: list[str]) -> "Figure":
 
 
 def importance(record: Record) -> "Figure":
-    """Draw each feature's permutation importance, the twenty largest first.
-
-    Parameters
-    ----------
-    record : Record
-        A run whose model has no coefficients for its features.
-    """
+    """Draw each feature's permutation importance, the twenty largest first."""
     rows = record.coefficients[record.coefficients["term"].str.startswith(IMPORTANCE)]
     rises = rows["value"].groupby(rows["term"].str.removeprefix(IMPORTANCE))
     means = rises.mean().nlargest(_MOST_FEATURES)[::-1]
@@ -84,13 +64,7 @@ def importance(record: Record) -> "Figure":
 
 
 def calibration(record: Record) -> "Figure":
-    """Draw how often the return was at least zero, against the probability that was forecast.
-
-    Parameters
-    ----------
-    record : Record
-        A run of a classifier.
-    """
+    """Draw how often the return was at least zero, against the probability that was forecast."""
     table = record.forecasts.dropna(subset=["probability", "actual"]).sort_values("probability")
     figure, [axes] = style.panels("Calibration", height=4)
     if len(table) < 2 * _GROUPS:

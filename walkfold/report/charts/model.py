@@ -17,13 +17,7 @@ _MOST_CURVES = 40
 
 
 def rolling_error(record: Record) -> "Figure":
-    """Draw how far the model's RMSE is above that of no change, over a moving span.
-
-    Parameters
-    ----------
-    record : Record
-        A run with forecasts. The errors of all its symbols are pooled.
-    """
+    """Draw how far the model's RMSE is above that of no change, over a moving span."""
     table = ForecastTables(record.forecasts).scored().dropna(subset=["forecast", "actual"])
     squares = table.assign(model=(table["actual"] - table["forecast"]) ** 2, naive=table["actual"] ** 2)
     by_time = squares.groupby("time")[["model", "naive"]].sum()

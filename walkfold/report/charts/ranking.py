@@ -11,13 +11,7 @@ if TYPE_CHECKING:
 
 
 def rank_ic(record: Record) -> "Figure":
-    """Draw the sum so far of each date's rank correlation.
-
-    Parameters
-    ----------
-    record : Record
-        A run with several symbols.
-    """
+    """Draw the sum so far of each date's rank correlation."""
     total = record.rank_ic.cumsum()
     figure, [axes] = style.panels("Cumulative rank IC")
     style.over_time(axes, total.index, total, color=BLUE)
@@ -26,13 +20,7 @@ def rank_ic(record: Record) -> "Figure":
 
 
 def quintiles(returns: list[float]) -> "Figure":
-    """Draw the mean outcome of each fifth of the forecasts.
-
-    Parameters
-    ----------
-    returns : list of float
-        Simple returns, from the lowest forecasts to the highest.
-    """
+    """Draw the mean outcome of each fifth of the forecasts."""
     figure, [axes] = style.panels("Mean return by fifth of the forecasts", height=2.6)
     colours = [BLUE if mean > 0 else RED for mean in returns]
     axes.bar(["Lowest", "2nd", "3rd", "4th", "Highest"], returns, color=colours, width=0.6)

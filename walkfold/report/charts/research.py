@@ -21,17 +21,7 @@ LOG_LOSS = "log loss"
 
 
 def stacked(title: str, table: pd.DataFrame, height: float = 3.2) -> "Figure":
-    """Draw each column of a table on axes of its own, one above the other.
-
-    Parameters
-    ----------
-    title : str
-        Shown over the top axes.
-    table : pandas.DataFrame
-        Indexed by time. The names of its columns label the axes.
-    height : float
-        Of the whole figure, in inches.
-    """
+    """Draw each column of a table on axes of its own, one above the other."""
     figure, stack = style.panels(title, [1] * table.shape[1], height)
     for axes, (name, column) in zip(stack, table.items(), strict=True):
         style.over_time(axes, table.index, column, color=BLUE, linewidth=0.8)
@@ -40,13 +30,7 @@ def stacked(title: str, table: pd.DataFrame, height: float = 3.2) -> "Figure":
 
 
 def distribution(returns: Floats) -> "Figure":
-    """Draw a histogram on a log scale, with the normal curve of the same mean and variance.
-
-    Parameters
-    ----------
-    returns : numpy.ndarray
-        The log return of each bar, without NaN.
-    """
+    """Draw a histogram on a log scale, with the normal curve of the same mean and variance."""
     figure, [axes] = style.panels("Distribution of log returns")
     counts, edges = np.histogram(returns, 80)
     axes.stairs(counts, edges, fill=True, color=BLUE, label="Returns")
@@ -65,10 +49,6 @@ def correlogram(title: str, values: pd.Series, band: float) -> "Figure":
 
     Parameters
     ----------
-    title : str
-        Says which kind of correlation it is.
-    values : pandas.Series
-        Indexed by lag.
     band : float
         Half the width of the shaded band around zero. Bars that leave it are blue.
     """
@@ -92,8 +72,6 @@ def error_curve(table: pd.DataFrame, splits: Floats, zero: float, units: str, wi
         Test errors, with a line for each candidate and a column for each split.
     zero : float
         The test error of a forecast of no change.
-    units : str
-        What was forecast, for the label of the axis.
     with_splits : bool
         Whether to draw up to 30 single splits, in place of the training error.
     """
@@ -120,19 +98,7 @@ def error_curve(table: pd.DataFrame, splits: Floats, zero: float, units: str, wi
 
 
 def lines(title: str, table: pd.DataFrame, reference: str | None = None, **line: Any) -> "Figure":
-    """Draw each column of a table as a line, on the same axes.
-
-    Parameters
-    ----------
-    title : str
-        Shown over the axes.
-    table : pandas.DataFrame
-        Indexed by time. The names of its columns make the legend.
-    reference : str, optional
-        The column to draw in black.
-    **line
-        Matplotlib's properties for every line.
-    """
+    """Draw each column of a table as a line, on the same axes."""
     figure, [axes] = style.panels(title, height=3.6)
     for number, (name, column) in enumerate(table.items()):
         colour = INK if name == reference else PALETTE[number % len(PALETTE)]
@@ -148,12 +114,8 @@ def fan(name: str, ahead: pd.DataFrame, closes: pd.Series) -> "Figure":
 
     Parameters
     ----------
-    name : str
-        The model's, for the title.
     ahead : pandas.DataFrame
         Its rows of ahead.csv. The intervals are left out if they are all NaN.
-    closes : pandas.Series
-        The actual prices, indexed by time.
     """
     figure, [axes] = style.panels(f"{name}, from one origin")
     times = style.wall_clock(ahead["time"])
@@ -174,8 +136,6 @@ def scatter(
 
     Parameters
     ----------
-    title : str
-        Shown over the axes.
     data : pandas.DataFrame
         Indexed by time. The first column is y, and the second x.
     static : numpy.ndarray, optional
@@ -210,16 +170,10 @@ def coefficient(name: str, table: pd.DataFrame, paths: Floats, static: float, ro
 
     Parameters
     ----------
-    name : str
-        ``alpha`` or ``beta``.
     table : pandas.DataFrame
         Has ``time``, the posterior mean under `name`, and its band under that with ``_low`` and ``_high``.
     paths : numpy.ndarray
         Draws from the posterior, with a line for each and a column for each row of `table`.
-    static : float
-        The estimate from the whole sample.
-    rolling : pandas.Series
-        The estimate from a trailing window, indexed by time.
     """
     figure, [axes] = style.panels(f"{name.capitalize()}, smoothed over the whole sample")
     shown = table[:: len(table) // _MOST_POINTS + 1]

@@ -24,8 +24,6 @@ def panels(title: str, heights: Sequence[float] = (1,), height: float = 3.2) -> 
 
     Parameters
     ----------
-    title : str
-        Shown over the top axes.
     heights : sequence of float
         The relative height of each axes, from the top. They share their x axis.
     height : float
@@ -56,17 +54,7 @@ def plain(text: str) -> str:
 
 
 def over_time(axes: Any, times: Any, values: Any, **style: Any) -> None:
-    """Draw a line against time, with no more points than can be seen.
-
-    Parameters
-    ----------
-    axes : matplotlib.axes.Axes
-        Its x axis gets date labels.
-    times, values : array-like
-        Of the same length, in order of time.
-    **style
-        Matplotlib's properties for the line.
-    """
+    """Draw a line against time, with no more points than can be seen."""
     values = np.asarray(values, dtype=np.float64)
     kept = thin(values)
     axes.plot(wall_clock(times)[kept], values[kept], **{"linewidth": 1.1, **style})
@@ -74,24 +62,12 @@ def over_time(axes: Any, times: Any, values: Any, **style: Any) -> None:
 
 
 def wall_clock(times: Any) -> Any:
-    """Return times as an array without a zone, so that charts show the local clock.
-
-    Parameters
-    ----------
-    times : array-like
-        With or without a time zone.
-    """
+    """Return times as an array without a zone, so that charts show the local clock."""
     return pd.DatetimeIndex(times).tz_localize(None).to_numpy()
 
 
 def date_axis(axes: Any) -> None:
-    """Mark a few dates, with short labels.
-
-    Parameters
-    ----------
-    axes : matplotlib.axes.Axes
-        Its x axis holds times.
-    """
+    """Mark a few dates, with short labels."""
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
     locator = AutoDateLocator(minticks=3, maxticks=8)
@@ -100,24 +76,12 @@ def date_axis(axes: Any) -> None:
 
 
 def percent_axis(axes: Any) -> None:
-    """Label fractions as percentages.
-
-    Parameters
-    ----------
-    axes : matplotlib.axes.Axes
-        Its y axis is the one that changes.
-    """
+    """Label fractions as percentages."""
     axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:z,.6g}%")
 
 
 def amount_axis(axis: Any) -> None:
-    """Label amounts in full, with commas between the thousands.
-
-    Parameters
-    ----------
-    axis : matplotlib.axis.Axis
-        The ``xaxis`` or ``yaxis`` of some axes.
-    """
+    """Label amounts in full, with commas between the thousands."""
     axis.set_major_formatter("{x:z,.10g}")
 
 
@@ -126,14 +90,6 @@ def label_steps(axis: Any, name: str, labels: list[str], most: int = 9, room: in
 
     Parameters
     ----------
-    axis : matplotlib.axis.Axis
-        The ``xaxis`` or ``yaxis`` of some axes.
-    name : str
-        The title of the axis.
-    labels : list of str
-        One for each position.
-    most : int
-        No more than this many are shown.
     room, slant : int
         On an x axis, labels of over `room` characters in all are turned by `slant` degrees.
     """
@@ -144,28 +100,12 @@ def label_steps(axis: Any, name: str, labels: list[str], most: int = 9, room: in
 
 
 def legend(axes: Any, columns: int = 1) -> None:
-    """Add a small legend, through which the data still shows.
-
-    Parameters
-    ----------
-    axes : matplotlib.axes.Axes
-        Whatever was drawn on it with a label gets an entry.
-    columns : int
-        How many entries stand side by side.
-    """
+    """Add a small legend, through which the data still shows."""
     axes.legend(frameon=True, framealpha=0.8, edgecolor="none", fontsize=8.5, ncols=columns)
 
 
 def empty(figure: "Figure", text: str) -> "Figure":
-    """Return a figure that has nothing to show, with the reason across its only axes.
-
-    Parameters
-    ----------
-    figure : matplotlib.figure.Figure
-        From `panels`. Its ticks are removed.
-    text : str
-        The reason, in a few words.
-    """
+    """Return a figure that has nothing to show, with the reason across its only axes."""
     [axes] = figure.axes
     axes.text(0.5, 0.5, text, ha="center", va="center", color=GREY, transform=axes.transAxes)
     axes.set(xticks=[], yticks=[])
@@ -179,8 +119,6 @@ def thin(values: Floats, points: int = _POINTS) -> Ints:
     ----------
     values : numpy.ndarray
         The points of a line, whose positions are returned.
-    points : int
-        About the most to keep.
     """
     if len(values) <= points:
         return np.arange(len(values))
@@ -193,13 +131,7 @@ def thin(values: Floats, points: int = _POINTS) -> Ints:
 
 
 def to_png(figure: "Figure") -> bytes:
-    """Return the bytes of a PNG file.
-
-    Parameters
-    ----------
-    figure : matplotlib.figure.Figure
-        Drawn at 160 dots an inch.
-    """
+    """Return the bytes of a PNG file."""
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         # A symbol in a script that the font lacks is drawn as boxes; the page's own text has it right.

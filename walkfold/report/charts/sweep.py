@@ -27,17 +27,7 @@ def _steps(column: pd.Series, most: int = _MOST_STEPS) -> tuple[Any, list[str]]:
 
 
 def heatmap(cells: pd.DataFrame, across: str, up: str, winner: int) -> "Figure":
-    """Draw the median Sharpe ratio over the values of two options.
-
-    Parameters
-    ----------
-    cells : pandas.DataFrame
-        A row for each cell, with its options and its ``sharpe``.
-    across, up : str
-        The options on the x and the y axis.
-    winner : int
-        The row of the best cell, which gets a ring.
-    """
+    """Draw the median Sharpe ratio over the values of two options."""
     # A sample fills only a coarse map.
     most = _MOST_STEPS if cells[across].nunique() * cells[up].nunique() <= len(cells) else int(len(cells) ** 0.4) + 2
     (x, x_labels), (y, y_labels) = _steps(cells[across], most), _steps(cells[up], most)
@@ -55,19 +45,7 @@ def heatmap(cells: pd.DataFrame, across: str, up: str, winner: int) -> "Figure":
 
 
 def stability(cells: pd.DataFrame, name: str, axes_names: list[str], winner: int) -> "Figure":
-    """Draw the Sharpe ratio against one option, with the others as in the best cell.
-
-    Parameters
-    ----------
-    cells : pandas.DataFrame
-        A row for each cell, with its options and its ``sharpe``.
-    name : str
-        The option on the x axis.
-    axes_names : list of str
-        All options of the grid.
-    winner : int
-        The row of the best cell, which gets a ring.
-    """
+    """Draw the Sharpe ratio against one option, with the others as in the best cell."""
     (steps, labels), sharpe = _steps(cells[name]), cells["sharpe"]
     others = cells[[other for other in axes_names if other != name]]
     alike = (others == others.iloc[winner]).all(axis=1).to_numpy()
@@ -84,13 +62,7 @@ def stability(cells: pd.DataFrame, name: str, axes_names: list[str], winner: int
 
 
 def ranks(first: Floats, second: Floats) -> "Figure":
-    """Draw each cell's rank on the second half of the bars against that on the first.
-
-    Parameters
-    ----------
-    first, second : numpy.ndarray
-        Each cell's score on that half. Higher is better.
-    """
+    """Draw each cell's rank on the second half of the bars against that on the first."""
     table = pd.DataFrame({"first": first, "second": second}).rank(pct=True)
     figure, [axes] = style.panels("Rank in and out of sample", height=3.6)
     shown = table.sample(min(len(table), 3000), random_state=0)
