@@ -113,7 +113,7 @@ def books(
     Parameters
     ----------
     entries : numpy.ndarray
-        A line of `ENTRY` for each fill, oldest first.
+        A row of `ENTRY` for each fill, oldest first.
     times : pandas.DatetimeIndex
         The time of each bar. Those that share a time count as one, and an open round trip counts up to the last.
     closes, borrow : sequence of float

@@ -29,15 +29,15 @@ class Diary(NamedTuple):
     Attributes
     ----------
     ends : numpy.ndarray
-        For each symbol, the line of that close, or the number of lines if it lasts.
+        For each symbol, the row of that close, or the number of rows if it lasts.
     valuations : numpy.ndarray
-        A line each for the cash, the gross and the net value held, the borrow cost and the interest, by close.
+        A row each for the cash, the gross and the net value held, the borrow cost and the interest, by close.
     entries : numpy.ndarray
-        A line of `ENTRY` for each fill, with room to spare.
+        A row of `ENTRY` for each fill, with room to spare.
     borrow, orders : numpy.ndarray
         For each symbol: the cost of borrowing since its latest fill, and the order that the last close left waiting.
     counts : numpy.ndarray
-        The number of entries, the two counts of `plan_orders`, and the line from which trading halted or else -1.
+        The number of entries, the two counts of `plan_orders`, and the row from which trading halted or else -1.
     """
 
     ends: Ints

@@ -53,7 +53,7 @@ class Known(NamedTuple):
     names, origins : tuple of str
         Each column's name, and the entry of the `features` option that made it.
     table : numpy.ndarray
-        Line ``i`` was known at the close before value ``i``, so there is one more line than there are values.
+        Shape (n_values + 1, n_features). Row ``i`` was known at the close before value ``i``.
     """
 
     names: tuple[str, ...]
@@ -93,7 +93,7 @@ class Features(NamedTuple):
 
     @classmethod
     def of_moving_symbols(cls, dataset: "Dataset") -> "Features":
-        """Take the other symbols that moved, with no lags as yet. One not yet listed, or long ended, explains nothing."""
+        """Take the other symbols that moved, with no lags as yet. One that is not listed explains nothing."""
         if dataset.others is None:
             raise ConfigError("--cross-lags needs several symbols in one run. Give more, or leave it out.")
         columns = np.flatnonzero(take(dataset.others.returns, dataset.rows).any(axis=0)).tolist()
@@ -119,12 +119,12 @@ class Features(NamedTuple):
         return [take(dataset.values, rows, dataset.overlap + lag) for lag in range(1, self.lags + 1)]
 
     def outside(self, dataset: "Dataset", rows: RowSet) -> Floats:
-        """Return a line for each outside feature, with a column for each row.
+        """Return the outside features, transposed: shape (n_features, n_rows).
 
         Parameters
         ----------
         dataset : Dataset
-            Supplies the other symbols' returns. Without any, the result has no lines.
+            Supplies the other symbols' returns. Without any, the result is empty.
         """
         parts = []
         if self.cross_lags and dataset.others is not None:
@@ -135,7 +135,7 @@ class Features(NamedTuple):
         return np.concatenate(parts) if parts else np.empty((0, len(rows)))
 
     def matrix(self, dataset: "Dataset", rows: RowSet) -> Floats:
-        """Return a line for each row, with a column for each feature in the order of `names`."""
+        """Return shape (n_rows, n_features), in the order of `names`."""
         return np.column_stack([*self.series_lags(dataset, rows), self.outside(dataset, rows).T])
 
     def latest_cross(self, dataset: "Dataset") -> tuple[float, ...]:
@@ -206,7 +206,7 @@ class Dataset:
 
     @property
     def X(self) -> Floats:
-        """A line for each row, and a column for each of the `features`."""
+        """The `features`, with shape (n_rows, n_features)."""
         return self.features.matrix(self, self.rows)
 
     @property
@@ -349,7 +349,7 @@ class Sample(Dataset):
     target = Dataset.y
 
     def lagged(self, lags: int) -> Floats:
-        """Return a matrix with a line for each row: lag 1, lag 2 and so on.
+        """Return lag 1, lag 2 and so on, with shape (n_rows, lags).
 
         Parameters
         ----------

@@ -35,7 +35,7 @@ class StackedSample(Sample):
         # NumPy sorts small integers by radix, which is many times faster.
         order = np.argsort((every - every.min()).astype(np.min_scalar_type(int(np.ptp(every)))), kind="stable")
         if known:
-            # Each table has a line for the row that is being forecast, which is needed only once.
+            # Each table ends with the row that is being forecast, which is needed only once.
             tables = [sample.known.table[:-1] for sample in samples if sample.known]
             known = known._replace(table=np.concatenate([*tables, known.table[-1:]]))
         values, days = (np.concatenate([getattr(sample, name) for sample in samples]) for name in ("values", "days"))

@@ -30,7 +30,7 @@ class FeatureTable:
     origins : tuple of str
         For each column, the entry of the `features` option that made it, or nothing for a default.
     values : numpy.ndarray
-        A line for each bar, with NaN where a feature is missing.
+        A row for each bar, with NaN where a feature is missing.
     notes : tuple of str
         When each input counts as known, and where one is missing.
     """

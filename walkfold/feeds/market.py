@@ -200,7 +200,7 @@ class MarketData:
         return [*self.notes, *named]
 
     def align(self, columns: Iterable[Floats]) -> Floats:
-        """Return a table with a line for each time and a column for each symbol, NaN where it has no bar."""
+        """Return a table with shape (n_times, n_symbols), NaN where it has no bar."""
         table = np.full((len(self), len(self.members)), np.nan)
         for position, (column, rows) in enumerate(zip(columns, self.rows, strict=True)):
             table[rows, position] = column

@@ -1,4 +1,4 @@
-"""Is the best of many trials luck? Trials come as sums of their returns over blocks of bars, a line each."""
+"""Is the best of many trials luck? Trials come as sums of their returns over blocks of bars, a row each."""
 
 import math
 from collections.abc import Iterator
@@ -110,7 +110,7 @@ def out_of_sample_ranks(sums: Any, squares: Any) -> Floats:
     Parameters
     ----------
     sums, squares : numpy.ndarray
-        Sums of returns and of their squares, with a line for each trial and a column for each group of bars.
+        Sums of returns and of their squares, with a row for each trial and a column for each group of bars.
     """
     count, groups = sums.shape
     halves = np.array([np.isin(range(groups), half) for half in combinations(range(1, groups), groups // 2)])
@@ -142,7 +142,7 @@ def spa_pvalue(gains: Any, mean_block: float, seed: int = 0) -> float | None:
     Parameters
     ----------
     gains : numpy.ndarray
-        A line for each trial and a column for each block of bars. If no line varies, the p-value is None.
+        A row for each trial and a column for each block of bars. If no row varies, the p-value is None.
     mean_block : float
         The mean length of the runs that the stationary bootstrap draws, in columns.
     """

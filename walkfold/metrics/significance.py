@@ -1,6 +1,6 @@
 """Tests of forecasts and of Sharpe ratios. Each returns None where it is undefined.
 
-They are a few lines of NumPy each, because importing statsmodels would double the time of a run.
+They are a few rows of NumPy each, because importing statsmodels would double the time of a run.
 """
 
 import math
@@ -221,7 +221,7 @@ def bootstrap_sharpes(returns: Floats, seed: int = 0, reach: int = 1) -> Floats:
     Parameters
     ----------
     returns : numpy.ndarray
-        A line for each series. All are drawn on the same blocks, so their differences are paired.
+        A row for each series. All are drawn on the same blocks, so their differences are paired.
     reach : int
         The fewest bars that its standard errors or blocks must span.
     """
@@ -247,7 +247,7 @@ def confidence_set(losses: Floats, seed: int, reach: int = 1) -> Floats:
     Parameters
     ----------
     losses : numpy.ndarray
-        A line for each model and a column for each bar.
+        Shape (n_models, n_bars).
     reach : int
         The fewest bars that its standard errors or blocks must span.
     """

@@ -156,7 +156,7 @@ class Targets(NamedTuple):
     Attributes
     ----------
     weights : numpy.ndarray
-        Tables with a line for each time and a column for each symbol.
+        Tables with shape (n_times, n_symbols).
     table_of : numpy.ndarray
         Which of those each account follows.
     status : numpy.ndarray
@@ -193,7 +193,7 @@ def target_weights(inputs: SignalInputs, bars: Records, signal: int, settings: R
     signal : int
         A position in `BUILT_IN`.
     settings : numpy.ndarray
-        Records of `SETTINGS`, with a line for each account and a column for each symbol.
+        Records of `SETTINGS`, with shape (n_accounts, n_symbols).
     """
     times, symbols = inputs.status.shape
     tables = np.empty((len(settings), times, symbols))

@@ -93,11 +93,11 @@ class Prices(NamedTuple):
     Attributes
     ----------
     bars : numpy.ndarray
-        Records of `BarPrices`, with a line for each time and a column for each symbol. They are NaN without a bar.
+        Records of `BarPrices`, with shape (n_times, n_symbols). They are NaN without a bar.
     days, cash_rates : numpy.ndarray
         For each time: the calendar days until the next, and the yearly rate that cash earns over them.
     delistings : numpy.ndarray
-        For each symbol, the line at which its position counts as cash, or the number of lines.
+        For each symbol, the row at which its position counts as cash, or the number of rows.
     """
 
     bars: Records
@@ -119,7 +119,7 @@ class Prices(NamedTuple):
         Parameters
         ----------
         times : pandas.DatetimeIndex
-            The lines wanted. They include every bar between their first and their last.
+            The rows wanted. They include every bar between their first and their last.
         impact : bool
             Whether the illiquidity is needed. It is 0 otherwise.
         linked : bool

@@ -89,7 +89,7 @@ def spread_weights(spreads: Floats, bands: Bands) -> list[tuple[float, float]]:
     Parameters
     ----------
     spreads : numpy.ndarray
-        A line for each close, with z and the hedge.
+        A row for each close, with z and the hedge.
     """
     position = SpreadPosition()
     weights = []

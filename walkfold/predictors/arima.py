@@ -195,7 +195,7 @@ def unit_root_tests(series: Floats) -> tuple[float, float]:
 
 
 def adf_lags(series: Floats, constant: bool = True) -> int:
-    """Return the lags that statsmodels' ADF test chooses by AIC, from one factorisation where it keeps a fit of each."""
+    """Return the lags that statsmodels' ADF test chooses by AIC, from one factorisation and not a fit of each."""
     most = max(min(math.ceil(12 * (len(series) / 100) ** 0.25), len(series) // 2 - constant - 1), 0)
     changes = sliding_window_view(np.diff(series), most + 1)[:, ::-1]
     table = np.column_stack([np.ones((len(changes), int(constant))), series[most:-1], changes[:, 1:], changes[:, 0]])

@@ -260,9 +260,9 @@ class Scores(NamedTuple):
     Attributes
     ----------
     values : numpy.ndarray
-        A line for each candidate, with a column for each fold, or a single one for a log-likelihood.
+        A row for each candidate, with a column for each fold, or a single one for a log-likelihood.
     failures : mapping
-        Why those that failed did, by position. Their lines hold NaN.
+        Why those that failed did, by position. Their rows hold NaN.
     """
 
     values: Floats
@@ -357,7 +357,7 @@ class Predictor(ABC):
         sample : Sample
             The rows of the window that every candidate can form.
         candidates : sequence of Candidate
-            Those to score, in the order of the result's lines.
+            Those to score, in the order of the result's rows.
         folds : Folds
             Training and test positions among the sample's rows.
         """
@@ -431,7 +431,7 @@ class Predictor(ABC):
         sample : Sample
             The rows of the window that every candidate can form, so that their likelihoods compare.
         candidates : sequence of Candidate
-            Those to fit, in the order of the result's lines.
+            Those to fit, in the order of the result's rows.
         """
 
         def likelihood(candidate: Candidate) -> list[float]:
@@ -534,9 +534,9 @@ def score_each(
     Parameters
     ----------
     candidates : sequence of Candidate
-        Simplest first. Each gets a line of the result.
+        Simplest first. Each gets a row of the result.
     score : callable
-        Takes a candidate and returns its line. A `ConfigError` or `MemoryError` from it stops everything.
+        Takes a candidate and returns its row. A `ConfigError` or `MemoryError` from it stops everything.
     """
     values = np.full((len(candidates), width), np.nan)
 

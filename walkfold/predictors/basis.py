@@ -63,7 +63,7 @@ class LagBasis:
 
     @property
     def size(self) -> int:
-        """The number of lines in a `table`."""
+        """The number of rows in a `table`."""
         return len(_monomials(self.lags, self.degree)) + self.features.outside_count + 1
 
     @classmethod
@@ -80,7 +80,7 @@ class LagBasis:
         return cls(features, degree, levels, round(sum(spread) / len(spread) / grain) * grain)
 
     def table(self, sample: Sample, rows: RowSet) -> Floats:
-        """Return a line for each term, then one for the target, with a column for each row."""
+        """Return the terms and then the target, transposed: shape (n_terms + 1, n_rows)."""
         table = np.empty((len(_monomials(self.lags, self.degree)) + 1, len(rows)))
         table[0] = 1.0
         for lag, column in enumerate(self.features.series_lags(sample, rows), 1):
@@ -122,7 +122,7 @@ class LagBasis:
         Parameters
         ----------
         beta : sequence of float
-            A coefficient for each term, in the order of the lines of `table`.
+            A coefficient for each term, in the order of the rows of `table`.
         """
         end = 1 + self.features.outside_count
         outside = dict(zip(self.features.outside_names, beta[1:end], strict=True))

@@ -65,7 +65,7 @@ class Folds:
     def stretches(self) -> tuple[list[int], Floats] | None:
         """Cut the rows into stretches that no fold divides, or return None if they are scattered.
 
-        Returns the stretches' edges, and a line of ones and zeros over them for each fold's training rows,
+        Returns the stretches' edges, and a row of ones and zeros over them for each fold's training rows,
         then for each fold's test rows.
         """
         if not self.is_in_stretches:

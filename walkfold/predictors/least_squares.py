@@ -64,7 +64,7 @@ def solve(columns: Floats, target: Floats) -> Solution:
     Parameters
     ----------
     columns : numpy.ndarray
-        A line for each row and a column for each term, without the constant.
+        Shape (n_rows, n_terms), without the constant.
     """
     means, scales = _standards(columns)
     centred, level = columns - means, target.mean()
@@ -80,7 +80,7 @@ def project(columns: Floats, target: Floats) -> tuple[Floats, Floats]:
     Parameters
     ----------
     columns : numpy.ndarray
-        A line for each row and a column for each term, without the constant.
+        Shape (n_rows, n_terms), without the constant.
     """
     means, scales = _standards(columns)
     u, singular, _ = np.linalg.svd((columns - means) / scales, full_matrices=False)

@@ -1,7 +1,7 @@
 """Fit and score every model in a nested family from one Cholesky factorisation.
 
-Let G = Z Z' = L L', with the target as the last line of Z. The lines of W = L⁻¹ turn Z into orthonormal
-variables, each made from the terms up to its own, and the last line q of L holds the target's coordinates
+Let G = Z Z' = L L', with the target as the last row of Z. The rows of W = L⁻¹ turn Z into orthonormal
+variables, each made from the terms up to its own, and the last row q of L holds the target's coordinates
 in them. So the model with the first s terms leaves the residual v Z, where v is the sum of q[j] W[j] over
 j from s on; and its squared error on any rows with products T is v T v'.
 
@@ -27,7 +27,7 @@ class Factors(NamedTuple):
     Attributes
     ----------
     q : numpy.ndarray
-        The last line of L: the target's coordinates in the orthonormal variables.
+        The last row of L: the target's coordinates in the orthonormal variables.
     w : numpy.ndarray
         W, the inverse of L.
     sound : numpy.ndarray
@@ -71,7 +71,7 @@ def _invert(lower: Floats) -> Floats:
 
 @lru_cache(maxsize=64)
 def _beyond(sizes: tuple[int, ...], lines: int) -> Floats:
-    """For each model, a line with ones for the variables that it leaves out."""
+    """For each model, a row with ones for the variables that it leaves out."""
     return (np.arange(lines) >= np.array(sizes)[:, None]).astype(np.float64)
 
 
@@ -102,7 +102,7 @@ def leave_one_out(factors: Factors, table: Floats, sizes: tuple[int, ...]) -> tu
     factors : Factors
         Those of all the rows.
     table : numpy.ndarray
-        Z: a line for each term and one for the target, with a column for each row.
+        Z: the terms and then the target, with shape (n_terms + 1, n_rows).
     sizes : tuple of int
         How many of the first terms each model uses.
     """

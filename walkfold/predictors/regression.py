@@ -34,7 +34,7 @@ _LONG = 16 * _BLOCK
 
 
 class _CrossProducts:
-    """Z Z' for a sample, where Z has a line for each term and one for the target.
+    """Z Z' for a sample, where Z has a row for each term and one for the target.
 
     A long window is pieced together from blocks that are aligned to the start of the series and summed in
     a binary tree. Each sum depends on its own rows alone and nothing is ever subtracted, so there is no

@@ -32,7 +32,7 @@ class _EstimatorModel(FeatureModel):
     scales: Floats
 
     def standardised(self, X: Any) -> Floats:
-        """Scale the lines of `X`, or of states, which may hold more lags than the features do."""
+        """Scale the rows of `X`, or of states, which may hold more lags than the features do."""
         X = np.asarray(X)
         columns = np.hstack([X[:, : self.features.lags], X[:, X.shape[1] - self.features.outside_count :]])
         return np.asarray((columns - self.centres) / self.scales)

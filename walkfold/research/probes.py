@@ -67,7 +67,7 @@ def shuts_after(series: Bars | Input, hour: float) -> bool:
 
 
 def early_closes(market: MarketData, inputs: list[Input]) -> dict[float, list[str]]:
-    """Return each hour at which some symbols close while another symbol or an input is still open, with those symbols."""
+    """Return, by the hour, the symbols that close while another symbol or an input is still open."""
     daily = [listing for listing in market.listings if listing.step and listing.closing_hour is not None]
     by_hour = grouped((listing.closing_hour, listing.symbol) for listing in daily)
     every: list[Bars | Input] = [*market.members, *inputs]

@@ -31,7 +31,7 @@ def choose(scores: Scores, times: pd.DatetimeIndex) -> dict[pd.Timestamp, int]:
     Parameters
     ----------
     scores : Scores
-        A line for each cell to choose from. The choices are numbers of these lines.
+        A row for each cell to choose from. The choices are numbers of these rows.
     """
     past = ranking(scores.group_sums.cumsum(axis=1), scores.squares.cumsum(axis=1))
     ends = block_edges(len(times))[:: BLOCKS // GROUPS]

@@ -128,8 +128,8 @@ class Cells:
     ----------
     table : pandas.DataFrame
         A row for each cell: its value on each axis, its figures and any error.
-    lines : numpy.ndarray
-        Each cell's line in `scores`, or -1 if it failed.
+    rows : numpy.ndarray
+        Each cell's row in `scores`, or -1 if it failed.
     scores : Scores
         Every finished cell in the store on these prices and bars, with those of earlier sweeps.
     trials : numpy.ndarray

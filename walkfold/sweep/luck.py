@@ -113,7 +113,7 @@ def beyond_market(scores: Scores, held: Floats, bars: int) -> Floats:
 
 
 def rival(gains: Floats, best: Summary) -> int | None:
-    """Return the line of the cell with the most significant alpha, if it may earn a better conclusion than the best.
+    """Return the row of the cell with the most significant alpha, if it may earn a better conclusion than the best.
 
     In a rising market, the highest Sharpe ratio often belongs to a cell that merely holds.
     """

@@ -33,7 +33,7 @@ _FEES = ["fee_per_unit", "min_fee", "impact"]
 
 
 class Scores(NamedTuple):
-    """What is kept of each cell's run, a line to a cell.
+    """What is kept of each cell's run, a row to a cell.
 
     Attributes
     ----------
@@ -56,7 +56,7 @@ class Scores(NamedTuple):
         return cls(np.full((count, len(FIGURES)), np.nan), *blocks)
 
     def take(self, cells: Any) -> "Scores":
-        """Return some of the lines."""
+        """Return some of the rows."""
         return Scores(*(table[cells] for table in self))
 
     @property

@@ -30,7 +30,7 @@ class Term(NamedTuple):
     name : str
         That of its coefficient.
     source, lag : int
-        The line of the `Design` that it reads, and how many values back. A lag of 1 is the latest.
+        The row of the `Design` that it reads, and how many values back. A lag of 1 is the latest.
     """
 
     name: str
@@ -39,7 +39,7 @@ class Term(NamedTuple):
 
 
 class Design:
-    """All that a series' regressions are made of, as lines with an entry for each of its values.
+    """All that a series' regressions are made of, as rows with an entry for each of its values.
 
     Parameters
     ----------
@@ -135,7 +135,7 @@ class Design:
 
 
 class Selection(NamedTuple):
-    """The curves of many windows, with a line for each and a column for each candidate.
+    """The curves of many windows, with a row for each and a column for each candidate.
 
     Attributes
     ----------
@@ -219,7 +219,7 @@ def log_of(
     windows : dict
         Their ``first``, ``last`` and ``reason``.
     betas : numpy.ndarray
-        The coefficients, with a line for each refit.
+        The coefficients, with a row for each refit.
     """
     last, choice, count = windows["last"], int(selection.choices[0]), len(selection.choices)
     blank, statuses = objects([""]).repeat(count), ["scored"] * len(candidates)

@@ -33,7 +33,7 @@ def cross_table(a: Floats, lags_a: int, b: Floats, lags_b: int, stop: int) -> Fl
     Parameters
     ----------
     a, b : numpy.ndarray
-        The series whose lags make the lines, and the one whose lags make the columns.
+        The series whose lags make the rows, and the one whose lags make the columns.
     lags_a, lags_b : int
         How many lags of each, counting from lag 0.
     stop : int

@@ -29,7 +29,7 @@ _STALL = 1e-4
 def _to_coefficients(angles: Floats, first: int, order: int, sign: float) -> tuple[Floats, Floats]:
     """Run the Durbin-Levinson recursion on `order` angles. `sign` is 1 for AR and -1 for MA.
 
-    Returns the coefficients, and their derivatives with a line for each angle.
+    Returns the coefficients, and their derivatives with a row for each angle.
     """
     c, slopes = np.zeros(order), np.zeros((order, order))
     for k in range(order):

@@ -59,7 +59,7 @@ class _Hedge(Model):
 
     @abstractmethod
     def track(self, y: Floats, x: Floats, memory: State | None = None) -> tuple[Floats, State]:
-        """Follow more bars. Returns a line for each, of e, its scale and beta, and what to remember."""
+        """Follow more bars. Returns a row for each, of e, its scale and beta, and what to remember."""
 
     def fitted(self, y: Floats, x: Floats) -> Self:
         """Measure the spread that this hedge leaves on the training rows, once it has settled."""
@@ -69,7 +69,7 @@ class _Hedge(Model):
         return replace(self, phi=min(phi, 1.0), scale=math.sqrt(e @ e / len(e)), beta=float(lines[-1, 2]))
 
     def spreads(self, y: Floats, x: Floats, lines: Floats) -> tuple[Floats, Floats]:
-        """Return z and the hedge for each line."""
+        """Return z and the hedge for each row."""
         e, scale, beta = lines.T
         return e / np.where(scale > _FLAT, scale, np.inf), beta if self.unit is None else beta * (1 + x) / (1 + y)
 

@@ -4,7 +4,7 @@ Scaling all three alike changes the likelihood in closed form. So the filter run
 directions, two angles, which zooms in on the mass; the radius is integrated along each.
 
 This is de Jong's augmented Kalman filter: the state's mean is kept as ``a + A d``, linear in the unknown start d.
-`rows` has a line for each observation: its bin, the two regressors, and y. `variances` are those of alpha's
+`rows` has a row for each observation: its bin, the two regressors, and y. `variances` are those of alpha's
 steps, beta's steps and the noise.
 """
 
@@ -50,7 +50,7 @@ class Posterior:
     sigmas, sigma_stds : numpy.ndarray
         The posterior means and standard deviations of the three: alpha's step, beta's step and the noise.
     draws : numpy.ndarray
-        A line of those three for each draw.
+        A row of those three for each draw.
     paths : numpy.ndarray
         A path for each draw, indexed by draw, bin, and then alpha or beta.
     mean : numpy.ndarray
@@ -71,7 +71,7 @@ class Regression:
     Attributes
     ----------
     rows : numpy.ndarray
-        A line for each row that is left: its bin, the two regressors, and y.
+        For each row that is left: its bin, the two regressors, and y.
     rest : float
         The sum of squares that the reduction sets aside.
     count : int
@@ -111,12 +111,12 @@ class Regression:
         return int(self.rows[-1, 0]) + 1
 
     def parts(self, sigmas: Floats) -> tuple[Floats, Floats]:
-        """Return the log-determinant and the sum of squares for each line of standard deviations.
+        """Return the log-determinant and the sum of squares for each row of standard deviations.
 
         Parameters
         ----------
         sigmas : numpy.ndarray
-            Lines of three standard deviations: alpha's step, beta's step and the noise.
+            Rows of three standard deviations: alpha's step, beta's step and the noise.
         """
         logs, squares = _likelihood_parts(self.rows, sigmas**2).T
         if extra := self.count - len(self.rows):
@@ -126,22 +126,22 @@ class Regression:
         return logs, squares
 
     def log_likelihood(self, sigmas: Floats) -> Floats:
-        """Return the exact diffuse log-likelihood of Durbin and Koopman for each line.
+        """Return the exact diffuse log-likelihood of Durbin and Koopman for each row.
 
         Parameters
         ----------
         sigmas : numpy.ndarray
-            Lines of three standard deviations: alpha's step, beta's step and the noise.
+            Rows of three standard deviations: alpha's step, beta's step and the noise.
         """
         return np.asarray(-0.5 * (self.count * math.log(2 * math.pi) + np.sum(self.parts(sigmas), axis=0)))
 
     def smooth(self, sigmas: Floats, random: np.random.Generator | None = None) -> Floats:
-        """Return a path for each line, indexed by line, bin, and then alpha or beta.
+        """Return a path for each row, indexed by row, bin, and then alpha or beta.
 
         Parameters
         ----------
         sigmas : numpy.ndarray
-            Lines of three standard deviations: alpha's step, beta's step and the noise.
+            Rows of three standard deviations: alpha's step, beta's step and the noise.
         random : numpy.random.Generator, optional
             Makes each path a draw. Without it, each is the smoothed mean.
         """
@@ -221,7 +221,7 @@ def _middles(count: int) -> Floats:
 def _filter(rows: Floats, qa: float, qb: float, noise: float, log: Floats) -> tuple[float, ...]:
     """Return the sums of log F, of v²/F, of V'v/F (two) and of V'V/F (three).
 
-    If `log` has lines, each bin's gets the filtered a, A and covariance.
+    If `log` has rows, each bin's gets the filtered a, A and covariance.
     """
     a0 = a1 = a01 = a10 = p01 = 0.0
     a00 = a11 = 1.0
@@ -256,7 +256,7 @@ def _filter(rows: Floats, qa: float, qb: float, noise: float, log: Floats) -> tu
 
 @kernel
 def _likelihood_parts(rows: Floats, variances: Floats) -> Floats:
-    """Return, for each line of variances, the log-determinant and the sum of squares of the diffuse likelihood."""
+    """Return, for each row of variances, the log-determinant and the sum of squares of the diffuse likelihood."""
     parts, no_log = np.empty((len(variances), 2)), np.empty((0, 9))
     for i in range(len(variances)):
         logs, squares, s0, s1, s00, s01, s11 = _filter(rows, variances[i, 0], variances[i, 1], variances[i, 2], no_log)
@@ -276,7 +276,7 @@ def _correlated(v00: float, v01: float, v11: float, n0: float, n1: float) -> tup
 
 @kernel
 def _backward(rows: Floats, variances: Floats, normals: Floats) -> Floats:
-    """Draw a path of alpha and beta for each line of variances, by forward filtering and backward sampling.
+    """Draw a path of alpha and beta for each row of variances, by forward filtering and backward sampling.
 
     `normals` has two for each bin, and two for the start. With zeros, the path is the smoothed mean.
     """

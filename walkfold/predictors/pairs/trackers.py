@@ -1,4 +1,4 @@
-"""Kernels that follow a spread through bars. Each writes a line for each bar: the residual e, its scale, and beta."""
+"""Kernels that follow a spread through bars. Each writes a row for each bar: the residual e, its scale, and beta."""
 
 import math
 

@@ -69,7 +69,7 @@ def error_curve(table: pd.DataFrame, splits: Floats, zero: float, units: str, wi
     table : pandas.DataFrame
         A row for each ``candidate``, simplest first, with ``mse``, ``train_mse`` and ``chosen``.
     splits : numpy.ndarray
-        Test errors, with a line for each candidate and a column for each split.
+        Test errors, with shape (n_candidates, n_splits).
     zero : float
         The test error of a forecast of no change.
     with_splits : bool
@@ -173,7 +173,7 @@ def coefficient(name: str, table: pd.DataFrame, paths: Floats, static: float, ro
     table : pandas.DataFrame
         Has ``time``, the posterior mean under `name`, and its band under that with ``_low`` and ``_high``.
     paths : numpy.ndarray
-        Draws from the posterior, with a line for each and a column for each row of `table`.
+        Draws from the posterior, with shape (n_draws, n_rows).
     """
     figure, [axes] = style.panels(f"{name.capitalize()}, smoothed over the whole sample")
     shown = table[:: len(table) // _MOST_POINTS + 1]
