@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, Stand
 
 from walkfold import Sample
 from walkfold.config import Config, ForecastOptions
-from walkfold.features import Known
+from walkfold.features import Exogenous
 from walkfold.feeds import load_market
 from walkfold.portfolio import make_forecasts
 from walkfold.validators.refit import Refitter
@@ -44,7 +44,7 @@ def with_features():
 
     def ours(given):
         values, table = given
-        sample = Sample(values, np.zeros(1010), range(10, 1010), known=Known(names, names, table))
+        sample = Sample(values, np.zeros(1010), range(10, 1010), known=Exogenous(names, names, table))
         return refitter.refit(sample, "start")[0]
 
     def theirs(given):

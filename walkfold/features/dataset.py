@@ -30,7 +30,7 @@ def take(values: Floats, rows: RowSet, lag: int = 0) -> Floats:
     return values[rows - lag]
 
 
-class Others(NamedTuple):
+class PeerReturns(NamedTuple):
     """What the other symbols did.
 
     Attributes
@@ -45,7 +45,7 @@ class Others(NamedTuple):
     returns: Floats
 
 
-class Known(NamedTuple):
+class Exogenous(NamedTuple):
     """The features that come from outside the series' own past.
 
     Attributes
@@ -60,10 +60,10 @@ class Known(NamedTuple):
     origins: tuple[str, ...]
     table: Floats
 
-    def columns(self, kept: list[int]) -> "Known | None":
+    def columns(self, kept: list[int]) -> "Exogenous | None":
         """Return some of the columns, or None for none."""
         names, origins = (tuple(labels[column] for column in kept) for labels in (self.names, self.origins))
-        return Known(names, origins, self.table[:, kept]) if kept else None
+        return Exogenous(names, origins, self.table[:, kept]) if kept else None
 
 
 class Features(NamedTuple):
@@ -180,13 +180,13 @@ class Dataset:
         Whose rows they are.
     features : Features
         The columns of `X`.
-    others : Others, optional
+    others : PeerReturns, optional
         With `cross_lags` or a pair, what the other symbols did.
     overlap : int
         How many later rows are decided before a row's label has ended. It is 0 for labels of one bar.
     span : int
         How many values a label is the sum of: the bars ahead on returns, and 1 on price.
-    known : Known, optional
+    known : Exogenous, optional
         With `features` or `inputs`, what else was known at each close.
     """
 
@@ -196,10 +196,10 @@ class Dataset:
     _: KW_ONLY
     symbol: str = ""
     features: Features = Features()  # noqa: RUF009
-    others: Others | None = None
+    others: PeerReturns | None = None
     overlap: int = 0
     span: int = 1
-    known: Known | None = None
+    known: Exogenous | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -302,7 +302,7 @@ class Dataset:
         """
         rows = self.pick(positions)
         end = rows[-1] + 1
-        others = self.others and Others(self.others.names, self.others.returns[:end])
+        others = self.others and PeerReturns(self.others.names, self.others.returns[:end])
         known = self.known and self.known._replace(table=self.known.table[: end + 1])
         return replace(self, values=self.values[:end], days=self.days[:end], rows=rows, others=others, known=known)
 
@@ -326,7 +326,7 @@ class Sample(Dataset):
         Whose rows they are.
     features : Features
         The columns of `X`.
-    others : Others, optional
+    others : PeerReturns, optional
         With `cross_lags` or a pair, what the other symbols did.
     overlap : int
         How many later rows are decided before a row's label has ended. It is 0 for labels of one bar.

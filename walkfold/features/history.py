@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from walkfold.errors import ModelError
-from walkfold.features.dataset import Dataset, Known, Others, Sample
+from walkfold.features.dataset import Dataset, Exogenous, PeerReturns, Sample
 from walkfold.feeds import BarFrequency, FeatureTable, MarketData
 from walkfold.feeds.times import DAY, bars_per_year, wall_times
 from walkfold.utils.arrays import Bools, Floats, GrowingArray, Ints, read_only
@@ -177,12 +177,16 @@ class History:
             **about,
         )
 
-    def _outside(self, start: int, stop: int, own: Callable[[Floats], Floats]) -> tuple[Others | None, Known | None]:
+    def _outside(
+        self, start: int, stop: int, own: Callable[[Floats], Floats]
+    ) -> tuple[PeerReturns | None, Exogenous | None]:
         others = known = None
         if self.peers:
-            others = Others(self.peers, read_only(own(self._peer_returns[start + self.skipped : stop + self.skipped])))
+            others = PeerReturns(
+                self.peers, read_only(own(self._peer_returns[start + self.skipped : stop + self.skipped]))
+            )
         if self._feature_labels:
-            known = Known(*self._feature_labels, read_only(own(self._exogenous[start : stop + 1])))
+            known = Exogenous(*self._feature_labels, read_only(own(self._exogenous[start : stop + 1])))
         return others, known
 
     def mean_return(self, bar: int, rows: int) -> float:

@@ -344,8 +344,10 @@ def _strategy_findings(account: Account, decisions: Decisions, ruined: bool) -> 
     if missing := int(tables.forecasts["forecast"].isna().sum()):
         patience = patience_of(decisions.settings.get("patience"))
         is_missing, symbols = tables.forecasts["forecast"].isna(), tables.forecasts["symbol"]
-        silences = is_missing.groupby([symbols, (~is_missing).groupby(symbols).cumsum()]).cumsum()
-        closed = (silences > patience) & (tables.forecasts["weight"].groupby(symbols).shift().fillna(0) != 0)
+        bars_without_forecast = is_missing.groupby([symbols, (~is_missing).groupby(symbols).cumsum()]).cumsum()
+        closed = (bars_without_forecast > patience) & (
+            tables.forecasts["weight"].groupby(symbols).shift().fillna(0) != 0
+        )
         until = f", until it was closed after {patience:,.0f} in a row" if closed.any() else ""
         yield f"{missing:,} of {len(tables.forecasts):,} bars have no forecast; the weight stood on them{until}."
     if rebalancer.cut:

@@ -25,7 +25,7 @@ def check_account(config: Config, market: MarketData, instruments: Sequence[Inst
     """
     findings = []
     if not config.symbols:
-        refuse_strangers(config, market.symbols)
+        check_symbols(config, market.symbols)
     elif strangers := dict.fromkeys(symbol for _, symbol in _strangers(config, market.symbols)):
         findings.append(f"The options name {', '.join(strangers)}, which is not among the symbols that are traded.")
     instruments = instruments or [Instrument.of(config, symbol) for symbol in market.symbols]
@@ -43,7 +43,7 @@ def _strangers(options: Options, symbols: Collection[str]) -> Iterator[tuple[str
             yield from ((name, symbol) for symbol in values if symbol not in (*symbols, EVERY_SERIES))
 
 
-def refuse_strangers(options: Options, symbols: Collection[str]) -> None:
+def check_symbols(options: Options, symbols: Collection[str]) -> None:
     """Refuse a ``SYMBOL=VALUE`` that would go unused."""
     for name, symbol in _strangers(options, symbols):
         near = suggestion(symbol, symbols) or f" There is {', '.join(list(symbols)[:10])}."

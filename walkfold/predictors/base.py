@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from walkfold.errors import ConfigError, describe
-from walkfold.features import Dataset, Features, Known, RowSet, Sample, take
+from walkfold.features import Dataset, Exogenous, Features, RowSet, Sample, take
 from walkfold.predictors.folds import Folds
 from walkfold.utils.arrays import Floats, objects
 from walkfold.utils.parallel import map_threads
@@ -411,7 +411,7 @@ class Predictor(ABC):
             Positions among the sample's rows, the test after the training.
         """
         model, rows = self.fit(sample.subset(train).with_lags(candidate.lookback), candidate), sample.pick(test)
-        known, loss = cast(Known, sample.known), self.loss(model, sample, rows, candidate.lookback)
+        known, loss = cast(Exogenous, sample.known), self.loss(model, sample, rows, candidate.lookback)
         # Each refit draws afresh, so that the luck of one shuffle averages out over a run.
         random, lines = np.random.default_rng([sample.seed, sample.offset + len(sample)]), np.asarray(sample.rows)
         rises = {}

@@ -12,7 +12,7 @@ import pandas as pd
 
 from walkfold.config import CurveOptions, DataOptions, ForecastOptions, OutputOptions, gather, recorded, takes
 from walkfold.errors import ConfigError, DataError, ModelError
-from walkfold.features import Known, Sample, take
+from walkfold.features import Exogenous, Sample, take
 from walkfold.features.table import with_features
 from walkfold.feeds import Bars, MarketData, load_bars
 from walkfold.feeds.times import DAY, is_daily, moment_span, wall_times
@@ -194,7 +194,7 @@ def _sample(bars: Bars, config: _CurveConfig, lookback: int) -> Sample:
     if bars.features:
         # On price, the first value has no close before it.
         table = np.pad(bars.features.values, ((int(config.on == "price"), 0), (0, 0)), constant_values=np.nan)
-        known = Known(bars.features.names, bars.features.origins, read_only(table))
+        known = Exogenous(bars.features.names, bars.features.origins, read_only(table))
     rows, span = range(first, len(values)), 1 if config.on == "price" else overlap + 1
     return Sample(
         read_only(values),

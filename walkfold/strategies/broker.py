@@ -9,7 +9,7 @@ from walkfold.config import AccountOptions, takes
 from walkfold.errors import ConfigError
 from walkfold.feeds.rates import load_rate
 from walkfold.portfolio import BPS, Instrument
-from walkfold.portfolio.checks import refuse_strangers, require_margin
+from walkfold.portfolio.checks import check_symbols, require_margin
 from walkfold.portfolio.costs import borrow_cost, has_fees, interest_on
 from walkfold.portfolio.prices import DELISTED_AFTER
 from walkfold.strategies.budget import is_prompt
@@ -107,7 +107,7 @@ class Broker(LendingBroker):
     def start(self) -> None:
         super().start()
         feeds = self.cerebro.datas
-        refuse_strangers(self.options, [symbol_of(feed, position) for position, feed in enumerate(feeds)])
+        check_symbols(self.options, [symbol_of(feed, position) for position, feed in enumerate(feeds)])
         every = [self.terms_of(feed) for feed in feeds]
         self._has_futures = any(terms.instrument.is_future for terms in every)
 

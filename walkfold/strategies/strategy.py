@@ -16,7 +16,7 @@ from walkfold.feeds.times import show_time
 from walkfold.metrics import Decisions
 from walkfold.portfolio import Instrument, Rebalancer, TradingParams, make_forecaster, make_policy
 from walkfold.portfolio.allocation import within_caps
-from walkfold.portfolio.checks import refuse_strangers
+from walkfold.portfolio.checks import check_symbols
 from walkfold.portfolio.params import limits_of
 from walkfold.portfolio.policy import spread_scorer
 from walkfold.portfolio.rebalancer import note_rebalance_dates
@@ -145,7 +145,7 @@ class WalkForwardStrategy(Strategy):
             self._forecaster = make_forecaster(options, [reader.listing for reader in self._readers])
         self._policy = make_policy(options, symbols, (self._made or self._forecaster).by_symbol)
         self._needs_bars = self._made is None
-        refuse_strangers(options, symbols)
+        check_symbols(options, symbols)
         instruments = [Instrument.of(options, symbol) for symbol in symbols]
         self._rebalancer = Rebalancer(limits_of(TradingParams.of(options), self._cash_buffer()), instruments)
         self._router = OrderRouter(self, self._readers, self._rebalancer)

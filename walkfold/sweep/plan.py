@@ -23,7 +23,7 @@ from walkfold.feeds.market import all_times
 from walkfold.feeds.rates import load_rate
 from walkfold.feeds.times import iso_time
 from walkfold.portfolio import Instrument
-from walkfold.portfolio.checks import check_account, refuse_strangers
+from walkfold.portfolio.checks import check_account, check_symbols
 from walkfold.portfolio.instrument import PER_SYMBOL
 from walkfold.portfolio.params import PLAIN_NUMBERS, as_number, as_records
 from walkfold.strategies import first_traded
@@ -265,7 +265,7 @@ class Plan:
         axes = {name: axis for axis, name in enumerate(grid.axes) if name in PLAIN_NUMBERS and name not in unused}
         named = [(name, value) for name in axes for value in grid.axes[name] if isinstance(value, dict)]
         for name, value in () if config.symbols else named:
-            refuse_strangers(config.model_copy(update={name: value}), symbols)
+            check_symbols(config.model_copy(update={name: value}), symbols)
         if not named and not any(isinstance(getattr(config, name), dict) for name in PER_SYMBOL):
             # One column then serves every symbol.
             symbols = symbols[:1]
