@@ -8,7 +8,7 @@ import pandas as pd
 
 from walkfold.config import Config, StrategyOptions
 from walkfold.execution.blotter import books
-from walkfold.execution.replay import Diary, replay_one
+from walkfold.execution.replay import TradeLog, replay_one
 from walkfold.features.cross import outside_findings
 from walkfold.feeds import MarketData
 from walkfold.feeds.rates import load_rate
@@ -40,31 +40,44 @@ def run_ledger(config: Config, market: MarketData, progress: Progress | None = N
 
 
 def _trade(config: Config, market: MarketData, progress: Progress | None) -> tuple[Account, Decisions]:
+    """Go from the bars to the account. Each big table is let go once it has served, which sets the peak of memory."""
     forecasts = make_forecasts(config, market, progress, compiled=True)
+    refits = forecasts.refits
+    options = config.pick(StrategyOptions) | forecasts.settled
     settings = as_records(config, market.symbols)
-    first = opening_row(market, forecasts.by_symbol)
-    times, members = market.times[first:], [(bars, config.fill) for bars in market.members]
+    opening = opening_row(market, forecasts.by_symbol)
+    times = market.times[opening:]
     cash_rates = load_rate(config.rate_on_cash, config).at(times.asi8)
+    members = [(bars, config.fill) for bars in market.members]
     prices = Prices.of(members, times, cash_rates, bool(config.impact), config.trades_spread)
+
     targets, decisions = _decide(config, market, forecasts.by_symbol, prices, settings)
-    logs = forecasts.refits
-    options, notes = config.pick(StrategyOptions) | forecasts.settled, outside_findings(config, market.listings)
     del forecasts
-    ends = np.maximum(market.ends - first, 0)
-    equity, diary = replay_one(targets, prices, settings, ends)
-    closes = market.latest_closes()[first:]
+
+    equity, log = replay_one(targets, prices, settings, np.maximum(market.ends - opening, 0))
     del prices, targets
-    instruments = [Instrument.of(config, symbol) for symbol in market.symbols]
-    rebalancer = Rebalancer(limits_of(TradingParams.of(config)), instruments)
-    _, rebalancer.too_small, rebalancer.squeezed, halt = diary.counts.tolist()
-    rebalancer.halted = halt >= 0
-    for log, rows in zip(decisions, market.rows, strict=True) if rebalancer.halted else ():
-        log["weight"][rows[log["bar"].astype(np.int64)] >= first + halt] = 0.0
+    rebalancer = _rebalancer_after(config, market.symbols, log)
+    if rebalancer.halted:
+        # Nothing is held after a halt, whatever the signal goes on saying.
+        halt = opening + log.counts.halted_at[0]
+        for columns, rows in zip(decisions, market.rows, strict=True):
+            columns["weight"][rows[columns["bar"].astype(np.int64)] >= halt] = 0.0
+
     own_times = {bars.symbol: bars.times for bars in market.members}
-    tables = ForecastTables.of(config, dict(zip(market.symbols, decisions, strict=True)), logs, own_times)
-    del decisions, logs
-    account = _account(config, market.symbols, times, closes, equity, diary, settings)
-    return account, Decisions(options, tables, rebalancer, list(own_times.values()), notes)
+    tables = ForecastTables.of(config, dict(zip(market.symbols, decisions, strict=True)), refits, own_times)
+    del decisions, refits
+    account = _account(config, market.symbols, times, market.latest_closes()[opening:], equity, log, settings)
+    findings = outside_findings(config, market.listings)
+    return account, Decisions(options, tables, rebalancer, list(own_times.values()), findings)
+
+
+def _rebalancer_after(config: Config, symbols: list[str], log: TradeLog) -> Rebalancer:
+    instruments = [Instrument.of(config, symbol) for symbol in symbols]
+    rebalancer = Rebalancer(limits_of(TradingParams.of(config)), instruments)
+    rebalancer.too_small = log.counts.too_small.item()
+    rebalancer.squeezed = log.counts.squeezed.item()
+    rebalancer.halted = log.counts.halted_at.item() >= 0
+    return rebalancer
 
 
 def _decide(
@@ -74,25 +87,28 @@ def _decide(
     prices: Prices,
     settings: Records,
 ) -> tuple[Targets, list[Columns]]:
-    """Return the targets at each close, and each symbol's decisions."""
-    first = len(market) - len(prices.bars)
+    """Return the targets at each close, and each symbol's decisions. Only a built-in signal can be compiled."""
     if config.trades_spread or not (isinstance(config.signal, str) and config.signal in BUILT_IN):
         policy = make_policy(config, market.symbols, forecasts)
-        tables = np.ascontiguousarray(weight_tables(policy, config, market)[:, first:])
+        opening = len(market) - len(prices.bars)
+        tables = np.ascontiguousarray(weight_tables(policy, config, market)[:, opening:])
         return Targets.for_one(*tables), [log.columns() for log in policy.decisions]
+
     inputs = SignalInputs.of(config, market, forecasts)
     [weights] = target_weights(inputs, prices.bars, list(BUILT_IN).index(config.signal), settings[None])
     decisions: list[Columns] = []
-    for column, made in enumerate(forecasts):
-        lines = np.flatnonzero(inputs.status[:, column] == FRESH)
-        close, quote = (prices.bars[name][lines, column] for name in ("close", "quote"))
-        bars = len(market.members[column])
-        log = {"bar": np.arange(bars - len(lines), bars), "close": close, "weight": weights[lines, column]}
-        decisions.append(
-            log
-            | {"quote": np.where(quote > 0, quote, close)}
-            | _own_columns(made.table[len(made.table) - len(lines) :])
-        )
+    for i, symbol in enumerate(forecasts):
+        rows = np.flatnonzero(inputs.status[:, i] == FRESH)
+        bars = len(market.members[i])
+        close = prices.bars["close"][rows, i]
+        quote = prices.bars["quote"][rows, i]
+        columns = {
+            "bar": np.arange(bars - len(rows), bars),
+            "close": close,
+            "weight": weights[rows, i],
+            "quote": np.where(quote > 0, quote, close),
+        }
+        decisions.append(columns | _own_columns(symbol.table[len(symbol.table) - len(rows) :]))
     return Targets.for_one(weights, inputs.status, inputs.due), decisions
 
 
@@ -111,14 +127,17 @@ def _account(
     times: pd.DatetimeIndex,
     closes: Floats,
     equity: Floats,
-    diary: Diary,
+    log: TradeLog,
     settings: Records,
 ) -> Account:
-    cash, invested, net, borrow, interest = diary.valuations
-    valuations = {"time": times, "cash": cash, "equity": equity, "invested": invested, "net": net, "borrow": borrow}
-    valuations |= {"deposit": np.zeros(len(times)), "interest": interest}
-    valuations["risk_free"] = load_rate(config.risk_free, config).at(times.asi8)
-    fills, trades = books(symbols, diary.entries, times, closes[-1].tolist(), diary.borrow.tolist(), planned=True)
+    valuations = {
+        "time": times,
+        "equity": equity,
+        **log.valuations._asdict(),
+        "deposit": np.zeros(len(times)),
+        "risk_free": load_rate(config.risk_free, config).at(times.asi8),
+    }
+    fills, trades = books(symbols, log.entries, times, closes[-1].tolist(), log.borrow.tolist(), planned=True)
     settled = trades[trades["exit_reason"] == REASONS[DELISTING]]["symbol"]
     return Account(
         symbols=symbols,
@@ -127,8 +146,8 @@ def _account(
         closes=closes,
         fills=fills,
         trades=trades,
-        orders=Orders(len(fills) - len(settled), 0, int(np.count_nonzero(diary.orders))),
-        settled=tuple(sorted(settled, key=lambda symbol: (diary.ends[symbols.index(symbol)], symbols.index(symbol)))),
+        orders=Orders(len(fills) - len(settled), 0, int(np.count_nonzero(log.orders))),
+        settled=tuple(sorted(settled, key=lambda symbol: (log.ends[symbols.index(symbol)], symbols.index(symbol)))),
         futures=tuple((settings["is_future"] > 0).tolist()),
         benchmark=config.benchmark,
     )

@@ -23,29 +23,54 @@ _SPACE = 16
 _PLAIN = ("commission_bps", "slippage_bps", "borrow_bps", "multiplier", "lot", "threshold_bps", "adds_fees")
 
 
-class Diary(NamedTuple):
+class Valuations(NamedTuple):
+    """An account at each close: its cash, the gross and the net value held, and what borrowing and interest came to."""
+
+    cash: Floats
+    invested: Floats
+    net: Floats
+    borrow: Floats
+    interest: Floats
+
+
+class Counts(NamedTuple):
+    """Numbers that compiled code changes in place, and so keeps in arrays of one.
+
+    Attributes
+    ----------
+    entries : numpy.ndarray
+        How many fills have been logged.
+    too_small, squeezed : numpy.ndarray
+        The sums of what `plan_orders` returns.
+    halted_at : numpy.ndarray
+        The row from which trading halted, or -1.
+    """
+
+    entries: Ints
+    too_small: Ints
+    squeezed: Ints
+    halted_at: Ints
+
+
+class TradeLog(NamedTuple):
     """All that one account did, as a backtest reports it: a symbol that ends is settled at its last close.
 
     Attributes
     ----------
     ends : numpy.ndarray
         For each symbol, the row of that close, or the number of rows if it lasts.
-    valuations : numpy.ndarray
-        A row each for the cash, the gross and the net value held, the borrow cost and the interest, by close.
     entries : numpy.ndarray
         A row of `ENTRY` for each fill, with room to spare.
     borrow, orders : numpy.ndarray
         For each symbol: the cost of borrowing since its latest fill, and the order that the last close left waiting.
-    counts : numpy.ndarray
-        The number of entries, the two counts of `plan_orders`, and the row from which trading halted or else -1.
     """
 
     ends: Ints
-    valuations: Floats
+    valuations: Valuations
     entries: Floats
     borrow: Floats
     orders: Floats
-    counts: Ints
+    counts: Counts
 
 
 def replay(targets: Targets, prices: Prices, settings: Records, starts: Ints, curves: Floats) -> Floats:
@@ -64,15 +89,16 @@ def replay(targets: Targets, prices: Prices, settings: Records, starts: Ints, cu
     curves : numpy.ndarray
         Gets each account's equity at every close.
     """
-    fills, others = np.empty(len(settings)), (name for name in Instrument._fields if name not in _PLAIN)
-    is_plain = settings.shape[-1] == 1 and not any(settings[name].any() for name in others)
+    fills = np.empty(len(settings))
+    has_other_terms = any(settings[name].any() for name in Instrument._fields if name not in _PLAIN)
+    is_plain = settings.shape[-1] == 1 and not has_other_terms
     trade_all = _with_one_plain_symbol if is_plain else _with_any_symbols
     # Unsigned bar numbers spare every look-up its test for a negative index.
     trade_all(targets, prices, settings, starts.astype(np.uint64), curves, fills)
     return fills
 
 
-def replay_one(targets: Targets, prices: Prices, settings: Records, ends: Ints) -> tuple[Floats, Diary]:
+def replay_one(targets: Targets, prices: Prices, settings: Records, ends: Ints) -> tuple[Floats, TradeLog]:
     """Trade one account, and return its equity at every close with the rest of its record.
 
     Parameters
@@ -80,13 +106,19 @@ def replay_one(targets: Targets, prices: Prices, settings: Records, ends: Ints) 
     settings : numpy.ndarray
         A record of `SETTINGS` for each symbol.
     """
-    lines, count = prices.bars.shape
-    # A bar has at most two fills. Pages of memory that are never written cost nothing.
-    entries = np.empty((2 * lines * count + count, len(ENTRY)))
-    diary = Diary(ends, np.zeros((5, lines)), entries, np.zeros(count), np.zeros(count), np.array([0, 0, 0, -1]))
-    curve = np.empty(lines)
-    _with_diary(targets, prices, settings[None], np.array([0, lines], dtype=np.uint64), curve, diary)
-    return curve, diary._replace(entries=entries[: diary.counts[0]])
+    times, symbols = prices.bars.shape
+    log = TradeLog(
+        ends=ends,
+        valuations=Valuations(*np.zeros((len(Valuations._fields), times))),
+        # A bar has at most two fills. Pages of memory that are never written cost nothing.
+        entries=np.empty((2 * times * symbols + symbols, len(ENTRY))),
+        borrow=np.zeros(symbols),
+        orders=np.zeros(symbols),
+        counts=Counts(*np.array([[0], [0], [0], [-1]])),
+    )
+    curve = np.empty(times)
+    _with_log(targets, prices, settings[None], np.array([0, times], dtype=np.uint64), curve, log)
+    return curve, log._replace(entries=log.entries[: log.counts.entries[0]])
 
 
 @kernel
@@ -109,8 +141,8 @@ def _with_any_symbols(
 
 
 @kernel
-def _with_diary(targets: Targets, prices: Prices, settings: Records, starts: Ints, curve: Floats, diary: Diary) -> None:
-    _trade(np.zeros((_SPACE, prices.bars.shape[1])), 0, targets, prices, settings, starts, curve, None, diary)
+def _with_log(targets: Targets, prices: Prices, settings: Records, starts: Ints, curve: Floats, log: TradeLog) -> None:
+    _trade(np.zeros((_SPACE, prices.bars.shape[1])), 0, targets, prices, settings, starts, curve, None, log)
 
 
 def _instruments(settings: Any, is_plain: bool | None) -> Any:
@@ -131,18 +163,27 @@ def _trade(
     starts: Ints,
     curve: Floats,
     is_plain: bool | None,
-    diary: Diary | None,
+    log: TradeLog | None,
 ) -> int:
+    """Trade one account through every close, fill in its `curve` of equity, and return its number of fills.
+
+    All that it remembers lies in the rows of `space`, so that the loop allocates nothing. Numba compiles a version for
+    each of `is_plain` and `log` being None or not, so a sweep pays nothing for the log.
+    """
     weights = space[0]
     holdings = Holdings(space[1], space[2], space[3], space[4], space[5], space[6], space[7], space[8])
     ledger = Ledger(space[9], Positions(space[10], space[11], space[12], space[13], space[14], space[15]))
-    wanted, symbols = targets.weights[targets.table_of[account]], range(space.shape[1])
+    wanted = targets.weights[targets.table_of[account]]
+    symbols = range(space.shape[1])
     curve[0] = ledger.cash[0] = equity = balance = settings[0, 0].cash
     _note_first_bars(ledger.positions, prices.bars[0])
-    peak, halted, fills = 0.0, False, 0
+    peak = 0.0
+    halted = False
+    fills = 0
     for stretch in range(len(settings)):
         instruments = _instruments(settings[stretch], is_plain)
-        limits, loan_bps = limits_of(settings[stretch, 0]), settings[stretch, 0].loan_bps
+        limits = limits_of(settings[stretch, 0])
+        loan_bps = settings[stretch, 0].loan_bps
         # Each turn decides at one close and fills on the next bar, at the costs of the stretch that decided.
         for t in range(starts[stretch], starts[stretch + 1]):
             peak = max(peak, equity)
@@ -151,24 +192,24 @@ def _trade(
                 weights[i] = 0.0 if halted else wanted[t, i]
             note_rebalance_dates(holdings, targets.due[t])
             counts = plan_orders(limits, instruments, targets.status[t], weights, holdings, ledger.positions, equity)
-            _note_close(diary, ledger, holdings, instruments, targets.status[t], t, counts, halted)
-            line = t + np.uint64(1)
-            if line == len(curve):
+            _note_close(log, ledger, holdings, instruments, targets.status[t], t, counts, halted)
+            row = t + np.uint64(1)
+            if row == len(curve):
                 break
             if balance < 0 or prices.cash_rates[t]:
                 interest = interest_on(balance, prices.cash_rates[t], loan_bps, prices.days[t])
                 ledger.cash[0] += interest
-                _note_interest(diary, line, interest)
+                _note_interest(log, row, interest)
             for i in symbols:
-                if prices.bars[line, i].close > 0:
+                if prices.bars[row, i].close > 0:
                     before = (ledger.positions.sizes[i], holdings.reasons[i])
-                    borrow, order, stop = execute(ledger, holdings, instruments[i], i, prices.bars[line, i])
+                    borrow, order, stop = execute(ledger, holdings, instruments[i], i, prices.bars[row, i])
                     fills += (order.size != 0) + (stop.size != 0)
-                    _note_fills(diary, instruments[i], line, i, before, borrow, order, stop, holdings.reasons[i])
-                elif line == prices.delistings[i]:
+                    _note_fills(log, instruments[i], row, i, before, borrow, order, stop, holdings.reasons[i])
+                elif row == prices.delistings[i]:
                     delist(ledger, instruments[i], i)
             equity, balance = value_of(ledger, instruments)
-            curve[line] = equity
+            curve[row] = equity
     return fills
 
 
@@ -178,26 +219,27 @@ def _note_first_bars(positions: Positions, bars: Records) -> None:
             note_bar(positions, i, bars[i])
 
 
-def _note_interest(diary: Diary | None, line: Any, interest: float) -> None:
-    if diary is not None:
-        diary.valuations[4, line] = interest
+def _note_interest(log: TradeLog | None, row: Any, interest: float) -> None:
+    if log is not None:
+        log.valuations.interest[row] = interest
 
 
 def _note_fill(
-    diary: Diary, instrument: Instrument, line: int, i: int, held: float, fill: Execution, reason: float
+    log: TradeLog, instrument: Instrument, row: int, i: int, held: float, fill: Execution, reason: float
 ) -> None:
     if fill.size:
-        entry = diary.entries[diary.counts[0]]
-        entry[0], entry[1], entry[2], entry[3], entry[4] = line, i, fill.size, fill.price, fill.quote
+        entry = log.entries[log.counts.entries[0]]
+        entry[0], entry[1], entry[2], entry[3], entry[4] = row, i, fill.size, fill.price, fill.quote
         entry[5], entry[6], entry[7], entry[8] = fill.commission, instrument.multiplier, fill.decided, reason
-        entry[9], entry[10], diary.borrow[i] = held, diary.borrow[i], 0.0
-        diary.counts[0] += 1
+        entry[9], entry[10] = held, log.borrow[i]
+        log.borrow[i] = 0.0
+        log.counts.entries[0] += 1
 
 
 def _note_fills(
-    diary: Diary | None,
+    log: TradeLog | None,
     instrument: Instrument,
-    line: Any,
+    row: Any,
     i: int,
     before: tuple[float, float],
     borrow: float,
@@ -206,42 +248,51 @@ def _note_fills(
     reason: float,
 ) -> None:
     """`before` is the position and the reason of its order, and `reason` that of a stop."""
-    if diary is not None:
-        diary.valuations[3, line] += borrow
-        diary.borrow[i] += borrow
-        _note_fill(diary, instrument, line, i, before[0], order, before[1])
-        _note_fill(diary, instrument, line, i, before[0] + order.size, stop, reason)
+    if log is not None:
+        log.valuations.borrow[row] += borrow
+        log.borrow[i] += borrow
+        _note_fill(log, instrument, row, i, before[0], order, before[1])
+        _note_fill(log, instrument, row, i, before[0] + order.size, stop, reason)
 
 
 def _note_close(
-    diary: Diary | None,
+    log: TradeLog | None,
     ledger: Ledger,
     holdings: Holdings,
     instruments: Any,
     status: Any,
-    line: int,
+    row: int,
     counts: tuple[int, bool],
     halted: bool,
 ) -> None:
-    if diary is None:
+    if log is None:
         return
-    diary.counts[1] += counts[0]
-    diary.counts[2] += counts[1]
-    if halted and diary.counts[3] < 0:
-        diary.counts[3] = line
-    positions, cash, gross, net = ledger.positions, ledger.cash[0], 0.0, 0.0
+    too_small, is_squeezed = counts
+    log.counts.too_small[0] += too_small
+    log.counts.squeezed[0] += is_squeezed
+    if halted and log.counts.halted_at[0] < 0:
+        log.counts.halted_at[0] = row
+
+    cash = ledger.cash[0]
+    gross = net = 0.0
     for i in range(len(status)):
-        size, close = positions.sizes[i], positions.closes[i]
+        size = ledger.positions.sizes[i]
+        close = ledger.positions.closes[i]
         if halted and status[i] == FRESH:
             note_halt(holdings, i, size)
-        if line == diary.ends[i]:
-            _note_fill(diary, instruments[i], line, i, size, Execution(-size, close, close, 0.0, close), DELISTING)
-        if line >= diary.ends[i]:
-            cash, diary.orders[i] = cash + size * close * (1 - instruments[i].is_future), 0.0
+        if row == log.ends[i]:
+            _note_fill(log, instruments[i], row, i, size, Execution(-size, close, close, 0.0, close), DELISTING)
+        if row >= log.ends[i]:
+            cash += size * close * (1 - instruments[i].is_future)
+            log.orders[i] = 0.0
         else:
-            value, diary.orders[i] = size * close * instruments[i].multiplier, positions.orders[i]
-            gross, net = gross + abs(value), net + value
-    diary.valuations[0, line], diary.valuations[1, line], diary.valuations[2, line] = cash, gross, net
+            value = size * close * instruments[i].multiplier
+            gross += abs(value)
+            net += value
+            log.orders[i] = ledger.positions.orders[i]
+    log.valuations.cash[row] = cash
+    log.valuations.invested[row] = gross
+    log.valuations.net[row] = net
 
 
 allow_in_kernels(
