@@ -58,8 +58,7 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
     market = as_journalled(trader, market)
     closings = new_bars(trader, market, vetting, earlier.get("splits"))
     features = journal_features(trader, market, closings)
-    complete = market.times[market.times.as_unit("ns").asi8 <= closings[-1][0]] if closings else None
-    if complete is not None and (trader.policy.started or _reaches_start(complete, trader.config)):
+    if closings and (trader.policy.started or _reaches_start(_until(market, closings[-1][0]), trader.config)):
         models.forecast(trader, closings, features)
     else:
         models.wait_for_start(trader)
@@ -139,6 +138,10 @@ def _open(journal: Journal, config: PaperConfig, source: MarketData) -> Trader |
     trader.facts |= {"step": step_of(source.members[0].times), "error_ranges": backtest_ranges(trader.config, source)}
     trader.facts["closes_after"] = source.members[0].closes_after
     return trader
+
+
+def _until(market: MarketData, instant: int) -> pd.DatetimeIndex:
+    return market.times[market.times.as_unit("ns").asi8 <= instant]
 
 
 def _reaches_start(times: pd.DatetimeIndex, config: PaperConfig) -> bool:

@@ -1,7 +1,7 @@
 """The forecasts of a whole market, from blocks of its closes. A backtest is one block, and a live feed many of one."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -178,33 +178,34 @@ class Forecaster:
 
         Nothing is left to carry on from, since each walk's memory is let go once it is done.
         """
-        block: Sequence[NewBars] = [NewBars.of(market, position) for position in range(len(market.members))]
-        if len(self.walks) == 1 and not (compiled and self._can_batch):
+        block = [NewBars.of(market, position) for position in range(len(market.members))]
+        is_batched = compiled and self._can_batch
+        if len(self.walks) == 1 and not is_batched:
             self.walks[0].progress = progress and (lambda close: progress(close, len(market)))
             self.advance(block)
             return self.forecasts()
-        block, settled = self._on_the_clock(block), self.settled
+
+        placed = self._on_the_clock(block)
+        symbols = range(len(block))
+        jobs = self._options.jobs or available_cores()
         done: dict[int, tuple[SymbolForecasts, RefitLog]] = {}
 
-        def note(position: int, outcome: tuple[SymbolForecasts, RefitLog]) -> None:
-            done[position] = outcome
+        def note(symbol: int, outcome: tuple[SymbolForecasts, RefitLog]) -> None:
+            done[symbol] = outcome
             if progress:
                 progress(len(done) * len(market) // len(block), len(market))
 
-        jobs = self._options.jobs or available_cores()
-        if compiled and self._can_batch:
+        if is_batched:
+            # Kernels release the interpreter's lock, so threads will do.
             threads = jobs // min(jobs, len(block))
-            map_threads(
-                lambda position: note(position, self._task(block, position, threads)()), range(len(block)), jobs
-            )
+            map_threads(lambda symbol: note(symbol, self._whole_walk(placed, symbol, threads)()), symbols, jobs)
         else:
-            tasks = ((position, self._task(block, position)) for position in range(len(block)))
-            for position, outcome in run_tasks(
-                tasks, len(block), jobs if _is_portable(self._options) else 1, _on_one_core
-            ):
-                note(position, outcome)
-        by_symbol, logs = zip(*(done[position] for position in range(len(block))), strict=True)
-        return Forecasts(by_symbol, dict(zip(market.symbols, logs, strict=True)), settled)
+            tasks = ((symbol, self._whole_walk(placed, symbol)) for symbol in symbols)
+            processes = jobs if _is_portable(self._options) else 1
+            for symbol, outcome in run_tasks(tasks, len(block), processes, _on_one_core):
+                note(symbol, outcome)
+        by_symbol, logs = zip(*(done[symbol] for symbol in symbols), strict=True)
+        return Forecasts(by_symbol, dict(zip(market.symbols, logs, strict=True)), self.settled)
 
     @property
     def _can_batch(self) -> bool:
@@ -212,47 +213,55 @@ class Forecaster:
         is_regular = isinstance(walk, SymbolWalk) and isinstance(walk.schedule, RegularSchedule)
         return is_regular and walk.refitter.predictor.is_linear
 
-    def _task(self, block: Sequence[NewBars], position: int, threads: int = 0) -> Callable[[], Any]:
+    def _whole_walk(self, block: Sequence[NewBars], symbol: int, threads: int = 0) -> "_WholeWalk":
         assert self.warmup is not None
-        warmup, bars, member = self.warmup, block[position], self._members[position]
-        own_warmup = Warmup(
-            warmup.window,
-            warmup.refit,
-            *((firsts[position],) for firsts in (warmup.first_fits, warmup.first_decisions)),
+        member = self._members[symbol]
+        return _WholeWalk(
+            options=self._options,
+            history=member.history,
+            bars=block[symbol],
+            peer_returns=self._peer_returns(symbol, len(block[symbol].rows)),
+            warmup=self.warmup,
+            symbol=symbol,
+            wants_volatility=bool(member.volatility),
+            threads=threads,
         )
-        peer_returns = self._peer_returns(position, len(bars.rows))
-        history = History(member.history.symbol, member.history.on_price, member.history.peers)
-        return partial(
-            _walk_alone, self._options, history, bars, peer_returns, own_warmup, bool(member.volatility), threads
-        )
 
 
-def _walk_alone(
-    options: ForecastOptions,
-    history: History,
-    bars: NewBars,
-    peer_returns: Floats | None,
-    warmup: Warmup,
-    volatility: bool,
-    threads: int,
-) -> tuple[SymbolForecasts, RefitLog]:
-    """Walk one symbol through all of its bars. With `threads`, a linear model's refits are made together."""
-    history.extend(bars, peer_returns)
-    walk = SymbolWalk(options, Member.of(options, history, volatility))
-    walk.begin_at(warmup.first_fits[0], warmup.window, warmup.refit)
-    walk.member.forecasts.first_decision = warmup.first_decisions[0]
-    if threads:
-        from walkfold.validators.batch import LinearWalk
+@dataclass(frozen=True)
+class _WholeWalk:
+    """One symbol's walk through all of its bars, as a task that another process can run.
 
-        if LinearWalk.suits(walk):
-            return walk.member.forecasts, LinearWalk(walk, threads).run()
-    walk.advance()
-    return walk.member.forecasts, walk.log()
+    With `threads`, a linear model's refits are made together. The `history` is only a pattern, and stays empty.
+    """
+
+    options: ForecastOptions
+    history: History
+    bars: NewBars
+    peer_returns: Floats | None
+    warmup: Warmup
+    symbol: int
+    wants_volatility: bool
+    threads: int
+
+    def __call__(self) -> tuple[SymbolForecasts, RefitLog]:
+        history = History(self.history.symbol, self.history.on_price, self.history.peers)
+        history.extend(self.bars, self.peer_returns)
+        walk = SymbolWalk(self.options, Member.of(self.options, history, self.wants_volatility))
+        walk.begin_at(self.warmup.first_fits[self.symbol], self.warmup.window, self.warmup.refit)
+        walk.member.forecasts.first_decision = self.warmup.first_decisions[self.symbol]
+        if self.threads:
+            from walkfold.validators.batch import LinearWalk
+
+            if LinearWalk.suits(walk):
+                return walk.member.forecasts, LinearWalk(walk, self.threads).run()
+        walk.advance()
+        return walk.member.forecasts, walk.log()
 
 
-def _on_one_core(task: Any) -> Callable[[], Any]:
-    options, *rest = task.args
-    return partial(_walk_alone, options.model_copy(update={"jobs": 1}), *rest)
+def _on_one_core(task: Any) -> _WholeWalk:
+    walk: _WholeWalk = task
+    return replace(walk, options=walk.options.model_copy(update={"jobs": 1}))
 
 
 def _is_portable(options: ForecastOptions) -> bool:
