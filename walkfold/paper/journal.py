@@ -5,7 +5,10 @@ import sqlite3
 import zlib
 from typing import Any
 
+import numpy as np
 import pandas as pd
+
+from walkfold.utils.arrays import Records
 
 WAITING = "status IN ('intended', 'open')"
 """Picks the orders that may still fill. SQLite uses their index only for a query that has this very condition."""
@@ -83,6 +86,10 @@ class Journal:
     def rows(self, query: str, *values: Any) -> list[Any]:
         """Return a query's rows as tuples."""
         return self._db.execute(query, values).fetchall()
+
+    def records(self, query: str, dtype: str, *values: Any) -> Records:
+        """Return a query's numbers, with NaN for NULL. For many rows it is quicker than a `table`."""
+        return np.fromiter(self._db.execute(query, values), dtype)
 
     def table(self, query: str, *values: Any) -> pd.DataFrame:
         """Return a query's rows under the names of its columns."""

@@ -329,9 +329,10 @@ class Trader:
             "SELECT time, open, high, low, close, volume, coalesce(raw_close, close) FROM bars WHERE symbol = ? "
             "ORDER BY time DESC LIMIT ?"
         )
-        table = self.journal.table(query, member.symbol, latest)[::-1]
-        columns: Any = table.iloc[:, 1:].to_numpy(dtype=np.float64).T
-        return replace(Bars(member.symbol, member.times(table["time"]), *columns), utc_offset=member.utc_offset)
+        records = self.journal.records(query, "i8" + ",f8" * 6, member.symbol, latest)[::-1]
+        columns: Any = [np.array(records[field]) for field in records.dtype.names or ()]
+        bars = Bars(member.symbol, member.times(columns[0]), *columns[1:])
+        return replace(bars, utc_offset=member.utc_offset)
 
     def admit(self, source: MarketData) -> None:
         """Take on the source's new symbols, with their bars up to the frontier as warm-up, in the source's order."""
