@@ -1,7 +1,9 @@
 """A sweep store of any release takes new cells, and its own still count as trials."""
 
+import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -35,7 +37,13 @@ def test_a_sweep_goes_on_in_the_store_and_the_folder_of_the_release(release, tmp
     again = walkfold.backtest(config="out/best.toml", **release.rules).summary.pnl
     assert vars(again) == pytest.approx(vars(old_best.summary.pnl), abs=1e-6)
 
-    found = walkfold.sweep(config="out/config.toml", out="out", no_report=True, **release.rules)
+    shutil.copy("out/config.toml", "config.toml")
+    if release.version == "0.1.0":
+        # A folder without checksums is not written over, so only its store stays.
+        shutil.move("out", "old")
+        Path("out").mkdir()
+        shutil.move("old/sweep.sqlite", "out")
+    found = walkfold.sweep(config="config.toml", out="out", no_report=True, **release.rules)
     assert found.cells["final_equity"].to_numpy() == pytest.approx(old["final_equity"], abs=0.005)
     assert before <= stored_cells(store)
     assert (found.luck.trials, found.luck.earlier_trials) == (12, 6)
