@@ -9,7 +9,7 @@ from walkfold.config.parts import ALLOCATIONS, MODELS, SIGNALS, SLOTS, Part, not
 from walkfold.portfolio import Outlook, Rules, allocation, signals
 from walkfold.portfolio.batch import _by_position
 
-from helpers import prices, ragged
+from helpers import cerebro_with, prices, ragged
 
 
 def test_every_declared_signal_and_allocation_has_code_of_that_name():
@@ -67,3 +67,21 @@ def test_a_sweep_refuses_an_axis_that_no_cell_uses_even_where_one_value_is_neutr
         walkfold.sweep(prices(), grid={"top": [1, 2]})
     with pytest.raises(walkfold.ConfigError, match="`patience` applies to no cell"):
         walkfold.sweep(ragged(1, 330), grid={"patience": ["never", 5]}, allocation="rank")
+
+
+def test_the_search_that_an_arima_run_records_does_not_trouble_an_ensemble():
+    assert Config.parse({"model": "ensemble", "search": "grid"}).search is None
+    assert Config.parse({"model": "ensemble", "search": "stepwise"}).search == "stepwise"
+    assert Config.parse({"model": "arima"}).search == "grid"
+
+
+def test_a_switch_that_is_off_is_accepted_as_text_where_it_does_not_apply():
+    assert Config.parse({"model": "pairs", "long_only": "false"}).long_only is False
+
+
+def test_a_subclass_that_declares_a_signal_beside_rank_is_refused():
+    class Both(walkfold.WalkForwardStrategy):
+        params = (("signal", "vol-target"), ("allocation", "rank"))
+
+    with pytest.raises(walkfold.ConfigError, match="`signal` does not apply"):
+        cerebro_with(prices(), Both).run()

@@ -139,15 +139,15 @@ MEMBER_OPTIONS = ("model", *MODELS.options, "select", "cv", "folds", *SPLITTERS.
 FOR_ANY_STRATEGY = ("start", "fill", "bars_per_year", "seed", "max_exposure")
 """The options of a model or a signal that hold for a plain backtrader strategy too."""
 
-# These values ask for nothing, and so are true even where their option does not apply.
-_NEUTRAL = {
-    "search": "grid",
-    "signal": SIGNALS.default,
-    "allocation": ALLOCATIONS.default,
-    "long_only": False,
-    "patience": "never",
-    "target_vol_of": "symbol",
-    "no_trade_band": "none",
+# These values switch a rule off or name its default, so they are accepted where their option does not apply.
+_NEUTRAL: dict[str, tuple[str | bool, ...]] = {
+    "search": ("grid",),
+    "signal": (SIGNALS.default,),
+    "allocation": (ALLOCATIONS.default,),
+    "long_only": (False, "false", "False"),
+    "patience": ("never",),
+    "target_vol_of": ("symbol",),
+    "no_trade_band": ("none",),
 }
 
 
@@ -160,10 +160,10 @@ def parts_in_use(values: Mapping[str, Any], slots: Collection[str] = tuple(SLOTS
     return parts
 
 
-def unused_options(values: Mapping[str, Any], slots: Collection[str] = tuple(SLOTS)) -> dict[str, str]:
+def inapplicable_options(values: Mapping[str, Any], slots: Collection[str] = tuple(SLOTS)) -> dict[str, str]:
     """Name the options that the parts in use have no use for, each with the slot whose choice is the reason.
 
-    An option that some other slot could take is given the benefit of the doubt.
+    The options of a slot outside `slots` count as taken.
     """
     if values.get("strategy"):
         return {}
@@ -180,12 +180,14 @@ def unused_options(values: Mapping[str, Any], slots: Collection[str] = tuple(SLO
 def asks_for_something(values: Mapping[str, Any], option: str) -> bool:
     """Tell whether an option is given, with a value that should have an effect."""
     value = values.get(option)
-    return value is not None and not (option in _NEUTRAL and value == _NEUTRAL[option])
+    if option in _NEUTRAL and isinstance(value, str | int):
+        return value not in _NEUTRAL[option]
+    return value is not None
 
 
 def not_applying(values: Mapping[str, Any]) -> set[str]:
     """Name the options that are given, and that the parts in use would refuse."""
-    return {option for option in unused_options(values) if asks_for_something(values, option)}
+    return {option for option in inapplicable_options(values) if asks_for_something(values, option)}
 
 
 def with_defaults(values: dict[str, Any], slots: Collection[str]) -> dict[str, Any]:
@@ -193,7 +195,7 @@ def with_defaults(values: dict[str, Any], slots: Collection[str]) -> dict[str, A
     if values.get("strategy") or any(SLOTS[name].is_misspelt(values.get(name)) for name in slots):
         # The slot's own check of its value suggests a name.
         return values
-    unused = unused_options(values, slots)
+    unused = inapplicable_options(values, slots)
     for option, name in unused.items():
         if asks_for_something(values, option):
             raise ValueError(
@@ -206,7 +208,7 @@ def with_defaults(values: dict[str, Any], slots: Collection[str]) -> dict[str, A
         for option, default in part.takes.items()
         if default is not None
     }
-    if "search" in unused:
+    if values.get("search") == "grid" and "search" not in defaults:
         # Every other model searches its whole grid anyway, so that is not recorded.
         values = {option: value for option, value in values.items() if option != "search"}
     return defaults | values

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from walkfold.config import Options, flag, not_applying
+from walkfold.config.parts import inapplicable_options
 from walkfold.errors import ConfigError
 from walkfold.strategies.broker import COST_OPTIONS
 from walkfold.strategies.internals import declared_params
@@ -37,6 +38,9 @@ def from_params(group: type[_Group], owner: Any, base: type, leftovers: Mapping[
     values = {name: getattr(owner.p, name) for name in group.declared()}
     declared = declared_params(type(owner), base)
     theirs = not_applying(values) & declared
+    if inapplicable_options(values).get("signal") == "allocation":
+        # A class that declares both means both, and is told that it cannot have them.
+        theirs.discard("signal")
     try:
         return group.parse({name: value for name, value in values.items() if name not in theirs} | dict(leftovers))
     except ConfigError as error:

@@ -11,7 +11,7 @@ import numpy as np
 from walkfold.config import Config, flag, not_applying
 from walkfold.config.base import is_default
 from walkfold.config.commands import MAX_CELLS, PARAM
-from walkfold.config.parts import asks_for_something, unused_options
+from walkfold.config.parts import asks_for_something, inapplicable_options
 from walkfold.config.values import parse_params
 from walkfold.errors import ConfigError
 from walkfold.utils.arrays import Ints
@@ -89,7 +89,7 @@ class Grid:
         varied = {axis.partition(".")[0] for axis in self.axes}
         useless = varied | {option for option in self.fixed if asks_for_something(self.fixed, option)}
         for cell in cells:
-            useless &= unused_options(self.fixed | self.chosen(cell)).keys()
+            useless &= inapplicable_options(self.fixed | self.chosen(cell)).keys()
         if useless:
             raise ConfigError(f"{flag(min(useless))} applies to no cell of this sweep. Leave it out.")
 

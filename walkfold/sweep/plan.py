@@ -13,7 +13,7 @@ import pandas as pd
 
 from walkfold.backtest import tradable
 from walkfold.config import EVERY_SERIES, Config, DataOptions, ForecastOptions
-from walkfold.config.parts import unused_options
+from walkfold.config.parts import inapplicable_options
 from walkfold.config.usercode import Code
 from walkfold.config.values import UNSET
 from walkfold.errors import WalkfoldError, describe
@@ -261,7 +261,7 @@ class Plan:
 
     def _settings(self, config: Config, symbols: list[str], cells: Ints) -> Records:
         """Return the cells' records of `SETTINGS`, where the first cell has this config."""
-        grid, unused = self.grid, unused_options(self.grid.fixed | self.grid.chosen(cells[0]))
+        grid, unused = self.grid, inapplicable_options(self.grid.fixed | self.grid.chosen(cells[0]))
         axes = {name: axis for axis, name in enumerate(grid.axes) if name in PLAIN_NUMBERS and name not in unused}
         named = [(name, value) for name in axes for value in grid.axes[name] if isinstance(value, dict)]
         for name, value in () if config.symbols else named:
