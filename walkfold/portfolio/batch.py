@@ -13,15 +13,15 @@ from numba.extending import overload
 from walkfold.config import StrategyOptions
 from walkfold.feeds import MarketData
 from walkfold.feeds.times import has_lapsed, wall_times
-from walkfold.portfolio import allocation, costs, covariance, params, status, weights
+from walkfold.portfolio import allocation, costs, covariance, params, signals, status
 from walkfold.portfolio.allocation import Allocation
 from walkfold.portfolio.costs import threshold_of
 from walkfold.portfolio.covariance import update_covariance
 from walkfold.portfolio.params import TradingParams, allocation_rule_of, rules_of
-from walkfold.portfolio.signals import BUILT_IN, Outlook, Rules, Signal, apply_signal, limit
+from walkfold.portfolio.signals import BUILT_IN, Outlook, Rules, Signal
 from walkfold.portfolio.spread import Bands, spread_weights
 from walkfold.portfolio.status import FRESH, NO_BAR, Roster, period_of, update_due, update_status
-from walkfold.portfolio.weights import Close, update_weights
+from walkfold.portfolio.weights import AtClose, apply_signal, follow_signal, update_weights
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.utils.compiled import allow_in_kernels, kernel
 from walkfold.validators import SymbolForecasts
@@ -74,6 +74,7 @@ class SignalInputs(NamedTuple):
         spreads = np.column_stack([forecasts.column("spread", closes), forecasts.column("hedge", closes)])
         legs = np.array(spread_weights(spreads, Bands.of(options))[forecasts.first_bar :])
         fresh = np.full_like(legs, FRESH)
+        # A pair reads neither stds nor volatilities, so any table will do for them.
         return cls(fresh, legs, legs, legs, fresh, _NO_TABLE, _NO_TABLE)
 
 
@@ -198,19 +199,25 @@ def target_weights(inputs: SignalInputs, bars: Records, signal: int, settings: R
     times, symbols = inputs.status.shape
     tables = np.empty((len(settings), times, symbols))
     for account in range(len(settings)):
-        space = np.zeros((9, symbols))
-        _weigh(space, inputs.covariance.copy(), inputs, bars, signal, settings[account], tables[account])
+        scratch = np.zeros((9, symbols))
+        _weigh(scratch, inputs.covariance.copy(), inputs, bars, signal, settings[account], tables[account])
     return tables
 
 
 def _weigh(
-    space: Floats, moving: Floats, inputs: SignalInputs, bars: Records, signal: int, settings: Records, table: Floats
+    scratch: Floats,
+    covariance_now: Floats,
+    inputs: SignalInputs,
+    bars: Records,
+    signal: int,
+    settings: Records,
+    table: Floats,
 ) -> None:
-    """Fill in one account's table. `moving` is its covariance, and `space` the rest of what it remembers."""
-    held = Allocation(space[0], space[1], space[2], space[3], space[4], space[5])
-    thresholds, idle, standing = space[6], space[7], space[8]
+    """Fill in one account's table. `covariance_now` is its covariance, and `scratch` the rest of what it remembers."""
+    state = Allocation(scratch[0], scratch[1], scratch[2], scratch[3], scratch[4], scratch[5])
+    thresholds, idle, reweighing = scratch[6], scratch[7], scratch[8]
     account = settings[0]
-    symbols = range(space.shape[1])
+    symbols = range(scratch.shape[1])
     rules = rules_of(account, math.nan)
     rule = allocation_rule_of(account)
     share = account.cash / len(symbols)
@@ -219,14 +226,14 @@ def _weigh(
             for i in symbols:
                 table[t, i] = min(1.0, rules.highest) * inputs.forecasts[t, i]
             continue
-        if len(moving):
-            update_covariance(moving, inputs.moves[t])
+        if len(covariance_now):
+            update_covariance(covariance_now, inputs.moves[t])
         for i in symbols:
             if inputs.due[t, i] == FRESH:
                 bar = bars[t, i]
                 idle[i] = bar.idle
                 thresholds[i] = threshold_of(settings[i], share, bar.close, bar.factor, bar.illiquidity)
-        close = Close(
+        close = AtClose(
             inputs.status[t],
             inputs.due[t],
             idle,
@@ -235,18 +242,18 @@ def _weigh(
             inputs.volatilities[t],
             thresholds,
         )
-        update_weights(signal, rules, rule, close, moving, held, standing)
+        update_weights(signal, rules, rule, close, covariance_now, state, reweighing)
         for i in symbols:
-            table[t, i] = held.weights[i]
+            table[t, i] = state.weights[i]
 
 
-def _by_position(signals: Sequence[Signal]) -> Callable[[int, Outlook, Rules], float]:
+def _by_position(functions: Sequence[Signal]) -> Callable[[int, Outlook, Rules], float]:
     """Chain some signals into one function that picks among them, since a cached kernel cannot be passed a function."""
-    if not signals:
+    if not functions:
         return lambda signal, outlook, rules: math.nan
-    first = signals[0]
-    later = _by_position(signals[1:])
-    allow_in_kernels(first, later)
+    first = functions[0]
+    later = _by_position(functions[1:])
+    allow_in_kernels(later)
 
     def pick(signal: int, outlook: Outlook, rules: Rules) -> float:
         return first(outlook, rules) if signal == 0 else later(signal - 1, outlook, rules)
@@ -260,5 +267,5 @@ def _compiled_apply_signal(signal: Any, outlook: Any, rules: Any) -> Any:
 
 
 _ALLOCATING = (allocation.fill_side, allocation.leverage_for, covariance.portfolio_volatility, update_covariance)
-allow_in_kernels(allocation, costs, covariance, params, status, weights, allocating=_ALLOCATING)
-allow_in_kernels(has_lapsed, limit, _weigh)
+allow_in_kernels(allocation, costs, covariance, params, signals, status, allocating=_ALLOCATING)
+allow_in_kernels(has_lapsed, update_weights, follow_signal, _weigh)

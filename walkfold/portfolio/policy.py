@@ -22,7 +22,7 @@ from walkfold.portfolio.prices import Prices
 from walkfold.portfolio.signals import Outlook, Rules, make_signal
 from walkfold.portfolio.spread import Bands, SpreadPosition, SpreadScorer
 from walkfold.portfolio.status import FRESH, NO_BAR, OUT, STALE, Roster, period_of, update_due, update_status
-from walkfold.portfolio.weights import Close, update_weights
+from walkfold.portfolio.weights import AtClose, update_weights
 from walkfold.utils.arrays import Floats, Rows, from_json, to_json
 from walkfold.utils.parallel import Progress
 from walkfold.validators import Forecast, Forecaster, Forecasts, ForecastTables, SymbolForecasts
@@ -121,7 +121,7 @@ class _SymbolPolicy(Policy):
         self._signal = make_signal(options)
         self._rule = allocation_rule_of(TradingParams.of(options))
         self._allocation = Allocation(*([0.0] * count for _ in Allocation._fields))
-        self._standing = [OUT] * count
+        self._reweighing = [OUT] * count
         # What each symbol's signal saw at its latest bar.
         self._stds = [math.nan] * count
         self._volatilities = [math.nan] * count
@@ -168,8 +168,10 @@ class _SymbolPolicy(Policy):
             periods = [int(period_of(rebalance, time, self._closes_since_opening)) for time in self._roster.times]
             update_due(self._roster, periods)
             self._closes_since_opening += 1
-        close = Close(self.status, self.due, self.idle, self.forecasts, self._stds, self._volatilities, self.thresholds)
-        update_weights(self._ask, self.rules, self._rule, close, self._covariance, allocation, self._standing)
+        close = AtClose(
+            self.status, self.due, self.idle, self.forecasts, self._stds, self._volatilities, self.thresholds
+        )
+        update_weights(self._ask, self.rules, self._rule, close, self._covariance, allocation, self._reweighing)
         return list(allocation.weights)
 
     def _ask(self, outlook: Outlook, rules: Rules) -> float:
@@ -289,7 +291,8 @@ def make_forecasts(
     options: StrategyOptions, market: MarketData, progress: Progress | None = None, compiled: bool = False
 ) -> Forecasts:
     """Make all of a market's forecasts, or raise if no model could ever be fitted."""
-    forecasts = make_forecaster(options, market.listings).finish(market.filling_at(options.fill), progress, compiled)
+    forecaster = make_forecaster(options, market.listings)
+    forecasts = forecaster.forecast_all(market.filling_at(options.fill), progress, compiled)
     require_fitted(list(forecasts.refits.values()))
     return forecasts
 

@@ -5,7 +5,7 @@ These are plain numeric functions of named tuples, which Numba can compile as th
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from walkfold.config import SignalOptions
 from walkfold.config.references import instantiate, load
@@ -102,11 +102,6 @@ def limit(weight: float, rules: Rules) -> float:
 
 
 BUILT_IN: dict[str, Signal] = {"sign": sign, "proportional": proportional, "vol-target": vol_target}
-
-
-def apply_signal(signal: Any, outlook: Outlook, rules: Rules) -> float:
-    """Return the weight that a signal asks for. Compiled code passes the signal's position in `BUILT_IN`."""
-    return float(signal(outlook, rules))
 
 
 def make_signal(options: SignalOptions) -> Signal:

@@ -74,7 +74,9 @@ def _time_of_close(times: Any) -> Any:
 
 def _count_bar(roster: Roster, symbol: int, time: int) -> None:
     gap = time - roster.times[symbol]
-    if roster.bars[symbol] and not 0 < roster.shortest_gaps[symbol] <= gap:
+    shortest = roster.shortest_gaps[symbol]
+    # It is 0 until there are two bars, and may be less where the clocks have gone back.
+    if roster.bars[symbol] and (shortest <= 0 or gap < shortest):
         roster.shortest_gaps[symbol] = gap
     roster.bars[symbol] += 1
     roster.times[symbol] = time

@@ -7,12 +7,12 @@ import math
 from typing import Any, NamedTuple
 
 from walkfold.portfolio.allocation import RANK, Allocation, AllocationRule, Views, allocate
-from walkfold.portfolio.signals import Outlook, Rules, apply_signal, limit
+from walkfold.portfolio.signals import Outlook, Rules, limit
 from walkfold.portfolio.status import FRESH, STALE
 from walkfold.utils.arrays import Floats
 
 
-class Close(NamedTuple):
+class AtClose(NamedTuple):
     """What is known of each symbol at a close, as of its latest bar.
 
     Attributes
@@ -40,25 +40,33 @@ def update_weights(
     signal: Any,
     rules: Rules,
     rule: AllocationRule,
-    close: Close,
+    close: AtClose,
     covariance: Floats,
     allocation: Allocation,
-    standing: Any,
+    reweighing: Any,
 ) -> None:
-    """Move an allocation on by one close. `standing` is room for each symbol's status in it."""
-    for i in range(len(standing)):
-        standing[i] = close.due[i]
+    """Move an allocation on by one close.
+
+    `reweighing` is scratch space for the status by which weights are set: `due`, but for idle symbols under rank.
+    """
+    for i in range(len(reweighing)):
+        reweighing[i] = close.due[i]
         # One that did not trade could not take a place among the ranks, or leave it, so there its weight stands.
-        if rule.method == RANK and standing[i] == FRESH and close.idle[i]:
-            standing[i] = STALE
+        if rule.method == RANK and reweighing[i] == FRESH and close.idle[i]:
+            reweighing[i] = STALE
         if close.status[i] == FRESH:
-            _follow_signal(signal, rules, rule, close, allocation, i, standing[i] == FRESH)
-    views = Views(standing, close.forecasts, close.volatilities, close.thresholds)
+            follow_signal(signal, rules, rule, close, allocation, i, reweighing[i] == FRESH)
+    views = Views(reweighing, close.forecasts, close.volatilities, close.thresholds)
     allocate(rule, rules, views, covariance, allocation)
 
 
-def _follow_signal(
-    signal: Any, rules: Rules, rule: AllocationRule, close: Close, allocation: Allocation, symbol: int, is_due: bool
+def apply_signal(signal: Any, outlook: Outlook, rules: Rules) -> float:
+    """Return the weight that a signal asks for. Compiled code passes the signal's position in `BUILT_IN`."""
+    return float(signal(outlook, rules))
+
+
+def follow_signal(
+    signal: Any, rules: Rules, rule: AllocationRule, close: AtClose, allocation: Allocation, symbol: int, is_due: bool
 ) -> None:
     """Take in one bar of a symbol: set its signal, or drop one that has run out of patience."""
     forecast = close.forecasts[symbol]
@@ -69,7 +77,7 @@ def _follow_signal(
         asked = limit(apply_signal(signal, outlook, own_rules), rules)
 
     without_forecast = 0.0 if math.isfinite(forecast) else allocation.bars_without_forecast[symbol] + 1
-    # A product spares compiled code a branch that it could not predict.
+    # The bars in a row on which the forecast opposes a side that the signal keeps. A product avoids a branch.
     against = (allocation.bars_against[symbol] + 1) * (forecast * held < 0) * (asked * held > 0)
     allocation.bars_without_forecast[symbol] = without_forecast
     allocation.bars_against[symbol] = against

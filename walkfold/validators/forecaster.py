@@ -173,7 +173,7 @@ class Forecaster:
         for walk, its_state in zip(self.walks, state, strict=True):
             walk.restore(its_state)
 
-    def finish(self, market: MarketData, progress: Progress | None, compiled: bool) -> Forecasts:
+    def forecast_all(self, market: MarketData, progress: Progress | None, compiled: bool) -> Forecasts:
         """Make all of a market's forecasts, as `advance` would. Each symbol's walk may go to another core.
 
         Nothing is left to carry on from, since each walk's memory is let go once it is done.
@@ -218,7 +218,7 @@ class Forecaster:
         member = self._members[symbol]
         return _WholeWalk(
             options=self._options,
-            history=member.history,
+            empty_history=member.history,
             bars=block[symbol],
             peer_returns=self._peer_returns(symbol, len(block[symbol].rows)),
             warmup=self.warmup,
@@ -232,11 +232,11 @@ class Forecaster:
 class _WholeWalk:
     """One symbol's walk through all of its bars, as a task that another process can run.
 
-    With `threads`, a linear model's refits are made together. The `history` is only a pattern, and stays empty.
+    With `threads`, a linear model's refits are made together.
     """
 
     options: ForecastOptions
-    history: History
+    empty_history: History
     bars: NewBars
     peer_returns: Floats | None
     warmup: Warmup
@@ -245,7 +245,8 @@ class _WholeWalk:
     threads: int
 
     def __call__(self) -> tuple[SymbolForecasts, RefitLog]:
-        history = History(self.history.symbol, self.history.on_price, self.history.peers)
+        # The forecaster keeps its own history, so filling that one would hold every symbol's bars to the end.
+        history = History(self.empty_history.symbol, self.empty_history.on_price, self.empty_history.peers)
         history.extend(self.bars, self.peer_returns)
         walk = SymbolWalk(self.options, Member.of(self.options, history, self.wants_volatility))
         walk.begin_at(self.warmup.first_fits[self.symbol], self.warmup.window, self.warmup.refit)

@@ -72,6 +72,9 @@ class Walk(ABC):
     It is handed the closes in blocks of any size, and gives the same forecasts however they are divided. A refit
     depends only on its window and the seed.
 
+    Once a symbol has no real opens, its orders fill a close later, and so hold a later return. A model that cannot be
+    fed its own forecast then gets a second fit, on that return. The word `held` refers to it.
+
     Attributes
     ----------
     members : sequence of Member
