@@ -37,6 +37,15 @@ def weekday(day: Any) -> Any:
     return (day + 3) % 7
 
 
+def calendar_period(period: str, day: Any) -> Any:
+    """Number the ``weekly``, ``monthly`` or ``quarterly`` period of a day since 1970, or of each in an array."""
+    if period == "weekly":
+        # Weeks start on Monday, and 1970 began on a Thursday.
+        return (day + 3) // 7
+    month = np.asarray(day).astype("M8[D]").astype("M8[M]").astype(np.int64)
+    return month // 3 if period == "quarterly" else month
+
+
 def has_lapsed(silence: Any, step: Any) -> Any:
     """Tell whether a silence is longer than 14 days, and than three bars.
 

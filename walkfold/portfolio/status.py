@@ -5,9 +5,7 @@ They work on sequences with an entry for each symbol, which may be lists or arra
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from walkfold.feeds.times import DAY, has_lapsed
+from walkfold.feeds.times import DAY, calendar_period, has_lapsed
 
 OUT, STALE, FRESH = 0, 1, 2
 """A symbol's status: warming up or lapsed; trading, but without a bar now; or just closed."""
@@ -96,9 +94,6 @@ def period_of(rebalance: int | str, time: Any, closes: Any) -> Any:
 
     `time` is local, in nanoseconds. `closes` counts those of any symbol since the first decision.
     """
-    if rebalance == "monthly":
-        return np.asarray(time).astype("M8[ns]").astype("M8[M]").astype(np.int64)
-    if rebalance == "weekly":
-        # Weeks start on Monday, and 1970 began on a Thursday.
-        return (time // DAY + 3) // 7
+    if isinstance(rebalance, str):
+        return calendar_period(rebalance, time // DAY)
     return closes // rebalance

@@ -10,7 +10,7 @@ import numpy as np
 
 from walkfold.config.references import instantiate, load
 from walkfold.errors import ConfigError
-from walkfold.feeds.times import DAY
+from walkfold.feeds.times import DAY, calendar_period
 from walkfold.utils.arrays import Floats, Ints, read_only
 
 _CYCLE_DAYS = {"weekly": 7, "monthly": 30, "quarterly": 91}
@@ -164,16 +164,8 @@ class _ByCalendar(RegularSchedule):
         self._shift = shift
 
     def due_among(self, times: Ints, bars_since_start: int) -> Ints:
-        return 1 + np.flatnonzero(np.diff(self._periods(times // DAY)) > 0)
-
-    def _periods(self, days: Ints) -> Ints:
-        """Number the periods in which some days since 1970 lie."""
-        days = days - self._shift
-        if self.reason == "weekly":
-            # Weeks start on Monday, and 1970 began on a Thursday.
-            return (days + 3) // 7
-        months = days.astype("M8[D]").astype("M8[M]").astype(np.int64)
-        return months // 3 if self.reason == "quarterly" else months
+        periods = calendar_period(self.reason, times // DAY - self._shift)
+        return 1 + np.flatnonzero(np.diff(periods) > 0)
 
 
 class _Never(RegularSchedule):
