@@ -13,10 +13,16 @@ from walkfold.features.cross import outside_findings
 from walkfold.feeds import MarketData
 from walkfold.feeds.rates import load_rate
 from walkfold.metrics import Account, Decisions, Orders
-from walkfold.portfolio import FRESH, Instrument, Rebalancer, TradingParams, make_forecasts, make_policy
+from walkfold.portfolio import (
+    FRESH,
+    Rebalancer,
+    make_forecasts,
+    make_policy,
+    make_rebalancer,
+)
 from walkfold.portfolio.batch import SignalInputs, Targets, opening_row, target_weights
 from walkfold.portfolio.exits import DELISTING, REASONS
-from walkfold.portfolio.params import as_records, limits_of
+from walkfold.portfolio.params import as_records
 from walkfold.portfolio.policy import weight_tables
 from walkfold.portfolio.prices import Prices
 from walkfold.portfolio.signals import BUILT_IN
@@ -72,8 +78,7 @@ def _trade(config: Config, market: MarketData, progress: Progress | None) -> tup
 
 
 def _rebalancer_after(config: Config, symbols: list[str], log: TradeLog) -> Rebalancer:
-    instruments = [Instrument.of(config, symbol) for symbol in symbols]
-    rebalancer = Rebalancer(limits_of(TradingParams.of(config)), instruments)
+    rebalancer = make_rebalancer(config, symbols)
     rebalancer.too_small = log.counts.too_small.item()
     rebalancer.squeezed = log.counts.squeezed.item()
     rebalancer.halted = log.counts.halted_at.item() >= 0

@@ -18,8 +18,14 @@ from walkfold.feeds.times import show_time, wall_times, zone_name
 from walkfold.paper.journal import Journal
 from walkfold.paper.logs import journal_decisions, journal_refits
 from walkfold.paper.settings import PaperConfig
-from walkfold.portfolio import Instrument, Policy, Rebalancer, TradingParams, make_forecaster, make_policy
-from walkfold.portfolio.params import limits_of
+from walkfold.portfolio import (
+    Instrument,
+    Policy,
+    Rebalancer,
+    make_forecaster,
+    make_policy,
+    make_rebalancer,
+)
 from walkfold.portfolio.prices import Liquidity
 from walkfold.portfolio.rebalancer import Positions
 from walkfold.validators import Forecaster
@@ -215,7 +221,7 @@ class Trader:
         policy = make_policy(config, history.symbols, ())
         members = [PaperSymbol(bars.symbol, zone_name(bars.times.tz), bars.utc_offset) for bars in history.members]
         ledger = Ledger([config.cash], Positions(*([0.0] * len(members) for _ in Positions._fields)))
-        rebalancer = _rebalancer(config, members)
+        rebalancer = make_rebalancer(config, history.symbols)
         return cls(
             config, journal, members, policy, rebalancer, ledger, {"id": secrets.token_hex(6)}, stored={"models": None}
         )
@@ -224,11 +230,12 @@ class Trader:
     def restore(cls, config: PaperConfig, journal: Journal, state: dict[str, Any], deciding: bool = True) -> "Trader":
         """Carry on from a committed state. Unless it is `deciding` under the same options, the policy is a new one."""
         members = [PaperSymbol(**stored) for stored in state["instruments"]]
-        policy = make_policy(config, [member.symbol for member in members], ())
+        symbols = [member.symbol for member in members]
+        policy = make_policy(config, symbols, ())
         stored = {"policy": state["policy"], "models": state["models"]}
         if deciding:
             policy.restore(stored.pop("policy"))
-        rebalancer = _rebalancer(config, members)
+        rebalancer = make_rebalancer(config, symbols)
         rebalancer.restore(state["planner"])
         ledger = Ledger([state["cash"]], Positions(*state["held"]))
         return cls(config, journal, members, policy, rebalancer, ledger, state["facts"], stored=stored)
@@ -354,7 +361,3 @@ class Trader:
         for column in (*columns, self.members):
             column[:] = [column[i] for i in order]
         self.rebalancer.instruments = [Instrument.of(self.config, symbol) for symbol in self.symbols]
-
-
-def _rebalancer(config: PaperConfig, members: list[PaperSymbol]) -> Rebalancer:
-    return Rebalancer(limits_of(TradingParams.of(config)), [Instrument.of(config, member.symbol) for member in members])

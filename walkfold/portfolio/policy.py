@@ -17,8 +17,9 @@ from walkfold.portfolio.allocation import Allocation
 from walkfold.portfolio.costs import BPS, has_fees, threshold_of
 from walkfold.portfolio.covariance import update_covariance
 from walkfold.portfolio.instrument import Instrument
-from walkfold.portfolio.params import TradingParams, allocation_rule_of, rules_of
+from walkfold.portfolio.params import TradingParams, allocation_rule_of, limits_of, rules_of
 from walkfold.portfolio.prices import Prices
+from walkfold.portfolio.rebalancer import Rebalancer
 from walkfold.portfolio.signals import Outlook, Rules, make_signal
 from walkfold.portfolio.spread import Bands, SpreadPosition, SpreadScorer
 from walkfold.portfolio.status import FRESH, NO_BAR, OUT, STALE, Roster, period_of, update_due, update_status
@@ -266,6 +267,12 @@ def make_policy(options: StrategyOptions, symbols: Sequence[str], sources: Seque
             f"--allocation {options.allocation} compares symbols, and the data has one. Give more, or leave it out."
         )
     return _SymbolPolicy(options, symbols, sources)
+
+
+def make_rebalancer(options: StrategyOptions, symbols: Sequence[str], cash_buffer: float = 0.0) -> Rebalancer:
+    """Build what turns a policy's weights into orders."""
+    instruments = [Instrument.of(options, symbol) for symbol in symbols]
+    return Rebalancer(limits_of(TradingParams.of(options), cash_buffer), instruments)
 
 
 def spread_scorer(options: StrategyOptions, thresholds: Sequence[float]) -> SpreadScorer | None:

@@ -14,10 +14,9 @@ from walkfold.features.cross import outside_findings
 from walkfold.feeds import Bar
 from walkfold.feeds.times import show_time
 from walkfold.metrics import Decisions
-from walkfold.portfolio import Instrument, Rebalancer, TradingParams, make_forecaster, make_policy
+from walkfold.portfolio import make_forecaster, make_policy, make_rebalancer
 from walkfold.portfolio.allocation import within_caps
 from walkfold.portfolio.checks import check_symbols
-from walkfold.portfolio.params import limits_of
 from walkfold.portfolio.policy import spread_scorer
 from walkfold.portfolio.rebalancer import note_rebalance_dates
 from walkfold.strategies.broker import Broker
@@ -146,8 +145,7 @@ class WalkForwardStrategy(Strategy):
         self._policy = make_policy(options, symbols, (self._made or self._forecaster).by_symbol)
         self._needs_bars = self._made is None
         check_symbols(options, symbols)
-        instruments = [Instrument.of(options, symbol) for symbol in symbols]
-        self._rebalancer = Rebalancer(limits_of(TradingParams.of(options), self._cash_buffer()), instruments)
+        self._rebalancer = make_rebalancer(options, symbols, self._cash_buffer())
         self._router = OrderRouter(self, self._readers, self._rebalancer)
         self._model_weights = [0.0] * len(self._readers)
         self.weights = list(self._model_weights)
