@@ -206,6 +206,10 @@ class MarketData:
             table[rows, position] = column
         return table
 
+    def log_returns(self) -> Floats:
+        """Align each bar's log return. It is NaN at a symbol's first bar too."""
+        return self.align(np.diff(np.log(bars.close), prepend=np.nan) for bars in self.members)
+
     def column(self, name: str) -> Floats:
         """Align one field of every symbol's bars."""
         return self.align(getattr(bars, name) for bars in self.members)

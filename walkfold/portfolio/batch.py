@@ -99,7 +99,7 @@ def _latest(name: str, market: MarketData, forecasts: Sequence[SymbolForecasts],
 
 def _moves(market: MarketData, opening: int) -> tuple[Floats, Floats]:
     """Return the log returns from the opening on, and the covariance of those before it."""
-    moves = np.nan_to_num(market.align(np.diff(np.log(bars.close), prepend=np.nan) for bars in market.members))
+    moves = np.nan_to_num(market.log_returns())
     earlier = np.zeros((len(market.members), len(market.members)))
     for row in moves[:opening]:
         update_covariance(earlier, row)

@@ -54,7 +54,7 @@ class PriceHistory:
     def __init__(self, market: MarketData) -> None:
         self._digest = market.fingerprint
         self._instants = market.times.as_unit("ns").asi8
-        returns = market.align(np.diff(np.log(bars.close), prepend=np.nan) for bars in market.members)
+        returns = market.log_returns()
         # Any two quiet markets agree on their zeros.
         returns[returns == 0] = np.nan
         self._returns = returns.astype(np.float32)
