@@ -211,7 +211,7 @@ def conclude(plan: Plan, store: Store, cells: Cells, record: dict[str, Any]) -> 
         if standing(summary) > standing(leading) and summary.conclusion != leading.conclusion:
             leader, leading = cell, summary
     tested = best if sharpes.notna().any() else None
-    luck, ranks = judge(tested, scores, held, tally, max(tally.trials - len(trials), 0), bars)
+    luck, ranks = judge(tested, scores, held, gains, tally, max(tally.trials - len(trials), 0), bars)
     luck = replace(luck, found=leading.conclusion == "edge")
     forward = pd.DataFrame()
     if tested and bars >= FEWEST_BARS:

@@ -58,7 +58,7 @@ class Luck:
 
 
 def judge(
-    best: Result | None, scores: Scores, held: Floats, tally: Tally, earlier: int, bars: int
+    best: Result | None, scores: Scores, held: Floats, gains: Floats, tally: Tally, earlier: int, bars: int
 ) -> tuple[Luck, Floats]:
     """Work out a sweep's figures of luck. Also returns the ranks behind the PBO.
 
@@ -68,8 +68,10 @@ def judge(
         The best cell's backtest, or None if no cell traded.
     held : numpy.ndarray
         The excess return of holding each of those cells' symbols, shape (n_cells, BLOCKS).
+    gains : numpy.ndarray
+        From `beyond_market`.
     earlier : int
-        How many of those trials are not in this sweep.
+        How many of the tally's trials are not in this sweep.
     bars : int
         How many were scored. With fewer than `FEWEST_BARS`, the trials are only counted.
     """
@@ -92,7 +94,7 @@ def judge(
         sharpe_by_luck=by_luck * math.sqrt(per_year),
         years_needed=needed and needed / per_year,
         pbo=luck.overfitting(ranks) if len(ranks) else None,
-        spa_pvalue=luck.spa_pvalue(beyond_market(scores, held, bars), block),
+        spa_pvalue=luck.spa_pvalue(gains, block),
         spa_pvalue_holding=luck.spa_pvalue(made - market, block),
         spa_pvalue_cash=luck.spa_pvalue(made, block),
     )
