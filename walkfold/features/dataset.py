@@ -13,8 +13,8 @@ from walkfold.utils.arrays import Floats, Ints
 RowSet = range | Ints
 """Rising row numbers. An unbroken block is a range, which costs nothing however long it is."""
 
-Scorer = Callable[[Floats, Floats], float]
-"""Takes a spread and its hedge at each close, and two symbols' returns after it. Returns the net loss per bar."""
+Scorer = Callable[..., float]
+"""Takes a spread and its hedge at each close, the two returns after it and a `delay`. Returns the net loss per bar."""
 
 
 def take(values: Floats, rows: RowSet, lag: int = 0) -> Floats:

@@ -1,6 +1,6 @@
 """The forecasts of a whole market, from blocks of its closes. A backtest is one block, and a live feed many of one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, DataError
-from walkfold.features import CrossReturns, History, NewBars
+from walkfold.features import CrossReturns, History, NewBars, Scorer
 from walkfold.features.cross import delay_between
 from walkfold.feeds import Listing, MarketData
 from walkfold.feeds.market import all_times, check_alike, common_times
@@ -21,8 +21,6 @@ from walkfold.validators.pool import PooledWalk
 from walkfold.validators.schedules import RegularSchedule
 from walkfold.validators.walk import Member, SymbolWalk, Walk
 from walkfold.validators.warmup import Calendar, Warmup, plan_as_bars_arrive, plan_warmup, too_few_bars
-
-Scorer = Callable[..., float]
 
 
 class Forecaster:

@@ -12,7 +12,7 @@ import numpy as np
 
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, ModelError, WalkfoldError, describe
-from walkfold.features import History, Sample
+from walkfold.features import History, Sample, Scorer
 from walkfold.feeds.times import show_time
 from walkfold.predictors.base import FeaturePredictor
 from walkfold.utils.arrays import Floats, GrowingArray, Ints, from_json, objects, to_json
@@ -380,7 +380,7 @@ class SymbolWalk(Walk):
         For a model that is selected by its profit.
     """
 
-    def __init__(self, options: ForecastOptions, member: Member, scorer: Callable[..., float] | None = None) -> None:
+    def __init__(self, options: ForecastOptions, member: Member, scorer: Scorer | None = None) -> None:
         self.member = member
         self.history = member.history
         self.scorer = scorer
