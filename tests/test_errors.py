@@ -1,4 +1,5 @@
 import ast
+import pickle
 import re
 from pathlib import Path
 
@@ -7,26 +8,37 @@ import pytest
 import walkfold
 from walkfold.config import commands, options
 from walkfold.config.base import Options
-from walkfold.errors import PROSE, SWITCHES
+from walkfold.errors import Option
 
 from helpers import cerebro_with, prices
 
 
 @pytest.mark.parametrize(
-    ("written", "read"),
+    ("option", "flag", "keyword"),
     [
-        ("Give a smaller --window or fewer --lags.", "Give a smaller `window` or fewer `lags`."),
-        ("--cross-lags does not apply to --model trend.", '`cross_lags` does not apply to model="trend".'),
-        ("Pass --adjusted or --splits 2020-08-31=4:1.", 'Pass adjusted=True or splits="2020-08-31=4:1".'),
-        ("Run it with --jobs 1.", "Run it with jobs=1."),
-        ("Use fewer bars (--since, --resample).", "Use fewer bars (`since`, `resample`)."),
-        ("--out or/more is a file.", 'out="or/more" is a file.'),
-        ("a--b.csv: run walkfold paper resume --state DIR.", "a--b.csv: run walkfold paper resume --state DIR."),
+        (Option("cross_lags"), "--cross-lags", "`cross_lags`"),
+        (Option("model", "trend"), "--model trend", 'model="trend"'),
+        (Option("adjusted", True), "--adjusted", "adjusted=True"),
+        (Option("splits", "2020-08-31=4:1"), "--splits 2020-08-31=4:1", 'splits="2020-08-31=4:1"'),
+        (Option("jobs", 1), "--jobs 1", "jobs=1"),
+        (Option("out", Path("my results")), "--out my results", 'out="my results"'),
     ],
 )
-def test_python_reads_keywords_where_the_shell_reads_flags(written, read):
-    error = walkfold.ConfigError(written)
-    assert (str(error), error.with_flags) == (read, written)
+def test_python_reads_keywords_where_the_shell_reads_flags(option, flag, keyword):
+    raised = walkfold.ConfigError(f"Try {option} next.")
+    for error in (raised, pickle.loads(pickle.dumps(raised)), walkfold.DataError(raised.message)):
+        assert str(error) == f"Try {keyword} next."
+        assert error.with_flags == f"Try {flag} next."
+
+
+def test_a_file_name_that_looks_like_a_flag_is_left_as_it_is():
+    with pytest.raises(walkfold.DataError, match="old --window copy.csv"):
+        walkfold.load_bars(Path("old --window copy.csv"))
+
+
+def test_a_refused_switch_is_named_without_a_value():
+    with pytest.raises(walkfold.ConfigError, match='^`long_only` does not apply to model="pairs"'):
+        walkfold.backtest(prices(100), model="pairs", long_only=True)
 
 
 def test_one_mistake_is_named_in_the_words_of_each_place(cli):
@@ -38,20 +50,21 @@ def test_one_mistake_is_named_in_the_words_of_each_place(cli):
         cerebro_with(prices(100), walkfold.ARStrategy, window=500).run()
 
 
-def declared():
-    groups = [group for module in (options, commands) for group in vars(module).values() if isinstance(group, type)]
-    return {name: field for group in groups if issubclass(group, Options) for name, field in group.declared().items()}
-
-
-def test_every_switch_is_known():
-    assert {name for name, field in declared().items() if not field.title} == {*SWITCHES, "json"}
-
-
-def test_a_word_after_a_flag_is_prose_or_one_of_its_values():
-    fields = declared()
+def source_nodes():
     for path in Path(walkfold.__file__).parent.rglob("*.py"):
-        texts = [node.value for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.Constant)]
-        for flag, word in re.findall(r"--([a-z-]+) ([a-z]+)[ .,]", "\n".join(map(str, texts))):
-            field = fields.get(flag.replace("-", "_"))
-            if field and field.title and word not in PROSE.split("|"):
-                assert word in field.description, (path.name, flag, word)
+        if path.parent.name != "cli":
+            yield from ast.walk(ast.parse(path.read_bytes()))
+
+
+def test_every_option_that_a_message_names_exists():
+    groups = [group for module in (options, commands) for group in vars(module).values() if isinstance(group, type)]
+    declared = {name for group in groups if issubclass(group, Options) for name in group.declared()}
+    calls = [node for node in source_nodes() if isinstance(node, ast.Call) and ast.unparse(node.func) == "Option"]
+    named = {call.args[0].value for call in calls if isinstance(call.args[0], ast.Constant)}
+    assert named - declared == {"config"}
+
+
+def test_no_error_spells_out_a_flag_except_in_a_command_to_type():
+    raised = [node for statement in source_nodes() if isinstance(statement, ast.Raise) for node in ast.walk(statement)]
+    texts = [node.value for node in raised if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    assert [text for text in texts if re.search(r"--[a-z]", text) and "walkfold " not in text] == []

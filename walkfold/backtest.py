@@ -25,7 +25,7 @@ from walkfold.config import (
     recorded,
     takes,
 )
-from walkfold.errors import ConfigError
+from walkfold.errors import ConfigError, Option
 from walkfold.features.table import with_features
 from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.benchmark import load_benchmark
@@ -119,7 +119,8 @@ def run(config: Config, progress: Progress | None = None, market: MarketData | N
     require_memory(
         _BYTES_A_CELL * cells + _BYTES_A_BAR * bars,
         f"Trading {len(market.members):,} symbols at {len(market):,} different times",
-        "Use fewer --symbols or bars (--since), or bring the times together with --resample.",
+        f"Use fewer {Option('symbols')} or bars ({Option('since')}), or bring the times together with "
+        f"{Option('resample')}.",
     )
     about_account = [*check_account(config, market), *_survivorship(config, market)]
     if config.shifts:
@@ -129,7 +130,9 @@ def run(config: Config, progress: Progress | None = None, market: MarketData | N
     compared = config.model_copy(update={"benchmark": benchmark})
     result = _once(compared, market, share_of(progress, 0, len(shifts)))
     if config.shifts and _refits_on_every_bar(result):
-        raise ConfigError(f"--shifts has no day to move: --refit {config.refit} is every bar here. Lengthen it.")
+        raise ConfigError(
+            f"{Option('shifts')} has no day to move: {Option('refit', config.refit)} is every bar here. Lengthen it."
+        )
     summary = result.summary
     outcomes = {config.refit_shift: summary.performance} if config.shifts else {}
     for number, shift in enumerate(shifts[1:], 1):
@@ -211,7 +214,10 @@ def _other_shifts(config: Config) -> list[int]:
         return []
     cycle = refit_cycle(config.refit)
     if not cycle or cycle < 2:
-        raise ConfigError("--shifts needs a --refit of two or more bars, or by the calendar. Choose one of those.")
+        raise ConfigError(
+            f"{Option('shifts')} needs a {Option('refit')} of two or more bars, or by the calendar. "
+            "Choose one of those."
+        )
     count = min(config.shifts, cycle)
     return [(config.refit_shift + step * cycle // count) % cycle for step in range(1, count)]
 

@@ -1,45 +1,89 @@
 """The errors that walkfold raises on purpose. Each names the thing, the cause and the way out."""
 
-import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Any
 
-SWITCHES = ("accept_changes", "adjusted", "expanding", "long_only", "no_report", "pool")
-"""The options that take no value on the command line."""
+# Unicode keeps this code point for a program's internal use, so no file name or symbol holds it.
+_MARK = "\ufdd0"
 
-PROSE = "and|applies|below|by|cannot|does|each|feeds|for|gives|has|if|is|lists|may|names|needs|of|once|or|says|then"
-"""The words that follow a flag in a message without being its value."""
 
-_COMMAND = r"walkfold(?: [a-z]+){1,2}(?: --[a-z-]+(?: [A-Z]+)?)+"
-_SOURCE_WITH_OPTIONS = r'"[^"\n]+ --[^"\n]+"'
-_FLAG = rf"(?<![^\s(])--([a-z][a-z-]*)(?: (?!(?:{PROSE})\b[^\w/\\.-])([^\s(-]\S*?)(?=[.,:;)]*(?:\s|$)))?"
+@dataclass(frozen=True)
+class Option:
+    """An option that a message names, perhaps with a value. A switch that is to be turned on has the value True.
+
+    Formatted into an error's text, it leaves a mark, which the shell reads as a flag and Python as a keyword.
+    """
+
+    name: str
+    value: Any = None
+
+    def __str__(self) -> str:
+        assignment = "" if self.value is None else f"={self.value}"
+        return f"{_MARK}{self.name}{assignment}{_MARK}"
+
+    @classmethod
+    def from_mark(cls, mark: str) -> "Option":
+        name, _, value = mark.partition("=")
+        return cls(name, True if value == "True" else value or None)
+
+    @property
+    def flag(self) -> str:
+        """As it is typed on the command line."""
+        flag = "--" + self.name.replace("_", "-")
+        return flag if self.value is None or self.value is True else f"{flag} {self.value}"
+
+    @property
+    def keyword(self) -> str:
+        """As it is written in Python."""
+        if self.value is None:
+            return f"`{self.name}`"
+        if self.value is True or str(self.value).replace(".", "", 1).isdigit():
+            return f"{self.name}={self.value}"
+        return f'{self.name}="{self.value}"'
+
+
+def _pieces(message: str) -> list[str | Option]:
+    """Divide a message into its plain texts and the options between them."""
+    return [Option.from_mark(piece) if place % 2 else piece for place, piece in enumerate(message.split(_MARK))]
+
+
+def with_flags(message: str) -> str:
+    """Write a message's options as flags, for the shell and for what is logged or stored."""
+    return "".join(piece.flag if isinstance(piece, Option) else piece for piece in _pieces(message))
+
+
+def with_keywords(message: str) -> str:
+    """Write a message's options as Python's keywords."""
+    return "".join(piece.keyword if isinstance(piece, Option) else piece for piece in _pieces(message))
 
 
 class WalkfoldError(Exception):
     """Base of every error that the user can mend. The command line exits 2 on it.
 
-    Messages are written with flags, such as ``--long-only``. In Python they read as keywords.
+    Its text names options as Python's keywords, such as ``long_only=True``.
+
+    Parameters
+    ----------
+    message : str
+        What went wrong, why, and the way out.
     """
+
+    def __init__(self, message: str = "") -> None:
+        # The marks are kept, so that another error can quote this one.
+        self.message = str(message)
+        super().__init__(with_keywords(self.message))
 
     @property
     def with_flags(self) -> str:
-        """The message for the command line."""
-        return super().__str__()
+        """The text for the command line, which names options as flags, such as ``--long-only``."""
+        return with_flags(self.message)
 
-    def __str__(self) -> str:
-        return re.sub(f"{_COMMAND}|{_SOURCE_WITH_OPTIONS}|{_FLAG}", _as_keyword, self.with_flags)
-
-
-def _as_keyword(match: re.Match[str]) -> str:
-    flag, value = match.groups()
-    if flag is None:
-        return match[0]
-    name = flag.replace("-", "_")
-    if name in SWITCHES:
-        return f"{name}=True {value or ''}".strip()
-    if value is None:
-        return f"`{name}`"
-    return f"{name}={value}" if re.fullmatch(r"\d[\d.]*|N", value) else f'{name}="{value}"'
+    @property
+    def options(self) -> list[Option]:
+        """The options that the text names, in order."""
+        return [piece for piece in _pieces(self.message) if isinstance(piece, Option)]
 
 
 class ConfigError(WalkfoldError, ValueError):

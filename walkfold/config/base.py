@@ -8,12 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from walkfold.config.values import EVERY_SERIES, UNSET
-from walkfold.errors import ConfigError, suggestion
+from walkfold.errors import ConfigError, Option, suggestion
 
 
 def flag(name: str) -> str:
     """Return an option's name as it is typed on the command line."""
-    return "--" + name.replace("_", "-")
+    return Option(name).flag
 
 
 def is_default(value: Any) -> bool:
@@ -137,11 +137,13 @@ def _adapter(group: type[Options], name: str) -> TypeAdapter[Any]:
 
 def _explain(error: ValidationError, name: str | None = None) -> str:
     problem = error.errors()[0]
-    cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+    raised = problem.get("ctx", {}).get("error")
+    cause = raised.message if isinstance(raised, ConfigError) else problem["msg"]
+    cause = cause.removeprefix("Value error, ").replace("Input should", "it must")
     cause = cause if cause.endswith((".", "?")) else cause + "."
     if not (name or problem["loc"]):
         return cause
-    return f"{flag(name or str(problem['loc'][0]))} cannot be {_brief(problem['input'])}: {cause}"
+    return f"{Option(name or str(problem['loc'][0]))} cannot be {_brief(problem['input'])}: {cause}"
 
 
 def _brief(value: Any) -> str:

@@ -11,10 +11,10 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import PlainValidator
 
-from walkfold.config.base import Options, flag, option
+from walkfold.config.base import Options, option
 from walkfold.config.options import Config, OutputOptions
 from walkfold.config.values import name_or_own, parse_models
-from walkfold.errors import ConfigError, suggestion
+from walkfold.errors import ConfigError, Option, suggestion
 
 _DIAGNOSE_DEFAULTS: dict[int, dict[str, Any]] = {
     1: {"on": "returns", "decomposition": "multiplicative", "period": None, "max_lag": 30},
@@ -56,7 +56,7 @@ class DiagnoseOptions(Options):
             stray.append("on")
         if stray:
             other = "two symbols" if count == 1 else "one symbol"
-            raise ConfigError(f"{flag(stray[0])} {given[stray[0]]} applies only to {other}. Leave it out.")
+            raise ConfigError(f"{Option(stray[0], given[stray[0]])} applies only to {other}. Leave it out.")
         return self.model_copy(update=defaults | given)
 
 

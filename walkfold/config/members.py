@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from walkfold.config.base import Options, flag
+from walkfold.config.base import Options
 from walkfold.config.parts import MODELS
 from walkfold.config.references import is_reference, load
 from walkfold.config.toml import to_record
-from walkfold.errors import ConfigError
+from walkfold.errors import ConfigError, Option
 
 
 def member_options(
@@ -36,7 +36,7 @@ def member_options(
         )
         members[f"{name} #{len(members) + 1}" if name in members else name] = options
     if given:
-        raise ConfigError(f"{flag(min(given))} applies to none of {', '.join(members)}. Leave it out.")
+        raise ConfigError(f"{Option(min(given))} applies to none of {', '.join(members)}. Leave it out.")
     return members
 
 

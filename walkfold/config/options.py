@@ -39,7 +39,7 @@ from walkfold.config.values import (
     parse_zone,
     per_symbol,
 )
-from walkfold.errors import ConfigError, suggestion
+from walkfold.errors import ConfigError, Option, suggestion
 
 Moment = Annotated[str | None, PlainValidator(parse_moment)]
 Rate = Annotated[Any, PlainValidator(parse_rate)]
@@ -322,28 +322,38 @@ class ForecastOptions(_ChoosingParts):
 
     @model_validator(mode="after")
     def _check_pool(self) -> Self:
+        if not self.pool:
+            return self
         is_regular = isinstance(self.refit, int | None) or self.refit in ("weekly", "monthly", "quarterly", "never")
         rivals = {
-            "--on price": self.on == "price",
-            "--cross-lags": self.crossed,
-            "--cv loo": self.cv == "loo",
-            "--model pairs": self.trades_spread,
+            Option("on", "price"): self.on == "price",
+            Option("cross_lags"): self.crossed,
+            Option("cv", "loo"): self.cv == "loo",
+            Option("model", "pairs"): self.trades_spread,
             "a schedule that reads one symbol's errors": not is_regular,
         }
-        for rival, is_in_use in rivals.items() if self.pool else ():
+        for rival, is_in_use in rivals.items():
             if is_in_use:
-                raise ValueError(f"--pool does not work with {rival}. Leave one of them out.")
+                raise ConfigError(f"{Option('pool')} does not work with {rival}. Leave one of them out.")
         return self
 
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:
         if self.trades_spread and not getattr(self, "strategy", None):
             if not -(self.entry or 0) < (self.exit or 0) < (self.entry or 0) < (self.stop or 0):
-                raise ValueError("A pair needs --exit below --entry, and --entry below --stop. Change one of them.")
+                raise ConfigError(
+                    f"A pair needs {Option('exit')} below {Option('entry')}, and {Option('entry')} below "
+                    f"{Option('stop')}. Change one of them."
+                )
             if self.bars_ahead > 1:
-                raise ValueError("--ahead does not apply to --model pairs, which trades by the spread. Leave it out.")
+                raise ConfigError(
+                    f"{Option('ahead')} does not apply to {Option('model', 'pairs')}, which trades by the spread. "
+                    "Leave it out."
+                )
             if not self.select.startswith("cv"):
-                raise ValueError("A hedge is chosen by its net P&L, not by a likelihood. Use --select cv.")
+                raise ConfigError(
+                    f"A hedge is chosen by its net P&L, not by a likelihood. Use {Option('select', 'cv')}."
+                )
         return self
 
 
@@ -592,11 +602,17 @@ class Config(
     @model_validator(mode="after")
     def _check_own_strategy(self) -> Self:
         if self.strategy and self.shifts:
-            raise ValueError("--shifts does not apply to a --strategy. Leave it out.")
+            raise ConfigError(f"{Option('shifts')} does not apply to a {Option('strategy')}. Leave it out.")
         if self.strategy and self.multiplier and not self.margin:
-            raise ValueError("A --strategy needs --margin for a future, since backtrader sizes it by that. Give one.")
+            raise ConfigError(
+                f"A {Option('strategy')} needs {Option('margin')} for a future, since backtrader sizes it by that. "
+                "Give one."
+            )
         if self.strategy and self.engine == "ledger":
-            raise ValueError("--engine ledger cannot run a --strategy, which needs backtrader. Leave one of them out.")
+            raise ConfigError(
+                f"{Option('engine', 'ledger')} cannot run a {Option('strategy')}, which needs backtrader. "
+                "Leave one of them out."
+            )
         return self
 
     @model_validator(mode="after")
@@ -604,5 +620,5 @@ class Config(
         for early, late in (("since", "until"), ("start", "until")):
             first, last = getattr(self, early), getattr(self, late)
             if first and last and first[:10][: len(last)] > last[:10]:
-                raise ValueError(f"{flag(early)} {first} is after {flag(late)} {last}. Swap or change them.")
+                raise ConfigError(f"{Option(early, first)} is after {Option(late, last)}. Swap or change them.")
         return self

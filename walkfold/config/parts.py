@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from walkfold.config.base import flag
+from walkfold.errors import ConfigError, Option
 
 
 @dataclass(frozen=True)
@@ -191,16 +191,16 @@ def not_applying(values: Mapping[str, Any]) -> set[str]:
 
 
 def with_defaults(values: dict[str, Any], slots: Collection[str]) -> dict[str, Any]:
-    """Add the defaults of the parts in some slots, and raise ValueError for an option that would have no effect."""
+    """Add the defaults of the parts in some slots, and raise an error for an option that would have no effect."""
     if values.get("strategy") or any(SLOTS[name].is_misspelt(values.get(name)) for name in slots):
         # The slot's own check of its value suggests a name.
         return values
     unused = inapplicable_options(values, slots)
     for option, name in unused.items():
         if asks_for_something(values, option):
-            raise ValueError(
-                f"{flag(option)} does not apply to {flag(name)} {values.get(name, SLOTS[name].default)}. "
-                f"Leave it out, or undo a file's with {flag(option)} default."
+            raise ConfigError(
+                f"{Option(option)} does not apply to {Option(name, values.get(name, SLOTS[name].default))}. "
+                f"Leave it out, or undo a file's with {Option(option, 'default')}."
             )
     defaults = {
         option: default(values) if callable(default) else default

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from walkfold.errors import ConfigError, describe, suggestion
+from walkfold.errors import ConfigError, Option, describe, suggestion
 
 _REFERENCE = re.compile(r"(?P<home>.+\.py|[A-Za-z_][\w.]*):(?P<name>[A-Za-z_]\w*)")
 _WITH_OPTIONS = re.compile(r"(?P<name>.+?) +(?P<options>--[a-z].*)")
@@ -72,8 +72,8 @@ def instantiate(thing: Any, option: str, **arguments: Any) -> Any:
         return thing(**arguments)
     except Exception as error:
         raise ConfigError(
-            f"{option}: creating {thing.__name__} failed with {describe(error)}.\n"
-            + ("Check --params." if arguments else "Name a ready-made instance instead, as path.py:name.")
+            f"{Option(option)}: creating {thing.__name__} failed with {describe(error)}.\n"
+            + (f"Check {Option('params')}." if arguments else "Name a ready-made instance instead, as path.py:name.")
         ) from error
 
 

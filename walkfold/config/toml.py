@@ -13,7 +13,7 @@ from walkfold.config.commands import PARAM, PaperOptions, PollOptions, StateOpti
 from walkfold.config.options import VENDORS, Config, OutputOptions
 from walkfold.config.references import is_file_reference, is_reference, split_source
 from walkfold.config.values import Order, Span, parse_features, parse_models, parse_params, show_range
-from walkfold.errors import ConfigError, suggestion
+from walkfold.errors import ConfigError, Option, suggestion
 
 _Group = TypeVar("_Group", bound=Options)
 _CODE_OPTIONS = ("data", "inputs", "model", "cv", "refit", "signal", "strategy", "prepare")
@@ -54,7 +54,7 @@ def _parse(path: Path) -> dict[str, Any]:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}. Check the path given to --config.") from None
+        raise ConfigError(f"{path}: {error.strerror}. Check the path given to {Option('config')}.") from None
     except RecursionError:
         raise too_deep from None
     except ValueError as error:

@@ -17,7 +17,7 @@ import numpy as np
 from pydantic import ConfigDict, Field, PlainValidator, TypeAdapter, ValidationError
 
 from walkfold.config.references import is_reference
-from walkfold.errors import suggestion
+from walkfold.errors import ConfigError, Option, suggestion
 
 MAX_ARMA_ORDER = 20
 EVERY_SERIES = "*"
@@ -402,11 +402,11 @@ def name_or_own(*names: str) -> Callable[[Any], Any]:
         if isinstance(value, str | int | float | list) and not (value in names or is_reference(str(value))):
             choices = f"choose from {', '.join(names)}, or " if names else ""
             hint = (
-                " For several, use compare --models or sweep --grid."
+                f" For several, use compare with {Option('models')}, or sweep with {Option('grid')}."
                 if "," in str(value)
                 else suggestion(str(value), names)
             )
-            raise ValueError(f"{choices}name your own as path.py:Name or module:Name.{hint}")
+            raise ConfigError(f"{choices}name your own as path.py:Name or module:Name.{hint}")
         return value
 
     return parse
@@ -426,8 +426,8 @@ def parse_refit(value: Any) -> Any:
         return int(value)
     try:
         return name_or_own("weekly", "monthly", "quarterly", "never", "drift", "auto")(value)
-    except ValueError as error:
-        raise ValueError(f"give a number of bars, {error}") from None
+    except ConfigError as error:
+        raise ConfigError(f"give a number of bars, {error.message}") from None
 
 
 def parse_models(value: Any) -> tuple[dict[str, Any], ...]:

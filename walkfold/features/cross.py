@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from walkfold.config import EVERY_SERIES, ForecastOptions
-from walkfold.errors import ConfigError, some_of, suggestion
+from walkfold.errors import ConfigError, Option, some_of, suggestion
 from walkfold.features.history import NewBars
 from walkfold.features.ranks import is_ranked
 from walkfold.feeds import Listing
@@ -111,7 +111,7 @@ def _given_delays(listings: Sequence[Listing], delay: int | Mapping[str, int] | 
     symbols = [listing.symbol for listing in listings]
     for name in delay:
         if name != EVERY_SERIES and name.casefold() not in map(str.casefold, symbols):
-            raise ConfigError(f"--delay: the data has no {name}.{suggestion(name, symbols)}")
+            raise ConfigError(f"{Option('delay')}: the data has no {name}.{suggestion(name, symbols)}")
     by_name = {name.casefold(): periods for name, periods in delay.items()}
     return [by_name.get(symbol.casefold(), delay.get(EVERY_SERIES)) for symbol in symbols]
 

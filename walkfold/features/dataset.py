@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from walkfold.errors import ConfigError
+from walkfold.errors import ConfigError, Option
 from walkfold.utils.arrays import Floats, Ints
 
 RowSet = range | Ints
@@ -95,7 +95,7 @@ class Features(NamedTuple):
     def of_moving_symbols(cls, dataset: "Dataset") -> "Features":
         """Take the other symbols that moved, with no lags as yet. One that is not listed explains nothing."""
         if dataset.others is None:
-            raise ConfigError("--cross-lags needs several symbols in one run. Give more, or leave it out.")
+            raise ConfigError(f"{Option('cross_lags')} needs several symbols in one run. Give more, or leave it out.")
         columns = np.flatnonzero(take(dataset.others.returns, dataset.rows).any(axis=0)).tolist()
         return cls(columns=tuple(columns), symbols=tuple(dataset.others.names[column] for column in columns))
 

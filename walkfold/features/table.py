@@ -9,7 +9,7 @@ import pandas as pd
 
 from walkfold.config import EVERY_SERIES, ForecastOptions
 from walkfold.config.references import is_file_reference, load
-from walkfold.errors import ConfigError, DataError, some_of, suggestion
+from walkfold.errors import ConfigError, DataError, Option, some_of, suggestion
 from walkfold.features.functions import columns_of
 from walkfold.features.ranks import is_ranked, ranks_of, timing_notes
 from walkfold.features.timing import Timing, timing
@@ -72,7 +72,7 @@ def feature_tables(
     for entry in [*shared, *by_column.values()] if features is None else features:
         for named, made in zip(columns, _columns(entry, sources, check), strict=True):
             if clash := set(made) & set(named):
-                raise ConfigError(f"--features: two are called {min(clash)}. Give each its own name.")
+                raise ConfigError(f"{Option('features')}: two are called {min(clash)}. Give each its own name.")
             named |= made
             origins |= dict.fromkeys(made, "" if features is None else origin_of(entry))
     if not 0 < len(origins) <= MOST_FEATURES:
@@ -146,7 +146,7 @@ def _delays(
     names = [*(series.name for series in inputs), *(bars.symbol for bars in members)]
     for name in delay:
         if name != EVERY_SERIES and _key(name) not in map(_key, names):
-            raise ConfigError(f"--delay: there is no input or symbol {name}.{suggestion(name, names)}")
+            raise ConfigError(f"{Option('delay')}: there is no input or symbol {name}.{suggestion(name, names)}")
     by_name = {_key(name): periods for name, periods in delay.items()}
     return [by_name.get(_key(series.name), delay.get(EVERY_SERIES)) for series in inputs]
 
@@ -166,7 +166,7 @@ def _columns(entry: Any, sources: Sequence["_Sources"], check: bool) -> list[dic
     function = load(entry) if isinstance(entry, str) else entry
     if not callable(function):
         raise ConfigError(
-            f"--features cannot hold a {type(function).__name__}. Give names, or a function of a DataFrame."
+            f"{Option('features')} cannot hold a {type(function).__name__}. Give names, or a function of a DataFrame."
         )
     name = origin_of(entry).rpartition(":")[2].strip("<>")
     # A young symbol may not have shown every column yet.
@@ -179,7 +179,9 @@ def _columns(entry: Any, sources: Sequence["_Sources"], check: bool) -> list[dic
 
 def _ranked(entry: str, columns: Sequence[Floats], sources: Sequence["_Sources"]) -> list[Floats]:
     if len(sources) < 2:
-        raise ConfigError(f"--features {entry} ranks symbols, and there is one. Give more, or leave out :rank.")
+        raise ConfigError(
+            f"{Option('features', entry)} ranks symbols, and there is one. Give more, or leave out :rank."
+        )
     return ranks_of(MarketData(tuple(source.bars for source in sources)), columns)
 
 
@@ -217,14 +219,16 @@ class _Sources:
     def refuse_missing(self, name: str) -> NoReturn:
         names = [*self._own, *(series.name for series in self._delays)]
         near = suggestion(name.casefold(), map(str.casefold, names))
-        raise ConfigError(f"--features: {self.bars.symbol} has no {name}.{near} It has {', '.join(names[:40])}.")
+        raise ConfigError(
+            f"{Option('features')}: {self.bars.symbol} has no {name}.{near} It has {', '.join(names[:40])}."
+        )
 
     def named(self, feature: Feature) -> Floats:
         own = self._own_named(feature.name)
         outside = self._inputs_named(feature.name)
         if own and outside:
             raise ConfigError(
-                f"--features: {feature.name} is both an input and a column of {self.bars.symbol}. Rename one."
+                f"{Option('features')}: {feature.name} is both an input and a column of {self.bars.symbol}. Rename one."
             )
         if own:
             return feature.of(self._own[feature.name if feature.name in own else own[-1]], self.bars.times)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from walkfold.errors import ConfigError, DataError, suggestion
+from walkfold.errors import ConfigError, DataError, Option, suggestion
 from walkfold.feeds import Bars
 from walkfold.feeds.checking.splits import split_volume
 from walkfold.feeds.times import show_time
@@ -80,14 +80,16 @@ class Feature:
         transform, *length = [part.lower() for part in parts[: len(parts) - ranked]] or ["level"]
         if transform not in _TRANSFORMS:
             raise ConfigError(
-                f"--features {text}: there is no transform {transform}.{suggestion(transform, _TRANSFORMS)} "
+                f"{Option('features', text)}: there is no transform {transform}.{suggestion(transform, _TRANSFORMS)} "
                 f"Choose from {', '.join(_TRANSFORMS)}."
             )
         fewest = 2 if transform in _OVER_A_WINDOW else 1
         bars = int(length[0]) if len(length) == 1 and length[0].isdecimal() else int(not length)
         if not fewest <= bars <= LONGEST or (transform == "level" and length):
             advice = f"from {fewest} to {LONGEST:,} bars, as in {name}:{transform}:20"
-            raise ConfigError(f"--features {text}: {transform} takes {'no bars' if transform == 'level' else advice}.")
+            raise ConfigError(
+                f"{Option('features', text)}: {transform} takes {'no bars' if transform == 'level' else advice}."
+            )
         return cls(name, transform, bars, ranked)
 
     def of(self, series: Series, times: pd.DatetimeIndex) -> Floats:
@@ -101,15 +103,17 @@ class Feature:
         values = pd.Series(series.values).dropna()
         if self.transform in _IN_OWN_UNITS and series.factor is None:
             raise DataError(
-                f"--features {self.name}:{self.transform}: the data has only adjusted prices, whose level gives away "
-                f"later splits.\nUse {self.name}:return or {self.name}:zscore:20, or data with the prices as traded."
+                f"{Option('features', f'{self.name}:{self.transform}')}: the data has only adjusted prices, whose "
+                "level gives away later splits.\n"
+                f"Use {self.name}:return or {self.name}:zscore:20, or data with the prices as traded."
             )
         if self.transform in ("return", "volatility"):
             if (values < 0).any():
                 when = show_time(times[values.index[values < 0][0]])
                 raise DataError(
-                    f"--features {self.name}:{self.transform}: {self.name} is negative on {when}, so it has no log "
-                    f"return.\nUse {self.name}:change."
+                    f"{Option('features', f'{self.name}:{self.transform}')}: {self.name} is negative on {when}, so it "
+                    "has no log return.\n"
+                    f"Use {self.name}:change."
                 )
             values = values.where(values > 0)
         made = _TRANSFORMS[self.transform](values, self.bars).reindex(range(len(series.values))).to_numpy()

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import DataOptions
-from walkfold.errors import DataError
+from walkfold.errors import DataError, Option
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.load import load_market
 from walkfold.feeds.market import ends_early, period_unit
@@ -50,7 +50,8 @@ class Benchmark:
         if _step(within[: within.searchsorted(ours[-1]) + 1]) > 1.5 * usual > 0:
             raise DataError(
                 f"The benchmark {self.name} has longer bars than the data, so their returns cannot be compared.\n"
-                "Give it bars as short, with --interval if it is a ticker, or lengthen the data's with --resample."
+                f"Give it bars as short, with {Option('interval')} if it is a ticker, or lengthen the data's with "
+                f"{Option('resample')}."
             )
         ages = ours - known[known.searchsorted(ours, "right") - 1]
         # A few missing bars at the end may be its market's holidays.
@@ -60,7 +61,8 @@ class Benchmark:
             first, last = (show_time(time) for time in times[is_missing][[0, -1]])
             raise DataError(
                 f"The benchmark {self.name} has no prices for {is_missing.sum():,} of the account's bars, from {first} "
-                f"to {last}.\nGive one that covers them, or cut the run with --start or --until."
+                f"to {last}.\n"
+                f"Give one that covers them, or cut the run with {Option('start')} or {Option('until')}."
             )
         columns = []
         for bars, ends in zip(self.members, theirs, strict=True):
@@ -81,7 +83,9 @@ def _ends(times: pd.DatetimeIndex, closes_after: int | None, account: pd.Datetim
         unit = period_unit(times)
         return wall_times(times.to_period(unit).end_time if unit else times) // DAY * DAY
     if (times.tz is None) != (account.tz is None):
-        raise DataError("Of the data and the benchmark, only one has a time zone. Give the other's with --tz.")
+        raise DataError(
+            f"Of the data and the benchmark, only one has a time zone. Give the other's with {Option('tz')}."
+        )
     starts: Ints = np.asarray(times.as_unit("ns").asi8)
     return starts + (_step(starts) if closes_after is None else closes_after)
 
@@ -108,4 +112,4 @@ def load_benchmark(source: Any, like: Any = None, closes_after: int | None = Non
         with advising_alone(name):
             return Benchmark(load_market(options.at_interval_of(like)).members, closes_after)
     except DataError as error:
-        raise DataError(f"The benchmark cannot be used: {error.with_flags}") from error
+        raise DataError(f"The benchmark cannot be used: {error.message}") from error

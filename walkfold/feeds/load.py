@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from walkfold.config import DataOptions, takes
-from walkfold.errors import ConfigError, DataError, suggestion
+from walkfold.errors import ConfigError, DataError, Option, suggestion
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.checking.clean import clean
 from walkfold.feeds.checking.jumps import SPIKE, SPLIT, UNITS, Adjustment, explain, find_jumps
@@ -65,7 +65,7 @@ def load_bars(data: Any = None, **options: Unpack["keywords.LoadBars"]) -> Bars:
     """
     bars = _trusted(DataOptions.parse({"data": data, **options})).bars
     if len(bars) > 1:
-        raise DataError(f"The data holds {len(bars)} symbols: {_listing(bars)}. Pick one with --symbols.")
+        raise DataError(f"The data holds {len(bars)} symbols: {_listing(bars)}. Pick one with {Option('symbols')}.")
     return next(iter(bars.values()))
 
 
@@ -105,7 +105,9 @@ def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
         Symbols that are in use already. Dated files stay joined under such a one, and a vendor may have dropped it.
     """
     if options.interval and not options.takes_interval:
-        raise ConfigError("--interval applies only to data fetched by ticker. For a file, use --resample.")
+        raise ConfigError(
+            f"{Option('interval')} applies only to data fetched by ticker. For a file, use {Option('resample')}."
+        )
     sheets, findings = read_sheets(options, known)
     merged, joins = merge([quotes for sheet in sheets for quotes in sheet.quotes], known)
     unlisted = {str(finding.symbol).lower() for finding in findings if finding.kind in ("unlisted", "delisted")}
@@ -165,11 +167,11 @@ def _check_owners(options: DataOptions, symbols: dict[str, Quotes], several: boo
     for key in options.splits or ():
         owner = key.rpartition("@")[0]
         if (owner or several) and owner.lower() not in map(str.lower, symbols):
-            raise ConfigError(f"--splits {key}: write SYMBOL@DATE=RATIO, with one of {_listing(symbols)}.")
+            raise ConfigError(f"{Option('splits', key)}: write SYMBOL@DATE=RATIO, with one of {_listing(symbols)}.")
     for key in options.drop or ():
         owner = key.rpartition("@")[0]
         if owner and owner.lower() not in map(str.lower, symbols):
-            raise ConfigError(f"--drop {key}: write SYMBOL@DATE, with one of {_listing(symbols)}.")
+            raise ConfigError(f"{Option('drop', key)}: write SYMBOL@DATE, with one of {_listing(symbols)}.")
 
 
 def _covered(bars: Bars, quotes: Quotes) -> Bools:
@@ -195,8 +197,9 @@ def _splits_to_apply(bars: Bars, quotes: Quotes, covered: Bools) -> dict[int, fl
         return splits
     if done and not options.growing:
         raise ConfigError(
-            f"--splits: {bars.symbol} has an adjusted close, which shows no such jump on {show_time(done[0])}.\n"
-            "Leave that split out, or use the raw prices with --columns close=NAME."
+            f"{Option('splits')}: {bars.symbol} has an adjusted close, which shows no such jump on "
+            f"{show_time(done[0])}.\n"
+            f"Leave that split out, or use the raw prices with {Option('columns', 'close=NAME')}."
         )
     return {day: ratio for day, ratio in splits.items() if day not in done}
 
@@ -223,7 +226,7 @@ def read_sheets(options: DataOptions, known: Collection[str] = ()) -> tuple[list
     for number, (source, own) in enumerate(sources, 1):
         if options.growing and own.resample != options.resample:
             raise ConfigError(
-                f"{source}: an account resamples all of its sources alike. Give --resample once, for all."
+                f"{source}: an account resamples all of its sources alike. Give {Option('resample')} once, for all."
             )
         with advising_alone(source) if len(sources) > 1 else nullcontext():
             tables = open_source(source, own, f"data{number}" if len(sources) > 1 else "data")
@@ -252,7 +255,9 @@ def _read_tables(
             reasons.append(reason)
         except DataError as error:
             if isinstance(table, Table) and "sheet" in table.facts and not options.sheet and table.name.endswith("]"):
-                raise DataError(f"{error.with_flags}\nTo read another sheet alone, pass --sheet NAME.") from error
+                raise DataError(
+                    f"{error.message}\nTo read another sheet alone, pass {Option('sheet', 'NAME')}."
+                ) from error
             raise
     return sheets, reasons
 
@@ -283,7 +288,7 @@ def _choose(found: dict[str, Quotes], symbols: tuple[str, ...] | None) -> list[Q
     for symbol in symbols:
         if symbol not in known and symbol.lower() not in known:
             raise DataError(
-                f"--symbols: the data has no {symbol}.{suggestion(symbol, found)} It holds {_listing(found)}."
+                f"{Option('symbols')}: the data has no {symbol}.{suggestion(symbol, found)} It holds {_listing(found)}."
             )
     return [known.get(symbol) or known[symbol.lower()] for symbol in symbols]
 
@@ -297,6 +302,7 @@ def _no_bars(quotes: Quotes) -> DataError:
         return DataError(f"{quotes.symbol} has no prices. Check the export, or pick another symbol.")
     times = quotes.rows["time"]
     return DataError(
-        f"{quotes.symbol} has no prices between --since and --until; its rows run from "
-        f"{show_time(times.min())} to {show_time(times.max())}.\nWiden those dates."
+        f"{quotes.symbol} has no prices between {Option('since')} and {Option('until')}; its rows run from "
+        f"{show_time(times.min())} to {show_time(times.max())}.\n"
+        "Widen those dates."
     )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.errors import DataError, some_of
+from walkfold.errors import DataError, Option, some_of
 from walkfold.feeds.bars import Bar, Bars
 from walkfold.feeds.times import DAY, BarFrequency, are_dates, wall_times
 from walkfold.utils.arrays import Floats, Ints, grouped
@@ -80,12 +80,12 @@ def check_alike(listings: Sequence[Listing]) -> None:
         if long > 1.2 * short:
             raise DataError(
                 f"{first} and {second} have bars of different lengths, so one could be seen before it has closed.\n"
-                "Bring them to one length with --resample, or pick some with --symbols."
+                f"Bring them to one length with {Option('resample')}, or pick some with {Option('symbols')}."
             )
         if (first_times.tz is None) != (second_times.tz is None):
             raise DataError(
                 f"Only one of {first} and {second} has a time zone, so their bars cannot be put in order.\n"
-                "Give the other's with --tz."
+                f"Give the other's with {Option('tz')}."
             )
 
 

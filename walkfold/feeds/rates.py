@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.errors import DataError, some_of
+from walkfold.errors import DataError, Option, some_of
 from walkfold.feeds.inputs import Input, load_inputs
 from walkfold.feeds.times import DAY, show_time, wall_times
 from walkfold.utils.arrays import Floats, Ints
@@ -58,12 +58,14 @@ class Rate:
         if np.min(instants) < self.instants[0]:
             raise DataError(
                 f"The rate {self.name} begins on {show_time(int(self.instants[0]))}, and the account opens on "
-                f"{show_time(int(np.min(instants)))}.\nGive a longer series, or a later --start."
+                f"{show_time(int(np.min(instants)))}.\n"
+                f"Give a longer series, or a later {Option('start')}."
             )
         if self.due is not None and np.max(instants) > self.due + _LONGEST_OVERDUE:
             raise DataError(
                 f"The rate {self.name} ends on {show_time(int(self.instants[-1]))}, and the account runs to "
-                f"{show_time(int(np.max(instants)))}.\nGive a newer series, or cut the data with --until. "
+                f"{show_time(int(np.max(instants)))}.\n"
+                f"Give a newer series, or cut the data with {Option('until')}. "
                 "If its last value did stand, add a row that repeats it on the last date."
             )
         return self.values[self.instants.searchsorted(instants, "right") - 1]
@@ -89,7 +91,7 @@ def load_rate(source: Any, like: Any = None) -> Rate:
     if units != "yearly-percent" and np.abs(values).max() >= 1:
         raise DataError(
             f"As {units}, the rate {series.name} reaches {np.abs(values).max():,.0%} a year.\n"
-            f"Give its true units, as in --rate-units {series.name}=yearly-percent."
+            f"Give its true units, as in {Option('rate_units', f'{series.name}=yearly-percent')}."
         )
     times = _period_starts(series.times) if units.endswith("per-period") else series.times
     instants = times.as_unit("ns").asi8
@@ -120,13 +122,13 @@ def _evident_units(series: Input, columns: list[Input]) -> str:
     if np.median(series.values) > _HIGHEST_USUAL_PERCENT or series.values.max() >= 100:
         raise DataError(
             f"The rate {series.name} reaches {series.values.max():g}, so it may hold prices or basis points.\n"
-            "Give rates such as 4.25. If these are yearly percent, pass --rate-units yearly-percent."
+            f"Give rates such as 4.25. If these are yearly percent, pass {Option('rate_units', 'yearly-percent')}."
         )
     readings = _likely_units(series)
     if len(readings) == 1:
         return readings[0]
     answers = (
-        f"  --rate-units {units} if that is {100 * np.abs(_yearly_fractions(series, units)).max():.3g}% a year"
+        f"  {Option('rate_units', units)} if that is {100 * np.abs(_yearly_fractions(series, units)).max():.3g}% a year"
         for units in readings
     )
     raise DataError(
@@ -167,7 +169,8 @@ def _yearly_fractions(series: Input, units: str) -> Floats:
     if periods is None:
         raise DataError(
             f"The rate {series.name} has no one period: its dates are not a day, week, month, quarter or year apart "
-            "throughout.\nKeep one frequency, or give yearly rates with --rate-units yearly-percent."
+            "throughout.\n"
+            f"Keep one frequency, or give yearly rates with {Option('rate_units', 'yearly-percent')}."
         )
     if periods == 252:
         return np.asarray(fractions * _days_a_year(series.times))

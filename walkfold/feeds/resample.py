@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import Span
-from walkfold.errors import DataError
+from walkfold.errors import DataError, Option
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.times import (
     DAY,
@@ -39,7 +39,7 @@ def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
     wall = wall_times(bars.local_times)
     frequency = BarFrequency.of(wall[-50_000:])
     if span.count * _LENGTHS[span.unit] < frequency.step:
-        raise DataError(f"--resample {span} is finer than the bars of {bars.symbol}. Give a longer span.")
+        raise DataError(f"{Option('resample', span)} is finer than the bars of {bars.symbol}. Give a longer span.")
     buckets = _buckets(np.append(wall, following or frequency.next_time(int(wall[-1]))), span)
     ends = np.diff(buckets) != 0
     if _LENGTHS[span.unit] < DAY:
@@ -47,7 +47,7 @@ def resample(bars: Bars, span: Span, following: int | None = None) -> Bars:
         ends[:-1] |= np.diff(wall) <= 0
     lasts = np.flatnonzero(ends)
     if not len(lasts):
-        raise DataError(f"--resample {span}: {bars.symbol} does not fill one such bar. Give a shorter span.")
+        raise DataError(f"{Option('resample', span)}: {bars.symbol} does not fill one such bar. Give a shorter span.")
     firsts, whole = np.r_[0, lasts[:-1] + 1], slice(lasts[-1] + 1)
     last_parts, offset = bars.take(lasts), bars.utc_offset
     if is_daily(wall[lasts]):
@@ -108,8 +108,9 @@ def check_sessions(bars: Bars, span: Span) -> None:
     if len(split) > _STRAY_SHARE * len(cuts):
         before, after = (show_time(int(time)) for time in wall[split[0] : split[0] + 2])
         raise DataError(
-            f"--resample {span}: {bars.symbol} trades through midnight on the clock of its times, as from {before} to "
-            f"{after}, so its sessions would be split in two.\nGive the market's own zone, as in --tz America/New_York."
+            f"{Option('resample', span)}: {bars.symbol} trades through midnight on the clock of its times, as from "
+            f"{before} to {after}, so its sessions would be split in two.\n"
+            f"Give the market's own zone, as in {Option('tz', 'America/New_York')}."
         )
 
 

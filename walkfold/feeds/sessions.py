@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.errors import ConfigError, suggestion
+from walkfold.errors import ConfigError, Option, suggestion
 from walkfold.feeds.times import DAY, wall_times
 from walkfold.utils.arrays import Ints
 
@@ -118,7 +118,9 @@ def _load(name: str, first: int, last: int) -> Sessions:
 
     known = exchange_calendars.get_calendar_names()
     if name not in known:
-        raise ConfigError(f"--calendar {name} is unknown.{suggestion(name.upper(), known)} Try XNYS, XLON or 24/7.")
+        raise ConfigError(
+            f"{Option('calendar', name)} is unknown.{suggestion(name.upper(), known)} Try XNYS, XLON or 24/7."
+        )
     start, end = pd.Timestamp(first), pd.Timestamp(last)
     try:
         calendar = exchange_calendars.get_calendar(name, start=start, end=end)

@@ -16,7 +16,7 @@ import pandas as pd
 from walkfold.config import DataOptions
 from walkfold.config.options import VENDORS
 from walkfold.config.references import is_reference, load
-from walkfold.errors import ConfigError, DataError, WalkfoldError, describe
+from walkfold.errors import ConfigError, DataError, Option, WalkfoldError, describe
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.downloading import alpaca, crypto, yahoo
 from walkfold.feeds.downloading.downloads import UnknownTicker
@@ -76,15 +76,15 @@ def advising_alone(source: Any) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        advice = re.search(r"--(?!interval|start)[a-z-]+(?: (?:[^\s=]+=[^\s,]*\w|NAME))?", error.with_flags)
-        if advice is None or _ALONE in error.with_flags:
+        remedies = [option for option in error.options if option.name not in ("interval", "start")]
+        if not remedies or _ALONE in error.message:
             raise
         if isinstance(source, str | PathLike):
-            example = advice[0] if " " in advice[0] or advice[0] == "--adjusted" else f"{advice[0]} VALUE"
-            how = f'write it after the name, within quotes: "{source} {example}"'
+            example = Option(remedies[0].name, remedies[0].value or "VALUE")
+            how = f'write it after the name, within quotes: "{source} {example.flag}"'
         else:
             how = "load it with walkfold.load_bars, or mend the frame"
-        raise type(error)(f"{error.with_flags}\n{_ALONE}, {how}.") from error
+        raise type(error)(f"{error.message}\n{_ALONE}, {how}.") from error
 
 
 def _by_ticker(source: str, options: DataOptions) -> list[Table | NoTable]:

@@ -21,7 +21,7 @@ from walkfold.config import (
     takes,
     to_record,
 )
-from walkfold.errors import ConfigError, DataError
+from walkfold.errors import ConfigError, DataError, Option
 from walkfold.feeds.downloading.downloads import RateLimited
 from walkfold.feeds.times import iso_time, moment_span, wall_times
 from walkfold.paper.alpaca import AlpacaBroker, Stopped
@@ -84,7 +84,9 @@ class PaperAccount:
         except (FileNotFoundError, NotADirectoryError):
             return False
         except OSError as error:
-            raise ConfigError(f"Cannot look in {self.file.parent}: {error.strerror}. Check --state.") from error
+            raise ConfigError(
+                f"Cannot look in {self.file.parent}: {error.strerror}. Check {Option('state')}."
+            ) from error
 
     @takes(DataOptions, PaperOptions, ForecastOptions, SignalOptions, AccountOptions)
     def step(
@@ -191,7 +193,7 @@ class PaperAccount:
             follow_tickers(journal)
             trader = self._trader(journal)
             if trader.equity <= 0:
-                raise ConfigError("The account has no equity left to trade. Name a new --state.")
+                raise ConfigError(f"The account has no equity left to trade. Name a new {Option('state')}.")
             if not (trader.rebalancer.halted or "stopped" in trader.facts):
                 raise ConfigError("The account is neither halted nor stopped, so there is nothing to resume.")
             if trader.rebalancer.halted:
@@ -326,7 +328,9 @@ def _poll(journal: Journal, config: PaperConfig, pacing: _Pacing) -> tuple[Trade
 def _replay(journal: Journal, file: _File, given: dict[str, Any], speed: float, stop: threading.Event) -> None:
     config, state = _settings(journal, file, given), journal.state()
     if config.broker != "simulated":
-        raise ConfigError("--replay feeds old bars, which must not reach an outside broker. Leave one of them out.")
+        raise ConfigError(
+            f"{Option('replay')} feeds old bars, which must not reach an outside broker. Leave one of them out."
+        )
     (source, vetting), clock = closed_bars(config, state), clocks.current()
     start = config.start or iso_time(source.times[-min(_REPLAYED_BARS, len(source) // 2)], source.daily)
     done = int(wall_times(source.times).searchsorted(moment_span(start, source.times.tz, source.daily)[0]))

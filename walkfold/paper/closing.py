@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.backtest import traded_bars
-from walkfold.errors import DataError
+from walkfold.errors import DataError, Option
 from walkfold.feeds import BarFrequency, Bars, MarketData, read
 from walkfold.feeds.checking.jumps import Adjustment
 from walkfold.feeds.downloading.downloads import renamed
@@ -89,7 +89,8 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, asking: bool 
             members.append(vetting.checked(bars, first_new if asking else len(bars), adjustment))
     if not members:
         raise DataError(
-            " ".join(vetting.waiting) or "No bar of the data has closed yet. Check its dates, --tz and --calendar."
+            " ".join(vetting.waiting)
+            or f"No bar of the data has closed yet. Check its dates, {Option('tz')} and {Option('calendar')}."
         )
     if span := config.resample:
         # An open account cannot change its --tz, and keeps the days that it began with.

@@ -13,7 +13,6 @@ from walkfold.config import (
     OutputOptions,
     PaperOptions,
     collect,
-    flag,
     holds_object,
     not_applying,
     recorded,
@@ -23,7 +22,7 @@ from walkfold.config.base import is_default
 from walkfold.config.parts import MODELS, SIGNALS, SPLITTERS
 from walkfold.config.references import is_file_reference, load
 from walkfold.config.usercode import Code
-from walkfold.errors import ConfigError
+from walkfold.errors import ConfigError, Option
 from walkfold.feeds.downloading import alpaca, crypto, yahoo
 from walkfold.portfolio import Instrument
 
@@ -78,12 +77,14 @@ class PaperConfig(PaperOptions, Config):
     @model_validator(mode="after")
     def _check_fill(self) -> Self:
         if self.broker == "alpaca" and self.fill not in (None, "next-open"):
-            raise ValueError(f"--fill {self.fill} can only be simulated: Alpaca fills at the next open. Leave it out.")
+            raise ConfigError(
+                f"{Option('fill', self.fill)} can only be simulated: Alpaca fills at the next open. Leave it out."
+            )
         if self.broker == "alpaca" and "ccxt" in self._vendors:
-            raise ValueError("Only US stocks can be traded at Alpaca. For crypto, use the simulated broker.")
+            raise ConfigError("Only US stocks can be traded at Alpaca. For crypto, use the simulated broker.")
         for name in ("multiplier", "margin", "max_volume") if self.broker == "alpaca" else ():
             if getattr(self, name):
-                raise ValueError(f"{flag(name)} is only for the simulated broker. Leave it out, or use that broker.")
+                raise ConfigError(f"{Option(name)} is only for the simulated broker. Leave it out, or use that broker.")
         return self
 
     def as_backtest(self) -> Config:
@@ -116,10 +117,12 @@ def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, give
     """
     for name in _FOR_RUNS:
         if given.get(name) is not None and given[name] is not False:
-            raise ConfigError(f"{flag(name)} does not apply to paper trading. Leave it out.")
+            raise ConfigError(f"{Option(name)} does not apply to paper trading. Leave it out.")
     values = collect([PaperConfig], file, given)
     if values.get("strategy"):
-        raise ConfigError("A paper account trades a model, and cannot run a --strategy. Use that in run or sweep.")
+        raise ConfigError(
+            f"A paper account trades a model, and cannot run a {Option('strategy')}. Use that in run or sweep."
+        )
     values = {name: value for name, value in values.items() if name not in _FOR_RUNS}
     # A file's dates are those of some backtest. Its `until` would keep an account from ever seeing a new bar, and its
     # `start` would book as the account's own the very history that its options were chosen on.
@@ -129,7 +132,7 @@ def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, give
     if stored is None:
         if values.get("data") is None:
             raise ConfigError(
-                "There is no account in that --state, and a new one needs its data named.\n"
+                f"There is no account in that {Option('state')}, and a new one needs its data named.\n"
                 "Check the folder's name, or give the data, as in walkfold paper step prices.csv --state DIR."
             )
         return PaperConfig.parse((_AT_ALPACA if values.get("broker") == "alpaca" else {}) | values)
@@ -169,12 +172,12 @@ def changes(stored: dict[str, Any], config: PaperConfig) -> list[str]:
         found.append("the code of its model, schedule, splitter or signal")
     if set(names) & set(_FIXED) or MODELS.part(old["model"]).trades_spread != config.trades_spread:
         raise ConfigError(
-            f"The options have changed: {'; '.join(found)}.\nThat needs a new account: name a new --state."
+            f"The options have changed: {'; '.join(found)}.\nThat needs a new account: name a new {Option('state')}."
         )
     if found and not config.accept_changes:
         raise ConfigError(
             f"The options have changed since the account opened: {'; '.join(found)}.\n"
-            "Change that back, or pass --accept-changes once to carry on with it."
+            f"Change that back, or pass {Option('accept_changes', True)} once to carry on with it."
         )
     return found
 
@@ -185,4 +188,6 @@ def keep_contracts(stored: dict[str, Any], config: PaperConfig, symbols: list[st
     for symbol in symbols:
         old, new = (Instrument.of(options, symbol) for options in (earlier, config))
         if (old.multiplier, old.is_future) != (new.multiplier, new.is_future):
-            raise ConfigError(f"The contract of {symbol} has changed. That needs a new account: name a new --state.")
+            raise ConfigError(
+                f"The contract of {symbol} has changed. That needs a new account: name a new {Option('state')}."
+            )

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from walkfold.errors import ConfigError
+from walkfold.errors import ConfigError, Option
 from walkfold.features.table import with_features
 from walkfold.feeds import MarketData
 from walkfold.feeds.downloading.alpaca_client import PAPER, Client
@@ -157,12 +157,14 @@ def _carry_on(
     trader = Trader.restore(config, journal, state, deciding=not (changed or joining))
     accounted_for = {*source.symbols, *unlisted, *(member.symbol for member in trader.members if member.has_ended)}
     if (changed or joining) and (gone := [symbol for symbol in known if symbol not in accounted_for]):
-        raise ConfigError(f"The data no longer holds {', '.join(gone)}. Put that back, or name a new --state.")
+        raise ConfigError(
+            f"The data no longer holds {', '.join(gone)}. Put that back, or name a new {Option('state')}."
+        )
     added = [bars.symbol for bars in joining if bars.times[0].value <= (trader.frontier or 0)]
     if added and not config.accept_changes:
         raise ConfigError(
             f"The data has gained {', '.join(added)}, with history that the account never saw.\n"
-            "Pick the others with --symbols, or pass --accept-changes once to trade it too."
+            f"Pick the others with {Option('symbols')}, or pass {Option('accept_changes', True)} once to trade it too."
         )
     if changed:
         check_account(config, source)

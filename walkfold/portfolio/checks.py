@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from walkfold.config import EVERY_SERIES, AccountOptions, Config, Options, flag
-from walkfold.errors import ConfigError, DataError, suggestion
+from walkfold.config import EVERY_SERIES, AccountOptions, Config, Options
+from walkfold.errors import ConfigError, DataError, Option, suggestion
 from walkfold.feeds import Bars, MarketData
 from walkfold.feeds.rates import load_rate
 from walkfold.feeds.times import DAY, show_time
@@ -47,15 +47,15 @@ def check_symbols(options: Options, symbols: Collection[str]) -> None:
     """Refuse a ``SYMBOL=VALUE`` that would go unused."""
     for name, symbol in _strangers(options, symbols):
         near = suggestion(symbol, symbols) or f" There is {', '.join(list(symbols)[:10])}."
-        raise ConfigError(f"{flag(name)} names {symbol}, which is not among the symbols.{near}")
+        raise ConfigError(f"{Option(name)} names {symbol}, which is not among the symbols.{near}")
 
 
 def require_margin(instrument: Instrument, symbol: str, cash: float) -> None:
     """Refuse a future of which not one contract could be held."""
     if instrument.margin > cash:
         raise ConfigError(
-            f"--margin is {instrument.margin:,g} for one contract of {symbol}, which the cash of {cash:,g} cannot "
-            "cover. Raise --cash."
+            f"{Option('margin')} is {instrument.margin:,g} for one contract of {symbol}, which the cash of {cash:,g} "
+            f"cannot cover. Raise {Option('cash')}."
         )
 
 
@@ -73,7 +73,7 @@ def require_volume(instrument: Instrument, symbol: str, volumes: Floats) -> None
 
 def _lacking(option: str, symbol: str, what: str) -> DataError:
     return DataError(
-        f"{flag(option)} needs {what}, which {symbol} does not have.\n"
+        f"{Option(option)} needs {what}, which {symbol} does not have.\n"
         "Give fuller data, leave the option out, or set it for other symbols alone with SYMBOL=VALUE."
     )
 

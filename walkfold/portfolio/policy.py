@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import Config, ForecastOptions, StrategyOptions
-from walkfold.errors import ConfigError, ModelError, describe
+from walkfold.errors import ConfigError, ModelError, Option, describe
 from walkfold.feeds import Bar, Listing, MarketData
 from walkfold.feeds.market import common_times
 from walkfold.feeds.times import show_time
@@ -264,7 +264,8 @@ def make_policy(options: StrategyOptions, symbols: Sequence[str], sources: Seque
         return _SpreadPolicy(options, symbols, sources)
     if options.parts["allocation"].compares_symbols and len(symbols) < 2:
         raise ConfigError(
-            f"--allocation {options.allocation} compares symbols, and the data has one. Give more, or leave it out."
+            f"{Option('allocation', options.allocation)} compares symbols, and the data has one. "
+            "Give more, or leave it out."
         )
     return _SymbolPolicy(options, symbols, sources)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from walkfold.config import SignalOptions
 from walkfold.config.references import instantiate, load
-from walkfold.errors import ConfigError
+from walkfold.errors import ConfigError, Option
 
 
 class Outlook(NamedTuple):
@@ -109,7 +109,7 @@ def make_signal(options: SignalOptions) -> Signal:
     signal = options.signal
     if isinstance(signal, str):
         signal = BUILT_IN.get(signal) or load(signal)
-    found: Signal = instantiate(signal, "--signal")
+    found: Signal = instantiate(signal, "signal")
     if not callable(found):
-        raise ConfigError(f"--signal {options.signal} must be a function of (outlook, rules).")
+        raise ConfigError(f"{Option('signal', options.signal)} must be a function of (outlook, rules).")
     return found

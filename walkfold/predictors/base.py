@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from walkfold.errors import ConfigError, describe
+from walkfold.errors import ConfigError, Option, describe
 from walkfold.features import Dataset, Exogenous, Features, RowSet, Sample, take
 from walkfold.predictors.folds import Folds
 from walkfold.utils.arrays import Floats, objects
@@ -442,7 +442,7 @@ class Predictor(ABC):
     def _likelihood_of(self, model: Model) -> float:
         value = model.log_likelihood()
         if value is None:
-            raise ConfigError("This model has no likelihood, which AIC and BIC need. Use --select cv.")
+            raise ConfigError(f"This model has no likelihood, which AIC and BIC need. Use {Option('select', 'cv')}.")
         return value
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from walkfold.config import ForecastOptions, flag, takes
-from walkfold.errors import ConfigError, ModelError, describe
+from walkfold.config import ForecastOptions, takes
+from walkfold.errors import ConfigError, ModelError, Option, describe
 from walkfold.features import Sample
 from walkfold.predictors.base import Candidate, Model, Predictor
 from walkfold.predictors.factory import make_predictor
@@ -46,7 +46,7 @@ def check_predictor(model: Any, **options: Unpack["keywords.CheckPredictor"]) ->
     parsed = ForecastOptions.parse({"model": model, **options})
     for name in ("features", "inputs", "ahead"):
         if getattr(parsed, name) is not None:
-            raise ConfigError(f"{flag(name)} does not apply to a check, which uses a series' own past. Leave it out.")
+            raise ConfigError(f"{Option(name)} does not apply to a check, which uses a series' own past. Leave it out.")
     predictor = make_predictor(parsed)
     sample, other = (_generate(predictor.lookback, parsed.on == "price", seed) for seed in (1, 2))
     predictor = predictor.settle(sample)

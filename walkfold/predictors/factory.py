@@ -7,7 +7,7 @@ from typing import Any
 from walkfold.config import ForecastOptions, member_options
 from walkfold.config.parts import ESTIMATORS, MEMBER_OPTIONS
 from walkfold.config.references import instantiate, load
-from walkfold.errors import ConfigError, ModelError, describe
+from walkfold.errors import ConfigError, ModelError, Option, describe
 from walkfold.features.table import origin_of
 from walkfold.predictors.arima import ARIMA
 from walkfold.predictors.base import Candidate, Predictor
@@ -63,12 +63,14 @@ def make_predictor(
         return _user_predictor(model, options)
     if hasattr(model, "fit") and hasattr(model, "predict"):
         lags = options.lags or _REGRESSOR_LAGS
-        estimator = Regressor(instantiate(model, "--model"), lags, grid, options.cross_lags or ())
+        estimator = Regressor(instantiate(model, "model"), lags, grid, options.cross_lags or ())
         if estimator.classifies and options.on == "price":
-            raise ConfigError("A classifier learns the sign of a return, so it cannot take --on price. Leave that out.")
+            raise ConfigError(
+                f"A classifier learns the sign of a return, so it cannot take {Option('on', 'price')}. Leave that out."
+            )
         return estimator
     raise ConfigError(
-        f"--model {options.model} is neither a walkfold.Predictor nor a scikit-learn estimator.\n"
+        f"{Option('model', options.model)} is neither a walkfold.Predictor nor a scikit-learn estimator.\n"
         "Derive it from walkfold.Predictor, or give it fit(X, y) and predict(X)."
     )
 
@@ -76,7 +78,9 @@ def make_predictor(
 def _ensemble(options: ForecastOptions, chooser_for: Callable[[ForecastOptions, Predictor], Chooser]) -> Ensemble:
     shared = options.pick(ForecastOptions) | {"members": None, "weighting": None}
     if fixed := {name for spec in options.members or () for name in spec} - set(MEMBER_OPTIONS):
-        raise ConfigError(f"--members: {min(fixed)} must be the same for all. Give it as an option of its own.")
+        raise ConfigError(
+            f"{Option('members')}: {min(fixed)} must be the same for all. Give it as an option of its own."
+        )
     members = {}
     for name, values in member_options(options.members or (), shared, ForecastOptions).items():
         member = ForecastOptions.parse(values)
@@ -91,12 +95,14 @@ def _ensemble(options: ForecastOptions, chooser_for: Callable[[ForecastOptions, 
 
 def _user_predictor(model: Predictor | type[Predictor], options: ForecastOptions) -> Predictor:
     if options.lags:
-        raise ConfigError("--lags does not apply to your own predictor. Pass its arguments with --params.")
+        raise ConfigError(
+            f"{Option('lags')} does not apply to your own predictor. Pass its arguments with {Option('params')}."
+        )
     if options.cross_lags:
-        raise ConfigError("--cross-lags applies to ar, poly and scikit-learn regressors. Leave it out.")
+        raise ConfigError(f"{Option('cross_lags')} applies to ar, poly and scikit-learn regressors. Leave it out.")
     if options.params and not isinstance(model, type):
-        raise ConfigError("--params needs the predictor's class, and --model names an instance.")
-    predictor: Predictor = copy.deepcopy(instantiate(model, "--model", **(options.params or {})))
+        raise ConfigError(f"{Option('params')} needs the predictor's class, and {Option('model')} names an instance.")
+    predictor: Predictor = copy.deepcopy(instantiate(model, "model", **(options.params or {})))
     name = type(predictor).__name__
     try:
         candidates = list(predictor.candidates())

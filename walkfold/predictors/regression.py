@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from walkfold.errors import ConfigError
+from walkfold.errors import ConfigError, Option
 from walkfold.features import Features, Sample, take
 from walkfold.predictors import nested
 from walkfold.predictors.base import (
@@ -249,6 +249,6 @@ class Polynomial(_LagRegression):
         if candidates[-1].terms > MAX_TERMS:
             raise ConfigError(
                 f"The polynomial with {candidates[-1]} has {candidates[-1].terms:,} terms, and the limit is "
-                f"{MAX_TERMS:,}. Lower --lags or --degree."
+                f"{MAX_TERMS:,}. Lower {Option('lags')} or {Option('degree')}."
             )
         super().__init__(candidates, levels, cross_lags)

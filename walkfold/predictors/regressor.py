@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from walkfold.errors import ConfigError, describe, suggestion
+from walkfold.errors import ConfigError, Option, describe, suggestion
 from walkfold.features import Features, RowSet, Sample, take
 from walkfold.predictors.base import Candidate, FeatureModel, FeaturePredictor, Model, State, States, as_matrix
 from walkfold.utils.arrays import Bools, Floats
@@ -148,7 +148,10 @@ class Regressor(FeaturePredictor):
         sample = replace(sample, features=self.features_of(candidate))
         X, y, features = sample.X, sample.y, sample.features
         if not X.shape[1]:
-            raise ConfigError("With --lags 0 the model has nothing to learn from. Give it --features or --inputs.")
+            raise ConfigError(
+                f"With {Option('lags', 0)} the model has nothing to learn from. "
+                f"Give it {Option('features')} or {Option('inputs')}."
+            )
         # Lags are scaled as the series is, and other symbols' returns alike, so that a penalty treats them evenly.
         crossed, known = np.hsplit(X[:, features.lags :], [features.outside_count - len(features.known)])
         standards = [_standards(take(sample.values, sample.rows))] * features.lags
@@ -184,7 +187,7 @@ def _fit(estimator: Any, X: Floats, target: Any) -> Any:
         estimator.fit(X, target)
     except ValueError as error:
         if type(error).__name__ == "InvalidParameterError":
-            raise ConfigError(f"--params: {error}") from None
+            raise ConfigError(f"{Option('params')}: {error}") from None
         raise
     return estimator
 
@@ -222,12 +225,12 @@ def _check_grid(estimator: Any, choices: Mapping[str, list[Any]], lags: int) -> 
         known = clone(estimator).get_params()
     except Exception as error:
         raise ConfigError(
-            f"--model: scikit-learn cannot copy {name} ({describe(error)}).\n"
+            f"{Option('model')}: scikit-learn cannot copy {name} ({describe(error)}).\n"
             "Derive it from sklearn.base.BaseEstimator, or from walkfold.Predictor."
         ) from error
     for key in choices:
         if key not in known:
-            raise ConfigError(f"--params: {name} has no parameter {key!r}.{suggestion(key, known)}")
+            raise ConfigError(f"{Option('params')}: {name} has no parameter {key!r}.{suggestion(key, known)}")
     size = lags * math.prod(map(len, choices.values()))
     if not 0 < size <= MAX_CANDIDATES:
-        raise ConfigError(f"--params gives {size:,} candidates. List from 1 to {MAX_CANDIDATES:,}.")
+        raise ConfigError(f"{Option('params')} gives {size:,} candidates. List from 1 to {MAX_CANDIDATES:,}.")

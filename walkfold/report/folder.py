@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryFile, mkdtemp
 from typing import Any, NamedTuple
 
-from walkfold.errors import ConfigError
+from walkfold.errors import ConfigError, Option
 from walkfold.report.ownership import foreign_files
 from walkfold.utils.checksums import CHECKSUMS, SUMMARY, unchanged, write_checksums
 
@@ -74,7 +74,7 @@ def check_writable(folder: Path) -> None:
             folder.lstat()
         nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
         if not nearest.is_dir():
-            raise ConfigError(f"--out {folder}: {nearest} is a file. Name a folder.")
+            raise ConfigError(f"{Option('out', folder)}: {nearest} is a file. Name a folder.")
         TemporaryFile(dir=nearest).close()
 
 
@@ -97,19 +97,20 @@ def _check_files(folder: Path, layout: Layout, data: Any) -> None:
     for subfolder, contents in layout.items():
         place = folder / subfolder
         if place.is_file():
-            raise ConfigError(f"--out {folder}: {place} is a file, where a folder is to be written. Move it.")
+            raise ConfigError(f"{Option('out', folder)}: {place} is a file, where a folder is to be written. Move it.")
         if place.resolve() in sources:
             raise ConfigError(
-                f"--out {place} is the folder of the data, where results could be taken for prices.\n"
+                f"{Option('out', place)} is the folder of the data, where results could be taken for prices.\n"
                 f"Name another, such as {place / 'results'}."
             )
         if read := [name for name in contents.names if (place / name).resolve() in sources]:
-            raise ConfigError(f"{place / read[0]} is the data, and would be overwritten. Name another --out.")
+            raise ConfigError(f"{place / read[0]} is the data, and would be overwritten. Name another {Option('out')}.")
         if foreign := foreign_files(place, contents.kind, contents.names):
             shown = ", ".join(name for name in foreign if name != CHECKSUMS) or CHECKSUMS
             raise ConfigError(
-                f"--out {place} holds what walkfold {contents.kind} has no record of writing, or what has been changed "
-                f"since, and would be overwritten: {shown}.\nChoose another folder, or move that away."
+                f"{Option('out', place)} holds what walkfold {contents.kind} has no record of writing, or what has "
+                f"been changed since, and would be overwritten: {shown}.\n"
+                "Choose another folder, or move that away."
             )
 
 
@@ -207,5 +208,5 @@ def _writing(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise ConfigError(
             f"Cannot write results to {folder}: {error.strerror or error}. Earlier results are untouched.\n"
-            "Mend that, or name another folder with --out."
+            f"Mend that, or name another folder with {Option('out')}."
         ) from error

@@ -27,7 +27,7 @@ from walkfold.config import (
 )
 from walkfold.config.parts import MODELS
 from walkfold.config.values import parse_models
-from walkfold.errors import ConfigError, DataError, NeverFitted
+from walkfold.errors import ConfigError, DataError, NeverFitted, Option
 from walkfold.feeds import MarketData, load_bars
 from walkfold.metrics import LEVEL, Conclusion
 from walkfold.metrics.conclusion import standing
@@ -236,7 +236,9 @@ def compare(
     """
     shared = collect([CompareOptions, StoreOption, Config], config, {"data": data, **options})
     if shared.get("strategy"):
-        raise ConfigError("compare is for models. For strategies, use sweep with --grid strategy=a.py:A,b.py:B.")
+        raise ConfigError(
+            f"compare is for models. For strategies, use sweep with {Option('grid', 'strategy=a.py:A,b.py:B')}."
+        )
     job = _JobOptions.parse({name: shared.pop(name, None) for name in _JobOptions.declared()})
     Comparison.check_out(job, shared.get("data"))
     location = Location.of(job.store, job.out)
@@ -246,7 +248,9 @@ def compare(
     if {"model": BASELINE} not in specs:
         specs.append({"model": BASELINE})
     if fixed := {name for spec in specs for name in spec} & {"on", "start", "ahead", "cash", *DataOptions.declared()}:
-        raise ConfigError(f"--models: {min(fixed)} must be the same for every model. Give it as an option of its own.")
+        raise ConfigError(
+            f"{Option('models')}: {min(fixed)} must be the same for every model. Give it as an option of its own."
+        )
     members = {name: Config.parse(chosen) for name, chosen in member_options(specs, shared, Config).items()}
     bars = load_bars(**members[BASELINE].pick(DataOptions))
     market = MarketData.of(bars)
@@ -261,7 +265,7 @@ def compare(
         try:
             results[name] = run(member, share_of(progress, number, len(configs)), market)
         except NeverFitted as error:
-            raise ConfigError(f"{name} made no forecasts. {error.with_flags}") from error
+            raise ConfigError(f"{name} made no forecasts. {error.message}") from error
     # No change never trades, and so is no trial, unless there is no other.
     tried = [name for name in results if name != BASELINE] or [BASELINE]
     tally = count_runs([(members[name], results[name]) for name in tried], market, location)
@@ -294,7 +298,7 @@ def _forecasts(results: dict[str, Result], on_price: bool, ahead: int) -> pd.Dat
     if actual.isna().all():
         raise DataError(
             f"No forecast has an outcome, since fewer than {ahead + 1:,} bars are left from the first decision on.\n"
-            "Give an earlier --start, or a smaller --ahead."
+            f"Give an earlier {Option('start')}, or a smaller {Option('ahead')}."
         )
     if table.empty:
         name = next(name for name, column in columns.items() if column[:-1].isna().any())

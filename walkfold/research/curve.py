@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import CurveOptions, DataOptions, ForecastOptions, OutputOptions, gather, recorded, takes
-from walkfold.errors import ConfigError, DataError, ModelError
+from walkfold.errors import ConfigError, DataError, ModelError, Option
 from walkfold.features import Exogenous, Sample, take
 from walkfold.features.table import with_features
 from walkfold.feeds import Bars, MarketData, load_bars
@@ -133,9 +133,12 @@ def cross_validate(
     """
     settings = gather(_CurveConfig, config, {"data": data, **options})
     if settings.on == "price" and settings.returns != "log":
-        raise ConfigError("--returns does not apply to --on price. Leave one of them out.")
+        raise ConfigError(f"{Option('returns')} does not apply to {Option('on', 'price')}. Leave one of them out.")
     if settings.bars_ahead > 1 and settings.returns != "log":
-        raise ConfigError("--ahead needs --returns log, since only those add up over bars. Change one of them.")
+        raise ConfigError(
+            f"{Option('ahead')} needs {Option('returns', 'log')}, since only those add up over bars. "
+            "Change one of them."
+        )
     ErrorCurve.check_out(settings, settings.data)
     return _cross_validate(load_bars(**settings.pick(DataOptions)), settings).saved_as(settings)
 
@@ -150,7 +153,9 @@ def _cross_validate(bars: Bars, config: _CurveConfig) -> ErrorCurve:
     selector = Selector(config, predictor)
     predictor, folds = predictor.settle(sample), selector.folds(len(sample), sample.overlap)
     if folds.has_empty_part:
-        raise DataError(f"Too little history: {len(sample)} rows leave a fold empty. Give more bars or fewer --folds.")
+        raise DataError(
+            f"Too little history: {len(sample)} rows leave a fold empty. Give more bars or fewer {Option('folds')}."
+        )
     candidates = predictor.candidates()
     splits, failures = predictor.cross_validate(sample, candidates, folds)
     spread = splits.std(axis=1, ddof=1) / np.sqrt(len(folds)) if len(folds) > 1 else np.full(len(splits), np.nan)

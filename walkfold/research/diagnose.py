@@ -13,7 +13,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from walkfold.config import DataOptions, DiagnoseOptions, OutputOptions, gather, recorded, takes
-from walkfold.errors import DataError
+from walkfold.errors import DataError, Option
 from walkfold.feeds import BarFrequency, Bars, MarketData, load_market
 from walkfold.feeds.times import wall_times
 from walkfold.metrics import LEVEL
@@ -153,7 +153,9 @@ def diagnose(
     Diagnosis.check_out(settings, settings.data)
     market = load_market(settings)
     if len(market.members) > 2:
-        raise DataError(f"The data holds {len(market.members)} symbols. Pick one, or a pair, with --symbols Y,X.")
+        raise DataError(
+            f"The data holds {len(market.members)} symbols. Pick one, or a pair, with {Option('symbols', 'Y,X')}."
+        )
     settings = settings.for_symbols(len(market.members))
     # Its matrices are too thin to gain from threads, which crawl when they have to share the cores.
     with threadpool_limits(1):
@@ -223,6 +225,8 @@ def _decomposition(bars: Bars, kind: str, period: int) -> pd.DataFrame:
     from statsmodels.tsa.seasonal import seasonal_decompose
 
     if len(bars) < 2 * period:
-        raise DataError(f"--period {period} needs two whole seasons, and there are {len(bars):,} bars. Shorten it.")
+        raise DataError(
+            f"{Option('period', period)} needs two whole seasons, and there are {len(bars):,} bars. Shorten it."
+        )
     parts = seasonal_decompose(bars.close, kind, period=period)
     return pd.DataFrame({"time": bars.times, "trend": parts.trend, "season": parts.seasonal, "remainder": parts.resid})

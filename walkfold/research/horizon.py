@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import DataOptions, ForecastOptions, gather, takes
-from walkfold.errors import ConfigError, DataError, ModelError
+from walkfold.errors import ConfigError, DataError, ModelError, Option
 from walkfold.features import History, NewBars
 from walkfold.features.table import with_features
 from walkfold.feeds import BarFrequency, Bars, MarketData, load_bars
@@ -78,11 +78,13 @@ def static_forecast(bars: Bars, options: ForecastOptions, horizon: int) -> pd.Da
     [bars] = with_features(options, MarketData.of(bars)).members
     reason = "A path feeds a model its own forecasts one bar at a time"
     if options.bars_ahead > 1:
-        raise ConfigError(f"{reason}, so it cannot take --ahead.\nRun a backtest of the longer forecast instead.")
+        raise ConfigError(
+            f"{reason}, so it cannot take {Option('ahead')}.\nRun a backtest of the longer forecast instead."
+        )
     if horizon > 1 and not Refitter(options).iterates:
         raise ConfigError(
             f"{reason}, so it cannot take a classifier or features past the next bar.\n"
-            "Use --horizon 1, or run a backtest of the longer forecast."
+            f"Use {Option('horizon', 1)}, or run a backtest of the longer forecast."
         )
     walk = _at_origin(bars, options)
     if walk.tracker is None:
@@ -98,7 +100,9 @@ def static_forecast(bars: Bars, options: ForecastOptions, horizon: int) -> pd.Da
     features = history.dataset().known_for(len(history.values))
     for name, value in zip(bars.features.names if bars.features else (), features, strict=False):
         if math.isnan(value):
-            raise DataError(f"The feature {name} has no value at the origin. Give it one, or move that with --start.")
+            raise DataError(
+                f"The feature {name} has no value at the origin. Give it one, or move that with {Option('start')}."
+            )
     std = model.std(state + features)
     path, shocked = (_iterate(model, state, features, days, shock) for shock in (0.0, std or 0.0))
     # The response to a first shock of one standard deviation is that to every later one, delayed.

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import DiagnoseOptions, recorded
-from walkfold.errors import DataError
+from walkfold.errors import DataError, Option
 from walkfold.feeds import MarketData
 from walkfold.metrics import LEVEL
 from walkfold.predictors.arima import adf_lags
@@ -139,7 +139,7 @@ def relate(market: MarketData, config: DiagnoseOptions) -> Relation:
     if len(y) < max(FEWEST_BARS, per_bin + 1) or not np.ptp(y) * np.ptp(x) or abs(np.corrcoef(y, x)[0, 1]) > 1 - 1e-12:
         raise DataError(
             f"{' and '.join(market.symbols)}: a regression needs {FEWEST_BARS} shared bars and two bins, at prices "
-            "that vary and are not exactly in line. Give more bars, a smaller --bin or another pair."
+            f"that vary and are not exactly in line. Give more bars, a smaller {Option('bin')} or another pair."
         )
     priors = Priors(config.alpha_step or 0, config.beta_step or 0, config.max_noise or 0)
     found = posterior(Regression.of(y, x, per_bin), priors, config.seed or 0)

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from walkfold.config import Config, flag
+from walkfold.config import Config
 from walkfold.config.parts import FOR_ANY_STRATEGY
 from walkfold.config.references import load
-from walkfold.errors import ConfigError, DataError, ModelError, WalkfoldError, describe, suggestion
+from walkfold.errors import ConfigError, DataError, ModelError, Option, WalkfoldError, describe, suggestion
 from walkfold.feeds import MarketData
 from walkfold.feeds.times import iso_time, moment_span, show_time, wall_times
 from walkfold.strategies.internals import bt, minimum_periods, params_of, replace_opens
@@ -23,7 +23,9 @@ def strategy_class(config: Config) -> Any:
     """Return the class that the `strategy` option names."""
     cls = load(config.strategy) if isinstance(config.strategy, str) else config.strategy
     if not (isinstance(cls, type) and issubclass(cls, bt.Strategy)):
-        raise ConfigError(f"--strategy {getattr(cls, '__name__', cls)} is not a subclass of backtrader's Strategy.")
+        raise ConfigError(
+            f"{Option('strategy', getattr(cls, '__name__', cls))} is not a subclass of backtrader's Strategy."
+        )
     return cls
 
 
@@ -44,8 +46,8 @@ def strategy_params(config: Config, cls: Any) -> dict[str, Any]:
     """Return the arguments for ``addstrategy``."""
     known, params = params_of(cls), dict(config.params or {})
     for name in unused_options(config, cls):
-        advice = f"For its own param, write --params {name}=VALUE." if name in known else "Leave it out."
-        raise ConfigError(f"{flag(name)} does not apply to --strategy {cls.__name__}. {advice}")
+        advice = f"For its own param, write {Option('params', f'{name}=VALUE')}." if name in known else "Leave it out."
+        raise ConfigError(f"{Option(name)} does not apply to {Option('strategy', cls.__name__)}. {advice}")
     is_walkfolds = issubclass(cls, WalkForwardStrategy)
     arguments = inspect.getfullargspec(cls.__init__)
     names = [*known, *arguments.args[1:], *arguments.kwonlyargs]
@@ -68,7 +70,8 @@ def start_row(config: Config, market: MarketData) -> int | None:
     later = wall_times(market.times) >= start
     if not later.any():
         raise DataError(
-            f"--start {config.start} is after the last bar, {show_time(market.times[-1])}. Choose an earlier start."
+            f"{Option('start', config.start)} is after the last bar, {show_time(market.times[-1])}. "
+            "Choose an earlier start."
         )
     # An order needs a close before it.
     return max(int(later.argmax()) - 1, 0)
@@ -89,7 +92,8 @@ def ready_row(strategy: Any, market: MarketData) -> int:
         if period >= len(bars):
             raise DataError(
                 f"Too little history: {type(strategy).__name__} waits for {period:,} bars of {bars.symbol} before it "
-                f"can trade, and there are {len(bars):,}.\nGive more bars, or shorter periods in --params."
+                f"can trade, and there are {len(bars):,}.\n"
+                f"Give more bars, or shorter periods in {Option('params')}."
             )
     return max(int(rows[period - 1]) for period, rows in zip(periods, market.rows, strict=True))
 
@@ -121,7 +125,7 @@ def prepare(strategy: Any, config: Config, market: MarketData) -> None:
         earliest = iso_time(market.times[ready + 1], market.daily)
         raise DataError(
             f"Too little history: {type(strategy).__name__} cannot trade before {earliest}.\n"
-            "Choose a later --start, or data that begins earlier."
+            f"Choose a later {Option('start')}, or data that begins earlier."
         )
     if first is not None:
         strategy.broker.first_close = first + 1

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from walkfold.config import Options, flag, not_applying
+from walkfold.config import Options, not_applying
 from walkfold.config.parts import inapplicable_options
 from walkfold.errors import ConfigError
 from walkfold.strategies.broker import COST_OPTIONS
@@ -44,8 +44,8 @@ def from_params(group: type[_Group], owner: Any, base: type, leftovers: Mapping[
     try:
         return group.parse({name: value for name, value in values.items() if name not in theirs} | dict(leftovers))
     except ConfigError as error:
-        if clashes := sorted(name for name in declared & set(values) if flag(name) in error.with_flags.split()):
+        if clashes := sorted(declared & set(values) & {option.name for option in error.options}):
             raise ConfigError(
-                f"{error.with_flags}\nIf {clashes[0]} is a param of {type(owner).__name__}'s own, give it another name."
+                f"{error.message}\nIf {clashes[0]} is a param of {type(owner).__name__}'s own, give it another name."
             ) from None
         raise

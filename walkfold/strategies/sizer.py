@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from walkfold.config import StrategyOptions, flag
-from walkfold.errors import ConfigError
+from walkfold.config import StrategyOptions
+from walkfold.errors import ConfigError, Option
 from walkfold.portfolio import FRESH, Policy, Rebalancer
 from walkfold.portfolio.allocation import within_caps
 from walkfold.portfolio.lots import FINE_LOT
@@ -93,8 +93,8 @@ class Stakes:
 
 def refuse_other_sizing(options: StrategyOptions, sizer: Any) -> None:
     """Refuse options whose whole point is the size of a position, which a sizer would overrule."""
-    rivals = {f"{flag(slot)} {getattr(options, slot)}": part.sets_size for slot, part in options.parts.items()}
-    rivals["--no-trade-band"] = options.no_trade_band not in (None, "none")
+    rivals = {Option(slot, getattr(options, slot)): part.sets_size for slot, part in options.parts.items()}
+    rivals[Option("no_trade_band")] = options.no_trade_band not in (None, "none")
     for rival, is_in_use in rivals.items():
         if is_in_use:
             raise ConfigError(

@@ -9,7 +9,7 @@ from typing import Any
 
 from walkfold.config import ForecastOptions, SignalOptions, StrategyOptions, takes
 from walkfold.config.values import parse_symbols
-from walkfold.errors import ConfigError, ModelError, suggestion
+from walkfold.errors import ConfigError, ModelError, Option, suggestion
 from walkfold.features.cross import outside_findings
 from walkfold.feeds import Bar
 from walkfold.feeds.times import show_time
@@ -214,7 +214,8 @@ class WalkForwardStrategy(Strategy):
                 self._rebalancer.limits = self._rebalancer.limits._replace(gross=math.inf)
         if self._options.fill in ("next-open", "next-close") and getattr(self.broker.p, "coc", False):
             raise ConfigError(
-                f"The broker's cheat-on-close would overrule --fill {self._options.fill}. Leave one of them out."
+                f"The broker's cheat-on-close would overrule {Option('fill', self._options.fill)}. "
+                "Leave one of them out."
             )
         self._router.read_schemes()
         if self._stakes:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from walkfold.config import Config, flag, not_applying
+from walkfold.config import Config, not_applying
 from walkfold.config.base import is_default
 from walkfold.config.commands import MAX_CELLS, PARAM
 from walkfold.config.parts import asks_for_something, inapplicable_options
 from walkfold.config.values import parse_params
-from walkfold.errors import ConfigError
+from walkfold.errors import ConfigError, Option
 from walkfold.utils.arrays import Ints
 
 
@@ -47,13 +47,16 @@ class Grid:
             How many cells to draw at random, by the fixed ``seed``. None takes them all.
         """
         if not axes:
-            raise ConfigError("A sweep needs something to vary, as in --grid threshold-bps=0:10:2 --grid lags=1,2,5.")
+            raise ConfigError(
+                f"A sweep needs something to vary, as in {Option('grid', 'threshold-bps=0:10:2')} "
+                f"{Option('grid', 'lags=1,2,5')}."
+            )
         sizes = [len(values) for values in axes.values()]
         total = math.prod(sizes)
         if min(total, samples or total) > MAX_CELLS:
             raise ConfigError(
                 f"The grid has {total:,} cells, and the limit is {MAX_CELLS:,}.\n"
-                "Use coarser steps, or draw some of them with --samples N."
+                f"Use coarser steps, or draw some of them with {Option('samples', 'N')}."
             )
         checked = {name: _checked(name, values) for name, values in axes.items()}
         others = {name: Config.check_all(name, [value])[0] for name, value in fixed.items() if name not in axes}
@@ -91,7 +94,7 @@ class Grid:
         for cell in cells:
             useless &= inapplicable_options(self.fixed | self.chosen(cell)).keys()
         if useless:
-            raise ConfigError(f"{flag(min(useless))} applies to no cell of this sweep. Leave it out.")
+            raise ConfigError(f"{Option(min(useless))} applies to no cell of this sweep. Leave it out.")
 
 
 def _checked(axis: str, values: list[Any]) -> list[Any]:

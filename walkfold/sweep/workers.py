@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from walkfold.config.usercode import Code
-from walkfold.errors import ConfigError, WalkfoldError, describe
+from walkfold.errors import ConfigError, Option, WalkfoldError, describe
 from walkfold.utils.checksums import own_digest
 from walkfold.utils.parallel import Task, run_tasks, stream
 
@@ -118,12 +118,14 @@ def workers_for(scheduler: Any, code: Code, jobs: int) -> Iterator[Cores]:
         from distributed.client import ClosedClientError
         from distributed.comm import CommClosedError
     except ImportError:
-        raise ConfigError('--scheduler needs Dask. In the walkfold folder, run: pip install ".[dask]"') from None
+        raise ConfigError(
+            f'{Option("scheduler")} needs Dask. In the walkfold folder, run: pip install ".[dask]"'
+        ) from None
     try:
         client = scheduler if isinstance(scheduler, Client) else Client(scheduler, timeout=10, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise ConfigError(
-            f"--scheduler {scheduler} cannot be reached: {describe(error)}.\nStart one with dask scheduler."
+            f"{Option('scheduler', scheduler)} cannot be reached: {describe(error)}.\nStart one with dask scheduler."
         ) from error
     try:
         _check_workers(client)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from walkfold.errors import ConfigError, DataError
+from walkfold.errors import ConfigError, DataError, Option
 from walkfold.metrics.luck import BLOCKS
 from walkfold.report.folder import RESULTS, check_writable
 from walkfold.utils.arrays import grouped
@@ -185,7 +185,8 @@ def _set_aside(path: Path) -> None:
         path.replace(copy)
     except OSError as error:
         raise DataError(
-            f"The sweep store {path} is cut short, and cannot be moved aside: {error.strerror}.\nName another --store."
+            f"The sweep store {path} is cut short, and cannot be moved aside: {error.strerror}.\n"
+            f"Name another {Option('store')}."
         ) from error
     logger.warning("%s was cut short before its first trial, and is begun anew. The old file is %s.", path, copy)
 

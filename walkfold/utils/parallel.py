@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from walkfold.errors import WalkfoldError
+from walkfold.errors import Option, WalkfoldError
 
 # Starting processes costs a second or two, so they take only work of more seconds than this.
 WORTH_PROCESSES = 3.0
@@ -126,7 +126,7 @@ def stream(tasks: Iterable[Task], jobs: int, backend: str, **settings: Any) -> I
             yield labels[number], outcome
     except BrokenExecutor:
         raise WalkfoldError(
-            "A worker process died, perhaps for want of memory. Run the command again, or with --jobs 1."
+            f"A worker process died, perhaps for want of memory. Run the command again, or with {Option('jobs', 1)}."
         ) from None
 
 

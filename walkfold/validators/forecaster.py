@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from walkfold.config import ForecastOptions
-from walkfold.errors import ConfigError, DataError
+from walkfold.errors import ConfigError, DataError, Option
 from walkfold.features import CrossReturns, History, NewBars, Scorer
 from walkfold.features.cross import delay_between
 from walkfold.feeds import Listing, MarketData
@@ -156,7 +156,7 @@ class Forecaster:
             symbols = " and ".join(listing.symbol for listing in self._listings)
             raise DataError(f"{symbols} have no bar at the same time. Feed both through BarsFeed.")
         elif self.warmup is None:
-            raise DataError(f"--start {self._options.start} is after the last bar. Choose an earlier start.")
+            raise DataError(f"{Option('start', self._options.start)} is after the last bar. Choose an earlier start.")
         else:
             most_bars = max(len(walk.times) for walk in self.walks)
             raise too_few_bars(most_bars, self.warmup.window, self.walks[0].reach, self._options)
@@ -274,8 +274,8 @@ def _check_symbols(options: ForecastOptions, listings: Sequence[Listing]) -> Non
     check_alike(listings)
     if options.trades_spread and len(listings) != 2:
         raise ConfigError(
-            f"--model {options.model} trades two symbols, and the data has {len(listings)}.\n"
-            "Give two files, or pick two with --symbols Y,X."
+            f"{Option('model', options.model)} trades two symbols, and the data has {len(listings)}.\n"
+            f"Give two files, or pick two with {Option('symbols', 'Y,X')}."
         )
 
 

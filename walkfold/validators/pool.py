@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from walkfold.config import ForecastOptions
-from walkfold.errors import ConfigError
+from walkfold.errors import ConfigError, Option
 from walkfold.features import Sample
 from walkfold.features.stacked import StackedSample
 from walkfold.utils.arrays import GrowingArray, Ints
@@ -33,7 +33,8 @@ class PooledWalk(Walk):
         super().__init__(options, POOLED, members)
         if not self.refitter.predictor.stacks:
             raise ConfigError(
-                "--pool needs a model of separate rows: ar, poly, mean, naive or any of scikit-learn's. Choose one."
+                f"{Option('pool')} needs a model of separate rows: ar, poly, mean, naive or any of scikit-learn's. "
+                "Choose one."
             )
         self._clock = clock
         self._closing_hours = dict(zip(members, closing_hours, strict=True))

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from walkfold.config.references import instantiate, load
-from walkfold.errors import ConfigError
+from walkfold.errors import ConfigError, Option
 from walkfold.feeds.times import DAY, calendar_period
 from walkfold.utils.arrays import Floats, Ints, read_only
 
@@ -201,9 +201,9 @@ def make_schedule(refit: Any, shift: int) -> Schedule | RegularSchedule:
         return _EveryBars(refit, shift) if isinstance(refit, int) else _ByCalendar(refit, shift % cycle)
     if refit == "never":
         return _Never()
-    schedule = instantiate(load(refit) if isinstance(refit, str) else refit, "--refit")
+    schedule = instantiate(load(refit) if isinstance(refit, str) else refit, "refit")
     if not isinstance(schedule, Schedule):
-        raise ConfigError(f"--refit {refit} is not a schedule. Derive it from walkfold.Schedule.")
+        raise ConfigError(f"{Option('refit', refit)} is not a schedule. Derive it from walkfold.Schedule.")
     return copy.deepcopy(schedule)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from walkfold.config import ForecastOptions
-from walkfold.errors import ConfigError, DataError
+from walkfold.errors import ConfigError, DataError, Option
 from walkfold.features import Sample
 from walkfold.predictors import Candidate, Folds, Predictor
 from walkfold.utils.arrays import Floats, Ints
@@ -119,8 +119,9 @@ class Selector:
         needed = max(2, predictor.candidates()[0].terms + 1)
         if rows < needed:
             raise DataError(
-                f"Too little history: the window has {max(rows, 0)} usable rows, and the simplest candidate "
-                f"needs {needed}.\nGive more bars, a larger --window, a later --start or a simpler model."
+                f"Too little history: the window has {max(rows, 0)} usable rows, and the simplest candidate needs "
+                f"{needed}.\n"
+                f"Give more bars, a larger {Option('window')}, a later {Option('start')} or a simpler model."
             )
         if not self.rule.startswith("cv"):
             return
@@ -128,20 +129,27 @@ class Selector:
         if folds.has_empty_part:
             if len(predictor.candidates()) == 1:
                 return
-            purged, advice = "", "Give more bars, a larger --window, a later --start or fewer --folds."
+            purged, advice = (
+                "",
+                f"Give more bars, a larger {Option('window')}, a later {Option('start')} or fewer {Option('folds')}.",
+            )
             if self._overlap:
                 purged = " once the labels that overlap its test rows are dropped"
-                advice += " With --ahead, use --cv forward or --cv purged."
+                advice += f" With {Option('ahead')}, use {Option('cv', 'forward')} or {Option('cv', 'purged')}."
             raise DataError(
                 f"Too little history: {rows} usable rows leave a cross-validation fold empty{purged}.\n{advice}"
             )
         if predictor.sequential and not folds.chronological:
             raise ConfigError(
                 f"{type(predictor).__name__} must train on one unbroken block of earlier rows, which this "
-                "--cv does not give.\nUse --cv forward or --cv holdout, or --select aic."
+                f"{Option('cv')} does not give.\n"
+                f"Use {Option('cv', 'forward')} or {Option('cv', 'holdout')}, or {Option('select', 'aic')}."
             )
         if self.rule == "cv-1se" and len(folds) < 2:
-            raise ConfigError("--select cv-1se needs several folds, and this --cv gives one. Use --cv forward.")
+            raise ConfigError(
+                f"{Option('select', 'cv-1se')} needs several folds, and this {Option('cv')} gives one. "
+                f"Use {Option('cv', 'forward')}."
+            )
 
     def score(self, predictor: Predictor, sample: Sample) -> Curve:
         """Score the candidates, all on the same rows: those that the longest lookback can form.

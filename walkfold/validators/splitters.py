@@ -13,7 +13,7 @@ import numpy as np
 
 from walkfold.config import ForecastOptions
 from walkfold.config.references import instantiate, load
-from walkfold.errors import ConfigError, describe
+from walkfold.errors import ConfigError, Option, describe
 from walkfold.features import Dataset, RowSet
 from walkfold.predictors import Folds, LeaveOneOutFolds
 from walkfold.utils.arrays import Ints
@@ -120,8 +120,8 @@ class KFold(RowSplitter):
     def _divide(self, rows: int) -> Folds:
         if self.held_out >= self.count or math.comb(self.count, self.held_out) > _MOST_SPLITS:
             raise ConfigError(
-                f"--held-out {self.held_out} must be below --folds {self.count}, and give at most {_MOST_SPLITS:,} "
-                "combinations. Change one of them."
+                f"{Option('held_out', self.held_out)} must be below {Option('folds', self.count)}, and give at most "
+                f"{_MOST_SPLITS:,} combinations. Change one of them."
             )
         size, extra = divmod(rows, self.count)
         edges = [fold * size + min(fold, extra) for fold in range(self.count + 1)]
@@ -188,19 +188,21 @@ class _Outside(RowSplitter):
             splits = [(_row_set(train), _row_set(test)) for train, test in pairs]
         except Exception as error:
             raise ConfigError(
-                f"--cv: {name} cannot split {rows} rows ({describe(error)}).\n"
-                "Use a longer --window, or a splitter that needs no labels or groups."
+                f"{Option('cv')}: {name} cannot split {rows} rows ({describe(error)}).\n"
+                f"Use a longer {Option('window')}, or a splitter that needs no labels or groups."
             ) from error
         for train, test in splits:
             used = np.r_[train, test]
             if len(np.intersect1d(train, test)) or np.any((used < 0) | (used >= rows)):
-                raise ConfigError(f"--cv: {name} must give separate training and test rows below {rows}.")
+                raise ConfigError(f"{Option('cv')}: {name} must give separate training and test rows below {rows}.")
         return Folds(rows, splits)
 
 
 def _require_room(splits: int, rows: int) -> None:
     require_memory(
-        8 * splits * rows, f"Dividing {rows:,} rows in {splits:,} ways", "Use fewer --folds or a shorter --window."
+        8 * splits * rows,
+        f"Dividing {rows:,} rows in {splits:,} ways",
+        f"Use fewer {Option('folds')} or a shorter {Option('window')}.",
     )
 
 
@@ -241,7 +243,7 @@ def make_splitter(options: ForecastOptions, lookback: int) -> RowSplitter:
             return built_in[splitter]
         splitter = load(splitter)
     counted = isinstance(splitter, type) and "n_splits" in inspect.signature(splitter).parameters
-    splitter = instantiate(splitter, "--cv", **({"n_splits": options.folds} if counted else {}))
+    splitter = instantiate(splitter, "cv", **({"n_splits": options.folds} if counted else {}))
     if not callable(getattr(splitter, "split", None)):
-        raise ConfigError(f"--cv {options.cv} has no split method. Name a scikit-learn style splitter.")
+        raise ConfigError(f"{Option('cv', options.cv)} has no split method. Name a scikit-learn style splitter.")
     return _Outside(splitter, options.seed)

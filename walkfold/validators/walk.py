@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from walkfold.config import ForecastOptions
-from walkfold.errors import ConfigError, ModelError, WalkfoldError, describe
+from walkfold.errors import ConfigError, ModelError, Option, WalkfoldError, describe
 from walkfold.features import History, Sample, Scorer
 from walkfold.feeds.times import show_time
 from walkfold.predictors.base import FeaturePredictor
@@ -155,7 +155,9 @@ class Walk(ABC):
 
     def _make_schedule(self) -> Schedule | RegularSchedule:
         if self.options.refit_shift and not refit_cycle(self.refit):
-            raise ConfigError("Only a --refit by bars or by the calendar has a day to shift. Choose one of those.")
+            raise ConfigError(
+                f"Only a {Option('refit')} by bars or by the calendar has a day to shift. Choose one of those."
+            )
         return make_schedule(self.refit, self.options.refit_shift)
 
     def count_at(self, close: int) -> int:

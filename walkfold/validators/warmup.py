@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from walkfold.config import ForecastOptions
-from walkfold.errors import DataError
+from walkfold.errors import DataError, Option
 from walkfold.features.history import frequency_of, latest_reviews
 from walkfold.feeds.times import bars_per_year, has_lapsed, is_daily, moment_span, show_time
 from walkfold.utils.arrays import Ints
@@ -76,7 +76,7 @@ def plan_warmup(
     if opening is None and not opens_at_end:
         ends = [int(calendar.times[-1]) for calendar in calendars if len(calendar.times)]
         last = f", {show_time(max(ends))}" if ends else ""
-        raise DataError(f"--start {options.start} is after the last bar{last}. Choose an earlier start.")
+        raise DataError(f"{Option('start', options.start)} is after the last bar{last}. Choose an earlier start.")
     return _opening_at(_last_row(calendars) if opening is None else opening, options, reach, calendars)
 
 
@@ -146,8 +146,8 @@ def _opening_at(opening: int, options: ForecastOptions, reach: int, calendars: S
     needed = 2 if options.window is None or options.expanding else options.window
     if most < needed:
         raise DataError(
-            f"Too little history: {most} rows come before the first forecast, and training needs "
-            f"{needed}.\nChoose a later --start, a smaller --window, or data that begins earlier."
+            f"Too little history: {most} rows come before the first forecast, and training needs {needed}.\n"
+            f"Choose a later {Option('start')}, a smaller {Option('window')}, or data that begins earlier."
         )
     window = options.window or min(DEFAULT_WINDOW, most)
     first_fits, first_decisions = [], []
@@ -173,7 +173,9 @@ def too_few_bars(bars: int, window: int, reach: int, options: ForecastOptions) -
     needed = window + reach + bars_without_row(options) + 1
     what = "lags" if options.bars_ahead == 1 else "bars for its lags and labels"
     lags = f" with {reach} {what}" if reach else ""
+    fewer_lags = f" or fewer {Option('lags')}" if reach else ""
     return DataError(
-        f"Too little history: there are {bars} bars, and a window of {window} rows{lags} needs {needed} "
-        f"to make one forecast.\nGive more bars, or a smaller --window{' or fewer --lags' if reach else ''}."
+        f"Too little history: there are {bars} bars, and a window of {window} rows{lags} needs {needed} to make one "
+        "forecast.\n"
+        f"Give more bars, or a smaller {Option('window')}{fewer_lags}."
     )

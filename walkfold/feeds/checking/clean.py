@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from walkfold.errors import DataError
+from walkfold.errors import DataError, Option
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.findings import Finding, counted
 from walkfold.feeds.market import period_unit
@@ -23,7 +23,7 @@ def clean(quotes: Quotes) -> tuple[Bars | None, list[Finding]]:
     if "problem" in rows and (bad := rows[rows["problem"].notna()]).size:
         raise DataError(
             f"{quotes.where(bad.iloc[0])}: {bad['problem'].iloc[0]}, which is not a number.\n"
-            "Correct it, or cut the data with --since or --until."
+            f"Correct it, or cut the data with {Option('since')} or {Option('until')}."
         )
     if not rows["time"].is_monotonic_increasing:
         rows = rows.sort_values("time", kind="stable")
@@ -169,13 +169,17 @@ def _without_repeats(quotes: Quotes, rows: pd.DataFrame) -> tuple[pd.DataFrame, 
         earlier, later = rows.iloc[differs[0] - 1], rows.iloc[differs[0]]
         advice = ""
         if _are_trades(rows):
-            advice += " If they are trades, make bars of them, as with --resample 1min."
+            advice += f" If they are trades, make bars of them, as with {Option('resample', '1min')}."
         if np.any(stamps % DAY) and rows["time"].dt.tz is None:
-            advice += " If clocks went back then, give --tz."
+            advice += f" If clocks went back then, give {Option('tz')}."
         raise DataError(
-            f"{quotes.where(later)}: {show_time(later['time'])} also stands at {quotes.where(earlier)}, with other "
-            "prices.\nRemove one of them. If they are different symbols or times of day, name that column with "
-            "--columns symbol=NAME or time=NAME." + advice
+            (
+                f"{quotes.where(later)}: {show_time(later['time'])} also stands at {quotes.where(earlier)}, with other "
+                "prices.\n"
+                "Remove one of them. If they are different symbols or times of day, name that column with "
+                f"{Option('columns', 'symbol=NAME')} or time=NAME."
+            )
+            + advice
         )
     message = f"{counted(len(again), 'repeated row')} dropped; the first is {quotes.where(rows.iloc[again[0]])}."
     return rows[np.diff(stamps, prepend=stamps[0] - 1) != 0], [
@@ -190,9 +194,9 @@ def _refuse_non_positive(quotes: Quotes, rows: pd.DataFrame, closes: list[str]) 
         if (is_bad := prices <= 0 if role in closes else prices < 0).any():
             bad = rows[is_bad]
             row = bad.iloc[0]
-            advice = "Cut the data with --since or --until."
+            advice = f"Cut the data with {Option('since')} or {Option('until')}."
             if role in closes and np.mean(np.diff(prices > 0)) > _SIGN_CHANGES and len(bad) > 1:
-                advice = "They look like returns. If they are, pass --values returns, or percent."
+                advice = f"They look like returns. If they are, pass {Option('values', 'returns')}, or percent."
             elif len(bad) == len(rows):
                 advice = "No bar has a positive one. Export unadjusted prices, or prices adjusted by ratio."
             elif len(bad) > 1:

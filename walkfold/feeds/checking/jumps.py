@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 import numpy as np
 
+from walkfold.errors import Option, with_flags
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.checking.splits import SMALLEST_SPLIT, Splits, first_bars, spans_days, vouched_for
 from walkfold.feeds.findings import Finding
@@ -83,43 +84,52 @@ class Jump:
         """Return how --splits names the day."""
         return f"{self.symbol}@{self.date}" if several else self.date
 
-    def dropping(self, several: bool) -> str:
+    def dropping(self, several: bool) -> Option:
         """Return the option that leaves a spike's bars out."""
         owner = f"{self.symbol}@" if several else ""
-        return "--drop " + ",".join(owner + moment for moment in self.doubtful)
+        return Option("drop", ",".join(owner + moment for moment in self.doubtful))
 
-    def finding(self, several: bool) -> Finding:
+    def splitting(self, several: bool, ratio: str) -> Option:
+        """Return the option that adjusts for a split on the day. A ratio of 1 says that the move is real."""
+        return Option("splits", f"{self.key(several)}={ratio}")
+
+    def describe(self, several: bool) -> str:
         """Describe the jump, with the ways to settle it."""
-        key, cause = self.key(several), _CAUSES[self.kind].format(self.ratio)
-        split = f"--splits {key}={self.ratio}"
-        if_real = f"If the move is real, pass --splits {key}=1."
+        split = self.splitting(several, self.ratio)
+        real = self.splitting(several, "1")
         if self.kind == SPLIT:
             advice = (
-                f"For a split, pass {split}. If the prices are already adjusted, pass --adjusted, "
-                f"or --splits {key}=1 for this jump alone."
+                f"For a split, pass {split}. If the prices are already adjusted, pass {Option('adjusted', True)}, or "
+                f"{real} for this jump alone."
             )
         elif self.kind == UNITS:
-            advice = f"To rescale the earlier prices, pass {split}. Correct a bad price. {if_real}"
+            advice = (
+                f"To rescale the earlier prices, pass {split}. Correct a bad price. If the move is real, pass {real}."
+            )
         else:
-            advice = f"If it is bad, pass {self.dropping(several)}. {if_real}"
+            advice = f"If it is bad, pass {self.dropping(several)}. If the move is real, pass {real}."
+        cause = _CAUSES[self.kind].format(self.ratio)
         back = " and back" if self.kind == SPIKE else ""
         what = f"On {self.date} the price goes from {self.before:.6g} to {self.after:.6g}{back}"
-        return Finding(self.kind, 1, f"{what}, which may be {cause} or a real move.\n{advice}", self.symbol, True)
+        return f"{what}, which may be {cause} or a real move.\n{advice}"
+
+    def finding(self, several: bool) -> Finding:
+        return Finding(self.kind, 1, with_flags(self.describe(several)), self.symbol, True)
 
 
 def explain(jumps: Sequence[Jump], several: bool) -> str:
     """Write the message of a run that stops at these jumps."""
     if len(jumps) == 1:
-        return f"{jumps[0].symbol}: {jumps[0].finding(several).message}"
+        return f"{jumps[0].symbol}: {jumps[0].describe(several)}"
     lines = [f"{len(jumps):,} jumps may not be real moves:"]
     for jump in jumps:
-        remedy = f"--splits {jump.key(several)}={jump.ratio}"
+        remedy = str(jump.splitting(several, jump.ratio))
         if jump.kind == SPIKE:
-            remedy = f"and back: {jump.dropping(several)}, or --splits {jump.key(several)}=1"
+            remedy = f"and back: {jump.dropping(several)}, or {jump.splitting(several, '1')}"
         lines.append(f"  {jump.symbol}  {jump.date}  {jump.before:.6g} to {jump.after:.6g}  {remedy}")
     lines.append("Pass each split, change of units or bad price as shown, and each real move with =1 for its ratio.")
     if any(jump.kind == SPLIT for jump in jumps):
-        lines.append("If the prices are already adjusted for splits, pass --adjusted.")
+        lines.append(f"If the prices are already adjusted for splits, pass {Option('adjusted', True)}.")
     return "\n".join(lines)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import pandas as pd
 
-from walkfold.errors import ConfigError
+from walkfold.errors import ConfigError, Option
 from walkfold.feeds.downloading.alpaca_client import DATA, Client
 from walkfold.feeds.downloading.downloads import UnknownTicker, new_ticker
 from walkfold.feeds.sessions import Sessions
@@ -46,7 +46,9 @@ def fetch(tickers: Sequence[str], interval: str, since: str | None, until: str |
         An ISO date or time, or None for the latest bars. Those of the day after may come too.
     """
     if interval not in _MINUTES:
-        raise ConfigError(f"alpaca: serves --interval {', '.join(_MINUTES)}. For longer bars, add --resample.")
+        raise ConfigError(
+            f"alpaca: serves {Option('interval', ', '.join(_MINUTES))}. For longer bars, add {Option('resample')}."
+        )
     names = {ticker: new_ticker(ticker) or alpaca_name(ticker) for ticker in tickers}
     minutes, latest = _MINUTES[interval], clock.current().now().value - DELAY
     end = min(latest, moment_span(until, None, True)[1] + DAY) if until else latest
@@ -68,7 +70,9 @@ def fetch(tickers: Sequence[str], interval: str, since: str | None, until: str |
     def bars_of(ticker: str) -> pd.DataFrame:
         name = names[ticker]
         if name not in raw or name not in adjusted:
-            raise UnknownTicker(f"alpaca:{ticker}: Alpaca has no bars for those dates. Check the ticker and --since.")
+            raise UnknownTicker(
+                f"alpaca:{ticker}: Alpaca has no bars for those dates. Check the ticker and {Option('since')}."
+            )
         frame = raw[name].assign(**{"Adj Close": adjusted[name]["Close"]})
         if step < DAY:
             frame = _in_sessions(frame, sessions, step)

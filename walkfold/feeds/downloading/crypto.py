@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.errors import ConfigError, DataError, describe, suggestion
+from walkfold.errors import ConfigError, DataError, Option, describe, suggestion
 from walkfold.feeds.downloading.downloads import (
     NoNetwork,
     NotListed,
@@ -96,7 +96,10 @@ class Exchange:
             raise ConfigError(f"ccxt:{self.name} serves no candles. Choose another exchange.")
         served = [name for name, (timeframe, _) in _TIMEFRAMES.items() if timeframe in (self._client.timeframes or ())]
         if interval not in served:
-            raise ConfigError(f"ccxt:{self.name} serves --interval {', '.join(served)}. For others, add --resample.")
+            raise ConfigError(
+                f"ccxt:{self.name} serves {Option('interval', ', '.join(served))}. "
+                f"For others, add {Option('resample')}."
+            )
         return _TIMEFRAMES[interval]
 
     def _pager(self, pair: str, interval: str, now: int) -> Pager:
@@ -136,8 +139,9 @@ class Exchange:
         if spacing < 0.9 * _TIMEFRAMES[interval][1]:
             shorter = "1d" if _TIMEFRAMES[interval][1] > DAY_MS else "1m"
             raise ConfigError(
-                f"ccxt:{self.name}:{pair}: the exchange's {interval} candles are {show_duration(int(spacing) * 10**6)} "
-                f"apart. Use --interval {shorter} --resample {interval}."
+                f"ccxt:{self.name}:{pair}: the exchange's {interval} candles are "
+                f"{show_duration(int(spacing) * 10**6)} apart. "
+                f"Use {Option('interval', shorter)} {Option('resample', interval)}."
             )
 
     def _asked_to_wait(self) -> int:
@@ -160,8 +164,12 @@ class Exchange:
         if isinstance(error, ccxt.NetworkError):
             return NoNetwork(f"{source}: the exchange cannot be reached ({cause}). Some are closed to some countries.")
         if isinstance(error, ccxt.BadRequest):
-            return RefusedRequest(f"{source}: the exchange refuses the request ({cause}). Try another --interval.")
-        return DataError(f"{source}: the download failed ({cause}). If it keeps little history, give a later --since.")
+            return RefusedRequest(
+                f"{source}: the exchange refuses the request ({cause}). Try another {Option('interval')}."
+            )
+        return DataError(
+            f"{source}: the download failed ({cause}). If it keeps little history, give a later {Option('since')}."
+        )
 
 
 def _report_shortfall(source: str, times: Floats, start: int, stop: int, step: int) -> None:

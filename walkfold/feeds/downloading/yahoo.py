@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.errors import ConfigError, DataError, describe
+from walkfold.errors import ConfigError, DataError, Option, describe
 from walkfold.feeds.downloading.downloads import (
     NoNetwork,
     NotListed,
@@ -52,7 +52,9 @@ def fetch(ticker: str, interval: str, until: str | None, afresh: bool = False) -
     if not re.fullmatch(r"\^?[A-Za-z0-9][\w.=&-]{0,30}", ticker, re.ASCII):
         raise ConfigError(f"yahoo:{ticker} is not a ticker. Write it as yahoo:SPY or yahoo:^GSPC.")
     if interval not in _CALENDAR | _DAYS_KEPT:
-        raise ConfigError(f"yahoo: has no bars of {interval}. Fetch shorter ones, and add --resample {interval}.")
+        raise ConfigError(
+            f"yahoo: has no bars of {interval}. Fetch shorter ones, and add {Option('resample', interval)}."
+        )
     now, file = clock.current().now(), cache_file("yahoo", f"{ticker.upper()}@{interval}")
     cached = read_cache(file)
     if cached is not None and afresh:
@@ -68,9 +70,11 @@ def fetch(ticker: str, interval: str, until: str | None, afresh: bool = False) -
         if cached is None:
             raise
         last = (cached.index[-1] - pd.Timedelta(days=1)).date()
-        raise type(error)(f"{error.with_flags} To use the cached copy, pass --until {last} or earlier.") from error
+        raise type(error)(
+            f"{error.message} To use the cached copy, pass {Option('until', last)} or earlier."
+        ) from error
     if frame.empty:
-        raise DataError(f"yahoo:{ticker} has no finished {interval} bars yet. Try a shorter --interval.")
+        raise DataError(f"yahoo:{ticker} has no finished {interval} bars yet. Try a shorter {Option('interval')}.")
     # Each dividend rescales all history, so new bars cannot be appended.
     frame.attrs = {"fetched": now.isoformat()}
     write_cache(frame, file)

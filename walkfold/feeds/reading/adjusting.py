@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from walkfold.errors import DataError
+from walkfold.errors import DataError, Option
 from walkfold.feeds.findings import Finding
 from walkfold.feeds.reading.quotes import Quotes, written_times
 from walkfold.feeds.times import DAY
@@ -23,7 +23,7 @@ _DECISIVE = 14
 # And those at which the user is asked: twenty to one.
 _DOUBTFUL = 3
 _FACTORS = "cumulative factors"
-_IF_PAID = "If each is paid on its row's date, pass --columns dividend=NAME."
+_IF_PAID = f"If each is paid on its row's date, pass {Option('columns', 'dividend=NAME')}."
 
 
 def with_adjusted_close(quotes: Quotes) -> tuple[Quotes, list[Finding]]:
@@ -128,7 +128,7 @@ def _steps_by_dividend(quotes: Quotes, bars: pd.DataFrame, paid: Floats, moves: 
     if not _is_named(quotes) and _evidence(moves, np.where(paid > 0, np.log(steps), np.nan)) < -_DOUBTFUL:
         raise DataError(
             f"{quotes.symbol}: the prices do not fall by the dividends, so they may allow for them already.\n"
-            f"{_IF_PAID} To use the prices as they are, pass --columns close=NAME."
+            f"{_IF_PAID} To use the prices as they are, pass {Option('columns', 'close=NAME')}."
         )
     return steps
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from walkfold.errors import DataError, suggestion
+from walkfold.errors import DataError, Option, suggestion
 from walkfold.feeds.reading.guessing import Roles, hidden_bar, lone_close, numbers_of, repeats_previous, without_header
 from walkfold.feeds.reading.labels import find_labels
 from walkfold.feeds.reading.names import (
@@ -29,7 +29,7 @@ from walkfold.utils.arrays import grouped
 
 # No one symbol's bar has more columns of numbers.
 _WIDEST_BAR = 30
-IF_RETURNS = " For returns, pass --values returns, or percent."
+IF_RETURNS = f" For returns, pass {Option('values', 'returns')}, or percent."
 _AMOUNT = re.compile(r"(?i)\b(size|qty|quantity|vol|volume|amount|count|exchange|yield|iv)\b")
 
 
@@ -88,7 +88,8 @@ def find_columns(table: Table, given: Mapping[str, str], untraded: bool = False)
     columns = at_the_mid or _headed(table, columns, rest, values, untraded)
     if columns.symbol is not None and len(columns.series) > 1 and not untraded:
         raise DataError(
-            f"{table.name}: {_listing(table.names)} could each be the close. Say which with --columns close=NAME."
+            f"{table.name}: {_listing(table.names)} could each be the close. "
+            f"Say which with {Option('columns', 'close=NAME')}."
         )
     return columns
 
@@ -112,7 +113,8 @@ def find_returns(table: Table, given: Mapping[str, str]) -> Columns:
         wanted = {table.names[chosen["close"]].strip(): chosen["close"]}
     if not wanted or (len(wanted) > 1 and (columns.symbol is not None or not table.header)):
         raise DataError(
-            f"{table.name}: it is not clear which column holds the returns. Say so with --columns close=NAME."
+            f"{table.name}: it is not clear which column holds the returns. "
+            f"Say so with {Option('columns', 'close=NAME')}."
         )
     series = {}
     for name, position in wanted.items():
@@ -125,7 +127,8 @@ def find_returns(table: Table, given: Mapping[str, str]) -> Columns:
         next(iter(series.values()))["delisting_return"] = ranked["delisting_return"][0][1]
     if len(series) < len(wanted):
         raise DataError(
-            f"{table.name}: {_listing(list(wanted))} could each be the return. Say which with --columns close=NAME."
+            f"{table.name}: {_listing(list(wanted))} could each be the return. "
+            f"Say which with {Option('columns', 'close=NAME')}."
         )
     return replace(columns, series=series)
 
@@ -172,8 +175,11 @@ def _position(table: Table, names: list[str], role: str, name: str) -> int:
     if name.isdigit() and 1 <= int(name) <= table.width:
         return int(name) - 1
     raise DataError(
-        f"--columns {role}={name}: {table.name} has no such column.{suggestion(name, names)}\n"
-        f"Give a number from 1 to {table.width}" + (f", or one of {_listing(names)}." if any(names) else ".")
+        (
+            f"{Option('columns', f'{role}={name}')}: {table.name} has no such column.{suggestion(name, names)}\n"
+            f"Give a number from 1 to {table.width}"
+        )
+        + (f", or one of {_listing(names)}." if any(names) else ".")
     )
 
 
@@ -187,7 +193,7 @@ def _roles(table: Table, names: list[str], positions: list[int], chosen: Mapping
             first, second = (f"{position + 1} ({names[position]})" for _, position in found[:2])
             raise DataError(
                 f"{table.name}: columns {first} and {second} could each be the {role}. "
-                f"Say which with --columns {role}=NUMBER."
+                f"Say which with {Option('columns', f'{role}=NUMBER')}."
             )
     roles = {role: ranked[role][0][1] for role in (*VALUE_ROLES, "factor", "multiplier") if role in ranked}
     # Anyone's "ret" may be worked out from the raw closes, splits and all.
@@ -297,7 +303,7 @@ def _by_values(table: Table, columns: Columns, numeric: list[int], chosen: Roles
         raise DataError(
             f"{table.name}: the columns {_listing(table.names)} look like one symbol's bar, but their values do not "
             f"show which of columns {', '.join(str(i + 1) for i in doubtful)} are the open and the close.\n"
-            "Number them, as in --columns open=2,high=3,low=4,close=5."
+            f"Number them, as in {Option('columns', 'open=2,high=3,low=4,close=5')}."
         )
     if not roles or any(roles.get(role, i) != i for role, i in known.items() if role != "volume"):
         return None
@@ -313,7 +319,7 @@ def _one_each(table: Table, numeric: list[int]) -> dict[str, Roles]:
     if not numeric or len(prices) == 3 or (prices and len(numeric) < 5 and not names[numeric[0]].isupper()):
         raise DataError(
             f"{table.name}: no column is named as a close; it has {_listing(names)}.\n"
-            f"Name one with --columns close=NAME.{IF_RETURNS}"
+            f"Name one with {Option('columns', 'close=NAME')}.{IF_RETURNS}"
         )
     if repeated := [name for name, count in Counter(names[i] for i in numeric).items() if count > 1]:
         raise DataError(f"{table.name}: two columns are called {repeated[0]}. Rename or remove one.")
@@ -327,7 +333,7 @@ def _unheaded_roles(table: Table, columns: Columns, positions: list[int], chosen
         return roles | chosen
     raise DataError(
         f"{table.name} has no header, and its values do not show which column is the close.\n"
-        "Number it with --columns, as in --columns close=5, or add a header line."
+        f"Number it with {Option('columns')}, as in {Option('columns', 'close=5')}, or add a header line."
     )
 
 

@@ -19,7 +19,7 @@ from typing import IO, Any
 import pandas as pd
 
 from walkfold.config import DataOptions
-from walkfold.errors import DataError, WalkfoldError, describe, some_of, suggestion
+from walkfold.errors import DataError, Option, WalkfoldError, describe, some_of, suggestion
 from walkfold.feeds.reading.documents import MEMORY_A_BYTE, is_json, read_json
 from walkfold.feeds.reading.limits import MAX_BYTES, Budget
 from walkfold.feeds.reading.table import NoTable, Table, read_frame
@@ -151,7 +151,9 @@ def _picked(sheets: dict[str, bytes], name: str, wanted: str | None) -> dict[str
         return sheets
     picked = {title: content for title, content in sheets.items() if title.casefold() == wanted.casefold()}
     if not picked:
-        raise DataError(f"--sheet: {name} has no {wanted}.{suggestion(wanted, sheets)} It has {some_of(list(sheets))}.")
+        raise DataError(
+            f"{Option('sheet')}: {name} has no {wanted}.{suggestion(wanted, sheets)} It has {some_of(list(sheets))}."
+        )
     return picked
 
 

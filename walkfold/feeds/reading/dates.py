@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from walkfold.errors import Option
 from walkfold.feeds.times import DAY, is_daily, market_zone
 from walkfold.utils.arrays import Ints
 
@@ -187,7 +188,7 @@ def _parse_days(texts: list[str], order: str | None) -> tuple[list[int], str]:
         raise DateProblem(
             position,
             "could have the day or the month first, and no date in the column settles it.\n"
-            "Pass --date-format day-first or --date-format month-first",
+            f"Pass {Option('date_format', 'day-first')} or {Option('date_format', 'month-first')}",
         )
     return days, _name(chosen)
 
@@ -196,7 +197,9 @@ def _in_one_form(texts: list[str]) -> list[_Written]:
     found = [_written(text) for text in texts]
     dates = [written for written in found if written]
     if len(dates) < len(found):
-        raise DateProblem(found.index(None), "is not a date.\nCorrect it, or give its pattern with --date-format")
+        raise DateProblem(
+            found.index(None), f"is not a date.\nCorrect it, or give its pattern with {Option('date_format')}"
+        )
     forms = [written.form for written in dates]
     usual = mode(forms)
     if (odd := next((i for i, form in enumerate(forms) if form != usual), None)) is not None:
@@ -295,9 +298,11 @@ def _by_pattern(texts: pd.Series, pattern: str) -> Stamps:
     try:
         times = pd.DatetimeIndex(pd.to_datetime(texts, format=pattern, errors="coerce", utc="%z" in pattern))
     except ValueError as error:
-        raise DateProblem(0, f"cannot be read with --date-format {pattern}: {error}") from None
+        raise DateProblem(0, f"cannot be read with {Option('date_format', pattern)}: {error}") from None
     if times.hasnans:
-        raise DateProblem(int(np.argmax(times.isna())), f"does not fit --date-format {pattern}.\nCorrect one of them")
+        raise DateProblem(
+            int(np.argmax(times.isna())), f"does not fit {Option('date_format', pattern)}.\nCorrect one of them"
+        )
     if "%z" not in pattern:
         return Stamps(times)
     local = _by_pattern(texts.str.replace(r"(Z|[-+]\d\d:?\d\d)$", "", regex=True), pattern.replace("%z", ""))
@@ -357,7 +362,7 @@ def _from_numbers(texts: pd.Series) -> tuple[pd.DatetimeIndex, str]:
         seconds = np.round((np.where(values < 1e5, values, np.nan) - 25_569) * 86_400)
         return pd.DatetimeIndex(pd.to_datetime(seconds, unit="s")), "spreadsheet day numbers"
     if width < 9:
-        raise DateProblem(0, "is not a date.\nName the date column with --columns date=NAME")
+        raise DateProblem(0, f"is not a date.\nName the date column with {Option('columns', 'date=NAME')}")
     name, size = next((unit for unit in _EPOCH_UNITS.items() if typical * unit[1] < 9e18), ("", 1))
     wrong = (np.abs(values) >= 9e18 / size) | ((np.abs(values) < typical / 500) & (size < _SECOND) & (values.min() > 0))
     if wrong.any():
@@ -378,7 +383,7 @@ def _from_months(texts: pd.Series) -> pd.DatetimeIndex:
     if months.str.startswith("0").any():
         months = months.str.ljust(2, "0")
     elif (months == "1").any() and not (months.isin(list("56789")).any() and (months == "10").any()):
-        cause = "could be January, October or a quarter.\nWrite the dates as 2021-01, or give --date-format"
+        cause = f"could be January, October or a quarter.\nWrite the dates as 2021-01, or give {Option('date_format')}"
         raise DateProblem(int((months == "1").argmax()), cause)
     times = pd.DatetimeIndex(pd.to_datetime(years + "-" + months, format="%Y-%m", errors="coerce"))
     if times.hasnans:

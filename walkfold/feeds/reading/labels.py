@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from itertools import pairwise
 
-from walkfold.errors import DataError
+from walkfold.errors import DataError, Option
 from walkfold.feeds.reading.dates import looks_like_clock, looks_like_month, looks_like_time, month_of
 from walkfold.feeds.reading.names import VALUE_ROLES, candidates_by_role, is_quarter
 from walkfold.feeds.reading.numbers import looks_like_number
@@ -48,8 +48,11 @@ def _date_columns(table: Table, ranked: dict[str, list[tuple[int, int]]], chosen
         return parts
     if not found:
         raise (DataError if values else NoTable)(
-            f"{table.name}: no column holds dates. Name it with --columns date=NAME, and give its pattern with "
-            "--date-format." + (" A DataFrame may have them as its index." if not table.separator else "")
+            (
+                f"{table.name}: no column holds dates. "
+                f"Name it with {Option('columns', 'date=NAME')}, and give its pattern with {Option('date_format')}."
+            )
+            + (" A DataFrame may have them as its index." if not table.separator else "")
         )
     return (found[0],)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from walkfold.errors import DataError
+from walkfold.errors import DataError, Option
 from walkfold.feeds.reading.table import PLACEHOLDERS, Table
 from walkfold.utils.arrays import Floats
 
@@ -179,9 +179,10 @@ def settle_mark(table: Table, prices: list[pd.Series], others: list[int]) -> str
     if seen == "," and ungrouped and table.separator != ",":
         return seen
     raise DataError(
-        f"{table.where(doubtful[0].index[0])}: {example} could have a decimal mark or a thousands separator, "
-        f"and no other number settles it.\nPass --decimal {seen} if it is about {example.split(seen)[0]}, "
-        f"or --decimal {unseen} if it is {example.replace(seen, '')}."
+        f"{table.where(doubtful[0].index[0])}: {example} could have a decimal mark or a thousands separator, and no "
+        "other number settles it.\n"
+        f"Pass {Option('decimal', seen)} if it is about {example.split(seen)[0]}, or {Option('decimal', unseen)} if it "
+        f"is {example.replace(seen, '')}."
     )
 
 

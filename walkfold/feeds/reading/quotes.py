@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import DataOptions
-from walkfold.errors import DataError
+from walkfold.errors import DataError, Option
 from walkfold.feeds.findings import Finding, counted
 from walkfold.feeds.reading.blocks import blocks_of
 from walkfold.feeds.reading.columns import IF_RETURNS, Columns, extra_columns, find_columns, find_returns
@@ -232,7 +232,7 @@ def _prices_alone(table: Table, columns: Columns, numbers: dict[int, Floats]) ->
     reasons = {name: why_no_price(numbers[roles["close"]]) for name, roles in columns.series.items()}
     notes = [f"{name} is not taken for a price, since {reason}." for name, reason in reasons.items() if reason]
     if all(reasons.values()):
-        raise DataError(f"{table.name}: {notes[0]}\nIf it is one, say so with --columns close=NAME.")
+        raise DataError(f"{table.name}: {notes[0]}\nIf it is one, say so with {Option('columns', 'close=NAME')}.")
     return replace(
         columns, series={name: columns.series[name] for name in reasons if not reasons[name]}, notes=tuple(notes)
     )
@@ -281,7 +281,8 @@ def _dated_rows(table: Table, cells: pd.DataFrame, date: int, priced: np.ndarray
     """Mark the rows that are bars, or placeholders for one. A price without a date is never dropped quietly."""
     if not priced.any():
         raise NoTable(
-            f"{table.name} has no prices in its close column. Name another with --columns close=NAME.{IF_RETURNS}"
+            f"{table.name} has no prices in its close column. "
+            f"Name another with {Option('columns', 'close=NAME')}.{IF_RETURNS}"
         )
     dates = cells[date]
     if dates.dtype.kind == "M":
@@ -322,7 +323,9 @@ def _times(table: Table, cells: pd.DataFrame, columns: Columns, options: DataOpt
         stamps, how = parse_times(cells[columns.date[0]], clocks, options.date_format)
         is_chinese = "日期" in table.names[columns.date[0]] and how == "year-first" and not options.date_format
         if is_chinese and re.match(r"[5-9]\d/\d", str(cells[columns.date[0]].iloc[0])):
-            raise DateProblem(0, "may be a year of the Republic of China.\nPass --date-format republic, or year-first")
+            raise DateProblem(
+                0, f"may be a year of the Republic of China.\nPass {Option('date_format', 'republic')}, or year-first"
+            )
         return stamps, how
     except DateProblem as problem:
         shown = [

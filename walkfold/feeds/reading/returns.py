@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from walkfold.errors import DataError
+from walkfold.errors import DataError, Option
 from walkfold.feeds.reading.delisting import WORTHLESS
 from walkfold.feeds.reading.quotes import Quotes
 from walkfold.feeds.times import show_time
@@ -27,16 +27,19 @@ def compounded(quotes: Quotes) -> Quotes:
     rows = quotes.rows.sort_values("time", kind="stable").drop_duplicates(["time", "close"])
     returns = rows["close"] / (100 if quotes.options.values == "percent" else 1)
     if returns.abs().median() > _LARGEST_TYPICAL:
-        other = "If they are percent, pass --values percent. " if quotes.options.values == "returns" else ""
+        other = (
+            f"If they are percent, pass {Option('values', 'percent')}. " if quotes.options.values == "returns" else ""
+        )
         raise DataError(
             f"{quotes.symbol}: as returns, its numbers would be typical moves of {returns.abs().median():.0%}.\n"
-            f"{other}If they are prices, pass --values prices."
+            f"{other}If they are prices, pass {Option('values', 'prices')}."
         )
     if (impossible := rows[returns < -1]).size:
         row = impossible.iloc[0]
         raise DataError(
             f"{quotes.where(row)}: the return on {show_time(row['time'])} is {row['close']:g}, a loss of more than "
-            "everything.\nCorrect it or, if the numbers are percent, pass --values percent."
+            "everything.\n"
+            f"Correct it or, if the numbers are percent, pass {Option('values', 'percent')}."
         )
     closes = _BASE * np.maximum(1 + returns, WORTHLESS).cumprod()
     return replace(quotes, rows=rows.assign(close=closes, adj_close=closes), adjusted=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from walkfold.errors import DataError
+from walkfold.errors import DataError, Option
 from walkfold.feeds.findings import Finding
 from walkfold.feeds.reading.dates import ISO
 from walkfold.feeds.reading.layout import Layout, find_layout, is_data, split_line, starts_anew
@@ -120,10 +120,14 @@ def _as_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, st
             return content.decode(encoding).removeprefix("\ufeff").encode(), encoding
         except UnicodeError as error:
             line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-            raise DataError(f"{name}, line {line} is not {encoding}. Give another --encoding, or none.") from error
+            raise DataError(
+                f"{name}, line {line} is not {encoding}. Give another {Option('encoding')}, or none."
+            ) from error
     match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
     if match is None:
-        raise NoTable(f"{name} is not text. Give a CSV, JSON, xlsx or Parquet file of prices, or name its --encoding.")
+        raise NoTable(
+            f"{name} is not text. Give a CSV, JSON, xlsx or Parquet file of prices, or name its {Option('encoding')}."
+        )
     return content if match.encoding == "ascii" else str(match).encode(), match.encoding
 
 

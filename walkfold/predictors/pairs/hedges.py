@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from walkfold.config import ForecastOptions
-from walkfold.errors import ConfigError, FitError
+from walkfold.errors import ConfigError, FitError, Option
 from walkfold.features import RowSet, Sample
 from walkfold.predictors.base import Candidate, ListedPredictor, Model, State
 from walkfold.utils.arrays import Floats
@@ -23,7 +23,7 @@ _HALF_LIVES = (2, 4, 7, 12, 20, 35)
 _ALPHA_STEPS = (0.01, 0.05, 0.12, 0.25, 0.5)
 _BETA_STEPS = (0.02, 0.15, 0.6)
 _FLAT = 1e-10
-_NEEDS_TWO = "--model pairs needs two symbols. Use it in run, audit, sweep, paper or PairsStrategy."
+_NEEDS_TWO = f"{Option('model', 'pairs')} needs two symbols. Use it in run, audit, sweep, paper or PairsStrategy."
 _LENGTHS = (250, 120, 60)
 
 

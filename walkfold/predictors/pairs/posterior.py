@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from walkfold.errors import DataError
+from walkfold.errors import DataError, Option
 from walkfold.utils.arrays import Floats
 from walkfold.utils.compiled import announcing, helper, kernel
 
@@ -97,7 +97,9 @@ class Regression:
         table, bins = np.column_stack([np.ones(len(x)), x, y]), np.arange(len(x)) // per_bin
         if bins[-1] >= MOST_BINS:
             needed = math.ceil(len(x) / MOST_BINS)
-            raise DataError(f"{len(x):,} bars make over {MOST_BINS:,} coefficients. Use --bin {needed} or more.")
+            raise DataError(
+                f"{len(x):,} bars make over {MOST_BINS:,} coefficients. Use {Option('bin', needed)} or more."
+            )
         size = float(np.sqrt(np.mean(x * x)))
         if per_bin < 3:
             return cls(np.column_stack([bins, table]), 0.0, len(x), size)
