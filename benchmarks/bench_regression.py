@@ -44,7 +44,7 @@ def with_features():
 
     def ours(given):
         values, table = given
-        sample = Sample(values, np.zeros(1010), range(10, 1010), known=Exogenous(names, names, table))
+        sample = Sample(values, np.zeros(1010), range(10, 1010), exogenous=Exogenous(names, names, table))
         return refitter.refit(sample, "start")[0]
 
     def theirs(given):

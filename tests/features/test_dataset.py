@@ -5,13 +5,16 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import walkfold
 from walkfold.features import Dataset
+from walkfold.features.targets import ForwardReturn, FuturePrice
 from walkfold.validators.splitters import Forward, KFold
 
 from helpers import Steady, prices
 
 
 def dataset_of(count, overlap=0):
-    return Dataset(10.0 * np.arange(count), 100.0 + np.arange(count), range(count), overlap=overlap)
+    values = 10.0 * np.arange(count)
+    labels = FuturePrice(overlap + 1).labels(values)
+    return Dataset(values, 100.0 + np.arange(count), range(len(labels.y)), labels=labels)
 
 
 def test_a_row_has_its_lags_and_the_times_of_its_forecast_and_its_label():
@@ -27,6 +30,17 @@ def test_the_features_of_a_longer_label_are_those_known_when_it_began():
     rows = dataset_of(6, overlap=2).with_lags(1)
     assert rows.X.tolist() == [[0], [10], [20]]
     assert (rows.label_end - rows.time).tolist() == [3, 3, 3]
+
+
+def test_a_forward_return_is_the_sum_of_the_returns_after_its_decision():
+    assert ForwardReturn(3).labels(np.array([1.0, 2, 4, 8, 16])).y.tolist() == [7, 14, 28]
+    assert not len(ForwardReturn(3).labels(np.array([1.0, 2])).y)
+
+
+def test_a_delayed_row_keeps_its_label_and_sees_a_bar_less():
+    rows = dataset_of(6).delayed().complete().with_lags(1)
+    assert rows.X.tolist() == [[0], [10], [20], [30]]
+    assert rows.y.tolist() == [20, 30, 40, 50]
 
 
 def test_a_subset_holds_nothing_after_its_last_label():

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from walkfold.errors import ModelError
-from walkfold.features.dataset import Dataset, Exogenous, PeerReturns, Sample
+from walkfold.features.columns import Exogenous, PeerReturns
+from walkfold.features.dataset import Dataset, Sample
+from walkfold.features.targets import Target
 from walkfold.feeds import BarFrequency, FeatureTable, MarketData
 from walkfold.feeds.times import DAY, bars_per_year, wall_times
 from walkfold.utils.arrays import Bools, Floats, GrowingArray, Ints, read_only
@@ -152,42 +154,51 @@ class History:
     def dataset(self) -> Dataset:
         """Return all that is known, in which the row that is forecast at a bar's close is its `count_at`."""
         values = self.values
-        others, known = self._outside(0, len(values), np.asarray)
-        return Dataset(values, self._days[self.skipped :], range(len(values)), others=others, known=known)
+        return Dataset(
+            values,
+            self._days[self.skipped :],
+            range(len(values)),
+            peer_returns=self._peer_returns_within(0, len(values), np.asarray),
+            exogenous=self._exogenous_within(0, len(values), np.asarray),
+        )
 
-    def sample(self, bar: int, rows: int, lookback: int, daily: bool, copied: bool, **about: Any) -> Sample:
-        """Return the latest rows at a bar's close, after as many of their lags as there are.
+    def sample(
+        self, bar: int, rows: int, reach: int, target: Target, daily: bool, copied: bool, **about: Any
+    ) -> Sample:
+        """Return the rows whose labels end in the latest so many bars, with up to `reach` earlier values.
 
         Unless `copied`, its arrays are views, through whose bases later bars could be reached.
         """
-        own = np.array if copied else np.asarray
+        as_array = np.array if copied else np.asarray
         stop = self.count_at(bar)
-        start = max(stop - rows - lookback, 0)
+        start = max(stop - rows - reach, 0)
+        values = read_only(as_array(self.values[start:stop]))
         days = self._days[start + self.skipped : stop + self.skipped]
-        others, known = self._outside(start, stop, own)
+        labels = target.labels(values)
+        overlap = labels.horizon - 1
         return Sample(
-            read_only(own(self.values[start:stop])),
-            read_only(np.floor(days) if daily else own(days)),
-            range(max(stop - start - rows, 0), stop - start),
+            values,
+            read_only(np.floor(days) if daily else as_array(days)),
+            range(max(len(values) - rows, 0) - overlap, len(values) - overlap),
+            labels=labels,
             offset=start,
             memo=self._cross_products,
             symbol=self.symbol,
-            others=others,
-            known=known,
+            peer_returns=self._peer_returns_within(start, stop, as_array),
+            exogenous=self._exogenous_within(start, stop, as_array),
             **about,
         )
 
-    def _outside(
-        self, start: int, stop: int, own: Callable[[Floats], Floats]
-    ) -> tuple[PeerReturns | None, Exogenous | None]:
-        others = known = None
-        if self.peers:
-            others = PeerReturns(
-                self.peers, read_only(own(self._peer_returns[start + self.skipped : stop + self.skipped]))
-            )
-        if self._feature_labels:
-            known = Exogenous(*self._feature_labels, read_only(own(self._exogenous[start : stop + 1])))
-        return others, known
+    def _peer_returns_within(self, start: int, stop: int, as_array: Callable[[Floats], Floats]) -> PeerReturns | None:
+        if not self.peers:
+            return None
+        returns = self._peer_returns[start + self.skipped : stop + self.skipped]
+        return PeerReturns(self.peers, read_only(as_array(returns)))
+
+    def _exogenous_within(self, start: int, stop: int, as_array: Callable[[Floats], Floats]) -> Exogenous | None:
+        if not self._feature_labels:
+            return None
+        return Exogenous(*self._feature_labels, read_only(as_array(self._exogenous[start : stop + 1])))
 
     def mean_return(self, bar: int, rows: int) -> float:
         """Return the mean log return over the latest rows at a bar's close. A series of differences has none."""

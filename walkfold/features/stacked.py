@@ -1,12 +1,14 @@
 """The rows of several symbols as one sample, for a pooled model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
-from walkfold.features.dataset import Features, RowSet, Sample, take
+from walkfold.features.columns import Exogenous, RowSet
+from walkfold.features.dataset import Sample
+from walkfold.features.targets import Labels
 from walkfold.utils.arrays import Ints, read_only
 
 
@@ -27,27 +29,24 @@ class StackedSample(Sample):
 
     @classmethod
     def of(cls, samples: Sequence[Sample], dates: Sequence[Ints]) -> Self:
-        """Stack the windows of some symbols."""
-        first, known = samples[0], samples[0].known
-        offsets = np.cumsum([0, *(len(sample.values) for sample in samples)])
+        """Stack the windows of some symbols, given the date on which each of their labels ends."""
+        starts = np.cumsum([0, *(len(sample.values) for sample in samples)])
         places = np.concatenate([np.arange(sample.rows[0], sample.rows[-1] + 1) for sample in samples])
-        rows, every = places + offsets[:-1].repeat(list(map(len, samples))), np.concatenate(dates)
-        # NumPy sorts small integers by radix, which is many times faster.
-        order = np.argsort((every - every.min()).astype(np.min_scalar_type(int(np.ptp(every)))), kind="stable")
-        if known:
-            # Each table ends with the row that is being forecast, which is needed only once.
-            tables = [sample.known.table[:-1] for sample in samples if sample.known]
-            known = known._replace(table=np.concatenate([*tables, known.table[-1:]]))
-        values, days = (np.concatenate([getattr(sample, name) for sample in samples]) for name in ("values", "days"))
+        rows = places + starts[:-1].repeat(list(map(len, samples)))
+        all_dates = np.concatenate(dates)
+        order = _stable_order(all_dates)
+
+        y = np.full(starts[-1], np.nan)
+        for start, sample in zip(starts, samples, strict=False):
+            y[start : start + len(sample.labels.y)] = sample.labels.y
         return cls(
-            read_only(values),
-            read_only(days),
+            read_only(np.concatenate([sample.values for sample in samples])),
+            read_only(np.concatenate([sample.days for sample in samples])),
             rows[order],
-            first.seed,
-            overlap=first.overlap,
-            span=first.span,
-            known=known,
-            dates=every[order],
+            samples[0].seed,
+            labels=Labels(read_only(y), samples[0].labels.horizon),
+            exogenous=_stacked_features([sample.exogenous for sample in samples if sample.exogenous]),
+            dates=all_dates[order],
             places=places[order],
         )
 
@@ -55,19 +54,29 @@ class StackedSample(Sample):
     def date_edges(self) -> Ints:
         return np.flatnonzero(np.diff(self.dates, prepend=-1, append=-1))
 
-    def _keeping(self, part: Any) -> Self:
-        return replace(self, rows=np.asarray(self.rows)[part], dates=self.dates[part], places=self.places[part])
-
-    def complete(self) -> Self:
-        usable = self.places >= self.overlap
-        if self.known is not None:
-            usable &= np.isfinite(take(self.known.table.sum(axis=1), self.rows, self.overlap))
-        return self if usable.all() else self._keeping(usable)
-
-    def with_lags(self, lags: int) -> Self:
-        usable = self.places >= lags + self.overlap
-        features = Features(lags, known=self.known.names if self.known else ())
-        return replace(self if usable.all() else self._keeping(usable), features=features)
-
     def subset(self, positions: RowSet) -> Self:
         return self._keeping(slice(positions.start, positions.stop) if isinstance(positions, range) else positions)
+
+    def _from_row(self, values_before: int) -> Self:
+        is_kept = self.places >= values_before
+        return self if is_kept.all() else self._keeping(is_kept)
+
+    def _keeping(self, is_kept: Any) -> Self:
+        return self._with(rows=np.asarray(self.rows)[is_kept], dates=self.dates[is_kept], places=self.places[is_kept])
+
+    def _relabelled(self, labels: Labels, rows_moved: int) -> Self:
+        return super()._relabelled(labels, rows_moved)._with(places=self.places + rows_moved)
+
+
+def _stable_order(dates: Ints) -> Ints:
+    # NumPy sorts small integers by radix, which is many times faster.
+    since_first = dates - dates.min()
+    return np.argsort(since_first.astype(np.min_scalar_type(int(since_first.max()))), kind="stable")
+
+
+def _stacked_features(parts: Sequence[Exogenous]) -> Exogenous | None:
+    if not parts:
+        return None
+    # Each table ends with the row that is being forecast, which is needed only once.
+    tables = [part.table[:-1] for part in parts]
+    return parts[0]._replace(table=np.concatenate([*tables, parts[-1].table[-1:]]))

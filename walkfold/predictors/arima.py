@@ -79,26 +79,21 @@ class _ARIMAModel(Model):
 class ARIMA(ListedPredictor):
     """ARIMA for each of several orders.
 
-    With d = 2 there is no constant, since one would extrapolate a parabola.
-
-    Parameters
-    ----------
-    order : Order
-        The values of p and q to choose from, and d, which unit-root tests settle in each window if it is None.
-    stepwise : bool
-        Whether to search from neighbour to neighbour, rather than try every order.
-    seasonal : tuple of int, optional
-        P, D, Q and the bars in a season. With D above 0 there is no constant.
+    With d = 2 there is no constant, since one would extrapolate a parabola. `span` is how many values a label is the
+    sum of: the bars ahead on returns, and 1 on price.
     """
 
     sequential = True
 
-    def __init__(self, order: Order, stepwise: bool = False, jobs: int = 1, seasonal: Seasonal | None = None) -> None:
+    def __init__(
+        self, order: Order, stepwise: bool = False, jobs: int = 1, seasonal: Seasonal | None = None, span: int = 1
+    ) -> None:
         # Importing Numba and loading the kernels takes longer than a whole AR backtest.
         from walkfold.predictors.arma import estimate
 
         self._estimate = estimate
         self._jobs = jobs
+        self._span = span
         self._order = order
         self._stepwise = stepwise
         self._pairs = sorted(product(order.p, order.q), key=lambda pair: (sum(pair), pair[1]))
@@ -113,14 +108,13 @@ class ARIMA(ListedPredictor):
     def settle(self, sample: Sample) -> "ARIMA":
         settled = self
         if self._order.d is None:
-            series = take(sample.values, sample.rows)
+            series = take(sample.values, sample.end_rows)
             if self._seasonal and self._seasonal[1]:
                 series = series[self._seasonal[3] :] - series[: -self._seasonal[3]]
-            settled = ARIMA(
-                replace(self._order, d=differences_needed(series)), self._stepwise, self._jobs, self._seasonal
-            )
-        if sample.known is not None:
-            settled, count = copy.copy(settled), len(sample.known.names)
+            order = replace(self._order, d=differences_needed(series))
+            settled = ARIMA(order, self._stepwise, self._jobs, self._seasonal, self._span)
+        if count := len(sample.exogenous_names):
+            settled = copy.copy(settled)
             settled._candidates = tuple(replace(plain, terms=plain.terms + count) for plain in settled._candidates)
         return settled
 
@@ -152,10 +146,10 @@ class ARIMA(ListedPredictor):
 
     def fit(self, sample: Sample, candidate: Candidate) -> Model:
         p, d, q = candidate.params["order"]
-        if self._seasonal or sample.known is not None or sample.overlap:
+        if self._seasonal or sample.exogenous or sample.overlap:
             from walkfold.predictors.arimax import fit_arimax
 
-            return fit_arimax(sample, (p, d, q), self._seasonal)
+            return fit_arimax(sample, (p, d, q), self._seasonal, self._span)
         differences = np.diff(sample.values[int(sample.rows[0]) - d :], d)
         return _ARIMAModel(self._estimate(differences, p, q, has_mean=d < 2), d)
 

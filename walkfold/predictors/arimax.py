@@ -66,10 +66,10 @@ class _ARIMAXModel(Model):
 
     def _series(self, sample: Sample, end: int) -> tuple[int, Floats]:
         """Return the row at which z begins, and z from there to a row, with NaN where it is missing."""
-        start = max(int(sample.rows[0]) - self._sizes[0] - sample.overlap, 0)
-        if sample.known is None or not len(self.beta):
+        start = max(int(sample.rows[0]) - self._sizes[0], 0)
+        if not len(self.beta):
             return start, sample.values[start:end]
-        return start, sample.labels[start:end] - take(sample.known.table, range(start, end), sample.overlap) @ self.beta
+        return start, sample.values[start:end] - _exogenous(sample, range(start, end)) @ self.beta
 
     def _filter(self, z: Floats) -> tuple[State, Floats]:
         """Return the state after z, and each value's error as forecast one bar ahead."""
@@ -88,8 +88,8 @@ class _ARIMAXModel(Model):
     def state_after(self, sample: Sample, lookback: int) -> State:
         return self._filter(self._series(sample, len(sample.values))[1])[0]
 
-    def advance(self, state: State, value: float, others: Sequence[float], known: State = ()) -> State:
-        return self._observe(state, value - float(self.beta @ known) if len(self.beta) else value)
+    def advance(self, state: State, value: float, peer_returns: Sequence[float], exogenous: State = ()) -> State:
+        return self._observe(state, value - float(self.beta @ exogenous) if len(self.beta) else value)
 
     def forecast(self, state: State, day: float) -> float:
         path, ahead = [self._next(state)], state
@@ -104,9 +104,10 @@ class _ARIMAXModel(Model):
         return math.sqrt(self.errors.variance * float(self._responses @ self._responses))
 
     def backcast(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
-        start, z = self._series(sample, int(rows[-1]) + 1)
+        ends = sample.ends_of(rows)
+        start, z = self._series(sample, int(ends[-1]) + 1)
         unforeseen = np.convolve(self._filter(z)[1], self._responses)
-        return take(sample.labels, rows) - take(unforeseen, rows, start)
+        return take(sample.labels.y, rows) - take(unforeseen, ends, start)
 
     def coefficients(self) -> Mapping[str, float]:
         return {**self.terms, "variance": self.errors.variance}
@@ -129,8 +130,8 @@ class _CorrectedModel(Model):
     def state_after(self, sample: Sample, lookback: int) -> State:
         return self.arima.state_after(sample, lookback)
 
-    def advance(self, state: State, value: float, others: Sequence[float], known: State = ()) -> State:
-        return self.arima.advance(state, value, others)
+    def advance(self, state: State, value: float, peer_returns: Sequence[float], exogenous: State = ()) -> State:
+        return self.arima.advance(state, value, peer_returns)
 
     def forecast(self, state: State, day: float) -> float:
         return self.arima.forecast(state, day) + self.intercept + float(self.beta @ state[-len(self.beta) :])
@@ -140,7 +141,7 @@ class _CorrectedModel(Model):
 
     def backcast(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
         return np.asarray(
-            self.arima.backcast(sample, rows, lookback) + self.intercept + _known(sample, rows) @ self.beta
+            self.arima.backcast(sample, rows, lookback) + self.intercept + _exogenous(sample, rows) @ self.beta
         )
 
     def coefficients(self) -> Mapping[str, float]:
@@ -151,40 +152,50 @@ class _CorrectedModel(Model):
         return self.arima.log_likelihood()
 
 
-def _known(sample: Sample, rows: RowSet) -> Floats:
-    return take(sample.known.table, rows, sample.overlap) if sample.known else np.zeros((len(rows), 0))
+def _exogenous(sample: Sample, rows: RowSet) -> Floats:
+    return take(sample.exogenous.table, rows) if sample.exogenous else np.zeros((len(rows), 0))
 
 
-def fit_arimax(sample: Sample, order: tuple[int, int, int], seasonal: tuple[int, int, int, int] | None) -> Model:
+def fit_arimax(
+    sample: Sample, order: tuple[int, int, int], seasonal: tuple[int, int, int, int] | None, span: int
+) -> Model:
     """Fit by exact maximum likelihood of the differenced rows. Those on either side of a missing one are joined."""
-    if sample.known is not None and sample.overlap:
-        arima, X = fit_arimax(replace(sample, known=None), order, seasonal), _known(sample, sample.rows)
-        misses = sample.target - arima.backcast(sample, sample.rows, 0)
-        slopes = np.array(solve(X, misses).beta[1:])
-        rest = misses - X @ slopes
-        return _CorrectedModel(arima, float(rest.mean()), slopes, sample.known.names, float(rest.std()))
-    (p, d, q), (P, D, Q, season) = order, seasonal or (0, 0, 0, 1)
+    if sample.exogenous and sample.overlap:
+        return _corrected(fit_arimax(replace(sample, exogenous=None), order, seasonal, span), sample)
+    p, d, q = order
+    P, D, Q, season = seasonal or (0, 0, 0, 1)
     differencing = np.ones(1)
     for lag in [1] * d + [season] * D:
         differencing = np.convolve(differencing, np.r_[1, np.zeros(lag - 1), -1])
-    names, rows = (
-        sample.known.names if sample.known else (),
-        range(int(sample.rows[0]) - len(differencing) + 1, int(sample.rows[-1]) + 1),
-    )
-    table = take(sample.values, rows)[:, None]
-    if sample.known is not None:
-        table = np.column_stack([take(sample.labels, rows), take(sample.known.table, rows, sample.overlap)])
-    table = np.column_stack([np.convolve(column, differencing, "valid") for column in table.T])
-    table = table[np.isfinite(table).all(axis=1)]
-    y, X, has_mean = table[:, 0], table[:, 1:], d < 2 and not D
+    y, X = _differenced(sample, differencing)
+    has_mean = d < 2 and not D
     if P or Q:
         errors, beta, terms = _seasonal(y, X, (p, 0, q), (P, 0, Q, season), has_mean)
     else:
         errors, beta = _regression(y, X, p, q, has_mean)
         terms = _numbered("ar", errors.phi) | _numbered("ma", errors.theta)
     constant = {("mean", "drift")[d]: errors.mean} if has_mean else {}
-    terms = constant | terms | dict(zip(names, beta.tolist(), strict=True))
-    return _ARIMAXModel(errors, differencing, beta, sample.overlap, sample.span, terms)
+    slopes = dict(zip(sample.exogenous_names, beta.tolist(), strict=True))
+    return _ARIMAXModel(errors, differencing, beta, sample.overlap, span, constant | terms | slopes)
+
+
+def _corrected(arima: Model, sample: Sample) -> _CorrectedModel:
+    """Regress what a model of the series misses of each label on the features."""
+    X = _exogenous(sample, sample.rows)
+    misses = sample.y - arima.backcast(sample, sample.rows, 0)
+    slopes = np.array(solve(X, misses).beta[1:])
+    residuals = misses - X @ slopes
+    return _CorrectedModel(arima, float(residuals.mean()), slopes, sample.exogenous_names, float(residuals.std()))
+
+
+def _differenced(sample: Sample, differencing: Floats) -> tuple[Floats, Floats]:
+    """Return the differences of the series and of the features, over the values that end the sample's labels."""
+    ends = sample.end_rows
+    rows = range(int(ends[0]) - len(differencing) + 1, int(ends[-1]) + 1)
+    levels = np.column_stack([take(sample.values, rows), _exogenous(sample, rows)])
+    table = np.column_stack([np.convolve(column, differencing, "valid") for column in levels.T])
+    table = table[np.isfinite(table).all(axis=1)]
+    return table[:, 0], table[:, 1:]
 
 
 def _numbered(name: str, values: Floats) -> dict[str, float]:

@@ -127,9 +127,9 @@ class Model(ABC):
         lookback : int
             The candidate's: how many values before a row it needs.
         """
-        return self.start(sample.values[max(sample.rows[0] - sample.overlap - lookback, 0) :], lookback)
+        return self.start(sample.values[max(sample.rows[0] - lookback, 0) :], lookback)
 
-    def advance(self, state: State, value: float, others: Sequence[float], known: State = ()) -> State:
+    def advance(self, state: State, value: float, peer_returns: Sequence[float], exogenous: State = ()) -> State:
         """Do as `update`, given the other symbols' returns and the features too.
 
         Parameters
@@ -138,10 +138,10 @@ class Model(ABC):
             The state before the value.
         value : float
             The next value of the series or, when looking past the next bar, its forecast.
-        others : sequence of float
+        peer_returns : sequence of float
             The log returns that became known over its bar, in the order of ``sample.others.names``. It is empty
             when looking past the next bar.
-        known : tuple of float
+        exogenous : tuple of float
             The features as of the close before.
         """
         return self.update(state, value)
@@ -201,17 +201,16 @@ class Model(ABC):
         """
         if not self.keeps_state:
             return self._columns(data, lookback).matrix(data, rows)
-        states = [first + data.known_for(int(rows[0]))]
+        states = [first + data.exogenous_at(int(rows[0]))]
         state = first
         for row in range(int(rows[0]), int(rows[-1])):
-            newest = row - data.overlap
-            peer_returns = data.others.returns[newest].tolist() if data.others else ()
-            state = self.advance(state, float(data.values[newest]), peer_returns, data.known_for(row))
-            states.append(state + data.known_for(row + 1))
+            peer_returns = data.peer_returns.returns[row].tolist() if data.peer_returns else ()
+            state = self.advance(state, float(data.values[row]), peer_returns, data.exogenous_at(row))
+            states.append(state + data.exogenous_at(row + 1))
         return objects([states[row - int(rows[0])] for row in rows])
 
     def _columns(self, data: Dataset, lookback: int) -> Features:
-        return Features(lookback, known=data.known.names if data.known else ())
+        return Features(lookback, exogenous=data.exogenous_names)
 
     def fed(self, states: States, values: Floats) -> States:
         """Return each of many states after one more value, such as its own forecast.
@@ -244,9 +243,8 @@ class Model(ABC):
         """
         first: State = ()
         if self.keeps_state:
-            before = slice(int(sample.rows[0]) - sample.overlap - lookback, int(rows[0]) - sample.overlap)
-            first = self.start(sample.values[before], lookback)
-        return self.predict(self.states(sample, rows, lookback, first), take(sample.days, rows))
+            first = self.start(sample.values[sample.rows[0] - lookback : rows[0]], lookback)
+        return self.predict(self.states(sample, rows, lookback, first), take(sample.days, sample.ends_of(rows)))
 
 
 def as_matrix(states: States) -> Floats:
@@ -396,7 +394,7 @@ class Predictor(ABC):
         sample, rows, lookback
             As for the model's `predict`.
         """
-        return float(np.mean((model.backcast(sample, rows, lookback) - take(sample.labels, rows)) ** 2))
+        return float(np.mean((model.backcast(sample, rows, lookback) - take(sample.labels.y, rows)) ** 2))
 
     def importances(self, sample: Sample, candidate: Candidate, train: RowSet, test: RowSet) -> dict[str, float]:
         """Return, for each feature, the share by which shuffling it raises the loss on rows that the fit never saw.
@@ -404,22 +402,24 @@ class Predictor(ABC):
         Parameters
         ----------
         sample : Sample
-            It has `known` features. A feature's values on the test rows are drawn from all of its rows.
+            It has exogenous features. A feature's values on the test rows are drawn from all of its rows.
         candidate : Candidate
             The one to fit.
         train, test : range or numpy.ndarray
             Positions among the sample's rows, the test after the training.
         """
-        model, rows = self.fit(sample.subset(train).with_lags(candidate.lookback), candidate), sample.pick(test)
-        known, loss = cast(Exogenous, sample.known), self.loss(model, sample, rows, candidate.lookback)
+        model = self.fit(sample.subset(train).with_lags(candidate.lookback), candidate)
+        rows = sample.pick(test)
+        exogenous = cast(Exogenous, sample.exogenous)
+        loss = self.loss(model, sample, rows, candidate.lookback)
         # Each refit draws afresh, so that the luck of one shuffle averages out over a run.
-        random, lines = np.random.default_rng([sample.seed, sample.offset + len(sample)]), np.asarray(sample.rows)
+        random = np.random.default_rng([sample.seed, sample.offset + len(sample)])
         rises = {}
-        for column, name in enumerate(known.names):
-            table = known.table.copy()
-            drawn = random.choice(lines, len(rows), replace=False)
-            table[np.asarray(rows) - sample.overlap, column] = known.table[drawn - sample.overlap, column]
-            shuffled = replace(sample, known=known._replace(table=table))
+        for column, name in enumerate(exogenous.names):
+            drawn = random.choice(np.asarray(sample.rows), len(rows), replace=False)
+            table = exogenous.table.copy()
+            table[np.asarray(rows), column] = exogenous.table[drawn, column]
+            shuffled = replace(sample, exogenous=exogenous._replace(table=table))
             rises[name] = self.loss(model, shuffled, rows, candidate.lookback) / loss - 1 if loss else 0.0
         return rises
 
@@ -475,10 +475,10 @@ class FeatureModel(Model):
         return self.features._replace(lags=lookback)
 
     def state_after(self, sample: Sample, lookback: int) -> State:
-        return super().state_after(sample, lookback) + self.features.latest_cross(sample)
+        return super().state_after(sample, lookback) + self.features.latest_cross_lags(sample)
 
-    def advance(self, state: State, value: float, others: Sequence[float], known: State = ()) -> State:
-        return self.features.advance(state, value, others)
+    def advance(self, state: State, value: float, peer_returns: Sequence[float], exogenous: State = ()) -> State:
+        return self.features.advance(state, value, peer_returns)
 
 
 class FeaturePredictor(ListedPredictor):
@@ -493,37 +493,37 @@ class FeaturePredictor(ListedPredictor):
     stacks = True
 
     def __init__(self, candidates: Sequence[Candidate], cross_lags: Sequence[int]) -> None:
-        self._plain, self._cross_lags = tuple(candidates), cross_lags
+        self._plain = tuple(candidates)
+        self._cross_lags = cross_lags
         self._outside = Features()
-        self._candidates = self._crossed() if cross_lags else self._plain
+        self._candidates = self._with_outside_terms()
         self._settled: dict[Features, Predictor] = {}
 
-    def _crossed(self) -> tuple[Candidate, ...]:
-        count, plain = len(self._outside.columns), self._plain
-        if known := len(self._outside.known):
-            plain = tuple(replace(candidate, terms=candidate.terms + known) for candidate in plain)
-        crossed = (
-            Candidate({**base.params, "cross_lags": lags}, base.terms + lags * count, max(base.lookback, lags))
+    def _with_outside_terms(self) -> tuple[Candidate, ...]:
+        """List each plain candidate with each number of cross lags, and count the terms from outside the series."""
+        plain = [replace(base, terms=base.terms + len(self._outside.exogenous)) for base in self._plain]
+        peers = len(self._outside.peers)
+        crossed = [
+            Candidate({**base.params, "cross_lags": lags}, base.terms + lags * peers, max(base.lookback, lags))
             for lags in self._cross_lags
             for base in plain
-        )
-        return tuple(crossed) or plain
+        ]
+        return tuple(crossed or plain)
 
     def settle(self, sample: Sample) -> Predictor:
-        if not self._cross_lags and sample.known is None:
+        if not self._cross_lags and sample.exogenous is None:
             return self
-        outside = Features.of_moving_symbols(sample) if self._cross_lags else Features()
-        outside = outside._replace(known=sample.known.names if sample.known else ())
+        outside = Features.of_moving_peers(sample) if self._cross_lags else Features()
+        outside = outside._replace(exogenous=sample.exogenous_names)
         if outside not in self._settled:
             self._settled[outside] = settled = copy.copy(self)
             settled._outside = outside
-            settled._candidates = settled._crossed()
+            settled._candidates = settled._with_outside_terms()
         return self._settled[outside]
 
     def features_of(self, candidate: Candidate) -> Features:
         """Return the columns that a candidate learns from."""
-        lags, cross_lags = candidate.params["lags"], candidate.params.get("cross_lags", 0)
-        return Features(lags, cross_lags, *self._outside[2:])
+        return self._outside._replace(lags=candidate.params["lags"], cross_lags=candidate.params.get("cross_lags", 0))
 
 
 def score_each(

@@ -85,7 +85,7 @@ class LagBasis:
         table[0] = 1.0
         for lag, column in enumerate(self.features.series_lags(sample, rows), 1):
             table[lag] = column
-        table[-1] = take(sample.labels, rows)
+        table[-1] = take(sample.labels.y, rows)
         if self.levels:
             table[-1] -= table[1]
             table[2 : self.lags + 1] = table[1 : self.lags] - table[2 : self.lags + 1]

@@ -9,7 +9,7 @@ import numpy as np
 
 from walkfold.config import ForecastOptions, takes
 from walkfold.errors import ConfigError, ModelError, Option, describe
-from walkfold.features import Sample
+from walkfold.features import Labels, Sample
 from walkfold.predictors.base import Candidate, Model, Predictor
 from walkfold.predictors.factory import make_predictor
 from walkfold.utils.arrays import Floats, read_only
@@ -96,7 +96,8 @@ def _check_candidate(predictor: Predictor, candidate: Candidate, sample: Sample,
 def _check_rows_respected(predictor: Predictor, candidate: Candidate, sample: Sample, other: Sample) -> None:
     later = range(_TRAINING_ROWS // 3, _TRAINING_ROWS)
     unused = sample.rows[later.start] - candidate.lookback
-    changed = replace(sample, values=np.r_[other.values[:unused], sample.values[unused:]])
+    values = np.r_[other.values[:unused], sample.values[unused:]]
+    changed = replace(sample, values=values, labels=Labels(values))
     original, altered = (predictor.fit(source.subset(later), candidate) for source in (sample, changed))
     _require(
         _close(_walk(original, sample, candidate), _walk(altered, sample, candidate)),

@@ -21,8 +21,8 @@ class _Part:
     columns: list[int]
     weight: float
 
-    def known(self, known: State) -> State:
-        return tuple(known[column] for column in self.columns)
+    def share_of(self, exogenous: State) -> State:
+        return tuple(exogenous[column] for column in self.columns)
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class _EnsembleModel(Model):
             end = at + 1 + int(state[at])
             states.append((part, state[at + 1 : end]))
             at = end
-        return [(part, substate + part.known(state[at:])) for part, substate in states] if state[at:] else states
+        return [(part, substate + part.share_of(state[at:])) for part, substate in states] if state[at:] else states
 
     def start(self, values: Floats, lookback: int) -> State:
         return _joined([part.model.start(values[lookback - part.lookback :], part.lookback) for part in self.parts])
@@ -52,9 +52,11 @@ class _EnsembleModel(Model):
             [part.model.state_after(_with_columns(sample, part.columns), part.lookback) for part in self.parts]
         )
 
-    def advance(self, state: State, value: float, others: Sequence[float], known: State = ()) -> State:
+    def advance(self, state: State, value: float, peer_returns: Sequence[float], exogenous: State = ()) -> State:
         states = self._states(state)
-        return _joined([part.model.advance(substate, value, others, part.known(known)) for part, substate in states])
+        return _joined(
+            [part.model.advance(substate, value, peer_returns, part.share_of(exogenous)) for part, substate in states]
+        )
 
     def backcast(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
         forecasts = [
@@ -88,7 +90,7 @@ class _EnsembleModel(Model):
 
 
 def _with_columns(sample: Sample, columns: list[int]) -> Sample:
-    return sample if sample.known is None else replace(sample, known=sample.known.columns(columns))
+    return sample if sample.exogenous is None else replace(sample, exogenous=sample.exogenous.columns(columns))
 
 
 def _joined(states: Sequence[State]) -> State:
@@ -151,9 +153,11 @@ class Ensemble(ListedPredictor):
         return ()
 
     def fit(self, sample: Sample, candidate: Candidate) -> _EnsembleModel:
-        fitted, errors = [], []
+        all_origins = sample.exogenous.origins if sample.exogenous else ()
+        fitted = []
+        errors = []
         for name, (member, chooser, origins) in self._members.items():
-            columns = [i for i, origin in enumerate(sample.known.origins if sample.known else ()) if origin in origins]
+            columns = [i for i, origin in enumerate(all_origins) if origin in origins]
             seen = _with_columns(sample, columns)
             predictor = member.settle(seen)
             position = chooser.select(predictor, seen)

@@ -23,7 +23,11 @@ _BUILT_IN: dict[str, Callable[[Any], Predictor]] = {
     "ar": lambda options: AR(options.lags, options.on == "price", options.cross_lags or ()),
     "poly": lambda options: Polynomial(options.lags, options.degree, options.on == "price", options.cross_lags or ()),
     "arima": lambda options: ARIMA(
-        options.order, options.search == "stepwise", options.jobs or available_cores(), options.seasonal
+        options.order,
+        stepwise=options.search == "stepwise",
+        jobs=options.jobs or available_cores(),
+        seasonal=options.seasonal,
+        span=1 if options.on == "price" else options.bars_ahead,
     ),
     "trend": lambda options: Trend(options.degree),
     "naive": lambda options: Naive(options.on == "price"),

@@ -153,10 +153,10 @@ class Regressor(FeaturePredictor):
                 f"Give it {Option('features')} or {Option('inputs')}."
             )
         # Lags are scaled as the series is, and other symbols' returns alike, so that a penalty treats them evenly.
-        crossed, known = np.hsplit(X[:, features.lags :], [features.outside_count - len(features.known)])
-        standards = [_standards(take(sample.values, sample.rows))] * features.lags
+        crossed, exogenous = np.hsplit(X[:, features.lags :], [features.outside_count - len(features.exogenous)])
+        standards = [_standards(take(sample.values, sample.end_rows))] * features.lags
         standards += [(0.0, float(crossed.std()) or 1.0)] * crossed.shape[1] if crossed.size else []
-        centres, scales = np.array([*standards, *map(_standards, known.T)]).T
+        centres, scales = np.array([*standards, *map(_standards, exogenous.T)]).T
         centre, scale = _standards(y)
         if self.classifies:
             classifier = _ClassifierModel(estimator, features, centres, scales, float(np.abs(y).mean()))
@@ -169,7 +169,7 @@ class Regressor(FeaturePredictor):
         if not isinstance(model, _ClassifierModel):
             return super().loss(model, sample, rows, lookback)
         up = model.probabilities(model.features.matrix(sample, rows)).clip(_SUREST, 1 - _SUREST)
-        return float(-np.mean(np.log(np.where(take(sample.labels, rows) >= 0, up, 1 - up))))
+        return float(-np.mean(np.log(np.where(take(sample.labels.y, rows) >= 0, up, 1 - up))))
 
     def _new_estimator(self, candidate: Candidate, seed: int) -> Any:
         from sklearn.base import clone

@@ -12,7 +12,7 @@ import pandas as pd
 
 from walkfold.config import CurveOptions, DataOptions, ForecastOptions, OutputOptions, gather, recorded, takes
 from walkfold.errors import ConfigError, DataError, ModelError, Option
-from walkfold.features import Exogenous, Sample, take
+from walkfold.features import Exogenous, Sample, make_target, take
 from walkfold.features.table import with_features
 from walkfold.feeds import Bars, MarketData, load_bars
 from walkfold.feeds.times import DAY, is_daily, moment_span, wall_times
@@ -178,7 +178,7 @@ def _cross_validate(bars: Bars, config: _CurveConfig) -> ErrorCurve:
     return ErrorCurve(
         market=MarketData.of(bars),
         config=recorded(config),
-        times=bars.times[np.asarray(sample.rows) + len(bars) - len(sample.values)],
+        times=bars.times[np.asarray(sample.end_rows) + len(bars) - len(sample.values)],
         units=units,
         candidates=candidates,
         curve=pd.DataFrame(table),
@@ -189,28 +189,31 @@ def _cross_validate(bars: Bars, config: _CurveConfig) -> ErrorCurve:
 
 
 def _sample(bars: Bars, config: _CurveConfig, lookback: int) -> Sample:
-    ratios, wall = bars.close[1:] / bars.close[:-1], wall_times(bars.times)
-    returns = np.log(ratios) if config.returns == "log" else 100 * (ratios - 1)
-    values = bars.close if config.on == "price" else returns
-    daily, wall = is_daily(wall), wall[len(wall) - len(values) :]
-    start = int(np.sum(wall < moment_span(config.start, bars.times.tz, daily)[0])) if config.start else 0
-    overlap, known = config.bars_ahead - 1, None
-    first = max(start, lookback + overlap, len(values) - (config.window or len(values)))
+    """Return the rows whose labels end from `start` on, or the latest `window` of them."""
+    values = _series(bars, config)
+    times = wall_times(bars.times)
+    daily = is_daily(times)
+    times = times[len(times) - len(values) :]
+    first_end = len(values) - (config.window or len(values))
+    if config.start:
+        start, _ = moment_span(config.start, bars.times.tz, daily)
+        first_end = max(first_end, int(np.sum(times < start)))
+    exogenous = None
     if bars.features:
         # On price, the first value has no close before it.
         table = np.pad(bars.features.values, ((int(config.on == "price"), 0), (0, 0)), constant_values=np.nan)
-        known = Exogenous(bars.features.names, bars.features.origins, read_only(table))
-    rows, span = range(first, len(values)), 1 if config.on == "price" else overlap + 1
-    return Sample(
-        read_only(values),
-        read_only(wall / DAY),
-        rows,
-        config.seed,
-        symbol=bars.symbol,
-        known=known,
-        overlap=overlap,
-        span=span,
-    ).complete()
+        exogenous = Exogenous(bars.features.names, bars.features.origins, read_only(table))
+    labels = make_target(config).labels(values)
+    rows = range(max(first_end - labels.horizon + 1, lookback), len(labels.y))
+    days = read_only(times / DAY)
+    return Sample(values, days, rows, config.seed, labels=labels, symbol=bars.symbol, exogenous=exogenous).complete()
+
+
+def _series(bars: Bars, config: _CurveConfig) -> Floats:
+    if config.on == "price":
+        return read_only(bars.close)
+    ratios = bars.close[1:] / bars.close[:-1]
+    return read_only(np.log(ratios) if config.returns == "log" else 100 * (ratios - 1))
 
 
 def _training_error(predictor: Predictor, sample: Sample, candidate: Candidate) -> list[float]:
@@ -219,7 +222,7 @@ def _training_error(predictor: Predictor, sample: Sample, candidate: Candidate) 
 
 
 def _changes(sample: Sample, config: _CurveConfig) -> Floats:
-    return sample.target - (take(sample.values, sample.rows, sample.overlap + 1) if config.on == "price" else 0)
+    return sample.target - (take(sample.values, sample.rows, lag=1) if config.on == "price" else 0)
 
 
 def _no_change(sample: Sample, folds: Folds, config: _CurveConfig) -> tuple[float, float]:

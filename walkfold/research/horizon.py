@@ -97,7 +97,7 @@ def static_forecast(bars: Bars, options: ForecastOptions, horizon: int) -> pd.Da
     wall = wall_times(bars.times)[known].tolist()
     wall += _due(frequency, wall[-1] if wall else int(history.times[-1]), horizon - len(wall))
     model, state = fit.model, fit.state
-    features = history.dataset().known_for(len(history.values))
+    features = history.dataset().exogenous_at(len(history.values))
     for name, value in zip(bars.features.names if bars.features else (), features, strict=False):
         if math.isnan(value):
             raise DataError(

@@ -31,9 +31,10 @@ class LinearWalk:
         self._walk = walk
         self._refitter = walk.refitter
         self._ahead = walk.options.bars_ahead
-        self._known = data.known.table if data.known else np.zeros((len(history), 0))
-        self._peer_returns = data.others.returns if data.others else np.zeros((len(data), 0))
-        self._design = Design(data.values, self._ahead, self._known, self._peer_returns, walk.reach, jobs)
+        self._exogenous = data.exogenous.table if data.exogenous else np.zeros((len(history), 0))
+        self._peer_returns = data.peer_returns.returns if data.peer_returns else np.zeros((len(data), 0))
+        labels = walk.target.labels(data.values)
+        self._design = Design(data.values, labels, self._exogenous, self._peer_returns, walk.reach, jobs)
         self._stops, self._reasons = walk.planned_refits(len(history))
         self._starts = np.maximum(self._stops - (len(history) if walk.options.expanding else walk.window), 0)
         self._needs_held = ~history.has_opens(self._stops) & (not self._refitter.iterates)
@@ -64,20 +65,20 @@ class LinearWalk:
     def _first_complete(self, overlap: int) -> Ints:
         """Return each window's first row that has its features, or its end if a later one lacks them."""
         starts = np.maximum(self._starts, overlap)
-        lacking = np.flatnonzero(~np.isfinite(self._known).all(axis=1)) + overlap
+        lacking = np.flatnonzero(~np.isfinite(self._exogenous).all(axis=1)) + overlap
         if not len(lacking):
             return np.asarray(starts)
         before, within = lacking.searchsorted(starts), lacking.searchsorted(self._stops)
         after_last = np.where(within > before, lacking[within - 1] + 1, starts)
         return np.asarray(np.where(after_last - starts == within - before, after_last, self._stops))
 
-    def _alike(self, others: Floats) -> list[Ints]:
+    def _alike(self, peer_returns: Floats) -> list[Ints]:
         """Group the refits whose windows are unbroken by which of the other symbols moved in them."""
         starts = self._first_complete(self._ahead - 1)
         usable = np.flatnonzero(starts < self._stops)
-        if not others.shape[1]:
+        if not peer_returns.shape[1]:
             return [usable] if len(usable) else []
-        moves = np.pad((others != 0).cumsum(axis=0), ((1, 0), (0, 0)))
+        moves = np.pad((peer_returns != 0).cumsum(axis=0), ((1, 0), (0, 0)))
         moved = moves[self._stops[usable]] > moves[starts[usable]]
         return list(map(np.array, grouped(zip(map(bytes, moved), usable.tolist(), strict=True)).values()))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from walkfold.features import Features
+from walkfold.features import Features, Labels
 from walkfold.predictors import Candidate, Folds
 from walkfold.predictors.windows import BLOCK, block_products, fit_windows, score_windows
 from walkfold.utils.arrays import Floats, Ints, grouped, objects
@@ -19,7 +19,7 @@ MOST_TERMS = 80
 # A shorter window is multiplied out afresh.
 _LONG = 8 * BLOCK
 _WINDOWS_A_TASK = 1000
-_ONES, _VALUES, _LABELS, _FIRST_KNOWN = range(4)
+_ONES, _VALUES, _LABELS, _FIRST_FEATURE = range(4)
 
 
 class Term(NamedTuple):
@@ -39,31 +39,31 @@ class Term(NamedTuple):
 
 
 class Design:
-    """All that a series' regressions are made of, as rows with an entry for each of its values.
+    """All that a series' regressions are made of, as one array with a row for each source and a column for each value.
 
-    Parameters
-    ----------
-    known : numpy.ndarray
-        The features at each close, the first included, with a column for each.
-    reach : int
-        How far before the first value any term may look.
+    A label stands at the value with which it ends. Each row is padded in front, so that `reach` lags never run off it.
     """
 
-    def __init__(self, values: Floats, span: int, known: Floats, others: Floats, reach: int, jobs: int) -> None:
-        self._padding, self._jobs, self._count = reach + 2, jobs, len(values)
-        self._first_other = _FIRST_KNOWN + known.shape[1]
-        self._lines = lines = np.zeros((self._first_other + others.shape[1], self._padding + len(values)))
-        lines[_ONES], lines[_VALUES, self._padding :] = 1.0, values
-        lines[_LABELS, self._padding :] = np.convolve(values, np.ones(span))[: len(values)]
-        lines[_FIRST_KNOWN : self._first_other, self._padding - 1 :] = known.T
-        lines[self._first_other :, self._padding :] = others.T
+    def __init__(
+        self, values: Floats, labels: Labels, exogenous: Floats, peer_returns: Floats, reach: int, jobs: int
+    ) -> None:
+        self._jobs = jobs
+        self._count = len(values)
+        self._padding = padding = reach + 2
+        self._first_peer = _FIRST_FEATURE + exogenous.shape[1]
+        self._sources = sources = np.zeros((self._first_peer + peer_returns.shape[1], padding + len(values)))
+        sources[_ONES] = 1.0
+        sources[_VALUES, padding:] = values
+        sources[_LABELS, padding + labels.horizon - 1 :] = labels.y
+        sources[_FIRST_FEATURE : self._first_peer, padding - 1 :] = exogenous.T
+        sources[self._first_peer :, padding:] = peer_returns.T
         self._blocks: dict[bytes, Floats] = {}
 
     def terms(self, features: Features) -> list[Term]:
         """List a model's terms, so that one with fewer lags has the first of them."""
         lags = range(1, features.cross_lags + 1)
-        places = [(self._first_other + column, lag) for lag in lags for column in features.columns]
-        places += [(_FIRST_KNOWN + column, 1) for column in range(len(features.known))]
+        places = [(self._first_peer + column, lag) for lag in lags for column in features.peer_columns]
+        places += [(_FIRST_FEATURE + column, 1) for column in range(len(features.exogenous))]
         outside = [Term(name, *place) for name, place in zip(features.outside_names, places, strict=True)]
         own = [Term(name, _VALUES, lag) for lag, name in enumerate(features.names[: features.lags], 1)]
         return [Term("intercept", _ONES, 1), *outside, *own]
@@ -79,11 +79,11 @@ class Design:
         lag = term.lag - (following is not None)
         if lag == 0 and following is not None:
             return following if term.source == _VALUES else float(term.source == _ONES)
-        return self._lines[term.source, self._padding + first - lag : self._padding + self._count + 1 - lag]
+        return self._sources[term.source, self._padding + first - lag : self._padding + self._count + 1 - lag]
 
     def _layout(self, terms: Sequence[Term], overlap: int, rows: int) -> tuple[Floats, Ints, Floats]:
         """Return the first three arguments of a kernel, for windows of up to so many rows."""
-        data, width = self._lines.ravel(), self._lines.shape[1]
+        data, width = self._sources.ravel(), self._sources.shape[1]
         places = [term.source * width - term.lag - overlap for term in terms] + [_LABELS * width]
         offsets = np.array(places) + self._padding
         if rows < _LONG:

@@ -54,22 +54,23 @@ class PooledWalk(Walk):
         return max(self._bars_before(member, self.first_fit or 0), self.refitter.lookback, 1)
 
     def _window_mean(self, fit: Fit, close: int, rows: int) -> float:
-        return float(fit.sample.values[fit.sample.rows].mean())
+        return float(fit.sample.values[fit.sample.end_rows].mean())
 
     def _labelled_bars(self, member: Member, close: int, rows: int) -> range:
         """Return a member's bars that end a label within the window's dates. Its first bar has no return."""
         return range(max(self._bars_before(member, close + 1 - rows), 1), self._bars_before(member, close + 1))
 
     def sample(self, close: int, rows: int) -> Sample | None:
-        samples, dates = [], []
+        samples = []
+        dates = []
         still_open = self._closing_late(close)
         for member in self.members:
             bars = self._labelled_bars(member, close, rows)
-            known = len(bars) - (member in still_open)
-            if known > 0:
-                sample = self._sample_of(member.history, bars[-1], len(bars))
-                samples.append(sample.subset(range(known)) if known < len(bars) else sample)
-                dates.append(member.history.rows[bars.start : bars.start + known])
+            if member in still_open:
+                bars = bars[:-1]
+            if bars:
+                samples.append(self._sample_of(member.history, bars[-1], len(bars)))
+                dates.append(member.history.rows[bars.start : bars.stop])
         return StackedSample.of(samples, dates) if samples else None
 
     def _closing_late(self, close: int) -> set[Member]:

@@ -102,11 +102,11 @@ class Refitter:
         held : bool
             Whether orders fill at the next close, so that a model that cannot be iterated needs a second fit.
         """
-        first, last = sample.offset + int(sample.rows[0]), sample.offset + int(sample.rows[-1])
+        first, last = sample.offset + int(sample.end_rows[0]), sample.offset + int(sample.end_rows[-1])
         curve = None
         try:
             usable = sample.complete()
-            if sample.known is not None and len(usable) < 2 * (len(sample.known.names) + 1):
+            if sample.exogenous and len(usable) < 2 * (len(sample.exogenous_names) + 1):
                 raise FitError(f"only {len(usable):,} rows of the window have every feature")
             predictor = self.predictor.settle(usable)
             curve = self.selector.score(predictor, usable)
@@ -114,11 +114,11 @@ class Refitter:
             if position is None:
                 raise FitError("no candidate could be scored: " + next(iter(curve.failures.values()), "overflow"))
             fit = self._fit(predictor, sample, position, held and not self.iterates)
-            state = fit.state + usable.known_for(int(usable.rows[-1]))
+            state = fit.state + usable.exogenous_at(int(usable.rows[-1]))
             if not np.isfinite(fit.model.forecast(state, float(sample.days[-1]))):
                 raise FitError("the fitted model's forecast is not a number")
             coefficients = fit.model.coefficients()
-            if sample.known is not None and not set(sample.known.names) <= set(coefficients):
+            if not set(sample.exogenous_names) <= set(coefficients):
                 rises = self.selector.importances(predictor, usable, curve.candidates[position])
                 coefficients = {**coefficients, **{IMPORTANCE + name: rise for name, rise in rises.items()}}
         except (ConfigError, ModelError, MemoryError):
@@ -136,8 +136,10 @@ class Refitter:
         fit = _fit(predictor, sample, position)
         if not held:
             return fit
-        overlaps = [sample.overlap + 1, 0] if self._on_price else [sample.overlap + 1]
-        return replace(fit, held=tuple(_fit(predictor, replace(sample, overlap=more), position) for more in overlaps))
+        samples = [sample.delayed()]
+        if self._on_price:
+            samples.append(sample.one_bar_ahead())
+        return replace(fit, held=tuple(_fit(predictor, relabelled, position) for relabelled in samples))
 
 
 def _fit(predictor: Predictor, sample: Sample, position: int) -> Fit:

@@ -84,8 +84,8 @@ class Tracker:
         data = history.dataset()
         rows = range(history.count_at(bars.start), history.count_at(bars.stop))
         is_complete: Any = np.ones(len(bars), dtype=bool)
-        if data.known is not None:
-            is_complete = ~np.isnan(data.known.table[rows.start : rows.stop]).any(axis=1)
+        if data.exogenous:
+            is_complete = ~np.isnan(data.exogenous.table[rows.start : rows.stop]).any(axis=1)
         days = np.full((len(bars), self._ahead + 1), np.nan)
         if self.fit.model.reads_day:
             days = history.expected_days(bars, first_fit, self._ahead + 1)
@@ -100,7 +100,7 @@ class Tracker:
             fit.model.states(data, since, fit.lookback, state)
             for fit, state in zip(self._fits, self._states, strict=True)
         ]
-        features = len(data.known.names) if data.known else 0
+        features = len(data.exogenous_names)
         self._count = rows.stop - 1
         self._states = [table[-1][: len(table[-1]) - features] for table in tables]
         return tuple(table[rows.start - since.start :] for table in tables)
@@ -121,22 +121,24 @@ class Tracker:
             columns["spread"][:], columns["hedge"][:] = np.array([state[:2] for state in stretch.states[0]]).T
         levels = columns["level"]
         levels[:] = self.levels(stretch)
-        known = ~np.isnan(levels)
-        if not known.any():
+        has_level = ~np.isnan(levels)
+        if not has_level.any():
             return table.T
         model = self.fit.model
         columns["change"][:] = columns["traded"][:] = self._as_returns(levels, stretch.closes, differences)
-        is_late = known & stretch.fills_at_close & (levels > 0 if self._on_price else True)
+        is_late = has_level & stretch.fills_at_close & (levels > 0 if self._on_price else True)
         if is_late.any():
             columns["traded"][is_late] = self._returns_held(
                 stretch.take(is_late), levels[is_late], iterates, differences
             )
-        columns["std"][known] = _all_at_once(model.stds, stretch.states[0][known])
+        columns["std"][has_level] = _all_at_once(model.stds, stretch.states[0][has_level])
         if self._on_price and not differences:
             columns["std"] /= stretch.closes
-        columns["window_mean"][known] = self.window_mean
+        columns["window_mean"][has_level] = self.window_mean
         if type(model).probability is not Model.probability:
-            columns["probability"][known] = np.array(list(map(model.probability, levels[known].tolist())), np.float64)
+            columns["probability"][has_level] = np.array(
+                list(map(model.probability, levels[has_level].tolist())), np.float64
+            )
         return table.T
 
     def _returns_held(self, stretch: Stretch, levels: Floats, iterates: bool, differences: bool) -> Floats:

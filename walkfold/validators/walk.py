@@ -12,7 +12,7 @@ import numpy as np
 
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, ModelError, Option, WalkfoldError, describe
-from walkfold.features import History, Sample, Scorer
+from walkfold.features import History, Sample, Scorer, make_target
 from walkfold.feeds.times import show_time
 from walkfold.predictors.base import FeaturePredictor
 from walkfold.utils.arrays import Floats, GrowingArray, Ints, from_json, objects, to_json
@@ -93,6 +93,7 @@ class Walk(ABC):
         self.options = options
         self.name = name
         self.members = members
+        self.target = make_target(options)
         self.refitter = Refitter(options)
         self.refits: list[Refit] = []
         self.tracker: Tracker | None = None
@@ -363,14 +364,12 @@ class Walk(ABC):
         return tracker
 
     def _sample_of(self, history: History, bar: int, rows: int, **about: Any) -> Sample:
-        ahead = self.options.bars_ahead
         # A second fit, on the return held, takes its lags from one bar earlier.
         reach = self.reach + (not self.refitter.iterates)
         daily = history.frequency(bar, self._frequency_review()).daily
-        label = {"overlap": ahead - 1, "span": 1 if history.on_price else ahead}
         # Our own regressions are trusted with views, which spares copying a long window at every refit.
         copied = not isinstance(self.refitter.predictor, FeaturePredictor)
-        return history.sample(bar, rows, reach, daily, copied, seed=self.options.seed, **label, **about)
+        return history.sample(bar, rows, reach, self.target, daily, copied, seed=self.options.seed, **about)
 
 
 class SymbolWalk(Walk):
@@ -461,8 +460,7 @@ class SymbolWalk(Walk):
     def label_at(self, close: int) -> float:
         """Return the label that ends at a close."""
         count = self.count_at(close)
-        span = 1 if self.history.on_price else self.options.bars_ahead
-        return float(self.history.values[count - span : count].sum())
+        return float(self.target.labels(self.history.values[count - self.options.bars_ahead : count]).y[0])
 
     def levels(self, tracker: Tracker, closes: range) -> Floats:
         """Return what another fit would have forecast at some closes."""

@@ -30,9 +30,9 @@ _LENGTHS = (250, 120, 60)
 def _levels_of(sample: Sample, unit: float | None) -> tuple[Floats, Floats]:
     """Return y and x from the window's first row on: as log growth or, given y's first price, as plain growth."""
     first = int(sample.rows[0])
-    if sample.others is None:
+    if sample.peer_returns is None:
         raise FitError("a hedge needs a second symbol")
-    x = np.r_[0.0, sample.others.returns[first + 1 :, 0].cumsum()]
+    x = np.r_[0.0, sample.peer_returns.returns[first + 1 :, 0].cumsum()]
     if unit is None:
         return np.r_[0.0, sample.values[first + 1 :].cumsum()], x
     return sample.values[first:] / unit - 1, np.expm1(x)
@@ -81,8 +81,9 @@ class _Hedge(Model):
     def state_after(self, sample: Sample, lookback: int) -> State:
         return self._state(*_levels_of(sample, self.unit), None)
 
-    def advance(self, state: State, value: float, others: Sequence[float], known: State = ()) -> State:
-        move, (y, x) = others[0] if len(others) else 0.0, state[3:5]
+    def advance(self, state: State, value: float, peer_returns: Sequence[float], exogenous: State = ()) -> State:
+        move = peer_returns[0] if len(peer_returns) else 0.0
+        y, x = state[3:5]
         y, x = (y + value, x + move) if self.unit is None else (value / self.unit - 1, (1 + x) * math.exp(move) - 1)
         return self._state(np.array([y]), np.array([x]), state[5:])
 
@@ -168,7 +169,7 @@ class Hedges(ListedPredictor):
         self._on_price = options.on == "price"
 
     def fit(self, sample: Sample, candidate: Candidate) -> _Hedge:
-        if sample.others is None:
+        if sample.peer_returns is None:
             raise ConfigError(_NEEDS_TWO)
         unit = float(sample.target[0]) if self._on_price else None
         y, x = _levels_of(sample, unit)
