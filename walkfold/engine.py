@@ -15,17 +15,16 @@ from walkfold.feeds.rates import load_rate
 from walkfold.metrics import Account, Decisions, Orders
 from walkfold.portfolio import (
     FRESH,
+    Policy,
     Rebalancer,
     make_forecasts,
-    make_policy,
     make_rebalancer,
 )
-from walkfold.portfolio.batch import SignalInputs, Targets, opening_row, target_weights
+from walkfold.portfolio.batch import SignalInputs, Targets, compiled_parts, opening_row, target_weights
 from walkfold.portfolio.exits import DELISTING, REASONS
 from walkfold.portfolio.params import as_records
 from walkfold.portfolio.policy import weight_tables
 from walkfold.portfolio.prices import Prices
-from walkfold.portfolio.signals import BUILT_IN
 from walkfold.result import Result
 from walkfold.utils.arrays import Floats, Records
 from walkfold.utils.compiled import announcing
@@ -92,15 +91,16 @@ def _decide(
     prices: Prices,
     settings: Records,
 ) -> tuple[Targets, list[Columns]]:
-    """Return the targets at each close, and each symbol's decisions. Only a built-in signal can be compiled."""
-    if config.trades_spread or not (isinstance(config.signal, str) and config.signal in BUILT_IN):
-        policy = make_policy(config, market.symbols, forecasts)
+    """Return the targets at each close, and each symbol's decisions. Only built-in parts can be compiled."""
+    parts = compiled_parts(config)
+    if parts is None:
+        policy = Policy(config, market.symbols, forecasts)
         opening = len(market) - len(prices.bars)
         tables = np.ascontiguousarray(weight_tables(policy, config, market)[:, opening:])
         return Targets.for_one(*tables), [log.columns() for log in policy.decisions]
 
     inputs = SignalInputs.of(config, market, forecasts)
-    [weights] = target_weights(inputs, prices.bars, list(BUILT_IN).index(config.signal), settings[None])
+    [weights] = target_weights(inputs, prices.bars, parts, settings[None])
     decisions: list[Columns] = []
     for i, symbol in enumerate(forecasts):
         rows = np.flatnonzero(inputs.status[:, i] == FRESH)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import walkfold
-from walkfold.portfolio.spread import Bands, SpreadPosition
+from walkfold.portfolio.spread import FLAT, Bands, leg_weights, next_position
 
 from helpers import pair, prices, result_of
 
@@ -12,12 +12,13 @@ PAIRS = {"model": "pairs", "window": 400, "refit": 100}
 
 
 def test_entry_exit_stop_and_waiting_after_a_stop():
-    position, sides = SpreadPosition(), []
+    position = FLAT
+    sides = []
     for z in (1.9, 2.1, 0.6, 0.4, -2.5, 2.5, 4.1, 3, 1.9, 3, np.nan):
-        position = position.after(z, 3.0, Bands(2, 0.5, 4))
+        position = next_position(position, z, 3.0, Bands(2, 0.5, 4))
         sides.append(position.side)
     assert sides == [0, -1, -1, 0, 1, -1, 0, 0, 0, -1, -1]
-    assert position.weights == (-0.25, 0.75)
+    assert leg_weights(position) == (-0.25, 0.75)
 
 
 @pytest.mark.parametrize("half_life", [5, 20])
@@ -136,9 +137,13 @@ def test_a_folds_score_is_the_net_loss_per_bar_of_trading_what_was_known(delay):
     closes = np.column_stack([frame["close"][1:301] for frame in frames.values()])
     y, x = np.log(closes).T
     beta, alpha = np.polyfit(x[:200], y[:200], 1)
-    errors, position = y - alpha - beta * x, SpreadPosition()
+    errors = y - alpha - beta * x
     z = errors / np.sqrt(np.mean(errors[20:200] ** 2))
-    wanted = [(0, 0)] * delay + [(position := position.after(one, beta, Bands(1, 0.5, 4))).weights for one in z[199:]]
+    position = FLAT
+    wanted = [(0, 0)] * delay
+    for spread in z[199:]:
+        position = next_position(position, spread, beta, Bands(1, 0.5, 4))
+        wanted.append(leg_weights(position))
     held, loss = np.zeros(2), 0.0
     for t, weights in zip(range(200, 300), np.array(wanted), strict=False):
         loss += 0.001 * np.abs(weights - held).sum() - weights @ (closes[t] / closes[t - 1] - 1)

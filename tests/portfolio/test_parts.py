@@ -1,20 +1,21 @@
 """Which options apply follows from what the parts in use declare."""
 
-import numpy as np
+import numba
 import pytest
 
 import walkfold
 from walkfold.config import Config
 from walkfold.config.parts import ALLOCATIONS, MODELS, SIGNALS, SLOTS, Part, not_applying
-from walkfold.portfolio import Outlook, Rules, allocation, signals
-from walkfold.portfolio.batch import _by_position
+from walkfold.portfolio import signals
+from walkfold.portfolio.weights import ALLOCATORS
+from walkfold.utils.compiled import allow_in_kernels, choice, choose_by_position
 
 from helpers import cerebro_with, prices, ragged
 
 
 def test_every_declared_signal_and_allocation_has_code_of_that_name():
     assert list(signals.BUILT_IN) == list(SIGNALS.built_in)
-    assert tuple(ALLOCATIONS.built_in) == allocation.METHODS
+    assert [*ALLOCATIONS.built_in, "spread"] == list(ALLOCATORS)
 
 
 def test_every_option_that_a_part_names_exists():
@@ -22,11 +23,15 @@ def test_every_option_that_a_part_names_exists():
     assert {option for part in parts for option in (*part.takes, *part.replaces)} <= Config.declared().keys()
 
 
-def test_compiled_code_picks_each_signal_by_its_own_position_and_none_in_place_of_an_unknown_one():
-    pick = _by_position([*signals.BUILT_IN.values(), lambda outlook, rules: 0.123])
-    seen = Outlook(forecast=0.001, std=0.01, volatility=0.4, weight=0.0), Rules(0.0, 0.002, 0.1, -1.0, 1.0)
-    assert [pick(position, *seen) for position in range(4)] == pytest.approx([1, 0.5, 0.25, 0.123])
-    assert np.isnan(pick(4, *seen))
+def test_compiled_code_calls_each_part_by_its_own_position():
+    def apply(part, value):
+        return part(value)
+
+    parts = [lambda value: value + 1, lambda value: value * 10, lambda value: -value]
+    choose_by_position(apply, parts)
+    allow_in_kernels(*parts)
+    compiled = numba.njit(lambda position, value: apply(position, value))
+    assert [compiled(choice(position), 2.0) for position in range(3)] == [3, 20, -2]
 
 
 def test_one_declaration_gives_a_new_part_its_defaults_and_refusals(monkeypatch):

@@ -558,6 +558,11 @@ class StrategyOptions(SignalOptions, ForecastOptions):
     """What a strategy decides by. Cash and costs belong to the broker."""
 
     @property
+    def allocation_in_use(self) -> Any:
+        """The `allocation`, unless the model brings its own."""
+        return "spread" if self.trades_spread else self.allocation
+
+    @property
     def uses_volatility(self) -> bool:
         """Whether the size of a position may depend on its symbol's volatility."""
         return any("volatility" in part.takes for part in self.parts.values())

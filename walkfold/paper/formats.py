@@ -108,17 +108,46 @@ def _to_format_3(connection: sqlite3.Connection) -> None:
 
 def _policy_of(stepper: dict[str, Any]) -> dict[str, Any]:
     """Return the policy's own state. Earlier formats kept the models' with it, and the latest bars among those."""
-    count = len(stepper["status"])
-    latest = [forecaster["market"] for forecaster in stepper["forecasters"][:count]]
-    policy = {"started": stepper["started"], "status": stepper["status"]}
     if "stance" in stepper:
-        return policy | {"bars": [latest[0]["bars"]] * count, "position": stepper["stance"]}
-    return policy | {
-        "bars": [bar["bars"] for bar in latest],
-        "times": [bar["time"] for bar in latest],
+        return _pairs_policy_of(stepper)
+    latest = [forecaster["market"] for forecaster in stepper["forecasters"][: len(stepper["status"])]]
+    signals, shares, weights, bars_without_forecast, bars_against, leverage = stepper["book"]
+    closes_since_opening, periods = stepper["periods"]
+    return {
+        "started": stepper["started"],
+        "closes_since_opening": closes_since_opening,
+        "roster": {
+            "status": stepper["status"],
+            "bars": [bar["bars"] for bar in latest],
+            "times": [bar["time"] for bar in latest],
+            "shortest_gaps": stepper["gaps"],
+            "periods": periods,
+        },
+        "allocation": {
+            "signals": signals,
+            "shares": shares,
+            "weights": weights,
+            "bars_without_forecast": bars_without_forecast,
+            "bars_against": bars_against,
+            "leverage": leverage[:1],
+        },
+        "outlooks": stepper["outlooks"],
+        "covariance": stepper["covariance"],
         "prices": [bar["close"] for bar in latest],
-        "allocation": stepper["book"],
-        **{name: stepper[name] for name in ("outlooks", "covariance", "gaps", "periods")},
+    }
+
+
+def _pairs_policy_of(stepper: dict[str, Any]) -> dict[str, Any]:
+    """A pair decides on every close that it sees, so its position in the spread is all that it must remember."""
+    latest = stepper["forecasters"][0]["market"]
+    return {
+        "started": stepper["started"],
+        "closes_since_opening": 0,
+        "roster": {"status": stepper["status"], "bars": [latest["bars"]] * 2, "times": [latest["time"]] * 2},
+        "allocation": {"spread": list(map(float, stepper["stance"]))},
+        "outlooks": [[None, None]] * 3,
+        "covariance": [],
+        "prices": [0.0, 0.0],
     }
 
 

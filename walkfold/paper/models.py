@@ -7,7 +7,7 @@ from typing import Any
 from walkfold.features import NewBars
 from walkfold.feeds import FeatureTable, Listing, MarketData
 from walkfold.paper.trader import Quote, Trader
-from walkfold.portfolio import make_forecaster, make_policy
+from walkfold.portfolio import Policy, make_forecaster
 from walkfold.portfolio.policy import step_through
 from walkfold.validators import Forecaster, SymbolForecasts
 
@@ -39,13 +39,13 @@ def rebuild(trader: Trader) -> None:
     """Bring new models and a new policy up to date, after a change of options or symbols. Recorded decisions stand."""
     seen = trader.seen()
     has_started = trader.stored["policy"]["started"]
-    trader.policy = make_policy(trader.config, trader.symbols, ())
+    trader.policy = Policy(trader.config, trader.symbols, ())
     trader.stored = {"models": None}
     wait_for_start(trader)
     if has_started:
         trader.forecaster = _caught_up(trader, seen, seen.listings, trader.stored.pop("models"))
         _forget_refits(trader.forecaster)
-        trader.policy = make_policy(trader.config, trader.symbols, trader.forecaster.by_symbol)
+        trader.policy = Policy(trader.config, trader.symbols, trader.forecaster.by_symbol)
     for _ in step_through(trader.policy, trader.config, seen):
         pass
     for log in trader.policy.decisions:

@@ -15,7 +15,7 @@ from walkfold.paper.journal import WAITING
 from walkfold.paper.logs import load_decisions, load_refits, model_of
 from walkfold.paper.settings import PaperConfig
 from walkfold.paper.trader import PaperSymbol, Trader
-from walkfold.portfolio import BPS, make_forecasts, make_policy
+from walkfold.portfolio import BPS, Policy, make_forecasts
 from walkfold.portfolio.spread import Bands
 from walkfold.report import Opening, Row, Section, show
 from walkfold.report.sections import render_text
@@ -330,7 +330,7 @@ def backtest_ranges(config: PaperConfig, history: MarketData) -> dict[str, list[
     # Where the window takes up nearly all of the history, a shorter one has to stand in.
     options = config.changed(start=None, window=min(config.window or 0, max(2 * len(market) // 3, 2)))
     try:
-        policy = make_policy(options, market.symbols, make_forecasts(options, market).by_symbol)
+        policy = Policy(options, market.symbols, make_forecasts(options, market).by_symbol)
         for bars_now in market.closings():
             policy.step(bars_now, halted=True)
     except WalkfoldError:

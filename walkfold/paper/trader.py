@@ -23,7 +23,6 @@ from walkfold.portfolio import (
     Policy,
     Rebalancer,
     make_forecaster,
-    make_policy,
     make_rebalancer,
 )
 from walkfold.portfolio.prices import Liquidity
@@ -218,7 +217,7 @@ class Trader:
             The bars so far, which give the symbols and settle the window. None is handled yet.
         """
         config = config.changed(**make_forecaster(config, history.listings, opens_at_end=True).settled)
-        policy = make_policy(config, history.symbols, ())
+        policy = Policy(config, history.symbols, ())
         members = [PaperSymbol(bars.symbol, zone_name(bars.times.tz), bars.utc_offset) for bars in history.members]
         ledger = Ledger([config.cash], Positions(*([0.0] * len(members) for _ in Positions._fields)))
         rebalancer = make_rebalancer(config, history.symbols)
@@ -231,7 +230,7 @@ class Trader:
         """Carry on from a committed state. Unless it is `deciding` under the same options, the policy is a new one."""
         members = [PaperSymbol(**stored) for stored in state["instruments"]]
         symbols = [member.symbol for member in members]
-        policy = make_policy(config, symbols, ())
+        policy = Policy(config, symbols, ())
         stored = {"policy": state["policy"], "models": state["models"]}
         if deciding:
             policy.restore(stored.pop("policy"))

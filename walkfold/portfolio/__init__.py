@@ -3,7 +3,7 @@
 from walkfold.portfolio.costs import BPS
 from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.params import TradingParams
-from walkfold.portfolio.policy import Policy, make_forecaster, make_forecasts, make_policy, make_rebalancer
+from walkfold.portfolio.policy import Policy, make_forecaster, make_forecasts, make_rebalancer
 from walkfold.portfolio.rebalancer import Rebalancer
 from walkfold.portfolio.signals import Outlook, Rules
 from walkfold.portfolio.status import FRESH, OUT, STALE
@@ -21,6 +21,5 @@ __all__ = [
     "TradingParams",
     "make_forecaster",
     "make_forecasts",
-    "make_policy",
     "make_rebalancer",
 ]

@@ -4,26 +4,24 @@ Until trading halts, weights owe nothing to the account, so accounts with the sa
 """
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
 from walkfold.config import StrategyOptions
 from walkfold.feeds import MarketData
 from walkfold.feeds.times import has_lapsed, wall_times
-from walkfold.portfolio import allocation, costs, covariance, params, signals, status
+from walkfold.portfolio import allocation, costs, covariance, params, ranking, signals, spread, status, weights
 from walkfold.portfolio.allocation import Allocation
 from walkfold.portfolio.costs import threshold_of
 from walkfold.portfolio.covariance import update_covariance
 from walkfold.portfolio.params import TradingParams, allocation_rule_of, rules_of
-from walkfold.portfolio.signals import BUILT_IN, Outlook, Rules, Signal
-from walkfold.portfolio.spread import Bands, spread_weights
+from walkfold.portfolio.signals import BUILT_IN
 from walkfold.portfolio.status import FRESH, NO_BAR, Roster, period_of, update_due, update_status
-from walkfold.portfolio.weights import AtClose, apply_signal, follow_signal, update_weights
+from walkfold.portfolio.weights import ALLOCATORS, AtClose, Parts, update_weights
 from walkfold.utils.arrays import Floats, Ints, Records
-from walkfold.utils.compiled import allow_in_kernels, kernel
+from walkfold.utils.compiled import allow_in_kernels, choice, choose_by_position, kernel
 from walkfold.validators import SymbolForecasts
 
 _NO_TABLE = np.zeros((0, 0))
@@ -37,9 +35,11 @@ class SignalInputs(NamedTuple):
     status : numpy.ndarray
         ``OUT``, ``STALE`` or ``FRESH``.
     forecasts : numpy.ndarray
-        The traded forecast or, for a spread, the weight at an exposure of 1.
+        The traded forecast.
     stds, volatilities : numpy.ndarray
-        The model's one-step standard deviation, and the yearly volatility. A spread uses neither.
+        The model's one-step standard deviation, and the yearly volatility.
+    spreads : numpy.ndarray
+        For a pair, its spread and its hedge ratio at each close. Otherwise it has no columns.
     due : numpy.ndarray
         The status by which weights are set: with `rebalance`, a symbol is fresh only on its first bar of each period.
     moves, covariance : numpy.ndarray
@@ -50,38 +50,34 @@ class SignalInputs(NamedTuple):
     forecasts: Floats
     stds: Floats
     volatilities: Floats
+    spreads: Floats
     due: Floats
     moves: Floats
     covariance: Floats
 
     @classmethod
     def of(cls, options: StrategyOptions, market: MarketData, forecasts: Sequence[SymbolForecasts]) -> "SignalInputs":
-        """Line up a market's forecasts in time. A pair has one set, which is of its spread."""
-        if options.trades_spread:
-            return cls._of_spread(options, len(market), forecasts[0])
+        """Line up a market's forecasts in time."""
         opening = opening_row(market, forecasts)
         statuses, due = _status_tables(options, market, forecasts, opening)
         traded, stds, volatilities = (
             _latest(name, market, forecasts, opening) for name in ("traded", "std", "volatility")
         )
+        spreads = np.zeros((len(statuses), 0))
+        if options.trades_spread:
+            spreads = np.column_stack(
+                [forecasts[0].column(name, len(market))[opening:] for name in ("spread", "hedge")]
+            )
         moves = earlier = _NO_TABLE
         if TradingParams.of(options).targets_portfolio and len(forecasts) > 1:
             moves, earlier = _moves(market, opening)
-        return cls(statuses, traded, stds, volatilities, due, moves, earlier)
-
-    @classmethod
-    def _of_spread(cls, options: StrategyOptions, closes: int, forecasts: SymbolForecasts) -> "SignalInputs":
-        spreads = np.column_stack([forecasts.column("spread", closes), forecasts.column("hedge", closes)])
-        legs = np.array(spread_weights(spreads, Bands.of(options))[forecasts.first_bar :])
-        fresh = np.full_like(legs, FRESH)
-        # A pair reads neither stds nor volatilities, so any table will do for them.
-        return cls(fresh, legs, legs, legs, fresh, _NO_TABLE, _NO_TABLE)
+        return cls(statuses, traded, stds, volatilities, spreads, due, moves, earlier)
 
 
 def opening_row(market: MarketData, forecasts: Sequence[SymbolForecasts]) -> int:
     """Return the market's row of the first decision."""
     first_bars = (max(symbol.first_bar, symbol.first_decision) for symbol in forecasts)
-    return min(int(rows[bar]) for rows, bar in zip(market.rows, first_bars, strict=False) if bar < len(rows))
+    return min(int(rows[bar]) for rows, bar in zip(market.rows, first_bars, strict=True) if bar < len(rows))
 
 
 def _latest(name: str, market: MarketData, forecasts: Sequence[SymbolForecasts], opening: int) -> Floats:
@@ -183,38 +179,38 @@ class Targets(NamedTuple):
         return cls(weights[None], np.zeros(1, dtype=np.int64), status, due)
 
 
-@kernel
-def target_weights(inputs: SignalInputs, bars: Records, signal: int, settings: Records) -> Floats:
-    """Return a table of weights for each account.
+def compiled_parts(options: StrategyOptions) -> Parts | None:
+    """Return the signal and the allocation as `target_weights` takes them, or None if either is the user's own."""
+    signal = options.signal
+    allocator = options.allocation_in_use
+    if signal not in list(BUILT_IN) or allocator not in list(ALLOCATORS):
+        return None
+    return Parts(choice(list(BUILT_IN).index(signal)), choice(list(ALLOCATORS).index(allocator)))
 
-    Parameters
-    ----------
-    bars : numpy.ndarray
-        Records of `BarPrices` in that shape, for the thresholds.
-    signal : int
-        A position in `BUILT_IN`.
-    settings : numpy.ndarray
-        Records of `SETTINGS`, with shape (n_accounts, n_symbols).
-    """
+
+@kernel
+def target_weights(inputs: SignalInputs, bars: Records, parts: Parts, settings: Records) -> Floats:
+    """Return a table of weights for each account, whose `settings` have the shape (n_accounts, n_symbols)."""
     times, symbols = inputs.status.shape
     tables = np.empty((len(settings), times, symbols))
     for account in range(len(settings)):
         scratch = np.zeros((9, symbols))
-        _weigh(scratch, inputs.covariance.copy(), inputs, bars, signal, settings[account], tables[account])
+        _weigh(scratch, np.zeros(3), inputs.covariance.copy(), inputs, bars, parts, settings[account], tables[account])
     return tables
 
 
 def _weigh(
     scratch: Floats,
+    position: Floats,
     covariance_now: Floats,
     inputs: SignalInputs,
     bars: Records,
-    signal: int,
+    parts: Parts,
     settings: Records,
     table: Floats,
 ) -> None:
-    """Fill in one account's table. `covariance_now` is its covariance, and `scratch` the rest of what it remembers."""
-    state = Allocation(scratch[0], scratch[1], scratch[2], scratch[3], scratch[4], scratch[5])
+    """Fill in one account's table. The first three arguments hold what it remembers, so that it allocates nothing."""
+    state = Allocation(scratch[0], scratch[1], scratch[2], scratch[3], scratch[4], scratch[5], position)
     thresholds, idle, reweighing = scratch[6], scratch[7], scratch[8]
     account = settings[0]
     symbols = range(scratch.shape[1])
@@ -222,10 +218,6 @@ def _weigh(
     rule = allocation_rule_of(account)
     share = account.cash / len(symbols)
     for t in range(len(table)):
-        if account.trades_spread:
-            for i in symbols:
-                table[t, i] = min(1.0, rules.highest) * inputs.forecasts[t, i]
-            continue
         if len(covariance_now):
             update_covariance(covariance_now, inputs.moves[t])
         for i in symbols:
@@ -241,31 +233,17 @@ def _weigh(
             inputs.stds[t],
             inputs.volatilities[t],
             thresholds,
+            inputs.spreads[t],
         )
-        update_weights(signal, rules, rule, close, covariance_now, state, reweighing)
+        update_weights(parts, rules, rule, close, covariance_now, state, reweighing)
         for i in symbols:
             table[t, i] = state.weights[i]
 
 
-def _by_position(functions: Sequence[Signal]) -> Callable[[int, Outlook, Rules], float]:
-    """Chain some signals into one function that picks among them, since a cached kernel cannot be passed a function."""
-    if not functions:
-        return lambda signal, outlook, rules: math.nan
-    first = functions[0]
-    later = _by_position(functions[1:])
-    allow_in_kernels(later)
-
-    def pick(signal: int, outlook: Outlook, rules: Rules) -> float:
-        return first(outlook, rules) if signal == 0 else later(signal - 1, outlook, rules)
-
-    return pick
-
-
-@overload(apply_signal, jit_options={"forceinline": True, "_nrt": False}, strict=False)  # type: ignore[untyped-decorator]
-def _compiled_apply_signal(signal: Any, outlook: Any, rules: Any) -> Any:
-    return _by_position(list(BUILT_IN.values()))
-
-
-_ALLOCATING = (allocation.fill_side, allocation.leverage_for, covariance.portfolio_volatility, update_covariance)
-allow_in_kernels(allocation, costs, covariance, params, signals, status, allocating=_ALLOCATING)
-allow_in_kernels(has_lapsed, update_weights, follow_signal, _weigh)
+_ALLOCATING = (ranking.fill_side, weights.leverage_for, covariance.portfolio_volatility, update_covariance)
+choose_by_position(weights.apply_signal, BUILT_IN.values())
+choose_by_position(weights.apply_allocation, ALLOCATORS.values())
+allow_in_kernels(
+    allocation, costs, covariance, params, ranking, signals, spread, status, weights, allocating=_ALLOCATING
+)
+allow_in_kernels(has_lapsed, _weigh)

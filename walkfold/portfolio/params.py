@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from walkfold.config import StrategyOptions
-from walkfold.config.parts import SIGNALS
-from walkfold.portfolio.allocation import METHODS, AllocationRule
+from walkfold.config.parts import ALLOCATIONS, SIGNALS
+from walkfold.portfolio.allocation import AllocationRule
 from walkfold.portfolio.costs import BPS
 from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.rebalancer import RiskLimits
@@ -67,10 +67,12 @@ class TradingParams(NamedTuple):
         What borrowed cash costs a year, above the rate on cash.
     long_only : float
         1 to stay flat instead of going short.
-    allocation : float
-        A position in `METHODS`.
+    shares_equally, compares_symbols : float
+        1 if the allocation does.
     trades_spread : float
         1 if the symbols are the two legs of a pair.
+    entry, exit, stop : float
+        A pair's `Bands`.
     patience : float
         For how many bars a weight stands without a forecast, or against one.
     holds_sides : float
@@ -93,8 +95,12 @@ class TradingParams(NamedTuple):
     cash: float
     loan_bps: float
     long_only: float
-    allocation: float
+    shares_equally: float
+    compares_symbols: float
     trades_spread: float
+    entry: float
+    exit: float
+    stop: float
     patience: float
     holds_sides: float
     targets_portfolio: float
@@ -111,14 +117,16 @@ class TradingParams(NamedTuple):
         values["patience"] = patience_of(values["patience"])
         values["cooldown"] = _COOLDOWN if values["cooldown"] is None else as_number(values["cooldown"])
         values["no_trade_band"] = _band_of(options)
-        values["allocation"] = METHODS.index(values["allocation"] or "equal")
+        values["shares_equally"] = options.allocation_in_use == "equal"
+        values["compares_symbols"] = ALLOCATIONS.part(options.allocation).compares_symbols
         return cls(**{name: float(value or 0) for name, value in values.items()})
 
 
 SETTINGS = np.dtype([(name, np.float64) for name in (*TradingParams._fields, *Instrument._fields)])
 """A record that compiled code reads as a `TradingParams` or as an `Instrument`."""
 
-PLAIN_NUMBERS = {*TradingParams._fields, *Instrument._fields} - {"long_only", "allocation", "multiplier", "margin"}
+_MORE_THAN_NUMBERS = {"long_only", "multiplier", "margin", "entry", "exit", "stop"}
+PLAIN_NUMBERS = {*TradingParams._fields, *Instrument._fields} - _MORE_THAN_NUMBERS
 """The options that reach the trading only as numbers in such a record."""
 
 
@@ -154,8 +162,12 @@ def allocation_rule_of(params: TradingParams) -> AllocationRule:
         An unset `max_weight` becomes an infinite cap.
     """
     return AllocationRule(
-        method=int(params.allocation),
+        shares_equally=params.shares_equally > 0,
+        compares_symbols=params.compares_symbols > 0,
         top=int(params.top),
+        entry=params.entry,
+        exit=params.exit,
+        stop=params.stop,
         cap=params.max_weight or math.inf,
         patience=params.patience,
         holds_sides=params.holds_sides > 0,

@@ -1,7 +1,6 @@
 """The one path from the bars that close at a time to a target weight for every symbol."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -21,9 +20,9 @@ from walkfold.portfolio.params import TradingParams, allocation_rule_of, limits_
 from walkfold.portfolio.prices import Prices
 from walkfold.portfolio.rebalancer import Rebalancer
 from walkfold.portfolio.signals import Outlook, Rules, make_signal
-from walkfold.portfolio.spread import Bands, SpreadPosition, SpreadScorer
-from walkfold.portfolio.status import FRESH, NO_BAR, OUT, STALE, Roster, period_of, update_due, update_status
-from walkfold.portfolio.weights import AtClose, update_weights
+from walkfold.portfolio.spread import FLAT, Bands, SpreadScorer
+from walkfold.portfolio.status import FRESH, NO_BAR, OUT, Roster, period_of, update_due, update_status
+from walkfold.portfolio.weights import ALLOCATORS, AtClose, Parts, update_weights
 from walkfold.utils.arrays import Floats, Rows, from_json, to_json
 from walkfold.utils.parallel import Progress
 from walkfold.validators import Forecast, Forecaster, Forecasts, ForecastTables, SymbolForecasts
@@ -31,7 +30,7 @@ from walkfold.validators.log import RefitLog, require_fitted
 from walkfold.validators.tables import DECISIONS
 
 
-class Policy(ABC):
+class Policy:
     """Turn the forecasts at one close after another into a weight for every symbol.
 
     Attributes
@@ -55,83 +54,61 @@ class Policy(ABC):
     """
 
     def __init__(self, options: StrategyOptions, symbols: Sequence[str], sources: Sequence[SymbolForecasts]):
+        count = len(symbols)
+        params = TradingParams.of(options)
+        if params.compares_symbols and count < 2:
+            raise ConfigError(
+                f"{Option('allocation', options.allocation)} compares symbols, and the data has one. "
+                "Give more, or leave it out."
+            )
         self.options = options
         self.symbols = list(symbols)
         self.sources = sources
-        self.rules = rules_of(TradingParams.of(options), math.nan)
-        self.thresholds = _fixed_thresholds(options, symbols)
-        self.idle = [False] * len(symbols)
-        self._roster = Roster.before_any_bar(len(symbols))
+        self.rules = rules_of(params, math.nan)
+        self._signal = make_signal(options)
+        self._parts = Parts(self._ask, ALLOCATORS[options.allocation_in_use])
+        self._rule = allocation_rule_of(params)
+        self._needs_every_bar = options.trades_spread
+
+        self.started = False
+        self._closes_since_opening = 0
+        self._roster = Roster.before_any_bar(count)
         self.status: list[int] = self._roster.status
         self.due: list[int] = self._roster.due
         self.decisions = [Rows(*DECISIONS) for _ in symbols]
-        self.forecasts = [math.nan] * len(symbols)
-        self.started = False
+        self._allocation = Allocation.flat(count)
+        self._reweighing = [OUT] * count
+        correlated = count if self._rule.targets_portfolio and count > 1 else 0
+        self._covariance = np.zeros((correlated, correlated))
+
+        # What is known of each symbol, as of its latest bar.
+        self.thresholds = _fixed_thresholds(options, symbols)
+        self.idle = [False] * count
+        self.forecasts = [math.nan] * count
+        self._stds = [math.nan] * count
+        self._volatilities = [math.nan] * count
+        self._prices = [0.0] * count
+        self._spread = (math.nan, math.nan)
 
     @property
     def has_stepped(self) -> bool:
         return any(self._roster.bars)
 
-    @abstractmethod
-    def _observe(self, bars: Sequence[Bar | None]) -> list[tuple[int, Forecast]]:
-        """Take in the bars that close at one time, and list the symbols that decide now, each with its forecast."""
-
-    @abstractmethod
-    def _weigh(self, fresh: list[tuple[int, Forecast]], halted: bool) -> list[float]: ...
-
     def step(self, bars: Sequence[Bar | None], halted: bool = False) -> list[float]:
         """Decide at one close, given each symbol's new bar if it has one, and return the target weights."""
+        if self._needs_every_bar and not all(bars):
+            bars = [None] * len(bars)
         fresh = self._observe(bars)
-        weights = self._weigh(fresh, halted)
-        for i, forecast in fresh:
-            _, open_, close = bars[i] or (0, 0.0, 0.0)
+        weights = self._weigh(halted)
+        for i, (_, open_, close), forecast in fresh:
             quote = open_ if open_ > 0 else close
-            self.decisions[i].add(
-                self._roster.bars[i] - 1, close, weights[i], *forecast[:-2], quote, forecast.probability
-            )
+            bar = self._roster.bars[i] - 1
+            *logged, probability, _ = forecast
+            self.decisions[i].add(bar, close, weights[i], *logged, quote, probability)
         return weights
 
-    def amend(self, weights: Sequence[float]) -> None:
-        """Log other weights for the latest close than `step` gave. Later decisions do not depend on them."""
-        for log, status, weight in zip(self.decisions, self.status, weights, strict=True):
-            if status == FRESH:
-                log.change_last("weight", weight)
-
-    def tables(self, times: Sequence[pd.DatetimeIndex], refits: Mapping[str, RefitLog]) -> ForecastTables:
-        """Return its decisions and the models' refits as tables, given each symbol's bar times."""
-        decisions = {symbol: log.columns() for symbol, log in zip(self.symbols, self.decisions, strict=True)}
-        return ForecastTables.of(self.options, decisions, refits, dict(zip(self.symbols, times, strict=True)))
-
-    def to_state(self) -> dict[str, Any]:
-        """Return everything needed to carry on after a restart, as JSON values."""
-        return {"started": self.started, "status": list(self.status), "bars": list(self._roster.bars)}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        """Carry on from the state of a policy that had the same symbols and options."""
-        self.started = state["started"]
-        self.status[:] = state["status"]
-        self._roster.bars[:] = state["bars"]
-
-
-class _SymbolPolicy(Policy):
-    """Turn each symbol's forecast into a signal, and share out the account."""
-
-    def __init__(self, options: StrategyOptions, symbols: Sequence[str], sources: Sequence[SymbolForecasts]):
-        super().__init__(options, symbols, sources)
-        count = len(symbols)
-        self._signal = make_signal(options)
-        self._rule = allocation_rule_of(TradingParams.of(options))
-        self._allocation = Allocation(*([0.0] * count for _ in Allocation._fields))
-        self._reweighing = [OUT] * count
-        # What each symbol's signal saw at its latest bar.
-        self._stds = [math.nan] * count
-        self._volatilities = [math.nan] * count
-        self._prices = [0.0] * count
-        correlated = count if self._rule.targets_portfolio and count > 1 else 0
-        self._covariance = np.zeros((correlated, correlated))
-        self._closes_since_opening = 0
-
-    def _observe(self, bars: Sequence[Bar | None]) -> list[tuple[int, Forecast]]:
+    def _observe(self, bars: Sequence[Bar | None]) -> list[tuple[int, Bar, Forecast]]:
+        """Take in the bars that close at one time, and list the symbols that decide now."""
         if self._covariance.size:
             pairs = zip(bars, self._prices, strict=True)
             returns = [math.log(bar[2] / price) if bar and price else 0.0 for bar, price in pairs]
@@ -144,12 +121,12 @@ class _SymbolPolicy(Policy):
         )
         fresh = []
         for i, bar in enumerate(bars):
+            forecast = self._look_up(i)
             if bar:
                 self._prices[i] = bar[2]
-            forecast = self._look_up(i)
-            if forecast and self.status[i] == FRESH:
+            if bar and forecast and self.status[i] == FRESH:
                 self.started = True
-                fresh.append((i, forecast))
+                fresh.append((i, bar, forecast))
         return fresh
 
     def _look_up(self, symbol: int) -> Forecast | None:
@@ -158,21 +135,30 @@ class _SymbolPolicy(Policy):
             self.forecasts[symbol] = forecast.traded
             self._stds[symbol] = forecast.std
             self._volatilities[symbol] = forecast.volatility
+            self._spread = (forecast.spread, forecast.hedge)
         return forecast
 
-    def _weigh(self, fresh: list[tuple[int, Forecast]], halted: bool) -> list[float]:
+    def _weigh(self, halted: bool) -> list[float]:
         allocation = self._allocation
         if halted or not self.started:
             allocation.signals[:] = allocation.weights[:] = [0.0] * len(self.symbols)
+            allocation.spread[:] = FLAT
             return list(allocation.weights)
         if rebalance := self.options.rebalance:
             periods = [int(period_of(rebalance, time, self._closes_since_opening)) for time in self._roster.times]
             update_due(self._roster, periods)
             self._closes_since_opening += 1
         close = AtClose(
-            self.status, self.due, self.idle, self.forecasts, self._stds, self._volatilities, self.thresholds
+            self.status,
+            self.due,
+            self.idle,
+            self.forecasts,
+            self._stds,
+            self._volatilities,
+            self.thresholds,
+            self._spread,
         )
-        update_weights(self._ask, self.rules, self._rule, close, self._covariance, allocation, self._reweighing)
+        update_weights(self._parts, self.rules, self._rule, close, self._covariance, allocation, self._reweighing)
         return list(allocation.weights)
 
     def _ask(self, outlook: Outlook, rules: Rules) -> float:
@@ -187,87 +173,47 @@ class _SymbolPolicy(Policy):
             raise ModelError(f"The signal failed on {when}: {describe(error)}") from error
         return weight
 
+    def amend(self, weights: Sequence[float]) -> None:
+        """Log other weights for the latest close than `step` gave. Later decisions do not depend on them."""
+        for log, status, weight in zip(self.decisions, self.status, weights, strict=True):
+            if status == FRESH:
+                log.change_last("weight", weight)
+
+    def tables(self, times: Sequence[pd.DatetimeIndex], refits: Mapping[str, RefitLog]) -> ForecastTables:
+        """Return its decisions and the models' refits as tables, given each symbol's bar times."""
+        if self._needs_every_bar:
+            times = [common_times(times)] * len(times)
+        decisions = {symbol: log.columns() for symbol, log in zip(self.symbols, self.decisions, strict=True)}
+        return ForecastTables.of(self.options, decisions, refits, dict(zip(self.symbols, times, strict=True)))
+
     def to_state(self) -> dict[str, Any]:
-        return super().to_state() | {
-            "allocation": list(map(list, self._allocation)),
+        """Return everything needed to carry on after a restart, as JSON values."""
+        return {
+            "started": self.started,
+            "closes_since_opening": self._closes_since_opening,
+            "roster": {name: list(values) for name, values in self._roster._asdict().items()},
+            "allocation": {name: list(values) for name, values in self._allocation._asdict().items()},
             "outlooks": list(map(to_json, (self.forecasts, self._stds, self._volatilities))),
             "covariance": self._covariance.tolist(),
-            "times": list(self._roster.times),
             "prices": list(self._prices),
-            "gaps": list(self._roster.shortest_gaps),
-            "periods": [self._closes_since_opening, list(self._roster.periods)],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        super().restore(state)
-        self._allocation = Allocation(*map(list, state["allocation"]))
+        """Carry on from the state of a policy that had the same symbols and options."""
+        self.started = state["started"]
+        self._closes_since_opening = state["closes_since_opening"]
+        for name, values in state["roster"].items():
+            getattr(self._roster, name)[:] = values
+        for name, values in state["allocation"].items():
+            getattr(self._allocation, name)[:] = values
         self.forecasts, self._stds, self._volatilities = map(from_json, state["outlooks"])
         self._covariance = np.reshape(state["covariance"], self._covariance.shape)
         self._prices = list(state["prices"])
-        self._roster.times[:] = state["times"]
-        self._roster.shortest_gaps[:] = state["gaps"]
-        self._closes_since_opening, self._roster.periods[:] = state["periods"]
-
-
-class _SpreadPolicy(Policy):
-    """Trade the first symbol against the second, on the bars that both have.
-
-    The first symbol's forecast is the expected change in the spread. The second is taken for a random walk.
-    """
-
-    def __init__(self, options: StrategyOptions, symbols: Sequence[str], sources: Sequence[SymbolForecasts]):
-        super().__init__(options, symbols, sources)
-        self._bands = Bands.of(options)
-        self._position = SpreadPosition()
-
-    def _observe(self, bars: Sequence[Bar | None]) -> list[tuple[int, Forecast]]:
-        y, x = bars
-        if y is None or x is None:
-            self.status[:] = self.due[:] = [min(status, STALE) for status in self.status]
-            return []
-        forecast = self.sources[0].at(self._roster.bars[0])
-        self._roster.bars[:] = [self._roster.bars[0] + 1] * 2
-        if forecast is None:
-            return []
-        self.status[:] = self.due[:] = [FRESH, FRESH]
-        self.started = True
-        self.forecasts = [forecast.traded, 0.0]
-        self._position = self._position.after(forecast.spread, forecast.hedge, self._bands)
-        forecast = forecast._replace(window_mean=0.0)
-        return [(0, forecast), (1, forecast._replace(change=0.0, traded=0.0, std=math.nan, level=x[2]))]
-
-    def _weigh(self, fresh: list[tuple[int, Forecast]], halted: bool) -> list[float]:
-        if halted and fresh:
-            self._position = SpreadPosition()
-        # Adding 0 turns -0 into 0.
-        return [min(1.0, self.rules.highest) * weight + 0.0 for weight in self._position.weights]
-
-    def tables(self, times: Sequence[pd.DatetimeIndex], refits: Mapping[str, RefitLog]) -> ForecastTables:
-        return super().tables([common_times(times)] * 2, refits)
-
-    def to_state(self) -> dict[str, Any]:
-        return super().to_state() | {"position": list(self._position)}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        super().restore(state)
-        self._position = SpreadPosition(*state["position"])
 
 
 def _fixed_thresholds(options: StrategyOptions, symbols: Sequence[str]) -> list[float]:
     """Return each symbol's threshold as a fraction, without the fees that depend on its price."""
     return [Instrument.of(options, symbol).threshold_bps * BPS for symbol in symbols]
-
-
-def make_policy(options: StrategyOptions, symbols: Sequence[str], sources: Sequence[SymbolForecasts]) -> Policy:
-    """Build the policy that the options describe."""
-    if options.trades_spread:
-        return _SpreadPolicy(options, symbols, sources)
-    if options.parts["allocation"].compares_symbols and len(symbols) < 2:
-        raise ConfigError(
-            f"{Option('allocation', options.allocation)} compares symbols, and the data has one. "
-            "Give more, or leave it out."
-        )
-    return _SymbolPolicy(options, symbols, sources)
 
 
 def make_rebalancer(options: StrategyOptions, symbols: Sequence[str], cash_buffer: float = 0.0) -> Rebalancer:
@@ -289,7 +235,7 @@ def make_forecaster(
     """Build the forecaster that a policy needs."""
     symbols = [listing.symbol for listing in listings]
     # Whatever is wrong with the signal shows before any model is fitted.
-    make_policy(options, symbols, ())
+    Policy(options, symbols, ())
     scorer = spread_scorer(options, _fixed_thresholds(options, symbols))
     forecasting = ForecastOptions.parse(options.pick(ForecastOptions))
     return Forecaster(forecasting, listings, scorer, volatility=options.uses_volatility, opens_at_end=opens_at_end)

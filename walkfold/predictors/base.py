@@ -209,6 +209,10 @@ class Model(ABC):
             states.append(state + data.exogenous_at(row + 1))
         return objects([states[row - int(rows[0])] for row in rows])
 
+    def _further_columns(self, states: States) -> dict[str, Floats]:
+        """Return any columns of the table of forecasts that only this kind of model fills."""
+        return {}
+
     def _columns(self, data: Dataset, lookback: int) -> Features:
         return Features(lookback, exogenous=data.exogenous_names)
 

@@ -7,8 +7,8 @@ from typing import Any
 from walkfold.config import StrategyOptions
 from walkfold.errors import ConfigError, Option
 from walkfold.portfolio import FRESH, Policy, Rebalancer
-from walkfold.portfolio.allocation import within_caps
 from walkfold.portfolio.lots import FINE_LOT
+from walkfold.portfolio.weights import within_caps
 from walkfold.strategies.funds import released
 from walkfold.strategies.internals import bt
 from walkfold.strategies.router import OrderRouter

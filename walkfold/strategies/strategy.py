@@ -14,11 +14,11 @@ from walkfold.features.cross import outside_findings
 from walkfold.feeds import Bar
 from walkfold.feeds.times import show_time
 from walkfold.metrics import Decisions
-from walkfold.portfolio import make_forecaster, make_policy, make_rebalancer
-from walkfold.portfolio.allocation import within_caps
+from walkfold.portfolio import Policy, make_forecaster, make_rebalancer
 from walkfold.portfolio.checks import check_symbols
 from walkfold.portfolio.policy import spread_scorer
 from walkfold.portfolio.rebalancer import note_rebalance_dates
+from walkfold.portfolio.weights import within_caps
 from walkfold.strategies.broker import Broker
 from walkfold.strategies.features import feed_features
 from walkfold.strategies.funds import Deposits
@@ -142,7 +142,7 @@ class WalkForwardStrategy(Strategy):
         self._forecaster: Any = None
         if self._made is None:
             self._forecaster = make_forecaster(options, [reader.listing for reader in self._readers])
-        self._policy = make_policy(options, symbols, (self._made or self._forecaster).by_symbol)
+        self._policy = Policy(options, symbols, (self._made or self._forecaster).by_symbol)
         self._needs_bars = self._made is None
         check_symbols(options, symbols)
         self._rebalancer = make_rebalancer(options, symbols, self._cash_buffer())

@@ -9,7 +9,7 @@ from walkfold.config import Config
 from walkfold.feeds import Bars, MarketData
 from walkfold.feeds.rates import load_rate
 from walkfold.metrics.luck import BLOCKS, ranking
-from walkfold.portfolio import FRESH, OUT, STALE, Instrument, make_policy
+from walkfold.portfolio import FRESH, OUT, STALE, Instrument, Policy
 from walkfold.portfolio.costs import threshold_of
 from walkfold.portfolio.params import as_records
 from walkfold.portfolio.policy import weight_tables
@@ -101,7 +101,7 @@ def _keyed(cell: _Cell) -> dict[tuple[str, str, bool], Bars]:
 def _decisions(cell: _Cell) -> list[pd.DataFrame]:
     """Return a cell's weights, its symbols' status and their rebalance dates, at each of its closes."""
     config, market, forecasts = cell
-    policy = make_policy(config, market.symbols, forecasts.by_symbol if forecasts else ())
+    policy = Policy(config, market.symbols, forecasts.by_symbol if forecasts else ())
     return [pd.DataFrame(table, market.times) for table in weight_tables(policy, config, market)]
 
 

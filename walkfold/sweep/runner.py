@@ -8,7 +8,7 @@ from walkfold.backtest import is_big
 from walkfold.config import Config
 from walkfold.feeds import MarketData
 from walkfold.portfolio import make_forecasts
-from walkfold.portfolio.signals import BUILT_IN
+from walkfold.portfolio.weights import Parts
 from walkfold.strategies.cerebro import Track, track
 from walkfold.sweep.checkpoint import Checkpoint
 from walkfold.sweep.plan import Batch, Plan
@@ -62,7 +62,7 @@ class Runner:
         for batch in [batch for batch in self._todo if batch.model in failed]:
             self._finish(batch, self._todo.pop(batch), failed[batch.model])
         for compiled in (True, False):
-            batches = [batch for batch in self._todo if _is_built_in(batch) == compiled]
+            batches = [batch for batch in self._todo if bool(_compiled_parts(batch)) == compiled]
             tasks = (task for batch in batches for task in self._tasks(batch))
             count = sum(len(self._todo[batch]) for batch in batches)
             for (batch, lines), outcome in self._workers.run(tasks, count, compiled):
@@ -89,17 +89,17 @@ class Runner:
 
     def _tasks(self, batch: Batch) -> Iterator[Task]:
         forecasts, todo = None if batch.config.strategy else self._store.forecasts[batch.model], self._todo[batch]
-        if forecasts is None or not _is_built_in(batch):
+        parts = _compiled_parts(batch)
+        if forecasts is None or parts is None:
             for line in todo:
                 config = self._plan.code.resolved(self._plan.config_of(batch.cells[line]))
                 yield (batch, [line]), partial(track, config, batch.market, forecasts)
             return
         stage = Stage.of(batch.config, batch.market, forecasts, self._plan.times, bool(batch.settings["impact"].any()))
-        signal = list(BUILT_IN).index(batch.config.signal)
         size = min(max(_TASK_BARS // stage.inputs.status.size, 1), 2000)
         for first in range(0, len(todo), size):
             lines = todo[first : first + size]
-            yield (batch, lines), partial(stage.replay, signal, batch.settings[lines])
+            yield (batch, lines), partial(stage.replay, parts, batch.settings[lines])
 
     def _finish(self, batch: Batch, lines: list[int], outcome: object) -> None:
         keys = [batch.keys[line] for line in lines]
@@ -119,5 +119,7 @@ def _packed_forecasts(config: Config, market: MarketData) -> bytes:
     return pack(make_forecasts(config, market, compiled=is_big(market)))
 
 
-def _is_built_in(batch: Batch) -> bool:
-    return not batch.config.strategy and isinstance(batch.config.signal, str) and batch.config.signal in BUILT_IN
+def _compiled_parts(batch: Batch) -> Parts | None:
+    from walkfold.portfolio.batch import compiled_parts
+
+    return None if batch.config.strategy else compiled_parts(batch.config)

@@ -16,6 +16,7 @@ from walkfold.metrics.luck import BLOCKS
 from walkfold.metrics.performance import MOMENTS, performance_figures
 from walkfold.portfolio import TradingParams
 from walkfold.portfolio.prices import Prices
+from walkfold.portfolio.weights import Parts
 from walkfold.strategies.cerebro import Track, first_traded
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.validators import Forecasts
@@ -144,16 +145,8 @@ class Stage:
         prices = Prices.of(members, times, cash_rates, impact, config.trades_spread)
         return cls(inputs, prices, _Span.of(config, market, closes, scored))
 
-    def replay(self, signal: int, settings: Records) -> Scores:
-        """Score cells that share a built-in signal, in the compiled ledger.
-
-        Parameters
-        ----------
-        signal : int
-            Its position in `BUILT_IN`.
-        settings : numpy.ndarray
-            A record of `TradingParams` for each cell.
-        """
+    def replay(self, parts: Parts, settings: Records) -> Scores:
+        """Score cells that share built-in parts, in the compiled ledger. Each has a record of `SETTINGS`."""
         from walkfold.execution.replay import replay
         from walkfold.portfolio.batch import Targets, target_weights
 
@@ -168,7 +161,7 @@ class Stage:
         def trade(part: slice) -> tuple[Floats, Floats]:
             is_new = differs[part].copy()
             is_new[0] = True
-            weights = target_weights(self.inputs, self.prices.bars, signal, _widened(settings[part][is_new], shape))
+            weights = target_weights(self.inputs, self.prices.bars, parts, _widened(settings[part][is_new], shape))
             targets = Targets(weights, is_new.cumsum() - 1, status, self.inputs.due)
             accounts = _widened(settings[part], shape)[:, None]
             return curves[: len(is_new)], replay(targets, self.prices, accounts, starts, curves)

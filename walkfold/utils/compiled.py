@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
@@ -15,7 +15,7 @@ import numpy as np
 from numba import njit
 from numba.core import cgutils, event, types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 
 from walkfold.utils.checksums import names_in
 
@@ -26,6 +26,9 @@ ZERO = cast(int, np.int64(0))
 YES, NO = cast(bool, np.True_), cast(bool, np.False_)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# The functions among which each `choose_by_position` stands for one.
+_choices: dict[Any, list[Any]] = {}
 
 
 class _Cache(FunctionCache):
@@ -69,6 +72,7 @@ def _digest_of(function: FunctionType) -> str:
             if isinstance(thing, FunctionType) and thing not in seen:
                 seen.add(thing)
                 waiting += _globals_used(thing)
+                waiting += [(name, choice) for choice in _choices.get(thing, ())]
     sources = [file.read_bytes().replace(b"\r", b"") for file in sorted({*files, Path(__file__)})]
     return hashlib.sha256(b"".join(sources) + repr(sorted(constants)).encode()).hexdigest()
 
@@ -166,9 +170,29 @@ def allow_in_kernels(
     for source in sources:
         members = vars(source).values() if isinstance(source, ModuleType) else [source]
         for function in members:
-            if isinstance(function, FunctionType) and source in (function, inspect.getmodule(function)):
+            is_defined_there = isinstance(function, FunctionType) and source in (function, inspect.getmodule(function))
+            if is_defined_there and function not in _choices:
                 is_light = function not in allocating
                 register_jitable(error_model="numpy", forceinline=is_light, _nrt=not is_light)(function)
+
+
+def choose_by_position(caller: Callable[..., Any], functions: Iterable[Callable[..., Any]]) -> None:
+    """Let kernels pass `caller` the `choice` of one of some functions, where Python passes it the function itself.
+
+    `caller` calls its first argument with the rest. A cached kernel cannot be passed a function.
+    """
+    _choices[caller] = list(functions)
+
+    def implementation(chosen: Any, *_: Any) -> Callable[..., Any]:
+        function = _choices[caller][len(chosen) - 1]
+        return lambda chosen, *arguments: function(*arguments)
+
+    overload(caller, jit_options={"forceinline": True, "_nrt": False}, strict=False)(implementation)
+
+
+def choice(position: int) -> tuple[int, ...]:
+    """Return a value whose type tells a position, so that a kernel is compiled with the chosen function alone."""
+    return (0,) * (position + 1)
 
 
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]

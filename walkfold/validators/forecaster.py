@@ -17,6 +17,7 @@ from walkfold.utils.arrays import Floats, GrowingArray, Ints
 from walkfold.utils.parallel import Progress, available_cores, map_threads, run_tasks
 from walkfold.validators.forecasts import Forecasts, SymbolForecasts
 from walkfold.validators.log import RefitLog, require_fitted
+from walkfold.validators.pair import PairWalk, shared_by_both
 from walkfold.validators.pool import PooledWalk
 from walkfold.validators.schedules import RegularSchedule
 from walkfold.validators.walk import Member, SymbolWalk, Walk
@@ -66,14 +67,16 @@ class Forecaster:
         self._clock = GrowingArray(np.int64)
         self._members = [
             Member.of(options, History(listing.symbol, options.on == "price", peers, differences), volatility)
-            for listing, peers in zip(_modelled(options, listings), _peers(options, listings), strict=False)
+            for listing, peers in zip(listings, _peers(options, listings), strict=True)
         ]
         self.by_symbol = [member.forecasts for member in self._members]
         self.walks: list[Walk]
         if options.pool:
             self.walks = [PooledWalk(options, self._members, self._clock, [one.closing_hour for one in listings])]
+        elif options.trades_spread:
+            self.walks = [PairWalk(options, self._members, scorer)]
         else:
-            self.walks = [SymbolWalk(options, member, scorer) for member in self._members]
+            self.walks = [SymbolWalk(options, member) for member in self._members]
         self.warmup: Warmup | None = None
         self._known_calendars = _calendars(options, listings)
         if self._known_calendars:
@@ -92,7 +95,7 @@ class Forecaster:
         if self._options.pool:
             calendars = [Calendar(np.arange(len(self._clock)), self._clock[:])]
         else:
-            calendars = [Calendar(member.history.rows[:], member.history.times[:]) for member in self._members]
+            calendars = [Calendar(walk.members[0].history.rows[:], walk.times) for walk in self.walks]
         if warmup := plan_as_bars_arrive(self._options, self.walks[0].reach, calendars):
             self._begin(warmup)
 
@@ -117,7 +120,7 @@ class Forecaster:
     def _on_the_clock(self, block: Sequence[NewBars]) -> Sequence[NewBars]:
         """Add a block's closes to the clock, and return it with its rows counted from the first close ever."""
         if self._options.trades_spread:
-            block = _shared_by_both(*block)
+            block = shared_by_both(block)
         if first := len(self._clock):
             placed = [bars._replace(rows=bars.rows + first) for bars in block]
         else:
@@ -279,11 +282,6 @@ def _check_symbols(options: ForecastOptions, listings: Sequence[Listing]) -> Non
         )
 
 
-def _modelled(options: ForecastOptions, listings: Sequence[Listing]) -> Sequence[Listing]:
-    """A pair's second symbol is only a peer of its first."""
-    return listings[:1] if options.trades_spread else listings
-
-
 def _peers(options: ForecastOptions, listings: Sequence[Listing]) -> list[tuple[str, ...]]:
     if not (options.crossed or options.trades_spread):
         return [()] * len(listings)
@@ -297,14 +295,6 @@ def _cross_returns(options: ForecastOptions, listings: Sequence[Listing]) -> Cro
     if options.crossed and len(listings) > 1:
         return CrossReturns(listings, delay_between(options, listings))
     return None
-
-
-def _shared_by_both(first: NewBars, second: NewBars) -> list[NewBars]:
-    """Keep the closes at which both legs have a bar."""
-    _, *kept = np.intersect1d(first.rows, second.rows, assume_unique=True, return_indices=True)
-    return [
-        bars.take(part)._replace(rows=np.arange(len(part))) for bars, part in zip((first, second), kept, strict=True)
-    ]
 
 
 def _times_of_closes(bars: Sequence[tuple[Ints, Ints]]) -> Ints:

@@ -98,7 +98,7 @@ class Forecasts:
     Attributes
     ----------
     by_symbol : sequence of SymbolForecasts
-        In the order of the symbols. A pair has one, which is of its spread.
+        In the order of the symbols.
     refits : mapping
         The log of each model, by its symbol or as `POOLED`. It is empty after `unpack`.
     settled : dict

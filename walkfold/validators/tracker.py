@@ -72,7 +72,6 @@ class Tracker:
         self.rows = rows
         self.window_mean = window_mean
         self._on_price = options.on == "price"
-        self._is_spread = options.trades_spread
         self._ahead = options.bars_ahead
         self._fits = (fit, *fit.held)
         # The states of those fits, once this many values were known.
@@ -117,8 +116,8 @@ class Tracker:
         """Return a row of `COLUMNS` for each close, less the volatility."""
         table = np.full((len(COLUMNS) - 1, len(stretch.closes)), np.nan)
         columns = dict(zip(COLUMNS, table, strict=False))
-        if self._is_spread:
-            columns["spread"][:], columns["hedge"][:] = np.array([state[:2] for state in stretch.states[0]]).T
+        for name, values in self.fit.model._further_columns(stretch.states[0]).items():
+            columns[name][:] = values
         levels = columns["level"]
         levels[:] = self.levels(stretch)
         has_level = ~np.isnan(levels)

@@ -15,7 +15,7 @@ import numpy as np
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, FitError, Option
 from walkfold.features import RowSet, Sample
-from walkfold.predictors.base import Candidate, ListedPredictor, Model, State
+from walkfold.predictors.base import Candidate, ListedPredictor, Model, State, States
 from walkfold.utils.arrays import Floats
 
 _HALF_LIVES = (2, 4, 7, 12, 20, 35)
@@ -90,6 +90,10 @@ class _Hedge(Model):
     def forecast(self, state: State, day: float) -> float:
         pull = (self.phi - 1) * state[2]
         return pull if self.unit is None else (1 + state[3] + pull) * self.unit
+
+    def _further_columns(self, states: States) -> dict[str, Floats]:
+        spreads, hedges = np.array([state[:2] for state in states]).T
+        return {"spread": spreads, "hedge": hedges}
 
     def std(self, state: State) -> float | None:
         return self.scale * math.sqrt(max(1 - self.phi**2, 0.0)) * (self.unit or 1.0) or None
