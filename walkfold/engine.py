@@ -16,7 +16,6 @@ from walkfold.metrics import Account, Decisions, Orders
 from walkfold.portfolio import (
     FRESH,
     Policy,
-    Rebalancer,
     make_forecasts,
     make_rebalancer,
 )
@@ -61,10 +60,11 @@ def _trade(config: Config, market: MarketData, progress: Progress | None) -> tup
 
     equity, log = replay_one(targets, prices, settings, np.maximum(market.ends - opening, 0))
     del prices, targets
-    rebalancer = _rebalancer_after(config, market.symbols, log)
+    rebalancer = make_rebalancer(config, market.symbols)
+    rebalancer.standing = log.standing
     if rebalancer.halted:
         # Nothing is held after a halt, whatever the signal goes on saying.
-        halt = opening + log.counts.halted_at[0]
+        halt = opening + log.halted_at[0]
         for columns, rows in zip(decisions, market.rows, strict=True):
             columns["weight"][rows[columns["bar"].astype(np.int64)] >= halt] = 0.0
 
@@ -74,14 +74,6 @@ def _trade(config: Config, market: MarketData, progress: Progress | None) -> tup
     account = _account(config, market.symbols, times, market.latest_closes()[opening:], equity, log, settings)
     findings = outside_findings(config, market.listings)
     return account, Decisions(options, tables, rebalancer, list(own_times.values()), findings)
-
-
-def _rebalancer_after(config: Config, symbols: list[str], log: TradeLog) -> Rebalancer:
-    rebalancer = make_rebalancer(config, symbols)
-    rebalancer.too_small = log.counts.too_small.item()
-    rebalancer.squeezed = log.counts.squeezed.item()
-    rebalancer.halted = log.counts.halted_at.item() >= 0
-    return rebalancer
 
 
 def _decide(

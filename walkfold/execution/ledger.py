@@ -6,7 +6,7 @@ A paper account calls these functions on lists, and `replay` compiles them for a
 import math
 from typing import Any, NamedTuple
 
-from walkfold.portfolio.costs import borrow_cost, commission_of, fill_price
+from walkfold.portfolio.costs import borrow_cost, commission_of, fill_price, interest_on
 from walkfold.portfolio.exits import (
     SIGNAL,
     TAKE_PROFIT,
@@ -60,6 +60,9 @@ class Execution(NamedTuple):
     decided: float
 
 
+_NO_FILL = Execution(0.0, 0.0, 0.0, 0.0, 0.0)
+
+
 def average_entry(held: float, entry: float, size: float, price: float) -> float:
     """Return the average price of a position after a fill. Reducing it changes nothing.
 
@@ -111,8 +114,10 @@ def execute(
     order, stop : Execution
         The fills, in the order of time.
     """
-    positions, borrow, at_close = ledger.positions, 0.0, not bar.quote > 0
-    order = stop = Execution(0.0, 0.0, 0.0, 0.0, 0.0)
+    positions = ledger.positions
+    at_close = not bar.quote > 0
+    borrow = 0.0
+    order = stop = _NO_FILL
     if instrument.borrow_bps:
         borrow = borrow_cost(instrument, positions.sizes[symbol], positions.closes[symbol], bar.days)
         ledger.cash[0] -= borrow
@@ -120,7 +125,8 @@ def execute(
     if at_close and may_stop:
         stop = _stop_out(ledger, holdings, instrument, symbol, bar)
     if positions.orders[symbol]:
-        wanted, positions.orders[symbol] = positions.orders[symbol], 0.0
+        wanted = positions.orders[symbol]
+        positions.orders[symbol] = 0.0
         quote = bar.close if at_close else bar.quote
         order = _fill(ledger, instrument, symbol, bar, wanted, quote, positions.closes[symbol], True)
         if order.size != wanted:
@@ -153,7 +159,7 @@ def _fill(
 ) -> Execution:
     size = fillable(instrument, wanted, bar.volume, bar.factor)
     if bar.idle or not size:
-        return Execution(0.0, 0.0, 0.0, 0.0, 0.0)
+        return _NO_FILL
     price = fill_price(instrument, size, quote, bar.illiquidity) if slips else quote
     fill = Execution(size, price, quote, commission_of(instrument, size, price, bar.factor), decided)
     book_fill(ledger, instrument, symbol, fill)
@@ -161,17 +167,21 @@ def _fill(
 
 
 def _stop_out(ledger: Ledger, holdings: Holdings, instrument: Instrument, symbol: int, bar: BarPrices) -> Execution:
-    positions, held = ledger.positions, ledger.positions.sizes[symbol]
-    if held:
-        side = math.copysign(1.0, held)
-        levels = levels_of(instrument, holdings, symbol, side, positions.entries[symbol])
-        reason, quote = exit_within(levels, side, bar, positions.closes[symbol])
-        if reason != SIGNAL:
-            note_exit(holdings, symbol, side, reason)
-            positions.orders[symbol] = 0.0
-            level = levels[2] if reason == TAKE_PROFIT else levels[0]
-            return _fill(ledger, instrument, symbol, bar, -held, quote, level, reason != TAKE_PROFIT)
-    return Execution(0.0, 0.0, 0.0, 0.0, 0.0)
+    """Close a position if the bar reaches one of its levels. Taking profit is a limit order, which does not slip."""
+    positions = ledger.positions
+    held = positions.sizes[symbol]
+    if not held:
+        return _NO_FILL
+    side = math.copysign(1.0, held)
+    levels = levels_of(instrument, holdings, symbol, side, positions.entries[symbol])
+    reason, quote = exit_within(levels, side, bar, positions.closes[symbol])
+    if reason == SIGNAL:
+        return _NO_FILL
+    note_exit(holdings, symbol, side, reason)
+    positions.orders[symbol] = 0.0
+    stop_level, _, profit_level = levels
+    level = profit_level if reason == TAKE_PROFIT else stop_level
+    return _fill(ledger, instrument, symbol, bar, -held, quote, level, reason != TAKE_PROFIT)
 
 
 def delist(ledger: Ledger, instrument: Instrument, symbol: int) -> None:
@@ -183,13 +193,24 @@ def delist(ledger: Ledger, instrument: Instrument, symbol: int) -> None:
         Changed in place. Its equity stays as it is.
     """
     positions = ledger.positions
-    close, positions.orders[symbol] = positions.closes[symbol], 0.0
+    close = positions.closes[symbol]
+    positions.orders[symbol] = 0.0
     book_fill(ledger, instrument, symbol, Execution(-positions.sizes[symbol], close, close, 0.0, close))
+
+
+def pay_interest(ledger: Ledger, balance: float, rate: float, loan_bps: float, days: float) -> float:
+    """Add what a balance earns over some days to the cash, and return it. A loan earns less than nothing."""
+    if balance >= 0 and not rate:
+        return 0.0
+    interest = interest_on(balance, rate, loan_bps, days)
+    ledger.cash[0] += interest
+    return interest
 
 
 def value_of(ledger: Ledger, instruments: Any) -> tuple[float, float]:
     """Return the equity at the latest closes, and the balance on which interest runs. After ruin, none does."""
-    positions, shares, shorts = ledger.positions, 0.0, 0.0
+    positions = ledger.positions
+    shares = shorts = 0.0
     for symbol in range(len(positions.sizes)):
         if not instruments[symbol].is_future:
             value = positions.sizes[symbol] * positions.closes[symbol]

@@ -7,19 +7,18 @@ from numba import carray
 
 from walkfold.execution import ledger as ledger_module
 from walkfold.execution.blotter import ENTRY
-from walkfold.execution.ledger import Execution, Ledger, delist, execute, note_bar, value_of
-from walkfold.portfolio import FRESH, exits, lots, rebalancer
+from walkfold.execution.ledger import Execution, Ledger, delist, execute, note_bar, pay_interest, value_of
+from walkfold.portfolio import exits, lots, rebalancer
 from walkfold.portfolio.batch import Targets
-from walkfold.portfolio.costs import interest_on
-from walkfold.portfolio.exits import DELISTING, Holdings, note_halt
+from walkfold.portfolio.exits import DELISTING, Holdings
 from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.params import limits_of
 from walkfold.portfolio.prices import Prices
-from walkfold.portfolio.rebalancer import Positions, must_halt, note_rebalance_dates, plan_orders
+from walkfold.portfolio.rebalancer import Positions, Standing, note_rebalance_dates, plan_orders, watch_drawdown
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.utils.compiled import allow_in_kernels, kernel, zeros_on_stack
 
-_SPACE = 16
+_SPACE = 20
 _PLAIN = ("commission_bps", "slippage_bps", "borrow_bps", "multiplier", "lot", "threshold_bps", "adds_fees")
 
 
@@ -33,25 +32,6 @@ class Valuations(NamedTuple):
     interest: Floats
 
 
-class Counts(NamedTuple):
-    """Numbers that compiled code changes in place, and so keeps in arrays of one.
-
-    Attributes
-    ----------
-    entries : numpy.ndarray
-        How many fills have been logged.
-    too_small, squeezed : numpy.ndarray
-        The sums of what `plan_orders` returns.
-    halted_at : numpy.ndarray
-        The row from which trading halted, or -1.
-    """
-
-    entries: Ints
-    too_small: Ints
-    squeezed: Ints
-    halted_at: Ints
-
-
 class TradeLog(NamedTuple):
     """All that one account did, as a backtest reports it: a symbol that ends is settled at its last close.
 
@@ -63,6 +43,10 @@ class TradeLog(NamedTuple):
         A row of `ENTRY` for each fill, with room to spare.
     borrow, orders : numpy.ndarray
         For each symbol: the cost of borrowing since its latest fill, and the order that the last close left waiting.
+    standing : Standing
+        As of the last close.
+    fill_count, halted_at : numpy.ndarray
+        One number each: how many `entries` there are, and the row from which trading halted, or -1.
     """
 
     ends: Ints
@@ -70,7 +54,9 @@ class TradeLog(NamedTuple):
     entries: Floats
     borrow: Floats
     orders: Floats
-    counts: Counts
+    standing: Standing
+    fill_count: Ints
+    halted_at: Ints
 
 
 def replay(targets: Targets, prices: Prices, settings: Records, starts: Ints, curves: Floats) -> Floats:
@@ -114,11 +100,13 @@ def replay_one(targets: Targets, prices: Prices, settings: Records, ends: Ints) 
         entries=np.empty((2 * times * symbols + symbols, len(ENTRY))),
         borrow=np.zeros(symbols),
         orders=np.zeros(symbols),
-        counts=Counts(*np.array([[0], [0], [0], [-1]])),
+        standing=Standing(*np.zeros((len(Standing._fields), 1))),
+        fill_count=np.array([0]),
+        halted_at=np.array([-1]),
     )
     curve = np.empty(times)
     _with_log(targets, prices, settings[None], np.array([0, times], dtype=np.uint64), curve, log)
-    return curve, log._replace(entries=log.entries[: log.counts.entries[0]])
+    return curve, log._replace(entries=log.entries[: log.fill_count[0]])
 
 
 @kernel
@@ -149,7 +137,8 @@ def _instruments(settings: Any, is_plain: bool | None) -> Any:
     """Numba compiles only the branch that a None leads to."""
     if is_plain is None:
         return settings
-    given, no = settings[0], 0.0
+    given = settings[0]
+    no = 0.0
     costs = (given.commission_bps, given.slippage_bps, given.borrow_bps)
     return (Instrument(costs[0], costs[1], costs[2], no, no, no, no, 1.0, no, no, given.lot, no, no, no, no, no, no),)
 
@@ -173,12 +162,11 @@ def _trade(
     weights = space[0]
     holdings = Holdings(space[1], space[2], space[3], space[4], space[5], space[6], space[7], space[8])
     ledger = Ledger(space[9], Positions(space[10], space[11], space[12], space[13], space[14], space[15]))
+    standing = _standing(space, log)
     wanted = targets.weights[targets.table_of[account]]
     symbols = range(space.shape[1])
     curve[0] = ledger.cash[0] = equity = balance = settings[0, 0].cash
     _note_first_bars(ledger.positions, prices.bars[0])
-    peak = 0.0
-    halted = False
     fills = 0
     for stretch in range(len(settings)):
         instruments = _instruments(settings[stretch], is_plain)
@@ -186,20 +174,17 @@ def _trade(
         loan_bps = settings[stretch, 0].loan_bps
         # Each turn decides at one close and fills on the next bar, at the costs of the stretch that decided.
         for t in range(starts[stretch], starts[stretch + 1]):
-            peak = max(peak, equity)
-            halted = halted or must_halt(equity, peak, limits)
+            halted = watch_drawdown(standing, equity, limits)
             for i in symbols:
                 weights[i] = 0.0 if halted else wanted[t, i]
             note_rebalance_dates(holdings, targets.due[t])
-            counts = plan_orders(limits, instruments, targets.status[t], weights, holdings, ledger.positions, equity)
-            _note_close(log, ledger, holdings, instruments, targets.status[t], t, counts, halted)
+            plan_orders(limits, instruments, targets.status[t], weights, holdings, ledger.positions, standing, equity)
+            _note_close(log, ledger, instruments, t)
             row = t + np.uint64(1)
             if row == len(curve):
                 break
-            if balance < 0 or prices.cash_rates[t]:
-                interest = interest_on(balance, prices.cash_rates[t], loan_bps, prices.days[t])
-                ledger.cash[0] += interest
-                _note_interest(log, row, interest)
+            interest = pay_interest(ledger, balance, prices.cash_rates[t], loan_bps, prices.days[t])
+            _note_interest(log, row, interest)
             for i in symbols:
                 if prices.bars[row, i].close > 0:
                     before = (ledger.positions.sizes[i], holdings.reasons[i])
@@ -211,6 +196,12 @@ def _trade(
             equity, balance = value_of(ledger, instruments)
             curve[row] = equity
     return fills
+
+
+def _standing(space: Floats, log: TradeLog | None) -> Standing:
+    if log is None:
+        return Standing(space[16], space[17], space[18], space[19])
+    return log.standing
 
 
 def _note_first_bars(positions: Positions, bars: Records) -> None:
@@ -228,12 +219,12 @@ def _note_fill(
     log: TradeLog, instrument: Instrument, row: int, i: int, held: float, fill: Execution, reason: float
 ) -> None:
     if fill.size:
-        entry = log.entries[log.counts.entries[0]]
+        entry = log.entries[log.fill_count[0]]
         entry[0], entry[1], entry[2], entry[3], entry[4] = row, i, fill.size, fill.price, fill.quote
         entry[5], entry[6], entry[7], entry[8] = fill.commission, instrument.multiplier, fill.decided, reason
         entry[9], entry[10] = held, log.borrow[i]
         log.borrow[i] = 0.0
-        log.counts.entries[0] += 1
+        log.fill_count[0] += 1
 
 
 def _note_fills(
@@ -255,31 +246,17 @@ def _note_fills(
         _note_fill(log, instrument, row, i, before[0] + order.size, stop, reason)
 
 
-def _note_close(
-    log: TradeLog | None,
-    ledger: Ledger,
-    holdings: Holdings,
-    instruments: Any,
-    status: Any,
-    row: int,
-    counts: tuple[int, bool],
-    halted: bool,
-) -> None:
+def _note_close(log: TradeLog | None, ledger: Ledger, instruments: Any, row: int) -> None:
+    """Log the account's value at a close. A symbol that has ended shows as settled from its last close on."""
     if log is None:
         return
-    too_small, is_squeezed = counts
-    log.counts.too_small[0] += too_small
-    log.counts.squeezed[0] += is_squeezed
-    if halted and log.counts.halted_at[0] < 0:
-        log.counts.halted_at[0] = row
-
+    if log.standing.halted[0] and log.halted_at[0] < 0:
+        log.halted_at[0] = row
     cash = ledger.cash[0]
     gross = net = 0.0
-    for i in range(len(status)):
+    for i in range(len(log.ends)):
         size = ledger.positions.sizes[i]
         close = ledger.positions.closes[i]
-        if halted and status[i] == FRESH:
-            note_halt(holdings, i, size)
         if row == log.ends[i]:
             _note_fill(log, instruments[i], row, i, size, Execution(-size, close, close, 0.0, close), DELISTING)
         if row >= log.ends[i]:
@@ -302,6 +279,7 @@ allow_in_kernels(
     ledger_module,
     _trade,
     _instruments,
+    _standing,
     _note_first_bars,
     _note_interest,
     _note_fill,

@@ -197,7 +197,7 @@ class PaperAccount:
             if not (trader.rebalancer.halted or "stopped" in trader.facts):
                 raise ConfigError("The account is neither halted nor stopped, so there is nothing to resume.")
             if trader.rebalancer.halted:
-                trader.rebalancer.halted, trader.rebalancer.peak = False, trader.equity
+                trader.rebalancer.resume(trader.equity)
                 when = trader.members[0].show_time(trader.frontier)
                 journal.note(f"Resumed after {when}, from a halt by the drawdown stop.")
             with broker_of(trader) as broker:

@@ -5,12 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from walkfold.execution import Execution, Ledger, execute, value_of
-from walkfold.feeds.rates import load_rate
+from walkfold.execution.ledger import pay_interest
+from walkfold.feeds.rates import Rate, load_rate
 from walkfold.feeds.times import DAY
 from walkfold.paper.journal import WAITING
 from walkfold.paper.trader import Quote, Trader
 from walkfold.portfolio import FRESH, OUT
-from walkfold.portfolio.costs import interest_on, threshold_of
+from walkfold.portfolio.costs import threshold_of
 from walkfold.portfolio.exits import REASONS
 from walkfold.portfolio.prices import DELISTED_AFTER, BarPrices, Liquidity
 from walkfold.portfolio.rebalancer import note_rebalance_dates
@@ -45,47 +46,68 @@ class PaperBroker(ABC):
     def advance(self, closings: Sequence[tuple[int, Sequence[Quote | None]]]) -> None:
         """At each of some closes, fill what waited for its bars, then decide and plan.
 
-        Parameters
-        ----------
-        closings : sequence
-            Each time, in nanoseconds as the journal keeps it, with every symbol's bar or None. An outside broker gets
-            orders only for the last.
+        `closings` has each time, in nanoseconds as the journal keeps it, with every symbol's bar or None.
         """
         if not closings:
             return
-        trader, config = self.trader, self.trader.config
+        trader = self.trader
         self._latest = [member.last for member in trader.members]
         for time, quotes in closings:
             self._latest = [time if quote else last for quote, last in zip(quotes, self._latest, strict=True)]
-        cash_rate, risk_free = load_rate(config.rate_on_cash, config), load_rate(config.risk_free, config)
+        cash_rate = load_rate(trader.config.rate_on_cash, trader.config)
+        risk_free = load_rate(trader.config.risk_free, trader.config)
         for time, quotes in closings:
-            interest, rate, before = 0.0, 0.0, trader.frontier
-            if trader.policy.started and before is not None:
-                balance = value_of(self._active(before), trader.rebalancer.instruments)[1]
-                rate = float(cash_rate.at(before))
-                interest = interest_on(balance, rate, config.loan_bps, (time - before) / DAY)
-                trader.ledger.cash[0] += interest
-            if trader.rebalancer.limits.linked and any(quote and quote.idle for quote in quotes):
-                # Neither leg of a pair fills without the other.
-                quotes = [quote and quote._replace(idle=True) for quote in quotes]
-            borrowed = sum(self._take(i, time, quote) for i, quote in enumerate(quotes) if quote)
-            self._book_ended(time)
+            rate, interest = self._pay_interest(time, cash_rate)
+            borrow = self._take_bars(time, quotes)
             equity = trader.equity
-            weights = trader.policy.step([quote and quote[:3] for quote in quotes], trader.rebalancer.watch(equity))
+            halted = trader.rebalancer.watch(equity)
+            weights = trader.policy.step([quote and quote.bar for quote in quotes], halted)
             if trader.policy.started:
-                held = zip(trader.ledger.positions.sizes, trader.ledger.positions.closes, strict=True)
-                values = [
-                    size * close * instrument.multiplier
-                    for (size, close), instrument in zip(held, trader.rebalancer.instruments, strict=True)
-                ]
-                flows = (borrowed, interest, float(risk_free.at(time)), rate)
-                trader.journal.add("marks", time, trader.cash, equity, sum(map(abs, values)), sum(values), *flows)
-                note_rebalance_dates(trader.rebalancer.holdings, trader.policy.due)
-                status = list(trader.policy.status)
-                if trader.rebalancer.limits.linked and any(member.has_ended for member in trader.members):
-                    # The other leg must not stay unhedged.
-                    status, weights = [FRESH if quote else OUT for quote in quotes], [0.0, 0.0]
-                self._plan(time, status, weights, equity, time == closings[-1][0])
+                self._record_mark(time, equity, borrow, interest, float(risk_free.at(time)), rate)
+                self._decide(time, quotes, weights, equity, newest=time == closings[-1][0])
+
+    def _pay_interest(self, time: int, cash_rate: Rate) -> tuple[float, float]:
+        """Pay interest since the previous close, and return its yearly rate and its amount."""
+        trader = self.trader
+        previous = trader.frontier
+        if previous is None or not trader.policy.started:
+            return 0.0, 0.0
+        _, balance = value_of(self._active(previous), trader.rebalancer.instruments)
+        rate = float(cash_rate.at(previous))
+        return rate, pay_interest(trader.ledger, balance, rate, trader.config.loan_bps, (time - previous) / DAY)
+
+    def _take_bars(self, time: int, quotes: Sequence[Quote | None]) -> float:
+        """Take each symbol through its bar, and return the cost of having held them."""
+        if self.trader.rebalancer.limits.linked and any(quote and quote.idle for quote in quotes):
+            # Neither leg of a pair fills without the other.
+            quotes = [quote and quote._replace(idle=True) for quote in quotes]
+        borrow = sum(self._take(i, time, quote) for i, quote in enumerate(quotes) if quote)
+        self._book_ended(time)
+        return borrow
+
+    def _record_mark(
+        self, time: int, equity: float, borrow: float, interest: float, risk_free: float, cash_rate: float
+    ) -> None:
+        trader = self.trader
+        positions = trader.ledger.positions
+        held = zip(positions.sizes, positions.closes, trader.rebalancer.instruments, strict=True)
+        values = [size * close * instrument.multiplier for size, close, instrument in held]
+        gross = sum(map(abs, values))
+        trader.journal.add(
+            "marks", time, trader.cash, equity, gross, sum(values), borrow, interest, risk_free, cash_rate
+        )
+
+    def _decide(
+        self, time: int, quotes: Sequence[Quote | None], weights: list[float], equity: float, newest: bool
+    ) -> None:
+        trader = self.trader
+        note_rebalance_dates(trader.rebalancer.holdings, trader.policy.due)
+        status = list(trader.policy.status)
+        if trader.rebalancer.limits.linked and any(member.has_ended for member in trader.members):
+            # The other leg must not stay unhedged.
+            status = [FRESH if quote else OUT for quote in quotes]
+            weights = [0.0, 0.0]
+        self._plan(time, status, weights, equity, newest)
 
     def _book_ended(self, time: int) -> None:  # noqa: B027
         """Book the fills of symbols that will have no further bar."""

@@ -11,7 +11,7 @@ import pandas as pd
 
 from walkfold.execution import Ledger, value_of
 from walkfold.execution.ledger import delist
-from walkfold.feeds import Bars, FeatureTable, MarketData
+from walkfold.feeds import Bar, Bars, FeatureTable, MarketData
 from walkfold.feeds.checking.splits import adjusted_volume
 from walkfold.feeds.downloading.alpaca import alpaca_name
 from walkfold.feeds.times import show_time, wall_times, zone_name
@@ -66,8 +66,13 @@ class Quote(NamedTuple):
     idle: bool
 
     @property
+    def bar(self) -> Bar:
+        """As a policy sees it."""
+        return self.wall, self.open, self.close
+
+    @property
     def factor(self) -> float:
-        """How many shares as traded each of the account's is."""
+        """The split adjustment factor: the account's close over the one that was quoted."""
         return self.close / self.raw_close
 
 

@@ -12,6 +12,9 @@ from walkfold.utils.arrays import from_json, to_json
 
 # Under a band of 0, rounding alone would otherwise call for orders worth less than a cent.
 _NARROWEST_BAND = 1e-6
+# Exposure may drift this far past a cap, or a squeezed weight this far from its size, before it is traded back.
+_DRIFT = 0.1
+_ROUNDING = 1e-12
 
 
 class RiskLimits(NamedTuple):
@@ -68,14 +71,38 @@ class Positions(NamedTuple):
     factors: Any
 
 
-def must_halt(equity: float, peak: float, limits: RiskLimits) -> bool:
-    """Tell whether equity has fallen to the drawdown stop or, without one, to zero."""
-    return equity <= peak * (1 - limits.drawdown)
+class Standing(NamedTuple):
+    """How a whole account stands. Each field is one number, in a sequence so that it can change in place.
+
+    Attributes
+    ----------
+    peak : sequence of float
+        The highest equity so far.
+    halted : sequence of float
+        1 once ruin or the drawdown stop has ended the trading.
+    too_small : sequence of float
+        How often a weight other than zero came to less than one lot.
+    squeezed : sequence of float
+        At how many closes margin, or a position that could not be sold, left too little room for the weights.
+    """
+
+    peak: Any
+    halted: Any
+    too_small: Any
+    squeezed: Any
+
+
+def watch_drawdown(standing: Standing, equity: float, limits: RiskLimits) -> bool:
+    """Take in the equity at a close, and tell whether trading is halted: by the drawdown stop or, without one, ruin."""
+    standing.peak[0] = max(standing.peak[0], equity)
+    if equity <= standing.peak[0] * (1 - limits.drawdown):
+        standing.halted[0] = 1.0
+    return bool(standing.halted[0])
 
 
 def _overgrown(value: float, cap: float, equity: float) -> bool:
     """Tell whether exposure has drifted a tenth past its cap."""
-    return abs(value) > 1.1 * cap * equity
+    return abs(value) > (1 + _DRIFT) * cap * equity
 
 
 def _is_outside_band(held: float, target: float, band: float) -> bool:
@@ -83,13 +110,7 @@ def _is_outside_band(held: float, target: float, band: float) -> bool:
 
 
 def note_rebalance_dates(holdings: Holdings, due: Any) -> None:
-    """Note the symbols for which this close is a rebalance date.
-
-    Parameters
-    ----------
-    due : sequence of int
-        ``FRESH`` for each such symbol.
-    """
+    """Note the symbols for which this close is a rebalance date: those that are ``FRESH`` in `due`."""
     # Compiled code keeps an account in registers only if it knows the length, as it does that of the holdings.
     for i in range(len(holdings.due)):
         if due[i] == FRESH:
@@ -103,37 +124,24 @@ def plan_orders(
     weights: Any,
     holdings: Holdings,
     positions: Positions,
+    standing: Standing,
     equity: float,
-) -> tuple[int, bool]:
-    """Fill in an order for each fresh symbol that is to be traded to its target.
+) -> None:
+    """Put into `positions` an order for each fresh symbol that is to be traded to its target weight.
 
     That is when the target has changed, when the position is outside the no-trade band on a rebalance date, or when
-    exposure is a tenth past a cap.
-
-    Parameters
-    ----------
-    weights : sequence of float
-        The targets, as position value over equity.
-    holdings : Holdings
-        Updated in place.
-    positions : Positions
-        Gets the orders. A symbol that is not fresh keeps the one that it waits with.
-
-    Returns
-    -------
-    too_small : int
-        How many targets came to less than one lot.
-    is_squeezed : bool
-        Whether margin, or a position that cannot be sold, left too little room for the weights.
+    exposure is a tenth past a cap. A symbol that is not fresh keeps the order that it waits with.
     """
-    gross, margin, largest, too_small = 0.0, 0.0, 0.0, 0
     for i in range(len(weights)):
-        gross += abs(positions.sizes[i] * _unit_value(instruments, positions, i))
-        margin += abs(positions.sizes[i]) * instruments[i].margin
         if status[i] == FRESH:
             end_cooldowns(holdings, i, weights[i], limits.cooldown)
-    drifted = _overgrown(gross, limits.gross, equity) or (margin > 0 and margin > equity)
+    is_overexposed = _is_overexposed(limits, instruments, positions, equity)
     room = _room(limits, instruments, status, weights, holdings, positions, equity)
+    standing.squeezed[0] += room < 1
+    # The room moves with every price, so a squeezed weight is not sized again for every change.
+    tolerance = _DRIFT if room < 1 else _ROUNDING
+    capital = max(equity, 0.0)
+    largest_order = 0.0
     for i in range(len(weights)):
         if status[i] != FRESH:
             continue
@@ -141,25 +149,34 @@ def plan_orders(
         weight = _allowed_weight(limits, holdings, weights, i)
         if room < 1 and not _is_stuck(instruments, positions, i, weight, equity):
             weight *= room
-        # The room moves with every price, so a position then stands until it is a tenth off. Rounding never moves one.
-        stands = abs(weight - holdings.sized_for[i]) <= (0.1 if room < 1 else 1e-12) * abs(weight)
-        held, solvent = positions.sizes[i] * price, max(equity, 0.0)
-        wanted = weight * (1 - limits.buffer) * solvent
+        held = positions.sizes[i] * price
+        wanted = weight * (1 - limits.buffer) * capital
+        is_new_target = not abs(weight - holdings.sized_for[i]) <= tolerance * abs(weight)
         is_outside_band = holdings.due[i] and _is_outside_band(held, wanted, limits.band)
         holdings.due[i] = 0.0
-        if not stands or is_outside_band or drifted or _overgrown(held, limits.weight, equity):
+        if is_new_target or is_outside_band or is_overexposed or _overgrown(held, limits.weight, equity):
             holdings.sized_for[i] = weight
             if not is_barred(holdings, i, held):
                 follows_other_leg = _is_other_leg_barred(limits, holdings, positions.sizes, i)
                 holdings.reasons[i] = MAX_HOLD if follows_other_leg else SIGNAL
-            lot = lot_at(instruments[i], solvent, positions.closes[i], positions.factors[i])
+            lot = lot_at(instruments[i], capital, positions.closes[i], positions.factors[i])
             target = in_lots(wanted, price, lot)
-            too_small += weight != 0 and target == 0 and room == 1 and not stands
+            standing.too_small[0] += is_new_target and weight != 0 and target == 0 and room == 1
             positions.orders[i] = order_for(target, positions.sizes[i], lot)
-            largest = max(largest, abs(positions.orders[i]) * price)
-    if largest > limits.order:
-        too_small += _cut_orders(limits, instruments, largest, status, holdings, positions, equity)
-    return too_small, room < 1
+            largest_order = max(largest_order, abs(positions.orders[i]) * price)
+        if standing.halted[0]:
+            note_halt(holdings, i, positions.sizes[i])
+    if largest_order > limits.order:
+        standing.too_small[0] += _cut_orders(limits, instruments, largest_order, status, holdings, positions, equity)
+
+
+def _is_overexposed(limits: RiskLimits, instruments: Any, positions: Positions, equity: float) -> bool:
+    """Tell whether all positions together have drifted past their cap, or tie up more margin than there is equity."""
+    gross = margin = 0.0
+    for i in range(len(positions.sizes)):
+        gross += abs(positions.sizes[i] * _unit_value(instruments, positions, i))
+        margin += abs(positions.sizes[i]) * instruments[i].margin
+    return _overgrown(gross, limits.gross, equity) or (margin > 0 and margin > equity)
 
 
 def _unit_value(instruments: Any, positions: Positions, symbol: int) -> float:
@@ -227,10 +244,11 @@ def _cut_orders(
     positions: Positions,
     equity: float,
 ) -> int:
-    """Cut orders to the cap, and have the rest planned again at the next bar."""
+    """Cut orders to the cap, and have the rest planned again at the next bar. Return how many came to nothing."""
     too_small = 0
     for i in range(len(status)):
-        held, price = positions.sizes[i], _unit_value(instruments, positions, i)
+        held = positions.sizes[i]
+        price = _unit_value(instruments, positions, i)
         value = positions.orders[i] * price if status[i] == FRESH else 0.0
         if value and (limits.linked or abs(value) > limits.order):
             share = limits.order / (largest if limits.linked else abs(value))
@@ -242,76 +260,67 @@ def _cut_orders(
 
 
 class Rebalancer:
-    """Remembers the account's peak, and what `Holdings` lists of each position.
+    """Plans the orders of an account that runs in plain Python, and keeps what that must remember.
 
     Attributes
     ----------
-    halted : bool
-        Whether ruin or the drawdown stop has ended the trading.
-    too_small : int
-        How often a weight other than zero came to less than one lot.
-    squeezed : int
-        At how many closes margin, or a position that could not be sold, left too little room for the weights.
     cut : int
         How often a purchase lost over a fifth of its size to a broker that lends nothing.
     """
 
     def __init__(self, limits: RiskLimits, instruments: list[Instrument]) -> None:
-        self.limits, self.instruments = limits, instruments
-        self.halted = False
-        self.too_small = self.squeezed = self.cut = 0
-        self.peak = 0.0
+        self.limits = limits
+        self.instruments = instruments
+        self.standing = Standing([0.0], [0.0], [0.0], [0.0])
         self.holdings = Holdings(*([0.0] * len(instruments) for _ in Holdings._fields))
+        self.cut = 0
+
+    @property
+    def peak(self) -> float:
+        return float(self.standing.peak[0])
+
+    @property
+    def halted(self) -> bool:
+        return bool(self.standing.halted[0])
+
+    @property
+    def too_small(self) -> int:
+        return int(self.standing.too_small[0])
+
+    @property
+    def squeezed(self) -> int:
+        return int(self.standing.squeezed[0])
 
     def watch(self, equity: float) -> bool:
-        """Take in the equity at a close, and tell whether trading is halted.
+        """Take in the equity at a close, and tell whether trading is halted. Call it at every close."""
+        return watch_drawdown(self.standing, equity, self.limits)
 
-        Parameters
-        ----------
-        equity : float
-            The account's value. Give it at every close, or a peak may be missed.
-        """
-        if equity > self.peak:
-            self.peak = equity
-        self.halted = self.halted or must_halt(equity, self.peak, self.limits)
-        return self.halted
+    def note_deposit(self, amount: float, equity: float) -> None:
+        """Scale the peak for cash that has been added or withdrawn, which is neither a gain nor a drawdown."""
+        before = equity - amount
+        self.standing.peak[0] *= equity / before if before > 0 else 0.0
+
+    def resume(self, equity: float) -> None:
+        """End a halt, and measure drawdowns from the present equity."""
+        self.standing.halted[0] = 0.0
+        self.standing.peak[0] = equity
 
     def plan(self, status: Sequence[int], weights: Sequence[float], positions: Positions, equity: float) -> list[float]:
-        """Return the signed size to order of each symbol at this close, 0 for none.
-
-        Parameters
-        ----------
-        status : sequence of int
-            ``OUT``, ``STALE`` or ``FRESH``. Only a fresh symbol gets an order.
-        positions : Positions
-            They are left as they are.
-        """
+        """Return the signed size to order of each fresh symbol at this close, and 0 for the others."""
         orders = [order if state == OUT else 0.0 for order, state in zip(positions.orders, status, strict=True)]
         planned = positions._replace(orders=orders)
-        too_small, is_squeezed = plan_orders(
-            self.limits, self.instruments, status, weights, self.holdings, planned, equity
-        )
-        self.too_small += too_small
-        self.squeezed += is_squeezed
-        for i, state in enumerate(status):
-            if state != FRESH:
-                orders[i] = 0.0
-            elif self.halted:
-                note_halt(self.holdings, i, positions.sizes[i])
-        return orders
+        plan_orders(self.limits, self.instruments, status, weights, self.holdings, planned, self.standing, equity)
+        return [order if state == FRESH else 0.0 for order, state in zip(orders, status, strict=True)]
 
     def replan(self, symbol: int) -> None:
         """Note that a position is not what was planned, so that the symbol's next bar sizes it again."""
         self.holdings.sized_for[symbol] = math.nan
 
     def to_state(self) -> dict[str, Any]:
-        counts = {"halted": self.halted, "too_small": self.too_small, "squeezed": self.squeezed, "peak": self.peak}
-        return counts | {name: to_json(values) for name, values in self.holdings._asdict().items()}
+        standing = {name: value for name, [value] in self.standing._asdict().items()}
+        return standing | {name: to_json(values) for name, values in self.holdings._asdict().items()}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Carry on after a restart."""
-        self.halted, self.too_small, self.peak = state["halted"], state["too_small"], state["peak"]
-        self.squeezed, self.holdings = (
-            state["squeezed"],
-            Holdings(*(from_json(state[name]) for name in Holdings._fields)),
-        )
+        self.standing = Standing(*([float(state[name])] for name in Standing._fields))
+        self.holdings = Holdings(*(from_json(state[name]) for name in Holdings._fields))

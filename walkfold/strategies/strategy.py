@@ -232,9 +232,7 @@ class WalkForwardStrategy(Strategy):
         equity, deposit = self._deposits.update()
         self._equity = equity
         if deposit:
-            # Cash that is added or withdrawn is neither a new peak nor a drawdown.
-            before = equity - deposit
-            self._rebalancer.peak *= equity / before if before > 0 else 0.0
+            self._rebalancer.note_deposit(deposit, equity)
         for i in self._by_cost if equity > 0 else ():
             if bar := bars[i]:
                 policy.thresholds[i] = self._router.cost(i, equity, bar[2])
