@@ -104,7 +104,7 @@ def test_an_account_that_kept_no_ids_learns_them_from_its_orders(alpaca):
     with closing(sqlite3.connect(market.account.file)) as connection, connection:
         journal = Journal(connection)
         state = journal.state()
-        for member in state["instruments"]:
+        for member in state["symbols"]:
             member["asset_id"] = None
         journal.put_state(state)
     alpaca.rename("B", "C")

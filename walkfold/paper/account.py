@@ -335,7 +335,7 @@ def _replay(journal: Journal, file: _File, given: dict[str, Any], speed: float, 
     start = config.start or iso_time(source.times[-min(_REPLAYED_BARS, len(source) // 2)], source.daily)
     done = int(wall_times(source.times).searchsorted(moment_span(start, source.times.tz, source.daily)[0]))
     if state:
-        frontier = max(member["last"] or 0 for member in state["instruments"])
+        frontier = max(member["last"] or 0 for member in state["symbols"])
         done = int(source.times.as_unit("ns").asi8.searchsorted(frontier)) + 1
     began, shown = clock.now(), 0
     while not stop.is_set() and shown < len(source):

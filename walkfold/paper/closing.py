@@ -124,12 +124,12 @@ def _handled_until(state: dict[str, Any] | None) -> dict[str, pd.Timestamp]:
     if state is None:
         return {}
     rest_of_day = pd.Timedelta(DAY - 1 if state["facts"]["step"] >= DAY else 0)
-    members = [PaperSymbol(**stored) for stored in state["instruments"] if stored["last"] is not None]
+    members = [PaperSymbol(**stored) for stored in state["symbols"] if stored["last"] is not None]
     return {member.symbol: member.times([member.last])[0] + rest_of_day for member in members}
 
 
 def _new_tickers(state: dict[str, Any] | None) -> dict[str, str]:
-    members = [PaperSymbol(**stored) for stored in (state or {}).get("instruments", ())]
+    members = [PaperSymbol(**stored) for stored in (state or {}).get("symbols", ())]
     return {member.symbol: member.new_ticker for member in members if member.new_ticker}
 
 

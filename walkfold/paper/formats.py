@@ -85,25 +85,37 @@ def _delay_option(sees: list[list[bool]], members: list[Any]) -> int | dict[str,
 
 
 def _to_format_3(connection: sqlite3.Connection) -> None:
-    """Add the new state, and write out the options that keep the rules of format 2."""
+    """Write the state in today's shape, with the options that keep the rules of format 2."""
     journal = Journal(connection)
-    if state := journal.state():
-        state["facts"]["options"] |= {"no_trade_band": "none", "cooldown": "signal"}
-        # Journalled bars keep their dates whatever this said.
-        state["facts"]["options"].pop("stamps", None)
-        planner = state["planner"]
-        barred = planner.pop("barred")
-        planner["long_cooldown"] = [float(side > 0) for side in barred]
-        planner["short_cooldown"] = [float(side < 0) for side in barred]
-        planner["due"] = [0.0] * len(barred)
-        idle = [0.0] * len(barred)
-        factors = [member["ratio"] for member in state["instruments"]]
-        state["held"] += [idle, factors]
-        # The next step walks the models through the journal.
-        state |= {"policy": _policy_of(state.pop("stepper")), "models": None}
-        for member in state["instruments"]:
-            member |= dict.fromkeys(("unlisted_since", "asset_id", "new_ticker"))
-        journal.put_state(state)
+    old = journal.state()
+    if not old:
+        return
+    facts = old["facts"]
+    facts["options"] |= {"no_trade_band": "none", "cooldown": "signal"}
+    # Journalled bars keep their dates whatever this said.
+    facts["options"].pop("stamps", None)
+    facts["suspect_bars"] = facts.pop("doubts", [])
+    symbols = [member | dict.fromkeys(("unlisted_since", "asset_id", "new_ticker")) for member in old["instruments"]]
+    zeros = [0.0] * len(symbols)
+    positions = dict(zip(("sizes", "orders", "closes", "entries"), old["held"], strict=True))
+    positions |= {"idle": zeros, "factors": [member["ratio"] for member in symbols]}
+    rebalancer = old["planner"]
+    barred = rebalancer.pop("barred")
+    rebalancer["long_cooldown"] = [float(side > 0) for side in barred]
+    rebalancer["short_cooldown"] = [float(side < 0) for side in barred]
+    rebalancer["due"] = zeros
+    journal.put_state(
+        {
+            "cash": old["cash"],
+            "positions": positions,
+            "symbols": symbols,
+            "rebalancer": rebalancer,
+            "policy": _policy_of(old["stepper"]),
+            # The next step walks the models through the journal.
+            "models": None,
+            "facts": facts,
+        }
+    )
 
 
 def _policy_of(stepper: dict[str, Any]) -> dict[str, Any]:

@@ -178,7 +178,7 @@ class AccountStatus:
             stopped=trader.facts.get("stopped"),
             positions=positions,
             events=events[::-1],
-            waiting=trader.facts.get("doubts", []),
+            waiting=trader.facts.get("suspect_bars", []),
             spread=Spread(_decided(trader, 0, "spread"), *Bands.of(config)[:2]) if config.trades_spread else None,
         )
 
@@ -367,7 +367,7 @@ def seconds_until_due(trader: Trader) -> float | None:
         The account, just after a step. If something is due already, or no calendar says when, the answer is None.
     """
     config = trader.config
-    if not config.exchange or trader.facts["waiting"] or trader.facts["doubts"] or config.resample:
+    if not config.exchange or trader.facts["waiting"] or trader.facts["suspect_bars"] or config.resample:
         return None
     sessions, present = Sessions.around(config.exchange, now()), now()
     last_end = max(_last_end(trader, member) for member in trader.members)

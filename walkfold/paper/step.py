@@ -81,7 +81,7 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
 
 def _report(trader: Trader, vetting: Vetting) -> None:
     vouched_until = trader.facts.get("vouched_until", {}) | vetting.vouched_until
-    trader.facts |= {"doubts": list(vetting.waiting), "held": dict(vetting.held), "vouched_until": vouched_until}
+    trader.facts |= {"suspect_bars": list(vetting.waiting), "held": dict(vetting.held), "vouched_until": vouched_until}
     for note in vetting.notes:
         trader.report(note)
     for message in vetting.waiting:
@@ -152,7 +152,7 @@ def _reaches_start(times: pd.DatetimeIndex, config: PaperConfig) -> bool:
 def _carry_on(
     journal: Journal, config: PaperConfig, source: MarketData, state: dict[str, Any], unlisted: set[str]
 ) -> Trader:
-    changed, known = changes(state["facts"], config), [member["symbol"] for member in state["instruments"]]
+    changed, known = changes(state["facts"], config), [member["symbol"] for member in state["symbols"]]
     joining = [bars for bars in source.members if bars.symbol not in known]
     trader = Trader.restore(config, journal, state, deciding=not (changed or joining))
     accounted_for = {*source.symbols, *unlisted, *(member.symbol for member in trader.members if member.has_ended)}

@@ -24,7 +24,7 @@ def follow_tickers(journal: Journal) -> None:
     state = journal.state()
     if state is None or state["facts"]["options"].get("broker") != "alpaca":
         return
-    members = [PaperSymbol(**stored) for stored in state["instruments"]]
+    members = [PaperSymbol(**stored) for stored in state["symbols"]]
     with Client(PAPER) as client:
         held = {position["asset_id"]: position["symbol"] for position in client.request("GET", "/v2/positions")}
         for member in members:
@@ -36,8 +36,8 @@ def follow_tickers(journal: Journal) -> None:
                 member.asset_id = asset["id"]
                 _note_ticker(journal, member, asset["symbol"])
     followed = [asdict(member) for member in members]
-    if followed != state["instruments"]:
-        journal.commit(state | {"instruments": followed})
+    if followed != state["symbols"]:
+        journal.commit(state | {"symbols": followed})
 
 
 def _id_in_orders(journal: Journal, client: Client, symbol: str) -> str | None:

@@ -233,24 +233,24 @@ class Trader:
     @classmethod
     def restore(cls, config: PaperConfig, journal: Journal, state: dict[str, Any], deciding: bool = True) -> "Trader":
         """Carry on from a committed state. Unless it is `deciding` under the same options, the policy is a new one."""
-        members = [PaperSymbol(**stored) for stored in state["instruments"]]
+        members = [PaperSymbol(**stored) for stored in state["symbols"]]
         symbols = [member.symbol for member in members]
         policy = Policy(config, symbols, ())
         stored = {"policy": state["policy"], "models": state["models"]}
         if deciding:
             policy.restore(stored.pop("policy"))
         rebalancer = make_rebalancer(config, symbols)
-        rebalancer.restore(state["planner"])
-        ledger = Ledger([state["cash"]], Positions(*state["held"]))
+        rebalancer.restore(state["rebalancer"])
+        ledger = Ledger([state["cash"]], Positions(**state["positions"]))
         return cls(config, journal, members, policy, rebalancer, ledger, state["facts"], stored=stored)
 
     def commit(self) -> None:
         journal_decisions(self.policy, self.journal)
         state = {
             "cash": self.cash,
-            "held": self.ledger.positions,
-            "instruments": list(map(asdict, self.members)),
-            "planner": self.rebalancer.to_state(),
+            "positions": self.ledger.positions._asdict(),
+            "symbols": list(map(asdict, self.members)),
+            "rebalancer": self.rebalancer.to_state(),
             "policy": self.policy.to_state(),
         }
         if self.forecaster:
