@@ -53,6 +53,9 @@ def test_one_declaration_gives_a_new_part_its_defaults_and_refusals(monkeypatch)
         ({"allocation": "rank", "signal": "sign", "patience": "never"}, set()),
         ({"model": "pairs", "allocation": "rank", "top": 2, "long_only": False}, {"allocation", "top"}),
         ({"cv": "purged", "embargo": 3, "held_out": 2}, {"held_out"}),
+        ({"cooldown": 3}, {"cooldown"}),
+        ({"cooldown": 3, "max_hold": 5}, set()),
+        ({"signal": "own.py:signal", "target_vol_of": "portfolio"}, {"target_vol_of"}),
     ],
 )
 def test_an_option_applies_while_some_part_in_use_takes_it_and_none_replaces_it(options, refused):
@@ -65,6 +68,22 @@ def test_a_sweep_may_set_rank_beside_signals_that_it_replaces():
     cells = walkfold.sweep(data, grid=grid, jobs=1, **options).cells
     ranked = walkfold.backtest(data, allocation="rank", **options).summary.performance.total_return
     assert cells.query("allocation == 'rank'")["total_return"].tolist() == pytest.approx([ranked] * 2)
+
+
+def test_a_cooldown_without_an_exit_is_refused_and_told_what_it_needs():
+    with pytest.raises(walkfold.ConfigError, match="`cooldown` has no effect without `stop_loss`, .* or `max_hold`"):
+        walkfold.backtest(prices(), cooldown=3)
+
+
+@pytest.mark.parametrize("ages", [["default", 2], [2, "default"]])
+def test_a_sweep_keeps_the_cooldown_for_those_cells_that_have_an_exit(ages):
+    data = prices(300)
+    options = {"window": 100, "lags": 1}
+    cells = walkfold.sweep(data, grid={"max_hold": ages}, cooldown=4, jobs=1, **options).cells
+    without_exit = walkfold.backtest(data, **options).summary.performance.final_equity
+    with_exit = walkfold.backtest(data, max_hold=2, cooldown=4, **options).summary.performance.final_equity
+    expected = [without_exit if age == "default" else with_exit for age in ages]
+    assert cells["final_equity"].tolist() == pytest.approx(expected, abs=0.005)
 
 
 def test_a_sweep_refuses_an_axis_that_no_cell_uses_even_where_one_value_is_neutral():

@@ -9,7 +9,17 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import PlainValidator, model_validator
 
 from walkfold.config.base import Options, flag, is_repeatable, option
-from walkfold.config.parts import ALLOCATIONS, MODELS, SIGNALS, SLOTS, SPLITTERS, Part, parts_in_use, with_defaults
+from walkfold.config.parts import (
+    ALLOCATIONS,
+    MODELS,
+    SIGNALS,
+    SLOTS,
+    SPLITTERS,
+    Part,
+    not_applying,
+    parts_in_use,
+    with_defaults,
+)
 from walkfold.config.references import split_source
 from walkfold.config.values import (
     Order,
@@ -599,9 +609,10 @@ class Config(
             for name, field in type(self).model_fields.items()
             if name in self.model_fields_set
         }
-        stale = list(MODELS.options) if "model" in options else []
+        stale = set(MODELS.options if "model" in options else ())
         if "signal" in options:
-            stale += set(SIGNALS.options) - set(ALLOCATIONS.options)
+            stale |= set(SIGNALS.options) - set(ALLOCATIONS.options)
+        stale |= not_applying(current | options)
         return self.parse({name: value for name, value in current.items() if name not in stale} | options)
 
     @model_validator(mode="after")

@@ -1,4 +1,4 @@
-"""The parts of a run: its model, splitter, signal and allocation. Which options apply follows from those in use."""
+"""The parts of a run: its model, splitter, signal, allocation, exits and costs. They say which options apply."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from walkfold.errors import ConfigError, Option
 
 @dataclass(frozen=True)
 class Part:
-    """What one model, splitter, signal or allocation declares of itself.
+    """What one part declares of itself.
 
     Attributes
     ----------
@@ -18,6 +18,8 @@ class Part:
         part takes applies only while such a part is in use.
     replaces : tuple of str
         The options that have no effect beside it.
+    needs : str
+        What it needs of the bars beyond their closes: `RANGES` or `VOLUME`.
     trades_spread : bool
         It holds one symbol against another, and so needs two, on the bars that both have.
     compares_symbols : bool
@@ -32,6 +34,7 @@ class Part:
 
     takes: Mapping[str, Any] = field(default_factory=dict)
     replaces: tuple[str, ...] = ()
+    needs: str = ""
     trades_spread: bool = False
     compares_symbols: bool = False
     holds_sides: bool = False
@@ -61,7 +64,20 @@ class Slot:
         return tuple({name: None for part in (*self.built_in.values(), self.own) for name in part.takes})
 
 
-EXIT_LEVELS = ("stop_loss", "take_profit", "trailing_stop")
+RANGES = "highs and lows"
+VOLUME = "volume"
+
+_COOLDOWN = {"cooldown": None}
+RULES = {
+    "stop_loss": Part(_COOLDOWN, needs=RANGES),
+    "take_profit": Part(_COOLDOWN, needs=RANGES),
+    "trailing_stop": Part(_COOLDOWN, needs=RANGES),
+    "max_hold": Part(_COOLDOWN),
+    "impact": Part(needs=VOLUME),
+    "max_volume": Part(needs=VOLUME),
+}
+"""Exits and costs add up, so they have no slot: each is in use while the option of its name is set."""
+EXIT_LEVELS = tuple(name for name, part in RULES.items() if part.needs == RANGES)
 """The options that close a position within a bar."""
 ESTIMATORS = ("ridge", "logistic", "forest", "boosting")
 """The models of scikit-learn's that have a short name."""
@@ -121,7 +137,7 @@ SIGNALS = Slot(
             targets_volatility=True,
         ),
     },
-    own=Part(dict.fromkeys(("full_weight_bps", "target_vol", "target_vol_of", "volatility"))),
+    own=Part(dict.fromkeys(("full_weight_bps", "target_vol", "volatility"))),
 )
 ALLOCATIONS = Slot(
     "equal",
@@ -148,6 +164,7 @@ _NEUTRAL: dict[str, tuple[str | bool, ...]] = {
     "patience": ("never",),
     "target_vol_of": ("symbol",),
     "no_trade_band": ("none",),
+    "cooldown": ("signal",),
 }
 
 
@@ -163,16 +180,18 @@ def parts_in_use(values: Mapping[str, Any], slots: Collection[str] = tuple(SLOTS
 def inapplicable_options(values: Mapping[str, Any], slots: Collection[str] = tuple(SLOTS)) -> dict[str, str]:
     """Name the options that the parts in use have no use for, each with the slot whose choice is the reason.
 
+    An option of the `RULES` has no slot, and an empty name in its place.
     The options of a slot outside `slots` count as taken.
     """
     if values.get("strategy"):
         return {}
     parts = parts_in_use(values, slots)
     replaced = {option: name for name, part in parts.items() for option in part.replaces}
-    unused: dict[str, str] = {}
+    unused = {option: "" for part in RULES.values() for option in part.takes}
     for name, slot in SLOTS.items():
         unused |= dict.fromkeys(slot.options, replaced.get(name, name))
-    taken = {option for part in parts.values() for option in part.takes}
+    rules = [part for name, part in RULES.items() if values.get(name) is not None]
+    taken = {option for part in (*parts.values(), *rules) for option in part.takes}
     taken |= {option for name, slot in SLOTS.items() if name not in slots for option in slot.options}
     return replaced | {option: name for option, name in unused.items() if option not in taken | replaced.keys()}
 
@@ -195,11 +214,10 @@ def with_defaults(values: dict[str, Any], slots: Collection[str]) -> dict[str, A
     if values.get("strategy") or any(SLOTS[name].is_misspelt(values.get(name)) for name in slots):
         # The slot's own check of its value suggests a name.
         return values
-    unused = inapplicable_options(values, slots)
-    for option, name in unused.items():
+    for option, slot in inapplicable_options(values, slots).items():
         if asks_for_something(values, option):
             raise ConfigError(
-                f"{Option(option)} does not apply to {Option(name, values.get(name, SLOTS[name].default))}. "
+                f"{Option(option)} {_why_unused(option, slot, values)}. "
                 f"Leave it out, or undo a file's with {Option(option, 'default')}."
             )
     defaults = {
@@ -212,3 +230,10 @@ def with_defaults(values: dict[str, Any], slots: Collection[str]) -> dict[str, A
         # Every other model searches its whole grid anyway, so that is not recorded.
         values = {option: value for option, value in values.items() if option != "search"}
     return defaults | values
+
+
+def _why_unused(option: str, slot: str, values: Mapping[str, Any]) -> str:
+    if slot:
+        return f"does not apply to {Option(slot, values.get(slot, SLOTS[slot].default))}"
+    *others, last = (str(Option(name)) for name, part in RULES.items() if option in part.takes)
+    return f"has no effect without {', '.join(others)} or {last}"

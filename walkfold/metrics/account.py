@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import to_record
-from walkfold.config.parts import SIGNALS
+from walkfold.config.parts import RANGES, SIGNALS
 from walkfold.errors import some_of
 from walkfold.feeds.benchmark import Benchmark
 from walkfold.feeds.market import all_times
@@ -312,7 +312,7 @@ def _volatility_findings(decisions: Decisions, performance: Performance) -> Iter
         causes.append(f"The cap of {cap} bound on {capped:.0%} of bars.")
     if decisions.rebalancer.squeezed:
         causes.append("Margin, or a symbol that could not be sold, held positions back.")
-    if any(instrument.needing_ranges or instrument.max_hold for instrument in decisions.rebalancer.instruments):
+    if any(instrument.needing(RANGES) or instrument.max_hold for instrument in decisions.rebalancer.instruments):
         causes.append("The target does not allow for positions that exits keep closed.")
     if (flat := (gross == 0).mean()) >= 0.05:
         causes.append(f"The signal was flat on {flat:.0%} of bars.")

@@ -166,7 +166,8 @@ def changes(stored: dict[str, Any], config: PaperConfig) -> list[str]:
     """List what differs from the account's record, and refuse it unless that is meant and possible."""
     record = config.record()
     old, new = stored["options"], record["options"]
-    names = [name for name in {**old, **new} if name not in _FREE and old.get(name) != new.get(name)]
+    without_effect = {*_FREE, *not_applying(old)}
+    names = [name for name in {**old, **new} if name not in without_effect and old.get(name) != new.get(name)]
     found = [f"{name} from {old.get(name, 'unset')} to {new.get(name, 'unset')}" for name in names]
     if not found and record["code"] != stored["code"]:
         found.append("the code of its model, schedule, splitter or signal")

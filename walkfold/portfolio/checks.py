@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from walkfold.config import EVERY_SERIES, AccountOptions, Config, Options
+from walkfold.config.parts import RANGES, VOLUME
 from walkfold.errors import ConfigError, DataError, Option, suggestion
 from walkfold.feeds import Bars, MarketData
 from walkfold.feeds.rates import load_rate
@@ -61,14 +62,14 @@ def require_margin(instrument: Instrument, symbol: str, cash: float) -> None:
 
 def require_ranges(instrument: Instrument, symbol: str, highs: Floats, lows: Floats) -> None:
     """Refuse stops on bars that do not show whether they were touched."""
-    if instrument.needing_ranges and not np.any(highs > lows):
-        raise _lacking(instrument.needing_ranges[0], symbol, "highs and lows")
+    if instrument.needing(RANGES) and not np.any(highs > lows):
+        raise _lacking(instrument.needing(RANGES)[0], symbol, RANGES)
 
 
 def require_volume(instrument: Instrument, symbol: str, volumes: Floats) -> None:
     """Refuse impact and a cap on volume for bars that have none."""
-    if instrument.needing_volume and not np.any(volumes > 0):
-        raise _lacking(instrument.needing_volume[0], symbol, "volume")
+    if instrument.needing(VOLUME) and not np.any(volumes > 0):
+        raise _lacking(instrument.needing(VOLUME)[0], symbol, VOLUME)
 
 
 def _lacking(option: str, symbol: str, what: str) -> DataError:
@@ -79,7 +80,7 @@ def _lacking(option: str, symbol: str, what: str) -> DataError:
 
 
 def _shortfalls(instrument: Instrument, bars: Bars) -> Iterator[str]:
-    if instrument.needing_ranges and (count := int(np.isnan(bars.high + bars.low).sum())):
+    if instrument.needing(RANGES) and (count := int(np.isnan(bars.high + bars.low).sum())):
         yield f"{bars.symbol}: {count:,} bars have no high or low, so only their open and close can reach a stop."
     if instrument.max_volume and (count := int(np.sum(~(bars.volume > 0)))):
         yield f"{bars.symbol}: {count:,} bars have no volume, so no order fills on them."

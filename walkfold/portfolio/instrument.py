@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from walkfold.config import Config, Options
-from walkfold.config.parts import EXIT_LEVELS
+from walkfold.config.parts import RULES
 
 
 class Instrument(NamedTuple):
@@ -73,15 +73,9 @@ class Instrument(NamedTuple):
             values["adds_fees"] = float(not getattr(options, "trades_spread", False))
         return cls(**values)
 
-    @property
-    def needing_ranges(self) -> list[str]:
-        """The options that are set, and need each bar's high and low."""
-        return [name for name in EXIT_LEVELS if getattr(self, name)]
-
-    @property
-    def needing_volume(self) -> list[str]:
-        """The options that are set, and need each bar's volume."""
-        return [name for name in ("impact", "max_volume") if getattr(self, name)]
+    def needing(self, need: str) -> list[str]:
+        """List the exits and costs that are set, and need something of each bar: `RANGES` or `VOLUME`."""
+        return [name for name, part in RULES.items() if part.needs == need and getattr(self, name)]
 
 
 PER_SYMBOL = (*(name for name in Instrument._fields if name in Config.declared()), "volatility")

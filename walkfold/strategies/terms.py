@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from walkfold.config.parts import VOLUME
 from walkfold.feeds.checking.splits import adjusted_volume
 from walkfold.portfolio import BPS, Instrument
 from walkfold.portfolio.checks import require_volume
@@ -54,7 +55,7 @@ class FeedTerms:
         self._liquidity, self._bars, self._latest = Liquidity(), 0, (0.0, 0.0)
         self._is_checked = False
         self._volumes = None
-        if isinstance(feed, BarsFeed) and instrument.needing_volume:
+        if isinstance(feed, BarsFeed) and instrument.needing(VOLUME):
             self._volumes = adjusted_volume(feed.bars)
 
     def stamp(self) -> float:
@@ -87,7 +88,7 @@ class FeedTerms:
 
     def fillable(self, size: float) -> float:
         """Return as much of an order as the current bar can fill."""
-        if not self.instrument.needing_volume:
+        if not self.instrument.needing(VOLUME):
             return size
         if not self._is_checked:
             self._is_checked = True

@@ -13,7 +13,7 @@ import pandas as pd
 
 from walkfold.backtest import tradable
 from walkfold.config import EVERY_SERIES, Config, DataOptions, ForecastOptions
-from walkfold.config.parts import inapplicable_options
+from walkfold.config.parts import RULES, inapplicable_options
 from walkfold.config.usercode import Code
 from walkfold.config.values import UNSET
 from walkfold.errors import WalkfoldError, describe
@@ -261,27 +261,30 @@ class Plan:
 
     def _settings(self, config: Config, symbols: list[str], cells: Ints) -> Records:
         """Return the cells' records of `SETTINGS`, where the first cell has this config."""
-        grid, unused = self.grid, inapplicable_options(self.grid.fixed | self.grid.chosen(cells[0]))
+        grid = self.grid
+        unused = inapplicable_options(grid.fixed | grid.chosen(cells[0]))
         axes = {name: axis for axis, name in enumerate(grid.axes) if name in PLAIN_NUMBERS and name not in unused}
-        named = [(name, value) for name in axes for value in grid.axes[name] if isinstance(value, dict)]
-        for name, value in () if config.symbols else named:
-            check_symbols(config.model_copy(update={name: value}), symbols)
-        if not named and not any(isinstance(getattr(config, name), dict) for name in PER_SYMBOL):
+        by_symbol = [(name, value) for name in axes for value in grid.axes[name] if isinstance(value, dict)]
+        if not config.symbols:
+            for name, value in by_symbol:
+                check_symbols(config.model_copy(update={name: value}), symbols)
+        if not by_symbol and not any(isinstance(getattr(config, name), dict) for name in PER_SYMBOL):
             # One column then serves every symbol.
             symbols = symbols[:1]
-        defaults = config.changed(**dict.fromkeys(axes))
-        table = as_records(defaults, symbols)[None].repeat(len(cells), axis=0)
-        is_derived = np.array([defaults.for_symbol("threshold_bps", symbol) is None for symbol in symbols])
+
+        table = as_records(config, symbols)[None].repeat(len(cells), axis=0)
+        follows_costs = np.array([config.for_symbol("threshold_bps", symbol) is None for symbol in symbols])
         for name, axis in axes.items():
-            numbers = np.array([_by_symbol(name, value, symbols) for value in grid.axes[name]])[
-                grid.positions[cells, axis]
-            ]
-            table[name] = np.where(np.isnan(numbers), table[name], numbers)
+            defaults = as_records(config.changed(**{name: None}), symbols)
+            values = np.array([_by_symbol(name, value, symbols) for value in grid.axes[name]])
+            numbers = values[grid.positions[cells, axis]]
+            table[name] = np.where(np.isnan(numbers), defaults[name], numbers)
             if name == "threshold_bps":
-                is_derived = np.isnan(numbers)
+                follows_costs = np.isnan(numbers)
+                table["adds_fees"] = defaults["adds_fees"]
         costs = table["commission_bps"] + table["slippage_bps"]
-        table["threshold_bps"] = np.where(is_derived, costs, table["threshold_bps"])
-        table["adds_fees"] *= is_derived
+        table["threshold_bps"] = np.where(follows_costs, costs, table["threshold_bps"])
+        table["adds_fees"] *= follows_costs
         return table
 
 
@@ -294,10 +297,14 @@ def _by_symbol(name: str, value: Any, symbols: list[str]) -> list[float]:
 
 
 def _groups(grid: Grid) -> list[Ints]:
-    """List the cells that differ only in plain numbers of the trading."""
+    """List the cells that differ only in plain numbers of the trading, and have the same options in force."""
     labels = np.zeros(len(grid), dtype=np.int64)
     for axis, (name, values) in enumerate(grid.axes.items()):
-        if name not in PLAIN_NUMBERS:
-            labels = np.unique(labels * len(values) + grid.positions[:, axis], return_inverse=True)[1]
+        kinds = grid.positions[:, axis]
+        if name in RULES and RULES[name].takes:
+            kinds = np.array([value is not None for value in values])[kinds]
+        elif name in PLAIN_NUMBERS:
+            continue
+        labels = np.unique(labels * (len(values) + 1) + kinds, return_inverse=True)[1]
     order = np.argsort(labels, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
