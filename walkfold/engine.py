@@ -127,6 +127,7 @@ def _account(
     log: TradeLog,
     settings: Records,
 ) -> Account:
+    """Turn the ledger's log into the books that a run reports."""
     valuations = {
         "time": times,
         "equity": equity,

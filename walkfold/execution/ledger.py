@@ -157,6 +157,7 @@ def _fill(
     decided: float,
     slips: bool,
 ) -> Execution:
+    """Fill as much of an order as the bar's volume allows, and book it."""
     size = fillable(instrument, wanted, bar.volume, bar.factor)
     if bar.idle or not size:
         return _NO_FILL

@@ -219,10 +219,10 @@ def _note_fill(
     log: TradeLog, instrument: Instrument, row: int, i: int, held: float, fill: Execution, reason: float
 ) -> None:
     if fill.size:
-        entry = log.entries[log.fill_count[0]]
-        entry[0], entry[1], entry[2], entry[3], entry[4] = row, i, fill.size, fill.price, fill.quote
-        entry[5], entry[6], entry[7], entry[8] = fill.commission, instrument.multiplier, fill.decided, reason
-        entry[9], entry[10] = held, log.borrow[i]
+        prices = (fill.price, fill.quote, fill.commission, instrument.multiplier, fill.decided)
+        entry = (float(row), float(i), fill.size, *prices, float(reason), held, log.borrow[i])
+        for column in range(len(entry)):
+            log.entries[log.fill_count[0], column] = entry[column]
         log.borrow[i] = 0.0
         log.fill_count[0] += 1
 

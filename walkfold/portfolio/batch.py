@@ -105,6 +105,7 @@ def _moves(market: MarketData, opening: int) -> tuple[Floats, Floats]:
 def _status_tables(
     options: StrategyOptions, market: MarketData, forecasts: Sequence[SymbolForecasts], opening: int
 ) -> tuple[Floats, Floats]:
+    """Return each symbol's status at every close from the opening on, and the same by its rebalance dates."""
     times = np.full((len(market), len(forecasts)), NO_BAR)
     for i, bars in enumerate(market.members):
         times[market.rows[i], i] = wall_times(bars.times)

@@ -91,6 +91,7 @@ def _shortfalls(instrument: Instrument, bars: Bars) -> Iterator[str]:
 
 
 def _about_rates(options: AccountOptions, market: MarketData) -> Iterator[str]:
+    """Yield findings on a rate that is overdue, units that go unused, and interest that would pass for an edge."""
     cash_rate = load_rate(options.rate_on_cash, options)
     risk_free = load_rate(options.risk_free, options)
     series = [rate for rate in (risk_free, cash_rate) if rate.name]

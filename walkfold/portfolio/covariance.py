@@ -35,14 +35,19 @@ def portfolio_volatility(covariance: Floats, risks: Floats) -> float:
     risks : numpy.ndarray
         Each symbol's signed weight times its volatility.
     """
-    units, count, net, squares = np.zeros(len(risks)), 0, 0.0, 0.0
+    scales = np.zeros(len(risks))
+    count = 0
+    net = squares = 0.0
     for i in range(len(risks)):
         if risks[i] and covariance[i, i] > 0:
-            units[i] = 1 / math.sqrt(covariance[i, i])
-            count, net, squares = count + 1, net + risks[i], squares + risks[i] ** 2
+            scales[i] = 1 / math.sqrt(covariance[i, i])
+            count += 1
+            net += risks[i]
+            squares += risks[i] ** 2
     if count < 2:
         return math.sqrt(squares)
-    correlations = covariance * np.outer(units, units)
-    mean = (correlations.sum() - count) / (count * (count - 1))
-    sample, constant = (correlations * np.outer(risks, risks)).sum(), (1 - mean) * squares + mean * net**2
-    return math.sqrt(max((1 - _SHRINKAGE) * sample + _SHRINKAGE * constant, 0.0))
+    correlations = covariance * np.outer(scales, scales)
+    mean_correlation = (correlations.sum() - count) / (count * (count - 1))
+    sample_variance = (correlations * np.outer(risks, risks)).sum()
+    target_variance = (1 - mean_correlation) * squares + mean_correlation * net**2
+    return math.sqrt(max((1 - _SHRINKAGE) * sample_variance + _SHRINKAGE * target_variance, 0.0))

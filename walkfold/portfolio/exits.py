@@ -59,7 +59,8 @@ def levels_of(
     side, entry : float
         1 or -1, and the average price that was paid.
     """
-    stop, reason, profit = math.nan, STOP_LOSS, math.nan
+    stop = profit = math.nan
+    reason = STOP_LOSS
     if is_barred(holdings, symbol, side) and holdings.reasons[symbol] != MAX_HOLD:
         return stop, reason, profit
     if instrument.stop_loss:
@@ -68,7 +69,8 @@ def levels_of(
         best = holdings.bests[symbol] if holdings.sides[symbol] == side else entry
         trailing = best * (1 - side * instrument.trailing_stop)
         if not side * trailing <= side * stop:
-            stop, reason = trailing, TRAILING_STOP
+            stop = trailing
+            reason = TRAILING_STOP
     if instrument.take_profit:
         profit = entry * (1 + side * instrument.take_profit)
     return stop, reason, profit
@@ -87,6 +89,7 @@ def exit_within(levels: tuple[float, int, float], side: float, bar: BarPrices, p
         The close before it. Without an open, the bar begins as near to that as its range allows.
     """
     stop, reason, profit = levels
+    # A high or a low that is missing is NaN, and gives way to the close.
     high = bar.high if bar.high > bar.close else bar.close
     low = bar.low if bar.low < bar.close else bar.close
     open_ = bar.open if bar.open > 0 else min(max(previous, low), high)
@@ -174,7 +177,9 @@ def note_close(
         return
     side = math.copysign(1.0, position) if position else 0.0
     if side != holdings.sides[symbol]:
-        holdings.sides[symbol], holdings.bests[symbol], holdings.ages[symbol] = side, entry, 0.0
+        holdings.sides[symbol] = side
+        holdings.bests[symbol] = entry
+        holdings.ages[symbol] = 0.0
     holdings.ages[symbol] += 1
     if side * close > side * holdings.bests[symbol]:
         holdings.bests[symbol] = close

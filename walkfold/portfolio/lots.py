@@ -1,7 +1,7 @@
 """Sizes in whole lots. Numba can compile these functions as they are.
 
-An account counts shares at adjusted prices, while a lot is of shares as they were traded. The adjustment factor, which
-is the adjusted over the raw close, says how many of the latter make one of the former.
+An account counts shares at adjusted prices, while a lot is of shares as they were traded. The split adjustment factor,
+which is the adjusted over the raw close, converts between them.
 """
 
 import math

@@ -139,6 +139,7 @@ class Policy:
         return forecast
 
     def _weigh(self, halted: bool) -> list[float]:
+        """Return the target weights. After a halt they are zero, and trading would resume from flat."""
         allocation = self._allocation
         if halted or not self.started:
             allocation.signals[:] = allocation.weights[:] = [0.0] * len(self.symbols)

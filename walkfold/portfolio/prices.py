@@ -31,7 +31,7 @@ class BarPrices(NamedTuple):
     volume : float
         In shares at those prices.
     factor : float
-        How many shares as traded each of those is.
+        The split adjustment factor: the adjusted over the raw close.
     illiquidity : float
         That of the bars before it; see `Liquidity`.
     days : float
@@ -127,20 +127,20 @@ class Prices(NamedTuple):
         """
         record = np.dtype([(name, np.float64) for name in BarPrices._fields])
         table = np.full((len(times), len(members), len(BarPrices._fields)), np.nan).view(record)[:, :, 0]
-        instants, ends = times.as_unit("ns").asi8, []
+        instants = times.as_unit("ns").asi8
+        delisted_at = np.empty(len(members), np.int64)
         for column, (bars, fill) in enumerate(members):
-            own = bars.times.as_unit("ns").asi8
-            first, last = own.searchsorted(instants[0]), own.searchsorted(instants[-1], "right")
-            rows = slice(None) if last - first == len(times) else instants.searchsorted(own[first:last])
+            bar_instants = bars.times.as_unit("ns").asi8
+            within = slice(bar_instants.searchsorted(instants[0]), bar_instants.searchsorted(instants[-1], "right"))
+            has_every_row = within.stop - within.start == len(times)
+            rows = slice(None) if has_every_row else instants.searchsorted(bar_instants[within])
             for name, values in zip(BarPrices._fields, _columns(bars, fill, impact), strict=True):
-                table[name][rows, column] = values[first:last]
-            ends.append(own[-1] + int(DELISTED_AFTER * DAY))
+                table[name][rows, column] = values[within]
+            delisted_at[column] = bar_instants[-1] + int(DELISTED_AFTER * DAY)
         if linked:
             table["idle"] = table["idle"].max(axis=1, keepdims=True)
         days = np.diff(instants, append=instants[-1:]) / DAY
-        return cls(
-            table, days, np.zeros(len(times)) + cash_rates, instants.searchsorted(np.array(ends, dtype=np.int64))
-        )
+        return cls(table, days, np.zeros(len(times)) + cash_rates, instants.searchsorted(delisted_at))
 
 
 def _columns(bars: Bars, fill: str | None, impact: bool) -> Iterator[Floats]:
@@ -156,7 +156,8 @@ def _columns(bars: Bars, fill: str | None, impact: bool) -> Iterator[Floats]:
 
 
 def _illiquidity(bars: Bars) -> Floats:
-    liquidity, values = Liquidity(), []
+    liquidity = Liquidity()
+    values = []
     for close, volume in zip(bars.close.tolist(), adjusted_volume(bars).tolist(), strict=True):
         values.append(liquidity.illiquidity)
         liquidity.observe(close, volume)

@@ -82,7 +82,7 @@ def proportional(outlook: Outlook, rules: Rules) -> float:
 def vol_target(outlook: Outlook, rules: Rules) -> float:
     """Take the direction as `sign` does, and size it to the target volatility.
 
-    The size is left alone while it is within a tenth of its target, since volatility moves on every bar.
+    A no-trade band of 10% applies to the size, since volatility moves on every bar.
 
     Parameters
     ----------
