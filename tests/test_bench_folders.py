@@ -11,7 +11,7 @@ FILES = sorted(file for folder in ("strategies", "validators", "feeds") for file
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.name}")
-def test_it_runs(file, cli, capsys, monkeypatch, tmp_path):
+def test_every_file_in_the_example_folders_runs(file, cli, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(ROOT)
     commands = re.findall(r"walkfold ((?:run|sweep) [^`\n]+)", file.read_text())
     for command in commands:

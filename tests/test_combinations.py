@@ -105,7 +105,7 @@ def test_a_paper_account_ends_where_the_run_does(cli, market, model):
     assert status["equity"] == pytest.approx(CASH + summary["pnl"]["net"], **CENT)
 
 
-def test_the_audit_passes(cli, market, model):
+def test_every_model_passes_the_audit(cli, market, model):
     assert cli("audit", *save(market), *settings(model, 3)[0], "--cuts", 1).json["passed"]
 
 

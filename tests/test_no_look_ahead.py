@@ -101,7 +101,7 @@ def test_the_future_does_not_reach_back(model, schedule, signal, closes_only):
     ],
     ids=lambda options: options["model"],
 )
-def test_nor_does_the_future_of_an_input_or_a_column(options, closes_only):
+def test_the_future_of_an_input_or_a_column_does_not_reach_back(options, closes_only):
     frame = prices(160, phi=[0.3], seed=3).assign(pe=prices(160, seed=4)["close"])
     frame = frame[["close", "pe"]] if closes_only else frame
     daily = prices(160, seed=5)["close"]

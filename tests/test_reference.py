@@ -38,7 +38,7 @@ def msft(cli, shared):
         ("--model naive", 2.725952, 3.564797, 1e-5),
     ],
 )
-def test_errors(msft, options, mae, rmse, tolerance):
+def test_forecast_errors_on_microsoft_are_the_published_ones(msft, options, mae, rmse, tolerance):
     errors, refit, _ = msft(options)
     assert (errors["n"], refit["rows"]) == (126, 1194)
     assert (errors["mae"], errors["rmse"]) == pytest.approx((mae, rmse), abs=tolerance)
@@ -55,7 +55,7 @@ def test_bic_picks_two_lags(msft):
     ("order", "aic"),
     [("3,1,1", 5283.658), ("0,1,0", 5440.174), ("1,1,0", 5314.038), ("0,1,1", 5326.230), ("2,1,0", 5315.703)],
 )
-def test_aic(msft, order, aic):
+def test_arima_has_the_published_aic_on_microsoft(msft, order, aic):
     assert msft(f"--model arima --order {order} --select aic")[1]["score"] == pytest.approx(aic, abs=2e-3)
 
 
@@ -82,7 +82,7 @@ def test_one_command_reproduces_the_table(cli, shared):
     assert list(table["in_confidence_set"]) == [False, True, True, True]
 
 
-def test_unit_roots(cli, shared):
+def test_unit_root_tests_on_microsoft_give_the_published_p_values(cli, shared):
     report = cli("diagnose", shared / "reference/msft.csv", "--since", 2016, "--json", "--no-report").json
     price, differences = (report["stationarity"][name] for name in ("price", "differences"))
     assert (price["adf_pvalue"], price["kpss_pvalue"]) == pytest.approx((0.9949, 0.01), abs=1e-4)

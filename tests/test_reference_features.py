@@ -23,7 +23,7 @@ def test_each_predictor_of_the_equity_premium(shared, name):
 
 
 @pytest.mark.slow
-def test_their_combination(shared):
+def test_the_combined_forecast_of_the_equity_premium_has_the_reference_r_squared(shared):
     members = "; ".join(f"ar features={name}" for name in PREDICTORS)
     result = walkfold.backtest(shared / "reference/equity_premium.csv", model="ensemble", members=members, **PREMIUM)
     known = result.forecasts.dropna(subset="actual")
@@ -61,7 +61,7 @@ def first_fit(frame, **options):
     return terms, len(terms) - result.refits["score"][0] / 2, result.forecasts.iloc[0]
 
 
-def test_the_airline_model(shared):
+def test_the_seasonal_airline_model_gives_the_reference_figures(shared):
     frame = pd.read_csv(shared / "reference/AirPassengers.csv", index_col=0, parse_dates=True)
     terms, likelihood, forecast = first_fit(frame, order="0,0,1", seasonal="0,1,1,12", adjusted=True)
     assert [terms["ma1"], terms["sma1"]] == pytest.approx([-0.4018, -0.5569], abs=5e-4)

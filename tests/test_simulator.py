@@ -209,7 +209,7 @@ def check_paper(seed):
 
 
 @pytest.mark.parametrize("engine", ["backtrader", "ledger"])
-def test_runs_agree_with_it(engine):
+def test_runs_agree_with_the_reference_simulator(engine):
     first = 0 if engine == "backtrader" else 30
     results = [check_run(seed, engine) for seed in range(first, first + 30)]
     reasons = {reason for result in results for reason in result.trades["exit_reason"]}
@@ -217,23 +217,23 @@ def test_runs_agree_with_it(engine):
 
 
 @pytest.mark.parametrize("engine", ["backtrader", "ledger"])
-def test_a_ruined_account_does(engine):
+def test_a_ruined_account_agrees_with_the_reference_simulator(engine):
     assert check_run(191, engine).summary.ruin is not None
 
 
 @pytest.mark.parametrize("seed", range(60, 64))
-def test_sweeps_do(seed):
+def test_sweeps_agree_with_the_reference_simulator(seed):
     check_sweep(seed)
 
 
 @pytest.mark.parametrize("seed", range(70, 78))
-def test_paper_accounts_do(seed):
+def test_paper_accounts_agree_with_the_reference_simulator(seed):
     check_paper(seed)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("first", range(100, 400, 100))
-def test_so_do_many_more(first):
+def test_hundreds_of_random_cases_agree_with_the_reference_simulator(first):
     for seed in range(first, first + 100):
         check_run(seed, "ledger" if seed % 2 else "backtrader")
     for seed in range(first, first + 10):

@@ -109,7 +109,7 @@ def test_random_accounts_agree_to_the_cent():
     assert reasons >= {"signal", "stop-loss", "take-profit", "trailing-stop", "max-hold", "halt", "delisting"}
 
 
-def test_so_do_ruined_ones():
+def test_ruined_accounts_agree_in_a_run_a_sweep_and_on_paper():
     frame = rough(3)
     frame.iloc[80:, :4] *= 5
     terms = {"model": "mean", "window": 40, "start": START, "adjusted": True, "stop_loss": 0.9, "risk_free": 0.05}
@@ -180,7 +180,7 @@ def test_the_ledger_gives_every_table_and_figure_that_backtrader_does(seed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("first", [22, 77])
-def test_it_does_across_many_more_options(first):
+def test_the_ledger_equals_backtrader_across_many_random_options(first):
     for seed in range(first, first + 55):
         check_engines(seed)
 
@@ -205,7 +205,7 @@ def test_it_does_across_many_more_options(first):
     ],
     ids=["pair", "flat stretch", "closes only", "long intraday"],
 )
-def test_it_does_for_pairs_and_for_windows_of_every_kind(data, options):
+def test_the_ledger_equals_backtrader_for_pairs_and_for_windows_of_every_kind(data, options):
     assert_same_result(*(walkfold.backtest(data, engine=engine, **options) for engine in ("ledger", "backtrader")))
 
 

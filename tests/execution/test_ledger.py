@@ -61,7 +61,7 @@ def test_a_ragged_portfolio(terms, seed, allocation):
 
 
 @pytest.mark.parametrize("several", [False, True])
-def test_ruin(several):
+def test_a_ruined_cell_equals_its_backtest(several):
     returns = ar_returns(100, drift=-0.01)
     returns[70] = 1.7
     data = dict.fromkeys("AB" if several else "A", prices(returns=returns))
@@ -69,7 +69,7 @@ def test_ruin(several):
     assert found.cells["final_equity"][0] < 0
 
 
-def test_pairs():
+def test_the_cells_of_a_pair_equal_their_backtests():
     grid = {"entry": [1, 2], "commission_bps": [0, 30], "max_exposure": [0.5, 1]}
     found = assert_cells_are_backtests(pair(500, 5), grid, model="pairs", window=250, refit=125, max_order=30_000)
     assert found.cells["fills"].min() > 0

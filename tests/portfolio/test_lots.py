@@ -42,7 +42,7 @@ def test_a_paper_account_that_lives_through_the_split_equals_the_backtest():
     assert list(account.result().equity["equity"]) == close_to(expected)
 
 
-def test_so_does_a_strategy_on_backtraders_own_broker():
+def test_a_later_split_changes_no_earlier_result_on_backtraders_own_broker():
     feeds = (walkfold.BarsFeed(dataname=walkfold.load_bars(frame)) for frame in (FRAME[:150], with_split(7)))
     before, after = (result_of(cerebro_with(feed, walkfold.ARStrategy, lags=1, window=40, lot=100)) for feed in feeds)
     assert list(after.equity["equity"][: len(before.equity)]) == close_to(before.equity["equity"])

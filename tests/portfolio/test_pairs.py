@@ -32,7 +32,7 @@ def test_a_planted_pair_is_tracked_and_profitable(half_life):
 
 
 @pytest.mark.slow
-def test_independent_walks_are_not():
+def test_a_pair_of_independent_walks_is_not_profitable():
     summaries = [walkfold.backtest(pair(1500, None, seed), **PAIRS).summary for seed in range(8)]
     assert np.mean([one.performance.sharpe or 0 for one in summaries]) < 0.2
     assert sum(one.skill.found for one in summaries) <= 2

@@ -72,7 +72,7 @@ def test_equal_shares_follow_the_symbols_that_are_trading():
 
 
 @pytest.mark.parametrize("options", SETTINGS, ids=str)
-def test_caps_hold(options):
+def test_weights_keep_within_the_caps_on_exposure_and_on_one_symbol(options):
     weights = weights_of(walkfold.backtest(ragged(), **QUICK, **options)).ffill(limit=9).abs()
     assert weights.sum(axis=1).max() <= options.get("max_exposure", 1) + 1e-9
     assert 0 < weights.max().max() <= options.get("max_weight", 1)

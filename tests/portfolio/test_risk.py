@@ -25,7 +25,7 @@ def test_a_portfolio_meets_its_target_whatever_the_correlation(common, options):
     assert not any("Volatility" in finding for finding in summary.findings)
 
 
-def test_so_do_twelve_real_stocks(shared):
+def test_twelve_real_stocks_meet_their_target_volatility(shared):
     result = walkfold.backtest(shared / "long/multi12_ohlcv", signal="vol-target", target_vol=0.05, refit=126)
     assert result.summary.performance.volatility == pytest.approx(0.05, rel=0.2)
 

@@ -33,7 +33,7 @@ def test_long_only_and_the_cap_clip_the_weight():
     assert list(table(long_only=True, max_exposure=0.4)["weight"]) == list(table()["weight"].clip(0, 0.4))
 
 
-def test_proportional_weights():
+def test_proportional_weights_are_the_forecast_over_that_of_a_full_weight():
     rows = table(signal="proportional", full_weight_bps=25, threshold_bps=0, max_exposure=1.5)
     assert rows["weight"].to_numpy() == pytest.approx((rows["forecast"] / 25e-4).clip(-1.5, 1.5))
 
