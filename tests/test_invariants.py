@@ -1,6 +1,7 @@
 """What holds for any data, ragged calendars included. tests/test_simulator.py holds the money to a reference."""
 
 import json
+from dataclasses import asdict
 from itertools import pairwise
 
 import numpy as np
@@ -160,3 +161,14 @@ def test_a_start_at_a_runs_own_first_bar_changes_nothing(seed):
     frames, options = case(seed)
     run = walkfold.backtest(frames, **options)
     assert_same_tables(run, walkfold.backtest(frames, start=run.equity["time"][1], engine="ledger", **options))
+
+
+@each_case
+def test_a_sweeps_cell_has_the_figures_of_its_run(seed):
+    frames, options = case(seed)
+    cells = walkfold.sweep(frames, grid={"commission_bps": [1, 25]}, **options).cells
+    for cell in cells.to_dict("records"):
+        summary = walkfold.backtest(frames, commission_bps=cell["commission_bps"], **options).summary
+        expected = {name: np.nan if value is None else value for name, value in asdict(summary.performance).items()}
+        assert {name: cell[name] for name in expected} == pytest.approx(expected, rel=1e-8, abs=1e-9, nan_ok=True)
+        assert cell["fills"] == summary.orders.filled

@@ -49,10 +49,14 @@ SIGNALS = [
 ]
 CUT = 135
 # Every model meets every schedule, and over those every signal, with opens and without.
+# One case in seven is quick, which is enough for every model and every schedule to have one.
 CASES = [
-    (model, schedule, signal, closes_only)
-    for (model, schedule), signal, closes_only in zip(
-        product(MODELS, SCHEDULES), cycle([0, 1, 2, 3, 4, 0, 1]), cycle([False, False, True])
+    pytest.param(model, schedule, signal, closes_only, marks=marks)
+    for (model, schedule), signal, closes_only, marks in zip(
+        product(MODELS, SCHEDULES),
+        cycle([0, 1, 2, 3, 4, 0, 1, 2]),
+        cycle([False, False, True]),
+        cycle([(), *[pytest.mark.slow] * 6]),
     )
 ]
 

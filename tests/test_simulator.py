@@ -93,6 +93,7 @@ STRATEGIES = [
     {"allocation": "rank"},
     {"allocation": "rank", "top": 2},
 ]
+EXITS = {"stop_loss", "take_profit", "trailing_stop", "max_hold"}
 CHOICES = {
     "rebalance": [4, "weekly", "monthly"],
     "no_trade_band": [0, 0.03, "none"],
@@ -128,6 +129,8 @@ def random_case(seed):
     options |= {
         name: values[random.integers(len(values))] for name, values in CHOICES.items() if random.random() < 0.25
     }
+    if not options.keys() & EXITS:
+        options.pop("cooldown", None)
     return frames, options
 
 
@@ -186,7 +189,7 @@ def check_run(seed, engine):
 def check_sweep(seed):
     frames, options = random_case(seed)
     grid = {"no_trade_band": [0.05, "none"], "cooldown": [2, "signal"]}
-    options = {name: value for name, value in options.items() if name not in grid}
+    options = {"max_hold": 7} | {name: value for name, value in options.items() if name not in grid}
     found = walkfold.sweep(exported(frames), grid=grid, jobs=1, **MODEL | options)
     for band, cooldown, final_equity in found.cells[[*grid, "final_equity"]].to_numpy().tolist():
         cell = {"no_trade_band": band if band == "none" else 0.05, "cooldown": cooldown if cooldown == "signal" else 2}

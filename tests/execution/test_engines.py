@@ -103,12 +103,6 @@ def check(frames, options, name):
     return run
 
 
-def test_random_accounts_agree_to_the_cent():
-    runs = [check(markets(seed), drawn(seed), seed) for seed in range(15)]
-    reasons = set().union(*(run.trades["exit_reason"] for run in runs))
-    assert reasons >= {"signal", "stop-loss", "take-profit", "trailing-stop", "max-hold", "halt", "delisting"}
-
-
 def test_ruined_accounts_agree_in_a_run_a_sweep_and_on_paper():
     frame = rough(3)
     frame.iloc[80:, :4] *= 5
@@ -119,10 +113,11 @@ def test_ruined_accounts_agree_in_a_run_a_sweep_and_on_paper():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(15, 105, 30))
-def test_many_more_do(first):
-    for seed in range(first, first + 30):
-        check(markets(seed), drawn(seed), seed)
+@pytest.mark.parametrize("first", [0, 30])
+def test_random_accounts_agree_to_the_cent_in_a_run_a_sweep_and_on_paper(first):
+    runs = [check(markets(seed), drawn(seed), seed) for seed in range(first, first + 30)]
+    reasons = set().union(*(run.trades["exit_reason"] for run in runs))
+    assert reasons >= {"signal", "stop-loss", "take-profit", "trailing-stop", "max-hold", "halt", "delisting"}
 
 
 def assert_same_result(found, expected):

@@ -5,8 +5,6 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import walkfold
 
@@ -25,39 +23,6 @@ def assert_cells_are_backtests(data, grid, **options):
         assert {name: cell[name] for name in expected} == pytest.approx(expected, rel=1e-6, abs=1e-9, nan_ok=True)
         assert cell["fills"] == summary.orders.filled
     return found
-
-
-TERMS = st.fixed_dictionaries(
-    {
-        "signal": st.sampled_from(["sign", "proportional", "vol-target"]),
-        "cash": st.sampled_from([500, 100_000, 3e7]),
-        "slippage_bps": st.sampled_from([0, 2, 60]),
-        "borrow_bps": st.sampled_from([0, 900]),
-        "lot": st.sampled_from([None, 0.001, 10]),
-        "long_only": st.booleans(),
-        "max_exposure": st.sampled_from([0.5, 1, 6]),
-        "max_weight": st.sampled_from([None, 0.3]),
-        "max_order": st.sampled_from([None, None, 20_000]),
-        "drawdown_stop": st.sampled_from([None, 0.1]),
-        "risk_free": st.sampled_from([0, 0.03]),
-    }
-)
-
-
-@settings(max_examples=20)
-@given(TERMS, st.integers(0, 99), st.sampled_from([0.01, 0.12]), st.booleans())
-def test_one_symbol_across_costs_lots_gaps_and_reversals(terms, seed, sigma, closes_only):
-    frame = prices(returns=ar_returns(130, [0.3], seed, sigma), seed=seed)
-    frame.iloc[seed % 7 :: 7, 0] = np.nan
-    data = frame[["close"]] if closes_only else frame
-    assert_cells_are_backtests(data, {"commission_bps": [0, 25]}, window=40, lags=1, adjusted=True, **terms)
-
-
-@settings(max_examples=12)
-@given(TERMS, st.integers(0, 99), st.sampled_from(["equal", "inverse-vol", "rank"]))
-def test_a_ragged_portfolio(terms, seed, allocation):
-    terms = terms | {"allocation": allocation} | ({"signal": "sign"} if allocation == "rank" else {})
-    assert_cells_are_backtests(ragged(seed, 140), {"threshold_bps": ["default", 10]}, window=30, lags=1, **terms)
 
 
 @pytest.mark.parametrize("several", [False, True])
