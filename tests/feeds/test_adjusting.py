@@ -56,7 +56,7 @@ def test_three_for_two_is_asked_about_only_where_it_is_huge_for_the_symbol():
 
 
 @pytest.mark.parametrize("ratio", [1.3, 1.65, 1 / 1.65])
-def test_other_jumps_are_real(ratio):
+def test_a_jump_far_from_any_split_ratio_is_real(ratio):
     assert walkfold.inspect(with_split(ratio)).findings == []
 
 
@@ -75,7 +75,8 @@ def test_the_open_of_the_week_of_a_declared_split_is_rescaled(stamp, declared):
     true = prices(200)
     raw = true.copy()
     raw.iloc[:102, :4] *= 1.5
-    true, weeks = (one.resample("W").agg(MERGE_PRICES) for one in (true, raw))
+    true = true.resample("W").agg(MERGE_PRICES)
+    weeks = raw.resample("W").agg(MERGE_PRICES)
     weeks.index -= pd.Timedelta(days=6 if stamp == "first day" else 2)
     day = (weeks["open"] / weeks["close"]).idxmax() if declared == "as printed" else raw.index[102]
     bars = walkfold.load_bars(weeks, splits=f"{day.date()}=3:2")
@@ -120,7 +121,8 @@ def test_a_jump_within_a_day_or_under_an_adjusted_close_is_real():
 @pytest.mark.parametrize(("ratio", "written"), [(100, "100:1"), (0.001, "1:1000")])
 @pytest.mark.parametrize("claim", ["adjusted close", "option", "intraday"])
 def test_a_change_of_units_stops_whatever_the_adjustment(ratio, written, claim):
-    raw, options = with_split(ratio), {"adjusted": claim == "option"}
+    raw = with_split(ratio)
+    options = {"adjusted": claim == "option"}
     if claim == "intraday":
         with pytest.raises(walkfold.DataError, match="change of units"):
             walkfold.load_bars(raw.set_axis(pd.date_range("2021-01-04 10:00", periods=60, freq="min")))
@@ -189,13 +191,14 @@ MERGE = MERGE_PRICES | {"volume": "sum", "time": "last"}
     ],
 )
 def test_resampling_equals_pandas_but_stamps_the_last_part_and_drops_an_unfinished_bar(frame, span, rule, unfinished):
-    theirs = frame.assign(time=frame.index).resample(rule).agg(MERGE)
-    theirs = theirs[: len(theirs) - unfinished]
-    ours = walkfold.load_bars(frame, resample=span)
-    np.testing.assert_array_equal(ours.to_frame(), theirs.drop(columns="time"))
-    assert list(ours.times) == list(
-        theirs["time"].dt.tz_localize(None).dt.normalize() if rule == "D" else theirs["time"]
-    )
+    expected = frame.assign(time=frame.index).resample(rule).agg(MERGE)
+    expected = expected[: len(expected) - unfinished]
+    expected_times = expected["time"]
+    if rule == "D":
+        expected_times = expected_times.dt.tz_localize(None).dt.normalize()
+    bars = walkfold.load_bars(frame, resample=span)
+    np.testing.assert_array_equal(bars.to_frame(), expected.drop(columns="time"))
+    assert list(bars.times) == list(expected_times)
 
 
 @pytest.mark.parametrize("span", ["1w", "1mo"])
@@ -223,7 +226,8 @@ def test_a_month_of_days_without_real_opens_fills_at_its_first_close(opens):
 
 def test_a_week_that_begins_in_a_suspension_opens_where_trading_resumes():
     frame = prices(20).astype(float)
-    frame.iloc[5:7] = [*[frame["close"].iloc[4]] * 4, 0]
+    last_close = frame["close"].iloc[4]
+    frame.iloc[5:7] = [last_close, last_close, last_close, last_close, 0]
     assert walkfold.load_bars(frame, resample="1w").open[1] == frame["open"].iloc[7]
 
 

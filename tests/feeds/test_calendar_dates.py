@@ -7,7 +7,8 @@ import walkfold
 
 from helpers import prices
 
-MONTHS, DAYS = pd.date_range("2009-03-01", periods=40, freq="MS"), pd.bdate_range("2010-12-01", periods=40)
+MONTHS = pd.date_range("2009-03-01", periods=40, freq="MS")
+DAYS = pd.bdate_range("2010-12-01", periods=40)
 CLOSE = prices(40).close.round(2).tolist()
 
 
@@ -33,7 +34,7 @@ def read(columns, header=True, **options):
     ],
     ids=range(11),
 )
-def test_months(columns):
+def test_months_are_read_from_parts_or_from_numbers(columns):
     for bars in (
         read(columns),
         read(columns, header=False),
@@ -53,7 +54,7 @@ def test_months(columns):
     ],
     ids=range(5),
 )
-def test_days(columns):
+def test_days_are_read_from_parts_or_in_taiwanese_years(columns):
     bars = read(columns)
     assert (list(bars.times), bars.close.tolist()) == (list(DAYS), CLOSE)
 
@@ -102,9 +103,10 @@ def test_the_last_bar_may_be_repeated_with_another_range():
 def test_a_live_row_after_longer_bars_is_left_out(frequency, after, is_kept):
     times = pd.date_range("2020-01-01", periods=39, freq=frequency)
     frame = prices(40).set_axis(times.append(times[-1:] + pd.Timedelta(after)))
+    expected = frame.index if is_kept else frame.index[:-1]
     for rows in (frame, frame[::-1]):
         bars = walkfold.load_bars(rows)
-        assert list(bars.times) == list(frame.index[: 39 + is_kept])
+        assert list(bars.times) == list(expected)
         assert any("unfinished" in finding for finding in bars.findings) != is_kept
 
 

@@ -1,3 +1,5 @@
+"""Compressed files, archives, folders, workbooks and frames, and the limits on their size."""
+
 import gzip
 import os
 import sys
@@ -17,6 +19,17 @@ FRAME = prices(40).round(2).rename_axis("Date")
 OTHER = prices(40, seed=1).round(2).rename_axis("Date")
 
 
+def write_by_suffix(name):
+    if name.endswith(".xlsx"):
+        FRAME.to_excel(name)
+    elif name.endswith(".parquet"):
+        FRAME.to_parquet(name)
+    elif name.endswith(".TSV"):
+        FRAME.to_csv(name, sep="\t")
+    else:
+        FRAME.to_csv(name)
+
+
 def assert_holds(source, **frames):
     bars = walkfold.inspect(source).bars
     assert list(bars) == list(frames)
@@ -26,10 +39,8 @@ def assert_holds(source, **frames):
 
 
 @pytest.mark.parametrize("name", ["A.csv", "A.TSV", "A.csv.gz", "A.csv.zip", "A.xlsx", "A.parquet"])
-def test_each_kind_of_file(name):
-    suffix = name.rpartition(".")[2]
-    write = {"xlsx": FRAME.to_excel, "parquet": FRAME.to_parquet, "TSV": lambda path: FRAME.to_csv(path, sep="\t")}
-    write.get(suffix, FRAME.to_csv)(name)
+def test_each_kind_of_file_is_read_with_or_without_its_suffix(name):
+    write_by_suffix(name)
     assert_holds(name, A=FRAME)
     Path(name).rename("A")
     assert_holds("A", A=FRAME)
@@ -47,11 +58,8 @@ def test_a_folder_or_zip_holds_a_symbol_for_each_file_and_joins_dated_pieces():
             archive.write(file)
     for source in ("d", "d.zip"):
         assert_holds(source, A=FRAME, B=OTHER)
-        assert [finding.kind for finding in walkfold.inspect(source).findings] == [
-            "skipped_file",
-            "dated_files",
-            "duplicates",
-        ]
+        kinds = [finding.kind for finding in walkfold.inspect(source).findings]
+        assert kinds == ["skipped_file", "dated_files", "duplicates"]
 
 
 @pytest.mark.parametrize(
@@ -99,7 +107,7 @@ def test_each_sheet_with_a_table_is_a_symbol():
     assert_holds("book.xlsx", A=FRAME, B=OTHER)
 
 
-def test_frames_in_every_usual_shape():
+def test_frames_are_read_in_every_usual_shape():
     wide = pd.concat({"A": FRAME, "B": OTHER}, axis=1, names=["Ticker", "Price"])
     long = pd.concat({"A": FRAME, "B": OTHER}, names=["symbol"])
     for frame in (wide, wide.swaplevel(axis=1).sort_index(axis=1), long, long.swaplevel(), long.reset_index()):
@@ -116,7 +124,7 @@ def test_frames_in_every_usual_shape():
         assert_holds(frame, data=FRAME)
 
 
-def test_an_own_source_loads_by_path():
+def test_a_users_function_is_loaded_as_a_source_by_its_path():
     FRAME.to_csv("p.csv")
     Path("mine.py").write_text("import pandas\ndef A(): return pandas.read_csv('p.csv')\ndef B(): return 1 / 0")
     assert_holds("mine.py:A", A=FRAME)
@@ -126,7 +134,7 @@ def test_an_own_source_loads_by_path():
 
 @pytest.mark.parametrize("name", ["A.csv.gz", "A.csv.zip", "A.xlsx", "A.parquet"])
 def test_a_damaged_file_is_named(name):
-    {"xlsx": FRAME.to_excel, "parquet": FRAME.to_parquet}.get(name.rpartition(".")[2], FRAME.to_csv)(name)
+    write_by_suffix(name)
     Path(name).write_bytes(Path(name).read_bytes()[:300])
     with pytest.raises(walkfold.DataError, match=f"{name} (cannot be read|is a damaged)"):
         walkfold.load_bars(name)
@@ -135,7 +143,7 @@ def test_a_damaged_file_is_named(name):
 @pytest.mark.parametrize("limit", [("MAX_ROWS", 30), ("MAX_BYTES", 900)])
 @pytest.mark.parametrize("name", ["A.csv", "A.csv.gz", "A.csv.zip", "A.xlsx", "A.parquet"])
 def test_a_source_past_the_limit_is_refused_before_it_is_parsed(monkeypatch, name, limit):
-    {"xlsx": FRAME.to_excel, "parquet": FRAME.to_parquet}.get(name.rpartition(".")[2], FRAME.to_csv)(name)
+    write_by_suffix(name)
     monkeypatch.setattr(limits, *limit)
     monkeypatch.setattr(text, "find_layout", None)
     with pytest.raises(walkfold.DataError, match="past the limit"):

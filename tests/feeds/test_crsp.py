@@ -14,12 +14,24 @@ CLOSE = prices(30).close.round(2)
 
 def stock(permno=10001, ticker="AAA"):
     """It pays 0.5 on its 11th day, splits in two on its 21st, and does not trade on its 6th."""
-    shares, paid = np.where(np.arange(30) < 20, 1, 2), np.where(np.arange(30) == 10, 0.5, 0.0)
+    day = np.arange(30)
+    shares = np.where(day < 20, 1, 2)
+    paid = np.where(day == 10, 0.5, 0.0)
     price = CLOSE / shares
-    columns = {"PERMNO": permno, "date": CLOSE.index.strftime("%Y%m%d"), "TICKER": ticker, "SHROUT": 900 * shares}
-    columns |= {"PRC": price * np.where(np.arange(30) == 5, -1, 1), "OPENPRC": price * 1.002, "VOL": 5000}
-    returns = ((CLOSE + paid) / CLOSE.shift() - 1).round(6).astype(object).where(np.arange(30) > 0, "C")
-    return pd.DataFrame(columns | {"RET": returns, "CFACPR": 2 / shares})
+    returns = ((CLOSE + paid) / CLOSE.shift() - 1).round(6)
+    return pd.DataFrame(
+        {
+            "PERMNO": permno,
+            "date": CLOSE.index.strftime("%Y%m%d"),
+            "TICKER": ticker,
+            "SHROUT": 900 * shares,
+            "PRC": price * np.where(day == 5, -1, 1),
+            "OPENPRC": price * 1.002,
+            "VOL": 5000,
+            "RET": returns.astype(object).where(day > 0, "C"),
+            "CFACPR": 2 / shares,
+        }
+    )
 
 
 def read(table, **options):
@@ -43,7 +55,7 @@ def test_factors_serve_where_a_return_is_missing(code):
         assert read(rows).bars["AAA"].close == pytest.approx(CLOSE / 2)
 
 
-def test_without_either_a_split_stops_a_run():
+def test_a_split_without_returns_or_factors_stops_a_run():
     read(stock().drop(columns=["RET", "CFACPR"]))
     with pytest.raises(walkfold.DataError, match="2:1"):
         walkfold.load_bars("crsp.csv")
@@ -55,7 +67,7 @@ def test_returns_that_belong_to_other_prices_are_not_used():
     assert "do not agree" in reading.bars["AAA"].findings[0]
 
 
-def test_anyones_returns_do_not_vouch_for_a_split():
+def test_returns_that_are_not_crsps_do_not_explain_a_split():
     close = stock().PRC.abs()
     with pytest.raises(walkfold.DataError, match="2:1"):
         walkfold.load_bars(pd.DataFrame({"close": close, "ret": close.pct_change()}))
@@ -64,12 +76,11 @@ def test_anyones_returns_do_not_vouch_for_a_split():
 def test_a_security_is_its_permno_and_goes_by_its_latest_ticker():
     renamed = stock(10001, ["OLD"] * 10 + ["NEW"] * 19 + [""])
     table = pd.concat([renamed, stock(10002, "OLD"), stock(10003, "B"), stock(10004, "B"), stock(10005, "")])
-    found = read(table).bars
-    assert {name: len(bars) for name, bars in found.items()} == dict.fromkeys(
-        ["NEW", "OLD", "B-10003", "B-10004", "10005"], 30
-    )
+    by_symbol = read(table).bars
+    lengths = {name: len(bars) for name, bars in by_symbol.items()}
+    assert lengths == dict.fromkeys(["NEW", "OLD", "B-10003", "B-10004", "10005"], 30)
     assert list(read(table.drop(columns="TICKER")).bars) == [str(number) for number in range(10001, 10006)]
-    assert list(walkfold.inspect(table.reset_index(drop=True).astype({"PERMNO": float})).bars) == list(found)
+    assert list(walkfold.inspect(table.reset_index(drop=True).astype({"PERMNO": float})).bars) == list(by_symbol)
 
 
 def test_zero_is_no_price_and_rows_repeat_for_each_distribution():
@@ -97,7 +108,7 @@ def test_identifiers_and_shares_are_not_traded(cli):
         },
     ],
 )
-def test_the_other_layouts_of_wrds(names):
+def test_the_newer_crsp_and_the_compustat_headings_are_read(names):
     table = stock().drop(columns="RET").assign(PRC=lambda rows: rows.PRC.abs())
     assert read(table.rename(columns=names)).bars["AAA"].open == pytest.approx(CLOSE / 2 * 1.002)
 
@@ -112,12 +123,10 @@ def test_a_return_after_missing_rows_does_not_erase_their_moves():
     assert read(stock().iloc[kept]).bars["AAA"].close == pytest.approx((CLOSE / 2).iloc[kept])
 
 
-def test_the_other_price_and_the_other_return():
+def test_altprc_and_retx_are_read_as_prc_and_ret_are():
     table = stock().drop(columns="CFACPR")
-    assert (
-        read(table.rename(columns={"PRC": "ALTPRC", "RET": "RETX"})).bars["AAA"].close.tolist()
-        == read(table).bars["AAA"].close.tolist()
-    )
+    renamed = table.rename(columns={"PRC": "ALTPRC", "RET": "RETX"})
+    assert read(renamed).bars["AAA"].close.tolist() == read(table).bars["AAA"].close.tolist()
 
 
 @pytest.mark.parametrize("missing", [2, 4, 10])

@@ -26,13 +26,17 @@ def assert_days_of(frame, bars):
 @pytest.mark.parametrize("first", ["2021-02-01", "2021-07-01"])
 @pytest.mark.parametrize("form", ["file", "newest first", "pattern", "a file a month", "bars"])
 def test_each_day_closes_with_its_own_last_hour(first, form):
-    frame, data, options = ALL_DAY[first:], "p.csv", {}
-    (frame[::-1] if form == "newest first" else frame).to_csv("p.csv")
+    frame = ALL_DAY[first:]
+    data = "p.csv"
+    options = {}
+    rows = frame[::-1] if form == "newest first" else frame
+    rows.to_csv("p.csv")
     if form == "pattern":
         frame.to_csv("p.csv", date_format="%d/%m/%Y %H:%M%z")
         options = {"date_format": "%d/%m/%Y %H:%M%z"}
     if form == "a file a month":
-        Path(data := "months").mkdir()
+        data = "months"
+        Path(data).mkdir()
         for month, part in frame.groupby(frame.index.month):
             part.to_csv(f"months/X-2021-{month:02}.csv")
     if form == "bars":
@@ -40,17 +44,13 @@ def test_each_day_closes_with_its_own_last_hour(first, form):
     assert_days_of(frame, walkfold.load_bars(data, resample="1d", **options))
 
 
-def test_dates_cut_and_hours_merge_on_the_written_clock_too():
+def test_dates_cut_and_hours_merge_on_the_written_clock():
     ALL_DAY.to_csv("p.csv")
     cut = walkfold.load_bars("p.csv", resample="1d", since="2021-06-01", until="2021-06-30")
     assert_days_of(ALL_DAY["2021-06-01":"2021-06-30"], cut)
     assert walkfold.load_bars("p.csv", until="2021-06-30T16:00+00:00").times[-1] == pd.Timestamp("2021-06-30 16:00Z")
-    assert set(walkfold.load_bars("p.csv", resample="6h", until="2021-10").times.tz_convert(HOURS.tz).hour) == {
-        5,
-        11,
-        17,
-        23,
-    }
+    six_hourly = walkfold.load_bars("p.csv", resample="6h", until="2021-10")
+    assert set(six_hourly.times.tz_convert(HOURS.tz).hour) == {5, 11, 17, 23}
 
 
 def test_daily_files_with_one_offset_each_keep_their_dates():

@@ -43,11 +43,12 @@ NUMBERS = [(".", ""), (".", ","), (",", ""), (",", "."), (",", " "), (".", "'")]
 @st.composite
 def dialects(draw):
     names, code_page = draw(st.sampled_from(LANGUAGES))
-    header = draw(st.sampled_from([str, str.upper, str.lower, None]))
+    # None writes no header.
+    change_case = draw(st.sampled_from([str, str.upper, str.lower, None]))
     return {
-        "names": header and header(names).split(","),
+        "names": change_case(names).split(",") if change_case else None,
         "encoding": draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16", code_page])),
-        "order": draw(st.permutations(range(6))) if header else range(6),
+        "order": draw(st.permutations(range(6))) if change_case else range(6),
         "separator": draw(st.sampled_from(",;\t|")),
         "quoting": draw(st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])),
         "newline": draw(st.sampled_from(["\n", "\r\n", "\r"])),
@@ -75,16 +76,20 @@ def write(frame, dialect):
             return time.strftime(dialect["time"] + dialect["clock"])
         return str(time.value // pd.Timedelta(1, dialect["time"]).value)
 
-    rows = [
-        [when(time), *(dialect["currency"].format(number(price, 2)) for price in bar), number(volume, 0)]
-        for time, *bar, volume in frame.itertuples()
-    ]
-    rows = ([dialect["names"]] if dialect["names"] else []) + rows[:: -1 if dialect["newest_first"] else 1]
+    rows = []
+    for time, *bar, volume in frame.itertuples():
+        cells = [dialect["currency"].format(number(price, 2)) for price in bar]
+        rows.append([when(time), *cells, number(volume, 0)])
+    if dialect["newest_first"]:
+        rows.reverse()
+    if dialect["names"]:
+        rows.insert(0, dialect["names"])
+    rows = [[row[i] for i in dialect["order"]] for row in rows]
     text = io.StringIO()
     writer = csv.writer(
         text, delimiter=dialect["separator"], quoting=dialect["quoting"], lineterminator=dialect["newline"]
     )
-    writer.writerows([*dialect["title"], *([row[i] for i in dialect["order"]] for row in rows), *dialect["footer"]])
+    writer.writerows([*dialect["title"], *rows, *dialect["footer"]])
     content = text.getvalue().encode(dialect["encoding"])
     return gzip.compress(content) if dialect["gzip"] else content
 
@@ -92,9 +97,10 @@ def write(frame, dialect):
 @settings(max_examples=150)
 @given(dialect=dialects(), seed=st.integers(0, 999), first=st.sampled_from([9.0, 995.0, 60_000.0]))
 def test_random_bars_in_a_random_dialect_read_back_exactly(dialect, seed, first):
-    index = pd.date_range(
-        "2021-03-08 09:30", periods=40, freq="7h" if dialect["clock"] else "B", normalize=not dialect["clock"]
-    )
+    if dialect["clock"]:
+        index = pd.date_range("2021-03-08 09:30", periods=40, freq="7h")
+    else:
+        index = pd.date_range("2021-03-08", periods=40, freq="B")
     frame = prices(40, seed=seed, first=first, index=index).round(2)
     Path("prices.csv").write_bytes(write(frame, dialect))
     bars = walkfold.load_bars("prices.csv")

@@ -31,7 +31,7 @@ EXPECTED = pytest.approx((WEALTH / WEALTH.iloc[0]).to_numpy())
 
 @pytest.mark.parametrize("ratio", [1.02, 1.25, 2, 0.1])
 @pytest.mark.parametrize("names", [("dividend", "split"), ("divCash", "splitFactor"), ("Ex-Dividend", "Split Ratio")])
-def test_raw_prices_are_adjusted_for_both(ratio, names):
+def test_raw_prices_are_adjusted_for_splits_and_dividends(ratio, names):
     table = stock(ratio).set_axis(["close", *names], axis=1)
     assert growth(table[::-1]) == EXPECTED
     assert walkfold.load_bars(table).raw_close.tolist() == table.close.tolist()
@@ -53,13 +53,13 @@ def test_prices_that_allow_for_the_splits_get_only_the_dividends():
     assert growth(stock(1).assign(split=stock(2).split)) == EXPECTED
 
 
-def test_yfinances_prices_allow_for_both():
+def test_yfinances_prices_are_not_adjusted_again():
     table = stock().assign(close=WEALTH).set_axis(["Close", "Dividends", "Stock Splits"], axis=1)
     assert growth(table) == EXPECTED
     assert not walkfold.load_bars(table).has_raw_prices
 
 
-def test_each_of_several_symbols_has_its_own():
+def test_each_of_several_symbols_has_its_own_splits_and_dividends():
     table = pd.concat({"AAA": stock(2), "BBB": stock(1.25, 1.0)}, axis=1)
     for source in (table, table.set_axis(table.columns.map("_".join), axis=1), table.stack(0).reset_index()):
         reading = walkfold.inspect(source)
@@ -93,7 +93,7 @@ def test_a_dividend_on_every_row_is_a_rate_unless_it_is_named():
 
 
 def test_dividends_that_the_prices_do_not_show_are_asked_about():
-    paid = 4.0 * (DAY % 20 == 5)
+    paid = np.where(DAY % 20 == 5, 4.0, 0.0)
     table = pd.DataFrame({"close": WEALTH, "dividend": paid})
     with pytest.raises(walkfold.DataError, match="do not fall"):
         walkfold.load_bars(table)
@@ -131,11 +131,13 @@ def test_an_unadjusted_close_shows_whether_the_close_allows_for_dividends(is_tot
 @pytest.mark.parametrize("seed", range(5))
 def test_years_of_small_dividends_are_not_paid_twice_in_silence(seed):
     close = prices(5000, seed=seed).close
+    is_ex_date = np.arange(5000) % 63 == 9
+    table = pd.DataFrame({"close": close, "dividend": np.where(is_ex_date, 0.006 * close, 0.0)})
     with pytest.raises(walkfold.DataError, match="do not fall"):
-        walkfold.load_bars(pd.DataFrame({"close": close, "dividend": 0.006 * close * (np.arange(5000) % 63 == 9)}))
+        walkfold.load_bars(table)
 
 
-def test_a_cumulative_multiplier_adjusts_for_both():
+def test_a_cumulative_multiplier_adjusts_for_splits_and_dividends():
     multiplier = WEALTH / stock().close
     assert growth(pd.DataFrame({"close": stock().close, "adj_factor": multiplier})) == EXPECTED
     assert growth(pd.DataFrame({"close": WEALTH, "adj_factor": multiplier})) == EXPECTED

@@ -31,14 +31,14 @@ def test_a_feather_file_that_is_cut_short_is_called_damaged():
         walkfold.load_bars("bars.feather")
 
 
-def test_packed_prices_are_refused_for_what_they_are():
+def test_prices_in_a_binary_encoding_are_refused_as_binary():
     packed = [int(price * 1e9).to_bytes(8, "little") for price in BARS.close]
     BARS.assign(close=packed).to_parquet("bars.parquet")
     with pytest.raises(walkfold.DataError, match="close holds binary data"):
         walkfold.load_bars("bars.parquet")
 
 
-def test_other_binary_columns_do_no_harm():
+def test_binary_columns_beside_the_prices_do_no_harm():
     BARS.assign(symbol=b"AAA", digest=b"\xff\x00\xfe").to_parquet("bars.parquet")
     bars = walkfold.load_bars("bars.parquet")
     assert bars.symbol == "AAA"
@@ -52,7 +52,7 @@ def test_json_records_may_have_a_list_among_their_fields(tags):
     assert walkfold.load_bars("bars.json").close.tolist() == BARS.close.tolist()
 
 
-def test_a_dated_wrapper_is_no_record():
+def test_a_json_wrapper_with_a_date_is_not_taken_for_a_record():
     records = [{"date": f"{day:%F}", "close": close} for day, close in BARS.close.items()]
     wrappers = [{"symbol": name, "as_of": "2024-01-05", "count": 40, "bars": records} for name in ("AAA", "BBB")]
     Path("bars.json").write_text(json.dumps(wrappers))
@@ -63,14 +63,16 @@ def test_a_dated_wrapper_is_no_record():
 @pytest.mark.parametrize("quote", ["", '"'], ids=["arrow", "pandas"])
 def test_both_readers_take_any_nan_for_missing(missing, quote):
     cells = BARS.close.astype(str).mask(BARS.index == BARS.index[9], missing)
-    Path("bars.csv").write_text("date,close\n" + "".join(f"{quote}{day:%F}{quote},{c}\n" for day, c in cells.items()))
+    lines = [f"{quote}{day:%F}{quote},{cell}\n" for day, cell in cells.items()]
+    Path("bars.csv").write_text("date,close\n" + "".join(lines))
     assert walkfold.load_bars("bars.csv").close.tolist() == BARS.close.drop(BARS.index[9]).tolist()
 
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_trades_that_share_an_instant_are_resampled_as_pandas_does(order):
     random = np.random.default_rng(0)
-    times = pd.Timestamp("2021-03-01 14:30", tz="UTC") + pd.to_timedelta(np.sort(random.integers(0, 630, 900)), "s")
+    seconds = np.sort(random.integers(0, 630, 900))
+    times = pd.Timestamp("2021-03-01 14:30", tz="UTC") + pd.to_timedelta(seconds, "s")
     price = (100 + random.normal(0, 0.02, 900).cumsum()).round(2)
     trades = pd.DataFrame({"trade_id": range(900), "price": price, "quantity": random.integers(1, 9, 900)}, times)
     trades[::order].to_csv("trades.csv", index_label="timestamp")

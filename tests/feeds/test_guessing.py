@@ -17,21 +17,18 @@ BAR = ["open", "high", "low", "close"]
 def daily(count=40, seed=0):
     """Bars whose overnight move is half of the day's, as a stock's is."""
     random = np.random.default_rng(seed)
-    open_, close = 50 * np.exp(random.normal(0, [0.005, 0.01], (count, 2)).cumsum()).reshape(count, 2).T
-    high, low = (
-        bound(open_, close) * (1 + side * random.exponential(0.004, count))
-        for bound, side in ((np.maximum, 1), (np.minimum, -1))
-    )
-    frame = pd.DataFrame(
-        dict(zip(BAR, (open_, high, low, close), strict=True)), pd.bdate_range("2021-03-01", periods=count)
-    )
+    log_moves = random.normal(0, [0.005, 0.01], (count, 2))
+    open_, close = 50 * np.exp(log_moves.cumsum()).reshape(count, 2).T
+    high = np.maximum(open_, close) * (1 + random.exponential(0.004, count))
+    low = np.minimum(open_, close) * (1 - random.exponential(0.004, count))
+    days = pd.bdate_range("2021-03-01", periods=count)
+    frame = pd.DataFrame({"open": open_, "high": high, "low": low, "close": close}, days)
     return frame.round(2).assign(volume=random.integers(10_000, 900_000, count))
 
 
 def write(frame, names=None, encoding="utf-8"):
-    frame.rename_axis("Zxq").set_axis(names or [f"F{i}" for i in range(frame.shape[1])], axis=1).to_csv(
-        "x.csv", encoding=encoding
-    )
+    names = names or [f"F{i}" for i in range(frame.shape[1])]
+    frame.rename_axis("Zxq").set_axis(names, axis=1).to_csv("x.csv", encoding=encoding)
     return "x.csv"
 
 
@@ -39,7 +36,9 @@ def write(frame, names=None, encoding="utf-8"):
 def test_a_bar_is_found_in_any_order_among_other_columns(seed):
     frame = daily(60, seed)
     table = frame.assign(turnover=(frame.volume * frame.close).round(), change=frame.close.diff().round(2), code=7203)
-    table = table.sample(frac=1, axis=1, random_state=seed)[:: (-1) ** seed]
+    table = table.sample(frac=1, axis=1, random_state=seed)
+    if seed % 2:
+        table = table[::-1]
     reading = walkfold.inspect(write(table))
     np.testing.assert_array_equal(reading.bars["x"].to_frame()[frame.columns], frame)
     assert f"close is column {list(table).index('close') + 2}" in reading.findings[0].message
@@ -60,8 +59,8 @@ def test_a_bar_is_found_in_any_order_among_other_columns(seed):
 def test_the_reading_does_not_hang_on_the_guess_of_an_encoding(names, encoding):
     frame = daily()
     file = write(frame[["close", "open", "high", "low", "volume"]], names.split(","), encoding)
-    for given in (None, encoding):
-        np.testing.assert_array_equal(walkfold.load_bars(file, encoding=given).to_frame()[frame.columns], frame)
+    for option in (None, encoding):
+        np.testing.assert_array_equal(walkfold.load_bars(file, encoding=option).to_frame()[frame.columns], frame)
 
 
 def test_encoding_overrules_the_guess(cli):
@@ -72,7 +71,7 @@ def test_encoding_overrules_the_guess(cli):
         cli("inspect", file, "--encoding", name).refused("--encoding", "cp1252")
 
 
-def test_many_symbols_in_rows_under_unknown_headings():
+def test_symbols_in_rows_are_found_under_unknown_headings():
     frames = {7203: daily(seed=1), 6758: daily(seed=2) * 3}
     table = pd.concat(frame.assign(code=code) for code, frame in frames.items()).sort_index(kind="stable")
     bars = walkfold.inspect(write(table)).bars
@@ -80,7 +79,7 @@ def test_many_symbols_in_rows_under_unknown_headings():
         np.testing.assert_allclose(bars[str(code)].to_frame()[frame.columns], frame)
 
 
-def test_values_that_leave_a_doubt_are_asked_about(cli):
+def test_two_columns_that_could_be_the_close_are_asked_about(cli):
     frame = daily()
     file = write(frame.assign(settle=(frame.close + (frame.high - frame.close) / 20).round(3)))
     cli("inspect", file).refused("columns 2, 5, 7", "--columns")
@@ -91,7 +90,9 @@ def test_values_that_leave_a_doubt_are_asked_about(cli):
 def test_symbols_that_start_at_one_price_are_not_taken_for_a_bar(count, rows):
     for seed in range(25):
         moves = np.random.default_rng(seed).normal(0, 0.01, (rows, count + 1))
-        closes = pd.DataFrame(100 * np.exp((moves[:, 1:] + moves[:, :1]).cumsum(axis=0)), daily(rows).index)
+        market_moves = moves[:, :1]
+        log_prices = (moves[:, 1:] + market_moves).cumsum(axis=0)
+        closes = pd.DataFrame(100 * np.exp(log_prices), daily(rows).index)
         assert len(walkfold.inspect(closes.add_prefix("S")).bars) == count
 
 
@@ -145,7 +146,7 @@ def test_a_nearly_empty_candidate_is_not_the_close(sparse, gap):
 
 
 @pytest.mark.parametrize("clock", ["%H:%M:%S", "%H%M", "%H%M%S"])
-def test_a_time_of_day_without_a_heading(clock):
+def test_a_time_of_day_without_a_heading_joins_the_date(clock):
     frame = daily().set_axis(pd.date_range("2021-03-01 09:01", periods=40, freq="min"))
     rows = frame.to_csv(header=False, date_format=f"%Y-%m-%d {clock}").replace(" ", ",")
     Path("x.txt").write_text("Date,Open,High,Low,Close,Volume\n" + rows)
@@ -188,7 +189,8 @@ def test_a_short_file_is_read_right_or_asked_about(extra):
     right = 0
     for seed in range(30):
         frame = daily(21, seed)[BAR]
-        table = frame.assign(other=frame.close.shift() if extra == "previous" else frame.mean(axis=1).round(2))[1:]
+        other = frame.close.shift() if extra == "previous" else frame.mean(axis=1).round(2)
+        table = frame.assign(other=other)[1:]
         with suppress(walkfold.DataError):
             bars = walkfold.load_bars(write(table.sample(frac=1, axis=1, random_state=seed)))
             np.testing.assert_array_equal(bars.to_frame()[BAR], frame[1:])

@@ -13,7 +13,8 @@ import walkfold
 from helpers import prices
 
 FRAME = prices(30).round(2).rename_axis("date")
-DAYS, SECONDS = list(FRAME.index.strftime("%Y-%m-%d")), FRAME.index.as_unit("s").asi8.tolist()
+DAYS = list(FRAME.index.strftime("%Y-%m-%d"))
+SECONDS = FRAME.index.as_unit("s").asi8.tolist()
 ROWS = FRAME.to_numpy().tolist()
 CANDLES = [[1000 * time, *row] for time, row in zip(SECONDS, ROWS, strict=True)]
 RECORDS = [{"date": day, **row} for day, row in zip(DAYS, FRAME.to_dict("records"), strict=True)]
@@ -54,7 +55,7 @@ TEXTS["lines"] = "".join(json.dumps(record) + "\r\n" for record in RECORDS)
 
 
 @pytest.mark.parametrize("layout", TEXTS)
-def test_each_layout_gives_the_same_bars(layout):
+def test_each_json_layout_gives_the_same_bars(layout):
     for content in (
         TEXTS[layout].encode(),
         gzip.compress(TEXTS[layout].encode("utf-16")),
@@ -76,16 +77,16 @@ def test_each_layout_gives_the_same_bars(layout):
         {name: dict(zip(DAYS[first:], FRAME.close[first:], strict=True)) for name, first in (("A", 0), ("B", 1))},
     ],
 )
-def test_several_symbols(document):
+def test_each_json_layout_of_several_symbols_gives_the_same_closes(document):
     Path("x.json").write_text(json.dumps(document))
-    found = {name: bars.close.tolist() for name, bars in walkfold.inspect("x.json").bars.items()}
-    assert found == {"A": FRAME.close.tolist(), "B": FRAME.close.tolist()[1:]}
+    closes = {name: bars.close.tolist() for name, bars in walkfold.inspect("x.json").bars.items()}
+    assert closes == {"A": FRAME.close.tolist(), "B": FRAME.close.tolist()[1:]}
 
 
-def test_pairs_of_a_time_and_a_value():
+def test_json_pairs_of_a_time_and_a_value_are_read_as_closes():
     pairs = {
-        "prices": [[row[0], row[4]] for row in CANDLES],
-        "market_caps": [[row[0], row[4] * 1e9] for row in CANDLES],
+        "prices": [[candle["t"], candle["c"]] for candle in LETTERED],
+        "market_caps": [[candle["t"], candle["c"] * 1e9] for candle in LETTERED],
     }
     pairs["prices"].append(None)
     Path("x.json").write_text(json.dumps(pairs))
@@ -111,7 +112,7 @@ def test_a_document_may_be_one_long_line():
     ],
     ids=range(6),
 )
-def test_what_is_wrong_is_named(cli, text, words):
+def test_json_without_valid_bars_is_refused_with_the_cause(cli, text, words):
     Path("x.json").write_text(text)
     cli("inspect", "x.json").refused("x.json", words)
 

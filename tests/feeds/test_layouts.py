@@ -48,7 +48,7 @@ def times(text, **options):
         "```csv\nDate,Close\n2021-01-04,10.5\n2021-01-05,11\n```\n",
     ],
 )
-def test_one_symbol(text):
+def test_each_layout_of_one_symbol_gives_the_same_closes(text):
     assert closes(text) == {"p": [10.5, 11]}
 
 
@@ -65,7 +65,7 @@ def test_one_symbol(text):
         "Index,LOW.Close,LOW.Adjusted,C.Close,C.Adjusted\n2021-01-04,3,1.5,20,20\n2021-01-05,3.2,1.6,21,21\n",
     ],
 )
-def test_several_symbols(text):
+def test_each_layout_of_several_symbols_gives_the_same_closes(text):
     assert closes(text) == {"LOW": [1.5, 1.6], "C": [20, 21]}
     assert closes(text, symbols="c") == {"C": [20, 21]}
     with pytest.raises(walkfold.DataError, match="2 symbols.*symbols"):
@@ -125,7 +125,7 @@ def test_naming_the_close_uses_it_unadjusted():
         (["0,998", "1,002"], [0.998, 1.002]),
     ],
 )
-def test_numbers(cells, numbers):
+def test_prices_are_read_with_any_currency_grouping_and_decimal_mark(cells, numbers):
     assert closes(f"Date;Close\n2021-01-04;{cells[0]}\n2021-01-05;{cells[1]}\n") == {"p": numbers}
 
 
@@ -135,7 +135,7 @@ def test_volumes_with_a_scale_can_settle_the_decimal_mark():
     assert (list(bars.close), list(bars.volume)) == ([119380, 119508, 119600], [8_730_000, 1500, 2e9])
 
 
-def test_a_mark_that_cannot_be_told_is_asked_for():
+def test_an_ambiguous_decimal_mark_is_asked_for():
     text = "Date;Close\n2021-01-04;7,629\n2021-01-05;7,570\n"
     with pytest.raises(walkfold.DataError, match="line 2: 7,629 could have.*\n.*decimal=.,"):
         read(text)
@@ -170,11 +170,8 @@ def test_daily_bars_keep_their_local_date(dates):
 
 
 def test_two_digit_years_stay_together_across_a_century():
-    assert [time[:4] for time in times("Date,Close\n1/15/62,1.5\n1/15/99,1.6\n1/15/05,1.7\n")] == [
-        "1962",
-        "1999",
-        "2005",
-    ]
+    years = [time[:4] for time in times("Date,Close\n1/15/62,1.5\n1/15/99,1.6\n1/15/05,1.7\n")]
+    assert years == ["1962", "1999", "2005"]
 
 
 @pytest.mark.parametrize(
@@ -190,7 +187,7 @@ def test_two_digit_years_stay_together_across_a_century():
         "Date,Close\nJan 4 2021 9:30 AM,1.5\nJan 4 2021 1:00 PM,1.6\n",
     ],
 )
-def test_times_of_day(text):
+def test_times_of_day_are_read_beside_or_within_the_date(text):
     assert times(text) == ["2021-01-04T09:30:00", "2021-01-04T13:00:00"]
 
 
@@ -207,9 +204,8 @@ def test_offsets_across_daylight_saving_keep_every_instant():
 
 
 def test_a_zone_puts_epochs_on_their_local_date():
-    text = "time,close\n" + "".join(
-        f"{day.value // 10**9},1.5\n" for day in pd.bdate_range("2021-01-04", periods=10, tz="Asia/Tokyo")
-    )
+    days = pd.bdate_range("2021-01-04", periods=10, tz="Asia/Tokyo")
+    text = "time,close\n" + "".join(f"{day.value // 10**9},1.5\n" for day in days)
     assert "sundays" in [finding.kind for finding in read(text).findings]
     assert times(text, tz="Asia/Tokyo")[0] == "2021-01-04T00:00:00"
 
@@ -227,9 +223,8 @@ def test_an_order_of_day_and_month_that_cannot_be_told_is_asked_for():
 
 
 def test_a_pattern_reads_dates_of_any_form():
-    assert (
-        times("Date,Close\n2021 day 004,1.5\n2021 day 005,1.6\n", date_format="%Y day %j")[0] == "2021-01-04T00:00:00"
-    )
+    text = "Date,Close\n2021 day 004,1.5\n2021 day 005,1.6\n"
+    assert times(text, date_format="%Y day %j")[0] == "2021-01-04T00:00:00"
 
 
 ROWS = "Date,Close\n2021-01-04,1.5\n{}\n2021-01-06,1.7\n"

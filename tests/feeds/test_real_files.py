@@ -11,9 +11,11 @@ import walkfold
 NEGATIVE = {"fred_blanks.csv": ("line 79", "-36.98", "--since"), "akshare_zh_negative.csv": ("line 2", "-133.11")}
 
 
-def same_time(ours, written):
-    written = pd.Timestamp(written)
-    return ours == (written if ours.tz else written.tz_localize(None))
+def same_time(time, written):
+    expected = pd.Timestamp(written)
+    if not time.tz:
+        expected = expected.tz_localize(None)
+    return time == expected
 
 
 def check(bars, expected):
@@ -28,7 +30,7 @@ def check(bars, expected):
     assert bars.volume[-1] == pytest.approx(expected.get("last_volume", np.nan), nan_ok=True)
 
 
-def test_every_vendor_file(shared, cli, subtests):
+def test_every_vendor_file_reads_as_its_known_contents(shared, cli, subtests):
     files = json.loads((shared / "vendors/expected.json").read_bytes())
     assert len(files) >= 38
     for name, expected in files.items():
@@ -82,38 +84,41 @@ def test_an_unadjusted_split_stops_a_run_until_it_is_declared(shared, cli):
         ),
     ],
 )
-def test_the_reference_and_long_sets(shared, path, symbols, suspects):
+def test_the_reference_and_long_files_read_as_pandas_reads_them(shared, path, symbols, suspects):
     reading = walkfold.inspect(shared / path)
-    found = [finding.message for finding in reading.findings if finding.kind == "suspected_split"]
+    messages = [finding.message for finding in reading.findings if finding.kind == "suspected_split"]
     assert len(reading.bars) == symbols
-    assert len(found) == len(suspects)
-    assert all(suspect in message for suspect, message in zip(suspects, found, strict=True))
-    for symbol, ours in reading.bars.items():
-        theirs = read_by_hand(shared / path, symbol)
-        assert list(ours.times) == list(theirs.index)
-        assert ours.close == pytest.approx(theirs.to_numpy(), rel=1e-14)
+    assert len(messages) == len(suspects)
+    assert all(suspect in message for suspect, message in zip(suspects, messages, strict=True))
+    for symbol, bars in reading.bars.items():
+        expected = read_with_pandas(shared / path, symbol)
+        assert list(bars.times) == list(expected.index)
+        assert bars.close == pytest.approx(expected.to_numpy(), rel=1e-14)
 
 
-def read_by_hand(path, symbol):
+def read_with_pandas(path, symbol):
     if path.suffix == ".gz":
         return pd.read_csv(path, sep=";", header=None, index_col=0, parse_dates=True, date_format="%Y%m%d %H%M%S")[4]
     if "vintage" in path.name:
         return pd.read_csv(path, header=None, index_col=0, parse_dates=True, date_format="%d/%m/%Y")[1]
-    table = pd.read_csv(path / f"{symbol}.csv" if path.is_dir() else path, index_col=0, parse_dates=True)
-    closes = next(table[name] for name in (symbol, "Adj Close", "Close") if name in table).dropna().sort_index()
+    if path.is_dir():
+        path = path / f"{symbol}.csv"
+    table = pd.read_csv(path, index_col=0, parse_dates=True)
+    heading = next(name for name in (symbol, "Adj Close", "Close") if name in table)
+    closes = table[heading].dropna().sort_index()
     return closes.set_axis(closes.index.normalize())
 
 
-def test_every_layout_that_has_a_known_reading(shared, subtests):
+def test_every_difficult_layout_reads_as_its_known_contents(shared, subtests):
     files = json.loads((shared / "failing/expected.json").read_bytes())
     for name, expected in files.items():
         if "symbols" not in expected:
             continue
         with subtests.test(name):
-            found = walkfold.inspect(shared / "failing" / name).bars
-            assert len(found) == len(expected["symbols"])
+            by_symbol = walkfold.inspect(shared / "failing" / name).bars
+            assert len(by_symbol) == len(expected["symbols"])
             for symbol, facts in expected["symbols"].items():
-                bars = next(iter(found.values())) if symbol == "*" else found[symbol]
+                bars = next(iter(by_symbol.values())) if symbol == "*" else by_symbol[symbol]
                 assert (len(bars), bars.close[-1]) == (facts["bars"], facts["last_close"])
                 assert same_time(bars.times[0], facts["first"])
                 assert same_time(bars.times[-1], facts["last"])

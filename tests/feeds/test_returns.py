@@ -24,7 +24,8 @@ GROWTH = pytest.approx(100 * np.cumprod(1 + RETURNS.to_numpy()))
     [
         (RETURNS, "returns"),
         (RETURNS * 100, "percent"),
-        *((RETURNS.map("{:.4%}".format), v) for v in ("returns", "percent")),
+        (RETURNS.map("{:.4%}".format), "returns"),
+        (RETURNS.map("{:.4%}".format), "percent"),
     ],
 )
 def test_returns_are_refused_as_prices_and_compounded_as_returns(heading, symbol, cells, values):
@@ -37,7 +38,7 @@ def test_returns_are_refused_as_prices_and_compounded_as_returns(heading, symbol
     assert load_inputs(f"fund.csv --values {values}")[0].values == GROWTH
 
 
-def test_a_ragged_table_wide_or_long():
+def test_returns_of_unequal_length_are_read_from_a_wide_or_long_table():
     wide = pd.DataFrame({"AAA": RETURNS, "BBB": -RETURNS[100:200]})
     long = wide.stack().dropna().rename_axis(["date", "ticker"]).rename("ret").reset_index().assign(cap=5.5)
     for table in (wide, long):
@@ -46,7 +47,7 @@ def test_a_ragged_table_wide_or_long():
         assert bars["BBB"].close == pytest.approx(100 * np.cumprod(1 - RETURNS[100:200].to_numpy()))
 
 
-def test_a_halving_is_no_split():
+def test_a_return_of_minus_a_half_is_no_split():
     halved = RETURNS.mask(RETURNS.index == RETURNS.index[99], -0.5)
     close = walkfold.load_bars(halved, values="returns").close
     assert close[99] / close[98] == pytest.approx(0.5)
@@ -60,12 +61,12 @@ def test_a_halving_is_no_split():
         (prices(300).close, "percent", "prices"),
     ],
 )
-def test_other_units_are_refused(numbers, values, way_out):
+def test_returns_in_the_wrong_unit_are_refused(numbers, values, way_out):
     with pytest.raises(walkfold.DataError, match=f'values="{way_out}"'):
         walkfold.load_bars(numbers, values=values)
 
 
-def test_kenneth_frenchs_industries():
+def test_kenneth_frenchs_industry_returns_are_compounded():
     path = Path(os.environ.get("WALKFOLD_SHARED", "")) / "data/reference/french_49_industries.csv"
     if not path.exists():
         pytest.skip("The file is not ours to distribute.")

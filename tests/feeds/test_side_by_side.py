@@ -18,7 +18,9 @@ SHORT = prices(260, seed=1).close.round(2).drop(LONG.index[[5, 40]])[:90]
 def blocks(series, header, spacer=False, form="%Y-%m-%d"):
     parts = []
     for closes in series:
-        parts += [pd.Series(closes.index.strftime(form)), pd.Series(closes.to_numpy())] + [pd.Series([""])] * spacer
+        parts += [pd.Series(closes.index.strftime(form)), pd.Series(closes.to_numpy())]
+        if spacer:
+            parts.append(pd.Series([""]))
     Path("bdh.csv").write_text(header + pd.concat(parts, axis=1).to_csv(header=False, index=False))
     return "bdh.csv"
 
@@ -48,7 +50,7 @@ def test_each_series_gets_its_own_dates(series, header, layout):
     assert closes_of(blocks(series, header, **layout)) == {"AAA": series[0].to_dict(), "BBB": series[1].to_dict()}
 
 
-def test_so_it_does_in_a_frame_a_workbook_and_an_input():
+def test_each_series_gets_its_own_dates_in_a_frame_a_workbook_and_an_input():
     frame = pd.read_csv(blocks((LONG, SHORT), "Date,AAA,Date,BBB\n"), parse_dates=[0, 2])
     frame.to_excel("bdh.xlsx", index=False)
     for source in (frame, "bdh.xlsx"):
@@ -88,7 +90,7 @@ def test_bid_and_ask_bars_are_one_symbol_at_the_mid(name):
 @pytest.mark.parametrize(
     "sides", [("Bid", "Ask"), ("Geld", "Brief"), ("Buy", "Sell"), ("bid_price", "offer_price"), ("SPY bid", "SPY ask")]
 )
-def test_so_are_plain_quotes(sides):
+def test_a_plain_bid_and_ask_are_one_symbol_at_the_mid(sides):
     quotes = pd.DataFrame({sides[0]: LONG - 0.02, sides[1]: LONG + 0.02, "bid_size": 300, "ask_size": 500})
     bars = walkfold.load_bars(quotes)
     assert bars.close == pytest.approx(LONG.to_numpy())
@@ -97,15 +99,9 @@ def test_so_are_plain_quotes(sides):
 
 
 def test_several_symbols_may_each_have_quotes():
-    sides = {
-        f"{name}_{side}": LONG * scale + half
-        for name, scale in (("A", 1), ("B", 2))
-        for side, half in (("bid", -1), ("ask", 1))
-    }
-    bars = walkfold.inspect(pd.DataFrame(sides)).bars
-    assert {name: each.close[0] for name, each in bars.items()} == pytest.approx(
-        {"A": LONG.iloc[0], "B": 2 * LONG.iloc[0]}
-    )
+    quotes = pd.DataFrame({"A_bid": LONG - 1, "A_ask": LONG + 1, "B_bid": 2 * LONG - 1, "B_ask": 2 * LONG + 1})
+    first_closes = {name: bars.close[0] for name, bars in walkfold.inspect(quotes).bars.items()}
+    assert first_closes == pytest.approx({"A": LONG.iloc[0], "B": 2 * LONG.iloc[0]})
 
 
 @pytest.mark.parametrize("fields", [["open", "close"], ["close", "open"], ["open", "close", "volume"]])
@@ -128,8 +124,8 @@ def test_dates_may_follow_their_series():
 
 def test_blocks_may_be_dated_by_epochs():
     parts = [
-        pd.DataFrame({"Timestamp": s.index.as_unit("s").asi8, name: s.to_numpy()})
-        for name, s in (("AAA", LONG), ("BBB", LONG[50:]))
+        pd.DataFrame({"Timestamp": closes.index.as_unit("s").asi8, name: closes.to_numpy()})
+        for name, closes in (("AAA", LONG), ("BBB", LONG[50:]))
     ]
     pd.concat(parts, axis=1).to_csv("bdh.csv", index=False)
     assert walkfold.inspect("bdh.csv").bars["BBB"].times[0] == LONG.index[50]

@@ -40,11 +40,10 @@ def test_a_bad_close_is_a_missing_bar(kept, bad, count, factor, adjusted):
 
 
 @pytest.mark.parametrize("column", ["close", "adj_close"])
-def test_so_is_a_bar_with_one_of_its_two_closes_bad(column):
+def test_a_bar_with_a_bad_close_or_adjusted_close_is_a_missing_bar(column):
     frame = FRAME.assign(adj_close=0.9 * FRAME["close"])
-    assert walkfold.load_bars(spoiled([column], 100, frame=frame)).fingerprint == (
-        walkfold.load_bars(frame.drop(DAY)).fingerprint
-    )
+    bars = walkfold.load_bars(spoiled([column], 100, frame=frame))
+    assert bars.fingerprint == walkfold.load_bars(frame.drop(DAY)).fingerprint
 
 
 @pytest.mark.parametrize("row", [0, 90, 119])
@@ -93,14 +92,14 @@ def test_a_high_or_low_in_another_unit_triggers_no_stop(column, factor):
 
 
 @pytest.mark.parametrize(("column", "factor"), [("high", 10), ("low", 0.1)])
-def test_one_that_is_less_far_out_is_asked_about(column, factor):
+def test_a_high_or_low_that_is_ten_times_out_is_asked_about(column, factor):
     data = spoiled([column], factor)
     with pytest.raises(walkfold.DataError, match=f'drop="{DAY.date()}"'):
         walkfold.load_bars(data)
     assert getattr(walkfold.load_bars(data, splits=f"{DAY.date()}=1"), column).tolist() == data[column].tolist()
 
 
-def test_a_smaller_spike_is_asked_about_and_is_not_called_a_split():
+def test_a_spike_to_twice_the_price_is_asked_about_and_is_not_called_a_split():
     data = spoiled(PRICES, 2).assign(adj_close=lambda frame: frame["close"])
     with pytest.raises(walkfold.DataError, match=f"{DAY.date()}.*and back, which may be a bad price or a real move"):
         walkfold.load_bars(data)
@@ -149,7 +148,7 @@ def test_an_open_that_is_adjusted_already_is_not_adjusted_again(kept, factor):
 
 @pytest.mark.parametrize("kept", [PRICES, ["open", "close"]])
 @pytest.mark.parametrize("factor", [0.5, 2 / 3, 0.95])
-def test_without_the_adjusted_close_such_opens_count_as_missing(factor, kept):
+def test_adjusted_opens_without_an_adjusted_close_count_as_missing(factor, kept):
     bars = walkfold.load_bars(spoiled(PRICES[:3], factor, slice(60))[kept])
     assert np.isnan(bars.open[5:60]).all()
     assert list(bars.open[80:]) == list(FRAME["open"][80:])
@@ -160,11 +159,12 @@ def test_a_bad_tick_is_left_out_of_a_merged_bar():
     friday = FRAME.index[FRAME.index.day_of_week == 4][10]
     data = FRAME.copy()
     data.loc[friday, "close"] *= 100
-    ours, clean = (walkfold.load_bars(frame, resample="1w").to_frame() for frame in (data, FRAME.drop(friday)))
-    pd.testing.assert_frame_equal(ours, clean)
+    weeks = walkfold.load_bars(data, resample="1w").to_frame()
+    expected = walkfold.load_bars(FRAME.drop(friday), resample="1w").to_frame()
+    pd.testing.assert_frame_equal(weeks, expected)
 
 
-def test_the_vendors_faults(shared):
+def test_vendors_files_with_splits_or_mixed_units_are_refused_or_repaired(shared):
     for name in ("split_4for1_with_2pct_gap", "yahoo_pence_to_pounds"):
         with pytest.raises(walkfold.DataError, match="splits=.2021-03-17="):
             walkfold.load_bars(shared / f"failing/{name}.csv")

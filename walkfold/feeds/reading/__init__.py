@@ -1,1 +1,1 @@
-"""From a file or a frame to the times and numbers of each symbol, not yet judged."""
+"""Parse a file or a DataFrame into the times and numbers of each symbol. `feeds.checking` validates them."""

@@ -14,13 +14,13 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pandas as pd
 
 from walkfold.config import DataOptions
 from walkfold.errors import DataError, Option, WalkfoldError, describe, some_of, suggestion
-from walkfold.feeds.reading.documents import MEMORY_A_BYTE, is_json, read_json
+from walkfold.feeds.reading.documents import MEMORY_PER_BYTE, is_json, read_json
 from walkfold.feeds.reading.limits import MAX_BYTES, Budget
 from walkfold.feeds.reading.table import NoTable, Table, read_frame
 from walkfold.feeds.reading.text import read_text
@@ -28,26 +28,41 @@ from walkfold.utils.checksums import unchanged
 
 _SUFFIXES = re.compile(r"(?i)(\.(csv|tsv|txt|json|jsonl|ndjson|dat|prn|xlsx|xlsm|parquet|pq|feather|arrow|gz|zip))+$")
 _MAX_DEPTH = 3
+# The first bytes of each kind of file.
+_GZIP = b"\x1f\x8b"
+_ZIP = b"PK\x03\x04"
+_PARQUET = b"PAR1"
+_FEATHER = b"ARROW1"
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_HEAD_BYTES = 400
+# What a cell counts for against the limit on unpacked bytes.
+_PARQUET_CELL_BYTES = 4
+_EXCEL_CELL_BYTES = 8
+
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
-Member = tuple[str, Opener, int | None]
+
+
+class Member(NamedTuple):
+    """A file on disk or in an archive. Its size in bytes is None where only reading it would tell."""
+
+    name: str
+    open: Opener
+    size: int | None
 
 
 def read_path(path: Path, options: DataOptions) -> Iterator[Table | NoTable]:
-    """Yield each table under a path. In a folder or archive, a file without one yields the reason instead.
+    """Yield each table in a file, pipe or folder. In a folder or archive, a file without one yields the reason.
 
-    Parameters
-    ----------
-    path : pathlib.Path
-        A file, pipe or folder. A folder's subfolders, and walkfold's own results in it, are passed over.
+    A folder's subfolders, and walkfold's own results in it, are skipped.
     """
     budget = Budget(str(path))
     try:
         if path.is_dir():
             results = unchanged(path)
             files = sorted(file for file in path.iterdir() if file.is_file() and file.name not in results)
-            yield from _members(str(path), [_member(file) for file in files], budget, options, 0)
+            yield from _read_members(str(path), [_member(file) for file in files], budget, options, depth=0)
         elif path.exists():
-            yield from _read(*_member(path), budget, options, 0)
+            yield from _read_member(_member(path), budget, options, depth=0)
         else:
             near = suggestion(path.name, ["demo", *(file.name for file in path.parent.glob("*"))])
             raise DataError(f"{path}: there is no such file.{near or ' Check the path.'}")
@@ -58,61 +73,65 @@ def read_path(path: Path, options: DataOptions) -> Iterator[Table | NoTable]:
 
 def _member(path: Path) -> Member:
     if path.is_file():
-        return str(path), lambda: path.open("rb"), path.stat().st_size
+        return Member(str(path), lambda: path.open("rb"), path.stat().st_size)
     # A pipe can be read only once.
     with path.open("rb") as pipe:
-        return str(path), partial(io.BytesIO, Budget(str(path)).take(pipe)), None
+        content = Budget(str(path)).take(pipe)
+    return Member(str(path), partial(io.BytesIO, content), None)
 
 
-def _members(
+def _is_data_file(name: str) -> bool:
+    """Tell whether a file has a known suffix, and is neither hidden nor a spreadsheet's lock file."""
+    return _SUFFIXES.search(name) is not None and not PurePath(name).name.startswith((".", "~"))
+
+
+def _read_members(
     name: str, members: Iterable[Member], budget: Budget, options: DataOptions, depth: int
 ) -> Iterator[Table | NoTable]:
-    wanted = [member for member in members if _SUFFIXES.search(member[0]) and PurePath(member[0]).name[0] not in ".~"]
-    if not wanted:
+    data_files = [member for member in members if _is_data_file(member.name)]
+    if not data_files:
         raise NoTable(f"{name} holds no CSV, text, JSON, xlsx, Parquet or Feather file.")
-    budget.expect(sum(size or 0 for _, _, size in wanted))
-    for member in wanted:
+    budget.expect(sum(member.size or 0 for member in data_files))
+    for member in data_files:
         try:
-            yield from _read(*member, budget, options, depth)
+            yield from _read_member(member, budget, options, depth)
         except NoTable as reason:
             yield reason
 
 
-def _read(
-    name: str, opener: Opener, size: int | None, budget: Budget, options: DataOptions, depth: int
-) -> Iterator[Table | NoTable]:
+def _read_member(member: Member, budget: Budget, options: DataOptions, depth: int) -> Iterator[Table | NoTable]:
+    """Read one file, whose first bytes tell its format, whatever its suffix. `depth` counts the archives around it."""
     if depth > _MAX_DEPTH:
-        raise DataError(f"{name}: archives are nested more than {_MAX_DEPTH} deep. Unpack it first.")
-    budget.expect(size or 0)
-    # Bytes of a file's name that are not text in the system's encoding could be written nowhere.
-    path, name = Path(name), os.fsencode(name).decode(sys.getfilesystemencoding(), "backslashreplace")
+        raise DataError(f"{member.name}: archives are nested more than {_MAX_DEPTH} deep. Unpack it first.")
+    budget.expect(member.size or 0)
+    # Bytes of the name that are invalid in the system's encoding are escaped, so that it can be printed and saved.
+    name = os.fsencode(member.name).decode(sys.getfilesystemencoding(), "backslashreplace")
     symbol = _SUFFIXES.sub("", PurePath(name).name) or "data"
-    with opener() as stream:
-        head = stream.read(400)
-    magic = head[:4]
-    if magic[:2] == b"\x1f\x8b":
-        yield from _read(name, partial(_gunzip, opener), None, budget, options, depth + 1)
-    elif magic == b"PK\x03\x04":
-        with opener() as stream:
+    with member.open() as stream:
+        head = stream.read(_HEAD_BYTES)
+    if head.startswith(_GZIP):
+        unpacked = Member(name, partial(_gunzip, member.open), None)
+        yield from _read_member(unpacked, budget, options, depth + 1)
+    elif head.startswith(_ZIP):
+        with member.open() as stream:
             yield from _read_zip(name, symbol, stream, budget, options, depth + 1)
-    elif head.startswith((b"PAR1", b"ARROW1")):
-        read_columns = _read_parquet if magic == b"PAR1" else _read_feather
-        with opener() as stream:
+    elif head.startswith((_PARQUET, _FEATHER)):
+        read_columns = _read_parquet if head.startswith(_PARQUET) else _read_feather
+        with member.open() as stream:
             yield read_frame(read_columns(name, stream, budget), name, symbol)
-    elif magic == b"\xd0\xcf\x11\xe0":
+    elif head.startswith(_OLD_EXCEL):
         raise DataError(f"{name} is an old or password-protected Excel workbook. Save it as plain xlsx or CSV.")
     elif is_json(head):
-        with opener() as stream:
-            content = stream.read(MAX_BYTES // MEMORY_A_BYTE + 1)
-        budget.spend(0, MEMORY_A_BYTE * len(content))
+        with member.open() as stream:
+            content = stream.read(MAX_BYTES // MEMORY_PER_BYTE + 1)
+        budget.spend(rows=0, size=MEMORY_PER_BYTE * len(content))
         yield from read_json(content, name, symbol, options.encoding)
     else:
-        with opener() as stream:
+        with member.open() as stream:
             budget.measure(stream)
-        with opener() as stream:
-            yield read_text(
-                stream.read(), name, symbol, options.encoding, growing=path if options.growing and not depth else None
-            )
+        growing = Path(member.name) if options.growing and depth == 0 else None
+        with member.open() as stream:
+            yield read_text(stream.read(), name, symbol, options.encoding, growing=growing)
 
 
 @contextmanager
@@ -124,37 +143,49 @@ def _gunzip(opener: Opener) -> Iterator[IO[bytes]]:
 def _read_zip(
     name: str, symbol: str, stream: IO[bytes], budget: Budget, options: DataOptions, depth: int
 ) -> Iterator[Table | NoTable]:
+    """Read the files in a zip archive, or the sheets of an xlsx workbook, which is a zip archive too."""
     with zipfile.ZipFile(stream) as archive:
         entries = [entry for entry in archive.infolist() if not entry.is_dir()]
         budget.expect(sum(entry.file_size for entry in entries))
         if "xl/workbook.xml" not in archive.namelist():
-            members = [(f"{name}/{entry.filename}", partial(archive.open, entry), entry.file_size) for entry in entries]
-            yield from _members(name, members, budget, options, depth)
+            members = [
+                Member(f"{name}/{entry.filename}", partial(archive.open, entry), entry.file_size) for entry in entries
+            ]
+            yield from _read_members(name, members, budget, options, depth)
             return
-    found: dict[str, Table | NoTable] = {}
+    yield from _read_workbook(name, symbol, stream, budget, options)
+
+
+def _read_workbook(
+    name: str, symbol: str, stream: IO[bytes], budget: Budget, options: DataOptions
+) -> Iterator[Table | NoTable]:
+    """Read each sheet as text. Its title is its symbol, unless it is the only table and was not asked for by title."""
     sheets = _sheets_as_csv(name, stream, budget)
-    for title, content in _picked(sheets, name, options.sheet).items():
+    tables: dict[str, Table | NoTable] = {}
+    for title, content in _chosen_sheets(sheets, name, options.sheet).items():
+        sheet_name = f"{name}[{title}]" if len(sheets) > 1 else name
         try:
-            found[title] = read_text(content, f"{name}[{title}]" if len(sheets) > 1 else name, title, "utf-8", "row")
+            tables[title] = read_text(content, sheet_name, title, "utf-8", unit="row")
         except NoTable as reason:
-            found[title] = reason
-    alone = not options.sheet and sum(isinstance(table, Table) for table in found.values()) == 1
-    for title, table in found.items():
+            tables[title] = reason
+    table_count = sum(isinstance(table, Table) for table in tables.values())
+    is_named_after_file = table_count == 1 and not options.sheet
+    for title, table in tables.items():
         if isinstance(table, Table):
             facts = {"sheet": title, "header": table.facts["header"]}
-            table = replace(table, symbol=symbol if alone else title, facts=facts)
+            table = replace(table, symbol=symbol if is_named_after_file else title, facts=facts)
         yield table
 
 
-def _picked(sheets: dict[str, bytes], name: str, wanted: str | None) -> dict[str, bytes]:
+def _chosen_sheets(sheets: dict[str, bytes], name: str, wanted: str | None) -> dict[str, bytes]:
     if wanted is None:
         return sheets
-    picked = {title: content for title, content in sheets.items() if title.casefold() == wanted.casefold()}
-    if not picked:
+    chosen = {title: content for title, content in sheets.items() if title.casefold() == wanted.casefold()}
+    if not chosen:
         raise DataError(
             f"{Option('sheet')}: {name} has no {wanted}.{suggestion(wanted, sheets)} It has {some_of(list(sheets))}."
         )
-    return picked
+    return chosen
 
 
 def _read_parquet(name: str, stream: IO[bytes], budget: Budget) -> pd.DataFrame:
@@ -163,7 +194,8 @@ def _read_parquet(name: str, stream: IO[bytes], budget: Budget) -> pd.DataFrame:
 
     try:
         file = ParquetFile(stream)
-        budget.spend(rows=file.metadata.num_rows, size=4 * file.metadata.num_rows * file.metadata.num_columns)
+        rows = file.metadata.num_rows
+        budget.spend(rows=rows, size=_PARQUET_CELL_BYTES * rows * file.metadata.num_columns)
         return file.read(use_pandas_metadata=True).to_pandas()
     except pa.ArrowException as error:
         raise DataError(f"{name} is a damaged Parquet file ({describe(error)}). Export it again.") from error
@@ -177,8 +209,9 @@ def _read_feather(name: str, stream: IO[bytes], budget: Budget) -> pd.DataFrame:
         # The format does not state its length, so each batch is counted as it is unpacked.
         batches = []
         for number in range(file.num_record_batches):
-            batches.append(file.get_batch(number))
-            budget.spend(rows=batches[-1].num_rows, size=batches[-1].nbytes)
+            batch = file.get_batch(number)
+            budget.spend(rows=batch.num_rows, size=batch.nbytes)
+            batches.append(batch)
         return pa.Table.from_batches(batches, file.schema).to_pandas()
     except pa.ArrowException as error:
         raise DataError(f"{name} is a damaged Feather file ({describe(error)}). Export it again.") from error
@@ -208,7 +241,7 @@ def _as_csv(sheet: Any, budget: Budget) -> bytes:
     rows = []
     for row in sheet.iter_rows(values_only=True):
         rows.append(["" if cell is None else " ".join(str(cell).split()) for cell in row])
-        budget.spend(1, 8 * len(row))
+        budget.spend(rows=1, size=_EXCEL_CELL_BYTES * len(row))
     width = max(map(len, rows), default=0)
     budget.expect(width * len(rows))
     text = io.StringIO()

@@ -25,25 +25,43 @@ def with_payout(quotes: Quotes) -> tuple[Quotes, list[Finding]]:
     if len(priced) < 2:
         return quotes, []
     last = priced.iloc[-1]
-    ending = rows[rows["time"] >= last["time"]]
-    returns = ending.reindex(columns=["delisting_return", "total_return"])
-    returns["total_return"] = returns["total_return"].where(ending["time"] > last["time"])
-    # Codes for a missing return are below -1.
-    stated = returns.where(returns >= -1).bfill(axis=1)["delisting_return"].dropna()
+    final_rows = rows[rows["time"] >= last["time"]]
+    stated = _delisting_returns(final_rows, last["time"])
     if stated.empty:
         return quotes, []
-    payout = ending.loc[stated.index[-1:]].iloc[-1:].copy()
-    growth = max(1 + stated.iloc[-1], WORTHLESS)
+    delisting_return = stated.iloc[-1]
+
+    payout = final_rows.loc[stated.index[-1:]].iloc[-1:].copy()
     if payout["time"].iloc[0] == last["time"]:
-        wall = wall_times(pd.DatetimeIndex(priced["time"]))
-        payout["time"] += pd.Timedelta(BarFrequency.of(wall).next_time(int(wall[-1])) - int(wall[-1]))
-    for role in ("open", "high", "low", "close", "adj_close"):
+        payout["time"] += _time_to_next_bar(priced["time"])
+    growth = max(1 + delisting_return, WORTHLESS)
+    for role in ("open", "high", "low", "close"):
         if role in payout:
-            payout[role] = last["adj_close" if role == "adj_close" else "close"] * growth
-    payout[[role for role in ("volume", "total_return", "factor", "split", "dividend") if role in payout]] = np.nan
+            payout[role] = last["close"] * growth
+    if "adj_close" in payout:
+        payout["adj_close"] = last["adj_close"] * growth
+    cleared = [role for role in ("volume", "total_return", "factor", "split", "dividend") if role in payout]
+    payout[cleared] = np.nan
+
     message = (
-        f"It was delisted after {show_time(last['time'])}, with a return of {stated.iloc[-1]:+.1%} to its holders."
+        f"It was delisted after {show_time(last['time'])}, with a return of {delisting_return:+.1%} to its holders."
     )
-    day = int(wall_times(pd.DatetimeIndex(payout["time"]))[0]) // DAY * DAY
+    payout_time = int(wall_times(pd.DatetimeIndex(payout["time"]))[0])
     rows = pd.concat([rows[rows["time"] <= last["time"]], payout], ignore_index=True)
-    return replace(quotes, rows=rows, paid_out_on=day), [Finding("delisting_return", 1, message, quotes.symbol)]
+    quotes = replace(quotes, rows=rows, paid_out_on=payout_time // DAY * DAY)
+    return quotes, [Finding("delisting_return", 1, message, quotes.symbol)]
+
+
+def _delisting_returns(final_rows: pd.DataFrame, last_price_time: pd.Timestamp) -> pd.Series:
+    """Return each row's delisting return or, after the last price, its total return. Rows with neither are dropped."""
+    returns = final_rows.reindex(columns=["delisting_return", "total_return"])
+    returns["total_return"] = returns["total_return"].where(final_rows["time"] > last_price_time)
+    # Codes for a missing return are below -1.
+    returns = returns.where(returns >= -1)
+    return returns.bfill(axis=1)["delisting_return"].dropna()
+
+
+def _time_to_next_bar(times: pd.Series) -> pd.Timedelta:
+    wall = wall_times(pd.DatetimeIndex(times))
+    last = int(wall[-1])
+    return pd.Timedelta(BarFrequency.of(wall).next_time(last) - last)

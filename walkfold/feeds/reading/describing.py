@@ -22,17 +22,22 @@ def column_facts(table: Table, columns: Columns, extra: Mapping[str, int]) -> di
     def heading(position: int) -> str:
         return table.names[position].strip() or str(position + 1)
 
-    first = next(iter(columns.series.values()))
-    roles = [*(("date", i) for i in columns.date), ("time", columns.time), ("symbol", columns.symbol), *first.items()]
+    first_series = next(iter(columns.series.values()))
+    roles: list[tuple[str, int | None]] = [("date", position) for position in columns.date]
+    roles += [("time", columns.time), ("symbol", columns.symbol), *first_series.items()]
     if columns.identifier != columns.symbol:
         roles.append(("identifier", columns.identifier))
     described = []
     for role, position in roles:
-        if position is not None:
-            ask = f" with {heading(columns.asks[position])}" if position in columns.asks else ""
-            described.append(f"{role}={heading(position)}{ask}")
+        if position is None:
+            continue
+        text = f"{role}={heading(position)}"
+        if position in columns.asks:
+            text += f" with {heading(columns.asks[position])}"
+        described.append(text)
     if len(columns.series) > 1:
         described.append(f"and likewise for {len(columns.series) - 1} more")
+
     others = _without_role(table, columns)
     features = [heading(i) for i in others if i in extra.values()]
     unused = [heading(i) for i in others if i not in extra.values()]
@@ -41,12 +46,9 @@ def column_facts(table: Table, columns: Columns, extra: Mapping[str, int]) -> di
 
 
 def unused_events(table: Table, columns: Columns) -> Iterator[Finding]:
-    """Name the columns that may change returns, and that no adjustment accounts for.
+    """Report the columns of dividends, splits and the like for which the prices are not adjusted.
 
-    Parameters
-    ----------
-    columns : Columns
-        Their roles. An adjusted close or a total return accounts for all of them.
+    An adjusted close or a total return accounts for all of them.
     """
     is_adjusted = all(roles.keys() & {"adj_close", "total_return"} for roles in columns.series.values())
     if is_adjusted or is_from_yfinance(table.names):
@@ -62,6 +64,8 @@ def unused_events(table: Table, columns: Columns) -> Iterator[Finding]:
 
 
 def _without_role(table: Table, columns: Columns) -> list[int]:
-    """Leave out those that have neither a heading nor cells, such as one after a last comma."""
-    used = {*columns.labels, *columns.asks.values(), *(i for roles in columns.series.values() for i in roles.values())}
+    """Return the columns without a role, except empty ones such as that after a trailing comma."""
+    used = {*columns.labels, *columns.asks.values()}
+    for roles in columns.series.values():
+        used.update(roles.values())
     return [i for i in range(table.width) if i not in used and (table.names[i].strip() or any(table.column(i)))]

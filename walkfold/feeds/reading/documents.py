@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -10,12 +9,15 @@ from typing import Any
 import pandas as pd
 
 from walkfold.feeds.reading.dates import looks_like_time
-from walkfold.feeds.reading.names import role_of
+from walkfold.feeds.reading.names import NameMatch, role_of
 from walkfold.feeds.reading.table import NoTable, Table, read_frame
 
-MEMORY_A_BYTE = 8
+MEMORY_PER_BYTE = 8
 """Parsed JSON takes about this many times its size."""
 _WIDEST_CANDLE = 12
+
+KeyPath = tuple[str, ...]
+"""The keys that lead to a node, and any symbols that are stated on the way."""
 
 
 def is_json(head: bytes) -> bool:
@@ -37,21 +39,30 @@ def read_json(content: bytes, name: str, symbol: str, encoding: str | None) -> l
         document = _parsed(content.decode(encoding or json.detect_encoding(content)))
     except ValueError as error:
         raise NoTable(f"{name} is not valid JSON: {error}. Export it again.") from error
-    found = [(path, frame) for path, frame in _frames(document, ()) if not frame.empty]
-    if not found:
+    frames = [(path, frame) for path, frame in _frames(document, ()) if not frame.empty]
+    if not frames:
         raise NoTable(f"{name} holds no list of bars. It begins {json.dumps(document)[:200]}")
-    largest = max((frame for _, frame in found), key=lambda frame: frame.size)
-    alike = [(path, frame) for path, frame in found if set(frame.columns) == set(largest.columns)]
-    # The last step in which their paths differ names them.
-    keys = next((steps for steps in zip(*(path[::-1] for path, _ in alike), strict=False) if len(set(steps)) > 1), None)
+    largest = max((frame for _, frame in frames), key=lambda frame: frame.size)
+    alike = [(path, frame) for path, frame in frames if set(frame.columns) == set(largest.columns)]
+    keys = _distinguishing_keys([path for path, _ in alike])
     if keys is None:
-        tables = [read_frame(pd.concat([frame for _, frame in alike], ignore_index=True), name, symbol)]
+        joined = pd.concat([frame for _, frame in alike], ignore_index=True)
+        tables = [read_frame(joined, name, symbol)]
     else:
         tables = [read_frame(frame, f"{name}[{key}]", key) for key, (_, frame) in zip(keys, alike, strict=True)]
     return [replace(table, unit="record", facts={"format": "JSON"}) for table in tables]
 
 
+def _distinguishing_keys(paths: list[KeyPath]) -> tuple[str, ...] | None:
+    """Return each path's key at the last step in which they differ, or None if there is no such step."""
+    for keys in zip(*map(reversed, paths), strict=False):
+        if len(set(keys)) > 1:
+            return keys
+    return None
+
+
 def _parsed(text: str) -> Any:
+    """Parse one document or, if more follows it, JSON Lines as one array."""
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
@@ -60,37 +71,56 @@ def _parsed(text: str) -> Any:
     return json.loads("[" + re.sub(r"(?<=[]}])[ \t\r]*\n(?=\s*[\[{])", ",\n", text) + "]")
 
 
-def _frames(node: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], pd.DataFrame]]:
-    """Yield every table under a node, with the keys that lead to it and any symbol that is stated on the way."""
+def _frames(node: Any, path: KeyPath) -> Iterator[tuple[KeyPath, pd.DataFrame]]:
+    """Yield every table under a node, with its path."""
     if _is_keyed(node) or _are_rows(node):
         yield path, _frame(node)
     elif isinstance(node, list):
         for child in node:
             yield from _frames(child, path)
     elif isinstance(node, dict):
-        path += tuple(text for label, text in node.items() if _is_symbol(label, text))[:1]
-        series = {label: child for label, child in node.items() if _is_series(child)}
-        if len(series) > 1:
-            yield path, _side_by_side(series)
-        if len(columns := _columns(node)) > 1:
-            yield path, pd.DataFrame(columns)
-        for label, child in node.items():
-            if len(series) < 2 or label not in series:
-                for found, frame in _frames(child, (*path, label)):
-                    yield found, _labelled(frame, node) if _are_rows(child) else frame
+        yield from _frames_in_object(node, path)
+
+
+def _frames_in_object(node: dict[str, Any], path: KeyPath) -> Iterator[tuple[KeyPath, pd.DataFrame]]:
+    """Yield the tables that an object's members form together, as series or columns, and then those inside each."""
+    symbols = [text for label, text in node.items() if _is_symbol(label, text)]
+    if symbols:
+        path = (*path, symbols[0])
+    series = {label: child for label, child in node.items() if _is_series(child)}
+    if len(series) > 1:
+        yield path, _side_by_side(series)
+    columns = _columns(node)
+    if len(columns) > 1:
+        yield path, pd.DataFrame(columns)
+    for label, child in node.items():
+        if len(series) > 1 and label in series:
+            continue
+        for child_path, frame in _frames(child, (*path, label)):
+            if _are_rows(child):
+                frame = _labelled(frame, node)
+            yield child_path, frame
 
 
 def _is_scalar(node: Any) -> bool:
     return not isinstance(node, list | dict)
 
 
+def _is_plain_list(node: Any) -> bool:
+    """Tell whether a node is a list of scalars, going by its first item."""
+    return isinstance(node, list) and len(node) > 0 and _is_scalar(node[0])
+
+
 def _is_symbol(label: str, text: Any) -> bool:
-    return isinstance(text, str) and role_of(label) == ("symbol", 0)
+    return isinstance(text, str) and role_of(label) == NameMatch("symbol", doubt=0)
 
 
 def _is_keyed(node: Any) -> bool:
     """Tell whether an object's keys are dates, or number its rows from 0."""
-    return isinstance(node, dict) and bool(node) and ((key := next(iter(node))) == "0" or looks_like_time(key))
+    if not isinstance(node, dict) or not node:
+        return False
+    first_key = next(iter(node))
+    return first_key == "0" or looks_like_time(first_key)
 
 
 def _are_rows(node: Any) -> bool:
@@ -121,22 +151,37 @@ def _is_series(node: Any) -> bool:
     if isinstance(node, dict) and node:
         label, value = next(iter(node.items()))
         return _is_scalar(value) and (label.isdigit() or looks_like_time(label))
-    return _are_rows(node) and isinstance(node[0], list) and len(node[0]) == 2 and looks_like_time(str(node[0][0]))
+    if not _are_rows(node):
+        return False
+    first = node[0]
+    is_pair = isinstance(first, list) and len(first) == 2
+    return is_pair and looks_like_time(str(first[0]))
 
 
 def _frame(node: Any) -> pd.DataFrame:
+    """Make a frame of a list of rows, or of an object whose keys become the first column.
+
+    It is empty unless the rows are all objects, all arrays or all scalars.
+    """
     rows = list(node.values()) if isinstance(node, dict) else node
-    if any(
-        _is_scalar(row) != _is_scalar(rows[0]) or isinstance(row, dict) != isinstance(rows[0], dict) for row in rows
-    ):
+    are_scalars = _is_scalar(rows[0])
+    are_records = isinstance(rows[0], dict)
+    if any(_is_scalar(row) != are_scalars or isinstance(row, dict) != are_records for row in rows):
         return pd.DataFrame()
-    if isinstance(rows[0], dict) and not all(map(_is_scalar, rows[0].values())):
-        frame = pd.json_normalize(rows)
-        short = [label.rpartition(".")[2] for label in frame.columns]
-        frame = frame.set_axis(short, axis=1) if len(set(short)) == len(short) else frame
-    else:
-        frame = pd.DataFrame(rows)
-    return _with_first_column(frame, list(node)) if isinstance(node, dict) else frame
+    is_nested = are_records and not all(map(_is_scalar, rows[0].values()))
+    frame = _flattened(rows) if is_nested else pd.DataFrame(rows)
+    if isinstance(node, dict):
+        return _with_first_column(frame, list(node))
+    return frame
+
+
+def _flattened(records: list[dict[str, Any]]) -> pd.DataFrame:
+    """Flatten nested records. A column such as ``mid.close`` is called ``close``, if all such names are unique."""
+    frame = pd.json_normalize(records)
+    short_names = [label.rpartition(".")[2] for label in frame.columns]
+    if len(set(short_names)) < len(short_names):
+        return frame
+    return frame.set_axis(short_names, axis=1)
 
 
 def _with_first_column(frame: pd.DataFrame, dates: list[Any]) -> pd.DataFrame:
@@ -146,27 +191,34 @@ def _with_first_column(frame: pd.DataFrame, dates: list[Any]) -> pd.DataFrame:
 
 
 def _side_by_side(series: dict[str, Any]) -> pd.DataFrame:
-    pairs = {
-        label: node if isinstance(node, dict) else {row[0]: row[-1] for row in node if isinstance(row, list) and row}
-        for label, node in series.items()
-    }
-    frame = pd.DataFrame(pairs)
+    """Align series on their dates. Each is an object keyed by date, or a list of pairs of a date and a value."""
+    by_date = {}
+    for label, node in series.items():
+        if isinstance(node, dict):
+            by_date[label] = node
+        else:
+            by_date[label] = {pair[0]: pair[-1] for pair in node if isinstance(pair, list) and pair}
+    frame = pd.DataFrame(by_date)
     return _with_first_column(frame.reset_index(drop=True), list(frame.index))
 
 
 def _columns(node: Any) -> dict[str, list[Any]]:
-    """Return the longest lists of plain values under a node, if it holds one of them itself."""
+    """Return the longest lists of scalars under a node, if one is its direct member and no two share a name."""
     lists = list(_plain_lists(node, ""))
     longest = max((len(values) for _, values in lists), default=0)
     columns = [(label, values) for label, values in lists if len(values) == longest]
-    is_own = any(node.get(label) is values for label, values in columns)
-    return dict(columns) if is_own and max(Counter(label for label, _ in columns).values()) == 1 else {}
+    by_label = dict(columns)
+    has_direct_member = any(node.get(label) is values for label, values in columns)
+    if has_direct_member and len(by_label) == len(columns):
+        return by_label
+    return {}
 
 
 def _plain_lists(node: Any, label: str) -> Iterator[tuple[str, list[Any]]]:
+    """Yield each list of scalars under a node, with its nearest key. A list of one item counts as a wrapper."""
     if isinstance(node, list) and len(node) == 1:
         yield from _plain_lists(node[0], label)
-    elif isinstance(node, list) and node and _is_scalar(node[0]):
+    elif _is_plain_list(node):
         yield label, node
     elif isinstance(node, dict) and not _is_keyed(node):
         for name, child in node.items():
@@ -174,11 +226,14 @@ def _plain_lists(node: Any, label: str) -> Iterator[tuple[str, list[Any]]]:
 
 
 def _labelled(frame: pd.DataFrame, parent: dict[str, Any]) -> pd.DataFrame:
-    """Give arrays the names, and the dates, that stand in lists beside them."""
+    """Give a frame of bare arrays the column names and the dates that its parent lists beside it."""
     if not isinstance(frame.columns, pd.RangeIndex):
         return frame
-    lists = [node for node in parent.values() if isinstance(node, list) and node and _is_scalar(node[0])]
+    lists = [node for node in parent.values() if _is_plain_list(node)]
     dates = next((node for node in lists if len(node) == len(frame) and looks_like_time(str(node[0]))), None)
     names = next((node for node in lists if node is not dates and len(node) == frame.shape[1]), None)
-    frame = frame.set_axis(list(map(str, names)), axis=1) if names else frame
-    return _with_first_column(frame, dates) if dates else frame
+    if names:
+        frame = frame.set_axis(list(map(str, names)), axis=1)
+    if dates:
+        frame = _with_first_column(frame, dates)
+    return frame

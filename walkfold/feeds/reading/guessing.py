@@ -2,28 +2,36 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import permutations
+from itertools import chain, permutations
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from walkfold.feeds.reading.dates import DateProblem, parse_times
-from walkfold.feeds.reading.numbers import bare, parse_numbers, proven_mark
+from walkfold.feeds.reading.numbers import parse_numbers, proven_mark, stripped
 from walkfold.feeds.reading.table import Table
 from walkfold.utils.arrays import Floats
 
 Roles = dict[str, int]
+"""The position of the column that has each role."""
 Numbers = dict[int, Floats]
 """Some columns' values by position, oldest first."""
 
 # A table with more prices than this at one level is one of many symbols.
 _MOST_PRICES = 10
 _FEWEST_ROWS = 5
-# One reading of the open and the close is clearly right if it leaves at most this share of another's overnight moves.
+# A pattern that chance could produce counts only over this many rows.
+_ENOUGH_ROWS = 10
+# A rule holds if this share of the rows obey it. The rest may be bad ticks.
+_NEARLY_ALL = 0.9
+# One reading of the open and the close is clearly right if its overnight moves are at most this share of another's.
 _CLEARLY = 0.7
-# Of a day's move, most markets make about 0.6 overnight.
+# An overnight move is below this share of the close-to-close move. In most markets it is about 0.6 of it.
 _OVERNIGHT_SHARE = 0.9
+# Bounds on the median absolute log change from one row to the next.
+_LARGEST_PRICE_MOVE = 0.05
+_LEAST_VOLUME_MOVE = 0.15
 
 
 class Guess(NamedTuple):
@@ -31,8 +39,6 @@ class Guess(NamedTuple):
 
     Attributes
     ----------
-    roles : dict
-        The position of each role.
     doubtful : list of int
         The columns that could each be the open or the close, if the values do not settle it.
     """
@@ -43,203 +49,302 @@ class Guess(NamedTuple):
 
 def numbers_of(table: Table, positions: Iterable[int], date: int, time: int | None, symbol: int | None) -> Numbers:
     """Return the columns of a table's sample that hold numbers, in the rows of its first symbol."""
-    rows = [row for row in table.sample if symbol is None or row[symbol] == table.sample[0][symbol]]
+    rows = table.sample
+    if symbol is not None:
+        rows = [row for row in rows if row[symbol] == rows[0][symbol]]
 
     def column(position: int) -> pd.Series:
         return pd.Series([row[position] for row in rows], dtype=str)
 
-    order = -1 if _is_newest_first(column(date), None if time is None else column(time)) else 1
+    clocks = None if time is None else column(time)
+    is_newest_first = _is_newest_first(column(date), clocks)
     cells = {i: column(i) for i in positions}
-    mark = proven_mark(map(bare, cells.values())) or "."
-    parsed = {i: parse_numbers(texts, mark)[0][::order] for i, texts in cells.items()}
-    return {i: values for i, values in parsed.items() if np.isfinite(values).any()}
+    mark = proven_mark(map(stripped, cells.values())) or "."
+    numbers = {}
+    for position, texts in cells.items():
+        values, _ = parse_numbers(texts, mark)
+        if np.isfinite(values).any():
+            numbers[position] = values[::-1] if is_newest_first else values
+    return numbers
 
 
 def _is_newest_first(dates: pd.Series, clocks: pd.Series | None) -> bool:
+    # The sample may be too short to show whether the day or the month comes first.
     for form in (None, "day-first"):
         with suppress(DateProblem):
-            (times, _), _ = parse_times(dates, clocks, form)
-            return bool(times[0] > times[-1])
+            stamps, _ = parse_times(dates, clocks, form)
+            return bool(stamps.times[0] > stamps.times[-1])
     return False
 
 
 def why_no_price(values: Floats) -> str | None:
-    """Say what shows that a column is no price, if anything does."""
+    """Return the reason why a column cannot be a price, or None if it can."""
     values = values[np.isfinite(values)]
     if len(values) < 3:
         return None
     steps = np.diff(values)
     if not steps.any():
         return "it never changes"
-    if np.any(values % 1):
+    has_fractions = np.any(values % 1)
+    if has_fractions:
         return None
-    if np.all(np.abs(steps) == 1) and not np.ptp(steps) and (values.min() < 2 or len(values) >= 10):
+    is_long = len(values) >= _ENOUGH_ROWS
+    counts_by_one = np.all(steps == 1) or np.all(steps == -1)
+    if counts_by_one and (values.min() < 2 or is_long):
         return "it numbers the rows"
-    if len(values) >= 10 and np.count_nonzero(steps) <= max(1, len(steps) / 50):
+    if is_long and np.count_nonzero(steps) <= max(1, len(steps) / 50):
         return "it holds whole numbers that hardly ever change"
-    return "it jumps about as a volume does" if is_volume(values) else None
+    if is_volume(values):
+        return "it jumps about as a volume does"
+    return None
 
 
 def is_volume(values: Floats) -> bool:
-    """Tell whether a column jumps about as no price does."""
+    """Tell whether a column is never negative, and changes more from row to row than any price does."""
     values = values[np.isfinite(values)]
-    return bool(len(values) >= _FEWEST_ROWS and values.min() >= 0 and _typical_move(values) > 0.15)
+    return bool(len(values) >= _FEWEST_ROWS and values.min() >= 0 and _typical_move(values) > _LEAST_VOLUME_MOVE)
 
 
 def _typical_move(values: Floats) -> float:
+    """Return the median absolute log change. A step to or from zero counts as a huge one."""
     with np.errstate(all="ignore"):
         moves = np.abs(np.diff(np.log(np.maximum(values, 1e-300))))
-    return float(np.median(moves[np.isfinite(moves)])) if np.isfinite(moves).any() else 0.0
+    moves = moves[np.isfinite(moves)]
+    if not len(moves):
+        return 0.0
+    return float(np.median(moves))
 
 
-def without_header(columns: Numbers) -> Roles:
-    """Assign the columns of a table without a header: closes alone, or a whole bar and what stands beside it."""
-    order = list(columns)
-    if len(order) == 2 and _is_jumpier(columns[order[1]], columns[order[0]]):
-        return {"close": order[0], "volume": order[1]}
-    for start in range(min(len(order) - 3, 3)):
-        if roles := _four_prices(columns, order[start : start + 4]):
-            others = [i for i in order[:start] + order[start + 4 :] if i > order[start] or is_volume(columns[i])]
-            return roles | _beside(columns, others[:2], roles, first_is_volume=True)
-    prices = [i for i in order if not why_no_price(columns[i])] if len(order) > 1 else order
-    return {"close": prices[0]} | _beside(columns, order, {"close": prices[0]}) if len(prices) == 1 else {}
+def roles_without_header(columns: Numbers) -> Roles:
+    """Assign the columns of a table without a header, or return no roles if the values leave doubt.
+
+    The layouts tried, in order: a close and a volume; four adjacent prices that start within the first three columns;
+    and a single price among columns that cannot be prices.
+    """
+    positions = list(columns)
+    if len(positions) == 2:
+        first, second = positions
+        if _is_volume_beside(columns[second], columns[first]):
+            return {"close": first, "volume": second}
+    for start in range(min(len(positions) - 3, 3)):
+        if roles := _ohlc_roles(columns, positions[start : start + 4]):
+            volumes_before = [i for i in positions[:start] if is_volume(columns[i])]
+            others = volumes_before + positions[start + 4 :]
+            return roles | _adjusted_close_and_volume(columns, others[:2], roles, trust_order=True)
+    prices = positions
+    if len(positions) > 1:
+        prices = [i for i in positions if not why_no_price(columns[i])]
+    if len(prices) != 1:
+        return {}
+    roles = {"close": prices[0]}
+    return roles | _adjusted_close_and_volume(columns, positions, roles)
 
 
-def _is_jumpier(values: Floats, close: Floats) -> bool:
-    """Tell a volume from a second price: it is whole, and far jumpier."""
+def _is_volume_beside(values: Floats, close: Floats) -> bool:
+    """Tell a volume from a second price: it is a whole number, and far more volatile than the close."""
     is_whole = np.all(np.nan_to_num(values) % 1 == 0)
     return bool(len(values) > 2 and is_whole and _typical_move(1 + values) >= 5 * _typical_move(1 + close))
 
 
-def _four_prices(columns: Numbers, four: list[int]) -> Roles:
-    """Find the high and low as the columns that bound the others; the open is nearer the previous close."""
+def _ohlc_roles(columns: Numbers, four: list[int]) -> Roles:
+    """Tell which of four columns is the open, high, low and close, or return no roles if they form no bar.
+
+    The high and the low bound the others. Of the other two, the left one is the open, unless the right one is clearly
+    nearer the previous close.
+    """
     prices = np.array([columns[i] for i in four])
     prices = prices[:, np.all(prices > 0, axis=0)]
-    if not prices.size or np.median(prices.max(axis=0) / prices.min(axis=0)) > 2:
+    if not prices.size:
         return {}
-    is_high, is_low = (np.mean(prices == bound, axis=1) for bound in (prices.max(axis=0), prices.min(axis=0)))
+    highest = prices.max(axis=0)
+    lowest = prices.min(axis=0)
+    if np.median(highest / lowest) > 2:
+        return {}
+    share_highest = np.mean(prices == highest, axis=1)
+    share_lowest = np.mean(prices == lowest, axis=1)
+
+    def fit(order: tuple[int, ...]) -> float:
+        _, high, low, _ = order
+        return float(share_highest[high] + share_lowest[low])
+
     # The usual order comes first, so that it wins where flat bars leave a tie.
-    orders = [(0, 1, 2, 3), *(order for order in permutations(range(4)) if order[0] < order[3])]
-    first, high, low, last = max(orders, key=lambda order: is_high[order[1]] + is_low[order[2]])
-    if min(is_high[high], is_low[low]) < 0.9:
+    orders = [(open_, high, low, close) for open_, high, low, close in permutations(range(4)) if open_ < close]
+    open_, high, low, close = max(orders, key=fit)
+    if min(share_highest[high], share_lowest[low]) < _NEARLY_ALL:
         return {}
-    gap, reverse = (_overnight(prices[a], prices[b]) for a, b in ((first, last), (last, first)))
-    if prices.shape[1] >= 10 and reverse < _CLEARLY * gap:
-        first, last = last, first
-    return {"open": four[first], "high": four[high], "low": four[low], "close": four[last]}
+    gap = _overnight_move(prices[open_], prices[close])
+    gap_if_swapped = _overnight_move(prices[close], prices[open_])
+    if prices.shape[1] >= _ENOUGH_ROWS and gap_if_swapped < _CLEARLY * gap:
+        open_, close = close, open_
+    return {"open": four[open_], "high": four[high], "low": four[low], "close": four[close]}
 
 
-def _overnight(open_: Floats, close: Floats) -> float:
-    """Return the mean move from a close to the next open, but for the largest few, which may be splits."""
+def _overnight_move(open_: Floats, close: Floats) -> float:
+    """Return the mean absolute log return from a close to the next open. The top 5%, perhaps splits, are trimmed."""
     moves = np.sort(np.abs(np.log(open_[1:] / close[:-1])))
-    return float(moves[: len(moves) - len(moves) // 20].mean()) if len(moves) else 0.0
+    if not len(moves):
+        return 0.0
+    kept = len(moves) - len(moves) // 20
+    return float(moves[:kept].mean())
 
 
-def hidden_bar(columns: Numbers) -> Guess | None:
-    """Find one symbol's bar among headed columns in any order, or None if they look like separate series."""
+def guess_bar(columns: Numbers) -> Guess | None:
+    """Find one symbol's bar among columns in any order, or return None if they look like separate series.
+
+    The high and the low are the pair with the most columns between them. Among those, the open and the close are the
+    pair with the smallest overnight move. Pairs that come near it make the guess doubtful.
+    """
+    prices = _price_columns(columns)
+    if len(prices) > _MOST_PRICES:
+        return None
+    between = {(high, low): _columns_between(prices, high, low) for high, low in permutations(prices, 2)}
+    if not any(between.values()):
+        return None
+    high, low = max(between, key=lambda bounds: len(between[bounds]))
+    inside = between[high, low]
+
+    complete = np.isfinite([prices[i] for i in inside]).all(axis=0)
+    gaps = {(a, b): _overnight_move(prices[a][complete], prices[b][complete]) for a, b in permutations(inside, 2)}
+    open_, close = min(gaps, key=lambda pair: gaps[pair])
+    plausible_pairs = [pair for pair, gap in gaps.items() if _CLEARLY * gap <= gaps[open_, close]]
+    rivals = set(chain.from_iterable(plausible_pairs))
+    if repeats_previous(prices[open_], prices[close]) and len(inside) > 2:
+        # That is the previous close. It may be the open only if it stays in range, and no other column is like one.
+        leaves_range = np.any((prices[open_] < prices[low]) | (prices[open_] > prices[high]))
+        next_best_gap = min(gaps[other, close] for other in inside if other not in (open_, close))
+        close_to_close = _overnight_move(prices[close][complete], prices[close][complete])
+        if leaves_range or next_best_gap < 0.5 * close_to_close:
+            return guess_bar({i: values for i, values in columns.items() if i != open_})
+        rivals = set(inside)
+
+    is_usual_order = open_ < min(high, low) and max(high, low) < close
+    is_clear = rivals == {open_, close} and (is_usual_order or gaps[open_, close] < _CLEARLY * gaps[close, open_])
+    roles = {"open": open_, "high": high, "low": low, "close": close}
+    others = [i for i in columns if i not in (high, low, *inside)]
+    roles |= _adjusted_close_and_volume(columns, others, roles)
+    return Guess(roles, doubtful=[] if is_clear else sorted(rivals))
+
+
+def _price_columns(columns: Numbers) -> Numbers:
+    """Return the columns that could be prices, without duplicates, and with NaN for what is not positive."""
     prices: Numbers = {}
     for position, values in columns.items():
         is_copy = any(np.array_equal(values, other, equal_nan=True) for other in prices.values())
-        if np.mean(values > 0) > 0.5 and not (is_copy or is_volume(values) or why_no_price(values)):
+        is_mostly_positive = np.mean(values > 0) > 0.5
+        if is_mostly_positive and not (is_copy or is_volume(values) or why_no_price(values)):
             prices[position] = np.where(values > 0, values, np.nan)
-    if len(prices) > _MOST_PRICES:
-        return None
-    ranges = [(high, low, _within(prices, high, low)) for high, low in permutations(prices, 2)]
-    found = [(high, low, inside) for high, low, inside in ranges if len(inside) >= 2]
-    if not found:
-        return None
-    high, low, inside = max(found, key=lambda bounds: len(bounds[2]))
-    whole = np.isfinite([prices[i] for i in inside]).all(axis=0)
-    gaps = {(a, b): _overnight(prices[a][whole], prices[b][whole]) for a, b in permutations(inside, 2)}
-    first, last = min(gaps, key=gaps.__getitem__)
-    rivals = {column for pair, gap in gaps.items() if _CLEARLY * gap <= gaps[first, last] for column in pair}
-    if repeats_previous(prices[first], prices[last]) and len(inside) > 2:
-        # That is the previous close. It may be the open only if it stays in range, and no other column is like one.
-        strays = np.any((prices[first] < prices[low]) | (prices[first] > prices[high]))
-        next_best = min(gaps[other, last] for other in inside if other not in (first, last))
-        if strays or next_best < 0.5 * _overnight(prices[last][whole], prices[last][whole]):
-            return hidden_bar({i: values for i, values in columns.items() if i != first})
-        rivals = set(inside)
-    is_usual_order = first < min(high, low) and max(high, low) < last
-    is_clear = rivals == {first, last} and (is_usual_order or _CLEARLY * gaps[last, first] > gaps[first, last])
-    roles = {"open": first, "high": high, "low": low, "close": last}
-    others = [i for i in columns if i not in (high, low, *inside)]
-    return Guess(roles | _beside(columns, others, roles), [] if is_clear else sorted(rivals))
+    return prices
 
 
 def repeats_previous(values: Floats, close: Floats) -> bool:
-    """Tell whether a column is another one a row later, as a previous close is."""
-    return bool(len(values) >= _FEWEST_ROWS and np.mean(values[1:] == close[:-1]) > 0.9 > np.mean(values == close))
+    """Tell whether a column is the close lagged by one row, and not merely a copy of a close that stands still."""
+    if len(values) < _FEWEST_ROWS:
+        return False
+    return bool(np.mean(values[1:] == close[:-1]) > _NEARLY_ALL and np.mean(values == close) < _NEARLY_ALL)
 
 
-def _within(prices: Numbers, high: int, low: int) -> list[int]:
-    """List the columns that move about between two others, as an open and a close do between the high and the low.
+def _complete_rows(prices: Numbers, positions: Iterable[int]) -> Floats:
+    """Return shape (n_positions, n_rows), for the rows in which all of these columns have a value."""
+    values = np.array([prices[i] for i in positions])
+    return values[:, np.isfinite(values).all(axis=0)]
 
-    Symbols at different levels have a highest and a lowest too, but each keeps its place between them for a while.
+
+def _columns_between(prices: Numbers, high: int, low: int) -> list[int]:
+    """List the columns that lie between two others as an open and a close do: at least two, or else none.
+
+    Separate symbols have a highest and a lowest too. But their range is many times a daily move, and they seldom
+    cross one another, whereas an open and a close do so about every other row.
     """
     inside = []
     for position in prices.keys() - {high, low}:
-        rows = np.array([prices[i] for i in (low, position, high)])
-        bottom, values, top = rows[:, np.isfinite(rows).all(axis=0)]
-        if len(values) < _FEWEST_ROWS or np.mean((bottom <= values) & (values <= top)) < 0.9:
+        bottom, values, top = _complete_rows(prices, (low, position, high))
+        if len(values) < _FEWEST_ROWS or np.mean((bottom <= values) & (values <= top)) < _NEARLY_ALL:
             continue
         if np.median(top - bottom) <= 5 * np.abs(np.diff(values)).mean():
             inside.append(position)
-    rows = np.array([prices[i] for i in inside])
-    turns = (
-        np.mean(np.diff(a > b)) for a, b in permutations(rows[:, np.isfinite(rows).all(axis=0)] if inside else (), 2)
-    )
-    return sorted(inside) if max(turns, default=0.0) >= 0.25 else []
+    if len(inside) < 2:
+        return []
+    crossing_rate = max(np.mean(np.diff(a > b)) for a, b in permutations(_complete_rows(prices, inside), 2))
+    return sorted(inside) if crossing_rate >= 0.25 else []
 
 
-def _beside(columns: Numbers, positions: Iterable[int], roles: Roles, first_is_volume: bool = False) -> Roles:
-    """Find an adjusted close, which follows the close, and the volume. A turnover is that times the price."""
-    close, counts = columns[roles["close"]], []
-    found: Roles = {}
-    for position in (i for i in positions if i not in roles.values()):
-        with np.errstate(all="ignore"):
-            steps = np.abs(np.diff(np.log(columns[position] / close)))
-            moves = np.abs(np.diff(np.log(close)))
-        if np.isfinite(steps).sum() > 2 and np.nanmedian(steps) <= 0.05 * np.nanmean(moves):
-            # Only an adjusted close ends near the close. A market value follows it too.
-            if first_is_volume or 0.2 < np.nanmedian(columns[position] / close) <= 1.0001:
-                found.setdefault("adj_close", position)
-        elif is_volume(columns[position]) or (first_is_volume and not _is_near(columns[position], close)):
-            counts.append(position)
+def _adjusted_close_and_volume(
+    columns: Numbers, positions: Iterable[int], roles: Roles, trust_order: bool = False
+) -> Roles:
+    """Find an adjusted close and a volume among the columns that have no role yet.
+
+    With `trust_order` the columns follow a bar in a file without a header, where less evidence is needed.
+    """
+    close = columns[roles["close"]]
+    new_roles: Roles = {}
+    volumes = []
+    for position in positions:
+        if position in roles.values():
+            continue
+        values = columns[position]
+        if _follows_close(values, close):
+            # A market value follows the close too, but only an adjusted close lies at it or somewhat below.
+            if trust_order or 0.2 < np.nanmedian(values / close) <= 1.0001:
+                new_roles.setdefault("adj_close", position)
+        elif is_volume(values) or (trust_order and not _is_near(values, close)):
+            volumes.append(position)
+    # A turnover looks like a volume, but is the volume times the price.
     with np.errstate(all="ignore"):
-        traded = [a for a, b in permutations(counts, 2) if _is_near(columns[b] / columns[a], close, any_unit=True)]
-    if traded or len(counts) == 1 or (counts and first_is_volume):
-        found["volume"] = (traded or counts)[0]
-    return found
+        with_turnover = [
+            volume
+            for volume, turnover in permutations(volumes, 2)
+            if _is_near(columns[turnover] / columns[volume], close, any_unit=True)
+        ]
+    if with_turnover:
+        new_roles["volume"] = with_turnover[0]
+    elif len(volumes) == 1 or (volumes and trust_order):
+        new_roles["volume"] = volumes[0]
+    return new_roles
+
+
+def _follows_close(values: Floats, close: Floats) -> bool:
+    """Tell whether a column's ratio to the close is nearly constant, compared with the moves of the close."""
+    with np.errstate(all="ignore"):
+        ratio_moves = np.abs(np.diff(np.log(values / close)))
+        close_moves = np.abs(np.diff(np.log(close)))
+    return bool(np.isfinite(ratio_moves).sum() > 2 and np.nanmedian(ratio_moves) <= 0.05 * np.nanmean(close_moves))
 
 
 def _is_near(values: Floats, close: Floats, any_unit: bool = False) -> bool:
-    """Tell whether values stay within a tenth of the close or, in `any_unit`, of a power of ten times it."""
+    """Tell whether values stay within about 10% of the close or, with `any_unit`, of a power of ten times it."""
     with np.errstate(all="ignore"):
         powers = np.log10(values / close)
     powers = powers[np.isfinite(powers)]
-    return bool(len(powers) and np.mean(np.abs(powers - any_unit * np.round(np.median(powers))) < 0.04) > 0.9)
+    if not len(powers):
+        return False
+    if any_unit:
+        powers -= np.round(np.median(powers))
+    return bool(np.mean(np.abs(powers) < 0.04) > _NEARLY_ALL)
 
 
-def lone_close(columns: Numbers) -> Roles:
+def guess_partial_bar(columns: Numbers) -> Roles:
     """Return the roles of a close beside its open, its volume or both, or none if the columns are anything else."""
     volumes = [i for i, values in columns.items() if is_volume(values)]
-    prices = [i for i, values in columns.items() if _typical_move(values) < 0.05 and not why_no_price(values)]
+    prices = [
+        i for i, values in columns.items() if _typical_move(values) < _LARGEST_PRICE_MOVE and not why_no_price(values)
+    ]
     if len(volumes) > 1 or len(prices) + len(volumes) < len(columns):
         return {}
-    volume = {"volume": volumes[0]} if volumes else {}
-    if len(prices) == 1 and volume:
-        return {"close": prices[0]} | volume
-    for first, last in permutations(prices, 2) if len(prices) == 2 else ():
-        if _lies_between_closes(columns[first], columns[last]):
-            return {"open": first, "close": last} | volume
+    volume_role = {"volume": volumes[0]} if volumes else {}
+    if len(prices) == 1 and volumes:
+        return {"close": prices[0]} | volume_role
+    if len(prices) == 2:
+        for open_, close in permutations(prices):
+            if _is_open_of(columns[open_], columns[close]):
+                return {"open": open_, "close": close} | volume_role
     return {}
 
 
-def _lies_between_closes(open_: Floats, close: Floats) -> bool:
-    """An open is nearer the previous close than its own close is. Another class of the same share is not."""
+def _is_open_of(open_: Floats, close: Floats) -> bool:
+    """Tell an open from another share class: only an open is nearer the previous close than the close itself is."""
     both = (open_ > 0) & (close > 0)
-    open_, close = open_[both], close[both]
-    if len(close) < 2 * _FEWEST_ROWS:
+    open_ = open_[both]
+    close = close[both]
+    if len(close) < _ENOUGH_ROWS:
         return False
-    return _overnight(open_, close) < _OVERNIGHT_SHARE * _overnight(close, close)
+    return _overnight_move(open_, close) < _OVERNIGHT_SHARE * _overnight_move(close, close)

@@ -9,19 +9,26 @@ from functools import lru_cache
 from statistics import mode
 
 from walkfold.feeds.reading.dates import looks_like_clock, looks_like_time
-from walkfold.feeds.reading.names import VALUE_ROLES, roles_of
+from walkfold.feeds.reading.names import VALUE_ROLES, role_names, roles_of
 from walkfold.feeds.reading.numbers import looks_like_number
 from walkfold.feeds.reading.table import PLACEHOLDERS
 
 SEPARATORS = (",", ";", "\t", "|", " ")
+# The most lines that may lie between the column names and the data.
 _HEADER_ROWS = 8
+# A separator is scored on about this many lines, and on this many characters of each.
+_SCORED_LINES = 40
+_SCORED_CHARACTERS = 2000
+# Longer lines go to the csv module, which refuses a cell that is too long to be data.
+_LONGEST_PLAIN_LINE = 100_000
+_NO_DATE = -1
 
 Row = list[str]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a table lies.
+    """Where a table lies in a text file.
 
     Attributes
     ----------
@@ -46,33 +53,35 @@ class Layout:
 
 @lru_cache(maxsize=1 << 14)
 def _kind(cell: str) -> str:
-    """Tell a date, a number, a time of day and a blank from text."""
+    """Classify a cell as blank, number, date, epoch, clock or text."""
     if cell in PLACEHOLDERS:
         return "blank"
     if re.fullmatch(r"-?\d*[.,]\d+|\d{1,7}", cell):
         return "number"
     if looks_like_time(cell):
-        return "epoch" if re.fullmatch(r"[\d.]{9,}", cell) and cell.count(".") < 2 else "date"
+        is_epoch = re.fullmatch(r"[\d.]{9,}", cell) and cell.count(".") < 2
+        return "epoch" if is_epoch else "date"
     if looks_like_number(cell):
         return "number"
-    return "clock" if looks_like_clock(cell) else "text"
+    if looks_like_clock(cell):
+        return "clock"
+    return "text"
 
 
 def split_line(line: str, separator: str) -> Row:
     """Return a line's cells, stripped. A line that cannot be parsed is one cell.
 
-    Parameters
-    ----------
-    separator : str
-        One character. A space stands for any run of them.
+    A space as the separator stands for any run of spaces.
     """
-    line = line.strip() if separator == " " else line
-    if line and separator != " " and '"' not in line and "\r" not in line and len(line) < 100_000:
+    if separator == " ":
+        line = line.strip()
+    elif 0 < len(line) < _LONGEST_PLAIN_LINE and '"' not in line and "\r" not in line:
         return [cell.strip() for cell in line.split(separator)]
     try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
         return [line]
+    return [cell.strip() for cell in cells]
 
 
 def is_data(row: Row) -> bool:
@@ -81,20 +90,21 @@ def is_data(row: Row) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _are_data(row: tuple[str, ...]) -> bool:
-    kinds = Counter(row)
-    if kinds["date"] + kinds["epoch"]:
-        return kinds["number"] + kinds["epoch"] + kinds["date"] > 1 or (len(row) > 1 and not kinds["text"])
-    return kinds["number"] > 0 and len(row) > 1 and kinds["text"] <= max(1, kinds["number"] // 2)
+def _are_data(kinds: tuple[str, ...]) -> bool:
+    if len(kinds) < 2:
+        return False
+    counts = Counter(kinds)
+    dates = counts["date"] + counts["epoch"]
+    if dates:
+        return dates + counts["number"] > 1 or not counts["text"]
+    return counts["number"] > 0 and counts["text"] <= max(1, counts["number"] // 2)
 
 
-def starts_anew(row: Row, layout: Layout) -> bool:
-    """Tell whether a row cannot belong to a table: its period is of another length, or has other values there.
+def starts_new_table(row: Row, layout: Layout) -> bool:
+    """Tell whether the first row of data under a later header cannot continue the table.
 
-    Parameters
-    ----------
-    row : list of str
-        The first row of data under a later header. One with text, such as a symbol, may always belong.
+    It cannot if its date is another kind of period, such as a year below months, or if it repeats the table's first
+    date with other values. A row with text may always continue it, since the text may be another symbol.
     """
     first = layout.sample[0]
     if "text" in map(_kind, row):
@@ -104,142 +114,204 @@ def starts_anew(row: Row, layout: Layout) -> bool:
     return row[0] == first[0] and row != first
 
 
-def _shape(row: Row) -> int:
-    """Return the column of a row's date, or -1 if it has none that is plain to see."""
+def _date_column(row: Row) -> int:
+    """Return the position of a row's first date, or else of its first epoch, or else `_NO_DATE`."""
     kinds = [_kind(cell) for cell in row]
-    return next((kinds.index(kind) for kind in ("date", "epoch") if kind in kinds), -1)
+    for kind in ("date", "epoch"):
+        if kind in kinds:
+            return kinds.index(kind)
+    return _NO_DATE
 
 
 def find_layout(lines: list[str]) -> Layout | None:
-    """Return the layout of the table that these lines begin, or None if there is no such table."""
-    # Those that no line holds all cut nothing, so the first stands for them.
-    text = "".join(lines)
-    unseen = next((candidate for candidate in SEPARATORS if candidate not in text), None)
-    candidates = [candidate for candidate in SEPARATORS if candidate in text or candidate == unseen]
-    separator = max(candidates, key=lambda candidate: _fit(lines, candidate))
+    """Return the layout of the table that these lines begin, or None if there is no such table.
+
+    The rows of data are those that have their date in the usual column. The header is the line above them with the
+    most known column names or, failing that, the nearest line that labels their numbers.
+    """
+    separator = _find_separator(lines)
     rows = [split_line(line, separator) for line in lines]
-    shapes = {number: _shape(row) for number, row in enumerate(rows) if is_data(row)}
-    if not shapes:
+    date_columns = {line: _date_column(row) for line, row in enumerate(rows) if is_data(row)}
+    if not date_columns:
         return None
-    usual = mode(reversed(shapes.values()))
-    if usual >= 0:
-        # Where series stand side by side, the first may be the shortest.
-        dated = [n for n, shape in shapes.items() if shape == usual or "date" in map(_kind, rows[n][usual : usual + 1])]
+    # A tie goes to the later lines, since the earlier ones may be a preamble.
+    date_column = mode(reversed(date_columns.values()))
+    data_lines = _data_lines(rows, date_columns, date_column)
+
+    header_line = _named_header(rows, data_lines)
+    if header_line is None:
+        start = _first_full_row(rows, data_lines)
     else:
-        # A volume can pass for an epoch in one row and not in the next.
-        dated = [n for n in shapes if not any(_kind(cell) == "date" for cell in rows[n])]
-    named = _named_header(rows, dated)
-    start = _first_row(rows, dated) if named is None else next(n for n in dated if n > named)
-    sample = [rows[n] for n in dated if n >= start]
-    top = _unnamed_header(rows, start, sample) if named is None else named
+        start = next(line for line in data_lines if line > header_line)
+    sample = [rows[line] for line in data_lines if line >= start]
     width = mode(map(len, sample))
+    if header_line is None:
+        header_line = _unnamed_header(rows, start, sample)
 
-    def is_row(number: int) -> bool:
-        """Tell a damaged first row, which must be judged as the others are, from a line of the header."""
-        return _has_numbers(rows[number], sample) or _shape(rows[number]) == usual >= 0
+    def is_damaged_row(row: Row) -> bool:
+        """Tell a damaged first row, which must be validated as the others are, from a line of the header."""
+        return _has_numbers(row, sample) or (date_column != _NO_DATE and _date_column(row) == date_column)
 
-    if top is None:
-        first = next((n for n in range(start) if len(rows[n]) == len(rows[start]) and is_row(n)), start)
+    if header_line is None:
+        as_wide = (line for line in range(start) if len(rows[line]) == len(rows[start]))
+        first = next((line for line in as_wide if is_damaged_row(rows[line])), start)
         return Layout(separator, [], None, first, _padded(sample, width))
-    first = next(n for n in range(top + 1, start + 1) if n == start or is_row(n))
-    names = _aligned(rows[top], sample, width, separator)
-    block = [rows[n] for n in range(max(top - 2, 0), first) if n != top and len(rows[n]) == len(names)]
-    return Layout(separator, [names, *block], top, first, _padded(sample, len(names)))
+    first = next((line for line in range(header_line + 1, start) if is_damaged_row(rows[line])), start)
+    names = _aligned(rows[header_line], sample, width, separator)
+    # Symbols or units may stand up to two lines above the names, or anywhere below them.
+    nearby = rows[max(header_line - 2, 0) : header_line] + rows[header_line + 1 : first]
+    header = [names, *(row for row in nearby if len(row) == len(names))]
+    return Layout(separator, header, header_line, first, _padded(sample, len(names)))
 
 
-def _fit(lines: list[str], separator: str) -> tuple[int, bool, int, int]:
+def _find_separator(lines: list[str]) -> str:
+    text = "".join(lines)
+    # The separators that appear nowhere all score the same, so only the first of them is tried.
+    first_absent = next((separator for separator in SEPARATORS if separator not in text), None)
+    candidates = [separator for separator in SEPARATORS if separator in text or separator == first_absent]
+    return max(candidates, key=lambda separator: _separator_score(lines, separator))
+
+
+def _separator_score(lines: list[str], separator: str) -> tuple[int, bool, int, int]:
     """Score a separator on some of the lines: by the dated rows, the header and the rows of data that it yields.
 
     Of two that fit as well, the one that cuts less wins, as a semicolon does among decimal commas.
     """
-    rows = [split_line(line[:2000], separator) for line in lines[:: -max(1, len(lines) // 40)]]
-    clean = [row for row in rows if is_data(row) and not any(map(_holds_separator, row))]
-    headed = any(_known_roles(split_line(line[:2000], separator)) >= {"date", "close"} for line in lines[:5])
-    return sum(_shape(row) >= 0 for row in clean), headed, len(clean), -sum(map(len, clean))
+    step = max(1, len(lines) // _SCORED_LINES)
+    rows = [split_line(line[:_SCORED_CHARACTERS], separator) for line in lines[::-step]]
+    clean_rows = [row for row in rows if is_data(row) and not any(map(_holds_separator, row))]
+    dated_rows = [row for row in clean_rows if _date_column(row) != _NO_DATE]
+    top_rows = (split_line(line[:_SCORED_CHARACTERS], separator) for line in lines[:5])
+    has_header = any(_known_roles(row) >= {"date", "close"} for row in top_rows)
+    cell_count = sum(map(len, clean_rows))
+    return len(dated_rows), has_header, len(clean_rows), -cell_count
 
 
 def _holds_separator(cell: str) -> bool:
-    return cell.endswith((",", ";")) or (_kind(cell) == "text" and re.search(r"\d[;|\t,]", cell) is not None)
+    if cell.endswith((",", ";")):
+        return True
+    return _kind(cell) == "text" and re.search(r"\d[;|\t,]", cell) is not None
+
+
+def _data_lines(rows: list[Row], date_columns: dict[int, int], usual: int) -> list[int]:
+    """Of the lines in `date_columns`, return those that have their date in the usual column."""
+    if usual == _NO_DATE:
+        # A volume can pass for an epoch in one row and not in the next, so only a real date sets a row apart.
+        return [line for line in date_columns if "date" not in map(_kind, rows[line])]
+    lines = []
+    for line, column in date_columns.items():
+        row = rows[line]
+        # Where series stand side by side, the usual column may hold a row's second date.
+        if column == usual or (usual < len(row) and _kind(row[usual]) == "date"):
+            lines.append(line)
+    return lines
 
 
 def _known_roles(row: Row) -> set[str]:
-    return {role[0] for role in roles_of(row) if role} - {"symbol"}
+    return {match.role for match in roles_of(row) if match} - {"symbol"}
 
 
-def _named_header(rows: list[Row], dated: list[int]) -> int | None:
+def _count_filled(row: Row) -> int:
+    return len(row) - row.count("")
+
+
+def _named_header(rows: list[Row], data_lines: list[int]) -> int | None:
     """Return the line with the most known column names among those that data follows closely."""
-    best, found = 0, None
-    for number in sorted(set(range(dated[-1])) - set(dated)):
-        row, following = rows[number], dated[bisect_right(dated, number)]
-        between = [rows[n] for n in range(number + 1, following) if any(rows[n])]
+    header_line = None
+    most_roles = 0
+    other_lines = sorted(set(range(data_lines[-1])) - set(data_lines))
+    for line in other_lines:
+        row = rows[line]
+        next_data_line = data_lines[bisect_right(data_lines, line)]
+        between = [below for below in rows[line + 1 : next_data_line] if any(below)]
         if len(between) > _HEADER_ROWS or not any(row) or len(row) < 2:
             continue
         roles = _known_roles(row)
-        if len(roles) == 1 and 2 * sum(map(bool, row)) <= max((sum(map(bool, below)) for below in between), default=0):
+        if len(roles) == 1 and 2 * _count_filled(row) <= max(map(_count_filled, between), default=0):
             # A word such as "Values" over a group of columns is not their heading.
             continue
-        wide_enough = len(row) >= sum(map(bool, rows[following])) - 1 or roles >= {"date", "close"}
-        if len(roles) > best and roles & set(VALUE_ROLES) and wide_enough and not is_data(row):
-            if found is None and number > dated[0] and len(roles) < 2:
-                continue
-            best, found = len(roles), number
-    return found
+        if len(roles) == 1 and line > data_lines[0]:
+            # One known word is too little to discard the data above it.
+            continue
+        is_wide_enough = len(row) >= _count_filled(rows[next_data_line]) - 1 or roles >= {"date", "close"}
+        if len(roles) > most_roles and roles & set(VALUE_ROLES) and is_wide_enough and not is_data(row):
+            header_line = line
+            most_roles = len(roles)
+    return header_line
 
 
-def _first_row(rows: list[Row], dated: list[int]) -> int:
-    """Pass over dated lines above the table, such as an export date, which are narrower than its rows."""
-    width = mode(len(rows[n]) for n in dated)
-    return next(n for n in dated if len(rows[n]) >= width or n + 1 in dated)
+def _first_full_row(rows: list[Row], data_lines: list[int]) -> int:
+    """Skip dated lines above the table, such as an export date, which stand alone and are narrower than its rows."""
+    width = mode(len(rows[line]) for line in data_lines)
+    return next(line for line in data_lines if len(rows[line]) >= width or line + 1 in data_lines)
 
 
 def _number_columns(sample: list[Row]) -> list[int]:
     width = max(map(len, sample))
     columns = zip(*_padded(sample, width), strict=True)
-    return [i for i, cells in enumerate(columns) if any(_kind(cell) == "number" for cell in cells)]
+    return [i for i, cells in enumerate(columns) if "number" in map(_kind, cells)]
 
 
 def _has_numbers(row: Row, sample: list[Row]) -> bool:
+    """Tell whether a row has a number in a column in which the first rows of data have one."""
     return any(i < len(row) and _kind(row[i]) == "number" for i in _number_columns(sample[:5]))
 
 
 def _unnamed_header(rows: list[Row], start: int, sample: list[Row]) -> int | None:
     """Return the nearest line above the data that has a label over most columns of numbers."""
-    numbers = _number_columns(sample)
-    for number in range(start - 1, max(start - 1 - _HEADER_ROWS, -1), -1):
-        row = rows[number]
-        labelled = [i for i in numbers if i < len(row) and row[i]]
-        if number and len(rows[number - 1]) == len(row) and _are_units([row[i] for i in labelled]):
+    number_columns = _number_columns(sample)
+    for line in reversed(range(max(start - _HEADER_ROWS, 0), start)):
+        row = rows[line]
+        labels = [row[i] for i in number_columns if i < len(row) and row[i]]
+        follows_row_as_wide = line > 0 and len(rows[line - 1]) == len(row)
+        if not row or (follows_row_as_wide and _are_units(labels)):
             continue
-        # Tickers can be numbers, as 7203 is, but then the label over the dates has no digits.
-        first_is_label = bool(row) and not re.search(r"\d", row[max(min(_shape(sample[0]), len(row) - 1), 0)])
-        # Single digits are codes for the columns, as in FRED-MD's row of transforms.
-        are_tickers = all(row[i].isdigit() for i in labelled) and any(len(row[i]) > 1 for i in labelled)
-        is_labels = not _has_numbers(row, sample) or (first_is_label and are_tickers)
-        # The dates may be numbers, and have no label.
-        unlabelled_dates = bool(row) and not row[0] and 0 in numbers
-        if 2 * len(labelled) > len(numbers) - unlabelled_dates and is_labels and _shape(row) < 0:
-            return number
+        labels_expected = len(number_columns)
+        if not row[0] and 0 in number_columns:
+            # The dates may be numbers, and have no label.
+            labels_expected -= 1
+        is_text = not _has_numbers(row, sample) or _are_numeric_tickers(labels, row, sample)
+        if len(labels) > labels_expected / 2 and is_text and _date_column(row) == _NO_DATE:
+            return line
     return None
 
 
+def _are_numeric_tickers(labels: Row, row: Row, sample: list[Row]) -> bool:
+    """Tell whether a row's labels are tickers such as 7203. The cell over the dates then has no digits."""
+    date_column = max(_date_column(sample[0]), 0)
+    over_dates = row[min(date_column, len(row) - 1)]
+    if re.search(r"\d", over_dates):
+        return False
+    # Single digits are codes for the columns, as in FRED-MD's row of transforms.
+    return all(map(str.isdigit, labels)) and any(len(label) > 1 for label in labels)
+
+
 def _are_units(labels: Row) -> bool:
-    """Headings tell their columns apart, and a row of units below them need not."""
+    """Tell whether labels repeat one unknown word, as a row of units does and a row of headings does not."""
     return len(labels) > 1 and len(set(labels)) == 1 and not roles_of(labels)[0]
 
 
 def _aligned(names: Row, sample: list[Row], width: int, separator: str) -> Row:
-    """Mend a header that has a name too few, as R writes it or over a time of day, or names split at their spaces."""
+    """Repair a header whose names do not line up with the columns.
+
+    Splitting at spaces cuts "Adj Close" in two. And a header may be one name short, because the time of day has
+    none, or because the first column has none, as R writes it.
+    """
     if separator == " ":
         names = re.sub(r"(?i)\b(adj\.?|adjusted) (close)", r"\1_\2", " ".join(names)).split()
     if len(names) != width - 1 or not any(row[-1] for row in sample):
         return names
-    date = _shape(sample[0])
-    roles = [role and role[0] for role in roles_of(names)]
-    unnamed_first = roles.index("date") == date - 1 if "date" in roles else date == 0 and roles[0] is not None
-    has_clock = date + 1 < width and all(_is_clock(row[date + 1]) for row in sample if len(row) == width)
-    if has_clock and "time" not in roles and roles[date : date + 1] == ["date"]:
-        return [*names[: date + 1], "time", *names[date + 1 :]]
-    return ["", *names] if unnamed_first else names
+    date = _date_column(sample[0])
+    roles = role_names(names)
+    after_date = date + 1
+    has_clock = after_date < width and all(_is_clock(row[after_date]) for row in sample if len(row) == width)
+    if has_clock and "time" not in roles and roles[date:after_date] == ["date"]:
+        return [*names[:after_date], "time", *names[after_date:]]
+    date_name_is_shifted = "date" in roles and roles.index("date") == date - 1
+    date_has_no_name = "date" not in roles and date == 0 and roles[0] != ""
+    if date_name_is_shifted or date_has_no_name:
+        return ["", *names]
+    return names
 
 
 def _is_clock(cell: str) -> bool:

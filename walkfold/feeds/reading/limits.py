@@ -15,28 +15,14 @@ _CHUNK = 2**22
 
 @dataclass
 class Budget:
-    """How much has been read from one source.
-
-    Attributes
-    ----------
-    name : str
-        What messages call the source.
-    rows, size : int
-        The rows and the unpacked bytes so far.
-    """
+    """The rows and the unpacked bytes that have been read so far from one named source."""
 
     name: str
     rows: int = 0
     size: int = 0
 
     def expect(self, size: int) -> None:
-        """Refuse now if more bytes would pass the limit.
-
-        Parameters
-        ----------
-        size : int
-            The bytes to come. They are not counted as read.
-        """
+        """Refuse the source now if `size` more bytes would pass the limit, without counting them as read."""
         Budget(self.name, self.rows, self.size).spend(0, size)
 
     def spend(self, rows: int, size: int) -> None:
@@ -60,7 +46,10 @@ class Budget:
 
     def _chunks(self, stream: IO[bytes]) -> Iterator[bytes]:
         while chunk := stream.read(_CHUNK):
-            lines = int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n"))) or chunk.count(b"\r")
+            lines = int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+            if not lines:
+                # Some files end their lines with a carriage return alone.
+                lines = chunk.count(b"\r")
             if not lines and len(chunk) == _CHUNK:
                 raise DataError(f"{self.name} has a line of over {_CHUNK >> 20} MiB, so it is no table of prices.")
             self.spend(lines, len(chunk))

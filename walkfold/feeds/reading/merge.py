@@ -28,17 +28,20 @@ def merge(pieces: list[Quotes], known: Collection[str]) -> tuple[dict[str, Quote
     known : collection of str
         Symbols under which dated files are joined even if their bars lie outside the periods in their names.
     """
-    pieces, findings = _respelled(pieces), []
-    alike: dict[str, list[Quotes]] = {}
-    if len({piece.tables for piece in pieces}) == len(pieces):
-        alike = grouped((_DATED_NAME.sub("", piece.symbol), piece) for piece in pieces)
+    pieces = _respelled(pieces)
+    by_stem: dict[str, list[Quotes]] = {}
+    has_file_per_piece = len({piece.tables for piece in pieces}) == len(pieces)
+    if has_file_per_piece:
+        by_stem = grouped((_DATED_NAME.sub("", piece.symbol), piece) for piece in pieces)
     stems: dict[str, str] = {}
-    for stem, group in alike.items():
+    findings = []
+    for stem, group in by_stem.items():
         names = sorted({piece.symbol for piece in group})
         if len(names) < 2:
             continue
         files = f"The {len(names):,} files from {names[0]} to {names[-1]}"
-        if stem not in known and (stray := _stray(group)):
+        stray = None if stem in known else _stray(group)
+        if stray:
             message = f"{files} are separate symbols, since {stray.symbol} does not name the period of its bars."
         else:
             message = f"{files} are joined as {stem}."
@@ -56,32 +59,38 @@ def _stray(pieces: list[Quotes]) -> Quotes | None:
     inside = [_in_named_period(piece) for piece in pieces]
     if all(in_period.all() for in_period in inside):
         return None
-    stamps = [pd.MultiIndex.from_frame(_time_and_close(piece)) for piece in pieces]
-    placed = stamps[0][:0].append([keys[in_period] for keys, in_period in zip(stamps, inside, strict=True)])
-    for piece, keys, in_period in zip(pieces, stamps, inside, strict=True):
-        if not in_period.any() or (not in_period.all() and not keys[~in_period].isin(placed).all()):
+    bars = [_times_and_closes(piece) for piece in pieces]
+    no_bars = bars[0][:0]
+    in_own_period = no_bars.append([keys[in_period] for keys, in_period in zip(bars, inside, strict=True)])
+    for piece, keys, in_period in zip(pieces, bars, inside, strict=True):
+        if not in_period.any():
+            return piece
+        if not in_period.all() and not keys[~in_period].isin(in_own_period).all():
             return piece
     return None
 
 
-def _time_and_close(piece: Quotes) -> pd.DataFrame:
+def _times_and_closes(piece: Quotes) -> pd.MultiIndex:
     rows = piece.rows
-    return pd.DataFrame({"time": written_times(rows), "close": rows.get("close", rows.get("adj_close")).to_numpy()})
+    closes = rows.get("close", rows.get("adj_close"))
+    return pd.MultiIndex.from_frame(pd.DataFrame({"time": written_times(rows), "close": closes.to_numpy()}))
 
 
 def _in_named_period(piece: Quotes) -> Bools:
-    name, times = _DATED_NAME.search(piece.symbol), written_times(piece.rows)
-    with suppress(ValueError):
-        if name:
-            first, last = moment_span("-".join(part for part in name.groups() if part), None, True)
+    """Mark the rows that lie in the year, month or day with which the piece's symbol ends."""
+    times = written_times(piece.rows)
+    if match := _DATED_NAME.search(piece.symbol):
+        period = "-".join(part for part in match.groups() if part)
+        # The digits may be no date, as in 2014-15.
+        with suppress(ValueError):
+            first, last = moment_span(period, zone=None, daily=True)
             return (times >= first - _SLACK) & (times <= last + _SLACK)
     return np.zeros(len(times), dtype=bool)
 
 
 def _respelled(pieces: list[Quotes]) -> list[Quotes]:
     """Give msft and MSFT the commoner spelling, unless they share a time and so are two symbols."""
-    spellings = (unicodedata.normalize("NFKC", piece.symbol).casefold() for piece in pieces)
-    groups = grouped((re.sub(r"[\s\x00]|\.$", "", name), piece) for name, piece in zip(spellings, pieces, strict=True))
+    groups = grouped((_spelling_key(piece.symbol), piece) for piece in pieces)
     names: dict[str, str] = {}
     for group in groups.values():
         if len(group) > 1 and pd.concat([piece.rows["time"] for piece in group]).is_unique:
@@ -90,7 +99,17 @@ def _respelled(pieces: list[Quotes]) -> list[Quotes]:
     return [replace(piece, symbol=names.get(piece.symbol, piece.symbol)) for piece in pieces]
 
 
+def _spelling_key(symbol: str) -> str:
+    """Ignore case, character width, spaces, null padding and a final full stop."""
+    folded = unicodedata.normalize("NFKC", symbol).casefold()
+    return re.sub(r"[\s\x00]|\.$", "", folded)
+
+
 def _join(symbol: str, pieces: list[Quotes]) -> Quotes:
+    """Concatenate one symbol's pieces, in the time zone of the earliest.
+
+    If their UTC offsets differ, each row also keeps the wall-clock time that its file wrote.
+    """
     if len(pieces) == 1:
         return pieces[0]
     first = min(pieces, key=lambda piece: piece.rows["time"].min().value)
@@ -99,13 +118,24 @@ def _join(symbol: str, pieces: list[Quotes]) -> Quotes:
     frames = []
     for position, piece in enumerate(pieces):
         rows = piece.rows
-        if (rows["time"].dt.tz is None) != (zone is None) or ("adj_close" in rows) != ("adj_close" in first.rows):
-            names = " and ".join(source.tables[0].rpartition(",")[0] for source in (first, piece))
+        differs_in_offsets = (rows["time"].dt.tz is None) != (zone is None)
+        differs_in_adjustment = ("adj_close" in rows) != ("adj_close" in first.rows)
+        if differs_in_offsets or differs_in_adjustment:
+            names = f"{_table_name(first)} and {_table_name(piece)}"
             raise DataError(
                 f"{names} both hold {symbol}, but only one has UTC offsets or an adjusted close. Export them alike."
             )
         if offsets_change and "written" not in rows:
             rows = rows.assign(written=rows["time"].dt.tz_localize(None))
-        frames.append(rows.assign(table=position, time=rows["time"].dt.tz_convert(zone) if zone else rows["time"]))
+        times = rows["time"]
+        if zone:
+            times = times.dt.tz_convert(zone)
+        frames.append(rows.assign(table=position, time=times))
     tables = tuple(piece.tables[0] for piece in pieces)
     return Quotes(symbol, pd.concat(frames, ignore_index=True), tables, first.options, field=first.field)
+
+
+def _table_name(piece: Quotes) -> str:
+    """Return ``prices.csv`` for a piece whose rows are placed by ``prices.csv, line``."""
+    name, _, _ = piece.tables[0].rpartition(",")
+    return name

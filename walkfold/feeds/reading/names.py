@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 # For each role, groups of names from the most to the least certain.
 _NAMES = {
@@ -74,6 +75,7 @@ _NAMES = {
 }
 # Names that mean a role only beside one another, since each is also a ticker.
 _LETTERS = {"t": "date", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
+_WIDEST_LETTERED_HEADER = 12
 # A column whose name holds one of these words is never one of the bar's prices, nor a symbol's.
 _DERIVED = re.compile(
     r"(?i)%|\b(prev|previous|pre|prior|change|chg|pct|return|returns|ret|diff|log|ma|sma|ema|52w|dividends?|splits?)\b"
@@ -91,65 +93,110 @@ _ASK = re.compile(
 PRICE_ROLES = ("open", "high", "low", "close", "adj_close")
 VALUE_ROLES = (*PRICE_ROLES, "volume")
 EVENT_ROLES = ("dividend", "split")
+CLOSE_ROLES = ("close", "adj_close")
+VAGUE = 3
+"""The doubt of names such as "value" and "rate", which may well head something other than a close."""
+
+
+class NameMatch(NamedTuple):
+    """The role that a column's name suggests. A doubt of 0 is certain, and higher ones are less so."""
+
+    role: str
+    doubt: int
+
+
+class Candidate(NamedTuple):
+    """A column that may fill a role. Sorting puts the most certain first, and then the leftmost."""
+
+    doubt: int
+    position: int
+
+
+CandidatesByRole = dict[str, list[Candidate]]
 
 
 def _key(name: str) -> str:
-    """Reduce a name to its letters. Accented ones go, since a wrong code page garbles just those."""
-    name = re.sub(r"(?<=.)[(\[][^)\]]*[)\]]|^\d+\.\s", "", unicodedata.normalize("NFKC", name).strip().lower())
+    """Reduce a name to its letters and digits, without a bracketed unit or a leading number such as "4. ".
+
+    A name in Latin script loses its accented letters too, since a wrong code page garbles just those.
+    """
+    name = unicodedata.normalize("NFKC", name).strip().lower()
+    name = re.sub(r"(?<=.)[(\[][^)\]]*[)\]]|^\d+\.\s", "", name)
     letters = re.sub(r"[\W_]", "", name)
-    return re.sub(r"[^a-z0-9]", "", letters) if re.search("[a-z]", letters) else letters
+    if re.search("[a-z]", letters):
+        return re.sub(r"[^a-z0-9]", "", letters)
+    return letters
+
+
+def _without_accents(name: str) -> str:
+    # Unicode does not decompose these two letters.
+    name = name.translate(str.maketrans("łı", "li"))
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name))
 
 
 @cache
-def _table() -> dict[str, tuple[str, int]]:
-    table: dict[str, tuple[str, int]] = {}
+def _matches_by_key() -> dict[str, NameMatch]:
+    """Index every known name, as it is spelled with and without its accents."""
+    matches = {}
     for role, groups in _NAMES.items():
-        for rank, names in enumerate(groups):
+        for doubt, names in enumerate(groups):
+            match = NameMatch(role, doubt)
             for name in names.split(", "):
-                plain = unicodedata.normalize("NFKD", name.translate(str.maketrans("łı", "li")))
-                table[_key(name)] = table[_key(re.sub("[\u0300-\u036f]", "", plain))] = (role, rank)
-    return table
+                matches[_key(name)] = match
+                matches[_key(_without_accents(name))] = match
+    return matches
 
 
-def role_of(name: str) -> tuple[str, int] | None:
-    """Return a column's role and how doubtful the name is, 0 being certain."""
+def role_of(name: str) -> NameMatch | None:
+    """Return the role that a column's name suggests, and how doubtful that is."""
     if "%" in name or re.search(r"(?i)[(\[]\W*(prev|prior)", name):
         return None
-    found = _table().get(_key(name))
-    if found and found[0] == "close" and re.search(r"(?i)\(adj", name):
-        return ("adj_close", 0)
-    if found is None and re.match(r"(?i)\s*vol(ume)?[ _](?!ma\b)\w+\s*$", name):
-        return ("volume", 2)
-    return found
+    match = _matches_by_key().get(_key(name))
+    if match and match.role == "close" and re.search(r"(?i)\(adj", name):
+        return NameMatch("adj_close", doubt=0)
+    # A volume may be followed by its unit, as in "Volume BTC".
+    if match is None and re.match(r"(?i)\s*vol(ume)?[ _](?!ma\b)\w+\s*$", name):
+        return NameMatch("volume", doubt=2)
+    return match
 
 
-def roles_of(names: Sequence[str]) -> tuple[tuple[str, int] | None, ...]:
-    """Return the role of each name in a header row.
+def has_role(name: str, *roles: str) -> bool:
+    """Tell whether a column's name suggests one of these roles."""
+    match = role_of(name)
+    return match is not None and match.role in roles
 
-    Parameters
-    ----------
-    names : sequence of str
-        The whole row, since letters such as o, h, l and c mean a role only beside one another.
-    """
+
+def roles_of(names: Sequence[str]) -> tuple[NameMatch | None, ...]:
+    """Match each name of a whole header row, in which o, h, l and c have a role if they all appear."""
     return _roles_of(tuple(names))
 
 
+def role_names(names: Sequence[str]) -> list[str]:
+    """Return the role of each name of a whole header row, or an empty string where it has none."""
+    return [match.role if match else "" for match in roles_of(names)]
+
+
 @lru_cache(maxsize=16)
-def _roles_of(names: tuple[str, ...]) -> tuple[tuple[str, int] | None, ...]:
-    lettered = len(names) <= 12 and {"o", "h", "l", "c"} <= set(map(_key, names))
-    return tuple((_LETTERS[_key(name)], 0) if lettered and _key(name) in _LETTERS else role_of(name) for name in names)
+def _roles_of(names: tuple[str, ...]) -> tuple[NameMatch | None, ...]:
+    is_lettered = len(names) <= _WIDEST_LETTERED_HEADER and {"o", "h", "l", "c"} <= set(map(_key, names))
+    matches: list[NameMatch | None] = []
+    for name in names:
+        if is_lettered and _key(name) in _LETTERS:
+            matches.append(NameMatch(_LETTERS[_key(name)], doubt=0))
+        else:
+            matches.append(role_of(name))
+    return tuple(matches)
 
 
-def candidates_by_role(
-    names: Sequence[str], positions: Iterable[int], taken: Mapping[str, int]
-) -> dict[str, list[tuple[int, int]]]:
-    """List each role's candidate columns as (doubt, position), the most certain first."""
-    roles = roles_of(names)
-    ranked: dict[str, list[tuple[int, int]]] = {}
+def candidates_by_role(names: Sequence[str], positions: Iterable[int], taken: Mapping[str, int]) -> CandidatesByRole:
+    """List each role's candidates among the `positions` that are not `taken`, the most certain first."""
+    matches = roles_of(names)
+    by_role: CandidatesByRole = {}
     for position in positions:
-        if (role := roles[position]) and position not in taken.values():
-            ranked.setdefault(role[0], []).append((role[1], position))
-    return {role: sorted(found) for role, found in ranked.items()}
+        match = matches[position]
+        if match and position not in taken.values():
+            by_role.setdefault(match.role, []).append(Candidate(match.doubt, position))
+    return {role: sorted(candidates) for role, candidates in by_role.items()}
 
 
 def is_derived(name: str) -> bool:
@@ -163,21 +210,19 @@ def is_return(name: str) -> bool:
 
 
 def without_return(name: str) -> str:
-    """Return what a heading says beside calling its column a return, which may be a symbol."""
+    """Strip words such as ``daily return`` from a heading. What is left may be a symbol."""
     return _RETURN.sub("", name).strip()
 
 
 def is_code(name: str) -> bool:
     """Tell whether a name is that of an identifier, a classification, a count of shares or an adjustment."""
-    role = role_of(name)
-    return bool(
-        _CODES.fullmatch(name.strip())
-        or (role and role[0] in ("identifier", "factor", "total_return", "delisting_return"))
-    )
+    if _CODES.fullmatch(name.strip()):
+        return True
+    return has_role(name, "identifier", "factor", "total_return", "delisting_return")
 
 
 def is_from_yfinance(names: Sequence[str]) -> bool:
-    """Tell whether a table has yfinance's headings, beside which the prices allow for splits and dividends already."""
+    """Tell whether a table has the headings of yfinance, whose prices are already adjusted for splits and dividends."""
     text = re.sub(r"[ _]", "", "|".join(names).lower())
     return "dividends" in text and "stocksplits" in text
 
@@ -188,37 +233,50 @@ def is_quarter(name: str) -> bool:
 
 
 def is_signed(name: str) -> bool:
-    """Tell whether a price's sign is a mark, as in CRSP's files, and no part of its value."""
+    """Tell whether a column is one of CRSP's prices, whose sign is a flag and no part of the value."""
     return _key(name) in _SIGNED
 
 
 def bids_and_asks(names: Sequence[str]) -> dict[int, tuple[int, str]]:
     """Pair the columns whose names differ only in the side of the quote, as ``BidOpen`` and ``AskOpen`` do.
 
-    Returns
-    -------
-    dict
-        By the position of each bid: that of its ask, and what is left of their name.
+    The result maps each bid's position to its ask's position and the rest of their name, here ``Open``.
     """
-    sides: list[dict[str, int]] = [{}, {}]
+    bids: dict[str, int] = {}
+    asks: dict[str, int] = {}
     for position, name in enumerate(names):
         words = re.sub(r"(?<=[a-z])(?=[A-Z])|[_()]", " ", name)
-        for side, pattern in zip(sides, (_BID, _ASK), strict=True):
+        for side, pattern in ((bids, _BID), (asks, _ASK)):
             rest, count = pattern.subn("", words)
             if count == 1:
-                side[" ".join(rest.split()).strip(" .:-")] = position
-    bids, asks = sides
-    return {position: (asks[rest], rest) for rest, position in bids.items() if rest in asks}
+                field = " ".join(rest.split()).strip(" .:-")
+                side[field] = position
+    return {position: (asks[field], field) for field, position in bids.items() if field in asks}
 
 
-def split_symbol(name: str) -> tuple[str, str] | None:
-    """Split a name such as ``SPY.Close``, ``Close_SPY`` or ``('Close', 'SPY')`` into symbol and field."""
+class SplitName(NamedTuple):
+    """The two parts of a heading such as ``SPY.Close``."""
+
+    symbol: str
+    field: str
+
+
+def split_symbol(name: str) -> SplitName | None:
+    """Split a name such as ``SPY.Close``, ``Close_SPY`` or ``('Close', 'SPY')`` into symbol and field.
+
+    Every gap is tried both ways round. The longest known field wins, so that ``Adj Close`` stays whole.
+    """
     name = name.strip("() ").replace("'", "")
     splits = []
     for gap in re.finditer(r"[\s._,:|]+", name):
-        left, right = name[: gap.start()], name[gap.end() :]
+        left = name[: gap.start()]
+        right = name[gap.end() :]
         for symbol, field in ((left, right), (right, left)):
-            role = _table().get(_key(field))
-            if symbol and role and role[0] in (*VALUE_ROLES, *EVENT_ROLES) and role[1] < 3 and not is_derived(symbol):
-                splits.append((symbol, field))
-    return max(splits, key=lambda split: len(split[1]), default=None)
+            if symbol and _is_field(field) and not is_derived(symbol):
+                splits.append(SplitName(symbol, field))
+    return max(splits, key=lambda split: len(split.field), default=None)
+
+
+def _is_field(name: str) -> bool:
+    match = _matches_by_key().get(_key(name))
+    return match is not None and match.role in (*VALUE_ROLES, *EVENT_ROLES) and match.doubt < VAGUE

@@ -1,8 +1,9 @@
-"""From a table's cells to each symbol's times and numbers, not yet judged."""
+"""Parse a table's cells into each symbol's times and numbers, which are validated later."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +19,13 @@ from walkfold.feeds.reading.describing import column_facts, unused_events
 from walkfold.feeds.reading.guessing import Roles, why_no_price
 from walkfold.feeds.reading.names import EVENT_ROLES, PRICE_ROLES, is_from_yfinance, is_quarter, is_signed
 from walkfold.feeds.reading.numbers import (
-    bare,
     is_plain,
     parse_numbers,
     parse_ratios,
     proven_mark,
     sample_mark,
     settle_mark,
+    stripped,
     without_codes,
 )
 from walkfold.feeds.reading.table import OVERFLOW, NoTable, Table
@@ -35,18 +36,23 @@ from walkfold.utils.arrays import Bools, Floats, Ints
 EXTRA = "extra "
 """Starts the name of each column of `Quotes.rows` that has no role."""
 
-Parsed = dict[int, tuple[Floats, Bools]]
-"""By a column's position: its numbers, and which of its cells hold something else."""
+# The most rows at either end of a table that may be totals or live quotes.
+_MOST_SUMMARY_ROWS = 10
+
+
+class ParsedColumn(NamedTuple):
+    """A column's numbers, with NaN where there is none, and which of its cells hold something else."""
+
+    numbers: Floats
+    is_bad: Bools
+
+
+Parsed = dict[int, ParsedColumn]
+"""The columns that have a role, by position."""
 
 
 class Field(NamedTuple):
-    """One symbol's part of a column of inputs.
-
-    Attributes
-    ----------
-    symbol, column : str
-        As the table has them.
-    """
+    """One symbol's part of a column of inputs, under the names that the table has for both."""
 
     symbol: str
     column: str
@@ -68,15 +74,15 @@ class Quotes:
     options : DataOptions
         Those of its own source.
     loaded : bool
-        Whether the table was made from Bars, whose jumps were settled when they were loaded.
+        Whether the table was made from `Bars`, whose price jumps have been checked already.
     adjusted : bool
         Whether its source adjusts even the plain close for splits.
     closes_after : int or None
-        That of the `Bars` that it was made from, if it was.
+        `Bars.closes_after`, if the table was made from `Bars`.
     field : Field or None
-        Whose it is and what it is called, if it is one of the columns that a table of inputs has for each symbol.
+        Its symbol and column, if it comes from a table of inputs that has rows for each symbol.
     covered_days : numpy.ndarray or None
-        Where the adjusted close was worked out: the days since 1970 on which it is known to allow for any split.
+        If the adjusted close was computed here: the days, counted from 1970, on which it accounts for any split.
     paid_out_on : int or None
         The start of the day of a last bar that is a delisting's payout, in wall-clock nanoseconds.
     """
@@ -121,66 +127,67 @@ class Sheet:
 
 
 def written_times(rows: pd.DataFrame) -> Ints:
-    """Return each row's time on the clock that its source wrote, in nanoseconds."""
+    """Return each row's wall-clock time as its source wrote it, in nanoseconds."""
     return wall_times(pd.DatetimeIndex(rows.get("written", rows["time"])))
 
 
 def read_table(table: Table, options: DataOptions) -> list[Sheet]:
     """Parse a table's times and numbers, and divide its rows among its symbols.
 
-    Parameters
-    ----------
-    table : Table
-        One without any close raises NoTable.
-
-    Returns
-    -------
-    list of Sheet
-        One, unless series stand side by side with dates of their own.
+    There is one sheet, unless series stand side by side with dates of their own. A table without any close raises
+    NoTable.
     """
-    return [_sheet(block, named, options) for block, named in blocks_of(table, options.columns or {})]
+    return [_read_block(block, named, options) for block, named in blocks_of(table, options.columns or {})]
 
 
-def _sheet(table: Table, named: Mapping[str, str], options: DataOptions) -> Sheet:
-    columns, extra = _meanings(table, named, options)
+def _read_block(table: Table, named: Mapping[str, str], options: DataOptions) -> Sheet:
+    """Read a table that has one set of dates.
+
+    The numbers are parsed before the times, since they show which rows are bars and so must have a valid date.
+    """
+    columns, extra = _assign_columns(table, named, options)
     if is_from_yfinance(table.names) and not any("adj_close" in roles for roles in columns.series.values()):
         table = replace(table, adjusted=True)
-    cells, mark = _load(table, columns, list(extra.values()), options.decimal)
-    parsed = _numbers(table, cells, columns, mark, options)
+    cells, mark = _load_cells(table, columns, list(extra.values()), options.decimal)
+    parsed = _parse_columns(table, cells, columns, mark, options)
     if columns.is_wide:
-        columns = _prices_alone(table, columns, {position: numbers for position, (numbers, _) in parsed.items()})
-    closes = [parsed[roles.get("close", roles.get("adj_close", 0))] for roles in columns.series.values()]
-    priced = np.any([np.isfinite(numbers) for numbers, _ in closes], axis=0)
-    dated, findings = _dated_rows(table, cells, columns.date[0], priced)
+        columns = _only_prices(table, columns, parsed)
+
+    dated, findings = _dated_rows(table, cells, columns.date[0], _has_any_close(columns, parsed))
     findings += [Finding("guessed", 1, f"{table.name}: {note}", affects_run=True) for note in columns.notes]
     findings += table.findings
     if not options.holds_returns:
         findings += unused_events(table, columns)
     if not dated.all():
         cells = cells[dated]
-        parsed = {position: (numbers[dated], is_bad[dated]) for position, (numbers, is_bad) in parsed.items()}
+        parsed = {i: ParsedColumn(numbers[dated], is_bad[dated]) for i, (numbers, is_bad) in parsed.items()}
     _refuse_overflow(table, cells)
-    stamps, date_format = _times(table, cells, columns, options)
-    symbols = _symbols(cells, columns, stamps.times)
+    stamps, date_format = _parse_stamps(table, cells, columns, options)
+
+    symbols = _row_symbols(cells, columns, stamps.times)
     quotes = []
     for symbol, roles in columns.series.items():
         rows = _rows(stamps, cells, roles, parsed)
         for name, position in extra.items():
-            rows[EXTRA + name] = without_codes(parse_numbers(cells[position], mark, percent=1.0)[0])
-        pieces = _by_symbol(table, symbol, rows, symbols, options)
+            numbers, _ = parse_numbers(cells[position], mark, percent=1.0)
+            rows[EXTRA + name] = without_codes(numbers)
+        pieces = _split_by_symbol(table, symbol, rows, symbols, options)
         if symbols is not None and options.untraded and symbol != table.symbol:
-            pieces = _as_fields(pieces, symbol, is_alone=len(columns.series) == 1)
-        quotes += [_in_shares(piece, table, roles) for piece in pieces]
+            pieces = _as_fields(pieces, symbol, is_only_column=len(columns.series) == 1)
+        quotes += [_with_volume_in_shares(piece, table, roles) for piece in pieces]
+
     facts = {"name": table.name, **table.facts, **column_facts(table, columns, extra), "dates": date_format}
-    return Sheet(quotes, facts | ({"decimal": mark} if table.separator else {}), findings)
+    if table.separator:
+        facts["decimal"] = mark
+    return Sheet(quotes, facts, findings)
 
 
-def _meanings(table: Table, named: Mapping[str, str], options: DataOptions) -> tuple[Columns, dict[str, int]]:
+def _assign_columns(table: Table, named: Mapping[str, str], options: DataOptions) -> tuple[Columns, dict[str, int]]:
     """Return the columns that have roles, and the positions of the others that are kept for features."""
     if options.holds_returns:
         columns = find_returns(table, named)
     elif options.untraded:
-        is_named = bool(named.keys() & {"close", "adj_close"})
+        is_named = "close" in named or "adj_close" in named
         return as_inputs(table, find_columns(table, named, untraded=True), is_named), {}
     else:
         columns = find_columns(table, named)
@@ -188,6 +195,7 @@ def _meanings(table: Table, named: Mapping[str, str], options: DataOptions) -> t
 
 
 def _rows(stamps: Stamps, cells: pd.DataFrame, roles: Roles, parsed: Parsed) -> pd.DataFrame:
+    """Assemble one series in the layout of `Quotes.rows`."""
     rows = pd.DataFrame({"time": stamps.times, "line": cells.index, "table": np.int32(0)}, copy=False)
     if stamps.written is not None:
         rows["written"] = stamps.written
@@ -195,21 +203,32 @@ def _rows(stamps: Stamps, cells: pd.DataFrame, roles: Roles, parsed: Parsed) -> 
         numbers, is_bad = parsed[position]
         rows[role] = pd.Series(numbers, copy=False)
         if role in (*PRICE_ROLES, *EVENT_ROLES) and is_bad.any():
+            # Create the column, but keep what an earlier role has put in it.
             rows["problem"] = rows.get("problem")
             rows.loc[is_bad, "problem"] = [f"the {role} is {str(cell)!r}" for cell in cells[position][is_bad]]
     return rows
 
 
-def _numbers(table: Table, cells: pd.DataFrame, columns: Columns, mark: str, options: DataOptions) -> Parsed:
-    """Parse each column that has a role."""
-    percent = {"returns": 0.01, "percent": 1.0}.get(str(options.values), 1.0 if options.untraded else None)
+def _percent_value(options: DataOptions) -> float | None:
+    """Return what a cell of ``1%`` is read as. Among prices it is no number."""
+    if options.values == "returns":
+        return 0.01
+    if options.values == "percent" or options.untraded:
+        return 1.0
+    return None
+
+
+def _parse_columns(table: Table, cells: pd.DataFrame, columns: Columns, mark: str, options: DataOptions) -> Parsed:
+    """Parse each column that has a role, with its vendor's conventions for signs, ratios and missing values."""
+    percent = _percent_value(options)
     parsed = {}
     for role, position in {pair for roles in columns.series.values() for pair in roles.items()}:
-        own_mark = None
+        column_mark = mark
         if role in ("total_return", "delisting_return"):
             # Letters among the returns may have made a spreadsheet keep them as text, with their own decimal mark.
-            own_mark = proven_mark([bare(pd.Series(table.column(position), dtype=str))])
-        numbers, is_bad = parse_numbers(cells[position], own_mark or mark, percent)
+            sample = pd.Series(table.column(position), dtype=str)
+            column_mark = proven_mark([stripped(sample)]) or mark
+        numbers, is_bad = parse_numbers(cells[position], column_mark, percent)
         if role == "split" and is_bad.any():
             numbers, is_bad = parse_ratios(cells[position], mark)
         if is_signed(table.names[position]):
@@ -223,62 +242,94 @@ def _numbers(table: Table, cells: pd.DataFrame, columns: Columns, mark: str, opt
             # A side without a quote is written as zero.
             numbers = np.where((numbers == 0) | (asks == 0), np.nan, (numbers + asks) / 2)
             is_bad = is_bad | is_bad_ask
-        parsed[position] = (without_codes(numbers), is_bad)
+        parsed[position] = ParsedColumn(without_codes(numbers), is_bad)
     return parsed
 
 
-def _prices_alone(table: Table, columns: Columns, numbers: dict[int, Floats]) -> Columns:
+def _only_prices(table: Table, columns: Columns, parsed: Parsed) -> Columns:
     """Leave out the columns of a wide table whose values show that they are no symbol's prices."""
-    reasons = {name: why_no_price(numbers[roles["close"]]) for name, roles in columns.series.items()}
-    notes = [f"{name} is not taken for a price, since {reason}." for name, reason in reasons.items() if reason]
-    if all(reasons.values()):
+    series = {}
+    notes = []
+    for name, roles in columns.series.items():
+        if reason := why_no_price(parsed[roles["close"]].numbers):
+            notes.append(f"{name} is not taken for a price, since {reason}.")
+        else:
+            series[name] = roles
+    if not series:
         raise DataError(f"{table.name}: {notes[0]}\nIf it is one, say so with {Option('columns', 'close=NAME')}.")
-    return replace(
-        columns, series={name: columns.series[name] for name in reasons if not reasons[name]}, notes=tuple(notes)
-    )
+    return replace(columns, series=series, notes=tuple(notes))
 
 
-def _symbols(cells: pd.DataFrame, columns: Columns, times: pd.DatetimeIndex) -> pd.Series | None:
-    """Return each row's symbol. A security with an identifier goes by its latest ticker, or else by both."""
+def _has_any_close(columns: Columns, parsed: Parsed) -> np.ndarray:
+    """Mark the rows in which at least one series has a close."""
+    has_close = []
+    for roles in columns.series.values():
+        role = "close" if "close" in roles else "adj_close"
+        has_close.append(np.isfinite(parsed[roles[role]].numbers))
+    return np.asarray(np.any(has_close, axis=0))
+
+
+def _row_symbols(cells: pd.DataFrame, columns: Columns, times: pd.DatetimeIndex) -> pd.Series | None:
+    """Return each row's symbol, or None if no column holds symbols.
+
+    A security with an identifier goes by its latest ticker. If another security has that ticker too, the identifier
+    is appended, and without a ticker it stands alone.
+    """
     if columns.symbol is None:
         return None
     symbols = _as_labels(cells[columns.symbol])
     if columns.identifier is None or columns.identifier == columns.symbol:
         return symbols
     identifiers = _as_labels(cells[columns.identifier])
-    latest = symbols.where(symbols != "").iloc[times.argsort()].groupby(identifiers).last().dropna()
-    shared = latest.duplicated(keep=False)
-    names = latest.where(~shared, latest + "-" + latest.index)
+    tickers_in_time_order = symbols.where(symbols != "").iloc[times.argsort()]
+    latest = tickers_in_time_order.groupby(identifiers).last().dropna()
+    is_shared = latest.duplicated(keep=False)
+    names = latest.where(~is_shared, latest + "-" + latest.index)
     return identifiers.map(names).fillna(identifiers)
 
 
 def _as_labels(cells: pd.Series) -> pd.Series:
-    """Codes that were stored as floats lose their ".0"."""
+    """Turn cells into text. Codes that were stored as floats lose their ".0"."""
     if cells.dtype.kind == "f":
         return cells.astype(str).str.removesuffix(".0").where(cells.notna(), "")
     return cells.fillna("").astype(str).str.strip()
 
 
-def _load(table: Table, columns: Columns, extra: list[int], mark: str | None) -> tuple[pd.DataFrame, str]:
-    """Load the columns in use. pandas reads numbers far faster than text can be judged, so it gets the plain ones."""
+def _load_cells(table: Table, columns: Columns, extra: list[int], mark: str | None) -> tuple[pd.DataFrame, str]:
+    """Load the columns in use, and return them with the decimal mark.
+
+    Columns whose sample is plain are loaded as numbers, which is far faster than parsing them from text. A date in
+    parts is joined into its first column.
+    """
     labels = list(dict.fromkeys(columns.labels))
-    values = sorted({i for roles in columns.series.values() for i in roles.values()} | {*extra, *columns.asks.values()})
-    prices = sorted({i for roles in columns.series.values() for role, i in roles.items() if role in PRICE_ROLES})
+    fields = [pair for roles in columns.series.values() for pair in roles.items()]
+    values = sorted({position for _, position in fields} | {*extra, *columns.asks.values()})
+    prices = sorted({position for role, position in fields if role in PRICE_ROLES})
     mark = mark or sample_mark(table, prices)
     plain = [i for i in values if mark == "." and all(map(is_plain, table.column(i)))]
-    cells = table.load([*labels, *(i for i in values if i not in plain)], plain)
-    if is_quarter(table.names[last := columns.date[-1]]) and cells[last].dtype.kind != "M":
+    texts = [i for i in values if i not in plain]
+    cells = table.load([*labels, *texts], plain)
+
+    last_part = columns.date[-1]
+    if is_quarter(table.names[last_part]) and cells[last_part].dtype.kind != "M":
         # A bare digit would be read as a month, and 20051 as a spreadsheet's day.
-        cells[last] = _as_labels(cells[last]).str.replace(r"^(\d{4})?([1-4])$", r"\1Q\2", regex=True)
+        cells[last_part] = _as_labels(cells[last_part]).str.replace(r"^(\d{4})?([1-4])$", r"\1Q\2", regex=True)
     if len(columns.date) > 1:
         year, *parts = (_as_labels(cells[i]).str.removesuffix(".0") for i in columns.date)
         cells[columns.date[0]] = year.str.cat(parts, "-").str.rstrip("-")
-    others = [i for i in range(table.width) if i not in labels and i not in prices]
-    return cells, mark or settle_mark(table, [cells[i] for i in prices], others)
+
+    if not mark:
+        others = [i for i in range(table.width) if i not in labels and i not in prices]
+        mark = settle_mark(table, [cells[i] for i in prices], others)
+    return cells, mark
 
 
 def _dated_rows(table: Table, cells: pd.DataFrame, date: int, priced: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
-    """Mark the rows that are bars, or placeholders for one. A price without a date is never dropped quietly."""
+    """Mark the rows that are bars, or placeholders for one, and report those that are skipped.
+
+    A row with a price is kept whatever its date, so that a bad date is refused later. The exception is a total or a
+    live quote at either end of the table.
+    """
     if not priced.any():
         raise NoTable(
             f"{table.name} has no prices in its close column. "
@@ -292,11 +343,9 @@ def _dated_rows(table: Table, cells: pd.DataFrame, date: int, priced: np.ndarray
     verdicts = {text: looks_like_time(text) for text in unpriced.unique()}
     dated[~priced] = unpriced.map(verdicts).to_numpy(dtype=bool)
     rows = np.flatnonzero(dated)
-    for end in (rows, rows[::-1]):
-        # Totals and live quotes stand at the ends, labelled with a word or a time of day.
-        for row in end[: min(10, len(rows) - 1)]:
-            label = str(dates.iloc[row]).strip()
-            if not (label and (not any(map(str.isdigit, label)) or (":" in label and looks_like_clock(label)))):
+    for from_one_end in (rows, rows[::-1]):
+        for row in from_one_end[: min(_MOST_SUMMARY_ROWS, len(rows) - 1)]:
+            if not _is_summary_label(str(dates.iloc[row]).strip()):
                 break
             dated[row] = False
     skipped = cells.index[~dated & (priced | (dates != "").to_numpy(dtype=bool))]
@@ -309,68 +358,92 @@ def _dated_rows(table: Table, cells: pd.DataFrame, date: int, priced: np.ndarray
     return dated, [Finding("undated_rows", len(skipped), message)]
 
 
+def _is_summary_label(label: str) -> bool:
+    """Tell whether a date cell holds a word such as "Total", or only the time of day of a live quote."""
+    is_word = label != "" and not any(map(str.isdigit, label))
+    return is_word or (":" in label and looks_like_clock(label))
+
+
 def _refuse_overflow(table: Table, cells: pd.DataFrame) -> None:
-    if OVERFLOW in cells and (extra := cells.index[cells[OVERFLOW].str.strip() != ""]).size:
+    if OVERFLOW not in cells:
+        return
+    long_lines = cells.index[cells[OVERFLOW].str.strip() != ""]
+    if len(long_lines):
         raise DataError(
-            f"{table.where(extra[0])} has more cells than the table's {table.width} columns.\n"
+            f"{table.where(long_lines[0])} has more cells than the table's {table.width} columns.\n"
             "If a number holds the separator, as 1,234.5 does, put it in quotes or save with semicolons."
         )
 
 
-def _times(table: Table, cells: pd.DataFrame, columns: Columns, options: DataOptions) -> tuple[Stamps, str]:
+def _parse_stamps(table: Table, cells: pd.DataFrame, columns: Columns, options: DataOptions) -> tuple[Stamps, str]:
+    """Return the rows' times and how they were read. A problem becomes an error that names its line and text."""
+    dates = cells[columns.date[0]]
     clocks = None if columns.time is None else cells[columns.time]
     try:
-        stamps, how = parse_times(cells[columns.date[0]], clocks, options.date_format)
-        is_chinese = "日期" in table.names[columns.date[0]] and how == "year-first" and not options.date_format
-        if is_chinese and re.match(r"[5-9]\d/\d", str(cells[columns.date[0]].iloc[0])):
+        stamps, description = parse_times(dates, clocks, options.date_format)
+        is_chinese = "日期" in table.names[columns.date[0]]
+        guessed_year_first = description == "year-first" and not options.date_format
+        # In Taiwan, 99/03/01 lies in 2010.
+        if is_chinese and guessed_year_first and re.match(r"[5-9]\d/\d", str(dates.iloc[0])):
             raise DateProblem(
                 0, f"may be a year of the Republic of China.\nPass {Option('date_format', 'republic')}, or year-first"
             )
-        return stamps, how
+        return stamps, description
     except DateProblem as problem:
-        shown = [
-            str(column.iloc[problem.position]).strip()
-            for column in (cells[columns.date[0]], clocks)
-            if column is not None
-        ]
-        raise DataError(f"{table.where(cells.index[problem.position])}: {' '.join(shown)!r} {problem}.") from None
+        row = problem.position
+        text = str(dates.iloc[row]).strip()
+        if clocks is not None:
+            text += " " + str(clocks.iloc[row]).strip()
+        raise DataError(f"{table.where(cells.index[row])}: {text!r} {problem}.") from None
 
 
-def _by_symbol(
+def _split_by_symbol(
     table: Table, symbol: str, rows: pd.DataFrame, symbols: pd.Series | None, options: DataOptions
 ) -> list[Quotes]:
-    about = ((f"{table.name}, {table.unit}",), options, table.loaded, table.adjusted, table.closes_after)
+    """Divide rows by their `symbols`. If they name none, all belong to `symbol`."""
+    make_quotes = partial(
+        Quotes,
+        tables=(f"{table.name}, {table.unit}",),
+        options=options,
+        loaded=table.loaded,
+        adjusted=table.adjusted,
+        closes_after=table.closes_after,
+    )
     if symbols is None:
-        return [Quotes(symbol, rows, *about)]
+        return [make_quotes(symbol, rows)]
     codes, names = symbols.factorize()
-    named = [name for name in names if name]
-    if len(named) <= 1:
-        return [Quotes(named[0] if named else symbol, rows, *about)]
-    if len(named) < len(names):
+    stated = [name for name in names if name]
+    if not stated:
+        return [make_quotes(symbol, rows)]
+    if len(stated) == 1:
+        return [make_quotes(stated[0], rows)]
+    if len(stated) < len(names):
         line = symbols.index[np.argmax(codes == names.get_loc(""))]
         raise DataError(f"{table.where(line)}: the symbol is missing. Fill it in, or remove the row.")
-    return [Quotes(names[code], group, *about) for code, group in rows.groupby(codes)]
+    return [make_quotes(names[code], group) for code, group in rows.groupby(codes)]
 
 
-def _in_shares(quotes: Quotes, table: Table, roles: Roles) -> Quotes:
-    """CRSP's monthly files in the older format count VOL in hundreds."""
-    names = [table.names[roles[role]].strip().lower() if role in roles else "" for role in ("close", "volume")]
-    if names not in (["prc", "vol"], ["altprc", "vol"]):
+def _with_volume_in_shares(quotes: Quotes, table: Table, roles: Roles) -> Quotes:
+    """Scale the volume of CRSP's monthly files in the older format, which count VOL in hundreds of shares."""
+    headings = {role: table.names[position].strip().lower() for role, position in roles.items()}
+    if headings.get("close") not in ("prc", "altprc") or headings.get("volume") != "vol":
         return quotes
     times = quotes.rows["time"].drop_duplicates().sort_values()
-    if not times.diff().median() >= pd.Timedelta(days=28):
+    is_monthly = times.diff().median() >= pd.Timedelta(days=28)
+    if not is_monthly:
         return quotes
     return replace(quotes, rows=quotes.rows.assign(volume=100 * quotes.rows["volume"]))
 
 
-def _as_fields(pieces: list[Quotes], column: str, is_alone: bool) -> list[Quotes]:
-    """Name each symbol's part of a column by as much as tells it from the table's other series."""
+def _as_fields(pieces: list[Quotes], column: str, is_only_column: bool) -> list[Quotes]:
+    """Name each symbol's part of a column of inputs ``SYMBOL.column``, or by just the half that tells it apart."""
     fields = []
     for piece in pieces:
-        name = f"{piece.symbol}.{column}"
-        if is_alone:
+        if is_only_column:
             name = piece.symbol
         elif len(pieces) == 1:
             name = column
+        else:
+            name = f"{piece.symbol}.{column}"
         fields.append(replace(piece, symbol=name, field=Field(piece.symbol, column)))
     return fields

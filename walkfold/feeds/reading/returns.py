@@ -10,31 +10,29 @@ from walkfold.feeds.reading.quotes import Quotes
 from walkfold.feeds.times import show_time
 
 _BASE = 100.0
-# Yearly returns of a stock are typically smaller than this, and so are all others.
+# Even a stock's yearly returns have a smaller median size than this.
 _LARGEST_TYPICAL = 0.35
 
 
 def compounded(quotes: Quotes) -> Quotes:
-    """Return what 100 grows to by each row's close, as a close that is adjusted already.
+    """Replace the returns in the close column by an index that starts from 100, which counts as adjusted.
 
-    Parameters
-    ----------
-    quotes : Quotes
-        Their close holds the returns, in the units that their `values` option names. Prices are returned as they are.
+    The `values` option gives their unit. Quotes that hold prices are returned as they are.
     """
     if not quotes.options.holds_returns or "close" not in quotes.rows:
         return quotes
     rows = quotes.rows.sort_values("time", kind="stable").drop_duplicates(["time", "close"])
-    returns = rows["close"] / (100 if quotes.options.values == "percent" else 1)
-    if returns.abs().median() > _LARGEST_TYPICAL:
-        other = (
-            f"If they are percent, pass {Option('values', 'percent')}. " if quotes.options.values == "returns" else ""
-        )
-        raise DataError(
-            f"{quotes.symbol}: as returns, its numbers would be typical moves of {returns.abs().median():.0%}.\n"
-            f"{other}If they are prices, pass {Option('values', 'prices')}."
-        )
-    if (impossible := rows[returns < -1]).size:
+    returns = rows["close"]
+    if quotes.options.values == "percent":
+        returns = returns / 100
+    typical = returns.abs().median()
+    if typical > _LARGEST_TYPICAL:
+        message = f"{quotes.symbol}: as returns, its numbers would be typical moves of {typical:.0%}.\n"
+        if quotes.options.values == "returns":
+            message += f"If they are percent, pass {Option('values', 'percent')}. "
+        raise DataError(f"{message}If they are prices, pass {Option('values', 'prices')}.")
+    impossible = rows[returns < -1]
+    if not impossible.empty:
         row = impossible.iloc[0]
         raise DataError(
             f"{quotes.where(row)}: the return on {show_time(row['time'])} is {row['close']:g}, a loss of more than "

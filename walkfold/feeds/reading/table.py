@@ -9,7 +9,7 @@ import pandas as pd
 
 from walkfold.errors import DataError
 from walkfold.feeds.findings import Finding
-from walkfold.feeds.reading.names import PRICE_ROLES, role_of
+from walkfold.feeds.reading.names import PRICE_ROLES, has_role, role_of
 
 PLACEHOLDERS = frozenset(
     (
@@ -22,6 +22,8 @@ PLACEHOLDERS = frozenset(
 """What stands in a cell that has no value."""
 OVERFLOW = -1
 """The label of the column that catches a cell past the header's last."""
+PROBE_ROWS = 40
+"""How many rows are enough to tell what kind of cells a column holds."""
 _SAMPLE_ROWS = 200
 
 
@@ -44,8 +46,8 @@ class Table:
     sample : list of list of str
         The first rows that have a date, as text.
     load : callable
-        Takes the columns wanted as text and those that hold plain numbers. Returns every row, indexed
-        by the number that messages give it.
+        Takes the positions of the columns to load as text and of those to load as plain numbers. Returns
+        every row, indexed by its line or row number.
     unit : str
         What that number counts: a line or a row.
     separator : str
@@ -55,13 +57,13 @@ class Table:
     facts : dict
         How the table was found, for `inspect`.
     findings : tuple of Finding
-        What was passed over in finding it.
+        What was skipped on the way to the table.
     loaded : bool
-        Whether it was made from Bars, whose jumps were settled when they were loaded.
+        Whether it was made from `Bars`, whose price jumps have been checked already.
     adjusted : bool
         Whether its source adjusts even the plain close for splits.
     closes_after : int or None
-        That of the `Bars` that it was made from, if it was.
+        `Bars.closes_after`, if it was made from `Bars`.
     """
 
     name: str
@@ -91,10 +93,15 @@ class Table:
         """Return one column of the sample."""
         return [row[position] for row in self.sample]
 
+    def filled(self, position: int) -> list[str]:
+        """Return one column of the sample, without the cells that have no value."""
+        return [cell for cell in self.column(position) if cell not in PLACEHOLDERS]
+
     def mostly(self, position: int, test: Callable[[str], object]) -> bool:
-        """Tell whether most of a column's first cells that are filled pass a test."""
-        cells = [cell for cell in self.column(position)[:40] if cell not in PLACEHOLDERS]
-        return 2 * sum(bool(test(cell)) for cell in cells) > len(cells)
+        """Tell whether most of the filled cells at the top of a column pass a test."""
+        cells = [cell for cell in self.column(position)[:PROBE_ROWS] if cell not in PLACEHOLDERS]
+        passed = [cell for cell in cells if test(cell)]
+        return len(passed) > len(cells) / 2
 
     def where(self, number: int) -> str:
         """Name a row's place for a message, as in ``prices.csv, line 412``."""
@@ -102,50 +109,65 @@ class Table:
 
 
 def read_frame(frame: pd.DataFrame | pd.Series, name: str, symbol: str) -> Table:
-    """Lay a frame's index out beside its columns, and each level of column names as a header row.
+    """Turn a frame into a table, with each level of its index as a leading column.
 
-    Parameters
-    ----------
-    frame : pandas.DataFrame or pandas.Series
-        A Series without a name is taken for closes.
+    A Series without a name is taken for closes.
     """
     if isinstance(frame, pd.Series):
         frame = frame.to_frame("close" if frame.name is None else frame.name)
     if frame.empty:
         raise NoTable(f"{name} is empty. Check the step that produced it.")
-    levels = [] if isinstance(frame.index, pd.RangeIndex) else range(frame.index.nlevels)
-    columns = [_typed(pd.Series(frame.index.get_level_values(level))) for level in levels]
+    index_levels = range(0 if isinstance(frame.index, pd.RangeIndex) else frame.index.nlevels)
+    columns = [_typed(pd.Series(frame.index.get_level_values(level))) for level in index_levels]
     columns += [_typed(frame.iloc[:, position].reset_index(drop=True)) for position in range(frame.shape[1])]
-    index_names = [_label(frame.index.names[level]) for level in levels]
-    header = [
-        [*index_names, *map(_label, frame.columns.get_level_values(level))] for level in range(frame.columns.nlevels)
-    ]
-    if list(frame.columns) == list(range(frame.shape[1])):
-        header = []
+
+    header = _header_rows(frame, index_levels)
     headings = header[0] if header else [""] * len(columns)
     columns = [_decoded(column, heading, name) for column, heading in zip(columns, headings, strict=True)]
-    header.sort(key=lambda row: -len({role[0] for cell in row if (role := role_of(cell))}))
-    sample = [list(row) for row in zip(*(_as_text(column[:_SAMPLE_ROWS]) for column in columns), strict=True)]
+    # The level that names the fields must come first, ahead of one that names the symbols.
+    header.sort(key=_count_roles, reverse=True)
+
+    sample_columns = [_as_text(column[:_SAMPLE_ROWS]) for column in columns]
+    sample = [list(row) for row in zip(*sample_columns, strict=True)]
     return Table(name, symbol, header, sample, partial(_load, columns))
 
 
-def _label(label: Any) -> str:
-    return "" if label is None or str(label).startswith("Unnamed: ") else str(label)
+def _header_rows(frame: pd.DataFrame, index_levels: range) -> list[list[str]]:
+    """Return a row for each level of the column names, or none if the columns are merely numbered."""
+    if list(frame.columns) == list(range(frame.shape[1])):
+        return []
+    index_names = [_heading(frame.index.names[level]) for level in index_levels]
+    return [
+        [*index_names, *map(_heading, frame.columns.get_level_values(level))] for level in range(frame.columns.nlevels)
+    ]
+
+
+def _count_roles(names: list[str]) -> int:
+    return len({match.role for match in map(role_of, names) if match})
+
+
+def _heading(label: Any) -> str:
+    if label is None or str(label).startswith("Unnamed: "):
+        return ""
+    return str(label)
 
 
 def _typed(column: pd.Series) -> pd.Series:
-    if isinstance(column.dtype, pd.PeriodDtype):
-        return column.dt.end_time.dt.normalize() if column.dt.freq.rule_code[0] not in "hms" else column.dt.start_time
-    return column.infer_objects()
+    """Infer the type of a column of objects. A period becomes its last day or, if it is intraday, its start."""
+    if not isinstance(column.dtype, pd.PeriodDtype):
+        return column.infer_objects()
+    is_intraday = column.dt.freq.rule_code[0] in "hms"
+    if is_intraday:
+        return column.dt.start_time
+    return column.dt.end_time.dt.normalize()
 
 
 def _decoded(column: pd.Series, heading: str, name: str) -> pd.Series:
-    """Turn bytes into text, as which some programs store their words. Packed prices are refused."""
+    """Decode a column of bytes, which is how some programs store text. Prices in a binary encoding are refused."""
     if column.dtype != object or pd.api.types.infer_dtype(column[:_SAMPLE_ROWS]) != "bytes":
         return column
     text = column.str.decode("utf-8", "replace")
-    role = role_of(heading)
-    if role and role[0] in PRICE_ROLES and not text.dropna().map(str.isprintable).all():
+    if has_role(heading, *PRICE_ROLES) and not text.dropna().map(str.isprintable).all():
         raise DataError(
             f"{name}: the column {heading} holds binary data, and not numbers.\n"
             "Export the prices as plain numbers from the program that wrote it."
@@ -159,9 +181,11 @@ def _as_text(column: pd.Series) -> pd.Series:
 
 def _load(columns: list[pd.Series], texts: Collection[int], numbers: Collection[int]) -> pd.DataFrame:
     """Keep typed numbers and times as they are, and turn the rest into text."""
-    wanted = {i: columns[i] for i in (*texts, *numbers)}
-    cells = pd.DataFrame(
-        {i: column if column.dtype.kind in "fiuM" else _as_text(column) for i, column in wanted.items()}
-    )
+    wanted = {}
+    for position in (*texts, *numbers):
+        column = columns[position]
+        is_typed = column.dtype.kind in "fiuM"
+        wanted[position] = column if is_typed else _as_text(column)
+    cells = pd.DataFrame(wanted)
     cells.index += 1
     return cells

@@ -14,12 +14,12 @@ import pandas as pd
 from walkfold.errors import DataError, Option
 from walkfold.feeds.findings import Finding
 from walkfold.feeds.reading.dates import ISO
-from walkfold.feeds.reading.layout import Layout, find_layout, is_data, split_line, starts_anew
+from walkfold.feeds.reading.layout import Layout, find_layout, is_data, split_line, starts_new_table
 from walkfold.feeds.reading.table import OVERFLOW, PLACEHOLDERS, NoTable, Table
 from walkfold.utils.arrays import EXACT_FLOATS
 
 _HEAD_LINES = 300
-_LINES_BETWEEN = 12
+_LINES_BETWEEN_TABLES = 12
 # In bytes. Searching all of a large export would slow its reading by a tenth.
 _LONGEST_FIRST_TABLE = 1 << 25
 _COPIED_BYTES = 1 << 23
@@ -36,10 +36,12 @@ _ENCODINGS = [
     "cp949",
     "cp950",
 ]
-_LINE = re.compile(rb"([^\r\n]*)(?:\r*\n|\r|$)")
+_LINE = re.compile(rb"(?P<text>[^\r\n]*)(?:\r*\n|\r|$)")
 _SEPARATOR_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "spaces"}
-logger = logging.getLogger("walkfold")
+# A file that has not changed for this long is no longer being written.
 _QUIET_SECONDS = 3600
+
+logger = logging.getLogger("walkfold")
 
 
 def read_text(
@@ -63,19 +65,21 @@ def read_text(
         findings = (Finding("other_table", 1, message),)
         content = content[: other.start()]
         head, layout = _head_and_layout(content, name)
+    header_place = "none" if layout.header_line is None else f"{unit} {layout.header_line + 1}"
     facts = {
         "encoding": encoding.replace("_", "-"),
         "separator": _SEPARATOR_NAMES[layout.separator],
-        "header": "none" if layout.header_line is None else f"{unit} {layout.header_line + 1}",
+        "header": header_place,
     }
-    quoted = bool(re.search(rb'"[\d.,]+"', b"".join(line[1] for line in head[layout.first :])))
+    first_rows = b"".join(line["text"] for line in head[layout.first :])
+    quoted = re.search(rb'"[\d.,]+"', first_rows) is not None
     load = partial(_load_cells, content, head[layout.first].start(), layout, name)
     return Table(name, symbol, layout.header, layout.sample, load, unit, layout.separator, quoted, facts, findings)
 
 
 def _head_and_layout(content: bytes, name: str) -> tuple[list[re.Match[bytes]], Layout]:
     head = list(islice(_LINE.finditer(content), _HEAD_LINES))
-    layout = find_layout([line[1].decode() for line in head])
+    layout = find_layout([line["text"].decode() for line in head])
     if layout is None:
         raise NoTable(
             f"{name} has no rows with a date and a price in its first {_HEAD_LINES} lines.\n"
@@ -90,25 +94,30 @@ def _other_table(content: bytes, head: list[re.Match[bytes]], layout: Layout) ->
     Exports that were pasted together have their titles and headers too, but they go on with further dates.
     """
     first_row = head[layout.first]
-    line_break = first_row[0].removeprefix(first_row[1])
+    line_break = first_row.group().removeprefix(first_row["text"])
     # A spreadsheet fills a blank line with separators.
     blanks = (b"", layout.separator.encode() * (len(layout.sample[0]) - 1))
-    found = (content.find(line_break + blank + line_break, first_row.start(), _LONGEST_FIRST_TABLE) for blank in blanks)
-    gaps = [gap for gap in found if gap >= 0]
+    searches = [
+        content.find(line_break + blank + line_break, first_row.start(), _LONGEST_FIRST_TABLE) for blank in blanks
+    ]
+    gaps = [offset for offset in searches if offset >= 0]
     if not gaps or not line_break:
         return None
     headings: list[re.Match[bytes]] = []
-    for line in islice(_LINE.finditer(content, min(gaps)), _LINES_BETWEEN):
-        row = split_line(line[1].decode(), layout.separator)
+    for line in islice(_LINE.finditer(content, min(gaps)), _LINES_BETWEEN_TABLES):
+        row = split_line(line["text"].decode(), layout.separator)
         if is_data(row):
-            return headings[0] if len(headings) > 1 and starts_anew(row, layout) else None
+            has_title_and_header = len(headings) > 1
+            if has_title_and_header and starts_new_table(row, layout):
+                return headings[0]
+            return None
         if any(row):
             headings.append(line)
     return None
 
 
 def _title(line: re.Match[bytes]) -> str:
-    return line[1].decode().strip(",;\t ")[:60]
+    return line["text"].decode().strip(",;\t ")[:60]
 
 
 def _as_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
@@ -128,64 +137,79 @@ def _as_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, st
         raise NoTable(
             f"{name} is not text. Give a CSV, JSON, xlsx or Parquet file of prices, or name its {Option('encoding')}."
         )
-    return content if match.encoding == "ascii" else str(match).encode(), match.encoding
+    if match.encoding != "ascii":
+        content = str(match).encode()
+    return content, match.encoding
+
+
+def _line_start(content: bytes, end: int) -> int:
+    """Return the offset just after the last line break before `end`."""
+    return max(content.rfind(b"\n", 0, end), content.rfind(b"\r", 0, end)) + 1
 
 
 def _whole_lines(content: bytes, path: Path) -> bytes:
     """Leave out a last line that has no line break, unless its prices are surely whole."""
-    end = max(content.rfind(b"\n"), content.rfind(b"\r")) + 1
-    if not content[end:].strip() or _is_whole(content, path):
+    end = _line_start(content, len(content))
+    if not content[end:].strip() or _last_line_is_whole(content, path):
         return content
     logger.info("%s: its last line may be half written, and is left until it ends with a line break.", path)
     return content[:end]
 
 
-def _is_whole(content: bytes, path: Path) -> bool:
-    """It must have every field. The last must be the volume, or look like those above in a file long left alone."""
-    *above, last = (re.split(rb"[,;\t|]", line) for line in content[-4000:].splitlines()[-20:] if line)
+def _last_line_is_whole(content: bytes, path: Path) -> bool:
+    """Tell whether the prices on a last line without a line break are surely complete.
+
+    The line must have every field. Its last field must then be the volume or, in a file that is no longer being
+    written, be no shorter than the shortest of those above it.
+    """
+    last_lines = content[-4000:].splitlines()[-20:]
+    *above, last = (re.split(rb"[,;\t|]", line) for line in last_lines if line)
     if not above or len(last) != len(above[-1]) or not last[-1]:
         return False
-    if re.match(rb"(?i)[^\r\n]*[,;\t|]\W?volume\W?[\r\n]", content):
+    header_ends_with_volume = re.match(rb"(?i)[^\r\n]*[,;\t|]\W?volume\W?[\r\n]", content)
+    if header_ends_with_volume:
         return True
-    quiet = time.time() - path.stat().st_mtime > _QUIET_SECONDS
-    return quiet and len(last[-1]) >= min(len(fields[-1]) for fields in above)
+    is_quiet = time.time() - path.stat().st_mtime > _QUIET_SECONDS
+    return is_quiet and len(last[-1]) >= min(len(fields[-1]) for fields in above)
 
 
 def _load_cells(
     content: bytes, start: int, layout: Layout, name: str, texts: Collection[int], numbers: Collection[int]
 ) -> pd.DataFrame:
     """Load some columns of the UTF-8 rows that begin at byte `start`, indexed by line number."""
-    cells = _load_clean(content, start, layout, texts, numbers)
+    cells = _load_with_arrow(content, start, layout, texts, numbers)
     if cells is None:
-        cells = _load_any(memoryview(content)[start:], layout, name, texts, numbers)
+        cells = _load_with_pandas(memoryview(content)[start:], layout, name, texts, numbers)
     cells.index += layout.first + 1
     return cells
 
 
-def _load_clean(
+def _load_with_arrow(
     content: bytes, start: int, layout: Layout, texts: Collection[int], numbers: Collection[int]
 ) -> pd.DataFrame | None:
-    """Let Arrow read numbers and ISO times in one pass. Returns None unless every row is whole and plain."""
+    """The fast path: parse numbers and ISO times in one pass. Returns None unless every row is whole and plain."""
     import pyarrow as pa
     from pyarrow import csv
 
     if layout.separator == " " or content.find(b'"', start) >= 0:
         return None
-    types = {i: pa.timestamp("ns") if ISO.fullmatch(layout.sample[0][i]) else pa.string() for i in texts}
+    first_row = layout.sample[0]
+    types = {i: pa.timestamp("ns") if ISO.fullmatch(first_row[i]) else pa.string() for i in texts}
     types |= dict.fromkeys(numbers, pa.float64())
+    # Leave out the final line breaks. Stripping the whole content would copy it.
     tail = content[-1000:]
     end = len(content) - len(tail) + len(tail.rstrip(b"\r\n"))
     body = pa.py_buffer(content).slice(start, end - start)
     if body.size < _COPIED_BYTES:
-        # An Arrow thread that lets go of Python's bytes while Python exits aborts the process.
-        # Only the job of a small file ends so soon.
+        # An Arrow thread that releases Python's bytes while Python exits aborts the process, so Arrow gets a copy.
+        # Only a run on a small file ends soon enough for that.
         copy = pa.allocate_buffer(body.size, pa.system_memory_pool())
         pa.FixedSizeBufferWriter(copy).write(body)
         body = copy
     try:
         table = csv.read_csv(
             pa.BufferReader(body),
-            csv.ReadOptions(column_names=[str(i) for i in range(len(layout.sample[0]))]),
+            csv.ReadOptions(column_names=[str(i) for i in range(len(first_row))]),
             csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
             csv.ConvertOptions(
                 column_types={str(i): kind for i, kind in types.items()},
@@ -202,21 +226,23 @@ def _load_clean(
     return table.to_pandas(memory_pool=pa.system_memory_pool(), split_blocks=True).set_axis(list(types), axis=1)
 
 
-def _load_any(
+def _load_with_pandas(
     body: memoryview, layout: Layout, name: str, texts: Collection[int], numbers: Collection[int]
 ) -> pd.DataFrame:
+    """The slow path, which copes with quotes, ragged rows, runs of spaces and text among the numbers."""
     width = len(layout.sample[0])
     # A header of our own, one cell too long, lets short rows through and catches the overflow of long ones.
     header = layout.separator.join(map(str, range(width + 1))).encode() + b"\n"
     content = header + body
     if b"\r\r\n" in content[:4096]:
         content = content.replace(b"\r\r\n", b"\n")
+    is_spaced = layout.separator == " "
     read = partial(
         pd.read_csv,
-        sep=r"\s+" if layout.separator == " " else layout.separator,
+        sep=r"\s+" if is_spaced else layout.separator,
         usecols=sorted({*texts, *numbers, width}),
         index_col=False,
-        skipinitialspace=layout.separator != " ",
+        skipinitialspace=not is_spaced,
         skip_blank_lines=False,
         keep_default_na=False,
         **EXACT_FLOATS,
@@ -226,13 +252,14 @@ def _load_any(
             types = {str(i): float if i in numbers else str for i in range(width + 1)}
             cells = read(io.BytesIO(content), dtype=types, na_values={str(i): PLACEHOLDERS for i in numbers})
         except ValueError:
-            # Some cell further down is not a plain number, and must be seen as text to be judged.
+            # Some cell further down is not a plain number, and is loaded as text so that it can be parsed or reported.
             cells = read(io.BytesIO(content), dtype=str)
     except pd.errors.ParserError as error:
-        row = re.search(r"starting at row (\d+)", str(error))
-        where = f"{name}, line {layout.first + int(row[1])}" if row else name
+        where = name
+        if row := re.search(r"starting at row (\d+)", str(error)):
+            where += f", line {layout.first + int(row[1])}"
         raise DataError(f"{where}: a quotation mark is never closed. Close or remove it.") from error
-    cells = cells.fillna({label: "" for label, kind in cells.dtypes.items() if kind.kind != "f"})
+    cells = cells.fillna({label: "" for label, dtype in cells.dtypes.items() if dtype.kind != "f"})
     cells.columns = [OVERFLOW if label == str(width) else int(label) for label in cells.columns]
     _refuse_cut_off(content, layout, f"{name}, line {layout.first + len(cells)}")
     return cells
@@ -240,9 +267,12 @@ def _load_any(
 
 def _refuse_cut_off(content: bytes, layout: Layout, where: str) -> None:
     """Refuse a last line that stops short, since its last number may have lost digits."""
-    start = max(content.rfind(b"\n"), content.rfind(b"\r")) + 1
-    end = start - 1 - content.endswith(b"\r\n", 0, start)
-    before = max(content.rfind(b"\n", 0, end), content.rfind(b"\r", 0, end)) + 1
-    cut, whole = (split_line(line.decode(), layout.separator) for line in (content[start:], content[before:end]))
-    if 1 < len(cut) < len(whole) and re.sub(r"\d+", "0", cut[0]) == re.sub(r"\d+", "0", whole[0]):
+    last_start = _line_start(content, len(content))
+    line_break = b"\r\n" if content.endswith(b"\r\n", 0, last_start) else b"\n"
+    previous_end = last_start - len(line_break)
+    previous_start = _line_start(content, previous_end)
+    last = split_line(content[last_start:].decode(), layout.separator)
+    previous = split_line(content[previous_start:previous_end].decode(), layout.separator)
+    # A footer is short too, but it does not begin as the rows do.
+    if 1 < len(last) < len(previous) and re.sub(r"\d+", "0", last[0]) == re.sub(r"\d+", "0", previous[0]):
         raise DataError(f"{where}: the file ends in the middle of a row. Remove that line, or export it again.")
