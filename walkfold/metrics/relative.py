@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,14 +35,15 @@ def regress_on_market(returns: Any, market: Any) -> tuple[Any, Any]:
     mean = market.mean(axis=-1, keepdims=True)
     centred = market - mean
     variance = np.mean(centred**2, axis=-1, keepdims=True)
-    leverage = centred / np.where(variance > _FLAT**2, variance, np.inf)
-    beta = np.mean(returns * leverage, axis=-1, keepdims=True)
-    rest = returns - beta * market
-    alpha = rest.mean(axis=-1, keepdims=True)
-    return beta[..., 0], alpha + (rest - alpha) * (1 - mean * leverage)
+    beta_weights = centred / np.where(variance > _FLAT**2, variance, np.inf)
+    beta = np.mean(returns * beta_weights, axis=-1, keepdims=True)
+    hedged = returns - beta * market
+    alpha = hedged.mean(axis=-1, keepdims=True)
+    return beta[..., 0], alpha + (hedged - alpha) * (1 - mean * beta_weights)
 
 
-class ExcessReturns(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ExcessReturns:
     """A run's simple returns and its benchmark's, less the risk-free rate, on the same bars until any ruin.
 
     Attributes
@@ -60,32 +62,42 @@ class ExcessReturns(NamedTuple):
     ahead: int
 
     @classmethod
-    def of(cls, curve: Floats, held: Floats, rates: Floats, bars_per_year: float, ahead: int) -> "ExcessReturns":
+    def of(cls, curve: Floats, benchmark: Floats, rates: Floats, bars_per_year: float, ahead: int) -> "ExcessReturns":
         """Take the returns of two equity curves.
 
         Parameters
         ----------
         curve : numpy.ndarray
-            Equity without deposits. It ends with `held`, and may start earlier.
-        held : numpy.ndarray
+            Equity without deposits. It ends on the same bar as `benchmark`, and may start earlier.
+        benchmark : numpy.ndarray
             The value of the benchmark at each close.
         rates : numpy.ndarray
             The risk-free return of each of the benchmark's bars.
         """
-        returns = returns_until_ruin(curve[-len(held) :])
+        returns = returns_until_ruin(curve[-len(benchmark) :])
         until_ruin = slice(len(returns))
-        return cls(returns - rates[until_ruin], (returns_until_ruin(held) - rates)[until_ruin], bars_per_year, ahead)
+        strategy_excess = returns - rates[until_ruin]
+        benchmark_excess = returns_until_ruin(benchmark) - rates
+        return cls(strategy_excess, benchmark_excess[until_ruin], bars_per_year, ahead)
 
-    def alpha_pvalue(self, returns: Floats, two_sided: bool = False) -> float | None:
-        """Return the p-value that some returns have no alpha against the benchmark.
+    @cached_property
+    def regression(self) -> tuple[float, Floats]:
+        """The strategy's beta, and the terms whose mean is its alpha per bar. See `regress_on_market`."""
+        beta, alpha_terms = regress_on_market(self.strategy, self.benchmark)
+        return float(beta), alpha_terms
 
-        Parameters
-        ----------
-        two_sided : bool
-            Whether an alpha below zero is evidence too.
-        """
-        _, terms = regress_on_market(returns, self.benchmark)
-        return mean_pvalue(terms, two_sided, self.ahead) if terms.std() > _FLAT else None
+    @property
+    def alpha(self) -> float:
+        """The strategy's alpha per bar."""
+        _, alpha_terms = self.regression
+        return float(alpha_terms.mean())
+
+    def alpha_pvalue(self, two_sided: bool = False) -> float | None:
+        """Return the p-value that the strategy has no alpha, or None if the regression leaves no residuals."""
+        _, alpha_terms = self.regression
+        if alpha_terms.std() > _FLAT:
+            return mean_pvalue(alpha_terms, two_sided, self.ahead)
+        return None
 
 
 @dataclass(frozen=True)
@@ -119,16 +131,17 @@ class Relative:
     @classmethod
     def of(cls, excess: ExcessReturns, equity: pd.DataFrame, cash_return: float) -> "Relative":
         """Regress a run on its benchmark. With fewer than three returns, the estimates are None."""
-        returns, market = excess.strategy, excess.benchmark
+        returns = excess.strategy
+        market = excess.benchmark
         if len(returns) < 3:
-            return cls(None, None, None, None, False, cash_return)
-        beta, terms = regress_on_market(returns, market)
+            return cls(None, None, None, None, market_neutral=False, cash_return=cash_return)
+        beta, _ = excess.regression
         return cls(
-            alpha=float(terms.mean()) * excess.bars_per_year,
-            alpha_pvalue=excess.alpha_pvalue(returns, two_sided=True),
-            beta=float(beta) if market.std() > _FLAT else None,
+            alpha=excess.alpha * excess.bars_per_year,
+            alpha_pvalue=excess.alpha_pvalue(two_sided=True),
+            beta=beta if market.std() > _FLAT else None,
             information_ratio=_yearly_ratio(returns - market, excess.bars_per_year),
-            market_neutral=_is_neutral(float(beta), equity),
+            market_neutral=_is_neutral(beta, equity),
             cash_return=cash_return,
             appraisal_ratio=_yearly_ratio(returns - beta * market, excess.bars_per_year),
         )
@@ -142,11 +155,19 @@ class Relative:
 
 
 def _yearly_ratio(returns: Floats, bars_per_year: float) -> float | None:
+    """Return the mean over the standard deviation, scaled to a year."""
     deviation = float(returns.std(ddof=1))
-    return ratio(returns.mean() * math.sqrt(bars_per_year), deviation) if deviation > _FLAT else None
+    if deviation > _FLAT:
+        return ratio(returns.mean() * math.sqrt(bars_per_year), deviation)
+    return None
 
 
 def _is_neutral(beta: float, equity: pd.DataFrame) -> bool:
-    """Equal money on each side is not enough, and is not needed. One symbol, long and short by turns, is no hedge."""
-    gross, net = equity["exposure"].mean(), equity["position"].abs().mean()
+    """Tell whether a book holds longs and shorts at the same time, with little beta for its gross exposure.
+
+    Equal money on each side is neither enough nor needed, since betas differ. A low beta alone is not enough either:
+    one symbol that is long and short by turns has that, and is no hedge.
+    """
+    gross = equity["exposure"].mean()
+    net = equity["position"].abs().mean()
     return bool(net < _MOST_NET_SHARE * gross and abs(beta) < _MOST_BETA * gross)

@@ -11,7 +11,7 @@ from walkfold.execution.blotter import STOPS
 from walkfold.feeds.times import are_dates
 from walkfold.metrics.performance import ratio
 from walkfold.metrics.positions import units_held
-from walkfold.metrics.relative import ExcessReturns, regress_on_market
+from walkfold.metrics.relative import ExcessReturns
 from walkfold.metrics.significance import FEWEST, LEVEL, mean_pvalue, recursively_demeaned
 from walkfold.utils.arrays import Floats
 
@@ -57,29 +57,38 @@ class Robustness:
     @classmethod
     def of(cls, account: "Account", excess: ExcessReturns) -> "Robustness":
         """Test a run's alpha again. Positions stay as they were, and only the money that they made changes."""
-        if account.fills.empty or len(excess.strategy) < FEWEST:
+        fills = account.fills
+        if fills.empty or len(excess.strategy) < FEWEST:
             return cls()
-        run, fills = _Run(account, excess), account.fills
-        costs = run.by_bar(fills["commission"] + fills["slippage"]) + account.valuations["borrow"].to_numpy()
-        figures = cls(run.pvalue_with(costs), run.pvalue_with(costs + run.by_bar(fills["delay"])))
-        pvalue = excess.alpha_pvalue(excess.strategy)
+        checks = _Checks(account, excess)
+        costs = checks.by_bar(fills["commission"] + fills["slippage"]) + account.valuations["borrow"].to_numpy()
+        before_costs = checks.pvalue_with(costs)
+        at_deciding_close = checks.pvalue_with(costs + checks.by_bar(fills["delay"]))
+
+        pvalue = excess.alpha_pvalue()
         if pvalue is None or pvalue >= LEVEL:
-            return figures
-        autocorrelation, half_spread_bps = run.serial_dependence()
-        share, timing = run.average_weights() if account.all_survive else (None, None)
-        return replace(
-            figures,
-            stops_at_close=run.with_stops_at_close(),
-            without_extra_interest=run.without_extra_interest(),
+            return cls(before_costs, at_deciding_close)
+
+        autocorrelation, half_spread_bps = checks.serial_dependence()
+        if are_dates(checks.times):
+            half_spread_bps = None
+        average_weights_share = weights_timing = None
+        if account.all_survive:
+            average_weights_share, weights_timing = checks.average_weights()
+        return cls(
+            before_costs=before_costs,
+            at_deciding_close=at_deciding_close,
+            stops_at_close=checks.with_stops_at_close(),
+            without_extra_interest=checks.without_extra_interest(),
             autocorrelation=autocorrelation,
-            half_spread_bps=None if are_dates(run.times) else half_spread_bps,
-            average_weights_share=share,
-            weights_timing=timing,
+            half_spread_bps=half_spread_bps,
+            average_weights_share=average_weights_share,
+            weights_timing=weights_timing,
         )
 
 
-class _Run:
-    """An account and its returns, lined up. Return ``t`` runs from close ``t`` to close ``t + 1``."""
+class _Checks:
+    """The checks behind `Robustness`, on one account. Return ``t`` runs from close ``t`` to close ``t + 1``."""
 
     def __init__(self, account: "Account", excess: ExcessReturns) -> None:
         self._account = account
@@ -96,10 +105,14 @@ class _Run:
 
     def pvalue_with(self, gains: Floats) -> float | None:
         """Test alpha, had the account made this much more money by each close."""
-        return self._excess.alpha_pvalue(self._excess.strategy + gains[1 : self._bars + 1] / self._equity)
+        returns = self._excess.strategy + gains[1 : self._bars + 1] / self._equity
+        return replace(self._excess, strategy=returns).alpha_pvalue()
 
     def with_stops_at_close(self) -> float | None:
-        """A bar does not show whether its price passed through a stop's level or jumped over it. Its close is real."""
+        """Test alpha, had each stop filled at its bar's close.
+
+        A bar does not show whether its price passed through a stop's level or jumped over it, but its close is real.
+        """
         fills = self._account.fills
         columns = self._symbols.get_indexer_for(fills["symbol"])
         is_stop = fills["reason"].isin(STOPS) & (columns >= 0)
@@ -111,7 +124,7 @@ class _Run:
         return self.pvalue_with(self.by_bar(gains.where(is_stop, 0.0)))
 
     def without_extra_interest(self) -> float | None:
-        """Interest above the risk-free rate is a steady gain, and so passes any test of alpha."""
+        """Test alpha, had cash earned the risk-free rate. Anything more is a steady gain, which passes for alpha."""
         valuations = self._account.valuations
         if valuations["interest"].sum() <= 0:
             return None
@@ -119,17 +132,18 @@ class _Run:
         return self.pvalue_with((due - valuations["interest"]).to_numpy())
 
     def serial_dependence(self) -> tuple[float | None, float | None]:
-        """Return the autocorrelation and Roll's half spread, over the symbols that made a profit and by its size."""
+        """Return the autocorrelation and Roll's half spread, as profit-weighted means over the profitable symbols."""
         profits = self._account.trades.groupby("symbol")["net"].sum().reindex(self._symbols)
-        figures, weights = [], []
+        estimates = []
+        weights = []
         for closes, profit in zip(self._account.closes.T, profits, strict=True):
             returns = np.diff(np.log(closes[closes > 0]))
             if profit > 0 and len(returns) >= FEWEST and returns.std() > 0:
-                figures.append(_serial_dependence(returns))
+                estimates.append(_serial_dependence(returns))
                 weights.append(profit)
-        if not figures:
+        if not estimates:
             return None, None
-        autocorrelation, half_spread_bps = np.average(figures, axis=0, weights=weights)
+        autocorrelation, half_spread_bps = np.average(estimates, axis=0, weights=weights)
         return float(autocorrelation), float(half_spread_bps)
 
     def average_weights(self) -> tuple[float | None, float | None]:
@@ -139,14 +153,17 @@ class _Run:
         that of the average weight. A plain covariance would not do: a symbol that was picked for ending well must
         recover from every fall, so buying its dips would count as timing.
         """
-        account, excess = self._account, self._excess
+        account = self._account
+        excess = self._excess
         closes = account.closes[: self._bars + 1]
         returns = pd.DataFrame(closes[1:] / closes[:-1] - 1)
         market = returns.mean(axis=1).to_numpy()
         if account.benchmark:
-            market = excess.benchmark + account.valuations["risk_free"].to_numpy()[: self._bars] / excess.bars_per_year
+            risk_free = account.valuations["risk_free"].to_numpy()[: self._bars] / excess.bars_per_year
+            market = excess.benchmark + risk_free
         fill_rows = account.fills.groupby("symbol").indices
-        from_averages, from_timing = np.zeros((2, self._bars))
+        from_averages = np.zeros(self._bars)
+        from_timing = np.zeros(self._bars)
         for column, symbol in enumerate(self._symbols):
             beyond_market = returns[column].to_numpy() - market
             rows = np.flatnonzero(np.isfinite(beyond_market))
@@ -158,15 +175,19 @@ class _Run:
             timed = recursively_demeaned(weights) * (outcomes - outcomes.mean())
             from_timing[rows] += timed
             from_averages[rows] += weights * outcomes - timed
-        _, terms = regress_on_market(np.array([from_averages, excess.strategy]), excess.benchmark)
-        alpha_of_averages, alpha = terms.mean(axis=1)
-        return ratio(alpha_of_averages, alpha), mean_pvalue(from_timing, reach=excess.ahead)
+        alpha_of_averages = replace(excess, strategy=from_averages).alpha
+        return ratio(alpha_of_averages, excess.alpha), mean_pvalue(from_timing, reach=excess.ahead)
 
 
 def _serial_dependence(returns: Floats) -> tuple[float, float]:
-    """Bounce between a bid and an ask gives returns an autocovariance of minus the half spread squared (Roll, 1984)."""
+    """Return the autocorrelation at lag 1, and Roll's (1984) estimate of the half spread in basis points.
+
+    Bid-ask bounce gives returns an autocovariance of minus the half spread squared. The estimate is 0 unless the
+    autocorrelation is over two standard errors below zero.
+    """
     centred = returns - returns.mean()
     autocovariance = float(np.mean(centred[1:] * centred[:-1]))
     autocorrelation = autocovariance / float(centred.var())
-    bounces = autocorrelation < -2 / math.sqrt(len(returns))
-    return autocorrelation, 1e4 * math.sqrt(-autocovariance) if bounces else 0.0
+    if autocorrelation < -2 / math.sqrt(len(returns)):
+        return autocorrelation, 1e4 * math.sqrt(-autocovariance)
+    return autocorrelation, 0.0
