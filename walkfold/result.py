@@ -18,6 +18,8 @@ from walkfold.report.folder import settled
 from walkfold.report.run_page import run_parts
 from walkfold.report.tables import read_table
 
+_ACCOUNT_TABLES = ("equity", "fills", "trades")
+
 
 class Result(Record, Report):
     """The figures and tables of one run. Printed, or shown in a notebook, it is one screen of results.
@@ -72,9 +74,8 @@ class Result(Record, Report):
                 if stored["kind"] != cls.kind:
                     raise DataError(f"it is from walkfold {stored['kind']}")
                 summary = TypeAdapter(Summary).validate_python(stored)
-                wanted = [name for name in TABLES if name != "closes"] if summary.refits else list(TABLES[:3])
-                wanted += ["closes"] * (path / "closes.csv").exists()
-                tables = {name: read_table(path / f"{name}.csv", summary.period.zone) for name in wanted}
+                names = _saved_tables(path, summary)
+                tables = {name: read_table(path / f"{name}.csv", summary.period.zone) for name in names}
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise DataError(f"{folder} cannot be opened as the results of a run: {describe(error)}.") from error
         return cls(summary, **{name: tables.get(name, pd.DataFrame()) for name in TABLES})
@@ -91,17 +92,12 @@ class Result(Record, Report):
 
     def _sections(self) -> Sequence[Section]:
         summary = self.summary
-        errors = (
-            [summary_tables.accuracy(summary.forecast, summary.skill, "probability" in self.forecasts)]
-            if summary.forecast
-            else []
-        )
-        return [
-            summary_tables.performance(summary),
-            summary_tables.profit(summary),
-            *errors,
-            summary_tables.trading(summary),
-        ]
+        sections = [summary_tables.performance(summary), summary_tables.profit(summary)]
+        if summary.forecast:
+            classifies = "probability" in self.forecasts
+            sections.append(summary_tables.accuracy(summary.forecast, summary.skill, classifies))
+        sections.append(summary_tables.trading(summary))
+        return sections
 
     def _parts(self) -> Sequence[Part]:
         return run_parts(self)
@@ -110,3 +106,13 @@ class Result(Record, Report):
         super()._write(folder, report)
         if report:
             (folder / "equity.png").write_bytes(to_png(self.plot("equity")))
+
+
+def _saved_tables(folder: Path, summary: Summary) -> list[str]:
+    """Name the tables to read from a run's folder. A run without a model has only the account's."""
+    names = list(_ACCOUNT_TABLES)
+    if summary.refits:
+        names = [name for name in TABLES if name != "closes"]
+    if (folder / "closes.csv").exists():
+        names.append("closes")
+    return names

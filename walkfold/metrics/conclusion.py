@@ -16,12 +16,15 @@ Conclusion = Literal["edge", "suspect", "no-edge", "inconclusive"]
 WORTHWHILE_APPRAISAL = 0.5
 """The smallest edge that counts as one, as a yearly appraisal ratio."""
 
-_ONE_SIDED = NORMAL.inv_cdf(1 - LEVEL)
-# Holding leaves this much of its volatility unexplained, by its first bar and by the cash that whole shares leave.
+_CRITICAL_Z = NORMAL.inv_cdf(1 - LEVEL)
+# Even buy and hold leaves this share of its volatility unexplained by beta: it is flat on its first bar, and whole
+# shares leave some cash.
 _MOST_RESIDUAL_OF_HOLDING = 0.03
+_DAYS_A_YEAR = 252
+
+# Beyond these limits, an apparent edge is suspect.
 _MOST_AUTOCORRELATION = 0.2
 _MOST_SHARPE = 5
-_DAYS_A_YEAR = 252
 _MOST_R2 = 0.1
 # Bounce alone can explain up to half of a return's variance.
 _MOST_R2_WITH_BOUNCE = 0.5
@@ -44,13 +47,7 @@ class Cause(StrEnum):
 
 @dataclass(frozen=True)
 class Judgement:
-    """The conclusion of a run, and the steps that lead to it.
-
-    Attributes
-    ----------
-    summary : Summary
-        The run's figures.
-    """
+    """The conclusion of a run, and the steps that lead to it."""
 
     summary: "Summary"
 
@@ -61,7 +58,9 @@ class Judgement:
         if self.is_significant and self.summary.pnl.net > 0:
             return "suspect" if self.causes else "edge"
         largest = self.largest_appraisal
-        return "no-edge" if largest is not None and largest < WORTHWHILE_APPRAISAL else "inconclusive"
+        if largest is not None and largest < WORTHWHILE_APPRAISAL:
+            return "no-edge"
+        return "inconclusive"
 
     @property
     def trials(self) -> int:
@@ -71,7 +70,9 @@ class Judgement:
     @property
     def effective_trials(self) -> int:
         selection = self.summary.confidence.selection
-        return (selection.effective_trials or selection.trials) if selection else 1
+        if selection is None:
+            return 1
+        return selection.effective_trials or selection.trials
 
     @property
     def has_skill(self) -> bool:
@@ -85,7 +86,7 @@ class Judgement:
 
     @property
     def level_for_each(self) -> float:
-        """The level that one trial must meet, so that the luckiest of them all meets it as rarely as `level` says."""
+        """The level for one trial that keeps the family-wise error rate of all at `level` (Sidak's correction)."""
         return float(1 - (1 - self.level) ** (1 / self.effective_trials))
 
     @property
@@ -95,37 +96,42 @@ class Judgement:
     @property
     def alpha_pvalue(self) -> float | None:
         """One-sided, as if this were the only trial."""
-        return None if self.alpha_t is None else NORMAL.cdf(-self.alpha_t)
+        t_value = self.alpha_t
+        if t_value is None:
+            return None
+        return NORMAL.cdf(-t_value)
 
     @property
     def pvalue(self) -> float | None:
         """How often the luckiest of as many worthless trials would show this much alpha (Sidak's correction)."""
-        return None if self.alpha_pvalue is None else 1 - (1 - self.alpha_pvalue) ** self.effective_trials
+        single = self.alpha_pvalue
+        if single is None:
+            return None
+        return 1 - (1 - single) ** self.effective_trials
 
     @property
     def is_significant(self) -> bool:
         return self.passes(self.alpha_pvalue)
 
     def passes(self, pvalue: float | None) -> bool:
-        """Tell whether an alpha would be significant, among as many trials.
-
-        Parameters
-        ----------
-        pvalue : float or None
-            One-sided, as `Robustness` has them.
-        """
+        """Tell whether a one-sided p-value of alpha is significant, allowing for the trials."""
         return pvalue is not None and pvalue < self.level_for_each
 
     @property
     def copies_benchmark(self) -> bool:
         """Whether its returns are all but a fixed multiple of the benchmark's, so that any alpha is rounding."""
-        summary, relative = self.summary, self.summary.relative
-        if not (relative and relative.beta and summary.orders.filled and summary.period.bars >= FEWEST):
+        summary = self.summary
+        relative = summary.relative
+        if relative is None or not relative.beta:
+            return False
+        if not summary.orders.filled or summary.period.bars < FEWEST:
             return False
         if relative.alpha_pvalue is None:
+            # The regression left no residuals to test.
             return True
-        residual = ratio(relative.alpha, relative.appraisal_ratio)
-        return residual is not None and residual < _MOST_RESIDUAL_OF_HOLDING * (summary.performance.volatility or 0)
+        residual_volatility = ratio(relative.alpha, relative.appraisal_ratio)
+        volatility = summary.performance.volatility or 0
+        return residual_volatility is not None and residual_volatility < _MOST_RESIDUAL_OF_HOLDING * volatility
 
     @property
     def years(self) -> float:
@@ -139,12 +145,14 @@ class Judgement:
     @property
     def largest_appraisal(self) -> float | None:
         """The largest appraisal ratio that the data allow, at 95%."""
-        return None if self.alpha_t is None else self.appraisal + self.margin
+        if self.alpha_t is None:
+            return None
+        return self.appraisal + self.margin
 
     @property
     def margin(self) -> float:
         """How far above the observed appraisal ratio the true one may lie, at 95%."""
-        return _ONE_SIDED / math.sqrt(self.years)
+        return _CRITICAL_Z / math.sqrt(self.years)
 
     @property
     def smallest_visible_appraisal(self) -> float:
@@ -154,56 +162,73 @@ class Judgement:
     @property
     def years_to_show(self) -> float:
         """How long a record would make the observed alpha significant. Infinite unless that is above zero."""
-        return self.years * (self.smallest_visible_appraisal / self.appraisal) ** 2 if self.appraisal > 0 else math.inf
+        if self.appraisal > 0:
+            return self.years * (self.smallest_visible_appraisal / self.appraisal) ** 2
+        return math.inf
 
     @property
     def years_to_rule_out(self) -> float:
         """How long a record with the observed alpha would rule an edge out. Infinite if that alpha is worthwhile."""
         shortfall = WORTHWHILE_APPRAISAL - self.appraisal
-        return (_ONE_SIDED / shortfall) ** 2 if shortfall > 0 else math.inf
+        if shortfall > 0:
+            return (_CRITICAL_Z / shortfall) ** 2
+        return math.inf
 
     @property
     def causes(self) -> list[Cause]:
         """List what is likelier than an edge to have made a significant alpha."""
-        summary, figures, orders = self.summary, self.summary.robustness, self.summary.orders
+        summary = self.summary
+        robustness = summary.robustness
+        orders = summary.orders
         applies = {
             Cause.DECIDING_CLOSE: summary.trading.at_deciding_close,
             Cause.REFUSED_ORDERS: orders.refused > 0 and orders.refused >= _MOST_REFUSED * orders.sent,
-            Cause.INTEREST: self._vanishes(figures.without_extra_interest),
-            Cause.SMOOTHED_PRICES: (figures.autocorrelation or 0) > _MOST_AUTOCORRELATION,
-            Cause.BOUNCE: 0 < (summary.pnl.break_even_bps or 0) < (figures.half_spread_bps or 0),
-            Cause.STOP_PRICES: self._vanishes(figures.stops_at_close),
+            Cause.INTEREST: self._fails(robustness.without_extra_interest),
+            Cause.SMOOTHED_PRICES: (robustness.autocorrelation or 0) > _MOST_AUTOCORRELATION,
+            Cause.BOUNCE: 0 < (summary.pnl.break_even_bps or 0) < (robustness.half_spread_bps or 0),
+            Cause.STOP_PRICES: self._fails(robustness.stops_at_close),
             Cause.SURVIVORS: self._rests_on_survivors,
         }
+        # A result that is too good is blamed on a leak only if nothing else accounts for it.
         is_explained = applies[Cause.INTEREST] or applies[Cause.SMOOTHED_PRICES] or applies[Cause.BOUNCE]
         applies[Cause.LEAK] = (self.is_too_accurate or self._is_too_steady) and not is_explained
         return [cause for cause in Cause if applies[cause]]
 
-    def _vanishes(self, pvalue: float | None) -> bool:
+    def _fails(self, pvalue: float | None) -> bool:
+        """Tell whether a check was made, and left no significant alpha."""
         return pvalue is not None and not self.passes(pvalue)
 
     @property
     def is_too_accurate(self) -> bool:
         """Whether the forecasts explain more than honest ones of traded prices do."""
-        skill, errors = self.summary.skill, self.summary.forecast
-        if not (skill and errors and errors.rmse is not None and errors.naive_rmse):
+        skill = self.summary.skill
+        accuracy = self.summary.forecast
+        if skill is None or accuracy is None or accuracy.rmse is None or not accuracy.naive_rmse:
             return False
-        # The mean of a short window is so noisy that anything beats it.
-        r2 = min(skill.r2_oos or 0, 1 - (errors.rmse / errors.naive_rmse) ** 2)
-        return r2 > (_MOST_R2_WITH_BOUNCE if self.summary.robustness.half_spread_bps else _MOST_R2)
+        # The mean of a short window is so noisy that anything beats it, so no change must be beaten too.
+        r2_against_no_change = 1 - (accuracy.rmse / accuracy.naive_rmse) ** 2
+        r2 = min(skill.r2_oos or 0, r2_against_no_change)
+        limit = _MOST_R2_WITH_BOUNCE if self.summary.robustness.half_spread_bps else _MOST_R2
+        return r2 > limit
 
     @property
     def _is_too_steady(self) -> bool:
-        """Intraday bars give many more bets in a year, so they are allowed as much for each bar as daily ones are."""
+        """Whether the Sharpe ratio is too high to believe.
+
+        Intraday bars give many more bets in a year, so their limit is the daily one per bar, and not per year.
+        """
         period = self.summary.period
-        more_bets = max(period.bars_per_year / _DAYS_A_YEAR, 1) if period.is_intraday else 1
-        return (self.summary.performance.sharpe or 0) > _MOST_SHARPE * math.sqrt(more_bets)
+        limit: float = _MOST_SHARPE
+        if period.is_intraday:
+            limit *= math.sqrt(max(period.bars_per_year / _DAYS_A_YEAR, 1))
+        return (self.summary.performance.sharpe or 0) > limit
 
     @property
     def _rests_on_survivors(self) -> bool:
-        figures = self.summary.robustness
-        is_timed = figures.weights_timing is not None and figures.weights_timing < LEVEL
-        return (figures.average_weights_share or 0) > _MOST_FROM_AVERAGE_WEIGHTS and not is_timed
+        """Whether alpha comes from which symbols were held, and not from when, as in a universe picked in hindsight."""
+        robustness = self.summary.robustness
+        is_timed = robustness.weights_timing is not None and robustness.weights_timing < LEVEL
+        return (robustness.average_weights_share or 0) > _MOST_FROM_AVERAGE_WEIGHTS and not is_timed
 
 
 def standing(summary: "Summary") -> tuple[bool, int, float]:

@@ -74,12 +74,14 @@ class Profit:
         sums["net"] += interest
         gross = sums["realised"] + sums["unrealised"]
         delay = float(fills["delay"].sum())
+        # Interest that was paid is a cost of the trades, but interest that was earned is not their profit.
+        before_fill_costs = gross - sums["borrow"] + min(interest, 0.0)
         return cls(
             gross=gross,
             unexplained=change_in_equity - sums["net"],
             close_to_close=gross + delay,
             delay=delay,
-            break_even_bps=ratio(1e4 * (gross - sums["borrow"] + min(interest, 0.0)), fills["value"].sum()),
+            break_even_bps=ratio(1e4 * before_fill_costs, fills["value"].sum()),
             interest=interest,
             **sums,
         )
@@ -165,9 +167,17 @@ class Attribution:
     @classmethod
     def of(cls, symbols: list[str], trades: pd.DataFrame) -> list["Attribution"]:
         """Split the profit by symbol."""
-        amounts = {"gross": trades["realised"] + trades["unrealised"], "net": trades["net"]}
-        sums = pd.DataFrame({**amounts, "closed": trades["exit_time"].notna()}).groupby(trades["symbol"]).sum()
-        rows = sums.reindex(list(dict.fromkeys([*symbols, *sums.index])), fill_value=0).itertuples()
+        by_trade = pd.DataFrame(
+            {
+                "gross": trades["realised"] + trades["unrealised"],
+                "net": trades["net"],
+                "closed": trades["exit_time"].notna(),
+            }
+        )
+        sums = by_trade.groupby(trades["symbol"]).sum()
+        # Symbols that were never traded are listed too, and so are traded ones that `symbols` lacks.
+        names = list(dict.fromkeys([*symbols, *sums.index]))
+        rows = sums.reindex(names, fill_value=0).itertuples()
         return [
             cls(name, float(gross), float(gross - net), float(net), int(closed)) for name, gross, net, closed in rows
         ]
@@ -351,7 +361,9 @@ class Summary:
     @property
     def causes(self) -> list[str]:
         """Why the conclusion is ``suspect``. For any other, there are none."""
-        return [cause.value for cause in Judgement(self).causes] if self.conclusion == "suspect" else []
+        if self.conclusion != "suspect":
+            return []
+        return [cause.value for cause in Judgement(self).causes]
 
     def among(self, trials: int, effective_trials: int) -> "Summary":
         """Return the summary of this run as one of several trials, which its conclusion then allows for."""
@@ -360,7 +372,9 @@ class Summary:
             selection = Selection(trials, found, effective_trials)
             return replace(self, confidence=replace(self.confidence, selection=selection))
 
-        return with_selection(with_selection(False).conclusion == "edge")
+        # The conclusion depends on the counts, and not on `found`.
+        is_edge = with_selection(found=False).conclusion == "edge"
+        return with_selection(found=is_edge)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what summary.json holds."""
@@ -410,8 +424,11 @@ class Record:
         return self._returns(self.equity["benchmark"].to_numpy(), "benchmark")
 
     def _returns(self, curve: Floats, name: str) -> pd.Series:
-        values, times = returns_until_ruin(curve), pd.DatetimeIndex(self.equity["time"])
-        return pd.Series(values, times[len(times) + 1 - len(curve) :][: len(values)], name=name)
+        returns = returns_until_ruin(curve)
+        times = pd.DatetimeIndex(self.equity["time"])
+        # The first return ends on the second bar, or on the first if the curve has the opening equity before that.
+        first = len(times) + 1 - len(curve)
+        return pd.Series(returns, times[first:][: len(returns)], name=name)
 
     @property
     def positions(self) -> pd.DataFrame:
@@ -425,9 +442,9 @@ class Record:
     @property
     def rank_ic(self) -> pd.Series:
         """For each date, the Spearman correlation of the symbols' forecasts with their outcomes, where there is one."""
-        known = self.forecasts.reindex(columns=["time", "forecast", "actual"]).dropna()
-        dates, times = known["time"].factorize()
-        ranking = Ranking.of(known["forecast"].to_numpy(), known["actual"].to_numpy(), dates)
+        scored = self.forecasts.reindex(columns=["time", "forecast", "actual"]).dropna()
+        dates, times = scored["time"].factorize()
+        ranking = Ranking.of(scored["forecast"].to_numpy(), scored["actual"].to_numpy(), dates)
         return pd.Series(ranking.correlations, times.rename("time"), name="rank_ic").dropna()
 
 
