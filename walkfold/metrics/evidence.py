@@ -15,7 +15,7 @@ from walkfold.metrics.significance import LEVEL
 from walkfold.utils.arrays import Floats, Ints
 
 Interval = tuple[float, float]
-# Several symbols give skill two ways to show, which share the level.
+# With several symbols, skill can show over time or in the cross-section, so each test gets half of the level.
 _LEVEL_OF_TWO = LEVEL / 2
 
 
@@ -115,33 +115,43 @@ class Skill:
             Whether every symbol lasts to the end of the run.
         """
         by_bar = _bar_by_bar(forecasts, ahead)
-        traded = _Record.of(by_bar, "traded_forecast", "traded_actual")
+        traded = _Scored.of(by_bar, "traded_forecast", "traded_actual")
         tradable_pvalue = _largest(traded.pvalues(ahead))
         traded_cross_section = traded.cross_section(ahead, all_survive)
-        # A long run's records take much memory.
+        # In a long run, these arrays take much memory.
         del traded
-        actual, forecast, mean, times, _ = record = _Record.of(forecasts, "forecast", "actual")
-        tested = record if ahead == 1 else _Record.of(by_bar, "forecast", "actual")
-        against_mean, against_zero, timing = tested.pvalues(ahead)
-        cross_section = tested.cross_section(ahead, all_survive)
-        found = _shows_skill(_largest([against_mean, against_zero, timing]), cross_section)
-        ranking = None if times is None else Ranking.of(forecast, actual, times)
-        error_ratio = ratio(float(np.sum((actual - forecast) ** 2)), float(np.sum((actual - mean) ** 2)))
+
+        scored = _Scored.of(forecasts, "forecast", "actual")
+        scored_by_bar = scored if ahead == 1 else _Scored.of(by_bar, "forecast", "actual")
+        against_mean, against_zero, timing = scored_by_bar.pvalues(ahead)
+        cross_section = scored_by_bar.cross_section(ahead, all_survive)
+        has_skill = _shows_skill(_largest([against_mean, against_zero, timing]), cross_section)
+
+        actual, forecast, window_mean, dates, symbol_rows = scored
+        rank_ic = rank_ic_t = quintile_returns = None
+        if dates is not None:
+            ranking = Ranking.of(forecast, actual, dates)
+            rank_ic = ranking.mean
+            rank_ic_t = ranking.t_value(symbol_rows, ahead)
+            quintile_returns = ranking.quintiles
+        pesaran_timmermann = None
+        if dates is None and ahead == 1:
+            # The test assumes independent signs, which neither several symbols nor overlapping outcomes have.
+            pesaran_timmermann = significance.pesaran_timmermann(actual, forecast)
+        error_ratio = ratio(float(np.sum((actual - forecast) ** 2)), float(np.sum((actual - window_mean) ** 2)))
         return cls(
-            found=found,
+            found=has_skill,
             clark_west=against_mean,
             clark_west_naive=against_zero,
-            diebold_mariano=significance.diebold_mariano(actual, forecast, np.zeros(len(actual)), times, 2 * ahead),
-            pesaran_timmermann=significance.pesaran_timmermann(actual, forecast)
-            if times is None and ahead == 1
-            else None,
+            diebold_mariano=significance.diebold_mariano(actual, forecast, np.zeros(len(actual)), dates, 2 * ahead),
+            pesaran_timmermann=pesaran_timmermann,
             timing=timing,
             r2_oos=None if error_ratio is None else 1 - error_ratio,
-            tradable=found and _shows_skill(tradable_pvalue, traded_cross_section),
+            tradable=has_skill and _shows_skill(tradable_pvalue, traded_cross_section),
             tradable_pvalue=tradable_pvalue,
-            rank_ic=ranking.mean if ranking else None,
-            rank_ic_t=ranking.t_value(record.series, ahead) if ranking else None,
-            quintile_returns=ranking.quintiles if ranking else None,
+            rank_ic=rank_ic,
+            rank_ic_t=rank_ic_t,
+            quintile_returns=quintile_returns,
             cross_section=cross_section,
             traded_cross_section=traded_cross_section,
         )
@@ -153,58 +163,88 @@ def _shows_skill(pvalue: float | None, cross_section: CrossSection | None) -> bo
     return cross_section.found or (pvalue is not None and pvalue < _LEVEL_OF_TWO)
 
 
-class _Record(NamedTuple):
-    """The forecasts whose outcome is known. `times` numbers times that symbols share; `series` has rows by symbol."""
+class _Scored(NamedTuple):
+    """The forecasts whose outcome is known, as arrays of shape (n_rows,).
+
+    Attributes
+    ----------
+    dates : numpy.ndarray or None
+        Each row's date, numbered from 0. None if no two rows share one, as with a single symbol.
+    symbol_rows : list of numpy.ndarray
+        The row numbers of each symbol.
+    """
 
     actual: Floats
     forecast: Floats
     window_mean: Floats
-    times: Ints | None
-    series: list[Ints]
+    dates: Ints | None
+    symbol_rows: list[Ints]
 
     @classmethod
-    def of(cls, table: pd.DataFrame, forecast: str, actual: str) -> "_Record":
-        columns = [table[name].to_numpy() for name in (actual, forecast, "window_mean")]
-        known: Any = ~np.isnan(columns[0] + columns[1] + columns[2])
-        if known[: known.sum()].all():
-            # Unlike a mask, a slice copies nothing.
-            known = slice(known.sum())
-        symbols, stamps = pd.factorize(table["symbol"])[0][known], pd.DatetimeIndex(table["time"]).asi8
-        times = (
-            np.cumsum(np.diff(stamps[known], prepend=stamps[known][:1]) != 0) if np.any(np.diff(stamps) == 0) else None
-        )
-        order = np.argsort(symbols.astype(np.min_scalar_type(symbols.max(initial=0))), kind="stable")
-        series = np.split(order, np.flatnonzero(np.diff(symbols[order])) + 1) if len(order) else []
-        return cls._make([*(column[known] for column in columns), times, series])
+    def of(cls, table: pd.DataFrame, forecast_column: str, actual_column: str) -> "_Scored":
+        actual = table[actual_column].to_numpy()
+        forecast = table[forecast_column].to_numpy()
+        window_mean = table["window_mean"].to_numpy()
+        rows: Any = ~np.isnan(actual + forecast + window_mean)
+        count = rows.sum()
+        if rows[:count].all():
+            # Usually only the last outcomes are missing, and unlike a mask, a slice copies nothing.
+            rows = slice(count)
+        symbol_codes, _ = pd.factorize(table["symbol"])
+        instants = pd.DatetimeIndex(table["time"]).asi8
+        dates = None
+        if np.any(np.diff(instants) == 0):
+            instants = instants[rows]
+            dates = np.cumsum(np.diff(instants, prepend=instants[:1]) != 0)
+        symbol_rows = _rows_by_code(symbol_codes[rows])
+        return cls(actual[rows], forecast[rows], window_mean[rows], dates, symbol_rows)
 
     def pvalues(self, reach: int) -> list[float | None]:
         """Test against the window's mean, against no change, and for timing."""
-        baselines = (self.window_mean, np.zeros(len(self.actual)))
-        nested = [
-            significance.clark_west(self.actual, self.forecast, baseline, self.times, reach) for baseline in baselines
+        no_change = np.zeros(len(self.actual))
+        return [
+            significance.clark_west(self.actual, self.forecast, self.window_mean, self.dates, reach),
+            significance.clark_west(self.actual, self.forecast, no_change, self.dates, reach),
+            significance.timing(self.actual, self.forecast, self.symbol_rows, self.dates, reach),
         ]
-        return [*nested, significance.timing(self.actual, self.forecast, self.series, self.times, reach)]
 
     def cross_section(self, reach: int, all_survive: bool) -> CrossSection | None:
-        """Test the long-short book. It needs a mean as well as alpha, since a market of few symbols biases betas."""
-        dates = self.times
+        """Test a long-short book whose weights are the forecasts less their date's mean, at a gross exposure of 1.
+
+        The book needs a positive mean return as well as alpha, since a market of few symbols biases betas. Where every
+        symbol survives, it needs timing too, since fixed weights may only profit from the choice of survivors.
+        """
+        dates = self.dates
         if dates is None or not len(dates):
             return None
         counts = np.bincount(dates)
-        views = self.forecast - (np.bincount(dates, self.forecast) / counts)[dates]
+        mean_forecasts = np.bincount(dates, self.forecast) / counts
+        views = self.forecast - mean_forecasts[dates]
         gross = np.bincount(dates, np.abs(views))
         # Equal forecasts differ from their mean by rounding alone.
         has_views = gross > 1e-9 * np.bincount(dates, np.abs(self.forecast))
         weights = views / np.where(has_views, gross, np.inf)[dates]
+
         returns = np.expm1(self.actual)
         market = np.bincount(dates, returns) / counts
-        gains = np.bincount(dates, weights * returns).astype(np.float64)
-        _, alpha_terms = regress_on_market(gains, market)
-        pvalue = _largest([significance.mean_pvalue(terms, reach=reach) for terms in (gains, alpha_terms)])
-        timing = significance.timing(returns - market[dates], weights, self.series, dates, reach)
-        tests = CrossSection(False, pvalue, timing)
+        book_returns = np.bincount(dates, weights * returns).astype(np.float64)
+        _, alpha_terms = regress_on_market(book_returns, market)
+        mean_pvalue = significance.mean_pvalue(book_returns, reach=reach)
+        alpha_pvalue = significance.mean_pvalue(alpha_terms, reach=reach)
+        timing = significance.timing(returns - market[dates], weights, self.symbol_rows, dates, reach)
+
+        tests = CrossSection(found=False, pvalue=_largest([mean_pvalue, alpha_pvalue]), timing=timing)
         is_timed = timing is not None and timing < LEVEL
         return replace(tests, found=tests.earns and (is_timed or not all_survive))
+
+
+def _rows_by_code(codes: Ints) -> list[Ints]:
+    """Return the row numbers of each distinct code, in ascending order."""
+    if not len(codes):
+        return []
+    # NumPy sorts small integer types by radix, which is much faster.
+    order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
 
 
 def _bar_by_bar(forecasts: pd.DataFrame, ahead: int) -> pd.DataFrame:
@@ -217,12 +257,13 @@ def _bar_by_bar(forecasts: pd.DataFrame, ahead: int) -> pd.DataFrame:
     by_symbol = forecasts.groupby("symbol", sort=False)
     expected = by_symbol[["forecast", "traded_forecast", "window_mean"]]
     covering = expected.transform(lambda column: column.rolling(ahead, min_periods=1).mean() / ahead)
-    return forecasts.assign(**covering, actual=np.log(by_symbol["close"].shift(-1) / forecasts["close"]))
+    next_returns = np.log(by_symbol["close"].shift(-1) / forecasts["close"])
+    return forecasts.assign(**covering, actual=next_returns)
 
 
 def _largest(pvalues: list[float | None]) -> float | None:
-    """A claim that needs every test has the largest of their p-values, and none if one is undefined."""
-    defined = [p for p in pvalues if p is not None]
+    """Return the p-value of a claim that needs every test to reject: the largest, or None if any is undefined."""
+    defined = [pvalue for pvalue in pvalues if pvalue is not None]
     return max(defined) if len(defined) == len(pvalues) else None
 
 
@@ -273,10 +314,14 @@ class Confidence:
         draws = significance.bootstrap_sharpes(np.array([returns, excess.benchmark]), reach=excess.ahead)
         strategy, benchmark = draws * math.sqrt(excess.bars_per_year)
         sharpe = float(returns.mean() / returns.std(ddof=1))
-        confidence = significance.probabilistic_sharpe(sharpe, len(returns), *significance.shape(returns))
-        return cls(_central(strategy), _central(strategy - benchmark), confidence)
+        skew, kurtosis = significance.shape(returns)
+        return cls(
+            sharpe_interval=_percentile_interval(strategy),
+            over_holding_interval=_percentile_interval(strategy - benchmark),
+            probabilistic_sharpe=significance.probabilistic_sharpe(sharpe, len(returns), skew, kurtosis),
+        )
 
 
-def _central(draws: Floats) -> Interval:
+def _percentile_interval(draws: Floats) -> Interval:
     low, high = np.quantile(draws, [LEVEL / 2, 1 - LEVEL / 2])
     return float(low), float(high)

@@ -17,7 +17,8 @@ LEVELS = (50, 80, 95)
 _DECAY = 0.94
 _FEWEST_ERRORS = 10
 # The first steps find the quantile quickly, and the later ones are large enough to follow it when it moves.
-_FIRST_STEP, _LEAST_STEP = 0.5, 0.03
+_FIRST_STEP = 0.5
+_LEAST_STEP = 0.03
 
 
 @dataclass(frozen=True)
@@ -58,20 +59,28 @@ class Accuracy:
         forecasts : pandas.DataFrame
             Laid out as forecasts.csv. With a ``price_forecast`` column, errors are in price.
         """
-        known = (forecasts["forecast"].notna() & forecasts["actual"].notna()).to_numpy()
-        forecast, actual = (forecasts[name].to_numpy()[known] for name in ("forecast", "actual"))
-        signs = np.sign(forecast) * np.sign(actual)
-        hit_rate = ratio(int((signs > 0).sum()), int((signs != 0).sum()))
-        up_rate = ratio(int((actual[signs != 0] > 0).sum()), int((signs != 0).sum()))
+        is_scored = (forecasts["forecast"].notna() & forecasts["actual"].notna()).to_numpy()
+        forecast = forecasts["forecast"].to_numpy()[is_scored]
+        actual = forecasts["actual"].to_numpy()[is_scored]
+
+        agreement = np.sign(forecast) * np.sign(actual)
+        is_call = agreement != 0
+        calls = int(is_call.sum())
+        hit_rate = ratio(int((agreement > 0).sum()), calls)
+        up_rate = ratio(int((actual[is_call] > 0).sum()), calls)
+
         units = "spread" if "hedge" in forecasts else "log return"
         if "price_forecast" in forecasts:
             units = "price"
-            close = forecasts["close"].to_numpy()[known]
-            forecast, actual = forecasts["price_forecast"].to_numpy()[known] - close, close * np.expm1(actual)
-        return cls(len(actual), units, *_sizes(actual - forecast), *_sizes(actual), hit_rate, up_rate)
+            close = forecasts["close"].to_numpy()[is_scored]
+            forecast = forecasts["price_forecast"].to_numpy()[is_scored] - close
+            actual = close * np.expm1(actual)
+        mae, rmse = _mae_and_rmse(actual - forecast)
+        naive_mae, naive_rmse = _mae_and_rmse(actual)
+        return cls(len(actual), units, mae, rmse, naive_mae, naive_rmse, hit_rate, up_rate)
 
 
-def _sizes(errors: Floats) -> tuple[float | None, float | None]:
+def _mae_and_rmse(errors: Floats) -> tuple[float | None, float | None]:
     if not len(errors):
         return None, None
     return float(np.abs(errors).mean()), float(np.sqrt(np.mean(errors**2)))
@@ -88,44 +97,74 @@ def forecast_intervals(forecasts: pd.DataFrame, ahead: int = 1) -> pd.DataFrame:
     ahead : int
         The bars that each forecast covers, and so how much later its error is known.
     """
-    forecast, (symbols, names) = forecasts["forecast"].to_numpy(), forecasts["symbol"].factorize()
-    errors, stds = np.abs(forecasts["actual"].to_numpy() - forecast), forecasts["std"].to_numpy(copy=True)
-    shares = np.array(LEVELS) / 100
-    normal = np.array([NORMAL.inv_cdf(0.5 + share / 2) for share in shares])
-    margins = run_loop(_margins, errors, stds, symbols.astype(np.int64), len(names), ahead, shares, normal)
+    forecast = forecasts["forecast"].to_numpy()
+    errors = np.abs(forecasts["actual"].to_numpy() - forecast)
+    stds = forecasts["std"].to_numpy(copy=True)
+    symbols, names = forecasts["symbol"].factorize()
+    coverages = np.array(LEVELS) / 100
+    normal_quantiles = np.array([NORMAL.inv_cdf(0.5 + share / 2) for share in coverages])
+    margins = run_loop(_margins, errors, stds, symbols.astype(np.int64), len(names), ahead, coverages, normal_quantiles)
     bounds: dict[str, Floats] = {}
     for level, margin in zip(LEVELS, margins, strict=True):
-        bounds |= {f"low_{level}": forecast - margin, f"high_{level}": np.add(forecast, margin, out=margin)}
+        bounds[f"low_{level}"] = forecast - margin
+        # The upper bound overwrites the margin, to save memory.
+        bounds[f"high_{level}"] = np.add(forecast, margin, out=margin)
     return pd.DataFrame(bounds, forecasts.index, copy=False)
 
 
-def _margins(errors: Any, stds: Any, symbols: Any, count: int, ahead: int, shares: Any, normal: Any) -> Floats:
-    """Return half the width of each interval: a scale, times the quantile tracking of online conformal prediction.
+def _margins(
+    errors: Any, stds: Any, symbols: Any, n_symbols: int, ahead: int, coverages: Any, normal_quantiles: Any
+) -> Floats:
+    """Return half the width of each interval, shape (n_levels, n_rows), by online conformal prediction.
 
-    A quantile starts at the normal's, rises on a miss and falls on a hit. The steps balance only when its share are
-    hits. An error is seen once its label has ended. Those that overlap say much the same, so they share one step.
+    A half width is a scale times a quantile. The scale is the exponentially weighted RMS of the symbol's past errors.
+    The quantile starts at the normal's, rises on a miss and falls on a hit, by steps that cancel only when the share of
+    hits equals the coverage that is wanted.
+
+    A forecast's error is known `ahead` bars later, and waits in a ring buffer until then. Overlapping errors say much
+    the same, so `ahead` of them share one step. `run_loop` may compile this, hence the flat lists.
     """
-    decay, levels = 1 - (1 - _DECAY) / math.sqrt(ahead), len(shares)
-    margins = np.empty((levels, len(errors)))
-    quantiles = [normal[k % levels] for k in range(count * levels)]
-    # For each symbol: the errors and scales that wait for their labels, and its counts and sums.
-    waiting, scales = [math.nan] * (count * ahead), [math.nan] * (count * ahead)
-    rows, seen, steps, squares, mass = [0] * count, [0] * count, [0] * count, [0.0] * count, [0.0] * count
+    decay = 1 - (1 - _DECAY) / math.sqrt(ahead)
+    n_levels = len(coverages)
+    margins = np.empty((n_levels, len(errors)))
+    # Indexed by symbol * n_levels + level.
+    quantiles = [normal_quantiles[k % n_levels] for k in range(n_symbols * n_levels)]
+    # The ring buffers, with `ahead` slots for each symbol.
+    pending_errors = [math.nan] * (n_symbols * ahead)
+    pending_scales = [math.nan] * (n_symbols * ahead)
+    # Indexed by symbol.
+    rows_seen = [0] * n_symbols
+    errors_seen = [0] * n_symbols
+    steps_taken = [0] * n_symbols
+    weighted_squares = [0.0] * n_symbols
+    total_weight = [0.0] * n_symbols
+
     for row in range(len(errors)):
-        i = symbols[row]
-        slot, rows[i] = i * ahead + rows[i] % ahead, rows[i] + 1
-        error = waiting[slot]
+        symbol = symbols[row]
+        slot = symbol * ahead + rows_seen[symbol] % ahead
+        rows_seen[symbol] += 1
+        # It is NaN, and fails these comparisons, if no error has fallen due.
+        error = pending_errors[slot]
         if error >= 0:
-            squares[i], mass[i], seen[i] = decay * squares[i] + error * error, decay * mass[i] + 1, seen[i] + 1
-        if error >= 0 and scales[slot] > 0:
-            step, steps[i] = max(_FIRST_STEP / math.sqrt(1 + steps[i] / ahead), _LEAST_STEP) / ahead, steps[i] + 1
-            for k in range(levels):
-                is_hit = error / scales[slot] <= quantiles[i * levels + k]
-                quantiles[i * levels + k] *= math.exp(step * (shares[k] - is_hit))
-        scale = math.sqrt(squares[i] / mass[i]) if seen[i] >= _FEWEST_ERRORS else stds[row]
-        waiting[slot], scales[slot] = errors[row], scale
-        for k in range(levels):
-            margins[k, row] = scale * quantiles[i * levels + k]
+            weighted_squares[symbol] = decay * weighted_squares[symbol] + error * error
+            total_weight[symbol] = decay * total_weight[symbol] + 1
+            errors_seen[symbol] += 1
+        if error >= 0 and pending_scales[slot] > 0:
+            step = max(_FIRST_STEP / math.sqrt(1 + steps_taken[symbol] / ahead), _LEAST_STEP) / ahead
+            steps_taken[symbol] += 1
+            for level in range(n_levels):
+                at = symbol * n_levels + level
+                hit = 1.0 if error / pending_scales[slot] <= quantiles[at] else 0.0
+                quantiles[at] *= math.exp(step * (coverages[level] - hit))
+
+        if errors_seen[symbol] >= _FEWEST_ERRORS:
+            scale = math.sqrt(weighted_squares[symbol] / total_weight[symbol])
+        else:
+            scale = stds[row]
+        pending_errors[slot] = errors[row]
+        pending_scales[slot] = scale
+        for level in range(n_levels):
+            margins[level, row] = scale * quantiles[symbol * n_levels + level]
     return margins
 
 
@@ -133,7 +172,9 @@ def coverage(actual: pd.Series, bounds: pd.DataFrame) -> dict[str, float]:
     """Return the share of outcomes within each interval, over the rows that have both."""
     shares = {}
     for level in LEVELS:
-        low, high = bounds[f"low_{level}"], bounds[f"high_{level}"]
+        low = bounds[f"low_{level}"]
+        high = bounds[f"high_{level}"]
+
         judged = (low < high) & actual.notna()
         if judged.any():
             shares[f"{level}%"] = float(actual.between(low, high)[judged].mean())

@@ -23,16 +23,11 @@ MOMENTS = np.dtype(
 
 
 def ratio(top: float | None, bottom: float | None) -> float | None:
-    """Return top / bottom, or None where that is not a finite number.
-
-    Parameters
-    ----------
-    top, bottom : float or None
-        None stands for a figure that is itself undefined.
-    """
+    """Return top / bottom, or None if either is undefined or the quotient is not finite."""
     if top is None or not bottom:
         return None
-    return float(top / bottom) if math.isfinite(top / bottom) else None
+    quotient = top / bottom
+    return float(quotient) if math.isfinite(quotient) else None
 
 
 @dataclass(frozen=True)
@@ -84,29 +79,46 @@ class Performance:
         risk_free : float or numpy.ndarray
             A yearly rate as a fraction, or one for each return.
         """
-        curve, rates = np.array(curve), np.zeros(len(curve) - 1) + risk_free / bars_per_year
-        depth, length, end = run_loop(deepest_drawdown, curve)
-        moments = np.array((end - 1, *run_loop(sum_returns, curve[:end], rates), depth, length), MOMENTS)
+        # A copy is contiguous and writable, so one compiled version of the loops serves every caller.
+        curve = np.array(curve)
+        rates = np.zeros(len(curve) - 1) + risk_free / bars_per_year
+        depth, drawdown_bars, end = run_loop(deepest_drawdown, curve)
+        total, squares, squared_losses = run_loop(sum_returns, curve[:end], rates)
+        moments = np.array((end - 1, total, squares, squared_losses, depth, drawdown_bars), MOMENTS)
         figures = performance_figures(moments, curve[-1] / curve[0], years, bars_per_year)
-        defined: dict[str, Any] = {name: None if np.isnan(value) else float(value) for name, value in figures.items()}
-        return cls(final_equity, **defined | {"max_drawdown_bars": length})
+        fields: dict[str, Any] = {name: None if np.isnan(value) else float(value) for name, value in figures.items()}
+        fields["max_drawdown_bars"] = drawdown_bars
+        return cls(final_equity, **fields)
 
 
 def performance_figures(moments: Records, growth: Floats, years: float, bars_per_year: float) -> dict[str, Floats]:
-    """Return the fields of `Performance` but the first, for any number of curves, with NaN where undefined."""
-    n, total, squares, root = moments["returns"], moments["total"], moments["squares"], math.sqrt(bars_per_year)
+    """Return the fields of `Performance` but `final_equity`, for any number of curves, with NaN where undefined.
+
+    Parameters
+    ----------
+    moments : numpy.ndarray
+        A record of `MOMENTS` for each curve.
+    growth : numpy.ndarray
+        Each curve's last value over its first.
+    """
+    n = moments["returns"]
+    total = moments["total"]
+    squares = moments["squares"]
+    to_yearly = math.sqrt(bars_per_year)
     with np.errstate(all="ignore"):
         variance = (squares - total**2 / n) / (n - 1)
-        # Below this, it is the rounding of that difference.
-        std = np.sqrt(np.where(variance < 1e-9 * squares / n, 0, variance))
-        mean = np.where(std > _FLAT, total / n * root, np.nan)
-        cagr = np.expm1(np.log(np.where(growth > 0, growth, np.nan)) / (years or np.nan))
+        is_rounding_error = variance < 1e-9 * squares / n
+        std = np.sqrt(np.where(is_rounding_error, 0, variance))
+        downside_deviation = np.sqrt(moments["squared_losses"] / n)
+        scaled_mean = np.where(std > _FLAT, total / n * to_yearly, np.nan)
+        log_growth = np.log(np.where(growth > 0, growth, np.nan))
+        cagr = np.expm1(log_growth / (years or np.nan))
         figures = {
             "total_return": growth - 1,
             "cagr": cagr,
-            "volatility": std * root,
-            "sharpe": mean / std,
-            "sortino": mean / np.sqrt(moments["squared_losses"] / n),
+            "volatility": std * to_yearly,
+            "sharpe": scaled_mean / std,
+            "sortino": scaled_mean / downside_deviation,
             "calmar": cagr / -moments["drawdown"],
             "max_drawdown": moments["drawdown"],
             "max_drawdown_bars": moments["drawdown_bars"],
@@ -134,28 +146,38 @@ def sum_returns(curve: Any, rates: Any) -> tuple[float, float, float]:
 
 
 def deepest_drawdown(curve: Any) -> tuple[float, int, int]:
-    """Return the deepest fall, the bars that it lasted, and the count of values until ruin.
+    """Return the deepest drawdown, the bars from its peak to its recovery or the end, and the count of values to ruin.
+
+    The loop keeps the equity below which a fall would be the deepest so far, so it divides only on a new record.
 
     Parameters
     ----------
     curve : sequence of float
         Equity at each close. The first value of zero or less is ruin, and is still counted.
     """
-    peak = floor = curve[0]
-    lowest, at_peak, began, recovered = 1.0, 0, 0, 0
+    peak = record_level = curve[0]
+    peak_at = 0
+    # The deepest drawdown so far. `recovered_at` is -1 while it lasts.
+    trough_ratio = 1.0
+    began_at = recovered_at = 0
     end = len(curve) if peak > 0 else 1
     for t in range(len(curve)):
         if curve[t] >= peak:
-            peak, floor, at_peak = curve[t], curve[t] * lowest, t
-            if recovered < 0:
-                recovered = t
-        elif curve[t] < floor and peak > 0:
-            floor, lowest, began, recovered = curve[t], curve[t] / peak, at_peak, -1
+            peak = curve[t]
+            peak_at = t
+            record_level = peak * trough_ratio
+            if recovered_at < 0:
+                recovered_at = t
+        elif curve[t] < record_level and peak > 0:
+            record_level = curve[t]
+            trough_ratio = curve[t] / peak
+            began_at = peak_at
+            recovered_at = -1
             if curve[t] <= 0:
                 end = min(end, t + 1)
-    if recovered < 0:
-        recovered = len(curve) - 1
-    return lowest - 1, recovered - began, end
+    if recovered_at < 0:
+        recovered_at = len(curve) - 1
+    return trough_ratio - 1, recovered_at - began_at, end
 
 
 def without_deposits(equity: Floats, deposits: Floats) -> Floats:
@@ -180,13 +202,16 @@ def growth_of(valuations: pd.DataFrame, opening: float) -> Floats:
         Has ``equity`` at each close, and perhaps ``deposit``.
     """
     equity = without_deposits(valuations["equity"].to_numpy(), np.asarray(valuations.get("deposit", 0.0)))
-    return np.asarray(equity if equity[0] == opening else np.r_[opening, equity])
+    if equity[0] == opening:
+        return equity
+    return np.asarray(np.r_[opening, equity])
 
 
 def returns_until_ruin(curve: Floats) -> Floats:
     """Return simple returns up to the first bar with no equity, after which they mean nothing."""
     ruined = np.flatnonzero(curve <= 0)
-    curve = curve[: ruined[0] + 1] if len(ruined) else curve
+    if len(ruined):
+        curve = curve[: ruined[0] + 1]
     return np.asarray(curve[1:] / curve[:-1] - 1)
 
 
@@ -196,7 +221,7 @@ def drawdown(curve: Floats) -> Floats:
 
 
 def buy_and_hold(closes: Floats, opening: float) -> Floats:
-    """Return the value of equal holdings, free of costs, which are shared out afresh whenever a symbol lists or ends.
+    """Return the value of an equal-weight portfolio, free of costs, rebalanced only when a symbol lists or ends.
 
     Parameters
     ----------
@@ -204,13 +229,14 @@ def buy_and_hold(closes: Floats, opening: float) -> Floats:
         Each symbol's latest close, shape (n_times, n_symbols). It is NaN before a listing and after an end.
     """
     curve = np.full(len(closes), opening)
-    priced = np.isfinite(closes)
-    held = priced[:-1] & priced[1:]
-    if not len(held):
+    is_priced = np.isfinite(closes)
+    # A symbol is held over a bar if it has a price at both ends.
+    is_held = is_priced[:-1] & is_priced[1:]
+    if not len(is_held):
         return curve
-    changes = 1 + np.flatnonzero((held[1:] != held[:-1]).any(axis=1))
-    for first, last in pairwise([0, *changes, len(held)]):
-        prices = closes[first : last + 1, held[first]]
+    rebalances = 1 + np.flatnonzero((is_held[1:] != is_held[:-1]).any(axis=1))
+    for first, last in pairwise([0, *rebalances, len(is_held)]):
+        prices = closes[first : last + 1, is_held[first]]
         growth = (prices / prices[0]).mean(axis=1) if prices.size else 1.0
         curve[first : last + 1] = curve[first] * growth
     return curve
@@ -247,6 +273,11 @@ class Concentration:
         if curve.min() <= 0 or curve[-1] <= curve[0] * (1 + _NO_GROWTH):
             return None
         gains = np.diff(np.log(curve))
-        total, by_year = gains.sum(), pd.Series(gains).groupby(times.year[1:].to_numpy()).sum()
-        best_first = np.sort(gains)[::-1].cumsum()
-        return cls(int(by_year.idxmax()), float(by_year.max() / total), int(np.argmax(best_first > total / 2)) + 1)
+        total = gains.sum()
+        by_year = pd.Series(gains).groupby(times.year[1:].to_numpy()).sum()
+        gain_of_best_bars = np.sort(gains)[::-1].cumsum()
+        return cls(
+            best_year=int(by_year.idxmax()),
+            best_year_share=float(by_year.max() / total),
+            bars_for_half=int(np.argmax(gain_of_best_bars > total / 2)) + 1,
+        )

@@ -8,7 +8,7 @@ from walkfold.utils.arrays import Floats
 
 
 def by_period(returns: pd.Series, monthly: bool) -> pd.Series:
-    """Compound returns over each calendar year, or each year and month, on their own clock.
+    """Compound returns over each calendar year, or each year and month, in their own time zone.
 
     Parameters
     ----------
@@ -25,19 +25,24 @@ def worst_drawdowns(curve: Floats, times: pd.DatetimeIndex, count: int = 5) -> p
     Parameters
     ----------
     curve, times : array
-        A value at each close, and its time. A fall that has not been made good has no recovery.
+        A value at each close, and its time. A drawdown that lasts to the end has a recovery of NaT.
     """
     depths = drawdown(curve)
-    is_below = depths < -1e-12
-    changes = np.flatnonzero(np.diff(is_below, prepend=False, append=False))
-    firsts, ends = changes[0::2], changes[1::2]
-    deepest = np.minimum.reduceat(depths, firsts) if len(firsts) else np.zeros(0)
+    is_underwater = depths < -1e-12
+    # Crossings alternate between the first bar of a drawdown and the bar that recovers from it.
+    crossings = np.flatnonzero(np.diff(is_underwater, prepend=False, append=False))
+    starts = crossings[0::2]
+    ends = crossings[1::2]
+    deepest = np.minimum.reduceat(depths, starts) if len(starts) else np.zeros(0)
     rows = []
     for fall in np.argsort(deepest, kind="stable")[:count]:
-        first, end = firsts[fall], ends[fall]
+        start = starts[fall]
+        end = ends[fall]
+        peak = start - 1
+        trough = start + depths[start:end].argmin()
         recovery = times[end] if end < len(times) else pd.NaT
-        trough = times[first + depths[first:end].argmin()]
-        rows.append((deepest[fall], times[first - 1], trough, recovery, min(end, len(times) - 1) - first + 1))
+        bars = min(end, len(times) - 1) - peak
+        rows.append((deepest[fall], times[peak], times[trough], recovery, bars))
     return pd.DataFrame(rows, columns=["depth", "peak", "trough", "recovery", "bars"])
 
 
@@ -47,13 +52,15 @@ def by_side(trades: pd.DataFrame) -> pd.DataFrame:
     Parameters
     ----------
     trades : pandas.DataFrame
-        As in trades.csv. Those still open count in the money, and in nothing else.
+        As in trades.csv. Those still open count only in ``costs`` and ``net``.
     """
     figures = {}
     for side in ("long", "short"):
-        own = trades[trades["side"] == side]
-        closed = own[own["exit_time"].notna()]
-        gross, net = (own["realised"] + own["unrealised"]).sum(), own["net"].sum()
+        on_side = trades[trades["side"] == side]
+        closed = on_side[on_side["exit_time"].notna()]
+        gross = (on_side["realised"] + on_side["unrealised"]).sum()
+        net = on_side["net"].sum()
+
         figures[side] = {
             "round_trips": len(closed),
             "win_rate": (closed["net"] > 0).mean(),

@@ -24,7 +24,8 @@ def units_held(fills: pd.DataFrame, times: pd.DatetimeIndex) -> Floats:
     units = (np.sign(fills["size"]) * fills["value"] / fills["price"]).to_numpy()
     held = units.cumsum()
     held[np.abs(held) <= _REMAINDER * np.maximum.accumulate(np.abs(units))] = 0.0
-    return np.asarray(np.r_[0.0, held][pd.DatetimeIndex(fills["time"]).searchsorted(times, "right")])
+    fills_so_far = pd.DatetimeIndex(fills["time"]).searchsorted(times, "right")
+    return np.asarray(np.r_[0.0, held][fills_so_far])
 
 
 def weights_held(
@@ -43,4 +44,5 @@ def weights_held(
     fill_rows = fills.groupby("symbol").indices
     units = np.column_stack([units_held(fills.iloc[fill_rows.get(symbol, [])], times) for symbol in symbols])
     values = (closes * units).where(units != 0, 0.0)
-    return values.div(equity["equity"].where(equity["equity"] > 0).to_numpy(), axis=0)
+    solvent_equity = equity["equity"].where(equity["equity"] > 0)
+    return values.div(solvent_equity.to_numpy(), axis=0)

@@ -38,26 +38,23 @@ class Ranking:
         Parameters
         ----------
         dates : numpy.ndarray
-            The number of each one's date, from 0 and never falling.
+            Each row's date, numbered from 0 in ascending order.
         """
         counts = np.bincount(dates)
-        f, y = (_ranks(values, dates, counts) - (counts[dates] - 1) / 2 for values in (forecast, actual))
-        spreads = np.sqrt(np.bincount(dates, f * f) * np.bincount(dates, y * y))
-        cells = dates * _GROUPS + ((f / counts[dates] + 0.5) * _GROUPS).astype(np.int64)
-        # A mean of log returns would favour the calm symbols, though holding them earns no more.
-        sums = np.bincount(cells, np.expm1(actual), len(counts) * _GROUPS).reshape(-1, _GROUPS)
-        sizes = np.bincount(cells, minlength=len(counts) * _GROUPS).reshape(-1, _GROUPS)
-        whole = sizes.all(axis=1)
-        quintiles = (sums[whole] / sizes[whole]).mean(axis=0).tolist() if whole.any() else None
-        return cls(np.bincount(dates, f * y) / np.where(spreads > 0, spreads, np.nan), quintiles, f)
+        forecast_ranks = _centred_ranks(forecast, dates, counts)
+        actual_ranks = _centred_ranks(actual, dates, counts)
+        norms = np.sqrt(np.bincount(dates, forecast_ranks**2) * np.bincount(dates, actual_ranks**2))
+        correlations = np.bincount(dates, forecast_ranks * actual_ranks) / np.where(norms > 0, norms, np.nan)
+        return cls(correlations, _quintile_returns(forecast_ranks, actual, dates, counts), forecast_ranks)
 
     @property
-    def _defined(self) -> Floats:
+    def _finite_correlations(self) -> Floats:
         return self.correlations[np.isfinite(self.correlations)]
 
     @property
     def mean(self) -> float | None:
-        return float(self._defined.mean()) if len(self._defined) else None
+        correlations = self._finite_correlations
+        return float(correlations.mean()) if len(correlations) else None
 
     def t_value(self, series: Iterable[Ints], ahead: int) -> float | None:
         """Return the t-value of the `mean`. Dates with shared outcomes or much the same ranks count as one.
@@ -71,17 +68,42 @@ class Ranking:
         squared_changes = sum(float(np.sum(np.diff(ranks[rows]) ** 2)) for rows in series)
         # This is 1 / (1 - autocorrelation): about how many dates a ranking lasts.
         lifetime = 2 * float(np.sum(ranks**2)) / squared_changes if squared_changes else math.inf
-        return cosine_t_value(self._defined, max(ahead, lifetime))
+        return cosine_t_value(self._finite_correlations, max(ahead, lifetime))
+
+
+def _quintile_returns(forecast_ranks: Floats, actual: Floats, dates: Ints, counts: Ints) -> list[float] | None:
+    """Return the mean simple return of each fifth of the forecasts, over the dates on which no fifth is empty."""
+    # Each row's place in a flattened table of shape (n_dates, 5).
+    cells = dates * _GROUPS + ((forecast_ranks / counts[dates] + 0.5) * _GROUPS).astype(np.int64)
+    n_cells = len(counts) * _GROUPS
+    # A mean of log returns would favour the calm symbols, though holding them earns no more.
+    sums = np.bincount(cells, np.expm1(actual), n_cells).reshape(-1, _GROUPS)
+    sizes = np.bincount(cells, minlength=n_cells).reshape(-1, _GROUPS)
+    is_complete = sizes.all(axis=1)
+    if not is_complete.any():
+        return None
+    means: list[float] = (sums[is_complete] / sizes[is_complete]).mean(axis=0).tolist()
+    return means
+
+
+def _centred_ranks(values: Floats, dates: Ints, counts: Ints) -> Floats:
+    """Return each value's rank within its date, less the middle rank of that date."""
+    return np.asarray(_ranks(values, dates, counts) - (counts[dates] - 1) / 2)
 
 
 def _ranks(values: Floats, dates: Ints, counts: Ints) -> Floats:
-    """Rank values within their dates, from 0. Equal ones share the mean of their ranks."""
-    firsts = counts.cumsum() - counts
-    places = np.arange(len(values)) - firsts[dates]
+    """Rank values within their dates, from 0. Ties share the mean of their ranks.
+
+    The values are laid out with a row for each date, padded with infinity, so that one call sorts every date.
+    """
+    first_rows = counts.cumsum() - counts
+    places = np.arange(len(values)) - first_rows[dates]
     table = np.full((len(counts), counts.max(initial=0)), np.inf)
     table[dates, places] = values
-    order = table.argsort(axis=1)[dates, places] + firsts[dates]
-    starts = np.flatnonzero((np.diff(values[order], prepend=np.nan) != 0) | (places == 0))
-    lengths, ranks = np.diff(starts, append=len(values)), np.empty(len(values))
-    ranks[order] = (places[starts] + (lengths - 1) / 2).repeat(lengths)
+    order = table.argsort(axis=1)[dates, places] + first_rows[dates]
+    # In that order, a run of ties begins wherever the value or the date changes.
+    tie_starts = np.flatnonzero((np.diff(values[order], prepend=np.nan) != 0) | (places == 0))
+    tie_lengths = np.diff(tie_starts, append=len(values))
+    ranks = np.empty(len(values))
+    ranks[order] = (places[tie_starts] + (tie_lengths - 1) / 2).repeat(tie_lengths)
     return ranks

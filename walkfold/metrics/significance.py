@@ -1,6 +1,10 @@
 """Tests of forecasts and of Sharpe ratios. Each returns None where it is undefined.
 
-They are a few rows of NumPy each, because importing statsmodels would double the time of a run.
+They are a few lines of NumPy each, because importing statsmodels would double the time of a run.
+
+Two parameters recur. `reach` is the fewest bars that a standard error's lags or a bootstrap's blocks must span, which
+matters where forecasts overlap. `times` numbers each row's time where symbols share times, and the rows of one time
+then count as one observation.
 """
 
 import math
@@ -18,33 +22,32 @@ FEWEST = 20
 """Below this many observations, the normal approximations mean little."""
 _FEWEST_WAVES = 4
 _DRAWS = 2000
+_BLOCKS_A_BATCH = 20_000
 _MOST_POINTS = 5000
 
 
-def _length(count: int, reach: int) -> int:
-    """Return how far a standard error or a block reaches: n^(1/3), or further for forecasts that overlap."""
+def _bandwidth(count: int, reach: int) -> int:
+    """Return the lags of a standard error, or the length of a block: n^(1/3), or more for forecasts that overlap."""
     return max(math.ceil(count ** (1 / 3)), min(reach, count // 2))
 
 
 def t_statistic(values: Floats, reach: int = 1) -> float | None:
-    """Return the mean over its Newey-West standard error, with Bartlett weights up to lag n^(1/3).
+    """Return a series' mean over its Newey-West standard error, with Bartlett weights up to lag n^(1/3).
 
-    Parameters
-    ----------
-    values : numpy.ndarray
-        In order of time. Fewer than `FEWEST`, or one that is not finite, give None.
-    reach : int
-        The fewest bars that its standard errors or blocks must span.
+    Fewer than `FEWEST` values, or one that is not finite, give None.
     """
     n = len(values)
     if n < FEWEST or not np.isfinite(values).all():
         return None
-    centred, lags = values - values.mean(), _length(n, reach)
+    centred = values - values.mean()
+    lags = _bandwidth(n, reach)
     # The Bartlett-weighted sum of autocovariances is the mean square of the sums over lags + 1 neighbours.
     running = np.cumsum(np.pad(centred, (lags + 1, lags)))
     sums = running[lags + 1 :] - running[: -lags - 1]
-    variance = float(np.einsum("i,i", sums, sums)) / (lags + 1)
-    return float(values.sum()) / math.sqrt(variance) if variance > 0 else None
+    variance_of_sum = float(np.einsum("i,i", sums, sums)) / (lags + 1)
+    if variance_of_sum > 0:
+        return float(values.sum()) / math.sqrt(variance_of_sum)
+    return None
 
 
 def cosine_t_value(values: Floats, memory: float) -> float | None:
@@ -76,44 +79,35 @@ def cosine_t_value(values: Floats, memory: float) -> float | None:
 
 
 def mean_pvalue(values: Floats, two_sided: bool = False, reach: int = 1) -> float | None:
-    """Return the p-value of `t_statistic`, for a true mean of zero.
-
-    Parameters
-    ----------
-    two_sided : bool
-        Whether a mean below zero is evidence too, and not only one above it.
-    reach : int
-        The fewest bars that its standard errors or blocks must span.
-    """
+    """Return the p-value of `t_statistic`, for a true mean of zero. One-sided, only a mean above zero is evidence."""
     t = t_statistic(values, reach)
     if t is None:
         return None
-    return 2 * NORMAL.cdf(-abs(t)) if two_sided else NORMAL.cdf(-t)
+    if two_sided:
+        return 2 * NORMAL.cdf(-abs(t))
+    return NORMAL.cdf(-t)
 
 
 def _differ(forecast: Floats, baseline: Floats, actual: Floats) -> bool:
+    """Tell whether two forecasts differ by more than rounding, on the scale of the outcomes."""
     return len(actual) > 0 and bool(np.abs(forecast - baseline).max() > 1e-9 * np.abs(actual).max())
 
 
 def _by_time(values: Floats, times: Ints | None) -> Floats:
-    """Symbols that move together are not separate evidence, so the terms of one time are added up."""
-    return values if times is None else np.bincount(times, values).astype(np.float64)
+    """Add up the terms of each time, since symbols that move together are not separate evidence."""
+    if times is None:
+        return values
+    return np.bincount(times, values).astype(np.float64)
 
 
 def clark_west(
     actual: Floats, forecast: Floats, baseline: Floats, times: Ints | None = None, reach: int = 1
 ) -> float | None:
-    """Return the one-sided p-value of Clark and West (2007) that a forecast adds nothing to a simpler one.
-
-    Parameters
-    ----------
-    times : numpy.ndarray, optional
-        The number of each row's time, where symbols share times. Rows of one time count as one observation.
-    reach : int
-        The fewest bars that its standard errors or blocks must span.
-    """
+    """Return the one-sided p-value of Clark and West (2007) that a forecast adds nothing to a simpler one."""
+    if not _differ(forecast, baseline, actual):
+        return None
     terms = _by_time((actual - baseline) * (forecast - baseline), times)
-    return mean_pvalue(terms, reach=reach) if _differ(forecast, baseline, actual) else None
+    return mean_pvalue(terms, reach=reach)
 
 
 def recursively_demeaned(forecasts: Floats) -> Floats:
@@ -125,7 +119,9 @@ def recursively_demeaned(forecasts: Floats) -> Floats:
     """
     n = len(forecasts)
     weights: Floats = forecasts - forecasts.cumsum() / np.arange(1, n + 1)
+    # The last forecast has no later outcomes to be set against.
     weights[-1] = 0.0
+    # Each forecast's weight is taken off the later outcomes, in equal parts.
     weights[1:] -= np.cumsum(weights[:-1] / np.arange(n - 1, 0, -1))
     return weights
 
@@ -142,36 +138,28 @@ def timing(
     ----------
     series : iterable of numpy.ndarray
         The row numbers of each symbol.
-    times : numpy.ndarray, optional
-        The number of each row's time, where symbols share times. Rows of one time count as one observation.
-    reach : int
-        The fewest bars that its standard errors or blocks must span.
     """
-    terms, varies = np.zeros(len(actual)), False
+    terms = np.zeros(len(actual))
+    any_varies = False
     for rows in series:
-        forecasts, outcomes = forecast[rows], actual[rows]
+        forecasts = forecast[rows]
+        outcomes = actual[rows]
         if _differ(forecasts, forecasts[:1], outcomes):
             terms[rows] = recursively_demeaned(forecasts) * (outcomes - outcomes.mean())
-            varies = True
-    return mean_pvalue(_by_time(terms, times), reach=reach) if varies else None
+            any_varies = True
+    if not any_varies:
+        return None
+    return mean_pvalue(_by_time(terms, times), reach=reach)
 
 
 def diebold_mariano(
     actual: Floats, forecast: Floats, baseline: Floats, times: Ints | None = None, reach: int = 1
 ) -> float | None:
-    """Return the two-sided p-value that two forecasts have the same mean squared error.
-
-    Parameters
-    ----------
-    times : numpy.ndarray, optional
-        The number of each row's time, where symbols share times. Rows of one time count as one observation.
-    reach : int
-        The fewest bars that its standard errors or blocks must span.
-    """
-    gaps = (actual - forecast) ** 2 - (actual - baseline) ** 2
-    return (
-        mean_pvalue(_by_time(gaps, times), two_sided=True, reach=reach) if _differ(forecast, baseline, actual) else None
-    )
+    """Return the two-sided p-value that two forecasts have the same mean squared error."""
+    if not _differ(forecast, baseline, actual):
+        return None
+    loss_differences = (actual - forecast) ** 2 - (actual - baseline) ** 2
+    return mean_pvalue(_by_time(loss_differences, times), two_sided=True, reach=reach)
 
 
 def pesaran_timmermann(actual: Floats, forecast: Floats) -> float | None:
@@ -182,14 +170,20 @@ def pesaran_timmermann(actual: Floats, forecast: Floats) -> float | None:
     actual, forecast : numpy.ndarray
         Returns and their forecasts. A row in which either is zero is skipped.
     """
-    moved = (actual != 0) & (forecast != 0)
-    up, called, n = actual[moved] > 0, forecast[moved] > 0, int(moved.sum())
+    has_signs = (actual != 0) & (forecast != 0)
+    n = int(has_signs.sum())
     if n < FEWEST:
         return None
-    y, z = float(up.mean()), float(called.mean())
-    chance = y * z + (1 - y) * (1 - z)
-    variance = 4 * y * (1 - y) * z * (1 - z) / n
-    return NORMAL.cdf((chance - float(np.mean(up == called))) / math.sqrt(variance)) if variance > 0 else None
+    went_up = actual[has_signs] > 0
+    called_up = forecast[has_signs] > 0
+    up_share = float(went_up.mean())
+    called_share = float(called_up.mean())
+    hit_rate = float(np.mean(went_up == called_up))
+    chance_hit_rate = up_share * called_share + (1 - up_share) * (1 - called_share)
+    variance = 4 * up_share * (1 - up_share) * called_share * (1 - called_share) / n
+    if variance > 0:
+        return NORMAL.cdf((chance_hit_rate - hit_rate) / math.sqrt(variance))
+    return None
 
 
 def probabilistic_sharpe(sharpe: float, bars: int, skew: float, kurtosis: float, against: float = 0.0) -> float | None:
@@ -205,7 +199,9 @@ def probabilistic_sharpe(sharpe: float, bars: int, skew: float, kurtosis: float,
         The ratio to beat, per bar.
     """
     variance = 1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2
-    return NORMAL.cdf((sharpe - against) * math.sqrt((bars - 1) / variance)) if variance > 0 and bars > 1 else None
+    if variance > 0 and bars > 1:
+        return NORMAL.cdf((sharpe - against) * math.sqrt((bars - 1) / variance))
+    return None
 
 
 def shape(returns: Floats) -> tuple[float, float]:
@@ -216,55 +212,66 @@ def shape(returns: Floats) -> tuple[float, float]:
 
 
 def bootstrap_sharpes(returns: Floats, seed: int = 0, reach: int = 1) -> Floats:
-    """Draw Sharpe ratios per bar by the circular block bootstrap, with blocks of n^(1/3) bars.
+    """Draw Sharpe ratios per bar by the circular block bootstrap, shape (n_series, n_draws).
+
+    Blocks have n^(1/3) bars. A Sharpe ratio needs only the sums of returns and of their squares, so those are worked
+    out once for the block that starts at each bar, and a draw only adds up the sums of its blocks.
 
     Parameters
     ----------
     returns : numpy.ndarray
-        A row for each series. All are drawn on the same blocks, so their differences are paired.
-    reach : int
-        The fewest bars that its standard errors or blocks must span.
+        Shape (n_series, n_bars). All series are drawn on the same blocks, so their differences are paired.
     """
-    count, n = returns.shape
-    length = _length(n, reach)
-    blocks = n // length
-    sums = np.empty((n, 2 * count))
-    for column, (power, line) in enumerate(product((1, 2), returns)):
-        running = np.cumsum(np.r_[0.0, line, line[: length - 1]] ** power)
-        sums[:, column] = running[length:] - running[:-length]
-    random, weights = np.random.default_rng(seed), np.full(blocks, 1 / (blocks * length))
-    batches = np.array_split(range(_DRAWS), math.ceil(_DRAWS * blocks / 20_000))
-    picks = (random.integers(n, size=(len(batch), blocks)) for batch in batches)
-    moments = np.concatenate([weights @ sums.take(starts, axis=0) for starts in picks]).T
-    means, variances = moments[:count], moments[count:] - moments[:count] ** 2
+    n_series, n_bars = returns.shape
+    length = _bandwidth(n_bars, reach)
+    n_blocks = n_bars // length
+    # The columns hold each series' sums, and then each one's sums of squares.
+    block_sums = np.empty((n_bars, 2 * n_series))
+    for column, (power, series) in enumerate(product((1, 2), returns)):
+        running = np.cumsum(np.r_[0.0, series, series[: length - 1]] ** power)
+        block_sums[:, column] = running[length:] - running[:-length]
+
+    random = np.random.default_rng(seed)
+    to_mean = np.full(n_blocks, 1 / (n_blocks * length))
+    batch_moments = []
+    for batch in np.array_split(range(_DRAWS), math.ceil(_DRAWS * n_blocks / _BLOCKS_A_BATCH)):
+        starts = random.integers(n_bars, size=(len(batch), n_blocks))
+        batch_moments.append(to_mean @ block_sums.take(starts, axis=0))
+    moments = np.concatenate(batch_moments).T
+    means = moments[:n_series]
+    variances = moments[n_series:] - means**2
     # A draw in which nothing was held has earned nothing.
     return np.asarray(means / np.sqrt(np.where(variances > 1e-24, variances, np.inf)))
 
 
 def confidence_set(losses: Floats, seed: int, reach: int = 1) -> Floats:
-    """Return each model's p-value for being among the best, or NaN if the bars are too few.
+    """Return each model's p-value for being in the model confidence set, or NaN if the bars are too few.
 
     Parameters
     ----------
     losses : numpy.ndarray
         Shape (n_models, n_bars).
-    reach : int
-        The fewest bars that its standard errors or blocks must span.
     """
     from arch.bootstrap import MCS
 
-    count, n = losses.shape
-    if n < FEWEST:
-        return np.full(count, np.nan)
+    n_models, n_bars = losses.shape
+    if n_bars < FEWEST:
+        return np.full(n_models, np.nan)
     # arch keeps every resampled index, so a long run is first averaged over neighbouring bars.
-    size = math.ceil(n / _MOST_POINTS)
-    losses = losses[:, : n // size * size].reshape(count, -1, size).mean(axis=2)
-    # Models with the same losses would make it divide zero by zero.
-    twins = [next(j for j in range(count) if np.allclose(line, losses[j], rtol=1e-9, atol=0)) for line in losses]
+    bars_a_point = math.ceil(n_bars / _MOST_POINTS)
+    n_points = n_bars // bars_a_point
+    losses = losses[:, : n_points * bars_a_point].reshape(n_models, n_points, bars_a_point).mean(axis=2)
+
+    def first_twin(model: int) -> int:
+        return next(other for other in range(n_models) if np.allclose(losses[model], losses[other], rtol=1e-9, atol=0))
+
+    # Models with the same losses would make arch divide zero by zero, so the first of them stands for all.
+    twins = [first_twin(model) for model in range(n_models)]
     distinct = sorted(set(twins))
     if len(distinct) == 1:
-        return np.ones(count)
-    test = MCS(losses[distinct].T, size=0.05, block_size=_length(losses.shape[1], math.ceil(reach / size)), seed=seed)
+        return np.ones(n_models)
+    block_size = _bandwidth(n_points, math.ceil(reach / bars_a_point))
+    test = MCS(losses[distinct].T, size=0.05, block_size=block_size, seed=seed)
     test.compute()
     pvalues = test.pvalues.iloc[:, 0]
     return np.array([pvalues[distinct.index(twin)] for twin in twins], dtype=np.float64)
