@@ -2,9 +2,15 @@
 (async () => {
   const PAGE = 20;
   const MOST_MARKS = 2000;
+  const DAY_MS = 864e5;
   const byId = (id) => document.getElementById(id);
   const count = (number) => number.toLocaleString("en-US");
-  const total = (steps) => { let sum = 0; return steps.map((step) => (sum += step)); };
+
+  // Times arrive as the steps between them.
+  function cumulative(steps) {
+    let sum = 0;
+    return steps.map((step) => (sum += step));
+  }
 
   async function unpack(text) {
     const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
@@ -13,11 +19,11 @@
 
   function asColumns({time, bars, ...lines}) {
     const numbers = Object.entries(lines).map(([name, values]) => [name, values.map((value) => value ?? NaN)]);
-    return {time: total(time), ...Object.fromEntries(numbers)};
+    return {time: cumulative(time), ...Object.fromEntries(numbers)};
   }
 
   const run = await unpack(byId("explorer-data").textContent);
-  const trades = total(run.trades.entry).map((entry, i) => ({
+  const trades = cumulative(run.trades.entry).map((entry, i) => ({
     ...Object.fromEntries(Object.entries(run.trades).map(([name, values]) => [name, values[i]])),
     entry,
     exit: run.trades.length[i] === null ? null : entry + run.trades.length[i],
@@ -29,8 +35,10 @@
   await Bokeh.embed.embed_item(run.layout, "chart");
   const model = (name) => Bokeh.documents[0].get_model_by_name(name);
   const time = model("time");
-  const account = model("account").data = asColumns(run.account);
-  const [first, last] = [account.time[0], account.time.at(-1)];
+  const account = asColumns(run.account);
+  model("account").data = account;
+  const first = account.time[0];
+  const last = account.time.at(-1);
   const lines = {
     price: ["symbol", "price"],
     forecast: ["symbol", "forecast"],
@@ -39,14 +47,18 @@
     drawdown: ["account", "drawdown", "drawdown_held"],
   };
 
+  // Scales each panel to what is in view, and to the point on either side, so that no line leaves the panel.
   function fitToView() {
     for (const [name, [source, ...columns]] of Object.entries(lines)) {
       const {data} = model(source);
       let [low, high] = ["price", "equity"].includes(name) ? [Infinity, -Infinity] : [0, 0];
       data.time.forEach((_, i) => {
-        if ((data.time[i + 1] ?? Infinity) < time.start || (data.time[i - 1] ?? -Infinity) > time.end) return;
+        const next = data.time[i + 1] ?? Infinity;
+        const previous = data.time[i - 1] ?? -Infinity;
+        if (next < time.start || previous > time.end) return;
         for (const value of columns.map((column) => data[column][i]).filter(Number.isFinite)) {
-          [low, high] = [Math.min(low, value), Math.max(high, value)];
+          low = Math.min(low, value);
+          high = Math.max(high, value);
         }
       });
       const margin = 0.06 * (high - low || Math.abs(high) || 1);
@@ -63,27 +75,32 @@
   }
 
   function zoom(start, end) {
-    const margin = 0.01 * (end - start) || 864e5;
+    const margin = 0.01 * (end - start) || DAY_MS;
     time.setv({start: start - margin, end: end + margin});
   }
 
   function showSymbol(index) {
     const [name, series] = run.symbols[index];
-    const own = trades.filter((trade) => trade.symbol === name);
+    const symbolTrades = trades.filter((trade) => trade.symbol === name);
     model("symbol").data = asColumns(series);
     for (const kind of ["long", "short", "exit"]) {
       const end = kind === "exit" ? "exit" : "entry";
-      const marked = own.filter((trade) => (kind === "exit" ? trade.exit !== null : trade.side === kind));
+      const marked = symbolTrades.filter((trade) => (kind === "exit" ? trade.exit !== null : trade.side === kind));
       const column = (field) => marked.map((trade) => trade[field]);
       model(kind).data = {time: column(end), price: column(`${end}_price`), net: column("net")};
     }
     byId("symbol").value = index;
-    const notes = [
-      series.time.length < series.bars && `Of ${count(series.bars)} bars, ${count(series.time.length)} are drawn, which keep the highs and lows of the price.`,
-      trades.length < run.counts.trades && "Only the largest gains and losses are marked.",
-      run.symbols.length < run.counts.symbols && `${count(run.symbols.length)} of the ${count(run.counts.symbols)} symbols can be chosen.`,
-    ];
-    byId("chart-notes").textContent = notes.filter(Boolean).join(" ");
+    const notes = [];
+    if (series.time.length < series.bars) {
+      notes.push(`Of ${count(series.bars)} bars, ${count(series.time.length)} are drawn, which keep the highs and lows of the price.`);
+    }
+    if (trades.length < run.counts.trades) {
+      notes.push("Only the largest gains and losses are marked.");
+    }
+    if (run.symbols.length < run.counts.symbols) {
+      notes.push(`${count(run.symbols.length)} of the ${count(run.counts.symbols)} symbols can be chosen.`);
+    }
+    byId("chart-notes").textContent = notes.join(" ");
     fitToView();
   }
 
@@ -92,11 +109,17 @@
   byId("symbol").parentElement.hidden = run.symbols.length < 2;
   byId("symbol").addEventListener("change", (event) => showSymbol(Number(event.target.value)));
   const years = new Set(account.time.map((one) => new Date(one).getUTCFullYear()));
-  for (const year of years.size > 1 ? years : []) byId("year").add(new Option(year, year));
+  if (years.size > 1) {
+    for (const year of years) byId("year").add(new Option(year, year));
+  }
   byId("year").parentElement.hidden = years.size < 2;
   byId("year").addEventListener("change", ({target}) => {
     const year = Number(target.value);
-    zoom(year ? Math.max(Date.UTC(year, 0), first) : first, year ? Math.min(Date.UTC(year + 1, 0), last) : last);
+    if (year) {
+      zoom(Math.max(Date.UTC(year, 0), first), Math.min(Date.UTC(year + 1, 0), last));
+    } else {
+      zoom(first, last);
+    }
   });
   byId("whole").addEventListener("click", () => { byId("year").value = ""; zoom(first, last); });
   // A zoom tool sets the other axes after this one, to what they were.
@@ -128,7 +151,9 @@
   let offset = 0;
 
   function showOnChart(trade) {
-    const [entry, exit] = [trade.entry, trade.exit ?? last];
+    const entry = trade.entry;
+    const exit = trade.exit ?? last;
+
     const margin = Math.max(exit - entry, 15 * (last - first) / run.account.time.length);
     showSymbol(run.symbols.findIndex(([name]) => name === trade.symbol));
     zoom(entry - margin, exit + margin);

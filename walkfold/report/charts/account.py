@@ -28,7 +28,8 @@ def _returns(record: Record, column: str) -> pd.Series:
     return record.returns.iloc[len(record.growth) - len(record.equity) :]
 
 
-def _span(record: Record) -> int:
+def _rolling_span(record: Record) -> int:
+    """Return the length of a rolling window: a year of bars, or a quarter of the run if shorter, and at least 10."""
     period = record.summary.period
     return max(min(round(period.bars_per_year), period.bars // 4), 10)
 
@@ -41,13 +42,7 @@ def _profit_axis(axes: Any, ticks: int) -> None:
 
 
 def equity(record: Record) -> "Figure":
-    """Draw equity and its drawdown, beside those of the benchmark.
-
-    Parameters
-    ----------
-    record : Record
-        Its `equity` table is drawn as it is, with any deposits.
-    """
+    """Draw equity, with any deposits, and its drawdown, beside those of the benchmark."""
     figure, (top, bottom) = style.panels("Equity and drawdown", (2.2, 1), 3.9)
     for column, label, colour in _sides(record):
         curve = record.equity[column].to_numpy()
@@ -61,19 +56,22 @@ def equity(record: Record) -> "Figure":
 
 def monthly_returns(record: Record) -> "Figure":
     """Draw each month's net return, in a grid with a row for each year."""
-    months, years = 100 * periods.by_period(record.returns, monthly=True), record.returns.index.year.nunique()
+    months = 100 * periods.by_period(record.returns, monthly=True)
+    years = record.returns.index.year.nunique()
     figure, [axes] = style.panels("Monthly returns", height=min(max(0.9 + 0.19 * years, 1.8), 7))
     if months.empty:
         return style.empty(figure, "No returns")
     grid = months.unstack().reindex(columns=range(1, 13))
+    # One extreme month must not wash out the colours of the rest.
     limit = max(float(months.abs().quantile(0.98)), 1e-9)
     axes.imshow(grid, cmap="RdBu", vmin=-1.5 * limit, vmax=1.5 * limit, aspect="auto")
     axes.set_xticks(range(12), "JFMAMJJASOND")
-    every = years // 35 + 1
-    axes.set_yticks(range(0, years, every), grid.index[::every])
+    years_a_label = years // 35 + 1
+    axes.set_yticks(range(0, years, years_a_label), grid.index[::years_a_label])
     axes.grid(visible=False)
+    has_room_for_numbers = years_a_label == 1
     for (row, column), value in np.ndenumerate(grid.to_numpy()):
-        if every == 1 and np.isfinite(value):
+        if has_room_for_numbers and np.isfinite(value):
             colour = "white" if abs(value) > limit else INK
             text = f"{value:z.1f}" if abs(value) < 100 else f"{value:z.0f}"
             axes.text(column, row, text, ha="center", va="center", fontsize=7.5, color=colour, in_layout=False)
@@ -81,14 +79,9 @@ def monthly_returns(record: Record) -> "Figure":
 
 
 def rolling_sharpe(record: Record) -> "Figure":
-    """Draw the Sharpe ratio of the strategy and of the benchmark over a moving span.
-
-    Parameters
-    ----------
-    record : Record
-        The span is a year of its bars, or a quarter of them if that is less, and at least 10.
-    """
-    period, span = record.summary.period, _span(record)
+    """Draw the Sharpe ratio of the strategy and of the benchmark over a rolling window."""
+    period = record.summary.period
+    span = _rolling_span(record)
     figure, [axes] = style.panels(f"Sharpe ratio over the last {span:,} bars")
     if period.bars <= span:
         return style.empty(figure, "Too few bars")
@@ -98,11 +91,12 @@ def rolling_sharpe(record: Record) -> "Figure":
     for column, label, colour in _sides(record):
         returns = _returns(record, column)
         rolling = (returns - rates[: len(returns)]).rolling(span)
-        # Interest alone, which falls unevenly on bars, is no risk.
-        at_risk = record.equity["exposure"].rolling(span + 1).max().to_numpy()[1 : len(returns) + 1] > 0
-        sharpe = rolling.mean() / rolling.std().where(lambda std: std > 1e-12) * period.bars_per_year**0.5
+        deviation = rolling.std()
+        sharpe = rolling.mean() / deviation.where(deviation > 1e-12) * period.bars_per_year**0.5
         if column == "equity":
-            sharpe = sharpe.where(at_risk)
+            # A window without a position has only interest, which falls unevenly on bars but is no risk.
+            peak_exposure = record.equity["exposure"].rolling(span + 1).max().to_numpy()
+            sharpe = sharpe.where(peak_exposure[1 : len(returns) + 1] > 0)
         style.over_time(axes, sharpe.index[span - 1 :], sharpe.iloc[span - 1 :], color=colour, label=label)
     axes.axhline(0, color=INK, linewidth=0.7)
     style.legend(axes, 2)
@@ -110,8 +104,9 @@ def rolling_sharpe(record: Record) -> "Figure":
 
 
 def rolling_beta(record: Record) -> "Figure":
-    """Draw the strategy's beta on the benchmark over a moving span."""
-    returns, span = _returns(record, "equity"), _span(record)
+    """Draw the strategy's beta on the benchmark over a rolling window."""
+    returns = _returns(record, "equity")
+    span = _rolling_span(record)
     figure, [axes] = style.panels(f"Beta over the last {span:,} bars")
     if len(returns) <= span:
         return style.empty(figure, "Too few bars")
@@ -123,14 +118,9 @@ def rolling_beta(record: Record) -> "Figure":
 
 
 def positions(record: Record) -> "Figure":
-    """Draw the net position over equity, and the gross one where it differs.
-
-    Parameters
-    ----------
-    record : Record
-        With 400 closes or more, a moving mean is drawn too.
-    """
-    table, span = record.equity, len(record.equity) // 200
+    """Draw the net position over equity, and the gross one where it differs. 400 closes or more get a moving mean."""
+    table = record.equity
+    span = len(table) // 200
     figure, [axes] = style.panels("Position")
     colour = "#c5d6ea" if span > 1 else BLUE
     style.over_time(axes, table["time"], table["position"], color=colour, drawstyle="steps-pre", linewidth=0.7)
@@ -139,7 +129,8 @@ def positions(record: Record) -> "Figure":
         style.over_time(axes, table["time"], mean, color=BLUE, label=f"Mean of {span:,} bars")
     if not np.allclose(table["exposure"], table["position"].abs(), equal_nan=True):
         style.over_time(axes, table["time"], table["exposure"], color=GREY, label="Long and short together")
-    if axes.get_legend_handles_labels()[1]:
+    _, labels = axes.get_legend_handles_labels()
+    if labels:
         style.legend(axes)
     style.percent_axis(axes)
     return figure
@@ -154,7 +145,8 @@ def trades(record: Record) -> "Figure":
     edges = np.histogram_bin_edges(closed["net"], 40)
     for side, colour in (("long", BLUE), ("short", RED)):
         net = closed["net"][closed["side"] == side]
-        axes.stairs(np.histogram(net, edges)[0], edges, color=colour, label=f"{len(net):,} {side}: {net.sum():z,.0f}")
+        counts, _ = np.histogram(net, edges)
+        axes.stairs(counts, edges, color=colour, label=f"{len(net):,} {side}: {net.sum():z,.0f}")
     _profit_axis(axes, ticks=5)
     axes.locator_params(axis="y", integer=True)
     style.legend(axes)
@@ -166,9 +158,10 @@ def edge(record: Record) -> "Figure":
     pnl = record.summary.pnl
     steps = {"Close-to-close edge": pnl.close_to_close, "Before the fill": -pnl.delay, **costs(record.summary)}
     sizes = np.array([*steps.values(), pnl.net])
+    # Each step starts where the one before it ends. The first bar and the net start at zero.
     starts = np.r_[0, sizes[:-2].cumsum(), 0]
     figure, [axes] = style.panels("From edge to net profit")
-    colours = [GREY, *(BLUE if size > 0 else RED for size in sizes[1:-1]), INK]
+    colours = [GREY, *style.sign_colours(sizes[1:-1]), INK]
     labels = [f"{name}\n{size:z,.0f}" for name, size in zip([*steps, "Net"], sizes, strict=True)]
     axes.barh(labels, sizes, left=starts, color=colours)
     axes.invert_yaxis()
@@ -181,7 +174,8 @@ def shifts(record: Record) -> "Figure":
     """Draw the Sharpe ratio for each refit day, with the run's own in blue."""
     runs = record.summary.shifts
     figure, [axes] = style.panels("Sharpe ratio by refit day")
-    colours = [BLUE if run.shift == record.summary.config.get("refit_shift", 0) else GREY for run in runs]
+    this_shift = record.summary.config.get("refit_shift", 0)
+    colours = [BLUE if run.shift == this_shift else GREY for run in runs]
     axes.bar([str(run.shift) for run in runs], [run.sharpe or 0 for run in runs], color=colours)
     axes.axhline(0, color=INK, linewidth=0.7)
     axes.set_xticks(range(0, len(runs), len(runs) // 12 + 1))
@@ -190,17 +184,12 @@ def shifts(record: Record) -> "Figure":
 
 
 def attribution(record: Record) -> "Figure":
-    """Draw each symbol's net profit.
-
-    Parameters
-    ----------
-    record : Record
-        Of its symbols, the 30 with the largest gains or losses are shown.
-    """
+    """Draw the net profit of the 30 symbols with the largest gains or losses."""
     parts = sorted(record.summary.symbols, key=lambda part: -abs(part.net))[:_MOST_BARS]
     parts.sort(key=lambda part: part.net)
     figure, [axes] = style.panels("Net profit by symbol", height=max(1.8, 0.8 + 0.2 * len(parts)))
-    axes.barh(range(len(parts)), [part.net for part in parts], color=[BLUE if p.net > 0 else RED for p in parts])
+    profits = [part.net for part in parts]
+    axes.barh(range(len(parts)), profits, color=style.sign_colours(profits))
     axes.set_yticks(range(len(parts)), [style.plain(part.symbol[:20]) for part in parts])
     _profit_axis(axes, ticks=5)
     return figure
@@ -208,7 +197,10 @@ def attribution(record: Record) -> "Figure":
 
 def spread(record: Record) -> "Figure":
     """Draw the spread within its bands, and the hedge under it."""
-    table, config = record.forecasts[0::2], record.summary.config
+    # Each time has a row for both legs.
+    table = record.forecasts[0::2]
+    config = record.summary.config
+
     figure, (top, bottom) = style.panels("Spread and hedge", (2, 1), 3.9)
     style.over_time(top, table["time"], table["spread"], color=BLUE, linewidth=0.7)
     for name, colour in (("entry", INK), ("exit", GREY), ("stop", RED)):

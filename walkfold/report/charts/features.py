@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 MOST_PANELS = 4
 _MOST_FEATURES = 20
 _GROUPS = 10
-_NO_FEATURE = re.compile(r"intercept|mean|drift|variance|(s?ar|s?ma|lag|.* lag)\d+([*^].*)?|weight of .*")
+# The terms of a model itself, such as its intercept and lags, as against those of the user's features.
+_MODEL_TERM = re.compile(r"intercept|mean|drift|variance|(s?ar|s?ma|lag|.* lag)\d+([*^].*)?|weight of .*")
 
 
 def coefficient_names(record: Record) -> list[str]:
@@ -25,23 +26,18 @@ def coefficient_names(record: Record) -> list[str]:
     if not {"features", "inputs"} & set(record.summary.config):
         return []
     terms = record.coefficients["term"].unique()
-    return [term for term in terms if not _NO_FEATURE.fullmatch(term)][:_MOST_FEATURES]
+    return [term for term in terms if not _MODEL_TERM.fullmatch(term)][:_MOST_FEATURES]
 
 
 def coefficients(record: Record, names: list[str]) -> "Figure":
     """Draw some features' coefficients at each refit, one above the other. With several symbols it is their median."""
-    table = record.coefficients.pivot_table("value", "time", "term", "median")
+    table = record.coefficients.pivot_table(values="value", index="time", columns="term", aggfunc="median")
     figure, stack = style.panels("Coefficients of the features", (1,) * len(names), 0.9 + 1.25 * len(names))
-    ends = pd.DatetimeIndex([*table.index, record.forecasts["time"].iloc[-1]])
+    # The last refit's values hold until the last forecast.
+    times = pd.DatetimeIndex([*table.index, record.forecasts["time"].iloc[-1]])
     for axes, name in zip(stack, names, strict=True):
-        style.over_time(
-            axes,
-            ends,
-            [*table[name], table[name].iloc[-1]],
-            color=BLUE,
-            drawstyle="steps-post",
-            label=style.plain(name),
-        )
+        values = [*table[name], table[name].iloc[-1]]
+        style.over_time(axes, times, values, color=BLUE, drawstyle="steps-post", label=style.plain(name))
         axes.axhline(0, color=INK, linewidth=0.7)
         axes.yaxis.set_major_formatter("{x:z.3g}")
         style.legend(axes)
@@ -55,7 +51,9 @@ def importance(record: Record) -> "Figure":
     means = rises.mean().nlargest(_MOST_FEATURES)[::-1]
     figure, [axes] = style.panels("Rise in loss when a feature is shuffled", height=1.2 + 0.3 * len(means))
     axes.barh(range(len(means)), means, color=BLUE, height=0.6)
-    axes.hlines(range(len(means)), *(rises.quantile(share)[means.index] for share in (0.25, 0.75)), color=INK)
+    lower_quartiles = rises.quantile(0.25)[means.index]
+    upper_quartiles = rises.quantile(0.75)[means.index]
+    axes.hlines(range(len(means)), lower_quartiles, upper_quartiles, color=INK)
     axes.set_yticks(range(len(means)), [style.plain(name[:28]) for name in means.index])
     axes.axvline(0, color=INK, linewidth=0.7)
     axes.xaxis.set_major_formatter(lambda value, _: f"{100 * value:z.3g}%")
@@ -69,12 +67,14 @@ def calibration(record: Record) -> "Figure":
     figure, [axes] = style.panels("Calibration", height=4)
     if len(table) < 2 * _GROUPS:
         return style.empty(figure, "Too few forecasts")
-    groups = table.assign(up=table["actual"] >= 0).groupby(np.arange(len(table)) * _GROUPS // len(table))
-    said, came = groups["probability"].mean(), groups["up"].mean()
-    ends = [min(said.min(), came.min()) - 0.01, max(said.max(), came.max()) + 0.01]
+    deciles = np.arange(len(table)) * _GROUPS // len(table)
+    groups = table.assign(up=table["actual"] >= 0).groupby(deciles)
+    predicted = groups["probability"].mean()
+    observed = groups["up"].mean()
+    ends = [min(predicted.min(), observed.min()) - 0.01, max(predicted.max(), observed.max()) + 0.01]
     axes.plot(ends, ends, color=GREY, linewidth=0.9, label="Perfect")
-    axes.axhline(came.mean(), color=INK, linewidth=0.7, linestyle="--", label="Share of all that rose")
-    axes.plot(said, came, "o-", color=BLUE, markersize=4, label="The model")
+    axes.axhline(observed.mean(), color=INK, linewidth=0.7, linestyle="--", label="Share of all that rose")
+    axes.plot(predicted, observed, "o-", color=BLUE, markersize=4, label="The model")
     axes.set(xlabel="Forecast probability of a rise", ylabel="Share that rose")
     style.percent_axis(axes)
     axes.xaxis.set_major_formatter(lambda value, _: f"{100 * value:.3g}%")

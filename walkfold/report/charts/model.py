@@ -26,7 +26,8 @@ def rolling_error(record: Record) -> "Figure":
     if len(by_time) <= span:
         return style.empty(figure, "Too few forecasts")
     sums = by_time.rolling(span).sum().iloc[span - 1 :].clip(lower=0)
-    style.over_time(axes, sums.index, np.sqrt(sums["model"] / sums["naive"].where(sums["naive"] > 0)) - 1, color=BLUE)
+    rmse_ratio = np.sqrt(sums["model"] / sums["naive"].where(sums["naive"] > 0))
+    style.over_time(axes, sums.index, rmse_ratio - 1, color=BLUE)
     axes.axhline(0, color=INK, linewidth=0.7)
     style.percent_axis(axes)
     return figure
@@ -35,55 +36,68 @@ def rolling_error(record: Record) -> "Figure":
 def refits(record: Record) -> "Figure":
     """Draw the candidate chosen at each refit, and the refits that failed.
 
-    Parameters
-    ----------
-    record : Record
-        If it refitted one symbol on a varying number of rows, that number is drawn too.
+    If one symbol was refitted on a varying number of rows, a second panel shows that number.
     """
-    table, names = record.refits, list(record.curves["candidate"].unique())
-    varies = table["rows"].nunique() > 1 and table["symbol"].nunique() == 1
-    figure, stack = style.panels("Refits", (2.5, 1) if varies else (1,))
-    chosen = record.curves[record.curves["status"] == "chosen"]
-    chosen = chosen[:: len(chosen) // _MOST_MARKERS + 1]
+    table = record.refits
+    names = list(record.curves["candidate"].unique())
+    rows_vary = table["rows"].nunique() > 1 and table["symbol"].nunique() == 1
+    heights = (2.5, 1) if rows_vary else (1,)
+    figure, stack = style.panels("Refits", heights)
+    top = stack[0]
+    bottom = stack[-1]
+
+    chosen = style.at_most(record.curves[record.curves["status"] == "chosen"], _MOST_MARKERS)
     levels = chosen["candidate"].map({name: level for level, name in enumerate(names)})
-    stack[0].plot(style.wall_clock(chosen["time"]), levels, "o", color=BLUE, markersize=3, alpha=0.7)
-    if len(failed := table[table["error"] != ""][:_MOST_MARKERS]):
-        stack[0].plot(style.wall_clock(failed["time"]), np.full(len(failed), -1), "x", color=RED, label="Failed")
-        style.legend(stack[0])
-    label_candidates(stack[0].yaxis, names)
-    stack[0].set_ylim(-1.5 if len(failed) else -0.5, max(len(names), 1) - 0.5)
-    stack[0].update_datalim(
-        [(stack[0].convert_xunits(time), 0) for time in style.wall_clock(record.equity["time"].iloc[[0, -1]])]
-    )
-    if varies:
-        style.over_time(stack[1], table["time"], table["rows"], color=GREY, drawstyle="steps-post")
-        stack[1].set_ylabel("Rows")
-    style.date_axis(stack[-1])
+    top.plot(style.wall_clock(chosen["time"]), levels, "o", color=BLUE, markersize=3, alpha=0.7)
+    lowest_level = 0
+    failed = table[table["error"] != ""][:_MOST_MARKERS]
+    if len(failed):
+        lowest_level = -1
+        top.plot(style.wall_clock(failed["time"]), np.full(len(failed), lowest_level), "x", color=RED, label="Failed")
+        style.legend(top)
+    label_candidates(top.yaxis, names)
+    top.set_ylim(lowest_level - 0.5, max(len(names), 1) - 0.5)
+    # The time axis spans the whole run, however few the refits.
+    run_ends = style.wall_clock(record.equity["time"].iloc[[0, -1]])
+    top.update_datalim([(top.convert_xunits(time), 0) for time in run_ends])
+
+    if rows_vary:
+        style.over_time(bottom, table["time"], table["rows"], color=GREY, drawstyle="steps-post")
+        bottom.set_ylabel("Rows")
+    style.date_axis(bottom)
     return figure
 
 
 def curves(record: Record) -> "Figure":
     """Draw each candidate's score above the best of its refit, for some refits and as the median of all.
 
-    Parameters
-    ----------
-    record : Record
-        Its `curves` table must hold at least one score.
+    The run's `curves` table must hold at least one score.
     """
-    names, rule = list(record.curves["candidate"].unique()), record.summary.config["select"]
+    names = list(record.curves["candidate"].unique())
+    rule = record.summary.config["select"]
     scores = record.curves.pivot(index=["time", "symbol"], columns="candidate", values="score")[names]
     scores = scores[np.isfinite(scores.min(axis=1))]
     best = scores.min(axis=1)
-    relative = rule.startswith("cv") and "hedge" not in record.forecasts
-    excess = scores.div(best.where(best > 0), axis=0) - 1 if relative else scores.sub(best, axis=0)
-    figure, [axes] = style.panels("Cross-validation curves" if rule.startswith("cv") else f"{rule.upper()} curves")
-    axes.plot(excess[:: len(excess) // _MOST_CURVES + 1].to_numpy().T, color=GREY, linewidth=0.6, alpha=0.5)
-    axes.plot(excess.median().to_numpy(), "o-", color=BLUE, markersize=4, label="Median of the refits")
+    is_cross_validated = rule.startswith("cv")
+    # Errors compare as ratios. Information criteria, and a pair's scores, compare as differences.
+    is_relative = is_cross_validated and "hedge" not in record.forecasts
+    excess = scores.sub(best, axis=0)
+    if is_relative:
+        excess = scores.div(best.where(best > 0), axis=0) - 1
+
+    median = excess.median()
+
+    title = "Cross-validation curves" if is_cross_validated else f"{rule.upper()} curves"
+    figure, [axes] = style.panels(title)
+    axes.plot(style.at_most(excess, _MOST_CURVES).to_numpy().T, color=GREY, linewidth=0.6, alpha=0.5)
+    axes.plot(median.to_numpy(), "o-", color=BLUE, markersize=4, label="Median of the refits")
     label_candidates(axes.xaxis, names)
-    if relative:
+    if is_relative:
         style.percent_axis(axes)
-    if (top := 4 * excess.median().max()) > 0 and excess.max().max() > top:
-        axes.set_ylim(-top / 20, top)
+    # A few wild refits must not flatten the median.
+    ceiling = 4 * median.max()
+    if 0 < ceiling < excess.max().max():
+        axes.set_ylim(-ceiling / 20, ceiling)
     style.legend(axes)
     return figure
 
@@ -98,12 +112,22 @@ def label_candidates(axis: Any, names: list[str]) -> None:
     names : list of str
         In that order, each as words such as ``lags=2 degree=3``.
     """
-    parts = [dict(word.partition("=")[::2] for word in name.replace(", ", ",").split()) for name in names]
-    keys = [
-        key
-        for key in dict.fromkeys(key for part in parts for key in part)
-        if len({part.get(key) for part in parts}) > 1
-    ]
-    keys = keys or list(parts[0] if parts else ())
-    labels = [style.plain(", ".join(part[key].strip("()") for key in keys if key in part)) for part in parts]
+    candidates = [_parameters(name) for name in names]
+    all_keys = dict.fromkeys(key for candidate in candidates for key in candidate)
+    keys = [key for key in all_keys if len({candidate.get(key) for candidate in candidates}) > 1]
+    if not keys:
+        keys = list(all_keys)
+    labels = []
+    for candidate in candidates:
+        values = [candidate[key].strip("()") for key in keys if key in candidate]
+        labels.append(style.plain(", ".join(values)))
     style.label_steps(axis, style.plain(", ".join(keys)), labels, most=13, room=48, slant=45)
+
+
+def _parameters(name: str) -> dict[str, str]:
+    """Split a candidate's name, such as ``lags=2 order=(1, 0, 1)``, into its parameters and their values."""
+    parameters = {}
+    for word in name.replace(", ", ",").split():
+        key, _, value = word.partition("=")
+        parameters[key] = value
+    return parameters

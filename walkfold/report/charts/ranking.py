@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from walkfold.metrics import Record
 from walkfold.report.charts import style
-from walkfold.report.charts.style import BLUE, INK, RED
+from walkfold.report.charts.style import BLUE, INK
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,7 +22,7 @@ def rank_ic(record: Record) -> "Figure":
 def quintiles(returns: list[float]) -> "Figure":
     """Draw the mean outcome of each fifth of the forecasts."""
     figure, [axes] = style.panels("Mean return by fifth of the forecasts", height=2.6)
-    colours = [BLUE if mean > 0 else RED for mean in returns]
+    colours = style.sign_colours(returns)
     axes.bar(["Lowest", "2nd", "3rd", "4th", "Highest"], returns, color=colours, width=0.6)
     axes.axhline(0, color=INK, linewidth=0.7)
     style.percent_axis(axes)

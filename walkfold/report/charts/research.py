@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_SPLITS = 30
+_MOST_MOVING_LINES = 30
 _MOST_POINTS = 4000
 
 LOG_LOSS = "log loss"
@@ -34,10 +35,14 @@ def distribution(returns: Floats) -> "Figure":
     figure, [axes] = style.panels("Distribution of log returns")
     counts, edges = np.histogram(returns, 80)
     axes.stairs(counts, edges, fill=True, color=BLUE, label="Returns")
-    if spread := returns.std():
-        z = ((edges[1:] + edges[:-1]) / 2 - returns.mean()) / spread
-        normal = len(returns) * (edges[1] - edges[0]) * np.exp(-z * z / 2) / (spread * np.sqrt(2 * np.pi))
-        axes.plot(returns.mean() + spread * z, normal, color=RED, label="Normal")
+    mean = returns.mean()
+    std = returns.std()
+    if std:
+        centres = (edges[1:] + edges[:-1]) / 2
+        bin_width = edges[1] - edges[0]
+        z = (centres - mean) / std
+        normal_counts = len(returns) * bin_width * np.exp(-z * z / 2) / (std * np.sqrt(2 * np.pi))
+        axes.plot(mean + std * z, normal_counts, color=RED, label="Normal")
     axes.set(yscale="log", ylim=(0.5, 3 * counts.max()), ylabel="Bars")
     axes.locator_params(axis="x", nbins=6)
     style.legend(axes)
@@ -54,7 +59,8 @@ def correlogram(title: str, values: pd.Series, band: float) -> "Figure":
     """
     figure, [axes] = style.panels(title)
     axes.axhspan(-band, band, color=GREY, alpha=0.2, linewidth=0)
-    axes.bar(values.index, values, width=0.6, color=[BLUE if abs(value) > band else GREY for value in values])
+    colours = [BLUE if abs(value) > band else GREY for value in values]
+    axes.bar(values.index, values, width=0.6, color=colours)
     axes.axhline(0, color=INK, linewidth=0.7)
     axes.set_xlabel("Lag")
     axes.locator_params(axis="x", integer=True)
@@ -75,24 +81,28 @@ def error_curve(table: pd.DataFrame, splits: Floats, zero: float, units: str, wi
     with_splits : bool
         Whether to draw up to 30 single splits, in place of the training error.
     """
-    figure, [axes] = style.panels("Error of each split" if with_splits else "Error against flexibility")
+    if units == LOG_LOSS:
+        baseline_label = "Base rate"
+        error_label = "Log loss"
+    else:
+        baseline_label = "No change"
+        error_label = f"MSE, {units}"
+    title = "Error of each split" if with_splits else "Error against flexibility"
+    figure, [axes] = style.panels(title)
     if with_splits:
-        lines = axes.plot(
-            splits[:, :: splits.shape[1] // _MOST_SPLITS + 1], ".-", color=GREY, linewidth=0.7, markersize=3
-        )
-        lines[0].set_label("One split")
+        shown = style.at_most(splits.T, _MOST_SPLITS).T
+        first_line, *_ = axes.plot(shown, ".-", color=GREY, linewidth=0.7, markersize=3)
+        first_line.set_label("One split")
     else:
         axes.plot(table["train_mse"].to_numpy(), "s-", color=GREY, markersize=3, label="Training error")
     axes.plot(table["mse"].to_numpy(), "o-", color=BLUE, markersize=4, label="Mean test error")
-    axes.axhline(
-        zero, color=INK, linestyle="--", linewidth=0.9, label="Base rate" if units == LOG_LOSS else "No change"
-    )
+    axes.axhline(zero, color=INK, linestyle="--", linewidth=0.9, label=baseline_label)
     chosen = np.flatnonzero(table["chosen"])
     axes.plot(chosen, table["mse"].iloc[chosen], "o", markersize=11, mfc="none", mec=RED, mew=1.5, label="Chosen")
     if 0 < 50 * table["mse"].min() < table["mse"].max():
         axes.set_yscale("log")
     label_candidates(axes.xaxis, list(table["candidate"]))
-    axes.set_ylabel("Log loss" if units == LOG_LOSS else f"MSE, {units}", fontsize=9)
+    axes.set_ylabel(error_label, fontsize=9)
     style.legend(axes)
     return figure
 
@@ -105,7 +115,9 @@ def lines(title: str, table: pd.DataFrame, reference: str | None = None, **line:
         style.over_time(axes, table.index, column, color=colour, label=style.plain(name), **line)
     if table.abs().max().max() >= 1000:
         style.amount_axis(axes.yaxis)
-    figure.legend(loc="outside lower center", frameon=False, fontsize=8.5, ncols=2 if max(map(len, table)) > 14 else 4)
+    longest_name = max(map(len, table.columns))
+    legend_columns = 2 if longest_name > 14 else 4
+    figure.legend(loc="outside lower center", frameon=False, fontsize=8.5, ncols=legend_columns)
     return figure
 
 
@@ -145,20 +157,23 @@ def scatter(
     """
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 
-    shown = data[:: len(data) // _MOST_POINTS + 1]
+    shown = style.at_most(data, _MOST_POINTS)
     figure, [axes] = style.panels(title, height=4.2)
     days = date2num(style.wall_clock(shown.index))
     points = axes.scatter(shown.iloc[:, 1], shown.iloc[:, 0], c=days, s=6, cmap="viridis", linewidths=0, zorder=2)
+    # With the limits fixed, the fitted lines cannot widen the view.
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim(), xlabel=style.plain(data.columns[1]))
     axes.set_ylabel(style.plain(data.columns[0]))
     ends = np.array(axes.get_xlim())
-    for number, (alpha, beta) in enumerate(() if static is None else static):
-        line = {"color": RED, "label": "Static fit", "zorder": 3} if number == 0 else {"color": GREY, "alpha": 0.25}
-        axes.plot(ends, alpha + beta * ends, linewidth=0.6 if number else 1.5, **line)
+    if static is not None:
+        for alpha, beta in static[:1]:
+            axes.plot(ends, alpha + beta * ends, linewidth=1.5, color=RED, label="Static fit", zorder=3)
+        for alpha, beta in static[1:]:
+            axes.plot(ends, alpha + beta * ends, linewidth=0.6, color=GREY, alpha=0.25)
     if moving is not None:
-        for row in moving[:: len(moving) // 30 + 1].itertuples():
-            colour = points.to_rgba(date2num(style.wall_clock([row.time]))[0])
-            axes.plot(ends, row.alpha + row.beta * ends, color=colour, linewidth=0.7, zorder=1)
+        for row in style.at_most(moving, _MOST_MOVING_LINES).itertuples():
+            [day] = date2num(style.wall_clock([row.time]))
+            axes.plot(ends, row.alpha + row.beta * ends, color=points.to_rgba(day), linewidth=0.7, zorder=1)
     locator = AutoDateLocator(minticks=3, maxticks=8)
     figure.colorbar(points, ticks=locator, format=ConciseDateFormatter(locator)).ax.tick_params(labelsize=9)
     style.legend(axes)
@@ -176,11 +191,13 @@ def coefficient(name: str, table: pd.DataFrame, paths: Floats, static: float, ro
         Draws from the posterior, with shape (n_draws, n_rows).
     """
     figure, [axes] = style.panels(f"{name.capitalize()}, smoothed over the whole sample")
-    shown = table[:: len(table) // _MOST_POINTS + 1]
+    shown = style.at_most(table, _MOST_POINTS)
     band = (style.wall_clock(shown["time"]), shown[f"{name}_low"], shown[f"{name}_high"])
     axes.fill_between(*band, color=BLUE, alpha=0.18, linewidth=0, label="95% credible band")
     for number, path in enumerate(paths):
-        style.over_time(axes, table["time"], path, color=GREY, linewidth=0.4, label=None if number else "Sampled paths")
+        label = "Sampled paths" if number == 0 else None
+        style.over_time(axes, table["time"], path, color=GREY, linewidth=0.4, label=label)
+
     style.over_time(axes, table["time"], table[name], color=BLUE, linewidth=1.5, label="Posterior mean")
     axes.axhline(static, color=INK, linestyle="--", linewidth=0.9, label="Static")
     style.over_time(axes, rolling.index, rolling, color=PALETTE[1], linewidth=0.8, label="Rolling")

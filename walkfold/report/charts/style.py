@@ -3,7 +3,7 @@
 import io
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,10 @@ from walkfold.utils.arrays import Floats, Ints
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-BLUE, GREY, RED, INK = "#1f5fa8", "#8a8f98", "#c2502e", "#1c2128"
+BLUE = "#1f5fa8"
+GREY = "#8a8f98"
+RED = "#c2502e"
+INK = "#1c2128"
 PALETTE = (BLUE, "#e08a00", "#1a9173", RED, "#8a5fb8", "#4aa8d8", "#8c6d31", "#d166a0")
 _POINTS = 5000
 
@@ -43,14 +46,18 @@ def panels(title: str, heights: Sequence[float] = (1,), height: float = 3.2) -> 
 
 
 def plain(text: str) -> str:
-    """Keep matplotlib from reading users' text as mathematics, or as a label to hide.
-
-    Parameters
-    ----------
-    text : str
-        Its dollar signs are escaped, and its leading underscores dropped.
-    """
+    """Keep matplotlib from reading a user's dollar signs as mathematics, or a leading underscore as a hidden label."""
     return text.replace("$", r"\$").lstrip("_")
+
+
+def sign_colours(values: Iterable[float]) -> list[str]:
+    """Return blue for each gain, and red for the rest."""
+    return [BLUE if value > 0 else RED for value in values]
+
+
+def at_most(rows: Any, count: int) -> Any:
+    """Return evenly spaced rows of a table or an array, no more than `count` of them."""
+    return rows[:: len(rows) // count + 1]
 
 
 def over_time(axes: Any, times: Any, values: Any, **style: Any) -> None:
@@ -94,8 +101,10 @@ def label_steps(axis: Any, name: str, labels: list[str], most: int = 9, room: in
         On an x axis, labels of over `room` characters in all are turned by `slant` degrees.
     """
     every = len(labels) // most + 1
-    crowded = axis.axis_name == "x" and sum(map(len, labels[::every])) > room
-    axis.set_ticks(range(0, len(labels), every), labels[::every], rotation=slant if crowded else 0)
+    shown = labels[::every]
+    is_crowded = axis.axis_name == "x" and sum(map(len, shown)) > room
+    rotation = slant if is_crowded else 0
+    axis.set_ticks(range(0, len(labels), every), shown, rotation=rotation)
     axis.set_label_text(name)
 
 
@@ -113,21 +122,18 @@ def empty(figure: "Figure", text: str) -> "Figure":
 
 
 def thin(values: Floats, points: int = _POINTS) -> Ints:
-    """Pick points that keep both ends and every stretch's high and low.
-
-    Parameters
-    ----------
-    values : numpy.ndarray
-        The points of a line, whose positions are returned.
-    """
+    """Return the positions of about `points` values that draw the same line: both ends, and each bucket's extremes."""
     if len(values) <= points:
         return np.arange(len(values))
     size = math.ceil(2 * len(values) / points)
-    whole = len(values) // size * size
-    stretches, starts = values[:whole].reshape(-1, size), np.arange(0, whole, size)
-    rest = [values[whole:].argmin(), values[whole:].argmax()] if whole < len(values) else []
-    extremes = (starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1))
-    return np.unique(np.concatenate([[0, len(values) - 1], *extremes, whole + np.array(rest, dtype=np.int64)]))
+    in_full_buckets = len(values) // size * size
+    buckets = values[:in_full_buckets].reshape(-1, size)
+    starts = np.arange(0, in_full_buckets, size)
+    kept: list[Any] = [[0, len(values) - 1], starts + buckets.argmin(axis=1), starts + buckets.argmax(axis=1)]
+    rest = values[in_full_buckets:]
+    if len(rest):
+        kept.append([in_full_buckets + rest.argmin(), in_full_buckets + rest.argmax()])
+    return np.unique(np.concatenate(kept))
 
 
 def to_png(figure: "Figure") -> bytes:
