@@ -22,16 +22,14 @@ def answer(summary: Summary, subject: str = "it") -> list[str]:
     judgement = Judgement(summary)
     match judgement.conclusion:
         case "edge":
-            return [
-                f"Edge: {_alpha(judgement, subject)} is unlikely to be luck ({_odds(judgement)}).",
-                *_source(judgement),
-            ]
+            opening = f"Edge: {_alpha_phrase(judgement, subject)} is unlikely to be luck ({_pvalue_phrase(judgement)})."
+            return [opening, *_source_of_edge(judgement)]
         case "suspect":
-            return [f"Suspect: {_alpha(judgement, subject)} {_ARTEFACT}.", *_doubts(judgement)]
+            return [f"Suspect: {_alpha_phrase(judgement, subject)} {_ARTEFACT}.", *_explain_causes(judgement)]
         case "no-edge":
-            return [*_no_edge(judgement, subject), *_what_took_it(judgement)]
+            return [*_no_edge(judgement, subject), *_lost_alpha(judgement)]
         case "inconclusive":
-            return [*_inconclusive(judgement, subject), *_what_took_it(judgement)]
+            return [*_inconclusive(judgement, subject), *_lost_alpha(judgement)]
 
 
 def advice(summary: Summary, job: str = "run", subject: str = "It") -> str:
@@ -58,18 +56,22 @@ def p_is(pvalue: float) -> str:
     return "p < 0.001" if pvalue < 0.001 else f"p = {show_p(pvalue)}"
 
 
-def _alpha(judgement: Judgement, subject: str) -> str:
+def _alpha_phrase(judgement: Judgement, subject: str) -> str:
     relative = judgement.summary.relative
+    alpha = relative.alpha if relative else None
     owner = "its" if subject == "it" else f"{subject}'s"
-    return f"{owner} alpha of {(relative and relative.alpha) or 0:z,.1%} a year"
+    return f"{owner} alpha of {alpha or 0:z,.1%} a year"
 
 
-def _odds(judgement: Judgement) -> str:
-    odds = p_is(judgement.pvalue or 0)
-    return f"{odds}, allowing for {judgement.trials:,} trials on these prices" if judgement.trials > 1 else odds
+def _pvalue_phrase(judgement: Judgement) -> str:
+    phrase = p_is(judgement.pvalue or 0)
+    if judgement.trials > 1:
+        phrase += f", allowing for {judgement.trials:,} trials on these prices"
+    return phrase
 
 
-def _source(judgement: Judgement) -> list[str]:
+def _source_of_edge(judgement: Judgement) -> list[str]:
+    """Say whether an edge comes from the forecasts or from sizing. Without a model, there is nothing to say."""
     skill = judgement.summary.skill
     if skill is None:
         return []
@@ -80,13 +82,14 @@ def _source(judgement: Judgement) -> list[str]:
     return ["It is not clear whether the edge comes from the forecasts or from sizing."]
 
 
-def _doubts(judgement: Judgement) -> list[str]:
-    return [_doubt(cause, judgement) for cause in judgement.causes]
+def _explain_causes(judgement: Judgement) -> list[str]:
+    return [_explain_cause(cause, judgement) for cause in judgement.causes]
 
 
-def _doubt(cause: Cause, judgement: Judgement) -> str:
+def _explain_cause(cause: Cause, judgement: Judgement) -> str:
     """Name a cause, and the check that would settle it."""
-    summary, figures = judgement.summary, judgement.summary.robustness
+    summary = judgement.summary
+    robustness = summary.robustness
     match cause:
         case Cause.DECIDING_CLOSE:
             return (
@@ -101,12 +104,12 @@ def _doubt(cause: Cause, judgement: Judgement) -> str:
             return "Cash earned more than the risk-free rate, which passes for alpha: run it with the two rates equal."
         case Cause.SMOOTHED_PRICES:
             return (
-                f"Returns have an autocorrelation of {figures.autocorrelation:.2f}, as smoothed or stale prices do: "
+                f"Returns have an autocorrelation of {robustness.autocorrelation:.2f}, as smoothed or stale prices do: "
                 "check that real orders fill at these prices, or test it on a fund or future that is traded."
             )
         case Cause.BOUNCE:
             return (
-                f"Prices bounce between a bid and an ask about {figures.half_spread_bps:,.1f} bps from the middle, "
+                f"Prices bounce between a bid and an ask about {robustness.half_spread_bps:,.1f} bps from the middle, "
                 f"and it earns only {summary.pnl.break_even_bps:,.1f} a fill: run it with that half spread as slippage."
             )
         case Cause.STOP_PRICES:
@@ -115,11 +118,12 @@ def _doubt(cause: Cause, judgement: Judgement) -> str:
                 "stop's level: run it on shorter bars."
             )
         case Cause.LEAK:
-            sign = f"A Sharpe ratio of {summary.performance.sharpe or 0:,.1f}"
             if judgement.is_too_accurate and summary.skill:
-                sign = f"An out-of-sample R2 of {summary.skill.r2_oos:.0%}"
+                symptom = f"An out-of-sample R2 of {summary.skill.r2_oos:.0%}"
+            else:
+                symptom = f"A Sharpe ratio of {summary.performance.sharpe or 0:,.1f}"
             return (
-                f"{sign} usually means that the future has leaked into the data: check when each input was really "
+                f"{symptom} usually means that the future has leaked into the data: check when each input was really "
                 "known, and run walkfold audit."
             )
         case Cause.SURVIVORS:
@@ -143,56 +147,64 @@ def _no_edge(judgement: Judgement, subject: str) -> list[str]:
 
 
 def _inconclusive(judgement: Judgement, subject: str) -> list[str]:
+    """Say why there is no conclusion: no trades, too few bars, alpha without profit, or alpha that could be luck."""
     summary = judgement.summary
     if not summary.orders.filled:
         return [f"Inconclusive: {subject} never traded, so there is nothing to judge."]
     if judgement.alpha_t is None:
         return [f"Inconclusive: {subject} traded on too few bars to tell an edge from luck."]
-    alpha = _alpha(judgement, subject)
+    alpha = _alpha_phrase(judgement, subject)
+    pvalue = _pvalue_phrase(judgement)
+
     if judgement.is_significant and judgement.causes:
-        opening = f"Inconclusive: {subject} made no profit, and {_alpha(judgement, 'it')} {_ARTEFACT}."
-        return [opening, *_doubts(judgement)]
+        opening = f"Inconclusive: {subject} made no profit, and {_alpha_phrase(judgement, 'it')} {_ARTEFACT}."
+        return [opening, *_explain_causes(judgement)]
     if judgement.is_significant:
-        return [f"Inconclusive: {alpha} is more than luck would give ({_odds(judgement)}), but it made no profit."]
+        return [f"Inconclusive: {alpha} is more than luck would give ({pvalue}), but it made no profit."]
     if judgement.alpha_t <= 0:
         opening = f"Inconclusive: {alpha} shows no edge, but there is too little data to rule one out."
     else:
-        opening = f"Inconclusive: {alpha} could be luck ({_odds(judgement)}), but an edge is not ruled out."
+        opening = f"Inconclusive: {alpha} could be luck ({pvalue}), but an edge is not ruled out."
     return [opening, _data_needed(judgement)]
 
 
 def _data_needed(judgement: Judgement) -> str:
+    """Say how much more data would show the observed alpha, and how much would rule an edge out if that is sooner."""
     needs = []
     if judgement.years_to_show < math.inf:
-        needs.append(f"{_span(judgement.years_to_show - judgement.years)} more to show this one")
+        needs.append(f"{_duration(judgement.years_to_show - judgement.years)} more to show this one")
     if judgement.years_to_rule_out < judgement.years_to_show:
-        needs.append(f"{_span(judgement.years_to_rule_out - judgement.years)} more to rule one out")
+        needs.append(f"{_duration(judgement.years_to_rule_out - judgement.years)} more to rule one out")
     return (
-        f"The smallest edge that {_span(judgement.years)} of data could show is an {_APPRAISAL} of "
+        f"The smallest edge that {_duration(judgement.years)} of data could show is an {_APPRAISAL} of "
         f"{judgement.smallest_visible_appraisal:,.2f}; at this rate it takes {', and '.join(needs)}."
     )
 
 
-def _span(years: float) -> str:
+def _duration(years: float) -> str:
+    """Write a length of time in years, months or days, whichever reads best."""
     if years > _LONGEST_YEARS:
         return f"over {_LONGEST_YEARS:,} years"
+    # These limits keep rounding from giving "10.0 years" or "1.0 years".
+    if years >= 9.95:
+        return f"{years:,.0f} years"
     if years >= 1.05:
-        return f"{years:,.0f} years" if years >= 9.95 else f"{years:.1f} years"
+        return f"{years:.1f} years"
     if years >= 0.2:
         return f"{years * 12:.0f} months"
-    days = max(round(years * 365), 1)
+    days = round(years * 365)
     return f"{days} days" if days > 1 else "a day"
 
 
-def _what_took_it(judgement: Judgement) -> list[str]:
+def _lost_alpha(judgement: Judgement) -> list[str]:
     """Say whether an alpha that is missing was there before the costs, or before the fill."""
-    figures = judgement.summary.robustness
+    robustness = judgement.summary.robustness
     if judgement.summary.ruin or judgement.copies_benchmark or judgement.is_significant:
         return []
     verb = "took it" if judgement.conclusion == "no-edge" else "made the difference"
-    if judgement.passes(figures.before_costs):
+    if judgement.passes(robustness.before_costs):
         return [f"Costs {verb}: before them, its alpha is more than luck would give."]
-    if judgement.passes(figures.at_deciding_close):
+    if judgement.passes(robustness.at_deciding_close):
         return [
             f"The wait for the fill {verb}: free of costs and at the closes that decided its orders, its alpha is "
             "more than luck would give."

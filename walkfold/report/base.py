@@ -86,9 +86,11 @@ class Report(ABC):
             A key of `figures`. By default, the first.
         """
         charts = self._charts()
-        if name is not None and name not in charts:
+        if name is None:
+            name = next(iter(charts))
+        if name not in charts:
             raise KeyError(f"There is no chart {name!r}. Choose from {', '.join(charts)}.")
-        return charts[name or next(iter(charts))].draw()
+        return charts[name].draw()
 
     def _charts(self) -> dict[str, Chart]:
         return {block.name: block for part in self._parts() for block in part.blocks if isinstance(block, Chart)}
@@ -104,7 +106,8 @@ class Report(ABC):
             Whether to write report.html too.
         """
         path = new_folder(self._name()) if folder is None else Path(folder).expanduser()
-        with replacing(path, self._layout(), self.to_dict()["config"].get("data")) as scratch:
+        data = self.to_dict()["config"].get("data")
+        with replacing(path, self._layout(), data) as scratch:
             self._write(scratch, report)
         return path
 
@@ -124,7 +127,9 @@ class Report(ABC):
 
     @classmethod
     def _layout(cls) -> Layout:
-        return {name: Contents(report.kind, report.files) for name, report in {**cls.subfolders, "": cls}.items()}
+        layout = {name: Contents(report.kind, report.files) for name, report in cls.subfolders.items()}
+        layout[""] = Contents(cls.kind, cls.files)
+        return layout
 
     def saved_as(self, output: OutputOptions) -> Self:
         """Save if the options name a folder, and return this outcome.
@@ -143,18 +148,15 @@ class Report(ABC):
             if len(table.columns):
                 write_table(table, folder / f"{name}.csv")
         write_text(self.to_json() + "\n", folder / "summary.json")
-        if "config.toml" in self.files and (config := self.to_dict()["config"]):
-            write_text(tomli_w.dumps(config), folder / "config.toml")
+        if "config.toml" in self.files:
+            config = self.to_dict()["config"]
+            if config:
+                write_text(tomli_w.dumps(config), folder / "config.toml")
         if report:
             write_text(render_page(self._opening(), self._parts()), folder / "report.html")
 
 
 def write_text(text: str, path: Path) -> None:
-    """Write a file in UTF-8.
+    """Write a file in UTF-8. A path in the text may have bytes that are not valid Unicode, which become ``?``."""
 
-    Parameters
-    ----------
-    text : str
-        A path in it that is not valid in the system's encoding has no form in UTF-8, so its odd bytes become ``?``.
-    """
     path.write_text(text, encoding="utf-8", errors="replace")

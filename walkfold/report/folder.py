@@ -35,12 +35,12 @@ class Contents(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """All files in their order of arrival. They leave in reverse, so summary.json marks a whole set."""
+        """All files, in the order that they move in. They move out in reverse, so summary.json marks a whole set."""
         return [CHECKSUMS, *self.files, "report.html", SUMMARY]
 
 
 Layout = Mapping[str, Contents]
-"""What each subfolder holds and, last, under the empty name, what the folder itself does."""
+"""The contents of each subfolder, by its name. The folder itself comes last, under the empty name."""
 
 
 def new_folder(name: str) -> Path:
@@ -54,7 +54,7 @@ def new_folder(name: str) -> Path:
     name = re.sub(r"[^\w-]+", "_", name).strip("-_")[-80:]
     with _writing(RESULTS):
         RESULTS.mkdir(exist_ok=True)
-        # Nothing will be saved again where a killed run left these.
+        # Taking a folder's lock clears what a killed save left there, and no later save to these folders would.
         for scratch in list(RESULTS.glob(f"*/{_SCRATCH}*")):
             with suppress(OSError), _locked(scratch.parent, wait=False):
                 pass
@@ -79,21 +79,15 @@ def check_writable(folder: Path) -> None:
 
 
 def check_folder(folder: Path, layout: Layout, data: Any) -> None:
-    """Refuse a folder that cannot be written, or where saving would harm the data or another file of the user's.
-
-    Parameters
-    ----------
-    layout : Layout
-        What saving would write in it and in its subfolders.
-    """
+    """Refuse a folder that cannot be written, or where saving would harm the data or another file of the user's."""
     check_writable(folder)
     with _writing(folder), settled(folder):
         _check_files(folder, layout, data)
 
 
 def _check_files(folder: Path, layout: Layout, data: Any) -> None:
-    listed = data if isinstance(data, list | tuple) else [data]
-    sources = {Path(item).expanduser().resolve() for item in listed if isinstance(item, str | Path) and item != "demo"}
+    """Refuse to save into the data's folder, over the data, or over any file that is not as walkfold left it."""
+    sources = _data_paths(data)
     for subfolder, contents in layout.items():
         place = folder / subfolder
         if place.is_file():
@@ -103,9 +97,12 @@ def _check_files(folder: Path, layout: Layout, data: Any) -> None:
                 f"{Option('out', place)} is the folder of the data, where results could be taken for prices.\n"
                 f"Name another, such as {place / 'results'}."
             )
-        if read := [name for name in contents.names if (place / name).resolve() in sources]:
-            raise ConfigError(f"{place / read[0]} is the data, and would be overwritten. Name another {Option('out')}.")
-        if foreign := foreign_files(place, contents.kind, contents.names):
+        for name in contents.names:
+            file = place / name
+            if file.resolve() in sources:
+                raise ConfigError(f"{file} is the data, and would be overwritten. Name another {Option('out')}.")
+        foreign = foreign_files(place, contents.kind, contents.names)
+        if foreign:
             shown = ", ".join(name for name in foreign if name != CHECKSUMS) or CHECKSUMS
             raise ConfigError(
                 f"{Option('out', place)} holds what walkfold {contents.kind} has no record of writing, or what has "
@@ -114,9 +111,18 @@ def _check_files(folder: Path, layout: Layout, data: Any) -> None:
             )
 
 
+def _data_paths(data: Any) -> set[Path]:
+    """Return the files and folders that the `data` option names, resolved."""
+    items = data if isinstance(data, list | tuple) else [data]
+    paths = [item for item in items if isinstance(item, str | Path) and item != "demo"]
+    return {Path(path).expanduser().resolve() for path in paths}
+
+
 @contextmanager
 def replacing(folder: Path, layout: Layout, data: Any) -> Iterator[Path]:
-    """Yield a scratch folder. Once the block ends well, what it holds replaces the earlier result.
+    """Yield a scratch folder. If the block succeeds, what it holds replaces the earlier result.
+
+    The earlier files are moved aside before the new ones move in, so `_clear` can undo a save that stops halfway.
 
     Parameters
     ----------
@@ -131,7 +137,8 @@ def replacing(folder: Path, layout: Layout, data: Any) -> Iterator[Path]:
         with _locked(folder):
             scratch = Path(mkdtemp(prefix=_SCRATCH, dir=folder))
             try:
-                new, old = scratch / "new", scratch / "old"
+                new = scratch / "new"
+                old = scratch / "old"
                 for subfolder in layout:
                     (new / subfolder).mkdir(parents=True, exist_ok=True)
                 yield new
@@ -167,7 +174,10 @@ def settled(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _locked(folder: Path, wait: bool = True) -> Iterator[None]:
-    """A save holds the lock throughout, so any scratch folder found with it in hand is that of a killed one."""
+    """Lock a folder, and clear up after any save to it that was killed.
+
+    A save holds the lock throughout, so a scratch folder that is there once the lock is taken belongs to no live one.
+    """
     from filelock import FileLock
 
     with FileLock(folder / _LOCK, timeout=-1 if wait else 0):
@@ -185,24 +195,38 @@ def _move(paths: Sequence[Path], source: Path, target: Path) -> None:
 
 def _clear(scratch: Path) -> None:
     """Remove a scratch folder. If its result had begun to move in and has not finished, put the earlier one back."""
-    folder, new, old = scratch.parent, scratch / "new", scratch / "old"
-    if old.is_dir() and (new / SUMMARY).exists():
-        subfolders = [path.name for path in old.iterdir() if path.is_dir()]
-        for subfolder in ("", *subfolders):
-            if not (new / subfolder / CHECKSUMS).exists():
-                arrived = [*unchanged(folder / subfolder), CHECKSUMS]
-                _move([Path(subfolder, name) for name in arrived], folder, new)
-        for subfolder in (*subfolders, ""):
-            left = [file.name for file in (old / subfolder).iterdir() if file.is_file()]
-            left.sort(key=lambda name: name == SUMMARY)
-            _move([Path(subfolder, name) for name in left if not (folder / subfolder / name).exists()], old, folder)
+    new_summary = scratch / "new" / SUMMARY
+    # "old" is made just before the first move, and the new summary is the last file to move.
+    if (scratch / "old").is_dir() and new_summary.exists():
+        _roll_back(scratch)
     # While this is there, the save counts as unfinished.
-    (new / SUMMARY).unlink(missing_ok=True)
+    new_summary.unlink(missing_ok=True)
     shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _roll_back(scratch: Path) -> None:
+    """Take out the new files that have moved in, and put back the old ones that had moved out."""
+    folder = scratch.parent
+    new = scratch / "new"
+    old = scratch / "old"
+    subfolders = [path.name for path in old.iterdir() if path.is_dir()]
+    for subfolder in ("", *subfolders):
+        # The checksums move in first, and then tell which files are the new result's.
+        if not (new / subfolder / CHECKSUMS).exists():
+            arrived = [*unchanged(folder / subfolder), CHECKSUMS]
+            _move([Path(subfolder, name) for name in arrived], folder, new)
+    for subfolder in (*subfolders, ""):
+        names = [file.name for file in (old / subfolder).iterdir() if file.is_file()]
+        # The summary goes last, since it marks a whole set.
+        names.sort(key=lambda name: name == SUMMARY)
+        vacant = [Path(subfolder, name) for name in names if not (folder / subfolder / name).exists()]
+        _move(vacant, old, folder)
 
 
 @contextmanager
 def _writing(folder: Path) -> Iterator[None]:
+    """Turn a failure of the file system into an error that says what to do."""
+
     try:
         yield
     except OSError as error:

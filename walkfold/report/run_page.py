@@ -1,6 +1,8 @@
 """The body of a run's report."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from walkfold.metrics import Accuracy, Record
 from walkfold.report import period_tables
@@ -50,34 +52,37 @@ def run_parts(record: Record) -> list[Part]:
     """Return the parts of the page, whose charts are not drawn yet."""
     parts = [*_performance(record), *_symbols(record), _edge(record), _certainty(record)]
     if record.summary.forecast:
-        parts += [_model(record, record.summary.forecast), *_ranking(record), *_what_mattered(record)]
+        parts += [_model(record, record.summary.forecast), *_ranking(record), *_features(record)]
     return [*parts, _settings(record)]
 
 
 def _performance(record: Record) -> list[Part]:
+    """Return the parts on equity, calendar returns and trades. The explorer stands in for charts left off the page."""
     summary = record.summary
 
-    def chart(name: str, caption: str, is_on_page: bool = True) -> Chart:
-        return Chart(name, partial(getattr(account, name), record), caption, is_on_page)
+    def chart(draw: Callable[[Record], Any], caption: str, is_on_page: bool = True) -> Chart:
+        # `Result.plot` knows the chart by its function's name.
+        return Chart(draw.__name__, partial(draw, record), caption, is_on_page)
 
     overall: list[Block] = [
         Explorer(record, tables.benchmark_label(summary)),
-        chart("equity", "Equity after costs, and the fall from its last peak.", is_on_page=False),
+        chart(account.equity, "Equity after costs, and the fall from its last peak.", is_on_page=False),
         tables.performance(summary),
         period_tables.by_side(record),
         period_tables.drawdowns(record),
-        chart("rolling_sharpe", "A real edge stays above zero most of the time."),
-        chart("rolling_beta", "At 1 it moves with the benchmark, at 0 apart from it, and at -1 against it."),
+        chart(account.rolling_sharpe, "A real edge stays above zero most of the time."),
+        chart(account.rolling_beta, "At 1 it moves with the benchmark, at 0 apart from it, and at -1 against it."),
     ]
     calendar: list[Block] = [
         period_tables.by_year(record),
-        chart("monthly_returns", "Net return of each month, in percent."),
+        chart(account.monthly_returns, "Net return of each month, in percent."),
         period_tables.by_month(record),
     ]
+    is_portfolio = len(summary.symbols) > 1
     trades: list[Block] = [
         tables.trading(summary),
-        chart("trades", "Net result of each closed round trip."),
-        chart("positions", "Position value over equity; below zero is short.", is_on_page=len(summary.symbols) > 1),
+        chart(account.trades, "Net result of each closed round trip."),
+        chart(account.positions, "Position value over equity; below zero is short.", is_on_page=is_portfolio),
         TradeTable(),
     ]
     return [
@@ -90,9 +95,8 @@ def _performance(record: Record) -> list[Part]:
 def _symbols(record: Record) -> list[Part]:
     if len(record.summary.symbols) < 2:
         return []
-    chart = Chart(
-        "attribution", partial(account.attribution, record), "After costs. With interest, they make the total."
-    )
+    caption = "After costs. With interest, they make the total."
+    chart = Chart("attribution", partial(account.attribution, record), caption)
     blocks: list[Block] = [chart, tables.by_symbol(record.summary)]
     if "spread" in record.forecasts:
         caption = "As known at each close. The hedge is the value of the second symbol held against 1 of the first."
@@ -102,19 +106,21 @@ def _symbols(record: Record) -> list[Part]:
 
 def _edge(record: Record) -> Part:
     caption = "From the profit at the deciding close, through the wait for the fill and each cost, to what is left."
-    return Part(
-        "Where the edge goes", [Chart("edge", partial(account.edge, record), caption), tables.profit(record.summary)]
-    )
+    chart = Chart("edge", partial(account.edge, record), caption)
+    return Part("Where the edge goes", [chart, tables.profit(record.summary)])
 
 
 def _certainty(record: Record) -> Part:
-    caption = "The same run with later refits moved by some bars or days. The spread is pure luck."
-    shifts = [Chart("refit_shifts", partial(account.shifts, record), caption)] if record.summary.shifts else []
+    blocks: list[Block] = [*tables.evidence(record.summary)]
+    if record.summary.shifts:
+        caption = "The same run with later refits moved by some bars or days. The spread is pure luck."
+        blocks.append(Chart("refit_shifts", partial(account.shifts, record), caption))
     text = "The conclusion rests on alpha. It must be stronger the more settings were tried, and where no skill shows."
-    return Part("How sure can we be", [*tables.evidence(record.summary), *shifts], text)
+    return Part("How sure can we be", blocks, text)
 
 
 def _model(record: Record, errors: Accuracy) -> Part:
+    """Return the part on forecast errors and refits, with the candidates' scores if there was a choice."""
     blocks: list[Block] = [
         Chart(
             "rolling_error",
@@ -142,31 +148,38 @@ def _ranking(record: Record) -> list[Part]:
     return [Part("Ranking the symbols", blocks)]
 
 
-def _what_mattered(record: Record) -> list[Part]:
+def _features(record: Record) -> list[Part]:
+    """Return the part on features: their importance if it was measured, or else their coefficients."""
     blocks: list[Block] = []
-    terms = list(record.coefficients["term"].unique())
-    if any(term.startswith(IMPORTANCE) for term in terms):
+    if any(term.startswith(IMPORTANCE) for term in record.coefficients["term"].unique()):
         caption = "The mean over the refits, with their middle half. Near zero, the model gains nothing from a feature."
         blocks.append(Chart("importance", partial(features.importance, record), caption))
-    elif named := features.coefficient_names(record):
-        caption = "As fitted at each refit. One that keeps changing its sign has found nothing that lasts."
-        for first in range(0, len(named), features.MOST_PANELS):
-            draw = partial(features.coefficients, record, named[first : first + features.MOST_PANELS])
-            blocks.append(
-                Chart(f"coefficients {first // features.MOST_PANELS + 1}" if first else "coefficients", draw, caption)
-            )
+    else:
+        blocks += _coefficient_charts(record)
     if "probability" in record.forecasts:
         caption = "Forecasts in ten groups of equal size. Probabilities that can be trusted lie on the diagonal."
         blocks.append(Chart("calibration", partial(features.calibration, record), caption))
     return [Part("What mattered", blocks)] if blocks else []
 
 
+def _coefficient_charts(record: Record) -> list[Chart]:
+    """Return a chart for every few features. Those after the first are numbered."""
+    caption = "As fitted at each refit. One that keeps changing its sign has found nothing that lasts."
+    terms = features.coefficient_names(record)
+    charts = []
+    for number, first in enumerate(range(0, len(terms), features.MOST_PANELS), 1):
+        name = "coefficients" if number == 1 else f"coefficients {number}"
+        draw = partial(features.coefficients, record, terms[first : first + features.MOST_PANELS])
+        charts.append(Chart(name, draw, caption))
+    return charts
+
+
 def _settings(record: Record) -> Part:
     summary = record.summary
-    about = {
-        "data findings": "See the top of the page." if summary.findings else "None that affect the run.",
-        **({"data fingerprint": summary.fingerprint} if summary.fingerprint else {}),
-        "versions": ", ".join(f"{name} {version}" for name, version in summary.versions.items()),
-    }
+    about = {"data findings": "See the top of the page." if summary.findings else "None that affect the run."}
+    if summary.fingerprint:
+        about["data fingerprint"] = summary.fingerprint
+    about["versions"] = ", ".join(f"{name} {version}" for name, version in summary.versions.items())
+
     blocks = [tables.listing("Settings", summary.config | about), tables.listing("Definitions", DEFINITIONS)]
     return Part("Settings and definitions", blocks)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 Row = tuple[str, ...]
 _WIDTH = 80
+# Two tables abreast may run a little over the width of the text.
+_MOST_WIDTH_ABREAST = _WIDTH + 8
 _GAP = " " * 5
 _MOST_FINDINGS = 24
 
@@ -115,9 +117,11 @@ class Opening:
     @property
     def shown_findings(self) -> list[str]:
         """As many of the findings as can be read, where hundreds of symbols each have their own."""
-        if len(self.findings) <= _MOST_FINDINGS + 1:
+        hidden = len(self.findings) - _MOST_FINDINGS
+        # A note in place of one finding would save nothing.
+        if hidden <= 1:
             return self.findings
-        return [*self.findings[:_MOST_FINDINGS], f"{len(self.findings) - _MOST_FINDINGS:,} more are in summary.json."]
+        return [*self.findings[:_MOST_FINDINGS], f"{hidden:,} more are in summary.json."]
 
 
 def show(value: float | None, form: str) -> str:
@@ -132,18 +136,17 @@ def show(value: float | None, form: str) -> str:
     """
     if value is None or value != value:
         return "n/a"
-    return format(value, form if "d" in form else "z" + form)
+    # Integers have no negative zero, and refuse the "z" option.
+    if "d" in form:
+        return format(value, form)
+    return format(value, "z" + form)
 
 
 def show_p(p: float | None) -> str:
-    """Format a p-value to three decimals, or as ``<0.001``.
-
-    Parameters
-    ----------
-    p : float or None
-        None and NaN are shown as ``n/a``.
-    """
-    return "<0.001" if p is not None and p < 0.001 else show(p, ".3f")
+    """Format a p-value to three decimals, or as ``<0.001``. None and NaN are shown as ``n/a``."""
+    if p is not None and p < 0.001:
+        return "<0.001"
+    return show(p, ".3f")
 
 
 def render_text(opening: Opening, tables: Sequence[Section]) -> str:
@@ -154,21 +157,33 @@ def render_text(opening: Opening, tables: Sequence[Section]) -> str:
     tables : sequence of Section
         In reading order: left, right, then the next pair.
     """
-    left, right = _stack(tables[0::2]), _stack(tables[1::2])
-    if right and len(left[0][0] + _GAP + right[0][0]) <= _WIDTH + 8:
-        blank = " " * len(left[0][0])
-        pairs = zip(left, [*right, []], strict=False)
-        blocks = [[(a or blank) + _GAP + (b or "") for a, b in zip_longest(first, second)] for first, second in pairs]
-    else:
-        blocks = [_stack([table])[0] for table in tables]
-    notes = [_wrap(finding, "! ") for finding in opening.shown_findings]
+    paragraphs = [[opening.title, *opening.preamble], *_table_blocks(tables)]
     sentences = opening.verdict
     if opening.conclusion and len(sentences) > 1:
-        blocks.append([_wrap(sentences[0], "")])
-        sentences = sentences[1:]
-    closing = [_wrap(" ".join(sentences), ""), *notes]
-    parts = [[opening.title, *opening.preamble], *blocks, closing]
-    return "\n\n".join("\n".join(line.rstrip() for line in part) for part in parts)
+        conclusion, *sentences = sentences
+        paragraphs.append([_wrap(conclusion, "")])
+    notes = [_wrap(finding, "! ") for finding in opening.shown_findings]
+    paragraphs.append([_wrap(" ".join(sentences), ""), *notes])
+    return "\n\n".join("\n".join(line.rstrip() for line in lines) for lines in paragraphs)
+
+
+def _table_blocks(tables: Sequence[Section]) -> list[list[str]]:
+    """Return the lines of each pair of tables side by side, or of each single table if pairs would be too wide."""
+    left = _stack(tables[0::2])
+    right = _stack(tables[1::2])
+    if not right or _width(left) + len(_GAP) + _width(right) > _MOST_WIDTH_ABREAST:
+        return [lines for table in tables for lines in _stack([table])]
+    left_width = _width(left)
+    blocks = []
+    for left_lines, right_lines in zip_longest(left, right, fillvalue=()):
+        pairs = zip_longest(left_lines, right_lines, fillvalue="")
+        blocks.append([left_line.ljust(left_width) + _GAP + right_line for left_line, right_line in pairs])
+    return blocks
+
+
+def _width(stack: list[list[str]]) -> int:
+    """Return the width of tables from `_stack`, whose lines are all equally long."""
+    return len(stack[0][0])
 
 
 def _wrap(text: str, lead: str) -> str:
@@ -179,24 +194,26 @@ def _wrap(text: str, lead: str) -> str:
 
 
 def _stack(tables: Sequence[Section]) -> list[list[str]]:
-    """Lay out tables that stand one above the other, with their columns aligned."""
+    """Return the lines of each of some tables that stand one above the other, with their columns aligned."""
     rows = [row for table in tables for row in (table.header, *table.rows)]
     widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
+    total_width = sum(widths) + 2 * (len(widths) - 1)
 
-    def line(row: tuple[str, ...]) -> str:
+    def line(row: Row) -> str:
+        label = row[0].ljust(widths[0])
         cells = [cell.rjust(width) for cell, width in zip(row[1:], widths[1:], strict=False)]
-        return "  ".join([row[0].ljust(widths[0]), *cells]).ljust(sum(widths) + 2 * len(widths[1:]))
+        return "  ".join([label, *cells]).ljust(total_width)
 
-    return [[line(t.header), "-" * len(line(t.header)), *map(line, t.rows)] for t in tables]
+    return [[line(table.header), "-" * total_width, *map(line, table.rows)] for table in tables]
 
 
 def render_page(opening: Opening, parts: Sequence[Part]) -> str:
     """Return report.html, with every chart drawn and embedded."""
     explorer = next((block for part in parts for block in part.blocks if isinstance(block, Explorer)), None)
-    scripts = (
-        [explorer.library(), files("walkfold.report").joinpath("explorer.js").read_text("utf-8")] if explorer else []
-    )
-    # The browser runs no script but these.
+    scripts = []
+    if explorer:
+        scripts = [explorer.library(), files("walkfold.report").joinpath("explorer.js").read_text("utf-8")]
+    # The page's content security policy lets the browser run only the scripts with these hashes.
     hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
     values = {"explorer": explorer, "scripts": scripts, "hashes": hashes}
     return render_template("page.html", opening=opening, parts=parts, picture=_picture, **values)
@@ -207,13 +224,8 @@ def _picture(chart: Chart) -> str:
 
 
 def render_template(template: str, **values: Any) -> str:
-    """Fill in an HTML template.
+    """Fill in an HTML template, escaping any text among the values."""
 
-    Parameters
-    ----------
-    **values
-        The template's variables. Text in them is escaped.
-    """
     from jinja2 import Environment, PackageLoader
 
     environment = Environment(loader=PackageLoader("walkfold", "report"), autoescape=True, trim_blocks=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from walkfold.metrics import Accuracy, Judgement, Relative, Skill, Summary
+from walkfold.metrics import Accuracy, Confidence, Judgement, Relative, Skill, Summary
 from walkfold.metrics.summary import Attribution
 from walkfold.report.sections import Opening, Row, Section, show, show_p
 from walkfold.report.verdict import verdict
@@ -13,7 +13,9 @@ _EXTREMES = 10
 
 def model_name(config: Mapping[str, Any]) -> str:
     """Return the model's name without its module or file."""
-    return str(config.get("strategy") or config.get("model", "strategy")).rpartition(":")[2].rpartition(" ")[2]
+    reference = str(config.get("strategy") or config.get("model", "strategy"))
+    without_module = reference.split(":")[-1]
+    return without_module.split(" ")[-1]
 
 
 def name_of(symbols: list[str]) -> str:
@@ -23,34 +25,43 @@ def name_of(symbols: list[str]) -> str:
 
 def benchmark_label(summary: Summary) -> str:
     """Name the benchmark in a heading or a legend."""
-    return f"Hold {summary.benchmark_name[:18]}" if summary.benchmark_name else "Buy and hold"
+    if summary.benchmark_name:
+        return f"Hold {summary.benchmark_name[:18]}"
+    return "Buy and hold"
 
 
 def opening(summary: Summary) -> Opening:
-    """Say what was run, and give the verdict on it.
-
-    Parameters
-    ----------
-    summary : Summary
-        Without options, as for a strategy of the user's own, the title has only the symbols.
-    """
-    period, config, symbols = summary.period, summary.config, name_of(summary.period.symbols)
+    """Say what was run, and give the verdict on it."""
+    period = summary.period
+    config = summary.config
     lines = [f"{period.start} to {period.end}: {period.bars:,} bars, {period.bars_per_year:,.6g} a year"]
     if summary.refits:
-        window = "an expanding window" if config["expanding"] else f"a rolling window of {config['window']:,} rows"
-        refits = "1 refit" if summary.refits.total == 1 else f"{summary.refits.total:,} refits"
-        if config.get("pool"):
-            refits, window = f"{refits} of one pooled model", window.replace("rows", "dates")
-        lines.append(f"{refits} on {window}, selected by {config['select']}")
+        lines.append(_refits_line(summary.refits.total, config))
     if config.get("ahead", 1) > 1:
         lines.append(f"Each forecast covers {config['ahead']:,} bars")
-    title = symbols
+    return Opening(_title(summary), lines, verdict(summary), summary.findings, summary.conclusion)
+
+
+def _title(summary: Summary) -> str:
+    """Name the symbols and the model. A run in the user's own Cerebro may have no options, and so no model."""
+    config = summary.config
+    symbols = name_of(summary.period.symbols)
+    if not config:
+        return symbols
     if "strategy" in config:
         params = (f"{name}={value}" for name, value in config.get("params", {}).items())
-        title = " ".join([f"{symbols}: {model_name(config)}", *params])
-    elif config:
-        title = f"{symbols}: {model_name(config)} on {config['on']}"
-    return Opening(title, lines, verdict(summary), summary.findings, summary.conclusion)
+        return " ".join([f"{symbols}: {model_name(config)}", *params])
+    return f"{symbols}: {model_name(config)} on {config['on']}"
+
+
+def _refits_line(count: int, config: Mapping[str, Any]) -> str:
+    refits = "1 refit" if count == 1 else f"{count:,} refits"
+    unit = "rows"
+    if config.get("pool"):
+        refits += " of one pooled model"
+        unit = "dates"
+    window = "an expanding window" if config["expanding"] else f"a rolling window of {config['window']:,} {unit}"
+    return f"{refits} on {window}, selected by {config['select']}"
 
 
 def performance(summary: Summary) -> Section:
@@ -66,8 +77,11 @@ def performance(summary: Summary) -> Section:
         "max_drawdown": ("Max drawdown", ",.1%"),
         "max_drawdown_bars": ("Drawdown duration", ",d"),
     }
-    sides = (summary.performance, summary.benchmark)
-    rows = [(label, *(show(getattr(side, name), form) for side in sides)) for name, (label, form) in lines.items()]
+    rows: list[Row] = []
+    for name, (label, form) in lines.items():
+        strategy = getattr(summary.performance, name)
+        benchmark = getattr(summary.benchmark, name)
+        rows.append((label, show(strategy, form), show(benchmark, form)))
     return Section(("Performance", "Strategy", benchmark_label(summary)), rows)
 
 
@@ -91,8 +105,14 @@ def notable(parts: list[Attribution]) -> list[Attribution]:
         return parts
     ranked = sorted(parts, key=lambda part: -part.net)
     rest = ranked[_EXTREMES:-_EXTREMES]
-    sums = (sum(getattr(part, name) for part in rest) for name in ("gross", "costs", "net", "round_trips"))
-    return [*ranked[:_EXTREMES], Attribution(f"{len(rest):,} others", *sums), *ranked[-_EXTREMES:]]
+    others = Attribution(
+        symbol=f"{len(rest):,} others",
+        gross=sum(part.gross for part in rest),
+        costs=sum(part.costs for part in rest),
+        net=sum(part.net for part in rest),
+        round_trips=sum(part.round_trips for part in rest),
+    )
+    return [*ranked[:_EXTREMES], others, *ranked[-_EXTREMES:]]
 
 
 def by_symbol(summary: Summary) -> Section:
@@ -118,30 +138,34 @@ def accuracy(errors: Accuracy, skill: Skill | None, classifies: bool) -> Section
     classifies : bool
         Whether the model forecasts a direction, so that its hit rate needs a yardstick.
     """
+    r2_oos = skill.r2_oos if skill else None
     rows: list[Row] = [
         (f"MAE, {errors.units}", show(errors.mae, ".5g"), show(errors.naive_mae, ".5g")),
         (f"RMSE, {errors.units}", show(errors.rmse, ".5g"), show(errors.naive_rmse, ".5g")),
-        ("Out-of-sample R2", show(skill.r2_oos if skill else None, ".2%"), ""),
-        *_ranking(skill),
+        ("Out-of-sample R2", show(r2_oos, ".2%"), ""),
+        *_ranking_rows(skill),
         ("Hit rate", show(errors.hit_rate, ".1%"), ""),
-        *([('Always saying "up"', show(errors.up_rate, ".1%"), "")] if classifies else []),
-        ("Forecasts scored", show(errors.n, ",d"), ""),
     ]
+    if classifies:
+        rows.append(('Always saying "up"', show(errors.up_rate, ".1%"), ""))
+    rows.append(("Forecasts scored", show(errors.n, ",d"), ""))
     return Section(("Forecasts", "Model", "No change"), rows)
 
 
-def _ranking(skill: Skill | None) -> list[Row]:
+def _ranking_rows(skill: Skill | None) -> list[Row]:
     if skill is None or skill.rank_ic is None:
         return []
     rows: list[Row] = [("Rank IC", show(skill.rank_ic, ".3f"), ""), ("Its t-value", show(skill.rank_ic_t, ".2f"), "")]
     if skill.quintile_returns:
-        rows.append(("Top less bottom fifth", show(skill.quintile_returns[-1] - skill.quintile_returns[0], ".3%"), ""))
+        bottom, *_, top = skill.quintile_returns
+        rows.append(("Top less bottom fifth", show(top - bottom, ".3%"), ""))
     return rows
 
 
 def trading(summary: Summary) -> Section:
     """Tabulate the round trips, turnover and orders."""
-    figures, orders = summary.trading, summary.orders
+    figures = summary.trading
+    orders = summary.orders
     rows: list[Row] = [
         ("Round trips", show(figures.round_trips, ",d")),
         ("Win rate", show(figures.win_rate, ".1%")),
@@ -156,49 +180,60 @@ def trading(summary: Summary) -> Section:
 
 def evidence(summary: Summary) -> list[Section]:
     """Tabulate the intervals and tests that tell a result from luck."""
-    sure = summary.confidence
-    intervals = {"Sharpe, 95% interval": sure.sharpe_interval, "Less the benchmark's": sure.over_holding_interval}
-    rows: list[Row] = [
-        (name, "{:z.2f} to {:z.2f}".format(*ends) if ends else "n/a") for name, ends in intervals.items()
-    ]
-    sections = [Section(("Returns", ""), [*rows, ("Probabilistic Sharpe", show(sure.probabilistic_sharpe, ".1%"))])]
+    sections = [_sharpe_confidence(summary.confidence)]
     if summary.relative:
-        sections += [_against_holding(summary.relative), _alpha_tests(summary)]
-    if skill := summary.skill:
-        tests = {
-            "Clark-West, against the window's mean": skill.clark_west,
-            "Clark-West, against no change": skill.clark_west_naive,
-            "Timing": skill.timing,
-            "The worst of those three, from fill to fill": skill.tradable_pvalue,
-            **_cross_section(skill),
-            "Diebold-Mariano, against no change": skill.diebold_mariano,
-            "Pesaran-Timmermann": skill.pesaran_timmermann,
-        }
-        sections.append(Section(("Forecasts", "p-value"), [(name, show_p(p)) for name, p in tests.items()]))
-        if skill.coverage:
-            shares: list[Row] = [(level, show(share, ".1%")) for level, share in skill.coverage.items()]
+        sections += [_against_benchmark(summary.relative), _alpha_tests(summary)]
+    if summary.skill:
+        sections.append(_forecast_tests(summary.skill))
+        shares: list[Row] = [(level, show(share, ".1%")) for level, share in summary.skill.coverage.items()]
+        if shares:
             sections.append(Section(("Forecast interval", "Outcomes within it"), shares))
     return sections
 
 
-def _cross_section(skill: Skill) -> dict[str, float | None]:
-    if not (skill.cross_section and skill.traded_cross_section):
-        return {}
-    return {
-        "Picking among symbols": skill.cross_section.pvalue,
-        "Picking, from fill to fill": skill.traded_cross_section.pvalue,
-        "Its timing, from fill to fill": skill.traded_cross_section.timing,
+def _sharpe_confidence(confidence: Confidence) -> Section:
+    rows: list[Row] = [
+        ("Sharpe, 95% interval", _show_interval(confidence.sharpe_interval)),
+        ("Less the benchmark's", _show_interval(confidence.over_holding_interval)),
+        ("Probabilistic Sharpe", show(confidence.probabilistic_sharpe, ".1%")),
+    ]
+    return Section(("Returns", ""), rows)
+
+
+def _show_interval(interval: tuple[float, float] | None) -> str:
+    if interval is None:
+        return "n/a"
+    low, high = interval
+    return f"{low:z.2f} to {high:z.2f}"
+
+
+def _forecast_tests(skill: Skill) -> Section:
+    """Tabulate the p-values of the tests of skill, with those of the cross-section if there are several symbols."""
+    tests = {
+        "Clark-West, against the window's mean": skill.clark_west,
+        "Clark-West, against no change": skill.clark_west_naive,
+        "Timing": skill.timing,
+        "The worst of those three, from fill to fill": skill.tradable_pvalue,
     }
+    if skill.cross_section and skill.traded_cross_section:
+        tests["Picking among symbols"] = skill.cross_section.pvalue
+        tests["Picking, from fill to fill"] = skill.traded_cross_section.pvalue
+        tests["Its timing, from fill to fill"] = skill.traded_cross_section.timing
+    tests["Diebold-Mariano, against no change"] = skill.diebold_mariano
+    tests["Pesaran-Timmermann"] = skill.pesaran_timmermann
+    return Section(("Forecasts", "p-value"), [(name, show_p(p)) for name, p in tests.items()])
 
 
 def _alpha_tests(summary: Summary) -> Section:
-    judgement, figures = Judgement(summary), summary.robustness
+    """Tabulate alpha's p-value under each assumption that was tested, and the level that it must meet."""
+    judgement = Judgement(summary)
+    robustness = summary.robustness
     tests = {
         "As traded": judgement.alpha_pvalue,
-        "Before costs": figures.before_costs,
-        "Before costs, at the deciding close": figures.at_deciding_close,
-        "With stops filled at the close": figures.stops_at_close,
-        "With cash at the risk-free rate": figures.without_extra_interest,
+        "Before costs": robustness.before_costs,
+        "Before costs, at the deciding close": robustness.at_deciding_close,
+        "With stops filled at the close": robustness.stops_at_close,
+        "With cash at the risk-free rate": robustness.without_extra_interest,
     }
     rows: list[Row] = [(name, show_p(p)) for name, p in tests.items() if p is not None]
     rows.append(("Trials, effective", f"{judgement.trials:,}, {judgement.effective_trials:,}"))
@@ -206,7 +241,7 @@ def _alpha_tests(summary: Summary) -> Section:
     return Section(("Is there alpha", "One-sided"), rows)
 
 
-def _against_holding(relative: Relative) -> Section:
+def _against_benchmark(relative: Relative) -> Section:
     rows: list[Row] = [
         ("Annual alpha", show(relative.alpha, ",.1%")),
         ("p-value of alpha, two-sided", show_p(relative.alpha_pvalue)),
@@ -218,13 +253,8 @@ def _against_holding(relative: Relative) -> Section:
 
 
 def listing(title: str, values: Mapping[str, Any]) -> Section:
-    """Tabulate names against running text.
+    """Tabulate names against their values as text, cut to 1,000 characters."""
 
-    Parameters
-    ----------
-    values : mapping
-        Each is shown as text, cut to 1,000 characters.
-    """
     return Section((title, ""), [(name, _brief(str(value))) for name, value in values.items()], style="prose")
 
 

@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 
 from walkfold.feeds.times import are_dates, iso_times
-from walkfold.utils.arrays import EXACT_FLOATS
+from walkfold.utils.arrays import EXACT_FLOATS, Floats
 from walkfold.utils.parallel import available_cores, map_threads
 
 _CHUNK = 20_000
 _TIMES = ("time", "train_start", "train_end", "entry_time", "exit_time")
 _TEXTS = ("symbol", "side", "reason", "exit_reason", "error", "note", "candidate", "status", "term")
 # A spreadsheet runs a cell that starts with one of these. An apostrophe in front makes it text.
-_FORMULA = r"^(?='*[=+\-@\t\r])"
+_FORMULA = r"(?='*[=+\-@\t\r])"
+_FORMULA_START = re.compile("^" + _FORMULA)
+_ESCAPED_FORMULA_START = re.compile("^'" + _FORMULA)
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
@@ -28,27 +30,32 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         Its times are written as dates if all of them are, and missing values as empty cells.
     """
     times = [pd.DatetimeIndex(column).dropna() for _, column in table.items() if column.dtype.kind == "M"]
-    daily = all(map(are_dates, times))
-    parts = [table[start : start + _CHUNK] for start in range(0, len(table), _CHUNK)]
+    as_lines = partial(_as_lines, daily=all(map(are_dates, times)))
+    header = ",".join(map(_as_text, table.columns))
+    chunks = [table[start : start + _CHUNK] for start in range(0, len(table), _CHUNK)]
+    jobs = available_cores()
     with path.open("wb") as file:
-        file.write(f"{','.join(map(_as_text, table.columns))}\n".encode())
-        for first in range(0, len(parts), jobs := available_cores()):
-            file.writelines(map_threads(partial(_as_lines, daily=daily), parts[first : first + jobs], jobs))
+        file.write(f"{header}\n".encode())
+        # With one chunk for each core at a time, the whole text is never in memory.
+        for first in range(0, len(chunks), jobs):
+            file.writelines(map_threads(as_lines, chunks[first : first + jobs], jobs))
 
 
 def _as_lines(table: pd.DataFrame, daily: bool) -> bytes:
-    """Arrow writes floats many times faster than Python, and without the interpreter's lock."""
+    """Format rows as CSV. Arrow writes floats many times faster than Python, and without the interpreter's lock."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
     cells = [_cells(column, daily) for _, column in table.items()]
     lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
-    return bytes(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer()) + b"\n"
+    as_one_list = pa.ListArray.from_arrays([0, len(lines)], lines)
+    [text] = pc.binary_join(as_one_list, "\n")
+    return bytes(text.as_buffer()) + b"\n"
 
 
 def _cells(column: pd.Series, daily: bool) -> Any:
+    """Return a column as an Arrow array of text. Times and text repeat, so each distinct value is formatted once."""
     import pyarrow as pa
-    import pyarrow.compute as pc
 
     if column.dtype.kind == "M":
         codes, times = column.factorize(use_na_sentinel=False)
@@ -56,21 +63,40 @@ def _cells(column: pd.Series, daily: bool) -> Any:
     if column.dtype.kind in "iu":
         return pa.array(column).cast(pa.string())
     if column.dtype.kind == "f":
-        numbers = column.to_numpy()
-        texts = pa.array(numbers, from_pandas=True).cast(pa.string())
-        # Python's own way is kept for the forms in which the two differ. A whole number keeps its point.
-        sizes = np.abs(numbers)
-        if (is_far := ((sizes > 0) & (sizes < 1e-4)) | (sizes >= 1e10)).any():
-            texts = pc.replace_with_mask(texts, is_far, pa.array(map(repr, numbers[is_far].tolist()), pa.string()))
-        is_whole = (numbers == np.rint(numbers)) & ~is_far
-        return pc.if_else(is_whole, pc.binary_join_element_wise(texts, ".0", ""), texts) if is_whole.any() else texts
-    codes, distinct = (column.map(str, "ignore") if column.dtype == object else column).factorize()
-    return pa.array([*map(_as_text, distinct), ""], pa.string()).take(codes % (len(distinct) + 1))
+        return _float_cells(column.to_numpy())
+    if column.dtype == object:
+        column = column.map(str, na_action="ignore")
+    codes, distinct = column.factorize()
+    texts = [*map(_as_text, distinct), ""]
+    # A missing value has the code -1, which wraps round to the empty text.
+    return pa.array(texts, pa.string()).take(codes % len(texts))
+
+
+def _float_cells(numbers: Floats) -> Any:
+    """Write floats as `repr` does, through Arrow wherever the two agree."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    texts = pa.array(numbers, from_pandas=True).cast(pa.string())
+    # The two switch to exponents at different sizes.
+    sizes = np.abs(numbers)
+    is_extreme = ((sizes > 0) & (sizes < 1e-4)) | (sizes >= 1e10)
+    if is_extreme.any():
+        by_python = pa.array(map(repr, numbers[is_extreme].tolist()), pa.string())
+        texts = pc.replace_with_mask(texts, is_extreme, by_python)
+    # Arrow drops the point of a whole number, which would then be read back as an integer.
+    is_whole = (numbers == np.rint(numbers)) & ~is_extreme
+    if is_whole.any():
+        texts = pc.if_else(is_whole, pc.binary_join_element_wise(texts, ".0", ""), texts)
+    return texts
 
 
 def _as_text(cell: object) -> str:
-    text = re.sub(_FORMULA, "'", str(cell))
-    return '"' + text.replace('"', '""') + '"' if re.search(r'[",\r\n]', text) else text
+    """Escape a formula, and quote the cell if CSV needs that."""
+    text = _FORMULA_START.sub("'", str(cell))
+    if re.search(r'[",\r\n]', text):
+        return '"' + text.replace('"', '""') + '"'
+    return text
 
 
 def read_table(path: Path, zone: str | None) -> pd.DataFrame:
@@ -93,7 +119,7 @@ def read_table(path: Path, zone: str | None) -> pd.DataFrame:
             times = pd.to_datetime(table[name], format="ISO8601", utc=zone is not None).dt.as_unit("ns")
             table[name] = times.dt.tz_convert(zone) if zone else times
         elif table[name].dtype.kind == "O":
-            table[name] = table[name].fillna("").str.replace(re.compile("^'" + _FORMULA[1:]), "", regex=True)
+            table[name] = table[name].fillna("").str.replace(_ESCAPED_FORMULA_START, "", regex=True)
         elif name in ("lags", "degree", "order") and (table[name].dropna() % 1 == 0).all():
             table[name] = table[name].astype("Int64")
     return table
