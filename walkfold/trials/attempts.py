@@ -23,7 +23,9 @@ from walkfold.trials.store import short_keys
 from walkfold.utils.arrays import Records
 from walkfold.validators.warmup import default_refit
 
-_KEPT_APART = {*PLAIN_NUMBERS, "start", "window"}
+# These stay out of the digest that an attempt's trials share. The plain numbers are digested for each trial, and the
+# start and the window are no part of a setting.
+_NOT_SHARED = {*PLAIN_NUMBERS, "start", "window"}
 
 TRIAL = np.dtype(
     [
@@ -54,25 +56,27 @@ def trials_of(config: Config, market: MarketData, settings: Records) -> Records:
     """
     options = config.pick(StrategyOptions) | config.pick(AccountOptions) | {"strategy": config.strategy}
     options["refit"] = config.refit or default_refit(wall_times(market.times))
-    record = to_record({name: value for name, value in options.items() if name not in _KEPT_APART})
+    record = to_record({name: value for name, value in options.items() if name not in _NOT_SHARED})
     symbols = sorted(market.symbols) if len(market.members) > 1 else []
-    shared = hashlib.sha256(json.dumps([record, symbols, _code_files(record)], sort_keys=True).encode()).digest()
+    description = json.dumps([record, symbols, _code_digests(record)], sort_keys=True)
+    shared_digest = hashlib.sha256(description.encode()).digest()
     numbers = settings[:, 0].tobytes()
     size = settings.dtype.itemsize
-    keys = (hashlib.sha256(shared + numbers[at : at + size]).digest() for at in range(0, len(numbers), size))
+    keys = [hashlib.sha256(shared_digest + numbers[at : at + size]).digest() for at in range(0, len(numbers), size)]
     trials = np.zeros(len(settings), TRIAL)
-    trials["setting"] = short_keys(list(keys))
+    trials["setting"] = short_keys(keys)
     trials["outcome"] = np.nan
     return trials
 
 
-def _code_files(record: dict[str, Any]) -> list[str]:
+def _code_digests(record: dict[str, Any]) -> list[str]:
     """Digest the files of the user's code, so that an edit makes a new setting."""
     digests = []
     for _, value in sorted(record.items()):
         if isinstance(value, str) and is_file_reference(value):
+            file, _, _ = value.rpartition(":")
             with suppress(OSError):
-                digests.append(hashlib.sha256(Path(value.rpartition(":")[0]).read_bytes()).hexdigest())
+                digests.append(hashlib.sha256(Path(file).read_bytes()).hexdigest())
     return digests
 
 
@@ -111,7 +115,9 @@ class Attempt:
 def version_of(markets: Sequence[MarketData]) -> str:
     """Return the digest of the prices that an attempt uses. For one market it is that market's fingerprint."""
     digests = sorted({market.fingerprint for market in markets})
-    return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+    if len(digests) == 1:
+        return digests[0]
+    return hashlib.sha256("".join(digests).encode()).hexdigest()
 
 
 class Tally(NamedTuple):
@@ -132,41 +138,52 @@ class Tally(NamedTuple):
     def of(cls, attempts: Sequence[Attempt]) -> "Tally":
         """Count the distinct trials of some attempts on the same prices.
 
-        On one version of the prices, a setting counts once for each outcome that it has had, since what the options do
-        not show must have changed: the start, a column of the data, or the user's code. Another version has other
-        outcomes anyway, so each setting counts as often as it does on the version where it counts most. Single runs
-        keep their gains, which tell more: those of one setting that traded differently are never the same trial.
+        A version is one exact set of those prices; another bar or another adjustment makes a new one. On one version,
+        a setting counts once for each outcome that it has had, since something outside the options must have changed:
+        the start, a column of the data, or the user's code. Outcomes cannot be compared across versions, so a setting
+        gets its highest count on any one of them. Single runs also keep their gains, which can be compared: runs of
+        one setting that traded differently are always separate trials.
         """
         table = pd.DataFrame(np.concatenate([attempt.trials for attempt in attempts]))
         sizes = [len(attempt.trials) for attempt in attempts]
-        table["version"] = pd.factorize(np.array([attempt.version for attempt in attempts]))[0].repeat(sizes)
+        version_codes, _ = pd.factorize(np.array([attempt.version for attempt in attempts]))
+        table["version"] = version_codes.repeat(sizes)
         table["variant"] = 0
-        if runs := [attempt.gains for attempt in attempts if attempt.gains]:
+        runs = [attempt.gains for attempt in attempts if attempt.gains is not None]
+        if runs:
             is_run = np.repeat([attempt.gains is not None for attempt in attempts], sizes)
             gains = lined_up(runs)
             table.loc[is_run, "variant"] = _variants(table["setting"][is_run].tolist(), gains)
             # The single runs share their effective trials as a sweep's cells do.
-            share = independent_trials(np.nan_to_num(gains)) / _distinct(table[is_run])[0]
+            distinct_runs, _ = _distinct(table[is_run])
+            share = independent_trials(np.nan_to_num(gains)) / distinct_runs
             table.loc[is_run, "share"] = np.float32(share)
         trials, effective = _distinct(table)
         return cls(trials, max(round(effective), 1))
 
 
 def _variants(settings: list[int], gains: Any) -> list[int]:
-    """Number, within each setting, the ways in which its runs have traded."""
-    firsts_of: dict[int, list[Any]] = {}
+    """Number, within each setting, the ways in which its runs have traded.
+
+    The first run of each variant stands for it. A run joins the first variant that it is like, or starts a new one.
+    """
+    examples_by_setting: dict[int, list[Any]] = {}
     variants = []
     for setting, run in zip(settings, gains, strict=True):
-        firsts = firsts_of.setdefault(setting, [])
-        variant = next((number for number, first in enumerate(firsts) if are_alike(first, run)), len(firsts))
-        if variant == len(firsts):
-            firsts.append(run)
-        variants.append(variant)
+        examples = examples_by_setting.setdefault(setting, [])
+        for variant, example in enumerate(examples):
+            if are_alike(example, run):
+                variants.append(variant)
+                break
+        else:
+            variants.append(len(examples))
+            examples.append(run)
     return variants
 
 
 def _distinct(table: pd.DataFrame) -> tuple[int, float]:
-    """Return the number of distinct trials, and the sum of their shares."""
+    """Return the number of distinct trials, and the sum of their shares, by the rule that `Tally.of` describes."""
+
     same_options = ["version", "setting", "window"]
     # A failure that was mended later is no trial of its own.
     was_mended = table["outcome"].isna() & (table.groupby(same_options)["outcome"].transform("count") > 0)

@@ -3,7 +3,6 @@
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
@@ -56,14 +55,23 @@ def count_runs(runs: Sequence[tuple[Config, Record]], market: MarketData, locati
     """Record single runs as trials, and count all those on their prices."""
     attempts = []
     for config, record in runs:
-        trials = trials_of(config, market, as_records(config, market.symbols[:1])[None])
+        settings = as_records(config, market.symbols[:1])
+        trials = trials_of(config, market, settings[np.newaxis])
         trials["asked_window"] = config.window or 0
         trials["window"] = config.window or record.summary.config.get("window") or 0
         trials["outcome"] = record.summary.performance.final_equity
         attempts.append((trials, Gains.of(record)))
-    first_scored = min(record.equity["time"].iloc[min(1, len(record.equity) - 1)] for _, record in runs)
-    with open_file(location) if location.path else nullcontext() as store:
+    first_scored = min(_first_scored(record) for _, record in runs)
+    if not location.path:
+        return count_trials(attempts, [market], first_scored, location, store=None)
+    with open_file(location) as store:
         return count_trials(attempts, [market], first_scored, location, store)
+
+
+def _first_scored(record: Record) -> pd.Timestamp:
+    """Return the time of a run's second close, at which its first return ends, or of its only one."""
+    times = record.equity["time"]
+    return times.iloc[min(1, len(times) - 1)]
 
 
 def count_trials(
@@ -82,7 +90,8 @@ def count_trials(
     location : Location
         Says whether this process's earlier attempts count too.
     """
-    histories = [PriceHistory(market) for market in {market.fingerprint: market for market in markets}.values()]
+    distinct_markets = {market.fingerprint: market for market in markets}
+    histories = [PriceHistory(market) for market in distinct_markets.values()]
     samples = tuple(history.sample for history in histories)
     attempts = [Attempt(version_of(markets), trials, samples, gains) for trials, gains in outcomes]
     with _LOCK:
@@ -93,17 +102,18 @@ def count_trials(
     if store and location.path:
         _add(store, attempts)
         attempts = _on_the_same_prices(store, histories)
-        attempts += _cells_of_no_attempt(store, attempts)
+        attempts += _unlisted_cells(store, attempts)
     return Tally.of([attempt for attempt in attempts if attempt.last_instant >= first_scored.value])
 
 
 def _add(log: sqlite3.Connection, attempts: Sequence[Attempt]) -> None:
-    """An exact repeat replaces its row, which mends it if it was damaged."""
+    """Write attempts and their price samples. An exact repeat replaces its row, which mends it if it was damaged."""
     samples = {(attempt.version, sample.digest): sample for attempt in attempts for sample in attempt.samples}
     with log:
         for (version, digest), sample in samples.items():
-            tables = sample.instants.astype("<i8").tobytes(), sample.returns.astype("<f4").tobytes()
-            prices = [version, digest, sample.moves, *tables]
+            instants = sample.instants.astype("<i8").tobytes()
+            returns = sample.returns.astype("<f4").tobytes()
+            prices = [version, digest, sample.moves, instants, returns]
             log.execute("REPLACE INTO prices VALUES (?, ?, ?, ?, ?, ?)", [*prices, checksum(*prices)])
         for attempt in attempts:
             gains = attempt.gains.to_bytes() if attempt.gains else b""
@@ -114,30 +124,34 @@ def _add(log: sqlite3.Connection, attempts: Sequence[Attempt]) -> None:
 def _forget_oldest(log: sqlite3.Connection) -> None:
     with log:
         oldest = "SELECT rowid FROM prices ORDER BY rowid DESC LIMIT -1 OFFSET ?"
-        if log.execute(f"DELETE FROM prices WHERE rowid IN ({oldest})", [_MOST_REMEMBERED]).rowcount:
+        deleted = log.execute(f"DELETE FROM prices WHERE rowid IN ({oldest})", [_MOST_REMEMBERED]).rowcount
+        if deleted:
             log.execute("DELETE FROM attempts WHERE version NOT IN (SELECT version FROM prices)")
 
 
-def _whole_rows(log: sqlite3.Connection, query: str, *values: str) -> Iterator[list[Any]]:
+def _intact_rows(log: sqlite3.Connection, query: str, *values: str) -> Iterator[list[Any]]:
+    """Return a query's rows, less their checksums, leaving out those that fail them."""
     return (row for *row, expected in log.execute(query, values).fetchall() if checksum(*row) == expected)
 
 
 def _on_the_same_prices(log: sqlite3.Connection, histories: Sequence[PriceHistory]) -> list[Attempt]:
-    samples: dict[str, list[PriceSample]] = {}
-    for version, digest, moves, times, returns in _whole_rows(log, "SELECT * FROM prices"):
-        instants = np.frombuffer(times, "<i8")
-        sample = PriceSample(digest, moves, instants, np.frombuffer(returns, "<f4").reshape(len(instants), -1))
-        samples.setdefault(version, []).append(sample)
+    """Read the attempts on every version of the prices that has a sample that matches one of these histories."""
+    samples_by_version: dict[str, list[PriceSample]] = {}
+    for version, digest, moves, stored_instants, stored_returns in _intact_rows(log, "SELECT * FROM prices"):
+        instants = np.frombuffer(stored_instants, "<i8")
+        returns = np.frombuffer(stored_returns, "<f4").reshape(len(instants), -1)
+        samples_by_version.setdefault(version, []).append(PriceSample(digest, moves, instants, returns))
     attempts = []
-    for version, its_samples in samples.items():
-        if any(history.matches(sample) for sample in its_samples for history in histories):
-            for _, _, trials, gains in _whole_rows(log, "SELECT * FROM attempts WHERE version = ?", version):
-                its_gains = Gains.from_bytes(gains) if gains else None
-                attempts.append(Attempt(version, np.frombuffer(trials, TRIAL), tuple(its_samples), its_gains))
+    for version, samples in samples_by_version.items():
+        if not any(history.matches(sample) for sample in samples for history in histories):
+            continue
+        for _, _, trials, stored_gains in _intact_rows(log, "SELECT * FROM attempts WHERE version = ?", version):
+            gains = Gains.from_bytes(stored_gains) if stored_gains else None
+            attempts.append(Attempt(version, np.frombuffer(trials, TRIAL), tuple(samples), gains))
     return attempts
 
 
-def _cells_of_no_attempt(store: sqlite3.Connection, attempts: Sequence[Attempt]) -> list[Attempt]:
+def _unlisted_cells(store: sqlite3.Connection, attempts: Sequence[Attempt]) -> list[Attempt]:
     """Count the cells of sweeps that were interrupted, were stored in an earlier format, or lost their row to damage.
 
     Their options are unknown, so they are told apart by their keys, and belong to these prices by their digest.
@@ -145,17 +159,17 @@ def _cells_of_no_attempt(store: sqlite3.Connection, attempts: Sequence[Attempt])
     listed = np.concatenate([attempt.trials["cell"] for attempt in attempts])
     samples = {sample.digest: sample for attempt in attempts for sample in attempt.samples}
     drop_damaged_cells(store, samples)
-    found = []
+    recovered = []
     for digest, sample in samples.items():
         unlisted = np.setdiff1d(cell_keys(store, digest), listed)
         if not len(unlisted):
             continue
-        added = sum(
-            independent_trials(sums) - independent_trials(sums[np.isin(keys, listed)])
-            for keys, sums in cell_sums(store, digest)
-        )
+        # They share the effective trials that they add to those of the listed cells.
+        added = 0
+        for keys, sums in cell_sums(store, digest):
+            added += independent_trials(sums) - independent_trials(sums[np.isin(keys, listed)])
         trials = np.zeros(len(unlisted), TRIAL)
         trials["setting"] = unlisted
         trials["share"] = max(added, 0) / len(unlisted)
-        found.append(Attempt(digest, trials, (sample,)))
-    return found
+        recovered.append(Attempt(digest, trials, (sample,)))
+    return recovered

@@ -11,9 +11,10 @@ import numpy as np
 from walkfold.feeds import MarketData
 from walkfold.utils.arrays import Ints
 
-# A sample has as many times as keep it within this many returns, inside these limits.
+# A sample holds about this many returns over all symbols, within these limits on its number of times.
 _SAMPLED_RETURNS = 16_384
-_FEWEST_TIMES, _MOST_TIMES = 32, 256
+_FEWEST_TIMES = 32
+_MOST_TIMES = 256
 # Returns agree within this share of their usual size. That allows for prices rounded to the cent.
 _TOLERANCE = 0.1
 _FEWEST_AGREEING = 4
@@ -43,13 +44,7 @@ class PriceSample(NamedTuple):
 
 
 class PriceHistory:
-    """A market's returns, to be sampled or set against a sample.
-
-    Parameters
-    ----------
-    market : MarketData
-        Only its closes count, and not its symbols' names or order.
-    """
+    """A market's returns, to be sampled or compared with a sample. Its symbols' names and order play no part."""
 
     def __init__(self, market: MarketData) -> None:
         self._digest = market.fingerprint
@@ -70,36 +65,42 @@ class PriceHistory:
     def matches(self, earlier: PriceSample) -> bool:
         """Tell whether a sample is of the same prices.
 
-        Parameters
-        ----------
-        earlier : PriceSample
-            Each of its symbols is paired with whichever of ours agrees best.
+        The share of its returns that agree with this history's is scaled up to its whole history. That must come to
+        over half of the returns of the shorter of the two.
         """
         if earlier.digest == self._digest:
             return True
         rows = self._instants.searchsorted(earlier.instants).clip(max=len(self._instants) - 1)
-        shared = self._instants[rows] == earlier.instants
+        is_shared = self._instants[rows] == earlier.instants
         sizes = np.abs(earlier.returns[np.isfinite(earlier.returns)])
-        if not shared.any() or not len(sizes):
+        if not is_shared.any() or not len(sizes):
             return False
         tolerance = _TOLERANCE * sizes.mean()
-        ours = self._returns[rows[shared]]
-        theirs = earlier.returns[shared]
+        current = self._returns[rows[is_shared]]
+        sampled = earlier.returns[is_shared]
         # Most samples are of other prices, which a few rows are enough to show.
-        few = slice(None, None, max(len(ours) // _FEW_ROWS, 1))
-        if not _agreeing(theirs[few], ours[few], tolerance):
+        step = max(len(current) // _FEW_ROWS, 1)
+        if not _count_agreeing(sampled[::step], current[::step], tolerance):
             return False
-        agreeing = _agreeing(theirs, ours, tolerance)
-        return agreeing / len(sizes) * earlier.moves > min(earlier.moves, self.sample.moves) / 2
+        agreeing_share = _count_agreeing(sampled, current, tolerance) / len(sizes)
+        return agreeing_share * earlier.moves > min(earlier.moves, self.sample.moves) / 2
 
 
-def _agreeing(theirs: Any, ours: Any, tolerance: float) -> int:
-    """Count their returns that agree with ours, in those symbols where most do."""
-    counts = np.zeros((theirs.shape[1], ours.shape[1]), np.int16)
-    step = max(_MOST_COMPARED // counts.size, 1)
-    for first in range(0, len(ours), step):
+def _count_agreeing(sampled: Any, current: Any, tolerance: float) -> int:
+    """Count the sampled returns that agree with the current ones, both of shape (n_times, n_symbols).
+
+    Each sampled symbol is paired with the current one that it agrees with most often, and counts only if the two agree
+    on most of the times that both have.
+    """
+    agreements = np.zeros((sampled.shape[1], current.shape[1]), np.int16)
+    # Every symbol is compared with every other, so rows go in batches to bound the memory.
+    step = max(_MOST_COMPARED // agreements.size, 1)
+    for first in range(0, len(current), step):
         rows = slice(first, first + step)
-        counts += (np.abs(theirs[rows, :, None] - ours[rows, None, :]) <= tolerance).sum(axis=0, dtype=np.int16)
-    best = counts.max(axis=1)
-    compared = np.isfinite(theirs + ours[:, counts.argmax(axis=1)]).sum(axis=0)
-    return int(best[(best >= _FEWEST_AGREEING) & (best > compared / 2)].sum())
+        agrees = np.abs(sampled[rows, :, None] - current[rows, None, :]) <= tolerance
+        agreements += agrees.sum(axis=0, dtype=np.int16)
+    partners = agreements.argmax(axis=1)
+    with_partner = agreements.max(axis=1)
+    compared = np.isfinite(sampled + current[:, partners]).sum(axis=0)
+    is_same_symbol = (with_partner >= _FEWEST_AGREEING) & (with_partner > compared / 2)
+    return int(with_partner[is_same_symbol].sum())

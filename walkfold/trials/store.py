@@ -21,31 +21,23 @@ logger = logging.getLogger("walkfold")
 STORE_NAME = "sweep.sqlite"
 SHARED_STORE = RESULTS / STORE_NAME
 KEY_BYTES = 16
+# A row of `cells` has this many columns before its checksums, which format 1 lacks. The first few identify its cells.
+_CELL_COLUMNS = 6
+_KEY_COLUMNS = 3
 
 
 def checksum(*values: Any) -> int:
-    """Return the CRC-32 of a row.
-
-    Parameters
-    ----------
-    *values
-        Its columns. Whatever is not bytes counts as its text.
-    """
+    """Return the CRC-32 of a row's columns. Whatever is not bytes counts as its text."""
     crc = 0
     for value in values:
-        crc = zlib.crc32(value if isinstance(value, bytes) else str(value).encode(), crc)
+        encoded = value if isinstance(value, bytes) else str(value).encode()
+        crc = zlib.crc32(encoded, crc)
     return crc
 
 
 def with_checksums(row: Sequence[Any]) -> tuple[Any, ...]:
-    """Complete a row of cells. The keys have a checksum of their own, so that cells whose figures are lost still count.
-
-    Parameters
-    ----------
-    row : sequence
-        Its first six columns.
-    """
-    return (*row, checksum(*row[:3]), checksum(*row))
+    """Add the checksums to a row of cells. The keys have their own, so that cells with damaged figures still count."""
+    return (*row, checksum(*row[:_KEY_COLUMNS]), checksum(*row))
 
 
 def _to_format_2(connection: sqlite3.Connection) -> None:
@@ -78,7 +70,7 @@ def _to_format_3(connection: sqlite3.Connection) -> None:
 
 
 # `bars` and `data` are digests of the scored times and of the prices. A row of `cells` holds many: 16-byte keys,
-# then a line for each of little-endian figures (doubles), sums and squares (singles). Checksums are CRC-32.
+# then little-endian arrays with a row per cell: figures (doubles), sums and squares (singles). Checksums are CRC-32.
 # `forecasts` holds what can be made again: packed forecasts and, under a sweep's key and a space, its progress.
 STORE = Kind(
     "sweep store",
@@ -128,36 +120,37 @@ class Location(NamedTuple):
         """
         if store:
             path = store.expanduser()
-            location = cls(path / STORE_NAME if path.is_dir() else path, stands_alone=True)
+            if path.is_dir():
+                path /= STORE_NAME
+            location = cls(path, stands_alone=True)
+        elif out:
+            location = cls._for_folder(out.expanduser())
         else:
-            location = cls._for_folder(out.expanduser()) if out else cls()
+            location = cls()
         if location.path and location.path.exists() and not is_stump(location.path, STORE):
+            # Opening it raises the error, if there is one.
             with open_database(location.path, STORE):
                 pass
         return location
 
     @classmethod
     def _for_folder(cls, out: Path) -> "Location":
-        beside = out / STORE_NAME
+        """Use the working folder's store, and take in any in `out`. That one serves if the first cannot be written."""
+        in_out = out / STORE_NAME
         try:
             check_writable(RESULTS)
         except ConfigError:
-            logger.warning("%s cannot be written, so only the trials in %s count.", RESULTS, beside)
-            return cls(beside)
-        has_trials = beside.is_file() and beside.stat().st_size and beside.resolve() != SHARED_STORE.resolve()
-        return cls(SHARED_STORE, beside if has_trials else None)
+            logger.warning("%s cannot be written, so only the trials in %s count.", RESULTS, in_out)
+            return cls(in_out)
+        if in_out.is_file() and in_out.stat().st_size > 0 and in_out.resolve() != SHARED_STORE.resolve():
+            return cls(SHARED_STORE, also=in_out)
+        return cls(SHARED_STORE)
 
 
 @contextmanager
 def open_file(location: Location) -> Iterator[sqlite3.Connection]:
-    """Open a store, repair it if it is damaged, and bring it up to date.
-
-    Parameters
-    ----------
-    location : Location
-        Without a path, the store is in memory.
-    """
-    path, also = location.path, location.also
+    """Open a store, repair it if it is damaged, and bring it up to date. Without a path, it is in memory."""
+    path = location.path
     if path and is_stump(path, STORE):
         _set_aside(path)
     with open_database(path, STORE) as connection:
@@ -166,8 +159,8 @@ def open_file(location: Location) -> Iterator[sqlite3.Connection]:
         if path:
             _repair(connection, path)
         migrate(connection, STORE)
-        if also and not is_stump(also, STORE):
-            _take_in(also, connection)
+        if location.also and not is_stump(location.also, STORE):
+            _copy_from(location.also, connection)
         yield connection
 
 
@@ -192,6 +185,7 @@ def _set_aside(path: Path) -> None:
 
 
 def _repair(store: sqlite3.Connection, path: Path) -> None:
+    """Rebuild a damaged store from what can be read. Cells that lost their figures are kept as failures."""
     cut_off = list(_trials_cut_off(store, path))
     copy = _damaged_copy(path)
     if salvage(store, copy):
@@ -205,46 +199,60 @@ def _repair(store: sqlite3.Connection, path: Path) -> None:
 
 
 def _trials_cut_off(store: sqlite3.Connection, path: Path) -> Iterator[tuple[str, str, bytes, str]]:
-    """Yield, as failures, the cells whose keys come before the place where the file was cut, and their figures after.
+    """Yield, as failures, the cells of a truncated file whose keys came before the cut and whose figures came after.
 
-    Their checksums are lost too, but a cut alters nothing before it.
+    Their checksums are lost too, but the keys can be trusted, since a cut alters nothing before it.
     """
     if not is_cut_short(store, path):
         return
-    rows = readable_rows(store, "cells")
-    # Format 1 has no checksums.
-    whole = {(row[0], row[2]) for row in rows if len(row) == 6 or checksum(*row[:6]) == row[-1]}
+    intact = set()
+    for row in readable_rows(store, "cells"):
+        bars, _, keys = row[:_KEY_COLUMNS]
+        has_checksums = len(row) > _CELL_COLUMNS
+        if not has_checksums or checksum(*row[:_CELL_COLUMNS]) == row[-1]:
+            intact.add((bars, keys))
     for bars, data, keys in readable_rows(store, "cells", "bars, data, keys"):
-        if isinstance(keys, bytes) and (bars, keys) not in whole:
+        if not isinstance(keys, bytes) or (bars, keys) in intact:
+            continue
+        for key in split_keys(keys):
             # The missing part of a page reads as zeros.
-            yield from ((bars, data, key, _DAMAGED) for key in split_keys(keys) if not key.endswith(bytes(2)))
+            if not key.endswith(b"\0\0"):
+                yield bars, data, key, _DAMAGED
 
 
-def _take_in(path: Path, store: sqlite3.Connection) -> None:
+def _copy_from(path: Path, store: sqlite3.Connection) -> None:
+    """Copy into a store the cells, failures and attempts of another that it lacks. The other may be of any format."""
     with open_database(path, STORE, reading=True) as source, store:
-        known = set(store.execute("SELECT bars, keys FROM cells"))
+        present = set(store.execute("SELECT bars, keys FROM cells"))
         for row in readable_rows(source, "cells"):
-            if (row[0], row[2]) not in known:
-                store.execute(ADD_CELLS, row if len(row) > 6 else with_checksums(row))
+            bars, _, keys = row[:_KEY_COLUMNS]
+            if (bars, keys) in present:
+                continue
+            has_checksums = len(row) > _CELL_COLUMNS
+            store.execute(ADD_CELLS, row if has_checksums else with_checksums(row))
         store.executemany(_ADD_NEW_FAILURE, readable_rows(source, "failures"))
         store.executemany(_ADD_NEW_FAILURE, _trials_cut_off(source, path))
         tables = {name for [name] in source.execute("SELECT name FROM sqlite_master")}
         for table in tables & _TRIAL_TABLES.keys():
             for row in readable_rows(source, table):
-                store.execute(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+                placeholders = ", ".join("?" * len(row))
+                store.execute(f"INSERT OR IGNORE INTO {table} VALUES ({placeholders})", row)
 
 
 def drop_damaged_cells(store: sqlite3.Connection, data: Collection[str]) -> None:
     """Delete the cells that fail their checksum. Those whose keys are whole become failures, and so remain trials."""
-    rowids = [rowid for rowid, owner in store.execute("SELECT rowid, data FROM cells") if owner in data]
+    rowids = [rowid for rowid, digest in store.execute("SELECT rowid, data FROM cells") if digest in data]
     damaged = []
     for rowid in rowids:
-        for *row, keys_checksum, row_checksum in store.execute(
-            "SELECT * FROM cells WHERE rowid = ?", [rowid]
-        ).fetchall():
-            if checksum(*row) != row_checksum:
-                keys = split_keys(row[2]) if checksum(*row[:3]) == keys_checksum else []
-                damaged.append((rowid, [(*row[:2], key, _DAMAGED) for key in keys]))
+        rows = store.execute("SELECT * FROM cells WHERE rowid = ?", [rowid]).fetchall()
+        for *row, keys_checksum, row_checksum in rows:
+            if checksum(*row) == row_checksum:
+                continue
+            bars, digest, keys = row[:_KEY_COLUMNS]
+            failures = []
+            if checksum(bars, digest, keys) == keys_checksum:
+                failures = [(bars, digest, key, _DAMAGED) for key in split_keys(keys)]
+            damaged.append((rowid, failures))
     if not damaged:
         return
     with store:
@@ -267,13 +275,18 @@ def short_keys(keys: Sequence[bytes]) -> Any:
 def cell_keys(store: sqlite3.Connection, digest: str) -> Any:
     """Return the `short_keys` of all cells on some prices, finished or failed."""
     query = "SELECT keys FROM cells WHERE data = ?1 UNION ALL SELECT key FROM failures WHERE data = ?1"
-    rows = store.execute(query, [digest])
-    return short_keys([key for [keys] in rows if isinstance(keys, bytes) for key in split_keys(keys)])
+    all_keys = []
+    for [keys] in store.execute(query, [digest]):
+        # A damaged column may have any type.
+        if isinstance(keys, bytes):
+            all_keys += split_keys(keys)
+    return short_keys(all_keys)
 
 
 def cell_sums(store: sqlite3.Connection, digest: str) -> Iterator[tuple[Any, Any]]:
     """Yield, for each stretch of bars on some prices, the cells' `short_keys` and their returns summed by block."""
     rows = store.execute("SELECT bars, keys, sums FROM cells WHERE data = ?", [digest])
     for parts in grouped((bars, (keys, sums)) for bars, keys, sums in rows).values():
-        keys, sums = (b"".join(column) for column in zip(*parts, strict=True))
-        yield short_keys(split_keys(keys)), np.frombuffer(sums, "<f4").reshape(-1, BLOCKS)
+        all_keys = b"".join(keys for keys, _ in parts)
+        all_sums = b"".join(sums for _, sums in parts)
+        yield short_keys(split_keys(all_keys)), np.frombuffer(all_sums, "<f4").reshape(-1, BLOCKS)
