@@ -53,7 +53,8 @@ ALIKE = prices(returns=0.95 * ar_returns(3000, seed=5) + 0.31 * ar_returns(3000,
     ],
 )
 def test_prices_are_the_same_where_their_returns_agree_on_most_of_the_shorter_history(other, is_same):
-    one, another = history(LONG), history(other)
+    one = history(LONG)
+    another = history(other)
     assert one.matches(another.sample) == another.matches(one.sample) == is_same
 
 
@@ -176,7 +177,7 @@ def test_runs_that_start_at_once_all_count():
     assert trials("p.csv", lags=7, store="results/sweep.sqlite") == 7
 
 
-def test_a_test_on_bars_that_no_trial_saw_is_not_held_to_their_number():
+def test_trials_whose_data_ended_before_a_run_begins_do_not_count_for_it():
     assert swept(FRAME[:300]) == 15
     assert trials(lags=4, start=FRAME.index[300]) == 1
     assert trials(lags=4, start=FRAME.index[299]) == 17
@@ -193,5 +194,6 @@ def test_runs_on_data_that_grows_by_the_day_are_counted_as_on_fixed_data():
         return walkfold.backtest(FRAME[:bars], window=100, refit=100, **options).summary.confidence.selection
 
     assert [selection(bars).trials for bars in (390, 391, 392)] == [1, 1, 1]
-    last = [selection(392 + day, cash=1e5 + day) for day in range(1, 6)][-1]
+    for day in range(1, 6):
+        last = selection(392 + day, cash=1e5 + day)
     assert (last.trials, last.effective_trials) == (6, 1)

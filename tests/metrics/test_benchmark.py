@@ -1,5 +1,7 @@
 """Comparing with other prices than a run's own."""
 
+from functools import partial
+
 import backtrader as bt
 import numpy as np
 import pandas as pd
@@ -9,25 +11,25 @@ import walkfold
 
 from helpers import ROOT, ar_returns, close_to, path_of, prices
 
-FRAME, INDEX = prices(400, [0.3]), prices(420, seed=5)
+FRAME = prices(400, [0.3])
+INDEX = prices(420, seed=5)
 
 
 @pytest.mark.parametrize(
     "options", [{}, {"engine": "ledger"}, {"shifts": 2}, {"strategy": f"{ROOT}/strategies/crossover.py:Crossover"}]
 )
-def test_the_relative_figures_and_the_verdict_use_it_and_nothing_else_changes(options):
+def test_a_benchmark_changes_the_relative_figures_and_the_verdict_and_nothing_else(options):
     gapped = INDEX.drop(INDEX.index[300:302])
-    plain, result = (walkfold.backtest(FRAME, benchmark=given, **options) for given in (None, {"SPY": gapped}))
+    plain = walkfold.backtest(FRAME, benchmark=None, **options)
+    result = walkfold.backtest(FRAME, benchmark={"SPY": gapped}, **options)
     held = gapped["close"].reindex(result.equity["time"], method="ffill")
     beta, alpha = np.polyfit(held.pct_change()[1:], result.returns, 1)
     summary = result.summary
     assert (summary.relative.beta, summary.relative.alpha) == pytest.approx((beta, 252 * alpha))
     assert summary.benchmark.total_return == pytest.approx(held.iloc[-1] / held.iloc[0] - 1)
     assert (summary.performance, summary.pnl) == (plain.summary.performance, plain.summary.pnl)
-    assert (
-        f"holding SPY, {summary.performance.total_return:.1%} against {summary.benchmark.total_return:.1%}"
-        in " ".join(result.verdict)
-    )
+    comparison = f"holding SPY, {summary.performance.total_return:.1%} against {summary.benchmark.total_return:.1%}"
+    assert comparison in " ".join(result.verdict)
     assert "Hold SPY" in repr(result)
 
 
@@ -35,14 +37,14 @@ def test_the_relative_figures_and_the_verdict_use_it_and_nothing_else_changes(op
 def test_months_are_compared_at_their_ends_however_they_are_stamped(stamp):
     daily = prices(2000)["close"][:"2021-12-31"]
     result = walkfold.backtest(daily.resample(stamp).last(), benchmark=daily, model="mean", window=10)
-    assert result.benchmark_returns.tolist() == pytest.approx(
-        daily.resample("ME").last().pct_change()[-len(result.returns) :].tolist()
-    )
+    monthly_returns = daily.resample("ME").last().pct_change()
+    assert result.benchmark_returns.tolist() == pytest.approx(monthly_returns[-len(result.returns) :].tolist())
 
 
-def test_intraday_bars_are_joined_by_the_instant():
+def test_an_intraday_benchmark_is_joined_by_the_instant_whatever_its_time_zone():
     frame = prices(300, index=pd.date_range("2021-03-01", periods=300, freq="h", tz="UTC"))
-    plain, result = (walkfold.backtest(frame, benchmark=given) for given in (None, frame.tz_convert("Asia/Tokyo")))
+    plain = walkfold.backtest(frame, benchmark=None)
+    result = walkfold.backtest(frame, benchmark=frame.tz_convert("Asia/Tokyo"))
     assert result.summary.relative == plain.summary.relative
     for other, words in ((frame.tz_localize(None), "time zone"), (frame.resample("D").last(), "longer bars")):
         with pytest.raises(walkfold.DataError, match=words):
@@ -60,23 +62,25 @@ def test_intraday_bars_are_joined_by_the_instant():
         (-INDEX, "positive prices"),
     ],
 )
-def test_one_that_does_not_fit_is_refused(other, words):
-    for job in (walkfold.backtest, lambda *data, **options: walkfold.sweep(*data, grid={"lags": [1, 2]}, **options)):
+def test_a_benchmark_that_does_not_fit_the_data_is_refused(other, words):
+    for job in (walkfold.backtest, partial(walkfold.sweep, grid={"lags": [1, 2]})):
         with pytest.raises(walkfold.DataError, match=words):
             job(FRAME, benchmark=other)
 
 
-def test_a_sweeps_tests_use_it_and_its_cells_are_not_run_again():
-    frame, options = prices(1500, [-0.25]), {"grid": {"lags": [1, 2]}, "store": "s.sqlite"}
+def test_a_sweep_is_tested_against_the_benchmark_without_running_its_cells_again():
+    frame = prices(1500, [-0.25])
+    options = {"grid": {"lags": [1, 2]}, "store": "s.sqlite"}
     plain = walkfold.sweep(frame, **options)
     itself = plain.best.equity.set_index("time")["equity"].rename("close")
-    found = walkfold.sweep(frame, benchmark={"FUND": itself * np.exp(np.arange(len(itself)) * 1e-4)}, **options)
-    assert plain.luck.spa_pvalue < 0.01 < 0.3 < min(found.luck.spa_pvalue, found.luck.spa_pvalue_holding)
-    assert (plain.luck.found, found.luck.found, found.luck.trials) == (True, False, 2)
-    assert found.conclusion == "no-edge"
+    slightly_better = itself * np.exp(np.arange(len(itself)) * 1e-4)
+    compared = walkfold.sweep(frame, benchmark={"FUND": slightly_better}, **options)
+    assert plain.luck.spa_pvalue < 0.01 < 0.3 < min(compared.luck.spa_pvalue, compared.luck.spa_pvalue_holding)
+    assert (plain.luck.found, compared.luck.found, compared.luck.trials) == (True, False, 2)
+    assert compared.conclusion == "no-edge"
 
 
-def test_the_shell_a_cerebro_and_a_paper_account_take_it(cli, no_pictures):
+def test_the_command_line_a_cerebro_and_a_paper_account_take_a_benchmark(cli, no_pictures):
     FRAME.to_csv("p.csv")
     INDEX.to_csv("index.csv")
     options = ["--window", 200, "--lags", 1, "--start", "2016-01-04"]
@@ -96,7 +100,7 @@ def test_the_shell_a_cerebro_and_a_paper_account_take_it(cli, no_pictures):
 
 
 @pytest.mark.parametrize("how", ["a file of hours", "--resample", "resampled bars"])
-def test_shorter_bars_are_taken_at_the_longer_ones_close(how):
+def test_a_benchmark_with_shorter_bars_is_taken_at_the_runs_closes(how):
     minutes = prices(2400, index=pd.date_range("2021-03-01", periods=2400, freq="5min"))["close"]
     hours = minutes.resample("h").last()
     data = {
@@ -104,8 +108,10 @@ def test_shorter_bars_are_taken_at_the_longer_ones_close(how):
         "--resample": minutes,
         "resampled bars": walkfold.load_bars(minutes, resample="1h"),
     }[how]
+    resample = "1h" if how == "--resample" else None
     for benchmark in (minutes, hours):
-        result = walkfold.backtest(data, benchmark=benchmark, resample="1h" if how == "--resample" else None)
+        result = walkfold.backtest(data, benchmark=benchmark, resample=resample)
+
         assert result.benchmark_returns.tolist() == pytest.approx(hours.pct_change()[-len(result.returns) :].tolist())
 
 
@@ -124,7 +130,7 @@ class Idle(bt.Strategy):
 
 
 @pytest.mark.parametrize("way", ["backtrader", "ledger", "strategy", "given", "paper"])
-def test_the_money_of_symbols_that_have_ended_goes_to_the_living(way):
+def test_buy_and_hold_moves_the_money_of_ended_symbols_into_the_rest(way):
     path, frames = copies_that_come_and_go()
     model = {"model": "mean", "window": 30, "refit": "never", "start": "2015-05-04"}
     if way == "strategy":
@@ -140,7 +146,7 @@ def test_the_money_of_symbols_that_have_ended_goes_to_the_living(way):
     assert list(result.equity["benchmark"]) == close_to(100_000 * held / held.iloc[0])
 
 
-def test_it_is_shared_out_at_the_last_close_of_a_symbol_that_ends():
+def test_buy_and_hold_rebalances_at_the_last_close_of_a_symbol_that_ends():
     closes = {"A": [10, 11, 12, 13, 14, 15], "B": [10, 10, 10, 9, 9, 9], "C": [10, 9, 8]}
     result = walkfold.backtest({name: path_of(row) for name, row in closes.items()}, strategy=Idle, cash=300)
     assert list(result.equity["benchmark"]) == close_to([300, 300, 300, 297.5, 310, 322.5])

@@ -26,18 +26,21 @@ def text(result):
 def alpha_t(result, gains=0.0):
     """statsmodels' t-value of alpha, had the account made these gains at each time."""
     equity = result.equity.set_index("time")
-    returns = equity["equity"].pct_change() + (equity["equity"] * 0).add(gains, fill_value=0) / equity["equity"].shift()
+    gains_by_bar = pd.Series(0.0, equity.index).add(gains, fill_value=0)
+    returns = equity["equity"].pct_change() + gains_by_bar / equity["equity"].shift()
     market = sm.add_constant(equity["benchmark"].pct_change()[1:])
     lags = int(np.ceil(len(market) ** (1 / 3)))
     return sm.OLS(returns[1:], market).fit(cov_type="HAC", cov_kwds={"maxlags": lags}).tvalues["const"]
 
 
 def monthly(returns, feature):
-    closes, feature = 100 * np.cumprod(1 + returns, axis=0), np.broadcast_to(feature, returns.shape)
+    closes = 100 * np.cumprod(1 + returns, axis=0)
+    feature = np.broadcast_to(feature, returns.shape)
     return {f"S{i}": pd.DataFrame({"close": closes[:, i], "x": feature[:, i]}, MONTHS) for i in range(closes.shape[1])}
 
 
 def panel(ic, phi, seed=0, stocks=15):
+    """Monthly stocks under a noisy market, with an AR(1) feature of persistence `phi` that predicts them by `ic`."""
     random = np.random.default_rng(seed)
     feature = lfilter([np.sqrt(1 - phi**2)], [1, -phi], random.normal(size=(1300, stocks)), axis=0)[-301:]
     market = random.normal(0.007, 0.09, (300, 1))
@@ -50,9 +53,8 @@ def test_an_edge_from_forecasts_says_so_first():
     assert result.verdict[0].startswith(f"Edge: its alpha of {result.summary.relative.alpha:.1%} a year is unlikely")
     assert result.verdict[1] == "The edge comes from the forecasts."
     assert result.summary.relative.alpha_t == pytest.approx(alpha_t(result), abs=1e-4)
-    assert (
-        result.to_dict()["conclusion"] == walkfold.Result.load(result.save(report=False)).summary.conclusion == "edge"
-    )
+    loaded = walkfold.Result.load(result.save(report=False))
+    assert result.to_dict()["conclusion"] == loaded.summary.conclusion == "edge"
 
 
 def test_an_edge_from_sizing_needs_no_skill_and_gets_no_sentence_on_it():
@@ -86,7 +88,8 @@ def test_picking_stocks_is_found_under_a_noisy_market():
     assert "picks among the symbols better than chance" in text(result)
 
     table = result.forecasts.dropna(subset="actual").pivot(index="time", columns="symbol")
-    views, returns = table["forecast"].sub(table["forecast"].mean(axis=1), axis=0), np.expm1(table["actual"])
+    views = table["forecast"].sub(table["forecast"].mean(axis=1), axis=0)
+    returns = np.expm1(table["actual"])
     gains = (views * returns).sum(axis=1) / views.abs().sum(axis=1)
     designs = np.ones(len(gains)), sm.add_constant(returns.mean(axis=1).to_numpy())
     t_values = [sm.OLS(gains.to_numpy(), x).fit(cov_type="HAC", cov_kwds={"maxlags": 7}).tvalues[0] for x in designs]
@@ -105,7 +108,8 @@ def test_buying_the_dips_of_survivors_is_suspect():
     returns = np.random.default_rng(0).normal(0.007, 0.08, (300, 200))
     logs = np.log1p(returns).cumsum(axis=0)
     kept = np.argsort(logs[-1])[-15:]
-    frames = monthly(returns[:, kept], (logs[:, kept].mean(axis=1, keepdims=True) - logs[:, kept]) / 100)
+    dips = logs[:, kept].mean(axis=1, keepdims=True) - logs[:, kept]
+    frames = monthly(returns[:, kept], dips / 100)
     result = walkfold.backtest(frames, allocation="rank", adjusted=True, **TOLD | {"features": "x"})
     assert alpha_t(result) > 2.5
     assert result.summary.causes == ["survivors"]
@@ -138,7 +142,8 @@ def test_neutrality_goes_by_beta_and_not_by_equal_legs(betas, long, is_neutral):
     params = {"long": long, "short": 1 - long}
     result = walkfold.backtest(frames, strategy=Legs, params=params, benchmark=monthly(market, 0.0)["S0"][["close"]])
     assert result.summary.relative.market_neutral == is_neutral
-    assert is_neutral or result.summary.confidence.sharpe_interval[0] > 0
+    if not is_neutral:
+        assert result.summary.confidence.sharpe_interval[0] > 0
     assert result.summary.conclusion != "edge"
 
 
@@ -153,17 +158,17 @@ def test_smoothed_prices_are_suspect():
 
 
 def test_one_smoothed_symbol_among_honest_ones_is_noticed():
-    frames = {f"S{seed}": prices(1200, [0.5 * (seed == 0)], seed) for seed in range(4)}
+    frames = {f"S{seed}": prices(1200, [phi], seed) for seed, phi in enumerate([0.5, 0.0, 0.0, 0.0])}
     assert "smoothed-prices" in walkfold.backtest(frames, window=300, refit=300, lags=1).summary.causes
 
 
 def bouncing_minutes():
     random = np.random.default_rng(0)
-    middle, sides = 100 * np.exp(random.normal(0, 0.001, 3001).cumsum()), random.choice([-0.0015, 0.0015], 3001)
+    middle = 100 * np.exp(random.normal(0, 0.001, 3001).cumsum())
+    sides = random.choice([-0.0015, 0.0015], 3001)
     opens = middle[:-1] * (1 + sides[:-1] * random.choice([1, -1], 3000, p=[0.75, 0.25]) + 1e-5)
-    return pd.DataFrame(
-        {"open": opens, "close": middle[1:] * (1 + sides[1:])}, pd.date_range("2024", None, 3000, "min")
-    )
+    closes = middle[1:] * (1 + sides[1:])
+    return pd.DataFrame({"open": opens, "close": closes}, pd.date_range("2024", periods=3000, freq="min"))
 
 
 def test_bounce_is_suspect_and_the_check_that_the_verdict_names_settles_it():
@@ -213,7 +218,8 @@ def test_alpha_from_stops_that_prices_jump_over_is_suspect():
 def test_refused_orders_make_an_edge_suspect():
     class Greedy(bt.Strategy):
         def next(self):
-            self.order_target_size(target=500 * (self.data.close[0] < self.data.close[-1]))
+            has_fallen = self.data.close[0] < self.data.close[-1]
+            self.order_target_size(target=500 if has_fallen else 0)
             if len(self) % 10 == 0:
                 self.buy(size=1e9)
 
@@ -233,8 +239,10 @@ def coin_tosser(bars, seed, **options):
 
 
 def test_a_short_record_is_inconclusive_and_says_how_much_data_would_settle_it():
-    result = next(run for seed in range(20) if 0.5 < alpha_t(run := coin_tosser(760, seed)) < 1.5)
-    t, years = alpha_t(result), result.summary.period.bars / 252
+    runs = (coin_tosser(760, seed) for seed in range(20))
+    result = next(run for run in runs if 0.5 < alpha_t(run) < 1.5)
+    t = alpha_t(result)
+    years = result.summary.period.bars / 252
     assert result.summary.conclusion == "inconclusive"
     assert f"could be luck (p = {stats.norm.sf(t):.3f})" in result.verdict[0]
     smallest, needed = re.search(r"of ([\d.]+);.* takes ([\d.]+) years", result.verdict[1]).groups()
@@ -251,7 +259,8 @@ def test_a_long_record_rules_an_edge_out():
 
 
 def test_no_edge_says_whether_costs_or_the_fill_took_it():
-    frame, options = prices(5000, [-0.18]), {"window": 300, "refit": 500, "lags": 1, "threshold_bps": 0}
+    frame = prices(5000, [-0.18])
+    options = {"window": 300, "refit": 500, "lags": 1, "threshold_bps": 0}
     costly = walkfold.backtest(frame, commission_bps=25, **options)
     late = walkfold.backtest(bouncing(3000, opens="real"), **options)
     assert costly.summary.conclusion == late.summary.conclusion == "no-edge"
@@ -282,19 +291,20 @@ def test_an_account_that_was_hardly_invested_is_told_so_and_not_compared_with_ho
 @pytest.mark.parametrize(
     ("bars", "weight", "words"), [(100, 0, "never traded"), (12, 1, "too few bars"), (5, 1, "too few bars")]
 )
-def test_there_may_be_nothing_to_judge(bars, weight, words):
+def test_a_run_with_no_trades_or_too_few_bars_is_inconclusive(bars, weight, words):
     result = walkfold.backtest(prices(bars), **scripted(weight))
     assert result.summary.conclusion == "inconclusive"
     assert words in result.verdict[0]
-    assert weight or "holding" not in text(result)
+    if weight == 0:
+        assert "holding" not in text(result)
 
 
 def test_compare_opens_with_the_conclusion_on_its_best_model():
-    found = walkfold.compare(prices(1500, [-0.25]), models="mean; ar lags=1; trend", window=300, refit=300)
-    assert found.conclusion == found.to_dict()["conclusion"] == "edge"
-    assert "allowing for 3 trials" in found.verdict[0]
-    assert "The model with the best case is ar lags=1." in found.verdict
-    assert list(found.models["conclusion"] == "edge") == [False, True, False, False]
+    comparison = walkfold.compare(prices(1500, [-0.25]), models="mean; ar lags=1; trend", window=300, refit=300)
+    assert comparison.conclusion == comparison.to_dict()["conclusion"] == "edge"
+    assert "allowing for 3 trials" in comparison.verdict[0]
+    assert "The model with the best case is ar lags=1." in comparison.verdict
+    assert list(comparison.models["conclusion"] == "edge") == [False, True, False, False]
 
 
 def test_industry_momentum_is_an_edge(shared):

@@ -24,8 +24,10 @@ def test_the_deepest_drawdown_runs_from_its_peak_to_recovery_or_the_end(curve, d
     assert (performance.max_drawdown, performance.max_drawdown_bars) == pytest.approx((depth, bars))
 
 
-def test_what_is_undefined_is_none():
-    flat, rising, single = measure(100, 100, 100), measure(100, 101, 103), measure(100, 101)
+def test_undefined_performance_figures_are_none():
+    flat = measure(100, 100, 100)
+    rising = measure(100, 101, 103)
+    single = measure(100, 101)
     assert (flat.sharpe, flat.sortino, flat.calmar, flat.cagr, flat.volatility) == (None, None, None, 0, 0)
     assert (rising.sortino, rising.calmar) == (None, None)
     assert (single.sharpe, single.volatility) == (None, None)
@@ -36,7 +38,9 @@ def test_round_trips_and_trading_figures_worked_by_hand():
     closes = [100, 100, 100, 100, 100, 110, 110, 121, 121, 121]
     opens = [100.5, 100.5, 100.5, 100.5, 100, 110, 110, 121, 121, 120]
     result = walkfold.backtest(path_of(closes, opens), **scripted(1, 1, -1, 0, 0, 0.5), **FREE)
-    trades, trading = result.trades, result.summary.trading
+    trades = result.trades
+    trading = result.summary.trading
+
     assert list(trades["side"]) == ["long", "short", "long"]
     assert list(trades["net"]) == pytest.approx([1000 * 10, -1000 * 11, 409 * 1])
     assert list(trades["bars"]) == [2, 1, 0]

@@ -10,7 +10,7 @@ from helpers import FREE, close_to, path_of, ragged, scripted
 
 
 @pytest.mark.parametrize("contract", [{}, {"multiplier": 10}], ids=["shares", "future"])
-def test_they_are_value_over_equity(contract):
+def test_positions_are_value_over_equity(contract):
     frame = path_of([10, 10, 10, 10, 10, 11, 10, 10], opens=[10, 10, 10, 10, 10, 10, 10, 10])
     result = walkfold.backtest({"A": frame}, fill="next-open", **scripted(0.5, 0.5, 0), **FREE | contract)
     assert list(result.positions.index) == list(frame.index[3:])
@@ -26,7 +26,7 @@ class Spread(bt.Strategy):
 @pytest.mark.parametrize(
     "options", [{"window": 40, "lags": 1}, {"window": 40, "engine": "ledger"}, {"strategy": Spread}]
 )
-def test_on_ragged_data_they_add_up_to_the_accounts_exposure_and_are_the_same_once_saved(options):
+def test_positions_on_ragged_data_add_up_to_the_accounts_exposure_and_survive_saving(options):
     frames = ragged()
     result = walkfold.backtest(frames, **options)
     positions = result.positions

@@ -18,7 +18,8 @@ def test_the_cosine_t_value_has_the_tail_of_students_t(memory, waves):
 
 @pytest.mark.parametrize(("ahead", "moving_means"), [(63, 0), (1, 0.15)], ids=["overlap", "slow outcomes"])
 def test_a_slow_signal_that_knows_nothing_is_rarely_significant(ahead, moving_means):
-    dates, symbols = 500, 12
+    dates = 500
+    symbols = 12
 
     def slow(random, length):
         return lfilter([0.2], [1, -0.98], random.normal(size=(length + 200, symbols)), axis=0)[200:]
@@ -29,7 +30,8 @@ def test_a_slow_signal_that_knows_nothing_is_rarely_significant(ahead, moving_me
         logs = returns.cumsum(axis=0) / 100
         outcomes = logs[ahead:] - logs[:-ahead]
         ranking = Ranking.of(slow(random, dates).ravel(), outcomes.ravel(), np.arange(dates).repeat(symbols))
-        return ranking.t_value(np.arange(dates * symbols).reshape(dates, symbols).T, ahead)
+        symbol_rows = np.arange(dates * symbols).reshape(dates, symbols).T
+        return ranking.t_value(symbol_rows, ahead)
 
     # Newey-West errors give 18% and 14%.
     assert np.mean([abs(t_value(seed)) > 1.96 for seed in range(300)]) < 0.1

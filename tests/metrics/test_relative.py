@@ -13,16 +13,17 @@ from helpers import ar_returns, cerebro_with, prices, result_of, scripted
 
 def test_alpha_and_beta_match_statsmodels_and_the_information_ratio_empyrical():
     result = walkfold.backtest(prices(returns=ar_returns(1400, [0.1], drift=0.002)), window=300, risk_free=0.03)
-    own, held = (result.equity[name].pct_change().dropna() - 0.03 / 252 for name in ("equity", "benchmark"))
-    fit = sm.OLS(own.to_numpy(), sm.add_constant(held.to_numpy())).fit(cov_type="HAC", cov_kwds={"maxlags": 11})
+    strategy = result.equity["equity"].pct_change().dropna() - 0.03 / 252
+    market = result.equity["benchmark"].pct_change().dropna() - 0.03 / 252
+    fit = sm.OLS(strategy.to_numpy(), sm.add_constant(market.to_numpy())).fit(cov_type="HAC", cov_kwds={"maxlags": 11})
     relative = result.summary.relative
     assert (relative.alpha / 252, relative.beta) == pytest.approx(fit.params)
     assert relative.alpha_pvalue == pytest.approx(fit.pvalues[0])
-    assert relative.information_ratio == pytest.approx(empyrical.excess_sharpe(own, held) * 252**0.5)
-    assert relative.cash_return == pytest.approx((1 + 0.03 / 252) ** len(own) - 1)
+    assert relative.information_ratio == pytest.approx(empyrical.excess_sharpe(strategy, market) * 252**0.5)
+    assert relative.cash_return == pytest.approx((1 + 0.03 / 252) ** len(strategy) - 1)
 
 
-def test_what_is_undefined_is_none():
+def test_undefined_figures_against_the_benchmark_are_none():
     idle = result_of(cerebro_with(prices(), bt.Strategy)).summary
     assert (idle.relative.alpha, idle.relative.beta, idle.relative.alpha_pvalue) == (0, 0, None)
     assert not idle.relative.market_neutral
@@ -31,10 +32,12 @@ def test_what_is_undefined_is_none():
     assert (short.alpha, short.beta, short.information_ratio) == (None, None, None)
 
 
-def test_concentration_worked_by_hand():
+def test_concentration_finds_the_best_year_and_the_bars_that_made_half_of_the_profit():
     gains = np.array([0.1, -0.2, 0.15, 0.2, 0.1, 0.15])
     times = pd.to_datetime(
         ["2018-12-31", "2019-03-01", "2019-09-02", "2020-03-02", "2020-09-01", "2021-03-01", "2021-09-01"]
     )
-    found = Concentration.of(100 * np.exp(np.r_[0, gains.cumsum()]), times)
-    assert (found.best_year, found.best_year_share, found.bars_for_half) == pytest.approx((2020, 0.35 / 0.5, 2))
+    measured = Concentration.of(100 * np.exp(np.r_[0, gains.cumsum()]), times)
+    assert (measured.best_year, measured.best_year_share, measured.bars_for_half) == pytest.approx(
+        (2020, 0.35 / 0.5, 2)
+    )

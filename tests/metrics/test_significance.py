@@ -14,9 +14,12 @@ from walkfold.metrics.significance import confidence_set
 from helpers import FREE, ar_returns, path_of, prices, scripted
 
 
-def test_the_demos_tests_match_statsmodels(demo):
-    table, skill = demo.forecasts.dropna(subset="actual"), demo.summary.skill
-    y, model, mean = table["actual"], table["forecast"], table["window_mean"]
+def test_the_demos_tests_of_skill_match_statsmodels(demo):
+    table = demo.forecasts.dropna(subset="actual")
+    skill = demo.summary.skill
+    y = table["actual"]
+    model = table["forecast"]
+    mean = table["window_mean"]
     adjusted = (y - mean) ** 2 - ((y - model) ** 2 - (mean - model) ** 2)
     t = sm.OLS(adjusted.to_numpy(), np.ones(len(y))).fit(cov_type="HAC", cov_kwds={"maxlags": 16}).tvalues[0]
     assert skill.clark_west == pytest.approx(stats.norm.sf(t))
@@ -44,8 +47,8 @@ def test_timing_is_not_fooled_by_forecasts_that_lean_against_a_walk():
     returns = np.random.default_rng(0).normal(size=(300, 500))
     leaning = returns - returns.cumsum(axis=1)
     plain = [stats.pearsonr(f, y, alternative="greater").pvalue for f, y in zip(leaning, returns, strict=True)]
-    ours = [significance.timing(y, f, [np.arange(500)]) for f, y in zip(leaning, returns, strict=True)]
-    assert np.mean(np.array(ours) < 0.05) < 0.12 < 0.35 < np.mean(np.array(plain) < 0.05)
+    demeaned = [significance.timing(y, f, [np.arange(500)]) for f, y in zip(leaning, returns, strict=True)]
+    assert np.mean(np.array(demeaned) < 0.05) < 0.12 < 0.35 < np.mean(np.array(plain) < 0.05)
 
 
 @pytest.mark.parametrize("fill", ["next-open", "next-close", "close"])
@@ -53,11 +56,15 @@ def test_the_tradable_edge_is_judged_from_fill_to_fill(fill):
     frame = prices(500, [0.2, 0.2])
     result = walkfold.backtest(frame, lags=2, window=200, fill=fill)
     table = result.forecasts.set_index("time")
-    fills = {"next-open": frame["open"].shift(-1), "next-close": frame["close"].shift(-1), "close": frame["close"]}[
-        fill
-    ]
+    fill_prices = {
+        "next-open": frame["open"].shift(-1),
+        "next-close": frame["close"].shift(-1),
+        "close": frame["close"],
+    }
+    fills = fill_prices[fill]
     held = np.log(fills.shift(-1) / fills)[table.index[:-2]].to_numpy()
-    forecast, mean = (table[name].to_numpy()[:-2] for name in ("traded_forecast", "window_mean"))
+    forecast = table["traded_forecast"].to_numpy()[:-2]
+    mean = table["window_mean"].to_numpy()[:-2]
     tests = [significance.clark_west(held, forecast, baseline) for baseline in (mean, 0 * mean)]
     tests.append(significance.timing(held, forecast, [np.arange(len(held))]))
     assert result.summary.skill.tradable_pvalue == pytest.approx(max(tests))
@@ -67,11 +74,13 @@ def test_the_tradable_edge_is_judged_from_fill_to_fill(fill):
 def test_the_window_mean_is_that_of_the_latest_refit(on):
     frame = prices(200)
     table = walkfold.backtest(frame, lags=1, window=100, refit=30, on=on).forecasts.set_index("time")
-    means = np.log(frame["close"]).diff().rolling(100 - (on == "price")).mean()[table.index[::30]]
+    returns_in_window = 99 if on == "price" else 100
+    means = np.log(frame["close"]).diff().rolling(returns_in_window).mean()[table.index[::30]]
+
     assert table["window_mean"].to_numpy() == pytest.approx(means.reindex(table.index).ffill().to_numpy())
 
 
-def test_bailey_and_lopez_de_prados_probabilistic_sharpe():
+def test_the_probabilistic_sharpe_ratio_matches_bailey_and_lopez_de_prados_example():
     assert significance.probabilistic_sharpe(1.585 / 12**0.5, 24, -2.448, 10.164) == pytest.approx(0.9132343)
 
 
@@ -104,7 +113,7 @@ def test_the_edge_is_split_into_the_wait_for_the_open_and_each_cost():
     assert (pnl.close_to_close, pnl.delay, pnl.gross) == pytest.approx((2000 * 5, 2000 * 1, 2000 * 4))
 
 
-def test_at_the_break_even_cost_little_is_left():
+def test_little_profit_is_left_at_the_break_even_cost():
     options = {"window": 200, "threshold_bps": 0, "slippage_bps": 0, "max_exposure": 0.05}
     free = walkfold.backtest(prices(600, [0.3]), commission_bps=0, **options).summary.pnl
     paid = walkfold.backtest(prices(600, [0.3]), commission_bps=free.break_even_bps, **options).summary.pnl

@@ -29,11 +29,13 @@ def growing(times):
 
 
 @pytest.mark.parametrize("spacing", SPACINGS)
-def test_a_quarter_a_year_is_a_quarter_a_year(spacing):
+def test_yearly_figures_follow_the_calendar_whatever_the_spacing_of_the_bars(spacing):
     times, options = SPACINGS[spacing]
     result = walkfold.backtest(growing(times), **HOLD, **options)
-    summary, equity = result.summary, result.equity
-    years, returns = years_of(equity["time"]), equity["equity"].pct_change().dropna()
+    summary = result.summary
+    equity = result.equity
+    years = years_of(equity["time"])
+    returns = equity["equity"].pct_change().dropna()
     assert summary.benchmark.cagr == pytest.approx(0.25)
     assert summary.performance.cagr == pytest.approx(0.25, abs=0.003)
     assert summary.period.bars_per_year == pytest.approx(len(returns) / years)
@@ -42,9 +44,10 @@ def test_a_quarter_a_year_is_a_quarter_a_year(spacing):
 
 
 @pytest.mark.parametrize("spacing", ["thin", "weekly, then daily"])
-def test_sweeps_paper_and_the_analyzer_count_alike(spacing):
+def test_sweeps_paper_and_the_analyzer_count_the_same_bars_a_year(spacing):
     times, _ = SPACINGS[spacing]
-    frame, options = prices(len(times), [0.3], index=times), {"lags": 1, "window": 60, "start": "2012", "refit": 200}
+    frame = prices(len(times), [0.3], index=times)
+    options = {"lags": 1, "window": 60, "start": "2012", "refit": 200}
     expected = walkfold.backtest(frame, risk_free=0.02, **options).summary
     [cell] = walkfold.sweep(frame, grid={"risk_free": [0.02]}, **options).cells.to_dict("records")
     for name in ("cagr", "volatility", "sharpe", "sortino", "calmar"):
@@ -68,11 +71,11 @@ def test_sweeps_paper_and_the_analyzer_count_alike(spacing):
         (pd.date_range("2010-01-01", periods=23, freq="ME"), 12),
     ],
 )
-def test_the_usual_count_stands_where_the_data_is_near_it(times, count):
+def test_bars_a_year_is_the_usual_count_where_the_data_is_near_it(times, count):
     assert walkfold.backtest(growing(times), **HOLD).summary.period.bars_per_year == count
 
 
-def test_only_the_bars_that_are_measured_count():
+def test_bars_a_year_comes_from_the_measured_bars_and_not_the_warm_up():
     times, _ = SPACINGS["weekly, then daily"]
     assert walkfold.backtest(growing(times[:600]), start="2017-02", **HOLD).summary.period.bars_per_year == 252
 
@@ -86,10 +89,12 @@ def test_a_volatility_target_is_met_in_calendar_time(spacing):
     assert np.sqrt((returns**2).sum() / 2) == pytest.approx(0.1, rel=0.15)
 
 
-def test_the_count_can_be_set():
-    frame, options = prices(300, [0.3]), {"lags": 1, "window": 60}
-    usual, given = (walkfold.backtest(frame, bars_per_year=count, **options).summary for count in (None, 63))
-    assert given.performance.sharpe == pytest.approx(usual.performance.sharpe / 2)
-    assert given.performance.cagr == usual.performance.cagr
-    found = walkfold.sweep(frame, grid={"lags": [1]}, window=60, bars_per_year=63)
-    assert found.cells["sharpe"][0] == pytest.approx(given.performance.sharpe)
+def test_bars_a_year_can_be_set():
+    frame = prices(300, [0.3])
+    options = {"lags": 1, "window": 60}
+    usual = walkfold.backtest(frame, bars_per_year=None, **options).summary
+    at_63 = walkfold.backtest(frame, bars_per_year=63, **options).summary
+    assert at_63.performance.sharpe == pytest.approx(usual.performance.sharpe / 2)
+    assert at_63.performance.cagr == usual.performance.cagr
+    swept = walkfold.sweep(frame, grid={"lags": [1]}, window=60, bars_per_year=63)
+    assert swept.cells["sharpe"][0] == pytest.approx(at_63.performance.sharpe)

@@ -15,6 +15,11 @@ from helpers import prices
 pytestmark = pytest.mark.usefixtures("no_pictures")
 
 
+def without_blanks(table):
+    """CSV cannot tell empty text from a missing value, nor the type of a column that has nothing else."""
+    return table.replace("", np.nan).dropna(axis=1, how="all")
+
+
 @pytest.mark.parametrize(
     "index",
     [
@@ -24,12 +29,13 @@ pytestmark = pytest.mark.usefixtures("no_pictures")
     ],
 )
 @pytest.mark.parametrize("options", [{}, {"model": "arima", "order": "1,0,0", "on": "price"}, {"model": "naive"}])
-def test_a_saved_result_opens_whole(index, options):
+def test_a_saved_result_loads_with_the_same_summary_and_tables(index, options):
     result = walkfold.backtest({"=1+1": prices(200, index=index)}, refit=60, **options)
     loaded = walkfold.Result.load(result.save("out", report=False))
     assert loaded.summary == result.summary
     for name in TABLES:
-        one, other = (getattr(side, name).replace("", np.nan).dropna(axis=1, how="all") for side in (loaded, result))
+        one = without_blanks(getattr(loaded, name))
+        other = without_blanks(getattr(result, name))
         pd.testing.assert_frame_equal(one, other, check_exact=True, check_dtype=False, check_column_type=False)
 
 
@@ -46,7 +52,9 @@ def test_a_symbol_stays_text_everywhere(symbol):
     path = result.save()
     assert path.parent == Path("results")
     assert "<script>alert" not in (path / "report.html").read_text() + result._repr_html_()
-    assert set(pd.read_csv(path / "fills.csv")["symbol"]) == {"'=1+1" if symbol == "=1+1" else symbol}
+    escaped = "'=1+1" if symbol == "=1+1" else symbol
+    assert set(pd.read_csv(path / "fills.csv")["symbol"]) == {escaped}
+
     assert set(walkfold.Result.load(path).fills["symbol"]) == {symbol}
 
 

@@ -46,12 +46,15 @@ def browser():
 
 def opened(browser, report, width=1280):
     """Return the page once it is drawn, and a list that gains each request, console message and error."""
-    file, events = report.save("out").resolve() / "report.html", []
+    file = report.save("out").resolve() / "report.html"
+    events = []
+
+    def note_outside_request(request):
+        if request.url != file.as_uri() and not request.url.startswith("blob:"):
+            events.append(request.url)
+
     page = browser.new_page(viewport={"width": width, "height": 1400}, has_touch=width < 500)
-    page.on(
-        "request",
-        lambda request: request.url == file.as_uri() or request.url.startswith("blob:") or events.append(request.url),
-    )
+    page.on("request", note_outside_request)
     page.on("console", lambda message: events.append(message.text))
     page.on("pageerror", lambda error: events.append(str(error)))
     page.goto(file.as_uri())
@@ -79,7 +82,8 @@ def test_a_page_stands_alone_fits_the_screen_and_keeps_text_as_text(browser, kin
         assert layout["verdictTop"] < 400
         assert len(layout["pictures"]) == sum(chart.is_on_page for chart in report._charts().values())
         assert all(natural > shown > 300 for natural, shown in layout["pictures"])
-    assert page.locator("script").count() == 3 * (report.kind == "run")
+    scripts = 3 if report.kind == "run" else 0
+    assert page.locator("script").count() == scripts
     assert page.locator("h1").inner_text().startswith(SYMBOL)
     assert page.locator(".verdict li").all_inner_texts() == report.verdict
     assert events == []
@@ -88,12 +92,12 @@ def test_a_page_stands_alone_fits_the_screen_and_keeps_text_as_text(browser, kin
 
 def test_zooming_one_panel_moves_and_rescales_the_others(browser, demo):
     page, events = opened(browser, demo)
-    closes, equity = demo.forecasts.set_index("time")["close"], demo.equity.set_index("time")["equity"]
+    closes = demo.forecasts.set_index("time")["close"]
+    equity = demo.equity.set_index("time")["equity"]
     assert model(page, "symbol", "data.price") == pytest.approx(closes.to_numpy())
     assert model(page, "symbol", "data.position") == pytest.approx(demo.equity["position"].to_numpy(), abs=0.006)
-    assert model(page, "long", "data.price") == pytest.approx(
-        demo.trades.query("side == 'long'")["entry_price"].to_numpy(), 1e-5
-    )
+    long_entries = demo.trades.query("side == 'long'")["entry_price"]
+    assert model(page, "long", "data.price") == pytest.approx(long_entries.to_numpy(), 1e-5)
     page.select_option("#year", "2008")
     box = page.locator("#chart").bounding_box()
     page.mouse.move(box["x"] + 700, box["y"] + 560)
@@ -102,16 +106,17 @@ def test_zooming_one_panel_moves_and_rescales_the_others(browser, demo):
     page.mouse.up()
     page.wait_for_timeout(300)
     panels = ("price", "forecast", "position", "equity", "drawdown")
-    [(start, end)] = {
-        tuple(model(page, f"{name} panel", f"x_range.{end}") for end in ("start", "end")) for name in panels
-    }
+    ranges = set()
+    for name in panels:
+        ranges.add((model(page, f"{name} panel", "x_range.start"), model(page, f"{name} panel", "x_range.end")))
+    # All panels must show the same range.
+    [(start, end)] = ranges
     start, end = pd.to_datetime([start, end], unit="ms")
     assert pd.Timestamp("2008-07-01") < start < end < pd.Timestamp("2008-12-31")
     assert model(page, "price panel", "y_range.end") == pytest.approx(closes[start:end].max(), 0.04)
     page.mouse.move(box["x"] + 500, box["y"] + 560, steps=2)
-    day, value = re.search(
-        r"([\d-]{10})\s+Equity:\s*([\d,.]+)", page.locator(".bk-tooltip-content").first.inner_text()
-    ).groups()
+    tooltip = page.locator(".bk-tooltip-content").first.inner_text()
+    day, value = re.search(r"([\d-]{10})\s+Equity:\s*([\d,.]+)", tooltip).groups()
     assert value == f"{equity[day]:,.2f}"
     assert events == []
 
@@ -136,11 +141,12 @@ def test_symbols_can_be_chosen_and_trades_sorted_on_a_phone(browser):
 @pytest.mark.slow
 @pytest.mark.parametrize(("symbols", "bars", "frequency"), [(1, 1_000_000, "min"), (500, 5000, "B")])
 def test_a_big_runs_page_stays_small(browser, symbols, bars, frequency):
-    moves = np.random.default_rng(0).normal(0, 0.01 if frequency == "B" else 3e-4, (bars, symbols))
+    volatility = 0.01 if frequency == "B" else 3e-4
+    moves = np.random.default_rng(0).normal(0, volatility, (bars, symbols))
     closes = pd.DataFrame(50 * np.exp(moves.cumsum(axis=0)), pd.date_range("2000", periods=bars, freq=frequency))
-    page, events = opened(
-        browser, walkfold.backtest(closes.add_prefix("S"), threshold_bps=0, slippage_bps=0, commission_bps=0)
-    )
+    result = walkfold.backtest(closes.add_prefix("S"), threshold_bps=0, slippage_bps=0, commission_bps=0)
+    page, events = opened(browser, result)
+
     assert Path("out/report.html").stat().st_size < 5_000_000
     assert (page.locator("#symbol option").count(), events) == (symbols, [])
 

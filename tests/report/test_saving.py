@@ -32,7 +32,9 @@ def sweeps():
 
 
 def before_move(monkeypatch, number, action):
-    moves, replace = count(), Path.replace
+    """Call `action` just before the file move with this number, counted from 0."""
+    moves = count()
+    replace = Path.replace
 
     def moving(source, target):
         if next(moves) == number:
@@ -73,13 +75,15 @@ def test_ctrl_c_at_any_move_leaves_a_sweep_and_its_best_cell_as_they_were(monkey
 
 
 def killed_at_move(monkeypatch, number, save):
-    if not (child := os.fork()):
+    child = os.fork()
+    if child == 0:
         try:
             before_move(monkeypatch, number, lambda: os.kill(os.getpid(), signal.SIGKILL))
             save()
         finally:
             os._exit(0)
-    assert os.waitpid(child, 0)[1] == signal.SIGKILL
+    _, status = os.waitpid(child, 0)
+    assert status == signal.SIGKILL
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -117,10 +121,10 @@ def test_a_rerun_replaces_its_own_files_and_no_others(runs):
     runs[0].save("out")
     Path("out/notes.txt").write_text("mine")
     Path("out/summary.json").unlink()
-    found = contents(runs[1].save("out", report=False))
-    assert {"notes.txt", "summary.json"} <= set(found)
-    assert not {"report.html", "equity.png"} & set(found)
-    assert f"{hashlib.sha256(found['equity.csv']).hexdigest()}  equity.csv\n" in found["checksums.sha256"].decode()
+    saved = contents(runs[1].save("out", report=False))
+    assert {"notes.txt", "summary.json"} <= set(saved)
+    assert not {"report.html", "equity.png"} & set(saved)
+    assert f"{hashlib.sha256(saved['equity.csv']).hexdigest()}  equity.csv\n" in saved["checksums.sha256"].decode()
 
 
 @pytest.mark.parametrize("name", ["report.html", "trades.csv", "summary.json", "config.toml"])
@@ -133,7 +137,7 @@ def test_a_file_that_the_user_added_or_changed_is_refused_before_the_work(runs, 
     assert contents("out") == before
 
 
-def test_so_is_one_in_a_sweeps_best_folder(sweeps):
+def test_a_file_that_the_user_changed_in_a_sweeps_best_folder_is_not_overwritten(sweeps):
     (sweeps[0].save("out", report=False) / "best/fills.csv").write_text("mine")
     with pytest.raises(walkfold.ConfigError, match=r"would be overwritten: fills\.csv"):
         sweeps[1].save("out")
@@ -172,7 +176,7 @@ def test_an_out_that_cannot_be_made_is_refused_before_the_work(out):
         walkfold.backtest(prices(60), out=out, progress=full_disk)
 
 
-def test_so_is_a_folder_that_may_not_be_written_in():
+def test_a_folder_that_may_not_be_written_in_is_refused_before_the_work():
     Path().chmod(0o555)
     for outcome in unprivileged("run missing.csv --out deep/out", "run missing.csv"):
         outcome.refused("Cannot write results", "Permission denied")

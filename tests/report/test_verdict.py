@@ -49,7 +49,7 @@ def test_noise_is_called_skill_no_more_often_than_the_level(options, drift, coun
     ],
     ids=["garch", "bounce", "bounce with opens", "unrelated pair"],
 )
-def test_no_other_null_is_called_tradable_more_often_than_the_level(make, options):
+def test_garch_bounce_and_unrelated_pairs_are_called_tradable_no_more_often_than_the_level(make, options):
     results = [walkfold.backtest(make(seed), window=200, refit=100, adjusted=True, **options) for seed in range(60)]
     assert sum(map(claims_skill, results)) <= 6
     assert sum(map(is_recommended, results)) <= 2
@@ -79,7 +79,7 @@ def test_a_constant_near_the_drift_has_no_timing():
     assert "never change" in text(results[fooled.index(True)])
 
 
-def test_drifts_that_differ_by_symbol_are_no_timing_either():
+def test_drifts_that_differ_by_symbol_are_not_timing():
     class RoundedMean(Steady):
         def fit(self, sample, candidate):
             model = RoundedMean()
@@ -104,7 +104,7 @@ def test_skill_from_bounce_disappears_at_the_fill(opens):
     assert not is_recommended(result)
 
 
-def test_who_knows_that_the_opens_are_real_can_say_so():
+def test_asking_for_fills_at_the_next_open_trusts_opens_that_repeat_the_close():
     result = walkfold.backtest(bouncing(), window=500, refit=100, fill="next-open")
     assert result.summary.skill.tradable
     assert is_recommended(result)
@@ -133,7 +133,7 @@ class Fade(bt.Strategy):
         ("repeat", False, "D", False),
     ],
 )
-def test_the_analyzer_sees_such_fills_in_any_strategy(opens, cheat, frequency, named):
+def test_the_analyzer_sees_fills_at_the_deciding_close_in_any_strategy(opens, cheat, frequency, named):
     frame = bouncing(opens=opens).set_axis(pd.date_range("2015-01-05", periods=1500, freq=frequency))
     cerebro = cerebro_with(frame, Fade)
     cerebro.broker.set_coc(cheat)
@@ -179,7 +179,11 @@ def test_a_profit_from_a_small_part_of_the_run_is_named(bars, gain, words):
     returns = ar_returns(1300, sigma=0.001)
     returns[bars] += gain
     sentences = walkfold.backtest(prices(returns=returns), model=Steady, window=20, adjusted=True, shifts=2).verdict
-    assert sentences[-2].endswith(f"most of the profit came {words}") if words else "profit" not in sentences[-2]
+    last_fact = sentences[-2]
+    if words:
+        assert last_fact.endswith(f"most of the profit came {words}")
+    else:
+        assert "profit" not in last_fact
 
 
 @pytest.mark.parametrize("options", [{"model": "pairs"}, {"allocation": "rank", "lags": 1}], ids=str)
@@ -200,13 +204,14 @@ def test_skill_that_costs_eat_is_no_reason_to_trade():
 
 
 def test_shifting_the_refit_day_changes_nothing_else():
-    frame, options = prices(500, [0.1]), {"window": 100, "refit": 20}
-    result, moved = walkfold.backtest(frame, shifts=4, **options), walkfold.backtest(frame, refit_shift=5, **options)
+    frame = prices(500, [0.1])
+    options = {"window": 100, "refit": 20}
+    result = walkfold.backtest(frame, shifts=4, **options)
+    moved = walkfold.backtest(frame, refit_shift=5, **options)
     assert list(moved.refits["time"]) == [frame.index[110], *frame.index[115::20]]
     assert [one.shift for one in result.summary.shifts] == [0, 5, 10, 15]
-    assert [one.sharpe for one in result.summary.shifts[:2]] == [
-        run.summary.performance.sharpe for run in (result, moved)
-    ]
+    sharpes = [result.summary.performance.sharpe, moved.summary.performance.sharpe]
+    assert [one.sharpe for one in result.summary.shifts[:2]] == sharpes
     assert "Moving only the refit day" in result.verdict[-2]
     assert "refit_shifts" in result.figures()
 
@@ -228,7 +233,8 @@ def test_a_schedule_that_refits_on_every_bar_has_no_day_to_shift():
 
 
 def test_a_profit_below_the_risk_free_rate_is_not_called_a_loss():
-    frame, options = prices(returns=ar_returns(900, sigma=0.0005, drift=0.0001)), {"model": Steady, "risk_free": 0.08}
-    result = walkfold.backtest(frame, **options)
+    frame = prices(returns=ar_returns(900, sigma=0.0005, drift=0.0001))
+    result = walkfold.backtest(frame, model=Steady, risk_free=0.08)
+
     assert result.summary.performance.sharpe < 0
     assert f"It made {result.summary.pnl.net:,.0f} after" in text(result)
