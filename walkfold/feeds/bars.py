@@ -13,7 +13,8 @@ from walkfold.feeds.opens import idle_bars, opens_to_fill_at
 from walkfold.feeds.times import show_time, wall_times
 from walkfold.utils.arrays import Bools, Floats, read_only
 
-_COLUMNS = ("open", "high", "low", "close", "volume", "raw_close")
+_OHLCV = ("open", "high", "low", "close", "volume")
+_COLUMNS = (*_OHLCV, "raw_close")
 
 Bar = tuple[int, float, float]
 """A bar as the policy takes it: local wall-clock nanoseconds since 1970, the open and the close."""
@@ -21,18 +22,16 @@ Bar = tuple[int, float, float]
 
 @dataclass(frozen=True, eq=False)
 class FeatureTable:
-    """What a model may know of one symbol at each of its closes, beside the closes themselves.
+    """One symbol's point-in-time features: what a model may see at each close, besides the closes themselves.
 
     Attributes
     ----------
-    names : tuple of str
-        Those of the columns.
     origins : tuple of str
-        For each column, the entry of the `features` option that made it, or nothing for a default.
+        For each column, the entry of the `features` option that made it. It is empty for a default feature.
     values : numpy.ndarray
-        A row for each bar, with NaN where a feature is missing.
+        Shape (n_bars, n_features), with NaN where a feature is missing.
     notes : tuple of str
-        When each input counts as known, and where one is missing.
+        Messages that say when each input counts as known, and where one is missing.
     """
 
     names: tuple[str, ...]
@@ -52,7 +51,7 @@ class Bars:
     Attributes
     ----------
     symbol : str
-        What results and messages call it.
+        Its name in results and messages.
     times : pandas.DatetimeIndex
         Strictly increasing. Daily bars carry their local date; intraday bars may carry a time zone.
     open, high, low, close : numpy.ndarray
@@ -66,13 +65,13 @@ class Bars:
     utc_offset : float or None
         The market's hours east of UTC, where the source gave them. They say whose daily bar closes first.
     written : pandas.DatetimeIndex or None
-        The clock times that the source wrote, where its UTC offsets change and so are not all those of `times`.
+        The local times as the source wrote them, if its UTC offset changes and so differs from that of `times`.
     extra : mapping
         The source's other numeric columns, by name.
     has_raw_prices : bool
         Whether `raw_close` is known to be as traded. Where it is not, its level may reflect later splits.
     features : FeatureTable or None
-        Those of a run, once they have been worked out.
+        A run's features, once they have been computed.
     closes_after : int or None
         For merged intraday bars, the nanoseconds from a bar's time to its close. Others are stamped with their start.
     """
@@ -130,12 +129,16 @@ class Bars:
         part : slice or numpy.ndarray
             A slice, a mask or rising positions.
         """
+        written = None if self.written is None else self.written[part]
+        features = self.features
+        if features is not None:
+            features = replace(features, values=features.values[part])
         return replace(
             self,
             times=self.times[part],
-            written=None if self.written is None else self.written[part],
+            written=written,
             extra={name: column[part] for name, column in self.extra.items()},
-            features=self.features and replace(self.features, values=self.features.values[part]),
+            features=features,
             **{name: getattr(self, name)[part] for name in _COLUMNS},
         )
 
@@ -145,6 +148,7 @@ class Bars:
         return self.times if self.written is None else self.written
 
     def each(self) -> Iterator[Bar]:
+        """Iterate over the bars in the form that the policy takes."""
         return zip(wall_times(self.times).tolist(), self.open.tolist(), self.close.tolist(), strict=True)
 
     @property
@@ -158,7 +162,7 @@ class Bars:
         return idle_bars(self.close, self.volume)
 
     def fill_opens(self, fill: str | None) -> Floats:
-        """Return the open that each bar gives an order sent at the close before, or NaN where it gives its close.
+        """Return each bar's fill price for an order sent at the previous close, or NaN where it fills at the close.
 
         Parameters
         ----------
@@ -178,4 +182,4 @@ class Bars:
 
     def to_frame(self) -> pd.DataFrame:
         """Return the adjusted bars, indexed by time, as ``bt.feeds.PandasData`` expects them."""
-        return pd.DataFrame({name: getattr(self, name) for name in _COLUMNS[:5]}, index=self.times)
+        return pd.DataFrame({name: getattr(self, name) for name in _OHLCV}, index=self.times)

@@ -22,10 +22,8 @@ class Benchmark:
 
     Attributes
     ----------
-    members : tuple of Bars
-        Their adjusted closes count.
     closes_after : int or None
-        That of the account's bars, as `Bars` has it.
+        The `Bars.closes_after` of the account's bars, not of the benchmark's.
     """
 
     members: tuple[Bars, ...]
@@ -33,30 +31,50 @@ class Benchmark:
 
     @property
     def name(self) -> str:
-        return self.members[0].symbol if len(self.members) == 1 else f"{len(self.members):,} symbols"
+        if len(self.members) == 1:
+            return self.members[0].symbol
+        return f"{len(self.members):,} symbols"
 
     def closes_at(self, times: pd.DatetimeIndex) -> Floats:
-        """Return each member's latest close at each of an account's closes, or NaN before its first and after its end.
+        """Return each member's latest adjusted close as of each of an account's closes.
 
-        Parameters
-        ----------
-        times : pandas.DatetimeIndex
-            The benchmark must cover them, with bars that are no longer than theirs.
+        The result has shape (n_times, n_members), with NaN before a member's first bar and after it has ended.
+        The benchmark must cover `times`, with bars that are no longer than the account's.
         """
-        ours = _ends(times, self.closes_after, times)
-        theirs = [_ends(bars.times, bars.closes_after, times) for bars in self.members]
-        known = np.unique(np.concatenate(theirs))
-        usual, within = _step(ours), known[known.searchsorted(ours[0], "right").clip(1) - 1 :]
-        if _step(within[: within.searchsorted(ours[-1]) + 1]) > 1.5 * usual > 0:
+        account_ends = _bar_ends(times, self.closes_after, times)
+        member_ends = [_bar_ends(bars.times, bars.closes_after, times) for bars in self.members]
+        benchmark_ends = np.unique(np.concatenate(member_ends))
+        account_step = _median_step(account_ends)
+        self._check_bar_length(benchmark_ends, account_ends, account_step)
+        self._check_coverage(benchmark_ends, account_ends, account_step, times)
+        columns = []
+        for bars, ends in zip(self.members, member_ends, strict=True):
+            closes = np.r_[np.nan, bars.close][ends.searchsorted(account_ends, "right")]
+            if ends_early(ends[-1], benchmark_ends[-1]):
+                closes[account_ends > ends[-1]] = np.nan
+            columns.append(closes)
+        return np.column_stack(columns)
+
+    def _check_bar_length(self, ends: Ints, account_ends: Ints, account_step: int) -> None:
+        """Refuse bars that are longer than the account's. Only those that span the account's dates are judged."""
+        first = ends.searchsorted(account_ends[0], "right").clip(1) - 1
+        from_first = ends[first:]
+        spanning = from_first[: from_first.searchsorted(account_ends[-1]) + 1]
+        if account_step > 0 and _median_step(spanning) > 1.5 * account_step:
             raise DataError(
                 f"The benchmark {self.name} has longer bars than the data, so their returns cannot be compared.\n"
                 f"Give it bars as short, with {Option('interval')} if it is a ticker, or lengthen the data's with "
                 f"{Option('resample')}."
             )
-        ages = ours - known[known.searchsorted(ours, "right") - 1]
+
+    def _check_coverage(self, ends: Ints, account_ends: Ints, account_step: int, times: pd.DatetimeIndex) -> None:
+        """Refuse a benchmark that starts after the account, has a long gap, or ends well before it."""
+        ages = account_ends - ends[ends.searchsorted(account_ends, "right") - 1]
         # A few missing bars at the end may be its market's holidays.
-        is_cut_short = ours[-1] - known[-1] > max(usual // 2, min(5 * usual, LAPSE))
-        is_missing = (ours < known[0]) | has_lapsed(ages, usual) | ((ours > known[-1]) & is_cut_short)
+        allowed_shortfall = max(account_step // 2, min(5 * account_step, LAPSE))
+        is_missing = (account_ends < ends[0]) | has_lapsed(ages, account_step)
+        if account_ends[-1] - ends[-1] > allowed_shortfall:
+            is_missing |= account_ends > ends[-1]
         if is_missing.any():
             first, last = (show_time(time) for time in times[is_missing][[0, -1]])
             raise DataError(
@@ -64,52 +82,50 @@ class Benchmark:
                 f"to {last}.\n"
                 f"Give one that covers them, or cut the run with {Option('start')} or {Option('until')}."
             )
-        columns = []
-        for bars, ends in zip(self.members, theirs, strict=True):
-            closes = np.r_[np.nan, bars.close][ends.searchsorted(ours, "right")]
-            if ends_early(ends[-1], known[-1]):
-                closes[ours > ends[-1]] = np.nan
-            columns.append(closes)
-        return np.column_stack(columns)
 
 
-def _step(instants: Ints) -> int:
-    return int(np.median(np.diff(instants))) if len(instants) > 1 else 0
+def _median_step(instants: Ints) -> int:
+    if len(instants) < 2:
+        return 0
+    return int(np.median(np.diff(instants)))
 
 
-def _ends(times: pd.DatetimeIndex, closes_after: int | None, account: pd.DatetimeIndex) -> Ints:
-    """Place bars on an account's clock: at their close if it is intraday, else on the last date that each holds."""
-    if are_dates(account) or are_dates(times):
-        unit = period_unit(times)
-        return wall_times(times.to_period(unit).end_time if unit else times) // DAY * DAY
-    if (times.tz is None) != (account.tz is None):
+def _bar_ends(times: pd.DatetimeIndex, closes_after: int | None, account_times: pd.DatetimeIndex) -> Ints:
+    """Return when bars end, in nanoseconds that compare with those of an account's bars.
+
+    If both are intraday, that is the instant of each close. Otherwise it is the last date that each bar covers.
+    """
+    if are_dates(account_times) or are_dates(times):
+        if unit := period_unit(times):
+            times = times.to_period(unit).end_time
+        return wall_times(times) // DAY * DAY
+    if (times.tz is None) != (account_times.tz is None):
         raise DataError(
             f"Of the data and the benchmark, only one has a time zone. Give the other's with {Option('tz')}."
         )
     starts: Ints = np.asarray(times.as_unit("ns").asi8)
-    return starts + (_step(starts) if closes_after is None else closes_after)
+    if closes_after is None:
+        closes_after = _median_step(starts)
+    return starts + closes_after
 
 
 def load_benchmark(source: Any, like: Any = None, closes_after: int | None = None) -> Benchmark | None:
-    """Read the value of `benchmark`.
+    """Load the `benchmark` option. None, or a `Benchmark`, is returned as it is.
 
     Parameters
     ----------
-    source : source of data, Benchmark or None
-        The last two are returned as they are.
     like : DataOptions, optional
-        Its dates and its zone apply, and its `interval` to a ticker.
+        The run's options. Their dates and time zone apply, and for a ticker so does their `interval`.
     closes_after : int, optional
-        That of the account's bars, as `Bars` has it.
+        The `Bars.closes_after` of the account's bars.
     """
     if source is None or isinstance(source, Benchmark):
         return source
-    options = DataOptions.parse(
-        {"data": source} | {name: getattr(like, name, None) for name in ("since", "until", "tz")}
-    )
-    [(name, _), *_] = options.each_source()
+    inherited = {name: getattr(like, name, None) for name in ("since", "until", "tz")}
+    options = DataOptions.parse({"data": source} | inherited)
+    [(first_source, _), *_] = options.each_source()
     try:
-        with advising_alone(name):
+        with advising_alone(first_source):
             return Benchmark(load_market(options.at_interval_of(like)).members, closes_after)
     except DataError as error:
         raise DataError(f"The benchmark cannot be used: {error.message}") from error

@@ -1,4 +1,4 @@
-"""What was odd in a source, and in bars that are each valid."""
+"""Findings about data quality, and the checks that make them from valid bars."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,11 +7,13 @@ import numpy as np
 
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.opens import JUDGED_BARS, repeats_close, stale
-from walkfold.feeds.times import DAY, HOUR, BarFrequency, show_time, wall_times
+from walkfold.feeds.times import DAY, FREQUENCY_SAMPLE, HOUR, BarFrequency, show_time, wall_times
 from walkfold.utils.arrays import Bools, Ints
 
 _GAP_DAYS = 7
-# A pause is the market's own if it comes on this share of days. Summer time moves it for part of the year.
+_SUNDAY_TO_THURSDAY = (0, 1, 2, 3, 6)
+_SPANS_SHOWN = 3
+# A pause is a scheduled one if it comes on this share of days. Summer time moves it for part of the year.
 _USUAL_PAUSE_SHARE = 0.1
 
 
@@ -41,24 +43,14 @@ class Finding:
 
 
 def counted(count: int, noun: str) -> str:
-    """Write a count with its noun, as in ``1 bar`` or ``1,200 bars``.
-
-    Parameters
-    ----------
-    noun : str
-        In the singular. Its plural must only add an s.
-    """
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """Write a count with a noun whose plural adds an s, as in ``1 bar`` or ``1,200 bars``."""
+    if count != 1:
+        noun += "s"
+    return f"{count:,} {noun}"
 
 
 def show_duration(length: int) -> str:
-    """Write a length of time in the largest unit that it holds twice, rounded down, as in ``36 hours``.
-
-    Parameters
-    ----------
-    length : int
-        In nanoseconds.
-    """
+    """Write nanoseconds in the largest unit that fits at least twice, rounded down, as in ``36 hours``."""
     for noun, unit in (("day", DAY), ("hour", HOUR), ("minute", HOUR // 60)):
         if length >= 2 * unit:
             return counted(length // unit, noun)
@@ -68,7 +60,7 @@ def show_duration(length: int) -> str:
 def bar_findings(bars: Bars) -> Iterator[Finding]:
     """Yield what is odd in valid bars: missing or stale opens, Sundays, gaps, and prices outside the range."""
     wall = wall_times(bars.times)
-    frequency = BarFrequency.of(wall[:50_000])
+    frequency = BarFrequency.of(wall[:FREQUENCY_SAMPLE])
     if np.isnan(bars.open).all():
         message = (
             "There are no opens, so by default orders fill at the next close, on the forecast of the bar after it."
@@ -76,12 +68,18 @@ def bar_findings(bars: Bars) -> Iterator[Finding]:
         yield Finding("closes_only", len(bars), message, bars.symbol, affects_run=True)
     else:
         yield from _stale_opens(bars)
-    if frequency.daily and frequency.weekdays == (0, 1, 2, 3, 6):
+    if frequency.daily and frequency.weekdays == _SUNDAY_TO_THURSDAY:
         message = "The bars run Sunday to Thursday. If they are a day early, as UTC times can be, give --tz."
         yield Finding("sundays", len(bars), message, bars.symbol)
     yield from _gaps(bars, wall, frequency)
+    yield from _outside_range(bars)
+
+
+def _outside_range(bars: Bars) -> Iterator[Finding]:
     slack = 1 + 1e-6
-    outside = (np.fmax(bars.open, bars.close) > bars.high * slack) | (np.fmin(bars.open, bars.close) * slack < bars.low)
+    above_high = np.fmax(bars.open, bars.close) > bars.high * slack
+    below_low = np.fmin(bars.open, bars.close) * slack < bars.low
+    outside = above_high | below_low
     if count := int(outside.sum()):
         first = show_time(bars.times[int(outside.argmax())])
         message = f"{counted(count, 'bar')} with the open or close outside the high and low; the first is {first}."
@@ -105,10 +103,10 @@ def _gaps(bars: Bars, wall: Ints, frequency: BarFrequency) -> Iterator[Finding]:
 
 
 def _skips_bars(gaps: Ints, wall: Ints, frequency: BarFrequency) -> Bools:
-    """Mark the gaps in which bars were due, judging by the bars' own rhythm.
+    """Mark the gaps in which bars were due, judging by the bars' usual spacing.
 
-    Where a market shuts on some weekdays, a gap that reaches into another day may be a holiday, and is not marked.
-    Nor is a pause that keeps recurring at one time of day, such as a night or a lunch break.
+    Where a market closes on some weekdays, a gap that reaches into another day may be a holiday, and is not marked.
+    Nor is a pause that recurs with the same time of day and length, such as a night or a lunch break.
     """
     skips = gaps > 1.5 * frequency.step
     if 2 * skips.sum() >= len(gaps) or np.any(gaps < 0.1 * frequency.step):
@@ -119,7 +117,8 @@ def _skips_bars(gaps: Ints, wall: Ints, frequency: BarFrequency) -> Bools:
         skips &= np.diff(days) == 0
     if frequency.daily or not skips.any():
         return skips
-    pauses = np.column_stack([wall[:-1][skips] % DAY, gaps[skips]])
+    times_of_day = wall[:-1][skips] % DAY
+    pauses = np.column_stack([times_of_day, gaps[skips]])
     _, kinds, counts = np.unique(pauses, axis=0, return_inverse=True, return_counts=True)
     usual_count = max(2.0, _USUAL_PAUSE_SHARE * len(np.unique(days)))
     skips[skips] = counts[kinds.ravel()] < usual_count
@@ -129,17 +128,18 @@ def _skips_bars(gaps: Ints, wall: Ints, frequency: BarFrequency) -> Bools:
 def _stale_opens(bars: Bars) -> Iterator[Finding]:
     """Find spans in which nearly every open is the previous close, as some index histories have."""
     repeats = repeats_close(bars.open / bars.factor, bars.raw_close)
-    judged = stale(wall_times(bars.times), repeats)
-    # A span begins with the bars that showed it to be one.
-    spanned = np.convolve(judged, np.ones(JUDGED_BARS + 1))[JUDGED_BARS:] > 0
-    found = np.flatnonzero(spanned & repeats)
-    if not len(found):
+    is_stale = stale(wall_times(bars.times), repeats)
+    # A bar is judged stale by the bars before it, so the span is extended back over those.
+    in_span = np.convolve(is_stale, np.ones(JUDGED_BARS + 1))[JUDGED_BARS:] > 0
+    stale_bars = np.flatnonzero(in_span & repeats)
+    if not len(stale_bars):
         return
-    runs = np.split(found, np.flatnonzero(np.diff(found) > 3 * JUDGED_BARS) + 1)
+    run_starts = np.flatnonzero(np.diff(stale_bars) > 3 * JUDGED_BARS) + 1
+    runs = np.split(stale_bars, run_starts)
     spans = [f"{show_time(bars.times[run[0]])} to {show_time(bars.times[run[-1]])}" for run in runs]
-    more = " and more" if len(spans) > 3 else ""
+    more = " and more" if len(spans) > _SPANS_SHOWN else ""
     message = (
-        f"The open merely repeats the previous close from {', '.join(spans[:3])}{more}. "
+        f"The open merely repeats the previous close from {', '.join(spans[:_SPANS_SHOWN])}{more}. "
         "Such opens count as missing, so orders there fill at the next close unless --fill says otherwise."
     )
-    yield Finding("stale_opens", len(found), message, bars.symbol, affects_run=True)
+    yield Finding("stale_opens", len(stale_bars), message, bars.symbol, affects_run=True)

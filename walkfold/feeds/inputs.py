@@ -1,4 +1,4 @@
-"""Series that models see and that are never traded. They may be of any frequency, and zero or negative."""
+"""Exogenous inputs: series that models see and that are never traded. They may have any frequency and any sign."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -27,18 +27,16 @@ class _InputOptions(DataOptions):
 
 @dataclass(frozen=True, eq=False)
 class Input:
-    """One series, oldest first and without gaps.
+    """One series, oldest first and without missing values.
 
     Attributes
     ----------
-    name : str
-        As a symbol would be named.
     times : pandas.DatetimeIndex
         Plain dates, unless it is intraday.
     values : numpy.ndarray
         Adjusted, where it is a price that has an adjusted close.
     factor : numpy.ndarray or None
-        Each value over the one that was quoted then. None where only adjusted prices are known.
+        The adjustment factor: adjusted over raw value. None where only adjusted prices are known.
     utc_offset : float or None
         Its market's hours east of UTC, where the source gave them.
     field : Field or None
@@ -66,8 +64,8 @@ def load_inputs(sources: Any, like: Any = None) -> list[Input]:
     sources : object or None
         Anything that `data` may be, with options of its own. Inputs that are loaded already pass through.
     like : Options, optional
-        Those of the run's own data. An input whose dates or numbers are ambiguous is taken to be written alike,
-        and a ticker is fetched at their `interval`.
+        The run's options. Their formats settle ambiguous dates and numbers, and a ticker is fetched at their
+        `interval`.
     """
     if sources is None:
         return []
@@ -76,20 +74,29 @@ def load_inputs(sources: Any, like: Any = None) -> list[Input]:
     sheets = []
     several = isinstance(sources, list | tuple) and len(sources) > 1
     options = _InputOptions.parse({"data": sources}).at_interval_of(like)
-    for number, (source, own) in enumerate(options.each_source(), 1):
+    for number, (source, source_options) in enumerate(options.each_source(), 1):
         with advising_alone(source):
             is_unnamed = isinstance(source, pd.DataFrame) or getattr(source, "name", "") is None
-            named = {f"data{number}": source} if several and is_unnamed else source
-            sheets += _sheets(own.model_copy(update={"data": named}), like)
+            data = source
+            if several and is_unnamed:
+                data = {f"data{number}": source}
+            sheets += _read_input_sheets(source_options.model_copy(update={"data": data}), like)
     merged, _ = merge([quotes for sheet in sheets for quotes in sheet.quotes], ())
-    return [series for quotes in merged.values() if (series := _input(with_adjusted_close(compounded(quotes))[0]))]
+    inputs = []
+    for quotes in merged.values():
+        adjusted, _ = with_adjusted_close(compounded(quotes))
+        if series := _as_input(adjusted):
+            inputs.append(series)
+    return inputs
 
 
-def _sheets(options: DataOptions, like: Any) -> list[Sheet]:
+def _read_input_sheets(options: DataOptions, like: Any) -> list[Sheet]:
+    """Read one source. If that fails, try again with the date, decimal and encoding options of the run."""
     if options.splits or options.resample:
         # These are options for prices, so the source is checked as prices are.
         members = load_market(DataOptions.parse(options.pick(DataOptions))).members
-        return read_sheets(_InputOptions.parse({"data": members}))[0]
+        sheets, _ = read_sheets(_InputOptions.parse({"data": members}))
+        return sheets
     try:
         sheets, _ = read_sheets(options)
     except DataError:
@@ -100,31 +107,48 @@ def _sheets(options: DataOptions, like: Any) -> list[Sheet]:
     return only_symbols(sheets, options.symbols)
 
 
-def _input(quotes: Quotes) -> Input | None:
+def _as_input(quotes: Quotes) -> Input | None:
+    """Turn one series' rows into an `Input`, or None if it has no values. The reader calls any value a close."""
     rows = rows_wanted(quotes)
-    if "problem" in rows and (bad := rows[rows["problem"].str.contains("close", na=False)]).size:
-        problem = bad["problem"].iloc[0].replace("the close", "the value")
-        raise DataError(
-            f"{quotes.where(bad.iloc[0])}: {problem}, which is not a number. Correct it, or leave it empty."
-        )
+    _check_numbers(quotes, rows)
     role = "adj_close" if quotes.has_adjusted_close else "close"
     rows = rows[np.isfinite(rows[role])].sort_values("time", kind="stable").drop_duplicates(["time", role])
     if rows.empty:
         return None
-    if (repeated := rows[rows["time"].duplicated()]).size:
-        row = repeated.iloc[0]
-        earlier = rows[rows["time"] == row["time"]].iloc[0]
-        advice = "Remove one."
-        if earlier["table"] != row["table"]:
-            advice = (
-                f'The other is at {quotes.where(earlier)}.\nRename one, or pick a sheet, as in "FILE --sheet NAME".'
-            )
-        raise DataError(f"{quotes.where(row)}: {quotes.symbol} has two values for {show_time(row['time'])}. {advice}")
-    times, values = pd.DatetimeIndex(rows["time"]), rows[role].to_numpy(dtype=np.float64)
+    _check_unique_times(quotes, rows)
+    values = rows[role].to_numpy(dtype=np.float64)
+    if "close" not in rows or quotes.adjusted or quotes.options.adjusted:
+        factor = None
+    elif role == "adj_close":
+        factor = values / rows["close"].to_numpy()
+    else:
+        factor = np.ones(len(rows))
+    times = pd.DatetimeIndex(rows["time"])
     written = pd.DatetimeIndex(rows.get("written", times))
-    factor = None
-    if "close" in rows and not (quotes.adjusted or quotes.options.adjusted):
-        factor = values / rows["close"].to_numpy() if role == "adj_close" else np.ones(len(rows))
-    offset = market_offset(written, times.tz)
-    stamps = as_bar_times(written if is_daily(wall_times(written)) else times)
-    return Input(quotes.symbol, stamps, values, factor, offset, quotes.field)
+    utc_offset = market_offset(written, times.tz)
+    if is_daily(wall_times(written)):
+        times = written
+    return Input(quotes.symbol, as_bar_times(times), values, factor, utc_offset, quotes.field)
+
+
+def _check_numbers(quotes: Quotes, rows: pd.DataFrame) -> None:
+    if "problem" not in rows:
+        return
+    bad = rows[rows["problem"].str.contains("close", na=False)]
+    if not bad.empty:
+        problem = bad["problem"].iloc[0].replace("the close", "the value")
+        raise DataError(
+            f"{quotes.where(bad.iloc[0])}: {problem}, which is not a number. Correct it, or leave it empty."
+        )
+
+
+def _check_unique_times(quotes: Quotes, rows: pd.DataFrame) -> None:
+    repeated = rows[rows["time"].duplicated()]
+    if repeated.empty:
+        return
+    row = repeated.iloc[0]
+    earlier = rows[rows["time"] == row["time"]].iloc[0]
+    advice = "Remove one."
+    if earlier["table"] != row["table"]:
+        advice = f'The other is at {quotes.where(earlier)}.\nRename one, or pick a sheet, as in "FILE --sheet NAME".'
+    raise DataError(f"{quotes.where(row)}: {quotes.symbol} has two values for {show_time(row['time'])}. {advice}")

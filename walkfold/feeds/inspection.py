@@ -14,6 +14,8 @@ from walkfold.feeds.times import are_dates, bars_per_year, iso_times, wall_times
 from walkfold.utils.arrays import grouped
 
 _TABLES_SHOWN = 3
+_WIDTH = 80
+# The kinds of finding that concern the data as a whole, and so become notes of its `MarketData`.
 _NOTED = ("skipped_file", "no_bars", "dated_files", "guessed", "unused_events", "other_table")
 
 
@@ -42,10 +44,13 @@ class Reading:
     jumps: list[Jump] = field(default_factory=list)
 
     def market(self) -> MarketData:
-        """Return the bars, with notes on the files and symbols that were passed over, joined or kept apart."""
-        noted = [finding for finding in self.findings if finding.kind in _NOTED]
-        notes = tuple(f"{note.symbol}: {note.message}" if note.symbol else note.message for note in noted)
-        return MarketData(tuple(self.bars.values()), notes)
+        """Return the bars, with notes on the files and symbols that were skipped, joined or kept apart."""
+        notes = []
+        for finding in self.findings:
+            if finding.kind in _NOTED:
+                prefix = f"{finding.symbol}: " if finding.symbol else ""
+                notes.append(prefix + finding.message)
+        return MarketData(tuple(self.bars.values()), tuple(notes))
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``walkfold inspect --json`` prints."""
@@ -60,7 +65,9 @@ class Reading:
 
 
 def _facts(bars: Bars) -> dict[str, Any]:
+    """Summarise one symbol's bars, as JSON values."""
     first, last = iso_times(bars.times[[0, -1]], daily=are_dates(bars.times))
+    columns = [name for name in ("open", "high", "low", "close", "volume") if np.isfinite(getattr(bars, name)).any()]
     return {
         "bars": len(bars),
         "first": first,
@@ -71,44 +78,61 @@ def _facts(bars: Bars) -> dict[str, Any]:
         "opens": bool(np.isfinite(bars.open).any()),
         "adjusted": bool(np.any(bars.close != bars.raw_close)),
         "fingerprint": bars.fingerprint,
-        "features": [
-            *(name for name in ("open", "high", "low", "close", "volume") if np.isfinite(getattr(bars, name)).any()),
-            *bars.extra,
-        ],
+        "features": [*columns, *bars.extra],
     }
 
 
 def _as_text(report: dict[str, Any]) -> str:
-    blocks = [
-        "\n".join([table["name"], *(_wrap(f"  {key:11}", text) for key, text in table.items() if key != "name")])
-        for table in report["tables"][:_TABLES_SHOWN]
-    ]
-    if (more := len(report["tables"]) - _TABLES_SHOWN) > 0:
-        blocks.append(f"... and {more} more; --json lists them all.")
-    rows: list[tuple[str, ...]] = [("Symbol", "Bars", "First", "Last", "Last close", "A year", "Opens", "Rescaled")]
-    for symbol, facts in report["symbols"].items():
-        figures = (f"{facts['bars']:,}", facts["first"], facts["last"], f"{facts['last_close']:,.8g}")
-        switches = ("yes" if facts[name] else "no" for name in ("opens", "adjusted"))
-        rows.append((symbol, *figures, f"{facts['bars_per_year']:,.6g}", *switches))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    blocks.append("\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows))
-    columns = dict.fromkeys(name for facts in report["symbols"].values() for name in facts["features"])
+    """Write `Reading.to_dict` for people: the first few tables, the symbols, their columns and the findings."""
+    tables = report["tables"]
+    symbols = report["symbols"]
+    findings = report["findings"]
+    blocks = [_table_block(table) for table in tables[:_TABLES_SHOWN]]
+    if len(tables) > _TABLES_SHOWN:
+        blocks.append(f"... and {len(tables) - _TABLES_SHOWN} more; --json lists them all.")
+    blocks.append(_symbols_block(symbols))
+    columns = dict.fromkeys(name for facts in symbols.values() for name in facts["features"])
     blocks.append(_wrap("Columns for --features: ", ", ".join(columns)))
-    named = {*report["symbols"], *(finding["symbol"] for finding in report["findings"])} - {None}
-    return "\n\n".join([*blocks, _findings(report["findings"], len(named) > 1)])
+    mentioned = {*symbols, *(finding["symbol"] for finding in findings)} - {None}
+    blocks.append(_findings_block(findings, name_symbols=len(mentioned) > 1))
+    return "\n\n".join(blocks)
 
 
-def _findings(findings: list[dict[str, Any]], several: bool) -> str:
-    """List the findings, naming together the symbols that share one."""
+def _table_block(table: dict[str, str]) -> str:
+    details = [_wrap(f"  {key:11}", text) for key, text in table.items() if key != "name"]
+    return "\n".join([table["name"], *details])
+
+
+def _symbols_block(symbols: dict[str, dict[str, Any]]) -> str:
+    rows = [["Symbol", "Bars", "First", "Last", "Last close", "A year", "Opens", "Rescaled"]]
+    for symbol, facts in symbols.items():
+        figures = [f"{facts['bars']:,}", facts["first"], facts["last"], f"{facts['last_close']:,.8g}"]
+        switches = ["yes" if facts[name] else "no" for name in ("opens", "adjusted")]
+        rows.append([symbol, *figures, f"{facts['bars_per_year']:,.6g}", *switches])
+    symbol_width, *widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for symbol, *cells in rows:
+        aligned = [cell.rjust(width) for cell, width in zip(cells, widths, strict=True)]
+        lines.append("  ".join([symbol.ljust(symbol_width), *aligned]))
+    return "\n".join(lines)
+
+
+def _findings_block(findings: list[dict[str, Any]], name_symbols: bool) -> str:
+    """List each finding once, with all the symbols that share it."""
+    if not findings:
+        return "Nothing odd was found."
     shared = grouped(((finding["message"], finding["affects_run"]), finding["symbol"] or "") for finding in findings)
-    lines = [
-        _wrap("! " if affects else "- ", f"{', '.join(symbols)}: {message}" if several and symbols[0] else message)
-        for (message, affects), symbols in shared.items()
-    ]
-    return "\n".join(["Findings (! affects a backtest)", *lines]) if lines else "Nothing odd was found."
+    lines = ["Findings (! affects a backtest)"]
+    for (message, affects_run), symbols in shared.items():
+        bullet = "! " if affects_run else "- "
+        if name_symbols and symbols[0]:
+            message = f"{', '.join(symbols)}: {message}"
+        lines.append(_wrap(bullet, message))
+    return "\n".join(lines)
 
 
 def _wrap(lead: str, text: str) -> str:
+    indent = " " * len(lead)
     return fill(
-        text, 80, initial_indent=lead, subsequent_indent=" " * len(lead), break_on_hyphens=False, break_long_words=False
+        text, _WIDTH, initial_indent=lead, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False
     )

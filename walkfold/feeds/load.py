@@ -11,8 +11,8 @@ from walkfold.config import DataOptions, takes
 from walkfold.errors import ConfigError, DataError, Option, suggestion
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.checking.clean import clean
-from walkfold.feeds.checking.jumps import SPIKE, SPLIT, UNITS, Adjustment, explain, find_jumps
-from walkfold.feeds.checking.splits import allowed_for, apply_splits, declared_for
+from walkfold.feeds.checking.jumps import SPIKE, SPLIT, UNITS, Adjustment, Jump, explain, find_jumps
+from walkfold.feeds.checking.splits import Splits, already_adjusted, apply_splits, declared_for
 from walkfold.feeds.checking.ticks import without_bad_ticks
 from walkfold.feeds.downloading.downloads import NotListed, UnknownTicker
 from walkfold.feeds.findings import Finding, bar_findings
@@ -33,7 +33,9 @@ from walkfold.utils.memory import release_memory
 if TYPE_CHECKING:
     from walkfold.config import keywords
 
+# Reading more bars than this frees enough memory to be worth returning to the system.
 _MANY_BARS = 200_000
+_SYMBOLS_SHOWN = 20
 _READING_OPTIONS = [name for name in DataOptions.model_fields if name != "data"]
 
 
@@ -63,24 +65,18 @@ def load_bars(data: Any = None, **options: Unpack["keywords.LoadBars"]) -> Bars:
     DataError
         If the source is unreadable or ambiguous, naming the line and the way out.
     """
-    bars = _trusted(DataOptions.parse({"data": data, **options})).bars
+    bars = _read_strictly(DataOptions.parse({"data": data, **options})).bars
     if len(bars) > 1:
         raise DataError(f"The data holds {len(bars)} symbols: {_listing(bars)}. Pick one with {Option('symbols')}.")
     return next(iter(bars.values()))
 
 
 def load_market(options: DataOptions) -> MarketData:
-    """Load every symbol that the options ask for.
-
-    Parameters
-    ----------
-    options : DataOptions
-        The source and how to read it. A jump that they do not settle raises DataError.
-    """
-    return _trusted(options).market()
+    """Load every symbol that the options ask for. A jump that they do not settle raises `DataError`."""
+    return _read_strictly(options).market()
 
 
-def _trusted(options: DataOptions) -> Reading:
+def _read_strictly(options: DataOptions) -> Reading:
     """Read the data, and stop at any jump that may not be a real move."""
     if isinstance(options.data, Bars) and not any(getattr(options, name) for name in _READING_OPTIONS):
         return Reading({options.data.symbol: options.data}, [], [])
@@ -93,68 +89,69 @@ def _trusted(options: DataOptions) -> Reading:
 
 
 def read(options: DataOptions, known: Collection[str] = ()) -> Reading:
-    """Read every symbol that the options ask for.
+    """Read every symbol that the options ask for. Jumps that they do not settle are reported, not raised.
 
     The bars of a growing source come back unchecked and not resampled, since the last of them may be unfinished.
 
     Parameters
     ----------
-    options : DataOptions
-        The source and how to read it. Jumps that they do not settle are reported, not raised.
     known : collection of str
-        Symbols that are in use already. Dated files stay joined under such a one, and a vendor may have dropped it.
+        Symbols that are in use already. Their dated files stay joined, and it is no error if a vendor has dropped one.
     """
     if options.interval and not options.takes_interval:
         raise ConfigError(
             f"{Option('interval')} applies only to data fetched by ticker. For a file, use {Option('resample')}."
         )
     sheets, findings = read_sheets(options, known)
-    merged, joins = merge([quotes for sheet in sheets for quotes in sheet.quotes], known)
-    unlisted = {str(finding.symbol).lower() for finding in findings if finding.kind in ("unlisted", "delisted")}
-    chosen = _choose(
-        merged, options.symbols and tuple(name for name in options.symbols if name.lower() not in unlisted)
-    )
+    merged, merge_findings = merge([quotes for sheet in sheets for quotes in sheet.quotes], known)
+    chosen = _choose(merged, _still_listed(options.symbols, findings))
     several = len(chosen) > 1
-    _check_owners(options, merged, several)
-    reading = Reading({}, [sheet.facts for sheet in sheets], findings + joins)
+    _check_symbol_prefixes(options, merged, several)
+    reading = Reading({}, [sheet.facts for sheet in sheets], findings + merge_findings)
     for quotes in chosen:
-        quotes, delisting = with_payout(compounded(quotes))
-        quotes, notes = with_adjusted_close(quotes)
-        bars, found = clean(quotes)
+        quotes, payout_findings = with_payout(compounded(quotes))
+        quotes, adjustment_findings = with_adjusted_close(quotes)
+        bars, row_findings = clean(quotes)
         if bars is not None:
-            _add(reading, bars, quotes, found + notes + delisting, several)
+            _add_symbol(reading, bars, quotes, row_findings + adjustment_findings + payout_findings, several)
         elif options.symbols or not several:
             raise _no_bars(quotes)
         else:
             message = "There are no prices, so the symbol is left out."
             reading.findings.append(Finding("no_bars", 0, message, quotes.symbol))
+    if not chosen:
+        raise DataError(findings[0].message)
     if not reading.bars:
-        raise _no_bars(chosen[0]) if chosen else DataError(findings[0].message)
+        raise _no_bars(chosen[0])
     return reading
 
 
-def _add(reading: Reading, bars: Bars, quotes: Quotes, findings: list[Finding], several: bool) -> None:
+def _still_listed(symbols: tuple[str, ...] | None, findings: list[Finding]) -> tuple[str, ...] | None:
+    """Return the symbols that were asked for, less those that their vendor has dropped."""
+    if symbols is None:
+        return None
+    unlisted = {str(finding.symbol).lower() for finding in findings if finding.kind in ("unlisted", "delisted")}
+    return tuple(symbol for symbol in symbols if symbol.lower() not in unlisted)
+
+
+def _add_symbol(reading: Reading, bars: Bars, quotes: Quotes, findings: list[Finding], several: bool) -> None:
     """Apply one symbol's declared splits, check its prices, resample it, and enter it in the reading."""
     options = quotes.options
     covered = _covered(bars, quotes)
-    adjustment = reading.adjustments[bars.symbol] = _adjustment(quotes, covered)
+    adjustment = _adjustment(quotes, covered)
+    reading.adjustments[bars.symbol] = adjustment
     splits = _splits_to_apply(bars, quotes, covered)
     if quotes.paid_out_on is not None:
+        # A ratio of 1 says that the move to the delisting payout is real.
         splits[quotes.paid_out_on] = 1.0
     bars = apply_splits(replace(bars, closes_after=quotes.closes_after), splits)
     if not options.growing:
-        bars, ticks = without_bad_ticks(bars, splits)
-        jumps = find_jumps(bars, adjustment, splits)
-        if jumps:
-            covered = _covered(bars, quotes)
-            # A total return also bears out a move that might have been a change of units.
-            settled = (SPLIT, UNITS) if "total_return" in quotes.rows else (SPLIT,)
-            jumps = [jump for jump in jumps if not (jump.kind in settled and covered[jump.bar])]
-        if quotes.loaded:
-            jumps = [jump for jump in jumps if jump.kind != SPIKE]
+        bars, tick_findings = without_bad_ticks(bars, splits)
+        jumps = _unexplained_jumps(bars, quotes, adjustment, splits)
         reading.jumps.extend(jumps)
+        jump_findings = [jump.finding(several) for jump in jumps]
         bars = _resampled(bars, options)
-        findings = [*findings, *ticks, *(jump.finding(several) for jump in jumps), *bar_findings(bars)]
+        findings = [*findings, *tick_findings, *jump_findings, *bar_findings(bars)]
     reading.bars[bars.symbol] = replace(
         bars,
         has_raw_prices=bars.has_raw_prices and not (options.adjusted or quotes.adjusted),
@@ -163,19 +160,35 @@ def _add(reading: Reading, bars: Bars, quotes: Quotes, findings: list[Finding], 
     reading.findings.extend(findings)
 
 
-def _check_owners(options: DataOptions, symbols: dict[str, Quotes], several: bool) -> None:
+def _unexplained_jumps(bars: Bars, quotes: Quotes, adjustment: Adjustment, splits: Splits) -> list[Jump]:
+    """Find the suspect jumps, less those that the source itself confirms as real."""
+    jumps = find_jumps(bars, adjustment, splits)
+    if jumps:
+        covered = _covered(bars, quotes)
+        confirmed_kinds = [SPLIT]
+        if "total_return" in quotes.rows:
+            # A total return also confirms a move that might have been a change of units.
+            confirmed_kinds.append(UNITS)
+        jumps = [jump for jump in jumps if not (jump.kind in confirmed_kinds and covered[jump.bar])]
+    if quotes.loaded:
+        jumps = [jump for jump in jumps if jump.kind != SPIKE]
+    return jumps
+
+
+def _check_symbol_prefixes(options: DataOptions, symbols: dict[str, Quotes], several: bool) -> None:
+    """Check the ``SYMBOL@`` of each entry of `splits` and `drop`. Among several symbols, a split must have one."""
     for key in options.splits or ():
-        owner = key.rpartition("@")[0]
-        if (owner or several) and owner.lower() not in map(str.lower, symbols):
+        symbol, _, _ = key.rpartition("@")
+        if (symbol or several) and symbol.lower() not in map(str.lower, symbols):
             raise ConfigError(f"{Option('splits', key)}: write SYMBOL@DATE=RATIO, with one of {_listing(symbols)}.")
     for key in options.drop or ():
-        owner = key.rpartition("@")[0]
-        if owner and owner.lower() not in map(str.lower, symbols):
+        symbol, _, _ = key.rpartition("@")
+        if symbol and symbol.lower() not in map(str.lower, symbols):
             raise ConfigError(f"{Option('drop', key)}: write SYMBOL@DATE, with one of {_listing(symbols)}.")
 
 
 def _covered(bars: Bars, quotes: Quotes) -> Bools:
-    """Mark the bars whose move from the one before is known to allow for any split."""
+    """Mark the bars whose return is known to be adjusted for any split."""
     if quotes.covered_days is None:
         return np.full(len(bars), quotes.has_adjusted_close)
     return np.isin(wall_times(bars.local_times) // DAY, quotes.covered_days)
@@ -184,24 +197,30 @@ def _covered(bars: Bars, quotes: Quotes) -> Bools:
 def _adjustment(quotes: Quotes, covered: Bools) -> Adjustment:
     if quotes.options.adjusted or quotes.loaded:
         return Adjustment.STATED
-    return Adjustment.CLOSE if quotes.has_adjusted_close and covered[1:].all() else Adjustment.NONE
+    if quotes.has_adjusted_close and covered[1:].all():
+        return Adjustment.CLOSE
+    return Adjustment.NONE
 
 
 def _splits_to_apply(bars: Bars, quotes: Quotes, covered: Bools) -> dict[int, float]:
-    """Never adjust twice. An account keeps its splits, and a later export may have caught up with them."""
+    """Return the declared splits that are still to be applied, so that none is applied twice.
+
+    Declaring one that the adjusted close reflects already is an error, except in a growing source: a paper account
+    keeps its splits, and a later export may have caught up with them.
+    """
     options = quotes.options
     splits = declared_for(bars.symbol, options.splits)
-    done = allowed_for(bars, splits, covered)
+    adjusted_days = already_adjusted(bars, splits, covered)
     if not options.growing and not quotes.has_adjusted_close:
         # If the date is wrong, the jump that this leaves will say so.
         return splits
-    if done and not options.growing:
+    if adjusted_days and not options.growing:
         raise ConfigError(
             f"{Option('splits')}: {bars.symbol} has an adjusted close, which shows no such jump on "
-            f"{show_time(done[0])}.\n"
+            f"{show_time(adjusted_days[0])}.\n"
             f"Leave that split out, or use the raw prices with {Option('columns', 'close=NAME')}."
         )
-    return {day: ratio for day, ratio in splits.items() if day not in done}
+    return {day: ratio for day, ratio in splits.items() if day not in adjusted_days}
 
 
 def _resampled(bars: Bars, options: DataOptions) -> Bars:
@@ -213,7 +232,7 @@ def _resampled(bars: Bars, options: DataOptions) -> Bars:
 
 
 def read_sheets(options: DataOptions, known: Collection[str] = ()) -> tuple[list[Sheet], list[Finding]]:
-    """Parse every table of a source, and say which files and rows were passed over.
+    """Parse every table of a source, and say which files and rows were skipped.
 
     Parameters
     ----------
@@ -221,29 +240,36 @@ def read_sheets(options: DataOptions, known: Collection[str] = ()) -> tuple[list
         A ticker that its vendor does not know is an error, unless it is one of these.
     """
     sheets: list[Sheet] = []
-    reasons: list[NoTable] = []
+    skipped: list[NoTable] = []
     sources = options.each_source()
-    for number, (source, own) in enumerate(sources, 1):
-        if options.growing and own.resample != options.resample:
+    several = len(sources) > 1
+    for number, (source, source_options) in enumerate(sources, 1):
+        if options.growing and source_options.resample != options.resample:
             raise ConfigError(
                 f"{source}: an account resamples all of its sources alike. Give {Option('resample')} once, for all."
             )
-        with advising_alone(source) if len(sources) > 1 else nullcontext():
-            tables = open_source(source, own, f"data{number}" if len(sources) > 1 else "data")
-            own_sheets, own_reasons = _read_tables(tables, own, known)
-        if own_sheets and own.symbols != options.symbols:
-            own_sheets = only_symbols(own_sheets, own.symbols)
-        sheets += own_sheets
-        reasons += own_reasons
+        default_symbol = f"data{number}" if several else "data"
+        with advising_alone(source) if several else nullcontext():
+            tables = open_source(source, source_options, default_symbol)
+            source_sheets, source_skipped = _read_tables(tables, source_options, known)
+        if source_sheets and source_options.symbols != options.symbols:
+            source_sheets = only_symbols(source_sheets, source_options.symbols)
+        sheets += source_sheets
+        skipped += source_skipped
     if not sheets:
-        raise reasons[0] if reasons else DataError("The data holds no tables.")
-    return sheets, [*map(_skipped, reasons), *(finding for sheet in sheets for finding in sheet.findings)]
+        raise skipped[0] if skipped else DataError("The data holds no tables.")
+    findings = [_skip_finding(reason) for reason in skipped]
+    for sheet in sheets:
+        findings += sheet.findings
+    return sheets, findings
 
 
 def _read_tables(
     tables: Iterable[Table | NoTable], options: DataOptions, known: Collection[str]
 ) -> tuple[list[Sheet], list[NoTable]]:
-    sheets, reasons = [], []
+    """Parse one source's tables. Return their sheets, and the reason for each table that was skipped."""
+    sheets = []
+    skipped = []
     for table in tables:
         try:
             if isinstance(table, NoTable):
@@ -252,49 +278,48 @@ def _read_tables(
         except NoTable as reason:
             if isinstance(reason, UnknownTicker) and reason.symbol not in known:
                 raise
-            reasons.append(reason)
+            skipped.append(reason)
         except DataError as error:
-            if isinstance(table, Table) and "sheet" in table.facts and not options.sheet and table.name.endswith("]"):
+            is_worksheet = isinstance(table, Table) and "sheet" in table.facts and table.name.endswith("]")
+            if is_worksheet and not options.sheet:
                 raise DataError(
                     f"{error.message}\nTo read another sheet alone, pass {Option('sheet', 'NAME')}."
                 ) from error
             raise
-    return sheets, reasons
+    return sheets, skipped
 
 
 def only_symbols(sheets: list[Sheet], symbols: tuple[str, ...] | None) -> list[Sheet]:
-    """Keep the symbols that one source's own options pick.
-
-    Parameters
-    ----------
-    symbols : tuple of str or None
-        One that it lacks is an error. None keeps all.
-    """
-    held = {quotes.symbol: quotes for sheet in sheets for quotes in sheet.quotes}
-    wanted = {quotes.symbol for quotes in _choose(held, symbols)}
+    """Keep only these symbols in one source's sheets, or all with None. A symbol that they lack is an error."""
+    available = {quotes.symbol: quotes for sheet in sheets for quotes in sheet.quotes}
+    wanted = {quotes.symbol for quotes in _choose(available, symbols)}
     return [replace(sheet, quotes=[quotes for quotes in sheet.quotes if quotes.symbol in wanted]) for sheet in sheets]
 
 
-def _skipped(reason: NoTable) -> Finding:
+def _skip_finding(reason: NoTable) -> Finding:
     if isinstance(reason, UnknownTicker):
-        return Finding("delisted" if isinstance(reason, NotListed) else "unlisted", 1, str(reason), reason.symbol)
+        kind = "delisted" if isinstance(reason, NotListed) else "unlisted"
+        return Finding(kind, 1, str(reason), reason.symbol)
     return Finding("skipped_file", 1, "Skipped: " + str(reason).splitlines()[0])
 
 
-def _choose(found: dict[str, Quotes], symbols: tuple[str, ...] | None) -> list[Quotes]:
+def _choose(available: dict[str, Quotes], symbols: tuple[str, ...] | None) -> list[Quotes]:
+    """Pick symbols by their exact name or, failing that, in any letter case. None picks all."""
     if symbols is None:
-        return list(found.values())
-    known = {name.lower(): quotes for name, quotes in found.items()} | found
+        return list(available.values())
+    by_name = {name.lower(): quotes for name, quotes in available.items()} | available
     for symbol in symbols:
-        if symbol not in known and symbol.lower() not in known:
-            raise DataError(
-                f"{Option('symbols')}: the data has no {symbol}.{suggestion(symbol, found)} It holds {_listing(found)}."
-            )
-    return [known.get(symbol) or known[symbol.lower()] for symbol in symbols]
+        if symbol not in by_name and symbol.lower() not in by_name:
+            hint = suggestion(symbol, available)
+            raise DataError(f"{Option('symbols')}: the data has no {symbol}.{hint} It holds {_listing(available)}.")
+    return [by_name.get(symbol) or by_name[symbol.lower()] for symbol in symbols]
 
 
 def _listing(symbols: dict[str, Any]) -> str:
-    return ", ".join(list(symbols)[:20]) + (", ..." if len(symbols) > 20 else "")
+    text = ", ".join(list(symbols)[:_SYMBOLS_SHOWN])
+    if len(symbols) > _SYMBOLS_SHOWN:
+        text += ", ..."
+    return text
 
 
 def _no_bars(quotes: Quotes) -> DataError:

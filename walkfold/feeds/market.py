@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -12,31 +12,29 @@ import pandas as pd
 
 from walkfold.errors import DataError, Option, some_of
 from walkfold.feeds.bars import Bar, Bars
-from walkfold.feeds.times import DAY, BarFrequency, are_dates, wall_times
+from walkfold.feeds.times import DAY, USUAL_CLOSE_HOUR, BarFrequency, are_dates, wall_times
 from walkfold.utils.arrays import Floats, Ints, grouped
 
-# Each unit, with how many days from its first and from its last day a stamp may usually lie. A week that is stamped
-# with a Sunday may be the one that ends or the one that begins, so only Mondays and Fridays tell.
-_UNITS = {"W": ((0, 0), (2, 2)), "M": ((0, 4), (0, 4)), "Q": ((0, 4), (0, 4)), "Y": ((0, 4), (0, 4))}
+# For each calendar period, where its stamp usually lies: a range of days after its start, and one before its end.
+# A Sunday may stamp the week that ends or the one that begins, so only Mondays and Fridays identify a week.
+_STAMP_DAYS = {"W": ((0, 0), (2, 2)), "M": ((0, 4), (0, 4)), "Q": ((0, 4), (0, 4)), "Y": ((0, 4), (0, 4))}
 _FIRST_BARS = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """What may be known of a symbol in advance.
+    """What may be known of a symbol before its bars arrive.
 
     Attributes
     ----------
-    symbol : str
-        Its name in messages and options.
     times : pandas.DatetimeIndex or None
-        Those of its bars, or None where they are unknown.
+        The times of its bars, where they are known.
     utc_offset : float or None
         Its market's hours east of UTC, where they are known.
     stated_step : int
-        Where the times are unknown, how long the feed says that a bar is, in nanoseconds.
+        The length of a bar according to its feed, in nanoseconds. It is used where the times are unknown.
     features : FeatureTable or None
-        Hands out its features bar by bar. Anything with the same `names`, `origins`, `notes` and `row` will do.
+        Anything with the same `names`, `origins`, `notes` and `row` will do.
     """
 
     symbol: str
@@ -50,7 +48,9 @@ class Listing:
         """The length of its daily or longer bars in nanoseconds, or 0 for intraday ones."""
         if self.times is None:
             return self.stated_step
-        return BarFrequency.of(wall_times(self.times[:_FIRST_BARS])).step if are_dates(self.times) else 0
+        if not are_dates(self.times):
+            return 0
+        return BarFrequency.of(wall_times(self.times[:_FIRST_BARS])).step
 
     @property
     def closing_hour(self) -> float | None:
@@ -59,25 +59,20 @@ class Listing:
             return 0.0
         if self.times is None or self.utc_offset is None:
             return None
-        never_shuts = len(BarFrequency.of(wall_times(self.times[:_FIRST_BARS])).weekdays) == 7
-        return (24 if never_shuts else 16) - self.utc_offset
+        weekdays = BarFrequency.of(wall_times(self.times[:_FIRST_BARS])).weekdays
+        local_hour = 24 if len(weekdays) == 7 else USUAL_CLOSE_HOUR
+        return local_hour - self.utc_offset
 
 
 def check_alike(listings: Sequence[Listing]) -> None:
-    """Refuse symbols whose times do not say which bar closed first.
-
-    Parameters
-    ----------
-    listings : sequence of Listing
-        Those with fewer than three known times are not judged.
-    """
-    known = [
+    """Refuse symbols whose bars cannot be ordered by their closes. Those with fewer than three times are not judged."""
+    judged = [
         (listing.symbol, listing.times) for listing in listings if listing.times is not None and len(listing.times) > 2
     ]
-    lengths = pairwise(_bar_length(times) for _, times in known)
-    for ((first, first_times), (second, second_times)), both in zip(pairwise(known), lengths, strict=True):
-        short, long = sorted(both)
-        if long > 1.2 * short:
+    length_pairs = pairwise(_bar_length(times) for _, times in judged)
+    for pair, lengths in zip(pairwise(judged), length_pairs, strict=True):
+        (first, first_times), (second, second_times) = pair
+        if max(lengths) > 1.2 * min(lengths):
             raise DataError(
                 f"{first} and {second} have bars of different lengths, so one could be seen before it has closed.\n"
                 f"Bring them to one length with {Option('resample')}, or pick some with {Option('symbols')}."
@@ -90,16 +85,21 @@ def check_alike(listings: Sequence[Listing]) -> None:
 
 
 def all_times(times: Sequence[pd.DatetimeIndex]) -> pd.DatetimeIndex:
-    """Return every time that any of these holds, in the first one's zone."""
-    zone = times[0].tz
-    return reduce(
-        pd.Index.union, (index.tz_convert(zone) if zone else index for index in times if len(index)), times[0]
-    )
+    """Return the union of several symbols' times, in the first one's zone."""
+    union = times[0]
+    zone = union.tz
+    for index in times:
+        if len(index):
+            union = union.union(index.tz_convert(zone) if zone else index)
+    return union
 
 
 def common_times(times: Sequence[pd.DatetimeIndex]) -> pd.DatetimeIndex:
     """Return the times of the first symbol that every other has too."""
-    return reduce(lambda kept, other: kept[kept.isin(other)], times)
+    common = times[0]
+    for index in times[1:]:
+        common = common[common.isin(index)]
+    return common
 
 
 def ends_early(last_bar: Any, last_of_all: Any) -> Any:
@@ -114,7 +114,7 @@ def ends_early(last_bar: Any, last_of_all: Any) -> Any:
 
 
 def _bar_length(times: pd.DatetimeIndex) -> float:
-    """Take a low quantile of the gaps, which bars missing from a thin market do not lengthen."""
+    """Estimate the length of a bar as the 10th percentile of the first gaps, which missing bars do not lengthen."""
     gaps = np.sort(np.diff(times[:2000].as_unit("ns").asi8))
     return float(gaps[(len(gaps) - 1) // 10])
 
@@ -139,14 +139,10 @@ class MarketData:
 
     @classmethod
     def of(cls, bars: Bars | Mapping[str, Bars]) -> "MarketData":
-        """Wrap bars that are loaded already.
-
-        Parameters
-        ----------
-        bars : Bars or mapping
-            One symbol's, or several. The keys are ignored, since each Bars has its symbol.
-        """
-        return cls((bars,) if isinstance(bars, Bars) else tuple(bars.values()))
+        """Wrap bars that are loaded already. A mapping's keys are ignored, since each `Bars` has its symbol."""
+        if isinstance(bars, Bars):
+            return cls((bars,))
+        return cls(tuple(bars.values()))
 
     def __len__(self) -> int:
         return len(self.times)
@@ -166,12 +162,16 @@ class MarketData:
 
     @cached_property
     def rows(self) -> list[Ints]:
-        """For each symbol, where its bars stand among `times`."""
-        instants, every = self.times.as_unit("ns").asi8, np.arange(len(self))
-        return [
-            every if len(bars) == len(every) else instants.searchsorted(bars.times.as_unit("ns").asi8)
-            for bars in self.members
-        ]
+        """For each symbol, the positions of its bars in `times`."""
+        instants = self.times.as_unit("ns").asi8
+        every_row = np.arange(len(self))
+        rows = []
+        for bars in self.members:
+            if len(bars) == len(every_row):
+                rows.append(every_row)
+            else:
+                rows.append(instants.searchsorted(bars.times.as_unit("ns").asi8))
+        return rows
 
     @cached_property
     def ends(self) -> Ints:
@@ -187,20 +187,24 @@ class MarketData:
     @cached_property
     def fingerprint(self) -> str:
         digests = [bars.fingerprint for bars in self.members]
-        return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+        if len(digests) == 1:
+            return digests[0]
+        return hashlib.sha256("".join(digests).encode()).hexdigest()
 
     @property
     def findings(self) -> list[str]:
-        """Say each thing once, with the symbols that it is true of unless it is true of all."""
-        owners = grouped((finding, bars.symbol) for bars in self.members for finding in bars.findings)
-        named = (
-            text if len(symbols) == len(self.members) else f"{some_of(symbols)}: {text}"
-            for text, symbols in owners.items()
-        )
-        return [*self.notes, *named]
+        """The notes, then each finding once, prefixed with its symbols unless it applies to all."""
+        symbols_by_finding = grouped((finding, bars.symbol) for bars in self.members for finding in bars.findings)
+        findings = list(self.notes)
+        for text, symbols in symbols_by_finding.items():
+            if len(symbols) == len(self.members):
+                findings.append(text)
+            else:
+                findings.append(f"{some_of(symbols)}: {text}")
+        return findings
 
     def align(self, columns: Iterable[Floats]) -> Floats:
-        """Return a table with shape (n_times, n_symbols), NaN where it has no bar."""
+        """Stack one column per symbol into shape (n_times, n_symbols), with NaN where a symbol has no bar."""
         table = np.full((len(self), len(self.members)), np.nan)
         for position, (column, rows) in enumerate(zip(columns, self.rows, strict=True)):
             table[rows, position] = column
@@ -223,7 +227,7 @@ class MarketData:
         """Yield, for each time, every symbol's bar or None."""
         streams = [bars.each() for bars in self.members]
         for present in np.isfinite(self.column("close")).tolist():
-            yield [next(stream) if has else None for stream, has in zip(streams, present, strict=True)]
+            yield [next(stream) if has_bar else None for stream, has_bar in zip(streams, present, strict=True)]
 
     def until(self, time: pd.Timestamp) -> "MarketData":
         """End the data at a time, less any symbol that has not listed by then."""
@@ -235,26 +239,29 @@ class MarketData:
         return self.stamped(shared_stamps([bars.times for bars in self.members]))
 
     def stamped(self, times: Sequence[pd.DatetimeIndex]) -> "MarketData":
-        """Give each symbol's bars other times."""
-        pairs = zip(self.members, times, strict=True)
-        members = tuple(
-            bars if stamps.equals(bars.times) else replace(bars, times=stamps, written=None) for bars, stamps in pairs
-        )
-        return self if members == self.members else MarketData(members, self.notes)
+        """Replace the times of each symbol's bars."""
+        members = []
+        for bars, stamps in zip(self.members, times, strict=True):
+            if not stamps.equals(bars.times):
+                bars = replace(bars, times=stamps, written=None)
+            members.append(bars)
+        return self._with_members(tuple(members))
 
     def filling_at(self, fill: str | None) -> "MarketData":
-        """Return the bars as a policy sees them: in each open's place, the price of a fill, or NaN for the close.
-
-        Parameters
-        ----------
-        fill : str or None
-            The option of that name. None takes the opens that are real.
-        """
+        """Return the bars as a policy sees them, with each open replaced by `Bars.fill_opens`."""
         members = []
         for bars in self.members:
             opens = bars.fill_opens(fill)
-            members.append(bars if np.array_equal(opens, bars.open, equal_nan=True) else replace(bars, open=opens))
-        return self if tuple(members) == self.members else MarketData(tuple(members), self.notes)
+            if not np.array_equal(opens, bars.open, equal_nan=True):
+                bars = replace(bars, open=opens)
+            members.append(bars)
+        return self._with_members(tuple(members))
+
+    def _with_members(self, members: tuple[Bars, ...]) -> "MarketData":
+        if members == self.members:
+            # The same object keeps its cached properties.
+            return self
+        return MarketData(members, self.notes)
 
     def common(self) -> "MarketData":
         """Keep the times at which every symbol has a bar."""
@@ -271,36 +278,37 @@ class MarketData:
 def period_unit(times: pd.DatetimeIndex) -> str | None:
     """Return the pandas unit of bars that are each one calendar period, stamped at its start or its end.
 
-    Parameters
-    ----------
-    times : pandas.DatetimeIndex
-        One symbol's. Only three or more dates, a week or more apart, can have a unit.
+    Only three or more dates, a week or more apart, can have one. It is the shortest unit in which the bars fall into
+    distinct and mostly consecutive periods.
     """
     if len(times) < 3 or not are_dates(times) or np.median(np.diff(wall_times(times))) < 7 * DAY:
         return None
-    for unit, slacks in _UNITS.items():
+    for unit, (after_start, before_end) in _STAMP_DAYS.items():
         periods = times.to_period(unit)
         if periods.is_unique and np.median(np.diff(periods.asi8)) == 1:
-            distances = ((times - periods.start_time).days, (periods.end_time - times).days)
-            at_an_end = (low <= np.median(days) <= high for days, (low, high) in zip(distances, slacks, strict=True))
-            return unit if any(at_an_end) else None
+            at_start = _median_within((times - periods.start_time).days, *after_start)
+            at_end = _median_within((periods.end_time - times).days, *before_end)
+            return unit if at_start or at_end else None
     return None
 
 
-def shared_stamps(times: Sequence[pd.DatetimeIndex]) -> list[pd.DatetimeIndex]:
-    """Give the bars of one period, in series that all have that unit, the latest stamp that any of them has for it.
+def _median_within(days: pd.Index, low: int, high: int) -> bool:
+    return bool(low <= np.median(days) <= high)
 
-    Parameters
-    ----------
-    times : sequence of pandas.DatetimeIndex
-        One for each symbol. Without a unit in common, they come back as they are.
+
+def shared_stamps(times: Sequence[pd.DatetimeIndex]) -> list[pd.DatetimeIndex]:
+    """Give all symbols' bars of one calendar period the same stamp: the latest that any of them has for it.
+
+    `times` has an index for each symbol. Unless they share one `period_unit`, they come back as they are.
     """
-    units = {period_unit(index) for index in times if len(index) > 2} if len(times) > 1 else set()
+    if len(times) < 2:
+        return list(times)
+    units = {period_unit(index) for index in times if len(index) > 2}
     unit = units.pop() if len(units) == 1 else None
     if unit is None or not all(are_dates(index) and index.to_period(unit).is_unique for index in times):
         return list(times)
-    every = times[0].append(list(times[1:])).sort_values()
-    return [restamped(index, every, unit) for index in times]
+    all_stamps = times[0].append(list(times[1:])).sort_values()
+    return [restamped(index, all_stamps, unit) for index in times]
 
 
 def restamped(times: pd.DatetimeIndex, stamps: pd.DatetimeIndex, unit: str) -> pd.DatetimeIndex:

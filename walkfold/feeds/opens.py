@@ -33,17 +33,17 @@ def idle_bars(closes: Floats, volumes: Floats, had_volume: bool = False) -> Bool
     """Mark the bars of one symbol in which nothing traded."""
     idle = np.zeros(len(closes), dtype=bool)
     if (volumes == 0).any():
-        earlier = np.logical_or.accumulate(volumes[:-1] > 0) | had_volume
-        idle[1:] = is_idle(volumes[1:], closes[1:], closes[:-1], earlier)
+        had_volume_before = np.logical_or.accumulate(volumes[:-1] > 0) | had_volume
+        idle[1:] = is_idle(volumes[1:], closes[1:], closes[:-1], had_volume_before)
     return idle
 
 
 def opens_to_fill_at(
     fill: str | None, times: Ints, opens: Floats, closes: Floats, factors: Floats | float, idle: Bools
 ) -> Floats:
-    """Return, for each bar, the open that an order sent at the previous close gets, or NaN where it gets the close.
+    """Return each bar's fill price for an order sent at the previous close, or NaN where it fills at the close.
 
-    Nothing later than a bar plays a part in its price, and applying this to its own result changes nothing.
+    No price depends on a later bar, and the function is idempotent.
 
     Parameters
     ----------
@@ -52,7 +52,7 @@ def opens_to_fill_at(
     times : numpy.ndarray
         Local wall-clock nanoseconds.
     factors : numpy.ndarray or float
-        The adjustment of each bar, or 1 where it is unknown.
+        The adjustment factor of each bar, or 1 where it is unknown.
     idle : numpy.ndarray
         Marks the bars in which nothing traded. No order gets their close.
     """
@@ -61,45 +61,39 @@ def opens_to_fill_at(
     if fill == "next-close":
         return np.full(len(opens), np.nan)
     if fill == "close":
-        return np.append(np.nan, np.where(idle, np.nan, closes))[:-1]
-    return np.where(stale(times, repeats_close(opens / factors, closes / factors)), np.nan, opens)
+        traded_closes = np.where(idle, np.nan, closes)
+        return np.append(np.nan, traded_closes)[:-1]
+    repeats = repeats_close(opens / factors, closes / factors)
+    return np.where(stale(times, repeats), np.nan, opens)
 
 
 def repeats_close(opens: Floats, closes: Floats) -> Bools:
-    """Mark the bars that open at the previous close.
-
-    Parameters
-    ----------
-    opens, closes : numpy.ndarray
-        One symbol's, on one scale. They count as equal within the share `ROUNDING`.
-    """
+    """Mark the bars that open at the previous close, to a relative tolerance of `ROUNDING`."""
     repeats = np.zeros(len(opens), dtype=bool)
     repeats[1:] = np.abs(opens[1:] - closes[:-1]) <= ROUNDING * closes[:-1]
     return repeats
 
 
 def stale(times: Ints, repeats: Bools) -> Bools:
-    """Mark the bars before which nearly every open repeated the close, though the market had shut in between.
+    """Mark the bars whose open is stale: nearly every recent open repeated the close, though the market had closed.
 
-    Parameters
-    ----------
-    times : numpy.ndarray
-        Local wall-clock nanoseconds.
+    `times` are local wall-clock nanoseconds, and `repeats` comes from `repeats_close`.
     """
-    mostly = _count_before(repeats) > _MOST_REPEATS
-    return mostly & market_shuts(times) if mostly.any() else mostly
+    mostly_repeats = _count_before(repeats) > _MOST_REPEATS
+    if not mostly_repeats.any():
+        return mostly_repeats
+    return mostly_repeats & market_shuts(times)
 
 
 def market_shuts(times: Ints) -> Bools:
-    """Mark the bars before which the dates show a market that shuts between one bar and the next.
+    """Mark the bars for which the `JUDGED_BARS` before show a market that closes between one bar and the next.
 
-    Parameters
-    ----------
-    times : numpy.ndarray
-        Local wall-clock nanoseconds. Each bar is judged by the `JUDGED_BARS` before it.
+    Only such a market needs a new price to open at. Intraday bars, and those of a market that trades at weekends,
+    rightly open at the previous close. `times` are local wall-clock nanoseconds.
     """
     days = times // DAY
-    intraday = _count_before(np.diff(days, prepend=days[:1] - 1) == 0) > 0
+    same_day = np.diff(days, prepend=days[:1] - 1) == 0
+    intraday = _count_before(same_day) > 0
     weekdays = weekday(days).astype(np.int8)
     on_weekday = np.array([_count_before(weekdays == day) for day in range(7)])
     at_weekends = (on_weekday[_SATURDAY] > 0) & (on_weekday[_SUNDAY] > 0)

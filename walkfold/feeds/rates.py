@@ -1,4 +1,4 @@
-"""A rate of interest: a number, or a series whose units are stated or beyond doubt."""
+"""An interest rate: a number, or a series whose units are stated or unambiguous."""
 
 import re
 from dataclasses import dataclass
@@ -13,9 +13,12 @@ from walkfold.feeds.times import DAY, show_time, wall_times
 from walkfold.utils.arrays import Floats, Ints
 
 _LONGEST_OVERDUE = 366 * DAY
+_EARLIEST_INSTANT = -(2**63)
+_SATURDAY = 5
+_SUNDAY = 6
 # The fewest and the most days between the values of a series that has so many periods a year.
 _GAPS = {252: (1, 4), 52: (5, 9), 12: (25, 35), 4: (80, 100), 1: (350, 380)}
-# A reading of percent per period is no rival if it would take the yearly rate above this.
+# Units per period are ruled out if they would take the yearly rate above this.
 _HIGHEST_LIKELY_RATE = 0.2
 # A series that is usually above this may hold basis points or prices.
 _HIGHEST_USUAL_PERCENT = 25
@@ -48,12 +51,9 @@ class Rate:
     due: int | None = None
 
     def at(self, instants: Any) -> Any:
-        """Return the rate in force.
+        """Return the rate in force at an instant, or at each of an array.
 
-        Parameters
-        ----------
-        instants : int or numpy.ndarray
-            None may come before the first value, or more than a year after the next was `due`.
+        It is an error to ask before the first value, or more than a year after the next was `due`.
         """
         if np.min(instants) < self.instants[0]:
             raise DataError(
@@ -72,32 +72,35 @@ class Rate:
 
 
 def load_rate(source: Any, like: Any = None) -> Rate:
-    """Read the value of `risk_free` or `cash_rate`.
+    """Load the `risk_free` or `cash_rate` option.
 
     Parameters
     ----------
     like : AccountOptions, optional
-        Its `rate_units`, and any `date_format` and `decimal`, settle what the source leaves open.
+        The run's options. Their `rate_units`, `date_format` and `decimal` settle what the source leaves open.
     """
     if isinstance(source, Rate):
         return source
     if isinstance(source, float):
-        return Rate("", np.array([-(2**63)]), np.array([source]))
+        return Rate("", np.array([_EARLIEST_INSTANT]), np.array([source]))
     columns = load_inputs(source, like)
     series = _pick_rate(columns)
-    stated_units = like and like.for_symbol("rate_units", series.name)
-    units = stated_units or _evident_units(series, columns)
+    stated_units = like.for_symbol("rate_units", series.name) if like else None
+    units = stated_units or _infer_units(series, columns)
     values = _yearly_fractions(series, units)
     if units != "yearly-percent" and np.abs(values).max() >= 1:
         raise DataError(
             f"As {units}, the rate {series.name} reaches {np.abs(values).max():,.0%} a year.\n"
             f"Give its true units, as in {Option('rate_units', f'{series.name}=yearly-percent')}."
         )
-    times = _period_starts(series.times) if units.endswith("per-period") else series.times
+    times = series.times
+    if units.endswith("per-period"):
+        times = _period_starts(times)
     instants = times.as_unit("ns").asi8
     usual_gap = int(np.median(np.diff(instants))) if len(instants) > 1 else 0
     # The rows of a table of changes may be years apart, which does not make the last one good for years.
-    return Rate(series.name, instants, values, due=int(instants[-1]) + min(usual_gap, _LONGEST_OVERDUE))
+    due = int(instants[-1]) + min(usual_gap, _LONGEST_OVERDUE)
+    return Rate(series.name, instants, values, due)
 
 
 def _pick_rate(columns: list[Input]) -> Input:
@@ -113,8 +116,8 @@ def _pick_rate(columns: list[Input]) -> Input:
     )
 
 
-def _evident_units(series: Input, columns: list[Input]) -> str:
-    """Return the units that a series' heading or size leaves beyond doubt, and otherwise ask for them."""
+def _infer_units(series: Input, columns: list[Input]) -> str:
+    """Infer a series' units from its heading or its size. If several are plausible, raise an error that lists them."""
     if _is_frenchs_table(columns) and "percent-per-period" in _likely_units(series):
         return "percent-per-period"
     if _is_as_published(series) or not series.values.any():
@@ -124,13 +127,13 @@ def _evident_units(series: Input, columns: list[Input]) -> str:
             f"The rate {series.name} reaches {series.values.max():g}, so it may hold prices or basis points.\n"
             f"Give rates such as 4.25. If these are yearly percent, pass {Option('rate_units', 'yearly-percent')}."
         )
-    readings = _likely_units(series)
-    if len(readings) == 1:
-        return readings[0]
-    answers = (
-        f"  {Option('rate_units', units)} if that is {100 * np.abs(_yearly_fractions(series, units)).max():.3g}% a year"
-        for units in readings
-    )
+    candidates = _likely_units(series)
+    if len(candidates) == 1:
+        return candidates[0]
+    answers = []
+    for units in candidates:
+        highest_percent = 100 * np.abs(_yearly_fractions(series, units)).max()
+        answers.append(f"  {Option('rate_units', units)} if that is {highest_percent:.3g}% a year")
     raise DataError(
         f"The rate {series.name} is at most {np.abs(series.values).max():g}, which does not show its units. Pass\n"
         + "\n".join(answers)
@@ -138,27 +141,28 @@ def _evident_units(series: Input, columns: list[Input]) -> str:
 
 
 def _is_frenchs_table(columns: list[Input]) -> bool:
-    """Kenneth French's factors are in percent. The market's column shows whether they have been divided by 100."""
+    """Tell whether these are Kenneth French's factors, still in percent, as the size of the market's returns shows."""
     markets = [series for series in columns if re.fullmatch(r"mkt.?rf", series.name, re.IGNORECASE)]
     return len(columns) > 1 and any(np.abs(market.values).max() > 0.5 for market in markets)
 
 
 def _is_as_published(series: Input) -> bool:
-    """A rate that has been rescaled under its old name has gained decimals."""
+    """Tell whether this is a well-known series in percent. One that was rescaled under its name has more decimals."""
     has_few_decimals = np.allclose(series.values, series.values.round(3), rtol=1e-6, atol=1e-8)
     return bool(_PUBLISHED_IN_PERCENT.fullmatch(series.name)) and has_few_decimals
 
 
 def _likely_units(series: Input) -> list[str]:
+    """List the units in which the series would be a plausible yearly rate."""
     largest = np.abs(series.values).max()
-    readings = ["yearly-percent"]
+    candidates = ["yearly-percent"]
     if largest < 1:
-        readings.append("yearly-fraction")
+        candidates.append("yearly-fraction")
     if _periods_a_year(series.times) not in (None, 1):
         for units in ("percent-per-period", "fraction-per-period"):
             if np.abs(_yearly_fractions(series, units)).max() <= _HIGHEST_LIKELY_RATE:
-                readings.append(units)
-    return readings
+                candidates.append(units)
+    return candidates
 
 
 def _yearly_fractions(series: Input, units: str) -> Floats:
@@ -187,17 +191,21 @@ def _periods_a_year(times: pd.DatetimeIndex) -> int | None:
 
 
 def _days_a_year(times: pd.DatetimeIndex) -> Ints:
-    """Count the days that earn, by those that the series has lately had. New York traded on Saturdays until 1952."""
+    """Return the interest-earning days in a year at each time, by the weekdays among the last 14 values.
+
+    They can change within a series: New York traded on Saturdays until 1952.
+    """
     weekdays = pd.Series(times.day_of_week)
-    has_saturdays = weekdays.eq(5).rolling(14, min_periods=1).max() > 0
-    has_sundays = weekdays.eq(6).rolling(14, min_periods=1).max() > 0
+    has_saturdays = weekdays.eq(_SATURDAY).rolling(14, min_periods=1).max() > 0
+    has_sundays = weekdays.eq(_SUNDAY).rolling(14, min_periods=1).max() > 0
     return np.select([has_saturdays & has_sundays, has_saturdays], [365, 300], 252)
 
 
 def _period_starts(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
-    """What a month, quarter or year earned is in force from its start, though it may be stamped with its end."""
+    """Move end-of-period stamps to the start of their month, quarter or year, from which the rate is in force."""
     periods = _periods_a_year(times)
     if periods not in (12, 4, 1) or times.day.min() < 25:
         return times
-    first_months = times.tz_localize(None).to_period("M") - (12 // periods - 1)
+    months_a_period = 12 // periods
+    first_months = times.tz_localize(None).to_period("M") - (months_a_period - 1)
     return pd.DatetimeIndex(first_months.to_timestamp())

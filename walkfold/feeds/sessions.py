@@ -43,85 +43,73 @@ class Sessions:
 
     @classmethod
     def around(cls, name: str, first: int, last: int | None = None) -> "Sessions":
-        """Return the sessions from a month before one instant to a month after another.
-
-        Parameters
-        ----------
-        first, last : int
-            The instants. By default, the last is the first.
-        """
-        return _load(name, first // DAY * DAY - _MARGIN, (last or first) // DAY * DAY + _MARGIN)
+        """Return the sessions from a month before the instant `first` to a month after `last`, by default the same."""
+        start = first // DAY * DAY - _MARGIN
+        end = (last or first) // DAY * DAY + _MARGIN
+        return _load(name, start, end)
 
     def _instants(self, times: pd.DatetimeIndex) -> Ints:
         if times.tz is None:
             times = times.tz_localize(self.zone, ambiguous=np.zeros(len(times), bool), nonexistent="shift_forward")
         return np.asarray(times.as_unit("ns").asi8)
 
-    def ends(self, times: pd.DatetimeIndex, step: int) -> Ints:
-        """Return when bars close. One on no session's date closes at midnight.
+    def _session_at(self, instants: Ints) -> Ints:
+        """Return the position of the first session that closes after each instant, or else of the last session."""
+        return np.minimum(self.closes.searchsorted(instants, "right"), len(self.closes) - 1)
 
-        Parameters
-        ----------
-        times : pandas.DatetimeIndex
-            When the bars start.
-        step : int
-            Their length in nanoseconds. An intraday bar ends early if its session does.
+    def ends(self, times: pd.DatetimeIndex, step: int) -> Ints:
+        """Return when bars close, given when they start and their length in nanoseconds.
+
+        A daily bar closes with its session, or at midnight if its date has none. An intraday bar ends early if its
+        session does.
         """
         starts = self._instants(times)
         if step == DAY:
-            at = np.minimum(self.dates.searchsorted(wall_times(times)), len(self.dates) - 1)
-            return np.where(self.dates[at] == wall_times(times), self.closes[at], starts + DAY)
-        shuts = self.closes[np.minimum(self.closes.searchsorted(starts, "right"), len(self.closes) - 1)]
-        return np.where((starts < shuts) & (step < DAY), np.minimum(starts + step, shuts), starts + step)
+            dates = wall_times(times)
+            sessions = np.minimum(self.dates.searchsorted(dates), len(self.dates) - 1)
+            return np.where(self.dates[sessions] == dates, self.closes[sessions], starts + DAY)
+        closes = self.closes[self._session_at(starts)]
+        ends = starts + step
+        may_end_early = (starts < closes) & (step < DAY)
+        return np.where(may_end_early, np.minimum(ends, closes), ends)
 
     def opens_around(self, instants: Ints) -> Ints:
-        """Return when the session that holds each instant opened, or -1 where none does.
-
-        Parameters
-        ----------
-        instants : numpy.ndarray
-            UTC nanoseconds.
-        """
-        at = np.minimum(self.closes.searchsorted(instants, "right"), len(self.closes) - 1)
-        return np.where((self.opens[at] <= instants) & (instants < self.closes[at]), self.opens[at], -1)
+        """Return when the session that holds each instant opened, or -1 where none does."""
+        sessions = self._session_at(instants)
+        is_open = (self.opens[sessions] <= instants) & (instants < self.closes[sessions])
+        return np.where(is_open, self.opens[sessions], -1)
 
     def next_end(self, end: int, step: int) -> int:
-        """Return when the next bar will close.
-
-        Parameters
-        ----------
-        end : int
-            The instant at which the bar before it closed.
-        """
-        at = int(self.closes.searchsorted(end, "right"))
-        if step > DAY or at == len(self.closes) or end < self.opens[0] - DAY:
+        """Return when the next bar will close, after one that closed at `end`."""
+        session = int(self.closes.searchsorted(end, "right"))
+        is_off_calendar = session == len(self.closes) or end < self.opens[0] - DAY
+        if step > DAY or is_off_calendar:
             return end + step
-        return min(self.next_open(end) + step, int(self.closes[at]))
+        return min(self.next_open(end) + step, int(self.closes[session]))
 
     def next_open(self, instant: int) -> int:
         """Return the instant itself while the exchange is open, and else when it next opens.
 
-        Parameters
-        ----------
-        instant : int
-            UTC nanoseconds, before the last of `closes`.
+        The instant must come before the last of `closes`.
         """
-        at = self.closes.searchsorted(instant, "right")
-        if self.break_starts[at] <= instant < self.break_ends[at]:
-            return int(self.break_ends[at])
-        return max(instant, int(self.opens[at]))
+        session = self.closes.searchsorted(instant, "right")
+        if self.break_starts[session] <= instant < self.break_ends[session]:
+            return int(self.break_ends[session])
+        return max(instant, int(self.opens[session]))
 
 
 @lru_cache(maxsize=8)
 def _load(name: str, first: int, last: int) -> Sessions:
+    """Build an exchange's sessions between two instants, even beyond the years whose holidays are known."""
     import exchange_calendars
 
-    known = exchange_calendars.get_calendar_names()
-    if name not in known:
+    names = exchange_calendars.get_calendar_names()
+    if name not in names:
         raise ConfigError(
-            f"{Option('calendar', name)} is unknown.{suggestion(name.upper(), known)} Try XNYS, XLON or 24/7."
+            f"{Option('calendar', name)} is unknown.{suggestion(name.upper(), names)} Try XNYS, XLON or 24/7."
         )
-    start, end = pd.Timestamp(first), pd.Timestamp(last)
+    start = pd.Timestamp(first)
+    end = pd.Timestamp(last)
     try:
         calendar = exchange_calendars.get_calendar(name, start=start, end=end)
     except ValueError:
@@ -134,8 +122,9 @@ def _without_bounds(name: str, end: pd.Timestamp) -> Any:
     """Return a calendar's class that takes every weekday for a session where it knows no holidays."""
     import exchange_calendars
 
-    kind = type(exchange_calendars.get_calendar(name))
-    if (last := kind.bound_max()) is not None and end - pd.Timedelta(_MARGIN) > last:
+    calendar_class = type(exchange_calendars.get_calendar(name))
+    last = calendar_class.bound_max()
+    if last is not None and end - pd.Timedelta(_MARGIN) > last:
         logger.warning("The holidays of %s are known only up to %d. Upgrade exchange_calendars.", name, last.year)
     unbounded = classmethod(lambda _: None)
-    return type(name, (kind,), {"bound_min": unbounded, "bound_max": unbounded})
+    return type(name, (calendar_class,), {"bound_min": unbounded, "bound_max": unbounded})

@@ -27,6 +27,8 @@ from walkfold.feeds.reading.table import NoTable, Table, read_frame
 from walkfold.feeds.times import is_daily, iso_times, market_zone, wall_times
 
 _ALONE = "To give an option to this source alone"
+# Yahoo's indices, futures, currencies and coins, such as ^GSPC, ES=F, EURUSD=X and BTC-USD.
+_NOT_A_STOCK = re.compile(r"[=^]|-[A-Z]{3,4}$")
 
 
 def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterable[Table | NoTable]:
@@ -35,44 +37,63 @@ def open_source(data: Any, options: DataOptions, symbol: str = "data") -> Iterab
     Parameters
     ----------
     symbol : str
-        The name for a frame's prices. The items of a longer list get it with a number.
+        The name for a frame's prices. In a list of several, each item's number is appended to it.
     """
     if isinstance(data, Bars):
-        frame = data.to_frame()
-        prices = frame.iloc[:, :4].div(data.factor, axis=0).assign(close=data.raw_close, adj_close=data.close)
-        prices = prices.assign(**data.extra)
-        tables = open_source(_in_its_zone(prices, data).dropna(axis=1, how="all"), options, data.symbol)
-        return [
-            replace(table, loaded=True, adjusted=not data.has_raw_prices, closes_after=data.closes_after)
-            for table in tables
-            if isinstance(table, Table)
-        ]
+        return _from_bars(data, options)
     if isinstance(data, pd.DataFrame | pd.Series):
-        name = f"the {type(data).__name__}" + ("" if symbol == "data" else f" {symbol}")
+        name = f"the {type(data).__name__}"
+        if symbol != "data":
+            name += f" {symbol}"
         Budget(name).spend(len(data), 0)
         return [read_frame(data, name, symbol)]
     if isinstance(data, Mapping):
-        return [
-            table for key, source in data.items() for table in open_source(_named(source, str(key)), options, str(key))
-        ]
+        return _open_each([(str(key), _named(source, str(key))) for key, source in data.items()], options)
     if isinstance(data, list | tuple) and not any(isinstance(source, Number) for source in data):
-        names = (symbol if len(data) == 1 else f"{symbol}{number}" for number in range(1, len(data) + 1))
-        return [table for source, name in zip(data, names, strict=True) for table in open_source(source, options, name)]
-    if not isinstance(data, str | PathLike):
-        raise ConfigError(f"data cannot be a {type(data).__name__}. Give a DataFrame or Series with dates, or a path.")
-    if data == "demo":
+        if len(data) == 1:
+            return _open_each([(symbol, data[0])], options)
+        return _open_each([(f"{symbol}{number}", source) for number, source in enumerate(data, 1)], options)
+    if isinstance(data, str | PathLike):
+        return _from_name(data, options)
+    raise ConfigError(f"data cannot be a {type(data).__name__}. Give a DataFrame or Series with dates, or a path.")
+
+
+def _open_each(sources: list[tuple[str, Any]], options: DataOptions) -> list[Table | NoTable]:
+    return [table for symbol, source in sources for table in open_source(source, options, symbol)]
+
+
+def _from_name(name: str | PathLike[str], options: DataOptions) -> Iterable[Table | NoTable]:
+    """Open the demo, a vendor's tickers, a reference to the user's own code, or a path."""
+    if name == "demo":
         return _demo()
-    if isinstance(data, str) and data.startswith(VENDORS):
-        return _by_ticker(data, options)
-    path = Path(data).expanduser()
-    if isinstance(data, str) and is_reference(data) and not path.exists():
-        return open_source(_call(data), options, data.rpartition(":")[2])
+    if isinstance(name, str) and name.startswith(VENDORS):
+        return _by_ticker(name, options)
+    path = Path(name).expanduser()
+    if isinstance(name, str) and is_reference(name) and not path.exists():
+        _, _, attribute = name.rpartition(":")
+        return open_source(_call(name), options, attribute)
     return read_path(path, options)
+
+
+def _from_bars(bars: Bars, options: DataOptions) -> list[Table]:
+    """Turn loaded bars back into a table of raw prices and adjusted closes, so that options can be applied to it."""
+    raw_prices = bars.to_frame()[["open", "high", "low", "close"]].div(bars.factor, axis=0)
+    frame = raw_prices.assign(close=bars.raw_close, adj_close=bars.close)
+    frame = frame.assign(**bars.extra).assign(volume=bars.volume)
+    frame = _in_its_zone(frame, bars).dropna(axis=1, how="all")
+    return [
+        replace(table, loaded=True, adjusted=not bars.has_raw_prices, closes_after=bars.closes_after)
+        for table in open_source(frame, options, bars.symbol)
+        if isinstance(table, Table)
+    ]
 
 
 @contextmanager
 def advising_alone(source: Any) -> Iterator[None]:
-    """Add to an error that names options how to give them to one source, since they would go to the traded data."""
+    """Extend an error that recommends an option with how to give it to this source alone.
+
+    Passed in the usual way, the option would apply to the traded data.
+    """
     try:
         yield
     except DataError as error:
@@ -88,25 +109,18 @@ def advising_alone(source: Any) -> Iterator[None]:
 
 
 def _by_ticker(source: str, options: DataOptions) -> list[Table | NoTable]:
+    """Download ``VENDOR:A,B`` or ``ccxt:EXCHANGE:A,B``. An unknown ticker yields its error in place of a table."""
     vendor, _, names = source.partition(":")
-    interval, venue = options.interval or "1d", ""
+    exchange = ""
     if vendor == "ccxt":
-        venue, _, names = names.partition(":")
+        exchange, _, names = names.partition(":")
     tickers = [ticker.strip().upper() for ticker in names.split(",")]
-    fetch: Callable[[str], pd.DataFrame]
-    if vendor == "ccxt":
-        fetch = partial(crypto.Exchange(venue).fetch, interval=interval, since=options.since, until=options.until)
-    elif vendor == "alpaca":
-        fetch = alpaca.fetch(tickers, interval, options.since, options.until)
-    else:
-        fetch = partial(yahoo.fetch, interval=interval, until=options.until, afresh=options.growing)
+    fetch = _downloader(vendor, exchange, tickers, options)
     tables: list[Table | NoTable] = []
     for ticker in tickers:
-        is_shared = (
-            venue
-            and sum(ticker in re.split(r"[\s,]+", other.upper().split(":", 2)[-1]) for other in options.tickers) > 1
-        )
-        symbol = f"{ticker}.{venue.lower()}" if is_shared else ticker
+        symbol = ticker
+        if exchange and _is_in_several_sources(ticker, options):
+            symbol = f"{ticker}.{exchange.lower()}"
         try:
             frame = fetch(ticker)
         except UnknownTicker as error:
@@ -116,20 +130,39 @@ def _by_ticker(source: str, options: DataOptions) -> list[Table | NoTable]:
         # Futures and currencies, such as ES=F and EURUSD=X, trade long past the close that their zone suggests.
         if "=" in ticker and is_daily(wall_times(frame.index)):
             frame = frame.tz_localize(None)
-        # Yahoo adjusts a stock's plain closes for splits, of which indices, futures, currencies and coins have none.
-        is_stock = vendor == "yahoo" and not re.search(r"[=^]|-[A-Z]{3,4}$", ticker)
-        tables.append(
-            replace(read_frame(frame, ":".join(filter(None, (vendor, venue, ticker))), symbol), adjusted=is_stock)
-        )
+        # Yahoo adjusts even the plain closes for splits, which only stocks have.
+        is_adjusted = vendor == "yahoo" and not _NOT_A_STOCK.search(ticker)
+        name = ":".join(part for part in (vendor, exchange, ticker) if part)
+        tables.append(replace(read_frame(frame, name, symbol), adjusted=is_adjusted))
     return tables
 
 
-def _in_its_zone(prices: pd.DataFrame, bars: Bars) -> pd.DataFrame:
-    known = bars.times.tz is None and bars.utc_offset is not None
-    prices = prices.assign(volume=bars.volume)
+def _downloader(vendor: str, exchange: str, tickers: list[str], options: DataOptions) -> Callable[[str], pd.DataFrame]:
+    """Return a function that gives the bars of one of the tickers."""
+    interval = options.interval or "1d"
+    if vendor == "ccxt":
+        return partial(crypto.Exchange(exchange).fetch, interval=interval, since=options.since, until=options.until)
+    if vendor == "alpaca":
+        return alpaca.fetch(tickers, interval, options.since, options.until)
+    return partial(yahoo.fetch, interval=interval, until=options.until, afresh=options.growing)
+
+
+def _is_in_several_sources(ticker: str, options: DataOptions) -> bool:
+    count = 0
+    for source in options.tickers:
+        *_, names = source.upper().split(":", 2)
+        if ticker in re.split(r"[\s,]+", names):
+            count += 1
+    return count > 1
+
+
+def _in_its_zone(frame: pd.DataFrame, bars: Bars) -> pd.DataFrame:
+    """Put the bars' UTC offsets into the frame's index, where the reader will find them again."""
     if bars.written is not None:
-        return prices.set_axis(iso_times(bars.times, False, bars.written))
-    return prices.tz_localize(market_zone(bars.utc_offset or 0)) if known else prices
+        return frame.set_axis(iso_times(bars.times, daily=False, clock=bars.written))
+    if bars.times.tz is None and bars.utc_offset is not None:
+        return frame.tz_localize(market_zone(bars.utc_offset or 0))
+    return frame
 
 
 def _demo() -> list[Table | NoTable]:
@@ -142,9 +175,14 @@ def _demo() -> list[Table | NoTable]:
 
 
 def _named(data: Any, symbol: str) -> Any:
-    if isinstance(data, pd.Series) and not (role_of(str(data.name)) or ("",))[0].endswith("close"):
-        return data.rename(None)
-    return replace(data, symbol=symbol) if isinstance(data, Bars) else data
+    """Make a mapping's key win over the name that its value has, unless that names a kind of close."""
+    if isinstance(data, pd.Series):
+        role, _ = role_of(str(data.name)) or ("", 0)
+        if not role.endswith("close"):
+            return data.rename(None)
+    if isinstance(data, Bars):
+        return replace(data, symbol=symbol)
+    return data
 
 
 def _call(reference: str) -> Any:

@@ -1,1 +1,1 @@
-"""Judge the rows of a symbol: what cannot have traded, and what only the user can vouch for."""
+"""Validate one symbol's rows: drop prices that cannot have traded, and find jumps that only the user can confirm."""

@@ -12,20 +12,24 @@ from walkfold.feeds.checking.splits import SMALLEST_SPLIT, Splits, first_bars, s
 from walkfold.feeds.findings import Finding
 from walkfold.feeds.opens import repeats_close
 from walkfold.feeds.times import DAY, SHORTEST_NIGHT, show_time, wall_times
-from walkfold.utils.arrays import Floats
+from walkfold.utils.arrays import Floats, Ints
 
 # Moves are sized as factors: a halving and a doubling are both 2.
 LARGE = 1.8
 SPIKE_FACTOR = 4
 _LARGEST_REAL_MOVE = 8
 OTHER_UNITS = 50
-_RATIOS = np.array([*range(2, 11), 12, 15, 20, 25, 30, 40, 50, 100])
+_SPLIT_RATIOS = np.array([*range(2, 11), 12, 15, 20, 25, 30, 40, 50, 100])
+# The most bars that a spike may last before it is undone.
+_LONGEST_SPIKE = 3
 
 RECENT_BARS = 60
 _FEWEST_BARS = 20
 _DEVIATIONS = 8
 
-SPLIT, UNITS, SPIKE = "suspected_split", "suspected_units", "suspected_tick"
+SPLIT = "suspected_split"
+UNITS = "suspected_units"
+SPIKE = "suspected_tick"
 _CAUSES = {SPLIT: "a {} split", UNITS: "a change of units, a {} split, a bad price", SPIKE: "a bad price"}
 
 
@@ -47,8 +51,6 @@ class Jump:
 
     Attributes
     ----------
-    symbol : str
-        Whose price moved.
     kind : str
         What it may be instead: `SPLIT`, `UNITS` or `SPIKE`.
     bar : int
@@ -71,32 +73,39 @@ class Jump:
 
     @property
     def ratio(self) -> str:
-        """The likeliest split, as new:old shares."""
+        """The likeliest split, as new:old shares: the nearest common ratio or, if none is near, a whole number."""
         move = max(self.before / self.after, self.after / self.before)
-        sizes = np.array([1.5, 2.5, *_RATIOS, 1000])
+        sizes = np.array([1.5, 2.5, *_SPLIT_RATIOS, 1000])
         size = sizes[np.abs(np.log(sizes / move)).argmin()]
         if abs(np.log(size / move)) > 0.15:
             size = round(move)
-        more, fewer = (size, 1) if size % 1 == 0 else (2 * size, 2)
-        return f"{more:.0f}:{fewer}" if self.after < self.before else f"{fewer}:{more:.0f}"
+        # 1.5 is written as 3:2.
+        fewer = 1 if size % 1 == 0 else 2
+        more = size * fewer
+        if self.after < self.before:
+            return f"{more:.0f}:{fewer}"
+        return f"{fewer}:{more:.0f}"
+
+    def _prefix(self, several: bool) -> str:
+        """Return the ``SYMBOL@`` that an option's value needs where the data has several symbols."""
+        return f"{self.symbol}@" if several else ""
 
     def key(self, several: bool) -> str:
         """Return how --splits names the day."""
-        return f"{self.symbol}@{self.date}" if several else self.date
+        return self._prefix(several) + self.date
 
-    def dropping(self, several: bool) -> Option:
+    def drop_option(self, several: bool) -> Option:
         """Return the option that leaves a spike's bars out."""
-        owner = f"{self.symbol}@" if several else ""
-        return Option("drop", ",".join(owner + moment for moment in self.doubtful))
+        return Option("drop", ",".join(self._prefix(several) + moment for moment in self.doubtful))
 
-    def splitting(self, several: bool, ratio: str) -> Option:
+    def split_option(self, several: bool, ratio: str) -> Option:
         """Return the option that adjusts for a split on the day. A ratio of 1 says that the move is real."""
         return Option("splits", f"{self.key(several)}={ratio}")
 
     def describe(self, several: bool) -> str:
         """Describe the jump, with the ways to settle it."""
-        split = self.splitting(several, self.ratio)
-        real = self.splitting(several, "1")
+        split = self.split_option(several, self.ratio)
+        real = self.split_option(several, "1")
         if self.kind == SPLIT:
             advice = (
                 f"For a split, pass {split}. If the prices are already adjusted, pass {Option('adjusted', True)}, or "
@@ -107,14 +116,14 @@ class Jump:
                 f"To rescale the earlier prices, pass {split}. Correct a bad price. If the move is real, pass {real}."
             )
         else:
-            advice = f"If it is bad, pass {self.dropping(several)}. If the move is real, pass {real}."
+            advice = f"If it is bad, pass {self.drop_option(several)}. If the move is real, pass {real}."
         cause = _CAUSES[self.kind].format(self.ratio)
         back = " and back" if self.kind == SPIKE else ""
         what = f"On {self.date} the price goes from {self.before:.6g} to {self.after:.6g}{back}"
         return f"{what}, which may be {cause} or a real move.\n{advice}"
 
     def finding(self, several: bool) -> Finding:
-        return Finding(self.kind, 1, with_flags(self.describe(several)), self.symbol, True)
+        return Finding(self.kind, 1, with_flags(self.describe(several)), self.symbol, affects_run=True)
 
 
 def explain(jumps: Sequence[Jump], several: bool) -> str:
@@ -123,9 +132,9 @@ def explain(jumps: Sequence[Jump], several: bool) -> str:
         return f"{jumps[0].symbol}: {jumps[0].describe(several)}"
     lines = [f"{len(jumps):,} jumps may not be real moves:"]
     for jump in jumps:
-        remedy = str(jump.splitting(several, jump.ratio))
+        remedy = str(jump.split_option(several, jump.ratio))
         if jump.kind == SPIKE:
-            remedy = f"and back: {jump.dropping(several)}, or {jump.splitting(several, '1')}"
+            remedy = f"and back: {jump.drop_option(several)}, or {jump.split_option(several, '1')}"
         lines.append(f"  {jump.symbol}  {jump.date}  {jump.before:.6g} to {jump.after:.6g}  {remedy}")
     lines.append("Pass each split, change of units or bad price as shown, and each real move with =1 for its ratio.")
     if any(jump.kind == SPLIT for jump in jumps):
@@ -145,42 +154,61 @@ def find_jumps(bars: Bars, adjustment: Adjustment, splits: Splits, least_spike: 
     least_spike : float
         The factor from which a move that is undone at once is asked about.
     """
-    jumps = _between_closes(bars, adjustment, splits, least_spike) + _long_wicks(bars, splits)
-    return sorted({jump.bar: jump for jump in reversed(jumps)}.values(), key=lambda jump: jump.bar)
+    by_bar = {jump.bar: jump for jump in _between_closes(bars, adjustment, splits, least_spike)}
+    for jump in _long_wicks(bars, splits):
+        by_bar.setdefault(jump.bar, jump)
+    return [by_bar[bar] for bar in sorted(by_bar)]
 
 
 def _between_closes(bars: Bars, adjustment: Adjustment, splits: Splits, least_spike: float) -> list[Jump]:
+    """Classify each large move from a close to the next open or close.
+
+    The first explanation that fits wins: a spike if it is undone at once, a split if it comes overnight and is of
+    such a size, or a change of units if it is too large to be real. Any other move is taken for a real one.
+    """
     # An open that repeats the previous close is no open, and would hide the jump.
-    opens = np.where(np.isnan(bars.open) | repeats_close(bars.open, bars.close), bars.close, bars.open)[1:]
-    sizes = np.maximum(factor_between(bars.close[:-1], opens), factor_between(bars.close[:-1], bars.close[1:]))
-    candidates = (np.flatnonzero(sizes >= min(SMALLEST_SPLIT, least_spike)) + 1).tolist()
-    if not candidates:
+    lacks_open = np.isnan(bars.open) | repeats_close(bars.open, bars.close)
+    opens = np.where(lacks_open, bars.close, bars.open)
+    previous_closes = bars.close[:-1]
+    sizes = np.maximum(factor_between(previous_closes, opens[1:]), factor_between(previous_closes, bars.close[1:]))
+    candidates = np.flatnonzero(sizes >= min(SMALLEST_SPLIT, least_spike)) + 1
+    if not len(candidates):
         return []
-    wall, vouched = wall_times(bars.local_times), vouched_for(bars, splits)
+    wall = wall_times(bars.local_times)
+    vouched = vouched_for(bars, splits)
     long_bars = spans_days(wall)
-    jumps, settled = [], 0
-    for bar in candidates:
-        if bar <= settled:
+    jumps = []
+    last_spike_end = 0
+    for bar in candidates.tolist():
+        if bar <= last_spike_end:
             continue
-        before, after, close = bars.close[bar - 1], opens[bar - 1], bars.close[bar]
+        before = bars.close[bar - 1]
+        after = opens[bar]
+        close = bars.close[bar]
         # A split falls between two days, which in a weekly bar may be after its open.
         if long_bars and factor_between(before, after) < SMALLEST_SPLIT:
             after = close
-        overnight = wall[bar] // DAY > wall[bar - 1] // DAY or wall[bar] - wall[bar - 1] >= SHORTEST_NIGHT
-        back = end_of_spike(bars.close, bar, least_spike)
+        spike_end = end_of_spike(bars.close, bar, least_spike)
         size = factor_between(before, close)
-        if back and (vouched[bar] or not near_declared(bars, bar, back, splits)):
-            kind = SPIKE if adjustment is not Adjustment.STATED or size >= SPIKE_FACTOR else None
-            after, settled = close, back
-        elif overnight and size < OTHER_UNITS and _may_be_split(bars, bar, after, adjustment):
+        kind = None
+        if spike_end and (vouched[bar] or not near_declared(bars, bar, spike_end, splits)):
+            if adjustment is not Adjustment.STATED or size >= SPIKE_FACTOR:
+                kind = SPIKE
+            after = close
+            last_spike_end = spike_end
+        elif _is_overnight(wall, bar) and size < OTHER_UNITS and _may_be_split(bars, bar, after, adjustment):
             kind = SPLIT
-        elif size >= _least_unreal_move(bars, bar, adjustment):
-            kind, after = UNITS, close
-        else:
-            kind = None
+        elif size >= _least_suspect_move(bars, bar, adjustment):
+            kind = UNITS
+            after = close
         if kind and not vouched[bar]:
-            jumps.append(_jump(bars, kind, slice(bar, back or bar), before, after))
+            jumps.append(_jump(bars, kind, slice(bar, spike_end or bar), before, after))
     return jumps
+
+
+def _is_overnight(wall: Ints, bar: int) -> bool:
+    is_new_day = wall[bar] // DAY > wall[bar - 1] // DAY
+    return bool(is_new_day or wall[bar] - wall[bar - 1] >= SHORTEST_NIGHT)
 
 
 def _long_wicks(bars: Bars, splits: Splits) -> list[Jump]:
@@ -200,47 +228,62 @@ def wick_sizes(bars: Bars) -> tuple[Floats, Floats]:
 
 
 def _jump(bars: Bars, kind: str, span: slice, before: float, after: float) -> Jump:
-    times = bars.local_times[span].tz_localize(None)
+    """Make the jump that begins at `span.start`. The span covers a spike's bars, and may be empty."""
     day = bars.local_times[span.start].tz_localize(None).normalize()
-    doubtful = tuple(time.isoformat() if time.value % DAY else show_time(time) for time in times)
-    return Jump(bars.symbol, kind, span.start, show_time(day), before, after, doubtful)
+    doubtful = []
+    for time in bars.local_times[span].tz_localize(None):
+        is_date = time.value % DAY == 0
+        doubtful.append(show_time(time) if is_date else time.isoformat())
+    return Jump(bars.symbol, kind, span.start, show_time(day), before, after, tuple(doubtful))
 
 
-def near_declared(bars: Bars, bar: int, back: int, splits: Splits) -> bool:
-    """Tell whether a declared split falls within a spike, as one that is a day or two off leaves what looks like one.
+def near_declared(bars: Bars, spike_start: int, spike_end: int, splits: Splits) -> bool:
+    """Tell whether a declared split falls within a spike, both ends included.
 
-    Parameters
-    ----------
-    bar, back : int
-        The positions at which the spike begins and at which it is undone. Both count as within it.
+    A split whose date is a day or two off leaves what looks like a spike.
     """
-    return any(bar <= first <= back for first in first_bars(bars, splits).values())
+    return any(spike_start <= bar <= spike_end for bar in first_bars(bars, splits).values())
 
 
-def _least_unreal_move(bars: Bars, bar: int, adjustment: Adjustment) -> float:
-    """The last close has no next one to bear it out, though a stock that is delisted may well end in a collapse."""
-    is_last, stated = bar == len(bars) - 1, adjustment is Adjustment.STATED
-    if is_last and (not stated or bars.close[bar] > bars.close[bar - 1]):
+def _least_suspect_move(bars: Bars, bar: int, adjustment: Adjustment) -> float:
+    """Return the factor from which a move is too large to be taken for real without asking.
+
+    It is lower at the last close, which no next one confirms. The exception is a last fall in prices that are stated
+    to be adjusted, since a stock that is delisted may well end in a collapse.
+    """
+    is_last = bar == len(bars) - 1
+    is_stated = adjustment is Adjustment.STATED
+    is_rise = bars.close[bar] > bars.close[bar - 1]
+    if is_last and (is_rise or not is_stated):
         return SPIKE_FACTOR
-    return OTHER_UNITS if stated else _LARGEST_REAL_MOVE
+    if is_stated:
+        return OTHER_UNITS
+    return _LARGEST_REAL_MOVE
 
 
 def _may_be_split(bars: Bars, bar: int, after: float, adjustment: Adjustment) -> bool:
+    """Tell whether the overnight move to the price `after` may be a split that the data is not adjusted for.
+
+    Within 2% of a common ratio it always may. Otherwise it must be an outlier for this symbol, and either be
+    roughly such a ratio, or be `LARGE` in data that has no adjusted close.
+    """
     if adjustment in (Adjustment.CLOSE, Adjustment.STATED):
         return False
-    closes, before = bars.close, bars.close[bar - 1]
-    if factor_between(after, closes[bar]) > factor_between(before, closes[bar]):
+    before = bars.close[bar - 1]
+    close = bars.close[bar]
+    if factor_between(after, close) > factor_between(before, close):
         # It was undone by the close.
         return False
     size = float(factor_between(before, after))
-    miss = np.abs(size / _RATIOS - 1).min()
-    if miss <= 0.02:
+    distance = np.abs(size / _SPLIT_RATIOS - 1).min()
+    if distance <= 0.02:
         return True
-    # A bar that has been rescaled was exported again after a later dividend or split, and so after its own.
-    tolerance = 0.1 if closes[bar] == bars.raw_close[bar] else 0.035
-    near_a_ratio = miss <= tolerance or abs(size / 1.5 - 1) <= 0.04
-    large = size >= LARGE and adjustment is Adjustment.NONE
-    return bool(near_a_ratio or large) and is_huge(closes, bar, size)
+    # A rescaled bar was exported after a later dividend or split, so its vendor would have caught one on this bar.
+    is_rescaled = close != bars.raw_close[bar]
+    tolerance = 0.035 if is_rescaled else 0.1
+    is_three_for_two = abs(size / 1.5 - 1) <= 0.04
+    is_large = size >= LARGE and adjustment is Adjustment.NONE
+    return bool(distance <= tolerance or is_three_for_two or is_large) and is_huge(bars.close, bar, size)
 
 
 def factor_between(first: Floats | float, second: Floats | float) -> Floats:
@@ -251,7 +294,7 @@ def factor_between(first: Floats | float, second: Floats | float) -> Floats:
 def is_huge(closes: Floats, bar: int, size: float) -> bool:
     """Tell whether a move is over eight standard deviations of the returns before it.
 
-    Other jumps are left out of those, or one split would hide the next. At the very start, later ones fill in.
+    Other jumps are left out of those, or one split would hide the next. Near the start, later returns are used too.
 
     Parameters
     ----------
@@ -261,20 +304,31 @@ def is_huge(closes: Floats, bar: int, size: float) -> bool:
         The move, as a factor of at least 1.
     """
     first = max(bar - RECENT_BARS - 1, 0)
-    returns = np.delete(np.diff(np.log(closes[first : max(bar + 1, _FEWEST_BARS)])), bar - first - 1 if bar else [])
-    usual = returns[np.abs(returns) < np.log(SMALLEST_SPLIT)]
-    return not len(usual) or bool(np.log(size) > _DEVIATIONS * np.sqrt(np.mean(usual**2)))
+    stop = max(bar + 1, _FEWEST_BARS)
+    returns = np.diff(np.log(closes[first:stop]))
+    if bar > 0:
+        # The move itself.
+        returns = np.delete(returns, bar - first - 1)
+    ordinary = returns[np.abs(returns) < np.log(SMALLEST_SPLIT)]
+    if not len(ordinary):
+        return True
+    volatility = np.sqrt(np.mean(ordinary**2))
+    return bool(np.log(size) > _DEVIATIONS * volatility)
 
 
 def end_of_spike(closes: Floats, bar: int, least: float) -> int | None:
-    """Return the bar at which a huge move is undone at once, if that is within three bars."""
+    """Return the bar at which a huge move of at least the factor `least` is undone, if that is within three bars.
+
+    Until then the closes must stay near the spike. Near means within a quarter of the move, on a log scale.
+    """
     before = closes[bar - 1]
     size = float(factor_between(before, closes[bar]))
     if size < least:
         return None
-    for back in range(bar + 1, min(bar + 4, len(closes))):
-        if factor_between(before, closes[back]) < size**0.25 and is_huge(closes, bar, size):
-            return back
-        if factor_between(closes[bar], closes[back]) > size**0.25:
+    near = size**0.25
+    for later in range(bar + 1, min(bar + 1 + _LONGEST_SPIKE, len(closes))):
+        if factor_between(before, closes[later]) < near and is_huge(closes, bar, size):
+            return later
+        if factor_between(closes[bar], closes[later]) > near:
             break
     return None

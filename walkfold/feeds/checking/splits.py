@@ -1,4 +1,4 @@
-"""The splits that the user declares. A ratio of 1 vouches for that day's prices."""
+"""The splits that the user declares. A ratio of 1 confirms that day's prices as real."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from walkfold.feeds.bars import Bars
-from walkfold.feeds.times import DAY, SHORTEST_NIGHT, BarFrequency, moment_span, wall_times
+from walkfold.feeds.times import DAY, FREQUENCY_SAMPLE, SHORTEST_NIGHT, BarFrequency, moment_span, wall_times
 from walkfold.utils.arrays import Bools, Floats, Ints
 
 Splits = Mapping[int, float]
-"""New shares for each old one, by the start of the first day that trades split, in wall-clock nanoseconds."""
+"""New shares for each old one, by the start of the ex-date in wall-clock nanoseconds."""
 SMALLEST_SPLIT = 1.5 / 1.04
 """The least factor of a move that may be taken for a split."""
 _VOLUME_BARS = 20
@@ -29,83 +29,74 @@ def declared_for(symbol: str, splits: Mapping[str, float] | None) -> dict[int, f
     """
     declared = {}
     for key, ratio in (splits or {}).items():
-        owner, _, date = key.rpartition("@")
-        if owner.lower() in ("", symbol.lower()):
-            declared[moment_span(date, None, True)[0]] = ratio
+        prefix, _, date = key.rpartition("@")
+        if prefix.lower() in ("", symbol.lower()):
+            day, _ = moment_span(date, None, daily=True)
+            declared[day] = ratio
     return declared
 
 
 def first_bars(bars: Bars, splits: Splits) -> dict[int, int]:
-    """Return, by its day, the position of the first bar that closes after each real split.
+    """Return, by its day, the position of the first bar that closes after each split whose ratio is not 1.
 
-    Parameters
-    ----------
-    bars : Bars
-        One symbol's. A split after the last of them gets the position past the end.
+    A split after the last bar gets the position past the end.
     """
-    real = {day: ratio for day, ratio in splits.items() if ratio != 1}
-    if not real:
+    real_splits = {day: ratio for day, ratio in splits.items() if ratio != 1}
+    if not real_splits:
         return {}
-    wall, found = wall_times(bars.local_times), {}
+    wall = wall_times(bars.local_times)
     long_bars = spans_days(wall)
-    for day, ratio in real.items():
+    positions = {}
+    for day, ratio in real_splits.items():
         bar, end = wall.searchsorted([day, day + DAY]).tolist()
         pauses = np.diff(wall[max(bar - 1, 0) : end])
-        if long_bars and _shows(bars, bar - 1, ratio) and not _shows(bars, bar, ratio):
+        if long_bars and _shows_split(bars, bar - 1, ratio) and not _shows_split(bars, bar, ratio):
             # A week may be stamped with its first day.
             bar -= 1
-        elif bar and pauses.max(initial=0) >= SHORTEST_NIGHT:
+        elif bar > 0 and pauses.max(initial=0) >= SHORTEST_NIGHT:
             # The day's session may begin after the end of another, where sessions run through midnight.
             bar += int(pauses.argmax())
-        found[day] = bar
-    return found
+        positions[day] = bar
+    return positions
 
 
 def spans_days(wall: Ints) -> bool:
-    """Tell whether bars are longer than a day.
-
-    Parameters
-    ----------
-    wall : numpy.ndarray
-        Their local wall-clock nanoseconds, of which the first 50,000 count.
-    """
-    return BarFrequency.of(wall[:50_000]).step > DAY
+    """Tell whether bars at these wall-clock times are longer than a day."""
+    return BarFrequency.of(wall[:FREQUENCY_SAMPLE]).step > DAY
 
 
-def _shows(bars: Bars, bar: int, ratio: float) -> bool:
-    """Tell whether a split would make the move to this bar's close a smaller one."""
+def _shows_split(bars: Bars, bar: int, ratio: float) -> bool:
+    """Tell whether the move to this bar's close looks like a split that has not been adjusted for."""
     if not 0 < bar < len(bars):
         return False
-    move = np.log(bars.close[bar] / bars.close[bar - 1])
+    return _split_explains(bars.close[bar - 1], bars.close[bar], ratio)
+
+
+def _split_explains(before: float, after: float, ratio: float) -> bool:
+    """Tell whether adjusting for a split between two prices would make the move a smaller one."""
+    move = np.log(after / before)
     return bool(abs(move + np.log(ratio)) < abs(move))
 
 
 def apply_splits(bars: Bars, splits: Splits) -> Bars:
-    """Divide the prices before each split by its ratio.
-
-    Parameters
-    ----------
-    bars : Bars
-        Not yet adjusted for these splits. Their raw close and volume stay as they are.
-    """
-    firsts = first_bars(bars, splits)
-    if not firsts:
+    """Divide the prices before each split by its ratio. The raw close and the volume stay as they are."""
+    positions = first_bars(bars, splits)
+    if not positions:
         return bars
     prices = {name: getattr(bars, name).copy() for name in ("open", "high", "low", "close")}
     long_bars = spans_days(wall_times(bars.local_times))
-    for day, bar in firsts.items():
+    for day, bar in positions.items():
+        ratio = splits[day]
         for column in prices.values():
-            column[:bar] /= splits[day]
-        if long_bars and bar < len(bars):
-            move = np.log(bars.close[bar] / bars.open[bar])
-            if abs(move + np.log(splits[day])) < abs(move):
-                # The split fell within the bar, whose high and low may each be from either side of it.
-                prices["open"][bar] /= splits[day]
-                prices["high"][bar] = prices["low"][bar] = np.nan
+            column[:bar] /= ratio
+        if long_bars and bar < len(bars) and _split_explains(bars.open[bar], bars.close[bar], ratio):
+            # The split fell within the bar, whose high and low may each be from either side of it.
+            prices["open"][bar] /= ratio
+            prices["high"][bar] = prices["low"][bar] = np.nan
     return replace(bars, **prices)
 
 
-def allowed_for(bars: Bars, splits: Splits, covered: Bools) -> list[int]:
+def already_adjusted(bars: Bars, splits: Splits, covered: Bools) -> list[int]:
     """Return the days of the splits that the closes have been adjusted for already.
 
     Parameters
@@ -119,7 +110,7 @@ def allowed_for(bars: Bars, splits: Splits, covered: Bools) -> list[int]:
             # The closes cannot tell so small a one from a real move.
             is_adjusted = bool(covered[min(bar, len(bars) - 1)])
         else:
-            is_adjusted = 0 < bar < len(bars) and not _shows(bars, bar, splits[day])
+            is_adjusted = 0 < bar < len(bars) and not _shows_split(bars, bar, splits[day])
         if is_adjusted:
             days.append(day)
     return days
@@ -134,33 +125,42 @@ def vouched_for(bars: Bars, splits: Splits) -> Bools:
 
 
 def split_volume(bars: Bars) -> tuple[Floats, Floats]:
-    """Return volume in the shares of the last bar and how many of those each bar's share made.
+    """Return the split-adjusted volume, and the split adjustment factor: the last bar's shares per share of each bar.
 
-    Parameters
-    ----------
-    bars : Bars
-        Some vendors have adjusted the volume though their close is raw, which shows in its level around a split.
+    Splits are read from the large steps in `Bars.factor`. Some vendors have adjusted the volume already, though
+    their close is raw, and then it is returned as it is.
     """
     steps = np.diff(np.log(bars.factor))
-    splits = np.flatnonzero(np.abs(steps) > np.log(SMALLEST_SPLIT))
-    if not len(splits):
+    is_split = np.abs(steps) > np.log(SMALLEST_SPLIT)
+    if not is_split.any():
         return bars.volume, np.ones(len(bars))
-    shares = np.exp(np.r_[0.0, np.cumsum(np.where(np.isin(np.arange(len(steps)), splits), steps, 0.0))])
+    split_steps = np.where(is_split, steps, 0.0)
+    shares = np.exp(np.r_[0.0, np.cumsum(split_steps)])
+    split_factor = shares[-1] / shares
+    if _is_raw_volume(bars.volume, split_steps):
+        return bars.volume * split_factor, split_factor
+    return bars.volume, split_factor
+
+
+def _is_raw_volume(volume: Floats, split_steps: Floats) -> bool:
+    """Tell whether volume jumps at splits, as it does unless it has been adjusted.
+
+    At each split, the log change in median volume is expected to equal the split's log ratio if the volume is raw,
+    and 0 if not. The evidence is the Gaussian log-likelihood ratio of the two, summed over the splits.
+    """
     # A split often comes with a suspension, whose bars say nothing of the level.
-    volume = pd.Series(bars.volume).where(bars.volume > 0)
+    traded = pd.Series(volume).where(volume > 0)
     evidence = 0.0
-    for split in splits.tolist():
-        before, after = (
-            volume[max(split + 1 - _VOLUME_BARS, 0) : split + 1],
-            volume[split + 1 : split + 1 + _VOLUME_BARS],
-        )
-        if before.median() > 0 and after.median() > 0:
-            evidence += steps[split] * (np.log(after.median() / before.median()) - steps[split] / 2)
-    per_share = shares[-1] / shares
-    return bars.volume * per_share if evidence >= 0 else bars.volume, per_share
+    for bar in (np.flatnonzero(split_steps) + 1).tolist():
+        step = split_steps[bar - 1]
+        before = traded[max(bar - _VOLUME_BARS, 0) : bar].median()
+        after = traded[bar : bar + _VOLUME_BARS].median()
+        if before > 0 and after > 0:
+            evidence += step * (np.log(after / before) - step / 2)
+    return bool(evidence >= 0)
 
 
 def adjusted_volume(bars: Bars) -> Floats:
     """Return volume in the units in which an account counts its positions: shares at the adjusted price."""
-    volume, per_share = split_volume(bars)
-    return volume / bars.factor / per_share
+    volume, split_factor = split_volume(bars)
+    return volume / bars.factor / split_factor
