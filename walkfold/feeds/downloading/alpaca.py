@@ -11,13 +11,13 @@ from walkfold.feeds.downloading.downloads import UnknownTicker, new_ticker
 from walkfold.feeds.sessions import Sessions
 from walkfold.feeds.times import DAY, moment_span
 from walkfold.utils import clock
-from walkfold.utils.arrays import grouped
 
 CALENDAR = "XNYS"
 # The free plan refuses the latest 15 minutes.
 DELAY = 16 * 60 * 10**9
 _MINUTES = {"1m": 1, "2m": 2, "5m": 5, "15m": 15, "30m": 30, "60m": 60, "1h": 60, "1d": 1440}
-_FIRST_DAY, _INTRADAY_DAYS = "2016-01-01", 60
+_FIRST_DAY = "2016-01-01"
+_INTRADAY_DAYS = 60
 _COLUMNS = {"o": "Open", "h": "High", "l": "Low", "c": "Close", "v": "Volume"}
 _ZONE = "America/New_York"
 
@@ -50,21 +50,25 @@ def fetch(tickers: Sequence[str], interval: str, since: str | None, until: str |
             f"alpaca: serves {Option('interval', ', '.join(_MINUTES))}. For longer bars, add {Option('resample')}."
         )
     names = {ticker: new_ticker(ticker) or alpaca_name(ticker) for ticker in tickers}
-    minutes, latest = _MINUTES[interval], clock.current().now().value - DELAY
-    end = min(latest, moment_span(until, None, True)[1] + DAY) if until else latest
-    usual = pd.Timestamp(_FIRST_DAY).value if interval == "1d" else (end // DAY - _INTRADAY_DAYS) * DAY
-    start = min(moment_span(since, None, True)[0] if since else usual, end)
+    minutes = _MINUTES[interval]
+    daily = interval == "1d"
+    latest = clock.current().now().value - DELAY
+    start, end = _request_span(since, until, daily, latest)
+    # Alpaca's hourly bars begin on the hour, so the first would hold trades from before the open.
+    timeframe = "1Day" if daily else f"{min(minutes, 30)}Min"
     params = {
         "symbols": ",".join(names.values()),
-        # Alpaca's hours begin on the hour, so that the first would hold trades from before the open.
-        "timeframe": "1Day" if interval == "1d" else f"{min(minutes, 30)}Min",
+        "timeframe": timeframe,
         "start": _stamp(start),
         "end": _stamp(end),
         "limit": 10_000,
     }
     with Client(DATA) as client:
-        raw, adjusted = (_download(client, params | {"adjustment": kind}) for kind in ("raw", "all"))
-    sessions = Sessions.around(CALENDAR, end if interval == "1d" else start, end)
+        raw = _download(client, params | {"adjustment": "raw"})
+        adjusted = _download(client, params | {"adjustment": "all"})
+    # Daily bars need the calendar only to tell whether the latest has finished.
+    calendar_start = end if daily else start
+    sessions = Sessions.around(CALENDAR, calendar_start, end)
     step = minutes * 60 * 10**9
 
     def bars_of(ticker: str) -> pd.DataFrame:
@@ -81,13 +85,34 @@ def fetch(tickers: Sequence[str], interval: str, since: str | None, until: str |
     return bars_of
 
 
+def _request_span(since: str | None, until: str | None, daily: bool, latest: int) -> tuple[int, int]:
+    """Return the first and last instant to ask for, in nanoseconds."""
+    end = latest
+    if until:
+        _, last = moment_span(until, None, daily=True)
+        # A day more allows for any time zone.
+        end = min(latest, last + DAY)
+    if since:
+        start, _ = moment_span(since, None, daily=True)
+    elif daily:
+        start = pd.Timestamp(_FIRST_DAY).value
+    else:
+        start = (end // DAY - _INTRADAY_DAYS) * DAY
+    return min(start, end), end
+
+
 def _stamp(instant: int) -> str:
     return str(pd.Timestamp(instant).strftime("%Y-%m-%dT%H:%M:%SZ"))
 
 
 def _download(client: Client, params: dict[str, object]) -> dict[str, pd.DataFrame]:
-    received = (pair for page in client.pages("/v2/stocks/bars", params) for pair in (page.get("bars") or {}).items())
-    pieces = grouped((ticker, pd.DataFrame(bars, columns=["t", *_COLUMNS])) for ticker, bars in received if bars)
+    """Return each ticker's bars in New York time, joined from the pages of one request."""
+    pieces: dict[str, list[pd.DataFrame]] = {}
+    for page in client.pages("/v2/stocks/bars", params):
+        bars_by_ticker = page.get("bars") or {}
+        for ticker, bars in bars_by_ticker.items():
+            if bars:
+                pieces.setdefault(ticker, []).append(pd.DataFrame(bars, columns=["t", *_COLUMNS]))
     frames = {}
     for ticker in pieces:
         frame = pd.concat(pieces[ticker]).drop_duplicates("t", keep="last").rename(columns=_COLUMNS)
@@ -101,6 +126,7 @@ def _in_sessions(frame: pd.DataFrame, sessions: Sessions, step: int) -> pd.DataF
     starts = frame.index.as_unit("ns").asi8
     opens = sessions.opens_around(starts)
     inside = opens >= 0
-    stamps = pd.to_datetime((starts - (starts - opens) % step)[inside], utc=True).tz_convert(_ZONE)
+    merged_starts = starts - (starts - opens) % step
+    stamps = pd.to_datetime(merged_starts[inside], utc=True).tz_convert(_ZONE)
     rules = {"Open": "first", "High": "max", "Low": "min", "Close": "last", "Adj Close": "last", "Volume": "sum"}
     return frame[inside].groupby(stamps.rename("Date")).agg(rules)

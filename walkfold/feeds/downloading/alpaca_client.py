@@ -38,10 +38,10 @@ class Refused(DataError):
 
 def _address(variable: str, usual: str) -> str:
     """Return the usual host, or a test server on this machine. Nothing else is accepted."""
-    given = os.environ.get(variable, "").strip().rstrip("/").removesuffix("/v2") or usual
-    if given != usual and not re.fullmatch(r"http://(127\.0\.0\.1|\[::1\]):[0-9]{1,5}", given):
+    address = os.environ.get(variable, "").strip().rstrip("/").removesuffix("/v2") or usual
+    if address != usual and not re.fullmatch(r"http://(127\.0\.0\.1|\[::1\]):[0-9]{1,5}", address):
         raise ConfigError(f"{variable} may only be {usual}, or a test server at http://127.0.0.1:PORT. Unset it.")
-    return given
+    return address
 
 
 class Client:
@@ -56,13 +56,15 @@ class Client:
     def __init__(self, service: tuple[str, str]) -> None:
         import httpx
 
-        base = _address(*service)
+        variable, usual_address = service
+        base = _address(variable, usual_address)
         keys = {header: os.environ.get(name, "").strip() for header, name in _KEYS.items()}
         if not all(re.fullmatch(r"[!-~]+", key) for key in keys.values()):
             raise ConfigError(f"Alpaca needs your paper account's keys. Set {' and '.join(_KEYS.values())}.")
-        remote = base == service[1]
-        self._http = httpx.Client(base_url=base, headers=keys, timeout=20, trust_env=remote, verify=remote)
-        self._secrets, self._pause = list(keys.values()), 0.0
+        is_remote = base == usual_address
+        self._http = httpx.Client(base_url=base, headers=keys, timeout=20, trust_env=is_remote, verify=is_remote)
+        self._secrets = list(keys.values())
+        self._pause = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -72,29 +74,31 @@ class Client:
 
     def request(self, method: str, path: str, **parts: Any) -> Any:
         """Make a request that is safe to repeat. Returns the decoded JSON, or None for an empty reply."""
-        return _retried(lambda: self._once(method, path, **parts))
+        return _retried(lambda: self._request_once(method, path, **parts))
 
     def pages(self, path: str, params: dict[str, Any]) -> Iterator[Any]:
         """Yield each page of a long answer, as decoded JSON."""
-        tokens: list[str] = []
+        seen_tokens: list[str] = []
         while True:
-            page = self.request("GET", path, params=params | ({"page_token": tokens[-1]} if tokens else {}))
+            page = self.request("GET", path, params=params)
             yield page
-            if not (token := page.get("next_page_token")):
+            token = page.get("next_page_token")
+            if not token:
                 return
-            if token in tokens:
+            if token in seen_tokens:
                 raise Unavailable("Alpaca keeps sending the same page. Try later.")
-            tokens.append(token)
+            seen_tokens.append(token)
+            params = params | {"page_token": token}
 
     def find_order(self, client_id: str) -> Any:
         """Return an order as Alpaca has it, or None if it has none."""
-        return self._found("/v2/orders:by_client_order_id", params={"client_order_id": client_id})
+        return self._get_if_exists("/v2/orders:by_client_order_id", params={"client_order_id": client_id})
 
     def find_asset(self, name: str) -> Any:
         """Return an asset as Alpaca has it, or None if it has none."""
-        return self._found(f"/v2/assets/{quote(name, safe='')}")
+        return self._get_if_exists(f"/v2/assets/{quote(name, safe='')}")
 
-    def _found(self, path: str, **parts: Any) -> Any:
+    def _get_if_exists(self, path: str, **parts: Any) -> Any:
         try:
             return self.request("GET", path, **parts)
         except Refused as error:
@@ -113,16 +117,20 @@ class Client:
 
         def attempt() -> Any:
             try:
-                return self._once("POST", "/v2/orders", json=order)
+                return self._request_once("POST", "/v2/orders", json=order)
             except (Unavailable, Refused) as error:
                 # A duplicate shares its status with other errors, so only a look-up can tell.
-                if found := self.find_order(order["client_order_id"]):
-                    return found
+                if placed := self.find_order(order["client_order_id"]):
+                    return placed
                 raise error from None
 
         return _retried(attempt)
 
-    def _once(self, method: str, path: str, **parts: Any) -> Any:
+    def _request_once(self, method: str, path: str, **parts: Any) -> Any:
+        """Send one request, after any pause that the rate limit asks for.
+
+        A failure raises `Unavailable` if another try may work, `ConfigError` for bad keys, and otherwise `Refused`.
+        """
         import httpx
 
         if self._pause:
@@ -141,13 +149,19 @@ class Client:
             raise Unavailable(f"Alpaca keeps answering {status}. Try later.")
         if status == 401 or (status == 403 and method == "GET" and path != "/v2/stocks/bars"):
             raise ConfigError(f"Alpaca does not accept the keys. Check {' and '.join(_KEYS.values())}.")
-        message = re.sub("|".join(map(re.escape, self._secrets)), "...", " ".join(reply.text.split()))
+        one_line = " ".join(reply.text.split())
+        any_secret = "|".join(map(re.escape, self._secrets))
+        message = re.sub(any_secret, "...", one_line)
         raise Refused(status, message[:200])
 
 
 def _until_reset(headers: Any) -> float:
+    """Return the seconds to pause until the rate limit is reset, or 0 if the reply does not say."""
     reset = headers.get("X-RateLimit-Reset", "")
-    return min(max(int(reset) - clock.current().now().timestamp(), 1.0), _LONGEST_WAIT) if reset.isdigit() else 0.0
+    if not reset.isdigit():
+        return 0.0
+    seconds = int(reset) - clock.current().now().timestamp()
+    return float(min(max(seconds, 1.0), _LONGEST_WAIT))
 
 
 def _retried(work: Callable[[], _Outcome]) -> _Outcome:

@@ -4,7 +4,7 @@ import logging
 import re
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from walkfold.feeds.downloading.downloads import (
     read_cache,
     write_cache,
 )
-from walkfold.feeds.downloading.paging import DAY_MS, Pager, RefusedRequest, show_ms
+from walkfold.feeds.downloading.paging import DAY_MS, TIME, Pager, RefusedRequest, show_ms
 from walkfold.feeds.findings import show_duration
 from walkfold.feeds.times import moment_span
 from walkfold.utils import clock
@@ -30,14 +30,32 @@ CALENDAR = "24/7"
 DELAY = 10 * 10**9
 """A candle counts as finished this many nanoseconds after its end, since clocks differ."""
 
+
+class _Timeframe(NamedTuple):
+    """ccxt's name for an interval, and the shortest that such a candle can be."""
+
+    name: str
+    step: int
+
+
 _MINUTE = 60_000
-# For each interval, ccxt's name and the shortest that a candle can be.
-_TIMEFRAMES = {f"{count}m": (f"{count}m", count * _MINUTE) for count in (1, 5, 15, 30)}
-_TIMEFRAMES |= {"60m": ("1h", 60 * _MINUTE), "1h": ("1h", 60 * _MINUTE), "4h": ("4h", 240 * _MINUTE)}
-_TIMEFRAMES |= {"1d": ("1d", DAY_MS), "1wk": ("1w", 7 * DAY_MS), "1mo": ("1M", 28 * DAY_MS)}
-_BEFORE_ANY_EXCHANGE = 1_262_304_000_000
+_TIMEFRAMES = {
+    "1m": _Timeframe("1m", _MINUTE),
+    "5m": _Timeframe("5m", 5 * _MINUTE),
+    "15m": _Timeframe("15m", 15 * _MINUTE),
+    "30m": _Timeframe("30m", 30 * _MINUTE),
+    "60m": _Timeframe("1h", 60 * _MINUTE),
+    "1h": _Timeframe("1h", 60 * _MINUTE),
+    "4h": _Timeframe("4h", 240 * _MINUTE),
+    "1d": _Timeframe("1d", DAY_MS),
+    "1wk": _Timeframe("1w", 7 * DAY_MS),
+    "1mo": _Timeframe("1M", 28 * DAY_MS),
+}
+_BEFORE_ANY_EXCHANGE = 1_262_304_000_000  # 2010-01-01
 _COLUMNS = ["Open", "High", "Low", "Close", "Volume"]
-_ATTEMPTS, _LONGEST_WAIT = 5, 120
+_PAGE_WIDTH = 1 + len(_COLUMNS)
+_ATTEMPTS = 5
+_LONGEST_WAIT_SECONDS = 120
 
 _Span = tuple[int, int]
 
@@ -55,8 +73,10 @@ class Exchange:
             near = suggestion(self.name, ccxt.exchanges)
             raise ConfigError(f"ccxt has no exchange {name}.{near} Write it as ccxt:binance:BTC/USDT.")
         self._client = getattr(ccxt, self.name)({"enableRateLimit": True, "timeout": 30_000})
-        candles = ((self._client.features or {}).get("spot") or {}).get("fetchOHLCV") or {}
-        self._limit = int(candles.get("limit") or 100)
+        features = self._client.features or {}
+        spot_features = features.get("spot") or {}
+        candle_features = spot_features.get("fetchOHLCV") or {}
+        self._limit = int(candle_features.get("limit") or 100)
 
     def fetch(self, pair: str, interval: str, since: str | None, until: str | None) -> pd.DataFrame:
         """Return a pair's finished candles, asking only for those that the cache lacks.
@@ -72,12 +92,14 @@ class Exchange:
         stop = now - step + 1
         # A day more on each side allows for any time zone.
         if since:
-            start = moment_span(since, None, True)[0] // 10**6 - DAY_MS
+            first, _ = moment_span(since, None, daily=True)
+            start = first // 10**6 - DAY_MS
         if until:
-            stop = min(moment_span(until, None, True)[1] // 10**6 + DAY_MS, stop)
-        history = _History(
-            cache_file("ccxt", f"{self.name}@{pair}@{timeframe.replace('M', 'mo')}"), timeframe, step, now
-        )
+            _, last = moment_span(until, None, daily=True)
+            stop = min(last // 10**6 + DAY_MS, stop)
+        # Some file systems would not tell 1M, a month, from 1m.
+        file = cache_file("ccxt", f"{self.name}@{pair}@{timeframe.replace('M', 'mo')}")
+        history = _History(file, timeframe, step, now)
         if missing := history.missing(start, stop):
             logger.info("Fetching %s from %s.", pair, self.name)
             history.extend(self._pager(pair, interval, now), missing)
@@ -89,12 +111,14 @@ class Exchange:
         times = pd.DatetimeIndex(pd.to_datetime(candles["time"].astype(np.int64), unit="ms", utc=True), name="Date")
         return candles[_COLUMNS].set_axis(times)
 
-    def _timeframe(self, pair: str, interval: str) -> tuple[str, int]:
+    def _timeframe(self, pair: str, interval: str) -> _Timeframe:
+        """Look an interval up, after checking that the pair is well formed and that the exchange serves it."""
         if not re.fullmatch(r"[^\s/]{1,40}/[^\s/]{1,40}", pair):
             raise ConfigError(f"ccxt:{self.name}:{pair} names no pair. Write it as ccxt:binance:BTC/USDT.")
         if not self._client.has.get("fetchOHLCV"):
             raise ConfigError(f"ccxt:{self.name} serves no candles. Choose another exchange.")
-        served = [name for name, (timeframe, _) in _TIMEFRAMES.items() if timeframe in (self._client.timeframes or ())]
+        offered = self._client.timeframes or ()
+        served = [name for name, timeframe in _TIMEFRAMES.items() if timeframe.name in offered]
         if interval not in served:
             raise ConfigError(
                 f"ccxt:{self.name} serves {Option('interval', ', '.join(served))}. "
@@ -103,52 +127,64 @@ class Exchange:
         return _TIMEFRAMES[interval]
 
     def _pager(self, pair: str, interval: str, now: int) -> Pager:
-        step = _TIMEFRAMES[interval][1]
+        step = _TIMEFRAMES[interval].step
         pager = Pager(f"ccxt:{self.name}:{pair}", partial(self._page, pair, interval), step, self._limit, now)
         if step < DAY_MS and "1d" in self._client.timeframes:
             pager.daily = self._pager(pair, "1d", now)
         return pager
 
     def _page(self, pair: str, interval: str, since: int, limit: int) -> Floats:
-        import ccxt
-        from tenacity import Retrying, retry_if_exception, stop_after_attempt
+        """Request one page of candles from `since` on.
 
-        timeframe = _TIMEFRAMES[interval][0]
+        A network error or a rate limit is retried after the wait that the exchange asks for, unless that is long,
+        or else with exponential backoff.
+        """
+        import ccxt
+        from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
+
+        def seconds_to_wait(state: RetryCallState) -> float:
+            return self._retry_after() or 2.0 ** (state.attempt_number - 1)
+
+        def is_worth_retrying(error: BaseException) -> bool:
+            return isinstance(error, ccxt.NetworkError) and self._retry_after() <= _LONGEST_WAIT_SECONDS
+
         retrying = Retrying(
             sleep=clock.current().sleep,
             stop=stop_after_attempt(_ATTEMPTS),
-            wait=lambda state: self._asked_to_wait() or 2 ** (state.attempt_number - 1),
-            retry=retry_if_exception(
-                lambda e: isinstance(e, ccxt.NetworkError) and self._asked_to_wait() <= _LONGEST_WAIT
-            ),
+            wait=seconds_to_wait,
+            retry=retry_if_exception(is_worth_retrying),
             reraise=True,
         )
         try:
-            candles: Any = retrying(self._client.fetch_ohlcv, pair, timeframe, since, limit)
+            candles: Any = retrying(self._client.fetch_ohlcv, pair, _TIMEFRAMES[interval].name, since, limit)
         except ccxt.BaseError as error:
             raise self._explain(error, pair) from error
-        page = np.array([candle[:6] for candle in candles], dtype=np.float64).reshape(-1, 6)
-        self._check_length(pair, interval, page[:, 0])
-        return page[page[:, 0] >= since]
+        page = np.array([candle[:_PAGE_WIDTH] for candle in candles], dtype=np.float64).reshape(-1, _PAGE_WIDTH)
+        self._check_length(pair, interval, page[:, TIME])
+        return page[page[:, TIME] >= since]
 
     def _check_length(self, pair: str, interval: str, times: Floats) -> None:
         """Refuse candles that are shorter than was asked for. One alone may be, after a pause for maintenance."""
         if len(times) < 3:
             return
         spacing = np.median(np.diff(times))
-        if spacing < 0.9 * _TIMEFRAMES[interval][1]:
-            shorter = "1d" if _TIMEFRAMES[interval][1] > DAY_MS else "1m"
+        step = _TIMEFRAMES[interval].step
+        if spacing < 0.9 * step:
+            shorter = "1d" if step > DAY_MS else "1m"
             raise ConfigError(
                 f"ccxt:{self.name}:{pair}: the exchange's {interval} candles are "
                 f"{show_duration(int(spacing) * 10**6)} apart. "
                 f"Use {Option('interval', shorter)} {Option('resample', interval)}."
             )
 
-    def _asked_to_wait(self) -> int:
-        seconds = str((self._client.last_response_headers or {}).get("Retry-After", ""))
+    def _retry_after(self) -> int:
+        """Return the seconds that the last response asked to wait, or 0."""
+        headers = self._client.last_response_headers or {}
+        seconds = str(headers.get("Retry-After", ""))
         return int(seconds) if seconds.isdecimal() else 0
 
     def _explain(self, error: Exception, pair: str) -> DataError:
+        """Translate one of ccxt's errors into ours, with its cause and a way out."""
         import ccxt
 
         source = f"ccxt:{self.name}:{pair}"
@@ -156,7 +192,7 @@ class Exchange:
             near = suggestion(pair, self._client.symbols or ())
             return NotListed(f"{source}: the exchange lists no such pair.{near or ' Check its spelling.'}")
         if isinstance(error, ccxt.DDoSProtection | ccxt.RateLimitExceeded):
-            wait = self._asked_to_wait() or RateLimited.wait
+            wait = self._retry_after() or RateLimited.wait
             limited = RateLimited(f"{source}: the exchange's rate limit was reached. Try again in {wait:,.0f} seconds.")
             limited.wait = wait
             return limited
@@ -197,13 +233,14 @@ class _History:
         self._step = step
         self._now = now
         cached = read_cache(file)
-        self.candles = self._joined([]) if cached is None else cached
+        self.candles = self._join([]) if cached is None else cached
         # An older cache has no spans and may have holes. Its candles are kept, since some exchanges forget theirs.
         self._asked: list[_Span] = [(start, stop) for start, stop in self.candles.attrs.get("asked", ())]
 
     def missing(self, start: int, stop: int) -> list[_Span]:
         """List the parts of a span that have not been asked for, and could hold a candle that is not cached."""
         parts = []
+        # The empty span at the end closes the last part.
         for asked_start, asked_stop in [*self._asked, (stop, stop)]:
             part_stop = min(asked_start, stop)
             holds_only_candle = part_stop - start <= self._step and (self.candles["time"] == start).any()
@@ -220,30 +257,36 @@ class _History:
             for start, stop in spans:
                 for page in pager.pages(start, stop):
                     pages.append(page)
-                    # The last candle stays outside, to be asked for again in case it was not final.
-                    if len(finished := page[self._have_finished(page[:, 0])]):
-                        self._note_asked(start, int(finished[-1, 0]))
+                    finished = page[self._have_finished(page[:, TIME])]
+                    if len(finished):
+                        # The last candle stays outside the span, to be asked for again in case it was not final.
+                        self._note_asked(start, int(finished[-1, TIME]))
                 # A recent candle that has not come may only be late.
                 if stop + self._step + DAY_MS < self._now:
                     self._note_asked(start, stop)
         finally:
-            self.candles = self._joined(pages)
-            if len(self.candles) and (len(pages) > 1 or self._asked != asked_before):
+            self.candles = self._join(pages)
+            has_changed = len(pages) > 1 or self._asked != asked_before
+            if has_changed and len(self.candles):
                 self.candles.attrs = {"asked": self._asked}
                 write_cache(self.candles, self._file)
 
     def _note_asked(self, start: int, stop: int) -> None:
-        merged: list[_Span] = []
-        for span in sorted([*self._asked, (start, stop)]):
-            if merged and span[0] <= merged[-1][1]:
-                merged[-1] = (merged[-1][0], max(merged[-1][1], span[1]))
+        """Add a span to those that have been asked for, merging any that touch or overlap."""
+        first, *rest = sorted([*self._asked, (start, stop)])
+        merged = [first]
+        for span_start, span_stop in rest:
+            last_start, last_stop = merged[-1]
+            if span_start <= last_stop:
+                merged[-1] = (last_start, max(last_stop, span_stop))
             else:
-                merged.append(span)
+                merged.append((span_start, span_stop))
         self._asked = merged
 
-    def _joined(self, pages: list[Floats]) -> pd.DataFrame:
+    def _join(self, pages: list[Floats]) -> pd.DataFrame:
         """Join pages, of which a later one corrects an earlier, and leave out the candle that is still open."""
-        candles = pd.DataFrame(np.concatenate([np.zeros((0, 6)), *pages]), columns=["time", *_COLUMNS])
+        no_candles = np.zeros((0, _PAGE_WIDTH))
+        candles = pd.DataFrame(np.concatenate([no_candles, *pages]), columns=["time", *_COLUMNS])
         candles = candles.drop_duplicates("time", keep="last").sort_values("time", ignore_index=True)
         return candles[self._have_finished(candles["time"].to_numpy())]
 

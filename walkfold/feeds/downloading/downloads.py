@@ -90,13 +90,7 @@ def read_cache(file: Path) -> pd.DataFrame | None:
 
 
 def write_cache(frame: pd.DataFrame, file: Path) -> None:
-    """Replace a cached frame whole. A failure is only logged.
-
-    Parameters
-    ----------
-    frame : pandas.DataFrame
-        Its ``attrs`` are kept too.
-    """
+    """Replace a cached frame and its ``attrs`` atomically. A failure is only logged."""
     frame.attrs["format"] = _CACHE_FORMAT
     try:
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -27,6 +27,7 @@ logger = logging.getLogger("walkfold")
 # How many days back Yahoo keeps each intraday interval, less one, since it refuses a request on the edge.
 _DAYS_KEPT = {"1m": 29, "2m": 59, "5m": 59, "15m": 59, "30m": 59, "90m": 59, "60m": 729, "1h": 729}
 _DAYS_A_REQUEST = {"1m": 7}
+# The intervals of a day or more, as arguments of `pandas.DateOffset`.
 _CALENDAR = {"1d": {"days": 1}, "5d": {"weeks": 1}, "1wk": {"weeks": 1}, "1mo": {"months": 1}, "3mo": {"months": 3}}
 # Quotes from many exchanges arrive this late.
 DELAY = pd.Timedelta(minutes=20)
@@ -55,13 +56,14 @@ def fetch(ticker: str, interval: str, until: str | None, afresh: bool = False) -
         raise ConfigError(
             f"yahoo: has no bars of {interval}. Fetch shorter ones, and add {Option('resample', interval)}."
         )
-    now, file = clock.current().now(), cache_file("yahoo", f"{ticker.upper()}@{interval}")
+    now = clock.current().now()
+    file = cache_file("yahoo", f"{ticker.upper()}@{interval}")
     cached = read_cache(file)
     if cached is not None and afresh:
         if _is_up_to_date(cached, ticker, interval, now):
             return cached
         cached = None
-    if cached is not None and _serves(cached, interval, until, now):
+    if cached is not None and _is_usable(cached, interval, until, now):
         return cached
     logger.info("Fetching %s from Yahoo Finance.", ticker)
     try:
@@ -86,32 +88,42 @@ def _is_up_to_date(cached: pd.DataFrame, ticker: str, interval: str, now: pd.Tim
     if now - pd.Timestamp(cached.attrs["fetched"]) > pd.Timedelta(days=5):
         return False
     start = cached.index[-_COMPARED_BARS:][0].normalize()
-    latest, known = _download(ticker, interval, now, start), cached[start:]
-    return latest.index.equals(known.index) and np.allclose(latest, known, rtol=1e-5, atol=0, equal_nan=True)
+    latest = _download(ticker, interval, now, start)
+    overlap = cached[start:]
+    return latest.index.equals(overlap.index) and np.allclose(latest, overlap, rtol=1e-5, atol=0, equal_nan=True)
 
 
-def _serves(cached: pd.DataFrame, interval: str, until: str | None, now: pd.Timestamp) -> bool:
-    last = cached.index[-1]
-    if until and moment_span(until, last.tz, False)[1] < last.tz_localize(None).value:
-        return True
-    fresh = _FRESH if interval in _CALENDAR else min(_length(interval), _FRESH)
-    return bool(pd.Timedelta(0) <= now - pd.Timestamp(cached.attrs["fetched"]) < fresh)
+def _is_usable(cached: pd.DataFrame, interval: str, until: str | None, now: pd.Timestamp) -> bool:
+    """Tell whether a cached copy reaches past `until`, or was fetched within the last hour and the last bar."""
+    if until:
+        last_bar = cached.index[-1]
+        _, last_wanted = moment_span(until, last_bar.tz, daily=False)
+        if last_wanted < last_bar.tz_localize(None).value:
+            return True
+    lifetime = _FRESH
+    if interval not in _CALENDAR:
+        lifetime = min(_length(interval), _FRESH)
+    age = now - pd.Timestamp(cached.attrs["fetched"])
+    return bool(pd.Timedelta(0) <= age < lifetime)
 
 
 def _length(interval: str) -> Any:
     if interval in _CALENDAR:
         return pd.DateOffset(**_CALENDAR[interval])
-    return pd.Timedelta(minutes=60 if interval == "1h" else int(interval[:-1]))
+    if interval == "1h":
+        return pd.Timedelta(minutes=60)
+    return pd.Timedelta(minutes=int(interval.removesuffix("m")))
 
 
 def _download(name: str, interval: str, now: pd.Timestamp, since: pd.Timestamp | None = None) -> pd.DataFrame:
+    """Download a ticker's finished bars with an adjusted close, and translate any failure into one of our errors."""
     try:
         import yfinance
     except ImportError:
         raise ConfigError('yahoo: needs yfinance. In the walkfold folder, run: pip install ".[yahoo]"') from None
 
     # By default yfinance turns every failure into an empty frame.
-    hidden = yfinance.config.debug.hide_exceptions
+    hid_exceptions = yfinance.config.debug.hide_exceptions
     yfinance.config.debug.hide_exceptions = False
     try:
         ticker = yfinance.Ticker(name)
@@ -123,7 +135,7 @@ def _download(name: str, interval: str, now: pd.Timestamp, since: pd.Timestamp |
     except Exception as error:
         raise _explain(error, name, interval) from error
     finally:
-        yfinance.config.debug.hide_exceptions = hidden
+        yfinance.config.debug.hide_exceptions = hid_exceptions
     return frame[["Open", "High", "Low", "Close", "Adj Close", "Volume"]]
 
 
@@ -141,50 +153,61 @@ def _history(ticker: Any, interval: str, now: pd.Timestamp, since: pd.Timestamp 
 
 
 def _dividend_factors(ticker: Any, times: pd.DatetimeIndex, now: pd.Timestamp) -> Any:
-    """Only daily bars have an adjusted close. Its ratio to the close holds for the whole of its day."""
+    """Return the adjustment factor of each intraday bar, from the daily bar of its day. Only those have one."""
     daily = ticker.history(start=times[0].normalize() - pd.Timedelta(days=7), end=now, interval="1d", **_SETTINGS)
     factors = (daily["Adj Close"] / daily["Close"]).dropna()
-    return np.append(factors, 1.0)[factors.index.searchsorted(times.normalize())]
+    days = factors.index.searchsorted(times.normalize())
+    # Bars after the last daily one need no adjustment.
+    return np.append(factors, 1.0)[days]
 
 
 def _pieces(ticker: Any, interval: str, now: pd.Timestamp, since: pd.Timestamp | None) -> Iterator[pd.DataFrame]:
+    """Yield the bars from `since` if one request can hold them, and otherwise all that Yahoo keeps.
+
+    Daily and longer bars come in one request. Intraday bars come in as many as Yahoo's limit on their span needs.
+    """
     from yfinance.exceptions import YFPricesMissingError
 
     settings = _SETTINGS | {"interval": interval}
-    if since is not None and now - since < pd.Timedelta(
-        days=_DAYS_A_REQUEST.get(interval) or _DAYS_KEPT.get(interval, 999)
-    ):
+    days_a_request = _DAYS_A_REQUEST.get(interval) or _DAYS_KEPT.get(interval, 999)
+    if since is not None and now - since < pd.Timedelta(days=days_a_request):
         yield ticker.history(start=since, end=now, **settings)
         return
     if interval in _CALENDAR:
         yield ticker.history(period="max", **settings)
         return
-    kept = _DAYS_KEPT[interval]
-    step, found = _DAYS_A_REQUEST.get(interval, kept), False
-    for days in range(kept, 0, -step):
-        start, end = (now - pd.Timedelta(days=back) for back in (days, max(days - step, 0)))
+    has_bars = False
+    for days_back in range(_DAYS_KEPT[interval], 0, -days_a_request):
+        start = now - pd.Timedelta(days=days_back)
+        end = now - pd.Timedelta(days=max(days_back - days_a_request, 0))
         try:
             yield ticker.history(start=start, end=end, **settings)
-            found = True
+            has_bars = True
         except YFPricesMissingError as error:
             # A stretch can hold no trading day. A failure that Yahoo names would leave a hole, though.
-            if getattr(error, "yahoo_reason", None) or "status_code" in str(error) or not (found or days > step):
+            is_failure = getattr(error, "yahoo_reason", None) or "status_code" in str(error)
+            is_last_request = days_back <= days_a_request
+            if is_failure or (is_last_request and not has_bars):
                 raise
 
 
 def _finished(starts: pd.DatetimeIndex, interval: str, metadata: Mapping[str, Any], now: pd.Timestamp) -> Any:
-    """Mark the bars whose span is over, or past which there have been trades, or whose session has shut."""
-    ends = (starts.tz_localize(None) + _length(interval)) if interval in _CALENDAR else starts + _length(interval)
-
-    def comparable(moment: pd.Timestamp) -> pd.Timestamp:
-        return moment.tz_convert(starts.tz).tz_localize(None) if interval in _CALENDAR else moment
-
-    finished = ends <= comparable(now - DELAY)
-    if isinstance(traded := metadata.get("regularMarketTime"), pd.Timestamp):
-        finished |= ends <= comparable(min(traded, now))
-    shut = metadata.get("currentTradingPeriod", {}).get("regular", {}).get("end")
-    if isinstance(shut, pd.Timestamp) and now >= shut + DELAY and (interval == "1d" or interval in _DAYS_KEPT):
-        finished |= starts < shut
+    """Mark the bars whose span is over, or past which there have been trades, or whose session has closed."""
+    over_by = now - DELAY
+    last_trade = metadata.get("regularMarketTime")
+    if isinstance(last_trade, pd.Timestamp):
+        over_by = max(over_by, min(last_trade, now))
+    if interval in _CALENDAR:
+        # Days, weeks and months end by the exchange's wall clock.
+        ends = starts.tz_localize(None) + _length(interval)
+        finished = ends <= over_by.tz_convert(starts.tz).tz_localize(None)
+    else:
+        finished = starts + _length(interval) <= over_by
+    session_end = metadata.get("currentTradingPeriod", {}).get("regular", {}).get("end")
+    has_closed = isinstance(session_end, pd.Timestamp) and now >= session_end + DELAY
+    ends_with_session = interval == "1d" or interval in _DAYS_KEPT
+    if has_closed and ends_with_session:
+        finished |= starts < session_end
     return finished
 
 
@@ -193,6 +216,7 @@ def _status_of(error: Exception) -> int | None:
 
 
 def _explain(error: Exception, name: str, interval: str) -> DataError:
+    """Translate a failed download into one of our errors. Only Yahoo's own word makes a ticker `NotListed`."""
     from yfinance.exceptions import YFPricesMissingError, YFRateLimitError
 
     status = _status_of(error)
