@@ -19,19 +19,14 @@ _Value = TypeVar("_Value")
 
 
 def read_only(values: _Array) -> _Array:
-    """Forbid writes through this array or view, and return it.
-
-    Parameters
-    ----------
-    values : numpy.ndarray
-        Changed in place, not copied. The base of a view stays writable.
-    """
+    """Forbid writes through this array or view, and return it without a copy. The base of a view stays writable."""
     values.flags.writeable = False
     return values
 
 
+_PANDAS_VERSION = tuple(int(part) for part in pd.__version__.split(".")[:2])
 # Before 3.1, pandas can misread a float's last digit unless asked not to. Since then, asking is deprecated.
-EXACT_FLOATS = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
+EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS_VERSION < (3, 1) else {}
 
 
 def to_json(numbers: Sequence[float]) -> list[float | None]:
@@ -59,7 +54,8 @@ class GrowingArray:
     """
 
     def __init__(self, dtype: Any = np.float64, width: int | None = None) -> None:
-        self._buffer = self._rows = np.empty((0,) if width is None else (0, width), dtype)
+        shape = (0,) if width is None else (0, width)
+        self._buffer = self._rows = np.empty(shape, dtype)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -71,17 +67,18 @@ class GrowingArray:
         self._rows[index] = values
 
     def extend(self, rows: NDArray[Any]) -> None:
-        held = len(self._rows)
-        if not held:
+        """Append rows. A full buffer is replaced by one of twice the size needed, so the amortised cost is constant."""
+        used = len(self._rows)
+        if not used:
             self._buffer = self._rows = rows
             return
         if not len(rows):
             return
-        needed = held + len(rows)
+        needed = used + len(rows)
         if needed > len(self._buffer):
             self._buffer = np.empty((2 * needed, *rows.shape[1:]), self._rows.dtype)
-            self._buffer[:held] = self._rows
-        self._buffer[held:needed] = rows
+            self._buffer[:used] = self._rows
+        self._buffer[used:needed] = rows
         self._rows = self._buffer[:needed]
 
 
@@ -96,13 +93,7 @@ class Rows:
         return len(self._cells) // len(self._names)
 
     def add(self, *row: float) -> None:
-        """Append a row.
-
-        Parameters
-        ----------
-        *row : float
-            One value for each column, in order. The count is not checked.
-        """
+        """Append a row: one value for each column, in order. The count is not checked."""
         self._cells.extend(row)
 
     def change_last(self, name: str, value: float) -> None:

@@ -21,7 +21,11 @@ def own_digest() -> str:
 
 def names_in(code: CodeType) -> set[str]:
     """Return the globals and attributes that some code names, that of its inner functions included."""
-    return set(code.co_names).union(*(names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+    names = set(code.co_names)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            names |= names_in(constant)
+    return names
 
 
 def write_checksums(folder: Path, names: Iterable[str]) -> None:
@@ -31,17 +35,15 @@ def write_checksums(folder: Path, names: Iterable[str]) -> None:
 
 
 def listed(folder: Path) -> dict[str, str]:
-    """Return each result file's checksum. A list without summary.json is someone else's.
-
-    Parameters
-    ----------
-    folder : pathlib.Path
-        Any folder. One without a list has no result files.
-    """
+    """Return the checksum that a folder lists for each result file. A list without summary.json is not ours."""
     file = folder / CHECKSUMS
-    lines = re.findall(rb"(?m)^([0-9a-f]{64})  (\w+\.\w+)\r?$", file.read_bytes()) if file.is_file() else []
+    if not file.is_file():
+        return {}
+    lines = re.findall(rb"(?m)^([0-9a-f]{64})  (\w+\.\w+)\r?$", file.read_bytes())
     checksums = {name.decode(): checksum.decode() for checksum, name in lines}
-    return checksums if SUMMARY in checksums else {}
+    if SUMMARY not in checksums:
+        return {}
+    return checksums
 
 
 def unchanged(folder: Path) -> set[str]:

@@ -26,11 +26,15 @@ class Clock:
         unless : threading.Event, optional
             Ends the wait as soon as it is set.
         """
+        event = unless or threading.Event()
+        wall_start = time.time()
+        monotonic_start = time.monotonic()
         # One long wait would miss Ctrl-C on Windows, and would not count the time that a laptop is suspended.
-        event, wall, steady = unless or threading.Event(), time.time(), time.monotonic()
-        while (left := seconds - max(time.time() - wall, time.monotonic() - steady)) > 0:
-            if event.wait(min(left, 1)):
+        elapsed = 0.0
+        while elapsed < seconds:
+            if event.wait(min(seconds - elapsed, 1)):
                 return
+            elapsed = max(time.time() - wall_start, time.monotonic() - monotonic_start)
 
 
 _CURRENT: ContextVar[Clock | None] = ContextVar("clock", default=None)

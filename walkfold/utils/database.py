@@ -13,6 +13,7 @@ from walkfold.errors import DataError
 _MOST_ROWS_A_PAGE = 32
 _PAGE_BYTES = 4096
 _MAGIC = b"SQLite format 3\0"
+# Where the header of an SQLite file keeps its ``application_id``.
 _MARK_AT = slice(68, 72)
 
 
@@ -65,11 +66,10 @@ def open_database(path: Path | None, kind: Kind, reading: bool = False) -> Itera
         if kind.is_salvaged:
             _tolerate_missing_pages(connection)
         # The tables are counted first, since another process may be creating them, and marks the file as it does.
-        is_new = not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
-        mark, version = (
-            connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
-        )
-        if is_new:
+        [n_tables] = connection.execute("SELECT count(*) FROM sqlite_master").fetchone()
+        mark = _pragma(connection, "application_id")
+        version = _pragma(connection, "user_version")
+        if n_tables == 0:
             pragmas = f"PRAGMA application_id = {kind.mark}; PRAGMA user_version = {kind.format};"
             connection.executescript(f"BEGIN IMMEDIATE; {pragmas} {kind.schema} COMMIT;")
         elif mark != kind.mark:
@@ -77,6 +77,11 @@ def open_database(path: Path | None, kind: Kind, reading: bool = False) -> Itera
         elif version > kind.format:
             raise DataError(f"{path} is a {kind.name} of format {version}, which needs a newer walkfold. Upgrade it.")
         yield connection
+
+
+def _pragma(connection: sqlite3.Connection, name: str) -> int:
+    [value] = connection.execute(f"PRAGMA {name}").fetchone()
+    return int(value)
 
 
 def _tolerate_missing_pages(connection: sqlite3.Connection) -> None:
@@ -91,8 +96,9 @@ def _tolerate_missing_pages(connection: sqlite3.Connection) -> None:
 
 def is_cut_short(connection: sqlite3.Connection, path: Path) -> bool:
     """Tell whether a database has lost its last pages, or part of one."""
-    [lacks_pages] = connection.execute("PRAGMA writable_schema").fetchone()
-    [page_bytes] = connection.execute("PRAGMA page_size").fetchone()
+    # Only `_tolerate_missing_pages` makes the schema writable.
+    lacks_pages = _pragma(connection, "writable_schema")
+    page_bytes = _pragma(connection, "page_size")
     return bool(lacks_pages or path.stat().st_size % page_bytes)
 
 
@@ -101,48 +107,42 @@ def is_stump(path: Path, kind: Kind) -> bool:
     with suppress(OSError):
         if path.is_file() and 0 < path.stat().st_size < _PAGE_BYTES:
             content = path.read_bytes()
-            return _MAGIC.startswith(content[: len(_MAGIC)]) and kind.mark.to_bytes(4).startswith(content[_MARK_AT])
+            # The cut may fall within either field, or before it.
+            is_sqlite = _MAGIC.startswith(content[: len(_MAGIC)])
+            is_of_kind = kind.mark.to_bytes(4).startswith(content[_MARK_AT])
+            return is_sqlite and is_of_kind
     return False
 
 
 def _address(path: Path, reading: bool) -> str:
+    """Create a file's folder, and return the URI by which to open it. A read-only file can only be opened to read."""
     path.parent.mkdir(parents=True, exist_ok=True)
     address = path.absolute().as_uri()
     if not path.exists() or (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
         return address
     if not reading:
         raise PermissionError("it is read-only")
+    if Path(f"{path}-wal").exists():
+        return f"{address}?mode=ro"
     # SQLite would try to create a write-ahead log beside it. Where there is none, the file is whole.
-    return f"{address}?{'mode=ro' if Path(f'{path}-wal').exists() else 'immutable=1'}"
+    return f"{address}?immutable=1"
 
 
 def migrate(connection: sqlite3.Connection, kind: Kind) -> None:
-    """Bring a database of an earlier format up to date, whole or not at all.
-
-    Parameters
-    ----------
-    connection : sqlite3.Connection
-        Writable, and with no transaction open.
-    """
-    if _pending(connection, kind):
+    """Bring a database of an earlier format up to date, atomically. The connection must have no transaction open."""
+    if _pending_migrations(connection, kind):
         with connection:
             connection.execute("BEGIN IMMEDIATE")
             # Another process may have got there first.
-            for migration in _pending(connection, kind):
+            for migration in _pending_migrations(connection, kind):
                 migration(connection)
             connection.execute(f"PRAGMA user_version = {kind.format}")
 
 
 @contextmanager
 def up_to_date(connection: sqlite3.Connection, kind: Kind) -> Iterator[sqlite3.Connection]:
-    """Yield the database for reading or, if its format is an earlier one, a migrated copy in memory.
-
-    Parameters
-    ----------
-    connection : sqlite3.Connection
-        It is never written to.
-    """
-    if not _pending(connection, kind):
+    """Yield the database for reading or, if its format is an earlier one, a migrated copy in memory."""
+    if not _pending_migrations(connection, kind):
         yield connection
         return
     with closing(sqlite3.connect(":memory:")) as copy:
@@ -152,7 +152,10 @@ def up_to_date(connection: sqlite3.Connection, kind: Kind) -> Iterator[sqlite3.C
 
 
 def salvage(connection: sqlite3.Connection, copy: Path) -> bool:
-    """If the database's structure is damaged, rebuild it from its readable rows. Returns whether it was."""
+    """If the database's structure is damaged, rebuild it from its readable rows. Return whether it was.
+
+    The damaged database is first backed up to `copy`. It is rebuilt in a temporary file, which then overwrites it.
+    """
     try:
         if connection.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]:
             return False
@@ -162,14 +165,15 @@ def salvage(connection: sqlite3.Connection, copy: Path) -> bool:
     # SQLite would not write over an earlier copy that is damaged too.
     copy.unlink(missing_ok=True)
     # An empty name makes a temporary file.
-    with closing(sqlite3.connect("")) as rebuilt, closing(sqlite3.connect(copy)) as kept:
-        connection.backup(kept)
+    with closing(sqlite3.connect("")) as rebuilt, closing(sqlite3.connect(copy)) as backup:
+        connection.backup(backup)
         for name in ("application_id", "user_version"):
-            rebuilt.execute(f"PRAGMA {name} = {connection.execute(f'PRAGMA {name}').fetchone()[0]}")
+            rebuilt.execute(f"PRAGMA {name} = {_pragma(connection, name)}")
         for table, schema in connection.execute("SELECT name, sql FROM sqlite_master WHERE type = 'table'").fetchall():
             rebuilt.execute(schema)
             for row in readable_rows(connection, table):
-                rebuilt.execute(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+                placeholders = ", ".join("?" * len(row))
+                rebuilt.execute(f"INSERT OR IGNORE INTO {table} VALUES ({placeholders})", row)
         rebuilt.commit()
         rebuilt.backup(connection)
     return True
@@ -188,18 +192,21 @@ def readable_rows(connection: sqlite3.Connection, table: str, columns: str = "*"
     try:
         rowids: Iterable[int] = [rowid for [rowid] in connection.execute(f"SELECT rowid FROM {table} NOT INDEXED")]
     except sqlite3.DatabaseError:
-        rowids = range(1, connection.execute("PRAGMA page_count").fetchone()[0] * _MOST_ROWS_A_PAGE)
+        # The table cannot be scanned, so try every rowid that a file of this size could hold.
+        rowids = range(1, _pragma(connection, "page_count") * _MOST_ROWS_A_PAGE)
     for rowid in rowids:
         with suppress(sqlite3.DatabaseError):
             yield from connection.execute(f"SELECT {columns} FROM {table} WHERE rowid = ?", [rowid]).fetchall()
 
 
-def _pending(connection: sqlite3.Connection, kind: Kind) -> tuple[Callable[[sqlite3.Connection], None], ...]:
-    return kind.migrations[connection.execute("PRAGMA user_version").fetchone()[0] - 1 :]
+def _pending_migrations(connection: sqlite3.Connection, kind: Kind) -> tuple[Callable[[sqlite3.Connection], None], ...]:
+    version = _pragma(connection, "user_version")
+    return kind.migrations[version - 1 :]
 
 
 @contextmanager
 def _explained(path: Path | None, kind: Kind, caught: type[Exception] = Exception) -> Iterator[None]:
+    """Turn errors of the type `caught` into a `DataError`, with advice that depends on SQLite's error code."""
     try:
         yield
     except caught as error:

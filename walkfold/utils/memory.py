@@ -41,7 +41,7 @@ def release_memory() -> None:
     import pyarrow as pa
 
     # Whichever pool is asked, pyarrow releases the default one.
-    usual = pa.default_memory_pool()
+    default_pool = pa.default_memory_pool()
     pa.set_memory_pool(pa.system_memory_pool())
     pa.system_memory_pool().release_unused()
-    pa.set_memory_pool(usual)
+    pa.set_memory_pool(default_pool)

@@ -13,6 +13,7 @@ from walkfold.errors import Option, WalkfoldError
 
 # Starting processes costs a second or two, so they take only work of more seconds than this.
 WORTH_PROCESSES = 3.0
+# A loop over fewer elements than this runs in Python in less time than Numba takes to load.
 _WORTH_COMPILING = 200_000
 
 _Task = TypeVar("_Task")
@@ -25,20 +26,16 @@ Progress = Callable[[int, int], object]
 
 
 def share_of(progress: Progress | None, number: int, count: int) -> Progress | None:
-    """Return a callback that reports one of several equal jobs as a share of them all.
-
-    Parameters
-    ----------
-    progress : callable or None
-        Told of the whole. With None, the result is None too.
-    number, count : int
-        Which job this is, from 0, and how many there are.
-    """
-    return progress and (lambda done, total: progress(number * total + done, count * total))
+    """Return a callback that reports job `number`, from 0, of `count` equal jobs as a share of them all."""
+    if progress is None:
+        return None
+    return lambda done, total: progress(number * total + done, count * total)
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def map_threads(work: Callable[[_Task], _Outcome], tasks: Sequence[_Task], jobs: int) -> list[_Outcome]:
@@ -61,35 +58,40 @@ def map_threads(work: Callable[[_Task], _Outcome], tasks: Sequence[_Task], jobs:
 def run_tasks(
     tasks: Iterable[Task], count: int, jobs: int, pack: Callable[[Any], Callable[[], Any] | None]
 ) -> Iterator[tuple[Any, Any]]:
-    """Run tasks here until their pace shows that processes would pay, and the rest in those.
+    """Yield each task's label and outcome as it is ready.
+
+    Tasks run in this process until their pace shows that worker processes would pay, and the rest run in those.
 
     Parameters
     ----------
-    tasks : iterable of Task
-        Each a label and work that takes no arguments.
+    count : int
+        How many tasks there are.
     pack : callable
-        Makes work fit to travel, or returns None for work that must stay here.
-
-    Yields
-    ------
-    label, outcome
-        As each is ready.
+        Prepares work for another process, or returns None for work that must stay in this one.
     """
-    tasks, staying = iter(tasks), []
+    tasks = iter(tasks)
     began = time.perf_counter()
     for done, (label, work) in enumerate(tasks, 1):
         yield label, work()
-        if min(jobs, count - done) > 1 and (time.perf_counter() - began) / done * (count - done) > WORTH_PROCESSES:
-            break
-    else:
-        return
+        remaining = count - done
+        seconds_a_task = (time.perf_counter() - began) / done
+        if min(jobs, remaining) > 1 and seconds_a_task * remaining > WORTH_PROCESSES:
+            yield from _run_in_processes(tasks, jobs, pack)
+            return
 
-    def travelling() -> Iterator[Task]:
+
+def _run_in_processes(
+    tasks: Iterable[Task], jobs: int, pack: Callable[[Any], Callable[[], Any] | None]
+) -> Iterator[tuple[Any, Any]]:
+    """Run the tasks that can be packed in worker processes, and then the others here."""
+    local_tasks: list[Task] = []
+
+    def packed_tasks() -> Iterator[Task]:
         for label, work in tasks:
             if packed := pack(work):
                 yield label, packed
             else:
-                staying.append((label, work))
+                local_tasks.append((label, work))
 
     # The workers exit soon after this process does, however it ends, and scripts need no main guard.
     settings = {
@@ -98,17 +100,15 @@ def run_tasks(
         "initializer": os.chdir,
         "initargs": (Path.cwd(),),
     }
-    yield from stream(travelling(), jobs, "loky", **settings)
-    yield from ((label, work()) for label, work in staying)
+    yield from stream(packed_tasks(), jobs, "loky", **settings)
+    for label, work in local_tasks:
+        yield label, work()
 
 
 def stream(tasks: Iterable[Task], jobs: int, backend: str, **settings: Any) -> Iterator[tuple[Any, Any]]:
-    """Yield each task's label and outcome as it is ready.
+    """Run tasks on a joblib backend, and yield each one's label and outcome as it is ready.
 
-    Parameters
-    ----------
-    tasks : iterable of Task
-        It is read only a few tasks ahead, and perhaps from another thread.
+    `tasks` is read only a few ahead, and perhaps from another thread.
     """
     from joblib import Parallel, delayed, parallel_config
 
@@ -148,4 +148,6 @@ def run_loop(loop: Callable[..., _Outcome], *arguments: Any) -> _Outcome:
         from walkfold.utils.compiled import kernel_of
 
         return kernel_of(loop)(*arguments)
-    return loop(*(argument.tolist() if isinstance(argument, np.ndarray) else argument for argument in arguments))
+    # Python indexes lists faster than arrays.
+    as_lists = [argument.tolist() if isinstance(argument, np.ndarray) else argument for argument in arguments]
+    return loop(*as_lists)
