@@ -1,8 +1,10 @@
-"""Command-line arguments, made from the options' one declaration."""
+"""Command-line arguments, generated from the declarations of the options."""
 
 import argparse
 from collections.abc import Sequence
 from typing import Any, NoReturn
+
+from pydantic.fields import FieldInfo
 
 from walkfold.config import Config, DataOptions, Options, flag
 from walkfold.config.base import describe_option, is_repeatable
@@ -13,19 +15,35 @@ _COMMON = {
     *("data", "since", "until", "model", "features", "inputs", "window", "refit", "strategy", "long_only"),
     *("commission_bps", "benchmark", "out", "grid", "models", "state", "broker", "cuts"),
 }
-_FEW = 24
+# A command with no more options than this shows them all.
+_MOST_SHOWN = 24
 
 
 class _Help(argparse.Action):
+    """Print the help, with only the common options if there are many."""
+
     def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
-        rare = [action for action in parser._actions if action.dest not in _COMMON]
-        if len(parser._actions) > _FEW:
+        if len(parser._actions) > _MOST_SHOWN:
+            rare = [action for action in parser._actions if action.dest not in _COMMON]
             for action in rare:
                 action.help = argparse.SUPPRESS
-            more = sum(not action.dest.startswith("help") for action in rare)
-            parser.epilog = f"{parser.prog} --help-all shows these and {more} more options."
+            hidden_options = [action for action in rare if not action.dest.startswith("help")]
+            parser.epilog = f"{parser.prog} --help-all shows these and {len(hidden_options)} more options."
         parser.print_help()
         parser.exit()
+
+
+def _add_option(section: argparse._ArgumentGroup, name: str, field: FieldInfo) -> None:
+    """Add one option. A field's title is its metavar, and a field without one is a switch."""
+    text = describe_option(field).replace("%", "%%")
+    if name == "data":
+        section.add_argument(name, nargs="*", metavar=field.title, help=text)
+    elif not field.title:
+        section.add_argument(flag(name), action="store_true", help=text)
+    elif is_repeatable(field):
+        section.add_argument(flag(name), action="append", metavar=field.title, help=text)
+    else:
+        section.add_argument(flag(name), metavar=field.title, help=text)
 
 
 class Parser(argparse.ArgumentParser):
@@ -52,20 +70,12 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("-h", "--help", action=_Help, nargs=0, help="Show the options that most people need.")
         self.add_argument("--help-all", action="help", help="Show every option.")
         self.add_argument("--config", metavar="FILE", help="A TOML file of options. The command line overrides it.")
-        sections = {title: self.add_argument_group(title) for title in dict.fromkeys(group.__doc__ for group in groups)}
+        titles = dict.fromkeys(group.__doc__ for group in groups)
+        sections = {title: self.add_argument_group(title) for title in titles}
         for group in groups:
-            section = sections[group.__doc__]
             for name, field in group.declared().items():
-                if name in without:
-                    continue
-                text = describe_option(field).replace("%", "%%")
-                if name == "data":
-                    section.add_argument(name, nargs="*", metavar=field.title, help=text)
-                elif not field.title:
-                    section.add_argument(flag(name), action="store_true", help=text)
-                else:
-                    action = "append" if is_repeatable(field) else "store"
-                    section.add_argument(flag(name), action=action, metavar=field.title, help=text)
+                if name not in without:
+                    _add_option(sections[group.__doc__], name, field)
 
     def error(self, message: str) -> NoReturn:
         """Raise a `ConfigError`, where argparse would print the usage and exit."""
@@ -74,8 +84,11 @@ class Parser(argparse.ArgumentParser):
     def read(self, arguments: list[str]) -> dict[str, Any]:
         """Return the options that were typed, by name and not yet validated."""
         values, unknown = self.parse_known_args(arguments)
-        if stray := next((word.partition("=")[0] for word in unknown if word.startswith("-")), None):
-            if stray[2:].replace("-", "_") in Config.declared():
+        unknown_flags = [word for word in unknown if word.startswith("-")]
+        if unknown_flags:
+            stray, _, _ = unknown_flags[0].partition("=")
+            name = stray[len("--") :].replace("-", "_")
+            if name in Config.declared():
                 self.error(f"this command does not take {stray}")
             raise ConfigError(f"There is no option {stray}.{suggestion(stray, self._option_string_actions)}")
         if unknown:

@@ -19,7 +19,7 @@ from walkfold.utils.parallel import Progress
 
 
 class Command(NamedTuple):
-    """A command.
+    """A subcommand of the command line, or an action of ``paper``.
 
     Attributes
     ----------
@@ -28,7 +28,7 @@ class Command(NamedTuple):
     groups : tuple
         Its groups of options.
     act : callable
-        Takes the options that were typed, and those together with a file's. Returns the exit status.
+        Takes the options that were typed, and the same merged with those of ``--config``. Returns the exit status.
     without : tuple of str
         The names of options in those groups that it does not take.
     """
@@ -45,40 +45,46 @@ class Command(NamedTuple):
     def run(self, name: str, arguments: list[str]) -> int:
         """Parse the arguments, act on them and return the exit status."""
         typed = self.parser(name).read(arguments)
-        known = collect(self.groups, typed.get("config"), typed)
-        known.pop("config", None)
-        return self.act(typed, known)
+        merged = collect(self.groups, typed.get("config"), typed)
+        merged.pop("config", None)
+        return self.act(typed, merged)
 
 
 def _reporting(function: Any, summary: str, unit: str | None = None, without: tuple[str, ...] = ()) -> Command:
     """Make the command for a function that returns a report. `unit` is what its progress counts."""
 
-    def act(typed: dict[str, Any], known: dict[str, Any]) -> int:
-        output, keep = output_options(known), function is not audit
+    def act(typed: dict[str, Any], merged: dict[str, Any]) -> int:
+        output = output_options(merged)
+        keep = function is not audit
         if keep and not output.out:
             check_writable(RESULTS)
-            if StoreOption in function.option_groups and not known.get("store"):
+            if StoreOption in function.option_groups and not merged.get("store"):
                 # The command always saves its results, so it keeps its trials too.
                 typed["store"] = SHARED_STORE
         # What the user's own code prints must not spoil the JSON.
-        with _progress_bar(unit) as progress, redirect_stdout(sys.stderr if output.json_ else sys.stdout):
+        user_prints = sys.stderr if output.json_ else sys.stdout
+        with _progress_bar(unit) as progress, redirect_stdout(user_prints):
             report = function(**typed, **progress)
         present(report, output, keep)
-        return 0 if getattr(report, "passed", True) else 1
+        passed = getattr(report, "passed", True)
+        return 0 if passed else 1
 
     return Command(summary, function.option_groups, act, without)
 
 
-def _inspect(_: dict[str, Any], known: dict[str, Any]) -> int:
-    as_json = known.pop("json", False)
-    reading = inspect(**known)
-    print(json.dumps(reading.to_dict(), indent=2) if as_json else reading)
+def _inspect(_: dict[str, Any], merged: dict[str, Any]) -> int:
+    as_json = merged.pop("json", False)
+    reading = inspect(**merged)
+    if as_json:
+        print(json.dumps(reading.to_dict(), indent=2))
+    else:
+        print(reading)
     return 0
 
 
-def output_options(known: dict[str, Any]) -> OutputOptions:
+def output_options(merged: dict[str, Any]) -> OutputOptions:
     """Pick out and validate the options that say where results go."""
-    return OutputOptions.parse({name: known.get(name) for name in OutputOptions.declared()})
+    return OutputOptions.parse({name: merged.get(name) for name in OutputOptions.declared()})
 
 
 def present(report: Report, output: OutputOptions, keep: bool) -> None:
@@ -96,8 +102,10 @@ def present(report: Report, output: OutputOptions, keep: bool) -> None:
         print(report.to_json())
         for finding in report.to_dict()["findings"]:
             print(finding, file=sys.stderr)
+    elif folder:
+        print(report, end="\n\n")
     else:
-        print(report, end="\n\n" if folder else "\n")
+        print(report)
     sys.stdout.flush()
     if folder:
         print(f"Results are in {folder}", file=sys.stderr)
@@ -105,7 +113,7 @@ def present(report: Report, output: OutputOptions, keep: bool) -> None:
 
 @contextmanager
 def _progress_bar(unit: str | None) -> Iterator[dict[str, Progress]]:
-    """Yield the argument that shows a bar on stderr, or none where that is a file or a pipe."""
+    """Yield the keyword argument that shows a progress bar on stderr, or none if that is a file or a pipe."""
     if unit is None or not sys.stderr.isatty():
         yield {}
         return

@@ -19,6 +19,10 @@ _SUMMARIES = {name: command.summary for name, command in COMMANDS.items()} | {
     "paper": "Trade forward on paper: step, run, status, export, diff or resume.",
     "completion": "Print a script that completes commands and options in bash, zsh or tcsh.",
 }
+# Exit statuses. The last two follow the shell: 128 plus the number of SIGINT or SIGPIPE.
+_FAILED = 2
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
 _NO_MEMORY = (
     "There is not enough memory for this job.\n"
     "Use fewer bars (--since, --resample), symbols (--symbols), cells or --jobs. What was saved earlier is whole."
@@ -34,8 +38,34 @@ def main(arguments: Sequence[str] | None = None, default: str | None = None) -> 
         The command to run where none is named. Without it, no arguments show the help.
     """
     words = list(sys.argv[1:] if arguments is None else arguments)
-    if default and not (words and words[0] in (*_SUMMARIES, "--version")):
+    names_command = len(words) > 0 and words[0] in (*_SUMMARIES, "--version")
+    if default and not names_command:
         words.insert(0, default)
+    _prepare_process()
+    logger = logging.getLogger("walkfold")
+    handler = logging.StreamHandler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        return _dispatch(words)
+    except WalkfoldError as error:
+        print(error.with_flags, file=sys.stderr)
+        return _FAILED
+    except MemoryError:
+        print(_NO_MEMORY, file=sys.stderr)
+        return _FAILED
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+    finally:
+        logger.removeHandler(handler)
+
+
+def _prepare_process() -> None:
     # `python -m walkfold` finds modules in the working folder, so the installed command must as well.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
@@ -44,36 +74,17 @@ def main(arguments: Sequence[str] | None = None, default: str | None = None) -> 
         sys.stdout.reconfigure(errors="backslashreplace")
     # What the imports built lives until exit, so the collector need not walk it again and again.
     gc.freeze()
-    logger, handler = logging.getLogger("walkfold"), logging.StreamHandler()
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    try:
-        return _dispatch(words)
-    except WalkfoldError as error:
-        print(error.with_flags, file=sys.stderr)
-        return 2
-    except MemoryError:
-        print(_NO_MEMORY, file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        return 130
-    except BrokenPipeError:
-        # The reader has gone, as with `| head`. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    finally:
-        logger.removeHandler(handler)
 
 
 def _dispatch(words: list[str]) -> int:
+    """Run the command that the first word names, and return its exit status."""
     name, *rest = words or ["--help"]
     if name in COMMANDS:
         return COMMANDS[name].run(name, rest)
     if name == "paper":
         return _paper(*rest)
     if name in ("-h", "--help"):
-        _list("walkfold COMMAND [options]", _SUMMARIES, "See walkfold COMMAND --help, or walkfold --version.")
+        _print_commands("walkfold COMMAND [options]", _SUMMARIES, "See walkfold COMMAND --help, or walkfold --version.")
     elif name == "--version":
         print(f"walkfold {__version__}")
     elif name == "completion":
@@ -90,16 +101,20 @@ def _paper(name: str = "--help", *rest: str) -> int:
     if name not in ("-h", "--help"):
         raise ConfigError(f"paper has no action {name!r}.{suggestion(name, ACTIONS)} Choose from {', '.join(ACTIONS)}.")
     summaries = {name: action.summary for name, action in ACTIONS.items()}
-    _list("walkfold paper ACTION --state DIR [options]", summaries, "See walkfold paper ACTION --help.")
+    _print_commands("walkfold paper ACTION --state DIR [options]", summaries, "See walkfold paper ACTION --help.")
     return 0
 
 
-def _list(usage: str, summaries: dict[str, str], more: str) -> None:
+def _print_commands(usage: str, summaries: dict[str, str], footer: str) -> None:
     width = max(map(len, summaries)) + 2
-    print(f"usage: {usage}\n", *(f"  {name:{width}}{text}" for name, text in summaries.items()), f"\n{more}", sep="\n")
+    print(f"usage: {usage}\n")
+    for name, summary in summaries.items():
+        print(f"  {name:{width}}{summary}")
+    print(f"\n{footer}")
 
 
 def _completion(arguments: list[str]) -> str:
+    """Return a shell's completion script. shtab needs one tree of parsers, so the commands' are joined into one."""
     import shtab
 
     if len(arguments) != 1 or arguments[0] not in shtab.SUPPORTED_SHELLS:
@@ -108,9 +123,9 @@ def _completion(arguments: list[str]) -> str:
     root.add_argument("--version", action="store_true", help="Print the version.")
     top = root.add_subparsers()
     paper = top.add_parser("paper", help=_SUMMARIES["paper"]).add_subparsers()
-    for branches, commands in ((top, COMMANDS), (paper, ACTIONS)):
+    for subparsers, commands in ((top, COMMANDS), (paper, ACTIONS)):
         for name, command in commands.items():
-            parser = branches.add_parser(name, help=command.summary, parents=[command.parser(name)], add_help=False)
+            parser = subparsers.add_parser(name, help=command.summary, parents=[command.parser(name)], add_help=False)
             for action in parser._actions:
                 if action.metavar in ("DATA", "FILE", "DIR"):
                     cast(Any, action).complete = shtab.FILE

@@ -27,54 +27,61 @@ from walkfold.paper.alpaca import Stopped
 _TRADING = (DataOptions, StateOption, PaperOptions, ForecastOptions, SignalOptions, AccountOptions, JsonOption)
 
 
-def _main(action: str, typed: dict[str, Any], known: dict[str, Any]) -> int:
-    if not known.get("state"):
+def _main(action: str, typed: dict[str, Any], merged: dict[str, Any]) -> int:
+    """Carry out one action on the account, print its outcome and return the exit status."""
+    if not merged.get("state"):
         raise ConfigError("Name the account's folder with --state DIR.")
-    output = output_options(known)
+    output = output_options(merged)
     options = {name: value for name, value in typed.items() if name not in ("state", *OutputOptions.declared())}
     try:
-        outcome = _act(PaperAccount(known["state"]), action, options, known)
+        outcome = _act(PaperAccount(merged["state"]), action, options, merged)
     except Stopped as error:
         print(error, file=sys.stderr)
         return 1
     if action == "export":
         present(outcome.saved_as(output), output, keep=True)
     elif outcome is not None:
-        print(json.dumps(outcome.to_dict(), indent=2) if output.json_ else outcome)
+        text = json.dumps(outcome.to_dict(), indent=2) if output.json_ else str(outcome)
+        print(text)
         if action in ("step", "run") and outcome.has_no_model:
             print("Every refit has failed, so the account has no model to trade on.", file=sys.stderr)
             return 1
     return 0
 
 
-def _act(account: PaperAccount, action: str, options: dict[str, Any], known: dict[str, Any]) -> Any:
+def _act(account: PaperAccount, action: str, options: dict[str, Any], merged: dict[str, Any]) -> Any:
+    """Call the account's method for an action. Return what is to be shown, or None if a run never opened it."""
     if action == "step":
         return account.step(**options)
     if action == "export":
-        return account.result(known.get("benchmark"))
+        return account.result(merged.get("benchmark"))
     if action == "diff":
         return account.diff()
     if action == "resume":
         account.resume()
     if action == "run":
-        _run_until_signalled(account, options | {name: known.get(name) for name in PollOptions.declared()})
+        polling = {name: merged.get(name) for name in PollOptions.declared()}
+        _run_until_signalled(account, options | polling)
         if not account.is_open:
             return None
     return account.status()
 
 
 def _run_until_signalled(account: PaperAccount, options: dict[str, Any]) -> None:
-    """The step in hand is finished first."""
+    """Keep stepping until SIGINT or SIGTERM. A step that is under way is finished first."""
     stop = threading.Event()
-    # The handler may interrupt a wait that holds the event's lock, so another thread sets it.
-    before = {
-        number: signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
+
+    def request_stop(*_: Any) -> None:
+        # The handler may interrupt a wait that holds the event's lock, so another thread sets it.
+        threading.Thread(target=stop.set).start()
+
+    previous_handlers = {}
+    for number in (signal.SIGINT, signal.SIGTERM):
+        previous_handlers[number] = signal.signal(number, request_stop)
     try:
         account.run_until(stop, options)
     finally:
-        for number, handler in before.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
 
 
