@@ -1,4 +1,4 @@
-"""The period that each value of a series stands for, judged by the gaps that led up to it."""
+"""Infer the period that each value of a series covers, from the gaps that led up to it."""
 
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -12,12 +12,14 @@ from walkfold.utils.arrays import Bools, Ints
 WINDOW = 64
 """The most gaps by which a period is judged."""
 
-# So many like gaps in a row are a new frequency, and not holidays or missing values.
+# This many similar gaps in a row are a new frequency, and not holidays or missing values.
 _RUN_OF_DATES = 3
 _RUN_WITHIN_DAYS = 6
-# A month's first or last business day is at most so many days from its edge.
+# A month's first or last business day is at most this many days from its edge.
 _EDGE_DAYS = 3
 _DAYS_A_MONTH = 365.25 / 12
+_FRIDAY = 4
+_SUNDAY_TO_TUESDAY = (6, 0, 1)
 
 
 class Unit(IntEnum):
@@ -34,7 +36,7 @@ class Unit(IntEnum):
 
 
 _MONTHS = {Unit.MONTH: 1, Unit.QUARTER: 3, Unit.YEAR: 12}
-# The bands that gaps fall into, each by its fewest days.
+# The unit that a gap suggests, by the fewest days of each band of lengths.
 _BANDS = {
     0: Unit.DAY,
     5: Unit.WEEK,
@@ -69,32 +71,33 @@ class Frequency(NamedTuple):
 
     @classmethod
     def of(cls, times: pd.DatetimeIndex, hold_back: bool = False) -> "Frequency":
-        """Judge each value by the median of the latest gaps, going back no further than the last change of frequency.
+        """Infer each value's frequency from the rolling median of the gaps since the last change of frequency.
 
-        The first value has no gap before it, and is judged as the second is.
+        The first value has no gap before it, and takes the frequency of the second.
 
         Parameters
         ----------
         hold_back : bool
-            Whether the values that open a longer period take it too. Nothing before the first quarter of a monthly
-            series shows that it is no month, so if it is stamped with its start, only the gap after it can keep it
-            from being seen early.
+            Whether a change to a longer period also applies to the values that came before it was detected. When a
+            monthly series turns quarterly, only the gap after its first quarter shows that it was no month. If that
+            quarter is stamped with its start, it would otherwise be seen before its end.
         """
         is_intraday = not are_dates(times[:WINDOW])
-        weekends = _lately(np.asarray(times.day_of_week > 4))
+        weekends = _lately(np.asarray(times.day_of_week > _FRIDAY))
         if len(times) < 2:
             return cls._of_lone_value(times, weekends, hold_back)
         gaps = np.diff(wall_times(times))
         changes = _changes(times, gaps, is_intraday)
         frequency = cls(np.zeros(len(times), np.int64), np.zeros(len(times), np.int64), weekends)
-        stops = [change.shown_at for change in changes[1:]] + [len(times)]
+        stops = [change.detected_at for change in changes[1:]] + [len(times)]
         for change, stop in zip(changes, stops, strict=True):
-            units, steps = _judged(times[change.first : stop], is_intraday)
-            already_judged = change.shown_at - change.first
-            frequency.unit[change.shown_at : stop] = units[already_judged:]
-            frequency.step[change.shown_at : stop] = steps[already_judged:]
-        for change in changes[1:] if hold_back else ():
-            _hold_back(frequency, times, gaps, change)
+            units, steps = _units_and_steps(times[change.first : stop], is_intraday)
+            before_detection = change.detected_at - change.first
+            frequency.unit[change.detected_at : stop] = units[before_detection:]
+            frequency.step[change.detected_at : stop] = steps[before_detection:]
+        if hold_back:
+            for change in changes[1:]:
+                _hold_back(frequency, times, gaps, change)
         return frequency
 
     @classmethod
@@ -115,7 +118,7 @@ class Frequency(NamedTuple):
         Parameters
         ----------
         later : int or numpy.ndarray
-            Takes the period that is so many after it instead.
+            How many periods to move on by first. Days are business days unless the series has values at weekends.
         """
         days = wall_times(times) // DAY
         last = days + later
@@ -127,7 +130,8 @@ class Frequency(NamedTuple):
                 ends = _last_day_of_months(times, _MONTHS[unit], later)
             elif unit == Unit.WEEK:
                 # A week that is stamped from Sunday to Tuesday may only be starting.
-                ends = days + 6 * np.isin(times.day_of_week, (6, 0, 1)) + 7 * later
+                may_be_start = np.isin(times.day_of_week, _SUNDAY_TO_TUESDAY)
+                ends = np.where(may_be_start, days + 6, days) + 7 * later
             elif unit == Unit.PERIOD:
                 ends = _last_day_of_periods(times, self.step // DAY, later)
             else:
@@ -137,6 +141,7 @@ class Frequency(NamedTuple):
 
 
 def _last_day_of_periods(times: pd.DatetimeIndex, length: Ints, later: Any) -> Ints:
+    """Return the last day of periods of `length` days that start at these times, or of those `later` periods on."""
     by_days = wall_times(times) // DAY + (1 + later) * length - 1
     # Half-years differ in length, so one that begins with a month ends with one.
     months = np.round(length / _DAYS_A_MONTH).astype(np.int64)
@@ -145,6 +150,7 @@ def _last_day_of_periods(times: pd.DatetimeIndex, length: Ints, later: Any) -> I
 
 
 def _last_day_of_months(times: pd.DatetimeIndex, size: int | Ints, later: Any) -> Ints:
+    """Return the last day of the period of `size` months that holds each time, or of the one `later` periods on."""
     months = wall_times(times).view("M8[ns]").astype("M8[M]").astype(np.int64)
     # A fiscal quarter or year may begin with any month.
     first_month = np.where(times.day == 1, months, months // size * size)
@@ -164,29 +170,35 @@ def _band(gaps: Ints) -> Ints:
 
 
 class _Change(NamedTuple):
-    """The positions of the first value at a new frequency, and of the one whose arrival shows it."""
+    """The positions of the first value at a new frequency, and of the one with which the change is detected."""
 
     first: int
-    shown_at: int
+    detected_at: int
 
 
 def _changes(times: pd.DatetimeIndex, gaps: Ints, is_intraday: bool) -> list[_Change]:
-    """Find where a run of like gaps differs from the run before it. The first change is the series' beginning."""
+    """Find the changes of frequency. The first is the start of the series.
+
+    Gaps are of one kind if they are equal or, between dates, in one band. A run of one kind is steady once it is too
+    long to be holidays or missing values. A change is a steady run of another kind than the steady run before it.
+    """
     if is_intraday:
         kinds = gaps
-        needed = np.full(len(gaps), _RUN_WITHIN_DAYS)
+        needed_run = np.full(len(gaps), _RUN_WITHIN_DAYS)
     else:
         kinds = _band(gaps)
         # No holiday looks like a gap from one month's edge to another's, so one of those is enough.
         is_whole_months = _joins_month_edges(times) & np.isin(_BAND_UNITS[kinds], list(_MONTHS))
-        needed = np.where(is_whole_months, 1, _RUN_OF_DATES)
+        needed_run = np.where(is_whole_months, 1, _RUN_OF_DATES)
     positions = np.arange(len(gaps))
     begins_run = np.r_[True, kinds[1:] != kinds[:-1]]
     run_starts = np.maximum.accumulate(np.where(begins_run, positions, 0))
-    steady = np.flatnonzero(positions - run_starts + 1 >= needed)
+    run_lengths = positions - run_starts + 1
+    steady = np.flatnonzero(run_lengths >= needed_run)
     kinds_before = np.r_[kinds[0], kinds[steady]][:-1]
     changed = steady[kinds[steady] != kinds_before]
-    return [_Change(0, 0), *(_Change(int(run_starts[gap]), int(gap) + 1) for gap in changed)]
+    later_changes = [_Change(first=int(run_starts[gap]), detected_at=int(gap) + 1) for gap in changed]
+    return [_Change(first=0, detected_at=0), *later_changes]
 
 
 def _joins_month_edges(times: pd.DatetimeIndex) -> Bools:
@@ -196,8 +208,12 @@ def _joins_month_edges(times: pd.DatetimeIndex) -> Bools:
     return np.asarray((at_start[:-1] & at_start[1:]) | (at_end[:-1] & at_end[1:]))
 
 
-def _judged(times: pd.DatetimeIndex, is_intraday: bool) -> tuple[Ints, Ints]:
-    """Return the unit and the step of each value of a stretch that has no change of frequency."""
+def _units_and_steps(times: pd.DatetimeIndex, is_intraday: bool) -> tuple[Ints, Ints]:
+    """Return the unit and the step of each value of a stretch that has no change of frequency.
+
+    The step is the rolling median gap, and its band gives the unit. A step that is no calendar unit is a `PERIOD` if
+    the gaps are even, and an `EVENT` if over a fifth of them are more than 15% off it.
+    """
     gaps = np.diff(wall_times(times))
     # The lower median is a gap that did occur, where the mean of a month and a hole would be neither.
     steps = pd.Series(gaps).rolling(WINDOW, min_periods=1).quantile(0.5, "lower").to_numpy(dtype=np.int64)
@@ -215,9 +231,13 @@ def _judged(times: pd.DatetimeIndex, is_intraday: bool) -> tuple[Ints, Ints]:
 
 
 def _hold_back(frequency: Frequency, times: pd.DatetimeIndex, gaps: Ints, change: _Change) -> None:
-    """Give a longer period to the values that came before it showed, if they are stamped ahead of its end."""
+    """Apply a change to a longer period, in place, to the values from before it was detected.
+
+    Only those that are stamped ahead of their period's end need it. Nothing is changed if the next gap shows that the
+    long one was a hole in the old frequency.
+    """
     old = frequency.at(change.first)
-    new = frequency.at(change.shown_at)
+    new = frequency.at(change.detected_at)
     if old.unit == Unit.EVENT or new.step < 1.5 * old.step:
         return
     if change.first + 1 < len(gaps):
@@ -227,7 +247,7 @@ def _hold_back(frequency: Frequency, times: pd.DatetimeIndex, gaps: Ints, change
         is_hole = old.unit == Unit.MONTH and new.unit == Unit.QUARTER
     if is_hole:
         return
-    held = np.arange(change.first, change.shown_at)
+    held = np.arange(change.first, change.detected_at)
     if new.unit != Unit.INTRADAY:
         days_left = new.last_day(times[held]) - wall_times(times[held]) // DAY
         held = held[days_left > _EDGE_DAYS]

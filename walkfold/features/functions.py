@@ -1,4 +1,4 @@
-"""A user's feature function, which is trusted only once it gives the same past when the future is cut off."""
+"""Call a user's feature function, and test it for look-ahead by truncating the data."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,10 +8,13 @@ import pandas as pd
 
 from walkfold.errors import ModelError, describe
 from walkfold.feeds.times import show_time
+from walkfold.utils.arrays import Bools, Floats
 
 # Shares of the bars at which the data is cut. They are uneven, so that they fall on different days of a week or month.
 _CUTS = (0.97, 0.853, 0.741, 0.619, 0.487, 0.331)
-_MOST_TELLING_CUTS = 30
+_MOST_EXTRA_CUTS = 30
+# Rolling sums may differ in their last digits.
+_TOLERANCE = 1e-9
 
 
 def columns_of(
@@ -24,13 +27,14 @@ def columns_of(
     function : callable
         Takes the frame, and returns a Series, a DataFrame or a dict of columns on its index.
     longest : pandas.DataFrame
-        Those of the symbol with the most bars. A younger symbol with too few for the function gets no columns.
+        The frame of the symbol with the most bars. A younger symbol with too few for the function gets no columns.
     check : bool
         Whether to call it again on the frame cut at several bars, some of them chosen by its values.
     """
 
-    def is_too_young(bars: int) -> bool:
-        return len(frame) < len(longest) and _fails(function, longest[:bars])
+    def is_too_young(n_bars: int) -> bool:
+        # If the longest symbol fails on as few bars, the fault is not in this symbol's data.
+        return len(frame) < len(longest) and _fails(function, longest[:n_bars])
 
     try:
         whole = _call(function, name, frame)
@@ -58,63 +62,100 @@ def _refuse_look_ahead(
     whole: pd.DataFrame,
     is_too_young: Callable[[int], bool],
 ) -> None:
-    """Call the function on the frame cut at several bars, and compare with what it gave on the `whole`."""
-    usual = {max(round(share * len(frame)), 1) for share in _CUTS} | {max(len(frame) - 1, 1)}
-    for cut in [*sorted(usual, reverse=True), *_telling_cuts(whole)]:
+    """Call the function on the frame cut at several bars, and compare with what it gave on the `whole`.
+
+    A function that uses only the past gives the same values either way.
+    """
+    standard_cuts = {max(round(share * len(frame)), 1) for share in _CUTS}
+    standard_cuts.add(max(len(frame) - 1, 1))
+    for cut in [*sorted(standard_cuts, reverse=True), *_cuts_at_extremes(whole)]:
         try:
-            part = _call(function, name, frame[:cut]).reindex(columns=whole.columns).to_numpy()
+            truncated = _call(function, name, frame[:cut]).reindex(columns=whole.columns).to_numpy()
         except ModelError:
-            if cut in usual and not is_too_young(cut):
+            if cut in standard_cuts and not is_too_young(cut):
                 raise
             # A function may rightly refuse a few bars.
             continue
-        known = whole.to_numpy()[:cut]
-        # Rolling sums may differ in their last digits.
-        noise = 1e-9 * np.abs(np.nan_to_num(known)).mean(axis=0)
-        differs = ~((np.abs(part - known) <= noise + 1e-9 * np.abs(known)) | (np.isnan(part) & np.isnan(known)))
+        expected = whole.to_numpy()[:cut]
+        differs = ~_agrees(truncated, expected)
         if differs.any():
             row, column = np.argwhere(differs)[0]
             raise ModelError(
-                f"The feature {whole.columns[column]} looks ahead: {name} gives {known[row, column]:.6g} for "
-                f"{show_time(frame.index[row])}, but {part[row, column]:.6g} when the data ends on "
+                f"The feature {whole.columns[column]} looks ahead: {name} gives {expected[row, column]:.6g} for "
+                f"{show_time(frame.index[row])}, but {truncated[row, column]:.6g} when the data ends on "
                 f"{show_time(frame.index[cut - 1])}.\nUse only rows up to each bar: no shift(-1), centred window or "
                 "statistic of the whole column. Seed anything random."
             )
 
 
-def _telling_cuts(whole: pd.DataFrame) -> list[int]:
-    """End the data on each column's first value and on its extremes, since a flag that peeks is usually 0 anyway."""
-    cuts: dict[int, None] = {}
+def _agrees(actual: Floats, expected: Floats) -> Bools:
+    """Mark the cells that are both missing, or equal to within rounding on the scale of the cell and its column."""
+    column_scale = np.abs(np.nan_to_num(expected)).mean(axis=0)
+    tolerance = _TOLERANCE * column_scale + _TOLERANCE * np.abs(expected)
+    both_missing = np.isnan(actual) & np.isnan(expected)
+    return np.asarray((np.abs(actual - expected) <= tolerance) | both_missing)
+
+
+def _cuts_at_extremes(whole: pd.DataFrame) -> list[int]:
+    """Return the cuts that end the data on each column's first value, and on its first and last maximum and minimum.
+
+    A flag that peeks is usually 0 anyway, so an arbitrary cut would miss it. Columns with the fewest distinct values
+    therefore come first.
+    """
+    rows = []
     for name in whole.nunique().sort_values(kind="stable").index:
-        if (values := whole[name].reset_index(drop=True).dropna()).size:
-            rows = (values.index[0], values.idxmax(), values.idxmin(), values[::-1].idxmax(), values[::-1].idxmin())
-            cuts |= dict.fromkeys(int(row) + 1 for row in rows)
-    return [cut for cut in cuts if cut < len(whole)][:_MOST_TELLING_CUTS]
+        values = whole[name].reset_index(drop=True).dropna()
+        if values.empty:
+            continue
+        backwards = values[::-1]
+        rows += [values.index[0], values.idxmax(), values.idxmin(), backwards.idxmax(), backwards.idxmin()]
+    distinct_cuts = dict.fromkeys(int(row) + 1 for row in rows)
+    return [cut for cut in distinct_cuts if cut < len(whole)][:_MOST_EXTRA_CUTS]
 
 
 def _call(function: Callable[[pd.DataFrame], Any], name: str, frame: pd.DataFrame) -> pd.DataFrame:
+    """Call the function on a copy of the frame, and return uniquely named columns of floats, finite or NaN."""
     try:
-        made = function(frame.copy())
+        output = function(frame.copy())
     except Exception as error:
-        missing = (
-            f" Its columns are {', '.join(frame.columns)}." if isinstance(error, KeyError | AttributeError) else ""
-        )
-        raise ModelError(f"The feature function {name} failed with {describe(error)}.{missing}") from error
-    if made is None:
+        message = f"The feature function {name} failed with {describe(error)}."
+        if isinstance(error, KeyError | AttributeError):
+            message += f" Its columns are {', '.join(frame.columns)}."
+        raise ModelError(message) from error
+    if output is None:
         raise ModelError(f"The feature function {name} returned None. Have it return a Series or a DataFrame.")
     try:
-        if not isinstance(made, pd.DataFrame | pd.Series | dict):
-            made = pd.Series(np.asarray(made, dtype=np.float64).reshape(len(frame)), frame.index)
-        if isinstance(made, pd.Series):
-            made = made.to_frame(name if made.name is None or made.name in frame else made.name)
-        table = pd.DataFrame(made, frame.index) if isinstance(made, dict) else made
-        if not table.index.isin(frame.index).all() or not len(table.columns):
-            raise ValueError("its index or its columns are not those of a table of features")
-        table = table.reindex(frame.index).astype(np.float64).rename(columns=str)
+        table = _as_table(output, name, frame)
     except (TypeError, ValueError) as error:
         raise ModelError(
             f"The feature function {name} must return columns of numbers on the index that it is given: {error}."
         ) from error
-    labels = list(table.columns)
-    table.columns = pd.Index(f"{label} {n}" if labels.count(label) > 1 else label for n, label in enumerate(labels, 1))
+    table.columns = pd.Index(_number_duplicates(list(table.columns)))
     return table.where(np.isfinite(table))
+
+
+def _as_table(output: Any, name: str, frame: pd.DataFrame) -> pd.DataFrame:
+    """Convert an array, a Series, a dict or a DataFrame to floats on the frame's index."""
+    if not isinstance(output, pd.DataFrame | pd.Series | dict):
+        output = pd.Series(np.asarray(output, dtype=np.float64).reshape(len(frame)), frame.index)
+    if isinstance(output, pd.Series):
+        # A Series that was computed from a column still has that column's name.
+        is_unnamed = output.name is None or output.name in frame
+        table = output.to_frame(name if is_unnamed else output.name)
+    elif isinstance(output, dict):
+        table = pd.DataFrame(output, frame.index)
+    else:
+        table = output
+    if not table.index.isin(frame.index).all() or not len(table.columns):
+        raise ValueError("its index or its columns are not those of a table of features")
+    return table.reindex(frame.index).astype(np.float64).rename(columns=str)
+
+
+def _number_duplicates(labels: list[str]) -> list[str]:
+    """Append its position, from 1, to each label that is not unique."""
+    numbered = []
+    for position, label in enumerate(labels, 1):
+        if labels.count(label) > 1:
+            label = f"{label} {position}"
+        numbered.append(label)
+    return numbered

@@ -1,4 +1,4 @@
-"""A feature's rank among the symbols, from what is known at each one's close."""
+"""Cross-sectional ranks of a feature, from what is known at each symbol's close."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,7 +14,10 @@ from walkfold.utils.arrays import Floats
 
 def is_ranked(feature: Any) -> bool:
     """Tell whether a feature is ranked among the symbols."""
-    return isinstance(feature, str) and feature.rpartition(":")[2].strip().lower() == "rank" and ":" in feature
+    if not isinstance(feature, str) or ":" not in feature:
+        return False
+    _, _, last_part = feature.rpartition(":")
+    return last_part.strip().lower() == "rank"
 
 
 def ranks_of(market: MarketData, columns: Sequence[Floats]) -> list[Floats]:
@@ -25,18 +28,21 @@ def ranks_of(market: MarketData, columns: Sequence[Floats]) -> list[Floats]:
     hours = np.array([listing.closing_hour for listing in market.listings], dtype=np.float64)
     today = market.align(columns)
     ranks = _percentiles(today)
-    if len(closing_times := np.unique(hours[np.isfinite(hours)])) > 1:
-        before = _previous_values(market, columns)
-        for hour in closing_times[:-1]:
-            known = np.where(hours > hour, before, today)
-            ranks = np.where(hours == hour, _percentiles(known), ranks)
+    closing_hours = np.unique(hours[np.isfinite(hours)])
+    if len(closing_hours) > 1:
+        previous = _previous_values(market, columns)
+        # The markets that close last see all of the day's values, and keep the ranks that they have.
+        for hour in closing_hours[:-1]:
+            visible = np.where(hours > hour, previous, today)
+            ranks = np.where(hours == hour, _percentiles(visible), ranks)
     return [ranks[rows, symbol] for symbol, rows in enumerate(market.rows)]
 
 
 def _percentiles(values: Floats) -> Floats:
+    """Rank the values of each row from 0 to 1. NaN stays NaN, and a lone value gets 0.5."""
     table = pd.DataFrame(values)
-    others = table.count(axis=1) - 1
-    ranks = (table.rank(axis=1) - 1).div(others.where(others > 0), axis=0)
+    n_others = table.count(axis=1) - 1
+    ranks = (table.rank(axis=1) - 1).div(n_others.where(n_others > 0), axis=0)
     return np.asarray(ranks.fillna(0.5).where(table.notna()))
 
 
@@ -45,16 +51,20 @@ def _previous_values(market: MarketData, columns: Sequence[Floats]) -> Floats:
     instants = market.times.as_unit("ns").asi8
     table = np.full((len(market), len(columns)), np.nan)
     for symbol, (listing, rows) in enumerate(zip(market.listings, market.rows, strict=True)):
-        bars = rows.searchsorted(np.arange(len(market))) - 1
-        stands = (bars >= 0) & ~has_lapsed(instants - instants[rows[bars]], listing.step)
-        table[stands, symbol] = columns[symbol][bars[stands]]
+        previous_bars = rows.searchsorted(np.arange(len(market))) - 1
+        ages = instants - instants[rows[previous_bars]]
+        is_valid = (previous_bars >= 0) & ~has_lapsed(ages, listing.step)
+        table[is_valid, symbol] = columns[symbol][previous_bars[is_valid]]
     return table
 
 
 def timing_notes(market: MarketData) -> Iterator[str]:
     """Say where ranks can only join on the date."""
-    if plain := [listing.symbol for listing in market.listings if listing.closing_hour is None]:
-        dates = "The dates" if len(plain) == len(market.members) else f"The dates of {some_of(plain)}"
+    untimed = [listing.symbol for listing in market.listings if listing.closing_hour is None]
+    if untimed:
+        dates = "The dates"
+        if len(untimed) < len(market.members):
+            dates = f"The dates of {some_of(untimed)}"
         yield (
             f"{dates} do not say when the market closes, so ranks join on the date. That shows a market the close of "
             "any that shuts later: give such dates their UTC offsets. If the markets close together, pass --delay 0."

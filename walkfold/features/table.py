@@ -1,7 +1,8 @@
-"""From the `features` and `inputs` options to what each symbol's model may know at each close."""
+"""Build each symbol's table of point-in-time features from the `features` and `inputs` options."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NoReturn
 
 import numpy as np
@@ -22,12 +23,14 @@ from walkfold.utils.arrays import Floats
 MOST_FEATURES = 500
 # An input that is first known within a few bars has not begun late.
 _SLACK = 5
-_BAR = ("open", "high", "low", "close", "volume")
+_OHLCV = ("open", "high", "low", "close", "volume")
 
 
 def origin_of(feature: Any) -> str:
     """Return the text by which a column remembers the entry of `features` that made it."""
-    return feature if isinstance(feature, str) else getattr(feature, "__name__", type(feature).__name__)
+    if isinstance(feature, str):
+        return feature
+    return getattr(feature, "__name__", type(feature).__name__)
 
 
 def with_features(options: ForecastOptions, market: MarketData) -> MarketData:
@@ -40,7 +43,8 @@ def with_features(options: ForecastOptions, market: MarketData) -> MarketData:
     """
     if options.all_features == () or market.members[0].features:
         return market
-    tables = feature_tables(options, options.all_features, load_inputs(options.inputs, options), market.members)
+    inputs = load_inputs(options.inputs, options)
+    tables = feature_tables(options, options.all_features, inputs, market.members)
     members = (replace(bars, features=table) for bars, table in zip(market.members, tables, strict=True))
     return MarketData(tuple(members), market.notes)
 
@@ -53,35 +57,33 @@ def feature_tables(
     whole: bool = True,
     check: bool = True,
 ) -> list[FeatureTable]:
-    """Work out the features of some symbols.
+    """Compute the features of some symbols. Every table has the same columns, with NaN where a symbol lacks one.
 
     Parameters
     ----------
     features : sequence or None
         Texts and functions. None stands for each input's change.
     whole : bool
-        Whether these are all of the bars, so that a feature that is never there can be refused.
+        Whether these are all of the bars, so that a feature that never has a value can be refused.
+    check : bool
+        Whether to test the user's functions for look-ahead.
     """
-    shared, own = _shared_and_own(inputs, members)
-    inputs = [*shared, *(series for each in own.values() for series in each)]
+    shared, by_symbol = _split_inputs(inputs, members)
+    symbol_inputs = list(chain.from_iterable(by_symbol.values()))
+    inputs = [*shared, *symbol_inputs]
     delays = dict(zip(inputs, _delays(options.delay, inputs, members), strict=True))
-    sources = [_Sources(bars, [*shared, *own[bars.symbol]], delays, whole) for bars in members]
-    by_column = {series.name: series for each in own.values() for series in each}
-    columns: list[dict[str, Floats]] = [{} for _ in members]
-    origins: dict[str, str] = {}
-    for entry in [*shared, *by_column.values()] if features is None else features:
-        for named, made in zip(columns, _columns(entry, sources, check), strict=True):
-            if clash := set(made) & set(named):
-                raise ConfigError(f"{Option('features')}: two are called {min(clash)}. Give each its own name.")
-            named |= made
-            origins |= dict.fromkeys(made, "" if features is None else origin_of(entry))
-    if not 0 < len(origins) <= MOST_FEATURES:
-        raise ConfigError(f"There are {len(origins):,} features, and a model takes from 1 to {MOST_FEATURES}.")
-    tables = [
-        pd.DataFrame(named, range(len(bars))).reindex(columns=list(origins)).to_numpy(dtype=np.float64)
-        for bars, named in zip(members, columns, strict=True)
-    ]
-    shared_notes = list(_waiting_notes(sources, inputs, list(origins), tables)) if whole else []
+    sources = [_Sources(bars, [*shared, *by_symbol[bars.symbol]], delays, whole) for bars in members]
+    if features is None:
+        one_for_each_name = {series.name: series for series in symbol_inputs}
+        origins, tables = _stack([*shared, *one_for_each_name.values()], sources, check)
+        # Default features come from no entry of the option.
+        origins = dict.fromkeys(origins, "")
+    else:
+        origins, tables = _stack(features, sources, check)
+    shared_notes: list[str] = []
+    if whole:
+        _check_inputs_overlap(sources, inputs)
+        shared_notes += _empty_feature_notes(sources, list(origins), tables)
     if options.delay != 0 and any(map(is_ranked, features or ())):
         shared_notes += timing_notes(MarketData(tuple(members)))
     return [
@@ -90,43 +92,73 @@ def feature_tables(
     ]
 
 
-def _shared_and_own(inputs: Sequence[Input], members: Sequence[Bars]) -> tuple[list[Input], dict[str, list[Input]]]:
-    """Divide the inputs into those that every symbol sees, and each symbol's own, which go by their column's name.
+def _stack(entries: Sequence[Any], sources: Sequence["_Sources"], check: bool) -> tuple[dict[str, str], list[Floats]]:
+    """Evaluate every entry for every symbol.
 
-    A column is of the second kind if its table has it for any of the traded symbols.
+    Return the origin of each column by its name, and for each symbol an array of shape (n_bars, n_features).
+    """
+    columns_by_symbol: list[dict[str, Floats]] = [{} for _ in sources]
+    origins: dict[str, str] = {}
+    for entry in entries:
+        for columns, new_columns in zip(columns_by_symbol, _columns(entry, sources, check), strict=True):
+            if clash := set(new_columns) & set(columns):
+                raise ConfigError(f"{Option('features')}: two are called {min(clash)}. Give each its own name.")
+            columns |= new_columns
+            origins |= dict.fromkeys(new_columns, origin_of(entry))
+    if not 0 < len(origins) <= MOST_FEATURES:
+        raise ConfigError(f"There are {len(origins):,} features, and a model takes from 1 to {MOST_FEATURES}.")
+    tables = []
+    for source, columns in zip(sources, columns_by_symbol, strict=True):
+        frame = pd.DataFrame(columns, range(len(source.bars)))
+        tables.append(frame.reindex(columns=list(origins)).to_numpy(dtype=np.float64))
+    return origins, tables
+
+
+def _split_inputs(inputs: Sequence[Input], members: Sequence[Bars]) -> tuple[list[Input], dict[str, list[Input]]]:
+    """Divide the inputs into those that every symbol sees, and those of each symbol, such as its fundamentals.
+
+    A column is of the second kind if its table has it for any of the traded symbols. It then goes by the column's
+    name, and its series for symbols that are not traded are dropped.
     """
     symbols = {_key(bars.symbol): bars.symbol for bars in members}
     columns = {series.field.column for series in inputs if series.field and _key(series.field.symbol) in symbols}
     shared = []
-    own: dict[str, list[Input]] = {bars.symbol: [] for bars in members}
+    by_symbol: dict[str, list[Input]] = {bars.symbol: [] for bars in members}
     for series in inputs:
         if series.field is None or series.field.column not in columns:
             shared.append(series)
         elif symbol := symbols.get(_key(series.field.symbol)):
-            own[symbol].append(replace(series, name=series.field.column))
-    return shared, own
+            by_symbol[symbol].append(replace(series, name=series.field.column))
+    return shared, by_symbol
 
 
-def _waiting_notes(
-    sources: Sequence["_Sources"], inputs: Sequence[Input], names: list[str], tables: Sequence[Floats]
-) -> Iterator[str]:
-    """Name the symbols that wait for a feature's first value. Refuse an input or a feature that none ever has."""
-    longest = _longest(sources).bars
-    span = f"{longest.symbol} runs from {show_time(longest.times[0])} to {show_time(longest.times[-1])}"
+def _check_inputs_overlap(sources: Sequence["_Sources"], inputs: Sequence[Input]) -> None:
+    """Refuse an input that is in use, but that is not known at any bar of any symbol."""
     for series in inputs:
         if all(source.never_knows(series) for source in sources):
             first, last = (show_time(time) for time in series.times[[0, -1]])
+            span = _describe_span(sources)
             raise DataError(
                 f"The input {series.name} runs from {first} to {last}, and {span}, so it is never known.\n"
                 "Give an input that covers those dates."
             )
+
+
+def _empty_feature_notes(sources: Sequence["_Sources"], names: list[str], tables: Sequence[Floats]) -> Iterator[str]:
+    """Name the symbols for which a feature has no value at all. Refuse a feature that has none for any."""
     is_empty = np.array([np.isnan(values).all(axis=0) for values in tables])
     for name, lacks_it in zip(names, is_empty.T, strict=True):
         if lacks_it.all():
+            span = _describe_span(sources)
             raise DataError(f"The feature {name} has no value on any bar, though {span}. Shorten it, or leave it out.")
         if lacks_it.any():
             waiting = [sources[symbol].bars.symbol for symbol in np.flatnonzero(lacks_it).tolist()]
             yield f"The feature {name} has no value for {some_of(waiting)}. A symbol is not traded until it has one."
+
+
+def _describe_span(sources: Sequence["_Sources"]) -> str:
+    bars = _longest(sources).bars
+    return f"{bars.symbol} runs from {show_time(bars.times[0])} to {show_time(bars.times[-1])}"
 
 
 def _longest(sources: Sequence["_Sources"]) -> "_Sources":
@@ -134,13 +166,14 @@ def _longest(sources: Sequence["_Sources"]) -> "_Sources":
 
 
 def _key(name: str) -> str:
-    """Neither letter case counts in a name, nor the ``^`` of an index."""
+    """Normalise a name for matching: neither letter case counts, nor the ``^`` of an index."""
     return name.casefold().lstrip("^")
 
 
 def _delays(
     delay: int | Mapping[str, int] | None, inputs: Sequence[Input], members: Sequence[Bars]
 ) -> list[int | None]:
+    """Return each input's delay from the `delay` option, which is one for all or a mapping by name."""
     if not isinstance(delay, Mapping):
         return [delay] * len(inputs)
     names = [*(series.name for series in inputs), *(bars.symbol for bars in members)]
@@ -152,29 +185,46 @@ def _delays(
 
 
 def _columns(entry: Any, sources: Sequence["_Sources"], check: bool) -> list[dict[str, Floats]]:
-    """Return, for each symbol, the columns that one entry makes."""
+    """Return, for each symbol, the columns of one entry: an input's default, a named feature or a function."""
     if isinstance(entry, Input):
         # An adjusted price has no change in its own units that does not give away later splits.
-        feature = Feature(entry.name, "return" if entry.factor is None else "change")
-        return [{f"{entry.name}:{feature.transform}": source.of_input(feature)} for source in sources]
+        transform = "return" if entry.factor is None else "change"
+        feature = Feature(entry.name, transform)
+        return [{f"{entry.name}:{transform}": source.compute_from_input(feature)} for source in sources]
     if isinstance(entry, str) and not is_file_reference(entry):
-        feature = Feature.parse(entry)
-        if not any(source.has(feature.name) for source in sources):
-            sources[0].refuse_missing(feature.name)
-        made = [source.named(feature) for source in sources]
-        return [{entry: column} for column in (_ranked(entry, made, sources) if feature.ranked else made)]
+        return [{entry: column} for column in _named_feature(entry, sources)]
+    return _function_columns(entry, sources, check)
+
+
+def _named_feature(entry: str, sources: Sequence["_Sources"]) -> list[Floats]:
+    feature = Feature.parse(entry)
+    if not any(source.has(feature.name) for source in sources):
+        sources[0].refuse_missing(feature.name)
+    columns = [source.compute(feature) for source in sources]
+    if feature.ranked:
+        return _ranked(entry, columns, sources)
+    return columns
+
+
+def _function_columns(entry: Any, sources: Sequence["_Sources"], check: bool) -> list[dict[str, Floats]]:
+    """Call a user's function, or the one that a reference names, on each symbol's frame."""
     function = load(entry) if isinstance(entry, str) else entry
     if not callable(function):
         raise ConfigError(
             f"{Option('features')} cannot hold a {type(function).__name__}. Give names, or a function of a DataFrame."
         )
-    name = origin_of(entry).rpartition(":")[2].strip("<>")
+    _, _, name = origin_of(entry).rpartition(":")
+    # A lambda is called <lambda>.
+    name = name.strip("<>")
     # A young symbol may not have shown every column yet.
     names = list(dict.fromkeys(column for source in sources for column in source.column_names()))
     longest = _longest(sources).frame(names)
-    frames = (longest if len(sources) == 1 else source.frame(names) for source in sources)
-    tables = (columns_of(function, name, frame, longest, check) for frame in frames)
-    return [{column: table[column].to_numpy() for column in table} for table in tables]
+    columns_by_symbol = []
+    for source in sources:
+        frame = longest if len(sources) == 1 else source.frame(names)
+        table = columns_of(function, name, frame, longest, check)
+        columns_by_symbol.append({column: table[column].to_numpy() for column in table})
+    return columns_by_symbol
 
 
 def _ranked(entry: str, columns: Sequence[Floats], sources: Sequence["_Sources"]) -> list[Floats]:
@@ -186,64 +236,79 @@ def _ranked(entry: str, columns: Sequence[Floats], sources: Sequence["_Sources"]
 
 
 class _Sources:
-    """All that one symbol's features can be made of."""
+    """The series that one symbol's features can be computed from: its own, and the inputs that it sees."""
 
     def __init__(self, bars: Bars, inputs: Sequence[Input], delays: Mapping[Input, int | None], whole: bool) -> None:
-        self.bars, self.whole = bars, whole
+        self.bars = bars
+        self.whole = whole
         self._own = own_series(bars)
-        self._delays = {series: delays[series] for series in inputs}
+        self._inputs = inputs
+        self._delays = delays
+        # Filled on first use, so it also tells which inputs are used.
         self._timings: dict[Input, Timing] = {}
 
-    def _latest(self, series: Input, values: Floats) -> Floats:
+    def _as_of_closes(self, series: Input, values: Floats) -> Floats:
+        """Join values at an input's times to the symbol's closes, taking the latest that is known at each."""
         if series not in self._timings:
             self._timings[series] = timing(series, self.bars, self._delays[series])
-        return np.asarray(np.r_[values, np.nan][self._timings[series].latest])
+        # Where none is known the position is -1, which picks the NaN.
+        padded = np.r_[values, np.nan]
+        return np.asarray(padded[self._timings[series].latest])
 
-    def of_input(self, feature: Feature) -> Floats:
-        outside = self._inputs_named(feature.name)
-        if not outside:
+    def compute_from_input(self, feature: Feature) -> Floats:
+        """Compute a feature on an input's own bars, and then join it to the symbol's. It is NaN without the input."""
+        matches = self._inputs_named(feature.name)
+        if not matches:
             return np.full(len(self.bars), np.nan)
-        series = next((series for series in outside if series.name == feature.name), outside[0])
-        return self._latest(series, feature.of(Series(series.values, series.factor), series.times))
+        exact_matches = [series for series in matches if series.name == feature.name]
+        series = (exact_matches or matches)[0]
+        values = feature.of(Series(series.values, series.factor), series.times)
+        return self._as_of_closes(series, values)
 
     def _own_named(self, name: str) -> list[str]:
-        return [own for own in self._own if own.casefold() == name.casefold()]
+        return [column for column in self._own if column.casefold() == name.casefold()]
 
     def _inputs_named(self, name: str) -> list[Input]:
-        return [series for series in self._delays if _key(series.name) == _key(name)]
+        return [series for series in self._inputs if _key(series.name) == _key(name)]
 
     def has(self, name: str) -> bool:
-        may_come = not self.whole and name.casefold() in _BAR
+        may_come = not self.whole and name.casefold() in _OHLCV
         return bool(self._own_named(name) or self._inputs_named(name) or may_come)
 
     def refuse_missing(self, name: str) -> NoReturn:
-        names = [*self._own, *(series.name for series in self._delays)]
+        names = [*self._own, *(series.name for series in self._inputs)]
         near = suggestion(name.casefold(), map(str.casefold, names))
         raise ConfigError(
             f"{Option('features')}: {self.bars.symbol} has no {name}.{near} It has {', '.join(names[:40])}."
         )
 
-    def named(self, feature: Feature) -> Floats:
-        own = self._own_named(feature.name)
-        outside = self._inputs_named(feature.name)
-        if own and outside:
+    def compute(self, feature: Feature) -> Floats:
+        """Compute a feature from the column or the input that it names, matched exactly or else in any case."""
+        columns = self._own_named(feature.name)
+        if not columns:
+            return self.compute_from_input(feature)
+        if self._inputs_named(feature.name):
             raise ConfigError(
                 f"{Option('features')}: {feature.name} is both an input and a column of {self.bars.symbol}. Rename one."
             )
-        if own:
-            return feature.of(self._own[feature.name if feature.name in own else own[-1]], self.bars.times)
-        return self.of_input(feature)
+        column = feature.name if feature.name in columns else columns[-1]
+        return feature.of(self._own[column], self.bars.times)
 
     def column_names(self) -> list[str]:
-        own = [name for name in self._own if name in (*_BAR, *self.bars.extra)]
-        return [*own, *(series.name for series in self._delays)]
+        """Return the names that a user's function sees: the source's columns and the inputs, but no derived series."""
+        columns = [name for name in self._own if name in (*_OHLCV, *self.bars.extra)]
+        return [*columns, *(series.name for series in self._inputs)]
 
     def frame(self, names: Sequence[str]) -> pd.DataFrame:
         """Return some of its own columns, and the inputs, as they were known at each close."""
-        columns = {name: self._own[name].from_first() if name in self._own else np.nan for name in names}
-        for series in self._delays:
+        columns: dict[str, Floats | float] = dict.fromkeys(names, np.nan)
+        for name in names:
+            if name in self._own:
+                columns[name] = self._own[name].from_first()
+        for series in self._inputs:
             if series.name not in self._own:
-                columns[series.name] = self._latest(series, Series(series.values, series.factor).from_first())
+                values = Series(series.values, series.factor).from_first()
+                columns[series.name] = self._as_of_closes(series, values)
         return pd.DataFrame(columns, self.bars.times)
 
     def never_knows(self, series: Input) -> bool:
@@ -252,7 +317,7 @@ class _Sources:
     def notes(self) -> Iterator[str]:
         """Say when each input in use counts as known, and where it does not reach."""
         times = self.bars.times
-        if self._delays and not self._timings:
+        if self._inputs and not self._timings:
             yield "No feature uses --inputs, so the model never sees them. Name them in --features."
         for series, (latest, note) in self._timings.items():
             yield note

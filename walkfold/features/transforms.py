@@ -1,4 +1,4 @@
-"""The features that have names: a series, and what is made of it. Each value depends on the past alone."""
+"""Named features: a series and a transform of it. Each value depends on the past alone."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +18,9 @@ LONGEST = 10_000
 
 def _zscore(values: pd.Series, bars: int) -> pd.Series:
     window = values.rolling(bars)
-    return ((values - window.mean()) / window.std()).mask(window.max() == window.min(), 0.0)
+    scores = (values - window.mean()) / window.std()
+    is_constant = window.max() == window.min()
+    return scores.mask(is_constant, 0.0)
 
 
 _TRANSFORMS: dict[str, Callable[[pd.Series, int], pd.Series]] = {
@@ -35,14 +37,14 @@ _OVER_A_WINDOW = ("mean", "volatility", "zscore")
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """What a feature is made of.
+    """The series that a feature is computed from.
 
     Attributes
     ----------
     values : numpy.ndarray
         Adjusted, so that no split shows as a move.
     factor : numpy.ndarray, float or None
-        Each value over the one that was quoted then. None where only adjusted values are known.
+        The adjustment factor: adjusted over raw value. None where only adjusted values are known.
     """
 
     values: Floats
@@ -50,7 +52,10 @@ class Series:
 
     def from_first(self) -> Floats:
         """Return the values in the units of the first one, in which no later split shows."""
-        return self.values if self.factor is None else np.asarray(self.values / np.ravel(self.factor)[0])
+        if self.factor is None:
+            return self.values
+        first_factor = np.ravel(self.factor)[0]
+        return np.asarray(self.values / first_factor)
 
 
 @dataclass(frozen=True)
@@ -59,10 +64,8 @@ class Feature:
 
     Attributes
     ----------
-    name, transform : str
-        The series, and what is made of it.
     bars : int
-        Over how many of the series' own bars.
+        The transform's window or lag, in the series' own bars.
     ranked : bool
         Whether the value is then ranked among the symbols.
     """
@@ -76,29 +79,29 @@ class Feature:
     def parse(cls, text: str) -> "Feature":
         """Read an entry."""
         name, *parts = (part.strip() for part in text.split(":"))
-        ranked = [part.lower() for part in parts[-1:]] == ["rank"]
-        transform, *length = [part.lower() for part in parts[: len(parts) - ranked]] or ["level"]
+        parts = [part.lower() for part in parts]
+        ranked = parts[-1:] == ["rank"]
+        if ranked:
+            parts.pop()
+        transform, *arguments = parts or ["level"]
         if transform not in _TRANSFORMS:
             raise ConfigError(
                 f"{Option('features', text)}: there is no transform {transform}.{suggestion(transform, _TRANSFORMS)} "
                 f"Choose from {', '.join(_TRANSFORMS)}."
             )
+        if transform == "level" and arguments:
+            raise ConfigError(f"{Option('features', text)}: level takes no bars.")
+        count, *surplus = arguments or ["1"]
         fewest = 2 if transform in _OVER_A_WINDOW else 1
-        bars = int(length[0]) if len(length) == 1 and length[0].isdecimal() else int(not length)
-        if not fewest <= bars <= LONGEST or (transform == "level" and length):
+        if surplus or not count.isdecimal() or not fewest <= int(count) <= LONGEST:
             advice = f"from {fewest} to {LONGEST:,} bars, as in {name}:{transform}:20"
-            raise ConfigError(
-                f"{Option('features', text)}: {transform} takes {'no bars' if transform == 'level' else advice}."
-            )
-        return cls(name, transform, bars, ranked)
+            raise ConfigError(f"{Option('features', text)}: {transform} takes {advice}.")
+        return cls(name, transform, int(count), ranked)
 
     def of(self, series: Series, times: pd.DatetimeIndex) -> Floats:
-        """Work the feature out, over the values that are not missing.
+        """Compute the feature over the values that are not missing.
 
-        Parameters
-        ----------
-        series : Series
-            What it is made of. A feature in the units of a price comes out in those that were quoted on each bar.
+        A feature in the units of a price comes out in those that were quoted on each bar, so no later split shows.
         """
         values = pd.Series(series.values).dropna()
         if self.transform in _IN_OWN_UNITS and series.factor is None:
@@ -116,13 +119,17 @@ class Feature:
                     f"Use {self.name}:change."
                 )
             values = values.where(values > 0)
-        made = _TRANSFORMS[self.transform](values, self.bars).reindex(range(len(series.values))).to_numpy()
-        return np.asarray(made / series.factor if self.transform in _IN_OWN_UNITS else made)
+        transformed = _TRANSFORMS[self.transform](values, self.bars)
+        column = transformed.reindex(range(len(series.values))).to_numpy()
+        if self.transform in _IN_OWN_UNITS:
+            column = column / series.factor
+        return np.asarray(column)
 
 
 def own_series(bars: Bars) -> dict[str, Series]:
     """Return the series that a symbol's own rows give, by name."""
-    factor, clock = bars.factor if bars.has_raw_prices else None, bars.local_times
+    factor = bars.factor if bars.has_raw_prices else None
+    clock = bars.local_times
     series = {name: Series(getattr(bars, name), factor) for name in ("open", "high", "low", "close")}
     series |= {
         "volume": Series(*split_volume(bars)),
@@ -132,5 +139,7 @@ def own_series(bars: Bars) -> dict[str, Series]:
         "month": Series(clock.month.to_numpy(dtype=np.float64)),
         "hour": Series(clock.hour.to_numpy(dtype=np.float64)),
     }
-    known = {name: made for name, made in series.items() if np.isfinite(made.values).any() or len(bars) == 1}
-    return known | {name: Series(column) for name, column in bars.extra.items()}
+    # A lone bar cannot show that a series will stay empty.
+    if len(bars) != 1:
+        series = {name: column for name, column in series.items() if np.isfinite(column.values).any()}
+    return series | {name: Series(column) for name, column in bars.extra.items()}
