@@ -5,7 +5,7 @@ import numpy as np
 from helpers import prices
 
 
-def test_json_has_the_documented_fields(cli):
+def test_inspect_json_has_the_documented_fields(cli):
     facts = cli("inspect", "demo", "--until", "2018-12-28", "--json").json["symbols"]["NASDAQ"]
     assert (facts["bars"], facts["first"], facts["last"], facts["last_close"]) == (
         5030,
@@ -17,11 +17,16 @@ def test_json_has_the_documented_fields(cli):
 
 def test_every_oddity_is_listed_and_a_run_carries_those_that_affect_it(cli):
     frame = prices(200).astype(float).rename_axis("Date")
-    frame.iloc[100:, 0] = frame["close"].shift().iloc[100:]
-    frame.iloc[:, 1], frame.iloc[:, 2] = frame.iloc[:, :4].max(axis=1), frame.iloc[:, :4].min(axis=1)
-    frame.iloc[:50, :4] *= 3
-    frame.iloc[10, 3], frame.iloc[11, 0], frame.iloc[12, 0] = np.nan, np.nan, 0
-    Path("p.csv").write_text("A title\n" + frame.iloc[[*range(20), 19, *range(30, 200)]].to_csv() + "The end\n")
+    days = frame.index
+    ohlc = ["open", "high", "low", "close"]
+    frame.loc[days[100:], "open"] = frame["close"].shift()
+    frame = frame.assign(high=frame[ohlc].max(axis=1), low=frame[ohlc].min(axis=1))
+    frame.loc[days[:50], ohlc] *= 3
+    frame.loc[days[10], "close"] = np.nan
+    frame.loc[days[11], "open"] = np.nan
+    frame.loc[days[12], "open"] = 0
+    with_repeat_and_gap = frame.iloc[[*range(20), 19, *range(30, 200)]]
+    Path("p.csv").write_text("A title\n" + with_repeat_and_gap.to_csv() + "The end\n")
     report = cli("inspect", "p.csv", "--json").json
     kinds = {finding["kind"]: finding["count"] for finding in report["findings"]}
     assert kinds == {
@@ -38,7 +43,9 @@ def test_every_oddity_is_listed_and_a_run_carries_those_that_affect_it(cli):
     assert all(words in text for words in ("line 2", "close=close", "year-first", "p.csv, line 13", "3:1"))
     carried = cli("run", "p.csv", "--splits", "2015-03-16=3", "--json", "--no-report").json["findings"]
     affecting = [
-        one["message"] for one in report["findings"] if one["affects_run"] and one["kind"] != "suspected_split"
+        finding["message"]
+        for finding in report["findings"]
+        if finding["affects_run"] and finding["kind"] != "suspected_split"
     ]
     assert carried == affecting
     assert len(carried) == 5

@@ -37,7 +37,7 @@ def test_a_run_prints_one_screen_and_writes_the_documented_files(cli):
     assert pd.read_csv(folder / "equity.csv")["time"][0] == "2015-08-14"
 
 
-def test_json_prints_the_summary_alone(cli):
+def test_run_with_json_prints_the_summary_alone(cli):
     summary = cli("run", "prices.csv", "--model", "naive", "--json", "--no-report", "--out", "out").json
     assert summary == json.loads(Path("out/summary.json").read_text())
     assert summary["format"] == 1
@@ -60,7 +60,7 @@ def test_config_toml_repeats_the_run_from_anywhere(cli, options, monkeypatch):
     assert Path("fills.csv").read_text() == Path("../two/fills.csv").read_text()
 
 
-def test_the_command_line_overrides_the_file(cli):
+def test_the_command_line_overrides_the_config_file(cli):
     Path("a.toml").write_text('data = "prices.csv"\nwindow = 100\ncash = 5000\nno_report = true\njson = true')
     config = cli("run", "--config", "a.toml", "--window", 120).json["config"]
     assert (config["window"], config["cash"]) == (120, 5000)
@@ -103,23 +103,25 @@ def test_a_mistyped_file_or_command_gets_a_suggestion(cli):
     cli("rnu").refused("Did you mean run")
 
 
-def test_help_lists_every_option(cli, capsys):
+def test_help_all_lists_every_option(cli, capsys):
     with pytest.raises(SystemExit, match="0"):
         cli("run", "--help-all")
     text = capsys.readouterr().out
     assert all(flag(name) in text for name in Config.declared() if name != "data")
 
 
-@pytest.mark.parametrize(("command", "own"), [("run", "--model"), ("sweep", "--grid"), ("paper step", "--state")])
-def test_plain_help_shows_about_a_dozen_and_says_how_to_see_the_rest(cli, capsys, command, own):
+@pytest.mark.parametrize(("command", "option"), [("run", "--model"), ("sweep", "--grid"), ("paper step", "--state")])
+def test_plain_help_shows_about_a_dozen_and_says_how_to_see_the_rest(cli, capsys, command, option):
     with pytest.raises(SystemExit, match="0"):
         cli(*command.split(), "--help")
     text = capsys.readouterr().out
     shown = re.findall(r"(?m)^  (--[\w-]+)", text)
-    assert (own in shown, 10 <= len(shown) <= 13, f"walkfold {command} --help-all" in text) == (True, True, True)
+    assert option in shown
+    assert 10 <= len(shown) <= 13
+    assert f"walkfold {command} --help-all" in text
 
 
-def test_the_three_ways_in_are_one_program():
+def test_the_command_the_module_and_the_script_print_the_same():
     options = ["prices.csv", "--json", "--no-report"]
     programs = [
         [Path(sys.executable).with_name("walkfold"), "run"],

@@ -44,7 +44,7 @@ def stamps_seen(times, bars, delay=None):
     ("before", "after"),
     [("QS", "MS"), ("QE", "ME"), ("B", "MS"), ("B", "BMS"), ("W-FRI", "ME"), ("MS", "QS"), ("W-FRI", "B")],
 )
-def test_each_part_is_seen_as_it_would_be_alone(daily, before, after, delay):
+def test_each_frequency_of_an_input_is_timed_as_it_would_be_alone(daily, before, after, delay):
     times = turning(before, after)
     seen = stamps_seen(times, daily, delay)
     early = stamps_seen(times[times < TURN], daily, delay)
@@ -116,7 +116,7 @@ SERIES = {
 
 @pytest.mark.parametrize("delay", [None, 0])
 @pytest.mark.parametrize("name", SERIES)
-def test_cutting_off_the_future_changes_nothing_past(daily, name, delay):
+def test_cutting_off_an_inputs_future_changes_no_past_timing(daily, name, delay):
     times = SERIES[name]
     whole = lined_up(times, daily, delay).latest
     for cut in DAYS[100::9]:

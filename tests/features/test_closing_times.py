@@ -24,12 +24,12 @@ def seen_ranks(frames, **options):
 def test_each_symbol_is_ranked_among_the_closes_that_it_can_know():
     frames = world()
     frames["NewYork"] = frames["NewYork"].drop(frames["NewYork"].index[50])
-    returns = pd.DataFrame({name: np.log(one["close"].tz_localize(None)).diff() for name, one in frames.items()})
+    returns = pd.DataFrame({name: np.log(frame["close"].tz_localize(None)).diff() for name, frame in frames.items()})
     before = returns.ffill().shift()
     ranks, findings = seen_ranks(frames)
     for name, still_open in {"Tokyo": ["London", "NewYork"], "London": ["NewYork"], "NewYork": []}.items():
-        known = returns.assign(**before[still_open])
-        expected = (known.rank(axis=1)[name] - 1) / (known.count(axis=1) - 1)
+        visible = returns.assign(**before[still_open])
+        expected = (visible.rank(axis=1)[name] - 1) / (visible.count(axis=1) - 1)
         assert list(ranks[name]) == close_to(expected[ranks.index])
     assert "join on the date" not in " ".join(findings)
 
@@ -38,9 +38,11 @@ def test_plain_dates_join_on_the_date_and_the_run_says_so_unless_it_is_told_that
     frames = {name: frame.tz_localize(None) for name, frame in world().items()}
     returns = pd.DataFrame({name: frame["close"].pct_change() for name, frame in frames.items()})
     ranks, findings = seen_ranks(frames)
-    assert list(ranks["Tokyo"]) == close_to(((returns.rank(axis=1)["Tokyo"] - 1) / 2)[ranks.index])
+    expected = (returns.rank(axis=1)["Tokyo"] - 1) / 2
+    assert list(ranks["Tokyo"]) == close_to(expected[ranks.index])
     assert "ranks join on the date" in " ".join(findings)
-    assert "--delay" not in " ".join(seen_ranks(frames, delay=0)[1])
+    _, findings = seen_ranks(frames, delay=0)
+    assert "--delay" not in " ".join(findings)
 
 
 def following_new_york(bars=400):

@@ -18,7 +18,7 @@ FRAME = prices(130)
 DAYS = FRAME.index
 
 
-def seen(data=FRAME, symbol=0, **options):
+def features_seen(data=FRAME, symbol=0, **options):
     config = Config.parse({"data": data, **options})
     bars = with_features(config, load_market(config)).members[symbol]
     return pd.DataFrame(bars.features.values, bars.times, bars.features.names)
@@ -29,57 +29,59 @@ def counting(times, name="x"):
     return pd.DataFrame({name: np.arange(len(times), dtype=float)}, times)
 
 
-def known(times, data=FRAME, **options):
+def stamps_seen(times, data=FRAME, **options):
     """Return, for each bar, the time of the value that it sees."""
-    positions = seen(data, inputs=counting(times), features="x", **options)["x"]
+    positions = features_seen(data, inputs=counting(times), features="x", **options)["x"]
     return positions.map(dict(enumerate(times)))
 
 
 @pytest.mark.parametrize(("delay", "late"), [(None, 1), (0, 0), ("X=2", 2)])
 def test_a_daily_value_with_plain_dates_is_known_a_day_late(delay, late):
-    assert list(known(DAYS, delay=delay)[late:]) == list(DAYS[: len(DAYS) - late])
+    assert list(stamps_seen(DAYS, delay=delay)[late:]) == list(DAYS[: len(DAYS) - late])
 
 
 @pytest.mark.parametrize("stamp", ["MS", "ME", "BME"])
 def test_januarys_value_is_known_at_the_end_of_february_however_it_is_stamped(stamp):
     months = pd.date_range("2014-01-01", "2015-12-31", freq=stamp)
-    late, prompt = (known(months, delay=delay).dt.month for delay in (None, 0))
+    late = stamps_seen(months, delay=None).dt.month
+    prompt = stamps_seen(months, delay=0).dt.month
     assert list(late[["2015-02-27", "2015-03-02", "2015-03-30", "2015-03-31"]]) == [12, 1, 1, 2]
     assert list(prompt[["2015-03-30", "2015-03-31"]]) == [2, 3]
 
 
-@pytest.mark.parametrize("theirs", ["MS", "ME"])
-@pytest.mark.parametrize("ours", ["MS", "BME"])
-def test_monthly_bars_see_last_months_value(ours, theirs):
-    frame = prices(24, index=pd.date_range("2015-01-01", periods=24, freq=ours))
-    months = pd.date_range("2014-01-01", periods=40, freq=theirs)
+@pytest.mark.parametrize("input_stamp", ["MS", "ME"])
+@pytest.mark.parametrize("bar_stamp", ["MS", "BME"])
+def test_monthly_bars_see_last_months_value(bar_stamp, input_stamp):
+    frame = prices(24, index=pd.date_range("2015-01-01", periods=24, freq=bar_stamp))
+    months = pd.date_range("2014-01-01", periods=40, freq=input_stamp)
     for delay, late in ((None, 1), (0, 0)):
-        assert list(known(months, frame, delay=delay).dt.to_period("M")) == list(frame.index.to_period("M") - late)
+        months_seen = stamps_seen(months, frame, delay=delay).dt.to_period("M")
+        assert list(months_seen) == list(frame.index.to_period("M") - late)
 
 
 @pytest.mark.parametrize(("stamp", "first"), [("W-FRI", "2015-01-16"), ("W-MON", "2015-01-19")])
 def test_a_week_is_known_a_week_after_its_end(stamp, first):
     weeks = pd.date_range("2015-01-05", periods=40, freq=stamp)
-    assert known(weeks).first_valid_index() == pd.Timestamp(first)
+    assert stamps_seen(weeks).first_valid_index() == pd.Timestamp(first)
 
 
 @pytest.mark.parametrize(("zone", "late"), [("Asia/Tokyo", 0), ("Europe/London", 0), ("America/New_York", 1)])
 def test_offsets_say_which_market_closes_first(zone, late):
-    seen_by_london = known(DAYS.tz_localize(zone), FRAME.tz_localize("Europe/London"))
+    seen_by_london = stamps_seen(DAYS.tz_localize(zone), FRAME.tz_localize("Europe/London"))
     assert list(seen_by_london[late:].dt.tz_localize(None)) == list(DAYS[: len(DAYS) - late])
 
 
 def test_intraday_bars_see_a_longer_bar_once_it_has_ended_and_a_date_once_the_next_has():
     minutes = pd.DatetimeIndex([day + pd.Timedelta(minutes=15 * n) for day in DAYS[:6] for n in range(36, 64)])
     frame = prices(len(minutes), index=minutes)
-    hours = known(minutes[minutes.minute == 0], frame)
+    hours = stamps_seen(minutes[minutes.minute == 0], frame)
     assert list(hours[["2015-01-06 09:00", "2015-01-06 09:30", "2015-01-06 09:45"]].dt.hour) == [15, 15, 9]
-    assert set(known(DAYS, frame)["2015-01-07"]) == {DAYS[0]}
-    assert list(known(minutes, FRAME[:6])[1:].dt.normalize()) == list(DAYS[:5])
+    assert set(stamps_seen(DAYS, frame)["2015-01-07"]) == {DAYS[0]}
+    assert list(stamps_seen(minutes, FRAME[:6])[1:].dt.normalize()) == list(DAYS[:5])
 
 
-def test_a_value_stands_until_it_is_five_periods_overdue():
-    values = seen(inputs=counting(DAYS[:50]), features="x", delay=0)["x"]
+def test_an_inputs_value_holds_until_the_next_is_five_periods_overdue():
+    values = features_seen(inputs=counting(DAYS[:50]), features="x", delay=0)["x"]
     assert list(values[49:57].fillna(-1)) == [49] * 6 + [-1] * 2
 
 
@@ -100,7 +102,7 @@ def test_each_transform_is_what_pandas_makes_of_the_series_own_bars():
         "month": DAYS.to_series().dt.month,
         "PE:change": FRAME["open"].diff(),
     }
-    table = seen(FRAME.assign(pe=FRAME["open"]), inputs=vix, features=",".join(expected), delay=0)
+    table = features_seen(FRAME.assign(pe=FRAME["open"]), inputs=vix, features=",".join(expected), delay=0)
     for name, series in expected.items():
         np.testing.assert_allclose(table[name], series.reindex(DAYS, method="ffill"), rtol=1e-9, err_msg=name)
 
@@ -108,14 +110,14 @@ def test_each_transform_is_what_pandas_makes_of_the_series_own_bars():
 def test_a_table_gives_each_numeric_column_and_a_price_file_its_close():
     FRAME.to_csv("spy.csv")
     pd.DataFrame({"rate": np.linspace(-1, 1, 130), "flag": np.arange(130) % 2}, DAYS).to_csv("macro.csv")
-    table = seen(inputs=["spy.csv", "macro.csv"], delay=0)
+    table = features_seen(inputs=["spy.csv", "macro.csv"], delay=0)
     assert list(table) == ["spy:change", "rate:change", "flag:change"]
     np.testing.assert_allclose(table["spy:change"], FRAME["close"].diff())
 
 
 def test_a_rank_is_among_the_symbols_of_its_date():
     frames = {name: FRAME.assign(size=size) for name, size in zip("abc", (3.0, 1.0, 2.0), strict=True)}
-    ranks = seen(frames | {"a": frames["a"][10:]}, 2, features="size:rank")["size:rank"]
+    ranks = features_seen(frames | {"a": frames["a"][10:]}, 2, features="size:rank")["size:rank"]
     assert list(ranks) == [1.0] * 10 + [0.5] * 120
 
 
@@ -129,11 +131,12 @@ def test_no_level_gives_away_a_later_split(volume_is_adjusted):
         return bars[["close", "volume"]]
 
     features = ["close:mean:3", "close:change", "close:return", "volume:level", "volume:return", mine]
-    whole, early = seen(export, features=features), seen(traded[:90], features=features)
+    whole = features_seen(export, features=features)
+    early = features_seen(traded[:90], features=features)
     pd.testing.assert_frame_equal(whole[:90], early)
     assert whole["volume:return"][1:].abs().max() < 1e-12
     with pytest.raises(walkfold.DataError, match="only adjusted prices"):
-        seen(FRAME, features="close", adjusted=True)
+        features_seen(FRAME, features="close", adjusted=True)
 
 
 @pytest.mark.parametrize(
@@ -174,7 +177,7 @@ def test_a_function_that_peeks_stops_the_run_and_its_column_is_named(peek):
         (["--model", "logistic", "--on", "price"], "cannot take --on price"),
     ],
 )
-def test_what_cannot_be_a_feature_is_named(cli, words, message):
+def test_a_bad_feature_is_refused_with_its_cause(cli, words, message):
     FRAME.to_csv("prices.csv")
     FRAME.to_csv("vix.csv")
     FRAME.set_axis(pd.bdate_range("2001-01-01", periods=130)).to_csv("old.csv")
@@ -193,13 +196,13 @@ def test_a_run_says_when_its_inputs_count_and_inspect_lists_the_columns(cli):
     assert "Columns for --features: open, high, low, close, volume, pe\n" in cli("inspect", "prices.csv").out
 
 
-@pytest.mark.parametrize(("delay", "correlation"), [(0, -0.736), (None, 0.0)])
-def test_the_vix_is_joined_on_its_own_dates(shared, delay, correlation):
+@pytest.mark.parametrize(("delay", "correlation", "tolerance"), [(0, -0.736, 0.002), (None, 0.0, 0.07)])
+def test_the_vix_is_joined_on_its_own_dates(shared, delay, correlation, tolerance):
     from arch.data import sp500
 
     options = {"inputs": shared / "inputs/VIX_History.csv", "features": "vix_history:return,close:return"}
-    table = seen(sp500.load(), delay=delay, **options)
-    assert table.corr().iloc[0, 1] == pytest.approx(correlation, abs=0.002 if delay == 0 else 0.07)
+    table = features_seen(sp500.load(), delay=delay, **options)
+    assert table.corr().iloc[0, 1] == pytest.approx(correlation, abs=tolerance)
 
 
 @pytest.mark.parametrize(
@@ -212,7 +215,7 @@ def test_the_vix_is_joined_on_its_own_dates(shared, delay, correlation):
 )
 def test_a_peek_is_caught_where_it_shows_on_few_bars(function):
     with pytest.raises(walkfold.ModelError, match="looks ahead"):
-        seen(FRAME, features=[function])
+        features_seen(FRAME, features=[function])
 
 
 def test_columns_of_one_name_are_numbered_and_a_function_may_refuse_a_few_bars():
@@ -220,22 +223,22 @@ def test_columns_of_one_name_are_numbered_and_a_function_may_refuse_a_few_bars()
         assert len(bars) > 30
         return pd.concat([bars["close"].pct_change(), bars["close"].pct_change(5)], axis=1)
 
-    assert list(seen(FRAME, features=[both])) == ["close 1", "close 2"]
+    assert list(features_seen(FRAME, features=[both])) == ["close 1", "close 2"]
 
 
 def test_a_key_names_an_input_and_neither_it_nor_its_delay_needs_the_caret():
-    table = seen(FRAME, inputs={"^FEAR": FRAME["open"].rename("x")}, features="fear", delay="fear=0")
+    table = features_seen(FRAME, inputs={"^FEAR": FRAME["open"].rename("x")}, features="fear", delay="fear=0")
     assert table["fear"].to_numpy() == pytest.approx(FRAME["open"].to_numpy())
 
 
 def test_a_fiscal_quarter_is_known_once_it_has_ended_and_an_event_on_its_day():
     quarters = pd.Series([1.0, 2, 3, 4], pd.to_datetime(["2014-05-01", "2014-08-01", "2014-11-01", "2015-02-01"]))
-    known = seen(FRAME, inputs={"sales": quarters}, features="sales", delay=0)["sales"]
-    assert (known["2015-01-30"], known["2015-02-02"]) == (2, 3)
+    sales = features_seen(FRAME, inputs={"sales": quarters}, features="sales", delay=0)["sales"]
+    assert (sales["2015-01-30"], sales["2015-02-02"]) == (2, 3)
     days = pd.to_datetime(["2014-09-17", "2014-10-29", "2014-12-17", "2015-01-21", "2015-03-18", "2015-04-29"])
-    known = seen(FRAME, inputs={"rate": pd.Series(np.arange(6.0), days)}, features="rate", delay=0)["rate"]
-    assert list(known["2015-03-17":"2015-03-18"]) == [3, 4]
-    assert known["2015-04-28"] == 4
+    rate = features_seen(FRAME, inputs={"rate": pd.Series(np.arange(6.0), days)}, features="rate", delay=0)["rate"]
+    assert list(rate["2015-03-17":"2015-03-18"]) == [3, 4]
+    assert rate["2015-04-28"] == 4
 
 
 @pytest.mark.parametrize(
@@ -246,7 +249,7 @@ def test_a_fiscal_quarter_is_known_once_it_has_ended_and_an_event_on_its_day():
         ({"delay": 3}, "--delay has no effect"),
     ],
 )
-def test_what_goes_unused_is_said(options, words):
+def test_unused_inputs_and_delays_are_reported(options, words):
     assert words in " ".join(walkfold.backtest(FRAME, **options).summary.findings)
 
 
@@ -256,10 +259,10 @@ def test_a_merged_bar_sees_no_input_from_after_its_last_part(how, span, delay):
     """The input is the minute at which each of its bars ends, and the price is that of each of the symbol's."""
     times = pd.date_range("2021-03-01", periods=1200, freq="5min")
     ends = pd.Series(10_000 + 5.0 * np.arange(1, 1201), times, name="close")
-    seen = []
+    ages_seen = []
 
     def spy(bars):
-        seen.append((bars["close"] - bars["clock"]).dropna())
+        ages_seen.append((bars["close"] - bars["clock"]).dropna())
         return bars["clock"]
 
     inputs = {"clock": ends.resample(span, offset="30min").last()[:-1]}
@@ -273,6 +276,7 @@ def test_a_merged_bar_sees_no_input_from_after_its_last_part(how, span, delay):
     elif how == "--resample":
         walkfold.backtest(ends, resample="1h", **options)
     else:
-        walkfold.backtest(walkfold.load_bars(ends, resample="1h"), since="2021" if "cut" in how else None, **options)
-    ages = pd.concat(seen)
+        since = "2021" if "cut" in how else None
+        walkfold.backtest(walkfold.load_bars(ends, resample="1h"), since=since, **options)
+    ages = pd.concat(ages_seen)
     assert 0 <= ages.min() <= ages.max() <= 60

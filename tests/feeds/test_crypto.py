@@ -19,17 +19,19 @@ def server(monkeypatch):
         yield server
 
 
-def same(bars, expected):
+def assert_same_bars(bars, expected):
     assert list(bars.times) == list(expected.index)
     np.testing.assert_array_equal(bars.to_frame(), expected)
 
 
-@pytest.mark.parametrize(("exchange", "most"), [("binance", 13), ("coinbaseexchange", 105)])
-def test_the_whole_history_comes_past_gaps_and_without_the_unfinished_candle(server, exchange, most):
+@pytest.mark.parametrize(("exchange", "most_requests"), [("binance", 13), ("coinbaseexchange", 105)])
+def test_the_whole_history_comes_past_gaps_and_without_the_unfinished_candle(server, exchange, most_requests):
     server.hours = pd.concat([HOURS[:3000], HOURS[4500:]])
     bars = walkfold.load_bars(f"ccxt:{exchange}:btc/usdt", interval="1h", adjusted=True)
-    assert (bars.symbol, len(bars) > 10_000, len(server.requests) <= most) == ("BTC/USDT", True, True)
-    same(bars, server.hours[:"2024-03-08 09:00"])
+    assert bars.symbol == "BTC/USDT"
+    assert len(bars) > 10_000
+    assert len(server.requests) <= most_requests
+    assert_same_bars(bars, server.hours[:"2024-03-08 09:00"])
 
 
 def days_of(hours):
@@ -45,14 +47,14 @@ WINDOWED = ["mexc:BTC/USDT", "binancecoinm:BTC/USD:BTC", "bitget:BTC/USD:BTC", "
 
 @pytest.mark.parametrize("source", WINDOWED)
 def test_every_day_comes_whatever_window_the_exchange_serves(source):
-    same(walkfold.load_bars(f"ccxt:{source}"), days_of(HOURS))
+    assert_same_bars(walkfold.load_bars(f"ccxt:{source}"), days_of(HOURS))
 
 
 @pytest.mark.parametrize("source", WINDOWED)
 def test_a_short_spell_of_trading_between_long_gaps_comes_too(server, source):
     server.hours = pd.concat([HOURS[2500:3000], HOURS[4500:4530], HOURS[5300:5310], HOURS[11_000:]])
     bars = walkfold.load_bars(f"ccxt:{source}", interval="1h", since="2022", adjusted=True)
-    same(bars, server.hours[:"2024-03-08 09:00"])
+    assert_same_bars(bars, server.hours[:"2024-03-08 09:00"])
 
 
 @pytest.mark.parametrize("source", ["binance:BTC/USDT", "binancecoinm:BTC/USD:BTC"])
@@ -62,13 +64,13 @@ def test_weeks_and_months_come_whole_and_grow(server, source, interval, rule):
         server.now = now
         finished = HOURS[:now].resample(rule).agg(RULES)[:-1]
         bars = walkfold.load_bars(f"ccxt:{source}", interval=interval, adjusted=True)
-        same(bars, finished.tz_localize(None))
+        assert_same_bars(bars, finished.tz_localize(None))
 
 
 def test_a_page_that_comes_empty_by_mistake_leaves_no_hole(server):
     server.faults = [(200, None), ("empty", None)]
     bars = walkfold.load_bars("ccxt:mexc:BTC/USDT", interval="1h", since="2024")
-    same(bars, HOURS["2024":"2024-03-08 09:00"])
+    assert_same_bars(bars, HOURS["2024":"2024-03-08 09:00"])
 
 
 def test_an_exchange_that_sends_its_latest_candles_whatever_is_asked_gives_all_it_has(server, monkeypatch):
@@ -76,12 +78,12 @@ def test_an_exchange_that_sends_its_latest_candles_whatever_is_asked_gives_all_i
         return in_milliseconds(server.candles(60, 0)[-int(query["limit"]) :])
 
     monkeypatch.setattr(server, "mexc", latest)
-    same(walkfold.load_bars("ccxt:mexc:BTC/USDT", interval="1h"), HOURS[:"2024-03-08 09:00"][-999:])
+    assert_same_bars(walkfold.load_bars("ccxt:mexc:BTC/USDT", interval="1h"), HOURS[:"2024-03-08 09:00"][-999:])
 
 
 def test_an_exchange_that_refuses_old_candles_gives_the_rest_and_says_so(server, caplog):
     served = HOURS[NOW - pd.Timedelta(hours=10_000) :][:"2024-03-08 09:00"]
-    same(walkfold.load_bars("ccxt:gate:BTC/USDT", interval="1h"), served)
+    assert_same_bars(walkfold.load_bars("ccxt:gate:BTC/USDT", interval="1h"), served)
     assert f"refuses candles before {served.index[0]:%Y-%m-%d}" in caplog.text
     assert len(server.requests) < 40
 
@@ -116,16 +118,18 @@ def test_a_stale_cache_is_not_brought_up_to_date_before_since(server):
     source = "ccxt:binance:BTC/USDT"
     walkfold.load_bars(source, interval="1h", until="2022-12-01")
     server.requests.clear()
-    same(walkfold.load_bars(source, interval="1h", since="2024-03"), HOURS["2024-03":"2024-03-08 09:00"])
+    assert_same_bars(walkfold.load_bars(source, interval="1h", since="2024-03"), HOURS["2024-03":"2024-03-08 09:00"])
     assert asked_from(server) == [pd.Timestamp("2024-02-29", tz="UTC")]
-    same(walkfold.load_bars(source, interval="1h"), HOURS[:"2024-03-08 09:00"])
+    assert_same_bars(walkfold.load_bars(source, interval="1h"), HOURS[:"2024-03-08 09:00"])
 
 
 def test_a_recent_cache_is_not_reached_back_from_past_until(server):
     source = "ccxt:binance:BTC/USDT"
     walkfold.load_bars(source, interval="1h", since="2024-03")
     server.requests.clear()
-    same(walkfold.load_bars(source, interval="1h", since="2023-01", until="2023-01"), HOURS["2023-01":"2023-01"])
+    assert_same_bars(
+        walkfold.load_bars(source, interval="1h", since="2023-01", until="2023-01"), HOURS["2023-01":"2023-01"]
+    )
     assert len(server.requests) == 1
 
 
@@ -136,38 +140,38 @@ def test_the_holes_of_an_earlier_releases_cache_are_filled_and_its_candles_kept(
     cached.attrs = {"first": 1_262_304_000_000}
     write_cache(cached, cache_file("ccxt", "binance@BTC/USDT@1h"))
     server.hours = HOURS[100:]
-    same(walkfold.load_bars("ccxt:binance:BTC/USDT", interval="1h"), HOURS[:"2024-03-08 09:00"])
+    assert_same_bars(walkfold.load_bars("ccxt:binance:BTC/USDT", interval="1h"), HOURS[:"2024-03-08 09:00"])
 
 
-def test_only_what_is_new_is_fetched(server):
+def test_only_candles_that_the_cache_lacks_are_fetched(server):
     walkfold.load_bars("ccxt:binance:BTC/USDT", interval="1h")
     server.requests.clear()
     server.now += pd.Timedelta(minutes=30)
     walkfold.load_bars("ccxt:binance:BTC/USDT", interval="60m")
     assert server.requests == []
     server.now += pd.Timedelta(days=2)
-    same(walkfold.load_bars("ccxt:binance:BTC/USDT", interval="1h"), HOURS[:"2024-03-10 09:00"])
-    assert [int(one["startTime"]) for one in server.requests] == [pd.Timestamp("2024-03-08 09:00").timestamp() * 1000]
+    assert_same_bars(walkfold.load_bars("ccxt:binance:BTC/USDT", interval="1h"), HOURS[:"2024-03-10 09:00"])
+    assert asked_from(server) == [pd.Timestamp("2024-03-08 09:00", tz="UTC")]
 
 
 def test_since_and_until_fetch_little_and_the_rest_comes_when_it_is_wanted(server):
     source = "ccxt:binance:BTC/USDT"
-    same(
+    assert_same_bars(
         walkfold.load_bars(source, interval="1h", since="2023-06-01", until="2023-06-10"),
         HOURS["2023-06-01":"2023-06-10"],
     )
     assert len(server.requests) == 1
-    same(walkfold.load_bars(source, interval="1h"), HOURS[:"2024-03-08 09:00"])
+    assert_same_bars(walkfold.load_bars(source, interval="1h"), HOURS[:"2024-03-08 09:00"])
     [file] = Path("cache/ccxt").iterdir()
     file.write_bytes(b"damaged")
-    same(walkfold.load_bars(source, interval="1h"), HOURS[:"2024-03-08 09:00"])
+    assert_same_bars(walkfold.load_bars(source, interval="1h"), HOURS[:"2024-03-08 09:00"])
 
 
 def test_an_exchange_that_keeps_few_candles_says_so_and_the_cache_keeps_more(server, caplog):
     assert len(walkfold.load_bars("ccxt:kraken:BTC/USDT", interval="1h")) == 719
     assert "only its last 720" in caplog.text
     server.now += pd.Timedelta(days=2)
-    same(walkfold.load_bars("ccxt:kraken:BTC/USDT", interval="1h"), HOURS[:"2024-03-10 09:00"][-767:])
+    assert_same_bars(walkfold.load_bars("ccxt:kraken:BTC/USDT", interval="1h"), HOURS[:"2024-03-10 09:00"][-767:])
 
 
 @pytest.mark.parametrize("status", [429, 418])
@@ -176,19 +180,18 @@ def test_a_rate_limit_is_honoured_and_a_ban_loses_no_progress(server, status):
     with pytest.raises(RateLimited, match="7,200 seconds") as raised:
         walkfold.load_bars("ccxt:binance:BTC/USDT", interval="1h")
     assert (server.slept[0], raised.value.wait, len(server.requests)) == (7, 7200, 5)
-    same(walkfold.load_bars("ccxt:binance:BTC/USDT", interval="1h"), HOURS[:"2024-03-08 09:00"])
+    assert_same_bars(walkfold.load_bars("ccxt:binance:BTC/USDT", interval="1h"), HOURS[:"2024-03-08 09:00"])
     assert len(server.requests) == 5 + 11
 
 
-def test_a_backtest_and_a_paper_account_agree(server, cli, no_pictures):
-    source, options = (
-        "ccxt:binance:BTC/USDT,ETH/USDT",
-        {"interval": "4h", "window": 100, "start": "2024-03-07", "since": "2024"},
-    )
+def test_a_backtest_and_a_paper_account_agree_on_an_exchanges_candles(server, cli, no_pictures):
+    source = "ccxt:binance:BTC/USDT,ETH/USDT"
+    options = {"interval": "4h", "window": 100, "start": "2024-03-07", "since": "2024"}
     account = walkfold.PaperAccount("a")
     account.step(source, **options)
     server.now += pd.Timedelta(days=3)
-    status, result = account.step(), walkfold.backtest(source, out="out", **options)
+    status = account.step()
+    result = walkfold.backtest(source, out="out", **options)
     assert status.equity == pytest.approx(result.summary.performance.final_equity, abs=0.005)
     assert (result.summary.period.bars_per_year, status.positions[0].overdue_bars) == (6 * 365, 0)
     assert cli("run", "--config", "out/config.toml", "--json").json["pnl"] == result.to_dict()["pnl"]
@@ -217,10 +220,10 @@ def test_one_pair_on_two_exchanges_is_two_symbols():
         ("paper step ccxt:binance:BTC/USDT --state a --broker alpaca", "simulated"),
     ],
 )
-def test_what_is_wrong_is_named(cli, words, message):
+def test_a_bad_ccxt_source_is_refused_with_its_cause(cli, words, message):
     cli(*words.split()).refused(message)
 
 
-def test_without_the_extra_the_install_command_is_given(monkeypatch, cli):
+def test_without_ccxt_the_install_command_is_given(monkeypatch, cli):
     monkeypatch.setitem(sys.modules, "ccxt", None)
     cli("inspect", "ccxt:binance:BTC/USDT").refused('pip install ".[ccxt]"')

@@ -32,9 +32,11 @@ def test_a_quarter_is_stamped_with_its_first_day(form):
 
 
 @pytest.mark.parametrize("form", ["%YM%m", "%Y-M%m"])
-def test_months_as_statistical_offices_write_them(form):
+def test_months_are_read_as_statistical_offices_write_them(form):
     days = pd.date_range("2008", periods=48, freq="MS")
-    assert list(read(["period,Growth", *(f"{day:{form}},1.{day:%y%m}" for day in days)])["Growth"].times) == list(days)
+    rows = (f"{day:{form}},1.{day:%y%m}" for day in days)
+    series = read(["period,Growth", *rows])["Growth"]
+    assert list(series.times) == list(days)
 
 
 @pytest.mark.parametrize("heading", ["Year", "Date", "", "Jahr"])
@@ -49,21 +51,23 @@ def test_a_year_alone_is_stamped_with_its_first_day(heading, order):
 @pytest.mark.parametrize(("header", "form"), [("Year,Quarter", "{},{}"), ("year,qtr", "{},Q{}"), ("yyyyq", "{}{}")])
 def test_a_quarter_may_be_a_digit_after_the_year(header, form):
     rows = (f"{form.format(2000 + i // 4, i % 4 + 1)},{value}" for i, value in enumerate(VALUES[:, 0]))
-    assert list(read([f"{header},Growth", *rows])["Growth"].times) == list(pd.date_range("2000", periods=48, freq="QS"))
+    series = read([f"{header},Growth", *rows])["Growth"]
+    assert list(series.times) == list(pd.date_range("2000", periods=48, freq="QS"))
 
 
 def test_years_that_repeat_are_no_dates():
+    rows = [f"{2000 + i // 2},{i % 2 + 1},{value}" for i, value in enumerate(VALUES[:, 0])]
     with pytest.raises(walkfold.DataError, match="no column holds dates"):
-        read(["Year,Half,Growth", *(f"{2000 + i // 2},{i % 2 + 1},{x}" for i, x in enumerate(VALUES[:, 0]))])
+        read(["Year,Half,Growth", *rows])
 
 
 @pytest.mark.parametrize("codes", [["Transform:,5,5"], ["Transform:,5,2"], ["factors,0,1", "transform,5,2"]])
 def test_rows_of_codes_under_the_header_are_no_data(codes):
     days = pd.date_range("2008", periods=48, freq="MS")
     rows = (f"{day.month}/1/{day.year},{a},{b}" for day, (a, b) in zip(days, VALUES, strict=True))
-    found = read(["sasdate,INCOME,JOBS", *codes, *rows], "--date-format month-first")
-    assert [series.values.tolist() for series in found.values()] == VALUES.T.tolist()
-    assert list(found) == ["INCOME", "JOBS"]
+    inputs = read(["sasdate,INCOME,JOBS", *codes, *rows], "--date-format month-first")
+    assert [series.values.tolist() for series in inputs.values()] == VALUES.T.tolist()
+    assert list(inputs) == ["INCOME", "JOBS"]
 
 
 def french_table(values, periods):
@@ -76,13 +80,15 @@ MONTHS = pd.date_range("2008", periods=48, freq="MS").strftime("%Y%m")
 @pytest.mark.parametrize("periods", [MONTHS, [f"  {year}" for year in range(2008, 2012)]], ids=["months", "years"])
 def test_only_the_first_of_several_tables_is_read(periods):
     below = ["", " Weighted otherwise ", *french_table(VALUES + 1, periods), "", "Copyright 2012"]
-    found = read(["Notes on the file.", "", *french_table(VALUES, MONTHS), *below])
-    assert [series.values.tolist() for series in found.values()] == VALUES.T.tolist()
+    inputs = read(["Notes on the file.", "", *french_table(VALUES, MONTHS), *below])
+    assert [series.values.tolist() for series in inputs.values()] == VALUES.T.tolist()
 
 
 def test_exports_that_were_pasted_together_are_one_table():
-    found = read(["Export", *french_table(VALUES, MONTHS[:30]), "", "Export", *french_table(VALUES[30:], MONTHS[30:])])
-    assert found["SMB"].values.tolist() == VALUES[:, 1].tolist()
+    first = french_table(VALUES, MONTHS[:30])
+    second = french_table(VALUES[30:], MONTHS[30:])
+    inputs = read(["Export", *first, "", "Export", *second])
+    assert inputs["SMB"].values.tolist() == VALUES[:, 1].tolist()
 
 
 @pytest.mark.parametrize("code", [-99.99, -999])
@@ -92,7 +98,7 @@ def test_a_code_for_a_missing_value_is_no_value(code):
     assert read(french_table(values, MONTHS))["SMB"].values.tolist() == VALUES[20:, 1].tolist()
 
 
-def test_among_values_as_low_it_is_one():
+def test_minus_999_is_a_real_value_among_others_as_low():
     values = (VALUES * 1000).round()
     values[5, 1] = -999
     assert read(french_table(values, MONTHS))["SMB"].values.tolist() == values[:, 1].tolist()
@@ -123,9 +129,9 @@ def test_one_sheet_of_a_workbook_is_traded_and_another_is_an_input():
 def test_a_survey_is_read_beside_the_index_that_comes_with_it(prefix):
     bar = prices(48)[["high", "low", "close"]].add_prefix(prefix)
     survey = pd.DataFrame(VALUES + 30, bar.index, ["Bullish", "Bearish"])
-    found = load_inputs({"survey": survey.join(bar)})
-    assert [series.name for series in found] == ["Bullish", "Bearish", prefix.strip() or "survey"]
-    assert found[0].values.tolist() == survey["Bullish"].tolist()
+    inputs = load_inputs({"survey": survey.join(bar)})
+    assert [series.name for series in inputs] == ["Bullish", "Bearish", prefix.strip() or "survey"]
+    assert inputs[0].values.tolist() == survey["Bullish"].tolist()
     assert len(load_inputs(bar.join(survey))) == 3
 
 
@@ -160,7 +166,7 @@ def test_each_symbol_gets_its_own_rows_of_a_table_by_ticker():
     assert features_of(frames, inputs=fundamentals(["AAA", "BBB"]))["AAA"].names == ("atq:change", "saleq:change")
 
 
-def test_a_function_sees_its_symbols_own_rows():
+def test_a_feature_function_sees_its_symbols_own_rows():
     frames = {"AAA": prices(300), "BBB": prices(300, seed=1)}
     tables = features_of(frames, inputs=fundamentals(["AAA", "BBB"]), features=lambda bars: bars["atq"])
     assert [table.values[-1, 0] for table in tables.values()] == [1036, 2036]
@@ -185,7 +191,7 @@ def test_the_first_table_may_have_been_edited_in_a_spreadsheet(line_break):
 
 
 @pytest.mark.parametrize("loss", ["({})", "{}-", "({}%)"])
-def test_a_negative_number_as_accountants_write_it(loss):
+def test_negative_numbers_are_read_as_accountants_write_them(loss):
     cells = (loss.format(-value) if value < 0 else value for value in VALUES[:, 0])
     rows = (f"{month},{cell}" for month, cell in zip(MONTHS, cells, strict=True))
     assert read(["month,Growth", *rows])["Growth"].values.tolist() == VALUES[:, 0].tolist()
@@ -198,6 +204,5 @@ def test_a_column_with_percent_signs_beside_prices_is_a_feature():
 
 def test_a_price_among_the_columns_of_a_table_by_ticker_is_one_of_them():
     table = fundamentals(["AAA", "BBB"]).assign(price=7.5)
-    assert {series.name for series in load_inputs(table)} == {
-        f"{a}.{b}" for a in ("AAA", "BBB") for b in ("atq", "saleq", "price")
-    }
+    expected = {f"{ticker}.{column}" for ticker in ("AAA", "BBB") for column in ("atq", "saleq", "price")}
+    assert {series.name for series in load_inputs(table)} == expected

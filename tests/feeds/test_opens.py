@@ -12,11 +12,12 @@ from helpers import FREE, bouncing, cerebro_with, prices, result_of
 OPTIONS = {"lags": 1, "window": 60, "start": "2015-06-01"}
 REAL = prices(260, [0.3])
 # The opens are real, then repeat the close for a hundred bars, and are real again.
-MIXED = REAL.assign(open=REAL["open"].where((np.arange(260) < 120) | (np.arange(260) >= 220), REAL["close"].shift()))
+IS_STALE = np.isin(np.arange(260), range(120, 220))
+MIXED = REAL.assign(open=REAL["open"].mask(IS_STALE, REAL["close"].shift()))
 FILLS = [None, "next-open", "next-close", "close"]
 
 
-def quotes_of(frame, **options):
+def fill_prices(frame, **options):
     return walkfold.backtest(frame, **FREE, **OPTIONS | options).fills.set_index("time")["price"]
 
 
@@ -29,14 +30,15 @@ def quotes_of(frame, **options):
         ("close", REAL["close"].shift()),
     ],
 )
-def test_each_choice_fills_at_its_price(fill, expected):
-    quotes = quotes_of(REAL, fill=fill)
+def test_each_value_of_fill_trades_at_its_price(fill, expected):
+    quotes = fill_prices(REAL, fill=fill)
     assert len(quotes) > 20
     assert list(quotes) == list(expected[quotes.index])
 
 
 def test_the_signal_uses_the_forecast_of_the_return_that_it_will_hold():
-    late, without_opens = (walkfold.backtest(data, fill="next-close", **OPTIONS) for data in (REAL, REAL[["close"]]))
+    late = walkfold.backtest(REAL, fill="next-close", **OPTIONS)
+    without_opens = walkfold.backtest(REAL[["close"]], fill="next-close", **OPTIONS)
     pd.testing.assert_frame_equal(late.forecasts, without_opens.forecasts)
     assert (late.forecasts["traded_forecast"] != late.forecasts["forecast"]).all()
     at_once = walkfold.backtest(REAL[["close"]], fill="close", **OPTIONS).forecasts
@@ -51,10 +53,10 @@ def test_opens_count_as_missing_once_past_bars_have_repeated_the_close():
     assert walkfold.audit(MIXED, cuts=6, **OPTIONS).passed
 
 
-def test_repeats_are_seen_through_an_adjusted_close_that_was_rounded():
+def test_stale_opens_are_detected_though_the_adjusted_close_was_rounded():
     frame = bouncing(260)
     frame["adj_close"] = (0.37 * frame["close"]).round(2)
-    quotes = quotes_of(frame)
+    quotes = fill_prices(frame)
     assert list(quotes) == list(frame["adj_close"][quotes.index])
     account = walkfold.PaperAccount("account")
     for end in (150, 153, 260):
@@ -79,14 +81,14 @@ def test_repeats_are_seen_through_an_adjusted_close_that_was_rounded():
 )
 def test_only_a_market_that_shuts_needs_a_new_price_to_open_at(frequency, options, column):
     frame = bouncing(200).set_axis(pd.date_range("1990-01-01", periods=200, freq=frequency))
-    quotes = quotes_of(frame, start=None, **options)
+    quotes = fill_prices(frame, start=None, **options)
     assert list(quotes) == list(frame[column][quotes.index])
 
 
 def test_a_market_that_shuts_only_at_weekends_keeps_its_opens():
     frame = bouncing(260)
     frame.loc[frame.index.day_of_week == 0, "open"] *= 1.001
-    quotes = quotes_of(frame)
+    quotes = fill_prices(frame)
     assert list(quotes) == list(frame["open"][quotes.index])
 
 
@@ -100,9 +102,10 @@ def test_a_cerebro_fills_alike_and_its_feed_is_left_alone(fill, settings):
 
     cerebro = cerebro_with(MIXED, Watching, settings, fill=fill, **OPTIONS)
     cerebro.broker = walkfold.Broker()
-    ours, expected = result_of(cerebro), walkfold.backtest(MIXED, fill=fill, **OPTIONS)
+    actual = result_of(cerebro)
+    expected = walkfold.backtest(MIXED, fill=fill, **OPTIONS)
     for name in ("forecasts", "fills", "equity"):
-        pd.testing.assert_frame_equal(getattr(ours, name), getattr(expected, name))
+        pd.testing.assert_frame_equal(getattr(actual, name), getattr(expected, name))
 
 
 def test_each_run_of_an_optimisation_has_its_own_fills_at_backtraders_own_broker():
@@ -113,17 +116,19 @@ def test_each_run_of_an_optimisation_has_its_own_fills_at_backtraders_own_broker
     cerebro.addanalyzer(walkfold.PnLAnalyzer)
     expected = (REAL["close"].shift(), REAL["close"], REAL["open"])
     for [run], column in zip(cerebro.run(maxcpus=1), expected, strict=True):
-        fills = run.analyzers[0].result.fills
-        assert list(fills["price"] - fills["slippage"] / fills["size"]) == pytest.approx(list(column[fills["time"]]))
-        assert run.analyzers[0].result.summary.pnl.unexplained == pytest.approx(0, abs=0.005)
+        result = run.analyzers[0].result
+        fills = result.fills
+        before_slippage = fills["price"] - fills["slippage"] / fills["size"]
+        assert list(before_slippage) == pytest.approx(list(column[fills["time"]]))
+        assert result.summary.pnl.unexplained == pytest.approx(0, abs=0.005)
 
 
 def test_a_sweep_can_vary_the_fill_and_counts_the_cells_as_trials_on_the_same_data():
     frames = {"A": MIXED, "B": prices(260, [0.3], 1)}
-    found = walkfold.sweep(frames, grid={"fill": FILLS}, store="store.sqlite", **OPTIONS)
+    sweep = walkfold.sweep(frames, grid={"fill": FILLS}, store="store.sqlite", **OPTIONS)
     runs = [walkfold.backtest(frames, fill=fill, **OPTIONS).summary for fill in FILLS]
-    assert list(found.cells["final_equity"]) == pytest.approx([run.performance.final_equity for run in runs], abs=0.005)
-    assert found.cells["final_equity"].is_unique
+    assert list(sweep.cells["final_equity"]) == pytest.approx([run.performance.final_equity for run in runs], abs=0.005)
+    assert sweep.cells["final_equity"].is_unique
     assert len({run.fingerprint for run in runs}) == 1
     assert walkfold.sweep(frames, grid={"seed": [1]}, store="store.sqlite", **OPTIONS).luck.trials == 5
 

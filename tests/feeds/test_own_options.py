@@ -26,7 +26,7 @@ def advice_in(error):
 
 
 @pytest.mark.parametrize("option", ["inputs", "benchmark"])
-def test_the_way_out_that_a_message_offers_works(option):
+def test_the_source_option_that_an_error_suggests_works(option):
     with pytest.raises(walkfold.DataError, match="could each be the close") as error:
         walkfold.backtest("prices.csv", **QUICK, **{option: "two closes.csv"})
     source = advice_in(error).replace("NUMBER", "7")
@@ -55,7 +55,7 @@ def test_an_input_takes_symbols_dates_and_resampling():
     assert series.values.tolist() == BARS.close.resample("W").last().tolist()
 
 
-def test_the_command_line_and_a_file_of_settings_take_them(cli):
+def test_the_command_line_and_a_config_file_take_a_sources_options(cli):
     Path("settings").mkdir()
     Path("settings/run.toml").write_text('inputs = "../two closes.csv --date-format %Y-%m-%d --columns close=7"')
     quick = ("--window", 100, "--lags", 1, "--no-report", "--json")
@@ -64,7 +64,7 @@ def test_the_command_line_and_a_file_of_settings_take_them(cli):
     assert from_file["pnl"] == typed["pnl"]
 
 
-def test_other_options_are_refused_and_a_file_may_have_dashes_in_its_name():
+def test_an_unknown_source_option_is_refused_and_a_file_may_have_dashes_in_its_name():
     with pytest.raises(walkfold.ConfigError, match="colums is no option for reading.*columns"):
         walkfold.load_bars("prices.csv --colums close=2")
     BARS.to_csv("old --copy.csv")

@@ -24,11 +24,12 @@ def stamped(first, second, bars=120):
 @pytest.mark.parametrize(
     "options", [{}, {"allocation": "rank", "cross_lags": 1}, {"model": "pairs", "lags": None}], ids=str
 )
-def test_they_are_the_same_periods(first, last, count, options):
-    ours, expected = (walkfold.backtest(stamped(one, last), **OPTIONS | options) for one in (first, last))
-    assert ours.summary.period.bars_per_year == count
-    assert ours.summary.performance == expected.summary.performance
-    pd.testing.assert_frame_equal(ours.forecasts, expected.forecasts)
+def test_periods_stamped_at_start_or_end_give_the_same_run(first, last, count, options):
+    actual = walkfold.backtest(stamped(first, last), **OPTIONS | options)
+    expected = walkfold.backtest(stamped(last, last), **OPTIONS | options)
+    assert actual.summary.period.bars_per_year == count
+    assert actual.summary.performance == expected.summary.performance
+    pd.testing.assert_frame_equal(actual.forecasts, expected.forecasts)
 
 
 @pytest.mark.parametrize(("first", "second"), [("W-SUN", "W-FRI"), ("W-WED", "W-FRI"), ("WOM-3FRI", "ME")])
@@ -41,8 +42,9 @@ def test_stamps_that_may_mean_other_spans_stay_apart(first, second):
 def test_the_analyzer_counts_each_month_once():
     class Hold(bt.Strategy):
         def next(self):
-            for data in self.datas if len(self.data) == 1 else ():
-                self.buy(data, size=50)
+            if len(self.data) == 1:
+                for data in self.datas:
+                    self.buy(data, size=50)
 
     results = []
     for first in ("MS", "ME"):
@@ -57,7 +59,8 @@ def test_the_analyzer_counts_each_month_once():
 
 
 def test_a_paper_account_takes_a_month_once_though_its_stamp_moves():
-    frames, clock = stamped("MS", "ME"), FakeClock("2001-01-01")
+    frames = stamped("MS", "ME")
+    clock = FakeClock("2001-01-01")
     account = walkfold.PaperAccount("account", clock)
     account.step({name: frame[:100] for name, frame in frames.items()}, start="1996", **OPTIONS)
     behind = {"A": frames["A"][:101], "B": frames["B"][:100]}
@@ -77,15 +80,17 @@ def test_a_paper_account_takes_a_month_once_though_its_stamp_moves():
     ids=str,
 )
 @pytest.mark.parametrize("settings", [{}, {"preload": False}], ids=str)
-def test_a_cerebro_trades_them_as_a_run_does(options, settings):
-    frames, cerebro = stamped("MS", "ME"), bt.Cerebro(stdstats=False, **settings)
+def test_a_cerebro_trades_months_with_different_stamps_as_a_run_does(options, settings):
+    frames = stamped("MS", "ME")
+    cerebro = bt.Cerebro(stdstats=False, **settings)
     cerebro.broker = walkfold.Broker()
     for name, frame in frames.items():
         cerebro.adddata(bt.feeds.PandasData(dataname=frame), name=name)
     cerebro.addstrategy(walkfold.WalkForwardStrategy, **OPTIONS | options)
     cerebro.addanalyzer(walkfold.PnLAnalyzer)
-    ours, expected = result_of(cerebro), walkfold.backtest(frames, **OPTIONS | options)
-    assert ours.summary.period.bars_per_year == pytest.approx(12, rel=0.01)
+    actual = result_of(cerebro)
+    expected = walkfold.backtest(frames, **OPTIONS | options)
+    assert actual.summary.period.bars_per_year == pytest.approx(12, rel=0.01)
     for name in ("forecasts", "equity"):
-        pd.testing.assert_frame_equal(getattr(ours, name), getattr(expected, name))
-    assert ours.summary.findings == expected.summary.findings
+        pd.testing.assert_frame_equal(getattr(actual, name), getattr(expected, name))
+    assert actual.summary.findings == expected.summary.findings

@@ -54,7 +54,7 @@ def test_units_that_are_a_guess_are_asked_for_and_the_answer_works(cli, times, w
 
 
 @pytest.mark.parametrize(("times", "written"), [(MONTHS, 4.25), (DAYS, 1.25), (DAYS, -1.25), (MONTHS, 0.0)])
-def test_what_only_yearly_percent_explains_needs_no_answer(times, written):
+def test_a_rate_that_can_only_be_yearly_percent_needs_no_units(times, written):
     assert yearly_rates(pd.Series(written, times, name="rate")).to_numpy() == pytest.approx(written / 100)
 
 
@@ -100,13 +100,13 @@ def test_each_rate_may_have_its_own_units():
     assert result.equity["risk_free"].to_numpy() == pytest.approx(0.036)
 
 
-def test_the_answer_reaches_both_engines_a_sweep_a_paper_account_and_the_plugin():
+def test_rate_units_reach_both_engines_a_sweep_a_paper_account_and_the_plugin():
     pd.Series(0.3, MONTHS, name="bill").to_csv("bill.csv")
     stated = {"risk_free": "bill.csv", "rate_units": "percent-per-period"}
     options = {"window": 50, "start": "2015-05-01", "long_only": True}
     expected = walkfold.backtest(FRAME, risk_free=0.036, **options).summary.performance.final_equity
-    found = walkfold.sweep(FRAME, grid={"cash": [1e5]}, **stated, **options)
-    assert found.cells["final_equity"][0] == pytest.approx(expected)
+    sweep = walkfold.sweep(FRAME, grid={"cash": [1e5]}, **stated, **options)
+    assert sweep.cells["final_equity"][0] == pytest.approx(expected)
     account = walkfold.PaperAccount("account")
     account.step(FRAME, **stated, **options)
     assert account.result().summary.performance.final_equity == pytest.approx(expected)
@@ -127,7 +127,7 @@ def test_the_answer_reaches_both_engines_a_sweep_a_paper_account_and_the_plugin(
         (factors(MONTHS, 0.3).drop(columns="RF"), None, "one series"),
     ],
 )
-def test_what_cannot_be_the_rate_is_refused(series, units, words):
+def test_a_series_that_cannot_be_an_interest_rate_is_refused(series, units, words):
     with pytest.raises(DataError, match=words):
         yearly_rates(series, rate_units=units)
 
@@ -157,7 +157,7 @@ def test_the_plugins_broker_does_not_carry_an_ended_series_either():
         result_of(cerebro)
 
 
-def test_a_table_of_changes_stands_between_its_rows():
+def test_a_rate_from_a_table_of_changes_holds_until_the_next_row():
     changes = pd.Series([5.0, 0.25, 0.5], pd.to_datetime(["2007-01-01", "2008-12-16", "2015-12-17"]), name="target")
     assert yearly_rates(changes).to_numpy() == pytest.approx(0.0025)
 

@@ -22,6 +22,10 @@ def server(monkeypatch, tmp_path):
     return on_yahoo(monkeypatch, tmp_path)
 
 
+def days_asked(request):
+    return (request["period2"] - request["period1"]) / 86_400
+
+
 def test_daily_bars_come_adjusted_on_their_local_dates(server, cli):
     bars = walkfold.load_bars("yahoo:spy")
     assert bars.symbol == "SPY"
@@ -43,7 +47,8 @@ def test_a_futures_zone_does_not_say_when_its_day_closes(server):
 
 
 def test_an_unfinished_week_is_dropped(server):
-    server.bars, server.now = server.bars[server.bars.index.day_of_week == 0], at("2024-03-06 17:00")
+    server.bars = server.bars[server.bars.index.day_of_week == 0]
+    server.now = at("2024-03-06 17:00")
     server.session = "2024-03-06"
     assert walkfold.load_bars("yahoo:SPY", interval="1wk").times[-1] == pd.Timestamp("2024-02-26")
 
@@ -51,10 +56,11 @@ def test_an_unfinished_week_is_dropped(server):
 def test_minute_bars_come_in_requests_that_yahoo_allows(server):
     days = pd.bdate_range("2024-02-20", "2024-03-08")
     index = pd.DatetimeIndex([at(f"{day.date()} 10:0{minute}") for day in days for minute in range(5)])
-    server.bars, server.now = prices(len(index), index=index), at("2024-03-08 10:04:30")
+    server.bars = prices(len(index), index=index)
+    server.now = at("2024-03-08 10:04:30")
     bars = walkfold.load_bars("yahoo:SPY", interval="1m")
     assert list(bars.times) == list(index[:-1])
-    assert max(one["period2"] - one["period1"] for one in server.requests if one["interval"] == "1m") <= 8 * 86_400
+    assert max(days_asked(request) for request in server.requests if request["interval"] == "1m") <= 8
     assert server.now.timestamp() - server.requests[0]["period1"] < 30 * 86_400
 
 
@@ -72,7 +78,8 @@ def test_the_cache_serves_while_fresh_and_is_then_replaced_whole(server):
 
 def test_without_a_network_old_bars_are_used_only_when_asked_for(server):
     walkfold.load_bars("yahoo:SPY")
-    server.now, server.failure = at("2024-03-20"), requests.exceptions.ConnectionError("Could not resolve host")
+    server.now = at("2024-03-20")
+    server.failure = requests.exceptions.ConnectionError("Could not resolve host")
     with pytest.raises(yahoo.NoNetwork, match="until=.2024-03-07"):
         walkfold.load_bars("yahoo:SPY")
     assert len(walkfold.load_bars("yahoo:SPY", until="2024-03-07")) == 59
@@ -88,40 +95,48 @@ def test_without_a_network_old_bars_are_used_only_when_asked_for(server):
         ("../x?y", None, walkfold.ConfigError, "not a ticker"),
     ],
 )
-def test_each_failure_has_its_own_error(server, cli, ticker, failure, kind, words):
+def test_each_kind_of_failed_download_has_its_own_error(server, cli, ticker, failure, kind, words):
     server.failure = failure
     with pytest.raises(kind):
         walkfold.load_bars(f"yahoo:{ticker}")
     cli("run", f"yahoo:{ticker}").refused(words)
 
 
-def test_without_the_extra_the_install_command_is_given(monkeypatch, cli):
+def test_without_yfinance_the_install_command_is_given(monkeypatch, cli):
     monkeypatch.setitem(sys.modules, "yfinance", None)
     cli("inspect", "yahoo:SPY").refused('pip install ".[yahoo]"')
 
 
-def test_intraday_bars_allow_for_dividends(server):
+def test_intraday_bars_are_adjusted_for_dividends(server):
     index = pd.DatetimeIndex([at(f"2024-03-0{day} {hour}:30") for day in (5, 6, 7, 8) for hour in range(9, 16)])
-    server.bars, server.factor, server.ex_date = prices(28, index=index), 0.98, "2024-03-07"
+    server.bars = prices(28, index=index)
+    server.factor = 0.98
+    server.ex_date = "2024-03-07"
     bars = walkfold.load_bars("yahoo:SPY", interval="1h")
     assert bars.close == pytest.approx((server.bars["close"] * ([0.98] * 14 + [1] * 14)).to_numpy())
     assert bars.raw_close == pytest.approx(server.bars["close"].to_numpy())
 
 
-def evening(server, account, day, data=None, **options):
-    server.now, server.session = at(f"2024-{day} 17:00"), f"2024-{day}"
+def set_evening(server, day):
+    server.now = at(f"2024-{day} 17:00")
+    server.session = f"2024-{day}"
+
+
+def step_on(server, account, day, data=None, **options):
+    set_evening(server, day)
     return account.step(data, **options)
 
 
 def test_a_delisted_ticker_is_settled_and_the_others_trade_on(server, cli):
-    server.listed, account = {"A", "B"}, walkfold.PaperAccount("a")
+    server.listed = {"A", "B"}
+    account = walkfold.PaperAccount("a")
     options = {"model": "mean", "window": 20, "refit": 1, "threshold_bps": 0, "start": "2024-02-20"}
-    held = evening(server, account, "02-27", "yahoo:A,B", **options).positions[1]
+    held = step_on(server, account, "02-27", "yahoo:A,B", **options).positions[1]
     assert held.size
     server.listed.remove("B")
     for day in ("02-28", "02-29", "03-01"):
-        assert evening(server, account, day).positions[1].size == held.size
-    status = evening(server, account, "03-04")
+        assert step_on(server, account, day).positions[1].size == held.size
+    status = step_on(server, account, "03-04")
     assert [position.last_bar for position in status.positions] == ["2024-03-04", "2024-02-27"]
     assert (status.positions[1].size, status.positions[1].overdue_bars) == (0, None)
     assert status.cash + status.positions[0].value == pytest.approx(status.equity)
@@ -132,14 +147,15 @@ def test_a_delisted_ticker_is_settled_and_the_others_trade_on(server, cli):
     assert status.equity == pytest.approx(expected.summary.performance.final_equity, abs=0.005)
     assert "delisting" in list(account.result().trades["exit_reason"])
     assert account.diff().missed_orders == pytest.approx(0, abs=0.005)
-    assert evening(server, account, "03-05", threshold_bps=1, accept_changes=True).positions[0].last_bar == "2024-03-05"
+    assert step_on(server, account, "03-05", threshold_bps=1, accept_changes=True).positions[0].last_bar == "2024-03-05"
     server.listed.add("B")
-    assert evening(server, account, "03-06").positions[1].last_bar == "2024-03-06"
+    assert step_on(server, account, "03-06").positions[1].last_bar == "2024-03-06"
     cli("paper", "step", "yahoo:A,C", "--state", "b").refused("no such ticker")
 
 
 def test_when_one_leg_of_a_pair_is_delisted_the_other_is_closed(server):
-    server.listed, account = {"A", "B"}, walkfold.PaperAccount("a")
+    server.listed = {"A", "B"}
+    account = walkfold.PaperAccount("a")
     options = {
         "model": "pairs",
         "hedge": "static",
@@ -149,16 +165,19 @@ def test_when_one_leg_of_a_pair_is_delisted_the_other_is_closed(server):
         "stop": 99,
         "start": "2024-02-20",
     }
-    assert all(position.size for position in evening(server, account, "02-27", "yahoo:A,B", **options).positions)
+    assert all(position.size for position in step_on(server, account, "02-27", "yahoo:A,B", **options).positions)
     server.listed.remove("B")
     for day in ("02-28", "02-29", "03-01", "03-04", "03-05"):
-        status = evening(server, account, day)
+        status = step_on(server, account, day)
     assert [(position.size, position.orders) for position in status.positions] == [(0, []), (0, [])]
     assert abs(account.result().summary.pnl.unexplained) < 0.005
 
 
 def run_for(server, monkeypatch, hours, each_sleep=lambda: None):
-    stop, slept, end = threading.Event(), [], server.now + pd.Timedelta(hours=hours)
+    """Run a paper account for some simulated hours, and return the seconds of each of its sleeps."""
+    stop = threading.Event()
+    end = server.now + pd.Timedelta(hours=hours)
+    slept = []
 
     def sleep(_, seconds, unless):
         slept.append(seconds)
@@ -173,18 +192,23 @@ def run_for(server, monkeypatch, hours, each_sleep=lambda: None):
 
 
 def test_a_late_bar_is_asked_for_less_and_less_often_and_without_its_history(server, monkeypatch):
-    server.bars, server.now, server.session = server.bars[:-1], at("2024-03-07 17:00"), "2024-03-07"
+    server.bars = server.bars[:-1]
+    set_evening(server, "03-07")
     slept = run_for(server, monkeypatch, 28)
     assert slept[:9] == [23 * 3600 + 20 * 60 + 1, 60, 120, 240, 480, 960, 1920, 3600, 3600]
-    assert [one["period2"] - one["period1"] > 30 * 86_400 for one in server.requests] == [True] + [False] * (
-        len(slept) - 1
-    )
+    asks_for_history = [days_asked(request) > 30 for request in server.requests]
+    assert asks_for_history == [True] + [False] * (len(slept) - 1)
 
 
 def test_a_rate_limit_is_waited_out(server, monkeypatch):
-    server.now, server.session = at("2024-03-07 17:00"), "2024-03-07"
+    set_evening(server, "03-07")
     failures = [YFRateLimitError(), YFRateLimitError(), None, None, None]
-    slept = run_for(server, monkeypatch, 30, lambda: vars(server).update(failure=failures.pop(0), session="2024-03-08"))
+
+    def next_reply():
+        server.failure = failures.pop(0)
+        server.session = "2024-03-08"
+
+    slept = run_for(server, monkeypatch, 30, next_reply)
     assert slept[1:3] == [900, 900]
     assert walkfold.PaperAccount("a").status().positions[0].last_bar == "2024-03-08"
 
@@ -205,7 +229,6 @@ def test_inputs_and_a_benchmark_by_ticker_come_at_the_runs_interval(server):
     index = pd.DatetimeIndex([at(f"{day.date()} {hour}:30") for day in days for hour in range(9, 16)])
     server.bars = prices(len(index), index=index)
     result = walkfold.backtest(server.bars * 2, inputs="yahoo:SPY", benchmark="yahoo:SPY", interval="1h", lags=0)
-    assert result.benchmark_returns.tolist() == pytest.approx(
-        server.bars["close"].pct_change()[-len(result.returns) :].tolist()
-    )
+    expected = server.bars["close"].pct_change()[-len(result.returns) :]
+    assert result.benchmark_returns.tolist() == pytest.approx(expected.tolist())
     assert "at the end of its own bar" in " ".join(result.summary.findings)
