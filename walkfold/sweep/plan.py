@@ -298,10 +298,11 @@ def _by_symbol(name: str, value: Any, symbols: list[str]) -> list[float]:
 
 def _groups(grid: Grid) -> list[Ints]:
     """List the cells that differ only in plain numbers of the trading, and have the same options in force."""
+    given = {*grid.fixed, *grid.axes}
     labels = np.zeros(len(grid), dtype=np.int64)
     for axis, (name, values) in enumerate(grid.axes.items()):
         kinds = grid.positions[:, axis]
-        if name in RULES and RULES[name].takes:
+        if name in RULES and RULES[name].takes.keys() & given:
             kinds = np.array([value is not None for value in values])[kinds]
         elif name in PLAIN_NUMBERS:
             continue
