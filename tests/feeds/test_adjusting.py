@@ -233,3 +233,10 @@ def test_a_week_that_begins_in_a_suspension_opens_where_trading_resumes():
 
 def test_a_merged_bar_of_one_close_has_no_open():
     assert np.isnan(walkfold.load_bars(prices(20)[["close"]], resample="1d").open).all()
+
+
+def test_adjusted_prices_that_come_in_monthly_files_still_count_as_adjusted(tmp_path):
+    frame = prices(40)[["close"]].assign(**{"Dividends": 0.0, "Stock Splits": 0.0})
+    for month, rows in frame.groupby(frame.index.strftime("%Y-%m")):
+        rows.to_csv(tmp_path / f"A-{month}.csv")
+    assert not walkfold.load_bars(tmp_path).has_raw_prices

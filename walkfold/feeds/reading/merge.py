@@ -132,7 +132,14 @@ def _join(symbol: str, pieces: list[Quotes]) -> Quotes:
             times = times.dt.tz_convert(zone)
         frames.append(rows.assign(table=position, time=times))
     tables = tuple(piece.tables[0] for piece in pieces)
-    return Quotes(symbol, pd.concat(frames, ignore_index=True), tables, first.options, field=first.field)
+    return replace(
+        first,
+        symbol=symbol,
+        rows=pd.concat(frames, ignore_index=True),
+        tables=tables,
+        loaded=all(piece.loaded for piece in pieces),
+        adjusted=any(piece.adjusted for piece in pieces),
+    )
 
 
 def _table_name(piece: Quotes) -> str:
