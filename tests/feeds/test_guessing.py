@@ -203,3 +203,10 @@ def test_a_turnover_and_a_volume_that_share_a_prefix_are_no_symbol():
     names = ["opening_price", "high_price", "low_price", "trade_price", "acc_trade_volume", "acc_trade_price"]
     np.testing.assert_array_equal(walkfold.load_bars(write(frame, names)).to_frame(), daily())
     assert walkfold.load_bars(write(frame[["close", "volume"]], ["SPY.Close", "SPY.Volume"])).symbol == "SPY"
+
+
+def test_a_date_with_superscript_digits_is_named_as_no_date(tmp_path):
+    file = tmp_path / "prices.csv"
+    file.write_text("Date,Close\n2021-01-04,1.5\n1 ²²² 2021,1.6\n2021-01-06,1.7\n", encoding="utf-8")
+    with pytest.raises(walkfold.DataError, match="line 3"):
+        walkfold.load_bars(file, encoding="utf-8")

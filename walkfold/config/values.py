@@ -421,7 +421,7 @@ def parse_refit(value: Any) -> Any:
         A whole number from 1; weekly, monthly, quarterly, never, drift or auto; a reference; or a schedule.
     """
     if isinstance(value, Integral | float | str) and re.fullmatch(r"-?[\d.]+", str(value)):
-        if not str(value).isdigit() or int(value) < 1:
+        if not str(value).isdecimal() or int(value) < 1:
             raise ValueError("a number of bars must be whole and at least 1; for a single fit use never")
         return int(value)
     try:

@@ -158,7 +158,7 @@ class Client:
 def _until_reset(headers: Any) -> float:
     """Return the seconds to pause until the rate limit is reset, or 0 if the reply does not say."""
     reset = headers.get("X-RateLimit-Reset", "")
-    if not reset.isdigit():
+    if not reset.isdecimal():
         return 0.0
     seconds = int(reset) - clock.current().now().timestamp()
     return float(min(max(seconds, 1.0), _LONGEST_WAIT))

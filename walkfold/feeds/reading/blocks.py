@@ -136,7 +136,7 @@ def _named_within(table: Table, span: range, named: Mapping[str, str]) -> NamedC
     for role, name in named.items():
         if name.lower() in headings:
             named_in_block[role] = name
-        elif name.isdigit() and int(name) - 1 in span:
+        elif name.isdecimal() and int(name) - 1 in span:
             named_in_block[role] = str(int(name) - span.start)
         else:
             return None

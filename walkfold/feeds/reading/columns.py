@@ -209,7 +209,7 @@ def _position(table: Table, role: str, name: str) -> int:
     lowered = [heading.strip().lower() for heading in names]
     if name.lower() in lowered:
         return lowered.index(name.lower())
-    if name.isdigit() and 1 <= int(name) <= table.width:
+    if name.isdecimal() and 1 <= int(name) <= table.width:
         return int(name) - 1
     choices = f"a number from 1 to {table.width}"
     if any(names):

@@ -146,9 +146,9 @@ def _split_date(text: str) -> _Written | None:
 
 def _from_words(words: list[str], separator: str) -> _Written | None:
     """Read the two or three words of a date. A month's name and a four-digit year each rule out some orders."""
-    numbers = [int(word) if word.isdigit() else month_of(word) or 0 for word in words]
-    months_at = [i for i, word in enumerate(words) if not word.isdigit()]
-    years_at = [i for i, word in enumerate(words) if word.isdigit() and len(word) > 2]
+    numbers = [int(word) if word.isdecimal() else month_of(word) or 0 for word in words]
+    months_at = [i for i, word in enumerate(words) if not word.isdecimal()]
+    years_at = [i for i, word in enumerate(words) if word.isdecimal() and len(word) > 2]
     has_unknown_word = 0 in (numbers[i] for i in months_at)
     if has_unknown_word or len(years_at) > 1 or len(months_at) > 1 or not (months_at or separator):
         return None
@@ -498,7 +498,7 @@ def _from_months(texts: pd.Series) -> pd.DatetimeIndex:
 def _normalized_clocks(clocks: pd.Series) -> pd.Series:
     """Drop a date in front of each time of day, and put back the zeros that 093000 loses when stored as a number."""
     clocks = clocks.astype(str).str.strip()
-    if not clocks.str.isdigit().all():
+    if not clocks.str.isdecimal().all():
         return clocks.str.replace(r"^(?:\d{4}-\d\d-\d\d[T ]|0 days )", "", regex=True)
     longest = int(clocks.str.len().max())
     if longest <= len("HH"):
