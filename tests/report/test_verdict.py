@@ -4,6 +4,9 @@ import pandas as pd
 import pytest
 
 import walkfold
+from walkfold.metrics import Skill
+from walkfold.metrics.evidence import CrossSection
+from walkfold.report.verdict import _without_skill
 
 from helpers import FREE, Steady, ar_returns, bouncing, cerebro_with, garch_returns, pair, prices, result_of
 
@@ -238,3 +241,8 @@ def test_a_profit_below_the_risk_free_rate_is_not_called_a_loss():
 
     assert result.summary.performance.sharpe < 0
     assert f"It made {result.summary.pnl.net:,.0f} after" in text(result)
+
+
+def test_a_portfolio_that_misses_the_halved_level_is_told_which_test_it_missed():
+    skill = Skill(False, 0.03, 0.01, None, None, timing=0.0005, cross_section=CrossSection(False, 0.4, 0.4))
+    assert "what it adds to the average return could be chance" in _without_skill(skill, 0.03)

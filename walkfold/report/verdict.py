@@ -90,9 +90,11 @@ def _without_skill(skill: Skill, against_mean: float) -> str:
 
 def _lack_of_skill(skill: Skill, against_mean: float) -> str:
     """Name the first of the three tests of skill that the forecasts fail."""
-    if against_mean >= LEVEL:
+    # With several symbols, skill has two ways to show, which share the level.
+    level = LEVEL / 2 if skill.cross_section else LEVEL
+    if against_mean >= level:
         return f"what it adds to the average return could be chance ({p_is(against_mean)})"
-    if skill.clark_west_naive is None or skill.clark_west_naive >= LEVEL:
+    if skill.clark_west_naive is None or skill.clark_west_naive >= level:
         return "it adds nothing to a forecast of no change"
     if skill.timing is None:
         return "its forecasts never change, so they can only have matched the drift"
