@@ -60,13 +60,23 @@ def trials_of(config: Config, market: MarketData, settings: Records) -> Records:
     symbols = sorted(market.symbols) if len(market.members) > 1 else []
     description = json.dumps([record, symbols, _code_digests(record)], sort_keys=True)
     shared_digest = hashlib.sha256(description.encode()).digest()
-    numbers = settings[:, 0].tobytes()
-    size = settings.dtype.itemsize
-    keys = [hashlib.sha256(shared_digest + numbers[at : at + size]).digest() for at in range(0, len(numbers), size)]
     trials = np.zeros(len(settings), TRIAL)
-    trials["setting"] = short_keys(keys)
+    trials["setting"] = _with_numbers(shared_digest, settings[:, 0])
     trials["outcome"] = np.nan
     return trials
+
+
+def _with_numbers(shared: bytes, settings: Records) -> Any:
+    """Return a key for each record: the sum, wrapping around, of a digest of each of its numbers by name.
+
+    A number that is unset adds nothing, so an option that a later release brings changes no stored setting.
+    """
+    keys = short_keys([shared]).repeat(len(settings))
+    for name in PLAIN_NUMBERS:
+        values, positions = np.unique(settings[name], return_inverse=True)
+        digests = short_keys([hashlib.sha256(f"{name}={value!r}".encode()).digest() for value in values.tolist()])
+        keys += (digests * (values != 0))[positions]
+    return keys
 
 
 def _code_digests(record: dict[str, Any]) -> list[str]:
