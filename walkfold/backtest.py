@@ -43,11 +43,14 @@ from walkfold.validators import refit_cycle
 if TYPE_CHECKING:
     from walkfold.config import keywords
 
-# What a report says of a model.
+# The options of a strategy's model that a report shows.
 _SHOWN = ("on", "window", "expanding", "refit", "select", "entry", "exit", "stop")
+# From this many bars, compiled code repays the time that it takes to load.
 _BIG_JOB = 30_000
 # A run takes at least this much for each symbol at each time, and more for each bar that it has.
-_BYTES_A_CELL, _BYTES_A_BAR = 120, 250
+_BYTES_PER_CELL = 120
+_BYTES_PER_BAR = 250
+# This many symbols look like a universe that was picked, which may suffer from survivorship bias.
 _UNIVERSE = 5
 
 
@@ -100,74 +103,88 @@ def backtest(
     settings = Config.parse(values)
     Result.check_out(settings, settings.data)
     location = Location.of(store, settings.out)
-    market = load_market(settings)
-    result = run(settings, progress, market)
-    tally = count_runs([(settings, result)], traded_bars(settings, market), location)
+    market = traded_bars(settings, load_market(settings))
+    result = _run_tradable(settings, with_features(settings, market), progress)
+    tally = count_runs([(settings, result)], market, location)
     return replace(result, summary=result.summary.among(*tally)).saved_as(settings)
 
 
 def run(config: Config, progress: Progress | None = None, market: MarketData | None = None) -> Result:
-    """Run a backtest without writing anything, or counting it as a trial.
+    """Run a backtest without writing anything, or counting it as a trial. `market` stands in for loading the data."""
+    if market is None:
+        market = load_market(config)
+    market = tradable(config, market)
+    return _run_tradable(config, market, progress)
 
-    Parameters
-    ----------
-    market : MarketData, optional
-        Stands in for loading the data.
-    """
-    market = tradable(config, load_market(config) if market is None else market)
-    cells, bars = len(market) * len(market.members), sum(map(len, market.members))
-    require_memory(
-        _BYTES_A_CELL * cells + _BYTES_A_BAR * bars,
-        f"Trading {len(market.members):,} symbols at {len(market):,} different times",
-        f"Use fewer {Option('symbols')} or bars ({Option('since')}), or bring the times together with "
-        f"{Option('resample')}.",
-    )
-    about_account = [*check_account(config, market), *_survivorship(config, market)]
+
+def _run_tradable(config: Config, market: MarketData, progress: Progress | None) -> Result:
+    """Run a backtest on bars that are ready to trade, and once more for each of the `shifts` of its refit day."""
+    _check_memory(market)
+    account_findings = [*check_account(config, market), *_survivorship(config, market)]
     if config.shifts:
+        # Shifts are spread over the refit cycle, so a default schedule must be settled first.
         config = config.changed(refit=make_forecaster(config, market.listings).settled["refit"])
-    shifts = [config.refit_shift, *_other_shifts(config)]
+    other_shifts = _other_shifts(config)
+    n_runs = 1 + len(other_shifts)
     benchmark = load_benchmark(config.benchmark, config, market.members[0].closes_after)
-    compared = config.model_copy(update={"benchmark": benchmark})
-    result = _once(compared, market, share_of(progress, 0, len(shifts)))
-    if config.shifts and _refits_on_every_bar(result):
-        raise ConfigError(
-            f"{Option('shifts')} has no day to move: {Option('refit', config.refit)} is every bar here. Lengthen it."
-        )
-    summary = result.summary
-    outcomes = {config.refit_shift: summary.performance} if config.shifts else {}
-    for number, shift in enumerate(shifts[1:], 1):
-        step = share_of(progress, number, len(shifts))
-        outcomes[shift] = _once(config.changed(refit_shift=shift, benchmark=None), market, step).summary.performance
+    result = _run_once(config.model_copy(update={"benchmark": benchmark}), market, share_of(progress, 0, n_runs))
+
+    by_shift = {}
+    if config.shifts:
+        if _refits_on_every_bar(result):
+            raise ConfigError(
+                f"{Option('shifts')} has no day to move: {Option('refit', config.refit)} is every bar here. "
+                "Lengthen it."
+            )
+        by_shift[config.refit_shift] = result.summary.performance
+    for number, shift in enumerate(other_shifts, 1):
+        shifted = config.changed(refit_shift=shift, benchmark=None)
+        by_shift[shift] = _run_once(shifted, market, share_of(progress, number, n_runs)).summary.performance
+
     # The strategy cannot know where the data came from, or the account's options.
     summary = replace(
-        summary,
-        config=_settings(config, summary.config),
-        findings=[*summary.findings, *about_account, *market.findings],
+        result.summary,
+        config=_settings(config, result.summary.config),
+        findings=[*result.summary.findings, *account_findings, *market.findings],
         fingerprint=market.fingerprint,
-        shifts=[Shift(shift, outcomes[shift].total_return, outcomes[shift].sharpe) for shift in sorted(outcomes)],
+        shifts=[Shift(shift, by_shift[shift].total_return, by_shift[shift].sharpe) for shift in sorted(by_shift)],
     )
     return replace(result, summary=summary)
 
 
+def _check_memory(market: MarketData) -> None:
+    n_cells = len(market) * len(market.members)
+    n_bars = sum(map(len, market.members))
+    require_memory(
+        _BYTES_PER_CELL * n_cells + _BYTES_PER_BAR * n_bars,
+        f"Trading {len(market.members):,} symbols at {len(market):,} different times",
+        f"Use fewer {Option('symbols')} or bars ({Option('since')}), or bring the times together with "
+        f"{Option('resample')}.",
+    )
+
+
 def _survivorship(config: Config, market: MarketData) -> Iterator[str]:
+    """Warn of survivorship bias if no symbol of a universe ends early. Two are a universe where they are compared."""
     count = len(market.members)
-    compares = config.pool or any(part.compares_symbols for part in config.parts.values())
+    compares_symbols = config.pool or any(part.compares_symbols for part in config.parts.values())
+    smallest_universe = 2 if compares_symbols else _UNIVERSE
     ends = np.array([bars.times[-1].value for bars in market.members])
-    if count >= (2 if compares else _UNIVERSE) and np.ptp(ends) <= LAPSE:
+    if count >= smallest_universe and np.ptp(ends) <= LAPSE:
         yield (
             f"All {count:,} symbols survive to the last date. If they were picked from those that still trade, the "
             "failures are missing, which flatters both the strategy and the benchmark."
         )
 
 
-def _settings(config: Config, of_model: dict[str, Any]) -> dict[str, Any]:
+def _settings(config: Config, settled: dict[str, Any]) -> dict[str, Any]:
     """Return the options that repeat a run, with what its model settled on."""
     if config.strategy is None:
-        return recorded(config) | {name: of_model[name] for name in ("window", "refit")}
+        return recorded(config) | {name: settled[name] for name in ("window", "refit")}
     # A strategy has defaults of its own, for which walkfold's must not be written.
     unset = StrategyOptions.declared().keys() - {*config.given_for_model, "params"}
-    shown = {name: value for name, value in of_model.items() if name in _SHOWN and not holds_object(value)}
-    return {name: value for name, value in recorded(config).items() if name not in unset} | shown
+    shown = {name: value for name, value in settled.items() if name in _SHOWN and not holds_object(value)}
+    options = {name: value for name, value in recorded(config).items() if name not in unset}
+    return options | shown
 
 
 def tradable(config: Config, market: MarketData) -> MarketData:
@@ -178,15 +195,18 @@ def tradable(config: Config, market: MarketData) -> MarketData:
 def traded_bars(config: Config, market: MarketData) -> MarketData:
     """Stamp shared periods alike. A pair trades only on bars that both legs have, so that neither is held alone."""
     market = market.on_shared_periods()
-    return market.common() if config.trades_spread and len(market.members) == 2 else market
+    if config.trades_spread and len(market.members) == 2:
+        return market.common()
+    return market
 
 
 def on_the_same_bars(configs: Sequence[Config], market: MarketData) -> list[Config]:
     """Give runs one first decision, the latest that any of them needs, and one window where they set none."""
-    window = min((first_traded(config, market)[1] or 0 for config in configs if not config.window), default=None)
-    configs = [config if config.window else config.changed(window=window) for config in configs]
-    last = max(first_traded(config, market)[0] for config in configs)
-    start = iso_time(last, market.daily)
+    unsettled = (first_traded(config, market) for config in configs if not config.window)
+    shared_window = min((window or 0 for _, window in unsettled), default=None)
+    configs = [config if config.window else config.changed(window=shared_window) for config in configs]
+    beginnings = (first_traded(config, market) for config in configs)
+    start = iso_time(max(first for first, _ in beginnings), market.daily)
     return [config.changed(start=config.start or start) for config in configs]
 
 
@@ -195,8 +215,15 @@ def is_big(market: MarketData) -> bool:
     return sum(map(len, market.members)) >= _BIG_JOB
 
 
-def _once(config: Config, market: MarketData, progress: Progress | None) -> Result:
-    if config.engine == "ledger" or (config.engine != "backtrader" and config.strategy is None and is_big(market)):
+def _uses_ledger(config: Config, market: MarketData) -> bool:
+    if config.engine in ("ledger", "backtrader"):
+        return config.engine == "ledger"
+    return config.strategy is None and is_big(market)
+
+
+def _run_once(config: Config, market: MarketData, progress: Progress | None) -> Result:
+    """Trade in the compiled ledger, or else in backtrader. A strategy of the user's makes its own forecasts."""
+    if _uses_ledger(config, market):
         from walkfold.engine import run_ledger
 
         return run_ledger(config, market, progress)
@@ -210,6 +237,7 @@ def _once(config: Config, market: MarketData, progress: Progress | None) -> Resu
 
 
 def _other_shifts(config: Config) -> list[int]:
+    """Spread `shifts` refit days evenly over the refit cycle, and return all but the run's own."""
     if not config.shifts:
         return []
     cycle = refit_cycle(config.refit)
@@ -223,7 +251,8 @@ def _other_shifts(config: Config) -> list[int]:
 
 
 def _refits_on_every_bar(result: Result) -> bool:
-    return (
-        len(result.refits) == len(result.forecasts)
-        or len(result.refits) == result.forecasts["time"].nunique() * result.refits["symbol"].nunique()
-    )
+    """Tell whether there is a refit for every forecast or, where symbols share a model, for each model at each time."""
+    n_refits = len(result.refits)
+    if n_refits == len(result.forecasts):
+        return True
+    return bool(n_refits == result.forecasts["time"].nunique() * result.refits["symbol"].nunique())
