@@ -28,7 +28,7 @@ class Grid:
     axes : dict
         The values of each option that varies.
     positions : numpy.ndarray
-        Cells by axes: the index of the cell's value on that axis.
+        The index of each cell's value on each axis, shape (n_cells, n_axes).
     """
 
     fixed: dict[str, Any]
@@ -58,11 +58,13 @@ class Grid:
                 f"The grid has {total:,} cells, and the limit is {MAX_CELLS:,}.\n"
                 f"Use coarser steps, or draw some of them with {Option('samples', 'N')}."
             )
-        checked = {name: _checked(name, values) for name, values in axes.items()}
-        others = {name: Config.check_all(name, [value])[0] for name, value in fixed.items() if name not in axes}
+        valid_axes = {name: _check_axis(name, values) for name, values in axes.items()}
+        valid_fixed = {name: Config.check_all(name, [value])[0] for name, value in fixed.items() if name not in axes}
         if samples and samples < total:
-            return cls(others, checked, _drawn(sizes, samples, others.get("seed", 0)))
-        return cls(others, checked, np.indices(sizes).reshape(len(sizes), -1).T)
+            positions = _draw_cells(sizes, samples, valid_fixed.get("seed", 0))
+        else:
+            positions = np.indices(sizes).reshape(len(sizes), -1).T
+        return cls(valid_fixed, valid_axes, positions)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -74,21 +76,15 @@ class Grid:
     def options(self, cell: int) -> dict[str, Any]:
         """Return a cell's options, less those that its model, signal, splitter or allocation has no use for."""
         values = self.fixed | self.chosen(cell)
-        for axis in [axis for axis in self.axes if axis.startswith(PARAM)]:
-            name, value = axis.removeprefix(PARAM), values.pop(axis)
-            params = {key: setting for key, setting in (values.get("params") or {}).items() if key != name}
-            values["params"] = params if value is not None and is_default(value) else params | {name: value}
+        for axis in self.axes:
+            if axis.startswith(PARAM):
+                value = values.pop(axis)
+                values["params"] = _with_param(values.get("params") or {}, axis.removeprefix(PARAM), value)
         unused = not_applying(values)
         return {name: value for name, value in values.items() if name not in unused}
 
     def refuse_useless(self, cells: Ints) -> None:
-        """Refuse an option that none of these cells can use.
-
-        Parameters
-        ----------
-        cells : numpy.ndarray
-            Rows of `positions`. They must hold every choice that other options depend on.
-        """
+        """Refuse an option that none of these cells can use. They must cover every choice that options depend on."""
         varied = {axis.partition(".")[0] for axis in self.axes}
         useless = varied | {option for option in self.fixed if asks_for_something(self.fixed, option)}
         for cell in cells:
@@ -97,15 +93,24 @@ class Grid:
             raise ConfigError(f"{Option(min(useless))} applies to no cell of this sweep. Leave it out.")
 
 
-def _checked(axis: str, values: list[Any]) -> list[Any]:
+def _with_param(params: Mapping[str, Any], name: str, value: Any) -> dict[str, Any]:
+    """Set one parameter, or leave it out if the value asks for its default. None is a value like any other."""
+    others = {key: setting for key, setting in params.items() if key != name}
+    if value is not None and is_default(value):
+        return others
+    return others | {name: value}
+
+
+def _check_axis(axis: str, values: list[Any]) -> list[Any]:
     if not axis.startswith(PARAM):
         return Config.check_all(axis, values)
     return [parse_params({axis: value})[axis] for value in values]
 
 
-def _drawn(sizes: list[int], count: int, seed: int) -> Ints:
-    """Draw distinct cells without listing the grid. A larger sample holds a smaller one."""
-    source, cells = random.Random(seed), set[tuple[int, ...]]()
+def _draw_cells(sizes: list[int], count: int, seed: int) -> Ints:
+    """Draw distinct cells without listing the grid. With the same seed, a larger sample contains a smaller one."""
+    generator = random.Random(seed)
+    cells: set[tuple[int, ...]] = set()
     while len(cells) < count:
-        cells.add(tuple(source.randrange(size) for size in sizes))
+        cells.add(tuple(generator.randrange(size) for size in sizes))
     return np.array(sorted(cells))

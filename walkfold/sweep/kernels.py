@@ -17,26 +17,28 @@ def measure(curves: Floats, rates: Floats, edges: Ints, moments: Records, sums: 
     Parameters
     ----------
     curves : numpy.ndarray
-        Equity, cells by bars.
+        Equity, shape (n_cells, n_bars).
     rates : numpy.ndarray
         The risk-free return of each bar after the first.
     edges : numpy.ndarray
         Block b holds the returns into bars ``edges[b]`` up to ``edges[b + 1]``.
     moments : numpy.ndarray
-        Gets a record of `MOMENTS` for each curve.
+        Output: a record of `MOMENTS` for each curve.
     sums, squares : numpy.ndarray
-        Get each block's sum, and the sum of squares of each group of blocks.
+        Output: each block's sum, and the sum of squares of each group of blocks.
     """
-    per_group = sums.shape[1] // squares.shape[1]
+    blocks_per_group = sums.shape[1] // squares.shape[1]
     for cell in range(len(curves)):
-        curve, whole = curves[cell], moments[cell]
-        whole.drawdown, whole.drawdown_bars, end = deepest_drawdown(curve)
-        whole.returns = end - 1
+        curve = curves[cell]
+        overall = moments[cell]
+        overall.drawdown, overall.drawdown_bars, end = deepest_drawdown(curve)
+        overall.returns = end - 1
         for block in range(sums.shape[1]):
-            first, last = min(edges[block], end), min(edges[block + 1], end)
-            total, squared, losses = _sum_returns(curve[first - 1 : last], rates[first - 1 : last])
+            start = min(edges[block], end)
+            stop = min(edges[block + 1], end)
+            total, squared, losses = _sum_returns(curve[start - 1 : stop], rates[start - 1 : stop])
             sums[cell, block] = total
-            squares[cell, block // per_group] += squared
-            whole.total += total
-            whole.squares += squared
-            whole.squared_losses += losses
+            squares[cell, block // blocks_per_group] += squared
+            overall.total += total
+            overall.squares += squared
+            overall.squared_losses += losses

@@ -30,6 +30,7 @@ from walkfold.strategies import first_traded
 from walkfold.strategies.internals import class_body
 from walkfold.sweep.grid import Grid
 from walkfold.trials import trials_of
+from walkfold.trials.store import KEY_BYTES
 from walkfold.utils.arrays import Ints, Records
 from walkfold.utils.checksums import own_digest
 
@@ -70,7 +71,7 @@ class Batch:
 
     @property
     def runs_user_code(self) -> bool:
-        """Features do not count, since the keys hold their values."""
+        """Whether the cells call code of the user's. Feature functions do not count: the keys cover their values."""
         trades_with_it = _is_user_code(self.config.strategy) or _is_user_code(self.config.signal)
         return trades_with_it or self.forecasts_with_user_code
 
@@ -81,9 +82,11 @@ def _is_user_code(choice: Any) -> bool:
 
 
 class _Run(NamedTuple):
+    """Where a group of cells would start to trade by itself, and the window that its model settles on."""
+
     config: Config
     market: MarketData
-    first: pd.Timestamp
+    first_traded: pd.Timestamp
     window: int | None
 
 
@@ -122,20 +125,19 @@ class Plan:
     def of(cls, grid: Grid) -> "Plan":
         """Load the data, put the cells on the same bars, and sort them into batches.
 
-        Parameters
-        ----------
-        grid : Grid
-            A cell that cannot run goes into `errors`, unless none can.
+        A cell that cannot run goes into `errors`. If none can, the error is raised.
         """
-        plan, groups = cls(grid), _groups(grid)
+        plan = cls(grid)
+        groups = _groups(grid)
         grid.refuse_useless(np.array([cells[0] for cells in groups]))
         for cells in plan._align(groups):
-            with plan._recording(cells):
+            with plan._recording_errors(cells):
                 plan.batches += plan._batches(cells)
         plan.refuse_if_all_failed()
-        config = plan.batches[0].config
-        if benchmark := load_benchmark(config.benchmark, config, plan.batches[0].market.members[0].closes_after):
-            # One that does not fit is refused before the work.
+        batch = plan.batches[0]
+        benchmark = load_benchmark(batch.config.benchmark, batch.config, batch.market.members[0].closes_after)
+        if benchmark:
+            # This raises if the benchmark does not cover the bars, which is better known before the work.
             benchmark.closes_at(plan.times)
             plan.benchmark = benchmark
         return plan
@@ -157,16 +159,18 @@ class Plan:
     def config_of(self, cell: int) -> Config:
         """Return the options that repeat one cell as a backtest."""
         options = self.grid.options(cell)
-        window = options.get("window") or (None if options.get("strategy") else self.shared.get("window"))
+        shared_window = None if options.get("strategy") else self.shared.get("window")
+        window = options.get("window") or shared_window
         return Config.parse(options | self.shared | {"window": window})
 
     def market_of(self, config: Config) -> MarketData:
         """Return the prices that a cell trades, loading them once for all cells that read them alike."""
-        reading = config.pick(DataOptions)
-        data = reading.pop("data")
+        options = config.pick(DataOptions)
+        data = options.pop("data")
         if config.all_features != ():
-            reading["features"] = list(map(self.code.digest, (config.all_features, config.inputs, config.delay)))
-        key = repr([data if isinstance(data, str) else id(data), reading, config.trades_spread])
+            options["features"] = list(map(self.code.digest, (config.all_features, config.inputs, config.delay)))
+        source = data if isinstance(data, str) else id(data)
+        key = repr([source, options, config.trades_spread])
         if key not in self._markets:
             self._markets[key] = tradable(config, load_market(config))
         return self._markets[key]
@@ -184,7 +188,8 @@ class Plan:
             raise WalkfoldError(f"Every cell failed. The first: {self.errors[0]}")
 
     @contextmanager
-    def _recording(self, cells: Ints) -> Iterator[None]:
+    def _recording_errors(self, cells: Ints) -> Iterator[None]:
+        """Record an error against these cells and go on, unless they are the whole grid."""
         try:
             yield
         except WalkfoldError as error:
@@ -193,26 +198,33 @@ class Plan:
             self.errors |= dict.fromkeys(cells.tolist(), describe(error))
 
     def _align(self, groups: list[Ints]) -> list[Ints]:
-        """Settle one end, one window for cells that set none, and one start, in that order."""
+        """Put every group of cells on the same bars, and return the groups that can still run.
+
+        It settles one end, one window for cells that set none, and one start, in that order. Each depends on those
+        before it, so the groups are looked at afresh for each.
+        """
         # A strategy has no window, so it need not be created again unless its bars have changed.
-        of_strategies: dict[tuple[int, MarketData], _Run] = {}
-        for step in (self._share_end, self._share_window, self._share_start):
-            found = []
+        strategy_runs: dict[tuple[int, MarketData], _Run] = {}
+        for share in (self._share_end, self._share_window, self._share_start):
+            runs = []
             for cells in groups:
-                with self._recording(cells):
-                    config = self.config_of(cells[0])
-                    market = self.market_of(config)
-                    key = (int(cells[0]), market)
-                    run = of_strategies.get(key) or _Run(
-                        config, market, *first_traded(self.code.resolved(config), market)
-                    )
-                    if config.strategy:
-                        of_strategies[key] = run
-                    found.append(run)
+                with self._recording_errors(cells):
+                    runs.append(self._run_of(int(cells[0]), strategy_runs))
             groups = [cells for cells in groups if cells[0] not in self.errors]
             self.refuse_if_all_failed()
-            step(found)
+            share(runs)
         return groups
+
+    def _run_of(self, cell: int, strategy_runs: dict[tuple[int, MarketData], _Run]) -> _Run:
+        config = self.config_of(cell)
+        market = self.market_of(config)
+        if (cell, market) in strategy_runs:
+            return strategy_runs[cell, market]
+        first, window = first_traded(self.code.resolved(config), market)
+        run = _Run(config, market, first, window)
+        if config.strategy:
+            strategy_runs[cell, market] = run
+        return run
 
     def _share_end(self, runs: list[_Run]) -> None:
         ends = {run.market.times[-1] for run in runs}
@@ -220,56 +232,71 @@ class Plan:
             self.shared["until"] = iso_time(min(ends), runs[0].market.daily)
 
     def _share_window(self, runs: list[_Run]) -> None:
-        self.shared["window"] = min((run.window for run in runs if run.window and not run.config.window), default=None)
+        default_windows = [run.window for run in runs if run.window and not run.config.window]
+        self.shared["window"] = min(default_windows, default=None)
 
     def _share_start(self, runs: list[_Run]) -> None:
-        given = runs[0].config.start
-        start = (min if given else max)(run.first for run in runs)
-        self.shared["start"] = given or iso_time(start, runs[0].market.daily)
-        times = all_times([market.times for market in dict.fromkeys(run.market for run in runs)])
+        """Start where the user asked, or else when the last of the cells is ready to trade."""
+        asked_start = runs[0].config.start
+        if asked_start:
+            start = min(run.first_traded for run in runs)
+            self.shared["start"] = asked_start
+        else:
+            start = max(run.first_traded for run in runs)
+            self.shared["start"] = iso_time(start, runs[0].market.daily)
+        markets = dict.fromkeys(run.market for run in runs)
+        times = all_times([market.times for market in markets])
         self.times = times[times >= start]
 
     def _batches(self, cells: Ints) -> Iterator[Batch]:
-        original = self.config_of(cells[0])
-        market = self.market_of(original)
-        settings = self._settings(original, market.symbols, cells)
-        most = np.array([settings[name].max(axis=0) for name in Instrument._fields]).T
-        demands = [Instrument(*line) for line in np.broadcast_to(most, (len(market.members), most.shape[1])).tolist()]
-        check_account(original.model_copy(update={"cash": settings["cash"].min()}), market, demands)
-        config = self.code.resolved(original)
+        """Turn a group of cells into one batch or, for a pair, into one for each cost.
+
+        The key of a batch's forecasts is a digest of all that they depend on. A cell's key adds all that its trading
+        depends on, so a stored outcome is reused only by an identical cell.
+        """
+        unresolved = self.config_of(cells[0])
+        market = self.market_of(unresolved)
+        settings = self._settings(unresolved, market.symbols, cells)
+        _check_worst_case(unresolved, market, settings)
+        config = self.code.resolved(unresolved)
+        dependencies = self._forecast_dependencies(config, market)
+        interest = _rates_digest(config)
+        # A hedge is chosen after costs, so each cost has forecasts of its own.
+        costs = settings["threshold_bps"].mean(axis=1) if config.trades_spread else np.zeros(len(cells))
+        for cost in np.unique(costs).tolist():
+            model = hashlib.sha256(repr([dependencies, cost]).encode()).hexdigest()
+            salt = f"{model} {self.code.digest(config.signal)} {config.rebalance} {interest}".encode()
+            has_cost = costs == cost
+            batch_settings = settings[has_cost]
+            batch_config = config.model_copy(update={"threshold_bps": cost})
+            yield Batch(batch_config, market, model, cells[has_cost], batch_settings, _cell_keys(salt, batch_settings))
+
+    def _forecast_dependencies(self, config: Config, market: MarketData) -> list[Any]:
+        """List what forecasts depend on: walkfold's version, the prices, the options, the features and any strategy."""
         options = [self.code.digest(value) for name, value in config.pick(ForecastOptions).items() if name != "jobs"]
         listings = [(listing.symbol, listing.utc_offset) for listing in market.listings]
-        about: list[Any] = [own_digest(), market.fingerprint, config.fill, listings, *options]
-        about += [
-            hashlib.sha256(bars.features.values.tobytes()).hexdigest() for bars in market.members if bars.features
-        ]
+        dependencies: list[Any] = [own_digest(), market.fingerprint, config.fill, listings, *options]
+        for bars in market.members:
+            if bars.features:
+                dependencies.append(hashlib.sha256(bars.features.values.tobytes()).hexdigest())
         if config.strategy:
-            about += [self.code.digest(config.strategy), sorted(config.given_for_model)]
-        # A hedge is chosen after costs, so each cost has forecasts of its own.
-        costs = settings["threshold_bps"].mean(axis=1) * config.trades_spread
-        rates = (load_rate(source, config) for source in (config.risk_free, config.rate_on_cash))
-        interest = hashlib.sha256(b"".join(rate.instants.tobytes() + rate.values.tobytes() for rate in rates))
-        for cost in np.unique(costs).tolist():
-            model = hashlib.sha256(repr([about, cost]).encode()).hexdigest()
-            salt = f"{model} {self.code.digest(config.signal)} {config.rebalance} {interest.hexdigest()}".encode()
-            chosen = settings[costs == cost]
-            packed, size = chosen.tobytes(), chosen[0].nbytes
-            keys = [hashlib.sha256(salt + packed[at : at + size]).digest()[:16] for at in range(0, len(packed), size)]
-            yield Batch(
-                config.model_copy(update={"threshold_bps": cost}), market, model, cells[costs == cost], chosen, keys
-            )
+            dependencies += [self.code.digest(config.strategy), sorted(config.given_for_model)]
+        return dependencies
 
     def _settings(self, config: Config, symbols: list[str], cells: Ints) -> Records:
-        """Return the cells' records of `SETTINGS`, where the first cell has this config."""
+        """Return a group's records of `SETTINGS`, shape (n_cells, n_symbols), or (n_cells, 1) if symbols are alike.
+
+        Parsing a config for each cell would be too slow. So the record of `config`, which is the first cell's, is
+        repeated, and each numeric axis is written over its field.
+        """
         grid = self.grid
         unused = inapplicable_options(grid.fixed | grid.chosen(cells[0]))
         axes = {name: axis for axis, name in enumerate(grid.axes) if name in PLAIN_NUMBERS and name not in unused}
-        by_symbol = [(name, value) for name in axes for value in grid.axes[name] if isinstance(value, dict)]
+        per_symbol_values = [(name, value) for name in axes for value in grid.axes[name] if isinstance(value, dict)]
         if not config.symbols:
-            for name, value in by_symbol:
+            for name, value in per_symbol_values:
                 check_symbols(config.model_copy(update={name: value}), symbols)
-        if not by_symbol and not any(isinstance(getattr(config, name), dict) for name in PER_SYMBOL):
-            # One column then serves every symbol.
+        if not per_symbol_values and not any(isinstance(getattr(config, name), dict) for name in PER_SYMBOL):
             symbols = symbols[:1]
 
         table = as_records(config, symbols)[None].repeat(len(cells), axis=0)
@@ -282,30 +309,66 @@ class Plan:
             if name == "threshold_bps":
                 follows_costs = np.isnan(numbers)
                 table["adds_fees"] = defaults["adds_fees"]
+        # A threshold that is not set is the cell's own cost of trading. One that is set has no fees added.
         costs = table["commission_bps"] + table["slippage_bps"]
         table["threshold_bps"] = np.where(follows_costs, costs, table["threshold_bps"])
-        table["adds_fees"] *= follows_costs
+        table["adds_fees"] = np.where(follows_costs, table["adds_fees"], 0)
         return table
+
+
+def _check_worst_case(config: Config, market: MarketData, settings: Records) -> None:
+    """Check a group's account once, with the least cash and the largest of each instrument's numbers in any cell."""
+    largest = np.array([settings[name].max(axis=0) for name in Instrument._fields]).T
+    by_symbol = np.broadcast_to(largest, (len(market.members), len(Instrument._fields)))
+    instruments = [Instrument(*row) for row in by_symbol.tolist()]
+    check_account(config.model_copy(update={"cash": settings["cash"].min()}), market, instruments)
+
+
+def _rates_digest(config: Config) -> str:
+    digest = hashlib.sha256()
+    for source in (config.risk_free, config.rate_on_cash):
+        rate = load_rate(source, config)
+        digest.update(rate.instants.tobytes() + rate.values.tobytes())
+    return digest.hexdigest()
+
+
+def _cell_keys(salt: bytes, settings: Records) -> list[bytes]:
+    """Digest each cell's settings, after a salt that stands for all that the cells share."""
+    packed = settings.tobytes()
+    size = settings[0].nbytes
+    starts = range(0, len(packed), size)
+    return [hashlib.sha256(salt + packed[start : start + size]).digest()[:KEY_BYTES] for start in starts]
 
 
 def _by_symbol(name: str, value: Any, symbols: list[str]) -> list[float]:
     """Return what one value of an axis sets for each symbol, or NaN where it leaves the default."""
-    if not isinstance(value, dict):
-        value = {} if value is None else {EVERY_SERIES: as_number(value)}
-    numbers = (value.get(symbol, value.get(EVERY_SERIES, math.nan)) for symbol in symbols)
-    return [(math.nan if name == "threshold_bps" else 0.0) if number == UNSET else number for number in numbers]
+    if value is None:
+        value = {}
+    elif not isinstance(value, dict):
+        value = {EVERY_SERIES: as_number(value)}
+    # An unset threshold goes back to following the costs. Anything else that is unset is switched off.
+    if_unset = math.nan if name == "threshold_bps" else 0.0
+    for_the_rest = value.get(EVERY_SERIES, math.nan)
+    numbers = (value.get(symbol, for_the_rest) for symbol in symbols)
+    return [if_unset if number == UNSET else number for number in numbers]
 
 
 def _groups(grid: Grid) -> list[Ints]:
-    """List the cells that differ only in plain numbers of the trading, and have the same options in force."""
+    """Group the cells that differ only in plain numbers of the trading, and have the same options in force.
+
+    Each axis that matters splits the groups further. They are renumbered each time, so that labels cannot overflow.
+    """
     given = {*grid.fixed, *grid.axes}
     labels = np.zeros(len(grid), dtype=np.int64)
     for axis, (name, values) in enumerate(grid.axes.items()):
         kinds = grid.positions[:, axis]
         if name in RULES and RULES[name].takes.keys() & given:
-            kinds = np.array([value is not None for value in values])[kinds]
+            # Such a rule brings other options into force, so all that matters is whether it is on.
+            is_on = np.array([value is not None for value in values])
+            kinds = is_on[kinds]
         elif name in PLAIN_NUMBERS:
             continue
-        labels = np.unique(labels * (len(values) + 1) + kinds, return_inverse=True)[1]
+        _, labels = np.unique(labels * (len(values) + 1) + kinds, return_inverse=True)
     order = np.argsort(labels, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+    group_starts = np.flatnonzero(np.diff(labels[order])) + 1
+    return np.split(order, group_starts)

@@ -34,16 +34,16 @@ _FEES = ["fee_per_unit", "min_fee", "impact"]
 
 
 class Scores(NamedTuple):
-    """What is kept of each cell's run, a row to a cell.
+    """What is kept of each cell's run.
 
     Attributes
     ----------
     figures : numpy.ndarray
-        A column for each of `FIGURES`.
+        Shape (n_cells, len(FIGURES)).
     sums : numpy.ndarray
-        The excess returns, summed over each of `BLOCKS` stretches of bars.
+        The excess returns, summed over each block of bars, shape (n_cells, BLOCKS).
     squares : numpy.ndarray
-        Their squares, summed over each of `GROUPS` longer stretches.
+        Their squares, summed over each group of blocks, shape (n_cells, GROUPS).
     """
 
     figures: Floats
@@ -53,8 +53,11 @@ class Scores(NamedTuple):
     @classmethod
     def blank(cls, count: int) -> "Scores":
         """Return scores to fill in: NaN figures, and sums of zero."""
-        blocks = (np.zeros((count, width), dtype=np.float32) for width in (BLOCKS, GROUPS))
-        return cls(np.full((count, len(FIGURES)), np.nan), *blocks)
+        return cls(
+            figures=np.full((count, len(FIGURES)), np.nan),
+            sums=np.zeros((count, BLOCKS), dtype=np.float32),
+            squares=np.zeros((count, GROUPS), dtype=np.float32),
+        )
 
     def take(self, cells: Any) -> "Scores":
         """Return some of the rows."""
@@ -66,13 +69,7 @@ class Scores(NamedTuple):
 
 
 def axis_column(name: str) -> str:
-    """Return the heading of an axis in the table of cells.
-
-    Parameters
-    ----------
-    name : str
-        The option's. One that a figure has too, as ``volatility`` does, gets a prefix.
-    """
+    """Return an option's heading in the table of cells. One named like a figure, as ``volatility``, gets a prefix."""
     return f"grid_{name}" if name in FIGURES else name
 
 
@@ -90,24 +87,28 @@ class _Span(NamedTuple):
     risk_free: Floats
 
     @classmethod
-    def of(cls, config: Config, market: MarketData, closes: int, scored: pd.DatetimeIndex) -> "_Span":
-        times = market.times[-closes:]
-        edges = np.r_[1, times.searchsorted(scored[block_edges(len(scored))[1:-1]]), len(times)]
+    def of(cls, config: Config, market: MarketData, n_closes: int, scored: pd.DatetimeIndex) -> "_Span":
+        times = market.times[-n_closes:]
+        block_starts = scored[block_edges(len(scored))[1:-1]]
+        # The first return is the one into bar 1, so no block starts before that.
+        edges = np.maximum(np.r_[1, times.searchsorted(block_starts), len(times)], 1)
         per_year = config.bars_per_year or bars_per_year(wall_times(market.times), len(market) - len(times))
         rates = load_rate(config.risk_free, config).at(times.as_unit("ns").asi8) / per_year
-        return cls(np.maximum(edges, 1), years_between(times[0].value, times[-1].value), per_year, rates)
+        return cls(edges, years_between(times[0].value, times[-1].value), per_year, rates)
 
     def score(self, count: int, step: int, trade: Callable[[slice], tuple[Floats, Floats]]) -> Scores:
         """Score cells, `step` at a time. For a slice of them, `trade` returns the curves and counts of fills."""
         from walkfold.sweep.kernels import measure
 
-        scores, moments = Scores.blank(count), np.zeros(count, MOMENTS)
+        scores = Scores.blank(count)
+        moments = np.zeros(count, MOMENTS)
         fills, openings, finals = np.empty((3, count))
         for first in range(0, count, step):
             part = slice(first, first + step)
             curves, fills[part] = trade(part)
             measure(curves, self.risk_free, self.edges, moments[part], scores.sums[part], scores.squares[part])
-            openings[part], finals[part] = curves[:, 0], curves[:, -1]
+            openings[part] = curves[:, 0]
+            finals[part] = curves[:, -1]
         # As in a run, an account that never traded has no return beyond that of cash.
         for table in (moments["total"], moments["squares"], moments["squared_losses"], scores.sums, scores.squares):
             table[fills == 0] = 0
@@ -139,40 +140,56 @@ class Stage:
         from walkfold.portfolio.batch import SignalInputs
 
         inputs = SignalInputs.of(config, market, forecasts.by_symbol)
-        closes = len(inputs.status)
-        times, members = market.times[-closes:], [(bars, config.fill) for bars in market.members]
+        n_closes = len(inputs.status)
+        times = market.times[-n_closes:]
+        members = [(bars, config.fill) for bars in market.members]
         cash_rates = load_rate(config.rate_on_cash, config).at(times.as_unit("ns").asi8)
         prices = Prices.of(members, times, cash_rates, impact, config.trades_spread)
-        return cls(inputs, prices, _Span.of(config, market, closes, scored))
+        return cls(inputs, prices, _Span.of(config, market, n_closes, scored))
 
     def replay(self, parts: Parts, settings: Records) -> Scores:
-        """Score cells that share built-in parts, in the compiled ledger. Each has a record of `SETTINGS`."""
+        """Score cells that share built-in parts, in the compiled ledger. Each has a record of `SETTINGS`.
+
+        Many cells differ only in ways that leave their target weights alone. They are sorted to lie side by side, so
+        that those weights are worked out once for all of them that are traded together.
+        """
         from walkfold.execution.replay import replay
         from walkfold.portfolio.batch import Targets, target_weights
 
         status = self.inputs.status
-        curves, starts = np.empty((max(_CURVE_CELLS // status.size, 1), len(status))), np.array([0, len(status)])
-        # Cells with the same weights are put side by side.
+        n_closes = len(status)
+        symbol_shape = status.shape[1:]
+        cells_at_once = max(_CURVE_CELLS // status.size, 1)
+        curves = np.empty((cells_at_once, n_closes))
+        # A cell keeps its settings from the first close to the last.
+        stretch_edges = np.array([0, n_closes])
+
         keys = _weight_keys(settings)
         order = np.lexsort(keys)
-        settings, shape = settings[order], status.shape[1:]
-        differs = np.count_nonzero(np.diff(keys[:, order], prepend=0), axis=0) > 0
+        settings = settings[order]
+        differs_from_previous = np.count_nonzero(np.diff(keys[:, order], prepend=0), axis=0) > 0
 
         def trade(part: slice) -> tuple[Floats, Floats]:
-            is_new = differs[part].copy()
+            is_new = differs_from_previous[part].copy()
             is_new[0] = True
-            weights = target_weights(self.inputs, self.prices.bars, parts, _widened(settings[part][is_new], shape))
-            targets = Targets(weights, is_new.cumsum() - 1, status, self.inputs.due)
-            accounts = _widened(settings[part], shape)[:, None]
-            return curves[: len(is_new)], replay(targets, self.prices, accounts, starts, curves)
+            distinct = _widened(settings[part][is_new], symbol_shape)
+            weights = target_weights(self.inputs, self.prices.bars, parts, distinct)
+            weights_of_cell = is_new.cumsum() - 1
+            targets = Targets(weights, weights_of_cell, status, self.inputs.due)
+            accounts = _widened(settings[part], symbol_shape)[:, None]
+            fills = replay(targets, self.prices, accounts, stretch_edges, curves)
+            return curves[: len(is_new)], fills
 
-        return self._span.score(len(settings), len(curves), trade).take(np.argsort(order))
+        sorted_scores = self._span.score(len(settings), cells_at_once, trade)
+        return sorted_scores.take(np.argsort(order))
 
 
 def _weight_keys(settings: Records) -> Floats:
-    """Return a column for each cell, of all the numbers that its weights depend on."""
-    has_fees = settings["adds_fees"] * sum(settings[name] for name in _FEES) > 0
-    columns = [settings[name] for name in _WEIGHT_PARAMS] + [settings[name] * has_fees for name in (*_FEES, "cash")]
+    """Return all the numbers that each cell's weights depend on, shape (n_numbers, n_cells)."""
+    columns = [settings[name] for name in _WEIGHT_PARAMS]
+    # Fees, and the cash that they are a share of, reach the weights only where they are added to the threshold.
+    adds_fees = (settings["adds_fees"] > 0) & (sum(settings[name] for name in _FEES) > 0)
+    columns += [np.where(adds_fees, settings[name], 0.0) for name in (*_FEES, "cash")]
     return np.hstack(columns).T
 
 
@@ -183,9 +200,14 @@ def _widened(settings: Records, shape: tuple[int, ...]) -> Records:
 
 def score_track(track: Track, config: Config, market: MarketData, scored: pd.DatetimeIndex) -> Scores:
     """Score one cell that only backtrader can run."""
-    start = scored[0] if config.strategy else first_traded(config, market)[0]
-    growth = track.growth[max(market.times.searchsorted(start) - 1, 0) :]
-    traded = np.array([growth]), np.array([track.orders])
-    scores = _Span.of(config, market, len(growth), scored).score(1, 1, lambda _: traded)
+    if config.strategy:
+        start = scored[0]
+    else:
+        start, _ = first_traded(config, market)
+    first_decision = max(market.times.searchsorted(start) - 1, 0)
+    growth = track.growth[first_decision:]
+    span = _Span.of(config, market, len(growth), scored)
+    scores = span.score(count=1, step=1, trade=lambda _: (np.array([growth]), np.array([track.orders])))
+    # Returns are measured without deposits, but the final equity includes them.
     scores.figures[0, FIGURES.index("final_equity")] = track.equity[-1]
     return scores

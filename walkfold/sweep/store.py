@@ -17,7 +17,8 @@ from walkfold.utils.arrays import Records
 from walkfold.validators import Forecasts
 from walkfold.validators.forecasts import unpack
 
-_TYPES = ("<f8", "<f4", "<f4")
+# How the figures, sums and squares of `Scores` are stored.
+_DTYPES = ("<f8", "<f4", "<f4")
 
 
 @contextmanager
@@ -40,7 +41,7 @@ def open_store(location: Location, bars: str, data: Collection[str]) -> Iterator
 
 def pack_scores(scores: Scores) -> list[bytes]:
     """Return the figures, sums and squares as the store keeps them."""
-    return [table.astype(kind, copy=False).tobytes() for table, kind in zip(scores, _TYPES, strict=True)]
+    return [table.astype(dtype, copy=False).tobytes() for table, dtype in zip(scores, _DTYPES, strict=True)]
 
 
 class _ForecastCache:
@@ -59,6 +60,7 @@ class _ForecastCache:
         return unpack(packed)
 
     def _packed(self, key: str) -> bytes | None:
+        """Return the stored bytes, or None if they are missing or damaged."""
         rows = self._db.execute("SELECT packed, checksum FROM forecasts WHERE model = ?", [key]).fetchall()
         return next((packed for packed, crc in rows if checksum(key, packed) == crc), None)
 
@@ -71,7 +73,9 @@ class Store:
     """The part of a store that is about some prices, scored on one stretch of bars."""
 
     def __init__(self, connection: sqlite3.Connection, location: Location, bars: str, data: Collection[str]) -> None:
-        self._db, self._bars, self._data = connection, bars, data
+        self._db = connection
+        self._bars = bars
+        self._data = data
         self._location = location
         self.forecasts = _ForecastCache(connection)
 
@@ -87,7 +91,7 @@ class Store:
             self._db.executemany(ADD_FAILURE, ((self._bars, data, key, error) for key in keys))
 
     def add_progress(self, sweep: str, entries: Mapping[bytes, bytes]) -> None:
-        """Commit a note of work that a sweep has done.
+        """Commit a note of work that a sweep has done. It goes in the table of forecasts, under the sweep's key.
 
         Parameters
         ----------
@@ -101,6 +105,7 @@ class Store:
         """Return all that `add_progress` has noted, unless it is damaged."""
         rows = self._db.execute("SELECT * FROM forecasts WHERE model GLOB ?", [f"{sweep} *"])
         keys = split_keys(b"".join(packed for name, packed, crc in rows if checksum(name, packed) == crc))
+        # The key of each piece of work is followed by that of its entry.
         return dict(zip(keys[::2], keys[1::2], strict=True))
 
     def forget_progress(self, sweep: str) -> None:
@@ -109,24 +114,29 @@ class Store:
             self._db.execute("DELETE FROM forecasts WHERE model GLOB ?", [f"{sweep} *"])
 
     def finished(self) -> set[bytes]:
-        return {key for keys, _ in self._rows("") for key in keys}
+        """Return the key of every finished cell."""
+        return {key for keys, _ in self._commits() for key in keys}
 
     def trials(self) -> tuple[dict[bytes, int], Scores]:
-        """Return every distinct cell, in an order that does not depend on when it was run."""
-        lines = {key: line for line, key in enumerate(sorted(self.finished()))}
-        scores = Scores.blank(len(lines))
-        for keys, blobs in self._rows(", figures, sums, squares"):
-            at = [lines[key] for key in keys if key in lines]
-            for table, blob, kind in zip(scores, blobs, _TYPES, strict=True):
-                table[at] = np.frombuffer(blob, kind).reshape(len(keys), -1)[[key in lines for key in keys]]
-        return lines, scores
+        """Return each distinct cell's row by its key, and their scores, in an order that ignores when they were run."""
+        row_of_key = {key: row for row, key in enumerate(sorted(self.finished()))}
+        scores = Scores.blank(len(row_of_key))
+        for keys, blobs in self._commits("figures", "sums", "squares"):
+            # Another process may have committed cells since the keys were listed.
+            is_listed = [key in row_of_key for key in keys]
+            rows = [row_of_key[key] for key in keys if key in row_of_key]
+            for table, blob, dtype in zip(scores, blobs, _DTYPES, strict=True):
+                table[rows] = np.frombuffer(blob, dtype).reshape(len(keys), -1)[is_listed]
+        return row_of_key, scores
 
     def count_trials(self, trials: Records, markets: Sequence[MarketData], first_scored: pd.Timestamp) -> Tally:
         """Record the sweep's trials, and count them with all others on its prices."""
         return count_trials([(trials, None)], markets, first_scored, self._location, self._db)
 
-    def _rows(self, more: str) -> Iterator[tuple[list[bytes], list[bytes]]]:
-        query = f"SELECT keys{more} FROM cells WHERE bars = ? AND data = ?"
+    def _commits(self, *columns: str) -> Iterator[tuple[list[bytes], list[bytes]]]:
+        """Yield the keys of each set of cells that was committed together, and its blob from each of these columns."""
+        selected = ", ".join(["keys", *columns])
+        query = f"SELECT {selected} FROM cells WHERE bars = ? AND data = ?"
         for data in self._data:
             for keys, *blobs in self._db.execute(query, [self._bars, data]):
                 yield split_keys(keys), blobs

@@ -14,13 +14,7 @@ from walkfold.utils.parallel import Task, run_tasks, stream
 
 
 class Failure(NamedTuple):
-    """The outcome of a task that raised, or could not run.
-
-    Attributes
-    ----------
-    message : str
-        The cause, as the table of cells shows it.
-    """
+    """The outcome of a task that raised, or could not run. The table of cells shows its message."""
 
     message: str
 
@@ -40,7 +34,8 @@ class Cores:
     """Compiled work runs in threads. Python work runs here, or in processes if there is enough of it."""
 
     def __init__(self, code: Code, jobs: int) -> None:
-        self._code, self.jobs = code, jobs
+        self._code = code
+        self.jobs = jobs
 
     def run(self, tasks: Iterable[Task], count: int, compiled: bool = False) -> Iterator[tuple[Any, Any]]:
         """Yield each task's label with its outcome or `Failure`.
@@ -57,11 +52,14 @@ class Cores:
         attempts = ((label, partial(_attempt, work)) for label, work in tasks)
         if compiled:
             return stream(attempts, self.jobs, "threading")
-        return run_tasks(attempts, count, self.jobs, self._for_travel)
+        return run_tasks(attempts, count, self.jobs, self._for_process)
 
-    def _for_travel(self, work: Callable[[], Any]) -> Callable[[], Any] | None:
+    def _for_process(self, work: Callable[[], Any]) -> Callable[[], Any] | None:
+        """Pack work for another process. None means that it cannot be pickled, and must run in this one."""
         packed = _attempt(partial(self._code.pack, work))
-        return None if isinstance(packed, Failure) else partial(_unpack_and_attempt, packed)
+        if isinstance(packed, Failure):
+            return None
+        return partial(_unpack_and_attempt, packed)
 
 
 class _Cluster(Cores):
@@ -72,11 +70,13 @@ class _Cluster(Cores):
         self._client = client
 
     def run(self, tasks: Iterable[Task], count: int, compiled: bool = False) -> Iterator[tuple[Any, Any]]:
+        """Submit tasks only as others finish, so that at most two for each worker thread are held in memory."""
         from distributed import KilledWorker, as_completed
 
         labels: dict[str, Any] = {}
         running = as_completed(loop=self._client.loop)
-        room = 2 * max(sum(self._client.nthreads().values()), 1)
+        threads = sum(self._client.nthreads().values())
+        most_in_flight = 2 * max(threads, 1)
 
         def collect() -> tuple[Any, Any]:
             future = next(running)
@@ -95,7 +95,7 @@ class _Cluster(Cores):
             future = self._client.submit(_unpack_and_attempt, packed, pure=False)
             running.add(future)
             labels[future.key] = label
-            if len(labels) >= room:
+            if len(labels) >= most_in_flight:
                 yield collect()
         while labels:
             yield collect()
@@ -122,7 +122,9 @@ def workers_for(scheduler: Any, code: Code, jobs: int) -> Iterator[Cores]:
             f'{Option("scheduler")} needs Dask. In the walkfold folder, run: pip install ".[dask]"'
         ) from None
     try:
-        client = scheduler if isinstance(scheduler, Client) else Client(scheduler, timeout=10, set_as_default=False)
+        client = scheduler
+        if not isinstance(scheduler, Client):
+            client = Client(scheduler, timeout=10, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise ConfigError(
             f"{Option('scheduler', scheduler)} cannot be reached: {describe(error)}.\nStart one with dask scheduler."
@@ -141,6 +143,8 @@ def workers_for(scheduler: Any, code: Code, jobs: int) -> Iterator[Cores]:
 
 
 def _check_workers(client: Any) -> None:
+    """Wait for a first worker, and refuse any whose walkfold is missing or differs from this one."""
+
     def digest() -> str:
         from walkfold.utils.checksums import own_digest
 
@@ -153,5 +157,6 @@ def _check_workers(client: Any) -> None:
             "The Dask scheduler has had no workers for 30 seconds. Start some with dask worker."
         ) from None
     for worker, worker_digest in client.run(digest, on_error="return").items():
-        if worker_digest != own_digest() and not isinstance(worker_digest, OSError):
+        is_unreachable = isinstance(worker_digest, OSError)
+        if worker_digest != own_digest() and not is_unreachable:
             raise ConfigError(f"The worker {worker} lacks this version of walkfold. Install the same on every machine.")
