@@ -18,7 +18,7 @@ from walkfold.strategies.cerebro import track
 from walkfold.sweep.plan import Plan
 from walkfold.sweep.scores import GROUPS, Scores, block_edges
 from walkfold.sweep.store import Store
-from walkfold.utils.arrays import Floats
+from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.validators import Forecasts
 
 # The first quarter of the bars only serves to choose.
@@ -26,35 +26,29 @@ _FIRST_GROUP = GROUPS // 4
 
 
 def choose(scores: Scores, times: pd.DatetimeIndex) -> dict[pd.Timestamp, int]:
-    """At the close that ends each sixteenth of the bars, pick the cell with the best Sharpe ratio until then.
-
-    Parameters
-    ----------
-    scores : Scores
-        A row for each cell to choose from. The choices are numbers of these rows.
-    """
-    past = ranking(scores.group_sums.cumsum(axis=1), scores.squares.cumsum(axis=1))
-    ends = block_edges(len(times))[:: BLOCKS // GROUPS]
-    return {times[ends[g] - 1]: int(past[:, g - 1].argmax()) for g in range(_FIRST_GROUP, GROUPS)}
+    """At the close that ends each sixteenth of the bars, pick the row of `scores` with the best Sharpe ratio so far."""
+    ranking_so_far = ranking(scores.group_sums.cumsum(axis=1), scores.squares.cumsum(axis=1))
+    group_starts = block_edges(len(times))[:: BLOCKS // GROUPS]
+    choices = {}
+    for group in range(_FIRST_GROUP, GROUPS):
+        close_before = times[group_starts[group] - 1]
+        choices[close_before] = int(ranking_so_far[:, group - 1].argmax())
+    return choices
 
 
 def walk_forward(plan: Plan, store: Store, choices: dict[pd.Timestamp, int]) -> pd.DataFrame:
     """Run one account that takes on the weights, limits and costs of each chosen cell in turn.
 
-    Parameters
-    ----------
-    choices : dict
-        The cell to trade from each time on.
+    `choices` gives the number of the cell to trade from each time on.
     """
-    batches = {cell: next(batch for batch in plan.batches if cell in batch.cells) for cell in choices.values()}
-    chosen = {}
-    for cell, batch in batches.items():
-        forecasts = None if batch.config.strategy else store.forecasts[batch.model]
-        chosen[cell] = _Cell(plan.code.resolved(plan.config_of(cell)), batch.market, forecasts)
+    chosen = {number: _load_cell(plan, store, number) for number in dict.fromkeys(choices.values())}
     times = plan.times[plan.times >= min(choices)]
-    in_use = pd.Series(choices).reindex(times, method="ffill")
-    trade = _spliced if any(cell.config.strategy for cell in chosen.values()) else _replayed
-    return pd.DataFrame({"time": times, "cell": in_use.to_numpy(), "equity": trade(chosen, choices, in_use)})
+    in_use = pd.Series(choices).reindex(times, method="ffill").to_numpy()
+    if any(cell.config.strategy for cell in chosen.values()):
+        equity = _splice_returns(chosen, times, in_use)
+    else:
+        equity = _replay_weights(chosen, choices, times, in_use)
+    return pd.DataFrame({"time": times, "cell": in_use, "equity": equity})
 
 
 class _Cell(NamedTuple):
@@ -63,87 +57,154 @@ class _Cell(NamedTuple):
     forecasts: Forecasts | None
 
 
-def _replayed(chosen: dict[int, _Cell], choices: dict[pd.Timestamp, int], in_use: pd.Series) -> Floats:
-    """Trade the chosen cells' target weights in the ledger."""
+def _load_cell(plan: Plan, store: Store, number: int) -> _Cell:
+    batch = next(batch for batch in plan.batches if number in batch.cells)
+    forecasts = None if batch.config.strategy else store.forecasts[batch.model]
+    return _Cell(plan.code.resolved(plan.config_of(number)), batch.market, forecasts)
+
+
+def _replay_weights(
+    chosen: dict[int, _Cell], choices: dict[pd.Timestamp, int], times: pd.DatetimeIndex, in_use: Ints
+) -> Floats:
+    """Trade the chosen cells' target weights in the ledger, and return the equity.
+
+    The account has a column for every instrument that any of the cells trades. Each row of its targets is that of
+    the cell `in_use` at that time, so a switch is an ordinary rebalance, which pays the ordinary costs.
+    """
     from walkfold.execution.replay import replay
     from walkfold.portfolio.batch import Targets
 
-    times, cells = pd.DatetimeIndex(in_use.index), in_use.to_numpy()
-    members = {key: (bars, cell.config.fill) for cell in chosen.values() for key, bars in _keyed(cell).items()}
+    members = {}
+    for cell in chosen.values():
+        for key, bars in _instruments(cell).items():
+            members[key] = (bars, cell.config.fill)
+
     weights, status, due = np.zeros((3, len(times), len(members)))
     cash_rates = np.zeros(len(times))
     for number, cell in chosen.items():
-        rows, columns = np.flatnonzero(cells == number), [list(members).index(key) for key in _keyed(cell)]
-        for table, followed in zip((weights, status, due), _decisions(cell), strict=True):
-            table[rows[:, None], columns] = followed.reindex(times[rows], method="ffill").fillna(0)
+        rows = np.flatnonzero(in_use == number)
+        columns = [list(members).index(key) for key in _instruments(cell)]
+        for table, decisions in zip((weights, status, due), _decisions(cell), strict=True):
+            table[rows[:, None], columns] = decisions.reindex(times[rows], method="ffill").fillna(0)
         cash_rates[rows] = load_rate(cell.config.rate_on_cash, cell.config).at(times[rows].as_unit("ns").asi8)
+
     symbols = [bars.symbol for bars, _ in members.values()]
-    settings = np.array([[as_records(chosen[cell].config, symbols) for cell in choices.values()]])
+    settings = np.array([[as_records(chosen[number].config, symbols) for number in choices.values()]])
+    has_impact = bool(settings["impact"].any())
     is_one_pair = len(members) == 2 and all(cell.config.trades_spread for cell in chosen.values())
-    prices = Prices.of(list(members.values()), times, cash_rates, bool(settings["impact"].any()), is_one_pair)
+    prices = Prices.of(list(members.values()), times, cash_rates, has_impact, is_one_pair)
+
     # A symbol that the chosen cell does not trade is sold on its next bar.
-    status = np.where(prices.bars["close"] > 0, FRESH, np.where(status == OUT, OUT, STALE)).astype(np.float64)
-    targets = Targets.for_one(weights, status, due)
+    has_bar = prices.bars["close"] > 0
+    status = np.select([has_bar, status == OUT], [FRESH, OUT], default=STALE).astype(np.float64)
+    stretch_edges = np.r_[times.searchsorted(list(choices)), len(times)]
     curves = np.empty((1, len(times)))
-    replay(targets, prices, settings, np.r_[times.searchsorted(list(choices)), len(times)], curves)
+    replay(Targets.for_one(weights, status, due), prices, settings, stretch_edges, curves)
     return np.asarray(curves[0])
 
 
-def _keyed(cell: _Cell) -> dict[tuple[str, str, bool], Bars]:
-    """Tell apart the things that cells trade. Bars that fill at other prices, or as a future, are another thing."""
-    filled = cell.market.filling_at(cell.config.fill).members
-    return {
-        (bars.symbol, seen.fingerprint, Instrument.of(cell.config, bars.symbol).is_future > 0): bars
-        for bars, seen in zip(cell.market.members, filled, strict=True)
-    }
+def _instruments(cell: _Cell) -> dict[tuple[str, str, bool], Bars]:
+    """Key a cell's bars by instrument. One symbol is another instrument at other fill prices, or as a future."""
+    at_fill_prices = cell.market.filling_at(cell.config.fill)
+    instruments = {}
+    for bars, filled in zip(cell.market.members, at_fill_prices.members, strict=True):
+        is_future = Instrument.of(cell.config, bars.symbol).is_future > 0
+        instruments[bars.symbol, filled.fingerprint, is_future] = bars
+    return instruments
 
 
 def _decisions(cell: _Cell) -> list[pd.DataFrame]:
     """Return a cell's weights, its symbols' status and their rebalance dates, at each of its closes."""
     config, market, forecasts = cell
-    policy = Policy(config, market.symbols, forecasts.by_symbol if forecasts else ())
+    by_symbol = forecasts.by_symbol if forecasts else ()
+    policy = Policy(config, market.symbols, by_symbol)
     return [pd.DataFrame(table, market.times) for table in weight_tables(policy, config, market)]
 
 
-def _spliced(chosen: dict[int, _Cell], choices: dict[pd.Timestamp, int], in_use: pd.Series) -> Floats:
-    """Join the returns of the chosen cells' own runs, whose stops and limits no ledger of weights could follow.
+class _CellRun(NamedTuple):
+    """A cell's own run, indexed by time. The tables have a column for each symbol.
+
+    Attributes
+    ----------
+    growth : pandas.Series
+        Equity, without any deposits.
+    gaps : pandas.DataFrame
+        The return from each close to the next fill.
+    costs : pandas.DataFrame
+        The cost of trading, as a fraction of the value traded.
+    """
+
+    growth: pd.Series
+    weights: pd.DataFrame
+    gaps: pd.DataFrame
+    costs: pd.DataFrame
+
+    def at(self, times: pd.DatetimeIndex) -> "_CellRun":
+        return _CellRun(*(table.reindex(times, method="ffill") for table in self))
+
+
+def _splice_returns(chosen: dict[int, _Cell], times: pd.DatetimeIndex, in_use: Ints) -> Floats:
+    """Compound the returns of the chosen cells' own runs, whose stops and limits no ledger of weights could follow.
 
     At a switch, the difference between the two cells' positions is traded on the next bar. It pays the new cell's
     costs, and misses the move from the close to the fill.
     """
-    times, cells = pd.DatetimeIndex(in_use.index), in_use.to_numpy()
-    returns, weights, gaps, costs = np.zeros(len(times)), {}, {}, {}
-    for number, cell in chosen.items():
-        tables = (table.reindex(times, method="ffill") for table in _followed(cell))
-        growth, weights[number], gaps[number], costs[number] = tables
-        made = (growth / growth.shift().where(lambda before: before > 0) - 1).fillna(0).to_numpy()
-        returns[1:][cells[:-1] == number] = made[1:][cells[:-1] == number]
-    for row in np.flatnonzero(np.diff(cells[:-1], prepend=-1)):
-        new, old = cells[row], cells[max(row - 1, 0)]
-        change = weights[new].iloc[row].sub(weights[old].iloc[row] * (row > 0), fill_value=0)
-        gap = gaps[new].iloc[row].combine_first(gaps[old].iloc[row])
-        cost = costs[new].iloc[row].combine_first(costs[old].iloc[row])
+    runs = {number: _run_cell(cell).at(times) for number, cell in chosen.items()}
+    # The cell that is chosen at one close earns the return to the next.
+    earning = in_use[:-1]
+    returns = np.zeros(len(times))
+    for number, run in runs.items():
+        previous = run.growth.shift()
+        cell_returns = (run.growth / previous.where(previous > 0) - 1).fillna(0).to_numpy()
+        rows = np.flatnonzero(earning == number) + 1
+        returns[rows] = cell_returns[rows]
+
+    switches = np.flatnonzero(np.diff(earning, prepend=-1))
+    for row in switches:
+        new = runs[in_use[row]]
+        change = new.weights.iloc[row]
+        gap = new.gaps.iloc[row]
+        cost = new.costs.iloc[row]
+        # The first cell takes over from cash.
+        if row > 0:
+            old = runs[in_use[row - 1]]
+            change = change.sub(old.weights.iloc[row], fill_value=0)
+            gap = gap.combine_first(old.gaps.iloc[row])
+            cost = cost.combine_first(old.costs.iloc[row])
         returns[row + 1] -= (change * gap + change.abs() * (1 + gap) * cost).sum()
-    return np.asarray(chosen[cells[0]].config.cash * np.cumprod(np.maximum(1 + returns, 0)))
+    opening_cash = chosen[in_use[0]].config.cash
+    return np.asarray(opening_cash * np.cumprod(np.maximum(1 + returns, 0)))
 
 
-def _followed(cell: _Cell) -> tuple[pd.Series, pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """Run a cell. Return its growth and, by symbol, its weights, the return to the next fill, and what that costs."""
+def _run_cell(cell: _Cell) -> _CellRun:
+    """Run a cell in backtrader, and work out its weights from its fills."""
     config, market, forecasts = cell
-    run, names = track(config, market, forecasts), [bars.symbol for bars in market.members]
-    sizes = np.zeros((len(market), len(names)))
-    np.add.at(sizes, tuple(run.fills[:, :2].T.astype(np.int64)), run.fills[:, 2])
-    prices = Prices.of([(bars, config.fill) for bars in market.members], market.times, 0.0, bool(config.impact)).bars
-    closes, quotes = (pd.DataFrame(prices[name], market.times, names) for name in ("close", "quote"))
-    quotes, costs = quotes.fillna(closes), {}
-    for name, bars in zip(names, prices[["close", "factor", "illiquidity"]].T.tolist(), strict=True):
-        instrument = Instrument.of(config.model_copy(update={"threshold_bps": None}), name)
-        costs[name] = [threshold_of(instrument, config.cash / len(names), *bar) for bar in bars]
-    values = pd.DataFrame(market.latest_closes() * sizes.cumsum(axis=0), market.times, names)
+    run = track(config, market, forecasts)
+    symbols = [bars.symbol for bars in market.members]
+
+    rows, columns, sizes = run.fills.T
+    traded = np.zeros((len(market), len(symbols)))
+    np.add.at(traded, (rows.astype(np.int64), columns.astype(np.int64)), sizes)
+    values = pd.DataFrame(market.latest_closes() * traded.cumsum(axis=0), market.times, symbols)
     weights = values.div(np.where(run.equity > 0, run.equity, np.nan), axis=0)
-    return (
-        pd.Series(run.growth, market.times),
-        weights.fillna(0),
-        (quotes.bfill().shift(-1) / closes.ffill() - 1).fillna(0),
-        pd.DataFrame(costs, market.times).ffill().fillna(0),
-    )
+
+    members = [(bars, config.fill) for bars in market.members]
+    prices = Prices.of(members, market.times, 0.0, bool(config.impact)).bars
+    closes = pd.DataFrame(prices["close"], market.times, symbols)
+    quotes = pd.DataFrame(prices["quote"], market.times, symbols).fillna(closes)
+    gaps = quotes.bfill().shift(-1) / closes.ffill() - 1
+
+    costs = pd.DataFrame(_trading_costs(config, symbols, prices), market.times)
+    return _CellRun(pd.Series(run.growth, market.times), weights.fillna(0), gaps.fillna(0), costs.ffill().fillna(0))
+
+
+def _trading_costs(config: Config, symbols: list[str], prices: Records) -> dict[str, list[float]]:
+    """Return what trading an equal share of the opening cash costs on each bar, as a fraction of its value."""
+    # The default threshold is just that cost.
+    at_cost = config.model_copy(update={"threshold_bps": None})
+    order_value = config.cash / len(symbols)
+    costs = {}
+    for symbol, bars in zip(symbols, prices[["close", "factor", "illiquidity"]].T.tolist(), strict=True):
+        instrument = Instrument.of(at_cost, symbol)
+        costs[symbol] = [threshold_of(instrument, order_value, *bar) for bar in bars]
+    return costs

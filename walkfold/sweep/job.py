@@ -30,22 +30,23 @@ from walkfold.config import (
 )
 from walkfold.errors import ModelError, WalkfoldError
 from walkfold.feeds.rates import load_rate
+from walkfold.metrics import Summary
 from walkfold.metrics.conclusion import standing
 from walkfold.metrics.luck import BLOCKS, independent_trials
 from walkfold.metrics.performance import buy_and_hold
 from walkfold.result import Result
 from walkfold.sweep.forward import choose, walk_forward
 from walkfold.sweep.grid import Grid
-from walkfold.sweep.luck import FEWEST_BARS, beyond_market, judge, rival
+from walkfold.sweep.luck import FEWEST_BARS, alphas_by_block, judge, rival
 from walkfold.sweep.outcome import Sweep
 from walkfold.sweep.plan import Plan
 from walkfold.sweep.runner import Runner
 from walkfold.sweep.scores import FIGURES, Scores, axis_column, block_edges
 from walkfold.sweep.store import Store, open_store
 from walkfold.sweep.workers import workers_for
-from walkfold.trials import Location
+from walkfold.trials import Location, Tally
 from walkfold.trials.store import short_keys
-from walkfold.utils.arrays import Ints, Records
+from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.utils.parallel import Progress, available_cores
 
 if TYPE_CHECKING:
@@ -112,7 +113,7 @@ def sweep(
 
 @contextmanager
 def _ending_on_error(plan: Plan, store: Store) -> Iterator[None]:
-    """An error in the cells is no interruption: the user will mend something, so the next run must start afresh."""
+    """Forget the sweep's progress after an error. The user will mend something, so the next run must not resume."""
     try:
         yield
     except WalkfoldError:
@@ -133,13 +134,19 @@ class Cells:
     scores : Scores
         Every finished cell in the store on these prices and bars, with those of earlier sweeps.
     trials : numpy.ndarray
-        A record of `TRIAL` for each distinct cell, without its share.
+        A record of `TRIAL` for each distinct cell. Its ``share`` of the effective trials is not yet filled in.
     """
 
     table: pd.DataFrame
-    lines: Ints
+    rows: Ints
     scores: Scores
     trials: Records
+
+    def distinct(self) -> Ints:
+        """Return the numbers of the finished cells, with only the first of each set of identical ones."""
+        _, firsts = np.unique(self.rows, return_index=True)
+        firsts = np.sort(firsts)
+        return np.asarray(firsts[self.rows[firsts] >= 0])
 
 
 def compute(plan: Plan, store: Store, scheduler: Any = None, progress: Progress | None = None) -> Cells:
@@ -157,141 +164,191 @@ def compute(plan: Plan, store: Store, scheduler: Any = None, progress: Progress 
     from walkfold.utils.compiled import announcing
 
     grid = plan.grid
-    with (
-        workers_for(scheduler, plan.code, grid.fixed.get("jobs") or available_cores()) as workers,
-        announcing("the ledger"),
-    ):
+    jobs = grid.fixed.get("jobs") or available_cores()
+    with workers_for(scheduler, plan.code, jobs) as workers, announcing("the ledger"):
         runner = Runner(plan, store, workers, progress)
         if runner.stored:
             logger.info("%s of %s cells are in the store already.", f"{runner.stored:,}", f"{len(grid):,}")
         runner.run()
-    where, scores = store.trials()
-    lines = np.full(len(grid), -1)
+    row_of_entry, scores = store.trials()
+    rows = np.full(len(grid), -1)
     for batch in plan.batches:
-        lines[batch.cells] = [where[entry] if entry else -1 for entry in runner.checkpoint.entries(batch)]
-        for line in np.flatnonzero(lines[batch.cells] < 0):
-            plan.errors[int(batch.cells[line])] = runner.errors[batch.keys[line]]
+        rows[batch.cells] = [row_of_entry[entry] if entry else -1 for entry in runner.checkpoint.entries(batch)]
+        for failed in np.flatnonzero(rows[batch.cells] < 0):
+            plan.errors[int(batch.cells[failed])] = runner.errors[batch.keys[failed]]
     with _ending_on_error(plan, store):
         plan.refuse_if_all_failed()
-    table = _table(plan, lines, scores)
-    return Cells(table, lines, scores, _trials(plan, runner, table))
+    table = _cell_table(plan, rows, scores)
+    return Cells(table, rows, scores, _trials(plan, runner, table))
 
 
 def _trials(plan: Plan, runner: Runner, table: pd.DataFrame) -> Records:
-    final_equity, parts = table["final_equity"].to_numpy(), []
+    """Return a record of `TRIAL` for each distinct cell. One that failed has no entry, and goes by its own key."""
+    final_equity = table["final_equity"].to_numpy()
+    parts = []
     for batch in plan.batches:
         trials = plan.trials_of(batch)
         trials["outcome"] = final_equity[batch.cells]
-        entries = zip(runner.checkpoint.entries(batch), batch.keys, strict=True)
-        trials["cell"] = short_keys([entry or key for entry, key in entries])
+        entries = runner.checkpoint.entries(batch)
+        trials["cell"] = short_keys([entry or key for entry, key in zip(entries, batch.keys, strict=True)])
         parts.append(trials)
     trials = np.concatenate(parts)
     # Identical cells share a key.
-    return trials[np.unique(trials["cell"], return_index=True)[1]]
+    _, firsts = np.unique(trials["cell"], return_index=True)
+    return trials[firsts]
 
 
 def conclude(plan: Plan, store: Store, cells: Cells, record: dict[str, Any]) -> Sweep:
     """Backtest the best cell, test it for luck, and trade the cells that were best so far."""
     sharpes = cells.table["sharpe"]
-    winner = int(sharpes.idxmax() if sharpes.notna().any() else np.argmax(cells.lines >= 0))
-    best = _rerun(plan, winner, cells.table["final_equity"][winner])
-    # The first of each set of identical cells stands for them all.
-    distinct = np.sort(np.unique(cells.lines, return_index=True)[1])
-    distinct = distinct[cells.lines[distinct] >= 0]
-    scores, bars = cells.scores.take(cells.lines[distinct]), len(plan.times)
-    held = _benchmarks(plan, best.summary.period.bars_per_year)[distinct]
+    any_traded = sharpes.notna().any()
+    first_finished = np.argmax(cells.rows >= 0)
+    winner = int(sharpes.idxmax() if any_traded else first_finished)
+    best = _rerun(plan, cells, winner)
+
+    n_bars = len(plan.times)
+    distinct = cells.distinct()
+    scores = cells.scores.take(cells.rows[distinct])
+    benchmark_sums = _benchmark_sums(plan, best.summary.period.bars_per_year)[distinct]
+    alphas = alphas_by_block(scores, benchmark_sums, n_bars)
+
     trials = cells.trials.copy()
-    gains = beyond_market(scores, held, bars)
-    trials["share"] = independent_trials(gains) / len(trials)
+    trials["share"] = independent_trials(alphas) / len(trials)
     tally = store.count_trials(trials, [batch.market for batch in plan.batches], plan.times[0])
+    earlier_trials = max(tally.trials - len(trials), 0)
     best = replace(best, summary=best.summary.among(*tally))
-    leader, leading = winner, best.summary
-    if (line := rival(gains, best.summary)) is not None and (cell := int(distinct[line])) != winner:
-        summary = _rerun(plan, cell, cells.table["final_equity"][cell]).summary.among(*tally)
-        if standing(summary) > standing(leading) and summary.conclusion != leading.conclusion:
-            leader, leading = cell, summary
-    tested = best if sharpes.notna().any() else None
-    luck, ranks = judge(tested, scores, held, gains, tally, max(tally.trials - len(trials), 0), bars)
-    luck = replace(luck, found=leading.conclusion == "edge")
+
+    leader, leading = _leader(plan, cells, winner, best.summary, alphas, tally)
+    tested = best if any_traded else None
+    luck, ranks = judge(tested, scores, benchmark_sums, alphas, tally, earlier_trials, n_bars)
+
     forward = pd.DataFrame()
-    if tested and bars >= FEWEST_BARS:
-        choices = {time: int(distinct[line]) for time, line in choose(scores, plan.times).items()}
-        forward = walk_forward(plan, store, choices)
-        later = best.equity.set_index("time")[["equity", "benchmark"]].reindex(forward["time"], method="ffill")
-        later = (later / later.iloc[0].where(later.iloc[0] > 0) * forward["equity"][0]).to_numpy()
-        forward = forward.assign(hindsight=later[:, 0], holding=later[:, 1])
-    market = plan.market_of(plan.config_of(winner))
+    if any_traded and n_bars >= FEWEST_BARS:
+        choices = {time: int(distinct[row]) for time, row in choose(scores, plan.times).items()}
+        forward = _beside_hindsight(walk_forward(plan, store, choices), best)
     return Sweep(
-        market,
-        record,
-        plan.times,
-        cells.table,
-        plan.grid.positions,
-        winner,
-        best,
-        luck,
-        forward,
-        ranks,
-        scores,
-        leader,
-        leading,
+        market=plan.market_of(plan.config_of(winner)),
+        config=record,
+        times=plan.times,
+        cells=cells.table,
+        _positions=plan.grid.positions,
+        winner=winner,
+        best=best,
+        luck=replace(luck, found=leading.conclusion == "edge"),
+        walk_forward=forward,
+        _ranks=ranks,
+        _scores=scores,
+        leader=leader,
+        _leading=leading,
     )
 
 
-def _rerun(plan: Plan, cell: int, expected: float) -> Result:
+def _leader(plan: Plan, cells: Cells, winner: int, best: Summary, alphas: Floats, tally: Tally) -> tuple[int, Summary]:
+    """Return the cell that the conclusion is about, and its summary.
+
+    That is the winner, unless the cell with the most significant alpha earns a better conclusion in its own backtest.
+    `alphas` has a row for each distinct cell.
+    """
+    row = rival(alphas, best)
+    if row is None:
+        return winner, best
+    cell = int(cells.distinct()[row])
+    if cell != winner:
+        summary = _rerun(plan, cells, cell).summary.among(*tally)
+        if standing(summary) > standing(best) and summary.conclusion != best.conclusion:
+            return cell, summary
+    return winner, best
+
+
+def _beside_hindsight(forward: pd.DataFrame, best: Result) -> pd.DataFrame:
+    """Add the best cell's equity and its benchmark's, rebased to start where the walk-forward equity does."""
+    curves = best.equity.set_index("time")[["equity", "benchmark"]].reindex(forward["time"], method="ffill")
+    opening = curves.iloc[0]
+    rebased = curves / opening.where(opening > 0) * forward["equity"][0]
+    hindsight, holding = rebased.to_numpy().T
+    return forward.assign(hindsight=hindsight, holding=holding)
+
+
+def _rerun(plan: Plan, cells: Cells, cell: int) -> Result:
+    """Run a cell as a whole backtest, and refuse it unless it ends as in the sweep, to half a cent or to rounding."""
     config = plan.config_of(cell)
     with redirect_stdout(io.StringIO()):
         result = run(config, market=plan.market_of(config))
-    found = result.summary.performance.final_equity
-    if not abs(found - expected) < max(0.005, 1e-11 * abs(expected)):
+    expected = cells.table["final_equity"][cell]
+    actual = result.summary.performance.final_equity
+    tolerance = max(0.005, 1e-11 * abs(expected))
+    if not abs(actual - expected) < tolerance:
         raise ModelError(
-            f"The best cell ended with {expected:,.2f}, but run again as a backtest it ends with {found:,.2f}.\n"
+            f"The best cell ended with {expected:,.2f}, but run again as a backtest it ends with {actual:,.2f}.\n"
             "Its code may read a file that changed since the sweep began, or be random. Run the sweep again, which "
             "computes that code's cells afresh, and if this recurs try walkfold audit."
         )
     return result
 
 
-def _benchmarks(plan: Plan, bars_per_year: float) -> Any:
-    """Return what the benchmark, or holding each cell's symbols, made in each block, less the cell's risk-free rate."""
-    edges, made = block_edges(len(plan.times)), np.zeros((len(plan.grid), BLOCKS), dtype=np.float32)
-    by_market = {}
+def _benchmark_sums(plan: Plan, bars_per_year: float) -> Any:
+    """Sum the excess returns of each cell's benchmark by block, shape (n_cells, BLOCKS).
+
+    Unless the sweep names a benchmark, it is buy and hold of the cell's symbols. The risk-free rate is the cell's own.
+    """
+    edges = block_edges(len(plan.times))
+    sums = np.zeros((len(plan.grid), BLOCKS), dtype=np.float32)
+    returns_by_market = {}
     for batch in plan.batches:
-        market, config = batch.market, batch.config
-        first = market.times.searchsorted(plan.times[0]) - 1
-        if market not in by_market:
-            closes = market.latest_closes()[first:]
-            curve = buy_and_hold(plan.benchmark.closes_at(market.times[first:]) if plan.benchmark else closes, 1.0)
-            by_market[market] = curve[1:] / curve[:-1] - 1
-        rates = load_rate(config.risk_free, config).at(market.times[first:].as_unit("ns").asi8[:-1]) / bars_per_year
-        # A future's return is already beyond that of cash.
-        excess = by_market[market] - rates * (1 if plan.benchmark else 1 - batch.settings["is_future"].mean())
-        running = pd.Series(excess, market.times[first + 1 :]).reindex(plan.times, fill_value=0.0).cumsum()
-        made[batch.cells] = np.diff(np.r_[0.0, running][edges])
-    return made
+        market = batch.market
+        first_decision = market.times.searchsorted(plan.times[0]) - 1
+        times = market.times[first_decision:]
+        if market not in returns_by_market:
+            closes = market.latest_closes()[first_decision:]
+            if plan.benchmark:
+                closes = plan.benchmark.closes_at(times)
+            curve = buy_and_hold(closes, 1.0)
+            returns_by_market[market] = curve[1:] / curve[:-1] - 1
+        rates = load_rate(batch.config.risk_free, batch.config).at(times.as_unit("ns").asi8[:-1]) / bars_per_year
+        # A future's return is already an excess return.
+        funded_share = 1 if plan.benchmark else 1 - batch.settings["is_future"].mean()
+        excess = pd.Series(returns_by_market[market] - rates * funded_share, times[1:])
+        cumulative = excess.reindex(plan.times, fill_value=0.0).cumsum()
+        sums[batch.cells] = np.diff(np.r_[0.0, cumulative][edges])
+    return sums
 
 
 def _plain_axes(grid: Grid) -> dict[str, list[Any]]:
+    """Return the values of each axis as config.toml records them."""
     return {
         name: [to_record({name: value}).get(name, "default") for value in values] for name, values in grid.axes.items()
     }
 
 
-def _table(plan: Plan, lines: Ints, scores: Scores) -> pd.DataFrame:
-    table = {}
+def _cell_table(plan: Plan, rows: Ints, scores: Scores) -> pd.DataFrame:
+    """Return a row for each cell: its value on each axis, its figures and any error."""
+    options = {}
     for (name, values), positions in zip(_plain_axes(plan.grid).items(), plan.grid.positions.T, strict=True):
-        numeric = all(isinstance(value, int | float) for value in values)
-        labels = list(map(_label, values))
-        # Objects of one class have nothing but their place to tell them apart.
-        labels = [f"{text} #{n}" if holds_object(text) else text for n, text in enumerate(labels, 1)]
-        table[axis_column(name)] = pd.Series(values if numeric else labels).to_numpy()[positions]
-    figures = pd.DataFrame(np.where(lines[:, None] < 0, np.nan, scores.figures[lines]), columns=FIGURES)
-    figures = figures.astype(dict.fromkeys(("max_drawdown_bars", "fills"), "Int64"))
-    errors = pd.Series(plan.errors, dtype=object).reindex(range(len(lines)), fill_value="")
-    return pd.concat([pd.DataFrame(table), figures], axis=1).assign(error=errors)
+        options[axis_column(name)] = pd.Series(_axis_labels(values)).to_numpy()[positions]
+    has_failed = rows < 0
+    figures = pd.DataFrame(np.where(has_failed[:, None], np.nan, scores.figures[rows]), columns=FIGURES)
+    figures = figures.astype({"max_drawdown_bars": "Int64", "fills": "Int64"})
+    errors = pd.Series(plan.errors, dtype=object).reindex(range(len(rows)), fill_value="")
+    return pd.concat([pd.DataFrame(options), figures], axis=1).assign(error=errors)
+
+
+def _axis_labels(values: list[Any]) -> list[Any]:
+    """Leave an axis of numbers as it is, and turn any other into text."""
+    if all(isinstance(value, int | float) for value in values):
+        return values
+    labels = []
+    for number, value in enumerate(values, 1):
+        label = _label(value)
+        if holds_object(label):
+            # Objects of one class have nothing but their place to tell them apart.
+            label += f" #{number}"
+        labels.append(label)
+    return labels
 
 
 def _label(value: Any) -> str:
     if isinstance(value, dict):
         return " ".join(f"{name}={_label(part)}" for name, part in value.items())
-    return ",".join(map(_label, value)) if isinstance(value, list) else str(value)
+    if isinstance(value, list):
+        return ",".join(map(_label, value))
+    return str(value)

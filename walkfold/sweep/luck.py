@@ -13,9 +13,14 @@ from walkfold.metrics.significance import shape
 from walkfold.result import Result
 from walkfold.sweep.scores import GROUPS, Scores, block_edges
 from walkfold.trials import Tally
-from walkfold.utils.arrays import Floats
+from walkfold.utils.arrays import Bools, Floats
 
 FEWEST_BARS = 2 * GROUPS
+# Cells are regressed on the market this many at a time, to spare memory.
+_CELLS_AT_ONCE = 4096
+# A t-value from blocks is only near that of the cell's own run, whose significance level may be higher too. So a cell
+# is worth running again from this share of the appraisal ratio that an edge needs.
+_NEAR_ENOUGH = 0.75
 
 
 @dataclass(frozen=True)
@@ -58,74 +63,98 @@ class Luck:
 
 
 def judge(
-    best: Result | None, scores: Scores, held: Floats, gains: Floats, tally: Tally, earlier: int, bars: int
+    best: Result | None,
+    scores: Scores,
+    benchmark_sums: Floats,
+    alphas: Floats,
+    tally: Tally,
+    earlier_trials: int,
+    n_bars: int,
 ) -> tuple[Luck, Floats]:
-    """Work out a sweep's figures of luck. Also returns the ranks behind the PBO.
+    """Work out a sweep's figures of luck, and the out-of-sample ranks behind its probability of overfitting.
 
     Parameters
     ----------
     best : Result or None
         The best cell's backtest, or None if no cell traded.
-    held : numpy.ndarray
-        The excess return of holding each of those cells' symbols, shape (n_cells, BLOCKS).
-    gains : numpy.ndarray
-        From `beyond_market`.
-    earlier : int
+    benchmark_sums : numpy.ndarray
+        The excess return of each cell's benchmark in each block, shape (n_cells, BLOCKS).
+    alphas : numpy.ndarray
+        From `alphas_by_block`.
+    earlier_trials : int
         How many of the tally's trials are not in this sweep.
-    bars : int
-        How many were scored. With fewer than `FEWEST_BARS`, the trials are only counted.
+    n_bars : int
+        How many bars were scored. With fewer than `FEWEST_BARS`, the trials are only counted.
     """
-    counts = Luck(tally.trials, tally.effective, earlier)
-    if best is None or bars < FEWEST_BARS:
-        return counts, np.zeros(0)
-    per_year, returns = best.summary.period.bars_per_year, returns_until_ruin(best.equity["equity"].to_numpy())
-    sharpe, form = (best.summary.performance.sharpe or 0) / math.sqrt(per_year), shape(returns)
+    counts = Luck(tally.trials, tally.effective, earlier_trials)
+    ranks = np.zeros(0)
+    if best is None or n_bars < FEWEST_BARS:
+        return counts, ranks
+
+    per_year = best.summary.period.bars_per_year
+    returns = returns_until_ruin(best.equity["equity"].to_numpy())
+    sharpe = (best.summary.performance.sharpe or 0) / math.sqrt(per_year)
+    skew, kurtosis = shape(returns)
     # This is a worthless trial's variance. That among the cells would count the gap between good and bad ones as luck.
-    variance = 1 / bars
+    variance = 1 / n_bars
     by_luck = math.sqrt(variance) * luck.expected_maximum(tally.effective)
-    needed = luck.minimum_track_record(sharpe, by_luck, *form)
-    used = np.diff(block_edges(bars)) > 0
-    block = max(max(bars ** (1 / 3), best.summary.config.get("ahead", 1)) * min(luck.BLOCKS / bars, 1), 1)
-    made, market = scores.sums[:, used], held[:, used]
-    ranks = luck.out_of_sample_ranks(scores.group_sums, scores.squares) if len(scores.sums) > 1 else np.zeros(0)
+    bars_needed = luck.minimum_track_record(sharpe, by_luck, skew, kurtosis)
+
+    # The bootstrap draws runs of n^(1/3) bars, or of the forecast horizon if that is longer. It counts them in blocks.
+    run_in_bars = max(n_bars ** (1 / 3), best.summary.config.get("ahead", 1))
+    blocks_per_bar = min(luck.BLOCKS / n_bars, 1)
+    mean_run = max(run_in_bars * blocks_per_bar, 1)
+    has_bars = _blocks_with_bars(n_bars)
+    excess = scores.sums[:, has_bars]
+
+    if len(scores.sums) > 1:
+        ranks = luck.out_of_sample_ranks(scores.group_sums, scores.squares)
     figures = replace(
         counts,
-        deflated_sharpe=luck.deflated_sharpe(sharpe, variance, tally.effective, len(returns), *form),
+        deflated_sharpe=luck.deflated_sharpe(sharpe, variance, tally.effective, len(returns), skew, kurtosis),
         sharpe_by_luck=by_luck * math.sqrt(per_year),
-        years_needed=needed and needed / per_year,
+        years_needed=None if bars_needed is None else bars_needed / per_year,
         pbo=luck.overfitting(ranks) if len(ranks) else None,
-        spa_pvalue=luck.spa_pvalue(gains, block),
-        spa_pvalue_holding=luck.spa_pvalue(made - market, block),
-        spa_pvalue_cash=luck.spa_pvalue(made, block),
+        spa_pvalue=luck.spa_pvalue(alphas, mean_run),
+        spa_pvalue_holding=luck.spa_pvalue(excess - benchmark_sums[:, has_bars], mean_run),
+        spa_pvalue_cash=luck.spa_pvalue(excess, mean_run),
     )
     return figures, ranks
 
 
-def beyond_market(scores: Scores, held: Floats, bars: int) -> Floats:
-    """Take the market's part out of each cell's returns by block, a few thousand cells at a time to spare memory.
+def alphas_by_block(scores: Scores, benchmark_sums: Floats, n_bars: int) -> Floats:
+    """Take the market's part out of each cell's returns, leaving a term for each block whose mean is the cell's alpha.
 
-    Parameters
-    ----------
-    scores, held, bars
-        As for `judge`. Blocks without a bar are left out.
+    The arguments are those of `judge`. Blocks without a bar are left out.
     """
-    used = np.diff(block_edges(bars)) > 0
-    parts = (slice(first, first + 4096) for first in range(0, len(held), 4096))
-    return np.concatenate([regress_on_market(scores.sums[part, used], held[part, used])[1] for part in parts])
+    has_bars = _blocks_with_bars(n_bars)
+    parts = []
+    for first in range(0, len(benchmark_sums), _CELLS_AT_ONCE):
+        cells = slice(first, first + _CELLS_AT_ONCE)
+        _, alphas = regress_on_market(scores.sums[cells, has_bars], benchmark_sums[cells, has_bars])
+        parts.append(alphas)
+    return np.concatenate(parts)
 
 
-def rival(gains: Floats, best: Summary) -> int | None:
+def _blocks_with_bars(n_bars: int) -> Bools:
+    return np.diff(block_edges(n_bars)) > 0
+
+
+def rival(alphas: Floats, best: Summary) -> int | None:
     """Return the row of the cell with the most significant alpha, if it may earn a better conclusion than the best.
 
     In a rising market, the highest Sharpe ratio often belongs to a cell that merely holds.
     """
     judgement = Judgement(best)
-    if judgement.conclusion == "edge" or gains.shape[1] < FEWEST_BARS:
+    n_blocks = alphas.shape[1]
+    if judgement.conclusion == "edge" or n_blocks < FEWEST_BARS:
         return None
-    deviations = gains.std(axis=1)
-    t_values = gains.mean(axis=1) * math.sqrt(gains.shape[1]) / np.where(deviations > 1e-9, deviations, np.inf)
+    stds = alphas.std(axis=1)
+    # A cell whose terms vary only by rounding gets a t-value of 0.
+    t_values = alphas.mean(axis=1) * math.sqrt(n_blocks) / np.where(stds > 1e-9, stds, np.inf)
     appraisal = t_values.max() / math.sqrt(judgement.years)
-    # This t-value is only near that of the cell's own run, whose level may be higher too.
-    may_be_edge = appraisal > 0.75 * judgement.smallest_visible_appraisal
-    may_be_open = judgement.conclusion == "no-edge" and appraisal + judgement.margin > WORTHWHILE_APPRAISAL
-    return int(t_values.argmax()) if may_be_edge or may_be_open else None
+    may_be_edge = appraisal > _NEAR_ENOUGH * judgement.smallest_visible_appraisal
+    may_be_inconclusive = judgement.conclusion == "no-edge" and appraisal + judgement.margin > WORTHWHILE_APPRAISAL
+    if may_be_edge or may_be_inconclusive:
+        return int(t_values.argmax())
+    return None

@@ -28,6 +28,10 @@ from walkfold.sweep.scores import Scores, axis_column
 from walkfold.utils.arrays import Floats, Ints
 
 _MOST_CHARTS = 6
+_MOST_HEATMAP_AXES = 4
+_TOP_CELLS = 5
+_SAMPLED_NEIGHBOURS = 10
+_WALK_FORWARD_CURVES = ("equity", "hindsight", "holding")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,36 +83,46 @@ class Sweep(Study):
 
     @property
     def _benchmark(self) -> str:
-        return holding(self.best.summary) if self.best.summary.benchmark_name else "buy and hold"
+        if self.best.summary.benchmark_name:
+            return holding(self.best.summary)
+        return "buy and hold"
 
-    def _later(self) -> dict[str, Performance]:
+    def _walk_forward_performance(self) -> dict[str, Performance]:
+        """Measure the curves of `walk_forward`, leaving out one that was ruined before it began."""
         if self.walk_forward.empty:
             return {}
-        years = years_between(*(time.value for time in self.walk_forward["time"].iloc[[0, -1]]))
-        per_year, rates = self.best.summary.period.bars_per_year, self.best.equity.set_index("time")["risk_free"]
-        rate = rates.reindex(self.walk_forward["time"], method="ffill").bfill().to_numpy()[:-1]
-        curves = {name: column.to_numpy() for name, column in self.walk_forward.iloc[:, 2:].dropna(axis=1).items()}
-        return {name: Performance.of(curve, float(curve[-1]), years, per_year, rate) for name, curve in curves.items()}
+        times = self.walk_forward["time"]
+        years = years_between(times.iloc[0].value, times.iloc[-1].value)
+        per_year = self.best.summary.period.bars_per_year
+        risk_free = self.best.equity.set_index("time")["risk_free"]
+        rates = risk_free.reindex(times, method="ffill").bfill().to_numpy()[:-1]
+        performance = {}
+        for name, column in self.walk_forward[list(_WALK_FORWARD_CURVES)].dropna(axis=1).items():
+            curve = column.to_numpy()
+            performance[name] = Performance.of(curve, float(curve[-1]), years, per_year, rates)
+        return performance
 
     def _neighbours(self) -> pd.Series:
         """Return the Sharpe ratios of the cells one step from the winner or, in a sample, of the nearest ten."""
         steps = np.abs(self._positions - self._positions[self.winner]).sum(axis=1)
-        near = np.flatnonzero(steps == 1) if "samples" not in self.config else np.argsort(steps, kind="stable")[1:11]
+        if "samples" in self.config:
+            # The nearest of all is the winner itself.
+            near = np.argsort(steps, kind="stable")[1 : 1 + _SAMPLED_NEIGHBOURS]
+        else:
+            near = np.flatnonzero(steps == 1)
         return self.cells["sharpe"].iloc[near].dropna()
 
     def _figures(self) -> dict[str, Any]:
-        places = zip(self.config["grid"].items(), self._positions[self.winner], strict=True)
-        options = {name: values[place] for (name, values), place in places}
-        best = {"cell": self.winner, "options": options, "performance": asdict(self.best.summary.performance)}
-        later = {name: asdict(figures) for name, figures in self._later().items()}
-        counts = {"cells": len(self.cells), "failed": int((self.cells["error"] != "").sum())}
+        axes = zip(self.config["grid"].items(), self._positions[self.winner], strict=True)
+        options = {name: values[position] for (name, values), position in axes}
         return {
             "conclusion": self.conclusion,
             "leader": self.leader,
-            **counts,
-            "best": best,
+            "cells": len(self.cells),
+            "failed": int((self.cells["error"] != "").sum()),
+            "best": {"cell": self.winner, "options": options, "performance": asdict(self.best.summary.performance)},
             "luck": asdict(self.luck),
-            "walk_forward": later,
+            "walk_forward": {name: asdict(figures) for name, figures in self._walk_forward_performance().items()},
         }
 
     def _opening(self) -> Opening:
@@ -116,53 +130,75 @@ class Sweep(Study):
         errors = self.cells["error"][self.cells["error"] != ""]
         if len(errors):
             opening.findings.append(f"{len(errors):,} of {len(self.cells):,} cells failed. The first: {errors.iloc[0]}")
-        said = set(opening.findings)
-        opening.findings.extend(f"The best cell: {text}" for text in self.best.summary.findings if text not in said)
+        reported = set(opening.findings)
+        opening.findings.extend(f"The best cell: {text}" for text in self.best.summary.findings if text not in reported)
         return replace(opening, conclusion=self.conclusion)
 
     def _sentences(self) -> list[str]:
-        luck, summary = self.luck, self.best.summary
-        sharpe = summary.performance.sharpe
+        """Write the verdict: the conclusion, the cells that it is about, the signs of luck, and advice."""
+        sharpe = self.best.summary.performance.sharpe
         if sharpe is None:
             return ["Inconclusive: no cell traded, so none is best."]
-        best = f"The best cell has {self._choice(self.winner)}, and a Sharpe ratio of {sharpe:z.2f}"
-        if profit_is_the_markets(summary):
-            best += ", most of which is the market's"
-        if summary.trading.at_deciding_close:
-            best += ", with fills at the very close that decided them"
-        sentences = answer(summary, "the best cell")
-        if self.leader != self.winner:
+        about_best = self._about_best(sharpe)
+        if self.leader == self.winner:
+            sentences = answer(self.best.summary, "the best cell")
+            subject = "It"
+        else:
             sentences = answer(self._leading, "the leading cell")
             sentences.append(f"That cell, which has the clearest alpha, has {self._choice(self.leader)}.")
-            best = best.replace("The best cell", "The best cell by Sharpe ratio, which best.toml repeats,")
-        sentences.append(f"{best}.")
+            about_best = about_best.replace("The best cell", "The best cell by Sharpe ratio, which best.toml repeats,")
+            subject = "The leading cell"
+        return [*sentences, about_best, *self._about_luck(), advice(self._leading, "sweep", subject)]
+
+    def _about_best(self, sharpe: float) -> str:
+        summary = self.best.summary
+        text = f"The best cell has {self._choice(self.winner)}, and a Sharpe ratio of {sharpe:z.2f}"
+        if profit_is_the_markets(summary):
+            text += ", most of which is the market's"
+        if summary.trading.at_deciding_close:
+            text += ", with fills at the very close that decided them"
+        return f"{text}."
+
+    def _about_luck(self) -> list[str]:
+        """Say how many trials there were, and how the best cell of some bars did on the others."""
+        luck = self.luck
+        sentences = []
         if luck.trials == 1:
             sentences.append("It is the only trial: list several values, as in lags=1,2,3.")
         if luck.earlier_trials:
             sentences.append(f"{luck.earlier_trials:,} of the {luck.trials:,} trials came before this sweep.")
         if luck.pbo is not None:
             sentences.append(f"The best on half of the bars is below average on the rest {luck.pbo:.0%} of the time.")
-        later = self._later()
-        if len(later) == 3:
-            forward, hindsight = (show(later[name].total_return, ",.1%") for name in ("equity", "hindsight"))
+        performance = self._walk_forward_performance()
+        if len(performance) == len(_WALK_FORWARD_CURVES):
+            forward = show(performance["equity"].total_return, ",.1%")
+            hindsight = show(performance["hindsight"].total_return, ",.1%")
             sentences.append(f"Choosing on the past alone made {forward}, where hindsight made {hindsight}.")
-        return [*sentences, advice(self._leading, "sweep", "It" if self.leader == self.winner else "The leading cell")]
+        return sentences
 
     def _choice(self, cell: int) -> str:
         return ", ".join(f"{name} {self.cells[name][cell]}" for name in self._axes)
 
     def _sections(self) -> Sequence[Section]:
-        luck, top = self.luck, self.cells.nlargest(5, "sharpe").dropna(subset="sharpe")
-        cells: list[Row] = [
+        return [self._top_cells(), self._luck_table()]
+
+    def _top_cells(self) -> Section:
+        top = self.cells.nlargest(_TOP_CELLS, "sharpe").dropna(subset="sharpe")
+        rows: list[Row] = [
             (
                 *(str(cell[name]) for name in self._axes),
-                *(show(cell[name], form) for name, form in (("sharpe", ".2f"), ("total_return", ",.1%"))),
+                show(cell["sharpe"], ".2f"),
+                show(cell["total_return"], ",.1%"),
                 show(cell["max_drawdown"], ".1%"),
                 show(cell["fills"], ",d"),
             )
             for cell in top.to_dict("records")
         ]
-        tests: list[Row] = [
+        return Section((*self._axes, "Sharpe", "Return", "Drawdown", "Fills"), rows)
+
+    def _luck_table(self) -> Section:
+        luck = self.luck
+        rows: list[Row] = [
             ("Trials, effective", f"{luck.trials:,}, {luck.effective_trials:,}"),
             ("p of alpha, among them", show_p(Judgement(self._leading).pvalue)),
             ("Sharpe of the luckiest", show(luck.sharpe_by_luck, ".2f")),
@@ -174,56 +210,67 @@ class Sweep(Study):
             ("Minimum track record, years", show(luck.years_needed, ",.1f")),
             ("Neighbours' median Sharpe", show(self._neighbours().median(), ".2f")),
         ]
-        return [Section((*self._axes, "Sharpe", "Return", "Drawdown", "Fills"), cells), Section(("Luck", ""), tests)]
+        return Section(("Luck", ""), rows)
 
     def _parts(self) -> Sequence[Part]:
-        (top, tests), cells, winner = self._sections(), self.cells, self.winner
-        varied = [name for name in self._axes if cells[name].nunique() > 1]
-        varied.sort(key=lambda name: -np.nan_to_num(cells.groupby(name)["sharpe"].median().std()))
-        caption = "Median over any other options. The ring marks the best cell."
-        maps = [
-            Chart(f"heatmap {a} {b}", partial(charts.heatmap, cells, a, b, winner), caption)
-            for a, b in combinations(varied[:4], 2)
-        ]
-        caption = "A real edge is a plateau. A lone peak is luck."
-        lines = [
-            Chart(f"stability {name}", partial(charts.stability, cells, name, self._axes, winner), caption)
-            for name in varied[:_MOST_CHARTS]
-        ]
+        """Lay out the page: the cells, their stability along each axis that varies, the tests of luck, the settings."""
+        axes = self._axes_by_effect()
         text = "best.toml repeats the best cell, and best/report.html is its full report."
-        parts = [Part("The cells", [top, *maps], text), Part("Stability around the best", lines)]
+        parts = [Part("The cells", [self._top_cells(), *self._heatmaps(axes)], text)]
+        if axes:
+            parts.append(Part("Stability around the best", self._stability_charts(axes)))
         text = (
             "The conclusion rests on the best cell's alpha, which is what remains of its return after its beta times "
             "that of the benchmark. Its p-value and the deflated Sharpe ratio allow for every trial on these prices. "
             "Hansen's SPA test asks whether any cell of this sweep beats a yardstick."
         )
+        parts.append(Part("Is it luck", [self._luck_table(), *self._luck_charts()], text))
+        return [*parts, self._settings()]
+
+    def _axes_by_effect(self) -> list[str]:
+        """List the axes that vary, starting with the one that moves the median Sharpe ratio most."""
+
+        def effect(axis: str) -> float:
+            return float(np.nan_to_num(self.cells.groupby(axis)["sharpe"].median().std()))
+
+        varied = [axis for axis in self._axes if self.cells[axis].nunique() > 1]
+        return sorted(varied, key=effect, reverse=True)
+
+    def _heatmaps(self, axes: list[str]) -> list[Chart]:
+        caption = "Median over any other options. The ring marks the best cell."
         return [
-            *(part for part in parts if part.blocks),
-            Part("Is it luck", [tests, *self._luck()], text),
-            self._settings(),
+            Chart(f"heatmap {a} {b}", partial(charts.heatmap, self.cells, a, b, self.winner), caption)
+            for a, b in combinations(axes[:_MOST_HEATMAP_AXES], 2)
         ]
 
-    def _luck(self) -> list[Chart]:
-        found = []
+    def _stability_charts(self, axes: list[str]) -> list[Chart]:
+        caption = "A real edge is a plateau. A lone peak is luck."
+        return [
+            Chart(f"stability {axis}", partial(charts.stability, self.cells, axis, self._axes, self.winner), caption)
+            for axis in axes[:_MOST_CHARTS]
+        ]
+
+    def _luck_charts(self) -> list[Chart]:
+        """Chart the walk-forward curves and the cells' ranks out of sample, where there were enough bars and cells."""
+        blocks = []
         if len(self.walk_forward):
             names = {"equity": "chosen on the past", "hindsight": "best in hindsight", "holding": self._benchmark}
             curves = self.walk_forward.set_index("time")[list(names)].rename(columns=names)
             draw = partial(line_charts.lines, "Walk-forward optimisation", curves, self._benchmark)
-            found.append(
-                Chart(
-                    "walk_forward", draw, "Only the first could have been traded, and it bears the cost of each switch."
-                )
-            )
+            caption = "Only the first could have been traded, and it bears the cost of each switch."
+            blocks.append(Chart("walk_forward", draw, caption))
         if len(self._ranks):
-            sums, squares = (np.split(table, 2, axis=1) for table in (self._scores.group_sums, self._scores.squares))
-            halves = [
-                ranking(total.sum(axis=1), square.sum(axis=1)) for total, square in zip(sums, squares, strict=True)
-            ]
+            half_sums = np.split(self._scores.group_sums, 2, axis=1)
+            half_squares = np.split(self._scores.squares, 2, axis=1)
+            first_half, second_half = (
+                ranking(sums.sum(axis=1), squares.sum(axis=1))
+                for sums, squares in zip(half_sums, half_squares, strict=True)
+            )
             caption = "Where tuning finds something that lasts, the cells lie along the diagonal."
-            found.append(Chart("ranks", partial(charts.ranks, *halves), caption))
+            blocks.append(Chart("ranks", partial(charts.ranks, first_half, second_half), caption))
             caption = "Over every way to split sixteen stretches of bars in two. Left of the line is overfitting."
-            found.append(Chart("overfitting", partial(charts.winners_ranks, self._ranks), caption))
-        return found
+            blocks.append(Chart("overfitting", partial(charts.winners_ranks, self._ranks), caption))
+        return blocks
 
     def _write(self, folder: Path, report: bool) -> None:
         super()._write(folder, report)
