@@ -28,7 +28,7 @@ from walkfold.errors import ConfigError, DataError, ModelError, WalkfoldError, d
 from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.inputs import Input, load_inputs
 from walkfold.feeds.times import show_time
-from walkfold.report import Opening, Part, Section
+from walkfold.report import Opening, Part, Row, Section
 from walkfold.research import probes
 from walkfold.research.study import Study
 from walkfold.strategies import WalkForwardStrategy
@@ -86,16 +86,18 @@ class Audit(Study):
 
     @property
     def first_failure(self) -> Check | None:
-        return min(
-            (check for check in self.checks if not check.passed), key=lambda check: check.time or "", default=None
-        )
+        failures = [check for check in self.checks if not check.passed]
+        return min(failures, key=lambda check: check.time or "", default=None)
 
     def _figures(self) -> dict[str, Any]:
         first = self.first_failure
-        return {"passed": self.passed, "first_bar": first and first.time, "checks": list(map(asdict, self.checks))}
+        first_bar = first.time if first else None
+        return {"passed": self.passed, "first_bar": first_bar, "checks": list(map(asdict, self.checks))}
 
     def _opening(self) -> Opening:
-        if (first := self.first_failure) is None:
+        """Tell apart a pass, a plain repeat that differs, and look-ahead."""
+        first = self.first_failure
+        if first is None:
             verdict = [
                 "Passed: no look-ahead or non-determinism was found.",
                 "Leaks already in the data cannot be seen.",
@@ -112,9 +114,10 @@ class Audit(Study):
         return self._open_with("audit", self.market.times, verdict)
 
     def _sections(self) -> Sequence[Section]:
-        rows: list[tuple[str, ...]] = [
-            (check.name, "passed" if check.passed else f"failed on {check.time}") for check in self.checks
-        ]
+        rows: list[Row] = []
+        for check in self.checks:
+            outcome = "passed" if check.passed else f"failed on {check.time}"
+            rows.append((check.name, outcome))
         return [Section(("Check", ""), rows)]
 
     def _parts(self) -> Sequence[Part]:
@@ -146,26 +149,38 @@ def audit(
     settings = gather(_AuditConfig, config, {"data": data, **options})
     Audit.check_out(settings, settings.data)
     market = load_market(settings).on_shared_periods()
+    # A repeat, two checks at each cut, and the decoys. Symbols that close early add more.
+    expected = 2 * settings.cuts + 2
     checks = []
     for check in _checks(market, settings):
         checks.append(check)
         if progress:
-            progress(len(checks), max(len(checks), 2 * settings.cuts + 2))
+            progress(len(checks), max(len(checks), expected))
     return Audit(market, recorded(settings), checks).saved_as(settings)
 
 
 def _run(config: _AuditConfig, market: MarketData, inputs: list[Input] | None = None) -> probes.Trace:
-    """Load the user's code afresh, as a new process would. `inputs` stand in for the real ones."""
-    config = config.changed(inputs=inputs) if inputs else config
+    """Trace one run, with the user's code loaded afresh as in a new process. `inputs` stand in for the real ones."""
+    if inputs:
+        config = config.changed(inputs=inputs)
     if config.strategy:
         cls = strategy_class(config)
-        # Audit takes a run's TOML file as it is. Orders that are refused for margin would hide what they show.
-        lending = {} if issubclass(cls, WalkForwardStrategy) else {"max_exposure": 100}
-        config = config.changed(strategy=cls, **dict.fromkeys(unused_options(config, cls)) | lending)
-    return probes.trace(market, config, load(config.prepare) if isinstance(config.prepare, str) else config.prepare)
+        # An audit takes a run's TOML file as it is, so options that the strategy has no use for are dropped.
+        changes: dict[str, Any] = dict.fromkeys(unused_options(config, cls))
+        if not issubclass(cls, WalkForwardStrategy):
+            # Orders that were refused for lack of margin would hide a leak.
+            changes["max_exposure"] = 100
+        config = config.changed(strategy=cls, **changes)
+    prepare = load(config.prepare) if isinstance(config.prepare, str) else config.prepare
+    return probes.trace(market, config, prepare)
 
 
 def _checks(market: MarketData, config: _AuditConfig) -> Iterator[Check]:
+    """Run the baseline, and yield each check as it finishes.
+
+    A plain repeat comes first, since no other difference means anything if that differs. Runs with the future cut off
+    or changed then catch look-ahead within the data. Runs on decoys catch code that reads the real prices elsewhere.
+    """
     try:
         baseline = _run(config, market)
     except WalkfoldError:
@@ -188,11 +203,10 @@ def _checks(market: MarketData, config: _AuditConfig) -> Iterator[Check]:
         yield from reruns.cut_after(last, early_closes)
     decoys = probes.decoy_inputs(inputs, config.seed)
     leak = probes.find_leak(market, baseline, run, config.seed, decoys)
-    yield (
-        Check("On decoy prices", True)
-        if leak is None
-        else Check("On decoy prices", False, show_time(leak.time), leak.detail)
-    )
+    if leak is None:
+        yield Check("On decoy prices", True)
+    else:
+        yield Check("On decoy prices", False, show_time(leak.time), leak.detail)
 
 
 def _same_past(
@@ -200,12 +214,15 @@ def _same_past(
 ) -> Check:
     """Compare an altered run with the baseline's table. An error fails the check, unless its type is `excused`."""
     try:
-        found = probes.first_difference(past, run().table, until)
+        difference = probes.first_difference(past, run().table, until)
     except excused:
         raise
     except Exception as error:
         return Check(name, False, show_time(until), f"the run fails with {describe(error).rstrip('.')}")
-    return Check(name, True) if found is None else Check(name, False, show_time(found[0]), found[1])
+    if difference is None:
+        return Check(name, True)
+    time, detail = difference
+    return Check(name, False, show_time(time), detail)
 
 
 @dataclass(frozen=True)
@@ -218,6 +235,10 @@ class _Reruns:
     table: pd.DataFrame
 
     def cut_after(self, last: int, early_closes: dict[float, list[str]]) -> list[Check]:
+        """Check the past up to bar `last`: with the data cut there, with a mirrored future, and at each early close.
+
+        If walkfold refuses to run on so little data, the cut moves halfway to the end, for as long as it can.
+        """
         time = self.market.times[last]
         later = (last + len(self.market) - 1) // 2
         refusals = (ConfigError, DataError) if later > last else ()
@@ -244,8 +265,12 @@ class _Reruns:
 
 def _cut_bars(market: MarketData, baseline: probes.Trace, count: int) -> list[int]:
     """Spread cuts over the run, moving every other one to a refit, where a fit could overreach its window."""
-    first = int(market.times.searchsorted(baseline.result.equity["time"].iloc[0])) + 1
-    cuts = np.linspace(first, max(len(market) - 2, first), count + 2)[1:-1].astype(int)
-    refits = market.times.searchsorted(baseline.result.refits["time"][1:]) if len(baseline.result.refits) > 1 else cuts
-    cuts[1::2] = [refits[np.abs(refits - cut).argmin()] for cut in cuts[1::2]]
+    result = baseline.result
+    first = int(market.times.searchsorted(result.equity["time"].iloc[0])) + 1
+    last = max(len(market) - 2, first)
+    # The two ends are not cuts themselves.
+    cuts = np.linspace(first, last, count + 2)[1:-1].astype(int)
+    if len(result.refits) > 1:
+        refits = market.times.searchsorted(result.refits["time"][1:])
+        cuts[1::2] = [refits[np.abs(refits - cut).argmin()] for cut in cuts[1::2]]
     return sorted(set(cuts.tolist()))

@@ -32,6 +32,10 @@ _AGREEMENT_LIMIT = 5.5
 # Chance passes this t-value once in 160 runs. A Sharpe ratio of 2 over 1,000 daily bars is a t-value of 4.
 _EDGE_LIMIT = 2.5
 _MOST_MOVED_BARS = 126
+# Two runs whose positions correlate less than this do not act alike.
+_ALIKE = 0.5
+# The share of a decoy's return that comes between its open and its close.
+_SESSION_SHARE = 0.8
 
 
 def mirrored(market: MarketData, until: pd.Timestamp, hour: float = math.inf) -> MarketData:
@@ -46,21 +50,17 @@ def mirrored(market: MarketData, until: pd.Timestamp, hour: float = math.inf) ->
     """
     members = []
     for bars in market.members:
-        kept = bars.times.searchsorted(until, "left" if shuts_after(bars, hour) else "right")
-        if kept:
-            members.append(_mirrored(bars, kept - 1))
+        side = "left" if _closes_after_hour(bars, hour) else "right"
+        n_unchanged = bars.times.searchsorted(until, side)
+        if n_unchanged:
+            members.append(_mirror_after(bars, n_unchanged - 1))
     return MarketData(tuple(members))
 
 
-def shuts_after(series: Bars | Input, hour: float) -> bool:
-    """Tell whether a series' daily bars are known to close later in the day than some hour.
+def _closes_after_hour(series: Bars | Input, hour: float) -> bool:
+    """Tell whether a series' daily bars are known to close after an hour, counted in UTC from the start of their date.
 
-    Parameters
-    ----------
-    series : Bars or Input
-        One with plain dates, or with intraday bars, never does.
-    hour : float
-        In UTC, from the start of a bar's date.
+    That is never so for plain dates, or for intraday bars.
     """
     listing = Listing("", series.times, series.utc_offset)
     return listing.step > 0 and listing.closing_hour is not None and listing.closing_hour > hour
@@ -70,8 +70,12 @@ def early_closes(market: MarketData, inputs: list[Input]) -> dict[float, list[st
     """Return, by the hour, the symbols that close while another symbol or an input is still open."""
     daily = [listing for listing in market.listings if listing.step and listing.closing_hour is not None]
     by_hour = grouped((listing.closing_hour, listing.symbol) for listing in daily)
-    every: list[Bars | Input] = [*market.members, *inputs]
-    return {hour: symbols for hour, symbols in by_hour.items() if any(shuts_after(one, hour) for one in every)}
+    all_series: list[Bars | Input] = [*market.members, *inputs]
+    return {
+        hour: symbols
+        for hour, symbols in by_hour.items()
+        if any(_closes_after_hour(series, hour) for series in all_series)
+    }
 
 
 def known_at_close(table: pd.DataFrame, date: pd.Timestamp, symbols: list[str]) -> pd.DataFrame:
@@ -82,9 +86,11 @@ def known_at_close(table: pd.DataFrame, date: pd.Timestamp, symbols: list[str]) 
     return table
 
 
-def _mirrored(bars: Bars, last: int) -> Bars:
+def _mirror_after(bars: Bars, last: int) -> Bars:
+    """Reflect later log prices in the close of bar `last`, so that highs become lows. Other columns change too."""
     bars = bars.take(slice(last + 1 + _MIRRORED_BARS))
-    future, square = np.arange(len(bars)) > last, bars.close[last] ** 2
+    future = np.arange(len(bars)) > last
+    square = bars.close[last] ** 2
     # The nudge changes a future that stands still.
     prices: dict[str, Any] = {
         name: np.where(future, 1.0001 * square / getattr(bars, opposite), getattr(bars, name))
@@ -115,15 +121,26 @@ def inputs_after(inputs: list[Input], until: pd.Timestamp, cut: bool, hour: floa
     """
     altered = []
     for series in inputs:
-        same_clock = (series.times.tz is None) == (until.tz is None)
-        times = series.times if same_clock else series.times.tz_localize(None)
-        future = np.asarray(times > (until if same_clock else until.tz_localize(None) + pd.Timedelta(days=1)))
-        if shuts_after(series, hour):
-            future = np.asarray(times >= until)
-        # The first values say how often a series comes.
-        future[:_SETTLING_VALUES] &= not cut
-        altered.append(series.take(~future) if cut else replace(series, values=_disturbed(series.values, future)))
+        future = _is_future(series, until, hour)
+        if cut:
+            # The first values are kept, since the series' frequency is inferred from them.
+            future[:_SETTLING_VALUES] = False
+            altered.append(series.take(~future))
+        else:
+            altered.append(replace(series, values=_disturbed(series.values, future)))
     return altered
+
+
+def _is_future(series: Input, until: pd.Timestamp, hour: float) -> Bools:
+    times = series.times
+    last_known = until
+    if (times.tz is None) != (until.tz is None):
+        # Times with and without a zone can only be compared to within a day.
+        times = times.tz_localize(None)
+        last_known = until.tz_localize(None) + pd.Timedelta(days=1)
+    if _closes_after_hour(series, hour):
+        return np.asarray(times >= until)
+    return np.asarray(times > last_known)
 
 
 def decoy_inputs(inputs: list[Input], seed: int) -> list[Input]:
@@ -162,59 +179,79 @@ def trace(market: MarketData, config: Config, prepare: Any) -> Trace:
         Called with each symbol's bars as a DataFrame. Returns the DataFrame to trade, or a dict of options.
     """
     if prepare is not None:
-        members = []
-        for bars in market.members:
-            prepared = prepare(bars.to_frame().assign(**bars.extra).dropna(axis=1, how="all"))
-            options = dict(prepared) if isinstance(prepared, Mapping) else {"data": prepared}
-            if "data" in options:
-                loaded = load_bars({bars.symbol: options.pop("data")}, adjusted=True)
-                bars = replace(loaded, has_raw_prices=bars.has_raw_prices, utc_offset=bars.utc_offset)
-            members.append(bars)
-            config = config.changed(**options)
-        market = MarketData(tuple(members))
+        market, config = _apply_prepare(market, config, prepare)
     market = tradable(config, market)
-    held, ordered = [], []
+    held = []
+    ordered = []
 
     def watch(strategy: Any) -> None:
         """Record orders when they are sent, since a leak at the last shared bar reaches no fill."""
-        feeds, pending = strategy.datas, [*strategy.broker.submitted, *strategy.broker.pending]
+        feeds = strategy.datas
+        pending = [*strategy.broker.submitted, *strategy.broker.pending]
         held.append([strategy.getposition(feed).size for feed in feeds])
         ordered.append([sum(order.executed.remsize for order in pending if order.data is feed) for feed in feeds])
 
     result = run_cerebro(config, market, watcher=watch)
     market = market.filling_at(config.fill)
+    table = _trace_table(market, result, np.array(ordered))
+
+    closes = pd.DataFrame(market.column("close"), market.times, market.symbols)
+    equity = result.equity.set_index("time")["equity"]
+    positions = (closes * np.array(held)).div(equity.where(equity > 0), axis=0).reindex(equity.index)
+    log_quotes = np.log(pd.DataFrame(market.column("open"), market.times, market.symbols).fillna(closes))
+    returns = log_quotes.apply(lambda column: column.dropna().diff().shift(-1)).reindex(market.times)
+    return Trace(result, table, positions, returns)
+
+
+def _apply_prepare(market: MarketData, config: Config, prepare: Any) -> tuple[MarketData, Config]:
+    """Pass each symbol's bars through the user's `prepare`, and take on the bars or the options that it returns."""
+    members = []
+    for bars in market.members:
+        prepared = prepare(bars.to_frame().assign(**bars.extra).dropna(axis=1, how="all"))
+        options = dict(prepared) if isinstance(prepared, Mapping) else {"data": prepared}
+        if "data" in options:
+            loaded = load_bars({bars.symbol: options.pop("data")}, adjusted=True)
+            bars = replace(loaded, has_raw_prices=bars.has_raw_prices, utc_offset=bars.utc_offset)
+        members.append(bars)
+        config = config.changed(**options)
+    return MarketData(tuple(members)), config
+
+
+def _trace_table(market: MarketData, result: Result, ordered: Floats) -> pd.DataFrame:
+    """Build `Trace.table`. `ordered` is the size of the open orders at each close, shape (n_times, n_symbols)."""
     tables = {}
-    for bars, rows, wanted in zip(market.members, market.rows, np.array(ordered).T, strict=True):
+    for bars, rows, sizes in zip(market.members, market.rows, ordered.T, strict=True):
         table = pd.DataFrame({"close": bars.close, "open": bars.open}, market.times[rows])
         if len(result.forecasts):
             forecasts = result.forecasts[result.forecasts["symbol"] == bars.symbol].set_index("time")
             table = table.join(forecasts[[*_FORECASTS, "weight"]])
-        # No order follows the last bar of a series that ends before the others, which a cut can make of a gap.
-        ended = (rows == rows[-1]) & (rows[-1] < len(market) - 1)
-        tables[bars.symbol] = table.assign(order=np.where(ended, _NOT_COMPARED, wanted[rows]))
-    equity = {"": result.equity.set_index("time")[["equity"]]}
-    closes = pd.DataFrame(market.column("close"), market.times, market.symbols)
-    solvent = equity[""]["equity"].where(lambda amount: amount > 0)
-    positions = (closes * np.array(held)).div(solvent, axis=0).reindex(solvent.index)
-    quotes = np.log(pd.DataFrame(market.column("open"), market.times, market.symbols).fillna(closes))
-    returns = quotes.apply(lambda column: column.dropna().diff().shift(-1)).reindex(market.times)
-    return Trace(result, pd.concat(tables | equity, axis=1, sort=True), positions, returns)
+        # No order follows the last bar of a series that ends before the others, and a cut can turn a gap into an end.
+        is_early_end = (rows == rows[-1]) & (rows[-1] < len(market) - 1)
+        tables[bars.symbol] = table.assign(order=np.where(is_early_end, _NOT_COMPARED, sizes[rows]))
+    # The equity belongs to no symbol.
+    tables[""] = result.equity.set_index("time")[["equity"]]
+    return pd.concat(tables, axis=1, sort=True)
 
 
 def first_difference(first: pd.DataFrame, second: pd.DataFrame, until: pd.Timestamp) -> tuple[pd.Timestamp, str] | None:
     """Return the first bar at which two traces differ, and in what."""
-    first, second = first[:until], second[:until]
-    first, second = (part[first.columns.union(second.columns, sort=False)] for part in first.align(second))
+    columns = first.columns.union(second.columns, sort=False)
+    first, second = first[:until].align(second[:until])
+    first = first[columns]
+    second = second[columns]
     # Sums may be taken in another order on another run; a leak changes far more than their last digits.
     differs = ~np.isclose(
         first.to_numpy(dtype=float), second.to_numpy(dtype=float), rtol=1e-9, atol=1e-13, equal_nan=True
     )
-    differs &= ~(np.isinf(first) | np.isinf(second)).to_numpy()
+    is_not_compared = (np.isinf(first) | np.isinf(second)).to_numpy()
+    differs &= ~is_not_compared
     if not differs.any():
         return None
     row, column = np.argwhere(differs)[0]
     symbol, what = first.columns[column]
-    name = f"{symbol}'s {what}" if symbol and len(first.columns.unique(0)) > 2 else what
+    # One of the labels is the equity's, which is empty.
+    n_symbols = len(first.columns.unique(0)) - 1
+    name = f"{symbol}'s {what}" if symbol and n_symbols > 1 else what
     return first.index[row], f"{name} is {first.iat[row, column]:.8g} against {second.iat[row, column]:.8g}"
 
 
@@ -239,31 +276,37 @@ class Leak(NamedTuple):
 def find_leak(market: MarketData, baseline: Trace, run: Run, seed: int, decoys: list[Input]) -> Leak | None:
     """Look for knowledge of the real prices in runs on decoys.
 
+    There are three signs of it. Calls made on decoy prices match the real moves; positions taken on two sets of decoys
+    both earn on the real returns; or the edge vanishes when the real prices come on other dates. The last two cost
+    more runs, and are looked for only if the baseline has an edge to explain.
+
     Parameters
     ----------
     decoys : list of Input
         Shown beside the decoy prices, in place of the real inputs.
     """
-    first = run(_random_walks(market, [seed, 1]), decoys)
-    leaks = [leak for bars in market.members if (leak := _calls_match(bars, first))]
+    on_decoys = run(_random_walks(market, [seed, 1]), decoys)
+    by_symbol = (_predicts_real_moves(bars, on_decoys) for bars in market.members)
+    leaks = [leak for leak in by_symbol if leak]
     if leaks:
         return min(leaks)
-    gains = _gains(baseline.positions, baseline.returns)
+    gains = _timing_gains(baseline.positions, baseline.returns)
     if _edge(gains) < _EDGE_LIMIT:
         return None
-    running = gains.cumsum() / np.sqrt((gains**2).cumsum())
-    time = (running >= min(_EDGE_LIMIT, running.iloc[-1])).idxmax()
+    # A leak is dated at the bar where the edge first became significant.
+    running_t = gains.cumsum() / np.sqrt((gains**2).cumsum())
+    time = (running_t >= min(_EDGE_LIMIT, running_t.iloc[-1])).idxmax()
 
     def earns_on_real_prices(decoy: Trace) -> bool:
-        return _edge(_gains(decoy.positions, baseline.returns)) >= _EDGE_LIMIT
+        return _edge(_timing_gains(decoy.positions, baseline.returns)) >= _EDGE_LIMIT
 
-    if earns_on_real_prices(first) and earns_on_real_prices(run(_random_walks(market, [seed, 2]), decoys)):
+    if earns_on_real_prices(on_decoys) and earns_on_real_prices(run(_random_walks(market, [seed, 2]), decoys)):
         return Leak(time, "its positions have earned on real moves that it was never shown")
     if decoys:
         # An edge from an input belongs to its dates, as one from a file would. Only what is left without it is moved.
         run = partial(run, inputs=decoys)
         baseline = run(market)
-    edge = _edge(_gains(baseline.positions, baseline.returns))
+    edge = _edge(_timing_gains(baseline.positions, baseline.returns))
     if edge >= _EDGE_LIMIT and _loses_edge_when_moved(market, edge, run):
         return Leak(time, "it has shown an edge that is gone when the same prices come on other dates")
     return None
@@ -276,43 +319,56 @@ def _random_walks(market: MarketData, seed: list[int]) -> MarketData:
 
 
 def _random_walk(bars: Bars, random: np.random.Generator) -> Bars:
-    returns = random.normal(0, np.diff(np.log(bars.close)).std() or 0.01, len(bars))
+    volatility = np.diff(np.log(bars.close)).std() or 0.01
+    returns = random.normal(0, volatility, len(bars))
     close = bars.close[0] * np.exp(returns.cumsum())
-    open_ = np.where(np.isnan(bars.open), np.nan, close * np.exp(-0.8 * returns))
+    open_ = np.where(np.isnan(bars.open), np.nan, close * np.exp(-_SESSION_SHARE * returns))
     prices = {"open": open_, "high": np.fmax(open_, close), "low": np.fmin(open_, close), "close": close}
     extra = {name: random.permutation(column) for name, column in bars.extra.items()}
     return replace(bars, raw_close=close, volume=random.permutation(np.nan_to_num(bars.volume)), extra=extra, **prices)
 
 
-def _calls_match(bars: Bars, decoy: Trace) -> Leak | None:
-    """Find calls that follow the next real moves closely. That shows within a few dozen bars, traded or not."""
+def _predicts_real_moves(bars: Bars, decoy: Trace) -> Leak | None:
+    """Find calls on decoys that follow either of the next two real moves. That shows within a few dozen bars.
+
+    A call is a forecast or a weight, traded or not. For a strategy with neither, it is the position that it takes.
+    """
     table = decoy.table[bars.symbol].dropna(subset="close")
-    calls = [table["forecast"], table["weight"]] if "forecast" in table else [decoy.positions[bars.symbol].shift(-1)]
-    moves = pd.Series(np.sign(np.diff(bars.close)), bars.times[:-1])
-    for call in calls:
-        for later in (moves, moves.shift(-1)):
-            pairs = pd.concat([call, later], axis=1, join="inner").dropna()
-            # Changes, rather than levels, so that a steady long position in a rising market is not a hit.
-            steps = np.sign(pairs.diff().dropna())
-            agreement = steps.iloc[:, 0] * (pairs.iloc[1:, 1] - pairs.iloc[:, 1].mean())
-            beyond = (agreement.cumsum() / np.sqrt((agreement**2).cumsum().clip(lower=1))).abs() > _AGREEMENT_LIMIT
-            if beyond.any():
-                return Leak(beyond.idxmax(), "its calls have matched real moves that it was never shown")
+    if "forecast" in table:
+        all_calls = [table["forecast"], table["weight"]]
+    else:
+        all_calls = [decoy.positions[bars.symbol].shift(-1)]
+    next_moves = pd.Series(np.sign(np.diff(bars.close)), bars.times[:-1])
+    for calls in all_calls:
+        for moves in (next_moves, next_moves.shift(-1)):
+            is_beyond_chance = _running_agreement(calls, moves).abs() > _AGREEMENT_LIMIT
+            if is_beyond_chance.any():
+                return Leak(is_beyond_chance.idxmax(), "its calls have matched real moves that it was never shown")
     return None
 
 
-def _gains(positions: pd.DataFrame, returns: pd.DataFrame) -> pd.Series:
+def _running_agreement(calls: pd.Series, moves: pd.Series) -> pd.Series:
+    """Return, at each bar, the z-score so far of how the changes in some calls agree with the signs of some moves."""
+    pairs = pd.concat([calls, moves], axis=1, join="inner", keys=["call", "move"]).dropna()
+    # Changes, rather than levels, so that a steady long position in a rising market is not a hit.
+    turns = np.sign(pairs["call"].diff().dropna())
+    agreement = turns * (pairs["move"].iloc[1:] - pairs["move"].mean())
+    return agreement.cumsum() / np.sqrt((agreement**2).cumsum().clip(lower=1))
+
+
+def _timing_gains(positions: pd.DataFrame, returns: pd.DataFrame) -> pd.Series:
     """Return what timing made on each bar. The means are taken out, so that holding a rising market makes nothing."""
     positions, returns = positions.align(returns, join="inner")
     return ((positions - positions.mean()) * (returns - returns.mean())).sum(axis=1)
 
 
 def _edge(gains: pd.Series) -> float:
+    """Measure an edge by the t-value of its gains."""
     return t_statistic(gains.to_numpy()) or 0.0
 
 
 def _keeps_edge(altered: Trace, edge: float) -> bool:
-    return _edge(_gains(altered.positions, altered.returns)) > edge / 2
+    return _edge(_timing_gains(altered.positions, altered.returns)) > edge / 2
 
 
 def _loses_edge_when_moved(market: MarketData, edge: float, run: Run) -> bool:
@@ -334,20 +390,27 @@ def _loses_edge_when_moved(market: MarketData, edge: float, run: Run) -> bool:
         # The bars that are left may be too few for its window or its start.
         return False
     # Honest code can lose an edge merely by starting on another bar, but it then acts alike on the real dates.
-    on_real_dates = control.positions.set_axis(market.times[market.times.get_indexer(control.positions.index) - shift])
-    if _keeps_edge(control, edge) and _likeness(moved.positions, on_real_dates) < 0.5:
+    control_rows = market.times.get_indexer(control.positions.index)
+    control_positions = control.positions.set_axis(market.times[control_rows - shift])
+    if _keeps_edge(control, edge) and _correlation(moved.positions, control_positions) < _ALIKE:
         return True
-    # A file that is read by bar number is out of step in both of those runs.
-    return not _keeps_edge(run(MarketData(tuple(map(_doubled, market.members)))), edge)
+    # A file that is read by bar number is out of step in both of those runs. Doubled prices keep it in step, but spoil
+    # any comparison of its prices with those at hand.
+    doubled = MarketData(tuple(map(_with_doubled_prices, market.members)))
+    return not _keeps_edge(run(doubled), edge)
 
 
-def _likeness(first: pd.DataFrame, second: pd.DataFrame) -> float:
+def _correlation(first: pd.DataFrame, second: pd.DataFrame) -> float:
     """Return the correlation of two runs' positions, or 0 if either never changes."""
-    first, second = (table - table.mean() for table in first.align(second, join="inner"))
-    spread = np.sqrt((first**2).sum().sum() * (second**2).sum().sum())
-    return float((first * second).sum().sum() / spread) if spread else 0.0
+    first, second = first.align(second, join="inner")
+    first = first - first.mean()
+    second = second - second.mean()
+    scale = np.sqrt((first**2).sum().sum() * (second**2).sum().sum())
+    if not scale:
+        return 0.0
+    return float((first * second).sum().sum() / scale)
 
 
-def _doubled(bars: Bars) -> Bars:
+def _with_doubled_prices(bars: Bars) -> Bars:
     """Doubling leaves every return as it is, to the last bit."""
     return replace(bars, **{name: 2 * getattr(bars, name) for name in ("open", "high", "low", "close", "raw_close")})
