@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -50,6 +51,8 @@ if TYPE_CHECKING:
 BASELINE = "naive"
 _DEFAULT_MODELS = {"returns": "ar,arima,poly,trend,mean", "price": "ar,arima,poly,trend"}
 _SHOWN_BARS = 126
+# Models that differed in these could not be compared.
+_SHARED_OPTIONS = {"on", "start", "ahead", "cash", *DataOptions.declared()}
 
 
 class _JobOptions(OutputOptions, StoreOption, CompareOptions):
@@ -96,60 +99,72 @@ class Comparison(Study):
         return {"conclusion": self.conclusion, "n": len(self.forecasts), "models": self.models.to_dict("records")}
 
     def _opening(self) -> Opening:
-        table = self.models.set_index("model")
-        best, richest = table["rmse"].idxmin(), table["net"].idxmax()
-        if best == BASELINE or table["rmse"][best] == table["rmse"][BASELINE]:
-            accuracy = "No model was more accurate than forecasting no change."
-        else:
-            gain = 1 - table["rmse"][best] / table["rmse"][BASELINE]
-            luck = "could be chance" if table["in_confidence_set"][BASELINE] else _source_of_gain(table.loc[best])
-            accuracy = (
-                f"{best} was the most accurate, with an RMSE {gain:.2%} below that of no change. That gain {luck}."
-            )
-        out = list(table.index[~table["in_confidence_set"]])
-        beaten = (
-            f"Clearly less accurate than the best: {', '.join(out)}." if out else "None is clearly worse than the rest."
-        )
-        idle = self.results[BASELINE].summary
-        holding, interest = idle.benchmark.final_equity - self.config["cash"], max(idle.pnl.net, 0.0)
-        pays = table["net"].max() > interest
-        if pays:
-            money = f"{richest} made the most after costs, {table['net'][richest]:,.0f}"
-        elif interest:
-            money = f"None made more after costs than the {interest:,.0f} that cash earned"
-        else:
-            money = "None made money after costs"
-        richest_run = self.results[richest].summary
-        if profit_is_the_markets(richest_run):
-            money += ", mostly from the market's own move"
-        if richest_run.trading.at_deciding_close:
-            money += ", with fills at the very close that decided them"
-        held = f"holding {idle.benchmark_name}" if idle.benchmark_name else "holding"
-        money += f"; {held} {'made' if holding > 0 else 'lost'} {abs(holding):,.0f}."
+        """Give the conclusion of the model with the best case, then accuracy, profit, failed refits and advice."""
         leader = self.results[self._leader].summary
         verdict = [
             *answer(leader, "the best model"),
             f"The model with the best case is {self._leader}.",
-            accuracy,
-            beaten,
-            money,
+            self._about_accuracy(),
+            self._about_confidence_set(),
+            self._about_profit(),
         ]
-        failed = [
-            f"{name}: {result.summary.refits.failed} refits failed."
-            for name, result in self.results.items()
-            if result.summary.refits and result.summary.refits.failed
-        ]
+        for name, result in self.results.items():
+            refits = result.summary.refits
+            if refits and refits.failed:
+                verdict.append(f"{name}: {refits.failed} refits failed.")
+        verdict.append(advice(leader, "comparison"))
         units = "price" if self.config["on"] == "price" else "log returns"
-        times = self.bars.times[self.bars.times.get_indexer(self.forecasts["time"]) + 1]
-        verdict += [*failed, advice(leader, "comparison")]
-        opening = self._open_with(f"{len(table)} models compared", times, verdict, f"Errors in {units}")
+        decision_bars = self.bars.times.get_indexer(self.forecasts["time"])
+        times = self.bars.times[decision_bars + 1]
+        opening = self._open_with(f"{len(self.models)} models compared", times, verdict, f"Errors in {units}")
         return replace(opening, conclusion=self.conclusion)
+
+    def _about_accuracy(self) -> str:
+        table = self.models.set_index("model")
+        rmse = table["rmse"]
+        best = rmse.idxmin()
+        if best == BASELINE or rmse[best] == rmse[BASELINE]:
+            return "No model was more accurate than forecasting no change."
+        gain = 1 - rmse[best] / rmse[BASELINE]
+        meaning = "could be chance" if table["in_confidence_set"][BASELINE] else _source_of_gain(table.loc[best])
+        return f"{best} was the most accurate, with an RMSE {gain:.2%} below that of no change. That gain {meaning}."
+
+    def _about_confidence_set(self) -> str:
+        excluded = list(self.models["model"][~self.models["in_confidence_set"]])
+        if not excluded:
+            return "None is clearly worse than the rest."
+        return f"Clearly less accurate than the best: {', '.join(excluded)}."
+
+    def _about_profit(self) -> str:
+        """Say which model made the most, if any beat the interest on cash, and what holding made."""
+        net = self.models.set_index("model")["net"]
+        richest = net.idxmax()
+        # The baseline never trades, so all that it makes is interest.
+        baseline = self.results[BASELINE].summary
+        interest = max(baseline.pnl.net, 0.0)
+        if net.max() > interest:
+            text = f"{richest} made the most after costs, {net[richest]:,.0f}"
+        elif interest:
+            text = f"None made more after costs than the {interest:,.0f} that cash earned"
+        else:
+            text = "None made money after costs"
+        richest_run = self.results[richest].summary
+        if profit_is_the_markets(richest_run):
+            text += ", mostly from the market's own move"
+        if richest_run.trading.at_deciding_close:
+            text += ", with fills at the very close that decided them"
+
+        holding = f"holding {baseline.benchmark_name}" if baseline.benchmark_name else "holding"
+        holding_pnl = baseline.benchmark.final_equity - self.config["cash"]
+        verb = "made" if holding_pnl > 0 else "lost"
+        return f"{text}; {holding} {verb} {abs(holding_pnl):,.0f}."
 
     def _sections(self) -> Sequence[Section]:
         rows: list[Row] = [
             (
                 row.model,
-                *(show(error, "#.7g") for error in (row.mae, row.rmse)),
+                show(row.mae, "#.7g"),
+                show(row.rmse, "#.7g"),
                 show(row.hit_rate, ".1%"),
                 show_p(row.dm_pvalue),
                 "yes" if row.in_confidence_set else "no",
@@ -161,10 +176,10 @@ class Comparison(Study):
         return [Section(("Model", "MAE", "RMSE", "Hits", "DM p", "In set", "Net P&L", "Sharpe"), rows)]
 
     def _parts(self) -> Sequence[Part]:
+        """Lay out the page: the table, charts of the forecasts, their errors and the equity, and any fan charts."""
         table = self.forecasts.set_index("time")
-        guesses, actual = table.drop(columns="actual"), table["actual"]
-        squares = guesses.sub(actual, axis=0) ** 2
-        gains = (-squares).add(squares[BASELINE], axis=0).cumsum()
+        squared_errors = table.drop(columns="actual").sub(table["actual"], axis=0) ** 2
+        error_saved = (-squared_errors).add(squared_errors[BASELINE], axis=0).cumsum()
         curves = pd.DataFrame(
             {name: result.equity.set_index("time")["equity"] for name, result in self.results.items()}
         )
@@ -177,7 +192,7 @@ class Comparison(Study):
             ),
             Chart(
                 "error_saved",
-                partial(charts.lines, "Squared error saved, against no change", gains),
+                partial(charts.lines, "Squared error saved, against no change", error_saved),
                 "A model with skill climbs steadily. A jump is one lucky bar.",
             ),
             Chart(
@@ -195,7 +210,8 @@ class Comparison(Study):
     def _fans(self) -> list[Part]:
         if self.ahead.empty:
             return []
-        origin, horizon = self.bars.times.get_loc(self.results[BASELINE].equity["time"].iloc[0]), self.config["horizon"]
+        origin = self.bars.times.get_loc(self.results[BASELINE].equity["time"].iloc[0])
+        horizon = self.config["horizon"]
         closes = pd.Series(self.bars.close, self.bars.times)[max(origin - horizon, 0) : origin + horizon + 1]
         caption = "Fitted once, then fed its own forecasts."
         fans = [
@@ -209,7 +225,9 @@ def _source_of_gain(model: pd.Series) -> str:
     """Say what it means that a model is clearly more accurate than no change."""
     if not model["skill"]:
         return "may be no more than the series' drift: it shows no forecasting skill"
-    return "shows skill" if model["tradable"] else "disappears at the prices that orders would really get"
+    if not model["tradable"]:
+        return "disappears at the prices that orders would really get"
+    return "shows skill"
 
 
 @takes(DataOptions, CompareOptions, ForecastOptions, SignalOptions, AccountOptions, OutputOptions, StoreOption)
@@ -242,58 +260,79 @@ def compare(
     job = _JobOptions.parse({name: shared.pop(name, None) for name in _JobOptions.declared()})
     Comparison.check_out(job, shared.get("data"))
     location = Location.of(job.store, job.out)
-    specs = list(
-        job.models or parse_models(shared.get("model", _DEFAULT_MODELS.get(shared.get("on", "returns"), "ar")))
-    )
-    if {"model": BASELINE} not in specs:
-        specs.append({"model": BASELINE})
-    if fixed := {name for spec in specs for name in spec} & {"on", "start", "ahead", "cash", *DataOptions.declared()}:
-        raise ConfigError(
-            f"{Option('models')}: {min(fixed)} must be the same for every model. Give it as an option of its own."
-        )
-    members = {name: Config.parse(chosen) for name, chosen in member_options(specs, shared, Config).items()}
+    specs = _model_specs(job, shared)
+    members = {name: Config.parse(values) for name, values in member_options(specs, shared, Config).items()}
     bars = load_bars(**members[BASELINE].pick(DataOptions))
     market = MarketData.of(bars)
     configs = dict(zip(members, on_the_same_bars(list(members.values()), market), strict=True))
-    paths = (
-        [static_forecast(bars, member, job.horizon).assign(model=name) for name, member in configs.items()]
-        if job.horizon
-        else []
-    )
-    results = {}
-    for number, (name, member) in enumerate(configs.items()):
-        try:
-            results[name] = run(member, share_of(progress, number, len(configs)), market)
-        except NeverFitted as error:
-            raise ConfigError(f"{name} made no forecasts. {error.message}") from error
+
+    ahead = pd.DataFrame()
+    if job.horizon:
+        paths = [static_forecast(bars, member, job.horizon).assign(model=name) for name, member in configs.items()]
+        ahead = pd.concat(paths, ignore_index=True)
+    results = _run_each(configs, market, progress)
     # No change never trades, and so is no trial, unless there is no other.
     tried = [name for name in results if name != BASELINE] or [BASELINE]
     tally = count_runs([(members[name], results[name]) for name in tried], market, location)
     results = {name: replace(result, summary=result.summary.among(*tally)) for name, result in results.items()}
+
     baseline = configs[BASELINE]
     forecasts = _forecasts(results, baseline.on == "price", baseline.bars_ahead)
     record = to_record({name: shared.get(name) for name in MODELS.options}) | recorded(baseline) | recorded(job)
-    record = {name: value for name, value in record.items() if name not in ("model", "store")} | to_record(
-        {"models": specs}
-    )
-    ahead = pd.concat(paths, ignore_index=True) if paths else pd.DataFrame()
+    record = {name: value for name, value in record.items() if name not in ("model", "store")}
+    record |= to_record({"models": specs})
     market = replace(market, notes=_findings(results))
-    return Comparison(
-        market, record, _table(results, forecasts, baseline.seed, baseline.bars_ahead), forecasts, ahead, results
-    ).saved_as(job)
+    models = _model_table(results, forecasts, baseline.seed, baseline.bars_ahead)
+    return Comparison(market, record, models, forecasts, ahead, results).saved_as(job)
+
+
+def _model_specs(job: _JobOptions, shared: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return each model's own options, from `models`, `model` or the defaults. The baseline is always among them."""
+    default_models = _DEFAULT_MODELS.get(shared.get("on", "returns"), "ar")
+    specs = list(job.models or parse_models(shared.get("model", default_models)))
+    if {"model": BASELINE} not in specs:
+        specs.append({"model": BASELINE})
+    misplaced = {name for spec in specs for name in spec} & _SHARED_OPTIONS
+    if misplaced:
+        raise ConfigError(
+            f"{Option('models')}: {min(misplaced)} must be the same for every model. Give it as an option of its own."
+        )
+    return specs
+
+
+def _run_each(configs: dict[str, Config], market: MarketData, progress: Progress | None) -> dict[str, Result]:
+    results = {}
+    for number, (name, config) in enumerate(configs.items()):
+        try:
+            results[name] = run(config, share_of(progress, number, len(configs)), market)
+        except NeverFitted as error:
+            raise ConfigError(f"{name} made no forecasts. {error.message}") from error
+    return results
 
 
 def _findings(results: dict[str, Result]) -> tuple[str, ...]:
     """Give each of the runs' findings once, with the models that have it unless all do."""
-    found = {name: result.summary.findings for name, result in results.items() if name != BASELINE}
-    owners = {note: [name for name in found if note in found[name]] for notes in found.values() for note in notes}
-    return tuple(note if len(names) == len(found) else f"{', '.join(names)}: {note}" for note, names in owners.items())
+    by_model = {name: result.summary.findings for name, result in results.items() if name != BASELINE}
+    notes = []
+    for finding in dict.fromkeys(chain.from_iterable(by_model.values())):
+        models = [name for name, findings in by_model.items() if finding in findings]
+        if len(models) == len(by_model):
+            notes.append(finding)
+        else:
+            notes.append(f"{', '.join(models)}: {finding}")
+    return tuple(notes)
 
 
 def _forecasts(results: dict[str, Result], on_price: bool, ahead: int) -> pd.DataFrame:
+    """Put the models' forecasts beside the actual values, on the bars where all of them are known."""
     baseline = results[BASELINE].forecasts
-    columns = {name: result.forecasts["price_forecast" if on_price else "forecast"] for name, result in results.items()}
-    actual = baseline["close"].shift(-ahead) if on_price else baseline["actual"]
+    if on_price:
+        forecast_column = "price_forecast"
+        actual = baseline["close"].shift(-ahead)
+    else:
+        forecast_column = "forecast"
+        actual = baseline["actual"]
+    columns = {name: result.forecasts[forecast_column] for name, result in results.items()}
     table = pd.DataFrame({"time": baseline["time"], **columns, "actual": actual}).dropna(ignore_index=True)
     if actual.isna().all():
         raise DataError(
@@ -308,29 +347,38 @@ def _forecasts(results: dict[str, Result], on_price: bool, ahead: int) -> pd.Dat
     return table
 
 
-def _table(results: dict[str, Result], forecasts: pd.DataFrame, seed: int, ahead: int) -> pd.DataFrame:
-    actual, naive = forecasts["actual"].to_numpy(), forecasts[BASELINE].to_numpy()
-    guesses: Floats = forecasts[list(results)].to_numpy().T
-    errors, summaries = guesses - actual, [result.summary for result in results.values()]
-    shared = [result.forecasts[result.forecasts["time"].isin(forecasts["time"])] for result in results.values()]
-    in_set = confidence_set(errors**2, seed, 2 * ahead)
+def _model_table(results: dict[str, Result], forecasts: pd.DataFrame, seed: int, ahead: int) -> pd.DataFrame:
+    """Build `Comparison.models`: accuracy on the bars that every model forecast, and the figures of each backtest."""
+    actual = forecasts["actual"].to_numpy()
+    naive = forecasts[BASELINE].to_numpy()
+    by_model: Floats = forecasts[list(results)].to_numpy().T
+    errors = by_model - actual
+    # Forecasts of several bars overlap, so the tests must allow for errors that are correlated that far.
+    reach = 2 * ahead
+    mcs_pvalues = confidence_set(errors**2, seed, reach)
+    dm_pvalues = [diebold_mariano(actual, predicted, naive, reach=reach) for predicted in by_model]
+    on_shared_bars = [result.forecasts[result.forecasts["time"].isin(forecasts["time"])] for result in results.values()]
+
+    summaries = [result.summary for result in results.values()]
+    skills = [summary.skill for summary in summaries]
+    r2_oos = [skill.r2_oos if skill else None for skill in skills]
+    alphas = [summary.relative.alpha if summary.relative else None for summary in summaries]
     return pd.DataFrame(
         {
             "model": list(results),
             "mae": np.abs(errors).mean(axis=1),
             "rmse": np.sqrt(np.mean(errors**2, axis=1)),
-            "hit_rate": np.array([Accuracy.of(table).hit_rate for table in shared], dtype=float),
-            "dm_pvalue": np.array(
-                [diebold_mariano(actual, guess, naive, reach=2 * ahead) for guess in guesses], dtype=float
-            ),
-            "mcs_pvalue": in_set,
-            "in_confidence_set": ~(in_set < LEVEL),
+            "hit_rate": np.array([Accuracy.of(table).hit_rate for table in on_shared_bars], dtype=float),
+            "dm_pvalue": np.array(dm_pvalues, dtype=float),
+            "mcs_pvalue": mcs_pvalues,
+            # With too few bars the p-values are NaN, and every model stays in.
+            "in_confidence_set": ~(mcs_pvalues < LEVEL),
             "net": [summary.pnl.net for summary in summaries],
             "sharpe": np.array([summary.performance.sharpe for summary in summaries], dtype=float),
-            "r2_oos": np.array([summary.skill and summary.skill.r2_oos for summary in summaries], dtype=float),
-            "skill": [bool(summary.skill and summary.skill.found) for summary in summaries],
-            "tradable": [bool(summary.skill and summary.skill.tradable) for summary in summaries],
-            "alpha": np.array([summary.relative and summary.relative.alpha for summary in summaries], dtype=float),
+            "r2_oos": np.array(r2_oos, dtype=float),
+            "skill": [bool(skill and skill.found) for skill in skills],
+            "tradable": [bool(skill and skill.tradable) for skill in skills],
+            "alpha": np.array(alphas, dtype=float),
             "conclusion": [summary.conclusion for summary in summaries],
         }
     )

@@ -71,34 +71,49 @@ class ErrorCurve(Study):
         return "the base rate" if self.units == LOG_LOSS else "no change"
 
     def _figures(self) -> dict[str, Any]:
-        rows = zip(self.candidates, self.curve.to_dict("records"), self.splits.tolist(), strict=True)
-        listed = [
-            {name: candidate.params.get(name) for name in ("lags", "degree", "order")} | row | {"splits": splits}
-            for candidate, row, splits in rows
-        ]
-        baselines = {"zero_mse": self.zero_mse, "zero_test_mse": self.zero_test_mse}
-        return {"rows": len(self.times), "units": self.units, "candidates": listed, **baselines}
+        rows = self.curve.to_dict("records")
+        candidates = []
+        for candidate, row, splits in zip(self.candidates, rows, self.splits.tolist(), strict=True):
+            params = {name: candidate.params.get(name) for name in ("lags", "degree", "order")}
+            candidates.append(params | row | {"splits": splits})
+        return {
+            "rows": len(self.times),
+            "units": self.units,
+            "candidates": candidates,
+            "zero_mse": self.zero_mse,
+            "zero_test_mse": self.zero_test_mse,
+        }
 
     def _opening(self) -> Opening:
         chosen = self.curve[self.curve["chosen"]].iloc[0]
         verdict = [f"Selection by {self.config['select']} chooses {chosen['candidate']}."]
         if self.zero_test_mse > 0:
-            gap = chosen["mse"] / self.zero_test_mse - 1
-            size = f"{abs(gap):,.1%} {'above' if gap > 0 else 'below'}" if gap else "equal to"
-            verdict.append(f"Its test error is {size} that of forecasting {self._baseline}.")
-            caveat = "The best of several looks better than it is, so confirm it with walkfold run."
-            verdict.append(caveat if gap < 0 else "On this evidence the model is not worth using.")
+            verdict += self._against_baseline(chosen["mse"])
         what = f"{model_name(self.config)}, by {self.config['cv']} cross-validation"
         loss = "Log loss" if self.units == LOG_LOSS else f"Mean squared errors in {self.units}"
         opening = self._open_with(what, self.times, verdict, f"{loss}, over {self.splits.shape[1]:,} splits")
-        opening.findings.extend(note for bars in self.market.members if bars.features for note in bars.features.notes)
+        for bars in self.market.members:
+            if bars.features:
+                opening.findings.extend(bars.features.notes)
         return opening
+
+    def _against_baseline(self, test_error: float) -> list[str]:
+        gap = test_error / self.zero_test_mse - 1
+        direction = "above" if gap > 0 else "below"
+        comparison = f"{abs(gap):,.1%} {direction}" if gap else "equal to"
+        if gap < 0:
+            advice = "The best of several looks better than it is, so confirm it with walkfold run."
+        else:
+            advice = "On this evidence the model is not worth using."
+        return [f"Its test error is {comparison} that of forecasting {self._baseline}.", advice]
 
     def _sections(self) -> Sequence[Section]:
         rows: list[Row] = [
             (
                 row.candidate,
-                *(show(v, ".5g") for v in (row.mse, row.std_error, row.train_mse)),
+                show(row.mse, ".5g"),
+                show(row.std_error, ".5g"),
+                show(row.train_mse, ".5g"),
                 "chosen" if row.chosen else row.error,
             )
             for row in self.curve.itertuples()
@@ -108,9 +123,11 @@ class ErrorCurve(Study):
 
     def _parts(self) -> Sequence[Part]:
         draw = partial(charts.error_curve, self.curve, self.splits, self.zero_test_mse, self.units)
+        draw_mean = partial(draw, with_splits=False)
+        draw_splits = partial(draw, with_splits=True)
         blocks: list[Chart | Section] = [
-            Chart("curve", partial(draw, False), "Training error always falls with flexibility; test error need not."),
-            Chart("splits", partial(draw, True), "Splits differ mostly in how calm their bars were."),
+            Chart("curve", draw_mean, "Training error always falls with flexibility; test error need not."),
+            Chart("splits", draw_splits, "Splits differ mostly in how calm their bars were."),
         ]
         return [Part("Error against flexibility", [*blocks, *self._sections()]), self._settings()]
 
@@ -144,37 +161,51 @@ def cross_validate(
 
 
 def _cross_validate(bars: Bars, config: _CurveConfig) -> ErrorCurve:
-    predictor, [bars] = make_predictor(config, Selector), with_features(config, MarketData.of(bars)).members
-    sample = _sample(bars, config, max(predictor.lookback, int(config.on == "price")))
-    by_folds = config.select.startswith("cv")
-    Selector(config if by_folds else config.model_copy(update={"select": "cv"}), predictor).check(
-        predictor, len(sample)
-    )
+    """Score every candidate on every fold, mark the one that `select` chooses, and score a baseline on those folds."""
+    predictor = make_predictor(config, Selector)
+    [bars] = with_features(config, MarketData.of(bars)).members
+    lookback = predictor.lookback
+    if config.on == "price":
+        # The forecast of no change needs the price before.
+        lookback = max(lookback, 1)
+    sample = _sample(bars, config, lookback)
+
+    # The curve needs enough rows for folds, even if an information criterion makes the choice.
+    selects_by_folds = config.select.startswith("cv")
+    with_folds = config if selects_by_folds else config.model_copy(update={"select": "cv"})
+    Selector(with_folds, predictor).check(predictor, len(sample))
     selector = Selector(config, predictor)
-    predictor, folds = predictor.settle(sample), selector.folds(len(sample), sample.overlap)
+    predictor = predictor.settle(sample)
+    folds = selector.folds(len(sample), sample.overlap)
     if folds.has_empty_part:
         raise DataError(
             f"Too little history: {len(sample)} rows leave a fold empty. Give more bars or fewer {Option('folds')}."
         )
+
     candidates = predictor.candidates()
     splits, failures = predictor.cross_validate(sample, candidates, folds)
-    spread = splits.std(axis=1, ddof=1) / np.sqrt(len(folds)) if len(folds) > 1 else np.full(len(splits), np.nan)
-    curve = Curve(candidates, splits.mean(axis=1), spread, (), dict(failures))
-    chosen = selector.choose(curve) if by_folds else selector.select(predictor, sample)
+    std_errors = np.full(len(splits), np.nan)
+    if len(folds) > 1:
+        std_errors = splits.std(axis=1, ddof=1) / np.sqrt(len(folds))
+    curve = Curve(candidates, splits.mean(axis=1), std_errors, (), dict(failures))
+    chosen = selector.choose(curve) if selects_by_folds else selector.select(predictor, sample)
     if chosen is None or len(failures) == len(candidates):
         raise ModelError(f"No candidate could be scored: {next(iter(failures.values()), 'overflow')}")
     table = {
         "candidate": list(map(str, candidates)),
         "mse": curve.scores,
-        "std_error": spread,
+        "std_error": std_errors,
         "train_mse": score_each(candidates, 1, partial(_training_error, predictor, sample)).values[:, 0],
         "chosen": np.arange(len(candidates)) == chosen,
         "error": [failures.get(position, "") for position in range(len(candidates))],
     }
-    units = "price" if config.on == "price" else f"{config.returns} returns"
-    zero_mse, zero_test_mse = _no_change(sample, folds, config)
+
     if predictor.classifies and not config.members:
-        units, (zero_mse, zero_test_mse) = LOG_LOSS, _base_rate(sample, folds, config)
+        units = LOG_LOSS
+        zero_mse, zero_test_mse = _base_rate(sample, folds, config)
+    else:
+        units = "price" if config.on == "price" else f"{config.returns} returns"
+        zero_mse, zero_test_mse = _no_change(sample, folds, config)
     return ErrorCurve(
         market=MarketData.of(bars),
         config=recorded(config),
@@ -200,8 +231,9 @@ def _sample(bars: Bars, config: _CurveConfig, lookback: int) -> Sample:
         first_end = max(first_end, int(np.sum(times < start)))
     exogenous = None
     if bars.features:
-        # On price, the first value has no close before it.
-        table = np.pad(bars.features.values, ((int(config.on == "price"), 0), (0, 0)), constant_values=np.nan)
+        # A value goes with the features of the close before it, which the first price lacks.
+        blank_rows = 1 if config.on == "price" else 0
+        table = np.pad(bars.features.values, ((blank_rows, 0), (0, 0)), constant_values=np.nan)
         exogenous = Exogenous(bars.features.names, bars.features.origins, read_only(table))
     labels = make_target(config).labels(values)
     rows = range(max(first_end - labels.horizon + 1, lookback), len(labels.y))
@@ -213,7 +245,9 @@ def _series(bars: Bars, config: _CurveConfig) -> Floats:
     if config.on == "price":
         return read_only(bars.close)
     ratios = bars.close[1:] / bars.close[:-1]
-    return read_only(np.log(ratios) if config.returns == "log" else 100 * (ratios - 1))
+    if config.returns == "log":
+        return read_only(np.log(ratios))
+    return read_only(100 * (ratios - 1))
 
 
 def _training_error(predictor: Predictor, sample: Sample, candidate: Candidate) -> list[float]:
@@ -222,13 +256,20 @@ def _training_error(predictor: Predictor, sample: Sample, candidate: Candidate) 
 
 
 def _changes(sample: Sample, config: _CurveConfig) -> Floats:
-    return sample.target - (take(sample.values, sample.rows, lag=1) if config.on == "price" else 0)
+    """Return the errors of forecasting no change."""
+    if config.on == "price":
+        return sample.target - take(sample.values, sample.rows, lag=1)
+    return sample.target
 
 
 def _no_change(sample: Sample, folds: Folds, config: _CurveConfig) -> tuple[float, float]:
+    """Return the mean squared error of forecasting no change: on all rows, and over the folds."""
     squares = _changes(sample, config) ** 2
-    by_fold = squares if len(folds) == folds.rows else [take(squares, test).mean() for _, test in folds]
-    return float(squares.mean()), float(np.mean(by_fold))
+    overall = float(squares.mean())
+    is_leave_one_out = len(folds) == folds.rows
+    if is_leave_one_out:
+        return overall, overall
+    return overall, float(np.mean([take(squares, test).mean() for _, test in folds]))
 
 
 def _base_rate(sample: Sample, folds: Folds, config: _CurveConfig) -> tuple[float, float]:
@@ -236,7 +277,10 @@ def _base_rate(sample: Sample, folds: Folds, config: _CurveConfig) -> tuple[floa
     ups = (_changes(sample, config) >= 0).astype(np.float64)
 
     def loss(trained: Floats, tested: Floats) -> float:
-        chance, share = min(max(float(trained.mean()), 1e-6), 1 - 1e-6), float(tested.mean())
-        return -share * math.log(chance) - (1 - share) * math.log(1 - chance)
+        # A probability of 0 or 1 could give an infinite loss.
+        probability = min(max(float(trained.mean()), 1e-6), 1 - 1e-6)
+        share_up = float(tested.mean())
+        return -share_up * math.log(probability) - (1 - share_up) * math.log(1 - probability)
 
-    return loss(ups, ups), float(np.mean([loss(take(ups, train), take(ups, test)) for train, test in folds]))
+    by_fold = [loss(take(ups, train), take(ups, test)) for train, test in folds]
+    return loss(ups, ups), float(np.mean(by_fold))

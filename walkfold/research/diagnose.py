@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from walkfold.config import keywords
 
 
+_HIGHEST_ORDER = 20
+
+
 class _DiagnoseConfig(OutputOptions, DiagnoseOptions, DataOptions):
     pass
 
@@ -68,46 +71,78 @@ class Diagnosis(Study):
         }
 
     def _opening(self) -> Opening:
-        p, d, q = self.order
-        on, last = self.config["on"], self._ljung_box().iloc[min(1, len(self._ljung_box()) - 1)]
-        of_price = "The differences" if d else "The prices"
-        series = "The log returns" if on == "returns" else of_price
+        """Say what differencing the price needs, whether the series is autocorrelated, and which model to try."""
+        # The verdict quotes the second test, which is up to lag 10, or up to the longest lag if that is shorter.
+        tests = self._ljung_box()
+        test = tests.iloc[min(1, len(tests) - 1)]
+        is_autocorrelated = test["ljung_box"] < LEVEL
+        shows = "show" if is_autocorrelated else "show no"
         needs = ("looks stationary as it is", "needs differencing once", "needs differencing twice")[self.d]
-        memory = "show" if last["ljung_box"] < LEVEL else "show no"
-        outlook = "they suggest no order" if memory == "show" else "expect no model to beat a random walk"
         verdict = [
             f"The price {needs}, so d = {self.d}.",
-            f"{series} {memory} autocorrelation up to lag {last['lag']:.0f} (Ljung-Box p {show_p(last['ljung_box'])}).",
-            f"The PACF cuts off after lag {p} and the ACF after lag {q}: try --model arima --on {on} "
-            f"--order {f'0-{p}' if p else 0},{d},{f'0-{q}' if q else 0}."
-            if p or q
-            else f"Neither the ACF nor the PACF stands out at lag 1, so {outlook}.",
+            f"{self._series_name()} {shows} autocorrelation up to lag {test['lag']:.0f} "
+            f"(Ljung-Box p {show_p(test['ljung_box'])}).",
+            self._suggestion(is_autocorrelated),
         ]
-        if last["ljung_box_squares"] < LEVEL:
+        if test["ljung_box_squares"] < LEVEL:
             verdict.append(
                 "Volatility comes in spells, which makes these tests see patterns more often than they should."
             )
-        limit = [f"Unit roots are tested on the last {TESTED_BARS:,}"] if len(self.bars) > TESTED_BARS else []
-        return self._open_with("diagnostics", self.bars.times, verdict, *limit)
+        notes = []
+        if len(self.bars) > TESTED_BARS:
+            notes.append(f"Unit roots are tested on the last {TESTED_BARS:,}")
+        return self._open_with("diagnostics", self.bars.times, verdict, *notes)
+
+    def _series_name(self) -> str:
+        if self.config["on"] == "returns":
+            return "The log returns"
+        _, d, _ = self.order
+        return "The differences" if d else "The prices"
+
+    def _suggestion(self, is_autocorrelated: bool) -> str:
+        p, d, q = self.order
+        if p or q:
+            return (
+                f"The PACF cuts off after lag {p} and the ACF after lag {q}: "
+                f"try --model arima --on {self.config['on']} --order {_orders_up_to(p)},{d},{_orders_up_to(q)}."
+            )
+        outlook = "they suggest no order" if is_autocorrelated else "expect no model to beat a random walk"
+        return f"Neither the ACF nor the PACF stands out at lag 1, so {outlook}."
 
     def _ljung_box(self) -> pd.DataFrame:
+        """Return the rows that the report shows: those of a few usual lags, and of the longest."""
         table = self.autocorrelation
         return table[table["lag"].isin([5, 10, 20, len(table)])]
 
     def _sections(self) -> Sequence[Section]:
-        roots: list[Row] = [(name, show_p(adf), _kpss(kpss)) for name, adf, kpss in self.stationarity.to_numpy()]
+        roots: list[Row] = [(name, show_p(adf), _show_kpss(kpss)) for name, adf, kpss in self.stationarity.to_numpy()]
         lags = self._ljung_box()[["lag", "ljung_box", "ljung_box_squares"]].to_numpy()
         boxes: list[Row] = [(f"Up to lag {lag:.0f}", show_p(plain), show_p(squares)) for lag, plain, squares in lags]
         return [Section(("Unit root", "ADF p", "KPSS p"), roots), Section(("Ljung-Box p", "Series", "Squares"), boxes)]
 
     def _parts(self) -> Sequence[Part]:
-        bars, (roots, boxes), config = self.bars, self._sections(), self.config
+        caption = "Bars outside the band differ from zero at 5%; one in twenty will by chance."
+        by_lag = self.autocorrelation.set_index("lag")
+        band = _band(len(self.bars) - 1)
+        correlograms = [
+            Chart(name, partial(charts.correlogram, title, by_lag[name], band), caption)
+            for name, title in (("acf", "Autocorrelation"), ("pacf", "Partial autocorrelation"))
+        ]
+        text = "A low ADF p-value speaks for stationarity, and a low KPSS p-value against it."
+        return [
+            Part("The series", self._series_charts()),
+            Part("Memory", [*self._sections(), *correlograms], text),
+            self._settings(),
+        ]
+
+    def _series_charts(self) -> list[Chart]:
+        """Chart the price, its returns, their distribution and the decomposition."""
+        bars = self.bars
         returns = pd.DataFrame({"Log return": np.diff(np.log(bars.close))}, bars.times[1:])
         levels = pd.DataFrame({"Price": bars.close, "Volume": bars.volume}, bars.times).dropna(axis=1, how="all")
         pieces = self.decomposition.set_index("time").rename(columns=str.capitalize)
-        by_lag, band = self.autocorrelation.set_index("lag"), _band(len(bars) - 1)
-        season = f"{config['decomposition'].capitalize()} season of {config['period']:,} bars"
-        series = [
+        season = f"{self.config['decomposition'].capitalize()} season of {self.config['period']:,} bars"
+        return [
             Chart("price", partial(charts.stacked, " and ".join(levels).capitalize(), levels), "The close in use."),
             Chart(
                 "returns",
@@ -121,17 +156,10 @@ class Diagnosis(Study):
             ),
             Chart(
                 "decomposition",
-                partial(charts.stacked, season, pieces, 4.2),
+                partial(charts.stacked, season, pieces, height=4.2),
                 "Uses the whole sample. Any series yields some season, so compare its size with the remainder's.",
             ),
         ]
-        caption = "Bars outside the band differ from zero at 5%; one in twenty will by chance."
-        memory = [
-            Chart(name, partial(charts.correlogram, title, by_lag[name], band), caption)
-            for name, title in (("acf", "Autocorrelation"), ("pacf", "Partial autocorrelation"))
-        ]
-        text = "A low ADF p-value speaks for stationarity, and a low KPSS p-value against it."
-        return [Part("The series", series), Part("Memory", [roots, boxes, *memory], text), self._settings()]
 
 
 @takes(DataOptions, DiagnoseOptions, OutputOptions)
@@ -159,66 +187,94 @@ def diagnose(
     settings = settings.for_symbols(len(market.members))
     # Its matrices are too thin to gain from threads, which crawl when they have to share the cores.
     with threadpool_limits(1):
-        found = relate(market, settings) if len(market.members) == 2 else _diagnose(market, settings)
-    return found.saved_as(settings)
+        study = relate(market, settings) if len(market.members) == 2 else _diagnose(market, settings)
+    return study.saved_as(settings)
 
 
 def _diagnose(market: MarketData, config: _DiagnoseConfig) -> Diagnosis:
+    """Identify an ARIMA order as Box and Jenkins do: d from unit-root tests, p from the PACF, and q from the ACF."""
     [bars] = market.members
     if len(bars) < FEWEST_BARS or np.ptp(np.diff(bars.close)) <= 1e-12 * bars.close.max():
         raise DataError(f"{bars.symbol}: diagnostics need at least {FEWEST_BARS} bars, at prices that vary. Give more.")
-    tested, returns = bars.close[-TESTED_BARS:], np.diff(np.log(bars.close))
-    series = {"price": tested, "differences": np.diff(tested), "log returns": returns[-TESTED_BARS:]}
-    rows = [(name, *unit_root_tests(values)) for name, values in series.items()]
-    d = differences_needed(tested)
-    table = _autocorrelation(np.diff(bars.close, d) if config.on == "price" else returns, config.max_lag or 0)
+    recent = bars.close[-TESTED_BARS:]
+    returns = np.diff(np.log(bars.close))
+    tested = {"price": recent, "differences": np.diff(recent), "log returns": returns[-TESTED_BARS:]}
+    unit_roots = [(name, *unit_root_tests(values)) for name, values in tested.items()]
+    price_d = differences_needed(recent)
+    if config.on == "price":
+        d = price_d
+        stationary = np.diff(bars.close, d)
+    else:
+        d = 0
+        stationary = returns
+    autocorrelation = _autocorrelation(stationary, config.max_lag or 0)
     band = _band(len(bars) - 1)
-    p, q = (min(len(list(takewhile(lambda value: abs(value) > band, table[name]))), 20) for name in ("pacf", "acf"))
+    p = _cut_off(autocorrelation["pacf"], band)
+    q = _cut_off(autocorrelation["acf"], band)
     period = config.period or _default_period(bars)
     return Diagnosis(
-        market,
-        recorded(config) | {"period": period},
-        pd.DataFrame(rows, columns=["series", "adf_pvalue", "kpss_pvalue"]),
-        (p, d if config.on == "price" else 0, q),
-        d,
-        table,
-        _decomposition(bars, config.decomposition or "", period),
+        market=market,
+        config=recorded(config) | {"period": period},
+        stationarity=pd.DataFrame(unit_roots, columns=["series", "adf_pvalue", "kpss_pvalue"]),
+        order=(p, d, q),
+        d=price_d,
+        autocorrelation=autocorrelation,
+        decomposition=_decomposition(bars, config.decomposition or "", period),
     )
 
 
+def _cut_off(correlations: pd.Series, band: float) -> int:
+    """Count the lags, from the first, until one falls inside the band."""
+    significant = list(takewhile(lambda value: abs(value) > band, correlations))
+    return min(len(significant), _HIGHEST_ORDER)
+
+
+def _orders_up_to(highest: int) -> str:
+    return f"0-{highest}" if highest else "0"
+
+
 def _band(size: int) -> float:
+    """Return the bound within which 95% of the sample autocorrelations of white noise stay."""
     return 1.96 / math.sqrt(size)
 
 
-def _kpss(p: float) -> str:
+def _show_kpss(p: float) -> str:
     """KPSS p-values come from a table that runs only from 0.01 to 0.1."""
     if p <= 0.01:
         return "<0.01"
-    return ">0.1" if p >= 0.1 else show(p, ".3f")
+    if p >= 0.1:
+        return ">0.1"
+    return show(p, ".3f")
 
 
 def _autocorrelation(values: Floats, longest: int) -> pd.DataFrame:
+    """Build `Diagnosis.autocorrelation`. The PACF comes from the ACF, by the Levinson-Durbin recursion."""
     from statsmodels.tsa.stattools import acf, levinson_durbin
 
     lags = min(longest, len(values) // 2 - 1)
     correlate = partial(acf, nlags=lags, qstat=True, result_object=True)
-    found = correlate(values)
+    correlogram = correlate(values)
+    _, _, pacf, *_ = levinson_durbin(correlogram.acf, lags, isacov=True)
     squares = (values - values.mean()) ** 2
     columns = {
         "lag": np.arange(1, lags + 1),
-        "acf": found.acf[1:],
-        "pacf": levinson_durbin(found.acf, lags, isacov=True)[2][1:],
-        "ljung_box": found.pvalues,
+        "acf": correlogram.acf[1:],
+        "pacf": pacf[1:],
+        "ljung_box": correlogram.pvalues,
         "ljung_box_squares": correlate(squares).pvalues if np.ptp(squares) else np.nan,
     }
     return pd.DataFrame(columns)
 
 
 def _default_period(bars: Bars) -> int:
+    """Take a season of a year, or of a day for intraday bars. Unless two fit, try a week's days, and then 2 bars."""
     frequency = BarFrequency.of(wall_times(bars.times))
-    days = len(frequency.weekdays)
-    wanted = frequency.bars_per_year if frequency.daily else frequency.bars_per_year / (365 if days == 7 else 252)
-    return next(period for period in (round(wanted), days, 2) if 2 <= period <= len(bars) // 2)
+    days_per_week = len(frequency.weekdays)
+    season = frequency.bars_per_year
+    if not frequency.daily:
+        days_per_year = 365 if days_per_week == 7 else 252
+        season = frequency.bars_per_year / days_per_year
+    return next(period for period in (round(season), days_per_week, 2) if 2 <= period <= len(bars) // 2)
 
 
 def _decomposition(bars: Bars, kind: str, period: int) -> pd.DataFrame:

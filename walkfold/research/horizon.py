@@ -25,7 +25,11 @@ if TYPE_CHECKING:
     from walkfold.config import keywords
 
 _MOST_BARS = 10_000
+# A model of the price strays from it if its errors are this many times those of forecasting no change.
 _FAR_WORSE = 1.5
+_RUNAWAY = 1e15
+# The exponential of much more than this overflows.
+_LARGEST_LOG = 700
 
 
 class _Config(ForecastOptions, DataOptions):
@@ -70,12 +74,53 @@ def forecast_ahead(
 def static_forecast(bars: Bars, options: ForecastOptions, horizon: int) -> pd.DataFrame:
     """Make the table of `forecast_ahead` from bars that are loaded already.
 
-    Parameters
-    ----------
-    options : ForecastOptions
-        The model. The origin is the bar before `start`, or else the last bar.
+    The bounds come from the model's impulse response: the path is run again after a first shock of one standard
+    deviation. Each later shock has the same response, delayed, so the variance is the running sum of its squares.
     """
     [bars] = with_features(options, MarketData.of(bars)).members
+    _check_can_iterate(options, horizon)
+    walk = _at_origin(bars, options)
+    if walk.tracker is None:
+        raise ModelError(f"The model could not be fitted: {walk.refits[-1].error}")
+    fit = walk.tracker.fit
+    history = walk.history
+    frequency = history.frequency(len(history) - 1, walk.first_fit)
+    origin = int(history.times[-1])
+    expected_times = _next_times(frequency, origin, horizon)
+    # Bars that have come are shown at their real times, though the model did not know those.
+    future = slice(len(history), len(history) + horizon)
+    shown_times = wall_times(bars.times)[future].tolist()
+    last_real = shown_times[-1] if shown_times else origin
+    shown_times += _next_times(frequency, last_real, horizon - len(shown_times))
+
+    features = _features_at_origin(bars, history)
+    std = fit.model.std(fit.state + features)
+    path = _iterate(fit.model, fit.state, features, expected_times, shock=0.0)
+    response = _iterate(fit.model, fit.state, features, expected_times, shock=std or 0.0) - path
+    on_price = options.on == "price"
+    if not on_price:
+        # Returns add up to a log price.
+        path = math.log(history.closes[-1]) + path.cumsum()
+        response = response.cumsum()
+    path_std = np.full(horizon, np.nan) if std is None else np.sqrt(np.cumsum(response**2))
+
+    strays = on_price and _fits_far_worse_than_no_change(fit.sample.target, std or 0)
+    table = {"forecast": path}
+    for level in (80, 95):
+        if strays:
+            margin = _random_walk_margin(path, history, level / 100)
+        else:
+            margin = NORMAL.inv_cdf(0.5 + level / 200) * path_std
+        table[f"low_{level}"] = path - margin
+        table[f"high_{level}"] = path + margin
+    prices = pd.DataFrame(table)
+    if not on_price:
+        prices = np.exp(prices.clip(-_LARGEST_LOG, _LARGEST_LOG))
+    prices.insert(0, "time", pd.to_datetime(shown_times))
+    return prices.assign(actual=pd.Series(bars.close[future]))
+
+
+def _check_can_iterate(options: ForecastOptions, horizon: int) -> None:
     reason = "A path feeds a model its own forecasts one bar at a time"
     if options.bars_ahead > 1:
         raise ConfigError(
@@ -86,75 +131,68 @@ def static_forecast(bars: Bars, options: ForecastOptions, horizon: int) -> pd.Da
             f"{reason}, so it cannot take a classifier or features past the next bar.\n"
             f"Use {Option('horizon', 1)}, or run a backtest of the longer forecast."
         )
-    walk = _at_origin(bars, options)
-    if walk.tracker is None:
-        raise ModelError(f"The model could not be fitted: {walk.refits[-1].error}")
-    fit, history = walk.tracker.fit, walk.history
-    frequency = history.frequency(len(history) - 1, walk.first_fit)
-    known = slice(len(history), len(history) + horizon)
-    days = _due(frequency, int(history.times[-1]), horizon)
-    # Bars that have come are shown at their real times, though the model did not know those.
-    wall = wall_times(bars.times)[known].tolist()
-    wall += _due(frequency, wall[-1] if wall else int(history.times[-1]), horizon - len(wall))
-    model, state = fit.model, fit.state
+
+
+def _features_at_origin(bars: Bars, history: History) -> State:
     features = history.dataset().exogenous_at(len(history.values))
-    for name, value in zip(bars.features.names if bars.features else (), features, strict=False):
-        if math.isnan(value):
-            raise DataError(
-                f"The feature {name} has no value at the origin. Give it one, or move that with {Option('start')}."
-            )
-    std = model.std(state + features)
-    path, shocked = (_iterate(model, state, features, days, shock) for shock in (0.0, std or 0.0))
-    # The response to a first shock of one standard deviation is that to every later one, delayed.
-    response = shocked - path if options.on == "price" else (shocked - path).cumsum()
-    spread = np.sqrt(np.cumsum(response**2)) * (math.nan if std is None else 1)
-    centre = path if options.on == "price" else math.log(history.closes[-1]) + path.cumsum()
-    steps = np.diff(fit.sample.target)
-    strays = options.on == "price" and steps.any() and (std or 0) > _FAR_WORSE * math.sqrt(np.mean(steps**2))
-    table = {"forecast": centre}
-    for level in (80, 95):
-        width = _walk_margin(centre, history, level / 100) if strays else NORMAL.inv_cdf(0.5 + level / 200) * spread
-        table |= {f"low_{level}": centre - width, f"high_{level}": centre + width}
-    prices = pd.DataFrame(table) if options.on == "price" else np.exp(pd.DataFrame(table).clip(-700, 700))
-    prices.insert(0, "time", pd.to_datetime(wall))
-    return prices.assign(actual=pd.Series(bars.close[known]))
+    if bars.features:
+        for name, value in zip(bars.features.names, features, strict=False):
+            if math.isnan(value):
+                raise DataError(
+                    f"The feature {name} has no value at the origin. Give it one, or move that with {Option('start')}."
+                )
+    return features
 
 
-def _walk_margin(path: Floats, history: History, share: float) -> Floats:
+def _fits_far_worse_than_no_change(prices: Floats, std: float) -> bool:
+    changes = np.diff(prices)
+    return bool(changes.any() and std > _FAR_WORSE * math.sqrt(np.mean(changes**2)))
+
+
+def _random_walk_margin(path: Floats, history: History, probability: float) -> Floats:
     """Return how far from a path a random walk from the last close stays with this probability.
 
     The errors of a model that the price strays from last for months, so its standard deviation says little of the next.
+    The distance from the walk to the path is a folded normal. Its quantile has no closed form, so it is interpolated
+    from a table of the ways to share the misses between the band's two edges.
     """
     close = history.closes[-1]
-    [volatility] = Volatility(history, False, 1.0).over(range(len(history) - 1, len(history)), None)
-    spread = close * volatility * np.sqrt(np.arange(1, len(path) + 1))
-    # A quantile of the folded normal. The further the path is from the close, the fewer misses fall on its far side.
-    far_side = np.geomspace((1 - share) / 2, 1e-9, 200)
-    far, near = (np.array([NORMAL.inv_cdf(1 - miss) for miss in side]) for side in (far_side, 1 - share - far_side))
+    last_bar = range(len(history) - 1, len(history))
+    [volatility] = Volatility(history, False, 1.0).over(last_bar, None)
+    walk_std = close * volatility * np.sqrt(np.arange(1, len(path) + 1))
+    # The further the path is from the close, the fewer misses fall on its far side.
+    far_misses = np.geomspace((1 - probability) / 2, 1e-9, 200)
+    near_misses = 1 - probability - far_misses
+    far_z = np.array([NORMAL.inv_cdf(1 - misses) for misses in far_misses])
+    near_z = np.array([NORMAL.inv_cdf(1 - misses) for misses in near_misses])
     offset = np.abs(path - close)
-    return np.asarray(offset + spread * np.interp(offset / spread, (far - near) / 2, near))
+    return np.asarray(offset + walk_std * np.interp(offset / walk_std, (far_z - near_z) / 2, near_z))
 
 
 def _at_origin(bars: Bars, options: ForecastOptions) -> SymbolWalk:
+    """Feed a forecaster the bars up to the origin, where it makes its first fit."""
     market = MarketData.of(bars)
     forecaster = Forecaster(options, market.listings, volatility=False, opens_at_end=options.start is None)
-    forecaster.advance([NewBars.of(market, 0).take(slice((forecaster.opening or 0) + 1))])
+    origin = forecaster.opening or 0
+    forecaster.advance([NewBars.of(market, 0).take(slice(origin + 1))])
     return cast(SymbolWalk, forecaster.walks[0])
 
 
-def _due(frequency: BarFrequency, time: int, count: int) -> list[int]:
+def _next_times(frequency: BarFrequency, time: int, count: int) -> list[int]:
     times = [time]
     for _ in range(count):
         times.append(frequency.next_time(times[-1]))
     return times[1:]
 
 
-def _iterate(model: Model, state: State, known: State, times: list[int], shock: float) -> Floats:
+def _iterate(model: Model, state: State, features: State, times: list[int], shock: float) -> Floats:
     """Feed a model its own forecasts, the first moved by `shock`. Stop if they run away, as a polynomial's can."""
     path = np.full(len(times), np.nan)
     for step, time in enumerate(times):
-        value = model.forecast(state + known, time / DAY) + shock * (step == 0)
-        if not abs(value) < 1e15:
+        value = model.forecast(state + features, time / DAY) + shock
+        if not abs(value) < _RUNAWAY:
             break
-        path[step], state = value, model.advance(state, value, (), known)
+        path[step] = value
+        state = model.advance(state, value, (), features)
+        shock = 0.0
     return path

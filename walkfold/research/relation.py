@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 _SIGMAS = ("sigma_alpha", "sigma_beta", "sigma_noise")
 _ROLLING = 120
+_STATIC_DRAWS = 50
+_SHOWN_PATHS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,23 +70,35 @@ class Relation(Study):
         return {"pairs": pairs}
 
     def _opening(self) -> Opening:
-        (y, x), (alpha, beta), table = self.series.columns, self.static[0], self.coefficients
-        found = "are" if self.cointegration < LEVEL else "cannot be shown to be"
-        moves = table["beta_low"].max() > table["beta_high"].min()
+        """Say whether the pair is cointegrated, what the static fit is, and whether beta moves beyond its band."""
+        y, x = self.series.columns
+        alpha, beta = self.static[0]
+        table = self.coefficients
+        are = "are" if self.cointegration < LEVEL else "cannot be shown to be"
+        beta_moves = table["beta_low"].max() > table["beta_high"].min()
+        meaning = "so no fixed hedge describes them" if beta_moves else "which is within its uncertainty"
         verdict = [
-            f"{y} and {x} {found} cointegrated at a fixed ratio (Engle-Granger p {show_p(self.cointegration)}).",
+            f"{y} and {x} {are} cointegrated at a fixed ratio (Engle-Granger p {show_p(self.cointegration)}).",
             f"The static fit is {y} = {alpha:.5g} + {beta:.5g} × {x}.".replace("+ -", "- "),  # noqa: RUF001
-            f"Left free to move, beta runs from {table['beta'].min():.3g} to {table['beta'].max():.3g}"
-            + (", so no fixed hedge describes them." if moves else ", which is within its uncertainty."),
+            f"Left free to move, beta runs from {table['beta'].min():.3g} to {table['beta'].max():.3g}, {meaning}.",
             "These estimates use the whole sample, so they could not have been traded. Try run --model pairs.",
+            *self._prior_warnings(),
         ]
-        sigmas, config = self.posterior.sigmas, self.config
-        limits = (5 * config["alpha_step"], 5 * config["beta_step"], 0.9 * config["max_noise"])
-        for sigma, limit, name in zip(sigmas, limits, ("--alpha-step", "--beta-step", "--max-noise"), strict=True):
-            if sigma > limit:
-                verdict.append(f"The data pushes far against the prior that {name} sets; raise it to check the fit.")
-        bins = f"{len(table):,} pairs of coefficients, on {config['on'].replace('-', ' ')}"
+        bins = f"{len(table):,} pairs of coefficients, on {self.config['on'].replace('-', ' ')}"
         return self._open_with("regression", pd.DatetimeIndex(self.series.index), verdict, bins)
+
+    def _prior_warnings(self) -> list[str]:
+        """Warn of a step that is far out in the tail of its prior, or of noise that is close to its cap."""
+        limits = {
+            "--alpha-step": 5 * self.config["alpha_step"],
+            "--beta-step": 5 * self.config["beta_step"],
+            "--max-noise": 0.9 * self.config["max_noise"],
+        }
+        return [
+            f"The data pushes far against the prior that {flag} sets; raise it to check the fit."
+            for sigma, (flag, limit) in zip(self.posterior.sigmas, limits.items(), strict=True)
+            if sigma > limit
+        ]
 
     def _sections(self) -> Sequence[Section]:
         labels = ("Alpha's steps", "Beta's steps", "Noise")
@@ -92,13 +106,17 @@ class Relation(Study):
             zip(labels, self.posterior.sigmas, self.posterior.sigma_stds, strict=True)
         )
         for name in ("alpha", "beta"):
-            ends = self.coefficients[[name, f"{name}_std"]].iloc[[0, -1]].to_numpy()
-            figures += [(f"{end} {name}", *pair) for end, pair in zip(("First", "Last"), ends, strict=True)]
+            means = self.coefficients[name]
+            stds = self.coefficients[f"{name}_std"]
+            figures.append((f"First {name}", means.iloc[0], stds.iloc[0]))
+            figures.append((f"Last {name}", means.iloc[-1], stds.iloc[-1]))
         rows: list[Row] = [(label, show(mean, ".5g"), show(std, ".2g")) for label, mean, std in figures]
         return [Section(("Posterior", "Mean", "Std"), rows)]
 
     def _parts(self) -> Sequence[Part]:
-        table, rolling = self.coefficients, self.rolling.set_index("time")
+        """Lay out the page: the static and the moving fit as scatter plots, then each coefficient over time."""
+        table = self.coefficients
+        rolling = self.rolling.set_index("time")
         blocks: list[Chart | Section] = [
             Chart(
                 "static_fit",
@@ -112,10 +130,11 @@ class Relation(Study):
                 "The random-walk regression's lines, in the colour of their date. They use the whole sample.",
             ),
         ]
-        for i, name in enumerate(("alpha", "beta")):
-            lines = (self.posterior.paths[:5, :, i], self.static[0, i], rolling[name])
-            caption = "Only the rolling estimate was known at the time."
-            blocks.append(Chart(name, partial(charts.coefficient, name, table, *lines), caption))
+        least_squares = self.static[0]
+        for column, name in enumerate(("alpha", "beta")):
+            paths = self.posterior.paths[:_SHOWN_PATHS, :, column]
+            draw = partial(charts.coefficient, name, table, paths, least_squares[column], rolling[name])
+            blocks.append(Chart(name, draw, "Only the rolling estimate was known at the time."))
         return [Part("The regression", [*blocks, *self._sections()]), self._settings()]
 
 
@@ -133,53 +152,87 @@ def relate(market: MarketData, config: DiagnoseOptions) -> Relation:
 
     market = market.on_shared_periods().common()
     closes = pd.DataFrame(market.column("close"), market.times, market.symbols)
-    series = {"price": closes, "log-price": np.log(closes), "returns": np.log(closes).diff()[1:]}[config.on or "price"]
+    log_closes = np.log(closes)
+    choices = {"price": closes, "log-price": log_closes, "returns": log_closes.diff()[1:]}
+    series = choices[config.on or "price"]
     y, x = series.to_numpy().T
     per_bin = config.bin or 1
-    if len(y) < max(FEWEST_BARS, per_bin + 1) or not np.ptp(y) * np.ptp(x) or abs(np.corrcoef(y, x)[0, 1]) > 1 - 1e-12:
+    if len(y) < max(FEWEST_BARS, per_bin + 1) or _is_degenerate(y, x):
         raise DataError(
             f"{' and '.join(market.symbols)}: a regression needs {FEWEST_BARS} shared bars and two bins, at prices "
             f"that vary and are not exactly in line. Give more bars, a smaller {Option('bin')} or another pair."
         )
     priors = Priors(config.alpha_step or 0, config.beta_step or 0, config.max_noise or 0)
-    found = posterior(Regression.of(y, x, per_bin), priors, config.seed or 0)
-    table: dict[str, Any] = {"time": series.index[::per_bin]}
-    for i, name in enumerate(("alpha", "beta")):
-        paths = found.paths[:, :, i]
-        low, high = np.quantile(paths, [LEVEL / 2, 1 - LEVEL / 2], axis=0)
-        table |= {name: found.mean[:, i], f"{name}_std": paths.std(axis=0), f"{name}_low": low, f"{name}_high": high}
-    levels = closes if config.on == "price" else np.log(closes)
+    seed = config.seed or 0
+    fitted = posterior(Regression.of(y, x, per_bin), priors, seed)
+    levels = closes if config.on == "price" else log_closes
     return Relation(
         market=market,
         config=recorded(config),
         series=series,
-        static=_static(y, x, config.seed or 0),
+        static=_static(y, x, seed),
         rolling=_rolling(series),
-        coefficients=pd.DataFrame(table),
-        posterior=found,
+        coefficients=_coefficients(fitted, series.index[::per_bin]),
+        posterior=fitted,
         cointegration=_engle_granger(levels),
     )
 
 
+def _is_degenerate(y: Floats, x: Floats) -> bool:
+    """Tell whether either series is constant, or the two lie exactly on a line."""
+    if np.ptp(y) == 0 or np.ptp(x) == 0:
+        return True
+    return bool(abs(np.corrcoef(y, x)[0, 1]) > 1 - 1e-12)
+
+
+def _coefficients(fitted: "Posterior", bin_starts: pd.Index) -> pd.DataFrame:
+    table: dict[str, Any] = {"time": bin_starts}
+    for column, name in enumerate(("alpha", "beta")):
+        paths = fitted.paths[:, :, column]
+        low, high = np.quantile(paths, [LEVEL / 2, 1 - LEVEL / 2], axis=0)
+        table[name] = fitted.mean[:, column]
+        table[f"{name}_std"] = paths.std(axis=0)
+        table[f"{name}_low"] = low
+        table[f"{name}_high"] = high
+    return pd.DataFrame(table)
+
+
 def _static(y: Floats, x: Floats, seed: int) -> Floats:
-    centred, random = x - x.mean(), np.random.default_rng(seed)
+    """Return alpha and beta by least squares, then draws from their posterior under a flat prior, shape (n_rows, 2).
+
+    The noise variance is drawn from its scaled inverse chi-squared posterior. Given that, the slope and the line's
+    height at the mean of x are independent normals.
+    """
+    random = np.random.default_rng(seed)
+    centred = x - x.mean()
     beta = centred @ y / (centred @ centred)
-    sigma = np.r_[0, np.sqrt(np.sum((y - y.mean() - beta * centred) ** 2) / random.chisquare(len(y) - 2, 50))]
-    betas = beta + sigma * random.standard_normal(51) / np.sqrt(centred @ centred)
-    return np.column_stack([y.mean() + sigma * random.standard_normal(51) / np.sqrt(len(y)) - betas * x.mean(), betas])
+    squared_residuals = np.sum((y - y.mean() - beta * centred) ** 2)
+    drawn_sigmas = np.sqrt(squared_residuals / random.chisquare(len(y) - 2, _STATIC_DRAWS))
+    # With no noise, the first row is the least-squares fit itself.
+    sigmas = np.r_[0, drawn_sigmas]
+    betas = beta + sigmas * random.standard_normal(len(sigmas)) / np.sqrt(centred @ centred)
+    heights = y.mean() + sigmas * random.standard_normal(len(sigmas)) / np.sqrt(len(y))
+    return np.column_stack([heights - betas * x.mean(), betas])
 
 
 def _rolling(series: pd.DataFrame) -> pd.DataFrame:
-    y, x = (series[name].rolling(min(_ROLLING, len(series) // 4)) for name in series)
-    beta = y.cov(series.iloc[:, 1]) / x.var().where(x.var() > 0)
-    return pd.DataFrame({"alpha": y.mean() - beta * x.mean(), "beta": beta}).dropna().rename_axis("time").reset_index()
+    """Fit least squares on a trailing window, leaving out windows in which x stands still."""
+    y, x = (series[name] for name in series)
+    window = min(_ROLLING, len(series) // 4)
+    variance = x.rolling(window).var()
+    beta = y.rolling(window).cov(x) / variance.where(variance > 0)
+    alpha = y.rolling(window).mean() - beta * x.rolling(window).mean()
+    return pd.DataFrame({"alpha": alpha, "beta": beta}).dropna().rename_axis("time").reset_index()
 
 
 def _engle_granger(levels: pd.DataFrame) -> float:
+    """Return the p-value of the Engle-Granger test, at the lags that `adf_lags` chooses for the residuals."""
     from statsmodels.tsa.stattools import coint
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         y, x = levels[-TESTED_BARS:].to_numpy().T
         intercept, slope = solve(x[:, None], y).beta
-        return float(coint(y, x, maxlag=adf_lags(y - intercept - slope * x, constant=False), autolag=None)[1])
+        lags = adf_lags(y - intercept - slope * x, constant=False)
+        _, pvalue, _ = coint(y, x, maxlag=lags, autolag=None)
+        return float(pvalue)

@@ -17,8 +17,12 @@ FEWEST_BARS = 30
 # A unit-root test's search over lags grows faster than the series, and gains nothing from more than this.
 TESTED_BARS = 20_000
 DIAGNOSE_FILES = (
-    *("stationarity.csv", "autocorrelation.csv", "decomposition.csv"),
-    *("coefficients.csv", "rolling.csv", "config.toml"),
+    "stationarity.csv",
+    "autocorrelation.csv",
+    "decomposition.csv",
+    "coefficients.csv",
+    "rolling.csv",
+    "config.toml",
 )
 
 
@@ -55,6 +59,7 @@ class Study(Report):
         return f"{name_of(self.market.symbols)[:40]}-{self.kind}"
 
     def _open_with(self, what: str, times: pd.DatetimeIndex, verdict: list[str], *more: str) -> Opening:
+        """Open a report with the symbols and `what` was done, the span of `times`, and `more` lines under that."""
         span = f"{show_time(times[0])} to {show_time(times[-1])}: {len(times):,} bars"
         return Opening(f"{name_of(self.market.symbols)}: {what}", [span, *more], verdict, self.market.findings)
 
@@ -68,4 +73,6 @@ def _finite(value: Any) -> Any:
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
