@@ -15,20 +15,25 @@ from helpers import FREE, path_of, prices, scripted
 
 
 def rebuilt_equity(fills, closes, cash, borrow_rate=0.0):
-    """Replay fills against closes, with nothing from the package."""
-    equity, position, previous = [], 0.0, None
+    """Replay fills against closes, with nothing from the package. Return the cash and the equity at each close."""
+    rows = []
+    equity = cash
+    position = 0.0
+    previous = None
     by_time = dict(list(fills.groupby("time")))
     for time, close in closes.items():
-        if previous is not None and equity[-1][1] > 0:
+        if previous is not None and equity > 0:
             cash += min(cash + min(position, 0) * closes[previous], 0) * 0.01 * (time - previous).days / 365
         if position < 0:
             cash += position * closes[previous] * borrow_rate * (time - previous).days / 365
-        for fill in by_time[time].itertuples() if time in by_time else ():
-            cash -= fill.size * fill.price + fill.commission
-            position += fill.size
-        equity.append((cash, cash + position * close))
+        if time in by_time:
+            for fill in by_time[time].itertuples():
+                cash -= fill.size * fill.price + fill.commission
+                position += fill.size
+        equity = cash + position * close
+        rows.append((cash, equity))
         previous = time
-    return np.array(equity)
+    return np.array(rows)
 
 
 def test_the_demo_files_balance_to_the_cent(cli):
@@ -54,14 +59,15 @@ def test_the_demo_files_balance_to_the_cent(cli):
     costs=st.tuples(*[st.sampled_from([0, 3, 80])] * 3),
     wildness=st.sampled_from([0.01, 0.25]),
 )
-def test_the_books_always_balance(seed, first, lot, weights, costs, wildness):
+def test_the_books_balance_for_any_weights_lots_and_costs(seed, first, lot, weights, costs, wildness):
     frame = prices(first=first, seed=seed, returns=np.random.default_rng(seed).normal(0, wildness, 30))
     options = dict(zip(("commission_bps", "slippage_bps", "borrow_bps"), costs, strict=True))
     result = walkfold.backtest(
         frame.assign(adj_close=frame["close"]), lot=lot, max_exposure=2, **options, **scripted(*weights)
     )
-    pnl, equity = result.summary.pnl, result.equity
-    rebuilt = rebuilt_equity(result.fills, frame["close"][equity["time"]], 100_000, costs[2] / 1e4)
+    pnl = result.summary.pnl
+    equity = result.equity
+    rebuilt = rebuilt_equity(result.fills, frame["close"][equity["time"]], 100_000, options["borrow_bps"] / 1e4)
     assert np.abs(rebuilt[:, 1] - equity["equity"]).max() < 1e-4
     change = equity["equity"].iloc[-1] - 100_000
     costs = pnl.commission + pnl.slippage + pnl.borrow
@@ -76,9 +82,9 @@ def test_the_books_always_balance(seed, first, lot, weights, costs, wildness):
 @pytest.mark.parametrize("column", ["equity", "benchmark"])
 def test_metrics_match_empyrical(demo, column):
     returns = demo.equity[column].pct_change().dropna()
-    ours = demo.summary.performance if column == "equity" else demo.summary.benchmark
+    performance = demo.summary.performance if column == "equity" else demo.summary.benchmark
     by_calendar = len(returns) / (np.ptp(demo.equity["time"]).days / 365.25)
-    theirs = {
+    references = {
         "total_return": empyrical.cum_returns_final,
         "cagr": partial(empyrical.cagr, annualization=by_calendar),
         "volatility": empyrical.annual_volatility,
@@ -87,8 +93,8 @@ def test_metrics_match_empyrical(demo, column):
         "calmar": partial(empyrical.calmar_ratio, annualization=by_calendar),
         "max_drawdown": empyrical.max_drawdown,
     }
-    for name, metric in theirs.items():
-        assert getattr(ours, name) == pytest.approx(metric(returns), rel=1e-10), name
+    for name, metric in references.items():
+        assert getattr(performance, name) == pytest.approx(metric(returns), rel=1e-10), name
 
 
 def test_the_warm_up_is_left_out_and_holding_covers_the_same_bars(demo):
@@ -105,9 +111,10 @@ def test_the_risk_free_rate_reaches_sharpe():
     assert result.summary.performance.sortino == pytest.approx(empyrical.sortino_ratio(returns, 0.03 / 252))
 
 
-def test_forecast_errors_and_hit_rate(demo):
+def test_forecast_errors_and_hit_rate_match_their_definitions(demo):
     table = demo.forecasts.dropna(subset="actual")
-    errors, moved = table["actual"] - table["forecast"], table[table["actual"] != 0]
+    errors = table["actual"] - table["forecast"]
+    moved = table[table["actual"] != 0]
     forecast = demo.summary.forecast
     assert (forecast.n, len(demo.forecasts), len(moved)) == (4020, 4021, 4019)
     assert (forecast.mae, forecast.rmse) == pytest.approx((errors.abs().mean(), np.sqrt((errors**2).mean())))
@@ -163,7 +170,7 @@ def test_an_order_on_the_last_bar_is_reported_as_pending():
     assert (summary.orders.filled, summary.orders.pending) == (1, 1)
 
 
-def test_under_a_year_has_a_finite_sharpe():
+def test_a_run_of_under_a_year_has_a_finite_sharpe():
     summary = walkfold.backtest(prices(120)).summary
     assert summary.period.bars_per_year == 252
     assert np.isfinite(summary.performance.sharpe)
@@ -182,7 +189,7 @@ def test_a_lot_dearer_than_the_account_is_named():
     assert "lot size of 1" in summary.findings[0]
 
 
-def test_ruin_covers_and_stops():
+def test_a_ruined_account_covers_its_short_and_stops_trading():
     frame = path_of([40] * 6 + [100, 100, 60, 30, 30])
     result = walkfold.backtest(frame, **scripted(-1, -1, -1, 1, 1, -1, 1), **FREE)
     summary = result.summary

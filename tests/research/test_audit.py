@@ -77,7 +77,7 @@ def files(in_scratch_folder):
         "--prepare mine.py:trailing",
     ],
 )
-def test_sound_code_passes(cli, options):
+def test_sound_code_passes_every_check_of_an_audit(cli, options):
     report = cli("audit", "p.csv", *options.split(), "--cuts", 2, "--json").json
     assert report["passed"]
     assert len(report["checks"]) == 6
@@ -130,7 +130,9 @@ def holding(side):
 def leaking(frame, seed, as_price):
     """It reads the close five days on, blurred until its Sharpe ratio is about 2."""
     future = frame["close"].shift(-5).ffill() * np.exp(ar_returns(len(frame), seed=seed + 77, sigma=0.059))
-    return holding(lambda date, closes: future[date] - (closes[-1] if as_price else frame["close"][date]))
+    if as_price:
+        return holding(lambda date, closes: future[date] - closes[-1])
+    return holding(lambda date, closes: future[date] - frame["close"][date])
 
 
 @pytest.mark.parametrize(("as_price", "words"), [(False, "never shown"), (True, "on other dates")])
@@ -143,10 +145,10 @@ def test_a_weak_leak_from_a_file_of_ones_own_is_caught(as_price, words):
 
 def test_a_leak_that_is_faint_in_each_symbol_is_caught_in_their_sum():
     frames = {f"S{seed}": prices(1000, seed=seed) for seed in range(6)}
-    hints = {
-        name: (np.log(frame["close"]).diff().shift(-1).fillna(0) + ar_returns(1000, seed=99 + i, sigma=0.09)).to_numpy()
-        for i, (name, frame) in enumerate(frames.items())
-    }
+    hints = {}
+    for i, (name, frame) in enumerate(frames.items()):
+        next_returns = np.log(frame["close"]).diff().shift(-1).fillna(0)
+        hints[name] = next_returns.to_numpy() + ar_returns(1000, seed=99 + i, sigma=0.09)
 
     class Faint(bt.Strategy):
         def next(self):
@@ -192,8 +194,9 @@ def test_a_model_that_learns_from_a_leaky_file_is_caught():
 
     class Learner(walkfold.Predictor, walkfold.Model):
         def fit(self, sample, candidate):
-            model, known = Learner(), hints[sample.days[sample.rows]].to_numpy()
-            model.slope = known @ sample.target / (known @ known)
+            model = Learner()
+            x = hints[sample.days[sample.rows]].to_numpy()
+            model.slope = x @ sample.target / (x @ x)
             return model
 
         def forecast(self, state, day):

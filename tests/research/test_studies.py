@@ -34,11 +34,16 @@ def test_autocorrelations_match_statsmodels():
 
 @pytest.mark.parametrize("kind", ["additive", "multiplicative"])
 def test_a_planted_season_of_any_period_is_recovered(kind):
-    wave, trend = np.tile(np.sin(2 * np.pi * np.arange(13) / 13), 30), np.linspace(100, 140, 390)
-    season = 3 * wave if kind == "additive" else 1 + 0.03 * wave
-    closes = path_of(trend + season if kind == "additive" else trend * season)["close"]
-    found = walkfold.diagnose(closes, decomposition=kind, period=13).decomposition
-    assert found["season"].to_numpy() == pytest.approx(season, abs=1e-3)
+    wave = np.tile(np.sin(2 * np.pi * np.arange(13) / 13), 30)
+    trend = np.linspace(100, 140, 390)
+    if kind == "additive":
+        season = 3 * wave
+        closes = trend + season
+    else:
+        season = 1 + 0.03 * wave
+        closes = trend * season
+    decomposition = walkfold.diagnose(path_of(closes)["close"], decomposition=kind, period=13).decomposition
+    assert decomposition["season"].to_numpy() == pytest.approx(season, abs=1e-3)
 
 
 @pytest.mark.parametrize(("frame", "options"), [(FRAME[:20], {}), (path_of([50] * 99), {}), (FRAME, {"period": 300})])
@@ -51,18 +56,18 @@ def test_the_curve_equals_scikit_learns_for_each_split():
     study = walkfold.cross_validate(FRAME, lags="1-3", cv="kfold", folds=4, returns="percent")
     X, y = lag_matrix(100 * np.expm1(RETURNS), 3)
     for p, one in enumerate(study.to_dict()["candidates"], 1):
-        theirs = -cross_val_score(LinearRegression(), X[:, :p], y, cv=KFold(4), scoring="neg_mean_squared_error")
+        expected = -cross_val_score(LinearRegression(), X[:, :p], y, cv=KFold(4), scoring="neg_mean_squared_error")
         fitted = LinearRegression().fit(X[:, :p], y).predict(X[:, :p])
         assert (one["lags"], one["degree"], one["order"]) == (p, None, None)
-        assert one["splits"] == pytest.approx(theirs)
-        assert (one["mse"], one["train_mse"]) == pytest.approx((theirs.mean(), np.mean((y - fitted) ** 2)))
+        assert one["splits"] == pytest.approx(expected)
+        assert (one["mse"], one["train_mse"]) == pytest.approx((expected.mean(), np.mean((y - fitted) ** 2)))
     assert study.zero_mse == pytest.approx(np.mean(y**2))
     assert study.curve["chosen"].idxmax() == study.curve["mse"].idxmin()
 
 
 @pytest.mark.parametrize("model", ["arima", "poly", "trend", "naive", "mean", "ensemble", "sklearn.svm:SVR"])
 @pytest.mark.parametrize("on", ["returns", "price"])
-def test_every_model_has_a_curve(model, on):
+def test_every_model_has_an_error_curve_with_one_choice(model, on):
     study = walkfold.cross_validate(FRAME, model=model, on=on, window=200)
     assert study.curve["mse"].gt(0).all()
     assert study.curve["chosen"].sum() == 1
@@ -122,35 +127,35 @@ def test_compare_refuses_what_it_cannot_compare(options, message):
 )
 def test_each_command_repeats_from_its_config_and_keeps_to_its_own_folder(cli, words):
     FRAME.to_csv("p.csv")
-    first = cli(words[0], "p.csv", *words[1:], "--json", "--no-report", "--out", "one").json
-    assert cli(words[0], "--config", "one/config.toml", "--json", "--no-report").json == first
-    cli("cv" if words[0] != "cv" else "run", "p.csv", "--out", "one").refused("would be overwritten")
+    command, *options = words
+    first = cli(command, "p.csv", *options, "--json", "--no-report", "--out", "one").json
+    assert cli(command, "--config", "one/config.toml", "--json", "--no-report").json == first
+    other_command = "run" if command == "cv" else "cv"
+    cli(other_command, "p.csv", "--out", "one").refused("would be overwritten")
     assert Path("one/summary.json").exists()
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_static_arima_forecast_and_its_interval_match_statsmodels():
     options = {"model": "arima", "order": "1,1,1", "on": "price", "start": FRAME.index[380], "expanding": True}
-    ours, params = (
-        walkfold.forecast_ahead(FRAME, 30, **options),
-        walkfold.backtest(FRAME, **options).coefficients["value"],
-    )
-    theirs = (
-        ARIMA(FRAME["close"].to_numpy()[:380], order=(1, 1, 1), trend="t").filter(params.to_numpy()).get_forecast(30)
-    )
-    assert ours["forecast"].to_numpy() == pytest.approx(theirs.predicted_mean, rel=1e-6)
-    assert ours[["low_95", "high_95"]].to_numpy() == pytest.approx(theirs.conf_int(), rel=1e-6)
-    assert list(ours["actual"].dropna()) == list(FRAME["close"][380:])
-    assert list(ours["time"]) == list(pd.bdate_range(FRAME.index[380], periods=30))
+    path = walkfold.forecast_ahead(FRAME, 30, **options)
+    params = walkfold.backtest(FRAME, **options).coefficients["value"]
+    model = ARIMA(FRAME["close"].to_numpy()[:380], order=(1, 1, 1), trend="t")
+    expected = model.filter(params.to_numpy()).get_forecast(30)
+    assert path["forecast"].to_numpy() == pytest.approx(expected.predicted_mean, rel=1e-6)
+    assert path[["low_95", "high_95"]].to_numpy() == pytest.approx(expected.conf_int(), rel=1e-6)
+    assert list(path["actual"].dropna()) == list(FRAME["close"][380:])
+    assert list(path["time"]) == list(pd.bdate_range(FRAME.index[380], periods=30))
 
 
 def test_a_forecast_of_returns_is_compounded_from_the_last_bar():
-    ours = walkfold.forecast_ahead(FRAME, 10, lags=1, expanding=True)
-    theirs = AutoReg(RETURNS, 1).fit()
-    std = np.sqrt(theirs.ssr / 396) * np.sqrt(1 + (1 + theirs.params[1]) ** 2)
-    assert ours["forecast"].to_numpy() == pytest.approx(FRAME["close"].iloc[-1] * np.exp(theirs.forecast(10).cumsum()))
-    assert np.log(ours["high_95"][1] / ours["forecast"][1]) == pytest.approx(1.959964 * std)
-    assert ours["actual"].isna().all()
+    path = walkfold.forecast_ahead(FRAME, 10, lags=1, expanding=True)
+    fit = AutoReg(RETURNS, 1).fit()
+    _, phi = fit.params
+    std = np.sqrt(fit.ssr / 396) * np.sqrt(1 + (1 + phi) ** 2)
+    assert path["forecast"].to_numpy() == pytest.approx(FRAME["close"].iloc[-1] * np.exp(fit.forecast(10).cumsum()))
+    assert np.log(path["high_95"][1] / path["forecast"][1]) == pytest.approx(1.959964 * std)
+    assert path["actual"].isna().all()
 
 
 @pytest.mark.parametrize(
@@ -163,10 +168,10 @@ def test_a_forecast_of_returns_is_compounded_from_the_last_bar():
     ids=["edge", "bounce", "drift"],
 )
 def test_compare_says_where_a_gain_in_accuracy_comes_from(frame, words, skill, tradable):
-    found = walkfold.compare(frame, models="ar lags=1", window=300, refit=100)
-    assert words in " ".join(found.verdict)
-    assert list(found.models[["skill", "tradable"]].iloc[0]) == [skill, tradable]
-    assert ("market's own move" in " ".join(found.verdict)) == ("drift" in words)
+    comparison = walkfold.compare(frame, models="ar lags=1", window=300, refit=100)
+    assert words in " ".join(comparison.verdict)
+    assert list(comparison.models[["skill", "tradable"]].iloc[0]) == [skill, tradable]
+    assert ("market's own move" in " ".join(comparison.verdict)) == ("drift" in words)
 
 
 def test_a_trends_fan_holds_a_walk_at_its_level():

@@ -121,7 +121,7 @@ def test_what_walkfold_alone_computes_is_still_kept(monkeypatch):
     grid = {"lags": [1, 2], "threshold_bps": [0, 5]}
     first = walkfold.sweep(FRAME, grid=grid, window=50, store="s.sqlite", jobs=1)
     monkeypatch.setattr(runner, "make_forecasts", None)
-    with_own_signal = walkfold.sweep(FRAME, grid=grid, store="s.sqlite", jobs=1, **USES["signal"])
-    assert not with_own_signal.cells["error"].any()
+    with_user_signal = walkfold.sweep(FRAME, grid=grid, store="s.sqlite", jobs=1, **USES["signal"])
+    assert not with_user_signal.cells["error"].any()
     monkeypatch.setattr(runner, "Stage", None)
     assert walkfold.sweep(FRAME, grid=grid, window=50, store="s.sqlite", jobs=1).cells.equals(first.cells)

@@ -23,8 +23,8 @@ def sweep(grid=GRID, data=FRAME, **options):
     return walkfold.sweep(data, grid=grid, no_report=True, **{"window": 100, "start": "2015-07-01"} | options)
 
 
-def counts(found):
-    return found.luck.trials, found.luck.earlier_trials
+def counts(outcome):
+    return outcome.luck.trials, outcome.luck.earlier_trials
 
 
 def test_sweeps_of_the_same_data_count_together_wherever_their_results_go():
@@ -52,13 +52,13 @@ def test_a_store_in_the_result_folder_counts_too_and_is_left_as_it_is():
 
 def test_trials_on_other_bars_count_with_the_variance_of_worthless_ones():
     earlier = sweep(out="first").luck
-    found = sweep({"lags": [1]}, start="2015-08-03", out="second")
-    assert counts(found) == (31, 30)
-    n = found.luck.effective_trials
+    outcome = sweep({"lags": [1]}, start="2015-08-03", out="second")
+    assert counts(outcome) == (31, 30)
+    n = outcome.luck.effective_trials
     assert n == earlier.effective_trials + 1
     highest = (1 - np.euler_gamma) * norm.ppf(1 - 1 / n) + np.euler_gamma * norm.ppf(1 - 1 / (n * math.e))
-    years = len(found.times) / found.best.summary.period.bars_per_year
-    assert found.luck.sharpe_by_luck == pytest.approx(highest / math.sqrt(years))
+    years = len(outcome.times) / outcome.best.summary.period.bars_per_year
+    assert outcome.luck.sharpe_by_luck == pytest.approx(highest / math.sqrt(years))
 
 
 @pytest.mark.slow
@@ -86,10 +86,10 @@ def test_damaged_entries_are_computed_again(stride, byte):
     # The first page says what the file is.
     for at in range(4096, Path("whole.sqlite").stat().st_size, stride):
         spoil(at, byte)
-        found = sweep(store="s.sqlite")
-        assert found.cells.equals(whole.cells), at
-        assert found.walk_forward.equals(whole.walk_forward), at
-        assert found.luck == whole.luck, at
+        outcome = sweep(store="s.sqlite")
+        assert outcome.cells.equals(whole.cells), at
+        assert outcome.walk_forward.equals(whole.walk_forward), at
+        assert outcome.luck == whole.luck, at
 
 
 def test_damaged_cells_of_another_sweep_still_count(caplog):
@@ -106,9 +106,9 @@ def test_a_store_that_is_cut_short_is_rebuilt(size):
     cut = Path("whole.sqlite").read_bytes()[:size]
     Path("s.sqlite").write_bytes(cut)
     for _ in range(2):
-        found = sweep(store="s.sqlite")
-        assert found.cells.equals(whole.cells)
-        assert found.luck == whole.luck
+        outcome = sweep(store="s.sqlite")
+        assert outcome.cells.equals(whole.cells)
+        assert outcome.luck == whole.luck
 
 
 def test_a_store_that_is_cut_short_is_kept_and_its_readable_trials_still_count(caplog):

@@ -107,7 +107,7 @@ def test_a_sample_is_seeded_and_needs_no_listing_of_the_grid():
         (["--grid", "lags=1,2", "--scheduler", "nonsense://127.0.0.1:1"], "cannot be reached"),
     ],
 )
-def test_bad_sweeps_are_refused(cli, words, message):
+def test_a_bad_grid_or_scheduler_is_refused_with_its_cause(cli, words, message):
     cli("sweep", *words).refused(message)
 
 
@@ -116,13 +116,12 @@ def test_a_failing_cell_is_recorded_while_the_rest_go_on():
         def fit(self, sample, candidate):
             raise ZeroDivisionError("no")
 
-    found = walkfold.sweep(prices(300), grid={"model": ["ar", Broken, "arima"], "window": [100, 900]}, cv="kfold")
+    outcome = walkfold.sweep(prices(300), grid={"model": ["ar", Broken, "arima"], "window": [100, 900]}, cv="kfold")
     expected = ["", "Too little history", "ZeroDivisionError", "Too little history", "unbroken", "Too little history"]
-    assert [bool(error) and word in error for error, word in zip(found.cells["error"], expected, strict=True)] == [
-        False,
-        *[True] * 5,
-    ]
-    assert "5 of 6 cells failed" in found.to_dict()["findings"][0]
+    errors = outcome.cells["error"]
+    has_that_error = [bool(error) and word in error for error, word in zip(errors, expected, strict=True)]
+    assert has_that_error == [False, True, True, True, True, True]
+    assert "5 of 6 cells failed" in outcome.to_dict()["findings"][0]
 
 
 def test_a_winner_that_does_not_repeat_is_refused():
@@ -188,29 +187,31 @@ def test_another_kind_of_store_is_left_alone(pragma, message):
 @pytest.fixture
 def cluster(tmp_path_factory, mine):
     """A real scheduler and two workers on loopback, in a folder that holds none of the user's files."""
-    folder, dask = tmp_path_factory.mktemp("cluster"), [sys.executable, "-m", "dask"]
+    folder = tmp_path_factory.mktemp("cluster")
+    dask = [sys.executable, "-m", "dask"]
     common = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     common += ["--scheduler-file", str(folder / "scheduler.json")]
     settings = {"cwd": folder, "env": os.environ | {"PAUSE": "0.3"}, "stderr": subprocess.DEVNULL}
-    processes = [subprocess.Popen([*dask, "scheduler", "--port", "0", *common], **settings)]
-    processes += [
-        subprocess.Popen([*dask, "worker", "--no-nanny", "--nthreads", "1", *common], **settings) for _ in "ab"
-    ]
+    scheduler = subprocess.Popen([*dask, "scheduler", "--port", "0", *common], **settings)
+    worker_command = [*dask, "worker", "--no-nanny", "--nthreads", "1", *common]
+    workers = [subprocess.Popen(worker_command, **settings) for _ in range(2)]
     try:
         from distributed import Client
 
         with Client(scheduler_file=folder / "scheduler.json", timeout=60) as client:
             client.wait_for_workers(2, timeout=60)
-            yield client, processes[1], processes[0]
+            yield client, workers[0], scheduler
     finally:
-        for process in processes:
+        for process in (scheduler, *workers):
             process.kill()
             process.wait()
 
 
 def test_a_cluster_runs_a_strategy_whose_file_it_lacks(cluster):
     options = {"strategy": f"{ROOT}/strategies/crossover.py:Crossover", "grid": {"params.fast": [3, 5, 8]}}
-    there, here = (walkfold.sweep(prices(200), scheduler=scheduler, **options) for scheduler in (cluster[0], None))
+    client, _, _ = cluster
+    there = walkfold.sweep(prices(200), scheduler=client, **options)
+    here = walkfold.sweep(prices(200), scheduler=None, **options)
     pd.testing.assert_frame_equal(there.cells, here.cells)
 
 
@@ -223,11 +224,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_result(cli, cluster):
         if done == 4 and total == 15:
             worker.kill()
 
-    found = walkfold.sweep("p.csv", scheduler=client, progress=kill_midway, **options)
+    outcome = walkfold.sweep("p.csv", scheduler=client, progress=kill_midway, **options)
     assert worker.poll() is not None
     serial = walkfold.sweep("p.csv", jobs=1, **options)
-    assert found.cells.equals(serial.cells)
-    assert found.luck == serial.luck
+    assert outcome.cells.equals(serial.cells)
+    assert outcome.luck == serial.luck
     by_address = cli(*WORDS, "--grid", "window=100,120", "--scheduler", client.scheduler.address, "--json").json
     assert by_address["failed"] == 0
 
