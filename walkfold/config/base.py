@@ -10,6 +10,8 @@ from pydantic.fields import FieldInfo
 from walkfold.config.values import EVERY_SERIES, UNSET
 from walkfold.errors import ConfigError, Option, suggestion
 
+_LONGEST_REPR = 200
+
 
 def flag(name: str) -> str:
     """Return an option's name as it is typed on the command line."""
@@ -53,7 +55,8 @@ def describe_option(field: FieldInfo, in_python: bool = False) -> str:
     if is_repeatable(field):
         text += " It may be a list." if in_python else " Repeatable."
     if field.default is not None and field.title:
-        text += f" Default: {field.default:{'g' if isinstance(field.default, float) else ''}}."
+        number_format = "g" if isinstance(field.default, float) else ""
+        text += f" Default: {field.default:{number_format}}."
     return text
 
 
@@ -83,10 +86,10 @@ class Options(BaseModel):
         ConfigError
             For an unknown name, with a suggestion, or for a bad value.
         """
-        known = cls.declared()
+        declared = cls.declared()
         for name in values:
-            if name not in known:
-                raise ConfigError(f"There is no option {name!r}.{suggestion(name, known)}")
+            if name not in declared:
+                raise ConfigError(f"There is no option {name!r}.{suggestion(name, declared)}")
         try:
             return cls(**{name: value for name, value in values.items() if not is_default(value)})
         except ValidationError as error:
@@ -94,12 +97,9 @@ class Options(BaseModel):
 
     @classmethod
     def check_all(cls, name: str, values: Sequence[Any]) -> list[Any]:
-        """Validate values of one option, each by itself. One that asks for the default becomes None.
+        """Validate alternative values of one option. One that asks for the default becomes None.
 
-        Parameters
-        ----------
-        values : sequence
-            Its alternatives. Rules that span several options are not checked.
+        Rules that span several options are not checked.
         """
         if name not in cls.declared():
             raise ConfigError(f"There is no option {name!r}.{suggestion(name, cls.declared())}")
@@ -110,18 +110,13 @@ class Options(BaseModel):
             raise ConfigError(_explain(error, name)) from None
 
     def for_symbol(self, name: str, symbol: str) -> Any:
-        """Return an option's value for one symbol.
-
-        Parameters
-        ----------
-        symbol : str
-            If it is not named, it gets the value that was given without a name, or else the default.
-        """
-        value = getattr(self, name)
-        if not isinstance(value, dict):
-            return value
-        own = value.get(symbol, value.get(EVERY_SERIES, type(self).model_fields[name].default))
-        return None if own == UNSET else own
+        """Return an option's value for one symbol: its own, else the one for every symbol, else the default."""
+        by_symbol = getattr(self, name)
+        if not isinstance(by_symbol, dict):
+            return by_symbol
+        fallback = by_symbol.get(EVERY_SERIES, type(self).model_fields[name].default)
+        value = by_symbol.get(symbol, fallback)
+        return None if value == UNSET else value
 
     def pick(self, group: type["Options"]) -> dict[str, Any]:
         """Return the values of the options that belong to one group."""
@@ -130,22 +125,32 @@ class Options(BaseModel):
 
 @cache
 def _adapter(group: type[Options], name: str) -> TypeAdapter[Any]:
+    """Return a validator for one option of a group, with its type and its limits."""
     field = group.declared()[name]
     annotated: Any = Annotated[field.annotation, None, *field.metadata]
     return TypeAdapter(annotated, config=ConfigDict(allow_inf_nan=False))
 
 
 def _explain(error: ValidationError, name: str | None = None) -> str:
+    """Reword pydantic's first complaint as a sentence that names the option, its value and the cause."""
     problem = error.errors()[0]
     raised = problem.get("ctx", {}).get("error")
     cause = raised.message if isinstance(raised, ConfigError) else problem["msg"]
     cause = cause.removeprefix("Value error, ").replace("Input should", "it must")
-    cause = cause if cause.endswith((".", "?")) else cause + "."
-    if not (name or problem["loc"]):
+    if not cause.endswith((".", "?")):
+        cause += "."
+    if not name and not problem["loc"]:
+        # A rule that spans several options has no location, and names them itself.
         return cause
-    return f"{Option(name or str(problem['loc'][0]))} cannot be {_brief(problem['input'])}: {cause}"
+    name = name or str(problem["loc"][0])
+    return f"{Option(name)} cannot be {_short_repr(problem['input'])}: {cause}"
 
 
-def _brief(value: Any) -> str:
-    text = repr(value[0] if isinstance(value, list) and len(value) == 1 else value)
-    return text if len(text) < 200 else text[:197] + "..."
+def _short_repr(value: Any) -> str:
+    if isinstance(value, list) and len(value) == 1:
+        # A repeatable flag that was given once arrives as a list.
+        [value] = value
+    text = repr(value)
+    if len(text) < _LONGEST_REPR:
+        return text
+    return text[: _LONGEST_REPR - len("...")] + "..."

@@ -50,14 +50,15 @@ class DiagnoseOptions(Options):
     def for_symbols(self, count: int) -> Self:
         """Fill in the defaults for one symbol or for a pair, and refuse what is for the other."""
         defaults = _DIAGNOSE_DEFAULTS[count]
-        given = {name: value for name, value in self.pick(DiagnoseOptions).items() if value is not None}
-        stray = sorted(set(given) - {*defaults, "seed"})
+        values = {name: value for name, value in self.pick(DiagnoseOptions).items() if value is not None}
+        inapplicable = sorted(set(values) - {*defaults, "seed"})
         if count == 1 and self.on == "log-price":
-            stray.append("on")
-        if stray:
-            other = "two symbols" if count == 1 else "one symbol"
-            raise ConfigError(f"{Option(stray[0], given[stray[0]])} applies only to {other}. Leave it out.")
-        return self.model_copy(update=defaults | given)
+            inapplicable.append("on")
+        if inapplicable:
+            name = inapplicable[0]
+            other_case = "two symbols" if count == 1 else "one symbol"
+            raise ConfigError(f"{Option(name, values[name])} applies only to {other_case}. Leave it out.")
+        return self.model_copy(update=defaults | values)
 
 
 class CurveOptions(Options):
@@ -93,28 +94,14 @@ class AuditOptions(Options):
 def parse_grid(value: Any) -> dict[str, list[Any]]:
     """Read a mapping, or ``OPTION=VALUES`` texts, as the values that each option takes.
 
-    Parameters
-    ----------
-    value : str, list of str or mapping
-        Values are written ``a,b,c``, ``a;b`` or ``from:to:step``. In a mapping they may also be objects.
+    Values are written ``a,b,c``, ``a;b`` or ``from:to:step``. In a mapping they may also be objects.
     """
     if not isinstance(value, Iterable):
         raise ValueError("give an option and its values, as in lags=1,2,5")
-    texts = [value] if isinstance(value, str) else value
-    pairs = value.items() if isinstance(value, Mapping) else [str(text).partition("=")[::2] for text in texts]
-    if isinstance(value, Mapping) and isinstance(value.get("params"), Mapping):
-        # TOML reads a dotted key as a table.
-        pairs = [pair for pair in pairs if pair[0] != "params"]
-        pairs += [(f"{PARAM}{name}", values) for name, values in value["params"].items()]
     grid: dict[str, list[Any]] = {}
-    for key, values in pairs:
+    for key, values in _axes(value):
         name = str(key).strip().lstrip("-").replace("-", "_")
-        if name not in Config.declared() and not (name.startswith(PARAM) and name.removeprefix(PARAM).isidentifier()):
-            hint = f" For a param of your strategy or model, write {PARAM}{name}."
-            raise ValueError(f"run has no option {name}.{suggestion(name, Config.declared())}{hint}")
-        if name in (*_SAME_BARS, "jobs", "shifts", "engine", *OutputOptions.declared()):
-            why = "since all cells are scored on the same bars" if name in _SAME_BARS else "since it changes no cell"
-            raise ValueError(f"{name} cannot vary, {why}")
+        _check_axis(name)
         if name in grid:
             raise ValueError(f"{name} is given twice; list all its values in one place")
         grid[name] = _from_text(values) if isinstance(values, str) else _from_objects(values)
@@ -123,20 +110,58 @@ def parse_grid(value: Any) -> dict[str, list[Any]]:
     return grid
 
 
+def _axes(grid: Any) -> list[tuple[Any, Any]]:
+    """List the name and the values of each axis, as they were written."""
+    if not isinstance(grid, Mapping):
+        texts = [grid] if isinstance(grid, str) else grid
+        partitioned = (str(text).partition("=") for text in texts)
+        return [(key, values) for key, _, values in partitioned]
+    if not isinstance(grid.get("params"), Mapping):
+        return list(grid.items())
+    # TOML reads a dotted key as a table.
+    options = [(key, values) for key, values in grid.items() if key != "params"]
+    params = [(f"{PARAM}{name}", values) for name, values in grid["params"].items()]
+    return options + params
+
+
+def _check_axis(name: str) -> None:
+    """Refuse a name that is no option, or one that a sweep cannot vary."""
+    is_param = name.startswith(PARAM) and name.removeprefix(PARAM).isidentifier()
+    if name not in Config.declared() and not is_param:
+        hint = f" For a param of your strategy or model, write {PARAM}{name}."
+        raise ValueError(f"run has no option {name}.{suggestion(name, Config.declared())}{hint}")
+    if name in _SAME_BARS:
+        raise ValueError(f"{name} cannot vary, since all cells are scored on the same bars")
+    if name in ("jobs", "shifts", "engine", *OutputOptions.declared()):
+        raise ValueError(f"{name} cannot vary, since it changes no cell")
+
+
 def _from_text(text: str) -> list[Any]:
-    if match := re.fullmatch(":".join([_NUMBER] * 3), text):
+    """Read ``from:to:step``, or a list of words. A range that is too long gives no values."""
+    if match := re.fullmatch(f"{_NUMBER}:{_NUMBER}:{_NUMBER}", text):
+        # In binary floats, 0:0.3:0.1 would miss its end.
         first, last, step = map(Decimal, match.groups())
-        count = math.floor((last - first) / step) + 1 if step else 0
-        numbers = (first + step * i for i in range(count if count <= MAX_CELLS else 0))
+        if step == 0:
+            return []
+        count = math.floor((last - first) / step) + 1
+        if count > MAX_CELLS:
+            return []
+        numbers = (first + step * i for i in range(count))
         return [int(number) if number == int(number) else float(number) for number in numbers]
-    words = (word.strip() for word in text.split(";" if ";" in text else ","))
+    separator = ";" if ";" in text else ","
+    words = (word.strip() for word in text.split(separator))
     return [word for word in words if word]
 
 
 def _from_objects(values: Any) -> list[Any]:
-    if not isinstance(values, Iterable) or (isinstance(values, Sized) and len(values) > MAX_CELLS):
+    """List the values of an iterable, or a single value. A collection that is too long gives no values."""
+    if not isinstance(values, Iterable):
         return [] if isinstance(values, Sized) else [values]
-    return [value.item() if isinstance(value, np.generic) else value for value in islice(values, MAX_CELLS + 1)]
+    if isinstance(values, Sized) and len(values) > MAX_CELLS:
+        return []
+    # An iterator may be endless, and one value past the limit is enough to have it refused.
+    bounded = islice(values, MAX_CELLS + 1)
+    return [value.item() if isinstance(value, np.generic) else value for value in bounded]
 
 
 class SweepOptions(Options):

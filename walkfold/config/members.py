@@ -22,33 +22,54 @@ def member_options(
     shared : mapping
         Options for all. One such as `lags` goes to the models that take it, and must suit at least one.
     """
-    given = {name for name in MODELS.options if shared.get(name) is not None}
+    unused = {name for name in MODELS.options if shared.get(name) is not None}
     members: dict[str, dict[str, Any]] = {}
     for spec in specs:
-        stray = set(MODELS.options) - _shared_with(spec["model"])
-        given &= stray
-        options = {name: value for name, value in shared.items() if name not in stray} | dict(spec)
+        inapplicable = set(MODELS.options) - _shared_options_taken(spec["model"])
+        unused &= inapplicable
+        options = {name: value for name, value in shared.items() if name not in inapplicable}
+        options.update(spec)
         group.parse(options)
-        [plain] = to_record({"models": [spec]})["models"]
-        plain |= plain.pop("params", {})
-        name = " ".join(
-            _short(spec[key]) if key == "model" else f"{key}={_text(value)}" for key, value in plain.items()
-        )
-        members[f"{name} #{len(members) + 1}" if name in members else name] = options
-    if given:
-        raise ConfigError(f"{Option(min(given))} applies to none of {', '.join(members)}. Leave it out.")
+        label = _label(spec)
+        if label in members:
+            label = f"{label} #{len(members) + 1}"
+        members[label] = options
+    if unused:
+        raise ConfigError(f"{Option(min(unused))} applies to none of {', '.join(members)}. Leave it out.")
     return members
 
 
-def _shared_with(model: Any) -> set[str]:
-    """A predictor of the user's own lists its candidates itself, so the others' lags are not for it."""
-    thing = load(model) if isinstance(model, str) and is_reference(model) else model
-    return {"params", "features"} if hasattr(thing, "candidates") else set(MODELS.part(model).takes)
+def _shared_options_taken(model: Any) -> set[str]:
+    """Name the shared options that a model takes."""
+    is_named = isinstance(model, str) and is_reference(model)
+    loaded = load(model) if is_named else model
+    if hasattr(loaded, "candidates"):
+        # A predictor of the user's own lists its candidates itself, so the others' lags are not for it.
+        return {"params", "features"}
+    return set(MODELS.part(model).takes)
 
 
-def _short(model: Any) -> str:
-    return model.rpartition(":")[2] if isinstance(model, str) else getattr(model, "__name__", type(model).__name__)
+def _label(spec: Mapping[str, Any]) -> str:
+    """Name a model by its options, as in ``ar lags=1-4``."""
+    [record] = to_record({"models": [spec]})["models"]
+    record |= record.pop("params", {})
+    words = []
+    for key, value in record.items():
+        if key == "model":
+            words.append(_model_name(spec["model"]))
+        else:
+            words.append(f"{key}={_show_value(value)}")
+    return " ".join(words)
 
 
-def _text(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list) and value and isinstance(value[0], str) else str(value)
+def _model_name(model: Any) -> str:
+    if isinstance(model, str):
+        _, _, name = model.rpartition(":")
+        return name
+    return getattr(model, "__name__", type(model).__name__)
+
+
+def _show_value(value: Any) -> str:
+    if isinstance(value, list) and value and isinstance(value[0], str):
+        return ",".join(map(str, value))
+    return str(value)

@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from itertools import chain
 from numbers import Number
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -22,6 +23,7 @@ from walkfold.config.parts import (
 )
 from walkfold.config.references import split_source
 from walkfold.config.values import (
+    DATE_LENGTH,
     Order,
     Span,
     name_or_own,
@@ -141,30 +143,37 @@ class DataOptions(Options):
         return any(_tickers(getattr(self, name, None)) for name in ("data", "inputs", "benchmark"))
 
     def at_interval_of(self, other: Any) -> Self:
-        """Return options that fetch bars of the same length as others do, if these are of tickers."""
-        return self.model_copy(update={"interval": getattr(other, "interval", None)}) if self.tickers else self
+        """Return these options with the `interval` of some others, if these fetch by ticker."""
+        if not self.tickers:
+            return self
+        return self.model_copy(update={"interval": getattr(other, "interval", None)})
 
     def each_source(self) -> list[tuple[Any, Self]]:
         """Return each source with its options: these, overridden by any that were written after its name."""
+        # A list of numbers is one series, not a list of sources.
         is_several = isinstance(self.data, list | tuple) and not any(isinstance(item, Number) for item in self.data)
-        sources = map(split_source, self.data if is_several else [self.data])
-        return [
-            (source, self.model_copy(update=_own_options(source, flags)) if flags else self)
-            for source, flags in sources
-        ]
+        entries = self.data if is_several else [self.data]
+        sources = []
+        for source, flags in map(split_source, entries):
+            options = self.model_copy(update=_parse_source_flags(source, flags)) if flags else self
+            sources.append((source, options))
+        return sources
 
 
-def _own_options(source: Any, flags: str) -> dict[str, Any]:
+def _parse_source_flags(source: Any, flags: str) -> dict[str, Any]:
     """Parse the options for reading that follow a source's name. A value runs to the next flag, and needs no quotes."""
-    known = {name: field for name, field in DataOptions.declared().items() if name != "data"}
+    fields = {name: field for name, field in DataOptions.declared().items() if name != "data"}
     values: dict[str, Any] = {}
-    for text in re.split(r"(?:^| +)--(?=[a-z])", flags)[1:]:
-        written, value = re.split(r"[ =]", text + " ", maxsplit=1)
-        name, value = written.replace("-", "_"), value.strip().strip("\"'")
-        if name not in known:
-            near = suggestion(flag(name), map(flag, known))
-            raise ConfigError(f"{source}: {written} is no option for reading data, so it cannot follow a name.{near}")
-        if is_repeatable(known[name]):
+    _, *settings = re.split(r"(?:^| +)--(?=[a-z])", flags)
+    for setting in settings:
+        # The added space gives a switch an empty value.
+        written, value = re.split(r"[ =]", setting + " ", maxsplit=1)
+        name = written.replace("-", "_")
+        value = value.strip().strip("\"'")
+        if name not in fields:
+            hint = suggestion(flag(name), map(flag, fields))
+            raise ConfigError(f"{source}: {written} is no option for reading data, so it cannot follow a name.{hint}")
+        if is_repeatable(fields[name]):
             values.setdefault(name, []).append(value)
         else:
             values[name] = value or True
@@ -173,13 +182,16 @@ def _own_options(source: Any, flags: str) -> dict[str, Any]:
 
 
 def _tickers(data: Any) -> list[str]:
-    sources = list(data) if isinstance(data, list | tuple) else [data]
-    names = [split_source(source)[0] for source in sources]
-    return names if all(isinstance(name, str) and name.startswith(VENDORS) for name in names) else []
+    """Return the names of some sources if all are fetched by ticker, and otherwise none."""
+    sources = data if isinstance(data, list | tuple) else [data]
+    names = [name for name, _ in map(split_source, sources)]
+    if all(isinstance(name, str) and name.startswith(VENDORS) for name in names):
+        return names
+    return []
 
 
 class _ChoosingParts(Options):
-    """A group in which some options are slots."""
+    """A group in which some options are slots: each chooses a part, such as the model or the signal."""
 
     @property
     def parts(self) -> dict[str, Part]:
@@ -319,11 +331,15 @@ class ForecastOptions(_ChoosingParts):
         """The features of the model and of its members. None stands for the default, which follows from `inputs`."""
         if "features" not in MODELS.part(self.model).takes:
             return ()
-        lists = [parse_features(member["features"]) for member in self.members or () if "features" in member]
-        if self.features is None and not lists:
+        of_members = [parse_features(member["features"]) for member in self.members or () if "features" in member]
+        if self.features is None and not of_members:
             return None if self.inputs is not None else ()
-        every = (feature for features in (self.features or (), *lists) for feature in features)
-        return tuple({feature if isinstance(feature, str) else id(feature): feature for feature in every}.values())
+        distinct = {}
+        for feature in chain(self.features or (), *of_members):
+            # Objects go by identity, since backtrader's lines overload ==.
+            key = feature if isinstance(feature, str) else id(feature)
+            distinct[key] = feature
+        return tuple(distinct.values())
 
     @property
     def crossed(self) -> bool:
@@ -335,35 +351,36 @@ class ForecastOptions(_ChoosingParts):
         if not self.pool:
             return self
         is_regular = isinstance(self.refit, int | None) or self.refit in ("weekly", "monthly", "quarterly", "never")
-        rivals = {
+        conflicts = {
             Option("on", "price"): self.on == "price",
             Option("cross_lags"): self.crossed,
             Option("cv", "loo"): self.cv == "loo",
             Option("model", "pairs"): self.trades_spread,
             "a schedule that reads one symbol's errors": not is_regular,
         }
-        for rival, is_in_use in rivals.items():
+        for conflict, is_in_use in conflicts.items():
             if is_in_use:
-                raise ConfigError(f"{Option('pool')} does not work with {rival}. Leave one of them out.")
+                raise ConfigError(f"{Option('pool')} does not work with {conflict}. Leave one of them out.")
         return self
 
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:
-        if self.trades_spread and not getattr(self, "strategy", None):
-            if not -(self.entry or 0) < (self.exit or 0) < (self.entry or 0) < (self.stop or 0):
-                raise ConfigError(
-                    f"A pair needs {Option('exit')} below {Option('entry')}, and {Option('entry')} below "
-                    f"{Option('stop')}. Change one of them."
-                )
-            if self.bars_ahead > 1:
-                raise ConfigError(
-                    f"{Option('ahead')} does not apply to {Option('model', 'pairs')}, which trades by the spread. "
-                    "Leave it out."
-                )
-            if not self.select.startswith("cv"):
-                raise ConfigError(
-                    f"A hedge is chosen by its net P&L, not by a likelihood. Use {Option('select', 'cv')}."
-                )
+        """Refuse a pair's bands out of order, and the options that assume a forecast of returns."""
+        if not self.trades_spread or getattr(self, "strategy", None):
+            return self
+        entry = self.entry or 0
+        if not -entry < (self.exit or 0) < entry < (self.stop or 0):
+            raise ConfigError(
+                f"A pair needs {Option('exit')} below {Option('entry')}, and {Option('entry')} below "
+                f"{Option('stop')}. Change one of them."
+            )
+        if self.bars_ahead > 1:
+            raise ConfigError(
+                f"{Option('ahead')} does not apply to {Option('model', 'pairs')}, which trades by the spread. "
+                "Leave it out."
+            )
+        if not self.select.startswith("cv"):
+            raise ConfigError(f"A hedge is chosen by its net P&L, not by a likelihood. Use {Option('select', 'cv')}.")
         return self
 
 
@@ -501,8 +518,10 @@ class AccountOptions(Options):
     @model_validator(mode="before")
     @classmethod
     def _fill_risk_free(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """Interest that no risk-free rate offsets would pass for an edge."""
-        return {"risk_free": values["cash_rate"]} | values if "cash_rate" in values else values
+        """Default `risk_free` to `cash_rate`, since interest that no risk-free rate offsets would pass for an edge."""
+        if "cash_rate" not in values:
+            return values
+        return {"risk_free": values["cash_rate"]} | values
 
     @property
     def rate_on_cash(self) -> Any:
@@ -599,21 +618,21 @@ class Config(
     def changed(self, **options: Any) -> Self:
         """Return a validated copy with other values for some options.
 
-        Parameters
-        ----------
-        **options
-            None restores a default. Giving `model` or `signal` also drops the options of the old one.
+        None restores a default. Giving `model` or `signal` also drops the options of the old one.
         """
         current = {
             field.alias or name: getattr(self, name)
             for name, field in type(self).model_fields.items()
             if name in self.model_fields_set
         }
-        stale = set(MODELS.options if "model" in options else ())
+        stale: set[str] = set()
+        if "model" in options:
+            stale |= set(MODELS.options)
         if "signal" in options:
             stale |= set(SIGNALS.options) - set(ALLOCATIONS.options)
         stale |= not_applying(current | options)
-        return self.parse({name: value for name, value in current.items() if name not in stale} | options)
+        kept = {name: value for name, value in current.items() if name not in stale}
+        return self.parse(kept | options)
 
     @model_validator(mode="after")
     def _check_own_strategy(self) -> Self:
@@ -634,7 +653,12 @@ class Config(
     @model_validator(mode="after")
     def _check_dates(self) -> Self:
         for early, late in (("since", "until"), ("start", "until")):
-            first, last = getattr(self, early), getattr(self, late)
-            if first and last and first[:10][: len(last)] > last[:10]:
+            first = getattr(self, early)
+            last = getattr(self, late)
+            if not (first and last):
+                continue
+            # ISO dates sort as text. Compare by the day, or by the month or year if `until` is no more exact.
+            precision = min(len(last), DATE_LENGTH)
+            if first[:precision] > last[:precision]:
                 raise ConfigError(f"{Option(early, first)} is after {Option(late, last)}. Swap or change them.")
         return self

@@ -25,7 +25,7 @@ class Part:
     compares_symbols : bool
         It needs two symbols or more.
     holds_sides : bool
-        It lets a side stand against a small forecast, until `patience` runs out.
+        It stays long or short against a forecast within the threshold, until `patience` runs out.
     sets_size : bool
         Its whole point is the size of a position, which a sizer would overrule.
     targets_volatility : bool
@@ -53,15 +53,18 @@ class Slot:
     def part(self, choice: Any) -> Part:
         if choice is None:
             return self.built_in[self.default]
-        return self.built_in.get(choice, self.own) if isinstance(choice, str) else self.own
+        if isinstance(choice, str) and choice in self.built_in:
+            return self.built_in[choice]
+        return self.own
 
     def is_misspelt(self, choice: Any) -> bool:
         return isinstance(choice, str) and choice not in self.built_in and ":" not in choice
 
     @property
     def options(self) -> tuple[str, ...]:
-        """Those that any of its parts takes."""
-        return tuple({name: None for part in (*self.built_in.values(), self.own) for name in part.takes})
+        """The options that any of its parts takes, without repeats."""
+        parts = (*self.built_in.values(), self.own)
+        return tuple(dict.fromkeys(name for part in parts for name in part.takes))
 
 
 RANGES = "highs and lows"
@@ -172,28 +175,36 @@ def parts_in_use(values: Mapping[str, Any], slots: Collection[str] = tuple(SLOTS
     """Return the part that some options choose for each slot, unless another part replaces that slot."""
     parts: dict[str, Part] = {}
     for name, slot in SLOTS.items():
-        if name in slots and not any(name in part.replaces for part in parts.values()):
+        is_replaced = any(name in part.replaces for part in parts.values())
+        if name in slots and not is_replaced:
             parts[name] = slot.part(values.get(name))
     return parts
 
 
 def inapplicable_options(values: Mapping[str, Any], slots: Collection[str] = tuple(SLOTS)) -> dict[str, str]:
-    """Name the options that the parts in use have no use for, each with the slot whose choice is the reason.
+    """Map each option that the parts in use have no use for to the slot whose choice is the reason.
 
-    An option of the `RULES` has no slot, and an empty name in its place.
-    The options of a slot outside `slots` count as taken.
+    An option does not apply if a part in use replaces it, or if only parts that are not in use take it. An option of
+    the `RULES` has no slot, and maps to an empty name. The options of a slot outside `slots` count as taken.
     """
     if values.get("strategy"):
         return {}
     parts = parts_in_use(values, slots)
     replaced = {option: name for name, part in parts.items() for option in part.replaces}
-    unused = {option: "" for part in RULES.values() for option in part.takes}
+
+    reasons = {option: "" for part in RULES.values() for option in part.takes}
     for name, slot in SLOTS.items():
-        unused |= dict.fromkeys(slot.options, replaced.get(name, name))
+        # If the slot itself is replaced, the reason is the slot that replaces it.
+        reasons |= dict.fromkeys(slot.options, replaced.get(name, name))
+
     rules = [part for name, part in RULES.items() if values.get(name) is not None]
     taken = {option for part in (*parts.values(), *rules) for option in part.takes}
-    taken |= {option for name, slot in SLOTS.items() if name not in slots for option in slot.options}
-    return replaced | {option: name for option, name in unused.items() if option not in taken | replaced.keys()}
+    for name, slot in SLOTS.items():
+        if name not in slots:
+            taken.update(slot.options)
+
+    unused = {option: name for option, name in reasons.items() if option not in taken and option not in replaced}
+    return replaced | unused
 
 
 def asks_for_something(values: Mapping[str, Any], option: str) -> bool:
@@ -220,12 +231,11 @@ def with_defaults(values: dict[str, Any], slots: Collection[str]) -> dict[str, A
                 f"{Option(option)} {_why_unused(option, slot, values)}. "
                 f"Leave it out, or undo a file's with {Option(option, 'default')}."
             )
-    defaults = {
-        option: default(values) if callable(default) else default
-        for part in parts_in_use(values, slots).values()
-        for option, default in part.takes.items()
-        if default is not None
-    }
+    defaults = {}
+    for part in parts_in_use(values, slots).values():
+        for option, default in part.takes.items():
+            if default is not None:
+                defaults[option] = default(values) if callable(default) else default
     if values.get("search") == "grid" and "search" not in defaults:
         # Every other model searches its whole grid anyway, so that is not recorded.
         values = {option: value for option, value in values.items() if option != "search"}

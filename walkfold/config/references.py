@@ -22,16 +22,14 @@ def is_reference(text: str) -> bool:
 
 def is_file_reference(text: str) -> bool:
     """Tell whether a text has the form ``path.py:Name``."""
-    return is_reference(text) and text.rpartition(":")[0].endswith(".py")
+    home, _, _ = text.rpartition(":")
+    return is_reference(text) and home.endswith(".py")
 
 
 def split_source(source: Any) -> tuple[Any, str]:
     """Separate a source of data from the options that follow its name, as in ``macro.csv --columns close=Rate``.
 
-    Parameters
-    ----------
-    source : object
-        Anything but a text has no options, and nor has the name of a file that exists.
+    Anything but a text has no options, and nor has the name of a file that exists.
     """
     match = _WITH_OPTIONS.fullmatch(source) if isinstance(source, str) else None
     if match is None or os.path.exists(source):  # noqa: PTH110, since Path.exists raises for too long a name
@@ -42,10 +40,11 @@ def split_source(source: Any) -> tuple[Any, str]:
 def load(reference: str) -> Any:
     """Return the object that a reference names. A file is read afresh on every call."""
     home, _, name = reference.rpartition(":")
-    if home.endswith(".py") and not Path(home).is_file():
+    is_file = home.endswith(".py")
+    if is_file and not Path(home).is_file():
         raise ConfigError(f"{reference}: there is no file {home}. Check the path.")
     try:
-        module = _run_file(Path(home)) if home.endswith(".py") else importlib.import_module(home)
+        module = _run_file(Path(home)) if is_file else importlib.import_module(home)
     except Exception as error:
         raise ConfigError(
             f"{reference}: importing {home} failed with {describe(error)}.\n"
@@ -71,21 +70,25 @@ def instantiate(thing: Any, option: str, **arguments: Any) -> Any:
     try:
         return thing(**arguments)
     except Exception as error:
+        advice = f"Check {Option('params')}." if arguments else "Name a ready-made instance instead, as path.py:name."
         raise ConfigError(
-            f"{Option(option)}: creating {thing.__name__} failed with {describe(error)}.\n"
-            + (f"Check {Option('params')}." if arguments else "Name a ready-made instance instead, as path.py:name.")
+            f"{Option(option)}: creating {thing.__name__} failed with {describe(error)}.\n{advice}"
         ) from error
 
 
 def _run_file(path: Path) -> ModuleType:
-    # Python's bytecode cache misses an edit that keeps the size within one second, so compile here.
+    """Run a file as a new module, which is named by a digest of its path and its source.
+
+    It is compiled here, since Python's bytecode cache misses an edit that keeps the size within one second.
+    """
     source = path.read_bytes()
-    name = "walkfold_user_" + hashlib.sha256(bytes(path.resolve()) + source).hexdigest()[:16]
+    path = path.resolve()
+    name = "walkfold_user_" + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
     module = ModuleType(name)
-    module.__file__ = str(path.resolve())
+    module.__file__ = str(path)
     # The file may import its neighbours, as it could if it were run.
-    if str(path.resolve().parent) not in sys.path:
-        sys.path.append(str(path.resolve().parent))
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
     # Dataclasses look their module up by name.
     sys.modules[name] = module
     exec(compile(source, module.__file__, "exec"), module.__dict__)

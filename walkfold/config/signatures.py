@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 from walkfold.config.base import Options, describe_option
 
 _Documented = TypeVar("_Documented", bound=Callable[..., Any])
+_TEXT_WIDTH = 116
 
 
 def takes(*groups: type[Options]) -> Callable[[_Documented], _Documented]:
@@ -21,23 +22,33 @@ def takes(*groups: type[Options]) -> Callable[[_Documented], _Documented]:
     def declare(function: Any) -> Any:
         function.option_groups = groups
         fields = keyword_options(function)
-        lines = [inspect.cleandoc(function.__doc__ or ""), "", "Other Parameters", "----------------"]
-        for name, field in fields.items():
-            text = textwrap.fill(describe_option(field, in_python=True), 116, break_on_hyphens=False)
-            lines += [f"{name} : {field.title or 'bool'}", textwrap.indent(text, "    ")]
-        function.__doc__ = "\n".join(lines)
+        _add_to_docstring(function, fields)
         if not isinstance(function, type):
-            function.__annotations__["options"] = Any
-            signature = inspect.signature(function)
-            *named, rest = signature.parameters.values()
-            added = [
-                rest.replace(name=name, kind=rest.KEYWORD_ONLY, default=field.default, annotation=rest.empty)
-                for name, field in fields.items()
-            ]
-            function.__signature__ = signature.replace(parameters=[*named, *added])
+            _add_to_signature(function, fields)
         return function
 
     return declare
+
+
+def _add_to_docstring(function: Any, fields: dict[str, FieldInfo]) -> None:
+    lines = [inspect.cleandoc(function.__doc__ or ""), "", "Other Parameters", "----------------"]
+    for name, field in fields.items():
+        text = textwrap.fill(describe_option(field, in_python=True), _TEXT_WIDTH, break_on_hyphens=False)
+        lines.append(f"{name} : {field.title or 'bool'}")
+        lines.append(textwrap.indent(text, "    "))
+    function.__doc__ = "\n".join(lines)
+
+
+def _add_to_signature(function: Any, fields: dict[str, FieldInfo]) -> None:
+    """Show a keyword-only parameter for each option, in place of ``**options``."""
+    function.__annotations__["options"] = Any
+    signature = inspect.signature(function)
+    *named, options = signature.parameters.values()
+    keywords = [
+        options.replace(name=name, kind=options.KEYWORD_ONLY, default=field.default, annotation=options.empty)
+        for name, field in fields.items()
+    ]
+    function.__signature__ = signature.replace(parameters=[*named, *keywords])
 
 
 def keyword_options(function: Any) -> dict[str, FieldInfo]:

@@ -21,7 +21,7 @@ _PAPER = (*StateOption.declared(), *PaperOptions.declared(), *PollOptions.declar
 _SOURCES = ("data", "inputs", "risk_free", "cash_rate", "benchmark")
 _OBJECT = "<Python object>"
 _OUTPUTS = ("out", "store", "state")
-_DEEPEST = 20
+_MAX_DEPTH = 20
 
 
 def read_toml(path: Path, wanted: Collection[str] = tuple(Config.declared())) -> dict[str, Any]:
@@ -33,22 +33,24 @@ def read_toml(path: Path, wanted: Collection[str] = tuple(Config.declared())) ->
         The options to return. Others of a run or a paper account are passed over, and the rest refused.
     """
     table = _parse(path)
-    known, values = {*Config.declared(), *_PAPER, "store", *wanted}, {}
+    accepted = {*Config.declared(), *_PAPER, "store", *wanted}
+    values = {}
     for key, value in table.items():
         name = key.replace("-", "_")
-        if name not in known:
-            raise ConfigError(f"{path}: there is no option {key!r}.{suggestion(name, known)}")
+        if name not in accepted:
+            raise ConfigError(f"{path}: there is no option {key!r}.{suggestion(name, accepted)}")
         if name in values:
             raise ConfigError(f"{path}: {name} is set twice. Remove one.")
         if name in (*_SOURCES, *_OUTPUTS):
             _check_paths(path, key, value)
-        values[name] = _anchor(name, value, path.parent)
+        values[name] = _resolve_paths(name, value, path.parent)
     return {name: value for name, value in values.items() if name in wanted}
 
 
 def _parse(path: Path) -> dict[str, Any]:
+    """Return a file's table, and turn every way in which reading it can fail into a `ConfigError`."""
     too_deep = ConfigError(
-        f"{path} has lists or tables nested more than {_DEEPEST} deep, which no option takes.\n"
+        f"{path} has lists or tables nested more than {_MAX_DEPTH} deep, which no option takes.\n"
         "Write each option as a value or a plain list, as in lags = [1, 2]."
     )
     try:
@@ -63,7 +65,7 @@ def _parse(path: Path) -> dict[str, Any]:
             "Save it as UTF-8 and put text in quotes, as in lags = \"1-10\" or data = 'C:\\prices.csv'."
         ) from None
     # Dotted keys parse at any depth, and would overflow the stack of whatever walks them later.
-    if _is_deeper(table, _DEEPEST):
+    if _is_deeper(table, _MAX_DEPTH):
         raise too_deep
     return table
 
@@ -76,7 +78,9 @@ def _is_deeper(value: Any, levels: int) -> bool:
 
 
 def _check_paths(file: Path, key: str, value: Any) -> None:
-    for text in value if isinstance(value, list) else [value]:
+    """Refuse a path with a control character in it, or with a home folder that does not exist."""
+    texts = value if isinstance(value, list) else [value]
+    for text in texts:
         if not isinstance(text, str):
             continue
         if re.search(r"[\x00-\x1f]", text):
@@ -95,16 +99,15 @@ def _check_paths(file: Path, key: str, value: Any) -> None:
 def to_record(values: Mapping[str, Any]) -> dict[str, Any]:
     """Return options as plain TOML and JSON values that mean the same from any folder.
 
-    Parameters
-    ----------
-    values : mapping
-        Options by name. `jobs` and those that are None are left out, and objects become placeholders.
+    `jobs` and the options that are None are left out, and Python objects become placeholders.
     """
-    return {
-        name: _anchor(name, _plain(name, value), Path.cwd())
-        for name, value in values.items()
-        if (value is not None or name.startswith(PARAM)) and name != "jobs"
-    }
+    record = {}
+    for name, value in values.items():
+        # For a param, None is a value like any other.
+        is_set = value is not None or name.startswith(PARAM)
+        if is_set and name != "jobs":
+            record[name] = _resolve_paths(name, _plain(name, value), Path.cwd())
+    return record
 
 
 def collect(
@@ -112,13 +115,13 @@ def collect(
 ) -> dict[str, Any]:
     """Lay options over those of a TOML file. Of a file written for `run`, other commands take what they know.
 
-    Parameters
-    ----------
-    options : mapping
-        Given directly. None leaves the file's value, and the word ``default`` undoes it.
+    In `options`, None leaves the file's value, and the word ``default`` undoes it.
     """
-    stored = read_toml(Path(file), {name for group in groups for name in group.declared()}) if file else {}
-    values = stored | {name: value for name, value in options.items() if value is not None}
+    values = {}
+    if file:
+        wanted = {name for group in groups for name in group.declared()}
+        values = read_toml(Path(file), wanted)
+    values |= {name: value for name, value in options.items() if value is not None}
     values = {name: None if is_default(value) else value for name, value in values.items()}
     refuse_objects(values)
     return values
@@ -136,8 +139,10 @@ def recorded(options: Options) -> dict[str, Any]:
 
 def holds_object(value: Any) -> bool:
     """Tell whether a recorded value stands for a Python object, which it could not keep."""
-    if isinstance(value, list | dict):
-        return any(map(holds_object, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, dict):
+        return any(map(holds_object, value.values()))
+    if isinstance(value, list):
+        return any(map(holds_object, value))
     return isinstance(value, str) and value.startswith(_OBJECT)
 
 
@@ -150,36 +155,55 @@ def refuse_objects(values: Mapping[str, Any]) -> None:
             )
 
 
-def _anchor(name: str, value: Any, folder: Path) -> Any:
+def _resolve_paths(name: str, value: Any, folder: Path) -> Any:
+    """Make the relative paths in an option's value count from a folder.
+
+    Grids, features and lists of models hold further values, and are parsed to reach them. A grid or a list of models
+    that does not parse is left for validation to explain.
+    """
     if name == "grid":
         with suppress(ValueError, TypeError):
+            grid = parse_grid(value)
             return {
-                key: [_anchor(key, choice, folder) for choice in values] for key, values in parse_grid(value).items()
+                axis: [_resolve_paths(axis, choice, folder) for choice in choices] for axis, choices in grid.items()
             }
     if name == "features" and not is_default(value):
-        return [_anchor("model", feature, folder) for feature in parse_features(value)] or ["none"]
+        # A feature names a file of code just as a model does.
+        features = [_resolve_paths("model", feature, folder) for feature in parse_features(value)]
+        return features or ["none"]
     if name in _SOURCES and isinstance(value, list):
-        return [_anchor(name, source, folder) for source in value]
+        return [_resolve_paths(name, source, folder) for source in value]
     if name in ("models", "members"):
         with suppress(ValueError):
-            return [
-                {key: _anchor(key, setting, folder) for key, setting in spec.items()} for spec in parse_models(value)
-            ]
+            specs = parse_models(value)
+            return [{key: _resolve_paths(key, setting, folder) for key, setting in spec.items()} for spec in specs]
     if not isinstance(value, str) or value.startswith(_OBJECT) or is_default(value):
         return value
-    source, options = split_source(value)
-    if options and name in _SOURCES:
-        return f"{_anchor(name, source, folder)} {options}"
-    is_file = name in _OUTPUTS or (
-        name in _SOURCES
-        and not (re.fullmatch(r"demo|[-+\d.,%e]+", value) or value.startswith(VENDORS) or is_reference(value))
-    )
-    if is_file or (name in _CODE_OPTIONS and is_file_reference(value)):
+    source, flags = split_source(value)
+    if flags and name in _SOURCES:
+        return f"{_resolve_paths(name, source, folder)} {flags}"
+    if _is_path(name, value):
         return str(folder / Path(value).expanduser())
     return value
 
 
+def _is_path(name: str, text: str) -> bool:
+    """Tell whether an option's text is a path, or a reference that starts with one."""
+    if name in _OUTPUTS:
+        return True
+    if name in _CODE_OPTIONS and is_file_reference(text):
+        return True
+    if name not in _SOURCES:
+        return False
+    is_demo_or_rate = re.fullmatch(r"demo|[-+\d.,%e]+", text) is not None
+    return not (is_demo_or_rate or text.startswith(VENDORS) or is_reference(text))
+
+
 def _plain(name: str, value: Any) -> Any:
+    """Return an option's value in types that TOML and JSON have, written so that the option's parser reads it back.
+
+    What has no such form, such as a DataFrame or a class, becomes a placeholder that `holds_object` recognises.
+    """
     if name in ("models", "members"):
         return [{key: _plain(key, setting) for key, setting in spec.items()} for spec in parse_models(value)]
     if name in (*_SOURCES, "features") and isinstance(value, list | tuple):
@@ -192,10 +216,10 @@ def _plain(name: str, value: Any) -> Any:
         return ",".join(map(str, value))
     if isinstance(value, Order | Span | Path):
         return str(value)
-    if isinstance(value, tuple):
-        if name not in ("lags", "cross_lags", "degree"):
-            return list(value)
+    if isinstance(value, tuple) and name in ("lags", "cross_lags", "degree"):
         return show_range(value) if len(value) > 1 else value[0]
+    if isinstance(value, tuple):
+        return list(value)
     if isinstance(value, str | int | float) or (isinstance(value, dict) and name not in _SOURCES):
         return value
     return f"{_OBJECT} {getattr(value, '__qualname__', type(value).__qualname__)}"
@@ -206,6 +230,9 @@ def _plain_param(value: Any) -> Any:
         return [_plain_param(item) for item in value]
     if isinstance(value, str | int | float):
         return value
-    # Text that is a Python literal is read back as its value.
     text = getattr(value, "__qualname__", None) or repr(value)
-    return text if parse_params({"": text})[""] != text else f"{_OBJECT} {text}"
+    # A Python literal is read back as its value, and any other text as itself.
+    [read_back] = parse_params({"param": text}).values()
+    if read_back == text:
+        return f"{_OBJECT} {text}"
+    return text

@@ -3,7 +3,7 @@
 import ast
 import codecs
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -23,6 +23,7 @@ MAX_ARMA_ORDER = 20
 EVERY_SERIES = "*"
 UNSET = "none"
 """Exempts one symbol from the value that an option has for the others."""
+DATE_LENGTH = len("2020-01-31")
 
 COLUMN_ROLES = ("date", "time", "symbol", "open", "high", "low", "close", "adj_close", "volume", "dividend", "split")
 _SPAN_WORDS = {
@@ -34,6 +35,7 @@ _SPAN_WORDS = {
     (1, "mo"): "mo me month months monthly",
     (3, "mo"): "q qe quarter quarters quarterly",
 }
+# The whole years that a timestamp in nanoseconds can hold.
 _YEARS = range(1678, 2262)
 
 
@@ -54,20 +56,13 @@ class Order:
     q: tuple[int, ...]
 
     def __str__(self) -> str:
-        return f"{show_range(self.p)},{'auto' if self.d is None else self.d},{show_range(self.q)}"
+        d = "auto" if self.d is None else self.d
+        return f"{show_range(self.p)},{d},{show_range(self.q)}"
 
 
 @dataclass(frozen=True)
 class Span:
-    """A length of bar.
-
-    Attributes
-    ----------
-    count : int
-        How many units, at least 1.
-    unit : str
-        ``s``, ``min``, ``h``, ``d``, ``w`` or ``mo``.
-    """
+    """A length of bar: `count` times a `unit` of ``s``, ``min``, ``h``, ``d``, ``w`` or ``mo``."""
 
     count: int
     unit: str
@@ -77,62 +72,49 @@ class Span:
 
 
 def parse_resample(value: Any) -> Span:
-    """Read a span as it is written for yfinance, for pandas or in words. A capital M is a month.
-
-    Parameters
-    ----------
-    value : str or Span
-        Such as ``15min``, ``1wk`` or ``quarterly``.
-    """
-    match = re.fullmatch(r"([1-9]\d{0,3})?\s*([A-Za-z]+)", str(value).strip())
+    """Read a span as yfinance, pandas or words give it: ``15min``, ``1wk``, ``quarterly``. A capital M is a month."""
+    match = re.fullmatch(r"(?P<count>[1-9]\d{0,3})?\s*(?P<word>[A-Za-z]+)", str(value).strip())
     if match:
-        word = "mo" if match[2] == "M" else match[2].lower()
+        count = int(match["count"] or 1)
+        word = "mo" if match["word"] == "M" else match["word"].lower()
         for (size, unit), words in _SPAN_WORDS.items():
             if word in words.split():
-                return Span(int(match[1] or 1) * size, unit)
+                return Span(count * size, unit)
     raise ValueError("give a number and a unit: s, min, h, d, w or mo, as in 15min or 1w")
 
 
 def parse_splits(value: Any) -> dict[str, float]:
     """Read splits as new shares for each old one, by ``[SYMBOL@]DATE``.
 
-    Parameters
-    ----------
-    value : str, list of str or mapping
-        ``[SYMBOL@]DATE=NEW:OLD`` texts, or a mapping of their two sides. OLD is 1 if it is left out.
+    They are ``[SYMBOL@]DATE=NEW:OLD`` texts, or a mapping of their two sides. OLD is 1 if it is left out.
     """
+    advice = "give the first day that trades split, and new:old shares, as in 2024-10-28=2:1"
     splits = {}
     for key, ratio in _pairs(value, "2024-10-28=2:1").items():
         symbol, at, day = key.rpartition("@")
-        match = re.fullmatch(r"(\d+\.?\d*)(?:[:/](\d+\.?\d*))?", ratio)
-        if not match or not float(match[1]) * float(match[2] or 1) or len(parse_moment(day)) < 10:
-            raise ValueError("give the first day that trades split, and new:old shares, as in 2024-10-28=2:1")
-        splits[symbol + at + parse_moment(day)[:10]] = float(match[1]) / float(match[2] or 1)
+        match = re.fullmatch(r"(?P<new>\d+\.?\d*)(?:[:/](?P<old>\d+\.?\d*))?", ratio)
+        if not match:
+            raise ValueError(advice)
+        new_shares = float(match["new"])
+        old_shares = float(match["old"] or 1)
+        if new_shares * old_shares == 0:
+            raise ValueError(advice)
+        moment = parse_moment(day)
+        if len(moment) < DATE_LENGTH:
+            raise ValueError(advice)
+        splits[symbol + at + moment[:DATE_LENGTH]] = new_shares / old_shares
     return splits
 
 
 def parse_drop(value: Any) -> tuple[str, ...]:
-    """Read the bars to leave out, as ``[SYMBOL@]DATE`` texts in ISO 8601.
-
-    Parameters
-    ----------
-    value : str, date or list
-        A text may hold several, with commas between. A date may have a time.
-    """
+    """Read the bars to leave out, as ``[SYMBOL@]DATE`` texts in ISO 8601. A date may have a time."""
     parts = (text.rpartition("@") for text in _listed(value))
     return tuple(symbol + at + parse_moment(moment) for symbol, at, moment in parts)
 
 
 def parse_delay(value: Any) -> int | dict[str, int]:
-    """Read delays as one number for every series, or as a number for each name.
-
-    Parameters
-    ----------
-    value : int, str, list or mapping
-        ``[NAME=]PERIODS`` texts, or a mapping of their two sides. Periods run from 0 to 999.
-    """
-    # A name may hold an equals sign itself, as Yahoo's ES=F does.
-    pairs = value.items() if isinstance(value, Mapping) else [text.rpartition("=")[::2] for text in _listed(value)]
+    """Read ``[NAME=]PERIODS`` texts, or a mapping, as one delay for every series or as a delay for each name."""
+    pairs = value.items() if isinstance(value, Mapping) else map(_name_and_value, _listed(value))
     delays = {str(name).strip() or EVERY_SERIES: str(periods).strip() for name, periods in pairs}
     if not delays or not all(re.fullmatch(r"[0-9]{1,3}", periods) for periods in delays.values()):
         raise ValueError("give a whole number of periods from 0 to 999, for all series or as NAME=PERIODS")
@@ -149,37 +131,59 @@ def per_symbol(kind: Any, **limits: float) -> PlainValidator:
         bounds: Any = limits
         return TypeAdapter(Annotated[kind, Field(**bounds)], config=ConfigDict(allow_inf_nan=False))
 
-    def parse(value: Any) -> Any:
+    def validate(symbol: str, setting: Any) -> Any:
+        if setting in (UNSET, None) and symbol != EVERY_SERIES:
+            return UNSET
         try:
-            values = {
-                name: UNSET if one in (UNSET, None) and name != EVERY_SERIES else adapter().validate_python(one)
-                for name, one in _by_symbol(value).items()
-            }
+            return adapter().validate_python(setting)
         except ValidationError as error:
             raise ValueError(error.errors()[0]["msg"]) from None
-        return values[EVERY_SERIES] if list(values) == [EVERY_SERIES] else values
+
+    def parse(value: Any) -> Any:
+        settings = {symbol: validate(symbol, setting) for symbol, setting in _by_symbol(value).items()}
+        if list(settings) == [EVERY_SERIES]:
+            return settings[EVERY_SERIES]
+        return settings
 
     return PlainValidator(parse)
 
 
 def _by_symbol(value: Any) -> dict[str, Any]:
+    """Return each symbol's setting, not yet validated. One without a symbol goes under `EVERY_SERIES`."""
     if isinstance(value, Mapping):
-        return {str(name): one for name, one in value.items()}
-    values: dict[str, Any] = {}
-    for item in value if isinstance(value, list | tuple) else [value]:
-        # A name may hold an equals sign itself, as Yahoo's ES=F does.
-        pairs = [part.rpartition("=")[::2] for part in item.split(",")] if isinstance(item, str) else [("", item)]
-        named = {name.strip() or EVERY_SERIES: one.strip() if name else one for name, one in pairs}
-        if len(named) < len(pairs):
+        return {str(symbol): setting for symbol, setting in value.items()}
+    settings: dict[str, Any] = {}
+    for item in _as_sequence(value):
+        if isinstance(item, str):
+            settings |= _text_by_symbol(item)
+        else:
+            settings[EVERY_SERIES] = item
+    return settings
+
+
+def _text_by_symbol(text: str) -> dict[str, str]:
+    """Read ``[SYMBOL=]VALUE`` settings with commas between. A decimal comma shows as a repeat, and is refused."""
+    settings = {}
+    for name, setting in map(_name_and_value, text.split(",")):
+        symbol = name.strip() or EVERY_SERIES
+        if symbol in settings:
             raise ValueError("give one value, with a point for decimals, or SYMBOL=VALUE once for each symbol")
-        values |= named
-    return values
+        settings[symbol] = setting.strip() if name else setting
+    return settings
+
+
+def _name_and_value(text: str) -> tuple[str, str]:
+    """Split ``[NAME=]VALUE`` at its last equals sign, since a name may hold one itself, as Yahoo's ES=F does."""
+    name, _, value = text.rpartition("=")
+    return name, value
 
 
 def parse_rate(value: Any) -> Any:
     """Read a rate of interest. Anything but a number is a source of data, and is left as it is."""
-    is_number = isinstance(value, str) and re.fullmatch(r"\s*([-+]?[\d.,]+([eE][-+]?\d+)?\s*%?|nan|inf)\s*", value)
-    if not (is_number or isinstance(value, Real)):
+    # This also matches 4% and 0,04, which must be refused as numbers and not looked for as files.
+    number = r"\s*([-+]?[\d.,]+([eE][-+]?\d+)?\s*%?|nan|inf)\s*"
+    is_number = isinstance(value, Real) or (isinstance(value, str) and re.fullmatch(number, value) is not None)
+    if not is_number:
         return value
     with suppress(ValueError):
         if -1 < float(value) < 1:
@@ -188,14 +192,9 @@ def parse_rate(value: Any) -> Any:
 
 
 def parse_range(value: Any, lowest: int, highest: int) -> tuple[int, ...]:
-    """Read whole numbers, and return them sorted and without repeats.
+    """Read whole numbers from `lowest` to `highest`, and return them sorted and without repeats.
 
-    Parameters
-    ----------
-    value : int, str or iterable
-        Such as ``5``, ``"1-10"``, ``"1,2,5"``, a list or a range.
-    lowest, highest : int
-        The limits, both allowed.
+    They may be written as ``5``, ``"1-10"``, ``"1,2,5"``, a list or a range.
     """
     advice = f"give a whole number from {lowest} to {highest}, a range such as 1-3, or a list such as 1,2,5"
     if isinstance(value, str):
@@ -203,10 +202,14 @@ def parse_range(value: Any, lowest: int, highest: int) -> tuple[int, ...]:
     parts = value if isinstance(value, Iterable) else [value]
     numbers: set[int] = set()
     for part in parts:
-        match = re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", str(part))
-        if not match or not lowest <= int(match[1]) <= int(match[2] or match[1]) <= highest:
+        match = re.fullmatch(r"\s*(?P<first>\d{1,9})\s*(?:-\s*(?P<last>\d{1,9})\s*)?", str(part))
+        if not match:
             raise ValueError(advice)
-        numbers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+        first = int(match["first"])
+        last = int(match["last"] or first)
+        if not lowest <= first <= last <= highest:
+            raise ValueError(advice)
+        numbers.update(range(first, last + 1))
     if not numbers:
         raise ValueError(advice)
     return tuple(sorted(numbers))
@@ -224,13 +227,7 @@ def _is_unbroken(numbers: tuple[int, ...]) -> bool:
 
 
 def parse_order(value: Any) -> Order:
-    """Read the ARIMA orders to choose from.
-
-    Parameters
-    ----------
-    value : str, iterable or Order
-        ``"3,1,1"``, ``"0-2,auto,0-2"`` or a tuple of the three parts.
-    """
+    """Read the ARIMA orders to choose from: ``"3,1,1"``, ``"0-2,auto,0-2"`` or a tuple of the three parts."""
     if isinstance(value, Order):
         return value
     if not isinstance(value, Iterable):
@@ -238,32 +235,35 @@ def parse_order(value: Any) -> Order:
             "an order has three parts, p,d,q. optstrategy splits a tuple into one run for each part, "
             'so there write order="1,1,0" or order=[(1, 1, 0)]'
         )
-    parts = value.strip("()[] ").split(",") if isinstance(value, str) else list(islice(value, 4))
+    if isinstance(value, str):
+        value = value.strip("()[] ").split(",")
+    # An iterator may be endless, and a fourth part is enough to have it refused.
+    parts = list(islice(value, 4))
     if len(parts) != 3:
         raise ValueError("an order has three parts, p,d,q, such as 3,1,1 or 0-2,auto,0-2")
-    d = str(parts[1]).strip()
+    ar_orders, differences, ma_orders = parts
+    d = str(differences).strip()
     if d not in ("0", "1", "2", "auto"):
         raise ValueError("d must be 0, 1, 2 or auto")
-    p, q = (parse_range(part, 0, MAX_ARMA_ORDER) for part in (parts[0], parts[2]))
+    p = parse_range(ar_orders, 0, MAX_ARMA_ORDER)
+    q = parse_range(ma_orders, 0, MAX_ARMA_ORDER)
     if not (_is_unbroken(p) and _is_unbroken(q)):
         raise ValueError("p and q must each be one number or a range without gaps")
     return Order(p, None if d == "auto" else int(d), q)
 
 
 def parse_moment(value: Any) -> str:
-    """Read a year, month, date or time as ISO 8601 text. Other forms could mean two dates.
+    """Read a year, month, date or time as ISO 8601 text, such as ``2020``, ``2020-09`` or ``2020-09-30T14:30``.
 
-    Parameters
-    ----------
-    value : str, int, date or datetime
-        Such as ``2020``, ``2020-09``, ``2020-09-30`` or ``2020-09-30T14:30``, in the years 1678 to 2261.
+    Other forms are refused, since they could mean two dates.
     """
     text = value.isoformat() if isinstance(value, date) else str(value).strip()
     try:
         if re.fullmatch(r"\d{4}(-\d\d)?", text):
-            moment = date.fromisoformat((text + "-01-01")[:10])
+            # A year or a month is checked by its first day, and stays as it was written.
+            moment = date.fromisoformat((text + "-01-01")[:DATE_LENGTH])
         else:
-            moment = date.fromisoformat(text) if len(text) <= 10 else datetime.fromisoformat(text)
+            moment = date.fromisoformat(text) if len(text) <= DATE_LENGTH else datetime.fromisoformat(text)
             text = moment.isoformat()
     except ValueError:
         raise ValueError("write a date as 2020-09-30, or a time as 2020-09-30T14:30") from None
@@ -283,24 +283,25 @@ def parse_symbols(value: Any) -> tuple[str, ...]:
 def parse_features(value: Any) -> tuple[Any, ...]:
     """Read a list of features. The word ``none`` is an empty one.
 
-    Parameters
-    ----------
-    value : str, object or list
-        Texts may hold several, with commas between. Functions and backtrader's lines stay as they are.
+    A text may hold several, with commas between. Functions and backtrader's lines stay as they are.
     """
     features: list[Any] = []
-    for item in value if isinstance(value, list | tuple) else [value]:
-        features += [text for text in _listed(item) if text != "none"] if isinstance(item, str) else [item]
+    for item in _as_sequence(value):
+        if isinstance(item, str):
+            features += [text for text in _listed(item) if text != "none"]
+        else:
+            features.append(item)
     return tuple(features)
 
 
 def parse_seasonal(value: Any) -> tuple[int, int, int, int]:
     """Read ARIMA's seasonal part."""
     text = value.strip("()[] ") if isinstance(value, str) else ",".join(_listed(value))
-    match = re.fullmatch(r"([0-2]), *([01]), *([0-2]), *(\d{1,2})", text)
-    if not match or not 2 <= int(match[4]) <= 60:
+    match = re.fullmatch(r"([0-2]), *([01]), *([0-2]), *(?P<season>\d{1,2})", text)
+    if not match or not 2 <= int(match["season"]) <= 60:
         raise ValueError("write P,D,Q,S, as in 0,1,1,12, with P and Q up to 2, D up to 1 and S from 2 to 60")
-    return int(match[1]), int(match[2]), int(match[3]), int(match[4])
+    p, d, q, season = map(int, match.groups())
+    return p, d, q, season
 
 
 def parse_rebalance(value: Any) -> int | str:
@@ -313,7 +314,7 @@ def parse_rebalance(value: Any) -> int | str:
 
 
 def parse_patience(value: Any) -> int | str:
-    """Read how long a weight may stand."""
+    """Read for how many bars a position is held against its forecast, or without one."""
     return _bars_or("never", value)
 
 
@@ -349,13 +350,7 @@ def parse_hedges(value: Any) -> tuple[str, ...]:
 
 
 def parse_columns(value: Any) -> dict[str, str]:
-    """Read the name or number of each role's column.
-
-    Parameters
-    ----------
-    value : str, list of str or mapping
-        ``ROLE=NAME`` texts, or a mapping of their two sides. The roles are in `COLUMN_ROLES`.
-    """
+    """Read the name or number of the column for each of `COLUMN_ROLES`, from ``ROLE=NAME`` texts or a mapping."""
     columns = {role.lower().replace("-", "_"): name for role, name in _pairs(value, "close=Last").items()}
     for role in columns:
         if role not in COLUMN_ROLES:
@@ -377,16 +372,23 @@ def parse_zone(value: Any) -> str:
     try:
         return ZoneInfo(str(value)).key
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        near = suggestion(str(value), available_timezones())
-        raise ValueError(f"name a time zone such as UTC or America/New_York.{near}") from None
+        hint = suggestion(str(value), available_timezones())
+        raise ValueError(f"name a time zone such as UTC or America/New_York.{hint}") from None
+
+
+def _as_sequence(value: Any) -> Sequence[Any]:
+    """Return a list or a tuple as it is, and anything else as a list of one."""
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _listed(value: Any) -> list[str]:
-    texts = value if isinstance(value, list | tuple) else [value]
-    return [part.strip() for text in texts for part in str(text).split(",") if part.strip()]
+    """Split a text, or each of several, at its commas."""
+    parts = (part.strip() for text in _as_sequence(value) for part in str(text).split(","))
+    return [part for part in parts if part]
 
 
 def _pairs(value: Any, example: str) -> dict[str, str]:
+    """Read ``KEY=VALUE`` texts, or a mapping. An error shows the `example`."""
     if isinstance(value, Mapping):
         return {str(key): str(setting) for key, setting in value.items()}
     pairs = [text.partition("=") for text in _listed(value)]
@@ -399,27 +401,21 @@ def name_or_own(*names: str) -> Callable[[Any], Any]:
     """Make a parser for a built-in name, a reference to the user's code, or a Python object."""
 
     def parse(value: Any) -> Any:
-        if isinstance(value, str | int | float | list) and not (value in names or is_reference(str(value))):
-            choices = f"choose from {', '.join(names)}, or " if names else ""
-            hint = (
-                f" For several, use compare with {Option('models')}, or sweep with {Option('grid')}."
-                if "," in str(value)
-                else suggestion(str(value), names)
-            )
-            raise ConfigError(f"{choices}name your own as path.py:Name or module:Name.{hint}")
-        return value
+        is_object = not isinstance(value, str | int | float | list)
+        if is_object or value in names or is_reference(str(value)):
+            return value
+        choices = f"choose from {', '.join(names)}, or " if names else ""
+        if "," in str(value):
+            hint = f" For several, use compare with {Option('models')}, or sweep with {Option('grid')}."
+        else:
+            hint = suggestion(str(value), names)
+        raise ConfigError(f"{choices}name your own as path.py:Name or module:Name.{hint}")
 
     return parse
 
 
 def parse_refit(value: Any) -> Any:
-    """Read a number of bars, a calendar name, or the user's own schedule.
-
-    Parameters
-    ----------
-    value : int, str or object
-        A whole number from 1; weekly, monthly, quarterly, never, drift or auto; a reference; or a schedule.
-    """
+    """Read a number of bars, the name of a built-in schedule, or the user's own schedule."""
     if isinstance(value, Integral | float | str) and re.fullmatch(r"-?[\d.]+", str(value)):
         if not str(value).isdecimal() or int(value) < 1:
             raise ValueError("a number of bars must be whole and at least 1; for a single fit use never")
@@ -433,42 +429,46 @@ def parse_refit(value: Any) -> Any:
 def parse_models(value: Any) -> tuple[dict[str, Any], ...]:
     """Read a list of models as a dict of options for each.
 
-    Parameters
-    ----------
-    value : str, mapping, object or list of those
-        ``"ar,poly"``, ``"ar lags=1-4; arima"``, dicts of options that have ``model``, or the models themselves.
+    It takes ``"ar,poly"``, ``"ar lags=1-4; arima"``, dicts of options that have ``model``, or the models themselves.
     """
     specs: list[dict[str, Any]] = []
-    for item in value if isinstance(value, list | tuple) else [value]:
+    for item in _as_sequence(value):
         if isinstance(item, str):
-            specs += [_model_spec(text) for text in re.split(";" if "=" in item else "[;,]", item) if text.strip()]
+            # Once a model has options, a comma may be part of a value.
+            separator = ";" if "=" in item else "[;,]"
+            specs += [_model_spec(text) for text in re.split(separator, item) if text.strip()]
+        elif isinstance(item, Mapping):
+            specs.append(dict(item))
         else:
-            specs.append(dict(item) if isinstance(item, Mapping) else {"model": item})
+            specs.append({"model": item})
     if not specs or not all("model" in spec for spec in specs):
         raise ValueError('name each model, as in "ar,poly" or "ar lags=1-4; arima order=3,1,1"')
     return tuple(specs)
 
 
 def _model_spec(text: str) -> dict[str, Any]:
-    model, *words = re.split(r"\s+(?=[\w-]+=)", text.strip())
+    """Read one model with its options, as in ``ar lags=1-4``. Only `params` may be repeated."""
+    model, *settings = re.split(r"\s+(?=[\w-]+=)", text.strip())
     spec: dict[str, Any] = {"model": model}
-    for key, _, value in (word.partition("=") for word in words):
-        spec[key.replace("-", "_")] = [*spec.get(key, ()), value] if key == "params" else value
+    for setting in settings:
+        key, _, value = setting.partition("=")
+        if key == "params":
+            spec.setdefault("params", []).append(value)
+        else:
+            spec[key.replace("-", "_")] = value
     return spec
 
 
 def parse_params(value: Any) -> dict[str, Any]:
     """Read a value, or a list of values, for each name.
 
-    Parameters
-    ----------
-    value : str, list of str or mapping
-        ``NAME=VALUE,VALUE`` or ``A=1,B=2`` texts, or a mapping. Text that is a Python literal becomes its value.
+    It takes ``NAME=VALUE,VALUE`` or ``A=1,B=2`` texts, or a mapping. Text that is a Python literal becomes its value.
     """
     if isinstance(value, Mapping):
         return {str(name): _param_values(values) for name, values in value.items()}
-    texts = value if isinstance(value, list | tuple) else [value]
-    parts = (part for text in texts for part in re.split(r"[,\s]\s*(?=[A-Za-z_]\w*=)(?![^(]*\))", str(text).strip()))
+    # A comma or a space starts a new param only if NAME= follows it, outside any parentheses.
+    separator = r"[,\s]\s*(?=[A-Za-z_]\w*=)(?![^(]*\))"
+    parts = (part for text in _as_sequence(value) for part in re.split(separator, str(text).strip()))
     pairs = [part.partition("=") for part in parts]
     if not all(name and values for name, _, values in pairs):
         raise ValueError("write NAME=VALUE or NAME=VALUE,VALUE, such as alpha=1,10,100")
@@ -476,8 +476,10 @@ def parse_params(value: Any) -> dict[str, Any]:
 
 
 def _typed_values(text: str) -> Any:
+    """Read one value, or several with commas between. Reading them as one list keeps a tuple like (8,8) whole."""
     values = _literal(f"[{text}]")
     if isinstance(values, str):
+        # Some are bare words, which are no literals.
         values = [_literal(part.strip()) for part in text.split(",")]
     return values[0] if len(values) == 1 else values
 
