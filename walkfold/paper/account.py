@@ -22,6 +22,7 @@ from walkfold.config import (
     to_record,
 )
 from walkfold.errors import ConfigError, DataError, Option
+from walkfold.feeds import MarketData
 from walkfold.feeds.downloading.downloads import RateLimited
 from walkfold.feeds.times import iso_time, moment_span, wall_times
 from walkfold.paper.alpaca import AlpacaBroker, Stopped
@@ -31,7 +32,7 @@ from walkfold.paper.export import to_result
 from walkfold.paper.formats import ACCOUNT
 from walkfold.paper.journal import Journal
 from walkfold.paper.new_bars import as_journalled
-from walkfold.paper.settings import PaperConfig, for_reading, settle
+from walkfold.paper.settings import PaperConfig, for_reading, resolve_config
 from walkfold.paper.status import AccountStatus, seconds_until_due
 from walkfold.paper.step import broker_of, step
 from walkfold.paper.tickers import follow_tickers
@@ -47,7 +48,12 @@ if TYPE_CHECKING:
 logger = logging.getLogger("walkfold")
 
 _REPLAYED_BARS = 250
-_LONGEST_PAUSE = 3600.0
+# In seconds. Backing off ends at a bar's length, kept within these two.
+_MIN_BACKOFF_LIMIT = 900.0
+_MAX_BACKOFF_LIMIT = 3600.0
+# Keeps the power of two finite through a long outage.
+_MAX_DOUBLINGS = 30
+_OBJECT_OPTIONS = ("data", "inputs", "features", "model", "cv", "refit", "signal", "risk_free", "cash_rate")
 _File = str | PathLike[str] | None
 
 
@@ -101,10 +107,10 @@ class PaperAccount:
         config : path, optional
             A TOML file of options. Those given as arguments override it.
         """
-        given = self._with_objects(data, options)
-        self._check_opening(config, given)
+        overrides = self._with_objects(data, options)
+        self._check_opening(config, overrides)
         with self._writing() as journal:
-            settings = _settings(journal, config, given)
+            settings = _settings(journal, config, overrides)
             trader = _read_and_step(journal, settings)
             return AccountStatus.of(trader) if trader else None
 
@@ -140,19 +146,21 @@ class PaperAccount:
         options : mapping
             By name, with ``data`` and ``config`` among them.
         """
-        given = self._with_objects(None, options)
-        config = given.pop("config", None)
-        polling = PollOptions.parse({name: given.pop(name, None) for name in PollOptions.declared()})
-        self._check_opening(config, given)
+        overrides = self._with_objects(None, options)
+        config = overrides.pop("config", None)
+        polling = PollOptions.parse({name: overrides.pop(name, None) for name in PollOptions.declared()})
+        self._check_opening(config, overrides)
         with self._writing() as journal:
             if polling.replay:
-                _replay(journal, config, given, polling.replay, stop)
+                _replay(journal, config, overrides, polling.replay, stop)
                 return
             pacing = _Pacing(polling.poll)
             while not stop.is_set():
-                trader, pause = _poll(journal, _settings(journal, config, given), pacing)
+                settings = _settings(journal, config, overrides)
+                trader, pause = _poll(journal, settings, pacing)
                 if trader:
-                    given |= {"accept_changes": None, "adjusted": None, "splits": None}
+                    # These answer for the options and bars of one step, and must not wave later ones through.
+                    overrides |= {"accept_changes": None, "adjusted": None, "splits": None}
                 clocks.current().sleep(pause, stop)
 
     def status(self) -> AccountStatus:
@@ -182,8 +190,9 @@ class PaperAccount:
         with self._reading() as journal:
             trader = self._started_trader(journal)
             splits = {"splits": trader.facts["options"].get("splits")}
-            trader.config = _settings(journal, None, splits | self._with_objects(data, options))
-            source = closed_bars(trader.config, journal.state(), asking=False)
+            overrides = splits | self._with_objects(data, options)
+            trader.config = _settings(journal, None, overrides)
+            source = closed_bars(trader.config, journal.state(), check_jumps=False)
             return Difference.of(trader, as_journalled(trader, source.market))
 
     def resume(self) -> None:
@@ -205,32 +214,34 @@ class PaperAccount:
                     broker.adopt()
             trader.commit()
 
-    def _require_account(self, found: bool = True) -> None:
-        if not (found and self._has_file):
+    def _require_account(self, has_state: bool = True) -> None:
+        if not (has_state and self._has_file):
             raise ConfigError(f"There is no account in {self.file.parent}. Open one with walkfold paper step.")
 
-    def _check_opening(self, config: _File, given: dict[str, Any]) -> None:
-        """Refuse the options of a new account before anything is created for it."""
-        if not self._has_file:
-            settle(None, config, given)
-            if given.get("start") is None and (start := collect([PaperConfig], config, {}).get("start")):
+    def _check_opening(self, config: _File, overrides: dict[str, Any]) -> None:
+        """Validate the options of a new account before anything is created for it."""
+        if self._has_file:
+            return
+        resolve_config(None, config, overrides)
+        if overrides.get("start") is None:
+            start = collect([PaperConfig], config, {}).get("start")
+            if start:
                 logger.info("The start in %s, %s, is a backtest's. To replay from there, pass --start.", config, start)
-            if self.file.exists():
-                logger.warning("%s is empty, so a new account opens in it.", self.file)
+        if self.file.exists():
+            logger.warning("%s is empty, so a new account opens in it.", self.file)
 
     def _with_objects(self, data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
         """Add the Python objects of earlier calls, which the file cannot keep, and remember those of this one."""
-        given = self._objects | {name: value for name, value in {"data": data, **options}.items() if value is not None}
-        names = ("data", "inputs", "features", "model", "cv", "refit", "signal", "risk_free", "cash_rate")
-        self._objects = {
-            name: given[name] for name in names if holds_object(to_record({name: given.get(name)}).get(name))
-        }
-        return given
+        passed = {name: value for name, value in {"data": data, **options}.items() if value is not None}
+        overrides = self._objects | passed
+        record = to_record({name: overrides.get(name) for name in _OBJECT_OPTIONS})
+        self._objects = {name: overrides[name] for name, value in record.items() if holds_object(value)}
+        return overrides
 
     def _trader(self, journal: Journal) -> Trader:
         state = journal.state() or {}
-        self._require_account(bool(state))
-        return Trader.restore(for_reading(state["facts"]), journal, state, deciding=False)
+        self._require_account(has_state=bool(state))
+        return Trader.restore(for_reading(state["facts"]), journal, state, with_policy=False)
 
     def _started_trader(self, journal: Journal) -> Trader:
         trader = self._trader(journal)
@@ -243,6 +254,7 @@ class PaperAccount:
 
     @contextmanager
     def _reading(self) -> Iterator[Journal]:
+        """Yield the journal in the current format, without changing the file or taking its lock."""
         self._require_account()
         with (
             clocks.using(self._clock),
@@ -255,6 +267,7 @@ class PaperAccount:
 
     @contextmanager
     def _writing(self) -> Iterator[Journal]:
+        """Yield the journal under the account's lock, checked for damage and migrated to the current format."""
         from filelock import FileLock, Timeout
 
         with clocks.using(self._clock), open_database(self.file, ACCOUNT) as connection:
@@ -274,9 +287,10 @@ class PaperAccount:
                 yield journal
 
 
-def _settings(journal: Journal, file: _File, given: dict[str, Any]) -> PaperConfig:
+def _settings(journal: Journal, file: _File, overrides: dict[str, Any]) -> PaperConfig:
     state = journal.state()
-    return settle(state and state["facts"], file, given)
+    stored = state["facts"] if state else None
+    return resolve_config(stored, file, overrides)
 
 
 def _read_and_step(journal: Journal, config: PaperConfig) -> Trader | None:
@@ -286,26 +300,35 @@ def _read_and_step(journal: Journal, config: PaperConfig) -> Trader | None:
 
 @dataclass
 class _Pacing:
-    """How long to wait between looks at the data. A download that brings nothing doubles that, up to a limit."""
+    """How many seconds to wait between polls of the data.
+
+    The wait runs until the calendar has something due. Failing that it is `poll`, with exponential backoff while
+    downloads bring nothing new.
+    """
 
     poll: float
     frontier: int | None = None
-    longest: float = _LONGEST_PAUSE
+    backoff_limit: float = _MAX_BACKOFF_LIMIT
     misses: int = 0
 
     def after_step(self, trader: Trader) -> float:
         if trader.frontier != self.frontier:
-            self.frontier, self.misses = trader.frontier, 0
-        self.longest = min(max(trader.facts["step"] / 1e9, _LONGEST_PAUSE / 4), _LONGEST_PAUSE)
-        if (until_due := seconds_until_due(trader)) is None:
+            self.frontier = trader.frontier
+            self.misses = 0
+        bar_seconds = trader.facts["step"] / 1e9
+        self.backoff_limit = min(max(bar_seconds, _MIN_BACKOFF_LIMIT), _MAX_BACKOFF_LIMIT)
+        until_due = seconds_until_due(trader)
+        if until_due is None:
             return self.after_miss(trader.config)
         self.misses = 0
         return until_due
 
     def after_miss(self, config: PaperConfig) -> float:
-        pause = max(min(self.poll * 2.0 ** min(self.misses, 30), self.longest), self.poll)
-        self.misses += bool(config.tickers)
-        return pause
+        backoff = min(self.poll * 2.0 ** min(self.misses, _MAX_DOUBLINGS), self.backoff_limit)
+        # Only vendors limit requests, so a file is polled at a steady rate.
+        if config.tickers:
+            self.misses += 1
+        return max(backoff, self.poll)
 
 
 def _poll(journal: Journal, config: PaperConfig, pacing: _Pacing) -> tuple[Trader | None, float]:
@@ -316,32 +339,55 @@ def _poll(journal: Journal, config: PaperConfig, pacing: _Pacing) -> tuple[Trade
         journal.discard()
         if journal.is_empty:
             raise
-        pause = max(pacing.after_miss(config), error.wait if isinstance(error, RateLimited) else 0)
+        pause = pacing.after_miss(config)
+        if isinstance(error, RateLimited):
+            pause = max(pause, error.wait)
         logger.warning("%s\nTrying again in %g seconds.", error.with_flags, pause)
         return None, pause
     pause = pacing.after_miss(config) if trader is None else pacing.after_step(trader)
-    if pause > _LONGEST_PAUSE:
+    if pause > _MAX_BACKOFF_LIMIT:
         logger.info("Nothing is due for %.1f hours.", pause / 3600)
     return trader, pause
 
 
-def _replay(journal: Journal, file: _File, given: dict[str, Any], speed: float, stop: threading.Event) -> None:
-    config, state = _settings(journal, file, given), journal.state()
+def _replay(journal: Journal, file: _File, overrides: dict[str, Any], speed: float, stop: threading.Event) -> None:
+    """Feed an account old bars as if they were closing now, at `speed` bars a second.
+
+    The clock says how many bars are out, so a slow step is followed by one that takes several.
+    """
+    config = _settings(journal, file, overrides)
+    state = journal.state()
     if config.broker != "simulated":
         raise ConfigError(
             f"{Option('replay')} feeds old bars, which must not reach an outside broker. Leave one of them out."
         )
-    (source, vetting), clock = closed_bars(config, state), clocks.current()
-    start = config.start or iso_time(source.times[-min(_REPLAYED_BARS, len(source) // 2)], source.daily)
-    done = int(wall_times(source.times).searchsorted(moment_span(start, source.times.tz, source.daily)[0]))
-    if state:
-        frontier = max(member["last"] or 0 for member in state["symbols"])
-        done = int(source.times.as_unit("ns").asi8.searchsorted(frontier)) + 1
-    began, shown = clock.now(), 0
-    while not stop.is_set() and shown < len(source):
-        shown = min(done + int((clock.now() - began).total_seconds() * speed), len(source))
-        found = vetting if shown == len(source) else Vetting(config, vetting.several)
-        fed = Source(source.until(source.times[max(shown, 1) - 1]), found)
-        step(journal, _settings(journal, file, given | {"start": start}), fed)
-        until_next = (shown + 1 - done) / speed - (clock.now() - began).total_seconds()
-        clock.sleep(max(until_next, 0) if shown < len(source) else 0, stop)
+    market, vetting = closed_bars(config, state)
+    default_length = min(_REPLAYED_BARS, len(market) // 2)
+    start = config.start or iso_time(market.times[-default_length], market.daily)
+    already_fed = _bars_before_replay(market, start, state)
+
+    clock = clocks.current()
+    began = clock.now()
+    fed = 0
+    while not stop.is_set() and fed < len(market):
+        elapsed = (clock.now() - began).total_seconds()
+        fed = min(already_fed + int(elapsed * speed), len(market))
+        is_last = fed == len(market)
+        # What the checks found concerns the newest bars, so it is held back until they are fed.
+        checks = vetting if is_last else Vetting(config, vetting.has_several_symbols)
+        newest = market.times[max(fed, 1) - 1]
+        source = Source(market.until(newest), checks)
+        step(journal, _settings(journal, file, overrides | {"start": start}), source)
+
+        elapsed = (clock.now() - began).total_seconds()
+        until_next = (fed + 1 - already_fed) / speed - elapsed
+        clock.sleep(0 if is_last else max(until_next, 0), stop)
+
+
+def _bars_before_replay(market: MarketData, start: str, state: dict[str, Any] | None) -> int:
+    """Count the bars that a replay begins with: those that an open account has handled, or those before the start."""
+    opening, _ = moment_span(start, market.times.tz, market.daily)
+    if not state:
+        return int(wall_times(market.times).searchsorted(opening))
+    frontier = max(member["last"] or 0 for member in state["symbols"])
+    return int(market.times.as_unit("ns").asi8.searchsorted(frontier)) + 1

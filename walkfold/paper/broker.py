@@ -9,14 +9,15 @@ from walkfold.execution.ledger import pay_interest
 from walkfold.feeds.rates import Rate, load_rate
 from walkfold.feeds.times import DAY
 from walkfold.paper.journal import WAITING
-from walkfold.paper.trader import Quote, Trader
+from walkfold.paper.trader import Closings, Quote, Trader
 from walkfold.portfolio import FRESH, OUT
 from walkfold.portfolio.costs import threshold_of
 from walkfold.portfolio.exits import REASONS
 from walkfold.portfolio.prices import DELISTED_AFTER, BarPrices, Liquidity
 from walkfold.portfolio.rebalancer import note_rebalance_dates
 
-# An order's id ends in its leg. A reversal has two. A stop, or the closing of what must not stay, may follow them.
+# An order's id ends in its leg, which tells apart the orders of one symbol and bar. A reversal closes with the first
+# and opens with the second. The third is a stop, and the fourth closes a delisted symbol or an unhedged pair.
 FIRST_LEG, REVERSING_LEG, STOP_LEG, UNWINDING_LEG = range(4)
 
 
@@ -25,17 +26,11 @@ class PaperBroker(ABC):
 
     def __init__(self, trader: Trader) -> None:
         self.trader = trader
-        # The time of each symbol's latest bar that is known, whether or not it has been handled yet.
-        self._latest: list[int | None] = []
+        # The time of each symbol's latest bar, counting the new bars that have yet to be handled.
+        self._latest_times: list[int | None] = []
 
-    def prepare(self, moving_on: bool) -> None:  # noqa: B027
-        """Learn what has become of earlier orders.
-
-        Parameters
-        ----------
-        moving_on : bool
-            Whether newer bars have overtaken them.
-        """
+    def prepare(self, withdraw_waiting: bool) -> None:  # noqa: B027
+        """Learn what has become of earlier orders. Those that still wait are withdrawn once they are out of date."""
 
     def keep_position(self, i: int) -> None:  # noqa: B027
         """Withdraw the orders that were sent because a symbol had ended."""
@@ -43,17 +38,17 @@ class PaperBroker(ABC):
     def send(self) -> None:  # noqa: B027
         """Act on the orders that have been committed."""
 
-    def advance(self, closings: Sequence[tuple[int, Sequence[Quote | None]]]) -> None:
-        """At each of some closes, fill what waited for its bars, then decide and plan.
-
-        `closings` has each time, in nanoseconds as the journal keeps it, with every symbol's bar or None.
-        """
+    def advance(self, closings: Closings) -> None:
+        """At each new close, fill the orders that waited for its bars, value the account, and plan new orders."""
         if not closings:
             return
         trader = self.trader
-        self._latest = [member.last for member in trader.members]
+        self._latest_times = [member.last for member in trader.members]
         for time, quotes in closings:
-            self._latest = [time if quote else last for quote, last in zip(quotes, self._latest, strict=True)]
+            for i, quote in enumerate(quotes):
+                if quote:
+                    self._latest_times[i] = time
+        newest_time, _ = closings[-1]
         cash_rate = load_rate(trader.config.rate_on_cash, trader.config)
         risk_free = load_rate(trader.config.risk_free, trader.config)
         for time, quotes in closings:
@@ -61,10 +56,11 @@ class PaperBroker(ABC):
             borrow = self._take_bars(time, quotes)
             equity = trader.equity
             halted = trader.rebalancer.watch(equity)
-            weights = trader.policy.step([quote and quote.bar for quote in quotes], halted)
+            bars = [quote.bar if quote else None for quote in quotes]
+            weights = trader.policy.step(bars, halted)
             if trader.policy.started:
                 self._record_mark(time, equity, borrow, interest, float(risk_free.at(time)), rate)
-                self._decide(time, quotes, weights, equity, newest=time == closings[-1][0])
+                self._decide(time, quotes, weights, equity, is_newest=time == newest_time)
 
     def _pay_interest(self, time: int, cash_rate: Rate) -> tuple[float, float]:
         """Pay interest since the previous close, and return its yearly rate and its amount."""
@@ -72,33 +68,34 @@ class PaperBroker(ABC):
         previous = trader.frontier
         if previous is None or not trader.policy.started:
             return 0.0, 0.0
-        _, balance = value_of(self._active(previous), trader.rebalancer.instruments)
+        _, balance = value_of(self._active_ledger(previous), trader.rebalancer.instruments)
         rate = float(cash_rate.at(previous))
-        return rate, pay_interest(trader.ledger, balance, rate, trader.config.loan_bps, (time - previous) / DAY)
+        days = (time - previous) / DAY
+        return rate, pay_interest(trader.ledger, balance, rate, trader.config.loan_bps, days)
 
     def _take_bars(self, time: int, quotes: Sequence[Quote | None]) -> float:
         """Take each symbol through its bar, and return the cost of having held them."""
         if self.trader.rebalancer.limits.linked and any(quote and quote.idle for quote in quotes):
             # Neither leg of a pair fills without the other.
-            quotes = [quote and quote._replace(idle=True) for quote in quotes]
-        borrow = sum(self._take(i, time, quote) for i, quote in enumerate(quotes) if quote)
+            quotes = [quote._replace(idle=True) if quote else None for quote in quotes]
+        borrow = sum(self._take_bar(i, time, quote) for i, quote in enumerate(quotes) if quote)
         self._book_ended(time)
         return borrow
 
     def _record_mark(
         self, time: int, equity: float, borrow: float, interest: float, risk_free: float, cash_rate: float
     ) -> None:
+        """Journal the account's valuation at a close, with its gross and net exposure."""
         trader = self.trader
         positions = trader.ledger.positions
         held = zip(positions.sizes, positions.closes, trader.rebalancer.instruments, strict=True)
         values = [size * close * instrument.multiplier for size, close, instrument in held]
         gross = sum(map(abs, values))
-        trader.journal.add(
-            "marks", time, trader.cash, equity, gross, sum(values), borrow, interest, risk_free, cash_rate
-        )
+        net = sum(values)
+        trader.journal.add("marks", time, trader.cash, equity, gross, net, borrow, interest, risk_free, cash_rate)
 
     def _decide(
-        self, time: int, quotes: Sequence[Quote | None], weights: list[float], equity: float, newest: bool
+        self, time: int, quotes: Sequence[Quote | None], weights: list[float], equity: float, is_newest: bool
     ) -> None:
         trader = self.trader
         note_rebalance_dates(trader.rebalancer.holdings, trader.policy.due)
@@ -107,24 +104,43 @@ class PaperBroker(ABC):
             # The other leg must not stay unhedged.
             status = [FRESH if quote else OUT for quote in quotes]
             weights = [0.0, 0.0]
-        self._plan(time, status, weights, equity, newest)
+        self._plan(time, status, weights, equity, is_newest)
 
     def _book_ended(self, time: int) -> None:  # noqa: B027
         """Book the fills of symbols that will have no further bar."""
 
-    def _active(self, time: int) -> Ledger:
+    def _active_ledger(self, time: int) -> Ledger:
         """Return the ledger at a close, with any position in a symbol that seems to have been delisted as cash."""
-        silent = (i for i, last in enumerate(self._latest) if last is not None and (time - last) / DAY > DELISTED_AFTER)
-        return self.trader.ledger_without(silent)
+        delisted = [
+            i for i, last in enumerate(self._latest_times) if last is not None and (time - last) / DAY > DELISTED_AFTER
+        ]
+        return self.trader.ledger_without(delisted)
 
-    def _take(self, i: int, time: int, quote: Quote) -> float:
-        trader, member = self.trader, self.trader.members[i]
-        prices = (quote.open, quote.given_open, quote.high, quote.low, quote.close, quote.volume / quote.factor)
-        illiquidity, days = Liquidity(*member.liquidity).illiquidity, (time - (member.last or time)) / DAY
-        borrow = self._fill(i, time, BarPrices(*prices, quote.factor, illiquidity, days, float(quote.idle)))
+    def _take_bar(self, i: int, time: int, quote: Quote) -> float:
+        """Fill one symbol's orders on its bar, journal the bar, and return the cost of having held the position."""
+        trader = self.trader
+        member = trader.members[i]
+        illiquidity = Liquidity(*member.liquidity).illiquidity
+        previous = member.last or time
+        bar = BarPrices(
+            quote=quote.open,
+            open=quote.given_open,
+            high=quote.high,
+            low=quote.low,
+            close=quote.close,
+            volume=quote.volume / quote.factor,
+            factor=quote.factor,
+            illiquidity=illiquidity,
+            days=(time - previous) / DAY,
+            idle=float(quote.idle),
+        )
+        borrow = self._fill(i, time, bar)
         trader.add_bar(member, time, quote, trader.ledger.positions.closes[i], borrow)
-        instrument, share = trader.rebalancer.instruments[i], trader.config.cash / len(trader.members)
-        trader.policy.thresholds[i] = threshold_of(instrument, share, quote.close, quote.factor, illiquidity)
+
+        # The default threshold is what a fill costs, which moves with the price and the liquidity.
+        instrument = trader.rebalancer.instruments[i]
+        cash_per_symbol = trader.config.cash / len(trader.members)
+        trader.policy.thresholds[i] = threshold_of(instrument, cash_per_symbol, quote.close, quote.factor, illiquidity)
         member.threshold = trader.policy.thresholds[i]
         trader.policy.idle[i] = bool(quote.idle)
         return borrow
@@ -134,7 +150,7 @@ class PaperBroker(ABC):
         """Book one symbol's fills, move it to its new close, and return the cost of having held it."""
 
     @abstractmethod
-    def _plan(self, time: int, status: list[int], weights: list[float], equity: float, newest: bool) -> None:
+    def _plan(self, time: int, status: list[int], weights: list[float], equity: float, is_newest: bool) -> None:
         """Record the orders that follow from the weights."""
 
     def _record_fill(self, time: int, i: int, fill: Execution, reason: float, level: float | None) -> None:
@@ -142,12 +158,12 @@ class PaperBroker(ABC):
         self.trader.journal.add("fills", time, self.trader.members[i].symbol, *fill, REASONS[int(reason)], level)
 
     def _record_order(self, time: int, i: int, size: float, leg: int, status: str) -> None:
-        self.trader.journal.add(
-            "orders", self._order_id(time, i, leg), time, self.trader.symbols[i], size, status, 0.0, 0.0, ""
-        )
+        """Journal a new order, of which nothing has filled."""
+        order_id = self._order_id(time, i, leg)
+        self.trader.journal.add("orders", order_id, time, self.trader.symbols[i], size, status, 0.0, 0.0, "")
 
     def _order_id(self, time: int, i: int, leg: int) -> str:
-        """An id follows from the account, the bar, the symbol and the leg."""
+        """Derive an id from the account, the bar, the symbol and the leg, so that a retry cannot double an order."""
         digest = hashlib.sha256(f"{time} {self.trader.symbols[i]}".encode()).hexdigest()[:20]
         return f"wf-{self.trader.facts['id']}-{digest}-{leg}"
 
@@ -156,10 +172,13 @@ class SimulatedBroker(PaperBroker):
     """Fills as a backtest does, on every bar, however late the bar is handled."""
 
     def _fill(self, i: int, time: int, bar: BarPrices) -> float:
-        trader, positions, holdings = self.trader, self.trader.ledger.positions, self.trader.rebalancer.holdings
-        waited, reason = positions.orders[i], holdings.reasons[i]
+        trader = self.trader
+        holdings = trader.rebalancer.holdings
+        # Executing the bar overwrites both of these.
+        ordered_size = trader.ledger.positions.orders[i]
+        reason = holdings.reasons[i]
         borrow, order, stop = execute(trader.ledger, holdings, trader.rebalancer.instruments[i], i, bar)
-        if waited:
+        if ordered_size:
             self._end_order(i, order)
         if order.size:
             self._record_fill(time, i, order, reason, None)
@@ -170,14 +189,15 @@ class SimulatedBroker(PaperBroker):
         return borrow
 
     def _end_order(self, i: int, fill: Execution) -> None:
-        self.trader.journal.change(
-            f"UPDATE orders SET status = ?, filled = ?, value = ? WHERE {WAITING} AND symbol = ?",
-            *("filled" if fill.size else "withdrawn", fill.size, fill.size * fill.price, self.trader.members[i].symbol),
-        )
+        status = "filled" if fill.size else "withdrawn"
+        value = fill.size * fill.price
+        statement = f"UPDATE orders SET status = ?, filled = ?, value = ? WHERE {WAITING} AND symbol = ?"
+        self.trader.journal.change(statement, status, fill.size, value, self.trader.members[i].symbol)
 
-    def _plan(self, time: int, status: list[int], weights: list[float], equity: float, newest: bool) -> None:
+    def _plan(self, time: int, status: list[int], weights: list[float], equity: float, is_newest: bool) -> None:
         trader = self.trader
-        for i, size in enumerate(trader.rebalancer.plan(status, weights, self._active(time).positions, equity)):
+        sizes = trader.rebalancer.plan(status, weights, self._active_ledger(time).positions, equity)
+        for i, size in enumerate(sizes):
             if size:
                 trader.ledger.positions.orders[i] = size
                 self._record_order(time, i, size, FIRST_LEG, "open")

@@ -24,19 +24,25 @@ from walkfold.utils.arrays import Ints
 
 logger = logging.getLogger("walkfold")
 
+# How many of the latest bars their frequency is inferred from.
+_FREQUENCY_BARS = 2000
+_SHORTEST_MONTH = 28 * DAY
+# No clock is further behind UTC.
+_MAX_UTC_LAG = 12 * HOUR
+
 
 def now() -> int:
     return int(clock.current().now().value)
 
 
-def step_of(times: pd.DatetimeIndex) -> int:
+def bar_length(times: pd.DatetimeIndex) -> int:
     """Return the usual gap between bars, in nanoseconds."""
-    return BarFrequency.of(wall_times(times[-2000:])).step
+    return BarFrequency.of(wall_times(times[-_FREQUENCY_BARS:])).step
 
 
-def following(times: pd.DatetimeIndex, config: PaperConfig) -> int:
+def next_bar_time(times: pd.DatetimeIndex, config: PaperConfig) -> int:
     """Return the local time of the next bar: by the calendar for daily bars that have one, else by their frequency."""
-    wall = wall_times(times[-2000:])
+    wall = wall_times(times[-_FREQUENCY_BARS:])
     frequency = BarFrequency.of(wall)
     if config.exchange and frequency.step == DAY:
         dates = Sessions.around(config.exchange, now()).dates
@@ -46,61 +52,54 @@ def following(times: pd.DatetimeIndex, config: PaperConfig) -> int:
 
 
 class Source(NamedTuple):
-    """One reading of an account's data.
-
-    Attributes
-    ----------
-    market : MarketData
-        The bars that the account may take.
-    vetting : Vetting
-        The checks that held others back.
-    """
+    """One reading of an account's data: the bars that it may take, and the checks that held others back."""
 
     market: MarketData
     vetting: Vetting
 
 
-def closed_bars(config: PaperConfig, state: dict[str, Any] | None, asking: bool = True) -> Source:
+def closed_bars(config: PaperConfig, state: dict[str, Any] | None, check_jumps: bool = True) -> Source:
     """Read the source, less every bar that may still change or is in doubt.
 
-    Parameters
-    ----------
-    asking : bool
-        Whether new bars are checked for jumps. Without it, no bar stops the reading.
+    `state` is None for a new account. Without `check_jumps`, no jump in the new bars stops the reading.
     """
-    handled, members = _handled_until(state), []
+    handled_until = _handled_until(state)
     facts = state["facts"] if state else {}
     with renamed(_new_tickers(state)):
-        reading = read(config, known=handled)
+        reading = read(config, known=handled_until)
     market = reading.market().on_shared_periods()
-    vetting = Vetting(config, len(reading.bars) > 1, facts.get("held", {}))
+    vetting = Vetting(config, has_several_symbols=len(reading.bars) > 1, held_before=facts.get("held", {}))
     unlisted = [finding for finding in reading.findings if finding.kind in ("unlisted", "delisted")]
     vetting.unlisted = {str(finding.symbol) for finding in unlisted}
     vetting.delisted = {str(finding.symbol) for finding in unlisted if finding.kind == "delisted"}
-    for bars in _well_dated(market, state, vetting):
+
+    members = []
+    for bars in _without_misdated_bar(market, state, vetting):
         # Fetching by ticker has left the unfinished bar out already, by what the vendor says of the session.
-        bars = bars if config.tickers else _closed(bars, config.exchange)
-        ends = (handled.get(bars.symbol), facts.get("vouched_until", {}).get(bars.symbol))
-        first_new = max((_count_until(bars, pd.Timestamp(end)) for end in ends if end), default=0)
+        if not config.tickers:
+            bars = _without_unfinished_bars(bars, config.exchange)
+        # Bars that are in the journal, or that the user has vouched for, are not checked again.
+        accepted_until = (handled_until.get(bars.symbol), facts.get("vouched_until", {}).get(bars.symbol))
+        first_new = max((_count_until(bars, pd.Timestamp(end)) for end in accepted_until if end), default=0)
+        if not check_jumps:
+            first_new = len(bars)
         adjustment = reading.adjustments[bars.symbol]
-        if bars.symbol in handled and adjustment is not Adjustment.NONE and not config.adjusted:
+        if bars.symbol in handled_until and adjustment is not Adjustment.NONE and not config.adjusted:
+            # A source may adjust for a split only some days after it.
             adjustment = Adjustment.LAGGING
         if len(bars):
-            members.append(vetting.checked(bars, first_new if asking else len(bars), adjustment))
+            members.append(vetting.checked(bars, first_new, adjustment))
     if not members:
         raise DataError(
             " ".join(vetting.waiting)
             or f"No bar of the data has closed yet. Check its dates, {Option('tz')} and {Option('calendar')}."
         )
-    if span := config.resample:
-        # An open account cannot change its --tz, and keeps the days that it began with.
-        for bars in members if state is None and not config.tz else ():
-            check_sessions(bars, span)
-        members = [resample(bars, span, following(bars.local_times, config)) for bars in members]
+
+    members = _resampled(members, config, is_opening=state is None)
     if state and config.trades_spread:
         # A pair has only the bars that both legs have, so one that has ended would hold up the other for good.
         newest = max(bars.times[-1].value for bars in members)
-        members = [bars for bars in members if not has_ended(newest - bars.times[-1].value, state["facts"]["step"])]
+        members = [bars for bars in members if not has_ended(newest - bars.times[-1].value, facts["step"])]
     traded = traded_bars(config, MarketData(tuple(members), market.notes))
     if state is None:
         for finding in check_account(config, traded):
@@ -108,14 +107,20 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, asking: bool 
     return Source(traded, vetting)
 
 
-def has_ended(silence: int, step: int) -> bool:
-    """Tell whether a symbol has been without bars for so long that it is taken for delisted.
+def _resampled(members: list[Bars], config: PaperConfig, is_opening: bool) -> list[Bars]:
+    """Merge each symbol's bars into coarser ones, if the options ask for that."""
+    span = config.resample
+    if not span:
+        return members
+    # An open account cannot change its --tz, and keeps the days that it began with.
+    if is_opening and not config.tz:
+        for bars in members:
+            check_sessions(bars, span)
+    return [resample(bars, span, next_bar_time(bars.local_times, config)) for bars in members]
 
-    Parameters
-    ----------
-    silence, step : int
-        That time and the length of a bar, in nanoseconds.
-    """
+
+def has_ended(silence: int, step: int) -> bool:
+    """Tell whether `silence` nanoseconds without a bar, at a bar length of `step`, are taken for a delisting."""
     return bool(silence / DAY > DELISTED_AFTER and has_lapsed(silence, step))
 
 
@@ -129,37 +134,45 @@ def _handled_until(state: dict[str, Any] | None) -> dict[str, pd.Timestamp]:
 
 
 def _new_tickers(state: dict[str, Any] | None) -> dict[str, str]:
-    members = [PaperSymbol(**stored) for stored in (state or {}).get("symbols", ())]
+    """Map each symbol whose ticker has changed to its new one."""
+    if state is None:
+        return {}
+    members = [PaperSymbol(**stored) for stored in state["symbols"]]
     return {member.symbol: member.new_ticker for member in members if member.new_ticker}
 
 
 def _count_until(bars: Bars, end: pd.Timestamp) -> int:
+    """Count the bars up to a time. Unless both have a time zone, they are compared by the local clock."""
     if end.tz and bars.times.tz:
         return int(np.sum(bars.times <= end))
     return int(np.sum(wall_times(bars.local_times) <= end.tz_localize(None).value))
 
 
-def _well_dated(market: MarketData, state: dict[str, Any] | None, vetting: Vetting) -> list[Bars]:
-    """Leave out the newest time, if it may be mistyped."""
-    members, newest, earlier = list(market.members), market.times[-1], market.times[:-1]
-    known = [time.value for time in (*earlier[-1:], *_handled_until(state).values())]
-    if not known or (state is None and len(earlier) < 2):
+def _without_misdated_bar(market: MarketData, state: dict[str, Any] | None, vetting: Vetting) -> list[Bars]:
+    """Leave out the newest time if it is so far past the rest of the source and the journal that it may be mistyped."""
+    members = list(market.members)
+    newest = market.times[-1]
+    earlier = market.times[:-1]
+    previous_times = [time.value for time in (*earlier[-1:], *_handled_until(state).values())]
+    if not previous_times or (state is None and len(earlier) < 2):
         return members
-    step = state["facts"]["step"] if state else step_of(earlier)
-    if not vetting.is_misdated(members, newest, newest.value - max(known), step):
+    step = state["facts"]["step"] if state else bar_length(earlier)
+    gap = newest.value - max(previous_times)
+    if not vetting.is_misdated(members, newest, gap, step):
         return members
     return [bars.take(bars.times < newest) for bars in members if bars.times[0] < newest]
 
 
-def _closed(bars: Bars, exchange: str | None) -> Bars:
-    count = int(np.sum(ends_of(bars.times, step_of(bars.times), exchange, bars.utc_offset) <= now()))
+def _without_unfinished_bars(bars: Bars, exchange: str | None) -> Bars:
+    ends = bar_ends(bars.times, bar_length(bars.times), exchange, bars.utc_offset)
+    count = int(np.sum(ends <= now()))
     if count < len(bars):
         hint = "" if exchange else " With --calendar, it would be taken as soon as its session ends."
         logger.info("%s: the bar of %s may not have closed yet.%s", bars.symbol, show_time(bars.times[count]), hint)
     return bars.take(slice(count))
 
 
-def ends_of(times: pd.DatetimeIndex, step: int, exchange: str | None, utc_offset: float | None) -> Ints:
+def bar_ends(times: pd.DatetimeIndex, step: int, exchange: str | None, utc_offset: float | None) -> Ints:
     """Return when each bar is sure to have closed, taking its time for its start.
 
     Parameters
@@ -177,26 +190,29 @@ def ends_of(times: pd.DatetimeIndex, step: int, exchange: str | None, utc_offset
     elif step >= DAY:
         # Every exchange has shut by midnight UTC.
         ends = starts + step - int((utc_offset or 0) * HOUR)
+    elif times.tz is None:
+        ends = starts + step + _MAX_UTC_LAG
     else:
-        ends = starts + step + (12 * HOUR if times.tz is None else 0)
-    ends = ends + 2 * DAY * (step >= 28 * DAY)
-    if step > DAY or (step < DAY and times.tz is None and not exchange):
-        # Its true end is a guess, but a later bar proves that it has come.
+        ends = starts + step
+    # Months differ in length.
+    margin = 2 * DAY if step >= _SHORTEST_MONTH else 0
+    ends = ends + margin
+    is_guess = step > DAY or (step < DAY and times.tz is None and not exchange)
+    if is_guess:
+        # A later bar proves that the one before it has closed.
         ends[:-1] = np.minimum(ends[:-1], now())
     return ends
 
 
-def overdue(last_end: int, step: int, exchange: str, patience: int, most: int) -> int:
-    """Count the later bars that should have come by now.
+def count_overdue(last_end: int, step: int, exchange: str, grace: int, limit: int) -> int:
+    """Count, up to a limit, the bars after `last_end` that should have come by now.
 
-    Parameters
-    ----------
-    step : int
-        The length of a bar, in nanoseconds.
-    patience : int
-        How long after its close a bar may take to come, in nanoseconds.
+    `step` is the length of a bar, and `grace` how long after its close one may take to come, both in nanoseconds.
     """
-    sessions, count = Sessions.around(exchange, now()), 0
-    while count < most and (last_end := sessions.next_end(last_end, step)) + patience <= now():
-        count += 1
-    return count
+    sessions = Sessions.around(exchange, now())
+    end = last_end
+    for count in range(limit):
+        end = sessions.next_end(end, step)
+        if end + grace > now():
+            return count
+    return limit

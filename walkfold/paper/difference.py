@@ -21,6 +21,8 @@ from walkfold.report import Opening, Row, Section, show
 from walkfold.report.sections import render_text
 from walkfold.report.summary_tables import name_of
 
+_HALF_A_CENT = 0.005
+
 
 @dataclass(frozen=True, repr=False)
 class Difference:
@@ -54,27 +56,24 @@ class Difference:
 
     @classmethod
     def of(cls, trader: Trader, source: MarketData) -> "Difference":
-        """Backtest an account's options on its journalled bars and on today's, and compare.
-
-        Parameters
-        ----------
-        trader : Trader
-            The account, which must have traded at least one bar.
-        """
-        seen, config = trader.seen(), trader.config.as_backtest()
+        """Backtest an account's options on its journalled bars and on today's, and compare both with its equity."""
+        journalled = trader.journalled_market()
+        config = trader.config.as_backtest()
         if not trader.journal.rows("SELECT 1 FROM marks LIMIT 1 OFFSET 1"):
             raise DataError("The account has not traded a bar yet, so there is nothing to compare. Try after the next.")
         current = {bars.symbol: bars for bars in with_features(config, source).members}
-        revised = MarketData(tuple(_revised(bars, current.get(bars.symbol), seen.times[-1]) for bars in seen.members))
-        today, then = _final_equity(config, revised), _final_equity(_with_rates_as_seen(config, trader), seen)
-        slippage, late_stops = _execution_gains(trader, seen)
+        until = journalled.times[-1]
+        revised = MarketData(tuple(_revised(bars, current.get(bars.symbol), until) for bars in journalled.members))
+        on_revised_data = _final_equity(config, revised)
+        on_journalled_data = _final_equity(_with_journalled_rates(config, trader), journalled)
+        slippage, late_stops = _execution_gains(trader, journalled)
         return cls(
             title=name_of(trader.symbols),
-            backtest=today,
-            data_revisions=then - today,
+            backtest=on_revised_data,
+            data_revisions=on_journalled_data - on_revised_data,
             slippage=slippage,
             late_stops=late_stops,
-            missed_orders=trader.equity - then - slippage - late_stops,
+            missed_orders=trader.equity - on_journalled_data - slippage - late_stops,
             paper=trader.equity,
         )
 
@@ -82,45 +81,56 @@ class Difference:
         return asdict(self)
 
     def __repr__(self) -> str:
-        parts = {"Data revisions": self.data_revisions, "Slippage": self.slippage}
-        parts |= {"Late stops": self.late_stops} if self.late_stops else {}
-        parts["Missed orders"] = self.missed_orders
-        lines = {"Backtest, on today's data": self.backtest, **parts, "Paper account": self.paper}
-        rows: list[Row] = [(name, show(amount, ",.2f")) for name, amount in lines.items()]
-        largest, gap = max(parts, key=lambda name: abs(parts[name])), self.paper - self.backtest
-        verdict = (
-            f"The account is {abs(gap):,.2f} {'ahead' if gap > 0 else 'behind'}. The largest cause: {largest.lower()}."
-        )
-        verdict = verdict if abs(parts[largest]) >= 0.005 else "The account matches its backtest to the cent."
-        opening = Opening(f"{self.title}: paper against backtest", [], [verdict], [])
+        causes = {"Data revisions": self.data_revisions, "Slippage": self.slippage}
+        if self.late_stops:
+            causes["Late stops"] = self.late_stops
+        causes["Missed orders"] = self.missed_orders
+        amounts = {"Backtest, on today's data": self.backtest, **causes, "Paper account": self.paper}
+        rows: list[Row] = [(name, show(amount, ",.2f")) for name, amount in amounts.items()]
+        opening = Opening(f"{self.title}: paper against backtest", [], [self._verdict(causes)], [])
         return render_text(opening, [Section(("Equity", ""), rows)])
 
+    def _verdict(self, causes: dict[str, float]) -> str:
+        largest = max(causes, key=lambda name: abs(causes[name]))
+        if abs(causes[largest]) >= _HALF_A_CENT:
+            gap = self.paper - self.backtest
+            direction = "ahead" if gap > 0 else "behind"
+            return f"The account is {abs(gap):,.2f} {direction}. The largest cause: {largest.lower()}."
+        return "The account matches its backtest to the cent."
 
-def _with_rates_as_seen(config: Config, trader: Trader) -> Config:
-    """Each close journals the rate that cash had earned since the one before."""
+
+def _with_journalled_rates(config: Config, trader: Trader) -> Config:
+    """Replace a series of cash rates, which may have been revised, with the rates that the account earned."""
     if isinstance(config.rate_on_cash, float):
         return config
     marks = trader.journal.table("SELECT time, cash_rate FROM marks ORDER BY time")
+    # Each close journals the rate that held from the close before it.
     rate = Rate("as journalled", marks["time"].to_numpy()[:-1], marks["cash_rate"].to_numpy()[1:])
     return config.model_copy(update={"cash_rate": rate})
 
 
-def _execution_gains(trader: Trader, seen: MarketData) -> tuple[float, float]:
-    """Set each fill against what a backtest charges for it, and each stop's against the level that it answered."""
-    bars = Prices.of([(own, None) for own in seen.members], seen.times, 0.0, bool(trader.config.impact)).bars
-    instants, slippage, late = seen.times.as_unit("ns").asi8, 0.0, 0.0
+def _execution_gains(trader: Trader, market: MarketData) -> tuple[float, float]:
+    """Return what the account gained over a backtest through slippage, and through late stops.
+
+    Each fill is set against the price and commission that a backtest gives the same order. A stop's fill also has
+    the level at which a backtest would have left, and the move from there to its quote is the gain from being late.
+    """
+    bars = Prices.of([(member, None) for member in market.members], market.times, 0.0, bool(trader.config.impact)).bars
+    instants = market.times.as_unit("ns").asi8
+    slippage = 0.0
+    late_stops = 0.0
     for time, symbol, size, price, quote, commission, _, reason, level in trader.journal.rows("SELECT * FROM fills"):
         i = trader.symbols.index(symbol)
-        instrument, bar = trader.rebalancer.instruments[i], bars[instants.searchsorted(time), i]
-        expected = (
-            quote
-            if level and reason == REASONS[TAKE_PROFIT]
-            else fill_price(instrument, size, quote, bar["illiquidity"])
-        )
+        instrument = trader.rebalancer.instruments[i]
+        bar = bars[instants.searchsorted(time), i]
+        # In a backtest, a profit target is a limit order, which has no slippage.
+        is_limit_order = bool(level) and reason == REASONS[TAKE_PROFIT]
+        expected = quote if is_limit_order else fill_price(instrument, size, quote, bar["illiquidity"])
         slippage += size * (expected - price) * instrument.multiplier
         slippage += commission_of(instrument, size, expected, bar["factor"]) - commission
-        late += size * (level - quote) if level else 0.0
-    return float(slippage), late
+        if level:
+            late_stops += size * (level - quote)
+    return float(slippage), late_stops
 
 
 def _final_equity(config: Config, market: MarketData) -> float:
@@ -130,17 +140,26 @@ def _final_equity(config: Config, market: MarketData) -> float:
         return config.cash
 
 
-def _revised(seen: Bars, current: Bars | None, until: pd.Timestamp) -> Bars:
-    """Return the source's bars on the account's scale, and the journal's from before the source begins."""
-    if current is None or not seen.times.isin(current.times).any():
-        return seen
-    scale = np.median(seen.close[seen.times.isin(current.times)] / current.close[current.times.isin(seen.times)])
-    old, new = seen.take(seen.times < current.times[0]), current.take(current.times <= until)
-    times = old.times.append(new.times.tz_convert(seen.times.tz) if seen.times.tz else new.times)
-    prices: dict[str, Any] = {name: getattr(new, name) * scale for name in ("open", "high", "low", "close")}
-    prices |= {"raw_close": new.raw_close, "volume": adjusted_volume(new) * new.factor}
+def _revised(journalled: Bars, current: Bars | None, until: pd.Timestamp) -> Bars:
+    """Return the source's bars on the account's scale, and the journal's from before the source begins.
+
+    The scale is the median ratio of the closes that both have, which a few revised bars do not move.
+    """
+    if current is None or not journalled.times.isin(current.times).any():
+        return journalled
+    journalled_closes = journalled.close[journalled.times.isin(current.times)]
+    current_closes = current.close[current.times.isin(journalled.times)]
+    scale = np.median(journalled_closes / current_closes)
+
+    old = journalled.take(journalled.times < current.times[0])
+    new = current.take(current.times <= until)
+    zone = journalled.times.tz
+    new_times = new.times.tz_convert(zone) if zone else new.times
+    columns: dict[str, Any] = {name: getattr(new, name) * scale for name in ("open", "high", "low", "close")}
+    columns["raw_close"] = new.raw_close
+    columns["volume"] = adjusted_volume(new) * new.factor
     features = None
     if old.features and new.features:
         features = replace(old.features, values=np.concatenate([old.features.values, new.features.values]))
-    joined: dict[str, Any] = {name: np.r_[getattr(old, name), values] for name, values in prices.items()}
-    return replace(seen, times=times, features=features, **joined)
+    joined: dict[str, Any] = {name: np.r_[getattr(old, name), values] for name, values in columns.items()}
+    return replace(journalled, times=old.times.append(new_times), features=features, **joined)

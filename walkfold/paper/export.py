@@ -1,9 +1,10 @@
 """An account's journal as the Result of a run."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from walkfold.config import Config, to_record
 from walkfold.execution import Blotter, Fill
@@ -14,107 +15,176 @@ from walkfold.paper.logs import load_decisions, load_refits, model_of
 from walkfold.paper.trader import Trader
 from walkfold.portfolio.exits import DELISTING, REASONS
 from walkfold.result import Result
+from walkfold.utils.arrays import Floats
 from walkfold.validators.log import RefitLog
 
-_MOST_EVENTS = 20
+_MAX_EVENTS = 20
+
+
+class _FillRow(NamedTuple):
+    """A row of the journal's fills."""
+
+    time: int
+    symbol: str
+    size: float
+    price: float
+    quote: float
+    commission: float
+    decided: float
+    reason: str
+    level: float | None
+
+
+class _BorrowCharge(NamedTuple):
+    time: int
+    symbol: str
+    amount: float
 
 
 def to_result(trader: Trader, benchmark: Any = None) -> Result:
     """Return an account's history as a `Result`, with its latest events among the findings.
 
-    Parameters
-    ----------
-    trader : Trader
-        A newly restored account. Its policy's logs are filled from the journal.
+    The trader must be newly restored, since its policy's logs are filled from the journal.
     """
-    journal, seen = trader.journal, trader.seen()
+    journal = trader.journal
+    market = trader.journalled_market()
     load_decisions(trader.policy, journal)
     models = dict.fromkeys(model_of(trader.config, trader.symbols, symbol) for symbol in trader.symbols)
     refits = {model: RefitLog.of(load_refits(trader.config, journal, model)) for model in models}
     config = {name: value for name, value in trader.facts["options"].items() if name in Config.declared()}
     config |= to_record({"benchmark": benchmark})
-    held = load_benchmark(benchmark, trader.config, trader.facts.get("closes_after"))
-    times = [bars.times for bars in seen.members]
+    benchmark_prices = load_benchmark(benchmark, trader.config, trader.facts.get("closes_after"))
+    times = [bars.times for bars in market.members]
     decisions = Decisions(config, trader.policy.tables(times, refits), trader.rebalancer, times)
-    result = Result.of(replace(_account(trader), benchmark=held), decisions)
+    result = Result.of(replace(_account(trader), benchmark=benchmark_prices), decisions)
+
     events = [text for [text] in journal.rows("SELECT message FROM events ORDER BY rowid")]
-    if len(events) > _MOST_EVENTS:
-        events = [f"{len(events) - _MOST_EVENTS:,} earlier events are in the journal.", *events[-_MOST_EVENTS:]]
+    if len(events) > _MAX_EVENTS:
+        events = [f"{len(events) - _MAX_EVENTS:,} earlier events are in the journal.", *events[-_MAX_EVENTS:]]
     findings = [*result.summary.findings, *events]
-    return replace(result, summary=replace(result.summary, config=config, findings=findings, engine="ledger"))
+    summary = replace(result.summary, config=config, findings=findings, engine="ledger")
+    return replace(result, summary=summary)
 
 
 def _account(trader: Trader) -> Account:
-    journal, symbols = trader.journal, trader.symbols
-    valuations, bars = journal.table("SELECT * FROM marks ORDER BY time"), journal.table("SELECT * FROM bars")
-    closes = (
-        bars.pivot(index="time", columns="symbol", values="mark")
-        .reindex(columns=symbols)
-        .ffill()
-        .loc[valuations["time"]]
-    )
-    for i, member in enumerate(trader.members):
-        if _shows_as_settled(trader, i):
-            closes.loc[closes.index > member.last, member.symbol] = np.nan
+    """Build the books that a backtest keeps from the journal's valuations, fills and orders.
+
+    The journal keeps the position of a symbol that has ended, since its bars may return. Here it shows as settled.
+    """
     settlements = _settlements(trader)
-    instruments = trader.rebalancer.instruments
-    for time, symbol, size, price, *_ in settlements:
-        later, instrument = valuations["time"] >= time, instruments[symbols.index(symbol)]
-        change = np.array([-size * (1 - instrument.is_future), -abs(size), size]) * price * instrument.multiplier
-        valuations.loc[later, ["cash", "invested", "net"]] += change
+    valuations = _valuations(trader, settlements)
     blotter = _blotter(trader, valuations["time"].tolist(), settlements)
     times = trader.members[0].times(valuations["time"])
     fills, trades = blotter.books(times, trader.ledger.positions.closes, planned=True)
-    counts = dict(journal.rows("SELECT status, count(*) FROM orders GROUP BY status"))
-    counts.pop("withdrawn", None)
-    filled, pending = counts.pop("filled", 0), counts.pop("open", 0) + counts.pop("intended", 0)
-    pending -= sum(size != 0 and _shows_as_settled(trader, i) for i, size in enumerate(trader.ledger.positions.orders))
     return Account(
-        symbols=symbols,
+        symbols=trader.symbols,
         opening=trader.config.cash,
         valuations=valuations.assign(time=times, deposit=0.0),
-        closes=closes.to_numpy(dtype=np.float64),
+        closes=_marked_prices(trader, valuations["time"]),
         fills=fills,
         trades=trades,
-        orders=Orders(filled, sum(counts.values()), pending),
-        settled=tuple(row[1] for row in settlements),
-        futures=tuple(instrument.is_future > 0 for instrument in instruments),
+        orders=_count_orders(trader),
+        settled=tuple(settlement.symbol for settlement in settlements),
+        futures=tuple(instrument.is_future > 0 for instrument in trader.rebalancer.instruments),
         # Alpaca's shares are valued as quoted, where the forecasts' closes have dividends added back.
-        priced=tuple(symbols) if trader.config.broker == "alpaca" else (),
+        priced=tuple(trader.symbols) if trader.config.broker == "alpaca" else (),
     )
 
 
-def _blotter(trader: Trader, times: list[int], settlements: list[Any]) -> Blotter:
-    symbols, journal = trader.symbols, trader.journal
-    blotter, rows = Blotter(symbols), {time: row for row, time in enumerate(times)}
+def _valuations(trader: Trader, settlements: list[_FillRow]) -> pd.DataFrame:
+    """Return the valuation at each close, with each settled position turned into cash from its last bar on."""
+    valuations = trader.journal.table("SELECT * FROM marks ORDER BY time")
+    for fill in settlements:
+        instrument = trader.rebalancer.instruments[trader.symbols.index(fill.symbol)]
+        # A future's gains are in the cash already.
+        sold_for_cash = 0.0 if instrument.is_future else -fill.size
+        change = np.array([sold_for_cash, -abs(fill.size), fill.size]) * fill.price * instrument.multiplier
+        valuations.loc[valuations["time"] >= fill.time, ["cash", "invested", "net"]] += change
+    return valuations
+
+
+def _marked_prices(trader: Trader, times: pd.Series) -> Floats:
+    """Return the prices that positions were valued at, shape (n_times, n_symbols), and NaN once a symbol has ended."""
+    bars = trader.journal.table("SELECT * FROM bars")
+    marks = bars.pivot(index="time", columns="symbol", values="mark").reindex(columns=trader.symbols)
+    marks = marks.ffill().loc[times]
+    for i, member in enumerate(trader.members):
+        if _shows_as_settled(trader, i):
+            marks.loc[marks.index > member.last, member.symbol] = np.nan
+    prices: Floats = marks.to_numpy(dtype=np.float64)
+    return prices
+
+
+def _count_orders(trader: Trader) -> Orders:
+    """Count the orders that have filled, been refused, or still wait. Those that were withdrawn do not count."""
+    counts = dict(trader.journal.rows("SELECT status, count(*) FROM orders GROUP BY status"))
+    counts.pop("withdrawn", None)
+    filled = counts.pop("filled", 0)
+    pending = counts.pop("open", 0) + counts.pop("intended", 0)
+    refused = sum(counts.values())
+    for i, size in enumerate(trader.ledger.positions.orders):
+        if size != 0 and _shows_as_settled(trader, i):
+            pending -= 1
+    return Orders(filled, refused, pending)
+
+
+def _blotter(trader: Trader, times: list[int], settlements: list[_FillRow]) -> Blotter:
+    """Replay the borrow charges and the fills in time order, so that the blotter can pair them into trades."""
+    symbols = trader.symbols
+    charges = map(_BorrowCharge._make, trader.journal.rows("SELECT time, symbol, borrow FROM bars WHERE borrow != 0"))
+    fills = map(_FillRow._make, trader.journal.rows("SELECT * FROM fills"))
+    entries: list[_BorrowCharge | _FillRow] = [*charges, *fills, *settlements]
     # The sort is stable, so borrow is charged on what was held before the same bar's fills.
-    entries = [
-        *journal.rows("SELECT time, symbol, borrow FROM bars WHERE borrow != 0"),
-        *journal.rows("SELECT * FROM fills"),
-    ]
-    for time, symbol, *amounts in sorted([*entries, *settlements], key=lambda entry: entry[0]):
-        if len(amounts) == 1:
-            blotter.charge_borrow(symbols.index(symbol), amounts[0])
-        else:
-            (size, price, quote, commission, decided, reason, _), i = amounts, symbols.index(symbol)
-            multiplier = trader.rebalancer.instruments[i].multiplier
-            blotter.record(
-                Fill(rows[time], i, size, price, quote, commission, multiplier, decided, REASONS.index(reason))
-            )
+    entries.sort(key=lambda entry: entry.time)
+
+    bar_at = {time: bar for bar, time in enumerate(times)}
+    blotter = Blotter(symbols)
+    for entry in entries:
+        i = symbols.index(entry.symbol)
+        if isinstance(entry, _BorrowCharge):
+            blotter.charge_borrow(i, entry.amount)
+            continue
+        fill = Fill(
+            bar=bar_at[entry.time],
+            symbol=i,
+            size=entry.size,
+            price=entry.price,
+            quote=entry.quote,
+            commission=entry.commission,
+            multiplier=trader.rebalancer.instruments[i].multiplier,
+            decided=entry.decided,
+            reason=REASONS.index(entry.reason),
+        )
+        blotter.record(fill)
     return blotter
 
 
-def _settlements(trader: Trader) -> list[tuple[Any, ...]]:
-    """Show a position in a series that has fallen silent as a backtest on the same bars would. Equity is unchanged."""
+def _settlements(trader: Trader) -> list[_FillRow]:
+    """Return a fill for each position in a symbol that has ended, as a backtest on the same bars would make.
+
+    It is at the last close and free of costs, so equity is unchanged.
+    """
     positions = trader.ledger.positions
-    return [
-        (member.last, member.symbol, -size, close, close, 0.0, close, REASONS[DELISTING], None)
-        for i, (member, size, close) in enumerate(zip(trader.members, positions.sizes, positions.closes, strict=True))
-        if size and _shows_as_settled(trader, i)
-    ]
+    settlements = []
+    for i, (member, size, close) in enumerate(zip(trader.members, positions.sizes, positions.closes, strict=True)):
+        if size and member.last is not None and _shows_as_settled(trader, i):
+            fill = _FillRow(
+                time=member.last,
+                symbol=member.symbol,
+                size=-size,
+                price=close,
+                quote=close,
+                commission=0.0,
+                decided=close,
+                reason=REASONS[DELISTING],
+                level=None,
+            )
+            settlements.append(fill)
+    return settlements
 
 
 def _shows_as_settled(trader: Trader, i: int) -> bool:
+    """Tell whether a symbol has ended or, with the simulated broker, whether a backtest would take it to have."""
     last = trader.members[i].last
     is_silent = trader.config.broker == "simulated" and last is not None and ends_early(last, trader.frontier)
     return is_silent or trader.members[i].has_ended

@@ -33,7 +33,8 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
     connection.executemany("UPDATE decisions SET quote = ? WHERE symbol = ? AND bar = ?", quotes)
     journal = Journal(connection)
     if state := journal.state():
-        options, policy = state["facts"]["options"], state["stepper"]
+        options = state["facts"]["options"]
+        policy = state["stepper"]
         options["fill"] = "next-open"
         if options.get("members"):
             # Format 1 let a member name options that are the whole ensemble's.
@@ -50,13 +51,17 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
 
 def _keep_account_rules(journal: Journal, state: dict[str, Any]) -> None:
     """Format 1 had no interest, patience or exits, and aimed each symbol at the target volatility."""
-    options, policy = state["facts"]["options"], state["stepper"]
+    options = state["facts"]["options"]
+    policy = state["stepper"]
     options |= {"patience": "never", "cash_rate": 0.0, "loan_bps": 0.0, "target_vol_of": "symbol"}
     journal.change("UPDATE marks SET risk_free = ?", options["risk_free"])
     symbols = [member["symbol"] for member in state["instruments"]]
-    held, entries = dict.fromkeys(symbols, 0.0), dict.fromkeys(symbols, 0.0)
+    # Exits are measured from each position's average entry price, which replaying the fills gives.
+    held = dict.fromkeys(symbols, 0.0)
+    entries = dict.fromkeys(symbols, 0.0)
     for symbol, size, price in journal.rows("SELECT symbol, size, price FROM fills ORDER BY rowid"):
-        held[symbol], entries[symbol] = held[symbol] + size, average_entry(held[symbol], entries[symbol], size, price)
+        entries[symbol] = average_entry(held[symbol], entries[symbol], size, price)
+        held[symbol] += size
     state["held"].append(list(entries.values()))
     zeros = [0.0] * len(symbols)
     state["planner"] |= dict.fromkeys(("sides", "bests", "ages", "barred", "reasons"), zeros) | {"squeezed": 0}
@@ -67,7 +72,7 @@ def _keep_account_rules(journal: Journal, state: dict[str, Any]) -> None:
 
 
 def _keep_bars_per_year(options: dict[str, Any], forecasters: list[Any]) -> None:
-    """Format 1 guessed the count, which sized every position that goes by volatility."""
+    """Write out the count that format 1 guessed, where it sized the positions through their volatility."""
     by_volatility = options["signal"] not in ("sign", "proportional") or options["allocation"] == "inverse-vol"
     counts = {forecaster["rhythm"]["bars_per_year"] for forecaster in forecasters if forecaster["market"]["bars"]}
     if by_volatility and len(counts) == 1:
@@ -75,17 +80,22 @@ def _keep_bars_per_year(options: dict[str, Any], forecasters: list[Any]) -> None
 
 
 def _delay_option(sees: list[list[bool]], members: list[Any]) -> int | dict[str, int]:
-    """`sees` says whether each symbol saw each other's bar of the same date. Offsets, where both have one, still do."""
-    placed = [member["utc_offset"] is not None for member in members]
-    delays = {
-        member["symbol"]: int(any(not row[i] for j, row in enumerate(sees) if not (placed[i] and placed[j])))
-        for i, member in enumerate(members)
-    }
+    """Return the `delay` under which each symbol sees the same bars of the others as it did in format 1.
+
+    ``sees[j][i]`` says whether symbol j saw symbol i's bar of the same date. Where both have a UTC offset, their times
+    still decide that, so they need no delay.
+    """
+    has_offset = [member["utc_offset"] is not None for member in members]
+    delays = {}
+    for i, member in enumerate(members):
+        viewers = [j for j in range(len(sees)) if not (has_offset[i] and has_offset[j])]
+        is_seen_by_all = all(sees[j][i] for j in viewers)
+        delays[member["symbol"]] = 0 if is_seen_by_all else 1
     return delays if any(delays.values()) else 0
 
 
 def _to_format_3(connection: sqlite3.Connection) -> None:
-    """Write the state in today's shape, with the options that keep the rules of format 2."""
+    """Write the state in the shape of format 3, with the options that keep the rules of format 2."""
     journal = Journal(connection)
     old = journal.state()
     if not old:
@@ -122,7 +132,8 @@ def _policy_of(stepper: dict[str, Any]) -> dict[str, Any]:
     """Return the policy's own state. Earlier formats kept the models' with it, and the latest bars among those."""
     if "stance" in stepper:
         return _pairs_policy_of(stepper)
-    latest = [forecaster["market"] for forecaster in stepper["forecasters"][: len(stepper["status"])]]
+    symbol_count = len(stepper["status"])
+    latest = [forecaster["market"] for forecaster in stepper["forecasters"][:symbol_count]]
     signals, shares, weights, bars_without_forecast, bars_against, leverage = stepper["book"]
     closes_since_opening, periods = stepper["periods"]
     return {

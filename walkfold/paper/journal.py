@@ -15,13 +15,7 @@ WAITING = "status IN ('intended', 'open')"
 
 
 class Journal:
-    """An account's tables and state. Nothing that is written lasts until `commit`.
-
-    Parameters
-    ----------
-    connection : sqlite3.Connection
-        To the account's database. The caller closes it.
-    """
+    """An account's tables and state. Nothing that is written lasts until `commit`. The caller closes the connection."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._db = connection
@@ -45,8 +39,11 @@ class Journal:
     def state(self) -> dict[str, Any] | None:
         """Return what was last committed, or None for an account that has not opened."""
         row = self._db.execute("SELECT body FROM state").fetchone()
+        if not row:
+            return None
+        [body] = row
         try:
-            return dict(json.loads(zlib.decompress(row[0]))) if row else None
+            return dict(json.loads(zlib.decompress(body)))
         except zlib.error as error:
             raise _damaged("its state fails its checksum") from error
 
@@ -59,7 +56,8 @@ class Journal:
 
     def put_state(self, state: dict[str, Any]) -> None:
         """Replace the state, without committing."""
-        self._db.execute("REPLACE INTO state VALUES (1, ?)", [zlib.compress(json.dumps(state).encode(), 1)])
+        body = zlib.compress(json.dumps(state).encode(), level=zlib.Z_BEST_SPEED)
+        self._db.execute("REPLACE INTO state VALUES (1, ?)", [body])
 
     def discard(self) -> None:
         """Forget whatever has been added since the last commit."""
@@ -67,16 +65,11 @@ class Journal:
 
     def add(self, table: str, *row: Any) -> None:
         """Insert a row."""
-        self._db.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+        placeholders = ", ".join("?" * len(row))
+        self._db.execute(f"INSERT INTO {table} VALUES ({placeholders})", row)
 
     def note(self, message: str) -> bool:
-        """Record something that a reader must know, and tell whether it is new.
-
-        Parameters
-        ----------
-        message : str
-            The event's text. The same text is kept only once.
-        """
+        """Record an event, and tell whether it is new. The same text is kept only once."""
         return bool(self._db.execute("INSERT OR IGNORE INTO events VALUES (?)", [message]).rowcount)
 
     def change(self, statement: str, *values: Any) -> None:
@@ -94,10 +87,11 @@ class Journal:
     def table(self, query: str, *values: Any) -> pd.DataFrame:
         """Return a query's rows under the names of its columns."""
         cursor = self._db.execute(query, values)
-        return pd.DataFrame(cursor.fetchall(), columns=[column[0] for column in cursor.description])
+        return pd.DataFrame(cursor.fetchall(), columns=[name for name, *_ in cursor.description])
 
 
 def _damaged(why: str) -> sqlite3.DatabaseError:
+    """Return the error that SQLite raises for a corrupt file, so that all damage is explained in one way."""
     error = sqlite3.DatabaseError(why)
     error.sqlite_errorname = "SQLITE_CORRUPT"
     return error

@@ -21,7 +21,9 @@ def model_of(options: ForecastOptions, symbols: list[str], symbol: str) -> str:
     """Return the name under which the refits of a symbol's model are logged."""
     if options.pool:
         return POOLED
-    return symbols[0] if options.trades_spread else symbol
+    if options.trades_spread:
+        return symbols[0]
+    return symbol
 
 
 def journal_decisions(policy: Policy, journal: Journal) -> None:
@@ -46,20 +48,27 @@ def load_decisions(policy: Policy, journal: Journal, latest: int = -1) -> None:
     """Fill a policy's log with each symbol's latest decisions, or with all."""
     for symbol, log in zip(policy.symbols, policy.decisions, strict=True):
         rows = journal.rows("SELECT * FROM decisions WHERE symbol = ? ORDER BY bar DESC LIMIT ?", symbol, latest)
-        for row in np.array([row[1:] for row in reversed(rows)], dtype=np.float64).tolist():
-            log.add(*row)
+        # Going through an array turns NULL into NaN.
+        decisions = np.array([numbers for _symbol, *numbers in reversed(rows)], dtype=np.float64)
+        for decision in decisions.tolist():
+            log.add(*decision)
 
 
 def load_refits(options: ForecastOptions, journal: Journal, model: str, latest: int = -1) -> list[Refit]:
     """Return a model's latest refits, or all, oldest first. The last one that succeeded is always among them."""
-    newest = "SELECT * FROM (SELECT bar, body FROM refits WHERE symbol = ? {} ORDER BY bar DESC LIMIT ?)"
-    query = f"{newest.format('')} UNION {newest.format('AND instr(body, ?)')} ORDER BY bar"
-    rows = journal.rows(query, model, latest, model, '"error": ""', 1)
+    query = """
+        SELECT * FROM (SELECT bar, body FROM refits WHERE symbol = ? ORDER BY bar DESC LIMIT ?)
+        UNION
+        SELECT * FROM (SELECT bar, body FROM refits WHERE symbol = ? AND instr(body, ?) ORDER BY bar DESC LIMIT 1)
+        ORDER BY bar
+    """
+    without_error = '"error": ""'
+    rows = journal.rows(query, model, latest, model, without_error)
     return [_from_json(body, bars_without_row(options)) for _, body in rows]
 
 
 def _to_json(refit: Refit, skipped: int) -> str:
-    """The journal numbers bars, where a refit numbers the values that they yield."""
+    """Serialise a refit. It counts rows and the journal counts bars, of which the first `skipped` give no row."""
     body: dict[str, Any] = {
         "reason": refit.reason,
         "bars": [refit.first + skipped, refit.last + skipped],
@@ -76,14 +85,18 @@ def _to_json(refit: Refit, skipped: int) -> str:
 
 def _from_json(text: str, skipped: int) -> Refit:
     body = json.loads(text)
-    curve = choice = None
+    curve = None
+    choice = None
     if "curve" in body:
-        candidates = [
-            Candidate({name: tuple(value) if isinstance(value, list) else value for name, value in params.items()})
-            for params in body["candidates"]
-        ]
+        candidates = [_candidate(params) for params in body["candidates"]]
         scores, errors, left_out, failures = body["curve"]
         curve = Curve(candidates, np.array(scores), np.array(errors), tuple(left_out), dict(failures))
-        choice = None if body["choice"] is None else candidates[body["choice"]]
+        if body["choice"] is not None:
+            choice = candidates[body["choice"]]
     first, last = (bar - skipped for bar in body["bars"])
     return Refit(body["reason"], first, last, curve, choice, body["score"], body["coefficients"], body["error"])
+
+
+def _candidate(params: dict[str, Any]) -> Candidate:
+    """Restore a candidate, whose tuples JSON has turned into lists."""
+    return Candidate({name: tuple(value) if isinstance(value, list) else value for name, value in params.items()})

@@ -1,29 +1,27 @@
 """An account's models, which each step builds again from the journal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from walkfold.features import NewBars
 from walkfold.feeds import FeatureTable, Listing, MarketData
-from walkfold.paper.trader import Quote, Trader
+from walkfold.paper.trader import Closings, Trader
 from walkfold.portfolio import Policy, make_forecaster
 from walkfold.portfolio.policy import step_through
 from walkfold.validators import Forecaster, SymbolForecasts
-
-Closings = Sequence[tuple[int, Sequence[Quote | None]]]
 
 
 def forecast(trader: Trader, closings: Closings, features: Mapping[str, FeatureTable]) -> None:
     """Make the forecasts at some new closes, which have not been journalled yet, given each symbol's features."""
     block = []
     for i, symbol in enumerate(trader.symbols):
-        rows = [row for row, (_, quotes) in enumerate(closings) if quotes[i]]
-        block.append(NewBars.from_tuples(rows, [closings[row][1][i] for row in rows], features.get(symbol)))
+        by_row = {row: quotes[i] for row, (_, quotes) in enumerate(closings) if quotes[i]}
+        block.append(NewBars.from_tuples(list(by_row), list(by_row.values()), features.get(symbol)))
     if trader.forecaster is None:
-        seen = trader.seen()
-        listings = _with_new_times(trader, seen, closings)
-        trader.forecaster = _caught_up(trader, seen, listings, trader.stored.pop("models"))
+        history = trader.journalled_market()
+        listings = _with_new_times(trader, history, closings)
+        trader.forecaster = _restore_forecaster(trader, history, listings, trader.stored.pop("models"))
         if trader.policy.started:
             _forget_refits(trader.forecaster)
     trader.policy.sources = trader.forecaster.by_symbol
@@ -37,34 +35,37 @@ def wait_for_start(trader: Trader) -> None:
 
 def rebuild(trader: Trader) -> None:
     """Bring new models and a new policy up to date, after a change of options or symbols. Recorded decisions stand."""
-    seen = trader.seen()
+    history = trader.journalled_market()
     has_started = trader.stored["policy"]["started"]
     trader.policy = Policy(trader.config, trader.symbols, ())
     trader.stored = {"models": None}
     wait_for_start(trader)
     if has_started:
-        trader.forecaster = _caught_up(trader, seen, seen.listings, trader.stored.pop("models"))
+        trader.forecaster = _restore_forecaster(trader, history, history.listings, trader.stored.pop("models"))
         _forget_refits(trader.forecaster)
         trader.policy = Policy(trader.config, trader.symbols, trader.forecaster.by_symbol)
-    for _ in step_through(trader.policy, trader.config, seen):
+    # The policy is stepped for its state alone: the journal has the decisions that were really made.
+    for _ in step_through(trader.policy, trader.config, history):
         pass
     for log in trader.policy.decisions:
         log.drain()
 
 
-def _with_new_times(trader: Trader, seen: MarketData, closings: Closings) -> list[Listing]:
-    """The account may open among the new bars, so the warm-up is planned with them."""
+def _with_new_times(trader: Trader, history: MarketData, closings: Closings) -> list[Listing]:
+    """Return the listings with the new bars' times added, since the warm-up may end among those."""
     listings = []
-    for i, (member, listing) in enumerate(zip(trader.members, seen.listings, strict=True)):
-        new = member.times([time for time, quotes in closings if quotes[i]])
-        listings.append(replace(listing, times=seen.members[i].times.append(new)))
+    for i, (member, listing) in enumerate(zip(trader.members, history.listings, strict=True)):
+        new_times = member.times([time for time, quotes in closings if quotes[i]])
+        listings.append(replace(listing, times=history.members[i].times.append(new_times)))
     return listings
 
 
-def _caught_up(trader: Trader, seen: MarketData, listings: list[Listing], state: list[Any] | None) -> Forecaster:
+def _restore_forecaster(
+    trader: Trader, history: MarketData, listings: list[Listing], state: list[Any] | None
+) -> Forecaster:
     """Return models that have seen the journal: from their last fit or, without a state, through every refit."""
     forecaster = make_forecaster(trader.config, listings, opens_at_end=True)
-    filled = seen.filling_at(trader.config.fill)
+    filled = history.filling_at(trader.config.fill)
     block = [NewBars.of(filled, i) for i in range(len(listings))]
     if state is None:
         forecaster.advance(block)
@@ -74,6 +75,6 @@ def _caught_up(trader: Trader, seen: MarketData, listings: list[Listing], state:
 
 
 def _forget_refits(forecaster: Forecaster) -> None:
-    """The journal has those that were made on the way to the present, or has others that stand."""
+    """Drop the refits that were made while catching up, since the journal already has those that count."""
     for walk in forecaster.walks:
         walk.refits.clear()

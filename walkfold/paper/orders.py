@@ -15,8 +15,9 @@ logger = logging.getLogger("walkfold")
 
 # Any other status, known or not, may still fill. One that stays "replaced" names no successor.
 _ENDED = ("canceled", "expired", "rejected", "replaced")
-_LOOKS = 4
-_MOST_REPLACEMENTS = 100
+# The pauses, in seconds, before each request while an order is awaited.
+_POLL_PAUSES = (0, 1, 2, 3)
+_MAX_REPLACEMENTS = 100
 
 
 @dataclass
@@ -52,41 +53,44 @@ class Order:
 
     @property
     def leg(self) -> int:
-        return int(self.id.rpartition("-")[2])
+        _, _, leg = self.id.rpartition("-")
+        return int(leg)
+
+    @property
+    def unfilled(self) -> float:
+        return self.size - self.filled
 
 
 class OrderTracker:
     """Keeps the journal's orders in step with Alpaca's."""
 
     def __init__(self, trader: Trader, client: Client) -> None:
-        self._trader, self._client = trader, client
+        self._trader = trader
+        self._client = client
+        # Alpaca's latest answer about each order, by the journal's id.
         self._remote: dict[str, Any] = {}
 
     def waiting(self, symbol: str | None = None) -> list[Order]:
-        """List the orders that are intended or open, oldest first.
-
-        Parameters
-        ----------
-        symbol : str, optional
-            Whose. By default, every symbol's.
-        """
+        """List the orders that are intended or open, oldest first: one symbol's, or by default all."""
         query = f"SELECT * FROM orders WHERE {WAITING} AND symbol = coalesce(?, symbol)"
         return [Order(*row) for row in self._trader.journal.rows(f"{query} ORDER BY time, rowid", symbol)]
 
     def place(self, order: Order) -> None:
         """Send an order, or raise `Refused` and leave it intended."""
-        side, quantity = "buy" if order.size > 0 else "sell", f"{abs(order.size):.9f}".rstrip("0").rstrip(".")
-        ticker = self._trader.members[self._trader.symbols.index(order.symbol)].alpaca_ticker
-        body = {"symbol": ticker, "qty": quantity, "side": side, "client_order_id": order.id}
-        self._update(order, self._client.place_order(body | {"type": "market", "time_in_force": "day"}))
+        body = {
+            "symbol": self._trader.member(order.symbol).alpaca_ticker,
+            "qty": f"{abs(order.size):.9f}".rstrip("0").rstrip("."),
+            "side": "buy" if order.size > 0 else "sell",
+            "client_order_id": order.id,
+            "type": "market",
+            "time_in_force": "day",
+        }
+        self._update(order, self._client.place_order(body))
 
     def withdraw(self, order: Order, why: str) -> None:
         """Cancel an open order, or drop one that has not been sent.
 
-        Parameters
-        ----------
-        order : Order
-            It has been looked at in this step. It may stay open, if Alpaca does not cancel it in time.
+        It must have been refreshed or placed in this step. It stays open if Alpaca does not cancel it in time.
         """
         if order.status == "intended":
             self.end(order, "dropped", why)
@@ -100,22 +104,19 @@ class OrderTracker:
     def await_fill(self, order: Order) -> None:
         """Give an order a few seconds to fill, unless it is queued for the open.
 
-        Parameters
-        ----------
-        order : Order
-            It has been looked at in this step.
+        It must have been refreshed or placed in this step.
         """
         if order.status == "open" and self._remote[order.id].get("status") != "accepted":
             self._await(order)
 
     def _await(self, order: Order) -> None:
-        for look in range(_LOOKS):
-            clock.current().sleep(look)
-            self.look(order)
+        for pause in _POLL_PAUSES:
+            clock.current().sleep(pause)
+            self.refresh(order)
             if order.status != "open":
                 return
 
-    def look(self, order: Order) -> None:
+    def refresh(self, order: Order) -> None:
         """Learn what has become of an order."""
         if remote := self._client.find_order(order.id):
             self._update(order, remote)
@@ -123,35 +124,54 @@ class OrderTracker:
             self.end(order, "dropped", "Alpaca no longer knows it, as after a reset of the account")
 
     def _update(self, order: Order, remote: Any) -> None:
-        """Take in whatever more has filled since the last look, under this order or any that replaced it."""
-        shares, value = _filled(remote)
-        for _ in range(_MOST_REPLACEMENTS):
-            if remote.get("status") != "replaced" or not remote.get("replaced_by"):
-                break
-            old, remote = remote, self._client.request("GET", f"/v2/orders/{remote['replaced_by']}")
-            # The specification leaves open whether the new order counts the old one's fills. Its size shows which.
-            counts_old = float(remote["qty"]) >= float(old["qty"]) and _filled(remote)[0] >= _filled(old)[0]
-            shares += _filled(remote)[0] - counts_old * _filled(old)[0]
-            value += _filled(remote)[1] - counts_old * _filled(old)[1]
-        filled, value = math.copysign(shares, order.size), math.copysign(value, order.size)
+        """Take in an order's status, and whatever more has filled under it or under any order that replaced it."""
+        remote, shares, value = self._follow_replacements(remote)
         if shares > abs(order.filled) + 1e-10:
-            member = self._trader.members[self._trader.symbols.index(order.symbol)]
-            member.unbooked.append([filled - order.filled, (value - order.value) / (filled - order.filled)])
-            order.filled, order.value = filled, value
-        self._remote[order.id], status = remote, remote.get("status")
-        if status == "filled" or _filled(remote)[0] >= float(remote.get("qty") or math.inf):
+            filled = math.copysign(shares, order.size)
+            value = math.copysign(value, order.size)
+            new_shares = filled - order.filled
+            price = (value - order.value) / new_shares
+            self._trader.member(order.symbol).unbooked.append([new_shares, price])
+            order.filled = filled
+            order.value = value
+
+        self._remote[order.id] = remote
+        status = remote.get("status")
+        # An order that has filled whole may show another status for a while, such as "calculated".
+        remote_shares, _ = _filled(remote)
+        if status == "filled" or remote_shares >= float(remote.get("qty") or math.inf):
             self._save(order, "filled")
         elif status in _ENDED:
             self.end(order, status, f"{shares:g} had filled")
         else:
             self._save(order, "open")
 
+    def _follow_replacements(self, remote: Any) -> tuple[Any, float, float]:
+        """Return the last order in a chain of replacements, the shares that the whole chain filled, and their value."""
+        shares, value = _filled(remote)
+        for _ in range(_MAX_REPLACEMENTS):
+            if remote.get("status") != "replaced" or not remote.get("replaced_by"):
+                break
+            successor = self._client.request("GET", f"/v2/orders/{remote['replaced_by']}")
+            old_shares, old_value = _filled(remote)
+            new_shares, new_value = _filled(successor)
+            # The specification leaves open whether the new order counts the old one's fills. Its size shows which.
+            if float(successor["qty"]) >= float(remote["qty"]) and new_shares >= old_shares:
+                new_shares -= old_shares
+                new_value -= old_value
+            shares += new_shares
+            value += new_value
+            remote = successor
+        return remote, shares, value
+
     def end(self, order: Order, status: str, why: str) -> None:
         """Give up on an order, and on the second half of its reversal. The next bar plans afresh."""
-        trader, order.note = self._trader, why
+        trader = self._trader
+        order.note = why
         self._save(order, status)
-        sequel = "UPDATE orders SET status = 'dropped' WHERE status = 'intended' AND id = ?"
-        trader.journal.change(sequel, f"{order.id.rpartition('-')[0]}-{REVERSING_LEG}")
+        id_without_leg, _, _ = order.id.rpartition("-")
+        statement = "UPDATE orders SET status = 'dropped' WHERE status = 'intended' AND id = ?"
+        trader.journal.change(statement, f"{id_without_leg}-{REVERSING_LEG}")
         i = trader.symbols.index(order.symbol)
         trader.rebalancer.replan(i)
         when = trader.members[i].show_time(order.time)

@@ -48,20 +48,29 @@ _SETTLED = (
     "loan_bps",
     "target_vol_of",
 )
+# A change in one of these needs a new account.
 _FIXED = ("cash", "broker", "start", "resample", "interval", "tz")
 # Alpaca takes fractions only of some stocks, and never short. It fills at the real open, whatever the data shows.
 _AT_ALPACA = {"lot": 1, "fill": "next-open"}
+# At Yahoo, a US ticker is only letters, with perhaps a share class, as in BRK-B.
+_US_TICKERS = r"alpaca:.*|yahoo:([A-Za-z, ]|-[A-Ca-c]\b)+"
 
 
 class PaperConfig(PaperOptions, Config):
+    """Every option of a paper account."""
+
     growing: ClassVar[bool] = True
 
     @property
     def exchange(self) -> str | None:
-        us_ticker = any(re.fullmatch(r"alpaca:.*|yahoo:([A-Za-z, ]|-[A-Ca-c]\b)+", ticker) for ticker in self.tickers)
-        if self.calendar or us_ticker or self.broker == "alpaca":
-            return self.calendar or alpaca.CALENDAR
-        return crypto.CALENDAR if self._vendors == {"ccxt"} else None
+        """The calendar in use: the one that was named, or else one that the broker or the tickers imply."""
+        if self.calendar:
+            return self.calendar
+        if self.broker == "alpaca" or any(re.fullmatch(_US_TICKERS, ticker) for ticker in self.tickers):
+            return alpaca.CALENDAR
+        if self._vendors == {"ccxt"}:
+            return crypto.CALENDAR
+        return None
 
     @property
     def _vendors(self) -> set[str]:
@@ -70,19 +79,23 @@ class PaperConfig(PaperOptions, Config):
     @property
     def publication_delay(self) -> int:
         """How long after its close a bar can first be had, in nanoseconds."""
-        is_daily = (self.interval or "1d")[-1] not in "mh"
-        delays = {"yahoo": yahoo.DELAY.value * is_daily, "alpaca": alpaca.DELAY, "ccxt": crypto.DELAY}
+        is_intraday = (self.interval or "1d").endswith(("m", "h"))
+        yahoo_delay = 0 if is_intraday else yahoo.DELAY.value
+        delays = {"yahoo": yahoo_delay, "alpaca": alpaca.DELAY, "ccxt": crypto.DELAY}
         return max((int(delays[vendor]) for vendor in self._vendors), default=0)
 
     @model_validator(mode="after")
-    def _check_fill(self) -> Self:
-        if self.broker == "alpaca" and self.fill not in (None, "next-open"):
+    def _check_alpaca(self) -> Self:
+        """Refuse the options that only the simulated broker can follow."""
+        if self.broker != "alpaca":
+            return self
+        if self.fill not in (None, "next-open"):
             raise ConfigError(
                 f"{Option('fill', self.fill)} can only be simulated: Alpaca fills at the next open. Leave it out."
             )
-        if self.broker == "alpaca" and "ccxt" in self._vendors:
+        if "ccxt" in self._vendors:
             raise ConfigError("Only US stocks can be traded at Alpaca. For crypto, use the simulated broker.")
-        for name in ("multiplier", "margin", "max_volume") if self.broker == "alpaca" else ():
+        for name in ("multiplier", "margin", "max_volume"):
             if getattr(self, name):
                 raise ConfigError(f"{Option(name)} is only for the simulated broker. Leave it out, or use that broker.")
         return self
@@ -92,33 +105,64 @@ class PaperConfig(PaperOptions, Config):
 
     def record(self) -> dict[str, Any]:
         """Return what the account keeps: the options, and a digest of any code that they name."""
-        options, code = recorded(self), Code()
+        options = {name: value for name, value in recorded(self).items() if name not in ("until", "accept_changes")}
+        return {"options": options, "code": self._code_digest()}
+
+    def _code_digest(self) -> str:
+        """Digest the files of the user's code that the options name, so that an edit to one counts as a change."""
+        code = Code()
         resolved = code.resolved(self)
-        names = [name for name in ("model", "cv", "refit", "signal") if isinstance(getattr(self, name), str)]
-        things = [getattr(resolved, name) for name in names] + [member["model"] for member in resolved.members or ()]
-        things += [
-            load(entry) for entry in self.all_features or () if isinstance(entry, str) and is_file_reference(entry)
-        ]
-        options = {name: value for name, value in options.items() if name not in ("until", "accept_changes")}
-        return {"options": options, "code": code.sources([thing for thing in things if not isinstance(thing, str)])}
+        named = [name for name in ("model", "cv", "refit", "signal") if isinstance(getattr(self, name), str)]
+        parts = [getattr(resolved, name) for name in named]
+        parts += [member["model"] for member in resolved.members or ()]
+        for feature in self.all_features or ():
+            if isinstance(feature, str) and is_file_reference(feature):
+                parts.append(load(feature))
+        # What is still a text is the name of a built-in part.
+        return code.sources([part for part in parts if not isinstance(part, str)])
 
 
-def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, given: Mapping[str, Any]) -> PaperConfig:
-    """Lay the options given over those of the account.
+def resolve_config(
+    stored: dict[str, Any] | None, file: str | PathLike[str] | None, overrides: Mapping[str, Any]
+) -> PaperConfig:
+    """Return the options for a step: the account's own, overridden by a file's, overridden by those passed directly.
 
     Parameters
     ----------
     stored : dict or None
         The account's record, as `PaperConfig.record` makes it. None for a new account.
     file : path or None
-        A TOML file of options, which stands for the whole of them.
-    given : mapping
-        Options by name. They override the file's.
+        A TOML file. It stands for all of the options, so most that it leaves out go back to their defaults.
     """
+    values = _requested_options(file, overrides)
+    if stored is None:
+        if values.get("data") is None:
+            raise ConfigError(
+                f"There is no account in that {Option('state')}, and a new one needs its data named.\n"
+                "Check the folder's name, or give the data, as in walkfold paper step prices.csv --state DIR."
+            )
+        if values.get("broker") == "alpaca":
+            values = _AT_ALPACA | values
+        return PaperConfig.parse(values)
+
+    kept = stored["options"]
+    if file:
+        kept = {name: kept[name] for name in (*_SETTLED, *_FREE) if name in kept}
+    # An `adjusted` in the account or in a file was said of earlier bars, and must not excuse a new jump.
+    values["adjusted"] = _explicit_value(overrides, "adjusted")
+    values["splits"] = _merged_splits(kept, values)
+    inapplicable = not_applying(kept | values)
+    kept = {name: value for name, value in kept.items() if name not in inapplicable}
+    refuse_objects({name: value for name, value in kept.items() if name not in values})
+    return PaperConfig.parse(kept | values)
+
+
+def _requested_options(file: str | PathLike[str] | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay options over a file's. What is only for a backtest is ignored in the file, and refused among the others."""
     for name in _FOR_RUNS:
-        if given.get(name) is not None and given[name] is not False:
+        if overrides.get(name) is not None and overrides[name] is not False:
             raise ConfigError(f"{Option(name)} does not apply to paper trading. Leave it out.")
-    values = collect([PaperConfig], file, given)
+    values = collect([PaperConfig], file, overrides)
     if values.get("strategy"):
         raise ConfigError(
             f"A paper account trades a model, and cannot run a {Option('strategy')}. Use that in run or sweep."
@@ -126,30 +170,27 @@ def settle(stored: dict[str, Any] | None, file: str | PathLike[str] | None, give
     values = {name: value for name, value in values.items() if name not in _FOR_RUNS}
     # A file's dates are those of some backtest. Its `until` would keep an account from ever seeing a new bar, and its
     # `start` would book as the account's own the very history that its options were chosen on.
-    values["until"] = None if is_default(given.get("until")) else given["until"]
-    if given.get("start") is None:
+    values["until"] = _explicit_value(overrides, "until")
+    if overrides.get("start") is None:
         values.pop("start", None)
-    if stored is None:
-        if values.get("data") is None:
-            raise ConfigError(
-                f"There is no account in that {Option('state')}, and a new one needs its data named.\n"
-                "Check the folder's name, or give the data, as in walkfold paper step prices.csv --state DIR."
-            )
-        return PaperConfig.parse((_AT_ALPACA if values.get("broker") == "alpaca" else {}) | values)
-    kept = stored["options"]
-    if file:
-        kept = {name: kept[name] for name in (*_SETTLED, *_FREE) if name in kept}
-    # What the account or a file says of adjustment, and the account of real moves, was said of earlier bars.
-    values["adjusted"] = None if is_default(given.get("adjusted")) else given["adjusted"]
+    return values
+
+
+def _explicit_value(overrides: Mapping[str, Any], name: str) -> Any:
+    value = overrides.get(name)
+    return None if is_default(value) else value
+
+
+def _merged_splits(kept: Mapping[str, Any], requested: Mapping[str, Any]) -> dict[str, float] | None:
+    """Add the newly declared splits to the account's. Asking for the default forgets them all."""
+    if "splits" in requested and not requested["splits"]:
+        return None
+    # A ratio of 1 vouched for bars that are now in the journal, and must not excuse later ones of the same day.
     splits = {key: ratio for key, ratio in kept.get("splits", {}).items() if ratio != 1}
-    if values.get("splits"):
-        splits |= PaperConfig.check_all("splits", [values["splits"]])[0]
-    elif "splits" in values:
-        splits = {}
-    values["splits"] = splits or None
-    stale = not_applying(kept | values)
-    refuse_objects({name: value for name, value in kept.items() if name not in (*stale, *values)})
-    return PaperConfig.parse({name: value for name, value in kept.items() if name not in stale} | values)
+    if "splits" in requested:
+        [declared] = PaperConfig.check_all("splits", [requested["splits"]])
+        splits |= declared
+    return splits or None
 
 
 def for_reading(stored: dict[str, Any]) -> PaperConfig:
@@ -159,35 +200,39 @@ def for_reading(stored: dict[str, Any]) -> PaperConfig:
         options = {name: value for name, value in options.items() if name not in MODELS.options} | {"model": "naive"}
     tied_to_code = ("cv", *SPLITTERS.options, "select", "refit", "refit_shift", "signal", *SIGNALS.options)
     plain = {name: value for name, value in options.items() if name not in tied_to_code}
-    return PaperConfig.parse(plain | ({"data": ()} if holds_object(options["data"]) else {}))
+    if holds_object(options["data"]):
+        plain["data"] = ()
+    return PaperConfig.parse(plain)
 
 
-def changes(stored: dict[str, Any], config: PaperConfig) -> list[str]:
+def check_changes(stored: dict[str, Any], config: PaperConfig) -> list[str]:
     """List what differs from the account's record, and refuse it unless that is meant and possible."""
     record = config.record()
-    old, new = stored["options"], record["options"]
+    old = stored["options"]
+    new = record["options"]
     without_effect = {*_FREE, *not_applying(old)}
     names = [name for name in {**old, **new} if name not in without_effect and old.get(name) != new.get(name)]
-    found = [f"{name} from {old.get(name, 'unset')} to {new.get(name, 'unset')}" for name in names]
-    if not found and record["code"] != stored["code"]:
-        found.append("the code of its model, schedule, splitter or signal")
+    changes = [f"{name} from {old.get(name, 'unset')} to {new.get(name, 'unset')}" for name in names]
+    if not changes and record["code"] != stored["code"]:
+        changes.append("the code of its model, schedule, splitter or signal")
     if set(names) & set(_FIXED) or MODELS.part(old["model"]).trades_spread != config.trades_spread:
         raise ConfigError(
-            f"The options have changed: {'; '.join(found)}.\nThat needs a new account: name a new {Option('state')}."
+            f"The options have changed: {'; '.join(changes)}.\nThat needs a new account: name a new {Option('state')}."
         )
-    if found and not config.accept_changes:
+    if changes and not config.accept_changes:
         raise ConfigError(
-            f"The options have changed since the account opened: {'; '.join(found)}.\n"
+            f"The options have changed since the account opened: {'; '.join(changes)}.\n"
             f"Change that back, or pass {Option('accept_changes', True)} once to carry on with it."
         )
-    return found
+    return changes
 
 
-def keep_contracts(stored: dict[str, Any], config: PaperConfig, symbols: list[str]) -> None:
+def check_contracts(stored: dict[str, Any], config: PaperConfig, symbols: list[str]) -> None:
     """Refuse a change in what one unit of a symbol is, which would falsify its books."""
     earlier = AccountOptions.parse({name: stored["options"].get(name) for name in ("multiplier", "margin")})
     for symbol in symbols:
-        old, new = (Instrument.of(options, symbol) for options in (earlier, config))
+        old = Instrument.of(earlier, symbol)
+        new = Instrument.of(config, symbol)
         if (old.multiplier, old.is_future) != (new.multiplier, new.is_future):
             raise ConfigError(
                 f"The contract of {symbol} has changed. That needs a new account: name a new {Option('state')}."

@@ -10,7 +10,7 @@ from walkfold.execution import Ledger
 from walkfold.feeds import MarketData
 from walkfold.feeds.sessions import Sessions
 from walkfold.feeds.times import DAY, HOUR, moment_span, wall_times
-from walkfold.paper.closing import ends_of, now, overdue
+from walkfold.paper.closing import bar_ends, count_overdue, now
 from walkfold.paper.journal import WAITING
 from walkfold.paper.logs import load_decisions, load_refits, model_of
 from walkfold.paper.settings import PaperConfig
@@ -20,10 +20,11 @@ from walkfold.portfolio.spread import Bands
 from walkfold.report import Opening, Row, Section, show
 from walkfold.report.sections import render_text
 from walkfold.report.summary_tables import model_name, name_of
-from walkfold.validators import ForecastTables
+from walkfold.validators import ForecastTables, Refit
 
-_MOST_OVERDUE = 100
-SPAN = 21
+_MAX_OVERDUE = 100
+# How many forecasts in a row each RMSE is taken over.
+_ERROR_WINDOW = 21
 _BACKTEST_BARS = 1000
 # Vendors publish a bar up to this long after its close.
 _PUBLICATION_GRACE = HOUR // 3
@@ -86,7 +87,8 @@ class Position:
     def errors_out_of_range(self) -> bool | None:
         if self.error is None or self.error_range is None:
             return None
-        return not self.error_range[0] <= self.error <= self.error_range[1]
+        lowest, highest = self.error_range
+        return not lowest <= self.error <= highest
 
 
 @dataclass(frozen=True)
@@ -151,19 +153,10 @@ class AccountStatus:
 
     @classmethod
     def of(cls, trader: Trader) -> "AccountStatus":
-        """Read an account's status.
-
-        Parameters
-        ----------
-        trader : Trader
-            The account as committed. Its policy's logs are filled from the journal.
-        """
-        policy, equity, config = trader.policy, trader.equity, trader.config
-        load_decisions(policy, trader.journal, SPAN + 1)
-        # Only the order of the bars matters here, so they are numbered rather than read.
-        latest = "SELECT max(bar) FROM decisions WHERE symbol = ?"
-        count = 1 + max(trader.journal.rows(latest, symbol)[0][0] or 0 for symbol in trader.symbols)
-        errors = _rolling_errors(policy.tables([pd.date_range(0, periods=count, freq="s")] * len(trader.symbols), {}))
+        """Read the status of an account as it was committed. This fills its policy's logs from the journal."""
+        config = trader.config
+        equity = trader.equity
+        errors = _recent_errors(trader)
         ledger = trader.ledger_without(i for i, member in enumerate(trader.members) if member.has_ended)
         positions = [_position(trader, ledger, i, errors.get(symbol)) for i, symbol in enumerate(trader.symbols)]
         events = [text for [text] in trader.journal.rows("SELECT message FROM events ORDER BY rowid DESC LIMIT 3")]
@@ -179,15 +172,15 @@ class AccountStatus:
             positions=positions,
             events=events[::-1],
             waiting=trader.facts.get("suspect_bars", []),
-            spread=Spread(_decided(trader, 0, "spread"), *Bands.of(config)[:2]) if config.trades_spread else None,
+            spread=_spread(trader),
         )
 
     @property
     def has_no_model(self) -> bool:
         """Whether refits have been tried, and none has given a model."""
-        return any(position.refit_error for position in self.positions) and not any(
-            position.model for position in self.positions
-        )
+        any_failed = any(position.refit_error for position in self.positions)
+        any_fitted = any(position.model for position in self.positions)
+        return any_failed and not any_fitted
 
     def to_dict(self) -> dict[str, Any]:
         positions = [
@@ -197,7 +190,11 @@ class AccountStatus:
 
     def __repr__(self) -> str:
         money = f"Equity {self.equity:,.2f}, P&L {self.pnl:+z,.2f}, drawdown {self.drawdown:z.1%}, {self.broker} broker"
-        held: list[Row] = [
+        opening = Opening(self.title, [money], self._verdict(), self.events)
+        return render_text(opening, [self._positions_table(), self._models_table(), self._signals_table()])
+
+    def _positions_table(self) -> Section:
+        rows: list[Row] = [
             (
                 position.symbol,
                 f"{position.size:z,.6g}",
@@ -206,7 +203,10 @@ class AccountStatus:
             )
             for position in self.positions
         ]
-        models: list[Row] = [
+        return Section(("Position", "Shares", "Value", "Next orders"), rows)
+
+    def _models_table(self) -> Section:
+        rows: list[Row] = [
             (
                 position.symbol,
                 position.model or "none yet",
@@ -216,25 +216,28 @@ class AccountStatus:
             )
             for position in self.positions
         ]
-        tables = [
-            Section(("Position", "Shares", "Value", "Next orders"), held),
-            Section(("Model", "In use", "Next refit", "Last bar", "Age"), models),
-            self._signals(),
-        ]
-        return render_text(Opening(self.title, [money], self._verdict(), self.events), tables)
+        return Section(("Model", "In use", "Next refit", "Last bar", "Age"), rows)
 
-    def _signals(self) -> Section:
+    def _signals_table(self) -> Section:
         if spread := self.spread:
             row = ("In standard deviations", show(spread.z, ".2f"), f"{spread.entry:.2f}", f"{spread.exit:.2f}")
             return Section(("Spread", "Latest", "Entry", "Exit"), [row])
         rows: list[Row] = [
-            (one.symbol, show(one.forecast_bps, ".1f"), show(one.threshold_bps, ".1f"), show(one.weight, ".0%"))
-            for one in self.positions
+            (
+                position.symbol,
+                show(position.forecast_bps, ".1f"),
+                show(position.threshold_bps, ".1f"),
+                show(position.weight, ".0%"),
+            )
+            for position in self.positions
         ]
         return Section(("Signal", "Forecast, bps", "Threshold", "Target"), rows)
 
     def _verdict(self) -> list[str]:
-        sentences = [" ".join(self.stopped.split())] if self.stopped else []
+        """Say what needs attention, the most urgent first, and then how the forecast errors compare."""
+        sentences = []
+        if self.stopped:
+            sentences.append(" ".join(self.stopped.split()))
         sentences += self.waiting
         if self.halted:
             sentences.append("Trading is halted by the drawdown stop or by ruin. To go on, run walkfold paper resume.")
@@ -246,14 +249,16 @@ class AccountStatus:
             sentences.append(f"There is no order for {some_of(quiet)}, whose forecast is within its threshold.")
         if stale := [position.symbol for position in self.positions if position.overdue_bars]:
             sentences.append(f"Bars are overdue for {', '.join(stale)}.")
-        judged = [position for position in self.positions if position.errors_out_of_range is not None]
-        if out := [position.symbol for position in judged if position.errors_out_of_range]:
-            return [*sentences, f"Recent forecast errors have left the backtest's range for {', '.join(out)}."]
-        within = "Recent forecast errors are within the backtest's range."
-        return [
-            *sentences,
-            within if judged else "There are too few forecasts yet to compare their errors with a backtest.",
-        ]
+        sentences.append(self._verdict_on_errors())
+        return sentences
+
+    def _verdict_on_errors(self) -> str:
+        if all(position.errors_out_of_range is None for position in self.positions):
+            return "There are too few forecasts yet to compare their errors with a backtest."
+        out_of_range = [position.symbol for position in self.positions if position.errors_out_of_range]
+        if out_of_range:
+            return f"Recent forecast errors have left the backtest's range for {', '.join(out_of_range)}."
+        return "Recent forecast errors are within the backtest's range."
 
 
 def _is_within_threshold(position: Position) -> bool:
@@ -262,73 +267,132 @@ def _is_within_threshold(position: Position) -> bool:
     return abs(position.forecast_bps) <= position.threshold_bps
 
 
-def _decided(trader: Trader, i: int, column: str) -> float | None:
-    """Return one cell of a symbol's latest decision, unless it has ended."""
+def _latest_decision(trader: Trader, i: int, column: str) -> float | None:
+    """Return one column of a symbol's latest decision, unless the symbol has ended."""
+    if trader.members[i].has_ended:
+        return None
     query = f"SELECT {column} FROM decisions WHERE symbol = ? ORDER BY bar DESC LIMIT 1"
-    rows = [] if trader.members[i].has_ended else trader.journal.rows(query, trader.symbols[i])
-    return rows[0][0] if rows else None
+    values = [value for [value] in trader.journal.rows(query, trader.symbols[i])]
+    return values[0] if values else None
+
+
+def _spread(trader: Trader) -> Spread | None:
+    if not trader.config.trades_spread:
+        return None
+    bands = Bands.of(trader.config)
+    return Spread(_latest_decision(trader, 0, "spread"), bands.entry, bands.exit)
 
 
 def _age(position: Position) -> str:
-    return f"{position.hours_old:.1f} hours" if position.hours_old < 48 else f"{position.hours_old / 24:,.0f} days"
+    if position.hours_old < 48:
+        return f"{position.hours_old:.1f} hours"
+    return f"{position.hours_old / 24:,.0f} days"
 
 
 def _position(trader: Trader, ledger: Ledger, i: int, errors: pd.Series | None) -> Position:
-    member, held, journal = trader.members[i], ledger.positions, trader.journal
-    outside = trader.config.broker == "alpaca"
+    """Describe one symbol. The ledger is on the account's scale, so its sizes are converted to today's shares."""
+    member = trader.members[i]
     instrument = trader.rebalancer.instruments[i]
-    shares = member.split if outside or instrument.is_future else member.ratio
-    size = 0.0 if member.has_ended else held.sizes[i] * shares + sum(fill[0] for fill in member.unbooked)
-    query = f"SELECT size - filled FROM orders WHERE {WAITING} AND symbol = ? ORDER BY rowid"
+    at_alpaca = trader.config.broker == "alpaca"
+    shares_per_unit = member.split if at_alpaca or instrument.is_future else member.ratio
+    size = 0.0
+    orders = []
+    overdue = None
+    if not member.has_ended:
+        size = ledger.positions.sizes[i] * shares_per_unit + member.unbooked_shares
+        query = f"SELECT size - filled FROM orders WHERE {WAITING} AND symbol = ? ORDER BY rowid"
+        orders = [unfilled for [unfilled] in trader.journal.rows(query, member.symbol)]
+        if not at_alpaca:
+            # Only Alpaca's orders are journalled in today's shares.
+            orders = [unfilled * shares_per_unit for unfilled in orders]
+        overdue = overdue_bars(trader, member.symbol, _MAX_OVERDUE)
+
     logged_as = model_of(trader.config, trader.symbols, member.symbol)
-    refits = load_refits(trader.config, journal, logged_as, latest=1)
-    chosen = next((refit.choice for refit in reversed(refits) if refit.choice), None)
-    model = f"{model_name(trader.facts['options'])} {chosen if chosen and chosen.params else ''}".strip()
-    orders = [] if member.has_ended else journal.rows(query, member.symbol)
-    forecast = None if trader.config.trades_spread else _decided(trader, i, "traded")
-    threshold = instrument.threshold_bps if member.threshold is None else round(member.threshold / BPS, 10)
+    refits = load_refits(trader.config, trader.journal, logged_as, latest=1)
+    refit_error = refits[-1].error if refits else None
+    forecast_bps, threshold_bps = _forecast_and_threshold(trader, i)
     return Position(
         symbol=member.symbol,
         size=size,
-        value=size * held.closes[i] * instrument.multiplier / shares,
-        orders=[left * (1 if outside else shares) for [left] in orders],
+        value=size * ledger.positions.closes[i] * instrument.multiplier / shares_per_unit,
+        orders=orders,
         last_bar=None if member.last is None else member.show_time(member.last),
         hours_old=max(now() - _last_end(trader, member), 0) * 24 / DAY,
-        overdue_bars=None if member.has_ended else overdue_bars(trader, member.symbol, _MOST_OVERDUE),
-        model=model if chosen else None,
+        overdue_bars=overdue,
+        model=_model_in_use(trader, refits),
         next_refit=trader.facts.get("next_refits", {}).get(logged_as),
-        refit_error=next((refit.error for refit in refits[-1:]), "") or None,
+        refit_error=refit_error or None,
         error=None if errors is None else float(errors.iloc[-1]),
         error_range=trader.facts["error_ranges"].get(member.symbol),
-        forecast_bps=None if forecast is None else forecast / BPS,
-        threshold_bps=None if trader.config.trades_spread else threshold,
-        weight=_decided(trader, i, "weight"),
+        forecast_bps=forecast_bps,
+        threshold_bps=threshold_bps,
+        weight=_latest_decision(trader, i, "weight"),
     )
 
 
+def _model_in_use(trader: Trader, refits: list[Refit]) -> str | None:
+    """Name the model, with the parameters of the latest refit that chose any candidate."""
+    choice = next((refit.choice for refit in reversed(refits) if refit.choice), None)
+    if choice is None:
+        return None
+    parameters = choice if choice.params else ""
+    return f"{model_name(trader.facts['options'])} {parameters}".strip()
+
+
+def _forecast_and_threshold(trader: Trader, i: int) -> tuple[float | None, float | None]:
+    """Return a symbol's latest forecast and its threshold, in basis points. A pair has neither."""
+    if trader.config.trades_spread:
+        return None, None
+    forecast = _latest_decision(trader, i, "traded")
+    forecast_bps = None if forecast is None else forecast / BPS
+    threshold = trader.members[i].threshold
+    if threshold is None:
+        return forecast_bps, trader.rebalancer.instruments[i].threshold_bps
+    return forecast_bps, round(threshold / BPS, 10)
+
+
+def _recent_errors(trader: Trader) -> dict[str, pd.Series]:
+    """Return each symbol's rolling RMSE over its latest journalled forecasts."""
+    # The newest forecast has no outcome yet.
+    load_decisions(trader.policy, trader.journal, _ERROR_WINDOW + 1)
+    last_bar = 0
+    for symbol in trader.symbols:
+        [[bar]] = trader.journal.rows("SELECT max(bar) FROM decisions WHERE symbol = ?", symbol)
+        last_bar = max(last_bar, bar or 0)
+    # Only the order of the bars matters here, so they are numbered rather than read.
+    times = pd.date_range(0, periods=last_bar + 1, freq="s")
+    return _rolling_errors(trader.policy.tables([times] * len(trader.symbols), {}))
+
+
 def _rolling_errors(tables: ForecastTables) -> dict[str, pd.Series]:
-    """Return each symbol's root mean squared error over every 21 forecasts in a row."""
+    """Return each symbol's root mean squared error over every 21 forecasts in a row, if it has so many."""
     table = tables.scored()
-    squares = ((table["actual"] - table["forecast"]) ** 2).groupby(table["symbol"])
-    errors = {symbol: series.dropna().rolling(SPAN).mean().dropna().clip(lower=0) ** 0.5 for symbol, series in squares}
-    return {symbol: series for symbol, series in errors.items() if len(series)}
+    squared_errors = (table["actual"] - table["forecast"]) ** 2
+    errors = {}
+    for symbol, squares in squared_errors.groupby(table["symbol"]):
+        mean_squares = squares.dropna().rolling(_ERROR_WINDOW).mean().dropna()
+        if len(mean_squares):
+            # Rounding can leave a rolling mean just below zero.
+            errors[symbol] = mean_squares.clip(lower=0) ** 0.5
+    return errors
 
 
 def backtest_ranges(config: PaperConfig, history: MarketData) -> dict[str, list[float]]:
     """Return each symbol's lowest and highest RMSE over 21 forecasts in a row, where there are enough of them.
 
-    Parameters
-    ----------
-    history : MarketData
-        The last 1,000 bars before the start are forecast, after a window of earlier ones.
+    The forecasts are a backtest's on the last 1,000 bars before the start, after a window of earlier ones.
     """
+    window = config.window or 0
     members = []
     for bars in history.members:
-        end = int(wall_times(bars.times).searchsorted(moment_span(config.start or "", bars.times.tz, False)[0]))
-        members.append(bars.take(slice(max(end - _BACKTEST_BARS - (config.window or 0), 0), end)))
+        start, _ = moment_span(config.start or "", bars.times.tz, daily=False)
+        end = int(wall_times(bars.times).searchsorted(start))
+        first = max(end - _BACKTEST_BARS - window, 0)
+        members.append(bars.take(slice(first, end)))
     market = MarketData(tuple(members))
     # Where the window takes up nearly all of the history, a shorter one has to stand in.
-    options = config.changed(start=None, window=min(config.window or 0, max(2 * len(market) // 3, 2)))
+    longest_window = max(2 * len(market) // 3, 2)
+    options = config.changed(start=None, window=min(window, longest_window))
     try:
         policy = Policy(options, market.symbols, make_forecasts(options, market).by_symbol)
         for bars_now in market.closings():
@@ -337,41 +401,43 @@ def backtest_ranges(config: PaperConfig, history: MarketData) -> dict[str, list[
         return {}
     errors = _rolling_errors(policy.tables([bars.times for bars in members], {}))
     return {
-        symbol: [float(series.min()), float(series.max())] for symbol, series in errors.items() if len(series) > SPAN
+        symbol: [float(series.min()), float(series.max())]
+        for symbol, series in errors.items()
+        if len(series) > _ERROR_WINDOW
     }
 
 
 def _last_end(trader: Trader, member: PaperSymbol) -> int:
-    return int(
-        ends_of(
-            member.times([member.last or 0]),
-            trader.facts["step"],
-            trader.config.exchange,
-            member.utc_offset,
-        )[0]
-    )
+    """Return when a symbol's latest bar closed."""
+    times = member.times([member.last or 0])
+    [end] = bar_ends(times, trader.facts["step"], trader.config.exchange, member.utc_offset)
+    return int(end)
 
 
-def overdue_bars(trader: Trader, symbol: str, most: int) -> int | None:
-    """Count a symbol's bars that should have come by now, or return None if there is no calendar to say."""
-    exchange, end = trader.config.exchange, _last_end(trader, trader.members[trader.symbols.index(symbol)])
-    return overdue(end, trader.facts["step"], exchange, _PUBLICATION_GRACE, most) if exchange else None
+def overdue_bars(trader: Trader, symbol: str, limit: int) -> int | None:
+    """Count, up to a limit, a symbol's bars that should have come by now. None if there is no calendar to say."""
+    exchange = trader.config.exchange
+    if not exchange:
+        return None
+    last_end = _last_end(trader, trader.member(symbol))
+    return count_overdue(last_end, trader.facts["step"], exchange, _PUBLICATION_GRACE, limit)
 
 
 def seconds_until_due(trader: Trader) -> float | None:
-    """Return how long it is until the next bar can be had, or the market opens for orders that wait.
+    """Return how long it is, after a step, until the next bar can be had or the market opens for orders that wait.
 
-    Parameters
-    ----------
-    trader : Trader
-        The account, just after a step. If something is due already, or no calendar says when, the answer is None.
+    None if something is due already, or if no calendar says when.
     """
     config = trader.config
     if not config.exchange or trader.facts["waiting"] or trader.facts["suspect_bars"] or config.resample:
         return None
-    sessions, present = Sessions.around(config.exchange, now()), now()
+    sessions = Sessions.around(config.exchange, now())
+    present = now()
     last_end = max(_last_end(trader, member) for member in trader.members)
     wake = sessions.next_end(last_end, trader.facts["step"]) + config.publication_delay
     if config.broker == "alpaca" and trader.journal.rows(f"SELECT 1 FROM orders WHERE {WAITING}"):
         wake = min(wake, sessions.next_open(present))
-    return (wake - present) / 1e9 + 1 if wake > present else None
+    if wake <= present:
+        return None
+    # One second more, so as not to wake just too early.
+    return (wake - present) / 1e9 + 1

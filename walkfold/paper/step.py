@@ -1,7 +1,7 @@
 """One step: read the source, handle every bar that has closed since the last, commit, and only then send orders."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,13 +15,13 @@ from walkfold.feeds.times import DAY, are_dates, iso_time, moment_span, show_tim
 from walkfold.paper import models
 from walkfold.paper.alpaca import AlpacaBroker
 from walkfold.paper.broker import PaperBroker, SimulatedBroker
-from walkfold.paper.closing import Source, following, has_ended, now, step_of
+from walkfold.paper.closing import Source, bar_length, has_ended, next_bar_time, now
 from walkfold.paper.features import backfill_features, journal_features
 from walkfold.paper.journal import Journal
 from walkfold.paper.new_bars import as_journalled, new_bars
-from walkfold.paper.settings import PaperConfig, changes, keep_contracts
+from walkfold.paper.settings import PaperConfig, check_changes, check_contracts
 from walkfold.paper.status import backtest_ranges
-from walkfold.paper.trader import Trader
+from walkfold.paper.trader import Closings, Trader
 from walkfold.paper.vetting import Vetting
 from walkfold.portfolio.checks import check_account
 from walkfold.portfolio.prices import DELISTED_AFTER
@@ -30,56 +30,83 @@ logger = logging.getLogger("walkfold")
 
 # Vendors drop live tickers by mistake, so a delisting must be stated for this long.
 _UNLISTED_DAYS = 3
+_MICROSECOND = 1000
 
 
 def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None:
-    """Take an account through its new bars, opening it if need be. Returns None while its start is still ahead.
+    """Take an account through its new bars. Returns None while its start is still ahead.
 
-    Parameters
-    ----------
-    journal : Journal
-        The account's, locked for writing. An empty one opens a new account.
+    The journal must be locked for writing. An empty one opens a new account.
     """
-    state, (market, vetting) = journal.state(), source
+    state = journal.state()
+    market, vetting = source
     market = with_features(config, market)
-    trader = (
-        _open(journal, config, market) if state is None else _carry_on(journal, config, market, state, vetting.unlisted)
-    )
+    if state is None:
+        trader = _open(journal, config, market)
+    else:
+        trader = _restore(journal, config, market, state, vetting.unlisted)
     if trader is None:
         return None
-    earlier = trader.facts.get("options", {})
-    trader.facts |= trader.config.record()
-    # Neither silences a later jump, but a run that repeats the account must get past the same ones.
-    options = trader.facts["options"]
-    options["adjusted"] |= earlier.get("adjusted", False)
-    confirmed = {key: ratio for key, ratio in earlier.get("splits", {}).items() if ratio == 1}
-    if splits := confirmed | options.get("splits", {}):
-        options["splits"] = splits
+    earlier_options = trader.facts.get("options", {})
+    _record_options(trader, earlier_options)
+
     market = as_journalled(trader, market)
-    closings = new_bars(trader, market, vetting, earlier.get("splits"))
+    closings = new_bars(trader, market, vetting, earlier_options.get("splits"))
     features = journal_features(trader, market, closings)
-    if closings and (trader.policy.started or _reaches_start(_until(market, closings[-1][0]), trader.config)):
+    if _needs_forecasts(trader, market, closings):
         models.forecast(trader, closings, features)
     else:
         models.wait_for_start(trader)
-    _report(trader, vetting)
+    _record_vetting(trader, vetting)
     _note_endings(trader, closings, vetting.delisted)
-    was_halted = trader.rebalancer.halted
-    with broker_of(trader) as broker:
-        broker.prepare(moving_on=bool(closings))
-        if not closings:
-            _note_returns(trader, market, broker)
-        broker.advance(closings)
-        trader.commit()
-        if closings:
-            logger.info("%s: equity %s", trader.members[0].show_time(closings[-1][0]), f"{trader.equity:,.2f}")
-        if trader.rebalancer.halted and not was_halted:
-            logger.warning("Trading has halted, and every position is being closed. See walkfold paper status.")
-        broker.send()
+    _trade(trader, market, closings)
     return trader
 
 
-def _report(trader: Trader, vetting: Vetting) -> None:
+def _record_options(trader: Trader, earlier: dict[str, Any]) -> None:
+    """Record the options in force, with the jumps that the user has vouched for at earlier steps.
+
+    Those excuse no later jump, but a run that repeats the account must get past the same ones.
+    """
+    trader.facts |= trader.config.record()
+    options = trader.facts["options"]
+    options["adjusted"] |= earlier.get("adjusted", False)
+    confirmed = {key: ratio for key, ratio in earlier.get("splits", {}).items() if ratio == 1}
+    splits = confirmed | options.get("splits", {})
+    if splits:
+        options["splits"] = splits
+
+
+def _needs_forecasts(trader: Trader, market: MarketData, closings: Closings) -> bool:
+    """Tell whether the account decides on any of the new closes."""
+    if not closings:
+        return False
+    if trader.policy.started:
+        return True
+    newest, _ = closings[-1]
+    times = market.times[market.times.as_unit("ns").asi8 <= newest]
+    return _reaches_start(times, trader.config)
+
+
+def _trade(trader: Trader, market: MarketData, closings: Closings) -> None:
+    """Take the broker through the new closes. Orders are sent only after the commit, so a crash cannot lose one."""
+    was_halted = trader.rebalancer.halted
+    with broker_of(trader) as broker:
+        broker.prepare(withdraw_waiting=bool(closings))
+        if not closings:
+            _revive_symbols(trader, market, broker)
+        broker.advance(closings)
+        trader.commit()
+        if closings:
+            newest, _ = closings[-1]
+            logger.info("%s: equity %s", trader.members[0].show_time(newest), f"{trader.equity:,.2f}")
+        if trader.rebalancer.halted and not was_halted:
+            logger.warning("Trading has halted, and every position is being closed. See walkfold paper status.")
+        broker.send()
+
+
+def _record_vetting(trader: Trader, vetting: Vetting) -> None:
+    """Keep what the checks found for the status and the next step, and report it."""
     vouched_until = trader.facts.get("vouched_until", {}) | vetting.vouched_until
     trader.facts |= {"suspect_bars": list(vetting.waiting), "held": dict(vetting.held), "vouched_until": vouched_until}
     for note in vetting.notes:
@@ -88,8 +115,11 @@ def _report(trader: Trader, vetting: Vetting) -> None:
         logger.warning(message)
 
 
-def _note_endings(trader: Trader, closings: Sequence[tuple[int, Sequence[Any]]], delisted: set[str]) -> None:
-    """A symbol has ended only once the others move on without it, since a vendor may fail on one for a while."""
+def _note_endings(trader: Trader, closings: Closings, delisted: set[str]) -> None:
+    """End the symbols that their vendor has delisted, or that have long had no bar.
+
+    A symbol ends only once the others move on without it, since a vendor may fail on one for a while.
+    """
     for i, member in enumerate(trader.members):
         if member.symbol not in delisted:
             member.unlisted_since = None
@@ -97,14 +127,15 @@ def _note_endings(trader: Trader, closings: Sequence[tuple[int, Sequence[Any]]],
             member.unlisted_since = now()
         if not closings or member.last is None or any(quotes[i] for _, quotes in closings):
             continue
-        silence = closings[-1][0] - member.last
+        newest, _ = closings[-1]
+        silence = newest - member.last
         if member.unlisted_since is not None and now() - member.unlisted_since >= _UNLISTED_DAYS * DAY:
             trader.end(i, f"its source has not listed it for {_UNLISTED_DAYS} days")
         elif has_ended(silence, trader.facts["step"]):
             trader.end(i, f"it has had no bar for over {DELISTED_AFTER:.0f} days")
 
 
-def _note_returns(trader: Trader, market: MarketData, broker: PaperBroker) -> None:
+def _revive_symbols(trader: Trader, market: MarketData, broker: PaperBroker) -> None:
     """Revive the symbols whose bars have caught up. Those come too late to be used, but show that it has not ended."""
     for bars in market.members:
         i = trader.symbols.index(bars.symbol)
@@ -126,39 +157,51 @@ def broker_of(trader: Trader) -> Iterator[PaperBroker]:
 
 
 def _open(journal: Journal, config: PaperConfig, source: MarketData) -> Trader | None:
+    """Open an account, unless its start is still ahead. By default, it makes its first decision at the newest bar."""
     times = source.times
-    just_after = times[-1] + pd.Timedelta(DAY if source.daily else 1000)
-    config = config.changed(start=config.start or iso_time(just_after, source.daily), until=None)
+    just_after = times[-1] + pd.Timedelta(DAY if source.daily else _MICROSECOND)
+    start = config.start or iso_time(just_after, source.daily)
+    config = config.changed(start=start, until=None)
     if not _reaches_start(times, config):
         logger.info(
             "The account opens with the last bar before %s. The newest is %s.", config.start, show_time(times[-1])
         )
         return None
     trader = Trader.open(config, journal, source)
-    trader.facts |= {"step": step_of(source.members[0].times), "error_ranges": backtest_ranges(trader.config, source)}
+    trader.facts["step"] = bar_length(source.members[0].times)
+    trader.facts["error_ranges"] = backtest_ranges(trader.config, source)
     trader.facts["closes_after"] = source.members[0].closes_after
     return trader
 
 
-def _until(market: MarketData, instant: int) -> pd.DatetimeIndex:
-    return market.times[market.times.as_unit("ns").asi8 <= instant]
-
-
 def _reaches_start(times: pd.DatetimeIndex, config: PaperConfig) -> bool:
     """Tell whether the last of some times is that of the account's first decision, or a later one."""
-    return following(times, config) >= moment_span(config.start or "", times.tz, are_dates(times))[0]
+    next_time = next_bar_time(times, config)
+    start, _ = moment_span(config.start or "", times.tz, are_dates(times))
+    return next_time >= start
 
 
-def _carry_on(
+def _restore(
     journal: Journal, config: PaperConfig, source: MarketData, state: dict[str, Any], unlisted: set[str]
 ) -> Trader:
-    changed, known = changes(state["facts"], config), [member["symbol"] for member in state["symbols"]]
-    joining = [bars for bars in source.members if bars.symbol not in known]
-    trader = Trader.restore(config, journal, state, deciding=not (changed or joining))
-    accounted_for = {*source.symbols, *unlisted, *(member.symbol for member in trader.members if member.has_ended)}
-    if (changed or joining) and (gone := [symbol for symbol in known if symbol not in accounted_for]):
+    """Restore an open account, and rebuild its models and policy if its options or its symbols have changed.
+
+    A new listing joins by itself. A new symbol with earlier history, like a changed option, needs `accept_changes`.
+    """
+    changes = check_changes(state["facts"], config)
+    symbols = [member["symbol"] for member in state["symbols"]]
+    joining = [bars for bars in source.members if bars.symbol not in symbols]
+    must_rebuild = bool(changes or joining)
+    trader = Trader.restore(config, journal, state, with_policy=not must_rebuild)
+    if not must_rebuild:
+        return trader
+
+    ended = [member.symbol for member in trader.members if member.has_ended]
+    accounted_for = {*source.symbols, *unlisted, *ended}
+    missing = [symbol for symbol in symbols if symbol not in accounted_for]
+    if missing:
         raise ConfigError(
-            f"The data no longer holds {', '.join(gone)}. Put that back, or name a new {Option('state')}."
+            f"The data no longer holds {', '.join(missing)}. Put that back, or name a new {Option('state')}."
         )
     added = [bars.symbol for bars in joining if bars.times[0].value <= (trader.frontier or 0)]
     if added and not config.accept_changes:
@@ -166,16 +209,17 @@ def _carry_on(
             f"The data has gained {', '.join(added)}, with history that the account never saw.\n"
             f"Pick the others with {Option('symbols')}, or pass {Option('accept_changes', True)} once to trade it too."
         )
-    if changed:
+    if changes:
         check_account(config, source)
-        keep_contracts(state["facts"], config, known)
-    if changed or added:
+        check_contracts(state["facts"], config, symbols)
+    if changes or added:
         when = trader.members[0].show_time(trader.frontier)
-        journal.note(f"Changed after {when}: {'; '.join([*changed, *(f'{symbol} added' for symbol in added)])}.")
-    if changed or joining:
-        trader.admit(source)
-        backfill_features(trader, source)
-        models.rebuild(trader)
-    if changed:
-        trader.facts["error_ranges"] = backtest_ranges(config, trader.seen())
+        descriptions = changes + [f"{symbol} added" for symbol in added]
+        journal.note(f"Changed after {when}: {'; '.join(descriptions)}.")
+
+    trader.admit(source)
+    backfill_features(trader, source)
+    models.rebuild(trader)
+    if changes:
+        trader.facts["error_ranges"] = backtest_ranges(config, trader.journalled_market())
     return trader

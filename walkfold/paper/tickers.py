@@ -12,26 +12,23 @@ logger = logging.getLogger("walkfold")
 
 
 def follow_tickers(journal: Journal) -> None:
-    """Commit any change in the ids and tickers of an Alpaca account's stocks.
+    """Commit any change in the ids and tickers of an Alpaca account's stocks. Other accounts are left alone.
 
-    This comes before the data is read, since an old ticker may have no bars, or another company's.
-
-    Parameters
-    ----------
-    journal : Journal
-        The account's, locked for writing. Any but an open account at Alpaca is left alone.
+    This comes before the data is read, since an old ticker may have no bars, or another company's. The journal must be
+    locked for writing.
     """
     state = journal.state()
     if state is None or state["facts"]["options"].get("broker") != "alpaca":
         return
     members = [PaperSymbol(**stored) for stored in state["symbols"]]
     with Client(PAPER) as client:
-        held = {position["asset_id"]: position["symbol"] for position in client.request("GET", "/v2/positions")}
+        positions = client.request("GET", "/v2/positions")
+        ticker_by_id = {position["asset_id"]: position["symbol"] for position in positions}
         for member in members:
             member.asset_id = member.asset_id or _id_in_orders(journal, client, member.symbol)
         for member in members:
-            if member.asset_id in held:
-                _note_ticker(journal, member, held[member.asset_id])
+            if member.asset_id in ticker_by_id:
+                _note_ticker(journal, member, ticker_by_id[member.asset_id])
             elif asset := _active_asset(client, member, members):
                 member.asset_id = asset["id"]
                 _note_ticker(journal, member, asset["symbol"])
@@ -41,12 +38,13 @@ def follow_tickers(journal: Journal) -> None:
 
 
 def _id_in_orders(journal: Journal, client: Client, symbol: str) -> str | None:
-    """An account of an earlier format has kept no ids, but Alpaca has them in its orders."""
+    """Look up a symbol's asset id in its latest order at Alpaca, for an account whose earlier format kept no ids."""
     query = "SELECT id FROM orders WHERE symbol = ? AND (filled != 0 OR status = 'open') ORDER BY rowid DESC LIMIT 1"
     rows = journal.rows(query, symbol)
     if not rows:
         return None
-    order: dict[str, str] = client.find_order(rows[0][0]) or {}
+    [[order_id]] = rows
+    order: dict[str, str] = client.find_order(order_id) or {}
     return order.get("asset_id")
 
 

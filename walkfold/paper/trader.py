@@ -2,7 +2,7 @@
 
 import logging
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, astuple, dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -76,20 +76,35 @@ class Quote(NamedTuple):
         return self.close / self.raw_close
 
 
-def quotes_of(bars: Bars, scale: float, new: Any, fill_opens: Any, idle: Any) -> list[Quote]:
+Closings = Sequence[tuple[int, Sequence[Quote | None]]]
+"""Closes in time order: each time, in nanoseconds as the journal keeps it, with every symbol's bar or None."""
+
+
+def quotes_of(bars: Bars, scale: float, selected: Any, fill_opens: Any, idle: Any) -> list[Quote]:
     """Put some of a source's bars on an account's scale.
 
     Parameters
     ----------
     scale : float
-        The account's prices over those.
-    fill_opens, idle : numpy.ndarray
-        For each of those: the price on that scale at which it fills an order, and whether nothing traded in it.
+        The account's prices over the source's.
+    selected : numpy.ndarray of bool, shape (n_bars,)
+        Which bars to take.
+    fill_opens, idle : numpy.ndarray, shape (n_selected,)
+        The price on the account's scale at which each fills an order, and whether nothing traded in it.
     """
-    close, open_, high, low = (getattr(bars, name)[new] * scale for name in ("close", "open", "high", "low"))
-    volume = (adjusted_volume(bars) * bars.factor)[new]
-    columns = (wall_times(bars.times[new]), fill_opens, close, bars.raw_close[new], open_, high, low, volume, idle)
-    return list(map(Quote._make, zip(*(column.tolist() for column in columns), strict=True)))
+    columns = {
+        "wall": wall_times(bars.times[selected]),
+        "open": fill_opens,
+        "close": bars.close[selected] * scale,
+        "raw_close": bars.raw_close[selected],
+        "given_open": bars.open[selected] * scale,
+        "high": bars.high[selected] * scale,
+        "low": bars.low[selected] * scale,
+        "volume": (adjusted_volume(bars) * bars.factor)[selected],
+        "idle": idle,
+    }
+    rows = zip(*(columns[name].tolist() for name in Quote._fields), strict=True)
+    return list(map(Quote._make, rows))
 
 
 @dataclass
@@ -151,25 +166,20 @@ class PaperSymbol:
         """What Alpaca calls it today."""
         return self.new_ticker or alpaca_name(self.symbol)
 
-    def times(self, instants: Any) -> pd.DatetimeIndex:
-        """Return journalled times in this symbol's zone.
+    @property
+    def unbooked_shares(self) -> float:
+        """The signed shares that have filled at an outside broker, and are not in the ledger yet."""
+        return sum(shares for shares, _price in self.unbooked)
 
-        Parameters
-        ----------
-        instants : array-like of int
-            Nanoseconds since 1970: in UTC if it has a zone, else as written.
-        """
+    def times(self, instants: Any) -> pd.DatetimeIndex:
+        """Return journalled times in this symbol's zone. They are nanoseconds, in UTC if it has a zone."""
         times = pd.DatetimeIndex(np.asarray(instants, dtype=np.int64).view("M8[ns]"), name="time")
-        return times.tz_localize("UTC").tz_convert(self.zone) if self.zone else times
+        if not self.zone:
+            return times
+        return times.tz_localize("UTC").tz_convert(self.zone)
 
     def show_time(self, instant: int | None) -> str:
-        """Write a journalled time for people, in this symbol's zone.
-
-        Parameters
-        ----------
-        instant : int or None
-            Nanoseconds since 1970, as for `times`. None, as before the first bar, is an error.
-        """
+        """Write a journalled time for people, in this symbol's zone. None, as before the first bar, is an error."""
         return show_time(self.times([instant])[0])
 
 
@@ -212,32 +222,34 @@ class Trader:
 
     @classmethod
     def open(cls, config: PaperConfig, journal: Journal, history: MarketData) -> "Trader":
-        """Open an account. Its window and schedule are settled now, for good.
+        """Open an account in an empty journal. Nothing is written until `commit`.
 
-        Parameters
-        ----------
-        journal : Journal
-            An empty one. Nothing is written until `commit`.
-        history : MarketData
-            The bars so far, which give the symbols and settle the window. None is handled yet.
+        The history gives the symbols, and fixes the window and the schedule for good. None of its bars is handled yet.
         """
-        config = config.changed(**make_forecaster(config, history.listings, opens_at_end=True).settled)
+        forecaster = make_forecaster(config, history.listings, opens_at_end=True)
+        config = config.changed(**forecaster.settled)
         policy = Policy(config, history.symbols, ())
         members = [PaperSymbol(bars.symbol, zone_name(bars.times.tz), bars.utc_offset) for bars in history.members]
-        ledger = Ledger([config.cash], Positions(*([0.0] * len(members) for _ in Positions._fields)))
+        flat = Positions._make([0.0] * len(members) for _ in Positions._fields)
+        ledger = Ledger([config.cash], flat)
         rebalancer = make_rebalancer(config, history.symbols)
-        return cls(
-            config, journal, members, policy, rebalancer, ledger, {"id": secrets.token_hex(6)}, stored={"models": None}
-        )
+        facts = {"id": secrets.token_hex(6)}
+        return cls(config, journal, members, policy, rebalancer, ledger, facts, stored={"models": None})
 
     @classmethod
-    def restore(cls, config: PaperConfig, journal: Journal, state: dict[str, Any], deciding: bool = True) -> "Trader":
-        """Carry on from a committed state. Unless it is `deciding` under the same options, the policy is a new one."""
+    def restore(
+        cls, config: PaperConfig, journal: Journal, state: dict[str, Any], with_policy: bool = True
+    ) -> "Trader":
+        """Restore an account from a committed state.
+
+        The policy's state is valid only under the same options and symbols. Without `with_policy`, the policy is a new
+        one, and that state stays in `stored`.
+        """
         members = [PaperSymbol(**stored) for stored in state["symbols"]]
         symbols = [member.symbol for member in members]
         policy = Policy(config, symbols, ())
         stored = {"policy": state["policy"], "models": state["models"]}
-        if deciding:
+        if with_policy:
             policy.restore(stored.pop("policy"))
         rebalancer = make_rebalancer(config, symbols)
         rebalancer.restore(state["rebalancer"])
@@ -245,6 +257,7 @@ class Trader:
         return cls(config, journal, members, policy, rebalancer, ledger, state["facts"], stored=stored)
 
     def commit(self) -> None:
+        """Make the new decisions and refits durable, together with the state that follows from them."""
         journal_decisions(self.policy, self.journal)
         state = {
             "cash": self.cash,
@@ -263,6 +276,9 @@ class Trader:
     def symbols(self) -> list[str]:
         return [member.symbol for member in self.members]
 
+    def member(self, symbol: str) -> PaperSymbol:
+        return self.members[self.symbols.index(symbol)]
+
     @property
     def frontier(self) -> int | None:
         """The time of the latest bar that has been handled."""
@@ -274,21 +290,29 @@ class Trader:
 
     @property
     def equity(self) -> float:
-        return value_of(self.ledger, self.rebalancer.instruments)[0]
+        equity, _ = value_of(self.ledger, self.rebalancer.instruments)
+        return equity
 
     def add_bar(self, member: PaperSymbol, time: int, quote: Quote, mark: float, borrow: float) -> None:
-        """Journal a symbol's next bar.
-
-        Parameters
-        ----------
-        mark, borrow : float
-            The price at which its position is valued, and the cost of having held that.
-        """
-        rest = (quote.high, quote.low, quote.volume, quote.raw_close)
-        self.journal.add("bars", member.symbol, time, quote.given_open, quote.close, mark, borrow, *rest)
+        """Journal a symbol's next bar, with the price that its position is marked at and the cost of having held it."""
+        self.journal.add(
+            "bars",
+            member.symbol,
+            time,
+            quote.given_open,
+            quote.close,
+            mark,
+            borrow,
+            quote.high,
+            quote.low,
+            quote.volume,
+            quote.raw_close,
+        )
         liquidity = Liquidity(*member.liquidity)
         liquidity.observe(quote.close, quote.volume / quote.factor)
-        member.last, member.ratio, member.liquidity = time, quote.factor, list(astuple(liquidity))
+        member.liquidity = list(astuple(liquidity))
+        member.last = time
+        member.ratio = quote.factor
         self.revive(member, time)
 
     def revive(self, member: PaperSymbol, time: int) -> None:
@@ -299,10 +323,14 @@ class Trader:
 
     def end(self, i: int, why: str) -> None:
         """Take a symbol for delisted, and say what becomes of its position."""
-        member, size = self.members[i], self.ledger.positions.sizes[i]
-        if not member.has_ended and member.last is not None:
-            member.has_ended, settled = True, " Its position is settled." * bool(size)
-            self.report(f"{member.symbol} has ended with the bar of {member.show_time(member.last)}: {why}.{settled}")
+        member = self.members[i]
+        if member.has_ended or member.last is None:
+            return
+        member.has_ended = True
+        message = f"{member.symbol} has ended with the bar of {member.show_time(member.last)}: {why}."
+        if self.ledger.positions.sizes[i]:
+            message += " Its position is settled."
+        self.report(message)
 
     def report(self, message: str) -> None:
         """Journal an event and, if it is new, log it."""
@@ -316,9 +344,9 @@ class Trader:
             delist(ledger, self.rebalancer.instruments[i], i)
         return ledger
 
-    def seen(self) -> MarketData:
-        """Return the bars as they were journalled."""
-        return MarketData(tuple(self._with_features(self.journalled(member)) for member in self.members))
+    def journalled_market(self) -> MarketData:
+        """Return every symbol's bars and features point-in-time: as they were first seen, without later revisions."""
+        return MarketData(tuple(self._with_features(self.journalled_bars(member)) for member in self.members))
 
     def _with_features(self, bars: Bars) -> Bars:
         names, origins = self.facts.get("features") or ((), ())
@@ -328,40 +356,45 @@ class Trader:
         table = rows.pivot(index="time", columns="name", values="value").reindex(index=bars.times.asi8, columns=names)
         return replace(bars, features=FeatureTable(tuple(names), tuple(origins), table.to_numpy(dtype=np.float64)))
 
-    def journalled(self, member: PaperSymbol, latest: int = -1) -> Bars:
-        """Return a symbol's journalled bars.
-
-        Parameters
-        ----------
-        latest : int
-            How many of the latest to return. -1 returns all.
-        """
+    def journalled_bars(self, member: PaperSymbol, latest: int = -1) -> Bars:
+        """Return a symbol's `latest` journalled bars, or with -1 all of them, oldest first."""
         query = (
             "SELECT time, open, high, low, close, volume, coalesce(raw_close, close) FROM bars WHERE symbol = ? "
             "ORDER BY time DESC LIMIT ?"
         )
-        records = self.journal.records(query, "i8" + ",f8" * 6, member.symbol, latest)[::-1]
-        columns: Any = [np.array(records[field]) for field in records.dtype.names or ()]
-        bars = Bars(member.symbol, member.times(columns[0]), *columns[1:])
+        newest_first = self.journal.records(query, "i8,f8,f8,f8,f8,f8,f8", member.symbol, latest)
+        records = newest_first[::-1]
+        columns: Any = [np.array(records[name]) for name in records.dtype.names or ()]
+        instants, *prices_and_volume = columns
+        bars = Bars(member.symbol, member.times(instants), *prices_and_volume)
         return replace(bars, utc_offset=member.utc_offset)
 
     def admit(self, source: MarketData) -> None:
         """Take on the source's new symbols, with their bars up to the frontier as warm-up, in the source's order."""
-        known = {member.symbol: i for i, member in enumerate(self.members)}
-        columns, frontier = [*self.ledger.positions, *self.rebalancer.holdings], self.frontier or 0
+        index_of = {member.symbol: i for i, member in enumerate(self.members)}
+        # Each of these lists has an entry for each symbol.
+        columns = [*self.ledger.positions, *self.rebalancer.holdings]
+        frontier = self.frontier or 0
         for bars in source.members:
-            if bars.symbol not in known:
-                known[bars.symbol] = len(self.members)
-                member = PaperSymbol(bars.symbol, zone_name(bars.times.tz), bars.utc_offset)
-                self.members.append(member)
-                for column in columns:
-                    column.append(0.0)
-                instants = bars.times.as_unit("ns").asi8
-                past = instants <= frontier
-                quotes = quotes_of(bars, 1.0, past, bars.open[past], bars.idle[past])
-                for time, quote in zip(instants[past].tolist(), quotes, strict=True):
-                    self.add_bar(member, time, quote, quote.close, 0.0)
-        order = [known[symbol] for symbol in dict.fromkeys([*source.symbols, *known])]
+            if bars.symbol in index_of:
+                continue
+            index_of[bars.symbol] = len(self.members)
+            member = PaperSymbol(bars.symbol, zone_name(bars.times.tz), bars.utc_offset)
+            self.members.append(member)
+            for column in columns:
+                column.append(0.0)
+            self._add_warm_up(member, bars, frontier)
+
+        # The symbols that the source lacks go last.
+        order = [index_of[symbol] for symbol in dict.fromkeys([*source.symbols, *index_of])]
         for column in (*columns, self.members):
             column[:] = [column[i] for i in order]
         self.rebalancer.instruments = [Instrument.of(self.config, symbol) for symbol in self.symbols]
+
+    def _add_warm_up(self, member: PaperSymbol, bars: Bars, until: int) -> None:
+        """Journal a new symbol's bars up to a time, without trading on them."""
+        instants = bars.times.as_unit("ns").asi8
+        is_past = instants <= until
+        quotes = quotes_of(bars, scale=1.0, selected=is_past, fill_opens=bars.open[is_past], idle=bars.idle[is_past])
+        for time, quote in zip(instants[is_past].tolist(), quotes, strict=True):
+            self.add_bar(member, time, quote, mark=quote.close, borrow=0.0)

@@ -34,8 +34,8 @@ class Vetting:
     ----------
     config : PaperConfig
         Its `splits` and `adjusted` say which moves the user vouches for.
-    several : bool
-        Whether the source holds several symbols.
+    has_several_symbols : bool
+        Whether the source does, so that advice must name the symbol.
     held_before : dict
         The time of each symbol's bar that waited at the last step, which a short export may no longer hold.
     waiting : list of str
@@ -53,7 +53,7 @@ class Vetting:
     """
 
     config: PaperConfig
-    several: bool
+    has_several_symbols: bool
     held_before: dict[str, int] = field(default_factory=dict)
     waiting: list[str] = field(default_factory=list)
     held: dict[str, int] = field(default_factory=dict)
@@ -65,63 +65,73 @@ class Vetting:
     def is_misdated(self, members: list[Bars], newest: pd.Timestamp, gap: int, step: int) -> bool:
         """Tell whether the newest time lies so far ahead that, were it mistyped, every true bar would come too late.
 
-        Parameters
-        ----------
-        gap, step : int
-            The nanoseconds since the time before it, and the usual number between bars.
+        `gap` is the nanoseconds since the time before it, and `step` the usual number between bars.
         """
-        owners = [bars for bars in members if bars.times[-1] == newest]
-        if not has_lapsed(gap, step) or any(vouched_for(bars, self._splits(bars))[-1] for bars in owners):
+        if not has_lapsed(gap, step):
             return False
-        self._wait(owners[0], f"it comes {gap // DAY} days after the one before")
+        with_newest = [bars for bars in members if bars.times[-1] == newest]
+        if any(vouched_for(bars, self._splits(bars))[-1] for bars in with_newest):
+            return False
+        self._wait(with_newest[0], f"it comes {gap // DAY} days after the one before")
         return True
 
     def checked(self, bars: Bars, first_new: int, adjustment: Adjustment, is_newest: bool = True) -> Bars:
-        """Return the bars that can be trusted.
+        """Return the bars that can be trusted, or raise a `DataError` for a jump among the new ones.
+
+        Bad ticks are left out, as in a backtest. A doubtful newest bar waits, since only the next one can tell a bad
+        price from a real move. One that looks like a split raises at once.
 
         Parameters
         ----------
         first_new : int
-            The position of the first to check. Those before it are in the journal, and are not asked about.
+            The position of the first to check. Those before it are in the journal, and are not checked again.
         adjustment : Adjustment
             How far the source is known to have adjusted for splits.
         is_newest : bool
             Whether the last bar has none after it to bear it out, so that it waits if in doubt.
         """
         splits = self._splits(bars)
-        good, findings = without_bad_ticks(bars, splits)
+        clean, findings = without_bad_ticks(bars, splits)
         if first_new == len(bars):
-            return good
-        start = int(good.times.searchsorted(bars.times[first_new]))
+            return clean
+        start = int(clean.times.searchsorted(bars.times[first_new]))
         # A bar that had to wait is not borne out if the next one undoes it.
         least_spike = _IMPLAUSIBLE_MOVE if first_new else LARGE
-        jumps = [jump for jump in find_jumps(good, adjustment, splits, least_spike) if jump.bar >= start]
-        last, doubt = len(good) - 1, None
-        if is_newest and good.times[last] != bars.times[-1]:
+        jumps = [jump for jump in find_jumps(clean, adjustment, splits, least_spike) if jump.bar >= start]
+        last = len(clean) - 1
+        doubt = None
+        if is_newest and clean.times[last] != bars.times[-1]:
+            # It has been left out as a bad tick, but may yet be corrected.
             doubt = f"its close of {bars.raw_close[-1]:.6g} is far outside its high and low"
         elif is_newest and not any(jump.kind == SPLIT and jump.bar == last for jump in jumps):
-            doubt = _implausible_move(good, adjustment, splits)
+            doubt = _implausible_move(clean, adjustment, splits)
             if doubt:
-                good, jumps = good.take(slice(last)), [jump for jump in jumps if jump.bar < last]
+                clean = clean.take(slice(last))
+                jumps = [jump for jump in jumps if jump.bar < last]
         if jumps:
-            raise DataError(explain(jumps, self.several))
+            raise DataError(explain(jumps, self.has_several_symbols))
         if doubt:
             self._wait(bars, doubt)
             self.held[bars.symbol] = bars.times[-1].value
-        elif _count_prices(good, start) < _count_prices(bars, first_new):
+        elif _count_prices(clean, start) < _count_prices(bars, first_new):
             self.notes += [f"{bars.symbol}: {finding.message}" for finding in findings]
         if self.config.adjusted or 1 in splits.values():
-            self.vouched_until.setdefault(bars.symbol, good.times[-1].isoformat())
-        return good
+            self.vouched_until.setdefault(bars.symbol, clean.times[-1].isoformat())
+        return clean
 
     def check_seam(self, journalled: Bars, new: Bars) -> bool:
-        """Check the first new bar against the journal. Returns whether it waits."""
-        closes, unknown = np.r_[journalled.close, new.close[0]], np.full(len(journalled) + 1, np.nan)
+        """Check the first new bar against the journal, and tell whether it waits.
+
+        The bar is appended to the journalled closes, and that series gets the checks of any other.
+        """
+        first_time = new.times[:1]
+        if first_time.tz:
+            first_time = first_time.tz_convert(journalled.times.tz)
+        closes = np.r_[journalled.close, new.close[0]]
+        unknown = np.full(len(journalled) + 1, np.nan)
         joined = replace(
             journalled,
-            times=journalled.times.append(
-                new.times[:1].tz_convert(journalled.times.tz) if new.times.tz else new.times[:1]
-            ),
+            times=journalled.times.append(first_time),
             open=np.r_[unknown[1:], new.open[0]],
             high=unknown,
             low=unknown,
@@ -129,10 +139,13 @@ class Vetting:
             raw_close=closes,
             volume=unknown,
         )
-        # No export has adjusted the one for the other, whatever its columns are called.
+        # The source cannot have adjusted the journal's prices for a split, whatever its columns are called.
         adjustment = Adjustment.STATED if self.config.adjusted else Adjustment.NONE
-        follows_one_held = journalled.times[-1].value < self.held_before.get(new.symbol, 0) < new.times[0].value
-        trusted = self.checked(joined, len(journalled), adjustment, len(new) == 1 and not follows_one_held)
+        # A bar that waited at the last step bears this one out, even if the source no longer holds it.
+        held_time = self.held_before.get(new.symbol, 0)
+        follows_held_bar = journalled.times[-1].value < held_time < new.times[0].value
+        stands_alone = len(new) == 1 and not follows_held_bar
+        trusted = self.checked(joined, len(journalled), adjustment, is_newest=stands_alone)
         return bool(trusted.times[-1] != joined.times[-1])
 
     def _splits(self, bars: Bars) -> Splits:
@@ -140,7 +153,7 @@ class Vetting:
 
     def _wait(self, bars: Bars, why: str) -> None:
         time = bars.local_times[-1]
-        key = f"{bars.symbol}@{time.date()}" if self.several else time.date()
+        key = f"{bars.symbol}@{time.date()}" if self.has_several_symbols else time.date()
         self.waiting.append(
             f"{bars.symbol}: the bar of {show_time(time)} waits, since {why}. It is taken once it is corrected, or "
             f"the next bar bears it out, or you confirm it with --splits {key}=1."
@@ -148,6 +161,7 @@ class Vetting:
 
 
 def _count_prices(bars: Bars, first: int) -> int:
+    """Count the closes and the opens from a bar on. Leaving out a bad tick lowers that count."""
     return len(bars) - first + int(np.isfinite(bars.open[first:]).sum())
 
 
@@ -156,9 +170,9 @@ def _implausible_move(bars: Bars, adjustment: Adjustment, splits: Splits) -> str
     last = len(bars) - 1
     if not last or vouched_for(bars, splits)[last]:
         return None
-    size = float(factor_between(*bars.close[-2:]))
-    huge = size >= _IMPLAUSIBLE_MOVE and adjustment is not Adjustment.STATED and is_huge(bars.close, last, size)
-    if huge or size >= SPIKE_FACTOR:
+    factor = float(factor_between(*bars.close[-2:]))
+    is_suspect = factor >= _IMPLAUSIBLE_MOVE and adjustment is not Adjustment.STATED
+    if (is_suspect and is_huge(bars.close, last, factor)) or factor >= SPIKE_FACTOR:
         before, after = bars.close[-2:]
     elif factor_between(*bars.raw_close[-2:]) >= OTHER_UNITS:
         before, after = bars.raw_close[-2:]
