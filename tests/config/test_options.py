@@ -21,15 +21,13 @@ def test_text_and_python_values_mean_the_same(name, values, parsed):
 
 
 @pytest.mark.parametrize("order", ["0-1,1,2", "(0-1, 1, 2)", (range(2), 1, 2), ["0-1", "1", 2]])
-def test_orders(order):
+def test_an_arima_order_may_be_text_or_a_sequence(order):
     assert Config.parse({"model": "arima", "order": order}).order == Order((0, 1), 1, (2,))
 
 
-def test_d_is_tested_for_by_default_only_on_prices():
-    assert [str(Config.parse({"model": "arima", "on": on}).order) for on in ("returns", "price")] == [
-        "0-2,0,0-2",
-        "0-2,auto,0-2",
-    ]
+def test_arima_differencing_is_automatic_by_default_only_on_prices():
+    orders = [str(Config.parse({"model": "arima", "on": on}).order) for on in ("returns", "price")]
+    assert orders == ["0-2,0,0-2", "0-2,auto,0-2"]
 
 
 def test_params_keep_their_types():

@@ -10,7 +10,7 @@ from alpaca_server import Alpaca, Specification
 def specification():
     """Alpaca's OpenAPI files, where they are at hand. Without them the stand-in server still runs."""
     folder = os.environ.get("WALKFOLD_SHARED")
-    return folder and Specification(Path(folder, "specs"))
+    return Specification(Path(folder, "specs")) if folder else None
 
 
 @pytest.fixture

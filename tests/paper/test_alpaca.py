@@ -18,11 +18,13 @@ from helpers import prices
 DAYS = exchange_calendars.get_calendar("XNYS", start="2021-01-04", end="2021-12-31").sessions
 
 
-class PriceState:
+class Market:
     """One stock, day by day. With a window of two, the mean model is long after a rise and short after a fall."""
 
     def __init__(self, server, closes, **options):
-        self.server, self.day, self.options = server, 3, {"model": "mean", "window": 2, "refit": 1, **options}
+        self.server = server
+        self.day = 3
+        self.options = {"model": "mean", "window": 2, "refit": 1, **options}
         closes = np.array(closes, dtype=float)
         opens = np.r_[closes[0], closes[:-1]] + 0.5
         self.frame = pd.DataFrame({"open": opens, "close": closes}, DAYS[: len(closes)])
@@ -50,11 +52,12 @@ class PriceState:
         return [(order["side"], float(order["qty"])) for order in self.server.orders.values()]
 
 
-RISING, TURNING = [47, 48, 49, 50, 52, 54, 55, 56], [47, 48, 49, 50, 52, 44, 43, 42, 41]
+RISING = [47, 48, 49, 50, 52, 54, 55, 56]
+TURNING = [47, 48, 49, 50, 52, 44, 43, 42, 41]
 
 
 def test_a_reversal_goes_in_two_steps_and_the_account_matches_a_free_backtest(alpaca):
-    market = PriceState(alpaca, TURNING, commission_bps=0, slippage_bps=0, loan_bps=0)
+    market = Market(alpaca, TURNING, commission_bps=0, slippage_bps=0, loan_bps=0)
     market.evening()
     for _ in range(2):
         status = market.whole_day()
@@ -71,7 +74,7 @@ def test_a_reversal_goes_in_two_steps_and_the_account_matches_a_free_backtest(al
 @pytest.mark.parametrize("faults", [["lost"], ["504 late"], [504, 504], [429], [504, "lost"]], ids=str)
 def test_an_order_arrives_once_whatever_happens_to_the_reply(alpaca, faults):
     alpaca.faults |= {"POST": list(faults), "GET": [429, 504, "lost"]}
-    market = PriceState(alpaca, RISING)
+    market = Market(alpaca, RISING)
     market.evening()
     market.evening()
     assert market.whole_day().positions[0].size == 2000
@@ -81,7 +84,7 @@ def test_an_order_arrives_once_whatever_happens_to_the_reply(alpaca, faults):
 
 def test_retries_are_bounded_and_the_committed_intent_is_sent_later_under_the_same_id(alpaca):
     alpaca.faults["POST"] = [504] * 6
-    market = PriceState(alpaca, RISING)
+    market = Market(alpaca, RISING)
     with pytest.raises(walkfold.DataError, match="keeps answering 504"):
         market.evening()
     assert market.account.status().positions[0].orders == [2000]
@@ -91,7 +94,8 @@ def test_retries_are_bounded_and_the_committed_intent_is_sent_later_under_the_sa
 
 
 def test_a_partial_fill_that_expires_is_booked_and_the_rest_is_planned_again(alpaca):
-    market, alpaca.fill_share = PriceState(alpaca, RISING, commission_bps=0, slippage_bps=0), 0.25
+    market = Market(alpaca, RISING, commission_bps=0, slippage_bps=0)
+    alpaca.fill_share = 0.25
     market.evening()
     assert market.morning(slip=0.1).positions[0].size == 500
     alpaca.fill_share = 0.5
@@ -105,7 +109,8 @@ def test_a_partial_fill_that_expires_is_booked_and_the_rest_is_planned_again(alp
 
 
 def test_a_rejection_is_recorded_and_tried_at_the_next_bar(alpaca):
-    market, alpaca.rejecting = PriceState(alpaca, RISING), True
+    market = Market(alpaca, RISING)
+    alpaca.rejecting = True
     assert "buying power" in market.evening().events[0]
     alpaca.rejecting = False
     market.morning()
@@ -116,19 +121,17 @@ def test_a_rejection_is_recorded_and_tried_at_the_next_bar(alpaca):
 
 
 def test_after_downtime_only_the_current_target_is_ordered(alpaca):
-    market = PriceState(alpaca, [47, 48, 49, 50, 40, 38, 45, 50, 41, 39, 50])
+    market = Market(alpaca, [47, 48, 49, 50, 40, 38, 45, 50, 41, 39, 50])
     market.evening()
     market.day = 10
     market.evening()
-    assert [(one["status"], one["qty"]) for one in alpaca.orders.values()] == [
-        ("canceled", "2000"),
-        ("accepted", "2000"),
-    ]
+    orders = [(order["status"], order["qty"]) for order in alpaca.orders.values()]
+    assert orders == [("canceled", "2000"), ("accepted", "2000")]
     assert len(market.account.result().forecasts) == 8
 
 
-def test_stale_data_sends_nothing(alpaca):
-    market = PriceState(alpaca, RISING)
+def test_no_order_is_sent_on_stale_data(alpaca):
+    market = Market(alpaca, RISING)
     market.day = 5
     assert market.step(22, 3).positions[0].overdue_bars == 2
     assert market.sent == []
@@ -138,7 +141,8 @@ def test_stale_data_sends_nothing(alpaca):
 
 
 def test_a_difference_in_positions_stops_trading_until_it_is_taken_on(alpaca):
-    market, alpaca.positions = PriceState(alpaca, RISING), {"SPY": 7, "OTHER": 3}
+    market = Market(alpaca, RISING)
+    alpaca.positions = {"SPY": 7, "OTHER": 3}
     with pytest.raises(Stopped, match="holds 7 SPY where the account has 0"):
         market.evening()
     assert "Trading has stopped" in repr(market.account.status())
@@ -152,8 +156,8 @@ def test_a_difference_in_positions_stops_trading_until_it_is_taken_on(alpaca):
 @pytest.mark.parametrize("resumed", [False, True])
 @pytest.mark.parametrize(("adjustment", "shares"), [(2, 4000), (1.2, 2400), (1.05, 2100), (0.1, 200), (1.15, 2000)])
 def test_a_split_or_dividend_does_not_change_the_value(alpaca, adjustment, shares, resumed):
-    market = PriceState(alpaca, [47, 48, 49, 50, 52, 54], no_trade_band="none")
-    market.frame.iloc[-1, 0] = 54
+    market = Market(alpaca, [47, 48, 49, 50, 52, 54], no_trade_band="none")
+    market.frame.loc[DAYS[5], "open"] = 54
     market.evening()
     market.whole_day()
     alpaca.positions["SPY"] = shares
@@ -170,8 +174,8 @@ def test_a_split_or_dividend_does_not_change_the_value(alpaca, adjustment, share
     assert abs(market.account.result().summary.pnl.unexplained) < 0.005
 
 
-def test_fractions_are_never_short(alpaca):
-    market = PriceState(alpaca, TURNING, lot=0.001, cash=1234)
+def test_a_short_sale_is_in_whole_shares_even_with_a_fractional_lot(alpaca):
+    market = Market(alpaca, TURNING, lot=0.001, cash=1234)
     market.evening()
     for _ in range(3):
         market.whole_day()
@@ -197,7 +201,7 @@ def test_no_other_host_can_be_configured(url, monkeypatch):
 
 
 def test_keys_come_from_the_environment_and_are_never_written(alpaca, monkeypatch):
-    market = PriceState(alpaca, RISING)
+    market = Market(alpaca, RISING)
     market.evening()
     market.account.result().save("out", report=False)
     assert not any(b"very-secret" in file.read_bytes() for file in Path().rglob("*.*"))
@@ -212,7 +216,9 @@ def test_daily_bars_are_paged_adjusted_and_finished(alpaca):
         name: prices(120, seed=i, index=DAYS[:120].tz_localize("America/New_York")) for i, name in enumerate("AB")
     }
     frames["A"]["factor"] = np.where(np.arange(120) < 50, 0.9, 1)
-    alpaca.bars, alpaca.page, alpaca.faults["GET"] = frames, 70, [429, 504]
+    alpaca.bars = frames
+    alpaca.page = 70
+    alpaca.faults["GET"] = [429, 504]
     for minute, count in ((15, 119), (16, 120)):
         alpaca.clock.time = DAYS[119].tz_localize("UTC") + pd.Timedelta(hours=20, minutes=minute)
         with using(alpaca.clock):
@@ -237,11 +243,12 @@ def test_intraday_bars_keep_to_regular_hours_and_early_closes(alpaca):
 
 
 def test_a_stop_is_checked_at_the_close_and_diff_shows_what_waiting_cost(alpaca):
-    market = PriceState(
+    market = Market(
         alpaca, [47, 48, 49, 50, 52, 53, 55, 56], stop_loss=0.05, cooldown=9, commission_bps=0, slippage_bps=0
     )
     frame = market.frame.assign(high=market.frame.max(axis=1), low=market.frame.min(axis=1))
-    frame.iloc[5, frame.columns.get_loc("low")], frame.iloc[6, 0] = 45, 46
+    frame.loc[DAYS[5], "low"] = 45
+    frame.loc[DAYS[6], "open"] = 46
     market.frame = frame.assign(low=frame.min(axis=1))
     market.evening()
     for _ in range(4):

@@ -20,7 +20,9 @@ class Market:
     """Stocks day by day. With a window of two, the mean model is long after a rise and short after a fall."""
 
     def __init__(self, server, closes, day=3, **options):
-        self.server, self.day, self.options = server, day, options or MEAN
+        self.server = server
+        self.day = day
+        self.options = options or MEAN
         self.frames = {}
         for name, values in closes.items():
             opens = np.r_[values[0], values[:-1]] + 0.01
@@ -33,8 +35,8 @@ class Market:
 
     def step(self, hour, last):
         self.server.clock.time = DAYS[self.day].tz_localize("UTC") + pd.Timedelta(hours=hour)
-        known = {name: frame[: last + 1] for name, frame in self.frames.items()}
-        return self.account.step(known, broker="alpaca", **self.options)
+        frames = {name: frame[: last + 1] for name, frame in self.frames.items()}
+        return self.account.step(frames, broker="alpaca", **self.options)
 
     def evening(self):
         self.server.close_market()
@@ -71,7 +73,8 @@ def test_a_pair_is_entered_short_leg_first(alpaca):
 
 @pytest.mark.parametrize("fields", [{"shortable": False}, {"borrow_status": "hard_to_borrow", "easy_to_borrow": False}])
 def test_a_pair_whose_short_leg_cannot_be_borrowed_waits_until_it_can(alpaca, fields):
-    market, alpaca.assets["Y"] = pair(alpaca), fields
+    market = pair(alpaca)
+    alpaca.assets["Y"] = fields
     assert "cannot be sold short" in market.evening().events[-1]
     market.morning()
     assert market.posts == []
@@ -82,7 +85,8 @@ def test_a_pair_whose_short_leg_cannot_be_borrowed_waits_until_it_can(alpaca, fi
 
 
 def test_a_leg_is_cancelled_when_the_other_is_refused(alpaca):
-    market, alpaca.buying_power = pair(alpaca), 70_000
+    market = pair(alpaca)
+    alpaca.buying_power = 70_000
     market.evening()
     market.morning()
     assert [order["status"] for order in alpaca.orders.values()] == ["canceled"]
@@ -91,9 +95,11 @@ def test_a_leg_is_cancelled_when_the_other_is_refused(alpaca):
 
 @pytest.mark.parametrize("day_trades", [1, 0])
 def test_a_leg_that_has_filled_alone_is_closed_as_soon_as_that_is_allowed(alpaca, day_trades):
-    market, alpaca.day_trades = pair(alpaca), day_trades
+    market = pair(alpaca)
+    alpaca.day_trades = day_trades
     market.evening()
-    list(alpaca.orders.values())[1]["status"] = "rejected"
+    _short_leg, long_leg = alpaca.orders.values()
+    long_leg["status"] = "rejected"
     status = market.morning()
     assert market.sides == ({} if day_trades else {"Y": -1})
     assert any("day trading" in event for event in status.events) != day_trades
@@ -106,7 +112,8 @@ def test_a_leg_that_has_filled_alone_is_closed_as_soon_as_that_is_allowed(alpaca
 
 
 def test_a_stock_that_cannot_be_shorted_is_only_sold(alpaca):
-    market, alpaca.assets["A"] = Market(alpaca, {"A": [47, 48, 49, 50, 40, 39, 38]}), {"shortable": False}
+    market = Market(alpaca, {"A": [47, 48, 49, 50, 40, 39, 38]})
+    alpaca.assets["A"] = {"shortable": False}
     for _ in range(3):
         market.evening()
         market.morning()
@@ -116,7 +123,8 @@ def test_a_stock_that_cannot_be_shorted_is_only_sold(alpaca):
 @pytest.mark.parametrize(("buying_power", "overnight"), [(105_000, []), (250_000, ["A"])])
 def test_a_rotations_buy_waits_for_its_sell_only_if_it_must(alpaca, buying_power, overnight):
     closes = {"A": [53, 52, 51, 50, 54, 55], "B": [47, 48, 49, 50, 48, 47]}
-    market, alpaca.buying_power = Market(alpaca, closes, **MEAN, allocation="rank", top=1, long_only=True), buying_power
+    market = Market(alpaca, closes, **MEAN, allocation="rank", top=1, long_only=True)
+    alpaca.buying_power = buying_power
     market.evening()
     market.morning()
     market.evening()
@@ -127,8 +135,9 @@ def test_a_rotations_buy_waits_for_its_sell_only_if_it_must(alpaca, buying_power
 
 
 @pytest.mark.parametrize("carries_fills", [False, True])
-def test_a_replaced_order_lives_on(alpaca, carries_fills):
-    market, alpaca.fill_share = Market(alpaca, {"A": RISING}), 0.25
+def test_a_replaced_order_is_followed_under_its_new_id(alpaca, carries_fills):
+    market = Market(alpaca, {"A": RISING})
+    alpaca.fill_share = 0.25
     market.evening()
     market.morning()
     [first] = alpaca.orders.values()
@@ -141,7 +150,7 @@ def test_a_replaced_order_lives_on(alpaca, carries_fills):
     assert status.cash == pytest.approx(100_000 - 500 * 50.01 - 1500 * 51)
 
 
-def test_a_newer_bar_cancels_the_replacement(alpaca):
+def test_a_newer_bar_cancels_the_order_that_replaced_the_original(alpaca):
     market = Market(alpaca, {"A": RISING})
     market.evening()
     new = alpaca.replace(next(iter(alpaca.orders.values())), True)
@@ -198,7 +207,8 @@ def test_a_stock_that_alpaca_has_paid_out_is_settled_and_the_others_trade_on(alp
     market.evening()
     market.morning()
     market.evening()
-    alpaca.positions["B"], alpaca.assets["B"] = 0, {"status": "inactive", "tradable": False}
+    alpaca.positions["B"] = 0
+    alpaca.assets["B"] = {"status": "inactive", "tradable": False}
     for _ in range(3):
         market.morning()
         status = market.evening()
@@ -224,7 +234,7 @@ def test_a_pair_that_fails_to_close_one_leg_does_not_reverse_the_other(alpaca):
     market.evening()
     market.morning()
     market.evening()
-    [closing] = [one for one in alpaca.orders.values() if (one["symbol"], one["status"]) == ("X", "accepted")]
+    [closing] = [order for order in alpaca.orders.values() if (order["symbol"], order["status"]) == ("X", "accepted")]
     closing["status"] = "rejected"
     market.morning()
     assert market.sides == {}
@@ -236,7 +246,8 @@ def test_a_pair_that_fails_to_close_one_leg_does_not_reverse_the_other(alpaca):
 def test_a_pair_of_which_one_leg_barely_filled_is_closed(alpaca):
     market = pair(alpaca)
     market.evening()
-    list(alpaca.orders.values())[1].update(status="canceled", filled_qty="11", filled_avg_price="50")
+    _short_leg, long_leg = alpaca.orders.values()
+    long_leg.update(status="canceled", filled_qty="11", filled_avg_price="50")
     alpaca.positions["X"] = 11
     market.morning()
     assert market.sides == {}

@@ -29,7 +29,9 @@ def scaled(factor, rows, frame=FRAME, columns=PRICES):
 
 
 def step(frame, adjusted_close=False, **options):
-    (frame.assign(adj_close=frame["close"]) if adjusted_close else frame).to_csv("A.csv")
+    if adjusted_close:
+        frame = frame.assign(adj_close=frame["close"])
+    frame.to_csv("A.csv")
     return PaperAccount("account").step("A.csv", **OPTIONS | options)
 
 
@@ -53,15 +55,15 @@ def test_a_split_stops_the_step_until_it_is_declared(first, end, adjusted_close)
 
 @pytest.mark.parametrize("adjusted_close", [False, True])
 @pytest.mark.parametrize("first", [148, 149])
-def test_an_export_that_was_adjusted_is_told_by_one_shared_bar(first, adjusted_close):
+def test_one_shared_bar_shows_that_an_export_was_adjusted_for_a_split(first, adjusted_close):
     step(FRAME[:150], adjusted_close)
     assert step(scaled(0.5, slice(None))[first:], adjusted_close).equity == equity_of(FRAME)
 
 
 def test_an_adjustment_that_reached_only_the_last_journalled_bar_is_caught():
-    step(FRAME[:150], True)
+    step(FRAME[:150], adjusted_close=True)
     with pytest.raises(walkfold.DataError, match="2:1"):
-        step(scaled(0.5, slice(149, None)), True)
+        step(scaled(0.5, slice(149, None)), adjusted_close=True)
 
 
 @pytest.mark.parametrize("adjusted_close", [False, True])
@@ -72,14 +74,15 @@ def test_a_declared_split_is_not_applied_again_once_the_export_has_caught_up(adj
 
 
 @pytest.mark.parametrize("move", [0.94, 1.06])
-def test_an_adjusted_close_that_lags_is_asked_about_though_the_price_moved(move):
-    step(FRAME[:150], True)
+def test_a_split_missing_from_the_adjusted_close_stops_the_step_though_the_price_moved(move):
+    step(FRAME[:150], adjusted_close=True)
     with pytest.raises(walkfold.DataError, match="2:1"):
-        step(scaled(0.5 * move, slice(150, None)), True)
+        step(scaled(0.5 * move, slice(150, None)), adjusted_close=True)
 
 
 def test_apples_fall_of_2000_is_borne_out_by_the_next_day(shared):
-    account, file = PaperAccount("account"), shared / "long/aapl_daily_1980_2014.csv"
+    account = PaperAccount("account")
+    file = shared / "long/aapl_daily_1980_2014.csv"
     account.step(file, since="2000", until="2000-09-28", lags=1)
     assert account.step(until="2000-09-29").waiting
     assert account.step(until="2000-10-02").positions[0].last_bar == "2000-10-02"
@@ -97,7 +100,8 @@ def test_a_confirmation_does_not_cover_the_rest_of_the_day():
 
 @pytest.mark.parametrize("way", [{"adjusted": True}, {"splits": f"{date(153)}=1"}])
 def test_a_confirmation_lasts_until_the_merged_bar_has_closed(way):
-    options, crashed = {"resample": "1w", "window": 15, "folds": 2}, scaled(0.5, slice(153, None))
+    options = {"resample": "1w", "window": 15, "folds": 2}
+    crashed = scaled(0.5, slice(153, None))
     step(FRAME[:152], **options)
     assert step(crashed[:154], **options, **way).positions[0].last_bar < date(153)
     assert step(crashed, **options).equity == equity_of(crashed, adjusted=True, **options)
@@ -147,8 +151,9 @@ def test_adjusted_covers_only_the_bars_seen_so_far(way):
         step(scaled(0.5, slice(170, None), crashed), **again)
 
 
-def test_so_it_does_in_a_run_that_goes_on(caplog):
-    crashed, stop = scaled(0.5, slice(130, None)), threading.Event()
+def test_adjusted_covers_only_the_first_step_of_a_run(caplog):
+    crashed = scaled(0.5, slice(130, None))
+    stop = threading.Event()
     clock = FakeClock()
 
     def export_a_split_and_then_stop():
@@ -178,9 +183,10 @@ def test_an_implausible_newest_bar_waits_until_it_is_corrected(factor, columns, 
 @pytest.mark.parametrize("end", [151, 152])
 def test_a_real_crash_is_taken_once_it_is_confirmed_or_borne_out(end):
     crashed = scaled(0.42, slice(150, None))
-    step(FRAME[:150], True)
-    assert step(crashed[:151], True).waiting
-    status = step(crashed[:end], True, splits=f"{date(150)}=1" if end == 151 else None)
+    step(FRAME[:150], adjusted_close=True)
+    assert step(crashed[:151], adjusted_close=True).waiting
+    confirmation = f"{date(150)}=1" if end == 151 else None
+    status = step(crashed[:end], adjusted_close=True, splits=confirmation)
     assert status.equity == equity_of(crashed[:end], adjusted=True)
 
 
@@ -200,16 +206,17 @@ def test_an_ordinary_bad_day_does_not_wait():
 
 @pytest.mark.parametrize("opened", [False, True])
 def test_the_other_symbols_keep_pace_with_a_bar_that_waits(opened):
-    frames, clock = {"A": FRAME[:151], "B": prices(151, seed=3)}, FakeClock("2016-01-04 12:00")
+    frames = {"A": FRAME[:151], "B": prices(151, seed=3)}
+    clock = FakeClock("2016-01-04 12:00")
     options = OPTIONS if opened else OPTIONS | {"start": None}
     account = PaperAccount("account", clock)
     if opened:
         account.step({name: frame[:150] for name, frame in frames.items()}, **options)
     for _ in range(2):
         status = account.step(frames | {"A": scaled(100, slice(150, 151))[:151]}, **options)
-        assert [one.last_bar for one in status.positions] == [date(149)] * 2
+        assert [position.last_bar for position in status.positions] == [date(149)] * 2
         clock.sleep(7200)
-    assert [one.last_bar for one in account.step(frames, **options).positions] == [date(150)] * 2
+    assert [position.last_bar for position in account.step(frames, **options).positions] == [date(150)] * 2
     assert account.result().forecasts["time"].iloc[-1] == FRAME.index[150]
 
 

@@ -24,21 +24,23 @@ FRAME = prices(200, [0.3])
 OPTIONS = {"window": 60, "lags": 1, "start": "2015-06-01"}
 
 
-def assert_same(ours, expected):
+def assert_same(result, expected):
+    sort_keys = {"fills": ["time", "symbol"], "trades": ["symbol", "entry_time"]}
     for name in ("forecasts", "fills", "equity", "trades", "refits", "curves", "coefficients"):
-        one, other = getattr(ours, name), getattr(expected, name)
-        if name in ("fills", "trades"):
-            keys = ["time", "symbol"] if name == "fills" else ["symbol", "entry_time"]
-            one, other = (table.sort_values(keys, kind="stable", ignore_index=True) for table in (one, other))
-        slack = 1e-12 if name == "forecasts" else 1e-6
-        pd.testing.assert_frame_equal(one, other, rtol=1e-9, atol=slack, check_dtype=False)
+        tables = [getattr(result, name), getattr(expected, name)]
+        if name in sort_keys:
+            tables = [table.sort_values(sort_keys[name], kind="stable", ignore_index=True) for table in tables]
+        tolerance = 1e-12 if name == "forecasts" else 1e-6
+        pd.testing.assert_frame_equal(*tables, rtol=1e-9, atol=tolerance, check_dtype=False)
 
 
 def in_batches(frames, seed=0, **options):
+    """Feed an account its bars in ten random batches, restoring it from its file for each."""
     times = pd.DatetimeIndex(sorted({time for frame in frames.values() for time in frame.index}))
     cuts = [*sorted(np.random.default_rng(seed).choice(times[len(times) // 3 :], 9)), times[-1]]
     for cut in cuts:
-        PaperAccount("account").step({name: one[:cut] for name, one in frames.items() if len(one[:cut])}, **options)
+        so_far = {name: frame[:cut] for name, frame in frames.items() if len(frame[:cut])}
+        PaperAccount("account").step(so_far, **options)
     return PaperAccount("account").result()
 
 
@@ -65,41 +67,35 @@ def test_batches_with_restarts_give_the_backtest(options):
 
 
 @pytest.mark.parametrize("options", [{}, {"allocation": "rank", "borrow_bps": 300}, {"cross_lags": 1}], ids=str)
-def test_so_do_portfolios_with_late_listings_holes_and_endings(options):
+def test_batches_give_the_backtest_for_portfolios_with_late_listings_holes_and_endings(options):
     frames = ragged() | {"later": prices(260, seed=9)[170:]}
     assert_same(in_batches(frames, **OPTIONS | options), walkfold.backtest(frames, **OPTIONS | options))
 
 
-def test_so_do_pairs_and_intraday_bars():
+def test_batches_give_the_backtest_for_a_pair_on_intraday_bars():
     minutes = pd.date_range("2021-03-12 15:00", periods=600, freq="15min", tz="America/New_York")
     frames = {
         name: frame.set_axis(minutes).drop(minutes[400 + i :: 9])
         for i, (name, frame) in enumerate(pair(600, 5).items())
     }
     options = {"model": "pairs", "window": 250, "refit": 80, "entry": 1, "start": minutes[300].isoformat()}
-    ours = in_batches(frames, **options)
-    assert_same(ours, walkfold.backtest(frames, **options))
-    assert len(ours.fills) > 4
+    result = in_batches(frames, **options)
+    assert_same(result, walkfold.backtest(frames, **options))
+    assert len(result.fills) > 4
 
 
 def test_a_new_account_trades_from_the_newest_bar_and_its_export_repeats_as_a_run(cli, no_pictures):
     FRAME[:150].to_csv("p.csv")
     first = cli("paper", "step", "p.csv", "--state", "a", "--lags", 1, "--threshold-bps", 0, "--json").json
     [position] = first["positions"]
-    assert (first["equity"], position["size"], position["model"], position["next_refit"]) == (
-        1e5,
-        0,
-        "ar lags=1",
-        "in 21 bars",
-    )
+    at_opening = (first["equity"], position["size"], position["model"], position["next_refit"])
+    assert at_opening == (1e5, 0, "ar lags=1", "in 21 bars")
     assert abs(position["orders"][0]) == 100_000 // FRAME["close"].iloc[149]
     assert cli("paper", "export", "--state", "a", "--out", "early").status == 0
     FRAME.to_csv("p.csv")
     later = cli("paper", "step", "--state", "a", "--json").json
-    assert (
-        cli("paper", "step", "p.csv", "--state", "a", "--json").json["positions"][0]["size"]
-        == later["positions"][0]["size"]
-    )
+    repeated = cli("paper", "step", "p.csv", "--state", "a", "--json").json
+    assert repeated["positions"][0]["size"] == later["positions"][0]["size"]
     exported = cli("paper", "export", "--state", "a", "--out", "out", "--json").json
     assert exported["config"]["window"] == 149
     assert exported["period"]["start"] == str(FRAME.index[149].date())
@@ -124,8 +120,10 @@ def test_a_files_start_is_a_backtests_and_a_new_account_starts_today(cli):
 
 
 def test_status_says_when_errors_leave_the_range_of_the_backtest():
-    frame, options = prices(900), {"window": 100, "start": "2018-04-02"}
-    stormy = prices(returns=np.log(frame["close"]).diff().fillna(0).to_numpy() * np.where(np.arange(900) > 870, 4, 1))
+    frame = prices(900)
+    options = {"window": 100, "start": "2018-04-02"}
+    returns = np.log(frame["close"]).diff().fillna(0).to_numpy()
+    stormy = prices(returns=returns * np.where(np.arange(900) > 870, 4, 1))
     for name, data, expected in (("calm", frame, False), ("stormy", stormy, True)):
         [position] = PaperAccount(name).step(data, **options).positions
         table = walkfold.backtest(data, **options).forecasts.dropna()[-21:]
@@ -165,7 +163,9 @@ def test_an_intraday_bar_is_left_until_it_has_closed():
 
 
 def test_run_sleeps_over_a_holiday_and_outlasts_an_outage():
-    frame, stop, clock = prices(300)[:"2015-11-27"].drop("2015-11-26"), threading.Event(), FakeClock("2015-11-25 22:00")
+    frame = prices(300)[:"2015-11-27"].drop("2015-11-26")
+    stop = threading.Event()
+    clock = FakeClock("2015-11-25 22:00")
     frame[:-1].to_csv("p.csv")
     script = [Path("p.csv").unlink, lambda: frame.to_csv("p.csv"), stop.set]
     clock.on_sleep = lambda: script.pop(0)()
@@ -175,7 +175,8 @@ def test_run_sleeps_over_a_holiday_and_outlasts_an_outage():
 
 
 def test_a_symbol_whose_bar_lags_is_waited_for_but_not_for_ever():
-    frames, clock = {"A": FRAME, "B": prices(200, seed=1)}, FakeClock()
+    frames = {"A": FRAME, "B": prices(200, seed=1)}
+    clock = FakeClock()
     account = PaperAccount("a", clock)
     assert last_bar(account, {"A": FRAME[:151], "B": frames["B"][:150]}, **OPTIONS) == str(FRAME.index[149].date())
     behind = {"A": FRAME[:160], "B": frames["B"][:158]}
@@ -206,7 +207,8 @@ def test_a_suspended_symbol_delays_the_others_only_once():
 
 
 def test_the_calendar_knows_that_a_holiday_ends_the_week_or_comes_before_the_start():
-    frame, clock = FRAME[:"2015-07-02"], FakeClock("2015-07-02 22:00")
+    frame = FRAME[:"2015-07-02"]
+    clock = FakeClock("2015-07-02 22:00")
     assert last_bar(PaperAccount("a", clock), frame, resample="1w", calendar="XNYS", lags=1) == "2015-07-02"
     assert last_bar(PaperAccount("b", clock), frame, start="2015-07-06", calendar="XNYS") == "2015-07-02"
     assert PaperAccount("c", clock).step(frame, start="2015-07-07", calendar="XNYS") is None
@@ -239,8 +241,9 @@ def test_repeated_shuffled_and_revised_bars_leave_recorded_decisions_standing():
     account = PaperAccount("a")
     account.step(FRAME[:150], **OPTIONS)
     revised = FRAME.astype(float)
-    revised.iloc[[140, 149], 3] *= 1.05
-    pd.concat([FRAME[145:155], revised.sample(frac=1, random_state=0)]).pipe(account.step)
+    revised.loc[FRAME.index[[140, 149]], "close"] *= 1.05
+    shuffled = revised.sample(frac=1, random_state=0)
+    account.step(pd.concat([FRAME[145:155], shuffled]))
     assert_same(account.result(), walkfold.backtest(FRAME, **OPTIONS))
     assert sum("was revised" in finding for finding in account.result().summary.findings) == 2
     difference = account.diff(revised)
@@ -253,22 +256,22 @@ def test_repeated_shuffled_and_revised_bars_leave_recorded_decisions_standing():
 
 @pytest.mark.parametrize("kind", ["split rewritten", "dividend in adj close", "split declared"])
 def test_an_adjustment_is_no_return_and_changes_no_value(kind):
-    factor, later = (0.98 if kind.startswith("dividend") else 0.5), np.arange(200) >= 150
-    quoted = FRAME.iloc[:, :4].mul(np.where(later, factor, 1), axis=0)
-    account, options = PaperAccount("a"), {}
+    factor = 0.98 if kind.startswith("dividend") else 0.5
+    ohlc = FRAME[["open", "high", "low", "close"]]
+    is_later = np.arange(200) >= 150
+    quoted = ohlc.mul(np.where(is_later, factor, 1), axis=0)
+    account = PaperAccount("a")
+    options = {}
     # Whole shares would be of another size after the adjustment.
     in_fractions = OPTIONS | {"lot": 1e-9}
     before = account.step(FRAME[:150], **in_fractions).equity
     if kind == "split declared":
         with pytest.raises(walkfold.DataError, match="split"):
             account.step(quoted)
-        source, options = quoted, {"splits": f"{FRAME.index[150].date()}=2:1"}
+        source = quoted
+        options = {"splits": f"{FRAME.index[150].date()}=2:1"}
     else:
-        source = (
-            FRAME.iloc[:, :4] * factor
-            if kind == "split rewritten"
-            else quoted.assign(adj_close=FRAME["close"] * factor)
-        )
+        source = ohlc * factor if kind == "split rewritten" else quoted.assign(adj_close=FRAME["close"] * factor)
         assert account.step(source[:150]).equity == before
     status = account.step(source, **options)
     expected = walkfold.backtest(FRAME, **in_fractions)
@@ -276,6 +279,10 @@ def test_an_adjustment_is_no_return_and_changes_no_value(kind):
         pd.testing.assert_frame_equal(getattr(account.result(), name), getattr(expected, name), rtol=1e-7, atol=1e-6)
     assert status.positions[0].size == pytest.approx(expected.fills["size"].sum() / factor)
     assert account.diff(source).data_revisions == pytest.approx(0, abs=0.005)
+
+
+def forecasts_of(result):
+    return result.forecasts.set_index("time")["forecast"]
 
 
 def test_changed_options_are_refused_by_name_until_accepted(cli):
@@ -288,15 +295,13 @@ def test_changed_options_are_refused_by_name_until_accepted(cli):
     Path("c.toml").write_text("window = 60\n")
     cli(*step, "--config", "c.toml").refused("lags from 1 to 1-10")
     assert cli(*step, "--model", "mean", "--accept-changes").status == cli(*step).status == 0
-    ours = PaperAccount("a").result().forecasts.set_index("time")["forecast"]
-    old, new = (
-        walkfold.backtest("p.csv", **OPTIONS | own).forecasts.set_index("time")["forecast"]
-        for own in ({}, {"model": "mean", "lags": None})
-    )
-    assert list(ours) == [*old[: FRAME.index[149]], *new[FRAME.index[150] :]]
+    journalled = forecasts_of(PaperAccount("a").result())
+    old = forecasts_of(walkfold.backtest("p.csv", **OPTIONS))
+    new = forecasts_of(walkfold.backtest("p.csv", **OPTIONS | {"model": "mean", "lags": None}))
+    assert list(journalled) == [*old[: FRAME.index[149]], *new[FRAME.index[150] :]]
 
 
-def test_edited_code_is_a_change_too_but_not_what_it_remembers(monkeypatch):
+def test_editing_the_users_code_is_a_change_but_its_runtime_state_is_not(monkeypatch):
     Path("s.py").write_text("calls = []\ndef mine(outlook, rules):\n    calls.append(1)\n    return 1\n")
     monkeypatch.syspath_prepend(Path.cwd())
     PaperAccount("a").step(FRAME[:150], signal="s:mine", **OPTIONS)
@@ -333,7 +338,7 @@ def test_a_second_process_is_refused_and_the_first_stops_cleanly_on_a_signal(cli
     assert process.returncode == 0
 
 
-def test_run_takes_a_pairs_stop(cli):
+def test_paper_run_takes_the_stop_option_of_a_pair(cli):
     for name, frame in pair(120).items():
         frame.to_csv(f"{name}.csv")
     options = ["--model", "pairs", "--hedge", "static", "--stop", 3, "--window", 50, "--replay", 1e6]
@@ -342,8 +347,14 @@ def test_run_takes_a_pairs_stop(cli):
 
 
 def test_a_replay_paces_itself_and_resumes():
-    clock, stop = FakeClock(), threading.Event()
-    clock.on_sleep = lambda: len(clock.slept) == 10 and stop.set()
+    clock = FakeClock()
+    stop = threading.Event()
+
+    def stop_at_the_tenth_sleep():
+        if len(clock.slept) == 10:
+            stop.set()
+
+    clock.on_sleep = stop_at_the_tenth_sleep
     PaperAccount("a", clock).run(FRAME[:140], replay=4, stop=stop, window=60, lags=1)
     assert len(PaperAccount("a").result().equity) == 10
     PaperAccount("a", clock).run(FRAME[:140], replay=4)
@@ -352,7 +363,8 @@ def test_a_replay_paces_itself_and_resumes():
 
 
 def test_a_full_disk_leaves_committed_data_alone(monkeypatch):
-    account, frame = PaperAccount("a"), prices(900)
+    account = PaperAccount("a")
+    frame = prices(900)
     account.step(frame[:150], **OPTIONS)
     before = account.file.read_bytes()
     with monkeypatch.context() as patch:
@@ -375,7 +387,8 @@ def test_a_damaged_or_newer_file_is_explained_and_left_alone(cli, damage):
         connection.close()
     whole = file.read_bytes()
     spoilt = {"header": b"x" * 99 + whole[99:], "page": whole[:8192] + b"x" * 4096 + whole[12288:], "cut": whole[:9000]}
-    file.write_bytes(content := spoilt.get(damage, whole))
+    content = spoilt.get(damage, whole)
+    file.write_bytes(content)
     cli("paper", "step", "--state", "a").refused("newer walkfold" if damage == "newer" else "damaged")
     assert file.read_bytes() == content
 
@@ -397,7 +410,9 @@ def test_bad_commands_are_refused(cli, words, message):
 def test_an_old_model_still_counts_after_many_failed_refits():
     class Tiring(Steady):
         def fit(self, sample, candidate):
-            return self if sample.offset < 5 else 1 / 0
+            if sample.offset >= 5:
+                raise ZeroDivisionError("division by zero")
+            return self
 
     frame = prices(100)
     account = walkfold.PaperAccount("account")

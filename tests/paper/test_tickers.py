@@ -68,13 +68,12 @@ def test_the_position_and_the_bars_are_followed_to_the_new_ticker(alpaca, data):
     assert alpaca.positions["C"] == 0
     [trade] = market.account.result().trades.query("symbol == 'B'").itertuples()
     assert trade.exit_reason == "signal"
-    assert market.account.result().fills.query("symbol == 'B'")["value"].diff().iloc[-1] == shares * (
-        TURNING[7] - TURNING[3]
-    )
+    fill_values = market.account.result().fills.query("symbol == 'B'")["value"]
+    assert fill_values.diff().iloc[-1] == shares * (TURNING[7] - TURNING[3])
     assert market.account.diff().data_revisions == pytest.approx(0, abs=0.005)
 
 
-def test_a_stock_that_is_not_held_is_followed_too(alpaca):
+def test_a_stock_that_is_not_held_is_followed_to_its_new_ticker(alpaca):
     market = holding(alpaca, closes=[56, 55, 54, 53, 52, 51, 53, 54, 55, 56])
     alpaca.rename("B", "C")
     status = market.days(3)

@@ -27,17 +27,19 @@ def test_a_calendar_works_near_and_past_its_last_year(calendar, day):
 def test_a_calendar_near_its_last_year_keeps_its_holidays():
     last = exchange_calendars.get_calendar("XBOM", start="2020-01-01", end="2020-12-31").bound_max()
     first = last.replace(month=1, day=1)
-    known = exchange_calendars.get_calendar("XBOM", start=first, end=last).sessions
+    sessions = exchange_calendars.get_calendar("XBOM", start=first, end=last).sessions
     dates = pd.to_datetime(Sessions.around("XBOM", first.value, last.value).dates)
-    assert len(pd.bdate_range(first, last).difference(known)) > 5
-    assert list(dates[dates.year == last.year]) == list(known)
+    assert len(pd.bdate_range(first, last).difference(sessions)) > 5
+    assert list(dates[dates.year == last.year]) == list(sessions)
     assert dates[-1] > last
 
 
 def test_a_lunch_break_has_no_missing_bars_and_is_slept_through():
     frame = prices(24, index=pd.date_range("2024-03-05 09:30", periods=24, freq="5min", tz="Asia/Shanghai"))
-    clock, stop = FakeClock("2024-03-05 04:50"), threading.Event()
-    account, clock.on_sleep = PaperAccount("a", clock), stop.set
+    stop = threading.Event()
+    clock = FakeClock("2024-03-05 04:50")
+    clock.on_sleep = stop.set
+    account = PaperAccount("a", clock)
     assert account.step(frame, calendar="XSHG", window=10, lags=1).positions[0].overdue_bars == 0
     account.run(stop=stop)
     assert clock.slept == [15 * 60 + 1]
@@ -48,17 +50,24 @@ def test_a_lunch_break_has_no_missing_bars_and_is_slept_through():
 @pytest.mark.parametrize(("jump", "waits"), [(0, 100), (3600, 1), (-3600, 100)])
 def test_a_long_sleep_is_short_waits_that_notice_a_suspend(monkeypatch, jump, waits):
     waited = []
-    monkeypatch.setattr(
-        "walkfold.utils.clock.time",
-        SimpleNamespace(time=lambda: sum(waited) + jump * bool(waited), monotonic=lambda: sum(waited)),
-    )
+
+    def wall_clock():
+        """Jump during the first wait, as the monotonic clock does not."""
+        return sum(waited) + jump if waited else 0
+
+    monkeypatch.setattr("walkfold.utils.clock.time", SimpleNamespace(time=wall_clock, monotonic=lambda: sum(waited)))
     walkfold.Clock().sleep(100, SimpleNamespace(wait=waited.append))
     assert waited == [1] * waits
 
 
 def test_a_sleep_ends_when_it_is_told_to():
     waited = []
-    walkfold.Clock().sleep(1e9, SimpleNamespace(wait=lambda seconds: waited.append(seconds) or len(waited) == 3))
+
+    def stop_at_the_third_wait(seconds):
+        waited.append(seconds)
+        return len(waited) == 3
+
+    walkfold.Clock().sleep(1e9, SimpleNamespace(wait=stop_at_the_third_wait))
     assert len(waited) == 3
 
 
@@ -83,11 +92,11 @@ def test_status_shows_a_pairs_spread_beside_its_bands():
 
 
 def test_a_pair_whose_leg_has_long_been_silent_is_closed():
-    frames, clock = {"Y": prices(300), "X": prices(200, seed=1)}, FakeClock()
-    account, options = PaperAccount("a", clock), {"hedge": "static", "entry": 0.02, "exit": 0.01, "stop": 99}
-    status = account.step(
-        {name: frame[:200] for name, frame in frames.items()}, model="pairs", start="2015-09-01", **options
-    )
+    frames = {"Y": prices(300), "X": prices(200, seed=1)}
+    while_both_trade = {name: frame[:200] for name, frame in frames.items()}
+    options = {"hedge": "static", "entry": 0.02, "exit": 0.01, "stop": 99}
+    account = PaperAccount("a", FakeClock())
+    status = account.step(while_both_trade, model="pairs", start="2015-09-01", **options)
     assert all(position.size for position in status.positions)
     status = account.step(frames)
     assert [position.size for position in status.positions] == [0, 0]

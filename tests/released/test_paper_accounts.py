@@ -14,7 +14,9 @@ from walkfold import PaperAccount
 
 from helpers import pair, prices, ragged
 
-BARS, KNOWN = 300, 220
+BARS = 300
+# The release steps each account up to this bar.
+LAST_EARLY_BAR = 220
 
 
 def with_repeated_opens(frame):
@@ -27,10 +29,12 @@ def every(frequency, seed=0, first="2015-01-02"):
 
 def thin(frame):
     days = pd.bdate_range("2015-01-05", periods=2 * len(frame))
-    return frame.set_axis(days[np.sort(np.random.default_rng(0).choice(len(days), len(frame), replace=False))])
+    traded = np.random.default_rng(0).choice(len(days), len(frame), replace=False)
+    return frame.set_axis(days[np.sort(traded)])
 
 
-A, B = prices(BARS, [0.3]), prices(BARS, [0.3], 1)
+A = prices(BARS, [0.3])
+B = prices(BARS, [0.3], 1)
 CASES = {
     "plain": ({"A": A}, {"borrow_bps": 300}),
     "closes only": ({"A": A[["close"]]}, {"refit": "auto", "window": 90}),
@@ -46,7 +50,7 @@ CASES = {
     "pair": (pair(BARS, 5), {"model": "pairs", "window": 120, "entry": 1}),
 }
 THREE = {"A": A, "B": B, "C": prices(BARS, [0.3], 2)}
-OWN_CASES = {
+RELEASE_CASES = {
     "0.1.0": {"ensemble": ({"A": A}, {"model": "ensemble", "members": "ar lags=1 window=30; mean"})},
     "0.2.0": {
         "ensemble": ({"A": A}, {"model": "ensemble", "members": "ar lags=1; mean", "ahead": 3}),
@@ -82,60 +86,62 @@ def accounts(release, made_once):
 
 
 def open_accounts(release, root):
-    for name, (frames, options) in (CASES | OWN_CASES[release.version]).items():
+    for name, (frames, options) in (CASES | RELEASE_CASES[release.version]).items():
         times = next(iter(frames.values())).index.tz_localize(None)
-        for part, last in (("early", times[KNOWN]), ("whole", times[-1])):
+        for part, last in (("early", times[LAST_EARLY_BAR]), ("whole", times[-1])):
             (root / name / part).mkdir(parents=True)
             for symbol, frame in frames.items():
                 frame[frame.index.tz_localize(None) <= last].to_csv(root / name / part / f"{symbol}.csv")
         start = str(times[150].date())
         # Only 0.1.0 took an account's start from its file.
-        given = options if release.version == "0.1.0" else options | {"start": start}
-        (root / name / "options").write_text(repr(given))
+        arguments = options if release.version == "0.1.0" else options | {"start": start}
+        (root / name / "options").write_text(repr(arguments))
         (root / name / "account.toml").write_text(f'start = "{start}"\nwindow = 60\n')
     release.run(SCRIPT, root)
 
 
 def each_case(test):
-    pairs = [(version, name) for version, own in OWN_CASES.items() for name in CASES | own]
+    pairs = [(version, name) for version, cases in RELEASE_CASES.items() for name in CASES | cases]
     return pytest.mark.parametrize(("release", "name"), pairs, indirect=["release"])(test)
 
 
 def assert_holds(result, folder):
+    """Check that a result has every table that a release saved to a folder, though it may have more columns."""
     expected = walkfold.Result.load(folder)
-    ours = walkfold.Result.load(result.save(report=False))
+    actual = walkfold.Result.load(result.save(report=False))
     assert len(expected.fills) > 2
     for name in ("forecasts", "fills", "equity", "trades", "refits", "curves", "coefficients"):
-        one, other = getattr(ours, name), getattr(expected, name)
-        if "term" in one:
+        tables = [getattr(actual, name), getattr(expected, name)]
+        columns = tables[0].columns
+        if "term" in columns:
             # The migration drops an option that had no effect, and so changes that member's name.
-            one, other = (table.assign(term=table["term"].str.removesuffix(" window=30")) for table in (one, other))
+            tables = [table.assign(term=table["term"].str.removesuffix(" window=30")) for table in tables]
         if name == "equity" and len(expected.summary.symbols) > 1:
             # The releases' benchmark kept its money in a symbol that had ended.
             first_end = expected.forecasts.groupby("symbol")["time"].max().min()
-            one, other = (
-                table.assign(benchmark=table["benchmark"][table["time"] <= first_end]) for table in (one, other)
-            )
-        if "symbol" in one:
-            one, other = (table.sort_values("symbol", kind="stable", ignore_index=True) for table in (one, other))
-        pd.testing.assert_frame_equal(one[other.columns], other, rtol=1e-9, atol=1e-9)
+            tables = [table.assign(benchmark=table["benchmark"][table["time"] <= first_end]) for table in tables]
+        if "symbol" in columns:
+            tables = [table.sort_values("symbol", kind="stable", ignore_index=True) for table in tables]
+        current, released = tables
+        pd.testing.assert_frame_equal(current[released.columns], released, rtol=1e-9, atol=1e-9)
 
 
 def assert_shares_later_months(result, case):
     """The journalled dates stand. Each later month is one bar, with the forecasts that the release made of it."""
-    then, now = (walkfold.Result.load(case / name) for name in ("then", "now"))
+    then = walkfold.Result.load(case / "then")
+    now = walkfold.Result.load(case / "now")
     assert result.equity["equity"][: len(then.equity)].tolist() == pytest.approx(then.equity["equity"].tolist())
     assert result.equity["time"][: len(then.equity)].tolist() == then.equity["time"].tolist()
     later = result.equity["time"][len(then.equity) :]
     month_ends = CASES["months"][0]["A"].index
     assert later.tolist() == month_ends[month_ends > then.equity["time"].iloc[-1]].tolist()
     for symbol in "AB":
-        ours, theirs = (
-            one.forecasts.query("symbol == @symbol", local_dict={"symbol": symbol}) for one in (result, now)
-        )
+        current = result.forecasts[result.forecasts["symbol"] == symbol]
+        released = now.forecasts[now.forecasts["symbol"] == symbol]
         # The release's month end waits for the other symbol's next month to start.
-        assert len(ours) == len(theirs) + (symbol == "A")
-        assert ours["forecast"].tolist()[: len(theirs)] == pytest.approx(theirs["forecast"].tolist())
+        waiting = 1 if symbol == "A" else 0
+        assert len(current) == len(released) + waiting
+        assert current["forecast"].tolist()[: len(released)] == pytest.approx(released["forecast"].tolist())
 
 
 def copy_of(case):
@@ -144,7 +150,7 @@ def copy_of(case):
 
 
 @each_case
-def test_it_opens_whole_and_reading_leaves_it_alone(accounts, name):
+def test_a_released_account_opens_whole_and_reading_leaves_it_alone(accounts, name):
     account = copy_of(accounts / name)
     before = account.file.read_bytes()
     assert_holds(account.result(), accounts / name / "then")
@@ -164,16 +170,16 @@ def test_a_migration_that_fails_changes_nothing(accounts):
 
 
 @pytest.mark.parametrize("release", ["0.1.0"], indirect=True)
-def test_it_can_take_on_the_new_defaults(accounts):
+def test_a_released_account_can_take_on_the_new_defaults(accounts):
     account = copy_of(accounts / "repeated opens")
     account.step(fill="default", accept_changes=True)
     account.step()
     used = account.result().forecasts.set_index("time")["fill_price"]
-    assert list(used[A.index[KNOWN + 1] :]) == pytest.approx(list(A["close"][KNOWN + 1 :]))
+    assert list(used[A.index[LAST_EARLY_BAR + 1] :]) == pytest.approx(list(A["close"][LAST_EARLY_BAR + 1 :]))
 
 
 @each_case
-def test_it_carries_on_under_its_own_rules(release, accounts, name):
+def test_a_released_account_carries_on_under_its_own_rules(release, accounts, name):
     account = copy_of(accounts / name)
     account.step()
     if name == "own stamps" or (name, release.version) == ("months", "0.1.0"):
@@ -190,7 +196,9 @@ def test_it_carries_on_under_its_own_rules(release, accounts, name):
 
 
 @pytest.mark.parametrize("name", ["repeated opens", "weekly", "thin", "cross lags"])
-def test_the_command_that_opened_it_still_steps_it(accounts, name):
-    account, case = copy_of(accounts / name), accounts / name
-    account.step(Path(case, "data"), config=case / "account.toml", **CASES[name][1])
+def test_the_command_that_opened_a_released_account_still_steps_it(accounts, name):
+    case = accounts / name
+    account = copy_of(case)
+    _, options = CASES[name]
+    account.step(Path(case, "data"), config=case / "account.toml", **options)
     assert_holds(account.result(), case / "now")

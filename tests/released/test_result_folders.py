@@ -70,7 +70,7 @@ def test_every_figure_and_table_is_as_it_was_stored(folders, name, no_pictures):
 
 
 @pytest.mark.parametrize("name", ["single", "portfolio", "hourly"])
-def test_its_config_repeats_the_run_into_a_new_folder(release, folders, name):
+def test_the_config_of_a_released_result_repeats_the_run_into_a_new_folder(release, folders, name):
     shutil.copytree(folders / name, "out")
     old = walkfold.Result.load("out")
     walkfold.backtest(config="out/config.toml", out="new", no_report=True, **release.rules)
@@ -81,10 +81,13 @@ def test_its_config_repeats_the_run_into_a_new_folder(release, folders, name):
 
 
 @pytest.mark.parametrize("name", ["equity.csv", "trades.csv", "report.html", "equity.png", "config.toml"])
-def test_what_the_user_put_there_is_not_written_over(folders, name):
+def test_a_users_file_in_a_released_result_folder_is_not_written_over(folders, name):
     shutil.copytree(folders / "single", "out")
-    mine = Path("out", name)
-    mine.write_text(mine.read_text() + "# tuned by hand" if name == "config.toml" else "time,equity\n2020-01-02,5\n")
+    file = Path("out", name)
+    if name == "config.toml":
+        file.write_text(file.read_text() + "# tuned by hand")
+    else:
+        file.write_text("time,equity\n2020-01-02,5\n")
     with pytest.raises(walkfold.ConfigError, match=f"overwritten: .*{name}"):
         walkfold.backtest(prices(60), out="out")
 

@@ -43,12 +43,13 @@ def test_a_sweep_goes_on_in_the_store_and_the_folder_of_the_release(release, tmp
         shutil.move("out", "old")
         Path("out").mkdir()
         shutil.move("old/sweep.sqlite", "out")
-    found = walkfold.sweep(config="config.toml", out="out", no_report=True, **release.rules)
-    assert found.cells["final_equity"].to_numpy() == pytest.approx(old["final_equity"], abs=0.005)
+    sweep = walkfold.sweep(config="config.toml", out="out", no_report=True, **release.rules)
+    assert sweep.cells["final_equity"].to_numpy() == pytest.approx(old["final_equity"], abs=0.005)
     assert before <= stored_cells(store)
-    assert (found.luck.trials, found.luck.earlier_trials) == (12, 6)
-    assert found.luck.effective_trials == walkfold.sweep(config="out/config.toml").luck.effective_trials
+    assert (sweep.luck.trials, sweep.luck.earlier_trials) == (12, 6)
+    assert sweep.luck.effective_trials == walkfold.sweep(config="out/config.toml").luck.effective_trials
 
     # These opens no longer fill orders, but the prices are the same, and so the earlier trials were on this data.
     assert walkfold.sweep("repeats.csv", grid={"lags": [2]}, window=100, store="repeats.sqlite").luck.trials == 7
-    assert repeats < {row[: len(min(repeats))] for row in stored_cells("repeats.sqlite")}
+    old_column_count = len(min(repeats))
+    assert repeats < {row[:old_column_count] for row in stored_cells("repeats.sqlite")}
