@@ -15,7 +15,15 @@ import math
 
 import numpy as np
 
-from walkfold.predictors.arma.algebra import cross, cross_table, lyapunov, shock_vector, solve, stationary_covariance
+from walkfold.predictors.arma.algebra import (
+    dot,
+    lagged_dot,
+    lagged_dot_table,
+    lyapunov,
+    shock_vector,
+    solve,
+    stationary_covariance,
+)
 from walkfold.utils.arrays import Floats
 from walkfold.utils.compiled import NO, YES, ZERO, fused_helper, helper, inlined, vector_helper
 
@@ -23,151 +31,196 @@ _NEGLIGIBLE = 1e-13
 
 
 @vector_helper
-def _subtract(x: Floats, weight: float, source: Floats, lag: int, stop: int) -> None:
+def _subtract_lagged(x: Floats, weight: float, source: Floats, lag: int, stop: int) -> None:
+    """Subtract `weight` times a lag of `source` from ``x[:stop]``. On zeros, a weight of -1 makes a copy."""
     for t in range(lag, stop):
         x[np.uint64(t)] -= weight * source[np.uint64(t - lag)]
 
 
 @fused_helper
-def _unwind(theta: Floats, x: Floats, stop: int, backwards: bool, fading: bool) -> int:
-    """Apply 1 / theta(B) to ``x[:stop]`` in place. If `fading`, end early once it has died away."""
-    q, near = len(theta), np.zeros(5)
+def _invert_ma(theta: Floats, x: Floats, stop: int, backwards: bool, until_negligible: bool) -> int:
+    """Apply 1 / theta(B) to ``x[:stop]`` in place, and return how many values were filtered.
+
+    That is the recursion ``e[t] = x[t] - theta_1 e[t - 1] - ... - theta_q e[t - q]``, or its mirror image if
+    `backwards`. With `until_negligible` it ends early, once the output has died away.
+    """
+    q = len(theta)
+    # The first five lags are unrolled to stay in registers: the chain through them is what limits the speed.
+    padded = np.zeros(5)
     for j in range(min(q, 5)):
-        near[j] = theta[j]
-    # The latest values stay in registers: the chain through them is what limits the speed.
-    t1, t2, t3, t4, t5 = near[0], near[1], near[2], near[3], near[4]
+        padded[j] = theta[j]
+    theta1 = padded[0]
+    theta2 = padded[1]
+    theta3 = padded[2]
+    theta4 = padded[3]
+    theta5 = padded[4]
     e1 = e2 = e3 = e4 = e5 = 0.0
-    t, step, quiet = stop - 1 if backwards else 0, -1 if backwards else 1, 0
+    t = stop - 1 if backwards else 0
+    step = -1 if backwards else 1
+    negligible_in_a_row = 0
     for done in range(stop):
-        value = x[np.uint64(t)] - t5 * e5 - t4 * e4 - t3 * e3 - t2 * e2
+        value = x[np.uint64(t)] - theta5 * e5 - theta4 * e4 - theta3 * e3 - theta2 * e2
         if q > 5:
             for j in range(5, min(q, done)):
                 value -= theta[j] * x[np.uint64(t - (j + 1) * step)]
-        e1, e2, e3, e4, e5 = value - t1 * e1, e1, e2, e3, e4
-        x[np.uint64(t)] = e1
+        value -= theta1 * e1
+        x[np.uint64(t)] = value
+        e1, e2, e3, e4, e5 = value, e1, e2, e3, e4
         t += step
-        if fading:
-            quiet = quiet + 1 if abs(e1) < _NEGLIGIBLE else 0
-            if quiet > q:
+        if until_negligible:
+            negligible_in_a_row = negligible_in_a_row + 1 if abs(value) < _NEGLIGIBLE else 0
+            if negligible_in_a_row > q:
                 return done + 1
     return stop
 
 
 @helper
 def _residuals(phi: Floats, theta: Floats, y: Floats) -> Floats:
+    """Return e, where theta(B) e = phi(B) y and everything before the first value counts as zero."""
     n = len(y)
     e = np.zeros(n)
-    _subtract(e, -1.0, y, ZERO, n)
+    _subtract_lagged(e, -1.0, y, ZERO, n)
     for i in range(len(phi)):
-        _subtract(e, phi[i], y, i + 1, n)
+        _subtract_lagged(e, phi[i], y, i + 1, n)
     if len(theta):
-        _unwind(theta, e, n, NO, NO)
+        _invert_ma(theta, e, n, NO, NO)
     return e
 
 
 @helper
-def _correction(covariance: Floats, shock: Floats, pi: Floats, r: int, reach: int) -> tuple[Floats, Floats, float]:
-    """Return [I | K], [I | A M⁻¹] and det M. Omega is P - R R'."""
-    a, left, right = cross_table(pi, r, pi, r, reach), np.zeros((r, 2 * r)), np.zeros((r, 2 * r))
+def _presample_terms(covariance: Floats, shock: Floats, pi: Floats, r: int, reach: int) -> tuple[Floats, Floats, float]:
+    """Return [I | K], [I | A M⁻¹] and det M, which account for the unseen past. Omega is P - R R'.
+
+    The matrices are the solved systems [M | Omega] and [M' | A], so what matters is in the columns from r on.
+    """
+    a = lagged_dot_table(pi, r, pi, r, reach)
+    k = np.zeros((r, 2 * r))
+    weights = np.zeros((r, 2 * r))
     for i in range(r):
         for j in range(r):
-            m = 1.0 * (i == j)
-            for k in range(r):
-                m += (covariance[i, k] - shock[i] * shock[k]) * a[k, j]
-            left[i, j] = right[j, i] = m
-            left[i, r + j], right[i, r + j] = covariance[i, j] - shock[i] * shock[j], a[i, j]
-    solve(right)
-    return left, right, solve(left)
+            m = 1.0 if i == j else 0.0
+            for inner in range(r):
+                m += (covariance[i, inner] - shock[i] * shock[inner]) * a[inner, j]
+            k[i, j] = m
+            k[i, r + j] = covariance[i, j] - shock[i] * shock[j]
+            weights[j, i] = m
+            weights[i, r + j] = a[i, j]
+    solve(weights)
+    determinant = solve(k)
+    return k, weights, determinant
 
 
 @inlined
 def deviance(phi: Floats, theta: Floats, y: Floats, has_mean: bool, gradient: Floats) -> tuple[float, float, float]:
-    """Return log(S / n) + log(det M) / n, the mean and the variance. The first is infinite where it breaks down.
+    """Return the deviance, log(S / n) + log(det M) / n, then the mean and the variance.
 
-    Parameters
-    ----------
-    phi, theta : numpy.ndarray
-        The AR and the MA coefficients, lag 1 first.
-    y : numpy.ndarray
-        The series, oldest first.
-    has_mean : bool
-        Whether to estimate the mean, rather than hold it at 0.
-    gradient : numpy.ndarray
-        Receives the derivatives of the first result, by phi and then by theta.
+    The deviance is -2 log L / n less a constant, or infinity where the arithmetic breaks down. `gradient` receives
+    its derivatives by phi and then by theta. Unless `has_mean`, the mean is held at 0.
     """
-    n, p, q = len(y), len(phi), len(theta)
-    r, shock = max(p, q), shock_vector(phi, theta)
+    n = len(y)
+    p = len(phi)
+    q = len(theta)
+    r = max(p, q)
+    shock = shock_vector(phi, theta)
     covariance = stationary_covariance(phi, shock)
-    pi, ones = np.zeros(n), np.zeros(n)
+    pi = np.zeros(n)
     pi[0] = 1.0
-    reach = min(n, _unwind(theta, pi, n, NO, YES) + r + q)
-    k, weights, determinant = _correction(covariance, shock, pi, r, reach)
+    # Past this many values, every column of H is negligible.
+    reach = min(n, _invert_ma(theta, pi, n, NO, YES) + r + q)
+    k, weights, determinant = _presample_terms(covariance, shock, pi, r, reach)
 
     # Generalised least squares for the mean: filter a constant just as the data is filtered.
+    ones = np.zeros(n)
     for t in range(n):
         ones[t] = 1.0
-    e, constant = _residuals(phi, theta, y), _residuals(phi, theta, ones)
-    b, u = np.zeros((2, r)), np.zeros((2, r))
+    e = _residuals(phi, theta, y)
+    constant = _residuals(phi, theta, ones)
+    # H'e and K H'e, which estimates the unseen past. Row 0 is for the data, and row 1 for the constant.
+    projections = np.zeros((2, r))
+    presample = np.zeros((2, r))
     for i in range(r):
-        b[0, i], b[1, i] = cross(e, ZERO, pi, i, ZERO, reach), cross(constant, ZERO, pi, i, ZERO, reach)
-    yy, y1 = cross(e, ZERO, e, ZERO, ZERO, n), cross(e, ZERO, constant, ZERO, ZERO, n)
-    oneone = cross(constant, ZERO, constant, ZERO, ZERO, n)
+        projections[0, i] = lagged_dot(e, ZERO, pi, i, ZERO, reach)
+        projections[1, i] = lagged_dot(constant, ZERO, pi, i, ZERO, reach)
+    data_squares = dot(e, e)
+    cross_product = dot(e, constant)
+    constant_squares = dot(constant, constant)
     for i in range(r):
         for j in range(r):
-            u[0, i] += k[i, r + j] * b[0, j]
-            u[1, i] += k[i, r + j] * b[1, j]
-        yy, y1, oneone = yy - b[0, i] * u[0, i], y1 - b[1, i] * u[0, i], oneone - b[1, i] * u[1, i]
-    mean = y1 / oneone if has_mean else 0.0
-    squares = yy - mean * y1
-    if not (squares > 0 and oneone > 0 and determinant > 0.5):
+            presample[0, i] += k[i, r + j] * projections[0, j]
+            presample[1, i] += k[i, r + j] * projections[1, j]
+        data_squares -= projections[0, i] * presample[0, i]
+        cross_product -= projections[1, i] * presample[0, i]
+        constant_squares -= projections[1, i] * presample[1, i]
+    mean = cross_product / constant_squares if has_mean else 0.0
+    squares = data_squares - mean * cross_product
+    # In exact arithmetic det M is at least 1.
+    if not (squares > 0 and constant_squares > 0 and determinant > 0.5):
         return math.inf, 0.0, 0.0
 
-    _subtract(e, mean, constant, ZERO, n)
+    # Take the mean and the unseen past out of the residuals.
+    _subtract_lagged(e, mean, constant, ZERO, n)
     for i in range(r):
-        _subtract(e, u[0, i] - mean * u[1, i], pi, i, reach)
-    # The adjoint: lam[t] is half the derivative of S by the recursion's input at t.
-    lam = np.zeros(n)
-    _subtract(lam, -1.0, e, ZERO, n)
-    _unwind(theta, lam, n, YES, NO)
+        _subtract_lagged(e, presample[0, i] - mean * presample[1, i], pi, i, reach)
+    # adjoint[t] is half the derivative of S by the recursion's input at t.
+    adjoint = np.zeros(n)
+    _subtract_lagged(adjoint, -1.0, e, ZERO, n)
+    _invert_ma(theta, adjoint, n, YES, NO)
     for i in range(p):
-        gradient[i] = (
-            -2 * (cross(lam, ZERO, y, i + 1, ZERO, n) - mean * cross(lam, ZERO, ones, i + 1, ZERO, n)) / squares
-        )
+        with_data = lagged_dot(adjoint, ZERO, y, i + 1, ZERO, n)
+        with_ones = lagged_dot(adjoint, ZERO, ones, i + 1, ZERO, n)
+        gradient[i] = -2 * (with_data - mean * with_ones) / squares
     for j in range(q):
-        gradient[p + j] = -2 * cross(lam, ZERO, e, j + 1, ZERO, n) / squares
+        gradient[p + j] = -2 * lagged_dot(adjoint, ZERO, e, j + 1, ZERO, n) / squares
     _add_impulse_gradient(theta, pi, k, reach, gradient)
-    _add_prior_gradient(phi, shock, covariance, weights, lam, squares, gradient)
+    _add_prior_gradient(phi, shock, covariance, weights, adjoint, squares, gradient)
     return math.log(squares / n) + math.log(determinant) / n, mean, squares / n
 
 
 @helper
 def _add_impulse_gradient(theta: Floats, pi: Floats, k: Floats, reach: int, gradient: Floats) -> None:
     """Add tr(K dA) / n. The derivative of pi by theta_j is -rho, delayed by j, where theta(B) rho = pi."""
-    n, q, r = len(pi), len(theta), len(k)
+    n = len(pi)
+    q = len(theta)
+    p = len(gradient) - q
+    r = len(k)
     rho = np.zeros(reach)
-    _subtract(rho, -1.0, pi, ZERO, reach)
-    _unwind(theta, rho, reach, NO, NO)
-    sums = cross_table(pi, r, rho, r + q, reach)
+    _subtract_lagged(rho, -1.0, pi, ZERO, reach)
+    _invert_ma(theta, rho, reach, NO, NO)
+    sums = lagged_dot_table(pi, r, rho, r + q, reach)
     for lag in range(q):
         for i in range(r):
             for j in range(r):
-                gradient[len(gradient) - q + lag] -= 2 * k[i, r + j] * sums[i, j + lag + 1] / n
+                gradient[p + lag] -= 2 * k[i, r + j] * sums[i, j + lag + 1] / n
 
 
 @helper
 def _add_prior_gradient(
-    phi: Floats, shock: Floats, covariance: Floats, weights: Floats, lam: Floats, squares: float, gradient: Floats
+    phi: Floats, shock: Floats, covariance: Floats, weights: Floats, adjoint: Floats, squares: float, gradient: Floats
 ) -> None:
-    """Add tr(W dOmega), through the dual Lyapunov equation X = T' X T + W."""
-    n, p, r, size = len(lam), len(phi), len(weights), len(shock)
-    w, x = np.zeros((size, size)), np.zeros((size, size))
+    """Add tr(W dOmega), where W is the derivative of the deviance by Omega.
+
+    Differentiating P would take a Lyapunov equation for each parameter. The dual one, X = T' X T + W, serves them all.
+    """
+    n = len(adjoint)
+    p = len(phi)
+    q = len(gradient) - p
+    r = len(weights)
+    size = len(shock)
+    w = np.zeros((size, size))
+    x = np.zeros((size, size))
     for i in range(min(r, n)):
         for j in range(min(r, n)):
-            w[i, j] = x[i, j] = weights[i, r + j] / n - lam[i] * lam[j] / squares
+            w[i, j] = weights[i, r + j] / n - adjoint[i] * adjoint[j] / squares
+            x[i, j] = w[i, j]
     lyapunov(phi, x, YES)
     for j in range(size):
-        moved = (phi[j] * covariance[0, 0] if j < p else 0.0) + (covariance[j + 1, 0] if j + 1 < size else 0.0)
+        # Entry (j, 0) of T P.
+        tp = 0.0
+        if j < p:
+            tp += phi[j] * covariance[0, 0]
+        if j + 1 < size:
+            tp += covariance[j + 1, 0]
         for i in range(p):
-            gradient[i] += 2 * x[i, j] * moved
-        for i in range(len(gradient) - p):
+            gradient[i] += 2 * x[i, j] * tp
+        for i in range(q):
             gradient[p + i] += 2 * (x[i + 1, j] - w[i + 1, j]) * shock[j]

@@ -11,11 +11,12 @@ import numpy as np
 
 from walkfold.errors import FitError
 from walkfold.predictors.arma.algebra import shock_vector, stationary_covariance
-from walkfold.predictors.arma.search import climb, regression_start
+from walkfold.predictors.arma.search import maximise_likelihood, regression_start
 from walkfold.utils.arrays import Floats
 from walkfold.utils.compiled import announcing, kernel
 
-_LONG_AR = 12
+# The fewest lags of the long AR in the second of Hannan and Rissanen's starts.
+_LONG_AR_ORDER = 12
 # A later start wins only by more than rounding, so that equal peaks give the same answer in any units.
 _MARGIN = 1e-9
 
@@ -34,25 +35,38 @@ def _prior(phi: Floats, theta: Floats) -> Floats:
 
 @kernel
 def _advance(phi: Floats, theta: Floats, mean: float, state: Floats, values: Floats) -> Floats:
-    """Filter `values`, updating `state` in place, and return the error of the forecast of each."""
+    """Run the Kalman filter over `values`, updating `state` in place, and return the one-step error of each.
+
+    The transition is a companion matrix and a value has no observation noise. So each step conditions a and P on the
+    value, shifts them up by one place, and adds the AR terms to a and R R' to P. P[i, j] is ``state[r + i * r + j]``.
+    """
     shock = shock_vector(phi, theta)
     r = len(shock)
-    errors, first = np.zeros(len(values)), np.zeros(r + 1)
+    errors = np.zeros(len(values))
+    # The first row of P, copied because P is overwritten. It starts with the forecast's variance.
+    first_row = np.zeros(r + 1)
     for t in range(len(values)):
-        x = values[t] - mean
-        errors[t] = error = x - state[0]
+        centred = values[t] - mean
+        error = centred - state[0]
+        errors[t] = error
         for i in range(r):
-            first[i] = state[r + i]
+            first_row[i] = state[r + i]
+        variance = first_row[0]
         for i in range(r):
-            shifted = state[i + 1] + first[i + 1] / first[0] * error if i + 1 < r else 0.0
-            state[i] = shifted + (phi[i] * x if i < len(phi) else 0.0)
+            predicted = 0.0
+            if i + 1 < r:
+                predicted = state[i + 1] + first_row[i + 1] / variance * error
+            if i < len(phi):
+                predicted += phi[i] * centred
+            state[i] = predicted
         # In the steady state the forecast's variance is the innovation's, and P no longer changes.
-        if first[0] > 1 + 1e-14:
+        if variance > 1 + 1e-14:
             for i in range(r):
                 for j in range(r):
-                    inner = i + 1 < r and j + 1 < r
-                    kept = state[r + (i + 1) * r + j + 1] - first[i + 1] * first[j + 1] / first[0] if inner else 0.0
-                    state[r + i * r + j] = kept + shock[i] * shock[j]
+                    shifted = 0.0
+                    if i + 1 < r and j + 1 < r:
+                        shifted = state[r + (i + 1) * r + j + 1] - first_row[i + 1] * first_row[j + 1] / variance
+                    state[r + i * r + j] = shifted + shock[i] * shock[j]
     return errors
 
 
@@ -84,64 +98,72 @@ class Arma:
         return max(len(self.phi), len(self.theta) + 1)
 
     def has_root_within(self, radius: float) -> bool:
-        """Tell whether the AR or the MA polynomial has a root near the origin.
-
-        Parameters
-        ----------
-        radius : float
-            The largest modulus that counts: 1 is the unit circle.
-        """
-        return not all(_is_stable(c * radius ** np.arange(1, len(c) + 1)) for c in (self.phi, -self.theta))
+        """Tell whether the AR or the MA polynomial has a root whose modulus is at most `radius`."""
+        for coefficients in (self.phi, -self.theta):
+            # Scaling lag k by radius^k divides every root by the radius.
+            lags = np.arange(1, len(coefficients) + 1)
+            if not _is_stable(coefficients * radius**lags):
+                return True
+        return False
 
     def prior(self) -> Floats:
+        """Return the filter's state before any value has been seen."""
         return _prior(self.phi, self.theta)
 
     def advance(self, state: Floats, values: Floats | list[float]) -> Floats:
-        """Filter more values, and return the error of the forecast of each.
-
-        Parameters
-        ----------
-        state : numpy.ndarray
-            The filter's state, first from `prior`. It is updated in place.
-        """
+        """Filter more values, updating `state` in place, and return the one-step error of each."""
         return _advance(self.phi, self.theta, self.mean, state, np.array(values, dtype=np.float64))
 
 
 def estimate(values: Floats, p: int, q: int, has_mean: bool) -> Arma:
-    """Fit ARMA(p, q) to standardised values, so that the result does not depend on their units.
+    """Fit ARMA(p, q) to a differenced series, by climbing the likelihood from several starts and keeping the best.
 
-    Parameters
-    ----------
-    values : numpy.ndarray
-        The series after any differencing, oldest first. It is standardised here.
-    has_mean : bool
-        Whether to estimate the mean, rather than hold it at 0.
+    The values are standardised first, so that the result does not depend on their units. Unless `has_mean`, the mean
+    is held at 0.
     """
     n = len(values)
     centre = float(values.sum()) / n if has_mean else 0.0
     y = values - centre
     scale = math.sqrt(float(y @ y) / n)
     if scale <= 1e-12 * abs(centre):
+        # A constant series is fitted perfectly.
         return Arma(centre, np.zeros(p), np.zeros(q), 0.0, math.inf)
     y /= scale
-    best, fitted = (math.inf, np.zeros(0)) if p + q else (0.0, np.array([0.0, 1.0]))
-    for angles in _starts(y, p, q):
-        peak = np.zeros(p + q + 2)
-        if (value := climb(angles, p, y, has_mean, peak)) < best - _MARGIN:
-            best, fitted = value, peak
-    if best == math.inf:
+    deviance, parameters = _best_peak(y, p, q, has_mean)
+    phi = parameters[:p]
+    theta = parameters[p : p + q]
+    mean, variance = parameters[p + q :].tolist()
+    log_likelihood = -n / 2 * (deviance + math.log(2 * math.pi * scale**2) + 1)
+    return Arma(centre + scale * mean, phi, theta, variance * scale**2, log_likelihood)
+
+
+def _best_peak(y: Floats, p: int, q: int, has_mean: bool) -> tuple[float, Floats]:
+    """Return the lowest deviance that any start leads to, and its phi, theta, mean and variance as one vector."""
+    if p == q == 0:
+        # Standardised values have mean 0 and variance 1, and so a deviance of log 1.
+        return 0.0, np.array([0.0, 1.0])
+    best_deviance = math.inf
+    best_parameters = np.zeros(0)
+    for angles in _starting_angles(y, p, q):
+        parameters = np.zeros(p + q + 2)
+        deviance = maximise_likelihood(angles, p, y, has_mean, parameters)
+        if deviance < best_deviance - _MARGIN:
+            best_deviance = deviance
+            best_parameters = parameters
+    if best_deviance == math.inf:
         raise FitError("the search for the likelihood's peak did not converge")
-    mean, variance = fitted[-2:].tolist()
-    log_likelihood = -n / 2 * (best + math.log(2 * math.pi * scale**2) + 1)
-    return Arma(centre + scale * mean, fitted[:p], fitted[p:-2], variance * scale**2, log_likelihood)
+    return best_deviance, best_parameters
 
 
-def _starts(y: Floats, p: int, q: int) -> Iterator[Floats]:
-    """A pure AR has one peak. With both parts there is a ridge, where they cancel, with peaks along it."""
-    if p + q:
-        yield regression_start(y, p, q, 2 * q)
+def _starting_angles(y: Floats, p: int, q: int) -> Iterator[Floats]:
+    """Yield the points to search from.
+
+    A pure AR has one peak, so one start will do. With AR and MA parts there is a ridge, where they cancel, with peaks
+    along it. The last start lies on that ridge.
+    """
+    yield regression_start(y, p, q, 2 * q)
     if q and p + q > 1:
-        yield regression_start(y, p, q, max(_LONG_AR, 3 * q))
+        yield regression_start(y, p, q, max(_LONG_AR_ORDER, 3 * q))
     if p and q:
         ridge = np.zeros(p + q)
         if min(p, q) > 1:
@@ -152,11 +174,13 @@ def _starts(y: Floats, p: int, q: int) -> Iterator[Floats]:
 
 def _is_stable(coefficients: Floats) -> bool:
     """Step the Durbin-Levinson recursion down: every partial autocorrelation must lie within ±1."""
-    c = coefficients.tolist()
-    while c:
-        if abs(r := c.pop()) >= 1:
+    remaining = coefficients.tolist()
+    while remaining:
+        partial = remaining.pop()
+        if abs(partial) >= 1:
             return False
-        c = [(a + r * b) / (1 - r * r) for a, b in zip(c, reversed(c), strict=True)]
+        pairs = zip(remaining, reversed(remaining), strict=True)
+        remaining = [(value + partial * mirror) / (1 - partial * partial) for value, mirror in pairs]
     return True
 
 
