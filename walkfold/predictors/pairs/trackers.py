@@ -10,6 +10,8 @@ from walkfold.utils.compiled import kernel
 # The variance of alpha and beta before any bar, in units of the spread's shocks: all but flat.
 VAGUE = 1e6
 FEWEST_BARS = 10
+# The columns of a kernel's output.
+_RESIDUAL, _SCALE, _BETA = range(3)
 
 
 @kernel
@@ -23,19 +25,31 @@ def rolling(y: Floats, x: Floats, length: int, out: Floats) -> None:
     out : numpy.ndarray
         Receives e, its scale and beta for each of those bars. The scale is 0 until there are `FEWEST_BARS`.
     """
-    for line in range(len(out)):
-        end = len(y) - len(out) + line + 1
-        start = max(end - length, 0)
-        n, mean_x, mean_y, xx, xy, yy = end - start, 0.0, 0.0, 0.0, 0.0, 0.0
-        for t in range(start, end):
-            mean_x, mean_y = mean_x + x[t] / n, mean_y + y[t] / n
-        for t in range(start, end):
-            dx, dy = x[t] - mean_x, y[t] - mean_y
-            xx, xy, yy = xx + dx * dx, xy + dx * dy, yy + dy * dy
+    for row in range(len(out)):
+        bar = len(y) - len(out) + row
+        stop = bar + 1
+        start = max(stop - length, 0)
+        n = stop - start
+        mean_x = mean_y = 0.0
+        for t in range(start, stop):
+            mean_x += x[t] / n
+            mean_y += y[t] / n
+        xx = xy = yy = 0.0
+        for t in range(start, stop):
+            dx = x[t] - mean_x
+            dy = y[t] - mean_y
+            xx += dx * dx
+            xy += dx * dy
+            yy += dy * dy
+        # An x that never moves explains nothing.
         beta = xy / xx if xx > 1e-24 else 0.0
-        out[line, 0] = y[end - 1] - mean_y - beta * (x[end - 1] - mean_x)
-        out[line, 1] = math.sqrt(max(yy - beta * xy, 0.0) / (n - 2)) if n >= FEWEST_BARS else 0.0
-        out[line, 2] = beta
+        scale = 0.0
+        if n >= FEWEST_BARS:
+            squared_error = max(yy - beta * xy, 0.0)
+            scale = math.sqrt(squared_error / (n - 2))
+        out[row, _RESIDUAL] = y[bar] - mean_y - beta * (x[bar] - mean_x)
+        out[row, _SCALE] = scale
+        out[row, _BETA] = beta
 
 
 def kalman_start(phi: float) -> Floats:
@@ -46,7 +60,8 @@ def kalman_start(phi: float) -> Floats:
     phi : float
         The AR(1) coefficient of e, which sets its stationary variance. It must lie within ±1.
     """
-    return np.array([0, 0, 0, VAGUE, 0, 0, VAGUE, 0, 1 / (1 - phi * phi)], dtype=np.float64)
+    stationary_variance = 1 / (1 - phi * phi)
+    return np.array([0, 0, 0, VAGUE, 0, 0, VAGUE, 0, stationary_variance], dtype=np.float64)
 
 
 @kernel
@@ -66,21 +81,41 @@ def kalman(y: Floats, x: Floats, system: tuple[float, float, float], memory: Flo
     out : numpy.ndarray
         Receives e and beta for each bar, in columns 0 and 2. The scale between them is left as it is.
     """
-    phi, q_alpha, q_beta = system
-    a, b, e = memory[0], memory[1], memory[2]
-    aa, ab, ae, bb, be, ee = memory[3], memory[4], memory[5], memory[6], memory[7], memory[8]
-    logs = squares = 0.0
+    phi, alpha_step_variance, beta_step_variance = system
+    # The state stays in scalars, for speed. p_ab is the covariance of alpha and beta, and so on.
+    alpha, beta, e = memory[0], memory[1], memory[2]
+    p_aa, p_ab, p_ae = memory[3], memory[4], memory[5]
+    p_bb, p_be, p_ee = memory[6], memory[7], memory[8]
+    log_variances = squares = 0.0
     for t in range(len(y)):
-        ka, kb, ke = aa + ab * x[t] + ae, ab + bb * x[t] + be, ae + be * x[t] + ee
-        f, v = ka + kb * x[t] + ke, y[t] - a - b * x[t] - e
+        # Forecast y. Each k is the covariance of a state with it, and the Kalman gain is k over the variance.
+        k_a = p_aa + p_ab * x[t] + p_ae
+        k_b = p_ab + p_bb * x[t] + p_be
+        k_e = p_ae + p_be * x[t] + p_ee
+        variance = k_a + k_b * x[t] + k_e
+        error = y[t] - alpha - beta * x[t] - e
+        # The first two bars only pin down alpha and beta.
         if t > 1:
-            logs, squares = logs + math.log(f), squares + v * v / f
-        a, b, e = a + ka * v / f, b + kb * v / f, e + ke * v / f
-        out[t, 0], out[t, 2] = e, b
-        aa, ab, bb = aa - ka * ka / f + q_alpha, ab - ka * kb / f, bb - kb * kb / f + q_beta
-        ae, be, ee = phi * (ae - ka * ke / f), phi * (be - kb * ke / f), phi * phi * (ee - ke * ke / f) + 1
+            log_variances += math.log(variance)
+            squares += error * error / variance
+
+        alpha += k_a * error / variance
+        beta += k_b * error / variance
+        e += k_e * error / variance
+        out[t, _RESIDUAL] = e
+        out[t, _BETA] = beta
+
+        # Condition the covariance on y, and move on a bar: alpha and beta step, and e decays and gets a shock.
+        p_aa = p_aa - k_a * k_a / variance + alpha_step_variance
+        p_ab = p_ab - k_a * k_b / variance
+        p_bb = p_bb - k_b * k_b / variance + beta_step_variance
+        p_ae = phi * (p_ae - k_a * k_e / variance)
+        p_be = phi * (p_be - k_b * k_e / variance)
+        p_ee = phi * phi * (p_ee - k_e * k_e / variance) + 1
         e *= phi
-    memory[0], memory[1], memory[2] = a, b, e
-    memory[3], memory[4], memory[5], memory[6], memory[7], memory[8] = aa, ab, ae, bb, be, ee
+    memory[0], memory[1], memory[2] = alpha, beta, e
+    memory[3], memory[4], memory[5] = p_aa, p_ab, p_ae
+    memory[6], memory[7], memory[8] = p_bb, p_be, p_ee
     n = max(len(y) - 2, 1)
-    return -0.5 * (logs + n * (math.log(2 * math.pi * max(squares / n, 1e-300)) + 1))
+    shock_variance = max(squares / n, 1e-300)
+    return -0.5 * (log_variances + n * (math.log(2 * math.pi * shock_variance) + 1))
