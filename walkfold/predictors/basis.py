@@ -15,6 +15,10 @@ from walkfold.features import Features, RowSet, Sample, take
 from walkfold.utils.arrays import Floats
 
 Monomial = tuple[int, ...]
+"""A product of variables, by their positions: (0, 0, 1) is the first squared times the second."""
+
+# About this many values of a window are enough to place its origin.
+_ORIGIN_SAMPLE = 32
 
 
 @cache
@@ -24,7 +28,7 @@ def _monomials(lags: int, degree: int) -> tuple[Monomial, ...]:
 
 
 @cache
-def _products(lags: int, degree: int) -> tuple[tuple[int, int], ...]:
+def _factor_positions(lags: int, degree: int) -> tuple[tuple[int, int], ...]:
     """For each term past the linear ones, the positions of two earlier terms whose product it is."""
     terms = _monomials(lags, degree)
     position = {term: i for i, term in enumerate(terms)}
@@ -68,16 +72,22 @@ class LagBasis:
 
     @classmethod
     def around(cls, sample: Sample, features: Features, degree: int, levels: bool) -> "LagBasis":
-        """Centre on a round number near the values of the series. For ordinary returns that is 0."""
+        """Centre on a round number near the values of the series. For ordinary returns that is 0.
+
+        Being round, the origin seldom changes from one window to the next, so their cross-products can be shared.
+        """
         target = sample.target
-        spread = target[:: max(1, len(target) // 32)].tolist()
-        low, high = min(spread), max(spread)
+        stride = max(1, len(target) // _ORIGIN_SAMPLE)
+        values = target[::stride].tolist()
+        low, high = min(values), max(values)
         if low < 0 < high:
             return cls(features, degree, levels, 0.0)
         if low == high:
             return cls(features, degree, levels, low)
-        grain = 2.0 ** math.floor(math.log2(high - low) - 1)
-        return cls(features, degree, levels, round(sum(spread) / len(spread) / grain) * grain)
+        # A power of two, between a quarter and a half of the range.
+        unit = 2.0 ** math.floor(math.log2(high - low) - 1)
+        mean = sum(values) / len(values)
+        return cls(features, degree, levels, round(mean / unit) * unit)
 
     def table(self, sample: Sample, rows: RowSet) -> Floats:
         """Return the terms and then the target, transposed: shape (n_terms + 1, n_rows)."""
@@ -87,13 +97,14 @@ class LagBasis:
             table[lag] = column
         table[-1] = take(sample.labels.y, rows)
         if self.levels:
+            # Lag 1 is centred last, since the target and the differences need it as it is.
             table[-1] -= table[1]
             table[2 : self.lags + 1] = table[1 : self.lags] - table[2 : self.lags + 1]
             table[1] -= self.origin
         elif self.origin:
             table[1 : self.lags + 1] -= self.origin
             table[-1] -= self.origin
-        for term, (left, right) in enumerate(_products(self.lags, self.degree), self.lags + 1):
+        for term, (left, right) in enumerate(_factor_positions(self.lags, self.degree), self.lags + 1):
             np.multiply(table[left], table[right], out=table[term])
         if not self.features.outside_count:
             return table
@@ -104,43 +115,50 @@ class LagBasis:
 
         Terms are added one by one, so a row's forecast has the same bits whatever rows it is given with.
         """
-        state, outside = state[: self.lags], state[len(state) - self.features.outside_count :]
+        lags = state[: self.lags]
+        outside = state[len(state) - self.features.outside_count :]
         if self.levels:
-            base = state[0]
-            terms = [1.0, base - self.origin, *(newer - older for newer, older in pairwise(state))]
+            base = lags[0]
+            terms = [1.0, base - self.origin, *(newer - older for newer, older in pairwise(lags))]
         else:
             base = self.origin
-            terms = [1.0, *(value - base for value in state)]
-        for left, right in _products(self.lags, self.degree):
+            terms = [1.0, *(value - base for value in lags)]
+        for left, right in _factor_positions(self.lags, self.degree):
             terms.append(terms[left] * terms[right])
+        # The outside features go straight after the constant, as in `table`.
         terms[1:1] = outside
         return base + sum(map(operator.mul, terms, beta))
 
     def raw_coefficients(self, beta: Sequence[float]) -> dict[str, float]:
         """Rewrite a fitted polynomial in the raw lags, as ``intercept``, ``lag1``, ``lag1*lag2`` ...
 
-        Parameters
-        ----------
-        beta : sequence of float
-            A coefficient for each term, in the order of the rows of `table`.
+        `beta` follows the rows of `table`. Each variable of the basis is linear in the raw lags, so each term is
+        multiplied out, and like terms are collected.
         """
-        end = 1 + self.features.outside_count
-        outside = dict(zip(self.features.outside_names, beta[1:end], strict=True))
-        polynomial = [beta[0], *beta[end:]]
+        after_outside = 1 + self.features.outside_count
+        outside = dict(zip(self.features.outside_names, beta[1:after_outside], strict=True))
+        polynomial = [beta[0], *beta[after_outside:]]
         names = _names(self.lags, self.degree)
         if not self.levels and not self.origin:
             return dict(zip(names, polynomial, strict=True)) | outside
+
+        # Start with what was subtracted from the target: lag 1, or the origin.
+        raw: dict[Monomial, float] = defaultdict(float)
+        if self.levels:
+            raw[(0,)] = 1.0
+        else:
+            raw[()] = self.origin
         terms = _monomials(self.lags, self.degree)
-        total: dict[Monomial, float] = defaultdict(float, {(0,): 1.0} if self.levels else {(): self.origin})
         for term, coefficient in zip(terms, polynomial, strict=True):
             expanded: dict[Monomial, float] = {(): coefficient}
             for variable in term:
                 expanded = _multiply(expanded, self._in_raw_lags(variable))
             for raw_term, value in expanded.items():
-                total[raw_term] += value
-        return {name: total[term] for name, term in zip(names, terms, strict=True)} | outside
+                raw[raw_term] += value
+        return {name: raw[term] for name, term in zip(names, terms, strict=True)} | outside
 
     def _in_raw_lags(self, variable: int) -> dict[Monomial, float]:
+        """Return one variable of the basis as a polynomial in the raw lags."""
         if self.levels and variable:
             return {(variable - 1,): 1.0, (variable,): -1.0}
         return {(variable,): 1.0, (): -self.origin}
@@ -156,7 +174,15 @@ def _multiply(left: dict[Monomial, float], right: dict[Monomial, float]) -> dict
 
 @cache
 def _names(lags: int, degree: int) -> tuple[str, ...]:
-    def name(term: Monomial) -> str:
-        return "*".join(f"lag{i + 1}" + (f"^{k}" if k > 1 else "") for i, k in Counter(term).items())
+    return tuple(_name_of(term) for term in _monomials(lags, degree))
 
-    return tuple(name(term) or "intercept" for term in _monomials(lags, degree))
+
+def _name_of(term: Monomial) -> str:
+    """Write (0, 0, 1) as ``lag1^2*lag2``."""
+    if not term:
+        return "intercept"
+    factors = []
+    for variable, power in Counter(term).items():
+        exponent = f"^{power}" if power > 1 else ""
+        factors.append(f"lag{variable + 1}{exponent}")
+    return "*".join(factors)

@@ -10,17 +10,14 @@ from walkfold.features import RowSet
 from walkfold.utils.arrays import Floats, Ints
 
 Split = tuple[RowSet, RowSet]
+"""One fold: its rising training positions, and its test positions."""
+
+# A fold of more unbroken runs than this counts as scattered.
 _MOST_RUNS = 32
 
 
 class Folds:
-    """Pairs of training and test positions.
-
-    Parameters
-    ----------
-    splits : sequence of tuple
-        For each fold, its rising training positions and then its test positions.
-    """
+    """The splits of so many `rows` into training and test positions."""
 
     def __init__(self, rows: int, splits: Sequence[Split]) -> None:
         self.rows = rows
@@ -38,26 +35,25 @@ class Folds:
     @cached_property
     def is_in_stretches(self) -> bool:
         """Whether each fold is a few unbroken runs of rows, whose ends the folds mostly share."""
+        most_edges = 4 * len(self) + 4
         edges: set[int] = set()
-        for split in self:
-            runs = [run for part in split for run in _runs(part)]
+        for train, test in self:
+            runs = _runs(train) + _runs(test)
             edges.update(edge for run in runs for edge in run)
-            if len(runs) > _MOST_RUNS or len(edges) > 4 * len(self) + 4:
+            if len(runs) > _MOST_RUNS or len(edges) > most_edges:
                 return False
         return True
 
     def by_dates(self, edges: Ints) -> "Folds":
-        """Return the folds of rows that stand for these folds of dates.
-
-        Parameters
-        ----------
-        edges : numpy.ndarray
-            Where each date's rows begin, and where the last one's end.
-        """
+        """Turn folds of dates into folds of rows, where date i has the rows ``range(edges[i], edges[i + 1])``."""
 
         def rows_of(dates: RowSet) -> RowSet:
-            runs = [range(edges[start], edges[stop]) for start, stop in _runs(dates)] if len(dates) else [range(0)]
-            return runs[0] if len(runs) == 1 else np.concatenate([np.arange(run.start, run.stop) for run in runs])
+            if not len(dates):
+                return range(0)
+            runs = [range(edges[start], edges[stop]) for start, stop in _runs(dates)]
+            if len(runs) == 1:
+                return runs[0]
+            return np.concatenate([np.arange(run.start, run.stop) for run in runs])
 
         return Folds(int(edges[-1]), [(rows_of(train), rows_of(test)) for train, test in self])
 
@@ -65,17 +61,18 @@ class Folds:
     def stretches(self) -> tuple[list[int], Floats] | None:
         """Cut the rows into stretches that no fold divides, or return None if they are scattered.
 
-        Returns the stretches' edges, and a row of ones and zeros over them for each fold's training rows,
-        then for each fold's test rows.
+        Returns the stretches' edges, and a membership matrix of ones and zeros with shape (2 * n_folds, n_stretches):
+        first every fold's training set, and then every fold's test set.
         """
         if not self.is_in_stretches:
             return None
-        runs = [_runs(split[part]) for part in (0, 1) for split in self]
-        edges = sorted({edge for part in runs for run in part for edge in run})
-        membership = np.zeros((len(runs), len(edges) - 1))
-        for line, part in zip(membership, runs, strict=True):
-            for start, stop in part:
-                line[bisect_left(edges, start) : bisect_left(edges, stop)] = 1.0
+        row_sets = [train for train, _ in self] + [test for _, test in self]
+        runs_by_set = [_runs(rows) for rows in row_sets]
+        edges = sorted({edge for runs in runs_by_set for run in runs for edge in run})
+        membership = np.zeros((len(row_sets), len(edges) - 1))
+        for row_set, runs in enumerate(runs_by_set):
+            for start, stop in runs:
+                membership[row_set, bisect_left(edges, start) : bisect_left(edges, stop)] = 1.0
         return edges, membership
 
     @cached_property
@@ -99,7 +96,8 @@ class LeaveOneOutFolds(Folds):
         super().__init__(rows, ())
         self.smallest_training = rows - 1
         self.has_empty_part = rows < 2
-        self.chronological = self.is_in_stretches = False
+        self.chronological = False
+        self.is_in_stretches = False
 
     def __len__(self) -> int:
         return self.rows
@@ -112,5 +110,7 @@ def _runs(rows: RowSet) -> list[tuple[int, int]]:
     """Return the start and stop of each unbroken run of rows."""
     if isinstance(rows, range):
         return [(rows.start, rows.stop)]
-    breaks = np.flatnonzero(np.diff(rows) > 1)
-    return list(zip(rows[np.r_[0, breaks + 1]].tolist(), (rows[np.r_[breaks, -1]] + 1).tolist(), strict=True))
+    before_gaps = np.flatnonzero(np.diff(rows) > 1)
+    starts = rows[np.r_[0, before_gaps + 1]]
+    stops = rows[np.r_[before_gaps, -1]] + 1
+    return list(zip(starts.tolist(), stops.tolist(), strict=True))

@@ -34,20 +34,16 @@ class Solution:
 
 @dataclass(frozen=True)
 class LinearModel(Model):
-    """A model whose uncertainty is that of a least-squares fit.
-
-    Attributes
-    ----------
-    solution : Solution
-        The fit to the training rows, which gives `std` and `log_likelihood`.
-    """
+    """A model whose `std` and `log_likelihood` are those of a least-squares fit to the training rows."""
 
     solution: Solution
 
     def std(self, state: State) -> float | None:
         """Return the residual standard error. It leaves out the uncertainty of the coefficients."""
-        freedom = self.solution.rows - len(self.solution.beta)
-        return math.sqrt(self.solution.squared_error / freedom) if freedom > 0 else None
+        degrees_of_freedom = self.solution.rows - len(self.solution.beta)
+        if degrees_of_freedom <= 0:
+            return None
+        return math.sqrt(self.solution.squared_error / degrees_of_freedom)
 
     def stds(self, states: States) -> Floats:
         return np.full(len(states), self.std(()), dtype=np.float64)
@@ -66,30 +62,29 @@ def solve(columns: Floats, target: Floats) -> Solution:
     columns : numpy.ndarray
         Shape (n_rows, n_terms), without the constant.
     """
-    means, scales = _standards(columns)
-    centred, level = columns - means, target.mean()
-    slopes = np.linalg.lstsq(centred / scales, target - level, rcond=_NOISE)[0] / scales
-    residuals = target - level - centred @ slopes
-    beta = (float(level - means @ slopes), *slopes.tolist())
-    return Solution(beta, float(residuals @ residuals), len(target))
+    means, scales = _means_and_scales(columns)
+    centred = columns - means
+    target_mean = target.mean()
+    slopes = np.linalg.lstsq(centred / scales, target - target_mean, rcond=_NOISE)[0] / scales
+    residuals = target - target_mean - centred @ slopes
+    intercept = float(target_mean - means @ slopes)
+    return Solution((intercept, *slopes.tolist()), float(residuals @ residuals), len(target))
 
 
 def project(columns: Floats, target: Floats) -> tuple[Floats, Floats]:
-    """Return the residuals of the regression that `solve` fits, and each row's leverage.
-
-    Parameters
-    ----------
-    columns : numpy.ndarray
-        Shape (n_rows, n_terms), without the constant.
-    """
-    means, scales = _standards(columns)
-    u, singular, _ = np.linalg.svd((columns - means) / scales, full_matrices=False)
-    u, centred = u[:, singular > _NOISE * singular[0]], target - target.mean()
-    return centred - u @ (centred @ u), 1 / len(target) + np.sum(u**2, axis=1)
+    """Return the residuals of the regression that `solve` fits, and each row's leverage."""
+    means, scales = _means_and_scales(columns)
+    u, singular_values, _ = np.linalg.svd((columns - means) / scales, full_matrices=False)
+    basis = u[:, singular_values > _NOISE * singular_values[0]]
+    centred = target - target.mean()
+    residuals = centred - basis @ (centred @ basis)
+    # The first term is the intercept's.
+    leverages = 1 / len(target) + np.sum(basis**2, axis=1)
+    return residuals, leverages
 
 
-def _standards(columns: Floats) -> tuple[Floats, Floats]:
-    """Return each column's mean and spread. A constant's spread is infinite, which scales it to nothing."""
+def _means_and_scales(columns: Floats) -> tuple[Floats, Floats]:
+    """Return each column's mean and its norm about that. A constant gets an infinite scale, and so a slope of 0."""
     if not np.isfinite(columns).all():
         raise FitError("the regression's terms overflow")
     means = columns.mean(axis=0)

@@ -19,6 +19,10 @@ from walkfold.predictors.least_squares import Solution
 from walkfold.utils.arrays import Floats
 
 MAX_INFLATION = 1e6
+"""A result is sound if its rounding error can have grown by less than this factor."""
+
+# A triangular matrix is inverted by halves only if they have this many rows.
+_SMALLEST_HALF = 10
 
 
 class Factors(NamedTuple):
@@ -40,13 +44,7 @@ class Factors(NamedTuple):
 
 
 def factorise(products: Floats) -> Factors | None:
-    """Factorise one matrix or a stack of them. Returns None if one of them is singular.
-
-    Parameters
-    ----------
-    products : numpy.ndarray
-        G, over the last two axes.
-    """
+    """Factorise G, or a stack of them along the first axis. Returns None if one of them is singular."""
     try:
         lower = np.asarray(np.linalg.cholesky(products), dtype=np.float64)
     except np.linalg.LinAlgError:
@@ -60,19 +58,21 @@ def factorise(products: Floats) -> Factors | None:
 def _invert(lower: Floats) -> Floats:
     """Invert triangular matrices by halves. NumPy's own inverse does six times the work on them."""
     half = lower.shape[-1] // 2
-    if half < 10:
+    if half < _SMALLEST_HALF:
         return np.linalg.inv(lower).astype(np.float64, copy=False)
+    top = _invert(lower[..., :half, :half])
+    bottom = _invert(lower[..., half:, half:])
     inverse = np.zeros_like(lower)
-    inverse[..., :half, :half] = top = _invert(lower[..., :half, :half])
-    inverse[..., half:, half:] = bottom = _invert(lower[..., half:, half:])
+    inverse[..., :half, :half] = top
+    inverse[..., half:, half:] = bottom
     inverse[..., half:, :half] = -bottom @ lower[..., half:, :half] @ top
     return inverse
 
 
 @lru_cache(maxsize=64)
-def _beyond(sizes: tuple[int, ...], lines: int) -> Floats:
-    """For each model, a row with ones for the variables that it leaves out."""
-    return (np.arange(lines) >= np.array(sizes)[:, None]).astype(np.float64)
+def _left_out(sizes: tuple[int, ...], n_variables: int) -> Floats:
+    """Return shape (n_models, n_variables), with ones for the variables that each model leaves out."""
+    return (np.arange(n_variables) >= np.array(sizes)[:, None]).astype(np.float64)
 
 
 def fold_errors(factors: Factors, tests: Floats, sizes: tuple[int, ...]) -> tuple[Floats, NDArray[np.bool_]]:
@@ -87,11 +87,15 @@ def fold_errors(factors: Factors, tests: Floats, sizes: tuple[int, ...]) -> tupl
     sizes : tuple of int
         How many of the first terms each model uses.
     """
-    v = (_beyond(sizes, tests.shape[-1]) * factors.q[:, None]) @ factors.w
+    # v has shape (n_folds, n_models, n_variables), and its product with Z is a model's residuals.
+    v = (_left_out(sizes, tests.shape[-1]) * factors.q[:, None]) @ factors.w
     squares = np.einsum("fsj,fsj->fs", v @ tests, v)
-    # A sum that is tiny beside its own terms has cancelled.
-    intact = squares * MAX_INFLATION > np.einsum("fsj,fsj,fjj->fs", v, v, tests)
-    return squares / tests[:, :1, 0], factors.sound & intact.all(axis=1)
+    # A sum that is tiny beside its own diagonal terms has lost its digits to cancellation.
+    diagonal_terms = np.einsum("fsj,fsj,fjj->fs", v, v, tests)
+    is_accurate = squares * MAX_INFLATION > diagonal_terms
+    # The constant's product with itself counts the rows.
+    test_rows = tests[:, :1, 0]
+    return squares / test_rows, factors.sound & is_accurate.all(axis=1)
 
 
 def leave_one_out(factors: Factors, table: Floats, sizes: tuple[int, ...]) -> tuple[Floats, Floats]:
@@ -106,32 +110,21 @@ def leave_one_out(factors: Factors, table: Floats, sizes: tuple[int, ...]) -> tu
     sizes : tuple of int
         How many of the first terms each model uses.
     """
-    beyond, orthonormal = _beyond(sizes, len(table)), factors.w @ table
-    return (beyond * factors.q) @ orthonormal, (1 - beyond) @ orthonormal**2
+    left_out = _left_out(sizes, len(table))
+    orthonormal = factors.w @ table
+    residuals = (left_out * factors.q) @ orthonormal
+    leverages = (1 - left_out) @ orthonormal**2
+    return residuals, leverages
 
 
 def squared_errors(factors: Factors, sizes: tuple[int, ...]) -> Floats:
-    """Return each model's sum of squared residuals on its own rows.
-
-    Parameters
-    ----------
-    factors : Factors
-        Those of one matrix, not a stack.
-    sizes : tuple of int
-        How many of the first terms each model uses.
-    """
-    return _beyond(sizes, len(factors.q)) @ factors.q**2
+    """Return each model's sum of squared residuals on its own rows, from the factors of one matrix."""
+    return _left_out(sizes, len(factors.q)) @ factors.q**2
 
 
 def largest_model(factors: Factors, rows: int) -> Solution:
-    """Return the fit of the model that uses every term.
-
-    Parameters
-    ----------
-    factors : Factors
-        Those of one matrix, not a stack.
-    rows : int
-        How many rows its products were summed over.
-    """
-    spread = float(factors.q[-1])
-    return Solution(tuple((-spread * factors.w[-1, :-1]).tolist()), spread**2, rows)
+    """Return the fit of the model that uses every term, from the factors of one matrix summed over so many rows."""
+    # The last orthonormal variable is that model's residuals, divided by their norm.
+    residual_norm = float(factors.q[-1])
+    beta = -residual_norm * factors.w[-1, :-1]
+    return Solution(tuple(beta.tolist()), residual_norm**2, rows)

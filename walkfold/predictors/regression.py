@@ -24,13 +24,17 @@ from walkfold.predictors.base import (
 from walkfold.predictors.basis import LagBasis
 from walkfold.predictors.folds import Folds, LeaveOneOutFolds
 from walkfold.predictors.least_squares import LinearModel, project, solve
-from walkfold.utils.arrays import Floats
+from walkfold.utils.arrays import Floats, grouped
 
 MAX_TERMS = 2000
+# The rows in a block, whose cross-products long windows share.
 _BLOCK = 512
+# This bounds the size of a temporary array.
 _MOST_CELLS = 2_000_000
+# A row with this leverage all but determines a coefficient alone.
+_FULL_LEVERAGE = 1 - 1e-5
 # In a shorter window, finding the shared blocks costs more than multiplying everything again.
-_LONG = 16 * _BLOCK
+_LONG_WINDOW = 16 * _BLOCK
 
 
 class _CrossProducts:
@@ -42,69 +46,105 @@ class _CrossProducts:
     """
 
     def __init__(self, basis: LagBasis, sample: Sample) -> None:
-        self._basis, self._sample = basis, sample
-        self._is_long = len(sample) >= _LONG and isinstance(sample.rows, range)
-        self._table = None if self._is_long else basis.table(sample, sample.rows)
+        self._basis = basis
+        self._sample = sample
+        is_long = len(sample) >= _LONG_WINDOW and isinstance(sample.rows, range)
+        self._table = None if is_long else basis.table(sample, sample.rows)
+        # The products of aligned runs of blocks, by the first block and their number.
         self._blocks: dict[tuple[int, int], Floats] = {}
-        if self._is_long and sample.memo is not None:
+        if is_long and sample.memo is not None:
             key = (basis.features, basis.degree, basis.levels, sample.overlap)
-            if sample.memo.get(key, (None,))[0] != basis.origin:
-                sample.memo[key] = (basis.origin, {})
-            self._blocks = sample.memo[key][1]
+            stored_origin, stored_blocks = sample.memo.get(key, (None, {}))
+            if stored_origin == basis.origin:
+                self._blocks = stored_blocks
+            else:
+                sample.memo[key] = (basis.origin, self._blocks)
 
     def table(self) -> Floats:
-        return self._basis.table(self._sample, self._sample.rows) if self._table is None else self._table
+        """Return Z. A long window does not keep it."""
+        if self._table is None:
+            return self._basis.table(self._sample, self._sample.rows)
+        return self._table
 
     def whole(self) -> Floats:
-        return self._between(0, len(self._sample))
+        return self._of_rows(0, len(self._sample))
 
     def of_folds(self, folds: Folds) -> Iterator[tuple[slice, Floats, Floats]]:
-        """Yield some folds at a time, so that their products stay small, with those of training and of testing."""
-        stretches = folds.stretches
-        if stretches is None or len(stretches[0]) * self._basis.size**2 > 4 * _MOST_CELLS:
-            stretches, table = None, self.table()
-        else:
-            pieces = np.array([self._between(start, stop) for start, stop in pairwise(stretches[0])])
-        step = max(_MOST_CELLS // self._basis.size**2, 1)
-        for first in range(0, len(folds), step):
-            part = slice(first, min(first + step, len(folds)))
-            if stretches is None:
-                splits = [folds[fold] for fold in range(part.start, part.stop)]
-                sums = np.array([[_square(take(table.T, split[side]).T) for split in splits] for side in (0, 1)])
-            else:
-                membership = stretches[1].reshape(2, len(folds), -1)[:, part]
-                sums = (membership @ pieces.reshape(len(pieces), -1)).reshape(2, -1, *pieces.shape[1:])
-            yield part, sums[0], sums[1]
+        """Yield a batch of folds at a time, to bound memory, with the products of their training and their test rows.
 
-    def _between(self, start: int, stop: int) -> Floats:
+        Where the folds are made of a few stretches of rows, each stretch is multiplied out once, and the folds add
+        them up. Otherwise each fold is multiplied out by itself.
+        """
+        cells = self._basis.size**2
+        batch_size = max(_MOST_CELLS // cells, 1)
+        batches = [slice(first, min(first + batch_size, len(folds))) for first in range(0, len(folds), batch_size)]
+        if folds.stretches is not None:
+            edges, membership = folds.stretches
+            if len(edges) * cells <= 4 * _MOST_CELLS:
+                return self._from_stretches(edges, membership.reshape(2, len(folds), -1), batches)
+        return self._fold_by_fold(folds, batches)
+
+    def _from_stretches(
+        self, edges: list[int], membership: Floats, batches: list[slice]
+    ) -> Iterator[tuple[slice, Floats, Floats]]:
+        """`membership` has shape (2, n_folds, n_stretches): the training sets, and the test sets."""
+        size = self._basis.size
+        by_stretch = np.array([self._of_rows(start, stop) for start, stop in pairwise(edges)])
+        flattened = by_stretch.reshape(len(by_stretch), -1)
+        for batch in batches:
+            trains, tests = (membership[:, batch] @ flattened).reshape(2, -1, size, size)
+            yield batch, trains, tests
+
+    def _fold_by_fold(self, folds: Folds, batches: list[slice]) -> Iterator[tuple[slice, Floats, Floats]]:
+        by_row = self.table().T
+        for batch in batches:
+            splits = [folds[fold] for fold in range(batch.start, batch.stop)]
+            trains = np.array([_square(take(by_row, train).T) for train, _ in splits])
+            tests = np.array([_square(take(by_row, test).T) for _, test in splits])
+            yield batch, trains, tests
+
+    def _of_rows(self, start: int, stop: int) -> Floats:
+        """Return the products of the sample's rows from position `start` until `stop`."""
         if self._table is not None:
             return _square(self._table[:, start:stop])
+        # From here on, rows count from the start of the series, to which the blocks are aligned.
         shift = self._sample.offset + int(self._sample.rows[0])
-        start, stop = start + shift, stop + shift
-        first, last = -(-start // _BLOCK), stop // _BLOCK
-        if first >= last:
-            return self._direct(start, stop)
-        total = self._direct(start, first * _BLOCK) + self._direct(last * _BLOCK, stop)
-        while first < last:
-            # The largest aligned run of blocks that starts here and fits.
-            count = min(first & -first or last, 1 << (last - first).bit_length() - 1)
-            total += self._run(first, count)
-            first += count
+        start += shift
+        stop += shift
+        block = (start + _BLOCK - 1) // _BLOCK
+        stop_block = stop // _BLOCK
+        if block >= stop_block:
+            return self._multiplied_out(start, stop)
+        total = self._multiplied_out(start, block * _BLOCK) + self._multiplied_out(stop_block * _BLOCK, stop)
+        while block < stop_block:
+            count = _longest_aligned_run(block, stop_block)
+            total += self._of_blocks(block, count)
+            block += count
         return total
 
-    def _run(self, first: int, count: int) -> Floats:
+    def _of_blocks(self, first: int, count: int) -> Floats:
+        """Return the products of a node of the tree: `count` blocks, a power of two, as the sum of its halves."""
         if (first, count) not in self._blocks:
-            half = count // 2
-            self._blocks[first, count] = (
-                self._run(first, half) + self._run(first + half, half)
-                if half
-                else self._direct(first * _BLOCK, (first + 1) * _BLOCK)
-            )
+            if count == 1:
+                products = self._multiplied_out(first * _BLOCK, (first + 1) * _BLOCK)
+            else:
+                half = count // 2
+                products = self._of_blocks(first, half) + self._of_blocks(first + half, half)
+            self._blocks[first, count] = products
         return self._blocks[first, count]
 
-    def _direct(self, start: int, stop: int) -> Floats:
+    def _multiplied_out(self, start: int, stop: int) -> Floats:
         offset = self._sample.offset
         return _square(self._basis.table(self._sample, range(start - offset, stop - offset)))
+
+
+def _longest_aligned_run(first: int, stop: int) -> int:
+    """Return the largest power of two that divides `first`, and is at most ``stop - first``."""
+    largest_that_fits = 1 << ((stop - first).bit_length() - 1)
+    if first == 0:
+        return largest_that_fits
+    lowest_set_bit = first & -first
+    return min(lowest_set_bit, largest_that_fits)
 
 
 def _square(table: Floats) -> Floats:
@@ -126,9 +166,10 @@ class _LagModel(LinearModel, FeatureModel):
         X = as_matrix(states)
         forecasts = np.empty(len(X))
         # Each term is a column of its own, and a polynomial may have thousands.
-        step = max(_MOST_CELLS // self.basis.size, 1)
-        for first in range(0, len(X), step):
-            forecasts[first : first + step] = self.basis.evaluate(self.solution.beta, tuple(X[first : first + step].T))
+        batch_size = max(_MOST_CELLS // self.basis.size, 1)
+        for first in range(0, len(X), batch_size):
+            batch = slice(first, first + batch_size)
+            forecasts[batch] = self.basis.evaluate(self.solution.beta, tuple(X[batch].T))
         return forecasts
 
 
@@ -140,6 +181,7 @@ class _LagRegression(FeaturePredictor):
         self._levels = levels
 
     def fit(self, sample: Sample, candidate: Candidate) -> _LagModel:
+        """Fit from the cross-products or, where those are too ill-conditioned, by SVD."""
         basis = self._basis(sample, candidate)
         products = _CrossProducts(basis, sample)
         factors = nested.factorise(products.whole())
@@ -149,25 +191,28 @@ class _LagRegression(FeaturePredictor):
         return _LagModel(solve(table[1:-1].T, table[-1]), basis, basis.features)
 
     def cross_validate(self, sample: Sample, candidates: Sequence[Candidate], folds: Folds) -> Scores:
+        """Score each nested family from one factorisation for each fold. Folds where that is unsound get a real fit."""
         errors = np.full((len(candidates), len(folds)), np.nan)
         for positions, sizes, products in self._families(sample, candidates):
             if isinstance(folds, LeaveOneOutFolds):
                 errors[positions] = _leave_one_out(products, sizes)
                 continue
-            for part, trains, tests in products.of_folds(folds):
+            for batch, trains, tests in products.of_folds(folds):
                 if factors := nested.factorise(trains):
-                    values, sound = nested.fold_errors(factors, tests, sizes)
-                    values[~sound] = np.nan
-                    errors[positions, part] = values.T
+                    batch_errors, is_sound = nested.fold_errors(factors, tests, sizes)
+                    batch_errors[~is_sound] = np.nan
+                    errors[positions, batch] = batch_errors.T
         if not np.isnan(errors.sum()):
             return Scores(errors, {})
 
-        def mended(candidate: Candidate) -> list[float]:
-            """Fit on their own the folds that cross-products could not be trusted with."""
-            known = errors[candidates.index(candidate)].tolist()
-            return [self.fold_error(sample, candidate, *folds[i]) if math.isnan(e) else e for i, e in enumerate(known)]
+        def with_gaps_filled(candidate: Candidate) -> list[float]:
+            fold_errors: list[float] = errors[candidates.index(candidate)].tolist()
+            for fold, error in enumerate(fold_errors):
+                if math.isnan(error):
+                    fold_errors[fold] = self.fold_error(sample, candidate, *folds[fold])
+            return fold_errors
 
-        return score_each(candidates, len(folds), mended)
+        return score_each(candidates, len(folds), with_gaps_filled)
 
     def log_likelihoods(self, sample: Sample, candidates: Sequence[Candidate]) -> Scores:
         values = np.empty((len(candidates), 1))
@@ -181,35 +226,49 @@ class _LagRegression(FeaturePredictor):
 
     def _basis(self, sample: Sample, candidate: Candidate) -> LagBasis:
         features = self.features_of(candidate)
-        return LagBasis.around(sample, features, candidate.params.get("degree", 1), self._levels and features.lags > 0)
+        degree = candidate.params.get("degree", 1)
+        # Without a lag, there is no last price to measure a change from.
+        levels = self._levels and features.lags > 0
+        return LagBasis.around(sample, features, degree, levels)
 
     def _families(
         self, sample: Sample, candidates: Sequence[Candidate]
     ) -> Iterator[tuple[list[int], tuple[int, ...], _CrossProducts]]:
-        """Group the candidates whose terms are the first of the same list: all ARs, or the degrees of some lags."""
-        families: dict[tuple[int, int], list[int]] = {}
-        for position, candidate in enumerate(candidates):
-            params = candidate.params
-            key = (
-                params["lags"] if "degree" in params else -(self._levels and not params["lags"]),
-                params.get("cross_lags", 0),
-            )
-            families.setdefault(key, []).append(position)
+        """Group the candidates into nested families, in which each has the first terms of the largest.
+
+        Yields each family's positions among the candidates, their numbers of terms, and the largest one's products.
+        """
+        families = grouped((self._family_key(candidate), position) for position, candidate in enumerate(candidates))
         for positions in families.values():
             sizes = tuple(candidates[position].terms for position in positions)
             largest = candidates[positions[sizes.index(max(sizes))]]
             yield positions, sizes, _CrossProducts(self._basis(sample, largest), sample)
 
+    def _family_key(self, candidate: Candidate) -> tuple[int | None, int]:
+        """Return what a candidate shares with its family: its lags, or None if they may vary, and its cross lags."""
+        lags = candidate.params["lags"]
+        cross_lags = candidate.params.get("cross_lags", 0)
+        if "degree" in candidate.params:
+            # Polynomials are nested by degree, and not by lags.
+            return lags, cross_lags
+        if self._levels and lags == 0:
+            # On prices AR(0) stands alone, since the others' target is the change from lag 1.
+            return lags, cross_lags
+        return None, cross_lags
+
 
 def _leave_one_out(products: _CrossProducts, sizes: tuple[int, ...]) -> Floats:
     """Return each model's squared error on each row when fitted without it: (residual / (1 - leverage))²."""
-    table, factors = products.table(), nested.factorise(products.whole())
+    table = products.table()
+    factors = nested.factorise(products.whole())
     if factors is not None and factors.sound:
         residuals, leverages = nested.leave_one_out(factors, table, sizes)
     else:
-        residuals, leverages = np.array([project(table[1:size].T, table[-1]) for size in sizes]).transpose(1, 0, 2)
-    # A row that alone determines a coefficient has a leverage of 1, and must really be left out.
-    return np.asarray((residuals / np.where(leverages < 1 - 1e-5, 1 - leverages, np.nan)) ** 2)
+        by_model = np.array([project(table[1:size].T, table[-1]) for size in sizes])
+        residuals, leverages = by_model.transpose(1, 0, 2)
+    # The formula fails at full leverage. NaN makes the caller really leave that row out.
+    divisors = np.where(leverages < _FULL_LEVERAGE, 1 - leverages, np.nan)
+    return np.asarray((residuals / divisors) ** 2)
 
 
 class AR(_LagRegression):
@@ -224,7 +283,8 @@ class AR(_LagRegression):
     """
 
     def __init__(self, lags: Sequence[int], levels: bool = False, cross_lags: Sequence[int] = ()) -> None:
-        super().__init__([Candidate({"lags": p}, p + 1, p) for p in sorted(lags)], levels, cross_lags)
+        candidates = [Candidate({"lags": p}, terms=p + 1, lookback=p) for p in sorted(lags)]
+        super().__init__(candidates, levels, cross_lags)
         self.is_linear = not levels
 
 
@@ -242,9 +302,13 @@ class Polynomial(_LagRegression):
     def __init__(
         self, lags: Sequence[int], degrees: Sequence[int], levels: bool = False, cross_lags: Sequence[int] = ()
     ) -> None:
-        candidates = [Candidate({"lags": p, "degree": d}, math.comb(p + d, d), p) for d in degrees for p in lags]
-        # Without lags, every degree is the same model.
-        candidates = [made for made in candidates if made.lookback or made.params["degree"] == min(degrees)]
+        candidates = [
+            Candidate({"lags": p, "degree": degree}, terms=math.comb(p + degree, degree), lookback=p)
+            for degree in degrees
+            for p in lags
+            # Without lags, every degree is the same model.
+            if p > 0 or degree == min(degrees)
+        ]
         candidates.sort(key=lambda candidate: (candidate.terms, candidate.params["degree"]))
         if candidates[-1].terms > MAX_TERMS:
             raise ConfigError(

@@ -1,6 +1,8 @@
 """Least squares on many windows of one series, compiled. The method and its tests of soundness are those of `nested`.
 
 No table of rows is built. Term j of row i is ``data[offsets[j] + i]``; the constant is first and the target last.
+`blocks` holds the cross-products of aligned blocks of rows, from `block_products`, and may be empty. Of each symmetric
+matrix, only the lower triangle is filled.
 """
 
 import math
@@ -18,18 +20,20 @@ BLOCK = 512
 @vector_helper
 def _add_rows(data: Floats, offsets: Ints, start: int, stop: int, products: Floats) -> None:
     """Add the cross-products of some rows to a lower triangle, two at a time to halve the loads."""
+    # Unsigned indices need no check for wrapping round, so the inner loop can be vectorised.
     count = np.uint64(max(stop - start, 0))
     for j in range(len(offsets)):
-        x = np.uint64(offsets[j] + start)
+        term_j = np.uint64(offsets[j] + start)
         for k in range(0, j + 1, 2):
-            y, z = np.uint64(offsets[k] + start), np.uint64(offsets[min(k + 1, j)] + start)
-            first = second = 0.0
+            term_k = np.uint64(offsets[k] + start)
+            term_after_k = np.uint64(offsets[min(k + 1, j)] + start)
+            first_sum = second_sum = 0.0
             for row in range(count):
-                first += data[x + row] * data[y + row]
-                second += data[x + row] * data[z + row]
-            products[j, k] += first
+                first_sum += data[term_j + row] * data[term_k + row]
+                second_sum += data[term_j + row] * data[term_after_k + row]
+            products[j, k] += first_sum
             if k < j:
-                products[j, k + 1] += second
+                products[j, k + 1] += second_sum
 
 
 @helper
@@ -40,22 +44,28 @@ def _add_matrix(source: Floats, total: Floats) -> None:
 
 
 @helper
-def _products(data: Floats, offsets: Ints, blocks: Floats, start: int, stop: int, products: Floats) -> None:
+def _sum_products(data: Floats, offsets: Ints, blocks: Floats, start: int, stop: int, products: Floats) -> None:
+    """Fill `products` for some rows: from the stored blocks that lie within them, and row by row at both ends."""
     products.fill(0.0)
-    first, last = (start + BLOCK - 1) // BLOCK, min(stop // BLOCK, len(blocks))
-    if first < last:
-        _add_rows(data, offsets, start, first * BLOCK, products)
-        for block in range(first, last):
+    first_block = (start + BLOCK - 1) // BLOCK
+    stop_block = min(stop // BLOCK, len(blocks))
+    if first_block < stop_block:
+        _add_rows(data, offsets, start, first_block * BLOCK, products)
+        for block in range(first_block, stop_block):
             _add_matrix(blocks[block], products)
-        start = last * BLOCK
+        start = stop_block * BLOCK
     _add_rows(data, offsets, start, stop, products)
 
 
 @helper
 def _factorise(products: Floats, lower: Floats, w: Floats) -> bool:
-    """Find the Cholesky factor and its inverse, and tell whether they are sound."""
-    size, inflation = len(products), 0.0
-    for j in range(size):
+    """Fill in the Cholesky factor `lower` and its inverse `w`, a row of each at a time.
+
+    Returns whether they are sound: the matrix is positive definite, and its variance inflation factors add up to less
+    than `MAX_INFLATION`.
+    """
+    inflation = 0.0
+    for j in range(len(products)):
         for k in range(j + 1):
             rest = products[j, k]
             for m in range(k):
@@ -79,102 +89,112 @@ def _factorise(products: Floats, lower: Floats, w: Floats) -> bool:
 
 @helper
 def _test_errors(lower: Floats, w: Floats, tests: Floats, sizes: Ints, v: Floats, errors: Floats) -> None:
-    """Fill in the mean squared test error of each model, largest first, or NaN where the sum has cancelled."""
-    size = reached = len(w)
+    """Fill in the mean squared test error of each model, or NaN where cancellation has spoiled the sum.
+
+    The error is v T v', as in `nested`. Models go from the largest to the smallest, so that each only adds to `v` the
+    variables that the one before still used.
+    """
+    size = len(w)
+    target = size - 1
+    previous_size = size
     v.fill(0.0)
     for model in range(len(sizes) - 1, -1, -1):
-        for j in range(sizes[model], reached):
+        for j in range(sizes[model], previous_size):
             for k in range(j + 1):
-                v[k] += lower[size - 1, j] * w[j, k]
-        reached, squares, diagonal = sizes[model], 0.0, 0.0
+                v[k] += lower[target, j] * w[j, k]
+        previous_size = sizes[model]
+        squares = diagonal = 0.0
         for j in range(size):
-            across = 0.0
+            off_diagonal = 0.0
             for k in range(j):
-                across += tests[j, k] * v[k]
+                off_diagonal += tests[j, k] * v[k]
             diagonal += v[j] * v[j] * tests[j, j]
-            squares += 2 * v[j] * across
+            squares += 2 * v[j] * off_diagonal
         squares += diagonal
-        errors[model] = squares / tests[0, 0] if squares * MAX_INFLATION > diagonal else math.nan
+        if squares * MAX_INFLATION > diagonal:
+            # The constant's product with itself counts the rows.
+            errors[model] = squares / tests[0, 0]
+        else:
+            errors[model] = math.nan
 
 
 @kernel
 def block_products(data: Floats, offsets: Ints, blocks: Floats) -> None:
-    """Work out the cross-products of each block of rows.
-
-    Parameters
-    ----------
-    data, offsets : numpy.ndarray
-        The terms.
-    blocks : numpy.ndarray
-        Zeros, to which a matrix is added for each block from row 0 on.
-    """
+    """Add the cross-products of each block of rows, from row 0 on, to `blocks`, which starts as zeros."""
     for block in range(len(blocks)):
         _add_rows(data, offsets, block * BLOCK, (block + 1) * BLOCK, blocks[block])
 
 
 @kernel
 def score_windows(
-    data: Floats, offsets: Ints, blocks: Floats, starts: Ints, edges: Ints, members: Floats, sizes: Ints, errors: Floats
+    data: Floats,
+    offsets: Ints,
+    blocks: Floats,
+    starts: Ints,
+    edges: Ints,
+    membership: Floats,
+    sizes: Ints,
+    errors: Floats,
 ) -> None:
     """Cross-validate a nested family of models on windows that are all divided alike.
 
+    Each stretch of a window is multiplied out once, and the folds add up those that they hold.
+
     Parameters
     ----------
-    data, offsets : numpy.ndarray
-        The terms of the largest model.
-    blocks : numpy.ndarray
-        From `block_products`. There may be none.
     starts : numpy.ndarray
         Each window's first row.
-    edges, members : numpy.ndarray
+    edges, membership : numpy.ndarray
         The folds, as `Folds.stretches` gives them.
     sizes : numpy.ndarray
         How many of the terms each model has, rising.
     errors : numpy.ndarray
-        NaN, by window, fold and model. It gets each mean squared error that is sound.
+        NaN, with shape (n_windows, n_folds, n_models). It receives each mean squared error that is sound.
     """
-    size, stretches, folds = len(offsets), len(edges) - 1, errors.shape[1]
-    space = np.empty((stretches + 4, size, size))
-    trains, tests, lower, w, v = space[-1], space[-2], space[-3], space[-4], np.empty(size)
+    size = len(offsets)
+    n_stretches = len(edges) - 1
+    n_folds = errors.shape[1]
+    # One allocation holds the products of each stretch, and then four working matrices.
+    matrices = np.empty((n_stretches + 4, size, size))
+    trains = matrices[-1]
+    tests = matrices[-2]
+    lower = matrices[-3]
+    w = matrices[-4]
+    v = np.empty(size)
     for window in range(len(starts)):
-        for piece in range(stretches):
-            _products(
-                data, offsets, blocks, starts[window] + edges[piece], starts[window] + edges[piece + 1], space[piece]
-            )
-        for fold in range(folds):
+        for stretch in range(n_stretches):
+            start = starts[window] + edges[stretch]
+            stop = starts[window] + edges[stretch + 1]
+            _sum_products(data, offsets, blocks, start, stop, matrices[stretch])
+        for fold in range(n_folds):
             trains.fill(0.0)
             tests.fill(0.0)
-            for piece in range(stretches):
-                if members[fold, piece]:
-                    _add_matrix(space[piece], trains)
-                if members[folds + fold, piece]:
-                    _add_matrix(space[piece], tests)
+            for stretch in range(n_stretches):
+                if membership[fold, stretch]:
+                    _add_matrix(matrices[stretch], trains)
+                if membership[n_folds + fold, stretch]:
+                    _add_matrix(matrices[stretch], tests)
             if _factorise(trains, lower, w):
                 _test_errors(lower, w, tests, sizes, v, errors[window, fold])
 
 
 @kernel
 def fit_windows(data: Floats, offsets: Ints, blocks: Floats, starts: Ints, stops: Ints, fits: Floats) -> None:
-    """Fit one model to each window.
+    """Fit one model to each window, the rows ``range(starts[i], stops[i])``.
 
-    Parameters
-    ----------
-    data, offsets : numpy.ndarray
-        Its terms.
-    blocks : numpy.ndarray
-        From `block_products`. There may be none.
-    starts, stops : numpy.ndarray
-        Each window's first row, and the one after its last.
-    fits : numpy.ndarray
-        NaN, by window and term. Where a fit is sound it gets the coefficients, and last the sum of squared residuals.
+    `fits` is NaN, with shape (n_windows, n_terms + 1). Where a fit is sound, its row receives the coefficients and then
+    the sum of squared residuals.
     """
     size = len(offsets)
-    space = np.empty((3, size, size))
-    products, lower, w = space[0], space[1], space[2]
+    target = size - 1
+    matrices = np.empty((3, size, size))
+    products = matrices[0]
+    lower = matrices[1]
+    w = matrices[2]
     for window in range(len(starts)):
-        _products(data, offsets, blocks, starts[window], stops[window], products)
+        _sum_products(data, offsets, blocks, starts[window], stops[window], products)
         if _factorise(products, lower, w):
-            spread = lower[size - 1, size - 1]
-            for term in range(size - 1):
-                fits[window, term] = -spread * w[size - 1, term]
-            fits[window, size - 1] = spread * spread
+            residual_norm = lower[target, target]
+            for term in range(target):
+                fits[window, term] = -residual_norm * w[target, term]
+            fits[window, target] = residual_norm * residual_norm
