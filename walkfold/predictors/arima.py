@@ -21,11 +21,17 @@ if TYPE_CHECKING:
     from walkfold.predictors.arma import Arma
 
 Seasonal = tuple[int, int, int, int]
+"""P, D, Q and the length of the season."""
 
-_ROOT_MARGIN = 1.01
 MAX_DIFFERENCES = 2
-_LEVEL = 0.05
-_OVERWHELMING = 0.001
+# A stepwise search rejects a fit with a root of this modulus or less.
+_ROOT_MARGIN = 1.01
+# Hyndman and Khandakar's first (p, q) to try.
+_STARTING_ORDERS = ((2, 2), (0, 0), (1, 0), (0, 1))
+# The level of the unit root tests, and the p-value at which ADF overrules KPSS.
+_SIGNIFICANCE = 0.05
+_DECISIVE_P_VALUE = 0.001
+# A shorter series is not tested for a unit root.
 _FEWEST_VALUES = 10
 
 
@@ -42,23 +48,29 @@ class _ARIMAModel(Model):
 
     def _undifferenced(self, state: State) -> float:
         """Return the next value if its d-th difference were zero."""
-        return (0.0, state[0], 2 * state[0] - state[1])[self.d]
+        if self.d == 0:
+            return 0.0
+        if self.d == 1:
+            return state[0]
+        return 2 * state[0] - state[1]
 
     def start(self, values: Floats, lookback: int) -> State:
-        filtered = self.arma.prior()
-        self.arma.advance(filtered, np.diff(values, self.d))
-        return super().start(values, self.d) + tuple(filtered.tolist())
+        filter_state = self.arma.prior()
+        self.arma.advance(filter_state, np.diff(values, self.d))
+        return super().start(values, self.d) + tuple(filter_state.tolist())
 
     def update(self, state: State, value: float) -> State:
-        filtered = np.array(state[self.d :])
-        self.arma.advance(filtered, [value - self._undifferenced(state)])
-        return (value, *state)[: self.d] + tuple(filtered.tolist())
+        filter_state = np.array(state[self.d :])
+        self.arma.advance(filter_state, [value - self._undifferenced(state)])
+        return (value, *state)[: self.d] + tuple(filter_state.tolist())
 
     def forecast(self, state: State, day: float) -> float:
         return self._undifferenced(state) + self.arma.mean + state[self.d]
 
     def std(self, state: State) -> float:
-        return math.sqrt(self.arma.variance * state[self.d + self.arma.size])
+        # The first entry of the filter's covariance: the forecast's variance, in units of the innovations'.
+        variance_ratio = state[self.d + self.arma.size]
+        return math.sqrt(self.arma.variance * variance_ratio)
 
     def backcast(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
         first = int(sample.rows[0])
@@ -67,7 +79,9 @@ class _ARIMAModel(Model):
         return take(sample.values, rows) - take(errors, rows, first)
 
     def coefficients(self) -> Mapping[str, float]:
-        constant = {("mean", "drift")[self.d]: self.arma.mean} if self.d < 2 else {}
+        constant = {}
+        if self.d < 2:
+            constant["drift" if self.d else "mean"] = self.arma.mean
         ar = {f"ar{lag}": value for lag, value in enumerate(self.arma.phi.tolist(), 1)}
         ma = {f"ma{lag}": value for lag, value in enumerate(self.arma.theta.tolist(), 1)}
         return {**constant, **ar, **ma, "variance": self.arma.variance}
@@ -96,26 +110,33 @@ class ARIMA(ListedPredictor):
         self._span = span
         self._order = order
         self._stepwise = stepwise
-        self._pairs = sorted(product(order.p, order.q), key=lambda pair: (sum(pair), pair[1]))
+        self._seasonal = seasonal
+        # Simplest first: by p + q, and then by q.
+        self._pq_orders = sorted(product(order.p, order.q), key=lambda pq: (sum(pq), pq[1]))
         # Until `settle` has fixed d, the candidates ask for the history that the largest d needs.
         d = MAX_DIFFERENCES if order.d is None else order.d
-        self._seasonal = seasonal
         P, D, Q, season = seasonal or (0, 0, 0, 0)
+        has_constant = d < 2 and not D
         self._candidates = tuple(
-            Candidate({"order": (p, d, q)}, p + q + P + Q + (d < 2 and not D), d + D * season) for p, q in self._pairs
+            Candidate({"order": (p, d, q)}, terms=p + q + P + Q + int(has_constant), lookback=d + D * season)
+            for p, q in self._pq_orders
         )
 
     def settle(self, sample: Sample) -> "ARIMA":
+        """Choose d by unit root tests unless it is given, and count the exogenous features among the terms."""
         settled = self
         if self._order.d is None:
             series = take(sample.values, sample.end_rows)
-            if self._seasonal and self._seasonal[1]:
-                series = series[self._seasonal[3] :] - series[: -self._seasonal[3]]
+            _, D, _, season = self._seasonal or (0, 0, 0, 0)
+            if D:
+                series = series[season:] - series[:-season]
             order = replace(self._order, d=differences_needed(series))
             settled = ARIMA(order, self._stepwise, self._jobs, self._seasonal, self._span)
-        if count := len(sample.exogenous_names):
+        if n_features := len(sample.exogenous_names):
             settled = copy.copy(settled)
-            settled._candidates = tuple(replace(plain, terms=plain.terms + count) for plain in settled._candidates)
+            settled._candidates = tuple(
+                replace(candidate, terms=candidate.terms + n_features) for candidate in settled._candidates
+            )
         return settled
 
     def shortlist(self, best: int | None) -> Sequence[int]:
@@ -123,26 +144,28 @@ class ARIMA(ListedPredictor):
         if not self._stepwise:
             return super().shortlist(best)
         if best is None:
-            wanted = {self._nearest(p, q) for p, q in ((2, 2), (0, 0), (1, 0), (0, 1))}
+            wanted = {self._nearest_allowed(p, q) for p, q in _STARTING_ORDERS}
         else:
-            p, q = self._pairs[best]
+            p, q = self._pq_orders[best]
             wanted = set(product((p - 1, p, p + 1), (q - 1, q, q + 1)))
-        return [position for position, pair in enumerate(self._pairs) if pair in wanted]
+        return [position for position, pq in enumerate(self._pq_orders) if pq in wanted]
 
-    def _likelihood_of(self, model: Model) -> float:
+    def _log_likelihood_of(self, model: Model) -> float:
         """Like Hyndman and Khandakar, pass over roots near the unit circle in a stepwise search.
 
         Where AR and MA roots nearly cancel there, the likelihood has spikes that fit one wave in the noise.
         """
-        if self._stepwise and isinstance(model, _ARIMAModel) and len(self._pairs) > 1:
+        if self._stepwise and isinstance(model, _ARIMAModel) and len(self._pq_orders) > 1:
             arma = model.arma
             if len(arma.phi) and len(arma.theta) and arma.has_root_within(_ROOT_MARGIN):
                 raise FitError("a root lies within 1% of the unit circle")
-        return super()._likelihood_of(model)
+        return super()._log_likelihood_of(model)
 
-    def _nearest(self, p: int, q: int) -> tuple[int, int]:
-        order = self._order
-        return min(max(p, order.p[0]), order.p[-1]), min(max(q, order.q[0]), order.q[-1])
+    def _nearest_allowed(self, p: int, q: int) -> tuple[int, int]:
+        allowed = self._order
+        nearest_p = min(max(p, allowed.p[0]), allowed.p[-1])
+        nearest_q = min(max(q, allowed.q[0]), allowed.q[-1])
+        return nearest_p, nearest_q
 
     def fit(self, sample: Sample, candidate: Candidate) -> Model:
         p, d, q = candidate.params["order"]
@@ -158,7 +181,7 @@ def differences_needed(values: Floats) -> int:
     """Return the smallest d, up to 2, at which the differenced series looks stationary."""
     for d in range(MAX_DIFFERENCES):
         series = np.diff(values, d)
-        if np.ptp(series) <= 1e-12 * np.max(np.abs(values)):
+        if _is_constant(series, levels=values):
             # Both tests raise on a constant.
             return d
         if len(series) < _FEWEST_VALUES:
@@ -169,16 +192,10 @@ def differences_needed(values: Floats) -> int:
 
 
 def unit_root_tests(series: Floats) -> tuple[float, float]:
-    """Return the p-values of ADF, against a unit root, and of KPSS, against stationarity. NaN for a constant.
-
-    Parameters
-    ----------
-    series : numpy.ndarray
-        Oldest first, in any units: it is standardised here.
-    """
+    """Return the p-values of ADF, against a unit root, and of KPSS, against stationarity. NaN for a constant."""
     from statsmodels.tsa.stattools import adfuller, kpss
 
-    if np.ptp(series) <= 1e-12 * np.max(np.abs(series)):
+    if _is_constant(series, levels=series):
         return math.nan, math.nan
     series = (series - series.mean()) / series.std()
     with warnings.catch_warnings():
@@ -189,13 +206,34 @@ def unit_root_tests(series: Floats) -> tuple[float, float]:
 
 
 def adf_lags(series: Floats, constant: bool = True) -> int:
-    """Return the lags that statsmodels' ADF test chooses by AIC, from one factorisation and not a fit of each."""
-    most = max(min(math.ceil(12 * (len(series) / 100) ** 0.25), len(series) // 2 - constant - 1), 0)
-    changes = sliding_window_view(np.diff(series), most + 1)[:, ::-1]
-    table = np.column_stack([np.ones((len(changes), int(constant))), series[most:-1], changes[:, 1:], changes[:, 0]])
+    """Return the number of lags that statsmodels' ADF test would choose by AIC.
+
+    The regressions for 0, 1, 2 ... lags are nested, so one QR factorisation gives all of their squared errors. With
+    the target as the last column, a regression's is the sum of squares of R's last column below its own terms.
+    """
+    n_constants = int(constant)
+    schwert_lags = math.ceil(12 * (len(series) / 100) ** 0.25)
+    max_lags = max(min(schwert_lags, len(series) // 2 - n_constants - 1), 0)
+
+    # Column 0 is the change to be explained, and the others are its lags.
+    changes = sliding_window_view(np.diff(series), max_lags + 1)[:, ::-1]
+    n_rows = len(changes)
+    lagged_level = series[max_lags:-1]
+    table = np.column_stack([np.ones((n_rows, n_constants)), lagged_level, changes[:, 1:], changes[:, 0]])
+
     coordinates = np.asarray(np.linalg.qr(table, mode="r"))[:, -1]
-    squares = np.cumsum(np.pad(coordinates, (0, table.shape[1] - len(coordinates)))[::-1] ** 2)[::-1][constant + 1 :]
-    return int(np.argmin(len(changes) * np.log(np.maximum(squares, 1e-300)) + 2 * np.arange(most + 1)))
+    # R is cut short where the table has fewer rows than columns.
+    coordinates = np.pad(coordinates, (0, table.shape[1] - len(coordinates)))
+    tail_sums = np.cumsum(coordinates[::-1] ** 2)[::-1]
+    # Every regression has the constant, if any, and the lagged level.
+    squared_errors = tail_sums[n_constants + 1 :]
+    aic = n_rows * np.log(np.maximum(squared_errors, 1e-300)) + 2 * np.arange(max_lags + 1)
+    return int(np.argmin(aic))
+
+
+def _is_constant(series: Floats, levels: Floats) -> bool:
+    """Tell whether a series varies by no more than the rounding error of the levels that it was made from."""
+    return bool(np.ptp(series) <= 1e-12 * np.max(np.abs(levels)))
 
 
 def _is_stationary(series: Floats) -> bool:
@@ -203,5 +241,7 @@ def _is_stationary(series: Floats) -> bool:
 
     Without that exception, KPSS's false alarms would difference one window of returns in twenty.
     """
-    adf, kpss = unit_root_tests(series)
-    return adf < _OVERWHELMING or (adf < _LEVEL and kpss > _LEVEL)
+    adf_p_value, kpss_p_value = unit_root_tests(series)
+    if adf_p_value < _DECISIVE_P_VALUE:
+        return True
+    return adf_p_value < _SIGNIFICANCE and kpss_p_value > _SIGNIFICANCE

@@ -200,20 +200,22 @@ class Model(ABC):
             The state for the first of the rows. It matters only where the model `keeps_state`.
         """
         if not self.keeps_state:
-            return self._columns(data, lookback).matrix(data, rows)
-        states = [first + data.exogenous_at(int(rows[0]))]
+            return self._state_features(data, lookback).matrix(data, rows)
+        first_row = int(rows[0])
         state = first
-        for row in range(int(rows[0]), int(rows[-1])):
+        states = [state + data.exogenous_at(first_row)]
+        # The state must pass through every row, even those that were not asked for.
+        for row in range(first_row, int(rows[-1])):
             peer_returns = data.peer_returns.returns[row].tolist() if data.peer_returns else ()
             state = self.advance(state, float(data.values[row]), peer_returns, data.exogenous_at(row))
             states.append(state + data.exogenous_at(row + 1))
-        return objects([states[row - int(rows[0])] for row in rows])
+        return objects([states[row - first_row] for row in rows])
 
-    def _further_columns(self, states: States) -> dict[str, Floats]:
+    def _extra_columns(self, states: States) -> dict[str, Floats]:
         """Return any columns of the table of forecasts that only this kind of model fills."""
         return {}
 
-    def _columns(self, data: Dataset, lookback: int) -> Features:
+    def _state_features(self, data: Dataset, lookback: int) -> Features:
         return Features(lookback, exogenous=data.exogenous_names)
 
     def fed(self, states: States, values: Floats) -> States:
@@ -229,8 +231,9 @@ class Model(ABC):
         if self.keeps_state:
             pairs = zip(states.tolist(), values.tolist(), strict=True)
             return objects([self.advance(state, value, ()) for state, value in pairs])
-        # `advance` only moves entries along, and so moves whole columns as well.
+        # `advance` only shifts the entries of a state, so it works on whole columns as well as on numbers.
         columns = self.advance(tuple(states.T), cast(float, values), ())
+        # There may be no columns, or scalar ones. `values` is stacked in front only to set the number of rows.
         return np.column_stack(np.broadcast_arrays(values, *columns))[:, 1:]
 
     def backcast(self, sample: Sample, rows: RowSet, lookback: int) -> Floats:
@@ -248,7 +251,9 @@ class Model(ABC):
         first: State = ()
         if self.keeps_state:
             first = self.start(sample.values[sample.rows[0] - lookback : rows[0]], lookback)
-        return self.predict(self.states(sample, rows, lookback, first), take(sample.days, sample.ends_of(rows)))
+        states = self.states(sample, rows, lookback, first)
+        label_end_days = take(sample.days, sample.ends_of(rows))
+        return self.predict(states, label_end_days)
 
 
 def as_matrix(states: States) -> Floats:
@@ -262,9 +267,9 @@ class Scores(NamedTuple):
     Attributes
     ----------
     values : numpy.ndarray
-        A row for each candidate, with a column for each fold, or a single one for a log-likelihood.
+        Shape (n_candidates, n_folds), or (n_candidates, 1) for log-likelihoods.
     failures : mapping
-        Why those that failed did, by position. Their rows hold NaN.
+        The reason for each failure, by the candidate's position. Its row of `values` holds NaN.
     """
 
     values: Floats
@@ -287,8 +292,10 @@ class Predictor(ABC):
 
     sequential = False
     classifies = False
-    # Whether it is least squares on its `Features` as they are, and whether it can learn from several series' rows.
-    is_linear = stacks = False
+    # Whether it is least squares on its `Features` as they are, so that its refits can be batched.
+    is_linear = False
+    # Whether it can learn from the stacked rows of several series, as a pool needs.
+    stacks = False
     _jobs = 1
 
     def candidates(self) -> Sequence[Candidate]:
@@ -396,12 +403,13 @@ class Predictor(ABC):
         model : Model
             One that this predictor has fitted.
         sample, rows, lookback
-            As for the model's `predict`.
+            As for the model's `backcast`.
         """
-        return float(np.mean((model.backcast(sample, rows, lookback) - take(sample.labels.y, rows)) ** 2))
+        errors = model.backcast(sample, rows, lookback) - take(sample.labels.y, rows)
+        return float(np.mean(errors**2))
 
     def importances(self, sample: Sample, candidate: Candidate, train: RowSet, test: RowSet) -> dict[str, float]:
-        """Return, for each feature, the share by which shuffling it raises the loss on rows that the fit never saw.
+        """Return each feature's permutation importance: the share by which shuffling it raises the test loss.
 
         Parameters
         ----------
@@ -413,19 +421,22 @@ class Predictor(ABC):
             Positions among the sample's rows, the test after the training.
         """
         model = self.fit(sample.subset(train).with_lags(candidate.lookback), candidate)
-        rows = sample.pick(test)
+        test_rows = sample.pick(test)
         exogenous = cast(Exogenous, sample.exogenous)
-        loss = self.loss(model, sample, rows, candidate.lookback)
+        loss = self.loss(model, sample, test_rows, candidate.lookback)
         # Each refit draws afresh, so that the luck of one shuffle averages out over a run.
         random = np.random.default_rng([sample.seed, sample.offset + len(sample)])
-        rises = {}
+        importances = {}
         for column, name in enumerate(exogenous.names):
-            drawn = random.choice(np.asarray(sample.rows), len(rows), replace=False)
+            drawn_rows = random.choice(np.asarray(sample.rows), len(test_rows), replace=False)
             table = exogenous.table.copy()
-            table[np.asarray(rows), column] = exogenous.table[drawn, column]
+            table[np.asarray(test_rows), column] = exogenous.table[drawn_rows, column]
             shuffled = replace(sample, exogenous=exogenous._replace(table=table))
-            rises[name] = self.loss(model, shuffled, rows, candidate.lookback) / loss - 1 if loss else 0.0
-        return rises
+            if loss:
+                importances[name] = self.loss(model, shuffled, test_rows, candidate.lookback) / loss - 1
+            else:
+                importances[name] = 0.0
+        return importances
 
     def log_likelihoods(self, sample: Sample, candidates: Sequence[Candidate]) -> Scores:
         """Return each candidate's log-likelihood on all of the sample's rows.
@@ -439,11 +450,12 @@ class Predictor(ABC):
         """
 
         def likelihood(candidate: Candidate) -> list[float]:
-            return [self._likelihood_of(self.fit(sample.with_lags(candidate.lookback), candidate))]
+            model = self.fit(sample.with_lags(candidate.lookback), candidate)
+            return [self._log_likelihood_of(model)]
 
         return score_each(candidates, 1, likelihood, self._jobs)
 
-    def _likelihood_of(self, model: Model) -> float:
+    def _log_likelihood_of(self, model: Model) -> float:
         value = model.log_likelihood()
         if value is None:
             raise ConfigError(f"This model has no likelihood, which AIC and BIC need. Use {Option('select', 'cv')}.")
@@ -475,7 +487,7 @@ class FeatureModel(Model):
     def keeps_state(self) -> bool:
         return False
 
-    def _columns(self, data: Dataset, lookback: int) -> Features:
+    def _state_features(self, data: Dataset, lookback: int) -> Features:
         return self.features._replace(lags=lookback)
 
     def state_after(self, sample: Sample, lookback: int) -> State:
@@ -497,7 +509,7 @@ class FeaturePredictor(ListedPredictor):
     stacks = True
 
     def __init__(self, candidates: Sequence[Candidate], cross_lags: Sequence[int]) -> None:
-        self._plain = tuple(candidates)
+        self._plain_candidates = tuple(candidates)
         self._cross_lags = cross_lags
         self._outside = Features()
         self._candidates = self._with_outside_terms()
@@ -505,24 +517,32 @@ class FeaturePredictor(ListedPredictor):
 
     def _with_outside_terms(self) -> tuple[Candidate, ...]:
         """List each plain candidate with each number of cross lags, and count the terms from outside the series."""
-        plain = [replace(base, terms=base.terms + len(self._outside.exogenous)) for base in self._plain]
-        peers = len(self._outside.peers)
-        crossed = [
-            Candidate({**base.params, "cross_lags": lags}, base.terms + lags * peers, max(base.lookback, lags))
+        n_exogenous = len(self._outside.exogenous)
+        plain = [replace(base, terms=base.terms + n_exogenous) for base in self._plain_candidates]
+        if not self._cross_lags:
+            return tuple(plain)
+        n_peers = len(self._outside.peers)
+        return tuple(
+            Candidate(
+                params={**base.params, "cross_lags": lags},
+                terms=base.terms + lags * n_peers,
+                lookback=max(base.lookback, lags),
+            )
             for lags in self._cross_lags
             for base in plain
-        ]
-        return tuple(crossed or plain)
+        )
 
     def settle(self, sample: Sample) -> Predictor:
+        """Fix which peers and exogenous features the window offers. Windows that offer the same share a predictor."""
         if not self._cross_lags and sample.exogenous is None:
             return self
         outside = Features.of_moving_peers(sample) if self._cross_lags else Features()
         outside = outside._replace(exogenous=sample.exogenous_names)
         if outside not in self._settled:
-            self._settled[outside] = settled = copy.copy(self)
+            settled = copy.copy(self)
             settled._outside = outside
             settled._candidates = settled._with_outside_terms()
+            self._settled[outside] = settled
         return self._settled[outside]
 
     def features_of(self, candidate: Candidate) -> Features:
@@ -533,39 +553,33 @@ class FeaturePredictor(ListedPredictor):
 def score_each(
     candidates: Sequence[Candidate], width: int, score: Callable[[Candidate], Sequence[float]], jobs: int = 1
 ) -> Scores:
-    """Score each candidate on its own, so that a failure costs no other its place.
+    """Score each candidate on its own, so that one failure does not stop the others.
 
-    Parameters
-    ----------
-    candidates : sequence of Candidate
-        Simplest first. Each gets a row of the result.
-    score : callable
-        Takes a candidate and returns its row. A `ConfigError` or `MemoryError` from it stops everything.
+    `score` returns a candidate's row of the result, of `width` numbers. A `ConfigError` or `MemoryError` from it is
+    raised, and any other error is recorded as that candidate's failure.
     """
     values = np.full((len(candidates), width), np.nan)
 
     def attempt(position: int) -> str | None:
+        """Fill in one row, and return the reason if that fails."""
         try:
             values[position] = score(candidates[position])
         except (ConfigError, MemoryError):
             raise
         except Exception as error:
             return describe(error)
-        return "its forecasts are not numbers" if np.isnan(values[position]).any() else None
+        if np.isnan(values[position]).any():
+            return "its forecasts are not numbers"
+        return None
 
     # The most flexible candidates take longest, so threads finish together if those go first.
-    failures = map_threads(attempt, range(len(candidates))[::-1], jobs)[::-1]
-    return Scores(values, {position: why for position, why in enumerate(failures) if why})
+    slowest_first = range(len(candidates))[::-1]
+    reasons = map_threads(attempt, slowest_first, jobs)[::-1]
+    return Scores(values, {position: reason for position, reason in enumerate(reasons) if reason})
 
 
 def gaussian_log_likelihood(squared_error: float, rows: int) -> float:
-    """Return the normal log-likelihood of some residuals, at its best variance.
-
-    Parameters
-    ----------
-    squared_error : float
-        Their sum of squares. A perfect fit has an infinite likelihood.
-    """
+    """Return the normal log-likelihood of residuals with this sum of squares, at the maximum-likelihood variance."""
     if squared_error <= 0:
         return float("inf")
     return float(-rows / 2 * (np.log(2 * np.pi * squared_error / rows) + 1))

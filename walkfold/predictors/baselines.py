@@ -20,17 +20,13 @@ class _NaiveModel(LinearModel):
         return state[0] if state else 0.0
 
     def predict(self, states: States, days: Floats) -> Floats:
-        return as_matrix(states)[:, 0] if len(states[0]) else np.zeros(len(states))
+        if not len(states[0]):
+            return np.zeros(len(states))
+        return as_matrix(states)[:, 0]
 
 
 class Naive(ListedPredictor):
-    """No change: a return of zero, or the last price.
-
-    Parameters
-    ----------
-    levels : bool
-        Whether the series is a price.
-    """
+    """No change: a return of zero or, where the series is a price (`levels`), the last price."""
 
     stacks = True
 
@@ -38,8 +34,10 @@ class Naive(ListedPredictor):
         self._candidates = (Candidate(terms=0, lookback=int(levels)),)
 
     def fit(self, sample: Sample, candidate: Candidate) -> _NaiveModel:
-        changes = sample.target - sample.lagged(1)[:, 0] if candidate.lookback else sample.target
-        return _NaiveModel(Solution((), float(changes @ changes), len(changes)))
+        changes = sample.target
+        if candidate.lookback:
+            changes = changes - sample.lagged(1)[:, 0]
+        return _NaiveModel(Solution(beta=(), squared_error=float(changes @ changes), rows=len(changes)))
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,8 @@ class Mean(Predictor):
 
     def fit(self, sample: Sample, candidate: Candidate) -> _MeanModel:
         target = sample.target
-        return _MeanModel(Solution((float(target.mean()),), float(target.var()) * len(target), len(target)))
+        squared_error = float(target.var()) * len(target)
+        return _MeanModel(Solution(beta=(float(target.mean()),), squared_error=squared_error, rows=len(target)))
 
 
 @dataclass(frozen=True)
@@ -79,15 +78,16 @@ class _TrendModel(LinearModel):
         return np.asarray(polyval(days - self.origin, self.solution.beta))
 
     def coefficients(self) -> Mapping[str, float]:
-        powers = {f"t^{power}": value for power, value in enumerate(self.solution.beta) if power}
-        return {"origin_day": self.origin, "intercept": self.solution.beta[0], **powers}
+        intercept, *slopes = self.solution.beta
+        powers = {f"t^{power}": slope for power, slope in enumerate(slopes, 1)}
+        return {"origin_day": self.origin, "intercept": intercept, **powers}
 
 
 class Trend(ListedPredictor):
     """Least squares on powers of the calendar day number."""
 
     def __init__(self, degrees: Sequence[int]) -> None:
-        self._candidates = tuple(Candidate({"degree": degree}, degree + 1) for degree in sorted(degrees))
+        self._candidates = tuple(Candidate({"degree": degree}, terms=degree + 1) for degree in sorted(degrees))
 
     def fit(self, sample: Sample, candidate: Candidate) -> _TrendModel:
         days = sample.label_end

@@ -59,8 +59,8 @@ def make_predictor(
         if model in ESTIMATORS:
             from walkfold.predictors.named import NAMED
 
-            model, usual = NAMED[model]
-            grid = usual | grid
+            model, default_grid = NAMED[model]
+            grid = default_grid | grid
         else:
             model = load(model)
     if isinstance(model, Predictor) or (isinstance(model, type) and issubclass(model, Predictor)):
@@ -80,24 +80,29 @@ def make_predictor(
 
 
 def _ensemble(options: ForecastOptions, chooser_for: Callable[[ForecastOptions, Predictor], Chooser]) -> Ensemble:
+    """Build each member from the run's options and its own, with a chooser for its candidates."""
     shared = options.pick(ForecastOptions) | {"members": None, "weighting": None}
-    if fixed := {name for spec in options.members or () for name in spec} - set(MEMBER_OPTIONS):
+    specs = options.members or ()
+    not_per_member = {name for spec in specs for name in spec} - set(MEMBER_OPTIONS)
+    if not_per_member:
         raise ConfigError(
-            f"{Option('members')}: {min(fixed)} must be the same for all. Give it as an option of its own."
+            f"{Option('members')}: {min(not_per_member)} must be the same for all. Give it as an option of its own."
         )
     members = {}
-    for name, values in member_options(options.members or (), shared, ForecastOptions).items():
+    for name, values in member_options(specs, shared, ForecastOptions).items():
         member = ForecastOptions.parse(values)
         if member.trades_spread:
             raise ConfigError(f"{name} cannot be used here, since it trades two symbols. Try run, sweep or diagnose.")
         predictor = make_predictor(member)
         features = member.all_features
+        # The columns of the default features have an empty origin.
         origins = ("",) if features is None else tuple(map(origin_of, features))
         members[name] = Member(predictor, chooser_for(member, predictor), origins)
     return Ensemble(members, options.weighting == "error")
 
 
 def _user_predictor(model: Predictor | type[Predictor], options: ForecastOptions) -> Predictor:
+    """Return a private copy of a user's predictor, after refusing options that it would ignore."""
     if options.lags:
         raise ConfigError(
             f"{Option('lags')} does not apply to your own predictor. Pass its arguments with {Option('params')}."

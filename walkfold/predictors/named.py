@@ -24,16 +24,21 @@ class _Trees(RegressorMixin, BaseEstimator):
     random_state: int | None
 
     def _grow(self, X: Any, y: Floats, learning_rate: float | None, max_features: Any) -> Self:
-        X, random = np.asarray(X, dtype=np.float32), np.random.RandomState(self.random_state)
-        self.start_, self.weight_ = float(np.mean(y)), learning_rate or 1 / self.n_estimators
-        self.trees_, residuals = [], y - self.start_
+        """With a `learning_rate`, boost: fit each tree to the residuals so far. Without one, average the trees."""
+        X = np.asarray(X, dtype=np.float32)
+        random = np.random.RandomState(self.random_state)
+        self.start_ = float(np.mean(y))
+        self.weight_ = learning_rate or 1 / self.n_estimators
+        self.trees_ = []
+        residuals = y - self.start_
+        half = (len(y) + 1) // 2
         limits = {"max_depth": self.max_depth, "min_samples_leaf": self.min_samples_leaf, "max_features": max_features}
         for number in range(self.n_estimators):
-            rows = random.permutation(len(y))[: (len(y) + 1) // 2]
+            rows = random.permutation(len(y))[:half]
+            # Every tree has the same parameters, so checking the first one's is enough.
             with config_context(skip_parameter_validation=number > 0):
-                tree = DecisionTreeRegressor(**limits, random_state=random).fit(
-                    X[rows], residuals[rows], check_input=False
-                )
+                tree = DecisionTreeRegressor(**limits, random_state=random)
+                tree.fit(X[rows], residuals[rows], check_input=False)
             self.trees_.append(tree.tree_)
             if learning_rate:
                 residuals = residuals - learning_rate * tree.tree_.predict(X)[:, 0]
@@ -55,11 +60,14 @@ class _Forest(_Trees):
         max_features: Any = 0.34,
         random_state: int | None = None,
     ) -> None:
-        self.n_estimators, self.max_depth, self.min_samples_leaf = n_estimators, max_depth, min_samples_leaf
-        self.max_features, self.random_state = max_features, random_state
+        self.n_estimators = n_estimators
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Floats) -> Self:
-        return self._grow(X, y, None, self.max_features)
+        return self._grow(X, y, learning_rate=None, max_features=self.max_features)
 
 
 class _Boosting(_Trees):
@@ -73,11 +81,14 @@ class _Boosting(_Trees):
         learning_rate: float = 0.1,
         random_state: int | None = None,
     ) -> None:
-        self.n_estimators, self.max_depth, self.min_samples_leaf = n_estimators, max_depth, min_samples_leaf
-        self.learning_rate, self.random_state = learning_rate, random_state
+        self.n_estimators = n_estimators
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.learning_rate = learning_rate
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Floats) -> Self:
-        return self._grow(X, y, self.learning_rate, None)
+        return self._grow(X, y, learning_rate=self.learning_rate, max_features=None)
 
 
 class _Logistic(LogisticRegression):

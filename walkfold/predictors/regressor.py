@@ -17,7 +17,8 @@ from walkfold.predictors.base import Candidate, FeatureModel, FeaturePredictor, 
 from walkfold.utils.arrays import Bools, Floats
 
 MAX_CANDIDATES = 10_000
-_SUREST = 1e-15
+# Probabilities are kept this far from 0 and 1, so that the log loss is finite.
+_LEAST_PROBABILITY = 1e-15
 # Some classifiers need more rows of each class than there are columns, or one for each of their own five folds.
 _FEW_OF_A_CLASS = 5
 
@@ -34,20 +35,25 @@ class _EstimatorModel(FeatureModel):
     def standardised(self, X: Any) -> Floats:
         """Scale the rows of `X`, or of states, which may hold more lags than the features do."""
         X = np.asarray(X)
-        columns = np.hstack([X[:, : self.features.lags], X[:, X.shape[1] - self.features.outside_count :]])
-        return np.asarray((columns - self.centres) / self.scales)
+        lags = X[:, : self.features.lags]
+        outside = X[:, X.shape[1] - self.features.outside_count :]
+        return np.asarray((np.hstack([lags, outside]) - self.centres) / self.scales)
 
     @abstractmethod
-    def _outputs(self, X: Any) -> Floats: ...
+    def _forecasts(self, X: Any) -> Floats:
+        """Return the forecast for each row of `X`, which is not yet standardised."""
 
     def forecast(self, state: State, day: float) -> float:
-        return float(self._outputs([state])[0])
+        return float(self._forecasts([state])[0])
 
     def predict(self, states: States, days: Floats) -> Floats:
-        return self._outputs(as_matrix(states))
+        return self._forecasts(as_matrix(states))
 
     def _linear_terms(self, centre: float, scale: float) -> Mapping[str, float]:
-        """Return a linear estimator's coefficients for the columns as they were, and an output scaled like this."""
+        """Return a linear estimator's coefficients in the original units, or nothing for any other estimator.
+
+        `centre` and `scale` are those by which its target was standardised.
+        """
         weights = np.ravel(getattr(self.estimator, "coef_", ()))
         if len(weights) != len(self.scales):
             return {}
@@ -64,7 +70,7 @@ class _RegressorModel(_EstimatorModel):
     centre: float
     scale: float
 
-    def _outputs(self, X: Any) -> Floats:
+    def _forecasts(self, X: Any) -> Floats:
         return np.asarray(self.centre + self.scale * np.ravel(self.estimator.predict(self.standardised(X))))
 
     @cached_property
@@ -72,7 +78,9 @@ class _RegressorModel(_EstimatorModel):
         return "return_std" in inspect.signature(self.estimator.predict).parameters
 
     def std(self, state: State) -> float | None:
-        return float(self.stds(np.array([state]))[0]) if self._has_std else None
+        if not self._has_std:
+            return None
+        return float(self.stds(np.array([state]))[0])
 
     def stds(self, states: States) -> Floats:
         if not self._has_std:
@@ -92,19 +100,25 @@ class _ClassifierModel(_EstimatorModel):
     size: float
 
     def probabilities(self, X: Any) -> Floats:
-        estimator, X = self.estimator, self.standardised(X)
+        """Return the chance that each row's label is at least zero, from the best that the estimator offers."""
+        estimator = self.estimator
+        X = self.standardised(X)
         if hasattr(estimator, "predict_proba"):
-            return np.asarray(estimator.predict_proba(X) @ (np.asarray(estimator.classes_) == 1))
+            is_up_class = np.asarray(estimator.classes_) == 1
+            return np.asarray(estimator.predict_proba(X) @ is_up_class)
         if hasattr(estimator, "decision_function"):
-            # A score is read as log odds.
-            return np.asarray(0.5 + np.tanh(np.ravel(estimator.decision_function(X)) / 2) / 2)
+            log_odds = np.ravel(estimator.decision_function(X))
+            # The logistic function, in a form that cannot overflow.
+            return np.asarray(0.5 + np.tanh(log_odds / 2) / 2)
         return np.asarray(estimator.predict(X), dtype=np.float64)
 
-    def _outputs(self, X: Any) -> Floats:
+    def _forecasts(self, X: Any) -> Floats:
         return (2 * self.probabilities(X) - 1) * self.size
 
     def probability(self, forecast: float) -> float:
-        return 0.5 + forecast / self.size / 2 if self.size else 0.5
+        if not self.size:
+            return 0.5
+        return 0.5 + forecast / self.size / 2
 
     def coefficients(self) -> Mapping[str, float]:
         """Return a linear estimator's coefficients, which are of log odds."""
@@ -135,32 +149,28 @@ class Regressor(FeaturePredictor):
 
         self.classifies = is_classifier(estimator)
         self._estimator = estimator
-        candidates = tuple(
-            Candidate({"lags": p, **dict(zip(choices, values, strict=True))}, p + 1, p)
-            for p in sorted(lags)
-            for values in product(*choices.values())
-        )
-
+        combinations = [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
+        candidates = [
+            Candidate({"lags": p, **params}, terms=p + 1, lookback=p) for p in sorted(lags) for params in combinations
+        ]
         super().__init__(candidates, cross_lags)
 
     def fit(self, sample: Sample, candidate: Candidate) -> _EstimatorModel:
         estimator = self._new_estimator(candidate, sample.seed)
-        sample = replace(sample, features=self.features_of(candidate))
-        X, y, features = sample.X, sample.y, sample.features
+        features = self.features_of(candidate)
+        sample = replace(sample, features=features)
+        X, y = sample.X, sample.y
         if not X.shape[1]:
             raise ConfigError(
                 f"With {Option('lags', 0)} the model has nothing to learn from. "
                 f"Give it {Option('features')} or {Option('inputs')}."
             )
-        # Lags are scaled as the series is, and other symbols' returns alike, so that a penalty treats them evenly.
-        crossed, exogenous = np.hsplit(X[:, features.lags :], [features.outside_count - len(features.exogenous)])
-        standards = [_standards(take(sample.values, sample.end_rows))] * features.lags
-        standards += [(0.0, float(crossed.std()) or 1.0)] * crossed.shape[1] if crossed.size else []
-        centres, scales = np.array([*standards, *map(_standards, exogenous.T)]).T
-        centre, scale = _standards(y)
+        centres, scales = _column_centres_and_scales(sample, X)
+        centre, scale = _centre_and_scale(y)
         if self.classifies:
-            classifier = _ClassifierModel(estimator, features, centres, scales, float(np.abs(y).mean()))
-            return replace(classifier, estimator=_fit_classes(estimator, classifier.standardised(X), y >= 0))
+            classifier = _ClassifierModel(estimator, features, centres, scales, size=float(np.abs(y).mean()))
+            fitted = _fit_classes(estimator, classifier.standardised(X), is_up=y >= 0)
+            return replace(classifier, estimator=fitted)
         model = _RegressorModel(estimator, features, centres, scales, centre, scale)
         _fit(estimator, model.standardised(X), (y - centre) / scale)
         return model
@@ -168,10 +178,15 @@ class Regressor(FeaturePredictor):
     def loss(self, model: Model, sample: Sample, rows: RowSet, lookback: int) -> float:
         if not isinstance(model, _ClassifierModel):
             return super().loss(model, sample, rows, lookback)
-        up = model.probabilities(model.features.matrix(sample, rows)).clip(_SUREST, 1 - _SUREST)
-        return float(-np.mean(np.log(np.where(take(sample.labels.y, rows) >= 0, up, 1 - up))))
+        # A classifier is judged by its log loss.
+        chance_up = model.probabilities(model.features.matrix(sample, rows))
+        chance_up = chance_up.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+        is_up = take(sample.labels.y, rows) >= 0
+        chance_of_outcome = np.where(is_up, chance_up, 1 - chance_up)
+        return float(-np.mean(np.log(chance_of_outcome)))
 
     def _new_estimator(self, candidate: Candidate, seed: int) -> Any:
+        """Return an unfitted clone with the candidate's parameters, seeded wherever the user left no seed."""
         from sklearn.base import clone
 
         params = {name: value for name, value in candidate.params.items() if name not in ("lags", "cross_lags")}
@@ -183,6 +198,7 @@ class Regressor(FeaturePredictor):
 
 
 def _fit(estimator: Any, X: Floats, target: Any) -> Any:
+    """Fit an estimator. An invalid parameter is the fault of the options, and not of this window."""
     try:
         estimator.fit(X, target)
     except ValueError as error:
@@ -201,36 +217,59 @@ def _fit_classes(estimator: Any, X: Floats, is_up: Bools) -> Any:
     from sklearn.dummy import DummyClassifier
 
     classes = is_up.astype(np.int64)
-    rarer = min(is_up.sum(), (~is_up).sum())
-    if rarer:
+    rarer_class_rows = min(is_up.sum(), (~is_up).sum())
+    if rarer_class_rows:
         try:
             return _fit(estimator, X, classes)
         except ValueError:
-            if rarer > max(X.shape[1], _FEW_OF_A_CLASS):
+            if rarer_class_rows > max(X.shape[1], _FEW_OF_A_CLASS):
                 raise
     return DummyClassifier(strategy="prior").fit(np.zeros((len(classes) + 2, 1)), np.r_[classes, 0, 1])
 
 
-def _standards(values: Floats) -> tuple[float, float]:
-    """Return the mean and the standard deviation. A constant is scaled by its size."""
+def _column_centres_and_scales(sample: Sample, X: Floats) -> tuple[Floats, Floats]:
+    """Return how to standardise each column of the sample's `X`.
+
+    All lags share the centre and scale of the series, and all cross lags share one scale, so that a penalty treats
+    them evenly. Each exogenous feature has its own.
+    """
+    features = sample.features
+    first_exogenous = X.shape[1] - len(features.exogenous)
+    cross_lags = X[:, features.lags : first_exogenous]
+    exogenous = X[:, first_exogenous:]
+    series = take(sample.values, sample.end_rows)
+    pairs = [_centre_and_scale(series)] * features.lags
+    if cross_lags.size:
+        cross_scale = float(cross_lags.std()) or 1.0
+        pairs += [(0.0, cross_scale)] * cross_lags.shape[1]
+    pairs += [_centre_and_scale(column) for column in exogenous.T]
+    centres, scales = np.array(pairs).T
+    return centres, scales
+
+
+def _centre_and_scale(values: Floats) -> tuple[float, float]:
+    """Return the mean and the standard deviation. A constant is scaled by its size, or by 1 if it is zero."""
     centre = float(values.mean())
-    return centre, float(values.std()) if np.ptp(values) else abs(centre) or 1.0
+    if np.ptp(values):
+        return centre, float(values.std())
+    return centre, abs(centre) or 1.0
 
 
-def _check_grid(estimator: Any, choices: Mapping[str, list[Any]], lags: int) -> None:
+def _check_grid(estimator: Any, choices: Mapping[str, list[Any]], n_lag_choices: int) -> None:
+    """Refuse an estimator that cannot be cloned, a parameter that it lacks, and a grid that is empty or too large."""
     from sklearn.base import clone
 
     name = type(estimator).__name__
     try:
-        known = clone(estimator).get_params()
+        parameters = clone(estimator).get_params()
     except Exception as error:
         raise ConfigError(
             f"{Option('model')}: scikit-learn cannot copy {name} ({describe(error)}).\n"
             "Derive it from sklearn.base.BaseEstimator, or from walkfold.Predictor."
         ) from error
     for key in choices:
-        if key not in known:
-            raise ConfigError(f"{Option('params')}: {name} has no parameter {key!r}.{suggestion(key, known)}")
-    size = lags * math.prod(map(len, choices.values()))
+        if key not in parameters:
+            raise ConfigError(f"{Option('params')}: {name} has no parameter {key!r}.{suggestion(key, parameters)}")
+    size = n_lag_choices * math.prod(map(len, choices.values()))
     if not 0 < size <= MAX_CANDIDATES:
         raise ConfigError(f"{Option('params')} gives {size:,} candidates. List from 1 to {MAX_CANDIDATES:,}.")

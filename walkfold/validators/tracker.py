@@ -1,5 +1,6 @@
 """A fitted model between two refits: from a stretch of closes to the forecasts at each."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,9 +13,14 @@ from walkfold.utils.arrays import Bools, Floats
 from walkfold.validators.forecasts import COLUMNS
 from walkfold.validators.refit import Fit
 
+# A forecast return below this counts as zero.
 ROUNDING_NOISE = 1e-14
 # A price forecast at or below zero has no log return, so it counts as a fall to this share of the price.
 _PRICE_FLOOR = 0.01
+# Columns of `Stretch.days`: the next bar, the bar that ends the label, and the one after, which ends the held label.
+_NEXT_BAR = 0
+_LABEL_END = -2
+_HELD_LABEL_END = -1
 
 
 class Stretch(NamedTuple):
@@ -44,13 +50,23 @@ class Stretch(NamedTuple):
     def stacked(cls, parts: Sequence["Stretch"]) -> "Stretch":
         if len(parts) == 1:
             return parts[0]
-        *columns, states = zip(*parts, strict=True)
-        stacked_states = tuple(map(np.concatenate, zip(*states, strict=True)))
-        return cls._make([*map(np.concatenate, columns), stacked_states])
+        states_by_fit = zip(*(part.states for part in parts), strict=True)
+        return cls(
+            closes=np.concatenate([part.closes for part in parts]),
+            is_complete=np.concatenate([part.is_complete for part in parts]),
+            fills_at_close=np.concatenate([part.fills_at_close for part in parts]),
+            days=np.concatenate([part.days for part in parts]),
+            states=tuple(np.concatenate(states) for states in states_by_fit),
+        )
 
     def take(self, rows: Any) -> "Stretch":
-        *columns, states = self
-        return Stretch._make([*(column[rows] for column in columns), tuple(table[rows] for table in states)])
+        return Stretch(
+            closes=self.closes[rows],
+            is_complete=self.is_complete[rows],
+            fills_at_close=self.fills_at_close[rows],
+            days=self.days[rows],
+            states=tuple(states[rows] for states in self.states),
+        )
 
 
 class Tracker:
@@ -89,9 +105,11 @@ class Tracker:
         if self.fit.model.reads_day:
             days = history.expected_days(bars, first_fit, self._ahead + 1)
         span = slice(bars.start, bars.stop)
-        return Stretch(history.closes[span], is_complete, ~history.has_opens(span), days, self._advance(data, rows))
+        fills_at_close = ~history.has_opens(span)
+        return Stretch(history.closes[span], is_complete, fills_at_close, days, self._states_at(data, rows))
 
-    def _advance(self, data: Dataset, rows: range) -> tuple[States, ...]:
+    def _states_at(self, data: Dataset, rows: range) -> tuple[States, ...]:
+        """Return each fit's states at some rows. A model that keeps a state is moved on to the last of them."""
         if not self.fit.model.keeps_state:
             return tuple(fit.model.states(data, rows, fit.lookback, ()) for fit in self._fits)
         since = range(self._count, rows.stop)
@@ -99,72 +117,93 @@ class Tracker:
             fit.model.states(data, since, fit.lookback, state)
             for fit, state in zip(self._fits, self._states, strict=True)
         ]
-        features = len(data.exogenous_names)
+        # What is carried to the next stretch is the last state, without the features that follow it.
+        n_features = len(data.exogenous_names)
+        last_states = [table[-1] for table in tables]
+        self._states = [state[: len(state) - n_features] for state in last_states]
         self._count = rows.stop - 1
-        self._states = [table[-1][: len(table[-1]) - features] for table in tables]
         return tuple(table[rows.start - since.start :] for table in tables)
 
     def levels(self, stretch: Stretch) -> Floats:
         """Forecast the label at each close, with NaN where a feature is missing or the forecast is not a number."""
         levels = np.full(len(stretch.closes), np.nan)
-        if stretch.is_complete.any():
-            complete = stretch.is_complete
-            levels[complete] = _predict(self.fit.model, stretch.states[0][complete], stretch.days[complete, -2])
+        complete = stretch.is_complete
+        if complete.any():
+            label_end_days = stretch.days[complete, _LABEL_END]
+            levels[complete] = _predict(self.fit.model, stretch.states[0][complete], label_end_days)
         return levels
 
     def forecasts(self, stretch: Stretch, iterates: bool, differences: bool) -> Floats:
-        """Return a row of `COLUMNS` for each close, less the volatility."""
+        """Return a row of `COLUMNS` for each close, without the last, the volatility."""
+        model = self.fit.model
+        states = stretch.states[0]
         table = np.full((len(COLUMNS) - 1, len(stretch.closes)), np.nan)
         columns = dict(zip(COLUMNS, table, strict=False))
-        for name, values in self.fit.model._further_columns(stretch.states[0]).items():
+        for name, values in model._extra_columns(states).items():
             columns[name][:] = values
         levels = columns["level"]
         levels[:] = self.levels(stretch)
         has_level = ~np.isnan(levels)
         if not has_level.any():
             return table.T
-        model = self.fit.model
+
         columns["change"][:] = columns["traded"][:] = self._as_returns(levels, stretch.closes, differences)
-        is_late = has_level & stretch.fills_at_close & (levels > 0 if self._on_price else True)
-        if is_late.any():
-            columns["traded"][is_late] = self._returns_held(
-                stretch.take(is_late), levels[is_late], iterates, differences
-            )
-        columns["std"][has_level] = _all_at_once(model.stds, stretch.states[0][has_level])
+        fills_late = has_level & stretch.fills_at_close
+        if self._on_price:
+            # No return can be measured from an entry price at or below zero.
+            fills_late &= levels > 0
+        if fills_late.any():
+            held = self._returns_held(stretch.take(fills_late), levels[fills_late], iterates, differences)
+            columns["traded"][fills_late] = held
+
+        columns["std"][has_level] = _all_at_once(model.stds, states[has_level])
         if self._on_price and not differences:
             columns["std"] /= stretch.closes
         columns["window_mean"][has_level] = self.window_mean
-        if type(model).probability is not Model.probability:
-            columns["probability"][has_level] = np.array(
-                list(map(model.probability, levels[has_level].tolist())), np.float64
-            )
+        is_classifier = type(model).probability is not Model.probability
+        if is_classifier:
+            probabilities = [model.probability(level) for level in levels[has_level].tolist()]
+            columns["probability"][has_level] = np.array(probabilities, np.float64)
         return table.T
 
     def _returns_held(self, stretch: Stretch, levels: Floats, iterates: bool, differences: bool) -> Floats:
         """Forecast the return from the next close on: by feeding the model its own forecast, or by its second fit."""
-        model, days = self.fit.model, stretch.days
+        exit_days = stretch.days[:, _HELD_LABEL_END]
         if iterates:
-            later = _predict(model, model.fed(stretch.states[0], levels), days[:, -1])
-            return self._as_returns(later, levels, differences)
+            model = self.fit.model
+            exits = _predict(model, model.fed(stretch.states[0], levels), exit_days)
+            return self._as_returns(exits, levels, differences)
         if not self.fit.held:
-            # The refit that the end of the opens called for has failed.
+            # The refit that was due when the opens ceased has failed.
             return np.full(len(levels), np.nan)
+        held_states = stretch.states[1:]
         entries = levels
         if self._on_price:
-            entries = _predict(self.fit.held[1].model, stretch.states[2], days[:, 0])
+            entries = _predict(self.fit.held[1].model, held_states[1], stretch.days[:, _NEXT_BAR])
             entries[entries <= 0] = np.nan
-        return self._as_returns(_predict(self.fit.held[0].model, stretch.states[1], days[:, -1]), entries, differences)
+        exits = _predict(self.fit.held[0].model, held_states[0], exit_days)
+        return self._as_returns(exits, entries, differences)
 
-    def _as_returns(self, levels: Floats, before: Floats, differences: bool) -> Floats:
-        changes = levels
-        if self._on_price:
-            changes = levels - before if differences else np.log(np.maximum(levels / before, _PRICE_FLOOR))
+    def _as_returns(self, levels: Floats, prices_before: Floats, differences: bool) -> Floats:
+        """Turn forecasts of the modelled series into log returns, or into plain changes with `differences`."""
+        if not self._on_price:
+            changes = levels
+        elif differences:
+            changes = levels - prices_before
+        else:
+            changes = np.log(np.maximum(levels / prices_before, _PRICE_FLOOR))
         return np.where(np.abs(changes) < ROUNDING_NOISE, 0.0, changes)
 
     def to_state(self) -> dict[str, Any]:
         """Return, as JSON values, how to fit it again and where its states stand."""
-        fitted = {"close": self.close, "rows": self.rows, "position": self.fit.position, "held": bool(self.fit.held)}
-        return fitted | {"count": self._count, "states": list(map(list, self._states))}
+        return {
+            "close": self.close,
+            "rows": self.rows,
+            "position": self.fit.position,
+            "held": bool(self.fit.held),
+            "count": self._count,
+            "states": [list(state) for state in self._states],
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._count = state["count"]
@@ -177,21 +216,26 @@ def _predict(model: Model, states: States, days: Floats) -> Floats:
     return np.where(np.isfinite(levels), levels, np.nan)
 
 
-def _all_at_once(ask: Callable[..., Floats], *columns: Any) -> Floats:
-    """Ask about all rows in one call, which costs an estimator little more than one row, unless that changes them.
+def _all_at_once(method: Callable[..., Floats], *columns: Any) -> Floats:
+    """Call a model's method on all rows at once, which costs little more than one row, unless that changes them.
 
     An estimator may look across the rows that it is given, as one that ranks or centres them does, and would then see
-    the future. So two are asked about again alone: the first, which has the most future, and the last, the most past.
+    the future. So two rows are tried again alone: the first, which has the most future, and the last, the most past.
+    If either differs, every row is given alone.
     """
 
     def alone(row: int) -> float:
-        return float(ask(*(column[row : row + 1] for column in columns))[0])
+        return float(method(*(column[row : row + 1] for column in columns))[0])
 
-    together = np.asarray(ask(*columns), dtype=np.float64)
-    if len(together) == 1 or all(_is_same(alone(row), together[row]) for row in (0, len(together) - 1)):
+    together = np.asarray(method(*columns), dtype=np.float64)
+    last = len(together) - 1
+    if last == 0 or all(_agree(alone(row), together[row]) for row in (0, last)):
         return together
     return np.array([alone(row) for row in range(len(together))])
 
 
-def _is_same(one: float, other: float) -> bool:
-    return one == other or abs(one - other) <= 1e-15 + 1e-11 * abs(other) or (one != one and other != other)
+def _agree(one: float, other: float) -> bool:
+    """Tell whether two numbers are equal but for rounding, or are both NaN."""
+    if one == other or (math.isnan(one) and math.isnan(other)):
+        return True
+    return abs(one - other) <= 1e-15 + 1e-11 * abs(other)

@@ -18,13 +18,19 @@ from walkfold.features import RowSet, Sample
 from walkfold.predictors.base import Candidate, ListedPredictor, Model, State, States
 from walkfold.utils.arrays import Floats
 
+# The grid of the random-walk hedge. Half-lives are those of the spread, in bars.
 _HALF_LIVES = (2, 4, 7, 12, 20, 35)
 # Steps as a share of the spread's shocks. Larger ones would let the hedge absorb the spread that is to be traded.
 _ALPHA_STEPS = (0.01, 0.05, 0.12, 0.25, 0.5)
 _BETA_STEPS = (0.02, 0.15, 0.6)
+# A series with a smaller standard deviation counts as constant.
 _FLAT = 1e-10
+# The most bars that a hedge is given to settle before its spread is measured.
+_BURN_IN = 20
 _NEEDS_TWO = f"{Option('model', 'pairs')} needs two symbols. Use it in run, audit, sweep, paper or PairsStrategy."
-_LENGTHS = (250, 120, 60)
+_ROLLING_LENGTHS = (250, 120, 60)
+# Positions in a hedge's state. What its tracker remembers runs from the last one to the end.
+_Z, _HEDGE, _RESIDUAL, _Y, _X, _MEMORY = range(6)
 
 
 def _levels_of(sample: Sample, unit: float | None) -> tuple[Floats, Floats]:
@@ -40,7 +46,7 @@ def _levels_of(sample: Sample, unit: float | None) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True)
 class _Hedge(Model):
-    """A hedge, whose state starts with z, the hedge, the residual e, and the levels of y and x.
+    """A hedge, whose state starts with the z-score, the hedge ratio, the residual e, and the levels of y and x.
 
     Attributes
     ----------
@@ -59,48 +65,70 @@ class _Hedge(Model):
 
     @abstractmethod
     def track(self, y: Floats, x: Floats, memory: State | None = None) -> tuple[Floats, State]:
-        """Follow more bars. Returns a row for each, of e, its scale and beta, and what to remember."""
+        """Follow more bars. Returns e, its scale and beta, with shape (n_bars, 3), and the memory to carry on from."""
 
     def fitted(self, y: Floats, x: Floats) -> Self:
         """Measure the spread that this hedge leaves on the training rows, once it has settled."""
-        lines = self.track(y, x)[0]
-        e = lines[min(20, len(y) // 4) :, 0]
+        tracked, _ = self.track(y, x)
+        residuals, _, betas = tracked.T
+        burn_in = min(_BURN_IN, len(y) // 4)
+        e = residuals[burn_in:]
         phi = float(e[1:] @ e[:-1]) / max(float(e[:-1] @ e[:-1]), _FLAT**2)
-        return replace(self, phi=min(phi, 1.0), scale=math.sqrt(e @ e / len(e)), beta=float(lines[-1, 2]))
+        scale = math.sqrt(e @ e / len(e))
+        return replace(self, phi=min(phi, 1.0), scale=scale, beta=float(betas[-1]))
 
-    def spreads(self, y: Floats, x: Floats, lines: Floats) -> tuple[Floats, Floats]:
-        """Return z and the hedge for each row."""
-        e, scale, beta = lines.T
-        return e / np.where(scale > _FLAT, scale, np.inf), beta if self.unit is None else beta * (1 + x) / (1 + y)
+    def spreads(self, y: Floats, x: Floats, tracked: Floats) -> tuple[Floats, Floats]:
+        """Return each bar's z-score, which is 0 for a flat spread, and the value of x that hedges 1 of y."""
+        e, scale, beta = tracked.T
+        z = e / np.where(scale > _FLAT, scale, np.inf)
+        if self.unit is None:
+            return z, beta
+        # On prices beta is a ratio of quantities, so the ratio of values moves with the two prices.
+        return z, beta * (1 + x) / (1 + y)
 
     def _state(self, y: Floats, x: Floats, memory: State | None) -> State:
-        lines, memory = self.track(y, x, memory)
-        z, hedge = self.spreads(y[-1:], x[-1:], lines[-1:])
-        return (*(float(number) for number in (z[0], hedge[0], lines[-1, 0], y[-1], x[-1])), *memory)
+        tracked, memory = self.track(y, x, memory)
+        z, hedge = self.spreads(y[-1:], x[-1:], tracked[-1:])
+        residual, _, _ = tracked[-1]
+        return (float(z[0]), float(hedge[0]), float(residual), float(y[-1]), float(x[-1]), *memory)
 
     def state_after(self, sample: Sample, lookback: int) -> State:
-        return self._state(*_levels_of(sample, self.unit), None)
+        y, x = _levels_of(sample, self.unit)
+        return self._state(y, x, memory=None)
 
     def advance(self, state: State, value: float, peer_returns: Sequence[float], exogenous: State = ()) -> State:
-        move = peer_returns[0] if len(peer_returns) else 0.0
-        y, x = state[3:5]
-        y, x = (y + value, x + move) if self.unit is None else (value / self.unit - 1, (1 + x) * math.exp(move) - 1)
-        return self._state(np.array([y]), np.array([x]), state[5:])
+        x_return = peer_returns[0] if len(peer_returns) else 0.0
+        if self.unit is None:
+            y = state[_Y] + value
+            x = state[_X] + x_return
+        else:
+            y = value / self.unit - 1
+            x = (1 + state[_X]) * math.exp(x_return) - 1
+        return self._state(np.array([y]), np.array([x]), state[_MEMORY:])
 
     def forecast(self, state: State, day: float) -> float:
-        pull = (self.phi - 1) * state[2]
-        return pull if self.unit is None else (1 + state[3] + pull) * self.unit
+        reversion = (self.phi - 1) * state[_RESIDUAL]
+        if self.unit is None:
+            return reversion
+        return (1 + state[_Y] + reversion) * self.unit
 
-    def _further_columns(self, states: States) -> dict[str, Floats]:
-        spreads, hedges = np.array([state[:2] for state in states]).T
-        return {"spread": spreads, "hedge": hedges}
+    def _extra_columns(self, states: States) -> dict[str, Floats]:
+        return {
+            "spread": np.array([state[_Z] for state in states]),
+            "hedge": np.array([state[_HEDGE] for state in states]),
+        }
 
     def std(self, state: State) -> float | None:
-        return self.scale * math.sqrt(max(1 - self.phi**2, 0.0)) * (self.unit or 1.0) or None
+        shock_std = self.scale * math.sqrt(max(1 - self.phi**2, 0.0))
+        if self.unit:
+            shock_std *= self.unit
+        return shock_std or None
 
     def coefficients(self) -> Mapping[str, float]:
-        half_life = {"half_life": math.log(0.5) / math.log(self.phi)} if 0 < self.phi < 1 else {}
-        return {"beta": self.beta, "spread_std": self.scale, **half_life}
+        coefficients = {"beta": self.beta, "spread_std": self.scale}
+        if 0 < self.phi < 1:
+            coefficients["half_life"] = math.log(0.5) / math.log(self.phi)
+        return coefficients
 
 
 @dataclass(frozen=True)
@@ -111,11 +139,15 @@ class _Static(_Hedge):
 
     @classmethod
     def fit(cls, y: Floats, x: Floats, unit: float | None) -> "_Static":
-        beta = float(np.mean((x - x.mean()) * y) / x.var()) if x.std() > _FLAT else 0.0
-        return cls(unit, beta=beta, alpha=float(y.mean() - beta * x.mean())).fitted(y, x)
+        beta = 0.0
+        if x.std() > _FLAT:
+            beta = float(np.mean((x - x.mean()) * y) / x.var())
+        alpha = float(y.mean() - beta * x.mean())
+        return cls(unit, beta=beta, alpha=alpha).fitted(y, x)
 
     def track(self, y: Floats, x: Floats, memory: State | None = None) -> tuple[Floats, State]:
-        return np.column_stack(np.broadcast_arrays(y - self.alpha - self.beta * x, self.scale, self.beta)), ()
+        residuals = y - self.alpha - self.beta * x
+        return np.column_stack(np.broadcast_arrays(residuals, self.scale, self.beta)), ()
 
 
 @dataclass(frozen=True)
@@ -127,10 +159,13 @@ class _Rolling(_Hedge):
     def track(self, y: Floats, x: Floats, memory: State | None = None) -> tuple[Floats, State]:
         from walkfold.predictors.pairs.trackers import rolling
 
-        lines, (old_y, old_x) = np.empty((len(y), 3)), np.array(memory or ()).reshape(2, -1)
-        y, x = np.concatenate([old_y, y]), np.concatenate([old_x, x])
-        rolling(y, x, self.length, lines)
-        return lines, (*y[-self.length :].tolist(), *x[-self.length :].tolist())
+        tracked = np.empty((len(y), 3))
+        # The memory is the latest window of y, and then that of x.
+        earlier_y, earlier_x = np.array(memory or ()).reshape(2, -1)
+        y = np.concatenate([earlier_y, y])
+        x = np.concatenate([earlier_x, x])
+        rolling(y, x, self.length, tracked)
+        return tracked, (*y[-self.length :].tolist(), *x[-self.length :].tolist())
 
 
 @dataclass(frozen=True)
@@ -144,18 +179,27 @@ class _RandomWalk(_Hedge):
         """Take the likeliest system on a grid."""
         from walkfold.predictors.pairs.trackers import kalman, kalman_start
 
-        grid = [(0.5 ** (1 / life), a * a, b * b) for life, a, b in product(_HALF_LIVES, _ALPHA_STEPS, _BETA_STEPS)]
-        lines = np.empty((len(y), 3))
-        best = max(grid, key=lambda system: kalman(y, x, system, kalman_start(system[0]), lines))
-        return cls(unit, system=best).fitted(y, x)
+        scratch = np.empty((len(y), 3))
+
+        def log_likelihood(system: tuple[float, float, float]) -> float:
+            phi, _, _ = system
+            return kalman(y, x, system, kalman_start(phi), scratch)
+
+        grid = [
+            (0.5 ** (1 / half_life), alpha_step * alpha_step, beta_step * beta_step)
+            for half_life, alpha_step, beta_step in product(_HALF_LIVES, _ALPHA_STEPS, _BETA_STEPS)
+        ]
+        return cls(unit, system=max(grid, key=log_likelihood)).fitted(y, x)
 
     def track(self, y: Floats, x: Floats, memory: State | None = None) -> tuple[Floats, State]:
         from walkfold.predictors.pairs.trackers import kalman, kalman_start
 
-        lines = np.full((len(y), 3), self.scale)
-        moved = np.array(memory) if memory else kalman_start(self.system[0])
-        kalman(y, x, self.system, moved, lines)
-        return lines, tuple(moved.tolist())
+        phi, _, _ = self.system
+        filter_state = np.array(memory) if memory else kalman_start(phi)
+        # The filter overwrites e and beta, and leaves the scale.
+        tracked = np.full((len(y), 3), self.scale)
+        kalman(y, x, self.system, filter_state, tracked)
+        return tracked, tuple(filter_state.tolist())
 
 
 class Hedges(ListedPredictor):
@@ -165,11 +209,12 @@ class Hedges(ListedPredictor):
 
     def __init__(self, options: ForecastOptions) -> None:
         offered = [
-            Candidate({"hedge": "static"}, 2),
-            *(Candidate({"hedge": "rolling", "length": length}, 2) for length in _LENGTHS),
-            Candidate({"hedge": "random-walk"}, 4),
+            Candidate({"hedge": "static"}, terms=2),
+            *(Candidate({"hedge": "rolling", "length": length}, terms=2) for length in _ROLLING_LENGTHS),
+            Candidate({"hedge": "random-walk"}, terms=4),
         ]
-        self._candidates = [candidate for candidate in offered if candidate.params["hedge"] in (options.hedge or ())]
+        wanted = options.hedge or ()
+        self._candidates = [candidate for candidate in offered if candidate.params["hedge"] in wanted]
         self._on_price = options.on == "price"
 
     def fit(self, sample: Sample, candidate: Candidate) -> _Hedge:
@@ -177,18 +222,25 @@ class Hedges(ListedPredictor):
             raise ConfigError(_NEEDS_TWO)
         unit = float(sample.target[0]) if self._on_price else None
         y, x = _levels_of(sample, unit)
-        if candidate.params["hedge"] == "rolling":
+        kind = candidate.params["hedge"]
+        if kind == "static":
+            return _Static.fit(y, x, unit)
+        if kind == "rolling":
             return _Rolling(unit, length=candidate.params["length"]).fitted(y, x)
-        return (_Static if candidate.params["hedge"] == "static" else _RandomWalk).fit(y, x, unit)
+        return _RandomWalk.fit(y, x, unit)
 
     def fold_error(self, sample: Sample, candidate: Candidate, train: RowSet, test: RowSet) -> float:
         """Have the sample's scorer trade the test rows, close to close."""
         if sample.scorer is None:
             raise ConfigError(_NEEDS_TWO)
         hedge = self.fit(sample.subset(train), candidate)
-        y, x = _levels_of(sample.subset(range(int(train[0]), int(test[-1]) + 1)), hedge.unit)
-        deciding = slice(int(test[0] - train[0]) - 1, None)
-        spreads = np.column_stack(hedge.spreads(y, x, hedge.track(y, x)[0]))[deciding]
-        growth = np.column_stack([y, x])[deciding]
+        train_and_test = sample.subset(range(int(train[0]), int(test[-1]) + 1))
+        y, x = _levels_of(train_and_test, hedge.unit)
+        tracked, _ = hedge.track(y, x)
+        # The first test row is decided at the close before it.
+        closes = slice(int(test[0] - train[0]) - 1, None)
+        spreads = np.column_stack(hedge.spreads(y, x, tracked))[closes]
+        growth = np.column_stack([y, x])[closes]
         log_growth = growth if hedge.unit is None else np.log1p(growth)
-        return sample.scorer(spreads[:-1], np.expm1(np.diff(log_growth, axis=0)))
+        returns = np.expm1(np.diff(log_growth, axis=0))
+        return sample.scorer(spreads[:-1], returns)
