@@ -14,6 +14,7 @@ from walkfold.validators.log import RefitLog
 POOLED = "pooled"
 """Stands for the symbol in the logs of a pooled model's refits."""
 
+# A bar that no data reaches: the `first_bar` of a symbol whose warm-up has not ended.
 _NOT_YET = 2**62
 
 
@@ -74,7 +75,9 @@ class SymbolForecasts:
 
     def at(self, bar: int) -> Forecast | None:
         """Return the forecast at a bar's close, or None in the warm-up."""
-        return Forecast._make(self.table[bar - self.first_bar].tolist()) if bar >= self.first_bar else None
+        if bar < self.first_bar:
+            return None
+        return Forecast._make(self.table[bar - self.first_bar].tolist())
 
     def rows(self, bars: range) -> Floats:
         """Return a view of the rows of some bars, to read or to fill in."""
@@ -83,17 +86,19 @@ class SymbolForecasts:
 
     def grow_to(self, bars: int) -> None:
         """Add empty rows for a symbol that now has so many bars."""
-        if (missing := bars - self.first_bar - len(self.table)) > 0:
+        missing = bars - self.first_bar - len(self.table)
+        if missing > 0:
             self.table.extend(np.full((missing, len(COLUMNS)), np.nan, order="F"))
 
     def column(self, name: str, bars: int) -> Floats:
         """Return one field for each of a symbol's bars, with NaN in the warm-up."""
-        return np.concatenate([np.full(min(self.first_bar, bars), np.nan), self.table[:, COLUMNS.index(name)]])
+        warmup = np.full(min(self.first_bar, bars), np.nan)
+        return np.concatenate([warmup, self.table[:, COLUMNS.index(name)]])
 
 
 @dataclass(frozen=True, eq=False)
 class Forecasts:
-    """What a walk forward has made.
+    """The result of a walk forward.
 
     Attributes
     ----------
@@ -121,7 +126,7 @@ def pack(forecasts: Forecasts) -> bytes:
 def unpack(packed: bytes) -> Forecasts:
     """Read forecasts back, without their refits."""
     firsts, *tables = np.load(io.BytesIO(packed), allow_pickle=False).values()
-    by_symbol = [SymbolForecasts(*pair) for pair in firsts.tolist()]
+    by_symbol = [SymbolForecasts(first_bar, first_decision) for first_bar, first_decision in firsts.tolist()]
     for symbol, table in zip(by_symbol, tables, strict=True):
         symbol.table.extend(table)
     return Forecasts(by_symbol)

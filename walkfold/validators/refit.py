@@ -13,7 +13,7 @@ from walkfold.predictors import Candidate, Model, Predictor, State, make_predict
 from walkfold.validators.selection import Curve, Selector
 
 IMPORTANCE = "importance of "
-"""Starts the name of a term that is a feature's permutation importance, and no coefficient."""
+"""Starts the name of a term that is a feature's permutation importance, and not a coefficient."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +31,8 @@ class Fit:
     lookback : int
         How many values before a row that candidate needs.
     held : tuple of Fit
-        The same candidate, fitted to what a position holds if it is filled at the next close: the label one bar
-        later and, on price, that next close.
+        Second fits of the same candidate, for orders that fill at the next close. The first is to the label one bar
+        later, which is what such a position holds. On price another is to that next close, its entry price.
     """
 
     model: Model
@@ -102,7 +102,8 @@ class Refitter:
         held : bool
             Whether orders fill at the next close, so that a model that cannot be iterated needs a second fit.
         """
-        first, last = sample.offset + int(sample.end_rows[0]), sample.offset + int(sample.end_rows[-1])
+        first = sample.offset + int(sample.end_rows[0])
+        last = sample.offset + int(sample.end_rows[-1])
         curve = None
         try:
             usable = sample.complete()
@@ -112,27 +113,35 @@ class Refitter:
             curve = self.selector.score(predictor, usable)
             position = self.selector.choose(curve)
             if position is None:
-                raise FitError("no candidate could be scored: " + next(iter(curve.failures.values()), "overflow"))
-            fit = self._fit(predictor, sample, position, held and not self.iterates)
-            state = fit.state + usable.exogenous_at(int(usable.rows[-1]))
-            if not np.isfinite(fit.model.forecast(state, float(sample.days[-1]))):
-                raise FitError("the fitted model's forecast is not a number")
-            coefficients = fit.model.coefficients()
-            if not set(sample.exogenous_names) <= set(coefficients):
-                rises = self.selector.importances(predictor, usable, curve.candidates[position])
-                coefficients = {**coefficients, **{IMPORTANCE + name: rise for name, rise in rises.items()}}
+                first_failure = next(iter(curve.failures.values()), "overflow")
+                raise FitError(f"no candidate could be scored: {first_failure}")
+            choice = curve.candidates[position]
+            fit = self._fit_with_held(predictor, sample, position, held and not self.iterates)
+            _require_finite_forecast(fit, usable)
+            coefficients = self._logged_terms(fit.model, predictor, usable, choice)
         except (ConfigError, ModelError, MemoryError):
             raise
         except Exception as error:
             return Refit(reason, first, last, curve, error=describe(error)), None
-        choice, score = curve.candidates[position], float(curve.scores[position])
+        score = float(curve.scores[position])
         return Refit(reason, first, last, curve, choice, score, coefficients), fit
 
     def rebuild(self, sample: Sample, position: int, held: bool) -> Fit:
         """Fit an earlier choice again, with no selection."""
-        return self._fit(self.predictor.settle(sample.complete()), sample, position, held)
+        predictor = self.predictor.settle(sample.complete())
+        return self._fit_with_held(predictor, sample, position, held)
 
-    def _fit(self, predictor: Predictor, sample: Sample, position: int, held: bool) -> Fit:
+    def _logged_terms(
+        self, model: Model, predictor: Predictor, sample: Sample, choice: Candidate
+    ) -> Mapping[str, float]:
+        """Return a model's coefficients and, unless every feature has one, the features' permutation importances."""
+        coefficients = model.coefficients()
+        if set(sample.exogenous_names) <= set(coefficients):
+            return coefficients
+        importances = self.selector.importances(predictor, sample, choice)
+        return {**coefficients, **{IMPORTANCE + name: value for name, value in importances.items()}}
+
+    def _fit_with_held(self, predictor: Predictor, sample: Sample, position: int, held: bool) -> Fit:
         fit = _fit(predictor, sample, position)
         if not held:
             return fit
@@ -140,6 +149,13 @@ class Refitter:
         if self._on_price:
             samples.append(sample.one_bar_ahead())
         return replace(fit, held=tuple(_fit(predictor, relabelled, position) for relabelled in samples))
+
+
+def _require_finite_forecast(fit: Fit, usable: Sample) -> None:
+    """Try one forecast at the end of the window, with the last features that are complete."""
+    state = fit.state + usable.exogenous_at(int(usable.rows[-1]))
+    if not np.isfinite(fit.model.forecast(state, float(fit.sample.days[-1]))):
+        raise FitError("the fitted model's forecast is not a number")
 
 
 def _fit(predictor: Predictor, sample: Sample, position: int) -> Fit:

@@ -16,6 +16,8 @@ from walkfold.validators.splitters import Forward, make_splitter
 
 # Scores this close are a tie, which goes to the simpler candidate.
 _TIE = 1e-12
+# An expanding window never has the same size twice, so the folds of only the latest few sizes are kept.
+_CACHED_FOLDS = 5
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -57,10 +59,12 @@ def choose(rule: str, scores: Floats, errors: Floats) -> Ints:
     if rule != "cv-1se":
         return best
     limit = np.take_along_axis(scores + errors, best[..., None], axis=-1)
-    return np.where(best < 0, best, np.argmax(scores <= limit, axis=-1))
+    simplest_within = np.argmax(scores <= limit, axis=-1)
+    return np.where(best < 0, best, simplest_within)
 
 
 def _lowest(scores: Floats) -> Ints:
+    """Return the position of the first score that ties with the lowest, or -1 where all are NaN or infinity."""
     best = np.fmin.reduce(scores, axis=-1, keepdims=True)
     is_tied = scores <= best * (1 + _TIE * np.sign(best))
     return np.where(best[..., 0] < math.inf, is_tied.argmax(axis=-1), -1)
@@ -68,9 +72,9 @@ def _lowest(scores: Floats) -> Ints:
 
 def information_criterion(rule: str, log_likelihoods: Floats, terms: Any, rows: Any) -> Floats:
     """Return the AIC or the BIC of some fits."""
-    penalty = 2 if rule == "aic" else np.log(rows)
+    penalty_per_term = 2 if rule == "aic" else np.log(rows)
     # The variance is a parameter too.
-    return np.asarray(penalty * (terms + 1) - 2 * log_likelihoods)
+    return np.asarray(penalty_per_term * (terms + 1) - 2 * log_likelihoods)
 
 
 def mean_over_folds(losses: Floats) -> tuple[Floats, Floats]:
@@ -82,8 +86,8 @@ def mean_over_folds(losses: Floats) -> tuple[Floats, Floats]:
     return means[:, 0], errors
 
 
-def _dividing(folds_of: Callable[[int, int], Folds], sample: Sample) -> Folds:
-    """Divide a sample's rows. Those of one date stay together."""
+def _folds_of_sample(folds_of: Callable[[int, int], Folds], sample: Sample) -> Folds:
+    """Divide a sample with a splitter's `folds`, keeping the rows of one date together."""
     edges = sample.date_edges
     if edges is None:
         return folds_of(len(sample), sample.overlap)
@@ -94,15 +98,18 @@ class Selector:
     """Apply one selection rule to window after window."""
 
     def __init__(self, options: ForecastOptions, predictor: Predictor) -> None:
-        self.rule, self._forward = options.select, Forward(options.folds)
-        self._splitter, self._overlap = make_splitter(options, predictor.lookback), options.bars_ahead - 1
+        self.rule = options.select
+        self._forward = Forward(options.folds)
+        self._splitter = make_splitter(options, predictor.lookback)
+        self._overlap = options.bars_ahead - 1
         self._folds: dict[tuple[int, int], Folds] = {}
 
     def folds(self, rows: int, overlap: int) -> Folds:
         """Return the folds of a dataset, which are kept for the next of the same shape."""
         if (rows, overlap) not in self._folds:
-            # An expanding window never has the same size twice, so only the latest few are kept.
-            self._folds = dict(list(self._folds.items())[-4:]) | {(rows, overlap): self._splitter.folds(rows, overlap)}
+            recent = dict(list(self._folds.items())[-(_CACHED_FOLDS - 1) :])
+            recent[rows, overlap] = self._splitter.folds(rows, overlap)
+            self._folds = recent
         return self._folds[rows, overlap]
 
     def check(self, predictor: Predictor, rows: int) -> None:
@@ -123,15 +130,19 @@ class Selector:
                 f"{needed}.\n"
                 f"Give more bars, a larger {Option('window')}, a later {Option('start')} or a simpler model."
             )
-        if not self.rule.startswith("cv"):
-            return
+        if self.rule.startswith("cv"):
+            self._check_folds(predictor, rows)
+
+    def _check_folds(self, predictor: Predictor, rows: int) -> None:
+        """Refuse folds that are empty, out of order for a sequential model, or too few for a standard error."""
         folds = self.folds(rows, self._overlap)
         if folds.has_empty_part:
             if len(predictor.candidates()) == 1:
+                # There is nothing to choose, so it can do without a score.
                 return
-            purged, advice = (
-                "",
-                f"Give more bars, a larger {Option('window')}, a later {Option('start')} or fewer {Option('folds')}.",
+            purged = ""
+            advice = (
+                f"Give more bars, a larger {Option('window')}, a later {Option('start')} or fewer {Option('folds')}."
             )
             if self._overlap:
                 purged = " once the labels that overlap its test rows are dropped"
@@ -152,26 +163,26 @@ class Selector:
             )
 
     def score(self, predictor: Predictor, sample: Sample) -> Curve:
-        """Score the candidates, all on the same rows: those that the longest lookback can form.
+        """Score the candidates of a settled predictor, all on the same rows: those with the longest lookback's lags.
 
-        Parameters
-        ----------
-        predictor : Predictor
-            Already settled on the sample.
+        A candidate with more terms than half the training rows is left out, unless it is the simplest.
         """
         candidates = predictor.candidates()
         sample = sample.with_lags(predictor.lookback)
-        folds = _dividing(self.folds, sample) if self.rule.startswith("cv") else None
-        room = (folds.smallest_training if folds else len(sample)) / 2
-        left_out = tuple(i for i, candidate in enumerate(candidates) if i and candidate.terms > room)
-        curve = Curve(candidates, np.full(len(candidates), np.nan), np.full(len(candidates), np.nan), left_out, {})
+        folds = None
+        if self.rule.startswith("cv"):
+            folds = _folds_of_sample(self.folds, sample)
+        training_rows = folds.smallest_training if folds else len(sample)
+        left_out = tuple(i for i, candidate in enumerate(candidates) if i > 0 and candidate.terms > training_rows / 2)
+        unscored = np.full(len(candidates), np.nan)
+        curve = Curve(candidates, scores=unscored, errors=unscored.copy(), left_out=left_out, failures={})
         if folds is not None and folds.has_empty_part:
             curve.failures[0] = f"{len(sample)} rows leave a fold empty"
             return curve
         tried = set(left_out)
         best = None
         while positions := [i for i in predictor.shortlist(best) if i not in tried]:
-            self._fill(curve, positions, predictor, sample, folds)
+            self._score_into(curve, positions, predictor, sample, folds)
             tried.update(positions)
             best = curve.lowest()
         return curve
@@ -185,23 +196,11 @@ class Selector:
         return 0 if len(curve.candidates) == 1 else None
 
     def select(self, predictor: Predictor, sample: Sample) -> int | None:
-        """Score the candidates, and return the position of the winner, or None if none could be scored.
-
-        Parameters
-        ----------
-        predictor : Predictor
-            Already settled on the sample.
-        """
+        """Score a settled predictor's candidates, and return the winner's position, or None if none has a score."""
         return self.choose(self.score(predictor, sample))
 
     def forward_error(self, predictor: Predictor, sample: Sample, candidate: Candidate) -> float:
-        """Return one candidate's mean error on forward folds, whatever the rule and the splitter are.
-
-        Parameters
-        ----------
-        predictor : Predictor
-            Already settled on the sample.
-        """
+        """Return one candidate's mean squared error on forward folds, whatever the rule and the splitter are."""
         folds = self._forward.folds(len(sample), sample.overlap)
         if not predictor.classifies:
             return float(predictor.cross_validate(sample, [candidate], folds).values.mean())
@@ -213,21 +212,18 @@ class Selector:
         return float(np.mean(errors))
 
     def importances(self, predictor: Predictor, sample: Sample, candidate: Candidate) -> dict[str, float]:
-        """Return each feature's permutation importance on the last forward fold, or nothing if that is empty.
-
-        Parameters
-        ----------
-        predictor : Predictor
-            One that is settled on the sample.
-        """
+        """Return each feature's permutation importance on the last forward fold, or nothing if that is empty."""
         sample = sample.with_lags(predictor.lookback)
-        folds = _dividing(self._forward.folds, sample)
+        folds = _folds_of_sample(self._forward.folds, sample)
         train, test = folds[len(folds) - 1]
-        return predictor.importances(sample, candidate, train, test) if len(train) and len(test) else {}
+        if not len(train) or not len(test):
+            return {}
+        return predictor.importances(sample, candidate, train, test)
 
-    def _fill(
+    def _score_into(
         self, curve: Curve, positions: list[int], predictor: Predictor, sample: Sample, folds: Folds | None
     ) -> None:
+        """Fill in some candidates of a curve: by cross-validation or, without folds, by the information criterion."""
         candidates = [curve.candidates[i] for i in positions]
         if folds is None:
             values, failures = predictor.log_likelihoods(sample, candidates)
@@ -236,4 +232,4 @@ class Selector:
         else:
             values, failures = predictor.cross_validate(sample, candidates, folds)
             curve.scores[positions], curve.errors[positions] = mean_over_folds(values)
-        curve.failures.update({positions[i]: why for i, why in failures.items()})
+        curve.failures.update({positions[i]: reason for i, reason in failures.items()})

@@ -42,26 +42,15 @@ class RowSplitter(ABC):
         return Folds(rows, [(_purged(train, test, rows, overlap), test) for train, test in folds])
 
     def split(self, X: Sized, y: Any = None, groups: Any = None) -> Iterator[tuple[Ints, Ints]]:
-        """Yield each fold's training and test positions.
+        """Yield each fold's training and test positions, as scikit-learn asks for them.
 
-        Parameters
-        ----------
-        X : Dataset or array
-            Only its length counts, and a dataset's `overlap`.
-        y, groups
-            Ignored. scikit-learn passes them.
+        Only the length of `X` counts, and its `overlap` if it is a `Dataset`.
         """
-        folds = self.folds(len(X), X.overlap if isinstance(X, Dataset) else 0)
-        return ((np.asarray(train), np.asarray(test)) for train, test in folds)
+        overlap = X.overlap if isinstance(X, Dataset) else 0
+        return ((np.asarray(train), np.asarray(test)) for train, test in self.folds(len(X), overlap))
 
     def get_n_splits(self, X: Sized, y: Any = None, groups: Any = None) -> int:
-        """Return the number of folds.
-
-        Parameters
-        ----------
-        y, groups
-            Ignored. scikit-learn passes them.
-        """
+        """Return the number of folds, as scikit-learn asks for it."""
         return len(self.folds(len(X)))
 
 
@@ -88,7 +77,8 @@ class Holdout(RowSplitter):
     """Train on the first two thirds and test on the rest."""
 
     def _divide(self, rows: int) -> Folds:
-        return Folds(rows, [(range(2 * rows // 3), range(2 * rows // 3, rows))])
+        first_test = 2 * rows // 3
+        return Folds(rows, [(range(first_test), range(first_test, rows))])
 
 
 @dataclass(frozen=True)
@@ -118,21 +108,26 @@ class KFold(RowSplitter):
         return math.comb(self.count - 1, self.held_out - 1)
 
     def _divide(self, rows: int) -> Folds:
-        if self.held_out >= self.count or math.comb(self.count, self.held_out) > _MOST_SPLITS:
+        """Test on every combination of blocks, and train on the rows that are clear of their purges and embargoes."""
+        n_splits = math.comb(self.count, self.held_out)
+        if self.held_out >= self.count or n_splits > _MOST_SPLITS:
             raise ConfigError(
                 f"{Option('held_out', self.held_out)} must be below {Option('folds', self.count)}, and give at most "
                 f"{_MOST_SPLITS:,} combinations. Change one of them."
             )
-        size, extra = divmod(rows, self.count)
-        edges = [fold * size + min(fold, extra) for fold in range(self.count + 1)]
+        _require_memory_for(n_splits, rows)
+        # As in scikit-learn, the first blocks each take one of the rows that are left over.
+        size, left_over = divmod(rows, self.count)
+        edges = [block * size + min(block, left_over) for block in range(self.count + 1)]
         embargo = rows // 100 if self.embargo is None else self.embargo
-        _require_room(math.comb(self.count, self.held_out), rows)
         splits = []
         for blocks in combinations(pairwise(edges), self.held_out):
-            train, test = np.ones(rows, dtype=bool), np.zeros(rows, dtype=bool)
+            is_train = np.ones(rows, dtype=bool)
+            is_test = np.zeros(rows, dtype=bool)
             for start, stop in blocks:
-                train[max(start - self.purge, 0) : stop + self.purge + embargo], test[start:stop] = False, True
-            splits.append((_row_set(train), _row_set(test)))
+                is_train[max(start - self.purge, 0) : stop + self.purge + embargo] = False
+                is_test[start:stop] = True
+            splits.append((_row_set(is_train), _row_set(is_test)))
         return Folds(rows, splits)
 
 
@@ -160,14 +155,14 @@ class RandomHalves(RowSplitter):
     seed: int = 0
 
     def _divide(self, rows: int) -> Folds:
-        _require_room(self.count, rows)
+        _require_memory_for(self.count, rows)
         half = (rows + 1) // 2
         orders = (np.random.RandomState(self.seed + 1 + draw).permutation(rows) for draw in range(self.count))
         return Folds(rows, [(_row_set(order[half:]), _row_set(order[:half])) for order in orders])
 
 
 @dataclass(frozen=True)
-class _Outside(RowSplitter):
+class _ExternalSplitter(RowSplitter):
     """Someone else's splitter, seeded if it would otherwise shuffle differently on every run.
 
     It follows scikit-learn's protocol: its `split` yields pairs of training and test row numbers.
@@ -177,11 +172,13 @@ class _Outside(RowSplitter):
     seed: int = 0
 
     def _divide(self, rows: int) -> Folds:
+        """Ask a copy of the splitter for its folds, and check that none leaks a test row into its training."""
         splitter = copy.deepcopy(self.splitter)
         if getattr(splitter, "random_state", 0) is None:
             splitter.random_state = self.seed
         name = type(splitter).__name__
         if name == "LeaveOneOut" and type(splitter).__module__.startswith("sklearn."):
+            # Ours has a closed form for linear models, and does not hold every fold in memory.
             return LeaveOneOutFolds(rows)
         try:
             pairs = splitter.split(np.arange(rows)[:, None])
@@ -198,7 +195,7 @@ class _Outside(RowSplitter):
         return Folds(rows, splits)
 
 
-def _require_room(splits: int, rows: int) -> None:
+def _require_memory_for(splits: int, rows: int) -> None:
     require_memory(
         8 * splits * rows,
         f"Dividing {rows:,} rows in {splits:,} ways",
@@ -207,17 +204,24 @@ def _require_room(splits: int, rows: int) -> None:
 
 
 def _purged(train: RowSet, test: RowSet, rows: int, overlap: int) -> RowSet:
-    tested = np.zeros(rows + 1, dtype=np.int64)
-    tested[np.asarray(test, dtype=np.int64) + 1] = 1
-    before, kept = tested.cumsum(), np.asarray(train, dtype=np.int64)
-    return _row_set(kept[before[(kept + overlap + 1).clip(max=rows)] == before[(kept - overlap).clip(0)]])
+    """Drop the training rows that lie within `overlap` rows of a test row."""
+    marks = np.zeros(rows + 1, dtype=np.int64)
+    marks[np.asarray(test, dtype=np.int64) + 1] = 1
+    tests_before = marks.cumsum()
+    train_rows = np.asarray(train, dtype=np.int64)
+    near_start = (train_rows - overlap).clip(0)
+    near_stop = (train_rows + overlap + 1).clip(max=rows)
+    has_no_test_near = tests_before[near_stop] == tests_before[near_start]
+    return _row_set(train_rows[has_no_test_near])
 
 
 def _row_set(positions: Any) -> RowSet:
+    """Turn a mask, or positions in any order, into rising rows: a range if they are unbroken."""
     positions = np.asarray(positions)
     rows = np.flatnonzero(positions) if positions.dtype == bool else np.unique(positions.astype(np.int64))
-    unbroken = len(rows) and rows[-1] - rows[0] + 1 == len(rows)
-    return range(int(rows[0]), int(rows[-1]) + 1) if unbroken else rows
+    if len(rows) and rows[-1] - rows[0] + 1 == len(rows):
+        return range(int(rows[0]), int(rows[-1]) + 1)
+    return rows
 
 
 def make_splitter(options: ForecastOptions, lookback: int) -> RowSplitter:
@@ -242,8 +246,10 @@ def make_splitter(options: ForecastOptions, lookback: int) -> RowSplitter:
         if splitter in built_in:
             return built_in[splitter]
         splitter = load(splitter)
-    counted = isinstance(splitter, type) and "n_splits" in inspect.signature(splitter).parameters
-    splitter = instantiate(splitter, "cv", **({"n_splits": options.folds} if counted else {}))
+    arguments = {}
+    if isinstance(splitter, type) and "n_splits" in inspect.signature(splitter).parameters:
+        arguments["n_splits"] = options.folds
+    splitter = instantiate(splitter, "cv", **arguments)
     if not callable(getattr(splitter, "split", None)):
         raise ConfigError(f"{Option('cv', options.cv)} has no split method. Name a scikit-learn style splitter.")
-    return _Outside(splitter, options.seed)
+    return _ExternalSplitter(splitter, options.seed)

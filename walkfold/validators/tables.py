@@ -65,17 +65,23 @@ class ForecastTables:
         instants = {symbol: index.as_unit("ns").asi8 for symbol, index in times.items()}
         zone = next(iter(times.values())).tz
         has_probability = any(np.isfinite(log["probability"]).any() for log in decisions.values())
-        forecasts = {
-            symbol: _forecasts(log, instants[symbol], options, has_probability) for symbol, log in decisions.items()
+        by_symbol = {
+            symbol: _forecast_columns(log, instants[symbol], options, has_probability)
+            for symbol, log in decisions.items()
         }
-        tables = [_merge(forecasts, zone)]
-        if set(logs) - set(times):
+        forecasts = _merge(by_symbol, zone)
+        if not logs:
+            return cls(forecasts)
+
+        is_pooled = any(name not in times for name in logs)
+        if is_pooled:
             instants[POOLED] = all_times(list(times.values())).as_unit("ns").asi8
-        skipped = bars_without_row(options)
-        for name in ("refits", "curves", "coefficients") if logs else ():
-            parts = {symbol: _stamped(getattr(log, name), instants[symbol][skipped:]) for symbol, log in logs.items()}
-            tables.append(_merge(parts, zone, _refits if name == "refits" else dict))
-        return cls(*tables)
+        # The logs count values of the series, and on returns the first bar has none.
+        value_times = {name: instants[name][bars_without_row(options) :] for name in logs}
+        refits = {name: _stamped(log.refits, value_times[name]) for name, log in logs.items()}
+        curves = {name: _stamped(log.curves, value_times[name]) for name, log in logs.items()}
+        coefficients = {name: _stamped(log.coefficients, value_times[name]) for name, log in logs.items()}
+        return cls(forecasts, _merge(refits, zone, _arrange_refits), _merge(curves, zone), _merge(coefficients, zone))
 
     def scored(self) -> pd.DataFrame:
         """Return the forecasts that are judged: each symbol's or, for a pair, those of the hedged return.
@@ -85,17 +91,23 @@ class ForecastTables:
         table = self.forecasts
         if "fill_price" in table:
             prices = table["fill_price"].groupby(table["symbol"], sort=False)
+            # A decision is filled on the next bar, and held until the fill on the bar after that.
+            traded_actual = np.log(prices.shift(-2) / prices.shift(-1))
             # Under pandas 2, `assign` would copy the whole table.
-            table = pd.DataFrame({**table, "traded_actual": np.log(prices.shift(-2) / prices.shift(-1))}, copy=False)
+            table = pd.DataFrame({**table, "traded_actual": traded_actual}, copy=False)
         if "hedge" not in table:
             return table
-        first, second = table[0::2], table[1::2]
+        # The rows of a pair's two legs alternate.
+        first = table[0::2]
+        second = table[1::2]
         outcomes = table.columns.intersection(["actual", "traded_actual"])
         hedged = {name: first[name] - first["hedge"] * second[name].to_numpy() for name in outcomes}
         return first.assign(**hedged).drop(columns="price_forecast", errors="ignore")
 
 
 def _merge(by_symbol: Mapping[str, Columns], zone: tzinfo | None, arrange: Any = dict) -> pd.DataFrame:
+    """Join the symbols' tables in order of time. `arrange` turns the joined columns into the final ones."""
+    # Symbols are numbers until the rows are sorted, since that is much cheaper than moving strings.
     parts = [
         {"time": part["time"], "symbol": np.broadcast_to(number, len(part["time"])), **part}
         for number, part in enumerate(by_symbol.values())
@@ -104,16 +116,23 @@ def _merge(by_symbol: Mapping[str, Columns], zone: tzinfo | None, arrange: Any =
     table["symbol"] = pd.Index(list(by_symbol)).take(table["symbol"])
     for name in table.keys() & {"time", "train_start", "train_end"}:
         times = pd.DatetimeIndex(table[name].view("M8[ns]"))
-        table[name] = times.tz_localize("UTC").tz_convert(zone) if zone else times
+        if zone:
+            times = times.tz_localize("UTC").tz_convert(zone)
+        table[name] = times
     return pd.DataFrame(table, copy=False)
 
 
-def _forecasts(log: Columns, instants: Ints, options: ForecastOptions, has_probability: bool) -> Columns:
-    close, ahead = log["close"], options.bars_ahead
+def _forecast_columns(log: Columns, instants: Ints, options: ForecastOptions, has_probability: bool) -> Columns:
+    """Turn one symbol's `DECISIONS` into its rows of the table, each with the log return that followed."""
+    close = log["close"]
+    ahead = options.bars_ahead
+    outcomes = np.log(close[ahead:] / close[:-ahead])
+    # The last labels have not ended.
+    actual = np.append(outcomes, np.full(ahead, np.nan))[: len(close)]
     table = {
         "time": instants[log["bar"].astype(np.int64)],
         "forecast": log["change"],
-        "actual": np.append(np.log(close[ahead:] / close[:-ahead]), np.full(ahead, np.nan))[: len(close)],
+        "actual": actual,
         "weight": log["weight"],
         "traded_forecast": log["traded"],
         "std": log["std"],
@@ -127,6 +146,7 @@ def _forecasts(log: Columns, instants: Ints, options: ForecastOptions, has_proba
         table["price_forecast"] = log["level"]
     if options.trades_spread:
         table |= {"spread": log["spread"], "hedge": log["hedge"]}
+    # Users may write to the table, so a read-only column is copied.
     return {name: np.require(column, requirements="W") for name, column in table.items()}
 
 
@@ -140,27 +160,41 @@ def _stamped(log: Columns, instants: Ints) -> Columns:
     return table
 
 
-def _refits(log: Columns) -> dict[str, Any]:
-    table = {name: log[name] for name in ("time", "symbol", "train_start")}
-    table |= {"train_end": log["time"], "reason": log["reason"], "rows": log["rows"]}
+def _arrange_refits(log: Columns) -> dict[str, Any]:
+    """Order the columns of the refits, and spread the chosen candidates' parameters over columns of their own."""
+    table = {
+        "time": log["time"],
+        "symbol": log["symbol"],
+        "train_start": log["train_start"],
+        "train_end": log["time"],
+        "reason": log["reason"],
+        "rows": log["rows"],
+    }
     outcome = {name: log[name] for name in ("score", "error", "note")}
+    # Many refits choose the same few objects, so each parameter is read once for each of those.
     codes, _ = pd.factorize(np.fromiter(map(id, log["choice"]), np.int64, len(log["choice"])))
-    choices: list[Any] = [
-        choice.params if choice else {} for choice in log["choice"][np.unique(codes, return_index=True)[1]]
-    ]
-    for name in dict.fromkeys(["lags", "degree", "order", *(name for params in choices for name in params)]):
-        column = f"param_{name}" if name in (*table, *outcome) else name
-        table[column] = _column([params.get(name) for params in choices])[codes]
+    _, first_uses = np.unique(codes, return_index=True)
+    choices: list[Any] = [choice.params if choice else {} for choice in log["choice"][first_uses]]
+    parameters = ["lags", "degree", "order", *(name for params in choices for name in params)]
+    for name in dict.fromkeys(parameters):
+        is_taken = name in table or name in outcome
+        column = f"param_{name}" if is_taken else name
+        table[column] = _typed_column([params.get(name) for params in choices])[codes]
     return table | outcome
 
 
-def _column(values: list[Any]) -> Any:
+def _typed_column(values: list[Any]) -> Any:
+    """Return a parameter's values as integers, floats or text, whichever is the first to hold them all."""
     if all(value is None or type(value) is int for value in values):
         return pd.array(values, dtype="Int64")
     if all(value is None or type(value) in (int, float) for value in values):
         return np.array(values, dtype=np.float64)
-    return objects(["" if value is None else _text(value) for value in values])
+    return objects([_text(value) for value in values])
 
 
 def _text(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+    if value is None:
+        return ""
+    if isinstance(value, tuple):
+        return ",".join(map(str, value))
+    return str(value)
