@@ -9,7 +9,7 @@ import numpy as np
 from walkfold.features import Features, Labels
 from walkfold.predictors import Candidate, Folds
 from walkfold.predictors.windows import BLOCK, block_products, fit_windows, score_windows
-from walkfold.utils.arrays import Floats, Ints, grouped, objects
+from walkfold.utils.arrays import Floats, Ints, objects
 from walkfold.utils.parallel import map_threads
 from walkfold.validators.log import RefitLog
 from walkfold.validators.selection import Selector, choose, information_criterion, mean_over_folds
@@ -17,8 +17,9 @@ from walkfold.validators.selection import Selector, choose, information_criterio
 # Past this many terms LAPACK is faster than the kernels, and the stored blocks would be large.
 MOST_TERMS = 80
 # A shorter window is multiplied out afresh.
-_LONG = 8 * BLOCK
-_WINDOWS_A_TASK = 1000
+_LONG_WINDOW = 8 * BLOCK
+_WINDOWS_PER_TASK = 1000
+# The rows of a `Design`. The peers' returns follow the exogenous features.
 _ONES, _VALUES, _LABELS, _FIRST_FEATURE = range(4)
 
 
@@ -49,14 +50,18 @@ class Design:
     ) -> None:
         self._jobs = jobs
         self._count = len(values)
-        self._padding = padding = reach + 2
         self._first_peer = _FIRST_FEATURE + exogenous.shape[1]
-        self._sources = sources = np.zeros((self._first_peer + peer_returns.shape[1], padding + len(values)))
+        padding = reach + 2
+        sources = np.zeros((self._first_peer + peer_returns.shape[1], padding + len(values)))
         sources[_ONES] = 1.0
         sources[_VALUES, padding:] = values
         sources[_LABELS, padding + labels.horizon - 1 :] = labels.y
+        # A row's features are known at the close before its value, so they stand where its lag 1 does.
         sources[_FIRST_FEATURE : self._first_peer, padding - 1 :] = exogenous.T
         sources[self._first_peer :, padding:] = peer_returns.T
+        self._padding = padding
+        self._sources = sources
+        # The `block_products` of each set of terms, by its offsets.
         self._blocks: dict[bytes, Floats] = {}
 
     def terms(self, features: Features) -> list[Term]:
@@ -65,36 +70,42 @@ class Design:
         places = [(self._first_peer + column, lag) for lag in lags for column in features.peer_columns]
         places += [(_FIRST_FEATURE + column, 1) for column in range(len(features.exogenous))]
         outside = [Term(name, *place) for name, place in zip(features.outside_names, places, strict=True)]
-        own = [Term(name, _VALUES, lag) for lag, name in enumerate(features.names[: features.lags], 1)]
-        return [Term("intercept", _ONES, 1), *outside, *own]
+        series_lags = [Term(name, _VALUES, lag) for lag, name in enumerate(features.names[: features.lags], 1)]
+        return [Term("intercept", _ONES, 1), *outside, *series_lags]
 
-    def at_closes(self, term: Term, first: int, following: Floats | None = None) -> Floats | float:
-        """Return a term's value at each close from one on.
+    def at_closes(self, term: Term, first: int, next_values: Floats | None = None) -> Floats | float:
+        """Return a term's value at each close from `first` on.
 
-        Parameters
-        ----------
-        following : numpy.ndarray, optional
-            Forecasts that stand in for the next value, to look a bar further. Other symbols then stand still.
+        With `next_values`, it is the value one bar later: those forecasts stand in for the series' next value, and the
+        peers' returns count as zero.
         """
-        lag = term.lag - (following is not None)
-        if lag == 0 and following is not None:
-            return following if term.source == _VALUES else float(term.source == _ONES)
-        return self._sources[term.source, self._padding + first - lag : self._padding + self._count + 1 - lag]
+        lag = term.lag
+        if next_values is not None:
+            lag -= 1
+            if lag == 0 and term.source == _VALUES:
+                return next_values
+            if lag == 0:
+                return 1.0 if term.source == _ONES else 0.0
+        start = self._padding + first - lag
+        stop = self._padding + self._count + 1 - lag
+        return self._sources[term.source, start:stop]
 
-    def _layout(self, terms: Sequence[Term], overlap: int, rows: int) -> tuple[Floats, Ints, Floats]:
-        """Return the first three arguments of a kernel, for windows of up to so many rows."""
-        data, width = self._sources.ravel(), self._sources.shape[1]
-        places = [term.source * width - term.lag - overlap for term in terms] + [_LABELS * width]
-        offsets = np.array(places) + self._padding
-        if rows < _LONG:
+    def _kernel_inputs(self, terms: Sequence[Term], overlap: int, rows: int) -> tuple[Floats, Ints, Floats]:
+        """Return a kernel's `data`, `offsets` and `blocks`, for windows of up to so many rows."""
+        data = self._sources.ravel()
+        width = self._sources.shape[1]
+        term_offsets = [term.source * width - term.lag - overlap for term in terms]
+        offsets = np.array([*term_offsets, _LABELS * width]) + self._padding
+        if rows < _LONG_WINDOW:
             return data, offsets, np.zeros((0, 0, 0))
-        if offsets.tobytes() not in self._blocks:
-            self._blocks[offsets.tobytes()] = blocks = np.zeros((self._count // BLOCK, len(offsets), len(offsets)))
-            block_products(data, offsets, blocks)
-        return data, offsets, self._blocks[offsets.tobytes()]
+        key = offsets.tobytes()
+        if key not in self._blocks:
+            self._blocks[key] = np.zeros((self._count // BLOCK, len(offsets), len(offsets)))
+            block_products(data, offsets, self._blocks[key])
+        return data, offsets, self._blocks[key]
 
-    def _in_parts(self, count: int, work: Callable[[slice], None]) -> None:
-        parts = [slice(first, first + _WINDOWS_A_TASK) for first in range(0, count, _WINDOWS_A_TASK)]
+    def _in_threads(self, count: int, work: Callable[[slice], None]) -> None:
+        parts = [slice(first, first + _WINDOWS_PER_TASK) for first in range(0, count, _WINDOWS_PER_TASK)]
         map_threads(work, parts, self._jobs)
 
     def fit(self, terms: Sequence[Term], overlap: int, starts: Ints, stops: Ints) -> Floats:
@@ -107,15 +118,13 @@ class Design:
         starts, stops : numpy.ndarray
             Each window's first row, and the one after its last.
         """
-        layout, fits = (
-            self._layout(terms, overlap, int((stops - starts).max())),
-            np.full((len(starts), len(terms) + 1), np.nan),
-        )
-        self._in_parts(len(starts), lambda part: fit_windows(*layout, starts[part], stops[part], fits[part]))
+        inputs = self._kernel_inputs(terms, overlap, int((stops - starts).max()))
+        fits = np.full((len(starts), len(terms) + 1), np.nan)
+        self._in_threads(len(starts), lambda part: fit_windows(*inputs, starts[part], stops[part], fits[part]))
         return fits
 
     def cross_validate(self, terms: Sequence[Term], overlap: int, starts: Ints, folds: Folds, sizes: Ints) -> Floats:
-        """Return the mean squared errors by window, fold and model, with NaN where one is not sound.
+        """Return the mean squared errors, with shape (n_windows, n_folds, n_models) and NaN where one is not sound.
 
         Parameters
         ----------
@@ -124,23 +133,24 @@ class Design:
         sizes : numpy.ndarray
             How many of the first terms each model has, rising.
         """
-        layout, errors = (
-            self._layout(terms, overlap, folds.rows),
-            np.full((len(starts), len(folds), len(sizes)), np.nan),
-        )
-        edges, members = folds.stretches or ([], np.zeros(0))
-        divided = (np.array(edges), members, sizes)
-        self._in_parts(len(starts), lambda part: score_windows(*layout, starts[part], *divided, errors[part]))
+        inputs = self._kernel_inputs(terms, overlap, folds.rows)
+        errors = np.full((len(starts), len(folds), len(sizes)), np.nan)
+        edges, membership = folds.stretches or ([], np.zeros(0))
+
+        def score(part: slice) -> None:
+            score_windows(*inputs, starts[part], np.array(edges), membership, sizes, errors[part])
+
+        self._in_threads(len(starts), score)
         return errors
 
 
 class Selection(NamedTuple):
-    """The curves of many windows, with a row for each and a column for each candidate.
+    """The selection curves of many windows.
 
     Attributes
     ----------
     scores, errors : numpy.ndarray
-        As in a `Curve`.
+        As in a `Curve`, with shape (n_windows, n_candidates).
     choices : numpy.ndarray
         The position of each window's winner, or -1 if the window is irregular.
     """
@@ -148,6 +158,9 @@ class Selection(NamedTuple):
     scores: Floats
     errors: Floats
     choices: Ints
+
+    def take(self, windows: Ints) -> "Selection":
+        return Selection(self.scores[windows], self.errors[windows], self.choices[windows])
 
 
 def select(
@@ -163,50 +176,67 @@ def select(
     if selector.rule.startswith("cv"):
         scores, errors = _cross_validated(design, selector, models, overlap, starts, stops)
     else:
-        scores = _by_likelihood(design, selector.rule, models, overlap, starts, stops)
+        scores = _information_criteria(design, selector.rule, models, overlap, starts, stops)
         errors = np.full_like(scores, np.nan)
     is_regular = np.isfinite(scores).all(axis=1)
-    return Selection(scores, errors, np.where(is_regular, choose(selector.rule, scores, errors), -1))
+    choices = np.where(is_regular, choose(selector.rule, scores, errors), -1)
+    return Selection(scores, errors, choices)
 
 
-def _by_likelihood(
+def _information_criteria(
     design: Design, rule: str, models: Sequence[list[Term]], overlap: int, starts: Ints, stops: Ints
 ) -> Floats:
+    """Return each window's AIC or BIC for each model, or NaN where it has under two rows for each of the most terms."""
     scores = np.full((len(starts), len(models)), np.nan)
-    roomy = np.flatnonzero(stops - starts >= 2 * max(map(len, models)))
-    if not len(roomy):
+    long_enough = np.flatnonzero(stops - starts >= 2 * max(map(len, models)))
+    if not len(long_enough):
         return scores
-    rows = (stops - starts)[roomy]
+    rows = (stops - starts)[long_enough]
     for column, terms in enumerate(models):
-        squares = design.fit(terms, overlap, starts[roomy], stops[roomy])[:, -1]
+        squares = design.fit(terms, overlap, starts[long_enough], stops[long_enough])[:, -1]
         log_likelihoods = -rows / 2 * (np.log(2 * math.pi * squares / rows) + 1)
-        scores[roomy, column] = information_criterion(rule, log_likelihoods, len(terms), rows)
+        scores[long_enough, column] = information_criterion(rule, log_likelihoods, len(terms), rows)
     return scores
 
 
 def _cross_validated(
     design: Design, selector: Selector, models: Sequence[list[Term]], overlap: int, starts: Ints, stops: Ints
 ) -> tuple[Floats, Floats]:
-    """Windows of one size share their folds, and models that differ only in the series' own lags one factorisation."""
-    scores, errors = np.full((2, len(starts), len(models)), np.nan)
+    """Return the mean error over the folds and its standard error, both with shape (n_windows, n_models).
+
+    Windows of one size share their folds, and models that differ only in the series' own lags share a factorisation.
+    A window stays NaN if its folds are empty, scattered, or too short for the largest model.
+    """
+    scores = np.full((len(starts), len(models)), np.nan)
+    errors = np.full_like(scores, np.nan)
     fewest_rows = 2 * max(map(len, models))
-    outside = (tuple(term for term in terms if term.source != _VALUES) for terms in models)
-    families = [np.array(columns) for columns in grouped((key, column) for column, key in enumerate(outside)).values()]
-    counts = stops - starts
-    order = np.argsort(counts, kind="stable")
-    for windows in np.split(order, np.flatnonzero(np.diff(counts[order])) + 1):
-        rows = int(counts[windows[0]])
+    families = _nested_families(models)
+    window_sizes = stops - starts
+    by_size = np.argsort(window_sizes, kind="stable")
+    size_changes = np.flatnonzero(np.diff(window_sizes[by_size])) + 1
+    for windows in np.split(by_size, size_changes):
+        rows = int(window_sizes[windows[0]])
         if rows < fewest_rows:
             continue
         folds = selector.folds(rows, overlap)
         if folds.has_empty_part or folds.smallest_training < fewest_rows or not folds.is_in_stretches:
             continue
-        for columns in families:
-            sizes = np.array([len(models[column]) for column in columns])
-            losses = design.cross_validate(models[columns[-1]], overlap, starts[windows], folds, sizes)
-            cells = np.ix_(windows, columns)
+        for family in families:
+            sizes = np.array([len(models[position]) for position in family])
+            largest = models[family[-1]]
+            losses = design.cross_validate(largest, overlap, starts[windows], folds, sizes)
+            cells = np.ix_(windows, family)
             scores[cells], errors[cells] = mean_over_folds(losses)
     return scores, errors
+
+
+def _nested_families(models: Sequence[list[Term]]) -> list[Ints]:
+    """Group the positions of the models that differ only in the series' own lags."""
+    families: dict[tuple[Term, ...], list[int]] = {}
+    for position, terms in enumerate(models):
+        other_terms = tuple(term for term in terms if term.source != _VALUES)
+        families.setdefault(other_terms, []).append(position)
+    return [np.array(positions) for positions in families.values()]
 
 
 def log_of(
@@ -219,10 +249,13 @@ def log_of(
     windows : dict
         Their ``first``, ``last`` and ``reason``.
     betas : numpy.ndarray
-        The coefficients, with a row for each refit.
+        The coefficients, with shape (n_refits, len(names)).
     """
-    last, choice, count = windows["last"], int(selection.choices[0]), len(selection.choices)
-    blank, statuses = objects([""]).repeat(count), ["scored"] * len(candidates)
+    last = windows["last"]
+    count = len(selection.choices)
+    choice = int(selection.choices[0])
+    blank = objects([""]).repeat(count)
+    statuses = ["scored"] * len(candidates)
     statuses[choice] = "chosen"
     outcome = {"choice": objects([candidates[choice]]).repeat(count), "score": selection.scores[:, choice]}
     return RefitLog(
