@@ -72,7 +72,8 @@ class Forecaster:
         self.by_symbol = [member.forecasts for member in self._members]
         self.walks: list[Walk]
         if options.pool:
-            self.walks = [PooledWalk(options, self._members, self._clock, [one.closing_hour for one in listings])]
+            closing_hours = [listing.closing_hour for listing in listings]
+            self.walks = [PooledWalk(options, self._members, self._clock, closing_hours)]
         elif options.trades_spread:
             self.walks = [PairWalk(options, self._members, scorer)]
         else:
@@ -101,30 +102,32 @@ class Forecaster:
 
     def set_scorer(self, scorer: Scorer | None) -> None:
         """Select by another scorer from now on, as where the costs were not known at first."""
-        for walk in self.walks if scorer else ():
+        if not scorer:
+            return
+        for walk in self.walks:
             cast(SymbolWalk, walk).scorer = scorer
 
     def advance(self, block: Sequence[NewBars]) -> None:
         """Forecast at a block of new closes, which has the bars of each symbol."""
-        self._take(block)
+        self._take_in(block)
         for walk in self.walks:
             walk.advance()
 
-    def _take(self, block: Sequence[NewBars]) -> None:
-        block = self._on_the_clock(block)
+    def _take_in(self, block: Sequence[NewBars]) -> None:
+        """Add a block to the clock and to each symbol's history, without forecasting."""
+        block = self._add_to_clock(block)
         for position, member in enumerate(self._members):
             member.history.extend(block[position], self._peer_returns(position, len(block[position].rows)))
         if self.warmup is None:
             self._plan_from_bars_so_far()
 
-    def _on_the_clock(self, block: Sequence[NewBars]) -> Sequence[NewBars]:
+    def _add_to_clock(self, block: Sequence[NewBars]) -> Sequence[NewBars]:
         """Add a block's closes to the clock, and return it with its rows counted from the first close ever."""
         if self._options.trades_spread:
             block = shared_by_both(block)
-        if first := len(self._clock):
-            placed = [bars._replace(rows=bars.rows + first) for bars in block]
-        else:
-            placed = list(block)
+        placed = list(block)
+        if earlier_closes := len(self._clock):
+            placed = [bars._replace(rows=bars.rows + earlier_closes) for bars in block]
         self._clock.extend(_times_of_closes([(bars.rows, bars.times) for bars in block]))
         if self._cross:
             self._cross.extend(placed)
@@ -145,10 +148,11 @@ class Forecaster:
     def settled(self) -> dict[str, Any]:
         """The `window` and `refit` in force, whose defaults depend on the data."""
         refit = next((walk.refit for walk in self.walks if walk.refit is not None), None)
-        return {"window": self.warmup.window if self.warmup else self._options.window, "refit": refit}
+        window = self.warmup.window if self.warmup else self._options.window
+        return {"window": window, "refit": refit}
 
     def forecasts(self) -> Forecasts:
-        """Return what has been made so far."""
+        """Return the forecasts and the refits so far."""
         return Forecasts(self.by_symbol, {walk.name: walk.log() for walk in self.walks}, self.settled)
 
     def require_forecasts(self) -> None:
@@ -170,9 +174,9 @@ class Forecaster:
 
     def resume(self, block: Sequence[NewBars], state: list[dict[str, Any]]) -> None:
         """Take in the bars that an earlier forecaster had, and fit its models again, without forecasting them anew."""
-        self._take(block)
-        for walk, its_state in zip(self.walks, state, strict=True):
-            walk.restore(its_state)
+        self._take_in(block)
+        for walk, walk_state in zip(self.walks, state, strict=True):
+            walk.restore(walk_state)
 
     def forecast_all(self, market: MarketData, progress: Progress | None, compiled: bool) -> Forecasts:
         """Make all of a market's forecasts, as `advance` would. Each symbol's walk may go to another core.
@@ -181,31 +185,41 @@ class Forecaster:
         """
         block = [NewBars.of(market, position) for position in range(len(market.members))]
         is_batched = compiled and self._can_batch
-        if len(self.walks) == 1 and not is_batched:
-            self.walks[0].progress = progress and (lambda close: progress(close, len(market)))
-            self.advance(block)
-            return self.forecasts()
+        if len(self.walks) > 1 or is_batched:
+            return self._forecast_in_parallel(market, block, progress, is_batched)
+        if progress:
+            self.walks[0].progress = lambda close: progress(close, len(market))
+        self.advance(block)
+        return self.forecasts()
 
-        placed = self._on_the_clock(block)
+    def _forecast_in_parallel(
+        self, market: MarketData, block: Sequence[NewBars], progress: Progress | None, is_batched: bool
+    ) -> Forecasts:
+        """Run each symbol's walk as a task of its own: in a thread if its refits are batched, or else in a process."""
+        placed = self._add_to_clock(block)
         symbols = range(len(block))
         jobs = self._options.jobs or available_cores()
-        done: dict[int, tuple[SymbolForecasts, RefitLog]] = {}
+        outcomes: dict[int, tuple[SymbolForecasts, RefitLog]] = {}
 
-        def note(symbol: int, outcome: tuple[SymbolForecasts, RefitLog]) -> None:
-            done[symbol] = outcome
+        def finish(symbol: int, outcome: tuple[SymbolForecasts, RefitLog]) -> None:
+            outcomes[symbol] = outcome
             if progress:
-                progress(len(done) * len(market) // len(block), len(market))
+                progress(len(outcomes) * len(market) // len(block), len(market))
+
+        def run_batched(symbol: int) -> None:
+            threads_per_symbol = jobs // min(jobs, len(block))
+            task = self._whole_walk(placed, symbol, threads_per_symbol)
+            finish(symbol, task())
 
         if is_batched:
             # Kernels release the interpreter's lock, so threads will do.
-            threads = jobs // min(jobs, len(block))
-            map_threads(lambda symbol: note(symbol, self._whole_walk(placed, symbol, threads)()), symbols, jobs)
+            map_threads(run_batched, symbols, jobs)
         else:
             tasks = ((symbol, self._whole_walk(placed, symbol)) for symbol in symbols)
             processes = jobs if _is_portable(self._options) else 1
             for symbol, outcome in run_tasks(tasks, len(block), processes, _on_one_core):
-                note(symbol, outcome)
-        by_symbol, logs = zip(*(done[symbol] for symbol in symbols), strict=True)
+                finish(symbol, outcome)
+        by_symbol, logs = zip(*(outcomes[symbol] for symbol in symbols), strict=True)
         return Forecasts(by_symbol, dict(zip(market.symbols, logs, strict=True)), self.settled)
 
     @property
@@ -267,7 +281,7 @@ def _on_one_core(task: Any) -> _WholeWalk:
 
 
 def _is_portable(options: ForecastOptions) -> bool:
-    """Objects of the caller's may not survive the trip to another process."""
+    """Tell whether the options name all of their code. A caller's objects may not survive the trip to a process."""
     code = [*(options.features or ()), options.model, options.cv, options.refit]
     code += [member["model"] for member in options.members or ()]
     return all(isinstance(value, str | int | None) for value in code)
@@ -299,29 +313,32 @@ def _cross_returns(options: ForecastOptions, listings: Sequence[Listing]) -> Cro
 
 def _times_of_closes(bars: Sequence[tuple[Ints, Ints]]) -> Ints:
     """Return the local time of each close, from each symbol's rows and times: that of the first symbol with a bar."""
-    closes = max((int(rows[-1]) + 1 for rows, _ in bars if len(rows)), default=0)
-    if len(bars[0][0]) == closes:
-        return bars[0][1]
-    times = np.empty(closes, np.int64)
-    for rows, own_times in reversed(bars):
-        times[rows] = own_times
+    n_closes = max((int(rows[-1]) + 1 for rows, _ in bars if len(rows)), default=0)
+    first_rows, first_times = bars[0]
+    if len(first_rows) == n_closes:
+        return first_times
+    times = np.empty(n_closes, np.int64)
+    # Earlier symbols overwrite later ones.
+    for rows, symbol_times in reversed(bars):
+        times[rows] = symbol_times
     return times
 
 
 def _calendars(options: ForecastOptions, listings: Sequence[Listing]) -> list[Calendar]:
     """Return each model's calendar, or none where some symbol's times are not known in advance."""
-    known = [listing.times for listing in listings if listing.times is not None]
-    if len(known) < len(listings):
+    indexes = [listing.times for listing in listings if listing.times is not None]
+    if len(indexes) < len(listings):
         return []
-    if options.pool or options.trades_spread:
-        known = [all_times(known) if options.pool else common_times(known)]
-    clock = all_times(known).as_unit("ns").asi8
-    every = np.arange(len(clock))
-    return [
-        Calendar(
-            every if len(times) == len(clock) else clock.searchsorted(times.as_unit("ns").asi8),
-            wall_times(times),
-            times.tz,
-        )
-        for times in known
-    ]
+    if options.pool:
+        indexes = [all_times(indexes)]
+    elif options.trades_spread:
+        indexes = [common_times(indexes)]
+    clock = all_times(indexes).as_unit("ns").asi8
+    every_row = np.arange(len(clock))
+    calendars = []
+    for times in indexes:
+        rows = every_row
+        if len(times) != len(clock):
+            rows = clock.searchsorted(times.as_unit("ns").asi8)
+        calendars.append(Calendar(rows, wall_times(times), times.tz))
+    return calendars

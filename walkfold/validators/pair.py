@@ -31,11 +31,16 @@ class PairWalk(SymbolWalk):
         modelled.rows(new_bars)[:, COLUMNS.index("window_mean")] = 0.0
         hedging.table.extend(modelled.rows(new_bars).copy())
         closes = self._hedging.history.closes[new_bars.start :]
-        for name, values in {"change": 0.0, "traded": 0.0, "std": math.nan, "level": closes}.items():
+        random_walk = {"change": 0.0, "traded": 0.0, "std": math.nan, "level": closes}
+        for name, values in random_walk.items():
             hedging.rows(new_bars)[:, COLUMNS.index(name)] = values
 
 
 def shared_by_both(legs: Sequence[NewBars]) -> list[NewBars]:
     """Keep the closes at which both legs have a bar."""
-    _, *kept = np.intersect1d(legs[0].rows, legs[1].rows, assume_unique=True, return_indices=True)
-    return [bars.take(part)._replace(rows=np.arange(len(part))) for bars, part in zip(legs, kept, strict=True)]
+    first, second = legs
+    shared, in_first, in_second = np.intersect1d(first.rows, second.rows, assume_unique=True, return_indices=True)
+    return [
+        first.take(in_first)._replace(rows=np.arange(len(shared))),
+        second.take(in_second)._replace(rows=np.arange(len(shared))),
+    ]

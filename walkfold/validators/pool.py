@@ -47,6 +47,9 @@ class PooledWalk(Walk):
     def _bars_before(self, member: Member, close: int) -> int:
         return int(member.history.rows[:].searchsorted(close))
 
+    def _has_bar_at(self, member: Member, close: int) -> bool:
+        return self._bars_before(member, close + 1) > self._bars_before(member, close)
+
     def _close_of(self, member: Member, bar: int) -> int:
         return int(member.history.rows[bar])
 
@@ -58,7 +61,8 @@ class PooledWalk(Walk):
 
     def _labelled_bars(self, member: Member, close: int, rows: int) -> range:
         """Return a member's bars that end a label within the window's dates. Its first bar has no return."""
-        return range(max(self._bars_before(member, close + 1 - rows), 1), self._bars_before(member, close + 1))
+        start = max(self._bars_before(member, close + 1 - rows), 1)
+        return range(start, self._bars_before(member, close + 1))
 
     def sample(self, close: int, rows: int) -> Sample | None:
         samples = []
@@ -71,26 +75,27 @@ class PooledWalk(Walk):
             if bars:
                 samples.append(self._sample_of(member.history, bars[-1], len(bars)))
                 dates.append(member.history.rows[bars.start : bars.stop])
-        return StackedSample.of(samples, dates) if samples else None
+        if not samples:
+            return None
+        return StackedSample.of(samples, dates)
 
     def _closing_late(self, close: int) -> set[Member]:
         """Return the members whose bar of a date is not known yet when the first of its markets closes."""
-        hours = {
-            member: hour
-            for member, hour in self._closing_hours.items()
-            if hour is not None and self._bars_before(member, close + 1) > self._bars_before(member, close)
-        }
-        first = min(hours.values(), default=0.0)
-        return {member for member, hour in hours.items() if hour > first}
+        hours = {}
+        for member, hour in self._closing_hours.items():
+            if hour is not None and self._has_bar_at(member, close):
+                hours[member] = hour
+        earliest = min(hours.values(), default=0.0)
+        return {member for member, hour in hours.items() if hour > earliest}
 
     def _refit_volatility(self, close: int) -> dict[str, float]:
         """Each member has a GARCH of its own, fitted to its own rows of the window."""
-        fitted = [
+        with_garch = [
             (member, member.volatility) for member in self.members if member.volatility and member.volatility.garch
         ]
-        if fitted:
+        if with_garch:
             self.fill_volatility(close)
-        for member, volatility in fitted:
+        for member, volatility in with_garch:
             if bars := self._labelled_bars(member, close, self.rows_at(close)):
                 volatility.refit(bars[-1], len(bars))
         return {}

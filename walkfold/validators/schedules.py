@@ -14,11 +14,15 @@ from walkfold.feeds.times import DAY, calendar_period
 from walkfold.utils.arrays import Floats, Ints, read_only
 
 _CYCLE_DAYS = {"weekly": 7, "monthly": 30, "quarterly": 91}
+# The numbers of recent errors that `Drift` tests.
 _SPANS = np.array([20, 30, 45, 70, 100, 160])
 # These keep false alarms on stationary noise to about one in fifty years of daily bars.
 _ERROR_LIMIT = 3.7
 _VOLATILITY_BARS = 21
 _VOLATILITY_RATIO = 2.2
+# The most rows of the window whose volatility the recent bars are compared with.
+_MOST_VOLATILITY_ROWS = 5000
+# What it means when the errors are related to a constant, to the forecasts, or to the previous move.
 _SYMPTOMS = ("have been biased", "have run against the forecasts", "have followed the previous move")
 
 
@@ -153,7 +157,11 @@ class _EveryBars(RegularSchedule):
         self._shift = shift
 
     def due_among(self, times: Ints, bars_since_start: int) -> Ints:
-        return np.arange((self._shift - bars_since_start) % self._bars or self._bars, len(times), self._bars)
+        first = (self._shift - bars_since_start) % self._bars
+        if first == 0:
+            # Position 0 has had its turn.
+            first = self._bars
+        return np.arange(first, len(times), self._bars)
 
 
 class _ByCalendar(RegularSchedule):
@@ -183,7 +191,9 @@ def refit_cycle(refit: Any) -> int | None:
     """
     if isinstance(refit, str):
         return _CYCLE_DAYS.get(refit)
-    return refit if isinstance(refit, int) else None
+    if isinstance(refit, int):
+        return refit
+    return None
 
 
 def make_schedule(refit: Any, shift: int) -> Schedule | RegularSchedule:
@@ -198,18 +208,20 @@ def make_schedule(refit: Any, shift: int) -> Schedule | RegularSchedule:
         How far a regular schedule's refits are moved: in bars, or in days for a calendar period.
     """
     if cycle := refit_cycle(refit):
-        return _EveryBars(refit, shift) if isinstance(refit, int) else _ByCalendar(refit, shift % cycle)
+        if isinstance(refit, int):
+            return _EveryBars(refit, shift)
+        return _ByCalendar(refit, shift % cycle)
     if refit == "never":
         return _Never()
-    schedule = instantiate(load(refit) if isinstance(refit, str) else refit, "refit")
+    class_or_instance = load(refit) if isinstance(refit, str) else refit
+    schedule = instantiate(class_or_instance, "refit")
     if not isinstance(schedule, Schedule):
         raise ConfigError(f"{Option('refit', refit)} is not a schedule. Derive it from walkfold.Schedule.")
     return copy.deepcopy(schedule)
 
 
-def _is_new_quarter(status: Status) -> bool:
-    today, before = status.today, status.last_refit
-    return (today.year, (today.month - 1) // 3) > (before.year, (before.month - 1) // 3)
+def _quarter_of(day: date) -> tuple[int, int]:
+    return day.year, (day.month - 1) // 3
 
 
 class Drift(Schedule):
@@ -229,64 +241,82 @@ class Drift(Schedule):
         self._levels = levels
         # Bars since the errors last broke, and the rows that the window kept then.
         self._since_break: int | None = None
-        self._kept = 0
+        self._rows_at_break = 0
 
     def due(self, status: Status) -> str | None:
         if self._since_break is not None:
             self._since_break += 1
-        recent = status.values[-_SPANS[-1] - 2 :]
-        moves = np.diff(recent) if self._levels else recent
-        return (
-            self._errors_broke(status, moves)
-            or self._volatility_broke(status, moves)
-            or self._has_regrown(status)
-            or ("quarterly" if _is_new_quarter(status) else None)
-        )
+        # One more value than the longest span gives its first previous move, and another the difference of prices.
+        moves = self._moves(status.values[-_SPANS[-1] - 2 :])
+        if reason := self._error_break(status, moves):
+            return reason
+        if reason := self._volatility_break(status, moves):
+            return reason
+        if self._has_regrown(status):
+            return "the window has grown by half since the last refit"
+        if _quarter_of(status.today) > _quarter_of(status.last_refit):
+            return "quarterly"
+        return None
 
     def rows(self, status: Status) -> int | None:
-        return None if self._since_break is None else self._kept + self._since_break
+        if self._since_break is None:
+            return None
+        return self._rows_at_break + self._since_break
 
-    def _errors_broke(self, status: Status, moves: Floats) -> str | None:
-        """Test, over several recent spans, three sums that have mean zero under a sound model."""
-        count = min(len(moves) - 1, _SPANS[-1] if self._since_break is None else self._since_break)
+    def _moves(self, values: Floats) -> Floats:
+        return np.diff(values) if self._levels else values
+
+    def _error_break(self, status: Status, moves: Floats) -> str | None:
+        """Test the recent errors for a structural break. If there is one, restart the window and return the reason.
+
+        Under a sound model, an error times anything known beforehand has mean zero. Three such products are summed over
+        each of several spans, and the largest t-value counts. Errors from before an earlier break are left out.
+        """
+        longest = _SPANS[-1] if self._since_break is None else self._since_break
+        count = min(len(moves) - 1, longest)
         errors = status.errors[len(status.errors) - count :]
         spans = _SPANS[np.count_nonzero(np.isfinite(errors)) >= _SPANS]
         if not len(spans):
             return None
-        known = np.array([np.ones(count), moves[-count:] - errors, moves[-count - 1 : -1]])
-        terms = np.nan_to_num(known * errors)[:, ::-1]
-        # Each sum is scaled by its own terms, so that a stormy spell alone sets nothing off. A short window's
+        forecasts = moves[-count:] - errors
+        previous_moves = moves[-count - 1 : -1]
+        instruments = np.array([np.ones(count), forecasts, previous_moves])
+        # Newest first, so that a cumulative sum covers the latest span.
+        products = np.nan_to_num(instruments * errors)[:, ::-1]
+        sums = products.cumsum(axis=1)[:, spans - 1]
+        # Each sum is scaled by its own terms, so that a volatile spell alone sets nothing off. A short window's
         # errors of estimation add to its variance.
-        fitted = min(self.rows(status) or len(status.values), len(status.values))
-        variances = (terms**2).cumsum(axis=1)[:, spans - 1] * (1 + spans / fitted)
-        sizes = np.abs(terms.cumsum(axis=1)[:, spans - 1]) / np.sqrt(np.where(variances > 0, variances, np.inf))
-        symptom, span = np.unravel_index(sizes.argmax(), sizes.shape)
-        if sizes[symptom, span] < _ERROR_LIMIT:
+        training_rows = min(self.rows(status) or len(status.values), len(status.values))
+        variances = (products**2).cumsum(axis=1)[:, spans - 1] * (1 + spans / training_rows)
+        t_values = np.abs(sums) / np.sqrt(np.where(variances > 0, variances, np.inf))
+        symptom, span = np.unravel_index(t_values.argmax(), t_values.shape)
+        t_value = t_values[symptom, span]
+        if t_value < _ERROR_LIMIT:
             return None
-        self._since_break, self._kept = 0, int(spans[span])
-        return f"drift: the last {spans[span]} errors {_SYMPTOMS[symptom]} (t = {sizes[symptom, span]:.1f})"
+        self._since_break = 0
+        self._rows_at_break = int(spans[span])
+        return f"drift: the last {spans[span]} errors {_SYMPTOMS[symptom]} (t = {t_value:.1f})"
 
-    def _volatility_broke(self, status: Status, moves: Floats) -> str | None:
+    def _volatility_break(self, status: Status, moves: Floats) -> str | None:
+        """Return the reason to refit if the latest bars' volatility is far from that of the training rows."""
         if status.bars_since_refit < _VOLATILITY_BARS:
             return None
-        rows = min(self.rows(status) or len(status.values), 5000)
-        trained = status.values[-rows : -status.bars_since_refit]
-        trained = np.diff(trained) if self._levels else trained
-        if len(trained) < _VOLATILITY_BARS or not trained.std():
+        rows = min(self.rows(status) or len(status.values), _MOST_VOLATILITY_ROWS)
+        training_moves = self._moves(status.values[-rows : -status.bars_since_refit])
+        if len(training_moves) < _VOLATILITY_BARS or not training_moves.std():
             return None
-        ratio = float(moves[-_VOLATILITY_BARS:].std() / trained.std())
+        ratio = float(moves[-_VOLATILITY_BARS:].std() / training_moves.std())
         if 1 / _VOLATILITY_RATIO < ratio < _VOLATILITY_RATIO:
             return None
         return f"drift: volatility is {ratio:.2f} times the window's"
 
-    def _has_regrown(self, status: Status) -> str | None:
+    def _has_regrown(self, status: Status) -> bool:
+        """Tell whether a shortened window has grown by half, so that a third of its rows are new since the refit."""
         rows = self.rows(status)
-        if rows is not None and rows <= len(status.values) and 3 * status.bars_since_refit >= rows:
-            return "the window has grown by half since the last refit"
-        return None
+        return rows is not None and rows <= len(status.values) and 3 * status.bars_since_refit >= rows
 
     def to_state(self) -> Any:
-        return [self._since_break, self._kept]
+        return [self._since_break, self._rows_at_break]
 
     def restore(self, state: Any) -> None:
-        self._since_break, self._kept = state
+        self._since_break, self._rows_at_break = state

@@ -19,7 +19,7 @@ _FEWEST_RETURNS = 10
 
 @dataclass(slots=True)
 class Garch:
-    """The next log return has the variance omega + alpha (r - mean)² + beta x the variance of the latest, r.
+    """GARCH(1,1): after a log return r, the variance becomes ``omega + alpha * (r - mean)**2 + beta * variance``.
 
     Attributes
     ----------
@@ -42,9 +42,8 @@ class Garch:
 
     def observe(self, returns: Floats) -> Floats:
         """Move on by some bars, and return the variance that is expected after each."""
-        variances = run_loop(
-            _decayed_sums, self.omega + self.alpha * (returns - self.mean) ** 2, self.beta, self.variance
-        )
+        new_terms = self.omega + self.alpha * (returns - self.mean) ** 2
+        variances = run_loop(_decayed_sums, new_terms, self.beta, self.variance)
         if len(variances):
             self.variance = float(variances[-1])
         return variances
@@ -63,15 +62,19 @@ class Garch:
 
         scale = float(returns.std())
         if len(returns) < _FEWEST_RETURNS or scale < 1e-12:
-            self.mean, self.omega, self.alpha, self.beta, self.variance = 0.0, scale**2, 0.0, 0.0, scale**2
+            self.mean = self.alpha = self.beta = 0.0
+            self.omega = self.variance = scale**2
             return
         # The optimiser's tolerances suit returns of about unit variance. arch changes the filters of warnings.
         with warnings.catch_warnings():
             fitted = arch_model(returns / scale, rescale=False).fit(disp="off", backcast=1.0, show_warning=False)
-        if fitted.convergence_flag and self.omega:
+        has_converged = fitted.convergence_flag == 0
+        if not has_converged and self.omega:
             return
         mean, omega, self.alpha, self.beta = fitted.params.tolist()
-        self.mean, self.omega = mean * scale, omega * scale**2
+        self.mean = mean * scale
+        self.omega = omega * scale**2
+        # arch's last variance is that of the last return, so one more step gives that of the next.
         self.variance = (float(fitted.conditional_volatility[-1]) * scale) ** 2
         self.observe(returns[-1:])
 
@@ -92,9 +95,10 @@ class Volatility:
         self.bars = 0
         self._history = history
         self._bars_per_year = bars_per_year
-        # The variance that is expected after this bar. The first has no return.
+        # The last bar taken in, and the variance that is expected after it. Bar 0 has no return.
         self._bar = 0
         self._variance = 0.0
+        # The exponentially weighted sum of squared returns.
         self._squares = 0.0
 
     def over(self, bars: range, first_fit: int | None) -> Floats:
@@ -104,8 +108,9 @@ class Volatility:
         if self._bars_per_year:
             return np.sqrt(variances * self._bars_per_year)
         stretches = self._history.frequencies(bars, first_fit)
-        counts = np.repeat([frequency.bars_per_year for _, frequency in stretches], [len(one) for one, _ in stretches])
-        return np.asarray(np.sqrt(variances * counts))
+        lengths = [len(stretch) for stretch, _ in stretches]
+        bars_per_year = np.repeat([frequency.bars_per_year for _, frequency in stretches], lengths)
+        return np.asarray(np.sqrt(variances * bars_per_year))
 
     def _move_to(self, bar: int) -> Floats:
         """Take in the returns until a bar. Returns the variance as it stood, and then after each."""
@@ -114,9 +119,11 @@ class Volatility:
             variances = self.garch.observe(returns)
         else:
             squares = run_loop(_decayed_sums, returns**2, VOLATILITY_DECAY, self._squares)
-            weights = (1 - VOLATILITY_DECAY ** np.arange(self._bar + 1, bar + 1)) / (1 - VOLATILITY_DECAY)
-            variances = squares / weights
-            self._squares = float(squares[-1]) if len(squares) else self._squares
+            n_returns = np.arange(self._bar + 1, bar + 1)
+            total_weights = (1 - VOLATILITY_DECAY**n_returns) / (1 - VOLATILITY_DECAY)
+            variances = squares / total_weights
+            if len(squares):
+                self._squares = float(squares[-1])
         variances = np.concatenate([[self._variance], variances])
         self._bar = bar
         self._variance = float(variances[-1])
@@ -132,8 +139,10 @@ class Volatility:
         self._variance = self.garch.variance
 
     def to_state(self) -> dict[str, Any] | None:
-        """A moving average is worked out again from the bars, and so has none."""
-        return {"bar": self._bar, **asdict(self.garch)} if self.garch else None
+        """Return a GARCH's state. A moving average has none, since it is worked out again from the bars."""
+        if self.garch is None:
+            return None
+        return {"bar": self._bar, **asdict(self.garch)}
 
     def restore(self, state: dict[str, Any] | None) -> None:
         if state:
@@ -143,6 +152,7 @@ class Volatility:
 
 
 def _decayed_sums(terms: Any, decay: float, total: float) -> Floats:
+    """Return the running ``total = decay * total + term`` after each term."""
     totals = np.empty(len(terms))
     for row in range(len(terms)):
         total = decay * total + terms[row]

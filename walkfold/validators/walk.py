@@ -39,6 +39,8 @@ _LOOK_AHEAD = 32
 _MOST_ROWS = 250_000
 _MOST_STATES = 2000
 _LEVEL = COLUMNS.index("level")
+# It is the last column, and the only one that the model does not fill.
+_VOLATILITY = COLUMNS.index("volatility")
 
 
 @dataclass(eq=False)
@@ -52,7 +54,7 @@ class Member:
     volatility : Volatility or None
         None where nothing is sized by it.
     forecasts : SymbolForecasts
-        What has been made of those bars.
+        Its forecast at each of those bars.
     """
 
     history: History
@@ -62,7 +64,9 @@ class Member:
     @classmethod
     def of(cls, options: ForecastOptions, history: History, wants_volatility: bool) -> "Member":
         by_garch = options.for_symbol("volatility", history.symbol) == "garch"
-        volatility = Volatility(history, by_garch, options.bars_per_year) if by_garch or wants_volatility else None
+        volatility = None
+        if by_garch or wants_volatility:
+            volatility = Volatility(history, by_garch, options.bars_per_year)
         return cls(history, volatility, SymbolForecasts())
 
 
@@ -148,8 +152,10 @@ class Walk(ABC):
         """Settle the warm-up, which may end at a close that is yet to come. Refuse a window that cannot work."""
         self.first_fit = self._walked = self._predicted = first_fit
         self.window = window
-        formed = self.count_at(first_fit) - self.reach
-        self.refitter.check(formed if self.options.expanding else min(window, formed))
+        usable_rows = self.count_at(first_fit) - self.reach
+        if not self.options.expanding:
+            usable_rows = min(window, usable_rows)
+        self.refitter.check(usable_rows)
         if self.refit is None and refit is not None:
             self.refit = refit
             self.schedule = self._make_schedule()
@@ -167,7 +173,9 @@ class Walk(ABC):
 
     def rows_at(self, close: int) -> int:
         """Return the size of the whole window at a close."""
-        return self.count_at(close) if self.options.expanding else min(self.window, self.count_at(close))
+        if self.options.expanding:
+            return self.count_at(close)
+        return min(self.window, self.count_at(close))
 
     def advance(self) -> None:
         """Walk through the closes that have come since the last call."""
@@ -191,7 +199,8 @@ class Walk(ABC):
 
     def _walk(self, end: int) -> None:
         """Take a regular schedule from refit to refit. It also refits when the opens cease, if it has no second fit."""
-        planned = dict(zip(*(part.tolist() for part in self.planned_refits(end)), strict=True))
+        closes, reasons = self.planned_refits(end)
+        planned = dict(zip(closes.tolist(), reasons.tolist(), strict=True))
         for close in sorted({*planned, *self._losing_opens()}):
             if close in planned or self._lacks_second_fit():
                 self._predict(close)
@@ -213,11 +222,11 @@ class Walk(ABC):
         """Return the closes still to come at which some member's opens have just ceased."""
         if self.refitter.iterates:
             return set()
-        return {
-            self._close_of(member, bar)
-            for member in self.members
-            for bar in member.history.losing_opens(self._bars_before(member, self._walked)).tolist()
-        }
+        closes: set[int] = set()
+        for member in self.members:
+            bars = member.history.losing_opens(self._bars_before(member, self._walked))
+            closes.update(self._close_of(member, bar) for bar in bars.tolist())
+        return closes
 
     def _close_of(self, member: Member, bar: int) -> int:
         return bar
@@ -227,11 +236,14 @@ class Walk(ABC):
 
     def needs_second_fit(self, close: int) -> bool:
         """Tell whether some member's orders are expected to fill at the close."""
-        latest = ((member.history, self._bars_before(member, close + 1) - 1) for member in self.members)
-        return any(bar >= 0 and not history.has_opens(bar) for history, bar in latest)
+        for member in self.members:
+            latest_bar = self._bars_before(member, close + 1) - 1
+            if latest_bar >= 0 and not member.history.has_opens(latest_bar):
+                return True
+        return False
 
     def _refit(self, close: int, reason: str, rows: int) -> None:
-        with self._naming(close):
+        with self._dating_errors(close):
             record, tracker = self.fit_at(close, rows, reason, self.needs_second_fit(close))
             if coefficients := self._refit_volatility(close):
                 record = replace(record, coefficients={**record.coefficients, **coefficients})
@@ -246,48 +258,54 @@ class Walk(ABC):
     def fit_at(self, close: int, rows: int, reason: str = "", held: bool = False) -> tuple[Refit, Tracker | None]:
         """Select and fit on the latest rows at a close. Returns the record, and the model unless that failed."""
         last = self.count_at(close) - 1
+        first = last + 1 - rows
         sample = self.sample(close, rows)
         if sample is None:
-            return Refit(reason, last + 1 - rows, last, error="no symbol has a row in the window"), None
+            return Refit(reason, first, last, error="no symbol has a row in the window"), None
         record, fit = self.refitter.refit(sample, reason, held)
         tracker = self._tracker_of(fit, close, rows) if fit else None
-        return replace(record, first=last + 1 - rows, last=last), tracker
+        return replace(record, first=first, last=last), tracker
 
     def _tracker_of(self, fit: Fit, close: int, rows: int) -> Tracker:
-        return Tracker(self.options, fit, close, rows, self.options.bars_ahead * self._window_mean(fit, close, rows))
+        mean_label = self.options.bars_ahead * self._window_mean(fit, close, rows)
+        return Tracker(self.options, fit, close, rows, mean_label)
 
     def _predict(self, end: int) -> None:
         """Forecast, with the model in use, the closes before `end` that lack a forecast."""
         if self.tracker:
-            most = _MOST_STATES if self.tracker.fit.model.keeps_state else max(_MOST_ROWS // len(self.members), 1)
-            for first in range(self._predicted, end, most):
-                self._predict_stretch(self.tracker, range(first, min(first + most, end)))
+            most_closes = max(_MOST_ROWS // len(self.members), 1)
+            if self.tracker.fit.model.keeps_state:
+                most_closes = _MOST_STATES
+            for first in range(self._predicted, end, most_closes):
+                self._predict_stretch(self.tracker, range(first, min(first + most_closes, end)))
         self._predicted = max(self._predicted, end)
 
     def _predict_stretch(self, tracker: Tracker, closes: range) -> None:
-        """The members' rows are stacked, so that the model is asked once."""
-        due = [(member, bars) for member in self.members if (bars := self._bars_within(member, closes))]
+        """Forecast every member at some closes. Their rows are stacked, so that the model is called once."""
+        due = {}
+        for member in self.members:
+            if bars := self._bars_within(member, closes):
+                due[member] = bars
         if not due:
             return
-        with self._naming(closes.start):
+        with self._dating_errors(closes.start):
             review = self._frequency_review()
-            stretch = Stretch.stacked([tracker.stretch(member.history, bars, review) for member, bars in due])
-        forecast = partial(
-            tracker.forecasts, iterates=self.refitter.iterates, differences=due[0][0].history.differences
-        )
+            stretch = Stretch.stacked([tracker.stretch(member.history, bars, review) for member, bars in due.items()])
+        differences = self.members[0].history.differences
+        forecast = partial(tracker.forecasts, iterates=self.refitter.iterates, differences=differences)
         try:
-            with self._naming(closes.start):
+            with self._dating_errors(closes.start):
                 table = forecast(stretch)
         except ModelError:
-            # Find the close at which it fails, to name that one.
-            failing = (self._close_of(member, bar) for member, bars in due for bar in bars)
-            for row, close in enumerate(failing):
-                with self._naming(close):
+            # Go through the rows one by one, so that the error names the close at which it fails.
+            row_closes = (self._close_of(member, bar) for member, bars in due.items() for bar in bars)
+            for row, close in enumerate(row_closes):
+                with self._dating_errors(close):
                     forecast(stretch.take(slice(row, row + 1)))
             raise
         first = 0
-        for member, bars in due:
-            member.forecasts.rows(bars)[:, :-1] = table[first : first + len(bars)]
+        for member, bars in due.items():
+            member.forecasts.rows(bars)[:, :_VOLATILITY] = table[first : first + len(bars)]
             first += len(bars)
 
     def _bars_within(self, member: Member, closes: range) -> range:
@@ -297,14 +315,15 @@ class Walk(ABC):
     def fill_volatility(self, end: int) -> None:
         """Give the forecasts before a close their volatility."""
         for member in self.members:
-            if member.volatility:
-                first = max(member.volatility.bars, member.forecasts.first_bar)
-                bars = range(first, max(self._bars_before(member, end), first))
-                if bars:
-                    member.forecasts.rows(bars)[:, -1] = member.volatility.over(bars, self._frequency_review())
+            if not member.volatility:
+                continue
+            first = max(member.volatility.bars, member.forecasts.first_bar)
+            if bars := range(first, self._bars_before(member, end)):
+                member.forecasts.rows(bars)[:, _VOLATILITY] = member.volatility.over(bars, self._frequency_review())
 
     @contextmanager
-    def _naming(self, close: int) -> Iterator[None]:
+    def _dating_errors(self, close: int) -> Iterator[None]:
+        """Turn an error from a user's model or schedule into a `ModelError` that gives the time of the close."""
         try:
             yield
         except (WalkfoldError, MemoryError):
@@ -321,7 +340,8 @@ class Walk(ABC):
         if self.first_fit is None or not self.has_begun:
             return None
         if isinstance(self.refit, int):
-            bars = self.refit - (len(self.times) - 1 - self.first_fit - self.options.refit_shift) % self.refit
+            bars_since_start = len(self.times) - 1 - self.first_fit
+            bars = self.refit - (bars_since_start - self.options.refit_shift) % self.refit
             return f"in {bars} bars" if bars > 1 else f"in {bars} bar"
         names = {
             "weekly": "next week",
@@ -336,8 +356,8 @@ class Walk(ABC):
         """Return, as JSON values, the little that cannot be worked out again from the bars."""
         return {
             "last_refit": self._last_refit,
-            "tracker": self.tracker and self.tracker.to_state(),
-            "garch": [member.volatility and member.volatility.to_state() for member in self.members],
+            "tracker": self.tracker.to_state() if self.tracker else None,
+            "garch": [member.volatility.to_state() if member.volatility else None for member in self.members],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -355,21 +375,26 @@ class Walk(ABC):
 
     def rebuild(self, state: dict[str, Any] | None) -> Tracker | None:
         """Fit a tracker's model again, with no selection."""
-        sample = state and self.sample(state["close"], state["rows"])
-        if not (state and sample):
+        if not state:
+            return None
+        sample = self.sample(state["close"], state["rows"])
+        if not sample:
             return None
         fit = self.refitter.rebuild(sample, state["position"], state["held"])
         tracker = self._tracker_of(fit, state["close"], state["rows"])
         tracker.restore(state)
         return tracker
 
-    def _sample_of(self, history: History, bar: int, rows: int, **about: Any) -> Sample:
-        # A second fit, on the return held, takes its lags from one bar earlier.
-        reach = self.reach + (not self.refitter.iterates)
+    def _sample_of(self, history: History, bar: int, rows: int, **fields: Any) -> Sample:
+        """Cut one symbol's window at a bar. `fields` are passed on to the `Sample`."""
+        reach = self.reach
+        if not self.refitter.iterates:
+            # A second fit, on the return held, takes its lags from one bar earlier.
+            reach += 1
         daily = history.frequency(bar, self._frequency_review()).daily
         # Our own regressions are trusted with views, which spares copying a long window at every refit.
         copied = not isinstance(self.refitter.predictor, FeaturePredictor)
-        return history.sample(bar, rows, reach, self.target, daily, copied, seed=self.options.seed, **about)
+        return history.sample(bar, rows, reach, self.target, daily, copied, seed=self.options.seed, **fields)
 
 
 class SymbolWalk(Walk):
@@ -385,9 +410,10 @@ class SymbolWalk(Walk):
         self.member = member
         self.history = member.history
         self.scorer = scorer
-        # Each value less its forecast. Of forecasts that overlap, only one counts, and it is kept until its label ends.
+        # Each label less its forecast, at the value with which it ends. Of forecasts that overlap, only one counts.
         self._errors = GrowingArray()
-        self._kept = math.nan
+        # The one that counts, until its label ends.
+        self._pending_forecast = math.nan
         super().__init__(options, member.history.symbol, [member])
 
     @property
@@ -396,7 +422,11 @@ class SymbolWalk(Walk):
         return times
 
     def sample(self, close: int, rows: int) -> Sample:
-        scorer = self.scorer and partial(self.scorer, delay=int(not self.history.has_opens(close)))
+        scorer = None
+        if self.scorer:
+            # Without opens, an order fills one close later.
+            delay = 0 if self.history.has_opens(close) else 1
+            scorer = partial(self.scorer, delay=delay)
         return self._sample_of(self.history, close, rows, scorer=scorer)
 
     def _bars_before(self, member: Member, close: int) -> int:
@@ -427,6 +457,7 @@ class SymbolWalk(Walk):
         return super()._make_schedule()
 
     def _walk(self, end: int) -> None:
+        """Take an adaptive schedule close by close, since it may look at each forecast's error."""
         if not isinstance(self.schedule, Schedule):
             super()._walk(end)
             return
@@ -437,21 +468,23 @@ class SymbolWalk(Walk):
             if self._predicted <= close:
                 self._predict(min(close + _LOOK_AHEAD, end))
             if self._ends_a_label(close):
-                self._kept = float(self.member.forecasts.rows(range(close, close + 1))[0, _LEVEL])
+                self._pending_forecast = float(self.member.forecasts.rows(range(close, close + 1))[0, _LEVEL])
 
     def _adapt(self, schedule: Schedule, close: int, has_lost_opens: bool) -> None:
         """Show the schedule one more close, and refit if it says so."""
         if self._ends_a_label(close):
-            self._errors[self.count_at(close) - 1] = self.label_at(close) - self._kept
-        with self._naming(close):
+            self._errors[self.count_at(close) - 1] = self.label_at(close) - self._pending_forecast
+        with self._dating_errors(close):
             status = self._status(close)
             reason = schedule.due(status) if self.has_begun else "start"
             if not reason and has_lost_opens and self._lacks_second_fit():
                 reason = _OPENS_CEASED
             if not reason:
                 return
-            wanted = schedule.rows(status)
-            rows = self.rows_at(close) if wanted is None else min(max(int(wanted), 2), self.rows_at(close))
+            rows = self.rows_at(close)
+            wanted_rows = schedule.rows(status)
+            if wanted_rows is not None:
+                rows = min(max(int(wanted_rows), 2), rows)
         self._refit(close, str(reason), rows)
 
     def _ends_a_label(self, close: int) -> bool:
@@ -460,7 +493,8 @@ class SymbolWalk(Walk):
     def label_at(self, close: int) -> float:
         """Return the label that ends at a close."""
         count = self.count_at(close)
-        return float(self.target.labels(self.history.values[count - self.options.bars_ahead : count]).y[0])
+        values = self.history.values[count - self.options.bars_ahead : count]
+        return float(self.target.labels(values).y[0])
 
     def levels(self, tracker: Tracker, closes: range) -> Floats:
         """Return what another fit would have forecast at some closes."""
@@ -484,12 +518,14 @@ class SymbolWalk(Walk):
         state = super().to_state()
         if isinstance(self.schedule, Schedule) and self.has_begun:
             errors = self._errors[-self.rows_at(len(self.times) - 1) :].tolist()
-            state |= {"schedule": self.schedule.to_state(), "errors": to_json([*errors, self._kept])}
+            state |= {"schedule": self.schedule.to_state(), "errors": to_json([*errors, self._pending_forecast])}
         return state
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         if isinstance(self.schedule, Schedule) and self.has_begun:
-            *errors, self._kept = from_json(state["errors"])
-            self._errors.extend(np.r_[np.full(len(self.history.values) - len(errors), np.nan), errors])
+            *errors, self._pending_forecast = from_json(state["errors"])
+            # Only the errors of the latest window were saved.
+            older = np.full(len(self.history.values) - len(errors), np.nan)
+            self._errors.extend(np.r_[older, errors])
             self.schedule.restore(state["schedule"])

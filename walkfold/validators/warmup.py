@@ -55,7 +55,9 @@ def bars_without_row(options: ForecastOptions) -> int:
 
 def default_refit(times: Ints) -> int | str:
     """Choose a schedule from the bars up to the first decision: 21 bars, or a month where those take much longer."""
-    return "monthly" if len(times) > 1 and bars_per_year(times) < _FEWEST_DAYS else _TRADING_MONTH
+    if len(times) > 1 and bars_per_year(times) < _FEWEST_DAYS:
+        return "monthly"
+    return _TRADING_MONTH
 
 
 def plan_warmup(
@@ -72,12 +74,13 @@ def plan_warmup(
     """
     if options.start is None and not opens_at_end:
         return _at_first_full_window(options, reach, calendars)
-    opening = _row_before_start(options, calendars, daily=all(is_daily(calendar.times) for calendar in calendars))
-    if opening is None and not opens_at_end:
-        ends = [int(calendar.times[-1]) for calendar in calendars if len(calendar.times)]
-        last = f", {show_time(max(ends))}" if ends else ""
-        raise DataError(f"{Option('start', options.start)} is after the last bar{last}. Choose an earlier start.")
-    return _opening_at(_last_row(calendars) if opening is None else opening, options, reach, calendars)
+    daily = all(is_daily(calendar.times) for calendar in calendars)
+    opening = _row_before_start(options, calendars, daily)
+    if opening is None:
+        if not opens_at_end:
+            raise _start_too_late(options, calendars)
+        opening = _last_row(calendars)
+    return _opening_at(opening, options, reach, calendars)
 
 
 def plan_as_bars_arrive(options: ForecastOptions, reach: int, calendars: Sequence[Calendar]) -> Warmup | None:
@@ -101,34 +104,50 @@ def plan_as_bars_arrive(options: ForecastOptions, reach: int, calendars: Sequenc
     return _opening_at(opening, options, reach, calendars)
 
 
+def _start_too_late(options: ForecastOptions, calendars: Sequence[Calendar]) -> DataError:
+    ends = [int(calendar.times[-1]) for calendar in calendars if len(calendar.times)]
+    last = f", {show_time(max(ends))}" if ends else ""
+    return DataError(f"{Option('start', options.start)} is after the last bar{last}. Choose an earlier start.")
+
+
 def _last_row(calendars: Sequence[Calendar]) -> int:
     return max((int(calendar.rows[-1]) for calendar in calendars if len(calendar.rows)), default=-1)
 
 
 def _row_before_start(options: ForecastOptions, calendars: Sequence[Calendar], daily: bool) -> int | None:
     """Return the market's last row before `start`, or None if no bar has reached that."""
-    firsts = []
-    for calendar in calendars if options.start else ():
-        start, _ = moment_span(options.start or "", calendar.zone, daily)
+    if not options.start:
+        return None
+    first_rows = []
+    for calendar in calendars:
+        start, _ = moment_span(options.start, calendar.zone, daily)
         if len(calendar.times) and calendar.times[-1] >= start:
-            firsts.append(int(calendar.rows[np.argmax(calendar.times >= start)]))
-    return min(firsts) - 1 if firsts else None
+            first_bar = np.argmax(calendar.times >= start)
+            first_rows.append(int(calendar.rows[first_bar]))
+    if not first_rows:
+        return None
+    return min(first_rows) - 1
 
 
 def _first_full_window(options: ForecastOptions, window: int, reach: int) -> int:
+    """Return the first bar at whose close a whole window has its lags and its labels."""
     return window + reach + bars_without_row(options) - 1
 
 
 def _at_first_full_window(options: ForecastOptions, reach: int, calendars: Sequence[Calendar]) -> Warmup:
+    """Begin each calendar once it has a full window. The default window takes at most half of the longest one."""
     skipped = bars_without_row(options)
     most_bars = max(len(calendar.rows) for calendar in calendars)
-    window = options.window or min(DEFAULT_WINDOW, max((most_bars - skipped) // 2, 2))
-    if window + reach >= most_bars - skipped:
+    most_values = most_bars - skipped
+    window = options.window or min(DEFAULT_WINDOW, max(most_values // 2, 2))
+    if window + reach >= most_values:
         raise too_few_bars(most_bars, window, reach, options)
-    first = _first_full_window(options, window, reach)
-    opener = min((calendar for calendar in calendars if len(calendar.rows) > first), key=lambda one: one.rows[first])
-    refit = options.refit or default_refit(opener.times[skipped : first + 1])
-    return Warmup(window, refit, (first,) * len(calendars), (first,) * len(calendars))
+    first_fit = _first_full_window(options, window, reach)
+    long_enough = [calendar for calendar in calendars if len(calendar.rows) > first_fit]
+    earliest = min(long_enough, key=lambda calendar: calendar.rows[first_fit])
+    refit = options.refit or default_refit(earliest.times[skipped : first_fit + 1])
+    first_fits = (first_fit,) * len(calendars)
+    return Warmup(window, refit, first_fits, first_decisions=first_fits)
 
 
 def _opening_at(opening: int, options: ForecastOptions, reach: int, calendars: Sequence[Calendar]) -> Warmup:
@@ -138,42 +157,51 @@ def _opening_at(opening: int, options: ForecastOptions, reach: int, calendars: S
     they would without a start. So a start at a run's own first bar changes nothing.
     """
     skipped = bars_without_row(options)
-    bars = [int(calendar.rows.searchsorted(opening, "right")) for calendar in calendars]
-    pasts = [calendar.times[:count] for calendar, count in zip(calendars, bars, strict=True)]
+    pasts = [calendar.times[: calendar.rows.searchsorted(opening, "right")] for calendar in calendars]
     now = max((past[-1] for past in pasts if len(past)), default=0)
-    values = [0 if _has_lapsed(past, now) else len(past) - skipped for past in pasts]
-    most = max(values)
+    value_counts = [0 if _has_lapsed(past, now) else len(past) - skipped for past in pasts]
+    most_values = max(value_counts)
     needed = 2 if options.window is None or options.expanding else options.window
-    if most < needed:
+    if most_values < needed:
         raise DataError(
-            f"Too little history: {most} rows come before the first forecast, and training needs {needed}.\n"
+            f"Too little history: {most_values} rows come before the first forecast, and training needs {needed}.\n"
             f"Choose a later {Option('start')}, a smaller {Option('window')}, or data that begins earlier."
         )
-    window = options.window or min(DEFAULT_WINDOW, most)
-    first_fits, first_decisions = [], []
-    for calendar, count, known in zip(calendars, bars, values, strict=True):
-        if known >= min(window + reach, most):
-            first_fits.append(count - 1)
-            first_decisions.append(count - 1 if calendar.rows[count - 1] == opening else count)
+    window = options.window or min(DEFAULT_WINDOW, most_values)
+    first_fits = []
+    first_decisions = []
+    for calendar, past, value_count in zip(calendars, pasts, value_counts, strict=True):
+        next_bar = len(past)
+        if value_count >= min(window + reach, most_values):
+            first_fit = next_bar - 1
+            is_on_holiday = calendar.rows[first_fit] != opening
+            first_decision = next_bar if is_on_holiday else first_fit
         else:
-            first_fits.append(max(_first_full_window(options, window, reach), count))
-            first_decisions.append(first_fits[-1])
-    refit = options.refit or default_refit(pasts[values.index(most)][skipped:])
+            first_fit = max(_first_full_window(options, window, reach), next_bar)
+            first_decision = first_fit
+        first_fits.append(first_fit)
+        first_decisions.append(first_decision)
+    longest_past = pasts[value_counts.index(most_values)]
+    refit = options.refit or default_refit(longest_past[skipped:])
     return Warmup(window, refit, tuple(first_fits), tuple(first_decisions))
 
 
 def _has_lapsed(times: Ints, now: int) -> bool:
+    """Tell whether a symbol is not trading by now: it has no bar yet, or none for a long time."""
     if not len(times):
         return True
-    return bool(has_lapsed(now - times[-1], np.diff(times).min() if len(times) > 1 else 0))
+    bar_length = np.diff(times).min() if len(times) > 1 else 0
+    return bool(has_lapsed(now - times[-1], bar_length))
 
 
 def too_few_bars(bars: int, window: int, reach: int, options: ForecastOptions) -> DataError:
     """Return the error for data that ends before one forecast can be made."""
     needed = window + reach + bars_without_row(options) + 1
-    what = "lags" if options.bars_ahead == 1 else "bars for its lags and labels"
-    lags = f" with {reach} {what}" if reach else ""
-    fewer_lags = f" or fewer {Option('lags')}" if reach else ""
+    lags = fewer_lags = ""
+    if reach:
+        what = "lags" if options.bars_ahead == 1 else "bars for its lags and labels"
+        lags = f" with {reach} {what}"
+        fewer_lags = f" or fewer {Option('lags')}"
     return DataError(
         f"Too little history: there are {bars} bars, and a window of {window} rows{lags} needs {needed} to make one "
         "forecast.\n"
