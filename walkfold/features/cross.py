@@ -14,7 +14,7 @@ from walkfold.utils.arrays import Floats, GrowingArray, Ints
 
 
 class CrossReturns:
-    """The latest closes, each shown to another symbol only once it is known there.
+    """Other symbols' returns, point-in-time: a close is shown to another symbol only once it is known there.
 
     Where both sides' times say which closes first, a bar is known at its end. With plain dates it is known one of its
     own periods later.
@@ -27,8 +27,9 @@ class CrossReturns:
 
     def __init__(self, listings: Sequence[Listing], delay: int | Mapping[str, int] | None) -> None:
         hours = [listing.closing_hour for listing in listings]
-        sources = list(zip(hours, _given_delays(listings, delay), strict=True))
-        self._delays = [[_delay(reader_hour, hour, given) for hour, given in sources] for reader_hour in hours]
+        sources = list(zip(hours, _requested_delays(listings, delay), strict=True))
+        # Indexed by the symbol that reads, and then by the one that is read.
+        self._delays = [[_delay(reader_hour, hour, requested) for hour, requested in sources] for reader_hour in hours]
         self._step = max(listing.step for listing in listings)
         self._rows = [GrowingArray(np.int64) for _ in listings]
         self._closes = [GrowingArray() for _ in listings]
@@ -40,7 +41,8 @@ class CrossReturns:
             self._rows[symbol].extend(bars.rows)
             self._closes[symbol].extend(bars.closes)
             # Feeds may deliver one date's bars in turn. Within a day, local clocks cannot be compared.
-            self._dates[symbol].extend(bars.times // DAY if self._step >= DAY else bars.rows)
+            dates = bars.times // DAY if self._step >= DAY else bars.rows
+            self._dates[symbol].extend(dates)
 
     def latest(self, symbol: int, bars: int) -> Floats:
         """Return the other symbols' log returns that became known over each of one's latest bars.
@@ -50,33 +52,31 @@ class CrossReturns:
         others = [other for other in range(len(self._rows)) if other != symbol]
         # Each return needs what was known one bar earlier too.
         latest = slice(max(len(self._rows[symbol]) - bars - 1, 0), None)
-        rows, dates = self._rows[symbol][latest], self._dates[symbol][latest]
-        known = np.full((bars + 1, len(others)), np.nan)
+        rows = self._rows[symbol][latest]
+        dates = self._dates[symbol][latest]
+        closes = np.full((bars + 1, len(others)), np.nan)
+        # The symbol's very first bar has none before it, and then the first row stays NaN.
+        first_filled = bars + 1 - len(rows)
         for column, other in enumerate(others):
-            known[bars + 1 - len(rows) :, column] = self._known_closes(other, rows, dates, self._delays[symbol][other])
-        return np.asarray(np.nan_to_num(np.log(known[1:] / known[:-1])))
+            closes[first_filled:, column] = self._known_closes(other, rows, dates, self._delays[symbol][other])
+        return np.asarray(np.nan_to_num(np.log(closes[1:] / closes[:-1])))
 
     def _known_closes(self, symbol: int, rows: Ints, dates: Ints, delay: int) -> Floats:
         """Return a symbol's latest close that is known at each of some rows, or NaN."""
-        its_rows = self._rows[symbol][:]
-        if not len(its_rows):
+        symbol_rows = self._rows[symbol][:]
+        if not len(symbol_rows):
             return np.full(len(rows), np.nan)
-        counts = its_rows.searchsorted(rows, "right")
+        periods = symbol_rows.searchsorted(rows, "right")
         if delay and self._step <= DAY:
             # A day without a bar is a period that has passed. A longer bar may be stamped with its start.
-            counts += self._dates[symbol][counts - 1] < dates
-        latest = counts - delay - 1
+            has_no_bar_today = self._dates[symbol][periods - 1] < dates
+            periods[has_no_bar_today] += 1
+        latest = periods - delay - 1
         return np.where(latest >= 0, self._closes[symbol][latest.clip(0)], np.nan)
 
 
 def delay_between(options: ForecastOptions, listings: Sequence[Listing]) -> int | Mapping[str, int] | None:
-    """Return as much of the `delay` option as concerns symbols, and not inputs.
-
-    Parameters
-    ----------
-    options : ForecastOptions
-        With inputs, its names are checked where those are loaded.
-    """
+    """Return as much of the `delay` option as concerns symbols. Its names of inputs are checked where those load."""
     if options.inputs is None or not isinstance(options.delay, Mapping):
         return options.delay
     names = {EVERY_SERIES, *(listing.symbol.casefold() for listing in listings)}
@@ -97,15 +97,17 @@ def _delay_findings(options: ForecastOptions, listings: Sequence[Listing]) -> It
         yield "--delay has no effect without --inputs or --cross-lags."
     if not options.crossed or options.delay is not None:
         return
-    if plain := [listing.symbol for listing in listings if listing.closing_hour is None]:
-        names = "The dates" if len(plain) == len(listings) else f"The dates of {some_of(plain)}"
+    without_hour = [listing.symbol for listing in listings if listing.closing_hour is None]
+    if without_hour:
+        subject = "The dates" if len(without_hour) == len(listings) else f"The dates of {some_of(without_hour)}"
         yield (
-            f"{names} do not say when the market closes, so returns cross between symbols one bar late. "
+            f"{subject} do not say when the market closes, so returns cross between symbols one bar late. "
             "If the markets close together, pass --delay 0."
         )
 
 
-def _given_delays(listings: Sequence[Listing], delay: int | Mapping[str, int] | None) -> list[int | None]:
+def _requested_delays(listings: Sequence[Listing], delay: int | Mapping[str, int] | None) -> list[int | None]:
+    """Return the delay that the option sets for each symbol, or None where it sets none."""
     if not isinstance(delay, Mapping):
         return [delay] * len(listings)
     symbols = [listing.symbol for listing in listings]
@@ -116,7 +118,11 @@ def _given_delays(listings: Sequence[Listing], delay: int | Mapping[str, int] | 
     return [by_name.get(symbol.casefold(), delay.get(EVERY_SERIES)) for symbol in symbols]
 
 
-def _delay(reader_hour: float | None, hour: float | None, given: int | None) -> int:
-    if reader_hour is None or hour is None:
-        return 1 if given is None else given
-    return max(int(hour > reader_hour), given or 0)
+def _delay(reader_hour: float | None, source_hour: float | None, requested: int | None) -> int:
+    """Return how many periods late one symbol sees another's close, from the hours at which their markets close."""
+    if reader_hour is None or source_hour is None:
+        return 1 if requested is None else requested
+    if source_hour > reader_hour:
+        # That day's close is still to come, whatever was requested.
+        return max(requested or 0, 1)
+    return requested or 0

@@ -19,6 +19,7 @@ from walkfold.utils.arrays import Bools, Floats, GrowingArray, Ints, read_only
 BARS_WITHOUT_OPEN = 20
 """After this many bars in a row without a real open, orders are expected to fill at the close."""
 
+# The frequency is judged at least this often, from at most so many of the latest bars: 16 days of minutes.
 _JUDGED_EVERY = 1024
 _JUDGED_BARS = 16 * 1440
 # Daily and longer bars are counted over the latest few, like the volatility that their count scales.
@@ -61,7 +62,9 @@ class NewBars(NamedTuple):
         return cls(np.array(rows, np.int64), times, opens, closes, features)
 
     def take(self, part: Any) -> "NewBars":
-        features = self.features and replace(self.features, values=self.features.values[part])
+        features = self.features
+        if features:
+            features = replace(features, values=features.values[part])
         return NewBars(self.rows[part], self.times[part], self.opens[part], self.closes[part], features)
 
 
@@ -82,7 +85,8 @@ class History:
         self.symbol = symbol
         self.on_price = on_price
         self.differences = differences
-        self.skipped = int(not on_price)
+        # How many bars at the start yield no value.
+        self.skipped = 0 if on_price else 1
         self.rows = GrowingArray(np.int64)
         self.times = GrowingArray(np.int64)
         self.closes = GrowingArray()
@@ -107,8 +111,13 @@ class History:
         """Append bars. `peer_returns` has shape (n_bars, n_peers), and their `rows` count from the first close ever."""
         if not len(bars.times):
             return
-        closes = np.concatenate([self.closes[-1:] if len(self) else bars.closes[:1], bars.closes])
-        self.changes.extend(np.diff(closes) if self.differences else np.log(closes[1:] / closes[:-1]))
+        # The very first bar stands in for the one before it, which gives it a change of 0.
+        previous_close = self.closes[-1:] if len(self) else bars.closes[:1]
+        closes = np.concatenate([previous_close, bars.closes])
+        if self.differences:
+            self.changes.extend(np.diff(closes))
+        else:
+            self.changes.extend(np.log(closes[1:] / closes[:-1]))
         self._bars_since_open.extend(self._count_since_open(bars))
         if bars.features:
             self._add_features(bars.features)
@@ -120,11 +129,15 @@ class History:
         self.times.extend(bars.times)
 
     def _count_since_open(self, bars: NewBars) -> Ints:
+        """Return, for each new bar, how many bars ago the last real open was: 0 if it has one itself."""
         # An open that only copies the bar's close is no open.
         is_real = (bars.opens > 0) & (bars.opens != bars.closes)
-        before = self._bars_since_open[-1] if len(self) else BARS_WITHOUT_OPEN
-        numbers = np.arange(len(is_real))
-        return np.asarray(numbers - np.maximum.accumulate(np.where(is_real, numbers, -1 - before)))
+        count_so_far = self._bars_since_open[-1] if len(self) else BARS_WITHOUT_OPEN
+        # Positions count from the first new bar, so that of an earlier open is negative.
+        positions = np.arange(len(is_real))
+        earlier_open = -1 - count_so_far
+        latest_open = np.maximum.accumulate(np.where(is_real, positions, earlier_open))
+        return np.asarray(positions - latest_open)
 
     def _add_features(self, features: FeatureTable) -> None:
         if self._feature_labels is None:
@@ -132,7 +145,7 @@ class History:
             if self.on_price:
                 # Nothing was known before the first price.
                 self._exogenous.extend(np.full((1, len(features.names)), np.nan))
-        names = self._feature_labels[0]
+        names, _ = self._feature_labels
         if features.names != names:
             raise ModelError(f"The features were {', '.join(names)}, and are now {', '.join(features.names)}.")
         self._exogenous.extend(features.values)
@@ -163,7 +176,7 @@ class History:
         )
 
     def sample(
-        self, bar: int, rows: int, reach: int, target: Target, daily: bool, copied: bool, **about: Any
+        self, bar: int, rows: int, reach: int, target: Target, daily: bool, copied: bool, **fields: Any
     ) -> Sample:
         """Return the rows whose labels end in the latest so many bars, with up to `reach` earlier values.
 
@@ -174,19 +187,22 @@ class History:
         start = max(stop - rows - reach, 0)
         values = read_only(as_array(self.values[start:stop]))
         days = self._days[start + self.skipped : stop + self.skipped]
+        days = np.floor(days) if daily else as_array(days)
         labels = target.labels(values)
+        # A row is decided this many values before its label ends.
         overlap = labels.horizon - 1
+        first_label_end = max(len(values) - rows, 0)
         return Sample(
             values,
-            read_only(np.floor(days) if daily else as_array(days)),
-            range(max(len(values) - rows, 0) - overlap, len(values) - overlap),
+            read_only(days),
+            range(first_label_end - overlap, len(values) - overlap),
             labels=labels,
             offset=start,
             memo=self._cross_products,
             symbol=self.symbol,
             peer_returns=self._peer_returns_within(start, stop, as_array),
             exogenous=self._exogenous_within(start, stop, as_array),
-            **about,
+            **fields,
         )
 
     def _peer_returns_within(self, start: int, stop: int, as_array: Callable[[Floats], Floats]) -> PeerReturns | None:
@@ -204,13 +220,14 @@ class History:
         """Return the mean log return over the latest rows at a bar's close. A series of differences has none."""
         if self.differences:
             return math.nan
-        returns = rows - self.on_price
-        return math.log(self.closes[bar] / self.closes[bar - returns]) / returns
+        n_returns = rows - 1 if self.on_price else rows
+        return math.log(self.closes[bar] / self.closes[bar - n_returns]) / n_returns
 
     def frequency(self, bar: int, first_fit: int | None) -> BarFrequency:
         """Return what the bars until one say about later ones. It is judged afresh at the `first_fit`."""
         reviews = latest_reviews(bar, first_fit)
         if reviews not in self._frequencies:
+            # Bars are asked about in order, so only the latest answer is kept.
             self._frequencies = {reviews: frequency_of(self.times[self.skipped :], reviews, self.skipped)}
         return self._frequencies[reviews]
 
@@ -237,22 +254,27 @@ class History:
 
 
 def latest_reviews(bar: int, first_fit: int | None = None) -> tuple[int, int]:
-    """Return how many bars there were when the frequency was last judged, and when they were last counted.
+    """Return how many bars there were when the frequency was last judged, and when the bars per year were counted.
 
-    It is judged whenever the number of bars doubles and every 1,024, so that it costs little and never looks ahead.
+    It is judged whenever the number of bars doubles, every 1,024 bars, and at the first fit. These points depend only
+    on the bar's number, so that the frequency costs little and never looks ahead.
     """
     bars = bar + 1
-    judged = max(1 << (bars.bit_length() - 1), bars - bars % _JUDGED_EVERY)
+    last_power_of_two = 1 << (bars.bit_length() - 1)
+    judged = max(last_power_of_two, bars - bars % _JUDGED_EVERY)
     if first_fit is not None and first_fit <= bar:
         judged = max(judged, first_fit + 1)
-    return judged, max(judged, bars - bars % _COUNTED_EVERY)
+    counted = max(judged, bars - bars % _COUNTED_EVERY)
+    return judged, counted
 
 
 def _next_review(bar: int, first_fit: int | None, frequency: BarFrequency) -> int:
     """Return the first bar after this one at which its frequency may change."""
     every = _COUNTED_EVERY if frequency.daily else _JUDGED_EVERY
     bars = bar + 1
-    review = min(1 << bars.bit_length(), bars - bars % every + every) - 1
+    next_power_of_two = 1 << bars.bit_length()
+    next_multiple = bars - bars % every + every
+    review = min(next_power_of_two, next_multiple) - 1
     if first_fit is not None and bar < first_fit:
         return min(review, first_fit)
     return review
@@ -263,20 +285,24 @@ def frequency_of(times: Ints, reviews: tuple[int, int], skipped: int = 0) -> Bar
     judged, counted = (bars - skipped for bars in reviews)
     if not judged:
         return BarFrequency()
-    frequency = _judge(times[max(judged - _JUDGED_BARS, 0) : judged].tobytes())
+    judged_times = times[max(judged - _JUDGED_BARS, 0) : judged]
+    frequency = _cached_frequency(judged_times.tobytes())
     if not frequency.daily:
         return frequency
-    return replace(frequency, bars_per_year=_count(times[max(counted - _COUNTED_BARS, 0) : counted].tobytes()))
+    counted_times = times[max(counted - _COUNTED_BARS, 0) : counted]
+    return replace(frequency, bars_per_year=_cached_bars_per_year(counted_times.tobytes()))
 
 
-# The symbols of a portfolio mostly share their times.
+# The symbols of a portfolio mostly share their times, which are passed as bytes so that they can key a cache.
 @lru_cache(maxsize=32)
-def _judge(packed_times: bytes) -> BarFrequency:
+def _cached_frequency(packed_times: bytes) -> BarFrequency:
     times = np.frombuffer(packed_times, np.int64)
     frequency = BarFrequency.of(times)
-    return frequency if frequency.daily else replace(frequency, bars_per_year=bars_per_year(times))
+    if frequency.daily:
+        return frequency
+    return replace(frequency, bars_per_year=bars_per_year(times))
 
 
 @lru_cache(maxsize=1024)
-def _count(packed_times: bytes) -> float:
+def _cached_bars_per_year(packed_times: bytes) -> float:
     return bars_per_year(np.frombuffer(packed_times, np.int64))
