@@ -35,7 +35,8 @@ def leader_and_follower(delay=1):
     ],
 )
 def test_cross_lags_match_scikit_learn(model, delay, late):
-    frames, degree = leader_and_follower(), {"degree": 1} if model == "poly" else {}
+    frames = leader_and_follower()
+    degree = {"degree": 1} if model == "poly" else {}
     table = walkfold.backtest(
         frames, model=model, lags=1, cross_lags=2, delay=delay, window=300, refit="never", **degree
     ).forecasts
@@ -49,9 +50,8 @@ def test_cross_lags_match_scikit_learn(model, delay, late):
 def test_selection_takes_cross_lags_where_they_help():
     result = walkfold.backtest(leader_and_follower(), lags="1-2", cross_lags="0-1", delay=0, window=300)
     assert set(result.refits["cross_lags"][result.refits["symbol"] == "follow"]) == {1}
-    assert result.coefficients["value"][result.coefficients["term"] == "lead lag1"].mean() == pytest.approx(
-        0.6, abs=0.1
-    )
+    slopes = result.coefficients["value"][result.coefficients["term"] == "lead lag1"]
+    assert slopes.mean() == pytest.approx(0.6, abs=0.1)
 
 
 @pytest.mark.parametrize("as_files", [False, True])
@@ -139,7 +139,7 @@ def test_stamps_on_one_clock_do_not_say_that_markets_close_together(clock, optio
     assert not london_sees_the_same_date(frames, **options)
 
 
-def test_a_holiday_is_a_period_that_has_passed():
+def test_a_holiday_counts_as_a_period_of_the_delay():
     frames = london_and_new_york(100)
     frames["NewYork"] = frames["NewYork"].drop(frames["NewYork"].index[90])
     result = walkfold.backtest(frames, cross_lags=1, lags=1, window=60, refit="never")
@@ -151,8 +151,9 @@ def test_a_holiday_is_a_period_that_has_passed():
 
 
 @pytest.mark.parametrize("preload", [True, False])
-def test_a_cerebro_holds_them_back_too_however_its_feeds_stamp_a_day(preload):
-    frames, options = london_and_new_york(200), {"cross_lags": 1, **QUICK}
+def test_a_cerebro_delays_cross_lags_too_however_its_feeds_stamp_a_day(preload):
+    frames = london_and_new_york(200)
+    options = {"cross_lags": 1, **QUICK}
     frames["London"].to_csv("London.csv")
     cerebro = bt.Cerebro(stdstats=False, preload=preload)
     cerebro.adddata(bt.feeds.GenericCSVData(dataname="London.csv", dtformat="%Y-%m-%d", openinterest=-1), name="London")
@@ -166,14 +167,14 @@ def test_a_cerebro_holds_them_back_too_however_its_feeds_stamp_a_day(preload):
 def test_sweeps_paper_and_config_files_keep_the_delay(cli):
     for name, frame in london_and_new_york(200).items():
         frame.to_csv(f"{name}.csv")
-    files, options = ["London.csv", "NewYork.csv"], {"cross_lags": 1, "start": "2015-06-01", **QUICK}
+    files = ["London.csv", "NewYork.csv"]
+    options = {"cross_lags": 1, "start": "2015-06-01", **QUICK}
     words = ["--cross-lags", 1, "--start", "2015-06-01", "--lags", "1-2", "--window", 60, "--json", "--no-report"]
     first = cli("run", *files, *words, "--delay", 2, "--delay", "London=0", "--out", "out").json
     assert cli("run", "--config", "out/config.toml", "--json", "--no-report").json == first
     finals = [walkfold.backtest(files, delay=delay, **options).summary.performance.final_equity for delay in (0, 1)]
-    assert list(
-        walkfold.sweep(files, grid={"delay": [0, "default"]}, **options).cells["final_equity"]
-    ) == pytest.approx(finals)
+    cells = walkfold.sweep(files, grid={"delay": [0, "default"]}, **options).cells
+    assert list(cells["final_equity"]) == pytest.approx(finals)
     account = walkfold.PaperAccount("account")
     account.step(files, config="out/config.toml", start="2015-06-01", until="2015-08-01")
     assert account.step().equity == pytest.approx(first["performance"]["final_equity"])

@@ -25,7 +25,8 @@ LAST = FRAME.index[-1]
 
 def rows(lags, ahead=1, skip=0, frame=FRAME, window=100):
     """The last training rows and the latest features, by pandas alone."""
-    X = pd.DataFrame({**{f"lag{lag}": RETURNS.shift(lag - 1) for lag in range(1, lags + 1)}, "hint": frame["hint"]})
+    lagged = {f"lag{lag}": RETURNS.shift(lag - 1) for lag in range(1, lags + 1)}
+    X = pd.DataFrame({**lagged, "hint": frame["hint"]})
     y = RETURNS.rolling(ahead).sum().shift(-ahead - skip).dropna()[-window:]
     kept = X.loc[y.index].dropna()
     return kept, y[kept.index], X[-1:]
@@ -42,7 +43,8 @@ def last(frame=FRAME, **options):
 def test_a_linear_model_is_least_squares_on_the_rows_whose_labels_have_ended(model, lags, ahead):
     frame = FRAME.assign(hint=FRAME["hint"].mask(np.arange(260) % 17 == 0))
     X, y, latest = rows(lags, ahead, frame=frame)
-    fit, result = LinearRegression().fit(X, y), last(frame, model=model, lags=lags, ahead=ahead)
+    fit = LinearRegression().fit(X, y)
+    result = last(frame, model=model, lags=lags, ahead=ahead)
     assert result.forecasts["forecast"].iloc[-1] == pytest.approx(fit.predict(latest)[0])
     terms = result.coefficients.drop_duplicates("term", keep="last").set_index("term")["value"]
     assert list(terms[X.columns]) == pytest.approx(fit.coef_)
@@ -71,12 +73,12 @@ def test_a_classifier_is_selected_by_log_loss():
     from sklearn.model_selection import TimeSeriesSplit, cross_val_score
 
     X, y, _ = rows(0, ahead=3)
-    pipeline, splits = make_pipeline(StandardScaler(), LogisticRegression(C=0.1)), TimeSeriesSplit(5, gap=2)
+    pipeline = make_pipeline(StandardScaler(), LogisticRegression(C=0.1))
+    splits = TimeSeriesSplit(5, gap=2)
     options = {"model": "logistic", "params": "C=0.1", "lags": 0, "features": "hint", "ahead": 3, "window": 100}
     curve = walkfold.cross_validate(FRAME, **options)
-    assert list(curve.splits[0]) == pytest.approx(
-        -cross_val_score(pipeline, X, y >= 0, cv=splits, scoring="neg_log_loss")
-    )
+    expected = -cross_val_score(pipeline, X, y >= 0, cv=splits, scoring="neg_log_loss")
+    assert list(curve.splits[0]) == pytest.approx(expected)
     assert "Log loss, over 5 splits" in str(curve)
 
 
@@ -89,12 +91,11 @@ def test_arima_with_a_feature_is_a_regression_with_arima_errors(order):
     assert last(model="arima", order=order).forecasts["forecast"].iloc[-1] == pytest.approx(expected, abs=3e-5)
 
 
-def test_further_ahead_and_without_arma_terms_it_is_least_squares():
+def test_arima_without_arma_terms_is_least_squares_further_ahead():
     X, y, _ = rows(0, 3)
     expected = LinearRegression().fit(X.to_numpy(), y).predict(HINT[-1:, None])[0]
-    assert last(model="arima", order="0,0,0", ahead=3).forecasts["forecast"].iloc[-1] == pytest.approx(
-        expected, abs=2e-5
-    )
+    forecast = last(model="arima", order="0,0,0", ahead=3).forecasts["forecast"].iloc[-1]
+    assert forecast == pytest.approx(expected, abs=2e-5)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -132,7 +133,8 @@ class Fitted(walkfold.Model):
 
 def test_a_predictor_of_ones_own_finds_the_features_after_its_lags():
     options = {"features": "hint", "window": 100, "ahead": 2}
-    mine, ar = walkfold.backtest(FRAME, model=Mine, **options), walkfold.backtest(FRAME, lags=2, **options)
+    mine = walkfold.backtest(FRAME, model=Mine, **options)
+    ar = walkfold.backtest(FRAME, lags=2, **options)
     assert list(mine.forecasts["forecast"]) == pytest.approx(list(ar.forecasts["forecast"]))
     assert list(mine.refits["score"]) == pytest.approx(list(ar.refits["score"]))
 
@@ -196,14 +198,13 @@ def case(request):
     return {"inputs": "outside.csv", "window": 90, **request.param}
 
 
-def test_a_sweep_scores_the_run(case):
-    found = walkfold.sweep("prices.csv", grid={"cash": [5000, 100_000]}, **case)
-    assert found.cells["final_equity"][1] == pytest.approx(
-        walkfold.backtest("prices.csv", **case).summary.performance.final_equity, abs=0.005
-    )
+def test_a_sweep_with_features_ends_with_the_equity_of_the_run(case):
+    cells = walkfold.sweep("prices.csv", grid={"cash": [5000, 100_000]}, **case).cells
+    run = walkfold.backtest("prices.csv", **case)
+    assert cells["final_equity"][1] == pytest.approx(run.summary.performance.final_equity, abs=0.005)
 
 
-def test_the_audit_passes(case):
+def test_the_audit_passes_with_features_and_horizons(case):
     assert walkfold.audit("prices.csv", cuts=2, **case).passed
 
 
@@ -219,12 +220,15 @@ def test_the_audit_notices_an_input_that_is_seen_too_soon(monkeypatch):
 
 
 def test_a_paper_account_is_the_run_though_an_input_is_revised(case):
-    whole, start = pd.read_csv("prices.csv"), FRAME.index[200].date()
+    whole = pd.read_csv("prices.csv")
+    start = FRAME.index[200].date()
     expected = walkfold.backtest("prices.csv", start=start, **case)
     account = walkfold.PaperAccount("account")
-    for end in (200, 201, 222, 241, 260):
+    whole[:200].to_csv("prices.csv", index=False)
+    account.step(data="prices.csv", start=start, **case)
+    for end in (201, 222, 241, 260):
         whole[:end].to_csv("prices.csv", index=False)
-        account.step(**({"data": "prices.csv", "start": start, **case} if end == 200 else {}))
+        account.step()
     revised = pd.read_csv("outside.csv")
     revised.assign(tip=revised["tip"] + np.arange(len(revised)) % 3).to_csv("outside.csv", index=False)
     account.step()
@@ -237,7 +241,8 @@ def test_a_paper_account_is_the_run_though_an_input_is_revised(case):
 
 def test_a_paper_account_can_change_its_features():
     FRAME[:230].to_csv("prices.csv")
-    account, options = walkfold.PaperAccount("account"), {"window": 90, "start": FRAME.index[200].date()}
+    account = walkfold.PaperAccount("account")
+    options = {"window": 90, "start": FRAME.index[200].date()}
     account.step("prices.csv", features="volume", **options)
     FRAME.to_csv("prices.csv")
     account.step(features="hint,volume", accept_changes=True)
@@ -274,7 +279,8 @@ def test_a_cerebro_takes_names_functions_inputs_lines_and_indicators(settings):
         def next(self):
             self.seen.append(self.model[0])
 
-    frame, options = FRAME[:150], {"inputs": OUTSIDE, "window": 90, "ahead": 2}
+    frame = FRAME[:150]
+    options = {"inputs": OUTSIDE, "window": 90, "ahead": 2}
     expected = walkfold.backtest(frame, features=["hint,tip:change,volume:zscore:5", average, "low"], **options)
     [strategy] = cerebro_with(Hinting(dataname=frame), Both, settings, **options).run()
     result = strategy.analyzers[0].result
@@ -300,11 +306,11 @@ def test_no_interval_is_made_from_an_error_that_is_not_known_yet():
 
 @pytest.mark.slow
 def test_on_noise_skill_is_claimed_no_more_often_at_21_bars_than_by_chance():
-    def found(seed):
+    def claims_skill(seed):
         frame = prices(1250, seed=seed).assign(slow=ar_returns(1250, [0.97], seed + 5000))
         return walkfold.backtest(frame, features="slow", lags=1, ahead=21, window=500, refit=63).summary.skill.found
 
-    assert sum(map(found, range(100))) <= 8
+    assert sum(map(claims_skill, range(100))) <= 8
 
 
 def test_the_rank_ic_is_the_mean_spearman_correlation_of_a_date():
@@ -319,10 +325,10 @@ def test_a_portfolio_with_gaps_rebalances_alike_in_a_sweep():
     frames = {
         name: frame.assign(volume=frame["volume"].mask(frame["volume"] < 3e5)) for name, frame in ragged().items()
     }
-    found = walkfold.sweep(
+    sweep = walkfold.sweep(
         frames, grid={"rebalance": [4, "weekly", "monthly"], "allocation": ["equal", "rank"]}, **options
     )
-    for cell in found.cells.itertuples():
+    for cell in sweep.cells.itertuples():
         run = walkfold.backtest(frames, rebalance=cell.rebalance, allocation=cell.allocation, **options)
         assert cell.final_equity == pytest.approx(run.summary.performance.final_equity, abs=0.005)
 
@@ -356,10 +362,10 @@ def test_cv_takes_a_delay_and_sets_a_classifier_against_the_base_rate(cli):
 
     FRAME.to_csv("p.csv")
     FRAME["hint"].to_csv("x.csv")
-    found = cli("cv", "p.csv", "--inputs", "x.csv", "--delay", 0, "--model", "logistic", "--lags", 1, "--json").json
-    ups = (FRAME["close"].diff() >= 0)[-found["rows"] :]
+    report = cli("cv", "p.csv", "--inputs", "x.csv", "--delay", 0, "--model", "logistic", "--lags", 1, "--json").json
+    ups = (FRAME["close"].diff() >= 0)[-report["rows"] :]
     scores = cross_val_score(DummyClassifier(), ups.to_frame(), ups, cv=TimeSeriesSplit(5), scoring="neg_log_loss")
-    assert found["zero_test_mse"] == pytest.approx(-scores.mean())
+    assert report["zero_test_mse"] == pytest.approx(-scores.mean())
 
 
 @pytest.mark.parametrize("model", ["logistic", "sklearn.discriminant_analysis:QuadraticDiscriminantAnalysis"])

@@ -28,26 +28,26 @@ FEATURES = ["close:return:60", "close:return:60:rank", "score", needs_sixty_bars
 
 @pytest.mark.parametrize("pool", [None, True])
 @pytest.mark.parametrize("features", FEATURES)
-def test_the_others_trade_as_they_would_without_it(features, pool):
+def test_a_symbol_without_the_feature_leaves_the_others_trading_as_before(features, pool):
     alone = walkfold.backtest(OLD, features=features, pool=pool, **MODEL)
     result = walkfold.backtest(OLD | {"new": YOUNG}, features=features, pool=pool, **MODEL)
     assert list(result.equity["equity"]) == close_to(alone.equity["equity"])
     assert "has no value for new" in " ".join(result.summary.findings)
 
 
-def test_it_trades_once_it_has_the_feature():
+def test_a_young_symbol_trades_once_it_has_the_feature():
     late = prices(260, [0.3], 9)[150:]
     result = walkfold.backtest(OLD | {"new": late}, features=needs_sixty_bars, pool=True, threshold_bps=0, **MODEL)
     assert result.fills.query("symbol == 'new'")["time"].iloc[0] == late.index[61]
 
 
-def test_so_does_one_that_ended_before_an_input_began():
+def test_a_symbol_that_ended_before_an_input_began_leaves_the_others_trading():
     series = pd.Series(np.cos(np.arange(200)), OLD["A"].index[60:], name="macro")
     result = walkfold.backtest(OLD | {"gone": prices(50, seed=9)}, inputs=series, **MODEL)
     assert set(result.fills["symbol"]) == {"A", "B"}
 
 
-def test_a_paper_account_goes_on_when_one_lists():
+def test_a_paper_account_goes_on_when_a_new_symbol_lists():
     options = MODEL | {"features": "close:return:60:rank,gap", "pool": True}
     account = walkfold.PaperAccount("account")
     account.step({name: frame[:215] for name, frame in OLD.items()}, **options)
@@ -68,6 +68,6 @@ def test_a_function_that_fails_on_one_symbols_data_still_stops_the_run():
 @pytest.mark.parametrize(
     ("features", "message"), [("close:return:300", "no value on any bar"), ("scor", "has no scor")]
 )
-def test_what_no_symbol_has_is_still_refused(features, message):
+def test_a_feature_that_no_symbol_has_is_still_refused(features, message):
     with pytest.raises(walkfold.WalkfoldError, match=message):
         walkfold.backtest(OLD | {"new": YOUNG}, features=features, **MODEL)

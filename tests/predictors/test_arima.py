@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 from sklearn.model_selection import TimeSeriesSplit
-from statsmodels.tsa.arima.model import ARIMA as TheirARIMA
+from statsmodels.tsa.arima.model import ARIMA as StatsmodelsARIMA
 
 import walkfold
 from walkfold.config.values import parse_order
@@ -27,27 +27,30 @@ def fit(values, order):
 def filtered_by_statsmodels(values, order, model):
     p, d, q = order
     params = list(model.coefficients().values())
-    return TheirARIMA(np.diff(values, d), order=(p, 0, q), trend="c" if d < 2 else "n").filter(params)
+    return StatsmodelsARIMA(np.diff(values, d), order=(p, 0, q), trend="c" if d < 2 else "n").filter(params)
 
 
 @pytest.mark.parametrize("order", [(0, 0, 0), (1, 0, 1), (2, 1, 0), (0, 1, 2), (3, 1, 1), (1, 2, 1)])
 def test_the_state_follows_each_bar_as_statsmodels_filter_does(order):
     values = arma_series(260)
-    for _ in range(order[1]):
+    _, d, _ = order
+    for _ in range(d):
         values = 100 + values.cumsum()
-    d, model = order[1], fit(values[:200], order)
-    theirs = filtered_by_statsmodels(values, order, model)
-    state, errors, stds = model.start(values[:200], d), [], []
+    model = fit(values[:200], order)
+    reference = filtered_by_statsmodels(values, order, model)
+    state = model.start(values[:200], d)
+    errors = []
+    stds = []
     for value in values[200:]:
         errors.append(value - model.forecast(state, 0))
         stds.append(model.std(state))
         state = model.update(state, value)
-    assert errors == pytest.approx(theirs.forecasts_error[0, -60:], abs=1e-6)
-    assert stds == pytest.approx(np.sqrt(theirs.forecasts_error_cov[0, 0, -60:]), abs=1e-6)
-    assert model.log_likelihood() == pytest.approx(theirs.llf_obs[: 200 - d].sum(), abs=1e-6)
+    assert errors == pytest.approx(reference.forecasts_error[0, -60:], abs=1e-6)
+    assert stds == pytest.approx(np.sqrt(reference.forecasts_error_cov[0, 0, -60:]), abs=1e-6)
+    assert model.log_likelihood() == pytest.approx(reference.llf_obs[: 200 - d].sum(), abs=1e-6)
 
 
-def test_it_recovers_a_known_process_with_its_mean():
+def test_arima_recovers_a_known_process_with_its_mean():
     coefficients = fit(5 + arma_series(4000), (1, 0, 1)).coefficients()
     assert coefficients == pytest.approx({"mean": 5.1, "ar1": 0.6, "ma1": 0.5, "variance": 1}, abs=0.12)
 
@@ -63,10 +66,11 @@ def test_cross_validation_fits_each_fold_and_scores_it_one_step_ahead():
     returns = np.diff(np.log(frame["close"]))
     result = walkfold.backtest(frame.iloc[[*range(301)]], model="arima", order="1,0,0-1", window=299, folds=3)
     for order, score in zip([(1, 0, 0), (1, 0, 1)], result.curves["score"], strict=True):
-        errors = [
-            filtered_by_statsmodels(returns[: test[-1] + 1], order, fit(returns[train], order)).forecasts_error[0, test]
-            for train, test in TimeSeriesSplit(3).split(returns[:299])
-        ]
+        errors = []
+        for train, test in TimeSeriesSplit(3).split(returns[:299]):
+            model = fit(returns[train], order)
+            filtered = filtered_by_statsmodels(returns[: test[-1] + 1], order, model)
+            errors.append(filtered.forecasts_error[0, test])
         assert score == pytest.approx(np.mean(np.square(errors)), rel=1e-5)
 
 
@@ -78,13 +82,13 @@ def test_splitters_that_train_on_later_rows_are_refused(cv):
 
 @pytest.mark.parametrize("d", [0, 1, 2])
 def test_unit_root_tests_find_the_order_of_integration(d):
-    found = []
+    orders = []
     for seed in range(20):
         values = ar_returns(400, [0.3], seed)
         for _ in range(d):
             values = values.cumsum()
-        found.append(differences_needed(values))
-    assert found.count(d) >= 18
+        orders.append(differences_needed(values))
+    assert orders.count(d) >= 18
 
 
 @pytest.mark.parametrize(("values", "d"), [(np.full(50, 7.3), 0), (np.arange(50) * 0.1, 1), (np.array([1.0, 3, 2]), 1)])

@@ -23,8 +23,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def evaluate(angles, p, y, has_mean=True):
-    gradient, fitted = np.zeros(len(angles)), np.zeros(len(angles) + 2)
-    return _evaluate(np.array(angles, dtype=float), p, y, has_mean, gradient, fitted), gradient, fitted
+    gradient = np.zeros(len(angles))
+    fitted = np.zeros(len(angles) + 2)
+    deviance = _evaluate(np.array(angles, dtype=float), p, y, has_mean, gradient, fitted)
+    return deviance, gradient, fitted
 
 
 ANGLES = st.lists(st.floats(-1.4, 1.4), max_size=3)
@@ -36,17 +38,18 @@ ANGLES = st.lists(st.floats(-1.4, 1.4), max_size=3)
     size=st.sampled_from([9, 60, 400]),
     has_mean=st.booleans(),
 )
-def test_likelihood_forecasts_and_gradient_at_given_parameters(ar, ma, size, has_mean):
-    y, p = 0.3 + lfilter([1, 0.3], [1, -0.5], np.random.default_rng(size).normal(size=size)), len(ar)
+def test_likelihood_and_forecasts_match_statsmodels_and_the_gradient_matches_differences(ar, ma, size, has_mean):
+    y = 0.3 + lfilter([1, 0.3], [1, -0.5], np.random.default_rng(size).normal(size=size))
+    p = len(ar)
     value, gradient, fitted = evaluate(ar + ma, p, y, has_mean)
     *slopes, mean, variance = fitted
     # A tolerance of 0 stops statsmodels from freezing its filter before it has converged.
     model = ARIMA(y, order=(p, 0, len(ma)))
     model.ssm.tolerance = 0
-    theirs = model.filter([mean, *slopes, variance])
-    assert -size / 2 * (value + np.log(2 * np.pi) + 1) == pytest.approx(theirs.llf, abs=1e-6)
+    reference = model.filter([mean, *slopes, variance])
+    assert -size / 2 * (value + np.log(2 * np.pi) + 1) == pytest.approx(reference.llf, abs=1e-6)
     arma = Arma(mean, fitted[:p], fitted[p:-2], variance, 0)
-    assert y - arma.advance(arma.prior(), y) == pytest.approx(theirs.forecasts[0], abs=1e-6)
+    assert y - arma.advance(arma.prior(), y) == pytest.approx(reference.forecasts[0], abs=1e-6)
     inverse_roots = np.abs(np.r_[np.roots([1, *-arma.phi]), np.roots([1, *arma.theta])])
     assert (inverse_roots < 1).all()
     assert arma.has_root_within(1.2) == (inverse_roots >= 1 / 1.2).any()
@@ -59,17 +62,19 @@ def test_likelihood_forecasts_and_gradient_at_given_parameters(ar, ma, size, has
 def test_the_fitted_likelihood_reaches_statsmodels_on_real_windows():
     from arch.data import nasdaq, sp500
 
-    random, gaps = np.random.default_rng(7), []
+    random = np.random.default_rng(7)
+    gaps = []
     series = [np.diff(np.log(source.load()["Adj Close"].to_numpy())) for source in (nasdaq, sp500)]
     orders = [(1, 1), (2, 0), (0, 2), (2, 1), (1, 2), (2, 2), (3, 1), (3, 2)]
     for number in range(200):
-        (p, q), start = orders[number % 8], random.integers(4700)
+        p, q = orders[number % 8]
+        start = random.integers(4700)
         values = series[number // 100][start : start + 300]
         values = values / values.std()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            theirs = ARIMA(values, order=(p, 0, q)).fit(cov_type="none").llf
-        gaps.append(estimate(values, p, q, True).log_likelihood - theirs)
+            reference = ARIMA(values, order=(p, 0, q)).fit(cov_type="none").llf
+        gaps.append(estimate(values, p, q, True).log_likelihood - reference)
     assert np.mean(np.array(gaps) >= -0.01) >= 0.98, sorted(gaps)[:10]
 
 
@@ -104,5 +109,6 @@ def test_a_compilation_is_announced_once_and_a_ready_kernel_never(caplog):
     with caplog.at_level(logging.INFO, "walkfold"):
         for _ in range(2):
             with announcing("the test kernel"):
-                double(1), double(1.0)
+                double(1)
+                double(1.0)
     assert [message.partition(".")[0] for message in caplog.messages] == ["Compiling the test kernel"]

@@ -15,8 +15,7 @@ from sklearn.preprocessing import PolynomialFeatures
 from walkfold.config import ForecastOptions
 from walkfold.features import NewBars
 from walkfold.feeds import Listing
-from walkfold.predictors import nested
-from walkfold.predictors import regression as products
+from walkfold.predictors import nested, regression
 from walkfold.predictors.regression import AR, Polynomial
 from walkfold.validators import Forecaster, Forward, Holdout, KFold, LeaveOneOut, RandomHalves
 
@@ -43,12 +42,13 @@ SPLITTERS = [Forward(3), KFold(4), KFold(3, 4, 2), Holdout(), RandomHalves(2)]
 def library_errors(values, lookback, candidate, splits):
     """Whiten the training lags, expand them with scikit-learn, and solve with LAPACK's pivoted QR."""
     X, y = lag_matrix(values, lookback)
-    X, features = X[:, : candidate.lookback], PolynomialFeatures(candidate.params.get("degree", 1))
+    X = X[:, : candidate.lookback]
+    features = PolynomialFeatures(candidate.params.get("degree", 1))
     for train, test in splits:
-        centred, level = X - X[train].mean(axis=0), y[train].mean()
-        design = features.fit_transform(
-            centred @ np.linalg.inv(np.linalg.qr(centred[train], mode="r")) * len(train) ** 0.5
-        )
+        centred = X - X[train].mean(axis=0)
+        level = y[train].mean()
+        whitening = np.linalg.inv(np.linalg.qr(centred[train], mode="r"))
+        design = features.fit_transform(centred @ whitening * len(train) ** 0.5)
         beta = lstsq(design[train], y[train] - level, lapack_driver="gelsy")[0]
         yield np.mean((design[test] @ beta - (y[test] - level)) ** 2)
 
@@ -65,17 +65,23 @@ def test_fold_errors_agree_with_the_library_path(kind, seed, splitter, polynomia
     levels = levels and "returns" not in kind
     predictor = Polynomial([1, 2], [1, 2], levels) if polynomial else AR([1, 2, 4], levels)
     sample = sample_of(values, 4)
-    ours = predictor.cross_validate(sample, predictor.candidates(), splitter.folds(396)).values
-    theirs = [list(library_errors(values, 4, one, splitter.split(range(396)))) for one in predictor.candidates()]
-    np.testing.assert_allclose(ours, theirs, rtol=1e-8)
+    actual = predictor.cross_validate(sample, predictor.candidates(), splitter.folds(396)).values
+    expected = [
+        list(library_errors(values, 4, candidate, splitter.split(range(396)))) for candidate in predictor.candidates()
+    ]
+    np.testing.assert_allclose(actual, expected, rtol=1e-8)
 
 
 @pytest.mark.parametrize("kind", SERIES)
 def test_leave_one_out_from_the_hat_matrix_equals_leaving_each_row_out(kind):
-    values, predictor = SERIES[kind](60, 1), Polynomial([2], [1, 2], levels="returns" not in kind)
-    ours = predictor.cross_validate(sample_of(values, 2), predictor.candidates(), LeaveOneOut().folds(58)).values
-    theirs = [list(library_errors(values, 2, one, LeaveOneOut().split(range(58)))) for one in predictor.candidates()]
-    np.testing.assert_allclose(ours.mean(axis=1), np.mean(theirs, axis=1), rtol=1e-8)
+    values = SERIES[kind](60, 1)
+    predictor = Polynomial([2], [1, 2], levels="returns" not in kind)
+    actual = predictor.cross_validate(sample_of(values, 2), predictor.candidates(), LeaveOneOut().folds(58)).values
+    expected = [
+        list(library_errors(values, 2, candidate, LeaveOneOut().split(range(58))))
+        for candidate in predictor.candidates()
+    ]
+    np.testing.assert_allclose(actual.mean(axis=1), np.mean(expected, axis=1), rtol=1e-8)
 
 
 def test_a_row_with_full_leverage_is_really_left_out():
@@ -99,29 +105,39 @@ def test_ordinary_windows_take_the_fast_path_and_collinear_ones_do_not():
 def test_shared_blocks_do_not_drift_over_a_million_rows(kind):
     returns = ar_returns(1_000_000, [0.2], sigma=1e-3)
     values = 100 * np.exp(returns.cumsum()) if kind == "price" else returns
-    predictor, memo = AR([3], levels=kind == "price"), {}
-    [candidate], whole = predictor.candidates(), sample_of(values, 3)
+    predictor = AR([3], levels=kind == "price")
+    [candidate] = predictor.candidates()
+    whole = sample_of(values, 3)
+    memo = {}
     for end in range(100_000, len(whole), 89_999):
         window = whole.subset(range(end - 90_000, end) if end % 2 else range(end))
         shared = predictor.fit(replace(window, memo=memo), candidate)
     assert memo
     assert shared.solution == predictor.fit(window, candidate).solution
     X = window.lagged(3)
-    theirs = lstsq(X - X.mean(axis=0), window.target - window.target.mean())[0]
-    assert list(shared.coefficients().values())[1:] == pytest.approx(theirs, abs=1e-9)
+    expected = lstsq(X - X.mean(axis=0), window.target - window.target.mean())[0]
+    assert list(shared.coefficients().values())[1:] == pytest.approx(expected, abs=1e-9)
 
 
 def test_an_expanding_window_multiplies_each_row_about_once(monkeypatch):
-    multiplied, square = [], products._square
-    monkeypatch.setattr(products, "_square", lambda table: multiplied.append(table.shape[1]) or square(table))
-    values, predictor, memo = ar_returns(200_000), AR([1, 2]), {}
+    multiplied = []
+    square = regression._square
+
+    def counting_square(table):
+        multiplied.append(table.shape[1])
+        return square(table)
+
+    monkeypatch.setattr(regression, "_square", counting_square)
+    values = ar_returns(200_000)
+    predictor = AR([1, 2])
+    memo = {}
     for end in (199_000, 199_021):
         multiplied.clear()
         sample = replace(sample_of(values[:end], 2), memo=memo)
-        ours = predictor.cross_validate(sample, predictor.candidates(), Forward().folds(len(sample))).values
+        actual = predictor.cross_validate(sample, predictor.candidates(), Forward().folds(len(sample))).values
     assert sum(multiplied) < 5000
-    theirs = library_errors(values[:end], 2, predictor.candidates()[1], Forward().split(sample.rows))
-    np.testing.assert_allclose(ours[1], list(theirs), rtol=1e-10)
+    expected = library_errors(values[:end], 2, predictor.candidates()[1], Forward().split(sample.rows))
+    np.testing.assert_allclose(actual[1], list(expected), rtol=1e-10)
 
 
 def test_a_restart_in_a_long_window_gives_the_same_bits():
@@ -129,8 +145,10 @@ def test_a_restart_in_a_long_window_gives_the_same_bits():
     closes = 50 * np.exp(ar_returns(9200).cumsum())
     minutes = np.arange(len(closes))
     bars = NewBars(minutes, minutes * 60 * 10**9, closes * 1.001, closes)
-    early, late = bars.take(slice(9100)), bars.take(slice(9100, None))._replace(rows=minutes[:100])
-    steady, restarted = Forecaster(options, [Listing("A")]), Forecaster(options, [Listing("A")])
+    early = bars.take(slice(9100))
+    late = bars.take(slice(9100, None))._replace(rows=minutes[:100])
+    steady = Forecaster(options, [Listing("A")])
+    restarted = Forecaster(options, [Listing("A")])
     steady.advance([early])
     restarted.resume([early], json.loads(json.dumps(steady.to_state())))
     for forecaster in (steady, restarted):

@@ -22,22 +22,23 @@ class Constant(walkfold.Model):
 
 def test_linear_regression_equals_the_built_in_ar():
     options = {"lags": "1-3", "window": 200, "refit": 60}
-    theirs, ours = (
-        walkfold.backtest(prices(phi=[0.3]), model=model, **options) for model in (LinearRegression(), "ar")
-    )
-    assert theirs.forecasts["forecast"].to_numpy() == pytest.approx(ours.forecasts["forecast"], abs=1e-14)
-    assert theirs.coefficients["value"].to_numpy() == pytest.approx(ours.coefficients["value"])
-    assert theirs.forecasts["std"].isna().all()
+    linear = walkfold.backtest(prices(phi=[0.3]), model=LinearRegression(), **options)
+    ar = walkfold.backtest(prices(phi=[0.3]), model="ar", **options)
+    assert linear.forecasts["forecast"].to_numpy() == pytest.approx(ar.forecasts["forecast"], abs=1e-14)
+    assert linear.coefficients["value"].to_numpy() == pytest.approx(ar.coefficients["value"])
+    assert linear.forecasts["std"].isna().all()
 
 
 def test_a_grid_is_searched_on_standardised_lags_and_the_users_instance_stays_unfitted():
-    frame, ridge = prices(phi=[0.5]), Ridge()
+    frame = prices(phi=[0.5])
+    ridge = Ridge()
     result = walkfold.backtest(frame, model=ridge, lags=2, params={"alpha": [1e6, 10]}, window=300, refit="never")
     X, y = lag_matrix(np.diff(np.log(frame["close"])), 2)
-    centre, scale = y[:300].mean(), y[:300].std()
-    theirs = Ridge(alpha=10).fit((X[:300] - centre) / scale, (y[:300] - centre) / scale)
+    centre = y[:300].mean()
+    scale = y[:300].std()
+    reference = Ridge(alpha=10).fit((X[:300] - centre) / scale, (y[:300] - centre) / scale)
     assert list(result.refits["alpha"]) == [10]
-    expected = centre + scale * theirs.predict((X[300:] - centre) / scale)
+    expected = centre + scale * reference.predict((X[300:] - centre) / scale)
     assert result.forecasts["forecast"].to_numpy()[:-1] == pytest.approx(expected)
     assert not hasattr(ridge, "coef_")
 

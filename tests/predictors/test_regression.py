@@ -16,10 +16,13 @@ from helpers import ar_returns, lag_matrix, prices, sample_of
 def sklearn_choice(designs, y):
     """Select by hand what GridSearchCV would, without its overhead."""
     folds = list(TimeSeriesSplit(5).split(y))
-    curve = [
-        np.mean([np.mean((LinearRegression().fit(X[a], y[a]).predict(X[b]) - y[b]) ** 2) for a, b in folds])
-        for X in designs
-    ]
+    curve = []
+    for X in designs:
+        fold_errors = []
+        for train, test in folds:
+            forecasts = LinearRegression().fit(X[train], y[train]).predict(X[test])
+            fold_errors.append(np.mean((forecasts - y[test]) ** 2))
+        curve.append(np.mean(fold_errors))
     return int(np.argmin(curve)), curve
 
 
@@ -44,8 +47,10 @@ def test_choices_and_forecasts_equal_scikit_learns_at_every_refit_of_the_demo(mo
         best, curve = sklearn_choice([X[window] for X in designs], y[window])
         assert result.refits["lags" if model == "ar" else "degree"][number] == best + 1
         assert curves[number] * 1e4 == pytest.approx(curve, rel=1e-8)
-        theirs = LinearRegression().fit(designs[best][window], y[window]).predict(designs[best][end : end + 21])
-        assert result.forecasts["forecast"][end - 1000 : end - 979].to_numpy() == pytest.approx(theirs / 100, abs=1e-12)
+        reference = LinearRegression().fit(designs[best][window], y[window]).predict(designs[best][end : end + 21])
+        assert result.forecasts["forecast"][end - 1000 : end - 979].to_numpy() == pytest.approx(
+            reference / 100, abs=1e-12
+        )
 
 
 @pytest.mark.parametrize("levels", [False, True])
@@ -54,11 +59,11 @@ def test_ar_coefficients_std_and_likelihood_match_statsmodels(levels):
     values = 5000 * np.exp(returns.cumsum()) if levels else returns
     predictor = AR([3], levels)
     model = predictor.fit(sample_of(values, 3), predictor.candidates()[0])
-    theirs = AutoReg(values, 3).fit()
-    assert list(model.coefficients().values()) == pytest.approx(theirs.params, rel=1e-7)
-    assert model.log_likelihood() == pytest.approx(theirs.llf)
-    assert model.std(()) == pytest.approx(np.sqrt(theirs.ssr / (497 - 4)))
-    assert model.forecast(model.start(values, 3), 0) == pytest.approx(theirs.forecast(1)[0], rel=1e-10)
+    reference = AutoReg(values, 3).fit()
+    assert list(model.coefficients().values()) == pytest.approx(reference.params, rel=1e-7)
+    assert model.log_likelihood() == pytest.approx(reference.llf)
+    assert model.std(()) == pytest.approx(np.sqrt(reference.ssr / (497 - 4)))
+    assert model.forecast(model.start(values, 3), 0) == pytest.approx(reference.forecast(1)[0], rel=1e-10)
 
 
 @pytest.mark.parametrize(("levels", "shift"), [(False, 0), (False, 30), (True, 30)])
@@ -103,7 +108,7 @@ def test_exactly_collinear_lags_still_forecast_exactly():
     assert model.forecast(model.start(wave[:-1], 8), 0) == pytest.approx(wave[-1], abs=1e-8)
 
 
-def test_the_baselines():
+def test_naive_forecasts_zero_and_mean_forecasts_the_rolling_mean():
     frame = prices(150)
     returns = np.diff(np.log(frame["close"]))
     naive, mean = (walkfold.backtest(frame, model=name, window=100, refit=1).forecasts for name in ("naive", "mean"))

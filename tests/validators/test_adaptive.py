@@ -25,24 +25,24 @@ def walk(returns, refit):
     return np.nanmean(np.square(errors)), forecaster.walks[0].refits
 
 
-def ratios(series, refit):
+def errors_against_quarterly(series, refit):
     return np.array([walk(returns, refit)[0] / walk(returns, "quarterly")[0] for returns in series])
 
 
 @pytest.mark.parametrize("refit", ["drift", "auto"])
 @pytest.mark.parametrize(("before", "after"), [(0.4, -0.4), (0, 0.5)])
 @pytest.mark.slow
-def test_after_a_change_of_regime_they_beat_quarterly_refits(refit, before, after):
+def test_after_a_change_of_regime_adaptive_schedules_beat_quarterly_refits(refit, before, after):
     series = [np.r_[ar_returns(1000, [before], seed), ar_returns(600, [after], seed + 100)] for seed in range(12)]
-    found = ratios(series, refit)
-    assert found.mean() < 0.96
-    assert (found < 1).mean() > 0.9
+    error_ratios = errors_against_quarterly(series, refit)
+    assert error_ratios.mean() < 0.96
+    assert (error_ratios < 1).mean() > 0.9
 
 
 @pytest.mark.parametrize("refit", ["drift", "auto"])
 @pytest.mark.slow
-def test_on_stationary_data_they_cost_little(refit):
-    assert ratios([ar_returns(1600, [0.2], seed) for seed in range(20)], refit).mean() < 1.005
+def test_on_stationary_data_adaptive_schedules_cost_little(refit):
+    assert errors_against_quarterly([ar_returns(1600, [0.2], seed) for seed in range(20)], refit).mean() < 1.005
 
 
 @pytest.mark.slow
@@ -60,7 +60,7 @@ def test_on_stationary_data_drift_rarely_fires_and_still_refits_quarterly():
         (ar_returns(600, [0.5], 1, sigma=0.04), "volatility is", False),
     ],
 )
-def test_the_log_gives_the_reason(after, reason, shortens):
+def test_drift_logs_its_reason_and_shortens_the_window_only_when_the_errors_break(after, reason, shortens):
     _, log = walk(np.r_[ar_returns(1000, [0.5]), after], "drift")
     first = next(refit for refit in log if refit.reason.startswith("drift") and refit.last > 1000)
     assert reason in first.reason
@@ -84,13 +84,13 @@ def forecasts(**options):
 def test_an_equal_ensemble_is_the_mean_of_its_members():
     members = [{"model": "ar", "lags": "1-3"}, {"model": "arima", "order": "1,0,1"}, {"model": "mean"}]
     alone = [forecasts(**member).forecasts["forecast"] for member in members]
-    for given in (members, "ar lags=1-3; arima order=1,0,1; mean"):
-        together = forecasts(model="ensemble", members=given).forecasts["forecast"]
+    for spelling in (members, "ar lags=1-3; arima order=1,0,1; mean"):
+        together = forecasts(model="ensemble", members=spelling).forecasts["forecast"]
         assert together.to_numpy() == pytest.approx(np.mean(alone, axis=0), abs=1e-15)
 
 
 def test_weights_by_error_are_inverse_to_the_forward_fold_errors():
-    inverse = np.array([1 / forecasts(**one).refits["score"][0] for one in ({"lags": 1}, {"model": "naive"})])
+    inverse = np.array([1 / forecasts(**member).refits["score"][0] for member in ({"lags": 1}, {"model": "naive"})])
     weights = forecasts(model="ensemble", members="ar,naive", lags=1, weighting="error").coefficients["value"][:2]
     assert weights.to_numpy() == pytest.approx(inverse / inverse.sum())
     assert weights[0] > 0.54

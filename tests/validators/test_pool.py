@@ -21,7 +21,8 @@ def stacked(ahead):
     """Each row under the date on which it is forecast, with the date on which its label ends."""
     tables = []
     for symbol, frame in FRAMES.items():
-        logs, returns = np.log(frame["close"]), np.log(frame["close"]).diff()
+        logs = np.log(frame["close"])
+        returns = logs.diff()
         columns = {"lag1": returns, "lag2": returns.shift(), "range": np.log(frame["high"] / frame["low"])}
         label = {"y": logs.shift(-ahead) - logs, "end": frame.index.to_series().shift(-ahead)}
         tables.append(pd.DataFrame(columns | label).assign(symbol=symbol))
@@ -34,7 +35,9 @@ def test_a_pooled_fit_is_least_squares_on_the_stacked_rows_and_its_folds_are_of_
     result = walkfold.backtest(
         FRAMES, model=model, pool=True, lags=2, features="range", window=48, refit=25, ahead=ahead
     )
-    rows, dates, columns = stacked(ahead), FRAMES["whole"].index, ["lag1", "lag2", "range"]
+    rows = stacked(ahead)
+    dates = FRAMES["whole"].index
+    columns = ["lag1", "lag2", "range"]
     forecasts = result.forecasts.set_index(["time", "symbol"])["forecast"]
     assert set(result.refits["symbol"]) == {"pooled"}
     assert set(result.refits["rows"]) == {48}
@@ -43,9 +46,8 @@ def test_a_pooled_fit_is_least_squares_on_the_stacked_rows_and_its_folds_are_of_
         train = rows[rows["end"].isin(window)]
         due = rows[rows.index.isin(dates[dates >= refit.time][:25])]
         expected = LinearRegression().fit(train[columns], train["y"]).predict(due[columns])
-        assert forecasts[list(zip(due.index, due["symbol"], strict=True))].to_numpy() == pytest.approx(
-            expected, abs=1e-11
-        )
+        keys = list(zip(due.index, due["symbol"], strict=True))
+        assert forecasts[keys].to_numpy() == pytest.approx(expected, abs=1e-11)
         errors = []
         for before, after in TimeSeriesSplit(5, gap=ahead - 1).split(window):
             fitted, tested = (train[train["end"].isin(window[part])] for part in (before, after))
@@ -59,15 +61,15 @@ def test_a_late_listing_is_forecast_once_it_has_its_lags_and_the_future_changes_
     whole = walkfold.backtest(FRAMES, **options).forecasts
     assert whole["time"][whole["symbol"] == "late"].iloc[0] == FRAMES["late"].index[3]
     cut = walkfold.backtest({name: frame[:"2015-08-12"] for name, frame in FRAMES.items()}, **options).forecasts
-    known = ["time", "symbol", "forecast", "weight"]
-    pd.testing.assert_frame_equal(whole[known][: len(cut)], cut[known])
+    columns = ["time", "symbol", "forecast", "weight"]
+    pd.testing.assert_frame_equal(whole[columns][: len(cut)], cut[columns])
 
 
 @pytest.mark.parametrize("closes_only", [False, True])
 @pytest.mark.parametrize(
     "model", [{"lags": "1-2"}, {"model": "logistic", "lags": 1, "params": "C=1", "folds": 2}], ids=str
 )
-def test_it_is_the_same_in_a_sweep_a_cerebro_and_a_paper_account(model, closes_only):
+def test_a_pooled_run_is_the_same_in_a_sweep_a_cerebro_and_a_paper_account(model, closes_only):
     frames = {name: frame[["close"]] if closes_only else frame for name, frame in FRAMES.items()}
     options = {"pool": True, "features": "close:return:5", "window": 50, "refit": 40, "start": "2015-05-01", **model}
     expected = walkfold.backtest(frames, **options).summary.performance.final_equity
@@ -81,8 +83,8 @@ def test_it_is_the_same_in_a_sweep_a_cerebro_and_a_paper_account(model, closes_o
     account = walkfold.PaperAccount("account")
     for last in ("2015-05-20", "2015-05-21", "2015-08-03", "2016"):
         status = account.step({name: frame[:last] for name, frame in frames.items()}, **options)
-    found = [cells["final_equity"][0], result_of(cerebro).summary.performance.final_equity, status.equity]
-    assert found == pytest.approx([expected] * 3, **CENT)
+    final_equities = [cells["final_equity"][0], result_of(cerebro).summary.performance.final_equity, status.equity]
+    assert final_equities == pytest.approx([expected] * 3, **CENT)
     assert all(position.model for position in status.positions)
     assert set(account.result().refits["symbol"]) == {"pooled"}
 
@@ -100,13 +102,14 @@ def test_what_cannot_be_pooled_is_refused(options):
 def test_the_ranking_is_reported_with_its_t_value_its_course_and_its_quintiles():
     frames = {f"S{seed}": prices(200, [0.3], seed) for seed in range(10)}
     result = walkfold.backtest(frames, pool=True, lags=1, window=60)
-    known, skill = result.forecasts.dropna(subset="actual"), result.summary.skill
-    by_date = known.groupby("time")[["forecast", "actual"]].apply(lambda rows: spearmanr(rows).statistic)
+    scored = result.forecasts.dropna(subset="actual")
+    skill = result.summary.skill
+    by_date = scored.groupby("time")[["forecast", "actual"]].apply(lambda rows: spearmanr(rows).statistic)
     assert result.rank_ic.to_numpy() == pytest.approx(by_date.to_numpy())
     assert skill.rank_ic == pytest.approx(by_date.mean())
     assert skill.rank_ic_t == pytest.approx(cosine_t_value(by_date.to_numpy(), memory=1))
-    fifths = known.groupby("time")["forecast"].transform(lambda forecasts: pd.qcut(forecasts, 5, labels=False))
-    assert skill.quintile_returns == pytest.approx(np.expm1(known["actual"]).groupby(fifths).mean().tolist())
+    fifths = scored.groupby("time")["forecast"].transform(lambda forecasts: pd.qcut(forecasts, 5, labels=False))
+    assert skill.quintile_returns == pytest.approx(np.expm1(scored["actual"]).groupby(fifths).mean().tolist())
     assert {"rank_ic", "quintiles"} <= set(result.figures())
     assert "All 10 symbols survive" in " ".join(result.summary.findings)
     ended = walkfold.backtest(frames | {"S0": frames["S0"][:150]}, lags=1, window=60)

@@ -32,7 +32,7 @@ def test_calendar_refits_fall_on_the_first_bar_of_each_period(name, period):
     assert list(refits(refit=name)["time"]) == list(dates.groupby(dates.dt.to_period(period)).first())
 
 
-def test_never_fits_once():
+def test_refit_never_fits_only_once():
     assert len(refits(refit="never")) == 1
 
 

@@ -41,26 +41,30 @@ def fold_errors(cv):
     ],
 )
 def test_the_whole_curve_equals_scikit_learns(options, cv):
-    result, theirs = first_refit(**options), fold_errors(cv).mean(axis=1)
-    assert result.curves["score"].to_numpy() == pytest.approx(theirs, rel=1e-9)
-    assert (result.refits["lags"][0], result.refits["score"][0]) == pytest.approx((theirs.argmin() + 1, theirs.min()))
+    result = first_refit(**options)
+    expected = fold_errors(cv).mean(axis=1)
+    assert result.curves["score"].to_numpy() == pytest.approx(expected, rel=1e-9)
+    assert (result.refits["lags"][0], result.refits["score"][0]) == pytest.approx(
+        (expected.argmin() + 1, expected.min())
+    )
 
 
 def test_the_one_standard_error_rule_takes_the_simplest_near_the_best():
     errors = fold_errors(sk.TimeSeriesSplit(5))
-    means, spreads = errors.mean(axis=1), errors.std(axis=1, ddof=1) / np.sqrt(5)
+    means = errors.mean(axis=1)
+    standard_errors = errors.std(axis=1, ddof=1) / np.sqrt(5)
     best = means.argmin()
-    simplest = np.flatnonzero(means <= means[best] + spreads[best])[0]
+    simplest = np.flatnonzero(means <= means[best] + standard_errors[best])[0]
     result = first_refit(select="cv-1se")
     assert simplest < best
     assert result.refits["lags"][0] == simplest + 1
-    assert result.curves["std_error"].to_numpy() == pytest.approx(spreads)
+    assert result.curves["std_error"].to_numpy() == pytest.approx(standard_errors)
 
 
 @pytest.mark.parametrize("rule", ["aic", "bic"])
 def test_information_criteria_compare_candidates_on_the_same_rows(rule):
-    theirs = [getattr(AutoReg(RETURNS, p, hold_back=4).fit(), rule) for p in (1, 2, 3, 4)]
-    assert first_refit(select=rule).curves["score"].to_numpy() == pytest.approx(theirs)
+    expected = [getattr(AutoReg(RETURNS, p, hold_back=4).fit(), rule) for p in (1, 2, 3, 4)]
+    assert first_refit(select=rule).curves["score"].to_numpy() == pytest.approx(expected)
 
 
 def test_ties_go_to_the_simpler_candidate():
@@ -75,7 +79,7 @@ def test_candidates_with_too_many_terms_are_left_out_and_logged():
     assert "degree=3" in result.refits["note"][0]
 
 
-def test_the_simplest_candidate_always_stays():
+def test_the_simplest_candidate_is_never_left_out():
     result = walkfold.backtest(prices(60), model="poly", window=30)
     assert set(result.refits["degree"]) == {1}
     assert result.forecasts["forecast"].notna().all()

@@ -43,10 +43,9 @@ def test_the_default_embargo_is_a_hundredth_of_the_rows():
 
 def test_scikit_learn_accepts_these_splitters():
     X, y = np.random.default_rng(0).normal(size=(2, 60))
-    ours, theirs = (
-        sk.cross_val_score(LinearRegression(), X[:, None], y, cv=cv) for cv in (Forward(), sk.TimeSeriesSplit())
-    )
-    assert list(ours) == list(theirs)
+    actual = sk.cross_val_score(LinearRegression(), X[:, None], y, cv=Forward())
+    expected = sk.cross_val_score(LinearRegression(), X[:, None], y, cv=sk.TimeSeriesSplit())
+    assert list(actual) == list(expected)
 
 
 def scores(**options):

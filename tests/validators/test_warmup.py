@@ -20,7 +20,7 @@ from helpers import cerebro_with, prices, result_of
         (1400, {"start": "2020"}, 1000, 1301),
     ],
 )
-def test_the_window_and_the_first_decision(bars, options, window, first):
+def test_the_window_and_the_first_decision_follow_from_the_bars_and_the_start(bars, options, window, first):
     frame = prices(bars)
     result = walkfold.backtest(frame, **options)
     assert result.summary.config["window"] == result.refits["rows"][0] == window
