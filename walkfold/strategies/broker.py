@@ -18,21 +18,14 @@ from walkfold.strategies.internals import FunctionCommission, LendingBroker, is_
 from walkfold.strategies.terms import FeedTerms
 
 COST_OPTIONS = tuple(AccountOptions.declared())
-# A sizer's order changes a little with the equity from one bar to the next.
+# An order repeats another if their sizes are this close, since a sizer's size drifts with the equity.
 _REPEAT_WITHIN = 0.1
+# backtrader's params that the broker refuses, each with what to use instead.
 _REPLACED = {"commission": "commission_bps", "slip_perc": "slippage_bps", "slip_fixed": "set_slippage_fixed()"}
 
 
 class Settlement(NamedTuple):
-    """A position that was turned into cash without an order.
-
-    Attributes
-    ----------
-    feed : backtrader feed
-        The one that ended.
-    size, price : float
-        The signed position, and the last close.
-    """
+    """A position that was turned into cash without an order, at the last close of a feed that ended."""
 
     feed: Any
     size: float
@@ -77,15 +70,17 @@ class Broker(LendingBroker):
             if self.p.notdefault(name):
                 raise ConfigError(f"walkfold.Broker does not take backtrader's {name}. Use {instead}.")
         super().__init__()
-        given = {name: getattr(self.p, name) for name in COST_OPTIONS}
-        self.options = options = AccountOptions.parse(given | leftovers)
-        self._rate, self._usual = load_rate(options.rate_on_cash, options), Instrument.of(options, "")
+        params = {name: getattr(self.p, name) for name in COST_OPTIONS}
+        options = AccountOptions.parse(params | leftovers)
+        self.options = options
+        self._rate = load_rate(options.rate_on_cash, options)
+        default_costs = Instrument.of(options, "")
         self.set_cash(options.cash)
-        super().set_slippage_perc(self._usual.slippage_bps * BPS, slip_open=True, slip_out=True)
+        super().set_slippage_perc(default_costs.slippage_bps * BPS, slip_open=True, slip_out=True)
         self._slippage_was_set = False
-        # It stands for each feed's own scheme, until the user sets another.
-        self._scheme = FunctionCommission(commission=self._usual.commission_bps * BPS)
-        self.addcommissioninfo(self._scheme)
+        # A placeholder, which `getcommissioninfo` swaps for each feed's own scheme unless the user has set another.
+        self._default_scheme = FunctionCommission(commission=default_costs.commission_bps * BPS)
+        self.addcommissioninfo(self._default_scheme)
         if options.max_volume:
             self.set_filler(self._filled_size)
 
@@ -95,24 +90,26 @@ class Broker(LendingBroker):
         self.settlements: list[Settlement] = []
         self.watchers: list[Callable[[bool], None]] = []
         self._terms: dict[int, FeedTerms] = {}
+        # The feed, size, close and stamp of each short position at the latest close.
         self._shorts: list[tuple[Any, float, float, float]] = []
+        # The stamp and proceeds of each settlement that earns no interest yet.
         self._withheld: list[tuple[float, float]] = []
-        # The latest close's stamp and balance, unless no interest runs on that.
-        self._accruing: tuple[float, float] | None = None
+        # The latest close's stamp and cash balance, or None if no interest accrues on it.
+        self._accrual: tuple[float, float] | None = None
         self._is_open = False
         self._bars = 0
-        # By owner and feed: those that may still wait, each with the bar on which it was sent.
+        # By the ids of strategy and feed: the market orders that may still be open, each with the bar it was sent on.
         self._market_orders: dict[tuple[int, int], list[tuple[int, Any]]] = {}
 
     def start(self) -> None:
         super().start()
         feeds = self.cerebro.datas
         check_symbols(self.options, [symbol_of(feed, position) for position, feed in enumerate(feeds)])
-        every = [self.terms_of(feed) for feed in feeds]
-        self._has_futures = any(terms.instrument.is_future for terms in every)
+        all_terms = [self.terms_of(feed) for feed in feeds]
+        self._has_futures = any(terms.instrument.is_future for terms in all_terms)
 
     def terms_of(self, feed: Any) -> FeedTerms:
-        """Return what the options say of one feed.
+        """Return the costs and contract terms that the options give one feed.
 
         Parameters
         ----------
@@ -122,10 +119,12 @@ class Broker(LendingBroker):
         terms = self._terms.get(id(feed))
         if terms is None:
             feeds = self.cerebro.datas if hasattr(self, "cerebro") else ()
-            symbol = symbol_of(feed, next((position for position, other in enumerate(feeds) if other is feed), 0))
+            position = next((i for i, other in enumerate(feeds) if other is feed), 0)
+            symbol = symbol_of(feed, position)
             instrument = Instrument.of(self.options, symbol)
             require_margin(instrument, symbol, self.startingcash)
-            terms = self._terms[id(feed)] = FeedTerms(feed, symbol, instrument, self._margin_is_cash)
+            terms = FeedTerms(feed, symbol, instrument, self._margin_is_cash)
+            self._terms[id(feed)] = terms
         return terms
 
     def getcommissioninfo(self, data: Any) -> Any:
@@ -138,7 +137,7 @@ class Broker(LendingBroker):
         """
         scheme = super().getcommissioninfo(data)
         terms = self.terms_of(data)
-        if scheme is self._scheme:
+        if scheme is self._default_scheme:
             return terms.scheme
         if terms.instrument.is_future or has_fees(terms.instrument):
             raise ConfigError(
@@ -177,7 +176,7 @@ class Broker(LendingBroker):
         feed : backtrader feed
             One of the Cerebro's.
         value : float
-            That of the fill.
+            The fill's value, in the account's currency.
         """
         terms = self.terms_of(feed)
         if not self._slippage_was_set:
@@ -188,22 +187,32 @@ class Broker(LendingBroker):
     def _filled_size(self, order: Any, *_: Any) -> float:
         return abs(self.terms_of(order.data).fillable(order.executed.remsize))
 
-    def _filling(self, order: Any, fill: Callable[[], None]) -> None:
-        terms, fraction, amount = self.terms_of(order.data), self.p.slip_perc, self.p.slip_fixed
+    def _attempt_fill(self, order: Any, fill: Callable[[], None]) -> None:
+        """Try to fill an order with its own feed's slippage and market impact.
+
+        backtrader has one slippage setting for all feeds, so that is changed for the length of the call.
+        """
+        terms = self.terms_of(order.data)
         # backtrader would fill a stop or a limit on an old bar, which may be the one that it was sent at.
         if terms.activity.is_idle or not (terms.is_fresh or is_prompt(order)):
             return
+        slip_perc = self.p.slip_perc
+        slip_fixed = self.p.slip_fixed
         terms.filling = terms.fillable(order.executed.remsize)
         impact = terms.impact(terms.filling)
         # backtrader takes a fraction or an amount, never both.
-        if amount:
-            self.p.slip_fixed = amount + impact * order.created.pclose
+        if slip_fixed:
+            self.p.slip_fixed = slip_fixed + impact * order.created.pclose
+        elif self._slippage_was_set:
+            self.p.slip_perc = slip_perc + impact
         else:
-            self.p.slip_perc = (fraction if self._slippage_was_set else terms.instrument.slippage_bps * BPS) + impact
+            self.p.slip_perc = terms.instrument.slippage_bps * BPS + impact
         try:
             fill()
         finally:
-            terms.filling, self.p.slip_perc, self.p.slip_fixed = 0.0, fraction, amount
+            terms.filling = 0.0
+            self.p.slip_perc = slip_perc
+            self.p.slip_fixed = slip_fixed
 
     def submit(self, order: Any, check: bool = True) -> Any:
         """Take an order. A market order replaces one that it repeats, and that has waited since an earlier close.
@@ -221,7 +230,8 @@ class Broker(LendingBroker):
                 if not earlier.executed.size and math.isclose(earlier.size, order.size, rel_tol=_REPEAT_WITHIN):
                     withdraw(self, earlier)
                     break
-            self._market_orders.setdefault((id(order.owner), id(order.data)), []).append((self._bars, order))
+            sent = self._market_orders.setdefault((id(order.owner), id(order.data)), [])
+            sent.append((self._bars, order))
         return super().submit(order, check)
 
     def _overdue(self, strategy: Any, feed: Any) -> list[Any]:
@@ -231,10 +241,15 @@ class Broker(LendingBroker):
             return []
         sent[:] = [(bar, order) for bar, order in sent if order.alive()]
         overdue = [order for bar, order in sent if bar < self._bars]
-        return overdue if overdue and self._replaces_waiting(feed) else []
+        if overdue and self._replaces_waiting(feed):
+            return overdue
+        return []
 
     def _watch_targets(self, strategy: Any) -> None:
-        """Have a strategy's target replace its waiting orders. A target that is met already sends no order to see."""
+        """Wrap a strategy's target methods, so that a new target cancels its overdue orders.
+
+        `submit` cannot do that, since a target that the position already meets sends no order.
+        """
         for name in ("order_target_size", "order_target_value", "close"):
             setattr(strategy, name, partial(self._set_target, strategy, getattr(strategy, name)))
 
@@ -244,15 +259,18 @@ class Broker(LendingBroker):
             feed = strategy.getdatabyname(feed)
         # A stop or a limit guards the position, and a close of a given size names no target.
         if not kwargs.get("exectype") and "size" not in kwargs:
-            for order in self._overdue(strategy, strategy.data if feed is None else feed):
+            if feed is None:
+                feed = strategy.data
+            for order in self._overdue(strategy, feed):
                 withdraw(self, order)
         return send(*args, **kwargs)
 
     def _replaces_waiting(self, feed: Any) -> bool:
+        """Tell whether a new order or target may replace a feed's overdue orders."""
         return self.terms_of(feed).activity.is_idle
 
     def has_ended(self, feed: Any) -> bool:
-        """Tell whether it has itself taken a feed for ended, so that no order in it will fill.
+        """Tell whether the broker treats a feed as ended, so that no order in it will fill.
 
         Parameters
         ----------
@@ -262,7 +280,7 @@ class Broker(LendingBroker):
         return False
 
     def cash_in_books(self) -> float:
-        """Return the cash, with what its `settlements` bring but the strategy cannot spend yet."""
+        """Return the cash, including the proceeds of `settlements` that the strategy cannot spend yet."""
         return float(self.getcash())
 
     def withhold(self, feed: Any, size: float) -> None:
@@ -288,36 +306,54 @@ class Broker(LendingBroker):
             terms.advance()
         for watcher in self.watchers:
             watcher(False)
-        # A future is settled on every bar, and another scheme may charge interest on any.
-        is_plain = len(self.comminfo) == 1 and self.comminfo[None] is self._scheme and not self._has_futures
-        if not (is_plain and self.revalue_if_idle()):
+        # A future is marked to market on every bar, and a user's scheme may charge interest on any.
+        has_default_scheme = len(self.comminfo) == 1 and self.comminfo[None] is self._default_scheme
+        may_skip_bar = has_default_scheme and not self._has_futures
+        if not (may_skip_bar and self.revalue_if_idle()):
             super().next()
         for watcher in self.watchers:
             watcher(True)
         self._note_holdings()
 
     def _now(self) -> float:
-        return float(max((terms.stamp() for terms in self._terms.values() if len(terms.feed)), default=0.0))
+        """Return the stamp of the latest bar of any feed, or 0 before the first."""
+        stamps = (terms.stamp() for terms in self._terms.values() if len(terms.feed))
+        return float(max(stamps, default=0.0))
 
     def _has_opened(self) -> bool:
+        """Tell whether the warm-up is over, so that interest runs."""
         return any(self.positions.values()) or any(map(is_past_warm_up, self.cerebro.runningstrats))
 
     def _charge_for_holding(self) -> None:
+        """Charge borrow costs, and pay or charge interest, on what `_note_holdings` recorded at the last close."""
         for feed, size, close, stamp in self._shorts:
             terms = self.terms_of(feed)
             cost = borrow_cost(terms.instrument, size, close, terms.stamp() - stamp)
             self.cash -= cost
             self.d_credit[feed] += cost
-        self._is_open = self._is_open or (self._accruing is not None and self._has_opened())
-        if self._accruing and self._is_open:
-            stamp, balance = self._accruing
-            rate = float(self._rate.at(to_wall_time(stamp, None)) if self._rate.name else self._rate.values[0])
-            earned = interest_on(balance, rate, self.options.loan_bps, self._now() - stamp)
-            self.cash += earned
-            self.interest += earned
+        if self._accrual is None:
+            return
+        if not self._is_open:
+            self._is_open = self._has_opened()
+        if self._is_open:
+            stamp, balance = self._accrual
+            interest = interest_on(balance, self._rate_at(stamp), self.options.loan_bps, self._now() - stamp)
+            self.cash += interest
+            self.interest += interest
+
+    def _rate_at(self, stamp: float) -> float:
+        """Return the yearly rate on cash. Only a series has a name, and a constant needs no look-up."""
+        if self._rate.name:
+            return float(self._rate.at(to_wall_time(stamp, None)))
+        return float(self._rate.values[0])
 
     def _note_holdings(self) -> None:
-        balance, self._shorts = self.getvalue(), []
+        """Record the shorts and the cash balance at this close, for `_charge_for_holding` on the next bar.
+
+        The balance is the equity less the long stock positions, so the proceeds of short sales earn nothing.
+        """
+        balance = self.getvalue()
+        self._shorts = []
         for feed, position in self.positions.items():
             if position.size > 0 and self.getcommissioninfo(feed).stocklike:
                 balance -= position.size * feed.close[0]
@@ -327,5 +363,9 @@ class Broker(LendingBroker):
             now = self._now()
             self._withheld = [(stamp, amount) for stamp, amount in self._withheld if now - stamp <= DELISTED_AFTER]
             balance -= sum(amount for _, amount in self._withheld)
-        earns = (self._rate.name or self._rate.values[0] or balance < 0) and self.getvalue() > 0
-        self._accruing = (now, balance) if earns and (now := self._now()) else None
+        self._accrual = None
+        has_rate = bool(self._rate.name or self._rate.values[0])
+        if (has_rate or balance < 0) and self.getvalue() > 0:
+            now = self._now()
+            if now:
+                self._accrual = (now, balance)

@@ -7,6 +7,8 @@ from walkfold.strategies.funds import tied_up
 
 # The most of the equity that is lent because other positions could be trimmed only by whole shares.
 _MOST_FOR_ROUNDING = 0.02
+# The share of equity by which floating-point error may take an order over the budget.
+_TOLERANCE = 1e-9
 
 
 def is_prompt(order: Any) -> bool:
@@ -15,10 +17,11 @@ def is_prompt(order: Any) -> bool:
 
 
 class Budget:
-    """The cash that is there for the purchases among some orders.
+    """The cash available to the purchases among one bar's orders.
 
-    A sale funds a market order only so far as this bar fills it. One that waits for its symbol to trade again lets a
-    purchase wait too. A stop or a limit that sells funds only others of its kind, which are checked again as they fill.
+    A market sale funds purchases only so far as this bar fills it. If it must wait for its symbol to trade again, a
+    purchase may wait with it. A stop or a limit that sells funds only other stops and limits, which are checked again
+    as they fill.
 
     Parameters
     ----------
@@ -42,17 +45,20 @@ class Budget:
     ) -> None:
         self._account = broker
         self._costs: dict[int, float] = {}
-        self._certain: set[int] = set()
+        self._always_funded: set[int] = set()
         self._note_costs([*accepted, *orders])
-        self._cash = max(spare_cash + self._rounding(orders), 0.0) + 1e-9 * abs(broker.getvalue())
-        self._awaited = self._resting = 0.0
+        self._cash = max(spare_cash + self._rounding_allowance(orders), 0.0)
+        self._cash += _TOLERANCE * abs(broker.getvalue())
+        # What market sales will bring on later bars, and what stops and limits would bring if they filled.
+        self._awaited_proceeds = 0.0
+        self._resting_proceeds = 0.0
         for order in (*accepted, *orders):
             if self._costs[order.ref] < 0:
                 self._add_sale(order, fills_now)
         # What has been accepted, and what only closes a position, is paid for first.
-        self._certain.update(order.ref for order in accepted)
+        self._always_funded.update(order.ref for order in accepted)
         for order in filter(is_prompt, (*accepted, *orders)):
-            if order.ref in self._certain:
+            if order.ref in self._always_funded:
                 self._cash -= max(self._costs[order.ref], 0.0)
 
     def _note_costs(self, orders: Sequence[Any]) -> None:
@@ -60,50 +66,57 @@ class Budget:
         broker = self._account
         positions: dict[int, float] = {}
         for order in orders:
-            feed, price = order.data, order.created.price
+            feed = order.data
+            price = order.created.price
             before = positions.get(id(feed), broker.getposition(feed).size)
             after = before + order.executed.remsize
             cost = tied_up(broker, feed, after, price) - tied_up(broker, feed, before, price)
-            # A bracket's exits can only undo its entry.
-            self._costs[order.ref] = cost if order.parent is None else 0.0
-            if self._costs[order.ref] <= 0 or (abs(after) < abs(before) and after * before >= 0):
-                self._certain.add(order.ref)
+            if order.parent is not None:
+                # A bracket's exits can only undo its entry.
+                cost = 0.0
+            self._costs[order.ref] = cost
+            only_reduces = abs(after) < abs(before) and after * before >= 0
+            if cost <= 0 or only_reduces:
+                self._always_funded.add(order.ref)
             if is_prompt(order):
                 positions[id(feed)] = after
 
-    def _rounding(self, orders: Sequence[Any]) -> float:
+    def _rounding_allowance(self, orders: Sequence[Any]) -> float:
         """Return what trimming in whole shares can keep back: one share of each position that is not added to."""
         broker = self._account
         bought = {id(order.data) for order in orders if self._costs[order.ref] > 0}
         others = [feed for feed, position in broker.positions.items() if position.size and id(feed) not in bought]
-        shares = sum(tied_up(broker, feed, 1.0, feed.close[0]) for feed in others)
-        return float(min(shares, _MOST_FOR_ROUNDING * broker.getvalue()))
+        one_share_each = sum(tied_up(broker, feed, 1.0, feed.close[0]) for feed in others)
+        return float(min(one_share_each, _MOST_FOR_ROUNDING * broker.getvalue()))
 
     def _add_sale(self, order: Any, fills_now: Callable[[Any], float | None]) -> None:
         proceeds = -self._costs[order.ref]
         if not is_prompt(order):
-            self._resting += proceeds
-        elif (share := fills_now(order)) is not None:
+            self._resting_proceeds += proceeds
+            return
+        share = fills_now(order)
+        if share is not None:
             self._cash += share * proceeds
-            self._awaited += (1 - share) * proceeds
+            self._awaited_proceeds += (1 - share) * proceeds
 
     def spend(self, order: Any) -> bool:
         """Set an order's cash aside, and tell whether there was enough."""
-        if order.ref in self._certain:
+        if order.ref in self._always_funded:
             return True
         cost = self._costs[order.ref]
-        from_sales = 0.0 if is_prompt(order) else min(cost, self._resting)
-        if cost - from_sales > self._cash:
+        from_sales = 0.0 if is_prompt(order) else min(cost, self._resting_proceeds)
+        from_cash = cost - from_sales
+        if from_cash > self._cash:
             return False
-        self._resting -= from_sales
-        self._cash -= cost - from_sales
+        self._resting_proceeds -= from_sales
+        self._cash -= from_cash
         return True
 
     def spend_later(self, order: Any) -> bool:
-        """Set aside for a purchase what is left and what waiting sales will bring, and tell whether that is enough."""
+        """Reserve the remaining cash and awaited proceeds for a purchase, and tell whether they are enough."""
         shortfall = self._costs[order.ref] - self._cash
-        if shortfall > self._awaited:
+        if shortfall > self._awaited_proceeds:
             return False
-        self._awaited -= shortfall
+        self._awaited_proceeds -= shortfall
         self._cash = 0.0
         return True

@@ -22,9 +22,11 @@ class Deposits:
         share_value = self._account.fundvalue
         deposit = 0.0
         if shares != self._shares:
+            # Shares that the equity already covers were bought at the previous share value, and the rest at this one.
             valued_shares = equity / share_value if share_value else shares
+            before_valuation = (valued_shares - self._shares) * self._share_value
             since_valuation = (shares - valued_shares) * share_value
-            deposit = (valued_shares - self._shares) * self._share_value + since_valuation
+            deposit = before_valuation + since_valuation
             equity += since_valuation
         self._shares = shares
         self._share_value = share_value
@@ -32,20 +34,19 @@ class Deposits:
 
 
 def tied_up(broker: Any, feed: Any, size: float, price: float) -> float:
-    """Return the cash that opening a position takes. A short sale that brings its proceeds takes less than none."""
+    """Return the cash that opening a position takes. It is negative for a short sale whose proceeds are credited."""
     scheme = broker.getcommissioninfo(feed)
-    value_of = scheme.getvaluesize if getattr(broker.p, "shortcash", True) else scheme.getoperationcost
-    value = float(value_of(size, price))
+    if getattr(broker.p, "shortcash", True):
+        value = float(scheme.getvaluesize(size, price))
+    else:
+        value = float(scheme.getoperationcost(size, price))
     return value / scheme.get_leverage() if value > 0 else value
 
 
 def released(broker: Any, feed: Any, size: float) -> float:
-    """Return the cash that closing a position at the latest close brings, before costs.
+    """Return the cash that closing `size` of a position brings at the latest close, before costs.
 
-    Parameters
-    ----------
-    size : float
-        The part of the position to close, with the position's sign.
+    The size has the position's sign.
     """
     scheme = broker.getcommissioninfo(feed)
     if not (size and scheme.stocklike):

@@ -19,93 +19,63 @@ __all__ = ["bt"]
 
 
 def symbol_of(feed: Any, position: int = 0) -> str:
-    """Return a feed's name.
-
-    Parameters
-    ----------
-    position : int
-        Its place among the feeds, which gives ``data``, ``data1`` and so on to those without a name.
-    """
-    return str(feed._name or f"data{position or ''}")
+    """Return a feed's name. Unnamed feeds are ``data``, ``data1`` and so on, by their position in the Cerebro."""
+    if feed._name:
+        return str(feed._name)
+    return f"data{position}" if position else "data"
 
 
 def stated_zone(feed: Any) -> tzinfo | None:
-    """Return the time zone that a feed was given, if any.
-
-    Parameters
-    ----------
-    feed : backtrader feed
-        One that has been started.
-    """
+    """Return the time zone that a feed was given, if any. The feed must have been started."""
     zone: tzinfo | None = feed._tz
     return zone
 
 
 def timeframe_of(feed: Any) -> tuple[int, int]:
-    """Return a feed's timeframe and compression.
-
-    Parameters
-    ----------
-    feed : backtrader feed
-        If it is resampled, those of the bars that it delivers.
-    """
+    """Return the timeframe and compression of the bars that a feed delivers, after any resampling."""
     return feed._timeframe, feed._compression
 
 
 def filters_of(feed: Any) -> list[Any]:
-    """Return the filters that a feed's bars go through.
-
-    Parameters
-    ----------
-    feed : backtrader feed
-        Resampling counts as a filter.
-    """
-    return [entry[0] for entry in feed._filters]
+    """Return the filters that a feed's bars go through. Resampling counts as one."""
+    return [function for function, _args, _kwargs in feed._filters]
 
 
 def add_first_filter(feed: Any, function: Callable[[Any], bool]) -> None:
-    """Have a function see each bar before any other filter does.
+    """Have a function see each bar of a feed that is not preloaded, before any other filter does.
 
-    Parameters
-    ----------
-    feed : backtrader feed
-        One that is not preloaded.
-    function : callable
-        Takes the feed, and returns whether it has removed the bar.
+    The function takes the feed, and returns whether it has removed the bar.
     """
     feed._filters.insert(0, (function, (), {}))
 
 
 def position_feed(feed: Any) -> Any:
-    """Return the feed in which a broker keeps the position of a feed's orders.
-
-    Parameters
-    ----------
-    feed : backtrader feed
-        It is its own, unless it was told to ``compensate`` another.
-    """
+    """Return the feed under which a broker books a feed's orders: itself, unless it must ``compensate`` another."""
     return feed if feed._compensate is None else feed._compensate
 
 
 def is_backfilling(feed: Any) -> bool:
     """Tell whether a live feed's current bar is history, on which no order can fill.
 
-    Parameters
-    ----------
-    feed : backtrader feed
-        One that is not live never backfills, though a broker's history calls itself ``DELAYED`` throughout.
+    A feed that is not live never backfills, though a broker's historical feed reports ``DELAYED`` throughout.
     """
     while feed._clone:
         feed = feed.data
-    if feed._laststatus == feed.LIVE or not (feed.islive() or feed._env.p.live):
+    if feed._laststatus == feed.LIVE:
         return False
+    if not (feed.islive() or feed._env.p.live):
+        return False
+    if feed._laststatus == feed.DELAYED:
+        return True
     # The bars of `backfill_from` come before any notification.
-    return bool(feed._laststatus == feed.DELAYED or getattr(feed.p, "backfill_from", None) is not None)
+    return getattr(feed.p, "backfill_from", None) is not None
 
 
 def is_past_warm_up(strategy: Any) -> bool:
     """Tell whether a strategy could trade at its latest close."""
-    return not vars(strategy).get("_warming_up", strategy._minperstatus > 0)
+    # walkfold's strategies track their own warm-up. Any other waits only for backtrader's minimum period.
+    in_minimum_period = strategy._minperstatus > 0
+    return not vars(strategy).get("_warming_up", in_minimum_period)
 
 
 def has_traded(strategy: Any, feed: Any) -> bool:
@@ -114,16 +84,14 @@ def has_traded(strategy: Any, feed: Any) -> bool:
 
 
 def order_group(broker: Any, order: Any) -> int:
-    """Return a number that orders share if a fill of one cancels the others.
+    """Return a number that orders share if a fill of one cancels the others (an OCO group).
 
-    Parameters
-    ----------
-    broker : backtrader broker
-        Only a simulated one shows its OCO groups.
-    order : backtrader.Order
-        The stop and the limit of a bracket share their parent's number.
+    A bracket's stop and limit share their parent's number. Only a simulated broker reveals its other groups.
     """
-    return int(order.parent.ref if order.parent else getattr(broker, "_ocos", {}).get(order.ref, order.ref))
+    if order.parent:
+        return int(order.parent.ref)
+    groups = getattr(broker, "_ocos", {})
+    return int(groups.get(order.ref, order.ref))
 
 
 def withdraw(broker: Any, order: Any) -> None:
@@ -135,53 +103,56 @@ def withdraw(broker: Any, order: Any) -> None:
 
 
 class _MarketFills:
-    """Stands in for the method by which a simulated broker tries to fill a market order."""
+    """Stands in for the method by which a simulated broker tries to fill a market order.
+
+    Its two dicts hold the callbacks of `replace_opens` and `skip_idle_bars`, by the id of the feed.
+    """
 
     def __init__(self, broker: Any) -> None:
         self._broker = broker
         self.opens: dict[int, Callable[[], float]] = {}
         self.is_idle: dict[int, Callable[[], bool]] = {}
 
-    def of(self, order: Any) -> float | None:
+    def replaced_open(self, order: Any) -> float | None:
+        """Return the price that replaces the current bar's open for an order, or None if the open stands."""
         if order.exectype != order.Market or id(order.data) not in self.opens:
             return None
         open_ = self.opens[id(order.data)]()
         return open_ if open_ > 0 else float(order.data.close[0])
 
     def __call__(self, order: Any, open_: float, high: float, low: float) -> None:
-        if id(order.data) in self.is_idle and self.is_idle[id(order.data)]():
+        is_idle = self.is_idle.get(id(order.data))
+        if is_idle and is_idle():
             return
-        other = self.of(order)
-        extremes = (high, low) if other is None else (max(high, other), min(low, other))
-        type(self._broker)._try_exec_market(self._broker, order, other or open_, *extremes)
+        price = self.replaced_open(order)
+        if price is not None:
+            open_ = price or open_
+            # backtrader limits slippage to the bar's range, which must therefore include the price.
+            high = max(high, price)
+            low = min(low, price)
+        type(self._broker)._try_exec_market(self._broker, order, open_, high, low)
+
+
+def _market_fills(broker: Any) -> _MarketFills:
+    """Return a simulated broker's `_MarketFills`, which is installed on first use."""
+    fills: _MarketFills = vars(broker).setdefault("_try_exec_market", _MarketFills(broker))
+    return fills
 
 
 def replace_opens(broker: Any, feed: Any, open_of_bar: Callable[[], float]) -> None:
-    """Until `restore_fills`, have a simulated broker fill market orders at another open.
+    """Until `restore_fills`, have a simulated broker fill market orders at another open. A real one is left alone.
 
-    Parameters
-    ----------
-    broker : backtrader broker
-        A real one is left alone.
-    feed : backtrader feed
-        Its lines are left alone, and stops and limits go on filling by them.
-    open_of_bar : callable
-        Returns the open of the feed's current bar, or NaN for its close.
+    `open_of_bar` returns the open of the feed's current bar, or NaN to fill at its close. The feed's lines do not
+    change, and stops and limits go on filling by them.
     """
     if isinstance(broker, bt.brokers.BackBroker):
-        vars(broker).setdefault("_try_exec_market", _MarketFills(broker)).opens[id(feed)] = open_of_bar
+        _market_fills(broker).opens[id(feed)] = open_of_bar
 
 
 def skip_idle_bars(broker: Any, feed: Any, is_idle: Callable[[], bool]) -> None:
-    """Until `restore_fills`, have a simulated broker fill no market order on some of a feed's bars.
-
-    Parameters
-    ----------
-    broker : backtrader broker
-        A real one is left alone.
-    """
+    """Until `restore_fills`, have a simulated broker fill no market order on idle bars. A real one is left alone."""
     if isinstance(broker, bt.brokers.BackBroker):
-        vars(broker).setdefault("_try_exec_market", _MarketFills(broker)).is_idle[id(feed)] = is_idle
+        _market_fills(broker).is_idle[id(feed)] = is_idle
 
 
 def restore_fills(broker: Any) -> None:
@@ -192,22 +163,18 @@ def restore_fills(broker: Any) -> None:
 def open_in_use(broker: Any, order: Any) -> float:
     """Return the open by which a simulated broker fills an order on the current bar.
 
-    Parameters
-    ----------
-    broker : backtrader broker
-        It prefers a replaced open to the feed's ``tick_open``, and that to the line.
+    That is the replaced open if there is one, else the feed's ``tick_open``, else its open line.
     """
-    replaced = vars(broker).get("_try_exec_market")
-    return float((replaced and replaced.of(order)) or vars(order.data).get("tick_open") or order.data.lines.open[0])
+    fills = vars(broker).get("_try_exec_market")
+    replaced = fills.replaced_open(order) if fills else None
+    tick_open = vars(order.data).get("tick_open")
+    return float(replaced or tick_open or order.data.lines.open[0])
 
 
 def settle(broker: Any, feed: Any) -> float:
     """Close a position that no market order can close, and return its size.
 
-    Parameters
-    ----------
-    broker : backtrader broker
-        It turns the position into cash at the last close, free of costs, so that its equity does not change.
+    A simulated broker turns it into cash at the last close, free of costs, so that equity does not change.
     """
     position = broker.getposition(feed)
     if not position.size or not isinstance(broker, bt.brokers.BackBroker):
@@ -228,14 +195,14 @@ class LendingBroker(bt.brokers.BackBroker):
     """A broker that refuses no fill for want of cash, and keeps nothing of finished orders."""
 
     def revalue_if_idle(self) -> bool:
-        """If no order waits, do the one thing that ``next`` would, and say so."""
+        """If no order waits, revalue the account, which is all that ``next`` would do. Return whether none did."""
         if self.pending or self.submitted or self._toactivate or self._userhist:
             return False
         self._get_value()
         return True
 
     def notify(self, order: Any) -> None:
-        """Queue a copy of an order as it stands. The copy module would take a twentieth of a run over that.
+        """Queue a copy of an order as it stands. backtrader's way, with the copy module, would take 5% of a run.
 
         Parameters
         ----------
@@ -244,7 +211,9 @@ class LendingBroker(bt.brokers.BackBroker):
         """
         order.executed.markpending()
         # An order otherwise finds these among its params, after a failed look-up.
-        order.data, order.owner, order.parent = order.p.data, order.p.owner, order.p.parent
+        order.data = order.p.data
+        order.owner = order.p.owner
+        order.parent = order.p.parent
         clone = _shallow_copy(order)
         clone.executed = _shallow_copy(order.executed)
         self.notifs.append(clone)
@@ -254,7 +223,7 @@ class LendingBroker(bt.brokers.BackBroker):
         return float(sum(self._cash_addition))
 
     def refuse_for_margin(self, order: Any) -> None:
-        """Turn down an order that has not been accepted, with any that hang on it.
+        """Refuse an order that has not been accepted, and cancel the rest of its bracket or OCO group.
 
         Parameters
         ----------
@@ -268,18 +237,25 @@ class LendingBroker(bt.brokers.BackBroker):
             self._bracketize(order, cancel=True)
 
     def _loan_for(self, order: Any, price: float) -> float:
+        """Return a loan that is ample for a fill: any debt, plus twice the fill's notional value and commission."""
+        scheme = self.getcommissioninfo(order.data)
+        size = abs(float(order.executed.remsize))
+        worst_price = price
+        if not scheme.stocklike:
+            # Closing a future first pays what it has lost since its last close.
+            worst_price += self.positions[order.data].adjbase or 0.0
+        notional = size * worst_price * scheme.p.mult
+        commission = abs(scheme.getcommission(size, price))
         cash: float = self.cash
-        scheme, size = self.getcommissioninfo(order.data), abs(float(order.executed.remsize))
-        # Closing a future first pays what it has lost since its last close.
-        worst = price + (0.0 if scheme.stocklike else self.positions[order.data].adjbase or 0.0)
-        return float(max(-cash, 0.0) + 2 * (size * worst * scheme.p.mult + abs(scheme.getcommission(size, price))))
+        debt = max(-cash, 0.0)
+        return float(debt + 2 * (notional + commission))
 
-    def _filling(self, order: Any, fill: Callable[[], None]) -> None:
-        """Try to fill an order. A subclass may set its terms around that."""
+    def _attempt_fill(self, order: Any, fill: Callable[[], None]) -> None:
+        """Call `fill`, which tries to fill the order. A subclass may apply the order's costs around that call."""
         fill()
 
     def _try_exec(self, order: Any) -> None:
-        self._filling(order, partial(super()._try_exec, order))
+        self._attempt_fill(order, partial(super()._try_exec, order))
 
     def fill_at(self, order: Any, quote: float, slips: bool) -> None:
         """Fill an order that has just been made, and cancel whatever the bar cannot take.
@@ -294,14 +270,22 @@ class LendingBroker(bt.brokers.BackBroker):
             Whether it pays any.
         """
 
+        def slipped_price() -> Any:
+            # The first argument would cap the slippage, and these values set no cap.
+            if order.isbuy():
+                return self._slip_up(math.inf, quote, slips)
+            return self._slip_down(0.0, quote, slips)
+
         def fill() -> None:
-            price = self._slip_up(math.inf, quote, slips) if order.isbuy() else self._slip_down(0.0, quote, slips)
-            self._execute(order, ago=0, price=price)
+            self._execute(order, ago=0, price=slipped_price())
 
         if not order.alive():
             return
-        (self.submitted if order in self.submitted else self.pending).remove(order)
-        self._filling(order, fill)
+        if order in self.submitted:
+            self.submitted.remove(order)
+        else:
+            self.pending.remove(order)
+        self._attempt_fill(order, fill)
         if order.alive():
             self.pending.append(order)
             self.cancel(order)
@@ -310,7 +294,8 @@ class LendingBroker(bt.brokers.BackBroker):
         self._get_value()
 
     def _execute(self, order: Any, ago: int | None = None, price: float | None = None, **rest: Any) -> Any:
-        # backtrader refuses any fill that leaves cash below zero, so lend enough for the moment it looks.
+        # backtrader refuses any fill that leaves cash below zero, so lend enough for the length of the call.
+        # Without `ago`, the call is only its check of a submitted order.
         loan = 0.0 if ago is None else self._loan_for(order, price or 0.0)
         self.cash += loan
         try:
@@ -320,6 +305,7 @@ class LendingBroker(bt.brokers.BackBroker):
 
     def _bracketize(self, order: Any, cancel: bool = False) -> None:
         super()._bracketize(order, cancel)
+        # backtrader would keep an empty queue of children for every order.
         if not self._pchildren.get(order.ref):
             self._pchildren.pop(order.ref, None)
 
@@ -337,7 +323,9 @@ class FunctionCommission(bt.CommInfoBase):
 
     def getvaluesize(self, size: float, price: float) -> float:
         """Return the cash that a position takes."""
-        return float(super().getvaluesize(size, price)) if self._stocklike or self.p.ties_up_cash else 0.0
+        if self._stocklike or self.p.ties_up_cash:
+            return float(super().getvaluesize(size, price))
+        return 0.0
 
     def _getcommission(self, size: float, price: float, pseudoexec: bool) -> float:
         return float(self.p.function(size, price))
@@ -363,10 +351,11 @@ class Feed(bt.feed.DataBase):
         size, datamaster, ticks
             As for any backtrader feed.
         """
-        if datamaster is not None or self.lines.lines[0].mode != bt.LineBuffer.UnBounded or "tick_last" in vars(self):
+        keeps_all_bars = self.lines.lines[0].mode == bt.LineBuffer.UnBounded
+        if datamaster is not None or not keeps_all_bars or "tick_last" in vars(self):
             super().advance(size, datamaster, ticks)
             return
-        # backtrader's way is a quarter of a run. Without the tick_* attributes, the broker reads the lines.
+        # backtrader's way takes a quarter of a run. Without the tick_* attributes, the broker reads the lines.
         for line in self.lines.lines:
             line._idx += size
             line.lencount += size
@@ -378,7 +367,9 @@ class Feed(bt.feed.DataBase):
     def advance_peek(self) -> float:
         stamps = self.lines.datetime
         is_last = stamps.lencount >= len(stamps.array) - stamps.extension
-        stamp: float = math.inf if is_last else stamps.array[stamps._idx + 1]
+        if is_last:
+            return math.inf
+        stamp: float = stamps.array[stamps._idx + 1]
         return stamp
 
 
@@ -415,7 +406,7 @@ class Strategy(bt.Strategy):
         super()._notify(qorders, qtrades)
 
     def _next_analyzers(self, minperstatus: int, once: bool = False) -> None:
-        self._after_next(minperstatus <= 0)
+        self._after_next(reached_next=minperstatus <= 0)
         super()._next_analyzers(minperstatus, once)
 
     def _stop(self) -> None:
@@ -441,8 +432,11 @@ class ModelIndicator(bt.Indicator):
         """Fill in the lines for the bars that have been stepped through while `_is_in_one_block`."""
 
     def _step_through(self, start: int, end: int, step: str) -> None:
+        """Call the method named `step` on each bar of a range, and then `_end_block`.
+
+        backtrader's own loop will not do: it advances an input that is an indicator only as far as that input's feed.
+        """
         self._is_in_one_block = True
-        # backtrader's own loop moves an input that is an indicator no further than the feed behind that has moved.
         for _ in range(start, min(end, self.buflen())):
             self.data.lines.advance()
             for indicator in self.getindicators():
@@ -461,14 +455,12 @@ class ModelIndicator(bt.Indicator):
 
 
 def declared_params(cls: type, base: type) -> set[str]:
-    """Name the params that a class declares anew.
-
-    Parameters
-    ----------
-    base : type
-        What this ancestor and those above it declare is left out.
-    """
-    return {name for owner in cls.__mro__[: cls.__mro__.index(base)] for name in vars(getattr(owner, "params", object))}
+    """Name the params that a class declares, leaving out what it merely inherits from `base` and above."""
+    below_base = cls.__mro__[: cls.__mro__.index(base)]
+    names: set[str] = set()
+    for owner in below_base:
+        names.update(vars(getattr(owner, "params", object)))
+    return names
 
 
 def params_of(cls: Any) -> dict[str, Any]:
@@ -477,33 +469,32 @@ def params_of(cls: Any) -> dict[str, Any]:
 
 
 def class_body(cls: type) -> tuple[dict[str, Any], dict[str, Any]] | None:
-    """Return what a backtrader class declares, as its author wrote it, and its other members.
+    """Return a backtrader class's declarations, as its author wrote them, and its other members.
 
-    Parameters
-    ----------
-    cls : type
-        Its metaclass has turned each declaration into a class that exists in this process alone. For a class that is
-        not backtrader's, None is returned.
+    backtrader's metaclass turns each declaration, such as ``params`` or ``lines``, into a class that exists in this
+    process alone. This undoes that. For a class that is not backtrader's, it returns None.
     """
     if not isinstance(cls, bt.MetaParams):
         return None
     members = dict(vars(cls))
-    declared: dict[str, Any] = {
-        name: dict(members.pop(name)._getpairs()) for name in ("params", "linealias") if name in members
-    }
+    declarations: dict[str, Any] = {}
+    for name in ("params", "linealias"):
+        if name in members:
+            declarations[name] = dict(members.pop(name)._getpairs())
     if "lines" in members:
-        inherited = {name for base in cls.__bases__ if hasattr(base, "lines") for name in base.lines._getlines()}
-        declared["lines"] = tuple(name for name in members.pop("lines")._getlines() if name not in inherited)
-    return declared, {name: member for name, member in members.items() if name not in ("plotinfo", "plotlines")}
+        bases = [base for base in cls.__bases__ if hasattr(base, "lines")]
+        inherited = {name for base in bases for name in base.lines._getlines()}
+        line_names = members.pop("lines")._getlines()
+        declarations["lines"] = tuple(name for name in line_names if name not in inherited)
+    for name in ("plotinfo", "plotlines"):
+        members.pop(name, None)
+    return declarations, members
 
 
 def minimum_periods(strategy: Any) -> list[int]:
     """Return how many bars of each feed a strategy waits for. Changing the list changes the wait.
 
-    Parameters
-    ----------
-    strategy : backtrader.Strategy
-        One whose analyzers are starting, or have started.
+    They are known once the strategy's analyzers are starting.
     """
     periods: list[int] = strategy._minperiods
     return periods
@@ -514,7 +505,7 @@ def minimum_period(lines: Any) -> int:
     return int(lines._minperiod)
 
 
-def _maker_of(lines: Any) -> Any:
+def _producer_of(lines: Any) -> Any:
     """Return the feed, indicator or operation that fills some lines."""
     if isinstance(lines, bt.LineSeriesStub):
         lines = lines.lines[0]
@@ -523,57 +514,67 @@ def _maker_of(lines: Any) -> Any:
 
 def feed_behind(lines: Any) -> Any:
     """Return the feed whose bars some lines follow."""
-    lines = _maker_of(lines)
+    lines = _producer_of(lines)
     while not isinstance(lines, bt.AbstractDataBase):
-        lines = _maker_of(lines._clock)
+        lines = _producer_of(lines._clock)
     return lines
 
 
 def reads_ahead(lines: Any) -> bool:
-    """Tell whether lines are built on a later bar's value, as ``close(1)`` is. Code that indexes one cannot be seen.
+    """Tell whether a line, an operation or an indicator's first line is built on a later bar, as ``close(1)`` is.
 
-    Parameters
-    ----------
-    lines : backtrader lines
-        An indicator, whose first line counts, or a line or an operation.
+    It follows the line back through its inputs, and through any inner indicator that is bound to it, looking for a
+    positive delay. It cannot see code that indexes a later bar.
     """
-    line, maker = lines.lines[0], _maker_of(lines)
-    if isinstance(maker, bt.AbstractDataBase):
+    line = lines.lines[0]
+    producer = _producer_of(lines)
+    if isinstance(producer, bt.AbstractDataBase):
         return False
-    parts = vars(maker).get("_lineiterators", {}).get(bt.Indicator.IndType, ())
-    bound = [output for part in parts for output in part.lines if any(line is other for other in output.bindings)]
-    inputs = vars(maker).get("datas") or vars(maker).get("_datas", ())
-    return vars(maker).get("ago", 0) > 0 or any(map(reads_ahead, [*inputs, *bound]))
+    attributes = vars(producer)
+    if attributes.get("ago", 0) > 0:
+        return True
+    sources = list(attributes.get("datas") or attributes.get("_datas", ()))
+    for inner in attributes.get("_lineiterators", {}).get(bt.Indicator.IndType, ()):
+        for output in inner.lines:
+            if any(line is bound for bound in output.bindings):
+                sources.append(output)
+    return any(map(reads_ahead, sources))
 
 
 def line_name(lines: Any) -> str:
-    """Name a feed's line or an indicator's, or else an operation."""
-    maker = _maker_of(lines)
-    if isinstance(maker, bt.LineActions):
+    """Return a name for some lines, such as ``data.close``, ``RSI``, ``MACD.signal`` or just ``operation``."""
+    producer = _producer_of(lines)
+    if isinstance(producer, bt.LineActions):
         return "operation"
-    names = [name for name in maker.lines.getlinealiases() if getattr(maker.lines, name) is lines.lines[0]]
-    if isinstance(maker, bt.AbstractDataBase):
-        return f"{symbol_of(maker)}.{names[0]}"
-    return type(maker).__name__ if maker is lines else f"{type(maker).__name__}.{names[0]}"
+    line = lines.lines[0]
+    names = [name for name in producer.lines.getlinealiases() if getattr(producer.lines, name) is line]
+    if isinstance(producer, bt.AbstractDataBase):
+        return f"{symbol_of(producer)}.{names[0]}"
+    if producer is lines:
+        return type(producer).__name__
+    return f"{type(producer).__name__}.{names[0]}"
 
 
 def postpone(indicator: Any) -> None:
-    """Lengthen a minimum period by one bar in mid-run, with those of all that depends on it.
+    """Lengthen an indicator's minimum period by one bar in mid-run, with those of all that depends on it.
 
-    Parameters
-    ----------
-    indicator : backtrader.Indicator
-        One that is on the first bar of its minimum period, and has no value yet.
+    The indicator must be on the bar where its minimum period ends, and have no value yet. The strategy's indicators
+    are visited in the order of their creation, so inputs come first. Each is delayed as much as its slowest input
+    was, and waits at least as long as its inner indicators.
     """
-    before: dict[int, int] = {}
+    old_periods: dict[int, int] = {}
 
     def update(node: Any) -> int:
-        inputs = [_maker_of(lines) for lines in vars(node).get("datas") or node._datas]
-        was = max((before.get(id(lines), lines._minperiod) for lines in inputs), default=0)
-        delay = max((lines._minperiod for lines in inputs), default=0) - was + (node is indicator)
-        parts = [update(part) for part in vars(node).get("_lineiterators", {}).get(node.IndType, ())]
-        before[id(node)] = node._minperiod
-        node._minperiod = max([node._minperiod + delay, *parts])
+        inputs = [_producer_of(lines) for lines in vars(node).get("datas") or node._datas]
+        old_wait = max((old_periods.get(id(lines), lines._minperiod) for lines in inputs), default=0)
+        new_wait = max((lines._minperiod for lines in inputs), default=0)
+        delay = new_wait - old_wait
+        if node is indicator:
+            delay += 1
+        inner_nodes = vars(node).get("_lineiterators", {}).get(node.IndType, ())
+        inner_periods = [update(inner) for inner in inner_nodes]
+        old_periods[id(node)] = node._minperiod
+        node._minperiod = max([node._minperiod + delay, *inner_periods])
         return int(node._minperiod)
 
     strategy = indicator._owner

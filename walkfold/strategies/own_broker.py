@@ -1,4 +1,4 @@
-"""The brokers for a strategy of the user's, which send orders of their own and keep no limits themselves."""
+"""The brokers for a user's strategy, which sends its own orders and cannot be relied on to keep a run's limits."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -33,7 +33,7 @@ class GatedBroker(Broker):
 
     def submit(self, order: Any, check: bool = True) -> Any:
         """Take an order, unless the account cannot trade."""
-        cause = self._objection(order)
+        cause = self._cause_to_refuse(order)
         if cause is None:
             return super().submit(order, check)
         order.addinfo(refusal=cause.value)
@@ -41,7 +41,7 @@ class GatedBroker(Broker):
         self.notify(order)
         return order
 
-    def _objection(self, order: Any) -> Refusal | None:
+    def _cause_to_refuse(self, order: Any) -> Refusal | None:
         if self._bars < self.first_close:
             return Refusal.BEFORE_START
         if self._is_ruined and not self._may_follow_ruin(order):
@@ -49,17 +49,18 @@ class GatedBroker(Broker):
         return None
 
     def _may_follow_ruin(self, order: Any) -> bool:
+        """Allow only an order that reduces or closes a position."""
         held = self.getposition(order.data).size
         return bool(order.size * held < 0 and abs(order.size) <= abs(held))
 
     def next(self) -> None:
         super().next()
         if self.getvalue() <= 0 and not self._is_ruined:
-            self._wind_up()
+            self._liquidate()
             self._is_ruined = True
 
-    def _wind_up(self) -> None:
-        """Act on ruin. One of walkfold's strategies closes its own positions."""
+    def _liquidate(self) -> None:
+        """Close every position after ruin. Here there is nothing to do, since a `WalkForwardStrategy` does that."""
 
 
 class MarginBroker(GatedBroker):
@@ -72,12 +73,12 @@ class MarginBroker(GatedBroker):
     Parameters
     ----------
     max_exposure : float
-        What the cash and a loan may buy together, over equity.
+        The most that the cash and a loan may buy together, as a multiple of equity.
 
     Attributes
     ----------
     ending : list of backtrader feeds
-        Those that end before the others, and have not yet. Set it before the first bar.
+        The feeds that will end before the others. Set it before the first bar. Each is removed as it ends.
     """
 
     params = (("max_exposure", 1.0), ("checksubmit", True))
@@ -87,9 +88,9 @@ class MarginBroker(GatedBroker):
     def init(self) -> None:
         super().init()
         self.ending: list[Any] = []
-        # The books settle a position at its last close. The strategy sees it for as long as its symbol might be merely
-        # suspended, so that foreseeing the end changes no order.
-        self._silent: list[Any] = []
+        # Feeds that have ended, oldest first, but that might be merely suspended for all that the strategy can know.
+        # The books settle such a position at its last close. The strategy goes on seeing it, to avoid look-ahead.
+        self._suspended: list[Any] = []
         self._delisted: set[int] = set()
         self._held_for_cash: set[int] = set()
 
@@ -105,8 +106,11 @@ class MarginBroker(GatedBroker):
 
     getvalue = get_value
 
-    def _objection(self, order: Any) -> Refusal | None:
-        return super()._objection(order) or (Refusal.ENDED if id(order.data) in self._delisted else None)
+    def _cause_to_refuse(self, order: Any) -> Refusal | None:
+        cause = super()._cause_to_refuse(order)
+        if cause is None and id(order.data) in self._delisted:
+            return Refusal.ENDED
+        return cause
 
     def _may_follow_ruin(self, order: Any) -> bool:
         return False
@@ -117,7 +121,7 @@ class MarginBroker(GatedBroker):
     def _waiting(self) -> list[Any]:
         return [order for order in (*self.pending, *self.submitted) if order.alive()]
 
-    def _wind_up(self) -> None:
+    def _liquidate(self) -> None:
         for order in self._waiting():
             withdraw(self, order)
         for feed, position in list(self.positions.items()):
@@ -127,18 +131,20 @@ class MarginBroker(GatedBroker):
 
     def next(self) -> None:
         super().next()
-        for feed in [feed for feed in self.ending if len(feed) == feed.buflen()]:
-            self._silent.append(feed)
+        just_ended = [feed for feed in self.ending if len(feed) == feed.buflen()]
+        for feed in just_ended:
+            self._suspended.append(feed)
             if size := self.getposition(feed).size:
                 self.settlements.append(Settlement(feed, size, feed.close[0]))
         self.ending = [feed for feed in self.ending if len(feed) < feed.buflen()]
-        if self._silent and self._now() - self._silent[0].datetime[0] > DELISTED_AFTER:
+        if self._suspended:
             self._delist_overdue()
 
     def _delist_overdue(self) -> None:
+        """Turn into cash the positions in feeds that have had no bar for too long, and cancel their orders."""
         now = self._now()
-        while self._silent and now - self._silent[0].datetime[0] > DELISTED_AFTER:
-            feed = self._silent.pop(0)
+        while self._suspended and now - self._suspended[0].datetime[0] > DELISTED_AFTER:
+            feed = self._suspended.pop(0)
             self._delisted.add(id(feed))
             settle(self, feed)
             for order in self._waiting():
@@ -147,26 +153,33 @@ class MarginBroker(GatedBroker):
                     withdraw(self, order)
 
     def has_ended(self, feed: Any) -> bool:
-        return id(feed) in self._delisted or any(feed is silent for silent in self._silent)
+        return id(feed) in self._delisted or any(feed is suspended for suspended in self._suspended)
 
     def cash_in_books(self) -> float:
-        unpaid = (released(self, feed, self.getposition(feed).size) for feed in self._silent)
+        unpaid = (released(self, feed, self.getposition(feed).size) for feed in self._suspended)
         return float(self.getcash() + sum(unpaid))
 
     def _spare_cash(self) -> float:
         """Return what purchases may spend: the cash, the loan that is allowed, and enough for their commission."""
-        equity, limit = self.getvalue(), self.p.max_exposure
-        commission = 0.0
+        equity = self.getvalue()
+        max_exposure = self.p.max_exposure
+        highest_commission = 0.0
         for terms in self._terms.values():
-            if len(terms.feed) and (close := terms.feed.close[0]) > 0:
-                most = limit * abs(equity) / (close * terms.instrument.multiplier)
-                commission = max(commission, terms.scheme.getcommission(most, close))
-        return float(self.getcash() + self.cash_to_come() + (limit - 1) * equity + 2 * commission)
+            if not len(terms.feed):
+                continue
+            close = terms.feed.close[0]
+            if close > 0:
+                largest_size = max_exposure * abs(equity) / (close * terms.instrument.multiplier)
+                highest_commission = max(highest_commission, terms.scheme.getcommission(largest_size, close))
+        loan = (max_exposure - 1) * equity
+        # A switch pays commission twice, on the sale and on the purchase.
+        return float(self.getcash() + self.cash_to_come() + loan + 2 * highest_commission)
 
     def _loan_for(self, order: Any, price: float) -> float:
         if is_prompt(order):
             return super()._loan_for(order, price)
-        # An order that has waited may find that its cash has gone to another. A debt must not stand in a sale's way.
+        # A stop or a limit may find that its cash has gone to another order, so it sees only what is spare now.
+        # That is never below zero, since a debt must not block a sale.
         return float(max(self._spare_cash(), 0.0) - self.getcash())
 
     def check_submitted(self) -> None:
@@ -184,11 +197,13 @@ class MarginBroker(GatedBroker):
         accepted = [order for order in self.pending if is_prompt(order) and order.active()]
         budget = Budget(self, accepted, orders, self._spare_cash(), lambda order: self._fills_now(order, now))
         for order in orders:
-            if order.parent is not None and order.parent in self.submitted:
+            parent = order.parent
+            if parent is not None and parent in self.submitted:
+                # A bracket's exits are held with its entry.
                 self.submitted.append(order)
-            elif (order.parent is None or order.parent.alive()) and budget.spend(order):
+            elif (parent is None or parent.alive()) and budget.spend(order):
                 self.submit_accept(order)
-            elif order.parent is None and budget.spend_later(order):
+            elif parent is None and budget.spend_later(order):
                 self.submitted.append(order)
             else:
                 order.addinfo(refusal=Refusal.CASH.value)
@@ -207,7 +222,7 @@ class MarginBroker(GatedBroker):
         return float(terms.fillable(order.executed.remsize) / order.executed.remsize)
 
     def _put_sales_first(self) -> None:
-        """A stop or a limit is checked again as it fills, so the feeds that only bring cash go before it."""
+        """Move the orders of feeds with no purchase to the front, so their cash is there when a stop or limit fills."""
         buying = {id(order.data) for order in self.pending if order.isbuy() and order.active()}
         orders = sorted(self.pending, key=lambda order: id(order.data) in buying)
         self.pending.clear()

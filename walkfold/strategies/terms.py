@@ -1,4 +1,4 @@
-"""What `walkfold.Broker` knows of one feed."""
+"""One feed's costs, volume limit and trading activity, as `walkfold.Broker` applies them."""
 
 from typing import Any
 
@@ -31,15 +31,17 @@ class FeedTerms:
     filling : float
         The size of the fill under way, if any. backtrader asks for the commission of a reversal in two parts.
     stamps : numpy.ndarray or None
-        Stand in for those of the feed's bars, where it shares its weeks or months with feeds that stamp them otherwise.
+        Replace the feed's own stamps, where other feeds stamp the same weeks or months with different days.
     activity : Activity
         Whether anything traded in its current bar.
     is_fresh : bool
-        Whether that bar has just come, and is not an old one that stands while other feeds go on.
+        Whether that bar has just closed, and is not an old one that is still current while other feeds go on.
     """
 
     def __init__(self, feed: Any, symbol: str, instrument: Instrument, ties_up_cash: bool) -> None:
-        self.feed, self.symbol, self.instrument = feed, symbol, instrument
+        self.feed = feed
+        self.symbol = symbol
+        self.instrument = instrument
         self.filling = 0.0
         self.activity = Activity(feed)
         self.is_fresh = False
@@ -52,27 +54,35 @@ class FeedTerms:
             margin=instrument.margin or None,
             ties_up_cash=ties_up_cash,
         )
-        self._liquidity, self._bars, self._latest = Liquidity(), 0, (0.0, 0.0)
-        self._is_checked = False
-        self._volumes = None
+        self._liquidity = Liquidity()
+        self._bars = 0
+        self._latest_close = 0.0
+        self._latest_volume = 0.0
+        self._volume_is_checked = False
+        self._adjusted_volumes = None
         if isinstance(feed, BarsFeed) and instrument.needing(VOLUME):
-            self._volumes = adjusted_volume(feed.bars)
+            self._adjusted_volumes = adjusted_volume(feed.bars)
 
     def stamp(self) -> float:
         """Return the time of the current bar, in backtrader's days."""
-        return float(self.feed.datetime[0] if self.stamps is None else self.stamps[len(self.feed) - 1])
+        if self.stamps is None:
+            return float(self.feed.datetime[0])
+        return float(self.stamps[len(self.feed) - 1])
 
     def _volume(self) -> float:
         """Return the current bar's volume in shares at the adjusted price."""
-        if self._volumes is None:
+        if self._adjusted_volumes is None:
             return float(self.feed.volume[0])
         bar = self.feed.current_bar()
-        # A filter may have merged several of the bars into the current one.
-        given = self.feed.bars.volume[bar]
-        return float(self._volumes[bar] * (self.feed.volume[0] / given if given > 0 else 1.0))
+        volume = self._adjusted_volumes[bar]
+        source_volume = self.feed.bars.volume[bar]
+        if source_volume > 0:
+            # A filter may have merged several of the source's bars into the current one.
+            volume *= self.feed.volume[0] / source_volume
+        return float(volume)
 
     def advance(self) -> None:
-        """Take in the feed's current bar, if it has a new one. Call it whenever any feed has."""
+        """Read the feed's current bar, if it has a new one. Call it whenever any feed has."""
         bars = len(self.feed)
         is_new = bars > self._bars
         self._bars = bars
@@ -81,17 +91,18 @@ class FeedTerms:
             return
         self.activity.update()
         if self.instrument.impact:
-            # Impact goes by the bars before the current one.
+            # Impact is estimated from the bars before the current one.
             if is_new:
-                self._liquidity.observe(*self._latest)
-            self._latest = (self.feed.close[0], self._volume())
+                self._liquidity.observe(self._latest_close, self._latest_volume)
+            self._latest_close = self.feed.close[0]
+            self._latest_volume = self._volume()
 
     def fillable(self, size: float) -> float:
         """Return as much of an order as the current bar can fill."""
         if not self.instrument.needing(VOLUME):
             return size
-        if not self._is_checked:
-            self._is_checked = True
+        if not self._volume_is_checked:
+            self._volume_is_checked = True
             require_volume(self.instrument, self.symbol, np.array(self.feed.volume.array))
         return fillable(self.instrument, size, self._volume(), factor_of(self.feed))
 
@@ -100,10 +111,12 @@ class FeedTerms:
         return impact_of(self.instrument, size, self._liquidity.illiquidity)
 
     def _commission(self, size: float, price: float) -> float:
+        """Return a size's pro-rata share of the whole fill's commission, so that a reversal pays a minimum fee once."""
         if not size:
             return 0.0
-        whole = self.filling or size
-        return commission_of(self.instrument, whole, price, factor_of(self.feed)) * abs(size / whole)
+        whole_size = self.filling or size
+        share = abs(size / whole_size)
+        return commission_of(self.instrument, whole_size, price, factor_of(self.feed)) * share
 
     def threshold(self, value: float) -> float:
         """Return what a fill costs at the current close, as a fraction of its value."""
