@@ -1,4 +1,4 @@
-"""The features of backtrader's feeds: those of any run, and lines and indicators beside them."""
+"""Features for backtrader's feeds: the named ones and functions of any run, and also lines and indicators."""
 
 import math
 from bisect import bisect_right
@@ -19,34 +19,47 @@ from walkfold.strategies.internals import bt, feed_behind, line_name, reads_ahea
 from walkfold.strategies.reader import FeedReader, times_of
 from walkfold.utils.arrays import Floats, Rows
 
-_PRICES = ("open", "high", "low", "close")
-# While bars arrive one by one, a function is checked for peeking whenever their number doubles, from this one on.
+# While bars arrive one by one, a function is checked for look-ahead at this many bars, and whenever they double.
 _FIRST_CHECK = 256
-# Months differ in length, and so do days where the clocks change.
+# A bar counts as longer than another above this ratio. Months differ in length, and so do days when clocks change.
 _LONGER = 1.2
 
 
 def feed_features(options: ForecastOptions, readers: Sequence[FeedReader]) -> list[Any]:
-    """Return for each feed what hands out its features bar by bar, or None if there are none."""
-    wanted = options.all_features
-    if wanted == ():
+    """Return for each feed an object whose ``row`` gives its features bar by bar, or None if there are none."""
+    features = options.all_features
+    if features == ():
         return [None] * len(readers)
-    lines = [entry for entry in wanted or () if isinstance(entry, bt.LineRoot)]
-    for position, entry in enumerate(wanted or (), 1):
+    if features is None:
+        return _feature_tables(options, None, readers)
+    lines = []
+    named = []
+    for position, entry in enumerate(features, 1):
         if isinstance(entry, bt.LineRoot):
             refuse_look_ahead(entry, f"Feature {position}")
-    named = wanted and [entry for entry in wanted if not isinstance(entry, bt.LineRoot)]
-    inputs, members = load_inputs(options.inputs), [_whole_bars(reader) for reader in readers]
-    tables: Sequence[Any] = [None] * len(readers)
-    if named != [] and all(bars is not None for bars in members):
-        tables = feature_tables(options, named, inputs, [bars for bars in members if bars is not None])
-    elif named != []:
-        if any(map(is_ranked, named or ())):
-            raise ConfigError("A feature with :rank needs feeds that are preloaded. Preload them, or leave it out.")
-        tables = [_Arriving(options, named, inputs, reader) for reader in readers]
-    return [
-        _WithLines(table, lines, reader.data) if lines else table for table, reader in zip(tables, readers, strict=True)
-    ]
+            lines.append(entry)
+        else:
+            named.append(entry)
+    tables = _feature_tables(options, named, readers)
+    if not lines:
+        return tables
+    return [_WithLines(table, lines, reader.data) for table, reader in zip(tables, readers, strict=True)]
+
+
+def _feature_tables(options: ForecastOptions, named: list[Any] | None, readers: Sequence[FeedReader]) -> list[Any]:
+    """Return each feed's table of the features that are not lines. A `named` of None stands for the default ones.
+
+    The tables are computed at once if every feed's bars are known in advance, and otherwise bar by bar.
+    """
+    inputs = load_inputs(options.inputs)
+    members = [bars for bars in map(_whole_bars, readers) if bars is not None]
+    if named == []:
+        return [None] * len(readers)
+    if len(members) == len(readers):
+        return feature_tables(options, named, inputs, members)
+    if any(map(is_ranked, named or ())):
+        raise ConfigError("A feature with :rank needs feeds that are preloaded. Preload them, or leave it out.")
+    return [_StreamingTable(options, named, inputs, reader) for reader in readers]
 
 
 def refuse_look_ahead(lines: Any, role: str) -> None:
@@ -59,38 +72,53 @@ def refuse_look_ahead(lines: Any, role: str) -> None:
 
 
 def _line_names(feed: Any) -> list[str]:
-    return [name for name in feed.lines.getlinealiases() if name != "openinterest" or not isinstance(feed, BarsFeed)]
+    """Name a feed's lines, without the open interest of a `BarsFeed`, which is a filler of zeros."""
+    names = list(feed.lines.getlinealiases())
+    if isinstance(feed, BarsFeed):
+        return [name for name in names if name != "openinterest"]
+    return names
 
 
 def _as_bars(reader: FeedReader, columns: dict[str, Floats]) -> Bars:
-    times, nothing = times_of(reader.data, columns.pop("datetime")), np.full(len(columns.get("close", ())), np.nan)
+    """Build `Bars` from a feed's lines. The standard ones are popped from `columns`, and the rest become `extra`."""
+    times = times_of(reader.data, columns.pop("datetime"))
+    missing = np.full(len(times), np.nan)
     # A feed that is not a price has a close all the same, which is then one of its other columns.
     is_price = bool(np.all(columns["close"] > 0))
     close = columns.pop("close") if is_price else np.ones(len(times))
-    open_, high, low = (
-        np.where(prices > 0, prices, np.nan) for prices in (columns.pop(name, nothing) for name in _PRICES[:3])
-    )
-    volume, offset = columns.pop("volume", nothing), reader.listing.utc_offset
+    open_ = _positive_or_nan(columns.pop("open", missing))
+    high = _positive_or_nan(columns.pop("high", missing))
+    low = _positive_or_nan(columns.pop("low", missing))
+    volume = columns.pop("volume", missing)
+    offset = reader.listing.utc_offset
     bars = Bars(reader.symbol, times, open_, high, low, close, volume, close, utc_offset=offset, extra=columns)
     return replace(bars, closes_after=closes_after(reader.data))
 
 
+def _positive_or_nan(prices: Floats) -> Floats:
+    return np.where(prices > 0, prices, np.nan)
+
+
 def _whole_bars(reader: FeedReader) -> Bars | None:
+    """Return all of a feed's bars, or None if they are not known in advance."""
     feed = reader.data
     if isinstance(feed, BarsFeed) and feed.is_whole:
         return feed.bars
-    if not feed.buflen():
+    n_bars = feed.buflen()
+    if not n_bars:
         return None
-    return _as_bars(
-        reader, {name: np.array(getattr(feed.lines, name).array[: feed.buflen()]) for name in _line_names(feed)}
-    )
+    columns = {name: np.array(getattr(feed.lines, name).array[:n_bars]) for name in _line_names(feed)}
+    return _as_bars(reader, columns)
 
 
-class _Arriving:
-    """Works a feed's features out again as each of its bars arrives."""
+class _StreamingTable:
+    """Stands in for the `FeatureTable` of a feed that is not preloaded, by recomputing it as each bar arrives."""
 
     def __init__(self, options: ForecastOptions, named: Any, inputs: Any, reader: FeedReader) -> None:
-        self._work, self._reader = (options, named, inputs), reader
+        self._options = options
+        self._named = named
+        self._inputs = inputs
+        self._reader = reader
         self._lines = _line_names(reader.data)
         self._bars = Rows(*self._lines)
         self.names: tuple[str, ...] = ()
@@ -98,17 +126,22 @@ class _Arriving:
         self.notes: tuple[str, ...] = ()
 
     def row(self, bar: int) -> Sequence[float]:
-        self._bars.add(*(getattr(self._reader.data.lines, name)[0] for name in self._lines))
-        count, bars = len(self._bars), _as_bars(self._reader, self._bars.columns())
-        [table] = feature_tables(
-            *self._work, [bars], whole=False, check=count >= _FIRST_CHECK and count & (count - 1) == 0
-        )
-        self.names, self.origins, self.notes = table.names, table.origins, table.notes
+        """Record the feed's current bar, and return its features. Call it once for each bar."""
+        lines = self._reader.data.lines
+        self._bars.add(*(getattr(lines, name)[0] for name in self._lines))
+        count = len(self._bars)
+        bars = _as_bars(self._reader, self._bars.columns())
+        is_power_of_two = count.bit_count() == 1
+        check = count >= _FIRST_CHECK and is_power_of_two
+        [table] = feature_tables(self._options, self._named, self._inputs, [bars], whole=False, check=check)
+        self.names = table.names
+        self.origins = table.origins
+        self.notes = table.notes
         return table.row(count - 1)
 
 
 class _Line:
-    """Reads a line at each close of a traded feed.
+    """Reads a line, point-in-time, at each close of a traded feed.
 
     backtrader shows a bar from its stamp on, and a day is usually stamped at its start. So a bar that is longer than
     the traded feed's is held back until the next begins, unless backtrader resampled it.
@@ -116,27 +149,40 @@ class _Line:
 
     def __init__(self, entry: Any, traded: Any) -> None:
         feed = feed_behind(entry)
-        self._line, self._stamps, self._closes = entry.lines[0], feed.lines.datetime, traded.lines.datetime
-        self._is_preloaded, self._is_resampled = bool(traded.buflen()), bool(feed.resampling)
-        self._own, self._traded = _Spacing(), _Spacing()
-        self._previous = self._latest = math.nan
+        self._line = entry.lines[0]
+        self._stamps = feed.lines.datetime
+        self._traded_stamps = traded.lines.datetime
+        self._is_preloaded = bool(traded.buflen())
+        self._is_resampled = bool(feed.resampling)
+        self._spacing = _Spacing()
+        self._traded_spacing = _Spacing()
+        self._previous = math.nan
+        self._latest = math.nan
 
     def at(self, bar: int) -> float:
+        """Return the value that is known at one of the traded feed's closes. Call it for each, in order."""
         now, stamp, value = self._read(bar)
-        self._traded.is_new(now)
-        if self._own.is_new(stamp):
+        self._traded_spacing.observe(now)
+        is_new_bar = self._spacing.observe(stamp)
+        if is_new_bar:
             self._previous = self._latest
         self._latest = value if math.isfinite(value) else math.nan
-        is_longer = self._own.least > _LONGER * self._traded.least
-        return self._previous if is_longer and not self._is_resampled else self._latest
+        is_longer = self._spacing.shortest > _LONGER * self._traded_spacing.shortest
+        if is_longer and not self._is_resampled:
+            return self._previous
+        return self._latest
 
     def _read(self, bar: int) -> tuple[float, float, float]:
         """Return the traded feed's stamp, and the stamp and the value of the line's latest bar."""
-        line, stamps = self._line, self._stamps
+        line = self._line
+        stamps = self._stamps
         if not self._is_preloaded:
-            return (self._closes[0], stamps[0], line[0]) if len(line) else (self._closes[0], math.nan, math.nan)
+            now = self._traded_stamps[0]
+            if not len(line):
+                return now, math.nan, math.nan
+            return now, stamps[0], line[0]
         # Under ``runonce`` lines are not all on the same bar, and one that has not begun shows its last value.
-        now = self._closes.array[bar]
+        now = self._traded_stamps.array[bar]
         number = bisect_right(stamps.array, now, hi=stamps.buflen()) - 1
         if not 0 <= number < len(line.array):
             return now, math.nan, math.nan
@@ -144,38 +190,60 @@ class _Line:
 
 
 class _Spacing:
-    """The least time between two of the stamps seen so far. It is infinite until there are two."""
+    """Tracks the shortest time between two of the stamps seen so far. It is infinite until there are two."""
 
     def __init__(self) -> None:
-        self.least, self._newest = math.inf, -math.inf
+        self.shortest = math.inf
+        self._newest = -math.inf
 
-    def is_new(self, stamp: float) -> bool:
+    def observe(self, stamp: float) -> bool:
+        """Record a stamp, and return whether it is later than all before it. NaN is not."""
         if not stamp > self._newest:
             return False
-        self.least, self._newest = min(self.least, stamp - self._newest), stamp
+        self.shortest = min(self.shortest, stamp - self._newest)
+        self._newest = stamp
         return True
 
 
 class _WithLines:
-    """Adds to a feed's features the value that each of some lines has at its close."""
+    """A feed's table of features, if it has one, with a further column for each of some lines."""
 
-    def __init__(self, table: FeatureTable | _Arriving | None, lines: Sequence[Any], feed: Any) -> None:
-        self._table, self._lines = table, [_Line(entry, feed) for entry in lines]
+    def __init__(self, table: FeatureTable | _StreamingTable | None, lines: Sequence[Any], feed: Any) -> None:
+        self._table = table
+        self._lines = [_Line(entry, feed) for entry in lines]
         self._origins = tuple(map(origin_of, lines))
-        labels = [line_name(entry) for entry in lines]
-        self._labels = tuple(f"{label} {n}" if labels.count(label) > 1 else label for n, label in enumerate(labels, 1))
+        self._labels = _numbered_if_repeated([line_name(entry) for entry in lines])
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (*(self._table.names if self._table else ()), *self._labels)
+        if self._table is None:
+            return self._labels
+        return (*self._table.names, *self._labels)
 
     @property
     def origins(self) -> tuple[str, ...]:
-        return (*(self._table.origins if self._table else ()), *self._origins)
+        if self._table is None:
+            return self._origins
+        return (*self._table.origins, *self._origins)
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self._table.notes if self._table else ()
+        if self._table is None:
+            return ()
+        return self._table.notes
 
     def row(self, bar: int) -> Sequence[float]:
-        return (*(self._table.row(bar) if self._table else ()), *(line.at(bar) for line in self._lines))
+        table_values = () if self._table is None else self._table.row(bar)
+        line_values = (line.at(bar) for line in self._lines)
+        return (*table_values, *line_values)
+
+
+def _numbered_if_repeated(labels: list[str]) -> tuple[str, ...]:
+    """Tell equal labels apart by their positions in the list, counted from 1."""
+    distinct = []
+    for position, label in enumerate(labels, 1):
+        if labels.count(label) > 1:
+            distinct.append(f"{label} {position}")
+        else:
+            distinct.append(label)
+    return tuple(distinct)

@@ -15,52 +15,54 @@ from walkfold.feeds.times import DAY, as_bar_times, wall_times
 from walkfold.strategies.internals import Feed, bt, filters_of
 from walkfold.utils.arrays import Floats
 
+# The stamp of 1970-01-01.
 _EPOCH = 719_163
 _MS_A_DAY = 86_400_000
+# Lengths of time in nanoseconds, like `DAY`.
+_MILLISECOND = 10**6
+_SECOND = 10**9
+_MINUTE = 60 * _SECOND
+# How many of a feed's first bars its timeframe is inferred from.
+_BARS_FOR_TIMEFRAME = 1000
 # Just over half a stamp's resolution. Whole milliseconds come back exactly, while the 23:59:59.99999
 # that CSV feeds give to daily bars stays on its own day.
 _TOLERANCE_MS = 0.00505
 
 
 def to_stamps(times: pd.DatetimeIndex) -> Floats:
-    """Convert times, nudging apart any that would collide: an order fills only at a later stamp.
+    """Convert sorted times to strictly increasing stamps, since an order fills only at a later stamp.
 
-    Parameters
-    ----------
-    times : pandas.DatetimeIndex
-        In order. Times without a zone count as UTC.
+    Times without a zone count as UTC. Any that would round to the same float are nudged apart by the smallest step.
     """
-    days, rest = np.divmod(times.as_unit("ns").asi8, DAY)
-    bits = (days + _EPOCH + rest / DAY).view(np.int64)
+    days, nanoseconds = np.divmod(times.as_unit("ns").asi8, DAY)
+    stamps = days + _EPOCH + nanoseconds / DAY
+    # Read as integers, neighbouring positive floats differ by 1. So each must be at least 1 above the one before.
+    bits = stamps.view(np.int64)
     steps = np.arange(len(bits))
-    return np.asarray((np.maximum.accumulate(bits - steps) + steps).view(np.float64))
+    increasing = np.maximum.accumulate(bits - steps) + steps
+    return np.asarray(increasing.view(np.float64))
 
 
 def to_wall_time(stamp: float, zone: tzinfo | None) -> int:
-    """Convert one stamp to local wall-clock nanoseconds.
-
-    Parameters
-    ----------
-    zone : tzinfo or None
-        The market's. Without one, the stamp is local already.
-    """
-    day, part = divmod(stamp, 1)
-    time = (int(day) - _EPOCH) * DAY + int(part * _MS_A_DAY + _TOLERANCE_MS) * 10**6
-    return time if zone is None else int(pd.Timestamp(time, tz="UTC").tz_convert(zone).tz_localize(None).value)
+    """Convert one stamp to wall-clock nanoseconds in the market's zone. Without a zone, the stamp is local already."""
+    day, fraction = divmod(stamp, 1)
+    milliseconds = int(fraction * _MS_A_DAY + _TOLERANCE_MS)
+    time = (int(day) - _EPOCH) * DAY + milliseconds * _MILLISECOND
+    if zone is None:
+        return time
+    local = pd.Timestamp(time, tz="UTC").tz_convert(zone)
+    return int(local.tz_localize(None).value)
 
 
 def to_times(stamps: Floats, zone: tzinfo | None) -> pd.DatetimeIndex:
-    """Convert stamps to an index. Daily bars get their local date.
-
-    Parameters
-    ----------
-    zone : tzinfo or None
-        The market's. Without one, the index is naive.
-    """
-    days, parts = np.divmod(stamps, 1)
-    milliseconds = (parts * _MS_A_DAY + _TOLERANCE_MS).astype(np.int64)
-    index = pd.DatetimeIndex(((days.astype(np.int64) - _EPOCH) * DAY + milliseconds * 10**6).view("M8[ns]"))
-    return as_bar_times(index if zone is None else index.tz_localize("UTC").tz_convert(zone))
+    """Convert stamps to an index in the market's zone, or to a naive one without it. Daily bars get their date."""
+    days, fractions = np.divmod(stamps, 1)
+    milliseconds = (fractions * _MS_A_DAY + _TOLERANCE_MS).astype(np.int64)
+    nanoseconds = (days.astype(np.int64) - _EPOCH) * DAY + milliseconds * _MILLISECOND
+    index = pd.DatetimeIndex(nanoseconds.view("M8[ns]"))
+    if zone is not None:
+        index = index.tz_localize("UTC").tz_convert(zone)
+    return as_bar_times(index)
 
 
 class LocalZone(tzinfo):
@@ -71,7 +73,8 @@ class LocalZone(tzinfo):
 
     def localize(self, time: datetime) -> datetime:
         """Put a local time in the zone."""
-        local: datetime = pd.Timestamp(time).tz_localize(self.zone, True, "shift_forward").to_pydatetime()
+        aware = pd.Timestamp(time).tz_localize(self.zone, ambiguous=True, nonexistent="shift_forward")
+        local: datetime = aware.to_pydatetime()
         return local
 
     def fromutc(self, time: datetime) -> datetime:
@@ -79,7 +82,7 @@ class LocalZone(tzinfo):
         return self.zone.fromutc(time.replace(tzinfo=self.zone))
 
     def utcoffset(self, _: datetime | None) -> timedelta:
-        """No time stays in this form of the zone, so it has no offset of its own."""
+        """Return zero. The times from `localize` and `fromutc` carry the real zone, so this wrapper needs no offset."""
         return timedelta()
 
     dst = utcoffset
@@ -108,10 +111,13 @@ class BarsFeed(Feed):
         self.stamps = to_stamps(self.bars.times)
         self.is_rescaled = bool(np.any(self.bars.close != self.bars.raw_close))
         self.p.name = self.p.name or self.bars.symbol
-        self.step = step = BarFrequency.of(wall_times(self.bars.times[:1000])).step
-        if step < DAY:
-            unit, length = ("Minutes", 60 * 10**9) if step >= 60 * 10**9 else ("Seconds", 10**9)
-            self.p.timeframe, self.p.compression = getattr(bt.TimeFrame, unit), max(step // length, 1)
+        self.step = BarFrequency.of(wall_times(self.bars.times[:_BARS_FOR_TIMEFRAME])).step
+        if self.step < _MINUTE:
+            self.p.timeframe = bt.TimeFrame.Seconds
+            self.p.compression = max(self.step // _SECOND, 1)
+        elif self.step < DAY:
+            self.p.timeframe = bt.TimeFrame.Minutes
+            self.p.compression = self.step // _MINUTE
 
     @property
     def is_whole(self) -> bool:
@@ -119,10 +125,12 @@ class BarsFeed(Feed):
         return not (filters_of(self) or self.p.fromdate or self.p.todate or self.p.tzinput)
 
     def current_bar(self) -> int:
-        """Return the place among `bars` of the current one or, if a filter has merged several, of the last."""
-        return max(int(self.stamps.searchsorted(self.lines.datetime[0], "right")) - 1, 0)
+        """Return the current bar's index in `bars` or, if a filter has merged several, that of the last of them."""
+        bars_so_far = int(self.stamps.searchsorted(self.lines.datetime[0], "right"))
+        return max(bars_so_far - 1, 0)
 
     def _columns(self) -> dict[str, Floats]:
+        """Return the values of each line. Highs and lows are widened to include the open and the close."""
         bars = self.bars
         open_ = np.where(np.isnan(bars.open), bars.close, bars.open)
         return {
@@ -153,7 +161,8 @@ class BarsFeed(Feed):
         """Put the next bar in the lines, and say whether there was one."""
         if self._next_bar == len(self.bars):
             return False
-        self._source = self._source or self._columns()
+        if not self._source:
+            self._source = self._columns()
         for name, column in self._source.items():
             getattr(self.lines, name)[0] = float(column[self._next_bar])
         self._next_bar += 1
@@ -168,12 +177,9 @@ def closes_after(feed: Any) -> int | None:
 
 
 def factor_of(feed: Any) -> float:
-    """Return the adjustment factor of a feed's current bar: its adjusted over its raw close.
+    """Return the split adjustment factor of a feed's current bar: its adjusted over its raw close.
 
-    Parameters
-    ----------
-    feed : backtrader feed
-        Only a `BarsFeed` knows its raw closes. For any other it is 1.
+    Only a `BarsFeed` knows its raw closes. For any other feed the factor is 1.
     """
     if not (isinstance(feed, BarsFeed) and feed.is_rescaled):
         return 1.0
@@ -182,17 +188,14 @@ def factor_of(feed: Any) -> float:
 
 
 class Activity:
-    """Tells whether anything traded in a feed's current bar. Call `update` on every bar, since a feed may keep no past.
+    """Tells whether a feed's current bar is idle, meaning that nothing traded in it.
 
-    Parameters
-    ----------
-    feed : backtrader feed
-        One without a close or a volume always trades.
+    Call `update` on every bar, since a feed may keep no history. A feed without a close or a volume is never idle.
 
     Attributes
     ----------
     is_idle, was_idle : bool
-        Whether nothing traded in its current bar, and in the one before.
+        Whether the current bar is idle, and whether the one before it was.
     """
 
     def __init__(self, feed: Any) -> None:
@@ -207,15 +210,16 @@ class Activity:
         self._had_volume = False
 
     def update(self) -> bool:
-        """Take in the feed's current bar, and return `is_idle`."""
-        bars = len(self._closes) and len(self._volumes)
-        if not bars:
+        """Read the feed's current bar, and return `is_idle`."""
+        bars = len(self._volumes)
+        if not bars or not len(self._closes):
             return False
         if bars != self._bars:
             self._bars = bars
             self.was_idle = self.is_idle
             self._previous_close = self._latest_close
-            self._had_volume |= self._volume > 0
+            if self._volume > 0:
+                self._had_volume = True
         self._latest_close = self._closes[0]
         self._volume = self._volumes[0]
         self.is_idle = bool(is_idle(self._volume, self._latest_close, self._previous_close, self._had_volume))

@@ -23,7 +23,7 @@ from walkfold.validators import Forecaster
 class ForecastIndicator(ModelIndicator):
     """The forecast made at each close, for use in your own strategy. Its input is a feed, a line or an indicator.
 
-    Everything that it knows is in its lines: under ``runonce`` an indicator's attributes would hold the state at the
+    All of its output is in its lines: under ``runonce`` an indicator's attributes would hold the state at the
     end of the data.
 
     Parameters
@@ -37,8 +37,8 @@ class ForecastIndicator(ModelIndicator):
     Attributes
     ----------
     lines
-        ``forecast`` (the log return of the next `ahead` bars), ``traded`` (that which an order sent now would hold)
-        and ``std``. Only a feed's close is traded: for another input the first two are the same.
+        ``forecast`` (the log return of the next `ahead` bars), ``traded`` (the return that an order sent now would
+        hold) and ``std``. Only a feed's close is traded: for another input the first two are the same.
     """
 
     lines: Any = ("forecast", "traded", "std")
@@ -56,15 +56,19 @@ class ForecastIndicator(ModelIndicator):
         self._reader = FeedReader(feed)
         self._is_price = self.data.lines[0] is getattr(feed.lines, "close", None)
         self._is_preloaded = bool(feed.buflen())
-        self._seen, self._skipped = 0, minimum_period(self.data) - 1
+        self._bars_seen = 0
+        # The number of bars before the input's first value.
+        self._input_warm_up = minimum_period(self.data) - 1
         [self._features] = feed_features(self._options, [self._reader])
         listing = self._reader.listing
-        self._listing = listing if listing.times is None else replace(listing, times=listing.times[self._skipped :])
+        if listing.times is not None:
+            listing = replace(listing, times=listing.times[self._input_warm_up :])
+        self._listing = listing
         self._restart(bool(self.p.differences))
-        # Each bar that the model has yet to see: its place in the lines, its prices and its features.
+        # Each bar that the model has yet to see: its index in the lines, its prices and its features.
         self._waiting: list[tuple[int, Bar, Sequence[float]]] = []
-        # Those that it saw before its first forecast, and None from then on.
-        self._early: list[tuple[int, Bar, Sequence[float]]] | None = []
+        # Those that it has seen, kept for `_switch_to_differences` until the first forecast, and None from then on.
+        self._warm_up_bars: list[tuple[int, Bar, Sequence[float]]] | None = []
         self._latest_time: int | None = None
         warmup = self._forecaster.warmup
         self._knows_start = warmup is not None
@@ -80,63 +84,80 @@ class ForecastIndicator(ModelIndicator):
         self.next()
 
     def next(self) -> None:
-        if len(self) <= self._seen:
+        count = len(self)
+        if count <= self._bars_seen:
             return
-        self._seen = len(self)
-        bar = self._read() if len(self) > self._skipped else None
-        features = self._features.row(len(self) - 1) if self._features else ()
+        self._bars_seen = count
+        index = count - 1
+        input_is_ready = count > self._input_warm_up
+        bar = self._read() if input_is_ready else None
+        features = self._features.row(index) if self._features else ()
         if bar:
-            self._waiting.append((len(self) - 1, bar, features))
-            self._latest_time = bar[0]
-        # A subclass's own code may read the lines straight after this.
-        may_wait = self._is_in_one_block and self._knows_start and type(self).next is ForecastIndicator.next
-        if not may_wait:
-            self._end_block()
-            if self._early is not None and not self._knows_start and len(self) > self._skipped:
-                postpone(self)
+            self._waiting.append((index, bar, features))
+            self._latest_time, _, _ = bar
+        # Under ``runonce`` the bars can wait to be forecast as one block, unless a subclass's `next` reads the lines.
+        if self._is_in_one_block and self._knows_start and type(self).next is ForecastIndicator.next:
+            return
+        self._end_block()
+        has_forecast = self._warm_up_bars is None
+        if input_is_ready and not has_forecast and not self._knows_start:
+            # The length of the warm-up was not known in advance, so the minimum period grows bar by bar.
+            postpone(self)
 
     def _end_block(self) -> None:
         """Show the model the bars that wait, and write their forecasts into the lines."""
-        waiting, self._waiting = self._waiting, []
+        waiting = self._waiting
         if not waiting:
             return
-        places, bars, features = zip(*waiting, strict=True)
-        source = self._features
-        table = source and FeatureTable(source.names, source.origins, np.array(features, np.float64))
+        self._waiting = []
+        indices, bars, features = zip(*waiting, strict=True)
+        table = None
+        if self._features:
+            table = FeatureTable(self._features.names, self._features.origins, np.array(features, np.float64))
         self._forecaster.advance([NewBars.from_tuples(range(len(bars)), list(bars), table)])
-        for number, place in enumerate(places, self._bars_shown):
+        for number, index in enumerate(indices, self._bars_shown):
             if forecast := self._forecaster.by_symbol[0].at(number):
-                self._early = None
-                ago = place - (len(self) - 1)
+                self._warm_up_bars = None
+                ago = index - (len(self) - 1)
                 self.lines.forecast[ago] = forecast.change
                 self.lines.traded[ago] = forecast.traded if self._is_price else forecast.change
                 self.lines.std[ago] = forecast.std
         self._bars_shown += len(waiting)
-        if self._early is not None:
-            self._early += waiting
+        if self._warm_up_bars is not None:
+            self._warm_up_bars += waiting
 
     def _current(self, line: Any) -> float:
-        """Under ``runonce`` only the input moves from bar to bar, so the feed behind it is read by bar number."""
-        return float(line.array[len(self) - 1] if self._is_preloaded else line[0])
+        """Return the value that a line of the input's feed has on the current bar."""
+        if self._is_preloaded:
+            # Under ``runonce`` only the input moves from bar to bar, so its feed is read by bar number.
+            return float(line.array[len(self) - 1])
+        return float(line[0])
 
     def _read(self) -> Bar | None:
         """Return the input's new value as a bar, or None where an indicator has none."""
-        reader, value = self._reader, self.data[0]
+        reader = self._reader
+        value = self.data[0]
         time = reader.time_of(len(self) - 1, self._current(reader.data.lines.datetime))
         if self._latest_time is not None and time <= self._latest_time:
             raise reader.disorder(time)
         if not math.isfinite(value) and (self._differences or not self._is_price):
             return None
         if not (self._differences or 0 < value < math.inf):
-            self._take_differences(time, value)
-        return time, self._current(reader.data.lines.open) if self._is_price else math.nan, value
+            self._switch_to_differences(time, value)
+        open_ = self._current(reader.data.lines.open) if self._is_price else math.nan
+        return time, open_, value
 
-    def _take_differences(self, time: int, value: float) -> None:
+    def _switch_to_differences(self, time: int, value: float) -> None:
+        """Start again on plain changes, since a value has no log return, and replay the bars so far.
+
+        It is an error instead after the first forecast, for a price, or if the user has set `differences`.
+        """
         self._end_block()
-        if self._early is None or self._is_price or self.p.differences is not None:
+        if self._warm_up_bars is None or self._is_price or self.p.differences is not None:
             raise DataError(
                 f"{self._reader.symbol}: the input on {show_time(time)} is {value:g}, and returns need positive "
                 "values.\nDrop that bar or, if it is not a price, pass differences=True."
             )
-        self._restart(True)
-        self._waiting, self._early = self._early, []
+        self._restart(differences=True)
+        self._waiting = self._warm_up_bars
+        self._warm_up_bars = []

@@ -23,9 +23,9 @@ def from_params(group: type[_Group], owner: Any, base: type, leftovers: Mapping[
     Parameters
     ----------
     owner : strategy or indicator
-        A param that its class declares, and that its model or signal has no use for, is its own and not an option.
+        If its class declares a param that its model or signal has no use for, that is the user's and not an option.
     base : type
-        The class of walkfold's that the owner's derives from.
+        The walkfold class that the owner's class derives from.
     leftovers : mapping
         The arguments that backtrader did not know. They are refused.
     """
@@ -37,14 +37,17 @@ def from_params(group: type[_Group], owner: Any, base: type, leftovers: Mapping[
             )
     values = {name: getattr(owner.p, name) for name in group.declared()}
     declared = declared_params(type(owner), base)
-    theirs = not_applying(values) & declared
+    user_params = not_applying(values) & declared
     if inapplicable_options(values).get("signal") == "allocation":
-        # A class that declares both means both, and is told that it cannot have them.
-        theirs.discard("signal")
+        # A class that declares both a signal and an allocation means both as options, and must get the error.
+        user_params.discard("signal")
+    options = {name: value for name, value in values.items() if name not in user_params}
     try:
-        return group.parse({name: value for name, value in values.items() if name not in theirs} | dict(leftovers))
+        return group.parse(options | dict(leftovers))
     except ConfigError as error:
-        if clashes := sorted(declared & set(values) & {option.name for option in error.options}):
+        at_fault = {option.name for option in error.options}
+        clashes = sorted(declared & set(values) & at_fault)
+        if clashes:
             raise ConfigError(
                 f"{error.message}\nIf {clashes[0]} is a param of {type(owner).__name__}'s own, give it another name."
             ) from None
