@@ -25,6 +25,9 @@ from walkfold.strategies.strategy import WalkForwardStrategy
 from walkfold.strategies.timeline import FeedLog, latest_closes, valuation_times
 from walkfold.utils.arrays import Rows
 
+# Stands for a fill's bar until the fill is booked, at the close.
+_NOT_BOOKED = 0
+
 
 @dataclass(slots=True)
 class _Flows:
@@ -60,14 +63,14 @@ class PnLAnalyzer(bt.Analyzer):
     params
         Those above, as ``p.risk_free`` and so on.
     keeps_books : bool
-        Tells a strategy that it need not log what the findings will say.
+        Tells a strategy not to log warnings that the result's findings will repeat.
     """
 
     params: Any = (("risk_free", None), ("symbols", None), ("benchmark", None), ("rate_units", None))
 
     keeps_books = True
     _result: Result | None = None
-    _length = 0
+    _bars_seen = 0
 
     def __init__(self, **leftovers: Any) -> None:
         for name in leftovers:
@@ -75,37 +78,51 @@ class PnLAnalyzer(bt.Analyzer):
 
     def start(self) -> None:
         strategy = self.strategy
+        broker = strategy.broker
         options = AccountOptions.parse({"risk_free": self.p.risk_free, "rate_units": self.p.rate_units})
-        if self.p.risk_free is None and isinstance(strategy.broker, Broker):
-            options = strategy.broker.options
-        self._risk_free, self._earned = load_rate(options.risk_free, options), 0.0
+        if self.p.risk_free is None and isinstance(broker, Broker):
+            options = broker.options
+        self._risk_free = load_rate(options.risk_free, options)
         self._benchmark = load_benchmark(self.p.benchmark, closes_after=closes_after(self.datas[0]))
-        self._symbols = [symbol_of(data, position) for position, data in enumerate(self.datas)]
-        self._positions = {id(data): position for position, data in enumerate(self.datas)}
-        self._logs = [FeedLog(data) for data in self.datas]
-        self._blotter = Blotter(self._symbols)
-        self._valuations = Rows(*VALUATIONS)
-        self._is_walkfolds = isinstance(strategy, WalkForwardStrategy)
-        self._settlements = getattr(strategy._router if self._is_walkfolds else strategy.broker, "settlements", [])
-        self._held = self._benchmark_feeds()
+        self._is_walk_forward = isinstance(strategy, WalkForwardStrategy)
+
+        # A feed goes by its number, which is its position in `datas`.
+        self._symbols = [symbol_of(feed, number) for number, feed in enumerate(self.datas)]
+        self._feed_numbers = {id(feed): number for number, feed in enumerate(self.datas)}
+        self._logs = [FeedLog(feed) for feed in self.datas]
+        self._benchmark_members = self._stated_benchmark()
         self._ordered: set[int] = set()
         self._settled: list[int] = []
-        self._arrived: list[Fill] = []
-        self._filled = 0
+
+        # This list is shared with its owner, who appends to it as feeds end.
+        settler = strategy._router if self._is_walk_forward else broker
+        self._settlements = getattr(settler, "settlements", [])
+        self._new_fills: list[Fill] = []
+        self._filled_orders = 0
         self._refusals: Counter[str] = Counter()
-        self._interest = [0.0] * len(self.datas)
-        self._hidden = [0.0] * len(self.datas)
+
+        self._blotter = Blotter(self._symbols)
+        self._valuations = Rows(*VALUATIONS)
+        self._interest_booked = 0.0
+        self._borrow_booked = [0.0] * len(self.datas)
+        self._borrow_in_commission = [0.0] * len(self.datas)
         self._flows = _Flows()
         self._measuring = False
-        self._opening = strategy.broker.getvalue()
-        self._deposits = Deposits(strategy.broker)
+        self._opening = broker.getvalue()
+        self._deposits = Deposits(broker)
 
-    def _benchmark_feeds(self) -> list[int]:
-        """List the feeds that the benchmark holds, if that is known before any order."""
-        if not self.p.symbols:
-            return [self._positions[id(feed)] for feed in self.strategy.traded_feeds] if self._is_walkfolds else []
-        names = [self.p.symbols] if self.p.symbols in self._symbols else self.p.symbols
-        names = parse_symbols(names) if isinstance(names, str) else names
+    def _stated_benchmark(self) -> list[int]:
+        """List the feeds that the benchmark holds, or none if that depends on what the strategy will order."""
+        names = self.p.symbols
+        if not names:
+            if self._is_walk_forward:
+                return [self._feed_numbers[id(feed)] for feed in self.strategy.traded_feeds]
+            return []
+        if names in self._symbols:
+            # A feed's own name is taken whole, even if it could be read as a list.
+            names = [names]
+        elif isinstance(names, str):
+            names = parse_symbols(names)
         for name in names:
             if name not in self._symbols:
                 raise ConfigError(f"No feed is named {name}.{suggestion(name, self._symbols)} Name it in adddata.")
@@ -119,89 +136,133 @@ class PnLAnalyzer(bt.Analyzer):
         order : backtrader.Order
             One whose status has changed.
         """
-        self._ordered.add(self._positions[id(order.data)])
+        self._ordered.add(self._feed_numbers[id(order.data)])
         if order.status in (order.Partial, order.Completed):
-            self._arrived += [self._fill(order, part) for part in order.executed.iterpending()]
-        self._filled += has_filled(order)
+            self._new_fills += [self._fill(order, execution) for execution in order.executed.iterpending()]
+        if has_filled(order):
+            self._filled_orders += 1
         if cause := _refusal(order):
             self._refusals[cause] += 1
 
-    def _fill(self, order: Any, part: Any) -> Fill:
-        broker, feed = self.strategy.broker, position_feed(order.data)
-        symbol = self._positions[id(feed)]
-        if not math.isfinite(part.price):
+    def _fill(self, order: Any, execution: Any) -> Fill:
+        """Describe one execution of an order, with its commission net of any borrow interest."""
+        broker = self.strategy.broker
+        feed = position_feed(order.data)
+        symbol = self._feed_numbers[id(feed)]
+        if not math.isfinite(execution.price):
             raise DataError(
-                f"{self._symbols[symbol]}: an order has filled at {part.price}, which spoils the cash.\n"
+                f"{self._symbols[symbol]}: an order has filled at {execution.price}, which spoils the cash.\n"
                 "The feed lacks an open. Use walkfold.BarsFeed, which fills at the close instead."
             )
-        interest = _hidden_interest(order, part, broker)
-        self._hidden[symbol] += interest
-        quote, multiplier = _quote_before_slippage(order, part.price, broker), broker.getcommissioninfo(feed).p.mult
-        decided = self._logs[self._positions[id(order.data)]].close
-        if "exit_reason" in order.info and order.exectype != order.Market:
-            decided = order.created.price
-        return Fill(0, symbol, part.size, part.price, quote, part.comm - interest, multiplier, decided, _reason(order))
+        borrow = _borrow_in_closing_commission(order, execution, broker)
+        self._borrow_in_commission[symbol] += borrow
+        if _is_level_exit(order):
+            decision_price = order.created.price
+        else:
+            decision_price = self._logs[self._feed_numbers[id(order.data)]].close
+        return Fill(
+            bar=_NOT_BOOKED,
+            symbol=symbol,
+            size=execution.size,
+            price=execution.price,
+            quote=_quote_before_slippage(order, execution.price, broker),
+            commission=execution.comm - borrow,
+            multiplier=broker.getcommissioninfo(feed).p.mult,
+            decided=decision_price,
+            reason=_reason(order),
+        )
 
     def prenext(self) -> None:
-        self._mark(reached_next=False)
+        self._mark_to_market(reached_next=False)
 
     def next(self) -> None:
-        self._mark(reached_next=True)
+        self._mark_to_market(reached_next=True)
 
     def _is_warming_up(self, reached_next: bool) -> bool:
-        if self._is_walkfolds:
+        if self._is_walk_forward:
             return bool(self.strategy._warming_up)
         return not reached_next or all(map(is_backfilling, self.datas))
 
-    def _mark(self, reached_next: bool) -> None:
-        broker, clock = self.strategy.broker, self.strategy.lines.datetime
-        replayed, self._length = len(clock) == self._length, len(clock)
-        for data, size, price in self._settlements[len(self._settled) :]:
-            self._settled.append(symbol := self._positions[id(data)])
-            self._arrived.append(
-                Fill(0, symbol, -size, price, price, 0.0, broker.getcommissioninfo(data).p.mult, price, DELISTING)
-            )
-        restart = not self._measuring and not self._arrived
-        if (replayed or restart) and len(self._valuations):
+    def _mark_to_market(self, reached_next: bool) -> None:
+        """Book the current bar's fills and cash flows, and value the account at its close.
+
+        Until measuring starts, each close overwrites the one before, so that the last of them is the opening
+        valuation. A replayed bar likewise overwrites its earlier valuation, but keeps adding to its flows.
+        """
+        broker = self.strategy.broker
+        bars = len(self.strategy.lines.datetime)
+        is_replayed = bars == self._bars_seen
+        self._bars_seen = bars
+        self._collect_settlements(broker)
+        is_opening = not self._measuring and not self._new_fills
+        if (is_replayed or is_opening) and len(self._valuations):
             self._valuations.drop_last()
-        if not replayed:
+
+        if not is_replayed:
             self._flows = _Flows()
         self._collect_flows(broker)
         equity, deposit = self._deposits.update()
         self._flows.deposit += deposit
-        number = len(self._valuations)
-        if restart:
-            self._opening, self._flows = equity, _Flows()
-        for fill in self._arrived:
-            self._blotter.record(fill._replace(bar=number))
-        self._measuring = not restart or not self._is_warming_up(reached_next)
-        self._arrived.clear()
+        if is_opening:
+            self._opening = equity
+            self._flows = _Flows()
+
+        valuation = len(self._valuations)
+        for fill in self._new_fills:
+            self._blotter.record(fill._replace(bar=valuation))
+        self._new_fills.clear()
+        self._measuring = not is_opening or not self._is_warming_up(reached_next)
         for log in self._logs:
-            log.update(number)
-        values = [size * self._logs[symbol].close for symbol, size in self._blotter.positions()]
-        flows = self._flows
-        cash = broker.cash_in_books() if isinstance(broker, Broker) else broker.getcash()
-        self._valuations.add(
-            cash, equity, sum(map(abs, values)), sum(values), flows.borrow, flows.deposit, flows.interest
-        )
+            log.update(valuation)
+        self._add_valuation(broker, equity)
         self._result = None
 
-    def _collect_flows(self, broker: Any) -> None:
-        for data, accrued in getattr(broker, "d_credit", {}).items():
-            self._charge(self._positions[id(data)], accrued)
-        for fill in self._arrived:
-            self._charge(fill.symbol, getattr(broker, "d_credit", {}).get(self.datas[fill.symbol], 0.0))
-        if isinstance(broker, Broker):
-            self._flows.interest += broker.interest - self._earned
-            self._earned = broker.interest
+    def _add_valuation(self, broker: Any, equity: float) -> None:
+        cash = broker.cash_in_books() if isinstance(broker, Broker) else broker.getcash()
+        position_values = [size * self._logs[symbol].close for symbol, size in self._blotter.positions()]
+        gross = sum(map(abs, position_values))
+        net = sum(position_values)
+        flows = self._flows
+        self._valuations.add(cash, equity, gross, net, flows.borrow, flows.deposit, flows.interest)
 
-    def _charge(self, symbol: int, accrued: float) -> None:
-        """Book the interest that has arisen since the last call, whether still accrued or already paid."""
-        total = accrued + self._hidden[symbol]
-        if total != self._interest[symbol]:
-            self._blotter.charge_borrow(symbol, total - self._interest[symbol])
-            self._flows.borrow += total - self._interest[symbol]
-            self._interest[symbol] = total
+    def _collect_settlements(self, broker: Any) -> None:
+        """Turn each new settlement of a delisted position into a fill without costs."""
+        for feed, size, price in self._settlements[len(self._settled) :]:
+            symbol = self._feed_numbers[id(feed)]
+            self._settled.append(symbol)
+            fill = Fill(
+                bar=_NOT_BOOKED,
+                symbol=symbol,
+                size=-size,
+                price=price,
+                quote=price,
+                commission=0.0,
+                multiplier=broker.getcommissioninfo(feed).p.mult,
+                decided=price,
+                reason=DELISTING,
+            )
+            self._new_fills.append(fill)
+
+    def _collect_flows(self, broker: Any) -> None:
+        """Book the borrow costs and the interest on cash that have arisen since the last call."""
+        accrued_by_feed = getattr(broker, "d_credit", {})
+        for feed, accrued in accrued_by_feed.items():
+            self._book_borrow(self._feed_numbers[id(feed)], accrued)
+        # A closing fill takes its feed's accrued interest into its commission, and the broker drops the entry.
+        for fill in self._new_fills:
+            self._book_borrow(fill.symbol, accrued_by_feed.get(self.datas[fill.symbol], 0.0))
+        if isinstance(broker, Broker):
+            self._flows.interest += broker.interest - self._interest_booked
+            self._interest_booked = broker.interest
+
+    def _book_borrow(self, symbol: int, accrued: float) -> None:
+        """Book a symbol's borrow interest since the last call, whether still accrued or already paid."""
+        total = accrued + self._borrow_in_commission[symbol]
+        if total != self._borrow_booked[symbol]:
+            charge = total - self._borrow_booked[symbol]
+            self._blotter.charge_borrow(symbol, charge)
+            self._flows.borrow += charge
+            self._borrow_booked[symbol] = total
 
     @property
     def result(self) -> Result:
@@ -211,70 +272,96 @@ class PnLAnalyzer(bt.Analyzer):
         return self._result
 
     def _measure(self) -> Result:
-        decisions = self.strategy._decisions() if self._is_walkfolds else None
+        decisions = self.strategy._decisions() if self._is_walk_forward else None
         return Result.of(self._account(), decisions)
 
     def _account(self) -> Account:
-        count = len(self._valuations)
-        held = self._held or self._default_benchmark()
-        traded = [self._logs[position] for position in dict.fromkeys([*held, *sorted(self._ordered)])]
-        if not any(traded):
+        """Assemble the books so far, on the clock of the feeds that were traded or that the benchmark holds."""
+        broker = self.strategy.broker
+        n_valuations = len(self._valuations)
+        members = self._benchmark_members or self._default_benchmark()
+        traded = dict.fromkeys([*members, *sorted(self._ordered)])
+        logs_with_bars = [self._logs[number] for number in traded if len(self._logs[number])]
+        if not logs_with_bars:
             raise DataError("The feed delivered no bars, so there is nothing to measure. Check its dates.")
-        times = valuation_times(list(filter(None, traded)), count)
-        priced = [position for position in held if self._logs[position].holds_prices]
-        closes = latest_closes([self._logs[position] for position in priced], times) if priced else np.ones((count, 1))
-        rates, broker = self._risk_free.at(times.as_unit("ns").asi8), self.strategy.broker
-        fills, trades = self._blotter.books(times, [log.close for log in self._logs], self._is_walkfolds)
+        times = valuation_times(logs_with_bars, n_valuations)
+
+        priced = [number for number in members if self._logs[number].holds_prices]
+        if priced:
+            closes = latest_closes([self._logs[number] for number in priced], times)
+        else:
+            # With no prices to hold, the benchmark is flat.
+            closes = np.ones((n_valuations, 1))
+        priced_symbols = tuple(self._symbols[number] for number in priced)
+
+        rates = self._risk_free.at(times.as_unit("ns").asi8)
+        fills, trades = self._blotter.books(times, [log.close for log in self._logs], self._is_walk_forward)
         return Account(
-            symbols=[self._symbols[position] for position in held],
+            symbols=[self._symbols[number] for number in members],
             opening=self._opening,
             valuations=pd.DataFrame({"time": times, **self._valuations.columns(), "risk_free": rates}, copy=False),
             closes=closes,
             fills=fills,
             trades=trades,
-            orders=self._orders_by_fate(),
-            settled=tuple(self._symbols[position] for position in self._settled),
-            futures=tuple(not broker.getcommissioninfo(self.datas[position]).stocklike for position in priced),
-            priced=() if self._is_walkfolds else tuple(self._symbols[position] for position in priced),
+            orders=self._order_counts(),
+            settled=tuple(self._symbols[number] for number in self._settled),
+            futures=tuple(not broker.getcommissioninfo(self.datas[number]).stocklike for number in priced),
+            priced=() if self._is_walk_forward else priced_symbols,
             benchmark=self._benchmark,
         ).by_date()
 
     def _default_benchmark(self) -> list[int]:
         """List the feeds in which the strategy has ordered or, if it has not, the first that holds prices."""
-        ordered = sorted({self._positions[id(position_feed(self.datas[position]))] for position in self._ordered})
-        return ordered or [next((position for position, log in enumerate(self._logs) if log.holds_prices), 0)]
+        if self._ordered:
+            feeds = [position_feed(self.datas[number]) for number in self._ordered]
+            return sorted({self._feed_numbers[id(feed)] for feed in feeds})
+        for number, log in enumerate(self._logs):
+            if log.holds_prices:
+                return [number]
+        return [0]
 
-    def _orders_by_fate(self) -> Orders:
+    def _order_counts(self) -> Orders:
+        """Count the orders that were filled, refused or are pending. One in a feed that has ended counts as refused."""
         broker = self.strategy.broker
         refusals = self._refusals.copy()
         pending = 0
         for order in [*getattr(broker, "pending", ()), *getattr(broker, "submitted", ())]:
-            is_resting_exit = order.exectype != order.Market and "exit_reason" in order.info
-            if order.owner is not self.strategy or is_resting_exit:
+            if order.owner is not self.strategy or _is_level_exit(order):
                 continue
             if isinstance(broker, Broker) and broker.has_ended(order.data):
                 refusals[Refusal.ENDED.value] += 1
             else:
                 pending += 1
-        return Orders(self._filled, refusals.total(), pending, dict(refusals))
+        return Orders(self._filled_orders, refusals.total(), pending, dict(refusals))
 
     def stop(self) -> None:
         # The strategy's own `stop` may have sent orders since it asked for the result.
-        if self._result is None or self._result.summary.orders != self._orders_by_fate():
+        if self._result is None or self._result.summary.orders != self._order_counts():
             self._result = self._measure()
         # Only the result should travel back from an optstrategy worker.
         del self._blotter, self._valuations, self._logs, self._settlements, self._benchmark, self._deposits
 
     def get_analysis(self) -> dict[str, Any]:
         """Return the figures so far as nested dictionaries, laid out as summary.json. In the warm-up there are none."""
-        if self._result is None and not (self._length and (not self._is_walkfolds or self.strategy._policy.started)):
+        if self._result is None and not self._has_figures():
             return {}
         return self.result.summary.to_dict()
+
+    def _has_figures(self) -> bool:
+        if not self._bars_seen:
+            return False
+        return bool(not self._is_walk_forward or self.strategy._policy.started)
 
 
 def has_filled(order: Any) -> bool:
     """Tell whether a notification brings an order's first fill, so that it is to be counted."""
+    # `p1` is the number of the order's executions that earlier notifications brought.
     return order.status in (order.Partial, order.Completed) and not order.executed.p1
+
+
+def _is_level_exit(order: Any) -> bool:
+    """Tell whether an order is one of walkfold's stop-loss, take-profit or trailing-stop orders."""
+    return order.exectype != order.Market and "exit_reason" in order.info
 
 
 def _refusal(order: Any) -> str | None:
@@ -287,18 +374,23 @@ def _refusal(order: Any) -> str | None:
 
 
 def _reason(order: Any) -> int:
-    """Return why an order was sent. That of a user's own order shows in its type."""
+    """Return why an order was sent, as an index into `REASONS`. For a user's own order, its type tells."""
     if order.info.get("exit_reason") in REASONS:
         return REASONS.index(order.info["exit_reason"])
     if order.exectype in (order.Stop, order.StopLimit):
         return STOP_LOSS
     if order.exectype in (order.StopTrail, order.StopTrailLimit):
         return TRAILING_STOP
-    return TAKE_PROFIT if order.exectype == order.Limit and order.parent is not None else SIGNAL
+    if order.exectype == order.Limit and order.parent is not None:
+        return TAKE_PROFIT
+    return SIGNAL
 
 
 def _quote_before_slippage(order: Any, price: float, broker: Any) -> float:
-    """Return the price at which a simulated broker would have filled the order without slippage."""
+    """Return the price at which a simulated broker would have filled the order without slippage.
+
+    backtrader does not record that price, so this repeats its rule for each type of order.
+    """
     settings = broker.p
     slippage = getattr(settings, "slip_perc", 0) or getattr(settings, "slip_fixed", 0)
     if not (slippage or isinstance(broker, Broker)):
@@ -306,9 +398,10 @@ def _quote_before_slippage(order: Any, price: float, broker: Any) -> float:
     if "exit_reason" in order.info and "quote" in order.info:
         return float(order.info["quote"])
     open_ = open_in_use(broker, order)
-    better, worse = (min, max) if order.isbuy() else (max, min)
     if order.exectype == order.Market:
-        return float(order.created.pclose) if settings.coc and order.info.get("coc", True) else open_
+        cheats_on_close = settings.coc and order.info.get("coc", True)
+        return float(order.created.pclose) if cheats_on_close else open_
+    better, worse = (min, max) if order.isbuy() else (max, min)
     if order.exectype == order.Limit:
         return better(open_, price)
     if order.exectype in (order.Stop, order.StopTrail):
@@ -316,9 +409,9 @@ def _quote_before_slippage(order: Any, price: float, broker: Any) -> float:
     return price
 
 
-def _hidden_interest(order: Any, part: Any, broker: Any) -> float:
+def _borrow_in_closing_commission(order: Any, execution: Any, broker: Any) -> float:
     """Return the borrow interest that the broker has added to a closing commission."""
     scheme = broker.getcommissioninfo(order.data)
-    if not (part.closed and scheme.p.interest and getattr(broker.p, "int2pnl", False)):
+    if not (execution.closed and scheme.p.interest and getattr(broker.p, "int2pnl", False)):
         return 0.0
-    return float(part.closedcomm - scheme.getcommission(part.closed, part.price))
+    return float(execution.closedcomm - scheme.getcommission(execution.closed, execution.price))

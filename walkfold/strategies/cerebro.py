@@ -43,7 +43,7 @@ def run_cerebro(
     Parameters
     ----------
     forecasts : Forecasts, optional
-        Made in advance. Without them, the strategy makes its own.
+        Precomputed forecasts. Without them, the strategy makes its own.
     watcher : callable, optional
         Called with the strategy after each bar.
     """
@@ -52,14 +52,14 @@ def run_cerebro(
 
 
 class Track(NamedTuple):
-    """The least that is needed of a run to score it, at each of its market's times.
+    """The minimum that is needed to score a run.
 
     Attributes
     ----------
     equity, growth : numpy.ndarray
-        The account's value, and the same without any deposits.
+        The account's value at each of the market's times, and the same without any deposits.
     fills : numpy.ndarray
-        A line for each execution: its time's position, its symbol's, and its signed size times its multiplier.
+        Shape (n_fills, 3): the row of the time, the number of the symbol, and the signed size times the multiplier.
     orders : int
         How many were filled.
     """
@@ -74,19 +74,18 @@ def track(config: Config, market: MarketData, forecasts: Forecasts | None = None
     """Trade as `run_cerebro` does, but faster: keep no books, and drop what the strategy prints."""
     with redirect_stdout(io.StringIO()):
         tracker = _run(config, market, forecasts, _Tracker)
-    # A strategy may stop the run early.
-    equity, deposits = np.pad(tracker.values.table(), ((0, len(market) - len(tracker.values)), (0, 0)), "edge").T
-    deposits[len(tracker.values) :] = 0.0
+    # A strategy may stop the run early. Its equity then stays flat, with no further deposits.
+    bars_run = len(tracker.values)
+    bars_left = len(market) - bars_run
+    equity, deposits = np.pad(tracker.values.table(), ((0, bars_left), (0, 0)), "edge").T
+    deposits[bars_run:] = 0.0
     return Track(equity, without_deposits(equity, deposits), tracker.fills.table(), tracker.orders)
 
 
 def first_traded(config: Config, market: MarketData) -> tuple[pd.Timestamp, int | None]:
     """Return the time of the first bar that a run could trade on, and the window that its model settles on.
 
-    Parameters
-    ----------
-    config : Config
-        The options of the run. A strategy of the user's is created, and not run.
+    A user's strategy is created, to learn how long it warms up, but is not run. Its window is None.
     """
     if config.strategy is None:
         forecaster = make_forecaster(config, market.listings)
@@ -111,29 +110,49 @@ def _first_forecast(forecaster: Forecaster, market: MarketData) -> pd.Timestamp:
 
 
 def _run(config: Config, market: MarketData, forecasts: Forecasts | None, analyzer: type, watcher: Any = None) -> Any:
-    """Run with one kind of `_Analyzer`, and return it."""
+    """Run a Cerebro with one kind of `_Analyzer`, and return that analyzer."""
     config = _for_symbols(config, market.symbols)
-    cerebro, costs = bt.Cerebro(stdstats=False, tz=0), {name: getattr(config, name) for name in COST_OPTIONS}
-    # A broker has none of the options that say how a file is written.
+    cerebro = bt.Cerebro(stdstats=False, tz=0)
+    costs = {name: getattr(config, name) for name in COST_OPTIONS}
+    # The rates are loaded here, since a broker lacks the options that say how to read a file.
     costs["risk_free"] = load_rate(config.risk_free, config)
     costs["cash_rate"] = load_rate(config.rate_on_cash, config)
     for bars in market.members:
-        # A strategy of the user's may look at the clock, which backtrader otherwise shows in UTC.
-        zone = LocalZone(bars.times.tz) if config.strategy and bars.times.tz else None
+        zone = None
+        if config.strategy and bars.times.tz:
+            # A user's strategy may look at the clock, which backtrader otherwise shows in UTC.
+            zone = LocalZone(bars.times.tz)
         cerebro.adddata(BarsFeed(dataname=bars, tz=zone))
     cerebro.addanalyzer(analyzer, config=config, market=market)
     if watcher:
         cerebro.addanalyzer(_Watcher, watcher=watcher)
     if config.strategy is None:
-        cerebro.broker = Broker(**costs)
-        # The strategy would otherwise ask the broker for its costs on every bar.
-        instruments = {symbol: Instrument.of(config, symbol) for symbol in market.symbols}
-        fixed = {
-            name: kind.threshold_bps for name, kind in instruments.items() if not (kind.adds_fees and has_fees(kind))
-        }
-        threshold = {"threshold_bps": fixed}
-        cerebro.addstrategy(_Strategy, made=forecasts, **config.pick(StrategyOptions) | threshold)
-        return cerebro.run()[0].analyzers[0]
+        strategy = _run_model(cerebro, config, market, costs, forecasts)
+    else:
+        strategy = _run_user_strategy(cerebro, config, market, costs)
+    return strategy.analyzers[0]
+
+
+def _run_model(
+    cerebro: Any, config: Config, market: MarketData, costs: dict[str, Any], forecasts: Forecasts | None
+) -> Any:
+    cerebro.broker = Broker(**costs)
+    params = config.pick(StrategyOptions) | {"threshold_bps": _constant_thresholds(config, market.symbols)}
+    cerebro.addstrategy(_Strategy, precomputed=forecasts, **params)
+    return cerebro.run()[0]
+
+
+def _constant_thresholds(config: Config, symbols: list[str]) -> dict[str, float]:
+    """Return the thresholds that never change, which saves the strategy asking the broker for them on every bar."""
+    thresholds = {}
+    for symbol in symbols:
+        instrument = Instrument.of(config, symbol)
+        if not (instrument.adds_fees and has_fees(instrument)):
+            thresholds[symbol] = instrument.threshold_bps
+    return thresholds
+
+
+def _run_user_strategy(cerebro: Any, config: Config, market: MarketData, costs: dict[str, Any]) -> Any:
     cls = custom.strategy_class(config)
     if issubclass(cls, WalkForwardStrategy):
         cerebro.broker = GatedBroker(**costs)
@@ -144,36 +163,36 @@ def _run(config: Config, market: MarketData, forecasts: Forecasts | None, analyz
         strategies = cerebro.run()
     if not strategies:
         raise ConfigError(f"{cls.__name__} skips these params, by raising StrategySkipError.")
-    return strategies[0].analyzers[0]
+    return strategies[0]
 
 
 def _for_symbols(config: Config, symbols: list[str]) -> Config:
-    """Drop the values of symbols that are not in the data, as one may not be once an audit has cut it."""
-    given = {name: getattr(config, name, None) for name in PER_SYMBOL}
-    return config.model_copy(
-        update={
-            name: {symbol: value for symbol, value in values.items() if symbol in (*symbols, EVERY_SERIES)}
-            for name, values in given.items()
-            if isinstance(values, dict)
-        }
-    )
+    """Drop the per-symbol values of symbols that are not in the data. An audit's cut may have removed one."""
+    present = (*symbols, EVERY_SERIES)
+    update = {}
+    for name in PER_SYMBOL:
+        by_symbol = getattr(config, name, None)
+        if isinstance(by_symbol, dict):
+            update[name] = {symbol: value for symbol, value in by_symbol.items() if symbol in present}
+    return config.model_copy(update=update)
 
 
 class _Strategy(WalkForwardStrategy):
-    params = (("made", None),)
+    """The strategy of a run with a model. It reuses the features, and any forecasts, that the run has computed."""
+
+    params = (("precomputed", None),)
 
     def _attach_features(self) -> None:
-        """The run has worked them out."""
         for reader in self._readers:
             reader.listing = replace(reader.listing, features=reader.data.bars.features)
 
-    def _forecasts_made(self) -> Forecasts | None:
-        made: Forecasts | None = self.p.made
-        return made
+    def _precomputed_forecasts(self) -> Forecasts | None:
+        forecasts: Forecasts | None = self.p.precomputed
+        return forecasts
 
 
 class _Analyzer(bt.Analyzer):
-    """An analyzer's start is the first moment at which a strategy's minimum periods are known."""
+    """Prepares a user's strategy, since an analyzer's start is the first moment when its minimum periods are known."""
 
     params: Any = (("config", None), ("market", None))
 
@@ -183,30 +202,36 @@ class _Analyzer(bt.Analyzer):
 
 
 class _Books(PnLAnalyzer, _Analyzer):
-    """For a plain strategy, it measures what a run with a model would: every symbol, from `start` on."""
+    """The P&L analyzer of a run. It measures a plain strategy as it would a model: every symbol, from `start` on."""
 
     def start(self) -> None:
         _Analyzer.start(self)
         self.p.benchmark = self.p.config.benchmark
         super().start()
-        self._first = custom.start_row(self.p.config, self.p.market) if self.p.config.strategy else None
-        self._held = self._held or list(range(len(self.datas)))
+        self._start_row: int | None = None
+        if self.p.config.strategy:
+            self._start_row = custom.start_row(self.p.config, self.p.market)
+        if not self._benchmark_members:
+            self._benchmark_members = list(range(len(self.datas)))
 
     def _is_warming_up(self, reached_next: bool) -> bool:
-        if self._first is None:
+        if self._start_row is None:
             return super()._is_warming_up(reached_next)
-        return len(self.strategy) <= self._first
+        return len(self.strategy) <= self._start_row
 
     def _account(self) -> Account:
         account = super()._account()
-        if self._is_walkfolds:
+        if self._is_walk_forward:
             return account
         times = self.p.market.times
-        earlier = int(times.searchsorted(account.valuations["time"].iloc[0]))
-        return replace(account, bars_per_year=self.p.config.bars_per_year or bars_per_year(wall_times(times), earlier))
+        opening_row = int(times.searchsorted(account.valuations["time"].iloc[0]))
+        frequency = self.p.config.bars_per_year or bars_per_year(wall_times(times), opening_row)
+        return replace(account, bars_per_year=frequency)
 
 
 class _Watcher(bt.Analyzer):
+    """Calls a function with the strategy after each bar."""
+
     params = (("watcher", None),)
 
     def next(self) -> None:
@@ -214,11 +239,15 @@ class _Watcher(bt.Analyzer):
 
 
 class _Tracker(_Analyzer):
+    """Records only what a `Track` needs."""
+
     keeps_books = True
 
     def start(self) -> None:
         super().start()
-        self.values, self.fills, self.orders = Rows("equity", "deposit"), Rows("bar", "symbol", "size"), 0
+        self.values = Rows("equity", "deposit")
+        self.fills = Rows("bar", "symbol", "size")
+        self.orders = 0
         self._symbols = {id(feed): symbol for symbol, feed in enumerate(self.datas)}
         self._deposits = Deposits(self.strategy.broker)
 
@@ -226,10 +255,13 @@ class _Tracker(_Analyzer):
         self.values.add(*self._deposits.update())
 
     def notify_order(self, order: Any) -> None:
-        self.orders += has_filled(order)
+        if has_filled(order):
+            self.orders += 1
         if order.status in (order.Partial, order.Completed):
-            for part in order.executed.iterpending():
-                self.fills.add(len(self.values), self._symbols[id(order.data)], part.size * order.comminfo.p.mult)
+            bar = len(self.values)
+            symbol = self._symbols[id(order.data)]
+            for execution in order.executed.iterpending():
+                self.fills.add(bar, symbol, execution.size * order.comminfo.p.mult)
 
 
 class _Started(BaseException):
@@ -240,6 +272,8 @@ class _Started(BaseException):
 
 
 class _Probe(_Analyzer):
+    """Stops a run as soon as its strategy has been created and prepared."""
+
     def start(self) -> None:
         super().start()
         raise _Started(self.strategy)

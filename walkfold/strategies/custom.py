@@ -18,25 +18,21 @@ from walkfold.strategies.internals import bt, minimum_periods, params_of, replac
 from walkfold.strategies.reader import FeedReader
 from walkfold.strategies.strategy import WalkForwardStrategy
 
+# An error lists a strategy's params only if there are fewer than this.
+_TOO_MANY_TO_LIST = 20
+
 
 def strategy_class(config: Config) -> Any:
     """Return the class that the `strategy` option names."""
     cls = load(config.strategy) if isinstance(config.strategy, str) else config.strategy
     if not (isinstance(cls, type) and issubclass(cls, bt.Strategy)):
-        raise ConfigError(
-            f"{Option('strategy', getattr(cls, '__name__', cls))} is not a subclass of backtrader's Strategy."
-        )
+        name = getattr(cls, "__name__", cls)
+        raise ConfigError(f"{Option('strategy', name)} is not a subclass of backtrader's Strategy.")
     return cls
 
 
 def unused_options(config: Config, cls: type) -> list[str]:
-    """Name the options that were given, and that a strategy has no use for.
-
-    Parameters
-    ----------
-    cls : type
-        A subclass of one of walkfold's strategies takes them all.
-    """
+    """Name the options that were given, and that a strategy has no use for. A `WalkForwardStrategy` takes them all."""
     if issubclass(cls, WalkForwardStrategy):
         return []
     return [name for name in config.given_for_model if name not in FOR_ANY_STRATEGY]
@@ -44,29 +40,47 @@ def unused_options(config: Config, cls: type) -> list[str]:
 
 def strategy_params(config: Config, cls: Any) -> dict[str, Any]:
     """Return the arguments for ``addstrategy``."""
-    known, params = params_of(cls), dict(config.params or {})
+    defaults = params_of(cls)
+    params = dict(config.params or {})
+    _refuse_unused_options(config, cls, defaults)
+    _refuse_unknown_params(params, cls, defaults)
+    for name, default in defaults.items():
+        # Options hold several values as a list, where the strategy may expect a tuple.
+        if type(default) is tuple and type(params.get(name)) is list:
+            params[name] = tuple(params[name])
+    if issubclass(cls, WalkForwardStrategy):
+        return config.given_for_model | params
+    return params
+
+
+def _refuse_unused_options(config: Config, cls: Any, defaults: dict[str, Any]) -> None:
     for name in unused_options(config, cls):
-        advice = f"For its own param, write {Option('params', f'{name}=VALUE')}." if name in known else "Leave it out."
+        advice = "Leave it out."
+        if name in defaults:
+            advice = f"For its own param, write {Option('params', f'{name}=VALUE')}."
         raise ConfigError(f"{Option(name)} does not apply to {Option('strategy', cls.__name__)}. {advice}")
-    is_walkfolds = issubclass(cls, WalkForwardStrategy)
-    arguments = inspect.getfullargspec(cls.__init__)
-    names = [*known, *arguments.args[1:], *arguments.kwonlyargs]
+
+
+def _refuse_unknown_params(params: dict[str, Any], cls: Any, defaults: dict[str, Any]) -> None:
+    """Raise for a name that is neither one of the class's params nor an argument of its ``__init__``."""
+    signature = inspect.getfullargspec(cls.__init__)
+    # A `WalkForwardStrategy` has ``**leftovers`` only in order to refuse them.
+    if signature.varkw and not issubclass(cls, WalkForwardStrategy):
+        return
+    names = [*defaults, *signature.args[1:], *signature.kwonlyargs]
     for name in params:
-        if name not in names and (is_walkfolds or not arguments.varkw):
-            listing = f" Its params are {', '.join(names)}." if 0 < len(names) < 20 else ""
-            raise ConfigError(f"{cls.__name__} has no param {name}.{suggestion(name, names) or listing}")
-    # Options hold several values as a list.
-    params |= {
-        name: tuple(params[name]) for name in known if type(known[name]) is tuple and type(params.get(name)) is list
-    }
-    return config.given_for_model | params if is_walkfolds else params
+        if name not in names:
+            hint = suggestion(name, names)
+            if not hint and 0 < len(names) < _TOO_MANY_TO_LIST:
+                hint = f" Its params are {', '.join(names)}."
+            raise ConfigError(f"{cls.__name__} has no param {name}.{hint}")
 
 
 def start_row(config: Config, market: MarketData) -> int | None:
-    """Return the position among a market's times of the close before `start`, or None if no start is set."""
+    """Return the market's row of the close before `start`, or None if no start is set."""
     if config.start is None:
         return None
-    start = moment_span(config.start, market.times.tz, market.daily)[0]
+    start, _ = moment_span(config.start, market.times.tz, market.daily)
     later = wall_times(market.times) >= start
     if not later.any():
         raise DataError(
@@ -78,14 +92,10 @@ def start_row(config: Config, market: MarketData) -> int | None:
 
 
 def ready_row(strategy: Any, market: MarketData) -> int:
-    """Return the position among a market's times of the close at which backtrader first calls ``next``.
+    """Return the market's row of the close at which backtrader first calls ``next``.
 
-    Parameters
-    ----------
-    strategy : backtrader.Strategy
-        One whose analyzers are starting.
-    market : MarketData
-        Its symbols are the strategy's feeds. If they end too soon for a trade, that is an error.
+    The strategy's analyzers must be starting, and its feeds must be the market's symbols. It is an error if one of
+    them ends too soon for a trade.
     """
     periods = minimum_periods(strategy)
     for period, bars in zip(periods, market.members, strict=True):
@@ -99,46 +109,41 @@ def ready_row(strategy: Any, market: MarketData) -> int:
 
 
 def waits_for_next(strategy: Any) -> bool:
-    """Tell whether a strategy does nothing before backtrader calls its ``next``.
-
-    Parameters
-    ----------
-    strategy : backtrader.Strategy
-        One whose analyzers are starting.
-    """
+    """Tell whether a strategy, whose analyzers are starting, does nothing before backtrader calls its ``next``."""
     if isinstance(strategy, WalkForwardStrategy):
         return strategy._waits_for_next and type(strategy).prenext is WalkForwardStrategy.prenext
     return type(strategy).prenext is bt.Strategy.prenext
 
 
 def prepare(strategy: Any, config: Config, market: MarketData) -> None:
-    """Give a strategy the `start`, the `fill` and the endings of a run.
-
-    Parameters
-    ----------
-    strategy : backtrader.Strategy
-        One whose analyzers are starting. Until the close before the start, backtrader will call its ``prenext``.
-    """
-    first = start_row(config, market)
+    """Apply a run's `start`, `fill` and delistings to a strategy whose analyzers are starting."""
+    start = start_row(config, market)
     ready = ready_row(strategy, market) if waits_for_next(strategy) else 0
-    if first is not None and ready > first:
-        earliest = iso_time(market.times[ready + 1], market.daily)
-        raise DataError(
-            f"Too little history: {type(strategy).__name__} cannot trade before {earliest}.\n"
-            f"Choose a later {Option('start')}, or data that begins earlier."
-        )
-    if first is not None:
-        strategy.broker.first_close = first + 1
-        periods = minimum_periods(strategy)
-        periods[:] = map(max, periods, (int(rows.searchsorted(first, "right")) for rows in market.rows))
-    if not isinstance(strategy, WalkForwardStrategy):
-        strategy.broker.ending = [
-            feed for feed, end in zip(strategy.datas, market.ends, strict=True) if end < len(market)
-        ]
-        for position, feed in enumerate(strategy.datas):
-            reader = FeedReader(feed, position, config.fill)
-            if reader.changes_opens:
-                replace_opens(strategy.broker, feed, reader.open)
+    if start is not None:
+        if ready > start:
+            earliest = iso_time(market.times[ready + 1], market.daily)
+            raise DataError(
+                f"Too little history: {type(strategy).__name__} cannot trade before {earliest}.\n"
+                f"Choose a later {Option('start')}, or data that begins earlier."
+            )
+        _delay_until(strategy, start, market)
+    if isinstance(strategy, WalkForwardStrategy):
+        # It handles delistings and `fill` itself.
+        return
+    ends = zip(strategy.datas, market.ends, strict=True)
+    strategy.broker.ending = [feed for feed, end in ends if end < len(market)]
+    for position, feed in enumerate(strategy.datas):
+        reader = FeedReader(feed, position, config.fill)
+        if reader.changes_opens:
+            replace_opens(strategy.broker, feed, reader.open)
+
+
+def _delay_until(strategy: Any, row: int, market: MarketData) -> None:
+    """Before the close of a market's row, have backtrader call ``prenext`` and the broker refuse orders."""
+    strategy.broker.first_close = row + 1
+    bars_by_then = [int(rows.searchsorted(row, "right")) for rows in market.rows]
+    periods = minimum_periods(strategy)
+    periods[:] = map(max, periods, bars_by_then)
 
 
 @contextmanager
@@ -149,9 +154,23 @@ def naming_errors(cerebro: Any, cls: type, market: MarketData) -> Iterator[None]
     except (WalkfoldError, MemoryError, BrokenPipeError):
         raise
     except Exception as error:
-        file = getattr(sys.modules.get(cls.__module__), "__file__", None)
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-        where = f" at {Path(file).name}, line {lines[-1]}" if file and lines else ""
-        bars = max(map(len, getattr(cerebro, "runningstrats", ())), default=0)
-        when = f" on {show_time(market.times[bars - 1])}" if 0 < bars <= len(market) and len(cerebro.datas[0]) else ""
+        where = _failed_line(error, cls)
+        when = _failed_bar(cerebro, market)
         raise ModelError(f"{cls.__name__} failed{when}{where}: {describe(error)}") from error
+
+
+def _failed_line(error: Exception, cls: type) -> str:
+    """Name the innermost line of a traceback that is in the strategy's own file, if there is one."""
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+    if file and lines:
+        return f" at {Path(file).name}, line {lines[-1]}"
+    return ""
+
+
+def _failed_bar(cerebro: Any, market: MarketData) -> str:
+    """Name the bar that a run had reached, if it had reached any."""
+    bars = max(map(len, getattr(cerebro, "runningstrats", ())), default=0)
+    if 0 < bars <= len(market) and len(cerebro.datas[0]):
+        return f" on {show_time(market.times[bars - 1])}"
+    return ""

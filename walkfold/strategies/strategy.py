@@ -38,6 +38,7 @@ from walkfold.strategies.sizer import Stakes, refuse_other_sizing
 from walkfold.validators import Forecasts
 
 logger = logging.getLogger("walkfold")
+# The default `cash_buffer` with a broker that lends nothing, such as backtrader's own.
 _STOCK_BROKER_BUFFER = 0.02
 
 
@@ -125,50 +126,68 @@ class WalkForwardStrategy(Strategy):
         return order
 
     def _before_start(self) -> None:
-        self._options = options = from_params(StrategyOptions, self, WalkForwardStrategy, self._leftovers)
-        self._readers = [FeedReader(self.datas[position], position, options.fill) for position in self._traded()]
-        self.traded_feeds = [reader.data for reader in self._readers]
-        self._refuse_shared_positions()
-        for reader in self._readers:
-            mend_opens(reader.data)
-            if reader.changes_opens:
-                replace_opens(self.broker, reader.data, reader.open)
-        self._restamped = share_periods(self._readers)
-        for reader in self._readers if self._restamped and isinstance(self.broker, Broker) else ():
-            self.broker.terms_of(reader.data).stamps = reader.all_stamps()
+        """Validate the params and build the stages, from the feeds' readers to the order router.
+
+        This is not done in ``__init__``, which a subclass may replace without calling it.
+        """
+        options = from_params(StrategyOptions, self, WalkForwardStrategy, self._leftovers)
+        self._options = options
+        self._prepare_feeds()
         self._attach_features()
         symbols = [reader.symbol for reader in self._readers]
-        self._made = self._forecasts_made()
+
+        self._precomputed = self._precomputed_forecasts()
+        self._needs_bars = self._precomputed is None
         self._forecaster: Any = None
-        if self._made is None:
+        if self._needs_bars:
             self._forecaster = make_forecaster(options, [reader.listing for reader in self._readers])
-        self._policy = Policy(options, symbols, (self._made or self._forecaster).by_symbol)
-        self._needs_bars = self._made is None
+        forecast_source = self._precomputed or self._forecaster
+        self._policy = Policy(options, symbols, forecast_source.by_symbol)
         check_symbols(options, symbols)
         self._rebalancer = make_rebalancer(options, symbols, self._cash_buffer())
         self._router = OrderRouter(self, self._readers, self._rebalancer)
+        self._stakes: Stakes | None = None
+
         self._model_weights = [0.0] * len(self._readers)
         self.weights = list(self._model_weights)
         self.forecasts = list(self._policy.forecasts)
-        self._by_cost = [i for i, symbol in enumerate(symbols) if options.for_symbol("threshold_bps", symbol) is None]
+        # The symbols without a `threshold_bps`, whose threshold follows the broker's costs.
+        self._threshold_from_costs = [
+            i for i, symbol in enumerate(symbols) if options.for_symbol("threshold_bps", symbol) is None
+        ]
         self._bars: list[Bar | None] = []
         self._may_order = False
-        self._stakes: Stakes | None = None
         self._warming_up = True
         overridable = ("next", "nextstart", "adjust_weights")
         self._waits_for_next = any(
             getattr(type(self), name) is not getattr(WalkForwardStrategy, name) for name in overridable
         )
 
+    def _prepare_feeds(self) -> None:
+        """Make a reader for each traded feed, and have the broker use the same opens and dates as the readers."""
+        fill = self._options.fill
+        self._readers = [FeedReader(self.datas[position], position, fill) for position in self._traded_positions()]
+        self.traded_feeds = [reader.data for reader in self._readers]
+        self._refuse_untradable_feeds()
+        for reader in self._readers:
+            mend_opens(reader.data)
+            if reader.changes_opens:
+                replace_opens(self.broker, reader.data, reader.open)
+        self._restamped = share_periods(self._readers)
+        if self._restamped and isinstance(self.broker, Broker):
+            for reader in self._readers:
+                self.broker.terms_of(reader.data).stamps = reader.all_stamps()
+
     def _attach_features(self) -> None:
         for reader, features in zip(self._readers, feed_features(self._options, self._readers), strict=True):
             reader.listing = replace(reader.listing, features=features)
 
-    def _forecasts_made(self) -> Forecasts | None:
+    def _precomputed_forecasts(self) -> Forecasts | None:
         """Return the forecasts, where a run has made them in advance."""
         return None
 
-    def _traded(self) -> list[int]:
+    def _traded_positions(self) -> list[int]:
+        """Return the position in ``datas`` of each feed to trade, in the order of `symbols`."""
         names = [symbol_of(data, position) for position, data in enumerate(self.datas)]
         wanted = parse_symbols(self.p.symbols) if self.p.symbols else names
         for name in wanted:
@@ -177,14 +196,16 @@ class WalkForwardStrategy(Strategy):
                     f"{names.count(name)} feeds are named {name}.{suggestion(name, set(names) - {name})} "
                     "Give each its own name in adddata, and list those to trade in symbols."
                 )
-        feeds = [self.datas[names.index(name)] for name in wanted]
+        positions = [names.index(name) for name in wanted]
+        feeds = [self.datas[position] for position in positions]
         if any(data.resampling for data in feeds) and len(set(map(timeframe_of, feeds))) > 1:
             raise ConfigError(
                 f"The feeds {', '.join(wanted)} have bars of different lengths. List those to trade in symbols."
             )
-        return [names.index(name) for name in wanted]
+        return positions
 
-    def _refuse_shared_positions(self) -> None:
+    def _refuse_untradable_feeds(self) -> None:
+        """Raise for a feed that has no close, has no position of its own, or is traded by another strategy."""
         for reader in self._readers:
             if not hasattr(reader.data.lines, "close"):
                 raise ConfigError(f"{reader.symbol} has no close. List the feeds to trade in symbols.")
@@ -193,7 +214,8 @@ class WalkForwardStrategy(Strategy):
                     f"{reader.symbol} compensates another feed, so it has no position. Leave it out of symbols."
                 )
             for other in self.cerebro.runningstrats:
-                if other is not self and any(feed is reader.data for feed in vars(other).get("traded_feeds", ())):
+                other_feeds = vars(other).get("traded_feeds", ())
+                if other is not self and any(feed is reader.data for feed in other_feeds):
                     raise shared_feed(self, other, reader.symbol)
 
     def _cash_buffer(self) -> float:
@@ -205,7 +227,7 @@ class WalkForwardStrategy(Strategy):
         return float(buffer)
 
     def _after_start(self) -> None:
-        """A subclass may set its sizer or its broker's costs as late as ``start``."""
+        """Read the sizer and the broker's costs, which a subclass may set as late as ``start``."""
         if self._has_own_sizer():
             self._stakes = Stakes(self, self._router, self._rebalancer)
             refuse_other_sizing(self._options, self.getsizer())
@@ -223,35 +245,44 @@ class WalkForwardStrategy(Strategy):
         self._deposits = Deposits(self.broker)
 
     def _before_next(self) -> None:
-        """Show the model the bars that have just closed."""
-        today = max(reader.reached() for reader in self._readers) if self._restamped else None
+        """Show the model the bars that have just closed, and work out its weights for a subclass's ``next``."""
+        today = None
+        if self._restamped:
+            today = max(reader.reached() for reader in self._readers)
         bars = [reader.read(today) for reader in self._readers]
         if not any(bars):
             return
-        self._bars, policy = bars, self._policy
+        self._bars = bars
         equity, deposit = self._deposits.update()
         self._equity = equity
         if deposit:
             self._rebalancer.note_deposit(deposit, equity)
-        for i in self._by_cost if equity > 0 else ():
-            if bar := bars[i]:
-                policy.thresholds[i] = self._router.cost(i, equity, bar[2])
+        if equity > 0:
+            self._update_thresholds(bars, equity)
+        policy = self._policy
         policy.idle = [reader.activity.is_idle for reader in self._readers]
         if self._needs_bars:
             self._forecast(bars)
         self._model_weights = policy.step(bars, self._rebalancer.watch(equity))
         note_rebalance_dates(self._rebalancer.holdings, policy.due)
-        self.weights, self.forecasts = list(self._model_weights), list(policy.forecasts)
+        self.weights = list(self._model_weights)
+        self.forecasts = list(policy.forecasts)
         self._router.observe(bars)
+
+    def _update_thresholds(self, bars: list[Bar | None], equity: float) -> None:
+        for i in self._threshold_from_costs:
+            if bar := bars[i]:
+                _, _, close = bar
+                self._policy.thresholds[i] = self._router.cost(i, equity, close)
 
     def _forecast(self, bars: list[Bar | None]) -> None:
         """Hand the models a block: all of the bars where they are preloaded, and otherwise those of this close."""
         self._forecaster.set_scorer(spread_scorer(self._options, self._policy.thresholds))
         block = None if self._policy.has_stepped else whole_block(self._readers)
         self._needs_bars = block is None
-        self._forecaster.advance(
-            block or [reader.as_block(bar) for reader, bar in zip(self._readers, bars, strict=True)]
-        )
+        if block is None:
+            block = [reader.as_block(bar) for reader, bar in zip(self._readers, bars, strict=True)]
+        self._forecaster.advance(block)
 
     def _after_next(self, reached_next: bool) -> None:
         """Trade, now that the subclass has had its say."""
@@ -261,26 +292,32 @@ class WalkForwardStrategy(Strategy):
             if self._may_order:
                 self._router.trade(self._policy.status, self._targets(), self._equity)
             self._router.finish(self._bars, self._may_order)
-        self._bars, self._may_order = [], False
+        self._bars = []
+        self._may_order = False
 
     def _targets(self) -> Sequence[float]:
-        weights, limits = self._model_weights, self._rebalancer.limits
-        is_same = isinstance(self.weights, list) and self.weights == weights
-        if not (is_same or self._rebalancer.halted):
-            weights = within_caps(self._checked(self.weights), self._policy.rules, limits.weight)
+        """Return the weights to trade: the model's or a subclass's within the caps, resized by any sizer."""
+        weights = self._model_weights
+        is_unchanged = isinstance(self.weights, list) and self.weights == weights
+        if not (is_unchanged or self._rebalancer.halted):
+            weights = within_caps(self._checked(self.weights), self._policy.rules, self._rebalancer.limits.weight)
             self._policy.amend(weights)
         self.weights = list(weights)
-        return self._stakes.weights(self._policy, weights, self._equity) if self._stakes else weights
+        if self._stakes:
+            return self._stakes.weights(self._policy, weights, self._equity)
+        return weights
 
     def _checked(self, weights: Any) -> list[float]:
+        """Return a subclass's weights as floats, or raise unless there is a finite one for each feed."""
         numbers: list[float] = []
-        with suppress(TypeError, ValueError):
-            numbers = [] if isinstance(weights, Mapping) else [float(weight) for weight in weights]
+        if not isinstance(weights, Mapping):
+            with suppress(TypeError, ValueError):
+                numbers = [float(weight) for weight in weights]
         if len(numbers) != len(self._readers) or not all(map(math.isfinite, numbers)):
-            when = show_time(next(filter(None, self._bars))[0])
+            time, _, _ = next(bar for bar in self._bars if bar)
             raise ModelError(
-                f"On {when}, {type(self).__name__} made the weights {weights!r}. They must be a list with a finite "
-                f"number for each of {', '.join(self._policy.symbols)}."
+                f"On {show_time(time)}, {type(self).__name__} made the weights {weights!r}. They must be a list with a "
+                f"finite number for each of {', '.join(self._policy.symbols)}."
             )
         return numbers
 
@@ -296,12 +333,13 @@ class WalkForwardStrategy(Strategy):
         if self._rebalancer.halted:
             logger.warning("Equity fell to zero or to the drawdown stop, so trading stopped.")
         if self._rebalancer.too_small:
-            logger.warning("Some targets were less than the lot size of %g.", max(self._router.cash.lots) or 1)
+            largest_lot = max(self._router.cash.lots) or 1
+            logger.warning("Some targets were less than the lot size of %g.", largest_lot)
 
     def _decisions(self) -> Decisions:
         """Return what it has decided so far, under the options in force."""
         times = [reader.times() for reader in self._readers]
-        forecasts = self._made or self._forecaster.forecasts()
+        forecasts = self._precomputed or self._forecaster.forecasts()
         settings = self._options.pick(StrategyOptions) | forecasts.settled
         notes = outside_findings(self._options, [reader.listing for reader in self._readers])
         return Decisions(settings, self._policy.tables(times, forecasts.refits), self._rebalancer, times, notes)
