@@ -22,14 +22,25 @@ def planted():
 def pair():
     """Two symbols whose ratio keeps returning to 1, with a half-life of ten bars."""
     x = _prices(phi=0.0)
-    spread = lfilter([1], [1, -(0.5 ** (1 / 10))], np.random.default_rng(1).normal(0, 0.005, len(x)))
-    return {"Y": x.mul(np.exp(spread), axis=0).assign(open=x["open"] * np.exp(np.r_[0, spread[:-1]])), "X": x}
+    half_life = 10
+    shocks = np.random.default_rng(1).normal(0, 0.005, len(x))
+    spread = _ar1(shocks, phi=0.5 ** (1 / half_life))
+    # The spread moves during the day, so each open still has that of the previous close.
+    previous_spread = np.r_[0, spread[:-1]]
+    y = pd.DataFrame({"open": x["open"] * np.exp(previous_spread), "close": x["close"] * np.exp(spread)})
+    return {"Y": y, "X": x}
 
 
 def _prices(phi, bars=3000):
-    returns = np.random.default_rng(0).normal(0, 0.01, bars)
-    returns = lfilter([1], [1, -phi], returns)
-    # A tenth of each return comes overnight, before the open.
+    shocks = np.random.default_rng(0).normal(0, 0.01, bars)
+    returns = _ar1(shocks, phi)
     close = 100 * np.exp(returns.cumsum())
+    # A tenth of each return comes overnight, before the open.
+    open_ = close * np.exp(-0.9 * returns)
     dates = pd.bdate_range("2010-01-04", periods=bars)
-    return pd.DataFrame({"open": close * np.exp(-0.9 * returns), "close": close}, index=dates)
+    return pd.DataFrame({"open": open_, "close": close}, index=dates)
+
+
+def _ar1(shocks, phi):
+    """Return the series in which each value is `phi` times the one before, plus its shock."""
+    return lfilter([1], [1, -phi], shocks)

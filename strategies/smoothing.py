@@ -35,8 +35,11 @@ class Smoothing(walkfold.Predictor):
 
     def fit(self, sample, candidate):
         means = sample.lagged(candidate.lookback).mean(axis=1)
-        slope = float(means @ sample.target / (means @ means or 1.0))
-        return SmoothingModel(slope, float(np.std(sample.target - slope * means)))
+        # Least squares through the origin. If every mean is zero, so is the slope.
+        sum_of_squares = means @ means
+        slope = float(means @ sample.target / sum_of_squares) if sum_of_squares else 0.0
+        residuals = sample.target - slope * means
+        return SmoothingModel(slope, float(np.std(residuals)))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,10 @@ class RecentFolds:
         self.n_splits = n_splits
 
     def split(self, X):
-        size = len(X) // 4 // self.n_splits
-        for start in range(len(X) - size * self.n_splits, len(X), size):
-            yield range(start), range(start, start + size)
+        quarter = len(X) // 4
+        test_size = quarter // self.n_splits
+        first_start = len(X) - test_size * self.n_splits
+        for start in range(first_start, len(X), test_size):
+            train = range(start)
+            test = range(start, start + test_size)
+            yield train, test
