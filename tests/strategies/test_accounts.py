@@ -21,7 +21,8 @@ class Live(bt.feeds.PandasData):
         return self.p.live
 
     def _load(self):
-        self.put_notification(self.DELAYED if len(self) <= self.p.backfill else self.LIVE)
+        status = self.DELAYED if len(self) <= self.p.backfill else self.LIVE
+        self.put_notification(status)
         return super()._load()
 
 
@@ -42,14 +43,15 @@ def test_a_brokers_history_is_traded_though_it_calls_itself_delayed():
     assert len(result_of(cerebro_with(feed, walkfold.ARStrategy, {"preload": False}, window=60)).fills) > 50
 
 
-def test_a_resampled_copy_of_a_live_feed_waits_too():
+def test_a_resampled_copy_of_a_live_feed_is_not_traded_in_its_backfill():
     cerebro = cerebro_with(Live(dataname=FRAME), walkfold.ARStrategy, window=20, lags=1, symbols="weeks")
     cerebro.resampledata(cerebro.datas[0], name="weeks", timeframe=bt.TimeFrame.Weeks)
     assert result_of(cerebro).fills["time"][0] > FRAME.index[250]
 
 
 def test_each_symbol_has_the_threshold_of_its_own_commission():
-    frames, commissions = {"cheap": FRAME, "dear": prices(300, [0.3], seed=1)}, {"cheap": 0.0001, "dear": 0.004}
+    frames = {"cheap": FRAME, "dear": prices(300, [0.3], seed=1)}
+    commissions = {"cheap": 0.0001, "dear": 0.004}
     for names in (["cheap", "dear"], ["dear", "cheap"]):
         cerebro = bt.Cerebro(stdstats=False)
         for name in names:
@@ -90,7 +92,8 @@ def test_shorts_that_tie_up_cash_are_reversed_like_any_others(scheme):
     cerebro.broker.set_shortcash(False)
     cerebro.broker.setcommission(**scheme)
     result = result_of(cerebro)
-    position, wanted = result.equity["position"][1:].to_numpy(), result.forecasts["weight"][:-1].to_numpy()
+    position = result.equity["position"][1:].to_numpy()
+    wanted = result.forecasts["weight"][:-1].to_numpy()
     assert list(np.sign(position)) == list(wanted)
     assert np.median(position[wanted > 0]) == pytest.approx(0.98, abs=0.02)
     assert (result.summary.orders.refused, round(result.summary.pnl.unexplained, 2)) == (0, 0)
@@ -167,8 +170,9 @@ def test_two_strategies_on_a_feed_each_keep_their_own_positions():
         assert list(np.sign(result.equity["position"][1:])) == list(np.sign(result.forecasts["weight"][:-1]))
 
 
-def test_observers_writers_and_backtraders_analyzers_work_beside_it():
-    cerebro, out = cerebro_with(FRAME, walkfold.ARStrategy, {"stdstats": True}, window=60), io.StringIO()
+def test_observers_writers_and_backtraders_analyzers_work_beside_the_pnl_analyzer():
+    cerebro = cerebro_with(FRAME, walkfold.ARStrategy, {"stdstats": True}, window=60)
+    out = io.StringIO()
     cerebro.addobserver(bt.observers.DrawDown)
     cerebro.addanalyzer(bt.analyzers.TradeAnalyzer)
     cerebro.addwriter(bt.WriterFile, csv=True, out=out)
@@ -186,7 +190,7 @@ def test_a_feed_that_cannot_be_traded_is_refused_by_name():
         cerebro.run()
 
 
-def test_a_cap_cuts_a_sizers_positions_alike():
+def test_max_exposure_cuts_a_sizers_positions_in_proportion():
     cerebro = cerebro_with(FRAME, walkfold.ARStrategy, window=60, max_exposure=0.5)
     for seed in (1, 2):
         cerebro.adddata(bt.feeds.PandasData(dataname=prices(300, [0.3], seed)))

@@ -17,26 +17,31 @@ class Crossover(bt.Strategy):
 
     def next(self):
         for data, average in zip(self.datas, self.averages, strict=True):
-            self.order_target_size(data, self.p.size if data.close[0] > average[0] else -self.p.size)
+            side = 1 if data.close[0] > average[0] else -1
+            self.order_target_size(data, side * self.p.size)
 
 
 class Script(bt.Strategy):
+    """Calls `steps[n]` with itself at its nth close."""
+
     params = (("steps", None),)
 
     def next(self):
-        self.p.steps.get(len(self), id)(self)
+        if len(self) in self.p.steps:
+            self.p.steps[len(self)](self)
 
 
-def test_it_agrees_with_backtraders_own_trades_and_leaves_out_the_warm_up():
+def test_the_analyzer_agrees_with_backtraders_own_trades_and_leaves_out_the_warm_up():
     cerebro = cerebro_with(prices(), Crossover)
     cerebro.broker.setcommission(commission=0.001)
     cerebro.broker.set_slippage_perc(0.0005)
     cerebro.addanalyzer(bt.analyzers.TradeAnalyzer)
     [strategy] = cerebro.run()
-    result, theirs = strategy.analyzers[0].result, strategy.analyzers[1].get_analysis()
+    result = strategy.analyzers[0].result
+    bt_trades = strategy.analyzers[1].get_analysis()
     closed = result.trades.dropna(subset="exit_time")
-    assert (len(closed), (closed["net"] > 0).sum()) == (theirs.total.closed, theirs.won.total)
-    assert closed["net"].sum() == pytest.approx(theirs.pnl.net.total)
+    assert (len(closed), (closed["net"] > 0).sum()) == (bt_trades.total.closed, bt_trades.won.total)
+    assert closed["net"].sum() == pytest.approx(bt_trades.pnl.net.total)
     assert result.summary.pnl.net == pytest.approx(cerebro.broker.getvalue() - 100_000)
     assert result.summary.pnl.slippage == pytest.approx(0.0005 * result.fills["value"].sum(), rel=1e-3)
     assert len(result.equity) == 400 - 19
@@ -46,9 +51,8 @@ def test_it_agrees_with_backtraders_own_trades_and_leaves_out_the_warm_up():
 
 @pytest.mark.parametrize("hidden", [True, False])
 def test_borrow_interest_is_taken_out_of_the_commission(hidden):
-    cerebro = cerebro_with(
-        path_of([100] * 12, [100] * 12), Script, steps={1: lambda s: s.sell(size=100), 8: lambda s: s.close()}
-    )
+    steps = {1: lambda s: s.sell(size=100), 8: lambda s: s.close()}
+    cerebro = cerebro_with(path_of([100] * 12, [100] * 12), Script, steps=steps)
     cerebro.broker.setcommission(commission=0.001, interest=0.365)
     cerebro.broker.set_int2pnl(hidden)
     result = result_of(cerebro)
@@ -68,7 +72,9 @@ def test_borrow_interest_is_taken_out_of_the_commission(hidden):
 )
 def test_the_books_balance_under_other_schemes_and_over_several_feeds(scheme):
     cerebro = cerebro_with(prices(), Crossover, size=20)
-    cerebro.adddata(bt.feeds.PandasData(dataname=prices(seed=1)[30:].iloc[np.arange(370) % 9 != 0]), name="B")
+    late = prices(seed=1)[30:]
+    with_holidays = late.iloc[np.arange(370) % 9 != 0]
+    cerebro.adddata(bt.feeds.PandasData(dataname=with_holidays), name="B")
     cerebro.broker.setcommission(**scheme)
     result = result_of(cerebro)
     assert set(result.trades["symbol"]) == {"data", "B"}
@@ -102,7 +108,7 @@ def test_a_remainder_of_fractional_sizes_does_not_keep_a_trade_open():
     assert (trading.round_trips, trading.open_trades) == (1, 0)
 
 
-def test_a_shared_account_is_noticed():
+def test_an_account_shared_with_another_strategy_is_reported():
     cerebro = cerebro_with(prices(), Crossover)
     cerebro.addstrategy(Script, steps={30: lambda s: s.buy(size=7)})
     assert "differs from this strategy's fills" in result_of(cerebro).summary.findings[0]
@@ -118,7 +124,7 @@ def test_replayed_bars_are_counted_once():
     assert summary.pnl.net == pytest.approx(cerebro.broker.getvalue() - 10_000)
 
 
-def test_an_unknown_param_is_refused_with_a_suggestion():
+def test_an_unknown_param_of_the_analyzer_is_refused_with_a_suggestion():
     cerebro = cerebro_with(prices(30), bt.Strategy)
     cerebro.addanalyzer(walkfold.PnLAnalyzer, riskfree=0.01)
     with pytest.raises(walkfold.ConfigError, match="no param riskfree.*risk_free"):

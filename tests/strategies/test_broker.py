@@ -21,12 +21,14 @@ class Recorder(bt.Strategy):
 
 @pytest.mark.parametrize("settings", [{}, {"runonce": False}, {"preload": False}, {"exactbars": 1}], ids=str)
 @pytest.mark.parametrize("cut", [{}, {"fromdate": prices().index[10]}], ids=["whole", "cut"])
-def test_the_bulk_feed_delivers_what_pandasdata_does(settings, cut):
+def test_barsfeed_delivers_what_pandasdata_does(settings, cut):
     frame = prices(30)
-    feeds = walkfold.BarsFeed(dataname=walkfold.load_bars(frame), **cut), bt.feeds.PandasData(dataname=frame, **cut)
-    [ours], [theirs] = (cerebro_with(feed, Recorder, settings).run() for feed in feeds)
-    np.testing.assert_array_equal(ours.rows, theirs.rows)
-    assert ours.analyzers[0].result.fills.equals(theirs.analyzers[0].result.fills)
+    bars_feed = walkfold.BarsFeed(dataname=walkfold.load_bars(frame), **cut)
+    pandas_feed = bt.feeds.PandasData(dataname=frame, **cut)
+    [on_bars] = cerebro_with(bars_feed, Recorder, settings).run()
+    [on_pandas] = cerebro_with(pandas_feed, Recorder, settings).run()
+    np.testing.assert_array_equal(on_bars.rows, on_pandas.rows)
+    assert on_bars.analyzers[0].result.fills.equals(on_pandas.analyzers[0].result.fills)
 
 
 def test_finished_orders_are_not_kept():
@@ -55,11 +57,13 @@ def test_the_broker_still_honours_a_scheme_that_the_user_sets():
 
 class RoundTrip(bt.Strategy):
     def next(self):
-        if len(self) in (30, 35):
-            self.order_target_size(target=100 * (len(self) == 30))
+        if len(self) == 30:
+            self.order_target_size(target=100)
+        elif len(self) == 35:
+            self.order_target_size(target=0)
 
 
-def slipped(broker):
+def round_trip_fills(broker):
     cerebro = cerebro_with(prices(40), RoundTrip)
     cerebro.broker = broker
     return result_of(cerebro).fills
@@ -71,15 +75,15 @@ def test_slippage_that_is_set_later_takes_the_place_of_the_options(options):
     for kind, value, expected in (("fixed", 0.25, [25, 25]), ("perc", 0, [0, 0]), ("perc", 2e-4, opens * 0.02)):
         broker = walkfold.Broker(**options)
         getattr(broker, f"set_slippage_{kind}")(value, slip_out=True)
-        np.testing.assert_allclose(slipped(broker)["slippage"], expected, atol=1e-9)
+        np.testing.assert_allclose(round_trip_fills(broker)["slippage"], expected, atol=1e-9)
 
 
 def test_impact_is_added_to_a_fixed_slippage():
-    impact = slipped(walkfold.Broker(impact=1, slippage_bps=0))["slippage"]
+    impact = round_trip_fills(walkfold.Broker(impact=1, slippage_bps=0))["slippage"]
     broker = walkfold.Broker(impact=1)
     broker.set_slippage_fixed(0.25, slip_out=True)
     assert impact.min() > 0.5
-    np.testing.assert_allclose(slipped(broker)["slippage"] - 25, impact, rtol=0.02)
+    np.testing.assert_allclose(round_trip_fills(broker)["slippage"] - 25, impact, rtol=0.02)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +95,7 @@ def test_impact_is_added_to_a_fixed_slippage():
         ({"comission_bps": 3}, "commission_bps"),
     ],
 )
-def test_a_cost_that_would_be_lost_is_refused(options, words):
+def test_a_cost_param_that_the_broker_would_ignore_is_refused(options, words):
     with pytest.raises(walkfold.ConfigError, match=words):
         walkfold.Broker(**options)
 
@@ -101,10 +105,10 @@ def test_a_scheme_that_would_drop_a_multiplier_or_a_fee_is_refused(options):
     broker = walkfold.Broker(**options)
     broker.setcommission(commission=1e-4)
     with pytest.raises(walkfold.ConfigError, match="in one place only"):
-        slipped(broker)
+        round_trip_fills(broker)
 
 
-def test_the_word_default_gives_the_default():
+def test_the_word_default_gives_a_broker_option_its_default():
     assert walkfold.Broker(commission_bps="default").options.commission_bps == 1
 
 
@@ -117,7 +121,7 @@ def test_cheat_on_close_may_not_overrule_a_fill(fill):
 
 
 @pytest.mark.parametrize("flows", [{60: -30_000}, {60: 50_000, 70: -50_000}], ids=str)
-def test_moving_cash_is_no_drawdown(flows):
+def test_a_withdrawal_does_not_trigger_the_drawdown_stop(flows):
     class Saver(walkfold.WalkForwardStrategy):
         def next(self):
             self.broker.add_cash(flows.get(len(self), 0))

@@ -96,7 +96,8 @@ class Rotation(bt.Strategy):
     def next(self):
         for feed in self.datas:
             if len(feed) > 5 and len(self) % 10 == 0:
-                self.order_target_percent(feed, 0.2 * (feed.close[0] > feed.close[-5]))
+                is_rising = feed.close[0] > feed.close[-5]
+                self.order_target_percent(feed, 0.2 if is_rising else 0.0)
 
 
 def plain_fills(strategy, frames, **params):
@@ -130,7 +131,7 @@ def plain_fills(strategy, frames, **params):
         (Rotation, {}),
     ],
 )
-def test_its_fills_are_those_of_a_plain_cerebro(strategy, params):
+def test_a_plain_strategy_gets_the_fills_of_a_plain_cerebro(strategy, params):
     frames = ragged() if strategy is Rotation else {"prices": FRAME}
     result = walkfold.backtest(frames, strategy=strategy, params=params)
     fills, equity = plain_fills(strategy, frames, **params)
@@ -157,15 +158,17 @@ def test_the_broker_lends_for_a_gap_and_up_to_max_exposure():
 def test_opens_that_repeat_the_close_fill_nothing_but_can_still_be_read():
     class Reading(bt.Strategy):
         def next(self):
-            self.order_target_size(target=10 * (self.data.close[0] > self.data.open[0]))
+            has_risen = self.data.close[0] > self.data.open[0]
+            self.order_target_size(target=10 if has_risen else 0)
 
     frame = FRAME.assign(open=FRAME["close"].shift().bfill())
-    late, early = (walkfold.backtest(frame, strategy=Reading, fill=fill, **FREE).fills for fill in (None, "next-open"))
+    late = walkfold.backtest(frame, strategy=Reading, fill=None, **FREE).fills
+    early = walkfold.backtest(frame, strategy=Reading, fill="next-open", **FREE).fills
     assert list(late["time"]) == list(early["time"])
     assert list(late["price"][-50:]) == list(frame["close"][late["time"][-50:]])
 
 
-def test_the_command_gives_a_folder_that_repeats_the_run(cli):
+def test_a_strategys_run_gives_a_folder_that_repeats_it(cli):
     outcome = cli("run", "prices.csv", "--strategy", "own.py:Talking", "--params", "size=50,period=3", "--out", "a")
     assert "prices: Talking size=50 period=3" in outcome.out
     assert "Talking" in Path("a/report.html").read_text()
@@ -200,34 +203,34 @@ def test_start_is_the_first_bar_that_is_traded_and_measured(strategy):
         ([CROSSOVER, "--params", "fast=60"], "skips these params"),
     ],
 )
-def test_what_cannot_run_is_named(cli, words, message):
+def test_a_strategy_that_cannot_run_is_refused_with_the_cause(cli, words, message):
     outcome = cli("run", "prices.csv", "--json", "--strategy", *words)
     outcome.refused(message)
 
 
-def test_a_subclass_of_walkfolds_takes_the_models_options(cli):
+def test_a_subclass_of_a_walkfold_strategy_takes_the_models_options(cli):
     summary = cli("run", "prices.csv", "--strategy", "own.py:Halved", "--window", 90, "--json", "--out", "a").json
     expected = walkfold.backtest(FRAME, window=90, lags=2, max_weight=0.5)
     assert list(walkfold.Result.load("a").forecasts["weight"]) == list(expected.forecasts["weight"])
     assert cli("run", "--config", "a/config.toml", "--json", "--no-report").json == summary
-    found = walkfold.sweep(FRAME, strategy="own.py:Halved", grid={"params.share": [0.2, 1], "window": [60, 90]})
+    swept = walkfold.sweep(FRAME, strategy="own.py:Halved", grid={"params.share": [0.2, 1], "window": [60, 90]})
     plain = walkfold.sweep(FRAME, lags=2, grid={"window": [60, 90]})
-    assert list(found.cells["sharpe"][2:]) == pytest.approx(list(plain.cells["sharpe"]))
+    assert list(swept.cells["sharpe"][2:]) == pytest.approx(list(plain.cells["sharpe"]))
 
 
-def test_every_cell_is_the_run_from_the_slowest_warm_up():
-    found = walkfold.sweep(FRAME, strategy=CROSSOVER, grid=GRID | {"commission_bps": [0, 5]}, risk_free=0.02)
-    assert found.times[0] == FRAME.index[40]
-    for cell in found.cells.to_dict("records"):
+def test_every_cell_of_a_sweep_is_the_run_from_the_slowest_warm_up():
+    swept = walkfold.sweep(FRAME, strategy=CROSSOVER, grid=GRID | {"commission_bps": [0, 5]}, risk_free=0.02)
+    assert swept.times[0] == FRAME.index[40]
+    for cell in swept.cells.to_dict("records"):
         params = {"fast": cell["params.fast"], "slow": cell["params.slow"]}
-        options = {"start": found.times[0].date(), "commission_bps": cell["commission_bps"], "risk_free": 0.02}
+        options = {"start": swept.times[0].date(), "commission_bps": cell["commission_bps"], "risk_free": 0.02}
         summary = walkfold.backtest(FRAME, strategy=CROSSOVER, params=params, **options).summary
         figures = vars(summary.performance) | {"fills": summary.orders.filled}
         assert {name: cell[name] for name in figures} == pytest.approx(figures)
-    assert None not in (found.luck.deflated_sharpe, found.luck.pbo, found.luck.spa_pvalue)
+    assert None not in (swept.luck.deflated_sharpe, swept.luck.pbo, swept.luck.spa_pvalue)
 
 
-def test_deposits_are_no_profit_in_a_sweep_either():
+def test_deposits_are_no_profit_in_a_sweep():
     class Saving(bt.Strategy):
         params = (("amount", 0),)
 
@@ -235,9 +238,9 @@ def test_deposits_are_no_profit_in_a_sweep_either():
             self.broker.add_cash(self.p.amount)
             self.order_target_size(target=100)
 
-    found = walkfold.sweep(FRAME, strategy=Saving, grid={"params.amount": [100, 1000]})
-    assert found.cells["total_return"].abs().max() < 0.05
-    assert found.cells["sharpe"][found.winner] == pytest.approx(found.best.summary.performance.sharpe)
+    swept = walkfold.sweep(FRAME, strategy=Saving, grid={"params.amount": [100, 1000]})
+    assert swept.cells["total_return"].abs().max() < 0.05
+    assert swept.cells["sharpe"][swept.winner] == pytest.approx(swept.best.summary.performance.sharpe)
 
 
 def test_walk_forward_optimisation_pays_for_each_switch():
@@ -248,17 +251,23 @@ def test_walk_forward_optimisation_pays_for_each_switch():
             self.order_target_size(target=self.p.size)
 
     waves = prices(returns=0.002 * np.sin(np.arange(321) / 25) * np.linspace(1, 6, 321))
-    found = walkfold.sweep(waves, strategy=Holding, grid={"params.size": [-500, 500]}, slippage_bps=9)
-    forward = found.walk_forward.set_index("time")
+    swept = walkfold.sweep(waves, strategy=Holding, grid={"params.size": [-500, 500]}, slippage_bps=9)
+    forward = swept.walk_forward.set_index("time")
     assert forward["cell"].diff().abs().sum() >= 2
     runs = [walkfold.backtest(waves, strategy=Holding, params={"size": size}, slippage_bps=9) for size in (-500, 500)]
     books = [run.equity.set_index("time") for run in runs]
-    equity, old = 100_000, None
+    equity = 100_000
+    previous_cell = None
     for today, tomorrow, cell in zip(forward.index, forward.index[1:], forward["cell"], strict=False):
-        change = books[cell]["position"][today] - (0 if old is None else books[old]["position"][today])
+        change = books[cell]["position"][today]
+        if previous_cell is not None:
+            change -= books[previous_cell]["position"][today]
         gap = waves["open"][tomorrow] / waves["close"][today]
         growth = books[cell]["equity"][tomorrow] / books[cell]["equity"][today]
-        equity, old = equity * (growth - change * (gap - 1) - abs(change) * gap * 0.001), cell
+        missed_overnight = change * (gap - 1)
+        costs = abs(change) * gap * 0.001
+        equity *= growth - missed_overnight - costs
+        previous_cell = cell
     assert forward["equity"].iloc[-1] == pytest.approx(equity, abs=0.005)
 
 
@@ -271,7 +280,7 @@ def test_a_sweep_counts_the_same_trials_until_a_default_is_edited(cli):
     assert "in the store already" not in again.err
     best = cli("run", "--config", "a/best.toml", "--json", "--no-report").json
     assert best["performance"] == first.json["best"]["performance"]
-    for trials, (old, new) in zip((6, 9), [("size=100", "size=200"), ("0.01", "0.02")], strict=True):
+    for old, new, trials in [("size=100", "size=200", 6), ("0.01", "0.02", 9)]:
         Path("own.py").write_text(Path("own.py").read_text().replace(old, new))
         assert cli(*words, "--json").json["luck"]["trials"] == trials
 
@@ -289,11 +298,19 @@ def test_worker_processes_give_the_same_cells(monkeypatch, in_a_file):
     class Local(load("own.py:Talking")):
         params = (("size", 70),)
 
-    options = {"strategy": "own.py:Talking" if in_a_file else Local, "grid": {"params.period": range(2, 8)}}
+    strategy = "own.py:Talking" if in_a_file else Local
+    options = {"strategy": strategy, "grid": {"params.period": range(2, 8)}}
     here = walkfold.sweep(FRAME, jobs=1, **options).cells
     monkeypatch.setattr("walkfold.utils.parallel.WORTH_PROCESSES", 0)
-    sent, pack = [], Code.pack
-    monkeypatch.setattr(Code, "pack", lambda code, work: sent.append(pack(code, work)) or sent[-1])
+    sent = []
+    pack = Code.pack
+
+    def recording_pack(code, work):
+        packed = pack(code, work)
+        sent.append(packed)
+        return packed
+
+    monkeypatch.setattr(Code, "pack", recording_pack)
     pd.testing.assert_frame_equal(walkfold.sweep(FRAME, jobs=2, **options).cells, here)
     assert len(sent) == 5
 
@@ -310,7 +327,7 @@ def test_stops_that_wait_cannot_all_spend_the_same_cash():
     assert len(walkfold.backtest(frame, strategy=Breakouts, max_exposure=2).fills) == 2
 
 
-def test_a_subclasss_own_orders_wait_for_the_start_too():
+def test_orders_that_a_subclass_sends_before_the_start_are_refused():
     class Dips(walkfold.ARStrategy):
         def prenext(self):
             self.next()
@@ -320,10 +337,10 @@ def test_a_subclasss_own_orders_wait_for_the_start_too():
             if len(self) % 20 == 0:
                 self.buy(size=100)
 
-    found = walkfold.sweep(FRAME, strategy=Dips, grid={"window": [60, 90]})
-    assert found.best.fills["time"][0] >= found.times[0] == found.best.equity["time"][1]
-    assert found.cells["sharpe"][found.winner] == pytest.approx(found.best.summary.performance.sharpe)
-    assert found.best.summary.orders.refusals == {"before-start": 5}
+    swept = walkfold.sweep(FRAME, strategy=Dips, grid={"window": [60, 90]})
+    assert swept.best.fills["time"][0] >= swept.times[0] == swept.best.equity["time"][1]
+    assert swept.cells["sharpe"][swept.winner] == pytest.approx(swept.best.summary.performance.sharpe)
+    assert swept.best.summary.orders.refusals == {"before-start": 5}
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Asia/Tokyo", "+05:30"])
@@ -339,10 +356,9 @@ def test_a_strategy_and_its_timers_read_the_markets_own_clock(zone):
             if self.data.datetime.time() == self.datetime.time() == datetime.time(10):
                 self.buy()
 
-    hours = [
-        day + pd.Timedelta(hours=hour) for day in pd.bdate_range("2021-03-08", periods=10) for hour in range(9, 17)
-    ]
-    fills = walkfold.backtest(prices(80, index=pd.DatetimeIndex(hours).tz_localize(zone)), strategy=Midday).fills
+    days = pd.bdate_range("2021-03-08", periods=10)
+    hours = pd.DatetimeIndex([day + pd.Timedelta(hours=hour) for day in days for hour in range(9, 17)])
+    fills = walkfold.backtest(prices(80, index=hours.tz_localize(zone)), strategy=Midday).fills
     assert list(fills["time"].dt.hour) == [11, 15] * 10
 
 
@@ -355,8 +371,8 @@ def test_params_keep_their_kind_and_a_file_says_what_it_cannot_hold(cli):
             self.order_target_size(target=self.p.size or 0)
 
     params = {"pair": (3, 4), "day": datetime.date(2020, 1, 2)}
-    found = walkfold.sweep(FRAME, strategy=Kinds, params=params, grid={"params.size": [None, "default"]}, out="a")
-    assert found.cells[["params.size", "fills"]].to_numpy().tolist() == [["None", 0], ["default", 1]]
+    swept = walkfold.sweep(FRAME, strategy=Kinds, params=params, grid={"params.size": [None, "default"]}, out="a")
+    assert swept.cells[["params.size", "fills"]].to_numpy().tolist() == [["None", 0], ["default", 1]]
     with pytest.raises(walkfold.ConfigError, match="params was a Python object"):
         walkfold.backtest(FRAME, config="a/best.toml", strategy=Kinds)
 

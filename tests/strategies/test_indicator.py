@@ -20,12 +20,14 @@ def watch(make, feed=FRAME, settings=None):
 
     class Watcher(bt.Strategy):
         def __init__(self):
-            self.watched, self.seen = make(self), {}
+            self.watched = make(self)
+            self.seen = {}
 
         def next(self):
             self.seen[pd.Timestamp(self.data.datetime.date())] = [line[0] for line in self.watched]
 
-    return pd.DataFrame(cerebro_with(feed, Watcher, settings).run()[0].seen).T
+    [strategy] = cerebro_with(feed, Watcher, settings).run()
+    return pd.DataFrame(strategy.seen).T
 
 
 @pytest.mark.parametrize("settings", MODES, ids=str)
@@ -43,15 +45,18 @@ def watch(make, feed=FRAME, settings=None):
 )
 def test_any_line_is_forecast_as_the_same_series_of_closes_would_be(line, series, settings):
     seen = watch(lambda strategy: [walkfold.ForecastIndicator(line(strategy.data), lags=2)], settings=settings)
-    expected = walkfold.backtest(series.dropna().rename("close").to_frame(), lags=2, adjusted=True, **settled(series))
+    as_closes = series.dropna().rename("close").to_frame()
+    expected = walkfold.backtest(as_closes, lags=2, adjusted=True, **without_splits(series))
     assert list(seen.index) == list(expected.forecasts["time"])
     assert list(seen[0]) == pytest.approx(list(expected.forecasts["forecast"]), abs=1e-10)
 
 
-def settled(series):
-    """Volume jumps as no price may."""
+def without_splits(series):
+    """Return the options that declare a series' jumps to be no splits. Volume jumps as no price may."""
     jumps = series.index[np.abs(np.log(series).diff()) > 0.2]
-    return {"splits": [f"{day.date()}=1" for day in jumps]} if len(jumps) else {}
+    if not len(jumps):
+        return {}
+    return {"splits": [f"{day.date()}=1" for day in jumps]}
 
 
 @pytest.mark.parametrize("settings", MODES, ids=str)
@@ -62,7 +67,9 @@ def test_a_line_that_crosses_zero_has_its_change_forecast(on, settings):
 
     momentum = FRAME["close"].diff(5).dropna()
     modelled = momentum if on == "price" else momentum.diff()
-    expected = AutoReg(modelled.to_numpy()[-52:], 2).fit().forecast(1)[0] - momentum.iloc[-1] * (on == "price")
+    [expected] = AutoReg(modelled.to_numpy()[-52:], 2).fit().forecast(1)
+    if on == "price":
+        expected -= momentum.iloc[-1]
     seen = watch(make, settings=settings)
     assert seen[0].notna().all()
     assert seen[0].iloc[-1] == pytest.approx(expected)
@@ -105,7 +112,7 @@ def test_without_preloading_the_minimum_period_still_ends_at_the_start(built_on,
     pd.testing.assert_frame_equal(seen, watch(make, csv_feed(FRAME)))
 
 
-def test_it_follows_the_feed_behind_its_input():
+def test_the_indicator_follows_the_feed_behind_its_input():
     class Weekly(bt.Strategy):
         def __init__(self):
             self.model = walkfold.ForecastIndicator(bt.ind.SMA(self.data1, period=1), lags=1, window=20)
@@ -116,7 +123,7 @@ def test_it_follows_the_feed_behind_its_input():
     assert list(cerebro.run()[0].model.forecast.get(size=len(expected))) == pytest.approx(list(expected))
 
 
-def test_cerebro_plots_it_with_other_indicators(monkeypatch):
+def test_cerebro_plots_the_indicator_labelled_with_its_model(monkeypatch):
     class Plotted(walkfold.ARStrategy):
         def __init__(self):
             walkfold.ForecastIndicator(model="poly")
@@ -128,7 +135,8 @@ def test_cerebro_plots_it_with_other_indicators(monkeypatch):
     cerebro = cerebro_with(FRAME, Plotted, {"stdstats": True})
     cerebro.run()
     [[figure]] = cerebro.plot(iplot=False)
-    labels = [text.get_text() for axes in figure.axes if axes.get_legend() for text in axes.get_legend().get_texts()]
+    legends = [axes.get_legend() for axes in figure.axes if axes.get_legend()]
+    labels = [text.get_text() for legend in legends for text in legend.get_texts()]
     sys.modules["matplotlib.pyplot"].close(figure)
     assert [label.split(")")[0] for label in labels if "Forecast" in label] == [
         "ForecastIndicator (poly",

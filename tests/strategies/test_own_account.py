@@ -36,12 +36,12 @@ def test_deposits_in_a_timer_are_no_profit(params, contract):
     frame = prices(120)
     results = [walkfold.backtest(frame, strategy=Saver, params=params, **contract)]
     results.append(result_of(cerebro_with(frame, Saver, **params)))
+    largest_move = frame["close"].pct_change().abs().max()
+    multiplier = contract.get("multiplier", 1)
     for result in results:
         assert result.summary.pnl.unexplained == pytest.approx(0, abs=0.005)
         assert list(result.equity["deposit"][result.equity["deposit"] != 0]) == close_to([1000] * 5)
-        assert result.returns.abs().max() < 0.6 * frame["close"].pct_change().abs().max() * contract.get(
-            "multiplier", 1
-        )
+        assert result.returns.abs().max() < 0.6 * largest_move * multiplier
     cells = walkfold.sweep(frame, strategy=Saver, params=params, grid={"seed": [0]}, jobs=1, **contract).cells
     assert cells["total_return"][0] == pytest.approx(results[0].summary.performance.total_return)
 
@@ -83,10 +83,8 @@ def test_ruin_closes_a_short_on_the_next_bar_and_ends_the_trading():
     assert result.summary.performance.final_equity == pytest.approx(100_000 - 10_000 * 12)
     assert "trailed holding" in " ".join(result.verdict)
     assert "Sent after ruin: " in " ".join(result.summary.findings)
-    cells = walkfold.sweep(
-        frame, strategy=Short, grid={"cash": [100_000]}, adjusted=True, fill="next-open", **FREE
-    ).cells
-    assert cells["final_equity"][0] == pytest.approx(-20_000)
+    swept = walkfold.sweep(frame, strategy=Short, grid={"cash": [100_000]}, adjusted=True, fill="next-open", **FREE)
+    assert swept.cells["final_equity"][0] == pytest.approx(-20_000)
 
 
 class Trend(bt.Strategy):
@@ -98,9 +96,8 @@ class Trend(bt.Strategy):
 
 @pytest.mark.parametrize("size", [0.01, 0.9])
 def test_a_short_future_is_held_at_its_target_and_the_books_balance_through_ruin(size):
-    result = walkfold.backtest(
-        prices(400, first=4000), strategy=Trend, params={"size": size}, multiplier=20, margin=400
-    )
+    frame = prices(400, first=4000)
+    result = walkfold.backtest(frame, strategy=Trend, params={"size": size}, multiplier=20, margin=400)
     assert bool(result.summary.ruin) or size < 0.5
     assert result.summary.pnl.unexplained == pytest.approx(0, abs=0.005)
     assert (result.fills["size"].cumsum().abs() * 400 <= 1.1 * size * result.equity["equity"].max()).all()
@@ -112,9 +109,10 @@ class Mix(bt.Strategy):
     params = (("targets", (0.6, 0.4)), ("every", 21), ("turn", 0))
 
     def next(self):
-        times, rest = divmod(len(self) - 1, self.p.every)
-        if not rest:
-            for feed, target in zip(self.datas, np.roll(self.p.targets, self.p.turn * times), strict=True):
+        rebalances, bars_since = divmod(len(self) - 1, self.p.every)
+        if not bars_since:
+            targets = np.roll(self.p.targets, self.p.turn * rebalances)
+            for feed, target in zip(self.datas, targets, strict=True):
                 self.order_target_percent(feed, target)
 
 
@@ -135,9 +133,8 @@ def test_a_rotation_earns_what_its_holdings_do():
     result = run(frames, Mix, params={"targets": [1, 0], "turn": 1}, cash=1e10)
     returns = np.column_stack([frame["close"].pct_change()[1:] for frame in frames.values()])
     held = np.arange(len(returns)) // 21 % 2
-    assert result.summary.performance.total_return == pytest.approx(
-        np.prod(1 + returns[np.arange(len(held)), held]) - 1, abs=1e-5
-    )
+    held_returns = returns[np.arange(len(held)), held]
+    assert result.summary.performance.total_return == pytest.approx(np.prod(1 + held_returns) - 1, abs=1e-5)
 
 
 def test_a_limit_order_is_funded_by_a_sale_that_is_sent_after_it():
@@ -181,7 +178,7 @@ class Switch(bt.Strategy):
     """Holds the first feed, and from the tenth bar on asks for the second on every bar."""
 
     def next(self):
-        wanted = self.datas[len(self) >= 10]
+        wanted = self.data1 if len(self) >= 10 else self.data0
         for feed in self.datas[::-1]:
             self.order_target_percent(feed, 1 if feed is wanted else 0)
 
@@ -244,7 +241,8 @@ class Haphazard(bt.Strategy):
         feed = self.datas[random.integers(len(self.datas))]
         if not len(feed):
             return
-        close, size = feed.close[0], int(random.integers(1, 30))
+        close = feed.close[0]
+        size = int(random.integers(1, 30))
         send = self.buy if random.random() < 0.6 else self.sell
         kinds = [
             lambda: self.order_target_percent(feed, random.uniform(-0.2, 0.7)),
@@ -256,17 +254,26 @@ class Haphazard(bt.Strategy):
             )[0],
             lambda: self.close(feed),
             lambda: self.broker.add_cash(500),
-            lambda: self.sent and self.cancel(self.sent.pop()),
+            self.cancel_latest,
         ]
-        if isinstance(order := kinds[random.integers(len(kinds))](), bt.Order):
+        act = kinds[random.integers(len(kinds))]
+        order = act()
+        if isinstance(order, bt.Order):
             self.sent.append(order)
+
+    def cancel_latest(self):
+        if self.sent:
+            self.cancel(self.sent.pop())
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_the_books_balance_whatever_is_ordered_on_ragged_data(seed):
     options = {"risk_free": 0.03, "borrow_bps": 200, "min_fee": 1, "cash": 20_000}
-    options |= {"multiplier": {"holed": 5, "ended": 3}, "margin": {"holed": 40, "ended": 50}} if seed % 2 else {}
-    options |= {"max_volume": 0.001} if seed % 4 > 1 else {}
+    if seed % 2:
+        options["multiplier"] = {"holed": 5, "ended": 3}
+        options["margin"] = {"holed": 40, "ended": 50}
+    if seed % 4 > 1:
+        options["max_volume"] = 0.001
     result = walkfold.backtest(ragged(seed, 400), strategy=Haphazard, params={"seed": seed}, **options)
     assert result.summary.orders.filled > 50
     assert result.summary.pnl.unexplained == pytest.approx(0, abs=0.005)
@@ -295,7 +302,7 @@ def test_an_order_that_is_no_repeat_adds_to_one_that_waits():
 
 
 @pytest.mark.parametrize(("last", "held"), [(0, 0), (0.5, 500), (0.8, 800)])
-def test_the_latest_target_holds_whatever_waits(last, held):
+def test_the_latest_target_replaces_orders_that_wait_over_a_holiday(last, held):
     targets = {2: 0.5, 10: 0.1, 11: last}
     plan = {bar: lambda s, b, target=target: s.order_target_percent(b, target) for bar, target in targets.items()}
     assert sum(fills_of(WITH_HOLIDAY, plan)) == pytest.approx(held, abs=1)

@@ -44,11 +44,11 @@ def test_a_plain_cerebro_gives_the_forecasts_of_the_command_line(cli, strategy, 
     assert_same_forecasts(result_of(cerebro_with(FRAME, strategy, settings, **options)), walkfold.Result.load("out"))
 
 
-def test_with_walkfolds_broker_the_fills_are_the_same_too():
+def test_a_cerebro_with_walkfolds_broker_gives_the_fills_of_a_backtest():
     cerebro = cerebro_with(FRAME, walkfold.ARStrategy, window=100)
     cerebro.broker = walkfold.Broker(commission_bps=4)
-    theirs = walkfold.backtest(FRAME, window=100, commission_bps=4)
-    pd.testing.assert_frame_equal(result_of(cerebro).fills, theirs.fills)
+    expected = walkfold.backtest(FRAME, window=100, commission_bps=4)
+    pd.testing.assert_frame_equal(result_of(cerebro).fills, expected.fills)
 
 
 @pytest.mark.parametrize("preload", [True, False])
@@ -56,12 +56,12 @@ def test_with_walkfolds_broker_the_fills_are_the_same_too():
 def test_a_csv_feed_whose_length_is_unknown_keeps_the_same_schedule(preload, start):
     frame = FRAME.drop(pd.Timestamp("2015-09-07"))
     options = {"model": "trend", "on": "price", "window": 100, "start": start}
-    ours = result_of(cerebro_with(csv_feed(frame), walkfold.WalkForwardStrategy, {"preload": preload}, **options))
-    theirs = walkfold.backtest(frame, **options)
+    result = result_of(cerebro_with(csv_feed(frame), walkfold.WalkForwardStrategy, {"preload": preload}, **options))
+    expected = walkfold.backtest(frame, **options)
     # Nothing in the past shows that Monday is a holiday, so Friday's decision is missed.
-    missed = int(not preload and start == "2015-09-08")
-    assert list(ours.refits["time"]) == list(theirs.refits["time"])
-    assert list(ours.forecasts["forecast"]) == close_to(theirs.forecasts["forecast"][missed:])
+    missed = 1 if not preload and start == "2015-09-08" else 0
+    assert list(result.refits["time"]) == list(expected.refits["time"])
+    assert list(result.forecasts["forecast"]) == close_to(expected.forecasts["forecast"][missed:])
 
 
 def test_a_feed_that_ends_in_the_warm_up_says_so():
@@ -77,10 +77,11 @@ def test_a_feed_that_ends_in_the_warm_up_says_so():
     ],
 )
 def test_times_with_a_zone_survive_a_stock_feed(index):
-    frame, options = prices(200, index=index), {"model": "trend", "window": 50, "refit": "weekly"}
-    ours = result_of(cerebro_with(frame, walkfold.WalkForwardStrategy, **options))
-    assert_same_forecasts(ours, walkfold.backtest(frame, **options))
-    assert list(ours.equity["time"]) == list(ours.forecasts["time"])
+    frame = prices(200, index=index)
+    options = {"model": "trend", "window": 50, "refit": "weekly"}
+    result = result_of(cerebro_with(frame, walkfold.WalkForwardStrategy, **options))
+    assert_same_forecasts(result, walkfold.backtest(frame, **options))
+    assert list(result.equity["time"]) == list(result.forecasts["time"])
 
 
 @pytest.mark.parametrize("settings", MODES[:4], ids=str)
@@ -141,9 +142,10 @@ def test_a_subclass_may_replace_the_usual_hooks():
         def notify_order(self, order):
             self.seen += 1
 
-    one, other = (result_of(cerebro_with(FRAME, strategy, window=100)) for strategy in (Logging, walkfold.ARStrategy))
-    pd.testing.assert_frame_equal(one.fills, other.fills)
-    pd.testing.assert_frame_equal(one.equity, other.equity)
+    subclassed = result_of(cerebro_with(FRAME, Logging, window=100))
+    plain = result_of(cerebro_with(FRAME, walkfold.ARStrategy, window=100))
+    pd.testing.assert_frame_equal(subclassed.fills, plain.fills)
+    pd.testing.assert_frame_equal(subclassed.equity, plain.equity)
 
 
 @pytest.mark.parametrize("settings", MODES[:3], ids=str)
@@ -177,7 +179,7 @@ def test_resampled_bars_work_and_replayed_ones_are_refused():
         (FRAME.assign(close=FRAME["close"].mask(FRAME.index == "2015-06-01")), "2015-06-01 is nan"),
     ],
 )
-def test_bad_feeds_are_refused(frame, message, preload):
+def test_a_feed_that_is_out_of_order_or_lacks_a_close_is_refused(frame, message, preload):
     with pytest.raises(walkfold.DataError, match=message):
         cerebro_with(frame, walkfold.ARStrategy, {"preload": preload}).run()
 
@@ -190,7 +192,7 @@ def test_bad_feeds_are_refused(frame, message, preload):
         ({"cash_buffer": 2}, "fraction"),
     ],
 )
-def test_bad_params_are_refused(params, message):
+def test_a_misspelt_misplaced_or_invalid_strategy_param_is_refused(params, message):
     with pytest.raises(walkfold.ConfigError, match=message):
         cerebro_with(FRAME, walkfold.ARStrategy, **params).run()
 
@@ -234,9 +236,8 @@ def test_the_indicator_gives_each_bar_its_own_forecast(settings):
 
     [strategy] = cerebro_with(FRAME, Watcher, settings).run()
     expected = walkfold.backtest(FRAME, lags="1-3", window=100).forecasts
-    np.testing.assert_allclose(
-        strategy.seen, np.c_[expected[["forecast", "std"]], expected["forecast"] > 0], 1e-9, 1e-12
-    )
+    expected_lines = np.c_[expected[["forecast", "std"]], expected["forecast"] > 0]
+    np.testing.assert_allclose(strategy.seen, expected_lines, rtol=1e-9, atol=1e-12)
     assert list(strategy.analyzers[0].result.equity["time"]) == list(expected["time"])
 
 
@@ -266,7 +267,8 @@ def test_daily_feeds_that_stamp_a_date_differently_count_it_once():
         cerebro.adddata(second)
         return result_of(cerebro)
 
-    (other := prices(len(FRAME), seed=5)).to_csv("other.csv")
+    other = prices(len(FRAME), seed=5)
+    other.to_csv("other.csv")
     alike = run(bt.feeds.PandasData(dataname=other))
     mixed = run(bt.feeds.GenericCSVData(dataname="other.csv", dtformat="%Y-%m-%d", openinterest=-1))
     assert list(mixed.equity["time"]) == list(alike.equity["time"])

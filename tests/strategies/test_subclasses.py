@@ -16,7 +16,8 @@ MODES = [{}, {"runonce": False}, {"preload": False, "quicknotify": True}]
 
 
 def run(strategy, frame=FRAME, settings=None, **params):
-    cerebro = cerebro_with(frame, strategy, settings, **params or {"window": 60, "lags": 1})
+    params = params or {"window": 60, "lags": 1}
+    cerebro = cerebro_with(frame, strategy, settings, **params)
     cerebro.broker = walkfold.Broker(commission_bps=0, slippage_bps=0)
     return result_of(cerebro)
 
@@ -38,7 +39,8 @@ def test_nothing_is_traded_or_measured_before_a_slow_indicator_is_ready(settings
         def next(self):
             super().next()
 
-    slow, plain = run(Slow, settings=settings), run(walkfold.ARStrategy)
+    slow = run(Slow, settings=settings)
+    plain = run(walkfold.ARStrategy)
     assert slow.equity["time"][0] == deciding_days(slow)[0] == FRAME.index[199]
     pd.testing.assert_frame_equal(slow.forecasts, plain.forecasts)
     assert "Sharpe" in slow._repr_html_()
@@ -58,7 +60,7 @@ def test_the_model_sees_every_bar_though_it_trades_on_mondays(settings):
     assert list(np.sign(positions(mondays))) == list(wanted)
 
 
-def test_a_timer_can_set_the_pace():
+def test_a_timer_can_decide_on_which_bars_the_model_trades():
     class Monthly(walkfold.ARStrategy):
         def start(self):
             self.due = False
@@ -95,7 +97,7 @@ def test_a_subclass_waits_for_a_late_feed_unless_its_prenext_says_otherwise():
 
 
 @pytest.mark.parametrize("first", [True, False], ids=["before super", "after super"])
-def test_a_close_of_its_own_is_not_doubled_and_the_target_is_taken_up_again(first):
+def test_a_close_sent_by_a_subclass_is_not_doubled_and_the_target_is_taken_up_again(first):
     class FlatAtWeekends(walkfold.ARStrategy):
         def next(self):
             if not first:
@@ -148,7 +150,7 @@ def test_a_reversal_is_completed_once_the_stop_is_cancelled():
     assert positions(result) == [2000, 0, -2000]
 
 
-def test_a_stop_that_has_filled_is_noticed():
+def test_the_target_is_taken_up_again_after_a_subclass_stop_has_filled():
     frame = path_of([50] * 6 + [40] * 4, opens=[50] * 7 + [40] * 3)
     strategy = protected(lambda strategy: strategy.close(exectype=bt.Order.Stop, price=45))
     assert positions(run(strategy, frame, **scripted(1, 1, 1, 1, 1, 0), fill="next-open")) == [2000, 0, 2250, 0]
@@ -183,20 +185,23 @@ def test_a_limit_fills_at_its_price_where_market_orders_wait_for_the_close():
     assert list(result.fills["price"]) == [48, 40]
 
 
-def test_the_hook_reads_the_forecasts_and_its_weights_are_traded_and_logged():
+def test_adjust_weights_reads_the_forecasts_and_its_weights_are_traded_and_logged():
     class Sure(walkfold.ARStrategy):
         def adjust_weights(self, weights):
-            return [w / 2 if abs(f) > 0.002 else 0 for w, f in zip(weights, self.forecasts, strict=True)]
+            [weight] = weights
+            [forecast] = self.forecasts
+            return [weight / 2 if abs(forecast) > 0.002 else 0]
 
     def signal(outlook, rules):
         return np.sign(outlook.forecast) / 2 if abs(outlook.forecast) > 0.002 else 0
 
-    hooked, expected = run(Sure), run(walkfold.ARStrategy, window=60, lags=1, signal=signal)
+    hooked = run(Sure)
+    expected = run(walkfold.ARStrategy, window=60, lags=1, signal=signal)
     pd.testing.assert_frame_equal(hooked.fills, expected.fills)
     pd.testing.assert_frame_equal(hooked.forecasts, expected.forecasts)
 
 
-def test_the_limits_apply_to_what_the_hook_returns():
+def test_the_limits_apply_to_what_adjust_weights_returns():
     class Greedy(walkfold.ARStrategy):
         def adjust_weights(self, weights):
             return 5 * np.array(weights)
@@ -221,7 +226,7 @@ def test_weights_that_are_not_a_number_for_each_feed_are_refused(weights):
 
 
 @pytest.mark.parametrize("default", [0.02, None])
-def test_a_param_of_its_own_may_share_a_name_with_an_option_of_another_model(default):
+def test_a_subclass_param_may_share_a_name_with_an_option_of_another_model(default):
     class Stopping(walkfold.ARStrategy):
         params = (("stop", default), ("order", "limit"))
 
@@ -230,7 +235,7 @@ def test_a_param_of_its_own_may_share_a_name_with_an_option_of_another_model(def
         run(walkfold.ARStrategy, stop=0.05)
 
 
-def test_a_clash_with_an_option_in_use_is_named():
+def test_a_subclass_param_that_clashes_with_an_option_in_use_is_named():
     class MACD(walkfold.ARStrategy):
         params = (("signal", 9),)
 

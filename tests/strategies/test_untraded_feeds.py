@@ -25,7 +25,8 @@ class Swing(bt.Strategy):
     def next(self):
         feed = self.dnames.traded
         if len(feed) > self.seen and len(feed) % 7 == 0:
-            self.order_target_size(feed, 500 if len(feed) % 14 else -500)
+            target = 500 if len(feed) % 14 else -500
+            self.order_target_size(feed, target)
         self.seen = len(feed)
 
 
@@ -55,8 +56,12 @@ OTHERS = {
 
 def run(strategy, other, first=False, settings=None, coc=False, **params):
     cerebro = bt.Cerebro(stdstats=False, **settings or {})
-    feeds = [(bt.feeds.PandasData(dataname=FRAME), "traded"), *([(other(), "other")] if other else [])]
-    for feed, name in feeds[:: -1 if first else 1]:
+    feeds = [(bt.feeds.PandasData(dataname=FRAME), "traded")]
+    if other:
+        feeds.append((other(), "other"))
+    if first:
+        feeds.reverse()
+    for feed, name in feeds:
         cerebro.adddata(feed, name=name)
     cerebro.broker.setcash(100_000)
     cerebro.broker.set_coc(coc)
@@ -70,14 +75,16 @@ def run(strategy, other, first=False, settings=None, coc=False, **params):
 @pytest.mark.parametrize("other", OTHERS)
 @pytest.mark.parametrize(("strategy", "params"), [(Swing, {}), (walkfold.ARStrategy, {"symbols": "traded"})])
 def test_an_untraded_feed_changes_no_figure(strategy, params, other, first, settings):
-    alone, beside = (run(strategy, feed, first, settings, **params) for feed in (None, OTHERS[other]))
+    alone = run(strategy, None, first, settings, **params)
+    beside = run(strategy, OTHERS[other], first, settings, **params)
     for table in ("equity", "fills", "trades"):
         pd.testing.assert_frame_equal(getattr(beside, table), getattr(alone, table))
     assert beside.summary == alone.summary
 
 
 def test_fills_between_the_bars_of_the_traded_feed_belong_to_its_latest():
-    alone, beside = (run(Swing, feed, coc=True).summary for feed in (None, OTHERS["hourly"]))
+    alone = run(Swing, None, coc=True).summary
+    beside = run(Swing, OTHERS["hourly"], coc=True).summary
     assert beside.period == alone.period
     assert beside.performance.cagr == pytest.approx(alone.performance.cagr)
     assert abs(beside.pnl.unexplained) < 0.005
@@ -96,7 +103,7 @@ def test_a_run_without_any_prices_has_flat_books():
     assert (summary.period.bars, summary.pnl.net, summary.benchmark.total_return) == (119, 0, 0)
 
 
-def test_the_benchmark_can_be_named():
+def test_the_analyzers_symbols_choose_the_feeds_of_the_benchmark():
     cerebro = cerebro_with(FRAME, Swing)
     cerebro.adddata(series(np.arange(120) + 1.0), name="index")
     cerebro.adddata(bt.feeds.PandasData(dataname=FRAME), name="traded")
@@ -122,7 +129,7 @@ def test_a_sale_on_a_compensating_feed_closes_the_purchase():
 
 
 @pytest.mark.parametrize("base", [walkfold.ARStrategy, bt.strategies.MA_CrossOver])
-def test_the_figures_are_there_in_next_and_in_stop(base):
+def test_a_strategy_can_read_the_analysis_in_next_and_in_stop(base):
     class Printing(base):
         def next(self):
             super().next()
@@ -141,7 +148,8 @@ def test_the_figures_are_there_in_next_and_in_stop(base):
 @pytest.mark.parametrize("resampled", [False, True])
 def test_a_line_of_longer_bars_is_seen_only_once_they_have_closed(settings, resampled):
     days = pd.bdate_range("2020-01-06", periods=60)
-    hours = prices(240, index=pd.DatetimeIndex([day + pd.Timedelta(hours=h) for day in days for h in (10, 12, 14, 16)]))
+    times = pd.DatetimeIndex([day + pd.Timedelta(hours=hour) for day in days for hour in (10, 12, 14, 16)])
+    hours = prices(240, index=times)
     daily = hours.groupby(hours.index.normalize()).last()
     seen = {}
 
@@ -159,7 +167,8 @@ def test_a_line_of_longer_bars_is_seen_only_once_they_have_closed(settings, resa
             self.p.features = [self.data1.close]
 
     cerebro = bt.Cerebro(stdstats=False, **settings)
-    cerebro.adddata(feed := bt.feeds.PandasData(dataname=hours, timeframe=bt.TimeFrame.Minutes), name="A")
+    feed = bt.feeds.PandasData(dataname=hours, timeframe=bt.TimeFrame.Minutes)
+    cerebro.adddata(feed, name="A")
     if resampled:
         cerebro.resampledata(feed, timeframe=bt.TimeFrame.Days)
     else:
