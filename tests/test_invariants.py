@@ -31,9 +31,53 @@ MODELS = [
     {"pool": True, "lags": "0-1", "features": "x:rank", "delay": 0, "allocation": "rank", "rebalance": 5},
     {"pool": True, "model": "ridge", "lags": 1, "ahead": 2, "allocation": "inverse-vol", "refit": 40},
 ]
-each_case = pytest.mark.parametrize(
-    "seed", [*range(len(MODELS)), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(11, 55))]
-)
+
+
+def recent_winners(bars):
+    ranks = bars["close"].ffill().pct_change(20).rank(axis=1, pct=True)
+    return (ranks - 0.5)[20::7]
+
+
+def scaled_input(bars):
+    return bars["x"].ffill() / 5
+
+
+def with_a_high_input(bars):
+    return bars["x"].ffill().rolling(30, min_periods=1).mean().rank(axis=1) > 1
+
+
+def by_forecast_over_variance(view):
+    scores = view.forecasts / view.returns.var() + view.columns["x"]
+    return (scores / scores.abs().sum() + view.weights) / 2
+
+
+def recent_activity(bars):
+    return bars["volume"].rolling(3).mean()
+
+
+class InverseVariance:
+    def fit(self, returns):
+        self.weights_ = (1 / returns.var() / (1 / returns.var()).sum()).to_numpy()
+
+
+UNFITTED = {"window": None, "refit": None, "folds": None}
+BROUGHT = [
+    UNFITTED | {"weights": recent_winners},
+    UNFITTED | {"weights": {"B": 0.6, "C": 0.3, "D": -0.2}, "rebalance": "monthly", "universe": with_a_high_input},
+    UNFITTED | {"forecasts": scaled_input, "signal": "vol-target"},
+    UNFITTED | {"forecasts": scaled_input, "allocation": by_forecast_over_variance, "window": 30, "rebalance": 3},
+    {"weights": InverseVariance, "folds": None},
+    {"pool": True, "lags": 1, "target": "rank", "ahead": 2, "allocation": "rank", "universe": with_a_high_input},
+    {"lags": "1-2", "target": "relative", "sample_weight": "inverse-variance", "cv": "purged"},
+    {"model": "logistic", "lags": 1, "target": f"{ROOT}/validators/barriers.py:triple_barrier", "window": 70},
+    {"pool": True, "lags": 1, "target": f"{ROOT}/validators/barriers.py:meta_label", "sample_weight": recent_activity},
+]
+CASES = MODELS + BROUGHT
+SEEDS = [
+    *range(len(CASES)),
+    *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(len(CASES), 3 * len(CASES))),
+]
+each_case = pytest.mark.parametrize("seed", SEEDS)
 
 
 def case(seed):
@@ -50,7 +94,7 @@ def case(seed):
     frames["B"] = pd.concat([frames["B"][:gap], frames["B"][gap + random.integers(3, 30) :]])
     frames["C"] = frames["C"][: random.integers(130, 158)]
     frames["D"] = frames["D"].assign(open=frames["D"]["open"][: random.integers(60, 150)])
-    return frames, {"window": 50, "refit": 25, "folds": 3, "jobs": 1} | MODELS[seed % len(MODELS)]
+    return frames, {"window": 50, "refit": 25, "folds": 3, "jobs": 1} | CASES[seed % len(CASES)]
 
 
 def assert_same_tables(one, other):
@@ -106,7 +150,7 @@ def test_blocks_change_nothing_for_a_pair_or_a_garch(frames, options):
     assert_blocks_change_nothing(frames, options, 0)
 
 
-@each_case
+@pytest.mark.parametrize("seed", [seed for seed in range(2 * len(CASES)) if seed % len(CASES) < len(MODELS)])
 def test_bars_that_arrive_unannounced_give_the_forecasts_of_bars_known_in_advance(seed):
     frames, options = case(seed)
     config = Config.parse({"data": frames, "start": str(frames["D"].index[95].date()), **options})

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -11,6 +10,7 @@ from walkfold.config import (
     AccountOptions,
     BenchmarkOption,
     Config,
+    ConfigSource,
     DataOptions,
     EngineOption,
     ForecastOptions,
@@ -18,6 +18,7 @@ from walkfold.config import (
     OwnStrategyOption,
     ShiftOptions,
     SignalOptions,
+    SourceOptions,
     StoreOption,
     StrategyOptions,
     collect,
@@ -26,7 +27,7 @@ from walkfold.config import (
     takes,
 )
 from walkfold.errors import ConfigError, Option
-from walkfold.features.table import with_features
+from walkfold.features.market import with_features
 from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.benchmark import load_benchmark
 from walkfold.feeds.times import LAPSE, iso_time
@@ -57,6 +58,7 @@ _UNIVERSE = 5
 @takes(
     DataOptions,
     OwnStrategyOption,
+    SourceOptions,
     ForecastOptions,
     SignalOptions,
     AccountOptions,
@@ -69,7 +71,7 @@ _UNIVERSE = 5
 def backtest(
     data: Any = None,
     *,
-    config: str | PathLike[str] | None = None,
+    config: ConfigSource = None,
     progress: Progress | None = None,
     **options: Unpack["keywords.Backtest"],
 ) -> Result:
@@ -82,8 +84,8 @@ def backtest(
     ----------
     data : DataFrame, Series, Bars or path, optional
         The prices; a list, or a dict by symbol, gives several. By default, the demo series.
-    config : path, optional
-        A TOML file of options. Those given as arguments override it.
+    config : path or dict, optional
+        A TOML file of options, or a result's ``summary.config``. Those given as arguments override it.
     progress : callable, optional
         Called with the amount of work done and the amount in all: first of the forecasts, then of the trading.
 
@@ -179,7 +181,7 @@ def _survivorship(config: Config, market: MarketData) -> Iterator[str]:
 def _settings(config: Config, settled: dict[str, Any]) -> dict[str, Any]:
     """Return the options that repeat a run, with what its model settled on."""
     if config.strategy is None:
-        return recorded(config) | {name: settled[name] for name in ("window", "refit")}
+        return recorded(config) | {name: settled[name] for name in ("window", "refit") if name in settled}
     # A strategy has defaults of its own, for which walkfold's must not be written.
     unset = StrategyOptions.declared().keys() - {*config.given_for_model, "params"}
     shown = {name: value for name, value in settled.items() if name in _SHOWN and not holds_object(value)}

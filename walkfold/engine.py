@@ -56,6 +56,7 @@ def _trade(config: Config, market: MarketData, progress: Progress | None) -> tup
     prices = Prices.of(members, times, cash_rates, bool(config.impact), config.trades_spread)
 
     targets, decisions = _decide(config, market, forecasts.by_symbol, prices, settings)
+    given = [symbol.given for symbol in forecasts.by_symbol]
     del forecasts
 
     equity, log = replay_one(targets, prices, settings, np.maximum(market.ends - opening, 0))
@@ -69,11 +70,11 @@ def _trade(config: Config, market: MarketData, progress: Progress | None) -> tup
             columns["weight"][rows[columns["bar"].astype(np.int64)] >= halt] = 0.0
 
     own_times = {bars.symbol: bars.times for bars in market.members}
-    tables = ForecastTables.of(config, dict(zip(market.symbols, decisions, strict=True)), refits, own_times)
+    tables = ForecastTables.of(config, dict(zip(market.symbols, decisions, strict=True)), refits, own_times, given)
     del decisions, refits
     account = _account(config, market.symbols, times, market.latest_closes()[opening:], equity, log, settings)
     findings = outside_findings(config, market.listings)
-    return account, Decisions(options, tables, rebalancer, list(own_times.values()), findings)
+    return account, Decisions(options, tables, rebalancer, list(own_times.values()), findings, given)
 
 
 def _decide(

@@ -113,6 +113,4 @@ def _saved_tables(folder: Path, summary: Summary) -> list[str]:
     names = list(_ACCOUNT_TABLES)
     if summary.refits:
         names = [name for name in TABLES if name != "closes"]
-    if (folder / "closes.csv").exists():
-        names.append("closes")
-    return names
+    return names + [name for name in ("forecasts", "closes") if name not in names and (folder / f"{name}.csv").exists()]

@@ -8,7 +8,7 @@ import pytest
 
 import walkfold
 from walkfold.config import Config
-from walkfold.features.table import with_features
+from walkfold.features.market import with_features
 from walkfold.feeds import load_market
 from walkfold.feeds.inputs import load_inputs
 

@@ -12,7 +12,7 @@ from walkfold.errors import ConfigError, suggestion
 
 # What --help shows of a command that has many options.
 _COMMON = {
-    *("data", "since", "until", "model", "features", "inputs", "window", "refit", "strategy", "long_only"),
+    *("data", "since", "until", "model", "weights", "features", "inputs", "window", "refit", "strategy", "long_only"),
     *("commission_bps", "benchmark", "out", "grid", "models", "state", "broker", "cuts"),
 }
 # A command with no more options than this shows them all.

@@ -18,13 +18,23 @@ from walkfold.config import (
     PaperOptions,
     PollOptions,
     SignalOptions,
+    SourceOptions,
     StateOption,
 )
 from walkfold.errors import ConfigError
 from walkfold.paper import PaperAccount
 from walkfold.paper.alpaca import Stopped
 
-_TRADING = (DataOptions, StateOption, PaperOptions, ForecastOptions, SignalOptions, AccountOptions, JsonOption)
+_TRADING = (
+    DataOptions,
+    StateOption,
+    PaperOptions,
+    SourceOptions,
+    ForecastOptions,
+    SignalOptions,
+    AccountOptions,
+    JsonOption,
+)
 
 
 def _main(action: str, typed: dict[str, Any], merged: dict[str, Any]) -> int:

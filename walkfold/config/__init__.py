@@ -24,12 +24,22 @@ from walkfold.config.options import (
     OwnStrategyOption,
     ShiftOptions,
     SignalOptions,
+    SourceOptions,
     StoreOption,
     StrategyOptions,
 )
 from walkfold.config.parts import not_applying
 from walkfold.config.signatures import takes
-from walkfold.config.toml import collect, gather, holds_object, read_toml, recorded, refuse_objects, to_record
+from walkfold.config.toml import (
+    ConfigSource,
+    collect,
+    gather,
+    holds_object,
+    read_toml,
+    recorded,
+    refuse_objects,
+    to_record,
+)
 from walkfold.config.values import EVERY_SERIES, Order, Span
 
 __all__ = [
@@ -39,6 +49,7 @@ __all__ = [
     "BenchmarkOption",
     "CompareOptions",
     "Config",
+    "ConfigSource",
     "CurveOptions",
     "DataOptions",
     "DiagnoseOptions",
@@ -53,6 +64,7 @@ __all__ = [
     "PollOptions",
     "ShiftOptions",
     "SignalOptions",
+    "SourceOptions",
     "Span",
     "StateOption",
     "StoreOption",

@@ -49,6 +49,19 @@ def is_repeatable(field: FieldInfo) -> bool:
     return field.json_schema_extra == {"repeatable": True}
 
 
+def _refuse_table(name: str, value: Any, field: FieldInfo) -> None:
+    """Refuse a pandas object for an option that takes none, and name those that do."""
+    items = value if isinstance(value, list | tuple) else [value]
+    table = next((item for item in items if hasattr(item, "iloc")), None)
+    if table is None or field.title in ("DATA", "TABLE", "RATE"):
+        return
+    raise ConfigError(
+        f"{Option(name)} cannot be a {type(table).__name__}.\nPrices go in {Option('data')}, target weights in "
+        f"{Option('weights')}, expected returns in {Option('forecasts')}, and what a model or a function should see in "
+        f"{Option('inputs')}. For a value by symbol, give a dict."
+    )
+
+
 def describe_option(field: FieldInfo, in_python: bool = False) -> str:
     """Return an option's help."""
     text = field.description or ""
@@ -87,9 +100,10 @@ class Options(BaseModel):
             For an unknown name, with a suggestion, or for a bad value.
         """
         declared = cls.declared()
-        for name in values:
+        for name, value in values.items():
             if name not in declared:
                 raise ConfigError(f"There is no option {name!r}.{suggestion(name, declared)}")
+            _refuse_table(name, value, declared[name])
         try:
             return cls(**{name: value for name, value in values.items() if not is_default(value)})
         except ValidationError as error:
@@ -103,6 +117,8 @@ class Options(BaseModel):
         """
         if name not in cls.declared():
             raise ConfigError(f"There is no option {name!r}.{suggestion(name, cls.declared())}")
+        for value in values:
+            _refuse_table(name, value, cls.declared()[name])
         adapter = _adapter(cls, name)
         try:
             return [None if is_default(value) else adapter.validate_python(value) for value in values]

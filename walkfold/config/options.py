@@ -15,6 +15,7 @@ from walkfold.config.parts import (
     MODELS,
     SIGNALS,
     SLOTS,
+    SOURCES,
     SPLITTERS,
     Part,
     not_applying,
@@ -48,6 +49,7 @@ from walkfold.config.values import (
     parse_seasonal,
     parse_splits,
     parse_symbols,
+    parse_weights,
     parse_zone,
     per_symbol,
 )
@@ -73,6 +75,9 @@ class DataOptions(Options):
 
     untraded: ClassVar[bool] = False
     """Whether the source holds inputs, so that each numeric column of a table that is not of prices is a series."""
+
+    headed: ClassVar[bool] = False
+    """Whether the first row of a table is known to be its header, even if it looks like data."""
 
     data: Any = option(
         "demo",
@@ -197,12 +202,37 @@ class _ChoosingParts(Options):
     def parts(self) -> dict[str, Part]:
         """The part in each of its slots."""
         choices = {name: getattr(self, name) for name in SLOTS if name in type(self).model_fields}
-        return parts_in_use(choices, choices)
+        return parts_in_use(choices | self.sources, choices)
+
+    @property
+    def sources(self) -> dict[str, Any]:
+        """The `weights` or the `forecasts` that stand in for a model, by the option's name."""
+        values = {name: getattr(self, name, None) for name in SOURCES}
+        return {name: value for name, value in values.items() if value is not None}
+
+    @property
+    def has_own_allocation(self) -> bool:
+        """Whether a function of the user's shares the account out."""
+        return self.parts.get("allocation") is ALLOCATIONS.own
 
     @model_validator(mode="before")
     @classmethod
     def _fill_defaults_of_parts(cls, values: dict[str, Any]) -> dict[str, Any]:
         return with_defaults(values, SLOTS.keys() & cls.model_fields.keys())
+
+
+class SourceOptions(_ChoosingParts):
+    """In place of a model"""
+
+    weights: Annotated[Any, PlainValidator(parse_weights)] = option(
+        None,
+        "TABLE",
+        "Target weights: a mix such as SPY=0.6,TLT=0.4, a table of times by symbols, or a function of the bars or a "
+        "portfolio estimator as path.py:name.",
+    )
+    forecasts: Any = option(
+        None, "TABLE", "Expected log returns over --ahead bars: a table, or a function of the bars as path.py:name."
+    )
 
 
 class ForecastOptions(_ChoosingParts):
@@ -231,6 +261,23 @@ class ForecastOptions(_ChoosingParts):
         repeatable=True,
     )
     ahead: int | None = option(None, "BARS", "Forecast the log return over this many bars. Default: 1.", ge=1, le=1000)
+    target: Annotated[Any, PlainValidator(name_or_own("return", "relative", "rank"))] = option(
+        None,
+        "NAME",
+        "What a model learns: return (default), relative to the mean of its date, its rank on that date, or a function "
+        "that labels one symbol's bars, as path.py:name.",
+    )
+    sample_weight: Annotated[Any, PlainValidator(name_or_own("inverse-variance"))] = option(
+        None,
+        "NAME",
+        "How much each row counts in fitting and selection: inverse-variance, or a function as path.py:name.",
+    )
+    universe: Any = option(
+        None,
+        "TABLE",
+        "Which symbols may be traded when: a table of symbol, start and end, a table of booleans, or a function of the "
+        "bars as path.py:name.",
+    )
     pool: bool | None = option(
         None, "", "Fit one model to the rows of all symbols. The window and the folds count dates."
     )
@@ -259,7 +306,7 @@ class ForecastOptions(_ChoosingParts):
     params: Annotated[dict[str, Any] | None, PlainValidator(parse_params)] = option(
         None,
         "NAME=A,B",
-        "A regressor's grid, simplest first, your predictor's arguments, or the params of a --strategy.",
+        "A regressor's grid, simplest first, or the arguments of your predictor, function, estimator or --strategy.",
         repeatable=True,
     )
     members: Annotated[tuple[dict[str, Any], ...] | None, PlainValidator(parse_models)] = option(
@@ -322,6 +369,33 @@ class ForecastOptions(_ChoosingParts):
         return MODELS.part(self.model).trades_spread
 
     @property
+    def has_model(self) -> bool:
+        """Whether walkfold makes the forecasts."""
+        return not self.sources
+
+    @property
+    def walks_together(self) -> bool:
+        """Whether all symbols share one walk on the market's clock, and so one window and schedule."""
+        return bool(self.pool) or not self.has_model
+
+    @property
+    def has_other_target(self) -> bool:
+        """Whether the model learns something other than a symbol's own return."""
+        return self.target not in (None, "return")
+
+    @property
+    def has_own_target(self) -> bool:
+        """Whether a function of the user's makes the labels."""
+        return self.has_other_target and self.target not in ("relative", "rank")
+
+    @property
+    def brings_columns(self) -> bool:
+        """Whether some option brings columns that travel with the bars, as features do."""
+        is_weighted = self.sample_weight is not None
+        has_universe = self.universe is not None
+        return not self.has_model or self.has_other_target or is_weighted or has_universe or self.has_own_allocation
+
+    @property
     def bars_ahead(self) -> int:
         """How many bars each forecast covers."""
         return self.ahead or 1
@@ -329,7 +403,7 @@ class ForecastOptions(_ChoosingParts):
     @property
     def all_features(self) -> tuple[Any, ...] | None:
         """The features of the model and of its members. None stands for the default, which follows from `inputs`."""
-        if "features" not in MODELS.part(self.model).takes:
+        if not self.has_model or "features" not in MODELS.part(self.model).takes:
             return ()
         of_members = [parse_features(member["features"]) for member in self.members or () if "features" in member]
         if self.features is None and not of_members:
@@ -347,20 +421,22 @@ class ForecastOptions(_ChoosingParts):
         return bool(self.cross_lags) or any("cross_lags" in member for member in self.members or ())
 
     @model_validator(mode="after")
-    def _check_pool(self) -> Self:
-        if not self.pool:
-            return self
+    def _check_conflicts(self) -> Self:
+        """Refuse what a pool, or another target, cannot be combined with."""
         is_regular = isinstance(self.refit, int | None) or self.refit in ("weekly", "monthly", "quarterly", "never")
-        conflicts = {
+        of_one_series = {
             Option("on", "price"): self.on == "price",
-            Option("cross_lags"): self.crossed,
-            Option("cv", "loo"): self.cv == "loo",
-            Option("model", "pairs"): self.trades_spread,
             "a schedule that reads one symbol's errors": not is_regular,
         }
-        for conflict, is_in_use in conflicts.items():
-            if is_in_use:
-                raise ConfigError(f"{Option('pool')} does not work with {conflict}. Leave one of them out.")
+        if self.has_other_target:
+            _refuse_conflicts("target", of_one_series)
+        if self.pool:
+            unstackable = {
+                Option("cross_lags"): self.crossed,
+                Option("cv", "loo"): self.cv == "loo",
+                Option("model", "pairs"): self.trades_spread,
+            }
+            _refuse_conflicts("pool", of_one_series | unstackable)
         return self
 
     @model_validator(mode="after")
@@ -382,6 +458,12 @@ class ForecastOptions(_ChoosingParts):
         if not self.select.startswith("cv"):
             raise ConfigError(f"A hedge is chosen by its net P&L, not by a likelihood. Use {Option('select', 'cv')}.")
         return self
+
+
+def _refuse_conflicts(name: str, conflicts: dict[Any, bool]) -> None:
+    for conflict, is_in_use in conflicts.items():
+        if is_in_use:
+            raise ConfigError(f"{Option(name)} does not work with {conflict}. Leave one of them out.")
 
 
 class SignalOptions(_ChoosingParts):
@@ -415,7 +497,7 @@ class SignalOptions(_ChoosingParts):
         None,
         "FRACTION",
         "Trade a position back to its target once it is off by this fraction of it; none waits for the target to "
-        "change. Default: 0.1, or 0 with --rebalance.",
+        "change. Default: 0.1, or 0 with --rebalance or --weights.",
     )
     patience: Annotated[int | str | None, PlainValidator(parse_patience)] = option(
         None,
@@ -424,12 +506,19 @@ class SignalOptions(_ChoosingParts):
         "Default: 10.",
     )
     long_only: bool = option(False, "", "Stay flat instead of going short.")
-    allocation: Literal["equal", "inverse-vol", "rank"] = option(
-        "equal", "RULE", "How symbols share the account: equal, inverse-vol, or rank (long the best, short the worst)."
+    allocation: Annotated[Any, PlainValidator(name_or_own(*ALLOCATIONS.built_in))] = option(
+        ALLOCATIONS.default,
+        "RULE",
+        "How symbols share the account: equal, inverse-vol, rank (long the best, short the worst), or a function as "
+        "path.py:name.",
     )
     top: int | None = option(None, "N", "How many symbols rank holds on each side. Default: a quarter.", ge=1)
     max_exposure: float = option(
-        1.0, "X", "Cap on the value of all positions, long and short, over equity.", gt=0, le=100
+        1.0,
+        "X",
+        "Cap on the value of all positions, long and short, over equity. --weights have none unless it is given.",
+        gt=0,
+        le=100,
     )
     max_weight: float | None = option(None, "X", "Cap on one symbol's position value over equity.", gt=0, le=100)
     max_order: float | None = option(
@@ -583,13 +672,20 @@ class OwnStrategyOption(Options):
     )
 
 
-class StrategyOptions(SignalOptions, ForecastOptions):
+class StrategyOptions(SignalOptions, SourceOptions, ForecastOptions):
     """What a strategy decides by. Cash and costs belong to the broker."""
 
     @property
     def allocation_in_use(self) -> Any:
-        """The `allocation`, unless the model brings its own."""
+        """The `allocation`, unless the weights are given or the model brings its own."""
+        if self.weights is not None:
+            return "given"
         return "spread" if self.trades_spread else self.allocation
+
+    @property
+    def uses_threshold(self) -> bool:
+        """Whether a forecast must exceed a threshold to move a position."""
+        return not any("threshold_bps" in part.replaces for part in self.parts.values())
 
     @property
     def uses_volatility(self) -> bool:
@@ -627,7 +723,7 @@ class Config(
         }
         stale: set[str] = set()
         if "model" in options:
-            stale |= set(MODELS.options)
+            stale |= {*MODELS.options, *SOURCES}
         if "signal" in options:
             stale |= set(SIGNALS.options) - set(ALLOCATIONS.options)
         stale |= not_applying(current | options)

@@ -1,4 +1,4 @@
-"""The parts of a run: its model, splitter, signal, allocation, exits and costs. They say which options apply."""
+"""The parts of a run, such as its model, signal, allocation, exits and costs. They say which options apply."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -90,11 +90,24 @@ def _arima_orders(values: Mapping[str, Any]) -> str:
     return "0-2,auto,0-2" if values.get("on") == "price" else "0-2,0,0-2"
 
 
-_REGRESSORS = dict.fromkeys(("lags", "cross_lags", "features"))
+_LEARNING = dict.fromkeys(("target", "sample_weight"))
+_REGRESSORS = dict.fromkeys(("lags", "cross_lags", "features")) | _LEARNING
 _ESTIMATOR = _REGRESSORS | {"params": None}
 # An ensemble hands these to its members.
 _FOR_MEMBERS = _ESTIMATOR | dict.fromkeys(("degree", "order", "seasonal", "search"))
 _SIZING = ("signal", "long_only", "allocation", "max_weight", "rebalance", "no_trade_band", "patience", "volatility")
+_SIGNALLING = ("signal", "patience", "threshold_bps")
+_FITTING = ("model", "on", "pool", "select", "cv", "folds", "volatility")
+
+SOURCES = {
+    "weights": Part(
+        {"params": None, "max_exposure": 100.0, "no_trade_band": 0.0},
+        replaces=(*_FITTING, "forecasts", "ahead", "allocation", *_SIGNALLING),
+        sets_size=True,
+    ),
+    "forecasts": Part({"params": None}, replaces=_FITTING),
+}
+"""What a user may bring in place of a model. Each is in use while the option of its name is set."""
 
 MODELS = Slot(
     "ar",
@@ -104,12 +117,12 @@ MODELS = Slot(
         "poly": Part(_REGRESSORS | {"lags": "5", "degree": "1-3"}),
         "trend": Part({"degree": "1-3"}),
         "naive": Part(),
-        "mean": Part(),
+        "mean": Part(_LEARNING),
         **{name: Part(_ESTIMATOR | {"lags": "5"}) for name in ESTIMATORS},
         "ensemble": Part(_FOR_MEMBERS | {"members": "ar,poly,mean", "weighting": "equal"}),
         "pairs": Part(
             {"hedge": "static,rolling,random-walk", "entry": "2", "exit": "0.5", "stop": "4"},
-            replaces=(*_SIZING, *EXIT_LEVELS),
+            replaces=(*_SIZING, *EXIT_LEVELS, "universe"),
             trades_spread=True,
             sets_size=True,
         ),
@@ -149,17 +162,26 @@ ALLOCATIONS = Slot(
         "inverse-vol": Part({"volatility": None}, sets_size=True),
         "rank": Part({"top": None}, replaces=("signal", "patience"), compares_symbols=True),
     },
+    own=Part(replaces=_SIGNALLING, sets_size=True),
 )
 SLOTS = {"model": MODELS, "cv": SPLITTERS, "allocation": ALLOCATIONS, "signal": SIGNALS}
 """A part may replace a later slot, but not an earlier one."""
 
-MEMBER_OPTIONS = ("model", *MODELS.options, "select", "cv", "folds", *SPLITTERS.options, "seed", "jobs")
+_SELECTING = ("select", "cv", "folds", *SPLITTERS.options, "seed", "jobs")
+MEMBER_OPTIONS = ("model", *(option for option in MODELS.options if option not in _LEARNING), *_SELECTING)
 """What one member of an ensemble may have of its own. They all share the rows and the schedule."""
 FOR_ANY_STRATEGY = ("start", "fill", "bars_per_year", "seed", "max_exposure")
 """The options of a model or a signal that hold for a plain backtrader strategy too."""
 
 # These values switch a rule off or name its default, so they are accepted where their option does not apply.
-_NEUTRAL: dict[str, tuple[str | bool, ...]] = {
+_NEUTRAL: dict[str, tuple[str | int, ...]] = {
+    "model": (MODELS.default,),
+    "on": ("returns",),
+    "select": ("cv",),
+    "cv": (SPLITTERS.default,),
+    "folds": (5, "5"),
+    "volatility": ("ewma",),
+    "target": ("return",),
     "search": ("grid",),
     "signal": (SIGNALS.default,),
     "allocation": (ALLOCATIONS.default,),
@@ -172,8 +194,8 @@ _NEUTRAL: dict[str, tuple[str | bool, ...]] = {
 
 
 def parts_in_use(values: Mapping[str, Any], slots: Collection[str] = tuple(SLOTS)) -> dict[str, Part]:
-    """Return the part that some options choose for each slot, unless another part replaces that slot."""
-    parts: dict[str, Part] = {}
+    """Return any source, and the part that some options choose for each slot that no other part replaces."""
+    parts = {name: part for name, part in SOURCES.items() if values.get(name) is not None}
     for name, slot in SLOTS.items():
         is_replaced = any(name in part.replaces for part in parts.values())
         if name in slots and not is_replaced:
@@ -205,6 +227,11 @@ def inapplicable_options(values: Mapping[str, Any], slots: Collection[str] = tup
 
     unused = {option: name for option, name in reasons.items() if option not in taken and option not in replaced}
     return replaced | unused
+
+
+def replaced_by_source(values: Mapping[str, Any]) -> set[str]:
+    """Name the options that mean nothing beside given weights or forecasts, even at their defaults."""
+    return {option for part in parts_in_use(values, slots=()).values() for option in part.replaces}
 
 
 def asks_for_something(values: Mapping[str, Any], option: str) -> bool:
@@ -243,7 +270,10 @@ def with_defaults(values: dict[str, Any], slots: Collection[str]) -> dict[str, A
 
 
 def _why_unused(option: str, slot: str, values: Mapping[str, Any]) -> str:
+    if slot in SOURCES:
+        return f"does not apply to {Option(slot)}"
     if slot:
-        return f"does not apply to {Option(slot, values.get(slot, SLOTS[slot].default))}"
+        choice = values.get(slot, SLOTS[slot].default)
+        return f"does not apply to {Option(slot, getattr(choice, '__name__', choice))}"
     *others, last = (str(Option(name)) for name, part in RULES.items() if option in part.takes)
     return f"has no effect without {', '.join(others)} or {last}"

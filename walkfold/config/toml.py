@@ -11,14 +11,20 @@ from typing import Any, TypeVar
 from walkfold.config.base import Options, is_default
 from walkfold.config.commands import PARAM, PaperOptions, PollOptions, StateOption, parse_grid
 from walkfold.config.options import VENDORS, Config, OutputOptions
+from walkfold.config.parts import replaced_by_source
 from walkfold.config.references import is_file_reference, is_reference, split_source
-from walkfold.config.values import Order, Span, parse_features, parse_models, parse_params, show_range
+from walkfold.config.values import Order, Span, is_mix, parse_features, parse_models, parse_params, show_range
 from walkfold.errors import ConfigError, Option, suggestion
 
+ConfigSource = str | PathLike[str] | Mapping[str, Any] | None
+"""The path of a TOML file of options, or the options themselves, as a result's ``summary.config`` holds them."""
+
 _Group = TypeVar("_Group", bound=Options)
-_CODE_OPTIONS = ("data", "inputs", "model", "cv", "refit", "signal", "strategy", "prepare")
+_CODE_OPTIONS = ("model", "cv", "refit", "signal", "strategy", "prepare", "allocation", "target", "sample_weight")
 _PAPER = (*StateOption.declared(), *PaperOptions.declared(), *PollOptions.declared())
-_SOURCES = ("data", "inputs", "risk_free", "cash_rate", "benchmark")
+_SOURCES = ("data", "inputs", "risk_free", "cash_rate", "benchmark", "weights", "forecasts", "universe")
+# Any command passes over those of these that it does not take.
+_SHARED = {*Config.declared(), *_PAPER, "store"}
 _OBJECT = "<Python object>"
 _OUTPUTS = ("out", "store", "state")
 _MAX_DEPTH = 20
@@ -33,7 +39,7 @@ def read_toml(path: Path, wanted: Collection[str] = tuple(Config.declared())) ->
         The options to return. Others of a run or a paper account are passed over, and the rest refused.
     """
     table = _parse(path)
-    accepted = {*Config.declared(), *_PAPER, "store", *wanted}
+    accepted = {*_SHARED, *wanted}
     values = {}
     for key, value in table.items():
         name = key.replace("-", "_")
@@ -99,27 +105,32 @@ def _check_paths(file: Path, key: str, value: Any) -> None:
 def to_record(values: Mapping[str, Any]) -> dict[str, Any]:
     """Return options as plain TOML and JSON values that mean the same from any folder.
 
-    `jobs` and the options that are None are left out, and Python objects become placeholders.
+    `jobs` and the options that are None or mean nothing are left out, and Python objects become placeholders.
     """
     record = {}
+    left_out = {"jobs", *replaced_by_source(values)}
     for name, value in values.items():
         # For a param, None is a value like any other.
         is_set = value is not None or name.startswith(PARAM)
-        if is_set and name != "jobs":
+        if is_set and name not in left_out:
             record[name] = _resolve_paths(name, _plain(name, value), Path.cwd())
     return record
 
 
-def collect(
-    groups: Iterable[type[Options]], file: str | PathLike[str] | None, options: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Lay options over those of a TOML file. Of a file written for `run`, other commands take what they know.
+def collect(groups: Iterable[type[Options]], file: ConfigSource, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay options over those of a TOML file, or of a result's config. Other commands take what they know of a run's.
 
     In `options`, None leaves the file's value, and the word ``default`` undoes it.
     """
     values = {}
-    if file:
-        wanted = {name for group in groups for name in group.declared()}
+    wanted = {name for group in groups for name in group.declared()}
+    if isinstance(file, Mapping):
+        values = {name: value for name, value in file.items() if name in wanted or name not in _SHARED}
+    elif file is not None and not isinstance(file, str | PathLike):
+        raise ConfigError(
+            f"config cannot be a {type(file).__name__}. Give the path of a TOML file, or a result's summary.config."
+        )
+    elif file:
         values = read_toml(Path(file), wanted)
     values |= {name: value for name, value in options.items() if value is not None}
     values = {name: None if is_default(value) else value for name, value in values.items()}
@@ -127,7 +138,7 @@ def collect(
     return values
 
 
-def gather(group: type[_Group], file: str | PathLike[str] | None, options: Mapping[str, Any]) -> _Group:
+def gather(group: type[_Group], file: ConfigSource, options: Mapping[str, Any]) -> _Group:
     """Collect options, and validate them."""
     return group.parse(collect([group], file, options))
 
@@ -191,9 +202,9 @@ def _is_path(name: str, text: str) -> bool:
     """Tell whether an option's text is a path, or a reference that starts with one."""
     if name in _OUTPUTS:
         return True
-    if name in _CODE_OPTIONS and is_file_reference(text):
+    if name in (*_CODE_OPTIONS, *_SOURCES) and is_file_reference(text):
         return True
-    if name not in _SOURCES:
+    if name not in _SOURCES or (name == "weights" and is_mix(text)):
         return False
     is_demo_or_rate = re.fullmatch(r"demo|[-+\d.,%e]+", text) is not None
     return not (is_demo_or_rate or text.startswith(VENDORS) or is_reference(text))
@@ -220,7 +231,8 @@ def _plain(name: str, value: Any) -> Any:
         return show_range(value) if len(value) > 1 else value[0]
     if isinstance(value, tuple):
         return list(value)
-    if isinstance(value, str | int | float) or (isinstance(value, dict) and name not in _SOURCES):
+    is_plain_mapping = isinstance(value, dict) and (name == "weights" or name not in _SOURCES)
+    if isinstance(value, str | int | float) or is_plain_mapping:
         return value
     return f"{_OBJECT} {getattr(value, '__qualname__', type(value).__qualname__)}"
 

@@ -500,3 +500,38 @@ def _literal(value: Any) -> Any:
         return ast.literal_eval({"true": "True", "false": "False"}.get(value, value))
     except (ValueError, SyntaxError):
         return value
+
+
+def parse_weights(value: Any) -> Any:
+    """Read a fixed mix as a weight by symbol: ``SPY=0.6,TLT=0.4``, a mapping, or a Series. Leave all else as it is."""
+    if isinstance(value, Real | list | tuple):
+        raise ValueError("give a weight for each symbol, as in SPY=0.6,TLT=0.4, or a table or a function")
+    if is_mix(value):
+        value = _text_by_symbol(value)
+    elif getattr(value, "ndim", None) == 1 and hasattr(value, "iloc") and value.index.inferred_type == "string":
+        value = value if _are_dates(value.index) else value.to_dict()
+    if not isinstance(value, Mapping):
+        return value
+    if not value or EVERY_SERIES in value:
+        raise ValueError("write SYMBOL=WEIGHT for each symbol, with a point for decimals, as in SPY=0.6,TLT=0.4")
+    return {str(symbol): _fraction(weight) for symbol, weight in value.items()}
+
+
+def is_mix(value: Any) -> bool:
+    """Tell weights that are typed out from the name of a file, which may hold an equals sign too."""
+    return (
+        isinstance(value, str) and " --" not in value and re.search(r"=\s*[-+]?[\d.,]+\s*%?\s*(,|$)", value) is not None
+    )
+
+
+def _are_dates(labels: Iterable[str]) -> bool:
+    return all(re.match(r"\d{4}-\d\d", label) for label in labels)
+
+
+def _fraction(weight: Any) -> float:
+    with suppress(TypeError, ValueError):
+        is_percent = isinstance(weight, str) and weight.endswith("%")
+        number = float(weight[:-1]) / 100 if is_percent else float(weight)
+        if np.isfinite(number):
+            return number
+    raise ValueError("each weight of a mix must be one number. Weights that change belong in a DataFrame")

@@ -90,7 +90,7 @@ def outside_findings(options: ForecastOptions, listings: Sequence[Listing]) -> t
 
 
 def _delay_findings(options: ForecastOptions, listings: Sequence[Listing]) -> Iterator[str]:
-    if options.inputs is not None and options.all_features == ():
+    if options.inputs is not None and options.all_features == () and not options.brings_columns:
         yield "This model takes no features, so it never sees --inputs."
     vouches_for_ranks = options.delay == 0 and any(map(is_ranked, options.all_features or ()))
     if options.delay is not None and options.inputs is None and not (options.crossed or vouches_for_ranks):

@@ -19,7 +19,7 @@ _NEXT_VALUE = Labels(np.empty(0))
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """A table with the columns `X`, `y`, `time` and `label_end`, made from read-only views of a series.
+    """A table with the columns `X`, `y`, `weight`, `time` and `label_end`, made from read-only views of a series.
 
     Row ``i`` is decided at the close before ``values[i]``, so its lag 1 is ``values[i - 1]``. Nothing after the end of
     the last row's label is present. The fields are described under `Sample`.
@@ -34,6 +34,7 @@ class Dataset:
     features: Features = field(default_factory=Features)
     peer_returns: PeerReturns | None = None
     exogenous: Exogenous | None = None
+    weights: Floats | None = None
 
     def __post_init__(self) -> None:
         if self.labels is _NEXT_VALUE:
@@ -53,6 +54,19 @@ class Dataset:
         return take(self.labels.y, self.rows)
 
     @property
+    def weight(self) -> Floats:
+        """How much each row counts in a fit. The mean is 1."""
+        weights = self.weights_of(self.rows)
+        return np.ones(len(self)) if weights is None else weights
+
+    def weights_of(self, rows: RowSet) -> Floats | None:
+        """Return the weights of some rows, scaled to a mean of 1, or None where all rows count alike."""
+        if self.weights is None:
+            return None
+        weights = take(self.weights, rows)
+        return np.asarray(weights / weights.mean())
+
+    @property
     def time(self) -> Floats:
         """When each row's forecast is made, in the units of `days`. It is NaN where that is before the first value."""
         bars = np.asarray(self.rows) - 1
@@ -70,7 +84,10 @@ class Dataset:
 
     def ends_of(self, rows: RowSet) -> RowSet:
         """Return the positions in `values` with which the labels of some rows end."""
-        return shifted(rows, self.overlap)
+        if self.labels.lengths is None:
+            return shifted(rows, self.overlap)
+        rows = np.asarray(rows)
+        return np.asarray(rows + self.labels.lengths[rows.clip(0)] - 1)
 
     @property
     def overlap(self) -> int:
@@ -92,11 +109,13 @@ class Dataset:
         return tuple(self.exogenous.table[row].tolist()) if self.exogenous else ()
 
     def complete(self) -> Self:
-        """Drop the rows that lack an exogenous feature, and any that would be decided before the series begins."""
+        """Drop the rows that lack a label, a feature or a weight, and any decided before the series begins."""
         begun = self._from_row(0)
-        if self.exogenous is None:
-            return begun
-        is_complete = np.isfinite(take(self.exogenous.table, begun.rows)).all(axis=1)
+        is_complete = np.isfinite(begun.y)
+        if self.exogenous is not None:
+            is_complete &= np.isfinite(take(self.exogenous.table, begun.rows)).all(axis=1)
+        if self.weights is not None:
+            is_complete &= take(self.weights, begun.rows) > 0
         return begun if is_complete.all() else begun._keeping(is_complete)
 
     def with_lags(self, lags: int) -> Self:
@@ -106,7 +125,7 @@ class Dataset:
 
     def delayed(self) -> Self:
         """Return the same labels with each row decided a bar earlier, as when orders fill only at the next close."""
-        return self._relabelled(Labels(self.labels.y[1:], self.labels.horizon + 1), rows_moved=-1)
+        return self._relabelled(self.labels.delayed(), rows_moved=-1)
 
     def one_bar_ahead(self) -> Self:
         """Return rows whose labels end when these do, and are each the next value of the series."""
@@ -123,12 +142,13 @@ class Dataset:
     def subset(self, positions: RowSet) -> Self:
         """Keep the rows at some rising positions, and drop everything that comes after the last one's label."""
         rows = self.pick(positions)
-        end = rows[-1] + self.labels.horizon
+        ends = self.ends_of(rows)
+        end = (ends[-1] if isinstance(ends, range) else ends.max()) + 1
         return self._with(
             values=self.values[:end],
             days=self.days[:end],
             rows=rows,
-            labels=self.labels._replace(y=self.labels.y[: rows[-1] + 1]),
+            labels=self.labels.rows(slice(rows[-1] + 1)),
             peer_returns=self.peer_returns and self.peer_returns._replace(returns=self.peer_returns.returns[:end]),
             exogenous=self.exogenous and self.exogenous._replace(table=self.exogenous.table[: end + 1]),
         )
@@ -177,6 +197,8 @@ class Sample(Dataset):
         With `cross_lags` or a pair, the other symbols' log returns.
     exogenous : Exogenous, optional
         With `features` or `inputs`, what else was known at each close.
+    weights : numpy.ndarray, optional
+        With `sample_weight`, that of every row. Read `weight` for those of the `rows`.
     seed : int
         The seed for anything random in a fit.
     offset : int

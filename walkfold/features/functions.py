@@ -43,7 +43,7 @@ def columns_of(
             return frame[[]]
         raise
     if check:
-        _refuse_look_ahead(function, name, frame, whole, is_too_young)
+        refuse_look_ahead(lambda cut: _call(function, name, frame[:cut]), whole, name, is_too_young=is_too_young)
     return whole
 
 
@@ -55,40 +55,50 @@ def _fails(function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> bool
     return False
 
 
-def _refuse_look_ahead(
-    function: Callable[[pd.DataFrame], Any],
-    name: str,
-    frame: pd.DataFrame,
-    whole: pd.DataFrame,
-    is_too_young: Callable[[int], bool],
-) -> None:
-    """Call the function on the frame cut at several bars, and compare with what it gave on the `whole`.
+def name_of(function: Any) -> str:
+    """Name a function for a message. A lambda is called <lambda>."""
+    return str(getattr(function, "__name__", type(function).__name__)).strip("<>")
 
-    A function that uses only the past gives the same values either way.
+
+def standard_cuts(bars: int) -> list[int]:
+    """Return the lengths to which data is cut to test a function, the longest first."""
+    cuts = {max(round(share * bars), 1) for share in _CUTS}
+    return sorted({*cuts, max(bars - 1, 1)}, reverse=True)
+
+
+def refuse_look_ahead(
+    on_first: Callable[[int], pd.DataFrame],
+    whole: pd.DataFrame,
+    name: str,
+    kind: str = "The feature",
+    is_too_young: Callable[[int], bool] = lambda _: False,
+) -> None:
+    """Call a function on the first so many bars, for several cuts, and compare with what it gave on the `whole`.
+
+    A function that uses only the past gives the same values either way. It may fail on the fewest bars, and on as few
+    as `is_too_young` allows.
     """
-    standard_cuts = {max(round(share * len(frame)), 1) for share in _CUTS}
-    standard_cuts.add(max(len(frame) - 1, 1))
-    for cut in [*sorted(standard_cuts, reverse=True), *_cuts_at_extremes(whole)]:
+    usual_cuts = standard_cuts(len(whole))
+    for cut in [*usual_cuts, *_cuts_at_extremes(whole)]:
         try:
-            truncated = _call(function, name, frame[:cut]).reindex(columns=whole.columns).to_numpy()
+            truncated = on_first(cut).reindex(columns=whole.columns).to_numpy()
         except ModelError:
-            if cut in standard_cuts and not is_too_young(cut):
+            if cut in usual_cuts and not is_too_young(cut):
                 raise
-            # A function may rightly refuse a few bars.
             continue
         expected = whole.to_numpy()[:cut]
-        differs = ~_agrees(truncated, expected)
+        differs = ~agrees(truncated, expected)
         if differs.any():
             row, column = np.argwhere(differs)[0]
             raise ModelError(
-                f"The feature {whole.columns[column]} looks ahead: {name} gives {expected[row, column]:.6g} for "
-                f"{show_time(frame.index[row])}, but {truncated[row, column]:.6g} when the data ends on "
-                f"{show_time(frame.index[cut - 1])}.\nUse only rows up to each bar: no shift(-1), centred window or "
+                f"{kind} {whole.columns[column]} looks ahead: {name} gives {expected[row, column]:.6g} for "
+                f"{show_time(whole.index[row])}, but {truncated[row, column]:.6g} when the data ends on "
+                f"{show_time(whole.index[cut - 1])}.\nUse only rows up to each bar: no shift(-1), centred window or "
                 "statistic of the whole column. Seed anything random."
             )
 
 
-def _agrees(actual: Floats, expected: Floats) -> Bools:
+def agrees(actual: Floats, expected: Floats) -> Bools:
     """Mark the cells that are both missing, or equal to within rounding on the scale of the cell and its column."""
     column_scale = np.abs(np.nan_to_num(expected)).mean(axis=0)
     tolerance = _TOLERANCE * column_scale + _TOLERANCE * np.abs(expected)

@@ -1,7 +1,7 @@
 """One symbol's bars so far, from which every sample is cut. Nothing else is ever shown to a model."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from walkfold.features.columns import Exogenous, PeerReturns
 from walkfold.features.dataset import Dataset, Sample
 from walkfold.features.targets import Target
 from walkfold.feeds import BarFrequency, FeatureTable, MarketData
+from walkfold.feeds.bars import Given
 from walkfold.feeds.times import DAY, bars_per_year, wall_times
 from walkfold.utils.arrays import Bools, Floats, GrowingArray, Ints, read_only
 
@@ -93,6 +94,7 @@ class History:
         self.changes = GrowingArray()
         self._days = GrowingArray()
         self._bars_since_open = GrowingArray(np.int64)
+        self.given: dict[str, GrowingArray] = {}
         self.peers = peers
         self._peer_returns = GrowingArray()
         self._exogenous = GrowingArray()
@@ -120,7 +122,9 @@ class History:
             self.changes.extend(np.log(closes[1:] / closes[:-1]))
         self._bars_since_open.extend(self._count_since_open(bars))
         if bars.features:
-            self._add_features(bars.features)
+            self._add_given(bars.features.given)
+            if features := bars.features.for_model():
+                self._add_features(features)
         if peer_returns is not None:
             self._peer_returns.extend(peer_returns)
         self.rows.extend(bars.rows)
@@ -138,6 +142,10 @@ class History:
         earlier_open = -1 - count_so_far
         latest_open = np.maximum.accumulate(np.where(is_real, positions, earlier_open))
         return np.asarray(positions - latest_open)
+
+    def _add_given(self, columns: Mapping[str, Floats]) -> None:
+        for name, column in columns.items():
+            self.given.setdefault(name, GrowingArray()).extend(column)
 
     def _add_features(self, features: FeatureTable) -> None:
         if self._feature_labels is None:
@@ -188,7 +196,11 @@ class History:
         values = read_only(as_array(self.values[start:stop]))
         days = self._days[start + self.skipped : stop + self.skipped]
         days = np.floor(days) if daily else as_array(days)
-        labels = target.labels(values)
+        given = self._given_within(start, stop)
+        labels = target.labels(values, given)
+        if Given.MEMBER in given:
+            is_member = given[Given.MEMBER][: len(labels.y)] > 0
+            labels = labels._replace(y=read_only(np.where(is_member, labels.y, np.nan)))
         # A row is decided this many values before its label ends.
         overlap = labels.horizon - 1
         first_label_end = max(len(values) - rows, 0)
@@ -197,6 +209,7 @@ class History:
             read_only(days),
             range(first_label_end - overlap, len(values) - overlap),
             labels=labels,
+            weights=given.get(Given.SAMPLE_WEIGHT),
             offset=start,
             memo=self._cross_products,
             symbol=self.symbol,
@@ -204,6 +217,14 @@ class History:
             exogenous=self._exogenous_within(start, stop, as_array),
             **fields,
         )
+
+    def _given_within(self, start: int, stop: int) -> dict[str, Floats]:
+        """Copy what bears on learning, as of the decisions of some rows. On price, the first has no decision."""
+        names = self.given.keys() & {Given.MEMBER, Given.LABEL, Given.LABEL_BARS, Given.SIDE, Given.SAMPLE_WEIGHT}
+        if not names:
+            return {}
+        bars = np.arange(start, stop) + self.skipped - 1
+        return {name: np.where(bars >= 0, self.given[name][bars], np.nan) for name in names}
 
     def _peer_returns_within(self, start: int, stop: int, as_array: Callable[[Floats], Floats]) -> PeerReturns | None:
         if not self.peers:

@@ -27,18 +27,18 @@ def ranks_of(market: MarketData, columns: Sequence[Floats]) -> list[Floats]:
     """
     hours = np.array([listing.closing_hour for listing in market.listings], dtype=np.float64)
     today = market.align(columns)
-    ranks = _percentiles(today)
+    ranks = percentiles(today)
     closing_hours = np.unique(hours[np.isfinite(hours)])
     if len(closing_hours) > 1:
         previous = _previous_values(market, columns)
         # The markets that close last see all of the day's values, and keep the ranks that they have.
         for hour in closing_hours[:-1]:
             visible = np.where(hours > hour, previous, today)
-            ranks = np.where(hours == hour, _percentiles(visible), ranks)
+            ranks = np.where(hours == hour, percentiles(visible), ranks)
     return [ranks[rows, symbol] for symbol, rows in enumerate(market.rows)]
 
 
-def _percentiles(values: Floats) -> Floats:
+def percentiles(values: Floats) -> Floats:
     """Rank the values of each row from 0 to 1. NaN stays NaN, and a lone value gets 0.5."""
     table = pd.DataFrame(values)
     n_others = table.count(axis=1) - 1

@@ -36,15 +36,13 @@ class StackedSample(Sample):
         all_dates = np.concatenate(dates)
         order = _stable_order(all_dates)
 
-        y = np.full(starts[-1], np.nan)
-        for start, sample in zip(starts, samples, strict=False):
-            y[start : start + len(sample.labels.y)] = sample.labels.y
         return cls(
             read_only(np.concatenate([sample.values for sample in samples])),
             read_only(np.concatenate([sample.days for sample in samples])),
             rows[order],
             samples[0].seed,
-            labels=Labels(read_only(y), samples[0].labels.horizon),
+            labels=_stacked_labels([sample.labels for sample in samples], starts),
+            weights=_laid_out([sample.weights for sample in samples], starts, np.nan),
             exogenous=_stacked_features([sample.exogenous for sample in samples if sample.exogenous]),
             dates=all_dates[order],
             places=places[order],
@@ -72,6 +70,24 @@ def _stable_order(dates: Ints) -> Ints:
     # NumPy sorts small integers by radix, which is many times faster.
     since_first = dates - dates.min()
     return np.argsort(since_first.astype(np.min_scalar_type(int(since_first.max()))), kind="stable")
+
+
+def _stacked_labels(parts: Sequence[Labels], starts: Ints) -> Labels:
+    return parts[0]._replace(
+        y=_laid_out([part.y for part in parts], starts, np.nan),
+        lengths=_laid_out([part.lengths for part in parts], starts, parts[0].horizon),
+        returns=_laid_out([part.returns for part in parts], starts, np.nan),
+    )
+
+
+def _laid_out(columns: Sequence[Any], starts: Ints, filler: float) -> Any:
+    """Put each symbol's column by row where its series starts, or return None if they have no such column."""
+    if columns[0] is None:
+        return None
+    stacked = np.full(starts[-1], filler)
+    for start, column in zip(starts, columns, strict=False):
+        stacked[start : start + len(column)] = column
+    return read_only(stacked)
 
 
 def _stacked_features(parts: Sequence[Exogenous]) -> Exogenous | None:

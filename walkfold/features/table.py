@@ -16,7 +16,8 @@ from walkfold.features.ranks import is_ranked, ranks_of, timing_notes
 from walkfold.features.timing import Timing, timing
 from walkfold.features.transforms import Feature, Series, own_series
 from walkfold.feeds import Bars, FeatureTable, MarketData
-from walkfold.feeds.inputs import Input, load_inputs
+from walkfold.feeds.inputs import Input
+from walkfold.feeds.panels import symbol_key
 from walkfold.feeds.times import show_time
 from walkfold.utils.arrays import Floats
 
@@ -33,22 +34,6 @@ def origin_of(feature: Any) -> str:
     return getattr(feature, "__name__", type(feature).__name__)
 
 
-def with_features(options: ForecastOptions, market: MarketData) -> MarketData:
-    """Give each symbol the features that the options ask for, unless it has them already.
-
-    Parameters
-    ----------
-    market : MarketData
-        The bars with their own opens, and not those at which orders fill.
-    """
-    if options.all_features == () or market.members[0].features:
-        return market
-    inputs = load_inputs(options.inputs, options)
-    tables = feature_tables(options, options.all_features, inputs, market.members)
-    members = (replace(bars, features=table) for bars, table in zip(market.members, tables, strict=True))
-    return MarketData(tuple(members), market.notes)
-
-
 def feature_tables(
     options: ForecastOptions,
     features: Sequence[Any] | None,
@@ -56,6 +41,7 @@ def feature_tables(
     members: Sequence[Bars],
     whole: bool = True,
     check: bool = True,
+    universe: Floats | None = None,
 ) -> list[FeatureTable]:
     """Compute the features of some symbols. Every table has the same columns, with NaN where a symbol lacks one.
 
@@ -70,9 +56,11 @@ def feature_tables(
     """
     shared, by_symbol = _split_inputs(inputs, members)
     symbol_inputs = list(chain.from_iterable(by_symbol.values()))
+    sources = _sources_of(options, shared, by_symbol, members, whole)
     inputs = [*shared, *symbol_inputs]
-    delays = dict(zip(inputs, _delays(options.delay, inputs, members), strict=True))
-    sources = [_Sources(bars, [*shared, *by_symbol[bars.symbol]], delays, whole) for bars in members]
+    if universe is not None:
+        for source, flags, rows in zip(sources, universe.T, MarketData(tuple(members)).rows, strict=True):
+            source.is_member = flags[rows] > 0
     if features is None:
         one_for_each_name = {series.name: series for series in symbol_inputs}
         origins, tables = _stack([*shared, *one_for_each_name.values()], sources, check)
@@ -90,6 +78,33 @@ def feature_tables(
         FeatureTable(tuple(origins), tuple(origins.values()), values, (*source.notes(), *shared_notes))
         for source, values in zip(sources, tables, strict=True)
     ]
+
+
+def symbol_frames(
+    options: ForecastOptions, inputs: Sequence[Input], members: Sequence[Bars]
+) -> tuple[list[pd.DataFrame], list[str]]:
+    """Return each symbol's columns and inputs as a user's function sees them, and the findings on the inputs."""
+    sources = _sources_of(options, *_split_inputs(inputs, members), members, whole=True)
+    names = _all_column_names(sources)
+    frames = [source.frame(names) for source in sources]
+    return frames, list(dict.fromkeys(note for source in sources for note in source.notes()))
+
+
+def _sources_of(
+    options: ForecastOptions,
+    shared: list[Input],
+    by_symbol: Mapping[str, list[Input]],
+    members: Sequence[Bars],
+    whole: bool,
+) -> list["_Sources"]:
+    inputs = [*shared, *chain.from_iterable(by_symbol.values())]
+    delays = dict(zip(inputs, _delays(options.delay, inputs, members), strict=True))
+    return [_Sources(bars, [*shared, *by_symbol[bars.symbol]], delays, whole) for bars in members]
+
+
+def _all_column_names(sources: Sequence["_Sources"]) -> list[str]:
+    """A young symbol may not have shown every column yet."""
+    return list(dict.fromkeys(column for source in sources for column in source.column_names()))
 
 
 def _stack(entries: Sequence[Any], sources: Sequence["_Sources"], check: bool) -> tuple[dict[str, str], list[Floats]]:
@@ -120,14 +135,14 @@ def _split_inputs(inputs: Sequence[Input], members: Sequence[Bars]) -> tuple[lis
     A column is of the second kind if its table has it for any of the traded symbols. It then goes by the column's
     name, and its series for symbols that are not traded are dropped.
     """
-    symbols = {_key(bars.symbol): bars.symbol for bars in members}
-    columns = {series.field.column for series in inputs if series.field and _key(series.field.symbol) in symbols}
+    symbols = {symbol_key(bars.symbol): bars.symbol for bars in members}
+    columns = {series.field.column for series in inputs if series.field and symbol_key(series.field.symbol) in symbols}
     shared = []
     by_symbol: dict[str, list[Input]] = {bars.symbol: [] for bars in members}
     for series in inputs:
         if series.field is None or series.field.column not in columns:
             shared.append(series)
-        elif symbol := symbols.get(_key(series.field.symbol)):
+        elif symbol := symbols.get(symbol_key(series.field.symbol)):
             by_symbol[symbol].append(replace(series, name=series.field.column))
     return shared, by_symbol
 
@@ -165,11 +180,6 @@ def _longest(sources: Sequence["_Sources"]) -> "_Sources":
     return max(sources, key=lambda source: len(source.bars))
 
 
-def _key(name: str) -> str:
-    """Normalise a name for matching: neither letter case counts, nor the ``^`` of an index."""
-    return name.casefold().lstrip("^")
-
-
 def _delays(
     delay: int | Mapping[str, int] | None, inputs: Sequence[Input], members: Sequence[Bars]
 ) -> list[int | None]:
@@ -178,10 +188,10 @@ def _delays(
         return [delay] * len(inputs)
     names = [*(series.name for series in inputs), *(bars.symbol for bars in members)]
     for name in delay:
-        if name != EVERY_SERIES and _key(name) not in map(_key, names):
+        if name != EVERY_SERIES and symbol_key(name) not in map(symbol_key, names):
             raise ConfigError(f"{Option('delay')}: there is no input or symbol {name}.{suggestion(name, names)}")
-    by_name = {_key(name): periods for name, periods in delay.items()}
-    return [by_name.get(_key(series.name), delay.get(EVERY_SERIES)) for series in inputs]
+    by_name = {symbol_key(name): periods for name, periods in delay.items()}
+    return [by_name.get(symbol_key(series.name), delay.get(EVERY_SERIES)) for series in inputs]
 
 
 def _columns(entry: Any, sources: Sequence["_Sources"], check: bool) -> list[dict[str, Floats]]:
@@ -216,8 +226,7 @@ def _function_columns(entry: Any, sources: Sequence["_Sources"], check: bool) ->
     _, _, name = origin_of(entry).rpartition(":")
     # A lambda is called <lambda>.
     name = name.strip("<>")
-    # A young symbol may not have shown every column yet.
-    names = list(dict.fromkeys(column for source in sources for column in source.column_names()))
+    names = _all_column_names(sources)
     longest = _longest(sources).frame(names)
     columns_by_symbol = []
     for source in sources:
@@ -232,7 +241,8 @@ def _ranked(entry: str, columns: Sequence[Floats], sources: Sequence["_Sources"]
         raise ConfigError(
             f"{Option('features', entry)} ranks symbols, and there is one. Give more, or leave out :rank."
         )
-    return ranks_of(MarketData(tuple(source.bars for source in sources)), columns)
+    of_members = [np.where(source.is_member, column, np.nan) for source, column in zip(sources, columns, strict=True)]
+    return ranks_of(MarketData(tuple(source.bars for source in sources)), of_members)
 
 
 class _Sources:
@@ -241,6 +251,7 @@ class _Sources:
     def __init__(self, bars: Bars, inputs: Sequence[Input], delays: Mapping[Input, int | None], whole: bool) -> None:
         self.bars = bars
         self.whole = whole
+        self.is_member = np.ones(len(bars), dtype=bool)
         self._own = own_series(bars)
         self._inputs = inputs
         self._delays = delays
@@ -269,7 +280,7 @@ class _Sources:
         return [column for column in self._own if column.casefold() == name.casefold()]
 
     def _inputs_named(self, name: str) -> list[Input]:
-        return [series for series in self._inputs if _key(series.name) == _key(name)]
+        return [series for series in self._inputs if symbol_key(series.name) == symbol_key(name)]
 
     def has(self, name: str) -> bool:
         may_come = not self.whole and name.casefold() in _OHLCV

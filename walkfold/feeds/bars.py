@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +19,25 @@ _COLUMNS = (*_OHLCV, "raw_close")
 
 Bar = tuple[int, float, float]
 """A bar as the policy takes it: local wall-clock nanoseconds since 1970, the open and the close."""
+
+
+class Given(StrEnum):
+    """The names of the columns that options bring. They travel with a symbol's features, but are no part of `X`."""
+
+    WEIGHT = "--weights"
+    ROW = "--weights row"
+    FORECAST = "--forecasts"
+    STANDING_FORECAST = "--forecasts standing"
+    MEMBER = "--universe"
+    LABEL = "--target"
+    LABEL_BARS = "--target bars"
+    SIDE = "--target side"
+    SAMPLE_WEIGHT = "--sample-weight"
+    TIME = "--allocation time"
+    RETURN = "--allocation return"
+    # These two begin the names of the columns that an allocation function sees.
+    COLUMN = "--allocation column "
+    TEXT = "--allocation text "
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +62,26 @@ class FeatureTable:
     def row(self, bar: int) -> Sequence[float]:
         """Return what is known at one close."""
         return tuple(self.values[bar].tolist())
+
+    @property
+    def given(self) -> dict[str, Floats]:
+        """Its `Given` columns, by name."""
+        return {name: self.values[:, column] for column, name in enumerate(self.names) if name.startswith("--")}
+
+    def for_model(self) -> "FeatureTable | None":
+        """Return the other columns, or None if there are none."""
+        kept = [column for column, name in enumerate(self.names) if not name.startswith("--")]
+        if len(kept) == len(self.names):
+            return self if kept else None
+        names = tuple(self.names[column] for column in kept)
+        origins = tuple(self.origins[column] for column in kept)
+        return FeatureTable(names, origins, self.values[:, kept], self.notes).for_model()
+
+    def with_given(self, columns: Mapping[str, Floats], notes: Sequence[str]) -> "FeatureTable":
+        """Add some `Given` columns, and the findings on them."""
+        names = tuple(map(str, columns))
+        values = np.column_stack([self.values, *columns.values()]) if columns else self.values
+        return FeatureTable(self.names + names, self.origins + names, values, (*self.notes, *notes))
 
 
 @dataclass(frozen=True, eq=False)

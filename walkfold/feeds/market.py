@@ -218,6 +218,11 @@ class MarketData:
         """Align one field of every symbol's bars."""
         return self.align(getattr(bars, name) for bars in self.members)
 
+    @property
+    def given(self) -> list[dict[str, Floats]]:
+        """Each symbol's `Given` columns, by name."""
+        return [bars.features.given if bars.features else {} for bars in self.members]
+
     def latest_closes(self) -> Floats:
         """Return each symbol's latest close at each time, or NaN before it has listed and after it has ended."""
         closes = pd.DataFrame(self.column("close"), copy=False).ffill().to_numpy()

@@ -1,7 +1,7 @@
 """What is recorded of an account, and the summary that follows from it."""
 
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import distributions
@@ -13,6 +13,7 @@ import pandas as pd
 from walkfold.config import to_record
 from walkfold.config.parts import RANGES, SIGNALS
 from walkfold.errors import some_of
+from walkfold.feeds.bars import Given
 from walkfold.feeds.benchmark import Benchmark
 from walkfold.feeds.market import all_times
 from walkfold.feeds.opens import JUDGED_BARS, ROUNDING, market_shuts
@@ -136,6 +137,8 @@ class Decisions:
         Each symbol's bar times, the warm-up included.
     findings : tuple of str
         Further warnings for the report.
+    given : sequence of mapping
+        Each symbol's `Given` columns.
     """
 
     settings: dict[str, Any]
@@ -143,6 +146,22 @@ class Decisions:
     rebalancer: Rebalancer
     times: list[pd.DatetimeIndex]
     findings: tuple[str, ...] = ()
+    given: Sequence[Mapping[str, Any]] = ()
+
+    @property
+    def has_forecasts(self) -> bool:
+        return self.settings.get("weights") is None
+
+    def members_at(self, times: pd.DatetimeIndex) -> Floats | None:
+        """Return 1 where a symbol belongs to the universe at a close, or None if there is no universe."""
+        if not self.given or Given.MEMBER not in self.given[0]:
+            return None
+        instants = times.as_unit("ns").asi8
+        columns = []
+        for own_times, given in zip(self.times, self.given, strict=True):
+            bars_so_far = own_times.as_unit("ns").asi8.searchsorted(instants, "right")
+            columns.append(np.r_[0.0, given[Given.MEMBER][:]][bars_so_far])
+        return np.column_stack(columns)
 
 
 def summarise(account: Account, decisions: Decisions | None) -> Record:
@@ -155,7 +174,7 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
     settings = decisions.settings if decisions else {}
     ahead = settings.get("ahead") or 1
 
-    equity = _equity_table(account, per_year)
+    equity = _equity_table(account, per_year, decisions.members_at(times) if decisions else None)
     final_equity = float(equity["equity"].iloc[-1])
     change_in_equity = final_equity - account.opening - float(valuations["deposit"].sum())
     pnl = Profit.of(account.trades, account.fills, float(valuations["interest"].sum()), change_in_equity)
@@ -186,7 +205,10 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
     accuracy = skill = refits = None
     if decisions:
         config = to_record(settings)
-        tables, accuracy, skill = _score_forecasts(decisions.tables, ahead, account.all_survive)
+        tables = decisions.tables
+    if decisions and decisions.has_forecasts:
+        tables, accuracy, skill = _score_forecasts(tables, ahead, account.all_survive)
+    if len(tables.refits.columns):
         refits = Refits(total=len(tables.refits), failed=int((tables.refits["error"] != "").sum()))
     at_deciding_close = _fills_at_deciding_close(account, config.get("fill"))
 
@@ -300,10 +322,12 @@ def _fills_at_deciding_close(account: Account, fill: str | None) -> bool:
     return bool(len(fills) >= _FEWEST_FILLS and share_of_windows > _AT_CLOSE_SHARE_OF_WINDOWS)
 
 
-def _equity_table(account: Account, bars_per_year: float) -> pd.DataFrame:
+def _equity_table(account: Account, bars_per_year: float, members: Floats | None) -> pd.DataFrame:
     """Build equity.csv. Exposure and position are shares of equity, so they are NaN where none is left."""
     valuations = account.valuations
     solvent_equity = valuations["equity"].where(valuations["equity"] > 0)
+    if account.benchmark:
+        members = None
     table = {
         "time": valuations["time"],
         "cash": valuations["cash"],
@@ -311,7 +335,7 @@ def _equity_table(account: Account, bars_per_year: float) -> pd.DataFrame:
         "exposure": valuations["invested"] / solvent_equity,
         "position": valuations["net"] / solvent_equity,
         "borrow": valuations["borrow"],
-        "benchmark": buy_and_hold(_benchmark_closes(account, bars_per_year), account.opening),
+        "benchmark": buy_and_hold(_benchmark_closes(account, bars_per_year), account.opening, members),
         "interest": valuations["interest"],
         "risk_free": valuations["risk_free"],
     }
@@ -365,7 +389,7 @@ def _volatility_findings(decisions: Decisions, performance: Performance) -> Iter
     rebalancer = decisions.rebalancer
     limits = rebalancer.limits
     realised = performance.volatility
-    if not SIGNALS.part(settings["signal"]).targets_volatility or realised is None:
+    if not SIGNALS.part(settings.get("signal")).targets_volatility or realised is None:
         return
     target = settings["target_vol"]
     sizes = decisions.tables.forecasts.pivot(index="time", columns="symbol", values="weight").abs()
@@ -402,7 +426,8 @@ def _strategy_findings(account: Account, decisions: Decisions, is_ruined: bool) 
     yield from decisions.findings
     yield from _cooldown_findings(account, decisions.tables)
     yield from _failed_refit_findings(decisions.tables.refits)
-    yield from _missing_forecast_findings(decisions)
+    if decisions.has_forecasts:
+        yield from _missing_forecast_findings(decisions)
     yield from _sizing_findings(account, decisions)
 
 
@@ -415,7 +440,7 @@ def _halt_finding(account: Account, limit: float) -> str:
 
 
 def _failed_refit_findings(refits: pd.DataFrame) -> Iterator[str]:
-    failed = refits[refits["error"] != ""]
+    failed = refits[refits["error"] != ""] if len(refits) else refits
     if len(failed):
         first = failed.iloc[0]
         yield (
@@ -427,7 +452,10 @@ def _failed_refit_findings(refits: pd.DataFrame) -> Iterator[str]:
 def _missing_forecast_findings(decisions: Decisions) -> Iterator[str]:
     """Count the bars without a forecast, and say if a gap outlasted `patience` and so closed a position."""
     forecasts = decisions.tables.forecasts
-    is_missing = forecasts["forecast"].isna()
+    if "member" in forecasts:
+        forecasts = forecasts[forecasts["member"]]
+    # Given forecasts over several bars stand between their rows.
+    is_missing = forecasts["forecast"].isna() & forecasts["traded_forecast"].isna()
     missing = int(is_missing.sum())
     if not missing:
         return
@@ -464,7 +492,8 @@ def _sizing_findings(account: Account, decisions: Decisions) -> Iterator[str]:
             advice = "Lower --lot, or raise --cash or --max-order."
         yield f"{rebalancer.too_small:,} new targets were less than {lot}, so nothing was held for them. {advice}"
     elif account.fills.empty and not decisions.tables.forecasts["weight"].any():
-        yield "Nothing was traded, because no forecast called for a position."
+        cause = "no forecast called for a position" if decisions.has_forecasts else "every weight was zero"
+        yield f"Nothing was traded, because {cause}."
 
 
 def _cooldown_findings(account: Account, tables: ForecastTables) -> Iterator[str]:

@@ -220,18 +220,22 @@ def drawdown(curve: Floats) -> Floats:
     return np.asarray(curve / np.maximum.accumulate(curve) - 1)
 
 
-def buy_and_hold(closes: Floats, opening: float) -> Floats:
+def buy_and_hold(closes: Floats, opening: float, members: Floats | None = None) -> Floats:
     """Return the value of an equal-weight portfolio, free of costs, rebalanced only when a symbol lists or ends.
 
     Parameters
     ----------
     closes : numpy.ndarray
         Each symbol's latest close, shape (n_times, n_symbols). It is NaN before a listing and after an end.
+    members : numpy.ndarray, optional
+        1 where a symbol belongs to a universe. It then joins and leaves with that too.
     """
     curve = np.full(len(closes), opening)
     is_priced = np.isfinite(closes)
     # A symbol is held over a bar if it has a price at both ends.
     is_held = is_priced[:-1] & is_priced[1:]
+    if members is not None:
+        is_held &= members[:-1] == 1
     if not len(is_held):
         return curve
     rebalances = 1 + np.flatnonzero((is_held[1:] != is_held[:-1]).any(axis=1))

@@ -16,6 +16,7 @@ from walkfold.config import (
     PaperOptions,
     PollOptions,
     SignalOptions,
+    SourceOptions,
     collect,
     holds_object,
     takes,
@@ -94,7 +95,7 @@ class PaperAccount:
                 f"Cannot look in {self.file.parent}: {error.strerror}. Check {Option('state')}."
             ) from error
 
-    @takes(DataOptions, PaperOptions, ForecastOptions, SignalOptions, AccountOptions)
+    @takes(DataOptions, PaperOptions, SourceOptions, ForecastOptions, SignalOptions, AccountOptions)
     def step(
         self, data: Any = None, *, config: _File = None, **options: Unpack["keywords.Step"]
     ) -> AccountStatus | None:
@@ -114,7 +115,7 @@ class PaperAccount:
             trader = _read_and_step(journal, settings)
             return AccountStatus.of(trader) if trader else None
 
-    @takes(DataOptions, PaperOptions, PollOptions, ForecastOptions, SignalOptions, AccountOptions)
+    @takes(DataOptions, PaperOptions, PollOptions, SourceOptions, ForecastOptions, SignalOptions, AccountOptions)
     def run(
         self,
         data: Any = None,
@@ -178,7 +179,7 @@ class PaperAccount:
         with self._reading() as journal:
             return to_result(self._started_trader(journal), benchmark)
 
-    @takes(DataOptions, PaperOptions, ForecastOptions, SignalOptions, AccountOptions)
+    @takes(DataOptions, PaperOptions, SourceOptions, ForecastOptions, SignalOptions, AccountOptions)
     def diff(self, data: Any = None, **options: Unpack["keywords.Diff"]) -> Difference:
         """Backtest the same options, and split the difference in equity by its cause.
 

@@ -9,7 +9,7 @@ import pandas as pd
 from walkfold.backtest import run
 from walkfold.config import Config
 from walkfold.errors import DataError, NeverFitted
-from walkfold.features.table import with_features
+from walkfold.features.market import with_features
 from walkfold.feeds import Bars, MarketData
 from walkfold.feeds.checking.splits import adjusted_volume
 from walkfold.feeds.rates import Rate

@@ -16,6 +16,7 @@ from walkfold.paper.trader import Trader
 from walkfold.portfolio.exits import DELISTING, REASONS
 from walkfold.result import Result
 from walkfold.utils.arrays import Floats
+from walkfold.validators import SymbolForecasts
 from walkfold.validators.log import RefitLog
 
 _MAX_EVENTS = 20
@@ -51,11 +52,14 @@ def to_result(trader: Trader, benchmark: Any = None) -> Result:
     load_decisions(trader.policy, journal)
     models = dict.fromkeys(model_of(trader.config, trader.symbols, symbol) for symbol in trader.symbols)
     refits = {model: RefitLog.of(load_refits(trader.config, journal, model)) for model in models}
+    if "refit" not in trader.facts["options"]:
+        refits = {}
+    trader.policy.sources = [SymbolForecasts(given=given) for given in market.given]
     config = {name: value for name, value in trader.facts["options"].items() if name in Config.declared()}
     config |= to_record({"benchmark": benchmark})
     benchmark_prices = load_benchmark(benchmark, trader.config, trader.facts.get("closes_after"))
     times = [bars.times for bars in market.members]
-    decisions = Decisions(config, trader.policy.tables(times, refits), trader.rebalancer, times)
+    decisions = Decisions(config, trader.policy.tables(times, refits), trader.rebalancer, times, given=market.given)
     result = Result.of(replace(_account(trader), benchmark=benchmark_prices), decisions)
 
     events = [text for [text] in journal.rows("SELECT message FROM events ORDER BY rowid")]

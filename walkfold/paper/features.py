@@ -7,10 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from walkfold.feeds import Bars, FeatureTable, MarketData
+from walkfold.feeds.bars import Given
 from walkfold.paper.trader import Closings, Trader
 from walkfold.utils.arrays import Ints
 
 logger = logging.getLogger("walkfold")
+
+# With another value of one of these, a column's name stands for other values.
+_DEFINING = ("inputs", "delay", "weights", "forecasts", "universe", "target", "sample_weight")
 
 
 def journal_features(trader: Trader, source: MarketData, closings: Closings) -> dict[str, FeatureTable]:
@@ -22,6 +26,7 @@ def journal_features(trader: Trader, source: MarketData, closings: Closings) -> 
             i = trader.symbols.index(bars.symbol)
             times = np.array([time for time, quotes in closings if quotes[i]], dtype=np.int64)
             tables[bars.symbol] = _record(trader, bars, bars.features, times)
+            _record_ended_labels(trader, bars, bars.features, times)
             for note in bars.features.notes:
                 if trader.journal.note(note):
                     logger.info(note)
@@ -44,7 +49,8 @@ def backfill_features(trader: Trader, source: MarketData) -> None:
 def _changed_inputs(trader: Trader) -> bool:
     old = trader.facts["options"]
     new = trader.config.record()["options"]
-    return any(old.get(name) != new.get(name) for name in ("inputs", "delay"))
+    defining = (*_DEFINING, "params", "ahead") if trader.config.brings_columns else _DEFINING
+    return any(old.get(name) != new.get(name) for name in defining)
 
 
 def _note_names(trader: Trader, source: MarketData) -> None:
@@ -61,3 +67,17 @@ def _record(trader: Trader, bars: Bars, table: FeatureTable, times: Ints) -> Fea
             stored = None if math.isnan(value) else value
             trader.journal.change("INSERT OR IGNORE INTO features VALUES (?, ?, ?, ?)", bars.symbol, name, time, stored)
     return replace(table, values=values)
+
+
+def _record_ended_labels(trader: Trader, bars: Bars, table: FeatureTable, new_times: Ints) -> None:
+    """Fill in the labels of earlier bars that have ended since the last step, and were journalled as missing."""
+    given = table.given
+    if Given.LABEL not in given or not len(new_times):
+        return
+    instants = bars.times.as_unit("ns").asi8
+    first_new = int(instants.searchsorted(new_times[0]))
+    ends = np.arange(first_new) + given[Given.LABEL_BARS][:first_new]
+    query = "UPDATE features SET value = ? WHERE symbol = ? AND name = ? AND time = ? AND value IS NULL"
+    for row in np.flatnonzero(ends >= first_new).tolist():
+        for name in (Given.LABEL, Given.LABEL_BARS):
+            trader.journal.change(query, float(given[name][row]), bars.symbol, str(name), int(instants[row]))

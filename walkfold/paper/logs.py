@@ -19,7 +19,7 @@ logger = logging.getLogger("walkfold")
 
 def model_of(options: ForecastOptions, symbols: list[str], symbol: str) -> str:
     """Return the name under which the refits of a symbol's model are logged."""
-    if options.pool:
+    if options.walks_together:
         return POOLED
     if options.trades_spread:
         return symbols[0]
@@ -93,6 +93,9 @@ def _from_json(text: str, skipped: int) -> Refit:
         curve = Curve(candidates, np.array(scores), np.array(errors), tuple(left_out), dict(failures))
         if body["choice"] is not None:
             choice = candidates[body["choice"]]
+    elif not body["error"]:
+        # An estimator of weights has nothing to choose from.
+        choice = Candidate()
     first, last = (bar - skipped for bar in body["bars"])
     return Refit(body["reason"], first, last, curve, choice, body["score"], body["coefficients"], body["error"])
 

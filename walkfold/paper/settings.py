@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from os import PathLike
 from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
@@ -10,6 +9,7 @@ from pydantic import model_validator
 from walkfold.config import (
     AccountOptions,
     Config,
+    ConfigSource,
     OutputOptions,
     PaperOptions,
     collect,
@@ -19,7 +19,7 @@ from walkfold.config import (
     refuse_objects,
 )
 from walkfold.config.base import is_default
-from walkfold.config.parts import MODELS, SIGNALS, SPLITTERS
+from walkfold.config.parts import MODELS, SIGNALS, SOURCES, SPLITTERS
 from walkfold.config.references import is_file_reference, load
 from walkfold.config.usercode import Code
 from walkfold.errors import ConfigError, Option
@@ -48,6 +48,7 @@ _SETTLED = (
     "loan_bps",
     "target_vol_of",
 )
+_FUNCTIONS = (*SOURCES, "universe", "target", "sample_weight", "allocation")
 # A change in one of these needs a new account.
 _FIXED = ("cash", "broker", "start", "resample", "interval", "tz")
 # Alpaca takes fractions only of some stocks, and never short. It fills at the real open, whatever the data shows.
@@ -115,16 +116,14 @@ class PaperConfig(PaperOptions, Config):
         named = [name for name in ("model", "cv", "refit", "signal") if isinstance(getattr(self, name), str)]
         parts = [getattr(resolved, name) for name in named]
         parts += [member["model"] for member in resolved.members or ()]
-        for feature in self.all_features or ():
-            if isinstance(feature, str) and is_file_reference(feature):
-                parts.append(load(feature))
+        for function in (*(self.all_features or ()), *(getattr(self, name) for name in _FUNCTIONS)):
+            if isinstance(function, str) and is_file_reference(function):
+                parts.append(load(function))
         # What is still a text is the name of a built-in part.
         return code.sources([part for part in parts if not isinstance(part, str)])
 
 
-def resolve_config(
-    stored: dict[str, Any] | None, file: str | PathLike[str] | None, overrides: Mapping[str, Any]
-) -> PaperConfig:
+def resolve_config(stored: dict[str, Any] | None, file: ConfigSource, overrides: Mapping[str, Any]) -> PaperConfig:
     """Return the options for a step: the account's own, overridden by a file's, overridden by those passed directly.
 
     Parameters
@@ -157,7 +156,7 @@ def resolve_config(
     return PaperConfig.parse(kept | values)
 
 
-def _requested_options(file: str | PathLike[str] | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
+def _requested_options(file: ConfigSource, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Lay options over a file's. What is only for a backtest is ignored in the file, and refused among the others."""
     for name in _FOR_RUNS:
         if overrides.get(name) is not None and overrides[name] is not False:
@@ -196,9 +195,21 @@ def _merged_splits(kept: Mapping[str, Any], requested: Mapping[str, Any]) -> dic
 def for_reading(stored: dict[str, Any]) -> PaperConfig:
     """Return options that keep the same books without any of the user's code, which may not be at hand."""
     options = stored["options"]
-    if not MODELS.part(options["model"]).trades_spread:
-        options = {name: value for name, value in options.items() if name not in MODELS.options} | {"model": "naive"}
-    tied_to_code = ("cv", *SPLITTERS.options, "select", "refit", "refit_shift", "signal", *SIGNALS.options)
+    if not MODELS.part(options.get("model")).trades_spread:
+        options = {name: value for name, value in options.items() if name not in MODELS.options}
+        if "model" in options:
+            options["model"] = "naive"
+    tied_to_code = (
+        "cv",
+        *SPLITTERS.options,
+        "select",
+        "refit",
+        "refit_shift",
+        "signal",
+        *SIGNALS.options,
+        "allocation",
+        "top",
+    )
     plain = {name: value for name, value in options.items() if name not in tied_to_code}
     if holds_object(options["data"]):
         plain["data"] = ()
@@ -214,8 +225,8 @@ def check_changes(stored: dict[str, Any], config: PaperConfig) -> list[str]:
     names = [name for name in {**old, **new} if name not in without_effect and old.get(name) != new.get(name)]
     changes = [f"{name} from {old.get(name, 'unset')} to {new.get(name, 'unset')}" for name in names]
     if not changes and record["code"] != stored["code"]:
-        changes.append("the code of its model, schedule, splitter or signal")
-    if set(names) & set(_FIXED) or MODELS.part(old["model"]).trades_spread != config.trades_spread:
+        changes.append("the code that they name")
+    if set(names) & set(_FIXED) or MODELS.part(old.get("model")).trades_spread != config.trades_spread:
         raise ConfigError(
             f"The options have changed: {'; '.join(changes)}.\nThat needs a new account: name a new {Option('state')}."
         )

@@ -136,6 +136,8 @@ class AccountStatus:
         Why the newest bars have not been taken, if they are in doubt.
     spread : Spread or None
         For a pair, what its orders go by.
+    has_forecasts : bool
+        False where the weights are given.
     """
 
     title: str
@@ -150,6 +152,7 @@ class AccountStatus:
     events: list[str]
     waiting: list[str]
     spread: Spread | None
+    has_forecasts: bool
 
     @classmethod
     def of(cls, trader: Trader) -> "AccountStatus":
@@ -173,6 +176,7 @@ class AccountStatus:
             events=events[::-1],
             waiting=trader.facts.get("suspect_bars", []),
             spread=_spread(trader),
+            has_forecasts=config.weights is None,
         )
 
     @property
@@ -249,7 +253,8 @@ class AccountStatus:
             sentences.append(f"There is no order for {some_of(quiet)}, whose forecast is within its threshold.")
         if stale := [position.symbol for position in self.positions if position.overdue_bars]:
             sentences.append(f"Bars are overdue for {', '.join(stale)}.")
-        sentences.append(self._verdict_on_errors())
+        if self.has_forecasts:
+            sentences.append(self._verdict_on_errors())
         return sentences
 
     def _verdict_on_errors(self) -> str:
@@ -332,6 +337,8 @@ def _position(trader: Trader, ledger: Ledger, i: int, errors: pd.Series | None) 
 
 def _model_in_use(trader: Trader, refits: list[Refit]) -> str | None:
     """Name the model, with the parameters of the latest refit that chose any candidate."""
+    if "refit" not in trader.facts["options"]:
+        return model_name(trader.facts["options"])
     choice = next((refit.choice for refit in reversed(refits) if refit.choice), None)
     if choice is None:
         return None
@@ -340,8 +347,8 @@ def _model_in_use(trader: Trader, refits: list[Refit]) -> str | None:
 
 
 def _forecast_and_threshold(trader: Trader, i: int) -> tuple[float | None, float | None]:
-    """Return a symbol's latest forecast and its threshold, in basis points. A pair has neither."""
-    if trader.config.trades_spread:
+    """Return a symbol's latest forecast and its threshold, in basis points. Pairs and weights have none."""
+    if trader.config.trades_spread or trader.config.weights is not None:
         return None, None
     forecast = _latest_decision(trader, i, "traded")
     forecast_bps = None if forecast is None else forecast / BPS
@@ -382,6 +389,8 @@ def backtest_ranges(config: PaperConfig, history: MarketData) -> dict[str, list[
 
     The forecasts are a backtest's on the last 1,000 bars before the start, after a window of earlier ones.
     """
+    if config.weights is not None:
+        return {}
     window = config.window or 0
     members = []
     for bars in history.members:
@@ -392,7 +401,7 @@ def backtest_ranges(config: PaperConfig, history: MarketData) -> dict[str, list[
     market = MarketData(tuple(members))
     # Where the window takes up nearly all of the history, a shorter one has to stand in.
     longest_window = max(2 * len(market) // 3, 2)
-    options = config.changed(start=None, window=min(window, longest_window))
+    options = config.changed(start=None, window=min(window, longest_window) or None)
     try:
         policy = Policy(options, market.symbols, make_forecasts(options, market).by_symbol)
         for bars_now in market.closings():

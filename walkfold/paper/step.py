@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from walkfold.errors import ConfigError, Option
-from walkfold.features.table import with_features
+from walkfold.features.market import with_features
 from walkfold.feeds import MarketData
 from walkfold.feeds.downloading.alpaca_client import PAPER, Client
 from walkfold.feeds.times import DAY, are_dates, iso_time, moment_span, show_time

@@ -1,4 +1,4 @@
-"""What an allocation sees and remembers, and the two that only share the account out: equally, or by volatility.
+"""What an allocation sees and remembers, and the simple ones: equal shares, shares by volatility, and given weights.
 
 An allocation is a function of an `AllocationRule`, the `Rules`, the `Views` and the `Allocation`. It sets the shares,
 and may overrule the signals. Sequences have an entry for each symbol: lists in plain Python, and arrays under Numba.
@@ -8,7 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 from walkfold.portfolio.signals import Rules
-from walkfold.portfolio.status import OUT
+from walkfold.portfolio.status import FRESH, OUT
 
 # Volatilities move on every bar, so shares by volatility stand until one is this far off.
 _SHARE_BAND = 0.1
@@ -93,6 +93,8 @@ class Views(NamedTuple):
         The traded forecast, the yearly volatility, and the forecast needed to act.
     spread : sequence of float
         For a pair: its spread in standard deviations, and its hedge ratio.
+    given : sequence of float
+        The weight that the user has given, or NaN.
     """
 
     status: Any
@@ -100,6 +102,20 @@ class Views(NamedTuple):
     volatilities: Any
     thresholds: Any
     spread: Any
+    given: Any
+
+
+def hold(allocation: Allocation, rules: Rules, symbol: int, weight: float) -> None:
+    """Aim at a weight for one symbol, whatever its signal says. NaN is no position, and the caps still apply."""
+    allocation.shares[symbol] = 1.0
+    allocation.signals[symbol] = 0.0 if math.isnan(weight) or (weight < 0 and rules.lowest >= 0) else weight
+
+
+def as_given(rule: AllocationRule, rules: Rules, views: Views, allocation: Allocation) -> None:
+    """Hold the weights that the user has given."""
+    for i in range(len(views.status)):
+        if views.status[i] == FRESH:
+            hold(allocation, rules, i, views.given[i])
 
 
 def equal(rule: AllocationRule, rules: Rules, views: Views, allocation: Allocation) -> None:

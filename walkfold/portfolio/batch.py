@@ -4,13 +4,14 @@ Until trading halts, weights owe nothing to the account, so accounts with the sa
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from walkfold.config import StrategyOptions
 from walkfold.feeds import MarketData
+from walkfold.feeds.bars import Given
 from walkfold.feeds.times import has_lapsed, wall_times
 from walkfold.portfolio import allocation, costs, covariance, params, ranking, signals, spread, status, weights
 from walkfold.portfolio.allocation import Allocation
@@ -18,7 +19,7 @@ from walkfold.portfolio.costs import threshold_of
 from walkfold.portfolio.covariance import update_covariance
 from walkfold.portfolio.params import TradingParams, allocation_rule_of, rules_of
 from walkfold.portfolio.signals import BUILT_IN
-from walkfold.portfolio.status import FRESH, NO_BAR, Roster, period_of, update_due, update_status
+from walkfold.portfolio.status import FRESH, NO_BAR, Roster, period_of, period_of_row, update_due, update_status
 from walkfold.portfolio.weights import ALLOCATORS, AtClose, Parts, update_weights
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.utils.compiled import allow_in_kernels, choice, choose_by_position, kernel
@@ -40,6 +41,8 @@ class SignalInputs(NamedTuple):
         The model's one-step standard deviation, and the yearly volatility.
     spreads : numpy.ndarray
         For a pair, its spread and its hedge ratio at each close. Otherwise it has no columns.
+    given, members : numpy.ndarray
+        The weights that the user has given, and 1 for a member of the universe. Each has no rows without its option.
     due : numpy.ndarray
         The status by which weights are set: with `rebalance`, a symbol is fresh only on its first bar of each period.
     moves, covariance : numpy.ndarray
@@ -51,6 +54,8 @@ class SignalInputs(NamedTuple):
     stds: Floats
     volatilities: Floats
     spreads: Floats
+    given: Floats
+    members: Floats
     due: Floats
     moves: Floats
     covariance: Floats
@@ -71,7 +76,8 @@ class SignalInputs(NamedTuple):
         moves = earlier = _NO_TABLE
         if TradingParams.of(options).targets_portfolio and len(forecasts) > 1:
             moves, earlier = _moves(market, opening)
-        return cls(statuses, traded, stds, volatilities, spreads, due, moves, earlier)
+        given, members = (_latest_given(name, market, forecasts, opening) for name in (Given.WEIGHT, Given.MEMBER))
+        return cls(statuses, traded, stds, volatilities, spreads, given, members, due, moves, earlier)
 
 
 def opening_row(market: MarketData, forecasts: Sequence[SymbolForecasts]) -> int:
@@ -82,9 +88,20 @@ def opening_row(market: MarketData, forecasts: Sequence[SymbolForecasts]) -> int
 
 def _latest(name: str, market: MarketData, forecasts: Sequence[SymbolForecasts], opening: int) -> Floats:
     """Give each time one field of every symbol's latest forecast."""
-    table = np.empty((len(market) - opening, len(forecasts)))
-    for i, rows in enumerate(market.rows):
-        column = forecasts[i].column(name, len(rows))
+    columns = (symbol.column(name, len(rows)) for symbol, rows in zip(forecasts, market.rows, strict=True))
+    return _standing(columns, market, opening)
+
+
+def _latest_given(name: str, market: MarketData, forecasts: Sequence[SymbolForecasts], opening: int) -> Floats:
+    if name not in forecasts[0].given:
+        return _NO_TABLE
+    return _standing((symbol.given[name][:] for symbol in forecasts), market, opening)
+
+
+def _standing(columns: Iterable[Floats], market: MarketData, opening: int) -> Floats:
+    """Line up a column of each symbol's in time. A value stands until the symbol's next bar."""
+    table = np.empty((len(market) - opening, len(market.members)))
+    for i, (rows, column) in enumerate(zip(market.rows, columns, strict=True)):
         if len(rows) == len(market):
             table[:, i] = column[opening:]
         else:
@@ -117,6 +134,9 @@ def _status_tables(
         due = np.empty_like(statuses)
         periods = np.empty_like(times[opening:])
         periods[:] = period_of(options.rebalance, times[opening:], np.arange(len(periods))[:, None])
+    elif options.weights is not None:
+        due = np.empty_like(statuses)
+        periods = period_of_row(_latest_given(Given.ROW, market, forecasts, opening))
     roster = Roster._make(np.array(column, np.int64) for column in Roster.before_any_bar(len(forecasts)))
     first_forecasts = np.array([symbol.first_bar for symbol in forecasts], np.int64)
     first_decisions = np.array([symbol.first_decision for symbol in forecasts], np.int64)
@@ -195,7 +215,7 @@ def target_weights(inputs: SignalInputs, bars: Records, parts: Parts, settings: 
     times, symbols = inputs.status.shape
     tables = np.empty((len(settings), times, symbols))
     for account in range(len(settings)):
-        scratch = np.zeros((9, symbols))
+        scratch = np.zeros((11, symbols))
         _weigh(scratch, np.zeros(3), inputs.covariance.copy(), inputs, bars, parts, settings[account], tables[account])
     return tables
 
@@ -212,7 +232,7 @@ def _weigh(
 ) -> None:
     """Fill in one account's table. The first three arguments hold what it remembers, so that it allocates nothing."""
     state = Allocation(scratch[0], scratch[1], scratch[2], scratch[3], scratch[4], scratch[5], position)
-    thresholds, idle, reweighing = scratch[6], scratch[7], scratch[8]
+    thresholds, idle, reweighing, given, members = scratch[6], scratch[7], scratch[8], scratch[9], scratch[10]
     account = settings[0]
     symbols = range(scratch.shape[1])
     rules = rules_of(account, math.nan)
@@ -222,6 +242,8 @@ def _weigh(
         if len(covariance_now):
             update_covariance(covariance_now, inputs.moves[t])
         for i in symbols:
+            given[i] = inputs.given[t, i] if len(inputs.given) else math.nan
+            members[i] = inputs.members[t, i] if len(inputs.members) else 1.0
             if inputs.due[t, i] == FRESH:
                 bar = bars[t, i]
                 idle[i] = bar.idle
@@ -235,6 +257,8 @@ def _weigh(
             inputs.volatilities[t],
             thresholds,
             inputs.spreads[t],
+            given,
+            members,
         )
         update_weights(parts, rules, rule, close, covariance_now, state, reweighing)
         for i in symbols:

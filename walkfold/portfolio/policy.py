@@ -10,18 +10,20 @@ import pandas as pd
 from walkfold.config import Config, ForecastOptions, StrategyOptions
 from walkfold.errors import ConfigError, ModelError, Option, describe
 from walkfold.feeds import Bar, Listing, MarketData
+from walkfold.feeds.bars import Given
 from walkfold.feeds.market import common_times
 from walkfold.feeds.times import show_time
 from walkfold.portfolio.allocation import Allocation
 from walkfold.portfolio.costs import BPS, has_fees, threshold_of
 from walkfold.portfolio.covariance import update_covariance
 from walkfold.portfolio.instrument import Instrument
+from walkfold.portfolio.own import OwnAllocation
 from walkfold.portfolio.params import TradingParams, allocation_rule_of, limits_of, rules_of
 from walkfold.portfolio.prices import Prices
 from walkfold.portfolio.rebalancer import Rebalancer
 from walkfold.portfolio.signals import Outlook, Rules, make_signal
 from walkfold.portfolio.spread import FLAT, Bands, SpreadScorer
-from walkfold.portfolio.status import FRESH, NO_BAR, OUT, Roster, period_of, update_due, update_status
+from walkfold.portfolio.status import FRESH, NO_BAR, OUT, Roster, period_of, period_of_row, update_due, update_status
 from walkfold.portfolio.weights import ALLOCATORS, AtClose, Parts, update_weights
 from walkfold.utils.arrays import Floats, Rows, from_json, to_json
 from walkfold.utils.parallel import Progress
@@ -66,7 +68,10 @@ class Policy:
         self.sources = sources
         self.rules = rules_of(params, math.nan)
         self._signal = make_signal(options)
-        self._parts = Parts(self._ask, ALLOCATORS[options.allocation_in_use])
+        if options.has_own_allocation:
+            self._parts = Parts(self._ask, OwnAllocation(options, symbols, self._latest))
+        else:
+            self._parts = Parts(self._ask, ALLOCATORS[options.allocation_in_use])
         self._rule = allocation_rule_of(params)
         self._needs_every_bar = options.trades_spread
 
@@ -89,6 +94,8 @@ class Policy:
         self._volatilities = [math.nan] * count
         self._prices = [0.0] * count
         self._spread = (math.nan, math.nan)
+        self._given_weights = [math.nan] * count
+        self._members = [1.0] * count
 
     @property
     def has_stepped(self) -> bool:
@@ -149,6 +156,12 @@ class Policy:
             periods = [int(period_of(rebalance, time, self._closes_since_opening)) for time in self._roster.times]
             update_due(self._roster, periods)
             self._closes_since_opening += 1
+        elif self.options.weights is not None:
+            update_due(self._roster, period_of_row(self._given(Given.ROW, math.nan)).tolist())
+        if self.options.weights is not None:
+            self._given_weights = self._given(Given.WEIGHT, math.nan)
+        if self.options.universe is not None:
+            self._members = self._given(Given.MEMBER, 0.0)
         close = AtClose(
             self.status,
             self.due,
@@ -158,9 +171,19 @@ class Policy:
             self._volatilities,
             self.thresholds,
             self._spread,
+            self._given_weights,
+            self._members,
         )
         update_weights(self._parts, self.rules, self._rule, close, self._covariance, allocation, self._reweighing)
         return list(allocation.weights)
+
+    def _given(self, name: str, default: float) -> list[float]:
+        """Return a `Given` column as of each symbol's latest bar."""
+        pairs = zip(self.sources, self._roster.bars, strict=True)
+        return [source.given_at(name, bars - 1, default) for source, bars in pairs]
+
+    def _latest(self) -> tuple[int, Sequence[SymbolForecasts], Sequence[int]]:
+        return self._roster.times[self.status.index(FRESH)], self.sources, self._roster.bars
 
     def _ask(self, outlook: Outlook, rules: Rules) -> float:
         """Call the signal, which may be the user's, and name the close at which it fails."""
@@ -185,7 +208,8 @@ class Policy:
         if self._needs_every_bar:
             times = [common_times(times)] * len(times)
         decisions = {symbol: log.columns() for symbol, log in zip(self.symbols, self.decisions, strict=True)}
-        return ForecastTables.of(self.options, decisions, refits, dict(zip(self.symbols, times, strict=True)))
+        given = [source.given for source in self.sources] or [{}] * len(self.symbols)
+        return ForecastTables.of(self.options, decisions, refits, dict(zip(self.symbols, times, strict=True)), given)
 
     def to_state(self) -> dict[str, Any]:
         """Return everything needed to carry on after a restart, as JSON values."""
@@ -238,7 +262,10 @@ def make_forecaster(
     # Whatever is wrong with the signal shows before any model is fitted.
     Policy(options, symbols, ())
     scorer = spread_scorer(options, _fixed_thresholds(options, symbols))
-    forecasting = ForecastOptions.parse(options.pick(ForecastOptions))
+    forecasting: ForecastOptions = options
+    if options.has_model:
+        # These may go to other processes, so the data stays behind.
+        forecasting = ForecastOptions.parse(options.pick(ForecastOptions))
     return Forecaster(forecasting, listings, scorer, volatility=options.uses_volatility, opens_at_end=opens_at_end)
 
 

@@ -5,6 +5,8 @@ They work on sequences with an entry for each symbol, which may be lists or arra
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from walkfold.feeds.times import DAY, calendar_period, has_lapsed
 
 OUT, STALE, FRESH = 0, 1, 2
@@ -97,3 +99,8 @@ def period_of(rebalance: int | str, time: Any, closes: Any) -> Any:
     if isinstance(rebalance, str):
         return calendar_period(rebalance, time // DAY)
     return closes // rebalance
+
+
+def period_of_row(stamps: Any) -> Any:
+    """Return the same for given weights, whose every row is a rebalance date. `stamps` are NaN before the first."""
+    return np.nan_to_num(stamps, nan=NO_PERIOD).astype(np.int64)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from walkfold.portfolio.allocation import Allocation, AllocationRule, Views, equal, inverse_volatility
+from walkfold.portfolio.allocation import Allocation, AllocationRule, Views, as_given, equal, inverse_volatility
 from walkfold.portfolio.covariance import portfolio_volatility
 from walkfold.portfolio.ranking import rank
 from walkfold.portfolio.signals import Outlook, Rules, limit
@@ -24,6 +24,7 @@ ALLOCATORS: dict[str, Allocator] = {
     "inverse-vol": inverse_volatility,
     "rank": rank,
     "spread": trade_spread,
+    "given": as_given,
 }
 
 # A portfolio's leverage stands while its volatility misses the target by no more than this share of it.
@@ -49,8 +50,10 @@ class AtClose(NamedTuple):
         Whether nothing traded in that bar.
     forecasts, stds, volatilities : sequence of float
         What its signal sees in an `Outlook`.
-    thresholds, spread : sequence of float
+    thresholds, spread, given : sequence of float
         As in `Views`.
+    members : sequence of float
+        1 if it belongs to the universe.
     """
 
     status: Any
@@ -61,6 +64,8 @@ class AtClose(NamedTuple):
     volatilities: Any
     thresholds: Any
     spread: Any
+    given: Any
+    members: Any
 
 
 def update_weights(
@@ -78,12 +83,16 @@ def update_weights(
         # One that did not trade could not take a place from another, or give up its own, so its weight stands.
         if rule.compares_symbols and reweighing[i] == FRESH and close.idle[i]:
             reweighing[i] = STALE
-        if close.status[i] == FRESH:
+        if close.members[i] != 1:
+            # It leaves at once, rebalance date or not.
+            reweighing[i] = OUT
+            allocation.signals[i] = allocation.shares[i] = 0.0
+        elif close.status[i] == FRESH:
             _follow_signal(parts.signal, rules, rule, close, allocation, i, reweighing[i] == FRESH)
     if len(reweighing) == 1 and rule.shares_equally:
         allocation.weights[0] = _capped(allocation.signals[0], rule.cap)
         return
-    views = Views(reweighing, close.forecasts, close.volatilities, close.thresholds, close.spread)
+    views = Views(reweighing, close.forecasts, close.volatilities, close.thresholds, close.spread, close.given)
     apply_allocation(parts.allocation, rule, rules, views, allocation)
     leverage = 1.0
     if rule.targets_portfolio and len(reweighing) > 1:

@@ -406,7 +406,7 @@ class Predictor(ABC):
             As for the model's `backcast`.
         """
         errors = model.backcast(sample, rows, lookback) - take(sample.labels.y, rows)
-        return float(np.mean(errors**2))
+        return float(np.average(errors**2, weights=sample.weights_of(rows)))
 
     def importances(self, sample: Sample, candidate: Candidate, train: RowSet, test: RowSet) -> dict[str, float]:
         """Return each feature's permutation importance: the share by which shuffling it raises the test loss.

@@ -60,9 +60,9 @@ class Mean(Predictor):
     stacks = True
 
     def fit(self, sample: Sample, candidate: Candidate) -> _MeanModel:
-        target = sample.target
-        squared_error = float(target.var()) * len(target)
-        return _MeanModel(Solution(beta=(float(target.mean()),), squared_error=squared_error, rows=len(target)))
+        mean = float(np.average(sample.y, weights=sample.weights_of(sample.rows)))
+        squared_error = float(sample.weight @ (sample.y - mean) ** 2)
+        return _MeanModel(Solution(beta=(mean,), squared_error=squared_error, rows=len(sample)))
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ class LinearModel(Model):
         return gaussian_log_likelihood(self.solution.squared_error, self.solution.rows)
 
 
-def solve(columns: Floats, target: Floats) -> Solution:
+def solve(columns: Floats, target: Floats, weights: Floats | None = None) -> Solution:
     """Regress on an intercept and some columns, by SVD of the centred and scaled columns.
 
     Where columns are collinear, the solution of least norm is returned.
@@ -61,12 +61,18 @@ def solve(columns: Floats, target: Floats) -> Solution:
     ----------
     columns : numpy.ndarray
         Shape (n_rows, n_terms), without the constant.
+    weights : numpy.ndarray, optional
+        Those of the rows, with a mean of 1.
     """
     means, scales = _means_and_scales(columns)
-    centred = columns - means
-    target_mean = target.mean()
-    slopes = np.linalg.lstsq(centred / scales, target - target_mean, rcond=_NOISE)[0] / scales
-    residuals = target - target_mean - centred @ slopes
+    if weights is not None:
+        means = weights @ columns / len(weights)
+    target_mean = np.average(target, weights=weights)
+    roots = np.ones(len(target)) if weights is None else np.sqrt(weights)
+    centred = (columns - means) * roots[:, None]
+    centred_target = (target - target_mean) * roots
+    slopes = np.linalg.lstsq(centred / scales, centred_target, rcond=_NOISE)[0] / scales
+    residuals = centred_target - centred @ slopes
     intercept = float(target_mean - means @ slopes)
     return Solution((intercept, *slopes.tolist()), float(residuals @ residuals), len(target))
 

@@ -23,11 +23,11 @@ class _Trees(RegressorMixin, BaseEstimator):
     min_samples_leaf: int
     random_state: int | None
 
-    def _grow(self, X: Any, y: Floats, learning_rate: float | None, max_features: Any) -> Self:
+    def _grow(self, X: Any, y: Floats, weights: Floats | None, learning_rate: float | None, max_features: Any) -> Self:
         """With a `learning_rate`, boost: fit each tree to the residuals so far. Without one, average the trees."""
         X = np.asarray(X, dtype=np.float32)
         random = np.random.RandomState(self.random_state)
-        self.start_ = float(np.mean(y))
+        self.start_ = float(np.average(y, weights=weights))
         self.weight_ = learning_rate or 1 / self.n_estimators
         self.trees_ = []
         residuals = y - self.start_
@@ -38,7 +38,7 @@ class _Trees(RegressorMixin, BaseEstimator):
             # Every tree has the same parameters, so checking the first one's is enough.
             with config_context(skip_parameter_validation=number > 0):
                 tree = DecisionTreeRegressor(**limits, random_state=random)
-                tree.fit(X[rows], residuals[rows], check_input=False)
+                tree.fit(X[rows], residuals[rows], None if weights is None else weights[rows], check_input=False)
             self.trees_.append(tree.tree_)
             if learning_rate:
                 residuals = residuals - learning_rate * tree.tree_.predict(X)[:, 0]
@@ -66,8 +66,8 @@ class _Forest(_Trees):
         self.max_features = max_features
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Floats) -> Self:
-        return self._grow(X, y, learning_rate=None, max_features=self.max_features)
+    def fit(self, X: Any, y: Floats, sample_weight: Floats | None = None) -> Self:
+        return self._grow(X, y, sample_weight, learning_rate=None, max_features=self.max_features)
 
 
 class _Boosting(_Trees):
@@ -87,8 +87,8 @@ class _Boosting(_Trees):
         self.learning_rate = learning_rate
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Floats) -> Self:
-        return self._grow(X, y, learning_rate=self.learning_rate, max_features=None)
+    def fit(self, X: Any, y: Floats, sample_weight: Floats | None = None) -> Self:
+        return self._grow(X, y, sample_weight, learning_rate=self.learning_rate, max_features=None)
 
 
 class _Logistic(LogisticRegression):

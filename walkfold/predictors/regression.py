@@ -48,8 +48,11 @@ class _CrossProducts:
     def __init__(self, basis: LagBasis, sample: Sample) -> None:
         self._basis = basis
         self._sample = sample
-        is_long = len(sample) >= _LONG_WINDOW and isinstance(sample.rows, range)
+        is_long = len(sample) >= _LONG_WINDOW and isinstance(sample.rows, range) and sample.weights is None
         self._table = None if is_long else basis.table(sample, sample.rows)
+        if self._table is not None and sample.weights is not None:
+            # Weighted least squares is the ordinary kind on rows that are scaled by the roots of their weights.
+            self._table *= np.sqrt(sample.weight)
         # The products of aligned runs of blocks, by the first block and their number.
         self._blocks: dict[tuple[int, int], Floats] = {}
         if is_long and sample.memo is not None:
@@ -187,11 +190,13 @@ class _LagRegression(FeaturePredictor):
         factors = nested.factorise(products.whole())
         if factors is not None and factors.sound:
             return _LagModel(nested.largest_model(factors, len(sample)), basis, basis.features)
-        table = products.table()
-        return _LagModel(solve(table[1:-1].T, table[-1]), basis, basis.features)
+        table = basis.table(sample, sample.rows)
+        return _LagModel(solve(table[1:-1].T, table[-1], sample.weights_of(sample.rows)), basis, basis.features)
 
     def cross_validate(self, sample: Sample, candidates: Sequence[Candidate], folds: Folds) -> Scores:
         """Score each nested family from one factorisation for each fold. Folds where that is unsound get a real fit."""
+        if isinstance(folds, LeaveOneOutFolds) and sample.weights is not None:
+            return super().cross_validate(sample, candidates, folds)
         errors = np.full((len(candidates), len(folds)), np.nan)
         for positions, sizes, products in self._families(sample, candidates):
             if isinstance(folds, LeaveOneOutFolds):

@@ -95,12 +95,13 @@ class _RegressorModel(_EstimatorModel):
 
 @dataclass(frozen=True, eq=False)
 class _ClassifierModel(_EstimatorModel):
-    """It has learnt whether a label is at least zero. `size` is the mean absolute label."""
+    """It has learnt whether a label is of the upper class. The two classes stand for `centre` less and plus `size`."""
 
+    centre: float
     size: float
 
     def probabilities(self, X: Any) -> Floats:
-        """Return the chance that each row's label is at least zero, from the best that the estimator offers."""
+        """Return the chance that each row's label is of the upper class, from the best that the estimator offers."""
         estimator = self.estimator
         X = self.standardised(X)
         if hasattr(estimator, "predict_proba"):
@@ -113,12 +114,12 @@ class _ClassifierModel(_EstimatorModel):
         return np.asarray(estimator.predict(X), dtype=np.float64)
 
     def _forecasts(self, X: Any) -> Floats:
-        return (2 * self.probabilities(X) - 1) * self.size
+        return self.centre + (2 * self.probabilities(X) - 1) * self.size
 
     def probability(self, forecast: float) -> float:
         if not self.size:
             return 0.5
-        return 0.5 + forecast / self.size / 2
+        return 0.5 + (forecast - self.centre) / self.size / 2
 
     def coefficients(self) -> Mapping[str, float]:
         """Return a linear estimator's coefficients, which are of log odds."""
@@ -167,12 +168,13 @@ class Regressor(FeaturePredictor):
             )
         centres, scales = _column_centres_and_scales(sample, X)
         centre, scale = _centre_and_scale(y)
+        weights = sample.weights_of(sample.rows)
         if self.classifies:
-            classifier = _ClassifierModel(estimator, features, centres, scales, size=float(np.abs(y).mean()))
-            fitted = _fit_classes(estimator, classifier.standardised(X), is_up=y >= 0)
+            classifier = _ClassifierModel(estimator, features, centres, scales, *_class_values(sample))
+            fitted = _fit_classes(estimator, classifier.standardised(X), sample.labels.is_up(y), weights)
             return replace(classifier, estimator=fitted)
         model = _RegressorModel(estimator, features, centres, scales, centre, scale)
-        _fit(estimator, model.standardised(X), (y - centre) / scale)
+        _fit(estimator, model.standardised(X), (y - centre) / scale, weights)
         return model
 
     def loss(self, model: Model, sample: Sample, rows: RowSet, lookback: int) -> float:
@@ -181,9 +183,9 @@ class Regressor(FeaturePredictor):
         # A classifier is judged by its log loss.
         chance_up = model.probabilities(model.features.matrix(sample, rows))
         chance_up = chance_up.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-        is_up = take(sample.labels.y, rows) >= 0
+        is_up = sample.labels.is_up(take(sample.labels.y, rows))
         chance_of_outcome = np.where(is_up, chance_up, 1 - chance_up)
-        return float(-np.mean(np.log(chance_of_outcome)))
+        return float(-np.average(np.log(chance_of_outcome), weights=sample.weights_of(rows)))
 
     def _new_estimator(self, candidate: Candidate, seed: int) -> Any:
         """Return an unfitted clone with the candidate's parameters, seeded wherever the user left no seed."""
@@ -197,10 +199,34 @@ class Regressor(FeaturePredictor):
         return estimator.set_params(**dict.fromkeys(unseeded, seed))
 
 
-def _fit(estimator: Any, X: Floats, target: Any) -> Any:
+def _class_values(sample: Sample) -> tuple[float, float]:
+    """Return the middle of the two classes, and how far each is from it. Returns lie their mean size about zero."""
+    y = sample.y
+    if sample.labels.up_above is None:
+        return 0.0, float(np.abs(y).mean())
+    is_up = sample.labels.is_up(y)
+    if is_up.all() or not is_up.any():
+        return float(y.mean()), 0.0
+    low, high = y[~is_up].mean(), y[is_up].mean()
+    return float(high + low) / 2, float(high - low) / 2
+
+
+def _weight_argument(estimator: Any) -> str:
+    """Name the argument of an estimator's fit that takes the rows' weights. A pipeline passes it to its last step."""
+    if steps := getattr(estimator, "steps", None):
+        name, last = steps[-1]
+        return f"{name}__{_weight_argument(last)}"
+    parameters = inspect.signature(estimator.fit).parameters
+    if "sample_weight" not in parameters and not any(one.kind == one.VAR_KEYWORD for one in parameters.values()):
+        raise ConfigError(f"{type(estimator).__name__} cannot weight its rows. Leave out {Option('sample_weight')}.")
+    return "sample_weight"
+
+
+def _fit(estimator: Any, X: Floats, target: Any, weights: Floats | None) -> Any:
     """Fit an estimator. An invalid parameter is the fault of the options, and not of this window."""
+    arguments = {} if weights is None else {_weight_argument(estimator): weights}
     try:
-        estimator.fit(X, target)
+        estimator.fit(X, target, **arguments)
     except ValueError as error:
         if type(error).__name__ == "InvalidParameterError":
             raise ConfigError(f"{Option('params')}: {error}") from None
@@ -208,7 +234,7 @@ def _fit(estimator: Any, X: Floats, target: Any) -> Any:
     return estimator
 
 
-def _fit_classes(estimator: Any, X: Floats, is_up: Bools) -> Any:
+def _fit_classes(estimator: Any, X: Floats, is_up: Bools, weights: Floats | None) -> Any:
     """Fit a classifier or, where one class is too rare to learn from, the base rate.
 
     Over a long horizon a whole fold may go one way. Its base rate is Laplace's, with one more row of each class, so
@@ -220,7 +246,7 @@ def _fit_classes(estimator: Any, X: Floats, is_up: Bools) -> Any:
     rarer_class_rows = min(is_up.sum(), (~is_up).sum())
     if rarer_class_rows:
         try:
-            return _fit(estimator, X, classes)
+            return _fit(estimator, X, classes, weights)
         except ValueError:
             if rarer_class_rows > max(X.shape[1], _FEW_OF_A_CLASS):
                 raise

@@ -128,8 +128,11 @@ def _model(record: Record, errors: Accuracy) -> Part:
             "Below zero, the model beats a forecast of no change.",
         ),
         tables.accuracy(errors, record.summary.skill, "probability" in record.forecasts),
-        Chart("refits", partial(model.refits, record), "The candidate chosen at each refit, simplest at the bottom."),
     ]
+    if not record.summary.refits:
+        return Part("The forecasts", blocks)
+    caption = "The candidate chosen at each refit, simplest at the bottom."
+    blocks.append(Chart("refits", partial(model.refits, record), caption))
     if record.curves["candidate"].nunique() > 1 and record.curves["score"].notna().any():
         caption = "Each candidate's score above the best of its refit. Flat curves mean that the choice hardly matters."
         blocks.append(Chart("selection_curves", partial(model.curves, record), caption))
@@ -151,6 +154,8 @@ def _ranking(record: Record) -> list[Part]:
 def _features(record: Record) -> list[Part]:
     """Return the part on features: their importance if it was measured, or else their coefficients."""
     blocks: list[Block] = []
+    if not record.summary.refits:
+        return []
     if any(term.startswith(IMPORTANCE) for term in record.coefficients["term"].unique()):
         caption = "The mean over the refits, with their middle half. Near zero, the model gains nothing from a feature."
         blocks.append(Chart("importance", partial(features.importance, record), caption))

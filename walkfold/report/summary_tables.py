@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from walkfold.config.parts import SOURCES
+from walkfold.config.references import is_reference
 from walkfold.metrics import Accuracy, Confidence, Judgement, Relative, Skill, Summary
 from walkfold.metrics.summary import Attribution
 from walkfold.report.sections import Opening, Row, Section, show, show_p
@@ -12,7 +14,12 @@ _EXTREMES = 10
 
 
 def model_name(config: Mapping[str, Any]) -> str:
-    """Return the model's name without its module or file."""
+    """Return the model's name without its module or file, or say what stands in for one."""
+    for source in SOURCES:
+        if source in config:
+            value = config[source]
+            is_named = isinstance(value, str) and is_reference(value)
+            return value.split(":")[-1] if is_named else source
     reference = str(config.get("strategy") or config.get("model", "strategy"))
     without_module = reference.split(":")[-1]
     return without_module.split(" ")[-1]
@@ -48,10 +55,15 @@ def _title(summary: Summary) -> str:
     symbols = name_of(summary.period.symbols)
     if not config:
         return symbols
-    if "strategy" in config:
+    if isinstance(mix := config.get("weights"), dict) and len(mix) < 5:
+        return ", ".join(f"{symbol} {weight:.4g}" for symbol, weight in mix.items()) + ": a fixed mix"
+    if "on" not in config or "strategy" in config:
         params = (f"{name}={value}" for name, value in config.get("params", {}).items())
         return " ".join([f"{symbols}: {model_name(config)}", *params])
-    return f"{symbols}: {model_name(config)} on {config['on']}"
+    title = f"{symbols}: {model_name(config)} on {config['on']}"
+    if "target" in config:
+        title += f", target {model_name({'model': config['target']})}"
+    return title
 
 
 def _refits_line(count: int, config: Mapping[str, Any]) -> str:
@@ -60,8 +72,11 @@ def _refits_line(count: int, config: Mapping[str, Any]) -> str:
     if config.get("pool"):
         refits += " of one pooled model"
         unit = "dates"
+    if "select" not in config:
+        unit = "dates"
     window = "an expanding window" if config["expanding"] else f"a rolling window of {config['window']:,} {unit}"
-    return f"{refits} on {window}, selected by {config['select']}"
+    selection = f", selected by {config['select']}" if "select" in config else ""
+    return f"{refits} on {window}{selection}"
 
 
 def performance(summary: Summary) -> Section:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -14,17 +13,21 @@ from walkfold.config import (
     AccountOptions,
     AuditOptions,
     Config,
+    ConfigSource,
     DataOptions,
     ForecastOptions,
     OutputOptions,
     OwnStrategyOption,
     SignalOptions,
+    SourceOptions,
     gather,
     recorded,
     takes,
 )
+from walkfold.config.parts import SOURCES
 from walkfold.config.references import load
 from walkfold.errors import ConfigError, DataError, ModelError, WalkfoldError, describe
+from walkfold.features.given import GivenTables
 from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.inputs import Input, load_inputs
 from walkfold.feeds.times import show_time
@@ -124,11 +127,20 @@ class Audit(Study):
         return [Part("Checks", self._sections()), self._settings()]
 
 
-@takes(DataOptions, AuditOptions, OwnStrategyOption, ForecastOptions, SignalOptions, AccountOptions, OutputOptions)
+@takes(
+    DataOptions,
+    AuditOptions,
+    OwnStrategyOption,
+    SourceOptions,
+    ForecastOptions,
+    SignalOptions,
+    AccountOptions,
+    OutputOptions,
+)
 def audit(
     data: Any = None,
     *,
-    config: str | PathLike[str] | None = None,
+    config: ConfigSource = None,
     progress: Progress | None = None,
     **options: Unpack["keywords.Audit"],
 ) -> Audit:
@@ -141,8 +153,8 @@ def audit(
     ----------
     data : DataFrame, Series, Bars, path or str, optional
         The prices; a list, or a dict by symbol, gives several. By default, the demo series.
-    config : path, optional
-        A TOML file of options. Those given as arguments override it.
+    config : path or dict, optional
+        A TOML file of options, or a result's ``summary.config``. Those given as arguments override it.
     progress : callable, optional
         Called with the amount of work done and the amount in all.
     """
@@ -159,8 +171,15 @@ def audit(
     return Audit(market, recorded(settings), checks).saved_as(settings)
 
 
-def _run(config: _AuditConfig, market: MarketData, inputs: list[Input] | None = None) -> probes.Trace:
-    """Trace one run, with the user's code loaded afresh as in a new process. `inputs` stand in for the real ones."""
+def _run(
+    config: _AuditConfig, market: MarketData, inputs: list[Input] | None = None, tables: probes.Tables | None = None
+) -> probes.Trace:
+    """Trace one run, with the user's code loaded afresh as in a new process.
+
+    `inputs` and `tables` stand in for the real ones. A table keeps only the symbols that this market has.
+    """
+    if tables:
+        config = config.changed(**{option: table[market.symbols] for option, table in tables.items()})
     if inputs:
         config = config.changed(inputs=inputs)
     if config.strategy:
@@ -191,7 +210,8 @@ def _checks(market: MarketData, config: _AuditConfig) -> Iterator[Check]:
     run = partial(_run, config.changed(window=baseline.result.summary.config.get("window")))
 
     inputs = load_inputs(config.inputs, config)
-    reruns = _Reruns(run, market, inputs, baseline.table)
+    tables = GivenTables(config, market).as_read()
+    reruns = _Reruns(run, market, inputs, tables, baseline.table)
     repeat = _same_past("Run again", baseline.table, partial(run, market, inputs), market.times[-1])
     yield repeat
     if not repeat.passed:
@@ -202,7 +222,7 @@ def _checks(market: MarketData, config: _AuditConfig) -> Iterator[Check]:
     for last in _cut_bars(market, baseline, config.cuts):
         yield from reruns.cut_after(last, early_closes)
     decoys = probes.decoy_inputs(inputs, config.seed)
-    leak = probes.find_leak(market, baseline, run, config.seed, decoys)
+    leak = probes.find_leak(market, baseline, run, config.seed, decoys, bool(tables.keys() & SOURCES))
     if leak is None:
         yield Check("On decoy prices", True)
     else:
@@ -232,6 +252,7 @@ class _Reruns:
     run: probes.Run
     market: MarketData
     inputs: list[Input]
+    tables: probes.Tables
     table: pd.DataFrame
 
     def cut_after(self, last: int, early_closes: dict[float, list[str]]) -> list[Check]:
@@ -243,7 +264,9 @@ class _Reruns:
         later = (last + len(self.market) - 1) // 2
         refusals = (ConfigError, DataError) if later > last else ()
         when = show_time(time)
-        cut = partial(self.run, self.market.until(time), probes.inputs_after(self.inputs, time, cut=True))
+        cut_inputs = probes.inputs_after(self.inputs, time, cut=True)
+        cut_tables = {option: table[:time] for option, table in self.tables.items()}
+        cut = partial(self.run, self.market.until(time), cut_inputs, cut_tables)
         try:
             checks = [
                 _same_past(f"With the data cut after {when}", self.table, cut, time, refusals),
@@ -260,7 +283,9 @@ class _Reruns:
 
     def _mirrored(self, time: pd.Timestamp, hour: float = math.inf) -> Callable[[], probes.Trace]:
         inputs = probes.inputs_after(self.inputs, time, cut=False, hour=hour)
-        return partial(self.run, probes.mirrored(self.market, time, hour), inputs)
+        return partial(
+            self.run, probes.mirrored(self.market, time, hour), inputs, probes.tables_after(self.tables, time)
+        )
 
 
 def _cut_bars(market: MarketData, baseline: probes.Trace, count: int) -> list[int]:

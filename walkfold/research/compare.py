@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -15,6 +14,7 @@ from walkfold.config import (
     AccountOptions,
     CompareOptions,
     Config,
+    ConfigSource,
     DataOptions,
     ForecastOptions,
     OutputOptions,
@@ -234,7 +234,7 @@ def _source_of_gain(model: pd.Series) -> str:
 def compare(
     data: Any = None,
     *,
-    config: str | PathLike[str] | None = None,
+    config: ConfigSource = None,
     progress: Progress | None = None,
     **options: Unpack["keywords.Compare"],
 ) -> Comparison:
@@ -247,8 +247,8 @@ def compare(
     ----------
     data : DataFrame, Series, Bars, path or str, optional
         One symbol's prices. By default, the demo series.
-    config : path, optional
-        A TOML file of options. Those given as arguments override it.
+    config : path or dict, optional
+        A TOML file of options, or a result's ``summary.config``. Those given as arguments override it.
     progress : callable, optional
         Called with the amount of work done and the amount in all.
     """

@@ -4,16 +4,24 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from walkfold.config import CurveOptions, DataOptions, ForecastOptions, OutputOptions, gather, recorded, takes
+from walkfold.config import (
+    ConfigSource,
+    CurveOptions,
+    DataOptions,
+    ForecastOptions,
+    OutputOptions,
+    gather,
+    recorded,
+    takes,
+)
 from walkfold.errors import ConfigError, DataError, ModelError, Option
 from walkfold.features import Exogenous, Sample, make_target, take
-from walkfold.features.table import with_features
+from walkfold.features.market import with_features
 from walkfold.feeds import Bars, MarketData, load_bars
 from walkfold.feeds.times import DAY, is_daily, moment_span, wall_times
 from walkfold.predictors import Candidate, Folds, Predictor, make_predictor
@@ -134,7 +142,7 @@ class ErrorCurve(Study):
 
 @takes(DataOptions, ForecastOptions, CurveOptions, OutputOptions)
 def cross_validate(
-    data: Any = None, *, config: str | PathLike[str] | None = None, **options: Unpack["keywords.CrossValidate"]
+    data: Any = None, *, config: ConfigSource = None, **options: Unpack["keywords.CrossValidate"]
 ) -> ErrorCurve:
     """Score every candidate of a model on every split of the data.
 
@@ -145,8 +153,8 @@ def cross_validate(
     ----------
     data : DataFrame, Series, Bars, path or str, optional
         One symbol's prices. By default, the demo series.
-    config : path, optional
-        A TOML file of options. Those given as arguments override it.
+    config : path or dict, optional
+        A TOML file of options, or a result's ``summary.config``. Those given as arguments override it.
     """
     settings = gather(_CurveConfig, config, {"data": data, **options})
     if settings.on == "price" and settings.returns != "log":

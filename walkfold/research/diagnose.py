@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
-from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from walkfold.config import DataOptions, DiagnoseOptions, OutputOptions, gather, recorded, takes
+from walkfold.config import ConfigSource, DataOptions, DiagnoseOptions, OutputOptions, gather, recorded, takes
 from walkfold.errors import DataError, Option
 from walkfold.feeds import BarFrequency, Bars, MarketData, load_market
 from walkfold.feeds.times import wall_times
@@ -164,7 +163,7 @@ class Diagnosis(Study):
 
 @takes(DataOptions, DiagnoseOptions, OutputOptions)
 def diagnose(
-    data: Any = None, *, config: str | PathLike[str] | None = None, **options: Unpack["keywords.Diagnose"]
+    data: Any = None, *, config: ConfigSource = None, **options: Unpack["keywords.Diagnose"]
 ) -> Diagnosis | Relation:
     """Decompose one price series and test it for a unit root and autocorrelation, or regress one on a second.
 
@@ -174,8 +173,8 @@ def diagnose(
     ----------
     data : DataFrame, Series, Bars, path or str, optional
         The prices; a list, or a dict by symbol, gives several. By default, the demo series.
-    config : path, optional
-        A TOML file of options. Those given as arguments override it.
+    config : path or dict, optional
+        A TOML file of options, or a result's ``summary.config``. Those given as arguments override it.
     """
     settings = gather(_DiagnoseConfig, config, {"data": data, **options})
     Diagnosis.check_out(settings, settings.data)

@@ -1,16 +1,15 @@
 """A static forecast: many bars ahead from one origin, with nothing learned on the way."""
 
 import math
-from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import numpy as np
 import pandas as pd
 
-from walkfold.config import DataOptions, ForecastOptions, gather, takes
+from walkfold.config import ConfigSource, DataOptions, ForecastOptions, gather, takes
 from walkfold.errors import ConfigError, DataError, ModelError, Option
 from walkfold.features import History, NewBars
-from walkfold.features.table import with_features
+from walkfold.features.market import with_features
 from walkfold.feeds import BarFrequency, Bars, MarketData, load_bars
 from walkfold.feeds.times import DAY, wall_times
 from walkfold.metrics.significance import NORMAL
@@ -41,7 +40,7 @@ def forecast_ahead(
     data: Any = None,
     horizon: int = 21,
     *,
-    config: str | PathLike[str] | None = None,
+    config: ConfigSource = None,
     **options: Unpack["keywords.ForecastAhead"],
 ) -> pd.DataFrame:
     """Fit a model once, and forecast the price `horizon` bars ahead by feeding it its own forecasts.
@@ -54,8 +53,8 @@ def forecast_ahead(
         One symbol's prices. By default, the demo series.
     horizon : int
         How many bars, up to 10,000.
-    config : path, optional
-        A TOML file of options. Those given as arguments override it.
+    config : path or dict, optional
+        A TOML file of options, or a result's ``summary.config``. Those given as arguments override it.
 
     Returns
     -------

@@ -143,6 +143,19 @@ def _is_future(series: Input, until: pd.Timestamp, hour: float) -> Bools:
     return np.asarray(times > last_known)
 
 
+Tables = Mapping[str, pd.DataFrame]
+"""Weights, forecasts or a universe, by the option's name."""
+
+
+def tables_after(tables: Tables, until: pd.Timestamp) -> Tables:
+    """Return tables with another future, in which members and others swap places, and numbers change sign."""
+    altered = {}
+    for option, table in tables.items():
+        future = table[table.index > until]
+        altered[option] = pd.concat([table[:until], 1 - future if option == "universe" else 1e-3 - future])
+    return altered
+
+
 def decoy_inputs(inputs: list[Input], seed: int) -> list[Input]:
     """Return inputs whose values are shuffled, so that they say nothing of the real prices."""
     return [replace(series, values=np.random.default_rng(seed).permutation(series.values)) for series in inputs]
@@ -273,7 +286,9 @@ class Leak(NamedTuple):
     detail: str
 
 
-def find_leak(market: MarketData, baseline: Trace, run: Run, seed: int, decoys: list[Input]) -> Leak | None:
+def find_leak(
+    market: MarketData, baseline: Trace, run: Run, seed: int, decoys: list[Input], is_table: bool
+) -> Leak | None:
     """Look for knowledge of the real prices in runs on decoys.
 
     There are three signs of it. Calls made on decoy prices match the real moves; positions taken on two sets of decoys
@@ -284,6 +299,8 @@ def find_leak(market: MarketData, baseline: Trace, run: Run, seed: int, decoys: 
     ----------
     decoys : list of Input
         Shown beside the decoy prices, in place of the real inputs.
+    is_table : bool
+        Whether the calls come from a table. Any edge of one belongs to its dates, so only the first sign tells.
     """
     on_decoys = run(_random_walks(market, [seed, 1]), decoys)
     by_symbol = (_predicts_real_moves(bars, on_decoys) for bars in market.members)
@@ -291,7 +308,7 @@ def find_leak(market: MarketData, baseline: Trace, run: Run, seed: int, decoys: 
     if leaks:
         return min(leaks)
     gains = _timing_gains(baseline.positions, baseline.returns)
-    if _edge(gains) < _EDGE_LIMIT:
+    if is_table or _edge(gains) < _EDGE_LIMIT:
         return None
     # A leak is dated at the bar where the edge first became significant.
     running_t = gains.cumsum() / np.sqrt((gains**2).cumsum())

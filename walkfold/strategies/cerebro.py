@@ -137,7 +137,9 @@ def _run_model(
     cerebro: Any, config: Config, market: MarketData, costs: dict[str, Any], forecasts: Forecasts | None
 ) -> Any:
     cerebro.broker = Broker(**costs)
-    params = config.pick(StrategyOptions) | {"threshold_bps": _constant_thresholds(config, market.symbols)}
+    params = config.pick(StrategyOptions)
+    if config.uses_threshold:
+        params["threshold_bps"] = _constant_thresholds(config, market.symbols)
     cerebro.addstrategy(_Strategy, precomputed=forecasts, **params)
     return cerebro.run()[0]
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError
+from walkfold.features.market import market_tables
 from walkfold.features.ranks import is_ranked
 from walkfold.features.table import feature_tables, origin_of
-from walkfold.feeds import Bars, FeatureTable
+from walkfold.feeds import Bars, FeatureTable, MarketData
 from walkfold.feeds.inputs import load_inputs
 from walkfold.strategies.feed import BarsFeed, closes_after
 from walkfold.strategies.internals import bt, feed_behind, line_name, reads_ahead
@@ -28,7 +29,7 @@ _LONGER = 1.2
 def feed_features(options: ForecastOptions, readers: Sequence[FeedReader]) -> list[Any]:
     """Return for each feed an object whose ``row`` gives its features bar by bar, or None if there are none."""
     features = options.all_features
-    if features == ():
+    if features == () and not options.brings_columns:
         return [None] * len(readers)
     if features is None:
         return _feature_tables(options, None, readers)
@@ -51,12 +52,17 @@ def _feature_tables(options: ForecastOptions, named: list[Any] | None, readers: 
 
     The tables are computed at once if every feed's bars are known in advance, and otherwise bar by bar.
     """
-    inputs = load_inputs(options.inputs)
     members = [bars for bars in map(_whole_bars, readers) if bars is not None]
-    if named == []:
+    if named == [] and not options.brings_columns:
         return [None] * len(readers)
     if len(members) == len(readers):
-        return feature_tables(options, named, inputs, members)
+        return market_tables(options, named, MarketData(tuple(members)))
+    if options.brings_columns:
+        raise ConfigError(
+            "Weights, forecasts, a universe, a target, sample weights and an allocation of your own need feeds that "
+            "are preloaded. Preload them or, to trade them forward, use walkfold.PaperAccount."
+        )
+    inputs = load_inputs(options.inputs)
     if any(map(is_ranked, named or ())):
         raise ConfigError("A feature with :rank needs feeds that are preloaded. Preload them, or leave it out.")
     return [_StreamingTable(options, named, inputs, reader) for reader in readers]
@@ -84,7 +90,7 @@ def _as_bars(reader: FeedReader, columns: dict[str, Floats]) -> Bars:
     times = times_of(reader.data, columns.pop("datetime"))
     missing = np.full(len(times), np.nan)
     # A feed that is not a price has a close all the same, which is then one of its other columns.
-    is_price = bool(np.all(columns["close"] > 0))
+    is_price = "close" in columns and bool(np.all(columns["close"] > 0))
     close = columns.pop("close") if is_price else np.ones(len(times))
     open_ = _positive_or_nan(columns.pop("open", missing))
     high = _positive_or_nan(columns.pop("high", missing))

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from walkfold.config import ForecastOptions, SignalOptions, StrategyOptions, takes
+from walkfold.config import ForecastOptions, SignalOptions, SourceOptions, StrategyOptions, takes
 from walkfold.config.values import parse_symbols
 from walkfold.errors import ConfigError, ModelError, Option, suggestion
 from walkfold.features.cross import outside_findings
@@ -42,7 +42,7 @@ logger = logging.getLogger("walkfold")
 _STOCK_BROKER_BUFFER = 0.02
 
 
-@takes(ForecastOptions, SignalOptions)
+@takes(SourceOptions, ForecastOptions, SignalOptions)
 class WalkForwardStrategy(Strategy):
     """Trade every data feed on walk-forward forecasts, from one account.
 
@@ -153,7 +153,9 @@ class WalkForwardStrategy(Strategy):
         self.forecasts = list(self._policy.forecasts)
         # The symbols without a `threshold_bps`, whose threshold follows the broker's costs.
         self._threshold_from_costs = [
-            i for i, symbol in enumerate(symbols) if options.for_symbol("threshold_bps", symbol) is None
+            i
+            for i, symbol in enumerate(symbols)
+            if options.uses_threshold and options.for_symbol("threshold_bps", symbol) is None
         ]
         self._bars: list[Bar | None] = []
         self._may_order = False
@@ -342,7 +344,9 @@ class WalkForwardStrategy(Strategy):
         forecasts = self._precomputed or self._forecaster.forecasts()
         settings = self._options.pick(StrategyOptions) | forecasts.settled
         notes = outside_findings(self._options, [reader.listing for reader in self._readers])
-        return Decisions(settings, self._policy.tables(times, forecasts.refits), self._rebalancer, times, notes)
+        tables = self._policy.tables(times, forecasts.refits)
+        given = [symbol.given for symbol in forecasts.by_symbol]
+        return Decisions(settings, tables, self._rebalancer, times, notes, given)
 
 
 @takes(ForecastOptions, SignalOptions)

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
-from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -16,11 +15,13 @@ from walkfold.config import (
     AccountOptions,
     BenchmarkOption,
     Config,
+    ConfigSource,
     DataOptions,
     ForecastOptions,
     OutputOptions,
     OwnStrategyOption,
     SignalOptions,
+    SourceOptions,
     StoreOption,
     SweepOptions,
     collect,
@@ -29,6 +30,7 @@ from walkfold.config import (
     to_record,
 )
 from walkfold.errors import ModelError, WalkfoldError
+from walkfold.feeds.bars import Given
 from walkfold.feeds.rates import load_rate
 from walkfold.metrics import Summary
 from walkfold.metrics.conclusion import standing
@@ -63,6 +65,7 @@ class _JobOptions(OutputOptions, StoreOption, SweepOptions):
     DataOptions,
     SweepOptions,
     OwnStrategyOption,
+    SourceOptions,
     ForecastOptions,
     SignalOptions,
     AccountOptions,
@@ -73,7 +76,7 @@ class _JobOptions(OutputOptions, StoreOption, SweepOptions):
 def sweep(
     data: Any = None,
     *,
-    config: str | PathLike[str] | None = None,
+    config: ConfigSource = None,
     progress: Progress | None = None,
     **options: Unpack["keywords.Sweep"],
 ) -> Sweep:
@@ -86,8 +89,8 @@ def sweep(
     ----------
     data : DataFrame, Series, Bars, path or str, optional
         The prices; a list, or a dict by symbol, gives several. By default, the demo series.
-    config : path, optional
-        A TOML file of options. Those given as arguments override it.
+    config : path or dict, optional
+        A TOML file of options, or a result's ``summary.config``. Those given as arguments override it.
     progress : callable, optional
         Called with the amount of work done and the amount in all.
 
@@ -300,9 +303,13 @@ def _benchmark_sums(plan: Plan, bars_per_year: float) -> Any:
         times = market.times[first_decision:]
         if market not in returns_by_market:
             closes = market.latest_closes()[first_decision:]
+            members = None
             if plan.benchmark:
                 closes = plan.benchmark.closes_at(times)
-            curve = buy_and_hold(closes, 1.0)
+            elif Given.MEMBER in market.given[0]:
+                flags = market.align(given[Given.MEMBER] for given in market.given)
+                members = pd.DataFrame(flags).ffill().to_numpy()[first_decision:]
+            curve = buy_and_hold(closes, 1.0, members)
             returns_by_market[market] = curve[1:] / curve[:-1] - 1
         rates = load_rate(batch.config.risk_free, batch.config).at(times.as_unit("ns").asi8[:-1]) / bars_per_year
         # A future's return is already an excess return.

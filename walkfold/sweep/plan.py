@@ -13,10 +13,11 @@ import pandas as pd
 
 from walkfold.backtest import tradable
 from walkfold.config import EVERY_SERIES, Config, DataOptions, ForecastOptions
-from walkfold.config.parts import RULES, inapplicable_options
+from walkfold.config.parts import RULES, SOURCES, inapplicable_options
 from walkfold.config.usercode import Code
 from walkfold.config.values import UNSET
 from walkfold.errors import WalkfoldError, describe
+from walkfold.features.given import fits_weights
 from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.benchmark import Benchmark, load_benchmark
 from walkfold.feeds.market import all_times
@@ -35,6 +36,19 @@ from walkfold.utils.arrays import Ints, Records
 from walkfold.utils.checksums import own_digest
 
 _FORECASTING_CODE = ("model", "cv", "refit")
+# What the `Given` columns of a market depend on.
+_BRINGING = (
+    *SOURCES,
+    "universe",
+    "target",
+    "sample_weight",
+    "allocation",
+    "params",
+    "ahead",
+    "fill",
+    "inputs",
+    "delay",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +81,13 @@ class Batch:
     @property
     def forecasts_with_user_code(self) -> bool:
         settings = [dict(self.config), *(self.config.members or ())]
-        return any(_is_user_code(setting.get(name)) for setting in settings for name in _FORECASTING_CODE)
+        choices = (setting.get(name) for setting in settings for name in _FORECASTING_CODE)
+        return any(map(_is_user_code, choices)) or fits_weights(self.config)
 
     @property
     def runs_user_code(self) -> bool:
         """Whether the cells call code of the user's. Feature functions do not count: the keys cover their values."""
-        trades_with_it = _is_user_code(self.config.strategy) or _is_user_code(self.config.signal)
+        trades_with_it = any(map(_is_user_code, (self.config.strategy, self.config.signal, self.config.allocation)))
         return trades_with_it or self.forecasts_with_user_code
 
 
@@ -169,6 +184,8 @@ class Plan:
         data = options.pop("data")
         if config.all_features != ():
             options["features"] = list(map(self.code.digest, (config.all_features, config.inputs, config.delay)))
+        if config.brings_columns:
+            options["given"] = [self.code.digest(getattr(config, name)) for name in _BRINGING]
         source = data if isinstance(data, str) else id(data)
         key = repr([source, options, config.trades_spread])
         if key not in self._markets:
@@ -265,7 +282,8 @@ class Plan:
         costs = settings["threshold_bps"].mean(axis=1) if config.trades_spread else np.zeros(len(cells))
         for cost in np.unique(costs).tolist():
             model = hashlib.sha256(repr([dependencies, cost]).encode()).hexdigest()
-            salt = f"{model} {self.code.digest(config.signal)} {config.rebalance} {interest}".encode()
+            parts = " ".join(map(self.code.digest, (config.signal, config.allocation)))
+            salt = f"{model} {parts} {config.rebalance} {interest}".encode()
             has_cost = costs == cost
             batch_settings = settings[has_cost]
             batch_config = config.model_copy(update={"threshold_bps": cost})
@@ -279,6 +297,8 @@ class Plan:
         for bars in market.members:
             if bars.features:
                 dependencies.append(hashlib.sha256(bars.features.values.tobytes()).hexdigest())
+        if fits_weights(config):
+            dependencies.append(self.code.digest(config.weights))
         if config.strategy:
             dependencies += [self.code.digest(config.strategy), sorted(config.given_for_model)]
         return dependencies

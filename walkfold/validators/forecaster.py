@@ -10,18 +10,21 @@ from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, DataError, Option
 from walkfold.features import CrossReturns, History, NewBars, Scorer
 from walkfold.features.cross import delay_between
+from walkfold.features.given import fits_weights
 from walkfold.feeds import Listing, MarketData
+from walkfold.feeds.bars import Given
 from walkfold.feeds.market import all_times, check_alike, common_times
 from walkfold.feeds.times import wall_times
 from walkfold.utils.arrays import Floats, GrowingArray, Ints
 from walkfold.utils.parallel import Progress, available_cores, map_threads, run_tasks
 from walkfold.validators.forecasts import Forecasts, SymbolForecasts
+from walkfold.validators.given import EstimatorWalk, GivenWalk
 from walkfold.validators.log import RefitLog, require_fitted
 from walkfold.validators.pair import PairWalk, shared_by_both
 from walkfold.validators.pool import PooledWalk
 from walkfold.validators.schedules import RegularSchedule
 from walkfold.validators.walk import Member, SymbolWalk, Walk
-from walkfold.validators.warmup import Calendar, Warmup, plan_as_bars_arrive, plan_warmup, too_few_bars
+from walkfold.validators.warmup import Calendar, Warmup, plan_as_bars_arrive, plan_opening, plan_warmup, too_few_bars
 
 
 class Forecaster:
@@ -46,6 +49,8 @@ class Forecaster:
         One for each model.
     by_symbol : list of SymbolForecasts
         They grow with each `advance`.
+    fits : bool
+        Whether anything is fitted: a model, or an estimator of weights.
     warmup : Warmup or None
         None while `start` is still ahead of bars that are not known in advance.
     """
@@ -71,7 +76,10 @@ class Forecaster:
         ]
         self.by_symbol = [member.forecasts for member in self._members]
         self.walks: list[Walk]
-        if options.pool:
+        self.fits = options.has_model or fits_weights(options)
+        if not options.has_model:
+            self.walks = [(EstimatorWalk if self.fits else GivenWalk)(options, self._members, self._clock)]
+        elif options.pool:
             closing_hours = [listing.closing_hour for listing in listings]
             self.walks = [PooledWalk(options, self._members, self._clock, closing_hours)]
         elif options.trades_spread:
@@ -80,7 +88,11 @@ class Forecaster:
             self.walks = [SymbolWalk(options, member) for member in self._members]
         self.warmup: Warmup | None = None
         self._known_calendars = _calendars(options, listings)
-        if self._known_calendars:
+        if not self.fits:
+            [calendar] = self._known_calendars
+            first_given = 0 if options.start or opens_at_end else _first_given_row(listings)
+            self._begin(plan_opening(options, calendar, first_given, opens_at_end))
+        elif self._known_calendars:
             self._begin(plan_warmup(options, self.walks[0].reach, self._known_calendars, opens_at_end))
         else:
             self._plan_from_bars_so_far()
@@ -93,7 +105,7 @@ class Forecaster:
                 walk.member.forecasts.first_decision = first_decision
 
     def _plan_from_bars_so_far(self) -> None:
-        if self._options.pool:
+        if self._options.walks_together:
             calendars = [Calendar(np.arange(len(self._clock)), self._clock[:])]
         else:
             calendars = [Calendar(walk.members[0].history.rows[:], walk.times) for walk in self.walks]
@@ -149,11 +161,12 @@ class Forecaster:
         """The `window` and `refit` in force, whose defaults depend on the data."""
         refit = next((walk.refit for walk in self.walks if walk.refit is not None), None)
         window = self.warmup.window if self.warmup else self._options.window
-        return {"window": window, "refit": refit}
+        return {"window": window or None, "refit": refit}
 
     def forecasts(self) -> Forecasts:
         """Return the forecasts and the refits so far."""
-        return Forecasts(self.by_symbol, {walk.name: walk.log() for walk in self.walks}, self.settled)
+        logs = {walk.name: walk.log() for walk in self.walks if self.fits}
+        return Forecasts(self.by_symbol, logs, self.settled)
 
     def require_forecasts(self) -> None:
         """Raise if the data has ended before the first decision, or no model could ever be fitted."""
@@ -226,7 +239,8 @@ class Forecaster:
     def _can_batch(self) -> bool:
         walk = self.walks[0]
         is_regular = isinstance(walk, SymbolWalk) and isinstance(walk.schedule, RegularSchedule)
-        return is_regular and walk.refitter.predictor.is_linear
+        # The kernels know neither other labels nor weights, nor rows that are left out.
+        return is_regular and walk.refitter.predictor.is_linear and not self._options.brings_columns
 
     def _whole_walk(self, block: Sequence[NewBars], symbol: int, threads: int = 0) -> "_WholeWalk":
         assert self.warmup is not None
@@ -283,6 +297,7 @@ def _on_one_core(task: Any) -> _WholeWalk:
 def _is_portable(options: ForecastOptions) -> bool:
     """Tell whether the options name all of their code. A caller's objects may not survive the trip to a process."""
     code = [*(options.features or ()), options.model, options.cv, options.refit]
+    code += [options.target, options.sample_weight, options.universe]
     code += [member["model"] for member in options.members or ()]
     return all(isinstance(value, str | int | None) for value in code)
 
@@ -324,12 +339,24 @@ def _times_of_closes(bars: Sequence[tuple[Ints, Ints]]) -> Ints:
     return times
 
 
+def _first_given_row(listings: Sequence[Listing]) -> int:
+    """Return the market's first row at which some symbol is given a weight or a forecast."""
+    clock = all_times([listing.times for listing in listings])
+    first_rows = [len(clock)]
+    for listing in listings:
+        given = listing.features.given
+        bars = np.flatnonzero(np.isfinite(given.get(Given.WEIGHT, given.get(Given.FORECAST))))
+        if len(bars) and listing.times is not None:
+            first_rows.append(int(clock.searchsorted(listing.times[bars[0]])))
+    return min(first_rows)
+
+
 def _calendars(options: ForecastOptions, listings: Sequence[Listing]) -> list[Calendar]:
     """Return each model's calendar, or none where some symbol's times are not known in advance."""
     indexes = [listing.times for listing in listings if listing.times is not None]
     if len(indexes) < len(listings):
         return []
-    if options.pool:
+    if options.walks_together:
         indexes = [all_times(indexes)]
     elif options.trades_spread:
         indexes = [common_times(indexes)]

@@ -67,11 +67,23 @@ class SymbolForecasts:
         No earlier bar decides an order. An earlier forecast only gives the symbol its share of the account.
     table : GrowingArray
         Shape (n_bars, n_columns), with the fields of a `Forecast`.
+    given : mapping
+        The symbol's `Given` columns, with an entry for each of its bars from the very first.
+    window : int
+        The window in force, or 0 where nothing is fitted.
     """
 
     first_bar: int = _NOT_YET
     first_decision: int = 0
     table: GrowingArray = field(default_factory=lambda: GrowingArray(width=len(COLUMNS)))
+    given: Mapping[str, Any] = field(default_factory=dict)
+    window: int = 0
+
+    def given_at(self, name: str, bar: int, default: float) -> float:
+        """Return one `Given` column's value at a bar, or a default if there is no such column or no bar yet."""
+        if name not in self.given or bar < 0:
+            return default
+        return float(self.given[name][bar])
 
     def at(self, bar: int) -> Forecast | None:
         """Return the forecast at a bar's close, or None in the warm-up."""
@@ -117,16 +129,25 @@ class Forecasts:
 
 def pack(forecasts: Forecasts) -> bytes:
     """Write as much of some forecasts as trading needs, in NumPy's npz format."""
+    by_symbol = forecasts.by_symbol
+    numbers = [(symbol.first_bar, symbol.first_decision, symbol.window) for symbol in by_symbol]
+    names = list(dict.fromkeys(name for symbol in by_symbol for name in symbol.given))
+    tables = [symbol.table[:] for symbol in by_symbol]
+    given = [np.array([symbol.given[name][:] for name in names]) for symbol in by_symbol]
     buffer = io.BytesIO()
-    firsts = [(symbol.first_bar, symbol.first_decision) for symbol in forecasts.by_symbol]
-    np.savez(buffer, firsts, *(symbol.table[:] for symbol in forecasts.by_symbol))
+    np.savez(buffer, numbers, np.array(names, dtype=str), *tables, *given)
     return buffer.getvalue()
 
 
 def unpack(packed: bytes) -> Forecasts:
     """Read forecasts back, without their refits."""
-    firsts, *tables = np.load(io.BytesIO(packed), allow_pickle=False).values()
-    by_symbol = [SymbolForecasts(first_bar, first_decision) for first_bar, first_decision in firsts.tolist()]
-    for symbol, table in zip(by_symbol, tables, strict=True):
+    numbers, names, *arrays = np.load(io.BytesIO(packed), allow_pickle=False).values()
+    tables = arrays[: len(numbers)]
+    given = arrays[len(numbers) :]
+    by_symbol = []
+    for (first_bar, first_decision, window), table, columns in zip(numbers.tolist(), tables, given, strict=True):
+        symbol = SymbolForecasts(first_bar, first_decision, window=window)
+        symbol.given = dict(zip(names.tolist(), columns, strict=True))
         symbol.table.extend(table)
+        by_symbol.append(symbol)
     return Forecasts(by_symbol)

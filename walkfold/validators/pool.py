@@ -8,17 +8,39 @@ from walkfold.features import Sample
 from walkfold.features.stacked import StackedSample
 from walkfold.utils.arrays import GrowingArray, Ints
 from walkfold.validators.forecasts import POOLED
-from walkfold.validators.refit import Fit
 from walkfold.validators.walk import Member, Walk
 
 
-class PooledWalk(Walk):
-    """A symbol is forecast as soon as the pool has begun and it has its lags.
+class MarketWalk(Walk):
+    """A walk of all symbols together, whose closes are the market's.
 
     Parameters
     ----------
     clock : GrowingArray
-        The local time of each of the market's closes so far.
+        The local time of each of those so far.
+    """
+
+    def __init__(self, options: ForecastOptions, members: Sequence[Member], clock: GrowingArray) -> None:
+        super().__init__(options, POOLED, members)
+        self._clock = clock
+
+    @property
+    def times(self) -> Ints:
+        times: Ints = self._clock[:]
+        return times
+
+    def _bars_before(self, member: Member, close: int) -> int:
+        return int(member.history.rows[:].searchsorted(close))
+
+    def _close_of(self, member: Member, bar: int) -> int:
+        return int(member.history.rows[bar])
+
+
+class PooledWalk(MarketWalk):
+    """A symbol is forecast as soon as the pool has begun and it has its lags.
+
+    Parameters
+    ----------
     closing_hours : sequence
         When each member's market closes, or None where nothing says.
     """
@@ -30,34 +52,19 @@ class PooledWalk(Walk):
         clock: GrowingArray,
         closing_hours: Sequence[float | None],
     ) -> None:
-        super().__init__(options, POOLED, members)
+        super().__init__(options, members, clock)
         if not self.refitter.predictor.stacks:
             raise ConfigError(
                 f"{Option('pool')} needs a model of separate rows: ar, poly, mean, naive or any of scikit-learn's. "
                 "Choose one."
             )
-        self._clock = clock
         self._closing_hours = dict(zip(members, closing_hours, strict=True))
-
-    @property
-    def times(self) -> Ints:
-        times: Ints = self._clock[:]
-        return times
-
-    def _bars_before(self, member: Member, close: int) -> int:
-        return int(member.history.rows[:].searchsorted(close))
 
     def _has_bar_at(self, member: Member, close: int) -> bool:
         return self._bars_before(member, close + 1) > self._bars_before(member, close)
 
-    def _close_of(self, member: Member, bar: int) -> int:
-        return int(member.history.rows[bar])
-
     def _first_forecast(self, member: Member) -> int:
         return max(self._bars_before(member, self.first_fit or 0), self.refitter.lookback, 1)
-
-    def _window_mean(self, fit: Fit, close: int, rows: int) -> float:
-        return float(fit.sample.values[fit.sample.end_rows].mean())
 
     def _labelled_bars(self, member: Member, close: int, rows: int) -> range:
         """Return a member's bars that end a label within the window's dates. Its first bar has no return."""

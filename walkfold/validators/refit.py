@@ -8,8 +8,10 @@ import numpy as np
 
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, FitError, ModelError, describe
-from walkfold.features import Sample
+from walkfold.features import Sample, take
 from walkfold.predictors import Candidate, Model, Predictor, State, make_predictor
+from walkfold.predictors.least_squares import solve
+from walkfold.utils.arrays import Floats
 from walkfold.validators.selection import Curve, Selector
 
 IMPORTANCE = "importance of "
@@ -30,6 +32,8 @@ class Fit:
         The candidate's place among those of the predictor, once settled on that window.
     lookback : int
         How many values before a row that candidate needs.
+    calibration : tuple of float
+        The intercept and the slope that put a prediction of its label into a return.
     held : tuple of Fit
         Second fits of the same candidate, for orders that fill at the next close. The first is to the label one bar
         later, which is what such a position holds. On price another is to that next close, its entry price.
@@ -39,7 +43,12 @@ class Fit:
     sample: Sample
     position: int
     lookback: int
+    calibration: tuple[float, float]
     held: tuple["Fit", ...] = ()
+
+    def calibrated(self, predictions: Floats) -> Floats:
+        intercept, slope = self.calibration
+        return intercept + slope * predictions
 
     @property
     def state(self) -> State:
@@ -87,7 +96,10 @@ class Refitter:
         self.lookback = self.predictor.lookback
         self._on_price = options.on == "price"
         # Whether its models can be fed their own forecasts, to look past the next bar.
-        self.iterates = options.bars_ahead == 1 and options.all_features == () and not self.predictor.classifies
+        forecasts_next_value = options.bars_ahead == 1 and not (options.has_other_target or self.predictor.classifies)
+        self.iterates = forecasts_next_value and options.all_features == ()
+        # A label of the user's own belongs to its row, and cannot be moved to the one before.
+        self.has_second_fit = not (self.iterates or options.has_own_target)
         self.selector = Selector(options, self.predictor)
 
     def check(self, rows: int) -> None:
@@ -107,8 +119,7 @@ class Refitter:
         curve = None
         try:
             usable = sample.complete()
-            if sample.exogenous and len(usable) < 2 * (len(sample.exogenous_names) + 1):
-                raise FitError(f"only {len(usable):,} rows of the window have every feature")
+            _require_rows(usable)
             predictor = self.predictor.settle(usable)
             curve = self.selector.score(predictor, usable)
             position = self.selector.choose(curve)
@@ -116,7 +127,7 @@ class Refitter:
                 first_failure = next(iter(curve.failures.values()), "overflow")
                 raise FitError(f"no candidate could be scored: {first_failure}")
             choice = curve.candidates[position]
-            fit = self._fit_with_held(predictor, sample, position, held and not self.iterates)
+            fit = self._fit_with_held(predictor, sample, position, held and self.has_second_fit)
             _require_finite_forecast(fit, usable)
             coefficients = self._logged_terms(fit.model, predictor, usable, choice)
         except (ConfigError, ModelError, MemoryError):
@@ -151,6 +162,13 @@ class Refitter:
         return replace(fit, held=tuple(_fit(predictor, relabelled, position) for relabelled in samples))
 
 
+def _require_rows(usable: Sample) -> None:
+    if usable.exogenous and len(usable) < 2 * (len(usable.exogenous_names) + 1):
+        raise FitError(f"only {len(usable):,} rows of the window have every feature")
+    if len(usable) < 2:
+        raise FitError("the window has too few rows with a label and a weight")
+
+
 def _require_finite_forecast(fit: Fit, usable: Sample) -> None:
     """Try one forecast at the end of the window, with the last features that are complete."""
     state = fit.state + usable.exogenous_at(int(usable.rows[-1]))
@@ -160,7 +178,18 @@ def _require_finite_forecast(fit: Fit, usable: Sample) -> None:
 
 def _fit(predictor: Predictor, sample: Sample, position: int) -> Fit:
     candidate = predictor.candidates()[position]
-    model = predictor.fit(sample.complete().with_lags(candidate.lookback), candidate)
+    training = sample.complete().with_lags(candidate.lookback)
+    model = predictor.fit(training, candidate)
     if not isinstance(model, Model):
         raise ModelError(f"{type(predictor).__name__}.fit must return a walkfold.Model, not {model!r}.")
-    return Fit(model, sample, position, candidate.lookback)
+    return Fit(model, sample, position, candidate.lookback, _calibration(training))
+
+
+def _calibration(training: Sample) -> tuple[float, float]:
+    """Regress the rows' returns on their labels, unless the labels are returns or prices already."""
+    if training.labels.returns is None:
+        return 0.0, 1.0
+    returns = take(training.labels.returns, training.rows)
+    has_return = np.isfinite(returns)
+    intercept, slope = solve(training.y[has_return, None], returns[has_return]).beta
+    return intercept, slope

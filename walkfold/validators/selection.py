@@ -12,7 +12,7 @@ from walkfold.errors import ConfigError, DataError, Option
 from walkfold.features import Sample
 from walkfold.predictors import Candidate, Folds, Predictor
 from walkfold.utils.arrays import Floats, Ints
-from walkfold.validators.splitters import Forward, make_splitter
+from walkfold.validators.splitters import Forward, make_splitter, purged_by_time
 
 # Scores this close are a tie, which goes to the simpler candidate.
 _TIE = 1e-12
@@ -90,8 +90,13 @@ def _folds_of_sample(folds_of: Callable[[int, int], Folds], sample: Sample) -> F
     """Divide a sample with a splitter's `folds`, keeping the rows of one date together."""
     edges = sample.date_edges
     if edges is None:
-        return folds_of(len(sample), sample.overlap)
-    return folds_of(len(edges) - 1, sample.overlap).by_dates(edges)
+        folds = folds_of(len(sample), sample.overlap)
+    else:
+        folds = folds_of(len(edges) - 1, sample.overlap).by_dates(edges)
+    lengths = sample.labels.lengths
+    if lengths is None or np.all(lengths[sample.rows] == sample.labels.horizon):
+        return folds
+    return purged_by_time(folds, sample.days[sample.rows], sample.label_end)
 
 
 class Selector:

@@ -16,7 +16,7 @@ from walkfold.config.references import instantiate, load
 from walkfold.errors import ConfigError, Option, describe
 from walkfold.features import Dataset, RowSet
 from walkfold.predictors import Folds, LeaveOneOutFolds
-from walkfold.utils.arrays import Ints
+from walkfold.utils.arrays import Floats, Ints
 from walkfold.utils.memory import require_memory
 
 _MOST_SPLITS = 5000
@@ -222,6 +222,22 @@ def _row_set(positions: Any) -> RowSet:
     if len(rows) and rows[-1] - rows[0] + 1 == len(rows):
         return range(int(rows[0]), int(rows[-1]) + 1)
     return rows
+
+
+def purged_by_time(folds: Folds, starts: Floats, ends: Floats) -> Folds:
+    """Purge each training row whose label shares a bar with a test row's, where labels differ in length.
+
+    `starts` and `ends` are the times of the first and the last bar of each row's label.
+    """
+    splits = []
+    for train, test in folds:
+        kept = np.asarray(train, dtype=np.int64)
+        by_start = np.asarray(test, dtype=np.int64)[np.argsort(starts[test], kind="stable")]
+        # Of the test labels that begin by the end of a training label, this is the last to end.
+        latest_ends = np.r_[-np.inf, np.maximum.accumulate(ends[by_start])]
+        overlaps = latest_ends[starts[by_start].searchsorted(ends[kept], "right")] >= starts[kept]
+        splits.append((_row_set(kept[~overlaps]), test))
+    return Folds(folds.rows, splits)
 
 
 def make_splitter(options: ForecastOptions, lookback: int) -> RowSplitter:

@@ -1,6 +1,6 @@
 """A policy's logs as tables, stamped with the bars' own times."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import ForecastOptions
+from walkfold.feeds.bars import Given
 from walkfold.feeds.market import all_times
 from walkfold.utils.arrays import Ints, objects
 from walkfold.validators.forecasts import POOLED
@@ -60,14 +61,15 @@ class ForecastTables:
         decisions: Mapping[str, Columns],
         logs: Mapping[str, RefitLog],
         times: Mapping[str, pd.DatetimeIndex],
+        given: Sequence[Mapping[str, Any]],
     ) -> "ForecastTables":
-        """Build the tables, in the first symbol's time zone."""
+        """Build the tables, in the first symbol's time zone. `given` has each symbol's `Given` columns."""
         instants = {symbol: index.as_unit("ns").asi8 for symbol, index in times.items()}
         zone = next(iter(times.values())).tz
         has_probability = any(np.isfinite(log["probability"]).any() for log in decisions.values())
         by_symbol = {
-            symbol: _forecast_columns(log, instants[symbol], options, has_probability)
-            for symbol, log in decisions.items()
+            symbol: _forecast_columns(log, instants[symbol], options, has_probability) | _given_columns(log, its_given)
+            for (symbol, log), its_given in zip(decisions.items(), given, strict=True)
         }
         forecasts = _merge(by_symbol, zone)
         if not logs:
@@ -122,7 +124,7 @@ def _merge(by_symbol: Mapping[str, Columns], zone: tzinfo | None, arrange: Any =
     return pd.DataFrame(table, copy=False)
 
 
-def _forecast_columns(log: Columns, instants: Ints, options: ForecastOptions, has_probability: bool) -> Columns:
+def _forecast_columns(log: Columns, instants: Ints, options: ForecastOptions, has_probability: bool) -> dict[str, Any]:
     """Turn one symbol's `DECISIONS` into its rows of the table, each with the log return that followed."""
     close = log["close"]
     ahead = options.bars_ahead
@@ -148,6 +150,17 @@ def _forecast_columns(log: Columns, instants: Ints, options: ForecastOptions, ha
         table |= {"spread": log["spread"], "hedge": log["hedge"]}
     # Users may write to the table, so a read-only column is copied.
     return {name: np.require(column, requirements="W") for name, column in table.items()}
+
+
+def _given_columns(log: Columns, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what another target and a universe add to one symbol's forecasts."""
+    bars = log["bar"].astype(np.int64)
+    columns: dict[str, Any] = {}
+    if Given.LABEL in given:
+        columns |= {"prediction": np.array(log["level"]), "label": given[Given.LABEL][bars]}
+    if Given.MEMBER in given:
+        columns["member"] = given[Given.MEMBER][bars] == 1
+    return columns
 
 
 def _stamped(log: Columns, instants: Ints) -> Columns:

@@ -88,6 +88,7 @@ class Tracker:
         self.rows = rows
         self.window_mean = window_mean
         self._on_price = options.on == "price"
+        self._has_own_target = options.has_own_target
         self._ahead = options.bars_ahead
         self._fits = (fit, *fit.held)
         # The states of those fits, once this many values were known.
@@ -147,8 +148,10 @@ class Tracker:
         if not has_level.any():
             return table.T
 
-        columns["change"][:] = columns["traded"][:] = self._as_returns(levels, stretch.closes, differences)
-        fills_late = has_level & stretch.fills_at_close
+        columns["change"][:] = columns["traded"][:] = self._as_returns(
+            self.fit.calibrated(levels), stretch.closes, differences
+        )
+        fills_late = has_level & stretch.fills_at_close & (not self._has_own_target)
         if self._on_price:
             # No return can be measured from an entry price at or below zero.
             fills_late &= levels > 0
@@ -156,7 +159,7 @@ class Tracker:
             held = self._returns_held(stretch.take(fills_late), levels[fills_late], iterates, differences)
             columns["traded"][fills_late] = held
 
-        columns["std"][has_level] = _all_at_once(model.stds, states[has_level])
+        columns["std"][has_level] = _all_at_once(model.stds, states[has_level]) * abs(self.fit.calibration[1])
         if self._on_price and not differences:
             columns["std"] /= stretch.closes
         columns["window_mean"][has_level] = self.window_mean
@@ -182,7 +185,7 @@ class Tracker:
             entries = _predict(self.fit.held[1].model, held_states[1], stretch.days[:, _NEXT_BAR])
             entries[entries <= 0] = np.nan
         exits = _predict(self.fit.held[0].model, held_states[0], exit_days)
-        return self._as_returns(exits, entries, differences)
+        return self._as_returns(self.fit.held[0].calibrated(exits), entries, differences)
 
     def _as_returns(self, levels: Floats, prices_before: Floats, differences: bool) -> Floats:
         """Turn forecasts of the modelled series into log returns, or into plain changes with `differences`."""

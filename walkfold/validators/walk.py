@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, ModelError, Option, WalkfoldError, describe
 from walkfold.features import History, Sample, Scorer, make_target
+from walkfold.feeds.bars import Given
 from walkfold.feeds.times import show_time
 from walkfold.predictors.base import FeaturePredictor
 from walkfold.utils.arrays import Floats, GrowingArray, Ints, from_json, objects, to_json
@@ -39,6 +40,7 @@ _LOOK_AHEAD = 32
 _MOST_ROWS = 250_000
 _MOST_STATES = 2000
 _LEVEL = COLUMNS.index("level")
+_RETURNS = [COLUMNS.index("change"), COLUMNS.index("traded")]
 # It is the last column, and the only one that the model does not fill.
 _VOLATILITY = COLUMNS.index("volatility")
 
@@ -67,7 +69,17 @@ class Member:
         volatility = None
         if by_garch or wants_volatility:
             volatility = Volatility(history, by_garch, options.bars_per_year)
-        return cls(history, volatility, SymbolForecasts())
+        return cls(history, volatility, SymbolForecasts(given=history.given))
+
+    def apply_given(self, bars: range) -> None:
+        """Sign the forecasts at some bars by a meta-label's side, and drop those of bars outside the universe."""
+        given = self.history.given
+        rows = self.forecasts.rows(bars)
+        span = slice(bars.start, bars.stop)
+        if Given.SIDE in given:
+            rows[:, _RETURNS] *= given[Given.SIDE][span][:, None]
+        if Given.MEMBER in given:
+            rows[given[Given.MEMBER][span] != 1, :_VOLATILITY] = np.nan
 
 
 class Walk(ABC):
@@ -98,7 +110,6 @@ class Walk(ABC):
         self.name = name
         self.members = members
         self.target = make_target(options)
-        self.refitter = Refitter(options)
         self.refits: list[Refit] = []
         self.tracker: Tracker | None = None
         self.first_fit: int | None = None
@@ -109,6 +120,10 @@ class Walk(ABC):
         self._last_refit: int | None = None
         # The closes before `_walked` have had their turn to refit, and those before `_predicted` have forecasts.
         self._walked = self._predicted = 0
+
+    @cached_property
+    def refitter(self) -> Refitter:
+        return Refitter(self.options)
 
     @property
     def reach(self) -> int:
@@ -124,9 +139,9 @@ class Walk(ABC):
     def times(self) -> Ints:
         """The local time of each close so far."""
 
-    @abstractmethod
     def sample(self, close: int, rows: int) -> Sample | None:
         """Return the window at a close, or None if it has no row."""
+        return None
 
     @abstractmethod
     def _bars_before(self, member: Member, close: int) -> int:
@@ -136,13 +151,13 @@ class Walk(ABC):
     def _first_forecast(self, member: Member) -> int:
         """Return the bar at which a member gets its first forecast, once the walk has reached its first fit."""
 
-    @abstractmethod
     def _window_mean(self, fit: Fit, close: int, rows: int) -> float:
         """Return the mean log return of one bar over a window."""
+        return float(fit.sample.values[fit.sample.end_rows].mean())
 
-    @abstractmethod
     def _refit_volatility(self, close: int) -> dict[str, float]:
         """Fit any GARCH afresh, and return the coefficients that belong in the log."""
+        return {}
 
     def _frequency_review(self) -> int | None:
         """Return the bar at which the members' frequency is judged out of turn."""
@@ -152,13 +167,18 @@ class Walk(ABC):
         """Settle the warm-up, which may end at a close that is yet to come. Refuse a window that cannot work."""
         self.first_fit = self._walked = self._predicted = first_fit
         self.window = window
-        usable_rows = self.count_at(first_fit) - self.reach
-        if not self.options.expanding:
-            usable_rows = min(window, usable_rows)
-        self.refitter.check(usable_rows)
+        self._check_window()
+        for member in self.members:
+            member.forecasts.window = window
         if self.refit is None and refit is not None:
             self.refit = refit
             self.schedule = self._make_schedule()
+
+    def _check_window(self) -> None:
+        usable_rows = self.count_at(self.first_fit or 0) - self.reach
+        if not self.options.expanding:
+            usable_rows = min(self.window, usable_rows)
+        self.refitter.check(usable_rows)
 
     def _make_schedule(self) -> Schedule | RegularSchedule:
         if self.options.refit_shift and not refit_cycle(self.refit):
@@ -189,13 +209,16 @@ class Walk(ABC):
 
     def prepare(self) -> None:
         """Settle what had to wait for the first fit, and make room for the new forecasts."""
-        if self.schedule is None:
-            self.refit = default_refit(self.times[bars_without_row(self.options) : self._walked + 1])
-            self.schedule = self._make_schedule()
+        self._settle_schedule()
         for member in self.members:
             if not self.has_begun:
                 member.forecasts.first_bar = self._first_forecast(member)
             member.forecasts.grow_to(len(member.history))
+
+    def _settle_schedule(self) -> None:
+        if self.schedule is None:
+            self.refit = default_refit(self.times[bars_without_row(self.options) : self._walked + 1])
+            self.schedule = self._make_schedule()
 
     def _walk(self, end: int) -> None:
         """Take a regular schedule from refit to refit. It also refits when the opens cease, if it has no second fit."""
@@ -220,7 +243,7 @@ class Walk(ABC):
 
     def _losing_opens(self) -> set[int]:
         """Return the closes still to come at which some member's opens have just ceased."""
-        if self.refitter.iterates:
+        if not self.refitter.has_second_fit:
             return set()
         closes: set[int] = set()
         for member in self.members:
@@ -306,6 +329,7 @@ class Walk(ABC):
         first = 0
         for member, bars in due.items():
             member.forecasts.rows(bars)[:, :_VOLATILITY] = table[first : first + len(bars)]
+            member.apply_given(bars)
             first += len(bars)
 
     def _bars_within(self, member: Member, closes: range) -> range:

@@ -83,6 +83,26 @@ def plan_warmup(
     return _opening_at(opening, options, reach, calendars)
 
 
+def plan_opening(options: ForecastOptions, calendar: Calendar, first_given: int, opens_at_end: bool) -> Warmup:
+    """Open an account that fits nothing, and so needs no warm-up: by default, at the first row that is given."""
+    last_row = _last_row([calendar])
+    opening = _row_before_start(options, [calendar], is_daily(calendar.times))
+    if opening is None and opens_at_end:
+        opening = last_row
+    elif opening is None and options.start:
+        raise _start_too_late(options, [calendar])
+    elif opening is None:
+        opening = first_given
+    opening = max(opening, 0)
+    if opening >= last_row and not opens_at_end:
+        [source] = options.sources
+        raise DataError(
+            f"{Option(source)} begin with the data's last bar, {show_time(int(calendar.times[-1]))}, so no order could "
+            "fill. Give earlier rows, or later prices."
+        )
+    return Warmup(options.window or 0, None, (opening,), (opening,))
+
+
 def plan_as_bars_arrive(options: ForecastOptions, reach: int, calendars: Sequence[Calendar]) -> Warmup | None:
     """Settle the warm-up from the bars so far, or return None while `start` seems to be more than a bar away."""
     if options.start is None:

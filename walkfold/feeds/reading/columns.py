@@ -94,7 +94,7 @@ def find_columns(table: Table, named: Mapping[str, str], untraded: bool = False)
     untraded : bool
         Whether the table holds inputs, which need not look like prices.
     """
-    chosen = _chosen_positions(table, named)
+    chosen = chosen_positions(table, named)
     columns = Columns(*find_labels(table, chosen))
     positions = [i for i in range(table.width) if i not in columns.labels]
     chosen_fields = {role: position for role, position in chosen.items() if role in _FIELD_ROLES}
@@ -117,7 +117,7 @@ def find_returns(table: Table, named: Mapping[str, str]) -> Columns:
 
     A return has the role of the close, both in the result and in `named`, the `columns` option.
     """
-    chosen = _chosen_positions(table, named)
+    chosen = chosen_positions(table, named)
     columns = Columns(*find_labels(table, chosen))
     returns = _return_columns(table, columns, chosen)
     allows_several = table.header and columns.symbol is None
@@ -199,7 +199,7 @@ def _sample_numbers(table: Table, columns: Columns, positions: list[int]) -> Num
     return numbers_of(table, positions, columns.date[0], columns.time, columns.symbol)
 
 
-def _chosen_positions(table: Table, named: Mapping[str, str]) -> Roles:
+def chosen_positions(table: Table, named: Mapping[str, str]) -> Roles:
     return {role: _position(table, role, name) for role, name in named.items()}
 
 

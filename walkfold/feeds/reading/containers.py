@@ -131,7 +131,7 @@ def _read_member(member: Member, budget: Budget, options: DataOptions, depth: in
             budget.measure(stream)
         growing = Path(member.name) if options.growing and depth == 0 else None
         with member.open() as stream:
-            yield read_text(stream.read(), name, symbol, options.encoding, growing=growing)
+            yield read_text(stream.read(), name, symbol, options.encoding, growing=growing, headed=options.headed)
 
 
 @contextmanager
@@ -165,7 +165,7 @@ def _read_workbook(
     for title, content in _chosen_sheets(sheets, name, options.sheet).items():
         sheet_name = f"{name}[{title}]" if len(sheets) > 1 else name
         try:
-            tables[title] = read_text(content, sheet_name, title, "utf-8", unit="row")
+            tables[title] = read_text(content, sheet_name, title, "utf-8", unit="row", headed=options.headed)
         except NoTable as reason:
             tables[title] = reason
     table_count = sum(isinstance(table, Table) for table in tables.values())

@@ -164,6 +164,22 @@ def find_layout(lines: list[str]) -> Layout | None:
     return Layout(separator, header, header_line, first, _padded(sample, len(names)))
 
 
+def headed_layout(lines: list[str]) -> Layout | None:
+    """Return the layout of a table whose first line with several cells is its header. It need hold no number."""
+    for header_line, line in enumerate(lines):
+        # A space separates only where nothing else does.
+        separator = max(SEPARATORS[:-1], key=lambda separator: len(split_line(line, separator)))
+        names = split_line(line, separator)
+        if len(names) < 2 or not any(names):
+            continue
+        rows = {number: split_line(lines[number], separator) for number in range(header_line + 1, len(lines))}
+        filled = {number: row for number, row in rows.items() if any(row)}
+        if not filled:
+            return None
+        return Layout(separator, [names], header_line, min(filled), _padded(list(filled.values()), len(names)))
+    return find_layout(lines)
+
+
 def _find_separator(lines: list[str]) -> str:
     text = "".join(lines)
     # The separators that appear nowhere all score the same, so only the first of them is tried.

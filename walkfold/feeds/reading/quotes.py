@@ -148,7 +148,7 @@ def _read_block(table: Table, named: Mapping[str, str], options: DataOptions) ->
     columns, extra = _assign_columns(table, named, options)
     if is_from_yfinance(table.names) and not any("adj_close" in roles for roles in columns.series.values()):
         table = replace(table, adjusted=True)
-    cells, mark = _load_cells(table, columns, list(extra.values()), options.decimal)
+    cells, mark = load_cells(table, columns, list(extra.values()), options.decimal)
     parsed = _parse_columns(table, cells, columns, mark, options)
     if columns.is_wide:
         columns = _only_prices(table, columns, parsed)
@@ -161,8 +161,8 @@ def _read_block(table: Table, named: Mapping[str, str], options: DataOptions) ->
     if not dated.all():
         cells = cells[dated]
         parsed = {i: ParsedColumn(numbers[dated], is_bad[dated]) for i, (numbers, is_bad) in parsed.items()}
-    _refuse_overflow(table, cells)
-    stamps, date_format = _parse_stamps(table, cells, columns, options)
+    refuse_overflow(table, cells)
+    stamps, date_format = parse_stamps(table, cells, columns, options)
 
     symbols = _row_symbols(cells, columns, stamps.times)
     quotes = []
@@ -277,10 +277,10 @@ def _row_symbols(cells: pd.DataFrame, columns: Columns, times: pd.DatetimeIndex)
     """
     if columns.symbol is None:
         return None
-    symbols = _as_labels(cells[columns.symbol])
+    symbols = as_labels(cells[columns.symbol])
     if columns.identifier is None or columns.identifier == columns.symbol:
         return symbols
-    identifiers = _as_labels(cells[columns.identifier])
+    identifiers = as_labels(cells[columns.identifier])
     tickers_in_time_order = symbols.where(symbols != "").iloc[times.argsort()]
     latest = tickers_in_time_order.groupby(identifiers).last().dropna()
     is_shared = latest.duplicated(keep=False)
@@ -288,14 +288,14 @@ def _row_symbols(cells: pd.DataFrame, columns: Columns, times: pd.DatetimeIndex)
     return identifiers.map(names).fillna(identifiers)
 
 
-def _as_labels(cells: pd.Series) -> pd.Series:
+def as_labels(cells: pd.Series) -> pd.Series:
     """Turn cells into text. Codes that were stored as floats lose their ".0"."""
     if cells.dtype.kind == "f":
         return cells.astype(str).str.removesuffix(".0").where(cells.notna(), "")
     return cells.fillna("").astype(str).str.strip()
 
 
-def _load_cells(table: Table, columns: Columns, extra: list[int], mark: str | None) -> tuple[pd.DataFrame, str]:
+def load_cells(table: Table, columns: Columns, extra: list[int], mark: str | None) -> tuple[pd.DataFrame, str]:
     """Load the columns in use, and return them with the decimal mark.
 
     Columns whose sample is plain are loaded as numbers, which is far faster than parsing them from text. A date in
@@ -313,9 +313,9 @@ def _load_cells(table: Table, columns: Columns, extra: list[int], mark: str | No
     last_part = columns.date[-1]
     if is_quarter(table.names[last_part]) and cells[last_part].dtype.kind != "M":
         # A bare digit would be read as a month, and 20051 as a spreadsheet's day.
-        cells[last_part] = _as_labels(cells[last_part]).str.replace(r"^(\d{4})?([1-4])$", r"\1Q\2", regex=True)
+        cells[last_part] = as_labels(cells[last_part]).str.replace(r"^(\d{4})?([1-4])$", r"\1Q\2", regex=True)
     if len(columns.date) > 1:
-        year, *parts = (_as_labels(cells[i]).str.removesuffix(".0") for i in columns.date)
+        year, *parts = (as_labels(cells[i]).str.removesuffix(".0") for i in columns.date)
         cells[columns.date[0]] = year.str.cat(parts, "-").str.rstrip("-")
 
     if not mark:
@@ -364,7 +364,7 @@ def _is_summary_label(label: str) -> bool:
     return is_word or (":" in label and looks_like_clock(label))
 
 
-def _refuse_overflow(table: Table, cells: pd.DataFrame) -> None:
+def refuse_overflow(table: Table, cells: pd.DataFrame) -> None:
     if OVERFLOW not in cells:
         return
     long_lines = cells.index[cells[OVERFLOW].str.strip() != ""]
@@ -375,7 +375,7 @@ def _refuse_overflow(table: Table, cells: pd.DataFrame) -> None:
         )
 
 
-def _parse_stamps(table: Table, cells: pd.DataFrame, columns: Columns, options: DataOptions) -> tuple[Stamps, str]:
+def parse_stamps(table: Table, cells: pd.DataFrame, columns: Columns, options: DataOptions) -> tuple[Stamps, str]:
     """Return the rows' times and how they were read. A problem becomes an error that names its line and text."""
     dates = cells[columns.date[0]]
     clocks = None if columns.time is None else cells[columns.time]

@@ -14,7 +14,7 @@ import pandas as pd
 from walkfold.errors import DataError, Option
 from walkfold.feeds.findings import Finding
 from walkfold.feeds.reading.dates import ISO
-from walkfold.feeds.reading.layout import Layout, find_layout, is_data, split_line, starts_new_table
+from walkfold.feeds.reading.layout import Layout, find_layout, headed_layout, is_data, split_line, starts_new_table
 from walkfold.feeds.reading.table import OVERFLOW, PLACEHOLDERS, NoTable, Table
 from walkfold.utils.arrays import EXACT_FLOATS
 
@@ -45,7 +45,13 @@ logger = logging.getLogger("walkfold")
 
 
 def read_text(
-    content: bytes, name: str, symbol: str, encoding: str | None, unit: str = "line", growing: Path | None = None
+    content: bytes,
+    name: str,
+    symbol: str,
+    encoding: str | None,
+    unit: str = "line",
+    growing: Path | None = None,
+    headed: bool = False,
 ) -> Table:
     """Find the table in a file's bytes.
 
@@ -53,18 +59,20 @@ def read_text(
     ----------
     growing : path, optional
         The file, if it is still being written.
+    headed : bool
+        Whether the table begins with its header, and so need not be searched for.
     """
     content, encoding = _as_utf8(content, name, encoding)
     if growing:
         content = _whole_lines(content, growing)
-    head, layout = _head_and_layout(content, name)
+    head, layout = _head_and_layout(content, name, headed)
     findings: tuple[Finding, ...] = ()
     if other := _other_table(content, head, layout):
         line = content.count(b"\n", 0, other.start()) + 1
         message = f"Only the first table of {name} is read. Another begins at {unit} {line}: {_title(other)!r}."
         findings = (Finding("other_table", 1, message),)
         content = content[: other.start()]
-        head, layout = _head_and_layout(content, name)
+        head, layout = _head_and_layout(content, name, headed)
     header_place = "none" if layout.header_line is None else f"{unit} {layout.header_line + 1}"
     facts = {
         "encoding": encoding.replace("_", "-"),
@@ -77,9 +85,10 @@ def read_text(
     return Table(name, symbol, layout.header, layout.sample, load, unit, layout.separator, quoted, facts, findings)
 
 
-def _head_and_layout(content: bytes, name: str) -> tuple[list[re.Match[bytes]], Layout]:
+def _head_and_layout(content: bytes, name: str, headed: bool) -> tuple[list[re.Match[bytes]], Layout]:
     head = list(islice(_LINE.finditer(content), _HEAD_LINES))
-    layout = find_layout([line["text"].decode() for line in head])
+    lines = [line["text"].decode() for line in head]
+    layout = headed_layout(lines) if headed else find_layout(lines)
     if layout is None:
         raise NoTable(
             f"{name} has no rows with a date and a price in its first {_HEAD_LINES} lines.\n"

@@ -1,0 +1,244 @@
+"""Tables by time and symbol that users bring: weights, forecasts and who belongs to a universe. Wide or long."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.config import DataOptions, Options
+from walkfold.config.options import VENDORS
+from walkfold.errors import DataError, Option, some_of
+from walkfold.feeds.reading.columns import Columns, chosen_positions
+from walkfold.feeds.reading.labels import find_labels
+from walkfold.feeds.reading.names import has_role
+from walkfold.feeds.reading.numbers import looks_like_number, parse_numbers
+from walkfold.feeds.reading.quotes import as_labels, load_cells, parse_stamps, refuse_overflow
+from walkfold.feeds.reading.table import PLACEHOLDERS, Table
+from walkfold.feeds.sources import advising_alone, open_source
+from walkfold.feeds.times import show_time
+from walkfold.utils.arrays import Floats
+
+_BOOLEANS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_STARTS = ("start", "start_date", "startdate", "from", "added", "mbrstartdt")
+_ENDS = ("end", "end_date", "enddate", "ending", "thru", "to", "until", "removed", "mbrenddt")
+
+
+class _PanelOptions(DataOptions):
+    headed = True
+
+
+def symbol_key(name: Any) -> str:
+    """Normalise a name for matching: neither letter case counts, nor the ``^`` of an index."""
+    return str(name).strip().casefold().lstrip("^")
+
+
+def read_panel(source: Any, option: str, symbols: Collection[str]) -> pd.DataFrame:
+    """Return a table's numbers with a row for each time, oldest first, and a column for each of its symbols.
+
+    The data's `symbols` tell a wide table from a long one, and name a lone column that has no symbol of its own.
+    """
+    if _is_ready(source):
+        panel = source.to_frame() if isinstance(source, pd.Series) else source
+        panel = panel.astype(np.float64).rename(columns=str)
+    else:
+        with advising_alone(source):
+            panel = _read_numbers(_only_table(source, option), option, symbols)
+    is_lone_column = panel.shape[1] == 1 and (symbol_key(panel.columns[0]) in ("0", option, option[:-1]))
+    if len(symbols) == 1 and (is_lone_column or (isinstance(source, pd.Series) and panel.shape[1] == 1)):
+        panel = panel.set_axis(list(symbols), axis=1)
+    _check_panel(panel, option)
+    return panel.set_axis(panel.index.as_unit("ns")).sort_index()
+
+
+def _is_ready(source: Any) -> bool:
+    """Tell a pandas object that is a panel already, which then needs no parsing."""
+    if not (isinstance(source, pd.DataFrame | pd.Series) and isinstance(source.index, pd.DatetimeIndex)):
+        return False
+    frame = pd.DataFrame(source)
+    has_symbol_column = any(has_role(str(name), "identifier") for name in frame.columns)
+    return frame.columns.nlevels == 1 and not has_symbol_column and all(kind.kind in "biuf" for kind in frame.dtypes)
+
+
+def _check_panel(panel: pd.DataFrame, option: str) -> None:
+    if panel.index.hasnans:
+        raise DataError(f"{Option(option)} has a row without a time. Give it one, or remove it.")
+    if panel.index.has_duplicates:
+        time = show_time(panel.index[panel.index.duplicated()][0])
+        raise DataError(f"{Option(option)} has two rows for {time}. Remove one.")
+    keys = panel.columns.map(symbol_key)
+    if keys.has_duplicates:
+        raise DataError(f"{Option(option)} has two columns for {panel.columns[keys.duplicated()][0]}. Remove one.")
+    if np.isinf(panel.to_numpy()).any():
+        row, column = np.argwhere(np.isinf(panel.to_numpy()))[0]
+        raise DataError(
+            f"{Option(option)} is infinite for {panel.columns[column]} on {show_time(panel.index[row])}. "
+            "Look for a division by zero."
+        )
+
+
+@dataclass(frozen=True)
+class _Source:
+    """A table, with the options for reading it."""
+
+    table: Table
+    options: DataOptions
+
+    @property
+    def keys(self) -> list[str]:
+        return [symbol_key(name).replace(" ", "_") for name in self.table.names]
+
+    def labels(self) -> Columns:
+        return Columns(*find_labels(self.table, chosen_positions(self.table, self.options.columns or {})))
+
+    def times(self, cells: pd.DataFrame, columns: Columns) -> pd.DatetimeIndex:
+        stamps, _ = parse_stamps(self.table, cells, columns, self.options)
+        # Dates whose UTC offset changes with the seasons are meant as they were written.
+        is_dates = stamps.written is not None and (stamps.written == stamps.written.normalize()).all()
+        return stamps.written if is_dates else stamps.times
+
+
+def _tables(source: Any) -> Iterator[_Source]:
+    for data, options in _PanelOptions.parse({"data": source}).each_source():
+        for table in open_source(data, options):
+            if isinstance(table, Table):
+                yield _Source(table, options)
+
+
+def _only_table(source: Any, option: str) -> _Source:
+    tables = list(_tables(source))
+    if len(tables) != 1:
+        raise DataError(
+            f"{Option(option)} must be one table with a header, and {len(tables)} were found. "
+            'Name one file or, for a workbook, one sheet, as in "FILE --sheet NAME".'
+        )
+    return tables[0]
+
+
+def _read_numbers(source: _Source, option: str, symbols: Collection[str]) -> pd.DataFrame:
+    """Parse a wide table, whose headings are symbols, or a long one, with a column of symbols and one of numbers."""
+    table = source.table
+    columns = source.labels()
+    names = table.header[-1] if table.header else [str(position) for position in range(table.width)]
+    if set(map(symbol_key, names)) & set(map(symbol_key, symbols)):
+        columns = replace(columns, symbol=None, identifier=None)
+    positions = [position for position in range(table.width) if position not in columns.labels and names[position]]
+    if columns.symbol is not None:
+        positions = [_value_column(source, positions, option)]
+    columns = replace(columns, series={str(position): {"close": position} for position in positions})
+
+    cells, mark = load_cells(table, columns, [], source.options.decimal)
+    refuse_overflow(table, cells)
+    cells = cells[as_labels(cells[columns.date[0]]) != ""]
+    numbers = {names[position].strip(): _numbers(table, cells[position], mark) for position in positions}
+    if len(numbers) < len(positions):
+        raise DataError(f"{table.name} has two columns with the same heading. Remove one.")
+    panel = pd.DataFrame(numbers, source.times(cells, columns))
+    if columns.symbol is None:
+        return panel
+    long = panel.set_index(as_labels(cells[columns.symbol]).to_numpy(), append=True).iloc[:, 0]
+    if long.index.has_duplicates:
+        row = int(np.argmax(long.index.duplicated()))
+        time, symbol = long.index[row]
+        raise DataError(
+            f"{table.where(cells.index[row])}: {symbol} has a second row for {show_time(time)}. Remove one."
+        )
+    return long.unstack()
+
+
+def _value_column(source: _Source, positions: list[int], option: str) -> int:
+    """Return the column of a long table's numbers: the only one, or that which is named after the option."""
+    chosen = chosen_positions(source.table, source.options.columns or {})
+    named = [position for position in positions if source.keys[position] in (option, option[:-1], "member")]
+    candidates = [chosen["close"]] if "close" in chosen else named or positions
+    if len(candidates) != 1:
+        others = some_of([source.table.names[position] for position in positions]) or "none"
+        raise DataError(
+            f"{source.table.name} needs one column of {option} beside its dates and symbols, and it has {others}. "
+            f"Name it with {Option('columns', 'close=NAME')}."
+        )
+    return candidates[0]
+
+
+def _numbers(table: Table, cells: pd.Series, mark: str) -> Floats:
+    if cells.dtype.kind not in "fiu":
+        cells = cells.str.strip().str.casefold().map(_BOOLEANS).fillna(cells)
+    numbers, is_bad = parse_numbers(cells, mark, percent=0.01)
+    if is_bad.any():
+        row = cells.index[is_bad][0]
+        raise DataError(f"{table.where(row)}: {str(cells[row])!r} is not a number. Correct it, or leave it empty.")
+    return numbers
+
+
+def read_spans(source: Any, option: str) -> pd.DataFrame | None:
+    """Return a table's ``symbol``, ``start`` and ``end``, or None if it has no such columns. A blank date is NaT."""
+    if _is_ready(source):
+        return None
+    with advising_alone(source):
+        found = _only_table(source, option)
+        table = found.table
+        starts = [position for position, key in enumerate(found.keys) if key in _STARTS]
+        ends = [position for position, key in enumerate(found.keys) if key in _ENDS]
+        if not (starts and ends):
+            return None
+        others = [position for position in range(table.width) if position not in (starts[0], ends[0])]
+        named = [position for position in others if has_role(table.names[position], "symbol", "identifier")]
+        if not others:
+            raise DataError(f"{table.name} has starts and ends, but no column of symbols. Add one.")
+        cells = table.load(range(table.width), [])
+        cells = cells[as_labels(cells[(named or others)[0]]) != ""]
+        return pd.DataFrame(
+            {
+                "symbol": as_labels(cells[(named or others)[0]]),
+                "start": _optional_times(found, cells, starts[0]),
+                "end": _optional_times(found, cells, ends[0]),
+            }
+        )
+
+
+def _optional_times(source: _Source, cells: pd.DataFrame, position: int) -> pd.Series:
+    dated = cells[cells[position].notna() & ~as_labels(cells[position]).isin(PLACEHOLDERS)]
+    if dated.empty:
+        return pd.Series(pd.NaT, cells.index, "M8[ns]")
+    times = source.times(dated, Columns((position,), None, None))
+    return pd.Series(times.tz_localize(None), dated.index).reindex(cells.index)
+
+
+def read_texts(options: Options) -> dict[str, pd.DataFrame]:
+    """Return each column of text, such as a sector, in the long tables of the data and the inputs: times by symbols."""
+    texts = {}
+    for found in _stored_tables(options):
+        table = found.table
+        try:
+            columns = found.labels()
+        except DataError:
+            continue
+        positions = [position for position in range(table.width) if _is_text(table, position, columns)]
+        if columns.symbol is None or not positions:
+            continue
+        cells = table.load([*dict.fromkeys(columns.labels), *positions], [])
+        index = pd.MultiIndex.from_arrays([found.times(cells, columns), as_labels(cells[columns.symbol])])
+        for position in positions:
+            labels = pd.Series(as_labels(cells[position]).to_numpy(), index)
+            labels = labels[~labels.isin(PLACEHOLDERS)]
+            texts[table.names[position]] = labels.groupby(level=[0, 1]).last().unstack()
+    return texts
+
+
+def _stored_tables(options: Options) -> Iterator[_Source]:
+    """Yield the tables of the data and the inputs. A download has no text, and is not fetched again."""
+    inputs = getattr(options, "inputs", None)
+    sources = [DataOptions.parse({"data": inputs})] if inputs is not None else []
+    if isinstance(options, DataOptions):
+        sources.append(options)
+    for data, its_options in (pair for source in sources for pair in source.each_source()):
+        if not (isinstance(data, str) and data.startswith(VENDORS)):
+            tables = open_source(data, its_options)
+            yield from (_Source(table, its_options) for table in tables if isinstance(table, Table))
+
+
+def _is_text(table: Table, position: int, columns: Columns) -> bool:
+    if position in columns.labels or not table.names[position]:
+        return False
+    return table.mostly(position, lambda cell: cell[:1].isalpha() and not looks_like_number(cell))
