@@ -44,3 +44,23 @@ def _prices(phi, bars=3000):
 def _ar1(shocks, phi):
     """Return the series in which each value is `phi` times the one before, plus its shock."""
     return lfilter([1], [1, -phi], shocks)
+
+
+def stocks(symbols=12, bars=1500, seed=0):
+    """Random walks in three sectors, as one long table. Nothing in them can be forecast."""
+    random = np.random.default_rng(seed)
+    dates = pd.bdate_range("2018-01-01", periods=bars, name="date")
+    market = random.normal(0.0003, 0.008, bars)
+    sectors = {name: random.normal(0, 0.005, bars) for name in ("banks", "energy", "software")}
+    tables = []
+    for number in range(symbols):
+        sector = list(sectors)[number % len(sectors)]
+        returns = market + sectors[sector] + random.normal(0, 0.012, bars)
+        columns = {
+            "symbol": f"S{number + 1:02}",
+            "sector": sector,
+            "close": 50 * np.exp(returns.cumsum()),
+            "volume": random.integers(100_000, 900_000, bars),
+        }
+        tables.append(pd.DataFrame(columns, dates))
+    return pd.concat(tables).reset_index()
