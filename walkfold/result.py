@@ -63,7 +63,8 @@ class Result(Record, Report):
         Parameters
         ----------
         folder : path
-            It must hold a single run. That of a sweep's best cell is in the sweep's ``best`` folder.
+            It must hold a single run. That of a sweep's best cell is in the sweep's ``best`` folder. The folder
+            of an evaluation gives the series that its conclusion is about.
         """
         path = Path(folder).expanduser()
         try:
@@ -71,7 +72,7 @@ class Result(Record, Report):
                 stored = json.loads((path / "summary.json").read_bytes())
                 if stored["format"] > RESULT_FORMAT:
                     raise DataError(f"it has format {stored['format']}, which needs a newer walkfold")
-                if stored["kind"] != cls.kind:
+                if stored["kind"] not in (cls.kind, "evaluate"):
                     raise DataError(f"it is from walkfold {stored['kind']}")
                 summary = TypeAdapter(Summary).validate_python(stored)
                 names = _saved_tables(path, summary)
@@ -92,6 +93,8 @@ class Result(Record, Report):
 
     def _sections(self) -> Sequence[Section]:
         summary = self.summary
+        if not summary.has_books:
+            return summary_tables.of_returns(summary)
         sections = [summary_tables.performance(summary), summary_tables.profit(summary)]
         if summary.forecast:
             classifies = "probability" in self.forecasts
@@ -110,6 +113,8 @@ class Result(Record, Report):
 
 def _saved_tables(folder: Path, summary: Summary) -> list[str]:
     """Name the tables to read from a run's folder. A run without a model has only the account's."""
+    if not summary.has_books:
+        return ["equity"]
     names = list(_ACCOUNT_TABLES)
     if summary.refits:
         names = [name for name in TABLES if name != "closes"]

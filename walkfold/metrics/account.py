@@ -88,6 +88,8 @@ class Account:
         The symbol of each column of `closes`, unless the run's forecasts show those prices.
     benchmark : Benchmark or None
         What it is compared with, if not with holding its symbols.
+    has_books : bool
+        False where only its returns are known. It then has no fills, and `closes` are the benchmark's.
     """
 
     symbols: list[str]
@@ -102,6 +104,7 @@ class Account:
     futures: tuple[bool, ...] = ()
     priced: tuple[str, ...] = ()
     benchmark: Benchmark | None = None
+    has_books: bool = True
 
     @property
     def all_survive(self) -> bool:
@@ -178,6 +181,8 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
     final_equity = float(equity["equity"].iloc[-1])
     change_in_equity = final_equity - account.opening - float(valuations["deposit"].sum())
     pnl = Profit.of(account.trades, account.fills, float(valuations["interest"].sum()), change_in_equity)
+    if not account.has_books:
+        pnl = pnl.without_books()
     ruin = _time_of_ruin(valuations)
 
     growth = growth_of(valuations, account.opening)
@@ -251,7 +256,7 @@ def _hurdle_rates(account: Account, growth: Floats, risk_free: Floats, bars_per_
     An account that never traded took no risk, so it is measured against its own returns. Against the risk-free rate,
     its excess returns would only show how unevenly the days of interest fall on bars.
     """
-    if not account.fills.empty:
+    if not account.fills.empty or not account.has_books:
         return risk_free
     returns = growth[1:] / growth[:-1] - 1
     return np.asarray(returns[: len(risk_free)] * bars_per_year)

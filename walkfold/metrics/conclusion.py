@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Literal
 
 from walkfold.metrics.performance import ratio
-from walkfold.metrics.significance import FEWEST, LEVEL, NORMAL
+from walkfold.metrics.significance import FEWEST, LEVEL, NORMAL, for_short_record
 
 if TYPE_CHECKING:
     from walkfold.metrics.summary import Summary
@@ -35,6 +35,7 @@ _MOST_FROM_AVERAGE_WEIGHTS = 2 / 3
 class Cause(StrEnum):
     """What else could have made an apparent edge, with the most definite first."""
 
+    SUSPECT_RUN = "suspect-run"
     DECIDING_CLOSE = "deciding-close"
     REFUSED_ORDERS = "refused-orders"
     INTEREST = "interest"
@@ -56,6 +57,9 @@ class Judgement:
         if self.summary.ruin or self.copies_benchmark:
             return "no-edge"
         if self.is_significant and self.summary.pnl.net > 0:
+            if self.summary.lacks_benchmark:
+                # Holding the market would pass against cash.
+                return "inconclusive"
             return "suspect" if self.causes else "edge"
         largest = self.largest_appraisal
         if largest is not None and largest < WORTHWHILE_APPRAISAL:
@@ -91,7 +95,12 @@ class Judgement:
 
     @property
     def alpha_t(self) -> float | None:
-        return self.summary.relative.alpha_t if self.summary.relative else None
+        """Alpha's t-value. That of returns from elsewhere allows for their number, often only a few dozen months."""
+        summary = self.summary
+        t_value = summary.relative.alpha_t if summary.relative else None
+        if t_value is None or summary.has_books:
+            return t_value
+        return for_short_record(t_value, summary.period.bars)
 
     @property
     def alpha_pvalue(self) -> float | None:
@@ -124,7 +133,7 @@ class Judgement:
         relative = summary.relative
         if relative is None or not relative.beta:
             return False
-        if not summary.orders.filled or summary.period.bars < FEWEST:
+        if summary.never_traded or summary.period.bars < FEWEST:
             return False
         if relative.alpha_pvalue is None:
             # The regression left no residuals to test.
@@ -181,6 +190,7 @@ class Judgement:
         robustness = summary.robustness
         orders = summary.orders
         applies = {
+            Cause.SUSPECT_RUN: bool(robustness.run_causes),
             Cause.DECIDING_CLOSE: summary.trading.at_deciding_close,
             Cause.REFUSED_ORDERS: orders.refused > 0 and orders.refused >= _MOST_REFUSED * orders.sent,
             Cause.INTEREST: self._fails(robustness.without_extra_interest),
@@ -235,4 +245,4 @@ def standing(summary: "Summary") -> tuple[bool, int, float]:
     """Return a key that orders runs by their case for an edge. One that never traded has the weakest."""
     judgement = Judgement(summary)
     rank = ("no-edge", "inconclusive", "suspect", "edge").index(judgement.conclusion)
-    return summary.orders.filled > 0, rank, judgement.alpha_t or 0.0
+    return not summary.never_traded, rank, judgement.alpha_t or 0.0

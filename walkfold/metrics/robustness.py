@@ -1,7 +1,7 @@
 """What a run's alpha depends on: costs, the prices of fills, and artefacts in the data."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,13 +36,16 @@ class Robustness:
     without_extra_interest : float or None
         Had cash earned the risk-free rate. None where it earned nothing.
     autocorrelation : float or None
-        That of the traded symbols' returns with those one bar earlier, weighted by each one's profit.
+        That of the traded symbols' returns with those one bar earlier, weighted by each one's profit. For
+        returns that were made elsewhere it is their own, and is always measured.
     half_spread_bps : float or None
         For intraday bars, Roll's estimate from the same figures. It is 0 where prices show no bounce.
     average_weights_share : float or None
         Where every symbol survives, the share of alpha that holding each at its average weight would have earned.
     weights_timing : float or None
         The p-value that changing those weights gained nothing.
+    run_causes : list of str
+        For returns that were taken from a run, what its own books gave cause to suspect.
     """
 
     before_costs: float | None = None
@@ -53,11 +56,14 @@ class Robustness:
     half_spread_bps: float | None = None
     average_weights_share: float | None = None
     weights_timing: float | None = None
+    run_causes: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, account: "Account", excess: ExcessReturns) -> "Robustness":
         """Test a run's alpha again. Positions stay as they were, and only the money that they made changes."""
         fills = account.fills
+        if not account.has_books:
+            return cls(autocorrelation=_autocorrelation(excess.strategy))
         if fills.empty or len(excess.strategy) < FEWEST:
             return cls()
         checks = _Checks(account, excess)
@@ -177,6 +183,14 @@ class _Checks:
             from_averages[rows] += weights * outcomes - timed
         alpha_of_averages = replace(excess, strategy=from_averages).alpha
         return ratio(alpha_of_averages, excess.alpha), mean_pvalue(from_timing, reach=excess.ahead)
+
+
+def _autocorrelation(returns: Floats) -> float | None:
+    """Return the autocorrelation at lag 1, or None if the returns are too few or constant."""
+    if len(returns) < FEWEST or returns.std() < 1e-12:
+        return None
+    autocorrelation, _ = _serial_dependence(returns)
+    return autocorrelation
 
 
 def _serial_dependence(returns: Floats) -> tuple[float, float]:

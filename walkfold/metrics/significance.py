@@ -50,6 +50,22 @@ def t_statistic(values: Floats, reach: int = 1) -> float | None:
     return None
 
 
+def for_short_record(t: float, count: int) -> float:
+    """Put a `t_statistic` of `count` values on the scale of the normal distribution, however few they are.
+
+    With a bandwidth that is a share b of the sample, the Newey-West variance is too small by about that share, and as
+    uncertain as one with 1.5 / b degrees of freedom. Ten years of months have a b of 0.05, and of days 0.006.
+    """
+    share = (_bandwidth(count, 1) + 1) / count
+    return _normal_deviate(t * math.sqrt(1 - share), 1.5 / share)
+
+
+def _normal_deviate(t: float, freedom: float) -> float:
+    """Return the normal deviate with the same tail as Student's t, by Wallace's formula."""
+    deviate = math.sqrt(freedom * math.log1p(t**2 / freedom)) * (8 * freedom + 1) / (8 * freedom + 3)
+    return math.copysign(deviate, t)
+
+
 def cosine_t_value(values: Floats, memory: float) -> float | None:
     """Return the t-value of a persistent series' mean, on the scale of the normal distribution.
 
@@ -74,8 +90,7 @@ def cosine_t_value(values: Floats, memory: float) -> float | None:
     if variance_of_mean < 1e-28:
         return None
     t = float(values.mean()) / math.sqrt(variance_of_mean)
-    deviate = math.sqrt(waves * math.log1p(t**2 / waves)) * (8 * waves + 1) / (8 * waves + 3)
-    return math.copysign(deviate, t)
+    return _normal_deviate(t, waves)
 
 
 def mean_pvalue(values: Floats, two_sided: bool = False, reach: int = 1) -> float | None:

@@ -17,6 +17,10 @@ from walkfold.metrics.robustness import Robustness
 from walkfold.utils.arrays import Floats
 
 RESULT_FORMAT = 1
+NO_ENGINE = "none"
+"""The `engine` of returns that were made elsewhere."""
+CASH = "cash"
+"""The `benchmark_name` where cash is the yardstick."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,11 @@ class Profit:
             interest=interest,
             **sums,
         )
+
+    def without_books(self) -> "Profit":
+        """Take the whole change in equity for the net profit, where there are no fills to explain it."""
+        net = self.net + self.unexplained
+        return replace(self, gross=net, unrealised=net, close_to_close=net, net=net, unexplained=0.0)
 
 
 @dataclass(frozen=True)
@@ -323,7 +332,7 @@ class Summary:
     relative, concentration
         Where the profit came from. The second is None without one.
     engine : str
-        What traded: ``backtrader`` or ``ledger``.
+        What traded: ``backtrader`` or ``ledger``. It is ``none`` for returns that were made elsewhere.
     benchmark_name : str or None
         What `benchmark` holds, if that is not the run's own symbols.
     robustness : Robustness
@@ -352,6 +361,26 @@ class Summary:
     engine: str = "backtrader"
     benchmark_name: str | None = None
     robustness: Robustness = field(default_factory=Robustness)
+
+    @property
+    def has_books(self) -> bool:
+        """Whether the fills are known. If not, `trading` and `orders` say nothing, and of `pnl` only ``net`` does."""
+        return self.engine != NO_ENGINE
+
+    @property
+    def never_traded(self) -> bool:
+        """Whether the books show that no order was filled."""
+        return self.has_books and not self.orders.filled
+
+    @property
+    def lacks_benchmark(self) -> bool:
+        """Whether these are returns for which no benchmark was named, so that cash stands in for one."""
+        return not self.has_books and self.benchmark_name is None
+
+    @property
+    def is_against_cash(self) -> bool:
+        """Whether `benchmark` holds cash, by choice or for want of another."""
+        return not self.has_books and self.benchmark_name in (None, CASH)
 
     @property
     def conclusion(self) -> Conclusion:
@@ -434,8 +463,10 @@ class Record:
     def positions(self) -> pd.DataFrame:
         """The weight really held at each close: value over equity, negative when short. Times by symbols.
 
-        It is NaN where there is no equity left.
+        It is NaN where there is no equity left. Returns that were made elsewhere have no symbols.
         """
+        if not self.summary.has_books:
+            return pd.DataFrame(index=pd.DatetimeIndex(self.equity["time"]))
         prices = self.closes if len(self.closes) else self.forecasts
         return weights_held(self.fills, prices, self.equity, [part.symbol for part in self.summary.symbols])
 

@@ -4,10 +4,12 @@ import math
 
 from walkfold.metrics import Judgement, Summary
 from walkfold.metrics.conclusion import WORTHWHILE_APPRAISAL, Cause
+from walkfold.metrics.significance import FEWEST
 from walkfold.report.sections import show_p
 
 _APPRAISAL = "appraisal ratio (alpha over the risk taken for it)"
 _ARTEFACT = "more likely comes from the data or the fills than from an edge"
+_RETURNS_ARTEFACT = "more likely comes from how the returns were made than from an edge"
 _LONGEST_YEARS = 1000
 
 
@@ -25,11 +27,11 @@ def answer(summary: Summary, subject: str = "it") -> list[str]:
             opening = f"Edge: {_alpha_phrase(judgement, subject)} is unlikely to be luck ({_pvalue_phrase(judgement)})."
             return [opening, *_source_of_edge(judgement)]
         case "suspect":
-            return [f"Suspect: {_alpha_phrase(judgement, subject)} {_ARTEFACT}.", *_explain_causes(judgement)]
+            return [f"Suspect: {_alpha_phrase(judgement, subject)} {_artefact(summary)}.", *_explain_causes(judgement)]
         case "no-edge":
-            return [*_no_edge(judgement, subject), *_lost_alpha(judgement)]
+            return [*_no_edge(judgement, subject), *_lost_alpha(judgement), *_need_of_benchmark(summary)]
         case "inconclusive":
-            return [*_inconclusive(judgement, subject), *_lost_alpha(judgement)]
+            return [*_inconclusive(judgement, subject), *_lost_alpha(judgement), *_need_of_benchmark(summary)]
 
 
 def advice(summary: Summary, job: str = "run", subject: str = "It") -> str:
@@ -38,12 +40,14 @@ def advice(summary: Summary, job: str = "run", subject: str = "It") -> str:
     Parameters
     ----------
     job : str
-        What was done: a ``run``, a ``sweep`` or a ``comparison``.
+        What was done: a ``run``, a ``sweep``, a ``comparison`` or an ``evaluation``.
     subject : str
         What to call the run, where it is not the one that was last spoken of.
     """
     if summary.conclusion == "suspect":
         return "Do not trust it until that is settled."
+    if summary.lacks_benchmark and Judgement(summary).is_significant:
+        return "Evaluate it against a benchmark before you trust it."
     if summary.conclusion != "edge":
         return f"This {job} is no reason to trade it."
     if summary.confidence.selection is None:
@@ -60,13 +64,29 @@ def _alpha_phrase(judgement: Judgement, subject: str) -> str:
     relative = judgement.summary.relative
     alpha = relative.alpha if relative else None
     owner = "its" if subject == "it" else f"{subject}'s"
-    return f"{owner} alpha of {alpha or 0:z,.1%} a year"
+    measure = "mean return over cash" if judgement.summary.is_against_cash else "alpha"
+    return f"{owner} {measure} of {alpha or 0:z,.1%} a year"
+
+
+def _artefact(summary: Summary) -> str:
+    return _ARTEFACT if summary.has_books else _RETURNS_ARTEFACT
+
+
+def _need_of_benchmark(summary: Summary) -> list[str]:
+    if not summary.lacks_benchmark or summary.ruin:
+        return []
+    return [
+        "Without a benchmark nothing is called an edge, since merely holding the market would pass: name one with "
+        "--benchmark, or pass --benchmark cash if cash is the yardstick."
+    ]
 
 
 def _pvalue_phrase(judgement: Judgement) -> str:
     phrase = p_is(judgement.pvalue or 0)
     if judgement.trials > 1:
-        phrase += f", allowing for {judgement.trials:,} trials on these prices"
+        phrase += f", allowing for {judgement.trials:,} trials"
+        if judgement.summary.has_books:
+            phrase += " on these prices"
     return phrase
 
 
@@ -91,6 +111,11 @@ def _explain_cause(cause: Cause, judgement: Judgement) -> str:
     summary = judgement.summary
     robustness = summary.robustness
     match cause:
+        case Cause.SUSPECT_RUN:
+            return (
+                f"The run that made these returns gives cause for suspicion ({', '.join(robustness.run_causes)}): "
+                "see its own report."
+            )
         case Cause.DECIDING_CLOSE:
             return (
                 "Orders filled at the very close that decided them, which no real order does: run it with later fills."
@@ -103,10 +128,7 @@ def _explain_cause(cause: Cause, judgement: Judgement) -> str:
         case Cause.INTEREST:
             return "Cash earned more than the risk-free rate, which passes for alpha: run it with the two rates equal."
         case Cause.SMOOTHED_PRICES:
-            return (
-                f"Returns have an autocorrelation of {robustness.autocorrelation:.2f}, as smoothed or stale prices do: "
-                "check that real orders fill at these prices, or test it on a fund or future that is traded."
-            )
+            return _explain_smoothing(summary)
         case Cause.BOUNCE:
             return (
                 f"Prices bounce between a bid and an ask about {robustness.half_spread_bps:,.1f} bps from the middle, "
@@ -118,19 +140,32 @@ def _explain_cause(cause: Cause, judgement: Judgement) -> str:
                 "stop's level: run it on shorter bars."
             )
         case Cause.LEAK:
-            if judgement.is_too_accurate and summary.skill:
-                symptom = f"An out-of-sample R2 of {summary.skill.r2_oos:.0%}"
-            else:
-                symptom = f"A Sharpe ratio of {summary.performance.sharpe or 0:,.1f}"
-            return (
-                f"{symptom} usually means that the future has leaked into the data: check when each input was really "
-                "known, and run walkfold audit."
-            )
+            return _explain_leak(judgement)
         case Cause.SURVIVORS:
             return (
                 "Every symbol survives to the last date, and holding each at its average weight would have earned much "
                 "the same, as it does for symbols picked in hindsight: add those that failed, or test it on later data."
             )
+
+
+def _explain_smoothing(summary: Summary) -> str:
+    check = "check that real orders fill at these prices, or test it on a fund or future that is traded"
+    if not summary.has_books:
+        check = "check how the holdings were valued, or evaluate it over longer bars with --resample"
+    autocorrelation = summary.robustness.autocorrelation
+    return f"Returns have an autocorrelation of {autocorrelation:.2f}, as smoothed or stale prices do: {check}."
+
+
+def _explain_leak(judgement: Judgement) -> str:
+    summary = judgement.summary
+    if judgement.is_too_accurate and summary.skill:
+        symptom = f"An out-of-sample R2 of {summary.skill.r2_oos:.0%}"
+    else:
+        symptom = f"A Sharpe ratio of {summary.performance.sharpe or 0:,.1f}"
+    check = "check when each input was really known"
+    if summary.has_books:
+        check += ", and run walkfold audit"
+    return f"{symptom} usually means that the future has leaked into the data: {check}."
 
 
 def _no_edge(judgement: Judgement, subject: str) -> list[str]:
@@ -149,15 +184,18 @@ def _no_edge(judgement: Judgement, subject: str) -> list[str]:
 def _inconclusive(judgement: Judgement, subject: str) -> list[str]:
     """Say why there is no conclusion: no trades, too few bars, alpha without profit, or alpha that could be luck."""
     summary = judgement.summary
-    if not summary.orders.filled:
+    if summary.never_traded:
         return [f"Inconclusive: {subject} never traded, so there is nothing to judge."]
     if judgement.alpha_t is None:
-        return [f"Inconclusive: {subject} traded on too few bars to tell an edge from luck."]
+        return [f"Inconclusive: {subject} {_why_untested(summary)}."]
     alpha = _alpha_phrase(judgement, subject)
     pvalue = _pvalue_phrase(judgement)
 
+    if judgement.is_significant and summary.lacks_benchmark and summary.pnl.net > 0:
+        opening = f"Inconclusive: {alpha} is more than luck would give ({pvalue}), but it may be the market's."
+        return [opening, *_explain_causes(judgement)]
     if judgement.is_significant and judgement.causes:
-        opening = f"Inconclusive: {subject} made no profit, and {_alpha_phrase(judgement, 'it')} {_ARTEFACT}."
+        opening = f"Inconclusive: {subject} made no profit, and {_alpha_phrase(judgement, 'it')} {_artefact(summary)}."
         return [opening, *_explain_causes(judgement)]
     if judgement.is_significant:
         return [f"Inconclusive: {alpha} is more than luck would give ({pvalue}), but it made no profit."]
@@ -166,6 +204,14 @@ def _inconclusive(judgement: Judgement, subject: str) -> list[str]:
     else:
         opening = f"Inconclusive: {alpha} could be luck ({pvalue}), but an edge is not ruled out."
     return [opening, _data_needed(judgement)]
+
+
+def _why_untested(summary: Summary) -> str:
+    if summary.has_books:
+        return "traded on too few bars to tell an edge from luck"
+    if summary.period.bars < FEWEST:
+        return f"has {summary.period.bars} returns, and it takes {FEWEST} to tell an edge from luck"
+    return "has returns that never vary, so there is nothing to test"
 
 
 def _data_needed(judgement: Judgement) -> str:

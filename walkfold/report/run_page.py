@@ -46,50 +46,72 @@ DEFINITIONS = {
     "95% interval": "From resampling blocks of the returns. It does not allow for having tried other settings.",
     "Probabilistic Sharpe": "The confidence that the true Sharpe ratio is above zero, allowing for skew and fat tails.",
 }
+# Those that apply to returns that were made elsewhere, some with a meaning of their own.
+_RETURNS_TERMS = (
+    *("CAGR", "Sharpe", "Sortino", "Max drawdown", "Drawdown duration", "Calmar", "Alpha, beta", "Appraisal ratio"),
+    *("Information ratio", "p-value", "95% interval", "Probabilistic Sharpe"),
+)
+_RETURNS_DEFINITIONS = {
+    "Benchmark": "What the returns are measured against. Cash earns the risk-free rate.",
+    "Trials": "The series that were compared. Alike ones give luck fewer chances, so fewer are effective.",
+    **{term: DEFINITIONS[term] for term in _RETURNS_TERMS},
+}
 
 
 def run_parts(record: Record) -> list[Part]:
     """Return the parts of the page, whose charts are not drawn yet."""
-    parts = [*_performance(record), *_symbols(record), _edge(record), _certainty(record)]
+    parts = _performance(record)
+    if record.summary.has_books:
+        parts += [_trades(record), *_symbols(record), _edge(record)]
+    parts.append(_certainty(record))
     if record.summary.forecast:
         parts += [_model(record, record.summary.forecast), *_ranking(record), *_features(record)]
     return [*parts, _settings(record)]
 
 
+def _chart(record: Record, draw: Callable[[Record], Any], caption: str, is_on_page: bool = True) -> Chart:
+    # `Result.plot` knows the chart by its function's name.
+    return Chart(draw.__name__, partial(draw, record), caption, is_on_page)
+
+
 def _performance(record: Record) -> list[Part]:
-    """Return the parts on equity, calendar returns and trades. The explorer stands in for charts left off the page."""
+    """Return the parts on equity and calendar returns. The explorer stands in for charts left off the page."""
     summary = record.summary
-
-    def chart(draw: Callable[[Record], Any], caption: str, is_on_page: bool = True) -> Chart:
-        # `Result.plot` knows the chart by its function's name.
-        return Chart(draw.__name__, partial(draw, record), caption, is_on_page)
-
-    overall: list[Block] = [
-        Explorer(record, tables.benchmark_label(summary)),
-        chart(account.equity, "Equity after costs, and the fall from its last peak.", is_on_page=False),
-        tables.performance(summary),
-        period_tables.by_side(record),
-        period_tables.drawdowns(record),
-        chart(account.rolling_sharpe, "A real edge stays above zero most of the time."),
-        chart(account.rolling_beta, "At 1 it moves with the benchmark, at 0 apart from it, and at -1 against it."),
-    ]
+    chart = partial(_chart, record)
+    overall: list[Block]
+    if summary.has_books:
+        overall = [
+            Explorer(record, tables.benchmark_label(summary)),
+            chart(account.equity, "Equity after costs, and the fall from its last peak.", is_on_page=False),
+            tables.performance(summary),
+            period_tables.by_side(record),
+        ]
+    else:
+        caption = f"The growth of {summary.period.opening_equity:,g}, and the fall from its last peak."
+        overall = [chart(account.equity, caption), tables.performance(summary)]
+    overall.append(period_tables.drawdowns(record))
+    overall.append(chart(account.rolling_sharpe, "A real edge stays above zero most of the time."))
+    if not summary.is_against_cash:
+        caption = "At 1 it moves with the benchmark, at 0 apart from it, and at -1 against it."
+        overall.append(chart(account.rolling_beta, caption))
     calendar: list[Block] = [
         period_tables.by_year(record),
         chart(account.monthly_returns, "Net return of each month, in percent."),
         period_tables.by_month(record),
     ]
-    is_portfolio = len(summary.symbols) > 1
-    trades: list[Block] = [
-        tables.trading(summary),
+    return [Part("Performance", overall), Part("By year and month", calendar)]
+
+
+def _trades(record: Record) -> Part:
+    chart = partial(_chart, record)
+    is_portfolio = len(record.summary.symbols) > 1
+    blocks: list[Block] = [
+        tables.trading(record.summary),
         chart(account.trades, "Net result of each closed round trip."),
         chart(account.positions, "Position value over equity; below zero is short.", is_on_page=is_portfolio),
         TradeTable(),
     ]
-    return [
-        Part("Performance", overall),
-        Part("By year and month", calendar),
-        Part("Trades", trades, "Click a heading to sort the round trips, and a row to see it on the chart."),
-    ]
+    return Part("Trades", blocks, "Click a heading to sort the round trips, and a row to see it on the chart.")
 
 
 def _symbols(record: Record) -> list[Part]:
@@ -116,6 +138,8 @@ def _certainty(record: Record) -> Part:
         caption = "The same run with later refits moved by some bars or days. The spread is pure luck."
         blocks.append(Chart("refit_shifts", partial(account.shifts, record), caption))
     text = "The conclusion rests on alpha. It must be stronger the more settings were tried, and where no skill shows."
+    if not record.summary.has_books:
+        text = "The conclusion rests on alpha. It must be stronger the more series were compared."
     return Part("How sure can we be", blocks, text)
 
 
@@ -186,5 +210,6 @@ def _settings(record: Record) -> Part:
         about["data fingerprint"] = summary.fingerprint
     about["versions"] = ", ".join(f"{name} {version}" for name, version in summary.versions.items())
 
-    blocks = [tables.listing("Settings", summary.config | about), tables.listing("Definitions", DEFINITIONS)]
+    definitions = DEFINITIONS if summary.has_books else _RETURNS_DEFINITIONS
+    blocks = [tables.listing("Settings", summary.config | about), tables.listing("Definitions", definitions)]
     return Part("Settings and definitions", blocks)

@@ -32,6 +32,10 @@ def name_of(symbols: list[str]) -> str:
 
 def benchmark_label(summary: Summary) -> str:
     """Name the benchmark in a heading or a legend."""
+    if summary.is_against_cash:
+        return "Cash"
+    if summary.benchmark_name and not summary.has_books:
+        return summary.benchmark_name[:18]
     if summary.benchmark_name:
         return f"Hold {summary.benchmark_name[:18]}"
     return "Buy and hold"
@@ -53,6 +57,8 @@ def _title(summary: Summary) -> str:
     """Name the symbols and the model. A run in the user's own Cerebro may have no options, and so no model."""
     config = summary.config
     symbols = name_of(summary.period.symbols)
+    if not summary.has_books:
+        return f"{symbols}: evaluation"
     if not config:
         return symbols
     if isinstance(mix := config.get("weights"), dict) and len(mix) < 5:
@@ -92,12 +98,22 @@ def performance(summary: Summary) -> Section:
         "max_drawdown": ("Max drawdown", ",.1%"),
         "max_drawdown_bars": ("Drawdown duration", ",d"),
     }
+    if not summary.has_books:
+        # Returns alone do not say how much money there was.
+        del lines["final_equity"]
     rows: list[Row] = []
     for name, (label, form) in lines.items():
         strategy = getattr(summary.performance, name)
         benchmark = getattr(summary.benchmark, name)
         rows.append((label, show(strategy, form), show(benchmark, form)))
     return Section(("Performance", "Strategy", benchmark_label(summary)), rows)
+
+
+def of_returns(summary: Summary) -> list[Section]:
+    """Return the tables that the terminal shows of returns that were made elsewhere."""
+    if summary.relative is None or summary.is_against_cash:
+        return [performance(summary)]
+    return [performance(summary), against_benchmark(summary.relative)]
 
 
 def profit(summary: Summary) -> Section:
@@ -197,7 +213,7 @@ def evidence(summary: Summary) -> list[Section]:
     """Tabulate the intervals and tests that tell a result from luck."""
     sections = [_sharpe_confidence(summary.confidence)]
     if summary.relative:
-        sections += [_against_benchmark(summary.relative), _alpha_tests(summary)]
+        sections += [against_benchmark(summary.relative), _alpha_tests(summary)]
     if summary.skill:
         sections.append(_forecast_tests(summary.skill))
         shares: list[Row] = [(level, show(share, ".1%")) for level, share in summary.skill.coverage.items()]
@@ -243,8 +259,9 @@ def _alpha_tests(summary: Summary) -> Section:
     """Tabulate alpha's p-value under each assumption that was tested, and the level that it must meet."""
     judgement = Judgement(summary)
     robustness = summary.robustness
+    as_it_is = "As traded" if summary.has_books else "Allowing for the number of bars"
     tests = {
-        "As traded": judgement.alpha_pvalue,
+        as_it_is: judgement.alpha_pvalue,
         "Before costs": robustness.before_costs,
         "Before costs, at the deciding close": robustness.at_deciding_close,
         "With stops filled at the close": robustness.stops_at_close,
@@ -256,7 +273,8 @@ def _alpha_tests(summary: Summary) -> Section:
     return Section(("Is there alpha", "One-sided"), rows)
 
 
-def _against_benchmark(relative: Relative) -> Section:
+def against_benchmark(relative: Relative) -> Section:
+    """Tabulate alpha, beta and their ratios."""
     rows: list[Row] = [
         ("Annual alpha", show(relative.alpha, ",.1%")),
         ("p-value of alpha, two-sided", show_p(relative.alpha_pvalue)),

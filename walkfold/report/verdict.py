@@ -15,8 +15,14 @@ def verdict(summary: Summary) -> list[str]:
 
     Only the conclusion says whether the profit is luck, so that no two sentences can disagree about it.
     """
-    facts = (_skill(summary), _profit(summary), _against_benchmark(summary), _sharpe(summary), _fragility(summary))
-    return [*answer(summary), *filter(None, facts), advice(summary)]
+    job = "run" if summary.has_books else "evaluation"
+    return [*answer(summary), *facts(summary), advice(summary, job)]
+
+
+def facts(summary: Summary) -> list[str]:
+    """Return those sentences on skill, profit, the benchmark and fragility that apply."""
+    sentences = (_skill(summary), _profit(summary), _against_benchmark(summary), _sharpe(summary), _fragility(summary))
+    return [sentence for sentence in sentences if sentence]
 
 
 def profit_is_the_markets(summary: Summary) -> bool:
@@ -34,6 +40,10 @@ def profit_is_the_markets(summary: Summary) -> bool:
 
 def holding(summary: Summary) -> str:
     """Name the benchmark within a sentence."""
+    if summary.is_against_cash:
+        return "cash"
+    if not summary.has_books:
+        return str(summary.benchmark_name)
     return f"holding {summary.benchmark_name}" if summary.benchmark_name else "holding"
 
 
@@ -103,6 +113,8 @@ def _lack_of_skill(skill: Skill, against_mean: float) -> str:
 
 def _profit(summary: Summary) -> str | None:
     """Say what the run made or lost after costs, and at what cost per fill it would break even."""
+    if not summary.has_books:
+        return None
     pnl = summary.pnl
     if not summary.orders.filled and pnl.net == pnl.interest:
         return f"Its cash earned {pnl.interest:,.0f}." if pnl.interest else None
@@ -134,10 +146,10 @@ def _compared(total_return: float, name: str, other: float) -> str:
 
 def _against_benchmark(summary: Summary) -> str | None:
     """Compare the return with the benchmark's, or with cash for a market-neutral book, unless it hardly invested."""
-    if not summary.orders.filled:
+    if summary.never_traded:
         return None
     exposure = summary.trading.exposure or 0
-    if not summary.ruin and exposure < _LEAST_EXPOSURE:
+    if summary.has_books and not summary.ruin and exposure < _LEAST_EXPOSURE:
         share = f"{exposure:.1%}" if exposure >= 0.001 else "under 0.1%"
         return f"It was hardly invested: on average its positions were {share} of the account."
     total_return = summary.performance.total_return

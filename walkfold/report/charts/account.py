@@ -93,7 +93,7 @@ def rolling_sharpe(record: Record) -> "Figure":
         rolling = (returns - rates[: len(returns)]).rolling(span)
         deviation = rolling.std()
         sharpe = rolling.mean() / deviation.where(deviation > 1e-12) * period.bars_per_year**0.5
-        if column == "equity":
+        if column == "equity" and record.summary.has_books:
             # A window without a position has only interest, which falls unevenly on bars but is no risk.
             peak_exposure = record.equity["exposure"].rolling(span + 1).max().to_numpy()
             sharpe = sharpe.where(peak_exposure[1 : len(returns) + 1] > 0)
