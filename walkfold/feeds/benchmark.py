@@ -41,8 +41,8 @@ class Benchmark:
         The result has shape (n_times, n_members), with NaN before a member's first bar and after it has ended.
         The benchmark must cover `times`, with bars that are no longer than the account's.
         """
-        account_ends = _bar_ends(times, self.closes_after, times)
-        member_ends = [_bar_ends(bars.times, bars.closes_after, times) for bars in self.members]
+        account_ends = bar_ends(times, self.closes_after, times)
+        member_ends = [bar_ends(bars.times, bars.closes_after, times) for bars in self.members]
         benchmark_ends = np.unique(np.concatenate(member_ends))
         account_step = _median_step(account_ends)
         self._check_bar_length(benchmark_ends, account_ends, account_step)
@@ -90,7 +90,7 @@ def _median_step(instants: Ints) -> int:
     return int(np.median(np.diff(instants)))
 
 
-def _bar_ends(times: pd.DatetimeIndex, closes_after: int | None, account_times: pd.DatetimeIndex) -> Ints:
+def bar_ends(times: pd.DatetimeIndex, closes_after: int | None, account_times: pd.DatetimeIndex) -> Ints:
     """Return when bars end, in nanoseconds that compare with those of an account's bars.
 
     If both are intraday, that is the instant of each close. Otherwise it is the last date that each bar covers.

@@ -85,7 +85,7 @@ def load_inputs(sources: Any, like: Any = None) -> list[Input]:
     inputs = []
     for quotes in merged.values():
         adjusted, _ = with_adjusted_close(compounded(quotes))
-        if series := _as_input(adjusted):
+        if series := as_input(adjusted):
             inputs.append(series)
     return inputs
 
@@ -107,7 +107,7 @@ def _read_input_sheets(options: DataOptions, like: Any) -> list[Sheet]:
     return only_symbols(sheets, options.symbols)
 
 
-def _as_input(quotes: Quotes) -> Input | None:
+def as_input(quotes: Quotes) -> Input | None:
     """Turn one series' rows into an `Input`, or None if it has no values. The reader calls any value a close."""
     rows = rows_wanted(quotes)
     _check_numbers(quotes, rows)

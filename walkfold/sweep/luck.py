@@ -10,6 +10,7 @@ from walkfold.metrics.conclusion import WORTHWHILE_APPRAISAL
 from walkfold.metrics.performance import returns_until_ruin
 from walkfold.metrics.relative import regress_on_market
 from walkfold.metrics.significance import shape
+from walkfold.report import Row, show, show_p
 from walkfold.result import Result
 from walkfold.sweep.scores import GROUPS, Scores, block_edges
 from walkfold.trials import Tally
@@ -61,6 +62,30 @@ class Luck:
     spa_pvalue_holding: float | None = None
     spa_pvalue_cash: float | None = None
 
+    def rows(self, leading: Summary, benchmark: str | None) -> list[Row]:
+        """Tabulate the figures.
+
+        Parameters
+        ----------
+        leading : Summary
+            Of the trial that the conclusion is about.
+        benchmark : str or None
+            What to call the benchmark. None leaves out the tests against it.
+        """
+        rows: list[Row] = [
+            ("Trials, effective", f"{self.trials:,}, {self.effective_trials:,}"),
+            ("p of alpha, among them", show_p(Judgement(leading).pvalue)),
+            ("Sharpe of the luckiest", show(self.sharpe_by_luck, ".2f")),
+            ("Deflated Sharpe", show(self.deflated_sharpe, ".1%")),
+            ("SPA p, for alpha", show_p(self.spa_pvalue)),
+            ("SPA p, against cash", show_p(self.spa_pvalue_cash)),
+        ]
+        if benchmark:
+            rows.append((f"SPA p, against {benchmark}", show_p(self.spa_pvalue_holding)))
+        rows.append(("Probability of overfitting", show(self.pbo, ".1%")))
+        rows.append(("Minimum track record, years", show(self.years_needed, ",.1f")))
+        return rows
+
 
 def judge(
     best: Result | None,
@@ -70,6 +95,7 @@ def judge(
     tally: Tally,
     earlier_trials: int,
     n_bars: int,
+    best_bars: int | None = None,
 ) -> tuple[Luck, Floats]:
     """Work out a sweep's figures of luck, and the out-of-sample ranks behind its probability of overfitting.
 
@@ -85,6 +111,8 @@ def judge(
         How many of the tally's trials are not in this sweep.
     n_bars : int
         How many bars were scored. With fewer than `FEWEST_BARS`, the trials are only counted.
+    best_bars : int, optional
+        How many of them the best has, if not all.
     """
     counts = Luck(tally.trials, tally.effective, earlier_trials)
     ranks = np.zeros(0)
@@ -96,7 +124,7 @@ def judge(
     sharpe = (best.summary.performance.sharpe or 0) / math.sqrt(per_year)
     skew, kurtosis = shape(returns)
     # This is a worthless trial's variance. That among the cells would count the gap between good and bad ones as luck.
-    variance = 1 / n_bars
+    variance = 1 / (best_bars or n_bars)
     by_luck = math.sqrt(variance) * luck.expected_maximum(tally.effective)
     bars_needed = luck.minimum_track_record(sharpe, by_luck, skew, kurtosis)
 
@@ -104,7 +132,7 @@ def judge(
     run_in_bars = max(n_bars ** (1 / 3), best.summary.config.get("ahead", 1))
     blocks_per_bar = min(luck.BLOCKS / n_bars, 1)
     mean_run = max(run_in_bars * blocks_per_bar, 1)
-    has_bars = _blocks_with_bars(n_bars)
+    has_bars = blocks_with_bars(n_bars)
     excess = scores.sums[:, has_bars]
 
     if len(scores.sums) > 1:
@@ -127,7 +155,7 @@ def alphas_by_block(scores: Scores, benchmark_sums: Floats, n_bars: int) -> Floa
 
     The arguments are those of `judge`. Blocks without a bar are left out.
     """
-    has_bars = _blocks_with_bars(n_bars)
+    has_bars = blocks_with_bars(n_bars)
     parts = []
     for first in range(0, len(benchmark_sums), _CELLS_AT_ONCE):
         cells = slice(first, first + _CELLS_AT_ONCE)
@@ -136,7 +164,8 @@ def alphas_by_block(scores: Scores, benchmark_sums: Floats, n_bars: int) -> Floa
     return np.concatenate(parts)
 
 
-def _blocks_with_bars(n_bars: int) -> Bools:
+def blocks_with_bars(n_bars: int) -> Bools:
+    """Mark the blocks that are not empty."""
     return np.diff(block_edges(n_bars)) > 0
 
 

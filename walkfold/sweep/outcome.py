@@ -13,9 +13,9 @@ import pandas as pd
 import tomli_w
 
 from walkfold.feeds.times import years_between
-from walkfold.metrics import Conclusion, Judgement, Performance, Summary
+from walkfold.metrics import Conclusion, Performance, Summary
 from walkfold.metrics.luck import ranking
-from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
+from walkfold.report import Chart, Opening, Part, Row, Section, show
 from walkfold.report.answer import advice, answer
 from walkfold.report.base import write_text
 from walkfold.report.charts import research as line_charts
@@ -197,19 +197,8 @@ class Sweep(Study):
         return Section((*self._axes, "Sharpe", "Return", "Drawdown", "Fills"), rows)
 
     def _luck_table(self) -> Section:
-        luck = self.luck
-        rows: list[Row] = [
-            ("Trials, effective", f"{luck.trials:,}, {luck.effective_trials:,}"),
-            ("p of alpha, among them", show_p(Judgement(self._leading).pvalue)),
-            ("Sharpe of the luckiest", show(luck.sharpe_by_luck, ".2f")),
-            ("Deflated Sharpe", show(luck.deflated_sharpe, ".1%")),
-            ("SPA p, for alpha", show_p(luck.spa_pvalue)),
-            ("SPA p, against cash", show_p(luck.spa_pvalue_cash)),
-            (f"SPA p, against {self._benchmark}", show_p(luck.spa_pvalue_holding)),
-            ("Probability of overfitting", show(luck.pbo, ".1%")),
-            ("Minimum track record, years", show(luck.years_needed, ",.1f")),
-            ("Neighbours' median Sharpe", show(self._neighbours().median(), ".2f")),
-        ]
+        rows = self.luck.rows(self._leading, self._benchmark)
+        rows.append(("Neighbours' median Sharpe", show(self._neighbours().median(), ".2f")))
         return Section(("Luck", ""), rows)
 
     def _parts(self) -> Sequence[Part]:
