@@ -2,6 +2,7 @@
 
 from walkfold.backtest import backtest
 from walkfold.errors import ConfigError, DataError, FitError, ModelError, WalkfoldError
+from walkfold.evaluation import evaluate
 from walkfold.features import Sample
 from walkfold.feeds import Bars, inspect, load_bars
 from walkfold.paper import PaperAccount
@@ -60,6 +61,7 @@ __all__ = [
     "compare",
     "cross_validate",
     "diagnose",
+    "evaluate",
     "forecast_ahead",
     "forget_trials",
     "inspect",

@@ -58,7 +58,8 @@ class Parser(argparse.ArgumentParser):
     def __init__(
         self, command: str, description: str | None, groups: Sequence[type[Options]], without: Sequence[str] = ()
     ) -> None:
-        usage = "%(prog)s [DATA ...] [options]" if DataOptions in groups else "%(prog)s [options]"
+        takes_data = any(issubclass(group, DataOptions) for group in groups)
+        usage = "%(prog)s [DATA ...] [options]" if takes_data else "%(prog)s [options]"
         super().__init__(
             f"walkfold {command}",
             usage,

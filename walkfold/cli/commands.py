@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from walkfold.backtest import backtest
 from walkfold.cli.arguments import Parser
 from walkfold.config import DataOptions, JsonOption, Options, OutputOptions, StoreOption, collect
+from walkfold.evaluation import evaluate
 from walkfold.feeds import inspect
 from walkfold.report import Report
 from walkfold.report.folder import RESULTS, check_writable
@@ -145,4 +146,5 @@ COMMANDS = {
         audit, "Check a configuration for look-ahead and non-determinism; exit 1 if it fails.", "checks"
     ),
     "sweep": _reporting(sweep, "Backtest a grid of settings, and test whether the best is luck.", "tasks"),
+    "evaluate": _reporting(evaluate, "Judge returns made elsewhere, and test whether the best of several is luck."),
 }
