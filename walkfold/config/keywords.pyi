@@ -46,6 +46,13 @@ class _OwnStrategyOption(TypedDict, total=False):
     strategy: Any
     """A backtrader strategy to run in place of the model, as path.py:Name or module:Name."""
 
+class _SourceOptions(TypedDict, total=False):
+    weights: Any
+    """Target weights: a mix such as SPY=0.6,TLT=0.4, a table of times by symbols, or a function of the bars or a
+    portfolio estimator as path.py:name."""
+    forecasts: Any
+    """Expected log returns over --ahead bars: a table, or a function of the bars as path.py:name."""
+
 class _ForecastOptions(TypedDict, total=False):
     model: Any
     """ar, arima, poly, trend, naive, mean, ridge, logistic, forest, boosting, ensemble, pairs, or a predictor or
@@ -61,6 +68,14 @@ class _ForecastOptions(TypedDict, total=False):
     each input's change. It may be a list."""
     ahead: Any
     """Forecast the log return over this many bars. Default: 1."""
+    target: Any
+    """What a model learns: return (default), relative to the mean of its date, its rank on that date, or a function
+    that labels one symbol's bars, as path.py:name."""
+    sample_weight: Any
+    """How much each row counts in fitting and selection: inverse-variance, or a function as path.py:name."""
+    universe: Any
+    """Which symbols may be traded when: a table of symbol, start and end, a table of booleans, or a function of the
+    bars as path.py:name."""
     pool: Any
     """Fit one model to the rows of all symbols. The window and the folds count dates."""
     cross_lags: Any
@@ -77,8 +92,8 @@ class _ForecastOptions(TypedDict, total=False):
     search: Any
     """How ARIMA orders are searched: grid (default) or stepwise."""
     params: Any
-    """A regressor's grid, simplest first, your predictor's arguments, or the params of a --strategy. It may be a
-    list."""
+    """A regressor's grid, simplest first, or the arguments of your predictor, function, estimator or --strategy. It
+    may be a list."""
     members: Any
     """An ensemble's models, as in "ar lags=1-4; mean". Default: ar,poly,mean. It may be a list."""
     weighting: Any
@@ -140,18 +155,20 @@ class _SignalOptions(TypedDict, total=False):
     """Set and restore weights only every so many bars, weekly or monthly. Default: on every bar."""
     no_trade_band: Any
     """Trade a position back to its target once it is off by this fraction of it; none waits for the target to
-    change. Default: 0.1, or 0 with --rebalance."""
+    change. Default: 0.1, or 0 with --rebalance or --weights."""
     patience: Any
     """Close a position once the forecast has been against it, or missing, for this many bars running; or never.
     Default: 10."""
     long_only: Any
     """Stay flat instead of going short."""
     allocation: Any
-    """How symbols share the account: equal, inverse-vol, or rank (long the best, short the worst). Default: equal."""
+    """How symbols share the account: equal, inverse-vol, rank (long the best, short the worst), or a function as
+    path.py:name. Default: equal."""
     top: Any
     """How many symbols rank holds on each side. Default: a quarter."""
     max_exposure: Any
-    """Cap on the value of all positions, long and short, over equity. Default: 1."""
+    """Cap on the value of all positions, long and short, over equity. --weights have none unless it is given.
+    Default: 1."""
     max_weight: Any
     """Cap on one symbol's position value over equity."""
     max_order: Any
@@ -239,6 +256,14 @@ class _ForecastOptionsButModel(TypedDict, total=False):
     each input's change. It may be a list."""
     ahead: Any
     """Forecast the log return over this many bars. Default: 1."""
+    target: Any
+    """What a model learns: return (default), relative to the mean of its date, its rank on that date, or a function
+    that labels one symbol's bars, as path.py:name."""
+    sample_weight: Any
+    """How much each row counts in fitting and selection: inverse-variance, or a function as path.py:name."""
+    universe: Any
+    """Which symbols may be traded when: a table of symbol, start and end, a table of booleans, or a function of the
+    bars as path.py:name."""
     pool: Any
     """Fit one model to the rows of all symbols. The window and the folds count dates."""
     cross_lags: Any
@@ -255,8 +280,8 @@ class _ForecastOptionsButModel(TypedDict, total=False):
     search: Any
     """How ARIMA orders are searched: grid (default) or stepwise."""
     params: Any
-    """A regressor's grid, simplest first, your predictor's arguments, or the params of a --strategy. It may be a
-    list."""
+    """A regressor's grid, simplest first, or the arguments of your predictor, function, estimator or --strategy. It
+    may be a list."""
     members: Any
     """An ensemble's models, as in "ar lags=1-4; mean". Default: ar,poly,mean. It may be a list."""
     weighting: Any
@@ -331,6 +356,53 @@ class _DiagnoseOptions(TypedDict, total=False):
     seed: Any
     """Seeds a pair's sampled paths. Default: 0."""
 
+class _ReturnsOptions(TypedDict, total=False):
+    symbols: Any
+    """The symbols to take from data that holds several."""
+    sheet: Any
+    """The one sheet to read from a workbook."""
+    since: Any
+    """Drop bars before this date or time."""
+    until: Any
+    """Drop bars after this date or time."""
+    columns: Any
+    """Name or number the date, time, symbol, open, high, low, close, adj_close, volume, dividend or split column, as
+    in date=Tag,close=5. It may be a list."""
+    values: Any
+    """What the numbers are: simple returns as fractions (returns) or in percent, or prices. Default: returns."""
+    date_format: Any
+    """day-first, month-first, year-first, republic (of China), or a pattern such as %d/%m/%Y."""
+    decimal: Any
+    """The decimal mark: a point or a comma."""
+    encoding: Any
+    """The text files' encoding, such as cp1252 or shift-jis. Default: detected."""
+    tz: Any
+    """The market's time zone, such as Asia/Tokyo. Times with an offset are converted to it."""
+    splits: Any
+    """Adjust for a split, as in 2024-10-28=2:1 or SYMBOL@2024-10-28=1:10. A ratio of 1 says that the day's prices
+    are real. It may be a list."""
+    drop: Any
+    """Leave out the bars of a date or time, as in 2024-10-28 or SYMBOL@2024-10-28T14:30. It may be a list."""
+    adjusted: Any
+    """The prices are already adjusted, so no jump in them is a split."""
+    resample: Any
+    """Merge into coarser bars, such as 5min, 1h, 1d, 1w or 3mo."""
+    interval: Any
+    """The bars to fetch by ticker: 1m to 90m, 1h, 4h, 1d (default), 5d, 1wk, 1mo or 3mo."""
+
+class _YardstickOptions(TypedDict, total=False):
+    benchmark: Any
+    """What to compare with: a source that is read as the data is, a column of the data, or cash. Without one,
+    nothing is called an edge. Default: a result folder's own."""
+    risk_free: Any
+    """What Sharpe ratios and alpha are net of: a yearly fraction such as 0.02, or a file such as FRED's or Kenneth
+    French's. Default: 0, or a result folder's own."""
+    rate_units: Any
+    """What a series of rates holds: yearly-percent, yearly-fraction, percent-per-period or fraction-per-period. It
+    may be a list."""
+    bars_per_year: Any
+    """What volatility, alpha and their ratios are scaled by. Default: as many as the data has."""
+
 class _SweepOptions(TypedDict, total=False):
     grid: Any
     """Vary an option, or params.NAME, over a,b,c or from:to:step. Use ; between values that hold commas, and default
@@ -371,6 +443,14 @@ class _ForecastOptionsButStop(TypedDict, total=False):
     each input's change. It may be a list."""
     ahead: Any
     """Forecast the log return over this many bars. Default: 1."""
+    target: Any
+    """What a model learns: return (default), relative to the mean of its date, its rank on that date, or a function
+    that labels one symbol's bars, as path.py:name."""
+    sample_weight: Any
+    """How much each row counts in fitting and selection: inverse-variance, or a function as path.py:name."""
+    universe: Any
+    """Which symbols may be traded when: a table of symbol, start and end, a table of booleans, or a function of the
+    bars as path.py:name."""
     pool: Any
     """Fit one model to the rows of all symbols. The window and the folds count dates."""
     cross_lags: Any
@@ -387,8 +467,8 @@ class _ForecastOptionsButStop(TypedDict, total=False):
     search: Any
     """How ARIMA orders are searched: grid (default) or stepwise."""
     params: Any
-    """A regressor's grid, simplest first, your predictor's arguments, or the params of a --strategy. It may be a
-    list."""
+    """A regressor's grid, simplest first, or the arguments of your predictor, function, estimator or --strategy. It
+    may be a list."""
     members: Any
     """An ensemble's models, as in "ar lags=1-4; mean". Default: ar,poly,mean. It may be a list."""
     weighting: Any
@@ -434,6 +514,7 @@ class Audit(
     _DataOptions,
     _AuditOptions,
     _OwnStrategyOption,
+    _SourceOptions,
     _ForecastOptions,
     _SignalOptions,
     _AccountOptions,
@@ -443,6 +524,7 @@ class Audit(
 class Backtest(
     _DataOptions,
     _OwnStrategyOption,
+    _SourceOptions,
     _ForecastOptions,
     _SignalOptions,
     _AccountOptions,
@@ -480,6 +562,12 @@ class Diagnose(
     _OutputOptions,
 ): ...
 
+class Evaluate(
+    _ReturnsOptions,
+    _YardstickOptions,
+    _OutputOptions,
+): ...
+
 class ForecastAhead(
     _DataOptions,
     _ForecastOptions,
@@ -497,6 +585,7 @@ class Sweep(
     _DataOptions,
     _SweepOptions,
     _OwnStrategyOption,
+    _SourceOptions,
     _ForecastOptions,
     _SignalOptions,
     _AccountOptions,
@@ -508,6 +597,7 @@ class Sweep(
 class Step(
     _DataOptions,
     _PaperOptions,
+    _SourceOptions,
     _ForecastOptions,
     _SignalOptions,
     _AccountOptions,
@@ -517,6 +607,7 @@ class Run(
     _DataOptions,
     _PaperOptions,
     _PollOptions,
+    _SourceOptions,
     _ForecastOptionsButStop,
     _SignalOptions,
     _AccountOptions,
@@ -525,6 +616,7 @@ class Run(
 class Diff(
     _DataOptions,
     _PaperOptions,
+    _SourceOptions,
     _ForecastOptions,
     _SignalOptions,
     _AccountOptions,
