@@ -11,7 +11,7 @@ import numpy as np
 from walkfold.errors import ModelError
 from walkfold.features.columns import Exogenous, PeerReturns
 from walkfold.features.dataset import Dataset, Sample
-from walkfold.features.targets import Target
+from walkfold.features.targets import Target, labels_within
 from walkfold.feeds import BarFrequency, FeatureTable, MarketData
 from walkfold.feeds.bars import Given
 from walkfold.feeds.times import DAY, bars_per_year, wall_times
@@ -197,10 +197,7 @@ class History:
         days = self._days[start + self.skipped : stop + self.skipped]
         days = np.floor(days) if daily else as_array(days)
         given = self._given_within(start, stop)
-        labels = target.labels(values, given)
-        if Given.MEMBER in given:
-            is_member = given[Given.MEMBER][: len(labels.y)] > 0
-            labels = labels._replace(y=read_only(np.where(is_member, labels.y, np.nan)))
+        labels = labels_within(target, values, given)
         # A row is decided this many values before its label ends.
         overlap = labels.horizon - 1
         first_label_end = max(len(values) - rows, 0)

@@ -114,6 +114,15 @@ class GivenLabels:
         )
 
 
+def labels_within(target: Target, values: Floats, given: Mapping[str, Floats]) -> Labels:
+    """Label a stretch of the series, except for the rows that were decided outside any universe."""
+    labels = target.labels(values, given)
+    if Given.MEMBER not in given:
+        return labels
+    is_member = given[Given.MEMBER][: len(labels.y)] > 0
+    return labels._replace(y=read_only(np.where(is_member, labels.y, np.nan)))
+
+
 def make_target(options: ForecastOptions) -> Target:
     ahead = options.bars_ahead
     if options.on == "price":

@@ -46,7 +46,7 @@ def check_predictor(model: Any, **options: Unpack["keywords.CheckPredictor"]) ->
         Naming the candidate and the rule.
     """
     parsed = ForecastOptions.parse({"model": model, **options})
-    for name in ("features", "inputs", "ahead"):
+    for name in ("features", "inputs", "ahead", "target", "sample_weight", "universe"):
         if getattr(parsed, name) is not None:
             raise ConfigError(f"{Option(name)} does not apply to a check, which uses a series' own past. Leave it out.")
     predictor = make_predictor(parsed)

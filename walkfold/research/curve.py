@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -22,7 +22,9 @@ from walkfold.config import (
 from walkfold.errors import ConfigError, DataError, ModelError, Option
 from walkfold.features import Exogenous, Sample, make_target, take
 from walkfold.features.market import with_features
+from walkfold.features.targets import labels_within
 from walkfold.feeds import Bars, MarketData, load_bars
+from walkfold.feeds.bars import Given
 from walkfold.feeds.times import DAY, is_daily, moment_span, wall_times
 from walkfold.predictors import Candidate, Folds, Predictor, make_predictor
 from walkfold.predictors.base import score_each
@@ -213,6 +215,8 @@ def _cross_validate(bars: Bars, config: _CurveConfig) -> ErrorCurve:
         zero_mse, zero_test_mse = _base_rate(sample, folds, config)
     else:
         units = "price" if config.on == "price" else f"{config.returns} returns"
+        if config.has_other_target:
+            units = "labels"
         zero_mse, zero_test_mse = _no_change(sample, folds, config)
     return ErrorCurve(
         market=MarketData.of(bars),
@@ -238,15 +242,23 @@ def _sample(bars: Bars, config: _CurveConfig, lookback: int) -> Sample:
         start, _ = moment_span(config.start, bars.times.tz, daily)
         first_end = max(first_end, int(np.sum(times < start)))
     exogenous = None
+    given = {}
     if bars.features:
         # A value goes with the features of the close before it, which the first price lacks.
         blank_rows = 1 if config.on == "price" else 0
         table = np.pad(bars.features.values, ((blank_rows, 0), (0, 0)), constant_values=np.nan)
-        exogenous = Exogenous(bars.features.names, bars.features.origins, read_only(table))
-    labels = make_target(config).labels(values)
+        at_decisions = replace(bars.features, values=table)
+        given = {name: column[: len(values)] for name, column in at_decisions.given.items()}
+        if features := at_decisions.for_model():
+            exogenous = Exogenous(features.names, features.origins, read_only(features.values))
+    labels = labels_within(make_target(config), values, given)
     rows = range(max(first_end - labels.horizon + 1, lookback), len(labels.y))
     days = read_only(times / DAY)
-    return Sample(values, days, rows, config.seed, labels=labels, symbol=bars.symbol, exogenous=exogenous).complete()
+    weights = given.get(Given.SAMPLE_WEIGHT)
+    sample = Sample(
+        values, days, rows, config.seed, labels=labels, symbol=bars.symbol, exogenous=exogenous, weights=weights
+    )
+    return sample.complete()
 
 
 def _series(bars: Bars, config: _CurveConfig) -> Floats:
@@ -273,16 +285,17 @@ def _changes(sample: Sample, config: _CurveConfig) -> Floats:
 def _no_change(sample: Sample, folds: Folds, config: _CurveConfig) -> tuple[float, float]:
     """Return the mean squared error of forecasting no change: on all rows, and over the folds."""
     squares = _changes(sample, config) ** 2
-    overall = float(squares.mean())
+    weights = sample.weight
+    overall = float(np.average(squares, weights=weights))
     is_leave_one_out = len(folds) == folds.rows
     if is_leave_one_out:
         return overall, overall
-    return overall, float(np.mean([take(squares, test).mean() for _, test in folds]))
+    return overall, float(np.mean([np.average(take(squares, test), weights=take(weights, test)) for _, test in folds]))
 
 
 def _base_rate(sample: Sample, folds: Folds, config: _CurveConfig) -> tuple[float, float]:
     """Return the log loss of giving "up" the share that it had in training: on all rows, and over the folds."""
-    ups = (_changes(sample, config) >= 0).astype(np.float64)
+    ups = sample.labels.is_up(_changes(sample, config)).astype(np.float64)
 
     def loss(trained: Floats, tested: Floats) -> float:
         # A probability of 0 or 1 could give an infinite loss.
