@@ -293,8 +293,11 @@ def _check_grid(estimator: Any, choices: Mapping[str, list[Any]], n_lag_choices:
             f"{Option('model')}: scikit-learn cannot copy {name} ({describe(error)}).\n"
             "Derive it from sklearn.base.BaseEstimator, or from walkfold.Predictor."
         ) from error
+    # LightGBM and XGBoost hand any further keyword on to their library.
+    arguments = inspect.signature(type(estimator)).parameters.values()
+    takes_any = any(argument.kind is argument.VAR_KEYWORD for argument in arguments)
     for key in choices:
-        if key not in parameters:
+        if key not in parameters and not takes_any:
             raise ConfigError(f"{Option('params')}: {name} has no parameter {key!r}.{suggestion(key, parameters)}")
     size = n_lag_choices * math.prod(map(len, choices.values()))
     if not 0 < size <= MAX_CANDIDATES:
