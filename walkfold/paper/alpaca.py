@@ -169,7 +169,8 @@ class AlpacaBroker(PaperBroker):
         shares = self.trader.ledger.positions.sizes[i] * member.split
         split = (self._positions()[i] - member.unbooked_shares) / shares
         tolerance = abs(1 - jump) / 3
-        if abs(split - jump) > tolerance:
+        # A reverse split may leave no whole share. The account then stops, since the positions differ.
+        if split <= 0 or abs(split - jump) > tolerance:
             split = 1.0
         member.split *= split
         dividend = shares * bar.close / bar.factor * (jump - split)
