@@ -26,6 +26,13 @@ def is_file_reference(text: str) -> bool:
     return is_reference(text) and home.endswith(".py")
 
 
+def function_named(feature: Any) -> str | None:
+    """Return the ``path.py:name`` of a feature that is a function in a file, without any ``:rank`` after it."""
+    if not isinstance(feature, str):
+        return None
+    return next(filter(is_file_reference, (feature, feature.removesuffix(":rank"))), None)
+
+
 def split_source(source: Any) -> tuple[Any, str]:
     """Separate a source of data from the options that follow its name, as in ``macro.csv --columns close=Rate``.
 

@@ -12,7 +12,7 @@ from walkfold.config.base import Options, is_default
 from walkfold.config.commands import PARAM, PaperOptions, PollOptions, StateOption, parse_grid
 from walkfold.config.options import VENDORS, Config, OutputOptions
 from walkfold.config.parts import replaced_by_source
-from walkfold.config.references import is_file_reference, is_reference, split_source
+from walkfold.config.references import function_named, is_file_reference, is_reference, split_source
 from walkfold.config.values import Order, Span, is_mix, parse_features, parse_models, parse_params, show_range
 from walkfold.errors import ConfigError, Option, suggestion
 
@@ -179,8 +179,10 @@ def _resolve_paths(name: str, value: Any, folder: Path) -> Any:
                 axis: [_resolve_paths(axis, choice, folder) for choice in choices] for axis, choices in grid.items()
             }
     if name == "features" and not is_default(value):
-        # A feature names a file of code just as a model does.
-        features = [_resolve_paths("model", feature, folder) for feature in parse_features(value)]
+        features = [
+            str(folder / Path(feature).expanduser()) if function_named(feature) else feature
+            for feature in parse_features(value)
+        ]
         return features or ["none"]
     if name in _SOURCES and isinstance(value, list):
         return [_resolve_paths(name, source, folder) for source in value]

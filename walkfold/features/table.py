@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import EVERY_SERIES, ForecastOptions
-from walkfold.config.references import is_file_reference, load
+from walkfold.config.references import function_named, load
 from walkfold.errors import ConfigError, DataError, Option, some_of, suggestion
 from walkfold.features.functions import columns_of
 from walkfold.features.ranks import is_ranked, ranks_of, timing_notes
@@ -201,7 +201,7 @@ def _columns(entry: Any, sources: Sequence["_Sources"], check: bool) -> list[dic
         transform = "return" if entry.factor is None else "change"
         feature = Feature(entry.name, transform)
         return [{f"{entry.name}:{transform}": source.compute_from_input(feature)} for source in sources]
-    if isinstance(entry, str) and not is_file_reference(entry):
+    if isinstance(entry, str) and not function_named(entry):
         return [{entry: column} for column in _named_feature(entry, sources)]
     return _function_columns(entry, sources, check)
 
@@ -217,13 +217,17 @@ def _named_feature(entry: str, sources: Sequence["_Sources"]) -> list[Floats]:
 
 
 def _function_columns(entry: Any, sources: Sequence["_Sources"], check: bool) -> list[dict[str, Floats]]:
-    """Call a user's function, or the one that a reference names, on each symbol's frame."""
-    function = load(entry) if isinstance(entry, str) else entry
+    """Call a user's function, or the one that a reference names, on each symbol's frame.
+
+    Its columns are ranked among the symbols if the reference ends in ``:rank``, and so is any whose own name does.
+    """
+    reference = function_named(entry)
+    function = load(reference) if reference else entry
     if not callable(function):
         raise ConfigError(
             f"{Option('features')} cannot hold a {type(function).__name__}. Give names, or a function of a DataFrame."
         )
-    _, _, name = origin_of(entry).rpartition(":")
+    _, _, name = origin_of(reference or entry).rpartition(":")
     # A lambda is called <lambda>.
     name = name.strip("<>")
     names = _all_column_names(sources)
@@ -233,6 +237,14 @@ def _function_columns(entry: Any, sources: Sequence["_Sources"], check: bool) ->
         frame = longest if len(sources) == 1 else source.frame(names)
         table = columns_of(function, name, frame, longest, check)
         columns_by_symbol.append({column: table[column].to_numpy() for column in table})
+    suffix = entry.removeprefix(reference) if reference else ""
+    if suffix:
+        columns_by_symbol = [{name + suffix: values for name, values in own.items()} for own in columns_by_symbol]
+    for column in dict.fromkeys(filter(is_ranked, chain.from_iterable(columns_by_symbol))):
+        pairs = list(zip(columns_by_symbol, sources, strict=True))
+        values = [own.get(column, np.full(len(source.bars), np.nan)) for own, source in pairs]
+        for own, ranks in zip(columns_by_symbol, _ranked(column, values, sources), strict=True):
+            own[column] = ranks
     return columns_by_symbol
 
 

@@ -20,7 +20,7 @@ from walkfold.config import (
 )
 from walkfold.config.base import is_default
 from walkfold.config.parts import MODELS, SIGNALS, SOURCES, SPLITTERS
-from walkfold.config.references import is_file_reference, load
+from walkfold.config.references import function_named, load
 from walkfold.config.usercode import Code
 from walkfold.errors import ConfigError, Option
 from walkfold.feeds.downloading import alpaca, crypto, yahoo
@@ -117,8 +117,8 @@ class PaperConfig(PaperOptions, Config):
         parts = [getattr(resolved, name) for name in named]
         parts += [member["model"] for member in resolved.members or ()]
         for function in (*(self.all_features or ()), *(getattr(self, name) for name in _FUNCTIONS)):
-            if isinstance(function, str) and is_file_reference(function):
-                parts.append(load(function))
+            if reference := function_named(function):
+                parts.append(load(reference))
         # What is still a text is the name of a built-in part.
         return code.sources([part for part in parts if not isinstance(part, str)])
 
