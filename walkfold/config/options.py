@@ -67,6 +67,10 @@ VENDORS = ("yahoo:", "alpaca:", "ccxt:")
 """What a source begins with if it is fetched by ticker."""
 
 
+HALF_SPREAD = "half_spread"
+"""The column, in basis points, that bars get when their prices are midway between a bid and an ask."""
+
+
 class DataOptions(Options):
     """Data"""
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,14 @@ import pandas as pd
 
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, DataError, ModelError, Option
-from walkfold.features.alignment import on_closes
 from walkfold.features.functions import columns_of, name_of
 from walkfold.features.given import GivenTables, Tables, fits_weights, loaded
 from walkfold.features.labels import ACROSS_SYMBOLS, Columns, labels_across, labels_of
 from walkfold.features.table import feature_tables, symbol_frames
 from walkfold.feeds import FeatureTable, MarketData
 from walkfold.feeds.bars import Given
-from walkfold.feeds.inputs import Input, load_inputs
-from walkfold.feeds.panels import read_texts, symbol_key
+from walkfold.feeds.inputs import Input, load_inputs, load_texts
+from walkfold.feeds.panels import symbol_key
 from walkfold.feeds.times import show_time, wall_times
 from walkfold.utils.arrays import Floats
 
@@ -150,12 +150,13 @@ class _GivenColumns:
     def _texts(self) -> Tables:
         """Return each column of text as codes. Its name lists the texts, so that a journal of numbers can keep it."""
         market = self._market
-        by_key = {symbol_key(symbol): symbol for symbol in market.symbols}
+        keys = list(map(symbol_key, market.symbols))
         tables = {}
-        for heading, texts in read_texts(self._options).items():
-            texts = texts.rename(columns=lambda name: by_key.get(symbol_key(name))).loc[:, lambda t: t.columns.notna()]
-            latest = on_closes(texts.ffill(), market, "close", "inputs").reindex(range(len(market)), method="ffill")
-            codes, distinct = pd.factorize(latest.reindex(columns=market.symbols).to_numpy(object).ravel(), sort=True)
+        sources = (getattr(self._options, "data", None), self._options.inputs)
+        for heading, texts in chain.from_iterable(load_texts(source).items() for source in sources):
+            by_symbol = texts.unstack().rename(columns=symbol_key).ffill().reindex(columns=keys)
+            latest = by_symbol.reindex(market.times.tz_localize(None), method="ffill")
+            codes, distinct = pd.factorize(latest.to_numpy(object).ravel(), sort=True)
             name = Given.TEXT + json.dumps([heading, list(distinct)])
             tables[name] = np.where(codes < 0, np.nan, codes).reshape(len(market), -1)
         return tables

@@ -13,6 +13,8 @@ from walkfold.utils.arrays import Bools, Ints
 
 # A value expires after this many periods: the next is due after one, and may be five overdue.
 _LIFETIME = 6
+# That is six quarters, which also outlasts a yearly report.
+_PUBLISHED_DAYS = 548
 _FRIDAY = 4
 # Holidays among a series' first dates can make this many values look slower than the rest.
 _STRAYS = 3
@@ -44,6 +46,8 @@ def timing(series: Input, bars: Bars, delay: int | None) -> Timing:
         How many of its own periods after its period's end a value is known. By default none where the times of both
         say which closes first, and otherwise one.
     """
+    if series.is_published:
+        return _after_publication(series, bars, 1 if delay is None else delay)
     if series not in _FREQUENCIES:
         _FREQUENCIES[series] = Frequency.of(series.times, hold_back=True)
     frequency = _FREQUENCIES[series]
@@ -56,6 +60,16 @@ def timing(series: Input, bars: Bars, delay: int | None) -> Timing:
     if is_intraday and bar_frequency.unit == Unit.INTRADAY and are_comparable:
         return _within_days(series, bars, frequency.step, int(bar_frequency.step), delay)
     return _across_days(series, bars, frequency, bar_frequency, delay)
+
+
+def _after_publication(series: Input, bars: Bars, delay: int) -> Timing:
+    """Join values that are dated by their publication, some days later, since that may have followed the close."""
+    published_days = wall_times(series.times) // DAY
+    days = wall_times(bars.times) // DAY
+    latest = published_days.searchsorted(days - delay, "right") - 1
+    expired = days - published_days[latest.clip(0)] > _PUBLISHED_DAYS
+    note = f"{series.name} counts as known {_after(delay, 'day')} its date of publication."
+    return Timing(np.where(expired, -1, latest), note)
 
 
 def _across_days(

@@ -15,6 +15,7 @@ from walkfold.feeds.reading.merge import merge
 from walkfold.feeds.reading.quotes import Field, Quotes, Sheet
 from walkfold.feeds.reading.returns import compounded
 from walkfold.feeds.sources import advising_alone
+from walkfold.feeds.texts import Texts, read_texts
 from walkfold.feeds.times import as_bar_times, is_daily, market_offset, show_time, wall_times
 from walkfold.utils.arrays import Floats
 
@@ -23,6 +24,10 @@ _FORMATS = ("date_format", "decimal", "encoding")
 
 class _InputOptions(DataOptions):
     untraded = True
+
+
+class _TextOptions(DataOptions):
+    headed = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +46,8 @@ class Input:
         Its market's hours east of UTC, where the source gave them.
     field : Field or None
         Its symbol and column, if it comes from a table that has that column for each symbol.
+    is_published : bool
+        Whether its `times` are the dates on which its values were made public, and not those of their periods.
     """
 
     name: str
@@ -49,11 +56,28 @@ class Input:
     factor: Floats | None
     utc_offset: float | None = None
     field: Field | None = None
+    is_published: bool = False
 
     def take(self, part: Any) -> "Input":
         """Return some of the values."""
         factor = None if self.factor is None else self.factor[part]
         return replace(self, times=self.times[part], values=self.values[part], factor=factor)
+
+
+def load_texts(sources: Any) -> dict[str, pd.Series]:
+    """Read the columns of text in some inputs, as `Texts.columns` has them."""
+    texts: dict[str, pd.Series] = {}
+    if sources is None:
+        return texts
+    if _are_loaded(sources):
+        return next((source.columns for source in sources if isinstance(source, Texts)), texts)
+    for source, options in _TextOptions.parse({"data": sources}).each_source():
+        texts |= read_texts(source, options).columns
+    return texts
+
+
+def _are_loaded(sources: Any) -> bool:
+    return isinstance(sources, list) and all(isinstance(source, Input | Texts) for source in sources)
 
 
 def load_inputs(sources: Any, like: Any = None) -> list[Input]:
@@ -69,12 +93,14 @@ def load_inputs(sources: Any, like: Any = None) -> list[Input]:
     """
     if sources is None:
         return []
-    if isinstance(sources, list) and all(isinstance(source, Input) for source in sources):
-        return sources
+    if _are_loaded(sources):
+        return [source for source in sources if isinstance(source, Input)]
     sheets = []
     several = isinstance(sources, list | tuple) and len(sources) > 1
     options = _InputOptions.parse({"data": sources}).at_interval_of(like)
     for number, (source, source_options) in enumerate(options.each_source(), 1):
+        if getattr(like, "has_own_allocation", False) and _is_only_text(source, source_options):
+            continue
         with advising_alone(source):
             is_unnamed = isinstance(source, pd.DataFrame) or getattr(source, "name", "") is None
             data = source
@@ -88,6 +114,11 @@ def load_inputs(sources: Any, like: Any = None) -> list[Input]:
         if series := as_input(adjusted):
             inputs.append(series)
     return inputs
+
+
+def _is_only_text(source: Any, options: DataOptions) -> bool:
+    texts = read_texts(source, _TextOptions.parse(options.pick(DataOptions)))
+    return bool(texts.columns) and not texts.has_numbers
 
 
 def _read_input_sheets(options: DataOptions, like: Any) -> list[Sheet]:
@@ -112,7 +143,11 @@ def as_input(quotes: Quotes) -> Input | None:
     rows = rows_wanted(quotes)
     _check_numbers(quotes, rows)
     role = "adj_close" if quotes.has_adjusted_close else "close"
-    rows = rows[np.isfinite(rows[role])].sort_values("time", kind="stable").drop_duplicates(["time", role])
+    rows = rows[np.isfinite(rows[role])]
+    is_published = "published" in rows
+    if is_published:
+        rows = _by_publication(rows)
+    rows = rows.sort_values("time", kind="stable").drop_duplicates(["time", role])
     if rows.empty:
         return None
     _check_unique_times(quotes, rows)
@@ -128,7 +163,19 @@ def as_input(quotes: Quotes) -> Input | None:
     utc_offset = market_offset(written, times.tz)
     if is_daily(wall_times(written)):
         times = written
-    return Input(quotes.symbol, as_bar_times(times), values, factor, utc_offset, quotes.field)
+    return Input(quotes.symbol, as_bar_times(times), values, factor, utc_offset, quotes.field, is_published)
+
+
+def _by_publication(rows: pd.DataFrame) -> pd.DataFrame:
+    """Date each row by when it was made public, and keep those that were then the news of the latest period.
+
+    A row without that date cannot be placed, and a late correction of an old period does not replace a newer one.
+    """
+    rows = rows[rows["published"].notna()].drop(columns="written", errors="ignore")
+    periods = rows["time"].dt.tz_localize(None)
+    rows = rows.assign(period=periods, time=np.maximum(rows["published"], periods).dt.normalize())
+    rows = rows.sort_values(["time", "period"], kind="stable")
+    return rows[rows["period"] == rows["period"].cummax()].drop_duplicates("time", keep="last")
 
 
 def _check_numbers(quotes: Quotes, rows: pd.DataFrame) -> None:

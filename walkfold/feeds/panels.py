@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.config import DataOptions, Options
-from walkfold.config.options import VENDORS
+from walkfold.config import DataOptions
 from walkfold.errors import DataError, Option, some_of
 from walkfold.feeds.reading.columns import Columns, chosen_positions
 from walkfold.feeds.reading.labels import find_labels
 from walkfold.feeds.reading.names import has_role
-from walkfold.feeds.reading.numbers import looks_like_number, parse_numbers
-from walkfold.feeds.reading.quotes import as_labels, load_cells, parse_stamps, refuse_overflow
-from walkfold.feeds.reading.table import PLACEHOLDERS, Table
+from walkfold.feeds.reading.numbers import parse_numbers
+from walkfold.feeds.reading.quotes import as_labels, load_cells, optional_times, parse_stamps, refuse_overflow
+from walkfold.feeds.reading.table import Table
 from walkfold.feeds.sources import advising_alone, open_source
 from walkfold.feeds.times import show_time
 from walkfold.utils.arrays import Floats
@@ -191,54 +190,7 @@ def read_spans(source: Any, option: str) -> pd.DataFrame | None:
         return pd.DataFrame(
             {
                 "symbol": as_labels(cells[(named or others)[0]]),
-                "start": _optional_times(found, cells, starts[0]),
-                "end": _optional_times(found, cells, ends[0]),
+                "start": optional_times(table, cells, starts[0], found.options),
+                "end": optional_times(table, cells, ends[0], found.options),
             }
         )
-
-
-def _optional_times(source: _Source, cells: pd.DataFrame, position: int) -> pd.Series:
-    dated = cells[cells[position].notna() & ~as_labels(cells[position]).isin(PLACEHOLDERS)]
-    if dated.empty:
-        return pd.Series(pd.NaT, cells.index, "M8[ns]")
-    times = source.times(dated, Columns((position,), None, None))
-    return pd.Series(times.tz_localize(None), dated.index).reindex(cells.index)
-
-
-def read_texts(options: Options) -> dict[str, pd.DataFrame]:
-    """Return each column of text, such as a sector, in the long tables of the data and the inputs: times by symbols."""
-    texts = {}
-    for found in _stored_tables(options):
-        table = found.table
-        try:
-            columns = found.labels()
-        except DataError:
-            continue
-        positions = [position for position in range(table.width) if _is_text(table, position, columns)]
-        if columns.symbol is None or not positions:
-            continue
-        cells = table.load([*dict.fromkeys(columns.labels), *positions], [])
-        index = pd.MultiIndex.from_arrays([found.times(cells, columns), as_labels(cells[columns.symbol])])
-        for position in positions:
-            labels = pd.Series(as_labels(cells[position]).to_numpy(), index)
-            labels = labels[~labels.isin(PLACEHOLDERS)]
-            texts[table.names[position]] = labels.groupby(level=[0, 1]).last().unstack()
-    return texts
-
-
-def _stored_tables(options: Options) -> Iterator[_Source]:
-    """Yield the tables of the data and the inputs. A download has no text, and is not fetched again."""
-    inputs = getattr(options, "inputs", None)
-    sources = [DataOptions.parse({"data": inputs})] if inputs is not None else []
-    if isinstance(options, DataOptions):
-        sources.append(options)
-    for data, its_options in (pair for source in sources for pair in source.each_source()):
-        if not (isinstance(data, str) and data.startswith(VENDORS)):
-            tables = open_source(data, its_options)
-            yield from (_Source(table, its_options) for table in tables if isinstance(table, Table))
-
-
-def _is_text(table: Table, position: int, columns: Columns) -> bool:
-    if position in columns.labels or not table.names[position]:
-        return False
-    return table.mostly(position, lambda cell: cell[:1].isalpha() and not looks_like_number(cell))

@@ -29,7 +29,8 @@ from walkfold.config.references import load
 from walkfold.errors import ConfigError, DataError, ModelError, WalkfoldError, describe
 from walkfold.features.given import GivenTables
 from walkfold.feeds import MarketData, load_market
-from walkfold.feeds.inputs import Input, load_inputs
+from walkfold.feeds.inputs import Input, load_inputs, load_texts
+from walkfold.feeds.texts import Texts
 from walkfold.feeds.times import show_time
 from walkfold.report import Opening, Part, Row, Section
 from walkfold.research import probes
@@ -181,7 +182,8 @@ def _run(
     if tables:
         config = config.changed(**{option: table[market.symbols] for option, table in tables.items()})
     if inputs:
-        config = config.changed(inputs=inputs)
+        texts = [Texts(load_texts(config.inputs), has_numbers=False)] if config.has_own_allocation else []
+        config = config.changed(inputs=[*inputs, *texts])
     if config.strategy:
         cls = strategy_class(config)
         # An audit takes a run's TOML file as it is, so options that the strategy has no use for are dropped.

@@ -16,7 +16,7 @@ from walkfold.feeds.reading.guessing import (
     repeats_previous,
     roles_without_header,
 )
-from walkfold.feeds.reading.labels import find_labels
+from walkfold.feeds.reading.labels import find_labels, publication_column
 from walkfold.feeds.reading.names import (
     CLOSE_ROLES,
     EVENT_ROLES,
@@ -67,6 +67,8 @@ class Columns:
         What was concluded from the values.
     asks : dict
         Where a price's column is a bid, the position of its ask. The price is their mean.
+    published : int or None
+        In a table of inputs, the dates on which each row was made public.
     """
 
     date: tuple[int, ...]
@@ -77,11 +79,12 @@ class Columns:
     is_wide: bool = False
     notes: tuple[str, ...] = ()
     asks: dict[int, int] = field(default_factory=dict)
+    published: int | None = None
 
     @property
     def labels(self) -> list[int]:
         """The columns of dates, times of day, symbols and identifiers."""
-        return [i for i in (*self.date, self.time, self.symbol, self.identifier) if i is not None]
+        return [i for i in (*self.date, self.time, self.symbol, self.identifier, self.published) if i is not None]
 
 
 def find_columns(table: Table, named: Mapping[str, str], untraded: bool = False) -> Columns:
@@ -96,6 +99,8 @@ def find_columns(table: Table, named: Mapping[str, str], untraded: bool = False)
     """
     chosen = chosen_positions(table, named)
     columns = Columns(*find_labels(table, chosen))
+    if untraded:
+        columns = replace(columns, published=publication_column(table))
     positions = [i for i in range(table.width) if i not in columns.labels]
     chosen_fields = {role: position for role, position in chosen.items() if role in _FIELD_ROLES}
     if not table.header:

@@ -31,6 +31,12 @@ def find_labels(table: Table, chosen: Mapping[str, int]) -> tuple[tuple[int, ...
     return date, time, symbol, identifier
 
 
+def publication_column(table: Table) -> int | None:
+    """Return the column that says when each row was made public, if there is one."""
+    candidates = candidates_by_role(table.names, range(table.width), {})
+    return next((i for i in _positions(candidates, "published") if any(map(looks_like_time, table.column(i)))), None)
+
+
 def _positions(candidates: CandidatesByRole, *roles: str) -> list[int]:
     return [candidate.position for role in roles for candidate in candidates.get(role, [])]
 

@@ -19,6 +19,7 @@ _NAMES = {
     "time": ("time, hour, zeit, uhrzeit, heure, hora, ora, tijd, czas, godzina, время, 时间, 時間, 交易时间, 時刻",),
     # It stays the same when a ticker changes, and is never given to another security.
     "identifier": ("permno, lpermno",),
+    "published": ("rdq, datekey, filed, filing date, date filed, published, publication date, release date",),
     "symbol": (
         "symbol, ticker, tic, tsymbol, ts code, ric, símbolo, symbole, 代码, 股票代码, 证券代码, 代碼",
         "stock, instrument, security, asset, code, código, pair, sym, isin, wkn, name, nombre, nome, nom, nazwa, "

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import DataOptions
+from walkfold.config.options import HALF_SPREAD
 from walkfold.errors import DataError, Option
 from walkfold.feeds.findings import Finding, counted
 from walkfold.feeds.reading.blocks import blocks_of
@@ -28,7 +29,7 @@ from walkfold.feeds.reading.numbers import (
     stripped,
     without_codes,
 )
-from walkfold.feeds.reading.table import OVERFLOW, NoTable, Table
+from walkfold.feeds.reading.table import OVERFLOW, PLACEHOLDERS, NoTable, Table
 from walkfold.feeds.reading.untraded import as_inputs
 from walkfold.feeds.times import wall_times
 from walkfold.utils.arrays import Bools, Floats, Ints
@@ -69,6 +70,7 @@ class Quotes:
     rows : pandas.DataFrame
         The columns ``time`` and ``line``, one for each price role or `EXTRA` column, ``table`` (a position in `tables`)
         and, if some cell is not a number, ``problem``. Where UTC offsets change, ``written`` has the clock times.
+        Inputs may have a date on which each row was ``published``.
     tables : tuple of str
         How a message begins to name a row of each table, as in ``prices.csv, line``.
     options : DataOptions
@@ -164,13 +166,16 @@ def _read_block(table: Table, named: Mapping[str, str], options: DataOptions) ->
     refuse_overflow(table, cells)
     stamps, date_format = parse_stamps(table, cells, columns, options)
 
+    for_all_series = _further_columns(table, cells, columns, extra, mark, options)
+
     symbols = _row_symbols(cells, columns, stamps.times)
     quotes = []
     for symbol, roles in columns.series.items():
         rows = _rows(stamps, cells, roles, parsed)
-        for name, position in extra.items():
-            numbers, _ = parse_numbers(cells[position], mark, percent=1.0)
-            rows[EXTRA + name] = without_codes(numbers)
+        if for_all_series:
+            rows = rows.assign(**for_all_series)
+        if roles.get("close") in columns.asks:
+            rows[EXTRA + HALF_SPREAD] = _half_spreads(cells[columns.asks[roles["close"]]], rows["close"], mark)
         pieces = _split_by_symbol(table, symbol, rows, symbols, options)
         if symbols is not None and options.untraded and symbol != table.symbol:
             pieces = _as_fields(pieces, symbol, is_only_column=len(columns.series) == 1)
@@ -207,6 +212,26 @@ def _rows(stamps: Stamps, cells: pd.DataFrame, roles: Roles, parsed: Parsed) -> 
             rows["problem"] = rows.get("problem")
             rows.loc[is_bad, "problem"] = [f"the {role} is {str(cell)!r}" for cell in cells[position][is_bad]]
     return rows
+
+
+def _further_columns(
+    table: Table, cells: pd.DataFrame, columns: Columns, extra: dict[str, int], mark: str, options: DataOptions
+) -> dict[str, np.ndarray]:
+    """Parse the columns that are no part of a bar: dates of publication, and the numbers that features may use."""
+    further = {}
+    if columns.published is not None:
+        further["published"] = optional_times(table, cells, columns.published, options).to_numpy()
+    for name, position in extra.items():
+        numbers, _ = parse_numbers(cells[position], mark, percent=1.0)
+        further[EXTRA + name] = without_codes(numbers)
+    return further
+
+
+def _half_spreads(asks: pd.Series, mids: pd.Series, mark: str) -> Floats:
+    """Return how far each ask is above the mid price, in basis points. A crossed quote has no spread to go by."""
+    numbers, _ = parse_numbers(asks, mark)
+    half_spreads = 1e4 * (numbers / mids.to_numpy() - 1)
+    return np.where(half_spreads >= 0, half_spreads, np.nan)
 
 
 def _percent_value(options: DataOptions) -> float | None:
@@ -395,6 +420,16 @@ def parse_stamps(table: Table, cells: pd.DataFrame, columns: Columns, options: D
         if clocks is not None:
             text += " " + str(clocks.iloc[row]).strip()
         raise DataError(f"{table.where(cells.index[row])}: {text!r} {problem}.") from None
+
+
+def optional_times(table: Table, cells: pd.DataFrame, position: int, options: DataOptions) -> pd.Series:
+    """Return a further column's times as they were written, with NaT where a cell is blank."""
+    dated = cells[cells[position].notna() & ~as_labels(cells[position]).isin(PLACEHOLDERS)]
+    if dated.empty:
+        return pd.Series(pd.NaT, cells.index, "M8[ns]")
+    stamps, _ = parse_stamps(table, dated, Columns((position,), None, None), options)
+    times = stamps.times.tz_localize(None) if stamps.written is None else stamps.written
+    return pd.Series(times, dated.index).reindex(cells.index)
 
 
 def _split_by_symbol(
