@@ -27,6 +27,7 @@ from walkfold.config import (
     takes,
 )
 from walkfold.errors import ConfigError, Option
+from walkfold.features.costs import with_quoted_costs
 from walkfold.features.market import with_features
 from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.benchmark import load_benchmark
@@ -106,6 +107,7 @@ def backtest(
     Result.check_out(settings, settings.data)
     location = Location.of(store, settings.out)
     market = traded_bars(settings, load_market(settings))
+    settings = with_quoted_costs(settings, market)
     result = _run_tradable(settings, with_features(settings, market), progress)
     tally = count_runs([(settings, result)], market, location)
     return replace(result, summary=result.summary.among(*tally)).saved_as(settings)

@@ -196,9 +196,10 @@ class _AccountOptions(TypedDict, total=False):
     commission_bps: Any
     """Commission on the value of each fill. It may be a list. Default: 1."""
     slippage_bps: Any
-    """How far each fill's price moves against it. It may be a list. Default: 2."""
+    """How far each fill's price moves against it: a number, or the name of a column or an input. With bids and asks
+    it is half their spread. It may be a list. Default: 2."""
     borrow_bps: Any
-    """Yearly cost of holding a short. It may be a list. Default: 0."""
+    """Yearly cost of holding a short, likewise a number or a name. It may be a list. Default: 0."""
     fee_per_unit: Any
     """A further commission for each share or contract. It may be a list."""
     min_fee: Any

@@ -27,6 +27,7 @@ from walkfold.config.values import (
     DATE_LENGTH,
     Order,
     Span,
+    is_name,
     name_or_own,
     parse_band,
     parse_columns,
@@ -67,6 +68,8 @@ VENDORS = ("yahoo:", "alpaca:", "ccxt:")
 """What a source begins with if it is fetched by ticker."""
 
 
+MOST_BPS = {"slippage_bps": 1000, "borrow_bps": 100_000}
+"""The costs that may change with time, each with its limit."""
 HALF_SPREAD = "half_spread"
 """The column, in basis points, that bars get when their prices are midway between a bid and an ask."""
 
@@ -564,11 +567,15 @@ class AccountOptions(Options):
     commission_bps: Annotated[Any, per_symbol(float, ge=0, le=1000)] = option(
         1.0, "[SYMBOL=]BPS", "Commission on the value of each fill.", repeatable=True
     )
-    slippage_bps: Annotated[Any, per_symbol(float, ge=0, le=1000)] = option(
-        2.0, "[SYMBOL=]BPS", "How far each fill's price moves against it.", repeatable=True
+    slippage_bps: Annotated[Any, per_symbol(float, or_name=True, ge=0, le=MOST_BPS["slippage_bps"])] = option(
+        2.0,
+        "[SYMBOL=]BPS",
+        "How far each fill's price moves against it: a number, or the name of a column or an input. With bids and asks "
+        "it is half their spread.",
+        repeatable=True,
     )
-    borrow_bps: Annotated[Any, per_symbol(float, ge=0, le=100_000)] = option(
-        0.0, "[SYMBOL=]BPS", "Yearly cost of holding a short.", repeatable=True
+    borrow_bps: Annotated[Any, per_symbol(float, or_name=True, ge=0, le=MOST_BPS["borrow_bps"])] = option(
+        0.0, "[SYMBOL=]BPS", "Yearly cost of holding a short, likewise a number or a name.", repeatable=True
     )
     fee_per_unit: Charge = option(
         None, "[SYMBOL=]AMOUNT", "A further commission for each share or contract.", repeatable=True
@@ -615,6 +622,14 @@ class AccountOptions(Options):
         if "cash_rate" not in values:
             return values
         return {"risk_free": values["cash_rate"]} | values
+
+    @property
+    def cost_names(self) -> set[str]:
+        """The columns and inputs that its costs name."""
+        names: set[str] = set()
+        for value in (self.slippage_bps, self.borrow_bps):
+            names.update(filter(is_name, value.values() if isinstance(value, dict) else [value]))
+        return names
 
     @property
     def rate_on_cash(self) -> Any:
@@ -708,6 +723,11 @@ class Config(
     DataOptions,
 ):
     """Every option of a backtest."""
+
+    @property
+    def brings_columns(self) -> bool:
+        """Whether some option brings columns that travel with the bars, as a cost that changes does."""
+        return super().brings_columns or bool(self.cost_names)
 
     @property
     def given_for_model(self) -> dict[str, Any]:

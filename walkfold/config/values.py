@@ -123,8 +123,11 @@ def parse_delay(value: Any) -> int | dict[str, int]:
     return {name: int(periods) for name, periods in delays.items()}
 
 
-def per_symbol(kind: Any, **limits: float) -> PlainValidator:
-    """Make the validator of an option that takes one value, or ``SYMBOL=VALUE`` for each. `for_symbol` reads it."""
+def per_symbol(kind: Any, or_name: bool = False, **limits: float) -> PlainValidator:
+    """Make the validator of an option that takes one value, or ``SYMBOL=VALUE`` for each. `for_symbol` reads it.
+
+    With `or_name`, a value may be the name of a column or an input instead.
+    """
 
     @cache
     def adapter() -> TypeAdapter[Any]:
@@ -134,6 +137,8 @@ def per_symbol(kind: Any, **limits: float) -> PlainValidator:
     def validate(symbol: str, setting: Any) -> Any:
         if setting in (UNSET, None) and symbol != EVERY_SERIES:
             return UNSET
+        if or_name and is_name(setting):
+            return setting.strip()
         try:
             return adapter().validate_python(setting)
         except ValidationError as error:
@@ -146,6 +151,13 @@ def per_symbol(kind: Any, **limits: float) -> PlainValidator:
         return settings
 
     return PlainValidator(parse)
+
+
+def is_name(setting: Any) -> bool:
+    """Tell the name of a column from a number, and from a word that is meant as one."""
+    if not isinstance(setting, str) or setting.strip().lower() in (UNSET, "nan", "inf", "infinity"):
+        return False
+    return re.match(r"\s*\^?[^\W\d]", setting) is not None
 
 
 def _by_symbol(value: Any) -> dict[str, Any]:

@@ -118,8 +118,8 @@ def execute(
     at_close = not bar.quote > 0
     borrow = 0.0
     order = stop = _NO_FILL
-    if instrument.borrow_bps:
-        borrow = borrow_cost(instrument, positions.sizes[symbol], positions.closes[symbol], bar.days)
+    if instrument.borrow_bps or bar.borrow_bps:
+        borrow = borrow_cost(instrument, positions.sizes[symbol], positions.closes[symbol], bar.days, bar.borrow_bps)
         ledger.cash[0] -= borrow
     may_stop = has_levels(instrument) and not bar.idle
     if at_close and may_stop:
@@ -161,7 +161,7 @@ def _fill(
     size = fillable(instrument, wanted, bar.volume, bar.factor)
     if bar.idle or not size:
         return _NO_FILL
-    price = fill_price(instrument, size, quote, bar.illiquidity) if slips else quote
+    price = fill_price(instrument, size, quote, bar.illiquidity, bar.slippage_bps) if slips else quote
     fill = Execution(size, price, quote, commission_of(instrument, size, price, bar.factor), decided)
     book_fill(ledger, instrument, symbol, fill)
     return fill

@@ -140,7 +140,9 @@ def _instruments(settings: Any, is_plain: bool | None) -> Any:
     given = settings[0]
     no = 0.0
     costs = (given.commission_bps, given.slippage_bps, given.borrow_bps)
-    return (Instrument(costs[0], costs[1], costs[2], no, no, no, no, 1.0, no, no, given.lot, no, no, no, no, no, no),)
+    return (
+        Instrument(costs[0], costs[1], costs[2], no, no, no, no, 1.0, no, no, given.lot, no, no, no, no, no, no, no),
+    )
 
 
 def _trade(

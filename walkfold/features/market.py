@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.config import ForecastOptions
+from walkfold.config import AccountOptions, ForecastOptions
 from walkfold.errors import ConfigError, DataError, ModelError, Option
+from walkfold.features.costs import cost_columns
 from walkfold.features.functions import columns_of, name_of
 from walkfold.features.given import GivenTables, Tables, fits_weights, loaded
 from walkfold.features.labels import ACROSS_SYMBOLS, Columns, labels_across, labels_of
@@ -41,8 +42,13 @@ def market_tables(options: ForecastOptions, features: Sequence[Any] | None, mark
     _refuse_unused_schedule(options)
     columns = _GivenColumns(options, market, load_inputs(options.inputs, options))
     tables = [FeatureTable((), (), np.empty((len(bars), 0))) for bars in market.members]
-    if features is None or features:
-        tables = feature_tables(options, features, columns.inputs, market.members, universe=columns.members)
+    inputs = columns.inputs
+    if features is None:
+        # An input that is there as a cost is no feature, unless it is named as one.
+        cost_keys = set(map(symbol_key, getattr(options, "cost_names", ())))
+        inputs = [series for series in inputs if symbol_key(series.column) not in cost_keys]
+    if features or (features is None and (inputs or not options.brings_columns)):
+        tables = feature_tables(options, features, inputs, market.members, universe=columns.members)
     given = columns.by_symbol()
     return [table.with_given(its_given, columns.notes) for table, its_given in zip(tables, given, strict=True)]
 
@@ -106,7 +112,7 @@ class _GivenColumns:
             {name: table[rows, symbol] for name, table in tables.items()}
             for symbol, rows in enumerate(self._market.rows)
         ]
-        for more in (self._labels(), self._sample_weights(), self._for_allocation()):
+        for more in (self._labels(), self._sample_weights(), self._for_allocation(), self._costs()):
             for its_columns, its_more in zip(columns, more, strict=False):
                 its_columns |= its_more
         return columns
@@ -141,6 +147,14 @@ class _GivenColumns:
         if not callable(function):
             raise ConfigError(f"{Option(option)} must be a function of one symbol's bars, or a built-in name.")
         return function
+
+    def _costs(self) -> list[Columns]:
+        options = self._options
+        if not (isinstance(options, AccountOptions) and options.cost_names):
+            return []
+        fill = getattr(options, "fill", None)
+        pairs = zip(self._market.symbols, self.frames, strict=True)
+        return [cost_columns(options, symbol, frame, fill) for symbol, frame in pairs]
 
     def _for_allocation(self) -> list[Columns]:
         if not self._options.has_own_allocation:

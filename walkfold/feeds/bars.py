@@ -33,6 +33,8 @@ class Given(StrEnum):
     LABEL_BARS = "--target bars"
     SIDE = "--target side"
     SAMPLE_WEIGHT = "--sample-weight"
+    SLIPPAGE = "--slippage-bps"
+    BORROW = "--borrow-bps"
     TIME = "--allocation time"
     RETURN = "--allocation return"
     # These two begin the names of the columns that an allocation function sees.
@@ -181,6 +183,11 @@ class Bars:
             features=features,
             **{name: getattr(self, name)[part] for name in _COLUMNS},
         )
+
+    @property
+    def given(self) -> dict[str, Floats]:
+        """The columns that a run's options have brought, by name."""
+        return self.features.given if self.features else {}
 
     @property
     def local_times(self) -> pd.DatetimeIndex:

@@ -58,6 +58,11 @@ class Input:
     field: Field | None = None
     is_published: bool = False
 
+    @property
+    def column(self) -> str:
+        """Its name, without that of any symbol to which it belongs."""
+        return self.field.column if self.field else self.name
+
     def take(self, part: Any) -> "Input":
         """Return some of the values."""
         factor = None if self.factor is None else self.factor[part]

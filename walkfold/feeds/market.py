@@ -221,7 +221,7 @@ class MarketData:
     @property
     def given(self) -> list[dict[str, Floats]]:
         """Each symbol's `Given` columns, by name."""
-        return [bars.features.given if bars.features else {} for bars in self.members]
+        return [bars.given for bars in self.members]
 
     def latest_closes(self) -> Floats:
         """Return each symbol's latest close at each time, or NaN before it has listed and after it has ended."""

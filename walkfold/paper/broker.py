@@ -133,6 +133,8 @@ class PaperBroker(ABC):
             illiquidity=illiquidity,
             days=(time - previous) / DAY,
             idle=float(quote.idle),
+            slippage_bps=quote.slippage_bps,
+            borrow_bps=quote.borrow_bps,
         )
         borrow = self._fill(i, time, bar)
         trader.add_bar(member, time, quote, trader.ledger.positions.closes[i], borrow)
@@ -140,7 +142,9 @@ class PaperBroker(ABC):
         # The default threshold is what a fill costs, which moves with the price and the liquidity.
         instrument = trader.rebalancer.instruments[i]
         cash_per_symbol = trader.config.cash / len(trader.members)
-        trader.policy.thresholds[i] = threshold_of(instrument, cash_per_symbol, quote.close, quote.factor, illiquidity)
+        trader.policy.thresholds[i] = threshold_of(
+            instrument, cash_per_symbol, quote.close, quote.factor, illiquidity, quote.slippage_bps
+        )
         member.threshold = trader.policy.thresholds[i]
         trader.policy.idle[i] = bool(quote.idle)
         return borrow

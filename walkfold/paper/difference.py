@@ -125,7 +125,9 @@ def _execution_gains(trader: Trader, market: MarketData) -> tuple[float, float]:
         bar = bars[instants.searchsorted(time), i]
         # In a backtest, a profit target is a limit order, which has no slippage.
         is_limit_order = bool(level) and reason == REASONS[TAKE_PROFIT]
-        expected = quote if is_limit_order else fill_price(instrument, size, quote, bar["illiquidity"])
+        expected = (
+            quote if is_limit_order else fill_price(instrument, size, quote, bar["illiquidity"], bar["slippage_bps"])
+        )
         slippage += size * (expected - price) * instrument.multiplier
         slippage += commission_of(instrument, size, expected, bar["factor"]) - commission
         if level:

@@ -15,6 +15,7 @@ logger = logging.getLogger("walkfold")
 
 # With another value of one of these, a column's name stands for other values.
 _DEFINING = ("inputs", "delay", "weights", "forecasts", "universe", "target", "sample_weight")
+_ALSO_DEFINING = ("params", "ahead", "slippage_bps", "borrow_bps")
 
 
 def journal_features(trader: Trader, source: MarketData, closings: Closings) -> dict[str, FeatureTable]:
@@ -49,7 +50,7 @@ def backfill_features(trader: Trader, source: MarketData) -> None:
 def _changed_inputs(trader: Trader) -> bool:
     old = trader.facts["options"]
     new = trader.config.record()["options"]
-    defining = (*_DEFINING, "params", "ahead") if trader.config.brings_columns else _DEFINING
+    defining = (*_DEFINING, *_ALSO_DEFINING) if trader.config.brings_columns else _DEFINING
     return any(old.get(name) != new.get(name) for name in defining)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from walkfold.errors import ConfigError, Option
+from walkfold.features.costs import with_quoted_costs
 from walkfold.features.market import with_features
 from walkfold.feeds import MarketData
 from walkfold.feeds.downloading.alpaca_client import PAPER, Client
@@ -40,6 +41,8 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
     """
     state = journal.state()
     market, vetting = source
+    if state is None:
+        config = with_quoted_costs(config, market)
     market = with_features(config, market)
     if state is None:
         trader = _open(journal, config, market)

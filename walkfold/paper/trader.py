@@ -25,7 +25,7 @@ from walkfold.portfolio import (
     make_forecaster,
     make_rebalancer,
 )
-from walkfold.portfolio.prices import Liquidity
+from walkfold.portfolio.prices import Liquidity, own_costs
 from walkfold.portfolio.rebalancer import Positions
 from walkfold.validators import Forecaster
 
@@ -53,6 +53,8 @@ class Quote(NamedTuple):
         In shares as they were traded, or NaN.
     idle : bool
         Whether nothing traded in it.
+    slippage_bps, borrow_bps : float
+        Its own costs, where those change with time.
     """
 
     wall: int
@@ -64,6 +66,8 @@ class Quote(NamedTuple):
     low: float
     volume: float
     idle: bool
+    slippage_bps: float
+    borrow_bps: float
 
     @property
     def bar(self) -> Bar:
@@ -92,6 +96,7 @@ def quotes_of(bars: Bars, scale: float, selected: Any, fill_opens: Any, idle: An
     fill_opens, idle : numpy.ndarray, shape (n_selected,)
         The price on the account's scale at which each fills an order, and whether nothing traded in it.
     """
+    slippage_bps, borrow_bps = own_costs(bars)
     columns = {
         "wall": wall_times(bars.times[selected]),
         "open": fill_opens,
@@ -102,6 +107,8 @@ def quotes_of(bars: Bars, scale: float, selected: Any, fill_opens: Any, idle: An
         "low": bars.low[selected] * scale,
         "volume": (adjusted_volume(bars) * bars.factor)[selected],
         "idle": idle,
+        "slippage_bps": slippage_bps[selected],
+        "borrow_bps": borrow_bps[selected],
     }
     rows = zip(*(columns[name].tolist() for name in Quote._fields), strict=True)
     return list(map(Quote._make, rows))

@@ -247,7 +247,9 @@ def _weigh(
             if inputs.due[t, i] == FRESH:
                 bar = bars[t, i]
                 idle[i] = bar.idle
-                thresholds[i] = threshold_of(settings[i], share, bar.close, bar.factor, bar.illiquidity)
+                thresholds[i] = threshold_of(
+                    settings[i], share, bar.close, bar.factor, bar.illiquidity, bar.slippage_bps
+                )
         close = AtClose(
             inputs.status[t],
             inputs.due[t],

@@ -22,9 +22,9 @@ def impact_of(instrument: Instrument, size: float, illiquidity: float) -> float:
     return min(instrument.impact * illiquidity * math.sqrt(abs(size)), _MOST_IMPACT)
 
 
-def fill_price(instrument: Instrument, size: float, quote: float, illiquidity: float) -> float:
-    """Return the price that a market order or a stop gets."""
-    slippage = instrument.slippage_bps * BPS + impact_of(instrument, size, illiquidity)
+def fill_price(instrument: Instrument, size: float, quote: float, illiquidity: float, slippage_bps: float) -> float:
+    """Return the price that a market order or a stop gets, given any slippage of the bar's own."""
+    slippage = (instrument.slippage_bps + slippage_bps) * BPS + impact_of(instrument, size, illiquidity)
     return quote * (1 + math.copysign(slippage, size))
 
 
@@ -55,11 +55,13 @@ def commission_of(instrument: Instrument, size: float, price: float, factor: flo
 
 
 def has_fees(instrument: Instrument) -> bool:
-    """Tell whether the share of its value that a fill costs depends on its size or its price."""
-    return instrument.fee_per_unit + instrument.min_fee + instrument.impact > 0
+    """Tell whether the share of its value that a fill costs depends on its size, its price or its bar."""
+    return instrument.fee_per_unit + instrument.min_fee + instrument.impact + instrument.slippage_varies > 0
 
 
-def threshold_of(instrument: Instrument, value: float, close: float, factor: float, illiquidity: float) -> float:
+def threshold_of(
+    instrument: Instrument, value: float, close: float, factor: float, illiquidity: float, slippage_bps: float
+) -> float:
     """Return the forecast needed to act at one close, as a fraction.
 
     Parameters
@@ -71,10 +73,11 @@ def threshold_of(instrument: Instrument, value: float, close: float, factor: flo
     if instrument.adds_fees and has_fees(instrument):
         size = value / (close * instrument.multiplier)
         threshold += fee_of(instrument, size, factor) / value + impact_of(instrument, size, illiquidity)
+        threshold += slippage_bps * BPS
     return threshold
 
 
-def borrow_cost(instrument: Instrument, position: float, close: float, days: float) -> float:
+def borrow_cost(instrument: Instrument, position: float, close: float, days: float, borrow_bps: float) -> float:
     """Return the cost of holding a position, which is nothing unless it is short in shares.
 
     Parameters
@@ -83,10 +86,12 @@ def borrow_cost(instrument: Instrument, position: float, close: float, days: flo
         Gives the rate, for a year of 365 days.
     days : float
         Calendar days.
+    borrow_bps : float
+        Any rate of the bar's own.
     """
     if instrument.is_future:
         return 0.0
-    return max(-position, 0.0) * close * (instrument.borrow_bps * BPS) * days / 365
+    return max(-position, 0.0) * close * ((instrument.borrow_bps + borrow_bps) * BPS) * days / 365
 
 
 def interest_on(balance: float, rate: float, loan_bps: float, days: float) -> float:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from walkfold.config import Config, Options
 from walkfold.config.parts import RULES
+from walkfold.config.values import is_name
 
 
 class Instrument(NamedTuple):
@@ -39,6 +40,8 @@ class Instrument(NamedTuple):
         The forecast needed to act: the commission and the slippage, where unset.
     adds_fees : float
         1 if the costs that depend on an order's size are added to that, as they are where it is unset.
+    slippage_varies : float
+        1 if each bar has a slippage of its own. A cost that names a column is 0 here.
     """
 
     commission_bps: float
@@ -58,13 +61,15 @@ class Instrument(NamedTuple):
     max_hold: float
     threshold_bps: float
     adds_fees: float
+    slippage_varies: float
 
     @classmethod
     def of(cls, options: Options, symbol: str) -> "Instrument":
         """Read one symbol's terms."""
         declared = type(options).model_fields
         given = {name: options.for_symbol(name, symbol) for name in cls._fields if name in declared}
-        values = {name: float(given.get(name) or 0) for name in cls._fields}
+        values = {name: 0.0 if is_name(given.get(name)) else float(given.get(name) or 0) for name in cls._fields}
+        values["slippage_varies"] = float(is_name(given.get("slippage_bps")))
         values["is_future"] = float(bool(values["multiplier"] or values["margin"]))
         values["multiplier"] = values["multiplier"] or 1.0
         if given.get("threshold_bps") is None:

@@ -19,7 +19,7 @@ from walkfold.portfolio.covariance import update_covariance
 from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.own import OwnAllocation
 from walkfold.portfolio.params import TradingParams, allocation_rule_of, limits_of, rules_of
-from walkfold.portfolio.prices import Prices
+from walkfold.portfolio.prices import THRESHOLD_FIELDS, Prices
 from walkfold.portfolio.rebalancer import Rebalancer
 from walkfold.portfolio.signals import Outlook, Rules, make_signal
 from walkfold.portfolio.spread import FLAT, Bands, SpreadScorer
@@ -290,7 +290,7 @@ def step_through(policy: Policy, config: Config, market: MarketData) -> Iterator
     instruments = [Instrument.of(config, symbol) for symbol in market.symbols]
     with_fees = [i for i, instrument in enumerate(instruments) if has_fees(instrument)]
     members = [(market.members[i], config.fill) for i in with_fees]
-    lines = Prices.of(members, market.times, 0.0, True).bars[["close", "factor", "illiquidity"]]
+    lines = Prices.of(members, market.times, 0.0, True).bars[THRESHOLD_FIELDS]
     idle = market.align(bars.idle.astype(np.float64) for bars in market.members) == 1
     for bars, line, is_idle in zip(market.filling_at(config.fill).closings(), lines, idle, strict=True):
         policy.idle = is_idle.tolist()

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.feeds import Bars
+from walkfold.feeds.bars import Given
 from walkfold.feeds.checking.splits import adjusted_volume
 from walkfold.feeds.times import DAY
 from walkfold.utils.arrays import Floats, Ints, Records
@@ -38,6 +39,8 @@ class BarPrices(NamedTuple):
         Calendar days since the bar before it.
     idle : float
         1 if nothing traded in it, so that nothing fills.
+    slippage_bps, borrow_bps : float
+        Its own costs, where those change with time, and otherwise 0.
     """
 
     quote: float
@@ -50,6 +53,12 @@ class BarPrices(NamedTuple):
     illiquidity: float
     days: float
     idle: float
+    slippage_bps: float = 0.0
+    borrow_bps: float = 0.0
+
+
+THRESHOLD_FIELDS = ["close", "factor", "illiquidity", "slippage_bps"]
+"""What the cost of a fill on a bar depends on, in the order of `threshold_of`."""
 
 
 @dataclass(slots=True)
@@ -153,6 +162,15 @@ def _columns(bars: Bars, fill: str | None, impact: bool) -> Iterator[Floats]:
     instants = bars.times.as_unit("ns").asi8
     yield np.diff(instants, prepend=instants[:1]) / DAY
     yield bars.idle.astype(np.float64)
+    yield from own_costs(bars)
+
+
+def own_costs(bars: Bars) -> tuple[Floats, Floats]:
+    """Return each bar's own slippage, and the rate for a short that was known at the close before it."""
+    given = bars.given
+    none = np.broadcast_to(0.0, len(bars))
+    borrow = given.get(Given.BORROW)
+    return given.get(Given.SLIPPAGE, none), none if borrow is None else np.concatenate([borrow[:1], borrow[:-1]])
 
 
 def _illiquidity(bars: Bars) -> Floats:

@@ -27,6 +27,7 @@ from walkfold.config import (
 from walkfold.config.parts import SOURCES
 from walkfold.config.references import load
 from walkfold.errors import ConfigError, DataError, ModelError, WalkfoldError, describe
+from walkfold.features.costs import with_quoted_costs
 from walkfold.features.given import GivenTables
 from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.inputs import Input, load_inputs, load_texts
@@ -162,6 +163,7 @@ def audit(
     settings = gather(_AuditConfig, config, {"data": data, **options})
     Audit.check_out(settings, settings.data)
     market = load_market(settings).on_shared_periods()
+    settings = with_quoted_costs(settings, market)
     # A repeat, two checks at each cut, and the decoys. Symbols that close early add more.
     expected = 2 * settings.cuts + 2
     checks = []

@@ -121,9 +121,8 @@ class Broker(LendingBroker):
             feeds = self.cerebro.datas if hasattr(self, "cerebro") else ()
             position = next((i for i, other in enumerate(feeds) if other is feed), 0)
             symbol = symbol_of(feed, position)
-            instrument = Instrument.of(self.options, symbol)
-            require_margin(instrument, symbol, self.startingcash)
-            terms = FeedTerms(feed, symbol, instrument, self._margin_is_cash)
+            terms = FeedTerms(feed, symbol, self.options, self._margin_is_cash)
+            require_margin(terms.instrument, symbol, self.startingcash)
             self._terms[id(feed)] = terms
         return terms
 
@@ -182,7 +181,7 @@ class Broker(LendingBroker):
         if not self._slippage_was_set:
             return terms.threshold(value)
         slippage = self.p.slip_perc or self.p.slip_fixed / feed.close[0]
-        return float(terms.threshold(value) + slippage - terms.instrument.slippage_bps * BPS)
+        return float(terms.threshold(value) + slippage - terms.slippage)
 
     def _filled_size(self, order: Any, *_: Any) -> float:
         return abs(self.terms_of(order.data).fillable(order.executed.remsize))
@@ -206,7 +205,7 @@ class Broker(LendingBroker):
         elif self._slippage_was_set:
             self.p.slip_perc = slip_perc + impact
         else:
-            self.p.slip_perc = terms.instrument.slippage_bps * BPS + impact
+            self.p.slip_perc = terms.slippage + impact
         try:
             fill()
         finally:
@@ -328,7 +327,7 @@ class Broker(LendingBroker):
         """Charge borrow costs, and pay or charge interest, on what `_note_holdings` recorded at the last close."""
         for feed, size, close, stamp in self._shorts:
             terms = self.terms_of(feed)
-            cost = borrow_cost(terms.instrument, size, close, terms.stamp() - stamp)
+            cost = borrow_cost(terms.instrument, size, close, terms.stamp() - stamp, terms.borrow_bps.value)
             self.cash -= cost
             self.d_credit[feed] += cost
         if self._accrual is None:

@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from walkfold.config import AccountOptions, flag
 from walkfold.config.parts import VOLUME
+from walkfold.config.values import is_name
+from walkfold.errors import ConfigError, Option
 from walkfold.feeds.checking.splits import adjusted_volume
 from walkfold.portfolio import BPS, Instrument
 from walkfold.portfolio.checks import require_volume
@@ -16,11 +19,45 @@ from walkfold.strategies.internals import FunctionCommission
 from walkfold.utils.arrays import Floats
 
 
+class _ChangingCost:
+    """Follows a cost that names a line of a feed, a column of its bars, or an input that a run has joined to them.
+
+    Attributes
+    ----------
+    value : float
+        As of the latest `update`, in basis points. It is 0 for a cost that is a number.
+    """
+
+    def __init__(self, feed: Any, symbol: str, options: AccountOptions, option: str) -> None:
+        name = options.for_symbol(option, symbol)
+        self.value = 0.0
+        self.is_named = is_name(name)
+        self._feed = feed
+        self._column: Floats | None = None
+        if not self.is_named:
+            return
+        self.value = AccountOptions.declared()[option].default
+        self._line: Any = getattr(feed.lines, name) if name in feed.lines.getlinealiases() else None
+        if isinstance(feed, BarsFeed):
+            self._column = feed.bars.given.get(flag(option), feed.bars.extra.get(name))
+        if self._line is None and self._column is None:
+            raise ConfigError(f"{Option(option, name)} is no number, and {symbol} has no such line or column.")
+
+    def update(self) -> None:
+        if not self.is_named:
+            return
+        value = self._line[0] if self._column is None else self._column[self._feed.current_bar()]
+        if value >= 0:
+            self.value = float(value)
+
+
 class FeedTerms:
     """Applies the ledger's cost functions to a feed's current bar.
 
     Parameters
     ----------
+    options : AccountOptions
+        Those of the broker.
     ties_up_cash : bool
         Whether a future's margin is taken out of the cash, as backtrader does.
 
@@ -30,6 +67,8 @@ class FeedTerms:
         The commission scheme that the broker uses for the feed.
     filling : float
         The size of the fill under way, if any. backtrader asks for the commission of a reversal in two parts.
+    slippage_bps, borrow_bps
+        The costs of its current bar beyond those of its `instrument`, in their ``value``.
     stamps : numpy.ndarray or None
         Replace the feed's own stamps, where other feeds stamp the same weeks or months with different days.
     activity : Activity
@@ -38,7 +77,8 @@ class FeedTerms:
         Whether that bar has just closed, and is not an old one that is still current while other feeds go on.
     """
 
-    def __init__(self, feed: Any, symbol: str, instrument: Instrument, ties_up_cash: bool) -> None:
+    def __init__(self, feed: Any, symbol: str, options: AccountOptions, ties_up_cash: bool) -> None:
+        instrument = Instrument.of(options, symbol)
         self.feed = feed
         self.symbol = symbol
         self.instrument = instrument
@@ -54,6 +94,8 @@ class FeedTerms:
             margin=instrument.margin or None,
             ties_up_cash=ties_up_cash,
         )
+        self.slippage_bps = _ChangingCost(feed, symbol, options, "slippage_bps")
+        self.borrow_bps = _ChangingCost(feed, symbol, options, "borrow_bps")
         self._liquidity = Liquidity()
         self._bars = 0
         self._latest_close = 0.0
@@ -62,6 +104,11 @@ class FeedTerms:
         self._adjusted_volumes = None
         if isinstance(feed, BarsFeed) and instrument.needing(VOLUME):
             self._adjusted_volumes = adjusted_volume(feed.bars)
+
+    @property
+    def slippage(self) -> float:
+        """The fraction by which a fill on the current bar slips, before any impact."""
+        return (self.instrument.slippage_bps + self.slippage_bps.value) * BPS
 
     def stamp(self) -> float:
         """Return the time of the current bar, in backtrader's days."""
@@ -90,6 +137,8 @@ class FeedTerms:
         if not (bars and self.is_fresh):
             return
         self.activity.update()
+        self.slippage_bps.update()
+        self.borrow_bps.update()
         if self.instrument.impact:
             # Impact is estimated from the bars before the current one.
             if is_new:
@@ -121,4 +170,6 @@ class FeedTerms:
     def threshold(self, value: float) -> float:
         """Return what a fill costs at the current close, as a fraction of its value."""
         factor = factor_of(self.feed)
-        return threshold_of(self.instrument, value, self.feed.close[0], factor, self._liquidity.illiquidity)
+        return threshold_of(
+            self.instrument, value, self.feed.close[0], factor, self._liquidity.illiquidity, self.slippage_bps.value
+        )

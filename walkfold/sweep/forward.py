@@ -7,13 +7,14 @@ import pandas as pd
 
 from walkfold.config import Config
 from walkfold.feeds import Bars, MarketData
+from walkfold.feeds.bars import Given
 from walkfold.feeds.rates import load_rate
 from walkfold.metrics.luck import BLOCKS, ranking
 from walkfold.portfolio import FRESH, OUT, STALE, Instrument, Policy
 from walkfold.portfolio.costs import threshold_of
 from walkfold.portfolio.params import as_records
 from walkfold.portfolio.policy import weight_tables
-from walkfold.portfolio.prices import Prices
+from walkfold.portfolio.prices import THRESHOLD_FIELDS, Prices
 from walkfold.strategies.cerebro import track
 from walkfold.sweep.plan import Plan
 from walkfold.sweep.scores import GROUPS, Scores, block_edges
@@ -103,13 +104,14 @@ def _replay_weights(
     return np.asarray(curves[0])
 
 
-def _instruments(cell: _Cell) -> dict[tuple[str, str, bool], Bars]:
-    """Key a cell's bars by instrument. One symbol is another instrument at other fill prices, or as a future."""
+def _instruments(cell: _Cell) -> dict[tuple[str, str, bool, bytes], Bars]:
+    """Key a cell's bars by instrument. One symbol is another at other fill prices or costs, or as a future."""
     at_fill_prices = cell.market.filling_at(cell.config.fill)
     instruments = {}
     for bars, filled in zip(cell.market.members, at_fill_prices.members, strict=True):
         is_future = Instrument.of(cell.config, bars.symbol).is_future > 0
-        instruments[bars.symbol, filled.fingerprint, is_future] = bars
+        costs = b"".join(bars.given[name].tobytes() for name in (Given.SLIPPAGE, Given.BORROW) if name in bars.given)
+        instruments[bars.symbol, filled.fingerprint, is_future, costs] = bars
     return instruments
 
 
@@ -204,7 +206,7 @@ def _trading_costs(config: Config, symbols: list[str], prices: Records) -> dict[
     at_cost = config.model_copy(update={"threshold_bps": None})
     order_value = config.cash / len(symbols)
     costs = {}
-    for symbol, bars in zip(symbols, prices[["close", "factor", "illiquidity"]].T.tolist(), strict=True):
+    for symbol, bars in zip(symbols, prices[THRESHOLD_FIELDS].T.tolist(), strict=True):
         instrument = Instrument.of(at_cost, symbol)
         costs[symbol] = [threshold_of(instrument, order_value, *bar) for bar in bars]
     return costs

@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ import numpy as np
 from walkfold.config import Config, not_applying
 from walkfold.config.base import is_default
 from walkfold.config.commands import MAX_CELLS, PARAM
+from walkfold.config.options import MOST_BPS
 from walkfold.config.parts import asks_for_something, inapplicable_options
-from walkfold.config.values import parse_params
+from walkfold.config.values import is_name, parse_params
 from walkfold.errors import ConfigError, Option
+from walkfold.portfolio.params import PLAIN_NUMBERS
 from walkfold.utils.arrays import Ints
 
 
@@ -68,6 +71,12 @@ class Grid:
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    def is_plain(self, axis: str) -> bool:
+        """Tell whether an axis reaches the trading only as numbers, which the name of a column of costs does not."""
+        settings = (value.values() if isinstance(value, dict) else [value] for value in self.axes[axis])
+        names_a_cost = axis in MOST_BPS and any(map(is_name, chain.from_iterable(settings)))
+        return axis in PLAIN_NUMBERS and not names_a_cost
 
     def chosen(self, cell: int) -> dict[str, Any]:
         """Return a cell's value on each axis."""

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from walkfold.config.parts import RULES, SOURCES, inapplicable_options
 from walkfold.config.usercode import Code
 from walkfold.config.values import UNSET
 from walkfold.errors import WalkfoldError, describe
+from walkfold.features.costs import quoted_costs
 from walkfold.features.given import fits_weights
 from walkfold.feeds import MarketData, load_market
 from walkfold.feeds.benchmark import Benchmark, load_benchmark
@@ -26,7 +27,7 @@ from walkfold.feeds.times import iso_time
 from walkfold.portfolio import Instrument
 from walkfold.portfolio.checks import check_account, check_symbols
 from walkfold.portfolio.instrument import PER_SYMBOL
-from walkfold.portfolio.params import PLAIN_NUMBERS, as_number, as_records
+from walkfold.portfolio.params import as_number, as_records
 from walkfold.strategies import first_traded
 from walkfold.strategies.internals import class_body
 from walkfold.sweep.grid import Grid
@@ -134,6 +135,7 @@ class Plan:
     batches: list[Batch] = field(default_factory=list)
     errors: dict[int, str] = field(default_factory=dict)
     benchmark: Benchmark | None = None
+    _prices: dict[str, MarketData] = field(default_factory=dict)
     _markets: dict[str, MarketData] = field(default_factory=dict)
 
     @classmethod
@@ -144,6 +146,10 @@ class Plan:
         """
         plan = cls(grid)
         groups = _groups(grid)
+        if grid.fixed.get("slippage_bps") is None and "slippage_bps" not in grid.axes:
+            # Where the first cell's data cannot be read, that is found again and recorded below.
+            with suppress(WalkfoldError):
+                plan.shared |= quoted_costs(plan.prices_of(plan.config_of(0)))
         grid.refuse_useless(np.array([cells[0] for cells in groups]))
         for cells in plan._align(groups):
             with plan._recording_errors(cells):
@@ -178,18 +184,28 @@ class Plan:
         window = options.get("window") or shared_window
         return Config.parse(options | self.shared | {"window": window})
 
-    def market_of(self, config: Config) -> MarketData:
-        """Return the prices that a cell trades, loading them once for all cells that read them alike."""
+    def prices_of(self, config: Config) -> MarketData:
+        """Return a cell's data, loading it once for all cells that read it alike."""
         options = config.pick(DataOptions)
         data = options.pop("data")
+        key = repr([data if isinstance(data, str) else id(data), options])
+        if key not in self._prices:
+            self._prices[key] = load_market(config)
+        return self._prices[key]
+
+    def market_of(self, config: Config) -> MarketData:
+        """Return the prices that a cell trades with its features, working those out once for all cells alike."""
+        prices = self.prices_of(config)
+        options: dict[str, Any] = {}
         if config.all_features != ():
             options["features"] = list(map(self.code.digest, (config.all_features, config.inputs, config.delay)))
         if config.brings_columns:
             options["given"] = [self.code.digest(getattr(config, name)) for name in _BRINGING]
-        source = data if isinstance(data, str) else id(data)
-        key = repr([source, options, config.trades_spread])
+        if config.cost_names:
+            options["costs"] = [config.slippage_bps, config.borrow_bps]
+        key = repr([id(prices), options, config.trades_spread])
         if key not in self._markets:
-            self._markets[key] = tradable(config, load_market(config))
+            self._markets[key] = tradable(config, prices)
         return self._markets[key]
 
     def trials_of(self, batch: Batch) -> Records:
@@ -311,7 +327,7 @@ class Plan:
         """
         grid = self.grid
         unused = inapplicable_options(grid.fixed | grid.chosen(cells[0]))
-        axes = {name: axis for axis, name in enumerate(grid.axes) if name in PLAIN_NUMBERS and name not in unused}
+        axes = {name: axis for axis, name in enumerate(grid.axes) if grid.is_plain(name) and name not in unused}
         per_symbol_values = [(name, value) for name in axes for value in grid.axes[name] if isinstance(value, dict)]
         if not config.symbols:
             for name, value in per_symbol_values:
@@ -386,7 +402,7 @@ def _groups(grid: Grid) -> list[Ints]:
             # Such a rule brings other options into force, so all that matters is whether it is on.
             is_on = np.array([value is not None for value in values])
             kinds = is_on[kinds]
-        elif name in PLAIN_NUMBERS:
+        elif grid.is_plain(name):
             continue
         _, labels = np.unique(labels * (len(values) + 1) + kinds, return_inverse=True)
     order = np.argsort(labels, kind="stable")

@@ -57,6 +57,8 @@ def trials_of(config: Config, market: MarketData, settings: Records) -> Records:
     options = config.pick(StrategyOptions) | config.pick(AccountOptions) | {"strategy": config.strategy}
     options["refit"] = config.refit or default_refit(wall_times(market.times))
     record = to_record({name: value for name, value in options.items() if name not in _NOT_SHARED})
+    if config.cost_names:
+        record["cost_names"] = sorted(config.cost_names)
     symbols = sorted(market.symbols) if len(market.members) > 1 else []
     description = json.dumps([record, symbols, _code_digests(record)], sort_keys=True)
     shared_digest = hashlib.sha256(description.encode()).digest()
