@@ -138,6 +138,7 @@ def _account(
     }
     fills, trades = books(symbols, log.entries, times, closes[-1].tolist(), log.borrow.tolist(), planned=True)
     settled = trades[trades["exit_reason"] == REASONS[DELISTING]]["symbol"]
+    pending = {symbol: size for symbol, size in zip(symbols, log.orders.tolist(), strict=True) if size}
     return Account(
         symbols=symbols,
         opening=config.cash,
@@ -145,7 +146,7 @@ def _account(
         closes=closes,
         fills=fills,
         trades=trades,
-        orders=Orders(len(fills) - len(settled), 0, int(np.count_nonzero(log.orders))),
+        orders=Orders(len(fills) - len(settled), 0, len(pending), sizes=pending),
         settled=tuple(sorted(settled, key=lambda symbol: (log.ends[symbols.index(symbol)], symbols.index(symbol)))),
         futures=tuple((settings["is_future"] > 0).tolist()),
         benchmark=config.benchmark,

@@ -34,6 +34,8 @@ class Result(Record, Report):
         Each execution, stamped with the bar that filled it, and each round trip.
     positions : pandas.DataFrame
         The weight really held at each close, times by symbols.
+    next_orders : pandas.DataFrame
+        What to hold after the last close, and the orders that get there.
     forecasts : pandas.DataFrame
         The forecast and actual log return of the next bar, and the weight, stamped with the decision bar.
     refits, curves, coefficients : pandas.DataFrame
@@ -100,6 +102,8 @@ class Result(Record, Report):
             classifies = "probability" in self.forecasts
             sections.append(summary_tables.accuracy(summary.forecast, summary.skill, classifies))
         sections.append(summary_tables.trading(summary))
+        if summary.orders.sizes is not None:
+            sections.append(summary_tables.next_orders(self.next_orders))
         return sections
 
     def _parts(self) -> Sequence[Part]:

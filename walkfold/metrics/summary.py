@@ -4,8 +4,10 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from enum import StrEnum
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from walkfold.feeds.times import LAPSE
 from walkfold.metrics.conclusion import Conclusion, Judgement
 from walkfold.metrics.evidence import Confidence, Selection, Skill
 from walkfold.metrics.forecasts import Accuracy
@@ -247,12 +249,15 @@ class Orders:
         How many were sent too late to fill.
     refusals : dict
         In a Cerebro, how many were refused for each cause, which is the value of a `Refusal`.
+    sizes : dict or None
+        The signed size of the pending ones, by symbol. None in a result that did not record them.
     """
 
     filled: int
     refused: int
     pending: int
     refusals: dict[str, int] = field(default_factory=dict)
+    sizes: dict[str, float] | None = None
 
     @property
     def sent(self) -> int:
@@ -469,6 +474,26 @@ class Record:
             return pd.DataFrame(index=pd.DatetimeIndex(self.equity["time"]))
         prices = self.closes if len(self.closes) else self.forecasts
         return weights_held(self.fills, prices, self.equity, [part.symbol for part in self.summary.symbols])
+
+    @property
+    def next_orders(self) -> pd.DataFrame:
+        """What to do after the last close, with a row for each symbol.
+
+        The ``forecast`` is the log return that a new position is expected to hold. ``target`` and ``held`` are weights.
+        ``size`` is the signed number of shares or contracts to order for the next bar, in an account as large as this
+        one has become. What a strategy does not have, such as a forecast, is NaN.
+        """
+        held = self.positions.iloc[-1]
+        columns = {"traded_forecast": "forecast", "weight": "target"}
+        decisions = self.forecasts.reindex(columns=["symbol", *columns]).drop_duplicates("symbol", keep="last")
+        table = decisions.set_index("symbol").rename(columns=columns).reindex(held.index)
+        if len(self.forecasts):
+            last_decided = self.forecasts.groupby("symbol")["time"].last().reindex(held.index)
+            is_trading = self.equity["time"].iloc[-1] - last_decided <= pd.Timedelta(LAPSE)
+            table.loc[~is_trading] = (np.nan, 0.0)
+        sizes = self.summary.orders.sizes
+        size = np.nan if sizes is None else [sizes.get(symbol, 0.0) for symbol in held.index]
+        return table.assign(held=held, size=size).rename_axis("symbol")
 
     @property
     def rank_ic(self) -> pd.Series:

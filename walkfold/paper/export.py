@@ -11,6 +11,7 @@ from walkfold.execution import Blotter, Fill
 from walkfold.feeds.benchmark import load_benchmark
 from walkfold.feeds.market import ends_early
 from walkfold.metrics import Account, Decisions, Orders
+from walkfold.paper.journal import WAITING
 from walkfold.paper.logs import load_decisions, load_refits, model_of
 from walkfold.paper.trader import Trader
 from walkfold.portfolio.exits import DELISTING, REASONS
@@ -129,7 +130,9 @@ def _count_orders(trader: Trader) -> Orders:
     for i, size in enumerate(trader.ledger.positions.orders):
         if size != 0 and _shows_as_settled(trader, i):
             pending -= 1
-    return Orders(filled, refused, pending)
+    waiting = trader.journal.rows(f"SELECT symbol, sum(size - filled) FROM orders WHERE {WAITING} GROUP BY symbol")
+    sizes = {symbol: size for symbol, size in waiting if not _shows_as_settled(trader, trader.symbols.index(symbol))}
+    return Orders(filled, refused, pending, sizes=sizes)
 
 
 def _blotter(trader: Trader, times: list[int], settlements: list[_FillRow]) -> Blotter:

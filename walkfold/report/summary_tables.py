@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
+
 from walkfold.config.parts import SOURCES
 from walkfold.config.references import is_reference
 from walkfold.metrics import Accuracy, Confidence, Judgement, Relative, Skill, Summary
@@ -11,6 +13,7 @@ from walkfold.report.sections import Opening, Row, Section, show, show_p
 from walkfold.report.verdict import verdict
 
 _EXTREMES = 10
+_MOST_ORDERS = 5
 
 
 def model_name(config: Mapping[str, Any]) -> str:
@@ -293,3 +296,21 @@ def listing(title: str, values: Mapping[str, Any]) -> Section:
 
 def _brief(text: str) -> str:
     return text if len(text) < 1000 else f"{text[:1000]}..."
+
+
+def next_orders(table: pd.DataFrame) -> Section:
+    """Tabulate what to do after the last close: for a few symbols, those with the largest change of weight."""
+    changes = (table["target"] - table["held"]).abs().fillna(0).where(table["size"] != 0, -1)
+    shown = table[changes.rank(method="first", ascending=False) <= _MOST_ORDERS]
+    rows: list[Row] = [
+        (
+            str(symbol),
+            show(1e4 * order["forecast"], ".1f"),
+            show(order["target"], ".1%"),
+            show(order["held"], ".1%"),
+            show(order["size"], "+,.10g") if order["size"] else "none",
+        )
+        for symbol, order in shown.iterrows()
+    ]
+    heading = "Next orders" if len(shown) == len(table) else f"Next orders, {len(shown)} of {len(table):,}"
+    return Section((heading, "Forecast, bps", "Target", "Held", "Order"), rows)

@@ -325,14 +325,18 @@ class PnLAnalyzer(bt.Analyzer):
         broker = self.strategy.broker
         refusals = self._refusals.copy()
         pending = 0
+        sizes: dict[str, float] = {}
         for order in [*getattr(broker, "pending", ()), *getattr(broker, "submitted", ())]:
             if order.owner is not self.strategy or _is_level_exit(order):
                 continue
             if isinstance(broker, Broker) and broker.has_ended(order.data):
                 refusals[Refusal.ENDED.value] += 1
-            else:
-                pending += 1
-        return Orders(self._filled_orders, refusals.total(), pending, dict(refusals))
+                continue
+            pending += 1
+            if order.exectype == order.Market:
+                symbol = self._symbols[self._feed_numbers[id(order.data)]]
+                sizes[symbol] = sizes.get(symbol, 0.0) + float(order.executed.remsize)
+        return Orders(self._filled_orders, refusals.total(), pending, dict(refusals), sizes)
 
     def stop(self) -> None:
         # The strategy's own `stop` may have sent orders since it asked for the result.
