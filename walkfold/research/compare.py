@@ -26,10 +26,11 @@ from walkfold.config import (
     takes,
     to_record,
 )
-from walkfold.config.parts import MODELS
+from walkfold.config.parts import MODELS, SOURCES
 from walkfold.config.values import parse_models
 from walkfold.errors import ConfigError, DataError, NeverFitted, Option
-from walkfold.feeds import MarketData, load_bars
+from walkfold.features.costs import with_quoted_costs
+from walkfold.feeds import MarketData, load_market
 from walkfold.metrics import LEVEL, Conclusion
 from walkfold.metrics.conclusion import standing
 from walkfold.metrics.forecasts import Accuracy
@@ -50,9 +51,10 @@ if TYPE_CHECKING:
 
 BASELINE = "naive"
 _DEFAULT_MODELS = {"returns": "ar,arima,poly,trend,mean", "price": "ar,arima,poly,trend"}
+_POOLED_MODELS = "ar,poly,mean"
 _SHOWN_BARS = 126
 # Models that differed in these could not be compared.
-_SHARED_OPTIONS = {"on", "start", "ahead", "cash", *DataOptions.declared()}
+_SHARED_OPTIONS = {"on", "start", "ahead", "cash", "universe", *DataOptions.declared()}
 
 
 class _JobOptions(OutputOptions, StoreOption, CompareOptions):
@@ -71,7 +73,8 @@ class Comparison(Study):
         cannot be told from the best at 5%. ``r2_oos``, ``skill``, ``tradable``, ``alpha`` and ``conclusion`` are
         those of its backtest.
     forecasts : pandas.DataFrame
-        Each model's forecast and the ``actual`` value, stamped with the decision bar.
+        Each model's forecast and the ``actual`` value, stamped with the decision bar and, for several, its
+        ``symbol``. Their prices are then fractions of the close, so that all symbols weigh alike.
     ahead : pandas.DataFrame
         With `horizon`, each model's static forecast from the first decision.
     results : dict
@@ -114,8 +117,10 @@ class Comparison(Study):
                 verdict.append(f"{name}: {refits.failed} refits failed.")
         verdict.append(advice(leader, "comparison"))
         units = "price" if self.config["on"] == "price" else "log returns"
-        decision_bars = self.bars.times.get_indexer(self.forecasts["time"])
-        times = self.bars.times[decision_bars + 1]
+        if self.config["on"] == "price" and "symbol" in self.forecasts:
+            units = "fractions of the price"
+        decision_bars = self.market.times.get_indexer(self.forecasts["time"].unique())
+        times = self.market.times[decision_bars + 1]
         opening = self._open_with(f"{len(self.models)} models compared", times, verdict, f"Errors in {units}")
         return replace(opening, conclusion=self.conclusion)
 
@@ -178,7 +183,13 @@ class Comparison(Study):
     def _parts(self) -> Sequence[Part]:
         """Lay out the page: the table, charts of the forecasts, their errors and the equity, and any fan charts."""
         table = self.forecasts.set_index("time")
-        squared_errors = table.drop(columns="actual").sub(table["actual"], axis=0) ** 2
+        squared_errors = table[list(self.results)].sub(table["actual"], axis=0) ** 2
+        squared_errors = squared_errors.groupby("time").sum()
+        of_symbol = ""
+        if "symbol" in table:
+            of_symbol = f" of {table['symbol'].iloc[-1]}"
+            table = table[table["symbol"] == table["symbol"].iloc[-1]].drop(columns="symbol")
+        remark = " On prices, even no change looks close." if self.config["on"] == "price" else ""
         error_saved = (-squared_errors).add(squared_errors[BASELINE], axis=0).cumsum()
         curves = pd.DataFrame(
             {name: result.equity.set_index("time")["equity"] for name, result in self.results.items()}
@@ -188,7 +199,7 @@ class Comparison(Study):
             Chart(
                 "forecasts",
                 partial(charts.lines, "Forecasts and the actual series", table[-_SHOWN_BARS:], "actual", linewidth=0.9),
-                f"The last {min(len(table), _SHOWN_BARS)} forecasts. On prices, even no change looks close.",
+                f"The last {min(len(table), _SHOWN_BARS)} forecasts{of_symbol}.{remark}",
             ),
             Chart(
                 "error_saved",
@@ -210,13 +221,18 @@ class Comparison(Study):
     def _fans(self) -> list[Part]:
         if self.ahead.empty:
             return []
-        origin = self.bars.times.get_loc(self.results[BASELINE].equity["time"].iloc[0])
+        ahead = self.ahead
+        bars = self.bars
+        if "symbol" in ahead:
+            ahead = ahead[ahead["symbol"] == ahead["symbol"].iloc[0]]
+            bars = self.market.members[self.market.symbols.index(ahead["symbol"].iloc[0])]
+        origin = bars.times.searchsorted(self.results[BASELINE].equity["time"].iloc[0], "right") - 1
         horizon = self.config["horizon"]
-        closes = pd.Series(self.bars.close, self.bars.times)[max(origin - horizon, 0) : origin + horizon + 1]
-        caption = "Fitted once, then fed its own forecasts."
+        closes = pd.Series(bars.close, bars.times)[max(origin - horizon, 0) : origin + horizon + 1]
+        caption = f"{bars.symbol}: fitted once, then fed its own forecasts."
         fans = [
             Chart(f"ahead {name}", partial(charts.fan, name, table, closes), caption)
-            for name, table in self.ahead.groupby("model", sort=False)
+            for name, table in ahead.groupby("model", sort=False)
         ]
         return [Part(f"{horizon:,} bars ahead", fans, "Without new bars, a forecast soon fades into its drift.")]
 
@@ -246,7 +262,7 @@ def compare(
     Parameters
     ----------
     data : DataFrame, Series, Bars, path or str, optional
-        One symbol's prices. By default, the demo series.
+        The prices; a list, or a dict by symbol, gives several. By default, the demo series.
     config : path or dict, optional
         A TOML file of options, or a result's ``summary.config``. Those given as arguments override it.
     progress : callable, optional
@@ -257,18 +273,20 @@ def compare(
         raise ConfigError(
             f"compare is for models. For strategies, use sweep with {Option('grid', 'strategy=a.py:A,b.py:B')}."
         )
+    if sources := [name for name in SOURCES if shared.get(name) is not None]:
+        raise ConfigError(f"compare is for models. For {sources[0]}, run each and give their folders to evaluate.")
     job = _JobOptions.parse({name: shared.pop(name, None) for name in _JobOptions.declared()})
     Comparison.check_out(job, shared.get("data"))
     location = Location.of(job.store, job.out)
     specs = _model_specs(job, shared)
     members = {name: Config.parse(values) for name, values in member_options(specs, shared, Config).items()}
-    bars = load_bars(**members[BASELINE].pick(DataOptions))
-    market = MarketData.of(bars)
+    market = load_market(members[BASELINE]).on_shared_periods()
+    members = {name: with_quoted_costs(member, market) for name, member in members.items()}
     configs = dict(zip(members, on_the_same_bars(list(members.values()), market), strict=True))
 
     ahead = pd.DataFrame()
     if job.horizon:
-        paths = [static_forecast(bars, member, job.horizon).assign(model=name) for name, member in configs.items()]
+        paths = [static_forecast(market, member, job.horizon).assign(model=name) for name, member in configs.items()]
         ahead = pd.concat(paths, ignore_index=True)
     results = _run_each(configs, market, progress)
     # No change never trades, and so is no trial, unless there is no other.
@@ -289,6 +307,8 @@ def compare(
 def _model_specs(job: _JobOptions, shared: dict[str, Any]) -> list[dict[str, Any]]:
     """Return each model's own options, from `models`, `model` or the defaults. The baseline is always among them."""
     default_models = _DEFAULT_MODELS.get(shared.get("on", "returns"), "ar")
+    if shared.get("pool"):
+        default_models = _POOLED_MODELS
     specs = list(job.models or parse_models(shared.get("model", default_models)))
     if {"model": BASELINE} not in specs:
         specs.append({"model": BASELINE})
@@ -325,15 +345,21 @@ def _findings(results: dict[str, Result]) -> tuple[str, ...]:
 
 def _forecasts(results: dict[str, Result], on_price: bool, ahead: int) -> pd.DataFrame:
     """Put the models' forecasts beside the actual values, on the bars where all of them are known."""
-    baseline = results[BASELINE].forecasts
+    by_model = {name: result.forecasts.set_index(["time", "symbol"]) for name, result in results.items()}
+    baseline = by_model[BASELINE]
     if on_price:
         forecast_column = "price_forecast"
-        actual = baseline["close"].shift(-ahead)
+        actual = baseline["close"].groupby("symbol").shift(-ahead)
     else:
         forecast_column = "forecast"
         actual = baseline["actual"]
-    columns = {name: result.forecasts[forecast_column] for name, result in results.items()}
-    table = pd.DataFrame({"time": baseline["time"], **columns, "actual": actual}).dropna(ignore_index=True)
+    columns = {name: forecasts[forecast_column].reindex(baseline.index) for name, forecasts in by_model.items()}
+    table = pd.DataFrame({**columns, "actual": actual})
+    if len(results[BASELINE].summary.symbols) == 1:
+        table = table.droplevel("symbol")
+    elif on_price:
+        table = table.div(baseline["close"], axis=0)
+    table = table.dropna().reset_index()
     if actual.isna().all():
         raise DataError(
             f"No forecast has an outcome, since fewer than {ahead + 1:,} bars are left from the first decision on.\n"
@@ -355,9 +381,11 @@ def _model_table(results: dict[str, Result], forecasts: pd.DataFrame, seed: int,
     errors = by_model - actual
     # Forecasts of several bars overlap, so the tests must allow for errors that are correlated that far.
     reach = 2 * ahead
-    mcs_pvalues = confidence_set(errors**2, seed, reach)
-    dm_pvalues = [diebold_mariano(actual, predicted, naive, reach=reach) for predicted in by_model]
-    on_shared_bars = [result.forecasts[result.forecasts["time"].isin(forecasts["time"])] for result in results.values()]
+    # Symbols that move together are not separate evidence, so the losses of each date are added up.
+    dates, _ = forecasts["time"].factorize()
+    mcs_pvalues = confidence_set(np.array([np.bincount(dates, losses) for losses in errors**2]), seed, reach)
+    dm_pvalues = [diebold_mariano(actual, predicted, naive, dates, reach) for predicted in by_model]
+    on_shared_bars = [result.forecasts.merge(forecasts.filter(["time", "symbol"])) for result in results.values()]
 
     summaries = [result.summary for result in results.values()]
     skills = [summary.skill for summary in summaries]

@@ -1,7 +1,7 @@
 """A static forecast: many bars ahead from one origin, with nothing learned on the way."""
 
 import math
-from typing import TYPE_CHECKING, Any, Unpack, cast
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -10,15 +10,15 @@ from walkfold.config import ConfigSource, DataOptions, ForecastOptions, gather, 
 from walkfold.errors import ConfigError, DataError, ModelError, Option
 from walkfold.features import History, NewBars
 from walkfold.features.market import with_features
-from walkfold.feeds import BarFrequency, Bars, MarketData, load_bars
-from walkfold.feeds.times import DAY, wall_times
+from walkfold.feeds import BarFrequency, Bars, MarketData, load_market
+from walkfold.feeds.times import DAY, has_lapsed, wall_times
 from walkfold.metrics.significance import NORMAL
 from walkfold.predictors import Model, State
 from walkfold.utils.arrays import Floats
 from walkfold.validators import Forecaster
 from walkfold.validators.refit import Refitter
 from walkfold.validators.volatility import Volatility
-from walkfold.validators.walk import SymbolWalk
+from walkfold.validators.walk import Walk
 
 if TYPE_CHECKING:
     from walkfold.config import keywords
@@ -50,7 +50,7 @@ def forecast_ahead(
     Parameters
     ----------
     data : DataFrame, Series, Bars, path or str, optional
-        One symbol's prices. By default, the demo series.
+        The prices; a list, or a dict by symbol, gives several. By default, the demo series.
     horizon : int
         How many bars, up to 10,000.
     config : path or dict, optional
@@ -63,27 +63,53 @@ def forecast_ahead(
         known. The bounds assume normal errors and known coefficients. They are exact for linear models,
         first-order for others, and NaN for a model without a standard deviation. Where a model of the price fits
         far worse than no change, as a trend does, they are wide enough for a random walk from the last close.
+        Several symbols follow one another, in a column ``symbol``. One that has ended, or is too young, is left out.
     """
     if not isinstance(horizon, int) or not 1 <= horizon <= _MOST_BARS:
         raise ConfigError(f"horizon cannot be {horizon!r}: give a whole number of bars from 1 to {_MOST_BARS:,}.")
     settings = gather(_Config, config, {"data": data, **options})
-    return static_forecast(load_bars(**settings.pick(DataOptions)), settings, horizon)
+    return static_forecast(load_market(settings).on_shared_periods(), settings, horizon)
 
 
-def static_forecast(bars: Bars, options: ForecastOptions, horizon: int) -> pd.DataFrame:
-    """Make the table of `forecast_ahead` from bars that are loaded already.
+def static_forecast(market: MarketData, options: ForecastOptions, horizon: int) -> pd.DataFrame:
+    """Make the table of `forecast_ahead` from bars that are loaded already."""
+    market = with_features(options, market)
+    _check_can_iterate(options, horizon)
+    by_symbol = {bars.symbol: bars for bars in market.members}
+    walks = [walk for walk in _at_origin(market, options).walks if walk.has_begun]
+    origin = max(walk.times[-1] for walk in walks)
+    tables = {}
+    for walk in walks:
+        if walk.tracker is None:
+            raise ModelError(f"The model of {walk.name} could not be fitted: {walk.refits[-1].error}")
+        for member in walk.members:
+            history = member.history
+            if len(history) > member.forecasts.first_bar and _still_trades(history, origin):
+                tables[history.symbol] = _path_of(by_symbol[history.symbol], history, walk, horizon)
+    if len(market.members) == 1:
+        return tables[market.symbols[0]]
+    table = pd.concat(tables, names=["symbol", None]).reset_index("symbol").reset_index(drop=True)
+    return table[["time", *table.columns.drop("time")]]
+
+
+def _still_trades(history: History, now: int) -> bool:
+    previous, latest = history.times[-2:]
+    return not has_lapsed(now - latest, latest - previous)
+
+
+def _path_of(bars: Bars, history: History, walk: Walk, horizon: int) -> pd.DataFrame:
+    """Forecast one symbol's prices from the end of its history.
 
     The bounds come from the model's impulse response: the path is run again after a first shock of one standard
     deviation. Each later shock has the same response, delayed, so the variance is the running sum of its squares.
     """
-    [bars] = with_features(options, MarketData.of(bars)).members
-    _check_can_iterate(options, horizon)
-    walk = _at_origin(bars, options)
-    if walk.tracker is None:
-        raise ModelError(f"The model could not be fitted: {walk.refits[-1].error}")
+    assert walk.tracker is not None
     fit = walk.tracker.fit
-    history = walk.history
-    frequency = history.frequency(len(history) - 1, walk.first_fit)
+    last_bar = len(history) - 1
+    features = _features_at_origin(bars, history)
+    [whole_state, *_] = walk.tracker.stretch(history, range(last_bar, last_bar + 1), last_bar).states[0]
+    state = tuple(whole_state)[: len(whole_state) - len(features)]
+    frequency = history.frequency(last_bar, last_bar)
     origin = int(history.times[-1])
     expected_times = _next_times(frequency, origin, horizon)
     # Bars that have come are shown at their real times, though the model did not know those.
@@ -92,11 +118,10 @@ def static_forecast(bars: Bars, options: ForecastOptions, horizon: int) -> pd.Da
     last_real = shown_times[-1] if shown_times else origin
     shown_times += _next_times(frequency, last_real, horizon - len(shown_times))
 
-    features = _features_at_origin(bars, history)
-    std = fit.model.std(fit.state + features)
-    path = _iterate(fit.model, fit.state, features, expected_times, shock=0.0)
-    response = _iterate(fit.model, fit.state, features, expected_times, shock=std or 0.0) - path
-    on_price = options.on == "price"
+    std = fit.model.std(state + features)
+    path = _iterate(fit.model, state, features, expected_times, shock=0.0)
+    response = _iterate(fit.model, state, features, expected_times, shock=std or 0.0) - path
+    on_price = walk.options.on == "price"
     if not on_price:
         # Returns add up to a log price.
         path = math.log(history.closes[-1]) + path.cumsum()
@@ -125,6 +150,11 @@ def _check_can_iterate(options: ForecastOptions, horizon: int) -> None:
         raise ConfigError(
             f"{reason}, so it cannot take {Option('ahead')}.\nRun a backtest of the longer forecast instead."
         )
+    if options.has_other_target or options.trades_spread:
+        what = Option("target") if options.has_other_target else Option("model", "pairs")
+        raise ConfigError(
+            f"A path is one of prices, so it cannot take {what}.\nRun a backtest, and see its next orders."
+        )
     if horizon > 1 and not Refitter(options).iterates:
         raise ConfigError(
             f"{reason}, so it cannot take a classifier or features past the next bar.\n"
@@ -134,11 +164,12 @@ def _check_can_iterate(options: ForecastOptions, horizon: int) -> None:
 
 def _features_at_origin(bars: Bars, history: History) -> State:
     features = history.dataset().exogenous_at(len(history.values))
-    if bars.features:
-        for name, value in zip(bars.features.names, features, strict=False):
+    if table := bars.features and bars.features.for_model():
+        for name, value in zip(table.names, features, strict=False):
             if math.isnan(value):
                 raise DataError(
-                    f"The feature {name} has no value at the origin. Give it one, or move that with {Option('start')}."
+                    f"The feature {name} has no value for {bars.symbol} at the origin. "
+                    f"Give it one, or move that with {Option('start')}."
                 )
     return features
 
@@ -168,13 +199,13 @@ def _random_walk_margin(path: Floats, history: History, probability: float) -> F
     return np.asarray(offset + walk_std * np.interp(offset / walk_std, (far_z - near_z) / 2, near_z))
 
 
-def _at_origin(bars: Bars, options: ForecastOptions) -> SymbolWalk:
-    """Feed a forecaster the bars up to the origin, where it makes its first fit."""
-    market = MarketData.of(bars)
+def _at_origin(market: MarketData, options: ForecastOptions) -> Forecaster:
+    """Feed a forecaster the bars up to the origin, where it makes its first fits."""
     forecaster = Forecaster(options, market.listings, volatility=False, opens_at_end=options.start is None)
     origin = forecaster.opening or 0
-    forecaster.advance([NewBars.of(market, 0).take(slice(origin + 1))])
-    return cast(SymbolWalk, forecaster.walks[0])
+    everything = (NewBars.of(market, position) for position in range(len(market.members)))
+    forecaster.advance([bars.take(bars.rows <= origin) for bars in everything])
+    return forecaster
 
 
 def _next_times(frequency: BarFrequency, time: int, count: int) -> list[int]:
