@@ -101,6 +101,13 @@ def best_of_twenty(seed):
     return run(params={"bars": max(sharpes, key=sharpes.get)})
 
 
+def under_garch(weighting, seed):
+    walkfold.forget_trials()
+    frame = generated.frame_of(generated.ar(generated.garch_shocks([seed, 15], 3520), 0.08))
+    summary = run_model(frame, sample_weight=weighting).summary
+    return summary.skill.found, summary.conclusion == "edge"
+
+
 def model_on(prices, options, seed):
     return run_model(prices(seed), **options)
 
@@ -155,3 +162,7 @@ def measure():
         yield from (row(pool, label, case) for label, case in EDGES.items())
         yield f"\n| No edge, on {SERIES} series | {headings} |\n|---|---|---|---|---|"
         yield from (row(pool, label, case) for label, case in NULLS.items())
+        yield f"\n| AR(1) of 0.08 under GARCH, on {SERIES} series | Skill | `edge` |\n|---|---|---|"
+        for weighting in (None, "inverse-variance"):
+            skill, edge = np.mean(list(pool.map(partial(under_garch, weighting), range(SERIES))), axis=0)
+            yield f"| {weighting or 'Rows count alike'} | {skill:.1%} | {edge:.1%} |"

@@ -6,7 +6,7 @@ from walkfold.evaluation import evaluate
 from walkfold.features import Sample
 from walkfold.feeds import Bars, inspect, load_bars
 from walkfold.paper import PaperAccount
-from walkfold.portfolio import Outlook, Rules
+from walkfold.portfolio import Outlook, Rules, View
 from walkfold.predictors import Candidate, Model, Predictor, check_predictor
 from walkfold.research import audit, compare, cross_validate, diagnose, forecast_ahead
 from walkfold.result import Result
@@ -53,6 +53,7 @@ __all__ = [
     "Sample",
     "Schedule",
     "Status",
+    "View",
     "WalkForwardStrategy",
     "WalkfoldError",
     "audit",

@@ -100,14 +100,21 @@ class Options(BaseModel):
             For an unknown name, with a suggestion, or for a bad value.
         """
         declared = cls.declared()
-        for name, value in values.items():
+        for name in values:
             if name not in declared:
                 raise ConfigError(f"There is no option {name!r}.{suggestion(name, declared)}")
-            _refuse_table(name, value, declared[name])
+        cls.refuse_tables(values)
         try:
             return cls(**{name: value for name, value in values.items() if not is_default(value)})
         except ValidationError as error:
             raise ConfigError(_explain(error)) from None
+
+    @classmethod
+    def refuse_tables(cls, values: Mapping[str, Any]) -> None:
+        """Refuse a pandas object for any of its options that takes none."""
+        for name, field in cls.declared().items():
+            if name in values:
+                _refuse_table(name, values[name], field)
 
     @classmethod
     def check_all(cls, name: str, values: Sequence[Any]) -> list[Any]:

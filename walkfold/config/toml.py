@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -117,7 +117,7 @@ def to_record(values: Mapping[str, Any]) -> dict[str, Any]:
     return record
 
 
-def collect(groups: Iterable[type[Options]], file: ConfigSource, options: Mapping[str, Any]) -> dict[str, Any]:
+def collect(groups: Sequence[type[Options]], file: ConfigSource, options: Mapping[str, Any]) -> dict[str, Any]:
     """Lay options over those of a TOML file, or of a result's config. Other commands take what they know of a run's.
 
     In `options`, None leaves the file's value, and the word ``default`` undoes it.
@@ -135,6 +135,8 @@ def collect(groups: Iterable[type[Options]], file: ConfigSource, options: Mappin
     values |= {name: value for name, value in options.items() if value is not None}
     values = {name: None if is_default(value) else value for name, value in values.items()}
     refuse_objects(values)
+    for group in groups:
+        group.refuse_tables(values)
     return values
 
 

@@ -265,5 +265,4 @@ class GivenTables:
 
 
 def _day_of(time: pd.Timestamp) -> int:
-    # Open ends are often written as 9999-12-31, which nanoseconds cannot hold.
     return int(time.to_datetime64().astype("M8[D]").astype(np.int64))

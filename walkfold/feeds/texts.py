@@ -79,7 +79,7 @@ def _text_columns(table: Table, columns: Columns, options: DataOptions) -> dict[
         times = optional_times(table, cells, dates[-1], options)
     if published is not None:
         times = times.dt.normalize() + pd.Timedelta(days=1)
-    index = pd.MultiIndex.from_arrays([times, as_labels(cells[columns.symbol])])
+    index = pd.MultiIndex.from_arrays([times, as_labels(cells[columns.symbol]).to_numpy()])
     found = {}
     for position in positions:
         texts = pd.Series(as_labels(cells[position]).to_numpy(), index)

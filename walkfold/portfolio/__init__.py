@@ -2,6 +2,7 @@
 
 from walkfold.portfolio.costs import BPS
 from walkfold.portfolio.instrument import Instrument
+from walkfold.portfolio.own import View
 from walkfold.portfolio.params import TradingParams
 from walkfold.portfolio.policy import Policy, make_forecaster, make_forecasts, make_rebalancer
 from walkfold.portfolio.rebalancer import Rebalancer
@@ -19,6 +20,7 @@ __all__ = [
     "Rebalancer",
     "Rules",
     "TradingParams",
+    "View",
     "make_forecaster",
     "make_forecasts",
     "make_rebalancer",

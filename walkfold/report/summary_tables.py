@@ -308,7 +308,7 @@ def next_orders(table: pd.DataFrame) -> Section:
             show(1e4 * order["forecast"], ".1f"),
             show(order["target"], ".1%"),
             show(order["held"], ".1%"),
-            show(order["size"], "+,.10g") if order["size"] else "none",
+            f"{order['size']:+,.10g}" if order["size"] else "none",
         )
         for symbol, order in shown.iterrows()
     ]

@@ -191,5 +191,6 @@ def _calibration(training: Sample) -> tuple[float, float]:
         return 0.0, 1.0
     returns = take(training.labels.returns, training.rows)
     has_return = np.isfinite(returns)
-    intercept, slope = solve(training.y[has_return, None], returns[has_return]).beta
+    weights = training.weights_of(np.asarray(training.rows)[has_return])
+    intercept, slope = solve(training.y[has_return, None], returns[has_return], weights).beta
     return intercept, slope

@@ -37,6 +37,7 @@ from walkfold.utils.arrays import Bools, Floats, Ints
 EXTRA = "extra "
 """Starts the name of each column of `Quotes.rows` that has no role."""
 
+_FAR_FUTURE = r"^9999|(?:^|[-./ ])(?:2[3-9]|[3-9]\d)\d\d(?:[-./ ]|$)"
 # The most rows at either end of a table that may be totals or live quotes.
 _MOST_SUMMARY_ROWS = 10
 
@@ -423,8 +424,9 @@ def parse_stamps(table: Table, cells: pd.DataFrame, columns: Columns, options: D
 
 
 def optional_times(table: Table, cells: pd.DataFrame, position: int, options: DataOptions) -> pd.Series:
-    """Return a further column's times as they were written, with NaT where a cell is blank."""
-    dated = cells[cells[position].notna() & ~as_labels(cells[position]).isin(PLACEHOLDERS)]
+    """Return a further column's times as they were written, with NaT for a blank or for one such as 9999-12-31."""
+    texts = as_labels(cells[position].astype(str))
+    dated = cells[cells[position].notna() & ~texts.isin(PLACEHOLDERS) & ~texts.str.contains(_FAR_FUTURE)]
     if dated.empty:
         return pd.Series(pd.NaT, cells.index, "M8[ns]")
     stamps, _ = parse_stamps(table, dated, Columns((position,), None, None), options)
