@@ -1,4 +1,7 @@
-"""A universe of your own: `walkfold run feeds/simulated.py:stocks --universe feeds/liquid.py:most_traded`."""
+"""A universe of your own.
+
+Run it with `walkfold run feeds/simulated.py:stocks --pool --universe feeds/liquid.py:most_traded`.
+"""
 
 
 def most_traded(bars, count=6):

@@ -19,7 +19,7 @@ def test_every_file_in_the_example_folders_runs(file, cli, capsys, monkeypatch, 
         words += ["--store", tmp_path / "store"]
         if command.startswith("sweep"):
             assert cli(*words).json["failed"] == 0
-        elif "--strategy" in command:
+        elif "--strategy" in command or "--weights" in command:
             assert cli(*words).json["orders"]["filled"] > 5
         else:
             summary = cli(*words).json

@@ -115,7 +115,7 @@ def test_a_study_of_the_past_owes_nothing_to_the_future(cli, market, model, comm
     options = options[: options.index("--refit")] if command == ["cv"] else options
     words = [*command, *save(market), *options, "--no-report", "--until", market["Y"].index[-FUTURE - 1].date()]
     if model == "pairs":
-        cli(*words).refused("Pick one with --symbols")
+        cli(*words).refused("Pick one with --symbols" if command == ["cv"] else "forecasts a spread")
         return
     before = cli(*words).json
     save(with_another_future(market))

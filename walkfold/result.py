@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -91,7 +92,10 @@ class Result(Record, Report):
         return f"{symbols[:40]}-{summary_tables.model_name(self.summary.config)}"
 
     def _opening(self) -> Opening:
-        return summary_tables.opening(self.summary)
+        opening = summary_tables.opening(self.summary)
+        if self.summary.orders.sizes is None:
+            return opening
+        return replace(opening, preamble=[*opening.preamble, summary_tables.next_orders_line(self.next_orders)])
 
     def _sections(self) -> Sequence[Section]:
         summary = self.summary
@@ -102,8 +106,6 @@ class Result(Record, Report):
             classifies = "probability" in self.forecasts
             sections.append(summary_tables.accuracy(summary.forecast, summary.skill, classifies))
         sections.append(summary_tables.trading(summary))
-        if summary.orders.sizes is not None:
-            sections.append(summary_tables.next_orders(self.next_orders))
         return sections
 
     def _parts(self) -> Sequence[Part]:

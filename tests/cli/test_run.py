@@ -117,7 +117,7 @@ def test_plain_help_shows_about_a_dozen_and_says_how_to_see_the_rest(cli, capsys
     text = capsys.readouterr().out
     shown = re.findall(r"(?m)^  (--[\w-]+)", text)
     assert option in shown
-    assert 10 <= len(shown) <= 13
+    assert 10 <= len(shown) <= 14
     assert f"walkfold {command} --help-all" in text
 
 

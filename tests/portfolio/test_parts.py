@@ -15,7 +15,7 @@ from helpers import cerebro_with, prices, ragged
 
 def test_every_declared_signal_and_allocation_has_code_of_that_name():
     assert list(signals.BUILT_IN) == list(SIGNALS.built_in)
-    assert [*ALLOCATIONS.built_in, "spread"] == list(ALLOCATORS)
+    assert [*ALLOCATIONS.built_in, "spread", "given"] == list(ALLOCATORS)
 
 
 def test_every_option_that_a_part_names_exists():

@@ -223,7 +223,7 @@ def test_compare_counts_hits_on_the_bars_that_all_forecast():
         (walkfold.compare, {"models": "mean", "ahead": 5, "horizon": 1}, "cannot take `ahead`"),
         (walkfold.cross_validate, {"ahead": 5, "returns": "percent"}, "only those add up"),
         (walkfold.forecast_ahead, {"model": "logistic", "horizon": 3}, "a classifier"),
-        (walkfold.forecast_ahead, {"features": "x", "horizon": 1}, "x has no value at the origin"),
+        (walkfold.forecast_ahead, {"features": "x", "horizon": 1}, "x has no value for data at the origin"),
         (walkfold.backtest, {"model": "ensemble", "members": "naive on=price; mean"}, "on must be the same"),
         (walkfold.backtest, {"model": "ensemble", "members": "ar window=30; mean"}, "window must be the same"),
     ],

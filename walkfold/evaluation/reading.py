@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.config import DataOptions
+from walkfold.config import DataOptions, flag
 from walkfold.config.references import split_source
 from walkfold.errors import ConfigError, DataError, Option, some_of, suggestion
 from walkfold.evaluation import runs
@@ -67,7 +67,7 @@ def read_benchmark(options: EvaluationOptions) -> Track | None:
         names = some_of([track.name for track in tracks]) or "none"
         raise DataError(
             f"A benchmark is one series, and its source holds {names}.\n"
-            'Give one column, or pick it after the name, within quotes: "FILE --symbols NAME".'
+            f'Give one column, or pick it after the name, within quotes: "FILE {flag("symbols")} NAME".'
         )
     [track] = tracks
     if len(track.times) < FEWEST_RETURNS:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.config import DataOptions
+from walkfold.config import DataOptions, flag
 from walkfold.errors import DataError, Option, some_of
 from walkfold.feeds.reading.columns import Columns, chosen_positions
 from walkfold.feeds.reading.labels import find_labels
@@ -110,7 +110,7 @@ def _only_table(source: Any, option: str) -> _Source:
     if len(tables) != 1:
         raise DataError(
             f"{Option(option)} must be one table with a header, and {len(tables)} were found. "
-            'Name one file or, for a workbook, one sheet, as in "FILE --sheet NAME".'
+            f'Name one file or, for a workbook, one sheet, as in "FILE {flag("sheet")} NAME".'
         )
     return tables[0]
 

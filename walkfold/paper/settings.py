@@ -225,7 +225,7 @@ def check_changes(stored: dict[str, Any], config: PaperConfig) -> list[str]:
     names = [name for name in {**old, **new} if name not in without_effect and old.get(name) != new.get(name)]
     changes = [f"{name} from {old.get(name, 'unset')} to {new.get(name, 'unset')}" for name in names]
     if not changes and record["code"] != stored["code"]:
-        changes.append("the code that they name")
+        changes.append("the code of a model, function or strategy")
     if set(names) & set(_FIXED) or MODELS.part(old.get("model")).trades_spread != config.trades_spread:
         raise ConfigError(
             f"The options have changed: {'; '.join(changes)}.\nThat needs a new account: name a new {Option('state')}."

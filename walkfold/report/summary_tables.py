@@ -1,6 +1,7 @@
 """A run's summary as tables of formatted text."""
 
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import Any
 
 import pandas as pd
@@ -13,7 +14,7 @@ from walkfold.report.sections import Opening, Row, Section, show, show_p
 from walkfold.report.verdict import verdict
 
 _EXTREMES = 10
-_MOST_ORDERS = 5
+_ORDERS_WIDTH = 55
 
 
 def model_name(config: Mapping[str, Any]) -> str:
@@ -299,9 +300,7 @@ def _brief(text: str) -> str:
 
 
 def next_orders(table: pd.DataFrame) -> Section:
-    """Tabulate what to do after the last close: for a few symbols, those with the largest change of weight."""
-    changes = (table["target"] - table["held"]).abs().fillna(0).where(table["size"] != 0, -1)
-    shown = table[changes.rank(method="first", ascending=False) <= _MOST_ORDERS]
+    """Tabulate what to do after the last close."""
     rows: list[Row] = [
         (
             str(symbol),
@@ -310,7 +309,20 @@ def next_orders(table: pd.DataFrame) -> Section:
             show(order["held"], ".1%"),
             f"{order['size']:+,.10g}" if order["size"] else "none",
         )
-        for symbol, order in shown.iterrows()
+        for symbol, order in table.iterrows()
     ]
-    heading = "Next orders" if len(shown) == len(table) else f"Next orders, {len(shown)} of {len(table):,}"
-    return Section((heading, "Forecast, bps", "Target", "Held", "Order"), rows)
+    return Section(("Next orders", "Forecast, bps", "Target", "Held", "Order"), rows)
+
+
+def next_orders_line(table: pd.DataFrame) -> str:
+    """Say the same in one line, with as many of the orders as fit."""
+    orders = table[table["size"] != 0]
+    if orders.empty:
+        return "Next orders: none, so the positions stand"
+    phrases = []
+    for symbol, order in orders.iterrows():
+        phrase = f"{'buy' if order['size'] > 0 else 'sell'} {abs(order['size']):,.6g} {symbol}"
+        phrases.append(phrase if pd.isna(order["target"]) else f"{phrase} (to {order['target']:z.0%})")
+    shown = max(sum(length < _ORDERS_WIDTH for length in accumulate(len(phrase) + 2 for phrase in phrases)), 1)
+    more = f", and {len(phrases) - shown:,} more" if shown < len(phrases) else ""
+    return f"Next orders: {', '.join(phrases[:shown])}{more}"

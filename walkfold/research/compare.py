@@ -280,6 +280,10 @@ def compare(
     location = Location.of(job.store, job.out)
     specs = _model_specs(job, shared)
     members = {name: Config.parse(values) for name, values in member_options(specs, shared, Config).items()}
+    if any(member.trades_spread for member in members.values()):
+        raise ConfigError(
+            f"{Option('model', 'pairs')} forecasts a spread, and the others a return. Set them side by side with sweep."
+        )
     market = load_market(members[BASELINE]).on_shared_periods()
     members = {name: with_quoted_costs(member, market) for name, member in members.items()}
     configs = dict(zip(members, on_the_same_bars(list(members.values()), market), strict=True))

@@ -32,7 +32,7 @@ class _ChangingCost:
         name = options.for_symbol(option, symbol)
         self.value = 0.0
         self.is_named = is_name(name)
-        self._feed = feed
+        self._source = feed
         self._column: Floats | None = None
         if not self.is_named:
             return
@@ -46,7 +46,7 @@ class _ChangingCost:
     def update(self) -> None:
         if not self.is_named:
             return
-        value = self._line[0] if self._column is None else self._column[self._feed.current_bar()]
+        value = self._line[0] if self._column is None else self._column[self._source.current_bar()]
         if value >= 0:
             self.value = float(value)
 
