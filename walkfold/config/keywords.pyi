@@ -44,7 +44,7 @@ class _AuditOptions(TypedDict, total=False):
 
 class _OwnStrategyOption(TypedDict, total=False):
     strategy: Any
-    """A backtrader strategy to run in place of the model, as path.py:Name or module:Name."""
+    """A backtrader strategy to run in place of the model, as path.py, path.py:Name or module:Name."""
 
 class _SourceOptions(TypedDict, total=False):
     weights: Any

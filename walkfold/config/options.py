@@ -49,6 +49,7 @@ from walkfold.config.values import (
     parse_resample,
     parse_seasonal,
     parse_splits,
+    parse_strategy,
     parse_symbols,
     parse_weights,
     parse_zone,
@@ -686,8 +687,8 @@ class EngineOption(Options):
 class OwnStrategyOption(Options):
     """Your own strategy"""
 
-    strategy: Annotated[Any, PlainValidator(name_or_own())] = option(
-        None, "NAME", "A backtrader strategy to run in place of the model, as path.py:Name or module:Name."
+    strategy: Annotated[Any, PlainValidator(parse_strategy)] = option(
+        None, "NAME", "A backtrader strategy to run in place of the model, as path.py, path.py:Name or module:Name."
     )
 
 

@@ -204,7 +204,7 @@ def _resolve_paths(name: str, value: Any, folder: Path) -> Any:
 
 def _is_path(name: str, text: str) -> bool:
     """Tell whether an option's text is a path, or a reference that starts with one."""
-    if name in _OUTPUTS:
+    if name in _OUTPUTS or (name == "strategy" and text.endswith(".py")):
         return True
     if name in (*_CODE_OPTIONS, *_SOURCES) and is_file_reference(text):
         return True

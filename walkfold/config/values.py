@@ -10,13 +10,14 @@ from datetime import date, datetime
 from functools import cache
 from itertools import islice
 from numbers import Integral, Real
+from os import PathLike
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 import numpy as np
 from pydantic import ConfigDict, Field, PlainValidator, TypeAdapter, ValidationError
 
-from walkfold.config.references import is_reference
+from walkfold.config.references import is_reference, only_strategy
 from walkfold.errors import ConfigError, Option, suggestion
 
 MAX_ARMA_ORDER = 20
@@ -424,6 +425,13 @@ def name_or_own(*names: str) -> Callable[[Any], Any]:
         raise ConfigError(f"{choices}name your own as path.py:Name or module:Name.{hint}")
 
     return parse
+
+
+def parse_strategy(value: Any) -> Any:
+    """Read a class, a reference to one, or the path of a file that has only one."""
+    if isinstance(value, str | PathLike) and str(value).endswith(".py"):
+        return only_strategy(str(value))
+    return name_or_own()(value)
 
 
 def parse_refit(value: Any) -> Any:
