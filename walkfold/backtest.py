@@ -237,7 +237,9 @@ def _run_once(config: Config, market: MarketData, progress: Progress | None) -> 
         progress = share_of(progress, 1, 2)
     if progress is None:
         return run_cerebro(config, market, forecasts)
-    return run_cerebro(config, market, forecasts, watcher=lambda strategy: progress(len(strategy), len(market)))
+    return run_cerebro(
+        config, market, forecasts, watcher=lambda strategy: progress(min(len(strategy), len(market)), len(market))
+    )
 
 
 def _other_shifts(config: Config) -> list[int]:

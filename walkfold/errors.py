@@ -98,6 +98,10 @@ class ModelError(WalkfoldError):
     """A predictor, schedule or signal broke its contract."""
 
 
+class LookAheadError(ModelError):
+    """A strategy has read a bar that had not come yet."""
+
+
 class NeverFitted(ModelError):
     """Every refit of a run failed, so it has no result."""
 

@@ -45,6 +45,10 @@ class _AuditOptions(TypedDict, total=False):
 class _OwnStrategyOption(TypedDict, total=False):
     strategy: Any
     """A backtrader strategy to run in place of the model, as path.py, path.py:Name or module:Name."""
+    sizer: Any
+    """Sizes its orders that name no size: fixed:N shares, percent:P of the cash, or path.py:Name."""
+    setup: Any
+    """A function that gets the Cerebro before the run, to resample or add observers, as path.py:name."""
 
 class _SourceOptions(TypedDict, total=False):
     weights: Any

@@ -48,6 +48,7 @@ from walkfold.config.values import (
     parse_refit,
     parse_resample,
     parse_seasonal,
+    parse_sizer,
     parse_splits,
     parse_strategy,
     parse_symbols,
@@ -690,6 +691,12 @@ class OwnStrategyOption(Options):
     strategy: Annotated[Any, PlainValidator(parse_strategy)] = option(
         None, "NAME", "A backtrader strategy to run in place of the model, as path.py, path.py:Name or module:Name."
     )
+    sizer: Annotated[Any, PlainValidator(parse_sizer)] = option(
+        None, "SIZER", "Sizes its orders that name no size: fixed:N shares, percent:P of the cash, or path.py:Name."
+    )
+    setup: Annotated[Any, PlainValidator(name_or_own())] = option(
+        None, "NAME", "A function that gets the Cerebro before the run, to resample or add observers, as path.py:name."
+    )
 
 
 class StrategyOptions(SignalOptions, SourceOptions, ForecastOptions):
@@ -728,7 +735,7 @@ class Config(
     @property
     def brings_columns(self) -> bool:
         """Whether some option brings columns that travel with the bars, as a cost that changes does."""
-        return super().brings_columns or bool(self.cost_names)
+        return super().brings_columns or bool(self.cost_names) or self.strategy is not None
 
     @property
     def given_for_model(self) -> dict[str, Any]:
@@ -757,6 +764,9 @@ class Config(
 
     @model_validator(mode="after")
     def _check_own_strategy(self) -> Self:
+        for name in ("sizer", "setup"):
+            if getattr(self, name) is not None and not self.strategy:
+                raise ConfigError(f"{Option(name)} has no effect without a {Option('strategy')}. Leave it out.")
         if self.strategy and self.shifts:
             raise ConfigError(f"{Option('shifts')} does not apply to a {Option('strategy')}. Leave it out.")
         if self.strategy and self.multiplier and not self.margin:

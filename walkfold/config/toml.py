@@ -20,7 +20,19 @@ ConfigSource = str | PathLike[str] | Mapping[str, Any] | None
 """The path of a TOML file of options, or the options themselves, as a result's ``summary.config`` holds them."""
 
 _Group = TypeVar("_Group", bound=Options)
-_CODE_OPTIONS = ("model", "cv", "refit", "signal", "strategy", "prepare", "allocation", "target", "sample_weight")
+_CODE_OPTIONS = (
+    "model",
+    "cv",
+    "refit",
+    "signal",
+    "strategy",
+    "sizer",
+    "setup",
+    "prepare",
+    "allocation",
+    "target",
+    "sample_weight",
+)
 _PAPER = (*StateOption.declared(), *PaperOptions.declared(), *PollOptions.declared())
 _SOURCES = ("data", "inputs", "risk_free", "cash_rate", "benchmark", "weights", "forecasts", "universe")
 # Any command passes over those of these that it does not take.

@@ -25,7 +25,7 @@ from walkfold.config.references import is_reference, load
 from walkfold.utils.checksums import PACKAGE, names_in
 
 _INSTALLED = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(PACKAGE))
-_CODE_OPTIONS = {"strategy", "model", "cv", "refit", "signal", "allocation", "weights"}
+_CODE_OPTIONS = {"strategy", "sizer", "setup", "model", "cv", "refit", "signal", "allocation", "weights"}
 
 ClassBody = Callable[[type], tuple[dict[str, Any], dict[str, Any]] | None]
 

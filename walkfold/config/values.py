@@ -26,6 +26,7 @@ UNSET = "none"
 """Exempts one symbol from the value that an option has for the others."""
 DATE_LENGTH = len("2020-01-31")
 
+SIZERS = ("fixed", "percent")
 COLUMN_ROLES = ("date", "time", "symbol", "open", "high", "low", "close", "adj_close", "volume", "dividend", "split")
 _SPAN_WORDS = {
     (1, "s"): "s sec second seconds",
@@ -432,6 +433,17 @@ def parse_strategy(value: Any) -> Any:
     if isinstance(value, str | PathLike) and str(value).endswith(".py"):
         return only_strategy(str(value))
     return name_or_own()(value)
+
+
+def parse_sizer(value: Any) -> Any:
+    """Read ``fixed:N`` or ``percent:P``, or the user's own sizer."""
+    kind, _, amount = str(value).partition(":")
+    if not isinstance(value, str | Real) or (kind not in SIZERS and is_reference(str(value))):
+        return value
+    with suppress(ValueError):
+        if kind in SIZERS and 0 < float(amount.removesuffix("%")) < np.inf:
+            return f"{kind}:{amount.removesuffix('%')}"
+    raise ValueError("write fixed:100 for a number of shares, percent:95 for a part of the cash, or path.py:Name")
 
 
 def parse_refit(value: Any) -> Any:

@@ -15,10 +15,11 @@ from walkfold.features.costs import cost_columns
 from walkfold.features.functions import columns_of, name_of
 from walkfold.features.given import GivenTables, Tables, fits_weights, loaded
 from walkfold.features.labels import ACROSS_SYMBOLS, Columns, labels_across, labels_of
+from walkfold.features.lines import strategy_columns
 from walkfold.features.table import feature_tables, symbol_frames
 from walkfold.feeds import FeatureTable, MarketData
 from walkfold.feeds.bars import Given
-from walkfold.feeds.inputs import Input, load_inputs, load_texts
+from walkfold.feeds.inputs import Input, fields_of, load_inputs, load_texts
 from walkfold.feeds.panels import symbol_key
 from walkfold.feeds.times import show_time, wall_times
 from walkfold.utils.arrays import Floats
@@ -34,16 +35,19 @@ def with_features(options: ForecastOptions, market: MarketData) -> MarketData:
         return market
     tables = market_tables(options, options.all_features, market)
     members = (replace(bars, features=table) for bars, table in zip(market.members, tables, strict=True))
-    return MarketData(tuple(members), market.notes)
+    return replace(market, members=tuple(members))
 
 
 def market_tables(options: ForecastOptions, features: Sequence[Any] | None, market: MarketData) -> list[FeatureTable]:
     """Return each symbol's table, with some of the entries of `features`, or with the default ones for None."""
     _refuse_unused_schedule(options)
-    columns = _GivenColumns(options, market, load_inputs(options.inputs, options))
+    columns = _GivenColumns(options, market, [*fields_of(market.longer), *load_inputs(options.inputs, options)])
     tables = [FeatureTable((), (), np.empty((len(bars), 0))) for bars in market.members]
-    inputs = columns.inputs
-    if features is None:
+    inputs = [series for series in columns.inputs if not series.is_bar]
+    if features is None and _has_strategy(options):
+        # It reads the inputs itself.
+        inputs = []
+    elif features is None:
         # An input that is there as a cost is no feature, unless it is named as one.
         cost_keys = set(map(symbol_key, getattr(options, "cost_names", ())))
         inputs = [series for series in inputs if symbol_key(series.column) not in cost_keys]
@@ -51,6 +55,10 @@ def market_tables(options: ForecastOptions, features: Sequence[Any] | None, mark
         tables = feature_tables(options, features, inputs, market.members, universe=columns.members)
     given = columns.by_symbol()
     return [table.with_given(its_given, columns.notes) for table, its_given in zip(tables, given, strict=True)]
+
+
+def _has_strategy(options: ForecastOptions) -> bool:
+    return getattr(options, "strategy", None) is not None
 
 
 def _refuse_unused_schedule(options: ForecastOptions) -> None:
@@ -112,7 +120,13 @@ class _GivenColumns:
             {name: table[rows, symbol] for name, table in tables.items()}
             for symbol, rows in enumerate(self._market.rows)
         ]
-        for more in (self._labels(), self._sample_weights(), self._for_allocation(), self._costs()):
+        for more in (
+            self._labels(),
+            self._sample_weights(),
+            self._for_allocation(),
+            self._costs(),
+            self._for_strategy(),
+        ):
             for its_columns, its_more in zip(columns, more, strict=False):
                 its_columns |= its_more
         return columns
@@ -160,6 +174,13 @@ class _GivenColumns:
         if not self._options.has_own_allocation:
             return []
         return [_seen_by_allocation(frame) for frame in self.frames]
+
+    def _for_strategy(self) -> list[Columns]:
+        if not _has_strategy(self._options):
+            return []
+        columns, notes = strategy_columns(self._options, self.inputs, self._market)
+        self.notes += notes
+        return columns
 
     def _texts(self) -> Tables:
         """Return each column of text as codes. Its name lists the texts, so that a journal of numbers can keep it."""

@@ -54,7 +54,7 @@ def feature_tables(
     check : bool
         Whether to test the user's functions for look-ahead.
     """
-    shared, by_symbol = _split_inputs(inputs, members)
+    shared, by_symbol = split_inputs(inputs, members)
     symbol_inputs = list(chain.from_iterable(by_symbol.values()))
     sources = _sources_of(options, shared, by_symbol, members, whole)
     inputs = [*shared, *symbol_inputs]
@@ -84,7 +84,7 @@ def symbol_frames(
     options: ForecastOptions, inputs: Sequence[Input], members: Sequence[Bars]
 ) -> tuple[list[pd.DataFrame], list[str]]:
     """Return each symbol's columns and inputs as a user's function sees them, and the findings on the inputs."""
-    sources = _sources_of(options, *_split_inputs(inputs, members), members, whole=True)
+    sources = _sources_of(options, *split_inputs(inputs, members), members, whole=True)
     names = _all_column_names(sources)
     frames = [source.frame(names) for source in sources]
     return frames, list(dict.fromkeys(note for source in sources for note in source.notes()))
@@ -98,7 +98,7 @@ def _sources_of(
     whole: bool,
 ) -> list["_Sources"]:
     inputs = [*shared, *chain.from_iterable(by_symbol.values())]
-    delays = dict(zip(inputs, _delays(options.delay, inputs, members), strict=True))
+    delays = dict(zip(inputs, delays_of(options.delay, inputs, members), strict=True))
     return [_Sources(bars, [*shared, *by_symbol[bars.symbol]], delays, whole) for bars in members]
 
 
@@ -129,7 +129,7 @@ def _stack(entries: Sequence[Any], sources: Sequence["_Sources"], check: bool) -
     return origins, tables
 
 
-def _split_inputs(inputs: Sequence[Input], members: Sequence[Bars]) -> tuple[list[Input], dict[str, list[Input]]]:
+def split_inputs(inputs: Sequence[Input], members: Sequence[Bars]) -> tuple[list[Input], dict[str, list[Input]]]:
     """Divide the inputs into those that every symbol sees, and those of each symbol, such as its fundamentals.
 
     A column is of the second kind if its table has it for any of the traded symbols. It then goes by the column's
@@ -180,7 +180,7 @@ def _longest(sources: Sequence["_Sources"]) -> "_Sources":
     return max(sources, key=lambda source: len(source.bars))
 
 
-def _delays(
+def delays_of(
     delay: int | Mapping[str, int] | None, inputs: Sequence[Input], members: Sequence[Bars]
 ) -> list[int | None]:
     """Return each input's delay from the `delay` option, which is one for all or a mapping by name."""

@@ -40,6 +40,9 @@ class Given(StrEnum):
     # These two begin the names of the columns that an allocation function sees.
     COLUMN = "--allocation column "
     TEXT = "--allocation text "
+    # These two begin the names of a strategy's further lines, and of the lines of the feeds that it only reads.
+    LINE = "--strategy line "
+    FEED = "--strategy feed "
 
 
 @dataclass(frozen=True, eq=False)

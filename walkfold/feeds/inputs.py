@@ -1,5 +1,6 @@
 """Exogenous inputs: series that models see and that are never traded. They may have any frequency and any sign."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from walkfold.config import DataOptions
 from walkfold.errors import DataError
+from walkfold.feeds.bars import Bars
 from walkfold.feeds.checking.clean import rows_wanted
 from walkfold.feeds.load import load_market, only_symbols, read_sheets
 from walkfold.feeds.reading.adjusting import with_adjusted_close
@@ -48,6 +50,8 @@ class Input:
         Its symbol and column, if it comes from a table that has that column for each symbol.
     is_published : bool
         Whether its `times` are the dates on which its values were made public, and not those of their periods.
+    is_bar : bool
+        Whether it is a field of longer bars of the data, and so known as soon as each has closed.
     """
 
     name: str
@@ -57,6 +61,7 @@ class Input:
     utc_offset: float | None = None
     field: Field | None = None
     is_published: bool = False
+    is_bar: bool = False
 
     @property
     def column(self) -> str:
@@ -67,6 +72,18 @@ class Input:
         """Return some of the values."""
         factor = None if self.factor is None else self.factor[part]
         return replace(self, times=self.times[part], values=self.values[part], factor=factor)
+
+
+def fields_of(longer: Sequence[Bars]) -> list[Input]:
+    """Return the prices and the volume of some bars as inputs."""
+    inputs = []
+    for bars in longer:
+        for name in ("open", "high", "low", "close", "volume"):
+            values = getattr(bars, name)
+            series = Input(f"{bars.symbol}.{name}", bars.times, values, np.ones(len(bars)), bars.utc_offset)
+            if np.isfinite(values).any():
+                inputs.append(replace(series, field=Field(bars.symbol, name), is_bar=True).take(np.isfinite(values)))
+    return inputs
 
 
 def load_texts(sources: Any) -> dict[str, pd.Series]:

@@ -9,7 +9,7 @@ import numpy as np
 from walkfold.feeds.bars import Bars
 from walkfold.feeds.checking.jumps import Adjustment, Jump
 from walkfold.feeds.findings import Finding
-from walkfold.feeds.market import MarketData
+from walkfold.feeds.market import MarketData, by_bar_length
 from walkfold.feeds.times import are_dates, bars_per_year, iso_times, wall_times
 from walkfold.utils.arrays import grouped
 
@@ -43,14 +43,24 @@ class Reading:
     adjustments: dict[str, Adjustment] = field(default_factory=dict)
     jumps: list[Jump] = field(default_factory=list)
 
-    def market(self) -> MarketData:
-        """Return the bars, with notes on the files and symbols that were skipped, joined or kept apart."""
+    def market(self, for_strategy: bool = False) -> MarketData:
+        """Return the bars, with notes on the files and symbols that were skipped, joined or kept apart.
+
+        Parameters
+        ----------
+        for_strategy : bool
+            Whether series with longer bars are set aside for a strategy to read, and not refused.
+        """
         notes = []
         for finding in self.findings:
             if finding.kind in _NOTED:
                 prefix = f"{finding.symbol}: " if finding.symbol else ""
                 notes.append(prefix + finding.message)
-        return MarketData(tuple(self.bars.values()), tuple(notes))
+        members = tuple(self.bars.values())
+        if not for_strategy:
+            return MarketData(members, tuple(notes))
+        members, longer = by_bar_length(members)
+        return MarketData(members, tuple(notes), longer)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``walkfold inspect --json`` prints."""

@@ -73,7 +73,7 @@ def load_bars(data: Any = None, **options: Unpack["keywords.LoadBars"]) -> Bars:
 
 def load_market(options: DataOptions) -> MarketData:
     """Load every symbol that the options ask for. A jump that they do not settle raises `DataError`."""
-    return _read_strictly(options).market()
+    return _read_strictly(options).market(getattr(options, "strategy", None) is not None)
 
 
 def _read_strictly(options: DataOptions) -> Reading:

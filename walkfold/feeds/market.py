@@ -19,6 +19,8 @@ from walkfold.utils.arrays import Floats, Ints, grouped
 # A Sunday may stamp the week that ends or the one that begins, so only Mondays and Fridays identify a week.
 _STAMP_DAYS = {"W": ((0, 0), (2, 2)), "M": ((0, 4), (0, 4)), "Q": ((0, 4), (0, 4)), "Y": ((0, 4), (0, 4))}
 _FIRST_BARS = 10
+# A bar counts as longer than another above this ratio, since months differ in length.
+_LONGER = 1.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +74,7 @@ def check_alike(listings: Sequence[Listing]) -> None:
     length_pairs = pairwise(_bar_length(times) for _, times in judged)
     for pair, lengths in zip(pairwise(judged), length_pairs, strict=True):
         (first, first_times), (second, second_times) = pair
-        if max(lengths) > 1.2 * min(lengths):
+        if max(lengths) > _LONGER * min(lengths):
             raise DataError(
                 f"{first} and {second} have bars of different lengths, so one could be seen before it has closed.\n"
                 f"Bring them to one length with {Option('resample')}, or pick some with {Option('symbols')}."
@@ -82,6 +84,14 @@ def check_alike(listings: Sequence[Listing]) -> None:
                 f"Only one of {first} and {second} has a time zone, so their bars cannot be put in order.\n"
                 f"Give the other's with {Option('tz')}."
             )
+
+
+def by_bar_length(members: Sequence[Bars]) -> tuple[tuple[Bars, ...], tuple[Bars, ...]]:
+    """Return the series that have the shortest bars, and the others."""
+    lengths = {bars: _bar_length(bars.times) for bars in members if len(bars) > 2}
+    limit = _LONGER * min(lengths.values(), default=0.0)
+    longer = tuple(bars for bars, length in lengths.items() if length > limit)
+    return tuple(bars for bars in members if bars not in longer), longer
 
 
 def all_times(times: Sequence[pd.DatetimeIndex]) -> pd.DatetimeIndex:
@@ -129,10 +139,13 @@ class MarketData:
         One for each symbol, in the order of the columns of every table.
     notes : tuple of str
         Findings about the data as a whole, such as files and bars that were left out.
+    longer : tuple of Bars
+        Series with longer bars, which a strategy of the user's own may read beside the others, but not trade.
     """
 
     members: tuple[Bars, ...]
     notes: tuple[str, ...] = ()
+    longer: tuple[Bars, ...] = ()
 
     def __post_init__(self) -> None:
         check_alike(self.listings)
@@ -266,7 +279,7 @@ class MarketData:
         if members == self.members:
             # The same object keeps its cached properties.
             return self
-        return MarketData(members, self.notes)
+        return replace(self, members=members)
 
     def common(self) -> "MarketData":
         """Keep the times at which every symbol has a bar."""

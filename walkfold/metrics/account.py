@@ -57,6 +57,7 @@ _REFUSALS: dict[str, str] = {
     Refusal.BEFORE_START: "Sent before --start: {}. For the strategy to begin there, cut the data with --since.",
     Refusal.ENDED: "In a symbol that had ended: {}. Order only in feeds whose date is the strategy's.",
     Refusal.RUIN: "Sent after ruin: {}. Hold smaller positions.",
+    Refusal.UNTRADED: "In an input or a feed of longer bars: {}. Order only in the symbols, which come first in datas.",
 }
 
 
@@ -88,6 +89,8 @@ class Account:
         The symbol of each column of `closes`, unless the run's forecasts show those prices.
     benchmark : Benchmark or None
         What it is compared with, if not with holding its symbols.
+    cheats_on_close : bool
+        Whether its broker was told to fill market orders at the close that decided them.
     has_books : bool
         False where only its returns are known. It then has no fills, and `closes` are the benchmark's.
     """
@@ -104,6 +107,7 @@ class Account:
     futures: tuple[bool, ...] = ()
     priced: tuple[str, ...] = ()
     benchmark: Benchmark | None = None
+    cheats_on_close: bool = False
     has_books: bool = True
 
     @property
@@ -310,10 +314,12 @@ def _fills_at_deciding_close(account: Account, fill: str | None) -> bool:
     """Tell whether orders filled at the close that decided them.
 
     The `fill` option says so, where there is one. A user's own strategy has none, but gets such fills from opens that
-    repeat the previous close, or from a broker's cheat-on-close. Their sign is a stretch of fills at exactly the
+    repeat the previous close. Their sign is a stretch of fills at exactly the
     previous close, in a market that shuts between bars. In one that never shuts, such opens are real.
     """
     fills = account.fills
+    if account.cheats_on_close and not fills.empty:
+        return True
     if fill is not None or fills.empty:
         return fill == "close"
     times = pd.DatetimeIndex(account.valuations["time"])

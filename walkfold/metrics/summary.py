@@ -234,6 +234,7 @@ class Refusal(StrEnum):
     BEFORE_START = "before-start"
     ENDED = "ended"
     RUIN = "ruin"
+    UNTRADED = "untraded"
     OTHER = "other"
 
 

@@ -111,8 +111,8 @@ def _trades(record: Record) -> Part:
         chart(account.positions, "Position value over equity; below zero is short.", is_on_page=is_portfolio),
         TradeTable(),
     ]
-    if summary.orders.sizes is not None:
-        trades.insert(1, tables.next_orders(record.next_orders))
+    if record.summary.orders.sizes is not None:
+        blocks.insert(1, tables.next_orders(record.next_orders))
     return Part("Trades", blocks, "Click a heading to sort the round trips, and a row to see it on the chart.")
 
 

@@ -1,8 +1,12 @@
 """Check a configuration for look-ahead and for non-determinism."""
 
+import io
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+import os
+import pickle
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import redirect_stdout
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -26,22 +30,27 @@ from walkfold.config import (
 )
 from walkfold.config.parts import SOURCES
 from walkfold.config.references import load
-from walkfold.errors import ConfigError, DataError, ModelError, WalkfoldError, describe
+from walkfold.config.usercode import Code
+from walkfold.errors import ConfigError, DataError, LookAheadError, ModelError, WalkfoldError, describe
 from walkfold.features.costs import with_quoted_costs
 from walkfold.features.given import GivenTables
 from walkfold.feeds import MarketData, load_market
-from walkfold.feeds.inputs import Input, load_inputs, load_texts
+from walkfold.feeds.inputs import Input, fields_of, load_inputs, load_texts
 from walkfold.feeds.texts import Texts
 from walkfold.feeds.times import show_time
 from walkfold.report import Opening, Part, Row, Section
 from walkfold.research import probes
 from walkfold.research.study import Study
-from walkfold.strategies import WalkForwardStrategy
-from walkfold.strategies.custom import strategy_class, unused_options
+from walkfold.strategies.custom import names_in_code, strategy_class, unused_options
+from walkfold.strategies.internals import class_body
 from walkfold.utils.parallel import Progress
 
 if TYPE_CHECKING:
     from walkfold.config import keywords
+
+
+_REPEAT = "Run again"
+_IN_NEW_PROCESS = f"{_REPEAT} in a new process"
 
 
 class _AuditConfig(AuditOptions, Config):
@@ -107,10 +116,13 @@ class Audit(Study):
                 "Passed: no look-ahead or non-determinism was found.",
                 "Leaks already in the data cannot be seen.",
             ]
-        elif not self.checks[0].passed:
+        elif first.time is None:
+            verdict = [f"Failed: {first.detail}"]
+        elif first.name.startswith(_REPEAT):
             verdict = [
                 f"Failed: two identical runs first differ on {first.time}, where {first.detail}.",
-                "Seed all randomness with sample.seed and keep nothing between runs; then look-ahead can be checked.",
+                "Seed all randomness, as with sample.seed, sort any set, and keep nothing between runs; then "
+                "look-ahead can be checked.",
             ]
         else:
             verdict = [
@@ -121,8 +133,8 @@ class Audit(Study):
     def _sections(self) -> Sequence[Section]:
         rows: list[Row] = []
         for check in self.checks:
-            outcome = "passed" if check.passed else f"failed on {check.time}"
-            rows.append((check.name, outcome))
+            failure = f"failed on {check.time}" if check.time else "failed"
+            rows.append((check.name, "passed" if check.passed else failure))
         return [Section(("Check", ""), rows)]
 
     def _parts(self) -> Sequence[Part]:
@@ -175,11 +187,16 @@ def audit(
 
 
 def _run(
-    config: _AuditConfig, market: MarketData, inputs: list[Input] | None = None, tables: probes.Tables | None = None
+    config: _AuditConfig,
+    market: MarketData,
+    inputs: list[Input] | None = None,
+    tables: probes.Tables | None = None,
+    lengths: Mapping[str, int] | None = None,
 ) -> probes.Trace:
     """Trace one run, with the user's code loaded afresh as in a new process.
 
     `inputs` and `tables` stand in for the real ones. A table keeps only the symbols that this market has.
+    `lengths` are the numbers of bars that a strategy is told, so that it does not take a cut for the end.
     """
     if tables:
         config = config.changed(**{option: table[market.symbols] for option, table in tables.items()})
@@ -189,13 +206,10 @@ def _run(
     if config.strategy:
         cls = strategy_class(config)
         # An audit takes a run's TOML file as it is, so options that the strategy has no use for are dropped.
-        changes: dict[str, Any] = dict.fromkeys(unused_options(config, cls))
-        if not issubclass(cls, WalkForwardStrategy):
-            # Orders that were refused for lack of margin would hide a leak.
-            changes["max_exposure"] = 100
-        config = config.changed(strategy=cls, **changes)
+        config = config.changed(strategy=cls, **dict.fromkeys(unused_options(config, cls)))
     prepare = load(config.prepare) if isinstance(config.prepare, str) else config.prepare
-    return probes.trace(market, config, prepare)
+    bars_to_come = {bars.symbol: (lengths or {}).get(bars.symbol, len(bars)) - len(bars) for bars in market.members}
+    return probes.trace(market, config, prepare, bars_to_come)
 
 
 def _checks(market: MarketData, config: _AuditConfig) -> Iterator[Check]:
@@ -206,6 +220,9 @@ def _checks(market: MarketData, config: _AuditConfig) -> Iterator[Check]:
     """
     try:
         baseline = _run(config, market)
+    except LookAheadError as error:
+        yield Check("As it runs", False, detail=describe(error))
+        return
     except WalkfoldError:
         raise
     except Exception as error:
@@ -213,13 +230,22 @@ def _checks(market: MarketData, config: _AuditConfig) -> Iterator[Check]:
     # The default window depends on how much data there is, which the altered runs change.
     run = partial(_run, config.changed(window=baseline.result.summary.config.get("window")))
 
-    inputs = load_inputs(config.inputs, config)
+    inputs = [*fields_of(market.longer), *load_inputs(config.inputs, config)]
+    market = replace(market, longer=())
     tables = GivenTables(config, market).as_read()
-    reruns = _Reruns(run, market, inputs, tables, baseline.table)
-    repeat = _same_past("Run again", baseline.table, partial(run, market, inputs), market.times[-1])
+    lengths = {bars.symbol: len(bars) for bars in market.members}
+    reruns = _Reruns(partial(run, lengths=lengths), market, inputs, tables, baseline.table)
+    repeat = _same_past(_REPEAT, baseline.table, partial(run, market, inputs), market.times[-1])
     yield repeat
     if not repeat.passed:
         return
+    if config.strategy and names_in_code(strategy_class(config)) & {"set", "frozenset", "hash"}:
+        # The order of a set of names is the same throughout one process.
+        elsewhere = partial(_in_new_process, partial(run, market, inputs), config.strategy)
+        repeat = _same_past(_IN_NEW_PROCESS, baseline.table, elsewhere, market.times[-1])
+        yield repeat
+        if not repeat.passed:
+            return
     # Only forecasts are made at a symbol's own close, and those of a pair join on the date.
     has_own_forecasts = len(baseline.result.forecasts) and "spread" not in baseline.result.forecasts
     early_closes = probes.early_closes(market, inputs) if has_own_forecasts else {}
@@ -231,6 +257,23 @@ def _checks(market: MarketData, config: _AuditConfig) -> Iterator[Check]:
         yield Check("On decoy prices", True)
     else:
         yield Check("On decoy prices", False, show_time(leak.time), leak.detail)
+
+
+def _in_new_process(run: Callable[[], probes.Trace], strategy: Any) -> probes.Trace:
+    """Trace a run in a process that hashes texts by another seed."""
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    code = Code(class_body)
+    code.digest(strategy)
+    seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
+    with ProcessPoolExecutor(1, env={"PYTHONHASHSEED": seed}) as pool:
+        trace: probes.Trace = pool.submit(_unpack_and_run, code.pack(run)).result()
+    return trace
+
+
+def _unpack_and_run(packed: bytes) -> Any:
+    with redirect_stdout(io.StringIO()):
+        return pickle.loads(packed)()
 
 
 def _same_past(

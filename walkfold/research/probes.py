@@ -183,7 +183,7 @@ class Trace:
     returns: pd.DataFrame
 
 
-def trace(market: MarketData, config: Config, prepare: Any) -> Trace:
+def trace(market: MarketData, config: Config, prepare: Any, bars_to_come: Mapping[str, int]) -> Trace:
     """Run a backtest, and record it bar by bar.
 
     Parameters
@@ -199,12 +199,12 @@ def trace(market: MarketData, config: Config, prepare: Any) -> Trace:
 
     def watch(strategy: Any) -> None:
         """Record orders when they are sent, since a leak at the last shared bar reaches no fill."""
-        feeds = strategy.datas
+        feeds = strategy.datas[: len(market.members)]
         pending = [*strategy.broker.submitted, *strategy.broker.pending]
         held.append([strategy.getposition(feed).size for feed in feeds])
         ordered.append([sum(order.executed.remsize for order in pending if order.data is feed) for feed in feeds])
 
-    result = run_cerebro(config, market, watcher=watch)
+    result = run_cerebro(config, market, watcher=watch, bars_to_come=bars_to_come)
     market = market.filling_at(config.fill)
     table = _trace_table(market, result, np.array(ordered))
 

@@ -308,6 +308,7 @@ class PnLAnalyzer(bt.Analyzer):
             futures=tuple(not broker.getcommissioninfo(self.datas[number]).stocklike for number in priced),
             priced=() if self._is_walk_forward else priced_symbols,
             benchmark=self._benchmark,
+            cheats_on_close=bool(getattr(broker.p, "coc", False)),
         ).by_date()
 
     def _default_benchmark(self) -> list[int]:

@@ -193,7 +193,8 @@ class Broker(LendingBroker):
         """
         terms = self.terms_of(order.data)
         # backtrader would fill a stop or a limit on an old bar, which may be the one that it was sent at.
-        if terms.activity.is_idle or not (terms.is_fresh or is_prompt(order)):
+        # Under cheat-on-open it would fill a market order there too.
+        if terms.activity.is_idle or not (terms.is_fresh or (is_prompt(order) and not self.p.coo)):
             return
         slip_perc = self.p.slip_perc
         slip_fixed = self.p.slip_fixed

@@ -1,7 +1,7 @@
 """Run market data through a Cerebro of walkfold's own."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,7 +11,8 @@ import pandas as pd
 
 from walkfold.config import EVERY_SERIES, Config, StrategyOptions
 from walkfold.errors import ConfigError
-from walkfold.feeds import MarketData
+from walkfold.feeds import Listing, MarketData
+from walkfold.feeds.market import check_alike
 from walkfold.feeds.rates import load_rate
 from walkfold.feeds.times import bars_per_year, wall_times
 from walkfold.metrics import Account
@@ -23,10 +24,12 @@ from walkfold.result import Result
 from walkfold.strategies import custom
 from walkfold.strategies.analyzer import PnLAnalyzer, has_filled
 from walkfold.strategies.broker import COST_OPTIONS, Broker
-from walkfold.strategies.feed import BarsFeed, LocalZone
+from walkfold.strategies.feed import BarsFeed
 from walkfold.strategies.funds import Deposits
-from walkfold.strategies.internals import bt
+from walkfold.strategies.guard import Guard
+from walkfold.strategies.internals import bt, params_of
 from walkfold.strategies.own_broker import GatedBroker, MarginBroker
+from walkfold.strategies.own_feeds import read_only_feeds, symbol_feed
 from walkfold.strategies.strategy import WalkForwardStrategy
 from walkfold.utils.arrays import Floats, Rows
 from walkfold.validators import Forecaster, Forecasts
@@ -37,6 +40,7 @@ def run_cerebro(
     market: MarketData,
     forecasts: Forecasts | None = None,
     watcher: Callable[[Any], object] | None = None,
+    bars_to_come: Mapping[str, int] | None = None,
 ) -> Result:
     """Trade in backtrader, and return what the P&L analyzer makes of it.
 
@@ -45,10 +49,14 @@ def run_cerebro(
     forecasts : Forecasts, optional
         Precomputed forecasts. Without them, the strategy makes its own.
     watcher : callable, optional
-        Called with the strategy after each bar.
+        Called with the strategy after each of the market's closes.
+    bars_to_come : mapping, optional
+        By symbol, how many bars follow those of the market. A user's strategy then does not take its last for the end.
     """
-    result: Result = _run(config, market, forecasts, _Books, watcher).result
-    return result
+    books = _run(config, market, forecasts, _Books, watcher, bars_to_come)
+    result: Result = books.result
+    findings = [*result.summary.findings, *books.findings]
+    return replace(result, summary=replace(result.summary, findings=findings))
 
 
 class Track(NamedTuple):
@@ -85,7 +93,7 @@ def track(config: Config, market: MarketData, forecasts: Forecasts | None = None
 def first_traded(config: Config, market: MarketData) -> tuple[pd.Timestamp, int | None]:
     """Return the time of the first bar that a run could trade on, and the window that its model settles on.
 
-    A user's strategy is created, to learn how long it warms up, but is not run. Its window is None.
+    A user's strategy is created, to learn how long it warms up. Its window is None.
     """
     if config.strategy is None:
         forecaster = make_forecaster(config, market.listings)
@@ -95,9 +103,13 @@ def first_traded(config: Config, market: MarketData) -> tuple[pd.Timestamp, int 
             _run(config, market, None, _Probe)
         except _Started as started:
             strategy = started.strategy
+            early_order = started.early_order
     start = custom.start_row(config, market)
     if start is not None:
         return market.times[start + 1], None
+    if early_order is not None:
+        rows = custom.ready_rows(strategy, market)
+        return market.times[min(early_order, *(rows[symbol] for symbol in market.symbols)) + 1], None
     if not isinstance(strategy, WalkForwardStrategy):
         return market.times[custom.ready_row(strategy, market) + 1], None
     ready = custom.ready_row(strategy, market) if custom.waits_for_next(strategy) else 0
@@ -109,7 +121,14 @@ def _first_forecast(forecaster: Forecaster, market: MarketData) -> pd.Timestamp:
     return market.times[(forecaster.opening or 0) + 1]
 
 
-def _run(config: Config, market: MarketData, forecasts: Forecasts | None, analyzer: type, watcher: Any = None) -> Any:
+def _run(
+    config: Config,
+    market: MarketData,
+    forecasts: Forecasts | None,
+    analyzer: type,
+    watcher: Any = None,
+    bars_to_come: Mapping[str, int] | None = None,
+) -> Any:
     """Run a Cerebro with one kind of `_Analyzer`, and return that analyzer."""
     config = _for_symbols(config, market.symbols)
     cerebro = bt.Cerebro(stdstats=False, tz=0)
@@ -118,18 +137,14 @@ def _run(config: Config, market: MarketData, forecasts: Forecasts | None, analyz
     costs["risk_free"] = load_rate(config.risk_free, config)
     costs["cash_rate"] = load_rate(config.rate_on_cash, config)
     for bars in market.members:
-        zone = None
-        if config.strategy and bars.times.tz:
-            # A user's strategy may look at the clock, which backtrader otherwise shows in UTC.
-            zone = LocalZone(bars.times.tz)
-        cerebro.adddata(BarsFeed(dataname=bars, tz=zone))
+        cerebro.adddata(symbol_feed(bars) if config.strategy else BarsFeed(dataname=bars))
     cerebro.addanalyzer(analyzer, config=config, market=market)
     if watcher:
-        cerebro.addanalyzer(_Watcher, watcher=watcher)
+        cerebro.addanalyzer(_Watcher, watcher=watcher, market=market)
     if config.strategy is None:
         strategy = _run_model(cerebro, config, market, costs, forecasts)
     else:
-        strategy = _run_user_strategy(cerebro, config, market, costs)
+        strategy = _run_user_strategy(cerebro, config, market, costs, bars_to_come or {})
     return strategy.analyzers[0]
 
 
@@ -154,15 +169,30 @@ def _constant_thresholds(config: Config, symbols: list[str]) -> dict[str, float]
     return thresholds
 
 
-def _run_user_strategy(cerebro: Any, config: Config, market: MarketData, costs: dict[str, Any]) -> Any:
+def _run_user_strategy(
+    cerebro: Any, config: Config, market: MarketData, costs: dict[str, Any], bars_to_come: Mapping[str, int]
+) -> Any:
     cls = custom.strategy_class(config)
+    traded = list(cerebro.datas)
+    params = custom.strategy_params(config, cls)
     if issubclass(cls, WalkForwardStrategy):
+        # Its inputs are its model's features.
         cerebro.broker = GatedBroker(**costs)
+        check_alike([*market.listings, *(Listing(bars.symbol, bars.times) for bars in market.longer)])
+        if config.setup and not params_of(cls)["symbols"]:
+            params = {"symbols": market.symbols} | params
     else:
         cerebro.broker = MarginBroker(**costs | {"max_exposure": config.max_exposure})
-    cerebro.addstrategy(cls, **custom.strategy_params(config, cls))
+        for feed in read_only_feeds(market):
+            cerebro.adddata(feed)
+    cerebro.addstrategy(cls, **params)
+    custom.configure(cerebro, config, cls, market)
+    cerebro.broker.untraded = {id(feed) for feed in cerebro.datas[len(traded) :]}
+    guard = Guard(cerebro.datas, traded, [bars_to_come.get(symbol, 0) for symbol in market.symbols])
+    cerebro.addanalyzer(_Guarding, guard=guard, market=market)
     with custom.naming_errors(cerebro, cls, market):
         strategies = cerebro.run()
+        guard.check()
     if not strategies:
         raise ConfigError(f"{cls.__name__} skips these params, by raising StrategySkipError.")
     return strategies[0]
@@ -200,6 +230,7 @@ class _Analyzer(bt.Analyzer):
 
     def start(self) -> None:
         if self.p.config.strategy:
+            self._ready_rows = custom.ready_rows(self.strategy, self.p.market)
             custom.prepare(self.strategy, self.p.config, self.p.market)
 
 
@@ -210,16 +241,17 @@ class _Books(PnLAnalyzer, _Analyzer):
         _Analyzer.start(self)
         self.p.benchmark = self.p.config.benchmark
         super().start()
+        self.findings: list[str] = []
         self._start_row: int | None = None
         if self.p.config.strategy:
             self._start_row = custom.start_row(self.p.config, self.p.market)
         if not self._benchmark_members:
-            self._benchmark_members = list(range(len(self.datas)))
+            self._benchmark_members = list(range(len(self.p.market.members)))
 
     def _is_warming_up(self, reached_next: bool) -> bool:
         if self._start_row is None:
             return super()._is_warming_up(reached_next)
-        return len(self.strategy) <= self._start_row
+        return custom.row_reached(self.datas, self.p.market) < self._start_row
 
     def _account(self) -> Account:
         account = super()._account()
@@ -228,19 +260,76 @@ class _Books(PnLAnalyzer, _Analyzer):
         times = self.p.market.times
         opening_row = int(times.searchsorted(account.valuations["time"].iloc[0]))
         frequency = self.p.config.bars_per_year or bars_per_year(wall_times(times), opening_row)
-        return replace(account, bars_per_year=frequency)
+        features = self.p.market.members[0].features
+        self.findings = [
+            *(features.notes if features else ()),
+            *custom.late_listing_findings(self.strategy, self.p.market, opening_row, self._ready_rows),
+            *_sizing_findings(account, self.p.config),
+        ]
+        return replace(
+            account, bars_per_year=frequency, cheats_on_close=account.cheats_on_close or self.p.config.fill == "close"
+        )
 
 
-class _Watcher(bt.Analyzer):
-    """Calls a function with the strategy after each bar."""
+def _sizing_findings(account: Account, config: Config) -> list[str]:
+    sizes = account.fills["size"].abs()
+    if config.sizer or any(account.futures) or sizes.empty or (sizes != 1).any():
+        return []
+    return [
+        "Every fill was of one share, which is backtrader's default, so the account was nearly all cash. "
+        "Give a size, as with --sizer percent:95."
+    ]
+
+
+class _Guarding(bt.Analyzer):
+    """Takes a `Guard` through each bar, and ends the run with the market's last.
+
+    After that bar backtrader would hand out an unfinished week or month of a resampled feed.
+    """
+
+    params = (("guard", None), ("market", None))
+
+    def start(self) -> None:
+        self.p.guard.watch_indicators(self.strategy)
+        self._cheats_on_open = self.strategy.cerebro.p.cheat_on_open
+        if self._cheats_on_open:
+            self.strategy.broker.watchers.insert(0, lambda _: self.p.guard.end_open())
+        self._resamples = any(feed.resampling for feed in self.datas)
+
+    def next(self) -> None:
+        self.p.guard.check()
+        if self._cheats_on_open:
+            self.p.guard.await_open()
+        if self._resamples and custom.row_reached(self.datas, self.p.market) == len(self.p.market) - 1:
+            self.strategy.cerebro.runstop()
+
+
+class _AtCloses(bt.Analyzer):
+    """Calls `at_close` once for each of the market's closes. A feed that `setup` adds may have bars between those."""
+
+    params: Any = (("market", None),)
+    closes = 0
+
+    def next(self) -> None:
+        has_other_feeds = len(self.datas) > len(self.p.market.members)
+        if not has_other_feeds or custom.row_reached(self.datas, self.p.market) >= self.closes:
+            self.closes += 1
+            self.at_close()
+
+    def at_close(self) -> None:
+        pass
+
+
+class _Watcher(_AtCloses):
+    """Calls a function with the strategy after each close."""
 
     params = (("watcher", None),)
 
-    def next(self) -> None:
+    def at_close(self) -> None:
         self.p.watcher(self.strategy)
 
 
-class _Tracker(_Analyzer):
+class _Tracker(_Analyzer, _AtCloses):
     """Records only what a `Track` needs."""
 
     keeps_books = True
@@ -253,7 +342,7 @@ class _Tracker(_Analyzer):
         self._symbols = {id(feed): symbol for symbol, feed in enumerate(self.datas)}
         self._deposits = Deposits(self.strategy.broker)
 
-    def next(self) -> None:
+    def at_close(self) -> None:
         self.values.add(*self._deposits.update())
 
     def notify_order(self, order: Any) -> None:
@@ -267,15 +356,30 @@ class _Tracker(_Analyzer):
 
 
 class _Started(BaseException):
-    """Ends a run before its first bar. It is no error, so nothing that handles those may catch it."""
+    """Ends a run that is only a probe. It is no error, so nothing that handles those may catch it.
 
-    def __init__(self, strategy: Any) -> None:
+    `early_order` is the market's row of any order that the strategy sent before backtrader called its ``next``.
+    """
+
+    def __init__(self, strategy: Any, early_order: int | None = None) -> None:
         self.strategy = strategy
+        self.early_order = early_order
 
 
 class _Probe(_Analyzer):
-    """Stops a run as soon as its strategy has been created and prepared."""
+    """Stops a run once its strategy is prepared or, if that may trade in its ``prenext``, once it has shown whether."""
 
     def start(self) -> None:
         super().start()
+        strategy = self.strategy
+        if custom.waits_for_next(strategy) or isinstance(strategy, WalkForwardStrategy) or self.p.config.start:
+            raise _Started(strategy)
+
+    def prenext(self) -> None:
+        if self.strategy.broker.submitted:
+            raise _Started(self.strategy, custom.row_reached(self.datas, self.p.market))
+
+    def next(self) -> None:
         raise _Started(self.strategy)
+
+    stop = next

@@ -16,7 +16,7 @@ from walkfold.features.table import feature_tables, origin_of
 from walkfold.feeds import Bars, FeatureTable, MarketData
 from walkfold.feeds.inputs import load_inputs
 from walkfold.strategies.feed import BarsFeed, closes_after
-from walkfold.strategies.internals import bt, feed_behind, line_name, reads_ahead
+from walkfold.strategies.internals import bars_ahead, bt, feed_behind, line_name
 from walkfold.strategies.reader import FeedReader, times_of
 from walkfold.utils.arrays import Floats, Rows
 
@@ -70,7 +70,7 @@ def _feature_tables(options: ForecastOptions, named: list[Any] | None, readers: 
 
 def refuse_look_ahead(lines: Any, role: str) -> None:
     """Raise for lines that are built on a later bar."""
-    if reads_ahead(lines):
+    if bars_ahead(lines):
         raise ConfigError(
             f"{role}, {line_name(lines)}, looks ahead: it is built on a later bar, as close(1) is.\n"
             "Use a delay of 0 or less, as in close(-1)."

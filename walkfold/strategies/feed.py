@@ -109,6 +109,8 @@ class BarsFeed(Feed):
             raise ConfigError("BarsFeed takes dataname=walkfold.load_bars(...) and backtrader's usual feed params.")
         self.bars: Bars = self.p.dataname
         self.stamps = to_stamps(self.bars.times)
+        # The values of a subclass's own lines.
+        self.further_columns: dict[str, Floats] = {}
         self.is_rescaled = bool(np.any(self.bars.close != self.bars.raw_close))
         self.p.name = self.p.name or self.bars.symbol
         self.step = BarFrequency.of(wall_times(self.bars.times[:_BARS_FOR_TIMEFRAME])).step
@@ -141,6 +143,7 @@ class BarsFeed(Feed):
             "close": bars.close,
             "volume": bars.volume,
             "openinterest": np.zeros(len(bars)),
+            **self.further_columns,
         }
 
     def start(self) -> None:

@@ -509,7 +509,7 @@ def _producer_of(lines: Any) -> Any:
     """Return the feed, indicator or operation that fills some lines."""
     if isinstance(lines, bt.LineSeriesStub):
         lines = lines.lines[0]
-    return lines._owner if type(lines) is bt.LineBuffer else lines
+    return lines._owner if isinstance(lines, bt.LineBuffer) and not isinstance(lines, bt.LineActions) else lines
 
 
 def feed_behind(lines: Any) -> Any:
@@ -520,25 +520,26 @@ def feed_behind(lines: Any) -> Any:
     return lines
 
 
-def reads_ahead(lines: Any) -> bool:
-    """Tell whether a line, an operation or an indicator's first line is built on a later bar, as ``close(1)`` is.
+def bars_ahead(lines: Any, known: dict[int, int] | None = None) -> int:
+    """Return how far ahead a line, an operation or an indicator's first line is built, which is 1 for ``close(1)``.
 
-    It follows the line back through its inputs, and through any inner indicator that is bound to it, looking for a
-    positive delay. It cannot see code that indexes a later bar.
+    It follows the line back through its inputs, and through any inner indicator that is bound to it, adding up the
+    delays. It cannot see code that indexes a later bar. `known` keeps the answers by the id of the line.
     """
+    known = {} if known is None else known
     line = lines.lines[0]
     producer = _producer_of(lines)
     if isinstance(producer, bt.AbstractDataBase):
-        return False
-    attributes = vars(producer)
-    if attributes.get("ago", 0) > 0:
-        return True
-    sources = list(attributes.get("datas") or attributes.get("_datas", ()))
-    for inner in attributes.get("_lineiterators", {}).get(bt.Indicator.IndType, ()):
-        for output in inner.lines:
-            if any(line is bound for bound in output.bindings):
-                sources.append(output)
-    return any(map(reads_ahead, sources))
+        return 0
+    if id(line) not in known:
+        attributes = vars(producer)
+        sources = list(attributes.get("datas") or attributes.get("_datas", ()))
+        for inner in attributes.get("_lineiterators", {}).get(bt.Indicator.IndType, ()):
+            sources += [output for output in inner.lines if any(line is bound for bound in output.bindings)]
+        furthest = max((bars_ahead(source, known) for source in sources), default=0)
+        delay = attributes.get("ago", 0) if isinstance(producer, bt.LineActions) else 0
+        known[id(line)] = max(furthest + delay, 0)
+    return known[id(line)]
 
 
 def line_name(lines: Any) -> str:

@@ -1,6 +1,6 @@
 """The brokers for a user's strategy, which sends its own orders and cannot be relied on to keep a run's limits."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from walkfold.feeds.times import has_lapsed
@@ -19,16 +19,20 @@ class GatedBroker(Broker):
 
     Attributes
     ----------
-    first_close : int
-        Orders are rejected until this many closes have passed.
+    first_close : float
+        Orders are rejected until the close with this stamp.
+    untraded : set of int
+        The ids of the feeds in which orders are always rejected.
     """
 
-    first_close = 0
+    first_close = 0.0
+    untraded: Collection[int] = ()
+    _latest_close = 0.0
     _is_ruined = False
 
     def _has_opened(self) -> bool:
         if self.first_close:
-            return bool(len(self.cerebro.runningstrats[0]) >= self.first_close)
+            return self._latest_close >= self.first_close
         return super()._has_opened()
 
     def submit(self, order: Any, check: bool = True) -> Any:
@@ -42,7 +46,9 @@ class GatedBroker(Broker):
         return order
 
     def _cause_to_refuse(self, order: Any) -> Refusal | None:
-        if self._bars < self.first_close:
+        if id(order.data) in self.untraded:
+            return Refusal.UNTRADED
+        if self._latest_close < self.first_close:
             return Refusal.BEFORE_START
         if self._is_ruined and not self._may_follow_ruin(order):
             return Refusal.RUIN
@@ -55,6 +61,8 @@ class GatedBroker(Broker):
 
     def next(self) -> None:
         super().next()
+        if self._latest_close < self.first_close:
+            self._latest_close = self._now()
         if self.getvalue() <= 0 and not self._is_ruined:
             self._liquidate()
             self._is_ruined = True
@@ -131,12 +139,12 @@ class MarginBroker(GatedBroker):
 
     def next(self) -> None:
         super().next()
-        just_ended = [feed for feed in self.ending if len(feed) == feed.buflen()]
+        just_ended = [feed for feed in self.ending if len(feed) == len(feed.bars)]
         for feed in just_ended:
             self._suspended.append(feed)
             if size := self.getposition(feed).size:
                 self.settlements.append(Settlement(feed, size, feed.close[0]))
-        self.ending = [feed for feed in self.ending if len(feed) < feed.buflen()]
+        self.ending = [feed for feed in self.ending if len(feed) < len(feed.bars)]
         if self._suspended:
             self._delist_overdue()
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.backtest import tradable
-from walkfold.config import EVERY_SERIES, Config, DataOptions, ForecastOptions
+from walkfold.config import EVERY_SERIES, Config, DataOptions, ForecastOptions, OwnStrategyOption
 from walkfold.config.parts import RULES, SOURCES, inapplicable_options
 from walkfold.config.usercode import Code
 from walkfold.config.values import UNSET
@@ -188,7 +188,7 @@ class Plan:
         """Return a cell's data, loading it once for all cells that read it alike."""
         options = config.pick(DataOptions)
         data = options.pop("data")
-        key = repr([data if isinstance(data, str) else id(data), options])
+        key = repr([data if isinstance(data, str) else id(data), options, config.strategy is None])
         if key not in self._prices:
             self._prices[key] = load_market(config)
         return self._prices[key]
@@ -200,7 +200,9 @@ class Plan:
         if config.all_features != ():
             options["features"] = list(map(self.code.digest, (config.all_features, config.inputs, config.delay)))
         if config.brings_columns:
-            options["given"] = [self.code.digest(getattr(config, name)) for name in _BRINGING]
+            # A strategy's params change none of its columns.
+            names = [name for name in _BRINGING if not (config.strategy and name == "params")]
+            options["given"] = [self.code.digest(getattr(config, name)) for name in names]
         if config.cost_names:
             options["costs"] = [config.slippage_bps, config.borrow_bps]
         key = repr([id(prices), options, config.trades_spread])
@@ -316,7 +318,8 @@ class Plan:
         if fits_weights(config):
             dependencies.append(self.code.digest(config.weights))
         if config.strategy:
-            dependencies += [self.code.digest(config.strategy), sorted(config.given_for_model)]
+            dependencies += map(self.code.digest, config.pick(OwnStrategyOption).values())
+            dependencies.append(sorted(config.given_for_model))
         return dependencies
 
     def _settings(self, config: Config, symbols: list[str], cells: Ints) -> Records:

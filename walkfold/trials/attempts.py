@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from walkfold.config import AccountOptions, Config, StrategyOptions, to_record
+from walkfold.config import AccountOptions, Config, OwnStrategyOption, StrategyOptions, to_record
 from walkfold.config.references import is_file_reference
 from walkfold.feeds import MarketData
 from walkfold.feeds.times import wall_times
@@ -54,7 +54,7 @@ def trials_of(config: Config, market: MarketData, settings: Records) -> Records:
     settings : numpy.ndarray
         Their records of `SETTINGS`, shape (n_trials, n_symbols). The first symbol's stand for all.
     """
-    options = config.pick(StrategyOptions) | config.pick(AccountOptions) | {"strategy": config.strategy}
+    options = config.pick(StrategyOptions) | config.pick(AccountOptions) | config.pick(OwnStrategyOption)
     options["refit"] = config.refit or default_refit(wall_times(market.times))
     record = to_record({name: value for name, value in options.items() if name not in _NOT_SHARED})
     if config.cost_names:
