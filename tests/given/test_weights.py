@@ -1,5 +1,7 @@
 """Weights that a user brings: a mix, a table, a function or an estimator."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -140,7 +142,8 @@ def test_wide_and_long_files_give_the_result_of_the_frame(cli):
     weights.rename(columns=str.lower).to_csv("wide.csv", sep=";", decimal=",")
     weights.stack().rename_axis(["date", "ticker"]).rename("weight").to_csv("long.csv")
     weights.map("{:.0%}".format).to_excel("percent.xlsx")
-    for file in ("wide.csv", "long.csv", "percent.xlsx"):
+    Path("report.csv").write_text(f"sep=,\nMy weights,,,,\n{weights.assign(note='fine').to_csv()}Total,1,1,1,\n")
+    for file in ("wide.csv", "long.csv", "percent.xlsx", "report.csv"):
         figures = cli("run", "prices.csv", "--weights", file, "--json", "--no-report").json
         assert figures["performance"]["final_equity"] == pytest.approx(expected, abs=0.005)
 

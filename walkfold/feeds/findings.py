@@ -62,9 +62,7 @@ def bar_findings(bars: Bars) -> Iterator[Finding]:
     wall = wall_times(bars.times)
     frequency = BarFrequency.of(wall[:FREQUENCY_SAMPLE])
     if np.isnan(bars.open).all():
-        message = (
-            "There are no opens, so by default orders fill at the next close, on the forecast of the bar after it."
-        )
+        message = "There are no opens, so by default orders fill at the next close, and earn from the bar after it."
         yield Finding("closes_only", len(bars), message, bars.symbol, affects_run=True)
     else:
         yield from _stale_opens(bars)

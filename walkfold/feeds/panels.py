@@ -12,7 +12,7 @@ from walkfold.errors import DataError, Option, some_of
 from walkfold.feeds.reading.columns import Columns, chosen_positions
 from walkfold.feeds.reading.labels import find_labels
 from walkfold.feeds.reading.names import has_role
-from walkfold.feeds.reading.numbers import parse_numbers
+from walkfold.feeds.reading.numbers import looks_like_number, parse_numbers
 from walkfold.feeds.reading.quotes import as_labels, load_cells, optional_times, parse_stamps, refuse_overflow
 from walkfold.feeds.reading.table import Table
 from walkfold.feeds.sources import advising_alone, open_source
@@ -123,13 +123,16 @@ def _read_numbers(source: _Source, option: str, symbols: Collection[str]) -> pd.
     if set(map(symbol_key, names)) & set(map(symbol_key, symbols)):
         columns = replace(columns, symbol=None, identifier=None)
     positions = [position for position in range(table.width) if position not in columns.labels and names[position]]
+    keys = set(map(symbol_key, symbols))
+    positions = [i for i in positions if symbol_key(names[i]) in keys or not _is_remark(table, i)]
     if columns.symbol is not None:
         positions = [_value_column(source, positions, option)]
     columns = replace(columns, series={str(position): {"close": position} for position in positions})
 
     cells, mark = load_cells(table, columns, [], source.options.decimal)
     refuse_overflow(table, cells)
-    cells = cells[as_labels(cells[columns.date[0]]) != ""]
+    # A total has no date.
+    cells = cells[as_labels(cells[columns.date[0]]).str.contains(r"\d")]
     numbers = {names[position].strip(): _numbers(table, cells[position], mark) for position in positions}
     if len(numbers) < len(positions):
         raise DataError(f"{table.name} has two columns with the same heading. Remove one.")
@@ -144,6 +147,10 @@ def _read_numbers(source: _Source, option: str, symbols: Collection[str]) -> pd.
             f"{table.where(cells.index[row])}: {symbol} has a second row for {show_time(time)}. Remove one."
         )
     return long.unstack()
+
+
+def _is_remark(table: Table, position: int) -> bool:
+    return table.mostly(position, lambda cell: not looks_like_number(cell) and cell.casefold() not in _BOOLEANS)
 
 
 def _value_column(source: _Source, positions: list[int], option: str) -> int:

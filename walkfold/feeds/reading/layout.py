@@ -165,12 +165,16 @@ def find_layout(lines: list[str]) -> Layout | None:
 
 
 def headed_layout(lines: list[str]) -> Layout | None:
-    """Return the layout of a table whose first line with several cells is its header. It need hold no number."""
+    """Return the layout of a table whose first line with several cells is its header. It need hold no number.
+
+    A title fills only one cell, and so does the line by which Excel names a separator.
+    """
     for header_line, line in enumerate(lines):
         # A space separates only where nothing else does.
         separator = max(SEPARATORS[:-1], key=lambda separator: len(split_line(line, separator)))
         names = split_line(line, separator)
-        if len(names) < 2 or not any(names):
+        is_lone_column = len(names) == 2 and not names[0] and bool(names[1])
+        if sum(map(bool, names)) < 2 and not is_lone_column:
             continue
         rows = {number: split_line(lines[number], separator) for number in range(header_line + 1, len(lines))}
         filled = {number: row for number, row in rows.items() if any(row)}
