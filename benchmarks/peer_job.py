@@ -31,9 +31,11 @@ def vectorbt(file):
     import vectorbt as vbt
 
     frame = with_sides(file)
-    side = frame["side"].shift()
-    portfolio = vbt.Portfolio.from_signals(
-        frame["close"], side > 0, short_entries=side < 0, price=frame["open"], init_cash=CASH, freq="1min"
+    side = frame["side"].shift(fill_value=0)
+    # from_orders is much quicker than from_signals.
+    targets = side.where(side != side.shift(fill_value=0))
+    portfolio = vbt.Portfolio.from_orders(
+        frame["close"], targets, "targetpercent", price=frame["open"], init_cash=CASH, freq="1min"
     )
     portfolio.total_return(), portfolio.sharpe_ratio(), portfolio.max_drawdown()
     return len(portfolio.orders.records)
