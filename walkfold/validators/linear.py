@@ -173,6 +173,9 @@ def select(
     overlap : int
         By how many values the labels of neighbouring rows overlap.
     """
+    if len(models) == 1:
+        unscored = np.full((len(starts), 1), np.nan)
+        return Selection(unscored, unscored, choices=np.where(stops - starts >= 2 * len(models[0]), 0, -1))
     if selector.rule.startswith("cv"):
         scores, errors = _cross_validated(design, selector, models, overlap, starts, stops)
     else:

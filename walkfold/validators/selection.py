@@ -170,9 +170,12 @@ class Selector:
     def score(self, predictor: Predictor, sample: Sample) -> Curve:
         """Score the candidates of a settled predictor, all on the same rows: those with the longest lookback's lags.
 
-        A candidate with more terms than half the training rows is left out, unless it is the simplest.
+        A candidate with more terms than half the training rows is left out, unless it is the simplest. A lone candidate
+        needs no score, and gets none.
         """
         candidates = predictor.candidates()
+        if len(candidates) == 1:
+            return Curve(candidates, np.full(1, np.nan), np.full(1, np.nan), left_out=(), failures={})
         sample = sample.with_lags(predictor.lookback)
         folds = None
         if self.rule.startswith("cv"):
