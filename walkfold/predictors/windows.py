@@ -15,6 +15,8 @@ from walkfold.utils.compiled import helper, kernel, vector_helper
 
 BLOCK = 512
 """Long windows are pieced together from the products of aligned blocks of this many rows."""
+# This bounds the memory of the windows that share their rows' products.
+_MOST_SHARING = 250
 
 
 @vector_helper
@@ -184,17 +186,43 @@ def fit_windows(data: Floats, offsets: Ints, blocks: Floats, starts: Ints, stops
 
     `fits` is NaN, with shape (n_windows, n_terms + 1). Where a fit is sound, its row receives the coefficients and then
     the sum of squared residuals.
+
+    Windows that all hold one row are cut there into a head and a tail. Each head is the next one's plus a few earlier
+    rows, and each tail is the previous one's plus a few later rows. So a row is multiplied out only a few times,
+    however many windows it is in, and nothing is ever subtracted.
     """
     size = len(offsets)
     target = size - 1
-    matrices = np.empty((3, size, size))
-    products = matrices[0]
-    lower = matrices[1]
-    w = matrices[2]
-    for window in range(len(starts)):
-        _sum_products(data, offsets, blocks, starts[window], stops[window], products)
-        if _factorise(products, lower, w):
-            residual_norm = lower[target, target]
-            for term in range(target):
-                fits[window, term] = -residual_norm * w[target, term]
-            fits[window, target] = residual_norm * residual_norm
+    matrices = np.empty((min(len(starts), _MOST_SHARING) + 3, size, size))
+    tail = matrices[-1]
+    lower = matrices[-2]
+    w = matrices[-3]
+    first = 0
+    while first < len(starts):
+        count = _count_sharing(starts, stops, first)
+        _sum_products(data, offsets, blocks, starts[first + count - 1], stops[first], matrices[count - 1])
+        for k in range(count - 2, -1, -1):
+            _sum_products(data, offsets, blocks, starts[first + k], starts[first + k + 1], matrices[k])
+            _add_matrix(matrices[k + 1], matrices[k])
+        tail.fill(0.0)
+        for k in range(count):
+            window = first + k
+            _add_rows(data, offsets, stops[max(window - 1, first)], stops[window], tail)
+            _add_matrix(tail, matrices[k])
+            if _factorise(matrices[k], lower, w):
+                residual_norm = lower[target, target]
+                for term in range(target):
+                    fits[window, term] = -residual_norm * w[target, term]
+                fits[window, target] = residual_norm * residual_norm
+        first += count
+
+
+@helper
+def _count_sharing(starts: Ints, stops: Ints, first: int) -> int:
+    """Count the windows from `first` on that move only forward, and begin by the end of that one."""
+    last = first + 1
+    while last < min(len(starts), first + _MOST_SHARING):
+        if not starts[last - 1] <= starts[last] <= stops[first] or stops[last] < stops[last - 1]:
+            break
+        last += 1
+    return last - first
