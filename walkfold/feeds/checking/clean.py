@@ -100,7 +100,7 @@ def _ends_unfinished(rows: pd.DataFrame) -> bool:
     The latest 60 rows must be evenly spaced. The last is unfinished if it falls in the same calendar period as the
     one before, or comes much sooner than usual.
     """
-    days = written_times(rows.iloc[-60:]) // DAY
+    days = wall_times(pd.DatetimeIndex(rows["written" if "written" in rows else "time"].array[-60:])) // DAY
     all_gaps = np.diff(days).tolist()
     if len(all_gaps) < 5:
         return False

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from walkfold.errors import DataError, Option
 from walkfold.feeds.reading.dates import YEARS, looks_like_clock, looks_like_month, looks_like_time, month_of
@@ -55,9 +55,13 @@ def _date_columns(table: Table, candidates: CandidatesByRole, chosen: Mapping[st
     # yfinance writes "Price" above its dates, but a volume of nine digits is no epoch.
     numeric_values = {i for i in value_columns if table.mostly(i, looks_like_number)}
     unnamed = [i for i in range(table.width) if i not in named and i not in numeric_values]
-    dated = [i for i in (*named, *unnamed) if table.mostly(i, looks_like_time)]
-    if len(dated) > 1 and dated[0] in unnamed and _is_trade_id(table.column(dated[0]), table.column(dated[1])):
-        dated.pop(0)
+    # A wide table has hundreds of columns, so no more are tested than need be.
+    with_times = (i for i in (*named, *unnamed) if table.mostly(i, looks_like_time))
+    dated = list(islice(with_times, 1))
+    if dated and dated[0] in unnamed and all(map(str.isdecimal, table.column(dated[0]))):
+        second = next(with_times, None)
+        if second is not None and _is_trade_id(table.column(dated[0]), table.column(second)):
+            dated = [second]
     if dated and (dated[0] in named or not table.mostly(dated[0], looks_like_number)):
         return (dated[0],)
 

@@ -127,7 +127,7 @@ def read_frame(frame: pd.DataFrame | pd.Series, name: str, symbol: str) -> Table
     # The level that names the fields must come first, ahead of one that names the symbols.
     header.sort(key=_count_roles, reverse=True)
 
-    sample_columns = [_as_text(column[:_SAMPLE_ROWS]) for column in columns]
+    sample_columns = [_sample_of(column) for column in columns]
     sample = [list(row) for row in zip(*sample_columns, strict=True)]
     return Table(name, symbol, header, sample, partial(_load, columns))
 
@@ -173,6 +173,11 @@ def _decoded(column: pd.Series, heading: str, name: str) -> pd.Series:
             "Export the prices as plain numbers from the program that wrote it."
         )
     return text
+
+
+def _sample_of(column: pd.Series) -> list[str]:
+    head = column.array[:_SAMPLE_ROWS]
+    return ["" if is_missing else str(cell) for cell, is_missing in zip(head.tolist(), head.isna(), strict=True)]
 
 
 def _as_text(column: pd.Series) -> pd.Series:
