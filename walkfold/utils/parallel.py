@@ -1,6 +1,7 @@
 """Threads for compiled kernels, which run without the interpreter's lock, and processes for the rest."""
 
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
@@ -144,7 +145,9 @@ def run_loop(loop: Callable[..., _Outcome], *arguments: Any) -> _Outcome:
     *arguments
         The length of the first, an array, decides.
     """
-    if len(arguments[0]) >= _WORTH_COMPILING:
+    # Once Numba is loaded, another kernel costs little.
+    fewest = _WORTH_COMPILING // 20 if "numba" in sys.modules else _WORTH_COMPILING
+    if len(arguments[0]) >= fewest:
         from walkfold.utils.compiled import kernel_of
 
         return kernel_of(loop)(*arguments)
