@@ -55,7 +55,8 @@ def rows(label, tools, command_of):
 
 
 def measure():
-    yield "| Job | Tool | Fills, or final equity | Time | Peak memory | Time over walkfold's |\n|---|---|---|---|---|---|"
+    yield "| Job | Tool | Fills, or final equity | Time | Peak memory | Time over walkfold's |"
+    yield "|---|---|---|---|---|---|"
     here = Path(__file__).parent
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)

@@ -1,7 +1,7 @@
 """Two jobs on many symbols, in walkfold and in its peers, from files to the figures.
 
-python benchmarks/peer_portfolio.py JOB TOOL FOLDER prints the final equity. The folder holds closes.parquet and, for the
-job called weights, weights.parquet.
+python benchmarks/peer_portfolio.py JOB TOOL FOLDER prints the final equity. The folder holds closes.parquet and, for
+the job called weights, weights.parquet.
 """
 
 import sys

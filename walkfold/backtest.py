@@ -26,6 +26,7 @@ from walkfold.config import (
     recorded,
     takes,
 )
+from walkfold.engine import run_ledger
 from walkfold.errors import ConfigError, Option
 from walkfold.features.costs import with_quoted_costs
 from walkfold.features.market import with_features
@@ -36,7 +37,6 @@ from walkfold.metrics import Shift
 from walkfold.portfolio import make_forecaster, make_forecasts
 from walkfold.portfolio.checks import check_account
 from walkfold.result import Result
-from walkfold.strategies import first_traded, run_cerebro
 from walkfold.trials import Location, count_runs
 from walkfold.utils.memory import require_memory
 from walkfold.utils.parallel import Progress, share_of
@@ -108,7 +108,8 @@ def backtest(
     location = Location.of(store, settings.out)
     market = traded_bars(settings, load_market(settings))
     settings = with_quoted_costs(settings, market)
-    result = _run_tradable(settings, with_features(settings, market), progress)
+    market = with_features(settings, market)
+    result = _run_tradable(settings, market, progress)
     tally = count_runs([(settings, result)], market, location)
     return replace(result, summary=result.summary.among(*tally)).saved_as(settings)
 
@@ -206,6 +207,8 @@ def traded_bars(config: Config, market: MarketData) -> MarketData:
 
 def on_the_same_bars(configs: Sequence[Config], market: MarketData) -> list[Config]:
     """Give runs one first decision, the latest that any of them needs, and one window where they set none."""
+    from walkfold.strategies import first_traded
+
     unsettled = (first_traded(config, market) for config in configs if not config.window)
     shared_window = min((window or 0 for _, window in unsettled), default=None)
     configs = [config if config.window else config.changed(window=shared_window) for config in configs]
@@ -219,18 +222,13 @@ def is_big(market: MarketData) -> bool:
     return sum(map(len, market.members)) >= _BIG_JOB
 
 
-def _uses_ledger(config: Config, market: MarketData) -> bool:
-    if config.engine in ("ledger", "backtrader"):
-        return config.engine == "ledger"
-    return config.strategy is None and is_big(market)
-
-
 def _run_once(config: Config, market: MarketData, progress: Progress | None) -> Result:
-    """Trade in the compiled ledger, or else in backtrader. A strategy of the user's makes its own forecasts."""
-    if _uses_ledger(config, market):
-        from walkfold.engine import run_ledger
+    """Trade in the ledger, or else in backtrader. A strategy of the user's makes its own forecasts."""
+    if config.strategy is None and config.engine != "backtrader":
+        return run_ledger(config, market, progress, compiled=config.engine == "ledger" or is_big(market))
+    # Importing backtrader takes a fifth of a small run.
+    from walkfold.strategies import run_cerebro
 
-        return run_ledger(config, market, progress)
     forecasts = None
     if config.strategy is None:
         forecasts = make_forecasts(config, market, share_of(progress, 0, 2), is_big(market))

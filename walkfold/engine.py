@@ -1,6 +1,7 @@
-"""Run a backtest in the compiled ledger. Its tables and figures are those that backtrader would give."""
+"""Run a backtest in the ledger, compiled or not. Its tables and figures are those that backtrader would give."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from walkfold.config import Config, StrategyOptions
 from walkfold.execution.blotter import books
-from walkfold.execution.replay import TradeLog, replay_one
+from walkfold.execution.loop import TradeLog, trade_in_python
 from walkfold.features.cross import outside_findings
 from walkfold.feeds import MarketData
 from walkfold.feeds.rates import load_rate
@@ -19,33 +20,41 @@ from walkfold.portfolio import (
     make_forecasts,
     make_rebalancer,
 )
-from walkfold.portfolio.batch import SignalInputs, Targets, compiled_parts, opening_row, target_weights
 from walkfold.portfolio.exits import DELISTING, REASONS
 from walkfold.portfolio.params import as_records
-from walkfold.portfolio.policy import weight_tables
+from walkfold.portfolio.policy import opening_row, weight_tables
 from walkfold.portfolio.prices import Prices
+from walkfold.portfolio.weights import Parts, Targets
 from walkfold.result import Result
 from walkfold.utils.arrays import Floats, Records
-from walkfold.utils.compiled import announcing
 from walkfold.utils.memory import release_memory
-from walkfold.utils.parallel import Progress
+from walkfold.utils.parallel import Progress, share_of
 from walkfold.validators import ForecastTables, SymbolForecasts
 from walkfold.validators.forecasts import COLUMNS
 from walkfold.validators.log import Columns
 
 
-def run_ledger(config: Config, market: MarketData, progress: Progress | None = None) -> Result:
-    """Make all forecasts at once, and trade them."""
-    with announcing("the ledger"):
-        account, decisions = _trade(config, market, progress)
-        release_memory()
+def run_ledger(config: Config, market: MarketData, progress: Progress | None, compiled: bool) -> Result:
+    """Make all forecasts at once, and trade them. Numba is loaded only if that is `compiled`."""
+    with _announcing_compiler() if compiled else nullcontext():
+        account, decisions = _trade(config, market, share_of(progress, 0, 2), compiled)
+        if compiled:
+            release_memory()
         result = Result.of(account, decisions)
+    if progress:
+        progress(2 * len(market), 2 * len(market))
     return replace(result, summary=replace(result.summary, engine="ledger"))
 
 
-def _trade(config: Config, market: MarketData, progress: Progress | None) -> tuple[Account, Decisions]:
+def _announcing_compiler() -> AbstractContextManager[None]:
+    from walkfold.utils.compiled import announcing
+
+    return announcing("the ledger")
+
+
+def _trade(config: Config, market: MarketData, progress: Progress | None, compiled: bool) -> tuple[Account, Decisions]:
     """Go from the bars to the account. Each big table is let go once it has served, which sets the peak of memory."""
-    forecasts = make_forecasts(config, market, progress, compiled=True)
+    forecasts = make_forecasts(config, market, progress, compiled)
     refits = forecasts.refits
     options = config.pick(StrategyOptions) | forecasts.settled
     settings = as_records(config, market.symbols)
@@ -55,11 +64,21 @@ def _trade(config: Config, market: MarketData, progress: Progress | None) -> tup
     members = [(bars, config.fill) for bars in market.members]
     prices = Prices.of(members, times, cash_rates, bool(config.impact), config.trades_spread)
 
-    targets, decisions = _decide(config, market, forecasts.by_symbol, prices, settings)
+    replay = trade_in_python
+    parts = None
+    if compiled:
+        from walkfold.execution.replay import replay_one as replay
+        from walkfold.portfolio.batch import compiled_parts
+
+        parts = compiled_parts(config)
+    if parts is None:
+        targets, decisions = _decide_in_python(config, market, forecasts.by_symbol, opening)
+    else:
+        targets, decisions = _decide_compiled(config, market, forecasts.by_symbol, parts, prices, settings)
     given = [symbol.given for symbol in forecasts.by_symbol]
     del forecasts
 
-    equity, log = replay_one(targets, prices, settings, np.maximum(market.ends - opening, 0))
+    equity, log = replay(targets, prices, settings, np.maximum(market.ends - opening, 0))
     del prices, targets
     rebalancer = make_rebalancer(config, market.symbols)
     rebalancer.standing = log.standing
@@ -77,20 +96,25 @@ def _trade(config: Config, market: MarketData, progress: Progress | None) -> tup
     return account, Decisions(options, tables, rebalancer, list(own_times.values()), findings, given)
 
 
-def _decide(
+def _decide_in_python(
+    config: Config, market: MarketData, forecasts: Sequence[SymbolForecasts], opening: int
+) -> tuple[Targets, list[Columns]]:
+    """Return the targets at each close from the opening on, and each symbol's decisions."""
+    policy = Policy(config, market.symbols, forecasts)
+    tables = np.ascontiguousarray(weight_tables(policy, config, market)[:, opening:])
+    return Targets.for_one(*tables), [log.columns() for log in policy.decisions]
+
+
+def _decide_compiled(
     config: Config,
     market: MarketData,
     forecasts: Sequence[SymbolForecasts],
+    parts: Parts,
     prices: Prices,
     settings: Records,
 ) -> tuple[Targets, list[Columns]]:
-    """Return the targets at each close, and each symbol's decisions. Only built-in parts can be compiled."""
-    parts = compiled_parts(config)
-    if parts is None:
-        policy = Policy(config, market.symbols, forecasts)
-        opening = len(market) - len(prices.bars)
-        tables = np.ascontiguousarray(weight_tables(policy, config, market)[:, opening:])
-        return Targets.for_one(*tables), [log.columns() for log in policy.decisions]
+    """Do the same for built-in parts, which can be compiled."""
+    from walkfold.portfolio.batch import SignalInputs, target_weights
 
     inputs = SignalInputs.of(config, market, forecasts)
     [weights] = target_weights(inputs, prices.bars, parts, settings[None])

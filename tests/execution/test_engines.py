@@ -88,7 +88,7 @@ def assert_same_books(found, expected):
 
 
 def check(frames, options, name):
-    run = walkfold.backtest(frames, **options)
+    run = walkfold.backtest(frames, engine="backtrader", **options)
     assert abs(run.summary.pnl.unexplained) < 0.005
     [cell] = walkfold.sweep(frames, grid={"seed": [0]}, jobs=1, **options).cells.itertuples()
     assert cell.final_equity == pytest.approx(run.summary.performance.final_equity, abs=0.005)
@@ -137,6 +137,13 @@ def assert_same_result(found, expected):
     assert (found.summary.engine, expected.summary.engine) == ("ledger", "backtrader")
 
 
+def assert_engines_agree(data, options):
+    """A small job's ledger is compiled only if it is asked for by name."""
+    expected = walkfold.backtest(data, engine="backtrader", **options)
+    for engine in ("ledger", "auto"):
+        assert_same_result(walkfold.backtest(data, engine=engine, **options), expected)
+
+
 MODELS = [
     {"lags": "1-4", "refit": 7, "refit_shift": 3},
     {"lags": "0-2", "features": "range,volume:zscore:5", "refit": "weekly", "select": "cv-1se"},
@@ -164,8 +171,7 @@ def check_engines(seed):
         options = {name: value for name, value in options.items() if name not in {*SIGNALS[seed % 5], "allocation"}}
     if len(frames) == 1:
         model = {name: value for name, value in model.items() if name not in ("cross_lags", "delay")}
-    runs = (walkfold.backtest(frames, engine=engine, **options | model) for engine in ("ledger", "backtrader"))
-    assert_same_result(*runs)
+    assert_engines_agree(frames, options | model)
 
 
 @pytest.mark.parametrize("seed", range(22))
@@ -201,14 +207,14 @@ def test_the_ledger_equals_backtrader_across_many_random_options(first):
     ids=["pair", "flat stretch", "closes only", "long intraday"],
 )
 def test_the_ledger_equals_backtrader_for_pairs_and_for_windows_of_every_kind(data, options):
-    assert_same_result(*(walkfold.backtest(data, engine=engine, **options) for engine in ("ledger", "backtrader")))
+    assert_engines_agree(data, options)
 
 
-def test_auto_keeps_small_jobs_and_strategies_in_backtrader():
+def test_auto_needs_no_compiler_for_a_small_job():
     code = "import sys, walkfold; print(walkfold.backtest('demo').summary.engine, 'numba' in sys.modules)"
     assert (
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-        == "backtrader False\n"
+        == "ledger False\n"
     )
     long = prices(30_000, index=pd.date_range("2021", periods=30_000, freq="min"))
     assert walkfold.backtest(long, lags=1).summary.engine == "ledger"

@@ -239,7 +239,7 @@ class _ShiftOptions(TypedDict, total=False):
 
 class _EngineOption(TypedDict, total=False):
     engine: Any
-    """backtrader, the compiled ledger, or auto (default): the ledger for a big job. Results are equal."""
+    """backtrader, the compiled ledger, or auto (default): the ledger, compiled for a big job. Results are equal."""
 
 class _BenchmarkOption(TypedDict, total=False):
     benchmark: Any

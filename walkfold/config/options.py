@@ -681,7 +681,9 @@ class EngineOption(Options):
     """Engine"""
 
     engine: Literal["auto", "backtrader", "ledger"] | None = option(
-        None, "NAME", "backtrader, the compiled ledger, or auto (default): the ledger for a big job. Results are equal."
+        None,
+        "NAME",
+        "backtrader, the compiled ledger, or auto (default): the ledger, compiled for a big job. Results are equal.",
     )
 
 

@@ -18,6 +18,7 @@ from walkfold.portfolio.allocation import Allocation
 from walkfold.portfolio.costs import threshold_of
 from walkfold.portfolio.covariance import update_covariance
 from walkfold.portfolio.params import TradingParams, allocation_rule_of, rules_of
+from walkfold.portfolio.policy import opening_row
 from walkfold.portfolio.signals import BUILT_IN
 from walkfold.portfolio.status import FRESH, NO_BAR, Roster, period_of, period_of_row, update_due, update_status
 from walkfold.portfolio.weights import ALLOCATORS, AtClose, Parts, update_weights
@@ -78,12 +79,6 @@ class SignalInputs(NamedTuple):
             moves, earlier = _moves(market, opening)
         given, members = (_latest_given(name, market, forecasts, opening) for name in (Given.WEIGHT, Given.MEMBER))
         return cls(statuses, traded, stds, volatilities, spreads, given, members, due, moves, earlier)
-
-
-def opening_row(market: MarketData, forecasts: Sequence[SymbolForecasts]) -> int:
-    """Return the market's row of the first decision."""
-    first_bars = (max(symbol.first_bar, symbol.first_decision) for symbol in forecasts)
-    return min(int(rows[bar]) for rows, bar in zip(market.rows, first_bars, strict=True) if bar < len(rows))
 
 
 def _latest(name: str, market: MarketData, forecasts: Sequence[SymbolForecasts], opening: int) -> Floats:
@@ -166,38 +161,6 @@ def _fill_status(
         for i in range(len(roster.status)):
             statuses[row, i] = roster.status[i]
             due[row, i] = roster.due[i]
-
-
-class Targets(NamedTuple):
-    """What some accounts are to hold.
-
-    Attributes
-    ----------
-    weights : numpy.ndarray
-        Tables with shape (n_times, n_symbols).
-    table_of : numpy.ndarray
-        Which of those each account follows.
-    status : numpy.ndarray
-        One such table, of ``OUT``, ``STALE`` and ``FRESH``.
-    due : numpy.ndarray
-        The same, but a symbol is fresh only on its rebalance dates.
-    """
-
-    weights: Floats
-    table_of: Ints
-    status: Floats
-    due: Floats
-
-    @classmethod
-    def for_one(cls, weights: Floats, status: Floats, due: Floats) -> "Targets":
-        """Return those of a single account.
-
-        Parameters
-        ----------
-        weights, status, due : numpy.ndarray
-            Each of shape (n_times, n_symbols).
-        """
-        return cls(weights[None], np.zeros(1, dtype=np.int64), status, due)
 
 
 def compiled_parts(options: StrategyOptions) -> Parts | None:

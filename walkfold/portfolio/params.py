@@ -4,8 +4,9 @@ The functions read a `TradingParams` or, in compiled code, a NumPy record with t
 """
 
 import math
+from collections import namedtuple
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -124,6 +125,9 @@ class TradingParams(NamedTuple):
 
 SETTINGS = np.dtype([(name, np.float64) for name in (*TradingParams._fields, *Instrument._fields)])
 """A record that compiled code reads as a `TradingParams` or as an `Instrument`."""
+
+Settings: Any = namedtuple("Settings", SETTINGS.names or ())  # type: ignore[misc]
+"""The same for plain Python."""
 
 _MORE_THAN_NUMBERS = {"long_only", "multiplier", "margin", "entry", "exit", "stop"}
 PLAIN_NUMBERS = {*TradingParams._fields, *Instrument._fields} - _MORE_THAN_NUMBERS

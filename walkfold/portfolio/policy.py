@@ -279,6 +279,12 @@ def make_forecasts(
     return forecasts
 
 
+def opening_row(market: MarketData, forecasts: Sequence[SymbolForecasts]) -> int:
+    """Return the market's row of the first decision."""
+    first_bars = (max(symbol.first_bar, symbol.first_decision) for symbol in forecasts)
+    return min(int(rows[bar]) for rows, bar in zip(market.rows, first_bars, strict=True) if bar < len(rows))
+
+
 def step_through(policy: Policy, config: Config, market: MarketData) -> Iterator[list[float]]:
     """Yield a policy's weights at each close, as they would be in an account that never halts.
 

@@ -15,7 +15,7 @@ from walkfold.portfolio.ranking import rank
 from walkfold.portfolio.signals import Outlook, Rules, limit
 from walkfold.portfolio.spread import trade_spread
 from walkfold.portfolio.status import FRESH, OUT, STALE
-from walkfold.utils.arrays import Floats
+from walkfold.utils.arrays import Floats, Ints
 
 Allocator = Callable[[AllocationRule, Rules, Views, Allocation], None]
 
@@ -66,6 +66,38 @@ class AtClose(NamedTuple):
     spread: Any
     given: Any
     members: Any
+
+
+class Targets(NamedTuple):
+    """What some accounts are to hold.
+
+    Attributes
+    ----------
+    weights : numpy.ndarray
+        Tables with shape (n_times, n_symbols).
+    table_of : numpy.ndarray
+        Which of those each account follows.
+    status : numpy.ndarray
+        One such table, of ``OUT``, ``STALE`` and ``FRESH``.
+    due : numpy.ndarray
+        The same, but a symbol is fresh only on its rebalance dates.
+    """
+
+    weights: Floats
+    table_of: Ints
+    status: Floats
+    due: Floats
+
+    @classmethod
+    def for_one(cls, weights: Floats, status: Floats, due: Floats) -> "Targets":
+        """Return those of a single account.
+
+        Parameters
+        ----------
+        weights, status, due : numpy.ndarray
+            Each of shape (n_times, n_symbols).
+        """
+        return cls(weights[None], np.zeros(1, dtype=np.int64), status, due)
 
 
 def update_weights(

@@ -15,6 +15,7 @@ from walkfold.portfolio.costs import threshold_of
 from walkfold.portfolio.params import as_records
 from walkfold.portfolio.policy import weight_tables
 from walkfold.portfolio.prices import THRESHOLD_FIELDS, Prices
+from walkfold.portfolio.weights import Targets
 from walkfold.strategies.cerebro import track
 from walkfold.sweep.plan import Plan
 from walkfold.sweep.scores import GROUPS, Scores, block_edges
@@ -73,7 +74,6 @@ def _replay_weights(
     the cell `in_use` at that time, so a switch is an ordinary rebalance, which pays the ordinary costs.
     """
     from walkfold.execution.replay import replay
-    from walkfold.portfolio.batch import Targets
 
     members = {}
     for cell in chosen.values():

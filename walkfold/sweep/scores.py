@@ -16,7 +16,7 @@ from walkfold.metrics.luck import BLOCKS
 from walkfold.metrics.performance import MOMENTS, performance_figures
 from walkfold.portfolio import TradingParams
 from walkfold.portfolio.prices import Prices
-from walkfold.portfolio.weights import Parts
+from walkfold.portfolio.weights import Parts, Targets
 from walkfold.strategies.cerebro import Track, first_traded
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.validators import Forecasts
@@ -154,7 +154,7 @@ class Stage:
         that those weights are worked out once for all of them that are traded together.
         """
         from walkfold.execution.replay import replay
-        from walkfold.portfolio.batch import Targets, target_weights
+        from walkfold.portfolio.batch import target_weights
 
         status = self.inputs.status
         n_closes = len(status)
