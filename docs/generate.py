@@ -10,6 +10,7 @@ from walkfold.cli.commands import COMMANDS
 from walkfold.cli.paper import ACTIONS
 from walkfold.config import flag
 from walkfold.config.base import describe_option
+from walkfold.config.commands import POSITIONAL
 from walkfold.config.signatures import keyword_options
 
 DOCS = Path(__file__).parent
@@ -39,7 +40,7 @@ def options_page():
         lines += [f"## {title}\n", "| Option | Meaning | Commands |", "|---|---|---|"]
         for (group, name, text, value), commands in users.items():
             if group == title:
-                usage = value if name == "data" else f"{flag(name)} {value}".strip()
+                usage = value if name in POSITIONAL else f"{flag(name)} {value}".strip()
                 lines.append(f"| `{usage}` | {text} | {', '.join(commands)} |")
         lines.append("")
     return "\n".join(lines)

@@ -10,6 +10,7 @@ import signal
 import sys
 import time
 import traceback
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,14 +23,16 @@ from alpaca_server import Alpaca
 from helpers import assert_tables_close, prices
 
 WARM_UP = 70
+# The operator's commands repeat after this many bars.
+CYCLE = 10
 
 
-def forked_step(account, frames, options, kill_after):
-    """Step in a child process. Returns how long it took, or None if it was killed first."""
+def forked(action, kill_after):
+    """Act in a child process. Returns how long it took, or None if it was killed first."""
     began = time.perf_counter()
     if not (child := os.fork()):
         try:
-            account.step(frames, **options)
+            action()
             os._exit(0)
         except BaseException:
             traceback.print_exc()
@@ -60,7 +63,7 @@ def soak(folder, broker, kills, seed=0):
             known, took = {name: frame[: last + 1] for name, frame in frames.items()}, None
             while took is None:
                 delay = chance.uniform(0, usual) if killed < kills and chance.random() < 0.6 else None
-                took = forked_step(account, known, options | {"broker": broker, "calendar": "XNYS"}, delay)
+                took = forked(partial(account.step, known, broker=broker, calendar="XNYS", **options), delay)
                 killed += took is None
             usual = took if delay is None else usual
 
@@ -88,6 +91,90 @@ def soak(folder, broker, kills, seed=0):
     return len(ours.equity), len(ours.fills)
 
 
+class Killer:
+    """Carries out actions, and kills some at a random moment, until it has cut `kills` of them short."""
+
+    def __init__(self, kills):
+        self.kills_left = kills
+        self.chance = random.Random(1)
+        self.usual = {}
+
+    def until_done(self, name, action):
+        while self.kills_left:
+            is_doomed = name in self.usual and self.chance.random() < 0.6
+            took = forked(action, self.chance.uniform(0, self.usual[name]) if is_doomed else None)
+            if took is not None:
+                self.usual.setdefault(name, took)
+                return
+            self.kills_left -= 1
+        action()
+
+
+def deposit(account, amount, total):
+    if account.status().deposits != total:
+        account.deposit(amount)
+
+
+def resume(account):
+    if any(position.is_closed for position in account.status().positions):
+        account.resume()
+
+
+def operate(folder, broker, kills, bars=0):
+    """Trade for so many bars, or until `kills` actions have been cut short, with a command on most days.
+
+    After a kill, the operator looks whether the command took effect, and gives it again if it did not.
+    """
+    days = exchange_calendars.get_calendar("XNYS", start="2021-01-04", end="2024-12-31").sessions
+    frames = {name: prices(len(days), [0.3], i, index=days) for i, name in enumerate("ABC")}
+    options = {"window": 60, "lags": 1, "lot": 1, "broker": broker, "calendar": "XNYS"}
+    killer = Killer(kills)
+
+    with Alpaca() as server:
+        os.environ.update(server.environment)
+        account = walkfold.PaperAccount(folder, server.clock)
+        deposits = 0
+        day = WARM_UP
+        while killer.kills_left or day < WARM_UP + max(bars, CYCLE):
+            phase = (day - WARM_UP) % CYCLE
+            symbols = "AB" if phase in (6, 7) else "ABC"
+            known = {name: frames[name][: day + 1] for name in symbols}
+            step = partial(account.step, known, accept_changes=phase in (6, 8), **options)
+            server.clock.time = days[day].tz_localize("UTC") + pd.Timedelta(hours=22)
+            killer.until_done("step", step)
+            if phase in (1, 3):
+                killer.until_done("close", partial(account.close, "A" if phase == 1 else None))
+            if phase in (2, 5):
+                amount = 9000 if phase == 2 else -7000
+                deposits += amount
+                killer.until_done("deposit", partial(deposit, account, amount, deposits))
+            if phase == 4:
+                killer.until_done("resume", partial(resume, account))
+            day += 1
+            server.clock.time = days[day].tz_localize("UTC") + pd.Timedelta(hours=15)
+            server.open_market({name: frame["open"].iloc[day] for name, frame in frames.items()})
+            if broker == "alpaca":
+                killer.until_done("step", step)
+            server.close_market()
+        server.shutdown()
+    assert server.violations == []
+    if broker == "alpaca":
+        held = {position.symbol: position.size for position in account.status().positions if position.size}
+        assert held == {symbol: size for symbol, size in server.positions.items() if size}
+    return account.result(), day - WARM_UP
+
+
+def soak_commands(folder, broker, kills):
+    """Kill closes, deposits, resumes and changes of symbols, and compare with an account that was left in peace."""
+    result, bars = operate(Path(folder, "killed"), broker, kills)
+    expected, _ = operate(Path(folder, "spared"), broker, 0, bars)
+    pd.testing.assert_frame_equal(result.equity, expected.equity)
+    pd.testing.assert_frame_equal(result.fills, expected.fills)
+    assert "manual" in set(result.fills["reason"])
+    assert abs(result.summary.pnl.unexplained) < 0.005
+    return bars, len(result.fills)
+
+
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 200
@@ -95,3 +182,6 @@ if __name__ == "__main__":
         with TemporaryDirectory() as scratch:
             bars, fills = soak(scratch, name, count)
         print(f"{name}: {count} kills over {bars} bars and {fills} fills; nothing was lost or doubled")
+        with TemporaryDirectory() as scratch:
+            bars, fills = soak_commands(scratch, name, count)
+        print(f"{name}, with commands: {count} kills over {bars} bars and {fills} fills; nothing was lost or doubled")

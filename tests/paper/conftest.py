@@ -21,3 +21,9 @@ def alpaca(specification, monkeypatch):
         yield server
         server.shutdown()
     assert server.violations == []
+
+
+@pytest.fixture(params=["simulated", "alpaca"])
+def server(request):
+    """Each broker in turn: None for the simulated one, and then the stand-in."""
+    return request.getfixturevalue("alpaca") if request.param == "alpaca" else None

@@ -175,7 +175,7 @@ def test_an_implausible_newest_bar_waits_until_it_is_corrected(factor, columns, 
     status = step(scaled(factor, slice(150, 151), columns=columns)[first:151], adjusted_close)
     assert (status.equity, status.positions[0].last_bar) == (before.equity, date(149))
     assert f"--splits {date(150)}=1" in status.waiting[0]
-    assert f"the bar of {date(150)} waits" in cli("paper", "status", "--state", "account").out
+    assert f"the bar of {date(150)} waits" in " ".join(cli("paper", "status", "--state", "account").out.split())
     status = step(FRAME[first:151], adjusted_close)
     assert (status.equity, status.waiting) == (equity_of(FRAME[:151]), [])
 

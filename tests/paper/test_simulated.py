@@ -233,7 +233,7 @@ def test_a_failing_model_is_not_hidden_and_reading_needs_no_objects(cli, caplog)
     account.step(FRAME, model=Broken, start="2015-06-01", signal=lambda *_: 1)
     assert "oops" in caplog.text
     assert account.diff().missed_orders == 0
-    assert "failed with TypeError: oops" in cli("paper", "status", "--state", "a").out
+    assert "failed with TypeError: oops" in " ".join(cli("paper", "status", "--state", "a").out.split())
     assert cli("paper", "export", "--state", "a", "--no-report", "--json").json["refits"]["failed"] == 5
 
 
@@ -315,7 +315,10 @@ def test_the_drawdown_stop_holds_until_the_user_resumes(cli):
     frame = path_of([48, 49, 50, 51, 52, 60, 55, 47, 46, 50, 56, 60, 65])
     frame[:11].to_csv("p.csv")
     options = ["--model", "mean", "--window", 3, "--start", "2020-01-10", "--long-only", "--refit", "never"]
-    halted = cli("paper", "step", "p.csv", "--state", "a", *options, "--drawdown-stop", 0.2, "--json").json
+    stepped = cli("paper", "step", "p.csv", "--state", "a", *options, "--drawdown-stop", 0.2, "--json")
+    assert stepped.status == cli("paper", "step", "--state", "a").status == 1
+    assert "halted since 2020-01-15" in stepped.err
+    halted = json.loads(stepped.out)
     assert (halted["halted"], halted["positions"][0]["size"], halted["positions"][0]["orders"]) == (True, 0, [])
     assert cli("paper", "resume", "--state", "a", "--json").json["halted"] is False
     frame.to_csv("p.csv")

@@ -10,4 +10,4 @@ from helpers import ROOT
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="forks and sends SIGKILL")
 def test_kills_at_random_moments_lose_and_double_nothing():
     outcome = subprocess.run([sys.executable, ROOT / "tests/soak.py", "8"], capture_output=True, text=True, check=False)
-    assert outcome.stdout.count("nothing was lost or doubled") == 2, outcome.stderr
+    assert outcome.stdout.count("nothing was lost or doubled") == 4, outcome.stderr

@@ -6,14 +6,15 @@ from typing import Any, NoReturn
 
 from pydantic.fields import FieldInfo
 
-from walkfold.config import Config, DataOptions, Options, flag
+from walkfold.config import Config, Options, flag
 from walkfold.config.base import describe_option, is_repeatable
+from walkfold.config.commands import POSITIONAL
 from walkfold.errors import ConfigError, suggestion
 
 # What --help shows of a command that has many options.
 _COMMON = {
     *("data", "since", "until", "model", "weights", "features", "inputs", "window", "refit", "strategy", "long_only"),
-    *("commission_bps", "benchmark", "out", "grid", "models", "state", "broker", "cuts"),
+    *("commission_bps", "benchmark", "out", "grid", "models", "state", "broker", "on_event", "cuts"),
 }
 # A command with no more options than this shows them all.
 _MOST_SHOWN = 24
@@ -36,8 +37,8 @@ class _Help(argparse.Action):
 def _add_option(section: argparse._ArgumentGroup, name: str, field: FieldInfo) -> None:
     """Add one option. A field's title is its metavar, and a field without one is a switch."""
     text = describe_option(field).replace("%", "%%")
-    if name == "data":
-        section.add_argument(name, nargs="*", metavar=field.title, help=text)
+    if name in POSITIONAL:
+        section.add_argument(name, nargs=POSITIONAL[name], metavar=field.title, help=text)
     elif not field.title:
         section.add_argument(flag(name), action="store_true", help=text)
     elif is_repeatable(field):
@@ -58,8 +59,10 @@ class Parser(argparse.ArgumentParser):
     def __init__(
         self, command: str, description: str | None, groups: Sequence[type[Options]], without: Sequence[str] = ()
     ) -> None:
-        takes_data = any(issubclass(group, DataOptions) for group in groups)
-        usage = "%(prog)s [DATA ...] [options]" if takes_data else "%(prog)s [options]"
+        fields = {name: field for group in groups for name, field in group.declared().items()}
+        forms = {"*": "[{} ...]", "?": "[{}]"}
+        words = [forms[count].format(fields[name].title) for name, count in POSITIONAL.items() if name in fields]
+        usage = " ".join(["%(prog)s", *words, "[options]"])
         super().__init__(
             f"walkfold {command}",
             usage,

@@ -16,7 +16,7 @@ from walkfold.cli.paper import ACTIONS
 from walkfold.errors import ConfigError, WalkfoldError, suggestion
 
 _SUMMARIES = {name: command.summary for name, command in COMMANDS.items()} | {
-    "paper": "Trade forward on paper: step, run, status, export, diff or resume.",
+    "paper": "Trade forward on paper: step, run, status, export, diff, close, deposit or resume.",
     "completion": "Print a script that completes commands and options in bash, zsh or tcsh.",
 }
 # Exit statuses. The last two follow the shell: 128 plus the number of SIGINT or SIGPIPE.

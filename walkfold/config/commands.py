@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections.abc import Iterable, Mapping, Sized
 from decimal import Decimal
 from itertools import islice
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import PlainValidator
+from pydantic import AfterValidator, PlainValidator
 
 from walkfold.config.base import Options, option
 from walkfold.config.options import Config, OutputOptions
@@ -186,6 +187,34 @@ class StateOption(Options):
     state: Path | None = option(None, "DIR", "The folder that holds the account.")
 
 
+class AccountsArgument(Options):
+    """Paper trading"""
+
+    accounts: list[Path] | None = option(None, "DIR", "The folders of accounts. Several get one row each.")
+
+
+class SymbolArgument(Options):
+    """Paper trading"""
+
+    symbol: str | None = option(None, "SYMBOL", "The symbol to close. Default: all of them.")
+
+
+class AmountArgument(Options):
+    """Paper trading"""
+
+    amount: float | None = option(None, "AMOUNT", "The cash to add, or with a minus sign to withdraw.")
+
+
+POSITIONAL = {"data": "*", "accounts": "*", "symbol": "?", "amount": "?"}
+"""The options that the command line takes without a flag, and how many words each takes, as argparse counts them."""
+
+
+def _check_command(command: str | None) -> str | None:
+    if command is not None and not shlex.split(command):
+        raise ValueError("name a program, and any arguments for it")
+    return command
+
+
 class PaperOptions(Options):
     """Paper trading"""
 
@@ -196,7 +225,15 @@ class PaperOptions(Options):
         "The exchange, such as XNYS, XLON or 24/7. Default: XNYS for Alpaca and US tickers, 24/7 for ccxt.",
     )
     max_stale: int = option(0, "BARS", "How many bars may be overdue before Alpaca is sent no orders.", ge=0, le=1000)
-    accept_changes: bool = option(False, "", "Carry on with changed options or code. Recorded decisions stand.")
+    accept_changes: bool = option(
+        False, "", "Carry on with changed options, code or symbols. Recorded decisions stand."
+    )
+    on_event: Annotated[str | None, AfterValidator(_check_command)] = option(
+        None,
+        "COMMAND",
+        "Run this, without a shell, after a step that had orders, fills or trouble. It gets the events as JSON on its "
+        "standard input. The account remembers it.",
+    )
 
 
 class PollOptions(Options):

@@ -2,12 +2,15 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
+
+import pandas as pd
 
 from walkfold.config import (
     AccountOptions,
@@ -22,22 +25,25 @@ from walkfold.config import (
     takes,
     to_record,
 )
-from walkfold.errors import ConfigError, DataError, Option
+from walkfold.errors import ConfigError, DataError, Option, WalkfoldError
 from walkfold.feeds import MarketData
 from walkfold.feeds.downloading.downloads import RateLimited
 from walkfold.feeds.times import iso_time, moment_span, wall_times
-from walkfold.paper.alpaca import AlpacaBroker, Stopped
+from walkfold.paper import commands
+from walkfold.paper.alpaca import Stopped
 from walkfold.paper.closing import Source, closed_bars
+from walkfold.paper.daily import Outcome, attend, events_to_show
 from walkfold.paper.difference import Difference
 from walkfold.paper.export import to_result
 from walkfold.paper.formats import ACCOUNT
 from walkfold.paper.journal import Journal
 from walkfold.paper.new_bars import as_journalled
-from walkfold.paper.settings import PaperConfig, for_reading, resolve_config
+from walkfold.paper.overview import overview_table
+from walkfold.paper.settings import PaperConfig, resolve_config
 from walkfold.paper.status import AccountStatus, seconds_until_due
-from walkfold.paper.step import broker_of, step
 from walkfold.paper.tickers import follow_tickers
 from walkfold.paper.trader import Trader
+from walkfold.paper.trouble import trouble_of
 from walkfold.paper.vetting import Vetting
 from walkfold.result import Result
 from walkfold.utils import clock as clocks
@@ -54,7 +60,10 @@ _MIN_BACKOFF_LIMIT = 900.0
 _MAX_BACKOFF_LIMIT = 3600.0
 # Keeps the power of two finite through a long outage.
 _MAX_DOUBLINGS = 30
-_OBJECT_OPTIONS = ("data", "inputs", "features", "model", "cv", "refit", "signal", "risk_free", "cash_rate")
+_OBJECT_OPTIONS = (
+    *("data", "inputs", "features", "model", "cv", "refit", "signal", "risk_free", "cash_rate"),
+    *("weights", "forecasts", "universe", "target", "sample_weight", "allocation"),
+)
 _File = str | PathLike[str] | None
 
 
@@ -101,6 +110,9 @@ class PaperAccount:
     ) -> AccountStatus | None:
         """Handle every bar that has closed since the last step. Returns None while `start` is still ahead.
 
+        The status has what happened in ``new_events``, and why the account needs attention in ``trouble``. If the data
+        or the broker fails, that is journalled and sent to `on_event` before it is raised.
+
         Parameters
         ----------
         data : DataFrame, Series, Bars, path or str, optional
@@ -108,12 +120,27 @@ class PaperAccount:
         config : path, optional
             A TOML file of options. Those given as arguments override it.
         """
-        overrides = self._with_objects(data, options)
+        return self._step({"data": data, "config": config, **options}, raises=WalkfoldError)
+
+    def step_or_report(self, options: Mapping[str, Any]) -> AccountStatus | None:
+        """Do as `step`, but where the data or the broker fails an open account, return that among its trouble.
+
+        Parameters
+        ----------
+        options : mapping
+            By name, with ``data`` and ``config`` among them.
+        """
+        return self._step(options, raises=ConfigError)
+
+    def _step(self, options: Mapping[str, Any], raises: type[WalkfoldError]) -> AccountStatus | None:
+        overrides = self._with_objects(None, options)
+        config = overrides.pop("config", None)
         self._check_opening(config, overrides)
         with self._writing() as journal:
-            settings = _settings(journal, config, overrides)
-            trader = _read_and_step(journal, settings)
-            return AccountStatus.of(trader) if trader else None
+            trader, error = _read_and_step(journal, _settings(journal, config, overrides), self.file.parent)
+            if isinstance(error, raises):
+                raise error
+            return AccountStatus.of(trader, events_to_show(journal)) if trader else None
 
     @takes(DataOptions, PaperOptions, PollOptions, SourceOptions, ForecastOptions, SignalOptions, AccountOptions)
     def run(
@@ -153,18 +180,19 @@ class PaperAccount:
         self._check_opening(config, overrides)
         with self._writing() as journal:
             if polling.replay:
-                _replay(journal, config, overrides, polling.replay, stop)
+                _replay(journal, config, overrides, self.file.parent, polling.replay, stop)
                 return
             pacing = _Pacing(polling.poll)
             while not stop.is_set():
                 settings = _settings(journal, config, overrides)
-                trader, pause = _poll(journal, settings, pacing)
+                trader, pause = _poll(journal, settings, self.file.parent, pacing)
                 if trader:
                     # These answer for the options and bars of one step, and must not wave later ones through.
                     overrides |= {"accept_changes": None, "adjusted": None, "splits": None}
                 clocks.current().sleep(pause, stop)
 
     def status(self) -> AccountStatus:
+        """Return where the account stands, any trouble, and its record beside its backtest. Nothing is written."""
         with self._reading() as journal:
             return AccountStatus.of(self._trader(journal))
 
@@ -196,24 +224,58 @@ class PaperAccount:
             source = closed_bars(trader.config, journal.state(), check_jumps=False)
             return Difference.of(trader, as_journalled(trader, source.market))
 
-    def resume(self) -> None:
-        """Trade again after the drawdown stop, and take on an outside broker's positions where they differ."""
+    def close(self, symbol: str | None = None) -> None:
+        """Close positions at the next fill, and stay out until `resume`.
+
+        Parameters
+        ----------
+        symbol : str, optional
+            By default, every symbol. Either leg of a pair closes both.
+        """
         self._require_account()
         with self._writing() as journal:
             follow_tickers(journal)
-            trader = self._trader(journal)
-            if trader.equity <= 0:
-                raise ConfigError(f"The account has no equity left to trade. Name a new {Option('state')}.")
-            if not (trader.rebalancer.halted or "stopped" in trader.facts):
-                raise ConfigError("The account is neither halted nor stopped, so there is nothing to resume.")
-            if trader.rebalancer.halted:
-                trader.rebalancer.resume(trader.equity)
-                when = trader.members[0].show_time(trader.frontier)
-                journal.note(f"Resumed after {when}, from a halt by the drawdown stop.")
-            with broker_of(trader) as broker:
-                if isinstance(broker, AlpacaBroker) and "stopped" in trader.facts:
-                    broker.adopt()
-            trader.commit()
+            commands.close(self._started_trader(journal), symbol)
+
+    def deposit(self, amount: float) -> None:
+        """Add or withdraw cash, which is neither a gain nor a drawdown. The next close books it and sizes for it.
+
+        Parameters
+        ----------
+        amount : float
+            In the account's currency, negative to withdraw.
+        """
+        self._require_account()
+        with self._writing() as journal:
+            commands.deposit(self._started_trader(journal), amount)
+
+    def resume(self) -> None:
+        """Trade again after the drawdown stop or `close`, and take on an outside broker's positions if they differ."""
+        self._require_account()
+        with self._writing() as journal:
+            follow_tickers(journal)
+            commands.resume(self._trader(journal))
+
+    @classmethod
+    def overview(cls, states: Iterable[str | PathLike[str]], clock: clocks.Clock | None = None) -> pd.DataFrame:
+        """Return one row for each of several accounts, as ``walkfold paper status DIR DIR ...`` shows.
+
+        An account that cannot be read has the reason in its ``error``.
+
+        Parameters
+        ----------
+        states : iterable of path
+            Their folders, which become the index.
+        clock : Clock, optional
+            By default, the real one.
+        """
+        statuses: dict[str, AccountStatus | WalkfoldError] = {}
+        for state in states:
+            try:
+                statuses[str(state)] = cls(state, clock).status()
+            except WalkfoldError as error:
+                statuses[str(state)] = error
+        return overview_table(statuses)
 
     def _require_account(self, has_state: bool = True) -> None:
         if not (has_state and self._has_file):
@@ -242,7 +304,7 @@ class PaperAccount:
     def _trader(self, journal: Journal) -> Trader:
         state = journal.state() or {}
         self._require_account(has_state=bool(state))
-        return Trader.restore(for_reading(state["facts"]), journal, state, with_policy=False)
+        return Trader.without_models(journal, state)
 
     def _started_trader(self, journal: Journal) -> Trader:
         trader = self._trader(journal)
@@ -258,7 +320,7 @@ class PaperAccount:
         """Yield the journal in the current format, without changing the file or taking its lock."""
         self._require_account()
         with (
-            clocks.using(self._clock),
+            clocks.using(self._clock or clocks.current()),
             open_database(self.file, ACCOUNT, reading=True) as file,
             up_to_date(file, ACCOUNT) as current,
         ):
@@ -271,7 +333,7 @@ class PaperAccount:
         """Yield the journal under the account's lock, checked for damage and migrated to the current format."""
         from filelock import FileLock, Timeout
 
-        with clocks.using(self._clock), open_database(self.file, ACCOUNT) as connection:
+        with clocks.using(self._clock or clocks.current()), open_database(self.file, ACCOUNT) as connection:
             try:
                 lock = FileLock(self.file.with_suffix(".lock"), timeout=0).acquire()
             except Timeout:
@@ -294,9 +356,25 @@ def _settings(journal: Journal, file: _File, overrides: dict[str, Any]) -> Paper
     return resolve_config(stored, file, overrides)
 
 
-def _read_and_step(journal: Journal, config: PaperConfig) -> Trader | None:
-    follow_tickers(journal)
-    return step(journal, config, closed_bars(config, journal.state()))
+def _read_and_step(journal: Journal, config: PaperConfig, folder: Path, is_polling: bool = False) -> Outcome:
+    def read() -> Source:
+        follow_tickers(journal)
+        return closed_bars(config, journal.state())
+
+    return attend(journal, config, read, folder, is_polling)
+
+
+def _log_events(outcome: Outcome) -> None:
+    """Show a step's events where no status is printed, and why they could not be sent."""
+    if outcome.trader is None:
+        return
+    for event in events_to_show(outcome.trader.journal):
+        # These were logged as they happened.
+        if event.kind not in ("note", "unfilled"):
+            logger.info("%s", event.message)
+    for trouble in trouble_of(outcome.trader):
+        if trouble.kind == "on-event":
+            logger.warning("%s", trouble.message)
 
 
 @dataclass
@@ -332,14 +410,14 @@ class _Pacing:
         return max(backoff, self.poll)
 
 
-def _poll(journal: Journal, config: PaperConfig, pacing: _Pacing) -> tuple[Trader | None, float]:
+def _poll(journal: Journal, config: PaperConfig, folder: Path, pacing: _Pacing) -> tuple[Trader | None, float]:
     """Step once, and say how long to sleep. An open account outlasts a source or broker that fails."""
-    try:
-        trader = _read_and_step(journal, config)
-    except (DataError, Stopped) as error:
-        journal.discard()
-        if journal.is_empty:
-            raise
+    outcome = _read_and_step(journal, config, folder, is_polling=True)
+    _log_events(outcome)
+    trader, error = outcome
+    if error:
+        if not isinstance(error, DataError | Stopped):
+            raise error
         pause = pacing.after_miss(config)
         if isinstance(error, RateLimited):
             pause = max(pause, error.wait)
@@ -351,7 +429,9 @@ def _poll(journal: Journal, config: PaperConfig, pacing: _Pacing) -> tuple[Trade
     return trader, pause
 
 
-def _replay(journal: Journal, file: _File, overrides: dict[str, Any], speed: float, stop: threading.Event) -> None:
+def _replay(
+    journal: Journal, file: _File, overrides: dict[str, Any], folder: Path, speed: float, stop: threading.Event
+) -> None:
     """Feed an account old bars as if they were closing now, at `speed` bars a second.
 
     The clock says how many bars are out, so a slow step is followed by one that takes several.
@@ -377,8 +457,12 @@ def _replay(journal: Journal, file: _File, overrides: dict[str, Any], speed: flo
         # What the checks found concerns the newest bars, so it is held back until they are fed.
         checks = vetting if is_last else Vetting(config, vetting.has_several_symbols)
         newest = market.times[max(fed, 1) - 1]
-        source = Source(market.until(newest), checks)
-        step(journal, _settings(journal, file, overrides | {"start": start}), source)
+        read = partial(Source, market.until(newest), checks)
+        settings = _settings(journal, file, overrides | {"start": start})
+        outcome = attend(journal, settings, read, folder, is_polling=True)
+        _log_events(outcome)
+        if outcome.error:
+            raise outcome.error
 
         elapsed = (clock.now() - began).total_seconds()
         until_next = (fed + 1 - already_fed) / speed - elapsed

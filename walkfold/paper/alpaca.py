@@ -15,9 +15,9 @@ from walkfold.paper.broker import FIRST_LEG, REVERSING_LEG, UNWINDING_LEG, Paper
 from walkfold.paper.closing import now
 from walkfold.paper.orders import Order, OrderTracker
 from walkfold.paper.status import overdue_bars
-from walkfold.paper.trader import Trader
+from walkfold.paper.trader import CommandKind, Trader
 from walkfold.portfolio import OUT, STALE
-from walkfold.portfolio.exits import DELISTING, SIGNAL, exit_within, is_barred, levels_of, note_close, note_exit
+from walkfold.portfolio.exits import DELISTING, MANUAL, SIGNAL, exit_within, is_barred, levels_of, note_close, note_exit
 from walkfold.portfolio.prices import BarPrices
 from walkfold.portfolio.rebalancer import Positions
 
@@ -133,12 +133,36 @@ class AlpacaBroker(PaperBroker):
             price = paid * member.split if paid else quote
             decided = member.level or positions.closes[i]
             fill = Execution(size=shares / member.split, price=price, quote=quote, commission=0.0, decided=decided)
-            reason = DELISTING if member.has_ended else trader.rebalancer.holdings.reasons[i]
-            self._record_fill(time, i, fill, reason, member.level)
+            self._record_fill(time, i, fill, self._reason(i, shares), member.level)
             book_fill(trader.ledger, trader.rebalancer.instruments[i], i, fill)
             if abs(positions.sizes[i]) < _DUST:
                 positions.sizes[i] = 0.0
         member.unbooked = []
+
+    def _reason(self, i: int, shares: float) -> float:
+        """Return why some shares were traded, before they are booked."""
+        trader = self.trader
+        member = trader.members[i]
+        if member.has_ended and not member.is_dropped:
+            return DELISTING
+        reason: float = trader.rebalancer.holdings.reasons[i]
+        if reason == MANUAL and shares * trader.ledger.positions.sizes[i] >= 0:
+            # This had filled before the operator asked for the close.
+            return SIGNAL
+        return reason
+
+    def _is_off_plan(self) -> bool:
+        trader = self.trader
+        planned = trader.facts.get("planned_sizes", {})
+        if planned is None:
+            return True
+        for i, (member, size) in enumerate(zip(trader.members, trader.ledger.positions.sizes, strict=True)):
+            wanted = planned.get(member.symbol, size)
+            if trader.is_closed(i) or member.is_dropped:
+                wanted = 0.0
+            if abs(size - wanted) > _DUST:
+                return True
+        return False
 
     def _book_ended(self, time: int) -> None:
         for i, member in enumerate(self.trader.members):
@@ -187,9 +211,11 @@ class AlpacaBroker(PaperBroker):
 
     def _plan(self, time: int, status: list[int], weights: list[float], equity: float, is_newest: bool) -> None:
         """Record the orders that reach the targets. Only the newest bar has any, so downtime leaves no backlog."""
+        trader = self.trader
+        # None says that this close went without a plan.
+        trader.facts["planned_sizes"] = None
         if not is_newest:
             return
-        trader = self.trader
         with_orders = {order.symbol for order in self._orders.waiting()}
         if with_orders and trader.rebalancer.limits.linked:
             return
@@ -202,6 +228,9 @@ class AlpacaBroker(PaperBroker):
         shares = self.shares()
         sizes = trader.rebalancer.plan(status, weights, self._positions_to_plan_from(time, status, shares), equity)
         wanted = [_target_shares(held, size) for held, size in zip(shares, sizes, strict=True)]
+        trader.facts["planned_sizes"] = {
+            member.symbol: size / member.split for member, size in zip(trader.members, wanted, strict=True)
+        }
         targets = self._allowed_targets(shares, wanted)
         trader.facts["targets"] = targets
         for i, (held, target) in enumerate(zip(shares, targets, strict=True)):
@@ -226,13 +255,16 @@ class AlpacaBroker(PaperBroker):
         A position may always shrink. A target that is cut back is planned again at the next bar.
         """
         trader = self.trader
+        trader.facts["refused"] = {}
         allowed = list(targets)
         for i, (held, target) in enumerate(zip(shares, targets, strict=True)):
             held_on_that_side = held if held * target > 0 else 0.0
             is_growing = abs(target) > abs(held_on_that_side)
             if is_growing and not self._can_open(i, target):
                 action = "sold short" if self._is_tradable(i) else "traded"
-                trader.report(f"{trader.symbols[i]} cannot be {action} at Alpaca. It is tried again at each bar.")
+                message = f"{trader.symbols[i]} cannot be {action} at Alpaca. It is tried again at each bar."
+                trader.report(message, "unfilled", trader.symbols[i])
+                trader.facts["refused"][trader.symbols[i]] = f"it cannot be {action} at Alpaca"
                 allowed[i] = held_on_that_side
         if trader.rebalancer.limits.linked:
             if any(targets) and not all(targets):
@@ -266,6 +298,9 @@ class AlpacaBroker(PaperBroker):
         at_alpaca = self._positions()
         differences = {}
         for i, (symbol, expected) in enumerate(zip(self.trader.symbols, self.shares(), strict=True)):
+            if self.trader.members[i].is_dropped and not expected and not self._orders.waiting(symbol):
+                # It is no longer the account's.
+                continue
             unfilled = sum(order.unfilled for order in self._orders.waiting(symbol) if order.status == "open")
             low, high = sorted((expected, expected + unfilled))
             if low - _DUST <= at_alpaca[i] <= high + _DUST:
@@ -294,6 +329,8 @@ class AlpacaBroker(PaperBroker):
             trader.commit()
             raise Stopped(trader.facts["stopped"])
         trader.facts.pop("stopped", None)
+        for i in self._symbols_to_close():
+            self._withdraw_all_but_closing(i)
         trader.commit()
         self._send_intended()
         if unwanted := self._symbols_to_unwind():
@@ -350,8 +387,9 @@ class AlpacaBroker(PaperBroker):
     def _is_fresh(self, order: Order) -> bool:
         """Tell whether the data is recent enough to send an order. One that unwinds a position always goes."""
         limit = self.trader.config.max_stale
-        has_ended = self.trader.member(order.symbol).has_ended
-        if order.leg == UNWINDING_LEG or (has_ended and self._reduces(order)):
+        i = self.trader.symbols.index(order.symbol)
+        must_go = self.trader.members[i].has_ended or self.trader.is_closed(i)
+        if order.leg == UNWINDING_LEG or (must_go and self._reduces(order)):
             return True
         overdue = overdue_bars(self.trader, order.symbol, limit + 1) or 0
         if overdue <= limit:
@@ -376,18 +414,34 @@ class AlpacaBroker(PaperBroker):
         # Rounding clears dust, so that a closed position is exactly zero.
         return round(self._shares(i) + unfilled, 7)
 
+    def _symbols_to_close(self) -> list[int]:
+        """List the symbols that the operator has closed or dropped."""
+        return [i for i, member in enumerate(self.trader.members) if member.is_dropped or self.trader.is_closed(i)]
+
+    def _withdraw_all_but_closing(self, i: int) -> None:
+        """Withdraw a symbol's orders, except one that closes its whole position."""
+        for order in reversed(self._orders.waiting(self.trader.symbols[i])):
+            if not self._reduces(order) or abs(self._shares(i) + order.unfilled) > _DUST:
+                self._orders.withdraw(order, "the position is being closed")
+
     def _symbols_to_unwind(self) -> list[int]:
-        """List the symbols that must be closed now: those without further bars, and a pair that is no hedge."""
+        """List the symbols that must be closed now: the ended ones, the operator's, and a pair that is no hedge."""
         ended = [i for i, member in enumerate(self.trader.members) if member.has_ended]
         if self.trader.rebalancer.limits.linked and (ended or self._is_unhedged()):
             return [0, 1]
-        return ended
+        return sorted({*ended, *self._symbols_to_close()})
 
     def _unwind(self, i: int) -> None:
         """Withdraw a symbol's opening orders, and order it closed. That is tried once a bar, or else once a day."""
         trader = self.trader
         symbol = trader.symbols[i]
-        why = "it has no further bars" if trader.members[i].has_ended else "the pair's legs did not both fill"
+        why = "the pair's legs did not both fill"
+        if trader.members[i].is_dropped:
+            why = "it was dropped"
+        elif trader.is_closed(i):
+            why = "walkfold paper close was run"
+        elif trader.members[i].has_ended:
+            why = "it has no further bars"
         for order in self._orders.waiting(symbol):
             if not self._reduces(order):
                 self._orders.withdraw(order, why)
@@ -408,6 +462,7 @@ class AlpacaBroker(PaperBroker):
             member = trader.members[i]
             member.unbooked.append([at_broker - expected[i], 0.0])
             trader.rebalancer.replan(i)
+            trader.add_command(CommandKind.ADOPT, member.symbol)
             trader.journal.note(
                 f"{member.symbol}: took on Alpaca's position of {at_broker:g}, in place of {expected[i]:g}."
             )

@@ -1,6 +1,7 @@
 """Which of a source's bars have closed, and when the next one will. Instants are UTC nanoseconds."""
 
 import logging
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +12,12 @@ from walkfold.errors import DataError, Option
 from walkfold.feeds import BarFrequency, Bars, MarketData, read
 from walkfold.feeds.checking.jumps import Adjustment
 from walkfold.feeds.downloading.downloads import renamed
+from walkfold.feeds.findings import Finding
 from walkfold.feeds.resample import check_sessions, resample
 from walkfold.feeds.sessions import Sessions
 from walkfold.feeds.times import DAY, HOUR, has_lapsed, show_time, wall_times
 from walkfold.paper.settings import PaperConfig
-from walkfold.paper.trader import PaperSymbol
+from walkfold.paper.trader import PaperSymbol, Trader
 from walkfold.paper.vetting import Vetting
 from walkfold.portfolio.checks import check_account
 from walkfold.portfolio.prices import DELISTED_AFTER
@@ -29,6 +31,8 @@ _FREQUENCY_BARS = 2000
 _SHORTEST_MONTH = 28 * DAY
 # No clock is further behind UTC.
 _MAX_UTC_LAG = 12 * HOUR
+PUBLICATION_GRACE = HOUR // 3
+"""Vendors publish a bar up to this long after its close."""
 
 
 def now() -> int:
@@ -72,6 +76,7 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, check_jumps: 
     unlisted = [finding for finding in reading.findings if finding.kind in ("unlisted", "delisted")]
     vetting.unlisted = {str(finding.symbol) for finding in unlisted}
     vetting.delisted = {str(finding.symbol) for finding in unlisted if finding.kind == "delisted"}
+    vetting.unread = _why_unread([symbol for symbol in handled_until if symbol not in reading.bars], reading.findings)
 
     members = []
     for bars in _without_misdated_bar(market, state, vetting):
@@ -96,6 +101,7 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, check_jumps: 
         )
 
     members = _resampled(members, config, is_opening=state is None)
+    vetting.closed_times = {bars.symbol: bars.times for bars in members}
     if state and config.trades_spread:
         # A pair has only the bars that both legs have, so one that has ended would hold up the other for good.
         newest = max(bars.times[-1].value for bars in members)
@@ -105,6 +111,17 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, check_jumps: 
         for finding in check_account(config, traded):
             logger.warning(finding)
     return Source(traded, vetting)
+
+
+def _why_unread(symbols: list[str], findings: list[Finding]) -> dict[str, str]:
+    """Find why a reading lacks some symbols: what it says of each, or of a skipped file that is named after it."""
+    reasons = {}
+    for symbol in symbols:
+        file_name = re.compile(rf"[\s/\\:\[]{re.escape(symbol)}(\.\w+)+\b", re.IGNORECASE)
+        for finding in findings:
+            if finding.symbol == symbol or (finding.kind == "skipped_file" and file_name.search(finding.message)):
+                reasons[symbol] = finding.message.removeprefix("Skipped: ")
+    return reasons
 
 
 def _resampled(members: list[Bars], config: PaperConfig, is_opening: bool) -> list[Bars]:
@@ -202,6 +219,13 @@ def bar_ends(times: pd.DatetimeIndex, step: int, exchange: str | None, utc_offse
         # A later bar proves that the one before it has closed.
         ends[:-1] = np.minimum(ends[:-1], now())
     return ends
+
+
+def last_end(trader: Trader, member: PaperSymbol) -> int:
+    """Return when a symbol's latest bar closed."""
+    times = member.times([member.last or 0])
+    [end] = bar_ends(times, trader.facts["step"], trader.config.exchange, member.utc_offset)
+    return int(end)
 
 
 def count_overdue(last_end: int, step: int, exchange: str, grace: int, limit: int) -> int:

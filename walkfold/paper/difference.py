@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.backtest import run
 from walkfold.config import Config
 from walkfold.errors import DataError, NeverFitted
-from walkfold.features.market import with_features
 from walkfold.feeds import Bars, MarketData
 from walkfold.feeds.checking.splits import adjusted_volume
 from walkfold.feeds.rates import Rate
+from walkfold.paper.causes import gains_by_cause
+from walkfold.paper.features import with_features_of_open_account
+from walkfold.paper.record import backtest_of
 from walkfold.paper.trader import Trader
 from walkfold.portfolio.costs import commission_of, fill_price
 from walkfold.portfolio.exits import REASONS, TAKE_PROFIT
@@ -20,13 +21,16 @@ from walkfold.portfolio.prices import Prices
 from walkfold.report import Opening, Row, Section, show
 from walkfold.report.sections import render_text
 from walkfold.report.summary_tables import name_of
+from walkfold.utils.arrays import Floats, Ints
 
 _HALF_A_CENT = 0.005
+# The other causes are shown only where they have had an effect.
+_ALWAYS_SHOWN = ("data_revisions", "slippage", "missed_orders")
 
 
 @dataclass(frozen=True, repr=False)
 class Difference:
-    """``backtest + data_revisions + slippage + late_stops + missed_orders = paper``, all in final equity.
+    """The backtest's final equity, and what each cause adds to it to give the account's.
 
     Attributes
     ----------
@@ -40,6 +44,16 @@ class Difference:
         What the real fills gained over the prices and commission that a backtest gives the same orders.
     late_stops : float
         What it gained by leaving at the next open, with an outside broker, and not at a stop's level.
+    borrow : float
+        The backtest's cost of borrowing shares, which an outside broker did not charge.
+    changed_options, changed_symbols : float
+        What came of having had others than the present ones, which the backtest has throughout.
+    resumes : float
+        What came of trading on after a halt, and of taking on an outside broker's positions.
+    closes : float
+        What came of being kept out by `close`.
+    deposits : float
+        The cash that was paid in or out, and what it has made since.
     missed_orders : float
         The rest: what came of holding other positions, through orders that were late, cut or never filled.
     paper : float
@@ -51,6 +65,12 @@ class Difference:
     data_revisions: float
     slippage: float
     late_stops: float
+    borrow: float
+    changed_options: float
+    changed_symbols: float
+    resumes: float
+    closes: float
+    deposits: float
     missed_orders: float
     paper: float
 
@@ -61,30 +81,41 @@ class Difference:
         config = trader.config.as_backtest()
         if not trader.journal.rows("SELECT 1 FROM marks LIMIT 1 OFFSET 1"):
             raise DataError("The account has not traded a bar yet, so there is nothing to compare. Try after the next.")
-        current = {bars.symbol: bars for bars in with_features(config, source).members}
+        source = with_features_of_open_account(trader.journal, config, source)
+        current = {bars.symbol: bars for bars in source.members}
         until = journalled.times[-1]
         revised = MarketData(tuple(_revised(bars, current.get(bars.symbol), until) for bars in journalled.members))
-        on_revised_data = _final_equity(config, revised)
-        on_journalled_data = _final_equity(_with_journalled_rates(config, trader), journalled)
-        slippage, late_stops = _execution_gains(trader, journalled)
+        marks = trader.journal.table("SELECT time, equity, deposit, is_off_plan FROM marks ORDER BY time")
+        times = marks["time"].to_numpy()
+        on_revised_data = float(_valuations(trader, config, revised, times)["equity"].iloc[-1])
+        backtest = _valuations(trader, _with_journalled_rates(config, trader), journalled, times)
+        on_journalled_data = float(backtest["equity"].iloc[-1])
+
+        slippage, late_stops = _execution_gains(trader, journalled, times)
+        borrow = np.zeros(len(times))
+        if trader.config.broker != "simulated":
+            borrow = backtest["borrow"].to_numpy()
+        gains = gains_by_cause(marks, backtest, slippage + late_stops + borrow, trader.commands())
+        gains |= {"slippage": float(slippage.sum()), "late_stops": float(late_stops.sum())}
+        gains["borrow"] = float(borrow.sum())
         return cls(
-            title=name_of(trader.symbols),
+            title=name_of([member.symbol for member in trader.members if not member.is_dropped]),
             backtest=on_revised_data,
             data_revisions=on_journalled_data - on_revised_data,
-            slippage=slippage,
-            late_stops=late_stops,
-            missed_orders=trader.equity - on_journalled_data - slippage - late_stops,
+            missed_orders=trader.equity - on_journalled_data - sum(gains.values()),
             paper=trader.equity,
+            **gains,
         )
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def __repr__(self) -> str:
-        causes = {"Data revisions": self.data_revisions, "Slippage": self.slippage}
-        if self.late_stops:
-            causes["Late stops"] = self.late_stops
-        causes["Missed orders"] = self.missed_orders
+        causes = {
+            name.replace("_", " ").capitalize(): amount
+            for name, amount in asdict(self).items()
+            if name not in ("title", "backtest", "paper") and (name in _ALWAYS_SHOWN or abs(amount) >= _HALF_A_CENT)
+        }
         amounts = {"Backtest, on today's data": self.backtest, **causes, "Paper account": self.paper}
         rows: list[Row] = [(name, show(amount, ",.2f")) for name, amount in amounts.items()]
         opening = Opening(f"{self.title}: paper against backtest", [], [self._verdict(causes)], [])
@@ -109,37 +140,49 @@ def _with_journalled_rates(config: Config, trader: Trader) -> Config:
     return config.model_copy(update={"cash_rate": rate})
 
 
-def _execution_gains(trader: Trader, market: MarketData) -> tuple[float, float]:
-    """Return what the account gained over a backtest through slippage, and through late stops.
+def _execution_gains(trader: Trader, market: MarketData, times: Ints) -> tuple[Floats, Floats]:
+    """Return what the account gained over a backtest at each time through slippage, and through late stops.
 
     Each fill is set against the price and commission that a backtest gives the same order. A stop's fill also has
     the level at which a backtest would have left, and the move from there to its quote is the gain from being late.
     """
+    slippage = np.zeros(len(times))
+    late_stops = np.zeros(len(times))
+    if trader.config.broker == "simulated":
+        # It fills as a backtest does, under the costs that were in force at the time.
+        return slippage, late_stops
     bars = Prices.of([(member, None) for member in market.members], market.times, 0.0, bool(trader.config.impact)).bars
     instants = market.times.as_unit("ns").asi8
-    slippage = 0.0
-    late_stops = 0.0
     for time, symbol, size, price, quote, commission, _, reason, level in trader.journal.rows("SELECT * FROM fills"):
         i = trader.symbols.index(symbol)
+        row = times.searchsorted(time)
         instrument = trader.rebalancer.instruments[i]
         bar = bars[instants.searchsorted(time), i]
+        if np.isnan(bar["close"]):
+            # The symbol had ended or been dropped, so a backtest has no price for this fill.
+            continue
         # In a backtest, a profit target is a limit order, which has no slippage.
         is_limit_order = bool(level) and reason == REASONS[TAKE_PROFIT]
         expected = (
             quote if is_limit_order else fill_price(instrument, size, quote, bar["illiquidity"], bar["slippage_bps"])
         )
-        slippage += size * (expected - price) * instrument.multiplier
-        slippage += commission_of(instrument, size, expected, bar["factor"]) - commission
+        slippage[row] += size * (expected - price) * instrument.multiplier
+        slippage[row] += commission_of(instrument, size, expected, bar["factor"]) - commission
         if level:
-            late_stops += size * (level - quote)
-    return float(slippage), late_stops
+            late_stops[row] += size * (level - quote)
+    return slippage, late_stops
 
 
-def _final_equity(config: Config, market: MarketData) -> float:
+def _valuations(trader: Trader, config: Config, market: MarketData, times: Ints) -> pd.DataFrame:
+    """Return a backtest's equity, exposure and borrow at the account's times. Before it begins, it holds cash."""
+    flat = {"equity": config.cash, "exposure": 0.0, "borrow": 0.0}
     try:
-        return run(config, market=market).summary.performance.final_equity
+        table = backtest_of(trader, config, market).equity
     except NeverFitted:
-        return config.cash
+        return pd.DataFrame(flat, index=times)
+    table = table.set_index(pd.DatetimeIndex(table["time"]).as_unit("ns").asi8)
+    valuations = table[["equity", "exposure"]].reindex(times, method="ffill")
+    return valuations.assign(borrow=table["borrow"]).fillna(flat)
 
 
 def _revised(journalled: Bars, current: Bars | None, until: pd.Timestamp) -> Bars:

@@ -13,6 +13,7 @@ from walkfold.feeds.market import ends_early
 from walkfold.metrics import Account, Decisions, Orders
 from walkfold.paper.journal import WAITING
 from walkfold.paper.logs import load_decisions, load_refits, model_of
+from walkfold.paper.record import Replayed
 from walkfold.paper.trader import Trader
 from walkfold.portfolio.exits import DELISTING, REASONS
 from walkfold.result import Result
@@ -66,9 +67,14 @@ def to_result(trader: Trader, benchmark: Any = None) -> Result:
     events = [text for [text] in journal.rows("SELECT message FROM events ORDER BY rowid")]
     if len(events) > _MAX_EVENTS:
         events = [f"{len(events) - _MAX_EVENTS:,} earlier events are in the journal.", *events[-_MAX_EVENTS:]]
-    findings = [*result.summary.findings, *events]
+    findings = [*result.summary.findings, *_replay_finding(trader), *events]
     summary = replace(result.summary, config=config, findings=findings, engine="ledger")
     return replace(result, summary=summary)
+
+
+def _replay_finding(trader: Trader) -> list[str]:
+    replayed = Replayed.of(trader)
+    return [f"{replayed.describe()} The figures and the verdict include them."] if replayed else []
 
 
 def _account(trader: Trader) -> Account:
@@ -84,7 +90,7 @@ def _account(trader: Trader) -> Account:
     return Account(
         symbols=trader.symbols,
         opening=trader.config.cash,
-        valuations=valuations.assign(time=times, deposit=0.0),
+        valuations=valuations.assign(time=times),
         closes=_marked_prices(trader, valuations["time"]),
         fills=fills,
         trades=trades,
@@ -99,6 +105,7 @@ def _account(trader: Trader) -> Account:
 def _valuations(trader: Trader, settlements: list[_FillRow]) -> pd.DataFrame:
     """Return the valuation at each close, with each settled position turned into cash from its last bar on."""
     valuations = trader.journal.table("SELECT * FROM marks ORDER BY time")
+    valuations = valuations.drop(columns=["is_paused", "is_off_plan"])
     for fill in settlements:
         instrument = trader.rebalancer.instruments[trader.symbols.index(fill.symbol)]
         # A future's gains are in the cash already.

@@ -13,6 +13,18 @@ _FEATURES = """
         symbol TEXT, name TEXT, time INTEGER, value REAL, PRIMARY KEY (symbol, name, time)
     ) WITHOUT ROWID;
 """
+# A command's `time` is that of the bar after which it took effect. The outbox holds the events that have yet to be
+# shown or sent. `backtest` holds the returns that the account's own are compared with.
+_NEW_IN_FORMAT_3 = (
+    "CREATE TABLE IF NOT EXISTS commands (time INTEGER, kind TEXT, symbol TEXT, amount REAL);",
+    """
+    CREATE TABLE IF NOT EXISTS outbox (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER, kind TEXT, message TEXT, symbol TEXT, size REAL, price REAL,
+        is_shown INTEGER DEFAULT 0, is_sent INTEGER DEFAULT 0
+    );
+    """,
+    "CREATE TABLE IF NOT EXISTS backtest (id INTEGER PRIMARY KEY, returns BLOB);",
+)
 _NEW_COLUMNS = {
     "decisions": ("quote REAL", "probability REAL"),
     "bars": ("high REAL", "low REAL", "volume REAL", "raw_close REAL"),
@@ -96,6 +108,10 @@ def _delay_option(sees: list[list[bool]], members: list[Any]) -> int | dict[str,
 
 def _to_format_3(connection: sqlite3.Connection) -> None:
     """Write the state in the shape of format 3, with the options that keep the rules of format 2."""
+    for statement in _NEW_IN_FORMAT_3:
+        connection.execute(statement)
+    for column in ("deposit REAL DEFAULT 0.0", "is_paused INTEGER DEFAULT 0", "is_off_plan INTEGER DEFAULT 0"):
+        connection.execute(f"ALTER TABLE marks ADD COLUMN {column}")
     journal = Journal(connection)
     old = journal.state()
     if not old:
@@ -106,6 +122,9 @@ def _to_format_3(connection: sqlite3.Connection) -> None:
     facts["options"].pop("stamps", None)
     facts["suspect_bars"] = facts.pop("doubts", [])
     symbols = [member | dict.fromkeys(("unlisted_since", "asset_id", "new_ticker")) for member in old["instruments"]]
+    # Earlier formats kept no date of opening, so any of their bars may have been replayed.
+    facts["opened"] = None
+    facts["replayed_until"] = max(member["last"] or 0 for member in symbols)
     zeros = [0.0] * len(symbols)
     positions = dict(zip(("sizes", "orders", "closes", "entries"), old["held"], strict=True))
     positions |= {"idle": zeros, "factors": [member["ratio"] for member in symbols]}
@@ -176,7 +195,8 @@ def _pairs_policy_of(stepper: dict[str, Any]) -> dict[str, Any]:
 
 # `time` is a bar's start in nanoseconds since 1970: in UTC if it has a zone, else as written. Prices are on the scale
 # that the account opened with. `mark` is the price that positions were valued at. `volume` and `raw_close` are as
-# traded. The state is deflated JSON.
+# traded. A bar `is_paused` if a halt or a close kept the whole account flat through it, and `is_off_plan` if an outside
+# broker did not hold what the close before had called for. The state is deflated JSON.
 ACCOUNT = Kind(
     "paper account",
     0x57465041,
@@ -193,7 +213,7 @@ ACCOUNT = Kind(
     CREATE TABLE IF NOT EXISTS refits (symbol TEXT, bar INTEGER, body TEXT, PRIMARY KEY (symbol, bar));
     CREATE TABLE IF NOT EXISTS marks (
         time INTEGER PRIMARY KEY, cash REAL, equity REAL, invested REAL, net REAL, borrow REAL, interest REAL,
-        risk_free REAL, cash_rate REAL
+        risk_free REAL, cash_rate REAL, deposit REAL, is_paused INTEGER, is_off_plan INTEGER
     );
     CREATE TABLE IF NOT EXISTS orders (
         id TEXT PRIMARY KEY, time INTEGER, symbol TEXT, size REAL, status TEXT, filled REAL, value REAL, note TEXT
@@ -205,6 +225,7 @@ ACCOUNT = Kind(
     );
     CREATE TABLE IF NOT EXISTS events (message TEXT PRIMARY KEY);
     """
-    + _FEATURES,
+    + _FEATURES
+    + "".join(_NEW_IN_FORMAT_3),
     (_to_format_2, _to_format_3),
 )

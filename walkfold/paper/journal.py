@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from walkfold.utils import clock
 from walkfold.utils.arrays import Records
 
 WAITING = "status IN ('intended', 'open')"
@@ -47,10 +48,11 @@ class Journal:
         except zlib.error as error:
             raise _damaged("its state fails its checksum") from error
 
-    def commit(self, state: dict[str, Any]) -> None:
-        """Make everything since the last commit durable, in one transaction."""
+    def commit(self, state: dict[str, Any] | None = None) -> None:
+        """Make everything since the last commit durable, in one transaction, with any new state."""
         with self._db:
-            self.put_state(state)
+            if state is not None:
+                self.put_state(state)
         # Unless a reader still needs the old pages, this leaves the file whole by itself, for whoever copies it.
         self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
@@ -68,9 +70,19 @@ class Journal:
         placeholders = ", ".join("?" * len(row))
         self._db.execute(f"INSERT INTO {table} VALUES ({placeholders})", row)
 
-    def note(self, message: str) -> bool:
-        """Record an event, and tell whether it is new. The same text is kept only once."""
-        return bool(self._db.execute("INSERT OR IGNORE INTO events VALUES (?)", [message]).rowcount)
+    def note(self, message: str, kind: str = "note", symbol: str | None = None) -> bool:
+        """Record an event for good, announce it, and tell whether it is new. The same text is kept only once."""
+        is_new = bool(self._db.execute("INSERT OR IGNORE INTO events VALUES (?)", [message]).rowcount)
+        if is_new:
+            self.announce(kind, message, symbol)
+        return is_new
+
+    def announce(
+        self, kind: str, message: str, symbol: str | None = None, size: float | None = None, price: float | None = None
+    ) -> None:
+        """Put an event in the outbox, from which a step shows it and sends it."""
+        statement = "INSERT INTO outbox (time, kind, message, symbol, size, price) VALUES (?, ?, ?, ?, ?, ?)"
+        self.change(statement, int(clock.current().now().value), kind, message, symbol, size, price)
 
     def change(self, statement: str, *values: Any) -> None:
         """Run SQL that writes, without committing."""

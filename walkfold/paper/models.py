@@ -49,6 +49,9 @@ def rebuild(trader: Trader) -> None:
         pass
     for log in trader.policy.decisions:
         log.drain()
+    for i, member in enumerate(trader.members):
+        if member.is_dropped:
+            trader.policy.retire(i)
 
 
 def _with_new_times(trader: Trader, history: MarketData, closings: Closings) -> list[Listing]:

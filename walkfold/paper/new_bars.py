@@ -181,7 +181,7 @@ def _complete_until(trader: Trader, source: MarketData) -> int:
     limits = {}
     for member in trader.members:
         last = last_times.get(member.symbol, newest)
-        if last >= newest or has_lapsed(newest - last, step):
+        if last >= newest or member.is_dropped or has_lapsed(newest - last, step):
             continue
         last_before, since = lagged_before.get(member.symbol, (None, None))
         if last_before != last:

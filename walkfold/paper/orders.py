@@ -7,6 +7,7 @@ from typing import Any
 
 from walkfold.feeds.downloading.alpaca_client import Client, Refused
 from walkfold.paper.broker import REVERSING_LEG
+from walkfold.paper.events import announce_fill
 from walkfold.paper.journal import WAITING
 from walkfold.paper.trader import Trader
 from walkfold.utils import clock
@@ -131,7 +132,7 @@ class OrderTracker:
             value = math.copysign(value, order.size)
             new_shares = filled - order.filled
             price = (value - order.value) / new_shares
-            self._trader.member(order.symbol).unbooked.append([new_shares, price])
+            self._take_fill(order, new_shares, price)
             order.filled = filled
             order.value = value
 
@@ -145,6 +146,13 @@ class OrderTracker:
             self.end(order, status, f"{shares:g} had filled")
         else:
             self._save(order, "open")
+
+    def _take_fill(self, order: Order, shares: float, price: float) -> None:
+        """Announce a fill at once. It is booked when its bar comes."""
+        i = self._trader.symbols.index(order.symbol)
+        member = self._trader.members[i]
+        member.unbooked.append([shares, price])
+        announce_fill(self._trader, i, shares, price, f"for the order of {member.show_time(order.time)}")
 
     def _follow_replacements(self, remote: Any) -> tuple[Any, float, float]:
         """Return the last order in a chain of replacements, the shares that the whole chain filled, and their value."""
@@ -175,7 +183,8 @@ class OrderTracker:
         i = trader.symbols.index(order.symbol)
         trader.rebalancer.replan(i)
         when = trader.members[i].show_time(order.time)
-        trader.report(f"{order.symbol}: the order of {when} for {order.size:g} was {status}: {why}.")
+        message = f"{order.symbol}: the order of {when} for {order.size:g} was {status}: {why}."
+        trader.report(message, "unfilled", order.symbol)
 
     def _save(self, order: Order, status: str) -> None:
         order.status = status

@@ -28,7 +28,7 @@ from walkfold.portfolio import Instrument
 
 _FOR_RUNS = (*OutputOptions.declared(), "shifts", "benchmark")
 # These say how to read or watch the data, and decide nothing.
-_FREE = ("until", "splits", "drop", "adjusted", "calendar", "max_stale")
+_FREE = ("until", "splits", "drop", "adjusted", "calendar", "max_stale", "on_event")
 # These were settled when the account opened, so a file of options that leaves them out does not undo them.
 _SETTLED = (
     "data",
@@ -216,23 +216,24 @@ def for_reading(stored: dict[str, Any]) -> PaperConfig:
     return PaperConfig.parse(plain)
 
 
-def check_changes(stored: dict[str, Any], config: PaperConfig) -> list[str]:
-    """List what differs from the account's record, and refuse it unless that is meant and possible."""
+def check_changes(stored: dict[str, Any], config: PaperConfig) -> dict[str, str]:
+    """Describe what differs from the account's record, by option. Refuse it unless that is meant and possible."""
     record = config.record()
     old = stored["options"]
     new = record["options"]
     without_effect = {*_FREE, *not_applying(old)}
     names = [name for name in {**old, **new} if name not in without_effect and old.get(name) != new.get(name)]
-    changes = [f"{name} from {old.get(name, 'unset')} to {new.get(name, 'unset')}" for name in names]
+    changes = {name: f"{name} from {old.get(name, 'unset')} to {new.get(name, 'unset')}" for name in names}
     if not changes and record["code"] != stored["code"]:
-        changes.append("the code of a model, function or strategy")
+        changes["code"] = "the code of a model, function or strategy"
+    described = "; ".join(changes.values())
     if set(names) & set(_FIXED) or MODELS.part(old.get("model")).trades_spread != config.trades_spread:
         raise ConfigError(
-            f"The options have changed: {'; '.join(changes)}.\nThat needs a new account: name a new {Option('state')}."
+            f"The options have changed: {described}.\nThat needs a new account: name a new {Option('state')}."
         )
     if changes and not config.accept_changes:
         raise ConfigError(
-            f"The options have changed since the account opened: {'; '.join(changes)}.\n"
+            f"The options have changed since the account opened: {described}.\n"
             f"Change that back, or pass {Option('accept_changes', True)} once to carry on with it."
         )
     return changes

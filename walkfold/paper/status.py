@@ -1,5 +1,6 @@
 """Where an account stands: its positions, how late its data is, and its forecast errors beside a backtest's."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -8,13 +9,18 @@ import pandas as pd
 from walkfold.errors import WalkfoldError, some_of
 from walkfold.execution import Ledger
 from walkfold.feeds import MarketData
+from walkfold.feeds.findings import counted
 from walkfold.feeds.sessions import Sessions
-from walkfold.feeds.times import DAY, HOUR, moment_span, wall_times
-from walkfold.paper.closing import bar_ends, count_overdue, now
+from walkfold.feeds.times import DAY, moment_span, wall_times
+from walkfold.paper.closing import PUBLICATION_GRACE, count_overdue, last_end, now
+from walkfold.paper.events import Event
+from walkfold.paper.flat import why_flat
 from walkfold.paper.journal import WAITING
 from walkfold.paper.logs import load_decisions, load_refits, model_of
+from walkfold.paper.record import Record, Replayed, Stretches, window_within
 from walkfold.paper.settings import PaperConfig
-from walkfold.paper.trader import PaperSymbol, Trader
+from walkfold.paper.trader import Trader
+from walkfold.paper.trouble import Trouble, trouble_of
 from walkfold.portfolio import BPS, Policy, make_forecasts
 from walkfold.portfolio.spread import Bands
 from walkfold.report import Opening, Row, Section, show
@@ -26,8 +32,6 @@ _MAX_OVERDUE = 100
 # How many forecasts in a row each RMSE is taken over.
 _ERROR_WINDOW = 21
 _BACKTEST_BARS = 1000
-# Vendors publish a bar up to this long after its close.
-_PUBLICATION_GRACE = HOUR // 3
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,10 @@ class Position:
         neither.
     weight : float or None
         The share of equity that its latest decision aimed at.
+    is_closed : bool
+        Whether `close` keeps it flat.
+    why_flat : str or None
+        Why nothing is held although that weight is not zero.
     """
 
     symbol: str
@@ -82,6 +90,8 @@ class Position:
     forecast_bps: float | None
     threshold_bps: float | None
     weight: float | None
+    is_closed: bool
+    why_flat: str | None
 
     @property
     def errors_out_of_range(self) -> bool | None:
@@ -119,9 +129,9 @@ class AccountStatus:
     broker : str
         ``simulated`` or ``alpaca``.
     equity, cash : float
-        The account's worth at the latest closes, and the part of it that is cash.
+        The account's worth at the latest closes, and the part of it that is cash. Both count any pending deposit.
     pnl : float
-        Equity less the opening cash.
+        Equity less the opening cash and any deposits.
     drawdown : float
         Equity over its peak, less one.
     halted : bool
@@ -129,7 +139,7 @@ class AccountStatus:
     stopped : str or None
         Why no orders are sent, if the broker's positions are not the account's.
     positions : list of Position
-        One for each symbol, held or not.
+        One for each symbol, held or not. A dropped symbol has none once it is sold.
     events : list of str
         The latest three, oldest first.
     waiting : list of str
@@ -138,6 +148,18 @@ class AccountStatus:
         For a pair, what its orders go by.
     has_forecasts : bool
         False where the weights are given.
+    last_bar : str or None
+        The time of the latest bar that has been handled.
+    deposits, pending_deposit : float
+        All cash that has been paid in less that withdrawn, and the part of it that the next close books.
+    trouble : list of Trouble
+        Why the account needs attention, if it does.
+    replayed : Replayed or None
+        The bars that it traded from before it opened.
+    record : Record or None
+        How it has done since, beside its backtest.
+    new_events : list of Event or None
+        After a step, what has happened since the one before. Otherwise None.
     """
 
     title: str
@@ -153,22 +175,37 @@ class AccountStatus:
     waiting: list[str]
     spread: Spread | None
     has_forecasts: bool
+    last_bar: str | None
+    deposits: float
+    pending_deposit: float
+    trouble: list[Trouble]
+    replayed: Replayed | None
+    record: Record | None
+    new_events: list[Event] | None
 
     @classmethod
-    def of(cls, trader: Trader) -> "AccountStatus":
+    def of(cls, trader: Trader, new_events: list[Event] | None = None) -> "AccountStatus":
         """Read the status of an account as it was committed. This fills its policy's logs from the journal."""
         config = trader.config
         equity = trader.equity
         errors = _recent_errors(trader)
         ledger = trader.ledger_without(i for i, member in enumerate(trader.members) if member.has_ended)
         positions = [_position(trader, ledger, i, errors.get(symbol)) for i, symbol in enumerate(trader.symbols)]
+        positions = [
+            position
+            for position, member in zip(positions, trader.members, strict=True)
+            if not member.is_dropped or position.orders
+        ]
+        deposits = sum((command.amount or 0.0 for command in trader.commands()), 0.0)
+        pending = trader.pending_deposit
+        symbols = [position.symbol for position in positions]
         events = [text for [text] in trader.journal.rows("SELECT message FROM events ORDER BY rowid DESC LIMIT 3")]
         return cls(
-            title=f"{name_of(trader.symbols)}: {model_name(trader.facts['options'])} on paper",
+            title=f"{name_of(symbols)}: {model_name(trader.facts['options'])} on paper",
             broker=config.broker,
-            equity=equity,
-            cash=float(ledger.cash[0]),
-            pnl=equity - config.cash,
+            equity=equity + pending,
+            cash=float(ledger.cash[0]) + pending,
+            pnl=equity + pending - deposits - config.cash,
             drawdown=equity / trader.rebalancer.peak - 1,
             halted=trader.rebalancer.halted,
             stopped=trader.facts.get("stopped"),
@@ -177,25 +214,56 @@ class AccountStatus:
             waiting=trader.facts.get("suspect_bars", []),
             spread=_spread(trader),
             has_forecasts=config.weights is None,
+            last_bar=None if trader.frontier is None else trader.show_frontier(),
+            deposits=deposits,
+            pending_deposit=pending,
+            trouble=trouble_of(trader),
+            replayed=Replayed.of(trader),
+            record=Record.of(trader),
+            new_events=new_events,
         )
+
+    @property
+    def needs_attention(self) -> bool:
+        """Whether there is any trouble, for which ``walkfold paper step`` exits 1."""
+        return bool(self.trouble)
 
     @property
     def has_no_model(self) -> bool:
         """Whether refits have been tried, and none has given a model."""
-        any_failed = any(position.refit_error for position in self.positions)
-        any_fitted = any(position.model for position in self.positions)
-        return any_failed and not any_fitted
+        return any(trouble.kind == "no-model" for trouble in self.trouble)
 
     def to_dict(self) -> dict[str, Any]:
         positions = [
             asdict(position) | {"errors_out_of_range": position.errors_out_of_range} for position in self.positions
         ]
-        return asdict(self) | {"positions": positions}
+        trouble = [asdict(trouble) | {"message": trouble.message} for trouble in self.trouble]
+        return asdict(self) | {"positions": positions, "trouble": trouble, "needs_attention": self.needs_attention}
 
     def __repr__(self) -> str:
         money = f"Equity {self.equity:,.2f}, P&L {self.pnl:+z,.2f}, drawdown {self.drawdown:z.1%}, {self.broker} broker"
-        opening = Opening(self.title, [money], self._verdict(), self.events)
-        return render_text(opening, [self._positions_table(), self._models_table(), self._signals_table()])
+        if self.deposits:
+            money += f"\nDeposits {self.deposits:+,.2f}"
+        if self.pending_deposit:
+            money += f", of which {self.pending_deposit:+,.2f} is booked at the next close"
+        notes = self.events
+        preamble = [money]
+        if self.new_events is not None:
+            notes = []
+            preamble += ["", *self._news(self.new_events)]
+        tables = [self._positions_table(), self._models_table(), self._signals_table()]
+        if self.record and self.record.stretches:
+            tables.append(_stretches_table(self.record.stretches))
+        notes = [*notes, *(trouble.message for trouble in self.trouble)]
+        return render_text(Opening(self.title, preamble, self._verdict(), notes), tables)
+
+    def _news(self, events: Sequence[Event]) -> list[str]:
+        """List a step's events, except the trouble that lasts, with which the text ends."""
+        lasting = {trouble.message for trouble in self.trouble}
+        lines = [f"  {event.message}" for event in events if event.message not in lasting]
+        if not lines:
+            return ["No orders or fills since the last step"]
+        return ["Since the last step", *lines]
 
     def _positions_table(self) -> Section:
         rows: list[Row] = [
@@ -238,23 +306,40 @@ class AccountStatus:
         return Section(("Signal", "Forecast, bps", "Threshold", "Target"), rows)
 
     def _verdict(self) -> list[str]:
-        """Say what needs attention, the most urgent first, and then how the forecast errors compare."""
+        """Say how the record compares with the backtest, why positions are as they are, and how the errors compare."""
         sentences = []
-        if self.stopped:
-            sentences.append(" ".join(self.stopped.split()))
-        sentences += self.waiting
-        if self.halted:
-            sentences.append("Trading is halted by the drawdown stop or by ruin. To go on, run walkfold paper resume.")
+        if self.replayed:
+            sentences.append(self.replayed.describe())
+        if self.record:
+            sentences += self.record.describe()
+        else:
+            sentences.append("The account has traded no bar since it opened, so it has no record to judge yet.")
+        sentences += self._verdict_on_flat_positions()
         failed = [position for position in self.positions if position.refit_error]
         sentences += [
             f"The last refit of {position.symbol} failed with {position.refit_error}." for position in failed[:3]
         ]
         if quiet := [position.symbol for position in self.positions if _is_within_threshold(position)]:
             sentences.append(f"There is no order for {some_of(quiet)}, whose forecast is within its threshold.")
-        if stale := [position.symbol for position in self.positions if position.overdue_bars]:
+        stale = [position.symbol for position in self.positions if position.overdue_bars]
+        if stale and not any(trouble.kind == "overdue" for trouble in self.trouble):
             sentences.append(f"Bars are overdue for {', '.join(stale)}.")
         if self.has_forecasts:
             sentences.append(self._verdict_on_errors())
+        return sentences
+
+    def _verdict_on_flat_positions(self) -> list[str]:
+        sentences = []
+        if closed := [position.symbol for position in self.positions if position.is_closed]:
+            sentences.append(
+                f"Trading is closed in {some_of(closed)}, whatever the target, until walkfold paper resume."
+            )
+        symbols_by_reason: dict[str, list[str]] = {}
+        for position in self.positions:
+            if position.why_flat and not position.is_closed:
+                symbols_by_reason.setdefault(position.why_flat, []).append(position.symbol)
+        for reason, symbols in symbols_by_reason.items():
+            sentences.append(f"Nothing is held of {some_of(symbols)} despite the target: {reason}.")
         return sentences
 
     def _verdict_on_errors(self) -> str:
@@ -266,8 +351,20 @@ class AccountStatus:
         return "Recent forecast errors are within the backtest's range."
 
 
+def _stretches_table(stretches: Stretches) -> Section:
+    returns = (stretches.total_return, stretches.median_return, stretches.worst_return)
+    drawdowns = (stretches.max_drawdown, stretches.median_drawdown, stretches.worst_drawdown)
+    rows: list[Row] = [
+        ("Return", *(show(figure, ".1%") for figure in returns)),
+        ("Drawdown", *(show(figure, ".1%") for figure in drawdowns)),
+    ]
+    return Section((f"Over {counted(stretches.bars, 'bar')}", "Account", "Backtest median", "Worst"), rows)
+
+
 def _is_within_threshold(position: Position) -> bool:
-    if position.orders or position.forecast_bps is None or position.threshold_bps is None:
+    if position.orders or position.is_closed or position.why_flat:
+        return False
+    if position.forecast_bps is None or position.threshold_bps is None:
         return False
     return abs(position.forecast_bps) <= position.threshold_bps
 
@@ -298,23 +395,20 @@ def _position(trader: Trader, ledger: Ledger, i: int, errors: pd.Series | None) 
     """Describe one symbol. The ledger is on the account's scale, so its sizes are converted to today's shares."""
     member = trader.members[i]
     instrument = trader.rebalancer.instruments[i]
-    at_alpaca = trader.config.broker == "alpaca"
-    shares_per_unit = member.split if at_alpaca or instrument.is_future else member.ratio
+    shares_per_unit = trader.shares_per_unit(i)
     size = 0.0
     orders = []
     overdue = None
     if not member.has_ended:
         size = ledger.positions.sizes[i] * shares_per_unit + member.unbooked_shares
-        query = f"SELECT size - filled FROM orders WHERE {WAITING} AND symbol = ? ORDER BY rowid"
-        orders = [unfilled for [unfilled] in trader.journal.rows(query, member.symbol)]
-        if not at_alpaca:
-            # Only Alpaca's orders are journalled in today's shares.
-            orders = [unfilled * shares_per_unit for unfilled in orders]
         overdue = overdue_bars(trader, member.symbol, _MAX_OVERDUE)
+    if not member.has_ended or member.is_dropped:
+        orders = trader.waiting_shares(i)
 
     logged_as = model_of(trader.config, trader.symbols, member.symbol)
     refits = load_refits(trader.config, trader.journal, logged_as, latest=1)
     refit_error = refits[-1].error if refits else None
+    weight = _latest_decision(trader, i, "weight")
     forecast_bps, threshold_bps = _forecast_and_threshold(trader, i)
     return Position(
         symbol=member.symbol,
@@ -322,7 +416,7 @@ def _position(trader: Trader, ledger: Ledger, i: int, errors: pd.Series | None) 
         value=size * ledger.positions.closes[i] * instrument.multiplier / shares_per_unit,
         orders=orders,
         last_bar=None if member.last is None else member.show_time(member.last),
-        hours_old=max(now() - _last_end(trader, member), 0) * 24 / DAY,
+        hours_old=max(now() - last_end(trader, member), 0) * 24 / DAY,
         overdue_bars=overdue,
         model=_model_in_use(trader, refits),
         next_refit=trader.facts.get("next_refits", {}).get(logged_as),
@@ -331,7 +425,9 @@ def _position(trader: Trader, ledger: Ledger, i: int, errors: pd.Series | None) 
         error_range=trader.facts["error_ranges"].get(member.symbol),
         forecast_bps=forecast_bps,
         threshold_bps=threshold_bps,
-        weight=_latest_decision(trader, i, "weight"),
+        weight=weight,
+        is_closed=trader.is_closed(i),
+        why_flat=why_flat(trader, i, weight) if weight and not size else None,
     )
 
 
@@ -399,9 +495,7 @@ def backtest_ranges(config: PaperConfig, history: MarketData) -> dict[str, list[
         first = max(end - _BACKTEST_BARS - window, 0)
         members.append(bars.take(slice(first, end)))
     market = MarketData(tuple(members))
-    # Where the window takes up nearly all of the history, a shorter one has to stand in.
-    longest_window = max(2 * len(market) // 3, 2)
-    options = config.changed(start=None, window=min(window, longest_window) or None)
+    options = config.changed(start=None, window=window_within(config, market))
     try:
         policy = Policy(options, market.symbols, make_forecasts(options, market).by_symbol)
         for bars_now in market.closings():
@@ -416,20 +510,13 @@ def backtest_ranges(config: PaperConfig, history: MarketData) -> dict[str, list[
     }
 
 
-def _last_end(trader: Trader, member: PaperSymbol) -> int:
-    """Return when a symbol's latest bar closed."""
-    times = member.times([member.last or 0])
-    [end] = bar_ends(times, trader.facts["step"], trader.config.exchange, member.utc_offset)
-    return int(end)
-
-
 def overdue_bars(trader: Trader, symbol: str, limit: int) -> int | None:
     """Count, up to a limit, a symbol's bars that should have come by now. None if there is no calendar to say."""
     exchange = trader.config.exchange
     if not exchange:
         return None
-    last_end = _last_end(trader, trader.member(symbol))
-    return count_overdue(last_end, trader.facts["step"], exchange, _PUBLICATION_GRACE, limit)
+    end = last_end(trader, trader.member(symbol))
+    return count_overdue(end, trader.facts["step"], exchange, PUBLICATION_GRACE, limit)
 
 
 def seconds_until_due(trader: Trader) -> float | None:
@@ -442,8 +529,8 @@ def seconds_until_due(trader: Trader) -> float | None:
         return None
     sessions = Sessions.around(config.exchange, now())
     present = now()
-    last_end = max(_last_end(trader, member) for member in trader.members)
-    wake = sessions.next_end(last_end, trader.facts["step"]) + config.publication_delay
+    end = max(last_end(trader, member) for member in trader.members)
+    wake = sessions.next_end(end, trader.facts["step"]) + config.publication_delay
     if config.broker == "alpaca" and trader.journal.rows(f"SELECT 1 FROM orders WHERE {WAITING}"):
         wake = min(wake, sessions.next_open(present))
     if wake <= present:

@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from walkfold.errors import ConfigError, Option
 from walkfold.features.costs import with_quoted_costs
 from walkfold.features.market import with_features
 from walkfold.feeds import MarketData
@@ -17,12 +16,14 @@ from walkfold.paper import models
 from walkfold.paper.alpaca import AlpacaBroker
 from walkfold.paper.broker import PaperBroker, SimulatedBroker
 from walkfold.paper.closing import Source, bar_length, has_ended, next_bar_time, now
-from walkfold.paper.features import backfill_features, journal_features
+from walkfold.paper.features import backfill_features, journal_features, with_features_of_open_account
 from walkfold.paper.journal import Journal
 from walkfold.paper.new_bars import as_journalled, new_bars
+from walkfold.paper.record import forget_backtest, note_opening
 from walkfold.paper.settings import PaperConfig, check_changes, check_contracts
 from walkfold.paper.status import backtest_ranges
-from walkfold.paper.trader import Closings, Trader
+from walkfold.paper.symbols import SymbolChanges
+from walkfold.paper.trader import Closings, CommandKind, PaperSymbol, Trader
 from walkfold.paper.vetting import Vetting
 from walkfold.portfolio.checks import check_account
 from walkfold.portfolio.prices import DELISTED_AFTER
@@ -43,11 +44,11 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
     market, vetting = source
     if state is None:
         config = with_quoted_costs(config, market)
-    market = with_features(config, market)
-    if state is None:
+        market = with_features(config, market)
         trader = _open(journal, config, market)
     else:
-        trader = _restore(journal, config, market, state, vetting.unlisted)
+        market = with_features_of_open_account(journal, config, market)
+        trader = _restore(journal, config, market, state, vetting)
     if trader is None:
         return None
     earlier_options = trader.facts.get("options", {})
@@ -174,6 +175,7 @@ def _open(journal: Journal, config: PaperConfig, source: MarketData) -> Trader |
     trader.facts["step"] = bar_length(source.members[0].times)
     trader.facts["error_ranges"] = backtest_ranges(trader.config, source)
     trader.facts["closes_after"] = source.members[0].closes_after
+    note_opening(trader, times[-1].value)
     return trader
 
 
@@ -185,44 +187,37 @@ def _reaches_start(times: pd.DatetimeIndex, config: PaperConfig) -> bool:
 
 
 def _restore(
-    journal: Journal, config: PaperConfig, source: MarketData, state: dict[str, Any], unlisted: set[str]
+    journal: Journal, config: PaperConfig, source: MarketData, state: dict[str, Any], vetting: Vetting
 ) -> Trader:
     """Restore an open account, and rebuild its models and policy if its options or its symbols have changed.
 
-    A new listing joins by itself. A new symbol with earlier history, like a changed option, needs `accept_changes`.
+    A new listing joins by itself. Any other change of symbols, like a changed option, needs `accept_changes`.
     """
     changes = check_changes(state["facts"], config)
-    symbols = [member["symbol"] for member in state["symbols"]]
-    joining = [bars for bars in source.members if bars.symbol not in symbols]
-    must_rebuild = bool(changes or joining)
+    members = [PaperSymbol(**stored) for stored in state["symbols"]]
+    symbols = SymbolChanges.of(members, source, vetting, config)
+    has_other_symbols = bool(symbols.added or symbols.dropped)
+    must_rebuild = bool(changes or symbols.listed or has_other_symbols)
     trader = Trader.restore(config, journal, state, with_policy=not must_rebuild)
     if not must_rebuild:
         return trader
 
-    ended = [member.symbol for member in trader.members if member.has_ended]
-    accounted_for = {*source.symbols, *unlisted, *ended}
-    missing = [symbol for symbol in symbols if symbol not in accounted_for]
-    if missing:
-        raise ConfigError(
-            f"The data no longer holds {', '.join(missing)}. Put that back, or name a new {Option('state')}."
-        )
-    added = [bars.symbol for bars in joining if bars.times[0].value <= (trader.frontier or 0)]
-    if added and not config.accept_changes:
-        raise ConfigError(
-            f"The data has gained {', '.join(added)}, with history that the account never saw.\n"
-            f"Pick the others with {Option('symbols')}, or pass {Option('accept_changes', True)} once to trade it too."
-        )
     if changes:
         check_account(config, source)
-        check_contracts(state["facts"], config, symbols)
-    if changes or added:
-        when = trader.members[0].show_time(trader.frontier)
-        descriptions = changes + [f"{symbol} added" for symbol in added]
-        journal.note(f"Changed after {when}: {'; '.join(descriptions)}.")
+        check_contracts(state["facts"], config, trader.symbols)
+    descriptions = [*changes.values(), *symbols.describe()]
+    if descriptions:
+        journal.note(f"Changed after {trader.show_frontier()}: {'; '.join(descriptions)}.", "command")
+    # The options that pick the symbols are no cause of their own.
+    picking = {"data", "symbols"} if has_other_symbols else set()
+    if changes.keys() - picking:
+        trader.add_command(CommandKind.CHANGE)
 
     trader.admit(source)
-    backfill_features(trader, source)
+    symbols.apply(trader)
+    backfill_features(trader, source, has_other_symbols)
     models.rebuild(trader)
-    if changes:
+    if descriptions:
         trader.facts["error_ranges"] = backtest_ranges(config, trader.journalled_market())
+        forget_backtest(trader)
     return trader

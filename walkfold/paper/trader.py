@@ -4,6 +4,7 @@ import logging
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, astuple, dataclass, field, replace
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +16,9 @@ from walkfold.feeds import Bar, Bars, FeatureTable, MarketData
 from walkfold.feeds.checking.splits import adjusted_volume
 from walkfold.feeds.downloading.alpaca import alpaca_name
 from walkfold.feeds.times import show_time, wall_times, zone_name
-from walkfold.paper.journal import Journal
+from walkfold.paper.journal import WAITING, Journal
 from walkfold.paper.logs import journal_decisions, journal_refits
-from walkfold.paper.settings import PaperConfig
+from walkfold.paper.settings import PaperConfig, for_reading
 from walkfold.portfolio import (
     Instrument,
     Policy,
@@ -30,6 +31,41 @@ from walkfold.portfolio.rebalancer import Positions
 from walkfold.validators import Forecaster
 
 logger = logging.getLogger("walkfold")
+
+
+class CommandKind(StrEnum):
+    """What an operator did to an account."""
+
+    DEPOSIT = "deposit"
+    CLOSE = "close"
+    REOPEN = "reopen"
+    """A resume that ended every close."""
+    RESUME = "resume"
+    """A resume that ended a halt."""
+    ADOPT = "adopt"
+    """A resume that took on an outside broker's positions."""
+    CHANGE = "change"
+    ADD = "add"
+    DROP = "drop"
+
+
+class Command(NamedTuple):
+    """A row of the journal's commands.
+
+    Attributes
+    ----------
+    time : int
+        The bar after which it took effect. A close fills on the next bar, and a deposit is booked at that bar's close.
+    symbol : str or None
+        None where it concerns the whole account.
+    amount : float or None
+        The cash of a deposit, negative for a withdrawal.
+    """
+
+    time: int
+    kind: str
+    symbol: str | None
+    amount: float | None
 
 
 class Quote(NamedTuple):
@@ -150,6 +186,8 @@ class PaperSymbol:
         Alpaca's id for it, which outlasts a change of ticker.
     new_ticker : str or None
         What Alpaca calls it after such a change.
+    is_dropped : bool
+        Whether the operator has taken it out of the data. It has then ended too, and its position is sold.
     """
 
     symbol: str
@@ -167,6 +205,7 @@ class PaperSymbol:
     unlisted_since: int | None = None
     asset_id: str | None = None
     new_ticker: str | None = None
+    is_dropped: bool = False
 
     @property
     def alpaca_ticker(self) -> str:
@@ -263,6 +302,11 @@ class Trader:
         ledger = Ledger([state["cash"]], Positions(**state["positions"]))
         return cls(config, journal, members, policy, rebalancer, ledger, state["facts"], stored=stored)
 
+    @classmethod
+    def without_models(cls, journal: Journal, state: dict[str, Any]) -> "Trader":
+        """Restore an account's books, which needs neither its data nor any of the user's code."""
+        return cls.restore(for_reading(state["facts"]), journal, state, with_policy=False)
+
     def commit(self) -> None:
         """Make the new decisions and refits durable, together with the state that follows from them."""
         journal_decisions(self.policy, self.journal)
@@ -299,6 +343,44 @@ class Trader:
     def equity(self) -> float:
         equity, _ = value_of(self.ledger, self.rebalancer.instruments)
         return equity
+
+    @property
+    def pending_deposit(self) -> float:
+        """The cash that the next close books, negative for a withdrawal. It is not in the ledger yet."""
+        return float(self.facts.get("pending_deposit", 0.0))
+
+    def is_closed(self, i: int) -> bool:
+        """Tell whether the operator keeps a symbol flat, by closing it or the whole account."""
+        return bool(self.facts.get("is_all_closed")) or self.members[i].symbol in self.facts.get("closed", ())
+
+    def shares_per_unit(self, i: int) -> float:
+        """Return how many of today's shares one unit of a symbol's position in the ledger is."""
+        if self.config.broker == "alpaca" or self.rebalancer.instruments[i].is_future:
+            return self.members[i].split
+        # The ledger has a bar's factor as soon as that bar has filled an order.
+        return float(self.ledger.positions.factors[i] or self.members[i].ratio)
+
+    def waiting_shares(self, i: int) -> list[float]:
+        """List the signed shares, as they are quoted today, that each of a symbol's orders has yet to fill."""
+        query = f"SELECT size - filled FROM orders WHERE {WAITING} AND symbol = ? ORDER BY rowid"
+        return [self.in_shares(i, unfilled) for [unfilled] in self.journal.rows(query, self.members[i].symbol)]
+
+    def in_shares(self, i: int, size: float) -> float:
+        """Return the journalled size of an order in today's shares, in which only Alpaca's are journalled."""
+        return size if self.config.broker == "alpaca" else size * self.shares_per_unit(i)
+
+    def show_frontier(self) -> str:
+        """Write the time of the latest bar for people."""
+        return self.members[0].show_time(self.frontier)
+
+    def add_command(self, kind: CommandKind, symbol: str | None = None, amount: float | None = None) -> None:
+        """Journal what the operator has done after the latest bar."""
+        self.journal.add("commands", *Command(self.frontier or 0, kind.value, symbol, amount))
+        self.facts["commands"] = self.facts.get("commands", 0) + 1
+
+    def commands(self) -> list[Command]:
+        """List what the operator has done, oldest first."""
+        return list(map(Command._make, self.journal.rows("SELECT * FROM commands ORDER BY rowid")))
 
     def add_bar(self, member: PaperSymbol, time: int, quote: Quote, mark: float, borrow: float) -> None:
         """Journal a symbol's next bar, with the price that its position is marked at and the cost of having held it."""
@@ -339,9 +421,9 @@ class Trader:
             message += " Its position is settled."
         self.report(message)
 
-    def report(self, message: str) -> None:
+    def report(self, message: str, kind: str = "note", symbol: str | None = None) -> None:
         """Journal an event and, if it is new, log it."""
-        if self.journal.note(message):
+        if self.journal.note(message, kind, symbol):
             logger.warning(message)
 
     def ledger_without(self, ended: Iterable[int]) -> Ledger:

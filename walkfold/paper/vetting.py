@@ -50,6 +50,10 @@ class Vetting:
         The account's symbols for which their vendor has sent no prices.
     delisted : set of str
         Those of them that the vendor says it does not list.
+    unread : dict
+        Why the source gave no bars of some of the account's symbols, where it has a file or a ticker for them.
+    closed_times : dict
+        The times of each symbol's closed bars, before a pair's are cut to those that both legs have.
     """
 
     config: PaperConfig
@@ -61,6 +65,8 @@ class Vetting:
     notes: list[str] = field(default_factory=list)
     unlisted: set[str] = field(default_factory=set)
     delisted: set[str] = field(default_factory=set)
+    unread: dict[str, str] = field(default_factory=dict)
+    closed_times: dict[str, pd.DatetimeIndex] = field(default_factory=dict)
 
     def is_misdated(self, members: list[Bars], newest: pd.Timestamp, gap: int, step: int) -> bool:
         """Tell whether the newest time lies so far ahead that, were it mistyped, every true bar would come too late.

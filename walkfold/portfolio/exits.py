@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from walkfold.portfolio.instrument import Instrument
 from walkfold.portfolio.prices import BarPrices
 
-REASONS = ("signal", "stop-loss", "take-profit", "trailing-stop", "max-hold", "halt", "delisting")
+REASONS = ("signal", "stop-loss", "take-profit", "trailing-stop", "max-hold", "halt", "delisting", "manual")
 """Why a position was closed, as trades.csv says it."""
-SIGNAL, STOP_LOSS, TAKE_PROFIT, TRAILING_STOP, MAX_HOLD, HALT, DELISTING = range(len(REASONS))
+SIGNAL, STOP_LOSS, TAKE_PROFIT, TRAILING_STOP, MAX_HOLD, HALT, DELISTING, MANUAL = range(len(REASONS))
 
 
 class Holdings(NamedTuple):

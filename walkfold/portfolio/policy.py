@@ -197,6 +197,10 @@ class Policy:
             raise ModelError(f"The signal failed on {when}: {describe(error)}") from error
         return weight
 
+    def retire(self, symbol: int) -> None:
+        """Have a symbol that will get no more bars lapse at the next close, and so give up its share."""
+        self._roster.times[symbol] = 0
+
     def amend(self, weights: Sequence[float]) -> None:
         """Log other weights for the latest close than `step` gave. Later decisions do not depend on them."""
         for log, status, weight in zip(self.decisions, self.status, weights, strict=True):
