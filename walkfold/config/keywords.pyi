@@ -425,7 +425,10 @@ class _PaperOptions(TypedDict, total=False):
     max_stale: Any
     """How many bars may be overdue before Alpaca is sent no orders. Default: 0."""
     accept_changes: Any
-    """Carry on with changed options or code. Recorded decisions stand."""
+    """Carry on with changed options, code or symbols. Recorded decisions stand."""
+    on_event: Any
+    """Run this, without a shell, after a step that had orders, fills or trouble. It gets the events as JSON on its
+    standard input. The account remembers it."""
 
 class _PollOptions(TypedDict, total=False):
     poll: Any
