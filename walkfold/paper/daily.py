@@ -52,7 +52,9 @@ def attend(
         note_deadline(trader, source)
         note_trouble(trader, left_behind(trader, source, is_polling))
         _judge_record(trader)
-    trader.commit()
+    if config.on_event:
+        # Nothing is sent that a kill could still undo.
+        trader.commit()
     note_delivery(trader, send_events(journal, config.on_event, folder))
     trader.commit()
     return Outcome(trader, error)
