@@ -36,7 +36,8 @@ class Desk:
         self.failing = set()
         self.download()
         broker = "alpaca" if server else "simulated"
-        self.opening = self.account.step(self.folder, **{"broker": broker, "calendar": "XNYS", "lot": 1} | options)
+        lots = {} if "strategy" in options else {"lot": 1}
+        self.opening = self.account.step(self.folder, **{"broker": broker, "calendar": "XNYS"} | lots | options)
 
     def set_time(self, hour):
         self.clock.time = DAYS[self.day].tz_localize("UTC") + pd.Timedelta(hours=hour)

@@ -1,6 +1,6 @@
 """Kill paper trading at random moments, and check that nothing is lost or doubled. It needs POSIX.
 
-python tests/soak.py [KILLS]
+python tests/soak.py [KILLS [model|strategy]]
 """
 
 import logging
@@ -11,9 +11,11 @@ import sys
 import time
 import traceback
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import backtrader as bt
 import exchange_calendars
 import pandas as pd
 
@@ -25,6 +27,32 @@ from helpers import assert_tables_close, prices
 WARM_UP = 70
 # The operator's commands repeat after this many bars.
 CYCLE = 10
+
+
+class Reverses(bt.Strategy):
+    """Follows the last bar's move, with a protective stop if it is given a distance."""
+
+    params = (("distance", None),)
+
+    def start(self):
+        self.stops = []
+
+    def next(self):
+        while self.stops:
+            self.cancel(self.stops.pop())
+        for data in self.datas:
+            side = 1 if data.close[0] > data.close[-1] else -1
+            self.order_target_size(data, side * 50)
+            if self.p.distance and side * self.getposition(data).size > 0:
+                level = data.close[0] * (1 - side * self.p.distance)
+                self.stops.append(self.close(data, exectype=bt.Order.Stop, price=level))
+
+
+def trader_of(broker, has_strategy):
+    """Alpaca follows a stop a bar late, so only without stops can it equal a backtest."""
+    if has_strategy:
+        return {"strategy": Reverses, "params": {"distance": 0.005 if broker == "simulated" else 0}}
+    return {"window": 60, "lags": 1, "lot": 1}
 
 
 def forked(action, kill_after):
@@ -45,11 +73,11 @@ def forked(action, kill_after):
     return None if status else time.perf_counter() - began
 
 
-def soak(folder, broker, kills, seed=0):
+def soak(folder, broker, kills, has_strategy, seed=0):
     """Trade two symbols until `kills` steps have been cut short. Returns the bars and fills that were checked."""
     days = exchange_calendars.get_calendar("XNYS", start="2021-01-04", end="2024-12-31").sessions
     frames = {name: prices(len(days), [0.3], i, index=days) for i, name in enumerate("AB")}
-    options = {"window": 60, "lags": 1, "start": days[WARM_UP], "lot": 1, "commission_bps": 0, "slippage_bps": 0}
+    options = trader_of(broker, has_strategy) | {"start": days[WARM_UP], "commission_bps": 0, "slippage_bps": 0}
     chance, killed, usual, day = random.Random(seed), 0, 0.2, WARM_UP - 1
     with Alpaca() as server:
         os.environ.update(server.environment)
@@ -80,7 +108,8 @@ def soak(folder, broker, kills, seed=0):
         account.result(),
         walkfold.backtest({name: one[: day + 1] for name, one in frames.items()}, **options),
     )
-    assert_tables_close(ours.forecasts, expected.forecasts)
+    if not has_strategy:
+        assert_tables_close(ours.forecasts, expected.forecasts)
     pd.testing.assert_frame_equal(ours.equity, expected.equity, rtol=0, atol=0.005)
     sizes = [one.fills.groupby(["time", "symbol"])["size"].sum() for one in (ours, expected)]
     pd.testing.assert_series_equal(*sizes)
@@ -120,14 +149,14 @@ def resume(account):
         account.resume()
 
 
-def operate(folder, broker, kills, bars=0):
+def operate(folder, broker, kills, has_strategy, bars=0):
     """Trade for so many bars, or until `kills` actions have been cut short, with a command on most days.
 
     After a kill, the operator looks whether the command took effect, and gives it again if it did not.
     """
     days = exchange_calendars.get_calendar("XNYS", start="2021-01-04", end="2024-12-31").sessions
     frames = {name: prices(len(days), [0.3], i, index=days) for i, name in enumerate("ABC")}
-    options = {"window": 60, "lags": 1, "lot": 1, "broker": broker, "calendar": "XNYS"}
+    options = trader_of(broker, has_strategy) | {"broker": broker, "calendar": "XNYS"}
     killer = Killer(kills)
 
     with Alpaca() as server:
@@ -164,10 +193,10 @@ def operate(folder, broker, kills, bars=0):
     return account.result(), day - WARM_UP
 
 
-def soak_commands(folder, broker, kills):
+def soak_commands(folder, broker, kills, has_strategy):
     """Kill closes, deposits, resumes and changes of symbols, and compare with an account that was left in peace."""
-    result, bars = operate(Path(folder, "killed"), broker, kills)
-    expected, _ = operate(Path(folder, "spared"), broker, 0, bars)
+    result, bars = operate(Path(folder, "killed"), broker, kills, has_strategy)
+    expected, _ = operate(Path(folder, "spared"), broker, 0, has_strategy, bars)
     pd.testing.assert_frame_equal(result.equity, expected.equity)
     pd.testing.assert_frame_equal(result.fills, expected.fills)
     assert "manual" in set(result.fills["reason"])
@@ -178,10 +207,9 @@ def soak_commands(folder, broker, kills):
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 200
-    for name in ("simulated", "alpaca"):
+    traders = sys.argv[2:] or ("model", "strategy")
+    for trader, name, check in product(traders, ("simulated", "alpaca"), (soak, soak_commands)):
         with TemporaryDirectory() as scratch:
-            bars, fills = soak(scratch, name, count)
-        print(f"{name}: {count} kills over {bars} bars and {fills} fills; nothing was lost or doubled")
-        with TemporaryDirectory() as scratch:
-            bars, fills = soak_commands(scratch, name, count)
-        print(f"{name}, with commands: {count} kills over {bars} bars and {fills} fills; nothing was lost or doubled")
+            bars, fills = check(scratch, name, count, trader == "strategy")
+        what = f"A {trader}, {name}{', with commands' if check is soak_commands else ''}"
+        print(f"{what}: {count} kills over {bars} bars and {fills} fills; nothing was lost or doubled", flush=True)

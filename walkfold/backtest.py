@@ -185,11 +185,16 @@ def _settings(config: Config, settled: dict[str, Any]) -> dict[str, Any]:
     """Return the options that repeat a run, with what its model settled on."""
     if config.strategy is None:
         return recorded(config) | {name: settled[name] for name in ("window", "refit") if name in settled}
-    # A strategy has defaults of its own, for which walkfold's must not be written.
-    unset = StrategyOptions.declared().keys() - {*config.given_for_model, "params"}
     shown = {name: value for name, value in settled.items() if name in _SHOWN and not holds_object(value)}
-    options = {name: value for name, value in recorded(config).items() if name not in unset}
-    return options | shown
+    return repeating_options(config) | shown
+
+
+def repeating_options(config: Config) -> dict[str, Any]:
+    """Return the options that repeat a run. A strategy has defaults of its own, for which walkfold's are left out."""
+    if config.strategy is None:
+        return recorded(config)
+    unset = StrategyOptions.declared().keys() - {*config.given_for_model, "params"}
+    return {name: value for name, value in recorded(config).items() if name not in unset}
 
 
 def tradable(config: Config, market: MarketData) -> MarketData:

@@ -4,6 +4,7 @@ import json
 import signal
 import sys
 import threading
+from contextlib import redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from walkfold.config import (
     ForecastOptions,
     JsonOption,
     OutputOptions,
+    OwnStrategyOption,
     PaperOptions,
     PollOptions,
     SignalOptions,
@@ -33,6 +35,7 @@ _TRADING = (
     DataOptions,
     StateOption,
     PaperOptions,
+    OwnStrategyOption,
     SourceOptions,
     ForecastOptions,
     SignalOptions,
@@ -49,7 +52,9 @@ def _main(action: str, typed: dict[str, Any], merged: dict[str, Any]) -> int:
         return _show_overview(folders, output)
     options = {name: value for name, value in typed.items() if name not in ("state", *OutputOptions.declared())}
     try:
-        outcome = _act(PaperAccount(folders[0]), action, options, merged)
+        # What the user's own code prints must not spoil the JSON.
+        with redirect_stdout(sys.stderr if output.json_ else sys.stdout):
+            outcome = _act(PaperAccount(folders[0]), action, options, merged)
     except Stopped as error:
         print(error, file=sys.stderr)
         return _NEEDS_ATTENTION

@@ -605,6 +605,7 @@ class Sweep(
 class Step(
     _DataOptions,
     _PaperOptions,
+    _OwnStrategyOption,
     _SourceOptions,
     _ForecastOptions,
     _SignalOptions,
@@ -615,6 +616,7 @@ class Run(
     _DataOptions,
     _PaperOptions,
     _PollOptions,
+    _OwnStrategyOption,
     _SourceOptions,
     _ForecastOptionsButStop,
     _SignalOptions,
@@ -624,6 +626,7 @@ class Run(
 class Diff(
     _DataOptions,
     _PaperOptions,
+    _OwnStrategyOption,
     _SourceOptions,
     _ForecastOptions,
     _SignalOptions,

@@ -133,11 +133,17 @@ def execute(
             holdings.sized_for[symbol] = math.nan
     if not at_close and may_stop:
         stop = _stop_out(ledger, holdings, instrument, symbol, bar)
+    close_bar(ledger, instrument, symbol, bar)
+    note_close(holdings, instrument, symbol, positions.sizes[symbol], positions.entries[symbol], bar.close)
+    return borrow, order, stop
+
+
+def close_bar(ledger: Ledger, instrument: Instrument, symbol: int, bar: BarPrices) -> None:
+    """Move a symbol to its new close, and pay a future's gain or loss into the cash."""
+    positions = ledger.positions
     if instrument.is_future:
         ledger.cash[0] += positions.sizes[symbol] * (bar.close - positions.closes[symbol]) * instrument.multiplier
     note_bar(positions, symbol, bar)
-    note_close(holdings, instrument, symbol, positions.sizes[symbol], positions.entries[symbol], bar.close)
-    return borrow, order, stop
 
 
 def note_bar(positions: Positions, symbol: int, bar: BarPrices) -> None:

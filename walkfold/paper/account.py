@@ -16,6 +16,7 @@ from walkfold.config import (
     AccountOptions,
     DataOptions,
     ForecastOptions,
+    OwnStrategyOption,
     PaperOptions,
     PollOptions,
     SignalOptions,
@@ -62,7 +63,18 @@ _MAX_BACKOFF_LIMIT = 3600.0
 _MAX_DOUBLINGS = 30
 _OBJECT_OPTIONS = (
     *("data", "inputs", "features", "model", "cv", "refit", "signal", "risk_free", "cash_rate"),
-    *("weights", "forecasts", "universe", "target", "sample_weight", "allocation"),
+    *(
+        "weights",
+        "forecasts",
+        "universe",
+        "target",
+        "sample_weight",
+        "allocation",
+        "strategy",
+        "sizer",
+        "setup",
+        "params",
+    ),
 )
 _File = str | PathLike[str] | None
 
@@ -104,7 +116,7 @@ class PaperAccount:
                 f"Cannot look in {self.file.parent}: {error.strerror}. Check {Option('state')}."
             ) from error
 
-    @takes(DataOptions, PaperOptions, SourceOptions, ForecastOptions, SignalOptions, AccountOptions)
+    @takes(DataOptions, PaperOptions, OwnStrategyOption, SourceOptions, ForecastOptions, SignalOptions, AccountOptions)
     def step(
         self, data: Any = None, *, config: _File = None, **options: Unpack["keywords.Step"]
     ) -> AccountStatus | None:
@@ -142,7 +154,16 @@ class PaperAccount:
                 raise error
             return AccountStatus.of(trader, events_to_show(journal)) if trader else None
 
-    @takes(DataOptions, PaperOptions, PollOptions, SourceOptions, ForecastOptions, SignalOptions, AccountOptions)
+    @takes(
+        DataOptions,
+        PaperOptions,
+        PollOptions,
+        OwnStrategyOption,
+        SourceOptions,
+        ForecastOptions,
+        SignalOptions,
+        AccountOptions,
+    )
     def run(
         self,
         data: Any = None,
@@ -207,7 +228,7 @@ class PaperAccount:
         with self._reading() as journal:
             return to_result(self._started_trader(journal), benchmark)
 
-    @takes(DataOptions, PaperOptions, SourceOptions, ForecastOptions, SignalOptions, AccountOptions)
+    @takes(DataOptions, PaperOptions, OwnStrategyOption, SourceOptions, ForecastOptions, SignalOptions, AccountOptions)
     def diff(self, data: Any = None, **options: Unpack["keywords.Diff"]) -> Difference:
         """Backtest the same options, and split the difference in equity by its cause.
 

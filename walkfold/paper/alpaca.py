@@ -226,8 +226,7 @@ class AlpacaBroker(PaperBroker):
                 status[i] = min(status[i], STALE)
 
         shares = self.shares()
-        sizes = trader.rebalancer.plan(status, weights, self._positions_to_plan_from(time, status, shares), equity)
-        wanted = [_target_shares(held, size) for held, size in zip(shares, sizes, strict=True)]
+        wanted = self._wanted_shares(time, status, weights, equity)
         trader.facts["planned_sizes"] = {
             member.symbol: size / member.split for member, size in zip(trader.members, wanted, strict=True)
         }
@@ -237,6 +236,12 @@ class AlpacaBroker(PaperBroker):
             for leg, size in _legs(held, target).items():
                 if abs(size) > _DUST:
                     self._record_order(time, i, round(size, _SHARE_DECIMALS), leg, "intended")
+
+    def _wanted_shares(self, time: int, status: list[int], weights: list[float], equity: float) -> list[float]:
+        """Return the position that a close calls for in each symbol."""
+        shares = self.shares()
+        sizes = self.trader.rebalancer.plan(status, weights, self._positions_to_plan_from(time, status, shares), equity)
+        return [_target_shares(held, size) for held, size in zip(shares, sizes, strict=True)]
 
     def _positions_to_plan_from(self, time: int, status: list[int], shares: list[float]) -> Positions:
         """Return the positions in Alpaca's shares and prices, without those of symbols that seem delisted."""

@@ -65,7 +65,7 @@ class PaperBroker(ABC):
             is_paused = self._is_paused()
             rate, interest = self._pay_interest(time, cash_rate)
             borrow = self._take_bars(time, quotes)
-            deposit = self._book_deposit()
+            deposit = self._book_deposit(time)
             equity = trader.equity
             halted = trader.rebalancer.watch(equity)
             if halted:
@@ -83,12 +83,13 @@ class PaperBroker(ABC):
         """Tell whether a halt or the operator keeps the whole account flat."""
         trader = self.trader
         is_out = trader.rebalancer.halted or all(map(trader.is_closed, range(len(trader.members))))
-        if not is_out:
-            return False
-        held = zip(trader.members, trader.ledger.positions.sizes, strict=True)
+        return is_out and self._is_flat()
+
+    def _is_flat(self) -> bool:
+        held = zip(self.trader.members, self.trader.ledger.positions.sizes, strict=True)
         return not any(size for member, size in held if not member.has_ended)
 
-    def _book_deposit(self) -> float:
+    def _book_deposit(self, time: int) -> float:
         """Add the cash that has been paid in since the last close, have every position sized again, and return it.
 
         Coming after the bar's fills and interest, it takes no part in that bar's return.

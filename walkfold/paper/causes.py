@@ -36,12 +36,14 @@ def gains_by_cause(
         The part of each bar's gain that has another cause, such as slippage.
     """
     equity = backtest["equity"].to_numpy()
+    # A strategy may add cash itself, which it does in the backtest too.
+    added = backtest["deposit"].to_numpy(np.float64)
     is_solvent = (equity[1:] > 0) & (equity[:-1] > 0)
-    growth = np.r_[1.0, np.divide(equity[1:], equity[:-1], out=np.ones(len(is_solvent)), where=is_solvent)]
+    growth = np.r_[1.0, np.divide((equity - added)[1:], equity[:-1], out=np.ones(len(is_solvent)), where=is_solvent)]
     later_growth = np.prod(growth) / np.cumprod(growth)
 
     gap = marks["equity"].to_numpy() - equity
-    deposits = marks["deposit"].to_numpy()
+    deposits = marks["deposit"].to_numpy() - added
     excess = gap - np.r_[0.0, gap[:-1]] * growth - deposits - explained
 
     # From the bar after its last position, a backtest that has halted holds nothing.

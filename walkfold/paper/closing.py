@@ -71,7 +71,7 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, check_jumps: 
     facts = state["facts"] if state else {}
     with renamed(_new_tickers(state)):
         reading = read(config, known=handled_until)
-    market = reading.market().on_shared_periods()
+    market = reading.market(for_strategy=config.strategy is not None).on_shared_periods()
     vetting = Vetting(config, has_several_symbols=len(reading.bars) > 1, held_before=facts.get("held", {}))
     unlisted = [finding for finding in reading.findings if finding.kind in ("unlisted", "delisted")]
     vetting.unlisted = {str(finding.symbol) for finding in unlisted}
@@ -106,7 +106,7 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, check_jumps: 
         # A pair has only the bars that both legs have, so one that has ended would hold up the other for good.
         newest = max(bars.times[-1].value for bars in members)
         members = [bars for bars in members if not has_ended(newest - bars.times[-1].value, facts["step"])]
-    traded = traded_bars(config, MarketData(tuple(members), market.notes))
+    traded = traded_bars(config, MarketData(tuple(members), market.notes, market.longer))
     if state is None:
         for finding in check_account(config, traded):
             logger.warning(finding)

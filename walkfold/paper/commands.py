@@ -29,6 +29,8 @@ def close(trader: Trader, symbol: str | None) -> None:
         else:
             trader.facts.setdefault("closed", []).append(symbol)
         _note(trader, f"Closed {symbol or 'every position'} after {trader.show_frontier()}, until it is resumed.")
+    if all(map(trader.is_closed, range(len(trader.members)))):
+        trader.end_stint()
     with broker_of(trader) as broker:
         for i in newly_closed:
             broker.close_position(i)
@@ -100,6 +102,7 @@ def resume(trader: Trader) -> None:
     if trader.rebalancer.halted:
         trader.add_command(CommandKind.RESUME)
         trader.rebalancer.resume(trader.equity)
+        trader.end_stint()
         trader.facts.pop("halted_at", None)
         _note(trader, f"Resumed after {trader.show_frontier()}, from a halt by the drawdown stop.")
     with broker_of(trader) as broker:

@@ -170,19 +170,35 @@ def _execution_gains(trader: Trader, market: MarketData, times: Ints) -> tuple[F
         slippage[row] += commission_of(instrument, size, expected, bar["factor"]) - commission
         if level:
             late_stops[row] += size * (level - quote)
-    return slippage, late_stops
+    return slippage, late_stops + _gains_from_following(trader, market, times)
+
+
+def _gains_from_following(trader: Trader, market: MarketData, times: Ints) -> Floats:
+    """Return what came at each time of following a strategy's stops and limits only at their symbol's next open."""
+    gains = np.zeros(len(times))
+    by_symbol = {bars.symbol: bars for bars in market.members}
+    query = "SELECT time, symbol, size, price FROM actions WHERE kind = 'unforeseen fill'"
+    for time, symbol, size, price in trader.journal.rows(query):
+        bars = by_symbol[symbol]
+        instants = bars.times.asi8
+        bar = int(instants.searchsorted(time))
+        gains[times.searchsorted(time)] += size * (price - bars.close[bar])
+        if bar + 1 < len(bars):
+            next_open = bars.open[bar + 1] if bars.open[bar + 1] > 0 else bars.close[bar + 1]
+            gains[times.searchsorted(instants[bar + 1])] += size * (bars.close[bar] - next_open)
+    return gains
 
 
 def _valuations(trader: Trader, config: Config, market: MarketData, times: Ints) -> pd.DataFrame:
-    """Return a backtest's equity, exposure and borrow at the account's times. Before it begins, it holds cash."""
-    flat = {"equity": config.cash, "exposure": 0.0, "borrow": 0.0}
+    """Return a backtest's equity, exposure, borrow and deposits at the account's times. It begins in cash."""
+    flat = {"equity": config.cash, "exposure": 0.0, "borrow": 0.0, "deposit": 0.0}
     try:
         table = backtest_of(trader, config, market).equity
     except NeverFitted:
         return pd.DataFrame(flat, index=times)
     table = table.set_index(pd.DatetimeIndex(table["time"]).as_unit("ns").asi8)
     valuations = table[["equity", "exposure"]].reindex(times, method="ffill")
-    return valuations.assign(borrow=table["borrow"]).fillna(flat)
+    return valuations.assign(borrow=table["borrow"], deposit=table.get("deposit")).fillna(flat)
 
 
 def _revised(journalled: Bars, current: Bars | None, until: pd.Timestamp) -> Bars:

@@ -55,11 +55,11 @@ class Event:
     price: float | None
 
 
-def announce_order(trader: Trader, i: int, time: int, shares: float) -> None:
-    """Announce an order that was decided at a time."""
+def announce_order(trader: Trader, i: int, time: int, shares: float, terms: str = "") -> None:
+    """Announce an order that was decided at a time. `terms` follow its size."""
     member = trader.members[i]
     action = "buy" if shares > 0 else "sell"
-    message = f"{member.symbol}: order to {action} {abs(shares):,.9g}, decided on {member.show_time(time)}."
+    message = f"{member.symbol}: order to {action} {abs(shares):,.9g}{terms}, decided on {member.show_time(time)}."
     trader.journal.announce("order", message, member.symbol, shares)
 
 

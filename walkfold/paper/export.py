@@ -8,8 +8,10 @@ import pandas as pd
 
 from walkfold.config import Config, to_record
 from walkfold.execution import Blotter, Fill
+from walkfold.execution.actions import Action
 from walkfold.feeds.benchmark import load_benchmark
 from walkfold.feeds.market import ends_early
+from walkfold.feeds.times import bars_per_year, wall_times
 from walkfold.metrics import Account, Decisions, Orders
 from walkfold.paper.journal import WAITING
 from walkfold.paper.logs import load_decisions, load_refits, model_of
@@ -50,26 +52,31 @@ def to_result(trader: Trader, benchmark: Any = None) -> Result:
     The trader must be newly restored, since its policy's logs are filled from the journal.
     """
     journal = trader.journal
-    market = trader.journalled_market()
-    load_decisions(trader.policy, journal)
-    models = dict.fromkeys(model_of(trader.config, trader.symbols, symbol) for symbol in trader.symbols)
-    refits = {model: RefitLog.of(load_refits(trader.config, journal, model)) for model in models}
-    if "refit" not in trader.facts["options"]:
-        refits = {}
-    trader.policy.sources = [SymbolForecasts(given=given) for given in market.given]
     config = {name: value for name, value in trader.facts["options"].items() if name in Config.declared()}
     config |= to_record({"benchmark": benchmark})
     benchmark_prices = load_benchmark(benchmark, trader.config, trader.facts.get("closes_after"))
-    times = [bars.times for bars in market.members]
-    decisions = Decisions(config, trader.policy.tables(times, refits), trader.rebalancer, times, given=market.given)
+    decisions = None if trader.has_strategy else _decisions(trader, config)
     result = Result.of(replace(_account(trader), benchmark=benchmark_prices), decisions)
 
     events = [text for [text] in journal.rows("SELECT message FROM events ORDER BY rowid")]
     if len(events) > _MAX_EVENTS:
         events = [f"{len(events) - _MAX_EVENTS:,} earlier events are in the journal.", *events[-_MAX_EVENTS:]]
     findings = [*result.summary.findings, *_replay_finding(trader), *events]
-    summary = replace(result.summary, config=config, findings=findings, engine="ledger")
+    engine = "backtrader" if trader.has_strategy else "ledger"
+    summary = replace(result.summary, config=config, findings=findings, engine=engine)
     return replace(result, summary=summary)
+
+
+def _decisions(trader: Trader, config: dict[str, Any]) -> Decisions:
+    market = trader.journalled_market()
+    load_decisions(trader.policy, trader.journal)
+    models = dict.fromkeys(model_of(trader.config, trader.symbols, symbol) for symbol in trader.symbols)
+    refits = {}
+    if "refit" in trader.facts["options"]:
+        refits = {model: RefitLog.of(load_refits(trader.config, trader.journal, model)) for model in models}
+    trader.policy.sources = [SymbolForecasts(given=given) for given in market.given]
+    times = [bars.times for bars in market.members]
+    return Decisions(config, trader.policy.tables(times, refits), trader.rebalancer, times, given=market.given)
 
 
 def _replay_finding(trader: Trader) -> list[str]:
@@ -86,8 +93,8 @@ def _account(trader: Trader) -> Account:
     valuations = _valuations(trader, settlements)
     blotter = _blotter(trader, valuations["time"].tolist(), settlements)
     times = trader.members[0].times(valuations["time"])
-    fills, trades = blotter.books(times, trader.ledger.positions.closes, planned=True)
-    return Account(
+    fills, trades = blotter.books(times, trader.ledger.positions.closes, planned=not trader.has_strategy)
+    account = Account(
         symbols=trader.symbols,
         opening=trader.config.cash,
         valuations=valuations.assign(time=times),
@@ -98,8 +105,17 @@ def _account(trader: Trader) -> Account:
         settled=tuple(settlement.symbol for settlement in settlements),
         futures=tuple(instrument.is_future > 0 for instrument in trader.rebalancer.instruments),
         # Alpaca's shares are valued as quoted, where the forecasts' closes have dividends added back.
-        priced=tuple(trader.symbols) if trader.config.broker == "alpaca" else (),
+        priced=tuple(trader.symbols) if trader.config.broker == "alpaca" or trader.has_strategy else (),
     )
+    if not trader.has_strategy:
+        return account
+    # A model's decisions would tell both.
+    closes = trader.members[0].times(
+        [time for [time] in trader.journal.rows("SELECT DISTINCT time FROM bars ORDER BY 1")]
+    )
+    frequency = trader.config.bars_per_year or bars_per_year(wall_times(closes), len(closes) - len(times))
+    cheats_on_close = trader.config.fill == "close" or trader.facts.get("cheats_on_close", False)
+    return replace(account, bars_per_year=frequency, cheats_on_close=cheats_on_close)
 
 
 def _valuations(trader: Trader, settlements: list[_FillRow]) -> pd.DataFrame:
@@ -133,6 +149,8 @@ def _count_orders(trader: Trader) -> Orders:
     counts.pop("withdrawn", None)
     filled = counts.pop("filled", 0)
     pending = counts.pop("open", 0) + counts.pop("intended", 0)
+    if trader.config.broker == "simulated":
+        pending += sum(not Action(*order).is_prompt for order in (trader.stint or {}).get("waiting", ()))
     refused = sum(counts.values())
     for i, size in enumerate(trader.ledger.positions.orders):
         if size != 0 and _shows_as_settled(trader, i):

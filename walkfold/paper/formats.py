@@ -14,7 +14,8 @@ _FEATURES = """
     ) WITHOUT ROWID;
 """
 # A command's `time` is that of the bar after which it took effect. The outbox holds the events that have yet to be
-# shown or sent. `backtest` holds the returns that the account's own are compared with.
+# shown or sent. `backtest` holds the returns that the account's own are compared with. `actions` holds the orders,
+# cancellations and fills of a strategy, on the account's scale.
 _NEW_IN_FORMAT_3 = (
     "CREATE TABLE IF NOT EXISTS commands (time INTEGER, kind TEXT, symbol TEXT, amount REAL);",
     """
@@ -24,6 +25,7 @@ _NEW_IN_FORMAT_3 = (
     );
     """,
     "CREATE TABLE IF NOT EXISTS backtest (id INTEGER PRIMARY KEY, returns BLOB);",
+    "CREATE TABLE IF NOT EXISTS actions (time INTEGER, kind TEXT, symbol TEXT, size REAL, price REAL);",
 )
 _NEW_COLUMNS = {
     "decisions": ("quote REAL", "probability REAL"),

@@ -6,7 +6,7 @@ from typing import Any
 
 from walkfold.features import NewBars
 from walkfold.feeds import FeatureTable, Listing, MarketData
-from walkfold.paper.trader import Closings, Trader
+from walkfold.paper.trader import CashPolicy, Closings, Trader, policy_of
 from walkfold.portfolio import Policy, make_forecaster
 from walkfold.portfolio.policy import step_through
 from walkfold.validators import Forecaster, SymbolForecasts
@@ -37,8 +37,11 @@ def rebuild(trader: Trader) -> None:
     """Bring new models and a new policy up to date, after a change of options or symbols. Recorded decisions stand."""
     history = trader.journalled_market()
     has_started = trader.stored["policy"]["started"]
-    trader.policy = Policy(trader.config, trader.symbols, ())
+    trader.policy = policy_of(trader.config, trader.symbols)
     trader.stored = {"models": None}
+    if isinstance(trader.policy, CashPolicy):
+        trader.policy.started = has_started
+        return
     wait_for_start(trader)
     if has_started:
         trader.forecaster = _restore_forecaster(trader, history, history.listings, trader.stored.pop("models"))

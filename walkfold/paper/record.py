@@ -1,6 +1,8 @@
 """An account's record since it opened, beside the backtest of its options on the bars before."""
 
+import io
 import math
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,7 +33,8 @@ _ROUNDING = 1e-12
 def backtest_of(trader: Trader, config: Config, market: MarketData) -> Result:
     """Backtest some of an account's bars, without the symbols that it has dropped. Every comparison comes by here."""
     members = tuple(bars for bars in market.members if not trader.member(bars.symbol).is_dropped)
-    return run(config, market=MarketData(members))
+    with redirect_stdout(io.StringIO()):
+        return run(config, market=MarketData(members))
 
 
 def note_opening(trader: Trader, newest_bar: int) -> None:
@@ -69,7 +72,7 @@ def keep_backtest(trader: Trader) -> None:
     except WalkfoldError:
         return
     bars_per_year = result.summary.period.bars_per_year
-    returns = _returns(result.equity["equity"].to_numpy(), 0.0)
+    returns = _returns(result.equity["equity"].to_numpy(), np.asarray(result.equity.get("deposit", 0.0)))
     if len(returns) < _FEWEST_BARS:
         return
     excess = returns - result.equity["risk_free"].to_numpy()[:-1] / bars_per_year

@@ -6,20 +6,22 @@ from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
+from walkfold.backtest import repeating_options
 from walkfold.config import (
     AccountOptions,
     Config,
     ConfigSource,
     OutputOptions,
+    OwnStrategyOption,
     PaperOptions,
+    StrategyOptions,
     collect,
     holds_object,
     not_applying,
-    recorded,
     refuse_objects,
 )
 from walkfold.config.base import is_default
-from walkfold.config.parts import MODELS, SIGNALS, SOURCES, SPLITTERS
+from walkfold.config.parts import FOR_ANY_STRATEGY, MODELS, SIGNALS, SOURCES, SPLITTERS
 from walkfold.config.references import function_named, load
 from walkfold.config.usercode import Code
 from walkfold.errors import ConfigError, Option
@@ -51,8 +53,10 @@ _SETTLED = (
 _FUNCTIONS = (*SOURCES, "universe", "target", "sample_weight", "allocation")
 # A change in one of these needs a new account.
 _FIXED = ("cash", "broker", "start", "resample", "interval", "tz")
-# Alpaca takes fractions only of some stocks, and never short. It fills at the real open, whatever the data shows.
-_AT_ALPACA = {"lot": 1, "fill": "next-open"}
+# Alpaca fills at the real open, whatever the data shows.
+_AT_ALPACA = {"fill": "next-open"}
+# It takes fractions only of some stocks, and never short. A strategy has no lot, and is followed in whole shares.
+_WHOLE_SHARES = {"lot": 1}
 # At Yahoo, a US ticker is only letters, with perhaps a share class, as in BRK-B.
 _US_TICKERS = r"alpaca:.*|yahoo:([A-Za-z, ]|-[A-Ca-c]\b)+"
 
@@ -102,11 +106,13 @@ class PaperConfig(PaperOptions, Config):
         return self
 
     def as_backtest(self) -> Config:
-        return Config.parse({field.alias or name: getattr(self, name) for name, field in Config.model_fields.items()})
+        given = {name: field for name, field in Config.model_fields.items() if name in self.model_fields_set}
+        return Config.parse({field.alias or name: getattr(self, name) for name, field in given.items()})
 
     def record(self) -> dict[str, Any]:
         """Return what the account keeps: the options, and a digest of any code that they name."""
-        options = {name: value for name, value in recorded(self).items() if name not in ("until", "accept_changes")}
+        options = repeating_options(self)
+        options = {name: value for name, value in options.items() if name not in ("until", "accept_changes")}
         return {"options": options, "code": self._code_digest()}
 
     def _code_digest(self) -> str:
@@ -116,6 +122,8 @@ class PaperConfig(PaperOptions, Config):
         named = [name for name in ("model", "cv", "refit", "signal") if isinstance(getattr(self, name), str)]
         parts = [getattr(resolved, name) for name in named]
         parts += [member["model"] for member in resolved.members or ()]
+        if self.strategy is not None:
+            parts += [resolved.strategy, resolved.sizer, resolved.setup]
         for function in (*(self.all_features or ()), *(getattr(self, name) for name in _FUNCTIONS)):
             if reference := function_named(function):
                 parts.append(load(reference))
@@ -141,7 +149,8 @@ def resolve_config(stored: dict[str, Any] | None, file: ConfigSource, overrides:
                 "Check the folder's name, or give the data, as in walkfold paper step prices.csv --state DIR."
             )
         if values.get("broker") == "alpaca":
-            values = _AT_ALPACA | values
+            lots = {} if values.get("strategy") else _WHOLE_SHARES
+            values = _AT_ALPACA | lots | values
         return PaperConfig.parse(values)
 
     kept = stored["options"]
@@ -162,10 +171,6 @@ def _requested_options(file: ConfigSource, overrides: Mapping[str, Any]) -> dict
         if overrides.get(name) is not None and overrides[name] is not False:
             raise ConfigError(f"{Option(name)} does not apply to paper trading. Leave it out.")
     values = collect([PaperConfig], file, overrides)
-    if values.get("strategy"):
-        raise ConfigError(
-            f"A paper account trades a model, and cannot run a {Option('strategy')}. Use that in run or sweep."
-        )
     values = {name: value for name, value in values.items() if name not in _FOR_RUNS}
     # A file's dates are those of some backtest. Its `until` would keep an account from ever seeing a new bar, and its
     # `start` would book as the account's own the very history that its options were chosen on.
@@ -195,6 +200,9 @@ def _merged_splits(kept: Mapping[str, Any], requested: Mapping[str, Any]) -> dic
 def for_reading(stored: dict[str, Any]) -> PaperConfig:
     """Return options that keep the same books without any of the user's code, which may not be at hand."""
     options = stored["options"]
+    if "strategy" in options:
+        for_strategy = {*OwnStrategyOption.declared(), *StrategyOptions.declared()} - {*FOR_ANY_STRATEGY}
+        options = {name: value for name, value in options.items() if name not in for_strategy}
     if not MODELS.part(options.get("model")).trades_spread:
         options = {name: value for name, value in options.items() if name not in MODELS.options}
         if "model" in options:
@@ -227,7 +235,8 @@ def check_changes(stored: dict[str, Any], config: PaperConfig) -> dict[str, str]
     if not changes and record["code"] != stored["code"]:
         changes["code"] = "the code of a model, function or strategy"
     described = "; ".join(changes.values())
-    if set(names) & set(_FIXED) or MODELS.part(old.get("model")).trades_spread != config.trades_spread:
+    is_other_kind = ("strategy" in old) != ("strategy" in new)
+    if set(names) & set(_FIXED) or is_other_kind or MODELS.part(old.get("model")).trades_spread != config.trades_spread:
         raise ConfigError(
             f"The options have changed: {described}.\nThat needs a new account: name a new {Option('state')}."
         )

@@ -8,6 +8,7 @@ import pandas as pd
 
 from walkfold.errors import WalkfoldError, some_of
 from walkfold.execution import Ledger
+from walkfold.execution.actions import Action
 from walkfold.feeds import MarketData
 from walkfold.feeds.findings import counted
 from walkfold.feeds.sessions import Sessions
@@ -118,6 +119,26 @@ class Spread:
     exit: float
 
 
+@dataclass(frozen=True)
+class RestingOrder:
+    """A strategy's order that waits for a price.
+
+    Attributes
+    ----------
+    symbol : str
+        Its name in the data.
+    kind : str
+        Such as ``stop`` or ``limit``.
+    size, price : float
+        The signed shares and their level, as they are quoted today.
+    """
+
+    symbol: str
+    kind: str
+    size: float
+    price: float
+
+
 @dataclass(frozen=True, repr=False)
 class AccountStatus:
     """Where an account stands after its latest bar.
@@ -147,7 +168,9 @@ class AccountStatus:
     spread : Spread or None
         For a pair, what its orders go by.
     has_forecasts : bool
-        False where the weights are given.
+        False where the weights are given, or a strategy sends the orders.
+    resting_orders : list of RestingOrder or None
+        A strategy's open stops and limits. None for an account without one.
     last_bar : str or None
         The time of the latest bar that has been handled.
     deposits, pending_deposit : float
@@ -175,6 +198,7 @@ class AccountStatus:
     waiting: list[str]
     spread: Spread | None
     has_forecasts: bool
+    resting_orders: list[RestingOrder] | None
     last_bar: str | None
     deposits: float
     pending_deposit: float
@@ -196,8 +220,9 @@ class AccountStatus:
             for position, member in zip(positions, trader.members, strict=True)
             if not member.is_dropped or position.orders
         ]
-        deposits = sum((command.amount or 0.0 for command in trader.commands()), 0.0)
         pending = trader.pending_deposit
+        [[booked]] = trader.journal.rows("SELECT total(deposit) FROM marks")
+        deposits = booked + pending
         symbols = [position.symbol for position in positions]
         events = [text for [text] in trader.journal.rows("SELECT message FROM events ORDER BY rowid DESC LIMIT 3")]
         return cls(
@@ -213,7 +238,8 @@ class AccountStatus:
             events=events[::-1],
             waiting=trader.facts.get("suspect_bars", []),
             spread=_spread(trader),
-            has_forecasts=config.weights is None,
+            has_forecasts=config.weights is None and not trader.has_strategy,
+            resting_orders=_resting_orders(trader) if trader.has_strategy else None,
             last_bar=None if trader.frontier is None else trader.show_frontier(),
             deposits=deposits,
             pending_deposit=pending,
@@ -251,7 +277,11 @@ class AccountStatus:
         if self.new_events is not None:
             notes = []
             preamble += ["", *self._news(self.new_events)]
-        tables = [self._positions_table(), self._models_table(), self._signals_table()]
+        tables = [self._positions_table(), self._models_table()]
+        if self.resting_orders is None:
+            tables.append(self._signals_table())
+        elif self.resting_orders:
+            tables.append(_resting_orders_table(self.resting_orders))
         if self.record and self.record.stretches:
             tables.append(_stretches_table(self.record.stretches))
         notes = [*notes, *(trouble.message for trouble in self.trouble)]
@@ -351,6 +381,20 @@ class AccountStatus:
         return "Recent forecast errors are within the backtest's range."
 
 
+def _resting_orders(trader: Trader) -> list[RestingOrder]:
+    waiting = (trader.as_quoted(Action(*fields)) for fields in (trader.stint or {}).get("waiting", ()))
+    return [
+        RestingOrder(order.symbol, order.kind, order.size, order.price)
+        for order in waiting
+        if order.price is not None and not trader.is_closed(trader.symbols.index(order.symbol))
+    ]
+
+
+def _resting_orders_table(orders: Sequence[RestingOrder]) -> Section:
+    rows: list[Row] = [(order.symbol, order.kind, f"{order.size:+,.6g}", f"{order.price:,.7g}") for order in orders]
+    return Section(("Resting order", "Type", "Shares", "Price"), rows)
+
+
 def _stretches_table(stretches: Stretches) -> Section:
     returns = (stretches.total_return, stretches.median_return, stretches.worst_return)
     drawdowns = (stretches.max_drawdown, stretches.median_drawdown, stretches.worst_drawdown)
@@ -433,7 +477,7 @@ def _position(trader: Trader, ledger: Ledger, i: int, errors: pd.Series | None) 
 
 def _model_in_use(trader: Trader, refits: list[Refit]) -> str | None:
     """Name the model, with the parameters of the latest refit that chose any candidate."""
-    if "refit" not in trader.facts["options"]:
+    if trader.has_strategy or "refit" not in trader.facts["options"]:
         return model_name(trader.facts["options"])
     choice = next((refit.choice for refit in reversed(refits) if refit.choice), None)
     if choice is None:
@@ -485,7 +529,7 @@ def backtest_ranges(config: PaperConfig, history: MarketData) -> dict[str, list[
 
     The forecasts are a backtest's on the last 1,000 bars before the start, after a window of earlier ones.
     """
-    if config.weights is not None:
+    if config.weights is not None or config.strategy is not None:
         return {}
     window = config.window or 0
     members = []

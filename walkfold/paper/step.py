@@ -11,19 +11,21 @@ from walkfold.features.costs import with_quoted_costs
 from walkfold.features.market import with_features
 from walkfold.feeds import MarketData
 from walkfold.feeds.downloading.alpaca_client import PAPER, Client
-from walkfold.feeds.times import DAY, are_dates, iso_time, moment_span, show_time
+from walkfold.feeds.times import DAY, are_dates, iso_time, moment_span, show_time, wall_times
 from walkfold.paper import models
 from walkfold.paper.alpaca import AlpacaBroker
 from walkfold.paper.broker import PaperBroker, SimulatedBroker
 from walkfold.paper.closing import Source, bar_length, has_ended, next_bar_time, now
 from walkfold.paper.features import backfill_features, journal_features, with_features_of_open_account
+from walkfold.paper.following import AlpacaFollower, SimulatedFollower
 from walkfold.paper.journal import Journal
 from walkfold.paper.new_bars import as_journalled, new_bars
 from walkfold.paper.record import forget_backtest, note_opening
 from walkfold.paper.settings import PaperConfig, check_changes, check_contracts
 from walkfold.paper.status import backtest_ranges
+from walkfold.paper.strategy import StrategyReplay, replay_differs
 from walkfold.paper.symbols import SymbolChanges
-from walkfold.paper.trader import Closings, CommandKind, PaperSymbol, Trader
+from walkfold.paper.trader import CashPolicy, Closings, CommandKind, PaperSymbol, Trader
 from walkfold.paper.vetting import Vetting
 from walkfold.portfolio.checks import check_account
 from walkfold.portfolio.prices import DELISTED_AFTER
@@ -57,13 +59,16 @@ def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None
     market = as_journalled(trader, market)
     closings = new_bars(trader, market, vetting, earlier_options.get("splits"))
     features = journal_features(trader, market, closings)
-    if _needs_forecasts(trader, market, closings):
+    replay = None
+    if config.strategy is not None:
+        replay = _replay_strategy(trader, market, closings, state)
+    elif _decides(trader, market, closings):
         models.forecast(trader, closings, features)
     else:
         models.wait_for_start(trader)
     _record_vetting(trader, vetting)
     _note_endings(trader, closings, vetting.delisted)
-    _trade(trader, market, closings)
+    _trade(trader, market, closings, replay)
     return trader
 
 
@@ -81,7 +86,7 @@ def _record_options(trader: Trader, earlier: dict[str, Any]) -> None:
         options["splits"] = splits
 
 
-def _needs_forecasts(trader: Trader, market: MarketData, closings: Closings) -> bool:
+def _decides(trader: Trader, market: MarketData, closings: Closings) -> bool:
     """Tell whether the account decides on any of the new closes."""
     if not closings:
         return False
@@ -92,10 +97,40 @@ def _needs_forecasts(trader: Trader, market: MarketData, closings: Closings) -> 
     return _reaches_start(times, trader.config)
 
 
-def _trade(trader: Trader, market: MarketData, closings: Closings) -> None:
+def _replay_strategy(
+    trader: Trader, market: MarketData, closings: Closings, state: dict[str, Any] | None
+) -> StrategyReplay | None:
+    """Replay the account's strategy, if there is anything new to decide or to check. One that differs must be accepted.
+
+    `state` is the account's before this step.
+    """
+    if not (closings or trader.config.accept_changes):
+        return None
+    if isinstance(trader.policy, CashPolicy) and _decides(trader, market, closings):
+        start, _ = moment_span(trader.config.start or "", market.times.tz, market.daily)
+        walls = wall_times(trader.members[0].times([time for time, _ in closings]))
+        trader.policy.closes_to_wait = int(walls.searchsorted(start)) - 1
+    replay = StrategyReplay(trader, closings)
+    difference = replay.resume()
+    if difference is None:
+        return replay
+    if not trader.config.accept_changes:
+        raise replay_differs(difference, has_new_symbols=len(trader.members) > len((state or {})["symbols"]))
+    trader.report(
+        f"After {trader.show_frontier()} the strategy's positions are sold, and it starts afresh. {difference}"
+    )
+    trader.add_command(CommandKind.CHANGE)
+    trader.end_stint()
+    with broker_of(trader) as broker:
+        for i in range(len(trader.members)):
+            broker.close_position(i)
+    return replay
+
+
+def _trade(trader: Trader, market: MarketData, closings: Closings, replay: StrategyReplay | None) -> None:
     """Take the broker through the new closes. Orders are sent only after the commit, so a crash cannot lose one."""
     was_halted = trader.rebalancer.halted
-    with broker_of(trader) as broker:
+    with broker_of(trader, replay) as broker:
         broker.prepare(withdraw_waiting=bool(closings))
         if not closings:
             _revive_symbols(trader, market, broker)
@@ -151,13 +186,13 @@ def _revive_symbols(trader: Trader, market: MarketData, broker: PaperBroker) -> 
 
 
 @contextmanager
-def broker_of(trader: Trader) -> Iterator[PaperBroker]:
-    """Yield an account's broker, and close any connection to it afterwards."""
+def broker_of(trader: Trader, replay: StrategyReplay | None = None) -> Iterator[PaperBroker]:
+    """Yield an account's broker, which follows any `replay` of its strategy. Its connection is closed afterwards."""
     if trader.config.broker == "simulated":
-        yield SimulatedBroker(trader)
+        yield SimulatedFollower(trader, replay) if replay else SimulatedBroker(trader)
         return
     with Client(PAPER) as client:
-        yield AlpacaBroker(trader, client)
+        yield AlpacaFollower(trader, client, replay) if replay else AlpacaBroker(trader, client)
 
 
 def _open(journal: Journal, config: PaperConfig, source: MarketData) -> Trader | None:

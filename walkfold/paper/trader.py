@@ -1,6 +1,7 @@
 """An account between two bars: its policy, rebalancer, cash and positions."""
 
 import logging
+import math
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, astuple, dataclass, field, replace
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.execution import Ledger, value_of
+from walkfold.execution.actions import Action
 from walkfold.execution.ledger import delist
 from walkfold.feeds import Bar, Bars, FeatureTable, MarketData
 from walkfold.feeds.checking.splits import adjusted_volume
@@ -20,6 +22,8 @@ from walkfold.paper.journal import WAITING, Journal
 from walkfold.paper.logs import journal_decisions, journal_refits
 from walkfold.paper.settings import PaperConfig, for_reading
 from walkfold.portfolio import (
+    FRESH,
+    STALE,
     Instrument,
     Policy,
     Rebalancer,
@@ -109,6 +113,11 @@ class Quote(NamedTuple):
     def bar(self) -> Bar:
         """As a policy sees it."""
         return self.wall, self.open, self.close
+
+    @property
+    def journalled(self) -> tuple[float, ...]:
+        """Its prices and volume, in the order in which `Bars` takes them."""
+        return self.given_open, self.high, self.low, self.close, self.volume, self.raw_close
 
     @property
     def factor(self) -> float:
@@ -229,6 +238,30 @@ class PaperSymbol:
         return show_time(self.times([instant])[0])
 
 
+class CashPolicy(Policy):
+    """The policy of an account whose strategy sends its own orders. It wants nothing, and so sells what is left over.
+
+    Attributes
+    ----------
+    closes_to_wait : float
+        How many more closes come before the account's first.
+    """
+
+    closes_to_wait = math.inf
+
+    def step(self, bars: Sequence[Bar | None], halted: bool = False) -> list[float]:
+        self.started |= self.closes_to_wait <= 0
+        self.closes_to_wait -= 1
+        self.status[:] = self.due[:] = [FRESH if bar else STALE for bar in bars]
+        return [0.0] * len(bars)
+
+
+def policy_of(config: PaperConfig, symbols: Sequence[str]) -> Policy:
+    """Return a policy that has seen no bar."""
+    kind = Policy if config.strategy is None else CashPolicy
+    return kind(config, symbols, ())
+
+
 @dataclass(eq=False)
 class Trader:
     """An open account, in memory.
@@ -272,9 +305,9 @@ class Trader:
 
         The history gives the symbols, and fixes the window and the schedule for good. None of its bars is handled yet.
         """
-        forecaster = make_forecaster(config, history.listings, opens_at_end=True)
-        config = config.changed(**forecaster.settled)
-        policy = Policy(config, history.symbols, ())
+        if config.strategy is None:
+            config = config.changed(**make_forecaster(config, history.listings, opens_at_end=True).settled)
+        policy = policy_of(config, history.symbols)
         members = [PaperSymbol(bars.symbol, zone_name(bars.times.tz), bars.utc_offset) for bars in history.members]
         flat = Positions._make([0.0] * len(members) for _ in Positions._fields)
         ledger = Ledger([config.cash], flat)
@@ -293,7 +326,7 @@ class Trader:
         """
         members = [PaperSymbol(**stored) for stored in state["symbols"]]
         symbols = [member.symbol for member in members]
-        policy = Policy(config, symbols, ())
+        policy = policy_of(config, symbols)
         stored = {"policy": state["policy"], "models": state["models"]}
         if with_policy:
             policy.restore(stored.pop("policy"))
@@ -343,6 +376,27 @@ class Trader:
     def equity(self) -> float:
         equity, _ = value_of(self.ledger, self.rebalancer.instruments)
         return equity
+
+    @property
+    def has_strategy(self) -> bool:
+        """Whether a strategy of the user's sends the orders. The options for reading do not say."""
+        return "strategy" in self.facts["options"]
+
+    @property
+    def stint(self) -> dict[str, Any] | None:
+        """The stint of its strategy that is under way, as `StrategyReplay` describes it."""
+        return self.facts.get("stint")
+
+    def end_stint(self) -> None:
+        """Have any strategy start afresh, once the account is flat and may trade."""
+        if self.stint:
+            self.facts["stint"] = None
+
+    def as_quoted(self, action: Action) -> Action:
+        """Convert a strategy's order from the account's scale to today's shares and prices."""
+        i = self.symbols.index(action.symbol)
+        factor = 1.0 if self.rebalancer.instruments[i].is_future else self.members[i].ratio
+        return action._replace(size=action.size * factor, price=action.price and action.price / factor)
 
     @property
     def pending_deposit(self) -> float:
@@ -433,9 +487,16 @@ class Trader:
             delist(ledger, self.rebalancer.instruments[i], i)
         return ledger
 
-    def journalled_market(self) -> MarketData:
-        """Return every symbol's bars and features point-in-time: as they were first seen, without later revisions."""
-        return MarketData(tuple(self._with_features(self.journalled_bars(member)) for member in self.members))
+    def journalled_market(self, closings: Closings = ()) -> MarketData:
+        """Return every symbol's bars and features point-in-time: as they were first seen, without later revisions.
+
+        The bars of some new `closings` follow. Their features must have been journalled.
+        """
+        members = []
+        for i, member in enumerate(self.members):
+            new_rows = [(time, *quote.journalled) for time, quotes in closings if (quote := quotes[i])]
+            members.append(self._with_features(self.journalled_bars(member, new_rows=new_rows)))
+        return MarketData(tuple(members))
 
     def _with_features(self, bars: Bars) -> Bars:
         names, origins = self.facts.get("features") or ((), ())
@@ -445,14 +506,14 @@ class Trader:
         table = rows.pivot(index="time", columns="name", values="value").reindex(index=bars.times.asi8, columns=names)
         return replace(bars, features=FeatureTable(tuple(names), tuple(origins), table.to_numpy(dtype=np.float64)))
 
-    def journalled_bars(self, member: PaperSymbol, latest: int = -1) -> Bars:
-        """Return a symbol's `latest` journalled bars, or with -1 all of them, oldest first."""
+    def journalled_bars(self, member: PaperSymbol, latest: int = -1, new_rows: Sequence[Any] = ()) -> Bars:
+        """Return a symbol's `latest` journalled bars, or with -1 all of them, oldest first, and then any new ones."""
         query = (
             "SELECT time, open, high, low, close, volume, coalesce(raw_close, close) FROM bars WHERE symbol = ? "
             "ORDER BY time DESC LIMIT ?"
         )
         newest_first = self.journal.records(query, "i8,f8,f8,f8,f8,f8,f8", member.symbol, latest)
-        records = newest_first[::-1]
+        records = np.concatenate([newest_first[::-1], np.array(list(new_rows), newest_first.dtype)])
         columns: Any = [np.array(records[name]) for name in records.dtype.names or ()]
         instants, *prices_and_volume = columns
         bars = Bars(member.symbol, member.times(instants), *prices_and_volume)

@@ -141,7 +141,7 @@ class PnLAnalyzer(bt.Analyzer):
             self._new_fills += [self._fill(order, execution) for execution in order.executed.iterpending()]
         if has_filled(order):
             self._filled_orders += 1
-        if cause := _refusal(order):
+        if cause := refusal_of(order):
             self._refusals[cause] += 1
 
     def _fill(self, order: Any, execution: Any) -> Fill:
@@ -156,20 +156,16 @@ class PnLAnalyzer(bt.Analyzer):
             )
         borrow = _borrow_in_closing_commission(order, execution, broker)
         self._borrow_in_commission[symbol] += borrow
-        if _is_level_exit(order):
-            decision_price = order.created.price
-        else:
-            decision_price = self._logs[self._feed_numbers[id(order.data)]].close
         return Fill(
             bar=_NOT_BOOKED,
             symbol=symbol,
             size=execution.size,
             price=execution.price,
-            quote=_quote_before_slippage(order, execution.price, broker),
+            quote=quote_before_slippage(order, execution.price, broker),
             commission=execution.comm - borrow,
             multiplier=broker.getcommissioninfo(feed).p.mult,
-            decided=decision_price,
-            reason=_reason(order),
+            decided=decision_price(order, self._logs[self._feed_numbers[id(order.data)]].close),
+            reason=reason_of(order),
         )
 
     def prenext(self) -> None:
@@ -369,7 +365,12 @@ def _is_level_exit(order: Any) -> bool:
     return order.exectype != order.Market and "exit_reason" in order.info
 
 
-def _refusal(order: Any) -> str | None:
+def decision_price(order: Any, previous_close: float) -> float:
+    """Return the price at which an order's fill was decided: the level of one of our exits, or else the close."""
+    return float(order.created.price) if _is_level_exit(order) else previous_close
+
+
+def refusal_of(order: Any) -> str | None:
     """Return why an order was refused, if it was."""
     if order.alive():
         return None
@@ -378,7 +379,7 @@ def _refusal(order: Any) -> str | None:
     return cause
 
 
-def _reason(order: Any) -> int:
+def reason_of(order: Any) -> int:
     """Return why an order was sent, as an index into `REASONS`. For a user's own order, its type tells."""
     if order.info.get("exit_reason") in REASONS:
         return REASONS.index(order.info["exit_reason"])
@@ -391,7 +392,7 @@ def _reason(order: Any) -> int:
     return SIGNAL
 
 
-def _quote_before_slippage(order: Any, price: float, broker: Any) -> float:
+def quote_before_slippage(order: Any, price: float, broker: Any) -> float:
     """Return the price at which a simulated broker would have filled the order without slippage.
 
     backtrader does not record that price, so this repeats its rule for each type of order.

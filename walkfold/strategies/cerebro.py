@@ -53,7 +53,7 @@ def run_cerebro(
     bars_to_come : mapping, optional
         By symbol, how many bars follow those of the market. A user's strategy then does not take its last for the end.
     """
-    books = _run(config, market, forecasts, _Books, watcher, bars_to_come)
+    books = run_with(_Books, config, market, forecasts, watcher, bars_to_come)
     result: Result = books.result
     findings = [*result.summary.findings, *books.findings]
     return replace(result, summary=replace(result.summary, findings=findings))
@@ -81,7 +81,7 @@ class Track(NamedTuple):
 def track(config: Config, market: MarketData, forecasts: Forecasts | None = None) -> Track:
     """Trade as `run_cerebro` does, but faster: keep no books, and drop what the strategy prints."""
     with redirect_stdout(io.StringIO()):
-        tracker = _run(config, market, forecasts, _Tracker)
+        tracker = run_with(_Tracker, config, market, forecasts)
     # A strategy may stop the run early. Its equity then stays flat, with no further deposits.
     bars_run = len(tracker.values)
     bars_left = len(market) - bars_run
@@ -100,7 +100,7 @@ def first_traded(config: Config, market: MarketData) -> tuple[pd.Timestamp, int 
         return _first_forecast(forecaster, market), forecaster.settled["window"]
     with redirect_stdout(io.StringIO()):
         try:
-            _run(config, market, None, _Probe)
+            run_with(_Probe, config, market)
         except _Started as started:
             strategy = started.strategy
             early_order = started.early_order
@@ -121,15 +121,16 @@ def _first_forecast(forecaster: Forecaster, market: MarketData) -> pd.Timestamp:
     return market.times[(forecaster.opening or 0) + 1]
 
 
-def _run(
+def run_with(
+    analyzer: type,
     config: Config,
     market: MarketData,
-    forecasts: Forecasts | None,
-    analyzer: type,
+    forecasts: Forecasts | None = None,
     watcher: Any = None,
     bars_to_come: Mapping[str, int] | None = None,
+    **params: Any,
 ) -> Any:
-    """Run a Cerebro with one kind of `_Analyzer`, and return that analyzer."""
+    """Run a Cerebro with one kind of `Preparing` analyzer, which gets the `params`, and return that analyzer."""
     config = _for_symbols(config, market.symbols)
     cerebro = bt.Cerebro(stdstats=False, tz=0)
     costs = {name: getattr(config, name) for name in COST_OPTIONS}
@@ -138,7 +139,7 @@ def _run(
     costs["cash_rate"] = load_rate(config.rate_on_cash, config)
     for bars in market.members:
         cerebro.adddata(symbol_feed(bars) if config.strategy else BarsFeed(dataname=bars))
-    cerebro.addanalyzer(analyzer, config=config, market=market)
+    cerebro.addanalyzer(analyzer, config=config, market=market, **params)
     if watcher:
         cerebro.addanalyzer(_Watcher, watcher=watcher, market=market)
     if config.strategy is None:
@@ -223,7 +224,7 @@ class _Strategy(WalkForwardStrategy):
         return forecasts
 
 
-class _Analyzer(bt.Analyzer):
+class Preparing(bt.Analyzer):
     """Prepares a user's strategy, since an analyzer's start is the first moment when its minimum periods are known."""
 
     params: Any = (("config", None), ("market", None))
@@ -234,11 +235,11 @@ class _Analyzer(bt.Analyzer):
             custom.prepare(self.strategy, self.p.config, self.p.market)
 
 
-class _Books(PnLAnalyzer, _Analyzer):
+class _Books(PnLAnalyzer, Preparing):
     """The P&L analyzer of a run. It measures a plain strategy as it would a model: every symbol, from `start` on."""
 
     def start(self) -> None:
-        _Analyzer.start(self)
+        Preparing.start(self)
         self.p.benchmark = self.p.config.benchmark
         super().start()
         self.findings: list[str] = []
@@ -304,7 +305,7 @@ class _Guarding(bt.Analyzer):
             self.strategy.cerebro.runstop()
 
 
-class _AtCloses(bt.Analyzer):
+class AtCloses(bt.Analyzer):
     """Calls `at_close` once for each of the market's closes. A feed that `setup` adds may have bars between those."""
 
     params: Any = (("market", None),)
@@ -320,7 +321,7 @@ class _AtCloses(bt.Analyzer):
         pass
 
 
-class _Watcher(_AtCloses):
+class _Watcher(AtCloses):
     """Calls a function with the strategy after each close."""
 
     params = (("watcher", None),)
@@ -329,7 +330,7 @@ class _Watcher(_AtCloses):
         self.p.watcher(self.strategy)
 
 
-class _Tracker(_Analyzer, _AtCloses):
+class _Tracker(Preparing, AtCloses):
     """Records only what a `Track` needs."""
 
     keeps_books = True
@@ -366,7 +367,7 @@ class _Started(BaseException):
         self.early_order = early_order
 
 
-class _Probe(_Analyzer):
+class _Probe(Preparing):
     """Stops a run once its strategy is prepared or, if that may trade in its ``prenext``, once it has shown whether."""
 
     def start(self) -> None:

@@ -163,6 +163,8 @@ def start_row(config: Config, market: MarketData) -> int | None:
         return None
     start, _ = moment_span(config.start, market.times.tz, market.daily)
     later = wall_times(market.times) >= start
+    if not later.any() and config.growing:
+        return len(market) - 1
     if not later.any():
         raise DataError(
             f"{Option('start', config.start)} is after the last bar, {show_time(market.times[-1])}. "

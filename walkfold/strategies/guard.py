@@ -89,6 +89,11 @@ class Guard:
         raise self.violation
 
 
+def has_bars_to_come(feed: Any) -> bool:
+    """Tell whether a feed is known to go on beyond the bars that it holds."""
+    return isinstance(feed.lines.close, _Guarded) and feed.lines.close.bars_to_come > 0
+
+
 def _indicators(owner: Any) -> Iterator[Any]:
     for indicator in owner.getindicators():
         yield indicator

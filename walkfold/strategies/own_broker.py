@@ -1,11 +1,11 @@
 """The brokers for a user's strategy, which sends its own orders and cannot be relied on to keep a run's limits."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from walkfold.feeds.times import has_lapsed
 from walkfold.metrics import Refusal
-from walkfold.portfolio.exits import HALT, REASONS
+from walkfold.portfolio.exits import HALT, MANUAL, REASONS
 from walkfold.portfolio.prices import DELISTED_AFTER
 from walkfold.strategies.broker import Broker, Settlement
 from walkfold.strategies.budget import Budget, is_prompt
@@ -23,20 +23,57 @@ class GatedBroker(Broker):
         Orders are rejected until the close with this stamp.
     untraded : set of int
         The ids of the feeds in which orders are always rejected.
+    on_submit : callable or None
+        Called with each new order.
     """
 
     first_close = 0.0
     untraded: Collection[int] = ()
+    on_submit: Callable[[Any], None] | None = None
     _latest_close = 0.0
     _is_ruined = False
+    _kept_flat: Collection[int] = ()
+
+    @property
+    def has_started(self) -> bool:
+        return self._latest_close >= self.first_close
+
+    def add_cash(self, cash: float) -> None:
+        """Take a strategy's deposit, unless it comes on a bar before the start, when there is no account yet."""
+        if self.has_started or not self._bars:
+            super().add_cash(cash)
+
+    def keep_flat(self, feeds: Sequence[Any]) -> None:
+        """Close the positions in some feeds, and refuse orders in them until this is called without them."""
+        newly_closed = [feed for feed in feeds if id(feed) not in self._kept_flat]
+        self._kept_flat = ()
+        self._close_out(newly_closed, MANUAL)
+        self._kept_flat = set(map(id, feeds))
+
+    def _close_out(self, feeds: Sequence[Any], reason: int) -> None:
+        """Replace the open orders in some feeds with orders that close their positions."""
+        feed_ids = set(map(id, feeds))
+        for order in self._waiting():
+            if id(order.data) in feed_ids and order.alive():
+                withdraw(self, order)
+        for feed in feeds:
+            size = self.getposition(feed).size
+            if size and not self.has_ended(feed):
+                send = self.sell if size > 0 else self.buy
+                send(self.cerebro.runningstrats[0], feed, abs(size), exit_reason=REASONS[reason])
+
+    def _waiting(self) -> list[Any]:
+        return [order for order in (*self.pending, *self.submitted) if order.alive()]
 
     def _has_opened(self) -> bool:
         if self.first_close:
-            return self._latest_close >= self.first_close
+            return self.has_started
         return super()._has_opened()
 
     def submit(self, order: Any, check: bool = True) -> Any:
         """Take an order, unless the account cannot trade."""
+        if self.on_submit:
+            self.on_submit(order)
         cause = self._cause_to_refuse(order)
         if cause is None:
             return super().submit(order, check)
@@ -48,8 +85,10 @@ class GatedBroker(Broker):
     def _cause_to_refuse(self, order: Any) -> Refusal | None:
         if id(order.data) in self.untraded:
             return Refusal.UNTRADED
-        if self._latest_close < self.first_close:
+        if not self.has_started:
             return Refusal.BEFORE_START
+        if id(order.data) in self._kept_flat:
+            return Refusal.OTHER
         if self._is_ruined and not self._may_follow_ruin(order):
             return Refusal.RUIN
         return None
@@ -61,7 +100,7 @@ class GatedBroker(Broker):
 
     def next(self) -> None:
         super().next()
-        if self._latest_close < self.first_close:
+        if not self.has_started:
             self._latest_close = self._now()
         if self.getvalue() <= 0 and not self._is_ruined:
             self._liquidate()
@@ -126,16 +165,8 @@ class MarginBroker(GatedBroker):
     def _replaces_waiting(self, feed: Any) -> bool:
         return True
 
-    def _waiting(self) -> list[Any]:
-        return [order for order in (*self.pending, *self.submitted) if order.alive()]
-
     def _liquidate(self) -> None:
-        for order in self._waiting():
-            withdraw(self, order)
-        for feed, position in list(self.positions.items()):
-            if position.size and not self.has_ended(feed):
-                send = self.sell if position.size > 0 else self.buy
-                send(self.cerebro.runningstrats[0], feed, abs(position.size), exit_reason=REASONS[HALT])
+        self._close_out(self.cerebro.datas, HALT)
 
     def next(self) -> None:
         super().next()

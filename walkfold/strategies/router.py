@@ -20,6 +20,7 @@ from walkfold.strategies.broker import Broker, Settlement
 from walkfold.strategies.cash import CashPlanner
 from walkfold.strategies.exits import ExitOrders
 from walkfold.strategies.feed import factor_of
+from walkfold.strategies.guard import has_bars_to_come
 from walkfold.strategies.internals import (
     has_traded,
     is_backfilling,
@@ -97,9 +98,9 @@ class OrderRouter:
         if len(calendars) < len(self._readers):
             return
         last_of_all = max(stamps[-1] for stamps in calendars)
-        for stamps in calendars:
+        for feed, stamps in zip(self._feeds, calendars, strict=True):
             # Stamps count days, and a feed has ended once it is a day behind.
-            ends_early = stamps[-1] + 1 <= last_of_all
+            ends_early = stamps[-1] + 1 <= last_of_all and not has_bars_to_come(feed)
             self._early_ends.append(len(stamps) if ends_early else 0)
         if self._rebalancer.limits.linked:
             for i, stamps in enumerate(calendars):

@@ -22,6 +22,7 @@ from walkfold.portfolio.weights import within_caps
 from walkfold.strategies.broker import Broker
 from walkfold.strategies.features import feed_features
 from walkfold.strategies.funds import Deposits
+from walkfold.strategies.guard import has_bars_to_come
 from walkfold.strategies.internals import (
     Strategy,
     is_backfilling,
@@ -140,7 +141,8 @@ class WalkForwardStrategy(Strategy):
         self._needs_bars = self._precomputed is None
         self._forecaster: Any = None
         if self._needs_bars:
-            self._forecaster = make_forecaster(options, [reader.listing for reader in self._readers])
+            listings = [reader.listing for reader in self._readers]
+            self._forecaster = make_forecaster(options, listings, opens_at_end=has_bars_to_come(self.traded_feeds[0]))
         forecast_source = self._precomputed or self._forecaster
         self._policy = Policy(options, symbols, forecast_source.by_symbol)
         check_symbols(options, symbols)
