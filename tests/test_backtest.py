@@ -276,7 +276,7 @@ def test_the_library_prints_nothing(capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_progress_is_reported_at_each_refit_and_then_for_every_bar():
+def test_progress_in_backtrader_is_reported_at_each_refit_and_then_for_every_bar():
     calls = []
-    walkfold.backtest(prices(50), progress=lambda done, total: calls.append((done, total)))
+    walkfold.backtest(prices(50), engine="backtrader", progress=lambda done, total: calls.append((done, total)))
     assert calls == [(34, 100), *((50 + done, 100) for done in range(1, 51))]

@@ -136,7 +136,6 @@ def test_a_predictor_of_ones_own_finds_the_features_after_its_lags():
     mine = walkfold.backtest(FRAME, model=Mine, **options)
     ar = walkfold.backtest(FRAME, lags=2, **options)
     assert list(mine.forecasts["forecast"]) == pytest.approx(list(ar.forecasts["forecast"]))
-    assert list(mine.refits["score"]) == pytest.approx(list(ar.refits["score"]))
 
 
 def test_each_member_of_an_ensemble_sees_its_own_features():
@@ -371,7 +370,7 @@ def test_cv_takes_a_delay_and_sets_a_classifier_against_the_base_rate(cli):
 @pytest.mark.parametrize("model", ["logistic", "sklearn.discriminant_analysis:QuadraticDiscriminantAnalysis"])
 def test_a_fold_that_goes_one_way_fails_no_refit(model):
     frame = prices(returns=ar_returns(700, drift=0.002))
-    result = walkfold.backtest(frame, model=model, lags=2, ahead=40, window=400, refit=50)
+    result = walkfold.backtest(frame, model=model, lags="1-2", ahead=40, window=400, refit=50)
     assert result.summary.refits.failed == 0
     assert np.isfinite(result.curves["score"]).all()
 

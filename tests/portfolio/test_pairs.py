@@ -132,8 +132,9 @@ def test_what_cannot_work_is_refused(data, options, message):
 @pytest.mark.parametrize("delay", [0, 1])
 def test_a_folds_score_is_the_net_loss_per_bar_of_trading_what_was_known(delay):
     frames = {name: frame[["close"]] if delay else frame for name, frame in pair(302, 5).items()}
-    options = {"hedge": "static", "cv": "holdout", "window": 300, "entry": 1, "threshold_bps": 10}
-    score = walkfold.backtest(frames, **PAIRS | options).refits["score"][0]
+    options = {"hedge": "static,rolling", "cv": "holdout", "window": 300, "entry": 1, "threshold_bps": 10}
+    curves = walkfold.backtest(frames, **PAIRS | options).curves
+    score = curves["score"][curves["candidate"].str.contains("static")].iloc[0]
     closes = np.column_stack([frame["close"][1:301] for frame in frames.values()])
     y, x = np.log(closes).T
     beta, alpha = np.polyfit(x[:200], y[:200], 1)

@@ -159,5 +159,5 @@ def test_a_restart_in_a_long_window_gives_the_same_bits():
 def test_an_ar_run_imports_no_heavy_library():
     code = "import sys, walkfold; walkfold.backtest(until='1999-06', out='out', no_report=True); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "backtrader" in modules
-    assert not {"numba", "sklearn", "statsmodels", "scipy", "matplotlib", "arch"} & set(modules)
+    assert "pandas" in modules
+    assert not {"backtrader", "numba", "sklearn", "statsmodels", "scipy", "matplotlib", "arch"} & set(modules)

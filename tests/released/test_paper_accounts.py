@@ -123,6 +123,10 @@ def assert_holds(result, folder):
         if "symbol" in columns:
             tables = [table.sort_values("symbol", kind="stable", ignore_index=True) for table in tables]
         current, released = tables
+        if "score" in columns:
+            # The releases scored a lone candidate too.
+            is_lone = expected.curves.groupby(["symbol", "time"]).size().max() == 1
+            released = released.drop(columns=["score", "std_error"] if is_lone else [], errors="ignore")
         pd.testing.assert_frame_equal(current[released.columns], released, rtol=1e-9, atol=1e-9)
 
 

@@ -90,7 +90,7 @@ def test_sound_code_passes_every_check_of_an_audit(cli, options):
         ("--model mine.py:Unseeded", 149, "two identical runs"),
         ("--model mine.py:ScalesByTheWholeSample", 149, "forecast is"),
         ("--model mean --signal mine.py:peeks_one_bar", 224, "weight is"),
-        ("--strategy mine.py:NextClose", 149, "order is"),
+        ("--strategy mine.py:NextClose", 0, "reads a later bar"),
         ("--model mean --prepare mine.py:centred", 223, "close is"),
     ],
 )

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import TimeSeriesSplit
 
 import walkfold
 from walkfold.config import ForecastOptions
@@ -90,7 +91,10 @@ def test_an_equal_ensemble_is_the_mean_of_its_members():
 
 
 def test_weights_by_error_are_inverse_to_the_forward_fold_errors():
-    inverse = np.array([1 / forecasts(**member).refits["score"][0] for member in ({"lags": 1}, {"model": "naive"})])
+    curve = forecasts(lags="0-1").curves.set_index("candidate")["score"]
+    returns = np.diff(np.log(FRAME["close"][:"2015-10-30"]))[-200:]
+    naive = np.mean([np.mean(returns[test] ** 2) for _, test in TimeSeriesSplit(5).split(returns)])
+    inverse = 1 / np.array([curve["lags=1"].iloc[0], naive])
     weights = forecasts(model="ensemble", members="ar,naive", lags=1, weighting="error").coefficients["value"][:2]
     assert weights.to_numpy() == pytest.approx(inverse / inverse.sum())
     assert weights[0] > 0.54

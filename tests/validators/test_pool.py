@@ -35,6 +35,9 @@ def test_a_pooled_fit_is_least_squares_on_the_stacked_rows_and_its_folds_are_of_
     result = walkfold.backtest(
         FRAMES, model=model, pool=True, lags=2, features="range", window=48, refit=25, ahead=ahead
     )
+    # Only where there is a choice are candidates scored.
+    curves = walkfold.backtest(FRAMES, config=result.summary.config, model=model, lags="1-2").curves
+    scores = curves[curves["candidate"] == "lags=2"].set_index("time")["score"]
     rows = stacked(ahead)
     dates = FRAMES["whole"].index
     columns = ["lag1", "lag2", "range"]
@@ -53,7 +56,7 @@ def test_a_pooled_fit_is_least_squares_on_the_stacked_rows_and_its_folds_are_of_
             fitted, tested = (train[train["end"].isin(window[part])] for part in (before, after))
             predicted = LinearRegression().fit(fitted[columns], fitted["y"]).predict(tested[columns])
             errors.append(np.mean((tested["y"] - predicted) ** 2))
-        assert refit.score == pytest.approx(np.mean(errors), rel=1e-8)
+        assert scores[refit.time] == pytest.approx(np.mean(errors), rel=1e-8)
 
 
 def test_a_late_listing_is_forecast_once_it_has_its_lags_and_the_future_changes_nothing():

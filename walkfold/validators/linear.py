@@ -173,7 +173,7 @@ def select(
     overlap : int
         By how many values the labels of neighbouring rows overlap.
     """
-    if len(models) == 1:
+    if len(models) == 1 and selector.rule.startswith("cv"):
         unscored = np.full((len(starts), 1), np.nan)
         return Selection(unscored, unscored, choices=np.where(stops - starts >= 2 * len(models[0]), 0, -1))
     if selector.rule.startswith("cv"):

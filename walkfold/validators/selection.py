@@ -171,10 +171,10 @@ class Selector:
         """Score the candidates of a settled predictor, all on the same rows: those with the longest lookback's lags.
 
         A candidate with more terms than half the training rows is left out, unless it is the simplest. A lone candidate
-        needs no score, and gets none.
+        is not cross-validated, and so has no score.
         """
         candidates = predictor.candidates()
-        if len(candidates) == 1:
+        if len(candidates) == 1 and self.rule.startswith("cv"):
             return Curve(candidates, np.full(1, np.nan), np.full(1, np.nan), left_out=(), failures={})
         sample = sample.with_lags(predictor.lookback)
         folds = None
