@@ -15,6 +15,7 @@ import numpy as np
 from numba import njit
 from numba.core import cgutils, event, types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic, overload, register_jitable
 
 from walkfold.utils.checksums import names_in
@@ -37,8 +38,10 @@ class _Cache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Not before now, since a helper may be defined after its kernel. Numba always tries to load before it saves.
         self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, _digest_of(self._py_func))
+        # Numba would first import all that it can compile, SciPy included. Compiled code needs only its runtime.
+        rtsys.initialize(context)
         try:
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
         except (OSError, EOFError, UnpicklingError):
             with suppress(OSError):
                 self.flush()
