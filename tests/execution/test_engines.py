@@ -220,3 +220,27 @@ def test_auto_needs_no_compiler_for_a_small_job():
     assert walkfold.backtest(long, lags=1).summary.engine == "ledger"
     with pytest.raises(walkfold.ConfigError, match="needs backtrader"):
         walkfold.backtest(long, strategy=walkfold.ARStrategy, engine="ledger")
+
+
+@pytest.mark.parametrize("has_opens", [True, False])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"on": "price", "lags": "0-3"},
+        {"on": "price", "lags": "1-2", "ahead": 3, "features": "close:zscore:30", "select": "bic"},
+        {"on": "price", "model": "poly", "lags": "1-2", "degree": "1-2", "expanding": True},
+        {"model": "poly", "lags": "0-2", "degree": "1-3", "features": "close:return:5"},
+        {"model": "poly", "lags": 2, "degree": "1-2", "select": "aic"},
+    ],
+    ids=str,
+)
+def test_refits_in_batches_equal_those_made_one_by_one_on_price_and_for_polynomials(monkeypatch, options, has_opens):
+    monkeypatch.setattr("walkfold.validators.batch._CLOSES_PER_BATCH", 150)
+    frame = prices(700, [0.2])
+    data = frame if has_opens else frame[["close"]]
+    together, alone = (
+        walkfold.backtest(data, engine=engine, window=150, refit=9, **options) for engine in ("ledger", "auto")
+    )
+    for name in ("forecasts", "refits", "curves"):
+        pd.testing.assert_frame_equal(getattr(together, name), getattr(alone, name), rtol=1e-7, atol=1e-10)
+    pd.testing.assert_frame_equal(together.coefficients, alone.coefficients, rtol=1e-5, atol=1e-8)

@@ -22,6 +22,10 @@ def take(values: Floats, rows: RowSet, lag: int = 0) -> Floats:
     return values[rows - lag]
 
 
+def as_index(rows: RowSet) -> slice | Ints:
+    return slice(rows.start, rows.stop) if isinstance(rows, range) else rows
+
+
 def shifted(rows: RowSet, by: int) -> RowSet:
     if isinstance(rows, range):
         return range(rows.start + by, rows.stop + by)

@@ -234,12 +234,12 @@ class History:
             return None
         return Exogenous(*self._feature_labels, read_only(as_array(self._exogenous[start : stop + 1])))
 
-    def mean_return(self, bar: int, rows: int) -> float:
-        """Return the mean log return over the latest rows at a bar's close. A series of differences has none."""
+    def mean_return(self, bar: Any, rows: Any) -> Any:
+        """Return the mean log return over the latest rows at one bar's close or at many. Differences have none."""
         if self.differences:
             return math.nan
         n_returns = rows - 1 if self.on_price else rows
-        return math.log(self.closes[bar] / self.closes[bar - n_returns]) / n_returns
+        return np.log(self.closes[bar] / self.closes[bar - n_returns]) / n_returns
 
     def frequency(self, bar: int, first_fit: int | None) -> BarFrequency:
         """Return what the bars until one say about later ones. It is judged afresh at the `first_fit`."""

@@ -292,7 +292,7 @@ class Predictor(ABC):
 
     sequential = False
     classifies = False
-    # Whether it is least squares on its `Features` as they are, so that its refits can be batched.
+    # Whether it is least squares on a `LagBasis`, so that its refits can be batched.
     is_linear = False
     # Whether it can learn from the stacked rows of several series, as a pool needs.
     stacks = False

@@ -155,7 +155,9 @@ def _square(table: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class _LagModel(LinearModel, FeatureModel):
+class LagModel(LinearModel, FeatureModel):
+    """A fitted polynomial in the lags, whose coefficients are those of its `basis`."""
+
     basis: LagBasis
     features: Features
 
@@ -176,29 +178,32 @@ class _LagModel(LinearModel, FeatureModel):
         return forecasts
 
 
-class _LagRegression(FeaturePredictor):
+class LagRegression(FeaturePredictor):
     """Least squares, with an intercept, on polynomials of the lags."""
+
+    is_linear = True
 
     def __init__(self, candidates: Sequence[Candidate], levels: bool, cross_lags: Sequence[int]) -> None:
         super().__init__(candidates, cross_lags)
         self._levels = levels
 
-    def fit(self, sample: Sample, candidate: Candidate) -> _LagModel:
+    def fit(self, sample: Sample, candidate: Candidate) -> LagModel:
         """Fit from the cross-products or, where those are too ill-conditioned, by SVD."""
-        basis = self._basis(sample, candidate)
+        basis = self.basis(sample, candidate)
         products = _CrossProducts(basis, sample)
         factors = nested.factorise(products.whole())
         if factors is not None and factors.sound:
-            return _LagModel(nested.largest_model(factors, len(sample)), basis, basis.features)
+            return LagModel(nested.largest_model(factors, len(sample)), basis, basis.features)
         table = basis.table(sample, sample.rows)
-        return _LagModel(solve(table[1:-1].T, table[-1], sample.weights_of(sample.rows)), basis, basis.features)
+        return LagModel(solve(table[1:-1].T, table[-1], sample.weights_of(sample.rows)), basis, basis.features)
 
     def cross_validate(self, sample: Sample, candidates: Sequence[Candidate], folds: Folds) -> Scores:
         """Score each nested family from one factorisation for each fold. Folds where that is unsound get a real fit."""
         if isinstance(folds, LeaveOneOutFolds) and sample.weights is not None:
             return super().cross_validate(sample, candidates, folds)
         errors = np.full((len(candidates), len(folds)), np.nan)
-        for positions, sizes, products in self._families(sample, candidates):
+        for positions, sizes, basis in self.families(sample, candidates):
+            products = _CrossProducts(basis, sample)
             if isinstance(folds, LeaveOneOutFolds):
                 errors[positions] = _leave_one_out(products, sizes)
                 continue
@@ -221,7 +226,8 @@ class _LagRegression(FeaturePredictor):
 
     def log_likelihoods(self, sample: Sample, candidates: Sequence[Candidate]) -> Scores:
         values = np.empty((len(candidates), 1))
-        for positions, sizes, products in self._families(sample, candidates):
+        for positions, sizes, basis in self.families(sample, candidates):
+            products = _CrossProducts(basis, sample)
             factors = nested.factorise(products.whole())
             if factors is None or not factors.sound:
                 return super().log_likelihoods(sample, candidates)
@@ -229,25 +235,26 @@ class _LagRegression(FeaturePredictor):
             values[positions, 0] = [gaussian_log_likelihood(total, len(sample)) for total in squares]
         return Scores(values, {})
 
-    def _basis(self, sample: Sample, candidate: Candidate) -> LagBasis:
+    def basis(self, sample: Sample, candidate: Candidate) -> LagBasis:
+        """Return the terms in which a candidate is fitted."""
         features = self.features_of(candidate)
         degree = candidate.params.get("degree", 1)
         # Without a lag, there is no last price to measure a change from.
         levels = self._levels and features.lags > 0
         return LagBasis.around(sample, features, degree, levels)
 
-    def _families(
+    def families(
         self, sample: Sample, candidates: Sequence[Candidate]
-    ) -> Iterator[tuple[list[int], tuple[int, ...], _CrossProducts]]:
+    ) -> Iterator[tuple[list[int], tuple[int, ...], LagBasis]]:
         """Group the candidates into nested families, in which each has the first terms of the largest.
 
-        Yields each family's positions among the candidates, their numbers of terms, and the largest one's products.
+        Yields each family's positions among the candidates, their numbers of terms, and the largest one's basis.
         """
         families = grouped((self._family_key(candidate), position) for position, candidate in enumerate(candidates))
         for positions in families.values():
             sizes = tuple(candidates[position].terms for position in positions)
             largest = candidates[positions[sizes.index(max(sizes))]]
-            yield positions, sizes, _CrossProducts(self._basis(sample, largest), sample)
+            yield positions, sizes, self.basis(sample, largest)
 
     def _family_key(self, candidate: Candidate) -> tuple[int | None, int]:
         """Return what a candidate shares with its family: its lags, or None if they may vary, and its cross lags."""
@@ -276,7 +283,7 @@ def _leave_one_out(products: _CrossProducts, sizes: tuple[int, ...]) -> Floats:
     return np.asarray((residuals / divisors) ** 2)
 
 
-class AR(_LagRegression):
+class AR(LagRegression):
     """Autoregression with an intercept, by least squares.
 
     Parameters
@@ -290,10 +297,9 @@ class AR(_LagRegression):
     def __init__(self, lags: Sequence[int], levels: bool = False, cross_lags: Sequence[int] = ()) -> None:
         candidates = [Candidate({"lags": p}, terms=p + 1, lookback=p) for p in sorted(lags)]
         super().__init__(candidates, levels, cross_lags)
-        self.is_linear = not levels
 
 
-class Polynomial(_LagRegression):
+class Polynomial(LagRegression):
     """Polynomials in the lags, with every interaction term.
 
     Parameters

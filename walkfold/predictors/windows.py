@@ -1,6 +1,6 @@
 """Least squares on many windows of one series, compiled. The method and its tests of soundness are those of `nested`.
 
-No table of rows is built. Term j of row i is ``data[offsets[j] + i]``; the constant is first and the target last.
+Term j of row i is ``data[offsets[j] + i]``; the constant is first and the target last.
 `blocks` holds the cross-products of aligned blocks of rows, from `block_products`, and may be empty. Of each symmetric
 matrix, only the lower triangle is filled.
 """

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from walkfold.features.columns import RowSet, as_index, shifted
 from walkfold.utils.arrays import Floats, GrowingArray
 from walkfold.validators.log import RefitLog
 
@@ -95,6 +96,10 @@ class SymbolForecasts:
         """Return a view of the rows of some bars, to read or to fill in."""
         rows: Floats = self.table[bars.start - self.first_bar : bars.stop - self.first_bar]
         return rows
+
+    def put(self, bars: RowSet, table: Floats) -> None:
+        """Fill in the first columns of the rows of some bars."""
+        self.table[:][as_index(shifted(bars, -self.first_bar)), : table.shape[1]] = table
 
     def grow_to(self, bars: int) -> None:
         """Add empty rows for a symbol that now has so many bars."""

@@ -156,10 +156,13 @@ class Refitter:
         fit = _fit(predictor, sample, position)
         if not held:
             return fit
-        samples = [sample.delayed()]
+        return replace(fit, held=tuple(_fit(predictor, other, position) for other in self.held_samples(sample)))
+
+    def held_samples(self, sample: Sample) -> list[Sample]:
+        """Return what each of a `Fit`'s second fits learns from."""
         if self._on_price:
-            samples.append(sample.one_bar_ahead())
-        return replace(fit, held=tuple(_fit(predictor, relabelled, position) for relabelled in samples))
+            return [sample.delayed(), sample.one_bar_ahead()]
+        return [sample.delayed()]
 
 
 def _require_rows(usable: Sample) -> None:

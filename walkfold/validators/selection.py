@@ -167,14 +167,17 @@ class Selector:
                 f"Use {Option('cv', 'forward')}."
             )
 
+    def scores(self, candidates: Sequence[Candidate]) -> bool:
+        """Tell whether candidates get a score. A lone one is not cross-validated."""
+        return len(candidates) > 1 or not self.rule.startswith("cv")
+
     def score(self, predictor: Predictor, sample: Sample) -> Curve:
         """Score the candidates of a settled predictor, all on the same rows: those with the longest lookback's lags.
 
-        A candidate with more terms than half the training rows is left out, unless it is the simplest. A lone candidate
-        is not cross-validated, and so has no score.
+        A candidate with more terms than half the training rows is left out, unless it is the simplest.
         """
         candidates = predictor.candidates()
-        if len(candidates) == 1 and self.rule.startswith("cv"):
+        if not self.scores(candidates):
             return Curve(candidates, np.full(1, np.nan), np.full(1, np.nan), left_out=(), failures={})
         sample = sample.with_lags(predictor.lookback)
         folds = None

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from walkfold.config import ForecastOptions
-from walkfold.features import Dataset, History
+from walkfold.features import Dataset, History, RowSet, take
+from walkfold.features.columns import as_index, shifted
 from walkfold.predictors import Model, States
 from walkfold.utils.arrays import Bools, Floats
 from walkfold.validators.forecasts import COLUMNS
@@ -78,11 +79,11 @@ class Tracker:
         Never changes, so several trackers may share it.
     close, rows : int
         The close at which it was fitted and the size of its window, which are enough to fit it again.
-    window_mean : float
-        The mean label of that window, as a log return.
+    window_mean : float or numpy.ndarray
+        The mean label of that window, as a log return. A fit that stands for many has one for each close.
     """
 
-    def __init__(self, options: ForecastOptions, fit: Fit, close: int, rows: int, window_mean: float) -> None:
+    def __init__(self, options: ForecastOptions, fit: Fit, close: int, rows: int, window_mean: Any) -> None:
         self.fit = fit
         self.close = close
         self.rows = rows
@@ -95,25 +96,25 @@ class Tracker:
         self._count = fit.sample.offset + len(fit.sample.values)
         self._states = [part.state if part.model.keeps_state else () for part in self._fits]
 
-    def stretch(self, history: History, bars: range, first_fit: int | None) -> Stretch:
+    def stretch(self, history: History, bars: RowSet, first_fit: int | None) -> Stretch:
         """Gather what the model needs at some closes of one symbol. Stretches must be asked for in order."""
         data = history.dataset()
-        rows = range(history.count_at(bars.start), history.count_at(bars.stop))
+        rows = shifted(bars, history.count_at(0))
         is_complete: Any = np.ones(len(bars), dtype=bool)
         if data.exogenous:
-            is_complete = ~np.isnan(data.exogenous.table[rows.start : rows.stop]).any(axis=1)
+            is_complete = ~np.isnan(take(data.exogenous.table, rows)).any(axis=1)
         days = np.full((len(bars), self._ahead + 1), np.nan)
         if self.fit.model.reads_day:
-            days = history.expected_days(bars, first_fit, self._ahead + 1)
-        span = slice(bars.start, bars.stop)
+            days = history.expected_days(range(bars[0], bars[-1] + 1), first_fit, self._ahead + 1)
+        span = as_index(bars)
         fills_at_close = ~history.has_opens(span)
         return Stretch(history.closes[span], is_complete, fills_at_close, days, self._states_at(data, rows))
 
-    def _states_at(self, data: Dataset, rows: range) -> tuple[States, ...]:
+    def _states_at(self, data: Dataset, rows: RowSet) -> tuple[States, ...]:
         """Return each fit's states at some rows. A model that keeps a state is moved on to the last of them."""
         if not self.fit.model.keeps_state:
             return tuple(fit.model.states(data, rows, fit.lookback, ()) for fit in self._fits)
-        since = range(self._count, rows.stop)
+        since = range(self._count, rows[-1] + 1)
         tables = [
             fit.model.states(data, since, fit.lookback, state)
             for fit, state in zip(self._fits, self._states, strict=True)
@@ -122,14 +123,14 @@ class Tracker:
         n_features = len(data.exogenous_names)
         last_states = [table[-1] for table in tables]
         self._states = [state[: len(state) - n_features] for state in last_states]
-        self._count = rows.stop - 1
-        return tuple(table[rows.start - since.start :] for table in tables)
+        self._count = int(rows[-1])
+        return tuple(table[rows[0] - since.start :] for table in tables)
 
     def levels(self, stretch: Stretch) -> Floats:
         """Forecast the label at each close, with NaN where a feature is missing or the forecast is not a number."""
         levels = np.full(len(stretch.closes), np.nan)
-        complete = stretch.is_complete
-        if complete.any():
+        complete = _where(stretch.is_complete)
+        if stretch.is_complete.any():
             label_end_days = stretch.days[complete, _LABEL_END]
             levels[complete] = _predict(self.fit.model, stretch.states[0][complete], label_end_days)
         return levels
@@ -159,10 +160,11 @@ class Tracker:
             held = self._returns_held(stretch.take(fills_late), levels[fills_late], iterates, differences)
             columns["traded"][fills_late] = held
 
-        columns["std"][has_level] = _all_at_once(model.stds, states[has_level]) * abs(self.fit.calibration[1])
+        with_level = _where(has_level)
+        columns["std"][with_level] = _all_at_once(model.stds, states[with_level]) * abs(self.fit.calibration[1])
         if self._on_price and not differences:
             columns["std"] /= stretch.closes
-        columns["window_mean"][has_level] = self.window_mean
+        columns["window_mean"][:] = np.where(has_level, self.window_mean, np.nan)
         is_classifier = type(model).probability is not Model.probability
         if is_classifier:
             probabilities = [model.probability(level) for level in levels[has_level].tolist()]
@@ -211,6 +213,11 @@ class Tracker:
     def restore(self, state: dict[str, Any]) -> None:
         self._count = state["count"]
         self._states = list(map(tuple, state["states"]))
+
+
+def _where(is_wanted: Bools) -> Any:
+    """Return an index that picks some rows, and that copies nothing where those are all."""
+    return slice(None) if is_wanted.all() else is_wanted
 
 
 def _predict(model: Model, states: States, days: Floats) -> Floats:

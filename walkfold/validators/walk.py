@@ -328,7 +328,7 @@ class Walk(ABC):
             raise
         first = 0
         for member, bars in due.items():
-            member.forecasts.rows(bars)[:, :_VOLATILITY] = table[first : first + len(bars)]
+            member.forecasts.put(bars, table[first : first + len(bars)])
             member.apply_given(bars)
             first += len(bars)
 
@@ -460,7 +460,7 @@ class SymbolWalk(Walk):
         return self.first_fit or 0
 
     def _window_mean(self, fit: Fit, close: int, rows: int) -> float:
-        return self.history.mean_return(close, rows)
+        return float(self.history.mean_return(close, rows))
 
     def _frequency_review(self) -> int | None:
         return self.first_fit
