@@ -122,3 +122,31 @@ def test_naive_forecasts_zero_and_mean_forecasts_the_rolling_mean():
 def test_too_many_terms_are_refused():
     with pytest.raises(walkfold.ConfigError, match="limit is 2,000"):
         walkfold.backtest(prices(), model="poly", lags=50, degree=5)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"features": "range,volume", "lags": "0-3", "sample_weight": "inverse-variance", "cv": "purged"}]
+)
+def test_ridge_by_name_scores_its_penalties_as_scikit_learn_fits_would(options):
+    frame = prices(400, [0.3])
+    options = {"window": 200, "refit": 100, "lags": "1-3", "params": {"alpha": [1000, 30, 0.5]}} | options
+    named, fitted = (
+        walkfold.backtest(frame, model=model, **options) for model in ("ridge", "sklearn.linear_model:Ridge")
+    )
+    assert named.curves["score"].notna().all()
+    assert named.curves["score"].to_numpy() == pytest.approx(fitted.curves["score"].to_numpy(), rel=1e-9)
+
+
+def test_a_trends_score_is_that_of_polyfit_on_each_forward_fold():
+    frame = prices(400, [0.3])
+    curves = walkfold.backtest(frame, model="trend", on="price", degree="1-3", window=300, refit="never").curves
+    window = frame["close"][: curves["time"][0]][-300:]
+    days = (window.index - window.index[0]).days.to_numpy()
+    for degree in (1, 2, 3):
+        errors = [
+            np.mean(
+                (np.polyval(np.polyfit(days[train], window.iloc[train], degree), days[test]) - window.iloc[test]) ** 2
+            )
+            for train, test in TimeSeriesSplit(5).split(days)
+        ]
+        assert curves["score"][degree - 1] == pytest.approx(np.mean(errors), rel=1e-7)

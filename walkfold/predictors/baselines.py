@@ -6,8 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
-from walkfold.features import Sample
-from walkfold.predictors.base import Candidate, ListedPredictor, Predictor, State, States, as_matrix
+from walkfold.features import RowSet, Sample
+from walkfold.features.columns import as_index
+from walkfold.predictors import nested
+from walkfold.predictors.base import Candidate, ListedPredictor, Predictor, Scores, State, States, as_matrix
+from walkfold.predictors.folds import Folds, LeaveOneOutFolds
 from walkfold.predictors.least_squares import LinearModel, Solution, solve
 from walkfold.utils.arrays import Floats
 
@@ -94,3 +97,29 @@ class Trend(ListedPredictor):
         origin = float(days[0] + days[-1]) / 2
         powers = np.vander(days - origin, candidate.terms, increasing=True)[:, 1:]
         return _TrendModel(solve(powers, sample.target), origin)
+
+    def cross_validate(self, sample: Sample, candidates: Sequence[Candidate], folds: Folds) -> Scores:
+        """Score every degree from one factorisation for each fold, unless that is unsound."""
+        if not isinstance(folds, LeaveOneOutFolds):
+            sizes = tuple(candidate.terms for candidate in candidates)
+            products = np.array([_products_of_fold(sample, max(sizes), train, test) for train, test in folds])
+            if factors := nested.factorise(products[:, 0]):
+                errors, is_sound = nested.fold_errors(factors, products[:, 1], sizes)
+                if is_sound.all() and sample.weights is None:
+                    return Scores(errors.T, {})
+        return super().cross_validate(sample, candidates, folds)
+
+
+def _products_of_fold(sample: Sample, n_terms: int, train: RowSet, test: RowSet) -> list[Floats]:
+    """Return the cross-products of the powers and the target: on the training rows, and on the test rows.
+
+    Both are centred on the middle training row, which keeps the powers apart.
+    """
+    middle = train[len(train) // 2]
+    days = sample.label_end
+    table = np.ones((n_terms + 1, len(sample)))
+    for power in range(1, n_terms):
+        table[power] = table[power - 1] * (days - days[middle])
+    table[-1] = sample.target - sample.target[middle]
+    parts = (table[:, as_index(rows)] for rows in (train, test))
+    return [part @ part.T for part in parts]

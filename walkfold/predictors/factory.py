@@ -15,7 +15,7 @@ from walkfold.predictors.baselines import Mean, Naive, Trend
 from walkfold.predictors.ensemble import Chooser, Ensemble, Member
 from walkfold.predictors.pairs.hedges import Hedges
 from walkfold.predictors.regression import AR, Polynomial
-from walkfold.predictors.regressor import Regressor
+from walkfold.predictors.regressor import Regressor, RidgeRegressor
 from walkfold.utils.parallel import available_cores
 
 _REGRESSOR_LAGS = (5,)
@@ -67,7 +67,8 @@ def make_predictor(
         return _user_predictor(model, options)
     if hasattr(model, "fit") and hasattr(model, "predict"):
         lags = options.lags or _REGRESSOR_LAGS
-        estimator = Regressor(instantiate(model, "model"), lags, grid, options.cross_lags or ())
+        kind = RidgeRegressor if options.model == "ridge" else Regressor
+        estimator = kind(instantiate(model, "model"), lags, grid, options.cross_lags or ())
         if estimator.classifies and options.on == "price":
             raise ConfigError(
                 f"A classifier learns the sign of a return, so it cannot take {Option('on', 'price')}. Leave that out."

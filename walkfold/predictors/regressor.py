@@ -13,7 +13,8 @@ import numpy as np
 
 from walkfold.errors import ConfigError, Option, describe, suggestion
 from walkfold.features import Features, RowSet, Sample, take
-from walkfold.predictors.base import Candidate, FeatureModel, FeaturePredictor, Model, State, States, as_matrix
+from walkfold.predictors.base import Candidate, FeatureModel, FeaturePredictor, Model, Scores, State, States, as_matrix
+from walkfold.predictors.folds import Folds
 from walkfold.utils.arrays import Bools, Floats
 
 MAX_CANDIDATES = 10_000
@@ -21,6 +22,8 @@ MAX_CANDIDATES = 10_000
 _LEAST_PROBABILITY = 1e-15
 # Some classifiers need more rows of each class than there are columns, or one for each of their own five folds.
 _FEW_OF_A_CLASS = 5
+# This bounds the size of a temporary array.
+_MOST_CELLS = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,6 +200,50 @@ class Regressor(FeaturePredictor):
             name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None
         ]
         return estimator.set_params(**dict.fromkeys(unseeded, seed))
+
+
+class RidgeRegressor(Regressor):
+    """scikit-learn's ridge regression, with a shortcut through the cross-validation of its penalty."""
+
+    def cross_validate(self, sample: Sample, candidates: Sequence[Candidate], folds: Folds) -> Scores:
+        """Solve the normal equations of all candidates on a fold at once, unless they differ from plain ridge."""
+        is_plain = all(candidate.params.keys() <= {"lags", "alpha"} for candidate in candidates)
+        if not is_plain or not all(_is_penalty(candidate.params["alpha"]) for candidate in candidates):
+            return super().cross_validate(sample, candidates, folds)
+        largest = self.features_of(max(candidates, key=lambda candidate: candidate.terms))
+        if candidates[0].terms == 1 or len(candidates) * len(largest.names) ** 2 > _MOST_CELLS:
+            return super().cross_validate(sample, candidates, folds)
+        sample = replace(sample, features=largest)
+        penalties = np.array([candidate.params["alpha"] for candidate in candidates], np.float64)
+        lags = np.array([candidate.params["lags"] for candidate in candidates])
+        columns = np.arange(len(largest.names))
+        is_used = (columns < lags[:, None]) | (columns >= largest.lags)
+        errors = [_ridge_errors(sample, train, test, is_used, penalties) for train, test in folds]
+        return Scores(np.transpose(errors), {})
+
+
+def _is_penalty(alpha: Any) -> bool:
+    return isinstance(alpha, int | float) and 1e-6 <= alpha < math.inf
+
+
+def _ridge_errors(sample: Sample, train: RowSet, test: RowSet, is_used: Bools, penalties: Floats) -> Floats:
+    """Return each candidate's mean squared test error. `is_used` has shape (n_candidates, n_features)."""
+    training = sample.subset(train)
+    X, y, weights = training.X, training.y, training.weight
+    _, scales = _column_centres_and_scales(training, X)
+    x_mean = weights @ X / len(y)
+    y_mean = weights @ y / len(y)
+    standardised = (X - x_mean) / scales
+    weighted = standardised.T * weights
+    # A column that a candidate does not use is zeroed, and its penalty then gives it a slope of zero.
+    products = (weighted @ standardised) * is_used[:, None] * is_used[:, :, None]
+    products += penalties[:, None, None] * np.eye(X.shape[1])
+    moments = (weighted @ (y - y_mean)) * is_used
+    slopes = np.linalg.solve(products, moments[:, :, None])[:, :, 0] / scales
+
+    rows = sample.pick(test)
+    errors = y_mean + slopes @ (sample.features.matrix(sample, rows) - x_mean).T - take(sample.labels.y, rows)
+    return np.asarray(np.average(errors**2, axis=1, weights=sample.weights_of(rows)))
 
 
 def _class_values(sample: Sample) -> tuple[float, float]:
