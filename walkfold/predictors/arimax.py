@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.signal import lfilter
 
 from walkfold.features import RowSet, Sample, take
 from walkfold.predictors.arma import Arma, estimate
@@ -66,6 +65,10 @@ class _ARIMAXModel(Model):
     @cached_property
     def _shock_weights(self) -> Floats:
         """The weight in a label's error of each shock since its forecast, the latest shock first."""
+        if not self.overlap:
+            return np.ones(1)
+        from scipy.signal import lfilter
+
         ma_polynomial = np.r_[1, self.arma.theta]
         ar_polynomial = np.convolve(np.r_[1, -self.arma.phi], self.differencing)
         impulse = np.eye(1, self.overlap + 1)[0]
@@ -266,7 +269,7 @@ def _fit_with_arma_errors(y: Floats, X: Floats, p: int, q: int, has_mean: bool) 
         return arma, beta
     for _ in range(_MOST_ROUNDS):
         new_beta = _gls_slopes(arma, y, X, has_mean)
-        new_arma = estimate(y - X @ new_beta, p, q, has_mean)
+        new_arma = estimate(y - X @ new_beta, p, q, has_mean, near=arma)
         gain = new_arma.log_likelihood - arma.log_likelihood
         if gain > 0:
             arma = new_arma
@@ -279,8 +282,8 @@ def _fit_with_arma_errors(y: Floats, X: Floats, p: int, q: int, has_mean: bool) 
 
 def _gls_slopes(arma: Arma, y: Floats, X: Floats, has_mean: bool) -> Floats:
     """Return the slopes of generalised least squares: ordinary least squares on the whitened columns."""
-    constant = np.ones((len(y), int(has_mean)))
-    whitened = _whitened(arma, np.column_stack([y, X, constant]))
+    constant = np.ones((int(has_mean), len(y)))
+    whitened = arma.whitened(np.vstack([y, X.T, constant])).T
     target = whitened[:, 0]
     regressors = whitened[:, 1:]
     norms = np.linalg.norm(regressors, axis=0)
@@ -288,21 +291,6 @@ def _gls_slopes(arma: Arma, y: Floats, X: Floats, has_mean: bool) -> Floats:
     norms[norms == 0] = np.inf
     coefficients = np.linalg.lstsq(regressors / norms, target, rcond=1e-11)[0] / norms
     return np.asarray(coefficients[: X.shape[1]])
-
-
-def _whitened(arma: Arma, columns: Floats) -> Floats:
-    """Return each column's one-step errors under an ARMA process, divided by their standard deviations."""
-    # The variances do not depend on the data, and fall to 1 as the filter reaches its steady state.
-    variances = np.ones(len(columns))
-    state = arma.prior()
-    for row in range(len(columns)):
-        variances[row] = state[arma.size]
-        if variances[row] < 1 + 1e-6:
-            break
-        arma.advance(state, [arma.mean])
-    # The filter subtracts the mean, so that is added first.
-    shocks = [arma.advance(arma.prior(), column + arma.mean) for column in columns.T]
-    return np.asarray(np.column_stack(shocks) / np.sqrt(variances)[:, None])
 
 
 def _fit_seasonal(

@@ -282,7 +282,8 @@ class Drift(Schedule):
         previous_moves = moves[-count - 1 : -1]
         instruments = np.array([np.ones(count), forecasts, previous_moves])
         # Newest first, so that a cumulative sum covers the latest span.
-        products = np.nan_to_num(instruments * errors)[:, ::-1]
+        products = (instruments * errors)[:, ::-1]
+        products[np.isnan(products)] = 0.0
         sums = products.cumsum(axis=1)[:, spans - 1]
         # Each sum is scaled by its own terms, so that a volatile spell alone sets nothing off. A short window's
         # errors of estimation add to its variance.

@@ -5,7 +5,7 @@ Its state is one vector: the predicted state a, whose first entry is the forecas
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -70,6 +70,25 @@ def _advance(phi: Floats, theta: Floats, mean: float, state: Floats, values: Flo
     return errors
 
 
+@kernel
+def _whiten(phi: Floats, theta: Floats, series: Floats) -> None:
+    """Replace each row of `series`, whose mean is 0, with its one-step errors over their standard deviations."""
+    for row in range(len(series)):
+        errors = _advance(phi, theta, 0.0, _prior(phi, theta), series[row])
+        for t in range(len(errors)):
+            series[row, t] = errors[t]
+    # The variances do not depend on the data, and fall to 1 as the filter reaches its steady state.
+    state = _prior(phi, theta)
+    r = max(len(phi), len(theta) + 1)
+    one_value = np.zeros(1)
+    for t in range(series.shape[1]):
+        for row in range(len(series)):
+            series[row, t] /= math.sqrt(state[r])
+        if state[r] < 1 + 1e-6:
+            break
+        _advance(phi, theta, 0.0, state, one_value)
+
+
 @dataclass(frozen=True, eq=False)
 class Arma:
     """A fitted ARMA process.
@@ -84,6 +103,8 @@ class Arma:
         That of the innovations, in the series' units squared.
     log_likelihood : float
         That of the values that it was fitted to. It is infinite for a constant series.
+    angles : numpy.ndarray
+        Where the search for it ended, if it was found by `estimate`.
     """
 
     mean: float
@@ -91,11 +112,18 @@ class Arma:
     theta: Floats
     variance: float
     log_likelihood: float
+    angles: Floats = field(default_factory=lambda: np.zeros(0))
 
     @property
     def size(self) -> int:
         """The length of the filter's predicted state. Its covariance, over `variance`, follows it."""
         return max(len(self.phi), len(self.theta) + 1)
+
+    def whitened(self, series: Floats) -> Floats:
+        """Return the standardised one-step errors of series with a mean of 0, in shape (n_series, n_values)."""
+        errors = np.array(series, np.float64, order="C")
+        _whiten(self.phi, self.theta, errors)
+        return errors
 
     def has_root_within(self, radius: float) -> bool:
         """Tell whether the AR or the MA polynomial has a root whose modulus is at most `radius`."""
@@ -115,11 +143,11 @@ class Arma:
         return _advance(self.phi, self.theta, self.mean, state, np.array(values, dtype=np.float64))
 
 
-def estimate(values: Floats, p: int, q: int, has_mean: bool) -> Arma:
+def estimate(values: Floats, p: int, q: int, has_mean: bool, near: Arma | None = None) -> Arma:
     """Fit ARMA(p, q) to a differenced series, by climbing the likelihood from several starts and keeping the best.
 
     The values are standardised first, so that the result does not depend on their units. Unless `has_mean`, the mean
-    is held at 0.
+    is held at 0. `near` is a fit to nearly the same values, whose peak is then the only start.
     """
     n = len(values)
     centre = float(values.sum()) / n if has_mean else 0.0
@@ -127,32 +155,33 @@ def estimate(values: Floats, p: int, q: int, has_mean: bool) -> Arma:
     scale = math.sqrt(float(y @ y) / n)
     if scale <= 1e-12 * abs(centre):
         # A constant series is fitted perfectly.
-        return Arma(centre, np.zeros(p), np.zeros(q), 0.0, math.inf)
+        return Arma(centre, np.zeros(p), np.zeros(q), 0.0, math.inf, np.zeros(p + q))
     y /= scale
-    deviance, parameters = _best_peak(y, p, q, has_mean)
+    deviance, parameters, angles = _best_peak(y, p, q, has_mean, near)
     phi = parameters[:p]
     theta = parameters[p : p + q]
     mean, variance = parameters[p + q :].tolist()
     log_likelihood = -n / 2 * (deviance + math.log(2 * math.pi * scale**2) + 1)
-    return Arma(centre + scale * mean, phi, theta, variance * scale**2, log_likelihood)
+    return Arma(centre + scale * mean, phi, theta, variance * scale**2, log_likelihood, angles)
 
 
-def _best_peak(y: Floats, p: int, q: int, has_mean: bool) -> tuple[float, Floats]:
-    """Return the lowest deviance that any start leads to, and its phi, theta, mean and variance as one vector."""
+def _best_peak(y: Floats, p: int, q: int, has_mean: bool, near: Arma | None) -> tuple[float, Floats, Floats]:
+    """Return the lowest deviance that any start leads to, its phi, theta, mean and variance, and its angles."""
     if p == q == 0:
         # Standardised values have mean 0 and variance 1, and so a deviance of log 1.
-        return 0.0, np.array([0.0, 1.0])
+        return 0.0, np.array([0.0, 1.0]), np.zeros(0)
     best_deviance = math.inf
-    best_parameters = np.zeros(0)
-    for angles in _starting_angles(y, p, q):
+    best_parameters = best_angles = np.zeros(0)
+    for angles in [near.angles.copy()] if near else _starting_angles(y, p, q):
         parameters = np.zeros(p + q + 2)
         deviance = maximise_likelihood(angles, p, y, has_mean, parameters)
         if deviance < best_deviance - _MARGIN:
             best_deviance = deviance
             best_parameters = parameters
+            best_angles = angles
     if best_deviance == math.inf:
         raise FitError("the search for the likelihood's peak did not converge")
-    return best_deviance, best_parameters
+    return best_deviance, best_parameters, best_angles
 
 
 def _starting_angles(y: Floats, p: int, q: int) -> Iterator[Floats]:
