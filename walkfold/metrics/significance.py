@@ -23,6 +23,7 @@ FEWEST = 20
 _FEWEST_WAVES = 4
 _DRAWS = 2000
 _BLOCKS_A_BATCH = 20_000
+_NORMAL_BLOCKS = 3000
 _MOST_POINTS = 5000
 
 
@@ -246,17 +247,29 @@ def bootstrap_sharpes(returns: Floats, seed: int = 0, reach: int = 1) -> Floats:
         running = np.cumsum(np.r_[0.0, series, series[: length - 1]] ** power)
         block_sums[:, column] = running[length:] - running[:-length]
 
-    random = np.random.default_rng(seed)
-    to_mean = np.full(n_blocks, 1 / (n_blocks * length))
-    batch_moments = []
-    for batch in np.array_split(range(_DRAWS), math.ceil(_DRAWS * n_blocks / _BLOCKS_A_BATCH)):
-        starts = random.integers(n_bars, size=(len(batch), n_blocks))
-        batch_moments.append(to_mean @ block_sums.take(starts, axis=0))
-    moments = np.concatenate(batch_moments).T
+    moments = _mean_of_draws(block_sums, n_blocks, np.random.default_rng(seed)).T / length
     means = moments[:n_series]
     variances = moments[n_series:] - means**2
     # A draw in which nothing was held has earned nothing.
     return np.asarray(means / np.sqrt(np.where(variances > 1e-24, variances, np.inf)))
+
+
+def _mean_of_draws(rows: Floats, count: int, random: np.random.Generator) -> Floats:
+    """Draw so many of some rows and take their mean, again and again. The mean of thousands is as good as normal."""
+    if count >= _NORMAL_BLOCKS:
+        mean = rows.mean(axis=0)
+        covariance = (rows.T @ rows / len(rows) - np.outer(mean, mean)) / count
+        # The columns differ vastly in size, so each is drawn in its own units.
+        scales = np.sqrt(np.diag(covariance).clip(1e-300))
+        correlations = covariance / np.outer(scales, scales)
+        deviates = random.multivariate_normal(0 * mean, correlations, _DRAWS, check_valid="ignore")
+        return np.asarray(mean + scales * deviates)
+    to_mean = np.full(count, 1 / count)
+    means = []
+    for batch in np.array_split(range(_DRAWS), math.ceil(_DRAWS * count / _BLOCKS_A_BATCH)):
+        picks = random.integers(len(rows), size=(len(batch), count))
+        means.append(to_mean @ rows.take(picks, axis=0))
+    return np.concatenate(means)
 
 
 def confidence_set(losses: Floats, seed: int, reach: int = 1) -> Floats:
