@@ -227,7 +227,8 @@ class Bars:
         digest = hashlib.sha256(self.times.as_unit("ns").asi8.tobytes())
         for name in _COLUMNS:
             # NaN has many bit patterns.
-            digest.update(np.nan_to_num(getattr(self, name), nan=-1.0).tobytes())
+            column = getattr(self, name)
+            digest.update(column if np.isfinite(column).all() else np.nan_to_num(column, nan=-1.0))
         return digest.hexdigest()
 
     def to_frame(self) -> pd.DataFrame:

@@ -135,16 +135,22 @@ class Prices(NamedTuple):
             Whether they are the legs of a pair, of which neither fills unless both traded.
         """
         record = np.dtype([(name, np.float64) for name in BarPrices._fields])
-        table = np.full((len(times), len(members), len(BarPrices._fields)), np.nan).view(record)[:, :, 0]
+        table = np.empty((len(times), len(members)), record)
+        whole = np.dtype((np.void, record.itemsize))
         instants = times.as_unit("ns").asi8
         delisted_at = np.empty(len(members), np.int64)
         for column, (bars, fill) in enumerate(members):
             bar_instants = bars.times.as_unit("ns").asi8
             within = slice(bar_instants.searchsorted(instants[0]), bar_instants.searchsorted(instants[-1], "right"))
-            has_every_row = within.stop - within.start == len(times)
-            rows = slice(None) if has_every_row else instants.searchsorted(bar_instants[within])
+            rows: Any = slice(None)
+            # Writing a symbol's fields straight into a wide table would miss the processor's cache at every cell.
+            own = table[:, 0] if len(members) == 1 else np.empty(len(times), record)
+            if within.stop - within.start < len(times):
+                rows = instants.searchsorted(bar_instants[within])
+                own[:] = np.nan
             for name, values in zip(BarPrices._fields, _columns(bars, fill, impact), strict=True):
-                table[name][rows, column] = values[within]
+                own[name][rows] = values[within]
+            table.view(whole)[:, column] = own.view(whole)
             delisted_at[column] = bar_instants[-1] + int(DELISTED_AFTER * DAY)
         if linked:
             table["idle"] = table["idle"].max(axis=1, keepdims=True)

@@ -12,6 +12,7 @@ from walkfold.feeds.market import period_unit
 from walkfold.feeds.reading.names import PRICE_ROLES
 from walkfold.feeds.reading.quotes import EXTRA, Quotes, written_times
 from walkfold.feeds.times import DAY, as_bar_times, is_daily, market_offset, moment_span, show_time, wall_times
+from walkfold.utils.arrays import read_only
 
 # Returns change sign on more than this share of rows. A price that goes below zero does so far less often.
 _SIGN_CHANGES = 0.1
@@ -310,17 +311,21 @@ def _as_bars(symbol: str, rows: pd.DataFrame, close_roles: list[str], scaled_lik
     scaled_like : str
         The one on whose scale the source gives the open, high and low.
     """
-    raw_close = rows[close_roles[0]].to_numpy()
-    close = rows[close_roles[-1]].to_numpy()
-    factor = close / rows[scaled_like].to_numpy()
-    unknown = np.full(len(rows), np.nan)
+    # `Bars` shares an array that nobody can change, and copies any other.
+    closes = {role: read_only(np.array(rows[role], np.float64)) for role in close_roles}
+    raw_close = closes[close_roles[0]]
+    close = closes[close_roles[-1]]
+    factor = close / closes[scaled_like]
+    unknown = read_only(np.full(len(rows), np.nan))
 
     def column(role: str) -> np.ndarray:
         return np.asarray(rows[role]) if role in rows else unknown
 
     def adjusted(role: str) -> np.ndarray:
+        if role not in rows:
+            return unknown
         prices = column(role)
-        return np.where(prices > 0, prices * factor, np.nan)
+        return read_only(np.where(prices > 0, prices * factor, np.nan))
 
     open_, high, low = map(adjusted, _OPEN_HIGH_LOW)
     if close_roles == ["adj_close"]:
