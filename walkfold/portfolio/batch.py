@@ -172,21 +172,29 @@ def compiled_parts(options: StrategyOptions) -> Parts | None:
     return Parts(choice(list(BUILT_IN).index(signal)), choice(list(ALLOCATORS).index(allocator)))
 
 
-@kernel
 def target_weights(inputs: SignalInputs, bars: Records, parts: Parts, settings: Records) -> Floats:
     """Return a table of weights for each account, whose `settings` have the shape (n_accounts, n_symbols)."""
-    times, symbols = inputs.status.shape
-    tables = np.empty((len(settings), times, symbols))
-    for account in range(len(settings)):
-        scratch = np.zeros((11, symbols))
-        _weigh(scratch, np.zeros(3), inputs.covariance.copy(), inputs, bars, parts, settings[account], tables[account])
+    tables = np.empty((len(settings), *inputs.status.shape))
+    covariance = np.empty_like(inputs.covariance) if inputs.covariance.size else None
+    _weigh_all(inputs, bars, parts, settings, covariance, tables)
     return tables
+
+
+@kernel
+def _weigh_all(
+    inputs: SignalInputs, bars: Records, parts: Parts, settings: Records, covariance: Floats | None, tables: Floats
+) -> None:
+    for account in range(len(settings)):
+        scratch = np.zeros((11, tables.shape[2]))
+        if covariance is not None:
+            covariance[:] = inputs.covariance
+        _weigh(scratch, np.zeros(3), covariance, inputs, bars, parts, settings[account], tables[account])
 
 
 def _weigh(
     scratch: Floats,
     position: Floats,
-    covariance_now: Floats,
+    covariance_now: Floats | None,
     inputs: SignalInputs,
     bars: Records,
     parts: Parts,
@@ -202,7 +210,7 @@ def _weigh(
     rule = allocation_rule_of(account)
     share = account.cash / len(symbols)
     for t in range(len(table)):
-        if len(covariance_now):
+        if covariance_now is not None:
             update_covariance(covariance_now, inputs.moves[t])
         for i in symbols:
             given[i] = inputs.given[t, i] if len(inputs.given) else math.nan

@@ -174,7 +174,8 @@ class Policy:
             self._given_weights,
             self._members,
         )
-        update_weights(self._parts, self.rules, self._rule, close, self._covariance, allocation, self._reweighing)
+        covariance = self._covariance if self._covariance.size else None
+        update_weights(self._parts, self.rules, self._rule, close, covariance, allocation, self._reweighing)
         return list(allocation.weights)
 
     def _given(self, name: str, default: float) -> list[float]:

@@ -105,11 +105,14 @@ def update_weights(
     rules: Rules,
     rule: AllocationRule,
     close: AtClose,
-    covariance: Floats,
+    covariance: Floats | None,
     allocation: Allocation,
     reweighing: Any,
 ) -> None:
-    """Move an allocation on by one close. `reweighing` is scratch space for the status by which weights are set."""
+    """Move an allocation on by one close. `reweighing` is scratch space for the status by which weights are set.
+
+    `covariance` is None unless several symbols aim at one volatility. Numba then compiles nothing of that.
+    """
     for i in range(len(reweighing)):
         reweighing[i] = close.due[i]
         # One that did not trade could not take a place from another, or give up its own, so its weight stands.
@@ -127,8 +130,9 @@ def update_weights(
     views = Views(reweighing, close.forecasts, close.volatilities, close.thresholds, close.spread, close.given)
     apply_allocation(parts.allocation, rule, rules, views, allocation)
     leverage = 1.0
-    if rule.targets_portfolio and len(reweighing) > 1:
-        leverage = leverage_for(rules.target_vol, views, covariance, allocation)
+    if covariance is not None:  # noqa: SIM102 - Numba drops only a branch on the None alone
+        if rule.targets_portfolio:
+            leverage = leverage_for(rules.target_vol, views, covariance, allocation)
     _set_weights(allocation, reweighing, leverage, rule.cap, rules.highest)
 
 
