@@ -1,5 +1,7 @@
 """Numba kernels: how they are declared, and telling the user of the one wait for their compilation."""
 
+# ruff: noqa: E402
+
 import hashlib
 import inspect
 import logging
@@ -12,13 +14,19 @@ from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numpy as np
+
+from walkfold.utils.checksums import names_in
+from walkfold.utils.memory import require_room
+
+# LLVM reports no lack of memory: it fails to load, or aborts the process. So room is asked for first.
+_COMPILER_BYTES = 300_000_000
+require_room(_COMPILER_BYTES)
+
 from numba import njit
 from numba.core import cgutils, event, types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic, overload, register_jitable
-
-from walkfold.utils.checksums import names_in
 
 logger = logging.getLogger("walkfold")
 
@@ -41,11 +49,14 @@ class _Cache(FunctionCache):
         # Numba would first import all that it can compile, SciPy included. Compiled code needs only its runtime.
         rtsys.initialize(context)
         try:
-            return self._load_overload(signature, context)
+            compiled = self._load_overload(signature, context)
         except (OSError, EOFError, UnpicklingError):
+            compiled = None
             with suppress(OSError):
                 self.flush()
-            return None
+        if compiled is None:
+            require_room(_COMPILER_BYTES)
+        return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         try:

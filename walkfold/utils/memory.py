@@ -6,6 +6,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from walkfold.errors import ConfigError
 
 
@@ -34,6 +36,11 @@ def require_memory(size: float, work: str, advice: str) -> None:
         raise ConfigError(
             f"{work} needs over {size / 1e9:,.1f} GB of memory, and there are {total_memory() / 1e9:,.1f}.\n{advice}"
         )
+
+
+def require_room(size: int) -> None:
+    """Raise `MemoryError` unless so many more bytes could be had. None of them is touched, so it costs nothing."""
+    np.empty(size, np.uint8)
 
 
 def release_memory() -> None:
