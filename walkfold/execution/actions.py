@@ -1,4 +1,4 @@
-"""What a user's strategy did at a close, as plain records that need no backtrader."""
+"""What a strategy did in backtrader, as plain records that need no backtrader."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from walkfold.execution.ledger import Execution
+from walkfold.utils.arrays import Floats
 
 ORDER_TYPES = ("market", "close", "limit", "stop", "stop-limit", "trailing stop", "trailing stop-limit", "historical")
 """In the order of backtrader's codes."""
@@ -81,3 +82,22 @@ class StrategyClose:
     waiting: list[Action] = field(default_factory=list)
     targets: dict[str, float] = field(default_factory=dict)
     cheats_on_close: bool = False
+
+
+class Track(NamedTuple):
+    """The minimum that is needed to score a run.
+
+    Attributes
+    ----------
+    equity, growth : numpy.ndarray
+        The account's value at each of the market's times, and the same without any deposits.
+    fills : numpy.ndarray
+        Shape (n_fills, 3): the row of the time, the number of the symbol, and the signed size times the multiplier.
+    orders : int
+        How many were filled.
+    """
+
+    equity: Floats
+    growth: Floats
+    fills: Floats
+    orders: int

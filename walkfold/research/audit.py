@@ -41,8 +41,6 @@ from walkfold.feeds.times import show_time
 from walkfold.report import Opening, Part, Row, Section
 from walkfold.research import probes
 from walkfold.research.study import Study
-from walkfold.strategies.custom import names_in_code, strategy_class, unused_options
-from walkfold.strategies.internals import class_body
 from walkfold.utils.parallel import Progress
 
 if TYPE_CHECKING:
@@ -198,6 +196,8 @@ def _run(
     `inputs` and `tables` stand in for the real ones. A table keeps only the symbols that this market has.
     `lengths` are the numbers of bars that a strategy is told, so that it does not take a cut for the end.
     """
+    from walkfold.strategies.custom import strategy_class, unused_options
+
     if tables:
         config = config.changed(**{option: table[market.symbols] for option, table in tables.items()})
     if inputs:
@@ -218,6 +218,8 @@ def _checks(market: MarketData, config: _AuditConfig) -> Iterator[Check]:
     A plain repeat comes first, since no other difference means anything if that differs. Runs with the future cut off
     or changed then catch look-ahead within the data. Runs on decoys catch code that reads the real prices elsewhere.
     """
+    from walkfold.strategies.custom import names_in_code, strategy_class
+
     try:
         baseline = _run(config, market)
     except LookAheadError as error:
@@ -262,6 +264,8 @@ def _checks(market: MarketData, config: _AuditConfig) -> Iterator[Check]:
 def _in_new_process(run: Callable[[], probes.Trace], strategy: Any) -> probes.Trace:
     """Trace a run in a process that hashes texts by another seed."""
     from joblib.externals.loky import ProcessPoolExecutor
+
+    from walkfold.strategies.internals import class_body
 
     code = Code(class_body)
     code.digest(strategy)

@@ -19,7 +19,6 @@ from walkfold.feeds import Bars, Listing, MarketData, load_bars
 from walkfold.feeds.inputs import Input
 from walkfold.metrics.significance import t_statistic
 from walkfold.result import Result
-from walkfold.strategies import run_cerebro
 from walkfold.utils.arrays import Bools, Floats, grouped
 
 _MIRRORED_BARS = 63
@@ -191,6 +190,8 @@ def trace(market: MarketData, config: Config, prepare: Any, bars_to_come: Mappin
     prepare : callable or None
         Called with each symbol's bars as a DataFrame. Returns the DataFrame to trade, or a dict of options.
     """
+    from walkfold.strategies import run_cerebro
+
     if prepare is not None:
         market, config = _apply_prepare(market, config, prepare)
     market = tradable(config, market)

@@ -4,13 +4,14 @@ import io
 from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from walkfold.config import EVERY_SERIES, Config, StrategyOptions
 from walkfold.errors import ConfigError
+from walkfold.execution.actions import Track
 from walkfold.feeds import Listing, MarketData
 from walkfold.feeds.market import check_alike
 from walkfold.feeds.rates import load_rate
@@ -31,7 +32,7 @@ from walkfold.strategies.internals import bt, params_of
 from walkfold.strategies.own_broker import GatedBroker, MarginBroker
 from walkfold.strategies.own_feeds import read_only_feeds, symbol_feed
 from walkfold.strategies.strategy import WalkForwardStrategy
-from walkfold.utils.arrays import Floats, Rows
+from walkfold.utils.arrays import Rows
 from walkfold.validators import Forecaster, Forecasts
 
 
@@ -57,25 +58,6 @@ def run_cerebro(
     result: Result = books.result
     findings = [*result.summary.findings, *books.findings]
     return replace(result, summary=replace(result.summary, findings=findings))
-
-
-class Track(NamedTuple):
-    """The minimum that is needed to score a run.
-
-    Attributes
-    ----------
-    equity, growth : numpy.ndarray
-        The account's value at each of the market's times, and the same without any deposits.
-    fills : numpy.ndarray
-        Shape (n_fills, 3): the row of the time, the number of the symbol, and the signed size times the multiplier.
-    orders : int
-        How many were filled.
-    """
-
-    equity: Floats
-    growth: Floats
-    fills: Floats
-    orders: int
 
 
 def track(config: Config, market: MarketData, forecasts: Forecasts | None = None) -> Track:

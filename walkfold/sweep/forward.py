@@ -16,7 +16,6 @@ from walkfold.portfolio.params import as_records
 from walkfold.portfolio.policy import weight_tables
 from walkfold.portfolio.prices import THRESHOLD_FIELDS, Prices
 from walkfold.portfolio.weights import Targets
-from walkfold.strategies.cerebro import track
 from walkfold.sweep.plan import Plan
 from walkfold.sweep.scores import GROUPS, Scores, block_edges
 from walkfold.sweep.store import Store
@@ -180,6 +179,8 @@ def _splice_returns(chosen: dict[int, _Cell], times: pd.DatetimeIndex, in_use: I
 
 def _run_cell(cell: _Cell) -> _CellRun:
     """Run a cell in backtrader, and work out its weights from its fills."""
+    from walkfold.strategies.cerebro import track
+
     config, market, forecasts = cell
     run = track(config, market, forecasts)
     symbols = [bars.symbol for bars in market.members]

@@ -28,8 +28,6 @@ from walkfold.portfolio import Instrument
 from walkfold.portfolio.checks import check_account, check_symbols
 from walkfold.portfolio.instrument import PER_SYMBOL
 from walkfold.portfolio.params import as_number, as_records
-from walkfold.strategies import first_traded
-from walkfold.strategies.internals import class_body
 from walkfold.sweep.grid import Grid
 from walkfold.trials import trials_of
 from walkfold.trials.store import KEY_BYTES
@@ -50,6 +48,13 @@ _BRINGING = (
     "inputs",
     "delay",
 )
+
+
+def _user_code() -> Code:
+    # Every command loads this module, and importing backtrader takes a fifth of a small run.
+    from walkfold.strategies.internals import class_body
+
+    return Code(class_body)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +134,7 @@ class Plan:
     """
 
     grid: Grid
-    code: Code = field(default_factory=lambda: Code(class_body))
+    code: Code = field(default_factory=_user_code)
     times: pd.DatetimeIndex = field(default_factory=lambda: pd.DatetimeIndex([]))
     shared: dict[str, Any] = field(default_factory=dict)
     batches: list[Batch] = field(default_factory=list)
@@ -251,6 +256,8 @@ class Plan:
         return groups
 
     def _run_of(self, cell: int, strategy_runs: dict[tuple[int, MarketData], _Run]) -> _Run:
+        from walkfold.strategies import first_traded
+
         config = self.config_of(cell)
         market = self.market_of(config)
         if (cell, market) in strategy_runs:

@@ -6,10 +6,10 @@ from typing import cast
 
 from walkfold.backtest import is_big
 from walkfold.config import Config
+from walkfold.execution.actions import Track
 from walkfold.feeds import MarketData
 from walkfold.portfolio import make_forecasts
 from walkfold.portfolio.weights import Parts
-from walkfold.strategies.cerebro import Track, track
 from walkfold.sweep.checkpoint import Checkpoint
 from walkfold.sweep.plan import Batch, Plan
 from walkfold.sweep.scores import Scores, Stage, score_track
@@ -96,6 +96,8 @@ class Runner:
 
     def _tasks(self, batch: Batch) -> Iterator[Task]:
         """Cut a batch into tasks: of one cell for backtrader, or of many for the compiled ledger."""
+        from walkfold.strategies.cerebro import track
+
         todo = self._todo[batch]
         forecasts = None if batch.config.strategy else self._store.forecasts[batch.model]
         parts = _compiled_parts(batch)

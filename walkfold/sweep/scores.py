@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from walkfold.config import Config
+from walkfold.execution.actions import Track
 from walkfold.feeds import MarketData
 from walkfold.feeds.rates import load_rate
 from walkfold.feeds.times import bars_per_year, wall_times, years_between
@@ -17,7 +18,6 @@ from walkfold.metrics.performance import MOMENTS, performance_figures
 from walkfold.portfolio import TradingParams
 from walkfold.portfolio.prices import Prices
 from walkfold.portfolio.weights import Parts, Targets
-from walkfold.strategies.cerebro import Track, first_traded
 from walkfold.utils.arrays import Floats, Ints, Records
 from walkfold.validators import Forecasts
 
@@ -200,6 +200,8 @@ def _widened(settings: Records, shape: tuple[int, ...]) -> Records:
 
 def score_track(track: Track, config: Config, market: MarketData, scored: pd.DatetimeIndex) -> Scores:
     """Score one cell that only backtrader can run."""
+    from walkfold.strategies import first_traded
+
     if config.strategy:
         start = scored[0]
     else:
