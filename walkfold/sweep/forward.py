@@ -116,10 +116,20 @@ def _instruments(cell: _Cell) -> dict[tuple[str, str, bool, bytes], Bars]:
 
 def _decisions(cell: _Cell) -> list[pd.DataFrame]:
     """Return a cell's weights, its symbols' status and their rebalance dates, at each of its closes."""
+    from walkfold.portfolio.batch import SignalInputs, compiled_parts, target_weights
+
     config, market, forecasts = cell
     by_symbol = forecasts.by_symbol if forecasts else ()
-    policy = Policy(config, market.symbols, by_symbol)
-    return [pd.DataFrame(table, market.times) for table in weight_tables(policy, config, market)]
+    parts = compiled_parts(config)
+    if parts is None:
+        policy = Policy(config, market.symbols, by_symbol)
+        return [pd.DataFrame(table, market.times) for table in weight_tables(policy, config, market)]
+    inputs = SignalInputs.of(config, market, by_symbol)
+    times = market.times[-len(inputs.status) :]
+    members = [(bars, config.fill) for bars in market.members]
+    prices = Prices.of(members, times, 0.0, bool(config.impact), config.trades_spread)
+    [weights] = target_weights(inputs, prices.bars, parts, as_records(config, market.symbols)[None])
+    return [pd.DataFrame(table, times) for table in (weights, inputs.status, inputs.due)]
 
 
 class _CellRun(NamedTuple):
