@@ -19,6 +19,10 @@ def measure():
         yield row("`run demo --model arima --no-report`, kernel cached", "the same script", script, warm)
         yield f"\nThe ARIMA kernel's first compile adds {duration(cold - warm)}."
 
+        cache = {"NUMBA_CACHE_DIR": str(Path(scratch, "ledger"))}
+        cold, warm = (process([*run, "demo", "--engine", "ledger"], rounds, **cache)[0] for rounds in (1, 2))
+        yield f"The first big run's compile adds {duration(cold - warm)}."
+
         yield "\n| Minute bars, AR, no costs | Fills | Time | Peak memory | Time over the first row's |"
         yield "|---|---|---|---|---|"
         free = ["--commission-bps", 0, "--slippage-bps", 0]

@@ -64,7 +64,7 @@ def measure():
         for label, bars, tools in (
             ("5,000 daily bars", daily_bars(5000), ["walkfold", "vectorbt", "backtesting"]),
             ("100,000 minute bars", minute_bars(100_000), list(TOOLS)[:-1]),
-            ("1,000,000 minute bars", minute_bars(1_000_000), list(TOOLS)[:4]),
+            ("1,000,000 minute bars", minute_bars(1_000_000), ["walkfold", "walkfold-cv", "vectorbt"]),
         ):
             bars.to_csv(file)
             yield from rows(label, tools, lambda tool: [here / "peer_job.py", tool, file])

@@ -13,7 +13,7 @@ CROSSOVER = Path(__file__).parent.parent / "strategies" / "crossover.py"
 TRADERS = {
     "`ar`": ({"model": "ar", **MODEL}, (1000, 100_000)),
     "`arima`": ({"model": "arima", **MODEL}, (1000, 100_000)),
-    "The example crossover": ({"strategy": str(CROSSOVER)}, (1000, 10_000, 100_000)),
+    "The example crossover": ({"strategy": str(CROSSOVER)}, (1000, 10_000, 30_000)),
 }
 
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import time
+from functools import partial
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -44,20 +45,20 @@ def ours():
         return middle - began, time.perf_counter() - middle, cells.table["sharpe"].to_numpy()
 
 
-def with_vectorbt(cells):
+def with_vectorbt(cells, by_orders=False):
     import vectorbt as vbt
 
-    known, (threshold, commission, slippage) = FORECASTS.shift().to_numpy()[:, None], cells.T[:, None]
-    portfolio = vbt.Portfolio.from_signals(
-        BARS[["close"]],
-        entries=known > threshold,
-        short_entries=known < -threshold,
-        price=BARS[["open"]].to_numpy(),
-        fees=commission,
-        slippage=slippage,
-        init_cash=100_000,
-        freq="1D",
-    )
+    known = FORECASTS.shift().to_numpy()[:, None]
+    threshold, commission, slippage = cells.T[:, None]
+    terms = {"price": BARS[["open"]].to_numpy(), "fees": commission, "slippage": slippage}
+    terms |= {"init_cash": 100_000, "freq": "1D"}
+    if by_orders:
+        sides = pd.DataFrame(np.where(np.abs(known) > threshold, np.sign(known), np.nan)).ffill()
+        targets = sides.where(sides != sides.shift()).to_numpy()
+        portfolio = vbt.Portfolio.from_orders(BARS[["close"]], targets, "targetpercent", **terms)
+    else:
+        signals = {"entries": known > threshold, "short_entries": known < -threshold}
+        portfolio = vbt.Portfolio.from_signals(BARS[["close"]], **signals, **terms)
     portfolio.total_return(), portfolio.max_drawdown()
     return portfolio.sharpe_ratio(year_freq="252 days").to_numpy()
 
@@ -94,12 +95,14 @@ def timed(work, *arguments):
 
 def measure():
     seconds, luck, sharpes = min((ours() for _ in range(3)), key=lambda outcome: outcome[0])
-    with_vectorbt(CELLS[:2])
+    ways = [with_vectorbt, partial(with_vectorbt, by_orders=True)]
+    for way in ways:
+        way(CELLS[:2])
     with multiprocessing.get_context("fork").Pool(available_cores()) as pool:
-        rounds = [timed(pool.map, with_vectorbt, np.array_split(CELLS, 20)) for _ in range(2)]
+        rounds = [timed(pool.map, way, np.array_split(CELLS, 20)) for way in ways * 2]
     yield HEADER
     work = "10,000 cells on the demo series, all cores"
-    yield row(work, "vectorbt", min(one[0] for one in rounds), seconds)
+    yield row(work, "vectorbt, by the quicker of orders and signals", min(one[0] for one in rounds), seconds)
     yield row(work, "`optstrategy`, timed on 40", timed(with_optstrategy, CELLS[::250, 0])[0] * 250, seconds)
     agreement = pd.Series(sharpes).corr(pd.Series(np.concatenate(rounds[0][1])))
     yield f"\nThe Sharpe ratios correlate with vectorbt's at {agreement:.3f}."

@@ -13,7 +13,7 @@ from pathlib import Path
 
 GROUPS = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py"))
 PACKAGES = ("numpy", "pandas", "numba", "scikit-learn", "statsmodels", "statsforecast", "pmdarima", "backtrader")
-PACKAGES += ("vectorbt", "backtesting", "lib-pybroker")
+PACKAGES += ("vectorbt", "backtesting", "lib-pybroker", "bt", "lightgbm", "polars-ols")
 
 
 def machine():

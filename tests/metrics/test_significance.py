@@ -118,3 +118,14 @@ def test_little_profit_is_left_at_the_break_even_cost():
     free = walkfold.backtest(prices(600, [0.3]), commission_bps=0, **options).summary.pnl
     paid = walkfold.backtest(prices(600, [0.3]), commission_bps=free.break_even_bps, **options).summary.pnl
     assert abs(paid.net) < 0.05 * free.net
+
+
+def test_the_bootstrap_of_a_very_long_run_has_the_textbook_spread():
+    from walkfold.metrics.significance import bootstrap_sharpes
+
+    returns = np.random.default_rng(0).standard_t(5, 400_000) * 1e-4 + 1e-6
+    noise = np.random.default_rng(1).normal(0, 1e-5, 400_000)
+    ours, similar = bootstrap_sharpes(np.array([returns, returns + noise]))
+    assert ours.mean() == pytest.approx(returns.mean() / returns.std(), abs=1e-4)
+    assert ours.std() == pytest.approx(400_000**-0.5, rel=0.06)
+    assert np.corrcoef(ours, similar)[0, 1] > 0.99
