@@ -416,7 +416,7 @@ class Walk(ABC):
             # A second fit, on the return held, takes its lags from one bar earlier.
             reach += 1
         daily = history.frequency(bar, self._frequency_review()).daily
-        # Our own regressions are trusted with views, which spares copying a long window at every refit.
+        # Views spare copying a long window at every refit. An estimator is shown only standardised copies of them.
         copied = not isinstance(self.refitter.predictor, FeaturePredictor)
         return history.sample(bar, rows, reach, self.target, daily, copied, seed=self.options.seed, **fields)
 
