@@ -14,6 +14,7 @@ import pytest
 import walkfold
 from walkfold import ConfigError, ModelError, PaperAccount
 
+from helpers import prices
 from paper_desk import DAYS, Desk, date, frames_of, sizes, text_of
 
 NO_COSTS = {"commission_bps": 0, "slippage_bps": 0}
@@ -367,3 +368,73 @@ def test_the_command_line_remembers_a_strategy_and_notices_an_edit():
     Path("mine.py").unlink()
     assert paper("close").returncode == 0
     assert "Mine on paper" in paper("status").stdout
+
+
+def step_until(account, frames, end, **options):
+    return account.step({symbol: frame[:end] for symbol, frame in frames.items()}, **options)
+
+
+class Once(bt.Strategy):
+    def nextstart(self):
+        for data in self.datas:
+            self.buy(data, size=100)
+
+
+def suspended_account(days_without_bars, **options):
+    frames = frames_of("AB", 200)
+    frames["B"] = frames["B"].drop(DAYS[45 : 45 + days_without_bars])
+    account = PaperAccount("account")
+    for day in (40, 44):
+        step_until(account, frames, DAYS[day], strategy=Once, **options)
+    return account, frames
+
+
+def test_a_suspended_symbol_that_is_closed_is_sold_when_it_returns():
+    account, frames = suspended_account(20)
+    step_until(account, frames, DAYS[60])
+    account.close("B")
+    step_until(account, frames, DAYS[62])
+    assert sizes(step_until(account, frames, DAYS[68])) == {"A": 100, "B": 0}
+
+
+@pytest.mark.parametrize("starts_afresh", [False, True])
+def test_a_symbol_that_returns_after_it_had_ended_is_named_and_can_be_accepted(starts_afresh):
+    account, frames = suspended_account(90, cash_rate=0.03)
+    step_until(account, frames, DAYS[120])
+    if starts_afresh:
+        account.close()
+        step_until(account, frames, DAYS[122])
+        account.resume()
+    step_until(account, frames, DAYS[125])
+    with pytest.raises(ModelError, match="B had ended, and has bars again"):
+        step_until(account, frames, DAYS[140])
+    assert sizes(step_until(account, frames, DAYS[140], accept_changes=True)) == {"A": 100, "B": 100}
+    assert abs(account.result().summary.pnl.unexplained) < 0.005
+
+
+def test_cash_that_a_strategy_adds_at_its_first_close_is_a_deposit():
+    frames = frames_of("A")
+    account = PaperAccount("account")
+    for end in ("2021-03-01", "2021-03-10"):
+        status = step_until(account, frames, end, strategy=Monthly)
+    run = walkfold.backtest(frames, strategy=Monthly, start="2021-03-02", until="2021-03-10")
+    assert status.deposits == pytest.approx(1000)
+    assert status.equity == pytest.approx(run.summary.performance.final_equity, abs=0.005)
+
+
+@pytest.mark.parametrize("opening", ["2021-11-07 05:30Z", "2021-11-07 06:00Z"])
+def test_an_account_opens_in_either_pass_of_the_hour_when_clocks_go_back(opening):
+    times = pd.date_range("2021-11-05", periods=130, freq="30min", tz="America/New_York")
+    frames = {"A": prices(130, index=times)}
+    account = PaperAccount("account")
+    step_until(account, frames, pd.Timestamp(opening).tz_convert(times.tz), strategy=Once)
+    step_until(account, frames, times[-1])
+    assert account.result().fills["time"].tolist() == [pd.Timestamp(opening) + pd.Timedelta("30min")]
+
+
+def test_a_close_that_is_resumed_within_the_bar_still_sells():
+    desk = Desk(frames_of("AB"), strategy=Once)
+    desk.days(2)
+    desk.account.close("B")
+    desk.account.resume()
+    assert sizes(desk.days()) == {"A": 100, "B": 0}

@@ -48,11 +48,11 @@ class Interventions(NamedTuple):
     deposits : mapping
         The cash that the next close books.
     closed : mapping
-        All the symbols that are to be kept flat from then on.
+        After each close or resume, all the symbols that are to be kept flat from then on.
     """
 
     deposits: Mapping[int, float]
-    closed: Mapping[int, Sequence[str]]
+    closed: Mapping[int, Sequence[Sequence[str]]]
 
 
 @dataclass

@@ -112,6 +112,18 @@ def market_zone(hours: float) -> tzinfo:
     return timezone(timedelta(hours=hours), f"UTC{hours:+g}")
 
 
+def count_before(times: pd.DatetimeIndex, moment: str, daily: bool) -> int:
+    """Count the bars before the first that is at an ISO moment, or later.
+
+    A moment with an offset is an instant, which tells apart the two passes of an hour when clocks go back.
+    """
+    if times.tz and not daily and pd.Timestamp(moment).tz:
+        return int(times.searchsorted(pd.Timestamp(moment)))
+    start, _ = moment_span(moment, times.tz, daily)
+    is_later = wall_times(times) >= start
+    return int(is_later.argmax()) if is_later.any() else len(times)
+
+
 def moment_span(text: str, zone: tzinfo | None, daily: bool) -> tuple[int, int]:
     """Return the first and last wall-clock nanosecond of an ISO year, month, date or time.
 

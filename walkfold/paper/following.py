@@ -34,11 +34,16 @@ class _Follower(PaperBroker):
     def _decide(
         self, time: int, quotes: Sequence[Quote | None], weights: list[float], equity: float, is_newest: bool
     ) -> None:
-        if self.trader.stint is None and self._is_flat() and not self._is_paused():
+        if self.trader.stint is None and not self._has_left_overs(time) and not self._is_paused():
             self.replay.begin(time)
         if self.replay.at(time):
             self.replay.journal(time)
         super()._decide(time, quotes, weights, equity, is_newest)
+
+    def _has_left_overs(self, time: int) -> bool:
+        """Tell whether anything is held, even of a symbol that seems to have ended but has a later bar in this step."""
+        held = zip(self.trader.ledger.positions.sizes, self._latest_times, strict=True)
+        return not self._is_flat() or any(size and (latest or 0) > time for size, latest in held)
 
 
 class SimulatedFollower(_Follower, SimulatedBroker):

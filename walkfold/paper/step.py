@@ -11,7 +11,7 @@ from walkfold.features.costs import with_quoted_costs
 from walkfold.features.market import with_features
 from walkfold.feeds import MarketData
 from walkfold.feeds.downloading.alpaca_client import PAPER, Client
-from walkfold.feeds.times import DAY, are_dates, iso_time, moment_span, show_time, wall_times
+from walkfold.feeds.times import DAY, are_dates, count_before, iso_time, moment_span, show_time
 from walkfold.paper import models
 from walkfold.paper.alpaca import AlpacaBroker
 from walkfold.paper.broker import PaperBroker, SimulatedBroker
@@ -107,15 +107,15 @@ def _replay_strategy(
     if not (closings or trader.config.accept_changes):
         return None
     if isinstance(trader.policy, CashPolicy) and _decides(trader, market, closings):
-        start, _ = moment_span(trader.config.start or "", market.times.tz, market.daily)
-        walls = wall_times(trader.members[0].times([time for time, _ in closings]))
-        trader.policy.closes_to_wait = int(walls.searchsorted(start)) - 1
+        times = trader.members[0].times([time for time, _ in closings])
+        trader.policy.closes_to_wait = count_before(times, trader.config.start or "", market.daily) - 1
     replay = StrategyReplay(trader, closings)
     difference = replay.resume()
     if difference is None:
         return replay
     if not trader.config.accept_changes:
-        raise replay_differs(difference, has_new_symbols=len(trader.members) > len((state or {})["symbols"]))
+        has_new_symbols = len(trader.members) > len((state or {})["symbols"])
+        raise replay_differs(difference, has_new_symbols, replay.returning)
     trader.report(
         f"After {trader.show_frontier()} the strategy's positions are sold, and it starts afresh. {difference}"
     )

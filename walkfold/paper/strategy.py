@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.errors import DataError, ModelError, Option
+from walkfold.errors import DataError, ModelError, Option, some_of
 from walkfold.execution.actions import Action, Interventions, StrategyClose
 from walkfold.feeds import Bars, MarketData
 from walkfold.feeds.bars import Given
 from walkfold.feeds.rates import Rate, load_rate
 from walkfold.feeds.times import DAY, iso_time
-from walkfold.paper.trader import Closings, CommandKind, Trader
+from walkfold.paper.trader import Closings, CommandKind, PaperSymbol, Trader
+from walkfold.portfolio.prices import DELISTED_AFTER
 
 HALF_A_CENT = 0.005
 _MICROSECOND = 1000
@@ -29,6 +30,11 @@ class StrategyReplay:
     It lasts until the operator closes the account, resumes it after a halt, or accepts a replay that differs.
     The account's ``stint`` is a dict of its ``first_close``, its opening ``cash`` and ``closed`` symbols, and its
     latest ``equity`` and ``waiting`` orders.
+
+    Attributes
+    ----------
+    returning : list of PaperSymbol
+        Those that were taken for delisted, and have new bars.
     """
 
     def __init__(self, trader: Trader, closings: Closings) -> None:
@@ -38,6 +44,7 @@ class StrategyReplay:
         self._market = MarketData(tuple(map(_with_columns, traded)))
         self._instants = self._market.times.as_unit("ns").asi8
         self._new_closes = len(closings)
+        self.returning = [member for i, member in enumerate(trader.members) if _returns(member, i, closings)]
         self._closes: dict[int, StrategyClose] = {}
 
     def at(self, time: int) -> StrategyClose | None:
@@ -49,6 +56,10 @@ class StrategyReplay:
         stint = self._trader.stint
         if stint is None:
             return None
+        for member in self.returning:
+            is_held = self._trader.ledger.positions.sizes[self._trader.symbols.index(member.symbol)]
+            if is_held and (member.last or 0) < stint["first_close"]:
+                return f"The account still holds {member.symbol}, which the strategy took for cash."
         try:
             closes = self._replay(stint)
         except DataError as error:
@@ -113,7 +124,7 @@ class StrategyReplay:
     def _interventions(self, stint: dict[str, Any], first_row: int) -> Interventions:
         deposits: dict[int, float] = defaultdict(float)
         closed = list(stint["closed"])
-        closed_by_row = {first_row: closed}
+        closed_by_row = {first_row: [closed]}
         for command in self._trader.commands():
             if command.time < stint["first_close"]:
                 continue
@@ -121,9 +132,8 @@ class StrategyReplay:
             deposits[row] += command.amount or 0.0
             if command.kind in (CommandKind.CLOSE, CommandKind.REOPEN):
                 closed = [*closed, command.symbol] if command.kind == CommandKind.CLOSE else []
-                closed_by_row[row] = closed
-        symbols = set(self._market.symbols)
-        return Interventions(deposits, {row: sorted(symbols & {*names}) for row, names in closed_by_row.items()})
+                closed_by_row.setdefault(row, []).append(closed)
+        return Interventions(deposits, closed_by_row)
 
     def _difference(self, stint: dict[str, Any], closes: dict[int, StrategyClose]) -> str | None:
         """Describe the first way in which a replay departs from the journal, if it does."""
@@ -147,18 +157,26 @@ class StrategyReplay:
         return self._trader.members[0].show_time(time)
 
 
-def replay_differs(difference: str, has_new_symbols: bool) -> ModelError:
+def _returns(member: PaperSymbol, i: int, closings: Closings) -> bool:
+    first_new = next((time for time, quotes in closings if quotes[i]), None)
+    if first_new is None or member.last is None:
+        return False
+    return member.has_ended or (first_new - member.last) / DAY > DELISTED_AFTER
+
+
+def replay_differs(difference: str, has_new_symbols: bool, returning: Sequence[PaperSymbol]) -> ModelError:
     """Return the error for a replay that departs from the journal, with its likely causes and the ways out."""
-    cause = (
-        "It may draw random numbers without a seed, loop over a set, read the clock or a file, or keep state outside "
-        "itself. Mend that"
-    )
-    if has_new_symbols:
-        cause = f"A new symbol has joined the data. Leave that out with {Option('symbols')}"
-    return ModelError(
-        f"The strategy no longer repeats what it did, so nothing was traded. {difference}\n{cause}, or pass "
-        f"{Option('accept_changes', True)} once to sell its positions and start it afresh."
-    )
+    accept = f"{Option('accept_changes', True)} once to sell its positions and start it afresh."
+    if returning:
+        advice = f"{some_of([member.symbol for member in returning])} had ended, and has bars again. Pass {accept}"
+    elif has_new_symbols:
+        advice = f"A new symbol has joined the data. Leave that out with {Option('symbols')}, or pass {accept}"
+    else:
+        advice = (
+            "It may draw random numbers without a seed, loop over a set, read the clock or a file, or keep state "
+            f"outside itself. Mend that, or pass {accept}"
+        )
+    return ModelError(f"The strategy no longer repeats what it did, so nothing was traded. {difference}\n{advice}")
 
 
 def describe(action: Action | None) -> str:

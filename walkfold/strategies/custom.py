@@ -27,7 +27,7 @@ from walkfold.errors import (
     suggestion,
 )
 from walkfold.feeds import MarketData
-from walkfold.feeds.times import iso_time, moment_span, show_time, wall_times
+from walkfold.feeds.times import count_before, iso_time, show_time
 from walkfold.strategies.feed import BarsFeed, to_stamps
 from walkfold.strategies.internals import bt, minimum_periods, params_of, replace_opens, symbol_of
 from walkfold.strategies.reader import FeedReader
@@ -161,17 +161,14 @@ def start_row(config: Config, market: MarketData) -> int | None:
     """Return the market's row of the close before `start`, or None if no start is set."""
     if config.start is None:
         return None
-    start, _ = moment_span(config.start, market.times.tz, market.daily)
-    later = wall_times(market.times) >= start
-    if not later.any() and config.growing:
-        return len(market) - 1
-    if not later.any():
+    earlier = count_before(market.times, config.start, market.daily)
+    if earlier == len(market) and not config.growing:
         raise DataError(
             f"{Option('start', config.start)} is after the last bar, {show_time(market.times[-1])}. "
             "Choose an earlier start."
         )
     # An order needs a close before it.
-    return max(int(later.argmax()) - 1, 0)
+    return max(earlier - 1, 0)
 
 
 def ready_rows(strategy: Any, market: MarketData) -> dict[str, int]:

@@ -11,6 +11,7 @@ from walkfold.strategies.broker import Broker, Settlement
 from walkfold.strategies.budget import Budget, is_prompt
 from walkfold.strategies.feed import to_wall_time
 from walkfold.strategies.funds import released
+from walkfold.strategies.guard import has_bars_to_come
 from walkfold.strategies.internals import settle, withdraw
 
 
@@ -58,9 +59,12 @@ class GatedBroker(Broker):
                 withdraw(self, order)
         for feed in feeds:
             size = self.getposition(feed).size
-            if size and not self.has_ended(feed):
+            if size and self._may_trade_again(feed):
                 send = self.sell if size > 0 else self.buy
                 send(self.cerebro.runningstrats[0], feed, abs(size), exit_reason=REASONS[reason])
+
+    def _may_trade_again(self, feed: Any) -> bool:
+        return True
 
     def _waiting(self) -> list[Any]:
         return [order for order in (*self.pending, *self.submitted) if order.alive()]
@@ -193,6 +197,12 @@ class MarginBroker(GatedBroker):
 
     def has_ended(self, feed: Any) -> bool:
         return id(feed) in self._delisted or any(feed is suspended for suspended in self._suspended)
+
+    def _may_trade_again(self, feed: Any) -> bool:
+        """Where the data is still growing, a feed that has fallen silent may be merely suspended."""
+        if has_bars_to_come(feed):
+            return id(feed) not in self._delisted
+        return not self.has_ended(feed)
 
     def cash_in_books(self) -> float:
         unpaid = (released(self, feed, self.getposition(feed).size) for feed in self._suspended)

@@ -94,8 +94,12 @@ class _Recorder(Preparing, AtCloses):
             return
         self._close = StrategyClose()
         close.cheats_on_close = bool(self._broker.p.coc)
-        close.deposit = round(deposit, 6)
+        close.deposit += round(deposit, 6)
         if row == self._first_row:
+            # The account has been valued at this close already, so the next one books the deposit.
+            self._close.deposit = close.deposit
+            close.equity -= close.deposit
+            close.deposit = 0.0
             self._check_opening_cash(close)
         self._note_flows(close)
         self._note_ended_orders(close)
@@ -105,8 +109,8 @@ class _Recorder(Preparing, AtCloses):
 
         if amount := self.p.interventions.deposits.get(row):
             self._broker.add_cash(amount)
-        if row in self.p.interventions.closed:
-            self._broker.keep_flat([self._feeds[symbol] for symbol in self.p.interventions.closed[row]])
+        for symbols in self.p.interventions.closed.get(row, ()):
+            self._broker.keep_flat([self._feeds[symbol] for symbol in symbols if symbol in self._feeds])
         self._foreseen = {order.ref for order in self._open_orders if is_prompt(order) and order.active()}
         if row == len(self.p.market) - 1:
             close.targets = self._targets()
