@@ -51,23 +51,23 @@ class _Recorder(Preparing, AtCloses):
         self.recorded: list[StrategyClose] = []
         # How much had been printed before each row, and after the last.
         self.ends_of_print = [0]
-        self._broker = broker = self.strategy.broker
+        self._account = broker = self.strategy.broker
         self._symbols = {id(feed): symbol_of(feed, position) for position, feed in enumerate(self.datas)}
-        self._feeds = dict(zip(self.p.market.symbols, self.datas, strict=False))
+        self._feed_by_symbol = dict(zip(self.p.market.symbols, self.datas, strict=False))
         self._first_row = custom.start_row(self.p.config, self.p.market) or 0
         self._deposits = Deposits(broker)
         self._interest = 0.0
         self._borrow: dict[str, float] = defaultdict(float)
         self._last_prices: dict[str, float] = {}
-        self._close = StrategyClose()
+        self._current = StrategyClose()
         self._open_orders: list[Any] = []
         self._foreseen: set[int] = set()
         broker.on_submit = self._note_order
 
     def _note_order(self, order: Any) -> None:
-        if self._broker.has_started:
+        if self._account.has_started:
             self._open_orders.append(order)
-            self._close.actions.append(self._as_action(order))
+            self._current.actions.append(self._as_action(order))
 
     def _as_action(self, order: Any) -> Action:
         level = None if is_prompt(order) else float(order.created.price)
@@ -79,25 +79,25 @@ class _Recorder(Preparing, AtCloses):
         symbol = self._symbols[id(order.data)]
         kind = "fill" if order.ref in self._foreseen else "unforeseen fill"
         for execution in order.executed.iterpending():
-            quote = quote_before_slippage(order, execution.price, self._broker)
+            quote = quote_before_slippage(order, execution.price, self._account)
             decided = decision_price(order, self._last_prices.get(symbol, quote))
             fill = Execution(*map(float, (execution.size, execution.price, quote, execution.comm, decided)))
-            self._close.fills[symbol].append((fill, reason_of(order)))
-            self._close.actions.append(Action(kind, symbol, fill.size, fill.quote))
+            self._current.fills[symbol].append((fill, reason_of(order)))
+            self._current.actions.append(Action(kind, symbol, fill.size, fill.quote))
 
     def at_close(self) -> None:
         row = self.closes - 1
         self.ends_of_print.append(self.p.printed.tell())
-        close = self._close
+        close = self._current
         close.equity, deposit = self._deposits.update()
         if row < self._first_row:
             return
-        self._close = StrategyClose()
-        close.cheats_on_close = bool(self._broker.p.coc)
+        self._current = StrategyClose()
+        close.cheats_on_close = bool(self._account.p.coc)
         close.deposit += round(deposit, 6)
         if row == self._first_row:
             # The account has been valued at this close already, so the next one books the deposit.
-            self._close.deposit = close.deposit
+            self._current.deposit = close.deposit
             close.equity -= close.deposit
             close.deposit = 0.0
             self._check_opening_cash(close)
@@ -105,12 +105,14 @@ class _Recorder(Preparing, AtCloses):
         self._note_ended_orders(close)
         close.waiting = list(map(self._as_action, self._open_orders))
         self.recorded.append(close)
-        self._last_prices = {symbol: feed.close[0] for symbol, feed in self._feeds.items() if len(feed)}
+        self._last_prices = {symbol: feed.close[0] for symbol, feed in self._feed_by_symbol.items() if len(feed)}
 
         if amount := self.p.interventions.deposits.get(row):
-            self._broker.add_cash(amount)
+            self._account.add_cash(amount)
         for symbols in self.p.interventions.closed.get(row, ()):
-            self._broker.keep_flat([self._feeds[symbol] for symbol in symbols if symbol in self._feeds])
+            self._account.keep_flat(
+                [self._feed_by_symbol[symbol] for symbol in symbols if symbol in self._feed_by_symbol]
+            )
         self._foreseen = {order.ref for order in self._open_orders if is_prompt(order) and order.active()}
         if row == len(self.p.market) - 1:
             close.targets = self._targets()
@@ -124,9 +126,9 @@ class _Recorder(Preparing, AtCloses):
 
     def _note_flows(self, close: StrategyClose) -> None:
         """The broker keeps running totals of both."""
-        close.interest = self._broker.interest - self._interest
-        self._interest = self._broker.interest
-        for feed, total in self._broker.d_credit.items():
+        close.interest = self._account.interest - self._interest
+        self._interest = self._account.interest
+        for feed, total in self._account.d_credit.items():
             symbol = self._symbols[id(feed)]
             close.borrow[symbol] = total - self._borrow[symbol]
             self._borrow[symbol] = total
@@ -140,9 +142,9 @@ class _Recorder(Preparing, AtCloses):
 
     def _targets(self) -> dict[str, float]:
         """Return the positions that the next fills lead to. No bar follows, so the check of cash can be made now."""
-        if self._broker.submitted:
-            self._broker.check_submitted()
-        targets = {symbol: float(self._broker.getposition(feed).size) for symbol, feed in self._feeds.items()}
+        if self._account.submitted:
+            self._account.check_submitted()
+        targets = {symbol: float(self._account.getposition(feed).size) for symbol, feed in self._feed_by_symbol.items()}
         for order in self._open_orders:
             if order.ref in self._foreseen and order.alive():
                 targets[self._symbols[id(order.data)]] += order.executed.remsize
