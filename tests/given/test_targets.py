@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 
 import walkfold
 from walkfold.errors import ConfigError, DataError, ModelError
-from walkfold.predictors.regressor import Regressor
+from walkfold.predictors.regressor import RidgeRegressor
 
 from helpers import FREE, ROOT, ar_returns, prices
 
@@ -118,14 +118,14 @@ def test_no_splitter_trains_on_a_label_that_overlaps_one_under_test(cv, pool):
         ends = pd.Series(np.r_[bars.index, [pd.NaT] * 6][np.arange(len(bars)) + lengths], bars.index)
         return pd.DataFrame({"label": bars["x"], "label_end": pd.to_datetime(ends)})
 
-    original = Regressor.cross_validate
+    original = RidgeRegressor.cross_validate
 
     def watch(self, sample, candidates, folds):
         spans.append((sample.time, sample.label_end, list(folds)))
         return original(self, sample, candidates, folds)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Regressor, "cross_validate", watch)
+        patch.setattr(RidgeRegressor, "cross_validate", watch)
         options = POOL | {"pool": pool, "model": "ridge", "cv": cv, "target": long_and_short, "lags": "0-1", "jobs": 1}
         walkfold.backtest(FRAMES if pool else FRAMES["A"], **options)
     [(starts, ends, folds)] = spans

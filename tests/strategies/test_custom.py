@@ -177,8 +177,9 @@ def test_a_strategys_run_gives_a_folder_that_repeats_it(cli):
     assert "close " in again.err
     assert set(walkfold.Result.load("a").fills["size"]) == {50, -50}
     assert cli("audit", "--config", "a/config.toml", "--cuts", 1, "--json").json["passed"]
-    for command in (["compare"], ["paper", "step", "--state", "account"]):
-        cli(*command, "--config", "a/config.toml").refused("strategy")
+    cli("compare", "--config", "a/config.toml").refused("strategy")
+    stepped = cli("paper", "step", "--state", "account", "--config", "a/config.toml", "--json")
+    assert stepped.json["title"] == "prices: Talking on paper"
 
 
 @pytest.mark.parametrize("strategy", [load(CROSSOVER), Rotation])

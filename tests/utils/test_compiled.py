@@ -25,8 +25,8 @@ HELPER = "from walkfold.utils.compiled import helper\n\n@helper\ndef one():\n   
 def call():
     """Return a function that runs a kernel of a small copy of the package, and says whether it came from the cache."""
     Path("walkfold/utils").mkdir(parents=True)
-    for name in ("compiled.py", "checksums.py"):
-        shutil.copy(ROOT / "walkfold/utils" / name, "walkfold/utils")
+    for name in ("utils/compiled.py", "utils/checksums.py", "utils/memory.py", "errors.py"):
+        shutil.copy(ROOT / "walkfold" / name, Path("walkfold", name))
     for name, text in {"__init__": "", "outer": KERNEL, "inner": HELPER.format(1)}.items():
         Path(f"walkfold/{name}.py").write_text(text)
 
@@ -65,3 +65,19 @@ def test_a_kernel_runs_where_no_cache_can_be_written(call):
     outcome, warning = call(HOME=str(Path("home").absolute()), XDG_CACHE_HOME="home")
     assert outcome == (1, 0)
     assert "NUMBA_CACHE_DIR" in warning
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, and limits the address space")
+def test_too_little_memory_for_the_compiler_gives_the_usual_message():
+    script = """
+import resource
+from walkfold.cli.main import main
+pages = int(open("/proc/self/statm").read().split()[0])
+resource.setrlimit(resource.RLIMIT_AS, (pages * resource.getpagesize() + 150_000_000, resource.RLIM_INFINITY))
+import walkfold.cli.main
+walkfold.cli.main._dispatch = lambda words: __import__("walkfold.utils.compiled")
+raise SystemExit(main(["run"]))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert done.stderr.startswith("There is not enough memory")
