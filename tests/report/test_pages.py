@@ -1,19 +1,15 @@
 """Each kind of page, in headless Chromium, at desktop and phone widths."""
 
-import re
-import shutil
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 
 import walkfold
 
 from helpers import ROOT, path_of, prices, scripted
+from pages import SYMBOL, opened
 
-SYMBOL = "</script><b>"
 PAGES = {
     "run": lambda data: walkfold.backtest(data, refit="monthly", shifts=2),
     "strategy": lambda data: walkfold.backtest(
@@ -33,38 +29,6 @@ LAYOUT = """() => ({
     pictures: [...document.images].map(image => [image.naturalWidth, image.width]),
     verdictTop: document.querySelector('.verdict').getBoundingClientRect().top,
 })"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path:
-        pytest.skip("install Chromium to test the pages")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
-
-
-def opened(browser, report, width=1280):
-    """Return the page once it is drawn, and a list that gains each request, console message and error."""
-    file = report.save("out").resolve() / "report.html"
-    events = []
-
-    def note_outside_request(request):
-        if request.url != file.as_uri() and not request.url.startswith("blob:"):
-            events.append(request.url)
-
-    page = browser.new_page(viewport={"width": width, "height": 1400}, has_touch=width < 500)
-    page.on("request", note_outside_request)
-    page.on("console", lambda message: events.append(message.text))
-    page.on("pageerror", lambda error: events.append(str(error)))
-    page.goto(file.as_uri())
-    if report.kind == "run":
-        page.wait_for_selector("body[data-ready]")
-    return page, events
-
-
-def model(page, name, expression):
-    return page.evaluate(f"name => Bokeh.documents[0].get_model_by_name(name).{expression}", name)
 
 
 @pytest.mark.parametrize(
@@ -88,67 +52,6 @@ def test_a_page_stands_alone_fits_the_screen_and_keeps_text_as_text(browser, kin
     assert page.locator(".verdict li").all_inner_texts() == report.verdict
     assert events == []
     page.close()
-
-
-def test_zooming_one_panel_moves_and_rescales_the_others(browser, demo):
-    page, events = opened(browser, demo)
-    closes = demo.forecasts.set_index("time")["close"]
-    equity = demo.equity.set_index("time")["equity"]
-    assert model(page, "symbol", "data.price") == pytest.approx(closes.to_numpy())
-    assert model(page, "symbol", "data.position") == pytest.approx(demo.equity["position"].to_numpy(), abs=0.006)
-    long_entries = demo.trades.query("side == 'long'")["entry_price"]
-    assert model(page, "long", "data.price") == pytest.approx(long_entries.to_numpy(), 1e-5)
-    page.select_option("#year", "2008")
-    box = page.locator("#chart").bounding_box()
-    page.mouse.move(box["x"] + 700, box["y"] + 560)
-    page.mouse.down()
-    page.mouse.move(box["x"] + 1000, box["y"] + 570, steps=8)
-    page.mouse.up()
-    page.wait_for_timeout(300)
-    panels = ("price", "forecast", "position", "equity", "drawdown")
-    ranges = set()
-    for name in panels:
-        ranges.add((model(page, f"{name} panel", "x_range.start"), model(page, f"{name} panel", "x_range.end")))
-    # All panels must show the same range.
-    [(start, end)] = ranges
-    start, end = pd.to_datetime([start, end], unit="ms")
-    assert pd.Timestamp("2008-07-01") < start < end < pd.Timestamp("2008-12-31")
-    assert model(page, "price panel", "y_range.end") == pytest.approx(closes[start:end].max(), 0.04)
-    page.mouse.move(box["x"] + 500, box["y"] + 560, steps=2)
-    tooltip = page.locator(".bk-tooltip-content").first.inner_text()
-    day, value = re.search(r"([\d-]{10})\s+Equity:\s*([\d,.]+)", tooltip).groups()
-    assert value == f"{equity[day]:,.2f}"
-    assert events == []
-
-
-def test_symbols_can_be_chosen_and_trades_sorted_on_a_phone(browser):
-    frames = {"A": prices(300), SYMBOL: prices(300, seed=1, first=900)}
-    result = walkfold.backtest(frames, lags=1)
-    page, events = opened(browser, result, 360)
-    page.select_option("#symbol", label=SYMBOL)
-    assert model(page, "symbol", "data.price.at(-1)") == pytest.approx(frames[SYMBOL]["close"].iloc[-1])
-    for ascending in (True, False):
-        page.get_by_role("button", name="Net").click()
-        first = result.trades.sort_values("net", ascending=ascending).iloc[0]
-        cells = page.locator("#trades-table tbody tr").first.locator("td").all_inner_texts()
-        assert cells[:4] == [first["symbol"], first["side"], str(first["entry_time"].date()), f"{first['net']:,.2f}"]
-    page.locator("#trades-table tbody tr").first.click()
-    assert model(page, "time", "start") < first["entry_time"].timestamp() * 1000 < model(page, "time", "end")
-    assert page.locator("#symbol option:checked").inner_text() == first["symbol"]
-    assert (page.locator("#trades-table b").count(), events) == (0, [])
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("symbols", "bars", "frequency"), [(1, 1_000_000, "min"), (500, 5000, "B")])
-def test_a_big_runs_page_stays_small(browser, symbols, bars, frequency):
-    volatility = 0.01 if frequency == "B" else 3e-4
-    moves = np.random.default_rng(0).normal(0, volatility, (bars, symbols))
-    closes = pd.DataFrame(50 * np.exp(moves.cumsum(axis=0)), pd.date_range("2000", periods=bars, freq=frequency))
-    result = walkfold.backtest(closes.add_prefix("S"), threshold_bps=0, slippage_bps=0, commission_bps=0)
-    page, events = opened(browser, result)
-
-    assert Path("out/report.html").stat().st_size < 5_000_000
-    assert (page.locator("#symbol option").count(), events) == (symbols, [])
 
 
 def test_a_formula_stays_text_in_every_csv():

@@ -5,7 +5,8 @@ import gzip
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from importlib.resources import files
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -65,11 +66,14 @@ class Explorer:
     record: Record
     benchmark: str
 
-    def library(self) -> str:
-        """Return the script of Bokeh itself."""
+    template: ClassVar[str] = "explorer.html"
+
+    def scripts(self) -> list[str]:
+        """Return Bokeh itself, and the script that fills the chart."""
         from bokeh.resources import Resources
 
-        return Resources(mode="inline", components=["bokeh"], minified=True).js_raw[0]
+        bokeh = Resources(mode="inline", components=["bokeh"], minified=True).js_raw[0]
+        return [bokeh, files("walkfold.report").joinpath("explorer.js").read_text("utf-8")]
 
     def payload(self) -> str:
         """Return the chart's layout and all of its data, as gzipped JSON in base64, which holds no markup."""

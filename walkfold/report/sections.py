@@ -4,7 +4,6 @@ import base64
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from itertools import zip_longest
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
@@ -209,13 +208,11 @@ def _stack(tables: Sequence[Section]) -> list[list[str]]:
 
 def render_page(opening: Opening, parts: Sequence[Part]) -> str:
     """Return report.html, with every chart drawn and embedded."""
-    explorer = next((block for part in parts for block in part.blocks if isinstance(block, Explorer)), None)
-    scripts = []
-    if explorer:
-        scripts = [explorer.library(), files("walkfold.report").joinpath("explorer.js").read_text("utf-8")]
+    interactive = [block for part in parts for block in part.blocks if isinstance(block, Explorer)]
+    scripts = list(dict.fromkeys(script for block in interactive for script in block.scripts()))
     # The page's content security policy lets the browser run only the scripts with these hashes.
     hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
-    values = {"explorer": explorer, "scripts": scripts, "hashes": hashes}
+    values = {"scripts": scripts, "hashes": hashes}
     return render_template("page.html", opening=opening, parts=parts, picture=_picture, **values)
 
 
