@@ -48,21 +48,13 @@ def test_zooming_one_panel_moves_and_rescales_the_others(browser, demo):
     assert events == []
 
 
-def test_symbols_can_be_chosen_and_trades_sorted_on_a_phone(browser):
+def test_symbols_can_be_chosen_on_a_phone(browser):
     frames = {"A": prices(300), SYMBOL: prices(300, seed=1, first=900)}
     result = walkfold.backtest(frames, lags=1)
     page, events = opened(browser, result, 360)
     page.select_option("#symbol", label=SYMBOL)
     assert model(page, "symbol", "data.price.at(-1)") == pytest.approx(frames[SYMBOL]["close"].iloc[-1])
-    for ascending in (True, False):
-        page.get_by_role("button", name="Net").click()
-        first = result.trades.sort_values("net", ascending=ascending).iloc[0]
-        cells = page.locator("#trades-table tbody tr").first.locator("td").all_inner_texts()
-        assert cells[:4] == [first["symbol"], first["side"], str(first["entry_time"].date()), f"{first['net']:,.2f}"]
-    page.locator("#trades-table tbody tr").first.click()
-    assert model(page, "time", "start") < first["entry_time"].timestamp() * 1000 < model(page, "time", "end")
-    assert page.locator("#symbol option:checked").inner_text() == first["symbol"]
-    assert (page.locator("#trades-table b").count(), events) == (0, [])
+    assert events == []
 
 
 @pytest.mark.slow

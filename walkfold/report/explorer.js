@@ -1,6 +1,5 @@
-// Fills the chart and the table of trades from what explorer.py packed. The user's text is only ever set as text.
+// Fills the chart from what explorer.py packed. The user's text is only ever set as text.
 (async () => {
-  const PAGE = 20;
   const MOST_MARKS = 2000;
   const DAY_MS = 864e5;
   const byId = (id) => document.getElementById(id);
@@ -28,7 +27,6 @@
     entry,
     exit: run.trades.length[i] === null ? null : entry + run.trades.length[i],
   }));
-  const showTime = (time) => new Date(time).toISOString().slice(0, run.is_daily ? 10 : 19).replace("T", " ");
 
   // The chart.
   Bokeh.logger.set_level("warn");
@@ -131,67 +129,5 @@
   }
   zoom(first, last);
   if (run.symbols.length) showSymbol(0);
-
-  // The table of trades.
-  const amount = (digits) => (value) => value.toLocaleString("en-US", digits);
-  const figure = amount({maximumSignificantDigits: 7});
-  const columns = [
-    ...(run.counts.symbols > 1 ? [["symbol", "Symbol", String]] : []),
-    ["side", "Side", String],
-    ["entry", "Entry", showTime],
-    ["net", "Net", amount({minimumFractionDigits: 2, maximumFractionDigits: 2})],
-    ["exit", "Exit", showTime],
-    ["bars", "Bars", count],
-    ["size", "Size", figure],
-    ["entry_price", "Entry price", figure],
-    ["exit_price", "Exit price", figure],
-    ["reason", "Closed by", String],
-  ];
-  const table = byId("trades-table");
-  let offset = 0;
-
-  function showOnChart(trade) {
-    const entry = trade.entry;
-    const exit = trade.exit ?? last;
-
-    const margin = Math.max(exit - entry, 15 * (last - first) / run.account.time.length);
-    showSymbol(run.symbols.findIndex(([name]) => name === trade.symbol));
-    zoom(entry - margin, exit + margin);
-    byId("explorer").scrollIntoView();
-  }
-
-  function showPage(start) {
-    offset = start;
-    table.tBodies[0].replaceChildren();
-    for (const trade of trades.slice(offset, offset + PAGE)) {
-      const row = table.tBodies[0].insertRow();
-      for (const [field, , show] of columns) row.insertCell().textContent = trade[field] === null ? "" : show(trade[field]);
-      row.addEventListener("click", () => showOnChart(trade));
-    }
-    const which = trades.length < run.counts.trades ? `, the largest of ${count(run.counts.trades)} in trades.csv` : "";
-    const span = `${count(offset + 1)} to ${count(Math.min(offset + PAGE, trades.length))}`;
-    byId("trades-shown").textContent = trades.length ? `${span} of ${count(trades.length)}${which}` : "There were none.";
-    byId("earlier").disabled = offset === 0;
-    byId("later").disabled = offset + PAGE >= trades.length;
-  }
-
-  function sortBy(field, heading) {
-    const sign = heading.ariaSort === "ascending" ? -1 : 1;
-    for (const other of heading.parentElement.cells) other.ariaSort = null;
-    heading.ariaSort = sign > 0 ? "ascending" : "descending";
-    const key = (trade) => trade[field] ?? Infinity;
-    trades.sort((a, b) => sign * ((key(a) > key(b)) - (key(a) < key(b))));
-    showPage(0);
-  }
-
-  for (const [field, label] of columns) {
-    const heading = table.tHead.rows[0].appendChild(document.createElement("th"));
-    heading.scope = "col";
-    heading.appendChild(document.createElement("button")).textContent = label;
-    heading.addEventListener("click", () => sortBy(field, heading));
-  }
-  byId("earlier").addEventListener("click", () => showPage(offset - PAGE));
-  byId("later").addEventListener("click", () => showPage(offset + PAGE));
-  showPage(0);
   document.body.dataset.ready = "";
 })();

@@ -1,4 +1,4 @@
-"""The interactive chart of a run, drawn by Bokeh, and the data for it and for the table of trades."""
+"""The interactive chart of a run, drawn by Bokeh, and the data for it."""
 
 import base64
 import gzip
@@ -178,13 +178,9 @@ def _trades(trades: pd.DataFrame) -> dict[str, Any]:
         "side": trades["side"].tolist(),
         "entry": np.diff(entries, prepend=0).tolist(),
         "length": lengths.tolist(),
-        "bars": trades["bars"].tolist(),
-        "size": _rounded(trades["size"], 7),
         "entry_price": _rounded(trades["entry_price"], 6),
         "exit_price": _rounded(trades["exit_price"], 6),
         "net": _rounded(trades["net"].round(2), 14),
-        # A folder of the first release has no reasons.
-        "reason": trades.get("exit_reason", pd.Series("", trades.index)).fillna("").tolist(),
     }
 
 
