@@ -245,7 +245,7 @@ def test_a_short_record_is_inconclusive_and_says_how_much_data_would_settle_it()
     years = result.summary.period.bars / 252
     assert result.summary.conclusion == "inconclusive"
     assert f"could be luck (p = {stats.norm.sf(t):.3f})" in result.verdict[0]
-    smallest, needed = re.search(r"of ([\d.]+);.* takes ([\d.]+) years", result.verdict[1]).groups()
+    smallest, needed = re.search(r"of ([\d.]+)\. .* take ([\d.]+) years", " ".join(result.verdict[1:3])).groups()
     assert float(smallest) == pytest.approx(1.96 / np.sqrt(years), abs=0.01)
     assert float(needed) == pytest.approx(years * (1.96 / t) ** 2 - years, abs=0.5)
 
@@ -303,7 +303,7 @@ def test_compare_opens_with_the_conclusion_on_its_best_model():
     comparison = walkfold.compare(prices(1500, [-0.25]), models="mean; ar lags=1; trend", window=300, refit=300)
     assert comparison.conclusion == comparison.to_dict()["conclusion"] == "edge"
     assert "allowing for 3 trials" in comparison.verdict[0]
-    assert "The model with the best case is ar lags=1." in comparison.verdict
+    assert "The best model is ar lags=1, which has the strongest case for an edge." in comparison.verdict
     assert list(comparison.models["conclusion"] == "edge") == [False, True, False, False]
 
 

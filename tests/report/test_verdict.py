@@ -167,7 +167,7 @@ def test_a_skilled_model_may_still_be_less_accurate_than_the_mean():
     result = walkfold.backtest(prices(900, [-0.3]), model=Overdone, window=100)
     assert claims_skill(result)
     assert result.summary.skill.r2_oos < 0
-    assert "though it is less accurate" in text(result)
+    assert "though its errors are larger" in text(result)
 
 
 @pytest.mark.parametrize(
@@ -202,7 +202,7 @@ def test_skill_that_costs_eat_is_no_reason_to_trade():
     pnl = result.summary.pnl
     assert claims_skill(result)
     assert f"It lost {-pnl.net:,.0f} after costs of {pnl.gross - pnl.net:,.0f}" in text(result)
-    assert "trailed holding" in text(result)
+    assert "trailed buy and hold" in text(result)
     assert result.verdict[-1] == "This run is no reason to trade it."
 
 
@@ -245,4 +245,4 @@ def test_a_profit_below_the_risk_free_rate_is_not_called_a_loss():
 
 def test_a_portfolio_that_misses_the_halved_level_is_told_which_test_it_missed():
     skill = Skill(False, 0.03, 0.01, None, None, timing=0.0005, cross_section=CrossSection(False, 0.4, 0.4))
-    assert "what it adds to the average return could be chance" in _without_skill(skill, 0.03)
+    assert "what it adds to the historical mean return could be chance" in _without_skill(skill, 0.03)

@@ -81,7 +81,7 @@ def test_ruin_closes_a_short_on_the_next_bar_and_ends_the_trading():
     assert list(result.fills["size"]) == [-10_000, 10_000]
     assert (result.trades["exit_reason"][0], result.summary.ruin) == ("halt", str(frame.index[3].date()))
     assert result.summary.performance.final_equity == pytest.approx(100_000 - 10_000 * 12)
-    assert "trailed holding" in " ".join(result.verdict)
+    assert "trailed buy and hold" in " ".join(result.verdict)
     assert "Sent after ruin: " in " ".join(result.summary.findings)
     swept = walkfold.sweep(frame, strategy=Short, grid={"cash": [100_000]}, adjusted=True, fill="next-open", **FREE)
     assert swept.cells["final_equity"][0] == pytest.approx(-20_000)

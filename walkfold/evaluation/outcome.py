@@ -10,7 +10,7 @@ import pandas as pd
 
 from walkfold.metrics import Conclusion, Judgement, Summary
 from walkfold.report import Chart, Opening, Part, Report, Row, Section, show, summary_tables
-from walkfold.report.answer import advice, answer
+from walkfold.report.answer import advice, answer, overfitting
 from walkfold.report.charts import style
 from walkfold.report.charts import sweep as sweep_charts
 from walkfold.report.charts.style import to_png
@@ -132,7 +132,7 @@ class Evaluation(Report):
         if luck.earlier_trials:
             sentences.append(f"{luck.earlier_trials:,} of the {luck.trials:,} trials were counted by the runs.")
         if luck.pbo is not None:
-            sentences.append(f"The best on half of the bars is below average on the rest {luck.pbo:.0%} of the time.")
+            sentences.append(overfitting(luck.pbo, "series"))
         return [*sentences, advice(summary, "evaluation", "The best one")]
 
     def _sections(self) -> Sequence[Section]:

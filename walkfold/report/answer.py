@@ -55,6 +55,14 @@ def advice(summary: Summary, job: str = "run", subject: str = "It") -> str:
     return f"{subject} deserves a test on new data."
 
 
+def overfitting(probability: float, trial: str) -> str:
+    """Put the probability of backtest overfitting into words. `trial` is what was chosen among, such as ``cell``."""
+    return (
+        f"The probability of overfitting is {probability:.0%}: that often, the best {trial} on half of the bars is "
+        "below the median on the other half."
+    )
+
+
 def p_is(pvalue: float) -> str:
     """Quote a p-value within a sentence."""
     return "p < 0.001" if pvalue < 0.001 else f"p = {show_p(pvalue)}"
@@ -203,7 +211,7 @@ def _inconclusive(judgement: Judgement, subject: str) -> list[str]:
         opening = f"Inconclusive: {alpha} shows no edge, but there is too little data to rule one out."
     else:
         opening = f"Inconclusive: {alpha} could be luck ({pvalue}), but an edge is not ruled out."
-    return [opening, _data_needed(judgement)]
+    return [opening, *_data_needed(judgement)]
 
 
 def _why_untested(summary: Summary) -> str:
@@ -214,17 +222,18 @@ def _why_untested(summary: Summary) -> str:
     return "has returns that never vary, so there is nothing to test"
 
 
-def _data_needed(judgement: Judgement) -> str:
-    """Say how much more data would show the observed alpha, and how much would rule an edge out if that is sooner."""
+def _data_needed(judgement: Judgement) -> list[str]:
+    """Say what this much data can detect, and how much more would confirm the edge or, if sooner, rule it out."""
     needs = []
     if judgement.years_to_show < math.inf:
-        needs.append(f"{_duration(judgement.years_to_show - judgement.years)} more to show this one")
+        needs.append(f"{_duration(judgement.years_to_show - judgement.years)} more to confirm an edge")
     if judgement.years_to_rule_out < judgement.years_to_show:
-        needs.append(f"{_duration(judgement.years_to_rule_out - judgement.years)} more to rule one out")
-    return (
-        f"The smallest edge that {_duration(judgement.years)} of data could show is an {_APPRAISAL} of "
-        f"{judgement.smallest_visible_appraisal:,.2f}; at this rate it takes {', and '.join(needs)}."
-    )
+        needs.append(f"{_duration(judgement.years_to_rule_out - judgement.years)} more to rule an edge out")
+    return [
+        f"The smallest edge that {_duration(judgement.years)} of data can detect is an {_APPRAISAL} of "
+        f"{judgement.smallest_visible_appraisal:,.2f}.",
+        f"At the same alpha, it would take {', or '.join(needs)}.",
+    ]
 
 
 def _duration(years: float) -> str:

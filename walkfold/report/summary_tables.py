@@ -272,7 +272,8 @@ def _alpha_tests(summary: Summary) -> Section:
         "With cash at the risk-free rate": robustness.without_extra_interest,
     }
     rows: list[Row] = [(name, show_p(p)) for name, p in tests.items() if p is not None]
-    rows.append(("Trials, effective", f"{judgement.trials:,}, {judgement.effective_trials:,}"))
+    rows.append(("Trials", f"{judgement.trials:,}"))
+    rows.append(("Effective trials", f"{judgement.effective_trials:,}"))
     rows.append(("An edge needs a p-value below", f"{judgement.level_for_each:.2g}"))
     return Section(("Is there alpha", "One-sided"), rows)
 

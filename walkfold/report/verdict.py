@@ -44,7 +44,7 @@ def holding(summary: Summary) -> str:
         return "cash"
     if not summary.has_books:
         return str(summary.benchmark_name)
-    return f"holding {summary.benchmark_name}" if summary.benchmark_name else "holding"
+    return f"holding {summary.benchmark_name}" if summary.benchmark_name else "buy and hold"
 
 
 def _skill(summary: Summary) -> str | None:
@@ -70,14 +70,14 @@ def _claim_of_skill(skill: Skill, trials: int) -> str:
         claim = "picks among the symbols better than chance would"
         pvalue = skill.cross_section.pvalue
     else:
-        claim = "adds to the average return by more than chance would"
+        claim = "adds information to the historical mean return"
         pvalue = skill.pvalue
     evidence = p_is(pvalue or 0)
     if trials > 1:
         evidence += ", not allowing for other trials"
     claim += f" ({evidence})"
     if (skill.r2_oos or 0) < 0:
-        claim += ", though it is less accurate than the average return"
+        claim += ", though its errors are larger than those of the historical mean"
     return claim
 
 
@@ -103,12 +103,12 @@ def _lack_of_skill(skill: Skill, against_mean: float) -> str:
     # With several symbols, skill has two ways to show, which share the level.
     level = LEVEL / 2 if skill.cross_section else LEVEL
     if against_mean >= level:
-        return f"what it adds to the average return could be chance ({p_is(against_mean)})"
+        return f"what it adds to the historical mean return could be chance ({p_is(against_mean)})"
     if skill.clark_west_naive is None or skill.clark_west_naive >= level:
         return "it adds nothing to a forecast of no change"
     if skill.timing is None:
         return "its forecasts never change, so they can only have matched the drift"
-    return f"its forecasts move with the outcomes no more than chance might have them ({p_is(skill.timing)})"
+    return f"the correlation of its forecasts with the outcomes could be chance ({p_is(skill.timing)})"
 
 
 def _profit(summary: Summary) -> str | None:
@@ -134,7 +134,7 @@ def _profit(summary: Summary) -> str | None:
         if interest_earned:
             return f"{outcome}, and its trades would have lost even with free trading."
         return f"{outcome}, and would have lost even with free trading."
-    return f"{outcome}, and would break even at {pnl.break_even_bps:,.1f} bps a fill."
+    return f"{outcome}, and would break even at a cost of {pnl.break_even_bps:,.1f} bps per fill."
 
 
 def _compared(total_return: float, name: str, other: float) -> str:

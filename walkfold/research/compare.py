@@ -38,7 +38,7 @@ from walkfold.metrics.significance import confidence_set, diebold_mariano
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
 from walkfold.report.answer import advice, answer
 from walkfold.report.charts import research as charts
-from walkfold.report.verdict import profit_is_the_markets
+from walkfold.report.verdict import holding, profit_is_the_markets
 from walkfold.research.horizon import static_forecast
 from walkfold.research.study import Study
 from walkfold.result import Result
@@ -106,7 +106,7 @@ class Comparison(Study):
         leader = self.results[self._leader].summary
         verdict = [
             *answer(leader, "the best model"),
-            f"The model with the best case is {self._leader}.",
+            f"The best model is {self._leader}, which has the strongest case for an edge.",
             self._about_accuracy(),
             self._about_confidence_set(),
             self._about_profit(),
@@ -159,10 +159,9 @@ class Comparison(Study):
         if richest_run.trading.at_deciding_close:
             text += ", with fills at the very close that decided them"
 
-        holding = f"holding {baseline.benchmark_name}" if baseline.benchmark_name else "holding"
         holding_pnl = baseline.benchmark.final_equity - self.config["cash"]
         verb = "made" if holding_pnl > 0 else "lost"
-        return f"{text}; {holding} {verb} {abs(holding_pnl):,.0f}."
+        return f"{text}; {holding(baseline)} {verb} {abs(holding_pnl):,.0f}."
 
     def _sections(self) -> Sequence[Section]:
         rows: list[Row] = [

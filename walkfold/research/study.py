@@ -60,11 +60,16 @@ class Study(Report):
 
     def _open_with(self, what: str, times: pd.DatetimeIndex, verdict: list[str], *more: str) -> Opening:
         """Open a report with the symbols and `what` was done, the span of `times`, and `more` lines under that."""
-        span = f"{show_time(times[0])} to {show_time(times[-1])}: {len(times):,} bars"
+        span = f"{show_period(times)}: {len(times):,} bars"
         return Opening(f"{name_of(self.market.symbols)}: {what}", [span, *more], verdict, self.market.findings)
 
     def _settings(self) -> Part:
         return Part("Settings", [listing("Option", self.config)])
+
+
+def show_period(times: pd.DatetimeIndex) -> str:
+    """Write the first and the last of some times."""
+    return f"{show_time(times[0])} to {show_time(times[-1])}"
 
 
 def _finite(value: Any) -> Any:

@@ -73,9 +73,10 @@ class Luck:
             What to call the benchmark. None leaves out the tests against it.
         """
         rows: list[Row] = [
-            ("Trials, effective", f"{self.trials:,}, {self.effective_trials:,}"),
-            ("p of alpha, among them", show_p(Judgement(leading).pvalue)),
-            ("Sharpe of the luckiest", show(self.sharpe_by_luck, ".2f")),
+            ("Trials", f"{self.trials:,}"),
+            ("Effective trials", f"{self.effective_trials:,}"),
+            ("p of alpha, allowing for them", show_p(Judgement(leading).pvalue)),
+            ("Best Sharpe expected by luck", show(self.sharpe_by_luck, ".2f")),
             ("Deflated Sharpe", show(self.deflated_sharpe, ".1%")),
             ("SPA p, for alpha", show_p(self.spa_pvalue)),
             ("SPA p, against cash", show_p(self.spa_pvalue_cash)),

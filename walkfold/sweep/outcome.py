@@ -16,12 +16,12 @@ from walkfold.feeds.times import years_between
 from walkfold.metrics import Conclusion, Performance, Summary
 from walkfold.metrics.luck import ranking
 from walkfold.report import Chart, Opening, Part, Row, Section, show
-from walkfold.report.answer import advice, answer
+from walkfold.report.answer import advice, answer, overfitting
 from walkfold.report.base import write_text
 from walkfold.report.charts import research as line_charts
 from walkfold.report.charts import sweep as charts
 from walkfold.report.verdict import holding, profit_is_the_markets
-from walkfold.research.study import Study
+from walkfold.research.study import Study, show_period
 from walkfold.result import Result
 from walkfold.sweep.luck import Luck
 from walkfold.sweep.scores import Scores, axis_column
@@ -83,9 +83,12 @@ class Sweep(Study):
 
     @property
     def _benchmark(self) -> str:
-        if self.best.summary.benchmark_name:
-            return holding(self.best.summary)
-        return "buy and hold"
+        return holding(self.best.summary)
+
+    @property
+    def _walk_forward_period(self) -> str:
+        """Its first bars only choose a cell, so it is shorter than the period on which the cells are scored."""
+        return show_period(pd.DatetimeIndex(self.walk_forward["time"]))
 
     def _walk_forward_performance(self) -> dict[str, Performance]:
         """Measure the curves of `walk_forward`, leaving out one that was ruined before it began."""
@@ -168,12 +171,15 @@ class Sweep(Study):
         if luck.earlier_trials:
             sentences.append(f"{luck.earlier_trials:,} of the {luck.trials:,} trials came before this sweep.")
         if luck.pbo is not None:
-            sentences.append(f"The best on half of the bars is below average on the rest {luck.pbo:.0%} of the time.")
+            sentences.append(overfitting(luck.pbo, "cell"))
         performance = self._walk_forward_performance()
         if len(performance) == len(_WALK_FORWARD_CURVES):
             forward = show(performance["equity"].total_return, ",.1%")
             hindsight = show(performance["hindsight"].total_return, ",.1%")
-            sentences.append(f"Choosing on the past alone made {forward}, where hindsight made {hindsight}.")
+            sentences.append(
+                f"From {self._walk_forward_period}, trading the cell that was best until then made {forward}. "
+                f"Over those same bars, the best cell in hindsight made {hindsight}."
+            )
         return sentences
 
     def _choice(self, cell: int) -> str:
