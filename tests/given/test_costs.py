@@ -108,3 +108,12 @@ def test_a_cost_that_is_missing_or_negative_is_refused():
         walkfold.backtest(frame, slippage_bps="sprad")
     with pytest.raises(DataError, match="on 2015-01-05. Give basis points"):
         walkfold.backtest(frame.assign(fee=-frame["fee"]), borrow_bps="fee")
+
+
+def test_a_sweep_tells_a_threshold_that_follows_the_slippage_from_a_fixed_one():
+    frame = with_costs(prices(200, [0.3]))
+    options = MODEL | {"slippage_bps": "spread", "commission_bps": 2}
+    runs = [walkfold.backtest(frame, threshold_bps=threshold, **options) for threshold in (None, 2)]
+    assert len(runs[0].fills) < len(runs[1].fills)
+    cells = walkfold.sweep(frame, grid={"threshold_bps": ["default", 2]}, **options).cells
+    assert cells["final_equity"].tolist() == close_to(run.summary.performance.final_equity for run in runs)

@@ -30,7 +30,7 @@ GROUPS = 16
 _CURVE_CELLS = 120_000
 _ACCOUNT_PARAMS = ("cash", "loan_bps", "no_trade_band", "cooldown")
 _WEIGHT_PARAMS = [name for name in (*TradingParams._fields, "threshold_bps") if name not in _ACCOUNT_PARAMS]
-_FEES = ["fee_per_unit", "min_fee", "impact"]
+_FEES = ["fee_per_unit", "min_fee", "impact", "slippage_varies"]
 
 
 class Scores(NamedTuple):
