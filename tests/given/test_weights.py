@@ -264,3 +264,17 @@ def test_a_paper_account_follows_a_file_of_weights_as_rows_are_added(cli):
     run = walkfold.backtest("prices.csv", weights=rows)
     assert_tables_close(walkfold.PaperAccount("account").result().fills, run.fills)
     assert "matches its backtest" in cli("paper", "diff", "--state", "account").out
+
+
+@pytest.mark.parametrize("option", ["weights", "forecasts", "universe"])
+def test_a_function_of_intraday_bars_that_begin_at_midnight_trades_as_its_table_does(option):
+    frame = prices(200, index=pd.date_range("2020-01-01", periods=200, freq="h"))
+
+    def is_above_average(bars):
+        return (bars["close"] > bars["close"].rolling(20).mean()).astype(float)
+
+    others = {"weights": {"data": 1}} if option == "universe" else {}
+    by_function = walkfold.backtest(frame, **{option: is_above_average}, **others)
+    by_table = walkfold.backtest(frame, **{option: is_above_average(frame)}, **others)
+    assert len(by_table.fills)
+    assert_tables_close(by_function.fills, by_table.fills)

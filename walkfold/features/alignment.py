@@ -15,16 +15,23 @@ from walkfold.utils.arrays import Ints
 _RECENT_BARS = 2000
 
 
-def acting_rows(stamps: pd.DatetimeIndex, market: MarketData, fill: str | None, option: str) -> Ints:
+def has_times_of_day(stamps: pd.DatetimeIndex) -> bool:
+    """Tell whether stamps are instants. If all are at midnight, they are plain dates."""
+    return bool(np.any(wall_times(stamps) % DAY))
+
+
+def acting_rows(
+    stamps: pd.DatetimeIndex, market: MarketData, fill: str | None, option: str, are_instants: bool = False
+) -> Ints:
     """Return, for each stamp, the market's row that decides its orders. It is ``len(market)`` after the last.
 
     They fill at the first price of the kind that `fill` names that is not before the stamp. So a row that is dated on
     a Saturday is decided on Friday for Monday's open, but on Monday for a fill at the close. A plain date means that
-    day's close, and a bar's own time means its close too.
+    day's close, and a bar's own time means its close too. With `are_instants`, midnight is a time like any other.
     """
     wall = wall_times(stamps)
     at_close = fill == "close"
-    if market.daily or not np.any(wall % DAY):
+    if market.daily or not (are_instants or has_times_of_day(stamps)):
         is_after_close = at_close & (wall % DAY > USUAL_CLOSE_HOUR * HOUR)
         return np.asarray(_last_days_acted_on(market, at_close).searchsorted(wall // DAY + is_after_close))
     if (stamps.tz is None) != (market.times.tz is None):
@@ -61,9 +68,11 @@ def _last_instants_acted_on(market: MarketData, at_close: bool) -> Ints:
     return np.maximum(instants, np.r_[instants[1:] - _frequency(market).step, instants[-1]])
 
 
-def on_closes(panel: pd.DataFrame, market: MarketData, fill: str | None, option: str) -> pd.DataFrame:
+def on_closes(
+    panel: pd.DataFrame, market: MarketData, fill: str | None, option: str, are_instants: bool = False
+) -> pd.DataFrame:
     """Index a table's rows by the market's rows that act on them. Of several for one close, the newest counts."""
-    rows = acting_rows(panel.index, market, fill, option)
+    rows = acting_rows(panel.index, market, fill, option, are_instants)
     is_kept = (rows < len(market)) & (np.diff(rows, append=-1) != 0)
     return panel[is_kept].set_axis(rows[is_kept])
 

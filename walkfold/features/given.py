@@ -11,7 +11,7 @@ import pandas as pd
 from walkfold.config import ForecastOptions
 from walkfold.config.references import is_reference, load
 from walkfold.errors import ConfigError, DataError, ModelError, Option, WalkfoldError, describe, some_of
-from walkfold.features.alignment import on_closes, require_common_dates, unknown_symbols, with_market_symbols
+from walkfold.features.alignment import has_times_of_day, on_closes, require_common_dates, unknown_symbols, with_market_symbols
 from walkfold.features.functions import name_of, refuse_look_ahead
 from walkfold.feeds import MarketData
 from walkfold.feeds.bars import Given
@@ -213,20 +213,25 @@ class GivenTables:
     def _called(self, function: Callable[..., Any], option: str, fill: str | None) -> pd.DataFrame:
         """Call a function of the bars, and refuse it if its rows change when later bars are cut off."""
         name = name_of(function)
-        call = partial(self._call, partial(function, **self._params_of(function, option)), name, option, fill)
+        call = partial(self._call, partial(function, **self._params_of(function, option)), name, option)
         bars = self._bars()
-        rows = call(bars)
+        whole = call(bars)
+        # Cut short, intraday rows may leave only one at midnight, which would pass for a plain date.
+        are_instants = has_times_of_day(whole.index)
 
-        def dense(table: pd.DataFrame, closes: int) -> pd.DataFrame:
-            return table.reindex(range(closes)).set_axis(bars.index[:closes])
+        def by_close(panel: pd.DataFrame) -> pd.DataFrame:
+            return on_closes(panel, self._market, fill, option, are_instants)
+
+        def at_every_close(panel: pd.DataFrame, n_closes: int) -> pd.DataFrame:
+            return by_close(panel).reindex(range(n_closes)).set_axis(bars.index[:n_closes])
 
         refuse_look_ahead(
-            lambda cut: dense(call(bars[:cut]), cut),
-            dense(rows, len(bars)),
+            lambda cut: at_every_close(call(bars[:cut]), cut),
+            at_every_close(whole, len(bars)),
             name,
-            f"The column of {Option(option)} for",
+            f"{Option(option)} for",
         )
-        return rows
+        return by_close(whole)
 
     def _params_of(self, function: Callable[..., Any], option: str) -> dict[str, Any]:
         """Return the `params` that a function takes. Those of a model are not for the function of its universe."""
@@ -242,9 +247,8 @@ class GivenTables:
             ) from None
         return params
 
-    def _call(
-        self, function: Callable[..., Any], name: str, option: str, fill: str | None, bars: pd.DataFrame
-    ) -> pd.DataFrame:
+    def _call(self, function: Callable[..., Any], name: str, option: str, bars: pd.DataFrame) -> pd.DataFrame:
+        """Call a function on a copy of the bars, and return its table of times by symbols."""
         try:
             output = function(bars.copy())
         except WalkfoldError:
@@ -260,8 +264,8 @@ class GivenTables:
                 'row for each time and a column for each symbol, as bars["close"] is.'
             )
         if output.empty:
-            return pd.DataFrame(columns=self._market.symbols, dtype=np.float64)
-        return on_closes(read_panel(output, option, self._market.symbols), self._market, fill, option)
+            return pd.DataFrame(index=bars.index[:0], columns=self._market.symbols, dtype=np.float64)
+        return read_panel(output, option, self._market.symbols)
 
 
 def _day_of(time: pd.Timestamp) -> int:
