@@ -153,3 +153,26 @@ def test_the_next_orders_are_those_that_fill_on_the_next_bar(engine):
     assert orders.loc["whole", ["forecast", "target"]].tolist() == close_to(decided[["traded_forecast", "weight"]])
     assert orders.loc["ended"].tolist() == close_to([np.nan, 0, 0, 0])
     assert "Next orders" in str(earlier)
+
+
+def test_forecasts_that_are_stamped_apart_within_a_day_all_count():
+    data = closes()
+    wide = pd.DataFrame(np.random.default_rng(0).normal(0, 0.01, (30, 4)), data.index[:30], data.columns)
+    wide.iloc[0, 0] = np.nan
+    long = wide.rename_axis("time").melt(var_name="symbol", value_name="forecast", ignore_index=False).reset_index()
+    long["time"] += pd.to_timedelta(long["symbol"].map({"A": 9, "B": 10, "C": 11, "D": 12}), "h")
+    long.loc[len(long)] = [pd.Timestamp("2014-06-02"), "A", 0.5]
+    forecasts = walkfold.backtest(data, forecasts=long).forecasts
+    used = forecasts.pivot(index="time", columns="symbol", values="forecast")
+    np.testing.assert_array_equal(used[:30], wide)
+
+
+def test_forecasts_on_dates_of_each_symbols_own_are_said_to_be_cut_short():
+    data = closes()
+    staggered = pd.DataFrame({symbol: data[symbol][day::21] / 1e4 for day, symbol in enumerate(data)})
+
+    def findings(forecasts):
+        return " ".join(walkfold.backtest(data, forecasts=forecasts, ahead=21).summary.findings)
+
+    assert "30 of the 40 forecasts stood for under half" in findings(staggered)
+    assert "stood for under half" not in findings(staggered.ffill())

@@ -71,10 +71,23 @@ def _last_instants_acted_on(market: MarketData, at_close: bool) -> Ints:
 def on_closes(
     panel: pd.DataFrame, market: MarketData, fill: str | None, option: str, are_instants: bool = False
 ) -> pd.DataFrame:
-    """Index a table's rows by the market's rows that act on them. Of several for one close, the newest counts."""
+    """Index a table's rows by the market's rows that act on them. Of several for one close, the newest counts.
+
+    A row of weights or members is a whole portfolio, in which a blank means none. Forecasts are each symbol's own, and
+    may have their own stamps, so there each symbol's newest counts.
+    """
     rows = acting_rows(panel.index, market, fill, option, are_instants)
-    is_kept = (rows < len(market)) & (np.diff(rows, append=-1) != 0)
+    is_newest = np.diff(rows, append=-1) != 0
+    if option == "forecasts" and not is_newest.all():
+        panel = panel.groupby(_sharing_a_close(panel.index, rows)).ffill()
+    is_kept = is_newest & (rows < len(market))
     return panel[is_kept].set_axis(rows[is_kept])
+
+
+def _sharing_a_close(stamps: pd.DatetimeIndex, rows: Ints) -> Ints:
+    """Label the stamps that are made for one close. The first close also gets all that precede the data, by day."""
+    days = wall_times(stamps) // DAY
+    return np.where(rows > 0, rows, days - days.max())
 
 
 def require_common_dates(panel: pd.DataFrame, market: MarketData, fill: str | None, option: str) -> None:

@@ -11,7 +11,13 @@ import pandas as pd
 from walkfold.config import ForecastOptions
 from walkfold.config.references import is_reference, load
 from walkfold.errors import ConfigError, DataError, ModelError, Option, WalkfoldError, describe, some_of
-from walkfold.features.alignment import has_times_of_day, on_closes, require_common_dates, unknown_symbols, with_market_symbols
+from walkfold.features.alignment import (
+    has_times_of_day,
+    on_closes,
+    require_common_dates,
+    unknown_symbols,
+    with_market_symbols,
+)
 from walkfold.features.functions import name_of, refuse_look_ahead
 from walkfold.feeds import MarketData
 from walkfold.feeds.bars import Given
@@ -24,6 +30,8 @@ Tables = dict[str, Floats]
 
 # Weights beyond this many times the account are a mistake of units.
 _MOST_EXPOSURE = 99
+# Symbols do drop out of a table of forecasts, but seldom more than this share of them at each row.
+_MOST_CUT_SHORT = 0.1
 
 
 def loaded(value: Any) -> Any:
@@ -130,10 +138,25 @@ class GivenTables:
         if strangers and not self._is_a_selection:
             self.notes.append(f"The forecasts of {some_of(strangers)} are left out, since the data lacks them.")
         closes = range(len(self._market))
-        new = standing = rows.reindex(closes)
+        new = rows.reindex(closes)
+        standing = new
         if self._options.bars_ahead > 1:
-            standing = rows.dropna(how="all").reindex(closes, method="ffill", limit=2 * self._options.bars_ahead - 2)
+            rows = rows.dropna(how="all")
+            standing = rows.reindex(closes, method="ffill", limit=2 * self._options.bars_ahead - 2)
+            self._note_cut_short(rows)
         return {Given.FORECAST: new.to_numpy(), Given.STANDING_FORECAST: standing.to_numpy()}
+
+    def _note_cut_short(self, rows: pd.DataFrame) -> None:
+        """Say if many forecasts are withdrawn early by a blank, as where each symbol's come on dates of its own."""
+        has_forecast = rows.notna().to_numpy()
+        is_followed_soon = np.diff(rows.index) < self._options.bars_ahead / 2
+        is_cut_short = has_forecast[:-1] & ~has_forecast[1:] & is_followed_soon[:, None]
+        if is_cut_short.sum() > _MOST_CUT_SHORT * has_forecast.sum():
+            self.notes.append(
+                f"{is_cut_short.sum():,} of the {has_forecast.sum():,} forecasts stood for under half of --ahead, "
+                "because the table's next date has none for that symbol. To keep each until its symbol's next, "
+                "give a wide table and fill its gaps with ffill()."
+            )
 
     def universe(self) -> Floats:
         """Return 1 where a symbol is a member at a close, and otherwise 0."""
