@@ -278,3 +278,25 @@ def test_a_function_of_intraday_bars_that_begin_at_midnight_trades_as_its_table_
     by_table = walkfold.backtest(frame, **{option: is_above_average(frame)}, **others)
     assert len(by_table.fills)
     assert_tables_close(by_function.fills, by_table.fills)
+
+
+@pytest.mark.parametrize("engine", [None, "backtrader", "ledger"])
+def test_a_position_stands_through_a_long_suspension(engine):
+    data = closes()
+    data.iloc[50:75, 0] = np.nan
+    weights = pd.DataFrame(0.3, data.index[:1], data.columns)
+    result = walkfold.backtest(data, weights=weights, engine=engine, **EXACT)
+    assert len(result.fills) == 3
+    held = 10_000 + 30_000 * (data.iloc[-1] / data.iloc[0]).sum()
+    assert result.summary.performance.final_equity == pytest.approx(held)
+
+
+@pytest.mark.parametrize("engine", [None, "backtrader", "ledger"])
+def test_a_symbol_that_joins_the_universe_between_rows_gets_its_weight(engine):
+    data = closes()
+    members = pd.DataFrame({"symbol": list("ABC"), "start": data.index[[5, 0, 0]], "end": None})
+    weights = pd.DataFrame(0.3, data.index[:1], data.columns)
+    result = walkfold.backtest(data, weights=weights, universe=members, engine=engine, **EXACT)
+    [purchase] = result.fills.query("symbol == 'A'").itertuples()
+    assert purchase.price == data["A"].iloc[5]
+    assert purchase.value == pytest.approx(0.3 * equity_of(result).iloc[5])

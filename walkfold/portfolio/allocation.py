@@ -112,10 +112,12 @@ def hold(allocation: Allocation, rules: Rules, symbol: int, weight: float) -> No
 
 
 def as_given(rule: AllocationRule, rules: Rules, views: Views, allocation: Allocation) -> None:
-    """Hold the weights that the user has given."""
+    """Hold the weights that the user has given. A symbol that is out has no share until it takes its weight again."""
     for i in range(len(views.status)):
         if views.status[i] == FRESH:
             hold(allocation, rules, i, views.given[i])
+        elif views.status[i] == OUT:
+            allocation.shares[i] = 0.0
 
 
 def equal(rule: AllocationRule, rules: Rules, views: Views, allocation: Allocation) -> None:

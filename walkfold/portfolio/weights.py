@@ -115,6 +115,9 @@ def update_weights(
     """
     for i in range(len(reweighing)):
         reweighing[i] = close.due[i]
+        # One that is back from a lapse, or has joined the universe, takes a given weight at once.
+        if reweighing[i] == STALE and not allocation.shares[i] and not math.isnan(close.given[i]):
+            reweighing[i] = close.status[i]
         # One that did not trade could not take a place from another, or give up its own, so its weight stands.
         if rule.compares_symbols and reweighing[i] == FRESH and close.idle[i]:
             reweighing[i] = STALE
