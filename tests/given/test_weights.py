@@ -300,3 +300,11 @@ def test_a_symbol_that_joins_the_universe_between_rows_gets_its_weight(engine):
     [purchase] = result.fills.query("symbol == 'A'").itertuples()
     assert purchase.price == data["A"].iloc[5]
     assert purchase.value == pytest.approx(0.3 * equity_of(result).iloc[5])
+
+
+def test_a_function_that_fails_only_on_the_data_cut_short_is_told_so():
+    def above_bar_150(bars):
+        return (bars["close"] > bars["close"].iloc[150])[150:] / 3
+
+    with pytest.raises(ModelError, match=r"(?s)IndexError.*first 146 bars.*look-ahead"):
+        walkfold.backtest(closes(), weights=above_bar_150)

@@ -82,10 +82,13 @@ def refuse_look_ahead(
     for cut in [*usual_cuts, *_cuts_at_extremes(whole)]:
         try:
             truncated = on_first(cut).reindex(columns=whole.columns).to_numpy()
-        except ModelError:
-            if cut in usual_cuts and not is_too_young(cut):
-                raise
-            continue
+        except ModelError as error:
+            if cut not in usual_cuts or is_too_young(cut):
+                continue
+            raise ModelError(
+                f"{error.message}\nIt works on all of the data, but not on the first {cut:,} bars, on which it is "
+                "called again to test it for look-ahead. Have it return NaN where it has too few bars."
+            ) from error.__cause__
         expected = whole.to_numpy()[:cut]
         differs = ~agrees(truncated, expected)
         if differs.any():
