@@ -252,3 +252,16 @@ def test_fundamentals_are_known_at_the_first_close_after_their_publication():
     }
     assert known["B"].first_valid_index() == pd.Timestamp("2015-04-21")
     assert known["C"].isna().all()
+
+
+def test_a_symbol_that_is_too_young_for_a_target_function_is_not_learnt_from():
+    def highest_ahead(bars):
+        windows = np.lib.stride_tricks.sliding_window_view(bars["close"], 6)
+        labels = pd.Series(windows.max(axis=1) / windows[:, 0] - 1, bars.index[: len(windows)])
+        return labels.reindex(bars.index).to_frame("label").assign(side=1)
+
+    options = POOL | {"target": highest_ahead, "ahead": 5}
+    without = walkfold.backtest(FRAMES, **options)
+    result = walkfold.backtest(FRAMES | {"young": FRAMES["A"][-3:]}, **options)
+    assert result.coefficients["value"].tolist() == without.coefficients["value"].tolist()
+    assert result.forecasts.query("symbol == 'young'")["label"].isna().all()

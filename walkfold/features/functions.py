@@ -1,6 +1,7 @@
 """Call a user's feature function, and test it for look-ahead by truncating the data."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,25 +32,25 @@ def columns_of(
     check : bool
         Whether to call it again on the frame cut at several bars, some of them chosen by its values.
     """
-
-    def is_too_young(n_bars: int) -> bool:
-        # If the longest symbol fails on as few bars, the fault is not in this symbol's data.
-        return len(frame) < len(longest) and _fails(function, longest[:n_bars])
-
+    call = partial(_call, function, name)
+    may_fail = partial(is_too_young, call, frame, longest)
     try:
-        whole = _call(function, name, frame)
+        whole = call(frame)
     except ModelError:
-        if is_too_young(len(frame)):
+        if may_fail(len(frame)):
             return frame[[]]
         raise
     if check:
-        refuse_look_ahead(lambda cut: _call(function, name, frame[:cut]), whole, name, is_too_young=is_too_young)
+        refuse_look_ahead(lambda cut: call(frame[:cut]), whole, name, may_fail=may_fail)
     return whole
 
 
-def _fails(function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> bool:
+def is_too_young(call: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, longest: pd.DataFrame, n_bars: int) -> bool:
+    """Tell whether a failure on a young symbol's first bars is for want of more: the `longest` fails on as few."""
+    if len(frame) >= len(longest):
+        return False
     try:
-        _call(function, "", frame)
+        call(longest[:n_bars])
     except ModelError:
         return True
     return False
@@ -71,19 +72,19 @@ def refuse_look_ahead(
     whole: pd.DataFrame,
     name: str,
     kind: str = "The feature",
-    is_too_young: Callable[[int], bool] = lambda _: False,
+    may_fail: Callable[[int], bool] = lambda _: False,
 ) -> None:
     """Call a function on the first so many bars, for several cuts, and compare with what it gave on the `whole`.
 
     A function that uses only the past gives the same values either way. It may fail on the fewest bars, and on as few
-    as `is_too_young` allows.
+    as `may_fail` allows.
     """
     usual_cuts = standard_cuts(len(whole))
     for cut in [*usual_cuts, *_cuts_at_extremes(whole)]:
         try:
             truncated = on_first(cut).reindex(columns=whole.columns).to_numpy()
         except ModelError as error:
-            if cut not in usual_cuts or is_too_young(cut):
+            if cut not in usual_cuts or may_fail(cut):
                 continue
             raise ModelError(
                 f"{error.message}\nIt works on all of the data, but not on the first {cut:,} bars, on which it is "

@@ -3,14 +3,15 @@
 Each gives every bar a label, and the number of that symbol's bars until the label ends. A model sees it only then.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from walkfold.errors import ModelError, Option, describe
-from walkfold.features.functions import agrees, name_of, standard_cuts
+from walkfold.features.functions import agrees, is_too_young, name_of, standard_cuts
 from walkfold.features.ranks import percentiles
 from walkfold.feeds import MarketData
 from walkfold.feeds.bars import Given
@@ -77,9 +78,31 @@ def _columns(labels: Floats, lengths: Floats) -> Columns:
     return {Given.LABEL: np.where(is_whole, labels, np.nan), Given.LABEL_BARS: np.where(is_whole, lengths, np.nan)}
 
 
-def labels_of(function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, ahead: int) -> Columns:
-    """Call a target function on one symbol's bars, and refuse it if a label depends on a bar after its end."""
-    whole = _call(function, frame, ahead)
+def labels_of(function: Callable[[pd.DataFrame], Any], frames: Sequence[pd.DataFrame], ahead: int) -> list[Columns]:
+    """Call a target function on each symbol's bars. A young symbol with too few for the function gets no labels."""
+    longest = max(frames, key=len)
+    by_symbol = []
+    for frame in frames:
+        try:
+            columns = _call(function, frame, ahead)
+        except ModelError:
+            if not is_too_young(partial(_call, function, ahead=ahead), frame, longest, len(frame)):
+                raise
+            columns = {}
+        else:
+            _refuse_look_ahead(function, frame, ahead, columns)
+        by_symbol.append(columns)
+    names = dict.fromkeys(name for columns in by_symbol for name in columns)
+    return [
+        {name: columns.get(name, np.full(len(frame), np.nan)) for name in names}
+        for columns, frame in zip(by_symbol, frames, strict=True)
+    ]
+
+
+def _refuse_look_ahead(
+    function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, ahead: int, whole: Columns
+) -> None:
+    """Call a target function on the bars cut short, and refuse it if a label depends on a bar after its end."""
     ends = np.arange(len(frame)) + whole[Given.LABEL_BARS]
     distinct_ends = np.unique(ends[np.isfinite(ends)]).astype(np.int64)
     # A cut just after a label's end leaves it no room to peek.
@@ -95,7 +118,6 @@ def labels_of(function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, ahea
         _require_same(function, frame, cut, "label", whole[Given.LABEL], truncated[Given.LABEL], has_ended)
         if Given.SIDE in whole:
             _require_same(function, frame, cut, "side", whole[Given.SIDE], truncated[Given.SIDE], True)
-    return whole
 
 
 def _require_same(

@@ -142,7 +142,7 @@ class _GivenColumns:
                 )
             return labels_across(self._market, options.target, options.bars_ahead, self.members)
         function = self._function("target")
-        labels = [labels_of(function, frame, options.bars_ahead) for frame in self.frames]
+        labels = labels_of(function, self.frames, options.bars_ahead)
         if all(np.isnan(columns[Given.LABEL]).all() for columns in labels):
             raise DataError(f"The target {name_of(function)} gives no label that ends within the data. Check it.")
         return labels
