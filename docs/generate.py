@@ -1,9 +1,15 @@
-"""Rewrite the generated parts of the docs: the option reference, the README's output, and the editors' stub."""
+"""Rewrite the generated parts of the docs: the references, the editors' stub, and the output that each page quotes.
+
+`python docs/generate.py tutorial.md` runs only that page's examples.
+"""
 
 import inspect
-import re
+import sys
 import textwrap
+from contextlib import chdir
 from pathlib import Path
+from statistics import mode
+from tempfile import TemporaryDirectory
 
 import walkfold
 from walkfold.cli.commands import COMMANDS
@@ -13,7 +19,12 @@ from walkfold.config.base import describe_option
 from walkfold.config.commands import POSITIONAL
 from walkfold.config.signatures import keyword_options
 
-DOCS = Path(__file__).parent
+from api_page import api_page
+from examples import with_output
+from samples import write_samples
+
+DOCS = Path(__file__).resolve().parent
+PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 INTRODUCTION = """# Options
 
 Each option is a flag, a key of a TOML file given with `--config`, and a keyword argument in Python, where dashes become
@@ -29,6 +40,7 @@ This page is written by `make docs`.
 
 
 def options_page():
+    """List the options by section. Each section names the commands that most of its options are for."""
     users = {}
     for user, command in (COMMANDS | {f"paper {name}": action for name, action in ACTIONS.items()}).items():
         for group in command.groups:
@@ -37,13 +49,28 @@ def options_page():
                     users.setdefault((group.__doc__, name, describe_option(field), field.title), []).append(user)
     lines = [INTRODUCTION]
     for title in dict.fromkeys(key[0] for key in users):
-        lines += [f"## {title}\n", "| Option | Meaning | Commands |", "|---|---|---|"]
-        for (group, name, text, value), commands in users.items():
-            if group == title:
-                usage = value if name in POSITIONAL else f"{flag(name)} {value}".strip()
-                lines.append(f"| `{usage}` | {text} | {', '.join(commands)} |")
+        section = {key[1:]: tuple(commands) for key, commands in users.items() if key[0] == title}
+        usual = mode(section.values())
+        lines += [f"## {title}\n", f"For {listed(usual)}.\n", "| Option | Meaning |", "|---|---|"]
+        for (name, text, value), commands in section.items():
+            usage = value if name in POSITIONAL else f"{flag(name)} {value}".strip()
+            lines.append(f"| `{usage}` | {text}{exceptions(commands, usual)} |")
         lines.append("")
     return "\n".join(lines)
+
+
+def exceptions(commands, usual):
+    """Say which commands take an option, where they are not those of its section."""
+    if commands == usual:
+        return ""
+    missing = [command for command in usual if command not in commands]
+    if set(commands) < set(usual) and len(missing) < len(commands):
+        return f" Not for {listed(missing)}."
+    return f" For {listed(commands)}."
+
+
+def listed(commands):
+    return ", ".join(f"`{command}`" for command in commands)
 
 
 def keywords_stub():
@@ -71,13 +98,28 @@ def keywords_stub():
     return "\n".join([*lines, *classes])
 
 
-def readme(demo):
-    text = (DOCS.parent / "README.md").read_text(encoding="utf-8")
-    block = r"(?s)(<!-- output: walkfold run demo -->\n```text\n).*?(```)"
-    return re.sub(block, lambda match: f"{match[1]}{demo}\n{match[2]}", text, count=1)
+def page_with_output(page):
+    """Run a page's examples on the sample files, in a scratch folder."""
+    with TemporaryDirectory() as folder, chdir(folder):
+        write_samples(folder)
+        return with_output(page.read_text(encoding="utf-8"))
 
+
+def main(names):
+    for path, make in GENERATED.items():
+        path.write_text(make(), encoding="utf-8")
+    for page in PAGES:
+        is_wanted = page.name in names or not names
+        if is_wanted and "<!-- output" in page.read_text(encoding="utf-8"):
+            print(page.name, flush=True)
+            page.write_text(page_with_output(page), encoding="utf-8")
+
+
+GENERATED = {
+    DOCS / "options.md": options_page,
+    DOCS / "api.md": api_page,
+    DOCS.parent / "walkfold/config/keywords.pyi": keywords_stub,
+}
 
 if __name__ == "__main__":
-    (DOCS / "options.md").write_text(options_page(), encoding="utf-8")
-    (DOCS.parent / "README.md").write_text(readme(walkfold.backtest("demo")), encoding="utf-8")
-    (DOCS.parent / "walkfold/config/keywords.pyi").write_text(keywords_stub(), encoding="utf-8")
+    main(sys.argv[1:])

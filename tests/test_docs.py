@@ -1,52 +1,67 @@
 """Every example in the docs runs, every link leads somewhere, and the generated parts are current."""
 
 import re
-import runpy
-import shlex
 import shutil
 import subprocess
-from contextlib import nullcontext
-from pathlib import Path
 
 import nbclient
 import nbformat
-import pandas as pd
 import pytest
 
 import walkfold
 
+from api_page import GROUPS, RETURNED_ONLY, paragraphs
+from examples import BLOCK, ExampleError, needs_network, run_block, with_output
 from exchange_server import exchanges
-from helpers import ROOT, prices
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def write_the_users_files():
-    Path("stocks").mkdir()
-    days = pd.bdate_range("2017-01-02", periods=750, name="Date")
-    for seed, name in enumerate(("prices", "other", "future", *(f"stocks/{letter}" for letter in "ABCDE"))):
-        prices(750, [0.1], seed, 4000 if name == "future" else 50, days).to_csv(f"{name}.csv")
-    prices(300, index=pd.date_range("1995", periods=300, freq="MS"))["close"].rename("value").to_csv("cpi.csv")
+from generate import GENERATED, PAGES, page_with_output
+from helpers import ROOT
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run_in_order_and_say_what_is_quoted(page, cli, no_pictures, monkeypatch):
-    write_the_users_files()
-    said, blocks = "", re.findall(r"(?s)```(python|sh|toml)\n(.*?)```|\n> ([^\n]*)", page.read_text("utf-8"))
-    # The stand-ins stop the clock, which a replay needs.
-    with exchanges(monkeypatch) if page.name == "recipes.md" else nullcontext():
-        for language, code, quote in blocks:
-            assert quote in said
-            if file := re.match(r"# (\w+\.(py|toml))\n", code):
-                Path(file[1]).write_text(code)
-            elif language == "python":
-                exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
-            for script in re.findall(r'(?m)^python -c "(.*)"', code):
-                exec(script, {})
-            for line in re.findall(r"(?m)^walkfold (.*)", code):
-                outcome = cli(*shlex.split(line, comments=True))
-                assert outcome.status == 0, f"{line}: {outcome.err}"
-                said = " ".join(outcome.out.split())
+def test_the_examples_run_in_order_and_print_what_is_quoted(page, no_pictures):
+    assert page_with_output(page) == page.read_text("utf-8"), "run make docs"
+
+
+def test_the_examples_that_download_run_on_stand_in_exchanges(no_pictures, monkeypatch):
+    blocks = [block for page in PAGES for block in BLOCK.finditer(page.read_text("utf-8"))]
+    downloads = [block["code"] for block in blocks if block["language"] == "sh" and needs_network(block["code"])]
+    assert downloads
+    with exchanges(monkeypatch):
+        for code in downloads:
+            assert not re.search("yahoo:|alpaca:", code), "only the exchanges have stand-ins here"
+            assert "BTC/USDT" in run_block("sh", code)
+
+
+def page_that_quotes(marker, output):
+    return f'```python\nprint("one\\n\\ntwo\\n\\nthree")\n```\n\n<!-- {marker} -->\n```text\n{output}\n```\n'
+
+
+@pytest.mark.parametrize(
+    ("marker", "output"), [("output", "one\n\ntwo\n\nthree"), ("output: thr; one", "one\n\nthree")]
+)
+def test_stale_output_is_replaced_by_the_paragraphs_that_a_page_names(marker, output):
+    assert with_output(page_that_quotes(marker, "stale")) == page_that_quotes(marker, output)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        page_that_quotes("output: four", "four"),
+        "```sh\nwalkfold inspect missing.csv\n```\n",
+        "```sh\nwalkfold inspect demo  # exits 2\n```\n",
+    ],
+    ids=["missing phrase", "failure", "unexpected success"],
+)
+def test_an_example_that_does_not_do_what_its_page_says_is_an_error(page):
+    with pytest.raises(ExampleError):
+        with_output(page)
+
+
+def anchors(page):
+    """Those of its headings, as GitHub makes them: a repeat gets a number."""
+    titles = re.findall(r"(?m)^#+ (.*)", BLOCK.sub("", page.read_text("utf-8")))
+    slugs = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+    return {f"{slug}-{repeat}" if repeat else slug for slug in slugs for repeat in range(slugs.count(slug))}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -55,22 +70,22 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
-            titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
-            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+            assert anchor in anchors(target), f"{path}#{anchor}"
 
 
-def test_generated_docs_are_current(demo):
-    generator = runpy.run_path(str(ROOT / "docs/generate.py"))
-    assert generator["options_page"]() == (ROOT / "docs/options.md").read_text("utf-8"), "run make docs"
-    assert generator["readme"](demo) == (ROOT / "README.md").read_text("utf-8"), "run make docs"
-    assert generator["keywords_stub"]() == (ROOT / "walkfold/config/keywords.pyi").read_text("utf-8"), "run make docs"
+@pytest.mark.parametrize("path", GENERATED, ids=lambda path: path.name)
+def test_generated_files_are_current(path):
+    assert GENERATED[path]() == path.read_text("utf-8"), "run make docs"
 
 
-def test_every_public_name_is_listed():
-    table = "".join(
-        line.split("|")[1] for line in (ROOT / "docs/api.md").read_text("utf-8").splitlines() if "|" in line
-    )
-    assert sorted(re.findall(r"`(\w+)`", table)) == sorted(walkfold.__all__)
+def test_the_api_page_has_every_public_name_once():
+    assert sorted(" ".join(GROUPS.values()).split()) == sorted([*walkfold.__all__, *RETURNED_ONLY])
+
+
+def test_a_docstring_becomes_markdown():
+    docstring = "Add ``a``.\n\nParameters\n----------\na, b : int\n    Two\n    lines.\nc\n    Untyped."
+    expected = ["Add `a`.\n", "*Parameters*\n\n- `a, b` (int): Two lines.\n- `c`: Untyped.\n"]
+    assert list(paragraphs(docstring)) == expected
 
 
 def test_the_notebook_runs_and_shows_what_it_would_now():
