@@ -33,6 +33,7 @@ from walkfold.metrics.performance import Concentration, Performance, buy_and_hol
 from walkfold.metrics.positions import units_held
 from walkfold.metrics.relative import ExcessReturns, Relative
 from walkfold.metrics.robustness import Robustness
+from walkfold.metrics.spread import spread_trades
 from walkfold.metrics.summary import Attribution, Orders, Period, Profit, Record, Refits, Refusal, Summary, Trading
 from walkfold.portfolio import Rebalancer
 from walkfold.portfolio.exits import MAX_HOLD, REASONS, STOP_LOSS
@@ -220,6 +221,9 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
     if len(tables.refits.columns):
         refits = Refits(total=len(tables.refits), failed=int((tables.refits["error"] != "").sum()))
     at_deciding_close = _fills_at_deciding_close(account, config.get("fill"))
+    round_trips = account.trades
+    if "hedge" in tables.forecasts:
+        round_trips = spread_trades(account.trades, account.symbols)
 
     summary = Summary(
         config=config,
@@ -227,7 +231,7 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
         performance=performance,
         benchmark=Performance.of(benchmark, float(benchmark[-1]), years, per_year, risk_free),
         pnl=pnl,
-        trading=Trading.of(account.trades, account.fills, equity, years, at_deciding_close),
+        trading=Trading.of(round_trips, account.fills, equity, years, at_deciding_close),
         symbols=Attribution.of(account.symbols, account.trades),
         orders=account.orders,
         forecast=accuracy,
@@ -478,7 +482,7 @@ def _missing_forecast_findings(decisions: Decisions) -> Iterator[str]:
     had_position = forecasts["weight"].groupby(symbols).shift().fillna(0) != 0
     was_closed = (bars_without_forecast > patience) & had_position
     until = f", until it was closed after {patience:,.0f} in a row" if was_closed.any() else ""
-    yield f"{missing:,} of {len(forecasts):,} bars have no forecast; the weight stood on them{until}."
+    yield f"{missing:,} of {len(forecasts):,} bars have no forecast, so the earlier weight was kept{until}."
 
 
 def _sizing_findings(account: Account, decisions: Decisions) -> Iterator[str]:
@@ -546,4 +550,4 @@ def _warm_up_findings(account: Account, tables: ForecastTables) -> Iterator[str]
     warmed_up = set(tables.forecasts["symbol"].unique())
     idle = [symbol for symbol in account.symbols if symbol not in warmed_up]
     if idle:
-        yield f"Never traded, for want of a full window of history: {some_of(idle)}. A smaller --window may help."
+        yield f"Never traded, with less history than one window: {some_of(idle)}. A smaller --window may help."
