@@ -40,6 +40,12 @@ if TYPE_CHECKING:
     from walkfold.config import keywords
 
 
+_ABOUT_CURVE = (
+    "Training error tends to fall with flexibility, and test error need not. The two are measured on different rows, "
+    "so compare their slopes and not their levels."
+)
+
+
 class _CurveConfig(OutputOptions, CurveOptions, ForecastOptions, DataOptions):
     pass
 
@@ -110,7 +116,7 @@ class ErrorCurve(Study):
     def _against_baseline(self, test_error: float) -> list[str]:
         gap = test_error / self.zero_test_mse - 1
         direction = "above" if gap > 0 else "below"
-        comparison = f"{abs(gap):,.1%} {direction}" if gap else "equal to"
+        comparison = f"{_show_gap(abs(gap))} {direction}" if gap else "equal to"
         if gap < 0:
             advice = "The best of several looks better than it is, so confirm it with walkfold run."
         else:
@@ -136,10 +142,15 @@ class ErrorCurve(Study):
         draw_mean = partial(draw, with_splits=False)
         draw_splits = partial(draw, with_splits=True)
         blocks: list[Chart | Section] = [
-            Chart("curve", draw_mean, "Training error always falls with flexibility; test error need not."),
+            Chart("curve", draw_mean, _ABOUT_CURVE),
             Chart("splits", draw_splits, "Splits differ mostly in how calm their bars were."),
         ]
         return [Part("Error against flexibility", [*blocks, *self._sections()]), self._settings()]
+
+
+def _show_gap(gap: float) -> str:
+    """Write a positive fraction in percent, and never as 0.0%."""
+    return f"{gap:,.1%}" if gap >= 0.001 else "under 0.1%"
 
 
 @takes(DataOptions, ForecastOptions, CurveOptions, OutputOptions)

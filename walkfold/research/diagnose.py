@@ -18,6 +18,7 @@ from walkfold.feeds.times import wall_times
 from walkfold.metrics import LEVEL
 from walkfold.predictors.arima import differences_needed, unit_root_tests
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
+from walkfold.report.answer import p_is
 from walkfold.report.charts import research as charts
 from walkfold.research.relation import Relation, relate
 from walkfold.research.study import DIAGNOSE_FILES, FEWEST_BARS, TESTED_BARS, Study
@@ -70,7 +71,7 @@ class Diagnosis(Study):
         }
 
     def _opening(self) -> Opening:
-        """Say what differencing the price needs, whether the series is autocorrelated, and which model to try."""
+        """Say whether the series is autocorrelated, what differencing the price needs, and which model to try."""
         # The verdict quotes the second test, which is up to lag 10, or up to the longest lag if that is shorter.
         tests = self._ljung_box()
         test = tests.iloc[min(1, len(tests) - 1)]
@@ -78,14 +79,15 @@ class Diagnosis(Study):
         shows = "show" if is_autocorrelated else "show no"
         needs = ("looks stationary as it is", "needs differencing once", "needs differencing twice")[self.d]
         verdict = [
-            f"The price {needs}, so d = {self.d}.",
             f"{self._series_name()} {shows} autocorrelation up to lag {test['lag']:.0f} "
-            f"(Ljung-Box p {show_p(test['ljung_box'])}).",
+            f"(Ljung-Box {p_is(test['ljung_box'])}).",
+            f"The price {needs}, so d = {self.d}.",
             self._suggestion(is_autocorrelated),
+            *self._about_later_lags(),
         ]
         if test["ljung_box_squares"] < LEVEL:
             verdict.append(
-                "Volatility comes in spells, which makes these tests see patterns more often than they should."
+                "Volatility clusters, which makes these tests find autocorrelation more often than they should."
             )
         notes = []
         if len(self.bars) > TESTED_BARS:
@@ -102,11 +104,24 @@ class Diagnosis(Study):
         p, d, q = self.order
         if p or q:
             return (
-                f"The PACF cuts off after lag {p} and the ACF after lag {q}: "
+                f"The PACF leaves its band at {_first_lags(p)}, and the ACF at {_first_lags(q)}: "
                 f"try --model arima --on {self.config['on']} --order {_orders_up_to(p)},{d},{_orders_up_to(q)}."
             )
         outlook = "they suggest no order" if is_autocorrelated else "expect no model to beat a random walk"
-        return f"Neither the ACF nor the PACF stands out at lag 1, so {outlook}."
+        return f"Neither the ACF nor the PACF leaves its band at lag 1, so {outlook}."
+
+    def _about_later_lags(self) -> list[str]:
+        """Say how many lags beyond the suggested order leave the band. Only where none does is there a cut-off."""
+        p, _, q = self.order
+        band = _band(len(self.bars) - 1)
+        later_pacf = self.autocorrelation["pacf"].iloc[max(p, 1) :].abs() > band
+        later_acf = self.autocorrelation["acf"].iloc[max(q, 1) :].abs() > band
+        if not later_pacf.any() and not later_acf.any():
+            return ["No later lag leaves the band."] if len(later_acf) else []
+        return [
+            f"Of the later lags, {later_pacf.sum()} of {len(later_pacf)} leave the band in the PACF and "
+            f"{later_acf.sum()} of {len(later_acf)} in the ACF, where chance accounts for one in twenty."
+        ]
 
     def _ljung_box(self) -> pd.DataFrame:
         """Return the rows that the report shows: those of a few usual lags, and of the longest."""
@@ -120,17 +135,17 @@ class Diagnosis(Study):
         return [Section(("Unit root", "ADF p", "KPSS p"), roots), Section(("Ljung-Box p", "Series", "Squares"), boxes)]
 
     def _parts(self) -> Sequence[Part]:
-        caption = "Bars outside the band differ from zero at 5%; one in twenty will by chance."
+        caption = f"{self._series_name()}. A lag outside the band is significant at 5%, as one in twenty is by chance."
         by_lag = self.autocorrelation.set_index("lag")
         band = _band(len(self.bars) - 1)
         correlograms = [
             Chart(name, partial(charts.correlogram, title, by_lag[name], band), caption)
-            for name, title in (("acf", "Autocorrelation"), ("pacf", "Partial autocorrelation"))
+            for name, title in (("acf", "Autocorrelation (ACF)"), ("pacf", "Partial autocorrelation (PACF)"))
         ]
         text = "A low ADF p-value speaks for stationarity, and a low KPSS p-value against it."
         return [
             Part("The series", self._series_charts()),
-            Part("Memory", [*self._sections(), *correlograms], text),
+            Part("Stationarity and autocorrelation", [*self._sections(), *correlograms], text),
             self._settings(),
         ]
 
@@ -142,16 +157,20 @@ class Diagnosis(Study):
         pieces = self.decomposition.set_index("time").rename(columns=str.capitalize)
         season = f"{self.config['decomposition'].capitalize()} season of {self.config['period']:,} bars"
         return [
-            Chart("price", partial(charts.stacked, " and ".join(levels).capitalize(), levels), "The close in use."),
+            Chart(
+                "price",
+                partial(charts.stacked, " and ".join(levels).capitalize(), levels),
+                "The closes that a backtest would use, after any adjustment.",
+            ),
             Chart(
                 "returns",
                 partial(charts.stacked, "Returns", returns),
-                "Calm and stormy spells show as a changing width.",
+                "Where the width changes, volatility clusters.",
             ),
             Chart(
                 "distribution",
                 partial(charts.distribution, returns.to_numpy()[:, 0]),
-                "On a log scale. Bars outside the curve are moves that a normal model would not expect.",
+                "Counts are on a log scale. What lies outside the curve, a normal distribution would not expect.",
             ),
             Chart(
                 "decomposition",
@@ -226,6 +245,10 @@ def _cut_off(correlations: pd.Series, band: float) -> int:
     """Count the lags, from the first, until one falls inside the band."""
     significant = list(takewhile(lambda value: abs(value) > band, correlations))
     return min(len(significant), _HIGHEST_ORDER)
+
+
+def _first_lags(count: int) -> str:
+    return "lag 1" if count == 1 else f"lags 1 to {count}"
 
 
 def _orders_up_to(highest: int) -> str:
