@@ -19,4 +19,5 @@ def opened(browser, report, width=1280):
     page.goto(file.as_uri())
     if report.kind == "run":
         page.wait_for_selector("body[data-ready]")
+    page.wait_for_selector("[aria-busy=true]", state="detached")
     return page, events

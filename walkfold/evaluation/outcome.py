@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 _ROWS_IN_TERMINAL = 15
 _ROWS_ON_PAGE = 200
 _LONGEST_NAME = 24
+_MEANINGS = {
+    "Benchmark, buy and hold": "What the returns are measured against. Cash earns the risk-free rate.",
+    "Trial": "A series that was compared. The more trials, the better luck alone looks.",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,6 +103,9 @@ class Evaluation(Report):
     @property
     def _subject(self) -> str:
         return f"{len(self.results):,} series" if self.luck else self.leader
+
+    def _meanings(self) -> Mapping[str, str]:
+        return _MEANINGS
 
     def _tables(self) -> Mapping[str, pd.DataFrame]:
         return {"equity": self.equity, "series": self.series.reset_index()}

@@ -12,7 +12,8 @@ import tomli_w
 
 from walkfold.config import OutputOptions
 from walkfold.report.folder import Contents, Layout, check_folder, new_folder, replacing
-from walkfold.report.sections import Chart, Opening, Part, Section, render_page, render_template, render_text
+from walkfold.report.page import render_fragment, render_page
+from walkfold.report.sections import Chart, Opening, Part, Section, render_text
 from walkfold.report.tables import write_table
 
 if TYPE_CHECKING:
@@ -55,6 +56,10 @@ class Report(ABC):
     def _name(self) -> str:
         """Return the name of a new folder."""
 
+    def _meanings(self) -> Mapping[str, str]:
+        """Define the terms that mean something else on this page than in the glossary."""
+        return {}
+
     def _tables(self) -> Mapping[str, pd.DataFrame]:
         names = (name.removesuffix(".csv") for name in self.files if name.endswith(".csv"))
         return {name: getattr(self, name) for name in names if hasattr(self, name)}
@@ -63,7 +68,7 @@ class Report(ABC):
         return render_text(self._opening(), self._sections())
 
     def _repr_html_(self) -> str:
-        return render_template("fragment.html", opening=self._opening(), tables=self._sections())
+        return render_fragment(self._opening(), self._sections())
 
     @property
     def verdict(self) -> list[str]:
@@ -153,7 +158,7 @@ class Report(ABC):
             if config:
                 write_text(tomli_w.dumps(config), folder / "config.toml")
         if report:
-            write_text(render_page(self._opening(), self._parts()), folder / "report.html")
+            write_text(render_page(self._opening(), self._parts(), self._meanings()), folder / "report.html")
 
 
 def write_text(text: str, path: Path) -> None:

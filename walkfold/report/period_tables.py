@@ -8,6 +8,7 @@ from walkfold.feeds.times import show_time
 from walkfold.metrics import Record, periods
 from walkfold.report.sections import Row, Section, show
 from walkfold.report.summary_tables import benchmark_label
+from walkfold.report.trade_table import round_trips
 
 
 def by_year(record: Record) -> Section:
@@ -65,7 +66,7 @@ def by_side(record: Record) -> Section:
         "costs": ("Costs", ",.2f"),
         "net": ("Net, with any still open", ",.2f"),
     }
-    figures = periods.by_side(record.trades)
+    figures = periods.by_side(round_trips(record))
     rows: list[Row] = [
         (label, *(show(value, form) for value in figures.loc[name])) for name, (label, form) in labels.items()
     ]

@@ -9,53 +9,9 @@ from walkfold.report import period_tables
 from walkfold.report import summary_tables as tables
 from walkfold.report.charts import account, features, model, ranking
 from walkfold.report.explorer import Explorer
-from walkfold.report.sections import Block, Chart, Part, TradeTable
+from walkfold.report.sections import Block, Chart, Part
+from walkfold.report.trade_table import is_pair, trade_table
 from walkfold.validators.refit import IMPORTANCE
-
-DEFINITIONS = {
-    "Benchmark": "Unless another is named, buy and hold: the symbols at equal weight, close to close, free of costs.",
-    "CAGR": "Growth per calendar year.",
-    "Sharpe": "The mean return per bar, less the risk-free rate, over its standard deviation, scaled to a year.",
-    "Sortino": "The same, counting only returns below the risk-free rate as risk.",
-    "Max drawdown": "The deepest fall from a peak.",
-    "Drawdown duration": "The bars from that peak to the recovery, or to the end.",
-    "Calmar": "CAGR over the size of that drawdown.",
-    "Alpha, beta": "Beta times the return of the benchmark is the market's part. Alpha is the rest.",
-    "Appraisal ratio": "Alpha over the yearly volatility that beta leaves. 0.5 or more is an edge worth having.",
-    "Trials": "The settings tried on these prices. Alike ones give luck fewer chances, so fewer are effective.",
-    "Information ratio": "The mean return over that of the benchmark, divided by how much it varies, for a year.",
-    "Close-to-close edge": "The profit had every order filled, free of costs, at the close on which it was decided.",
-    "Gross": "The profit at the prices really available, before any cost.",
-    "Break-even": "The commission and slippage per fill, in hundredths of a percent, that would leave no profit.",
-    "Round trip": "From flat, or a reversal, to the next. Win rate and profit factor count closed ones, after costs.",
-    "Turnover": "Value traded per year, over mean equity.",
-    "Exposure": "The mean value of positions, long or short, over equity.",
-    "MAE, RMSE": "The mean absolute and the root mean squared error of the forecasts.",
-    "Out-of-sample R2": "The share of squared error saved, out of sample, against the training window's mean return.",
-    "Hit rate": "The share of right signs, skipping zero forecasts and zero returns.",
-    "Rank IC": "The correlation, on a date, of the symbols' ranks by forecast and by outcome; the mean of all dates.",
-    "Importance": "How much a model's loss on rows that it never saw rises when one feature is shuffled.",
-    "p-value": "How often chance alone would give evidence this strong. Below 0.05 counts as evidence here.",
-    "Clark-West": "Tests whether the forecasts add anything to a simpler one. Skill needs both, and timing.",
-    "Timing": "Tests whether the forecasts rise and fall with the outcomes, as a lucky constant does not.",
-    "Picking": "Tests whether the symbols with the higher forecasts on a date do better than the rest.",
-    "From fill to fill": "The return that a position really holds. Skill that misses it cannot be traded.",
-    "Forecast interval": "A range about each forecast, from the size and spread of the model's earlier errors.",
-    "Diebold-Mariano": "Tests whether two forecasts differ in accuracy. It is biased against the larger model.",
-    "Pesaran-Timmermann": "Tests whether the signs are right more often than chance.",
-    "95% interval": "From resampling blocks of the returns. It does not allow for having tried other settings.",
-    "Probabilistic Sharpe": "The confidence that the true Sharpe ratio is above zero, allowing for skew and fat tails.",
-}
-# Those that apply to returns that were made elsewhere, some with a meaning of their own.
-_RETURNS_TERMS = (
-    *("CAGR", "Sharpe", "Sortino", "Max drawdown", "Drawdown duration", "Calmar", "Alpha, beta", "Appraisal ratio"),
-    *("Information ratio", "p-value", "95% interval", "Probabilistic Sharpe"),
-)
-_RETURNS_DEFINITIONS = {
-    "Benchmark": "What the returns are measured against. Cash earns the risk-free rate.",
-    "Trials": "The series that were compared. Alike ones give luck fewer chances, so fewer are effective.",
-    **{term: DEFINITIONS[term] for term in _RETURNS_TERMS},
-}
 
 
 def run_parts(record: Record) -> list[Part]:
@@ -109,11 +65,16 @@ def _trades(record: Record) -> Part:
         tables.trading(record.summary),
         chart(account.trades, "Net result of each closed round trip."),
         chart(account.positions, "Position value over equity; below zero is short.", is_on_page=is_portfolio),
-        TradeTable(),
+        trade_table(record),
     ]
     if record.summary.orders.sizes is not None:
         blocks.insert(1, tables.next_orders(record.next_orders))
-    return Part("Trades", blocks, "Click a heading to sort the round trips, and a row to see it on the chart.")
+    text = "Click a heading to sort the round trips, and a row to see it on the chart."
+    if is_pair(record):
+        text += " Each is a trade of the spread, which is long when the first symbol is. trades.csv has both legs."
+    elif is_portfolio:
+        text += " The list follows the symbol that is chosen there."
+    return Part("Trades", blocks, text)
 
 
 def _symbols(record: Record) -> list[Part]:
@@ -157,9 +118,11 @@ def _model(record: Record, errors: Accuracy) -> Part:
     ]
     if not record.summary.refits:
         return Part("The forecasts", blocks)
+    has_choice = record.curves["candidate"].nunique() > 1
     caption = "The candidate chosen at each refit, simplest at the bottom."
-    blocks.append(Chart("refits", partial(model.refits, record), caption))
-    if record.curves["candidate"].nunique() > 1 and record.curves["score"].notna().any():
+    is_worth_showing = has_choice or record.summary.refits.failed > 0
+    blocks.append(Chart("refits", partial(model.refits, record), caption, is_worth_showing))
+    if has_choice and record.curves["score"].notna().any():
         caption = "Each candidate's score above the best of its refit. Flat curves mean that the choice hardly matters."
         blocks.append(Chart("selection_curves", partial(model.curves, record), caption))
     return Part("The model", blocks)
@@ -167,7 +130,7 @@ def _model(record: Record, errors: Accuracy) -> Part:
 
 def _ranking(record: Record) -> list[Part]:
     skill = record.summary.skill
-    if skill is None or skill.rank_ic is None or "hedge" in record.forecasts:
+    if skill is None or skill.rank_ic is None or is_pair(record):
         return []
     caption = "A line that keeps rising is a ranking that keeps working."
     blocks: list[Block] = [Chart("rank_ic", partial(ranking.rank_ic, record), caption)]
@@ -207,11 +170,8 @@ def _coefficient_charts(record: Record) -> list[Chart]:
 
 def _settings(record: Record) -> Part:
     summary = record.summary
-    about = {"data findings": "See the top of the page." if summary.findings else "None that affect the run."}
+    about = {}
     if summary.fingerprint:
         about["data fingerprint"] = summary.fingerprint
     about["versions"] = ", ".join(f"{name} {version}" for name, version in summary.versions.items())
-
-    definitions = DEFINITIONS if summary.has_books else _RETURNS_DEFINITIONS
-    blocks = [tables.listing("Settings", summary.config | about), tables.listing("Definitions", definitions)]
-    return Part("Settings and definitions", blocks)
+    return Part("Settings", [tables.listing("Option", summary.config | about)])

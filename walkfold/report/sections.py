@@ -1,15 +1,10 @@
-"""What a report is made of, and how the terminal and the page lay that out."""
+"""What a report is made of, and how the terminal lays that out."""
 
-import base64
-import hashlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import zip_longest
 from textwrap import fill
-from typing import TYPE_CHECKING, Any
-
-from walkfold.report.charts.style import to_png
-from walkfold.report.explorer import Explorer
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -63,11 +58,15 @@ class Chart:
     is_on_page: bool = True
 
 
-class TradeTable:
-    """The place of the sortable table of trades, which the page's `Explorer` fills."""
+class Interactive(Protocol):
+    """A block that scripts bring to life. Its `template` gets it as ``block``."""
+
+    template: ClassVar[str]
+
+    def scripts(self) -> list[str]: ...
 
 
-Block = Section | Chart | Explorer | TradeTable
+Block = Section | Chart | Interactive
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class Part:
     ----------
     title : str
         The heading, as plain text.
-    blocks : sequence of Section or Chart
+    blocks : sequence of Block
         In the order in which they are shown.
     text : str
         A paragraph before them, or empty for none.
@@ -87,6 +86,21 @@ class Part:
     title: str
     blocks: Sequence[Block]
     text: str = ""
+
+
+class KeyFigure(NamedTuple):
+    """A figure that a page sets large, with what it should be compared with under it."""
+
+    label: str
+    value: str
+    yardstick: str
+
+
+class Link(NamedTuple):
+    """A link to another page of the same folder."""
+
+    text: str
+    target: str
 
 
 @dataclass(frozen=True)
@@ -105,6 +119,8 @@ class Opening:
         Warnings, each shown by itself.
     conclusion : str or None
         The word that the verdict's first sentence gives, where there is one. That sentence then stands out.
+    figures, setup, link
+        Only on a page: the few figures that decide the verdict, what was run by label, and where to read on.
     """
 
     title: str
@@ -112,6 +128,9 @@ class Opening:
     verdict: list[str]
     findings: list[str]
     conclusion: str | None = None
+    figures: Sequence[KeyFigure] = ()
+    setup: Mapping[str, str] = field(default_factory=dict)
+    link: Link | None = None
 
     @property
     def shown_findings(self) -> list[str]:
@@ -204,26 +223,3 @@ def _stack(tables: Sequence[Section]) -> list[list[str]]:
         return "  ".join([label, *cells]).ljust(total_width)
 
     return [[line(table.header), "-" * total_width, *map(line, table.rows)] for table in tables]
-
-
-def render_page(opening: Opening, parts: Sequence[Part]) -> str:
-    """Return report.html, with every chart drawn and embedded."""
-    interactive = [block for part in parts for block in part.blocks if isinstance(block, Explorer)]
-    scripts = list(dict.fromkeys(script for block in interactive for script in block.scripts()))
-    # The page's content security policy lets the browser run only the scripts with these hashes.
-    hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
-    values = {"scripts": scripts, "hashes": hashes}
-    return render_template("page.html", opening=opening, parts=parts, picture=_picture, **values)
-
-
-def _picture(chart: Chart) -> str:
-    return "data:image/png;base64," + base64.b64encode(to_png(chart.draw())).decode("ascii")
-
-
-def render_template(template: str, **values: Any) -> str:
-    """Fill in an HTML template, escaping any text among the values."""
-
-    from jinja2 import Environment, PackageLoader
-
-    environment = Environment(loader=PackageLoader("walkfold", "report"), autoescape=True, trim_blocks=True)
-    return environment.get_template(template).render(**values)

@@ -10,6 +10,7 @@ from walkfold.config.parts import SOURCES
 from walkfold.config.references import is_reference
 from walkfold.metrics import Accuracy, Confidence, Judgement, Relative, Skill, Summary
 from walkfold.metrics.summary import Attribution
+from walkfold.report.heading import key_figures, setup, show_option
 from walkfold.report.sections import Opening, Row, Section, show, show_p
 from walkfold.report.verdict import verdict
 
@@ -54,7 +55,15 @@ def opening(summary: Summary) -> Opening:
         lines.append(_refits_line(summary.refits.total, config))
     if config.get("ahead", 1) > 1:
         lines.append(f"Each forecast covers {config['ahead']:,} bars")
-    return Opening(_title(summary), lines, verdict(summary), summary.findings, summary.conclusion)
+    return Opening(
+        title=_title(summary),
+        preamble=lines,
+        verdict=verdict(summary),
+        findings=summary.findings,
+        conclusion=summary.conclusion,
+        figures=key_figures(summary),
+        setup=setup(summary),
+    )
 
 
 def _title(summary: Summary) -> str:
@@ -245,7 +254,7 @@ def _show_interval(interval: tuple[float, float] | None) -> str:
 def _forecast_tests(skill: Skill) -> Section:
     """Tabulate the p-values of the tests of skill, with those of the cross-section if there are several symbols."""
     tests = {
-        "Clark-West, against the window's mean": skill.clark_west,
+        "Clark-West, against the historical mean": skill.clark_west,
         "Clark-West, against no change": skill.clark_west_naive,
         "Timing": skill.timing,
         "The worst of those three, from fill to fill": skill.tradable_pvalue,
@@ -292,8 +301,7 @@ def against_benchmark(relative: Relative) -> Section:
 
 def listing(title: str, values: Mapping[str, Any]) -> Section:
     """Tabulate names against their values as text, cut to 1,000 characters."""
-
-    return Section((title, ""), [(name, _brief(str(value))) for name, value in values.items()], style="prose")
+    return Section((title, ""), [(name, _brief(show_option(value))) for name, value in values.items()], style="prose")
 
 
 def _brief(text: str) -> str:

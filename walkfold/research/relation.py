@@ -1,7 +1,7 @@
 """How one symbol moves with another: static, rolling and random-walk regression, and a test of cointegration."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,8 @@ from walkfold.feeds import MarketData
 from walkfold.metrics import LEVEL
 from walkfold.predictors.arima import adf_lags
 from walkfold.predictors.least_squares import solve
-from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
+from walkfold.report import Chart, Opening, Part, Row, Section, show
+from walkfold.report.answer import p_is
 from walkfold.report.charts import research as charts
 from walkfold.research.study import DIAGNOSE_FILES, FEWEST_BARS, TESTED_BARS, Study
 from walkfold.utils.arrays import Floats
@@ -27,6 +28,10 @@ _SIGMAS = ("sigma_alpha", "sigma_beta", "sigma_noise")
 _ROLLING = 120
 _STATIC_DRAWS = 50
 _SHOWN_PATHS = 5
+_MEANINGS = {
+    "Alpha": "The intercept of the regression of the first symbol on the second.",
+    "Beta": "The slope of that regression: how far the first symbol moves when the second moves by 1.",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,7 +83,7 @@ class Relation(Study):
         beta_moves = table["beta_low"].max() > table["beta_high"].min()
         meaning = "so no fixed hedge describes them" if beta_moves else "which is within its uncertainty"
         verdict = [
-            f"{y} and {x} {are} cointegrated at a fixed ratio (Engle-Granger p {show_p(self.cointegration)}).",
+            f"{y} and {x} {are} cointegrated at a fixed ratio (Engle-Granger {p_is(self.cointegration)}).",
             f"The static fit is {y} = {alpha:.5g} + {beta:.5g} × {x}.".replace("+ -", "- "),  # noqa: RUF001
             f"Left free to move, beta runs from {table['beta'].min():.3g} to {table['beta'].max():.3g}, {meaning}.",
             "These estimates use the whole sample, so they could not have been traded. Try run --model pairs.",
@@ -86,6 +91,9 @@ class Relation(Study):
         ]
         bins = f"{len(table):,} pairs of coefficients, on {self.config['on'].replace('-', ' ')}"
         return self._open_with("regression", pd.DatetimeIndex(self.series.index), verdict, bins)
+
+    def _meanings(self) -> Mapping[str, str]:
+        return _MEANINGS
 
     def _prior_warnings(self) -> list[str]:
         """Warn of a step that is far out in the tail of its prior, or of noise that is close to its cap."""

@@ -9,6 +9,7 @@ from walkfold.metrics import Record, drawdown, periods
 from walkfold.report.charts import style
 from walkfold.report.charts.style import BLUE, GREY, INK, RED
 from walkfold.report.summary_tables import benchmark_label, costs
+from walkfold.report.trade_table import round_trips
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -63,18 +64,12 @@ def monthly_returns(record: Record) -> "Figure":
         return style.empty(figure, "No returns")
     grid = months.unstack().reindex(columns=range(1, 13))
     # One extreme month must not wash out the colours of the rest.
-    limit = max(float(months.abs().quantile(0.98)), 1e-9)
-    axes.imshow(grid, cmap="RdBu", vmin=-1.5 * limit, vmax=1.5 * limit, aspect="auto")
-    axes.set_xticks(range(12), "JFMAMJJASOND")
+    limit = float(months.abs().quantile(0.98))
     years_a_label = years // 35 + 1
-    axes.set_yticks(range(0, years, years_a_label), grid.index[::years_a_label])
-    axes.grid(visible=False)
     has_room_for_numbers = years_a_label == 1
-    for (row, column), value in np.ndenumerate(grid.to_numpy()):
-        if has_room_for_numbers and np.isfinite(value):
-            colour = "white" if abs(value) > limit else INK
-            text = f"{value:z.1f}" if abs(value) < 100 else f"{value:z.0f}"
-            axes.text(column, row, text, ha="center", va="center", fontsize=7.5, color=colour, in_layout=False)
+    style.shaded_grid(axes, grid.to_numpy(), limit, decimals=1 if has_room_for_numbers else None)
+    axes.set_xticks(range(12), "JFMAMJJASOND")
+    axes.set_yticks(range(0, years, years_a_label), grid.index[::years_a_label])
     return figure
 
 
@@ -138,7 +133,7 @@ def positions(record: Record) -> "Figure":
 
 def trades(record: Record) -> "Figure":
     """Draw histograms of the net result of long and of short round trips."""
-    closed = record.trades[record.trades["exit_time"].notna()]
+    closed = round_trips(record).dropna(subset="exit_time")
     figure, [axes] = style.panels("Round trips")
     if closed.empty:
         return style.empty(figure, "None was closed")
@@ -156,11 +151,11 @@ def trades(record: Record) -> "Figure":
 def edge(record: Record) -> "Figure":
     """Draw a waterfall from the close-to-close edge, through the delay and each cost, to the net profit."""
     pnl = record.summary.pnl
-    steps = {"Close-to-close edge": pnl.close_to_close, "Before the fill": -pnl.delay, **costs(record.summary)}
+    steps = {"At the deciding close": pnl.close_to_close, "Wait for the fill": -pnl.delay, **costs(record.summary)}
     sizes = np.array([*steps.values(), pnl.net])
     # Each step starts where the one before it ends. The first bar and the net start at zero.
     starts = np.r_[0, sizes[:-2].cumsum(), 0]
-    figure, [axes] = style.panels("From edge to net profit")
+    figure, [axes] = style.panels("From the deciding close to net profit", height=3.6)
     colours = [GREY, *style.sign_colours(sizes[1:-1]), INK]
     labels = [f"{name}\n{size:z,.0f}" for name, size in zip([*steps, "Net"], sizes, strict=True)]
     axes.barh(labels, sizes, left=starts, color=colours)

@@ -116,7 +116,7 @@ def lines(title: str, table: pd.DataFrame, reference: str | None = None, **line:
     if table.abs().max().max() >= 1000:
         style.amount_axis(axes.yaxis)
     longest_name = max(map(len, table.columns))
-    legend_columns = 2 if longest_name > 14 else 4
+    legend_columns = 2 if longest_name > 14 else 3
     figure.legend(loc="outside lower center", frameon=False, fontsize=8.5, ncols=legend_columns)
     return figure
 

@@ -108,6 +108,23 @@ def label_steps(axis: Any, name: str, labels: list[str], most: int = 9, room: in
     axis.set_label_text(name)
 
 
+def shaded_grid(axes: Any, values: Floats, limit: float, decimals: int | None) -> None:
+    """Draw a table as boxes, blue above zero and red below, which are dark from a size of `limit`.
+
+    Each box shows its value with so many `decimals`, or none if that is None.
+    """
+    limit = max(limit, 1e-9)
+    axes.imshow(values, cmap="RdBu", vmin=-1.5 * limit, vmax=1.5 * limit, aspect="auto")
+    axes.grid(visible=False)
+    if decimals is None:
+        return
+    for (row, column), value in np.ndenumerate(values):
+        if np.isfinite(value):
+            colour = "white" if abs(value) > 0.9 * limit else INK
+            text = f"{value:z.{decimals if abs(value) < 100 else 0}f}"
+            axes.text(column, row, text, ha="center", va="center", fontsize=7.5, color=colour, in_layout=False)
+
+
 def legend(axes: Any, columns: int = 1) -> None:
     """Add a small legend, through which the data still shows."""
     axes.legend(frameon=True, framealpha=0.8, edgecolor="none", fontsize=8.5, ncols=columns)
