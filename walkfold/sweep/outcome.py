@@ -20,6 +20,9 @@ from walkfold.report.answer import advice, answer, overfitting
 from walkfold.report.base import write_text
 from walkfold.report.charts import research as line_charts
 from walkfold.report.charts import sweep as charts
+from walkfold.report.heading import key_figures, setup
+from walkfold.report.sections import Link
+from walkfold.report.sortable import MOST_ROWS, Column, SortableTable
 from walkfold.report.verdict import holding, profit_is_the_markets
 from walkfold.research.study import Study, show_period
 from walkfold.result import Result
@@ -32,6 +35,14 @@ _MOST_HEATMAP_AXES = 4
 _TOP_CELLS = 5
 _SAMPLED_NEIGHBOURS = 10
 _WALK_FORWARD_CURVES = ("equity", "hindsight", "holding")
+_CELL_FIGURES = (
+    Column("sharpe", "Sharpe", "ratio"),
+    Column("total_return", "Total return", "percent"),
+    Column("cagr", "CAGR", "percent"),
+    Column("volatility", "Volatility", "percent"),
+    Column("max_drawdown", "Max drawdown", "percent"),
+    Column("fills", "Fills", "count"),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -135,7 +146,18 @@ class Sweep(Study):
             opening.findings.append(f"{len(errors):,} of {len(self.cells):,} cells failed. The first: {errors.iloc[0]}")
         reported = set(opening.findings)
         opening.findings.extend(f"The best cell: {text}" for text in self.best.summary.findings if text not in reported)
-        return replace(opening, conclusion=self.conclusion)
+        return replace(
+            opening,
+            conclusion=self.conclusion,
+            figures=key_figures(self._leading),
+            setup=self._setup(),
+            link=Link("Open the full report of the best cell", "best/report.html"),
+        )
+
+    def _setup(self) -> dict[str, str]:
+        """Name the options that vary, and then those of the cell that the conclusion is about."""
+        cell = "Best cell" if self.leader == self.winner else "Leading cell"
+        return {"Grid": ", ".join(self._axes), cell: self._choice(self.leader), **setup(self._leading)}
 
     def _sentences(self) -> list[str]:
         """Write the verdict: the conclusion, the cells that it is about, the signs of luck, and advice."""
@@ -202,6 +224,17 @@ class Sweep(Study):
         ]
         return Section((*self._axes, "Sharpe", "Return", "Drawdown", "Fills"), rows)
 
+    def _all_cells(self) -> SortableTable:
+        cells = self.cells.sort_values("sharpe", ascending=False, kind="stable")
+        columns = [Column(axis, axis, "price" if cells[axis].dtype.kind in "if" else "text") for axis in self._axes]
+        columns += _CELL_FIGURES
+        if (cells["error"] != "").any():
+            columns.append(Column("error", "Error", "text"))
+        note = ""
+        if len(cells) > MOST_ROWS:
+            note = f"These have the highest Sharpe ratios. cells.csv has all {len(cells):,}."
+        return SortableTable("cells-table", cells[:MOST_ROWS], columns, note)
+
     def _luck_table(self) -> Section:
         rows = self.luck.rows(self._leading, self._benchmark)
         rows.append(("Neighbours' median Sharpe", show(self._neighbours().median(), ".2f")))
@@ -210,8 +243,11 @@ class Sweep(Study):
     def _parts(self) -> Sequence[Part]:
         """Lay out the page: the cells, their stability along each axis that varies, the tests of luck, the settings."""
         axes = self._axes_by_effect()
-        text = "best.toml repeats the best cell, and best/report.html is its full report."
-        parts = [Part("The cells", [self._top_cells(), *self._heatmaps(axes)], text)]
+        text = (
+            f"Every cell is scored from {show_period(self.times)}. Click a heading to sort them. "
+            "best.toml repeats the one with the highest Sharpe ratio."
+        )
+        parts = [Part("The cells", [*self._heatmaps(axes), self._all_cells()], text)]
         if axes:
             parts.append(Part("Stability around the best", self._stability_charts(axes)))
         text = (
@@ -232,7 +268,7 @@ class Sweep(Study):
         return sorted(varied, key=effect, reverse=True)
 
     def _heatmaps(self, axes: list[str]) -> list[Chart]:
-        caption = "Median over any other options. The ring marks the best cell."
+        caption = "Where a box holds several cells, it shows their median. The box with the best cell is outlined."
         return [
             Chart(f"heatmap {a} {b}", partial(charts.heatmap, self.cells, a, b, self.winner), caption)
             for a, b in combinations(axes[:_MOST_HEATMAP_AXES], 2)
@@ -252,7 +288,10 @@ class Sweep(Study):
             names = {"equity": "chosen on the past", "hindsight": "best in hindsight", "holding": self._benchmark}
             curves = self.walk_forward.set_index("time")[list(names)].rename(columns=names)
             draw = partial(line_charts.lines, "Walk-forward optimisation", curves, self._benchmark)
-            caption = "Only the first could have been traded, and it bears the cost of each switch."
+            caption = (
+                f"Equity from {self._walk_forward_period}, since earlier bars only serve to choose. "
+                "Only the walk-forward choice on the past could have been traded, and it pays for each switch."
+            )
             blocks.append(Chart("walk_forward", draw, caption))
         if len(self._ranks):
             half_sums = np.split(self._scores.group_sums, 2, axis=1)

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_STEPS = 100
+_MOST_COLUMNS = 10
+_MOST_ROWS = 21
 _RING: dict[str, Any] = {"marker": "o", "markersize": 11, "mfc": "none", "mec": INK, "mew": 1.5, "linestyle": ""}
 
 
@@ -22,7 +24,11 @@ def _steps(column: pd.Series, most: int = _MOST_STEPS) -> tuple[Any, list[str]]:
     is_numeric = column.dtype.kind in "if"
     codes, values = pd.factorize(column, sort=is_numeric)
     values_a_step = math.ceil(len(values) / most)
-    labels = [style.plain(_label(value)) for value in values[::values_a_step]]
+    labels = []
+    for start in range(0, len(values), values_a_step):
+        first, *others = values[start : start + values_a_step]
+        label = f"{_label(first)} to {_label(others[-1])}" if others else _label(first)
+        labels.append(style.plain(label))
     return codes // values_a_step, labels
 
 
@@ -33,24 +39,25 @@ def _label(value: Any) -> str:
     return str(value).split(":")[-1][-18:]
 
 
-def heatmap(cells: pd.DataFrame, across: str, up: str, winner: int) -> "Figure":
-    """Draw the median Sharpe ratio over the values of two options."""
-    most = _MOST_STEPS
+def heatmap(cells: pd.DataFrame, one: str, other: str, winner: int) -> "Figure":
+    """Draw the median Sharpe ratio over the values of two options, in boxes few enough to hold their values."""
+    from matplotlib.patches import Rectangle
+
+    across, up = sorted((one, other), key=lambda name: cells[name].nunique())
+    most = _MOST_ROWS
     if cells[across].nunique() * cells[up].nunique() > len(cells):
         # A sample of the grid fills only a coarse map.
         most = int(len(cells) ** 0.4) + 2
-    x, x_labels = _steps(cells[across], most)
-    y, y_labels = _steps(cells[up], most)
+    x, x_labels = _steps(cells[across], min(most, _MOST_COLUMNS))
+    y, y_labels = _steps(cells[up], min(most, _MOST_ROWS))
     table = cells["sharpe"].groupby([y, x]).median().unstack()
-    figure, [axes] = style.panels("Sharpe ratio", height=3.8)
-    limit = max(np.nan_to_num(table.abs().max().max()), 1e-9)
-    image = axes.imshow(table, cmap="RdBu", vmin=-1.2 * limit, vmax=1.2 * limit, aspect="auto", origin="lower")
-    figure.colorbar(image).ax.tick_params(labelsize=9)
-    axes.plot(x[winner], y[winner], clip_on=False, **_RING)
-    axes.set_facecolor("#d8dadd")
-    axes.grid(visible=False)
-    style.label_steps(axes.xaxis, across, x_labels)
-    style.label_steps(axes.yaxis, up, y_labels)
+
+    figure, [axes] = style.panels("Sharpe ratio", height=max(3.0, 1.4 + 0.22 * len(table)))
+    style.shaded_grid(axes, table.to_numpy(), limit=float(np.nan_to_num(table.abs().max().max())), decimals=2)
+    axes.invert_yaxis()
+    axes.add_patch(Rectangle((x[winner] - 0.5, y[winner] - 0.5), 1, 1, fill=False, linewidth=2, clip_on=False))
+    style.label_steps(axes.xaxis, style.plain(across), x_labels, most=_MOST_COLUMNS + 1)
+    style.label_steps(axes.yaxis, style.plain(up), y_labels, most=_MOST_ROWS + 1)
     return figure
 
 
