@@ -38,6 +38,7 @@ from walkfold.metrics.significance import confidence_set, diebold_mariano
 from walkfold.report import Chart, Opening, Part, Row, Section, show, show_p
 from walkfold.report.answer import advice, answer
 from walkfold.report.charts import research as charts
+from walkfold.report.heading import key_figures, setup
 from walkfold.report.verdict import holding, profit_is_the_markets
 from walkfold.research.horizon import static_forecast
 from walkfold.research.study import Study
@@ -98,15 +99,24 @@ class Comparison(Study):
     def _leader(self) -> str:
         return max(self.results, key=lambda name: standing(self.results[name].summary))
 
+    @property
+    def _units(self) -> str:
+        """Those of `forecasts`."""
+        if self.config["on"] != "price":
+            return "log returns"
+        return "fractions of the price" if "symbol" in self.forecasts else "price"
+
     def _figures(self) -> dict[str, Any]:
         return {"conclusion": self.conclusion, "n": len(self.forecasts), "models": self.models.to_dict("records")}
 
     def _opening(self) -> Opening:
         """Give the conclusion of the model with the best case, then accuracy, profit, failed refits and advice."""
         leader = self.results[self._leader].summary
+        conclusion, *reasons = answer(leader, "the best model")
         verdict = [
-            *answer(leader, "the best model"),
+            conclusion,
             f"The best model is {self._leader}, which has the strongest case for an edge.",
+            *reasons,
             self._about_accuracy(),
             self._about_confidence_set(),
             self._about_profit(),
@@ -116,13 +126,11 @@ class Comparison(Study):
             if refits and refits.failed:
                 verdict.append(f"{name}: {refits.failed} refits failed.")
         verdict.append(advice(leader, "comparison"))
-        units = "price" if self.config["on"] == "price" else "log returns"
-        if self.config["on"] == "price" and "symbol" in self.forecasts:
-            units = "fractions of the price"
         decision_bars = self.market.times.get_indexer(self.forecasts["time"].unique())
         times = self.market.times[decision_bars + 1]
-        opening = self._open_with(f"{len(self.models)} models compared", times, verdict, f"Errors in {units}")
-        return replace(opening, conclusion=self.conclusion)
+        opening = self._open_with(f"{len(self.models)} models compared", times, verdict, f"Errors in {self._units}")
+        what_ran = setup(replace(leader, config=self.config | {"models": list(self.results)}))
+        return replace(opening, conclusion=self.conclusion, figures=key_figures(leader), setup=what_ran)
 
     def _about_accuracy(self) -> str:
         table = self.models.set_index("model")
@@ -137,7 +145,7 @@ class Comparison(Study):
     def _about_confidence_set(self) -> str:
         excluded = list(self.models["model"][~self.models["in_confidence_set"]])
         if not excluded:
-            return "None is clearly worse than the rest."
+            return "No model is clearly less accurate than the rest."
         return f"Clearly less accurate than the best: {', '.join(excluded)}."
 
     def _about_profit(self) -> str:
@@ -188,17 +196,20 @@ class Comparison(Study):
         if "symbol" in table:
             of_symbol = f" of {table['symbol'].iloc[-1]}"
             table = table[table["symbol"] == table["symbol"].iloc[-1]].drop(columns="symbol")
-        remark = " On prices, even no change looks close." if self.config["on"] == "price" else ""
+        remark = "Returns are mostly noise, so even good forecasts stay near zero."
+        if self._units == "price":
+            remark = "On prices, even no change looks close."
         error_saved = (-squared_errors).add(squared_errors[BASELINE], axis=0).cumsum()
         curves = pd.DataFrame(
             {name: result.equity.set_index("time")["equity"] for name, result in self.results.items()}
         )
-        curves["buy and hold"] = self.results[BASELINE].equity["benchmark"].to_numpy()
+        benchmark = holding(self.results[BASELINE].summary)
+        curves[benchmark] = self.results[BASELINE].equity["benchmark"].to_numpy()
         blocks = [
             Chart(
                 "forecasts",
-                partial(charts.lines, "Forecasts and the actual series", table[-_SHOWN_BARS:], "actual", linewidth=0.9),
-                f"The last {min(len(table), _SHOWN_BARS)} forecasts{of_symbol}.{remark}",
+                partial(charts.lines, "Forecasts and outcomes", table[-_SHOWN_BARS:], "actual", linewidth=0.9),
+                f"The last {min(len(table), _SHOWN_BARS)} forecasts{of_symbol}, in {self._units}. {remark}",
             ),
             Chart(
                 "error_saved",
@@ -207,8 +218,8 @@ class Comparison(Study):
             ),
             Chart(
                 "equity",
-                partial(charts.lines, "Equity after costs", curves, "buy and hold"),
-                "Each model traded alike, but for any options in its name.",
+                partial(charts.lines, "Equity after costs", curves, benchmark),
+                "All were traded by the same rules, apart from any options in a model's name.",
             ),
         ]
         text = (
@@ -229,11 +240,14 @@ class Comparison(Study):
         horizon = self.config["horizon"]
         closes = pd.Series(bars.close, bars.times)[max(origin - horizon, 0) : origin + horizon + 1]
         caption = f"{bars.symbol}: fitted once, then fed its own forecasts."
+        text = (
+            "Here each model's forecasts are put into prices. Without new bars, they soon settle on its drift or trend."
+        )
         fans = [
             Chart(f"ahead {name}", partial(charts.fan, name, table, closes), caption)
             for name, table in ahead.groupby("model", sort=False)
         ]
-        return [Part(f"{horizon:,} bars ahead", fans, "Without new bars, a forecast soon fades into its drift.")]
+        return [Part(f"The price {horizon:,} bars ahead", fans, text)]
 
 
 def _source_of_gain(model: pd.Series) -> str:
