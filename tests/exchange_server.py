@@ -86,7 +86,9 @@ class Exchanges(ThreadingHTTPServer):
         return [[*row, "0", row[5]] for row in in_milliseconds(rows)]
 
     def bitget(self, query):
-        rows = self.candles(MINUTES[query["interval"]], 0, (int(query["endTime"]) - 1) / 1000)
+        # Older releases of ccxt use the second version of its API, which has another name for the interval.
+        interval = query.get("interval") or query["granularity"].removesuffix("utc")
+        rows = self.candles(MINUTES[interval], 0, (int(query["endTime"]) - 1) / 1000)
         rows = [row for row in in_milliseconds(rows) if row[0] >= int(query["startTime"])]
         return {"code": "00000", "data": [[*row, row[5]] for row in rows[-int(query["limit"]) :]]}
 

@@ -102,7 +102,7 @@ def test_candles_of_another_length_are_refused_with_a_way_out(cli):
     source = "ccxt:bitstamp:BTC/USDT"
     cli("inspect", source, "--interval", "1wk").refused("--interval 1d --resample 1wk")
     weeks = walkfold.load_bars(source, interval="1d", resample="1wk")
-    assert set(np.diff(weeks.times[1:-1])) == {pd.Timedelta(weeks=1)}
+    assert set(weeks.times[1:-1].diff().dropna()) == {pd.Timedelta(weeks=1)}
 
 
 def test_fewer_candles_than_were_asked_for_are_reported(server, caplog):
