@@ -3,10 +3,12 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from statsmodels.tsa.stattools import acf, pacf
 
 import walkfold
+from walkfold.report import summary_tables
 from walkfold.report.glossary import definitions_for
 
 from helpers import prices
@@ -55,3 +57,13 @@ def test_a_page_defines_the_terms_that_it_uses_and_no_others():
     defined = definitions_for("The Sharpe ratio of two refits would break even in Spain.", {"Refit": "Its own."})
     assert list(defined) == ["Break-even", "Refit", "Sharpe"]
     assert defined["Refit"] == "Its own."
+
+
+def test_of_many_symbols_the_page_lists_the_next_orders_first_and_counts_the_rest():
+    frames = {f"S{number}": prices(30, seed=number) for number in range(40)}
+    weights = pd.DataFrame(0.0, frames["S0"].index, list(frames))
+    weights.iloc[-1, -1] = 0.5
+    table = summary_tables.next_orders(walkfold.backtest(frames, weights=weights).next_orders)
+    assert table.header == ("Next orders", "Target", "Held", "Order")
+    assert table.rows[0][:3] == ("S39", "50.0%", "0.0%")
+    assert (len(table.rows), table.rows[-1][0][:7]) == (31, "10 more")

@@ -46,7 +46,8 @@ def _performance(record: Record) -> list[Part]:
         caption = f"The growth of {summary.period.opening_equity:,g}, and the fall from its last peak."
         overall = [chart(account.equity, caption), tables.performance(summary)]
     overall.append(period_tables.drawdowns(record))
-    overall.append(chart(account.rolling_sharpe, "A real edge stays above zero most of the time."))
+    caption = "Over so few bars a Sharpe ratio is mostly noise. Look for a lead over the benchmark that lasts."
+    overall.append(chart(account.rolling_sharpe, caption))
     if not summary.is_against_cash:
         caption = "At 1 it moves with the benchmark, at 0 apart from it, and at -1 against it."
         overall.append(chart(account.rolling_beta, caption))
@@ -61,9 +62,10 @@ def _performance(record: Record) -> list[Part]:
 def _trades(record: Record) -> Part:
     chart = partial(_chart, record)
     is_portfolio = len(record.summary.symbols) > 1
+    has_closed = record.summary.trading.round_trips > 0
     blocks: list[Block] = [
         tables.trading(record.summary),
-        chart(account.trades, "Net result of each closed round trip."),
+        chart(account.trades, "How many closed round trips had each net result.", is_on_page=has_closed),
         chart(account.positions, "Position value over equity; below zero is short.", is_on_page=is_portfolio),
         trade_table(record),
     ]

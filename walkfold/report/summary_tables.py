@@ -16,6 +16,7 @@ from walkfold.report.verdict import verdict
 
 _EXTREMES = 10
 _ORDERS_WIDTH = 55
+_MOST_NEXT_ORDERS = 30
 
 
 def model_name(config: Mapping[str, Any]) -> str:
@@ -309,18 +310,23 @@ def _brief(text: str) -> str:
 
 
 def next_orders(table: pd.DataFrame) -> Section:
-    """Tabulate what to do after the last close."""
-    rows: list[Row] = [
-        (
-            str(symbol),
-            show(1e4 * order["forecast"], ".1f"),
-            show(order["target"], ".1%"),
-            show(order["held"], ".1%"),
-            f"{order['size']:+,.10g}" if order["size"] else "none",
-        )
-        for symbol, order in table.iterrows()
-    ]
-    return Section(("Next orders", "Forecast, bps", "Target", "Held", "Order"), rows)
+    """Tabulate what to do after the last close. Of many symbols, it keeps those with the largest changes."""
+    left_out = len(table) - _MOST_NEXT_ORDERS
+    if left_out > 0:
+        change = (table["target"] - table["held"]).abs()
+        priority = pd.DataFrame({"ordered": table["size"] != 0, "change": change, "held": table["held"].abs()})
+        table = table.loc[priority.sort_values(list(priority), ascending=False).index[:_MOST_NEXT_ORDERS]]
+    columns = {
+        "Forecast, bps": [show(1e4 * forecast, ".1f") for forecast in table["forecast"]],
+        "Target": [show(target, ".1%") for target in table["target"]],
+        "Held": [show(held, ".1%") for held in table["held"]],
+        "Order": [f"{size:+,.10g}" if size else "none" for size in table["size"]],
+    }
+    columns = {label: cells for label, cells in columns.items() if set(cells) != {"n/a"}}
+    rows: list[Row] = list(zip(map(str, table.index), *columns.values(), strict=True))
+    if left_out > 0:
+        rows.append((f"{left_out:,} more are in result.next_orders", *[""] * len(columns)))
+    return Section(("Next orders", *columns), rows)
 
 
 def next_orders_line(table: pd.DataFrame) -> str:

@@ -112,7 +112,7 @@ class Audit(Study):
         if first is None:
             verdict = [
                 "Passed: no look-ahead or non-determinism was found.",
-                "Leaks already in the data cannot be seen.",
+                "It cannot see a leak that is already in the data, such as a figure that was revised later.",
             ]
         elif first.time is None:
             verdict = [f"Failed: {first.detail}"]

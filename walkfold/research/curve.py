@@ -143,7 +143,11 @@ class ErrorCurve(Study):
         draw_splits = partial(draw, with_splits=True)
         blocks: list[Chart | Section] = [
             Chart("curve", draw_mean, _ABOUT_CURVE),
-            Chart("splits", draw_splits, "Splits differ mostly in how calm their bars were."),
+            Chart(
+                "splits",
+                draw_splits,
+                "The level of a split mostly shows how volatile its bars were. Compare their slopes.",
+            ),
         ]
         return [Part("Error against flexibility", [*blocks, *self._sections()]), self._settings()]
 

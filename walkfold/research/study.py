@@ -11,6 +11,7 @@ from walkfold.feeds import Bars, MarketData
 from walkfold.feeds.times import show_time
 from walkfold.metrics import RESULT_FORMAT
 from walkfold.report import Opening, Part, Report
+from walkfold.report.heading import setup_of
 from walkfold.report.summary_tables import listing, name_of
 
 FEWEST_BARS = 30
@@ -61,7 +62,8 @@ class Study(Report):
     def _open_with(self, what: str, times: pd.DatetimeIndex, verdict: list[str], *more: str) -> Opening:
         """Open a report with the symbols and `what` was done, the span of `times`, and `more` lines under that."""
         span = f"{show_period(times)}: {len(times):,} bars"
-        return Opening(f"{name_of(self.market.symbols)}: {what}", [span, *more], verdict, self.market.findings)
+        title = f"{name_of(self.market.symbols)}: {what}"
+        return Opening(title, [span, *more], verdict, self.market.findings, setup=setup_of(self.config))
 
     def _settings(self) -> Part:
         return Part("Settings", [listing("Option", self.config)])
