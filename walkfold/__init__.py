@@ -1,4 +1,15 @@
-"""Walk-forward forecasting strategies for backtrader."""
+"""Backtest a trading idea, and learn whether the result is an edge or luck.
+
+`backtest` runs a walk-forward model, target weights, forecasts or any backtrader strategy, and returns a `Result`.
+`sweep` tries many settings, `evaluate` judges returns that were made elsewhere, and `PaperAccount` trades forward. For
+your own Cerebro there are `WalkForwardStrategy`, `ForecastIndicator` and `PnLAnalyzer`.
+
+Examples
+--------
+>>> import walkfold
+>>> walkfold.backtest("demo", model="ar", refit="monthly").summary.conclusion
+'inconclusive'
+"""
 
 import importlib
 import sys
