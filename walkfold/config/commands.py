@@ -36,17 +36,19 @@ class DiagnoseOptions(Options):
         None, "SERIES", "What to study: returns (default) or price; for a pair, price (default), log-price or returns."
     )
     decomposition: Literal["additive", "multiplicative"] | None = option(
-        None, "KIND", "How trend, season and remainder combine: additive or multiplicative (default)."
+        None, "KIND", "The seasonal decomposition: additive or multiplicative (default)."
     )
     period: int | None = option(
         None, "BARS", "The length of a season. Default: a day of intraday bars, else a year, else a week.", ge=2
     )
     max_lag: int | None = option(None, "N", "The longest lag of the autocorrelations. Default: 30.", ge=1, le=1000)
-    bin: int | None = option(None, "BARS", "A pair's coefficients are shared by this many bars. Default: 1.", ge=1)
+    bin: int | None = option(
+        None, "BARS", "The number of bars over which a pair's coefficients are constant. Default: 1.", ge=1
+    )
     alpha_step: float | None = option(None, "X", "The prior mean of alpha's step size. Default: 0.02.", gt=0)
     beta_step: float | None = option(None, "X", "The prior mean of beta's step size. Default: 0.02.", gt=0)
-    max_noise: float | None = option(None, "X", "The top of the noise's uniform prior. Default: 20.", gt=0)
-    seed: int | None = option(None, "N", "Seeds a pair's sampled paths. Default: 0.", ge=0)
+    max_noise: float | None = option(None, "X", "The upper bound of the uniform prior on the noise. Default: 20.", gt=0)
+    seed: int | None = option(None, "N", "The random seed for a pair's posterior draws. Default: 0.", ge=0)
 
     def for_symbols(self, count: int) -> Self:
         """Fill in the defaults for one symbol or for a pair, and refuse what is for the other."""
@@ -65,7 +67,9 @@ class DiagnoseOptions(Options):
 class CurveOptions(Options):
     """Cross-validation curve"""
 
-    returns: Literal["log", "percent"] = option("log", "UNITS", "log returns, or percent: 100 x the simple return.")
+    returns: Literal["log", "percent"] = option(
+        "log", "UNITS", "The units of returns: log, or percent (100 x the simple return)."
+    )
 
 
 class CompareOptions(Options):
@@ -74,21 +78,27 @@ class CompareOptions(Options):
     models: Annotated[tuple[dict[str, Any], ...] | None, PlainValidator(parse_models)] = option(
         None,
         "LIST",
-        'Names with commas, or with options of their own: "ar lags=1-4; arima order=3,1,1". '
-        "Default: ar, arima, poly, trend and, on returns, mean. naive is always added.",
+        'The models to compare: names with commas, or with options, as in "ar lags=1-4; arima order=3,1,1". Default: '
+        "ar, arima, poly, trend and, on returns, mean. naive is always added.",
         repeatable=True,
     )
     horizon: int | None = option(
-        None, "BARS", "Also forecast this far ahead from the first decision alone, with intervals.", ge=1, le=10_000
+        None,
+        "BARS",
+        "Also make one forecast of this many bars from the first decision, with intervals.",
+        ge=1,
+        le=10_000,
     )
 
 
 class AuditOptions(Options):
     """Audit"""
 
-    cuts: int = option(4, "N", "How many bars to cut and perturb the future at.", ge=1, le=1000)
+    cuts: int = option(4, "N", "The number of dates at which the future is cut off and altered.", ge=1, le=1000)
     prepare: Annotated[Any, PlainValidator(name_or_own())] = option(
-        None, "NAME", "Audit a function of your own that turns a DataFrame of bars into the one to trade."
+        None,
+        "NAME",
+        "Also audit this preprocessing function, which takes and returns a DataFrame of bars, as path.py:name.",
     )
 
 
@@ -176,7 +186,7 @@ class SweepOptions(Options):
         repeatable=True,
     )
     samples: int | None = option(
-        None, "N", "Run this many cells, drawn from the grid by --seed, instead of all.", ge=1, le=MAX_CELLS
+        None, "N", "Random search: run this many cells, drawn from the grid by --seed.", ge=1, le=MAX_CELLS
     )
     scheduler: Any = option(None, "ADDRESS", "A Dask scheduler, as tcp://host:8786. In Python, also a Client.")
 
@@ -218,15 +228,19 @@ def _check_command(command: str | None) -> str | None:
 class PaperOptions(Options):
     """Paper trading"""
 
-    broker: Literal["simulated", "alpaca"] = option("simulated", "NAME", "simulated, or Alpaca's paper API: alpaca.")
+    broker: Literal["simulated", "alpaca"] = option(
+        "simulated", "NAME", "Who fills the orders: simulated, or alpaca for Alpaca's paper API."
+    )
     calendar: str | None = option(
         None,
         "NAME",
-        "The exchange, such as XNYS, XLON or 24/7. Default: XNYS for Alpaca and US tickers, 24/7 for ccxt.",
+        "The exchange calendar, such as XNYS, XLON or 24/7. Default: XNYS for Alpaca and US tickers, 24/7 for ccxt.",
     )
-    max_stale: int = option(0, "BARS", "How many bars may be overdue before Alpaca is sent no orders.", ge=0, le=1000)
+    max_stale: int = option(
+        0, "BARS", "Send no orders to Alpaca while more than this many bars are overdue.", ge=0, le=1000
+    )
     accept_changes: bool = option(
-        False, "", "Carry on with changed options, code or symbols. Recorded decisions stand."
+        False, "", "Continue the account with changed options, code or symbols. Past decisions are kept."
     )
     on_event: Annotated[str | None, AfterValidator(_check_command)] = option(
         None,
@@ -242,10 +256,10 @@ class PollOptions(Options):
     poll: float = option(
         60.0,
         "SECONDS",
-        "The pause between looks at the data while a bar is due. Downloads back off from it.",
+        "The polling interval while a bar is due. Downloads back off from it.",
         ge=0.01,
         le=86_400,
     )
     replay: float | None = option(
-        None, "BARS", "Feed the data at this many bars a second, from --start or for its last 250, and stop.", gt=0
+        None, "BARS", "Replay the data at this many bars a second, from --start or for its last 250 bars.", gt=0
     )

@@ -91,8 +91,8 @@ class DataOptions(Options):
     data: Any = option(
         "demo",
         "DATA",
-        "Files or folders of prices, demo, yahoo:TICKER, alpaca:TICKER, ccxt:EXCHANGE:PAIR, or your own source as "
-        "path.py:name. A new paper account must name it.",
+        "Prices: files, folders, demo, yahoo:TICKER, alpaca:TICKER, ccxt:EXCHANGE:PAIR, or your own source as "
+        "path.py:name. A new paper account must name its data.",
     )
     symbols: Annotated[tuple[str, ...] | None, PlainValidator(parse_symbols)] = option(
         None, "A,B", "The symbols to take from data that holds several."
@@ -103,8 +103,8 @@ class DataOptions(Options):
     columns: Annotated[dict[str, str] | None, PlainValidator(parse_columns)] = option(
         None,
         "ROLE=NAME",
-        "Name or number the date, time, symbol, open, high, low, close, adj_close, volume, dividend or split column, "
-        "as in date=Tag,close=5.",
+        "Which column is the date, time, symbol, open, high, low, close, adj_close, volume, dividend or split, by "
+        "name or number, as in date=Tag,close=5.",
         repeatable=True,
     )
     values: Literal["prices", "returns", "percent"] | None = option(
@@ -123,8 +123,8 @@ class DataOptions(Options):
     splits: Annotated[dict[str, float] | None, PlainValidator(parse_splits)] = option(
         None,
         "DATE=RATIO",
-        "Adjust for a split, as in 2024-10-28=2:1 or SYMBOL@2024-10-28=1:10. A ratio of 1 says that the day's prices "
-        "are real.",
+        "Adjust for a split, as in 2024-10-28=2:1 or SYMBOL@2024-10-28=1:10. A ratio of 1 confirms that the day's "
+        "jump is real.",
         repeatable=True,
     )
     drop: Annotated[tuple[str, ...] | None, PlainValidator(parse_drop)] = option(
@@ -133,13 +133,15 @@ class DataOptions(Options):
         "Leave out the bars of a date or time, as in 2024-10-28 or SYMBOL@2024-10-28T14:30.",
         repeatable=True,
     )
-    adjusted: bool = option(False, "", "The prices are already adjusted, so no jump in them is a split.")
+    adjusted: bool = option(
+        False, "", "The prices are already adjusted for splits, so do not stop at a jump that looks like one."
+    )
     resample: Annotated[Span | None, PlainValidator(parse_resample)] = option(
         None, "SPAN", "Merge into coarser bars, such as 5min, 1h, 1d, 1w or 3mo."
     )
     interval: (
         Literal["1m", "2m", "5m", "15m", "30m", "60m", "90m", "1h", "4h", "1d", "5d", "1wk", "1mo", "3mo"] | None
-    ) = option(None, "BAR", "The bars to fetch by ticker: 1m to 90m, 1h, 4h, 1d (default), 5d, 1wk, 1mo or 3mo.")
+    ) = option(None, "BAR", "The length of downloaded bars: 1m to 90m, 1h, 4h, 1d (default), 5d, 1wk, 1mo or 3mo.")
 
     @property
     def holds_returns(self) -> bool:
@@ -236,11 +238,11 @@ class SourceOptions(_ChoosingParts):
     weights: Annotated[Any, PlainValidator(parse_weights)] = option(
         None,
         "TABLE",
-        "Target weights: a mix such as SPY=0.6,TLT=0.4, a table of times by symbols, or a function of the bars or a "
-        "portfolio estimator as path.py:name.",
+        "Trade these target weights: a fixed mix such as SPY=0.6,TLT=0.4, a table of dates by symbols, or a function "
+        "or portfolio estimator as path.py:name.",
     )
     forecasts: Any = option(
-        None, "TABLE", "Expected log returns over --ahead bars: a table, or a function of the bars as path.py:name."
+        None, "TABLE", "Trade these expected log returns over --ahead bars: a table, or a function as path.py:name."
     )
 
 
@@ -250,58 +252,69 @@ class ForecastOptions(_ChoosingParts):
     model: Annotated[Any, PlainValidator(name_or_own(*MODELS.built_in))] = option(
         MODELS.default,
         "NAME",
-        f"{', '.join(MODELS.built_in)}, or a predictor or scikit-learn estimator as module:Name or path.py:Name.",
+        f"The forecasting model: {', '.join(MODELS.built_in)}, or a predictor or scikit-learn estimator as "
+        "module:Name or path.py:Name.",
     )
-    on: Literal["returns", "price"] = option("returns", "SERIES", "What models see: log returns or price.")
+    on: Literal["returns", "price"] = option(
+        "returns", "SERIES", "The series to model: returns (log returns) or price."
+    )
     lags: Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=0, highest=500))] = option(
-        None, "N", "A value fixes it; a range lists candidates. 0 is none. Default: ar 1-10; others 5."
+        None,
+        "N",
+        "How many past values a model sees. Give a range to let selection choose, or 0 for none. Default: 1-10 for "
+        "ar, else 5.",
     )
     inputs: Any = option(
         None,
         "DATA",
-        "Series that models see and that are never traded, from any source of data.",
+        "Exogenous series, such as the VIX or fundamentals, from any source of data. They are point-in-time, and "
+        "never traded.",
         repeatable=True,
     )
     features: Annotated[tuple[Any, ...] | None, PlainValidator(parse_features)] = option(
         None,
         "LIST",
-        "What else a model sees, as NAME[:TRANSFORM[:N]] or path.py:name, as in vix:change,volume:zscore:20. "
-        "Default: each input's change.",
+        "What a model sees besides its lags, as NAME[:TRANSFORM[:N]] or path.py:name, such as "
+        "vix:change,volume:zscore:20. Default: each input's change.",
         repeatable=True,
     )
-    ahead: int | None = option(None, "BARS", "Forecast the log return over this many bars. Default: 1.", ge=1, le=1000)
+    ahead: int | None = option(
+        None, "BARS", "The forecast horizon: predict the log return over this many bars. Default: 1.", ge=1, le=1000
+    )
     target: Annotated[Any, PlainValidator(name_or_own("return", "relative", "rank"))] = option(
         None,
         "NAME",
-        "What a model learns: return (default), relative to the mean of its date, its rank on that date, or a function "
-        "that labels one symbol's bars, as path.py:name.",
+        "What a model learns: return (default), relative (less the cross-sectional mean), rank (cross-sectional), or "
+        "the labels of a function, as path.py:name.",
     )
     sample_weight: Annotated[Any, PlainValidator(name_or_own("inverse-variance"))] = option(
         None,
         "NAME",
-        "How much each row counts in fitting and selection: inverse-variance, or a function as path.py:name.",
+        "Weights for the training rows: inverse-variance, or a function as path.py:name.",
     )
     universe: Any = option(
         None,
         "TABLE",
-        "Which symbols may be traded when: a table of symbol, start and end, a table of booleans, or a function of the "
-        "bars as path.py:name.",
+        "Point-in-time membership, such as an index's: a table of symbol, start and end, a table of booleans, or a "
+        "function as path.py:name.",
     )
     pool: bool | None = option(
-        None, "", "Fit one model to the rows of all symbols. The window and the folds count dates."
+        None, "", "Fit one panel model to all symbols. The window and the folds then count dates."
     )
     cross_lags: Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=0, highest=20))] = option(
-        None, "N", "Lags of the other symbols' returns for ar, poly and regressors; 0-1 lets selection decide."
+        None,
+        "N",
+        "Add this many lags of the other symbols' returns to ar, poly or a regressor. 0-1 lets selection choose.",
     )
     delay: Annotated[int | dict[str, int] | None, PlainValidator(parse_delay)] = option(
         None,
         "[NAME=]PERIODS",
-        "How many of its own periods late an input or another symbol is seen; 0 says that they close together. "
-        "Default: 1 with plain dates, else as the times say.",
+        "The publication lag of an input or another symbol, in its own periods. Use 0 if they close together. "
+        "Default: 1 with plain dates, else as the timestamps show.",
         repeatable=True,
     )
     degree: Annotated[tuple[int, ...] | None, PlainValidator(partial(parse_range, lowest=1, highest=10))] = option(
-        None, "N", "Degree of poly or trend: a value or a range. Default: 1-3."
+        None, "N", "The polynomial degree of poly or trend: a value or a range. Default: 1-3."
     )
     order: Annotated[Order | None, PlainValidator(parse_order)] = option(
         None, "P,D,Q", "ARIMA orders; d may be auto. Default: 0-2,0,0-2 on returns, 0-2,auto,0-2 on price."
@@ -315,7 +328,8 @@ class ForecastOptions(_ChoosingParts):
     params: Annotated[dict[str, Any] | None, PlainValidator(parse_params)] = option(
         None,
         "NAME=A,B",
-        "A regressor's grid, simplest first, or the arguments of your predictor, function, estimator or --strategy.",
+        "An estimator's hyperparameter grid, simplest first, or the arguments of your own predictor, function or "
+        "--strategy.",
         repeatable=True,
     )
     members: Annotated[tuple[dict[str, Any], ...] | None, PlainValidator(parse_models)] = option(
@@ -328,48 +342,60 @@ class ForecastOptions(_ChoosingParts):
         None, "RULE", "An ensemble's weights: equal (default), or inverse to each member's out-of-sample error."
     )
     hedge: Annotated[tuple[str, ...] | None, PlainValidator(parse_hedges)] = option(
-        None, "LIST", "The hedges that pairs chooses from. Default: static,rolling,random-walk."
+        None, "LIST", "The estimators of the hedge ratio that pairs chooses from. Default: static,rolling,random-walk."
     )
-    entry: float | None = option(
-        None, "Z", "The spread, in standard deviations, at which pairs enters. Default: 2.", gt=0
-    )
-    exit: float | None = option(None, "Z", "The spread at which it takes its profit. Default: 0.5.")
-    stop: float | None = option(None, "Z", "The spread at which it gives up. Default: 4.", gt=0)
+    entry: float | None = option(None, "Z", "The spread's z-score at which a pair is opened. Default: 2.", gt=0)
+    exit: float | None = option(None, "Z", "The z-score at which a pair takes its profit. Default: 0.5.")
+    stop: float | None = option(None, "Z", "The z-score at which a pair is stopped out. Default: 4.", gt=0)
     select: Literal["cv", "cv-1se", "aic", "bic"] = option(
-        "cv", "RULE", "How a candidate is chosen: cv, cv-1se, aic or bic."
+        "cv", "RULE", "How hyperparameters are chosen: cv, cv-1se (the one-standard-error rule), aic or bic."
     )
     cv: Annotated[Any, PlainValidator(name_or_own(*SPLITTERS.built_in))] = option(
-        SPLITTERS.default, "NAME", f"{', '.join(SPLITTERS.built_in)}, or a splitter's import path."
+        SPLITTERS.default, "NAME", f"The cross-validation splitter: {', '.join(SPLITTERS.built_in)}, or module:Name."
     )
-    folds: int = option(5, "N", "Number of folds, or of random halves.", ge=2, le=1000)
+    folds: int = option(5, "N", "The number of cross-validation folds, or of random halves.", ge=2, le=1000)
     embargo: int | None = option(
-        None, "ROWS", "Extra rows that purged folds drop after a test block. Default: 1% of the rows.", ge=0
+        None,
+        "ROWS",
+        "The embargo: extra rows that purged folds drop after each test block. Default: 1% of the rows.",
+        ge=0,
     )
     held_out: int | None = option(
         None, "N", "How many of the --folds each combinatorial split tests on. Default: 2.", ge=1
     )
     window: int | None = option(
-        None, "ROWS", "Training rows. Default: 1000, or fewer: those before --start, or without it half.", ge=2
+        None,
+        "ROWS",
+        "The length of the rolling training window. Default: 1000, but at most the rows before --start or else half "
+        "of them.",
+        ge=2,
     )
-    expanding: bool = option(False, "", "Train on all rows so far; --window then only sets the warm-up.")
+    expanding: bool = option(
+        False, "", "Use an expanding window of all rows so far. --window then only sets the warm-up."
+    )
     refit: Annotated[Any, PlainValidator(parse_refit)] = option(
         None,
         "WHEN",
-        "A number of bars, weekly, monthly, quarterly, never, drift, auto, or a schedule's import path. "
-        "Default: 21, or monthly on bars longer than a day.",
+        "When to refit: a number of bars, weekly, monthly, quarterly, never, drift, auto, or a schedule as "
+        "path.py:Name. Default: 21, or monthly on bars longer than a day.",
     )
-    refit_shift: int = option(0, "N", "Move the refits after the first by this many bars, or calendar days.", ge=0)
-    start: Moment = option(None, "DATE", "The first bar to be forecast and traded.")
+    refit_shift: int = option(
+        0, "N", "Shift every refit after the first by this many bars, or by days on a calendar schedule.", ge=0
+    )
+    start: Moment = option(None, "DATE", "The first bar to trade. Earlier bars are for training and warm-up.")
     bars_per_year: float | None = option(
-        None, "N", "What volatility and the Sharpe ratio are scaled by. Default: as many as the data has.", gt=0
+        None,
+        "N",
+        "The annualisation factor for volatility and the Sharpe ratio. Default: inferred from the dates.",
+        gt=0,
     )
     volatility: Annotated[Any, per_symbol(Literal["ewma", "garch"])] = option(
         None,
         "[SYMBOL=]NAME",
-        "The forecast of volatility that sizes positions: ewma (default), or garch, which is refitted with the model.",
+        "The volatility forecast that sizes positions: ewma (default), or garch, which is refitted with the model.",
         repeatable=True,
     )
-    seed: int = option(0, "N", "Seeds random splits and randomised models.", ge=0, lt=2**31)
+    seed: int = option(0, "N", "The random seed for splits and models.", ge=0, lt=2**31)
     jobs: int | None = option(None, "N", "Cores to use; results never depend on it. Default: all.", ge=1, le=1024)
 
     @property
@@ -479,40 +505,46 @@ class SignalOptions(_ChoosingParts):
     """Signal and sizing"""
 
     signal: Annotated[Any, PlainValidator(name_or_own(*SIGNALS.built_in))] = option(
-        SIGNALS.default, "NAME", f"{', '.join(SIGNALS.built_in)}, or a function's import path."
+        SIGNALS.default,
+        "NAME",
+        f"How a forecast becomes a position: {', '.join(SIGNALS.built_in)}, or a function as path.py:name.",
     )
     threshold_bps: Annotated[Any, per_symbol(float, ge=0)] = option(
-        None, "[SYMBOL=]BPS", "The forecast needed to act. Default: what a fill costs.", repeatable=True
+        None,
+        "[SYMBOL=]BPS",
+        "How large a forecast must be to change a position, in basis points. Default: the cost of one fill.",
+        repeatable=True,
     )
     full_weight_bps: float | None = option(
-        None, "BPS", "The forecast at which proportional holds a weight of 1. Default: 20.", gt=0
+        None, "BPS", "The forecast at which the proportional signal is fully invested. Default: 20.", gt=0
     )
     target_vol: float | None = option(
-        None, "FRACTION", "The yearly volatility that vol-target aims at. Default: 0.1, or 10%.", gt=0, le=2
+        None, "FRACTION", "The annual volatility target of the vol-target signal. Default: 0.1, or 10%.", gt=0, le=2
     )
     target_vol_of: Literal["portfolio", "symbol"] | None = option(
-        None, "WHAT", "Whose volatility that is: the portfolio's (default), or each symbol's before it gets its share."
+        None,
+        "WHAT",
+        "Apply the volatility target to the portfolio (default), or to each symbol before it gets its share.",
     )
     fill: Literal["next-open", "next-close", "close"] | None = option(
         None,
         "WHEN",
-        "next-open, next-close, or close: the one that decided the order. Default: next-open where opens are real, "
-        "else next-close.",
+        "The price at which orders fill: next-open, next-close, or close, which is the deciding bar's own. Default: "
+        "next-open where opens are real, else next-close.",
     )
     rebalance: Annotated[int | str | None, PlainValidator(parse_rebalance)] = option(
-        None, "WHEN", "Set and restore weights only every so many bars, weekly or monthly. Default: on every bar."
+        None, "WHEN", "When to rebalance: a number of bars, weekly or monthly. Default: on every bar."
     )
     no_trade_band: Annotated[float | str | None, PlainValidator(parse_band)] = option(
         None,
         "FRACTION",
-        "Trade a position back to its target once it is off by this fraction of it; none waits for the target to "
-        "change. Default: 0.1, or 0 with --rebalance or --weights.",
+        "Rebalance a position only once it has drifted by this fraction of its target; none waits for a new target. "
+        "Default: 0.1, or 0 with --rebalance or --weights.",
     )
     patience: Annotated[int | str | None, PlainValidator(parse_patience)] = option(
         None,
         "BARS",
-        "Close a position once the forecast has been against it, or missing, for this many bars running; or never. "
-        "Default: 10.",
+        "Close a position after this many bars running with an opposite or missing forecast, or never. Default: 10.",
     )
     long_only: bool = option(False, "", "Stay flat instead of going short.")
     allocation: Annotated[Any, PlainValidator(name_or_own(*ALLOCATIONS.built_in))] = option(
@@ -525,21 +557,23 @@ class SignalOptions(_ChoosingParts):
     max_exposure: float = option(
         1.0,
         "X",
-        "Cap on the value of all positions, long and short, over equity. --weights have none unless it is given.",
+        "Cap on gross exposure: longs plus shorts, over equity. --weights are capped only if it is given.",
         gt=0,
         le=100,
     )
-    max_weight: float | None = option(None, "X", "Cap on one symbol's position value over equity.", gt=0, le=100)
+    max_weight: float | None = option(
+        None, "X", "Cap on one symbol's weight: its position's value over equity.", gt=0, le=100
+    )
     max_order: float | None = option(
         None, "AMOUNT", "Cap on one order's value. What is left is ordered on later bars.", gt=0
     )
     drawdown_stop: float | None = option(
-        None, "FRACTION", "Close everything and halt once equity is this far below its peak; 0.2 is 20%.", gt=0, lt=1
+        None, "FRACTION", "Close everything and halt at this drawdown; 0.2 is 20%.", gt=0, lt=1
     )
     lot: Annotated[Any, per_symbol(float, ge=1e-9)] = option(
         None,
         "[SYMBOL=]SHARES",
-        "Trade multiples of this. Default: whole shares, or fractions where a share is over 1% of equity.",
+        "The lot size. Default: whole shares, or fractions where a share is over 1% of equity.",
         repeatable=True,
     )
     stop_loss: Fraction = option(
@@ -549,16 +583,16 @@ class SignalOptions(_ChoosingParts):
         None, "[SYMBOL=]FRACTION", "Close a position that has gained this much of its entry price.", repeatable=True
     )
     trailing_stop: Fraction = option(
-        None, "[SYMBOL=]FRACTION", "Close a position this far from its best close.", repeatable=True
+        None, "[SYMBOL=]FRACTION", "Close a position that has given back this much of its best close.", repeatable=True
     )
     max_hold: Annotated[Any, per_symbol(int, ge=1, le=10**9)] = option(
-        None, "[SYMBOL=]BARS", "Close a position of this age.", repeatable=True
+        None, "[SYMBOL=]BARS", "Close a position after this many bars.", repeatable=True
     )
     cooldown: Annotated[int | str | None, PlainValidator(parse_cooldown)] = option(
         None,
         "BARS",
-        "After an exit by stop, profit or age, do not enter that side at this many closes; signal waits until the "
-        "signal has left it. Default: 1.",
+        "After a stop, profit target or --max-hold, wait this many closes to re-enter that side; signal waits until "
+        "the signal has left it. Default: 1.",
     )
 
 
@@ -567,55 +601,60 @@ class AccountOptions(Options):
 
     cash: float = option(100_000.0, "AMOUNT", "Starting equity.", gt=0, le=1e12)
     commission_bps: Annotated[Any, per_symbol(float, ge=0, le=1000)] = option(
-        1.0, "[SYMBOL=]BPS", "Commission on the value of each fill.", repeatable=True
+        1.0, "[SYMBOL=]BPS", "Commission, in basis points (0.01%) of each fill's value.", repeatable=True
     )
     slippage_bps: Annotated[Any, per_symbol(float, or_name=True, ge=0, le=MOST_BPS["slippage_bps"])] = option(
         2.0,
         "[SYMBOL=]BPS",
-        "How far each fill's price moves against it: a number, or the name of a column or an input. With bids and asks "
-        "it is half their spread.",
+        "Slippage on each fill's price: a number, or the name of a column or an input. With bid and ask prices it is "
+        "half the spread.",
         repeatable=True,
     )
     borrow_bps: Annotated[Any, per_symbol(float, or_name=True, ge=0, le=MOST_BPS["borrow_bps"])] = option(
-        0.0, "[SYMBOL=]BPS", "Yearly cost of holding a short, likewise a number or a name.", repeatable=True
+        0.0,
+        "[SYMBOL=]BPS",
+        "The annual borrow fee on shorts: a number, or the name of a column or an input.",
+        repeatable=True,
     )
     fee_per_unit: Charge = option(
-        None, "[SYMBOL=]AMOUNT", "A further commission for each share or contract.", repeatable=True
+        None, "[SYMBOL=]AMOUNT", "A fee for each share or contract, on top of the commission.", repeatable=True
     )
-    min_fee: Charge = option(
-        None, "[SYMBOL=]AMOUNT", "The least that this further commission comes to on one fill.", repeatable=True
-    )
+    min_fee: Charge = option(None, "[SYMBOL=]AMOUNT", "The minimum of that fee on one fill.", repeatable=True)
     impact: Annotated[Any, per_symbol(float, ge=0, le=100)] = option(
         None,
         "[SYMBOL=]K",
-        "Further slippage of K x daily volatility x sqrt(size / mean daily volume).",
+        "Square-root market impact: extra slippage of K x daily volatility x sqrt(size / mean daily volume).",
         repeatable=True,
     )
     max_volume: Annotated[Any, per_symbol(float, gt=0, le=1)] = option(
         None,
         "[SYMBOL=]FRACTION",
-        "The most of a bar's volume that an order takes. The rest is ordered on later bars.",
+        "Cap on an order's share of a bar's volume. The rest is ordered on later bars.",
         repeatable=True,
     )
     multiplier: Amount = option(
-        None, "[SYMBOL=]AMOUNT", "Trade a future, whose contract gains this much for each point.", repeatable=True
+        None,
+        "[SYMBOL=]AMOUNT",
+        "Trade a future with this contract multiplier: the gain for each point.",
+        repeatable=True,
     )
-    margin: Amount = option(
-        None, "[SYMBOL=]AMOUNT", "The equity that each contract of a future ties up.", repeatable=True
-    )
+    margin: Amount = option(None, "[SYMBOL=]AMOUNT", "The margin for each contract of a future.", repeatable=True)
     risk_free: Rate = option(
         0.0,
         "RATE",
-        "What Sharpe ratios are net of: a yearly fraction such as 0.02, or a file such as FRED's or Kenneth French's.",
+        "The risk-free rate for Sharpe ratios and alpha: an annual fraction such as 0.02, or a file such as FRED's or "
+        "Kenneth French's.",
     )
-    cash_rate: Rate = option(None, "RATE", "What cash earns, likewise. Each of the two rates defaults to the other.")
+    cash_rate: Rate = option(
+        None, "RATE", "The interest on cash, given as --risk-free is. Each of the two defaults to the other."
+    )
     rate_units: Annotated[Any, per_symbol(RateUnits)] = option(
         None,
         "[NAME=]UNITS",
-        "What a series of rates holds: yearly-percent, yearly-fraction, percent-per-period or fraction-per-period.",
+        "The units of a series of rates: yearly-percent, yearly-fraction, percent-per-period or fraction-per-period.",
         repeatable=True,
     )
-    loan_bps: float = option(100.0, "BPS", "What borrowed cash costs a year above that.", ge=0, le=100_000)
+    loan_bps: float = option(100.0, "BPS", "The annual spread over the cash rate on borrowed cash.", ge=0, le=100_000)
 
     @model_validator(mode="before")
     @classmethod
@@ -651,7 +690,7 @@ class JsonOption(Options):
     """Output"""
 
     # pydantic keeps the name `json` for a method of its own.
-    json_: bool = option(False, "", "Print the figures alone on stdout, as JSON.", alias="json")
+    json_: bool = option(False, "", "Print only the figures on stdout, as JSON.", alias="json")
 
 
 class OutputOptions(JsonOption):
@@ -665,7 +704,7 @@ class StoreOption(Options):
     """Output"""
 
     store: Path | None = option(
-        None, "FILE", "Count trials, and keep a sweep's cells, in this file alone. Default: results/sweep.sqlite."
+        None, "FILE", "The file that counts trials and caches a sweep's cells. Default: results/sweep.sqlite."
     )
 
 
@@ -673,7 +712,7 @@ class ShiftOptions(Options):
     """Model and validation"""
 
     shifts: int | None = option(
-        None, "N", "Also run with this many different refit days, to show how much of the result is luck.", ge=2, le=100
+        None, "N", "Also run with this many other refit days, to measure timing luck.", ge=2, le=100
     )
 
 
@@ -683,7 +722,8 @@ class EngineOption(Options):
     engine: Literal["auto", "backtrader", "ledger"] | None = option(
         None,
         "NAME",
-        "backtrader, the compiled ledger, or auto (default): the ledger, compiled for a big job. Results are equal.",
+        "What simulates the trading: backtrader, ledger, or auto (default), which compiles the ledger for a big job. "
+        "Results are equal.",
     )
 
 
@@ -694,7 +734,9 @@ class OwnStrategyOption(Options):
         None, "NAME", "A backtrader strategy to run in place of the model, as path.py, path.py:Name or module:Name."
     )
     sizer: Annotated[Any, PlainValidator(parse_sizer)] = option(
-        None, "SIZER", "Sizes its orders that name no size: fixed:N shares, percent:P of the cash, or path.py:Name."
+        None,
+        "SIZER",
+        "The size of a strategy's orders that name none: fixed:N shares, percent:P of the cash, or path.py:Name.",
     )
     setup: Annotated[Any, PlainValidator(name_or_own())] = option(
         None, "NAME", "A function that gets the Cerebro before the run, to resample or add observers, as path.py:name."
