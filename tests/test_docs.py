@@ -88,15 +88,19 @@ def test_a_docstring_becomes_markdown():
     assert list(paragraphs(docstring)) == expected
 
 
-def test_the_notebook_runs_and_shows_what_it_would_now():
+def shown(book):
+    """The text of each output, which for a chart only names its size."""
+    outputs = [output for cell in book.cells for output in cell.get("outputs", ())]
+    return [output.data["text/plain"] for output in outputs if output.output_type == "execute_result"]
+
+
+def test_the_notebook_shows_what_it_would_now_and_the_conclusions_that_it_describes():
     stored, fresh = (nbformat.read(ROOT / "docs/example.ipynb", as_version=4) for _ in range(2))
     nbclient.execute(fresh, timeout=300)
-
-    def backtest_shown(book):
-        return next(cell for cell in book.cells if "walkfold.backtest" in cell.source).outputs[-1].data["text/plain"]
-
-    assert backtest_shown(fresh) == backtest_shown(stored), "run make docs"
-    assert sum("image/png" in output.get("data", {}) for cell in fresh.cells for output in cell.get("outputs", ())) == 3
+    assert shown(fresh) == shown(stored), "run make docs"
+    conclusions = re.findall(r"(?m)^(Edge|Suspect|No edge|Inconclusive):", "\n".join(shown(fresh)))
+    assert conclusions == ["Inconclusive", "Inconclusive", "Edge", "Inconclusive"]
+    assert sum("image/png" in output.get("data", {}) for cell in fresh.cells for output in cell.get("outputs", ())) == 2
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
