@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from walkfold.utils.clock import Clock
     from walkfold.validators import Schedule, Status
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "ARIMAStrategy",
