@@ -438,3 +438,48 @@ def test_a_close_that_is_resumed_within_the_bar_still_sells():
     desk.account.close("B")
     desk.account.resume()
     assert sizes(desk.days()) == {"A": 100, "B": 0}
+
+
+def stepped(frames, days, **options):
+    account = PaperAccount("account")
+    for day in days:
+        status = step_until(account, frames, DAYS[day], **options)
+    return account, status
+
+
+class Forecasting(walkfold.ARStrategy):
+    params = (("lags", 1), ("window", 40))
+
+
+class Spreading(walkfold.PairsStrategy):
+    params = (("window", 40), ("entry", 0.5), ("exit", 0.0), ("hedge", "static"))
+
+
+def test_a_walk_forward_strategy_spends_the_money_of_a_symbol_that_has_ended_as_a_model_does():
+    frames = frames_of("AB", 200)
+    frames["B"] = frames["B"][:88]
+    options = {"start": date(70), "cash_rate": 0.03}
+    account, _ = stepped(frames, (70, 87, 140, 150, 151, 199), strategy=Forecasting, **options)
+    run = walkfold.backtest(frames, lags=1, window=40, **options)
+    assert "delisting" in set(run.fills["reason"])
+    np.testing.assert_allclose(account.result().equity["equity"], run.equity["equity"], rtol=0, atol=0.005)
+
+
+def test_a_pairs_strategy_trades_through_the_holidays_of_either_leg():
+    frames = frames_of("AB", 120)
+    frames["A"] = frames["A"].drop(DAYS[[80, 100]])
+    frames["B"] = frames["B"].drop(DAYS[[75, 85, 86, 91, 96]])
+    options = {"strategy": Spreading, "start": date(70)}
+    account, _ = stepped(frames, (70, 74, 79, 84, 90, 91, 95, 99, 119), **options)
+    run = walkfold.backtest(frames, **options)
+    assert DAYS[92] in set(run.fills["time"])
+    np.testing.assert_allclose(account.result().equity["equity"], run.equity["equity"], rtol=0, atol=0.005)
+
+
+def test_a_pairs_strategy_closes_its_other_leg_90_days_after_one_has_ended():
+    frames = frames_of("AB", 160)
+    frames["B"] = frames["B"][:85]
+    account, status = stepped(frames, (70, 84, 140, 159), strategy=Spreading, start=date(70))
+    first_day_past = DAYS.searchsorted(DAYS[84] + pd.Timedelta(days=90), "right")
+    assert sizes(status) == {"A": 0, "B": 0}
+    assert account.result().fills["time"].iloc[-1] == DAYS[first_day_past + 1]

@@ -17,6 +17,8 @@ _WALKFOLD = f"{Path(__file__).parent.parent}{os.sep}"
 # Through these files a read only passes on its way to the line.
 _LINE_FILES = (__file__, bt.lineroot.__file__, bt.linebuffer.__file__, bt.lineseries.__file__)
 _KNOWN_AT_THE_OPEN = ("open", "datetime")
+OPEN_ENDED = 1_000_000
+"""The number of bars to come on paper, where the last bar never comes."""
 
 
 class Guard:
@@ -92,6 +94,11 @@ class Guard:
 def has_bars_to_come(feed: Any) -> bool:
     """Tell whether a feed is known to go on beyond the bars that it holds."""
     return isinstance(feed.lines.close, _Guarded) and feed.lines.close.bars_to_come > 0
+
+
+def is_open_ended(feed: Any) -> bool:
+    """Tell whether a feed is a paper account's, of which nobody knows when its next bar will come, if ever."""
+    return has_bars_to_come(feed) and feed.lines.close.bars_to_come == OPEN_ENDED
 
 
 def _indicators(owner: Any) -> Iterator[Any]:

@@ -15,10 +15,8 @@ from walkfold.strategies.analyzer import decision_price, quote_before_slippage, 
 from walkfold.strategies.budget import is_prompt
 from walkfold.strategies.cerebro import AtCloses, Preparing, run_with
 from walkfold.strategies.funds import Deposits
+from walkfold.strategies.guard import OPEN_ENDED
 from walkfold.strategies.internals import symbol_of
-
-# On paper the last bar never comes.
-_BARS_TO_COME = 1_000_000
 
 
 def record_strategy(
@@ -28,7 +26,7 @@ def record_strategy(
 
     What it prints is passed on only from the bar of `first_new_row` to the last, since the rest has been seen.
     """
-    bars_to_come = dict.fromkeys(market.symbols, _BARS_TO_COME)
+    bars_to_come = dict.fromkeys(market.symbols, OPEN_ENDED)
     printed = io.StringIO()
     with redirect_stdout(printed):
         recorder = run_with(

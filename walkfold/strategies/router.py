@@ -20,7 +20,7 @@ from walkfold.strategies.broker import Broker, Settlement
 from walkfold.strategies.cash import CashPlanner
 from walkfold.strategies.exits import ExitOrders
 from walkfold.strategies.feed import factor_of
-from walkfold.strategies.guard import has_bars_to_come
+from walkfold.strategies.guard import has_bars_to_come, is_open_ended
 from walkfold.strategies.internals import (
     has_traded,
     is_backfilling,
@@ -82,15 +82,24 @@ class OrderRouter:
         self.settlements: list[Settlement] = []
         # The last stamp of each feed that has ended, until its position is written off.
         self._ended: dict[int, float] = {}
+        # On paper, the feeds that have been settled.
+        self._delisted: set[int] = set()
         # For each feed, its number of bars if it ends before the others, and else 0. It is empty if that is unknown.
         self._early_ends: list[int] = []
         # For each bar of a pair's legs, whether both have that leg's next bar. An order waits until they do.
         self._next_bar_is_shared: list[Any] = []
-        if len(readers) > 1:
+        # On paper the next bar is unknown, so a pair's orders are sent at once and wait at the broker instead.
+        self._waits_at_broker = False
+        # The leg of a pair whose other leg has just been settled.
+        self._unhedged_leg: int | None = None
+        if len(readers) > 1 and is_open_ended(self._feeds[0]):
+            self._waits_at_broker = rebalancer.limits.linked
+            strategy.broker.watchers.append(self._settle_delisted)
+        elif len(readers) > 1:
             self._read_calendars()
         for i, reader in enumerate(readers):
-            if any(leg.may_be_idle for leg in self._legs(i)):
-                skip_idle_bars(strategy.broker, reader.data, partial(self._is_idle, i))
+            if self._waits_at_broker or any(leg.may_be_idle for leg in self._legs(i)):
+                skip_idle_bars(strategy.broker, reader.data, partial(self._cannot_fill, i))
 
     def _read_calendars(self) -> None:
         """Find the feeds that end early and the bars that a pair shares, if every feed's stamps are known."""
@@ -113,7 +122,9 @@ class OrderRouter:
             return self._readers
         return [self._readers[i]]
 
-    def _is_idle(self, i: int) -> bool:
+    def _cannot_fill(self, i: int) -> bool:
+        if self._waits_at_broker and self._feeds[0].datetime[0] != self._feeds[1].datetime[0]:
+            return True
         return any(leg.activity.update() for leg in self._legs(i))
 
     def read_schemes(self) -> None:
@@ -293,6 +304,8 @@ class OrderRouter:
         for i, end in enumerate(self._early_ends):
             if bars[i] and end == len(self._readers[i]):
                 self._settle(i)
+        if self._unhedged_leg is not None:
+            self._close_unhedged(self._unhedged_leg)
         if self._new_user_orders or self._user_orders:
             self._user_orders = [order for order in (*self._user_orders, *self._new_user_orders) if order.alive()]
         if may_order and self._planned:
@@ -300,8 +313,26 @@ class OrderRouter:
         self._exits.rest(self._expected)
         self._new_user_orders.clear()
 
+    def _settle_delisted(self, orders_have_filled: bool) -> None:
+        """On paper, settle each feed that has gone without a bar for too long to be merely suspended.
+
+        The broker calls this before it values the bar, so the proceeds earn interest from the close at which a
+        backtest stops withholding it.
+        """
+        if not orders_have_filled:
+            return
+        now = max((feed.datetime[0] for feed in self._feeds if len(feed)), default=0.0)
+        for i, feed in enumerate(self._feeds):
+            is_silent = len(feed) == len(feed.bars) and now - feed.datetime[0] > DELISTED_AFTER
+            if is_silent and i not in self._delisted:
+                self._delisted.add(i)
+                self._cancel(i)
+                if self._rebalancer.limits.linked:
+                    self._cancel(_other_leg(i))
+                self._settle(i)
+
     def _settle(self, i: int) -> None:
-        """Turn the position in a feed that has just had its last bar into cash, and close a pair's other leg."""
+        """Turn the position in a feed that has had its last bar into cash."""
         broker = self._strategy.broker
         feed = self._feeds[i]
         self._expected[i] += self._planned.pop(i, 0.0)
@@ -310,13 +341,17 @@ class OrderRouter:
             self.settlements.append(Settlement(feed, size, feed.close[0]))
             if isinstance(broker, Broker):
                 broker.withhold(feed, size)
-        if self._next_bar_is_shared:
-            # The other leg must not stay unhedged, so its order no longer waits for a shared bar.
-            other = _other_leg(i)
-            self._next_bar_is_shared = []
-            self._planned = {}
-            if self.positions[other]:
-                self._planned[other] = -self.positions[other]
+        if self._rebalancer.limits.linked:
+            self._unhedged_leg = _other_leg(i)
+
+    def _close_unhedged(self, leg: int) -> None:
+        """Plan to close what is left of a pair. That order no longer waits for a bar that both legs have."""
+        self._unhedged_leg = None
+        self._next_bar_is_shared = []
+        self._waits_at_broker = False
+        self._planned = {}
+        if self.positions[leg]:
+            self._planned[leg] = -self.positions[leg]
 
     def _send(self) -> None:
         """Send the planned orders that are due, except in symbols that a subclass has ordered at this close."""
