@@ -1,10 +1,13 @@
 """Closing, depositing, resuming and changing symbols, on both brokers, and what each does to the difference."""
 
+import threading
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import walkfold
+from walkfold import ConfigError, PaperAccount
 from walkfold.paper.alpaca import AlpacaBroker
 
 from helpers import pair, path_of
@@ -278,3 +281,32 @@ def test_commands_are_journalled_with_the_bar_after_which_they_took_effect():
     with desk.account._reading() as journal:
         rows = [(pd.Timestamp(time), *rest) for time, *rest in journal.rows("SELECT * FROM commands")]
     assert rows == [(DAYS[80], "deposit", None, 5), (DAYS[81], "close", "B", None), (DAYS[82], "reopen", None, None)]
+
+
+def test_commands_are_taken_while_a_run_sleeps_and_a_second_step_is_not(server):
+    desk = Desk(frames_of("AB"), server, weights={"A": 0.5, "B": 0.4})
+    desk.days(2)
+    stop = threading.Event()
+    first_day = desk.day
+
+    def operate():
+        if desk.day > first_day:
+            stop.set()
+            return
+        desk.clock.on_sleep = lambda: None
+        operator = PaperAccount("account", desk.clock)
+        operator.close("B")
+        operator.deposit(1000)
+        with pytest.raises(ConfigError, match="Another process"):
+            operator.step()
+        desk.open_market()
+        if server:
+            server.close_market()
+        desk.download()
+        desk.clock.on_sleep = operate
+
+    desk.clock.on_sleep = operate
+    desk.account.run(stop=stop)
+    status = desk.account.status()
+    assert (status.last_bar, status.deposits, status.pending_deposit) == (date(first_day + 1), 1000, 0)
+    assert sizes(status)["B"] == 0

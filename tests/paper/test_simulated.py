@@ -335,9 +335,10 @@ def test_a_second_process_is_refused_and_the_first_stops_cleanly_on_a_signal(cli
             assert "equity" in process.stderr.readline()
             cli("paper", "step", "--state", "a").refused("Another process")
             assert cli("paper", "status", "--state", "a").status == 0
+            assert cli("paper", "deposit", "500", "--state", "a").status == 0
         finally:
             process.send_signal(signal.SIGTERM)
-        assert json.loads(process.communicate(timeout=30)[0])["equity"] == 100_000
+        assert json.loads(process.communicate(timeout=30)[0])["equity"] == 100_500
     assert process.returncode == 0
 
 

@@ -2,8 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
@@ -51,11 +51,17 @@ from walkfold.utils import clock as clocks
 from walkfold.utils.database import migrate, open_database, up_to_date
 
 if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
     from walkfold.config import keywords
 
 logger = logging.getLogger("walkfold")
 
 _REPLAYED_BARS = 250
+# One lock is held while the journal is written. The other is held by a `step` or a whole `run`, asleep or not.
+_WRITE_LOCK = "account.lock"
+_STEP_LOCK = "step.lock"
+_WRITE_WAIT_SECONDS = 60
 # In seconds. Backing off ends at a bar's length, kept within these two.
 _MIN_BACKOFF_LIMIT = 900.0
 _MAX_BACKOFF_LIMIT = 3600.0
@@ -88,7 +94,7 @@ class PaperAccount:
     Parameters
     ----------
     state : path
-        The folder for its SQLite file and its lock.
+        The folder for its SQLite file and its locks.
     clock : Clock, optional
         By default, the real one.
     """
@@ -148,7 +154,7 @@ class PaperAccount:
         overrides = self._with_objects(None, options)
         config = overrides.pop("config", None)
         self._check_opening(config, overrides)
-        with self._writing() as journal:
+        with self._writing(is_stepping=True) as (journal, _):
             trader, error = _read_and_step(journal, _settings(journal, config, overrides), self.file.parent)
             if isinstance(error, raises):
                 raise error
@@ -173,6 +179,8 @@ class PaperAccount:
         **options: Unpack["keywords.Run"],
     ) -> None:
         """Step whenever a bar is due, through outages, until `stop` is set or a `replay` has reached the end.
+
+        Between its steps, another process or thread may call `close`, `deposit` and `resume`, but not `step` or `run`.
 
         Parameters
         ----------
@@ -199,9 +207,10 @@ class PaperAccount:
         config = overrides.pop("config", None)
         polling = PollOptions.parse({name: overrides.pop(name, None) for name in PollOptions.declared()})
         self._check_opening(config, overrides)
-        with self._writing() as journal:
+        with self._writing(is_stepping=True) as (journal, write_lock):
+            sleep = partial(_sleep_unlocked, write_lock, stop)
             if polling.replay:
-                _replay(journal, config, overrides, self.file.parent, polling.replay, stop)
+                _replay(journal, config, overrides, self.file.parent, polling.replay, sleep, stop)
                 return
             pacing = _Pacing(polling.poll)
             while not stop.is_set():
@@ -210,7 +219,7 @@ class PaperAccount:
                 if trader:
                     # These answer for the options and bars of one step, and must not wave later ones through.
                     overrides |= {"accept_changes": None, "adjusted": None, "splits": None}
-                clocks.current().sleep(pause, stop)
+                sleep(pause)
 
     def status(self) -> AccountStatus:
         """Return where the account stands, any trouble, and its record beside its backtest. Nothing is written."""
@@ -254,7 +263,7 @@ class PaperAccount:
             By default, every symbol. Either leg of a pair closes both.
         """
         self._require_account()
-        with self._writing() as journal:
+        with self._writing() as (journal, _):
             follow_tickers(journal)
             commands.close(self._started_trader(journal), symbol)
 
@@ -267,13 +276,13 @@ class PaperAccount:
             In the account's currency, negative to withdraw.
         """
         self._require_account()
-        with self._writing() as journal:
+        with self._writing() as (journal, _):
             commands.deposit(self._started_trader(journal), amount)
 
     def resume(self) -> None:
         """Trade again after the drawdown stop or `close`, and take on an outside broker's positions if they differ."""
         self._require_account()
-        with self._writing() as journal:
+        with self._writing() as (journal, _):
             follow_tickers(journal)
             commands.resume(self._trader(journal))
 
@@ -350,25 +359,50 @@ class PaperAccount:
             yield Journal(current)
 
     @contextmanager
-    def _writing(self) -> Iterator[Journal]:
-        """Yield the journal under the account's lock, checked for damage and migrated to the current format."""
-        from filelock import FileLock, Timeout
+    def _writing(self, is_stepping: bool = False) -> Iterator[tuple[Journal, "BaseFileLock"]]:
+        """Yield the journal, checked for damage and migrated to the current format, and the write lock that is held.
 
-        with clocks.using(self._clock or clocks.current()), open_database(self.file, ACCOUNT) as connection:
-            try:
-                lock = FileLock(self.file.with_suffix(".lock"), timeout=0).acquire()
-            except Timeout:
-                raise ConfigError(
-                    f"Another process is using the account in {self.file.parent}. Stop it, or wait until it is done."
-                ) from None
-            except OSError as error:
-                raise ConfigError(f"Cannot lock {error.filename}: {error.strerror}. Check its permissions.") from error
-            with lock:
-                journal = Journal(connection)
-                journal.check()
-                migrate(connection, ACCOUNT)
-                journal.write_ahead()
-                yield journal
+        Only one process steps an account, so another is refused at once. A command waits for the step in hand.
+        """
+        folder = self.file.parent
+        with ExitStack() as stack:
+            stack.enter_context(clocks.using(self._clock or clocks.current()))
+            connection = stack.enter_context(open_database(self.file, ACCOUNT))
+            if is_stepping:
+                stack.enter_context(_locked(folder / _STEP_LOCK, wait_seconds=0))
+            write_lock = stack.enter_context(_locked(folder / _WRITE_LOCK, _WRITE_WAIT_SECONDS))
+            journal = Journal(connection)
+            journal.check()
+            migrate(connection, ACCOUNT)
+            journal.write_ahead()
+            yield journal, write_lock
+
+
+@contextmanager
+def _locked(file: Path, wait_seconds: float) -> Iterator["BaseFileLock"]:
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(file)
+    try:
+        lock.acquire(timeout=wait_seconds)
+    except Timeout:
+        raise ConfigError(
+            f"Another process is using the account in {file.parent}. Wait until its step is done or, if it is "
+            "walkfold paper run, stop it with Ctrl-C."
+        ) from None
+    except OSError as error:
+        raise ConfigError(f"Cannot lock {error.filename}: {error.strerror}. Check its permissions.") from error
+    try:
+        yield lock
+    finally:
+        lock.release()
+
+
+def _sleep_unlocked(write_lock: "BaseFileLock", stop: threading.Event, seconds: float) -> None:
+    """Let the operator's commands in between two steps. That is safe, since each step starts from the journal."""
+    write_lock.release()
+    clocks.current().sleep(seconds, stop)
+    write_lock.acquire()
 
 
 def _settings(journal: Journal, file: _File, overrides: dict[str, Any]) -> PaperConfig:
@@ -451,7 +485,13 @@ def _poll(journal: Journal, config: PaperConfig, folder: Path, pacing: _Pacing) 
 
 
 def _replay(
-    journal: Journal, file: _File, overrides: dict[str, Any], folder: Path, speed: float, stop: threading.Event
+    journal: Journal,
+    file: _File,
+    overrides: dict[str, Any],
+    folder: Path,
+    speed: float,
+    sleep: Callable[[float], None],
+    stop: threading.Event,
 ) -> None:
     """Feed an account old bars as if they were closing now, at `speed` bars a second.
 
@@ -487,7 +527,7 @@ def _replay(
 
         elapsed = (clock.now() - began).total_seconds()
         until_next = (fed + 1 - already_fed) / speed - elapsed
-        clock.sleep(0 if is_last else max(until_next, 0), stop)
+        sleep(0 if is_last else max(until_next, 0))
 
 
 def _bars_before_replay(market: MarketData, start: str, state: dict[str, Any] | None) -> int:
