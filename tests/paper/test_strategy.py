@@ -14,6 +14,7 @@ import pytest
 import walkfold
 from walkfold import ConfigError, ModelError, PaperAccount
 
+from alpaca_server import FakeClock
 from helpers import prices
 from paper_desk import DAYS, Desk, date, frames_of, sizes, text_of
 
@@ -483,3 +484,28 @@ def test_a_pairs_strategy_closes_its_other_leg_90_days_after_one_has_ended():
     first_day_past = DAYS.searchsorted(DAYS[84] + pd.Timedelta(days=90), "right")
     assert sizes(status) == {"A": 0, "B": 0}
     assert account.result().fills["time"].iloc[-1] == DAYS[first_day_past + 1]
+
+
+class FollowsWeeks(bt.Strategy):
+    def next(self):
+        weeks = self.getdatabyname("W")
+        self.order_target_size(target=10 if weeks.close[0] > weeks.close[-1] else 0)
+
+
+@pytest.mark.parametrize(
+    ("change", "options"),
+    [
+        (lambda frame: frame.resample("W-FRI").last(), {"strategy": FollowsWeeks}),
+        (lambda frame: frame[90:], {"weights": pd.DataFrame({"A": 0.5, "W": 0.4}, DAYS[10:110:10])}),
+        (lambda frame: frame, {"window": 40, "lags": 1, "ahead": 5, "target": "relative", "pool": True}),
+    ],
+    ids=["longer bars", "weights for a late listing", "labels that end later"],
+)
+def test_a_replay_at_any_pace_equals_the_backtest(change, options):
+    frames = frames_of("AW", 110)
+    frames["W"] = change(frames["W"])
+    account = PaperAccount("account", FakeClock())
+    account.run(frames, start=date(80), replay=1, **options)
+    run = walkfold.backtest(frames, start=date(80), **options)
+    assert len(run.fills) >= 3
+    np.testing.assert_allclose(account.result().equity["equity"], run.equity["equity"], rtol=0, atol=0.005)

@@ -27,6 +27,8 @@ from walkfold.config import (
     to_record,
 )
 from walkfold.errors import ConfigError, DataError, Option, WalkfoldError
+from walkfold.features.costs import with_quoted_costs
+from walkfold.features.market import with_features
 from walkfold.feeds import MarketData
 from walkfold.feeds.downloading.downloads import RateLimited
 from walkfold.feeds.times import iso_time, moment_span, wall_times
@@ -36,6 +38,7 @@ from walkfold.paper.closing import Source, closed_bars
 from walkfold.paper.daily import Outcome, attend, events_to_show
 from walkfold.paper.difference import Difference
 from walkfold.paper.export import to_result
+from walkfold.paper.features import with_features_of_open_account
 from walkfold.paper.formats import ACCOUNT
 from walkfold.paper.journal import Journal
 from walkfold.paper.new_bars import as_journalled
@@ -504,6 +507,11 @@ def _replay(
             f"{Option('replay')} feeds old bars, which must not reach an outside broker. Leave one of them out."
         )
     market, vetting = closed_bars(config, state)
+    # Features are point-in-time, so they are made once. A part of the bars may lack a symbol that a table names.
+    if state is None:
+        market = with_features(with_quoted_costs(config, market), market)
+    else:
+        market = with_features_of_open_account(journal, config, market)
     default_length = min(_REPLAYED_BARS, len(market) // 2)
     start = config.start or iso_time(market.times[-default_length], market.daily)
     already_fed = _bars_before_replay(market, start, state)
