@@ -423,3 +423,25 @@ def test_an_old_model_still_counts_after_many_failed_refits():
     status = account.step(frame, model=Tiring, window=40, refit=1, start=frame.index[42].date())
     assert status.positions[0].refit_error
     assert not status.has_no_model
+
+
+def test_an_account_remembers_an_ensembles_objects_within_the_process():
+    from sklearn.linear_model import Ridge
+
+    options = {"model": "ensemble", "members": ["ar", Ridge()], "window": 60, "start": "2015-06-01"}
+    account = PaperAccount("a")
+    account.step(FRAME[:120], **options)
+    run = walkfold.backtest(FRAME[:130], **options)
+    assert account.step(FRAME[:130]).equity == pytest.approx(run.summary.performance.final_equity, abs=0.005)
+
+
+def test_params_that_do_not_parse_are_refused_by_name():
+    with pytest.raises(walkfold.ConfigError, match="params.*NAME=VALUE"):
+        PaperAccount("a").step(FRAME, model="ridge", params="alpha")
+
+
+def test_the_status_writes_millions_of_shares_in_full():
+    status = PaperAccount("a").step({"A": FRAME / 10_000}, weights={"A": 1}, lot=1)
+    [order] = status.positions[0].orders
+    assert order > 1e6
+    assert f"{order:+,.0f}" in str(status)

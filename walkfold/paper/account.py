@@ -70,21 +70,6 @@ _MIN_BACKOFF_LIMIT = 900.0
 _MAX_BACKOFF_LIMIT = 3600.0
 # Keeps the power of two finite through a long outage.
 _MAX_DOUBLINGS = 30
-_OBJECT_OPTIONS = (
-    *("data", "inputs", "features", "model", "cv", "refit", "signal", "risk_free", "cash_rate"),
-    *(
-        "weights",
-        "forecasts",
-        "universe",
-        "target",
-        "sample_weight",
-        "allocation",
-        "strategy",
-        "sizer",
-        "setup",
-        "params",
-    ),
-)
 _File = str | PathLike[str] | None
 
 
@@ -330,8 +315,7 @@ class PaperAccount:
         """Add the Python objects of earlier calls, which the file cannot keep, and remember those of this one."""
         passed = {name: value for name, value in {"data": data, **options}.items() if value is not None}
         overrides = self._objects | passed
-        record = to_record({name: overrides.get(name) for name in _OBJECT_OPTIONS})
-        self._objects = {name: overrides[name] for name, value in record.items() if holds_object(value)}
+        self._objects = {name: value for name, value in overrides.items() if _is_object(name, value)}
         return overrides
 
     def _trader(self, journal: Journal) -> Trader:
@@ -406,6 +390,17 @@ def _sleep_unlocked(write_lock: "BaseFileLock", stop: threading.Event, seconds: 
     write_lock.release()
     clocks.current().sleep(seconds, stop)
     write_lock.acquire()
+
+
+def _is_object(name: str, value: Any) -> bool:
+    """Tell whether an option's value is one that the file cannot keep. A bad one is left for validation to explain."""
+    if name not in PaperConfig.declared():
+        return False
+    try:
+        [parsed] = PaperConfig.check_all(name, [value])
+    except ConfigError:
+        return False
+    return holds_object(to_record({name: parsed}))
 
 
 def _settings(journal: Journal, file: _File, overrides: dict[str, Any]) -> PaperConfig:

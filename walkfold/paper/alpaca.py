@@ -324,7 +324,7 @@ class AlpacaBroker(PaperBroker):
         if differences := self.reconcile():
             expected = self.shares()
             parts = (
-                f"{at_broker:g} {trader.symbols[i]} where the account has {expected[i]:g}"
+                f"{at_broker:.12g} {trader.symbols[i]} where the account has {expected[i]:.12g}"
                 for i, at_broker in differences.items()
             )
             trader.facts["stopped"] = (
@@ -469,7 +469,7 @@ class AlpacaBroker(PaperBroker):
             trader.rebalancer.replan(i)
             trader.add_command(CommandKind.ADOPT, member.symbol)
             trader.journal.note(
-                f"{member.symbol}: took on Alpaca's position of {at_broker:g}, in place of {expected[i]:g}."
+                f"{member.symbol}: took on Alpaca's position of {at_broker:.12g}, in place of {expected[i]:.12g}."
             )
         trader.facts.pop("stopped", None)
 

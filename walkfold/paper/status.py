@@ -299,9 +299,9 @@ class AccountStatus:
         rows: list[Row] = [
             (
                 position.symbol,
-                f"{position.size:z,.6g}",
+                _show_shares(position.size),
                 show(position.value, ",.2f"),
-                ", ".join(f"{size:+,.6g}" for size in position.orders) or "none",
+                ", ".join(_show_shares(size, sign="+") for size in position.orders) or "none",
             )
             for position in self.positions
         ]
@@ -381,6 +381,12 @@ class AccountStatus:
         return "Recent forecast errors are within the backtest's range."
 
 
+def _show_shares(size: float, sign: str = "") -> str:
+    """Write a size to six digits, or in whole shares where that would take an exponent."""
+    precision = ".0f" if abs(size) >= 1e5 else ".6g"
+    return f"{size:{sign}z,{precision}}"
+
+
 def _resting_orders(trader: Trader) -> list[RestingOrder]:
     waiting = (trader.as_quoted(Action(*fields)) for fields in (trader.stint or {}).get("waiting", ()))
     return [
@@ -391,7 +397,9 @@ def _resting_orders(trader: Trader) -> list[RestingOrder]:
 
 
 def _resting_orders_table(orders: Sequence[RestingOrder]) -> Section:
-    rows: list[Row] = [(order.symbol, order.kind, f"{order.size:+,.6g}", f"{order.price:,.7g}") for order in orders]
+    rows: list[Row] = [
+        (order.symbol, order.kind, _show_shares(order.size, sign="+"), f"{order.price:,.7g}") for order in orders
+    ]
     return Section(("Resting order", "Type", "Shares", "Price"), rows)
 
 
