@@ -308,3 +308,32 @@ def test_a_function_that_fails_only_on_the_data_cut_short_is_told_so():
 
     with pytest.raises(ModelError, match=r"(?s)IndexError.*first 146 bars.*look-ahead"):
         walkfold.backtest(closes(), weights=above_bar_150)
+
+
+def long_weights():
+    weights = pd.DataFrame({"A": 0.5, "B": 0.4}, DAYS[5::10])
+    return weights.stack().rename_axis(["date", "symbol"]).rename("weight")
+
+
+def test_a_weight_under_a_merged_date_is_refused_and_not_dropped():
+    long_weights().to_excel("merged.xlsx")
+    with pytest.raises(DataError, match="merged.xlsx, row 3 has values but no date"):
+        walkfold.backtest(closes(60), weights="merged.xlsx")
+    long_weights().to_excel("plain.xlsx", merge_cells=False)
+    assert walkfold.backtest(closes(60), weights="plain.xlsx").next_orders["target"]["B"] == 0.4
+
+
+def test_a_long_table_may_spell_a_symbol_in_either_case():
+    table = long_weights().reset_index()
+    table.loc[table.index[-1], ["symbol", "weight"]] = ["b", 0.3]
+    assert walkfold.backtest(closes(60), weights=table).next_orders["target"]["B"] == 0.3
+
+
+@pytest.mark.parametrize(
+    ("header", "first_cell", "options"),
+    [("Name,Ticker", "Acme", ""), (",member", "0", ""), ("Firm,Key", "Acme", " --columns symbol=Key")],
+)
+def test_a_universe_finds_its_symbols_behind_another_column(header, first_cell, options):
+    Path("members.csv").write_text(f"{header},start,end\n{first_cell},B,2014-01-31,\n")
+    result = walkfold.backtest(closes(60), weights="A=0.5,B=0.4", universe="members.csv" + options)
+    assert set(result.fills["symbol"]) == {"B"}

@@ -11,10 +11,10 @@ from walkfold.config import DataOptions, flag
 from walkfold.errors import DataError, Option, some_of
 from walkfold.feeds.reading.columns import Columns, chosen_positions
 from walkfold.feeds.reading.labels import find_labels
-from walkfold.feeds.reading.names import has_role
+from walkfold.feeds.reading.names import candidates_by_role, has_role
 from walkfold.feeds.reading.numbers import looks_like_number, parse_numbers
 from walkfold.feeds.reading.quotes import as_labels, load_cells, optional_times, parse_stamps, refuse_overflow
-from walkfold.feeds.reading.table import Table
+from walkfold.feeds.reading.table import PLACEHOLDERS, Table
 from walkfold.feeds.sources import advising_alone, open_source
 from walkfold.feeds.times import show_time
 from walkfold.utils.arrays import Floats
@@ -131,15 +131,14 @@ def _read_numbers(source: _Source, option: str, symbols: Collection[str]) -> pd.
 
     cells, mark = load_cells(table, columns, [], source.options.decimal)
     refuse_overflow(table, cells)
-    # A total has no date.
-    cells = cells[as_labels(cells[columns.date[0]]).str.contains(r"\d")]
+    cells = _without_totals(table, cells, columns.date[0], positions)
     numbers = {names[position].strip(): _numbers(table, cells[position], mark) for position in positions}
     if len(numbers) < len(positions):
         raise DataError(f"{table.name} has two columns with the same heading. Remove one.")
     panel = pd.DataFrame(numbers, source.times(cells, columns))
     if columns.symbol is None:
         return panel
-    long = panel.set_index(as_labels(cells[columns.symbol]).to_numpy(), append=True).iloc[:, 0]
+    long = panel.set_index(_spelled_alike(as_labels(cells[columns.symbol])), append=True).iloc[:, 0]
     if long.index.has_duplicates:
         row = int(np.argmax(long.index.duplicated()))
         time, symbol = long.index[row]
@@ -147,6 +146,27 @@ def _read_numbers(source: _Source, option: str, symbols: Collection[str]) -> pd.
             f"{table.where(cells.index[row])}: {symbol} has a second row for {show_time(time)}. Remove one."
         )
     return long.unstack()
+
+
+def _spelled_alike(symbols: pd.Series) -> np.ndarray:
+    """Give each symbol the spelling of its first row, since letter case does not matter."""
+    codes, spellings = symbols.factorize()
+    first_by_key: dict[str, str] = {}
+    usual = [first_by_key.setdefault(symbol_key(spelling), spelling) for spelling in spellings]
+    return np.asarray(np.array(usual, dtype=object)[codes])
+
+
+def _without_totals(table: Table, cells: pd.DataFrame, date: int, positions: list[int]) -> pd.DataFrame:
+    """Drop the blank rows, and those with a word such as "Total" for a date. Values without any date are an error."""
+    dates = as_labels(cells[date].astype(str).where(cells[date].notna()))
+    undated = cells.loc[dates.isin(PLACEHOLDERS), positions]
+    has_values = (undated.notna() & ~undated.isin(PLACEHOLDERS)).any(axis=1)
+    if has_values.any():
+        raise DataError(
+            f"{table.where(has_values.idxmax())} has values but no date. Give every row its date.\n"
+            "If a workbook's dates are merged cells, unmerge them, as to_excel(merge_cells=False) does in pandas."
+        )
+    return cells[dates.str.contains(r"\d")]
 
 
 def _is_remark(table: Table, position: int) -> bool:
@@ -182,22 +202,35 @@ def read_spans(source: Any, option: str) -> pd.DataFrame | None:
     if _is_ready(source):
         return None
     with advising_alone(source):
-        found = _only_table(source, option)
-        table = found.table
-        starts = [position for position, key in enumerate(found.keys) if key in _STARTS]
-        ends = [position for position, key in enumerate(found.keys) if key in _ENDS]
+        spans = _only_table(source, option)
+        table = spans.table
+        starts = [position for position, key in enumerate(spans.keys) if key in _STARTS]
+        ends = [position for position, key in enumerate(spans.keys) if key in _ENDS]
         if not (starts and ends):
             return None
-        others = [position for position in range(table.width) if position not in (starts[0], ends[0])]
-        named = [position for position in others if has_role(table.names[position], "symbol", "identifier")]
-        if not others:
-            raise DataError(f"{table.name} has starts and ends, but no column of symbols. Add one.")
+        symbol_column = _symbol_column(spans, dates=(starts[0], ends[0]))
         cells = table.load(range(table.width), [])
-        cells = cells[as_labels(cells[(named or others)[0]]) != ""]
+        cells = cells[as_labels(cells[symbol_column]) != ""]
         return pd.DataFrame(
             {
-                "symbol": as_labels(cells[(named or others)[0]]),
-                "start": optional_times(table, cells, starts[0], found.options),
-                "end": optional_times(table, cells, ends[0], found.options),
+                "symbol": as_labels(cells[symbol_column]),
+                "start": optional_times(table, cells, starts[0], spans.options),
+                "end": optional_times(table, cells, ends[0], spans.options),
             }
         )
+
+
+def _symbol_column(spans: _Source, dates: tuple[int, int]) -> int:
+    """Return the column of symbols: the one that the user named, else the best heading, else the first that has any."""
+    table = spans.table
+    chosen = chosen_positions(table, spans.options.columns or {})
+    if "symbol" in chosen:
+        return chosen["symbol"]
+    others = [position for position in range(table.width) if position not in dates]
+    if not others:
+        raise DataError(f"{table.name} has starts and ends, but no column of symbols. Add one.")
+    by_role = candidates_by_role(table.names, others, {})
+    if candidates := [*by_role.get("symbol", []), *by_role.get("identifier", [])]:
+        return min(candidates).position
+    # pandas writes its row numbers first, without a heading.
+    return next((position for position in others if table.names[position].strip()), others[0])
