@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import walkfold
-from walkfold.config import Config, Order, read_toml
+from walkfold.config import Config, Order, gather, read_toml
 
 
 @pytest.mark.parametrize(
@@ -105,3 +105,15 @@ def test_a_recorded_python_object_must_be_given_again():
     with pytest.raises(walkfold.ConfigError, match="data was a Python object"):
         walkfold.backtest(config="out/config.toml")
     assert walkfold.backtest(frame, config="out/config.toml").summary == first.summary
+
+
+def test_a_split_may_name_a_ticker_that_holds_an_equals_sign():
+    splits = Config.parse({"splits": "CL=F@2020-04-21=1,A@2021-01-04=3:2"}).splits
+    assert splits == {"CL=F@2020-04-21": 1, "A@2021-01-04": 1.5}
+
+
+def test_a_file_of_options_may_be_named_from_the_home_folder(monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(Path.cwd()))
+    Path("run.toml").write_text("window = 77")
+    assert gather(Config, "~/run.toml", {}).window == 77

@@ -1,5 +1,6 @@
 """Options to and from TOML, where a relative path counts from the file's own folder."""
 
+import os
 import re
 import tomllib
 from collections.abc import Collection, Mapping, Sequence
@@ -143,7 +144,7 @@ def collect(groups: Sequence[type[Options]], file: ConfigSource, options: Mappin
             f"config cannot be a {type(file).__name__}. Give the path of a TOML file, or a result's summary.config."
         )
     elif file:
-        values = read_toml(Path(file), wanted)
+        values = read_toml(Path(os.path.expanduser(file)), wanted)  # noqa: PTH111 - Path raises for an unknown user
     values |= {name: value for name, value in options.items() if value is not None}
     values = {name: None if is_default(value) else value for name, value in values.items()}
     refuse_objects(values)

@@ -92,7 +92,7 @@ def parse_splits(value: Any) -> dict[str, float]:
     """
     advice = "give the first day that trades split, and new:old shares, as in 2024-10-28=2:1"
     splits = {}
-    for key, ratio in _pairs(value, "2024-10-28=2:1").items():
+    for key, ratio in _pairs(value, "2024-10-28=2:1", split=str.rpartition).items():
         symbol, at, day = key.rpartition("@")
         match = re.fullmatch(r"(?P<new>\d+\.?\d*)(?:[:/](?P<old>\d+\.?\d*))?", ratio)
         if not match:
@@ -401,11 +401,16 @@ def _listed(value: Any) -> list[str]:
     return [part for part in parts if part]
 
 
-def _pairs(value: Any, example: str) -> dict[str, str]:
-    """Read ``KEY=VALUE`` texts, or a mapping. An error shows the `example`."""
+def _pairs(
+    value: Any, example: str, split: Callable[[str, str], tuple[str, str, str]] = str.partition
+) -> dict[str, str]:
+    """Read ``KEY=VALUE`` texts, or a mapping. An error shows the `example`.
+
+    Where the key may hold an equals sign, as Yahoo's ES=F does, `split` must cut at the last.
+    """
     if isinstance(value, Mapping):
         return {str(key): str(setting) for key, setting in value.items()}
-    pairs = [text.partition("=") for text in _listed(value)]
+    pairs = [split(text, "=") for text in _listed(value)]
     if not all(key and setting for key, _, setting in pairs):
         raise ValueError(f"write it as {example}")
     return {key.strip(): setting.strip() for key, _, setting in pairs}
