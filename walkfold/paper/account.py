@@ -394,7 +394,7 @@ def _sleep_unlocked(write_lock: "BaseFileLock", stop: threading.Event, seconds: 
 
 def _is_object(name: str, value: Any) -> bool:
     """Tell whether an option's value is one that the file cannot keep. A bad one is left for validation to explain."""
-    if name not in PaperConfig.declared():
+    if isinstance(value, str | int | float) or name not in PaperConfig.declared():
         return False
     try:
         [parsed] = PaperConfig.check_all(name, [value])
