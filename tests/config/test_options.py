@@ -5,6 +5,8 @@ import pytest
 
 import walkfold
 from walkfold.config import Config, Order, gather, read_toml
+from walkfold.config.references import load
+from walkfold.config.usercode import Code
 
 
 @pytest.mark.parametrize(
@@ -117,3 +119,14 @@ def test_a_file_of_options_may_be_named_from_the_home_folder(monkeypatch):
         monkeypatch.setenv(variable, str(Path.cwd()))
     Path("run.toml").write_text("window = 77")
     assert gather(Config, "~/run.toml", {}).window == 77
+
+
+@pytest.mark.parametrize(("folder", "is_own"), [(".local/lib/python3/site-packages", False), ("project", True)])
+def test_a_library_outside_the_environment_is_not_taken_for_the_users_code(folder, is_own):
+    file = Path(folder, "tools.py")
+    file.parent.mkdir(parents=True)
+    digests = set()
+    for factor in (1, 2):
+        file.write_text(f"def scale(x):\n    return {factor} * x\n")
+        digests.add(Code().sources([load(f"{file}:scale")]))
+    assert len(digests) == (2 if is_own else 1)

@@ -24,7 +24,9 @@ from walkfold.config.options import Config
 from walkfold.config.references import is_reference, load
 from walkfold.utils.checksums import PACKAGE, names_in
 
-_INSTALLED = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(PACKAGE))
+_INSTALLED = (*(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")), PACKAGE)
+# Libraries may also come from pip install --user, or from the system beneath a virtual environment.
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _CODE_OPTIONS = {"strategy", "sizer", "setup", "model", "cv", "refit", "signal", "allocation", "weights"}
 
 ClassBody = Callable[[type], tuple[dict[str, Any], dict[str, Any]] | None]
@@ -209,8 +211,14 @@ def _is_installed(module: ModuleType | None) -> bool:
     # A namespace package has folders but no file, and a built-in module has neither.
     location: str | None = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
     if location:
-        return location.startswith(_INSTALLED)
+        return _is_library_path(location)
     return module.__name__ != "__main__"
+
+
+@cache
+def _is_library_path(location: str) -> bool:
+    path = Path(location)
+    return not _LIBRARY_FOLDERS.isdisjoint(path.parts) or any(map(path.is_relative_to, _INSTALLED))
 
 
 @cache
