@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 
 from walkfold.errors import DataError, describe
 from walkfold.metrics import RESULT_FORMAT, Account, Decisions, Record, Summary, summarise
+from walkfold.metrics.indicators import IndicatorLine, lines_from_tables, styles_table, values_table
 from walkfold.metrics.summary import TABLES
 from walkfold.report import Opening, Part, Report, Section, summary_tables
 from walkfold.report.charts.style import to_png
@@ -20,6 +21,7 @@ from walkfold.report.run_page import run_parts
 from walkfold.report.tables import read_table
 
 _ACCOUNT_TABLES = ("equity", "fills", "trades")
+_INDICATOR_FILES = ("indicators.csv", "indicator_styles.csv")
 
 
 class Result(Record, Report):
@@ -41,10 +43,12 @@ class Result(Record, Report):
         The forecast and actual log return of the next bar, and the weight, stamped with the decision bar.
     refits, curves, coefficients : pandas.DataFrame
         Each refit's window and choice, every candidate's score, and the fitted numbers.
+    indicators, indicator_styles : pandas.DataFrame
+        The values of a `strategy`'s own indicators, and how the report draws each line.
     """
 
     kind = "run"
-    files = (*(f"{name}.csv" for name in TABLES), "config.toml", "equity.png")
+    files = (*(f"{name}.csv" for name in TABLES), *_INDICATOR_FILES, "config.toml", "equity.png")
 
     @classmethod
     def of(cls, account: Account, decisions: Decisions | None) -> Self:
@@ -80,9 +84,21 @@ class Result(Record, Report):
                 summary = TypeAdapter(Summary).validate_python(stored)
                 names = _saved_tables(path, summary)
                 tables = {name: read_table(path / f"{name}.csv", summary.period.zone) for name in names}
+                indicator_lines = _saved_indicators(path, summary)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise DataError(f"{folder} cannot be opened as the results of a run: {describe(error)}.") from error
-        return cls(summary, **{name: tables.get(name, pd.DataFrame()) for name in TABLES})
+        tables = {name: tables.get(name, pd.DataFrame()) for name in TABLES}
+        return cls(summary, **tables, indicator_lines=indicator_lines)
+
+    @property
+    def indicators(self) -> pd.DataFrame:
+        """The ``time``, ``symbol``, ``line`` and ``value`` of each plotted indicator of a `strategy`, at each bar."""
+        return values_table(self.indicator_lines)
+
+    @property
+    def indicator_styles(self) -> pd.DataFrame:
+        """The ``panel``, ``style`` and horizontal ``levels`` of each line in `indicators`."""
+        return styles_table(self.indicator_lines)
 
     def to_dict(self) -> dict[str, Any]:
         return self.summary.to_dict()
@@ -125,3 +141,11 @@ def _saved_tables(folder: Path, summary: Summary) -> list[str]:
     if summary.refits:
         names = [name for name in TABLES if name != "closes"]
     return names + [name for name in ("forecasts", "closes") if name not in names and (folder / f"{name}.csv").exists()]
+
+
+def _saved_indicators(folder: Path, summary: Summary) -> tuple[IndicatorLine, ...]:
+    files = [folder / name for name in _INDICATOR_FILES]
+    if not all(file.exists() for file in files):
+        return ()
+    values, styles = (read_table(file, summary.period.zone) for file in files)
+    return lines_from_tables(values, styles)

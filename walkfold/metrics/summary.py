@@ -11,6 +11,7 @@ from walkfold.feeds.times import LAPSE
 from walkfold.metrics.conclusion import Conclusion, Judgement
 from walkfold.metrics.evidence import Confidence, Selection, Skill
 from walkfold.metrics.forecasts import Accuracy
+from walkfold.metrics.indicators import IndicatorLine
 from walkfold.metrics.performance import Concentration, Performance, growth_of, ratio, returns_until_ruin
 from walkfold.metrics.positions import weights_held
 from walkfold.metrics.ranking import Ranking
@@ -431,6 +432,8 @@ class Record:
         The model's tables, which are empty for a strategy that is not one of walkfold's.
     closes : pandas.DataFrame
         The price at which each symbol was valued at each time, unless that is the close among its forecasts.
+    indicator_lines : tuple of IndicatorLine
+        What the indicators of a `strategy` showed, for the report to draw.
     """
 
     summary: Summary
@@ -442,6 +445,7 @@ class Record:
     curves: pd.DataFrame
     coefficients: pd.DataFrame
     closes: pd.DataFrame
+    indicator_lines: tuple[IndicatorLine, ...] = ()
 
     @property
     def growth(self) -> Floats:
@@ -505,4 +509,4 @@ class Record:
         return pd.Series(ranking.correlations, times.rename("time"), name="rank_ic").dropna()
 
 
-TABLES = tuple(field.name for field in fields(Record) if field.name != "summary")
+TABLES = tuple(field.name for field in fields(Record) if field.type is pd.DataFrame)

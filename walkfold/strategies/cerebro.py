@@ -31,6 +31,7 @@ from walkfold.strategies.guard import Guard
 from walkfold.strategies.internals import bt, params_of
 from walkfold.strategies.own_broker import GatedBroker, MarginBroker
 from walkfold.strategies.own_feeds import read_only_feeds, symbol_feed
+from walkfold.strategies.plotted import plotted_lines
 from walkfold.strategies.strategy import WalkForwardStrategy
 from walkfold.utils.arrays import Rows
 from walkfold.validators import Forecaster, Forecasts
@@ -57,7 +58,11 @@ def run_cerebro(
     books = run_with(_Books, config, market, forecasts, watcher, bars_to_come)
     result: Result = books.result
     findings = [*result.summary.findings, *books.findings]
-    return replace(result, summary=replace(result.summary, findings=findings))
+    result = replace(result, summary=replace(result.summary, findings=findings))
+    if config.strategy is None:
+        return result
+    opening = result.equity["time"].iloc[0]
+    return replace(result, indicator_lines=plotted_lines(books.strategy, market, opening))
 
 
 def track(config: Config, market: MarketData, forecasts: Forecasts | None = None) -> Track:

@@ -1,0 +1,163 @@
+"""Read a finished strategy's indicators, to draw them where backtrader's own plot would.
+
+``_plotinit``, ``_plotskip``, ``_method`` and ``_name`` look private, but are backtrader's documented plotting options.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from walkfold.feeds import MarketData
+from walkfold.metrics.indicators import PRICE_PANEL, IndicatorLine
+from walkfold.strategies.internals import bt, feed_behind, line_name, symbol_of, timeframe_of
+from walkfold.utils.arrays import Floats
+
+_LONGEST_LABEL = 60
+
+
+def plotted_lines(strategy: Any, market: MarketData, opening: pd.Timestamp) -> tuple[IndicatorLine, ...]:
+    """Return the lines that a strategy's ``plotinfo`` asks for, from the close of `opening` on.
+
+    A line on a symbol's own bars is a view of backtrader's buffer, so a run that draws nothing pays nothing per bar.
+    """
+    indicators = [indicator for indicator in strategy.getindicators() if _is_plotted(indicator)]
+    layout = _Layout(strategy.datas[: len(market.members)], indicators)
+    lines = []
+    for indicator in indicators:
+        position = layout.position_of(indicator)
+        bars = market.members[position]
+        first = bars.times.searchsorted(opening)
+        if first == len(bars):
+            continue
+        panel = layout.panel_of(indicator)
+        levels = _levels(indicator)
+        for name, style, buffer in _outputs(indicator, layout.labels[id(indicator)]):
+            values = _on_bars_of(strategy.datas[position], feed_behind(indicator), buffer)[first:]
+            lines.append(IndicatorLine(bars.symbol, name, panel, style, levels, bars.times[first:], values))
+    return tuple(lines)
+
+
+def _is_plotted(indicator: Any) -> bool:
+    # An operation such as ``a > b`` counts among the indicators too.
+    return isinstance(indicator, bt.Indicator) and indicator.plotinfo.plot and not indicator.plotinfo.plotskip
+
+
+class _Layout:
+    """Decides each indicator's symbol, label and panel."""
+
+    def __init__(self, feeds: list[Any], indicators: list[Any]) -> None:
+        self._positions = {id(feed): position for position, feed in enumerate(feeds)}
+        self._indicator_by_line = {id(line): indicator for indicator in indicators for line in indicator.lines}
+        self.labels: dict[int, str] = {}
+        uses: Counter[tuple[int, str]] = Counter()
+        for indicator in indicators:
+            label = _label(indicator)
+            feed = feed_behind(indicator)
+            if not self._is_traded(feed):
+                label = f"{label} of {symbol_of(feed)}"
+            elif isinstance(feed, bt.DataClone):
+                label = f"{label} of {_bar_length(feed)} bars"
+            key = (self.position_of(indicator), label)
+            uses[key] += 1
+            self.labels[id(indicator)] = label if uses[key] == 1 else f"{label} #{uses[key]}"
+
+    def _is_traded(self, feed: Any) -> bool:
+        return id(_original(feed)) in self._positions
+
+    def position_of(self, indicator: Any) -> int:
+        """Return the position of the symbol that an indicator is drawn with. One on an input goes with the first."""
+        feed = feed_behind(_host(indicator))
+        return self._positions.get(id(_original(feed)), 0)
+
+    def panel_of(self, indicator: Any, guests: tuple[int, ...] = ()) -> str:
+        """Return the panel of the price or indicator over which one is drawn, or else its own label.
+
+        A moving average of the volume, or of something that is not drawn, gets a panel of its own, since it is on
+        another scale than the price. `guests` are the ids of those that led here, in case two name each other.
+        """
+        label = self.labels[id(indicator)]
+        if indicator.plotinfo.subplot and _master(indicator) is None:
+            return label
+        host = _host(indicator)
+        line = host.lines[0]
+        feed = feed_behind(host)
+        if self._is_traded(feed) and any(line is price for price in (feed.open, feed.high, feed.low, feed.close)):
+            return PRICE_PANEL
+        host_indicator = self._indicator_by_line.get(id(line))
+        if host_indicator is None or id(host_indicator) in guests:
+            return label
+        return self.panel_of(host_indicator, (*guests, id(indicator)))
+
+
+def _original(feed: Any) -> Any:
+    """Return the feed of which a resampled one is a copy, or else the feed itself."""
+    return feed.p.dataname if isinstance(feed, bt.DataClone) else feed
+
+
+def _bar_length(feed: Any) -> str:
+    timeframe, compression = timeframe_of(feed)
+    return f"{compression}-{bt.TimeFrame.getname(timeframe, 1).lower()}"
+
+
+def _master(indicator: Any) -> Any:
+    master = indicator.plotinfo.plotmaster
+    return master if isinstance(master, bt.LineRoot) and master is not indicator else None
+
+
+def _host(indicator: Any) -> Any:
+    """Return the feed or lines that an indicator would be drawn over: its ``plotmaster``, or else its input."""
+    master = _master(indicator)
+    return indicator.data if master is None else master
+
+
+def _label(indicator: Any) -> str:
+    # A mistake in code that only a plot calls must not cost the run.
+    with suppress(Exception):
+        return str(indicator.plotlabel())[:_LONGEST_LABEL]
+    return line_name(indicator)
+
+
+def _levels(indicator: Any) -> tuple[float, ...]:
+    """Return an indicator's horizontal lines, which those such as RSI set only when they are about to be plotted."""
+    with suppress(Exception):
+        indicator._plotinit()
+        return tuple(map(float, indicator.plotinfo.plothlines or indicator.plotinfo.plotyhlines))
+    return ()
+
+
+def _outputs(indicator: Any, label: str) -> Iterator[tuple[str, str, Any]]:
+    """Yield the name, style and buffer of each of an indicator's lines that is not skipped."""
+    aliases = indicator.lines.getlinealiases()
+    names = set()
+    for number, alias in enumerate(aliases):
+        options = getattr(indicator.plotlines, f"_{number}", None) or getattr(indicator.plotlines, alias, None)
+        if getattr(options, "_plotskip", False):
+            continue
+        name = getattr(options, "_name", "") or alias
+        if name in names:
+            name = alias
+        names.add(name)
+        yield (label if len(aliases) == 1 else f"{label}: {name}"), _style(options), indicator.lines[number].array
+
+
+def _style(options: Any) -> str:
+    if getattr(options, "_method", "plot") == "bar":
+        return "bars"
+    has_no_line = getattr(options, "ls", getattr(options, "linestyle", "-")) in ("", " ", "none", "None")
+    if has_no_line or getattr(options, "_method", "plot") == "scatter":
+        return "dots"
+    return "line"
+
+
+def _on_bars_of(symbol_feed: Any, feed: Any, buffer: Any) -> Floats:
+    """Return a line's latest value at each bar of a symbol. `feed` is the one whose bars the line follows."""
+    values = np.asarray(buffer, float)
+    if feed is symbol_feed and len(values) == len(symbol_feed.stamps):
+        return values
+    stamps = np.asarray(feed.datetime.array, float)[: len(values)]
+    bars_so_far = stamps.searchsorted(symbol_feed.stamps, "right")
+    return np.asarray(np.r_[np.nan, values][bars_so_far])
