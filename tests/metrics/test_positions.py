@@ -2,9 +2,11 @@
 
 import backtrader as bt
 import numpy as np
+import pandas as pd
 import pytest
 
 import walkfold
+from walkfold.metrics.positions import fill_effects
 
 from helpers import FREE, close_to, path_of, ragged, scripted
 
@@ -35,3 +37,20 @@ def test_positions_on_ragged_data_add_up_to_the_accounts_exposure_and_survive_sa
     assert list(positions.abs().sum(axis=1)) == close_to(result.equity["exposure"])
     assert not positions["ended"][frames["ended"].index[-1] :].any()
     np.testing.assert_allclose(walkfold.Result.load(result.save(report=False)).positions, positions, 1e-12)
+
+
+def test_each_fill_is_named_by_what_it_does_to_its_own_symbols_position():
+    rows = [
+        ("A", 0.1, "opens", False),
+        ("B", -5, "opens", False),
+        ("A", 0.2, "adds", False),
+        ("B", 2, "reduces", False),
+        # 0.1 + 0.2 is not quite 0.3.
+        ("A", -0.3, "closes", False),
+        ("B", 7, "reverses", True),
+        ("B", 1, "adds", False),
+        ("C", -1, "opens", True),
+    ]
+    expected = pd.DataFrame(rows, columns=["symbol", "size", "effect", "is_open"])
+    effects = fill_effects(expected[["symbol", "size"]])
+    assert effects.to_numpy().tolist() == expected[["effect", "is_open"]].to_numpy().tolist()

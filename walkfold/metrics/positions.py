@@ -22,10 +22,43 @@ def units_held(fills: pd.DataFrame, times: pd.DatetimeIndex) -> Floats:
     if fills.empty:
         return np.zeros(len(times))
     units = (np.sign(fills["size"]) * fills["value"] / fills["price"]).to_numpy()
-    held = units.cumsum()
-    held[np.abs(held) <= _REMAINDER * np.maximum.accumulate(np.abs(units))] = 0.0
+    held = _running_total(units)
     fills_so_far = pd.DatetimeIndex(fills["time"]).searchsorted(times, "right")
     return np.asarray(np.r_[0.0, held][fills_so_far])
+
+
+def fill_effects(fills: pd.DataFrame) -> pd.DataFrame:
+    """Return what each fill did to its symbol's position.
+
+    Its ``effect`` is ``opens``, ``adds``, ``reduces``, ``closes`` or ``reverses``. ``is_open`` marks the fill that
+    began a position which is still held.
+    """
+    sizes = fills["size"].to_numpy(float)
+    sides_before = np.zeros(len(fills))
+    sides_after = np.zeros(len(fills))
+    is_open = np.zeros(len(fills), bool)
+    for rows in fills.groupby("symbol").indices.values():
+        sides = np.sign(_running_total(sizes[rows]))
+        sides_after[rows] = sides
+        sides_before[rows[1:]] = sides[:-1]
+        if sides[-1]:
+            changes = np.flatnonzero(np.diff(sides, prepend=0))
+            is_open[rows[changes[-1]]] = True
+    conditions = {
+        "opens": sides_before == 0,
+        "closes": sides_after == 0,
+        "reverses": sides_before != sides_after,
+        "adds": np.sign(sizes) == sides_after,
+    }
+    codes = np.select(list(conditions.values()), range(len(conditions)), default=len(conditions))
+    effects = pd.Categorical.from_codes(codes, pd.Index([*conditions, "reduces"]))
+    return pd.DataFrame({"effect": effects, "is_open": is_open}, fills.index)
+
+
+def _running_total(changes: Floats) -> Floats:
+    total = changes.cumsum()
+    total[np.abs(total) <= _REMAINDER * np.maximum.accumulate(np.abs(changes))] = 0.0
+    return total
 
 
 def weights_held(
