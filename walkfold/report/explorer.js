@@ -1,133 +1,385 @@
-// Fills the chart from what explorer.py packed. The user's text is only ever set as text.
-(async () => {
-  const MOST_MARKS = 2000;
-  const DAY_MS = 864e5;
-  const byId = (id) => document.getElementById(id);
-  const count = (number) => number.toLocaleString("en-US");
+// The interactive chart of a run: which symbol and dates it shows, and the controls that change them.
 
-  // Times arrive as the steps between them.
-  function cumulative(steps) {
-    let sum = 0;
-    return steps.map((step) => (sum += step));
+const ZOOM_STEP = 2;
+const FEWEST_BARS = 6;
+const DRAG_PIXELS = 6;
+// Marks on the first and last bar need room, and so does the last date's label.
+const INSET_PIXELS = 7;
+const RIGHT_BORDER_PIXELS = 16;
+
+class Chart {
+  constructor(run) {
+    this.run = run;
+    this.stacks = new Map(run.symbols);
+    this.fills = fillsBySymbol(run.fills);
+    this.readout = new Readout(run, (name) => this.showSymbol(name));
+    this.first = run.account.times[0];
+    this.last = run.account.times.at(-1);
+    this.barLength = (this.last - this.first) / Math.max(run.account.bars - 1, 1);
+    this.start = this.first;
+    this.end = this.last;
+    // Each is null, or has a `time` and the `symbols` of any row of the heat map.
+    this.pointed = null;
+    this.pinned = null;
+    // Each is null, or two times between which the chart is shaded.
+    this.dragged = null;
+    this.trade = null;
   }
 
-  async function unpack(text) {
-    const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
-    return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+  // All the panels that any view needs are made at once, so that nothing later has to wait.
+  async open() {
+    const panelCount = (stack) => stack?.panels.length ?? 0;
+    const {account, spread, exposure, holdings} = this.run;
+    const inOverview = panelCount(spread) + panelCount(exposure) + (holdings ? 1 : 0);
+    const count = panelCount(account) + Math.max(inOverview, ...[...this.stacks.values()].map(panelCount));
+    this.allPanels = await Promise.all(Array.from({length: count}, () => Panel.create(this.run.blank_plot)));
+    this.connectSymbols();
+    this.connectZoom();
+    this.connectPointer();
+    this.connectPage();
+    const [onlySymbol = null] = this.run.symbol_count === 1 ? this.stacks.keys() : [];
+    this.setView(onlySymbol);
   }
 
-  function asColumns({time, bars, ...lines}) {
-    const numbers = Object.entries(lines).map(([name, values]) => [name, values.map((value) => value ?? NaN)]);
-    return {time: cumulative(time), ...Object.fromEntries(numbers)};
-  }
+  // Views
 
-  const run = await unpack(byId("explorer-data").textContent);
-  const trades = cumulative(run.trades.entry).map((entry, i) => ({
-    ...Object.fromEntries(Object.entries(run.trades).map(([name, values]) => [name, values[i]])),
-    entry,
-    exit: run.trades.length[i] === null ? null : entry + run.trades.length[i],
-  }));
-
-  // The chart.
-  Bokeh.logger.set_level("warn");
-  await Bokeh.embed.embed_item(run.layout, "chart");
-  const model = (name) => Bokeh.documents[0].get_model_by_name(name);
-  const time = model("time");
-  const account = asColumns(run.account);
-  model("account").data = account;
-  const first = account.time[0];
-  const last = account.time.at(-1);
-  const lines = {
-    price: ["symbol", "price"],
-    forecast: ["symbol", "forecast"],
-    position: ["symbol", "position"],
-    equity: ["account", "equity", "equity_held"],
-    drawdown: ["account", "drawdown", "drawdown_held"],
-  };
-
-  // Scales each panel to what is in view, and to the point on either side, so that no line leaves the panel.
-  function fitToView() {
-    for (const [name, [source, ...columns]] of Object.entries(lines)) {
-      const {data} = model(source);
-      let [low, high] = ["price", "equity"].includes(name) ? [Infinity, -Infinity] : [0, 0];
-      data.time.forEach((_, i) => {
-        const next = data.time[i + 1] ?? Infinity;
-        const previous = data.time[i - 1] ?? -Infinity;
-        if (next < time.start || previous > time.end) return;
-        for (const value of columns.map((column) => data[column][i]).filter(Number.isFinite)) {
-          low = Math.min(low, value);
-          high = Math.max(high, value);
-        }
-      });
-      const margin = 0.06 * (high - low || Math.abs(high) || 1);
-      if (low <= high) model(`${name} panel`)?.y_range.setv({start: low - margin, end: high + margin});
+  // `symbol` is null for the whole portfolio or pair.
+  setView(symbol) {
+    const {account, spread, exposure, holdings} = this.run;
+    const fillsOf = (name) => this.fills.get(name) ?? [];
+    const linesOf = (stack) => stack?.panels.map((panel) => new Lines(panel, stack.times, fillsOf)) ?? [];
+    const contents = linesOf(symbol === null ? spread : this.stacks.get(symbol));
+    if (symbol === null) {
+      if (holdings) contents.push(new Holdings(holdings, spread ? 1 : 3));
+      contents.push(...linesOf(exposure));
     }
-    // Thousands of marks would hide the price.
-    const inView = model("exit").data.time.filter((one) => one >= time.start && one <= time.end).length;
-    const size = Math.max(4, Math.min(9, 1.3 * byId("chart").clientWidth / (inView + 1)));
-    for (const marks of ["long", "short", "exit"].map((kind) => model(`${kind} marks`))) {
-      marks.visible = inView <= MOST_MARKS;
-      marks.glyph.size = size;
+    contents.push(...linesOf(account));
+
+    const fillsByTime = new Map();
+    for (const fill of symbol === null ? [...this.fills.values()].flat() : fillsOf(symbol)) {
+      if (!fillsByTime.has(fill.time)) fillsByTime.set(fill.time, []);
+      fillsByTime.get(fill.time).push(fill);
     }
-    byId("crowded").hidden = inView <= MOST_MARKS;
+    // The cursor can rest on any time at which there is something to read.
+    const times = [...new Set(contents.map((content) => content.times))].flatMap((own) => [...own]);
+    const stops = Float64Array.from(new Set([...times, ...fillsByTime.keys()])).sort();
+    this.view = {symbol, contents, fillsByTime, stops};
+
+    this.panels = this.allPanels.slice(0, contents.length);
+    this.allPanels.forEach((panel, i) => (panel.element.hidden = i >= contents.length));
+    this.panels.forEach((panel, i) => panel.show(contents[i], i === 0, i === contents.length - 1));
+    byId("symbol").selectedIndex = this.symbolChoices.indexOf(symbol);
+    byId("fill-key").hidden = symbol === null;
+    byId("spread-key").hidden = symbol !== null || !spread;
+    byId("chart-notes").textContent = this.omissions(symbol).join(" ");
+    this.draw();
   }
 
-  function zoom(start, end) {
-    const margin = 0.01 * (end - start) || DAY_MS;
-    time.setv({start: start - margin, end: end + margin});
+  showSymbol(symbol) {
+    if (symbol === this.view.symbol) return;
+    this.trade = null;
+    if (this.pinned) this.pinned.symbols = [];
+    this.setView(symbol);
+    document.dispatchEvent(new CustomEvent("symbol-chosen", {detail: symbol}));
   }
 
-  function showSymbol(index) {
-    const [name, series] = run.symbols[index];
-    const symbolTrades = trades.filter((trade) => trade.symbol === name);
-    model("symbol").data = asColumns(series);
-    for (const kind of ["long", "short", "exit"]) {
-      const end = kind === "exit" ? "exit" : "entry";
-      const marked = symbolTrades.filter((trade) => (kind === "exit" ? trade.exit !== null : trade.side === kind));
-      const column = (field) => marked.map((trade) => trade[field]);
-      model(kind).data = {time: column(end), price: column(`${end}_price`), net: column("net")};
-    }
-    byId("symbol").value = index;
+  // Says what a large run's page had no room for.
+  omissions(symbol) {
+    const {account, holdings, fills, symbol_count: symbolCount} = this.run;
     const notes = [];
-    if (series.time.length < series.bars) {
-      notes.push(`Of ${count(series.bars)} bars, ${count(series.time.length)} are drawn, which keep the highs and lows of the price.`);
+    for (const [name, stack] of [["price", this.stacks.get(symbol)], ["equity", account]]) {
+      if (stack && stack.times.length < stack.bars) {
+        const drawn = `${showNumber(stack.times.length)} of its ${showNumber(stack.bars)} bars`;
+        notes.push(`The ${name} is drawn at ${drawn}, which keep its highs and lows.`);
+      }
     }
-    if (trades.length < run.counts.trades) {
-      notes.push("Only the largest gains and losses are marked.");
+    if (symbol === null && holdings?.stride > 1) {
+      notes.push(`Holdings are those of one close in ${showNumber(holdings.stride)}.`);
     }
-    if (run.symbols.length < run.counts.symbols) {
-      notes.push(`${count(run.symbols.length)} of the ${count(run.counts.symbols)} symbols can be chosen.`);
+    if (fills.since !== null) {
+      const since = showTime(fills.since, this.run.is_daily);
+      notes.push(`The page has room only for the fills from ${since} on. fills.csv has all ${showNumber(fills.total)}.`);
     }
-    byId("chart-notes").textContent = notes.join(" ");
-    fitToView();
+    if (this.stacks.size < symbolCount) {
+      notes.push(`The page has the prices of ${showNumber(this.stacks.size)} of ${showNumber(symbolCount)} symbols.`);
+    }
+    return notes;
   }
 
-  const choices = run.symbols.map(([name], index) => new Option(name, index));
-  byId("symbol").append(...choices.sort((a, b) => a.text.localeCompare(b.text, "en", {numeric: true})));
-  byId("symbol").parentElement.hidden = run.symbols.length < 2;
-  byId("symbol").addEventListener("change", (event) => showSymbol(Number(event.target.value)));
-  const years = new Set(account.time.map((one) => new Date(one).getUTCFullYear()));
-  if (years.size > 1) {
-    for (const year of years) byId("year").add(new Option(year, year));
+  // Drawing
+
+  draw() {
+    const colour = currentColours();
+    const chartWidth = byId("chart").clientWidth;
+    // A run of one bar still needs an axis.
+    const padding = this.start === this.end ? DAY_MS : 0;
+    const view = {start: this.start - padding, end: this.end + padding, colour, wantsLog: byId("log-scale").checked};
+    // The labels of the y axes are not known yet, so this width allows for usual ones.
+    view.width = chartWidth - 80;
+    const left = Math.ceil(Math.max(...this.panels.map((panel) => panel.prepare(view))));
+
+    const width = Math.max(chartWidth - left - RIGHT_BORDER_PIXELS, 4 * INSET_PIXELS);
+    const pixelLength = (view.end - view.start) / (width - 2 * INSET_PIXELS);
+    const start = view.start - INSET_PIXELS * pixelLength;
+    const end = start + width * pixelLength;
+    this.timeAxis = {
+      start,
+      end,
+      left,
+      right: RIGHT_BORDER_PIXELS,
+      dates: dateTicks({start, end, width, overhang: RIGHT_BORDER_PIXELS, isDaily: this.run.is_daily}),
+      xOf: (time) => left + (time - start) / pixelLength,
+      timeOf: (x) => start + (x - left) * pixelLength,
+    };
+    this.drawControls();
+    for (const panel of this.panels) panel.draw(this.timeAxis, colour);
+    this.drawCursor();
   }
-  byId("year").parentElement.hidden = years.size < 2;
-  byId("year").addEventListener("change", ({target}) => {
-    const year = Number(target.value);
-    if (year) {
-      zoom(Math.max(Date.UTC(year, 0), first), Math.min(Date.UTC(year + 1, 0), last));
-    } else {
-      zoom(first, last);
+
+  isInView(time) {
+    return time >= this.start && time <= this.end;
+  }
+
+  // The first and last times in view at which there is something to read. A view of a weekend has those around it.
+  stopsAtEdges() {
+    const {stops} = this.view;
+    const first = stops[lastUpTo(stops, this.start - 0.5) + 1];
+    const last = stops[lastUpTo(stops, this.end)];
+    return [Math.min(first, last), Math.max(first, last)];
+  }
+
+  drawControls() {
+    const isWhole = this.start === this.first && this.end === this.last;
+    byId("zoom-in").disabled = this.end - this.start <= FEWEST_BARS * this.barLength + 1;
+    byId("zoom-out").disabled = isWhole;
+    byId("whole").disabled = isWhole;
+    byId("move-earlier").disabled = this.start === this.first;
+    byId("move-later").disabled = this.end === this.last;
+
+    // The Year box follows from the dates in view, so it cannot go stale.
+    const isShown = (year) => String(this.fitted(...this.yearSpan(year))) === String([this.start, this.end]);
+    const year = [Number(byId("year").value), ...this.years].find(isShown);
+    byId("year").value = year ?? (isWhole ? "all" : "other");
+
+    const [from, to] = this.stopsAtEdges().map((time) => showTime(time, this.run.is_daily));
+    const zone = this.run.is_daily || !this.run.zone ? "" : `, ${this.run.zone}`;
+    byId("chart-span").textContent = `${from} to ${to}${zone}`;
+  }
+
+  // The readout follows the pointer. Away from the chart it shows the pinned bar, or else the last in view.
+  drawCursor() {
+    if (this.pinned && !this.isInView(this.pinned.time)) this.pinned = null;
+    const cursor = this.pointed ?? this.pinned;
+    byId("chart-cursor").hidden = !cursor || !this.isInView(cursor.time);
+    if (cursor) byId("chart-cursor").style.left = `${this.timeAxis.xOf(cursor.time)}px`;
+    byId("unpin").hidden = !this.pinned;
+    byId("readout").classList.toggle("pinned", Boolean(this.pinned));
+    this.readout.show(this.view, cursor?.time ?? this.stopsAtEdges()[1], cursor?.symbols ?? []);
+
+    const band = (this.dragged ?? this.trade)?.map((time) => this.timeAxis.xOf(clamp(time, this.start, this.end)));
+    byId("chart-band").hidden = !band;
+    if (band) {
+      Object.assign(byId("chart-band").style, {left: `${Math.min(...band)}px`, width: `${Math.abs(band[1] - band[0])}px`});
     }
-  });
-  byId("whole").addEventListener("click", () => { byId("year").value = ""; zoom(first, last); });
-  // A zoom tool sets the other axes after this one, to what they were.
-  for (const end of ["start", "end"]) time.properties[end].change.connect(() => queueMicrotask(fitToView));
-  if (matchMedia("(pointer: coarse)").matches) {
-    // A finger must still be able to scroll the page.
-    const tools = Object.keys(lines).flatMap((name) => model(`${name} panel`)?.toolbar.tools ?? []);
-    for (const tool of tools.filter(({type}) => type === "BoxZoomTool")) tool.active = false;
   }
-  zoom(first, last);
-  if (run.symbols.length) showSymbol(0);
+
+  // Zooming
+
+  // Widens a span to a few bars, and slides it to lie within the data.
+  fitted(start, end) {
+    const length = Math.round(Math.max(end - start, FEWEST_BARS * this.barLength));
+    if (length >= this.last - this.first) return [this.first, this.last];
+    const from = clamp(Math.round((start + end - length) / 2), this.first, this.last - length);
+    return [from, from + length];
+  }
+
+  zoomTo(start, end) {
+    [this.start, this.end] = this.fitted(start, end);
+    this.pointed = null;
+    this.draw();
+  }
+
+  // Zooms about the pinned bar, which stays where it is, or else about the middle.
+  zoomBy(factor) {
+    const centre = this.pinned?.time ?? (this.start + this.end) / 2;
+    this.zoomTo(centre - (centre - this.start) * factor, centre + (this.end - centre) * factor);
+  }
+
+  moveBy(shareOfView) {
+    const shift = shareOfView * (this.end - this.start);
+    this.zoomTo(this.start + shift, this.end + shift);
+  }
+
+  showAll() {
+    this.trade = null;
+    this.zoomTo(this.first, this.last);
+  }
+
+  yearSpan(year) {
+    return [Math.max(Date.UTC(year, 0), this.first), Math.min(Date.UTC(year + 1, 0) - 1, this.last)];
+  }
+
+  showTrade({symbol, entry, exit}) {
+    const hasOverview = this.symbolChoices.includes(null);
+    if (this.stacks.has(symbol)) this.showSymbol(symbol);
+    else if (hasOverview) this.showSymbol(null);
+    const end = exit ?? this.last;
+    const margin = Math.max((end - entry) / 2, 15 * this.barLength);
+    this.trade = [entry, end];
+    this.pinned = {time: entry, symbols: []};
+    this.zoomTo(entry - margin, end + margin);
+    byId("explorer").scrollIntoView();
+  }
+
+  // Controls
+
+  connectSymbols() {
+    const names = [...this.stacks.keys()].sort((a, b) => a.localeCompare(b, "en", {numeric: true}));
+    const hasOverview = this.run.symbol_count > 1 || !names.length;
+    this.symbolChoices = hasOverview ? [null, ...names] : names;
+    const overviewName = this.run.spread ? "The pair" : "Portfolio";
+    const box = byId("symbol");
+    box.append(...this.symbolChoices.map((name) => new Option(name ?? overviewName)));
+    box.parentElement.hidden = this.symbolChoices.length < 2;
+    box.addEventListener("change", () => this.showSymbol(this.symbolChoices[box.selectedIndex]));
+  }
+
+  connectZoom() {
+    const years = new Set(Array.from(this.run.account.times, (time) => new Date(time).getUTCFullYear()));
+    this.years = years.size > 1 ? [...years] : [];
+    const box = byId("year");
+    box.append(...this.years.map((year) => new Option(year)));
+    box.parentElement.hidden = !this.years.length;
+    box.addEventListener("change", () => {
+      if (box.value === "all") this.showAll();
+      else this.zoomTo(...this.yearSpan(Number(box.value)));
+    });
+    const actions = {
+      "zoom-in": () => this.zoomBy(1 / ZOOM_STEP),
+      "zoom-out": () => this.zoomBy(ZOOM_STEP),
+      "move-earlier": () => this.moveBy(-0.5),
+      "move-later": () => this.moveBy(0.5),
+      "whole": () => this.showAll(),
+      "log-scale": () => this.draw(),
+      "unpin": () => this.pin(null),
+    };
+    for (const [id, action] of Object.entries(actions)) byId(id).addEventListener("click", action);
+  }
+
+  pin(cursor) {
+    this.pinned = cursor;
+    this.pointed = null;
+    this.drawCursor();
+  }
+
+  timeAt(clientX) {
+    const time = this.timeAxis.timeOf(clientX - byId("chart").getBoundingClientRect().left);
+    return clamp(time, this.start, this.end);
+  }
+
+  // A pixel may hold many bars, so a mark near the pointer wins over the nearest bar.
+  cursorAt({clientX, clientY}) {
+    const {stops} = this.view;
+    const time = clamp(this.timeAt(clientX), ...this.stopsAtEdges());
+    const row = lastUpTo(stops, time);
+    const nearest = stops[row + 1] - time < time - stops[row] ? stops[row + 1] : stops[row];
+    const panel = this.panels.find(({element}) => clientY <= element.getBoundingClientRect().bottom);
+    if (!panel) return {time: nearest, symbols: []};
+    const {markTime, depth} = panel.probe(clientX, clientY);
+    return {time: markTime ?? nearest, symbols: panel.content.symbolsAt?.(depth) ?? []};
+  }
+
+  // Moves the pin by some bars, and the view with it when it reaches the edge.
+  stepBy(bars) {
+    const {stops} = this.view;
+    const from = (this.pinned ?? this.pointed)?.time ?? this.stopsAtEdges()[1];
+    const time = stops[clamp(lastUpTo(stops, from) + bars, 0, stops.length - 1)];
+    const beyond = time - clamp(time, this.start, this.end);
+    if (beyond) this.zoomTo(this.start + beyond, this.end + beyond);
+    this.pin({time, symbols: []});
+  }
+
+  connectPointer() {
+    const chart = byId("chart");
+    let pressedAt = null;
+    let wasDrag = false;
+    const hasMoved = (event) => pressedAt !== null && Math.abs(event.clientX - pressedAt) >= DRAG_PIXELS;
+    const release = () => {
+      pressedAt = null;
+      this.dragged = null;
+      this.pointed = null;
+      this.drawCursor();
+    };
+    chart.addEventListener("pointerdown", (event) => {
+      if (event.button !== 0) return;
+      pressedAt = event.clientX;
+      chart.setPointerCapture(event.pointerId);
+    });
+    chart.addEventListener("pointermove", (event) => {
+      const isDrag = event.pointerType === "mouse" && hasMoved(event);
+      this.dragged = isDrag ? [this.timeAt(pressedAt), this.timeAt(event.clientX)] : null;
+      this.pointed = this.cursorAt(event);
+      this.drawCursor();
+    });
+    chart.addEventListener("pointerup", (event) => {
+      if (pressedAt === null) return;
+      wasDrag = Boolean(this.dragged);
+      if (wasDrag) this.zoomTo(Math.min(...this.dragged), Math.max(...this.dragged));
+      else if (hasMoved(event)) this.pinned = this.cursorAt(event);
+      release();
+    });
+    // Pinning brings up a phone's readout. Done any sooner than this, a tap's click would land on that.
+    chart.addEventListener("click", (event) => {
+      if (!wasDrag) this.pin(this.cursorAt(event));
+    });
+    // The browser cancels a touch once it takes it for scrolling.
+    chart.addEventListener("pointercancel", release);
+    chart.addEventListener("pointerleave", release);
+    chart.addEventListener("dblclick", () => {
+      this.pinned = null;
+      this.showAll();
+    });
+    chart.addEventListener("keydown", (event) => {
+      const bars = {ArrowLeft: -1, ArrowRight: 1}[event.key];
+      if (event.key === "Escape") this.pin(null);
+      if (!bars || event.altKey || event.metaKey) return;
+      event.preventDefault();
+      this.stepBy(bars);
+    });
+  }
+
+  connectPage() {
+    document.addEventListener("row-picked", ({detail}) => this.showTrade(detail));
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.draw());
+    // A key that wraps to another line resizes the plots too. Drawing may resize them again, so it waits for a frame.
+    const resizes = new ResizeObserver(() => {
+      cancelAnimationFrame(this.redrawRequest);
+      this.redrawRequest = requestAnimationFrame(() => this.draw());
+    });
+    for (const panel of this.allPanels) resizes.observe(panel.holder);
+    addEventListener("beforeprint", () => this.drawForPrint());
+    addEventListener("afterprint", () => {
+      byId("explorer").classList.remove("printing");
+      this.draw();
+    });
+  }
+
+  async drawForPrint() {
+    byId("explorer").classList.add("printing");
+    // The first drawing may wrap a key, and so change the heights.
+    this.draw();
+    this.draw();
+    // Bokeh takes in new data through a chain of promises. They settle before the browser prints, as no timer would.
+    for (let turn = 0; turn < 200; turn++) await null;
+    for (const panel of this.panels) panel.paintForPrint();
+  }
+}
+
+async function openChart() {
+  Bokeh.logger.set_level("warn");
+  const run = await unpackWithNumbers(byId("explorer-data").textContent);
+  await new Chart(run).open();
   document.body.dataset.ready = "";
-})();
+}
+
+openChart();

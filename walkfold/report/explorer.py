@@ -1,54 +1,38 @@
-"""The interactive chart of a run, drawn by Bokeh, and the data for it."""
+"""The interactive chart of a run: as much of its data as a page can hold, and the scripts that draw it."""
 
-import base64
-import gzip
-import json
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass
-from importlib.resources import files
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from walkfold.feeds.times import are_dates
-from walkfold.metrics import Record, drawdown
-from walkfold.metrics.positions import units_held
-from walkfold.report.charts.style import BLUE, GREY, INK, RED, thin, wall_clock
+from walkfold.metrics import Record
+from walkfold.metrics.positions import fill_effects
+from walkfold.report import explorer_views as views
+from walkfold.report.assets import script
+from walkfold.report.charts.style import thin
+from walkfold.report.explorer_plot import blank_plot
+from walkfold.report.explorer_views import Panel, Stack, milliseconds
+from walkfold.report.packing import Numbers, pack
+from walkfold.utils.arrays import Floats, Ints
 
-# These keep the page under 5 MB, of which Bokeh takes 1.3.
+_SCRIPTS = (
+    *(f"explorer_{part}.js" for part in ("data", "axes", "lines", "holdings", "panel", "readout")),
+    "explorer.js",
+)
+# This keeps the page under 5 MB, of which Bokeh takes 1.3.
+_MOST_BYTES = 2_000_000
+# What is tried first. If that is too large, all four shrink alike.
 _POINTS_A_LINE = 40_000
-_POINTS_IN_ALL = 110_000
+_POINTS_IN_ALL = 200_000
+_MOST_FILLS = 100_000
+_MOST_WEIGHTS = 2_600_000
+_FEWEST_POINTS = 20
 _MOST_SYMBOLS = 600
-_MOST_TRADES = 20_000
-# Up to this many symbols keep the run's order.
-_FEW_SYMBOLS = 20
-_GREEN = "#1a9173"
-
-
-class _Panel(NamedTuple):
-    """One panel of the chart. `source` names its data source, and the formats are those of Numbro, as Bokeh takes."""
-
-    title: str
-    height: int
-    source: str
-    axis_format: str
-    hover_format: str
-
-
-_PANELS = {
-    "price": _Panel("Price", 230, "symbol", "0,0.[0000000]", "0,0.[00000000]"),
-    "forecast": _Panel("Forecast, bps", 110, "symbol", "0,0.[00]", "0,0.00"),
-    "position": _Panel("Position, of equity", 110, "symbol", "0.[00]%", "0.0%"),
-    "equity": _Panel("Equity", 190, "account", "0.[000]a", "0,0.00"),
-    "drawdown": _Panel("Drawdown", 130, "account", "0.[00]%", "0.0%"),
-}
-# The marker, fill colour and line colour of each kind of mark on the price.
-_TRADE_MARKS = {
-    "exit": ("circle", "white", INK),
-    "long": ("triangle", _GREEN, _GREEN),
-    "short": ("inverted_triangle", RED, RED),
-}
+_PRICE_DIGITS = 7
+_DECIMALS = {"money": 2, "fraction": 4, "bps": 2}
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,223 +53,143 @@ class Explorer:
     template: ClassVar[str] = "explorer.html"
 
     def scripts(self) -> list[str]:
-        """Return Bokeh itself, and the script that fills the chart."""
+        """Return Bokeh itself, and the chart's own scripts, joined in a block that keeps their names private."""
         from bokeh.resources import Resources
 
         bokeh = Resources(mode="inline", components=["bokeh"], minified=True).js_raw[0]
-        return [bokeh, files("walkfold.report").joinpath("explorer.js").read_text("utf-8")]
+        return [bokeh, "\n".join(['"use strict"; {', *map(script, _SCRIPTS), "}"])]
 
     def payload(self) -> str:
-        """Return the chart's layout and all of its data, as gzipped JSON in base64, which holds no markup."""
+        """Return all that the scripts need, packed. A run that is too large for a page loses detail until it fits."""
+        content = _Content(self.record, self.benchmark)
+        detail = 1.0
+        packed = pack(content.at(detail))
+        # Names and labels never shrink, so there is an end to what less detail can save.
+        while len(packed) > _MOST_BYTES and detail > 0.01:
+            detail *= 0.9 * _MOST_BYTES / len(packed)
+            packed = pack(content.at(detail))
+        return packed
+
+
+class _Content:
+    """Everything that the chart could show of a run."""
+
+    def __init__(self, record: Record, benchmark_label: str) -> None:
+        self.record = record
+        self.positions = record.positions
+        self.account = views.account_stack(record, benchmark_label)
+        largest_first = sorted(record.summary.symbols, key=lambda part: -abs(part.net))
+        choices = [part.symbol for part in largest_first[:_MOST_SYMBOLS]]
+        self.symbols = dict(views.symbol_stacks(record, self.positions, choices))
+        self.is_portfolio = len(self.positions.columns) > 1
+        self.effects = fill_effects(record.fills)
+
+    def at(self, detail: float) -> dict[str, Any]:
+        """Return what explorer.js reads. `detail` is the share of the usual limits that is used."""
         record = self.record
-        is_daily = are_dates(pd.DatetimeIndex(record.equity["time"]))
-        symbols = dict(_symbol_series(record))
-        trades = _trades(record.trades[record.trades["symbol"].isin(list(symbols))])
+        points = round(detail * _POINTS_A_LINE)
+        points_a_symbol = round(detail * _POINTS_IN_ALL / max(len(self.symbols), 1))
+        points_a_symbol = max(min(points_a_symbol, points), _FEWEST_POINTS)
         content = {
-            "layout": _layout(has_forecasts=len(record.forecasts) > 0, is_daily=is_daily),
-            "account": _account_series(record),
-            "symbols": list(symbols.items()),
-            "trades": trades,
-            "is_daily": is_daily,
-            "counts": {
-                "bars": len(record.equity),
-                "symbols": len(record.summary.symbols),
-                "trades": len(record.trades),
-            },
+            "blank_plot": blank_plot(),
+            "is_daily": are_dates(pd.DatetimeIndex(record.equity["time"])),
+            "zone": record.summary.period.zone,
+            "symbol_count": len(self.positions.columns),
+            "account": _thinned(self.account, points),
+            "symbols": [[name, _thinned(stack, points_a_symbol)] for name, stack in self.symbols.items()],
+            "fills": self._latest_fills(round(detail * _MOST_FILLS)),
         }
-        text = json.dumps(content, separators=(",", ":"), allow_nan=False)
-        packed = gzip.compress(text.encode(), compresslevel=6, mtime=0)
-        return base64.b64encode(packed).decode("ascii")
+        if "spread" in record.forecasts:
+            content["spread"] = _thinned(views.spread_stack(record), points)
+        if self.is_portfolio and self.symbols:
+            dates = min(points, round(detail * _MOST_WEIGHTS / len(self.positions.columns)))
+            content["holdings"] = self._holdings(max(dates, _FEWEST_POINTS))
+        if len(self.positions.columns) > views.SERIES_COLOURS:
+            content["exposure"] = _thinned(views.exposure_stack(record), points)
+        return content
 
-
-def _rounded(values: Any, digits: int) -> list[float | None]:
-    """Round to some significant digits, with None for a gap."""
-    floats = np.asarray(values, float).tolist()
-    return [float(f"{value:.{digits}g}") if np.isfinite(value) else None for value in floats]
-
-
-def _milliseconds(times: Any) -> Any:
-    return wall_clock(times).astype("M8[ms]").astype(np.int64)
-
-
-def _time_steps(times: Any) -> list[int]:
-    """Give times as the steps between them, which compress far better."""
-    steps: list[int] = np.diff(_milliseconds(times), prepend=0).tolist()
-    return steps
-
-
-def _account_series(record: Record) -> dict[str, Any]:
-    """Return the lines of equity and drawdown, thinned so that both keep their extremes."""
-    table = record.equity
-    equity = table["equity"].to_numpy()
-    benchmark = table["benchmark"].to_numpy()
-    drawdowns = drawdown(record.growth[-len(table) :])
-    kept = np.union1d(thin(equity, _POINTS_A_LINE // 4), thin(drawdowns, _POINTS_A_LINE // 4))
-    return {
-        "time": _time_steps(table["time"].iloc[kept]),
-        "equity": _rounded(equity[kept].round(2), 12),
-        "equity_held": _rounded(benchmark[kept].round(2), 12),
-        "drawdown": _rounded(drawdowns[kept], 4),
-        "drawdown_held": _rounded(drawdown(benchmark)[kept], 4),
-    }
-
-
-def _symbol_series(record: Record) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield each symbol's lines, those with the largest profit or loss first where they are many."""
-    table = record.forecasts if len(record.forecasts) else record.closes
-    if not len(table):
-        return
-    rows_by_symbol = table.groupby("symbol", sort=False).indices
-    fill_rows = record.fills.groupby("symbol").indices
-    shown = [part for part in record.summary.symbols if part.symbol in rows_by_symbol]
-    if len(shown) > _FEW_SYMBOLS:
-        shown = sorted(shown, key=lambda part: -abs(part.net))[:_MOST_SYMBOLS]
-    points = min(_POINTS_A_LINE, _POINTS_IN_ALL // max(len(shown), 1))
-    all_closes = table["close"].to_numpy()
-    equity_times = pd.DatetimeIndex(record.equity["time"])
-    for part in shown:
-        rows = rows_by_symbol[part.symbol]
-        kept = table.iloc[rows[thin(all_closes[rows], points)]]
-        times = pd.DatetimeIndex(kept["time"])
-        closes = kept["close"].to_numpy()
-        forecasts = kept.get("forecast", np.full(len(kept), np.nan))
-
-        equity_rows = equity_times.searchsorted(times).clip(max=len(equity_times) - 1)
-        equity = record.equity["equity"].to_numpy()[equity_rows]
-        units = units_held(record.fills.iloc[fill_rows.get(part.symbol, [])], times)
-        weights = units * closes / np.where(equity > 0, equity, np.nan)
-        series = {
-            "time": _time_steps(times),
-            "price": _rounded(closes, 7),
-            "forecast": _rounded(1e4 * forecasts, 3),
-            "position": _rounded(weights.round(4), 3),
-            "bars": len(rows),
+    def _holdings(self, most_dates: int) -> dict[str, Any]:
+        """Return every symbol's weight at evenly spaced closes, which include the first and the last."""
+        times = self.account.times
+        stride = math.ceil(len(times) / most_dates)
+        rows = np.union1d(np.arange(0, len(times), stride), [len(times) - 1])
+        rows = _in_order_of(times, rows)
+        weights = self.positions.to_numpy()[rows].T
+        return {
+            "stride": stride,
+            "times": Numbers(times[rows]),
+            "symbols": self.positions.columns.tolist(),
+            "weights": Numbers(weights.ravel(), _DECIMALS["fraction"]),
         }
-        yield part.symbol, series
+
+    def _latest_fills(self, most: int) -> dict[str, Any]:
+        """Return the fills by symbol. Of too many, keep all from some bar on, and those that opened an open trade."""
+        fills = self.record.fills.assign(**self.effects)
+        if fills.empty:
+            return {"total": 0, "since": None, "reasons": [], "effects": [], "symbols": []}
+        times = milliseconds(fills["time"])
+        since = None
+        rows = np.arange(len(fills))
+        if len(fills) > most:
+            since = int(np.sort(times)[-most])
+            rows = np.flatnonzero((times >= since) | fills["is_open"])
+        rows = _in_order_of(times, rows)
+        kept = fills.iloc[rows]
+        # A folder of the first release has no reasons.
+        reasons, reason_names = kept.get("reason", pd.Series("", kept.index)).fillna("").factorize()
+        effects, effect_names = kept["effect"].factorize()
+        sizes = kept["size"].to_numpy()
+        prices = kept["price"].to_numpy()
+        is_open = kept["is_open"].to_numpy()
+        times = times[rows]
+
+        by_symbol = []
+        for symbol, own in kept.groupby("symbol").indices.items():
+            columns = {
+                "time": Numbers(times[own]),
+                "size": Numbers.significant(sizes[own], _PRICE_DIGITS),
+                "price": Numbers.significant(prices[own], _PRICE_DIGITS),
+                "reason": Numbers(reasons[own]),
+                "effect": Numbers(effects[own]),
+                "open": np.flatnonzero(is_open[own]).tolist(),
+            }
+            by_symbol.append([symbol, columns])
+        return {
+            "total": len(fills),
+            "since": since,
+            "reasons": reason_names.tolist(),
+            "effects": effect_names.tolist(),
+            "symbols": by_symbol,
+        }
 
 
-def _trades(trades: pd.DataFrame) -> dict[str, Any]:
-    """Return the round trips by column. Of too many, keep each symbol's largest gains and losses."""
-    if len(trades) > _MOST_TRADES:
-        ranks = trades["net"].abs().groupby(trades["symbol"]).rank(method="first", ascending=False)
-        largest = ranks.to_numpy().argsort(kind="stable")[:_MOST_TRADES]
-        trades = trades.iloc[np.sort(largest)]
-    entries = _milliseconds(trades["entry_time"])
-    lengths = (_milliseconds(trades["exit_time"]) - entries).astype(object)
-    lengths[trades["exit_time"].isna().to_numpy()] = None
+def _in_order_of(times: Ints, rows: Ints) -> Ints:
+    """Sort some rows by their time on the wall clock, which goes back once a year."""
+    return rows[times[rows].argsort(kind="stable")]
+
+
+def _thinned(stack: Stack, points: int) -> dict[str, Any]:
+    """Describe some panels at about `points` of their times, which keep the highs and lows of the first line."""
+    first_line = stack.panels[0].lines[0]
+    rows = _in_order_of(stack.times, thin(first_line.values, points))
     return {
-        "symbol": trades["symbol"].tolist(),
-        "side": trades["side"].tolist(),
-        "entry": np.diff(entries, prepend=0).tolist(),
-        "length": lengths.tolist(),
-        "entry_price": _rounded(trades["entry_price"], 6),
-        "exit_price": _rounded(trades["exit_price"], 6),
-        "net": _rounded(trades["net"].round(2), 14),
+        "bars": len(stack.times),
+        "times": Numbers(stack.times[rows]),
+        "panels": [_panel_at(panel, rows) for panel in stack.panels],
     }
 
 
-def _layout(has_forecasts: bool, is_daily: bool) -> Any:
-    """Describe the panels, with empty sources that the page finds by name. None of the user's text goes in."""
-    from bokeh import models
-    from bokeh.embed import json_item
-    from bokeh.layouts import gridplot
-    from bokeh.models.annotations import Span
-
-    columns = {
-        "symbol": ("price", "forecast", "position"),
-        "account": ("equity", "equity_held", "drawdown", "drawdown_held"),
-        **dict.fromkeys(("long", "short", "exit"), ("price", "net")),
-    }
-    sources = {
-        name: models.ColumnDataSource({column: [] for column in ("time", *names)}, name=name)
-        for name, names in columns.items()
-    }
-    time_range = models.Range1d(name="time")
-    cursor = Span(dimension="height", line_color=GREY)
-    time_tooltip = "@time{%F}" if is_daily else "@time{%F %T}"
-    shown = [name for name in _PANELS if has_forecasts or name != "forecast"]
-    panels = []
-    for name in shown:
-        panel = _empty_panel(name, time_range, cursor)
-        _add_lines(panel, name, sources, time_tooltip)
-        if name == "price":
-            _add_trade_marks(panel, sources, time_tooltip)
-        panels.append(panel)
-    for panel in panels[:-1]:
-        panel.xaxis.visible = False
-    grid = gridplot([[panel] for panel in panels], sizing_mode="stretch_width", toolbar_options={"logo": None})
-    return json_item(grid)
+def _panel_at(panel: Panel, rows: Ints) -> dict[str, Any]:
+    lines = [line._asdict() | {"values": _rounded(line.values[rows], panel.unit)} for line in panel.lines]
+    return panel._asdict() | {"lines": lines, "levels": [levels._asdict() for levels in panel.levels]}
 
 
-def _empty_panel(name: str, time_range: Any, cursor: Any) -> Any:
-    """Return a panel's axes and tools. All panels share the range and the cursor, so they zoom and point together."""
-    from bokeh import models, plotting
-
-    spec = _PANELS[name]
-    zoom = models.BoxZoomTool(dimensions="width")
-    tools = [
-        zoom,
-        models.PanTool(dimensions="width"),
-        models.ZoomInTool(dimensions="width", factor=0.5),
-        models.ZoomOutTool(dimensions="width", factor=0.5),
-        models.CrosshairTool(overlay=cursor, visible=False),
-    ]
-    figure: Any = plotting.figure
-    panel = figure(
-        title=spec.title, height=spec.height, tools=tools, active_drag=zoom, x_axis_type="datetime", x_range=time_range
-    )
-    panel.update(name=f"{name} panel", y_range=models.Range1d(), sizing_mode="stretch_width", outline_line_color=None)
-    panel.title.update(text_font_size="13px", text_color=INK, standoff=2)
-    panel.yaxis.update(formatter=models.NumeralTickFormatter(format=spec.axis_format), minor_tick_line_color=None)
-    panel.yaxis.ticker.desired_num_ticks = max(spec.height // 50, 3)
-    panel.xaxis.ticker.desired_num_ticks = 5
-    panel.grid.grid_line_color = "#e6e8eb"
-    return panel
-
-
-def _add_lines(panel: Any, name: str, sources: dict[str, Any], time_tooltip: str) -> None:
-    """Draw a panel's line, over the benchmark's if it is one of the account's."""
-    spec = _PANELS[name]
-    source = sources[spec.source]
-    tooltips = [("Time", time_tooltip), (spec.title, _tooltip(name, spec.hover_format))]
-    if spec.source == "account":
-        panel.line("time", f"{name}_held", source=source, color=GREY)
-        tooltips.append(("Benchmark", _tooltip(f"{name}_held", spec.hover_format)))
-    colour = INK if name == "price" else BLUE
-    line = panel.line("time", name, source=source, color=colour, line_width=1.2)
-    _add_hover(panel, line, tooltips, mode="vline", line_policy="nearest", attachment="horizontal")
-
-
-def _add_trade_marks(panel: Any, sources: dict[str, Any], time_tooltip: str) -> None:
-    """Mark the entries and exits on the panel of the price."""
-    for kind, (marker, fill_colour, line_colour) in _TRADE_MARKS.items():
-        marks = panel.scatter(
-            "time",
-            "price",
-            source=sources[kind],
-            marker=marker,
-            fill_color=fill_colour,
-            line_color=line_colour,
-            size=7,
-            name=f"{kind} marks",
-        )
-        tooltips = [
-            (kind.capitalize(), time_tooltip),
-            ("Price", _tooltip("price", _PANELS["price"].hover_format)),
-            ("Net", _tooltip("net", "0,0.00")),
-        ]
-        _add_hover(panel, marks, tooltips, attachment="above")
-
-
-def _tooltip(column: str, number_format: str) -> str:
-    return f"@{column}{{{number_format}}}"
-
-
-def _add_hover(panel: Any, renderer: Any, tooltips: list[tuple[str, str]], **settings: Any) -> None:
-    from bokeh.models import HoverTool
-
-    formatters: Any = {"@time": "datetime"}
-    hover = HoverTool(
-        renderers=[renderer], tooltips=tooltips, formatters=formatters, limit=1, visible=False, **settings
-    )
-    panel.add_tools(hover)
+def _rounded(values: Floats, unit: str) -> Numbers:
+    if unit in _DECIMALS:
+        return Numbers(values, _DECIMALS[unit])
+    if unit == "price":
+        return Numbers.significant(values, _PRICE_DIGITS)
+    # An oscillator passes close to zero, so its usual size decides, and not its smallest.
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    usual = np.median(sizes, keepdims=True) if len(sizes) else sizes
+    return Numbers(values, Numbers.significant(usual, 5).decimals)
