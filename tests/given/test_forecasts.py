@@ -176,3 +176,11 @@ def test_forecasts_on_dates_of_each_symbols_own_are_said_to_be_cut_short():
 
     assert "30 of the 40 forecasts stood for under half" in findings(staggered)
     assert "stood for under half" not in findings(staggered.ffill())
+
+
+def test_a_forecast_from_before_the_data_is_neither_traded_nor_scored():
+    data = closes()
+    forecasts = pd.DataFrame(0.01, data.index[::21], data.columns)
+    result = walkfold.backtest(data[10:], forecasts=forecasts)
+    assert result.forecasts.dropna(subset="forecast")["time"].unique().tolist() == forecasts.index[1:].tolist()
+    assert result.fills["time"][0] == data.index[22]

@@ -10,7 +10,7 @@ from walkfold.feeds import BarFrequency, MarketData
 from walkfold.feeds.market import period_unit
 from walkfold.feeds.panels import symbol_key
 from walkfold.feeds.times import DAY, HOUR, USUAL_CLOSE_HOUR, show_time, wall_times
-from walkfold.utils.arrays import Ints
+from walkfold.utils.arrays import Bools, Ints
 
 _RECENT_BARS = 2000
 
@@ -73,27 +73,27 @@ def on_closes(
 ) -> pd.DataFrame:
     """Index a table's rows by the market's rows that act on them. Of several for one close, the newest counts.
 
-    A row of weights or members is a whole portfolio, in which a blank means none. Forecasts are each symbol's own, and
-    may have their own stamps, so there each symbol's newest counts.
+    A row of weights or members is a whole portfolio, in which a blank means none, and stands until the next.
+    Forecasts are each symbol's own and may be stamped apart, so there each symbol's newest counts. Those from before
+    the data are for other returns than the first close's, and are dropped.
     """
     rows = acting_rows(panel.index, market, fill, option, are_instants)
-    is_newest = np.diff(rows, append=-1) != 0
-    if option == "forecasts" and not is_newest.all():
-        panel = panel.groupby(_sharing_a_close(panel.index, rows)).ffill()
-    is_kept = is_newest & (rows < len(market))
+    is_kept = (rows < len(market)) & (np.diff(rows, append=-1) != 0)
+    if option == "forecasts":
+        panel = panel.copy()
+        panel.loc[_is_before_data(panel.index, market)] = np.nan
+        panel = panel.groupby(rows).ffill()
     return panel[is_kept].set_axis(rows[is_kept])
 
 
-def _sharing_a_close(stamps: pd.DatetimeIndex, rows: Ints) -> Ints:
-    """Label the stamps that are made for one close. The first close also gets all that precede the data, by day."""
-    days = wall_times(stamps) // DAY
-    return np.where(rows > 0, rows, days - days.max())
+def _is_before_data(stamps: pd.DatetimeIndex, market: MarketData) -> Bools:
+    return np.asarray(wall_times(stamps) // DAY < wall_times(market.times[:1]) // DAY)
 
 
 def require_common_dates(panel: pd.DataFrame, market: MarketData, fill: str | None, option: str) -> None:
     """Refuse a table that lies wholly before the data or after it. One row before it may stand for all time."""
     rows = acting_rows(panel.index, market, fill, option)
-    is_before = len(panel) > 1 and wall_times(panel.index)[-1] // DAY < wall_times(market.times)[0] // DAY
+    is_before = len(panel) > 1 and _is_before_data(panel.index, market).all()
     if is_before or rows[0] == len(market):
         raise DataError(
             f"{Option(option)} runs from {show_time(panel.index[0])} to {show_time(panel.index[-1])}, and the data "
