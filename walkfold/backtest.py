@@ -138,8 +138,8 @@ def _run_tradable(config: Config, market: MarketData, progress: Progress | None)
     if config.shifts:
         if _refits_on_every_bar(result):
             raise ConfigError(
-                f"{Option('shifts')} has no day to move: {Option('refit', config.refit)} is every bar here. "
-                "Lengthen it."
+                f"{Option('shifts')} moves the day of the refit, but {Option('refit', config.refit)} refits on every "
+                f"bar of this data. Choose a longer {Option('refit')}."
             )
         by_shift[config.refit_shift] = result.summary.performance
     for number, shift in enumerate(other_shifts, 1):
@@ -177,7 +177,7 @@ def _survivorship(config: Config, market: MarketData) -> Iterator[str]:
     if count >= smallest_universe and np.ptp(ends) <= LAPSE:
         yield (
             f"All {count:,} symbols survive to the last date. If they were picked from those that still trade, the "
-            "failures are missing, which flatters both the strategy and the benchmark."
+            "failures are missing, and survivorship bias flatters both the strategy and the benchmark."
         )
 
 

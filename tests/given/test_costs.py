@@ -104,7 +104,7 @@ def test_a_broker_in_a_cerebro_of_ones_own_reads_costs_from_a_line():
 
 def test_a_cost_that_is_missing_or_negative_is_refused():
     frame = with_costs(prices(200))
-    with pytest.raises(ConfigError, match="no such column or input.*spread"):
+    with pytest.raises(ConfigError, match="no column or input of that name.*spread"):
         walkfold.backtest(frame, slippage_bps="sprad")
     with pytest.raises(DataError, match="on 2015-01-05. Give basis points"):
         walkfold.backtest(frame.assign(fee=-frame["fee"]), borrow_bps="fee")

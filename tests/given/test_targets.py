@@ -140,8 +140,8 @@ def test_no_splitter_trains_on_a_label_that_overlaps_one_under_test(cv, pool):
 @pytest.mark.parametrize(
     ("target", "cause"),
     [
-        (lambda bars: bars["close"].pct_change(3).shift(-3), "looks past its end"),
-        (lambda bars: bars["close"].pct_change().shift(-1) / bars["close"].std(), "looks past its end"),
+        (lambda bars: bars["close"].pct_change(3).shift(-3), "looks ahead"),
+        (lambda bars: bars["close"].pct_change().shift(-1) / bars["close"].std(), "looks ahead"),
         (lambda bars: pd.DataFrame({"label": bars["x"], "side": np.sign(bars["close"].diff().shift(-1))}), "side"),
         (lambda bars: 1.0, "must return labels"),
     ],

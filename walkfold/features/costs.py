@@ -63,8 +63,8 @@ def _named_costs(option: str, name: str, symbol: str, frame: pd.DataFrame) -> Fl
     matches = [column for column in frame if symbol_key(column) == symbol_key(name)]
     if not matches:
         raise ConfigError(
-            f"{Option(option, name)} is no number, and {symbol} has no such column or input. "
-            f"It has {some_of(list(frame))}."
+            f"{Option(option, name)} is not a number, and {symbol} has no column or input of that name. "
+            f"Give basis points, or one of {some_of(list(frame))}."
         )
     costs = frame[matches[0]]
     if costs.isna().all():

@@ -101,8 +101,8 @@ def _delay_findings(options: ForecastOptions, listings: Sequence[Listing]) -> It
     if without_hour:
         subject = "The dates" if len(without_hour) == len(listings) else f"The dates of {some_of(without_hour)}"
         yield (
-            f"{subject} do not say when the market closes, so returns cross between symbols one bar late. "
-            "If the markets close together, pass --delay 0."
+            f"{subject} do not say when the market closes, so to avoid look-ahead each symbol sees the others' "
+            "returns one bar late. If the markets close together, pass --delay 0."
         )
 
 

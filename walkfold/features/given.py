@@ -102,14 +102,15 @@ class GivenTables:
         is_unpriced &= (self._market.times < self._market.times[-1] - pd.Timedelta(LAPSE))[:, None]
         if symbols := list(standing.columns[is_unpriced.any()]):
             self.notes.append(
-                f"There are weights for {some_of(symbols)} before a listing or after an end. That share stayed in cash."
+                f"There are weights for {some_of(symbols)} on dates before the first price or after the last. "
+                "That share of the account stayed in cash."
             )
 
     def _from_first_decision(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Drop the empty rows of a warm-up. A later one could mean either to sell everything or to do nothing."""
         is_empty = rows.isna().all(axis=1)
         if is_empty.all():
-            raise DataError(f"{Option('weights')} has no weight on any of the data's dates. Check how it is made.")
+            raise _all_blank("weights")
         rows = rows[~is_empty.cummin()]
         if len(later := rows.index[is_empty[rows.index]]):
             raise DataError(
@@ -134,7 +135,7 @@ class GivenTables:
         rows = self._rows(loaded(self._options.sources["forecasts"]), "forecasts")
         rows, strangers = with_market_symbols(rows, self._market.symbols, "forecasts")
         if rows.isna().all(axis=None):
-            raise DataError(f"{Option('forecasts')} has no forecast on any of the data's dates. Check how it is made.")
+            raise _all_blank("forecasts")
         if strangers and not self._is_a_selection:
             self.notes.append(f"The forecasts of {some_of(strangers)} are left out, since the data lacks them.")
         closes = range(len(self._market))
@@ -183,7 +184,7 @@ class GivenTables:
         if missing and not self._is_a_selection:
             self.notes.append(
                 f"The data has no prices for {len(missing):,} of the universe's {len(ever_members):,} members: "
-                f"{some_of(missing)}. If those are its failures, the result is flattered."
+                f"{some_of(missing)}. If those are the ones that failed, the result has survivorship bias."
             )
         return np.asarray(flags.fillna(0.0), dtype=np.float64)
 
@@ -289,6 +290,13 @@ class GivenTables:
         if output.empty:
             return pd.DataFrame(index=bars.index[:0], columns=self._market.symbols, dtype=np.float64)
         return read_panel(output, option, self._market.symbols)
+
+
+def _all_blank(option: str) -> DataError:
+    return DataError(
+        f"{Option(option)} has no {option.removesuffix('s')} on any of the data's dates.\n"
+        "Check that its dates are the data's, and that no rolling window is longer than the data or spans a gap in it."
+    )
 
 
 def _day_of(time: pd.Timestamp) -> int:

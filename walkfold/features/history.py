@@ -155,7 +155,10 @@ class History:
                 self._exogenous.extend(np.full((1, len(features.names)), np.nan))
         names, _ = self._feature_labels
         if features.names != names:
-            raise ModelError(f"The features were {', '.join(names)}, and are now {', '.join(features.names)}.")
+            raise ModelError(
+                f"The features were {', '.join(names)}, and are now {', '.join(features.names)}. "
+                "Have each feature function return the same columns on every bar."
+            )
         self._exogenous.extend(features.values)
 
     def has_opens(self, bars: Any) -> Bools:

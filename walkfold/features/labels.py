@@ -127,14 +127,16 @@ def _require_same(
     if not differs.any():
         return
     row = int(np.argmax(differs))
+    fault = "looks ahead, past the end of a label"
     remedy = (
         f"Give each label the last time that it uses, in a label_end column or by {Option('ahead')}. "
         "Leave it NaN until that bar has come."
     )
     if what == "side":
+        fault = "looks ahead"
         remedy = "A side may use only the bars up to its own."
     raise ModelError(
-        f"The target {name_of(function)} looks past its end: the {what} of {show_time(frame.index[row])} is "
+        f"The target {name_of(function)} {fault}: the {what} of {show_time(frame.index[row])} is "
         f"{whole[row]:.6g}, but {truncated[row]:.6g} when the data ends on {show_time(frame.index[cut - 1])}.\n{remedy}"
     )
 

@@ -144,7 +144,10 @@ class _GivenColumns:
         function = self._function("target")
         labels = labels_of(function, self.frames, options.bars_ahead)
         if all(np.isnan(columns[Given.LABEL]).all() for columns in labels):
-            raise DataError(f"The target {name_of(function)} gives no label that ends within the data. Check it.")
+            raise DataError(
+                f"The target {name_of(function)} gives no label that ends within the data.\n"
+                f"Check that its labels are not all NaN, and that {Option('ahead')} or label_end is not too far off."
+            )
         return labels
 
     def _sample_weights(self) -> list[Columns]:

@@ -121,7 +121,10 @@ def _stack(entries: Sequence[Any], sources: Sequence["_Sources"], check: bool) -
             columns |= new_columns
             origins |= dict.fromkeys(new_columns, origin_of(entry))
     if not 0 < len(origins) <= MOST_FEATURES:
-        raise ConfigError(f"There are {len(origins):,} features, and a model takes from 1 to {MOST_FEATURES}.")
+        raise ConfigError(
+            f"There are {len(origins):,} features, and a model takes from 1 to {MOST_FEATURES}. "
+            f"Name those to use with {Option('features')}."
+        )
     tables = []
     for source, columns in zip(sources, columns_by_symbol, strict=True):
         frame = pd.DataFrame(columns, range(len(source.bars)))
@@ -165,7 +168,9 @@ def _empty_feature_notes(sources: Sequence["_Sources"], names: list[str], tables
     for name, lacks_it in zip(names, is_empty.T, strict=True):
         if lacks_it.all():
             span = _describe_span(sources)
-            raise DataError(f"The feature {name} has no value on any bar, though {span}. Shorten it, or leave it out.")
+            raise DataError(
+                f"The feature {name} has no value on any bar, though {span}. Shorten its window, or leave it out."
+            )
         if lacks_it.any():
             waiting = [sources[symbol].bars.symbol for symbol in np.flatnonzero(lacks_it).tolist()]
             yield f"The feature {name} has no value for {some_of(waiting)}. A symbol is not traded until it has one."

@@ -68,7 +68,7 @@ def _after_publication(series: Input, bars: Bars, delay: int) -> Timing:
     days = wall_times(bars.times) // DAY
     latest = published_days.searchsorted(days - delay, "right") - 1
     expired = days - published_days[latest.clip(0)] > _PUBLISHED_DAYS
-    note = f"{series.name} counts as known {_after(delay, 'day')} its date of publication."
+    note = _note(series.name, f"{_after(delay, 'day')} its date of publication")
     return Timing(np.where(expired, -1, latest), note)
 
 
@@ -101,10 +101,10 @@ def _across_days(
 def _across_days_note(name: str, frequency: Frequency, is_timed: bool, delay: int, is_default: bool) -> str:
     """Say when an input counts as known, going by its last value."""
     if is_timed:
-        note = f"{name} counts as known {_after(delay, 'bar')} its own close, by the times of both."
+        note = _note(name, f"{_after(delay, 'bar')} its own close, by the times of both")
     else:
         period = _period_name(frequency.at(-1))
-        note = f"{name} counts as known {_after(delay, period)} the end of its {period}."
+        note = _note(name, f"{_after(delay, period)} the end of its {period}")
         if is_default:
             note += " If it is out by then, pass --delay 0."
     if np.sum(frequency.unit != frequency.unit[-1]) > _STRAYS:
@@ -129,6 +129,10 @@ def _period_name(frequency: Frequency) -> str:
     if unit == Unit.PERIOD:
         return f"{frequency.step // DAY}-day period"
     return unit.name.lower()
+
+
+def _note(name: str, when: str) -> str:
+    return f"Inputs are point-in-time: {name} counts as known {when}."
 
 
 def _after(periods: int, unit: str) -> str:
@@ -156,7 +160,7 @@ def _within_days(series: Input, bars: Bars, steps: Ints, bar_step: int, delay: i
     lifetimes = _LIFETIME * np.maximum(steps[latest.clip(0)], bar_step)
     calendar_age = bar_times - known_from[latest.clip(0)]
     expired = (bars_in_force * bar_step >= lifetimes) | (calendar_age > 2 * _LIFETIME * DAY)
-    note = f"{series.name} counts as known {_after(delay or 0, 'bar')} the end of its own bar."
+    note = _note(series.name, f"{_after(delay or 0, 'bar')} the end of its own bar")
     return Timing(np.where(expired, -1, latest), note)
 
 

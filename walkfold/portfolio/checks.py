@@ -47,7 +47,7 @@ def _strangers(options: Options, symbols: Collection[str]) -> Iterator[tuple[str
 def check_symbols(options: Options, symbols: Collection[str]) -> None:
     """Refuse a ``SYMBOL=VALUE`` that would go unused."""
     for name, symbol in _strangers(options, symbols):
-        near = suggestion(symbol, symbols) or f" There is {', '.join(list(symbols)[:10])}."
+        near = suggestion(symbol, symbols) or f" The data has {', '.join(list(symbols)[:10])}."
         raise ConfigError(f"{Option(name)} names {symbol}, which is not among the symbols.{near}")
 
 

@@ -56,7 +56,7 @@ class _ForecastCache:
     def __getitem__(self, key: str) -> Forecasts:
         packed = self._packed(key)
         if packed is None:
-            raise DataError("The store has lost a model's forecasts, and they could not be made again. Run it again.")
+            raise DataError("A model's forecasts are missing from the store, or damaged. Run the sweep again.")
         return unpack(packed)
 
     def _packed(self, key: str) -> bytes | None:

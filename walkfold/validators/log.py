@@ -65,7 +65,7 @@ def require_fitted(logs: Sequence[RefitLog]) -> None:
     """Raise if there were refits, and all of them failed."""
     errors = [log.refits["error"] for log in logs if len(log.refits["error"])]
     if errors and all(all(messages) for messages in errors):
-        raise NeverFitted(f"Every refit failed. The first: {errors[0][0]}\nMend the model, or choose another.")
+        raise NeverFitted(f"Every refit failed. The first: {errors[0][0]}\nFix that cause, or choose another model.")
 
 
 def _refit_columns(refits: Sequence[Refit], last: Ints) -> Columns:
