@@ -76,10 +76,11 @@ def backtest(
     progress: Progress | None = None,
     **options: Unpack["keywords.Backtest"],
 ) -> Result:
-    """Run a walk-forward backtest, as ``walkfold run`` does. Files are written only if `out` or `store` is set.
+    """Backtest a model, weights, forecasts or a backtrader strategy, as ``walkfold run`` does.
 
-    The run counts as a trial, and its conclusion allows for the others on the same prices: those of this process and,
-    with `out`, those in results/sweep.sqlite.
+    Files are written only if `out` or `store` is set. The run counts as a trial, and its conclusion is corrected for
+    multiple testing over the others on the same prices: those of this process and, with `out`, those in
+    results/sweep.sqlite.
 
     Parameters
     ----------
@@ -89,6 +90,11 @@ def backtest(
         A TOML file of options, or a result's ``summary.config``. Those given as arguments override it.
     progress : callable, optional
         Called with the amount of work done and the amount in all: first of the forecasts, then of the trading.
+
+    Returns
+    -------
+    Result
+        The summary with its verdict, and the tables of equity, fills, trades, forecasts and refits.
 
     Raises
     ------

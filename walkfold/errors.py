@@ -60,7 +60,7 @@ def with_keywords(message: str) -> str:
 
 
 class WalkfoldError(Exception):
-    """Base of every error that the user can mend. The command line exits 2 on it.
+    """Base of every error that the user can fix. The command line exits 2 on it.
 
     Its text names options as Python's keywords, such as ``long_only=True``.
 
@@ -91,11 +91,11 @@ class ConfigError(WalkfoldError, ValueError):
 
 
 class DataError(WalkfoldError, ValueError):
-    """The prices cannot be read, are not valid, or are too few."""
+    """The prices or another table cannot be read, are not valid, or are too short."""
 
 
 class ModelError(WalkfoldError):
-    """A predictor, schedule or signal broke its contract."""
+    """A model, a function or other code of the user's failed, looked ahead or returned something unusable."""
 
 
 class LookAheadError(ModelError):
@@ -107,7 +107,7 @@ class NeverFitted(ModelError):
 
 
 class FitError(WalkfoldError):
-    """A model could not be fitted to one window. A backtest records it and goes on."""
+    """A model could not be fitted to one window. A backtest logs that, and goes on with the previous fit."""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

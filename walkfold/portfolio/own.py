@@ -33,11 +33,11 @@ class View:
     Attributes
     ----------
     time : pandas.Timestamp
-        That of the close, on the market's own clock.
+        The close at hand, in the market's local time and without a time zone.
     forecasts : pandas.Series
         Each symbol's expected log return over the bars ahead, or NaN where it has none.
     weights : pandas.Series
-        Its standing target: position value over equity, negative when short.
+        Each symbol's current target weight: position value over equity, negative when short.
     returns : pandas.DataFrame
         The simple returns of the window, times by symbols. They are NaN before a listing, and 0 over a holiday.
     columns : pandas.DataFrame

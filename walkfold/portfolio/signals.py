@@ -18,13 +18,13 @@ class Outlook(NamedTuple):
     Attributes
     ----------
     forecast : float
-        The log return expected over the bar that a new position would hold.
+        The log return expected over the bar that a new position would hold or, with `ahead`, over that many.
     std : float
         The model's one-step standard deviation as a return, or NaN if it has none.
     volatility : float
-        The symbol's expected volatility, per year.
+        The symbol's expected volatility, annualised.
     weight : float
-        The standing target weight.
+        What the signal last returned for this symbol, before the allocation gave it a share of the account.
     """
 
     forecast: float
@@ -39,11 +39,11 @@ class Rules(NamedTuple):
     Attributes
     ----------
     threshold : float
-        The forecast needed to act.
+        The forecast needed to act. By default it is the cost of one fill.
     full_weight : float
-        The forecast at which `proportional` holds a weight of 1.
+        The forecast at which the ``proportional`` signal holds a weight of 1.
     target_vol : float
-        The yearly volatility that `vol_target` aims at.
+        The annualised volatility that the ``vol-target`` signal aims at.
     lowest, highest : float
         The bounds of a weight. The lower is 0 when long-only.
     """

@@ -24,7 +24,7 @@ States = NDArray[Any]
 
 @dataclass(frozen=True)
 class Candidate:
-    """One level of flexibility that selection may choose.
+    """One setting of a model's hyperparameters, such as its number of lags, that selection may choose.
 
     Attributes
     ----------
@@ -61,16 +61,15 @@ class Model(ABC):
 
     @abstractmethod
     def forecast(self, state: State, day: float) -> float:
-        """Return the next label: the next value of the series or, with `ahead`, the return over that many bars.
+        """Forecast the next label: by default the next value of the series, or else what `ahead` and `target` say.
 
         Parameters
         ----------
         state : tuple of float
-            Unless `start` and `update` are overridden, the candidate's `lookback` latest values,
-            so that ``state[0]`` is lag 1.
-            Any features follow, in the order of the sample's `X`.
+            Unless `start` and `update` are overridden, the candidate's `lookback` latest values, so that ``state[0]``
+            is lag 1. Any features follow, in the order of the sample's `X`.
         day : float
-            When the next bar is expected, in calendar days since 1970.
+            When the label is expected to end, in calendar days since 1970. By default that is the next bar.
         """
 
     def std(self, state: State) -> float | None:
@@ -84,7 +83,7 @@ class Model(ABC):
         return None
 
     def probability(self, forecast: float) -> float | None:
-        """Return the chance that the return is at least zero, if the model is a classifier.
+        """Return the probability that the return is at least zero, or None if the model is no classifier.
 
         Parameters
         ----------
@@ -130,7 +129,7 @@ class Model(ABC):
         return self.start(sample.values[max(sample.rows[0] - lookback, 0) :], lookback)
 
     def advance(self, state: State, value: float, peer_returns: Sequence[float], exogenous: State = ()) -> State:
-        """Do as `update`, given the other symbols' returns and the features too.
+        """Return the state after one more value, as `update` does, given other symbols' returns and the features too.
 
         Parameters
         ----------
@@ -139,8 +138,8 @@ class Model(ABC):
         value : float
             The next value of the series or, when looking past the next bar, its forecast.
         peer_returns : sequence of float
-            The log returns that became known over its bar, in the order of ``sample.others.names``. It is empty
-            when looking past the next bar.
+            The log returns that became known over its bar, in the order of ``sample.peer_returns.names``. It is
+            empty when looking past the next bar.
         exogenous : tuple of float
             The features as of the close before.
         """
@@ -359,7 +358,7 @@ class Predictor(ABC):
         return range(len(self.candidates()))
 
     def cross_validate(self, sample: Sample, candidates: Sequence[Candidate], folds: Folds) -> Scores:
-        """Return each candidate's mean squared one-step error on each fold.
+        """Return each candidate's `loss` on each fold's test rows.
 
         Parameters
         ----------
@@ -377,7 +376,7 @@ class Predictor(ABC):
         return score_each(candidates, len(folds), errors, self._jobs)
 
     def fold_error(self, sample: Sample, candidate: Candidate, train: RowSet, test: RowSet) -> float:
-        """Fit on one fold's training rows, and return the mean squared error on its test rows.
+        """Fit on one fold's training rows, and return the `loss` on its test rows.
 
         Parameters
         ----------

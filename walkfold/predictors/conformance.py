@@ -25,7 +25,7 @@ _FIRST_DAY = 18_000
 
 @takes(ForecastOptions)
 def check_predictor(model: Any, **options: Unpack["keywords.CheckPredictor"]) -> None:
-    """Try a predictor on generated data, and raise if it breaks a rule.
+    """Test a predictor of your own on generated data, and raise if a backtest could not rely on it.
 
     The candidates must be listed simplest first, by their `terms`. Every candidate must fit; give finite forecasts
     and coefficients, and a standard deviation that is not negative; keep a state of plain floats; give the same

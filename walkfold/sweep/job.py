@@ -94,6 +94,12 @@ def sweep(
     progress : callable, optional
         Called with the amount of work done and the amount in all.
 
+    Returns
+    -------
+    Sweep
+        Its ``cells`` is a table with a row for each setting, ``best`` the `Result` of the one with the highest Sharpe
+        ratio, and ``luck`` the tests for overfitting.
+
     Examples
     --------
     >>> len(sweep("demo", grid={"lags": [1, 2], "threshold_bps": range(5)}).cells)

@@ -55,11 +55,11 @@ class Status(Protocol):
 
     @property
     def errors(self) -> Floats:
-        """For each of `values`, itself less its forecast; NaN where none was made."""
+        """The forecast error for each of `values`, actual less forecast; NaN where none was made."""
 
 
 class Schedule(ABC):
-    """Decides the refits after the first.
+    """Decides when a model is refitted, and on how many rows. Pass a subclass as `refit`.
 
     `due` is asked once at every close after the first decision, and `rows` at every refit, the first included.
     Subclasses write `due`. One that remembers anything between bars also writes `to_state` and `restore`.
