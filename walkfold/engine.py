@@ -14,12 +14,7 @@ from walkfold.features.cross import outside_findings
 from walkfold.feeds import MarketData
 from walkfold.feeds.rates import load_rate
 from walkfold.metrics import Account, Decisions, Orders
-from walkfold.portfolio import (
-    FRESH,
-    Policy,
-    make_forecasts,
-    make_rebalancer,
-)
+from walkfold.portfolio import FRESH, Policy, make_forecasts, make_rebalancer
 from walkfold.portfolio.exits import DELISTING, REASONS
 from walkfold.portfolio.params import as_records
 from walkfold.portfolio.policy import opening_row, weight_tables
@@ -113,7 +108,7 @@ def _decide_compiled(
     prices: Prices,
     settings: Records,
 ) -> tuple[Targets, list[Columns]]:
-    """Do the same for built-in parts, which can be compiled."""
+    """Return what `_decide_in_python` does, for a built-in signal and allocation, which can be compiled."""
     from walkfold.portfolio.batch import SignalInputs, target_weights
 
     inputs = SignalInputs.of(config, market, forecasts)
@@ -121,20 +116,20 @@ def _decide_compiled(
     decisions: list[Columns] = []
     for i, symbol in enumerate(forecasts):
         rows = np.flatnonzero(inputs.status[:, i] == FRESH)
-        bars = len(market.members[i])
+        n_bars = len(market.members[i])
         close = prices.bars["close"][rows, i]
         quote = prices.bars["quote"][rows, i]
         columns = {
-            "bar": np.arange(bars - len(rows), bars),
+            "bar": np.arange(n_bars - len(rows), n_bars),
             "close": close,
             "weight": weights[rows, i],
             "quote": np.where(quote > 0, quote, close),
         }
-        decisions.append(columns | _own_columns(symbol.table[len(symbol.table) - len(rows) :]))
+        decisions.append(columns | _copied_columns(symbol.table[len(symbol.table) - len(rows) :]))
     return Targets.for_one(weights, inputs.status, inputs.due), decisions
 
 
-def _own_columns(table: Floats) -> dict[str, Floats]:
+def _copied_columns(table: Floats) -> dict[str, Floats]:
     """Copy what the tables keep, so that the rest can be freed. A column of NaN takes no memory."""
     columns = zip(COLUMNS, table.T, strict=True)
     return {

@@ -77,13 +77,7 @@ def average_entry(held: float, entry: float, size: float, price: float) -> float
 
 
 def book_fill(ledger: Ledger, instrument: Instrument, symbol: int, fill: Execution) -> None:
-    """Move the cash and the position for one fill.
-
-    Parameters
-    ----------
-    ledger : Ledger
-        Changed in place.
-    """
+    """Move the cash and the position for one fill, in place."""
     positions = ledger.positions
     # New contracts join the old ones at the latest close, from which the next gain or loss is counted.
     paid = (fill.price - positions.closes[symbol]) * instrument.multiplier if instrument.is_future else fill.price
@@ -192,13 +186,7 @@ def _stop_out(ledger: Ledger, holdings: Holdings, instrument: Instrument, symbol
 
 
 def delist(ledger: Ledger, instrument: Instrument, symbol: int) -> None:
-    """Turn a position into cash at its last close, free of costs.
-
-    Parameters
-    ----------
-    ledger : Ledger
-        Changed in place. Its equity stays as it is.
-    """
+    """Turn a position into cash at its last close, free of costs, so that the equity stays as it is."""
     positions = ledger.positions
     close = positions.closes[symbol]
     positions.orders[symbol] = 0.0

@@ -75,7 +75,10 @@ class TradeLog(NamedTuple):
 
 
 def trade_in_python(targets: Targets, prices: Prices, settings: Records, ends: Ints) -> tuple[Floats, TradeLog]:
-    """Do as `replay_one`, with no compiler. Python reads lists far faster than arrays."""
+    """Trade one account without Numba, and return its equity at every close with its log.
+
+    The tables are turned into lists first, which Python reads far faster than arrays.
+    """
     times = len(prices.bars)
     log = TradeLog.empty(times, ends)
     bars = [list(map(BarPrices._make, row)) for row in prices.bars.tolist()]
@@ -89,14 +92,17 @@ def trade_in_python(targets: Targets, prices: Prices, settings: Records, ends: I
 
 
 def _instruments(settings: Any, is_plain: bool | None) -> Any:
-    """Numba compiles only the branch that a None leads to."""
+    """Return each symbol's terms. A lone plain symbol gets constants for those that it lacks, which compile away.
+
+    Numba compiles only the branch that `is_plain` leads to, since None is a type of its own.
+    """
     if is_plain is None:
         return settings
-    given = settings[0]
+    terms = settings[0]
     no = 0.0
-    costs = (given.commission_bps, given.slippage_bps, given.borrow_bps)
+    costs = (terms.commission_bps, terms.slippage_bps, terms.borrow_bps)
     return (
-        Instrument(costs[0], costs[1], costs[2], no, no, no, no, 1.0, no, no, given.lot, no, no, no, no, no, no, no),
+        Instrument(costs[0], costs[1], costs[2], no, no, no, no, 1.0, no, no, terms.lot, no, no, no, no, no, no, no),
     )
 
 

@@ -104,15 +104,15 @@ def require_common_dates(panel: pd.DataFrame, market: MarketData, fill: str | No
 def with_market_symbols(panel: pd.DataFrame, symbols: Sequence[str], option: str) -> tuple[pd.DataFrame, list[str]]:
     """Return a table with a column for each of the data's symbols, and list those of its own that the data lacks."""
     by_key = {symbol_key(symbol): symbol for symbol in symbols}
-    strangers = [name for name in panel.columns if symbol_key(name) not in by_key]
-    if len(strangers) == panel.shape[1]:
-        raise unknown_symbols(strangers, symbols, option)
-    renamed = panel.drop(columns=strangers).rename(columns=lambda name: by_key[symbol_key(name)])
-    return renamed.reindex(columns=list(symbols)), strangers
+    unknown = [name for name in panel.columns if symbol_key(name) not in by_key]
+    if len(unknown) == panel.shape[1]:
+        raise unknown_symbols(unknown, symbols, option)
+    renamed = panel.drop(columns=unknown).rename(columns=lambda name: by_key[symbol_key(name)])
+    return renamed.reindex(columns=list(symbols)), unknown
 
 
-def unknown_symbols(strangers: Sequence[str], symbols: Sequence[str], option: str) -> DataError:
+def unknown_symbols(unknown: Sequence[str], symbols: Sequence[str], option: str) -> DataError:
     return DataError(
-        f"{Option(option)} has {some_of(strangers)}, which the data lacks. The data has {some_of(symbols)}.\n"
+        f"{Option(option)} has {some_of(unknown)}, which the data lacks. The data has {some_of(symbols)}.\n"
         "Give both the same names, with a column for each symbol."
     )

@@ -73,8 +73,8 @@ class GivenTables:
         source = loaded(self._options.sources["weights"])
         rows = self._mix(source) if isinstance(source, Mapping) else self._rows(source, "weights")
         held = rows.columns[(rows.fillna(0) != 0).any()]
-        rows, strangers = with_market_symbols(rows, self._market.symbols, "weights")
-        if missing := [name for name in strangers if name in held]:
+        rows, unknown = with_market_symbols(rows, self._market.symbols, "weights")
+        if missing := [name for name in unknown if name in held]:
             raise unknown_symbols(missing, self._market.symbols, "weights")
         rows = self._from_first_decision(rows)
         self._check_units(rows)
@@ -133,11 +133,11 @@ class GivenTables:
         A row stands until the next, for less than twice the bars that it covers, so that monthly rows span any month.
         """
         rows = self._rows(loaded(self._options.sources["forecasts"]), "forecasts")
-        rows, strangers = with_market_symbols(rows, self._market.symbols, "forecasts")
+        rows, unknown = with_market_symbols(rows, self._market.symbols, "forecasts")
         if rows.isna().all(axis=None):
             raise _all_blank("forecasts")
-        if strangers and not self._is_a_selection:
-            self.notes.append(f"The forecasts of {some_of(strangers)} are left out, since the data lacks them.")
+        if unknown and not self._is_a_selection:
+            self.notes.append(f"The forecasts of {some_of(unknown)} are left out, since the data lacks them.")
         closes = range(len(self._market))
         new = rows.reindex(closes)
         standing = new
@@ -174,13 +174,13 @@ class GivenTables:
                 )
             flags = rows.fillna(0).reindex(range(len(self._market)), method="ffill")
         ever_members = flags.columns[(flags == 1).any()]
-        flags, strangers = with_market_symbols(flags, self._market.symbols, "universe")
+        flags, unknown = with_market_symbols(flags, self._market.symbols, "universe")
         if not (flags == 1).any(axis=None):
             raise DataError(
                 f"{Option('universe')} has no member from {show_time(self._market.times[0])} to "
                 f"{show_time(self._market.times[-1])}, where the data runs. Give one that covers those dates."
             )
-        missing = [name for name in strangers if name in ever_members]
+        missing = [name for name in unknown if name in ever_members]
         if missing and not self._is_a_selection:
             self.notes.append(
                 f"The data has no prices for {len(missing):,} of the universe's {len(ever_members):,} members: "

@@ -34,11 +34,13 @@ ACROSS_SYMBOLS: dict[str, Callable[[Floats], Floats]] = {"relative": less_the_me
 
 def labels_across(market: MarketData, target: str, ahead: int, members: Floats | None) -> list[Columns]:
     """Compare each symbol's forward return with those of its date. The labels end when the last of them does."""
-    returns = market.align(_ahead(np.log(bars.close), ahead) - np.log(bars.close) for bars in market.members)
+    log_closes = (np.log(bars.close) for bars in market.members)
+    returns = market.align(_ahead(logs, ahead) - logs for logs in log_closes)
     own_ends = market.align(_ahead(rows.astype(np.float64), ahead) for rows in market.rows)
     takes_part = np.isfinite(market.column("close"))
     if members is not None:
         takes_part &= members > 0
+    # An end is a row of the market. It is infinite if the symbol's bars run out first, and NaN if it takes no part.
     own_ends = np.where(takes_part, np.nan_to_num(own_ends, nan=np.inf), np.nan)
     ends = _shared_ends(market, own_ends)
     labels = ACROSS_SYMBOLS[target](np.where(own_ends <= ends[:, None], returns, np.nan))
@@ -54,6 +56,7 @@ def labels_across(market: MarketData, target: str, ahead: int, members: Floats |
 
 
 def _ahead(values: Floats, bars: int) -> Floats:
+    """Return the value so many bars later, or NaN past the end."""
     return np.concatenate([values[bars:], np.full(bars, np.nan)])[: len(values)]
 
 
@@ -123,6 +126,7 @@ def _refuse_look_ahead(
 def _require_same(
     function: Any, frame: pd.DataFrame, cut: int, what: str, whole: Floats, truncated: Floats, is_known: Any
 ) -> None:
+    """Raise if a label or a side that `is_known` by a cut differs from the one that all of the bars gave."""
     differs = ~agrees(truncated, whole[:cut]) & is_known
     if not differs.any():
         return

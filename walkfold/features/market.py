@@ -51,7 +51,8 @@ def market_tables(options: ForecastOptions, features: Sequence[Any] | None, mark
         # An input that is there as a cost is no feature, unless it is named as one.
         cost_keys = set(map(symbol_key, getattr(options, "cost_names", ())))
         inputs = [series for series in inputs if symbol_key(series.column) not in cost_keys]
-    if features or (features is None and (inputs or not options.brings_columns)):
+    takes_default_features = features is None and (bool(inputs) or not options.brings_columns)
+    if features or takes_default_features:
         tables = feature_tables(options, features, inputs, market.members, universe=columns.members)
     given = columns.by_symbol()
     return [table.with_given(its_given, columns.notes) for table, its_given in zip(tables, given, strict=True)]
@@ -106,6 +107,7 @@ class _GivenColumns:
         return pd.concat(fields, axis=1, names=["field", "symbol"])
 
     def by_symbol(self) -> list[Columns]:
+        """Return each symbol's columns: its rows of the market's tables, and then those made from its own bars."""
         options = self._options
         tables: Tables = {}
         if self.members is not None:
@@ -120,15 +122,10 @@ class _GivenColumns:
             {name: table[rows, symbol] for name, table in tables.items()}
             for symbol, rows in enumerate(self._market.rows)
         ]
-        for more in (
-            self._labels(),
-            self._sample_weights(),
-            self._for_allocation(),
-            self._costs(),
-            self._for_strategy(),
-        ):
-            for its_columns, its_more in zip(columns, more, strict=False):
-                its_columns |= its_more
+        for make in (self._labels, self._sample_weights, self._for_allocation, self._costs, self._for_strategy):
+            # Each gives an empty list unless its option is set.
+            for symbol, new_columns in enumerate(make()):
+                columns[symbol] |= new_columns
         return columns
 
     def _labels(self) -> list[Columns]:

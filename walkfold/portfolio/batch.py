@@ -203,7 +203,11 @@ def _weigh(
 ) -> None:
     """Fill in one account's table. The first three arguments hold what it remembers, so that it allocates nothing."""
     state = Allocation(scratch[0], scratch[1], scratch[2], scratch[3], scratch[4], scratch[5], position)
-    thresholds, idle, reweighing, given, members = scratch[6], scratch[7], scratch[8], scratch[9], scratch[10]
+    thresholds = scratch[6]
+    idle = scratch[7]
+    reweighing = scratch[8]
+    given = scratch[9]
+    members = scratch[10]
     account = settings[0]
     symbols = range(scratch.shape[1])
     rules = rules_of(account, math.nan)

@@ -27,8 +27,8 @@ def check_account(config: Config, market: MarketData, instruments: Sequence[Inst
     findings = []
     if not config.symbols:
         check_symbols(config, market.symbols)
-    elif strangers := dict.fromkeys(symbol for _, symbol in _strangers(config, market.symbols)):
-        findings.append(f"The options name {', '.join(strangers)}, which is not among the symbols that are traded.")
+    elif unknown := dict.fromkeys(symbol for _, symbol in _unknown_symbols(config, market.symbols)):
+        findings.append(f"The options name {', '.join(unknown)}, which is not among the symbols that are traded.")
     instruments = instruments or [Instrument.of(config, symbol) for symbol in market.symbols]
     for bars, instrument in zip(market.members, instruments, strict=True):
         require_margin(instrument, bars.symbol, config.cash)
@@ -38,7 +38,8 @@ def check_account(config: Config, market: MarketData, instruments: Sequence[Inst
     return findings + list(dict.fromkeys(_about_rates(config, market)))
 
 
-def _strangers(options: Options, symbols: Collection[str]) -> Iterator[tuple[str, str]]:
+def _unknown_symbols(options: Options, symbols: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Yield the option and the symbol of each ``SYMBOL=VALUE`` whose symbol is not among these."""
     for name in PER_SYMBOL:
         if isinstance(values := getattr(options, name, None), dict):
             yield from ((name, symbol) for symbol in values if symbol not in (*symbols, EVERY_SERIES))
@@ -46,7 +47,7 @@ def _strangers(options: Options, symbols: Collection[str]) -> Iterator[tuple[str
 
 def check_symbols(options: Options, symbols: Collection[str]) -> None:
     """Refuse a ``SYMBOL=VALUE`` that would go unused."""
-    for name, symbol in _strangers(options, symbols):
+    for name, symbol in _unknown_symbols(options, symbols):
         near = suggestion(symbol, symbols) or f" The data has {', '.join(list(symbols)[:10])}."
         raise ConfigError(f"{Option(name)} names {symbol}, which is not among the symbols.{near}")
 

@@ -29,25 +29,13 @@ def fill_price(instrument: Instrument, size: float, quote: float, illiquidity: f
 
 
 def fee_of(instrument: Instrument, size: float, factor: float) -> float:
-    """Return the part of a fill's commission that goes by its units.
-
-    Parameters
-    ----------
-    factor : float
-        How many shares as traded each of those is. A contract is always one.
-    """
+    """Return the part of a fill's commission that goes by its units. `factor` is the split adjustment factor."""
     units = abs(size) if instrument.is_future else abs(size) * factor
     return max(units * instrument.fee_per_unit, instrument.min_fee)
 
 
 def commission_of(instrument: Instrument, size: float, price: float, factor: float) -> float:
-    """Return the whole commission on a fill.
-
-    Parameters
-    ----------
-    factor : float
-        As for `fee_of`.
-    """
+    """Return the whole commission on a fill. `factor` is the split adjustment factor."""
     commission = abs(size) * (instrument.commission_bps * BPS) * price * instrument.multiplier
     if instrument.fee_per_unit or instrument.min_fee:
         commission += fee_of(instrument, size, factor)
@@ -64,10 +52,8 @@ def threshold_of(
 ) -> float:
     """Return the forecast needed to act at one close, as a fraction.
 
-    Parameters
-    ----------
-    value : float
-        The order for which those are worked out: an equal share of the opening cash.
+    Unless it is set, it is the cost of a fill. Fees and impact depend on an order's size, so they are worked out for
+    one of this `value`, which is an equal share of the opening cash.
     """
     threshold = instrument.threshold_bps * BPS
     if instrument.adds_fees and has_fees(instrument):
@@ -80,14 +66,7 @@ def threshold_of(
 def borrow_cost(instrument: Instrument, position: float, close: float, days: float, borrow_bps: float) -> float:
     """Return the cost of holding a position, which is nothing unless it is short in shares.
 
-    Parameters
-    ----------
-    instrument : Instrument
-        Gives the rate, for a year of 365 days.
-    days : float
-        Calendar days.
-    borrow_bps : float
-        Any rate of the bar's own.
+    The yearly rate is the instrument's plus the bar's own `borrow_bps`. `days` are calendar days, 365 to a year.
     """
     if instrument.is_future:
         return 0.0

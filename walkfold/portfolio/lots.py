@@ -16,32 +16,23 @@ _NOISE = 1e-9
 
 
 def lot_of(instrument: Instrument) -> float:
-    """Return the lot size, or 0 to choose between whole shares and fractions.
-
-    Parameters
-    ----------
-    instrument : Instrument
-        A future trades in whole contracts, whatever its `lot`.
-    """
+    """Return the lot size, or 0 to choose between whole shares and fractions. A future trades in whole contracts."""
     return max(float(np.floor(instrument.lot)), 1.0) if instrument.is_future else instrument.lot
 
 
 def lot_at(instrument: Instrument, equity: float, close: float, factor: float) -> float:
     """Return the lot in force at one close, in the account's shares.
 
-    Parameters
-    ----------
-    instrument : Instrument
-        Without a `lot`, it trades in whole shares, or in fine fractions of one that costs over 1% of equity.
+    Without a `lot`, a symbol trades in whole shares, or in fine fractions of one that costs over 1% of equity.
     """
-    factor = _shares_in_one(instrument, factor)
+    factor = _split_factor(instrument, factor)
     lot = lot_of(instrument)
     if not lot:
         lot = FINE_LOT if close * instrument.multiplier / factor > 0.01 * equity else 1.0
     return lot / factor
 
 
-def _shares_in_one(instrument: Instrument, factor: float) -> float:
+def _split_factor(instrument: Instrument, factor: float) -> float:
     return 1.0 if instrument.is_future else factor
 
 
@@ -59,20 +50,14 @@ def fillable(instrument: Instrument, size: float, volume: float, factor: float) 
         return size
     if not volume > 0:
         return 0.0
-    factor = _shares_in_one(instrument, factor)
+    factor = _split_factor(instrument, factor)
     is_whole = abs(size * factor - np.rint(size * factor)) <= _NOISE
     lot = lot_of(instrument) or (1.0 if is_whole else FINE_LOT)
     return in_lots(math.copysign(instrument.max_volume * volume, size), 1.0, lot / factor)
 
 
 def in_lots(value: float, price: float, lot: float) -> float:
-    """Return the shares that an amount buys, rounded toward zero to whole lots.
-
-    Parameters
-    ----------
-    value : float
-        The amount of money. The shares take its sign.
-    """
+    """Return the shares that a signed amount of money buys, rounded toward zero to whole lots."""
     # The nudge keeps an exact multiple from losing a lot to rounding in the division.
     lots = float(np.floor(abs(value) / price / lot * (1 + 1e-15)))
     size = lots * lot

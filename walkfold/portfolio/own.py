@@ -145,8 +145,8 @@ class OwnAllocation:
         if not isinstance(output, pd.Series | Mapping):
             raise ModelError(f"it returned a {type(output).__name__}. Return a Series or a dict of weights by symbol.")
         weights = {symbol: float(weight) for symbol, weight in output.items()}
-        if strangers := [str(symbol) for symbol in weights if symbol not in self._symbols]:
-            raise ModelError(f"it gave weights to {some_of(strangers)}, and the data has {some_of(self._symbols)}.")
+        if unknown := [str(symbol) for symbol in weights if symbol not in self._symbols]:
+            raise ModelError(f"it gave weights to {some_of(unknown)}, and the data has {some_of(self._symbols)}.")
         if any(map(math.isinf, weights.values())):
             raise ModelError("it gave an infinite weight. Look for a division by zero.")
         return weights

@@ -141,13 +141,7 @@ def as_records(options: StrategyOptions, symbols: Sequence[str]) -> Records:
 
 
 def rules_of(params: TradingParams, threshold: float) -> Rules:
-    """Return the rules that a signal follows.
-
-    Parameters
-    ----------
-    params : TradingParams
-        Basis points become fractions, and an unset full weight or target volatility NaN.
-    """
+    """Return the rules that a signal follows, with basis points as fractions and NaN for what is unset."""
     return Rules(
         threshold=threshold,
         full_weight=(params.full_weight_bps or math.nan) * BPS,
@@ -158,13 +152,7 @@ def rules_of(params: TradingParams, threshold: float) -> Rules:
 
 
 def allocation_rule_of(params: TradingParams) -> AllocationRule:
-    """Return the rule by which symbols share the account.
-
-    Parameters
-    ----------
-    params : TradingParams
-        An unset `max_weight` becomes an infinite cap.
-    """
+    """Return the rule by which symbols share the account."""
     return AllocationRule(
         shares_equally=params.shares_equally > 0,
         compares_symbols=params.compares_symbols > 0,
@@ -180,15 +168,7 @@ def allocation_rule_of(params: TradingParams) -> AllocationRule:
 
 
 def limits_of(params: TradingParams, buffer: float = 0.0) -> RiskLimits:
-    """Return the limits that orders must respect.
-
-    Parameters
-    ----------
-    params : TradingParams
-        Unset caps become infinite, and without a drawdown stop only ruin halts the trading.
-    buffer : float
-        The share of equity left uninvested, for brokers that lend nothing.
-    """
+    """Return the limits that orders must respect. Without a drawdown stop, only ruin halts the trading."""
     return RiskLimits(
         gross=params.max_exposure,
         weight=params.max_weight or math.inf,

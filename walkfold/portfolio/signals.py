@@ -69,10 +69,7 @@ def sign(outlook: Outlook, rules: Rules) -> float:
 def proportional(outlook: Outlook, rules: Rules) -> float:
     """Hold forecast / full_weight, moving once the forecast is over a threshold from the one held.
 
-    Parameters
-    ----------
-    outlook : Outlook
-        Its standing weight times `full_weight` is the forecast that is held.
+    The forecast that is held is the standing weight times `full_weight`.
     """
     if abs(outlook.forecast - outlook.weight * rules.full_weight) > rules.threshold:
         return outlook.forecast / rules.full_weight
@@ -82,12 +79,8 @@ def proportional(outlook: Outlook, rules: Rules) -> float:
 def vol_target(outlook: Outlook, rules: Rules) -> float:
     """Take the direction as `sign` does, and size it to the target volatility.
 
-    A no-trade band of 10% applies to the size, since volatility moves on every bar.
-
-    Parameters
-    ----------
-    outlook : Outlook
-        A volatility of zero gives no position.
+    A no-trade band of 10% applies to the size, since volatility moves on every bar. A volatility of zero gives no
+    position.
     """
     direction = outlook.forecast if abs(outlook.forecast) > rules.threshold else outlook.weight
     if direction == 0 or outlook.volatility <= 0:
@@ -109,7 +102,7 @@ def make_signal(options: SignalOptions) -> Signal:
     signal = options.signal
     if isinstance(signal, str):
         signal = BUILT_IN.get(signal) or load(signal)
-    found: Signal = instantiate(signal, "signal")
-    if not callable(found):
+    function: Signal = instantiate(signal, "signal")
+    if not callable(function):
         raise ConfigError(f"{Option('signal', options.signal)} must be a function of (outlook, rules).")
-    return found
+    return function

@@ -35,13 +35,6 @@ class Bands(NamedTuple):
 
     @classmethod
     def of(cls, options: ForecastOptions) -> "Bands":
-        """Read the bands from options.
-
-        Parameters
-        ----------
-        options : ForecastOptions
-            An unset `entry` or `exit` becomes 0, and an unset `stop` infinite.
-        """
         return cls(options.entry or 0.0, options.exit or 0.0, options.stop or math.inf)
 
 

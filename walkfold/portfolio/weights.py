@@ -90,13 +90,7 @@ class Targets(NamedTuple):
 
     @classmethod
     def for_one(cls, weights: Floats, status: Floats, due: Floats) -> "Targets":
-        """Return those of a single account.
-
-        Parameters
-        ----------
-        weights, status, due : numpy.ndarray
-            Each of shape (n_times, n_symbols).
-        """
+        """Return those of a single account, from tables of shape (n_times, n_symbols)."""
         return cls(weights[None], np.zeros(1, dtype=np.int64), status, due)
 
 

@@ -160,6 +160,7 @@ class Regressor(FeaturePredictor):
         super().__init__(candidates, cross_lags)
 
     def fit(self, sample: Sample, candidate: Candidate) -> _EstimatorModel:
+        """Fit a fresh clone to standardised columns: a classifier to the labels' classes, a regressor to the labels."""
         estimator = self._new_estimator(candidate, sample.seed)
         features = self.features_of(candidate)
         sample = replace(sample, features=features)

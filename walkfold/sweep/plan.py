@@ -36,7 +36,7 @@ from walkfold.utils.checksums import own_digest
 
 _FORECASTING_CODE = ("model", "cv", "refit")
 # What the `Given` columns of a market depend on.
-_BRINGING = (
+_GIVEN_OPTIONS = (
     *SOURCES,
     "universe",
     "target",
@@ -72,7 +72,7 @@ class Batch:
     cells : numpy.ndarray
         The cells' numbers in the grid.
     settings : numpy.ndarray
-        A record of `TradingParams` for each cell.
+        Records of `SETTINGS`, shape (n_cells, n_symbols), or (n_cells, 1) if the symbols are alike.
     keys : list of bytes
         The digest under which the store keeps each cell's outcome. Identical cells share one.
     """
@@ -206,7 +206,7 @@ class Plan:
             options["features"] = list(map(self.code.digest, (config.all_features, config.inputs, config.delay)))
         if config.brings_columns:
             # A strategy's params change none of its columns.
-            names = [name for name in _BRINGING if not (config.strategy and name == "params")]
+            names = [name for name in _GIVEN_OPTIONS if not (config.strategy and name == "params")]
             options["given"] = [self.code.digest(getattr(config, name)) for name in names]
         if config.cost_names:
             options["costs"] = [config.slippage_bps, config.borrow_bps]
