@@ -109,7 +109,7 @@ def test_a_series_that_ends_is_settled_at_its_last_close_and_the_benchmark_holds
 def test_a_symbol_with_too_little_history_is_named_and_the_rest_trade():
     result = walkfold.backtest({"short": prices(30), "long": prices(200)}, start="2015-06-01", **QUICK)
     assert set(result.fills["symbol"]) == {"long"}
-    assert "window of history: short" in " ".join(result.summary.findings)
+    assert "less history than one window: short" in " ".join(result.summary.findings)
 
 
 def test_a_late_listing_joins_after_the_start():
