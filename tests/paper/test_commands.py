@@ -310,3 +310,15 @@ def test_commands_are_taken_while_a_run_sleeps_and_a_second_step_is_not(server):
     status = desk.account.status()
     assert (status.last_bar, status.deposits, status.pending_deposit) == (date(first_day + 1), 1000, 0)
     assert sizes(status)["B"] == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["resume", "account"], "--state DIR"),
+        (["deposit", "-1,000", "--state", "account"], "as in -1000"),
+        (["step", "demo", "--state", "account", "--long-only", "false"], "takes no value"),
+    ],
+)
+def test_a_stray_word_gets_advice_that_fits_its_command(cli, arguments, advice):
+    cli("paper", *arguments).refused(advice)

@@ -88,7 +88,8 @@ class Parser(argparse.ArgumentParser):
     def read(self, arguments: list[str]) -> dict[str, Any]:
         """Return the options that were typed, by name and not yet validated."""
         values, unknown = self.parse_known_args(arguments)
-        unknown_flags = [word for word in unknown if word.startswith("-")]
+        # A word such as -1,000 is a number that argparse does not know for one.
+        unknown_flags = [word for word in unknown if word.startswith("-") and not word[1:2].isdigit()]
         if unknown_flags:
             stray, _, _ = unknown_flags[0].partition("=")
             name = stray[len("--") :].replace("-", "_")
@@ -96,8 +97,21 @@ class Parser(argparse.ArgumentParser):
                 self.error(f"this command does not take {stray}")
             raise ConfigError(f"There is no option {stray}.{suggestion(stray, self._option_string_actions)}")
         if unknown:
-            self.error(f"unexpected argument {unknown[0]}: put all DATA together, and quote values that hold spaces")
+            self.error(f"unexpected argument {unknown[0]}: {self._advice_on_stray(unknown[0], values)}")
         options = vars(values)
         if len(options.get("data", ())) == 1:
             [options["data"]] = options["data"]
         return options
+
+    def _advice_on_stray(self, word: str, values: argparse.Namespace) -> str:
+        """Guess what was meant by a word that no option has taken."""
+        names = {action.dest for action in self._actions}
+        if word.startswith("-"):
+            return "write a negative number plainly, as in -1000"
+        if word.lower() in ("true", "false"):
+            return "a switch takes no value, so give it alone or leave it out"
+        if "state" in names and "state" not in values:
+            return "name the account's folder with --state DIR"
+        if "data" in names:
+            return "put all DATA together, and quote values that hold spaces"
+        return "leave it out"
