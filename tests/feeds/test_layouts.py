@@ -233,7 +233,7 @@ ROWS = "Date,Close\n2021-01-04,1.5\n{}\n2021-01-06,1.7\n"
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (ROWS.format("2021-01-04,1.6"), "line 3: 2021-01-04 also stands at p.csv, line 2, with other prices"),
+        (ROWS.format("2021-01-04,1.6"), "line 3: 2021-01-04 is a duplicate of p.csv, line 2, with other prices"),
         (ROWS.format("01/05/2021,1.6"), "line 3: '01/05/2021' is not written like '2021-01-04'"),
         (ROWS.format("2021-02-30,1.6"), "line 3: '2021-02-30' is no valid date"),
         (ROWS.format("soon,1.6"), "line 3: 'soon' is not a date"),

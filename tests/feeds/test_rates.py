@@ -123,7 +123,7 @@ def test_rate_units_reach_both_engines_a_sweep_a_paper_account_and_the_plugin():
     ("series", "units", "words"),
     [
         (pd.Series(4.25, DAYS), "percent-per-period", "1,071% a year"),
-        (pd.Series(0.3, DAYS[:40].append(MONTHS[14:])), "percent-per-period", "no one period"),
+        (pd.Series(0.3, DAYS[:40].append(MONTHS[14:])), "percent-per-period", "no regular frequency"),
         (factors(MONTHS, 0.3).drop(columns="RF"), None, "one series"),
     ],
 )

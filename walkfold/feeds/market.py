@@ -76,7 +76,8 @@ def check_alike(listings: Sequence[Listing]) -> None:
         (first, first_times), (second, second_times) = pair
         if max(lengths) > _LONGER * min(lengths):
             raise DataError(
-                f"{first} and {second} have bars of different lengths, so one could be seen before it has closed.\n"
+                f"{first} and {second} have bars of different lengths, so the longer could be seen before it has "
+                "closed, which is look-ahead.\n"
                 f"Bring them to one length with {Option('resample')}, or pick some with {Option('symbols')}."
             )
         if (first_times.tz is None) != (second_times.tz is None):

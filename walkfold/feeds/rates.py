@@ -135,7 +135,7 @@ def _infer_units(series: Input, columns: list[Input]) -> str:
         highest_percent = 100 * np.abs(_yearly_fractions(series, units)).max()
         answers.append(f"  {Option('rate_units', units)} if that is {highest_percent:.3g}% a year")
     raise DataError(
-        f"The rate {series.name} is at most {np.abs(series.values).max():g}, which does not show its units. Pass\n"
+        f"The rate {series.name} is at most {np.abs(series.values).max():g}, so its units are ambiguous. Pass\n"
         + "\n".join(answers)
     )
 
@@ -172,8 +172,8 @@ def _yearly_fractions(series: Input, units: str) -> Floats:
     periods = _periods_a_year(series.times)
     if periods is None:
         raise DataError(
-            f"The rate {series.name} has no one period: its dates are not a day, week, month, quarter or year apart "
-            "throughout.\n"
+            f"The rate {series.name} has no regular frequency: its dates are not a day, week, month, quarter or "
+            "year apart throughout.\n"
             f"Keep one frequency, or give yearly rates with {Option('rate_units', 'yearly-percent')}."
         )
     if periods == 252:

@@ -104,7 +104,7 @@ def advising_alone(source: Any) -> Iterator[None]:
             example = Option(remedies[0].name, remedies[0].value or "VALUE")
             how = f'write it after the name, within quotes: "{source} {example.flag}"'
         else:
-            how = "load it with walkfold.load_bars, or mend the frame"
+            how = "load it with walkfold.load_bars, or correct the frame"
         raise type(error)(f"{error.message}\n{_ALONE}, {how}.") from error
 
 

@@ -329,7 +329,7 @@ class AlpacaBroker(PaperBroker):
             )
             trader.facts["stopped"] = (
                 f"Trading has stopped: Alpaca holds {', and '.join(parts)}. After a split, it goes on once that day's "
-                "bar has come.\nOtherwise mend it at Alpaca, or take on its positions with walkfold paper resume."
+                "bar has come.\nOtherwise correct the positions at Alpaca, or adopt them with walkfold paper resume."
             )
             trader.commit()
             raise Stopped(trader.facts["stopped"])

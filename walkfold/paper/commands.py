@@ -56,7 +56,7 @@ def _own_name(trader: Trader, symbol: str) -> str:
 def deposit(trader: Trader, amount: float) -> None:
     """Have cash added at the next close, or withdrawn if the amount is negative."""
     if not math.isfinite(amount) or not amount:
-        raise ConfigError(f"{amount:g} is no amount to deposit. Give one such as 5000, or -5000 to withdraw.")
+        raise ConfigError(f"A deposit cannot be {amount:g}. Give an amount such as 5000, or -5000 to withdraw.")
     _require_equity(trader)
     if amount < 0:
         _check_withdrawal(trader, -amount)

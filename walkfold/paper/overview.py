@@ -57,5 +57,5 @@ def show_overview(table: pd.DataFrame) -> str:
         rows.append((str(account), last_bar, *money, *record, row["state"]))
         notes += [f"{account}: {message}" for message in row["trouble"]]
     header = ("Account", "Last bar", "Equity", "P&L", "Drawdown", "Bars", "Return", "State")
-    verdict = "Bars and return are since each account opened, without those that it replayed."
+    verdict = "Bars and Return count from each account's opening, and leave out replayed history."
     return render_text(Opening("Paper accounts", [], [verdict], notes), [Section(header, rows)])

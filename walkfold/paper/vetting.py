@@ -162,7 +162,7 @@ class Vetting:
         key = f"{bars.symbol}@{time.date()}" if self.has_several_symbols else time.date()
         self.waiting.append(
             f"{bars.symbol}: the bar of {show_time(time)} waits, since {why}. It is taken once it is corrected, or "
-            f"the next bar bears it out, or you confirm it with --splits {key}=1."
+            f"the next bar confirms it, or you pass --splits {key}=1."
         )
 
 

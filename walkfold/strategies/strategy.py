@@ -338,7 +338,9 @@ class WalkForwardStrategy(Strategy):
             logger.warning("Equity fell to zero or to the drawdown stop, so trading stopped.")
         if self._rebalancer.too_small:
             largest_lot = max(self._router.cash.lots) or 1
-            logger.warning("Some targets were less than the lot size of %g.", largest_lot)
+            logger.warning(
+                "Some targets were less than the lot size of %g. Give more cash, or a smaller lot.", largest_lot
+            )
 
     def _decisions(self) -> Decisions:
         """Return what it has decided so far, under the options in force."""

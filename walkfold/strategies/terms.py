@@ -41,7 +41,10 @@ class _ChangingCost:
         if isinstance(feed, BarsFeed):
             self._column = feed.bars.given.get(flag(option), feed.bars.extra.get(name))
         if self._line is None and self._column is None:
-            raise ConfigError(f"{Option(option, name)} is no number, and {symbol} has no such line or column.")
+            raise ConfigError(
+                f"{Option(option, name)} is not a number, and {symbol} has no such line or column. "
+                "Give basis points, or add that line to the feed."
+            )
 
     def update(self) -> None:
         if not self.is_named:

@@ -228,7 +228,7 @@ def _conflict_error(quotes: Quotes, rows: pd.DataFrame, position: int) -> DataEr
     earlier = rows.iloc[position - 1]
     later = rows.iloc[position]
     message = (
-        f"{quotes.where(later)}: {show_time(later['time'])} also stands at {quotes.where(earlier)}, with other "
+        f"{quotes.where(later)}: {show_time(later['time'])} is a duplicate of {quotes.where(earlier)}, with other "
         "prices.\n"
         "Remove one of them. If they are different symbols or times of day, name that column with "
         f"{Option('columns', 'symbol=NAME')} or time=NAME."

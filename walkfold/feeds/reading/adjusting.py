@@ -69,7 +69,7 @@ def with_adjusted_close(quotes: Quotes) -> tuple[Quotes, list[Finding]]:
 
     quotes = replace(quotes, adjusted=quotes.adjusted or is_adjusted)
     if is_adjusted:
-        message = "The closes allow already for the splits or dividends beside them, so those are not applied again."
+        message = "The closes are already adjusted for the listed splits or dividends, so those are not applied again."
         findings.append(Finding("adjusted_already", 1, message, quotes.symbol, affects_run=True))
     if not sources:
         return quotes, findings
@@ -89,7 +89,7 @@ def _adjustment_factors(steps: Floats) -> Floats:
 def _adjusted_by(symbol: str, bars: pd.DataFrame, sources: list[str]) -> Finding:
     message = f"The prices are adjusted by the {' and the '.join(sources)}."
     if sources == [_FACTORS] and "factor" in bars:
-        message += " They allow for splits but not for dividends."
+        message += " Those cover splits but not dividends."
     return Finding("adjusted_by", len(bars), message, symbol, affects_run="dividends" in sources)
 
 
@@ -165,7 +165,7 @@ def _steps_by_dividend(quotes: Quotes, bars: pd.DataFrame, dividends: Floats, lo
     drops = np.where(dividends > 0, np.log(steps), np.nan)
     if _log_likelihood_ratio(log_returns, drops) < -_DOUBTFUL:
         raise DataError(
-            f"{quotes.symbol}: the prices do not fall by the dividends, so they may allow for them already.\n"
+            f"{quotes.symbol}: the prices do not fall by the dividends, so they may be adjusted already.\n"
             f"{_IF_PAID} To use the prices as they are, pass {Option('columns', 'close=NAME')}."
         )
     return steps

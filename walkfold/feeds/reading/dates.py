@@ -249,7 +249,9 @@ def _days_by_order(dates: list[_Written], orders: tuple[str, ...]) -> dict[str, 
             fitting[order] = [day for day in days if day is not None]
     if not fitting:
         best = min(readings, key=lambda order: readings[order].count(None))
-        raise DateProblem(readings[best].index(None), f"is no valid date, read {_order_name(best)} as the others are")
+        raise DateProblem(
+            readings[best].index(None), f"is not a valid date, read {_order_name(best)} as the others are"
+        )
     return fitting
 
 

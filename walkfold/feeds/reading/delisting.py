@@ -43,9 +43,7 @@ def with_payout(quotes: Quotes) -> tuple[Quotes, list[Finding]]:
     cleared = [role for role in ("volume", "total_return", "factor", "split", "dividend") if role in payout]
     payout[cleared] = np.nan
 
-    message = (
-        f"It was delisted after {show_time(last['time'])}, with a return of {delisting_return:+.1%} to its holders."
-    )
+    message = f"It was delisted after {show_time(last['time'])}, with a delisting return of {delisting_return:+.1%}."
     payout_time = int(wall_times(pd.DatetimeIndex(payout["time"]))[0])
     rows = pd.concat([rows[rows["time"] <= last["time"]], payout], ignore_index=True)
     quotes = replace(quotes, rows=rows, paid_out_on=payout_time // DAY * DAY)

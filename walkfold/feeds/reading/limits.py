@@ -51,6 +51,6 @@ class Budget:
                 # Some files end their lines with a carriage return alone.
                 lines = chunk.count(b"\r")
             if not lines and len(chunk) == _CHUNK:
-                raise DataError(f"{self.name} has a line of over {_CHUNK >> 20} MiB, so it is no table of prices.")
+                raise DataError(f"{self.name} has a line of over {_CHUNK >> 20} MiB, so it is not a table of prices.")
             self.spend(lines, len(chunk))
             yield chunk

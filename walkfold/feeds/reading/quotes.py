@@ -156,7 +156,10 @@ def _read_block(table: Table, named: Mapping[str, str], options: DataOptions) ->
     if columns.is_wide:
         columns = _only_prices(table, columns, parsed)
 
-    dated, findings = _dated_rows(table, cells, columns.date[0], _has_any_close(columns, parsed))
+    priced = _has_any_close(columns, parsed)
+    if not priced.any():
+        raise _no_values(table, options)
+    dated, findings = _dated_rows(table, cells, columns.date[0], priced)
     findings += [Finding("guessed", 1, f"{table.name}: {note}", affects_run=True) for note in columns.notes]
     findings += table.findings
     if not options.holds_returns:
@@ -350,17 +353,19 @@ def load_cells(table: Table, columns: Columns, extra: list[int], mark: str | Non
     return cells, mark
 
 
+def _no_values(table: Table, options: DataOptions) -> NoTable:
+    advice = f"Name another with {Option('columns', 'close=NAME')}."
+    if options.holds_returns:
+        return NoTable(f"{table.name} has no numbers in its column of returns. {advice}")
+    return NoTable(f"{table.name} has no prices in its close column. {advice}{IF_RETURNS}")
+
+
 def _dated_rows(table: Table, cells: pd.DataFrame, date: int, priced: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
     """Mark the rows that are bars, or placeholders for one, and report those that are skipped.
 
     A row with a price is kept whatever its date, so that a bad date is refused later. The exception is a total or a
     live quote at either end of the table.
     """
-    if not priced.any():
-        raise NoTable(
-            f"{table.name} has no prices in its close column. "
-            f"Name another with {Option('columns', 'close=NAME')}.{IF_RETURNS}"
-        )
     dates = cells[date]
     if dates.dtype.kind == "M":
         return np.asarray(priced | dates.notna().to_numpy()), []
@@ -391,6 +396,7 @@ def _is_summary_label(label: str) -> bool:
 
 
 def refuse_overflow(table: Table, cells: pd.DataFrame) -> None:
+    """Refuse a row with more cells than the header, whose values may have slid into the wrong columns."""
     if OVERFLOW not in cells:
         return
     long_lines = cells.index[cells[OVERFLOW].str.strip() != ""]
