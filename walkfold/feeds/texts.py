@@ -38,16 +38,16 @@ def read_texts(source: object, options: DataOptions) -> Texts:
     """Read a source's columns of text. A download has none, and is not fetched again."""
     if isinstance(source, str) and source.startswith(VENDORS):
         return Texts({}, has_numbers=True)
-    found: dict[str, pd.Series] = {}
+    by_heading: dict[str, pd.Series] = {}
     has_numbers = False
     for table in open_source(_with_symbol_column(source), options):
         columns = _label_columns(table, options) if isinstance(table, Table) else None
         if isinstance(table, Table) and columns:
-            found |= _text_columns(table, columns, options)
+            by_heading |= _text_columns(table, columns, options)
             has_numbers |= bool(columns.date) and not all(map(is_code, numeric_columns(table, columns)))
         else:
             has_numbers = True
-    return Texts(found, has_numbers)
+    return Texts(by_heading, has_numbers)
 
 
 def _with_symbol_column(source: object) -> object:
@@ -80,11 +80,11 @@ def _text_columns(table: Table, columns: Columns, options: DataOptions) -> dict[
     if published is not None:
         times = times.dt.normalize() + pd.Timedelta(days=1)
     index = pd.MultiIndex.from_arrays([times, as_labels(cells[columns.symbol]).to_numpy()])
-    found = {}
+    by_heading = {}
     for position in positions:
         texts = pd.Series(as_labels(cells[position]).to_numpy(), index)
-        found[table.names[position]] = texts[~texts.isin(PLACEHOLDERS)].groupby(level=[0, 1]).last()
-    return found
+        by_heading[table.names[position]] = texts[~texts.isin(PLACEHOLDERS)].groupby(level=[0, 1]).last()
+    return by_heading
 
 
 def _is_text(table: Table, position: int) -> bool:

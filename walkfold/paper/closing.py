@@ -15,7 +15,7 @@ from walkfold.feeds.downloading.downloads import renamed
 from walkfold.feeds.findings import Finding
 from walkfold.feeds.resample import check_sessions, resample
 from walkfold.feeds.sessions import Sessions
-from walkfold.feeds.times import DAY, HOUR, has_lapsed, show_time, wall_times
+from walkfold.feeds.times import DAY, HOUR, has_lapsed, iso_time, show_time, wall_times
 from walkfold.paper.settings import PaperConfig
 from walkfold.paper.trader import PaperSymbol, Trader
 from walkfold.paper.vetting import Vetting
@@ -31,6 +31,7 @@ _FREQUENCY_BARS = 2000
 _SHORTEST_MONTH = 28 * DAY
 # No clock is further behind UTC.
 _MAX_UTC_LAG = 12 * HOUR
+_MICROSECOND = 1000
 PUBLICATION_GRACE = HOUR // 3
 """Vendors publish a bar up to this long after its close."""
 
@@ -55,6 +56,12 @@ def next_bar_time(times: pd.DatetimeIndex, config: PaperConfig) -> int:
     return frequency.next_time(int(wall[-1]))
 
 
+def start_after(market: MarketData, row: int) -> str:
+    """Return the `start` under which the first decision is made at the close of one of a market's rows."""
+    just_after = market.times[row] + pd.Timedelta(DAY if market.daily else _MICROSECOND)
+    return iso_time(just_after, market.daily)
+
+
 class Source(NamedTuple):
     """One reading of an account's data: the bars that it may take, and the checks that held others back."""
 
@@ -73,9 +80,7 @@ def closed_bars(config: PaperConfig, state: dict[str, Any] | None, check_jumps: 
         reading = read(config, known=handled_until)
     market = reading.market(for_strategy=config.strategy is not None).on_shared_periods()
     vetting = Vetting(config, has_several_symbols=len(reading.bars) > 1, held_before=facts.get("held", {}))
-    unlisted = [finding for finding in reading.findings if finding.kind in ("unlisted", "delisted")]
-    vetting.unlisted = {str(finding.symbol) for finding in unlisted}
-    vetting.delisted = {str(finding.symbol) for finding in unlisted if finding.kind == "delisted"}
+    vetting.delisted = {str(finding.symbol) for finding in reading.findings if finding.kind == "delisted"}
     vetting.unread = _why_unread([symbol for symbol in handled_until if symbol not in reading.bars], reading.findings)
 
     members = []

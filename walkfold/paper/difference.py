@@ -14,6 +14,7 @@ from walkfold.feeds.rates import Rate
 from walkfold.paper.causes import gains_by_cause
 from walkfold.paper.features import with_features_of_open_account
 from walkfold.paper.record import backtest_of
+from walkfold.paper.strategy import HALF_A_CENT
 from walkfold.paper.trader import Trader
 from walkfold.portfolio.costs import commission_of, fill_price
 from walkfold.portfolio.exits import REASONS, TAKE_PROFIT
@@ -23,7 +24,6 @@ from walkfold.report.sections import render_text
 from walkfold.report.summary_tables import name_of
 from walkfold.utils.arrays import Floats, Ints
 
-_HALF_A_CENT = 0.005
 # The other causes are shown only where they have had an effect.
 _ALWAYS_SHOWN = ("data_revisions", "slippage", "missed_orders")
 
@@ -108,13 +108,14 @@ class Difference:
         )
 
     def to_dict(self) -> dict[str, Any]:
+        """Return what ``walkfold paper diff --json`` prints."""
         return asdict(self)
 
     def __repr__(self) -> str:
         causes = {
             name.replace("_", " ").capitalize(): amount
             for name, amount in asdict(self).items()
-            if name not in ("title", "backtest", "paper") and (name in _ALWAYS_SHOWN or abs(amount) >= _HALF_A_CENT)
+            if name not in ("title", "backtest", "paper") and (name in _ALWAYS_SHOWN or abs(amount) >= HALF_A_CENT)
         }
         amounts = {"Backtest, on today's data": self.backtest, **causes, "Paper account": self.paper}
         rows: list[Row] = [(name, show(amount, ",.2f")) for name, amount in amounts.items()]
@@ -123,7 +124,7 @@ class Difference:
 
     def _verdict(self, causes: dict[str, float]) -> str:
         largest = max(causes, key=lambda name: abs(causes[name]))
-        if abs(causes[largest]) >= _HALF_A_CENT:
+        if abs(causes[largest]) >= HALF_A_CENT:
             gap = self.paper - self.backtest
             direction = "ahead" if gap > 0 else "behind"
             return f"The account is {abs(gap):,.2f} {direction}. The largest cause: {largest.lower()}."

@@ -96,6 +96,7 @@ class Position:
 
     @property
     def errors_out_of_range(self) -> bool | None:
+        """Whether `error` is outside `error_range`, or None while either is unknown."""
         if self.error is None or self.error_range is None:
             return None
         lowest, highest = self.error_range
@@ -260,6 +261,7 @@ class AccountStatus:
         return any(trouble.kind == "no-model" for trouble in self.trouble)
 
     def to_dict(self) -> dict[str, Any]:
+        """Return what ``walkfold paper status --json`` prints."""
         positions = [
             asdict(position) | {"errors_out_of_range": position.errors_out_of_range} for position in self.positions
         ]

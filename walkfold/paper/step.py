@@ -15,7 +15,7 @@ from walkfold.feeds.times import DAY, are_dates, count_before, iso_time, moment_
 from walkfold.paper import models
 from walkfold.paper.alpaca import AlpacaBroker
 from walkfold.paper.broker import PaperBroker, SimulatedBroker
-from walkfold.paper.closing import Source, bar_length, has_ended, next_bar_time, now
+from walkfold.paper.closing import Source, bar_length, has_ended, next_bar_time, now, start_after
 from walkfold.paper.features import backfill_features, journal_features, with_features_of_open_account
 from walkfold.paper.following import AlpacaFollower, SimulatedFollower
 from walkfold.paper.journal import Journal
@@ -34,7 +34,6 @@ logger = logging.getLogger("walkfold")
 
 # Vendors drop live tickers by mistake, so a delisting must be stated for this long.
 _UNLISTED_DAYS = 3
-_MICROSECOND = 1000
 
 
 def step(journal: Journal, config: PaperConfig, source: Source) -> Trader | None:
@@ -198,8 +197,7 @@ def broker_of(trader: Trader, replay: StrategyReplay | None = None) -> Iterator[
 def _open(journal: Journal, config: PaperConfig, source: MarketData) -> Trader | None:
     """Open an account, unless its start is still ahead. By default, it makes its first decision at the newest bar."""
     times = source.times
-    just_after = times[-1] + pd.Timedelta(DAY if source.daily else _MICROSECOND)
-    start = config.start or iso_time(just_after, source.daily)
+    start = config.start or start_after(source, -1)
     config = config.changed(start=start, until=None)
     if not _reaches_start(times, config):
         logger.info(

@@ -16,11 +16,11 @@ from walkfold.feeds import Bars, MarketData
 from walkfold.feeds.bars import Given
 from walkfold.feeds.rates import Rate, load_rate
 from walkfold.feeds.times import DAY, iso_time
+from walkfold.paper.closing import start_after
 from walkfold.paper.trader import Closings, CommandKind, PaperSymbol, Trader
 from walkfold.portfolio.prices import DELISTED_AFTER
 
 HALF_A_CENT = 0.005
-_MICROSECOND = 1000
 
 
 class StrategyReplay:
@@ -44,7 +44,7 @@ class StrategyReplay:
         self._market = MarketData(tuple(map(_with_columns, traded)))
         self._instants = self._market.times.as_unit("ns").asi8
         self._new_closes = len(closings)
-        self.returning = [member for i, member in enumerate(trader.members) if _returns(member, i, closings)]
+        self.returning = [member for i, member in enumerate(trader.members) if _is_back(member, i, closings)]
         self._closes: dict[int, StrategyClose] = {}
 
     def at(self, time: int) -> StrategyClose | None:
@@ -99,8 +99,7 @@ class StrategyReplay:
 
         market = self._market
         first_row = int(self._instants.searchsorted(stint["first_close"], "right")) - 1
-        just_after = market.times[first_row] + pd.Timedelta(DAY if market.daily else _MICROSECOND)
-        config = self._trader.config.changed(start=iso_time(just_after, market.daily), cash=stint["cash"])
+        config = self._trader.config.changed(start=start_after(market, first_row), cash=stint["cash"])
         if not isinstance(config.rate_on_cash, float):
             config = config.model_copy(update={"cash_rate": self._cash_rate()})
         first_new_row = max(len(market) - self._new_closes, first_row)
@@ -122,6 +121,7 @@ class StrategyReplay:
         return Rate("as journalled", self._instants, rates)
 
     def _interventions(self, stint: dict[str, Any], first_row: int) -> Interventions:
+        """Return the operator's deposits and closes during a stint, by the market's row after which each came."""
         deposits: dict[int, float] = defaultdict(float)
         closed = list(stint["closed"])
         closed_by_row = {first_row: [closed]}
@@ -157,7 +157,8 @@ class StrategyReplay:
         return self._trader.members[0].show_time(time)
 
 
-def _returns(member: PaperSymbol, i: int, closings: Closings) -> bool:
+def _is_back(member: PaperSymbol, i: int, closings: Closings) -> bool:
+    """Tell whether a symbol that was taken for delisted has a bar among some new closes."""
     first_new = next((time for time, quotes in closings if quotes[i]), None)
     if first_new is None or member.last is None:
         return False

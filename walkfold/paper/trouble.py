@@ -108,6 +108,7 @@ def _show_instant(instant: int) -> str:
 
 
 def _trouble_in_state(trader: Trader) -> Iterator[Trouble]:
+    """Yield the trouble that the committed state and the clock show, which needs no reading of the data."""
     facts = trader.facts
     present = _show_instant(now())
     if "stopped" in facts:

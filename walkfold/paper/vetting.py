@@ -46,10 +46,8 @@ class Vetting:
         The time, in ISO 8601, up to which this step's --adjusted or --splits DATE=1 has passed each symbol's bars.
     notes : list of str
         The bad prices that were left out of new bars.
-    unlisted : set of str
-        The account's symbols for which their vendor has sent no prices.
     delisted : set of str
-        Those of them that the vendor says it does not list.
+        The account's symbols that their vendor says it does not list.
     unread : dict
         Why the source gave no bars of some of the account's symbols, where it has a file or a ticker for them.
     closed_times : dict
@@ -63,7 +61,6 @@ class Vetting:
     held: dict[str, int] = field(default_factory=dict)
     vouched_until: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    unlisted: set[str] = field(default_factory=set)
     delisted: set[str] = field(default_factory=set)
     unread: dict[str, str] = field(default_factory=dict)
     closed_times: dict[str, pd.DatetimeIndex] = field(default_factory=dict)

@@ -84,6 +84,7 @@ class _Recorder(Preparing, AtCloses):
             self._current.actions.append(Action(kind, symbol, fill.size, fill.quote))
 
     def at_close(self) -> None:
+        """Complete the record of this close, and then carry out the operator's commands that followed it."""
         row = self.closes - 1
         self.ends_of_print.append(self.p.printed.tell())
         close = self._current

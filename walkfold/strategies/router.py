@@ -123,6 +123,7 @@ class OrderRouter:
         return [self._readers[i]]
 
     def _cannot_fill(self, i: int) -> bool:
+        """Tell whether a symbol's order must wait, since it or its pair's other leg did not trade on this bar."""
         if self._waits_at_broker and self._feeds[0].datetime[0] != self._feeds[1].datetime[0]:
             return True
         return any(leg.activity.update() for leg in self._legs(i))
