@@ -91,7 +91,9 @@ class FeatureTable:
 
 @dataclass(frozen=True, eq=False)
 class Bars:
-    """One symbol's bars, oldest first.
+    """One symbol's validated OHLCV bars, oldest first, as `load_bars` returns them.
+
+    The arrays of prices and volume have shape (n_bars,), and are read-only.
 
     Attributes
     ----------
@@ -116,7 +118,7 @@ class Bars:
     has_raw_prices : bool
         Whether `raw_close` is known to be as traded. Where it is not, its level may reflect later splits.
     features : FeatureTable or None
-        A run's features, once they have been computed.
+        A run's point-in-time features, once they have been computed.
     closes_after : int or None
         For merged intraday bars, the nanoseconds from a bar's time to its close. Others are stamped with their start.
     """
@@ -203,7 +205,7 @@ class Bars:
 
     @property
     def factor(self) -> Floats:
-        """The adjustment applied to each bar: adjusted over raw close."""
+        """Each bar's adjustment factor for splits and dividends: adjusted over raw close."""
         return self.close / self.raw_close
 
     @property

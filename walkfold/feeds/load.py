@@ -47,6 +47,12 @@ def inspect(data: Any = None, **options: Unpack["keywords.Inspect"]) -> Reading:
     ----------
     data : DataFrame, Series, Bars, path or str, optional
         The prices; a list, or a dict by symbol, gives several. By default, the demo series.
+
+    Returns
+    -------
+    Reading
+        Print it for a report. It has each symbol's ``bars``, how the ``tables`` were parsed, and the ``findings``.
+        A suspected split is among those, where a run would stop at it.
     """
     return read(DataOptions.parse({"data": data, **options}))
 
@@ -57,13 +63,18 @@ def load_bars(data: Any = None, **options: Unpack["keywords.LoadBars"]) -> Bars:
 
     Parameters
     ----------
-    data : DataFrame, Series, path or str, optional
-        By default, the demo series.
+    data : DataFrame, Series, Bars, path or str, optional
+        The prices, or a ticker such as ``yahoo:SPY``. By default, the demo series.
+
+    Returns
+    -------
+    Bars
+        They suit any function that takes `data`, and `BarsFeed`. ``to_frame()`` gives a DataFrame.
 
     Raises
     ------
     DataError
-        If the source is unreadable or ambiguous, naming the line and the way out.
+        If the source is unreadable or ambiguous, holds several symbols, or has a jump that may be a split.
     """
     bars = _read_strictly(DataOptions.parse({"data": data, **options})).bars
     if len(bars) > 1:

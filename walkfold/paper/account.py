@@ -74,7 +74,9 @@ _File = str | PathLike[str] | None
 
 
 class PaperAccount:
-    """An account that lives in the folder `state`. It opens at its first step.
+    """A paper trading account, which trades a model, weights or a strategy forward as new bars close.
+
+    It lives in the folder `state`, and opens at its first step.
 
     `step`, `run` and `diff` take the data and the options of ``walkfold paper step``. Once the account is open they may
     be left out, except that a new process must be given any Python objects again.
@@ -85,6 +87,11 @@ class PaperAccount:
         The folder for its SQLite file and its locks.
     clock : Clock, optional
         By default, the real one.
+
+    Attributes
+    ----------
+    file : pathlib.Path
+        The SQLite file that journals its bars, decisions, orders and fills.
     """
 
     def __init__(self, state: str | PathLike[str], clock: clocks.Clock | None = None) -> None:
@@ -94,6 +101,7 @@ class PaperAccount:
 
     @property
     def is_open(self) -> bool:
+        """Whether a step has opened the account."""
         if not self._has_file:
             return False
         with open_database(self.file, ACCOUNT, reading=True) as connection:
@@ -114,10 +122,9 @@ class PaperAccount:
     def step(
         self, data: Any = None, *, config: _File = None, **options: Unpack["keywords.Step"]
     ) -> AccountStatus | None:
-        """Handle every bar that has closed since the last step. Returns None while `start` is still ahead.
+        """Handle every bar that has closed since the last step, and send the orders that follow.
 
-        The status has what happened in ``new_events``, and why the account needs attention in ``trouble``. If the data
-        or the broker fails, that is journalled and sent to `on_event` before it is raised.
+        If the data or the broker fails, that is journalled and sent to `on_event` before it is raised.
 
         Parameters
         ----------
@@ -125,11 +132,17 @@ class PaperAccount:
             The prices. An open account remembers a path or a ticker.
         config : path, optional
             A TOML file of options. Those given as arguments override it.
+
+        Returns
+        -------
+        AccountStatus or None
+            It has what happened in ``new_events``, and why the account needs attention in ``trouble``. None while
+            `start` is still ahead.
         """
         return self._step({"data": data, "config": config, **options}, raises=WalkfoldError)
 
     def step_or_report(self, options: Mapping[str, Any]) -> AccountStatus | None:
-        """Do as `step`, but where the data or the broker fails an open account, return that among its trouble.
+        """Step as the command line does: a failure of the data or the broker is returned as trouble, and not raised.
 
         Parameters
         ----------
@@ -182,7 +195,7 @@ class PaperAccount:
         self.run_until(stop or threading.Event(), {"data": data, "config": config, **options})
 
     def run_until(self, stop: threading.Event, options: Mapping[str, Any]) -> None:
-        """Do as `run`, for options that include a pair's own ``stop``.
+        """Do as `run`, with the options in a mapping. A pair needs this for its ``stop``, a name that `run` has taken.
 
         Parameters
         ----------
@@ -233,6 +246,11 @@ class PaperAccount:
         ----------
         data : DataFrame, Series, Bars, path or str, optional
             The prices. An open account remembers a path or a ticker.
+
+        Returns
+        -------
+        Difference
+            The final equity of each, and what data revisions, slippage, missed orders and the like add to the first.
         """
         with self._reading() as journal:
             trader = self._started_trader(journal)
@@ -268,7 +286,7 @@ class PaperAccount:
             commands.deposit(self._started_trader(journal), amount)
 
     def resume(self) -> None:
-        """Trade again after the drawdown stop or `close`, and take on an outside broker's positions if they differ."""
+        """Trade again after the drawdown stop or `close`, and adopt Alpaca's positions if they differ."""
         self._require_account()
         with self._writing() as (journal, _):
             follow_tickers(journal)

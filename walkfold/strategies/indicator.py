@@ -37,8 +37,9 @@ class ForecastIndicator(ModelIndicator):
     Attributes
     ----------
     lines
-        ``forecast`` (the log return of the next `ahead` bars), ``traded`` (the return that an order sent now would
-        hold) and ``std``. Only a feed's close is traded: for another input the first two are the same.
+        ``forecast`` (the log return of the next `ahead` bars), ``traded`` (the same from the next fill on, which
+        is what an order sent now can earn) and ``std`` (the forecast's standard deviation). Only a feed's close is
+        traded: for another input the first two are the same.
     """
 
     lines: Any = ("forecast", "traded", "std")

@@ -68,7 +68,7 @@ class WalkForwardStrategy(Strategy):
     traded_feeds : list
         The feeds that it trades, in the order of the next two lists.
     forecasts : list of float
-        The log return that an order sent at each feed's latest close is expected to hold. It is NaN in the warm-up.
+        For each feed, the expected log return from the next fill on, as of its latest close. NaN in the warm-up.
     weights : list of float
         The target weight of each feed, as of the latest close.
     """
@@ -88,6 +88,11 @@ class WalkForwardStrategy(Strategy):
         ----------
         weights : list of float
             What the signal and the allocation call for: the value to hold of each of `traded_feeds`, over equity.
+
+        Returns
+        -------
+        sequence of float
+            A finite weight for each of `traded_feeds`, negative for a short. By default they are unchanged.
         """
         return weights
 
