@@ -235,7 +235,7 @@ ROWS = "Date,Close\n2021-01-04,1.5\n{}\n2021-01-06,1.7\n"
     [
         (ROWS.format("2021-01-04,1.6"), "line 3: 2021-01-04 is a duplicate of p.csv, line 2, with other prices"),
         (ROWS.format("01/05/2021,1.6"), "line 3: '01/05/2021' is not written like '2021-01-04'"),
-        (ROWS.format("2021-02-30,1.6"), "line 3: '2021-02-30' is no valid date"),
+        (ROWS.format("2021-02-30,1.6"), "line 3: '2021-02-30' is not a valid date"),
         (ROWS.format("soon,1.6"), "line 3: 'soon' is not a date"),
         (ROWS.format(",1.6"), "line 3: '' is not a date"),
         (ROWS.format("2021-01-05,1,600.5"), "line 3 has more cells"),
@@ -248,7 +248,7 @@ ROWS = "Date,Close\n2021-01-04,1.5\n{}\n2021-01-06,1.7\n"
         ("2021-13-45,1.4\n2021-01-05,1.5\n2021-01-06,1.6\n", "line 1"),
         (
             "Date,Close\n13/01/2021,1.5\n14/01/2021,1.5\n01/15/2021,1.6\n",
-            "line 4: '01/15/2021' is no valid date, read day-first",
+            "line 4: '01/15/2021' is not a valid date, read day-first",
         ),
         ("Date,Close\n1.60972E+12,1.5\n1.6098E+12,1.6\n", "line 2.*spreadsheet has rounded"),
         ("Date,Open,Close,Volume\n2021-01-04,10,10.5,7\n2021-01-05,10,1", "line 3: the file ends in the middle"),

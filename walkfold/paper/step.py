@@ -11,7 +11,7 @@ from walkfold.features.costs import with_quoted_costs
 from walkfold.features.market import with_features
 from walkfold.feeds import MarketData
 from walkfold.feeds.downloading.alpaca_client import PAPER, Client
-from walkfold.feeds.times import DAY, are_dates, count_before, iso_time, moment_span, show_time
+from walkfold.feeds.times import DAY, are_dates, count_before, moment_span, show_time
 from walkfold.paper import models
 from walkfold.paper.alpaca import AlpacaBroker
 from walkfold.paper.broker import PaperBroker, SimulatedBroker

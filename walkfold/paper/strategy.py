@@ -8,14 +8,13 @@ from itertools import zip_longest
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from walkfold.errors import DataError, ModelError, Option, some_of
 from walkfold.execution.actions import Action, Interventions, StrategyClose
 from walkfold.feeds import Bars, MarketData
 from walkfold.feeds.bars import Given
 from walkfold.feeds.rates import Rate, load_rate
-from walkfold.feeds.times import DAY, iso_time
+from walkfold.feeds.times import DAY
 from walkfold.paper.closing import start_after
 from walkfold.paper.trader import Closings, CommandKind, PaperSymbol, Trader
 from walkfold.portfolio.prices import DELISTED_AFTER

@@ -157,8 +157,7 @@ def _read_block(table: Table, named: Mapping[str, str], options: DataOptions) ->
         columns = _only_prices(table, columns, parsed)
 
     priced = _has_any_close(columns, parsed)
-    if not priced.any():
-        raise _no_values(table, options)
+    _require_values(table, priced, options)
     dated, findings = _dated_rows(table, cells, columns.date[0], priced)
     findings += [Finding("guessed", 1, f"{table.name}: {note}", affects_run=True) for note in columns.notes]
     findings += table.findings
@@ -353,11 +352,13 @@ def load_cells(table: Table, columns: Columns, extra: list[int], mark: str | Non
     return cells, mark
 
 
-def _no_values(table: Table, options: DataOptions) -> NoTable:
+def _require_values(table: Table, priced: np.ndarray, options: DataOptions) -> None:
+    if priced.any():
+        return
     advice = f"Name another with {Option('columns', 'close=NAME')}."
     if options.holds_returns:
-        return NoTable(f"{table.name} has no numbers in its column of returns. {advice}")
-    return NoTable(f"{table.name} has no prices in its close column. {advice}{IF_RETURNS}")
+        raise NoTable(f"{table.name} has no numbers in its column of returns. {advice}")
+    raise NoTable(f"{table.name} has no prices in its close column. {advice}{IF_RETURNS}")
 
 
 def _dated_rows(table: Table, cells: pd.DataFrame, date: int, priced: np.ndarray) -> tuple[np.ndarray, list[Finding]]:
