@@ -132,8 +132,8 @@ def test_bad_commands_name_the_way_out_and_change_nothing(cli):
         (["close", "C"], "It trades A, B"),
         (["deposit"], "plain number"),
         (["deposit", "5,000"], "plain number"),
-        (["deposit", "0"], "no amount"),
-        (["deposit", "nan"], "no amount"),
+        (["deposit", "0"], "A deposit cannot be"),
+        (["deposit", "nan"], "A deposit cannot be"),
         (["deposit", "-200000"], "cannot pay out"),
         (["deposit", "-90000"], "close them first"),
     ):
