@@ -57,7 +57,7 @@ def write_samples(folder):
 
 
 def factors():
-    # arch gives each month its first day, but a month's return is known on its last.
+    # Older releases of arch misread these dates, and newer ones give each month its first day.
     table = frenchdata.load()
     return table.set_axis(pd.date_range("1926-07", periods=len(table), freq="BME", name="date"))
 
