@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from decimal import Decimal
 
 import nbclient
 import nbformat
@@ -16,10 +17,30 @@ from exchange_server import exchanges
 from generate import GENERATED, PAGES, page_with_output
 from helpers import ROOT
 
+ROUNDED = re.compile(r"\d+\.\d+|\d+(?=%)")
+
+
+def rounded_like(stored, fresh):
+    """Take each figure from `stored` where it is one last digit off, since rounding differs with the linear algebra."""
+    stored_figures = iter(ROUNDED.findall(stored))
+
+    def reconcile(match):
+        figure = match[0]
+        other = next(stored_figures, figure)
+        last_digit = Decimal(1).scaleb(Decimal(figure).as_tuple().exponent)
+        return other if abs(Decimal(other) - Decimal(figure)) <= last_digit else figure
+
+    return ROUNDED.sub(reconcile, fresh)
+
+
+def test_quoted_output_may_be_off_by_one_last_digit_of_a_rounded_figure_and_no_more():
+    assert rounded_like("48.2% 53% 0.45 12", "48.1% 54% 0.47 13") == "48.2% 53% 0.47 13"
+
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run_in_order_and_print_what_is_quoted(page, no_pictures):
-    assert page_with_output(page) == page.read_text("utf-8"), "run make docs"
+    stored = page.read_text("utf-8")
+    assert rounded_like(stored, page_with_output(page)) == stored, "run make docs"
 
 
 def test_the_examples_that_download_run_on_stand_in_exchanges(no_pictures, monkeypatch):
@@ -91,14 +112,14 @@ def test_a_docstring_becomes_markdown():
 def shown(book):
     """The text of each output, which for a chart only names its size."""
     outputs = [output for cell in book.cells for output in cell.get("outputs", ())]
-    return [output.data["text/plain"] for output in outputs if output.output_type == "execute_result"]
+    return "\n".join(output.data["text/plain"] for output in outputs if output.output_type == "execute_result")
 
 
 def test_the_notebook_shows_what_it_would_now_and_the_conclusions_that_it_describes():
     stored, fresh = (nbformat.read(ROOT / "docs/example.ipynb", as_version=4) for _ in range(2))
     nbclient.execute(fresh, timeout=300)
-    assert shown(fresh) == shown(stored), "run make docs"
-    conclusions = re.findall(r"(?m)^(Edge|Suspect|No edge|Inconclusive):", "\n".join(shown(fresh)))
+    assert rounded_like(shown(stored), shown(fresh)) == shown(stored), "run make docs"
+    conclusions = re.findall(r"(?m)^(Edge|Suspect|No edge|Inconclusive):", shown(fresh))
     assert conclusions == ["Inconclusive", "Inconclusive", "Edge", "Inconclusive"]
     assert sum("image/png" in output.get("data", {}) for cell in fresh.cells for output in cell.get("outputs", ())) == 2
 
