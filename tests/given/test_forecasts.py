@@ -184,3 +184,10 @@ def test_a_forecast_from_before_the_data_is_neither_traded_nor_scored():
     result = walkfold.backtest(data[10:], forecasts=forecasts)
     assert result.forecasts.dropna(subset="forecast")["time"].unique().tolist() == forecasts.index[1:].tolist()
     assert result.fills["time"][0] == data.index[22]
+
+
+def test_an_allocation_names_symbols_as_a_table_may():
+    data = closes().set_axis([10001, "B", "C", "D"], axis=1)
+    weights = pd.Series({10001: 0.5, "b": 0.25, "C": None}, dtype="Float64")
+    result = walkfold.backtest(data, model="naive", window=50, allocation=lambda view: weights)
+    assert result.next_orders["target"].to_dict() == {"10001": 0.5, "B": 0.25, "C": 0, "D": 0}

@@ -16,6 +16,7 @@ from walkfold.features.functions import name_of
 from walkfold.features.given import loaded
 from walkfold.features.recent import recent_returns
 from walkfold.feeds.bars import Given
+from walkfold.feeds.panels import symbol_key
 from walkfold.feeds.times import show_time
 from walkfold.portfolio.allocation import Allocation, AllocationRule, Views, hold
 from walkfold.portfolio.signals import Rules
@@ -109,6 +110,7 @@ class OwnAllocation:
             raise ConfigError(f"{Option('allocation')} must be a function of a view, which returns weights by symbol.")
         self._options = options
         self._symbols = symbols
+        self._by_key = {symbol_key(symbol): symbol for symbol in symbols}
         self._latest = latest
 
     def __call__(self, rule: AllocationRule, rules: Rules, views: Views, allocation: Allocation) -> None:
@@ -116,7 +118,7 @@ class OwnAllocation:
             return
         view = self._view(views, allocation)
         try:
-            weights = self._checked(self._function(view), view)
+            weights = self._checked(self._function(view))
         except Exception as error:
             cause = error.message if isinstance(error, WalkfoldError) else describe(error)
             name = name_of(self._function)
@@ -141,12 +143,16 @@ class OwnAllocation:
             _past=past,
         )
 
-    def _checked(self, output: Any, view: View) -> dict[str, float]:
+    def _checked(self, output: Any) -> dict[str, float]:
+        """Return a function's weights by the data's symbols. As in a table, case and type need not match."""
         if not isinstance(output, pd.Series | Mapping):
             raise ModelError(f"it returned a {type(output).__name__}. Return a Series or a dict of weights by symbol.")
-        weights = {symbol: float(weight) for symbol, weight in output.items()}
-        if unknown := [str(symbol) for symbol in weights if symbol not in self._symbols]:
+        weights = {self._symbol_for(name): 0.0 if pd.isna(weight) else float(weight) for name, weight in output.items()}
+        if unknown := [symbol for symbol in weights if symbol not in self._symbols]:
             raise ModelError(f"it gave weights to {some_of(unknown)}, and the data has {some_of(self._symbols)}.")
         if any(map(math.isinf, weights.values())):
             raise ModelError("it gave an infinite weight. Look for a division by zero.")
         return weights
+
+    def _symbol_for(self, name: Any) -> str:
+        return name if name in self._symbols else self._by_key.get(symbol_key(name), str(name))
