@@ -337,3 +337,14 @@ def test_a_universe_finds_its_symbols_behind_another_column(header, first_cell, 
     Path("members.csv").write_text(f"{header},start,end\n{first_cell},B,2014-01-31,\n")
     result = walkfold.backtest(closes(60), weights="A=0.5,B=0.4", universe="members.csv" + options)
     assert set(result.fills["symbol"]) == {"B"}
+
+
+def test_an_estimators_weights_by_name_may_leave_symbols_out():
+    class Best:
+        def fit(self, returns):
+            self.weights_ = {returns.mean().idxmax(): 1.0}
+
+    data = closes()
+    result = walkfold.backtest(data, weights=Best, window=50, refit="never")
+    best = data[:51].pct_change().mean().idxmax()
+    assert result.next_orders["target"].to_dict() == {symbol: float(symbol == best) for symbol in data}

@@ -1,7 +1,7 @@
 """The walks of a run that has no model: its forecasts or weights are given, or come from a portfolio estimator."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -169,7 +169,7 @@ class EstimatorWalk(GivenWalk):
                 f"{Option('weights')}: {type(estimator).__name__} has no weights_ after its fit. "
                 f"A forecasting model belongs in {Option('model')}."
             )
-        weights: Floats = np.asarray(pd.Series(estimator.weights_, returns.columns), dtype=np.float64)
+        weights = _in_order(estimator.weights_, returns.columns)
         if not np.isfinite(weights).all():
             raise FitError("its weights are not all numbers")
         return dict(zip(returns.columns, weights.tolist(), strict=True))
@@ -184,6 +184,15 @@ class EstimatorWalk(GivenWalk):
         self._weights = state["weights"]
         self._last_refit = state["last_refit"]
         self._hand_out(len(self.times))
+
+
+def _in_order(weights: Any, symbols: pd.Index) -> Floats:
+    """Return an estimator's weights in the order of the symbols. Weights by name may leave out those not held."""
+    if isinstance(weights, pd.Series | Mapping):
+        weights = pd.Series(weights)
+        if weights.index.isin(symbols).all():
+            weights = weights.reindex(symbols, fill_value=0.0)
+    return np.asarray(pd.Series(weights, symbols), dtype=np.float64)
 
 
 def _make_estimator(options: ForecastOptions) -> Any:
