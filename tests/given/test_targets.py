@@ -265,3 +265,9 @@ def test_a_symbol_that_is_too_young_for_a_target_function_is_not_learnt_from():
     result = walkfold.backtest(FRAMES | {"young": FRAMES["A"][-3:]}, **options)
     assert result.coefficients["value"].tolist() == without.coefficients["value"].tolist()
     assert result.forecasts.query("symbol == 'young'")["label"].isna().all()
+
+
+@pytest.mark.parametrize("option", ["target", "sample_weight", "universe"])
+def test_a_function_that_misspells_a_column_is_told_which_there_are(option):
+    with pytest.raises(ModelError, match="KeyError.*columns are open, high, low, close, volume, x"):
+        walkfold.backtest(FRAMES, **POOL, **{option: lambda bars: bars["Close"]})

@@ -61,6 +61,14 @@ def name_of(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__)).strip("<>")
 
 
+def failure_of(function: str, error: Exception, bars: pd.DataFrame) -> ModelError:
+    """Return the error for a function that has raised. One that may have misspelt a column is told which there are."""
+    message = f"{function} failed with {describe(error)}."
+    if isinstance(error, KeyError | AttributeError):
+        message += f" Its columns are {', '.join(bars.columns.unique(0))}."
+    return ModelError(message)
+
+
 def standard_cuts(bars: int) -> list[int]:
     """Return the lengths to which data is cut to test a function, the longest first."""
     cuts = {max(round(share * bars), 1) for share in _CUTS}
@@ -132,10 +140,7 @@ def _call(function: Callable[[pd.DataFrame], Any], name: str, frame: pd.DataFram
     try:
         output = function(frame.copy())
     except Exception as error:
-        message = f"The feature function {name} failed with {describe(error)}."
-        if isinstance(error, KeyError | AttributeError):
-            message += f" Its columns are {', '.join(frame.columns)}."
-        raise ModelError(message) from error
+        raise failure_of(f"The feature function {name}", error, frame) from error
     if output is None:
         raise ModelError(f"The feature function {name} returned None. Have it return a Series or a DataFrame.")
     try:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from walkfold.config import ForecastOptions
 from walkfold.config.references import is_reference, load
-from walkfold.errors import ConfigError, DataError, ModelError, Option, WalkfoldError, describe, some_of
+from walkfold.errors import ConfigError, DataError, ModelError, Option, WalkfoldError, some_of
 from walkfold.features.alignment import (
     has_times_of_day,
     on_closes,
@@ -18,7 +18,7 @@ from walkfold.features.alignment import (
     unknown_symbols,
     with_market_symbols,
 )
-from walkfold.features.functions import name_of, refuse_look_ahead
+from walkfold.features.functions import failure_of, name_of, refuse_look_ahead
 from walkfold.feeds import MarketData
 from walkfold.feeds.bars import Given
 from walkfold.feeds.panels import read_panel, read_spans, symbol_key
@@ -278,10 +278,7 @@ class GivenTables:
         except WalkfoldError:
             raise
         except Exception as error:
-            message = f"The {option} function {name} failed with {describe(error)}."
-            if isinstance(error, KeyError | AttributeError):
-                message += f" Its bars have the fields {', '.join(bars.columns.unique(0))}."
-            raise ModelError(message) from error
+            raise failure_of(f"The {option} function {name}", error, bars) from error
         if not isinstance(output, pd.DataFrame | pd.Series):
             raise ModelError(
                 f"The {option} function {name} returned a {type(output).__name__}. Have it return a DataFrame with a "

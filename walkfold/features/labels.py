@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from walkfold.errors import ModelError, Option, describe
-from walkfold.features.functions import agrees, is_too_young, name_of, standard_cuts
+from walkfold.errors import ModelError, Option
+from walkfold.features.functions import agrees, failure_of, is_too_young, name_of, standard_cuts
 from walkfold.features.ranks import percentiles
 from walkfold.feeds import MarketData
 from walkfold.feeds.bars import Given
@@ -150,7 +150,7 @@ def _call(function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, ahead: i
     try:
         output = function(frame.copy())
     except Exception as error:
-        raise ModelError(f"The target {name} failed with {describe(error)}.") from error
+        raise failure_of(f"The target {name}", error, frame) from error
     try:
         table = _as_table(output, frame.index)
         labels = table["label"].to_numpy(np.float64, na_value=np.nan)
