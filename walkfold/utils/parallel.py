@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from pathlib import Path
@@ -101,6 +102,8 @@ def _run_in_processes(
         "initializer": os.chdir,
         "initargs": (Path.cwd(),),
     }
+    # A worker that times out while others are busy is replaced, and no work is lost, so joblib's alarm is a false one.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs were given", UserWarning)
     yield from stream(packed_tasks(), jobs, "loky", **settings)
     for label, work in local_tasks:
         yield label, work()
