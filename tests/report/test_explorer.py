@@ -416,7 +416,7 @@ def test_on_a_phone_a_tap_shows_a_paper_accounts_values_and_a_finger_scrolls(ope
 @pytest.mark.slow
 def test_a_heat_map_has_a_row_for_each_symbol_in_the_colour_of_its_side(open_chart):
     chart = open_chart(walkfold.backtest(random_walks(15, 120), weights=momentum, rebalance="monthly"))
-    assert chart.titles()[:2] == ["Holdings, a row for each symbol", "Exposure"]
+    assert chart.titles()[:2] == ["Holdings by symbol", "Exposure"]
     day = pd.Timestamp("2000-04-19")
     chart.point_at(day)
     chart.check_holdings(day)
@@ -436,6 +436,16 @@ def test_a_heat_map_has_a_row_for_each_symbol_in_the_colour_of_its_side(open_cha
         assert np.sign(round(green - red, 1)) == np.sign(weight)
         chart.page.mouse.move(x, y)
         expect(chart.page.locator("#readout .pointed-at button")).to_have_text(label.inner_text())
+    # The keyboard can choose a symbol while the pointer is still on a row.
+    chart.page.select_option("#symbol", "S3")
+    assert chart.titles()[0] == "Price of S3"
+
+
+@pytest.mark.slow
+def test_a_position_too_small_to_round_is_still_listed(open_chart):
+    chart = open_chart(walkfold.backtest(random_walks(2, 30), weights="S0=0.5,S1=-0.00002", cash=10**8))
+    assert chart.page.inner_text("#readout .held h3") == "Held: 1 long, 1 short"
+    assert chart.page.locator("#readout .held li").last.inner_text() == "S1\n≈0%"
 
 
 @pytest.mark.slow

@@ -78,6 +78,7 @@ class Chart {
   showSymbol(symbol) {
     if (symbol === this.view.symbol) return;
     this.trade = null;
+    this.pointed = null;
     if (this.pinned) this.pinned.symbols = [];
     this.setView(symbol);
     document.dispatchEvent(new CustomEvent("symbol-chosen", {detail: symbol}));
@@ -377,7 +378,8 @@ class Chart {
 
 async function openChart() {
   Bokeh.logger.set_level("warn");
-  const run = await unpackWithNumbers(byId("explorer-data").textContent);
+  const parts = await Promise.all(byId("explorer-data").textContent.split(" ").map(unpackWithNumbers));
+  const run = Object.assign(...parts);
   await new Chart(run).open();
   document.body.dataset.ready = "";
 }

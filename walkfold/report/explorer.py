@@ -1,6 +1,7 @@
 """The interactive chart of a run: as much of its data as a page can hold, and the scripts that draw it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -24,7 +25,8 @@ _SCRIPTS = (
 )
 # This keeps the page under 5 MB, of which Bokeh takes 1.3.
 _MOST_BYTES = 2_000_000
-# What is tried first. If that is too large, all four shrink alike.
+_MOST_BYTES_OF_HOLDINGS = 1_000_000
+# The limits at full detail.
 _POINTS_A_LINE = 40_000
 _POINTS_IN_ALL = 200_000
 _MOST_FILLS = 100_000
@@ -60,15 +62,25 @@ class Explorer:
         return [bokeh, "\n".join(['"use strict"; {', *map(script, _SCRIPTS), "}"])]
 
     def payload(self) -> str:
-        """Return all that the scripts need, packed. A run that is too large for a page loses detail until it fits."""
+        """Return all that the scripts need, in two packed parts with a space between them.
+
+        What a portfolio held on each date matters more than every bar of each symbol, so it is served first.
+        """
         content = _Content(self.record, self.benchmark)
-        detail = 1.0
-        packed = pack(content.at(detail))
-        # Names and labels never shrink, so there is an end to what less detail can save.
-        while len(packed) > _MOST_BYTES and detail > 0.01:
-            detail *= 0.9 * _MOST_BYTES / len(packed)
-            packed = pack(content.at(detail))
-        return packed
+        holdings = _packed_within(_MOST_BYTES_OF_HOLDINGS, content.holdings)
+        rest = _packed_within(_MOST_BYTES - len(holdings), content.lines_and_fills)
+        return f"{holdings} {rest}"
+
+
+def _packed_within(most_bytes: int, describe: Callable[[float], Any]) -> str:
+    """Pack what `describe` gives for a level of detail, which falls from 1 until it fits."""
+    detail = 1.0
+    packed = pack(describe(detail))
+    # Names and labels never shrink, so there is an end to what less detail can save.
+    while len(packed) > most_bytes and detail > 0.001:
+        detail *= 0.85 * most_bytes / len(packed)
+        packed = pack(describe(detail))
+    return packed
 
 
 class _Content:
@@ -81,13 +93,12 @@ class _Content:
         largest_first = sorted(record.summary.symbols, key=lambda part: -abs(part.net))
         choices = [part.symbol for part in largest_first[:_MOST_SYMBOLS]]
         self.symbols = dict(views.symbol_stacks(record, self.positions, choices))
-        self.is_portfolio = len(self.positions.columns) > 1
         self.effects = fill_effects(record.fills)
 
-    def at(self, detail: float) -> dict[str, Any]:
-        """Return what explorer.js reads. `detail` is the share of the usual limits that is used."""
+    def lines_and_fills(self, detail: float) -> dict[str, Any]:
+        """Return all but the holdings. `detail` is the share of the usual limits that is used."""
         record = self.record
-        points = round(detail * _POINTS_A_LINE)
+        points = max(round(detail * _POINTS_A_LINE), _FEWEST_POINTS)
         points_a_symbol = round(detail * _POINTS_IN_ALL / max(len(self.symbols), 1))
         points_a_symbol = max(min(points_a_symbol, points), _FEWEST_POINTS)
         content = {
@@ -101,26 +112,31 @@ class _Content:
         }
         if "spread" in record.forecasts:
             content["spread"] = _thinned(views.spread_stack(record), points)
-        if self.is_portfolio and self.symbols:
-            dates = min(points, round(detail * _MOST_WEIGHTS / len(self.positions.columns)))
-            content["holdings"] = self._holdings(max(dates, _FEWEST_POINTS))
         if len(self.positions.columns) > views.SERIES_COLOURS:
             content["exposure"] = _thinned(views.exposure_stack(record), points)
         return content
 
-    def _holdings(self, most_dates: int) -> dict[str, Any]:
-        """Return every symbol's weight at evenly spaced closes, which include the first and the last."""
+    def holdings(self, detail: float) -> dict[str, Any]:
+        """Return a portfolio's weights at evenly spaced closes, which include the first and the last."""
+        symbols = self.positions.columns.tolist()
+        if len(symbols) < 2 or not self.symbols:
+            return {}
         times = self.account.times
+        most_dates = detail * min(len(times), _POINTS_A_LINE, _MOST_WEIGHTS / len(symbols))
         stride = math.ceil(len(times) / most_dates)
         rows = np.union1d(np.arange(0, len(times), stride), [len(times) - 1])
         rows = _in_order_of(times, rows)
-        weights = self.positions.to_numpy()[rows].T
-        return {
+        weights = self.positions.to_numpy()[rows].T.ravel()
+        # A tiny position must not be rounded away.
+        decimals = _DECIMALS["fraction"]
+        weights = np.sign(weights) * np.maximum(np.abs(weights), 10.0**-decimals)
+        holdings = {
             "stride": stride,
             "times": Numbers(times[rows]),
-            "symbols": self.positions.columns.tolist(),
-            "weights": Numbers(weights.ravel(), _DECIMALS["fraction"]),
+            "symbols": symbols,
+            "weights": Numbers(weights, decimals),
         }
+        return {"holdings": holdings}
 
     def _latest_fills(self, most: int) -> dict[str, Any]:
         """Return the fills by symbol. Of too many, keep all from some bar on, and those that opened an open trade."""

@@ -12,7 +12,7 @@ class Holdings {
     this.unit = "fraction";
     this.isStacked = symbols.length <= MOST_STACKED;
     this.height = this.isStacked ? height : 2 * height;
-    this.title = this.isStacked ? "Holdings, as shares of equity" : "Holdings, a row for each symbol";
+    this.title = this.isStacked ? "Holdings, as shares of equity" : "Holdings by symbol";
     this.symbols = symbols.map((name, i) => {
       const own = weights.subarray(i * times.length, (i + 1) * times.length);
       const total = own.reduce((sum, weight) => sum + (weight || 0), 0);
@@ -33,7 +33,7 @@ class Holdings {
     const columns = this.columns(view);
     const shapes = this.isStacked ? this.stackedAreas(columns, view) : this.heatMap(columns, view);
     const bars = Math.round(this.stride * (columns.at(-1).to - columns[0].from) / columns.length);
-    if (bars > 1) shapes.notice = [shapes.notice, `Means of about ${showNumber(bars)} bars`].filter(Boolean).join(". ");
+    if (bars > 1) shapes.notices.push(`Means of about ${showNumber(bars)} bars`);
     return shapes;
   }
 
@@ -66,7 +66,8 @@ class Holdings {
       }
       extremes.push(...base);
     }
-    return {areas, levels: [{y: 0, colour: colour("ink")}], low: Math.min(0, ...extremes), high: Math.max(0, ...extremes)};
+    const levels = [{y: 0, colour: colour("ink")}];
+    return {areas, levels, low: Math.min(0, ...extremes), high: Math.max(0, ...extremes), notices: []};
   }
 
   // Where there are more symbols than pixels, neighbours share a row, which shows the largest of their positions.
@@ -93,15 +94,18 @@ class Holdings {
       pixels.set(weight > 0 ? long : short, 4 * cell);
       pixels[4 * cell + 3] = 255 * Math.abs(weight) / fullSize;
     });
-    const image = Bokeh.require("core/util/ndarray").ndarray(pixels.buffer, {dtype: "uint32", shape: [this.rowCount, columns.length]});
+    const {ndarray} = Bokeh.require("core/util/ndarray");
+    const image = ndarray(pixels.buffer, {dtype: "uint32", shape: [this.rowCount, columns.length]});
     const hasLabels = this.symbols.length * LABELLED_ROW_PIXELS <= height;
+    const notices = [sizes.length ? `Full colour is ${showNumber(fullSize, "fraction")} of equity` : "Nothing was held"];
+    if (this.symbolsARow > 1) notices.push(`A row shows the largest of ${this.symbolsARow} symbols`);
     return {
       isImage: true,
       image: [{image, x: start, y: 0, width: end - start, height: this.rowCount}],
       low: 0,
       high: this.rowCount,
       rowLabels: hasLabels ? this.symbols.map(({name}) => name) : [],
-      notice: sizes.length ? `Full colour is ${showNumber(fullSize, "fraction")} of equity` : "Nothing was held",
+      notices,
     };
   }
 

@@ -37,6 +37,7 @@ class Lines {
     const isLog = wantsLog && LOG_UNITS.includes(this.unit);
     const drawable = (value) => (isLog && value <= 0 ? NaN : value);
     const shapes = {lines: [], areas: [], dots: [], levels: [], isLog, low: Infinity, high: -Infinity};
+    shapes.notices = isLog ? ["Log scale"] : [];
     const include = (value) => {
       if (value < shapes.low) shapes.low = value;
       if (value > shapes.high) shapes.high = value;
@@ -62,7 +63,7 @@ class Lines {
     let marks = this.marks.filter(({fill, y}) => fill.time >= start && fill.time <= end && !isNaN(drawable(y)));
     const size = clamp(2 * width / marks.length, 4, 10);
     if (marks.length > MOST_MARKS_A_PIXEL * width) {
-      shapes.notice = `Zoom in to see the ${showNumber(marks.length)} fills`;
+      shapes.notices.push(`Zoom in to see the ${showNumber(marks.length)} fills`);
       marks = marks.filter(({fill}) => fill.isOpen);
     }
     marks.forEach(({y}) => include(y));

@@ -69,11 +69,11 @@ class Panel {
   // Works out what is in view, and returns the width that the labels of the y axis need. All panels get the largest.
   prepare(view) {
     this.shapes = this.content.shapes({...view, height: this.height});
-    const {isLog, rowLabels, notice} = this.shapes;
+    const {isLog, rowLabels, notices} = this.shapes;
     this.range = axisRange(this.shapes);
     const {formatter, letters} = axisLabels(this.range, this.content.unit, isLog);
     this.formatter = formatter;
-    this.notice.textContent = [isLog ? "Log scale" : "", notice].filter(Boolean).join(". ");
+    this.notice.textContent = notices.join(". ");
     const longestName = Math.max(0, ...(rowLabels ?? []).map((name) => name.length));
     return 10 + LABEL_LETTER_PIXELS * Math.max(letters, Math.min(longestName + 1, 10));
   }

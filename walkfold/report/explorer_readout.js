@@ -1,5 +1,7 @@
 // The one place where the values at the cursor are shown, so that no two hovers can cover each other.
 
+// Any smaller position arrives as this.
+const SMALLEST_WEIGHT = 0.0001;
 const EFFECT_WORDS = {
   opens: "opens a trade",
   adds: "adds to the position",
@@ -58,9 +60,11 @@ class Readout {
 
   held(holdings, time) {
     const row = lastUpTo(holdings.times, time);
-    const size = ({weights}) => Math.abs(weights[row]) || 0;
-    const held = holdings.symbols.filter(({weights}) => weights[row] !== 0).sort((a, b) => size(b) - size(a));
-    const title = held.length ? `${showNumber(held.length)} held` : "Nothing held";
+    const weightOf = ({weights}) => weights[row];
+    const held = holdings.symbols.filter(weightOf).sort((a, b) => Math.abs(weightOf(b)) - Math.abs(weightOf(a)));
+    const longs = held.filter((symbol) => weightOf(symbol) > 0).length;
+    let title = `Held: ${showNumber(longs)} long, ${showNumber(held.length - longs)} short`;
+    if (!held.length) title = holdings.symbols.map(weightOf).every(isNaN) ? "No equity is left" : "Nothing held";
     return this.weights(title, holdings, held, time, "held");
   }
 
@@ -68,7 +72,8 @@ class Readout {
     const row = lastUpTo(times, time);
     const items = symbols.map(({name, colour, weights}) => {
       const label = element("span", "", ...(colour ? [swatch(colour, "area")] : []), this.link(name));
-      return element("li", "", label, number(weights[row], "fraction"));
+      const isTiny = Math.abs(weights[row]) === SMALLEST_WEIGHT;
+      return element("li", "", label, isTiny ? element("span", "number", "≈0%") : number(weights[row], "fraction"));
     });
     const heading = times[row] === time ? title : `${title}, as of ${this.showTime(times[row])}`;
     return section(className, heading, element("ul", "values", ...items));
