@@ -59,7 +59,14 @@ class Panel {
     this.borders = {top: isFirst ? 22 : 6, bottom: isLast ? 22 : 6};
     this.plot.above[0].visible = isFirst;
     this.plot.below[0].visible = isLast;
-    this.plot.setv({min_border_top: this.borders.top, min_border_bottom: this.borders.bottom});
+    this.setBorders({min_border_top: this.borders.top, min_border_bottom: this.borders.bottom});
+  }
+
+  // Bokeh 3.8 does not notice new borders by itself.
+  setBorders(borders) {
+    if (Object.entries(borders).every(([name, pixels]) => this.plot[name] === pixels)) return;
+    this.plot.setv(borders);
+    this.view.invalidate_layout();
   }
 
   get height() {
@@ -81,7 +88,6 @@ class Panel {
   draw(timeAxis, colour) {
     const {plot, shapes} = this;
     this.timeAxis = timeAxis;
-    plot.setv({min_border_left: timeAxis.left, min_border_right: timeAxis.right});
     plot.x_range.setv({start: timeAxis.start, end: timeAxis.end});
     const {ticks, format} = timeAxis.dates;
     plot.below[0].ticker.ticks = ticks;
@@ -94,6 +100,7 @@ class Panel {
       const data = columns.map((column) => [column, rows.map((row) => row[column])]);
       plot.document.get_model_by_name(name).data = Object.fromEntries(data);
     }
+    this.setBorders({min_border_left: timeAxis.left, min_border_right: timeAxis.right});
     this.drawLabels();
   }
 
