@@ -72,10 +72,23 @@ def weights_held(
         Has the ``time``, ``symbol`` and ``close`` of each bar. A position without any is NaN.
     """
     times = pd.DatetimeIndex(equity["time"])
-    closes = prices.reindex(columns=["time", "symbol", "close"]).pivot(index="time", columns="symbol", values="close")
-    closes = closes.reindex(index=times, columns=symbols).ffill()
+    closes = _closes_by_symbol(prices, times, symbols).ffill()
     fill_rows = fills.groupby("symbol").indices
     units = np.column_stack([units_held(fills.iloc[fill_rows.get(symbol, [])], times) for symbol in symbols])
     values = (closes * units).where(units != 0, 0.0)
     solvent_equity = equity["equity"].where(equity["equity"] > 0)
     return values.div(solvent_equity.to_numpy(), axis=0)
+
+
+def _closes_by_symbol(prices: pd.DataFrame, times: pd.DatetimeIndex, symbols: Sequence[str]) -> pd.DataFrame:
+    """Spread a long table of closes over times and symbols, several times as fast as ``pivot`` would."""
+    names = pd.Index(symbols, name="symbol")
+    closes = np.full((len(times), len(names)), np.nan)
+    if len(prices):
+        price_times = pd.DatetimeIndex(prices["time"])
+        rows = times.searchsorted(price_times).clip(max=len(times) - 1)
+        codes, distinct = prices["symbol"].factorize()
+        columns = names.get_indexer(distinct)[codes]
+        is_wanted = (times[rows] == price_times) & (columns >= 0)
+        closes[rows[is_wanted], columns[is_wanted]] = prices["close"].to_numpy()[is_wanted]
+    return pd.DataFrame(closes, times, names)
