@@ -108,6 +108,22 @@ def test_an_indicator_of_longer_bars_or_of_an_input_stands_until_its_next_bar():
     assert list(weekly) == close_to(fridays.rolling(2).mean().reindex(weekly.index, method="ffill"))
 
 
+def test_pivot_points_are_drawn_over_the_price_though_they_leave_that_to_a_coupler():
+    def setup(cerebro):
+        cerebro.resampledata(cerebro.datas[0], timeframe=bt.TimeFrame.Months)
+
+    result = run(lambda strategy: bt.ind.PivotPoint(strategy.data1), setup=setup)
+    assert list(panels(result).values()) == ["price"] * 5
+    march = FRAME.loc["2015-03"]
+    pivot = (march["high"].max() + march["low"].min() + march["close"].iloc[-1]) / 3
+    assert values(result, next(iter(panels(result))))["2015-04-15"] == pytest.approx(pivot)
+
+
+def test_a_line_that_saves_memory_by_forgetting_is_not_drawn():
+    result = run(lambda _: bt.ind.RSI(), setup=lambda cerebro: setattr(cerebro.p, "exactbars", 1))
+    assert result.indicators.empty
+
+
 def test_a_mistake_in_an_indicators_plotting_code_does_not_stop_the_run():
     class Careless(bt.ind.SMA):
         def _plotlabel(self):

@@ -3,7 +3,7 @@
 ``_plotinit``, ``_plotskip``, ``_method`` and ``_name`` look private, but are backtrader's documented plotting options.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -24,7 +24,7 @@ def plotted_lines(strategy: Any, market: MarketData, opening: pd.Timestamp) -> t
 
     A line on a symbol's own bars is a view of backtrader's buffer, so a run that draws nothing pays nothing per bar.
     """
-    indicators = [indicator for indicator in strategy.getindicators() if _is_plotted(indicator)]
+    indicators = _plotted_indicators(strategy)
     layout = _Layout(strategy.datas[: len(market.members)], indicators)
     lines = []
     for indicator in indicators:
@@ -41,9 +41,17 @@ def plotted_lines(strategy: Any, market: MarketData, opening: pd.Timestamp) -> t
     return tuple(lines)
 
 
-def _is_plotted(indicator: Any) -> bool:
+def _plotted_indicators(strategy: Any) -> list[Any]:
+    """List those to draw. One of longer bars, such as a pivot point, may leave its plotting to a coupler."""
     # An operation such as ``a > b`` counts among the indicators too.
-    return isinstance(indicator, bt.Indicator) and indicator.plotinfo.plot and not indicator.plotinfo.plotskip
+    indicators = [node for node in strategy.getindicators() if isinstance(node, bt.Indicator)]
+    nodes = [node for owner in (strategy, *indicators) for node in owner.getindicators()]
+    coupled = {id(node.data) for node in nodes if isinstance(node, bt.MultiCoupler) and _is_plotted(node)}
+    return [indicator for indicator in indicators if _is_plotted(indicator) or id(indicator) in coupled]
+
+
+def _is_plotted(indicator: Any) -> bool:
+    return bool(indicator.plotinfo.plot and not indicator.plotinfo.plotskip)
 
 
 class _Layout:
@@ -135,13 +143,15 @@ def _outputs(indicator: Any, label: str) -> Iterator[tuple[str, str, Any]]:
     names = set()
     for number, alias in enumerate(aliases):
         options = getattr(indicator.plotlines, f"_{number}", None) or getattr(indicator.plotlines, alias, None)
-        if getattr(options, "_plotskip", False):
+        buffer = indicator.lines[number].array
+        # Under ``exactbars`` a line keeps only its last few values, in a deque.
+        if getattr(options, "_plotskip", False) or isinstance(buffer, deque):
             continue
         name = getattr(options, "_name", "") or alias
         if name in names:
             name = alias
         names.add(name)
-        yield (label if len(aliases) == 1 else f"{label}: {name}"), _style(options), indicator.lines[number].array
+        yield (label if len(aliases) == 1 else f"{label}: {name}"), _style(options), buffer
 
 
 def _style(options: Any) -> str:
