@@ -101,7 +101,9 @@ class Chart {
       const since = showTime(fills.since, this.run.is_daily);
       notes.push(`The page has room only for the fills from ${since} on. fills.csv has all ${showNumber(fills.total)}.`);
     }
-    if (this.stacks.size < symbolCount) {
+    if (!this.stacks.size) {
+      notes.push("The run's files hold no prices.");
+    } else if (this.stacks.size < symbolCount) {
       notes.push(`The page has the prices of ${showNumber(this.stacks.size)} of ${showNumber(symbolCount)} symbols.`);
     }
     return notes;
