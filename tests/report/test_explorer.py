@@ -18,8 +18,6 @@ from walkfold.report import explorer
 from helpers import FREE, ar_returns, path_of, prices
 from pages import SYMBOL, opened
 
-pytestmark = pytest.mark.usefixtures("no_pictures")
-
 # Bokeh's view of each panel that is shown, from the top.
 VIEWS = """[...document.querySelectorAll("#chart .panel:not([hidden]) .plot")]
     .map((holder) => Bokeh.index.roots.find((view) => holder.contains(view.el)))"""
@@ -131,7 +129,7 @@ class Chart:
 
 
 @pytest.fixture
-def open_chart(browser):
+def open_chart(browser, no_pictures):
     """Opens a run's page, and afterwards checks that it has logged nothing and asked for nothing."""
     charts = []
 
@@ -528,9 +526,11 @@ def test_a_page_without_room_for_every_fill_keeps_the_latest_and_says_so(open_ch
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("symbols", "bars", "frequency"), [(1, 1_000_000, "min"), (500, 5000, "B")])
-def test_a_big_runs_page_stays_small(open_chart, symbols, bars, frequency):
+def test_a_big_runs_page_stays_small(browser, symbols, bars, frequency):
     result = walkfold.backtest(random_walks(symbols, bars, frequency), threshold_bps=0, **FREE)
-    chart = open_chart(result)
+    # The pictures count towards the size.
+    chart = Chart(browser, result)
+    assert chart.events == []
     assert Path("out/report.html").stat().st_size < 5_000_000
     assert chart.page.locator("#symbol option").count() == symbols + (symbols > 1)
     assert f"fills.csv has all {len(result.fills):,}" in chart.page.inner_text("#chart-notes")

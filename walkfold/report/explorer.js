@@ -99,7 +99,8 @@ class Chart {
     }
     if (fills.since !== null) {
       const since = showTime(fills.since, this.run.is_daily);
-      notes.push(`The page has room only for the fills from ${since} on. fills.csv has all ${showNumber(fills.total)}.`);
+      notes.push(`The page has room only for the fills from ${since} on.`);
+      notes.push(`fills.csv has all ${showNumber(fills.total)}.`);
     }
     if (!this.stacks.size) {
       notes.push("The run's files hold no prices.");
@@ -182,7 +183,8 @@ class Chart {
     const band = (this.dragged ?? this.trade)?.map((time) => this.timeAxis.xOf(clamp(time, this.start, this.end)));
     byId("chart-band").hidden = !band;
     if (band) {
-      Object.assign(byId("chart-band").style, {left: `${Math.min(...band)}px`, width: `${Math.abs(band[1] - band[0])}px`});
+      byId("chart-band").style.left = `${Math.min(...band)}px`;
+      byId("chart-band").style.width = `${Math.abs(band[1] - band[0])}px`;
     }
   }
 

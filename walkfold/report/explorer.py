@@ -23,8 +23,8 @@ _SCRIPTS = (
     *(f"explorer_{part}.js" for part in ("data", "axes", "lines", "holdings", "panel", "readout")),
     "explorer.js",
 )
-# This keeps the page under 5 MB, of which Bokeh takes 1.3.
-_MOST_BYTES = 2_000_000
+# This keeps the page under 5 MB. Bokeh takes 1.3, and the pictures and the table of trades about 1.5.
+_MOST_BYTES = 1_800_000
 _MOST_BYTES_OF_HOLDINGS = 1_000_000
 # The limits at full detail.
 _POINTS_A_LINE = 40_000

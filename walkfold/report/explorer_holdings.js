@@ -97,7 +97,7 @@ class Holdings {
     const {ndarray} = Bokeh.require("core/util/ndarray");
     const image = ndarray(pixels.buffer, {dtype: "uint32", shape: [this.rowCount, columns.length]});
     const hasLabels = this.symbols.length * LABELLED_ROW_PIXELS <= height;
-    const notices = [sizes.length ? `Full colour is ${showNumber(fullSize, "fraction")} of equity` : "Nothing was held"];
+    const notices = [fullSize ? `Full colour is ${showNumber(fullSize, "fraction")} of equity` : "Nothing was held"];
     if (this.symbolsARow > 1) notices.push(`A row shows the largest of ${this.symbolsARow} symbols`);
     return {
       isImage: true,
