@@ -50,7 +50,7 @@ def demo():
 @pytest.fixture
 def no_pictures(monkeypatch):
     """Skip drawing a page's charts, which is slow and has tests of its own."""
-    monkeypatch.setattr("walkfold.report.sections._picture", lambda chart: "")
+    monkeypatch.setattr("walkfold.report.page._picture", lambda chart: "")
 
 
 @pytest.fixture
