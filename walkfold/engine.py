@@ -88,7 +88,8 @@ def _trade(config: Config, market: MarketData, progress: Progress | None, compil
     del decisions, refits
     account = _account(config, market.symbols, times, market.latest_closes()[opening:], equity, log, settings)
     findings = outside_findings(config, market.listings)
-    return account, Decisions(options, tables, rebalancer, list(own_times.values()), findings, given)
+    features = [bars.features for bars in market.members]
+    return account, Decisions(options, tables, rebalancer, list(own_times.values()), findings, given, features)
 
 
 def _decide_in_python(

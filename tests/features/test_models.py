@@ -6,6 +6,7 @@ import backtrader as bt
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 from scipy.stats import spearmanr
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -158,6 +159,51 @@ def test_every_model_finds_a_planted_feature_and_the_report_shows_it(model):
         assert terms["importance of hint"] > 0.1 > terms["importance of weekday"]
     assert result.plot("coefficients" if "hint" in terms else "importance").axes
     assert ("probability" in result.forecasts) == ("log" in model or "SVC" in model)
+
+
+def bars_of(figure):
+    [axes] = figure.axes
+    names = [label.get_text() for label in axes.get_yticklabels()]
+    return pd.Series([bar.get_width() for bar in axes.patches], names)[::-1]
+
+
+@pytest.mark.parametrize("model", ["ar", "ridge", "logistic"])
+def test_terms_are_ranked_by_their_effect_whatever_their_units(model):
+    options = {"model": model, "features": "hint,weekday", "lags": 2, "window": 150, "refit": 40}
+    result = walkfold.backtest(FRAME, **options)
+    shares = bars_of(result.plot("shares"))
+    return_std = np.log(result.forecasts["close"]).diff().std()
+    stds = {"hint": FRAME["hint"].std(), "weekday": FRAME.index.day_of_week.to_series().std()}
+    stds |= {"lag1": return_std, "lag2": return_std}
+    effects = result.coefficients.pivot(index="time", columns="term", values="value")[list(stds)].abs() * stds
+    expected = effects.div(effects.sum(axis=1), axis=0).mean()
+    assert shares.to_dict() == pytest.approx(expected.to_dict(), rel=0.03)
+    assert shares.index[0] == "hint"
+    rescaled = walkfold.backtest(FRAME.assign(hint=FRAME["hint"] * 1e4), **options)
+    assert bars_of(rescaled.plot("shares")).to_dict() == pytest.approx(shares.to_dict(), rel=1e-4)
+
+
+@pytest.mark.parametrize(("model", "chart", "term"), [("forest", "importance", "own lags"), ("ar", "shares", "lag1")])
+def test_lags_outrank_a_feature_that_is_noise(model, chart, term):
+    noise = np.random.default_rng(0).normal(0, 0.01, (2, 400))
+    returns = lfilter([1], [1, -0.7], noise[0])
+    frame = pd.DataFrame({"close": np.exp(returns.cumsum()), "noise": noise[1]}, pd.bdate_range("2015", periods=400))
+    result = walkfold.backtest(frame, model=model, features="noise", lags=1, window=250, refit=80)
+    ranked = bars_of(result.plot(chart))
+    assert list(ranked.index) == [term, "noise"]
+    assert ranked[term] > 0.5 > 2 * ranked["noise"]
+
+
+@pytest.mark.parametrize(
+    ("model", "chart", "term"), [("forest", "importance", "lags of A"), ("ar", "shares", "A lag1")]
+)
+def test_a_symbol_that_leads_is_ranked_beside_the_features(model, chart, term):
+    leader, noise = np.random.default_rng(0).normal(0, 0.01, (2, 400))
+    days = pd.bdate_range("2015", periods=400)
+    closes = pd.DataFrame({"A": np.exp(leader.cumsum()), "B": np.exp((np.roll(leader, 1) + noise / 5).cumsum())}, days)
+    options = {"features": "weekday", "lags": 1, "cross_lags": 1, "delay": 0, "window": 250, "refit": 80}
+    result = walkfold.backtest({name: closes[name] for name in closes}, model=model, **options)
+    assert bars_of(result.plot(chart)).index[0] == term
 
 
 @pytest.mark.parametrize(("rebalance", "period"), [("weekly", "W"), ("monthly", "M"), (7, None)])

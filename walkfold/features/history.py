@@ -175,6 +175,13 @@ class History:
         values: Floats = self.closes[:] if self.on_price else self.changes[1:]
         return read_only(values)
 
+    @property
+    def features(self) -> FeatureTable | None:
+        """The model's features so far. On price they begin with a row of NaN."""
+        if self._feature_labels is None:
+            return None
+        return FeatureTable(*self._feature_labels, self._exogenous[:])
+
     def dataset(self) -> Dataset:
         """Return all that is known, in which the row that is forecast at a bar's close is its `count_at`."""
         values = self.values

@@ -1,6 +1,7 @@
 """What is recorded of an account, and the summary that follows from it."""
 
 import platform
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -13,7 +14,7 @@ import pandas as pd
 from walkfold.config import to_record
 from walkfold.config.parts import RANGES, SIGNALS
 from walkfold.errors import some_of
-from walkfold.feeds.bars import Given
+from walkfold.feeds.bars import FeatureTable, Given
 from walkfold.feeds.benchmark import Benchmark
 from walkfold.feeds.market import all_times
 from walkfold.feeds.opens import JUDGED_BARS, ROUNDING, market_shuts
@@ -147,6 +148,8 @@ class Decisions:
         Further warnings for the report.
     given : sequence of mapping
         Each symbol's `Given` columns.
+    features : sequence
+        Each symbol's features, or None where it has none.
     """
 
     settings: dict[str, Any]
@@ -155,10 +158,22 @@ class Decisions:
     times: list[pd.DatetimeIndex]
     findings: tuple[str, ...] = ()
     given: Sequence[Mapping[str, Any]] = ()
+    features: Sequence[FeatureTable | None] = ()
 
     @property
     def has_forecasts(self) -> bool:
         return self.settings.get("weights") is None
+
+    def feature_stds(self) -> dict[str, float]:
+        """Return the standard deviation of each of the model's features. With several symbols it is their median."""
+        stds = defaultdict(list)
+        for table in self.features:
+            if table and (features := table.for_model()):
+                for name, column in zip(features.names, features.values.T, strict=True):
+                    known = column[np.isfinite(column)]
+                    if len(known):
+                        stds[name].append(known.std())
+        return {name: float(np.median(by_symbol)) for name, by_symbol in stds.items()}
 
     def members_at(self, times: pd.DatetimeIndex) -> Floats | None:
         """Return 1 where a symbol belongs to the universe at a close, or None if there is no universe."""
@@ -245,6 +260,7 @@ def summarise(account: Account, decisions: Decisions | None) -> Record:
         concentration=Concentration.of(growth, times),
         benchmark_name=account.benchmark.name if account.benchmark else None,
         robustness=Robustness.of(account, excess),
+        feature_stds=decisions.feature_stds() if decisions else {},
     )
     return Record(summary, equity, account.fills, account.trades, **vars(tables), closes=_closes_table(account))
 

@@ -344,6 +344,8 @@ class Summary:
         What `benchmark` holds, if that is not the run's own symbols.
     robustness : Robustness
         What its alpha depends on.
+    feature_stds : dict
+        The standard deviation of each feature, which puts their coefficients on one scale.
     """
 
     config: dict[str, Any]
@@ -368,6 +370,7 @@ class Summary:
     engine: str = "backtrader"
     benchmark_name: str | None = None
     robustness: Robustness = field(default_factory=Robustness)
+    feature_stds: dict[str, float] = field(default_factory=dict)
 
     @property
     def has_books(self) -> bool:

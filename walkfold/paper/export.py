@@ -76,7 +76,9 @@ def _decisions(trader: Trader, config: dict[str, Any]) -> Decisions:
         refits = {model: RefitLog.of(load_refits(trader.config, trader.journal, model)) for model in models}
     trader.policy.sources = [SymbolForecasts(given=given) for given in market.given]
     times = [bars.times for bars in market.members]
-    return Decisions(config, trader.policy.tables(times, refits), trader.rebalancer, times, given=market.given)
+    tables = trader.policy.tables(times, refits)
+    features = [bars.features for bars in market.members]
+    return Decisions(config, tables, trader.rebalancer, times, given=market.given, features=features)
 
 
 def _replay_finding(trader: Trader) -> list[str]:

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from walkfold.errors import ConfigError, Option, describe
-from walkfold.features import Dataset, Exogenous, Features, RowSet, Sample, take
+from walkfold.features import Dataset, Features, RowSet, Sample, take
+from walkfold.features.shuffling import shuffled_terms
 from walkfold.predictors.folds import Folds
 from walkfold.utils.arrays import Floats, objects
 from walkfold.utils.parallel import map_threads
@@ -408,12 +409,14 @@ class Predictor(ABC):
         return float(np.average(errors**2, weights=sample.weights_of(rows)))
 
     def importances(self, sample: Sample, candidate: Candidate, train: RowSet, test: RowSet) -> dict[str, float]:
-        """Return each feature's permutation importance: the share by which shuffling it raises the test loss.
+        """Return each term's permutation importance: the share by which shuffling it raises the test loss.
+
+        The terms are the features, the series' own lags together, and each other symbol's lags together.
 
         Parameters
         ----------
         sample : Sample
-            It has exogenous features. A feature's values on the test rows are drawn from all of its rows.
+            It has exogenous features. A shuffled term's values are drawn from all of its rows.
         candidate : Candidate
             The one to fit.
         train, test : range or numpy.ndarray
@@ -421,20 +424,11 @@ class Predictor(ABC):
         """
         model = self.fit(sample.subset(train).with_lags(candidate.lookback), candidate)
         test_rows = sample.pick(test)
-        exogenous = cast(Exogenous, sample.exogenous)
         loss = self.loss(model, sample, test_rows, candidate.lookback)
-        # Each refit draws afresh, so that the luck of one shuffle averages out over a run.
-        random = np.random.default_rng([sample.seed, sample.offset + len(sample)])
         importances = {}
-        for column, name in enumerate(exogenous.names):
-            drawn_rows = random.choice(np.asarray(sample.rows), len(test_rows), replace=False)
-            table = exogenous.table.copy()
-            table[np.asarray(test_rows), column] = exogenous.table[drawn_rows, column]
-            shuffled = replace(sample, exogenous=exogenous._replace(table=table))
-            if loss:
-                importances[name] = self.loss(model, shuffled, test_rows, candidate.lookback) / loss - 1
-            else:
-                importances[name] = 0.0
+        for name, shuffled in shuffled_terms(sample, test_rows):
+            shuffled_loss = self.loss(model, shuffled, test_rows, candidate.lookback)
+            importances[name] = shuffled_loss / loss - 1 if loss else 0.0
         return importances
 
     def log_likelihoods(self, sample: Sample, candidates: Sequence[Candidate]) -> Scores:

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from walkfold.metrics import Accuracy, Record
+from walkfold.metrics import Accuracy, Record, influence
 from walkfold.report import period_tables
 from walkfold.report import summary_tables as tables
 from walkfold.report.charts import account, features, model, ranking
 from walkfold.report.explorer import Explorer
 from walkfold.report.sections import Block, Chart, Part
 from walkfold.report.trade_table import is_pair, trade_table
-from walkfold.validators.refit import IMPORTANCE
 
 
 def run_parts(record: Record) -> list[Part]:
@@ -143,14 +142,18 @@ def _ranking(record: Record) -> list[Part]:
 
 
 def _features(record: Record) -> list[Part]:
-    """Return the part on features: their importance if it was measured, or else their coefficients."""
-    blocks: list[Block] = []
+    """Return the part that ranks the model's terms, by importance if that was measured, or else by coefficient."""
     if not record.summary.refits:
         return []
-    if any(term.startswith(IMPORTANCE) for term in record.coefficients["term"].unique()):
-        caption = "The mean over the refits, with their middle half. Near zero, the model gains nothing from a feature."
-        blocks.append(Chart("importance", partial(features.importance, record), caption))
+    blocks: list[Block] = []
+    spread = "Bars are the mean over the refits, and lines their middle half."
+    if not (rises := influence.importances(record)).empty:
+        caption = f"Near zero, the model gains nothing from a term. {spread}"
+        blocks.append(Chart("importance", partial(features.importance, rises), caption))
     else:
+        if not (shares := influence.shares(record)).empty:
+            caption = f"The size of its coefficient times its standard deviation, over the sum for all terms. {spread}"
+            blocks.append(Chart("shares", partial(features.shares, shares), caption))
         blocks += _coefficient_charts(record)
     if "probability" in record.forecasts:
         caption = "Forecasts in ten groups of equal size. Probabilities that can be trusted lie on the diagonal."

@@ -355,7 +355,11 @@ class WalkForwardStrategy(Strategy):
         notes = outside_findings(self._options, [reader.listing for reader in self._readers])
         tables = self._policy.tables(times, forecasts.refits)
         given = [symbol.given for symbol in forecasts.by_symbol]
-        return Decisions(settings, tables, self._rebalancer, times, notes, given)
+        if self._precomputed:
+            features = [reader.listing.features for reader in self._readers]
+        else:
+            features = self._forecaster.feature_tables()
+        return Decisions(settings, tables, self._rebalancer, times, notes, given, features)
 
 
 @takes(ForecastOptions, SignalOptions)

@@ -11,7 +11,7 @@ from walkfold.errors import ConfigError, DataError, Option
 from walkfold.features import CrossReturns, History, NewBars, Scorer
 from walkfold.features.cross import delay_between
 from walkfold.features.given import fits_weights
-from walkfold.feeds import Listing, MarketData
+from walkfold.feeds import FeatureTable, Listing, MarketData
 from walkfold.feeds.bars import Given
 from walkfold.feeds.market import all_times, check_alike, common_times
 from walkfold.feeds.times import wall_times
@@ -167,6 +167,10 @@ class Forecaster:
         """Return the forecasts and the refits so far."""
         logs = {walk.name: walk.log() for walk in self.walks if self.fits}
         return Forecasts(self.by_symbol, logs, self.settled)
+
+    def feature_tables(self) -> list[FeatureTable | None]:
+        """Return the features that each symbol's model has been shown."""
+        return [member.history.features for member in self._members]
 
     def require_forecasts(self) -> None:
         """Raise if the data has ended before the first decision, or no model could ever be fitted."""

@@ -15,7 +15,7 @@ from walkfold.utils.arrays import Floats
 from walkfold.validators.selection import Curve, Selector
 
 IMPORTANCE = "importance of "
-"""Starts the name of a term that is a feature's permutation importance, and not a coefficient."""
+"""Starts the name of a term that is a permutation importance, and not a coefficient."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +145,7 @@ class Refitter:
     def _logged_terms(
         self, model: Model, predictor: Predictor, sample: Sample, choice: Candidate
     ) -> Mapping[str, float]:
-        """Return a model's coefficients and, unless every feature has one, the features' permutation importances."""
+        """Return a model's coefficients and, unless every feature has one, its terms' permutation importances."""
         coefficients = model.coefficients()
         if set(sample.exogenous_names) <= set(coefficients):
             return coefficients

@@ -223,7 +223,7 @@ class Selector:
         return float(np.mean(errors))
 
     def importances(self, predictor: Predictor, sample: Sample, candidate: Candidate) -> dict[str, float]:
-        """Return each feature's permutation importance on the last forward fold, or nothing if that is empty."""
+        """Return each term's permutation importance on the last forward fold, or nothing if that is empty."""
         sample = sample.with_lags(predictor.lookback)
         folds = _folds_of_sample(self._forward.folds, sample)
         train, test = folds[len(folds) - 1]

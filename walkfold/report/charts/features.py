@@ -9,7 +9,6 @@ import pandas as pd
 from walkfold.metrics import Record
 from walkfold.report.charts import style
 from walkfold.report.charts.style import BLUE, GREY, INK
-from walkfold.validators.refit import IMPORTANCE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,17 +43,25 @@ def coefficients(record: Record, names: list[str]) -> "Figure":
     return figure
 
 
-def importance(record: Record) -> "Figure":
-    """Draw each feature's permutation importance, the twenty largest first."""
-    rows = record.coefficients[record.coefficients["term"].str.startswith(IMPORTANCE)]
-    rises = rows["value"].groupby(rows["term"].str.removeprefix(IMPORTANCE))
-    means = rises.mean().nlargest(_MOST_FEATURES)[::-1]
-    figure, [axes] = style.panels("Rise in loss when a feature is shuffled", height=1.2 + 0.3 * len(means))
-    axes.barh(range(len(means)), means, color=BLUE, height=0.6)
-    lower_quartiles = rises.quantile(0.25)[means.index]
-    upper_quartiles = rises.quantile(0.75)[means.index]
-    axes.hlines(range(len(means)), lower_quartiles, upper_quartiles, color=INK)
-    axes.set_yticks(range(len(means)), [style.plain(name[:28]) for name in means.index])
+def importance(rises: pd.DataFrame) -> "Figure":
+    """Draw each term's permutation importance. `rises` has shape (n_fits, n_terms)."""
+    return _ranked("Rise in loss when a term is shuffled", rises)
+
+
+def shares(table: pd.DataFrame) -> "Figure":
+    """Draw each term's share of the forecast. `table` has shape (n_fits, n_terms)."""
+    return _ranked("Each term's share of the forecast", table)
+
+
+def _ranked(title: str, fractions: pd.DataFrame) -> "Figure":
+    """Draw the mean of each column and its middle half, the twenty largest first."""
+    means = fractions.mean().nlargest(_MOST_FEATURES)[::-1]
+    places = range(len(means))
+    figure, [axes] = style.panels(title, height=1.2 + 0.3 * len(means))
+    axes.barh(places, means, color=BLUE, height=0.6)
+    lower_quartiles, upper_quartiles = fractions[means.index].quantile([0.25, 0.75]).to_numpy()
+    axes.hlines(places, lower_quartiles, upper_quartiles, color=INK)
+    axes.set_yticks(places, [style.plain(name[:28]) for name in means.index])
     axes.axvline(0, color=INK, linewidth=0.7)
     axes.xaxis.set_major_formatter(lambda value, _: f"{100 * value:z.3g}%")
     axes.locator_params(axis="x", nbins=5)
