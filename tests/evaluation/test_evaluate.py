@@ -356,3 +356,8 @@ def test_the_folder_repeats_and_never_speaks_of_trading(cli, no_pictures, benchm
     stored = json.loads(Path("out/summary.json").read_text())
     assert cli("evaluate", "--config", "out/config.toml", "--json", "--no-report").json == stored
     assert walkfold.Result.load("out").summary.performance.sharpe == stored["performance"]["sharpe"]
+
+
+def test_an_evaluation_repeats_from_its_own_config():
+    first = walkfold.evaluate("demo", benchmark="cash", risk_free=0.02)
+    assert walkfold.evaluate(config=first.summary.config).summary == first.summary

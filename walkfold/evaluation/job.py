@@ -1,10 +1,9 @@
 """A whole evaluation in one call."""
 
 from dataclasses import replace
-from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
 
-from walkfold.config import OutputOptions, takes
+from walkfold.config import ConfigSource, OutputOptions, takes
 from walkfold.evaluation.comparing import check_alike, contest, date_findings
 from walkfold.evaluation.measuring import measure
 from walkfold.evaluation.options import EvaluationOptions, ReturnsOptions, YardstickOptions
@@ -17,9 +16,7 @@ if TYPE_CHECKING:
 
 
 @takes(ReturnsOptions, YardstickOptions, OutputOptions)
-def evaluate(
-    data: Any = None, *, config: str | PathLike[str] | None = None, **options: Unpack["keywords.Evaluate"]
-) -> Evaluation:
+def evaluate(data: Any = None, *, config: ConfigSource = None, **options: Unpack["keywords.Evaluate"]) -> Evaluation:
     """Judge returns that were made elsewhere, as ``walkfold evaluate`` does. Files are written only if `out` is set.
 
     Several series are each measured over their own dates, and count as trials of each other.
@@ -30,8 +27,8 @@ def evaluate(
         Simple returns as fractions, each stamped with the end of its bar or with its calendar period. A DataFrame has
         a column for each series. A path is a file, a folder of files or a result folder. A list, or a dict by name,
         gives several.
-    config : path, optional
-        A TOML file of options. Those given as arguments override it.
+    config : path or mapping, optional
+        A TOML file of options, or an earlier ``summary.config``. Those given as arguments override it.
 
     Returns
     -------

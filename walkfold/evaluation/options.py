@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from walkfold.config import DataOptions, Options, OutputOptions, collect, recorded
+from walkfold.config import ConfigSource, DataOptions, Options, OutputOptions, collect, recorded
 from walkfold.config.base import option
 from walkfold.config.options import VENDORS, AccountOptions, Rate
 from walkfold.config.references import is_reference, split_source
@@ -54,12 +54,12 @@ class EvaluationOptions(OutputOptions, YardstickOptions, ReturnsOptions):
     """Everything that `evaluate` takes."""
 
     @classmethod
-    def gather(cls, file: str | PathLike[str] | None, options: dict[str, Any]) -> "EvaluationOptions":
+    def gather(cls, file: ConfigSource, options: dict[str, Any]) -> "EvaluationOptions":
         """Lay options over those of a TOML file, and validate them."""
         values = collect([cls], file, options)
         if values.get("data") is None:
             raise ConfigError("There is nothing to evaluate. Name the returns, as in walkfold evaluate returns.csv.")
-        if file and options.get("benchmark") is None and is_name(values.get("benchmark")):
+        if isinstance(file, str | PathLike) and options.get("benchmark") is None and is_name(values.get("benchmark")):
             # A word in a file is taken for a path from that file's folder, which cash or a column is not.
             values["benchmark"] = values["benchmark"].removeprefix(str(Path(file).parent / "_")[:-1])
         return cls.parse(values)
