@@ -197,3 +197,10 @@ def test_the_drawdown_stop_flattens_and_halts():
     assert list(result.fills["size"]) == [2000, -2000]
     assert result.fills["price"].iloc[-1] == pytest.approx(47, abs=0.02)
     assert "drawdown stop of 0.2 was reached on 2020-01-15" in result.summary.findings[0]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_lone_midnight_bar_beside_zoned_hours_is_explained(order):
+    hours = prices(400).set_axis(pd.date_range("2024-01-02", periods=400, freq="h", tz="America/New_York"))
+    with pytest.raises(walkfold.DataError, match="Every bar of B is at midnight"):
+        walkfold.backtest(dict([("A", hours), ("B", hours.iloc[[24]])][::order]), window=100)

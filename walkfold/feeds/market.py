@@ -73,17 +73,28 @@ def check_alike(listings: Sequence[Listing]) -> None:
     ]
     length_pairs = pairwise(_bar_length(times) for _, times in judged)
     for pair, lengths in zip(pairwise(judged), length_pairs, strict=True):
-        (first, first_times), (second, second_times) = pair
+        (first, _), (second, _) = pair
         if max(lengths) > _LONGER * min(lengths):
             raise DataError(
                 f"{first} and {second} have bars of different lengths, so the longer could be seen before it has "
                 "closed, which is look-ahead.\n"
                 f"Bring them to one length with {Option('resample')}, or pick some with {Option('symbols')}."
             )
-        if (first_times.tz is None) != (second_times.tz is None):
+    _check_zones(listings)
+
+
+def _check_zones(listings: Sequence[Listing]) -> None:
+    """Refuse a mix of times with and without a zone."""
+    known = [(listing.symbol, listing.times) for listing in listings if listing.times is not None]
+    zoned = [symbol for symbol, times in known if len(times) and times.tz]
+    for symbol, times in known:
+        if zoned and len(times) and not times.tz:
+            if are_dates(times):
+                advice = f"Every bar of {symbol} is at midnight, so they count as dates. Leave it out."
+            else:
+                advice = f"Give the other's with {Option('tz')}."
             raise DataError(
-                f"Only one of {first} and {second} has a time zone, so their bars cannot be put in order.\n"
-                f"Give the other's with {Option('tz')}."
+                f"Only one of {zoned[0]} and {symbol} has a time zone, so their bars cannot be put in order.\n{advice}"
             )
 
 
