@@ -425,3 +425,9 @@ def test_a_window_that_goes_one_way_gives_the_base_rate_of_laplace():
     frame = prices(returns=np.abs(ar_returns(80)))
     result = walkfold.backtest(frame, model="logistic", lags=1, window=48)
     assert list(result.forecasts["probability"]) == pytest.approx([49 / 50] * len(result.forecasts))
+
+
+def test_a_feature_that_leaves_no_rows_is_named():
+    frame = FRAME.assign(late=FRAME["hint"][-3:])
+    with pytest.raises(walkfold.WalkfoldError, match="late is missing on 100 of 100"):
+        walkfold.backtest(frame, features="hint,late", window=100, refit=500)

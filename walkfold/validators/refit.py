@@ -3,12 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 
 from walkfold.config import ForecastOptions
 from walkfold.errors import ConfigError, FitError, ModelError, describe
-from walkfold.features import Sample, take
+from walkfold.features import Exogenous, Sample, take
 from walkfold.predictors import Candidate, Model, Predictor, State, make_predictor
 from walkfold.predictors.least_squares import solve
 from walkfold.utils.arrays import Floats
@@ -119,7 +120,7 @@ class Refitter:
         curve = None
         try:
             usable = sample.complete()
-            _require_rows(usable)
+            _require_rows(sample, usable)
             predictor = self.predictor.settle(usable)
             curve = self.selector.score(predictor, usable)
             position = self.selector.choose(curve)
@@ -165,9 +166,19 @@ class Refitter:
         return [sample.delayed()]
 
 
-def _require_rows(usable: Sample) -> None:
+def _sparsest_feature(sample: Sample) -> str:
+    """Name the feature that the most rows lack, to end a sentence."""
+    rows = np.asarray(sample.rows)
+    table = cast(Exogenous, sample.exogenous).table[rows[rows >= 0]]
+    missing = np.isnan(table).sum(axis=0)
+    if not missing.any():
+        return ""
+    return f": {sample.exogenous_names[missing.argmax()]} is missing on {missing.max():,} of {len(table):,}"
+
+
+def _require_rows(sample: Sample, usable: Sample) -> None:
     if usable.exogenous and len(usable) < 2 * (len(usable.exogenous_names) + 1):
-        raise FitError(f"only {len(usable):,} rows of the window have every feature")
+        raise FitError(f"only {len(usable):,} rows of the window have every feature{_sparsest_feature(sample)}")
     if len(usable) < 2:
         raise FitError("the window has too few rows with a label and a weight")
 
