@@ -199,7 +199,7 @@ def _valuations(trader: Trader, config: Config, market: MarketData, times: Ints)
         return pd.DataFrame(flat, index=times)
     table = table.set_index(pd.DatetimeIndex(table["time"]).as_unit("ns").asi8)
     valuations = table[["equity", "exposure"]].reindex(times, method="ffill")
-    return valuations.assign(borrow=table["borrow"], deposit=table.get("deposit")).fillna(flat)
+    return valuations.assign(borrow=table["borrow"], deposit=table.get("deposit", 0.0)).fillna(flat)
 
 
 def _revised(journalled: Bars, current: Bars | None, until: pd.Timestamp) -> Bars:
