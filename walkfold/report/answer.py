@@ -256,7 +256,9 @@ def _lost_alpha(judgement: Judgement) -> list[str]:
     robustness = judgement.summary.robustness
     if judgement.summary.ruin or judgement.copies_benchmark or judgement.is_significant:
         return []
-    verb = "took it" if judgement.conclusion == "no-edge" else "made the difference"
+    # Small costs can tip a marginal alpha over the limit, and leave most of it.
+    is_gone = judgement.conclusion == "no-edge" and (judgement.alpha_t or 0) < 1
+    verb = "took it" if is_gone else "made the difference"
     if judgement.passes(robustness.before_costs):
         return [f"Costs {verb}: before them, its alpha is more than luck would give."]
     if judgement.passes(robustness.at_deciding_close):
