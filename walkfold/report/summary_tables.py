@@ -330,12 +330,13 @@ def next_orders(table: pd.DataFrame) -> Section:
 
 
 def next_orders_line(table: pd.DataFrame) -> str:
-    """Say the same in one line, with as many of the orders as fit."""
+    """Say the same in one line, with as many of the orders as fit, the largest changes first."""
     orders = table[table["size"] != 0]
     if orders.empty:
         return "Next orders: none, so the positions stand"
+    largest_first = (orders["target"] - orders["held"]).abs().sort_values(ascending=False, kind="stable").index
     phrases = []
-    for symbol, order in orders.iterrows():
+    for symbol, order in orders.loc[largest_first].iterrows():
         phrase = f"{'buy' if order['size'] > 0 else 'sell'} {abs(order['size']):,.6g} {symbol}"
         phrases.append(phrase if pd.isna(order["target"]) else f"{phrase} (to {order['target']:z.0%})")
     shown = max(sum(length < _ORDERS_WIDTH for length in accumulate(len(phrase) + 2 for phrase in phrases)), 1)
