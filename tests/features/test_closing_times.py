@@ -40,7 +40,7 @@ def test_plain_dates_join_on_the_date_and_the_run_says_so_unless_it_is_told_that
     ranks, findings = seen_ranks(frames)
     expected = (returns.rank(axis=1)["Tokyo"] - 1) / 2
     assert list(ranks["Tokyo"]) == close_to(expected[ranks.index])
-    assert "ranks join on the date" in " ".join(findings)
+    assert "ranks compare the closes of one date" in " ".join(findings)
     _, findings = seen_ranks(frames, delay=0)
     assert "--delay" not in " ".join(findings)
 

@@ -34,7 +34,7 @@ _MEANINGS = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Report):
-    """What `evaluate` found.
+    """The outcome of `evaluate`: figures and a verdict for each series of returns.
 
     Attributes
     ----------
@@ -64,7 +64,7 @@ class Evaluation(Report):
 
     @property
     def conclusion(self) -> Conclusion:
-        """That of the leader, which allows for every series."""
+        """The leader's conclusion, which counts every series as a trial."""
         return self.summary.conclusion
 
     @property

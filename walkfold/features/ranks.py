@@ -66,6 +66,7 @@ def timing_notes(market: MarketData) -> Iterator[str]:
         if len(untimed) < len(market.members):
             dates = f"The dates of {some_of(untimed)}"
         yield (
-            f"{dates} do not say when the market closes, so ranks join on the date. That is look-ahead if some markets "
-            "close later than others: give such dates their UTC offsets. If they close together, pass --delay 0."
+            f"{dates} do not say when the market closes, so ranks compare the closes of one date. If the markets close "
+            "together, that is right: pass --delay 0 to say so. If some close later, it is look-ahead: write the dates "
+            "with their UTC offsets."
         )

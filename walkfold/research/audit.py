@@ -79,7 +79,7 @@ class Check:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit(Study):
-    """What `audit` found.
+    """The outcome of `audit`: whether any decision changes when later data does.
 
     Attributes
     ----------
@@ -94,10 +94,12 @@ class Audit(Study):
 
     @property
     def passed(self) -> bool:
+        """Whether every check passed, so that no look-ahead was found."""
         return all(check.passed for check in self.checks)
 
     @property
     def first_failure(self) -> Check | None:
+        """The failed check whose decisions differ earliest, or None if all passed."""
         failures = [check for check in self.checks if not check.passed]
         return min(failures, key=lambda check: check.time or "", default=None)
 

@@ -64,7 +64,7 @@ class _JobOptions(OutputOptions, StoreOption, CompareOptions):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Study):
-    """What `compare` found.
+    """The outcome of `compare`: the accuracy of several models on the same bars.
 
     Attributes
     ----------

@@ -52,7 +52,9 @@ class _CurveConfig(OutputOptions, CurveOptions, ForecastOptions, DataOptions):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ErrorCurve(Study):
-    """What `cross_validate` found. Errors are mean squared errors, in squared `units`, or a log loss.
+    """The outcome of `cross_validate`: each candidate's error.
+
+    Errors are mean squared errors, in squared `units`, or a log loss.
 
     Attributes
     ----------

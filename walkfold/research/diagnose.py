@@ -37,7 +37,7 @@ class _DiagnoseConfig(OutputOptions, DiagnoseOptions, DataOptions):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnosis(Study):
-    """What `diagnose` found.
+    """The outcome of `diagnose` for one symbol: tests of stationarity and autocorrelation.
 
     Attributes
     ----------

@@ -36,7 +36,9 @@ _MEANINGS = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Relation(Study):
-    """What `diagnose` found for two symbols. The smoothed estimates use the whole sample, so none is a forecast.
+    """The outcome of `diagnose` for two symbols: how one moves with the other.
+
+    The smoothed estimates use the whole sample, so none is a forecast.
 
     Attributes
     ----------

@@ -160,6 +160,11 @@ def _constant_thresholds(config: Config, symbols: list[str]) -> dict[str, float]
 def _run_user_strategy(
     cerebro: Any, config: Config, market: MarketData, costs: dict[str, Any], bars_to_come: Mapping[str, int]
 ) -> Any:
+    """Run a user's strategy class under a `Guard` against look-ahead, and return the finished strategy.
+
+    A subclass of walkfold's strategy sizes its own orders. Any other gets a broker that enforces the margin, and reads
+    the inputs as feeds that cannot be traded.
+    """
     cls = custom.strategy_class(config)
     traded = list(cerebro.datas)
     params = custom.strategy_params(config, cls)

@@ -138,7 +138,9 @@ def _call_setup(option: Any, cerebro: Any) -> None:
     except WalkfoldError:
         raise
     except Exception as error:
-        raise ModelError(f"{Option('setup')} failed with {describe(error)}.") from error
+        raise ModelError(
+            f"{Option('setup')} failed with {describe(error)}.\nMend that function, whose one argument is the Cerebro."
+        ) from error
     if cerebro.broker is not broker or len(cerebro.strats) > 1:
         raise ConfigError(f"{Option('setup')} may not replace the broker or add a strategy. Leave those to the run.")
 

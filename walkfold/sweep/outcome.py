@@ -47,7 +47,7 @@ _CELL_FIGURES = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep(Study):
-    """What `sweep` found.
+    """The outcome of `sweep`: every cell's figures, and whether the best is luck.
 
     Attributes
     ----------
