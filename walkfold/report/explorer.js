@@ -382,7 +382,7 @@ class Chart {
 
 async function openChart() {
   Bokeh.logger.set_level("warn");
-  const parts = await Promise.all(byId("explorer-data").textContent.split(" ").map(unpackWithNumbers));
+  const parts = await Promise.all(byId("explorer-data").textContent.split(" ").map(unpack));
   const run = Object.assign(...parts);
   await new Chart(run).open();
   document.body.dataset.ready = "";

@@ -1,4 +1,4 @@
-// Reads what packing.py wrote, and has the small tools that the chart's other scripts share.
+// Reads the chart's data, and has the small tools that its other scripts share.
 
 const DAY_MS = 864e5;
 
@@ -18,32 +18,6 @@ function swatch(colour, shape = "") {
   const sample = element("i", `swatch ${shape}`);
   sample.style.color = `var(--${colour})`;
   return sample;
-}
-
-async function unpackWithNumbers(text) {
-  const zipped = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
-  const stream = new Blob([zipped]).stream().pipeThrough(new DecompressionStream("gzip"));
-  const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
-  const endOfJson = bytes.indexOf(0);
-  const arrays = bytes.subarray(endOfJson + 1);
-  const json = new TextDecoder().decode(bytes.subarray(0, endOfJson));
-  return JSON.parse(json, (_, value) => (value?.offset === undefined ? value : decodeNumbers(value, arrays)));
-}
-
-// The reverse of `_encode`. Codes may exceed 32 bits, so this cannot use bitwise operators.
-function decodeNumbers({offset, count, width, first, unit, decimals}, bytes) {
-  const values = new Float64Array(count).fill(NaN);
-  const scale = 10 ** decimals;
-  let whole = first;
-  for (let i = 0; i < count; i++) {
-    let code = 0;
-    for (let byte = width - 1; byte >= 0; byte--) code = code * 256 + bytes[offset + byte * count + i];
-    if (code === 0) continue;
-    const step = code % 2 ? (code - 1) / 2 : -code / 2;
-    whole += step * unit;
-    values[i] = whole / scale;
-  }
-  return values;
 }
 
 // Returns each symbol's fills, in order of time.

@@ -1,4 +1,4 @@
-"""Pack JSON that holds long arrays of numbers into little text, for explorer_data.js to unpack."""
+"""Pack JSON that holds long arrays of numbers into little text, for page.js to unpack."""
 
 import base64
 import gzip

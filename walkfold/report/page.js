@@ -1,9 +1,30 @@
 // What the blocks of every page share.
 
-// Undoes `packed` in assets.py.
+// Undoes `pack` in packing.py.
 async function unpack(text) {
-  const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+  const zipped = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+  const stream = new Blob([zipped]).stream().pipeThrough(new DecompressionStream("gzip"));
+  const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
+  const endOfJson = bytes.indexOf(0);
+  const arrays = bytes.subarray(endOfJson + 1);
+  const json = new TextDecoder().decode(bytes.subarray(0, endOfJson));
+  return JSON.parse(json, (_, value) => (value?.offset === undefined ? value : decodeNumbers(value, arrays)));
+}
+
+// The reverse of `_encode`. Codes may exceed 32 bits, so this cannot use bitwise operators.
+function decodeNumbers({offset, count, width, first, unit, decimals}, bytes) {
+  const values = new Float64Array(count).fill(NaN);
+  const scale = 10 ** decimals;
+  let whole = first;
+  for (let i = 0; i < count; i++) {
+    let code = 0;
+    for (let byte = width - 1; byte >= 0; byte--) code = code * 256 + bytes[offset + byte * count + i];
+    if (code === 0) continue;
+    const step = code % 2 ? (code - 1) / 2 : -code / 2;
+    whole += step * unit;
+    values[i] = whole / scale;
+  }
+  return values;
 }
 
 // Stacks each table that is wider than its place, so that no number is cut off.

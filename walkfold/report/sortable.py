@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from walkfold.feeds.times import are_dates
-from walkfold.report.assets import packed, script
+from walkfold.report.assets import script
+from walkfold.report.packing import pack
 from walkfold.report.charts.style import wall_clock
 
 MOST_ROWS = 20_000
@@ -74,7 +75,7 @@ class SortableTable:
             "pick": {key: column.field for key, column in pick.items()},
             "follows_symbol": self.follows_symbol,
         }
-        return packed(content)
+        return pack(content)
 
 
 def _values(column: pd.Series, form: Form) -> list[Any]:
