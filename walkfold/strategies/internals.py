@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from datetime import tzinfo
 from functools import partial, partialmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 from walkfold.strategies.funds import released
 
@@ -554,6 +554,32 @@ def line_name(lines: Any) -> str:
     if producer is lines:
         return type(producer).__name__
     return f"{type(producer).__name__}.{names[0]}"
+
+
+class LinePlot(NamedTuple):
+    """What an indicator's ``plotlines`` say of one line. `method` and `linestyle` are matplotlib's."""
+
+    name: str
+    is_skipped: bool
+    method: str
+    linestyle: str
+
+
+def line_plot(indicator: Any, number: int) -> LinePlot:
+    """Return the plotting options of an indicator's line, which may be declared by its number or by its alias."""
+    alias = indicator.lines.getlinealiases()[number]
+    options = getattr(indicator.plotlines, f"_{number}", None) or getattr(indicator.plotlines, alias, None)
+    return LinePlot(
+        name=getattr(options, "_name", ""),
+        is_skipped=getattr(options, "_plotskip", False),
+        method=getattr(options, "_method", "plot"),
+        linestyle=getattr(options, "ls", getattr(options, "linestyle", "-")),
+    )
+
+
+def prepare_plot(indicator: Any) -> None:
+    """Let an indicator finish its ``plotinfo``, as backtrader does just before it draws."""
+    indicator._plotinit()
 
 
 def postpone(indicator: Any) -> None:

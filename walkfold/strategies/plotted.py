@@ -1,7 +1,4 @@
-"""Read a finished strategy's indicators, to draw them where backtrader's own plot would.
-
-``_plotinit``, ``_plotskip``, ``_method`` and ``_name`` look private, but are backtrader's documented plotting options.
-"""
+"""Read a finished strategy's indicators, to draw them where backtrader's own plot would."""
 
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -13,7 +10,16 @@ import pandas as pd
 
 from walkfold.feeds import MarketData
 from walkfold.metrics.indicators import PRICE_PANEL, IndicatorLine
-from walkfold.strategies.internals import bt, feed_behind, line_name, symbol_of, timeframe_of
+from walkfold.strategies.internals import (
+    LinePlot,
+    bt,
+    feed_behind,
+    line_name,
+    line_plot,
+    prepare_plot,
+    symbol_of,
+    timeframe_of,
+)
 from walkfold.utils.arrays import Floats
 
 _LONGEST_LABEL = 60
@@ -132,7 +138,7 @@ def _label(indicator: Any) -> str:
 def _levels(indicator: Any) -> tuple[float, ...]:
     """Return an indicator's horizontal lines, which those such as RSI set only when they are about to be plotted."""
     with suppress(Exception):
-        indicator._plotinit()
+        prepare_plot(indicator)
         return tuple(map(float, indicator.plotinfo.plothlines or indicator.plotinfo.plotyhlines))
     return ()
 
@@ -142,23 +148,22 @@ def _outputs(indicator: Any, label: str) -> Iterator[tuple[str, str, Any]]:
     aliases = indicator.lines.getlinealiases()
     names = set()
     for number, alias in enumerate(aliases):
-        options = getattr(indicator.plotlines, f"_{number}", None) or getattr(indicator.plotlines, alias, None)
+        options = line_plot(indicator, number)
         buffer = indicator.lines[number].array
         # Under ``exactbars`` a line keeps only its last few values, in a deque.
-        if getattr(options, "_plotskip", False) or isinstance(buffer, deque):
+        if options.is_skipped or isinstance(buffer, deque):
             continue
-        name = getattr(options, "_name", "") or alias
+        name = options.name or alias
         if name in names:
             name = alias
         names.add(name)
         yield (label if len(aliases) == 1 else f"{label}: {name}"), _style(options), buffer
 
 
-def _style(options: Any) -> str:
-    if getattr(options, "_method", "plot") == "bar":
+def _style(options: LinePlot) -> str:
+    if options.method == "bar":
         return "bars"
-    has_no_line = getattr(options, "ls", getattr(options, "linestyle", "-")) in ("", " ", "none", "None")
-    if has_no_line or getattr(options, "_method", "plot") == "scatter":
+    if options.linestyle in ("", " ", "none", "None") or options.method == "scatter":
         return "dots"
     return "line"
 
