@@ -161,5 +161,5 @@ def test_a_formula_stays_text_in_every_csv():
 @pytest.mark.filterwarnings("error")
 def test_unusual_runs_still_get_a_whole_report(browser, run):
     page, events = opened(browser, run())
-    assert (page.locator("img").count() >= 6, events) == (True, [])
+    assert (page.locator("img").count() >= 5, events) == (True, [])
     page.close()

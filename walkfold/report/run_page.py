@@ -60,12 +60,11 @@ def _performance(record: Record) -> list[Part]:
 
 def _trades(record: Record) -> Part:
     chart = partial(_chart, record)
-    is_portfolio = len(record.summary.symbols) > 1
     has_closed = record.summary.trading.round_trips > 0
     blocks: list[Block] = [
         tables.trading(record.summary),
         chart(account.trades, "How many closed round trips had each net result.", is_on_page=has_closed),
-        chart(account.positions, "Position value over equity; below zero is short.", is_on_page=is_portfolio),
+        chart(account.positions, "Position value over equity; below zero is short.", is_on_page=False),
         trade_table(record),
     ]
     if record.summary.orders.sizes is not None:
@@ -73,7 +72,7 @@ def _trades(record: Record) -> Part:
     text = "Click a heading to sort the round trips, and a row to see it on the chart."
     if is_pair(record):
         text += " Each is a trade of the spread, which is long when the first symbol is. trades.csv has both legs."
-    elif is_portfolio:
+    elif len(record.summary.symbols) > 1:
         text += " The list follows the symbol that is chosen there."
     return Part("Trades", blocks, text)
 
@@ -86,7 +85,7 @@ def _symbols(record: Record) -> list[Part]:
     blocks: list[Block] = [chart, tables.by_symbol(record.summary)]
     if "spread" in record.forecasts:
         caption = "As known at each close. The hedge is the value of the second symbol held against 1 of the first."
-        blocks.insert(0, Chart("spread", partial(account.spread, record), caption))
+        blocks.insert(0, Chart("spread", partial(account.spread, record), caption, is_on_page=False))
     return [Part("The symbols", blocks)]
 
 
