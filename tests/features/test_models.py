@@ -415,6 +415,8 @@ def test_cv_takes_a_delay_and_sets_a_classifier_against_the_base_rate(cli):
 
 @pytest.mark.parametrize("model", ["logistic", "sklearn.discriminant_analysis:QuadraticDiscriminantAnalysis"])
 def test_a_fold_that_goes_one_way_fails_no_refit(model):
+    if "Quadratic" in model:
+        pytest.importorskip("sklearn", "1.9", reason="older releases may fit a class of two rows, and predict NaN")
     frame = prices(returns=ar_returns(700, drift=0.002))
     result = walkfold.backtest(frame, model=model, lags="1-2", ahead=40, window=400, refit=50)
     assert result.summary.refits.failed == 0

@@ -231,7 +231,7 @@ def test_an_irregular_schedule_has_no_day_to_shift(options):
 
 
 def test_a_schedule_that_refits_on_every_bar_has_no_day_to_shift():
-    with pytest.raises(walkfold.ConfigError, match="every bar here"):
+    with pytest.raises(walkfold.ConfigError, match="every bar of this data"):
         walkfold.backtest(prices(100, index=pd.date_range("2000", periods=100, freq="ME")), lags=1, shifts=3)
 
 

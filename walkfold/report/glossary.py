@@ -9,7 +9,7 @@ GLOSSARY = {
     "ADF": "The augmented Dickey-Fuller test. A low p-value speaks against a unit root, and so for stationarity.",
     "Alpha": "The yearly return that is left after beta times the benchmark's, both less the risk-free rate.",
     "Appraisal ratio": "Alpha over the yearly volatility that beta leaves. 0.5 or more is an edge worth having.",
-    "Autocorrelation": "The correlation of a series with its own earlier values. Traded returns have almost none.",
+    "Autocorrelation": "The correlation of a series with its own earlier values. Market returns have almost none.",
     "Base rate": "A forecast that gives a rise the share that rises had in the training rows.",
     "Benchmark, buy and hold": "Unless another is named, the symbols held at equal weight, free of costs.",
     "Beta": "How far the return moves with the benchmark's: 1 is in step, 0 is unrelated and -1 is opposite.",
