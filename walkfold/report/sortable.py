@@ -9,8 +9,8 @@ import pandas as pd
 
 from walkfold.feeds.times import are_dates
 from walkfold.report.assets import script
-from walkfold.report.packing import pack
 from walkfold.report.charts.style import wall_clock
+from walkfold.report.packing import pack
 
 MOST_ROWS = 20_000
 """More would make the page too large."""
