@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import stats
@@ -11,7 +12,7 @@ from walkfold.metrics import Confidence, significance
 from walkfold.metrics.relative import ExcessReturns
 from walkfold.metrics.significance import confidence_set
 
-from helpers import FREE, ar_returns, path_of, prices, scripted
+from helpers import FREE, ROOT, ar_returns, path_of, prices, scripted
 
 
 def test_the_demos_tests_of_skill_match_statsmodels(demo):
@@ -78,6 +79,18 @@ def test_the_window_mean_is_that_of_the_latest_refit(on):
     means = np.log(frame["close"]).diff().rolling(returns_in_window).mean()[table.index[::30]]
 
     assert table["window_mean"].to_numpy() == pytest.approx(means.reindex(table.index).ffill().to_numpy())
+
+
+@pytest.mark.parametrize("target", ["return", "rank", f"{ROOT}/validators/barriers.py:triple_barrier"])
+def test_a_pools_window_mean_counts_each_bar_once_however_long_the_labels_last(target):
+    whole, holidays, young = (prices(200, seed=seed) for seed in range(3))
+    frames = {"A": whole, "B": holidays.drop(holidays.index[5::9]), "C": young[70:]}
+    result = walkfold.backtest(frames, pool=True, lags=1, target=target, ahead=2, window=60, refit=30)
+    returns = pd.DataFrame({name: np.log(frame["close"]).diff() for name, frame in frames.items()})
+    means = [2 * np.nanmean(returns[:time].tail(60)) for time in result.refits["time"]]
+
+    table = result.forecasts.query("symbol == 'A'").set_index("time")
+    assert table.loc[result.refits["time"], "window_mean"].to_numpy() == pytest.approx(means)
 
 
 def test_the_probabilistic_sharpe_ratio_matches_bailey_and_lopez_de_prados_example():

@@ -78,6 +78,11 @@ class Dataset:
         return take(self.days, self.end_rows)
 
     @property
+    def window_rows(self) -> RowSet:
+        """The positions in `values` of the window's own bars, each once: where the labels end if none is prolonged."""
+        return shifted(self.rows, self.overlap)
+
+    @property
     def end_rows(self) -> RowSet:
         """For each row, the position in `values` with which its label ends."""
         return self.ends_of(self.rows)

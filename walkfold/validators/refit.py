@@ -115,8 +115,8 @@ class Refitter:
         held : bool
             Whether orders fill at the next close, so that a model that cannot be iterated needs a second fit.
         """
-        first = sample.offset + int(sample.end_rows[0])
-        last = sample.offset + int(sample.end_rows[-1])
+        first = sample.offset + int(sample.window_rows[0])
+        last = sample.offset + int(sample.window_rows[-1])
         curve = None
         try:
             usable = sample.complete()

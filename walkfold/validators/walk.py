@@ -153,7 +153,7 @@ class Walk(ABC):
 
     def _window_mean(self, fit: Fit, close: int, rows: int) -> float:
         """Return the mean log return of one bar over a window."""
-        return float(fit.sample.values[fit.sample.end_rows].mean())
+        return float(fit.sample.values[fit.sample.window_rows].mean())
 
     def _refit_volatility(self, close: int) -> dict[str, float]:
         """Fit any GARCH afresh, and return the coefficients that belong in the log."""
